@@ -1,0 +1,87 @@
+# gVisor needs this Go release. Any Go from 1.21 on downloads it by itself.
+export GOTOOLCHAIN := go1.27.3
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+export PATH := $(CURDIR)/.build/tools:$(PATH)
+
+PREFIX ?= /usr/local
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0)
+
+PAYLOAD := internal/bundle/payload
+PACKAGES := ./... github.com/paddock-run/paddock/sdk/go/...
+STRIP := -s -w
+FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
+
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+.PHONY: build demo test test-full lint generate bench dist install clean packages base FORCE
+
+build: bin/paddock
+
+demo: bin/paddock
+	examples/sales-report/run.sh
+
+test: bin/paddock base .build/tools/gotestsum
+	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
+
+test-full: test test-slow
+
+lint: .build/tools/golangci-lint .build/tools/buf .build/tools/ruff
+	scripts/lint.sh
+
+generate: .build/tools/buf
+	cd proto && buf generate
+
+bench: bin/paddock base
+	@scripts/packages.sh runc
+	go run ./bench
+
+dist: bin/paddock
+	scripts/dist.sh $(VERSION)
+
+install: bin/paddock .build/NOTICES
+	install -D -m 755 bin/paddock $(DESTDIR)$(PREFIX)/bin/paddock
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/paddock LICENSE NOTICE .build/NOTICES
+
+clean:
+	rm -rf .build bin dist $(PAYLOAD)/*.zst $(PAYLOAD)/*.sha256
+
+packages:
+	@scripts/packages.sh gcc mmdebstrap debian-archive-keyring
+
+# Builds the base template into the cache, so that no test has to wait for it.
+base: bin/paddock
+	@scripts/with-server.sh bin/paddock template prepare base
+
+# Go knows what is out of date, and leaves its output alone when nothing is.
+bin/paddock: $(PAYLOAD)/gvisor.sha256 $(PAYLOAD)/guest.sha256 FORCE
+	go build -ldflags='$(STRIP) -X main.version=$(VERSION)' -o $@ ./cmd/paddock
+
+.build/paddock-guest: FORCE
+	@go build -ldflags='$(STRIP)' -o $@.new ./cmd/paddock-guest
+	@cmp -s $@.new $@ || cp $@.new $@
+
+$(PAYLOAD)/guest.sha256: .build/paddock-guest internal/bundle/pack/main.go
+	go run ./internal/bundle/pack guest $< $(PAYLOAD)
+
+$(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
+	rm -rf .build/gvisor
+	go build -C tools/gvisor -ldflags='$(STRIP)' -o $(CURDIR)/.build/gvisor/runsc gvisor.dev/gvisor/runsc
+	go build -C tools/gvisor -ldflags='$(STRIP)' -o $(CURDIR)/.build/gvisor/gvisor-bin/gvisor_sentry gvisor.dev/gvisor/runsc/cmd/sentry
+	cd "$$(go list -C tools/gvisor -m -f '{{.Dir}}' gvisor.dev/gvisor)/runsc" && \
+		gcc $(FREESTANDING) -o $(CURDIR)/.build/gvisor/gvisor-bin/gvisor-sentry-prewarmer prewarmer/prewarmer.c && \
+		gcc $(FREESTANDING) -o $(CURDIR)/.build/gvisor/gvisor-bin/gvisor-proc-umounter procumounter/procumounter.c
+	go run ./internal/bundle/pack gvisor .build/gvisor $(PAYLOAD)
+
+.build/NOTICES: go.mod tools/gvisor/go.mod scripts/notices.sh
+	scripts/notices.sh > $@
+
+# Each tool is pinned by a module of its own, so that none can move another's versions.
+.build/tools/gotestsum: tools/test/go.mod
+	go build -C tools/test -o $(CURDIR)/.build/tools/ tool
+
+.build/tools/golangci-lint: tools/lint/go.mod
+	go build -C tools/lint -o $(CURDIR)/.build/tools/ tool
+
+.build/tools/buf: tools/proto/go.mod
+	go build -C tools/proto -o $(CURDIR)/.build/tools/ tool

@@ -1,0 +1,97 @@
+// Package fault is the one error type that travels from the guest to the user:
+// a stable code for programs, and a cause and a next step for people.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Code names a kind of failure. Codes are public: add, but never rename.
+type Code string
+
+// The codes. docs/api.md gives the HTTP status of each.
+const (
+	Invalid             Code = "invalid_request"
+	TooLarge            Code = "too_large"
+	Unauthenticated     Code = "unauthenticated"
+	Forbidden           Code = "forbidden"
+	NotFound            Code = "not_found"
+	Conflict            Code = "conflict"
+	IdempotencyConflict Code = "idempotency_conflict"
+	HostFull            Code = "host_full"
+	Timeout             Code = "timeout"
+	Unavailable         Code = "unavailable"
+	Internal            Code = "internal"
+
+	TemplateNotFound Code = "template_not_found"
+	TemplateFailed   Code = "template_failed"
+
+	SandboxNotFound Code = "sandbox_not_found"
+	SandboxFailed   Code = "sandbox_failed"
+
+	CommandNotFound Code = "command_not_found"
+	CommandEnded    Code = "command_ended"
+	OutputExpired   Code = "output_expired"
+	LimitReached    Code = "limit_reached"
+
+	FileNotFound     Code = "file_not_found"
+	FileExists       Code = "file_exists"
+	PermissionDenied Code = "permission_denied"
+	DiskFull         Code = "disk_full"
+	WatchNotFound    Code = "watch_not_found"
+)
+
+// Error is a failure that may be shown to the user.
+type Error struct {
+	Code    Code
+	Message string
+	// Hint is the next step.
+	Hint string
+	// RetryAfter is set when the same call may succeed later.
+	RetryAfter time.Duration
+}
+
+// New returns an error whose message names the cause.
+func New(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Next sets the next step and returns e.
+func (e *Error) Next(format string, args ...any) *Error {
+	e.Hint = fmt.Sprintf(format, args...)
+	return e
+}
+
+// Retry says when to try again and returns e.
+func (e *Error) Retry(after time.Duration) *Error {
+	e.RetryAfter = after
+	return e
+}
+
+func (e *Error) Error() string {
+	if e.Hint == "" {
+		return e.Message
+	}
+	return e.Message + "; " + e.Hint
+}
+
+// Is reports whether err is an Error with one of the codes.
+func Is(err error, codes ...Code) bool {
+	e, ok := errors.AsType[*Error](err)
+	for _, code := range codes {
+		if ok && e.Code == code {
+			return true
+		}
+	}
+	return false
+}
+
+// Of returns the Error in err's chain, or describes err as an internal one.
+func Of(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	return &Error{Code: Internal, Message: err.Error()}
+}

@@ -1,0 +1,42 @@
+// Package ident makes IDs: a two-letter kind and 18 characters of lower-case
+// base32. They fit in a host name, and no ID is the prefix of another.
+package ident
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
+	"regexp"
+)
+
+// Kind is the start of an ID.
+type Kind string
+
+// The kinds.
+const (
+	Sandbox Kind = "sb"
+	Command Kind = "cm"
+	Watch   Kind = "wt"
+	Runner  Kind = "rn"
+	Team    Kind = "tm"
+	Key     Kind = "ky"
+)
+
+var (
+	encoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
+	// The third character is a digit, so that no ordinary word is taken for an ID.
+	pattern = regexp.MustCompile(`^(sb|cm|wt|rn|tm|ky)[2-7][a-z2-7]{17}$`)
+)
+
+// New returns a random ID.
+func New(kind Kind) string { return Derive(kind, rand.Text()) }
+
+// Derive returns the same ID for the same seed, so that a retried call makes
+// the same thing and not a second one.
+func Derive(kind Kind, seed string) string {
+	sum := sha256.Sum256([]byte(string(kind) + seed))
+	return string(kind) + string('2'+rune(sum[31]%6)) + encoding.EncodeToString(sum[:])[:17]
+}
+
+// Valid reports whether s has the form of an ID.
+func Valid(s string) bool { return pattern.MatchString(s) }

@@ -1,0 +1,94 @@
+// Package keys holds the plain types of teams and API keys.
+package keys
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+)
+
+// Scope is one thing that a key may do. No scope implies another.
+type Scope string
+
+// The scopes.
+const (
+	// Read shows sandboxes, their commands' output and their files.
+	Read Scope = "read"
+	// Exec runs commands and changes files.
+	Exec Scope = "exec"
+	// Manage creates, changes and deletes sandboxes.
+	Manage Scope = "manage"
+	// Admin manages the team's keys.
+	Admin Scope = "admin"
+	// Operator manages every team, and the server.
+	Operator Scope = "operator"
+)
+
+var (
+	// AllScopes are those of the first key of a server.
+	AllScopes = []Scope{Read, Exec, Manage, Admin, Operator}
+	// DefaultScopes are all that working with sandboxes takes.
+	DefaultScopes = []Scope{Read, Exec, Manage}
+)
+
+// Team owns sandboxes and keys, and sees no other team's.
+type Team struct {
+	ID        string
+	Name      string
+	CreatedAt time.Time
+}
+
+// Key is the record of an API key. The secret itself is never kept.
+type Key struct {
+	ID   string
+	Team string
+	Name string
+	Hash string
+	// Hint is the start of the secret, by which its holder can recognise it.
+	Hint      string
+	Scopes    []Scope
+	CreatedAt time.Time
+	// ExpiresAt and RevokedAt are zero when they do not apply.
+	ExpiresAt time.Time
+	RevokedAt time.Time
+}
+
+// Require fails unless the key has the scope.
+func (k *Key) Require(scope Scope) error {
+	if !slices.Contains(k.Scopes, scope) {
+		return fault.New(fault.Forbidden, "the API key %s lacks the scope %q", k.ID, scope).
+			Next("use a key that has it: `paddock key create --scope %s`", scope)
+	}
+	return nil
+}
+
+const (
+	prefix = "pdk_"
+	// e2bPrefix names the same key, for clients that insist on it.
+	e2bPrefix  = "e2b_"
+	secretSize = 20
+)
+
+// NewSecret returns a random secret.
+func NewSecret() string {
+	raw := make([]byte, secretSize)
+	_, _ = rand.Read(raw) // it never fails
+	return prefix + hex.EncodeToString(raw)
+}
+
+// Hash returns what is stored of a secret, or false if it is not one. A fast
+// hash is enough, since 160 random bits cannot be guessed.
+func Hash(secret string) (string, bool) {
+	digits, ok := strings.CutPrefix(secret, prefix)
+	if !ok {
+		digits, ok = strings.CutPrefix(secret, e2bPrefix)
+	}
+	raw, err := hex.DecodeString(digits)
+	sum := sha256.Sum256(raw)
+	return hex.EncodeToString(sum[:]), ok && err == nil && len(raw) == secretSize
+}

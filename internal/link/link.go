@@ -1,0 +1,32 @@
+// Package link is what both ends of a sandbox's only network agree on. Every
+// sandbox has the same addresses, because no two share a network.
+package link
+
+import "net/netip"
+
+const (
+	// MTU is large because a packet costs a system call, whatever its size.
+	MTU = 65000
+	// PrefixLen is the size of the link's subnet.
+	PrefixLen = 30
+	// AgentPort is where the guest agent listens. No user's program wants it.
+	AgentPort = 1
+	// MirrorPort is where the gateway relays package downloads to a template build.
+	MirrorPort = 3142
+)
+
+// The addresses are reserved for documentation, so they hide no real network.
+var (
+	Gateway = netip.MustParseAddr("192.0.2.1")
+	Guest   = netip.MustParseAddr("192.0.2.2")
+)
+
+// Conn carries bare IP packets.
+type Conn interface {
+	ReadPacket(packet []byte) (int, error)
+	// WritePacket sends the parts as one packet.
+	WritePacket(parts [][]byte) error
+	// Backlog is how many bytes the guest can send before it must drop a packet.
+	Backlog() int
+	Close() error
+}
