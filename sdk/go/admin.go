@@ -1,0 +1,150 @@
+package paddock
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// Team owns sandboxes and keys, and sees no other team's.
+type Team struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// TeamRequest describes a new team.
+type TeamRequest struct {
+	Name string `json:"name"`
+}
+
+// Key describes an API key.
+type Key struct {
+	ID        string     `json:"id"`
+	Team      string     `json:"team"`
+	Name      string     `json:"name,omitempty"`
+	Secret    string     `json:"secret,omitempty" doc:"Shown once, when the key is made"`
+	Hint      string     `json:"hint" doc:"The start of the secret"`
+	Scopes    []string   `json:"scopes"`
+	CreatedAt time.Time  `json:"created_at"`
+	ExpiresAt *time.Time `json:"expires_at"`
+	RevokedAt *time.Time `json:"revoked_at"`
+}
+
+// KeyRequest describes a new key. Every field is optional.
+type KeyRequest struct {
+	Team   string   `json:"team,omitempty" doc:"An ID or name. Only an operator can name a team other than their own."`
+	Name   string   `json:"name,omitempty"`
+	Scopes []string `json:"scopes,omitempty" doc:"From read, exec, manage, admin and operator. The default is the first three."`
+	TTL    Duration `json:"ttl,omitempty" doc:"The default is no expiry"`
+}
+
+// Identity is who a key belongs to.
+type Identity struct {
+	Team Team `json:"team"`
+	Key  Key  `json:"key"`
+}
+
+// ServerInfo describes a server and its host.
+type ServerInfo struct {
+	Version      string      `json:"version"`
+	MaxSandboxes int         `json:"max_sandboxes"`
+	MaxCPUs      float64     `json:"max_cpus" doc:"Of one sandbox"`
+	MaxMemory    Size        `json:"max_memory" doc:"Of one sandbox"`
+	Enforcement  Enforcement `json:"enforcement"`
+	Pools        []Pool      `json:"pools"`
+}
+
+// Pool holds sandboxes of one template and size that have started and wait to be claimed.
+type Pool struct {
+	Template string  `json:"template"`
+	CPUs     float64 `json:"cpus"`
+	Memory   Size    `json:"memory"`
+	Disk     Size    `json:"disk"`
+	Ready    int     `json:"ready"`
+	Size     int     `json:"size"`
+}
+
+// ShutdownResult says what a shutdown did.
+type ShutdownResult struct {
+	Stopped int `json:"stopped" doc:"How many sandboxes were ended"`
+}
+
+// Template is what sandboxes start from.
+type Template struct {
+	Name        string    `json:"name"`
+	Description string    `json:"description"`
+	State       string    `json:"state" enum:"missing,building,ready" doc:"A missing template is built on first use"`
+	Progress    *Progress `json:"progress,omitempty"`
+	Image       string    `json:"image,omitempty"`
+	User        string    `json:"user"`
+	CPUs        float64   `json:"cpus"`
+	Memory      Size      `json:"memory"`
+	Disk        Size      `json:"disk"`
+}
+
+// Progress describes a build that is under way.
+type Progress struct {
+	Step    string  `json:"step"`
+	Percent float64 `json:"percent"`
+}
+
+// Me returns the client's own key and team.
+func (c *Client) Me(ctx context.Context) (*Identity, error) {
+	return fetch[Identity](ctx, c, request{method: http.MethodGet, path: "/v1/me"})
+}
+
+// CreateKey returns a new key with its secret.
+func (c *Client) CreateKey(ctx context.Context, req KeyRequest) (*Key, error) {
+	return fetch[Key](ctx, c, request{method: http.MethodPost, path: "/v1/keys", json: req})
+}
+
+// ListKeys returns the keys of a team, or of the client's own if team is empty.
+func (c *Client) ListKeys(ctx context.Context, team string) ([]Key, error) {
+	return list[Key](ctx, c, "/v1/keys", params("team", team))
+}
+
+// RevokeKey ends a key, and the calls that it has under way.
+func (c *Client) RevokeKey(ctx context.Context, id string) error {
+	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/keys" + segment(id)}, nil)
+}
+
+// CreateTeam makes a team, or returns the one that has the name.
+func (c *Client) CreateTeam(ctx context.Context, name string) (*Team, error) {
+	return fetch[Team](ctx, c, request{method: http.MethodPost, path: "/v1/teams", json: TeamRequest{Name: name}})
+}
+
+// ListTeams returns every team.
+func (c *Client) ListTeams(ctx context.Context) ([]Team, error) {
+	return list[Team](ctx, c, "/v1/teams", params())
+}
+
+// DeleteTeam deletes a team that has no sandboxes, with its keys.
+func (c *Client) DeleteTeam(ctx context.Context, ref string) error {
+	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/teams" + segment(ref)}, nil)
+}
+
+// ListTemplates returns every template.
+func (c *Client) ListTemplates(ctx context.Context) ([]Template, error) {
+	return list[Template](ctx, c, "/v1/templates", params())
+}
+
+// Template describes one template, with the progress of its build.
+func (c *Client) Template(ctx context.Context, name string) (*Template, error) {
+	return fetch[Template](ctx, c, request{method: http.MethodGet, path: "/v1/templates" + segment(name)})
+}
+
+// PrepareTemplate builds a built-in template now, and not at its first use.
+func (c *Client) PrepareTemplate(ctx context.Context, name string) (*Template, error) {
+	return fetch[Template](ctx, c, request{method: http.MethodPost, path: "/v1/templates" + segment(name) + "/prepare", idempotent: true})
+}
+
+// Server describes the server.
+func (c *Client) Server(ctx context.Context) (*ServerInfo, error) {
+	return fetch[ServerInfo](ctx, c, request{method: http.MethodGet, path: "/v1/server"})
+}
+
+// Shutdown ends every sandbox, and then the server.
+func (c *Client) Shutdown(ctx context.Context) (*ShutdownResult, error) {
+	return fetch[ShutdownResult](ctx, c, request{method: http.MethodPost, path: "/v1/server/shutdown", idempotent: true})
+}

@@ -1,0 +1,13 @@
+//go:build unix
+
+package paddock
+
+import (
+	"os"
+	"syscall"
+)
+
+func locked(f *os.File, offset int64) bool {
+	lock := syscall.Flock_t{Type: syscall.F_RDLCK, Start: offset, Len: 1}
+	return syscall.FcntlFlock(f.Fd(), syscall.F_GETLK, &lock) == nil && lock.Type != syscall.F_UNLCK
+}

@@ -1,0 +1,194 @@
+package paddock
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+	"unicode/utf8"
+)
+
+// CreateRequest describes a new sandbox. Every field is optional.
+type CreateRequest struct {
+	Name          string            `json:"name,omitempty" doc:"Works wherever an ID does. If a sandbox has the name, that one is returned."`
+	Template      string            `json:"template,omitempty" doc:"The default is base"`
+	Isolation     string            `json:"isolation,omitempty" doc:"The kind of wall: gvisor"`
+	CPUs          float64           `json:"cpus,omitempty" doc:"May be a fraction. The sizes default to the template's."`
+	Memory        Size              `json:"memory,omitempty"`
+	Disk          Size              `json:"disk,omitempty"`
+	Processes     int               `json:"processes,omitempty" doc:"The most processes and threads"`
+	MaxBackground int               `json:"max_background,omitempty" doc:"The most background commands at once; the default is 32"`
+	TTL           Duration          `json:"ttl,omitempty" doc:"The lifetime; the default is none"`
+	OnExpire      string            `json:"on_expire,omitempty" doc:"What happens at the end of the lifetime: delete"`
+	Ephemeral     bool              `json:"ephemeral,omitempty" doc:"Keep no record of it if it fails to start or the server shuts down"`
+	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command"`
+	Labels        map[string]string `json:"labels,omitempty"`
+}
+
+// SandboxInfo is the record of a sandbox.
+type SandboxInfo struct {
+	ID            string            `json:"id"`
+	Name          string            `json:"name,omitempty"`
+	State         string            `json:"state" doc:"starting, running or failed"`
+	Failure       *Failure          `json:"failure,omitempty"`
+	Template      string            `json:"template"`
+	Image         string            `json:"image" doc:"The SHA-256 of the template's file system"`
+	Isolation     string            `json:"isolation"`
+	CPUs          float64           `json:"cpus"`
+	Memory        Size              `json:"memory"`
+	Disk          Size              `json:"disk"`
+	Processes     int               `json:"processes"`
+	MaxBackground int               `json:"max_background"`
+	Enforcement   Enforcement       `json:"enforcement"`
+	Labels        map[string]string `json:"labels"`
+	Ephemeral     bool              `json:"ephemeral"`
+	OnExpire      string            `json:"on_expire"`
+	Epoch         int64             `json:"epoch" doc:"Rises with every start"`
+	CreatedAt     time.Time         `json:"created_at"`
+	ExpiresAt     *time.Time        `json:"expires_at" doc:"Null if there is no lifetime"`
+}
+
+// Failure says why a sandbox has failed.
+type Failure struct {
+	Reason  string `json:"reason" doc:"out_of_memory, crashed, start_failed, start_timeout or shut_down"`
+	Message string `json:"message"`
+}
+
+// Enforcement says how each limit is enforced: cgroup_v1, cgroup_v2, polling, cpu_affinity or file_system_size.
+type Enforcement struct {
+	CPU       string `json:"cpu"`
+	Memory    string `json:"memory"`
+	Processes string `json:"processes"`
+	Disk      string `json:"disk"`
+	Output    string `json:"output"`
+}
+
+// Usage is what a sandbox takes now.
+type Usage struct {
+	CPUs      float64  `json:"cpus" doc:"CPUs in use over the last moments; 1 is one whole CPU"`
+	CPUTime   Duration `json:"cpu_time"`
+	Memory    Size     `json:"memory"`
+	Disk      Size     `json:"disk"`
+	Processes int      `json:"processes"`
+}
+
+// Process is a process in a sandbox.
+type Process struct {
+	PID     int      `json:"pid"`
+	Parent  int      `json:"parent"`
+	User    string   `json:"user"`
+	Argv    []string `json:"argv"`
+	Memory  Size     `json:"memory"`
+	Command string   `json:"command,omitempty" doc:"The command that it descends from"`
+}
+
+// UpdateRequest changes a sandbox. Nil fields are left alone.
+type UpdateRequest struct {
+	Name   *string            `json:"name,omitempty" doc:"An empty name removes it"`
+	Labels map[string]*string `json:"labels,omitempty" doc:"Merged in; null removes a label"`
+	TTL    *Duration          `json:"ttl,omitempty" doc:"A new lifetime, counted from now; 0 removes it"`
+}
+
+// ExtendRequest lengthens a lifetime.
+type ExtendRequest struct {
+	Duration Duration `json:"duration" doc:"Added to the time that is left. A sandbox with no lifetime stays so."`
+}
+
+// ListFilter selects sandboxes. Empty fields select all.
+type ListFilter struct {
+	State string
+	// Labels must all match.
+	Labels map[string]string
+}
+
+// Sandbox is a handle on a sandbox.
+type Sandbox struct {
+	// SandboxInfo is the record as it was when the handle was made.
+	SandboxInfo
+	Files *Files `json:"-"`
+
+	client *Client
+	path   string
+}
+
+// Sandbox returns a handle by ID or name without calling the server, so its record is empty.
+func (c *Client) Sandbox(ref string) *Sandbox {
+	path := "/v1/sandboxes" + segment(ref)
+	return &Sandbox{Files: &Files{client: c, path: path}, client: c, path: path}
+}
+
+func (c *Client) handle(info *SandboxInfo, err error) (*Sandbox, error) {
+	if err != nil {
+		return nil, err
+	}
+	box := c.Sandbox(info.ID)
+	box.SandboxInfo = *info
+	return box, nil
+}
+
+// Create returns a running sandbox.
+func (c *Client) Create(ctx context.Context, req CreateRequest) (*Sandbox, error) {
+	if err := checkText(nil, req.Env, req.Labels); err != nil {
+		return nil, err
+	}
+	return c.handle(fetch[SandboxInfo](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", json: req}))
+}
+
+// Connect returns the sandbox that has an ID or name.
+func (c *Client) Connect(ctx context.Context, ref string) (*Sandbox, error) {
+	return c.handle(c.Sandbox(ref).Info(ctx))
+}
+
+// List returns the team's sandboxes, oldest first.
+func (c *Client) List(ctx context.Context, filter ListFilter) ([]SandboxInfo, error) {
+	query := params("state", filter.State)
+	for key, value := range filter.Labels {
+		query.Add("label", key+"="+value)
+	}
+	return list[SandboxInfo](ctx, c, "/v1/sandboxes", query)
+}
+
+// Info returns the record as it is now.
+func (s *Sandbox) Info(ctx context.Context) (*SandboxInfo, error) {
+	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodGet, path: s.path})
+}
+
+// Usage measures CPU, memory and disk. It may take 200 ms to sample the CPU.
+func (s *Sandbox) Usage(ctx context.Context) (*Usage, error) {
+	return fetch[Usage](ctx, s.client, request{method: http.MethodGet, path: s.path + "/usage"})
+}
+
+// ListProcesses returns every process in the sandbox.
+func (s *Sandbox) ListProcesses(ctx context.Context) ([]Process, error) {
+	return list[Process](ctx, s.client, s.path+"/processes", params())
+}
+
+// Update changes the name, labels or lifetime.
+func (s *Sandbox) Update(ctx context.Context, req UpdateRequest) (*SandboxInfo, error) {
+	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodPatch, path: s.path, json: req})
+}
+
+// Extend adds to the lifetime, if there is one.
+func (s *Sandbox) Extend(ctx context.Context, by Duration) (*SandboxInfo, error) {
+	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodPost, path: s.path + "/extend", json: ExtendRequest{Duration: by}})
+}
+
+// Delete returns when the sandbox and all that it held are gone.
+func (s *Sandbox) Delete(ctx context.Context) error {
+	return s.client.call(ctx, request{method: http.MethodDelete, path: s.path}, nil)
+}
+
+// checkText refuses what JSON would silently alter.
+func checkText(texts []string, sets ...map[string]string) error {
+	for _, set := range sets {
+		for key, value := range set {
+			texts = append(texts[:len(texts):len(texts)], key+"="+value)
+		}
+	}
+	for _, text := range texts {
+		if !utf8.ValidString(text) {
+			return fmt.Errorf("%.40q is not UTF-8; convert it, or pass it on stdin or in a file", text)
+		}
+	}
+	return nil
+}
