@@ -1,0 +1,114 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/commands"
+	"github.com/paddock-run/paddock/internal/guest/process"
+	"github.com/paddock-run/paddock/internal/guest/rootfs"
+	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/rpc"
+)
+
+// agent serves the calls about the guest as a whole.
+type agent struct {
+	table    *process.Table
+	commands *commands.Service
+	settings atomic.Pointer[guestpb.Settings]
+}
+
+func (*agent) Hello(context.Context, *emptypb.Empty) (*guestpb.HelloResponse, error) {
+	return &guestpb.HelloResponse{Capability: guestapi.Capability}, nil
+}
+
+func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.Empty, error) {
+	old := a.settings.Load()
+	if next.GetHostname() != old.GetHostname() {
+		if err := rootfs.SetHostname(next.GetHostname()); err != nil {
+			return nil, err
+		}
+	}
+	if next.GetMaxProcesses() != old.GetMaxProcesses() {
+		if err := a.table.Limit(int(next.GetMaxProcesses())); err != nil {
+			return nil, err
+		}
+	}
+	if next.GetMemory() != old.GetMemory() {
+		// Half, as on Linux: killing processes would not free what is stored there.
+		if err := rootfs.MountSharedMemory(next.GetMemory() / 2); err != nil {
+			return nil, err
+		}
+	}
+	a.settings.Store(next)
+	return &emptypb.Empty{}, nil
+}
+
+func (a *agent) Stats(context.Context, *emptypb.Empty) (*guestpb.StatsResponse, error) {
+	var fs unix.Statfs_t
+	if err := unix.Statfs("/", &fs); err != nil {
+		return nil, err
+	}
+	pids, err := process.PIDs()
+	return &guestpb.StatsResponse{DiskUsed: int64(fs.Blocks-fs.Bfree) * fs.Bsize, Processes: int32(len(pids))}, err
+}
+
+func (a *agent) Processes(context.Context, *emptypb.Empty) (*guestpb.ProcessesResponse, error) {
+	pids, err := process.PIDs()
+	var out guestpb.ProcessesResponse
+	var names users.Names
+	for _, pid := range pids {
+		info, ok := process.Inspect(pid)
+		if !ok {
+			continue
+		}
+		for i, arg := range info.Argv {
+			info.Argv[i] = rpc.Text(arg)
+		}
+		out.Processes = append(out.Processes, &guestpb.Process{
+			Pid: int32(pid), Parent: int32(info.Parent), User: names.User(info.UID),
+			Argv: info.Argv, Memory: process.Resident(pid), Command: rpc.Text(info.Tree),
+		})
+	}
+	return &out, err
+}
+
+func (a *agent) Relieve(ctx context.Context, req *guestpb.RelieveRequest) (*emptypb.Empty, error) {
+	pids, err := process.PIDs()
+	if err != nil {
+		return nil, err
+	}
+	resident := make(map[int]int64, len(pids))
+	for _, pid := range pids {
+		resident[pid] = process.Resident(pid)
+	}
+	slices.SortFunc(pids, func(a, b int) int { return cmp.Compare(resident[b], resident[a]) })
+
+	var killed []int
+	for excess := req.GetExcess(); excess > 0 && len(pids) > 0; pids = pids[1:] {
+		pid := pids[0]
+		info, ok := process.Inspect(pid)
+		if !ok {
+			continue
+		}
+		// Noted first, so that the command cannot end without its explanation.
+		a.commands.OutOfMemory(info.Tree, fmt.Sprintf(
+			"%s (pid %d) was killed: it held %d MiB, and the sandbox ran out of memory at its limit of %d MiB; "+
+				"use less, or create a sandbox with more memory",
+			path.Base(info.Argv[0]), pid, resident[pid]>>20, a.settings.Load().GetMemory()>>20))
+		_ = unix.Kill(pid, unix.SIGKILL)
+		killed = append(killed, pid)
+		excess -= resident[pid]
+	}
+	process.AwaitRelease(ctx, killed)
+	return &emptypb.Empty{}, nil
+}

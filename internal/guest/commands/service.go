@@ -1,0 +1,189 @@
+// Package commands runs the user's programs and keeps their output.
+package commands
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/process"
+	"github.com/paddock-run/paddock/internal/guest/spool"
+	"github.com/paddock-run/paddock/internal/guestapi"
+)
+
+// Service implements guestpb.CommandServiceHandler.
+type Service struct {
+	table    *process.Table
+	spool    *spool.Spool
+	settings func() *guestpb.Settings
+
+	// starting serialises starts, so that limits hold and an ID runs once.
+	starting sync.Mutex
+
+	mu       sync.Mutex
+	commands []*command // oldest first
+}
+
+// New returns a service with no commands.
+func New(table *process.Table, output *spool.Spool, settings func() *guestpb.Settings) *Service {
+	return &Service{table: table, spool: output, settings: settings}
+}
+
+func (s *Service) all() []*command {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.commands)
+}
+
+func (s *Service) find(id string) (*command, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range slices.Backward(s.commands) {
+		if c.id == id {
+			return c, nil
+		}
+	}
+	return nil, fault.New(fault.CommandNotFound, "the sandbox has no command %q", id).
+		Next("list its commands with `paddock ps --all`; only the last %d that ended are kept", guestapi.MaxEnded)
+}
+
+// Start runs a command, unless one with its ID has been run.
+func (s *Service) Start(_ context.Context, req *guestpb.StartRequest) (*guestpb.Command, error) {
+	s.starting.Lock()
+	defer s.starting.Unlock()
+	if c, err := s.find(req.GetId()); err == nil {
+		return c.describe(), nil
+	}
+	settings := s.settings()
+	if err := s.admit(req.GetBackground(), int(settings.GetMaxBackground())); err != nil {
+		return nil, err
+	}
+	p, err := newPlan(req, settings)
+	if err != nil {
+		return nil, err
+	}
+	c, err := start(req, p, s.table, s.spool.NewLog())
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	s.commands = append(s.commands, c)
+	s.mu.Unlock()
+	go s.forget()
+	return c.describe(), nil
+}
+
+func (s *Service) admit(background bool, maxBackground int) error {
+	running := 0
+	for _, c := range s.all() {
+		if !c.ended() && c.info.GetBackground() == background {
+			running++
+		}
+	}
+	kind, limit := "commands", guestapi.MaxRunning
+	if background {
+		kind, limit = "background commands", maxBackground
+	}
+	if running >= limit {
+		return fault.New(fault.LimitReached, "the sandbox already runs %d %s, which is its limit", running, kind).
+			Next("wait for one to end, or stop one with `paddock kill`")
+	}
+	return nil
+}
+
+// forget drops the commands that ended longest ago. One stays while it has a
+// reader, or has left processes behind that the user may want to kill.
+func (s *Service) forget() {
+	ended := slices.DeleteFunc(s.all(), func(c *command) bool { return !c.ended() })
+	if len(ended) <= guestapi.MaxEnded {
+		return
+	}
+	slices.SortFunc(ended, func(a, b *command) int { return a.exit.GetAt().AsTime().Compare(b.exit.GetAt().AsTime()) })
+	for _, c := range ended[:len(ended)-guestapi.MaxEnded] {
+		if c.log.InUse() || c.tree != nil && !c.tree.Release() {
+			continue
+		}
+		c.log.Remove()
+		s.mu.Lock()
+		s.commands = slices.DeleteFunc(s.commands, func(other *command) bool { return other == c })
+		s.mu.Unlock()
+	}
+}
+
+// List describes the commands, oldest first.
+func (s *Service) List(context.Context, *emptypb.Empty) (*guestpb.CommandList, error) {
+	var list guestpb.CommandList
+	for _, c := range s.all() {
+		list.Commands = append(list.Commands, c.describe())
+	}
+	return &list, nil
+}
+
+// Input writes to a command's stdin or terminal.
+func (s *Service) Input(ctx context.Context, req *guestpb.InputRequest) (*emptypb.Empty, error) {
+	c, err := s.find(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	return &emptypb.Empty{}, c.input.write(ctx, req)
+}
+
+// Signal signals a command's tree, which may outlive the command. After a kill
+// it returns once the processes have gone.
+func (s *Service) Signal(ctx context.Context, req *guestpb.SignalRequest) (*guestpb.Command, error) {
+	c, err := s.find(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	sig, err := parseSignal(req.GetSignal())
+	if err != nil {
+		return nil, err
+	}
+	if err := c.signal(ctx, sig, req.GetLeaderOnly()); err != nil {
+		return nil, err
+	}
+	return c.describe(), nil
+}
+
+func parseSignal(name string) (unix.Signal, error) {
+	full := "SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")
+	for sig := unix.Signal(1); sig < 32; sig++ {
+		if unix.SignalName(sig) == full || strconv.Itoa(int(sig)) == name {
+			return sig, nil
+		}
+	}
+	return 0, fault.New(fault.Invalid, "%q is not a signal", name).Next("use a name such as TERM, INT or KILL, or its number")
+}
+
+// Resize changes the size of a command's terminal.
+func (s *Service) Resize(_ context.Context, req *guestpb.ResizeRequest) (*emptypb.Empty, error) {
+	c, err := s.find(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if !c.info.GetTerminal() {
+		return nil, fault.New(fault.Invalid, "the command has no terminal").Next("start it with one")
+	}
+	if err := resize(c.input.file, req.GetSize()); err != nil {
+		return nil, errEnded()
+	}
+	return &emptypb.Empty{}, nil
+}
+
+// OutOfMemory records that a process of the command is being killed for memory.
+func (s *Service) OutOfMemory(id, notice string) {
+	if c, err := s.find(id); err == nil {
+		c.outOfMemory.Store(&notice)
+	}
+}
+
+func errEnded() error {
+	return fault.New(fault.CommandEnded, "the command has ended or has closed its input").Next("read its result")
+}

@@ -1,0 +1,271 @@
+package files
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/sdk/go/archive"
+)
+
+// bufferSize is large because system calls are slow in a sandbox.
+const bufferSize = 1 << 20
+
+// Mount adds the routes that carry bodies.
+func (s *Service) Mount(mux *http.ServeMux) {
+	mux.Handle("GET "+guestapi.FilePath, s.route(readFile))
+	mux.Handle("GET "+guestapi.ArchivePath, s.route(readFolder))
+	mux.Handle("PUT "+guestapi.FilePath, s.route(upload(writeFile)))
+	mux.Handle("PUT "+guestapi.ArchivePath, s.route(upload(writeFolder)))
+}
+
+type handler func(w http.ResponseWriter, r *http.Request, t target, req *guestpb.Transfer) error
+
+func (s *Service) route(handle handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		req, err := guestapi.TransferOf(r)
+		var t target
+		if err == nil {
+			t, err = s.resolve(req.GetTarget())
+		}
+		if err == nil {
+			err = handle(w, r, t, req)
+		}
+		if err != nil {
+			refuse(w, r, err)
+		}
+	}
+}
+
+// refuse answers at once and then reads on, since closing on a body that is
+// still arriving would reset the connection and lose the answer.
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	w.Header().Set("Connection", "close")
+	rpc.WriteFault(w, err)
+	_ = control.Flush()
+	_ = control.SetReadDeadline(time.Now().Add(10 * time.Second))
+	_, _ = io.Copy(io.Discard, r.Body)
+}
+
+// abortOn breaks the connection, so that a body that has begun cannot pass for a whole one.
+func abortOn(err error) {
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// copyBody hides the shortcuts of both ends, which would fall back to a small buffer.
+func copyBody(w io.Writer, r io.Reader, length int64) error {
+	if length < 0 {
+		length = bufferSize
+	}
+	_, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, make([]byte, min(length+1, bufferSize)))
+	return err
+}
+
+func checkRegular(t target, info fs.FileInfo) error {
+	switch {
+	case info.IsDir():
+		return unix.EISDIR
+	case !info.Mode().IsRegular():
+		return fault.New(fault.Invalid, "%q is a device, pipe or socket", t.path).Next("use a command on it")
+	}
+	return nil
+}
+
+func readFile(w http.ResponseWriter, _ *http.Request, t target, req *guestpb.Transfer) error {
+	var f *os.File
+	var info fs.FileInfo
+	err := t.do(func() (err error) {
+		if f, err = os.OpenFile(t.path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0); err != nil {
+			return err
+		}
+		if info, err = f.Stat(); err != nil {
+			return err
+		}
+		if err := checkRegular(t, info); err != nil {
+			return err
+		}
+		_, err = f.Seek(req.GetOffset(), io.SeekStart)
+		return err
+	})
+	defer f.Close()
+	if err != nil {
+		return err
+	}
+	length, body := int64(-1), io.Reader(f)
+	if req.GetLength() > 0 {
+		body = io.LimitReader(body, req.GetLength())
+	}
+	// Files of /proc and /sys have content, but no size and no blocks.
+	var stat unix.Statfs_t
+	if unix.Fstatfs(int(f.Fd()), &stat) == nil && stat.Blocks > 0 {
+		length = max(info.Size()-req.GetOffset(), 0)
+		if req.GetLength() > 0 {
+			length = min(length, req.GetLength())
+		}
+		body = io.LimitReader(f, length)
+		w.Header().Set("Content-Length", strconv.FormatInt(length, 10))
+		w.Header().Set(guestapi.SizeHeader, strconv.FormatInt(info.Size(), 10))
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	abortOn(copyBody(w, body, length))
+	return nil
+}
+
+func readFolder(w http.ResponseWriter, _ *http.Request, t target, _ *guestpb.Transfer) error {
+	return t.do(func() error {
+		if err := unix.Stat(t.path+"/.", &unix.Stat_t{}); err != nil {
+			return err
+		}
+		if err := archive.Check(t.path); err != nil {
+			return err
+		}
+		buffered := bufio.NewWriterSize(w, bufferSize/4)
+		abortOn(archive.Pack(buffered, t.path))
+		abortOn(buffered.Flush())
+		return nil
+	})
+}
+
+func upload(write func(*http.Request, target, *guestpb.Transfer) error) handler {
+	return func(w http.ResponseWriter, r *http.Request, t target, req *guestpb.Transfer) error {
+		if err := write(r, t, req); err != nil {
+			return err
+		}
+		entry, err := describe(t.path, &users.Names{})
+		if err != nil {
+			return t.explain(err)
+		}
+		body, err := proto.Marshal(entry)
+		if err == nil {
+			_, err = w.Write(body)
+		}
+		return err
+	}
+}
+
+func writeFolder(r *http.Request, t target, _ *guestpb.Transfer) error {
+	return t.do(func() error {
+		if err := os.MkdirAll(t.path, 0o755); err != nil {
+			return err
+		}
+		return archive.Unpack(r.Body, t.path)
+	})
+}
+
+// writeFile renames a whole file into place, so that readers see the old
+// content or the new, and a broken upload changes nothing.
+func writeFile(r *http.Request, t target, req *guestpb.Transfer) error {
+	var temp *os.File
+	var final string
+	err := t.do(func() (err error) {
+		if final, err = followLinks(t.path); err != nil {
+			return err
+		}
+		temp, err = createBeside(t, final, r.ContentLength)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// Copied as the agent: a goroutine bound to its thread waits slowly for the network.
+	defer temp.Close()
+	if err = copyBody(temp, r.Body, r.ContentLength); err == nil {
+		err = t.user.Do(func() error { return install(temp, final, req) })
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+	}
+	return t.explain(err)
+}
+
+// followLinks finds the file that a write to name means, even if it does not exist yet.
+func followLinks(name string) (string, error) {
+	for range 40 {
+		link, err := os.Readlink(name)
+		if err != nil {
+			return name, nil //nolint:nilerr // not a link
+		}
+		if !path.IsAbs(link) {
+			link = parent(name) + link
+		}
+		name = link
+	}
+	return "", unix.ELOOP
+}
+
+func createBeside(t target, final string, length int64) (*os.File, error) {
+	if strings.HasSuffix(final, "/") {
+		return nil, unix.EISDIR
+	}
+	info, err := os.Stat(final)
+	switch {
+	case err == nil:
+		if err := checkRegular(t, info); err != nil {
+			return nil, err
+		}
+		// A rename would replace a file that the user may not write.
+		if err := unix.Faccessat2(unix.AT_FDCWD, final, unix.W_OK, unix.AT_EACCESS); err != nil {
+			return nil, err
+		}
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, err
+	}
+	if err := checkRoom(parent(final), length); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(parent(final), 0o755); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(parent(final)+archive.TempPrefix+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// checkRoom refuses an upload that cannot fit before it is sent.
+func checkRoom(dir string, length int64) error {
+	var stat unix.Statfs_t
+	for errors.Is(unix.Statfs(dir, &stat), unix.ENOENT) && dir != "/" {
+		dir = parent(dir)
+	}
+	if stat.Blocks > 0 && length > int64(stat.Bavail)*stat.Bsize {
+		return unix.ENOSPC
+	}
+	return nil
+}
+
+// install puts the new file in place, with the mode of the one that it replaces
+// and, as far as the user may give it away, the owner.
+func install(temp *os.File, final string, req *guestpb.Transfer) error {
+	mode := uint32(0o644)
+	var old unix.Stat_t
+	if unix.Stat(final, &old) == nil {
+		_ = temp.Chown(-1, int(old.Gid))
+		_ = temp.Chown(int(old.Uid), -1)
+		mode = old.Mode & 0o777
+	}
+	if req.Mode != nil {
+		mode = req.GetMode()
+	}
+	if err := unix.Fchmod(int(temp.Fd()), mode); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), final)
+}

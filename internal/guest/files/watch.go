@@ -1,0 +1,272 @@
+package files
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/fsnotify/fsnotify"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/sdk/go/archive"
+)
+
+const (
+	maxWatches = 64
+	maxFolders = 20000
+	// keptChanges is how far back a reader can resume.
+	keptChanges = 8192
+	// watchIdle is how long a watch lasts with no reader.
+	watchIdle = 10 * time.Minute
+)
+
+var changeTypes = []struct {
+	op   fsnotify.Op
+	kind guestpb.ChangeType
+}{
+	{fsnotify.Create, guestpb.ChangeType_CHANGE_TYPE_CREATE},
+	{fsnotify.Write, guestpb.ChangeType_CHANGE_TYPE_WRITE},
+	{fsnotify.Remove, guestpb.ChangeType_CHANGE_TYPE_REMOVE},
+	{fsnotify.Rename, guestpb.ChangeType_CHANGE_TYPE_RENAME},
+	{fsnotify.Chmod, guestpb.ChangeType_CHANGE_TYPE_CHMOD},
+}
+
+// watch is a numbered log of the changes under a folder, or to one file.
+type watch struct {
+	target    target
+	recursive bool
+	// only is set for a file. Its folder is watched, so that the watch survives
+	// the file being replaced.
+	only    string
+	watcher *fsnotify.Watcher
+	closed  chan struct{}
+
+	mu       sync.Mutex
+	changes  []*guestpb.Change
+	sequence int64
+	changed  chan struct{}
+	readers  int
+	expiry   *time.Timer
+}
+
+// Watch starts recording changes.
+func (s *Service) Watch(_ context.Context, req *guestpb.WatchRequest) (*guestpb.WatchResponse, error) {
+	t, err := s.resolve(req.GetTarget())
+	if err != nil {
+		return nil, err
+	}
+	t.path = path.Clean(t.path)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.watches[req.GetId()] == nil {
+		if len(s.watches) >= maxWatches {
+			return nil, fault.New(fault.LimitReached, "the sandbox already has %d watches", maxWatches).Next("close one")
+		}
+		w, err := newWatch(t, req.GetRecursive())
+		if err != nil {
+			return nil, err
+		}
+		w.expiry = time.AfterFunc(watchIdle, func() { s.unwatch(req.GetId()) })
+		s.watches[req.GetId()] = w
+	}
+	return &guestpb.WatchResponse{Id: req.GetId(), Path: []byte(t.path), Recursive: req.GetRecursive()}, nil
+}
+
+func newWatch(t target, recursive bool) (*watch, error) {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil, err
+	}
+	w := &watch{target: t, recursive: recursive, watcher: watcher, closed: make(chan struct{}), changed: make(chan struct{})}
+	err = t.do(func() error {
+		info, err := os.Stat(t.path)
+		switch {
+		case err != nil:
+			return err
+		case !info.IsDir():
+			w.only, w.recursive = t.path, false
+			return watcher.Add(path.Dir(t.path))
+		case recursive:
+			return w.addTree(t.path, false)
+		}
+		return watcher.Add(t.path)
+	})
+	if err != nil {
+		_ = watcher.Close()
+		return nil, err
+	}
+	go w.run()
+	return w, nil
+}
+
+// addTree watches root and the folders below it. What a new folder already
+// holds is announced, since it was made before it could be watched.
+func (w *watch) addTree(root string, announce bool) error {
+	if err := w.watcher.Add(root); err != nil {
+		return err
+	}
+	folders := len(w.watcher.WatchList())
+	root += "/" // follows root if it is a link
+	return filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == root {
+			return nil //nolint:nilerr // what the user may not read is not watched
+		}
+		if announce {
+			w.record(guestpb.ChangeType_CHANGE_TYPE_CREATE, name)
+		}
+		if !entry.IsDir() {
+			return nil
+		}
+		if folders++; folders > maxFolders {
+			return fault.New(fault.LimitReached, "%q holds more than %d folders", w.target.path, maxFolders).Next("watch a part of it")
+		}
+		_ = w.watcher.Add(name)
+		return nil
+	})
+}
+
+func (w *watch) run() {
+	defer close(w.closed)
+	for {
+		select {
+		case event, ok := <-w.watcher.Events:
+			if !ok {
+				return
+			}
+			w.handle(event)
+		case _, ok := <-w.watcher.Errors:
+			if !ok {
+				return
+			}
+			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path)
+		}
+	}
+}
+
+func (w *watch) handle(event fsnotify.Event) {
+	if w.only != "" && event.Name != w.only {
+		return
+	}
+	for _, t := range changeTypes {
+		if event.Has(t.op) {
+			w.record(t.kind, event.Name)
+		}
+	}
+	if !w.recursive || !event.Has(fsnotify.Create) {
+		return
+	}
+	if info, err := os.Lstat(event.Name); err == nil && info.IsDir() {
+		if err := w.target.user.Do(func() error { return w.addTree(event.Name, true) }); fault.Is(err, fault.LimitReached) {
+			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path)
+		}
+	}
+}
+
+func (w *watch) record(kind guestpb.ChangeType, name string) {
+	if strings.HasPrefix(path.Base(name), archive.TempPrefix) {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.changes) == 2*keptChanges {
+		w.changes = slices.Clone(w.changes[keptChanges:])
+	}
+	w.sequence++
+	w.changes = append(w.changes, &guestpb.Change{Sequence: w.sequence, Type: kind, Path: []byte(name)})
+	close(w.changed)
+	w.changed = make(chan struct{})
+}
+
+// since returns the changes after a cursor, and a channel that closes at the next one.
+func (w *watch) since(after int64) ([]*guestpb.Change, <-chan struct{}, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	dropped := w.sequence - int64(len(w.changes))
+	switch {
+	case after > w.sequence:
+		return nil, nil, fault.New(fault.Invalid, "the watch has no event %d", after).Next("resume from an event that it sent")
+	case after < dropped:
+		lost := &guestpb.Change{Sequence: dropped, Type: guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, Path: []byte(w.target.path)}
+		return append([]*guestpb.Change{lost}, w.changes...), w.changed, nil
+	}
+	return w.changes[after-dropped:], w.changed, nil
+}
+
+func (w *watch) addReaders(n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.readers += n; w.readers == 0 {
+		w.expiry.Reset(watchIdle)
+	} else {
+		w.expiry.Stop()
+	}
+}
+
+// Changes streams a watch's events until it is closed.
+func (s *Service) Changes(ctx context.Context, req *guestpb.ChangesRequest, out *connect.ServerStream[guestpb.Change]) error {
+	s.mu.Lock()
+	w := s.watches[req.GetId()]
+	s.mu.Unlock()
+	if w == nil {
+		return errNoWatch(req.GetId())
+	}
+	w.addReaders(1)
+	defer w.addReaders(-1)
+	after := req.GetAfter()
+	for first := true; ; first = false {
+		changes, changed, err := w.since(after)
+		if err != nil {
+			return err
+		}
+		if first {
+			changes = append([]*guestpb.Change{{Sequence: after}}, changes...)
+		}
+		for _, change := range changes {
+			if err := out.Send(change); err != nil {
+				return err
+			}
+			after = change.GetSequence()
+		}
+		select {
+		case <-changed:
+		case <-w.closed:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Unwatch closes a watch.
+func (s *Service) Unwatch(_ context.Context, req *guestpb.UnwatchRequest) (*emptypb.Empty, error) {
+	if !s.unwatch(req.GetId()) {
+		return nil, errNoWatch(req.GetId())
+	}
+	return &emptypb.Empty{}, nil
+}
+
+func (s *Service) unwatch(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := s.watches[id]
+	if w != nil {
+		delete(s.watches, id)
+		w.expiry.Stop()
+		_ = w.watcher.Close()
+	}
+	return w != nil
+}
+
+func errNoWatch(id string) error {
+	return fault.New(fault.WatchNotFound, "the sandbox has no watch %q", id).
+		Next("start a new one; a watch with no reader ends after %v", watchIdle)
+}

@@ -1,0 +1,82 @@
+// Package guest is the agent inside a sandbox: it assembles the root, reaps
+// orphans, and serves commands and files to the runner.
+package guest
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/commands"
+	"github.com/paddock-run/paddock/internal/guest/files"
+	"github.com/paddock-run/paddock/internal/guest/process"
+	"github.com/paddock-run/paddock/internal/guest/rootfs"
+	"github.com/paddock-run/paddock/internal/guest/spool"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/rpc"
+)
+
+// Run serves until the sandbox ends, so it returns only a failure.
+func Run() error {
+	if os.Getpid() != 1 {
+		return errors.New("this program is the first process of a sandbox, and runs nowhere else")
+	}
+	// Caught rather than ignored, because children would inherit an ignore.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
+		syscall.SIGABRT, syscall.SIGPIPE)
+	syscall.Umask(0o022)
+
+	spoolFile, err := os.Create(guestapi.SpoolDir + "/output")
+	if err != nil {
+		return err
+	}
+	if err := rootfs.Assemble(); err != nil {
+		return err
+	}
+	table, err := process.NewTable(rootfs.CgroupDir)
+	if err != nil {
+		return err
+	}
+	agent := &agent{table: table}
+	agent.commands = commands.New(table, spool.New(spoolFile, guestapi.SpoolSize, guestapi.StreamSize), agent.settings.Load)
+	fileService := files.New(agent.settings.Load)
+
+	mux := http.NewServeMux()
+	mux.Handle(guestpb.NewAgentServiceHandler(agent, rpc.HandlerOptions()))
+	mux.Handle(guestpb.NewCommandServiceHandler(agent.commands, rpc.HandlerOptions()))
+	mux.Handle(guestpb.NewFileServiceHandler(fileService, rpc.HandlerOptions()))
+	fileService.Mount(mux)
+
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, link.AgentPort)))
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
+	return server.Serve(runnerOnly{listener})
+}
+
+// runnerOnly turns away the guest's own processes, to which the agent would be
+// a way to become root.
+type runnerOnly struct{ *net.TCPListener }
+
+func (l runnerOnly) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.AcceptTCP()
+		if err != nil {
+			return nil, err
+		}
+		if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && peer.AddrPort().Addr().Unmap() == link.Gateway {
+			// The link cannot go quiet without closing, and probes would wake an idle guest.
+			_ = conn.SetKeepAlive(false)
+			return conn, nil
+		}
+		_ = conn.Close()
+	}
+}

@@ -1,0 +1,83 @@
+package process
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Info describes a live process.
+type Info struct {
+	Parent int
+	UID    uint32
+	// Argv is never empty.
+	Argv []string
+	// Tree is the name of the tree that holds the process, if any.
+	Tree string
+}
+
+// PIDs lists every process but the agent, in order.
+func PIDs() ([]int, error) {
+	entries, err := os.ReadDir("/proc")
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids, err
+}
+
+// read returns "" for a process that has gone.
+func read(pid int, file string) string {
+	content, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + file)
+	return string(content)
+}
+
+// Resident is the memory that a process holds, in bytes.
+func Resident(pid int) int64 {
+	fields := strings.Fields(read(pid, "statm"))
+	if len(fields) < 2 {
+		return 0
+	}
+	pages, _ := strconv.ParseInt(fields[1], 10, 64)
+	return pages * int64(os.Getpagesize())
+}
+
+// Inspect describes a process, or reports false if it has ended.
+func Inspect(pid int) (Info, bool) {
+	status := map[string]string{}
+	for line := range strings.Lines(read(pid, "status")) {
+		if fields := strings.Fields(line); len(fields) >= 2 {
+			status[fields[0]] = fields[1]
+		}
+	}
+	if state := status["State:"]; state == "" || state == "Z" {
+		return Info{}, false
+	}
+	info := Info{Argv: []string{status["Name:"]}}
+	info.Parent, _ = strconv.Atoi(status["PPid:"])
+	uid, _ := strconv.ParseUint(status["Uid:"], 10, 32)
+	info.UID = uint32(uid)
+	if line := strings.TrimRight(read(pid, "cmdline"), "\x00"); line != "" {
+		info.Argv = strings.Split(line[:min(len(line), 1024)], "\x00")
+	}
+	if _, tree, ok := strings.Cut(read(pid, "cgroup"), "0::/"+work+"/"); ok {
+		info.Tree, _, _ = strings.Cut(strings.TrimSpace(tree), "/")
+	}
+	return info, true
+}
+
+// AwaitRelease waits a moment for killed processes to give up their memory.
+func AwaitRelease(ctx context.Context, pids []int) {
+	deadline := time.Now().Add(time.Second)
+	for _, pid := range pids {
+		for Resident(pid) > 0 && ctx.Err() == nil && time.Now().Before(deadline) {
+			time.Sleep(2 * time.Millisecond)
+		}
+	}
+}

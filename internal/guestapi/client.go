@@ -1,0 +1,87 @@
+package guestapi
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/rpc"
+)
+
+const origin = "http://guest"
+
+// Client calls one guest's agent.
+type Client struct {
+	Agent    guestpb.AgentServiceClient
+	Commands guestpb.CommandServiceClient
+	Files    guestpb.FileServiceClient
+
+	http *http.Client
+}
+
+// New returns a client whose connections come from dial.
+func New(dial func(context.Context) (net.Conn, error)) *Client {
+	client := &http.Client{
+		Transport: &http.Transport{
+			DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+			DisableCompression:     true,
+			MaxIdleConnsPerHost:    4,
+			IdleConnTimeout:        time.Minute,
+			MaxResponseHeaderBytes: 16 << 10,
+		},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	options := rpc.ClientOptions(distrust)
+	return &Client{
+		Agent:    guestpb.NewAgentServiceClient(client, origin, options),
+		Commands: guestpb.NewCommandServiceClient(client, origin, options),
+		Files:    guestpb.NewFileServiceClient(client, origin, options),
+		http:     client,
+	}
+}
+
+// Close drops the connections that are not in use.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Each takes what a streaming call returned, calls fn with every message, and closes the stream.
+func Each[T any](stream *connect.ServerStreamForClient[T], err error, fn func(*T) error) error {
+	if err != nil {
+		return distrust(err)
+	}
+	defer stream.Close()
+	for stream.Receive() {
+		if err := fn(stream.Msg()); err != nil {
+			return err
+		}
+	}
+	if err := stream.Err(); err != nil {
+		return distrust(err)
+	}
+	return nil
+}
+
+func distrust(err error) error {
+	if f := rpc.Fault(err); f != nil {
+		return vet(f)
+	}
+	if f, ok := errors.AsType[*fault.Error](err); ok {
+		return f // from the dialer, so the host's own
+	}
+	return fault.New(fault.Unavailable, "the sandbox did not answer: %s", rpc.Text(err.Error()))
+}
+
+// vet keeps a guest from speaking for the host, as by claiming that a key is bad.
+func vet(f *fault.Error) *fault.Error {
+	if !fault.Is(f, fault.Invalid, fault.TooLarge, fault.Conflict, fault.CommandNotFound, fault.CommandEnded,
+		fault.OutputExpired, fault.LimitReached, fault.FileNotFound, fault.FileExists, fault.PermissionDenied,
+		fault.DiskFull, fault.WatchNotFound) {
+		f.Code = fault.Internal
+	}
+	return f
+}

@@ -1,0 +1,65 @@
+// Package guestapi is the host's client of the guest agent, and the few facts
+// beyond protobuf that the two share. The client trusts nothing it receives.
+package guestapi
+
+import (
+	"encoding/base64"
+	"net/http"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+)
+
+// Capability is what this release's agent can do. The host keeps speaking to
+// every earlier number.
+//
+//	1: commands, terminals, files, watches
+const Capability = 1
+
+// What every driver gives the agent at boot.
+const (
+	// Program is the agent itself.
+	Program = "/paddock-guest"
+	// TemplateDir holds the template, read-only.
+	TemplateDir = "/template"
+	// LayerDir is an empty file system of the sandbox's disk size.
+	LayerDir = "/layer"
+	// SpoolDir is an empty file system of SpoolSize, apart from the layer so
+	// that commands still have output when the disk is full.
+	SpoolDir = "/spool"
+	// RootDir is where the agent assembles the root.
+	RootDir = "/root"
+)
+
+// Limits that the agent applies and the host relies on.
+const (
+	// SpoolSize is how much output a sandbox keeps in all.
+	SpoolSize = 256 << 20
+	// StreamSize is how much of one stream of one command is kept.
+	StreamSize = 64 << 20
+	// MaxRunning is how many commands may run at once, beside background ones.
+	MaxRunning = 256
+	// MaxEnded is how many ended commands are remembered.
+	MaxEnded = 256
+)
+
+// The routes for bodies. They skip protobuf so that no byte is copied twice.
+const (
+	FilePath    = "/file"
+	ArchivePath = "/archive"
+	// SizeHeader is the size of the whole file, where that is known.
+	SizeHeader     = "Paddock-Size"
+	transferHeader = "Paddock-Transfer"
+)
+
+// TransferOf reads the description of a body from its request.
+func TransferOf(r *http.Request) (*guestpb.Transfer, error) {
+	var t guestpb.Transfer
+	raw, err := base64.StdEncoding.DecodeString(r.Header.Get(transferHeader))
+	if err != nil || proto.Unmarshal(raw, &t) != nil {
+		return nil, fault.New(fault.Invalid, "the transfer is malformed")
+	}
+	return &t, nil
+}
