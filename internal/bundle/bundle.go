@@ -1,0 +1,114 @@
+// Package bundle holds the programs that the executable carries, and unpacks
+// each once, into a folder named by its digest.
+package bundle
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/sdk/go/archive"
+)
+
+//go:embed payload
+var payload embed.FS
+
+// Runtime is where the unpacked programs are.
+type Runtime struct {
+	Runsc string `json:"runsc"`
+	// BootImage is an EROFS image that holds the guest agent.
+	BootImage string `json:"boot_image"`
+	// Version changes when either does.
+	Version string `json:"version"`
+}
+
+// Unpack makes sure that the cache has this executable's runtime.
+func Unpack(cache string) (Runtime, error) {
+	gvisor, err := unpack(cache, "gvisor")
+	if err != nil {
+		return Runtime{}, err
+	}
+	guest, err := unpack(cache, "guest")
+	return Runtime{
+		Runsc:     filepath.Join(gvisor, "runsc"),
+		BootImage: filepath.Join(guest, "boot.erofs"),
+		Version:   filepath.Base(gvisor) + "+" + filepath.Base(guest),
+	}, err
+}
+
+func unpack(cache, part string) (string, error) {
+	digest, err := payload.ReadFile("payload/" + part + ".sha256")
+	if err != nil {
+		return "", fault.New(fault.Internal, "this executable was built without its runtime").Next("build it with `make build`")
+	}
+	dir := filepath.Join(cache, "runtimes", fmt.Sprintf("%s-%.16s", part, digest))
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return dir, err
+	}
+	if err := install(part, string(digest), dir); err != nil {
+		return "", fault.New(fault.Internal, "cannot unpack the runtime into %s: %v", cache, err).
+			Next("free some space there, or set PADDOCK_CACHE to another folder")
+	}
+	return dir, nil
+}
+
+// install renames a whole folder into place, since other servers share the cache.
+func install(part, digest, dir string) error {
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	temp, err := os.MkdirTemp(filepath.Dir(dir), ".unpack-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(temp)
+	packed, err := payload.Open("payload/" + part + ".tar.zst")
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	plain, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	hash := sha256.New()
+	if err := archive.Unpack(io.TeeReader(plain, hash), temp); err != nil {
+		return err
+	}
+	if _, err := io.Copy(hash, plain); err != nil {
+		return err
+	}
+	if hex.EncodeToString(hash.Sum(nil)) != digest {
+		return errors.New("the executable is damaged")
+	}
+	if err := errors.Join(os.Chmod(temp, 0o755), syncTree(temp)); err != nil { //nolint:gosec // other users may share the cache
+		return err
+	}
+	if err := os.Rename(temp, dir); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func syncTree(dir string) error {
+	return filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		f, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		return errors.Join(f.Sync(), f.Close())
+	})
+}

@@ -1,0 +1,33 @@
+package driver
+
+import (
+	"strings"
+	"sync"
+)
+
+const consoleSize = 8 << 10
+
+// Console keeps the end of what is written to it. A guest can write without
+// limit, so its console never goes to a file.
+type Console struct {
+	mu   sync.Mutex
+	tail []byte
+}
+
+func (c *Console) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tail = append(c.tail, p...)
+	if extra := len(c.tail) - consoleSize; extra > 0 {
+		c.tail = append(c.tail[:0], c.tail[extra:]...)
+	}
+	return len(p), nil
+}
+
+// String returns the last lines.
+func (c *Console) String() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	lines := strings.Split(strings.TrimSpace(string(c.tail)), "\n")
+	return strings.Join(lines[max(len(lines)-20, 0):], "\n")
+}

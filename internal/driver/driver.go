@@ -1,0 +1,60 @@
+// Package driver is the seam between a runner and the wall around its guest. A
+// driver knows nothing of commands or policy.
+package driver
+
+import (
+	"context"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// Spec is what to run.
+type Spec struct {
+	// Dir is an empty folder for the guest's disk and sockets. The caller removes it.
+	Dir string
+	// Image is the path of the template's EROFS image.
+	Image string
+	Shape sandbox.Shape
+}
+
+// Driver starts guests whose first process is the guest agent.
+type Driver interface {
+	// Runtime names all that must be equal for a checkpoint to restore.
+	Runtime() string
+	Boot(ctx context.Context, spec Spec) (Guest, error)
+	// Restore starts a copy of a guest that had the same image and shape.
+	Restore(ctx context.Context, spec Spec, checkpoint string) (Guest, error)
+}
+
+// Guest is a running guest.
+type Guest interface {
+	// Link is the guest's only network.
+	Link() link.Conn
+	// Checkpoint writes memory, processes and disk into an empty folder. The guest runs on.
+	Checkpoint(ctx context.Context, dir string) error
+	// Memory is cheap enough to poll.
+	Memory() (Memory, error)
+	Load() (Load, error)
+	// Done closes when the guest has ended, for whatever reason.
+	Done() <-chan struct{}
+	// Console returns the last lines from the guest and its kernel.
+	Console() string
+	// Stop ends the guest at once, and returns when it has gone.
+	Stop()
+}
+
+// Memory is measured on the host, so the guest cannot understate it.
+type Memory struct {
+	// Guest is held by the guest's processes and in-memory files.
+	Guest int64
+	// Overhead is held by the wall itself.
+	Overhead int64
+}
+
+// Load is what a guest takes of the host's scheduler.
+type Load struct {
+	CPUTime time.Duration
+	Threads int
+}

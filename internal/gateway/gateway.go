@@ -1,0 +1,74 @@
+// Package gateway is the host's end of a guest's link: a TCP/IP stack in user
+// space. No guest packet reaches the host's own stack, so there is no bridge,
+// NAT or firewall rule to get wrong.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
+
+	"github.com/paddock-run/paddock/internal/link"
+)
+
+const nic = 1
+
+// Gateway serves one link.
+type Gateway struct {
+	stack *stack.Stack
+	conn  link.Conn
+}
+
+// New starts serving conn, and owns it.
+func New(conn link.Conn) (*Gateway, error) {
+	g := &Gateway{conn: conn, stack: stack.New(stack.Options{
+		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
+	})}
+	// A window that the link can hold whole means that no packet is ever dropped.
+	window := min(conn.Backlog()*3/4, 4<<20)
+	sack, timeWait := tcpip.TCPSACKEnabled(true), tcpip.TCPTimeWaitTimeoutOption(0)
+	address := tcpip.AddressWithPrefix{Address: addressOf(link.Gateway), PrefixLen: link.PrefixLen}
+	for _, err := range []tcpip.Error{
+		g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPReceiveBufferSizeRangeOption{Min: 4096, Default: window, Max: window}),
+		g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &sack),
+		g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &timeWait),
+		g.stack.CreateNIC(nic, &endpoint{conn: conn}),
+		g.stack.AddProtocolAddress(nic, tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: address}, stack.AddressProperties{}),
+	} {
+		if err != nil {
+			g.Close()
+			return nil, errors.New("start the gateway: " + err.String())
+		}
+	}
+	g.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
+	// With a limit, a refused lookup would go unanswered and wait for its timeout.
+	g.stack.SetICMPLimit(1e9)
+	return g, nil
+}
+
+func addressOf(addr netip.Addr) tcpip.Address { return tcpip.AddrFrom4(addr.As4()) }
+
+// Dial connects to a port of the guest.
+func (g *Gateway) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	conn, err := gonet.DialContextTCP(ctx, g.stack, tcpip.FullAddress{NIC: nic, Addr: addressOf(link.Guest), Port: port}, ipv4.ProtocolNumber)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Close ends the link and every connection over it.
+func (g *Gateway) Close() {
+	_ = g.conn.Close()
+	g.stack.Close()
+}

@@ -1,0 +1,43 @@
+// Package launch is the seam between control and the place where runners live.
+package launch
+
+import (
+	"context"
+	"net"
+
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// Spec is a runner to start.
+type Spec struct {
+	ID    string
+	Shape sandbox.Shape
+}
+
+// Status is what can be seen of a runner from outside.
+type Status struct {
+	// Alive is false only when the runner is known to be dead.
+	Alive bool
+	// OutOfMemory says that the host killed part of it at the hard memory limit.
+	OutOfMemory bool
+	// Log is the end of what the runner wrote.
+	Log string
+}
+
+// Launcher starts runners within their limits and finds them again, even after
+// a restart of its own process.
+type Launcher interface {
+	// Largest is the largest shape that could ever run here.
+	Largest() sandbox.Shape
+	Enforcement() sandbox.Enforcement
+	// Admit fails with fault.HostFull if there is no room for another runner now.
+	Admit(ctx context.Context, shape sandbox.Shape) error
+	// Launch returns once Dial will work. A failed launch leaves nothing behind.
+	Launch(ctx context.Context, spec Spec) error
+	Dial(ctx context.Context, id string) (net.Conn, error)
+	Inspect(ctx context.Context, id string) (Status, error)
+	// Remove ends a runner and frees all that it held. It is harmless on one that is gone.
+	Remove(ctx context.Context, id string) error
+	// List names every runner that has not been removed, alive or not.
+	List(ctx context.Context) ([]string, error)
+}

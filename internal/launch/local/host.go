@@ -1,0 +1,86 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/cgroup"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// Largest implements launch.Launcher.
+func (l *Launcher) Largest() sandbox.Shape {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // it fails only on a bad pointer
+	memory := int64(info.Totalram) * int64(info.Unit)
+	if limit := l.own.MemoryLimit(); limit > 0 {
+		memory = min(memory, limit)
+	}
+	return sandbox.Shape{CPUs: float64(runtime.NumCPU()), Memory: memory, Disk: sandbox.MaxDisk, Processes: sandbox.MaxProcesses}
+}
+
+// Enforcement implements launch.Launcher.
+func (l *Launcher) Enforcement() sandbox.Enforcement { return EnforcementUnder(l.parent) }
+
+// EnforcementUnder says how runners are limited when their cgroups go under parent.
+func EnforcementUnder(parent cgroup.Group) sandbox.Enforcement {
+	choose := func(controller string, otherwise string) string {
+		switch {
+		case !parent.Has(controller):
+			return otherwise
+		case parent.V2:
+			return sandbox.CgroupV2
+		}
+		return sandbox.CgroupV1
+	}
+	return sandbox.Enforcement{
+		CPU:       choose(cgroup.CPU, sandbox.Affinity),
+		Memory:    choose(cgroup.Memory, sandbox.Polling),
+		Processes: choose(cgroup.Pids, sandbox.Polling),
+		Disk:      sandbox.FileSystem,
+		Output:    sandbox.FileSystem,
+	}
+}
+
+// Admit implements launch.Launcher. It goes by what is in use and not by the
+// sum of limits, since most sandboxes take a fiftieth of theirs.
+func (l *Launcher) Admit(context.Context, sandbox.Shape) error {
+	memory, err := availableMemory()
+	var fs unix.Statfs_t
+	if err := errors.Join(err, unix.Statfs(l.options.Dir, &fs)); err != nil {
+		return err
+	}
+	if room := l.own.MemoryRoom(); room > 0 {
+		memory = min(memory, room)
+	}
+	for _, free := range []struct {
+		what string
+		size int64
+	}{{"memory", memory}, {"disk space", int64(fs.Bavail) * fs.Bsize}} {
+		if free.size < l.options.Reserve {
+			return fault.New(fault.HostFull, "the host is full: it has %s of %s left, and keeps %s in reserve",
+				sandbox.Bytes(free.size), free.what, sandbox.Bytes(l.options.Reserve)).
+				Next("delete sandboxes, or try again later").Retry(5 * time.Second)
+		}
+	}
+	return nil
+}
+
+func availableMemory() (int64, error) {
+	meminfo, err := os.ReadFile("/proc/meminfo")
+	if err != nil {
+		return 0, err
+	}
+	var kilobytes int64
+	_, rest, _ := strings.Cut(string(meminfo), "MemAvailable:")
+	_, err = fmt.Sscan(rest, &kilobytes)
+	return kilobytes << 10, err
+}

@@ -1,0 +1,170 @@
+// Package local runs each runner as a process on this host.
+//
+// A runner is the first process of its own PID and mount namespaces, so when it
+// ends, however it ends, the kernel clears away its guest and its mounts. Its
+// folder holds all that is needed to find it again.
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/cgroup"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/pidfd"
+)
+
+// The files in a runner's folder.
+const (
+	configFile = "runner.json"
+	socketFile = "socket"
+	lockFile   = "lock"
+	logFile    = "log"
+)
+
+// Options say where things are.
+type Options struct {
+	// Dir holds the runners' folders and the warm checkpoints.
+	Dir string
+	// Cache holds the template images.
+	Cache   string
+	Runtime bundle.Runtime
+	// Program is an executable that calls RunIfRunner. The default is this one.
+	Program string
+	// Reserve is the memory and the disk space that sandboxes must leave to the host.
+	Reserve int64
+}
+
+// Launcher implements launch.Launcher.
+type Launcher struct {
+	options Options
+	parent  cgroup.Group
+	// own is the cgroup whose limits the runners fall under.
+	own cgroup.Group
+
+	mu sync.Mutex
+	// children are the runners that this process started.
+	children map[string]*pidfd.Process
+}
+
+// New returns a launcher, which finds the runners that Dir already has.
+func New(options Options) (*Launcher, error) {
+	l := &Launcher{options: options, parent: cgroup.Parent(), children: map[string]*pidfd.Process{}}
+	if l.own = l.parent; !l.parent.Has(cgroup.Memory) {
+		l.own = cgroup.Own()
+	}
+	return l, os.MkdirAll(l.dir(""), 0o700)
+}
+
+func (l *Launcher) dir(id string) string { return filepath.Join(l.options.Dir, "runners", id) }
+
+// List implements launch.Launcher.
+func (l *Launcher) List(context.Context) ([]string, error) {
+	entries, err := os.ReadDir(l.dir(""))
+	ids := make([]string, len(entries))
+	for i, entry := range entries {
+		ids[i] = entry.Name()
+	}
+	return ids, err
+}
+
+// withSocket calls fn with a name for a runner's socket that is short enough
+// for a socket address, however deep the folder lies.
+func (l *Launcher) withSocket(id string, fn func(address string) error) error {
+	dir, err := os.Open(l.dir(id))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return fn(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketFile))
+}
+
+// Dial implements launch.Launcher.
+func (l *Launcher) Dial(ctx context.Context, id string) (conn net.Conn, err error) {
+	err = l.withSocket(id, func(address string) error {
+		conn, err = (&net.Dialer{}).DialContext(ctx, "unix", address)
+		return err
+	})
+	return conn, err
+}
+
+// Inspect implements launch.Launcher.
+func (l *Launcher) Inspect(ctx context.Context, id string) (launch.Status, error) {
+	var status launch.Status
+	// Only the runner holds its socket, from before its birth until its death.
+	conn, err := l.Dial(ctx, id)
+	switch {
+	case err == nil:
+		status.Alive = true
+		_ = conn.Close()
+	case !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, fs.ErrNotExist):
+		return launch.Status{Alive: true}, err
+	}
+	if config, err := readConfig(l.dir(id)); err == nil {
+		status.OutOfMemory = config.Cgroup.OOMKilled()
+	}
+	log, _ := os.ReadFile(filepath.Join(l.dir(id), logFile))
+	status.Log = strings.TrimSpace(string(log[max(len(log)-2048, 0):]))
+	return status, nil
+}
+
+// Remove implements launch.Launcher.
+func (l *Launcher) Remove(ctx context.Context, id string) error {
+	l.mu.Lock()
+	process := l.children[id]
+	l.mu.Unlock()
+	if process == nil {
+		var err error
+		if process, err = findHolder(filepath.Join(l.dir(id), lockFile)); err != nil {
+			return err
+		}
+	}
+	if process != nil {
+		process.Kill()
+		select {
+		case <-process.Done():
+		case <-ctx.Done():
+			return fmt.Errorf("the runner %s does not end: %w", id, ctx.Err())
+		}
+	}
+	if config, err := readConfig(l.dir(id)); err == nil {
+		if err := config.Cgroup.Remove(ctx); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
+	delete(l.children, id)
+	l.mu.Unlock()
+	return os.RemoveAll(l.dir(id))
+}
+
+// runnerConfig is written before anything else is made, so that Remove can undo
+// a launch that a crash cut short. Later releases read it, so keep its fields.
+type runnerConfig struct {
+	Version  int            `json:"version"`
+	Cgroup   cgroup.Group   `json:"cgroup"`
+	Runtime  bundle.Runtime `json:"runtime"`
+	Cache    string         `json:"cache"`
+	WarmDir  string         `json:"warm_dir"`
+	Rootless bool           `json:"rootless"`
+}
+
+func readConfig(dir string) (config runnerConfig, err error) {
+	content, err := os.ReadFile(filepath.Join(dir, configFile))
+	if err != nil {
+		return config, err
+	}
+	err = json.Unmarshal(content, &config)
+	return config, err
+}

@@ -1,0 +1,81 @@
+package local
+
+import (
+	"fmt"
+	"log"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/cgroup"
+	"github.com/paddock-run/paddock/internal/driver/gvisor"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+// runnerName is a runner's argv[0]. It is how the executable knows its role.
+const runnerName = "paddock-runner"
+
+// socketFD follows the three standard streams.
+const socketFD = 3
+
+// RunIfRunner serves as a runner and never returns, if a Launcher started this
+// process. Call it first in main.
+func RunIfRunner() {
+	if len(os.Args) == 2 && os.Args[0] == runnerName {
+		log.Fatal(run(os.Args[1]))
+	}
+}
+
+func run(dir string) error {
+	_ = os.WriteFile("/proc/self/comm", []byte(runnerName), 0) // else ps shows "exe"
+	lock, err := hold(filepath.Join(dir, lockFile))
+	if err != nil {
+		return err
+	}
+	go func() {
+		// No server will ever come for a runner whose home has been deleted.
+		for range time.Tick(30 * time.Second) {
+			if err := checkHeld(lock); err != nil {
+				log.Fatal(err)
+			}
+		}
+	}()
+	config, err := readConfig(dir)
+	if err != nil {
+		return err
+	}
+	socket := os.NewFile(socketFD, socketFile)
+	listener, err := net.FileListener(socket)
+	if err != nil {
+		return err
+	}
+	_ = socket.Close()
+	if err := mountProc(); err != nil {
+		return err
+	}
+	return runner.Serve(listener, runner.Config{
+		Driver: &gvisor.Driver{
+			Runsc: config.Runtime.Runsc, BootImage: config.Runtime.BootImage,
+			Version: config.Runtime.Version, Rootless: config.Rootless,
+		},
+		Dir:          dir,
+		Images:       template.Cache{Dir: config.Cache},
+		WarmDir:      config.WarmDir,
+		CountThreads: !config.Cgroup.Has(cgroup.Pids),
+	})
+}
+
+func mountProc() error {
+	err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")
+	if err == nil {
+		err = unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot mount /proc in new namespaces: %w; run `paddock doctor`", err)
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package runner
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/driver"
+	"github.com/paddock-run/paddock/internal/gateway"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// machine is a live guest with its gateway and watchdog.
+type machine struct {
+	guest    driver.Guest
+	gateway  *gateway.Gateway
+	agent    *guestapi.Client
+	shape    sandbox.Shape
+	settings *guestpb.Settings
+
+	// verdict is set when the runner itself ends the guest.
+	verdict atomic.Pointer[sandbox.Failure]
+	// stopped closes when the guest has ended and its link is down.
+	stopped chan struct{}
+
+	sampling  sync.Mutex
+	sample    driver.Load
+	sampledAt time.Time
+}
+
+func newMachine(guest driver.Guest, req *runnerpb.StartRequest, countThreads bool) (*machine, error) {
+	gw, err := gateway.New(guest.Link())
+	if err != nil {
+		guest.Stop()
+		return nil, err
+	}
+	m := &machine{guest: guest, gateway: gw, shape: shapeOf(req.GetShape()), settings: settingsOf(req), stopped: make(chan struct{})}
+	m.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })
+	go m.watch(countThreads)
+	go func() {
+		<-guest.Done()
+		guest.Stop()
+		gw.Close()
+		close(m.stopped)
+	}()
+	return m, nil
+}
+
+func (m *machine) stop() {
+	m.guest.Stop()
+	<-m.stopped
+}
+
+func (m *machine) failure() *sandbox.Failure {
+	if verdict := m.verdict.Load(); verdict != nil {
+		return verdict
+	}
+	failure := &sandbox.Failure{Reason: sandbox.Crashed, Message: "the guest stopped"}
+	if console := m.guest.Console(); console != "" {
+		failure.Message += "; its last lines were:\n" + console
+	}
+	return failure
+}
+
+func (m *machine) usage(ctx context.Context) (*runnerpb.UsageResponse, error) {
+	load, cpus, err := m.measureCPU()
+	if err != nil {
+		return nil, err
+	}
+	memory, err := m.guest.Memory()
+	if err != nil {
+		return nil, err
+	}
+	stats, err := m.agent.Agent.Stats(ctx, &emptypb.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	return &runnerpb.UsageResponse{
+		CpuTime: durationpb.New(load.CPUTime), Cpus: cpus, Memory: memory.Guest,
+		Disk: min(max(stats.GetDiskUsed(), 0), m.shape.Disk), Processes: max(stats.GetProcesses(), 0),
+	}, nil
+}
+
+// measureCPU compares with the last call if that was recent, and else waits a moment.
+func (m *machine) measureCPU() (load driver.Load, cpus float64, err error) {
+	const shortest, longest = 200 * time.Millisecond, 5 * time.Second
+	m.sampling.Lock()
+	defer m.sampling.Unlock()
+	if time.Since(m.sampledAt) > longest {
+		if m.sample, err = m.guest.Load(); err != nil {
+			return load, 0, err
+		}
+		m.sampledAt = time.Now()
+	}
+	time.Sleep(shortest - time.Since(m.sampledAt))
+	if load, err = m.guest.Load(); err != nil {
+		return load, 0, err
+	}
+	load.CPUTime = max(load.CPUTime, m.sample.CPUTime)
+	cpus = float64(load.CPUTime-m.sample.CPUTime) / float64(time.Since(m.sampledAt))
+	m.sample, m.sampledAt = load, time.Now()
+	return load, cpus, nil
+}

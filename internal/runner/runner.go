@@ -1,0 +1,153 @@
+// Package runner holds one guest from its start to its end, and outlives the
+// control plane that asked for it.
+package runner
+
+import (
+	"context"
+	"maps"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/driver"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+// Config is what a launcher gives a runner.
+type Config struct {
+	Driver driver.Driver
+	// Dir is the runner's own folder.
+	Dir string
+	// Images has the template.
+	Images template.Cache
+	// WarmDir has checkpoints of booted templates, shared with other runners.
+	WarmDir string
+	// CountThreads is set where no cgroup bounds the sandbox's threads.
+	CountThreads bool
+}
+
+// Runner implements runnerpb.RunnerServiceHandler.
+type Runner struct {
+	config Config
+	// started makes Start work once.
+	started atomic.Bool
+	// machine is set when the guest is ready.
+	machine atomic.Pointer[machine]
+
+	mu    sync.Mutex
+	owner *runnerpb.Owner
+}
+
+// Serve answers control on listener until that fails.
+func Serve(listener net.Listener, config Config) error {
+	r := &Runner{config: config}
+	path, service := runnerpb.NewRunnerServiceHandler(r, rpc.HandlerOptions())
+	mux := http.NewServeMux()
+	mux.Handle(path, service)
+	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.Method == http.MethodConnect {
+			r.tunnel(w, req)
+		} else {
+			mux.ServeHTTP(w, req)
+		}
+	})}
+	return server.Serve(listener)
+}
+
+// Start brings the guest up.
+func (r *Runner) Start(ctx context.Context, req *runnerpb.StartRequest) (*runnerpb.StartResponse, error) {
+	if r.started.Swap(true) {
+		return nil, fault.New(fault.Conflict, "the runner has already been started")
+	}
+	m, restored, err := r.bringUp(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	r.machine.Store(m)
+	return &runnerpb.StartResponse{Restored: restored}, nil
+}
+
+func (r *Runner) ready() (*machine, error) {
+	if m := r.machine.Load(); m != nil {
+		return m, nil
+	}
+	return nil, fault.New(fault.Unavailable, "the runner has no guest")
+}
+
+// Claim gives the guest its identity.
+func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*emptypb.Empty, error) {
+	m, err := r.ready()
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	if r.owner == nil {
+		r.owner = req.GetOwner()
+	}
+	r.mu.Unlock()
+	if _, err := r.ownedBy(req.GetOwner()); err != nil {
+		return nil, err
+	}
+	settings := proto.CloneOf(m.settings)
+	settings.Hostname, settings.MaxBackground = req.GetHostname(), req.GetMaxBackground()
+	settings.Env = map[string]string{}
+	maps.Copy(settings.Env, m.settings.GetEnv())
+	maps.Copy(settings.Env, req.GetEnv())
+	return m.agent.Agent.Configure(ctx, settings)
+}
+
+// ownedBy refuses a call that was meant for another sandbox or an earlier epoch.
+func (r *Runner) ownedBy(owner *runnerpb.Owner) (*machine, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.owner == nil || !proto.Equal(r.owner, owner) {
+		return nil, fault.New(fault.Conflict, "the runner does not hold epoch %d of %s", owner.GetEpoch(), owner.GetSandbox())
+	}
+	return r.ready()
+}
+
+// Usage measures the guest.
+func (r *Runner) Usage(ctx context.Context, req *runnerpb.UsageRequest) (*runnerpb.UsageResponse, error) {
+	m, err := r.ownedBy(req.GetOwner())
+	if err != nil {
+		return nil, err
+	}
+	return m.usage(ctx)
+}
+
+// Wait says how the guest died.
+func (r *Runner) Wait(ctx context.Context, _ *emptypb.Empty) (*runnerpb.WaitResponse, error) {
+	m, err := r.ready()
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-m.stopped:
+		failure := m.failure()
+		return &runnerpb.WaitResponse{Reason: failure.Reason, Message: rpc.Text(failure.Message)}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func shapeOf(s *runnerpb.Shape) sandbox.Shape {
+	return sandbox.Shape{CPUs: s.GetCpus(), Memory: s.GetMemory(), Disk: s.GetDisk(), Processes: int(s.GetProcesses())}
+}
+
+func settingsOf(req *runnerpb.StartRequest) *guestpb.Settings {
+	t := req.GetTemplate()
+	return &guestpb.Settings{
+		Hostname: "sandbox", User: t.GetUser(), Cwd: t.GetCwd(), Env: t.GetEnv(),
+		Memory: req.GetShape().GetMemory(), MaxProcesses: req.GetShape().GetProcesses(), MaxBackground: sandbox.DefaultBackground,
+	}
+}

@@ -1,0 +1,135 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/driver"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/rpc"
+)
+
+// bringUp restores the booted template if it can, and else boots it and leaves
+// a checkpoint for the next runner.
+func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *machine, restored bool, err error) {
+	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime(), req)
+	building := len(req.GetMirrors()) > 0
+	if !building && warm.exists() {
+		m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
+			return r.config.Driver.Restore(ctx, spec, warm.dir)
+		})
+		if err == nil || ctx.Err() != nil {
+			return m, true, err
+		}
+		// As after a move to another CPU. A boot gives the same guest, only later.
+		slog.Warn("discarding a warm checkpoint", "error", err)
+		warm.discard()
+	}
+	m, err = r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) { return r.config.Driver.Boot(ctx, spec) })
+	if err != nil {
+		return nil, false, err
+	}
+	if err = m.prepare(ctx, req.GetTemplate()); err == nil && building {
+		err = m.gateway.ServeMirrors(req.GetMirrors())
+	} else if err == nil {
+		m.agent.Close()
+		if err := warm.save(func(dir string) error { return m.guest.Checkpoint(ctx, dir) }); err != nil {
+			slog.Warn("cannot save a warm checkpoint", "error", err)
+		}
+		err = m.awaitAgent(ctx)
+	}
+	if err != nil {
+		m.stop()
+		return nil, false, err
+	}
+	return m, false, nil
+}
+
+// launch returns a machine whose agent answers.
+func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start func(driver.Spec) (driver.Guest, error)) (*machine, error) {
+	spec := driver.Spec{
+		Dir:   filepath.Join(r.config.Dir, "guest"),
+		Image: r.config.Images.ImagePath(req.GetTemplate().GetImage()),
+		Shape: shapeOf(req.GetShape()),
+	}
+	if err := errors.Join(os.RemoveAll(spec.Dir), os.Mkdir(spec.Dir, 0o700)); err != nil {
+		return nil, err
+	}
+	guest, err := start(spec)
+	if err != nil {
+		return nil, err
+	}
+	m, err := newMachine(guest, req, r.config.CountThreads)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.awaitAgent(ctx); err != nil {
+		m.stop()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *machine) awaitAgent(ctx context.Context) error {
+	return m.poll(ctx, 2*time.Millisecond, func() (bool, error) {
+		_, err := m.agent.Agent.Hello(ctx, &emptypb.Empty{})
+		return err == nil, nil
+	})
+}
+
+func (m *machine) poll(ctx context.Context, interval time.Duration, try func() (bool, error)) error {
+	for {
+		if done, err := try(); done || err != nil {
+			return err
+		}
+		select {
+		case <-time.After(interval):
+		case <-m.stopped:
+			return m.failure()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// prepare does all that sandboxes of the template have in common.
+func (m *machine) prepare(ctx context.Context, t *runnerpb.Template) error {
+	if _, err := m.agent.Agent.Configure(ctx, m.settings); err != nil {
+		return err
+	}
+	start := &guestpb.StartRequest{Id: ident.New(ident.Command), Script: t.GetStart(), Background: true}
+	if t.GetStart() != "" {
+		if _, err := m.agent.Commands.Start(ctx, start); err != nil {
+			return err
+		}
+	}
+	if t.GetReady() == "" {
+		return nil
+	}
+	return m.poll(ctx, 100*time.Millisecond, func() (bool, error) {
+		if t.GetStart() != "" {
+			res, err := m.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: start.GetId(), MaxOutput: 2048})
+			if code := res.GetCommand().GetExit().GetCode(); code != 0 {
+				err = fmt.Errorf("the template's start command ended with status %d: %s", code, rpc.Text(string(res.GetStderr())))
+			}
+			if err != nil {
+				return false, err
+			}
+		}
+		check, err := m.agent.Commands.Start(ctx, &guestpb.StartRequest{Id: ident.New(ident.Command), Script: t.GetReady()})
+		if err != nil {
+			return false, err
+		}
+		res, err := m.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: check.GetId(), Wait: true})
+		return err == nil && res.GetCommand().GetExit().GetCode() == 0, err
+	})
+}

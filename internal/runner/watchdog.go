@@ -1,0 +1,92 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+const (
+	// fillRate is more than one CPU can fault in under gVisor, in bytes a second.
+	fillRate = 2 << 30
+	// settle is how long the memory of a killed process may take to start falling.
+	settle = 50 * time.Millisecond
+)
+
+// watch stands in for the OOM killer that gVisor lacks. Past the sandbox's
+// memory it has the guest kill its largest process. It does not rely on the
+// guest to obey: past the hard limit it ends the guest.
+func (m *machine) watch(countThreads bool) {
+	var relief <-chan struct{} // set while the guest is killing
+	var previous int64
+	var counted time.Time
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-m.guest.Done():
+			return
+		case <-relief:
+			relief = nil
+			continue
+		case <-timer.C:
+		}
+		memory, err := m.guest.Memory()
+		if err != nil {
+			// A guest that cannot be measured must not run on. One that has just ended is stopped already.
+			m.guest.Stop()
+			return
+		}
+		if total := memory.Guest + memory.Overhead; total > m.shape.HardMemory() {
+			m.condemn(sandbox.HardMemoryFailure(m.shape))
+			return
+		}
+		if countThreads && time.Since(counted) >= time.Second {
+			counted = time.Now()
+			if load, _ := m.guest.Load(); load.Threads > m.shape.HardProcesses() {
+				m.condemn(&sandbox.Failure{
+					Reason:  sandbox.Crashed,
+					Message: fmt.Sprintf("the sandbox went far past its limit of %d processes", m.shape.Processes),
+				})
+				return
+			}
+		}
+		excess := memory.Guest - m.shape.Memory
+		// While the figure falls, memory is still coming back from a process that has ended.
+		if excess > 0 && relief == nil && memory.Guest >= previous {
+			relief = m.relieve(excess)
+		}
+		previous = memory.Guest
+		timer.Reset(m.nextLook(-excess))
+	}
+}
+
+// nextLook is as late as it can be with a quarter of the headroom at stake, so
+// that an idle sandbox is seldom woken.
+func (m *machine) nextLook(room int64) time.Duration {
+	if room < 0 {
+		return 10 * time.Millisecond
+	}
+	room += (m.shape.HardMemory() - m.shape.Memory) / 4
+	return min(time.Duration(float64(room)/float64(fillRate*m.shape.Cores())*float64(time.Second)), time.Second)
+}
+
+func (m *machine) relieve(excess int64) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+		defer cancel()
+		_, _ = m.agent.Agent.Relieve(ctx, &guestpb.RelieveRequest{Excess: excess}) // the next look shows whether it worked
+		time.Sleep(settle)
+	}()
+	return done
+}
+
+func (m *machine) condemn(failure *sandbox.Failure) {
+	m.verdict.Store(failure)
+	m.guest.Stop()
+}

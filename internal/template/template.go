@@ -1,0 +1,111 @@
+// Package template keeps templates: a root file system as one uncompressed
+// EROFS image named by its digest, and a manifest that says how to run it.
+package template
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// FormatVersion is the version of the manifests that this release writes.
+const FormatVersion = 1
+
+// Default is the template of a sandbox that names none.
+const Default = "base"
+
+// Manifest describes a template.
+type Manifest struct {
+	Version     int    `json:"version"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	// Image is the SHA-256 of the root file system.
+	Image string `json:"image,omitempty"`
+	// User, Cwd and Env are the defaults of commands. An empty Cwd is the user's home.
+	User string            `json:"user"`
+	Cwd  string            `json:"cwd,omitempty"`
+	Env  map[string]string `json:"env,omitempty"`
+	// Start is a script that runs in the background from boot on.
+	Start string `json:"start,omitempty"`
+	// Ready is a script that is repeated until it succeeds, before any sandbox is handed out.
+	Ready string `json:"ready,omitempty"`
+	// Shape is the default size.
+	Shape sandbox.Shape `json:"shape"`
+}
+
+// Digest names the image and the manifest together.
+func (m *Manifest) Digest() string {
+	content, _ := json.Marshal(m) //nolint:errchkjson // it came from JSON
+	return fmt.Sprintf("%x", sha256.Sum256(content))
+}
+
+// Cache is a folder of images and manifests that several servers may share.
+type Cache struct{ Dir string }
+
+// ImagePath is where the image with a digest is kept.
+func (c Cache) ImagePath(digest string) string {
+	return filepath.Join(c.Dir, "images", filepath.Base(digest)+".erofs")
+}
+
+func (c Cache) manifestPath(key string) string { return filepath.Join(c.Dir, "templates", key+".json") }
+
+// Load returns the template saved under key, or nil if it or its image is missing.
+func (c Cache) Load(key string) (*Manifest, error) {
+	var m Manifest
+	content, err := os.ReadFile(c.manifestPath(key))
+	if err == nil {
+		err = json.Unmarshal(content, &m)
+	}
+	if err == nil && m.Version != FormatVersion {
+		err = fmt.Errorf("its format is version %d, and this release reads %d", m.Version, FormatVersion)
+	}
+	if err == nil {
+		_, err = os.Stat(c.ImagePath(m.Image))
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil //nolint:nilnil // absence is ordinary
+	case err != nil:
+		return nil, fmt.Errorf("cannot read the template %s: %w; remove that file to have it built again", c.manifestPath(key), err)
+	}
+	return &m, nil
+}
+
+// Save records a template whose image has been imported.
+func (c Cache) Save(key string, m *Manifest) error {
+	content, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return err
+	}
+	return publish(filepath.Dir(c.manifestPath(key)), func(f *os.File) (string, error) {
+		_, err := f.Write(append(content, '\n'))
+		return c.manifestPath(key), err
+	})
+}
+
+// publish has write fill a temporary file and name it, and then makes it appear whole.
+func publish(dir string, write func(*os.File) (string, error)) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(dir, tempPrefix)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+	name, err := write(f)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(f.Chmod(0o644), f.Sync()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), name)
+}
