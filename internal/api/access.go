@@ -1,0 +1,97 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+type (
+	createKeyInput struct{ Body *paddock.KeyRequest }
+	listKeysInput  struct {
+		Paging
+
+		Team string `query:"team" doc:"An ID or name. The default is the caller's."`
+	}
+	keyInput struct {
+		Key string `path:"key" doc:"The key's ID"`
+	}
+	createTeamInput struct{ Body paddock.TeamRequest }
+	teamInput       struct {
+		Team string `path:"team" doc:"An ID or name"`
+	}
+)
+
+func (s *server) accessRoutes() {
+	handle(s, operation("GET /v1/me", "get-identity", "Show the caller's key and team"),
+		func(ctx context.Context, _ *struct{}) (*reply[paddock.Identity], error) {
+			return answer(func(t *keys.Team) paddock.Identity {
+				return paddock.Identity{Team: teamInfo(t), Key: keyInfo(caller(ctx))}
+			})(s.Access.OwnTeam(ctx, caller(ctx)))
+		})
+
+	createKey := operation("POST /v1/keys", "create-key", "Make an API key")
+	createKey.DefaultStatus = http.StatusCreated
+	handle(s, createKey, s.createKey)
+	handle(s, operation("GET /v1/keys", "list-keys", "List a team's keys"),
+		func(ctx context.Context, in *listKeysInput) (*reply[paddock.Page[paddock.Key]], error) {
+			return pageOf(in.Paging,
+				func(page store.Page) ([]*keys.Key, error) { return s.Access.ListKeys(ctx, caller(ctx), in.Team, page) },
+				func(k *keys.Key) (time.Time, string) { return k.CreatedAt, k.ID },
+				keyInfo)
+		})
+	handle(s, operation("DELETE /v1/keys/{key}", "revoke-key", "Revoke a key, and end its calls"),
+		func(ctx context.Context, in *keyInput) (*struct{}, error) {
+			return nil, s.Access.RevokeKey(ctx, caller(ctx), in.Key)
+		})
+
+	createTeam := operation("POST /v1/teams", "create-team", "Make a team")
+	createTeam.DefaultStatus = http.StatusCreated
+	handle(s, createTeam, func(ctx context.Context, in *createTeamInput) (*reply[paddock.Team], error) {
+		return answer(teamInfo)(s.Access.CreateTeam(ctx, caller(ctx), in.Body.Name))
+	})
+	handle(s, operation("GET /v1/teams", "list-teams", "List the teams"),
+		func(ctx context.Context, in *Paging) (*reply[paddock.Page[paddock.Team]], error) {
+			return pageOf(*in,
+				func(page store.Page) ([]*keys.Team, error) { return s.Access.ListTeams(ctx, caller(ctx), page) },
+				func(t *keys.Team) (time.Time, string) { return t.CreatedAt, t.ID },
+				teamInfo)
+		})
+	handle(s, operation("DELETE /v1/teams/{team}", "delete-team", "Delete a team that has no sandboxes, with its keys"),
+		func(ctx context.Context, in *teamInput) (*struct{}, error) {
+			return nil, s.Access.DeleteTeam(ctx, caller(ctx), in.Team)
+		})
+}
+
+func (s *server) createKey(ctx context.Context, in *createKeyInput) (*reply[paddock.Key], error) {
+	given := body(in.Body)
+	req := access.KeyRequest{Team: given.Team, Name: given.Name, TTL: time.Duration(given.TTL)}
+	for _, scope := range given.Scopes {
+		req.Scopes = append(req.Scopes, keys.Scope(scope))
+	}
+	key, secret, err := s.Access.CreateKey(ctx, caller(ctx), req)
+	if err != nil {
+		return nil, err
+	}
+	info := keyInfo(key)
+	info.Secret = secret
+	return &reply[paddock.Key]{Body: info}, nil
+}
+
+func teamInfo(t *keys.Team) paddock.Team { return paddock.Team(*t) }
+
+func keyInfo(k *keys.Key) paddock.Key {
+	info := paddock.Key{
+		ID: k.ID, Team: k.Team, Name: k.Name, Hint: k.Hint,
+		CreatedAt: k.CreatedAt, ExpiresAt: optionalTime(k.ExpiresAt), RevokedAt: optionalTime(k.RevokedAt),
+	}
+	for _, scope := range k.Scopes {
+		info.Scopes = append(info.Scopes, string(scope))
+	}
+	return info
+}

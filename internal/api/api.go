@@ -1,0 +1,168 @@
+// Package api is Paddock's HTTP API. It translates and decides nothing: every
+// rule, who may do what included, is in the use cases behind it. Its wire types
+// are those of the Go SDK, so the two cannot drift apart.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"reflect"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/control/commands"
+	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/templates"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// Services are the use cases.
+type Services struct {
+	Access    *access.Service
+	Ledger    *once.Ledger
+	Templates *templates.Service
+	Sandboxes *sandboxes.Service
+	Commands  *commands.Service
+	Files     *files.Service
+	Version   string
+	// Stop ends the server once the calls under way have been answered.
+	Stop func()
+}
+
+type server struct {
+	Services
+
+	api huma.API
+}
+
+// New returns the handler of every route.
+func New(services Services) http.Handler {
+	config := huma.DefaultConfig("Paddock", services.Version)
+	config.Info.Description = "Disposable Linux computers for AI agents."
+	// huma's docs page loads scripts from elsewhere, and its hooks add fields to every reply.
+	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.RejectUnknownQueryParameters = true
+	config.Formats = map[string]huma.Format{"application/json": jsonFormat, "json": jsonFormat}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{"key": {}}}
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[paddock.Size](), reflect.TypeFor[sizeSchema]())
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[paddock.Duration](), reflect.TypeFor[durationSchema]())
+
+	mux := http.NewServeMux()
+	s := &server{Services: services, api: humago.New(mux, config)}
+	s.sandboxRoutes()
+	s.commandRoutes()
+	s.outputRoutes()
+	s.fileRoutes()
+	s.transferRoutes()
+	s.accessRoutes()
+	s.serverRoutes()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	return s.guard(mux)
+}
+
+var jsonFormat = huma.Format{
+	Marshal:   func(w io.Writer, v any) error { return json.NewEncoder(w).Encode(v) },
+	Unmarshal: json.Unmarshal,
+}
+
+// reply is a JSON response.
+type reply[T any] struct{ Body T }
+
+// answer converts the result of a use case, if it succeeded.
+func answer[From, To any](convert func(From) To) func(From, error) (*reply[To], error) {
+	return func(result From, err error) (*reply[To], error) {
+		if err != nil {
+			return nil, err
+		}
+		return &reply[To]{Body: convert(result)}, nil
+	}
+}
+
+// operation describes a route, given as "METHOD /path".
+func operation(route, id, summary string) huma.Operation {
+	method, path, _ := strings.Cut(route, " ")
+	op := huma.Operation{
+		Method: method, Path: path, OperationID: id, Summary: summary,
+		// guard has read the body, within its own limits.
+		MaxBodyBytes: -1, BodyReadTimeout: -1,
+	}
+	steps := strings.Split(path, "/")
+	if op.Tags = steps[2:3]; len(steps) > 4 && (steps[4] == "commands" || steps[4] == "files" || steps[4] == "watches") {
+		op.Tags = steps[4:5]
+	}
+	return op
+}
+
+// handle adds a route whose request and response are JSON.
+func handle[In, Out any](s *server, op huma.Operation, fn func(context.Context, *In) (*Out, error)) {
+	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
+		out, err := fn(ctx, in)
+		if err != nil {
+			return nil, withHeaders(problemOf(ctx, err))
+		}
+		return out, nil
+	})
+	s.documentIdempotency(op)
+}
+
+// handleStream adds a route that writes its own response, of a media type. fn
+// may return an error only before it has begun to.
+func handleStream[In any](s *server, op huma.Operation, mediaType string, fn func(http.ResponseWriter, *http.Request, *In) error) {
+	if op.Responses == nil {
+		op.Responses = map[string]*huma.Response{"200": {Description: "OK", Content: map[string]*huma.MediaType{mediaType: {}}}}
+	}
+	op.Responses["default"] = s.jsonResponse("Error", problemType, reflect.TypeFor[problem]())
+	huma.Register(s.api, op, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
+		return &huma.StreamResponse{Body: func(ctx huma.Context) {
+			r, w := humago.Unwrap(ctx)
+			w.Header().Set("Content-Type", mediaType)
+			if err := fn(w, r, in); err != nil {
+				writeProblem(w, r, err)
+			}
+		}}, nil
+	})
+	s.documentIdempotency(op)
+}
+
+func (s *server) jsonResponse(description, mediaType string, body reflect.Type) *huma.Response {
+	schema := s.api.OpenAPI().Components.Schemas.Schema(body, true, "")
+	return &huma.Response{Description: description, Content: map[string]*huma.MediaType{mediaType: {Schema: schema}}}
+}
+
+func (s *server) documentIdempotency(op huma.Operation) {
+	item := s.api.OpenAPI().Paths[op.Path]
+	mutations := map[string]*huma.Operation{
+		http.MethodPost: item.Post, http.MethodPut: item.Put, http.MethodPatch: item.Patch, http.MethodDelete: item.Delete,
+	}
+	if added := mutations[op.Method]; added != nil {
+		added.Parameters = append(added.Parameters, &huma.Param{
+			Name: idempotencyHeader, In: "header", Schema: &huma.Schema{Type: huma.TypeString},
+			Description: "Repeating a request under the same key within a day does its work once",
+		})
+	}
+}
+
+type (
+	sizeSchema     struct{}
+	durationSchema struct{}
+)
+
+func (sizeSchema) Schema(huma.Registry) *huma.Schema {
+	return numberOrText(huma.TypeInteger, `Bytes. A request may also give text, such as "512m" or "1.5GiB".`)
+}
+
+func (durationSchema) Schema(huma.Registry) *huma.Schema {
+	return numberOrText(huma.TypeNumber, `Seconds. A request may also give text, such as "90s" or "2d".`)
+}
+
+func numberOrText(number, description string) *huma.Schema {
+	return &huma.Schema{OneOf: []*huma.Schema{{Type: number, Description: description}, {Type: huma.TypeString}}}
+}

@@ -1,0 +1,80 @@
+package api
+
+import (
+	"encoding/base64"
+	"fmt"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/store"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// Paging is the query of a list.
+type Paging struct {
+	Cursor string `query:"cursor" doc:"The next_cursor of the page before"`
+	Limit  int    `query:"limit" default:"200" minimum:"1" maximum:"1000"`
+}
+
+func encodeCursor(position []byte) string { return base64.RawURLEncoding.EncodeToString(position) }
+
+func (p Paging) position() ([]byte, error) {
+	position, err := base64.RawURLEncoding.DecodeString(p.Cursor)
+	if err != nil {
+		return nil, errCursor()
+	}
+	return position, nil
+}
+
+func errCursor() error {
+	return fault.New(fault.Invalid, "the cursor is not one of this list").Next("pass next_cursor as it came")
+}
+
+// pageOf fetches one page of records. key returns what they are ordered by.
+func pageOf[From, To any](p Paging, fetch func(store.Page) ([]From, error), key func(From) (time.Time, string), convert func(From) To) (*reply[paddock.Page[To]], error) {
+	page := store.Page{Limit: p.Limit + 1} // one more tells whether there is a next page
+	if p.Cursor != "" {
+		var micros int64
+		position, _ := p.position()
+		if _, err := fmt.Sscan(string(position), &micros, &page.AfterID); err != nil {
+			return nil, errCursor()
+		}
+		page.AfterTime = time.UnixMicro(micros)
+	}
+	records, err := fetch(page)
+	if err != nil {
+		return nil, err
+	}
+	out := wholeList(convert)(records[:min(len(records), p.Limit)])
+	if len(records) > p.Limit {
+		at, id := key(records[p.Limit-1])
+		out.NextCursor = encodeCursor(fmt.Appendf(nil, "%d %s", at.UnixMicro(), id))
+	}
+	return &reply[paddock.Page[To]]{Body: out}, nil
+}
+
+// wholeList converts a list that always fits in one page.
+func wholeList[From, To any](convert func(From) To) func([]From) paddock.Page[To] {
+	return func(records []From) paddock.Page[To] {
+		items := make([]To, len(records))
+		for i, record := range records {
+			items[i] = convert(record)
+		}
+		return paddock.Page[To]{Items: items}
+	}
+}
+
+func optionalTime(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &t
+}
+
+// body returns a request's optional body, or an empty one.
+func body[T any](optional *T) T {
+	if optional == nil {
+		optional = new(T)
+	}
+	return *optional
+}

@@ -1,0 +1,147 @@
+package api
+
+import (
+	"context"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// InSandbox is the path of a call about one sandbox.
+type InSandbox struct {
+	Sandbox string `path:"sandbox" doc:"An ID or name"`
+}
+
+func (in InSandbox) target(ctx context.Context) sandboxes.Target {
+	return sandboxes.Target{Caller: caller(ctx), Ref: in.Sandbox}
+}
+
+type (
+	createInput  struct{ Body *paddock.CreateRequest }
+	createOutput struct {
+		Status int
+		Body   paddock.SandboxInfo
+	}
+	listInput struct {
+		Paging
+
+		State  string   `query:"state" enum:"starting,running,failed"`
+		Labels []string `query:"label,explode" doc:"KEY=VALUE. Repeat it for more; all must match."`
+	}
+	updateInput struct {
+		InSandbox
+
+		Body paddock.UpdateRequest
+	}
+	extendInput struct {
+		InSandbox
+
+		Body paddock.ExtendRequest
+	}
+)
+
+func (s *server) sandboxRoutes() {
+	create := operation("POST /v1/sandboxes", "create-sandbox", "Create a sandbox, and wait until it runs")
+	create.DefaultStatus = http.StatusCreated
+	create.Description = "If a sandbox already has the name, that one is returned, with status 200."
+	handle(s, create, s.createSandbox)
+	handle(s, operation("GET /v1/sandboxes", "list-sandboxes", "List sandboxes, oldest first"), s.listSandboxes)
+	handle(s, operation("GET /v1/sandboxes/{sandbox}", "get-sandbox", "Show a sandbox"),
+		func(ctx context.Context, in *InSandbox) (*reply[paddock.SandboxInfo], error) {
+			return answer(sandboxInfo)(s.Sandboxes.Get(ctx, caller(ctx), in.Sandbox))
+		})
+	handle(s, operation("PATCH /v1/sandboxes/{sandbox}", "update-sandbox", "Change a sandbox's name, labels or lifetime"),
+		func(ctx context.Context, in *updateInput) (*reply[paddock.SandboxInfo], error) {
+			change := sandboxes.Change{Name: in.Body.Name, Labels: in.Body.Labels, TTL: (*time.Duration)(in.Body.TTL)}
+			return answer(sandboxInfo)(s.Sandboxes.Edit(ctx, caller(ctx), in.Sandbox, change))
+		})
+	handle(s, operation("POST /v1/sandboxes/{sandbox}/extend", "extend-sandbox", "Add to a sandbox's lifetime"),
+		func(ctx context.Context, in *extendInput) (*reply[paddock.SandboxInfo], error) {
+			return answer(sandboxInfo)(s.Sandboxes.Edit(ctx, caller(ctx), in.Sandbox, sandboxes.Change{Extend: time.Duration(in.Body.Duration)}))
+		})
+	handle(s, operation("DELETE /v1/sandboxes/{sandbox}", "delete-sandbox", "Delete a sandbox, whatever its state"),
+		func(ctx context.Context, in *InSandbox) (*struct{}, error) {
+			return nil, s.Sandboxes.Delete(ctx, caller(ctx), in.Sandbox)
+		})
+	handle(s, operation("GET /v1/sandboxes/{sandbox}/usage", "get-usage", "Measure a sandbox's CPU, memory and disk"),
+		func(ctx context.Context, in *InSandbox) (*reply[paddock.Usage], error) {
+			return answer(usage)(s.Sandboxes.Usage(ctx, in.target(ctx)))
+		})
+	handle(s, operation("GET /v1/sandboxes/{sandbox}/processes", "list-processes", "List a sandbox's processes"),
+		func(ctx context.Context, in *InSandbox) (*reply[paddock.Page[paddock.Process]], error) {
+			return answer(wholeList(process))(s.Sandboxes.Processes(ctx, in.target(ctx)))
+		})
+}
+
+func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOutput, error) {
+	req := body(in.Body)
+	box, created, err := s.Sandboxes.Create(ctx, caller(ctx), sandboxes.Request{
+		Name: req.Name, Template: req.Template, Isolation: sandbox.Isolation(req.Isolation),
+		Shape:      sandbox.Shape{CPUs: req.CPUs, Memory: int64(req.Memory), Disk: int64(req.Disk), Processes: req.Processes},
+		Background: req.MaxBackground, Labels: req.Labels, Env: req.Env,
+		TTL: time.Duration(req.TTL), OnExpire: sandbox.Expiry(req.OnExpire), Ephemeral: req.Ephemeral,
+	})
+	if err != nil {
+		return nil, err
+	}
+	out := &createOutput{Status: http.StatusOK, Body: sandboxInfo(box)}
+	if created {
+		out.Status = http.StatusCreated
+	}
+	return out, nil
+}
+
+func (s *server) listSandboxes(ctx context.Context, in *listInput) (*reply[paddock.Page[paddock.SandboxInfo]], error) {
+	filter := store.SandboxFilter{State: sandbox.State(in.State), Labels: map[string]string{}}
+	for _, label := range in.Labels {
+		key, value, ok := strings.Cut(label, "=")
+		if _, repeated := filter.Labels[key]; !ok || repeated {
+			return nil, fault.New(fault.Invalid, "%.80q cannot select by label", label).Next("write KEY=VALUE, once for each key")
+		}
+		filter.Labels[key] = value
+	}
+	return pageOf(in.Paging,
+		func(page store.Page) ([]*sandbox.Sandbox, error) {
+			return s.Sandboxes.List(ctx, caller(ctx), filter, page)
+		},
+		func(box *sandbox.Sandbox) (time.Time, string) { return box.CreatedAt, box.ID },
+		sandboxInfo)
+}
+
+func sandboxInfo(box *sandbox.Sandbox) paddock.SandboxInfo {
+	info := paddock.SandboxInfo{
+		ID: box.ID, Name: box.Name, State: string(box.State), Failure: (*paddock.Failure)(box.Failure),
+		Template: box.Template, Image: box.Image, Isolation: string(box.Isolation),
+		CPUs: box.Shape.CPUs, Memory: paddock.Size(box.Shape.Memory), Disk: paddock.Size(box.Shape.Disk), Processes: box.Shape.Processes,
+		MaxBackground: box.Background, Enforcement: paddock.Enforcement(box.Enforcement), Labels: box.Labels,
+		Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch,
+		CreatedAt: box.CreatedAt, ExpiresAt: optionalTime(box.ExpiresAt),
+	}
+	if info.Labels == nil {
+		info.Labels = map[string]string{}
+	}
+	return info
+}
+
+func usage(u *runnerpb.UsageResponse) paddock.Usage {
+	return paddock.Usage{
+		CPUs: math.Round(u.GetCpus()*100) / 100, CPUTime: paddock.Duration(u.GetCpuTime().AsDuration()),
+		Memory: paddock.Size(u.GetMemory()), Disk: paddock.Size(u.GetDisk()), Processes: int(u.GetProcesses()),
+	}
+}
+
+func process(p *guestpb.Process) paddock.Process {
+	return paddock.Process{
+		PID: int(p.GetPid()), Parent: int(p.GetParent()), User: p.GetUser(), Argv: p.GetArgv(),
+		Memory: paddock.Size(max(p.GetMemory(), 0)), Command: p.GetCommand(),
+	}
+}

@@ -1,0 +1,93 @@
+package api
+
+import (
+	"io"
+	"net/http"
+	"reflect"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+const (
+	bytesType = "application/octet-stream"
+	tarType   = "application/x-tar"
+	// transferBuffer is all that the server holds of a body, however large that is.
+	transferBuffer = 256 << 10
+)
+
+type readInput struct {
+	AtPath
+
+	Offset int64 `query:"offset" minimum:"0"`
+	Length int64 `query:"length" minimum:"0" doc:"The default is the rest of the file"`
+}
+
+func bytesBody(mediaType string) *huma.RequestBody {
+	return &huma.RequestBody{Content: map[string]*huma.MediaType{mediaType: {}}}
+}
+
+func (s *server) transferRoutes() {
+	upload := func(route, id, summary, mediaType string) huma.Operation {
+		op := operation(route, id, summary)
+		op.RequestBody = bytesBody(mediaType)
+		op.Responses = map[string]*huma.Response{"200": s.jsonResponse("OK", "application/json", reflect.TypeFor[paddock.Entry]())}
+		return op
+	}
+	handleStream(s, operation("GET "+filesPath, "read-file", "Read a file"), bytesType,
+		func(w http.ResponseWriter, r *http.Request, in *readInput) error {
+			return s.download(w, r, in.AtPath, guestapi.FilePath, &guestpb.Transfer{Target: in.file(), Offset: in.Offset, Length: in.Length})
+		})
+	handleStream(s, operation("GET "+filesPath+"/archive", "read-folder", "Read what a folder holds, as a tar archive"), tarType,
+		func(w http.ResponseWriter, r *http.Request, in *AtPath) error {
+			return s.download(w, r, *in, guestapi.ArchivePath, &guestpb.Transfer{Target: in.file()})
+		})
+	handleStream(s, upload("PUT "+filesPath, "write-file", "Replace a file at once, and make its parents", bytesType), bytesType,
+		func(w http.ResponseWriter, r *http.Request, in *modeInput) error {
+			return s.upload(w, r, in.AtPath, guestapi.FilePath, &guestpb.Transfer{Target: in.file(), Mode: in.Mode.value})
+		})
+	handleStream(s, upload("PUT "+filesPath+"/archive", "write-folder", "Merge a tar archive, plain or gzipped, into a folder", tarType), bytesType,
+		func(w http.ResponseWriter, r *http.Request, in *AtPath) error {
+			return s.upload(w, r, *in, guestapi.ArchivePath, &guestpb.Transfer{Target: in.file()})
+		})
+}
+
+func (s *server) download(w http.ResponseWriter, r *http.Request, in AtPath, route string, req *guestpb.Transfer) error {
+	return s.Files.Download(r.Context(), in.target(r.Context()), route, req, func(download *guestapi.Download) error {
+		w.Header().Set("Content-Disposition", "attachment")
+		size := int64(transferBuffer)
+		if download.Length >= 0 {
+			w.Header().Set("Content-Length", strconv.FormatInt(download.Length, 10))
+			size = min(size, download.Length+1)
+		}
+		if download.Size >= 0 {
+			w.Header().Set(guestapi.SizeHeader, strconv.FormatInt(download.Size, 10))
+		}
+		_, err := io.CopyBuffer(struct{ io.Writer }{w}, download, make([]byte, size))
+		abortOn(err)
+		return nil
+	})
+}
+
+func (s *server) upload(w http.ResponseWriter, r *http.Request, in AtPath, route string, req *guestpb.Transfer) error {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	written, err := s.Files.Upload(r.Context(), in.target(r.Context()), route, req, struct{ io.Reader }{r.Body}, r.ContentLength)
+	if err == nil {
+		writeJSON(w, http.StatusOK, "application/json", entry(written))
+	} else {
+		w.Header().Set("Connection", "close")
+		writeProblem(w, r, err)
+	}
+	// Closing on a client that is still sending would reset the connection and lose the answer.
+	_ = control.Flush()
+	_ = control.SetReadDeadline(time.Now().Add(5 * time.Second))
+	_, _ = io.Copy(io.Discard, r.Body)
+	_ = control.SetReadDeadline(time.Time{})
+	return nil
+}

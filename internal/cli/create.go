@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// createFlags describe a new sandbox, for create and run.
+type createFlags struct {
+	request paddock.CreateRequest
+	env     envFlags
+	labels  []string
+}
+
+func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
+	r := &c.request
+	flags.SortFlags = false
+	flags.StringVar(&r.Name, "name", "", "a name that works wherever the ID does")
+	flags.StringVar(&r.Template, "template", "", "what to start from (default base)")
+	flags.StringVar(&r.Isolation, "isolation", "", "the kind of wall (default gvisor)")
+	flags.Float64Var(&r.CPUs, "cpus", 0, "CPUs, which may be a fraction (default 2)")
+	flags.Var(sizeFlag(&r.Memory), "memory", "memory, as in 512m or 1.5GiB (default 1g)")
+	flags.Var(sizeFlag(&r.Disk), "disk", "room for new files (default 10g)")
+	flags.IntVar(&r.Processes, "processes", 0, "the most processes and threads (default 1024)")
+	flags.IntVar(&r.MaxBackground, "max-background", 0, "the most background commands at once (default 32)")
+	flags.Var(durationFlag(&r.TTL), "ttl", "the lifetime, as in 90s or 2d (default none)")
+	flags.StringVar(&r.OnExpire, "on-expire", "", "what happens at the end of the lifetime (default delete)")
+	flags.BoolVar(&r.Ephemeral, "ephemeral", ephemeral, "keep no record of it if it fails to start or the server shuts down")
+	c.env.register(flags)
+	flags.StringArrayVarP(&c.labels, "label", "l", nil, "add a label, as `K=V`")
+}
+
+// resolve finds what is wrong with the flags, before any server is started.
+func (c *createFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
+	// The API takes zero for "the default", which is not what --memory 0 asks for.
+	for _, name := range []string{"cpus", "memory", "disk", "processes", "max-background"} {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == flag.DefValue {
+			return usagef("--%s cannot be 0; leave it out for the default", name)
+		}
+	}
+	if c.request.Env, err = c.env.resolve(); err != nil {
+		return err
+	}
+	c.request.Labels, err = parseLabels(c.labels)
+	return err
+}
+
+func (c *createFlags) create(ctx context.Context, client *paddock.Client) (*paddock.Sandbox, error) {
+	defer showBuild(ctx, client, c.request.Template)()
+	return client.Create(ctx, c.request)
+}
+
+func (a *app) create() *cobra.Command {
+	var flags createFlags
+	cmd := a.command("create", "Create a sandbox and print its ID", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
+		box, err := flags.create(ctx, client)
+		if err != nil {
+			return err
+		}
+		return a.print(box.SandboxInfo, box.ID)
+	})
+	cmd.Long = cmd.Short + ". If a sandbox already has the name, that one's ID is printed."
+	cmd.Example = "  paddock create --name work --memory 2g --ttl 8h --label project=search"
+	cmd.PreRunE = flags.resolve
+	flags.register(cmd.Flags(), false)
+	return cmd
+}

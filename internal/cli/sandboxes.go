@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+func (a *app) list() *cobra.Command {
+	var filter paddock.ListFilter
+	var labels []string
+	var quiet bool
+	cmd := a.command("ls", "List sandboxes", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) (err error) {
+		if filter.Labels, err = parseLabels(labels); err != nil {
+			return err
+		}
+		boxes, err := client.List(ctx, filter)
+		if quiet && err == nil {
+			ids := make([]string, len(boxes))
+			for i, box := range boxes {
+				ids[i] = box.ID
+			}
+			return a.print(ids, ids...)
+		}
+		return printList(a, "ID NAME STATE TEMPLATE CPUS MEMORY CREATED EXPIRES LABELS", func(b paddock.SandboxInfo) []string {
+			return []string{
+				b.ID, b.Name, b.State, b.Template, fmt.Sprint(b.CPUs), b.Memory.String(),
+				relative(&b.CreatedAt), relative(b.ExpiresAt), shorten(pairs(b.Labels), 60),
+			}
+		})(boxes, err)
+	})
+	cmd.Aliases = []string{"list"}
+	cmd.Flags().StringArrayVarP(&labels, "label", "l", nil, "only those with this label, as `K=V`")
+	cmd.Flags().StringVar(&filter.State, "state", "", "only those in this state")
+	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only the IDs")
+	return cmd
+}
+
+func (a *app) show() *cobra.Command {
+	return a.command("show ID", "Show a sandbox, with its live CPU, memory and disk", 1, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
+		box, err := client.Connect(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		var usage *paddock.Usage
+		if box.State == "running" {
+			if usage, err = box.Usage(ctx); err != nil {
+				return err
+			}
+		}
+		return a.printTable(struct {
+			paddock.SandboxInfo
+
+			Usage *paddock.Usage `json:"usage"`
+		}{box.SandboxInfo, usage}, describeSandbox(box.SandboxInfo, usage))
+	})
+}
+
+func describeSandbox(b paddock.SandboxInfo, usage *paddock.Usage) [][]string {
+	rows := [][]string{{"ID", b.ID}, {"Name", b.Name}, {"State", b.State}}
+	if b.Failure != nil {
+		for line := range strings.SplitSeq(b.Failure.Reason+": "+b.Failure.Message, "\n") {
+			rows = append(rows, []string{" ", line})
+		}
+	}
+	used := paddock.Usage{}
+	if usage != nil {
+		used = *usage
+	}
+	limit := func(name string, used, limit any, how string) []string {
+		if usage == nil {
+			return []string{name, fmt.Sprint(limit)}
+		}
+		return []string{name, fmt.Sprintf("%v of %v (enforced by %s)", used, limit, how)}
+	}
+	expires := "never"
+	if b.ExpiresAt != nil {
+		expires = fmt.Sprintf("%s (%s), then %s", b.ExpiresAt.Local().Format(time.DateTime), relative(b.ExpiresAt), b.OnExpire)
+	}
+	return append(rows,
+		[]string{"Template", b.Template},
+		[]string{"Isolation", b.Isolation},
+		limit("CPUs", used.CPUs, b.CPUs, b.Enforcement.CPU),
+		limit("Memory", used.Memory, b.Memory, b.Enforcement.Memory),
+		limit("Disk", used.Disk, b.Disk, b.Enforcement.Disk),
+		limit("Processes", used.Processes, b.Processes, b.Enforcement.Processes),
+		[]string{"Created", fmt.Sprintf("%s (%s)", b.CreatedAt.Local().Format(time.DateTime), relative(&b.CreatedAt))},
+		[]string{"Expires", expires},
+		[]string{"Labels", pairs(b.Labels)},
+	)
+}
+
+func (a *app) extend() *cobra.Command {
+	return a.command("extend ID DURATION", "Add to a sandbox's lifetime", 2, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
+		by, err := paddock.ParseDuration(args[1])
+		if err != nil {
+			return usageError{err}
+		}
+		box, err := client.Sandbox(args[0]).Extend(ctx, by)
+		if err != nil {
+			return err
+		}
+		if box.ExpiresAt == nil {
+			fmt.Fprintln(os.Stderr, "The sandbox has no lifetime, so it stays until you delete it.")
+			return a.print(box)
+		}
+		return a.print(box, box.ExpiresAt.Format(time.RFC3339))
+	})
+}
+
+func (a *app) remove() *cobra.Command {
+	cmd := a.command("rm ID...", "Delete sandboxes", 1, many, func(ctx context.Context, client *paddock.Client, args []string) error {
+		return a.forEach(args, func(ref string) error { return client.Sandbox(ref).Delete(ctx) })
+	})
+	cmd.Aliases = []string{"delete"}
+	return cmd
+}
+
+// forEach goes on past a failure, and reports each. With --json it prints the arguments that succeeded.
+func (a *app) forEach(args []string, do func(arg string) error) error {
+	var group errgroup.Group
+	group.SetLimit(8)
+	errs := make([]error, len(args))
+	for i, arg := range args {
+		group.Go(func() error {
+			errs[i] = do(arg)
+			return errs[i]
+		})
+	}
+	failed := group.Wait()
+	done := []string{}
+	for i, err := range errs {
+		if err == nil {
+			done = append(done, args[i])
+		} else {
+			a.complain(err)
+		}
+	}
+	if err := a.print(done); err != nil || failed == nil {
+		return err
+	}
+	return exitStatus(exitFailure)
+}

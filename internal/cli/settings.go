@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/paddock-run/paddock/internal/server"
+	"github.com/paddock-run/paddock/internal/textfile"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// settings are those of a server. Each is a flag, a variable and a key in a file, in that order of precedence.
+type settings struct {
+	flags        *pflag.FlagSet
+	file         string
+	config       server.Config
+	reserve      paddock.Size
+	startTimeout paddock.Duration
+}
+
+func newSettings() *settings {
+	s := &settings{flags: pflag.NewFlagSet("serve", pflag.ContinueOnError), reserve: 512 * paddock.MiB, startTimeout: 2 * paddock.Minute}
+	c, flags := &s.config, s.flags
+	flags.SortFlags = false
+	flags.StringVar(&s.file, "config", "", "a YAML `file` of these settings (default config.yaml in the home, if it is there)")
+	flags.StringVar(&c.Home, "home", "", "the `folder` of all state (default paddock in the XDG state folder)")
+	flags.StringVar(&c.Cache, "cache", "", "the `folder` of runtimes and built-in templates (default paddock in the XDG cache folder)")
+	flags.StringVar(&c.Listen, "listen", "", "the `address` to serve on (default a free loopback port)")
+	flags.StringVar(&c.TLSCert, "tls-cert", "", "the PEM `file` of the certificate for --listen")
+	flags.StringVar(&c.TLSKey, "tls-key", "", "the PEM `file` of its key")
+	flags.BoolVar(&c.AllowPlaintext, "allow-plaintext", false, "serve beyond loopback with no TLS, as behind a proxy")
+	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes that run at once")
+	flags.Var(sizeFlag(&s.reserve), "reserve", "refuse new sandboxes when the host has less memory or disk space than this")
+	flags.IntVar(&c.PoolSize, "pool-size", 2, "sandboxes kept ready for each template and size in use; 0 turns pools off")
+	flags.IntVar(&c.PoolMax, "pool-max", 16, "sandboxes kept ready in all")
+	flags.Var(durationFlag(&s.startTimeout), "start-timeout", "how long a sandbox may take to start")
+	flags.StringVar(&c.Debian.Mirror, "debian-mirror", "", "the `URL` of a Debian mirror for the built-in templates")
+	flags.StringVar(&c.Debian.Image, "debian-image", "", "build them from this OCI `image` of Debian 13, and not with mmdebstrap")
+	return s
+}
+
+func variableOf(flag string) string {
+	return "PADDOCK_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// resolve fills in what the command line left out.
+func (s *settings) resolve() (config server.Config, err error) {
+	s.flags.VisitAll(func(flag *pflag.Flag) {
+		if value := os.Getenv(variableOf(flag.Name)); value != "" {
+			err = errors.Join(err, s.fill(flag, variableOf(flag.Name), value))
+		}
+	})
+	if err != nil {
+		return config, err
+	}
+	c := &s.config
+	if err := cmp.Or(s.readFile(), absolute(&c.Home, paddock.DefaultHome), absolute(&c.Cache, defaultCache)); err != nil {
+		return config, err
+	}
+	c.Reserve, c.StartTimeout = int64(s.reserve), time.Duration(s.startTimeout)
+	mirror, err := url.Parse(c.Debian.Mirror)
+	switch {
+	case c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0:
+		return config, errors.New("max-sandboxes and start-timeout must be above 0, and pool-size and pool-max at least 0")
+	case c.Debian.Mirror != "" && (err != nil || mirror.Host == "" || !strings.HasPrefix(mirror.Scheme, "http")):
+		return config, fmt.Errorf("debian-mirror is %q; write it like http://mirror.example.com/debian", c.Debian.Mirror)
+	}
+	return *c, nil
+}
+
+func (s *settings) fill(flag *pflag.Flag, source, value string) error {
+	if flag.Changed {
+		return nil
+	}
+	if err := flag.Value.Set(strings.TrimSpace(value)); err != nil {
+		if _, isNumber := errors.AsType[*strconv.NumError](err); isNumber {
+			err = fmt.Errorf("%q is not of type %s; see `paddock serve --help`", value, flag.Value.Type())
+		}
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	flag.Changed = true
+	return nil
+}
+
+func (s *settings) readFile() error {
+	name := s.file
+	if name == "" {
+		if err := absolute(&s.config.Home, paddock.DefaultHome); err != nil {
+			return err
+		}
+		name = filepath.Join(s.config.Home, "config.yaml")
+	}
+	text, err := textfile.Read(name)
+	if s.file == "" && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return localError("--config", err)
+	}
+	var document map[string]yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return fmt.Errorf("%s is not lines of `setting: value`: %w", name, err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(document)) {
+		value := document[key]
+		place := fmt.Sprintf("%s, line %d: %s", name, value.Line, key)
+		switch flag := s.flags.Lookup(strings.ReplaceAll(key, "_", "-")); {
+		case flag == nil || flag.Name == "config":
+			return fmt.Errorf("%s is not a setting; see `paddock serve --help`", place)
+		case value.Kind != yaml.ScalarNode:
+			return fmt.Errorf("%s takes a single value", place)
+		case value.Tag != "!!null":
+			if err := s.fill(flag, place, value.Value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func absolute(path *string, otherwise func() (string, error)) (err error) {
+	if *path == "" {
+		*path, err = otherwise()
+	} else {
+		*path, err = filepath.Abs(*path)
+	}
+	return err
+}
+
+func defaultCache() (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; set PADDOCK_CACHE", err)
+	}
+	return filepath.Join(cache, "paddock"), nil
+}

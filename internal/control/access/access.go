@@ -1,0 +1,80 @@
+// Package access manages teams and API keys, and tells who is calling.
+package access
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// recheck is how soon a call that is under way notices that its key has ended.
+const recheck = 2 * time.Second
+
+// Store is what the service needs of the database.
+type Store interface {
+	InsertTeam(ctx context.Context, t *keys.Team) error
+	Team(ctx context.Context, ref string) (*keys.Team, error)
+	Teams(ctx context.Context, page store.Page) ([]*keys.Team, error)
+	DeleteTeam(ctx context.Context, id string) error
+	InsertKey(ctx context.Context, k *keys.Key) error
+	Key(ctx context.Context, id string) (*keys.Key, error)
+	KeyByHash(ctx context.Context, hash string) (*keys.Key, error)
+	Keys(ctx context.Context, team string, page store.Page) ([]*keys.Key, error)
+	RevokeKey(ctx context.Context, id string, at time.Time) error
+}
+
+// Service holds the use cases of teams and keys.
+type Service struct{ Store Store }
+
+// Authenticate returns the key of a secret.
+func (s *Service) Authenticate(ctx context.Context, secret string) (*keys.Key, error) {
+	refuse := func(why string) error {
+		return fault.New(fault.Unauthenticated, "%s", why).
+			Next("send a key as `Authorization: Bearer pdk_…`; `paddock env` on the server's host prints one")
+	}
+	hash, ok := keys.Hash(secret)
+	switch {
+	case secret == "":
+		return nil, refuse("the request has no API key")
+	case !ok:
+		return nil, refuse("the API key is not pdk_ and 40 hexadecimal digits")
+	}
+	key, err := s.Store.KeyByHash(ctx, hash)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return nil, refuse("this server does not know the API key")
+	case err != nil:
+		return nil, err
+	case !key.RevokedAt.IsZero():
+		return nil, refuse("the API key has been revoked")
+	case !key.ExpiresAt.IsZero() && time.Now().After(key.ExpiresAt):
+		return nil, refuse("the API key has expired")
+	}
+	return key, nil
+}
+
+// WhileValid returns a context that ends when the secret stops working, so that
+// revoking a key also ends its streams and terminals.
+func (s *Service) WhileValid(ctx context.Context, secret string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(recheck, func() {
+		for ticker := time.NewTicker(recheck); ; {
+			if _, err := s.Authenticate(ctx, secret); fault.Is(err, fault.Unauthenticated) {
+				cancel(err)
+			}
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}

@@ -1,0 +1,131 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+const hintSize = 10
+
+// KeyRequest describes a new key. Every field is optional.
+type KeyRequest struct {
+	// Team is the caller's own unless the caller is an operator.
+	Team   string
+	Name   string
+	Scopes []keys.Scope
+	TTL    time.Duration
+}
+
+// CreateKey returns a new key and its secret, which can never be read again. A
+// key cannot make one that may do more or lasts longer than itself.
+func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyRequest) (*keys.Key, string, error) {
+	team, err := s.administered(ctx, caller, req.Team)
+	if err != nil {
+		return nil, "", err
+	}
+	if req.Name != "" {
+		if err := sandbox.CheckName("key", req.Name); err != nil {
+			return nil, "", err
+		}
+	}
+	if len(req.Scopes) == 0 {
+		req.Scopes = keys.DefaultScopes
+	}
+	for _, scope := range req.Scopes {
+		if !slices.Contains(keys.AllScopes, scope) {
+			return nil, "", fault.New(fault.Invalid, "%q is not a scope", scope).Next("choose from %v", keys.AllScopes)
+		}
+		if err := caller.Require(scope); err != nil {
+			return nil, "", err
+		}
+	}
+	secret := keys.NewSecret()
+	key := newKey(once.ID(ctx, ident.Key), team, req.Name, secret, req.Scopes)
+	if req.TTL > 0 {
+		key.ExpiresAt = key.CreatedAt.Add(req.TTL)
+	}
+	if !caller.ExpiresAt.IsZero() && (key.ExpiresAt.IsZero() || key.ExpiresAt.After(caller.ExpiresAt)) {
+		key.ExpiresAt = caller.ExpiresAt
+	}
+	err = s.Store.InsertKey(ctx, key)
+	if errors.Is(err, store.ErrExists) {
+		err = fault.New(fault.IdempotencyConflict, "this request already made the key %s, whose secret is not kept", key.ID).
+			Next("revoke that key, and make another")
+	}
+	return key, secret, err
+}
+
+func newKey(id, team, name, secret string, scopes []keys.Scope) *keys.Key {
+	hash, _ := keys.Hash(secret)
+	ordered := slices.DeleteFunc(slices.Clone(keys.AllScopes), func(s keys.Scope) bool { return !slices.Contains(scopes, s) })
+	return &keys.Key{ID: id, Team: team, Name: name, Hash: hash, Hint: secret[:hintSize], Scopes: ordered, CreatedAt: store.Now()}
+}
+
+// ListKeys lists the keys of a team, by default the caller's.
+func (s *Service) ListKeys(ctx context.Context, caller *keys.Key, team string, page store.Page) ([]*keys.Key, error) {
+	id, err := s.administered(ctx, caller, team)
+	if err != nil {
+		return nil, err
+	}
+	return s.Store.Keys(ctx, id, page)
+}
+
+// RevokeKey ends a key for good.
+func (s *Service) RevokeKey(ctx context.Context, caller *keys.Key, id string) error {
+	if err := caller.Require(keys.Admin); err != nil {
+		return err
+	}
+	notOperator := caller.Require(keys.Operator)
+	key, err := s.Store.Key(ctx, id)
+	switch {
+	case errors.Is(err, store.ErrNotFound), err == nil && key.Team != caller.Team && notOperator != nil:
+		return fault.New(fault.NotFound, "there is no key %.40q", id).Next("give the ID that `paddock key ls` shows")
+	case err != nil:
+		return err
+	case key.Require(keys.Operator) == nil && notOperator != nil:
+		return notOperator
+	}
+	return s.Store.RevokeKey(ctx, id, store.Now())
+}
+
+// administered returns the ID of a team whose keys the caller may manage.
+func (s *Service) administered(ctx context.Context, caller *keys.Key, ref string) (string, error) {
+	if err := caller.Require(keys.Admin); err != nil || ref == "" {
+		return caller.Team, err
+	}
+	team, err := s.team(ctx, ref)
+	if err == nil && team.ID == caller.Team {
+		return team.ID, nil
+	}
+	// Checked before the lookup's own error, which would tell which teams exist.
+	if err := caller.Require(keys.Operator); err != nil {
+		return "", err
+	}
+	if err != nil {
+		return "", err
+	}
+	return team.ID, nil
+}
+
+// Bootstrap makes secret a key with every scope in the default team. It is for
+// the server's own host, where owning the home folder is proof enough.
+func (s *Service) Bootstrap(ctx context.Context, secret string) error {
+	team := &keys.Team{ID: ident.New(ident.Team), Name: defaultTeam, CreatedAt: store.Now()}
+	err := s.Store.InsertTeam(ctx, team)
+	if errors.Is(err, store.ErrExists) {
+		team, err = s.Store.Team(ctx, defaultTeam)
+	}
+	if err != nil {
+		return err
+	}
+	return s.Store.InsertKey(ctx, newKey(ident.New(ident.Key), team.ID, "local", secret, keys.AllScopes))
+}

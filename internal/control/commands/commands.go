@@ -1,0 +1,144 @@
+// Package commands runs programs in sandboxes and reads their output.
+package commands
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+)
+
+// Limits on what one call carries, for each stream.
+const (
+	DefaultOutput = 1 << 20
+	MaxOutput     = 16 << 20
+	MaxInput      = 8 << 20
+)
+
+// Service holds the use cases of commands.
+type Service struct{ Sandboxes *sandboxes.Service }
+
+// Start starts a command. If wait is set it returns when the command has ended,
+// with the first maxOutput bytes of each stream.
+func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.StartRequest, wait bool, maxOutput int64) (result *guestpb.ResultResponse, err error) {
+	if err := check(req, wait, maxOutput); err != nil {
+		return nil, err
+	}
+	req.Id, req.Script = once.ID(ctx, ident.Command), fromWindows(req.GetScript())
+	req.ExpectReader = !wait && !req.GetBackground()
+	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
+		// Once started, a command is never started again, even if the guest has forgotten it.
+		if !once.Done(ctx) {
+			command, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.Command, error) {
+				return guest.Commands.Start(ctx, req)
+			})
+			if result = (&guestpb.ResultResponse{Command: command}); err != nil || !wait {
+				return err
+			}
+			once.Commit(ctx)
+		}
+		query := &guestpb.ResultRequest{Id: req.GetId()}
+		if wait {
+			query.Wait, query.MaxOutput = true, maxOutput
+		}
+		result, err = fetch(ctx, guest, query, req.GetTimeout().AsDuration())
+		return err
+	})
+	return result, err
+}
+
+// Result describes a command with the start of its output, after its end if wait is set.
+func (s *Service) Result(ctx context.Context, t sandboxes.Target, req *guestpb.ResultRequest) (result *guestpb.ResultResponse, err error) {
+	if err := checkMaxOutput(req.GetMaxOutput()); err != nil {
+		return nil, err
+	}
+	err = s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
+		result, err = fetch(ctx, guest, req, 0)
+		return err
+	})
+	return result, err
+}
+
+// fetch does not leave the command's timeout, or the size of the result, to the guest alone.
+func fetch(ctx context.Context, guest *guestapi.Client, req *guestpb.ResultRequest, timeout time.Duration) (*guestpb.ResultResponse, error) {
+	limit := timeout + sandboxes.CallTimeout
+	if req.GetWait() && timeout == 0 {
+		limit = 1<<63 - 1
+	}
+	result, err := sandboxes.Within(ctx, limit, func(ctx context.Context) (*guestpb.ResultResponse, error) {
+		return guest.Commands.Result(ctx, req)
+	})
+	if err == nil && int64(max(len(result.GetStdout()), len(result.GetStderr()))) > req.GetMaxOutput() {
+		return nil, fault.New(fault.Internal, "the sandbox sent more output than was asked for")
+	}
+	return result, err
+}
+
+// List describes a sandbox's commands, oldest first.
+func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]*guestpb.Command, error) {
+	list, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.CommandList, error) {
+		return guest.Commands.List(ctx, &emptypb.Empty{})
+	})
+	return list.GetCommands(), err
+}
+
+// Output calls fn with each event from a cursor on. The first is empty. When
+// following, it succeeds only if the last holds the ended command.
+func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.OutputRequest, fn func(*guestpb.OutputEvent) error) error {
+	if req.GetStdoutOffset() < 0 || req.GetStderrOffset() < 0 {
+		return fault.New(fault.Invalid, "an offset is negative").Next("count from 0")
+	}
+	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+		stream, err := guest.Commands.Output(ctx, req)
+		ended := false
+		err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) error {
+			ended = event.GetEnded().GetExit() != nil
+			return fn(event)
+		})
+		if err == nil && req.GetFollow() && !ended {
+			return fault.New(fault.Unavailable, "the output stopped before the command had ended")
+		}
+		return err
+	})
+}
+
+// Input writes to a command's stdin. It waits for as long as the command does not read.
+func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.InputRequest) error {
+	return s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) error {
+		if once.Done(ctx) {
+			return nil
+		}
+		_, err := guest.Commands.Input(ctx, req)
+		return err
+	})
+}
+
+// Signal signals a command's tree.
+func (s *Service) Signal(ctx context.Context, t sandboxes.Target, req *guestpb.SignalRequest) (*guestpb.Command, error) {
+	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Command, error) {
+		if once.Done(ctx) {
+			result, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId()})
+			return result.GetCommand(), err
+		}
+		return guest.Commands.Signal(ctx, req)
+	})
+}
+
+// Resize sets the size of a command's terminal.
+func (s *Service) Resize(ctx context.Context, t sandboxes.Target, req *guestpb.ResizeRequest) error {
+	if err := checkTerminal(req.GetSize()); err != nil {
+		return err
+	}
+	_, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
+		return guest.Commands.Resize(ctx, req)
+	})
+	return err
+}

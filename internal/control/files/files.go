@@ -1,0 +1,154 @@
+// Package files reads and changes the files of sandboxes. Paths are opaque
+// here: only the guest resolves them, so none is ever opened on the host.
+package files
+
+import (
+	"bytes"
+	"context"
+	"io"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+)
+
+const maxPath = 4095
+
+// Service holds the use cases of files.
+type Service struct{ Sandboxes *sandboxes.Service }
+
+func checkPath(path []byte) error {
+	switch {
+	case len(path) == 0:
+		return fault.New(fault.Invalid, "the path is empty").Next("give one; . is the user's home")
+	case len(path) > maxPath:
+		return fault.New(fault.Invalid, "the path has %d bytes", len(path)).Next("Linux allows %d", maxPath)
+	case bytes.IndexByte(path, 0) >= 0:
+		return fault.New(fault.Invalid, "the path holds a NUL byte").Next("remove it")
+	}
+	return nil
+}
+
+// call makes one call about a path.
+func call[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, scope keys.Scope, path *guestpb.Target,
+	method func(guestpb.FileServiceClient, context.Context, Req) (*Res, error), req Req,
+) (*Res, error) {
+	if err := checkPath(path.GetPath()); err != nil {
+		return nil, err
+	}
+	return sandboxes.Call(ctx, s.Sandboxes, t, scope, func(ctx context.Context, guest *guestapi.Client) (*Res, error) {
+		return method(guest.Files, ctx, req)
+	})
+}
+
+// change is call for a change. A retry that comes after it was made only looks at the result.
+func change[Req any](ctx context.Context, s *Service, t sandboxes.Target, result *guestpb.Target,
+	method func(guestpb.FileServiceClient, context.Context, Req) (*guestpb.Entry, error), req Req,
+) (*guestpb.Entry, error) {
+	if once.Done(ctx) {
+		return call(ctx, s, t, keys.Exec, result, guestpb.FileServiceClient.Stat, result)
+	}
+	return call(ctx, s, t, keys.Exec, result, method, req)
+}
+
+// Stat describes a path.
+func (s *Service) Stat(ctx context.Context, t sandboxes.Target, path *guestpb.Target) (*guestpb.Entry, error) {
+	return call(ctx, s, t, keys.Read, path, guestpb.FileServiceClient.Stat, path)
+}
+
+// List returns a page of a folder.
+func (s *Service) List(ctx context.Context, t sandboxes.Target, req *guestpb.ReadDirRequest) (*guestpb.ReadDirResponse, error) {
+	return call(ctx, s, t, keys.Read, req.GetTarget(), guestpb.FileServiceClient.ReadDir, req)
+}
+
+// Mkdir makes a folder and its parents.
+func (s *Service) Mkdir(ctx context.Context, t sandboxes.Target, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
+	return change(ctx, s, t, req.GetTarget(), guestpb.FileServiceClient.Mkdir, req)
+}
+
+// Chmod sets permissions.
+func (s *Service) Chmod(ctx context.Context, t sandboxes.Target, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
+	if req.Mode == nil {
+		return nil, fault.New(fault.Invalid, "the mode is missing").Next("give it in octal, as in 755")
+	}
+	return change(ctx, s, t, req.GetTarget(), guestpb.FileServiceClient.Chmod, req)
+}
+
+// Move renames a file or folder.
+func (s *Service) Move(ctx context.Context, t sandboxes.Target, req *guestpb.MoveRequest) (*guestpb.Entry, error) {
+	if err := checkPath(req.GetTarget().GetPath()); err != nil {
+		return nil, err
+	}
+	return change(ctx, s, t, &guestpb.Target{Path: req.GetTo(), User: req.GetTarget().GetUser()}, guestpb.FileServiceClient.Move, req)
+}
+
+// Remove deletes a file or folder.
+func (s *Service) Remove(ctx context.Context, t sandboxes.Target, req *guestpb.RemoveRequest) error {
+	if once.Done(ctx) {
+		return t.Caller.Require(keys.Exec)
+	}
+	_, err := call(ctx, s, t, keys.Exec, req.GetTarget(), guestpb.FileServiceClient.Remove, req)
+	return err
+}
+
+// Download passes fn the body of a file or a folder. route is guestapi.FilePath or guestapi.ArchivePath.
+func (s *Service) Download(ctx context.Context, t sandboxes.Target, route string, req *guestpb.Transfer, fn func(*guestapi.Download) error) error {
+	if err := checkPath(req.GetTarget().GetPath()); err != nil {
+		return err
+	}
+	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+		download, err := guest.Download(ctx, route, req)
+		if err != nil {
+			return err
+		}
+		defer download.Close()
+		return fn(download)
+	})
+}
+
+// Upload writes a file, or merges a tar into a folder. length is -1 if unknown.
+func (s *Service) Upload(ctx context.Context, t sandboxes.Target, route string, req *guestpb.Transfer, body io.Reader, length int64) (entry *guestpb.Entry, err error) {
+	path := req.GetTarget()
+	if err := checkPath(path.GetPath()); err != nil {
+		return nil, err
+	}
+	if once.Done(ctx) {
+		return call(ctx, s, t, keys.Exec, path, guestpb.FileServiceClient.Stat, path)
+	}
+	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
+		entry, err = guest.Upload(ctx, route, req, body, length)
+		return err
+	})
+	return entry, err
+}
+
+// Watch starts recording the changes under a path.
+func (s *Service) Watch(ctx context.Context, t sandboxes.Target, req *guestpb.WatchRequest) (*guestpb.WatchResponse, error) {
+	req.Id = once.ID(ctx, ident.Watch)
+	return call(ctx, s, t, keys.Read, req.GetTarget(), guestpb.FileServiceClient.Watch, req)
+}
+
+// Changes calls fn with a watch's events after a cursor, until the watch is closed. The first is empty.
+func (s *Service) Changes(ctx context.Context, t sandboxes.Target, req *guestpb.ChangesRequest, fn func(*guestpb.Change) error) error {
+	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+		stream, err := guest.Files.Changes(ctx, req)
+		return guestapi.Each(stream, err, fn)
+	})
+}
+
+// Unwatch closes a watch.
+func (s *Service) Unwatch(ctx context.Context, t sandboxes.Target, id string) error {
+	if once.Done(ctx) {
+		return t.Caller.Require(keys.Read)
+	}
+	_, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
+		return guest.Files.Unwatch(ctx, &guestpb.UnwatchRequest{Id: id})
+	})
+	return err
+}

@@ -1,0 +1,110 @@
+// Package once makes a mutation safe to retry under an idempotency key.
+//
+// Replies are not stored, since they hold users' output. Instead a retry gets
+// the IDs of the first try, so a use case that makes something finds it already
+// made, and one that changes something asks Done.
+package once
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+const maxKey = 255
+
+// Store is what a ledger needs of the database.
+type Store interface {
+	BeginAttempt(ctx context.Context, a *store.Attempt) error
+	FinishAttempt(ctx context.Context, team, key string) error
+}
+
+// Ledger records attempts.
+type Ledger struct {
+	Store Store
+
+	// turns has a channel for each key in use, which closes when that use ends.
+	turns sync.Map
+}
+
+type attempt struct {
+	store.Attempt
+	commit func()
+}
+
+type contextKey struct{}
+
+// Do runs fn under a team's key. fingerprint stands for the request, and fn
+// reports whether it succeeded. Tries under one key run one after another.
+func (l *Ledger) Do(ctx context.Context, team, key, fingerprint string, fn func(context.Context) bool) error {
+	if len(key) > maxKey {
+		return fault.New(fault.Invalid, "the idempotency key has %d bytes", len(key)).Next("use at most %d, such as a UUID", maxKey)
+	}
+	release, err := l.takeTurn(ctx, team+key)
+	if err != nil {
+		return err
+	}
+	defer release()
+	a := &attempt{Attempt: store.Attempt{Team: team, Key: key, Fingerprint: fingerprint, Seed: rand.Text(), CreatedAt: store.Now()}}
+	if err := l.Store.BeginAttempt(ctx, &a.Attempt); err != nil {
+		return err
+	}
+	if a.Fingerprint != fingerprint {
+		return fault.New(fault.IdempotencyConflict, "the idempotency key has been used for a different request").
+			Next("send a new key with each new request")
+	}
+	a.commit = sync.OnceFunc(func() {
+		defer release()
+		if err := l.Store.FinishAttempt(ctx, team, key); err != nil {
+			slog.Error("cannot record a finished request", "error", err)
+		}
+	})
+	if fn(context.WithValue(ctx, contextKey{}, a)) {
+		a.commit()
+	}
+	return nil
+}
+
+func (l *Ledger) takeTurn(ctx context.Context, name string) (release func(), err error) {
+	mine := make(chan struct{})
+	for {
+		other, taken := l.turns.LoadOrStore(name, mine)
+		if !taken {
+			return sync.OnceFunc(func() {
+				l.turns.Delete(name)
+				close(mine)
+			}), nil
+		}
+		select {
+		case <-other.(chan struct{}): //nolint:errcheck // the map holds nothing else
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// ID returns an ID for the thing that the call makes: the same on every try.
+func ID(ctx context.Context, kind ident.Kind) string {
+	if a, ok := ctx.Value(contextKey{}).(*attempt); ok {
+		return ident.Derive(kind, a.Seed)
+	}
+	return ident.New(kind)
+}
+
+// Done reports whether an earlier try has done the work.
+func Done(ctx context.Context) bool {
+	a, ok := ctx.Value(contextKey{}).(*attempt)
+	return ok && a.Done
+}
+
+// Commit records the work as done, for a call that then goes on to wait.
+func Commit(ctx context.Context) {
+	if a, ok := ctx.Value(contextKey{}).(*attempt); ok {
+		a.commit()
+	}
+}

@@ -1,0 +1,196 @@
+// Package pools keeps started, unclaimed runners for the templates and shapes
+// in recent use. Spares hold nothing of anyone's, so they have no record: after
+// a restart they are swept away and made again.
+package pools
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+const (
+	// refillDelay lets the sandbox that emptied a place run its first command first.
+	refillDelay = 50 * time.Millisecond
+	// unused is how long a pool lasts with no claim.
+	unused = time.Hour
+	// backoff is the pause after a spare could not be started.
+	backoff = 30 * time.Second
+)
+
+// Fleet starts and removes runners.
+type Fleet interface {
+	Admit(ctx context.Context, shape sandbox.Shape) error
+	Start(ctx context.Context, id string, shape sandbox.Shape, req *runnerpb.StartRequest) error
+	Discard(id string)
+}
+
+// Pools holds a pool for each template and shape.
+type Pools struct {
+	fleet Fleet
+	// size is the spares of one pool, and total those of all.
+	size, total int
+	wake        chan struct{}
+
+	mu    sync.Mutex
+	pools []*pool // the most recently used first
+}
+
+type pool struct {
+	template *template.Manifest
+	digest   string
+	shape    sandbox.Shape
+	spares   []string
+	used     time.Time
+	failed   time.Time
+}
+
+// New returns empty pools. Run fills them.
+func New(fleet Fleet, size, total int) *Pools {
+	return &Pools{fleet: fleet, size: size, total: total, wake: make(chan struct{}, 1)}
+}
+
+func (p *Pools) index(t *template.Manifest, shape sandbox.Shape) int {
+	digest := t.Digest()
+	return slices.IndexFunc(p.pools, func(pl *pool) bool { return pl.digest == digest && pl.shape == shape })
+}
+
+// Take returns a spare, which is then the caller's to claim or to discard.
+func (p *Pools) Take(t *template.Manifest, shape sandbox.Shape) (id string, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := p.index(t, shape)
+	if i < 0 || len(p.pools[i].spares) == 0 {
+		return "", false
+	}
+	id, p.pools[i].spares = p.pools[i].spares[0], p.pools[i].spares[1:]
+	p.poke()
+	return id, true
+}
+
+// Return gives back a spare that was taken and not touched.
+func (p *Pools) Return(t *template.Manifest, shape sandbox.Shape, id string) {
+	p.mu.Lock()
+	i := p.index(t, shape)
+	if i >= 0 {
+		p.pools[i].spares = append(p.pools[i].spares, id)
+	}
+	p.mu.Unlock()
+	if i < 0 {
+		p.fleet.Discard(id)
+	}
+}
+
+// Want keeps the pool of a template and shape filled for a while.
+func (p *Pools) Want(t *template.Manifest, shape sandbox.Shape) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pl := &pool{template: t, digest: t.Digest(), shape: shape}
+	if i := p.index(t, shape); i >= 0 {
+		pl = p.pools[i]
+		p.pools = slices.Delete(p.pools, i, i+1)
+	}
+	pl.used = time.Now()
+	p.pools = slices.Insert(p.pools, 0, pl)
+	p.poke()
+}
+
+func (p *Pools) poke() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Status describes one pool.
+type Status struct {
+	Template    string
+	Shape       sandbox.Shape
+	Ready, Size int
+}
+
+// Status describes the pools.
+func (p *Pools) Status() []Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var all []Status
+	for i, pl := range p.pools {
+		all = append(all, Status{Template: pl.template.Name, Shape: pl.shape, Ready: len(pl.spares), Size: p.share(i)})
+	}
+	return all
+}
+
+// share is the size of the i'th pool: the recently used come first.
+func (p *Pools) share(i int) int {
+	if time.Since(p.pools[i].used) > unused {
+		return 0
+	}
+	return min(p.size, max(p.total-i*p.size, 0))
+}
+
+// Run fills the pools, one spare at a time, until ctx ends. It then empties them.
+func (p *Pools) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case <-p.wake:
+			time.Sleep(refillDelay)
+		case <-time.After(backoff):
+		case <-ctx.Done():
+		}
+		for ctx.Err() == nil && p.step(ctx) {
+		}
+	}
+	p.mu.Lock()
+	p.total = 0
+	p.mu.Unlock()
+	p.step(ctx)
+}
+
+// step discards the surplus and adds one spare. It reports whether there may be more to do.
+func (p *Pools) step(ctx context.Context) bool {
+	surplus, short := p.plan()
+	for _, id := range surplus {
+		p.fleet.Discard(id)
+	}
+	if short == nil || p.fleet.Admit(ctx, short.shape) != nil {
+		return false
+	}
+	id := ident.New(ident.Runner)
+	err := p.fleet.Start(ctx, id, short.shape, runner.StartRequest(short.template, short.shape))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		short.spares = append(short.spares, id)
+	} else if ctx.Err() == nil {
+		short.failed = time.Now()
+		slog.Warn("cannot fill a pool", "template", short.template.Name, "error", err)
+	}
+	return true
+}
+
+func (p *Pools) plan() (surplus []string, short *pool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	kept := 0
+	for i, pl := range p.pools {
+		share := p.share(i)
+		if share > 0 {
+			kept = i + 1
+		}
+		if len(pl.spares) > share {
+			surplus, pl.spares = append(surplus, pl.spares[share:]...), pl.spares[:share]
+		} else if len(pl.spares) < share && short == nil && time.Since(pl.failed) >= backoff {
+			short = pl
+		}
+	}
+	p.pools = p.pools[:kept]
+	return surplus, short
+}

@@ -1,0 +1,131 @@
+// Package runners starts runners, and says why one has died.
+package runners
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+const removeTimeout = time.Minute
+
+// Fleet is the runners of one launcher.
+type Fleet struct {
+	launch.Launcher
+
+	startTimeout time.Duration
+	// starting bounds the starts under way. More at once only makes each slower.
+	starting chan struct{}
+}
+
+// New returns a fleet whose runners must be ready within startTimeout.
+func New(launcher launch.Launcher, startTimeout time.Duration) *Fleet {
+	return &Fleet{Launcher: launcher, startTimeout: startTimeout, starting: make(chan struct{}, 4*runtime.NumCPU())}
+}
+
+// Client returns a new client of a runner.
+func (f *Fleet) Client(id string) *runner.Client {
+	return runner.NewClient(func(ctx context.Context) (net.Conn, error) { return f.Dial(ctx, id) })
+}
+
+// Start returns when a new runner's guest is ready to be claimed. Unless ctx
+// has ended, a failure is a *sandbox.Failure. It leaves nothing behind.
+func (f *Fleet) Start(ctx context.Context, id string, shape sandbox.Shape, req *runnerpb.StartRequest) error {
+	select {
+	case f.starting <- struct{}{}:
+		defer func() { <-f.starting }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	limited, cancel := context.WithTimeout(ctx, f.startTimeout)
+	defer cancel()
+	err := f.Launch(limited, launch.Spec{ID: id, Shape: shape})
+	if err == nil {
+		client := f.Client(id)
+		defer client.Close()
+		if _, err = client.Start(limited, req); err == nil {
+			return nil
+		}
+	}
+	defer f.Discard(id)
+	deadline, _ := limited.Deadline()
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case time.Until(deadline) < 10*time.Millisecond: // the runner's copy of the deadline is rounded down
+		return &sandbox.Failure{Reason: sandbox.StartTimeout, Message: fmt.Sprintf("it was not ready within %v", f.startTimeout)}
+	}
+	failure := &sandbox.Failure{Reason: sandbox.StartFailed, Message: fault.Of(err).Error()}
+	if status, _ := f.Inspect(ctx, id); status.OutOfMemory {
+		failure = sandbox.HardMemoryFailure(shape)
+	} else if !status.Alive && status.Log != "" {
+		failure.Message = status.Log
+	}
+	return failure
+}
+
+// Await returns how a runner's guest died, or nil if ctx ends first. A runner
+// that only fails to answer is waited for: it is never taken for dead.
+func (f *Fleet) Await(ctx context.Context, id string, shape sandbox.Shape) *sandbox.Failure {
+	client := f.Client(id)
+	defer client.Close()
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		res, err := client.Wait(ctx, &emptypb.Empty{})
+		status, inspectErr := f.Inspect(ctx, id)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case status.OutOfMemory && (err == nil || !status.Alive):
+			return sandbox.HardMemoryFailure(shape)
+		case err == nil:
+			return &sandbox.Failure{Reason: res.GetReason(), Message: res.GetMessage()}
+		case inspectErr == nil && !status.Alive:
+			message := "its runner was killed, or the host restarted"
+			if status.Log != "" {
+				message = "its runner ended; the last lines were:\n" + status.Log
+			}
+			return &sandbox.Failure{Reason: sandbox.Crashed, Message: message}
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// End removes a runner, whether or not the caller is still waiting.
+func (f *Fleet) End(id string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
+	defer cancel()
+	return f.Remove(ctx, id)
+}
+
+// Discard is End for a caller that can do nothing about a failure. The next Sweep tries again.
+func (f *Fleet) Discard(id string) {
+	if err := f.End(id); err != nil {
+		slog.Error("cannot remove a runner", "runner", id, "error", err)
+	}
+}
+
+// Sweep removes every runner but those to keep.
+func (f *Fleet) Sweep(ctx context.Context, keep map[string]bool) error {
+	ids, err := f.List(ctx)
+	for _, id := range ids {
+		if !keep[id] {
+			err = errors.Join(err, f.End(id))
+		}
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Change describes an edit. Nil fields are left alone.
+type Change struct {
+	// Name is removed if empty.
+	Name *string
+	// Labels are merged in, and a nil value removes its label.
+	Labels map[string]*string
+	// TTL sets the lifetime, counted from now. Zero removes it.
+	TTL *time.Duration
+	// Extend adds to the lifetime, if there is one.
+	Extend time.Duration
+}
+
+// Edit changes a sandbox's name, labels or lifetime.
+func (s *Service) Edit(ctx context.Context, caller *keys.Key, ref string, c Change) (*sandbox.Sandbox, error) {
+	if err := caller.Require(keys.Manage); err != nil {
+		return nil, err
+	}
+	if once.Done(ctx) {
+		return s.find(ctx, caller.Team, ref)
+	}
+	box, err := s.update(ctx, caller.Team, ref, c.apply)
+	if errors.Is(err, store.ErrExists) {
+		return nil, fault.New(fault.Conflict, "another sandbox is named %q", box.Name).Next("choose another name")
+	}
+	s.deadlineChanged()
+	return box, err
+}
+
+func (c Change) apply(box *sandbox.Sandbox) error {
+	if c.Name != nil {
+		box.Name = *c.Name
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, box.Labels)
+	for key, value := range c.Labels {
+		if delete(labels, key); value != nil {
+			labels[key] = *value
+		}
+	}
+	box.Labels = labels
+	if c.TTL != nil {
+		box.SetLifetime(store.Now(), *c.TTL)
+	}
+	if !box.ExpiresAt.IsZero() {
+		box.ExpiresAt = box.ExpiresAt.Add(c.Extend)
+	}
+	return box.Check()
+}

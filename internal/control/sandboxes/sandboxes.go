@@ -1,0 +1,163 @@
+// Package sandboxes is the life of a sandbox, from create to delete. The record
+// decides: every step is one versioned write, and runners are made to match it.
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/control/pools"
+	"github.com/paddock-run/paddock/internal/control/runners"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+// Store is what the service needs of the database.
+type Store interface {
+	InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int) error
+	UpdateSandbox(ctx context.Context, box *sandbox.Sandbox) error
+	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
+	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
+	Sandboxes(ctx context.Context, team string, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error)
+	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
+	ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
+	Forget(ctx context.Context, before time.Time) error
+}
+
+// Templates finds a template, building it if need be.
+type Templates interface {
+	Peek(name string) (*template.Manifest, error)
+	Prepare(ctx context.Context, caller *keys.Key, name string) (*template.Manifest, error)
+}
+
+// Config is what a service is made of.
+type Config struct {
+	Store     Store
+	Templates Templates
+	Fleet     *runners.Fleet
+	Pools     *pools.Pools
+	// MaxSandboxes bounds those that are starting or running.
+	MaxSandboxes int
+}
+
+// Service holds the use cases of sandboxes.
+type Service struct {
+	Config
+
+	// lifetime ends the keepers, which outlive the calls that began them.
+	lifetime  context.Context //nolint:containedctx // see above
+	working   sync.WaitGroup
+	deadlines chan struct{}
+	// admitting is held shared from the insert of a record until it has a keeper.
+	admitting sync.RWMutex
+	closed    bool
+
+	mu      sync.Mutex
+	keepers map[string]*keeper
+}
+
+// Open takes charge of the sandboxes that an earlier server left, until lifetime ends.
+func Open(lifetime context.Context, config Config) (*Service, error) {
+	s := &Service{Config: config, lifetime: lifetime, deadlines: make(chan struct{}, 1), keepers: map[string]*keeper{}}
+	if err := s.recover(lifetime); err != nil {
+		return nil, err
+	}
+	s.working.Go(func() { s.expire(lifetime) })
+	return s, nil
+}
+
+// Wait returns when the service has let go after the end of its lifetime. The sandboxes run on.
+func (s *Service) Wait() { s.working.Wait() }
+
+// lookup finds a sandbox by ID or name. By ID it finds a tombstone too.
+func (s *Service) lookup(ctx context.Context, team, ref string) (*sandbox.Sandbox, error) {
+	find := s.Store.SandboxByName
+	if ident.Valid(ref) {
+		find = s.Store.Sandbox
+	}
+	box, err := find(ctx, team, ref)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, fault.New(fault.SandboxNotFound, "there is no sandbox %.80q", ref).Next("list them with `paddock ls`")
+	}
+	return box, err
+}
+
+func (s *Service) find(ctx context.Context, team, ref string) (*sandbox.Sandbox, error) {
+	box, err := s.lookup(ctx, team, ref)
+	if err == nil && box.Deleted() {
+		return nil, errDeleted(box)
+	}
+	return box, err
+}
+
+func errDeleted(box *sandbox.Sandbox) error {
+	why := ""
+	if box.Expired(box.DeletedAt) {
+		why = ", when its lifetime ended"
+	}
+	return fault.New(fault.SandboxNotFound, "the sandbox %s was deleted at %s%s", box.ID, box.DeletedAt.Format(time.RFC3339), why).
+		Next("create another")
+}
+
+// errUnchanged tells update that there is nothing to write.
+var errUnchanged = errors.New("unchanged")
+
+// update applies change to the newest version of a record, as often as another write gets in first.
+func (s *Service) update(ctx context.Context, team, ref string, change func(*sandbox.Sandbox) error) (*sandbox.Sandbox, error) {
+	for {
+		box, err := s.find(ctx, team, ref)
+		if err != nil {
+			return nil, err
+		}
+		if err := change(box); err != nil {
+			return box, err
+		}
+		if err := s.Store.UpdateSandbox(ctx, box); !errors.Is(err, store.ErrStale) {
+			return box, err
+		}
+		ref = box.ID
+	}
+}
+
+// Get returns a sandbox's record.
+func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*sandbox.Sandbox, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	return s.find(ctx, caller.Team, ref)
+}
+
+// List returns the team's sandboxes, oldest first.
+func (s *Service) List(ctx context.Context, caller *keys.Key, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	if err := sandbox.CheckLabels(filter.Labels); err != nil {
+		return nil, err
+	}
+	return s.Store.Sandboxes(ctx, caller.Team, filter, page)
+}
+
+// Capacity is what the server can run, and has ready.
+type Capacity struct {
+	MaxSandboxes int
+	Largest      sandbox.Shape
+	Enforcement  sandbox.Enforcement
+	// Pools are shown to operators alone, since they tell what other teams use.
+	Pools []pools.Status
+}
+
+// Capacity describes the server.
+func (s *Service) Capacity(caller *keys.Key) (Capacity, error) {
+	c := Capacity{MaxSandboxes: s.MaxSandboxes, Largest: s.Fleet.Largest(), Enforcement: s.Fleet.Enforcement()}
+	if caller.Require(keys.Operator) == nil {
+		c.Pools = s.Pools.Status()
+	}
+	return c, caller.Require(keys.Read)
+}

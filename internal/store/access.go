@@ -1,0 +1,84 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/keys"
+)
+
+const (
+	selectTeams = `SELECT id, name, created_at FROM teams WHERE `
+	selectKeys  = `SELECT id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at FROM api_keys WHERE `
+)
+
+func scanTeam(rows *sql.Rows) (*keys.Team, error) {
+	var t keys.Team
+	return &t, rows.Scan(&t.ID, &t.Name, into{&t.CreatedAt})
+}
+
+// InsertTeam fails with ErrExists if the ID or name is taken.
+func (s *Store) InsertTeam(ctx context.Context, t *keys.Team) error {
+	return s.exec(ctx, `INSERT INTO teams (id, name, created_at) VALUES ($1, $2, $3)`, t.ID, t.Name, stamp(t.CreatedAt))
+}
+
+// Team finds a team by ID or name.
+func (s *Store) Team(ctx context.Context, ref string) (*keys.Team, error) {
+	return one(ctx, s, scanTeam, selectTeams+`id = $1 OR name = $1`, ref)
+}
+
+// Teams lists the teams.
+func (s *Store) Teams(ctx context.Context, page Page) ([]*keys.Team, error) {
+	return all(ctx, s, scanTeam, selectTeams+pageClause, page.args()...)
+}
+
+// DeleteTeam deletes a team and its keys. It fails with ErrInUse if the team has a sandbox.
+func (s *Store) DeleteTeam(ctx context.Context, id string) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		return changeOne(ctx, tx, ErrInUse, `DELETE FROM teams WHERE id = $1
+			AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE team_id = $1 AND deleted_at = 0)`, id)
+	})
+}
+
+func scanKey(rows *sql.Rows) (*keys.Key, error) {
+	var k keys.Key
+	var scopes []byte
+	err := rows.Scan(&k.ID, &k.Team, &k.Name, &k.Hash, &k.Hint, &scopes, into{&k.CreatedAt}, into{&k.ExpiresAt}, into{&k.RevokedAt})
+	if err != nil {
+		return nil, err
+	}
+	return &k, json.Unmarshal(scopes, &k.Scopes)
+}
+
+// InsertKey fails with ErrExists if the ID or hash is taken.
+func (s *Store) InsertKey(ctx context.Context, k *keys.Key) error {
+	scopes, err := json.Marshal(k.Scopes)
+	if err != nil {
+		return err
+	}
+	return s.exec(ctx, `INSERT INTO api_keys (id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		k.ID, k.Team, k.Name, k.Hash, k.Hint, string(scopes), stamp(k.CreatedAt), stamp(k.ExpiresAt), stamp(k.RevokedAt))
+}
+
+// Key finds a key by ID.
+func (s *Store) Key(ctx context.Context, id string) (*keys.Key, error) {
+	return one(ctx, s, scanKey, selectKeys+`id = $1`, id)
+}
+
+// KeyByHash finds the key of a secret.
+func (s *Store) KeyByHash(ctx context.Context, hash string) (*keys.Key, error) {
+	return one(ctx, s, scanKey, selectKeys+`hash = $1`, hash)
+}
+
+// Keys lists a team's keys, revoked ones too.
+func (s *Store) Keys(ctx context.Context, team string, page Page) ([]*keys.Key, error) {
+	return all(ctx, s, scanKey, selectKeys+`team_id = $4 AND`+pageClause, page.args(team)...)
+}
+
+// RevokeKey keeps the time of the first revocation.
+func (s *Store) RevokeKey(ctx context.Context, id string, at time.Time) error {
+	return s.exec(ctx, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1 AND revoked_at = 0`, id, stamp(at))
+}

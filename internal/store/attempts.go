@@ -1,0 +1,40 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// Attempt is the record of an idempotency key. It holds nothing of the request or its result.
+type Attempt struct {
+	Team, Key   string
+	Fingerprint string
+	// Seed is what the IDs of new things are derived from.
+	Seed      string
+	Done      bool
+	CreatedAt time.Time
+}
+
+// BeginAttempt records a, or overwrites it with the earlier attempt under its key.
+func (s *Store) BeginAttempt(ctx context.Context, a *Attempt) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		return tx.QueryRowContext(ctx, `INSERT INTO attempts (team_id, key, fingerprint, seed, done, created_at)
+			VALUES ($1, $2, $3, $4, FALSE, $5) ON CONFLICT (team_id, key) DO UPDATE SET done = attempts.done
+			RETURNING fingerprint, seed, done, created_at`,
+			a.Team, a.Key, a.Fingerprint, a.Seed, stamp(a.CreatedAt)).Scan(&a.Fingerprint, &a.Seed, &a.Done, into{&a.CreatedAt})
+	})
+}
+
+// FinishAttempt records that the attempt's work has been done.
+func (s *Store) FinishAttempt(ctx context.Context, team, key string) error {
+	return s.exec(ctx, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
+}
+
+// Forget drops the attempts and the tombstones from before a time.
+func (s *Store) Forget(ctx context.Context, before time.Time) error {
+	if err := s.exec(ctx, `DELETE FROM attempts WHERE created_at < $1`, stamp(before)); err != nil {
+		return err
+	}
+	return s.exec(ctx, `DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`, stamp(before))
+}

@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+const selectSandboxes = `SELECT id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details
+	FROM sandboxes WHERE `
+
+// details maps the JSON column on to a record. It is a stored format: add, but never rename.
+func details(s *sandbox.Sandbox) any {
+	return &struct {
+		Labels      *map[string]string   `json:"labels"`
+		Env         *map[string]string   `json:"env"`
+		Template    *string              `json:"template"`
+		Image       *string              `json:"image"`
+		Isolation   *sandbox.Isolation   `json:"isolation"`
+		Shape       *sandbox.Shape       `json:"shape"`
+		Enforcement *sandbox.Enforcement `json:"enforcement"`
+		Background  *int                 `json:"background"`
+		Failure     **sandbox.Failure    `json:"failure"`
+		Ephemeral   *bool                `json:"ephemeral"`
+		OnExpire    *sandbox.Expiry      `json:"on_expire"`
+	}{
+		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
+		&s.Failure, &s.Ephemeral, &s.OnExpire,
+	}
+}
+
+func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
+	var s sandbox.Sandbox
+	var document []byte
+	err := rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
+		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, &document)
+	if err != nil {
+		return nil, err
+	}
+	return &s, json.Unmarshal(document, details(&s))
+}
+
+func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
+	for key, value := range s.Labels {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO sandbox_labels (sandbox_id, key, value) VALUES ($1, $2, $3)`, s.ID, key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// InsertSandbox fails with ErrExists if the ID or name is taken, and with
+// ErrFull if limit sandboxes of any team already have a runner.
+func (s *Store) InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int) error {
+	document, err := json.Marshal(details(box))
+	if err != nil {
+		return err
+	}
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
+			(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10)`,
+			box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), string(document))
+		if err != nil {
+			return err
+		}
+		var live int
+		err = tx.QueryRowContext(ctx, `SELECT count(*) FROM sandboxes WHERE deleted_at = 0 AND state IN ($1, $2)`,
+			sandbox.Starting, sandbox.Running).Scan(&live)
+		if err != nil {
+			return err
+		}
+		if live > limit {
+			return ErrFull
+		}
+		return writeLabels(ctx, tx, box)
+	})
+}
+
+// UpdateSandbox writes box and raises its version. It fails with ErrStale if
+// another write came since box was read.
+func (s *Store) UpdateSandbox(ctx context.Context, box *sandbox.Sandbox) error {
+	document, err := json.Marshal(details(box))
+	if err != nil {
+		return err
+	}
+	err = s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
+			name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9
+			WHERE id = $1 AND version = $2`,
+			box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), string(document))
+		if err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, box.ID); err != nil {
+			return err
+		}
+		return writeLabels(ctx, tx, box)
+	})
+	if err == nil {
+		box.Version++
+	}
+	return err
+}
+
+// Sandbox finds a team's sandbox by ID, even a deleted one.
+func (s *Store) Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error) {
+	return one(ctx, s, scanSandbox, selectSandboxes+`id = $2 AND team_id = $1`, team, id)
+}
+
+// SandboxByName finds the sandbox that has a name now.
+func (s *Store) SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error) {
+	return one(ctx, s, scanSandbox, selectSandboxes+`team_id = $1 AND name = $2 AND name <> '' AND deleted_at = 0`, team, name)
+}
+
+// SandboxFilter selects sandboxes. Empty fields select all.
+type SandboxFilter struct {
+	State  sandbox.State
+	Labels map[string]string
+}
+
+// Sandboxes lists a team's sandboxes.
+func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
+	query := selectSandboxes + `deleted_at = 0 AND team_id = $4 AND ($5 = '' OR state = $5) AND`
+	args := page.args(team, filter.State)
+	for key, value := range filter.Labels {
+		args = append(args, key, value)
+		query += fmt.Sprintf(` EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox_id = id AND key = $%d AND value = $%d) AND`,
+			len(args)-1, len(args))
+	}
+	return all(ctx, s, scanSandbox, query+pageClause, args...)
+}
+
+// LiveSandboxes lists the sandboxes of every team that should have a runner.
+func (s *Store) LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error) {
+	return all(ctx, s, scanSandbox, selectSandboxes+`deleted_at = 0 AND state IN ($1, $2)`, sandbox.Starting, sandbox.Running)
+}
+
+// ExpiringSandboxes lists those of every team that have a lifetime, soonest first.
+func (s *Store) ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error) {
+	return all(ctx, s, scanSandbox, selectSandboxes+`deleted_at = 0 AND expires_at > 0 ORDER BY expires_at LIMIT $1`, limit)
+}

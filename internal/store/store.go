@@ -1,0 +1,167 @@
+// Package store keeps the control plane's records in SQL. Its queries are in
+// the part of SQL that SQLite and PostgreSQL share; a dialect adds only a way to
+// connect, its migrations and its name for a duplicate.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/pressly/goose/v3"
+)
+
+//go:embed migrations
+var migrations embed.FS
+
+// The outcomes that callers act on.
+var (
+	ErrNotFound = errors.New("no such record")
+	ErrExists   = errors.New("the ID or name is taken")
+	ErrStale    = errors.New("the record has changed since it was read")
+	ErrFull     = errors.New("there are too many records")
+	ErrInUse    = errors.New("the record is in use")
+)
+
+// Store is a database. A write has reached the disk when it returns.
+type Store struct {
+	reader, writer *sql.DB
+	isDuplicate    func(error) bool
+}
+
+// migrate brings the schema up to date, and refuses one from a later release.
+func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, dir string) error {
+	files, err := fs.Sub(migrations, "migrations/"+dir)
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, s.writer, files)
+	if err != nil {
+		return err
+	}
+	current, latest, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if current > latest {
+		return fmt.Errorf("its schema is version %d, and this release knows %d; run the later release that wrote it", current, latest)
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// Close ends the connections.
+func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
+
+// transact does not follow a cancellation, which would leave the caller unsure
+// whether the write was made.
+func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) error) error {
+	ctx = context.WithoutCancel(ctx)
+	tx, err := s.writer.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // harmless after a commit
+	if err = fn(ctx, tx); err == nil {
+		err = tx.Commit()
+	}
+	if s.isDuplicate(err) {
+		return ErrExists
+	}
+	return err
+}
+
+func (s *Store) exec(ctx context.Context, statement string, args ...any) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, statement, args...)
+		return err
+	})
+}
+
+// changeOne fails with otherwise unless the statement changes a row.
+func changeOne(ctx context.Context, tx *sql.Tx, otherwise error, statement string, args ...any) error {
+	result, err := tx.ExecContext(ctx, statement, args...)
+	if err != nil {
+		return err
+	}
+	if n, err := result.RowsAffected(); err != nil || n > 0 {
+		return err
+	}
+	return otherwise
+}
+
+type scanner[T any] func(*sql.Rows) (*T, error)
+
+func all[T any](ctx context.Context, s *Store, scan scanner[T], query string, args ...any) ([]*T, error) {
+	rows, err := s.reader.QueryContext(context.WithoutCancel(ctx), query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var records []*T
+	for rows.Next() {
+		record, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, record)
+	}
+	return records, rows.Err()
+}
+
+func one[T any](ctx context.Context, s *Store, scan scanner[T], query string, args ...any) (*T, error) {
+	records, err := all(ctx, s, scan, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	if len(records) == 0 {
+		return nil, ErrNotFound
+	}
+	return records[0], nil
+}
+
+// Now is the present, as precisely as it is stored.
+func Now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+
+// stamp is a time as a column.
+type stamp time.Time
+
+func (s stamp) Value() (driver.Value, error) {
+	if time.Time(s).IsZero() {
+		return int64(0), nil
+	}
+	return time.Time(s).UnixMicro(), nil
+}
+
+// into scans a column into a time.
+type into struct{ time *time.Time }
+
+func (i into) Scan(column any) error {
+	micros, ok := column.(int64)
+	if !ok {
+		return fmt.Errorf("%T is not a time", column)
+	}
+	if micros != 0 {
+		*i.time = time.UnixMicro(micros).UTC()
+	}
+	return nil
+}
+
+// Page selects up to Limit records, oldest first, that follow the one with this time and ID.
+type Page struct {
+	AfterTime time.Time
+	AfterID   string
+	Limit     int
+}
+
+// pageClause takes $1 to $3 from Page.args.
+const pageClause = ` (created_at, id) > ($1, $2) ORDER BY created_at, id LIMIT $3`
+
+func (p Page) args(more ...any) []any {
+	return append([]any{stamp(p.AfterTime), p.AfterID, p.Limit}, more...)
+}
