@@ -3,7 +3,8 @@ package templates
 
 import "embed"
 
-// Sources has a folder for each template, with its template.json and setup.sh.
+// Sources has a folder for each template, with its manifest, its Debian
+// packages and the script that finishes it.
 //
-//go:embed */template.json */setup.sh
+//go:embed */template.json */packages */setup.sh
 var Sources embed.FS

@@ -23,7 +23,7 @@ func (c Cache) Import(root io.Reader) (digest string, err error) {
 	dir := filepath.Dir(c.ImagePath("x"))
 	err = publish(dir, func(f *os.File) (string, error) {
 		if err := convert(f, root, dir); err != nil {
-			return "", fmt.Errorf("make the image: %w", err)
+			return "", err
 		}
 		hash := sha256.New()
 		if _, err := io.Copy(hash, io.NewSectionReader(f, 0, 1<<62)); err != nil {
@@ -33,6 +33,14 @@ func (c Cache) Import(root io.Reader) (digest string, err error) {
 		return c.ImagePath(digest), nil
 	})
 	return digest, err
+}
+
+// ImportScratch is Import for an image that only a build needs. The caller
+// holds the lock and removes the image, or else the next builder does.
+func (c Cache) ImportScratch(root io.Reader) (name string, err error) {
+	name = tempPrefix + "scratch"
+	dir := filepath.Dir(c.ImagePath(name))
+	return name, publish(dir, func(f *os.File) (string, error) { return c.ImagePath(name), convert(f, root, dir) })
 }
 
 func convert(out io.WriteSeeker, root io.Reader, tempDir string) error {

@@ -1,23 +1,14 @@
 #!/bin/bash
-# Turns a bare Debian into the base template. It runs as root in a sandbox,
+# Turns a seed of Debian into the base template. It runs as root in a sandbox,
 # whose only network is APT_PROXY. "step:FROM:TO:TEXT" moves the progress bar.
 set -euo pipefail
 export DEBIAN_FRONTEND=noninteractive
 
-packages=(
-  ca-certificates curl gcc gh git iproute2 jq less libc6-dev make nodejs npm procps
-  python-is-python3 python3 python3-pip python3-venv sudo unzip xz-utils
-)
+read -ra packages <<< "$PACKAGES"
 
 echo "step:0:10:Installing Debian"
-cat > /etc/dpkg/dpkg.cfg.d/paddock <<'EOF'
-force-unsafe-io
-path-exclude=/usr/share/doc/*
-path-include=/usr/share/doc/*/copyright
-path-exclude=/usr/share/info/*
-path-exclude=/usr/share/locale/*
-path-exclude=/usr/share/man/*/*
-EOF
+rm -f /etc/dpkg/dpkg.cfg.d/{99mmdebstrap,docker*}
+echo "$DPKG_CONFIG_LINES" > /etc/dpkg/dpkg.cfg.d/paddock
 printf '#!/bin/sh\n# A sandbox has no init system to start services with.\nexit 101\n' > /usr/sbin/policy-rc.d
 chmod 755 /usr/sbin/policy-rc.d
 if [[ ! -s /var/lib/dpkg/status ]]; then
@@ -41,10 +32,12 @@ if [[ -n $DEBIAN_MIRROR ]]; then
 fi
 apt=(apt-get --yes -o "Acquire::http::Proxy=$APT_PROXY" -o Dpkg::Use-Pty=0)
 
-echo "step:10:12:Reading the package lists"
-"${apt[@]}" update --error-on=any
-echo "step:12:95:Installing Python, Node, git and gcc"
-"${apt[@]}" -o APT::Status-Fd=3 install "${packages[@]}" 3>&1
+if [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u) != installed ]]; then
+  echo "step:10:12:Reading the package lists"
+  "${apt[@]}" update --error-on=any
+  echo "step:12:95:Installing packages"
+  "${apt[@]}" -o APT::Status-Fd=3 install "${packages[@]}" 3>&1
+fi
 
 echo "step:95:100:Adding the user"
 if [[ -n $DEBIAN_MIRROR ]]; then

@@ -29,25 +29,27 @@ import (
 
 const (
 	buildTimeout = time.Hour
-	// setupFrom and setupTo are the part of the progress bar that the script fills.
-	setupFrom, setupTo = 10, 92
+	// seedTo and setupTo are how far the seed and the script can move the progress bar.
+	seedTo, setupTo = 75, 85
 )
 
 var buildShape = sandbox.Shape{CPUs: 4, Memory: 2 << 30, Disk: 20 << 30, Processes: 1024}
 
-// builder makes a built-in template: it boots a bare Debian as a sandbox, runs
+// builder makes a built-in template: it boots a seed of Debian as a sandbox, runs
 // the recipe's script there, and keeps the resulting files as the image.
 type builder struct {
 	service  *Service
 	recipe   *builtIn
 	manifest template.Manifest
 	guest    *guestapi.Client
+	percent  float64
 }
 
 func (b *builder) report(step string, percent float64) {
 	b.service.mu.Lock()
 	defer b.service.mu.Unlock()
-	b.recipe.status.Step, b.recipe.status.Percent = rpc.Text(step), max(b.recipe.status.Percent, min(percent, 100))
+	b.percent = max(b.percent, min(percent, 100))
+	b.recipe.status.Step, b.recipe.status.Percent = rpc.Text(step), b.percent
 }
 
 func (b *builder) run(ctx context.Context) error {
@@ -63,10 +65,10 @@ func (b *builder) run(ctx context.Context) error {
 		return err
 	}
 
-	b.report("Fetching Debian", 1)
 	seed := template.Manifest{Name: "seed", User: "root"}
-	err = b.service.debian.Seed(ctx, func(tar io.Reader) (err error) {
-		seed.Image, err = cache.Import(tar)
+	report := func(step string, percent float64) { b.report(step, percent*seedTo/100) }
+	err = b.service.debian.Seed(ctx, b.recipe.packages, report, func(tar io.Reader) (err error) {
+		seed.Image, err = cache.ImportScratch(tar)
 		return err
 	})
 	if err != nil {
@@ -84,7 +86,7 @@ func (b *builder) run(ctx context.Context) error {
 		return err
 	}
 	b.report("Writing the image", setupTo)
-	export := &guestpb.StartRequest{Argv: []string{"tar", "--create", "--directory=/", "--one-file-system", "--numeric-owner", "--sort=name", "."}}
+	export := &guestpb.StartRequest{Script: "tar --create --directory=/ --one-file-system --numeric-owner --sort=name --record-size=1M ."}
 	err = b.execute(ctx, export, func(tar io.Reader) (err error) {
 		b.manifest.Image, err = cache.Import(tar)
 		return err
@@ -119,17 +121,20 @@ func (b *builder) boot(ctx context.Context, id string, seed *template.Manifest) 
 
 func (b *builder) setUp(ctx context.Context) error {
 	req := &guestpb.StartRequest{Script: b.recipe.setup, Env: map[string]string{
-		"APT_PROXY":        "http://" + netip.AddrPortFrom(link.Gateway, link.MirrorPort).String(),
-		"APT_CONFIG_LINES": debian.AptConfig(ctx),
-		"DEBIAN_MIRROR":    b.service.debian.Mirror,
-		"DEBIAN_SUITE":     debian.Suite,
+		"APT_PROXY":         "http://" + netip.AddrPortFrom(link.Gateway, link.MirrorPort).String(),
+		"APT_CONFIG_LINES":  debian.AptConfig(ctx),
+		"DPKG_CONFIG_LINES": debian.DpkgConfig,
+		"PACKAGES":          strings.Join(b.recipe.packages, " "),
+		"DEBIAN_MIRROR":     b.service.debian.Mirror,
+		"DEBIAN_SUITE":      debian.Suite,
 	}}
 	return b.execute(ctx, req, func(stdout io.Reader) error {
 		var p progress
+		from := b.percent
 		lines := bufio.NewScanner(stdout)
 		for lines.Scan() {
 			if p.read(lines.Text()) {
-				b.report(p.step, setupFrom+p.percent*(setupTo-setupFrom)/100)
+				b.report(p.step, from+p.percent*(setupTo-from)/100)
 			}
 		}
 		return lines.Err()

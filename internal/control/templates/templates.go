@@ -57,10 +57,11 @@ type Service struct {
 
 type builtIn struct {
 	// key names the recipe in the cache, so that a changed one is built anew.
-	key    string
-	setup  string
-	status Status
-	build  *build
+	key      string
+	setup    string
+	packages []string
+	status   Status
+	build    *build
 }
 
 type build struct {
@@ -78,9 +79,13 @@ func New(lifetime context.Context, sources fs.FS, cache template.Cache, fleet *r
 	for _, dir := range dirs {
 		manifest, manifestErr := fs.ReadFile(sources, dir.Name()+"/template.json")
 		setup, setupErr := fs.ReadFile(sources, dir.Name()+"/setup.sh")
-		recipe := sha256.Sum256(fmt.Append(nil, string(manifest), string(setup), source, runtime.GOARCH))
-		b := &builtIn{key: fmt.Sprintf("%s-%x", dir.Name(), recipe[:8]), setup: string(setup), status: Status{State: Missing}}
-		if err := errors.Join(manifestErr, setupErr, json.Unmarshal(manifest, &b.status.Manifest)); err != nil {
+		packages, packagesErr := fs.ReadFile(sources, dir.Name()+"/packages")
+		recipe := sha256.Sum256(fmt.Append(nil, string(manifest), string(setup), string(packages), source, runtime.GOARCH))
+		b := &builtIn{
+			key: fmt.Sprintf("%s-%x", dir.Name(), recipe[:8]), setup: string(setup), packages: strings.Fields(string(packages)),
+			status: Status{State: Missing},
+		}
+		if err := errors.Join(manifestErr, setupErr, packagesErr, json.Unmarshal(manifest, &b.status.Manifest)); err != nil {
 			return nil, err
 		}
 		s.builtIns[dir.Name()] = b

@@ -1,6 +1,12 @@
-// Package debian makes the seed of the built-in templates: the least of Debian
-// that can run apt. It is only unpacked on the host. Every package script runs
-// later, in a sandbox, so a build needs no root.
+// Package debian makes the seed of a built-in template, in the first of three
+// ways that works on the host:
+//
+//   - mmdebstrap installs every package. That takes root or subordinate user IDs.
+//   - mmdebstrap only unpacks the least of Debian, which anyone may do.
+//   - Debian's OCI image is pulled.
+//
+// The template's script then installs what is missing inside a sandbox, where
+// dpkg takes about twice as long.
 package debian
 
 import (
@@ -10,8 +16,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"net/url"
-	"os"
 	"os/exec"
 	"runtime"
 	"slices"
@@ -31,6 +37,13 @@ const (
 	Suite = "trixie"
 	// DefaultImage is Debian's own OCI image.
 	DefaultImage = "debian:trixie-slim"
+	// DpkgConfig leaves out what an agent does not read, and skips syncs that a disposable disk does not need.
+	DpkgConfig = `force-unsafe-io
+path-exclude=/usr/share/doc/*
+path-include=/usr/share/doc/*/copyright
+path-exclude=/usr/share/info/*
+path-exclude=/usr/share/locale/*
+path-exclude=/usr/share/man/*/*`
 )
 
 // Source says where Debian comes from.
@@ -41,49 +54,26 @@ type Source struct {
 	Image string
 }
 
-// Seed passes a tar of the seed to consume.
-func (s Source) Seed(ctx context.Context, consume func(io.Reader) error) error {
+// Seed passes consume a tar of Debian, which may or may not have the packages.
+func (s Source) Seed(ctx context.Context, packages []string, report func(step string, percent float64), consume func(io.Reader) error) error {
 	var bootstrapErr error
-	if s.Image == "" {
-		if bootstrapErr = s.bootstrap(ctx, consume); bootstrapErr == nil || ctx.Err() != nil {
+	for _, args := range [][]string{installArgs(packages), extractArgs} {
+		if s.Image != "" {
+			break
+		}
+		report("Fetching Debian", 1)
+		if bootstrapErr = s.bootstrap(ctx, args, report, consume); bootstrapErr == nil || ctx.Err() != nil {
 			return bootstrapErr
 		}
+		slog.Info("trying another way to make Debian", "error", bootstrapErr)
 	}
+	report("Pulling Debian's image", 1)
 	image := cmp.Or(s.Image, DefaultImage)
 	if err := pull(ctx, image, consume); err != nil {
-		return fault.New(fault.TemplateFailed, "cannot fetch Debian:\n%v", errors.Join(bootstrapErr, fmt.Errorf("the image %s: %w", image, err))).
+		return fault.New(fault.TemplateFailed, "cannot fetch Debian: %v", errors.Join(bootstrapErr, fmt.Errorf("the image %s: %w", image, err))).
 			Next("install mmdebstrap and debian-archive-keyring, or set PADDOCK_DEBIAN_MIRROR or PADDOCK_DEBIAN_IMAGE to one within reach")
 	}
 	return nil
-}
-
-func (s Source) bootstrap(ctx context.Context, consume func(io.Reader) error) error {
-	args := []string{
-		// The check guards against package scripts, and extracting runs none.
-		"--mode=chrootless", "--variant=extract", "--skip=check/chrootless", "--skip=cleanup/apt",
-		"--include=?essential", "--include=apt", "--include=mawk", "--format=tar", "--quiet",
-	}
-	for line := range strings.Lines(AptConfig(ctx)) {
-		args = append(args, "--aptopt="+strings.TrimSpace(line))
-	}
-	args = append(args, Suite, "-")
-	if s.Mirror != "" {
-		args = append(args, s.Mirror)
-	}
-	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // lets it clean up
-	var log strings.Builder
-	tar, stdout := io.Pipe()
-	cmd.Stdout, cmd.Stderr = stdout, &log
-	go func() {
-		if err := cmd.Run(); err != nil {
-			lines := strings.Split(strings.TrimSpace(log.String()), "\n")
-			stdout.CloseWithError(fmt.Errorf("mmdebstrap: %w\n%s", err, strings.Join(lines[max(len(lines)-8, 0):], "\n")))
-		}
-		_ = stdout.Close()
-	}()
-	defer tar.Close()
-	return consume(tar)
 }
 
 func pull(ctx context.Context, reference string, consume func(io.Reader) error) error {
