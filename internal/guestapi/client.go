@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -39,11 +40,24 @@ func New(dial func(context.Context) (net.Conn, error)) *Client {
 	}
 	options := rpc.ClientOptions(distrust)
 	return &Client{
-		Agent:    guestpb.NewAgentServiceClient(client, origin, options),
-		Commands: guestpb.NewCommandServiceClient(client, origin, options),
-		Files:    guestpb.NewFileServiceClient(client, origin, options),
+		Agent:    guestpb.NewAgentServiceClient(bounded{client}, origin, options),
+		Commands: guestpb.NewCommandServiceClient(bounded{client}, origin, options),
+		Files:    guestpb.NewFileServiceClient(bounded{client}, origin, options),
 		http:     client,
 	}
+}
+
+// bounded cuts off a reply that should be one message. Connect refuses one that
+// is too large, but only after reading it to its end, which may never come.
+type bounded struct{ *http.Client }
+
+func (b bounded) Do(req *http.Request) (*http.Response, error) {
+	res, err := b.Client.Do(req)
+	stream := strings.HasPrefix(req.Header.Get("Content-Type"), "application/connect+")
+	if err == nil && (!stream || res.StatusCode != http.StatusOK) {
+		res.Body = http.MaxBytesReader(nil, res.Body, rpc.MaxMessage+1)
+	}
+	return res, err
 }
 
 // Close drops the connections that are not in use.
