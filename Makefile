@@ -8,7 +8,7 @@ PREFIX ?= /usr/local
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0)
 
 PAYLOAD := internal/bundle/payload
-PACKAGES := ./... github.com/paddock-run/paddock/sdk/go/...
+PACKAGES := github.com/paddock-run/paddock/...
 STRIP := -s -w
 FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
@@ -19,7 +19,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 build: bin/paddock
 
 demo: bin/paddock
-	examples/sales-report/run.sh
+	scripts/with-server.sh examples/sales-report/run.sh
 
 test: bin/paddock base .build/tools/gotestsum
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -77,7 +76,7 @@ func (l *Launcher) launch(spec launch.Spec) error {
 
 func (l *Launcher) fork(id string, attr *syscall.ProcAttr) error {
 	// /proc/self/exe stays this release even when an upgrade has replaced the file.
-	pid, err := syscall.ForkExec(cmp.Or(l.options.Program, "/proc/self/exe"), []string{runnerName, l.dir(id)}, attr)
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{runnerName, l.dir(id)}, attr)
 	if err != nil {
 		return fault.New(fault.Internal, "cannot start a runner in new namespaces: %v", err).Next("run `paddock doctor`")
 	}

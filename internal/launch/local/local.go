@@ -40,8 +40,6 @@ type Options struct {
 	// Cache holds the template images.
 	Cache   string
 	Runtime bundle.Runtime
-	// Program is an executable that calls RunIfRunner. The default is this one.
-	Program string
 	// Reserve is the memory and the disk space that sandboxes must leave to the host.
 	Reserve int64
 }
@@ -58,7 +56,8 @@ type Launcher struct {
 	children map[string]*pidfd.Process
 }
 
-// New returns a launcher, which finds the runners that Dir already has.
+// New returns a launcher, which finds the runners that Dir already has. New
+// runners are this same executable, whose main must call RunIfRunner.
 func New(options Options) (*Launcher, error) {
 	l := &Launcher{options: options, parent: cgroup.Parent(), children: map[string]*pidfd.Process{}}
 	if l.own = l.parent; !l.parent.Has(cgroup.Memory) {

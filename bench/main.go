@@ -1,0 +1,115 @@
+// Command bench measures Paddock through its HTTP API, each figure beside a
+// baseline from the same run. docs/performance.md gives the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+var rounds = flag.Int("rounds", 40, "samples of each latency")
+
+type bench struct {
+	table *tabwriter.Writer
+	// dir holds the baselines' bundles and files.
+	dir string
+}
+
+func main() {
+	log.SetFlags(0)
+	only := flag.String("only", "", "run only the parts whose name has this text")
+	flag.Parse()
+	if err := run(context.Background(), *only); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, only string) error {
+	dir, err := harness.TempDir()
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), dir: dir}
+	fmt.Printf("%d CPUs, user %d; latencies are the median (and slowest) of %d rounds\n\n", runtime.NumCPU(), os.Geteuid(), *rounds)
+	b.row("WORK", "PADDOCK", "BASELINE", "", "RATIO", "TARGET")
+	for _, part := range []struct {
+		name    string
+		env     []string
+		measure func(context.Context, *harness.Server) error
+	}{
+		{"pooled", nil, b.pooled},
+		{"unpooled", []string{"PADDOCK_POOL_SIZE=0"}, b.unpooled},
+		{"transfer", []string{"PADDOCK_POOL_SIZE=0"}, b.transfer},
+	} {
+		if !strings.Contains(part.name, only) {
+			continue
+		}
+		log.Println("measuring:", part.name)
+		s, err := harness.New(part.env...)
+		if err != nil {
+			return err
+		}
+		if err = s.Start(); err == nil {
+			err = part.measure(ctx, s)
+		}
+		if err := errors.Join(err, s.Close()); err != nil {
+			return err
+		}
+	}
+	return b.table.Flush()
+}
+
+func (b *bench) row(cells ...string) { fmt.Fprintln(b.table, strings.Join(cells, "\t")) }
+
+func verdict(met bool, target string) string {
+	if met {
+		return target + ": met"
+	}
+	return target + ": MISSED"
+}
+
+// sample does some work, and returns how long the measured part of it took.
+type sample func() (time.Duration, error)
+
+// compare takes the samples in turn, so that a busy spell on the machine hits
+// both. A target of 0 means that there is none.
+func (b *bench) compare(work string, ours sample, baseline string, theirs sample, target float64) error {
+	const warmUp = 3
+	var times [2][]time.Duration
+	for round := range warmUp + *rounds {
+		for i, take := range []sample{ours, theirs} {
+			took, err := take()
+			if err != nil {
+				return fmt.Errorf("%s: %w", []string{work, baseline}[i], err)
+			}
+			if round >= warmUp {
+				times[i] = append(times[i], took)
+			}
+		}
+	}
+	var medians [2]float64
+	var cells [2]string
+	for i, all := range times {
+		slices.Sort(all)
+		medians[i] = all[len(all)/2].Seconds() * 1000
+		cells[i] = fmt.Sprintf("%.1f ms (%.0f)", medians[i], all[len(all)-1].Seconds()*1000)
+	}
+	ratio, judged := medians[0]/medians[1], ""
+	if target > 0 {
+		judged = verdict(ratio <= target, fmt.Sprintf("at most %.1fx", target))
+	}
+	b.row(work, cells[0], baseline, cells[1], fmt.Sprintf("%.2fx", ratio), judged)
+	return nil
+}

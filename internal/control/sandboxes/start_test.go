@@ -1,0 +1,132 @@
+package sandboxes_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/control/commands"
+	"github.com/paddock-run/paddock/internal/control/pools"
+	"github.com/paddock-run/paddock/internal/control/runners"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func TestMain(m *testing.M) {
+	local.RunIfRunner()
+	os.Exit(m.Run())
+}
+
+var caller = &keys.Key{Team: "team", Scopes: keys.DefaultScopes}
+
+// oneTemplate is base with a start command and a readiness check.
+type oneTemplate struct{ manifest *template.Manifest }
+
+func (o oneTemplate) Peek(string) (*template.Manifest, error) { return o.manifest, nil }
+
+func (o oneTemplate) Prepare(context.Context, *keys.Key, string) (*template.Manifest, error) {
+	return o.manifest, nil
+}
+
+func open(t *testing.T, start, ready string, deadline time.Duration) (*sandboxes.Service, string) {
+	t.Helper()
+	dir := t.TempDir()
+	manifest, err := harness.Base()
+	require.NoError(t, err)
+	manifest.Start, manifest.Ready = start, ready
+	runtime, err := bundle.Unpack(harness.Cache())
+	require.NoError(t, err)
+	launcher, err := local.New(local.Options{Dir: dir, Cache: harness.Cache(), Runtime: runtime})
+	require.NoError(t, err)
+	db, err := store.OpenSQLite(t.Context(), filepath.Join(dir, "db"))
+	require.NoError(t, err)
+	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: caller.Team}))
+	fleet := runners.New(launcher, deadline)
+	service, err := sandboxes.Open(t.Context(), sandboxes.Config{
+		Store: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: pools.New(fleet, 0, 0), MaxSandboxes: 10,
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		service.Wait()
+		require.NoError(t, fleet.Sweep(context.Background(), nil))
+		require.NoError(t, db.Close())
+	})
+	return service, dir
+}
+
+func requireFreed(t *testing.T, service *sandboxes.Service, dir string) {
+	t.Helper()
+	left, err := service.Fleet.List(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, left)
+	require.Empty(t, harness.Processes(dir))
+}
+
+func TestDeleteWhileStarting(t *testing.T) {
+	service, dir := open(t, "", "false", time.Hour)
+	// From before the runner exists until the guest is up and being checked.
+	for _, processes := range []int{0, 1, 2, 4} {
+		created := make(chan error, 1)
+		go func() {
+			_, _, err := service.Create(t.Context(), caller, sandboxes.Request{Name: "slow"})
+			created <- err
+		}()
+		var box *sandbox.Sandbox
+		require.NoError(t, harness.Await("the start", func() bool {
+			box, _ = service.Get(t.Context(), caller, "slow")
+			return box != nil && len(harness.Processes(dir)) >= processes
+		}))
+		require.Equal(t, sandbox.Starting, box.State)
+		require.NoError(t, service.Delete(t.Context(), caller, box.ID))
+		requireFreed(t, service, dir)
+		require.NoError(t, service.Delete(t.Context(), caller, box.ID))
+		require.True(t, fault.Is(<-created, fault.SandboxNotFound))
+	}
+}
+
+func TestAStartFailsAtItsDeadline(t *testing.T) {
+	service, dir := open(t, "", "false", 2*time.Second)
+	_, _, err := service.Create(t.Context(), caller, sandboxes.Request{Name: "slow"})
+	require.True(t, fault.Is(err, fault.SandboxFailed), err)
+	box, err := service.Get(t.Context(), caller, "slow")
+	require.NoError(t, err)
+	require.Equal(t, sandbox.StartTimeout, box.Failure.Reason)
+	requireFreed(t, service, dir)
+	require.NoError(t, service.Delete(t.Context(), caller, "slow"))
+}
+
+func TestAFailedStartCommandIsReported(t *testing.T) {
+	service, _ := open(t, "echo no database >&2; exit 3", "false", time.Hour)
+	_, _, err := service.Create(t.Context(), caller, sandboxes.Request{Ephemeral: true})
+	require.ErrorContains(t, err, "status 3: no database")
+	boxes, err := service.List(t.Context(), caller, store.SandboxFilter{}, store.Page{Limit: 1})
+	require.NoError(t, err)
+	require.Empty(t, boxes)
+}
+
+func TestLaterSandboxesComeFromTheWarmCheckpoint(t *testing.T) {
+	service, _ := open(t, "head -c9 /dev/urandom | base64 >/tmp/boot; sleep 600", "test -s /tmp/boot", time.Hour)
+	boots := map[string]bool{}
+	for range 3 {
+		box, _, err := service.Create(t.Context(), caller, sandboxes.Request{})
+		require.NoError(t, err)
+		result, err := (&commands.Service{Sandboxes: service}).Start(t.Context(), sandboxes.Target{Caller: caller, Ref: box.ID},
+			&guestpb.StartRequest{Script: "cat /tmp/boot; echo used >/tmp/boot; pgrep -cf 'sleep 600$'"}, true, 100)
+		require.NoError(t, err)
+		require.Regexp(t, `^.{12}\n1\n$`, string(result.GetStdout()))
+		boots[string(result.GetStdout())] = true
+	}
+	require.Len(t, boots, 1, "the start command ran once")
+}

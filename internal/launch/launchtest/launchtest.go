@@ -1,0 +1,71 @@
+// Package launchtest is the suite that every launcher must pass, on real runners.
+package launchtest
+
+import (
+	"context"
+	"net"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+// Run runs the suite. Each call of open returns a launcher of the same place, as after a restart.
+func Run(t *testing.T, open func() launch.Launcher, base *template.Manifest) {
+	t.Helper()
+	ctx, first := t.Context(), open()
+	shape := base.Shape.Within(first.Largest())
+	require.NoError(t, first.Admit(ctx, shape))
+	ids := []string{ident.New(ident.Runner), ident.New(ident.Runner)}
+	for _, id := range ids {
+		require.NoError(t, first.Launch(ctx, launch.Spec{ID: id, Shape: shape}))
+		t.Cleanup(func() { require.NoError(t, first.Remove(context.WithoutCancel(ctx), id)) })
+	}
+	require.Error(t, first.Launch(ctx, launch.Spec{ID: ids[0], Shape: shape}), "an ID is launched once")
+	clientOf := func(l launch.Launcher) *runner.Client {
+		return runner.NewClient(func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, ids[0]) })
+	}
+	owner := &runnerpb.Owner{Sandbox: "box", Epoch: 2}
+	_, err := clientOf(first).Start(ctx, runner.StartRequest(base, shape))
+	require.NoError(t, err)
+	_, err = clientOf(first).Claim(ctx, &runnerpb.ClaimRequest{Owner: owner, Hostname: "box"})
+	require.NoError(t, err)
+
+	second := open()
+	listed, err := second.List(ctx)
+	require.NoError(t, err)
+	require.ElementsMatch(t, ids, listed)
+	_, err = clientOf(second).Guest(owner).Agent.Hello(ctx, &emptypb.Empty{})
+	require.NoError(t, err)
+	for _, stale := range []*runnerpb.Owner{{Sandbox: "box", Epoch: 1}, {Sandbox: "other", Epoch: 2}} {
+		_, err = clientOf(second).Guest(stale).Agent.Hello(ctx, &emptypb.Empty{})
+		require.True(t, fault.Is(err, fault.Conflict), "a call for %v gave: %v", stale, err)
+		_, err = clientOf(second).Claim(ctx, &runnerpb.ClaimRequest{Owner: stale})
+		require.True(t, fault.Is(err, fault.Conflict), "a claim for %v gave: %v", stale, err)
+	}
+
+	died := make(chan error, 1)
+	go func() {
+		_, err := clientOf(first).Wait(ctx, &emptypb.Empty{})
+		died <- err
+	}()
+	for range 2 {
+		require.NoError(t, second.Remove(ctx, ids[0]))
+	}
+	require.Error(t, <-died)
+	for i, id := range ids {
+		status, err := second.Inspect(ctx, id)
+		require.NoError(t, err)
+		require.Equal(t, i == 1, status.Alive)
+	}
+	listed, err = first.List(ctx)
+	require.NoError(t, err)
+	require.Equal(t, ids[1:], listed)
+}

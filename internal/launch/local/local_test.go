@@ -1,0 +1,32 @@
+package local_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/launch/launchtest"
+	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func TestMain(m *testing.M) {
+	local.RunIfRunner()
+	os.Exit(m.Run())
+}
+
+func TestLauncher(t *testing.T) {
+	base, err := harness.Base()
+	require.NoError(t, err)
+	runtime, err := bundle.Unpack(harness.Cache())
+	require.NoError(t, err)
+	dir := t.TempDir()
+	launchtest.Run(t, func() launch.Launcher {
+		launcher, err := local.New(local.Options{Dir: dir, Cache: harness.Cache(), Runtime: runtime})
+		require.NoError(t, err)
+		return launcher
+	}, base)
+}

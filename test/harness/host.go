@@ -1,0 +1,117 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/template/debian"
+	builtin "github.com/paddock-run/paddock/templates"
+)
+
+// nobody has no home, no subordinate IDs and no cgroup: the least that a user can have.
+const nobody = 65534
+
+// Base returns the base template, which must have been built.
+func Base() (*template.Manifest, error) {
+	service, err := templates.New(context.Background(), builtin.Sources, template.Cache{Dir: Cache()}, nil, debian.Source{})
+	if err != nil {
+		return nil, err
+	}
+	base, err := service.Peek(template.Default)
+	if err == nil && base.Image == "" {
+		err = errors.New("the base template is not in the cache; run `make base` first")
+	}
+	return base, err
+}
+
+// DropRoot makes the home an ordinary user's, with a cache that has the templates and nothing else.
+func (s *Server) DropRoot() error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	base, err := Base()
+	if err != nil {
+		return err
+	}
+	shared := s.Cache
+	s.Cache, s.User = filepath.Join(s.Dir, "cache"), &syscall.Credential{Uid: nobody, Gid: nobody}
+	manifests, _ := filepath.Glob(filepath.Join(shared, "templates", "*"))
+	for _, name := range append(manifests, template.Cache{Dir: shared}.ImagePath(base.Image)) {
+		err = errors.Join(err, share(name, s.Cache+strings.TrimPrefix(name, shared)))
+	}
+	if !strings.HasPrefix(s.Program, s.Dir) {
+		program := filepath.Join(s.Dir, "paddock")
+		err, s.Program = errors.Join(err, share(s.Program, program)), program
+	}
+	return errors.Join(err, filepath.WalkDir(s.Dir, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			err = os.Chown(name, nobody, nobody)
+		}
+		return err
+	}))
+}
+
+func share(from, to string) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil || os.Link(from, to) == nil {
+		return err
+	}
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE, 0o755) //nolint:gosec // for another user
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, source)
+	return errors.Join(err, copied.Close())
+}
+
+// Processes lists the live processes whose command line mentions text, and their descendants.
+func Processes(text string) []int {
+	entries, _ := os.ReadDir("/proc")
+	children := map[int][]int{}
+	var found []int
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || strings.HasPrefix(Status(pid, "State"), "Z") {
+			continue
+		}
+		parent, _ := strconv.Atoi(Status(pid, "PPid"))
+		if line, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline"); strings.Contains(string(line), text) {
+			found = append(found, pid)
+		} else {
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
+	}
+	return found
+}
+
+// Status returns the first word of a field of a process's status.
+func Status(pid int, field string) string {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	_, rest, _ := strings.Cut(string(status), "\n"+field+":")
+	if words := strings.Fields(rest); len(words) > 0 {
+		return words[0]
+	}
+	return ""
+}
+
+// Kilobytes returns a size from a process's status, in bytes.
+func Kilobytes(pid int, field string) int64 {
+	n, _ := strconv.ParseInt(Status(pid, field), 10, 64)
+	return n << 10
+}
