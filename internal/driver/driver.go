@@ -17,6 +17,9 @@ type Spec struct {
 	// Image is the path of the template's EROFS image.
 	Image string
 	Shape sandbox.Shape
+	// Yield makes the guest give way to its runner at once. Set it only where a
+	// cgroup holds both, or the guest would give way to all else on the host too.
+	Yield bool
 }
 
 // Driver starts guests whose first process is the guest agent.

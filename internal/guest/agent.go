@@ -50,6 +50,7 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 		}
 	}
 	a.settings.Store(next)
+	a.commands.Forget(0) // what ran before a claim is none of the user's
 	return &emptypb.Empty{}, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -32,6 +33,8 @@ func Run() error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
 		syscall.SIGABRT, syscall.SIGPIPE)
 	syscall.Umask(0o022)
+	// Waking another thread costs more under gVisor than the agent could gain from it.
+	runtime.GOMAXPROCS(1)
 
 	spoolFile, err := os.Create(guestapi.SpoolDir + "/output")
 	if err != nil {

@@ -34,6 +34,8 @@ type Config struct {
 	WarmDir string
 	// CountThreads is set where no cgroup bounds the sandbox's threads.
 	CountThreads bool
+	// OwnCPUGroup is set where a cgroup gives the runner and its guest one share of the CPUs.
+	OwnCPUGroup bool
 }
 
 // Runner implements runnerpb.RunnerServiceHandler.
@@ -72,6 +74,9 @@ func (r *Runner) Start(ctx context.Context, req *runnerpb.StartRequest) (*runner
 	m, restored, err := r.bringUp(ctx, req)
 	if err != nil {
 		return nil, err
+	}
+	if req.GetRehearse() {
+		m.rehearse(ctx)
 	}
 	r.machine.Store(m)
 	return &runnerpb.StartResponse{Restored: restored}, nil

@@ -41,6 +41,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	if err = m.prepare(ctx, req.GetTemplate()); err == nil && building {
 		err = m.gateway.ServeMirrors(req.GetMirrors())
 	} else if err == nil {
+		m.rehearse(ctx)
 		m.agent.Close()
 		if err := warm.save(func(dir string) error { return m.guest.Checkpoint(ctx, dir) }); err != nil {
 			slog.Warn("cannot save a warm checkpoint", "error", err)
@@ -60,6 +61,7 @@ func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start f
 		Dir:   filepath.Join(r.config.Dir, "guest"),
 		Image: r.config.Images.ImagePath(req.GetTemplate().GetImage()),
 		Shape: shapeOf(req.GetShape()),
+		Yield: r.config.OwnCPUGroup,
 	}
 	if err := errors.Join(os.RemoveAll(spec.Dir), os.Mkdir(spec.Dir, 0o700)); err != nil {
 		return nil, err
@@ -125,11 +127,21 @@ func (m *machine) prepare(ctx context.Context, t *runnerpb.Template) error {
 				return false, err
 			}
 		}
-		check, err := m.agent.Commands.Start(ctx, &guestpb.StartRequest{Id: ident.New(ident.Command), Script: t.GetReady()})
-		if err != nil {
-			return false, err
-		}
-		res, err := m.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: check.GetId(), Wait: true})
-		return err == nil && res.GetCommand().GetExit().GetCode() == 0, err
+		return m.succeeds(ctx, t.GetReady())
 	})
+}
+
+func (m *machine) succeeds(ctx context.Context, script string) (bool, error) {
+	command, err := m.agent.Commands.Start(ctx, &guestpb.StartRequest{Id: ident.New(ident.Command), Script: script})
+	if err != nil {
+		return false, err
+	}
+	res, err := m.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: command.GetId(), Wait: true, MaxOutput: 1})
+	return err == nil && res.GetCommand().GetExit().GetCode() == 0, err
+}
+
+// rehearse pays for what a guest does only once: faulting in the agent, finding
+// the shell, and making host processes to run code in. It may fail harmlessly.
+func (m *machine) rehearse(ctx context.Context) {
+	_, _ = m.succeeds(ctx, "sh -c echo; exit")
 }

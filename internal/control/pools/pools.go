@@ -19,7 +19,7 @@ import (
 
 const (
 	// refillDelay lets the sandbox that emptied a place run its first command first.
-	refillDelay = 50 * time.Millisecond
+	refillDelay = 150 * time.Millisecond
 	// unused is how long a pool lasts with no claim.
 	unused = time.Hour
 	// backoff is the pause after a spare could not be started.
@@ -164,7 +164,9 @@ func (p *Pools) step(ctx context.Context) bool {
 		return false
 	}
 	id := ident.New(ident.Runner)
-	err := p.fleet.Start(ctx, id, short.shape, runner.StartRequest(short.template, short.shape))
+	req := runner.StartRequest(short.template, short.shape)
+	req.Rehearse = true
+	err := p.fleet.Start(ctx, id, short.shape, req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil {

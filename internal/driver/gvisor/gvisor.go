@@ -51,6 +51,8 @@ func (d *Driver) flags() []string {
 		"--gofer-network-namespace=new",
 		// The link is a socket: it corrupts nothing, and splits nothing.
 		"--software-gso=false", "--tx-checksum-offload", "--qdisc=none",
+		// With packets this large, a delayed acknowledgement stalls a whole window.
+		"--tcp-delayed-ack=disabled",
 		// A restored guest has a new gateway, which never saw its connections.
 		"--allow-live-tcp-migration=false", "--net-disconnect-ok",
 		// The spec differs in its host paths alone.

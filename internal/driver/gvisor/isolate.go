@@ -22,6 +22,12 @@ func isolate(spec driver.Spec) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detach from the host's mounts: %w", err)
 	}
+	// gVisor spins while it waits, which would delay each of the runner's packets by a time slice.
+	if spec.Yield {
+		if err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_IDLE}, 0); err != nil {
+			return fmt.Errorf("lower the guest's priority: %w", err)
+		}
+	}
 	if err := describeNetwork(); err != nil {
 		return fmt.Errorf("set up the guest's network (it needs the kernel's veth module): %w", err)
 	}

@@ -245,7 +245,9 @@ type StartRequest struct {
 	Template *Template              `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	Shape    *Shape                 `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
 	// Set for a template build, which always boots cold and may download from these hosts.
-	Mirrors       []string `protobuf:"bytes,3,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	Mirrors []string `protobuf:"bytes,3,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	// Set for a spare, which has the time to run a first command before anyone waits for it.
+	Rehearse      bool `protobuf:"varint,4,opt,name=rehearse,proto3" json:"rehearse,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +301,13 @@ func (x *StartRequest) GetMirrors() []string {
 		return x.Mirrors
 	}
 	return nil
+}
+
+func (x *StartRequest) GetRehearse() bool {
+	if x != nil {
+		return x.Rehearse
+	}
+	return false
 }
 
 type StartResponse struct {
@@ -609,11 +618,12 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05ready\x18\a \x01(\tR\x05ready\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x91\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x01\n" +
 	"\fStartRequest\x127\n" +
 	"\btemplate\x18\x01 \x01(\v2\x1b.paddock.runner.v1.TemplateR\btemplate\x12.\n" +
 	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\x12\x18\n" +
-	"\amirrors\x18\x03 \x03(\tR\amirrors\"+\n" +
+	"\amirrors\x18\x03 \x03(\tR\amirrors\x12\x1a\n" +
+	"\brehearse\x18\x04 \x01(\bR\brehearse\"+\n" +
 	"\rStartResponse\x12\x1a\n" +
 	"\brestored\x18\x01 \x01(\bR\brestored\"\xf5\x01\n" +
 	"\fClaimRequest\x12.\n" +

@@ -76,7 +76,7 @@ func (s *Service) Start(_ context.Context, req *guestpb.StartRequest) (*guestpb.
 	s.mu.Lock()
 	s.commands = append(s.commands, c)
 	s.mu.Unlock()
-	go s.forget()
+	go s.Forget(guestapi.MaxEnded)
 	return c.describe(), nil
 }
 
@@ -98,15 +98,15 @@ func (s *Service) admit(background bool, maxBackground int) error {
 	return nil
 }
 
-// forget drops the commands that ended longest ago. One stays while it has a
+// Forget drops all but the last keep commands to end. One stays while it has a
 // reader, or has left processes behind that the user may want to kill.
-func (s *Service) forget() {
+func (s *Service) Forget(keep int) {
 	ended := slices.DeleteFunc(s.all(), func(c *command) bool { return !c.ended() })
-	if len(ended) <= guestapi.MaxEnded {
+	if len(ended) <= keep {
 		return
 	}
 	slices.SortFunc(ended, func(a, b *command) int { return a.exit.GetAt().AsTime().Compare(b.exit.GetAt().AsTime()) })
-	for _, c := range ended[:len(ended)-guestapi.MaxEnded] {
+	for _, c := range ended[:len(ended)-keep] {
 		if c.log.InUse() || c.tree != nil && !c.tree.Release() {
 			continue
 		}

@@ -27,7 +27,8 @@ func openStdio(req *guestpb.StartRequest, user *users.User) (*stdio, error) {
 	if s.terminal {
 		err = s.openTerminal(req.GetTerminal(), user)
 	} else {
-		err = s.openPipes(req.GetStdinOpen() || len(req.GetStdin()) > 0, user)
+		// They belong to the user, or `echo >/dev/stderr` would be refused.
+		err = user.Do(func() error { return s.openPipes(req.GetStdinOpen() || len(req.GetStdin()) > 0) })
 	}
 	if err != nil {
 		s.closeChild()
@@ -35,11 +36,11 @@ func openStdio(req *guestpb.StartRequest, user *users.User) (*stdio, error) {
 	return s, err
 }
 
-func (s *stdio) openPipes(withInput bool, user *users.User) error {
+func (s *stdio) openPipes(withInput bool) error {
 	var stdin *os.File
 	var err error
 	if withInput {
-		stdin, s.input, err = pipe(user)
+		stdin, s.input, err = os.Pipe()
 	} else {
 		stdin, err = os.Open(os.DevNull)
 	}
@@ -48,22 +49,13 @@ func (s *stdio) openPipes(withInput bool, user *users.User) error {
 	}
 	s.child = append(s.child, stdin)
 	for range 2 {
-		r, w, err := pipe(user)
+		r, w, err := os.Pipe()
 		if err != nil {
 			return err
 		}
 		s.outputs, s.child = append(s.outputs, r), append(s.child, w)
 	}
 	return nil
-}
-
-// pipe belongs to the user, or `echo >/dev/stderr` would be refused.
-func pipe(user *users.User) (r, w *os.File, err error) {
-	err = user.Do(func() (err error) {
-		r, w, err = os.Pipe()
-		return err
-	})
-	return r, w, err
 }
 
 func (s *stdio) openTerminal(size *guestpb.TerminalSize, user *users.User) error {

@@ -72,13 +72,16 @@ func abortOn(err error) {
 	}
 }
 
-// copyBody hides the shortcuts of both ends, which would fall back to a small buffer.
+// copyBody writes only whole buffers, because gVisor is slow to write part of a page to a disk.
 func copyBody(w io.Writer, r io.Reader, length int64) error {
 	if length < 0 {
 		length = bufferSize
 	}
-	_, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, make([]byte, min(length+1, bufferSize)))
-	return err
+	buffered := bufio.NewWriterSize(struct{ io.Writer }{w}, int(min(length+1, bufferSize)))
+	if _, err := buffered.ReadFrom(r); err != nil {
+		return err
+	}
+	return buffered.Flush()
 }
 
 func checkRegular(t target, info fs.FileInfo) error {

@@ -69,12 +69,17 @@ func mount(source, target, kind string, flags uintptr, options string) error {
 	return nil
 }
 
-// replace writes a file where an image may have left a link to nowhere.
+// replace writes a file where an image may have left a link to nowhere. It is
+// part of every claim, so it makes the three system calls that it needs and not os's dozen.
 func replace(path, content string) error {
-	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return err
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	fd, err := unix.Open(path, flags, 0o644)
+	if err != nil {
+		_, _ = os.Remove(path), os.MkdirAll(filepath.Dir(path), 0o755) // the second try reports what is still wrong
+		if fd, err = unix.Open(path, flags, 0o644); err != nil {
+			return &fs.PathError{Op: "write", Path: path, Err: err}
 		}
 	}
-	return os.WriteFile(path, []byte(content), 0o644)
+	_, err = unix.Write(fd, []byte(content))
+	return errors.Join(err, unix.Close(fd))
 }

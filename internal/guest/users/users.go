@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +27,34 @@ type User struct {
 // Lookup finds NAME or UID, with an optional :GROUP. A number need not be
 // listed in /etc/passwd, and neither need root, since some images have no such file.
 func Lookup(spec string) (*User, error) {
+	// Reading the files takes some thirty system calls, and seeing that they are unchanged two.
+	key := lookupKey{spec: spec}
+	_, _ = unix.Stat("/etc/passwd", &key.passwd), unix.Stat("/etc/group", &key.group)
+	key.passwd.Atim, key.group.Atim = unix.Timespec{}, unix.Timespec{}
+	if last := lastLookup.Load(); last != nil && last.key == key {
+		return last.user, nil
+	}
+	u, err := lookup(spec)
+	if err == nil {
+		lastLookup.Store(&lookupResult{key, u})
+	}
+	return u, err
+}
+
+type (
+	lookupKey struct {
+		spec          string
+		passwd, group unix.Stat_t
+	}
+	lookupResult struct {
+		key  lookupKey
+		user *User
+	}
+)
+
+var lastLookup atomic.Pointer[lookupResult]
+
+func lookup(spec string) (*User, error) {
 	name, group, _ := strings.Cut(spec, ":")
 	u, err := lookupUser(cmp.Or(name, "root"))
 	if err != nil || group == "" {
@@ -43,12 +72,12 @@ func Lookup(spec string) (*User, error) {
 }
 
 func lookupUser(name string) (*User, error) {
-	lookup := user.Lookup
+	find := user.Lookup
 	id, numeric := number(name)
 	if numeric {
-		lookup = user.LookupId
+		find = user.LookupId
 	}
-	found, err := lookup(name)
+	found, err := find(name)
 	switch {
 	case err == nil:
 	case name == "root" || numeric && id == 0:

@@ -65,6 +65,7 @@ func run(dir string) error {
 		Dir:          dir,
 		Images:       template.Cache{Dir: config.Cache},
 		WarmDir:      config.WarmDir,
+		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),
 		CountThreads: !config.Cgroup.Has(cgroup.Pids),
 	})
 }
