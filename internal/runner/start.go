@@ -132,11 +132,11 @@ func (m *machine) prepare(ctx context.Context, t *runnerpb.Template) error {
 }
 
 func (m *machine) succeeds(ctx context.Context, script string) (bool, error) {
-	command, err := m.agent.Commands.Start(ctx, &guestpb.StartRequest{Id: ident.New(ident.Command), Script: script})
-	if err != nil {
-		return false, err
+	id := ident.New(ident.Command)
+	res, err := m.agent.Commands.Run(ctx, &guestpb.RunRequest{Start: &guestpb.StartRequest{Id: id, Script: script}, MaxOutput: 1})
+	if err == nil && res.GetCommand() == nil {
+		res, err = m.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: id, Wait: true})
 	}
-	res, err := m.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: command.GetId(), Wait: true, MaxOutput: 1})
 	return err == nil && res.GetCommand().GetExit().GetCode() == 0, err
 }
 

@@ -37,10 +37,7 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		// Once started, a command is never started again, even if the guest has forgotten it.
 		if !once.Done(ctx) {
-			command, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.Command, error) {
-				return guest.Commands.Start(ctx, req)
-			})
-			if result = (&guestpb.ResultResponse{Command: command}); err != nil || !wait {
+			if result, err = begin(ctx, guest, req, wait, maxOutput); err != nil || result.GetCommand() != nil {
 				return err
 			}
 			once.Commit(ctx)
@@ -55,6 +52,17 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 	return result, err
 }
 
+// begin starts a command. Its result is empty if there is more to wait for.
+func begin(ctx context.Context, guest *guestapi.Client, req *guestpb.StartRequest, wait bool, maxOutput int64) (*guestpb.ResultResponse, error) {
+	return bounded(ctx, sandboxes.CallTimeout, maxOutput, func(ctx context.Context) (*guestpb.ResultResponse, error) {
+		if wait {
+			return guest.Commands.Run(ctx, &guestpb.RunRequest{Start: req, MaxOutput: maxOutput})
+		}
+		command, err := guest.Commands.Start(ctx, req)
+		return &guestpb.ResultResponse{Command: command}, err
+	})
+}
+
 // Result describes a command with the start of its output, after its end if wait is set.
 func (s *Service) Result(ctx context.Context, t sandboxes.Target, req *guestpb.ResultRequest) (result *guestpb.ResultResponse, err error) {
 	if err := checkMaxOutput(req.GetMaxOutput()); err != nil {
@@ -67,16 +75,20 @@ func (s *Service) Result(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	return result, err
 }
 
-// fetch does not leave the command's timeout, or the size of the result, to the guest alone.
+// fetch does not leave the command's timeout to the guest alone.
 func fetch(ctx context.Context, guest *guestapi.Client, req *guestpb.ResultRequest, timeout time.Duration) (*guestpb.ResultResponse, error) {
 	limit := timeout + sandboxes.CallTimeout
 	if req.GetWait() && timeout == 0 {
 		limit = 1<<63 - 1
 	}
-	result, err := sandboxes.Within(ctx, limit, func(ctx context.Context) (*guestpb.ResultResponse, error) {
+	return bounded(ctx, limit, req.GetMaxOutput(), func(ctx context.Context) (*guestpb.ResultResponse, error) {
 		return guest.Commands.Result(ctx, req)
 	})
-	if err == nil && int64(max(len(result.GetStdout()), len(result.GetStderr()))) > req.GetMaxOutput() {
+}
+
+func bounded(ctx context.Context, limit time.Duration, maxOutput int64, call func(context.Context) (*guestpb.ResultResponse, error)) (*guestpb.ResultResponse, error) {
+	result, err := sandboxes.Within(ctx, limit, call)
+	if err == nil && int64(max(len(result.GetStdout()), len(result.GetStderr()))) > maxOutput {
 		return nil, fault.New(fault.Internal, "the sandbox sent more output than was asked for")
 	}
 	return result, err

@@ -47,8 +47,8 @@ func (d *Driver) flags() []string {
 		"--directfs=" + strconv.FormatBool(d.Rootless),
 		"--ignore-cgroups", "--in-sandbox-cgroup=v2", "--host-settings=ignore",
 		"--overlay2=none", "--allow-suid", "--signal-unkillable-policy=linux",
-		// The default pins a network namespace with a mount that nothing removes.
-		"--gofer-network-namespace=new",
+		// "host" is where runsc starts, which leads nowhere. The default would leave a mount behind.
+		"--gofer-network-namespace=host",
 		// The link is a socket: it corrupts nothing, and splits nothing.
 		"--software-gso=false", "--tx-checksum-offload", "--qdisc=none",
 		// With packets this large, a delayed acknowledgement stalls a whole window.

@@ -35,6 +35,8 @@ const (
 const (
 	// CommandServiceStartProcedure is the fully-qualified name of the CommandService's Start RPC.
 	CommandServiceStartProcedure = "/paddock.guest.v1.CommandService/Start"
+	// CommandServiceRunProcedure is the fully-qualified name of the CommandService's Run RPC.
+	CommandServiceRunProcedure = "/paddock.guest.v1.CommandService/Run"
 	// CommandServiceResultProcedure is the fully-qualified name of the CommandService's Result RPC.
 	CommandServiceResultProcedure = "/paddock.guest.v1.CommandService/Result"
 	// CommandServiceListProcedure is the fully-qualified name of the CommandService's List RPC.
@@ -53,6 +55,9 @@ const (
 type CommandServiceClient interface {
 	// Start returns the existing command when it knows the ID.
 	Start(context.Context, *StartRequest) (*Command, error)
+	// Run is Start, and then Result if the command ends within a moment, as most
+	// do. For one that runs on, the reply is empty.
+	Run(context.Context, *RunRequest) (*ResultResponse, error)
 	Result(context.Context, *ResultRequest) (*ResultResponse, error)
 	List(context.Context, *emptypb.Empty) (*CommandList, error)
 	// Output sends chunks from a cursor on. Its first event is empty, and its
@@ -78,6 +83,12 @@ func NewCommandServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			httpClient,
 			baseURL+CommandServiceStartProcedure,
 			connect.WithSchema(commandServiceMethods.ByName("Start")),
+			connect.WithClientOptions(opts...),
+		),
+		run: connect.NewClient[RunRequest, ResultResponse](
+			httpClient,
+			baseURL+CommandServiceRunProcedure,
+			connect.WithSchema(commandServiceMethods.ByName("Run")),
 			connect.WithClientOptions(opts...),
 		),
 		result: connect.NewClient[ResultRequest, ResultResponse](
@@ -122,6 +133,7 @@ func NewCommandServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 // commandServiceClient implements CommandServiceClient.
 type commandServiceClient struct {
 	start  *connect.Client[StartRequest, Command]
+	run    *connect.Client[RunRequest, ResultResponse]
 	result *connect.Client[ResultRequest, ResultResponse]
 	list   *connect.Client[emptypb.Empty, CommandList]
 	output *connect.Client[OutputRequest, OutputEvent]
@@ -133,6 +145,15 @@ type commandServiceClient struct {
 // Start calls paddock.guest.v1.CommandService.Start.
 func (c *commandServiceClient) Start(ctx context.Context, req *StartRequest) (*Command, error) {
 	response, err := c.start.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Run calls paddock.guest.v1.CommandService.Run.
+func (c *commandServiceClient) Run(ctx context.Context, req *RunRequest) (*ResultResponse, error) {
+	response, err := c.run.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -193,6 +214,9 @@ func (c *commandServiceClient) Resize(ctx context.Context, req *ResizeRequest) (
 type CommandServiceHandler interface {
 	// Start returns the existing command when it knows the ID.
 	Start(context.Context, *StartRequest) (*Command, error)
+	// Run is Start, and then Result if the command ends within a moment, as most
+	// do. For one that runs on, the reply is empty.
+	Run(context.Context, *RunRequest) (*ResultResponse, error)
 	Result(context.Context, *ResultRequest) (*ResultResponse, error)
 	List(context.Context, *emptypb.Empty) (*CommandList, error)
 	// Output sends chunks from a cursor on. Its first event is empty, and its
@@ -214,6 +238,12 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 		CommandServiceStartProcedure,
 		svc.Start,
 		connect.WithSchema(commandServiceMethods.ByName("Start")),
+		connect.WithHandlerOptions(opts...),
+	)
+	commandServiceRunHandler := connect.NewUnaryHandlerSimple(
+		CommandServiceRunProcedure,
+		svc.Run,
+		connect.WithSchema(commandServiceMethods.ByName("Run")),
 		connect.WithHandlerOptions(opts...),
 	)
 	commandServiceResultHandler := connect.NewUnaryHandlerSimple(
@@ -256,6 +286,8 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 		switch r.URL.Path {
 		case CommandServiceStartProcedure:
 			commandServiceStartHandler.ServeHTTP(w, r)
+		case CommandServiceRunProcedure:
+			commandServiceRunHandler.ServeHTTP(w, r)
 		case CommandServiceResultProcedure:
 			commandServiceResultHandler.ServeHTTP(w, r)
 		case CommandServiceListProcedure:
@@ -279,6 +311,10 @@ type UnimplementedCommandServiceHandler struct{}
 
 func (UnimplementedCommandServiceHandler) Start(context.Context, *StartRequest) (*Command, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.CommandService.Start is not implemented"))
+}
+
+func (UnimplementedCommandServiceHandler) Run(context.Context, *RunRequest) (*ResultResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.CommandService.Run is not implemented"))
 }
 
 func (UnimplementedCommandServiceHandler) Result(context.Context, *ResultRequest) (*ResultResponse, error) {

@@ -582,6 +582,58 @@ func (x *CommandList) GetCommands() []*Command {
 	return nil
 }
 
+type RunRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         *StartRequest          `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	MaxOutput     int64                  `protobuf:"varint,2,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunRequest) Reset() {
+	*x = RunRequest{}
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunRequest) ProtoMessage() {}
+
+func (x *RunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
+func (*RunRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RunRequest) GetStart() *StartRequest {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *RunRequest) GetMaxOutput() int64 {
+	if x != nil {
+		return x.MaxOutput
+	}
+	return 0
+}
+
 type ResultRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -594,7 +646,7 @@ type ResultRequest struct {
 
 func (x *ResultRequest) Reset() {
 	*x = ResultRequest{}
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[6]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +658,7 @@ func (x *ResultRequest) String() string {
 func (*ResultRequest) ProtoMessage() {}
 
 func (x *ResultRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[6]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +671,7 @@ func (x *ResultRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultRequest.ProtoReflect.Descriptor instead.
 func (*ResultRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{6}
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ResultRequest) GetId() string {
@@ -654,7 +706,7 @@ type ResultResponse struct {
 
 func (x *ResultResponse) Reset() {
 	*x = ResultResponse{}
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[7]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +718,7 @@ func (x *ResultResponse) String() string {
 func (*ResultResponse) ProtoMessage() {}
 
 func (x *ResultResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[7]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +731,7 @@ func (x *ResultResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResultResponse.ProtoReflect.Descriptor instead.
 func (*ResultResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{7}
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ResultResponse) GetCommand() *Command {
@@ -718,7 +770,7 @@ type OutputRequest struct {
 
 func (x *OutputRequest) Reset() {
 	*x = OutputRequest{}
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[8]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +782,7 @@ func (x *OutputRequest) String() string {
 func (*OutputRequest) ProtoMessage() {}
 
 func (x *OutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[8]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +795,7 @@ func (x *OutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputRequest.ProtoReflect.Descriptor instead.
 func (*OutputRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{8}
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OutputRequest) GetId() string {
@@ -795,7 +847,7 @@ type OutputEvent struct {
 
 func (x *OutputEvent) Reset() {
 	*x = OutputEvent{}
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[9]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +859,7 @@ func (x *OutputEvent) String() string {
 func (*OutputEvent) ProtoMessage() {}
 
 func (x *OutputEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[9]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +872,7 @@ func (x *OutputEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputEvent.ProtoReflect.Descriptor instead.
 func (*OutputEvent) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OutputEvent) GetStream() Stream {
@@ -871,7 +923,7 @@ type InputRequest struct {
 
 func (x *InputRequest) Reset() {
 	*x = InputRequest{}
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[10]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +935,7 @@ func (x *InputRequest) String() string {
 func (*InputRequest) ProtoMessage() {}
 
 func (x *InputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[10]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +948,7 @@ func (x *InputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputRequest.ProtoReflect.Descriptor instead.
 func (*InputRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InputRequest) GetId() string {
@@ -938,7 +990,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[11]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1002,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[11]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1015,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SignalRequest) GetId() string {
@@ -997,7 +1049,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[12]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1061,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_commands_proto_msgTypes[12]
+	mi := &file_paddock_guest_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1074,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_paddock_guest_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResizeRequest) GetId() string {
@@ -1097,7 +1149,12 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\x06notice\x18\x05 \x01(\tR\x06notice\x12*\n" +
 	"\x02at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"D\n" +
 	"\vCommandList\x125\n" +
-	"\bcommands\x18\x01 \x03(\v2\x19.paddock.guest.v1.CommandR\bcommands\"R\n" +
+	"\bcommands\x18\x01 \x03(\v2\x19.paddock.guest.v1.CommandR\bcommands\"a\n" +
+	"\n" +
+	"RunRequest\x124\n" +
+	"\x05start\x18\x01 \x01(\v2\x1e.paddock.guest.v1.StartRequestR\x05start\x12\x1d\n" +
+	"\n" +
+	"max_output\x18\x02 \x01(\x03R\tmaxOutput\"R\n" +
 	"\rResultRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\bR\x04wait\x12\x1d\n" +
@@ -1138,9 +1195,10 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\x06Stream\x12\x16\n" +
 	"\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTREAM_STDOUT\x10\x01\x12\x11\n" +
-	"\rSTREAM_STDERR\x10\x022\xf6\x03\n" +
+	"\rSTREAM_STDERR\x10\x022\xbd\x04\n" +
 	"\x0eCommandService\x12B\n" +
-	"\x05Start\x12\x1e.paddock.guest.v1.StartRequest\x1a\x19.paddock.guest.v1.Command\x12K\n" +
+	"\x05Start\x12\x1e.paddock.guest.v1.StartRequest\x1a\x19.paddock.guest.v1.Command\x12E\n" +
+	"\x03Run\x12\x1c.paddock.guest.v1.RunRequest\x1a .paddock.guest.v1.ResultResponse\x12K\n" +
 	"\x06Result\x12\x1f.paddock.guest.v1.ResultRequest\x1a .paddock.guest.v1.ResultResponse\x12=\n" +
 	"\x04List\x12\x16.google.protobuf.Empty\x1a\x1d.paddock.guest.v1.CommandList\x12J\n" +
 	"\x06Output\x12\x1f.paddock.guest.v1.OutputRequest\x1a\x1d.paddock.guest.v1.OutputEvent0\x01\x12?\n" +
@@ -1161,7 +1219,7 @@ func file_paddock_guest_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_guest_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_guest_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_paddock_guest_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_paddock_guest_v1_commands_proto_goTypes = []any{
 	(Stream)(0),                   // 0: paddock.guest.v1.Stream
 	(*TerminalSize)(nil),          // 1: paddock.guest.v1.TerminalSize
@@ -1170,52 +1228,56 @@ var file_paddock_guest_v1_commands_proto_goTypes = []any{
 	(*Span)(nil),                  // 4: paddock.guest.v1.Span
 	(*Exit)(nil),                  // 5: paddock.guest.v1.Exit
 	(*CommandList)(nil),           // 6: paddock.guest.v1.CommandList
-	(*ResultRequest)(nil),         // 7: paddock.guest.v1.ResultRequest
-	(*ResultResponse)(nil),        // 8: paddock.guest.v1.ResultResponse
-	(*OutputRequest)(nil),         // 9: paddock.guest.v1.OutputRequest
-	(*OutputEvent)(nil),           // 10: paddock.guest.v1.OutputEvent
-	(*InputRequest)(nil),          // 11: paddock.guest.v1.InputRequest
-	(*SignalRequest)(nil),         // 12: paddock.guest.v1.SignalRequest
-	(*ResizeRequest)(nil),         // 13: paddock.guest.v1.ResizeRequest
-	nil,                           // 14: paddock.guest.v1.StartRequest.EnvEntry
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 17: google.protobuf.Empty
+	(*RunRequest)(nil),            // 7: paddock.guest.v1.RunRequest
+	(*ResultRequest)(nil),         // 8: paddock.guest.v1.ResultRequest
+	(*ResultResponse)(nil),        // 9: paddock.guest.v1.ResultResponse
+	(*OutputRequest)(nil),         // 10: paddock.guest.v1.OutputRequest
+	(*OutputEvent)(nil),           // 11: paddock.guest.v1.OutputEvent
+	(*InputRequest)(nil),          // 12: paddock.guest.v1.InputRequest
+	(*SignalRequest)(nil),         // 13: paddock.guest.v1.SignalRequest
+	(*ResizeRequest)(nil),         // 14: paddock.guest.v1.ResizeRequest
+	nil,                           // 15: paddock.guest.v1.StartRequest.EnvEntry
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 18: google.protobuf.Empty
 }
 var file_paddock_guest_v1_commands_proto_depIdxs = []int32{
-	14, // 0: paddock.guest.v1.StartRequest.env:type_name -> paddock.guest.v1.StartRequest.EnvEntry
-	15, // 1: paddock.guest.v1.StartRequest.timeout:type_name -> google.protobuf.Duration
+	15, // 0: paddock.guest.v1.StartRequest.env:type_name -> paddock.guest.v1.StartRequest.EnvEntry
+	16, // 1: paddock.guest.v1.StartRequest.timeout:type_name -> google.protobuf.Duration
 	1,  // 2: paddock.guest.v1.StartRequest.terminal:type_name -> paddock.guest.v1.TerminalSize
-	16, // 3: paddock.guest.v1.Command.started_at:type_name -> google.protobuf.Timestamp
+	17, // 3: paddock.guest.v1.Command.started_at:type_name -> google.protobuf.Timestamp
 	5,  // 4: paddock.guest.v1.Command.exit:type_name -> paddock.guest.v1.Exit
 	4,  // 5: paddock.guest.v1.Command.stdout:type_name -> paddock.guest.v1.Span
 	4,  // 6: paddock.guest.v1.Command.stderr:type_name -> paddock.guest.v1.Span
-	16, // 7: paddock.guest.v1.Exit.at:type_name -> google.protobuf.Timestamp
+	17, // 7: paddock.guest.v1.Exit.at:type_name -> google.protobuf.Timestamp
 	3,  // 8: paddock.guest.v1.CommandList.commands:type_name -> paddock.guest.v1.Command
-	3,  // 9: paddock.guest.v1.ResultResponse.command:type_name -> paddock.guest.v1.Command
-	0,  // 10: paddock.guest.v1.OutputRequest.only:type_name -> paddock.guest.v1.Stream
-	0,  // 11: paddock.guest.v1.OutputEvent.stream:type_name -> paddock.guest.v1.Stream
-	3,  // 12: paddock.guest.v1.OutputEvent.ended:type_name -> paddock.guest.v1.Command
-	1,  // 13: paddock.guest.v1.ResizeRequest.size:type_name -> paddock.guest.v1.TerminalSize
-	2,  // 14: paddock.guest.v1.CommandService.Start:input_type -> paddock.guest.v1.StartRequest
-	7,  // 15: paddock.guest.v1.CommandService.Result:input_type -> paddock.guest.v1.ResultRequest
-	17, // 16: paddock.guest.v1.CommandService.List:input_type -> google.protobuf.Empty
-	9,  // 17: paddock.guest.v1.CommandService.Output:input_type -> paddock.guest.v1.OutputRequest
-	11, // 18: paddock.guest.v1.CommandService.Input:input_type -> paddock.guest.v1.InputRequest
-	12, // 19: paddock.guest.v1.CommandService.Signal:input_type -> paddock.guest.v1.SignalRequest
-	13, // 20: paddock.guest.v1.CommandService.Resize:input_type -> paddock.guest.v1.ResizeRequest
-	3,  // 21: paddock.guest.v1.CommandService.Start:output_type -> paddock.guest.v1.Command
-	8,  // 22: paddock.guest.v1.CommandService.Result:output_type -> paddock.guest.v1.ResultResponse
-	6,  // 23: paddock.guest.v1.CommandService.List:output_type -> paddock.guest.v1.CommandList
-	10, // 24: paddock.guest.v1.CommandService.Output:output_type -> paddock.guest.v1.OutputEvent
-	17, // 25: paddock.guest.v1.CommandService.Input:output_type -> google.protobuf.Empty
-	3,  // 26: paddock.guest.v1.CommandService.Signal:output_type -> paddock.guest.v1.Command
-	17, // 27: paddock.guest.v1.CommandService.Resize:output_type -> google.protobuf.Empty
-	21, // [21:28] is the sub-list for method output_type
-	14, // [14:21] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	2,  // 9: paddock.guest.v1.RunRequest.start:type_name -> paddock.guest.v1.StartRequest
+	3,  // 10: paddock.guest.v1.ResultResponse.command:type_name -> paddock.guest.v1.Command
+	0,  // 11: paddock.guest.v1.OutputRequest.only:type_name -> paddock.guest.v1.Stream
+	0,  // 12: paddock.guest.v1.OutputEvent.stream:type_name -> paddock.guest.v1.Stream
+	3,  // 13: paddock.guest.v1.OutputEvent.ended:type_name -> paddock.guest.v1.Command
+	1,  // 14: paddock.guest.v1.ResizeRequest.size:type_name -> paddock.guest.v1.TerminalSize
+	2,  // 15: paddock.guest.v1.CommandService.Start:input_type -> paddock.guest.v1.StartRequest
+	7,  // 16: paddock.guest.v1.CommandService.Run:input_type -> paddock.guest.v1.RunRequest
+	8,  // 17: paddock.guest.v1.CommandService.Result:input_type -> paddock.guest.v1.ResultRequest
+	18, // 18: paddock.guest.v1.CommandService.List:input_type -> google.protobuf.Empty
+	10, // 19: paddock.guest.v1.CommandService.Output:input_type -> paddock.guest.v1.OutputRequest
+	12, // 20: paddock.guest.v1.CommandService.Input:input_type -> paddock.guest.v1.InputRequest
+	13, // 21: paddock.guest.v1.CommandService.Signal:input_type -> paddock.guest.v1.SignalRequest
+	14, // 22: paddock.guest.v1.CommandService.Resize:input_type -> paddock.guest.v1.ResizeRequest
+	3,  // 23: paddock.guest.v1.CommandService.Start:output_type -> paddock.guest.v1.Command
+	9,  // 24: paddock.guest.v1.CommandService.Run:output_type -> paddock.guest.v1.ResultResponse
+	9,  // 25: paddock.guest.v1.CommandService.Result:output_type -> paddock.guest.v1.ResultResponse
+	6,  // 26: paddock.guest.v1.CommandService.List:output_type -> paddock.guest.v1.CommandList
+	11, // 27: paddock.guest.v1.CommandService.Output:output_type -> paddock.guest.v1.OutputEvent
+	18, // 28: paddock.guest.v1.CommandService.Input:output_type -> google.protobuf.Empty
+	3,  // 29: paddock.guest.v1.CommandService.Signal:output_type -> paddock.guest.v1.Command
+	18, // 30: paddock.guest.v1.CommandService.Resize:output_type -> google.protobuf.Empty
+	23, // [23:31] is the sub-list for method output_type
+	15, // [15:23] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_paddock_guest_v1_commands_proto_init() }
@@ -1223,15 +1285,15 @@ func file_paddock_guest_v1_commands_proto_init() {
 	if File_paddock_guest_v1_commands_proto != nil {
 		return
 	}
-	file_paddock_guest_v1_commands_proto_msgTypes[8].OneofWrappers = []any{}
-	file_paddock_guest_v1_commands_proto_msgTypes[10].OneofWrappers = []any{}
+	file_paddock_guest_v1_commands_proto_msgTypes[9].OneofWrappers = []any{}
+	file_paddock_guest_v1_commands_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_commands_proto_rawDesc), len(file_paddock_guest_v1_commands_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

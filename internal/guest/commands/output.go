@@ -15,6 +15,7 @@ import (
 const (
 	// reconnectGrace is how long output is held for a client that lost its stream.
 	reconnectGrace = time.Minute
+	linger         = 250 * time.Millisecond
 	minChunk       = 4 << 10
 	maxChunk       = 256 << 10
 )
@@ -23,6 +24,21 @@ var (
 	noLimit = spool.Cursor{math.MaxInt64, math.MaxInt64}
 	streams = [...]guestpb.Stream{spool.Stdout: guestpb.Stream_STREAM_STDOUT, spool.Stderr: guestpb.Stream_STREAM_STDERR}
 )
+
+// Run starts a command and gives it a moment to end.
+func (s *Service) Run(ctx context.Context, req *guestpb.RunRequest) (*guestpb.ResultResponse, error) {
+	c, err := s.start(req.GetStart())
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case <-c.done:
+		return c.result(req.GetMaxOutput()), nil
+	case <-ctx.Done():
+	case <-time.After(linger):
+	}
+	return &guestpb.ResultResponse{}, nil
+}
 
 // Result describes a command, with the start of its output.
 func (s *Service) Result(ctx context.Context, req *guestpb.ResultRequest) (*guestpb.ResultResponse, error) {
@@ -38,10 +54,14 @@ func (s *Service) Result(ctx context.Context, req *guestpb.ResultRequest) (*gues
 			return nil, ctx.Err()
 		}
 	}
+	return c.result(req.GetMaxOutput()), nil
+}
+
+func (c *command) result(maxOutput int64) *guestpb.ResultResponse {
 	res := &guestpb.ResultResponse{Command: c.describe()}
-	res.Stdout = c.oldest(spool.Stdout, res.GetCommand().GetStdout(), req.GetMaxOutput())
-	res.Stderr = c.oldest(spool.Stderr, res.GetCommand().GetStderr(), req.GetMaxOutput())
-	return res, nil
+	res.Stdout = c.oldest(spool.Stdout, res.GetCommand().GetStdout(), maxOutput)
+	res.Stderr = c.oldest(spool.Stderr, res.GetCommand().GetStderr(), maxOutput)
+	return res
 }
 
 // oldest returns the first bytes of a span. If they have just been dropped it

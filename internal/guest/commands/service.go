@@ -56,10 +56,18 @@ func (s *Service) find(id string) (*command, error) {
 
 // Start runs a command, unless one with its ID has been run.
 func (s *Service) Start(_ context.Context, req *guestpb.StartRequest) (*guestpb.Command, error) {
+	c, err := s.start(req)
+	if err != nil {
+		return nil, err
+	}
+	return c.describe(), nil
+}
+
+func (s *Service) start(req *guestpb.StartRequest) (*command, error) {
 	s.starting.Lock()
 	defer s.starting.Unlock()
 	if c, err := s.find(req.GetId()); err == nil {
-		return c.describe(), nil
+		return c, nil
 	}
 	settings := s.settings()
 	if err := s.admit(req.GetBackground(), int(settings.GetMaxBackground())); err != nil {
@@ -77,7 +85,7 @@ func (s *Service) Start(_ context.Context, req *guestpb.StartRequest) (*guestpb.
 	s.commands = append(s.commands, c)
 	s.mu.Unlock()
 	go s.Forget(guestapi.MaxEnded)
-	return c.describe(), nil
+	return c, nil
 }
 
 func (s *Service) admit(background bool, maxBackground int) error {
