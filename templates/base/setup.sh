@@ -7,6 +7,7 @@ export DEBIAN_FRONTEND=noninteractive
 read -ra packages <<< "$PACKAGES"
 
 echo "step:0:10:Installing Debian"
+chmod 1777 /tmp /var/tmp
 rm -f /etc/dpkg/dpkg.cfg.d/{99mmdebstrap,docker*}
 echo "$DPKG_CONFIG_LINES" > /etc/dpkg/dpkg.cfg.d/paddock
 printf '#!/bin/sh\n# A sandbox has no init system to start services with.\nexit 101\n' > /usr/sbin/policy-rc.d
@@ -61,5 +62,4 @@ chown -R user: /usr/local
 apt-get clean
 rm -rf /var/lib/apt/lists/* /var/cache/apt/*.bin /var/cache/debconf/*-old /var/lib/dpkg/*-old /tmp/*
 find /var/log -type f -delete
-chmod 1777 /tmp /var/tmp
 : > /etc/machine-id
