@@ -91,7 +91,7 @@ func install(part, digest, dir string) error {
 	if hex.EncodeToString(hash.Sum(nil)) != digest {
 		return errors.New("the executable is damaged")
 	}
-	if err := errors.Join(os.Chmod(temp, 0o755), syncTree(temp)); err != nil { //nolint:gosec // other users may share the cache
+	if err := errors.Join(os.Chmod(temp, 0o755), syncTree(temp)); err != nil {
 		return err
 	}
 	if err := os.Rename(temp, dir); !errors.Is(err, fs.ErrExist) {

@@ -45,7 +45,7 @@ func (w warmCheckpoint) save(write func(dir string) error) error {
 	}
 	defer lock.Close()
 	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || w.exists() {
-		return nil //nolint:nilerr // another runner has it in hand
+		return nil // another runner has it in hand
 	}
 	temp := filepath.Join(parent, "partial")
 	defer os.RemoveAll(temp)

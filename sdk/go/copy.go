@@ -83,7 +83,7 @@ func (f *Files) Download(ctx context.Context, remote, local string) error {
 		return err
 	}
 	defer body.Close()
-	if err := os.MkdirAll(local, 0o777); err != nil { //nolint:gosec // less the umask, as mkdir does
+	if err := os.MkdirAll(local, 0o777); err != nil { // less the umask, as mkdir does
 		return err
 	}
 	return archive.Unpack(body, local)
@@ -106,7 +106,7 @@ func (f *Files) downloadFile(ctx context.Context, remote, local string) error {
 	if info, err := os.Lstat(local); err == nil && info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe) != 0 {
 		return copyToDevice(local, body)
 	}
-	if err := os.MkdirAll(filepath.Dir(local), 0o777); err != nil { //nolint:gosec // less the umask
+	if err := os.MkdirAll(filepath.Dir(local), 0o777); err != nil { // less the umask
 		return err
 	}
 	return archive.WriteFile(local, body, mode)

@@ -29,9 +29,9 @@ func list[T any](ctx context.Context, c *Client, path string, query url.Values) 
 // params builds a query from pairs of name and value, leaving out empty values.
 func params(pairs ...string) url.Values {
 	query := url.Values{}
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			query.Set(pairs[i], pairs[i+1])
+	for ; len(pairs) >= 2; pairs = pairs[2:] {
+		if pairs[1] != "" {
+			query.Set(pairs[0], pairs[1])
 		}
 	}
 	return query

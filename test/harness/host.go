@@ -69,7 +69,7 @@ func share(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE, 0o755) //nolint:gosec // for another user
+	copied, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE, 0o755)
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func run(part, source, out string) error {
 		source = dir
 	}
 	err := filepath.WalkDir(source, func(name string, _ fs.DirEntry, err error) error {
-		return errors.Join(err, os.Chmod(name, 0o755), os.Chtimes(name, epoch, epoch)) //nolint:gosec // programs for all to run
+		return errors.Join(err, os.Chmod(name, 0o755), os.Chtimes(name, epoch, epoch))
 	})
 	var plain bytes.Buffer
 	if err := errors.Join(err, archive.Pack(&plain, source)); err != nil {

@@ -145,7 +145,8 @@ func (p *Pools) Run(ctx context.Context) {
 		case <-time.After(backoff):
 		case <-ctx.Done():
 		}
-		for ctx.Err() == nil && p.step(ctx) {
+		for more := true; more && ctx.Err() == nil; {
+			more = p.step(ctx)
 		}
 	}
 	p.mu.Lock()

@@ -91,7 +91,7 @@ func (p *plan) checkCwd() error {
 // saveScript uses memory, so that a script can still run when the disk is full.
 func (p *plan) saveScript(id, script string) error {
 	p.scriptFile = "/dev/shm/.script-" + id
-	err := p.user.Do(func() error { return os.WriteFile(p.scriptFile, []byte(script), 0o700) }) //nolint:gosec // it must be executable
+	err := p.user.Do(func() error { return os.WriteFile(p.scriptFile, []byte(script), 0o700) })
 	if err != nil {
 		p.cleanUp()
 	}

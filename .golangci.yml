@@ -1,0 +1,67 @@
+version: "2"
+
+run:
+  build-tags: [slow]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - errchkjson
+    - errorlint
+    - exhaustive
+    - gochecknoinits
+    - gocritic
+    - gosec
+    - misspell
+    - nilerr
+    - nilnil
+    - noctx
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - unconvert
+    - usestdlibvars
+  settings:
+    errcheck:
+      check-type-assertions: true
+    exhaustive:
+      default-signifies-exhaustive: true
+    gosec:
+      excludes:
+        - G104 # errcheck's job
+        - G115 # conversions of sizes that have been checked against a limit
+        # Running programs, opening files and calling hosts that the user names is what the product is for.
+        - G122
+        - G204
+        - G304
+        - G702
+        - G703
+        - G704
+        # Images and bundles must be readable by the user that gVisor runs as. The home is private as a whole.
+        - G301
+        - G302
+        - G306
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - path: _test\.go$
+        linters: [gosec, noctx, bodyclose]
+      - path: _test\.go$
+        linters: [errcheck]
+        source: '^\s*(go|defer) '
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/paddock-run/paddock]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

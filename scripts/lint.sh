@@ -1,0 +1,19 @@
+#!/bin/sh
+# Runs every linter and type checker. The Makefile provides them.
+set -eu
+cd "$(dirname "$0")/.."
+
+golangci-lint run ./...
+(cd sdk/go && golangci-lint run ./...)
+go mod tidy -diff
+
+(cd proto && buf lint && buf format --diff --exit-code)
+rm -rf .build/generated
+(cd proto && buf generate --output ../.build/generated/proto)
+diff -r .build/generated/internal/gen internal/gen || { echo "internal/gen is out of date; run make generate" >&2; exit 1; }
+
+ruff check --quiet
+ruff format --check --quiet
+mypy --strict --cache-dir=.build/mypy examples
+
+git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --severity=warning
