@@ -14,7 +14,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full lint generate bench dist install clean packages base FORCE
+.PHONY: build demo test test-full test-hosts lint generate bench dist install clean packages base FORCE
 
 build: bin/paddock
 
@@ -24,9 +24,15 @@ demo: bin/paddock
 test: bin/paddock base .build/tools/gotestsum
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-slow
+test-full: test test-hosts
+
+# The packages, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
+test-hosts: dist base .build/tools/gotestsum
+	@scripts/packages.sh qemu-system-x86 e2fsprogs
+	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow ./test/hosts
 
 lint: .build/tools/golangci-lint .build/tools/buf .build/tools/ruff
+	@scripts/packages.sh shellcheck
 	scripts/lint.sh
 
 generate: .build/tools/buf
@@ -36,12 +42,11 @@ bench: bin/paddock base
 	@scripts/packages.sh runc
 	go run ./bench
 
-dist: bin/paddock
+dist: bin/paddock .build/NOTICES
 	scripts/dist.sh $(VERSION)
 
 install: bin/paddock .build/NOTICES
-	install -D -m 755 bin/paddock $(DESTDIR)$(PREFIX)/bin/paddock
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/paddock LICENSE NOTICE .build/NOTICES
+	scripts/install.sh "$(DESTDIR)$(PREFIX)"
 
 clean:
 	rm -rf .build bin dist $(PAYLOAD)/*.zst $(PAYLOAD)/*.sha256
@@ -85,3 +90,9 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 
 .build/tools/buf: tools/proto/go.mod
 	go build -C tools/proto -o $(CURDIR)/.build/tools/ tool
+
+.build/tools/ruff: tools/python/requirements.txt
+	@scripts/packages.sh python3 python3-venv
+	python3 -m venv --clear .build/python
+	.build/python/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	mkdir -p $(@D) && ln -sf -t $(@D) ../python/bin/ruff ../python/bin/mypy

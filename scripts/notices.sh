@@ -1,0 +1,23 @@
+#!/bin/sh
+# Prints the licence and notices of every module that the executable holds, the programs that it unpacks included.
+set -eu
+cd "$(dirname "$0")/.."
+
+section() {
+  printf '\n%s\n%s\n' "================================================================================" "$1"
+  files=$(find "$2/" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' -o -name PATENTS \) ! -name '*.go' | sort)
+  [ -n "$files" ] || { echo "$1 has no licence file" >&2; exit 1; }
+  echo "$files" | while read -r file; do
+    printf '\n--- %s\n\n' "${file##*/}"
+    cat "$file"
+  done
+}
+
+format='{{with .Module}}{{.Path}} {{.Version}} {{.Dir}}{{end}}'
+modules=$(go list -deps -f "$format" ./cmd/... && go list -C tools/gvisor -deps -f "$format" tool)
+
+echo "The paddock executable holds the software below."
+section "The Go standard library and runtime $(go env GOVERSION)" "$(go env GOROOT)"
+echo "$modules" | grep -v '^github.com/paddock-run/' | sort -u | while read -r path version dir; do
+  section "$path $version" "$dir"
+done

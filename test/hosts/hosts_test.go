@@ -1,0 +1,54 @@
+//go:build slow
+
+// Package hosts tries Paddock on hosts that differ from the developer's: installed
+// from a package, short of a tool or a privilege, or run by systemd.
+package hosts
+
+import (
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func TestMain(m *testing.M) {
+	if os.Geteuid() != 0 {
+		log.Fatal("these tests need root, to act as other users and to build a virtual machine")
+	}
+	os.Exit(m.Run())
+}
+
+func newHome(t *testing.T, env ...string) *harness.Server {
+	t.Helper()
+	s, err := harness.New(env...)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(s.Log())
+		}
+		require.NoError(t, s.Close())
+	})
+	return s
+}
+
+// succeed runs a program, and returns its trimmed output.
+func succeed(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	result := harness.Run(cmd)
+	require.Zero(t, result.Status, "%s\n%s%s", cmd, result.Stdout, result.Stderr)
+	return strings.TrimSpace(result.Stdout)
+}
+
+// released is the one file in dist that matches a pattern.
+func released(t *testing.T, pattern string) string {
+	t.Helper()
+	names, _ := filepath.Glob(filepath.Join(harness.Root(), "dist", pattern))
+	require.Len(t, names, 1, "run `make dist` first")
+	return names[0]
+}

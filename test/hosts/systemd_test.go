@@ -1,0 +1,65 @@
+//go:build slow
+
+package hosts
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// The machine is emulated, so it needs no KVM, and it has no network.
+func TestTheDebOnAHostWithSystemdAndCgroupV2(t *testing.T) {
+	dir, err := harness.TempDir()
+	require.NoError(t, err)
+	defer os.RemoveAll(dir)
+	root, disk := filepath.Join(dir, "root"), filepath.Join(dir, "disk")
+	mmdebstrap(t, root, "--include=systemd-sysv,dbus-user-session,libpam-systemd,kmod,jq,passwd,procps,tiny-initramfs,linux-image-cloud-amd64")
+
+	base, err := harness.Base()
+	require.NoError(t, err)
+	manifests, _ := filepath.Glob(filepath.Join(harness.Cache(), "templates", "*"))
+	for target, sources := range map[string][]string{
+		"root":                        {released(t, "*.deb"), "testdata/systemd.sh"},
+		"var/cache/paddock/images":    {template.Cache{Dir: harness.Cache()}.ImagePath(base.Image)},
+		"var/cache/paddock/templates": manifests,
+	} {
+		succeed(t, exec.Command("install", append([]string{"-D", "-m", "644", "-t", filepath.Join(root, target)}, sources...)...))
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(root, "etc/systemd/system/check.service"), []byte(`[Unit]
+Wants=multi-user.target
+After=multi-user.target
+SuccessAction=reboot-immediate
+FailureAction=reboot-immediate
+[Service]
+ExecStart=/bin/bash /root/systemd.sh
+StandardOutput=file:/dev/ttyS1
+`), 0o644))
+	succeed(t, exec.Command("/usr/sbin/mkfs.ext4", "-q", "-d", root, disk, "8G"))
+
+	// Without the clock's rate, an emulated kernel may hang while it measures it.
+	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
+	require.NoError(t, err)
+	megahertz := regexp.MustCompile(`cpu MHz\s*: (\d+)`).FindSubmatch(cpuinfo)
+	require.NotNil(t, megahertz)
+	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
+	defer cancel()
+	result := harness.Run(exec.CommandContext(ctx, "qemu-system-x86_64",
+		"-accel", "tcg", "-cpu", "Haswell-v4", "-smp", "2", "-m", "4096", "-nodefaults", "-display", "none", "-no-reboot",
+		"-serial", "file:"+filepath.Join(dir, "console"), "-serial", "stdio",
+		"-kernel", filepath.Join(root, "vmlinuz"), "-drive", "file="+disk+",format=raw,if=none,id=disk,cache=unsafe",
+		"-device", "nvme,drive=disk,serial=1", "-append", "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off "+
+			"systemd.unit=check.service systemd.mask=serial-getty@ttyS0.service tsc=reliable tsc_early_khz="+string(megahertz[1])+"000"))
+	console, _ := os.ReadFile(filepath.Join(dir, "console"))
+	require.True(t, strings.Contains(result.Stdout, "every check passed"), "%s\n%s\n%s", console[max(len(console)-2000, 0):], result.Stderr, result.Stdout)
+}
