@@ -1,11 +1,17 @@
 """Summarises a CSV file of sales as a Markdown report."""
 
 import csv
+import io
+import re
 import sys
+import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
+from statistics import mode
 
 COLUMNS = ("date", "region", "product", "units", "unit_price")
 
@@ -18,35 +24,44 @@ class Sale:
     revenue: Decimal
 
 
-def read_sales(path: Path) -> list[Sale]:
+def read_rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yields each row below the header, with its line number."""
     raw = path.read_bytes()
     try:
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError:
         sys.exit(f"{path} is not UTF-8; save it as CSV UTF-8")
-    lines = [line for line in text.splitlines() if line.strip()] or [""]
-    rows = csv.DictReader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
-    rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
-    if missing := [name for name in COLUMNS if name not in rows.fieldnames]:
-        sys.exit(f"{path} has no column {', '.join(missing)}; its first line must name them")
+    for delimiter in ",;\t":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        rows = ([" ".join(unicodedata.normalize("NFC", cell).split()) for cell in row] for row in reader)
+        headers = ([cell.lower().replace(" ", "_") for cell in row] for row in rows)
+        if header := next((names for names in headers if set(COLUMNS) <= set(names)), None):
+            yield from ((reader.line_num, dict(zip_longest(header, row, fillvalue=""))) for row in rows if any(row))
+            return
+    sys.exit(f"{path} has no line that names the columns {', '.join(COLUMNS)}; add one above the sales")
+
+
+def read_sales(path: Path) -> list[Sale]:
     sales = []
-    for number, row in enumerate(rows, 1):
-        try:
-            revenue = Decimal(row["units"]) * Decimal(row["unit_price"])
-        except (InvalidOperation, TypeError):
-            sys.exit(f"{path}, sale {number}: units and unit_price must be numbers, like 12.50")
-        sales.append(Sale(row["date"].strip()[:7], row["region"].strip(), row["product"].strip(), revenue))
+    for line, row in read_rows(path):
+        if not (day := re.match(r"(\d{4})[-/](\d\d)[-/]\d\d", row["date"])):
+            sys.exit(f"{path}, line {line}: the date {row['date']!r} must be written like 2026-01-31")
+        for name in ("units", "unit_price"):
+            if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", row[name]):
+                sys.exit(f"{path}, line {line}: {name} {row[name]!r} must be a number, like 12.50")
+        revenue = Decimal(row["units"]) * Decimal(row["unit_price"])
+        sales.append(Sale(f"{day[1]}-{day[2]}", row["region"], row["product"], revenue))
     return sales
 
 
 def table(sales: list[Sale], field: str) -> str:
-    groups: defaultdict[str, list[Decimal]] = defaultdict(list)
+    groups: defaultdict[str, list[Sale]] = defaultdict(list)
     for sale in sales:
-        groups[getattr(sale, field)].append(sale.revenue)
+        groups[getattr(sale, field).casefold()].append(sale)
     lines = [f"## By {field}", "", f"| {field.title()} | Orders | Revenue |", "|---|--:|--:|"]
-    for name, revenues in sorted(groups.items()):
-        cell = name.replace("|", r"\|")
-        lines.append(f"| {cell} | {len(revenues)} | {sum(revenues):,.2f} |")
+    for _, group in sorted(groups.items()):
+        name = mode(getattr(sale, field) for sale in group).replace("|", r"\|")
+        lines.append(f"| {name} | {len(group)} | {sum(sale.revenue for sale in group):,.2f} |")
     return "\n".join(lines)
 
 

@@ -253,3 +253,23 @@ func TestDemo(t *testing.T) {
 	require.Contains(t, result.Stdout, report)
 	require.Contains(t, report, "| North | 12 | 13,547.50 |")
 }
+
+func TestTheDemoReadsASpreadsheetsExportAndGuessesNoDate(t *testing.T) {
+	t.Parallel()
+	s := newHome(t)
+	demo := func(csv string) harness.Result {
+		path := filepath.Join(s.Dir, "my sales.csv")
+		require.NoError(t, os.WriteFile(path, []byte(csv), 0o644))
+		command := s.Command(path)
+		command.Path = filepath.Join(harness.Root(), "examples", "sales-report", "run.sh")
+		return harness.Run(command)
+	}
+	export := "\ufeffSales;;;;\r\nDate;Region;Product;Units;Unit price\r\n2026/01/05;North;Bit;2;1.50\r\n;;;;\r\n2026-01-06;NORTH ;Bit;1;4\r\n"
+	result := demo(export)
+	require.Contains(t, result.Stdout, "| North | 2 | 7.00 |", result.Stderr)
+	require.Contains(t, result.Stdout, "| 2026-01 | 2 | 7.00 |")
+
+	result = demo(export + "05/01/2026;North;Bit;1;4\r\n")
+	require.Equal(t, 1, result.Status)
+	require.Contains(t, result.Stderr, "line 6: the date '05/01/2026' must be written like 2026-01-31")
+}
