@@ -106,6 +106,8 @@ func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, g.driver.Runsc, append(flags, args...)...)
 	// The kernel starts as nobody, who could not reach it by its path in a private home.
 	cmd.Dir, cmd.Env = filepath.Dir(g.driver.Runsc), []string{"GVISOR_SIDECAR_BINARIES_DIR=/proc/self/cwd/gvisor-bin"}
+	// runsc and its gofer would else collect garbage while they start. The kernel does not inherit this.
+	cmd.Env = append(cmd.Env, "GOGC=400")
 	return cmd
 }
 
@@ -150,6 +152,7 @@ func (g *guest) start(ctx context.Context, spec driver.Spec, verb []string) erro
 	if err := g.adopt(pidFile); err != nil {
 		return err
 	}
+	go nudge(g.pid)
 	if g.memory, err = openMemory(g.pid); err != nil {
 		return err
 	}
