@@ -55,11 +55,12 @@ StandardOutput=file:/dev/ttyS1
 	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
 	defer cancel()
 	result := harness.Run(exec.CommandContext(ctx, "qemu-system-x86_64",
-		"-accel", "tcg", "-cpu", "Haswell-v4", "-smp", "2", "-m", "4096", "-nodefaults", "-display", "none", "-no-reboot",
+		// With a thread for each CPU, one can run code that the kernel is patching on the other, and panic.
+		"-accel", "tcg,thread=single", "-cpu", "Haswell-v4", "-smp", "2", "-m", "4096", "-nodefaults", "-display", "none", "-no-reboot",
 		"-serial", "file:"+filepath.Join(dir, "console"), "-serial", "stdio",
 		"-kernel", filepath.Join(root, "vmlinuz"), "-drive", "file="+disk+",format=raw,if=none,id=disk,cache=unsafe",
 		"-device", "nvme,drive=disk,serial=1", "-append", "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off "+
 			"systemd.unit=check.service systemd.mask=serial-getty@ttyS0.service tsc=reliable tsc_early_khz="+string(megahertz[1])+"000"))
 	console, _ := os.ReadFile(filepath.Join(dir, "console"))
-	require.True(t, strings.Contains(result.Stdout, "every check passed"), "%s\n%s\n%s", console[max(len(console)-2000, 0):], result.Stderr, result.Stdout)
+	require.True(t, strings.Contains(result.Stdout, "every check passed"), "%s\n%s\n%s", console[max(len(console)-8000, 0):], result.Stderr, result.Stdout)
 }
