@@ -1,0 +1,50 @@
+package policy
+
+import (
+	"cmp"
+
+	"github.com/paddock-run/paddock/internal/fault"
+)
+
+// Bounds on a budget.
+const (
+	// MaxNames is about as many as the gateway has addresses to give.
+	MaxNames     = 130_000
+	MinBandwidth = 1 << 10
+)
+
+// Budget bounds what one sandbox may take of the gateway.
+type Budget struct {
+	// Connections bounds those that are open at once, and so too the requests under way.
+	Connections int `json:"connections,omitempty"`
+	// Names bounds the different names that are ever looked up.
+	Names int `json:"names,omitempty"`
+	// Bandwidth is bytes a second, both ways together. Zero is no limit.
+	Bandwidth int64 `json:"bandwidth,omitempty"`
+}
+
+// Or fills the unset parts of b from defaults.
+func (b Budget) Or(defaults Budget) Budget {
+	return Budget{cmp.Or(b.Connections, defaults.Connections), cmp.Or(b.Names, defaults.Names), cmp.Or(b.Bandwidth, defaults.Bandwidth)}
+}
+
+// Within fills b from most, and cuts it down to that.
+func (b Budget) Within(most Budget) Budget {
+	b = b.Or(most)
+	return Budget{min(b.Connections, most.Connections), min(b.Names, most.Names), min(b.Bandwidth, cmp.Or(most.Bandwidth, b.Bandwidth))}
+}
+
+// Check refuses a budget that is not within most.
+func (b Budget) Check(most Budget) error {
+	switch b = b.Or(most); {
+	case b.Connections < 1 || b.Connections > most.Connections:
+		return fault.New(fault.Invalid, "max_connections is %d", b.Connections).Next("choose from 1 to %d", most.Connections)
+	case b.Names < 1 || b.Names > most.Names:
+		return fault.New(fault.Invalid, "max_names is %d", b.Names).Next("choose from 1 to %d", most.Names)
+	case b.Bandwidth != 0 && b.Bandwidth < MinBandwidth:
+		return fault.New(fault.Invalid, "max_bandwidth is %d bytes a second", b.Bandwidth).Next("give at least 1k, and a unit, as in 10m")
+	case most.Bandwidth != 0 && b.Bandwidth > most.Bandwidth:
+		return fault.New(fault.Invalid, "max_bandwidth is %d bytes a second", b.Bandwidth).Next("give at most %d", most.Bandwidth)
+	}
+	return nil
+}
