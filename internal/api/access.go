@@ -7,6 +7,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/access"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -22,8 +23,14 @@ type (
 		Key string `path:"key" doc:"The key's ID"`
 	}
 	createTeamInput struct{ Body paddock.TeamRequest }
-	teamInput       struct {
+	// InTeam is the path of a call about one team.
+	InTeam struct {
 		Team string `path:"team" doc:"An ID or name"`
+	}
+	updateTeamInput struct {
+		InTeam
+
+		Body paddock.TeamChange
 	}
 )
 
@@ -62,15 +69,19 @@ func (s *server) accessRoutes() {
 				func(t *keys.Team) (time.Time, string) { return t.CreatedAt, t.ID },
 				teamInfo)
 		})
+	handle(s, operation("PATCH /v1/teams/{team}", "update-team", "Change a team's ceiling, or whether its audit log keeps content"),
+		func(ctx context.Context, in *updateTeamInput) (*reply[paddock.Team], error) {
+			return answer(teamInfo)(s.Access.UpdateTeam(ctx, caller(ctx), in.Team, access.TeamChange(in.Body)))
+		})
 	handle(s, operation("DELETE /v1/teams/{team}", "delete-team", "Delete a team that has no sandboxes, with its keys"),
-		func(ctx context.Context, in *teamInput) (*struct{}, error) {
+		func(ctx context.Context, in *InTeam) (*struct{}, error) {
 			return nil, s.Access.DeleteTeam(ctx, caller(ctx), in.Team)
 		})
 }
 
 func (s *server) createKey(ctx context.Context, in *createKeyInput) (*reply[paddock.Key], error) {
 	given := body(in.Body)
-	req := access.KeyRequest{Team: given.Team, Name: given.Name, TTL: time.Duration(given.TTL)}
+	req := access.KeyRequest{Team: given.Team, Name: given.Name, TTL: time.Duration(given.TTL), Ceiling: given.Ceiling}
 	for _, scope := range given.Scopes {
 		req.Scopes = append(req.Scopes, keys.Scope(scope))
 	}
@@ -83,11 +94,17 @@ func (s *server) createKey(ctx context.Context, in *createKeyInput) (*reply[padd
 	return &reply[paddock.Key]{Body: info}, nil
 }
 
-func teamInfo(t *keys.Team) paddock.Team { return paddock.Team(*t) }
+func teamInfo(t *keys.Team) paddock.Team {
+	info := paddock.Team{ID: t.ID, Name: t.Name, CreatedAt: t.CreatedAt, AuditContent: t.AuditContent}
+	if t.Ceiling != nil {
+		info.Ceiling = policy.Strings(t.Ceiling)
+	}
+	return info
+}
 
 func keyInfo(k *keys.Key) paddock.Key {
 	info := paddock.Key{
-		ID: k.ID, Team: k.Team, Name: k.Name, Hint: k.Hint,
+		ID: k.ID, Team: k.Team, Name: k.Name, Hint: k.Hint, Ceilings: each(k.Ceilings, ceilingInfo),
 		CreatedAt: k.CreatedAt, ExpiresAt: optionalTime(k.ExpiresAt), RevokedAt: optionalTime(k.RevokedAt),
 	}
 	for _, scope := range k.Scopes {

@@ -9,17 +9,22 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/control/webhooks"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -31,7 +36,13 @@ type Services struct {
 	Sandboxes *sandboxes.Service
 	Commands  *commands.Service
 	Files     *files.Service
-	Version   string
+	Secrets   *secrets.Service
+	Ports     *ports.Service
+	Log       *auditlog.Service
+	Webhooks  *webhooks.Service
+	// Metrics serves them in Prometheus's format.
+	Metrics http.Handler
+	Version string
 	// Stop ends the server once the calls under way have been answered.
 	Stop func()
 }
@@ -62,9 +73,13 @@ func New(services Services) http.Handler {
 	s.outputRoutes()
 	s.fileRoutes()
 	s.transferRoutes()
+	s.networkRoutes()
+	s.portRoutes()
+	s.auditRoutes()
 	s.accessRoutes()
 	s.serverRoutes()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	return s.guard(mux)
 }
 
@@ -95,7 +110,7 @@ func operation(route, id, summary string) huma.Operation {
 		MaxBodyBytes: -1, BodyReadTimeout: -1,
 	}
 	steps := strings.Split(path, "/")
-	if op.Tags = steps[2:3]; len(steps) > 4 && (steps[4] == "commands" || steps[4] == "files" || steps[4] == "watches") {
+	if op.Tags = steps[2:3]; len(steps) > 4 && slices.Contains([]string{"commands", "files", "watches", "network", "ports"}, steps[4]) {
 		op.Tags = steps[4:5]
 	}
 	return op

@@ -41,9 +41,7 @@ func (s *server) guard(mux *http.ServeMux) http.Handler {
 		_, pattern := mux.Handler(r)
 		switch {
 		case strings.HasPrefix(r.URL.Path, "/v1/"):
-			if err := s.admit(w, r, mux, pattern); err != nil {
-				writeProblem(w, r, err)
-			}
+			s.authenticate(w, r, mux, pattern)
 		case pattern == "" || strings.Contains(pattern, "/v1/"):
 			writeProblem(w, r, errNoRoute(r))
 		default:
@@ -56,22 +54,47 @@ func errNoRoute(r *http.Request) error {
 	return fault.New(fault.NotFound, "there is no route %s %.200q", r.Method, r.URL.Path).Next("see /openapi.json")
 }
 
-func (s *server) admit(w http.ResponseWriter, r *http.Request, routes http.Handler, pattern string) error {
-	var secret string
+func bearer(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		secret = strings.TrimSpace(token)
+		return strings.TrimSpace(token)
 	}
-	key, err := s.Access.Authenticate(r.Context(), secret)
+	return ""
+}
+
+func (s *server) authenticate(w http.ResponseWriter, r *http.Request, routes http.Handler, pattern string) {
+	key, err := s.Access.Authenticate(r.Context(), bearer(r))
 	if err != nil {
-		return err
+		writeProblem(w, r, err)
+		return
 	}
+	s.record(w, r, key, pattern, func(w *statusRecorder, r *http.Request) {
+		if err := s.admit(w, r, key, routes, pattern); err != nil {
+			writeProblem(w, r, err)
+		}
+	})
+}
+
+// serveMetrics stays out of the audit log, which a scraper would fill.
+func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	key, err := s.Access.Authenticate(r.Context(), bearer(r))
+	if err == nil {
+		err = key.Require(keys.Read)
+	}
+	if err != nil {
+		writeProblem(w, r, err)
+		return
+	}
+	s.Metrics.ServeHTTP(w, r)
+}
+
+func (s *server) admit(w *statusRecorder, r *http.Request, key *keys.Key, routes http.Handler, pattern string) error {
 	if pattern == "" {
 		return errNoRoute(r)
 	}
 	if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {
 		return fault.New(fault.Invalid, "the query is malformed: %v", err).Next("percent-encode its values")
 	}
-	ctx, cancel := s.Access.WhileValid(context.WithValue(r.Context(), callerKey{}, key), secret)
+	ctx, cancel := s.Access.WhileValid(context.WithValue(r.Context(), callerKey{}, key), bearer(r))
 	defer cancel()
 
 	// A PUT's body is bytes, and is streamed. Every other is JSON.
@@ -91,10 +114,9 @@ func (s *server) admit(w http.ResponseWriter, r *http.Request, routes http.Handl
 		routes.ServeHTTP(w, r.WithContext(ctx))
 		return nil
 	}
-	return s.Ledger.Do(ctx, key.Team, idempotencyKey, fmt.Sprintf("%x", fingerprint.Sum(nil)), func(ctx context.Context) bool {
-		recorder := &statusRecorder{ResponseWriter: w}
-		routes.ServeHTTP(recorder, r.WithContext(ctx))
-		return recorder.status < http.StatusMultipleChoices
+	return s.Ledger.Do(ctx, key.Team, idempotencyKey, fingerprint.Sum(nil), func(ctx context.Context) bool {
+		routes.ServeHTTP(w, r.WithContext(ctx))
+		return w.status < http.StatusMultipleChoices
 	})
 }
 
@@ -123,16 +145,3 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 	}
 	return body, nil
 }
-
-type statusRecorder struct {
-	http.ResponseWriter
-
-	status int
-}
-
-func (r *statusRecorder) WriteHeader(status int) {
-	r.status = status
-	r.ResponseWriter.WriteHeader(status)
-}
-
-func (r *statusRecorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }

@@ -55,13 +55,16 @@ func pageOf[From, To any](p Paging, fetch func(store.Page) ([]From, error), key 
 
 // wholeList converts a list that always fits in one page.
 func wholeList[From, To any](convert func(From) To) func([]From) paddock.Page[To] {
-	return func(records []From) paddock.Page[To] {
-		items := make([]To, len(records))
-		for i, record := range records {
-			items[i] = convert(record)
-		}
-		return paddock.Page[To]{Items: items}
+	return func(records []From) paddock.Page[To] { return paddock.Page[To]{Items: each(records, convert)} }
+}
+
+// each converts a list, into one that is never nil.
+func each[From, To any](records []From, convert func(From) To) []To {
+	items := make([]To, len(records))
+	for i, record := range records {
+		items[i] = convert(record)
 	}
+	return items
 }
 
 func optionalTime(t time.Time) *time.Time {

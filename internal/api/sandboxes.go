@@ -89,6 +89,7 @@ func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOut
 		Shape:      sandbox.Shape{CPUs: req.CPUs, Memory: int64(req.Memory), Disk: int64(req.Disk), Processes: req.Processes},
 		Background: req.MaxBackground, Labels: req.Labels, Env: req.Env,
 		TTL: time.Duration(req.TTL), OnExpire: sandbox.Expiry(req.OnExpire), Ephemeral: req.Ephemeral,
+		Network: networkChange(paddock.NetworkChange{Allow: req.Allow, Deny: req.Deny, Grant: req.Secrets, Budget: req.Budget}), Git: req.Git, Ref: req.Ref,
 	})
 	if err != nil {
 		return nil, err

@@ -32,12 +32,18 @@ func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
 	flags.BoolVar(&r.Ephemeral, "ephemeral", ephemeral, "keep no record of it if it fails to start or the server shuts down")
 	c.env.register(flags)
 	flags.StringArrayVarP(&c.labels, "label", "l", nil, "add a label, as `K=V`")
+	flags.StringArrayVar(&r.Allow, "allow", nil, "let it reach this `RULE`, such as pypi or example.com; see paddock net --help")
+	flags.StringArrayVar(&r.Deny, "deny", nil, "keep it from this `RULE`, whatever is allowed")
+	flags.StringArrayVar(&r.Secrets, "secret", nil, "grant a secret and allow its scope, as `[VAR=]NAME`")
+	flags.StringVar(&r.Git, "git", "", "clone this HTTPS `URL` into the home first")
+	flags.StringVar(&r.Ref, "ref", "", "the branch, tag or commit to check out")
+	registerBudget(flags, &r.Budget)
 }
 
 // resolve finds what is wrong with the flags, before any server is started.
 func (c *createFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 	// The API takes zero for "the default", which is not what --memory 0 asks for.
-	for _, name := range []string{"cpus", "memory", "disk", "processes", "max-background"} {
+	for _, name := range []string{"cpus", "memory", "disk", "processes", "max-background", "max-connections", "max-names", "max-bandwidth"} {
 		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == flag.DefValue {
 			return usagef("--%s cannot be 0; leave it out for the default", name)
 		}

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
@@ -29,6 +29,7 @@ type settings struct {
 	config       server.Config
 	reserve      paddock.Size
 	startTimeout paddock.Duration
+	gateway      gatewaySettings
 }
 
 func newSettings() *settings {
@@ -49,6 +50,9 @@ func newSettings() *settings {
 	flags.Var(durationFlag(&s.startTimeout), "start-timeout", "how long a sandbox may take to start")
 	flags.StringVar(&c.Debian.Mirror, "debian-mirror", "", "the `URL` of a Debian mirror for the built-in templates")
 	flags.StringVar(&c.Debian.Image, "debian-image", "", "build them from this OCI `image` of Debian 13, and not with mmdebstrap")
+	s.gateway.register(flags, c)
+	flags.StringVar(&c.MasterKey, "master-key", "", "the `file` of the key that seals secrets (default master.key in the home)")
+	flags.StringVar(&c.OTLPEndpoint, "otlp-endpoint", "", "send traces, metrics and logs to this OTLP/HTTP `URL` (default OTEL_EXPORTER_OTLP_ENDPOINT)")
 	return s
 }
 
@@ -60,7 +64,7 @@ func variableOf(flag string) string {
 func (s *settings) resolve() (config server.Config, err error) {
 	s.flags.VisitAll(func(flag *pflag.Flag) {
 		if value := os.Getenv(variableOf(flag.Name)); value != "" {
-			err = errors.Join(err, s.fill(flag, variableOf(flag.Name), value))
+			err = errors.Join(err, s.fill(flag, variableOf(flag.Name), items(flag, value)...))
 		}
 	})
 	if err != nil {
@@ -71,25 +75,35 @@ func (s *settings) resolve() (config server.Config, err error) {
 		return config, err
 	}
 	c.Reserve, c.StartTimeout = int64(s.reserve), time.Duration(s.startTimeout)
-	mirror, err := url.Parse(c.Debian.Mirror)
-	switch {
-	case c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0:
+	if c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0 {
 		return config, errors.New("max-sandboxes and start-timeout must be above 0, and pool-size and pool-max at least 0")
-	case c.Debian.Mirror != "" && (err != nil || mirror.Host == "" || !strings.HasPrefix(mirror.Scheme, "http")):
-		return config, fmt.Errorf("debian-mirror is %q; write it like http://mirror.example.com/debian", c.Debian.Mirror)
 	}
-	return *c, nil
+	err = s.gateway.apply(c)
+	return *c, err
 }
 
-func (s *settings) fill(flag *pflag.Flag, source, value string) error {
+func isList(flag *pflag.Flag) bool { return flag.Value.Type() == "stringArray" }
+
+// items splits the text of a setting that can be repeated, at commas and line ends.
+func items(flag *pflag.Flag, text string) []string {
+	if !isList(flag) {
+		return []string{text}
+	}
+	// Only a file's name can hold a space.
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' || unicode.IsSpace(r) && flag.Name != "upstream-ca" })
+}
+
+func (s *settings) fill(flag *pflag.Flag, source string, values ...string) error {
 	if flag.Changed {
 		return nil
 	}
-	if err := flag.Value.Set(strings.TrimSpace(value)); err != nil {
-		if _, isNumber := errors.AsType[*strconv.NumError](err); isNumber {
-			err = fmt.Errorf("%q is not of type %s; see `paddock serve --help`", value, flag.Value.Type())
+	for _, value := range values {
+		if err := flag.Value.Set(strings.TrimSpace(value)); err != nil {
+			if _, isNumber := errors.AsType[*strconv.NumError](err); isNumber {
+				err = fmt.Errorf("%q is not of type %s; see `paddock serve --help`", value, flag.Value.Type())
+			}
+			return fmt.Errorf("%s: %w", source, err)
 		}
-		return fmt.Errorf("%s: %w", source, err)
 	}
 	flag.Changed = true
 	return nil
@@ -116,15 +130,22 @@ func (s *settings) readFile() error {
 	for _, key := range slices.Sorted(maps.Keys(document)) {
 		value := document[key]
 		place := fmt.Sprintf("%s, line %d: %s", name, value.Line, key)
+		var list []string
 		switch flag := s.flags.Lookup(strings.ReplaceAll(key, "_", "-")); {
 		case flag == nil || flag.Name == "config":
-			return fmt.Errorf("%s is not a setting; see `paddock serve --help`", place)
-		case value.Kind != yaml.ScalarNode:
-			return fmt.Errorf("%s takes a single value", place)
-		case value.Tag != "!!null":
-			if err := s.fill(flag, place, value.Value); err != nil {
-				return err
-			}
+			err = fmt.Errorf("%s is not a setting; see `paddock serve --help`", place)
+		case value.Tag == "!!null":
+		case value.Kind == yaml.ScalarNode:
+			err = s.fill(flag, place, items(flag, value.Value)...)
+		case !isList(flag):
+			err = fmt.Errorf("%s takes a single value", place)
+		case value.Decode(&list) != nil:
+			err = fmt.Errorf("%s takes a list of values, each as its flag would", place)
+		default:
+			err = s.fill(flag, place, list...)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

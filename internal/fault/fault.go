@@ -41,6 +41,10 @@ const (
 	PermissionDenied Code = "permission_denied"
 	DiskFull         Code = "disk_full"
 	WatchNotFound    Code = "watch_not_found"
+
+	SecretNotFound Code = "secret_not_found"
+	CloneFailed    Code = "clone_failed"
+	PortClosed     Code = "port_closed"
 )
 
 // Error is a failure that may be shown to the user.

@@ -15,6 +15,7 @@ import (
 // endpoint joins a link to the stack, and screens what comes in.
 type endpoint struct {
 	conn     link.Conn
+	screen   func(packet []byte) (pass bool)
 	attached atomic.Bool
 }
 
@@ -35,13 +36,8 @@ func (e *endpoint) receive(dispatcher stack.NetworkDispatcher) {
 			return
 		}
 		packet := view.AsSlice()[:n]
-		switch screen(packet) {
-		case drop:
+		if !e.screen(packet) {
 			continue
-		case refuse:
-			_ = e.conn.WritePacket([][]byte{unreachable(packet)})
-			continue
-		case accept:
 		}
 		var payload buffer.Buffer
 		if n < link.MTU/2 {

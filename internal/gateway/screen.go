@@ -1,51 +1,72 @@
 package gateway
 
 import (
+	"slices"
+
+	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/checksum"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 
 	"github.com/paddock-run/paddock/internal/link"
 )
 
-type verdict int
-
-const (
-	accept verdict = iota
-	// refuse answers, so that the guest fails at once and does not time out.
-	refuse
-	drop
-)
-
 // screen decides on a packet from the guest before the stack sees it.
-func screen(packet []byte) verdict {
+func (g *Gateway) screen(packet []byte) (pass bool) {
 	ip := header.IPv4(packet)
 	switch {
-	case !ip.IsValid(len(packet)), ip.SourceAddress() != addressOf(link.Guest):
-		return drop
+	case !ip.IsValid(len(packet)):
+		return false
+	case ip.SourceAddress() != addressOf(link.Guest):
+		g.router.Forged(addrOf(ip.SourceAddress()), addrOf(ip.DestinationAddress()))
+		return false
 	case ip.More() || ip.FragmentOffset() != 0:
-		return drop // nothing needs fragments at this MTU, and reassembly costs memory
-	case ip.DestinationAddress() != addressOf(link.Gateway):
-		return refuse
+		return false // nothing needs fragments at this MTU, and reassembly costs memory
 	}
-	return accept
+	switch ip.TransportProtocol() {
+	case header.TCPProtocolNumber, header.UDPProtocolNumber:
+		return true
+	case header.ICMPv4ProtocolNumber:
+		g.forwardEcho(ip)
+	default:
+		g.refuse(ip)
+	}
+	return false
 }
 
-// unreachable is the ICMP error that refuses a valid packet.
-func unreachable(packet header.IPv4) []byte {
-	quoted := packet[:min(len(packet), int(packet.HeaderLength())+header.TCPMinimumSize)]
-	reply := header.IPv4(make([]byte, header.IPv4MinimumSize+header.ICMPv4MinimumSize+len(quoted)))
-	reply.Encode(&header.IPv4Fields{
-		TotalLength: uint16(len(reply)), TTL: 64, Protocol: uint8(header.ICMPv4ProtocolNumber),
-		SrcAddr: addressOf(link.Gateway), DstAddr: addressOf(link.Guest),
-	})
-	reply.SetChecksum(^reply.CalculateChecksum())
-	icmp := header.ICMPv4(reply.Payload())
+func (g *Gateway) forwardEcho(ip header.IPv4) {
+	if echo := header.ICMPv4(ip.Payload()); len(echo) < header.ICMPv4MinimumSize || echo.Type() != header.ICMPv4Echo {
+		return
+	}
+	ip = slices.Clone(ip)
+	reply := func() {
+		echo := header.ICMPv4(ip.Payload())
+		echo.SetType(header.ICMPv4EchoReply)
+		g.sendICMP(ip.DestinationAddress(), echo)
+	}
+	switch to := addrOf(ip.DestinationAddress()); {
+	case to == link.Gateway:
+		reply()
+	case !g.router.Ping(to, reply):
+		g.refuse(ip)
+	}
+}
+
+// refuse answers a valid packet, so that the guest fails at once and does not time out.
+func (g *Gateway) refuse(ip header.IPv4) {
+	quoted := ip[:min(len(ip), int(ip.HeaderLength())+header.TCPMinimumSize)]
+	icmp := header.ICMPv4(append(make([]byte, header.ICMPv4MinimumSize), quoted...))
 	icmp.SetType(header.ICMPv4DstUnreachable)
 	icmp.SetCode(header.ICMPv4NetUnreachable)
-	if packet.TransportProtocol() == header.UDPProtocolNumber {
-		icmp.SetCode(header.ICMPv4PortUnreachable) // the only kind that a UDP socket reports
-	}
-	copy(icmp.Payload(), quoted)
+	g.sendICMP(addressOf(link.Gateway), icmp)
+}
+
+func (g *Gateway) sendICMP(from tcpip.Address, icmp header.ICMPv4) {
+	icmp.SetChecksum(0)
 	icmp.SetChecksum(^checksum.Checksum(icmp, 0))
-	return reply
+	ip := header.IPv4(make([]byte, header.IPv4MinimumSize))
+	ip.Encode(&header.IPv4Fields{
+		TotalLength: uint16(len(ip) + len(icmp)), TTL: 64, Protocol: uint8(header.ICMPv4ProtocolNumber), SrcAddr: from, DstAddr: addressOf(link.Guest),
+	})
+	ip.SetChecksum(^ip.CalculateChecksum())
+	_ = g.conn.WritePacket([][]byte{ip, icmp}) // it fails only once the guest has gone
 }

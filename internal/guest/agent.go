@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"sync/atomic"
@@ -25,6 +26,8 @@ type agent struct {
 	table    *process.Table
 	commands *commands.Service
 	settings atomic.Pointer[guestpb.Settings]
+	// trusting has the variables that point programs at the gateway's certificate.
+	trusting map[string]string
 }
 
 func (*agent) Hello(context.Context, *emptypb.Empty) (*guestpb.HelloResponse, error) {
@@ -49,8 +52,25 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 			return nil, err
 		}
 	}
+	if next.GetTrust() != old.GetTrust() {
+		var err error
+		if a.trusting, err = rootfs.Trust(next.GetTrust()); err != nil {
+			return nil, err
+		}
+	}
+	env := map[string]string{}
+	maps.Copy(env, a.trusting)
+	maps.Copy(env, next.GetEnv())
+	next.Env = env
 	a.settings.Store(next)
-	a.commands.Forget(0) // what ran before a claim is none of the user's
+	if next.GetHostname() != old.GetHostname() {
+		a.commands.Forget(0) // what ran before a claim is none of the user's
+	}
+	return &emptypb.Empty{}, nil
+}
+
+func (a *agent) Explain(_ context.Context, req *guestpb.ExplainRequest) (*emptypb.Empty, error) {
+	a.commands.Explain(req.GetText())
 	return &emptypb.Empty{}, nil
 }
 

@@ -56,6 +56,7 @@ func Run() error {
 	mux.Handle(guestpb.NewCommandServiceHandler(agent.commands, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewFileServiceHandler(fileService, rpc.HandlerOptions()))
 	fileService.Mount(mux)
+	mux.HandleFunc(guestapi.PortPath, servePort)
 
 	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, link.AgentPort)))
 	if err != nil {

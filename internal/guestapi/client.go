@@ -24,6 +24,7 @@ type Client struct {
 	Files    guestpb.FileServiceClient
 
 	http *http.Client
+	dial func(context.Context) (net.Conn, error)
 }
 
 // New returns a client whose connections come from dial.
@@ -44,6 +45,7 @@ func New(dial func(context.Context) (net.Conn, error)) *Client {
 		Commands: guestpb.NewCommandServiceClient(bounded{client}, origin, options),
 		Files:    guestpb.NewFileServiceClient(bounded{client}, origin, options),
 		http:     client,
+		dial:     dial,
 	}
 }
 
@@ -94,7 +96,7 @@ func distrust(err error) error {
 func vet(f *fault.Error) *fault.Error {
 	if !fault.Is(f, fault.Invalid, fault.TooLarge, fault.Conflict, fault.CommandNotFound, fault.CommandEnded,
 		fault.OutputExpired, fault.LimitReached, fault.FileNotFound, fault.FileExists, fault.PermissionDenied,
-		fault.DiskFull, fault.WatchNotFound) {
+		fault.DiskFull, fault.WatchNotFound, fault.PortClosed) {
 		f.Code = fault.Internal
 	}
 	return f

@@ -15,7 +15,7 @@ import (
 // Capability is what this release's agent can do. The host keeps speaking to
 // every earlier number.
 //
-//	1: commands, terminals, files, watches
+//	1: commands, terminals, files, watches, ports, trust, notices
 const Capability = 1
 
 // What every driver gives the agent at boot.
@@ -49,6 +49,8 @@ const (
 const (
 	FilePath    = "/file"
 	ArchivePath = "/archive"
+	// PortPath, with ?port=, upgrades to a connection to that port within the guest.
+	PortPath = "/port"
 	// SizeHeader is the size of the whole file, where that is known.
 	SizeHeader     = "Paddock-Size"
 	transferHeader = "Paddock-Transfer"

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/policy"
 )
 
 // Scope is one thing that a key may do. No scope implies another.
@@ -17,13 +18,13 @@ type Scope string
 
 // The scopes.
 const (
-	// Read shows sandboxes, their commands' output and their files.
+	// Read shows sandboxes, their commands' output, their files and the audit log.
 	Read Scope = "read"
 	// Exec runs commands and changes files.
 	Exec Scope = "exec"
-	// Manage creates, changes and deletes sandboxes.
+	// Manage creates, changes and deletes sandboxes, and their rules and secrets.
 	Manage Scope = "manage"
-	// Admin manages the team's keys.
+	// Admin manages the team's keys, webhooks and settings.
 	Admin Scope = "admin"
 	// Operator manages every team, and the server.
 	Operator Scope = "operator"
@@ -41,6 +42,15 @@ type Team struct {
 	ID        string
 	Name      string
 	CreatedAt time.Time
+	Settings
+}
+
+// Settings are what can be changed of a team. They are a stored format: add, but never rename.
+type Settings struct {
+	// Ceiling is nil if the team has none. An empty one allows nothing.
+	Ceiling []policy.Rule `json:"ceiling,omitzero"`
+	// AuditContent has the audit log keep output, file bodies and query strings.
+	AuditContent bool `json:"audit_content,omitempty"`
 }
 
 // Key is the record of an API key. The secret itself is never kept.
@@ -50,8 +60,10 @@ type Key struct {
 	Name string
 	Hash string
 	// Hint is the start of the secret, by which its holder can recognise it.
-	Hint      string
-	Scopes    []Scope
+	Hint   string
+	Scopes []Scope
+	// Ceilings are its own, and those of the keys that it descends from.
+	Ceilings  []policy.Ceiling
 	CreatedAt time.Time
 	// ExpiresAt and RevokedAt are zero when they do not apply.
 	ExpiresAt time.Time

@@ -3,6 +3,7 @@ package launch
 
 import (
 	"context"
+	"io/fs"
 	"net"
 
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -20,6 +21,8 @@ type Status struct {
 	Alive bool
 	// OutOfMemory says that the host killed part of it at the hard memory limit.
 	OutOfMemory bool
+	// Gone says that its files have been removed too.
+	Gone bool
 	// Log is the end of what the runner wrote.
 	Log string
 }
@@ -36,6 +39,8 @@ type Launcher interface {
 	Launch(ctx context.Context, spec Spec) error
 	Dial(ctx context.Context, id string) (net.Conn, error)
 	Inspect(ctx context.Context, id string) (Status, error)
+	// Stop ends a runner, and returns the files that it left, which last until Remove. They are nil if it is gone.
+	Stop(ctx context.Context, id string) (fs.FS, error)
 	// Remove ends a runner and frees all that it held. It is harmless on one that is gone.
 	Remove(ctx context.Context, id string) error
 	// List names every runner that has not been removed, alive or not.

@@ -11,8 +11,8 @@ const (
 	PrefixLen = 30
 	// AgentPort is where the guest agent listens. No user's program wants it.
 	AgentPort = 1
-	// MirrorPort is where the gateway relays package downloads to a template build.
-	MirrorPort = 3142
+	// DNSPort is where the gateway answers lookups.
+	DNSPort = 53
 )
 
 // The addresses are reserved for documentation, so they hide no real network.

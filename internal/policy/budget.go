@@ -19,19 +19,31 @@ type Budget struct {
 	Connections int `json:"connections,omitempty"`
 	// Names bounds the different names that are ever looked up.
 	Names int `json:"names,omitempty"`
+	// Rate is how many lookups, connections and requests may begin in a second,
+	// over the long run. It bounds how fast the audit log can grow.
+	Rate int `json:"rate,omitempty"`
 	// Bandwidth is bytes a second, both ways together. Zero is no limit.
 	Bandwidth int64 `json:"bandwidth,omitempty"`
 }
 
+// DefaultBudget is the most that a sandbox gets, unless the operator says otherwise.
+var DefaultBudget = Budget{Connections: 512, Names: 10_000, Rate: 200}
+
 // Or fills the unset parts of b from defaults.
 func (b Budget) Or(defaults Budget) Budget {
-	return Budget{cmp.Or(b.Connections, defaults.Connections), cmp.Or(b.Names, defaults.Names), cmp.Or(b.Bandwidth, defaults.Bandwidth)}
+	return Budget{
+		Connections: cmp.Or(b.Connections, defaults.Connections), Names: cmp.Or(b.Names, defaults.Names),
+		Rate: cmp.Or(b.Rate, defaults.Rate), Bandwidth: cmp.Or(b.Bandwidth, defaults.Bandwidth),
+	}
 }
 
 // Within fills b from most, and cuts it down to that.
 func (b Budget) Within(most Budget) Budget {
 	b = b.Or(most)
-	return Budget{min(b.Connections, most.Connections), min(b.Names, most.Names), min(b.Bandwidth, cmp.Or(most.Bandwidth, b.Bandwidth))}
+	return Budget{
+		Connections: min(b.Connections, most.Connections), Names: min(b.Names, most.Names),
+		Rate: min(b.Rate, most.Rate), Bandwidth: min(b.Bandwidth, cmp.Or(most.Bandwidth, b.Bandwidth)),
+	}
 }
 
 // Check refuses a budget that is not within most.

@@ -14,12 +14,15 @@ type Entry struct {
 	Rule Rule `json:"rule"`
 }
 
-func (e Entry) String() string {
+// Action is allow or deny.
+func (e Entry) Action() string {
 	if e.Deny {
-		return "deny " + e.Rule.String()
+		return "deny"
 	}
-	return "allow " + e.Rule.String()
+	return "allow"
 }
+
+func (e Entry) String() string { return e.Action() + " " + e.Rule.String() }
 
 // Allowing makes an entry of each rule.
 func Allowing(rules []Rule) []Entry {

@@ -37,8 +37,8 @@ type machine struct {
 	sampledAt time.Time
 }
 
-func newMachine(guest driver.Guest, req *runnerpb.StartRequest, countThreads bool) (*machine, error) {
-	gw, err := gateway.New(guest.Link())
+func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRequest, countThreads bool) (*machine, error) {
+	gw, err := gateway.New(guest.Link(), router)
 	if err != nil {
 		guest.Stop()
 		return nil, err

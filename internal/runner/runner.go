@@ -14,8 +14,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/audit/journal"
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gateway/egress"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/rpc"
@@ -46,13 +48,27 @@ type Runner struct {
 	// machine is set when the guest is ready.
 	machine atomic.Pointer[machine]
 
+	egress  *egress.Egress
+	journal *journal.Journal
+	// explaining is held while the guest is being told of a refusal.
+	explaining chan struct{}
+
 	mu    sync.Mutex
 	owner *runnerpb.Owner
+
+	// configuring guards claimed, which is what the guest was last told.
+	configuring sync.Mutex
+	claimed     *guestpb.Settings
 }
 
 // Serve answers control on listener until that fails.
 func Serve(listener net.Listener, config Config) error {
-	r := &Runner{config: config}
+	events, err := journal.Create(config.Dir, journalLimit)
+	if err != nil {
+		return err
+	}
+	r := &Runner{config: config, journal: events, explaining: make(chan struct{}, 1)}
+	r.egress = egress.New(r)
 	path, service := runnerpb.NewRunnerServiceHandler(r, rpc.HandlerOptions())
 	mux := http.NewServeMux()
 	mux.Handle(path, service)
@@ -103,12 +119,23 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*emptyp
 	if _, err := r.ownedBy(req.GetOwner()); err != nil {
 		return nil, err
 	}
+	if err := r.applyEgress(req.GetEgress()); err != nil {
+		return nil, err
+	}
+	r.configuring.Lock()
+	defer r.configuring.Unlock()
 	settings := proto.CloneOf(m.settings)
-	settings.Hostname, settings.MaxBackground = req.GetHostname(), req.GetMaxBackground()
-	settings.Env = map[string]string{}
-	maps.Copy(settings.Env, m.settings.GetEnv())
-	maps.Copy(settings.Env, req.GetEnv())
+	settings.Hostname, settings.MaxBackground, settings.Env = req.GetHostname(), req.GetMaxBackground(), m.envWith(req.GetEnv())
+	r.claimed = settings
 	return m.agent.Agent.Configure(ctx, settings)
+}
+
+// envWith lays a sandbox's variables over its template's.
+func (m *machine) envWith(own map[string]string) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, m.settings.GetEnv())
+	maps.Copy(env, own)
+	return env
 }
 
 // ownedBy refuses a call that was meant for another sandbox or an earlier epoch.
@@ -152,7 +179,7 @@ func shapeOf(s *runnerpb.Shape) sandbox.Shape {
 func settingsOf(req *runnerpb.StartRequest) *guestpb.Settings {
 	t := req.GetTemplate()
 	return &guestpb.Settings{
-		Hostname: "sandbox", User: t.GetUser(), Cwd: t.GetCwd(), Env: t.GetEnv(),
+		Hostname: "sandbox", User: t.GetUser(), Cwd: t.GetCwd(), Env: t.GetEnv(), Trust: req.GetTrust(),
 		Memory: req.GetShape().GetMemory(), MaxProcesses: req.GetShape().GetProcesses(), MaxBackground: sandbox.DefaultBackground,
 	}
 }

@@ -22,8 +22,7 @@ import (
 // a checkpoint for the next runner.
 func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *machine, restored bool, err error) {
 	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime(), req)
-	building := len(req.GetMirrors()) > 0
-	if !building && warm.exists() {
+	if !req.GetBuild() && warm.exists() {
 		m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
 			return r.config.Driver.Restore(ctx, spec, warm.dir)
 		})
@@ -38,9 +37,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	if err != nil {
 		return nil, false, err
 	}
-	if err = m.prepare(ctx, req.GetTemplate()); err == nil && building {
-		err = m.gateway.ServeMirrors(req.GetMirrors())
-	} else if err == nil {
+	if err = m.prepare(ctx, req.GetTemplate()); err == nil && !req.GetBuild() {
 		m.rehearse(ctx)
 		m.agent.Close()
 		if err := warm.save(func(dir string) error { return m.guest.Checkpoint(ctx, dir) }); err != nil {
@@ -70,7 +67,7 @@ func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start f
 	if err != nil {
 		return nil, err
 	}
-	m, err := newMachine(guest, req, r.config.CountThreads)
+	m, err := newMachine(guest, r.egress, req, r.config.CountThreads)
 	if err != nil {
 		return nil, err
 	}

@@ -10,11 +10,11 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/relay"
 	"github.com/paddock-run/paddock/internal/rpc"
 )
 
@@ -62,42 +62,7 @@ func (r *Runner) tunnel(w http.ResponseWriter, req *http.Request) {
 	if _, err := io.WriteString(control, "HTTP/1.1 200 OK\r\n\r\n"); err != nil {
 		return
 	}
-	go func() {
-		relay(guest, control)
-		_ = guest.Close()
-	}()
-	relay(control, guest)
-}
-
-var bulkBuffers = sync.Pool{New: func() any { return new([512 << 10]byte) }}
-
-// relay copies with a large buffer only while data keeps filling it, since most
-// tunnels are idle.
-func relay(to io.Writer, from io.Reader) {
-	small := make([]byte, 4<<10)
-	for {
-		n, ok := move(to, from, small)
-		if n == len(small) {
-			bulk := bulkBuffers.Get().(*[512 << 10]byte) //nolint:errcheck // the pool holds nothing else
-			for ok && n >= len(small) {
-				n, ok = move(to, from, bulk[:])
-			}
-			bulkBuffers.Put(bulk)
-		}
-		if !ok {
-			return
-		}
-	}
-}
-
-func move(to io.Writer, from io.Reader, buffer []byte) (int, bool) {
-	n, err := from.Read(buffer)
-	if n > 0 {
-		if _, err := to.Write(buffer[:n]); err != nil {
-			return n, false
-		}
-	}
-	return n, err == nil
+	relay.Both(control, guest)
 }
 
 // openTunnel turns a connection to a runner into one to a port of its guest.

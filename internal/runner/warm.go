@@ -23,7 +23,7 @@ const keptWarm = 16
 type warmCheckpoint struct{ dir string }
 
 func newWarmCheckpoint(parent, runtime string, req *runnerpb.StartRequest) warmCheckpoint {
-	key := sha256.Sum256(fmt.Append(nil, runtime, req.GetTemplate().GetDigest(), shapeOf(req.GetShape())))
+	key := sha256.Sum256(fmt.Append(nil, runtime, req.GetTemplate().GetDigest(), shapeOf(req.GetShape()), req.GetTrust()))
 	return warmCheckpoint{dir: filepath.Join(parent, fmt.Sprintf("%x", key[:12]))}
 }
 

@@ -49,6 +49,7 @@ const (
 	StartFailed  = "start_failed"
 	StartTimeout = "start_timeout"
 	ShutDown     = "shut_down"
+	CloneFailed  = "clone_failed"
 )
 
 // Failure says why a sandbox is in the state Failed.
@@ -76,10 +77,17 @@ type Sandbox struct {
 	// Background is how many background commands may run at once.
 	Background int
 
+	Network Network
+	Ports   []Port
+	// Git has no URL if nothing is cloned.
+	Git Repository
+
 	State   State
 	Failure *Failure
 	// Runner names the process or pod that holds the sandbox in this epoch.
 	Runner string
+	// Claimed says that the runner has served the sandbox, and so may have events for the audit log.
+	Claimed bool
 	// Epoch rises with every start, and fences off earlier runners.
 	Epoch int64
 	// Version rises with every write, so that no write is based on a stale read.

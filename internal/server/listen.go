@@ -27,6 +27,11 @@ func (l *listeners) close() {
 	}
 }
 
+// localhost is localURL by a name, whose subdomains browsers and curl take for loopback too.
+func (l *listeners) localhost() string {
+	return "http://localhost" + l.localURL[strings.LastIndex(l.localURL, ":"):]
+}
+
 // listen opens the operator's address, and a loopback one unless that is it.
 func listen(config Config, previousURL string) (*listeners, error) {
 	l := &listeners{}

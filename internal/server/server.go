@@ -9,24 +9,13 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/api"
-	"github.com/paddock-run/paddock/internal/bundle"
-	"github.com/paddock-run/paddock/internal/control/access"
-	"github.com/paddock-run/paddock/internal/control/commands"
-	"github.com/paddock-run/paddock/internal/control/files"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/control/pools"
-	"github.com/paddock-run/paddock/internal/control/runners"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/control/templates"
-	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/ingress"
 	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/internal/template/debian"
-	builtin "github.com/paddock-run/paddock/templates"
 )
 
 // Config is everything that an operator can set.
@@ -44,6 +33,13 @@ type Config struct {
 	PoolSize, PoolMax int
 	StartTimeout      time.Duration
 	Debian            debian.Source
+
+	Network network.Settings
+	// PortURL is what ports' URLs are subdomains of. It is empty for localhost.
+	PortURL string
+	// MasterKey is a file, or empty for that in the home.
+	MasterKey    string
+	OTLPEndpoint string
 }
 
 // Run serves until ctx ends or a caller shuts the server down. Only the latter ends the sandboxes.
@@ -65,52 +61,19 @@ func Run(ctx context.Context, config Config) error {
 	defer db.Close()
 
 	ctx, stop := context.WithCancel(ctx)
-	var background sync.WaitGroup
-	defer background.Wait()
+	services := &assembly{config: config, db: db, portURL: cmp.Or(config.PortURL, listeners.localhost())}
+	defer services.wait()
 	defer stop()
-	services, err := assemble(ctx, config, db, &background)
-	if err != nil {
+	if err := services.run(ctx); err != nil {
 		return err
 	}
 	services.Stop = stop
 	if err := home.announce(ctx, listeners.localURL, services.Access); err != nil {
 		return err
 	}
-	background.Go(func() { home.stopIfDeleted(ctx, stop) })
+	services.background.Go(func() { home.stopIfDeleted(ctx, stop) })
 	slog.Info("serving", "url", cmp.Or(listeners.publicURL, listeners.localURL), "home", config.Home, "version", config.Version)
-	return serve(ctx, api.New(services), listeners.all)
-}
-
-func assemble(ctx context.Context, config Config, db *store.Store, background *sync.WaitGroup) (api.Services, error) {
-	services := api.Services{Access: &access.Service{Store: db}, Ledger: &once.Ledger{Store: db}, Version: config.Version}
-	runtime, err := bundle.Unpack(config.Cache)
-	if err != nil {
-		return services, err
-	}
-	launcher, err := local.New(local.Options{Dir: config.Home, Cache: config.Cache, Runtime: runtime, Reserve: config.Reserve})
-	if err != nil {
-		return services, err
-	}
-	fleet := runners.New(launcher, config.StartTimeout)
-	services.Templates, err = templates.New(ctx, builtin.Sources, template.Cache{Dir: config.Cache}, fleet, config.Debian)
-	if err != nil {
-		return services, err
-	}
-	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
-	services.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
-		Store: db, Templates: services.Templates, Fleet: fleet, Pools: spares, MaxSandboxes: config.MaxSandboxes,
-	})
-	if err != nil {
-		return services, err
-	}
-	background.Go(func() {
-		spares.Run(ctx)
-		services.Sandboxes.Wait()
-		services.Templates.Wait()
-	})
-	services.Commands = &commands.Service{Sandboxes: services.Sandboxes}
-	services.Files = &files.Service{Sandboxes: services.Sandboxes}
-	return services, nil
+	return serve(ctx, ingress.New(services.Ports, api.New(services.Services)), listeners.all)
 }
 
 func serve(ctx context.Context, handler http.Handler, listeners []net.Listener) error {

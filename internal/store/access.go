@@ -3,25 +3,38 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/keys"
 )
 
 const (
-	selectTeams = `SELECT id, name, created_at FROM teams WHERE `
-	selectKeys  = `SELECT id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at FROM api_keys WHERE `
+	selectTeams = `SELECT id, name, created_at, settings FROM teams WHERE `
+	selectKeys  = `SELECT id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings FROM api_keys WHERE `
 )
 
 func scanTeam(rows *sql.Rows) (*keys.Team, error) {
 	var t keys.Team
-	return &t, rows.Scan(&t.ID, &t.Name, into{&t.CreatedAt})
+	return &t, rows.Scan(&t.ID, &t.Name, into{&t.CreatedAt}, document{&t.Settings})
 }
 
 // InsertTeam fails with ErrExists if the ID or name is taken.
-func (s *Store) InsertTeam(ctx context.Context, t *keys.Team) error {
-	return s.exec(ctx, `INSERT INTO teams (id, name, created_at) VALUES ($1, $2, $3)`, t.ID, t.Name, stamp(t.CreatedAt))
+func (s *Store) InsertTeam(ctx context.Context, t *keys.Team, events ...*audit.Event) error {
+	return s.exec(ctx, events, `INSERT INTO teams (id, name, created_at, settings) VALUES ($1, $2, $3, $4)`,
+		t.ID, t.Name, stamp(t.CreatedAt), document{t.Settings})
+}
+
+// UpdateTeam changes a team's settings, in one step with reading them.
+func (s *Store) UpdateTeam(ctx context.Context, id string, change func(*keys.Settings), events ...*audit.Event) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		var settings keys.Settings
+		if err := tx.QueryRowContext(ctx, `SELECT settings FROM teams WHERE id = $1`, id).Scan(document{&settings}); err != nil {
+			return err
+		}
+		change(&settings)
+		return changeOne(ctx, tx, ErrNotFound, `UPDATE teams SET settings = $2 WHERE id = $1`, id, document{settings})
+	}, events...)
 }
 
 // Team finds a team by ID or name.
@@ -34,33 +47,29 @@ func (s *Store) Teams(ctx context.Context, page Page) ([]*keys.Team, error) {
 	return all(ctx, s, scanTeam, selectTeams+pageClause, page.args()...)
 }
 
-// DeleteTeam deletes a team and its keys. It fails with ErrInUse if the team has a sandbox.
-func (s *Store) DeleteTeam(ctx context.Context, id string) error {
+// DeleteTeam deletes a team with its keys, secrets and webhooks, and the keys
+// that its audit content is sealed by. It fails with ErrInUse if the team has a sandbox.
+func (s *Store) DeleteTeam(ctx context.Context, id string, events ...*audit.Event) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM sealers WHERE owner = $1`, id); err != nil {
+			return err
+		}
 		return changeOne(ctx, tx, ErrInUse, `DELETE FROM teams WHERE id = $1
 			AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE team_id = $1 AND deleted_at = 0)`, id)
-	})
+	}, events...)
 }
 
 func scanKey(rows *sql.Rows) (*keys.Key, error) {
 	var k keys.Key
-	var scopes []byte
-	err := rows.Scan(&k.ID, &k.Team, &k.Name, &k.Hash, &k.Hint, &scopes, into{&k.CreatedAt}, into{&k.ExpiresAt}, into{&k.RevokedAt})
-	if err != nil {
-		return nil, err
-	}
-	return &k, json.Unmarshal(scopes, &k.Scopes)
+	return &k, rows.Scan(&k.ID, &k.Team, &k.Name, &k.Hash, &k.Hint, document{&k.Scopes},
+		into{&k.CreatedAt}, into{&k.ExpiresAt}, into{&k.RevokedAt}, document{&k.Ceilings})
 }
 
 // InsertKey fails with ErrExists if the ID or hash is taken.
-func (s *Store) InsertKey(ctx context.Context, k *keys.Key) error {
-	scopes, err := json.Marshal(k.Scopes)
-	if err != nil {
-		return err
-	}
-	return s.exec(ctx, `INSERT INTO api_keys (id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		k.ID, k.Team, k.Name, k.Hash, k.Hint, string(scopes), stamp(k.CreatedAt), stamp(k.ExpiresAt), stamp(k.RevokedAt))
+func (s *Store) InsertKey(ctx context.Context, k *keys.Key, events ...*audit.Event) error {
+	return s.exec(ctx, events, `INSERT INTO api_keys (id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		k.ID, k.Team, k.Name, k.Hash, k.Hint, document{k.Scopes}, stamp(k.CreatedAt), stamp(k.ExpiresAt), stamp(k.RevokedAt), document{k.Ceilings})
 }
 
 // Key finds a key by ID.
@@ -79,6 +88,6 @@ func (s *Store) Keys(ctx context.Context, team string, page Page) ([]*keys.Key, 
 }
 
 // RevokeKey keeps the time of the first revocation.
-func (s *Store) RevokeKey(ctx context.Context, id string, at time.Time) error {
-	return s.exec(ctx, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1 AND revoked_at = 0`, id, stamp(at))
+func (s *Store) RevokeKey(ctx context.Context, id string, at time.Time, events ...*audit.Event) error {
+	return s.exec(ctx, events, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1 AND revoked_at = 0`, id, stamp(at))
 }

@@ -28,13 +28,13 @@ func (s *Store) BeginAttempt(ctx context.Context, a *Attempt) error {
 
 // FinishAttempt records that the attempt's work has been done.
 func (s *Store) FinishAttempt(ctx context.Context, team, key string) error {
-	return s.exec(ctx, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
+	return s.exec(ctx, nil, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
 }
 
 // Forget drops the attempts and the tombstones from before a time.
 func (s *Store) Forget(ctx context.Context, before time.Time) error {
-	if err := s.exec(ctx, `DELETE FROM attempts WHERE created_at < $1`, stamp(before)); err != nil {
+	if err := s.exec(ctx, nil, `DELETE FROM attempts WHERE created_at < $1`, stamp(before)); err != nil {
 		return err
 	}
-	return s.exec(ctx, `DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`, stamp(before))
+	return s.exec(ctx, nil, `DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`, stamp(before))
 }

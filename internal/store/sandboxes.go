@@ -3,9 +3,9 @@ package store
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"fmt"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
@@ -26,21 +26,20 @@ func details(s *sandbox.Sandbox) any {
 		Failure     **sandbox.Failure    `json:"failure"`
 		Ephemeral   *bool                `json:"ephemeral"`
 		OnExpire    *sandbox.Expiry      `json:"on_expire"`
+		Network     *sandbox.Network     `json:"network"`
+		Ports       *[]sandbox.Port      `json:"ports"`
+		Git         *sandbox.Repository  `json:"git"`
+		Claimed     *bool                `json:"claimed"`
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
-		&s.Failure, &s.Ephemeral, &s.OnExpire,
+		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
 	}
 }
 
 func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
 	var s sandbox.Sandbox
-	var document []byte
-	err := rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
-		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, &document)
-	if err != nil {
-		return nil, err
-	}
-	return &s, json.Unmarshal(document, details(&s))
+	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
+		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)})
 }
 
 func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
@@ -54,16 +53,12 @@ func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
 
 // InsertSandbox fails with ErrExists if the ID or name is taken, and with
 // ErrFull if limit sandboxes of any team already have a runner.
-func (s *Store) InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int) error {
-	document, err := json.Marshal(details(box))
-	if err != nil {
-		return err
-	}
+func (s *Store) InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int, events ...*audit.Event) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
 			(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10)`,
-			box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), string(document))
+			box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), document{details(box)})
 		if err != nil {
 			return err
 		}
@@ -77,21 +72,17 @@ func (s *Store) InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit i
 			return ErrFull
 		}
 		return writeLabels(ctx, tx, box)
-	})
+	}, events...)
 }
 
 // UpdateSandbox writes box and raises its version. It fails with ErrStale if
 // another write came since box was read.
-func (s *Store) UpdateSandbox(ctx context.Context, box *sandbox.Sandbox) error {
-	document, err := json.Marshal(details(box))
-	if err != nil {
-		return err
-	}
-	err = s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+func (s *Store) UpdateSandbox(ctx context.Context, box *sandbox.Sandbox, events ...*audit.Event) error {
+	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
 			name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9
 			WHERE id = $1 AND version = $2`,
-			box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), string(document))
+			box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), document{details(box)})
 		if err != nil {
 			return err
 		}
@@ -99,7 +90,7 @@ func (s *Store) UpdateSandbox(ctx context.Context, box *sandbox.Sandbox) error {
 			return err
 		}
 		return writeLabels(ctx, tx, box)
-	})
+	}, events...)
 	if err == nil {
 		box.Version++
 	}
@@ -114,6 +105,11 @@ func (s *Store) Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox,
 // SandboxByName finds the sandbox that has a name now.
 func (s *Store) SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error) {
 	return one(ctx, s, scanSandbox, selectSandboxes+`team_id = $1 AND name = $2 AND name <> '' AND deleted_at = 0`, team, name)
+}
+
+// AnyTeamsSandbox finds a sandbox by its ID or its runner's, even a deleted one.
+func (s *Store) AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error) {
+	return one(ctx, s, scanSandbox, selectSandboxes+`id = $1 OR runner_id = $1`, id)
 }
 
 // SandboxFilter selects sandboxes. Empty fields select all.

@@ -25,7 +25,7 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)", "secure_delete(FAST)"},
 		"_txlock": {"immediate"},
 	}.Encode()}
-	s := &Store{isDuplicate: isSQLiteDuplicate}
+	s := &Store{isDuplicate: isSQLiteDuplicate, synced: "PRAGMA synchronous = FULL", unsynced: "PRAGMA synchronous = NORMAL"}
 	if s.writer, err = sql.Open("sqlite", source.String()); err != nil {
 		return nil, err
 	}

@@ -8,12 +8,15 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"time"
 
 	"github.com/pressly/goose/v3"
+
+	"github.com/paddock-run/paddock/internal/audit"
 )
 
 //go:embed migrations
@@ -32,6 +35,10 @@ var (
 type Store struct {
 	reader, writer *sql.DB
 	isDuplicate    func(error) bool
+	// synced and unsynced make the writer's next commit wait for the disk, or not.
+	synced, unsynced string
+	// OnEvents, which is set before the first write, is told of the audit events that have been added.
+	OnEvents func([]*audit.Event)
 }
 
 // migrate brings the schema up to date, and refuses one from a later release.
@@ -58,29 +65,53 @@ func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, dir string) 
 // Close ends the connections.
 func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
 
-// transact does not follow a cancellation, which would leave the caller unsure
+// transact makes a write, and adds the events that describe it, or does neither.
+func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) error, events ...*audit.Event) error {
+	return s.write(ctx, s.synced, fn, events)
+}
+
+// write does not follow a cancellation, which would leave the caller unsure
 // whether the write was made.
-func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) error) error {
-	ctx = context.WithoutCancel(ctx)
-	tx, err := s.writer.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // harmless after a commit
-	if err = fn(ctx, tx); err == nil {
-		err = tx.Commit()
-	}
+func (s *Store) write(ctx context.Context, durability string, fn func(context.Context, *sql.Tx) error, events []*audit.Event) error {
+	added, err := s.commit(context.WithoutCancel(ctx), durability, fn, events)
 	if s.isDuplicate(err) {
 		return ErrExists
+	}
+	if err == nil && len(added) > 0 && s.OnEvents != nil {
+		s.OnEvents(added)
 	}
 	return err
 }
 
-func (s *Store) exec(ctx context.Context, statement string, args ...any) error {
+func (s *Store) commit(ctx context.Context, durability string, fn func(context.Context, *sql.Tx) error, events []*audit.Event) ([]*audit.Event, error) {
+	conn, err := s.writer.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := conn.ExecContext(ctx, durability); err != nil {
+		return nil, err
+	}
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer tx.Rollback() //nolint:errcheck // harmless after a commit
+	if err := fn(ctx, tx); err != nil {
+		return nil, err
+	}
+	added, err := appendEvents(ctx, tx, events)
+	if err != nil {
+		return nil, err
+	}
+	return added, tx.Commit()
+}
+
+func (s *Store) exec(ctx context.Context, events []*audit.Event, statement string, args ...any) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, statement, args...)
 		return err
-	})
+	}, events...)
 }
 
 // changeOne fails with otherwise unless the statement changes a row.
@@ -150,6 +181,22 @@ func (i into) Scan(column any) error {
 		*i.time = time.UnixMicro(micros).UTC()
 	}
 	return nil
+}
+
+// document is a value as a column of JSON. To be scanned into, it must be a pointer.
+type document struct{ value any }
+
+func (d document) Value() (driver.Value, error) {
+	encoded, err := json.Marshal(d.value)
+	return string(encoded), err
+}
+
+func (d document) Scan(column any) error {
+	text, ok := column.(string)
+	if !ok {
+		return fmt.Errorf("%T is not JSON", column)
+	}
+	return json.Unmarshal([]byte(text), d.value)
 }
 
 // Page selects up to Limit records, oldest first, that follow the one with this time and ID.

@@ -35,6 +35,8 @@ type Manifest struct {
 	Start string `json:"start,omitempty"`
 	// Ready is a script that is repeated until it succeeds, before any sandbox is handed out.
 	Ready string `json:"ready,omitempty"`
+	// Registries has, for each preset, the URLs that the template's package tools use. Only that of a built-in template counts.
+	Registries map[string][]string `json:"registries,omitempty"`
 	// Shape is the default size.
 	Shape sandbox.Shape `json:"shape"`
 }

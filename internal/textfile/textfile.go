@@ -23,6 +23,11 @@ func Read(name string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
+	return ReadFrom(f, name)
+}
+
+// ReadFrom is Read for a stream, which name stands for in errors.
+func ReadFrom(f io.Reader, name string) (string, error) {
 	content, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
 	if err != nil {
 		return "", err

@@ -8,9 +8,18 @@ import (
 
 // Team owns sandboxes and keys, and sees no other team's.
 type Team struct {
-	ID        string    `json:"id"`
-	Name      string    `json:"name"`
-	CreatedAt time.Time `json:"created_at"`
+	ID           string    `json:"id"`
+	Name         string    `json:"name"`
+	CreatedAt    time.Time `json:"created_at"`
+	Ceiling      []string  `json:"ceiling" doc:"All that its sandboxes may reach; null if there is none"`
+	AuditContent bool      `json:"audit_content" doc:"The audit log keeps output, file bodies and query strings"`
+}
+
+// TeamChange edits a team. Nil fields are left alone.
+type TeamChange struct {
+	Ceiling      []string `json:"ceiling,omitzero" required:"false" doc:"Replaces the ceiling. An empty one allows nothing. It takes an operator."`
+	NoCeiling    bool     `json:"no_ceiling,omitempty" doc:"Lifts the ceiling"`
+	AuditContent *bool    `json:"audit_content,omitempty"`
 }
 
 // TeamRequest describes a new team.
@@ -26,6 +35,7 @@ type Key struct {
 	Secret    string     `json:"secret,omitempty" doc:"Shown once, when the key is made"`
 	Hint      string     `json:"hint" doc:"The start of the secret"`
 	Scopes    []string   `json:"scopes"`
+	Ceilings  []Ceiling  `json:"ceilings" nullable:"false" doc:"Its own, and those of the keys that it descends from"`
 	CreatedAt time.Time  `json:"created_at"`
 	ExpiresAt *time.Time `json:"expires_at"`
 	RevokedAt *time.Time `json:"revoked_at"`
@@ -33,10 +43,11 @@ type Key struct {
 
 // KeyRequest describes a new key. Every field is optional.
 type KeyRequest struct {
-	Team   string   `json:"team,omitempty" doc:"An ID or name. Only an operator can name a team other than their own."`
-	Name   string   `json:"name,omitempty"`
-	Scopes []string `json:"scopes,omitempty" doc:"From read, exec, manage, admin and operator. The default is the first three."`
-	TTL    Duration `json:"ttl,omitempty" doc:"The default is no expiry"`
+	Team    string   `json:"team,omitempty" doc:"An ID or name. Only an operator can name a team other than their own."`
+	Name    string   `json:"name,omitempty"`
+	Scopes  []string `json:"scopes,omitempty" doc:"From read, exec, manage, admin and operator. The default is the first three."`
+	TTL     Duration `json:"ttl,omitempty" doc:"The default is no expiry"`
+	Ceiling []string `json:"ceiling,omitzero" required:"false" doc:"Rules that its sandboxes can never go beyond. An empty list allows nothing."`
 }
 
 // Identity is who a key belongs to.
@@ -112,6 +123,11 @@ func (c *Client) RevokeKey(ctx context.Context, id string) error {
 // CreateTeam makes a team, or returns the one that has the name.
 func (c *Client) CreateTeam(ctx context.Context, name string) (*Team, error) {
 	return fetch[Team](ctx, c, request{method: http.MethodPost, path: "/v1/teams", json: TeamRequest{Name: name}})
+}
+
+// UpdateTeam returns when the change binds the team's running sandboxes.
+func (c *Client) UpdateTeam(ctx context.Context, ref string, change TeamChange) (*Team, error) {
+	return fetch[Team](ctx, c, request{method: http.MethodPatch, path: "/v1/teams" + segment(ref), json: change})
 }
 
 // ListTeams returns every team.

@@ -73,15 +73,7 @@ func (f *Files) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 }
 
 func (f *Files) open(ctx context.Context, route, path string) (io.ReadCloser, error) {
-	for retry := f.client.newRetry(); ; {
-		res, err := f.client.send(ctx, request{method: http.MethodGet, path: f.path + route, query: f.query(path)})
-		if err == nil {
-			return res.Body, nil
-		}
-		if err = retry.after(ctx, err); err != errAgain { //nolint:errorlint // never wrapped
-			return nil, err
-		}
-	}
+	return f.client.open(ctx, request{method: http.MethodGet, path: f.path + route, query: f.query(path)})
 }
 
 // Read returns a whole file.

@@ -23,6 +23,13 @@ type CreateRequest struct {
 	Ephemeral     bool              `json:"ephemeral,omitempty" doc:"Keep no record of it if it fails to start or the server shuts down"`
 	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command"`
 	Labels        map[string]string `json:"labels,omitempty"`
+
+	Allow   []string `json:"allow,omitempty" doc:"Rules for what it may reach. With no rule and no secret it has no network."`
+	Deny    []string `json:"deny,omitempty" doc:"Rules that win over those"`
+	Secrets []string `json:"secrets,omitempty" doc:"Each NAME or VARIABLE=NAME. The variable gets a placeholder, and the secret's scope is allowed."`
+	Git     string   `json:"git,omitempty" doc:"The HTTPS URL of a repository to clone into the home. Fetching from it is allowed."`
+	Ref     string   `json:"ref,omitempty" doc:"The branch, tag or commit to check out"`
+	Budget
 }
 
 // SandboxInfo is the record of a sandbox.

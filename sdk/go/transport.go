@@ -60,6 +60,19 @@ func (c *Client) call(ctx context.Context, r request, out any) error {
 	}
 }
 
+// open makes a request, with retries, and returns the body of the reply.
+func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	for retry := c.newRetry(); ; {
+		res, err := c.send(ctx, r)
+		if err == nil {
+			return res.Body, nil
+		}
+		if err = retry.after(ctx, err); !errors.Is(err, errAgain) {
+			return nil, err
+		}
+	}
+}
+
 func (c *Client) try(ctx context.Context, r request, out any) error {
 	res, err := c.send(ctx, r)
 	if err != nil {
@@ -103,6 +116,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	req.URL.RawQuery, req.ContentLength = r.query.Encode(), length
 	for name, values := range r.header {
 		req.Header[name] = values
+	}
+	if traceparent := traceparentOf(ctx); traceparent != "" {
+		req.Header.Set("Traceparent", traceparent)
 	}
 	req.Header.Set("Authorization", "Bearer "+endpoint.APIKey)
 	res, err := c.http.Do(req)

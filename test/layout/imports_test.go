@@ -17,20 +17,21 @@ var layers = [][]string{
 	{"bench", "test"},
 	{"cmd"},
 	{"internal/cli"},
-	{"internal/server", "internal/doctor"},
-	{"internal/api"},
+	{"internal/server", "internal/doctor", "internal/selftest"},
+	{"internal/api", "internal/ingress", "internal/telemetry"},
 	{"internal/control"},
 	{"internal/launch"},
 	{"internal/runner"},
 	{"internal/guest"},
 	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "templates"},
 	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile"},
+	{"internal/audit", "internal/authority", "internal/relay"},
 	plain,
 	{"sdk/go"},
 }
 
 // plain packages hold types and rules, and do no I/O.
-var plain = []string{"internal/sandbox", "internal/keys", "internal/fault", "internal/ident", "internal/link"}
+var plain = []string{"internal/sandbox", "internal/policy", "internal/keys", "internal/fault", "internal/ident", "internal/link"}
 
 func under(pkg string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") })
@@ -79,7 +80,7 @@ func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
 	packages := list(t, "Deps")
 	for _, dep := range packages["cmd/paddock-guest"] {
 		_, ours := packages[dep]
-		shared := under(dep, "internal/guest", "internal/guestapi", "internal/rpc", "internal/gen", "sdk/go/archive") || under(dep, plain...)
+		shared := under(dep, "internal/guest", "internal/guestapi", "internal/rpc", "internal/gen", "internal/relay", "sdk/go/archive") || under(dep, plain...)
 		require.False(t, ours && !shared || under(dep, "gvisor.dev", "database/sql", "k8s.io"), "the guest agent depends on %s", dep)
 	}
 }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
 
@@ -16,19 +18,28 @@ const recheck = 2 * time.Second
 
 // Store is what the service needs of the database.
 type Store interface {
-	InsertTeam(ctx context.Context, t *keys.Team) error
+	InsertTeam(ctx context.Context, t *keys.Team, events ...*audit.Event) error
+	UpdateTeam(ctx context.Context, id string, change func(*keys.Settings), events ...*audit.Event) error
 	Team(ctx context.Context, ref string) (*keys.Team, error)
 	Teams(ctx context.Context, page store.Page) ([]*keys.Team, error)
-	DeleteTeam(ctx context.Context, id string) error
-	InsertKey(ctx context.Context, k *keys.Key) error
+	DeleteTeam(ctx context.Context, id string, events ...*audit.Event) error
+	InsertKey(ctx context.Context, k *keys.Key, events ...*audit.Event) error
 	Key(ctx context.Context, id string) (*keys.Key, error)
 	KeyByHash(ctx context.Context, hash string) (*keys.Key, error)
 	Keys(ctx context.Context, team string, page store.Page) ([]*keys.Key, error)
-	RevokeKey(ctx context.Context, id string, at time.Time) error
+	RevokeKey(ctx context.Context, id string, at time.Time, events ...*audit.Event) error
+}
+
+// Sandboxes brings the gateways of a team's running sandboxes up to date.
+type Sandboxes interface {
+	Reconfigure(ctx context.Context, team string, which func(*sandbox.Sandbox) bool) error
 }
 
 // Service holds the use cases of teams and keys.
-type Service struct{ Store Store }
+type Service struct {
+	Store     Store
+	Sandboxes Sandboxes
+}
 
 // Authenticate returns the key of a secret.
 func (s *Service) Authenticate(ctx context.Context, secret string) (*keys.Key, error) {

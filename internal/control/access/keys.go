@@ -6,10 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -23,10 +25,12 @@ type KeyRequest struct {
 	Name   string
 	Scopes []keys.Scope
 	TTL    time.Duration
+	// Ceiling, unless nil, is all that the key's sandboxes may reach.
+	Ceiling []string
 }
 
 // CreateKey returns a new key and its secret, which can never be read again. A
-// key cannot make one that may do more or lasts longer than itself.
+// key cannot make one that may do more, reach more or last longer than itself.
 func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyRequest) (*keys.Key, string, error) {
 	team, err := s.administered(ctx, caller, req.Team)
 	if err != nil {
@@ -56,12 +60,24 @@ func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyReques
 	if !caller.ExpiresAt.IsZero() && (key.ExpiresAt.IsZero() || key.ExpiresAt.After(caller.ExpiresAt)) {
 		key.ExpiresAt = caller.ExpiresAt
 	}
-	err = s.Store.InsertKey(ctx, key)
+	if key.Ceilings = slices.Clone(caller.Ceilings); req.Ceiling != nil {
+		rules, err := policy.ParseAll("ceiling", req.Ceiling)
+		if err != nil {
+			return nil, "", err
+		}
+		key.Ceilings = append(key.Ceilings, policy.Ceiling{Of: key.ID, Rules: rules})
+	}
+	err = s.insertKey(ctx, key)
 	if errors.Is(err, store.ErrExists) {
 		err = fault.New(fault.IdempotencyConflict, "this request already made the key %s, whose secret is not kept", key.ID).
 			Next("revoke that key, and make another")
 	}
 	return key, secret, err
+}
+
+func (s *Service) insertKey(ctx context.Context, key *keys.Key) error {
+	details := audit.Details{"name": key.Name, "scopes": key.Scopes, "ceilings": key.Ceilings}
+	return s.Store.InsertKey(ctx, key, audit.New(ctx, key.Team, audit.KeyCreate, key.ID, details))
 }
 
 func newKey(id, team, name, secret string, scopes []keys.Scope) *keys.Key {
@@ -94,7 +110,7 @@ func (s *Service) RevokeKey(ctx context.Context, caller *keys.Key, id string) er
 	case key.Require(keys.Operator) == nil && notOperator != nil:
 		return notOperator
 	}
-	return s.Store.RevokeKey(ctx, id, store.Now())
+	return s.Store.RevokeKey(ctx, id, store.Now(), audit.New(ctx, key.Team, audit.KeyRevoke, id, nil))
 }
 
 // administered returns the ID of a team whose keys the caller may manage.
@@ -120,12 +136,12 @@ func (s *Service) administered(ctx context.Context, caller *keys.Key, ref string
 // the server's own host, where owning the home folder is proof enough.
 func (s *Service) Bootstrap(ctx context.Context, secret string) error {
 	team := &keys.Team{ID: ident.New(ident.Team), Name: defaultTeam, CreatedAt: store.Now()}
-	err := s.Store.InsertTeam(ctx, team)
+	err := s.Store.InsertTeam(ctx, team, audit.New(ctx, team.ID, audit.TeamCreate, team.Name, nil))
 	if errors.Is(err, store.ErrExists) {
 		team, err = s.Store.Team(ctx, defaultTeam)
 	}
 	if err != nil {
 		return err
 	}
-	return s.Store.InsertKey(ctx, newKey(ident.New(ident.Key), team.ID, "local", secret, keys.AllScopes))
+	return s.insertKey(ctx, newKey(ident.New(ident.Key), team.ID, "local", secret, keys.AllScopes))
 }

@@ -7,6 +7,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
@@ -24,7 +26,10 @@ const (
 )
 
 // Service holds the use cases of commands.
-type Service struct{ Sandboxes *sandboxes.Service }
+type Service struct {
+	Sandboxes *sandboxes.Service
+	Log       *auditlog.Service
+}
 
 // Start starts a command. If wait is set it returns when the command has ended,
 // with the first maxOutput bytes of each stream.
@@ -35,9 +40,16 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 	req.Id, req.Script = once.ID(ctx, ident.Command), fromWindows(req.GetScript())
 	req.ExpectReader = !wait && !req.GetBackground()
 	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
+		defer func() {
+			if command := result.GetCommand(); command.GetExit() != nil {
+				s.recordEnd(ctx, guest, req.GetId(), command)
+			} else if err == nil || ctx.Err() != nil {
+				go s.watch(context.WithoutCancel(ctx), guest, req.GetId())
+			}
+		}()
 		// Once started, a command is never started again, even if the guest has forgotten it.
 		if !once.Done(ctx) {
-			if result, err = begin(ctx, guest, req, wait, maxOutput); err != nil || result.GetCommand() != nil {
+			if result, err = s.begin(ctx, guest, req, wait, maxOutput); err != nil || result.GetCommand() != nil {
 				return err
 			}
 			once.Commit(ctx)
@@ -53,14 +65,22 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 }
 
 // begin starts a command. Its result is empty if there is more to wait for.
-func begin(ctx context.Context, guest *guestapi.Client, req *guestpb.StartRequest, wait bool, maxOutput int64) (*guestpb.ResultResponse, error) {
-	return bounded(ctx, sandboxes.CallTimeout, maxOutput, func(ctx context.Context) (*guestpb.ResultResponse, error) {
+func (s *Service) begin(ctx context.Context, guest *guestapi.Client, req *guestpb.StartRequest, wait bool, maxOutput int64) (*guestpb.ResultResponse, error) {
+	start, err := s.recordStart(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	result, err := bounded(ctx, sandboxes.CallTimeout, maxOutput, func(ctx context.Context) (*guestpb.ResultResponse, error) {
 		if wait {
 			return guest.Commands.Run(ctx, &guestpb.RunRequest{Start: req, MaxOutput: maxOutput})
 		}
 		command, err := guest.Commands.Start(ctx, req)
 		return &guestpb.ResultResponse{Command: command}, err
 	})
+	if err != nil && ctx.Err() == nil {
+		s.Log.Note(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Clip(err.Error())}))
+	}
+	return result, err
 }
 
 // Result describes a command with the start of its output, after its end if wait is set.
@@ -70,6 +90,7 @@ func (s *Service) Result(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	}
 	err = s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		result, err = fetch(ctx, guest, req, 0)
+		s.recordEnd(ctx, guest, req.GetId(), result.GetCommand())
 		return err
 	})
 	return result, err
@@ -113,6 +134,7 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 		ended := false
 		err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) error {
 			ended = event.GetEnded().GetExit() != nil
+			s.recordEnd(ctx, guest, req.GetId(), event.GetEnded())
 			return fn(event)
 		})
 		if err == nil && req.GetFollow() && !ended {
@@ -128,6 +150,14 @@ func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.In
 		if once.Done(ctx) {
 			return nil
 		}
+		// Without its content, an event for each key that is pressed would say nothing.
+		if len(req.GetData()) > 0 && s.Log.KeepsContent(ctx, t.Caller.Team) {
+			e := sandboxes.Event(ctx, audit.CommandInput, "", audit.Details{"command": req.GetId(), "bytes": len(req.GetData())})
+			e.Content = audit.Content{}.Add("stdin", req.GetData())
+			if err := s.Log.Record(ctx, e); err != nil {
+				return err
+			}
+		}
 		_, err := guest.Commands.Input(ctx, req)
 		return err
 	})
@@ -140,6 +170,8 @@ func (s *Service) Signal(ctx context.Context, t sandboxes.Target, req *guestpb.S
 			result, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId()})
 			return result.GetCommand(), err
 		}
+		// Not Record: a command can be killed even when the log cannot be written.
+		s.Log.Note(ctx, sandboxes.Event(ctx, audit.CommandSignal, req.GetSignal(), audit.Details{"command": req.GetId()}))
 		return guest.Commands.Signal(ctx, req)
 	})
 }

@@ -5,10 +5,13 @@ package files
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
@@ -21,7 +24,10 @@ import (
 const maxPath = 4095
 
 // Service holds the use cases of files.
-type Service struct{ Sandboxes *sandboxes.Service }
+type Service struct {
+	Sandboxes *sandboxes.Service
+	Log       *auditlog.Service
+}
 
 func checkPath(path []byte) error {
 	switch {
@@ -47,14 +53,26 @@ func call[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, sco
 	})
 }
 
-// change is call for a change. A retry that comes after it was made only looks at the result.
-func change[Req any](ctx context.Context, s *Service, t sandboxes.Target, result *guestpb.Target,
+// change is call for a change to path, on record. A retry that comes after it was made only looks at the result.
+func change[Req any](ctx context.Context, s *Service, t sandboxes.Target, details audit.Details, path, result *guestpb.Target,
 	method func(guestpb.FileServiceClient, context.Context, Req) (*guestpb.Entry, error), req Req,
 ) (*guestpb.Entry, error) {
 	if once.Done(ctx) {
 		return call(ctx, s, t, keys.Exec, result, guestpb.FileServiceClient.Stat, result)
 	}
-	return call(ctx, s, t, keys.Exec, result, method, req)
+	return call(ctx, s, t, keys.Exec, result, announced(s, path, details, method), req)
+}
+
+// announced has a method record its change first.
+func announced[Req, Res any](s *Service, path *guestpb.Target, details audit.Details,
+	method func(guestpb.FileServiceClient, context.Context, Req) (*Res, error),
+) func(guestpb.FileServiceClient, context.Context, Req) (*Res, error) {
+	return func(client guestpb.FileServiceClient, ctx context.Context, req Req) (*Res, error) {
+		if err := s.announce(ctx, audit.FileChange, path, details); err != nil {
+			return nil, err
+		}
+		return method(client, ctx, req)
+	}
 }
 
 // Stat describes a path.
@@ -69,7 +87,7 @@ func (s *Service) List(ctx context.Context, t sandboxes.Target, req *guestpb.Rea
 
 // Mkdir makes a folder and its parents.
 func (s *Service) Mkdir(ctx context.Context, t sandboxes.Target, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
-	return change(ctx, s, t, req.GetTarget(), guestpb.FileServiceClient.Mkdir, req)
+	return change(ctx, s, t, audit.Details{"action": "mkdir"}, req.GetTarget(), req.GetTarget(), guestpb.FileServiceClient.Mkdir, req)
 }
 
 // Chmod sets permissions.
@@ -77,7 +95,8 @@ func (s *Service) Chmod(ctx context.Context, t sandboxes.Target, req *guestpb.Mo
 	if req.Mode == nil {
 		return nil, fault.New(fault.Invalid, "the mode is missing").Next("give it in octal, as in 755")
 	}
-	return change(ctx, s, t, req.GetTarget(), guestpb.FileServiceClient.Chmod, req)
+	details := audit.Details{"action": "chmod", "mode": fmt.Sprintf("%04o", req.GetMode())}
+	return change(ctx, s, t, details, req.GetTarget(), req.GetTarget(), guestpb.FileServiceClient.Chmod, req)
 }
 
 // Move renames a file or folder.
@@ -85,7 +104,8 @@ func (s *Service) Move(ctx context.Context, t sandboxes.Target, req *guestpb.Mov
 	if err := checkPath(req.GetTarget().GetPath()); err != nil {
 		return nil, err
 	}
-	return change(ctx, s, t, &guestpb.Target{Path: req.GetTo(), User: req.GetTarget().GetUser()}, guestpb.FileServiceClient.Move, req)
+	to := &guestpb.Target{Path: req.GetTo(), User: req.GetTarget().GetUser()}
+	return change(ctx, s, t, audit.Details{"action": "move", "to": audit.Clip(string(req.GetTo()))}, req.GetTarget(), to, guestpb.FileServiceClient.Move, req)
 }
 
 // Remove deletes a file or folder.
@@ -93,7 +113,8 @@ func (s *Service) Remove(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	if once.Done(ctx) {
 		return t.Caller.Require(keys.Exec)
 	}
-	_, err := call(ctx, s, t, keys.Exec, req.GetTarget(), guestpb.FileServiceClient.Remove, req)
+	remove := announced(s, req.GetTarget(), audit.Details{"action": "remove", "recursive": req.GetRecursive()}, guestpb.FileServiceClient.Remove)
+	_, err := call(ctx, s, t, keys.Exec, req.GetTarget(), remove, req)
 	return err
 }
 
@@ -103,12 +124,15 @@ func (s *Service) Download(ctx context.Context, t sandboxes.Target, route string
 		return err
 	}
 	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
-		download, err := guest.Download(ctx, route, req)
-		if err != nil {
-			return err
-		}
-		defer download.Close()
-		return fn(download)
+		return s.transfer(ctx, audit.FileRead, route, req.GetTarget(), func(tap *tap) error {
+			download, err := guest.Download(ctx, route, req)
+			if err != nil {
+				return err
+			}
+			tap.ReadCloser, download.ReadCloser = download.ReadCloser, tap
+			defer download.Close()
+			return fn(download)
+		})
 	})
 }
 
@@ -121,9 +145,12 @@ func (s *Service) Upload(ctx context.Context, t sandboxes.Target, route string, 
 	if once.Done(ctx) {
 		return call(ctx, s, t, keys.Exec, path, guestpb.FileServiceClient.Stat, path)
 	}
-	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
-		entry, err = guest.Upload(ctx, route, req, body, length)
-		return err
+	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) error {
+		return s.transfer(ctx, audit.FileWrite, route, path, func(tap *tap) (err error) {
+			tap.ReadCloser = io.NopCloser(body)
+			entry, err = guest.Upload(ctx, route, req, tap, length)
+			return err
+		})
 	})
 	return entry, err
 }

@@ -7,7 +7,10 @@ package once
 
 import (
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"log/slog"
 	"sync"
 
@@ -27,6 +30,8 @@ type Store interface {
 // Ledger records attempts.
 type Ledger struct {
 	Store Store
+	// Key hides the requests behind their fingerprints, since one may hold a password.
+	Key []byte
 
 	// turns has a channel for each key in use, which closes when that use ends.
 	turns sync.Map
@@ -39,9 +44,9 @@ type attempt struct {
 
 type contextKey struct{}
 
-// Do runs fn under a team's key. fingerprint stands for the request, and fn
+// Do runs fn under a team's key. digest stands for the request, and fn
 // reports whether it succeeded. Tries under one key run one after another.
-func (l *Ledger) Do(ctx context.Context, team, key, fingerprint string, fn func(context.Context) bool) error {
+func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn func(context.Context) bool) error {
 	if len(key) > maxKey {
 		return fault.New(fault.Invalid, "the idempotency key has %d bytes", len(key)).Next("use at most %d, such as a UUID", maxKey)
 	}
@@ -50,6 +55,9 @@ func (l *Ledger) Do(ctx context.Context, team, key, fingerprint string, fn func(
 		return err
 	}
 	defer release()
+	mac := hmac.New(sha256.New, l.Key)
+	mac.Write(digest)
+	fingerprint := hex.EncodeToString(mac.Sum(nil))
 	a := &attempt{Attempt: store.Attempt{Team: team, Key: key, Fingerprint: fingerprint, Seed: rand.Text(), CreatedAt: store.Now()}}
 	if err := l.Store.BeginAttempt(ctx, &a.Attempt); err != nil {
 		return err

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"runtime"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/fault"
@@ -25,6 +27,13 @@ const removeTimeout = time.Minute
 type Fleet struct {
 	launch.Launcher
 
+	// Trust is the root certificate that guests are given.
+	Trust string
+	// Salvage, if set, gets a runner's files before they are removed. If it fails, they stay.
+	Salvage func(ctx context.Context, id string, left fs.FS) error
+
+	// ending keeps one call from removing the files that another is reading.
+	ending       singleflight.Group
 	startTimeout time.Duration
 	// starting bounds the starts under way. More at once only makes each slower.
 	starting chan struct{}
@@ -51,6 +60,9 @@ func (f *Fleet) Start(ctx context.Context, id string, shape sandbox.Shape, req *
 	}
 	limited, cancel := context.WithTimeout(ctx, f.startTimeout)
 	defer cancel()
+	if !req.GetBuild() { // an image may serve other homes, so it must not hold this one's root
+		req.Trust = f.Trust
+	}
 	err := f.Launch(limited, launch.Spec{ID: id, Shape: shape})
 	if err == nil {
 		client := f.Client(id)
@@ -109,7 +121,17 @@ func (f *Fleet) Await(ctx context.Context, id string, shape sandbox.Shape) *sand
 func (f *Fleet) End(id string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 	defer cancel()
-	return f.Remove(ctx, id)
+	_, err, _ := f.ending.Do(id, func() (any, error) {
+		left, err := f.Stop(ctx, id)
+		if left != nil && f.Salvage != nil {
+			err = f.Salvage(ctx, id, left)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return nil, f.Remove(ctx, id)
+	})
+	return err
 }
 
 // Discard is End for a caller that can do nothing about a failure. The next Sweep tries again.

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template"
@@ -27,6 +31,9 @@ type Request struct {
 	TTL        time.Duration
 	OnExpire   sandbox.Expiry
 	Ephemeral  bool
+	Network    network.Change
+	// Git is the URL of a repository to clone, and Ref what to check out.
+	Git, Ref string
 }
 
 // Create returns a running sandbox. If the name is taken, it returns that
@@ -36,7 +43,7 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 		return nil, false, err
 	}
 	// All that can be wrong with the request is found before a build is waited for.
-	if box, err = s.describe(once.ID(ctx, ident.Sandbox), caller.Team, req); err != nil {
+	if box, err = s.describe(ctx, caller, req); err != nil {
 		return nil, false, err
 	}
 	for {
@@ -63,21 +70,29 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 	}
 }
 
-func (s *Service) describe(id, team string, req Request) (*sandbox.Sandbox, error) {
+func (s *Service) describe(ctx context.Context, caller *keys.Key, req Request) (*sandbox.Sandbox, error) {
 	t, err := s.Templates.Peek(cmp.Or(req.Template, template.Default))
 	if err != nil {
 		return nil, err
 	}
 	largest := s.Fleet.Largest()
 	box := &sandbox.Sandbox{
-		ID: id, Team: team, Name: req.Name, Labels: req.Labels, Env: req.Env,
+		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Name: req.Name, Labels: req.Labels, Env: req.Env,
 		Template: t.Name, Isolation: cmp.Or(req.Isolation, sandbox.GVisor),
 		Shape: req.Shape.Or(t.Shape.Within(largest)), Enforcement: s.Fleet.Enforcement(),
 		Background: cmp.Or(req.Background, sandbox.DefaultBackground),
 		State:      sandbox.Starting, Epoch: 1, Version: 1,
 		Ephemeral: req.Ephemeral, OnExpire: cmp.Or(req.OnExpire, sandbox.ExpireDelete),
+		Network: sandbox.Network{Ceilings: caller.Ceilings},
 	}
-	return box, cmp.Or(box.Check(), box.Shape.Check(largest))
+	if req.Git != "" || req.Ref != "" {
+		var rules []policy.Rule
+		if box.Git, rules, err = sandbox.ParseRepository(req.Git, req.Ref); err != nil {
+			return nil, err
+		}
+		req.Network.Allow = append(slices.Clip(req.Network.Allow), policy.Strings(rules)...)
+	}
+	return box, cmp.Or(box.Check(), box.Shape.Check(largest), s.Planner.Apply(ctx, caller, box, req.Network))
 }
 
 // existing finds what an earlier try made, or what has the name.
@@ -104,7 +119,7 @@ func (s *Service) admit(ctx context.Context, box *sandbox.Sandbox, t *template.M
 	}
 	spare, pooled := s.Pools.Take(t, box.Shape)
 	box.Runner = cmp.Or(spare, ident.New(ident.Runner))
-	err := s.Store.InsertSandbox(ctx, box, s.MaxSandboxes)
+	err := s.Store.InsertSandbox(ctx, box, s.MaxSandboxes, creation(ctx, box))
 	if err != nil && pooled {
 		s.Pools.Return(t, box.Shape, spare)
 	}
@@ -114,11 +129,21 @@ func (s *Service) admit(ctx context.Context, box *sandbox.Sandbox, t *template.M
 	} else if err != nil {
 		return err
 	}
-	s.keep(*box, func(ctx context.Context, k *keeper) error { return k.start(ctx, t, pooled) })
+	audit.About(ctx, box.ID)
+	s.keep(ctx, *box, func(ctx context.Context, k *keeper) error { return k.start(ctx, t, pooled) })
 	if !box.ExpiresAt.IsZero() {
 		s.deadlineChanged()
 	}
 	return nil
+}
+
+func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
+	details := network.Details(box.Network)
+	details["template"], details["image"], details["isolation"], details["shape"] = box.Template, box.Image, box.Isolation, box.Shape
+	if details["labels"], details["expires_at"] = box.Labels, optional(box.ExpiresAt); box.Git.URL != "" {
+		details["git"] = box.Git
+	}
+	return event(ctx, box, audit.SandboxCreate, details)
 }
 
 // awaitRunning waits out a start, and fails unless the sandbox then runs.
@@ -143,6 +168,9 @@ func (s *Service) awaitRunning(ctx context.Context, box *sandbox.Sandbox) (*sand
 		}
 	}
 	switch {
+	case box.State == sandbox.Failed && box.Failure.Reason == sandbox.CloneFailed:
+		return nil, fault.New(fault.CloneFailed, "%s", box.Failure.Message).
+			Next("check the URL and the ref; a private repository needs a secret whose scope covers it")
 	case box.State == sandbox.Failed && (!box.Deleted() || box.Ephemeral):
 		return nil, errFailed(box)
 	case box.Deleted():

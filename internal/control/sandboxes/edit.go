@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -27,18 +27,22 @@ type Change struct {
 
 // Edit changes a sandbox's name, labels or lifetime.
 func (s *Service) Edit(ctx context.Context, caller *keys.Key, ref string, c Change) (*sandbox.Sandbox, error) {
-	if err := caller.Require(keys.Manage); err != nil {
-		return nil, err
-	}
-	if once.Done(ctx) {
-		return s.find(ctx, caller.Team, ref)
-	}
-	box, err := s.update(ctx, caller.Team, ref, c.apply)
+	box, err := s.Update(ctx, Target{caller, ref}, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		err := c.apply(box)
+		return event(ctx, box, audit.SandboxUpdate, audit.Details{"labels": box.Labels, "expires_at": optional(box.ExpiresAt)}), err
+	})
 	if errors.Is(err, store.ErrExists) {
 		return nil, fault.New(fault.Conflict, "another sandbox is named %q", box.Name).Next("choose another name")
 	}
 	s.deadlineChanged()
 	return box, err
+}
+
+func optional(t time.Time) any {
+	if t.IsZero() {
+		return nil
+	}
+	return t
 }
 
 func (c Change) apply(box *sandbox.Sandbox) error {

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
@@ -27,6 +28,7 @@ type Target struct {
 // Stream lets fn use the agent of a running sandbox for as long as it likes, if the caller has the scope.
 func (s *Service) Stream(ctx context.Context, t Target, scope keys.Scope, fn func(context.Context, *guestapi.Client) error) error {
 	return s.use(ctx, t, scope, func(box *sandbox.Sandbox) error {
+		ctx := context.WithValue(ctx, currentKey{}, box)
 		if k := s.keeper(box.ID); k != nil && k.guest.Load() != nil {
 			return fn(ctx, k.guest.Load())
 		}
@@ -34,6 +36,34 @@ func (s *Service) Stream(ctx context.Context, t Target, scope keys.Scope, fn fun
 		defer guest.Close()
 		return fn(ctx, guest)
 	})
+}
+
+type currentKey struct{}
+
+// Current returns the sandbox whose agent a function has been lent.
+func Current(ctx context.Context) *sandbox.Sandbox {
+	return ctx.Value(currentKey{}).(*sandbox.Sandbox) //nolint:errcheck // Stream has set it
+}
+
+// Event returns an event about the current sandbox.
+func Event(ctx context.Context, kind audit.Type, target string, details audit.Details) *audit.Event {
+	box := Current(ctx)
+	return audit.New(ctx, box.Team, kind, target, details).In(box.ID)
+}
+
+// EachRunning lends fn the agent of every sandbox, in the background, since any of them may hang.
+func (s *Service) EachRunning(ctx context.Context, fn func(context.Context, *guestapi.Client)) error {
+	live, err := s.Store.LiveSandboxes(ctx)
+	for _, box := range live {
+		t := Target{Caller: &keys.Key{Team: box.Team, Scopes: keys.DefaultScopes}, Ref: box.ID}
+		s.working.Go(func() {
+			_ = s.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error { // it may have ended
+				fn(ctx, guest)
+				return nil
+			})
+		})
+	}
+	return err
 }
 
 // Call is Stream for one question, which the guest must answer in time.

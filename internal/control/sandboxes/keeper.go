@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
@@ -22,7 +23,10 @@ const claimTimeout = 30 * time.Second
 // death. It holds nothing that the record and the launcher do not.
 type keeper struct {
 	service *Service
+	id      string
+	// box is for the keeper's own goroutine alone.
 	box     sandbox.Sandbox
+	gateway gateway
 	cancel  context.CancelFunc
 	// settled closes when the start is over, and done when the keeper is.
 	settled, done chan struct{}
@@ -39,15 +43,22 @@ func (s *Service) keeper(id string) *keeper {
 	return s.keepers[id]
 }
 
-// keep gives a sandbox its keeper. start is nil for one that already runs.
-func (s *Service) keep(box sandbox.Sandbox, start func(context.Context, *keeper) error) {
+// keep gives a sandbox its keeper. start is nil for one that already runs, and is put down to the call in cause.
+func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(context.Context, *keeper) error) {
 	ctx, cancel := context.WithCancel(s.lifetime)
-	k := &keeper{service: s, box: box, cancel: cancel, settled: make(chan struct{}), done: make(chan struct{})}
+	k := &keeper{service: s, id: box.ID, box: box, cancel: cancel, settled: make(chan struct{}), done: make(chan struct{})}
+	if k.gateway.stale = make(chan struct{}, 1); start == nil {
+		// The last server may have died between saving a change and passing it on.
+		k.gateway.claimed = &box
+		k.gateway.markStale()
+	}
 	s.mu.Lock()
 	s.keepers[box.ID] = k
 	s.mu.Unlock()
 	s.working.Go(func() {
-		k.run(ctx, start)
+		if start == nil || k.begin(audit.Inherit(ctx, cause), start) {
+			k.attend(ctx)
+		}
 		cancel()
 		s.mu.Lock()
 		delete(s.keepers, box.ID)
@@ -65,23 +76,39 @@ func (k *keeper) isSettled() bool {
 	}
 }
 
-func (k *keeper) run(ctx context.Context, start func(context.Context, *keeper) error) {
-	if start != nil {
-		if err := start(ctx, k); err != nil {
-			if ctx.Err() == nil {
-				k.fail(ctx, err)
-			}
-			close(k.settled)
-			return
+// begin reports whether the sandbox has come to run.
+func (k *keeper) begin(ctx context.Context, start func(context.Context, *keeper) error) bool {
+	err := start(ctx, k)
+	if err != nil {
+		if ctx.Err() == nil {
+			k.fail(ctx, err)
 		}
+		close(k.settled)
 	}
-	guest := k.service.Fleet.Client(k.box.Runner).Guest(ownerOf(&k.box))
+	return err == nil
+}
+
+// attend collects a running sandbox's events and renews its gateway, until it dies or ctx ends.
+func (k *keeper) attend(ctx context.Context) {
+	s, box := k.service, k.box
+	client := s.Fleet.Client(box.Runner)
+	defer client.Close()
+	guest := client.Guest(ownerOf(&box))
 	defer guest.Close()
 	k.guest.Store(guest)
+	chores, stop := context.WithCancel(ctx)
+	collect := s.Log.Collector(client, box)
 	close(k.settled)
-	if failure := k.service.Fleet.Await(ctx, k.box.Runner, k.box.Shape); failure != nil {
-		k.fail(ctx, failure)
+	s.working.Go(func() { collect(chores) })
+	s.working.Go(func() { k.renew(chores) })
+	failure := s.Fleet.Await(ctx, box.Runner, box.Shape)
+	if stop(); failure == nil {
+		return
 	}
+	if status, _ := s.Fleet.Inspect(ctx, box.Runner); status.Gone {
+		_ = s.Log.Salvage(ctx, box.Runner, nil) // it has logged its failure
+	}
+	k.fail(ctx, failure)
 }
 
 // start takes the sandbox to Running, on the spare that its record names if pooled.
@@ -107,7 +134,13 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 		return err
 	}
 	k.service.Pools.Want(t, k.box.Shape)
-	return k.step(ctx, sandbox.Running, func(*sandbox.Sandbox) {})
+	if err := k.clone(ctx); err != nil {
+		return err
+	}
+	return k.step(ctx, sandbox.Running, func(box *sandbox.Sandbox) *audit.Event {
+		box.Claimed = true
+		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "duration": audit.Seconds(time.Since(box.CreatedAt))})
+	})
 }
 
 // replaceRunner ends the runner before the record names another, so that there are never two.
@@ -115,31 +148,20 @@ func (k *keeper) replaceRunner(ctx context.Context) error {
 	if err := k.service.Fleet.End(k.box.Runner); err != nil {
 		return err
 	}
-	return k.step(ctx, sandbox.Starting, func(box *sandbox.Sandbox) {
+	return k.step(ctx, sandbox.Starting, func(box *sandbox.Sandbox) *audit.Event {
 		box.Runner, box.Epoch = ident.New(ident.Runner), box.Epoch+1
+		return event(ctx, box, audit.SandboxUpdate, audit.Details{"epoch": box.Epoch, "reason": "its start begins again"})
 	})
-}
-
-func (k *keeper) claim(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
-	defer cancel()
-	client := k.service.Fleet.Client(k.box.Runner)
-	defer client.Close()
-	_, err := client.Claim(ctx, &runnerpb.ClaimRequest{
-		Owner: ownerOf(&k.box), Hostname: k.box.Hostname(), Env: k.box.Env, MaxBackground: int32(k.box.Background),
-	})
-	return err
 }
 
 // step moves the state machine on, provided the record is still in this keeper's epoch.
-func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sandbox.Sandbox)) error {
-	box, err := k.service.update(ctx, k.box.Team, k.box.ID, func(box *sandbox.Sandbox) error {
+func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sandbox.Sandbox) *audit.Event) error {
+	box, err := k.service.update(ctx, k.box.Team, k.box.ID, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if box.Epoch != k.box.Epoch || !box.State.CanBecome(next) {
-			return fault.New(fault.Conflict, "the sandbox is %s, in epoch %d", box.State, box.Epoch)
+			return nil, fault.New(fault.Conflict, "the sandbox is %s, in epoch %d", box.State, box.Epoch)
 		}
 		box.State = next
-		change(box)
-		return nil
+		return change(box), nil
 	})
 	if err == nil {
 		k.box = *box
@@ -147,21 +169,17 @@ func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sand
 	return err
 }
 
-// fail records why, and frees the runner. An ephemeral sandbox that never ran is
-// deleted too, since its creator has had the error and no ID.
+// fail records why, and frees the runner. A sandbox that never ran is deleted too if
+// it is ephemeral or its clone failed, since its creator has had the error and no ID.
 func (k *keeper) fail(ctx context.Context, cause error) {
 	defer k.service.Fleet.Discard(k.box.Runner)
 	failure, ok := errors.AsType[*sandbox.Failure](cause)
 	if !ok {
 		failure = &sandbox.Failure{Reason: sandbox.StartFailed, Message: cause.Error()}
 	}
-	neverRan := k.box.State == sandbox.Starting
+	discard := k.box.State == sandbox.Starting && (k.box.Ephemeral || failure.Reason == sandbox.CloneFailed)
 	for ctx.Err() == nil {
-		err := k.step(ctx, sandbox.Failed, func(box *sandbox.Sandbox) {
-			if box.Failure = failure; neverRan && box.Ephemeral {
-				bury(box)
-			}
-		})
+		err := k.step(ctx, sandbox.Failed, func(box *sandbox.Sandbox) *audit.Event { return markFailed(ctx, box, failure, discard) })
 		if err == nil {
 			slog.Warn("a sandbox failed", "sandbox", k.box.ID, "reason", failure.Reason, "message", failure.Message)
 		}

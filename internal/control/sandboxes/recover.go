@@ -24,9 +24,9 @@ func (s *Service) recover(ctx context.Context) error {
 	}
 	for _, box := range live {
 		if box.State == sandbox.Running {
-			s.keep(*box, nil)
+			s.keep(ctx, *box, nil)
 		} else {
-			s.keep(*box, s.startAgain)
+			s.keep(ctx, *box, s.startAgain)
 		}
 	}
 	return nil

@@ -8,6 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/fault"
@@ -20,8 +24,8 @@ import (
 
 // Store is what the service needs of the database.
 type Store interface {
-	InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int) error
-	UpdateSandbox(ctx context.Context, box *sandbox.Sandbox) error
+	InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int, events ...*audit.Event) error
+	UpdateSandbox(ctx context.Context, box *sandbox.Sandbox, events ...*audit.Event) error
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	Sandboxes(ctx context.Context, team string, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error)
@@ -42,6 +46,8 @@ type Config struct {
 	Templates Templates
 	Fleet     *runners.Fleet
 	Pools     *pools.Pools
+	Planner   *network.Planner
+	Log       *auditlog.Service
 	// MaxSandboxes bounds those that are starting or running.
 	MaxSandboxes int
 }
@@ -84,6 +90,8 @@ func (s *Service) lookup(ctx context.Context, team, ref string) (*sandbox.Sandbo
 	box, err := find(ctx, team, ref)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, fault.New(fault.SandboxNotFound, "there is no sandbox %.80q", ref).Next("list them with `paddock ls`")
+	} else if err == nil {
+		audit.About(ctx, box.ID)
 	}
 	return box, err
 }
@@ -108,21 +116,40 @@ func errDeleted(box *sandbox.Sandbox) error {
 // errUnchanged tells update that there is nothing to write.
 var errUnchanged = errors.New("unchanged")
 
+// Mutation changes a record, and returns the event that is written with it.
+type Mutation func(*sandbox.Sandbox) (*audit.Event, error)
+
+func event(ctx context.Context, box *sandbox.Sandbox, kind audit.Type, details audit.Details) *audit.Event {
+	return audit.New(ctx, box.Team, kind, box.Name, details).In(box.ID)
+}
+
 // update applies change to the newest version of a record, as often as another write gets in first.
-func (s *Service) update(ctx context.Context, team, ref string, change func(*sandbox.Sandbox) error) (*sandbox.Sandbox, error) {
+func (s *Service) update(ctx context.Context, team, ref string, change Mutation) (*sandbox.Sandbox, error) {
 	for {
 		box, err := s.find(ctx, team, ref)
 		if err != nil {
 			return nil, err
 		}
-		if err := change(box); err != nil {
+		e, err := change(box)
+		if err != nil {
 			return box, err
 		}
-		if err := s.Store.UpdateSandbox(ctx, box); !errors.Is(err, store.ErrStale) {
+		if err := s.Store.UpdateSandbox(ctx, box, e); !errors.Is(err, store.ErrStale) {
 			return box, err
 		}
 		ref = box.ID
 	}
+}
+
+// Update changes a record for a caller who has the scope. A retry of a change that was made only reads it.
+func (s *Service) Update(ctx context.Context, t Target, scope keys.Scope, change Mutation) (*sandbox.Sandbox, error) {
+	if err := t.Caller.Require(scope); err != nil {
+		return nil, err
+	}
+	if once.Done(ctx) {
+		return s.find(ctx, t.Caller.Team, t.Ref)
+	}
+	return s.update(ctx, t.Caller.Team, t.Ref, change)
 }
 
 // Get returns a sandbox's record.

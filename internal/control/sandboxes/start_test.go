@@ -9,8 +9,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock-run/paddock/internal/authority"
 	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
@@ -18,6 +22,7 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template"
@@ -54,7 +59,17 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*sandboxes
 	require.NoError(t, err)
 	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: caller.Team}))
 	fleet := runners.New(launcher, deadline)
+	ring, err := keyring.Load(t.Context(), db, filepath.Join(dir, "master.key"))
+	require.NoError(t, err)
+	log, err := auditlog.Open(t.Context(), db, ring)
+	require.NoError(t, err)
+	root, err := authority.NewRoot()
+	require.NoError(t, err)
+	planner := &network.Planner{Settings: network.Settings{Budget: policy.DefaultBudget, CertificateLifetime: time.Hour}, Store: db, Templates: oneTemplate{manifest}}
+	planner.Root, err = authority.Parse(root)
+	require.NoError(t, err)
 	service, err := sandboxes.Open(t.Context(), sandboxes.Config{
+		Planner: planner, Log: log,
 		Store: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: pools.New(fleet, 0, 0), MaxSandboxes: 10,
 	})
 	require.NoError(t, err)
@@ -122,7 +137,7 @@ func TestLaterSandboxesComeFromTheWarmCheckpoint(t *testing.T) {
 	for range 3 {
 		box, _, err := service.Create(t.Context(), caller, sandboxes.Request{})
 		require.NoError(t, err)
-		result, err := (&commands.Service{Sandboxes: service}).Start(t.Context(), sandboxes.Target{Caller: caller, Ref: box.ID},
+		result, err := (&commands.Service{Sandboxes: service, Log: service.Log}).Start(t.Context(), sandboxes.Target{Caller: caller, Ref: box.ID},
 			&guestpb.StartRequest{Script: "cat /tmp/boot; echo used >/tmp/boot; pgrep -cf 'sleep 600$'"}, true, 100)
 		require.NoError(t, err)
 		require.Regexp(t, `^.{12}\n1\n$`, string(result.GetStdout()))

@@ -4,11 +4,9 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-
 	"fmt"
 	"io"
 	"io/fs"
-	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -19,7 +17,6 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/link"
 	"github.com/paddock-run/paddock/internal/rpc"
 	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -101,8 +98,13 @@ func (b *builder) boot(ctx context.Context, id string, seed *template.Manifest) 
 	fleet := b.service.fleet
 	shape := buildShape.Within(fleet.Largest())
 	req := runner.StartRequest(seed, shape)
-	err := b.service.cache.ReadImage(seed.Image, func(root fs.FS) (err error) {
-		req.Mirrors, err = b.service.debian.Mirrors(root)
+	req.Build = true
+	claim := &runnerpb.ClaimRequest{Owner: &runnerpb.Owner{Sandbox: "build", Epoch: 1}, Hostname: "sandbox"}
+	err := b.service.cache.ReadImage(seed.Image, func(root fs.FS) error {
+		archives, err := b.service.debian.Mirrors(root)
+		if err == nil {
+			claim.Egress, err = b.service.Gateway.ForBuild(archives)
+		}
 		return err
 	})
 	if err != nil {
@@ -113,27 +115,30 @@ func (b *builder) boot(ctx context.Context, id string, seed *template.Manifest) 
 	}
 	client := fleet.Client(id)
 	defer client.Close()
-	owner := &runnerpb.Owner{Sandbox: "build", Epoch: 1}
-	b.guest = client.Guest(owner)
-	_, err = client.Claim(ctx, &runnerpb.ClaimRequest{Owner: owner, Hostname: "sandbox"})
+	b.guest = client.Guest(claim.GetOwner())
+	_, err = client.Claim(ctx, claim)
 	return err
 }
 
 func (b *builder) setUp(ctx context.Context) error {
 	req := &guestpb.StartRequest{Script: b.recipe.setup, Env: map[string]string{
-		"APT_PROXY":         "http://" + netip.AddrPortFrom(link.Gateway, link.MirrorPort).String(),
+		"GATEWAY_ROOT":      b.service.Gateway.Trust(),
 		"APT_CONFIG_LINES":  debian.AptConfig(ctx),
 		"DPKG_CONFIG_LINES": debian.DpkgConfig,
 		"PACKAGES":          strings.Join(b.recipe.packages, " "),
 		"DEBIAN_MIRROR":     b.service.debian.Mirror,
 		"DEBIAN_SUITE":      debian.Suite,
 	}}
+	b.manifest.Registries = map[string][]string{}
 	return b.execute(ctx, req, func(stdout io.Reader) error {
 		var p progress
 		from := b.percent
 		lines := bufio.NewScanner(stdout)
 		for lines.Scan() {
-			if p.read(lines.Text()) {
+			// The recipe says where each package tool downloads from.
+			if fields := strings.Fields(lines.Text()); len(fields) == 3 && fields[0] == "registry" {
+				b.manifest.Registries[fields[1]] = append(b.manifest.Registries[fields[1]], fields[2])
+			} else if p.read(lines.Text()) {
 				b.report(p.step, from+p.percent*(setupTo-from)/100)
 			}
 		}
@@ -157,7 +162,7 @@ func (b *builder) execute(ctx context.Context, req *guestpb.StartRequest, consum
 		err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) (err error) {
 			switch exit := event.GetEnded().GetExit(); {
 			case exit.GetCode() != 0:
-				return fmt.Errorf("a step ended with status %d:\n%s", exit.GetCode(), rpc.Text(stderr.String()))
+				return fmt.Errorf("a step ended with status %d:\n%s", exit.GetCode(), rpc.Text(strings.TrimSpace(stderr.String()+"\n"+exit.GetNotice())))
 			case exit != nil:
 				verdict = nil
 			case event.GetStream() == guestpb.Stream_STREAM_STDOUT:

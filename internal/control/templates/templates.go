@@ -42,8 +42,17 @@ type Status struct {
 	Percent float64
 }
 
+// Gateway configures the network of a build.
+type Gateway interface {
+	ForBuild(archives []string) ([]byte, error)
+	Trust() string
+}
+
 // Service holds the use cases of templates.
 type Service struct {
+	// Gateway must be set before the first build.
+	Gateway Gateway
+
 	cache  template.Cache
 	fleet  *runners.Fleet
 	debian debian.Source

@@ -16,6 +16,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/gateway"
+	"github.com/paddock-run/paddock/internal/gateway/egress"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -65,7 +66,7 @@ func (s Suite) start(t *testing.T, checkpoint string) *guest {
 	}
 	require.NoError(t, err)
 	t.Cleanup(g.Stop)
-	gw, err := gateway.New(g.Link())
+	gw, err := gateway.New(g.Link(), egress.New(nil))
 	require.NoError(t, err)
 	t.Cleanup(gw.Close)
 	g.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })

@@ -45,6 +45,8 @@ const (
 	AgentServiceProcessesProcedure = "/paddock.guest.v1.AgentService/Processes"
 	// AgentServiceRelieveProcedure is the fully-qualified name of the AgentService's Relieve RPC.
 	AgentServiceRelieveProcedure = "/paddock.guest.v1.AgentService/Relieve"
+	// AgentServiceExplainProcedure is the fully-qualified name of the AgentService's Explain RPC.
+	AgentServiceExplainProcedure = "/paddock.guest.v1.AgentService/Explain"
 )
 
 // AgentServiceClient is a client for the paddock.guest.v1.AgentService service.
@@ -57,6 +59,8 @@ type AgentServiceClient interface {
 	Processes(context.Context, *emptypb.Empty) (*ProcessesResponse, error)
 	// Relieve kills the largest processes, because the guest is over its memory.
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
+	// Explain gives a notice to those of the running commands that go on to fail.
+	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
 }
 
 // NewAgentServiceClient constructs a client for the paddock.guest.v1.AgentService service. By
@@ -100,6 +104,12 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(agentServiceMethods.ByName("Relieve")),
 			connect.WithClientOptions(opts...),
 		),
+		explain: connect.NewClient[ExplainRequest, emptypb.Empty](
+			httpClient,
+			baseURL+AgentServiceExplainProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("Explain")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -110,6 +120,7 @@ type agentServiceClient struct {
 	stats     *connect.Client[emptypb.Empty, StatsResponse]
 	processes *connect.Client[emptypb.Empty, ProcessesResponse]
 	relieve   *connect.Client[RelieveRequest, emptypb.Empty]
+	explain   *connect.Client[ExplainRequest, emptypb.Empty]
 }
 
 // Hello calls paddock.guest.v1.AgentService.Hello.
@@ -157,6 +168,15 @@ func (c *agentServiceClient) Relieve(ctx context.Context, req *RelieveRequest) (
 	return nil, err
 }
 
+// Explain calls paddock.guest.v1.AgentService.Explain.
+func (c *agentServiceClient) Explain(ctx context.Context, req *ExplainRequest) (*emptypb.Empty, error) {
+	response, err := c.explain.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // AgentServiceHandler is an implementation of the paddock.guest.v1.AgentService service.
 type AgentServiceHandler interface {
 	Hello(context.Context, *emptypb.Empty) (*HelloResponse, error)
@@ -167,6 +187,8 @@ type AgentServiceHandler interface {
 	Processes(context.Context, *emptypb.Empty) (*ProcessesResponse, error)
 	// Relieve kills the largest processes, because the guest is over its memory.
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
+	// Explain gives a notice to those of the running commands that go on to fail.
+	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
 }
 
 // NewAgentServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -206,6 +228,12 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(agentServiceMethods.ByName("Relieve")),
 		connect.WithHandlerOptions(opts...),
 	)
+	agentServiceExplainHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceExplainProcedure,
+		svc.Explain,
+		connect.WithSchema(agentServiceMethods.ByName("Explain")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/paddock.guest.v1.AgentService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AgentServiceHelloProcedure:
@@ -218,6 +246,8 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 			agentServiceProcessesHandler.ServeHTTP(w, r)
 		case AgentServiceRelieveProcedure:
 			agentServiceRelieveHandler.ServeHTTP(w, r)
+		case AgentServiceExplainProcedure:
+			agentServiceExplainHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -245,4 +275,8 @@ func (UnimplementedAgentServiceHandler) Processes(context.Context, *emptypb.Empt
 
 func (UnimplementedAgentServiceHandler) Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Relieve is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Explain is not implemented"))
 }

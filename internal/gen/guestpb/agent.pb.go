@@ -79,6 +79,8 @@ type Settings struct {
 	MaxProcesses  int32             `protobuf:"varint,5,opt,name=max_processes,json=maxProcesses,proto3" json:"max_processes,omitempty"`
 	MaxBackground int32             `protobuf:"varint,6,opt,name=max_background,json=maxBackground,proto3" json:"max_background,omitempty"`
 	Memory        int64             `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
+	// A root certificate, as PEM, for every program to trust.
+	Trust         string `protobuf:"bytes,8,opt,name=trust,proto3" json:"trust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -160,6 +162,13 @@ func (x *Settings) GetMemory() int64 {
 		return x.Memory
 	}
 	return 0
+}
+
+func (x *Settings) GetTrust() string {
+	if x != nil {
+		return x.Trust
+	}
+	return ""
 }
 
 type StatsResponse struct {
@@ -388,6 +397,50 @@ func (x *RelieveRequest) GetExcess() int64 {
 	return 0
 }
 
+type ExplainRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainRequest) Reset() {
+	*x = ExplainRequest{}
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainRequest) ProtoMessage() {}
+
+func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
+func (*ExplainRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ExplainRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 var File_paddock_guest_v1_agent_proto protoreflect.FileDescriptor
 
 const file_paddock_guest_v1_agent_proto_rawDesc = "" +
@@ -396,7 +449,7 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\rHelloResponse\x12\x1e\n" +
 	"\n" +
 	"capability\x18\x01 \x01(\rR\n" +
-	"capability\"\x9f\x02\n" +
+	"capability\"\xb5\x02\n" +
 	"\bSettings\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x10\n" +
@@ -404,7 +457,8 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\x03env\x18\x04 \x03(\v2#.paddock.guest.v1.Settings.EnvEntryR\x03env\x12#\n" +
 	"\rmax_processes\x18\x05 \x01(\x05R\fmaxProcesses\x12%\n" +
 	"\x0emax_background\x18\x06 \x01(\x05R\rmaxBackground\x12\x16\n" +
-	"\x06memory\x18\a \x01(\x03R\x06memory\x1a6\n" +
+	"\x06memory\x18\a \x01(\x03R\x06memory\x12\x14\n" +
+	"\x05trust\x18\b \x01(\tR\x05trust\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"J\n" +
@@ -421,13 +475,16 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\x11ProcessesResponse\x127\n" +
 	"\tprocesses\x18\x01 \x03(\v2\x19.paddock.guest.v1.ProcessR\tprocesses\"(\n" +
 	"\x0eRelieveRequest\x12\x16\n" +
-	"\x06excess\x18\x01 \x01(\x03R\x06excess2\xe2\x02\n" +
+	"\x06excess\x18\x01 \x01(\x03R\x06excess\"$\n" +
+	"\x0eExplainRequest\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text2\xa7\x03\n" +
 	"\fAgentService\x12@\n" +
 	"\x05Hello\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.guest.v1.HelloResponse\x12?\n" +
 	"\tConfigure\x12\x1a.paddock.guest.v1.Settings\x1a\x16.google.protobuf.Empty\x12@\n" +
 	"\x05Stats\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.guest.v1.StatsResponse\x12H\n" +
 	"\tProcesses\x12\x16.google.protobuf.Empty\x1a#.paddock.guest.v1.ProcessesResponse\x12C\n" +
-	"\aRelieve\x12 .paddock.guest.v1.RelieveRequest\x1a\x16.google.protobuf.EmptyB5Z3github.com/paddock-run/paddock/internal/gen/guestpbb\x06proto3"
+	"\aRelieve\x12 .paddock.guest.v1.RelieveRequest\x1a\x16.google.protobuf.Empty\x12C\n" +
+	"\aExplain\x12 .paddock.guest.v1.ExplainRequest\x1a\x16.google.protobuf.EmptyB5Z3github.com/paddock-run/paddock/internal/gen/guestpbb\x06proto3"
 
 var (
 	file_paddock_guest_v1_agent_proto_rawDescOnce sync.Once
@@ -441,7 +498,7 @@ func file_paddock_guest_v1_agent_proto_rawDescGZIP() []byte {
 	return file_paddock_guest_v1_agent_proto_rawDescData
 }
 
-var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_paddock_guest_v1_agent_proto_goTypes = []any{
 	(*HelloResponse)(nil),     // 0: paddock.guest.v1.HelloResponse
 	(*Settings)(nil),          // 1: paddock.guest.v1.Settings
@@ -449,24 +506,27 @@ var file_paddock_guest_v1_agent_proto_goTypes = []any{
 	(*Process)(nil),           // 3: paddock.guest.v1.Process
 	(*ProcessesResponse)(nil), // 4: paddock.guest.v1.ProcessesResponse
 	(*RelieveRequest)(nil),    // 5: paddock.guest.v1.RelieveRequest
-	nil,                       // 6: paddock.guest.v1.Settings.EnvEntry
-	(*emptypb.Empty)(nil),     // 7: google.protobuf.Empty
+	(*ExplainRequest)(nil),    // 6: paddock.guest.v1.ExplainRequest
+	nil,                       // 7: paddock.guest.v1.Settings.EnvEntry
+	(*emptypb.Empty)(nil),     // 8: google.protobuf.Empty
 }
 var file_paddock_guest_v1_agent_proto_depIdxs = []int32{
-	6, // 0: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
+	7, // 0: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
 	3, // 1: paddock.guest.v1.ProcessesResponse.processes:type_name -> paddock.guest.v1.Process
-	7, // 2: paddock.guest.v1.AgentService.Hello:input_type -> google.protobuf.Empty
+	8, // 2: paddock.guest.v1.AgentService.Hello:input_type -> google.protobuf.Empty
 	1, // 3: paddock.guest.v1.AgentService.Configure:input_type -> paddock.guest.v1.Settings
-	7, // 4: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
-	7, // 5: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
+	8, // 4: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
+	8, // 5: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
 	5, // 6: paddock.guest.v1.AgentService.Relieve:input_type -> paddock.guest.v1.RelieveRequest
-	0, // 7: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
-	7, // 8: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
-	2, // 9: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
-	4, // 10: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
-	7, // 11: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
-	7, // [7:12] is the sub-list for method output_type
-	2, // [2:7] is the sub-list for method input_type
+	6, // 7: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
+	0, // 8: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
+	8, // 9: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
+	2, // 10: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
+	4, // 11: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
+	8, // 12: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
+	8, // 13: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
+	8, // [8:14] is the sub-list for method output_type
+	2, // [2:8] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -483,7 +543,7 @@ func file_paddock_guest_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_agent_proto_rawDesc), len(file_paddock_guest_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -39,6 +39,11 @@ const (
 	RunnerServiceStartProcedure = "/paddock.runner.v1.RunnerService/Start"
 	// RunnerServiceClaimProcedure is the fully-qualified name of the RunnerService's Claim RPC.
 	RunnerServiceClaimProcedure = "/paddock.runner.v1.RunnerService/Claim"
+	// RunnerServiceReconfigureProcedure is the fully-qualified name of the RunnerService's Reconfigure
+	// RPC.
+	RunnerServiceReconfigureProcedure = "/paddock.runner.v1.RunnerService/Reconfigure"
+	// RunnerServiceEventsProcedure is the fully-qualified name of the RunnerService's Events RPC.
+	RunnerServiceEventsProcedure = "/paddock.runner.v1.RunnerService/Events"
 	// RunnerServiceUsageProcedure is the fully-qualified name of the RunnerService's Usage RPC.
 	RunnerServiceUsageProcedure = "/paddock.runner.v1.RunnerService/Usage"
 	// RunnerServiceWaitProcedure is the fully-qualified name of the RunnerService's Wait RPC.
@@ -51,6 +56,10 @@ type RunnerServiceClient interface {
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Claim makes the guest one sandbox's, for good. It may be repeated.
 	Claim(context.Context, *ClaimRequest) (*emptypb.Empty, error)
+	// Reconfigure returns once the gateway goes by the new config, and the flows that it forbids have closed.
+	Reconfigure(context.Context, *ReconfigureRequest) (*emptypb.Empty, error)
+	// Events returns audit events from a position on, and drops those before it.
+	Events(context.Context, *EventsRequest) (*EventsResponse, error)
 	Usage(context.Context, *UsageRequest) (*UsageResponse, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
@@ -79,6 +88,18 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(runnerServiceMethods.ByName("Claim")),
 			connect.WithClientOptions(opts...),
 		),
+		reconfigure: connect.NewClient[ReconfigureRequest, emptypb.Empty](
+			httpClient,
+			baseURL+RunnerServiceReconfigureProcedure,
+			connect.WithSchema(runnerServiceMethods.ByName("Reconfigure")),
+			connect.WithClientOptions(opts...),
+		),
+		events: connect.NewClient[EventsRequest, EventsResponse](
+			httpClient,
+			baseURL+RunnerServiceEventsProcedure,
+			connect.WithSchema(runnerServiceMethods.ByName("Events")),
+			connect.WithClientOptions(opts...),
+		),
 		usage: connect.NewClient[UsageRequest, UsageResponse](
 			httpClient,
 			baseURL+RunnerServiceUsageProcedure,
@@ -96,10 +117,12 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 
 // runnerServiceClient implements RunnerServiceClient.
 type runnerServiceClient struct {
-	start *connect.Client[StartRequest, StartResponse]
-	claim *connect.Client[ClaimRequest, emptypb.Empty]
-	usage *connect.Client[UsageRequest, UsageResponse]
-	wait  *connect.Client[emptypb.Empty, WaitResponse]
+	start       *connect.Client[StartRequest, StartResponse]
+	claim       *connect.Client[ClaimRequest, emptypb.Empty]
+	reconfigure *connect.Client[ReconfigureRequest, emptypb.Empty]
+	events      *connect.Client[EventsRequest, EventsResponse]
+	usage       *connect.Client[UsageRequest, UsageResponse]
+	wait        *connect.Client[emptypb.Empty, WaitResponse]
 }
 
 // Start calls paddock.runner.v1.RunnerService.Start.
@@ -114,6 +137,24 @@ func (c *runnerServiceClient) Start(ctx context.Context, req *StartRequest) (*St
 // Claim calls paddock.runner.v1.RunnerService.Claim.
 func (c *runnerServiceClient) Claim(ctx context.Context, req *ClaimRequest) (*emptypb.Empty, error) {
 	response, err := c.claim.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Reconfigure calls paddock.runner.v1.RunnerService.Reconfigure.
+func (c *runnerServiceClient) Reconfigure(ctx context.Context, req *ReconfigureRequest) (*emptypb.Empty, error) {
+	response, err := c.reconfigure.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Events calls paddock.runner.v1.RunnerService.Events.
+func (c *runnerServiceClient) Events(ctx context.Context, req *EventsRequest) (*EventsResponse, error) {
+	response, err := c.events.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -144,6 +185,10 @@ type RunnerServiceHandler interface {
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Claim makes the guest one sandbox's, for good. It may be repeated.
 	Claim(context.Context, *ClaimRequest) (*emptypb.Empty, error)
+	// Reconfigure returns once the gateway goes by the new config, and the flows that it forbids have closed.
+	Reconfigure(context.Context, *ReconfigureRequest) (*emptypb.Empty, error)
+	// Events returns audit events from a position on, and drops those before it.
+	Events(context.Context, *EventsRequest) (*EventsResponse, error)
 	Usage(context.Context, *UsageRequest) (*UsageResponse, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
@@ -168,6 +213,18 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(runnerServiceMethods.ByName("Claim")),
 		connect.WithHandlerOptions(opts...),
 	)
+	runnerServiceReconfigureHandler := connect.NewUnaryHandlerSimple(
+		RunnerServiceReconfigureProcedure,
+		svc.Reconfigure,
+		connect.WithSchema(runnerServiceMethods.ByName("Reconfigure")),
+		connect.WithHandlerOptions(opts...),
+	)
+	runnerServiceEventsHandler := connect.NewUnaryHandlerSimple(
+		RunnerServiceEventsProcedure,
+		svc.Events,
+		connect.WithSchema(runnerServiceMethods.ByName("Events")),
+		connect.WithHandlerOptions(opts...),
+	)
 	runnerServiceUsageHandler := connect.NewUnaryHandlerSimple(
 		RunnerServiceUsageProcedure,
 		svc.Usage,
@@ -186,6 +243,10 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 			runnerServiceStartHandler.ServeHTTP(w, r)
 		case RunnerServiceClaimProcedure:
 			runnerServiceClaimHandler.ServeHTTP(w, r)
+		case RunnerServiceReconfigureProcedure:
+			runnerServiceReconfigureHandler.ServeHTTP(w, r)
+		case RunnerServiceEventsProcedure:
+			runnerServiceEventsHandler.ServeHTTP(w, r)
 		case RunnerServiceUsageProcedure:
 			runnerServiceUsageHandler.ServeHTTP(w, r)
 		case RunnerServiceWaitProcedure:
@@ -205,6 +266,14 @@ func (UnimplementedRunnerServiceHandler) Start(context.Context, *StartRequest) (
 
 func (UnimplementedRunnerServiceHandler) Claim(context.Context, *ClaimRequest) (*emptypb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Claim is not implemented"))
+}
+
+func (UnimplementedRunnerServiceHandler) Reconfigure(context.Context, *ReconfigureRequest) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Reconfigure is not implemented"))
+}
+
+func (UnimplementedRunnerServiceHandler) Events(context.Context, *EventsRequest) (*EventsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Events is not implemented"))
 }
 
 func (UnimplementedRunnerServiceHandler) Usage(context.Context, *UsageRequest) (*UsageResponse, error) {

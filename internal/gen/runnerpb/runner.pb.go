@@ -244,10 +244,12 @@ type StartRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Template *Template              `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	Shape    *Shape                 `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
-	// Set for a template build, which always boots cold and may download from these hosts.
-	Mirrors []string `protobuf:"bytes,3,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	// Set for a template build, which always boots cold.
+	Build bool `protobuf:"varint,3,opt,name=build,proto3" json:"build,omitempty"`
 	// Set for a spare, which has the time to run a first command before anyone waits for it.
-	Rehearse      bool `protobuf:"varint,4,opt,name=rehearse,proto3" json:"rehearse,omitempty"`
+	Rehearse bool `protobuf:"varint,4,opt,name=rehearse,proto3" json:"rehearse,omitempty"`
+	// The gateway's root certificate, as PEM, for the guest to trust.
+	Trust         string `protobuf:"bytes,5,opt,name=trust,proto3" json:"trust,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,11 +298,11 @@ func (x *StartRequest) GetShape() *Shape {
 	return nil
 }
 
-func (x *StartRequest) GetMirrors() []string {
+func (x *StartRequest) GetBuild() bool {
 	if x != nil {
-		return x.Mirrors
+		return x.Build
 	}
-	return nil
+	return false
 }
 
 func (x *StartRequest) GetRehearse() bool {
@@ -308,6 +310,13 @@ func (x *StartRequest) GetRehearse() bool {
 		return x.Rehearse
 	}
 	return false
+}
+
+func (x *StartRequest) GetTrust() string {
+	if x != nil {
+		return x.Trust
+	}
+	return ""
 }
 
 type StartResponse struct {
@@ -360,6 +369,8 @@ type ClaimRequest struct {
 	Hostname      string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
 	Env           map[string]string      `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	MaxBackground int32                  `protobuf:"varint,4,opt,name=max_background,json=maxBackground,proto3" json:"max_background,omitempty"`
+	// An egress.Config, as JSON.
+	Egress        []byte `protobuf:"bytes,5,opt,name=egress,proto3" json:"egress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +433,188 @@ func (x *ClaimRequest) GetMaxBackground() int32 {
 	return 0
 }
 
+func (x *ClaimRequest) GetEgress() []byte {
+	if x != nil {
+		return x.Egress
+	}
+	return nil
+}
+
+type ReconfigureRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// These replace those of the claim.
+	Egress        []byte            `protobuf:"bytes,2,opt,name=egress,proto3" json:"egress,omitempty"`
+	Env           map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReconfigureRequest) Reset() {
+	*x = ReconfigureRequest{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReconfigureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReconfigureRequest) ProtoMessage() {}
+
+func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReconfigureRequest.ProtoReflect.Descriptor instead.
+func (*ReconfigureRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ReconfigureRequest) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *ReconfigureRequest) GetEgress() []byte {
+	if x != nil {
+		return x.Egress
+	}
+	return nil
+}
+
+func (x *ReconfigureRequest) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+type EventsRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Owner    *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Position int64                  `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
+	// Return only once there are some.
+	Wait          bool `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EventsRequest) Reset() {
+	*x = EventsRequest{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventsRequest) ProtoMessage() {}
+
+func (x *EventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
+func (*EventsRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *EventsRequest) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *EventsRequest) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *EventsRequest) GetWait() bool {
+	if x != nil {
+		return x.Wait
+	}
+	return false
+}
+
+type EventsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// JSON lines, which end at next.
+	Lines         []byte `protobuf:"bytes,1,opt,name=lines,proto3" json:"lines,omitempty"`
+	Next          int64  `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EventsResponse) Reset() {
+	*x = EventsResponse{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventsResponse) ProtoMessage() {}
+
+func (x *EventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
+func (*EventsResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EventsResponse) GetLines() []byte {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
+}
+
+func (x *EventsResponse) GetNext() int64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
 type UsageRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -431,7 +624,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +636,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +649,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UsageRequest) GetOwner() *Owner {
@@ -480,7 +673,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +685,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +698,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UsageResponse) GetCpuTime() *durationpb.Duration {
@@ -553,7 +746,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +758,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +771,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WaitResponse) GetReason() string {
@@ -618,22 +811,38 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05ready\x18\a \x01(\tR\x05ready\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x01\n" +
 	"\fStartRequest\x127\n" +
 	"\btemplate\x18\x01 \x01(\v2\x1b.paddock.runner.v1.TemplateR\btemplate\x12.\n" +
-	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\x12\x18\n" +
-	"\amirrors\x18\x03 \x03(\tR\amirrors\x12\x1a\n" +
-	"\brehearse\x18\x04 \x01(\bR\brehearse\"+\n" +
+	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\x12\x14\n" +
+	"\x05build\x18\x03 \x01(\bR\x05build\x12\x1a\n" +
+	"\brehearse\x18\x04 \x01(\bR\brehearse\x12\x14\n" +
+	"\x05trust\x18\x05 \x01(\tR\x05trust\"+\n" +
 	"\rStartResponse\x12\x1a\n" +
-	"\brestored\x18\x01 \x01(\bR\brestored\"\xf5\x01\n" +
+	"\brestored\x18\x01 \x01(\bR\brestored\"\x8d\x02\n" +
 	"\fClaimRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12:\n" +
 	"\x03env\x18\x03 \x03(\v2(.paddock.runner.v1.ClaimRequest.EnvEntryR\x03env\x12%\n" +
-	"\x0emax_background\x18\x04 \x01(\x05R\rmaxBackground\x1a6\n" +
+	"\x0emax_background\x18\x04 \x01(\x05R\rmaxBackground\x12\x16\n" +
+	"\x06egress\x18\x05 \x01(\fR\x06egress\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\">\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd6\x01\n" +
+	"\x12ReconfigureRequest\x12.\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x16\n" +
+	"\x06egress\x18\x02 \x01(\fR\x06egress\x12@\n" +
+	"\x03env\x18\x03 \x03(\v2..paddock.runner.v1.ReconfigureRequest.EnvEntryR\x03env\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"o\n" +
+	"\rEventsRequest\x12.\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x1a\n" +
+	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x12\n" +
+	"\x04wait\x18\x03 \x01(\bR\x04wait\":\n" +
+	"\x0eEventsResponse\x12\x14\n" +
+	"\x05lines\x18\x01 \x01(\fR\x05lines\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x03R\x04next\">\n" +
 	"\fUsageRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\"\xa3\x01\n" +
 	"\rUsageResponse\x124\n" +
@@ -644,10 +853,12 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\tprocesses\x18\x05 \x01(\x05R\tprocesses\"@\n" +
 	"\fWaitResponse\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage2\xaa\x02\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage2\xc7\x03\n" +
 	"\rRunnerService\x12J\n" +
 	"\x05Start\x12\x1f.paddock.runner.v1.StartRequest\x1a .paddock.runner.v1.StartResponse\x12@\n" +
-	"\x05Claim\x12\x1f.paddock.runner.v1.ClaimRequest\x1a\x16.google.protobuf.Empty\x12J\n" +
+	"\x05Claim\x12\x1f.paddock.runner.v1.ClaimRequest\x1a\x16.google.protobuf.Empty\x12L\n" +
+	"\vReconfigure\x12%.paddock.runner.v1.ReconfigureRequest\x1a\x16.google.protobuf.Empty\x12M\n" +
+	"\x06Events\x12 .paddock.runner.v1.EventsRequest\x1a!.paddock.runner.v1.EventsResponse\x12J\n" +
 	"\x05Usage\x12\x1f.paddock.runner.v1.UsageRequest\x1a .paddock.runner.v1.UsageResponse\x12?\n" +
 	"\x04Wait\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.runner.v1.WaitResponseB6Z4github.com/paddock-run/paddock/internal/gen/runnerpbb\x06proto3"
 
@@ -663,7 +874,7 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_paddock_runner_v1_runner_proto_rawDescData
 }
 
-var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Owner)(nil),               // 0: paddock.runner.v1.Owner
 	(*Shape)(nil),               // 1: paddock.runner.v1.Shape
@@ -671,35 +882,46 @@ var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*StartRequest)(nil),        // 3: paddock.runner.v1.StartRequest
 	(*StartResponse)(nil),       // 4: paddock.runner.v1.StartResponse
 	(*ClaimRequest)(nil),        // 5: paddock.runner.v1.ClaimRequest
-	(*UsageRequest)(nil),        // 6: paddock.runner.v1.UsageRequest
-	(*UsageResponse)(nil),       // 7: paddock.runner.v1.UsageResponse
-	(*WaitResponse)(nil),        // 8: paddock.runner.v1.WaitResponse
-	nil,                         // 9: paddock.runner.v1.Template.EnvEntry
-	nil,                         // 10: paddock.runner.v1.ClaimRequest.EnvEntry
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
-	(*emptypb.Empty)(nil),       // 12: google.protobuf.Empty
+	(*ReconfigureRequest)(nil),  // 6: paddock.runner.v1.ReconfigureRequest
+	(*EventsRequest)(nil),       // 7: paddock.runner.v1.EventsRequest
+	(*EventsResponse)(nil),      // 8: paddock.runner.v1.EventsResponse
+	(*UsageRequest)(nil),        // 9: paddock.runner.v1.UsageRequest
+	(*UsageResponse)(nil),       // 10: paddock.runner.v1.UsageResponse
+	(*WaitResponse)(nil),        // 11: paddock.runner.v1.WaitResponse
+	nil,                         // 12: paddock.runner.v1.Template.EnvEntry
+	nil,                         // 13: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                         // 14: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
+	(*emptypb.Empty)(nil),       // 16: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
-	9,  // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
+	12, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
 	2,  // 1: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
 	1,  // 2: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
 	0,  // 3: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
-	10, // 4: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
-	0,  // 5: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
-	11, // 6: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
-	3,  // 7: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
-	5,  // 8: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	6,  // 9: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	12, // 10: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
-	4,  // 11: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	12, // 12: paddock.runner.v1.RunnerService.Claim:output_type -> google.protobuf.Empty
-	7,  // 13: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	8,  // 14: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	13, // 4: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
+	0,  // 5: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
+	14, // 6: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
+	0,  // 7: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 8: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
+	15, // 9: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
+	3,  // 10: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
+	5,  // 11: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
+	6,  // 12: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	7,  // 13: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	9,  // 14: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	16, // 15: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	4,  // 16: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
+	16, // 17: paddock.runner.v1.RunnerService.Claim:output_type -> google.protobuf.Empty
+	16, // 18: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	8,  // 19: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	10, // 20: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	11, // 21: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	16, // [16:22] is the sub-list for method output_type
+	10, // [10:16] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_paddock_runner_v1_runner_proto_init() }
@@ -713,7 +935,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_runner_v1_runner_proto_rawDesc), len(file_paddock_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -35,6 +35,8 @@ type command struct {
 	killed      atomic.Bool
 	timedOut    atomic.Bool
 	outOfMemory atomic.Pointer[string]
+	// refused is the gateway's latest explanation while the command ran.
+	refused atomic.Pointer[string]
 
 	// exit and outputEnd are set before done closes.
 	done      chan struct{}
@@ -144,6 +146,9 @@ func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
 		exit.OutOfMemory, exit.Notice = true, *notice
 	case exit.GetCode() != 0:
 		exit.Notice = p.blameEncoding()
+	}
+	if refused := c.refused.Load(); refused != nil && exit.GetCode() != 0 {
+		exit.Notice = strings.TrimSpace(exit.GetNotice() + "\nwhile it ran, " + *refused)
 	}
 	c.input.end()
 	p.cleanUp()

@@ -192,6 +192,13 @@ func (s *Service) OutOfMemory(id, notice string) {
 	}
 }
 
+// Explain notes a refusal by the gateway, which cannot tell whose it was, on every running command.
+func (s *Service) Explain(text string) {
+	for _, c := range s.all() {
+		c.refused.Store(&text)
+	}
+}
+
 func errEnded() error {
 	return fault.New(fault.CommandEnded, "the command has ended or has closed its input").Next("read its result")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/audit/journal"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -56,14 +57,23 @@ func Run(t *testing.T, open func() launch.Launcher, base *template.Manifest) {
 		_, err := clientOf(first).Wait(ctx, &emptypb.Empty{})
 		died <- err
 	}()
+	left, err := second.Stop(ctx, ids[0])
+	require.NoError(t, err)
+	require.Error(t, <-died)
+	whole, err := journal.Salvage(left, func(journal.Batch) error { return nil })
+	require.NoError(t, err)
+	require.True(t, whole, "a stopped runner's journal can be read")
 	for range 2 {
 		require.NoError(t, second.Remove(ctx, ids[0]))
 	}
-	require.Error(t, <-died)
+	left, err = second.Stop(ctx, ids[0])
+	require.NoError(t, err)
+	require.Nil(t, left)
 	for i, id := range ids {
 		status, err := second.Inspect(ctx, id)
 		require.NoError(t, err)
 		require.Equal(t, i == 1, status.Alive)
+		require.Equal(t, i == 0, status.Gone)
 	}
 	listed, err = first.List(ctx)
 	require.NoError(t, err)

@@ -126,11 +126,10 @@ func namespaces() *syscall.SysProcAttr {
 	return attr
 }
 
-// runnerEnv passes on how to reach the outside, and none of the server's keys.
+// runnerEnv passes on where the host's root certificates are, and none of the server's keys.
 func runnerEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-		return !slices.Contains([]string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}, name)
+		return !strings.HasPrefix(entry, "SSL_CERT_FILE=") && !strings.HasPrefix(entry, "SSL_CERT_DIR=")
 	})
 }
 

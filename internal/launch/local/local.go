@@ -113,20 +113,21 @@ func (l *Launcher) Inspect(ctx context.Context, id string) (launch.Status, error
 	if config, err := readConfig(l.dir(id)); err == nil {
 		status.OutOfMemory = config.Cgroup.OOMKilled()
 	}
-	log, _ := os.ReadFile(filepath.Join(l.dir(id), logFile))
+	log, err := os.ReadFile(filepath.Join(l.dir(id), logFile))
+	status.Gone = errors.Is(err, fs.ErrNotExist)
 	status.Log = strings.TrimSpace(string(log[max(len(log)-2048, 0):]))
 	return status, nil
 }
 
-// Remove implements launch.Launcher.
-func (l *Launcher) Remove(ctx context.Context, id string) error {
+// Stop implements launch.Launcher.
+func (l *Launcher) Stop(ctx context.Context, id string) (fs.FS, error) {
 	l.mu.Lock()
 	process := l.children[id]
 	l.mu.Unlock()
 	if process == nil {
 		var err error
 		if process, err = findHolder(filepath.Join(l.dir(id), lockFile)); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if process != nil {
@@ -134,8 +135,19 @@ func (l *Launcher) Remove(ctx context.Context, id string) error {
 		select {
 		case <-process.Done():
 		case <-ctx.Done():
-			return fmt.Errorf("the runner %s does not end: %w", id, ctx.Err())
+			return nil, fmt.Errorf("the runner %s does not end: %w", id, ctx.Err())
 		}
+	}
+	if _, err := os.Stat(l.dir(id)); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil //nolint:nilnil // it is gone
+	}
+	return os.DirFS(l.dir(id)), nil
+}
+
+// Remove implements launch.Launcher.
+func (l *Launcher) Remove(ctx context.Context, id string) error {
+	if _, err := l.Stop(ctx, id); err != nil {
+		return err
 	}
 	if config, err := readConfig(l.dir(id)); err == nil {
 		if err := config.Cgroup.Remove(ctx); err != nil {

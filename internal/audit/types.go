@@ -1,0 +1,83 @@
+package audit
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/paddock-run/paddock/internal/fault"
+)
+
+// Type is a kind of event. Types are public: add, but never rename.
+type Type string
+
+// The types. docs/audit.md says what each holds.
+const (
+	APIRequest Type = "api.request"
+
+	SandboxCreate Type = "sandbox.create"
+	SandboxStart  Type = "sandbox.start"
+	SandboxUpdate Type = "sandbox.update"
+	SandboxFail   Type = "sandbox.fail"
+	SandboxDelete Type = "sandbox.delete"
+
+	CommandStart  Type = "command.start"
+	CommandInput  Type = "command.input"
+	CommandSignal Type = "command.signal"
+	CommandEnd    Type = "command.end"
+
+	FileRead     Type = "file.read"
+	FileWrite    Type = "file.write"
+	FileTransfer Type = "file.transfer"
+	FileChange   Type = "file.change"
+
+	NetRules    Type = "net.rules"
+	NetLookup   Type = "net.lookup"
+	NetConnect  Type = "net.connect"
+	NetClose    Type = "net.close"
+	NetRequest  Type = "net.request"
+	NetResponse Type = "net.response"
+	NetRefusal  Type = "net.refusal"
+
+	PortOpen    Type = "port.open"
+	PortClose   Type = "port.close"
+	PortRequest Type = "port.request"
+
+	SecretSet    Type = "secret.set"
+	SecretDelete Type = "secret.delete"
+	SecretUse    Type = "secret.use"
+
+	KeyCreate     Type = "key.create"
+	KeyRevoke     Type = "key.revoke"
+	TeamCreate    Type = "team.create"
+	TeamUpdate    Type = "team.update"
+	TeamDelete    Type = "team.delete"
+	WebhookCreate Type = "webhook.create"
+	WebhookDelete Type = "webhook.delete"
+
+	// Gap says that some of a sandbox's events may have been lost.
+	Gap Type = "audit.gap"
+)
+
+var types = []Type{
+	APIRequest, SandboxCreate, SandboxStart, SandboxUpdate, SandboxFail, SandboxDelete,
+	CommandStart, CommandInput, CommandSignal, CommandEnd, FileRead, FileWrite, FileTransfer, FileChange,
+	NetRules, NetLookup, NetConnect, NetClose, NetRequest, NetResponse, NetRefusal, PortOpen, PortClose, PortRequest,
+	SecretSet, SecretDelete, SecretUse, KeyCreate, KeyRevoke, TeamCreate, TeamUpdate, TeamDelete, WebhookCreate, WebhookDelete, Gap,
+}
+
+// Select returns the types that patterns name. A pattern is a type, a group as in net or net.*, or *.
+func Select(patterns []string) ([]Type, error) {
+	var selected []Type
+	for _, pattern := range patterns {
+		name := strings.ToLower(strings.TrimSpace(pattern))
+		matching := slices.DeleteFunc(slices.Clone(types), func(t Type) bool {
+			return name != "*" && name != string(t) && !strings.HasPrefix(string(t), strings.TrimSuffix(name, ".*")+".")
+		})
+		if len(matching) == 0 {
+			return nil, fault.New(fault.Invalid, "%.40q is not a type of event", pattern).Next("give *, a group as in net.*, or one of %v", types)
+		}
+		selected = append(selected, matching...)
+	}
+	slices.Sort(selected)
+	return slices.Compact(selected), nil
+}

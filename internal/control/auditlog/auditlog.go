@@ -1,0 +1,148 @@
+// Package auditlog keeps each team's audit log: it records events, takes those
+// of runners, signs checkpoints, and answers queries.
+package auditlog
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Store is what the service needs of the database.
+type Store interface {
+	AppendEvents(ctx context.Context, events ...*audit.Event) error
+	Events(ctx context.Context, team string, filter store.EventFilter, limit int) ([]*store.StoredEvent, error)
+	EventOnce(ctx context.Context, once string) (*store.StoredEvent, error)
+	Tree(ctx context.Context, team string) (int64, tlog.HashReader, error)
+	Checkpoint(ctx context.Context, team string) (string, error)
+	SaveCheckpoint(ctx context.Context, team, signed string) error
+	Team(ctx context.Context, ref string) (*keys.Team, error)
+	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
+	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
+}
+
+// Service holds the use cases of the audit log.
+type Service struct {
+	// PublicKey verifies the checkpoints.
+	PublicKey string
+
+	store  Store
+	ring   *keyring.Ring
+	signer note.Signer
+	// signing keeps an older checkpoint from replacing a newer.
+	signing sync.Mutex
+
+	mu sync.Mutex
+	// grown has, for each team that is being followed, a channel that closes at its next event.
+	grown map[string]chan struct{}
+	// unsigned has the teams whose logs are longer than their checkpoints.
+	unsigned map[string]bool
+	// collectors has that of each running sandbox, by its ID.
+	collectors map[string]*collector
+}
+
+// Open returns the service, and makes the server's signing key if it has none.
+func Open(ctx context.Context, db Store, ring *keyring.Ring) (*Service, error) {
+	pair, err := ring.Keep(ctx, "audit key", func() ([]byte, error) {
+		private, public, err := note.GenerateKey(rand.Reader, "paddock-"+audit.NewID(4))
+		return []byte(private + " " + public), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{store: db, ring: ring, grown: map[string]chan struct{}{}, unsigned: map[string]bool{}, collectors: map[string]*collector{}}
+	private, public, _ := strings.Cut(string(pair), " ")
+	s.PublicKey = public
+	s.signer, err = note.NewSigner(private)
+	return s, err
+}
+
+// Added must be told of every event that reaches the store.
+func (s *Service) Added(events []*audit.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range events {
+		s.unsigned[e.Team] = true
+		if grown := s.grown[e.Team]; grown != nil {
+			close(grown)
+			delete(s.grown, e.Team)
+		}
+	}
+}
+
+// KeepsContent reports whether a team has asked for content to be recorded.
+func (s *Service) KeepsContent(ctx context.Context, team string) bool {
+	t, err := s.store.Team(ctx, team)
+	return err == nil && t.AuditContent
+}
+
+// Record adds events, with their content only if their team keeps it. If it
+// fails, what they announce must not be done.
+func (s *Service) Record(ctx context.Context, events ...*audit.Event) error {
+	err := s.seal(ctx, events)
+	if err == nil {
+		err = s.store.AppendEvents(ctx, events...)
+	}
+	if err != nil {
+		slog.Error("cannot write to the audit log", "error", err)
+		return fault.New(fault.Unavailable, "the audit log cannot be written").Next("the operator should check the server's log and its disk")
+	}
+	return nil
+}
+
+// Note is Record for what has already happened, where a failure can only be logged.
+func (s *Service) Note(ctx context.Context, events ...*audit.Event) { _ = s.Record(ctx, events...) }
+
+func (s *Service) seal(ctx context.Context, events []*audit.Event) error {
+	for _, e := range events {
+		if len(e.Content) == 0 || !s.KeepsContent(ctx, e.Team) {
+			e.Attachment = audit.Attachment{}
+			continue
+		}
+		attachment, detachErr := e.Detach()
+		plain, err := json.Marshal(attachment)
+		if err := errors.Join(detachErr, err); err != nil {
+			return err
+		}
+		if e.Sealed, err = s.ring.Seal(ctx, e.Team, keyring.AuditContent, plain, e.Team); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Find returns the event that has a value of Once, without its content, or nil.
+func (s *Service) Find(ctx context.Context, once string) *audit.Event {
+	var e audit.Event
+	if stored, err := s.store.EventOnce(ctx, once); err != nil || json.Unmarshal(stored.Leaf, &e) != nil {
+		return nil
+	}
+	return &e
+}
+
+// line returns an event as JSON, with its content if that can still be read.
+func (s *Service) line(ctx context.Context, team string, e *store.StoredEvent) ([]byte, error) {
+	if e.Content == nil {
+		return e.Leaf, nil
+	}
+	attachment, err := s.ring.Open(ctx, e.Content, team)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, fmt.Errorf("the content of event %d cannot be opened: %w", e.Sequence, err)
+	}
+	return audit.Line(e.Leaf, attachment), nil
+}

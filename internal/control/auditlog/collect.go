@@ -1,0 +1,147 @@
+package auditlog
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/audit/journal"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+const (
+	// gather lets a busy sandbox's events be written many at a time.
+	gather = 250 * time.Millisecond
+	// catchUpTimeout is how long a query waits for a runner that is slow to hand over its events.
+	catchUpTimeout = 2 * time.Second
+)
+
+// Runner is what a collector needs of one.
+type Runner interface {
+	Events(ctx context.Context, req *runnerpb.EventsRequest) (*runnerpb.EventsResponse, error)
+}
+
+// collector takes the events of one sandbox.
+type collector struct {
+	service *Service
+	runner  Runner
+	box     sandbox.Sandbox
+
+	mu sync.Mutex
+	// position is how much of the journal is in the log.
+	position int64
+}
+
+// Collector returns what moves a running sandbox's events into the log until its context ends. It must be called.
+func (s *Service) Collector(runner Runner, box sandbox.Sandbox) func(context.Context) {
+	c := &collector{service: s, runner: runner, box: box}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.collectors[box.ID] = c
+	return c.run
+}
+
+func (c *collector) run(ctx context.Context) {
+	s, box := c.service, c.box
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.collectors, box.ID)
+	}()
+	for ctx.Err() == nil {
+		if size, err := c.take(ctx, true); err != nil || size < journal.SegmentSize {
+			select {
+			case <-time.After(gather):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// take moves one batch, and returns its size.
+func (c *collector) take(ctx context.Context, wait bool) (int, error) {
+	c.mu.Lock()
+	req := &runnerpb.EventsRequest{Owner: &runnerpb.Owner{Sandbox: c.box.ID, Epoch: c.box.Epoch}, Position: c.position, Wait: wait}
+	c.mu.Unlock()
+	res, err := c.runner.Events(ctx, req)
+	if err != nil {
+		return 0, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if res.GetNext() > c.position {
+		if err := c.service.ingest(ctx, &c.box, journal.Batch{Lines: res.GetLines(), End: res.GetNext()}); err != nil {
+			return 0, err
+		}
+		c.position = res.GetNext()
+	}
+	return len(res.GetLines()), nil
+}
+
+// CatchUp takes in all that a team's sandboxes, or only one of them, have done so far.
+func (s *Service) CatchUp(ctx context.Context, team, only string) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	var all sync.WaitGroup
+	s.mu.Lock()
+	for _, c := range s.collectors {
+		if c.box.Team == team && (only == "" || only == c.box.ID) {
+			all.Go(func() {
+				for size := 1; size > 0; {
+					size, _ = c.take(ctx, false) // what is missed comes a moment later
+				}
+			})
+		}
+	}
+	s.mu.Unlock()
+	all.Wait()
+}
+
+// ingest does not take a runner's word on whose events they are. A line that it has had before is ignored.
+func (s *Service) ingest(ctx context.Context, box *sandbox.Sandbox, batch journal.Batch) error {
+	var events []*audit.Event
+	position := batch.End - int64(len(batch.Lines))
+	for line := range bytes.Lines(batch.Lines) {
+		e := &audit.Event{}
+		if json.Unmarshal(line, e) != nil {
+			e = gap(ctx, box, "a part of its runner's journal cannot be read")
+		} else {
+			e.Team, e.Sandbox, e.Actor = box.Team, box.ID, audit.BySandbox
+		}
+		e.Once = box.Runner + ":" + strconv.FormatInt(position, 10)
+		events, position = append(events, e), position+int64(len(line))
+	}
+	return s.Record(ctx, events...)
+}
+
+func gap(ctx context.Context, box *sandbox.Sandbox, why string) *audit.Event {
+	e := audit.New(ctx, box.Team, audit.Gap, "", audit.Details{"reason": why}).In(box.ID)
+	e.Once = box.Runner + ":gap"
+	return e
+}
+
+// Salvage takes what a stopped runner has left, before that is removed. left is nil if it has been lost.
+func (s *Service) Salvage(ctx context.Context, runner string, left fs.FS) error {
+	box, err := s.store.AnyTeamsSandbox(ctx, runner)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil // a spare or a build
+	} else if err != nil {
+		return err
+	}
+	whole := false
+	if left != nil {
+		whole, err = journal.Salvage(left, func(batch journal.Batch) error { return s.ingest(ctx, box, batch) })
+	}
+	if err != nil || whole || !box.Claimed {
+		return err
+	}
+	return s.Record(ctx, gap(ctx, box, "its runner's journal was lost, or the host restarted before it had been synced"))
+}

@@ -1,0 +1,109 @@
+package commands
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+)
+
+// recordStart comes before the start, and gives the command a span of its own within the caller's trace.
+func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*audit.Event, error) {
+	details := audit.Details{"command": req.GetId()}
+	text := req.GetScript()
+	if len(req.GetArgv()) > 0 {
+		text = strings.Join(req.GetArgv(), " ")
+	}
+	if len(text) > audit.MaxText {
+		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	} else if len(req.GetArgv()) > 0 {
+		details["argv"] = req.GetArgv()
+	}
+	// The variables' values may be secrets.
+	variables := strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " ")
+	for name, value := range map[string]string{"user": req.GetUser(), "cwd": req.GetCwd(), "variables": variables} {
+		if value != "" {
+			details[name] = audit.Clip(value)
+		}
+	}
+	if req.GetTerminal() != nil {
+		details["terminal"] = true
+	}
+	e := sandboxes.Event(ctx, audit.CommandStart, text, details)
+	e.Once, e.Content = req.GetId(), audit.Content{}.Add("stdin", req.GetStdin())
+	traced := e.ParentID != ""
+	e.ParentID, e.SpanID = e.SpanID, fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
+	if _, set := req.GetEnv()["TRACEPARENT"]; traced && !set {
+		req.Env = maps.Collect(maps.All(req.GetEnv()))
+		req.Env["TRACEPARENT"] = e.Traceparent()
+	}
+	return e, s.Log.Record(ctx, e)
+}
+
+func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Event {
+	details["command"] = start.Details["command"]
+	return &audit.Event{
+		Time: time.Now(), Team: start.Team, Type: audit.CommandEnd, Origin: start.Origin, Sandbox: start.Sandbox,
+		Target: start.Target, Outcome: outcome, Details: details,
+	}
+}
+
+// recordEnd records, once, how the guest says that a command ended. It ignores one that the host never started there.
+func (s *Service) recordEnd(ctx context.Context, guest *guestapi.Client, id string, command *guestpb.Command) {
+	exit := command.GetExit()
+	if exit == nil || s.Log.Find(ctx, id+":end") != nil {
+		return
+	}
+	start := s.Log.Find(ctx, id)
+	if start == nil || start.Sandbox != sandboxes.Current(ctx).ID {
+		return
+	}
+	took := min(exit.GetAt().AsTime().Sub(command.GetStartedAt().AsTime()), time.Since(start.Time))
+	e := endOf(start, audit.OK, audit.Details{
+		"exit_code": int(exit.GetCode()), "duration": audit.Seconds(took),
+		"stdout_bytes": command.GetStdout().GetEnd(), "stderr_bytes": command.GetStderr().GetEnd(),
+	})
+	if e.Once = id + ":end"; exit.GetCode() != 0 {
+		e.Outcome, e.Details["timed_out"], e.Details["out_of_memory"] = audit.Failed, exit.GetTimedOut(), exit.GetOutOfMemory()
+	}
+	if s.Log.KeepsContent(ctx, e.Team) {
+		result, _ := fetch(ctx, guest, &guestpb.ResultRequest{Id: id, MaxOutput: audit.MaxContent}, 0) // the end is recorded without it
+		e.Content = audit.Content{}.Add("stdout", result.GetStdout()).Add("stderr", result.GetStderr())
+	}
+	s.Log.CatchUp(ctx, e.Team, e.Sandbox) // so that what the command did comes before its end
+	s.Log.Note(ctx, e)
+}
+
+// watch records the end of a command that no call may be waiting for. It returns if the sandbox ends first.
+func (s *Service) watch(ctx context.Context, guest *guestapi.Client, id string) {
+	if result, err := fetch(ctx, guest, &guestpb.ResultRequest{Id: id, Wait: true}, 0); err == nil {
+		s.recordEnd(ctx, guest, id, result.GetCommand())
+	}
+}
+
+// Resume watches the commands that an earlier server started.
+func (s *Service) Resume(ctx context.Context) error {
+	return s.Sandboxes.EachRunning(ctx, func(ctx context.Context, guest *guestapi.Client) {
+		list, _ := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.CommandList, error) {
+			return guest.Commands.List(ctx, &emptypb.Empty{})
+		})
+		// A guest's list is bounded by the size of a message alone.
+		for _, command := range list.GetCommands()[:min(len(list.GetCommands()), 2048)] {
+			if command.GetExit() != nil {
+				s.recordEnd(ctx, guest, command.GetId(), command)
+			} else if s.Log.Find(ctx, command.GetId()) != nil {
+				go s.watch(ctx, guest, command.GetId())
+			}
+		}
+	})
+}

@@ -1,0 +1,65 @@
+package files
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+)
+
+// announce records what is about to be done to a path.
+func (s *Service) announce(ctx context.Context, kind audit.Type, path *guestpb.Target, details audit.Details) error {
+	if path.GetUser() != "" {
+		details["user"] = path.GetUser()
+	}
+	return s.Log.Record(ctx, sandboxes.Event(ctx, kind, string(path.GetPath()), details))
+}
+
+// transfer records a body before it moves, and again after. move passes the body through tap.
+func (s *Service) transfer(ctx context.Context, kind audit.Type, route string, path *guestpb.Target, move func(*tap) error) error {
+	if err := s.announce(ctx, kind, path, audit.Details{"folder": route == guestapi.ArchivePath}); err != nil {
+		return err
+	}
+	t, began, outcome := &tap{keep: s.Log.KeepsContent(ctx, sandboxes.Current(ctx).Team)}, time.Now(), audit.Failed
+	// Deferred, because a download that breaks off leaves by a panic.
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		e := sandboxes.Event(ctx, audit.FileTransfer, string(path.GetPath()), audit.Details{
+			"direction": map[audit.Type]string{audit.FileRead: "out", audit.FileWrite: "in"}[kind], "bytes": t.size, "duration": audit.Seconds(time.Since(began)),
+		})
+		e.Outcome, e.Content = outcome, audit.Content{}.Add("body", t.start)
+		s.Log.Note(context.WithoutCancel(ctx), e)
+	}()
+	err := move(t)
+	if err == nil {
+		outcome = audit.OK
+	}
+	return err
+}
+
+// tap counts a body, and may keep its start.
+type tap struct {
+	io.ReadCloser
+	keep bool
+
+	// A transport may still be reading when its request has failed.
+	mu    sync.Mutex
+	size  int64
+	start []byte
+}
+
+func (t *tap) Read(p []byte) (int, error) {
+	n, err := t.ReadCloser.Read(p)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.size += int64(n); t.keep {
+		t.start = append(t.start, p[:min(n, audit.MaxContent+1-len(t.start))]...)
+	}
+	return n, err
+}

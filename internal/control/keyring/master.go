@@ -1,0 +1,67 @@
+package keyring
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/crypto/chacha20poly1305"
+
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/textfile"
+)
+
+// masterPrefix comes before the key's hexadecimal digits, and names the format's version.
+const masterPrefix = "paddock-master-key-1:"
+
+// Load returns the ring of a master key's file. It makes that file only for a
+// database that has never sealed anything.
+func Load(ctx context.Context, db Store, name string) (*Ring, error) {
+	_, err := db.LatestSealer(ctx, "", string(proof))
+	fresh := errors.Is(err, store.ErrNotFound)
+	if err != nil && !fresh {
+		return nil, err
+	}
+	text, err := textfile.Read(name)
+	if fresh && errors.Is(err, fs.ErrNotExist) {
+		text = masterPrefix + hex.EncodeToString(random(chacha20poly1305.KeySize)) + "\n"
+		err = writeDurably(name, text)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the master key, which the database's secrets are sealed by: %w; restore it, or name it with --master-key", err)
+	}
+	digits, ok := strings.CutPrefix(strings.TrimSpace(text), masterPrefix)
+	secret, err := hex.DecodeString(digits)
+	if !ok || err != nil || len(secret) != chacha20poly1305.KeySize {
+		return nil, fmt.Errorf("%s is not %s and 64 hexadecimal digits; restore it from a backup", name, masterPrefix)
+	}
+	r := &Ring{store: db, master: key{secret: secret}}
+	if _, err := r.Keep(ctx, string(proof), NewSecret); err != nil {
+		return nil, fmt.Errorf("%s is not the master key of this database (%w); restore the one that is", name, err)
+	}
+	return r, nil
+}
+
+// writeDurably has the key on disk, whole, before anything is sealed by it.
+func writeDurably(name, text string) error {
+	dir, err := os.Open(filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	f, err := os.CreateTemp(dir.Name(), ".master-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.WriteString(text)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return errors.Join(os.Link(f.Name(), name), dir.Sync())
+}

@@ -1,0 +1,203 @@
+// Package network works out what a sandbox's gateway goes by, from its record,
+// its team, its secrets and the operator's settings as they are now.
+package network
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/authority"
+	"github.com/paddock-run/paddock/internal/gateway/broker"
+	"github.com/paddock-run/paddock/internal/gateway/egress"
+	"github.com/paddock-run/paddock/internal/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+// Settings are the operator's.
+type Settings struct {
+	Upstream upstream.Config
+	// Budget is the most that a sandbox gets, and its default.
+	Budget policy.Budget
+	// Mirrors has a URL for each preset whose usual registry is replaced.
+	Mirrors map[string]string
+	// CertificateLifetime is that of a runner's intermediate CA.
+	CertificateLifetime time.Duration
+}
+
+// mirrorVariables point the package tools at a mirror. apt's is in the template itself.
+var mirrorVariables = map[string][]string{"pypi": {"PIP_INDEX_URL", "UV_DEFAULT_INDEX"}, "npm": {"NPM_CONFIG_REGISTRY"}, "go": {"GOPROXY"}}
+
+// Store is what a planner needs of the database.
+type Store interface {
+	Team(ctx context.Context, ref string) (*keys.Team, error)
+	Secret(ctx context.Context, team, ref string) (*store.Secret, error)
+}
+
+// Secrets opens a stored secret.
+type Secrets interface {
+	Reveal(ctx context.Context, secret *store.Secret) (string, error)
+}
+
+// Templates has the operator's built-in templates.
+type Templates interface {
+	Peek(name string) (*template.Manifest, error)
+}
+
+// Planner makes plans.
+type Planner struct {
+	Settings
+
+	Store     Store
+	Secrets   Secrets
+	Templates Templates
+	Root      *authority.Authority
+}
+
+// Plan is a sandbox's network as it stands. It holds no secret's value.
+type Plan struct {
+	Rules []policy.Entry
+	// Grants leaves out the secrets that have been deleted.
+	Grants     []Grant
+	Ceilings   []policy.Ceiling
+	Registries policy.Registries
+	Budget     policy.Budget
+	content    bool
+}
+
+// Grant is a grant with its secret's record.
+type Grant struct {
+	sandbox.Grant
+
+	Record *store.Secret
+}
+
+// policy puts the secrets' scopes last, so that a rule which denies wins over them.
+func (p *Plan) policy() policy.Policy {
+	entries := slices.Clone(p.Rules)
+	for _, grant := range p.Grants {
+		entries = append(entries, policy.Allowing(grant.Record.Scope)...)
+	}
+	return policy.Policy{Entries: entries, Ceilings: p.Ceilings, Registries: p.Registries}
+}
+
+// Plan reads what a sandbox's network depends on.
+func (p *Planner) Plan(ctx context.Context, box *sandbox.Sandbox) (*Plan, error) {
+	team, err := p.Store.Team(ctx, box.Team)
+	if err != nil {
+		return nil, err
+	}
+	n := box.Network
+	plan := &Plan{Rules: n.Rules, Ceilings: slices.Clone(n.Ceilings), Budget: n.Budget.Within(p.Budget), content: team.AuditContent}
+	if team.Ceiling != nil {
+		plan.Ceilings = append(plan.Ceilings, policy.Ceiling{Of: team.ID, Rules: team.Ceiling})
+	}
+	for _, grant := range n.Grants {
+		if secret, err := p.Store.Secret(ctx, box.Team, grant.Secret); err == nil {
+			plan.Grants = append(plan.Grants, Grant{grant, secret})
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return nil, err
+		}
+	}
+	plan.Registries, err = p.registries()
+	return plan, err
+}
+
+// registries come from the operator alone: from a mirror's setting, or else
+// from what the tools in the built-in template said when it was built.
+func (p *Planner) registries() (policy.Registries, error) {
+	base, err := p.Templates.Peek(template.Default)
+	if err != nil {
+		return nil, err
+	}
+	registries := policy.Registries{}
+	for _, preset := range policy.Presets {
+		urls := base.Registries[preset]
+		if mirror := p.Mirrors[preset]; mirror != "" {
+			urls = []string{mirror}
+		}
+		for _, url := range urls {
+			// An archive at a bare address can serve a build, but no preset.
+			if rule, err := policy.ReadOnly(url); err == nil && !slices.Contains(policy.Strings(registries[preset]), rule.String()) {
+				registries[preset] = append(registries[preset], rule)
+			}
+		}
+	}
+	return registries, nil
+}
+
+// Configure returns the config for a sandbox's runner, with a new intermediate, and the variables of its commands.
+func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config []byte, env map[string]string, err error) {
+	plan, err := p.Plan(ctx, box)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := egress.Config{Sandbox: box.ID, Policy: plan.policy(), Budget: plan.Budget, Upstream: p.Upstream, Content: plan.content}
+	env = map[string]string{}
+	for preset, mirror := range p.Mirrors {
+		for _, name := range mirrorVariables[preset] {
+			env[name] = mirror
+		}
+	}
+	maps.Copy(env, box.Env)
+	for _, grant := range plan.Grants {
+		secret := grant.Record
+		value, err := p.Secrets.Reveal(ctx, secret)
+		if err != nil {
+			return nil, nil, fmt.Errorf("the secret %s cannot be opened: %w", secret.Name, err)
+		}
+		c.Credentials = append(c.Credentials, &broker.Credential{
+			ID: secret.ID, Name: secret.Name, Value: value, Scope: secret.Scope, Header: secret.Header, Placeholder: grant.Placeholder,
+		})
+		// gh calls nothing until it has a token.
+		if env[grant.Variable] = grant.Placeholder; env["GH_TOKEN"] == "" && env["GITHUB_TOKEN"] == "" && c.Policy.Names(secret.Scope, "api.github.com") {
+			env["GH_TOKEN"] = grant.Placeholder
+		}
+	}
+	config, err = p.encode(c)
+	return config, env, err
+}
+
+// ForBuild returns the config of a built-in template's build, which may read from its archives and from wherever they redirect.
+func (p *Planner) ForBuild(archives []string) ([]byte, error) {
+	c := egress.Config{Sandbox: "build", Budget: policy.DefaultBudget, Upstream: p.Upstream}
+	c.Upstream.Overrides = slices.Clone(c.Upstream.Overrides)
+	texts := []string{"GET,HEAD *"}
+	for _, archive := range archives {
+		host, port, err := upstream.Destination(archive)
+		if err != nil {
+			return nil, err
+		}
+		// The operator chose the archive, so it may be private, or a bare address.
+		c.Upstream.Overrides = append(c.Upstream.Overrides, upstream.Override{Host: host})
+		if upstream.IsAddress(host) {
+			texts = append(texts, fmt.Sprintf("tcp://%s:%d", host, port))
+		}
+	}
+	rules, err := policy.ParseAll("archives", texts)
+	if err != nil {
+		return nil, err
+	}
+	c.Policy.Entries = policy.Allowing(rules)
+	return p.encode(c)
+}
+
+func (p *Planner) encode(c egress.Config) ([]byte, error) {
+	intermediate, err := p.Root.Intermediate(c.Sandbox, p.CertificateLifetime)
+	if err != nil {
+		return nil, err
+	}
+	c.Authority = string(intermediate)
+	return json.Marshal(c)
+}
+
+// Trust is the root certificate, as PEM.
+func (p *Planner) Trust() string { return p.Root.Certificate() }

@@ -1,0 +1,180 @@
+// Package ports lets callers and visitors reach the servers inside sandboxes.
+package ports
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// TokenParameter carries a port's token in its URL.
+const TokenParameter = "paddock_token"
+
+// Store is what the service needs of the database.
+type Store interface {
+	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
+}
+
+// Service holds the use cases of ports.
+type Service struct {
+	Store     Store
+	Sandboxes *sandboxes.Service
+	Log       *auditlog.Service
+	// Key signs the tokens, so that the database holds none.
+	Key []byte
+	// Base is the URL whose subdomains are the ports, so that each is an origin of its own.
+	Base url.URL
+
+	// visits has those under way.
+	visits sync.Map
+}
+
+// Address is a port of a sandbox.
+type Address struct {
+	Sandbox string
+	Port    uint16
+}
+
+func (a Address) String() string { return fmt.Sprint(a.Port, "-", a.Sandbox) }
+
+var hostPattern = regexp.MustCompile(`^(\d{1,5})-(sb[a-z2-7]{18})($|[.:])`)
+
+// ParseHost reports whether a Host header names a port, under whatever domain.
+func ParseHost(host string) (Address, bool) {
+	match := hostPattern.FindStringSubmatch(strings.ToLower(host))
+	if match == nil {
+		return Address{}, false
+	}
+	port, _ := strconv.ParseUint(match[1], 10, 16)
+	return Address{Sandbox: match[2], Port: uint16(port)}, true
+}
+
+// Open is a port that has a URL.
+type Open struct {
+	sandbox.Port
+	// URL has the token in it. Token is empty for a public port.
+	URL, Token string
+}
+
+func (s *Service) token(a Address, port sandbox.Port) string {
+	mac := hmac.New(sha256.New, s.Key)
+	fmt.Fprint(mac, a, port.Nonce)
+	return fmt.Sprintf("%x", mac.Sum(nil)[:20])
+}
+
+func (s *Service) describe(box *sandbox.Sandbox, port sandbox.Port) Open {
+	a, u, open := Address{box.ID, port.Number}, s.Base, Open{Port: port}
+	if u.Host, u.Path = a.String()+"."+u.Host, "/"; !port.Public {
+		open.Token = s.token(a, port)
+		u.RawQuery = TokenParameter + "=" + open.Token
+	}
+	open.URL = u.String()
+	return open
+}
+
+func index(box *sandbox.Sandbox, number uint16) int {
+	return slices.IndexFunc(box.Ports, func(p sandbox.Port) bool { return p.Number == number })
+}
+
+func check(number uint16) error {
+	if number <= link.AgentPort {
+		return fault.New(fault.Invalid, "port %d cannot be reached", number).Next("choose from %d to 65535", link.AgentPort+1)
+	}
+	return nil
+}
+
+// Expose gives a port a URL, or returns the one that it has. public is left as it is if nil.
+func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16, public *bool) (Open, error) {
+	if public != nil && *public {
+		if err := t.Caller.Require(keys.Manage); err != nil {
+			return Open{}, err
+		}
+	}
+	box, err := s.Sandboxes.Update(ctx, t, keys.Exec, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		if index(box, number) < 0 {
+			box.Ports = append(box.Ports, sandbox.Port{Number: number, Nonce: rand.Text()})
+		}
+		if len(box.Ports) > sandbox.MaxPorts {
+			return nil, fault.New(fault.LimitReached, "the sandbox has %d ports open", sandbox.MaxPorts).Next("close one with `paddock port --close`")
+		}
+		port := &box.Ports[index(box, number)]
+		if public != nil {
+			port.Public = *public
+		}
+		return audit.New(ctx, box.Team, audit.PortOpen, fmt.Sprint(number), audit.Details{"public": port.Public}).In(box.ID), check(number)
+	})
+	if err != nil {
+		return Open{}, err
+	}
+	i := index(box, number)
+	if i < 0 {
+		return Open{}, errNotOpen(number) // a retry, after it was closed again
+	}
+	s.endVisits(func(v *Visit) bool { return v.Address == Address{box.ID, number} && v.public && !box.Ports[i].Public })
+	return s.describe(box, box.Ports[i]), nil
+}
+
+func errNotOpen(number uint16) error {
+	return fault.New(fault.NotFound, "port %d has no URL", number).Next("make one with `paddock port ID %d`", number)
+}
+
+// Close takes a port's URL and token away, and cuts off its visitors.
+func (s *Service) Close(ctx context.Context, t sandboxes.Target, number uint16) error {
+	box, err := s.Sandboxes.Update(ctx, t, keys.Exec, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		i := index(box, number)
+		if i < 0 {
+			return nil, errNotOpen(number)
+		}
+		box.Ports = slices.Delete(box.Ports, i, i+1)
+		return audit.New(ctx, box.Team, audit.PortClose, fmt.Sprint(number), nil).In(box.ID), nil
+	})
+	if err == nil {
+		s.endVisits(func(v *Visit) bool { return v.Address == Address{box.ID, number} })
+	}
+	return err
+}
+
+// List describes the ports that have URLs. Their tokens give as much as a command could.
+func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]Open, error) {
+	box, err := s.Sandboxes.Get(ctx, t.Caller, t.Ref)
+	if err := errors.Join(t.Caller.Require(keys.Exec), err); err != nil {
+		return nil, err
+	}
+	all := make([]Open, len(box.Ports))
+	for i, port := range box.Ports {
+		all[i] = s.describe(box, port)
+	}
+	return all, nil
+}
+
+// Connect opens a TCP connection to any port, for a caller who could as well run a command.
+func (s *Service) Connect(ctx context.Context, t sandboxes.Target, number uint16) (net.Conn, error) {
+	if err := check(number); err != nil {
+		return nil, err
+	}
+	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
+		if err := s.Log.Record(ctx, sandboxes.Event(ctx, audit.PortRequest, fmt.Sprint("tcp://:", number), audit.Details{"port": int(number)})); err != nil {
+			return nil, err
+		}
+		return guest.DialPort(ctx, number)
+	})
+}

@@ -1,0 +1,104 @@
+package ports
+
+import (
+	"context"
+	"crypto/hmac"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Visit is a request to a port's URL that has been let in.
+type Visit struct {
+	Address
+
+	service *Service
+	team    string
+	public  bool
+	cancel  context.CancelFunc
+}
+
+// Visitor describes a request to a port's URL.
+type Visitor struct {
+	Token string
+	// Target is its method and path, and Query the rest, for the audit log.
+	Target, Query string
+}
+
+// Admit lets a visitor in, on record. The context ends if the port is closed. The visit must be ended.
+func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (context.Context, *Visit, error) {
+	// Known before the record is read, so that a close cannot slip in between.
+	ctx, cancel := context.WithCancel(ctx)
+	pending := &Visit{Address: a, public: true, cancel: cancel}
+	s.visits.Store(pending, nil)
+	defer s.visits.Delete(pending)
+	box, port, err := s.find(ctx, a)
+	if err == nil && !port.Public && !hmac.Equal([]byte(visitor.Token), []byte(s.token(a, port))) {
+		err = fault.New(fault.Unauthenticated, "this port needs its token").Next("open the whole URL that `paddock port` prints")
+	}
+	if err == nil {
+		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"port": int(a.Port), "public": port.Public}).In(box.ID)
+		e.Outcome, e.Content = audit.Allowed, audit.Content{}.Add("query", []byte(visitor.Query))
+		err = s.Log.Record(ctx, e)
+	}
+	if err != nil {
+		cancel()
+		s.noteRefusal(ctx, box, visitor, err)
+		return nil, nil, err
+	}
+	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel}
+	s.visits.Store(v, nil)
+	return ctx, v, nil
+}
+
+// noteRefusal records one a second for each sandbox, since anyone at all can cause them.
+func (s *Service) noteRefusal(ctx context.Context, box *sandbox.Sandbox, visitor Visitor, why error) {
+	if fault.Is(why, fault.Unauthenticated) {
+		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"reason": "no valid token"}).In(box.ID)
+		e.Outcome, e.Once = audit.Denied, fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
+		s.Log.Note(ctx, e)
+	}
+}
+
+// find gives one error for all that a visitor has no right to tell apart.
+func (s *Service) find(ctx context.Context, a Address) (*sandbox.Sandbox, sandbox.Port, error) {
+	box, err := s.Store.AnyTeamsSandbox(ctx, a.Sandbox)
+	if errors.Is(err, store.ErrNotFound) || err == nil && (box.Deleted() || index(box, a.Port) < 0) {
+		err = errNotOpen(a.Port)
+	}
+	if err != nil {
+		return nil, sandbox.Port{}, err
+	}
+	return box, box.Ports[index(box, a.Port)], nil
+}
+
+func (s *Service) endVisits(which func(*Visit) bool) {
+	for key := range s.visits.Range {
+		if v, ok := key.(*Visit); ok && which(v) {
+			v.cancel()
+		}
+	}
+}
+
+// Dial connects to the visit's port.
+func (v *Visit) Dial(ctx context.Context) (net.Conn, error) {
+	t := sandboxes.Target{Caller: &keys.Key{Team: v.team, Scopes: []keys.Scope{keys.Exec}}, Ref: v.Sandbox}
+	return sandboxes.Call(ctx, v.service.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
+		return guest.DialPort(ctx, v.Port)
+	})
+}
+
+// End frees the visit.
+func (v *Visit) End() {
+	v.service.visits.Delete(v)
+	v.cancel()
+}

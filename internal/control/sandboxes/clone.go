@@ -1,0 +1,47 @@
+package sandboxes
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+const cloneTimeout = 30 * time.Minute
+
+// cloneScript takes a ref that a clone does not bring too, such as that of a pull request.
+const cloneScript = `folder=$(basename "$1" .git)
+git clone --quiet -- "$1" "./$folder" && cd "./$folder" || exit
+[ -z "$2" ] || git checkout --quiet "$2" -- 2>/dev/null || { git fetch --quiet origin "$2" && git checkout --quiet FETCH_HEAD; }`
+
+// clone fetches the sandbox's repository from inside it, and so through its gateway.
+func (k *keeper) clone(ctx context.Context) error {
+	git := k.box.Git
+	if git.URL == "" {
+		return nil
+	}
+	guest := k.service.Fleet.Client(k.box.Runner).Guest(ownerOf(&k.box))
+	defer guest.Close()
+	req := &guestpb.StartRequest{
+		Id: ident.New(ident.Command), Argv: []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref},
+		Env: map[string]string{"GIT_TERMINAL_PROMPT": "0"}, Timeout: durationpb.New(cloneTimeout),
+	}
+	result, err := Within(ctx, cloneTimeout+CallTimeout, func(ctx context.Context) (*guestpb.ResultResponse, error) {
+		if _, err := guest.Commands.Start(ctx, req); err != nil {
+			return nil, err
+		}
+		return guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId(), Wait: true, MaxOutput: 2048})
+	})
+	if exit := result.GetCommand().GetExit(); err == nil && exit.GetCode() != 0 {
+		said := strings.TrimSpace(string(result.GetStderr()) + exit.GetNotice())
+		return &sandbox.Failure{Reason: sandbox.CloneFailed, Message: fmt.Sprintf("cannot clone %s: %s", git.URL, rpc.Text(said))}
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+package sandboxes
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// Network describes what a sandbox may reach.
+func (s *Service) Network(ctx context.Context, t Target) (*network.Plan, error) {
+	box, err := s.Get(ctx, t.Caller, t.Ref)
+	if err != nil {
+		return nil, err
+	}
+	return s.Planner.Plan(ctx, box)
+}
+
+// EditNetwork changes a sandbox's rules, secrets or budget. When it returns, the flows that it withdrew have closed.
+func (s *Service) EditNetwork(ctx context.Context, t Target, change network.Change) (*network.Plan, error) {
+	box, err := s.Update(ctx, t, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		err := s.Planner.Apply(ctx, t.Caller, box, change)
+		return event(ctx, box, audit.NetRules, network.Details(box.Network)), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	once.Commit(ctx)
+	if err := s.keeper(box.ID).reconfigure(ctx); err != nil {
+		return nil, err
+	}
+	return s.Planner.Plan(ctx, box)
+}
+
+// Reconfigure brings the gateways of some of a team's running sandboxes up to date.
+func (s *Service) Reconfigure(ctx context.Context, team string, which func(*sandbox.Sandbox) bool) error {
+	live, err := s.Store.LiveSandboxes(ctx)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, box := range live {
+		if box.Team == team && which(box) {
+			group.Go(func() error { return s.keeper(box.ID).reconfigure(ctx) })
+		}
+	}
+	return group.Wait()
+}
+
+// gateway is a keeper's part in configuring its runner.
+type gateway struct {
+	// Held from reading the records until the runner has the result, so that an older config never follows a newer.
+	sync.Mutex
+	// claimed is the record as it was at the claim, and nil before.
+	claimed *sandbox.Sandbox
+	// stale asks for another try.
+	stale chan struct{}
+}
+
+func (g *gateway) markStale() {
+	select {
+	case g.stale <- struct{}{}:
+	default:
+	}
+}
+
+func (k *keeper) claim(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
+	defer cancel()
+	k.gateway.Lock()
+	defer k.gateway.Unlock()
+	box, err := k.service.lookup(ctx, k.box.Team, k.box.ID)
+	if err != nil {
+		return err
+	}
+	req := &runnerpb.ClaimRequest{Owner: ownerOf(&k.box), Hostname: box.Hostname(), MaxBackground: int32(box.Background)}
+	if req.Egress, req.Env, err = k.service.Planner.Configure(ctx, box); err != nil {
+		return err
+	}
+	client := k.service.Fleet.Client(k.box.Runner)
+	defer client.Close()
+	if _, err = client.Claim(ctx, req); err == nil {
+		k.gateway.claimed = new(k.box)
+	}
+	return err
+}
+
+// reconfigure does nothing for a sandbox that has no runner now, since its claim will read the records.
+func (k *keeper) reconfigure(ctx context.Context) error {
+	if k == nil {
+		return nil
+	}
+	err := k.push(ctx)
+	if err == nil {
+		return nil
+	}
+	k.gateway.markStale()
+	select {
+	case <-k.done: // it has ended, and its gateway with it
+		return nil
+	case <-time.After(time.Second):
+	}
+	return fault.New(fault.Unavailable, "the change is saved, but the sandbox %s has not yet taken it: %v", k.id, err).
+		Next("the server keeps trying; to be sure at once, delete the sandbox")
+}
+
+func (k *keeper) push(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimTimeout)
+	defer cancel()
+	k.gateway.Lock()
+	defer k.gateway.Unlock()
+	claimed := k.gateway.claimed
+	if claimed == nil {
+		return nil
+	}
+	box, err := k.service.Store.Sandbox(ctx, claimed.Team, claimed.ID)
+	if err != nil {
+		return err
+	}
+	req := &runnerpb.ReconfigureRequest{Owner: ownerOf(claimed)}
+	if req.Egress, req.Env, err = k.service.Planner.Configure(ctx, box); err != nil {
+		return err
+	}
+	client := k.service.Fleet.Client(claimed.Runner)
+	defer client.Close()
+	_, err = client.Reconfigure(ctx, req)
+	return err
+}
+
+// renew gives the runner a new intermediate long before the last has expired, and repeats a push that failed.
+func (k *keeper) renew(ctx context.Context) {
+	period := k.service.Planner.CertificateLifetime / 4
+	for wait := period; ; {
+		select {
+		case <-time.After(wait):
+		case <-k.gateway.stale:
+		case <-ctx.Done():
+			return
+		}
+		wait = period
+		if err := k.push(ctx); err != nil && ctx.Err() == nil {
+			slog.Warn("cannot configure a gateway", "sandbox", k.id, "error", err)
+			wait = min(period, 2*time.Second)
+		}
+	}
+}

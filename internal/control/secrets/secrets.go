@@ -1,0 +1,181 @@
+// Package secrets stores credentials. A value can be written and used, and never read back.
+package secrets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gateway/broker"
+	"github.com/paddock-run/paddock/internal/gateway/mask"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Limits on a secret.
+const (
+	MaxValue = 16 << 10
+	maxScope = 64
+)
+
+// Store is what the service needs of the database.
+type Store interface {
+	SaveSecret(ctx context.Context, secret *store.Secret, events ...*audit.Event) error
+	Secret(ctx context.Context, team, ref string) (*store.Secret, error)
+	Secrets(ctx context.Context, team string, page store.Page) ([]*store.Secret, error)
+	DeleteSecret(ctx context.Context, id string, events ...*audit.Event) error
+}
+
+// Sandboxes brings the gateways of a team's running sandboxes up to date.
+type Sandboxes interface {
+	Reconfigure(ctx context.Context, team string, which func(*sandbox.Sandbox) bool) error
+}
+
+// Service holds the use cases of secrets.
+type Service struct {
+	Store     Store
+	Ring      *keyring.Ring
+	Sandboxes Sandboxes
+}
+
+// Request sets a secret. One that exists keeps its scope and header where those are nil.
+// Its value must always be given, so nobody can point a value that they do not know at a host of their own.
+type Request struct {
+	Name, Value string
+	Scope       []string
+	Header      *string
+}
+
+// label ties a value to where it may go, so that editing the database cannot send it elsewhere.
+func label(secret *store.Secret) string {
+	return fmt.Sprintf("%s %q %q", secret.ID, policy.Strings(secret.Scope), secret.Header)
+}
+
+// Reveal returns a value, for a sandbox's gateway alone.
+func (s *Service) Reveal(ctx context.Context, secret *store.Secret) (string, error) {
+	value, err := s.Ring.Open(ctx, secret.Sealed, label(secret))
+	return string(value), err
+}
+
+// Set makes or rotates a secret. When it returns, no running sandbox will use the old value again.
+func (s *Service) Set(ctx context.Context, caller *keys.Key, req Request) (secret *store.Secret, err error) {
+	if err := caller.Require(keys.Manage); err != nil {
+		return nil, err
+	}
+	if once.Done(ctx) {
+		secret, err = s.find(ctx, caller.Team, req.Name)
+	} else {
+		for secret, err = s.save(ctx, caller.Team, req); errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrExists); {
+			secret, err = s.save(ctx, caller.Team, req)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	once.Commit(ctx)
+	return secret, s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return box.Network.Holds(secret.ID) })
+}
+
+func (s *Service) save(ctx context.Context, team string, req Request) (*store.Secret, error) {
+	value, err := checkValue(req.Value)
+	if err == nil {
+		err = sandbox.CheckName("secret", req.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	secret, err := s.Store.Secret(ctx, team, req.Name)
+	if errors.Is(err, store.ErrNotFound) {
+		secret = &store.Secret{ID: ident.New(ident.Secret), Team: team, Name: req.Name, CreatedAt: store.Now()}
+	} else if err != nil {
+		return nil, err
+	}
+	if req.Scope != nil || secret.Scope == nil {
+		if secret.Scope, err = parseScope(req.Scope); err != nil {
+			return nil, err
+		}
+	}
+	if req.Header != nil {
+		if secret.Header, err = broker.ParseHeader(*req.Header); err != nil {
+			return nil, err
+		}
+	}
+	secret.Version, secret.UpdatedAt = secret.Version+1, store.Now()
+	if secret.Sealed, err = s.Ring.Seal(ctx, team, keyring.Secrets, []byte(value), label(secret)); err != nil {
+		return nil, err
+	}
+	return secret, s.Store.SaveSecret(ctx, secret, audit.New(ctx, team, audit.SecretSet, secret.Name,
+		audit.Details{"secret_id": secret.ID, "scope": policy.Strings(secret.Scope), "header": secret.Header, "version": secret.Version}))
+}
+
+// checkValue drops the space around a value, which no header could carry. Its errors never quote it.
+func checkValue(value string) (string, error) {
+	switch value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); {
+	case len(value) < mask.MinSecret:
+		return "", fault.New(fault.Invalid, "the secret's value is empty, or under %d bytes", mask.MinSecret).Next("check that it was passed whole")
+	case len(value) > MaxValue:
+		return "", fault.New(fault.TooLarge, "the secret's value is over %s", sandbox.Bytes(MaxValue)).Next("check that it is the right file")
+	case !httpguts.ValidHeaderFieldValue(value):
+		return "", fault.New(fault.Invalid, "the secret's value has several lines or a control character, so no header could carry it").
+			Next("give the token alone; key files cannot be brokered")
+	}
+	return value, nil
+}
+
+func parseScope(texts []string) ([]policy.Rule, error) {
+	if len(texts) == 0 || len(texts) > maxScope {
+		return nil, fault.New(fault.Invalid, "a secret needs a scope of 1 to %d rules", maxScope).Next("say where it may be sent, as in --scope api.example.com")
+	}
+	rules, err := policy.ParseAll("scope", texts)
+	if i := slices.IndexFunc(rules, func(r policy.Rule) bool { return !r.NamesHosts() }); i >= 0 {
+		return nil, policy.At("scope", i, fault.New(fault.Invalid, "a secret cannot be sent to %s", rules[i]).
+			Next("name its hosts, as in api.example.com or *.example.com; tunnels, addresses and presets never get one"))
+	}
+	return rules, err
+}
+
+func (s *Service) find(ctx context.Context, team, ref string) (*store.Secret, error) {
+	secret, err := s.Store.Secret(ctx, team, ref)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, fault.New(fault.SecretNotFound, "there is no secret %.80q", ref).Next("list them with `paddock secret ls`")
+	}
+	return secret, err
+}
+
+// List describes the team's secrets.
+func (s *Service) List(ctx context.Context, caller *keys.Key, page store.Page) ([]*store.Secret, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	return s.Store.Secrets(ctx, caller.Team, page)
+}
+
+// Delete revokes a secret from every sandbox. When it returns, the requests that carry it have been cut off.
+func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
+	if err := caller.Require(keys.Manage); err != nil {
+		return err
+	}
+	if !once.Done(ctx) {
+		secret, err := s.find(ctx, caller.Team, ref)
+		if err == nil {
+			err = s.Store.DeleteSecret(ctx, secret.ID, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID}))
+		}
+		if err != nil {
+			return err
+		}
+		once.Commit(ctx)
+	}
+	// A retry no longer knows the ID, so every sandbox that has a secret is looked at.
+	return s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return len(box.Network.Grants) > 0 })
+}

@@ -1,0 +1,108 @@
+package webhooks
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+const (
+	sendTimeout = 15 * time.Second
+	// The pause after a failure doubles from the first to the longest.
+	firstPause, longestPause = time.Second, 10 * time.Minute
+)
+
+func (s *Service) start(w store.Webhook) {
+	ctx, cancel := context.WithCancel(s.lifetime)
+	done := make(chan struct{})
+	s.senders.Store(w.ID, func() {
+		cancel()
+		<-done
+	})
+	s.working.Go(func() {
+		defer close(done)
+		defer s.senders.Delete(w.ID)
+		for ctx.Err() == nil {
+			// ErrNotFound means that its team has been deleted.
+			if err := s.follow(ctx, &w); errors.Is(err, store.ErrNotFound) {
+				cancel()
+			} else if ctx.Err() == nil {
+				s.fail(ctx, &w, err)
+			}
+		}
+	})
+}
+
+// follow sends events until one cannot be sent.
+func (s *Service) follow(ctx context.Context, w *store.Webhook) error {
+	types, err := audit.Select(w.Events)
+	if err != nil {
+		return err
+	}
+	return s.Log.Tail(ctx, w.Team, store.EventFilter{After: w.Position, Types: types}, func(e *store.StoredEvent) error {
+		if err := s.send(ctx, w, e); err != nil {
+			return err
+		}
+		w.Position, w.Failures, w.LastError = e.Sequence, 0, ""
+		return s.Store.UpdateWebhook(ctx, w)
+	})
+}
+
+func (s *Service) fail(ctx context.Context, w *store.Webhook, cause error) {
+	pause := min(firstPause<<min(w.Failures, 20), longestPause)
+	w.Failures, w.LastError = w.Failures+1, audit.Clip(cause.Error())
+	if err := s.Store.UpdateWebhook(ctx, w); err != nil && !errors.Is(err, store.ErrNotFound) {
+		slog.Error("cannot record that a webhook failed", "webhook", w.ID, "error", err)
+	}
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+}
+
+// send posts an event without its content. A redirect is a failure, since it could lead anywhere.
+func (s *Service) send(ctx context.Context, w *store.Webhook, e *store.StoredEvent) error {
+	secret, err := s.Ring.Open(ctx, w.Sealed, w.ID+" "+w.URL)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	route, err := s.route(ctx, w.URL)
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL, bytes.NewReader(e.Leaf))
+	if err != nil {
+		return err
+	}
+	id, now := fmt.Sprintf("%s_%d", w.Team, e.Sequence), strconv.FormatInt(time.Now().Unix(), 10)
+	mac := hmac.New(sha256.New, secret)
+	fmt.Fprintf(mac, "%s.%s.%s", id, now, e.Leaf)
+	req.Header = http.Header{
+		"Content-Type": {"application/json"}, "User-Agent": {"Paddock"}, "Webhook-Id": {id}, "Webhook-Timestamp": {now},
+		"Webhook-Signature": {"v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))},
+	}
+	res, err := s.Dialer.RoundTrip(route, req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	_, _ = io.CopyN(io.Discard, res.Body, 64<<10) // so that the connection is kept
+	if res.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered %d", res.StatusCode)
+	}
+	return nil
+}

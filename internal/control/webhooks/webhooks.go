@@ -1,0 +1,154 @@
+// Package webhooks sends chosen audit events to a team's URLs, signed as the
+// Standard Webhooks specification says. Each URL gets every event, in order, at least once.
+package webhooks
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"net/url"
+	"strings"
+	"sync"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+const maxWebhooks, maxURL = 20, 2048
+
+// Store is what the service needs of the database.
+type Store interface {
+	InsertWebhook(ctx context.Context, w *store.Webhook, events ...*audit.Event) error
+	UpdateWebhook(ctx context.Context, w *store.Webhook) error
+	Webhooks(ctx context.Context, team string) ([]*store.Webhook, error)
+	DeleteWebhook(ctx context.Context, team, id string, events ...*audit.Event) error
+	Tree(ctx context.Context, team string) (int64, tlog.HashReader, error)
+}
+
+// Config is what a service is made of.
+type Config struct {
+	Store Store
+	Ring  *keyring.Ring
+	Log   *auditlog.Service
+	// Dialer keeps a team's URL from reaching the server's own network.
+	Dialer *upstream.Dialer
+}
+
+// Service holds the use cases of webhooks.
+type Service struct {
+	Config
+
+	// lifetime ends the senders, which outlive the calls that began them.
+	lifetime context.Context //nolint:containedctx // see above
+	working  sync.WaitGroup
+	// senders has a function that stops each, by its webhook's ID.
+	senders sync.Map
+}
+
+// Open goes on with every webhook's deliveries, until lifetime ends.
+func Open(lifetime context.Context, config Config) (*Service, error) {
+	s := &Service{Config: config, lifetime: lifetime}
+	all, err := s.Store.Webhooks(lifetime, "")
+	for _, w := range all {
+		s.start(*w)
+	}
+	return s, err
+}
+
+// Wait returns when the senders have stopped, after the end of the lifetime.
+func (s *Service) Wait() { s.working.Wait() }
+
+// Create returns a webhook for the events from now on, and its secret, which can never be read again.
+func (s *Service) Create(ctx context.Context, caller *keys.Key, address string, events []string) (*store.Webhook, string, error) {
+	w := &store.Webhook{ID: once.ID(ctx, ident.Webhook), Team: caller.Team, URL: strings.TrimSpace(address), Events: events, CreatedAt: store.Now()}
+	if err := s.check(ctx, caller, w); err != nil {
+		return nil, "", err
+	}
+	secret, err := keyring.NewSecret()
+	if err == nil {
+		w.Sealed, err = s.Ring.Seal(ctx, w.Team, keyring.Secrets, secret, w.ID+" "+w.URL)
+	}
+	if err == nil {
+		w.Position, _, err = s.Store.Tree(ctx, w.Team)
+	}
+	if err == nil {
+		// The rest of a URL is often its password.
+		host, _, _ := upstream.Destination(w.URL)
+		err = s.Store.InsertWebhook(ctx, w, audit.New(ctx, w.Team, audit.WebhookCreate, w.ID, audit.Details{"host": host, "events": events}))
+	}
+	if errors.Is(err, store.ErrExists) {
+		err = fault.New(fault.IdempotencyConflict, "this request already made the webhook %s, whose secret is not shown again", w.ID).
+			Next("delete that one, and make another")
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	s.start(*w)
+	return w, "whsec_" + base64.StdEncoding.EncodeToString(secret), nil
+}
+
+func (s *Service) check(ctx context.Context, caller *keys.Key, w *store.Webhook) error {
+	existing, err := s.List(ctx, caller)
+	if err != nil {
+		return err
+	}
+	if len(existing) >= maxWebhooks {
+		return fault.New(fault.LimitReached, "the team has %d webhooks, which is its limit", len(existing)).Next("delete one")
+	}
+	if len(w.Events) == 0 || len(w.Events) > 64 {
+		return fault.New(fault.Invalid, "a webhook needs 1 to 64 types of event").Next("name some, as in net.refusal or sandbox.*")
+	}
+	if _, err := audit.Select(w.Events); err != nil {
+		return err
+	}
+	if _, _, err := upstream.Destination(w.URL); err != nil || len(w.URL) > maxURL {
+		return fault.New(fault.Invalid, "the webhook's URL is not a plain http or https one of up to %d bytes", maxURL).Next("write it like https://example.com/hook")
+	}
+	// Only a refusal counts. A name that does not resolve yet may do so by the first delivery.
+	if _, err := s.route(ctx, w.URL); errors.As(err, new(*upstream.Refusal)) {
+		refusal, _ := errors.AsType[*upstream.Refusal](err)
+		return fault.New(fault.Forbidden, "the webhook's host is not public: %s", refusal.Why).Next("%s", refusal.Fix)
+	}
+	return nil
+}
+
+func (s *Service) route(ctx context.Context, address string) (upstream.Route, error) {
+	host, port, err := upstream.Destination(address)
+	if err != nil {
+		return upstream.Route{}, err
+	}
+	u, _ := url.Parse(address) // Destination has parsed it
+	return s.Dialer.Route(ctx, u.Scheme, host, port)
+}
+
+// List describes the team's webhooks.
+func (s *Service) List(ctx context.Context, caller *keys.Key) ([]*store.Webhook, error) {
+	if err := caller.Require(keys.Admin); err != nil {
+		return nil, err
+	}
+	return s.Store.Webhooks(ctx, caller.Team)
+}
+
+// Delete stops a webhook for good.
+func (s *Service) Delete(ctx context.Context, caller *keys.Key, id string) error {
+	if err := caller.Require(keys.Admin); err != nil || once.Done(ctx) {
+		return err
+	}
+	err := s.Store.DeleteWebhook(ctx, caller.Team, id, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil))
+	if errors.Is(err, store.ErrNotFound) {
+		return fault.New(fault.NotFound, "there is no webhook %.40q", id).Next("list them with `paddock webhook ls`")
+	}
+	if stop, ok := s.senders.Load(id); ok && err == nil {
+		stop.(func())() //nolint:errcheck // the map holds nothing else
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+// Package broker puts credentials into requests, outside the sandbox that sent them.
+package broker
+
+import (
+	"encoding/base64"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/policy"
+)
+
+// Credential is a secret as one sandbox has been granted it.
+type Credential struct {
+	ID    string        `json:"id"`
+	Name  string        `json:"name"`
+	Value string        `json:"value"`
+	Scope []policy.Rule `json:"scope"`
+	// Placeholder is what the sandbox holds in its stead.
+	Placeholder string `json:"placeholder"`
+	// Header, if set, is added to every request in scope: NAME, or NAME: text with {secret} in it.
+	Header string `json:"header,omitempty"`
+}
+
+const (
+	authorization = "Authorization"
+	slot          = "{secret}"
+)
+
+// authorising are the headers in which a placeholder is swapped. In any other, a server might publish the result.
+var authorising = []string{authorization, "X-Api-Key", "Api-Key", "Apikey", "X-Goog-Api-Key", "X-Auth-Token", "X-Api-Token", "Private-Token"}
+
+// ParseHeader returns a credential's Header as it is stored.
+func ParseHeader(text string) (string, error) {
+	name, format, formatted := strings.Cut(text, ":")
+	name, format = http.CanonicalHeaderKey(strings.TrimSpace(name)), strings.TrimSpace(format)
+	structural := []string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Te", "Trailer", "Upgrade", "Expect", "Keep-Alive"}
+	switch {
+	case text == "":
+		return "", nil
+	case !httpguts.ValidHeaderFieldName(name) || slices.Contains(structural, name) || len(text) > 256:
+		return "", fault.New(fault.Invalid, "%.80q cannot be a secret's header", name).Next("name one such as Authorization or X-Api-Key")
+	case !formatted:
+		return name, nil
+	case !strings.Contains(format, slot) || !httpguts.ValidHeaderFieldValue(format):
+		return "", fault.New(fault.Invalid, "the header %s does not say where the secret goes", name).Next(`write it like "%s: Bearer %s"`, name, slot)
+	}
+	return name + ": " + format, nil
+}
+
+// Use is a credential that went into a header.
+type Use struct {
+	*Credential
+	Header, Value string
+}
+
+// Apply works out what credentials in scope do to a request. It changes nothing.
+func Apply(credentials []*Credential, req *http.Request) []Use {
+	var uses []Use
+	add := func(c *Credential, name, value string) {
+		if !slices.ContainsFunc(uses, func(u Use) bool { return u.Header == name }) {
+			uses = append(uses, Use{Credential: c, Header: name, Value: value})
+		}
+	}
+	// A placeholder comes first, since it says which credential the sandbox means, and in which scheme.
+	for _, c := range credentials {
+		own, _, _ := strings.Cut(c.Header, ":")
+		for _, name := range append(slices.Clip(authorising), own) {
+			if swapped, ok := c.swap(req.Header.Get(name)); ok {
+				add(c, name, swapped)
+			}
+		}
+	}
+	for _, c := range credentials {
+		switch name, format, formatted := strings.Cut(c.Header, ": "); {
+		case formatted:
+			add(c, name, strings.ReplaceAll(format, slot, c.Value))
+		case gitPath.MatchString(req.URL.Path) && (name == authorization || name == "" && req.Header.Get(authorization) == ""):
+			add(c, authorization, c.forGit())
+		case name == authorization && !strings.Contains(c.Value, " "):
+			add(c, name, "Bearer "+c.Value)
+		case name != "":
+			add(c, name, c.Value)
+		}
+	}
+	return uses
+}
+
+func (c *Credential) swap(value string) (string, bool) {
+	if scheme, encoded, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Basic") {
+		if pair, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err == nil && strings.Contains(string(pair), c.Placeholder) {
+			return basic(strings.Replace(string(pair), c.Placeholder, c.Value, 1)), true
+		}
+	}
+	return strings.Replace(value, c.Placeholder, c.Value, 1), strings.Contains(value, c.Placeholder)
+}
+
+// gitPath matches the requests of git and Git LFS, which send no credential until they are refused.
+var gitPath = regexp.MustCompile(`/(info/refs|info/lfs/.*|git-upload-pack|git-receive-pack)$`)
+
+// forGit takes USER:PASSWORD, a whole header's value, or a token, for which hosts accept any user.
+func (c *Credential) forGit() string {
+	switch {
+	case strings.Contains(c.Value, ":"):
+		return basic(c.Value)
+	case strings.Contains(c.Value, " "):
+		return c.Value
+	}
+	return basic("x-access-token:" + c.Value)
+}
+
+func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }

@@ -1,0 +1,159 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/gateway"
+	"github.com/paddock-run/paddock/internal/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/relay"
+)
+
+// udpIdle is how long a flow of datagrams outlasts its last one.
+const udpIdle = time.Minute
+
+func describe(req policy.Request) string { return string(req.Protocol) + "://" + req.Destination() }
+
+// TCP implements gateway.Router.
+func (e *Egress) TCP(to netip.AddrPort, accept func() (gateway.Conn, error)) {
+	s := e.state.Load()
+	if s == nil {
+		return
+	}
+	req := e.request(policy.TCP, to)
+	defer e.connections.Add(-1)
+	switch {
+	case e.connections.Add(1) > int64(s.Budget.Connections):
+		e.refuse(describe(req), overBudget("%d connections open", s.Budget.Connections, "max_connections"), true)
+	case to == netip.AddrPortFrom(link.Gateway, link.DNSPort):
+		if conn, err := accept(); err == nil {
+			e.serveLookups(conn)
+		}
+	case req.Host != "" && !s.Policy.Decide(req).Allowed && (req.Port == 80 || req.Port == 443 || s.Policy.Serves(req.Host, req.Port)):
+		if conn, err := accept(); err == nil {
+			e.web().serve(newClient(e, conn, req))
+		}
+	default:
+		ctx, f, refused := e.admit(context.Background(), req)
+		if refused != nil {
+			e.refuse(describe(req), refused, true)
+			return
+		}
+		e.tunnel(ctx, f, "https", func(details audit.Details) error { return e.carryTCP(ctx, f, accept, details) })
+	}
+}
+
+// tunnel records the start and the end of traffic that is passed on unread, and never gets a credential.
+func (e *Egress) tunnel(ctx context.Context, f *flow, scheme string, carry func(audit.Details) error) {
+	defer e.release(f)
+	target := describe(f.req)
+	err := e.find(ctx, f, scheme)
+	refused, _ := errors.AsType[*refusal](err)
+	if refused == nil {
+		if err := e.witness.Record(f.event(audit.NetConnect, target, audit.Allowed, audit.Details{})); err != nil {
+			refused = unrecorded(err)
+		}
+	}
+	if refused != nil {
+		e.refuse(target, refused, true)
+		return
+	}
+	details := audit.Details{}
+	if err == nil {
+		err = carry(details)
+	}
+	_ = e.witness.Record(f.ending(ctx, audit.NetClose, target, err, details)) // it is over either way
+}
+
+// carryTCP dials before it accepts, so that the guest sees a refusal as one.
+func (e *Egress) carryTCP(ctx context.Context, f *flow, accept func() (gateway.Conn, error), details audit.Details) error {
+	server, err := f.state.dialer.Dial(ctx, "tcp", f.route)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	guest, err := accept()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() {
+		guest.Abort()
+		_ = server.Close()
+	})()
+	details["address"] = server.RemoteAddr().String()
+	details["sent"], details["received"] = relay.Both(newClient(e, guest, f.req).until(ctx), server)
+	return nil
+}
+
+// UDP implements gateway.Router.
+func (e *Egress) UDP(to netip.AddrPort) func(net.Conn) {
+	ctx, f := e.admitPacket(policy.UDP, to)
+	if f == nil {
+		return nil
+	}
+	return func(guest net.Conn) {
+		defer guest.Close()
+		e.tunnel(ctx, f, "udp", func(details audit.Details) error { return e.carryUDP(ctx, f, guest, details) })
+	}
+}
+
+func (e *Egress) carryUDP(ctx context.Context, f *flow, guest net.Conn, details audit.Details) error {
+	server, err := f.state.dialer.Dial(ctx, "udp", f.route)
+	if err != nil {
+		return err
+	}
+	end := func() { _, _ = guest.Close(), server.Close() }
+	defer context.AfterFunc(ctx, end)()
+	idle := time.AfterFunc(udpIdle, end)
+	defer idle.Stop()
+	pass := func(to, from net.Conn) (total int64) {
+		defer end()
+		for datagram := make([]byte, link.MTU); ; {
+			n, err := from.Read(datagram)
+			if err != nil || e.spend(ctx, n) != nil {
+				return total
+			}
+			idle.Reset(udpIdle)
+			_, _ = to.Write(datagram[:n]) // a datagram may be lost
+			total += int64(n)
+		}
+	}
+	received := make(chan int64)
+	go func() { received <- pass(guest, server) }()
+	details["sent"] = pass(server, guest)
+	details["received"] = <-received
+	return nil
+}
+
+// Ping implements gateway.Router.
+func (e *Egress) Ping(to netip.Addr, reply func()) bool {
+	ctx, f := e.admitPacket(policy.ICMP, netip.AddrPortFrom(to, 0))
+	if f != nil {
+		go e.tunnel(ctx, f, "udp", func(audit.Details) error {
+			err := upstream.Ping(ctx, f.route)
+			if err == nil {
+				reply()
+			}
+			return err
+		})
+	}
+	return f != nil
+}
+
+func (e *Egress) admitPacket(protocol policy.Protocol, to netip.AddrPort) (context.Context, *flow) {
+	if e.state.Load() == nil {
+		return nil, nil
+	}
+	req := e.request(protocol, to)
+	ctx, f, refused := e.admit(context.Background(), req)
+	if refused != nil {
+		e.refuse(describe(req), refused, false)
+	}
+	return ctx, f
+}

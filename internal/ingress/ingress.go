@@ -1,0 +1,162 @@
+// Package ingress serves the URLs of sandboxes' ports. Each is a host name of its
+// own, so a sandbox's pages share no origin with the API or with each other.
+package ingress
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/ports"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+)
+
+const (
+	tokenHeader = "Paddock-Token"
+	tokenCookie = "paddock_token"
+)
+
+var statuses = map[fault.Code]int{
+	fault.Unauthenticated: http.StatusUnauthorized, fault.NotFound: http.StatusNotFound, fault.SandboxNotFound: http.StatusNotFound,
+	fault.Unavailable: http.StatusServiceUnavailable,
+}
+
+type visitKey struct{}
+
+type ingress struct {
+	ports *ports.Service
+	proxy *httputil.ReverseProxy
+}
+
+// New returns a handler that takes every request for a port's host, and leaves the rest to api.
+func New(service *ports.Service, api http.Handler) http.Handler {
+	in := &ingress{ports: service}
+	in.proxy = &httputil.ReverseProxy{
+		Rewrite: in.rewrite, ModifyResponse: confineCookies, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { refuse(w, err) },
+		Transport: &http.Transport{
+			DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return visitOf(ctx).Dial(ctx) },
+			DisableCompression: true, MaxIdleConnsPerHost: 8, IdleConnTimeout: 4 * time.Second, MaxResponseHeaderBytes: 256 << 10,
+		},
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if address, ok := ports.ParseHost(r.Host); ok {
+			in.serve(w, r, address)
+		} else {
+			api.ServeHTTP(w, r)
+		}
+	})
+}
+
+func visitOf(ctx context.Context) *ports.Visit { return ctx.Value(visitKey{}).(*ports.Visit) } //nolint:errcheck // serve has set it
+
+func refuse(w http.ResponseWriter, err error) {
+	f := fault.Of(err)
+	if f.Code == fault.Internal {
+		f = fault.New(fault.Internal, "the server in the sandbox gave no valid reply")
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	http.Error(w, "paddock: "+f.Error(), cmp.Or(statuses[f.Code], http.StatusBadGateway))
+}
+
+func (in *ingress) serve(w http.ResponseWriter, r *http.Request, address ports.Address) {
+	fromURL, query := cutToken(r.URL.RawQuery)
+	remote, _, _ := net.SplitHostPort(r.RemoteAddr)
+	ctx, _ := audit.Begin(r.Context(), audit.ByVisitor, remote, r.Header.Get("Traceparent"))
+	ctx, visit, err := in.ports.Admit(ctx, address, ports.Visitor{
+		Token: cmp.Or(fromURL, r.Header.Get(tokenHeader), cookieToken(r)), Target: r.Method + " " + r.URL.EscapedPath(), Query: query,
+	})
+	if err != nil {
+		refuse(w, err)
+		return
+	}
+	defer visit.End()
+	r = r.Clone(context.WithValue(ctx, visitKey{}, visit))
+	if r.URL.RawQuery = query; fromURL != "" {
+		// The page's own links and requests have no token.
+		http.SetCookie(w, &http.Cookie{ //nolint:gosec // on loopback there is no TLS
+			Name: tokenCookie, Value: fromURL, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: in.ports.Base.Scheme == "https",
+		})
+		// Out of the address bar, where the page could read it and the history would keep it.
+		if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
+			w.Header().Set("Location", "/"+strings.TrimLeft(r.URL.RequestURI(), "/"))
+			w.WriteHeader(http.StatusSeeOther)
+			return
+		}
+	}
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+	in.proxy.ServeHTTP(w, r)
+}
+
+// cutToken takes the token out of a query, and leaves the rest as it was.
+func cutToken(query string) (token, rest string) {
+	pairs := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		value, ok := strings.CutPrefix(pair, ports.TokenParameter+"=")
+		if ok {
+			token = value
+		}
+		return ok
+	})
+	return token, strings.Join(pairs, "&")
+}
+
+// cookieToken is empty for a request from another origin, such as another
+// sandbox's page: a browser takes those for the same site, and sends the cookie.
+func cookieToken(r *http.Request) string {
+	cookie, err := r.Cookie(tokenCookie)
+	if err != nil {
+		return ""
+	}
+	origin, err := url.Parse(r.Header.Get("Origin"))
+	foreign := err != nil || origin.String() != "" && !strings.EqualFold(origin.Host, r.Host) || strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site")
+	if foreign && (r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document") {
+		return ""
+	}
+	return cookie.Value
+}
+
+func isOurs(cookie string) bool { return strings.HasPrefix(strings.TrimSpace(cookie), tokenCookie+"=") }
+
+func (in *ingress) rewrite(p *httputil.ProxyRequest) {
+	out := p.Out
+	out.URL.Scheme, out.URL.Host, out.URL.RawQuery = "http", visitOf(out.Context()).String(), p.In.URL.RawQuery
+	p.SetXForwarded()
+	out.Header.Set("X-Forwarded-Proto", in.ports.Base.Scheme)
+	out.Header.Del(tokenHeader)
+	// A client that is set up for the API may send its key along out of habit.
+	if _, key, _ := strings.Cut(out.Header.Get("Authorization"), " "); isKey(key) {
+		out.Header.Del("Authorization")
+	}
+	cookies := slices.DeleteFunc(strings.Split(strings.Join(out.Header.Values("Cookie"), "; "), ";"), isOurs)
+	if out.Header.Del("Cookie"); strings.Join(cookies, "") != "" {
+		out.Header.Set("Cookie", strings.TrimSpace(strings.Join(cookies, ";")))
+	}
+}
+
+// confineCookies keeps a sandbox's replies from setting cookies for its neighbours.
+func confineCookies(res *http.Response) error {
+	cookies := slices.DeleteFunc(res.Header["Set-Cookie"], isOurs)
+	for i, cookie := range cookies {
+		parts := strings.Split(cookie, ";")
+		cookies[i] = strings.Join(append(parts[:1], slices.DeleteFunc(parts[1:], func(attribute string) bool {
+			return strings.HasPrefix(strings.ToLower(strings.TrimSpace(attribute)), "domain")
+		})...), ";")
+	}
+	res.Header["Set-Cookie"] = cookies
+	return nil
+}
+
+func isKey(text string) bool {
+	_, ok := keys.Hash(strings.TrimSpace(text))
+	return ok
+}

@@ -1,0 +1,82 @@
+package sandbox
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/policy"
+)
+
+// Limits on what a sandbox is given.
+const (
+	MaxGrants = 64
+	MaxPorts  = 64
+)
+
+// Network is what a sandbox may reach. It is part of a stored format: add, but never rename.
+type Network struct {
+	// Rules has the newest first.
+	Rules  []policy.Entry `json:"rules,omitempty"`
+	Grants []Grant        `json:"grants,omitempty"`
+	// Ceilings are those of the key that made the sandbox.
+	Ceilings []policy.Ceiling `json:"ceilings,omitempty"`
+	Budget   policy.Budget    `json:"budget,omitzero"`
+}
+
+// Grant lets a sandbox use a secret.
+type Grant struct {
+	// Secret is an ID, so that a later secret of the same name is not granted too.
+	Secret      string `json:"secret"`
+	Variable    string `json:"variable"`
+	Placeholder string `json:"placeholder"`
+}
+
+// Holds reports whether the sandbox has been granted a secret.
+func (n *Network) Holds(secret string) bool {
+	return slices.ContainsFunc(n.Grants, func(g Grant) bool { return g.Secret == secret })
+}
+
+// Port is a port that has a URL.
+type Port struct {
+	Number uint16 `json:"number"`
+	Public bool   `json:"public,omitempty"`
+	// Nonce goes into the token, so that a port which is closed and opened has another.
+	Nonce string `json:"nonce"`
+}
+
+// Repository is what is cloned before a sandbox first runs.
+type Repository struct {
+	URL string `json:"url"`
+	Ref string `json:"ref,omitempty"`
+}
+
+var refPattern = regexp.MustCompile(`^([^\s:~^?*\[\\\x00-\x1f+-][^\s:~^?*\[\\\x00-\x1f]{0,254})?$`)
+
+// ParseRepository reads a URL as people copy it, and returns the rules that a clone of it needs.
+func ParseRepository(address, ref string) (Repository, []policy.Rule, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") && !strings.Contains(address, "@") {
+		address = "https://" + address
+	}
+	u, err := url.Parse(address)
+	switch {
+	case err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || strings.Trim(u.Path, "/") == "":
+		return Repository{}, nil, fault.New(fault.Invalid, "git is not the HTTPS address of a repository").
+			Next("write it like https://github.com/OWNER/REPOSITORY; the gateway cannot lend a key to SSH")
+	case u.User != nil:
+		return Repository{}, nil, fault.New(fault.Invalid, "the repository's URL has a user or token in it, which the sandbox would see").
+			Next("store the token with `paddock secret set`, and grant it with --secret")
+	case !refPattern.MatchString(ref):
+		return Repository{}, nil, fault.New(fault.Invalid, "%.80q is not a git ref", ref).Next("give a branch, a tag or a commit")
+	}
+	base := u.Host + strings.TrimRight(strings.ReplaceAll(u.EscapedPath(), "*", "%2A"), "/")
+	// Some hosts redirect from the name to the name with .git.
+	var texts []string
+	for _, name := range slices.Compact([]string{base, strings.TrimSuffix(base, ".git") + ".git"}) {
+		texts = append(texts, "GET https://"+name+"/info/refs", "POST https://"+name+"/git-upload-pack")
+	}
+	rules, err := policy.ParseAll("git", texts)
+	return Repository{URL: u.Scheme + "://" + base, Ref: ref}, rules, err
+}

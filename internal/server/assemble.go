@@ -1,0 +1,157 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/paddock-run/paddock/internal/api"
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/authority"
+	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/commands"
+	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/pools"
+	"github.com/paddock-run/paddock/internal/control/ports"
+	"github.com/paddock-run/paddock/internal/control/runners"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/secrets"
+	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/control/webhooks"
+	"github.com/paddock-run/paddock/internal/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/telemetry"
+	"github.com/paddock-run/paddock/internal/template"
+	builtin "github.com/paddock-run/paddock/templates"
+)
+
+// AuditKeyFile, in the home, has the public key of the audit log, so that an export can be checked with no server.
+const AuditKeyFile = "audit.pub"
+
+// assembly is the services, as they are being put together. They stop when the context of its steps ends.
+type assembly struct {
+	api.Services
+
+	config Config
+	db     *store.Store
+	// portURL is what ports' URLs are subdomains of.
+	portURL string
+
+	ring       *keyring.Ring
+	telemetry  *telemetry.Telemetry
+	background sync.WaitGroup
+}
+
+func (a *assembly) run(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{a.records, a.fleet, a.edges} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wait returns when all has stopped, and the last events have been exported.
+func (a *assembly) wait() {
+	a.background.Wait()
+	if a.telemetry != nil {
+		_ = a.telemetry.Close() // its own handler logs what it cannot export
+	}
+}
+
+// records comes first, since all else writes to the audit log.
+func (a *assembly) records(ctx context.Context) (err error) {
+	if a.ring, err = keyring.Load(ctx, a.db, cmp.Or(a.config.MasterKey, filepath.Join(a.config.Home, "master.key"))); err != nil {
+		return err
+	}
+	if a.Log, err = auditlog.Open(ctx, a.db, a.ring); err != nil {
+		return err
+	}
+	if a.telemetry, err = telemetry.Open(ctx, telemetry.Config{Endpoint: a.config.OTLPEndpoint, Version: a.config.Version}, a.census); err != nil {
+		return err
+	}
+	a.Version, a.Metrics = a.config.Version, a.telemetry.Metrics
+	a.db.OnEvents = func(events []*audit.Event) {
+		a.Log.Added(events)
+		a.telemetry.Observe(events)
+	}
+	a.background.Go(func() { a.Log.Run(ctx) })
+	return os.WriteFile(filepath.Join(a.config.Home, AuditKeyFile), []byte(a.Log.PublicKey+"\n"), 0o644)
+}
+
+func (a *assembly) census(ctx context.Context) (map[string]int64, error) {
+	counts := map[string]int64{"starting": 0, "running": 0}
+	live, err := a.db.LiveSandboxes(ctx)
+	for _, box := range live {
+		counts[string(box.State)]++
+	}
+	return counts, err
+}
+
+func (a *assembly) fleet(ctx context.Context) error {
+	config := a.config
+	runtime, err := bundle.Unpack(config.Cache)
+	if err != nil {
+		return err
+	}
+	launcher, err := local.New(local.Options{Dir: config.Home, Cache: config.Cache, Runtime: runtime, Reserve: config.Reserve})
+	if err != nil {
+		return err
+	}
+	fleet := runners.New(launcher, config.StartTimeout)
+	if a.Templates, err = templates.New(ctx, builtin.Sources, template.Cache{Dir: config.Cache}, fleet, config.Debian); err != nil {
+		return err
+	}
+	a.Secrets = &secrets.Service{Store: a.db, Ring: a.ring}
+	planner := &network.Planner{Settings: config.Network, Store: a.db, Secrets: a.Secrets, Templates: a.Templates}
+	root, err := a.ring.Keep(ctx, "root certificate", authority.NewRoot)
+	if err == nil {
+		planner.Root, err = authority.Parse(root)
+	}
+	if err != nil {
+		return err
+	}
+	fleet.Trust, fleet.Salvage, a.Templates.Gateway = planner.Trust(), a.Log.Salvage, planner
+	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
+	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
+		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
+	})
+	if err != nil {
+		return err
+	}
+	a.background.Go(func() {
+		spares.Run(ctx)
+		a.Sandboxes.Wait()
+		a.Templates.Wait()
+	})
+	return nil
+}
+
+// edges makes the use cases that stand on the sandboxes.
+func (a *assembly) edges(ctx context.Context) error {
+	requests, requestsErr := a.ring.Keep(ctx, "request key", keyring.NewSecret)
+	tokens, tokensErr := a.ring.Keep(ctx, "token key", keyring.NewSecret)
+	base, err := url.Parse(a.portURL)
+	if err := cmp.Or(requestsErr, tokensErr, err); err != nil {
+		return err
+	}
+	a.Secrets.Sandboxes = a.Sandboxes
+	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes}, &once.Ledger{Store: a.db, Key: requests}
+	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
+	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base}
+	a.Webhooks, err = webhooks.Open(ctx, webhooks.Config{Store: a.db, Ring: a.ring, Log: a.Log, Dialer: upstream.New(a.config.Network.Upstream, &upstream.Host{})})
+	a.background.Go(func() {
+		<-ctx.Done()
+		a.Webhooks.Wait()
+	})
+	return cmp.Or(err, a.Commands.Resume(ctx))
+}

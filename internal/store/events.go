@@ -1,0 +1,195 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/paddock-run/paddock/internal/audit"
+)
+
+// AppendEvents adds to the audit logs. Unlike other writes it does not wait for
+// the disk, so it survives a crash of the server at once, and one of the host
+// from the next other write on, such as that of a checkpoint.
+func (s *Store) AppendEvents(ctx context.Context, events ...*audit.Event) error {
+	return s.write(ctx, s.unsynced, func(context.Context, *sql.Tx) error { return nil }, events)
+}
+
+type querier interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// tree is the Merkle tree of one team's log.
+type tree struct {
+	size int64
+	// hashes has the column of each event that has been read or added.
+	hashes map[int64][]byte
+	read   func(sequence int64) ([]byte, error)
+}
+
+func openTree(ctx context.Context, q querier, team string) (*tree, error) {
+	t := &tree{hashes: map[int64][]byte{}, read: func(sequence int64) (column []byte, err error) {
+		err = q.QueryRowContext(ctx, `SELECT hashes FROM audit_events WHERE team_id = $1 AND sequence = $2`, team, sequence).Scan(&column)
+		return column, err
+	}}
+	return t, q.QueryRowContext(ctx, `SELECT coalesce(max(sequence), 0) FROM audit_events WHERE team_id = $1`, team).Scan(&t.size)
+}
+
+// ReadHashes implements tlog.HashReader.
+func (t *tree) ReadHashes(indexes []int64) (hashes []tlog.Hash, err error) {
+	for _, index := range indexes {
+		level, n := tlog.SplitStoredHashIndex(index)
+		sequence := (n + 1) << level
+		if t.hashes[sequence] == nil {
+			t.hashes[sequence], err = t.read(sequence)
+		}
+		column := t.hashes[sequence]
+		if len(column) < (level+1)*tlog.HashSize {
+			return nil, errors.Join(fmt.Errorf("the audit log has lost event %d", sequence), err)
+		}
+		hashes = append(hashes, tlog.Hash(column[level*tlog.HashSize:]))
+	}
+	return hashes, nil
+}
+
+// appendEvents returns those that were not there already.
+func appendEvents(ctx context.Context, tx *sql.Tx, events []*audit.Event) (added []*audit.Event, err error) {
+	if len(events) == 0 {
+		return nil, nil
+	}
+	insert, err := tx.PrepareContext(ctx, `INSERT INTO audit_events
+		(team_id, sequence, time, type, sandbox_id, actor, outcome, once, leaf, hashes, content)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (once) WHERE once <> '' DO NOTHING`)
+	if err != nil {
+		return nil, err
+	}
+	defer insert.Close()
+	trees := map[string]*tree{}
+	for _, e := range events {
+		if trees[e.Team] == nil {
+			if trees[e.Team], err = openTree(ctx, tx, e.Team); err != nil {
+				return nil, err
+			}
+		}
+		if isNew, err := trees[e.Team].add(ctx, insert, e); err != nil {
+			return nil, err
+		} else if isNew {
+			added = append(added, e)
+		}
+	}
+	return added, nil
+}
+
+func (t *tree) add(ctx context.Context, insert *sql.Stmt, e *audit.Event) (isNew bool, err error) {
+	e.Version, e.Sequence = audit.FormatVersion, t.size+1
+	leaf, err := e.Leaf()
+	if err != nil {
+		return false, err
+	}
+	hashes, err := tlog.StoredHashes(t.size, leaf, t)
+	if err != nil {
+		return false, err
+	}
+	var column []byte
+	for _, hash := range hashes {
+		column = append(column, hash[:]...)
+	}
+	result, err := insert.ExecContext(ctx, e.Team, e.Sequence, stamp(e.Time), e.Type, e.Sandbox, e.Actor, e.Outcome, e.Once, string(leaf), column, e.Sealed)
+	if err != nil {
+		return false, err
+	}
+	if n, err := result.RowsAffected(); n == 0 {
+		return false, err
+	}
+	t.size, t.hashes[e.Sequence] = e.Sequence, column
+	return true, nil
+}
+
+// Tree returns the size of a team's log, and the hashes of its tree.
+func (s *Store) Tree(ctx context.Context, team string) (int64, tlog.HashReader, error) {
+	t, err := openTree(ctx, s.reader, team)
+	return t.size, t, err
+}
+
+// EventFilter selects events. Empty fields select all.
+type EventFilter struct {
+	// After and Through bound the sequence.
+	After, Through          int64
+	Sandbox, Actor, Outcome string
+	Types                   []audit.Type
+	Since, Until            time.Time
+	// Backward lists the newest first.
+	Backward bool
+}
+
+// StoredEvent is an event as the log has it.
+type StoredEvent struct {
+	Sequence int64
+	// Leaf is JSON, and Content is sealed or nil.
+	Leaf, Content []byte
+}
+
+const selectEvents = `SELECT sequence, leaf, content FROM audit_events WHERE `
+
+func scanEvent(rows *sql.Rows) (*StoredEvent, error) {
+	var e StoredEvent
+	return &e, rows.Scan(&e.Sequence, &e.Leaf, &e.Content)
+}
+
+// Events lists some of a team's log.
+func (s *Store) Events(ctx context.Context, team string, f EventFilter, limit int) ([]*StoredEvent, error) {
+	args := []any{team, f.After, limit}
+	place := func(value any) string {
+		args = append(args, value)
+		return fmt.Sprint("$", len(args))
+	}
+	query := selectEvents + `team_id = $1 AND sequence > $2`
+	if f.Sandbox != "" {
+		// The concatenation keeps the planner off the team's whole log.
+		query = selectEvents + `team_id || '' = $1 AND sequence > $2 AND sandbox_id <> '' AND sandbox_id = ` + place(f.Sandbox)
+	}
+	for _, c := range []struct {
+		set    bool
+		clause string
+		value  any
+	}{
+		{f.Through > 0, "sequence <= ", f.Through}, {f.Actor != "", "actor = ", f.Actor}, {f.Outcome != "", "outcome = ", f.Outcome},
+		{!f.Since.IsZero(), "time >= ", stamp(f.Since)}, {!f.Until.IsZero(), "time < ", stamp(f.Until)},
+	} {
+		if c.set {
+			query += " AND " + c.clause + place(c.value)
+		}
+	}
+	if len(f.Types) > 0 {
+		places := make([]string, len(f.Types))
+		for i, kind := range f.Types {
+			places[i] = place(kind)
+		}
+		query += " AND type IN (" + strings.Join(places, ", ") + ")"
+	}
+	if query += " ORDER BY sequence"; f.Backward {
+		query += " DESC"
+	}
+	return all(ctx, s, scanEvent, query+" LIMIT $3", args...)
+}
+
+// EventOnce finds the event that has a value of Once.
+func (s *Store) EventOnce(ctx context.Context, once string) (*StoredEvent, error) {
+	return one(ctx, s, scanEvent, selectEvents+`once = $1 AND once <> ''`, once)
+}
+
+// Checkpoint returns the latest signed checkpoint of a team's log, or "".
+func (s *Store) Checkpoint(ctx context.Context, team string) (signed string, err error) {
+	err = s.reader.QueryRowContext(ctx, `SELECT coalesce(max(signed), '') FROM audit_checkpoints WHERE team_id = $1`, team).Scan(&signed)
+	return signed, err
+}
+
+// SaveCheckpoint replaces it.
+func (s *Store) SaveCheckpoint(ctx context.Context, team, signed string) error {
+	return s.exec(ctx, nil, `INSERT INTO audit_checkpoints (team_id, signed) VALUES ($1, $2) ON CONFLICT (team_id) DO UPDATE SET signed = $2`, team, signed)
+}

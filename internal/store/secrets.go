@@ -1,0 +1,88 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/policy"
+)
+
+// Sealer is a key that encrypts, itself encrypted. Owner is a team, or "" for the server.
+type Sealer struct {
+	ID, Owner, Purpose string
+	Version            int64
+	Sealed             []byte
+}
+
+const selectSealers = `SELECT id, owner, purpose, version, sealed FROM sealers WHERE `
+
+func scanSealer(rows *sql.Rows) (*Sealer, error) {
+	var k Sealer
+	return &k, rows.Scan(&k.ID, &k.Owner, &k.Purpose, &k.Version, &k.Sealed)
+}
+
+// InsertSealer fails with ErrExists if its owner has that version for the purpose.
+func (s *Store) InsertSealer(ctx context.Context, k *Sealer) error {
+	return s.exec(ctx, nil, `INSERT INTO sealers (id, owner, purpose, version, sealed) VALUES ($1, $2, $3, $4, $5)`,
+		k.ID, k.Owner, k.Purpose, k.Version, k.Sealed)
+}
+
+// Sealer finds one by ID.
+func (s *Store) Sealer(ctx context.Context, id string) (*Sealer, error) {
+	return one(ctx, s, scanSealer, selectSealers+`id = $1`, id)
+}
+
+// LatestSealer finds the one that an owner now uses for a purpose.
+func (s *Store) LatestSealer(ctx context.Context, owner, purpose string) (*Sealer, error) {
+	return one(ctx, s, scanSealer, selectSealers+`owner = $1 AND purpose = $2 ORDER BY version DESC LIMIT 1`, owner, purpose)
+}
+
+// Secret is the record of a credential.
+type Secret struct {
+	ID, Team, Name string
+	Scope          []policy.Rule
+	Header         string
+	Sealed         []byte
+	// Version rises with every write.
+	Version              int64
+	CreatedAt, UpdatedAt time.Time
+}
+
+const selectSecrets = `SELECT id, team_id, name, scope, header, sealed, version, created_at, updated_at FROM secrets WHERE `
+
+func scanSecret(rows *sql.Rows) (*Secret, error) {
+	var c Secret
+	return &c, rows.Scan(&c.ID, &c.Team, &c.Name, document{&c.Scope}, &c.Header, &c.Sealed, &c.Version, into{&c.CreatedAt}, into{&c.UpdatedAt})
+}
+
+// SaveSecret writes version 1 of a secret, or the one after that which is
+// stored. It fails with ErrExists or ErrStale if another write came first.
+func (s *Store) SaveSecret(ctx context.Context, c *Secret, events ...*audit.Event) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		args := []any{c.ID, document{c.Scope}, c.Header, c.Sealed, c.Version, stamp(c.UpdatedAt)}
+		if c.Version > 1 {
+			return changeOne(ctx, tx, ErrStale, `UPDATE secrets SET scope = $2, header = $3, sealed = $4, version = $5, updated_at = $6
+				WHERE id = $1 AND version = $5 - 1`, args...)
+		}
+		_, err := tx.ExecContext(ctx, `INSERT INTO secrets (id, scope, header, sealed, version, updated_at, created_at, team_id, name)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, append(args, stamp(c.CreatedAt), c.Team, c.Name)...)
+		return err
+	}, events...)
+}
+
+// Secret finds a team's secret by ID or name.
+func (s *Store) Secret(ctx context.Context, team, ref string) (*Secret, error) {
+	return one(ctx, s, scanSecret, selectSecrets+`team_id = $1 AND (id = $2 OR name = $2)`, team, ref)
+}
+
+// Secrets lists a team's secrets.
+func (s *Store) Secrets(ctx context.Context, team string, page Page) ([]*Secret, error) {
+	return all(ctx, s, scanSecret, selectSecrets+`team_id = $4 AND`+pageClause, page.args(team)...)
+}
+
+// DeleteSecret is harmless on one that is gone.
+func (s *Store) DeleteSecret(ctx context.Context, id string, events ...*audit.Event) error {
+	return s.exec(ctx, events, `DELETE FROM secrets WHERE id = $1`, id)
+}
