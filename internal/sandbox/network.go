@@ -53,7 +53,7 @@ type Repository struct {
 	Ref string `json:"ref,omitempty"`
 }
 
-var refPattern = regexp.MustCompile(`^([^\s:~^?*\[\\\x00-\x1f+-][^\s:~^?*\[\\\x00-\x1f]{0,254})?$`)
+var refPattern = regexp.MustCompile(`^([^\s:~^?*\[\\\x00-\x1f+-][^\s:~^?*\[\\\x00-\x1f]*)?$`)
 
 // ParseRepository reads a URL as people copy it, and returns the rules that a clone of it needs.
 func ParseRepository(address, ref string) (Repository, []policy.Rule, error) {
@@ -68,7 +68,7 @@ func ParseRepository(address, ref string) (Repository, []policy.Rule, error) {
 	case u.User != nil:
 		return Repository{}, nil, fault.New(fault.Invalid, "the repository's URL has a user or token in it, which the sandbox would see").
 			Next("store the token with `paddock secret set`, and grant it with --secret")
-	case !refPattern.MatchString(ref):
+	case len(ref) > 255 || !refPattern.MatchString(ref):
 		return Repository{}, nil, fault.New(fault.Invalid, "%.80q is not a git ref", ref).Next("give a branch, a tag or a commit")
 	}
 	base := u.Host + strings.TrimRight(strings.ReplaceAll(u.EscapedPath(), "*", "%2A"), "/")

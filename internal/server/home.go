@@ -27,8 +27,8 @@ var ErrHomeInUse = errors.New("another server is running in this home")
 // home is a server's hold on its folder.
 type home struct {
 	file *os.File
-	// previous is what the last server announced.
-	previous paddock.Endpoint
+	// endpoint is what was last announced, by this server or the one before.
+	endpoint paddock.Endpoint
 }
 
 // announcement is the content of paddock.ServerFile.
@@ -55,7 +55,7 @@ func claimHome(dir string) (*home, error) {
 		}
 		return nil, err
 	}
-	_ = json.NewDecoder(h.file).Decode(&h.previous) // empty in a new home
+	_ = json.NewDecoder(h.file).Decode(&h.endpoint) // empty in a new home
 	return h, nil
 }
 
@@ -82,7 +82,7 @@ func PID(dir string) int {
 // announce tells the home's owner where the server is, with a key. It keeps the
 // last key unless that has been revoked.
 func (h *home) announce(ctx context.Context, url string, service *access.Service) error {
-	secret := h.previous.APIKey
+	secret := h.endpoint.APIKey
 	_, err := service.Authenticate(ctx, secret)
 	if fault.Is(err, fault.Unauthenticated) {
 		secret = keys.NewSecret()
@@ -91,7 +91,8 @@ func (h *home) announce(ctx context.Context, url string, service *access.Service
 	if err != nil {
 		return err
 	}
-	content, err := json.Marshal(announcement{Version: 1, Endpoint: paddock.Endpoint{URL: url, APIKey: secret}, PID: os.Getpid()})
+	h.endpoint = paddock.Endpoint{URL: url, APIKey: secret}
+	content, err := json.Marshal(announcement{Version: 1, Endpoint: h.endpoint, PID: os.Getpid()})
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/ingress"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template/debian"
+	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // Config is everything that an operator can set.
@@ -40,6 +41,9 @@ type Config struct {
 	// MasterKey is a file, or empty for that in the home.
 	MasterKey    string
 	OTLPEndpoint string
+
+	// Ready, if set, is told where the server is once it can be called.
+	Ready func(paddock.Endpoint)
 }
 
 // Run serves until ctx ends or a caller shuts the server down. Only the latter ends the sandboxes.
@@ -49,7 +53,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer home.release()
-	listeners, err := listen(config, home.previous.URL)
+	listeners, err := listen(config, home.endpoint.URL)
 	if err != nil {
 		return err
 	}
@@ -70,6 +74,9 @@ func Run(ctx context.Context, config Config) error {
 	services.Stop = stop
 	if err := home.announce(ctx, listeners.localURL, services.Access); err != nil {
 		return err
+	}
+	if config.Ready != nil {
+		config.Ready(home.endpoint)
 	}
 	services.background.Go(func() { home.stopIfDeleted(ctx, stop) })
 	slog.Info("serving", "url", cmp.Or(listeners.publicURL, listeners.localURL), "home", config.Home, "version", config.Version)

@@ -139,7 +139,7 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 	}
 	return k.step(ctx, sandbox.Running, func(box *sandbox.Sandbox) *audit.Event {
 		box.Claimed = true
-		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "duration": audit.Seconds(time.Since(box.CreatedAt))})
+		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "duration": audit.Seconds(time.Since(box.CreatedAt))})
 	})
 }
 

@@ -45,6 +45,9 @@ func (s *state) byPolicy(req policy.Request, decision policy.Decision) *refusal 
 	} else {
 		r.fix = fmt.Sprintf("the sandbox's owner can allow it with: paddock net allow %s '%s'", s.Sandbox, r.allow)
 	}
+	if req.Protocol == policy.TCP && req.Host != "" && req.Port != 80 && req.Port != 443 {
+		r.fix += fmt.Sprintf(" (or '%s', if it is HTTP)", req.Destination())
+	}
 	return r
 }
 
