@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -15,6 +16,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/selftest/mock"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
@@ -23,7 +25,8 @@ var rounds = flag.Int("rounds", 40, "samples of each latency")
 type bench struct {
 	table *tabwriter.Writer
 	// dir holds the baselines' bundles and files.
-	dir string
+	dir   string
+	world *mock.World
 }
 
 func main() {
@@ -41,7 +44,12 @@ func run(ctx context.Context, only string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), dir: dir}
+	world, err := mock.Start()
+	if err != nil {
+		return err
+	}
+	defer world.Close()
+	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), dir: dir, world: world}
 	fmt.Printf("%d CPUs, user %d; latencies are the median (and slowest) of %d rounds\n\n", runtime.NumCPU(), os.Geteuid(), *rounds)
 	b.row("WORK", "PADDOCK", "BASELINE", "", "RATIO", "TARGET")
 	for _, part := range []struct {
@@ -52,6 +60,7 @@ func run(ctx context.Context, only string) error {
 		{"pooled", nil, b.pooled},
 		{"unpooled", []string{"PADDOCK_POOL_SIZE=0"}, b.unpooled},
 		{"transfer", []string{"PADDOCK_POOL_SIZE=0"}, b.transfer},
+		{"gateway", []string{"PADDOCK_POOL_SIZE=0"}, b.gateway},
 	} {
 		if !strings.Contains(part.name, only) {
 			continue
@@ -61,7 +70,7 @@ func run(ctx context.Context, only string) error {
 		if err != nil {
 			return err
 		}
-		if err = s.Start(); err == nil {
+		if err = cmp.Or(s.Reach(b.world), s.Start()); err == nil {
 			err = part.measure(ctx, s)
 		}
 		if err := errors.Join(err, s.Close()); err != nil {

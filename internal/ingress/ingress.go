@@ -125,7 +125,10 @@ func cookieToken(r *http.Request) string {
 	return cookie.Value
 }
 
-func isOurs(cookie string) bool { return strings.HasPrefix(strings.TrimSpace(cookie), tokenCookie+"=") }
+func isOurs(cookie string) bool {
+	name, _, _ := strings.Cut(cookie, "=")
+	return strings.TrimSpace(name) == tokenCookie
+}
 
 func (in *ingress) rewrite(p *httputil.ProxyRequest) {
 	out := p.Out

@@ -110,11 +110,14 @@ func routes(t *testing.T, sandbox string) map[string]string {
 		Paths map[string]map[string]any `json:"paths"`
 	}
 	callOn(t, paddock.Endpoint{URL: shared.Client.Endpoint().URL}, "GET /openapi.json", "").decode(t, &document)
-	bodies := map[string]string{"commands": `{"script":"touch made"}`, "extend": `{"duration":1}`, "resize": `{}`, "teams": `{"name":"made"}`, sandbox: `{}`}
+	bodies := map[string]string{
+		"commands": `{"script":"touch made"}`, "extend": `{"duration":1}`, "resize": `{}`, "teams": `{"name":"made"}`, sandbox: `{}`,
+		"network": `{}`, "ports": `{"port":80}`, "secrets": `{"name":"made","value":"made"}`, "webhooks": `{"url":"x","events":[]}`, "base": `{}`,
+	}
 	queries := map[string]string{"move": "?path=a&to=b", "chmod": "?path=a&mode=7"}
 	all := map[string]string{}
 	for path, methods := range document.Paths {
-		path = regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.Replace(path, "{sandbox}", sandbox, 1), "base")
+		path = regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.NewReplacer("{sandbox}", sandbox, "{port}", "80").Replace(path), "base")
 		last := filepath.Base(path)
 		query := queries[last]
 		if query == "" && (strings.Contains(path, "/files") || last == "watches") {
@@ -137,7 +140,7 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 	url := owner.Endpoint().URL
 	stranger := newTeam(t, "read", "exec", "manage", "admin").Endpoint()
 	reader, admin := newKey(t, me.Team.ID, "read").Endpoint(), newKey(t, me.Team.ID, "admin").Endpoint()
-	upgrade := []string{"Sec-WebSocket-Key", "x"}
+	upgrade := []string{"Sec-WebSocket-Key", "x", "Upgrade", "tcp"}
 
 	for route, body := range routes(t, box.ID) {
 		code := func(as paddock.Endpoint) string { return callOn(t, as, route, body, upgrade...).problem(t).Code }
@@ -147,10 +150,11 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 		if strings.Contains(route, box.ID) {
 			require.Equal(t, "sandbox_not_found", code(stranger), route)
 		}
-		if !strings.Contains(route, "/v1/me") && !strings.Contains(route, "/v1/keys") {
+		forAdmins := strings.Contains(route, "/v1/keys") || strings.Contains(route, "/v1/webhooks")
+		if !strings.Contains(route, "/v1/me") && !forAdmins {
 			require.Equal(t, "forbidden", code(admin), route)
 		}
-		if changes := !strings.HasPrefix(route, "GET") && !strings.Contains(route, "/watches"); changes || strings.Contains(route, "/v1/keys") {
+		if changes := !strings.HasPrefix(route, "GET") && !strings.Contains(route, "/watches"); changes || forAdmins || strings.Contains(route, "/ports") {
 			require.Equal(t, "forbidden", code(reader), route)
 		}
 	}

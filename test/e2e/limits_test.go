@@ -202,7 +202,7 @@ func TestNoNetwork(t *testing.T) {
 	// Each attempt must be refused. One that is only dropped would end as a timeout.
 	require.Equal(t, strings.Join([]string{
 		"tcp 127.0.0.1 ECONNREFUSED", "udp 127.0.0.1 ECONNREFUSED", "tcp 192.0.2.1 ECONNREFUSED", "udp 192.0.2.1 ECONNREFUSED",
-		"tcp 203.0.113.7 ENETUNREACH", "udp 203.0.113.7 ECONNREFUSED", "tcp 2001:db8::1 ENETUNREACH", "udp 2001:db8::1 ENETUNREACH",
+		"tcp 203.0.113.7 ECONNREFUSED", "udp 203.0.113.7 ECONNREFUSED", "tcp 2001:db8::1 ENETUNREACH", "udp 2001:db8::1 ENETUNREACH",
 		"no name", "loopback works",
 	}, "\n"), sh(t, box, `#!/usr/bin/python3
 import errno, socket

@@ -2,6 +2,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock-run/paddock/internal/selftest/mock"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -30,7 +32,10 @@ func TestMain(m *testing.M) {
 		shared, err = harness.New()
 	}
 	if err == nil {
-		err = shared.Start()
+		world, err = mock.Start()
+	}
+	if err == nil {
+		err = cmp.Or(shared.Reach(world), shared.Start())
 	}
 	if err != nil {
 		log.Fatal(err)

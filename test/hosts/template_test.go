@@ -40,11 +40,7 @@ func mmdebstrap(t *testing.T, target string, args ...string) {
 func emptyCache(t *testing.T, s *harness.Server) {
 	t.Helper()
 	s.Cache = filepath.Join(s.Dir, "empty-cache")
-	for _, entry := range os.Environ() {
-		if variable, _, _ := strings.Cut(entry, "="); strings.HasSuffix(strings.ToUpper(variable), "_PROXY") {
-			s.Env = append(s.Env, entry)
-		}
-	}
+	s.UseProxies()
 }
 
 func requireWorkingBase(t *testing.T, s *harness.Server) {

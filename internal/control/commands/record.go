@@ -86,7 +86,7 @@ func (s *Service) recordEnd(ctx context.Context, guest *guestapi.Client, id stri
 
 // watch records the end of a command that no call may be waiting for. It returns if the sandbox ends first.
 func (s *Service) watch(ctx context.Context, guest *guestapi.Client, id string) {
-	if result, err := fetch(ctx, guest, &guestpb.ResultRequest{Id: id, Wait: true}, 0); err == nil {
+	if result, err := fetch(ctx, guest, &guestpb.ResultRequest{Id: id, Wait: true, Bystander: true}, 0); err == nil {
 		s.recordEnd(ctx, guest, id, result.GetCommand())
 	}
 }

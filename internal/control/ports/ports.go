@@ -2,11 +2,11 @@
 package ports
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -156,7 +156,7 @@ func (s *Service) Close(ctx context.Context, t sandboxes.Target, number uint16) 
 // List describes the ports that have URLs. Their tokens give as much as a command could.
 func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]Open, error) {
 	box, err := s.Sandboxes.Get(ctx, t.Caller, t.Ref)
-	if err := errors.Join(t.Caller.Require(keys.Exec), err); err != nil {
+	if err := cmp.Or(t.Caller.Require(keys.Exec), err); err != nil {
 		return nil, err
 	}
 	all := make([]Open, len(box.Ports))

@@ -639,7 +639,9 @@ type ResultRequest struct {
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Wait  bool                   `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	// How much of the start of each stream to return.
-	MaxOutput     int64 `protobuf:"varint,3,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
+	MaxOutput int64 `protobuf:"varint,3,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
+	// Set when the waiting is the server's own, so that output stays reserved for the client.
+	Bystander     bool `protobuf:"varint,4,opt,name=bystander,proto3" json:"bystander,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -693,6 +695,13 @@ func (x *ResultRequest) GetMaxOutput() int64 {
 		return x.MaxOutput
 	}
 	return 0
+}
+
+func (x *ResultRequest) GetBystander() bool {
+	if x != nil {
+		return x.Bystander
+	}
+	return false
 }
 
 type ResultResponse struct {
@@ -1154,12 +1163,13 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"RunRequest\x124\n" +
 	"\x05start\x18\x01 \x01(\v2\x1e.paddock.guest.v1.StartRequestR\x05start\x12\x1d\n" +
 	"\n" +
-	"max_output\x18\x02 \x01(\x03R\tmaxOutput\"R\n" +
+	"max_output\x18\x02 \x01(\x03R\tmaxOutput\"p\n" +
 	"\rResultRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\bR\x04wait\x12\x1d\n" +
 	"\n" +
-	"max_output\x18\x03 \x01(\x03R\tmaxOutput\"u\n" +
+	"max_output\x18\x03 \x01(\x03R\tmaxOutput\x12\x1c\n" +
+	"\tbystander\x18\x04 \x01(\bR\tbystander\"u\n" +
 	"\x0eResultResponse\x123\n" +
 	"\acommand\x18\x01 \x01(\v2\x19.paddock.guest.v1.CommandR\acommand\x12\x16\n" +
 	"\x06stdout\x18\x02 \x01(\fR\x06stdout\x12\x16\n" +

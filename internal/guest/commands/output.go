@@ -46,8 +46,10 @@ func (s *Service) Result(ctx context.Context, req *guestpb.ResultRequest) (*gues
 	if err != nil {
 		return nil, err
 	}
-	if req.GetWait() {
+	if req.GetWait() && !req.GetBystander() {
 		c.release() // whoever waits for the result is not going to follow the output
+	}
+	if req.GetWait() {
 		select {
 		case <-c.done:
 		case <-ctx.Done():

@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -21,7 +22,7 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 	t.Helper()
 	for name, test := range map[string]func(*testing.T, *store.Store){
 		"records come back whole": roundTrip, "names and teams": names, "stale writes": staleWrites, "the limit": limit,
-		"lists": lists, "attempts": attempts, "keys": apiKeys,
+		"lists": lists, "attempts": attempts, "keys": apiKeys, "the audit log": auditLog, "secrets": secrets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)
@@ -33,7 +34,7 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 	}
 }
 
-// Sample returns a record with every field set.
+// Sample returns a record with every field of the first schema set.
 func Sample(id, team, name string) *sandbox.Sandbox {
 	created := time.Date(2026, 1, 2, 3, 4, 5, 6000, time.UTC)
 	return &sandbox.Sandbox{
@@ -55,6 +56,14 @@ func insert(t *testing.T, s *store.Store, team, name string) *sandbox.Sandbox {
 
 func roundTrip(t *testing.T, s *store.Store) {
 	box := insert(t, s, "a", "name")
+	rules, err := policy.ParseAll("", []string{"GET a.example/x/*"})
+	require.NoError(t, err)
+	box.Network = sandbox.Network{
+		Rules: []policy.Entry{{Deny: true, Rule: rules[0]}}, Grants: []sandbox.Grant{{Secret: "s", Variable: "v", Placeholder: "p"}},
+		Ceilings: []policy.Ceiling{{Of: "k", Rules: []policy.Rule{}}}, Budget: policy.Budget{Connections: 1, Names: 2, Rate: 3, Bandwidth: 4},
+	}
+	box.Ports, box.Git, box.Claimed = []sandbox.Port{{Number: 80, Public: true, Nonce: "n"}}, sandbox.Repository{URL: "u", Ref: "r"}, true
+	require.NoError(t, s.UpdateSandbox(t.Context(), box))
 	found, err := s.Sandbox(t.Context(), "a", box.ID)
 	require.NoError(t, err)
 	require.Equal(t, box, found)

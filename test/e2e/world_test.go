@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/coder/websocket"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/selftest/mock"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// world is all that the tests' sandboxes can reach.
+var world *mock.World
+
+// serve gives a test a host of its own.
+func serve(handler http.HandlerFunc) (host string) {
+	host = strings.ToLower(rand.Text()[:8]) + ".mock.test"
+	world.Mux.Handle(host+"/", handler)
+	return host
+}
+
+func hello(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }
+
+// greetAndEcho is a WebSocket whose first message is the request's Authorization.
+func greetAndEcho(w http.ResponseWriter, r *http.Request) {
+	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover, CompressionThreshold: 1})
+	if err != nil {
+		return
+	}
+	kind, data := websocket.MessageText, []byte("welcome, "+r.Header.Get("Authorization"))
+	for err == nil && socket.Write(r.Context(), kind, data) == nil {
+		kind, data, err = socket.Read(r.Context())
+	}
+}
+
+// endless sends a line, and says when its client has gone.
+func endless(gone chan<- struct{}) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, "begun")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+		gone <- struct{}{}
+	}
+}
+
+func allowing(t *testing.T, rules ...string) *paddock.Sandbox {
+	t.Helper()
+	return createOn(t, shared.Client, paddock.CreateRequest{Allow: rules})
+}
+
+// newWorldServer is a server of the test's own that reaches the mocks.
+func newWorldServer(t *testing.T, env ...string) *harness.Server {
+	t.Helper()
+	s := newHome(t, append(env, "PADDOCK_POOL_SIZE=0")...)
+	require.NoError(t, s.Reach(world))
+	require.NoError(t, s.Start())
+	return s
+}
+
+var goClient = sync.OnceValues(func() ([]byte, error) {
+	program := filepath.Join(shared.Dir, "client")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, "./testdata/client")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("%w: %s", err, out)
+	}
+	return os.ReadFile(program)
+})
+
+func installGoClient(t *testing.T, box *paddock.Sandbox) {
+	t.Helper()
+	program, err := goClient()
+	require.NoError(t, err)
+	_, err = box.Files.WriteFrom(t.Context(), "/usr/local/bin/client", strings.NewReader(string(program)), 0o755)
+	require.NoError(t, err)
+}
+
+// cli runs a command that must succeed, and returns its trimmed output.
+func cli(t *testing.T, s *harness.Server, stdin string, args ...string) string {
+	t.Helper()
+	cmd := s.Command(args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	result := harness.Run(cmd)
+	require.Zero(t, result.Status, "%v: %s", args, result.Stderr)
+	return strings.TrimSpace(result.Stdout)
+}
+
+func events(t *testing.T, client *paddock.Client, sandbox string, types ...string) []paddock.AuditEvent {
+	t.Helper()
+	all, err := client.ListAudit(t.Context(), paddock.AuditFilter{Sandbox: sandbox, Types: types})
+	require.NoError(t, err)
+	return all
+}
+
+// summary has a line for each event.
+func summary(all []paddock.AuditEvent) []string {
+	lines := make([]string, len(all))
+	for i, e := range all {
+		lines[i] = strings.Join(strings.Fields(strings.Join([]string{e.Type, e.Outcome, e.Target, e.Rule}, " ")), " ")
+	}
+	return lines
+}

@@ -1,0 +1,26 @@
+package harness
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/paddock-run/paddock/internal/selftest/mock"
+)
+
+// Reach makes the next server find the mocks, under GitHub's names too, and trust them.
+func (s *Server) Reach(world *mock.World) error {
+	root := filepath.Join(s.Dir, "world.pem")
+	overrides := append(world.Overrides(), "github.com="+world.HTTPS, "*.github.com="+world.HTTPS)
+	s.Env = append(s.Env, "PADDOCK_RESOLVE="+strings.Join(overrides, ","), "PADDOCK_UPSTREAM_CA="+root)
+	return os.WriteFile(root, []byte(world.Root), 0o644)
+}
+
+// UseProxies passes on the caller's ways to reach the package registries.
+func (s *Server) UseProxies() {
+	for _, entry := range os.Environ() {
+		if variable, _, _ := strings.Cut(entry, "="); strings.HasSuffix(strings.ToUpper(variable), "_PROXY") || strings.HasPrefix(variable, "SSL_CERT_") {
+			s.Env = append(s.Env, entry)
+		}
+	}
+}
