@@ -22,44 +22,57 @@ const (
 	keptAlive = 1000
 )
 
-// curl runs the same curl command in a sandbox, and on the host straight to the server.
-type curl struct {
-	box     *paddock.Sandbox
-	address string
-	root    string
+// client is the command that gets a URL some times and prints how long each took. On the host it is told the server's address.
+type client func(count int, url, address string) []string
+
+func fetchClient(count int, url, address string) []string {
+	return slices.DeleteFunc([]string{"./fetch", strconv.Itoa(count), url, address}, func(arg string) bool { return arg == "" })
 }
 
-// medians returns that of the numbers that curl prints, in the sandbox and on the host, over 5 turns each.
-func (c curl) medians(ctx context.Context, args ...string) (medians [2]float64, err error) {
-	args = append([]string{"curl", "--silent", "--show-error", "--fail"}, args...)
-	var numbers [2][]float64
+func curlClient(count int, url, address string) []string {
+	argv := []string{"curl", "--silent", "--show-error", "--fail", "--http1.1", "--insecure", "--write-out", "%{time_total}\n", fmt.Sprintf("%s?[1-%d]", url, count)}
+	if count == 1 {
+		argv = append(argv, "--output", "/dev/null")
+	}
+	if address != "" {
+		argv = append(argv, "--connect-to", "::"+address)
+	}
+	return argv
+}
+
+// medians returns the seconds that a request takes from the sandbox, and from the host, over 5 turns each.
+func (b *bench) medians(ctx context.Context, s *harness.Server, box *paddock.Sandbox, c client, count int, url string) (medians [2]float64, err error) {
+	var times [2][]float64
 	for range 5 {
-		inside, err := c.box.Run(ctx, paddock.CommandRequest{Argv: args})
+		inside, err := box.Run(ctx, paddock.CommandRequest{Argv: c(count, url, "")})
 		if err != nil {
 			return medians, err
 		}
-		host := harness.Run(exec.CommandContext(ctx, args[0], append(args[1:], "--noproxy", "*", "--cacert", c.root, "--connect-to", "::"+c.address)...))
+		argv := c(count, url, b.world.HTTPS)
+		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+		cmd.Dir, cmd.Env = b.dir, []string{"SSL_CERT_FILE=" + filepath.Join(s.Dir, "world.pem")}
+		host := harness.Run(cmd)
 		if !inside.OK() || host.Status != 0 {
-			return medians, fmt.Errorf("curl failed: %s%s", inside.Stderr, host.Stderr)
+			return medians, fmt.Errorf("%s failed: %s%s", argv[0], inside.Stderr, host.Stderr)
 		}
 		for i, output := range []string{inside.Stdout, host.Stdout} {
 			for field := range strings.FieldsSeq(output) {
-				number, err := strconv.ParseFloat(field, 64)
+				seconds, err := strconv.ParseFloat(field, 64)
 				if err != nil {
 					return medians, err
 				}
-				numbers[i] = append(numbers[i], number)
+				times[i] = append(times[i], seconds)
 			}
 		}
 	}
-	for i, all := range numbers {
+	for i, all := range times {
 		slices.Sort(all)
 		medians[i] = all[len(all)/2]
 	}
 	return medians, nil
 }
 
-func (b *bench) gateway(ctx context.Context, s *harness.Server) error {
+func (b *bench) gatewaySandbox(ctx context.Context, s *harness.Server) (*paddock.Sandbox, error) {
 	block := make(noise, 1<<20+1)
 	_, _ = rand.Read(block)
 	b.world.Mux.HandleFunc("/large", func(w http.ResponseWriter, _ *http.Request) {
@@ -67,31 +80,45 @@ func (b *bench) gateway(ctx context.Context, s *harness.Server) error {
 		_, _ = io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(block, 0, downloadSize), make([]byte, 256<<10))
 	})
 	b.world.Mux.HandleFunc("/small", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, strings.Repeat(" ", 200)) })
+	fetch := filepath.Join(b.dir, "fetch")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-C", harness.Root(), "-o", fetch, "./bench/fetch").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("%w: %s", err, out)
+	}
 	secret := paddock.SecretRequest{Name: "KEY", Value: rand.Text(), Scope: []string{"secret.test"}, Header: new("Authorization")}
 	if _, err := s.Client.SetSecret(ctx, secret); err != nil {
-		return err
+		return nil, err
 	}
-	box, err := s.Client.Create(ctx, paddock.CreateRequest{Allow: []string{"plain.test"}, Secrets: []string{"KEY"}})
+	box, err := s.Client.Create(ctx, paddock.CreateRequest{Allow: []string{"plain.test", "tcp://tunnel.test:443"}, Secrets: []string{"KEY"}})
+	if err == nil {
+		_, err = box.Files.Upload(ctx, fetch, "fetch")
+	}
+	return box, err
+}
+
+func (b *bench) gateway(ctx context.Context, s *harness.Server) error {
+	box, err := b.gatewaySandbox(ctx, s)
 	if err != nil {
 		return err
 	}
-	c := curl{box: box, address: b.world.HTTPS, root: filepath.Join(s.Dir, "world.pem")}
-	for _, way := range []struct{ name, version, host string }{
-		{"HTTP/1.1", "--http1.1", "plain.test"}, {"HTTP/2", "--http2", "plain.test"}, {"HTTP/1.1 with a secret", "--http1.1", "secret.test"},
+	for _, way := range []struct {
+		name, host string
+		client     client
+	}{
+		{"Go", "plain.test", fetchClient}, {"Go, with a secret", "secret.test", fetchClient},
+		{"curl", "plain.test", curlClient}, {"curl, in an unread tunnel", "tunnel.test", curlClient},
 	} {
-		rates, err := c.medians(ctx, way.version, "--output", "/dev/null", "--write-out", "%{speed_download}\n", "https://"+way.host+"/large")
+		large, err := b.medians(ctx, s, box, way.client, 1, "https://"+way.host+"/large")
 		if err != nil {
 			return err
 		}
-		ratio := rates[0] / rates[1]
-		b.row("HTTPS download, "+way.name, fmt.Sprintf("%.0f MB/s", rates[0]/1e6), "from the host", fmt.Sprintf("%.0f MB/s", rates[1]/1e6),
+		small, err := b.medians(ctx, s, box, way.client, keptAlive, "https://"+way.host+"/small")
+		if err != nil {
+			return err
+		}
+		ratio, added := large[1]/large[0], (small[0]-small[1])*1000
+		b.row("HTTPS download: "+way.name, fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[0]), "from the host", fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[1]),
 			fmt.Sprintf("%.2fx", ratio), verdict(ratio >= 0.3, "at least 0.3x"))
-		times, err := c.medians(ctx, way.version, "--write-out", "%{time_total}\n", fmt.Sprintf("https://%s/small?[1-%d]", way.host, keptAlive))
-		if err != nil {
-			return err
-		}
-		added := (times[0] - times[1]) * 1000
-		b.row("keep-alive request, "+way.name, fmt.Sprintf("%.2f ms", times[0]*1000), "from the host", fmt.Sprintf("%.2f ms", times[1]*1000),
+		b.row("keep-alive request: "+way.name, fmt.Sprintf("%.2f ms", small[0]*1000), "from the host", fmt.Sprintf("%.2f ms", small[1]*1000),
 			fmt.Sprintf("+%.2f ms", added), verdict(added <= 1, "at most +1 ms"))
 	}
 	return nil

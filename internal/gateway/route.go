@@ -50,6 +50,8 @@ func (g *Gateway) forwardTCP(request *tcp.ForwarderRequest) {
 		if answered = true; err != nil {
 			return nil, errors.New(err.String())
 		}
+		// Gathers TLS records into large packets. It stalls nothing, since the guest acknowledges at once.
+		endpoint.SocketOptions().SetDelayOption(true)
 		return tcpConn{gonet.NewTCPConn(&queue, endpoint), endpoint}, nil
 	})
 	if !answered {

@@ -5,6 +5,7 @@ package mask
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"html"
@@ -22,7 +23,12 @@ import (
 const MinSecret = 4
 
 // Mask is some secrets, in each form that servers echo them in.
-type Mask struct{ forms [][]byte }
+type Mask struct {
+	forms [][]byte
+	// words has every four bytes of every form. Each form has one at a multiple of stride, wherever it lies.
+	words  map[uint32]bool
+	stride int
+}
 
 // New returns the mask of some secrets.
 func New(secrets ...string) *Mask {
@@ -35,13 +41,26 @@ func New(secrets ...string) *Mask {
 		}
 	}
 	slices.Sort(forms)
-	m := &Mask{}
-	for _, form := range slices.Compact(forms) {
-		if len(form) >= MinSecret {
-			m.forms = append(m.forms, []byte(form))
+	m := &Mask{words: map[uint32]bool{}, stride: 256}
+	for _, text := range slices.Compact(forms) {
+		if form := []byte(text); len(form) >= MinSecret {
+			m.forms, m.stride = append(m.forms, form), min(m.stride, len(form)-3)
+			for i := range len(form) - 3 {
+				m.words[binary.LittleEndian.Uint32(form[i:])] = true
+			}
 		}
 	}
 	return m
+}
+
+// suspect rules out most data at a glance, which is many times faster than a search for each form.
+func (m *Mask) suspect(raw []byte) bool {
+	for i := 0; i+4 <= len(raw); i += m.stride {
+		if m.words[binary.LittleEndian.Uint32(raw[i:])] {
+			return true
+		}
+	}
+	return false
 }
 
 func formsOf(secret string) []string {
@@ -65,6 +84,9 @@ func formsOf(secret string) []string {
 
 // cover overwrites in out what matches in raw, and counts the places that it changed.
 func (m *Mask) cover(out, raw []byte) (count int64) {
+	if !m.suspect(raw) {
+		return 0
+	}
 	for _, form := range m.forms {
 		for at := 0; ; at++ {
 			i := bytes.Index(raw[at:], form)

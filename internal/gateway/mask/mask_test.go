@@ -55,6 +55,7 @@ func agreesWithTheWhole(t testing.TB, text string, sizes []byte) {
 	require.NoError(t, err)
 	require.Len(t, got, len(text))
 	want, shown := reply().Text(text), 0
+	require.NotContains(t, want, secret)
 	for i := range got {
 		if shown++; got[i] == want[i] {
 			shown = 0
