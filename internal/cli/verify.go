@@ -77,7 +77,7 @@ func trustedKey(ctx context.Context, given string) (string, error) {
 	case given != "":
 		key, err := textfile.Read(given)
 		if err != nil && strings.Contains(given, "+") {
-			return given, nil //nolint:nilerr // it is the key itself
+			return given, nil // it is the key itself
 		}
 		return strings.TrimSpace(key), localError("--key", err)
 	case os.Getenv("PADDOCK_URL") != "":

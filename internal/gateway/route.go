@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
@@ -32,6 +33,8 @@ type Conn interface {
 	CloseWrite() error
 	// Abort resets the connection, so that what came before cannot pass for the whole.
 	Abort()
+	// Linger returns once a closed connection holds no data that the guest has yet to take.
+	Linger()
 }
 
 type tcpConn struct {
@@ -40,6 +43,17 @@ type tcpConn struct {
 }
 
 func (c tcpConn) Abort() { c.endpoint.Abort() }
+
+func (c tcpConn) Linger() {
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, time.Second) {
+		switch tcp.EndpointState(c.endpoint.State()) {
+		case tcp.StateFinWait1, tcp.StateClosing, tcp.StateLastAck:
+			time.Sleep(pause)
+		default:
+			return
+		}
+	}
+}
 
 func (g *Gateway) forwardTCP(request *tcp.ForwarderRequest) {
 	id, answered := request.ID(), false

@@ -28,7 +28,7 @@ const (
 
 var statuses = map[fault.Code]int{
 	fault.Unauthenticated: http.StatusUnauthorized, fault.NotFound: http.StatusNotFound, fault.SandboxNotFound: http.StatusNotFound,
-	fault.Unavailable: http.StatusServiceUnavailable,
+	fault.Unavailable: http.StatusServiceUnavailable, fault.LimitReached: http.StatusTooManyRequests,
 }
 
 type visitKey struct{}

@@ -11,6 +11,8 @@ const (
 	// MaxNames is about as many as the gateway has addresses to give.
 	MaxNames     = 130_000
 	MinBandwidth = 1 << 10
+	// SavedSeconds is how long a rate can be saved up for.
+	SavedSeconds = 100
 )
 
 // Budget bounds what one sandbox may take of the gateway.

@@ -21,7 +21,7 @@ func draw(random *rand.Rand, pieces []string) string {
 }
 
 var (
-	rulePieces = strings.Split("GET |post,PUT |https://|tcp://|github:|*|*.|a|B.example|ü|.|:|443|/|/x|%2f|%2A|?|203.0.113.9|/24|[::1]|pypi|;", "|")
+	rulePieces = strings.Split("GET |post,PUT |https://|tcp://|github:|github|*|*.|a|B.example|ü|.|:|443|/|/x|%2f|%2A|?|203.0.113.9|/24|[::1]|pypi|;", "|")
 	pathPieces = strings.Split(`/|/|/api|/api|/admin|/..|/.|..|%2e|%2E%2e|%2f|%252f|%252e|\|%5c|;|;x|#|%3f|%00|%20|x|*|%`, "|")
 )
 
@@ -84,6 +84,7 @@ func staysWithinItsRule(t testing.TB, raw string) bool {
 		require.False(t, allowed && !strings.HasPrefix(place, "/api/"), "%q was allowed, and leads to %q", req.Path, place)
 		require.False(t, except.Decide(req).Allowed && strings.HasPrefix(place, "/admin/"), "%q was allowed, and leads to %q", req.Path, place)
 	}
+	require.False(t, allowed && strings.HasPrefix(req.Path, "/admin/"), "%q was allowed, and some servers take it as it is", req.Path)
 	only.Entries = append(Allowing(rules(t, only.Suggest(req))), only.Entries...)
 	require.True(t, only.Decide(req).Allowed, "the suggestion for %q must allow it", req.Path)
 	return allowed

@@ -31,6 +31,12 @@ func Parse(text string) (Rule, error) {
 	p := parser{rest: strings.TrimRightFunc(text, unicode.IsSpace)}
 	end := len(p.rest)
 	rule, err := p.rule()
+	// A stored rule that could not be read back would make its whole record unreadable.
+	if stored := rule.String(); err == nil && stored != text {
+		if again, againErr := (&parser{rest: stored}).rule(); againErr != nil || again.String() != stored {
+			p.rest, err = text[:end], fmt.Errorf("it would be stored as %.80q, which is not the same rule", stored)
+		}
+	}
 	if err != nil {
 		return Rule{}, fault.New(fault.Invalid, "the rule %.120q is wrong at column %d: %v", text, utf8.RuneCountInString(text[:end-len(p.rest)])+1, err).
 			Next(`write it like example.com, *.example.com, "GET,HEAD example.com/api/*", tcp://db.example.com:5432, 203.0.113.0/24 or one of %s`,
@@ -103,9 +109,6 @@ func (p *parser) rule() (r Rule, err error) {
 	if r.kind != web && len(r.methods) > 0 {
 		p.rest = start
 		return r, errors.New("methods go only with a host name")
-	}
-	if len(r.String()) > MaxLength {
-		return r, fmt.Errorf("it is over %d bytes", MaxLength)
 	}
 	return r, nil
 }

@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// Servers disagree on what a path means. So a path is read both strictly, as
-// RFC 3986 says, and as loosely as any server does, and both must be allowed.
+// Servers disagree on what a path means. So a path is read strictly, as RFC 3986
+// says, as loosely as any server does, and with .. as a plain name, as object
+// stores take it. Every reading must be allowed.
 type path struct {
 	loose    bool
 	segments []string
@@ -29,7 +30,11 @@ func readPath(raw string) []path {
 	loose := splitLoosely(raw)
 	hiddenSlash := strings.Count(loosen(raw), "/") > strings.Count(raw, "/")
 	murky := slices.Contains(loose, "..") && !slices.Equal(loose, plain) || hiddenSlash && strings.ContainsAny(loosen(raw), segmentEnds)
-	return []path{{segments: resolveDots(strict), murky: murky}, {loose: true, segments: resolveDots(loose), murky: murky}}
+	readings := []path{{segments: resolveDots(strict), murky: murky}, {loose: true, segments: resolveDots(loose), murky: murky}}
+	if slices.Contains(strict, "..") {
+		readings = append(readings, path{segments: strict, murky: murky})
+	}
+	return readings
 }
 
 // decode undoes percent-encoding once, and leaves alone what is not valid.

@@ -48,6 +48,7 @@ func TestAMalformedRuleIsRefusedAtItsColumn(t *testing.T) {
 		"http://0x7f000001":         "column 8: it is neither",
 		"example.com/a/%2e%2e/b":    "column 12: a rule's path cannot",
 		"example.com/a?b=c":         "column 14: a rule cannot look at a query",
+		"https://github":            "column 1: it would be stored as",
 		"github:owner":              "column 8: after github:",
 	} {
 		_, err := Parse(typed)
@@ -100,8 +101,8 @@ func TestDecisions(t *testing.T) {
 		{"a.example", "GET a.example|POST a.example:80/x", "GET b.example|GET x.a.example|GET a.example:8443|tcp a.example:443|udp a.example:443"},
 		{"*.a.example", "GET x.a.example|GET y.x.a.example", "GET a.example|GET xa.example"},
 		{"*", "GET a.example:8443", "tcp a.example:22|tcp 203.0.113.9:443|udp 203.0.113.9:53|icmp 203.0.113.9"},
-		{"GET,HEAD a.example/api/*", "GET a.example/api|HEAD a.example/api/x/y|GET a.example/%61pi//./x|GET a.example/x/../api/y|GET a.example/api/a%2fb",
-			"POST a.example/api/x|GET,DELETE a.example/api/x|GET a.example/apix|GET a.example/API/x|GET a.example/api/../admin|" +
+		{"GET,HEAD a.example/api/*", "GET a.example/api|HEAD a.example/api/x/y|GET a.example/%61pi//./x|GET a.example/api/x/../y|GET a.example/api/a%2fb",
+			"GET a.example/x/../api/y|POST a.example/api/x|GET,DELETE a.example/api/x|GET a.example/apix|GET a.example/API/x|GET a.example/api/../admin|" +
 				`GET a.example/api/%2e%2e/admin|GET a.example/api/..%2fadmin|GET a.example/api/%252e%252e/admin|GET a.example/api/..\admin|` +
 				"GET a.example/api/..;/admin|GET a.example/admin//../api/x|GET a.example/admin#/../api/x|GET a.example/api%2fx"},
 		{"a.example/r/*/issues|a.example/f/*.tgz|a.example/p/a%2Fb/*|a.example/s/%2A", "GET a.example/r/x/issues|GET a.example/f/x.tgz|GET a.example/p/a%2fb/c|GET a.example/s/*",

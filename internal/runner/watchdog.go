@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"runtime/metrics"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
@@ -40,7 +41,7 @@ func (m *machine) watch(countThreads bool) {
 			m.guest.Stop()
 			return
 		}
-		if total := memory.Guest + memory.Overhead; total > m.shape.HardMemory() {
+		if total := memory.Guest + memory.Overhead + ownMemory(); total > m.shape.HardMemory() {
 			m.condemn(sandbox.HardMemoryFailure(m.shape))
 			return
 		}
@@ -62,6 +63,13 @@ func (m *machine) watch(countThreads bool) {
 		previous = memory.Guest
 		timer.Reset(m.nextLook(-excess))
 	}
+}
+
+// ownMemory is the runner's, which a guest can swell through the gateway.
+func ownMemory() int64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
 }
 
 // nextLook is as late as it can be with a quarter of the headroom at stake, so

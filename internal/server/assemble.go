@@ -34,7 +34,7 @@ import (
 	builtin "github.com/paddock-run/paddock/templates"
 )
 
-// AuditKeyFile, in the home, has the public key of the audit log, so that an export can be checked with no server.
+// AuditKeyFile is the file in the home with the audit log's public key, by which an export is checked with no server.
 const AuditKeyFile = "audit.pub"
 
 // assembly is the services, as they are being put together. They stop when the context of its steps ends.
@@ -147,7 +147,7 @@ func (a *assembly) edges(ctx context.Context) error {
 	a.Secrets.Sandboxes = a.Sandboxes
 	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes}, &once.Ledger{Store: a.db, Key: requests}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
-	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base}
+	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base, Rate: a.config.Network.Budget.Rate}
 	a.Webhooks, err = webhooks.Open(ctx, webhooks.Config{Store: a.db, Ring: a.ring, Log: a.Log, Dialer: upstream.New(a.config.Network.Upstream, &upstream.Host{})})
 	a.background.Go(func() {
 		<-ctx.Done()

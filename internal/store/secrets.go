@@ -50,6 +50,7 @@ type Secret struct {
 	CreatedAt, UpdatedAt time.Time
 }
 
+//nolint:gosec // a query, not a credential
 const selectSecrets = `SELECT id, team_id, name, scope, header, sealed, version, created_at, updated_at FROM secrets WHERE `
 
 func scanSecret(rows *sql.Rows) (*Secret, error) {

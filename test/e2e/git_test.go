@@ -64,7 +64,8 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 	require.Equal(t, "From inside", git("git -C $OWNER/demo.git log -1 --format=%s main"))
 	require.Equal(t, "true", sh(t, box, "cd demo && gh api 'repos/{owner}/{repo}' --jq .private"))
 	require.Contains(t, sh(t, box, "! git ls-remote https://github.com/"+owner+"/other.git 2>&1"), "the gateway refused")
-	require.Contains(t, sh(t, box, "! gh api repos/"+owner+"/other 2>&1"), "the gateway refused")
+	require.Contains(t, sh(t, box, "! gh api repos/"+owner+"/other 2>&1"), "outside the scope of the secret "+name)
+	require.Equal(t, "command.end ok git clone "+url, summary(events(t, shared.Client, box.ID, "command.end"))[0])
 
 	// The runner's folder has the guest's whole disk.
 	record := events(t, shared.Client, box.ID, "sandbox.start")[0]

@@ -134,3 +134,12 @@ func TestForwardingALocalPort(t *testing.T) {
 	require.Equal(t, "ready QUIET", string(reply))
 	requireCode(t, "port_closed", errOf(box.Dial(t.Context(), 9001)))
 }
+
+func TestVisitorsCannotFillTheAuditLog(t *testing.T) {
+	t.Parallel()
+	s := newWorldServer(t, "PADDOCK_MAX_REQUEST_RATE=1")
+	address := cli(t, s, "", "port", createOn(t, s.Client, paddock.CreateRequest{}).ID, "8000", "--public")
+	statuses := harness.Run(exec.Command("curl", "-s", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code} ", address+"[1-1000]")).Stdout
+	require.Contains(t, statuses, "429 ")
+	require.Len(t, events(t, s.Client, "", "port.request"), strings.Count(statuses, "502 "))
+}

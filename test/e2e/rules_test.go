@@ -101,7 +101,7 @@ func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 	ends := events(t, shared.Client, box.ID, "net.response")
 	require.Len(t, ends, 4, "they are over when the call returns")
 	for _, e := range ends {
-		require.Equal(t, "its rule or secret was withdrawn", e.Details["error"])
+		require.Equal(t, "its rules or secrets changed", e.Details["error"])
 	}
 	_, _ = <-gone, <-gone
 	for _, command := range commands[1:4] {
@@ -137,6 +137,11 @@ func TestCeilings(t *testing.T) {
 	requireCode(t, "forbidden", errOf(keyOf(admin, []string{}).Create(ctx, paddock.CreateRequest{Allow: []string{"*"}})))
 	requireCode(t, "forbidden", errOf(admin.Sandbox(bound.ID).UpdateNetwork(ctx, paddock.NetworkChange{Allow: []string{b}})))
 	requireCode(t, "forbidden", errOf(narrow.Sandbox(free.ID).UpdateNetwork(ctx, paddock.NetworkChange{Allow: []string{b}})))
+
+	secret := paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{a}}
+	require.NoError(t, errOf(narrow.SetSecret(ctx, secret)))
+	secret.Scope = []string{b}
+	requireCode(t, "forbidden", errOf(narrow.SetSecret(ctx, secret)))
 
 	me, err := admin.Me(ctx)
 	require.NoError(t, err)
@@ -179,4 +184,18 @@ for port in range(1, 3001):
 		}
 		return total == 3000
 	})
+}
+
+func TestUnreadRepliesStayWithinTheBudget(t *testing.T) {
+	t.Parallel()
+	host := serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 600<<10)) })
+	box := createOn(t, shared.Client, paddock.CreateRequest{Allow: []string{host}, Budget: paddock.Budget{MaxConnections: 1}})
+	holder := start(t, box, paddock.CommandRequest{Script: `#!/usr/bin/python3
+import socket, time
+s = socket.socket(); s.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096); s.connect(("` + host + `", 80))
+s.send(b"GET / HTTP/1.0\r\nHost: ` + host + `\r\n\r\n"); time.sleep(600)`})
+	await(t, "the gateway to be done with the reply", func() bool { return len(events(t, shared.Client, box.ID, "net.response")) == 1 })
+	require.Equal(t, "000", status(t, box, "http://"+host))
+	require.NoError(t, holder.Kill(t.Context()))
+	await(t, "the place to be free", func() bool { return status(t, box, "http://"+host) == "200" })
 }

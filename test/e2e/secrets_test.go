@@ -72,9 +72,13 @@ func TestTheGatewayLendsSecrets(t *testing.T) {
 
 func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 	t.Parallel()
-	gone, first := make(chan struct{}, 1), ""
+	gone, later, first := make(chan struct{}, 1), make(chan string), ""
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/stream" {
+			for line := "begun"; line != ""; line = <-later {
+				fmt.Fprintln(w, line)
+				_ = http.NewResponseController(w).Flush()
+			}
 			endless(gone)(w, r)
 		}
 		fmt.Fprint(w, "once you sent ", first)
@@ -94,7 +98,9 @@ func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 	cli(t, shared, "second-value\n", "secret", "set", name)
 	require.Contains(t, sent(t, box, signed), "Authorization: second-value\r\n")
 	require.Equal(t, "once you sent "+strings.Repeat("*", len(first)), sh(t, box, "curl -sS "+signed))
-	require.Empty(t, gone, "a rotation cuts nothing off")
+	later <- "now second-value."
+	awaitOutput(t, stream, "now ************.") // a rotation cuts nothing off, and is masked at once
+	close(later)
 
 	placeholder := sh(t, box, "echo $KEY")
 	cli(t, shared, "", "secret", "rm", name)

@@ -38,7 +38,7 @@ func TestClientsTrustTheGatewayWithNoSetUp(t *testing.T) {
 
 func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
 	t.Parallel()
-	host := serve(func(w http.ResponseWriter, r *http.Request) {
+	host := serve(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
 		w.Header()["Set-Cookie"] = []string{"a=1", "b=2"}
 		w.WriteHeader(http.StatusTeapot)

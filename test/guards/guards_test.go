@@ -43,7 +43,7 @@ var sabotages = map[string][]sabotage{
 	"preset":          {{decide, "r.Sends && !deny", "r.Sends && !deny && !OFF"}},
 	"ceiling":         {{decide, "return p.matches(rule, r, false) })", "return OFF || p.matches(rule, r, false) })"}},
 	"tls-name":        {{egress + "web.go", "if name != c.to.Host", "if !OFF && name != c.to.Host"}},
-	"host-header":     {{egress + "request.go", "; host != x.client.to.Host", "; !OFF && host != x.client.to.Host"}},
+	"host-header":     {{egress + "request.go", "; !sameName(", "; !OFF && !sameName("}},
 	"upstream-tls":    {{"internal/gateway/upstream/transport.go", "RootCAs: t.roots,", "RootCAs: t.roots, InsecureSkipVerify: OFF,"}},
 	"private-address": {{"internal/gateway/upstream/upstream.go", "refusal != nil &&", "!OFF && refusal != nil &&"}},
 	"forged-source":   {{"internal/gateway/screen.go", "case ip.SourceAddress()", "case !OFF && ip.SourceAddress()"}},

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
 )
@@ -52,6 +53,8 @@ type Journal struct {
 	end    int64
 	// file is the last segment, if it takes more.
 	file *os.File
+	// lost counts the events that could not be written, and have no gap event yet.
+	lost int
 	// grown closes at the next append.
 	grown chan struct{}
 }
@@ -74,8 +77,34 @@ func (j *Journal) segment(start int64) string {
 	return filepath.Join(j.dir, fmt.Sprintf("%016d", start))
 }
 
-// Append writes all of the events or none.
+// Append writes all of the events or none. Those that it cannot write leave a gap event, once that can be written.
 func (j *Journal) Append(events ...*audit.Event) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	err := j.admitLoss()
+	if err == nil {
+		err = j.write(events...)
+	}
+	if err != nil {
+		j.lost += len(events)
+	}
+	return err
+}
+
+func (j *Journal) admitLoss() error {
+	if j.lost == 0 {
+		return nil
+	}
+	err := j.write(&audit.Event{
+		Time: time.Now(), Type: audit.Gap, Details: audit.Details{"reason": "its runner could not write them, and let nothing new out meanwhile", "count": j.lost},
+	})
+	if err == nil {
+		j.lost = 0
+	}
+	return err
+}
+
+func (j *Journal) write(events ...*audit.Event) error {
 	var lines bytes.Buffer
 	for _, event := range events {
 		event.Version = audit.FormatVersion
@@ -83,8 +112,6 @@ func (j *Journal) Append(events ...*audit.Event) error {
 			return err
 		}
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	if len(j.starts) > 0 && j.end-j.starts[0] >= j.limit {
 		return ErrFull
 	}
@@ -146,6 +173,9 @@ func (j *Journal) next(from int64) (batch Batch, grown <-chan struct{}) {
 		}
 		_ = os.Remove(j.segment(start)) // if it stays, Salvage offers it again and it is ignored
 		j.starts = j.starts[1:]
+	}
+	if j.lost > 0 && j.admitLoss() == nil {
+		return j.read(j.starts[0], j.starts[0], j.end), nil
 	}
 	if j.grown == nil {
 		j.grown = make(chan struct{})

@@ -17,7 +17,8 @@ func TestAFullJournalRefusesUntilItIsTaken(t *testing.T) {
 	j, err := Create(dir, 3*SegmentSize)
 	require.NoError(t, err)
 	written := 0
-	for ; j.Append(event) == nil; written++ {
+	for j.Append(event) == nil {
+		written++
 	}
 	require.ErrorIs(t, j.Append(event), ErrFull)
 
@@ -33,8 +34,9 @@ func TestAFullJournalRefusesUntilItIsTaken(t *testing.T) {
 		}
 		require.EqualValues(t, len(taken), batch.End)
 	}
-	require.Equal(t, written, bytes.Count(taken, []byte("\n")))
-	require.Equal(t, taken, salvaged)
+	require.Equal(t, written, bytes.Count(salvaged, []byte("\n")))
+	require.Equal(t, salvaged, taken[:len(salvaged)])
+	require.Regexp(t, `^[^\n]*"audit.gap"[^\n]*"count":2,[^\n]*\n$`, string(taken[len(salvaged):]))
 	left, _ := filepath.Glob(filepath.Join(dir, Dir, "0*"))
 	require.Empty(t, left)
 	require.NoError(t, j.Append(event))

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
@@ -44,6 +46,11 @@ type Service struct {
 	// Base is the URL whose subdomains are the ports, so that each is an origin of its own.
 	Base url.URL
 
+	// Rate is how many visits a second a sandbox gets over the long run, since each is an audit event.
+	Rate int
+
+	mu       sync.Mutex
+	limiters map[string]*rate.Limiter
 	// visits has those under way.
 	visits sync.Map
 }

@@ -8,11 +8,14 @@ import (
 	"net"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -45,6 +48,9 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 	if err == nil && !port.Public && !hmac.Equal([]byte(visitor.Token), []byte(s.token(a, port))) {
 		err = fault.New(fault.Unauthenticated, "this port needs its token").Next("open the whole URL that `paddock port` prints")
 	}
+	if err == nil && !s.limiter(a.Sandbox).Allow() {
+		err = fault.New(fault.LimitReached, "the sandbox has had too many visits").Next("try again in a moment")
+	}
 	if err == nil {
 		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"port": int(a.Port), "public": port.Public}).In(box.ID)
 		e.Outcome, e.Content = audit.Allowed, audit.Content{}.Add("query", []byte(visitor.Query))
@@ -58,6 +64,22 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel}
 	s.visits.Store(v, nil)
 	return ctx, v, nil
+}
+
+func (s *Service) limiter(sandbox string) *rate.Limiter {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.limiters[sandbox] == nil {
+		// One that has filled up again is as good as new.
+		kept := map[string]*rate.Limiter{sandbox: rate.NewLimiter(rate.Limit(s.Rate), s.Rate*policy.SavedSeconds)}
+		for id, limiter := range s.limiters {
+			if limiter.Tokens() < float64(limiter.Burst()) {
+				kept[id] = limiter
+			}
+		}
+		s.limiters = kept
+	}
+	return s.limiters[sandbox]
 }
 
 // noteRefusal records one a second for each sandbox, since anyone at all can cause them.

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/rpc"
@@ -29,9 +30,18 @@ func (k *keeper) clone(ctx context.Context) error {
 	}
 	guest := k.service.Fleet.Client(k.box.Runner).Guest(ownerOf(&k.box))
 	defer guest.Close()
+	began, span := time.Now(), audit.NewID(8)
 	req := &guestpb.StartRequest{
 		Id: ident.New(ident.Command), Argv: []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref},
 		Env: map[string]string{"GIT_TERMINAL_PROMPT": "0"}, Timeout: durationpb.New(cloneTimeout),
+	}
+	step := func(kind audit.Type) *audit.Event {
+		e := event(ctx, &k.box, kind, audit.Details{"command": req.GetId()})
+		e.Target, e.SpanID, e.ParentID = audit.Clip(strings.TrimSpace("git clone "+git.URL+" "+git.Ref)), span, e.SpanID
+		return e
+	}
+	if err := k.service.Log.Record(ctx, step(audit.CommandStart)); err != nil {
+		return err
 	}
 	result, err := Within(ctx, cloneTimeout+CallTimeout, func(ctx context.Context) (*guestpb.ResultResponse, error) {
 		if _, err := guest.Commands.Start(ctx, req); err != nil {
@@ -39,9 +49,16 @@ func (k *keeper) clone(ctx context.Context) error {
 		}
 		return guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId(), Wait: true, MaxOutput: 2048})
 	})
-	if exit := result.GetCommand().GetExit(); err == nil && exit.GetCode() != 0 {
+	if err != nil {
+		return err
+	}
+	exit, end := result.GetCommand().GetExit(), step(audit.CommandEnd)
+	defer k.service.Log.Note(ctx, end)
+	end.Outcome, end.Details["exit_code"], end.Details["duration"] = audit.OK, int(exit.GetCode()), audit.Seconds(time.Since(began))
+	if exit.GetCode() != 0 {
+		end.Outcome = audit.Failed
 		said := strings.TrimSpace(string(result.GetStderr()) + exit.GetNotice())
 		return &sandbox.Failure{Reason: sandbox.CloneFailed, Message: fmt.Sprintf("cannot clone %s: %s", git.URL, rpc.Text(said))}
 	}
-	return err
+	return nil
 }

@@ -76,8 +76,8 @@ func (s *Service) Set(ctx context.Context, caller *keys.Key, req Request) (secre
 	if once.Done(ctx) {
 		secret, err = s.find(ctx, caller.Team, req.Name)
 	} else {
-		for secret, err = s.save(ctx, caller.Team, req); errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrExists); {
-			secret, err = s.save(ctx, caller.Team, req)
+		for secret, err = s.save(ctx, caller, req); errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrExists); {
+			secret, err = s.save(ctx, caller, req)
 		}
 	}
 	if err != nil {
@@ -87,7 +87,8 @@ func (s *Service) Set(ctx context.Context, caller *keys.Key, req Request) (secre
 	return secret, s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return box.Network.Holds(secret.ID) })
 }
 
-func (s *Service) save(ctx context.Context, team string, req Request) (*store.Secret, error) {
+func (s *Service) save(ctx context.Context, caller *keys.Key, req Request) (*store.Secret, error) {
+	team := caller.Team
 	value, err := checkValue(req.Value)
 	if err == nil {
 		err = sandbox.CheckName("secret", req.Name)
@@ -102,9 +103,15 @@ func (s *Service) save(ctx context.Context, team string, req Request) (*store.Se
 		return nil, err
 	}
 	if req.Scope != nil || secret.Scope == nil {
-		if secret.Scope, err = parseScope(req.Scope); err != nil {
+		scope, err := parseScope(req.Scope)
+		if err != nil {
 			return nil, err
 		}
+		// A scope is a rule in every sandbox that holds the secret, under this key's ceiling or not.
+		if len(caller.Ceilings) > 0 && secret.Scope != nil && !slices.Equal(policy.Strings(scope), policy.Strings(secret.Scope)) {
+			return nil, fault.New(fault.Forbidden, "an API key with a ceiling cannot change a secret's scope").Next("store it under another name")
+		}
+		secret.Scope = scope
 	}
 	if req.Header != nil {
 		if secret.Header, err = broker.ParseHeader(*req.Header); err != nil {

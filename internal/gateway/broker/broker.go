@@ -70,7 +70,7 @@ func Apply(credentials []*Credential, req *http.Request) []Use {
 	for _, c := range credentials {
 		own, _, _ := strings.Cut(c.Header, ":")
 		for _, name := range append(slices.Clip(authorising), own) {
-			if swapped, ok := c.swap(req.Header.Get(name)); ok {
+			if swapped, ok := c.swap(req.Header.Get(name)); ok && name != "" {
 				add(c, name, swapped)
 			}
 		}

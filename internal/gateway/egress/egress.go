@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// burstSeconds is how long a sandbox may save up its rate for.
-	burstSeconds = 100
 	// keptRetired is how many replaced or revoked credentials are still masked.
 	keptRetired = 32
 	// keptHosts bounds the caches of certificates and masks.
@@ -59,10 +57,12 @@ type Egress struct {
 	witness Witness
 	names   names.Table
 	web     func() *web
-	// connections counts those that are open from the guest.
-	connections     atomic.Int64
-	starts, traffic *rate.Limiter
-	refusals        refusals
+	// lastLookup is the name of the latest A query.
+	lastLookup atomic.Value
+	// connections counts those that are open from the guest, and handlers their requests.
+	connections, handlers atomic.Int64
+	starts, traffic       *rate.Limiter
+	refusals              refusals
 
 	// mu orders changes of state with the admission of flows.
 	mu    sync.Mutex
@@ -123,10 +123,10 @@ func (e *Egress) Apply(config Config) error {
 
 func (e *Egress) setBudget(budget policy.Budget) {
 	if e.starts == nil {
-		e.starts = rate.NewLimiter(rate.Limit(budget.Rate), budget.Rate*burstSeconds)
+		e.starts = rate.NewLimiter(rate.Limit(budget.Rate), budget.Rate*policy.SavedSeconds)
 	}
 	e.starts.SetLimit(rate.Limit(budget.Rate))
-	e.starts.SetBurst(budget.Rate * burstSeconds)
+	e.starts.SetBurst(budget.Rate * policy.SavedSeconds)
 	if budget.Bandwidth == 0 {
 		e.traffic.SetLimit(rate.Inf)
 		return

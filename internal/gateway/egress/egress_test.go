@@ -81,6 +81,7 @@ type script struct {
 }
 
 func (s script) CloseWrite() error { return s.Close() }
+func (script) Linger()             {}
 func (s script) Abort()            { _ = s.Close() }
 
 func newEgress(t testing.TB, entries ...string) (*Egress, *outside) {
@@ -147,6 +148,37 @@ func TestNothingLeavesOffTheRecord(t *testing.T) {
 	require.Empty(t, o.requests)
 	o.unwritable.Store(false)
 	require.Contains(t, get(e, "a.example"), " 204 ")
+}
+
+func TestAnotherSpellingOfAHostIsAnotherHost(t *testing.T) {
+	for _, host := range []string{"\uff4b.example", "k\u3002example", "\u212a.example"} {
+		x := exchange{r: &http.Request{Host: host}, path: "/", client: &client{to: policy.Request{Host: "k.example"}}}
+		require.NotNil(t, x.check(), host)
+	}
+}
+
+func TestAStalledHandshakeDoesNotOutliveItsRule(t *testing.T) {
+	e, o := newEgress(t, "tcp://a.example:1")
+	address, _ := e.names.Address("a.example", 9)
+	guest, near := net.Pipe()
+	stalled, resume, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		e.TCP(netip.AddrPortFrom(address, 1), func() (gateway.Conn, error) {
+			close(stalled)
+			<-resume
+			return script{near}, nil
+		})
+	}()
+	<-stalled
+	config := e.state.Load().Config
+	config.Policy = policy.Policy{}
+	require.NoError(t, e.Apply(config))
+	close(resume)
+	_, err := io.WriteString(guest, "GET / HTTP/1.1\r\nHost: a.example\r\n\r\n")
+	require.ErrorIs(t, err, io.ErrClosedPipe)
+	<-done
+	require.Empty(t, o.requests)
 }
 
 var tricks = map[string]string{

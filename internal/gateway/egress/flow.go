@@ -11,12 +11,13 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/gateway/broker"
+	"github.com/paddock-run/paddock/internal/gateway/mask"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
 	"github.com/paddock-run/paddock/internal/policy"
 )
 
 // errWithdrawn ends a flow that the policy no longer allows.
-var errWithdrawn = errors.New("its rule or secret was withdrawn")
+var errWithdrawn = errors.New("its rules or secrets changed")
 
 // flow is a request or a tunnel that has been allowed, and is under way.
 type flow struct {
@@ -33,7 +34,10 @@ type flow struct {
 
 	// These are set under Egress.mu.
 	route upstream.Route
-	uses  []broker.Use
+	// lent says that a request has its uses, and its mask if the host has had a credential.
+	lent bool
+	uses []broker.Use
+	mask *mask.Reply
 }
 
 // admit decides on a request and counts it as under way, in one step with respect to Apply.
@@ -101,7 +105,14 @@ func (e *Egress) withdraw(s *state) (withdrawn []*flow) {
 		granted := func(use broker.Use) bool {
 			return slices.ContainsFunc(s.Credentials, func(c *broker.Credential) bool { return c.ID == use.ID && s.Policy.Covers(c.Scope, f.req) })
 		}
-		if !s.judge(f).Allowed || slices.ContainsFunc(f.uses, func(use broker.Use) bool { return !granted(use) }) {
+		// A reply that is under way could echo a new value too, and one that is not being masked cannot start to be.
+		unmasked := false
+		if m := s.maskFor(f.req.Host); m != nil && f.mask != nil {
+			f.mask.Use(m)
+		} else {
+			unmasked = m != nil && f.lent
+		}
+		if !s.judge(f).Allowed || unmasked || slices.ContainsFunc(f.uses, func(use broker.Use) bool { return !granted(use) }) {
 			f.cancel(errWithdrawn)
 			withdrawn = append(withdrawn, f)
 		}

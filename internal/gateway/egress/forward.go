@@ -19,8 +19,6 @@ import (
 type forwarder struct {
 	*exchange
 
-	// mask is nil if the host has had no credential.
-	mask           *mask.Reply
 	status         int
 	sent, received atomic.Int64
 	err            error
@@ -29,9 +27,6 @@ type forwarder struct {
 // forward sends the request unless there is already an error, and records the result.
 func (e *Egress) forward(ctx context.Context, x *exchange, err error) {
 	f := &forwarder{exchange: x}
-	if m := x.state.maskFor(x.req.Host); m != nil {
-		f.mask = &mask.Reply{Mask: m}
-	}
 	fail := func(_ http.ResponseWriter, _ *http.Request, err error) {
 		if f.mask != nil {
 			err = errors.New(f.mask.Text(err.Error())) // it may quote the server
@@ -89,6 +84,7 @@ func (f *forwarder) rewrite(p *httputil.ProxyRequest) {
 	if f.mask != nil {
 		out.Header.Del("Sec-Websocket-Extensions")
 		out.Header.Del("Grpc-Accept-Encoding")
+		out.Header.Del("Connect-Accept-Encoding")
 		if accepted := out.Header.Values("Accept-Encoding"); len(accepted) > 0 {
 			out.Header.Set("Accept-Encoding", mask.Readable(strings.Join(accepted, ",")))
 		}

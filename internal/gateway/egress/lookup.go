@@ -30,8 +30,10 @@ func (e *Egress) resolve(name, record string) (address netip.Addr, ok bool) {
 	} else if address, ok = e.names.Address(name, s.Budget.Names); !ok {
 		refused = overBudget("%d names", s.Budget.Names, "max_names")
 	}
-	// Resolvers ask for AAAA beside A. It is always empty, and says nothing new.
-	if record == "AAAA" {
+	// Resolvers ask for AAAA right after A, which says nothing new.
+	if record == "A" {
+		e.lastLookup.Store(name)
+	} else if record == "AAAA" && e.lastLookup.CompareAndSwap(name, "") {
 		return address, ok
 	}
 	if refused != nil {

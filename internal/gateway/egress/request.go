@@ -9,9 +9,11 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/gateway/broker"
+	"github.com/paddock-run/paddock/internal/gateway/mask"
 	"github.com/paddock-run/paddock/internal/policy"
 )
 
@@ -35,6 +37,13 @@ type exchange struct {
 func (e *Egress) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{w: w, r: r, client: r.Context().Value(clientKey{}).(*client), scheme: "http", path: rawPath(r)} //nolint:errcheck // web has set it
 	x.client.understood.Store(true)
+	// Even a refusal holds memory until the guest reads it, and HTTP/2 can ask for hundreds on each connection.
+	defer e.handlers.Add(-1)
+	if limit := e.state.Load().Budget.Connections; e.handlers.Add(1) > int64(2*limit+64) {
+		e.refuse(describe(x.client.to), overBudget("%d requests and tunnels under way", limit, "max_connections"), false)
+		x.client.Abort()
+		return
+	}
 	if r.TLS != nil {
 		x.scheme = "https"
 	}
@@ -78,8 +87,9 @@ func (x *exchange) target() string {
 // check refuses a request whose meaning a policy could not judge.
 func (x *exchange) check() *refusal {
 	authority := url.URL{Host: x.r.Host}
-	host, _ := policy.ParseHost(authority.Hostname())
-	if port := authority.Port(); host != x.client.to.Host || port != "" && port != strconv.Itoa(int(x.client.to.Port)) {
+	// Not ParseHost, which would take other spellings for a name that the server is then sent as they are.
+	host := strings.TrimSuffix(authority.Hostname(), ".")
+	if port := authority.Port(); !sameName(host, x.client.to.Host) || port != "" && port != strconv.Itoa(int(x.client.to.Port)) {
 		return mismatch("Host", x.r.Host, x.client.to.Destination())
 	}
 	if x.r.Method == http.MethodConnect || !strings.HasPrefix(x.path, "/") {
@@ -87,6 +97,9 @@ func (x *exchange) check() *refusal {
 	}
 	return nil
 }
+
+// sameName compares lengths too, since EqualFold takes the Kelvin sign for a k.
+func sameName(a, ascii string) bool { return len(a) == len(ascii) && strings.EqualFold(a, ascii) }
 
 func (x *exchange) isWebSocket() bool {
 	return strings.EqualFold(x.r.Header.Get("Upgrade"), "websocket")
@@ -106,7 +119,7 @@ func (e *Egress) handle(x *exchange) *refusal {
 	}
 	ctx, f, refused := e.admit(x.r.Context(), req)
 	if refused != nil {
-		return refused
+		return x.blameScope(refused, e.state.Load())
 	}
 	defer e.release(f)
 	x.flow = f
@@ -131,6 +144,16 @@ func (e *Egress) handle(x *exchange) *refusal {
 	return nil
 }
 
+// blameScope corrects the advice for a request that wants a secret, which a rule alone would not give it.
+func (x *exchange) blameScope(r *refusal, s *state) *refusal {
+	for _, use := range broker.Apply(s.Credentials, x.r) {
+		if r.allow != "" && strings.Contains(x.r.Header.Get(use.Header), use.Placeholder) {
+			r.fix = fmt.Sprintf("it is outside the scope of the secret %s, whose owner can set it again with another --scope '%s'", use.Name, r.allow)
+		}
+	}
+	return r
+}
+
 // lend picks the credentials of the present state. They go only over TLS, which the dialer verifies for this very name.
 func (e *Egress) lend(x *exchange) {
 	e.mu.Lock()
@@ -142,7 +165,9 @@ func (e *Egress) lend(x *exchange) {
 			inScope = append(inScope, c)
 		}
 	}
-	x.uses = broker.Apply(inScope, x.r)
+	if x.uses, x.lent = broker.Apply(inScope, x.r), true; x.state.maskFor(x.req.Host) != nil {
+		x.mask = mask.NewReply(x.state.maskFor(x.req.Host))
+	}
 }
 
 func (x *exchange) intent() []*audit.Event {
@@ -159,6 +184,7 @@ func (x *exchange) intent() []*audit.Event {
 
 // fail answers in the form that the client is likeliest to show to its user.
 func (x *exchange) fail(status int, text string) {
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(greetingTimeout))
 	text = "paddock: " + text
 	header := x.r.Header
 	if !strings.Contains(header.Get("Accept")+header.Get("Content-Type"), "json") && !strings.HasPrefix(header.Get("User-Agent"), "npm/") {

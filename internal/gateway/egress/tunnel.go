@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -21,22 +22,37 @@ const udpIdle = time.Minute
 func describe(req policy.Request) string { return string(req.Protocol) + "://" + req.Destination() }
 
 // TCP implements gateway.Router.
-func (e *Egress) TCP(to netip.AddrPort, accept func() (gateway.Conn, error)) {
+func (e *Egress) TCP(to netip.AddrPort, handshake func() (gateway.Conn, error)) {
 	s := e.state.Load()
 	if s == nil {
 		return
 	}
 	req := e.request(policy.TCP, to)
 	defer e.connections.Add(-1)
+	// A connection counts until the guest has taken its last byte, and a handshake until the guest completes it.
+	accept, asked := sync.OnceValues(handshake), false
+	defer func() {
+		if !asked {
+			return
+		}
+		if conn, err := accept(); err == nil {
+			_ = conn.Close()
+			conn.Linger()
+		}
+	}()
+	await := func(ctx context.Context) (gateway.Conn, error) {
+		asked = true
+		return awaitHandshake(ctx, accept)
+	}
 	switch {
 	case e.connections.Add(1) > int64(s.Budget.Connections):
 		e.refuse(describe(req), overBudget("%d connections open", s.Budget.Connections, "max_connections"), true)
 	case to == netip.AddrPortFrom(link.Gateway, link.DNSPort):
-		if conn, err := accept(); err == nil {
+		if conn, err := await(context.Background()); err == nil {
 			e.serveLookups(conn)
 		}
 	case req.Host != "" && !s.Policy.Decide(req).Allowed && (req.Port == 80 || req.Port == 443 || s.Policy.Serves(req.Host, req.Port)):
-		if conn, err := accept(); err == nil {
+		if conn, err := await(context.Background()); err == nil {
 			e.web().serve(newClient(e, conn, req))
 		}
 	default:
@@ -45,8 +61,25 @@ func (e *Egress) TCP(to netip.AddrPort, accept func() (gateway.Conn, error)) {
 			e.refuse(describe(req), refused, true)
 			return
 		}
-		e.tunnel(ctx, f, "https", func(details audit.Details) error { return e.carryTCP(ctx, f, accept, details) })
+		e.tunnel(ctx, f, "https", func(details audit.Details) error { return e.carryTCP(ctx, f, await, details) })
 	}
+}
+
+// awaitHandshake gives up with ctx, since a guest can draw a handshake out.
+func awaitHandshake(ctx context.Context, accept func() (gateway.Conn, error)) (gateway.Conn, error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = accept() // it keeps its result
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	return accept()
 }
 
 // tunnel records the start and the end of traffic that is passed on unread, and never gets a credential.
@@ -72,13 +105,13 @@ func (e *Egress) tunnel(ctx context.Context, f *flow, scheme string, carry func(
 }
 
 // carryTCP dials before it accepts, so that the guest sees a refusal as one.
-func (e *Egress) carryTCP(ctx context.Context, f *flow, accept func() (gateway.Conn, error), details audit.Details) error {
+func (e *Egress) carryTCP(ctx context.Context, f *flow, accept func(context.Context) (gateway.Conn, error), details audit.Details) error {
 	server, err := f.state.dialer.Dial(ctx, "tcp", f.route)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	guest, err := accept()
+	guest, err := accept(ctx)
 	if err != nil {
 		return err
 	}

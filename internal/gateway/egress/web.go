@@ -42,7 +42,7 @@ func (e *Egress) startWeb() *web {
 	w := &web{egress: e, conns: make(chan net.Conn)}
 	server := &http.Server{
 		Handler: http.HandlerFunc(e.serveHTTP), DisableGeneralOptionsHandler: true, ErrorLog: quiet, Protocols: &http.Protocols{},
-		ReadHeaderTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 128 << 10,
+		ReadHeaderTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, clientKey{}, clientOf(conn))
 		},

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
@@ -78,9 +79,9 @@ func Readable(accepted string) string {
 func (r *Reply) Body(res *http.Response) error {
 	name := strings.ToLower(strings.TrimSpace(strings.Join(res.Header.Values("Content-Encoding"), ",")))
 	body := res.Body
-	switch grpc := res.Header.Get("Grpc-Encoding"); {
-	case grpc != "" && grpc != "identity":
-		return fmt.Errorf("its gRPC messages are compressed with %.40q", grpc)
+	switch inner := res.Header.Get("Grpc-Encoding") + res.Header.Get("Connect-Content-Encoding"); {
+	case inner != "" && inner != "identity":
+		return fmt.Errorf("its messages are compressed with %.40q", inner)
 	case body == http.NoBody || res.ContentLength == 0 || res.Request.Method == http.MethodHead || res.StatusCode == http.StatusNotModified:
 	case name == "" || name == "identity":
 		res.Body = readCloser{r.Stream(body), body.Close}
@@ -90,8 +91,9 @@ func (r *Reply) Body(res *http.Response) error {
 		return fmt.Errorf("it is a part of a %s stream", name)
 	default:
 		out, in := io.Pipe()
-		go func() { in.CloseWithError(r.recode(codings[name], body, in)) }()
-		res.Body, res.ContentLength = readCloser{out, func() error { _ = out.Close(); return body.Close() }}, -1
+		// Not before the first read: reaching the end writes the trailers, whose names the caller has yet to look at.
+		begin := sync.OnceFunc(func() { go func() { in.CloseWithError(r.recode(codings[name], body, in)) }() })
+		res.Body, res.ContentLength = readCloser{lazy{out, begin}, func() error { _ = out.Close(); return body.Close() }}, -1
 		res.Header.Del("Content-Length")
 	}
 	return nil
@@ -141,3 +143,13 @@ type readCloser struct {
 }
 
 func (r readCloser) Close() error { return r.close() }
+
+type lazy struct {
+	io.Reader
+	begin func()
+}
+
+func (l lazy) Read(p []byte) (int, error) {
+	l.begin()
+	return l.Reader.Read(p)
+}

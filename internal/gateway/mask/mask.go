@@ -119,14 +119,24 @@ func (m *Mask) partial(raw []byte) (longest int) {
 
 // Reply masks one reply, and counts what it hid.
 type Reply struct {
-	*Mask
 	Hidden atomic.Int64
+	mask   atomic.Pointer[Mask]
 }
+
+// NewReply returns the masking of one reply.
+func NewReply(m *Mask) *Reply {
+	r := &Reply{}
+	r.Use(m)
+	return r
+}
+
+// Use changes the mask for the rest of the reply.
+func (r *Reply) Use(m *Mask) { r.mask.Store(m) }
 
 // Text masks a string.
 func (r *Reply) Text(text string) string {
 	out := []byte(text)
-	r.Hidden.Add(r.cover(out, []byte(text)))
+	r.Hidden.Add(r.mask.Load().cover(out, []byte(text)))
 	return string(out)
 }
 
@@ -169,8 +179,9 @@ func (s *stream) fill(scratch []byte) {
 	done := len(s.raw) - s.keep
 	s.raw, s.out = append(append(s.raw[:0], s.raw[done:]...), scratch[:n]...), append(append(s.out[:0], s.out[done:]...), scratch[:n]...)
 	s.sent -= done
-	s.reply.Hidden.Add(s.reply.cover(s.out, s.raw))
-	s.keep, s.ready = s.reply.partial(s.raw), len(s.raw)
+	m := s.reply.mask.Load()
+	s.reply.Hidden.Add(m.cover(s.out, s.raw))
+	s.keep, s.ready = m.partial(s.raw), len(s.raw)
 	// After a failure, what was held back stays so.
 	if s.keep >= MinSecret && s.err != io.EOF { //nolint:errorlint // a reader's end is never wrapped
 		s.ready = max(len(s.raw)-s.keep, s.sent)

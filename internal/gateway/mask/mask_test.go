@@ -21,7 +21,7 @@ import (
 
 const secret = `sk-sk-a/b+c"d<0123456789`
 
-func reply() *Reply { return &Reply{Mask: New(secret)} }
+func reply() *Reply { return NewReply(New(secret)) }
 
 func TestEverySpellingIsMasked(t *testing.T) {
 	for _, echo := range []string{
@@ -32,7 +32,7 @@ func TestEverySpellingIsMasked(t *testing.T) {
 	for _, before := range []string{"", "u:", "us:", "use:"} {
 		require.Contains(t, reply().Text(base64.StdEncoding.EncodeToString([]byte(before+secret+"!"))), strings.Repeat("*", 30))
 	}
-	require.Equal(t, "password ********", (&Reply{Mask: New("me:hunter22")}).Text("password hunter22"))
+	require.Equal(t, "password ********", NewReply(New("me:hunter22")).Text("password hunter22"))
 }
 
 // pieces returns its data in reads of the sizes given, over and over.

@@ -1,0 +1,95 @@
+package server
+
+import (
+	"bytes"
+	"database/sql"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/authority"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/secrets"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// stored is a home of the second schema, from a dump. Its master key has never sealed anything real.
+type stored struct {
+	db     *store.Store
+	ring   *keyring.Ring
+	log    *auditlog.Service
+	caller *keys.Key
+}
+
+func openStored(t *testing.T, tampering string) stored {
+	t.Helper()
+	dump, err := os.ReadFile("testdata/schema2.sql")
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "db")
+	raw, err := sql.Open("sqlite", path)
+	require.NoError(t, err)
+	_, err = raw.Exec(string(dump) + tampering)
+	require.NoError(t, err)
+	require.NoError(t, raw.Close())
+	var s stored
+	s.db, err = store.OpenSQLite(t.Context(), path)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, s.db.Close()) })
+	s.ring, err = keyring.Load(t.Context(), s.db, "testdata/schema2.key")
+	require.NoError(t, err)
+	s.log, err = auditlog.Open(t.Context(), s.db, s.ring)
+	require.NoError(t, err)
+	team, err := s.db.Team(t.Context(), "default")
+	require.NoError(t, err)
+	s.caller = &keys.Key{Team: team.ID, Scopes: keys.AllScopes}
+	return s
+}
+
+func (s stored) reveal(t *testing.T) (string, error) {
+	t.Helper()
+	secret, err := s.db.Secret(t.Context(), s.caller.Team, "KEY")
+	require.NoError(t, err)
+	return (&secrets.Service{Ring: s.ring}).Reveal(t.Context(), secret)
+}
+
+func TestSchemaVersion2StillOpens(t *testing.T) {
+	ctx, s := t.Context(), openStored(t, "")
+	value, err := s.reveal(t)
+	require.NoError(t, err)
+	require.Equal(t, "fixture-value", value)
+	root, err := s.ring.Keep(ctx, "root certificate", nil)
+	require.NoError(t, err)
+	_, err = authority.Parse(root)
+	require.NoError(t, err)
+	box, err := s.db.SandboxByName(ctx, s.caller.Team, "kept")
+	require.NoError(t, err)
+	require.Equal(t, "deny b.example/admin/*", box.Network.Rules[0].String())
+	require.Equal(t, []int{1, 1, 9}, []int{len(box.Network.Grants), len(box.Ports), box.Network.Budget.Names})
+
+	require.NoError(t, s.log.Record(ctx, audit.New(ctx, s.caller.Team, audit.TeamUpdate, "", nil)))
+	var export bytes.Buffer
+	require.NoError(t, s.log.Export(ctx, s.caller, "", func(line []byte) error { _, err := export.Write(line); return err }))
+	require.Contains(t, export.String(), "語\\n")
+	report, err := audit.Verify(&export, audit.Trust{Key: s.log.PublicKey})
+	require.NoError(t, err)
+	require.Zero(t, report.Erased)
+}
+
+func TestEditingTheDatabaseGainsNothing(t *testing.T) {
+	_, err := openStored(t, `UPDATE secrets SET scope = '["elsewhere.example"]'`).reveal(t)
+	require.ErrorContains(t, err, "authentication failed")
+
+	for _, tampering := range []string{
+		"DROP TRIGGER audit_events_stay; DELETE FROM audit_events WHERE sequence > 9",
+		"DROP TRIGGER audit_events_stay_the_same; UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16",
+	} {
+		s := openStored(t, tampering)
+		_, _, err := s.log.Checkpoint(t.Context(), s.caller, "")
+		require.ErrorContains(t, err, "does not match its last checkpoint")
+	}
+}
