@@ -14,7 +14,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-hosts lint generate bench dist install clean packages base FORCE
+.PHONY: build demo test test-full test-hosts fuzz lint generate bench dist install clean packages base FORCE
 
 build: bin/paddock
 
@@ -26,10 +26,15 @@ test: bin/paddock base .build/tools/gotestsum
 
 test-full: test test-hosts
 
-# The packages, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
+# The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs
 	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow ./test/hosts
+
+# `make test` runs only the targets' seeds, since a search does not give the same result twice.
+FUZZTIME ?= 30s
+fuzz:
+	scripts/fuzz.sh $(FUZZTIME)
 
 lint: .build/tools/golangci-lint .build/tools/buf .build/tools/ruff
 	@scripts/packages.sh shellcheck
