@@ -3,6 +3,7 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -22,13 +23,19 @@ func (c Checkpoint) Sign(signer note.Signer) (string, error) {
 	return string(signed), err
 }
 
+// padding is what a copy from a terminal or a mail adds to the ends of lines.
+var padding = regexp.MustCompile(`[ \t\r]*\n[ \t]*`)
+
 // OpenCheckpoint reads a signed note, and fails unless the public key signed it.
 func OpenCheckpoint(signed, key string) (c Checkpoint, err error) {
 	verifier, err := note.NewVerifier(strings.TrimSpace(key))
 	if err != nil {
 		return c, fmt.Errorf("%.80q is not a public key; give what `paddock audit key` prints", key)
 	}
-	opened, err := note.Open([]byte(strings.TrimSpace(signed)+"\n"), note.VerifierList(verifier))
+	if signed = strings.TrimSpace(signed); signed == "" {
+		return c, errors.New("the checkpoint is empty; give what `paddock audit checkpoint` prints")
+	}
+	opened, err := note.Open([]byte(padding.ReplaceAllString(signed, "\n")+"\n"), note.VerifierList(verifier))
 	if _, unverified := errors.AsType[*note.UnverifiedNoteError](err); unverified {
 		return c, fmt.Errorf("the checkpoint is not signed by the key %s; if it is from another server, give that server's key", key)
 	} else if err != nil {

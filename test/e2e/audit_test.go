@@ -93,7 +93,7 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 	cli(t, s, "", "run", "--", "echo", "early")
 	early := cli(t, s, "", "audit", "export")
 	cli(t, s, "", "run", "--", "echo", "late")
-	checkpoint := writeLocal(t, filepath.Join(s.Dir, "checkpoint"), cli(t, s, "", "audit", "checkpoint"))
+	checkpoint := writeLocal(t, filepath.Join(s.Dir, "checkpoint"), strings.ReplaceAll(cli(t, s, "", "audit", "checkpoint"), "\n", "  \r\n  "))
 	key, export := cli(t, s, "", "audit", "key"), cli(t, s, "", "audit", "export")
 	require.Contains(t, cli(t, s, "", "audit", "verify"), "ok: ")
 	cli(t, s, "", "shutdown")
