@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
 )
 
 func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
@@ -218,15 +219,15 @@ func TestTLS(t *testing.T) {
 	}
 	certFile := save("CERTIFICATE", cert)
 
-	refused := newHome(t).CLI("serve", "--listen", "0.0.0.0:0")
+	refused := harness.Home(t).CLI("serve", "--listen", "0.0.0.0:0")
 	require.Equal(t, 1, refused.Status)
 	require.Contains(t, refused.Stderr, "--tls-cert")
 
 	s := newServer(t, "PADDOCK_LISTEN=127.0.0.1:0", "PADDOCK_TLS_CERT="+certFile, "PADDOCK_TLS_KEY="+save("PRIVATE KEY", key))
 	await(t, "the log", func() bool { return strings.Contains(s.Log(), "https://") })
 	remote := []string{"PADDOCK_URL=" + regexp.MustCompile(`https://\S+`).FindString(s.Log()), "PADDOCK_API_KEY=" + s.Client.Endpoint().APIKey}
-	require.Contains(t, newHome(t, remote...).CLI("ls").Stderr, "certificate")
-	result := newHome(t, append(remote, "PADDOCK_CA_FILE="+certFile)...).CLI("run", "--", "echo", "secure")
+	require.Contains(t, harness.Home(t, remote...).CLI("ls").Stderr, "certificate")
+	result := harness.Home(t, append(remote, "PADDOCK_CA_FILE="+certFile)...).CLI("run", "--", "echo", "secure")
 	require.Equal(t, "secure\n", result.Stdout, result.Stderr)
 }
 

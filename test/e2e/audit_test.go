@@ -98,7 +98,7 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 	require.Contains(t, cli(t, s, "", "audit", "verify"), "ok: ")
 	cli(t, s, "", "shutdown")
 
-	offline := newHome(t)
+	offline := harness.Home(t)
 	verify := func(on *harness.Server, content string, flags ...string) harness.Result {
 		return on.CLI(append([]string{"audit", "verify", writeLocal(t, filepath.Join(offline.Dir, "log"), content)}, flags...)...)
 	}

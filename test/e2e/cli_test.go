@@ -29,7 +29,7 @@ type user struct {
 func newUser(t *testing.T) user {
 	t.Helper()
 	client := newTeam(t, "read", "exec", "manage", "admin")
-	s := newHome(t, "PADDOCK_URL="+client.Endpoint().URL, "PADDOCK_API_KEY="+client.Endpoint().APIKey)
+	s := harness.Home(t, "PADDOCK_URL="+client.Endpoint().URL, "PADDOCK_API_KEY="+client.Endpoint().APIKey)
 	s.Client = client
 	return user{s, t}
 }
@@ -201,7 +201,7 @@ func TestShell(t *testing.T) {
 func TestTheLocalServer(t *testing.T) {
 	t.Parallel()
 	// Too deep for a socket address, and with characters that mean something in a URL or a mount option.
-	u := user{newHome(t), t}
+	u := user{harness.Home(t), t}
 	u.Home = filepath.Join(u.Dir, strings.Repeat("deep ", 30), "a?b#c,d%é")
 	var first sync.WaitGroup
 	for range 5 {
@@ -220,15 +220,15 @@ func TestTheLocalServer(t *testing.T) {
 	require.Equal(t, before, u.ok("env"), "the address and the key stay the same")
 	require.Contains(t, u.ok("show", "kept"), "shut_down")
 
-	user{newHome(t, "PADDOCK_URL=http://127.0.0.1:1"), t}.fails(1, "PADDOCK_API_KEY is not", "ls")
-	user{newHome(t, "PADDOCK_API_KEY=pdk_1"), t}.fails(1, "PADDOCK_URL is not", "ls")
-	user{newHome(t, "PADDOCK_POOL_SIZE=few"), t}.fails(1, `PADDOCK_POOL_SIZE: "few"`, "ls")
+	user{harness.Home(t, "PADDOCK_URL=http://127.0.0.1:1"), t}.fails(1, "PADDOCK_API_KEY is not", "ls")
+	user{harness.Home(t, "PADDOCK_API_KEY=pdk_1"), t}.fails(1, "PADDOCK_URL is not", "ls")
+	user{harness.Home(t, "PADDOCK_POOL_SIZE=few"), t}.fails(1, `PADDOCK_POOL_SIZE: "few"`, "ls")
 }
 
 func TestSettingsFile(t *testing.T) {
 	t.Parallel()
 	maxSandboxes := func(env ...string) int {
-		s := newHome(t, env...)
+		s := harness.Home(t, env...)
 		writeLocal(t, filepath.Join(s.Home, "config.yaml"), "\ufeff# tuned\r\nmax_sandboxes: 7\r\nreserve: 1.5 MiB\r\nlisten:\r\n")
 		require.NoError(t, s.Start())
 		info, err := s.Client.Server(t.Context())
@@ -237,14 +237,14 @@ func TestSettingsFile(t *testing.T) {
 	}
 	require.Equal(t, 7, maxSandboxes())
 	require.Equal(t, 8, maxSandboxes("PADDOCK_MAX_SANDBOXES=8"))
-	u := user{newHome(t), t}
+	u := user{harness.Home(t), t}
 	u.fails(1, "line 2: pol-size is not a setting", "serve", "--config", writeLocal(t, u.path("c.yaml"), "pool-max: 1\npol-size: 2\n"))
 	u.fails(1, "does not exist", "serve", "--config", "missing.yaml")
 }
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
-	s := newHome(t)
+	s := harness.Home(t)
 	demo := s.Command()
 	demo.Path = filepath.Join(harness.Root(), "examples", "sales-report", "run.sh")
 	result := harness.Run(demo)
@@ -256,7 +256,7 @@ func TestDemo(t *testing.T) {
 
 func TestTheDemoReadsASpreadsheetsExportAndGuessesNoDate(t *testing.T) {
 	t.Parallel()
-	s := newHome(t)
+	s := harness.Home(t)
 	demo := func(csv string) harness.Result {
 		path := filepath.Join(s.Dir, "my sales.csv")
 		require.NoError(t, os.WriteFile(path, []byte(csv), 0o644))

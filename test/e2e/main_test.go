@@ -50,23 +50,9 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-// newHome is a home of the test's own, with no server yet.
-func newHome(t *testing.T, env ...string) *harness.Server {
-	t.Helper()
-	s, err := harness.New(env...)
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(s.Log())
-		}
-		require.NoError(t, s.Close())
-	})
-	return s
-}
-
 func newServer(t *testing.T, env ...string) *harness.Server {
 	t.Helper()
-	s := newHome(t, env...)
+	s := harness.Home(t, env...)
 	require.NoError(t, s.Start())
 	return s
 }
@@ -76,7 +62,7 @@ func bothUsers(t *testing.T, test func(*testing.T, *harness.Server)) {
 	t.Helper()
 	t.Run("caller", func(t *testing.T) { test(t, shared) })
 	t.Run("ordinary user", func(t *testing.T) {
-		s := newHome(t)
+		s := harness.Home(t)
 		require.NoError(t, s.DropRoot())
 		require.NoError(t, s.Start())
 		test(t, s)

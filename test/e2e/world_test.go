@@ -61,7 +61,7 @@ func allowing(t *testing.T, rules ...string) *paddock.Sandbox {
 // newWorldServer is a server of the test's own that reaches the mocks.
 func newWorldServer(t *testing.T, env ...string) *harness.Server {
 	t.Helper()
-	s := newHome(t, append(env, "PADDOCK_POOL_SIZE=0")...)
+	s := harness.Home(t, append(env, "PADDOCK_POOL_SIZE=0")...)
 	require.NoError(t, s.Reach(world))
 	require.NoError(t, s.Start())
 	return s

@@ -114,18 +114,10 @@ func run(t *testing.T, s *harness.Server, only ...string) (results []selftest.Re
 	return results, result.Status
 }
 
-func newHome(t *testing.T) *harness.Server {
-	t.Helper()
-	s, err := harness.New()
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, s.Close()) })
-	return s
-}
-
 func TestSelftestPasses(t *testing.T) {
-	ordinary := newHome(t)
+	ordinary := harness.Home(t)
 	require.NoError(t, ordinary.DropRoot())
-	for _, s := range []*harness.Server{newHome(t), ordinary} {
+	for _, s := range []*harness.Server{harness.Home(t), ordinary} {
 		results, status := run(t, s)
 		require.Len(t, results, len(sabotages))
 		for _, r := range results {
@@ -141,7 +133,7 @@ func TestSelftestPasses(t *testing.T) {
 
 func TestEachCheckFailsWithoutItsGuard(t *testing.T) {
 	require.ElementsMatch(t, selftest.Names(), slices.Collect(maps.Keys(sabotages)))
-	s := newHome(t)
+	s := harness.Home(t)
 	program := buildSabotaged(t, s.Dir)
 	for _, guard := range selftest.Names() {
 		t.Run(guard, func(t *testing.T) {

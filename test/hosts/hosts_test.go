@@ -24,19 +24,6 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func newHome(t *testing.T, env ...string) *harness.Server {
-	t.Helper()
-	s, err := harness.New(env...)
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(s.Log())
-		}
-		require.NoError(t, s.Close())
-	})
-	return s
-}
-
 // succeed runs a program, and returns its trimmed output.
 func succeed(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()

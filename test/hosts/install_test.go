@@ -29,7 +29,7 @@ func TestInstalledCopiesRunAwayFromTheCheckout(t *testing.T) {
 	for name, way := range ways {
 		for _, root := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s, root %v", name, root), func(t *testing.T) {
-				s := newHome(t)
+				s := harness.Home(t)
 				prefix := filepath.Join(s.Dir, "a prefix")
 				require.NoError(t, os.Mkdir(prefix, 0o755))
 				succeed(t, way.install(prefix))

@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/test/harness"
 )
 
 // These are ordinary installs from the real registries, or from whatever stands for them on this host.
 func TestPackagesInstallUnderTheirPresets(t *testing.T) {
-	s := newHome(t)
+	s := harness.Home(t)
 	s.UseProxies()
 	for preset, script := range map[string]string{
 		"pypi": "pip install six uv && uv venv v && uv pip install --python v idna && python3 -c 'import six' && v/bin/python -c 'import idna'",

@@ -54,7 +54,7 @@ func requireWorkingBase(t *testing.T, s *harness.Server) {
 
 func TestBaseBuildsForAUserWithNoSubordinateIDs(t *testing.T) {
 	t.Parallel()
-	s := newHome(t)
+	s := harness.Home(t)
 	require.NoError(t, s.DropRoot())
 	emptyCache(t, s)
 	requireWorkingBase(t, s)
@@ -80,7 +80,7 @@ func TestBaseBuildsFromAnImageWithNoMmdebstrap(t *testing.T) {
 	aptConfig, err := exec.LookPath("apt-config")
 	require.NoError(t, err)
 	require.NoError(t, os.Symlink(aptConfig, filepath.Join(path, "apt-config")))
-	s := newHome(t, "PADDOCK_DEBIAN_IMAGE="+ref.String(), "PATH="+path)
+	s := harness.Home(t, "PADDOCK_DEBIAN_IMAGE="+ref.String(), "PATH="+path)
 	emptyCache(t, s)
 	requireWorkingBase(t, s)
 }
