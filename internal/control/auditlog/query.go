@@ -187,11 +187,12 @@ func (s *Service) Checkpoint(ctx context.Context, caller *keys.Key, ref string) 
 
 // Export calls write with each line of an export, newline included.
 func (s *Service) Export(ctx context.Context, caller *keys.Key, ref string, write func([]byte) error) error {
-	signed, size, err := s.Checkpoint(ctx, caller, ref)
+	team, err := s.team(ctx, caller, ref)
 	if err != nil {
 		return err
 	}
-	team, err := s.team(ctx, caller, ref)
+	s.CatchUp(ctx, team, "")
+	signed, size, err := s.sign(ctx, team)
 	if err != nil {
 		return err
 	}
