@@ -14,7 +14,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-hosts fuzz lint generate bench dist install clean packages base FORCE
+.PHONY: build demo test test-full test-storage test-hosts fuzz lint generate bench dist install clean packages base FORCE
 
 build: bin/paddock
 
@@ -24,7 +24,11 @@ demo: bin/paddock
 test: bin/paddock base .build/tools/gotestsum
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-hosts
+test-full: test test-storage test-hosts
+
+# Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
+test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault
+	gotestsum --format=testname -- -count=1 -p=1 -timeout=25m -tags=slow -run='^TestSlow' ./test/e2e ./internal/blob
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist base .build/tools/gotestsum
@@ -64,7 +68,7 @@ base: bin/paddock
 	@scripts/with-server.sh bin/paddock template prepare base
 
 # Go knows what is out of date, and leaves its output alone when nothing is.
-bin/paddock: $(PAYLOAD)/gvisor.sha256 $(PAYLOAD)/guest.sha256 FORCE
+bin/paddock: $(PAYLOAD)/gvisor.sha256 $(PAYLOAD)/guest.sha256 $(PAYLOAD)/runner.sha256 FORCE
 	go build -ldflags='$(STRIP) -X main.version=$(VERSION)' -o $@ ./cmd/paddock
 
 .build/paddock-guest: FORCE
@@ -73,6 +77,13 @@ bin/paddock: $(PAYLOAD)/gvisor.sha256 $(PAYLOAD)/guest.sha256 FORCE
 
 $(PAYLOAD)/guest.sha256: .build/paddock-guest internal/bundle/pack/main.go
 	go run ./internal/bundle/pack guest $< $(PAYLOAD)
+
+.build/runner/paddock-runner: FORCE
+	@go build -ldflags='$(STRIP)' -o .build/paddock-runner.new ./cmd/paddock-runner
+	@cmp -s .build/paddock-runner.new $@ || install -D .build/paddock-runner.new $@
+
+$(PAYLOAD)/runner.sha256: .build/runner/paddock-runner internal/bundle/pack/main.go
+	go run ./internal/bundle/pack runner $(<D) $(PAYLOAD)
 
 $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 	rm -rf .build/gvisor
@@ -95,6 +106,12 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 
 .build/tools/buf: tools/proto/go.mod
 	go build -C tools/proto -o $(CURDIR)/.build/tools/ tool
+
+.build/tools/weed:
+	scripts/conda.sh seaweedfs=4.18 $@
+
+.build/tools/vault:
+	scripts/conda.sh vault=1.21 $@
 
 .build/tools/ruff: tools/python/requirements.txt
 	@scripts/packages.sh python3 python3-venv

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/store"
@@ -38,7 +39,7 @@ func (s *server) accessRoutes() {
 	handle(s, operation("GET /v1/me", "get-identity", "Show the caller's key and team"),
 		func(ctx context.Context, _ *struct{}) (*reply[paddock.Identity], error) {
 			return answer(func(t *keys.Team) paddock.Identity {
-				return paddock.Identity{Team: teamInfo(t), Key: keyInfo(caller(ctx))}
+				return paddock.Identity{Team: s.teamInfo(t), Key: keyInfo(caller(ctx))}
 			})(s.Access.OwnTeam(ctx, caller(ctx)))
 		})
 
@@ -60,18 +61,22 @@ func (s *server) accessRoutes() {
 	createTeam := operation("POST /v1/teams", "create-team", "Make a team")
 	createTeam.DefaultStatus = http.StatusCreated
 	handle(s, createTeam, func(ctx context.Context, in *createTeamInput) (*reply[paddock.Team], error) {
-		return answer(teamInfo)(s.Access.CreateTeam(ctx, caller(ctx), in.Body.Name))
+		return answer(s.teamInfo)(s.Access.CreateTeam(ctx, caller(ctx), in.Body.Name))
 	})
 	handle(s, operation("GET /v1/teams", "list-teams", "List the teams"),
 		func(ctx context.Context, in *Paging) (*reply[paddock.Page[paddock.Team]], error) {
 			return pageOf(*in,
 				func(page store.Page) ([]*keys.Team, error) { return s.Access.ListTeams(ctx, caller(ctx), page) },
 				func(t *keys.Team) (time.Time, string) { return t.CreatedAt, t.ID },
-				teamInfo)
+				s.teamInfo)
 		})
-	handle(s, operation("PATCH /v1/teams/{team}", "update-team", "Change a team's ceiling, or whether its audit log keeps content"),
+	handle(s, operation("PATCH /v1/teams/{team}", "update-team", "Change a team's ceiling, audit content, retention, legal hold or key"),
 		func(ctx context.Context, in *updateTeamInput) (*reply[paddock.Team], error) {
-			return answer(teamInfo)(s.Access.UpdateTeam(ctx, caller(ctx), in.Team, access.TeamChange(in.Body)))
+			c := in.Body
+			return answer(s.teamInfo)(s.Access.UpdateTeam(ctx, caller(ctx), in.Team, access.TeamChange{
+				Ceiling: c.Ceiling, NoCeiling: c.NoCeiling, AuditContent: c.AuditContent,
+				Retention: (*time.Duration)(c.Retention), LegalHold: c.LegalHold, Key: c.Key, RotateKey: c.RotateKey,
+			}))
 		})
 	handle(s, operation("DELETE /v1/teams/{team}", "delete-team", "Delete a team that has no sandboxes, with its keys"),
 		func(ctx context.Context, in *InTeam) (*struct{}, error) {
@@ -94,8 +99,14 @@ func (s *server) createKey(ctx context.Context, in *createKeyInput) (*reply[padd
 	return &reply[paddock.Key]{Body: info}, nil
 }
 
-func teamInfo(t *keys.Team) paddock.Team {
-	info := paddock.Team{ID: t.ID, Name: t.Name, CreatedAt: t.CreatedAt, AuditContent: t.AuditContent}
+func (s *server) teamInfo(t *keys.Team) paddock.Team {
+	info := paddock.Team{
+		ID: t.ID, Name: t.Name, CreatedAt: t.CreatedAt, AuditContent: t.AuditContent,
+		Retention: paddock.Duration(t.Retention), LegalHold: t.LegalHold, Key: t.Key,
+	}
+	if err := s.Access.Keys.Usable(t.ID); err != nil {
+		info.KeyError = fault.Of(err).Message
+	}
 	if t.Ceiling != nil {
 		info.Ceiling = policy.Strings(t.Ceiling)
 	}

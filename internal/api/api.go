@@ -19,10 +19,12 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -36,6 +38,8 @@ type Services struct {
 	Sandboxes *sandboxes.Service
 	Commands  *commands.Service
 	Files     *files.Service
+	Snapshots *snapshots.Service
+	History   *history.Service
 	Secrets   *secrets.Service
 	Ports     *ports.Service
 	Log       *auditlog.Service
@@ -69,6 +73,8 @@ func New(services Services) http.Handler {
 	mux := http.NewServeMux()
 	s := &server{Services: services, api: humago.New(mux, config)}
 	s.sandboxRoutes()
+	s.snapshotRoutes()
+	s.historyRoutes()
 	s.commandRoutes()
 	s.outputRoutes()
 	s.fileRoutes()
@@ -77,6 +83,7 @@ func New(services Services) http.Handler {
 	s.portRoutes()
 	s.auditRoutes()
 	s.accessRoutes()
+	s.storageRoutes()
 	s.serverRoutes()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
@@ -110,7 +117,7 @@ func operation(route, id, summary string) huma.Operation {
 		MaxBodyBytes: -1, BodyReadTimeout: -1,
 	}
 	steps := strings.Split(path, "/")
-	if op.Tags = steps[2:3]; len(steps) > 4 && slices.Contains([]string{"commands", "files", "watches", "network", "ports"}, steps[4]) {
+	if op.Tags = steps[2:3]; len(steps) > 4 && slices.Contains([]string{"commands", "files", "watches", "network", "ports", "snapshots"}, steps[4]) {
 		op.Tags = steps[4:5]
 	}
 	return op

@@ -35,6 +35,7 @@ type (
 
 		Stream string `query:"stream" enum:"stdout,stderr" default:"stdout"`
 		Offset offset `query:"offset" doc:"The default is the oldest byte that is kept. The Paddock-Offset header of the reply says where it starts."`
+		Epoch  int64  `query:"epoch" minimum:"0" doc:"The Paddock-Epoch header of the reply that the offset comes from. It is refused if the sandbox has gone back to a snapshot since."`
 		Follow bool   `query:"follow" default:"true" doc:"Go on until the command ends. A reply that could not is cut off, never closed cleanly."`
 	}
 	eventsInput struct {
@@ -60,7 +61,7 @@ func (s *server) outputRoutes() {
 
 	terminal := operation("GET "+commandPath+"/terminal", "attach-terminal", "Attach to a command's terminal over WebSocket")
 	terminal.Description = "Binary messages are input and output. The client may send the text `{\"type\":\"resize\",\"cols\",\"rows\"}`. " +
-		"The server sends `{\"type\":\"start\",\"offset\"}` first, and `{\"type\":\"exit\",\"command\"}` or `{\"type\":\"error\",\"error\"}` last."
+		"The server sends `{\"type\":\"start\",\"offset\",\"epoch\"}` first, and `{\"type\":\"exit\",\"command\"}` or `{\"type\":\"error\",\"error\"}` last."
 	terminal.DefaultStatus = http.StatusSwitchingProtocols
 	terminal.Responses = map[string]*huma.Response{"101": {Description: "A WebSocket"}}
 	handleStream(s, terminal, bytesType, s.attachTerminal)
@@ -72,9 +73,10 @@ func (s *server) readOutput(w http.ResponseWriter, r *http.Request, in *outputIn
 		req.Only, req.StdoutOffset, req.StderrOffset = guestpb.Stream_STREAM_STDERR, nil, in.Offset.value
 	}
 	begun := false
-	err := s.Commands.Output(r.Context(), in.target(r.Context()), req, func(event *guestpb.OutputEvent) error {
+	err := s.Commands.Output(r.Context(), in.target(r.Context()), req, &in.Epoch, func(event *guestpb.OutputEvent) error {
 		if !begun {
 			begun = true
+			w.Header().Set("Paddock-Epoch", strconv.FormatInt(in.Epoch, 10))
 			w.Header().Set("Paddock-Offset", strconv.FormatInt(max(event.GetStdoutOffset(), event.GetStderrOffset()), 10))
 		}
 		if _, err := w.Write(event.GetData()); err != nil {
@@ -97,15 +99,16 @@ func abortOn(err error) {
 
 func (s *server) followCommand(w http.ResponseWriter, r *http.Request, in *eventsInput) error {
 	req := &guestpb.OutputRequest{Id: in.Command, Follow: in.Follow, StdoutOffset: in.StdoutOffset.value, StderrOffset: in.StderrOffset.value}
+	var epoch int64
 	if in.LastEventID != "" {
 		req.StdoutOffset, req.StderrOffset = new(int64), new(int64)
-		if _, err := fmt.Sscanf(in.LastEventID, "%d:%d", req.StdoutOffset, req.StderrOffset); err != nil {
+		if n, _ := fmt.Sscanf(in.LastEventID, "%d:%d:%d", req.StdoutOffset, req.StderrOffset, &epoch); n < 2 {
 			return errEventID()
 		}
 	}
 	return serveEvents(w, r, func(events *eventStream) error {
-		out := &outputEvents{events: events, encoding: in.Encoding, held: map[string][]byte{}}
-		if err := s.Commands.Output(r.Context(), in.target(r.Context()), req, out.send); err != nil || out.ended {
+		out := &outputEvents{events: events, encoding: in.Encoding, epoch: epoch, held: map[string][]byte{}}
+		if err := s.Commands.Output(r.Context(), in.target(r.Context()), req, &out.epoch, out.send); err != nil || out.ended {
 			return err
 		}
 		return events.send("end", "", struct{}{})
@@ -120,6 +123,7 @@ func errEventID() error {
 type outputEvents struct {
 	events   *eventStream
 	encoding string
+	epoch    int64
 	// held has, for each stream, the start of a character whose end is yet to come.
 	held         map[string][]byte
 	begun, ended bool
@@ -157,5 +161,5 @@ func (o *outputEvents) chunk(event *guestpb.OutputEvent, name string, data []byt
 
 // id is the cursor after what the client has been sent.
 func (o *outputEvents) id(event *guestpb.OutputEvent) string {
-	return fmt.Sprintf("%d:%d", event.GetStdoutOffset()-int64(len(o.held["stdout"])), event.GetStderrOffset()-int64(len(o.held["stderr"])))
+	return fmt.Sprintf("%d:%d:%d", event.GetStdoutOffset()-int64(len(o.held["stdout"])), event.GetStderrOffset()-int64(len(o.held["stderr"])), o.epoch)
 }

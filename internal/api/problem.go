@@ -46,6 +46,15 @@ var statuses = map[fault.Code]int{
 	fault.LimitReached:        http.StatusTooManyRequests,
 	fault.Unavailable:         http.StatusServiceUnavailable,
 	fault.Timeout:             http.StatusGatewayTimeout,
+	fault.SnapshotNotFound:    http.StatusNotFound,
+	fault.SandboxPaused:       http.StatusConflict,
+	fault.SandboxRestarted:    http.StatusConflict,
+	fault.Incompatible:        http.StatusConflict,
+	fault.SnapshotDamaged:     http.StatusUnprocessableEntity,
+	fault.KeyUnavailable:      http.StatusLocked,
+	fault.LegalHold:           http.StatusLocked,
+	fault.StorageUnavailable:  http.StatusServiceUnavailable,
+	fault.StorageFull:         http.StatusInsufficientStorage,
 	fault.DiskFull:            http.StatusInsufficientStorage,
 }
 

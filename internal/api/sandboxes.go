@@ -34,7 +34,7 @@ type (
 	listInput struct {
 		Paging
 
-		State  string   `query:"state" enum:"starting,running,failed"`
+		State  string   `query:"state" enum:"starting,running,pausing,paused,failed"`
 		Labels []string `query:"label,explode" doc:"KEY=VALUE. Repeat it for more; all must match."`
 	}
 	updateInput struct {
@@ -59,9 +59,9 @@ func (s *server) sandboxRoutes() {
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.SandboxInfo], error) {
 			return answer(sandboxInfo)(s.Sandboxes.Get(ctx, caller(ctx), in.Sandbox))
 		})
-	handle(s, operation("PATCH /v1/sandboxes/{sandbox}", "update-sandbox", "Change a sandbox's name, labels or lifetime"),
+	handle(s, operation("PATCH /v1/sandboxes/{sandbox}", "update-sandbox", "Change a sandbox's name, labels, lifetime or idle time"),
 		func(ctx context.Context, in *updateInput) (*reply[paddock.SandboxInfo], error) {
-			change := sandboxes.Change{Name: in.Body.Name, Labels: in.Body.Labels, TTL: (*time.Duration)(in.Body.TTL)}
+			change := sandboxes.Change{Name: in.Body.Name, Labels: in.Body.Labels, TTL: (*time.Duration)(in.Body.TTL), Idle: (*time.Duration)(in.Body.Idle)}
 			return answer(sandboxInfo)(s.Sandboxes.Edit(ctx, caller(ctx), in.Sandbox, change))
 		})
 	handle(s, operation("POST /v1/sandboxes/{sandbox}/extend", "extend-sandbox", "Add to a sandbox's lifetime"),
@@ -89,6 +89,7 @@ func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOut
 		Shape:      sandbox.Shape{CPUs: req.CPUs, Memory: int64(req.Memory), Disk: int64(req.Disk), Processes: req.Processes},
 		Background: req.MaxBackground, Labels: req.Labels, Env: req.Env,
 		TTL: time.Duration(req.TTL), OnExpire: sandbox.Expiry(req.OnExpire), Ephemeral: req.Ephemeral,
+		Idle: (*time.Duration)(req.Idle), From: req.From, FilesOnly: req.FilesOnly,
 		Network: networkChange(paddock.NetworkChange{Allow: req.Allow, Deny: req.Deny, Grant: req.Secrets, Budget: req.Budget}), Git: req.Git, Ref: req.Ref,
 	})
 	if err != nil {
@@ -124,7 +125,9 @@ func sandboxInfo(box *sandbox.Sandbox) paddock.SandboxInfo {
 		Template: box.Template, Image: box.Image, Isolation: string(box.Isolation),
 		CPUs: box.Shape.CPUs, Memory: paddock.Size(box.Shape.Memory), Disk: paddock.Size(box.Shape.Disk), Processes: box.Shape.Processes,
 		MaxBackground: box.Background, Enforcement: paddock.Enforcement(box.Enforcement), Labels: box.Labels,
-		Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch,
+		Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch, Idle: paddock.Duration(box.Idle),
+		Lineage: box.Lineage, Parent: box.Parent, Origin: box.Origin, Head: box.Head,
+		Durable: !box.Ephemeral && !box.Pending, Unsaved: box.Unsaved, Recovery: recoveryInfo(box.Recovery),
 		CreatedAt: box.CreatedAt, ExpiresAt: optionalTime(box.ExpiresAt),
 	}
 	if info.Labels == nil {

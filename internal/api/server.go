@@ -13,6 +13,10 @@ type templateInput struct {
 	Template string `path:"template"`
 }
 
+type shutdownInput struct {
+	Force bool `query:"force" doc:"Save nothing: each sandbox will go back to its newest snapshot"`
+}
+
 func (s *server) serverRoutes() {
 	handle(s, operation("GET /v1/templates", "list-templates", "List the templates"),
 		func(ctx context.Context, _ *struct{}) (*reply[paddock.Page[paddock.Template]], error) {
@@ -32,12 +36,13 @@ func (s *server) serverRoutes() {
 		func(ctx context.Context, _ *struct{}) (*reply[paddock.ServerInfo], error) {
 			return answer(s.serverInfo)(s.Sandboxes.Capacity(caller(ctx)))
 		})
-	handle(s, operation("POST /v1/server/shutdown", "shut-down", "End every sandbox, and then the server"),
-		func(ctx context.Context, _ *struct{}) (*reply[paddock.ShutdownResult], error) {
-			return answer(func(stopped int) paddock.ShutdownResult {
+	handle(s, operation("POST /v1/server/shutdown", "shut-down", "Pause every sandbox, and then end the server"),
+		func(ctx context.Context, in *shutdownInput) (*reply[paddock.ShutdownResult], error) {
+			stopped, paused, err := s.Sandboxes.Shutdown(ctx, caller(ctx), in.Force)
+			if err == nil {
 				s.Stop()
-				return paddock.ShutdownResult{Stopped: stopped}
-			})(s.Sandboxes.Shutdown(ctx, caller(ctx)))
+			}
+			return &reply[paddock.ShutdownResult]{Body: paddock.ShutdownResult{Stopped: stopped, Paused: paused}}, err
 		})
 }
 

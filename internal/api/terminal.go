@@ -18,6 +18,7 @@ type terminalInput struct {
 	InCommand
 
 	Offset offset `query:"offset" doc:"Where the output starts. The default is the oldest byte that is kept."`
+	Epoch  int64  `query:"epoch" minimum:"0" doc:"That of the start message which the offset comes from"`
 }
 
 // terminalMessage is a text message, in either direction.
@@ -26,6 +27,7 @@ type terminalMessage struct {
 	paddock.TerminalSize
 
 	Offset  *int64               `json:"offset,omitempty"`
+	Epoch   int64                `json:"epoch,omitempty"`
 	Command *paddock.CommandInfo `json:"command,omitempty"`
 	Error   *problem             `json:"error,omitempty"`
 }
@@ -43,7 +45,7 @@ func (s *server) attachTerminal(w http.ResponseWriter, r *http.Request, in *term
 	var socket *websocket.Conn
 	accepted := false
 	req := &guestpb.OutputRequest{Id: in.Command, Follow: true, StdoutOffset: in.Offset.value}
-	err := s.Commands.Output(ctx, in.target(ctx), req, func(event *guestpb.OutputEvent) (err error) {
+	err := s.Commands.Output(ctx, in.target(ctx), req, &in.Epoch, func(event *guestpb.OutputEvent) (err error) {
 		switch {
 		case !accepted:
 			accepted = true
@@ -52,7 +54,7 @@ func (s *server) attachTerminal(w http.ResponseWriter, r *http.Request, in *term
 			}
 			socket.SetReadLimit(commands.MaxInput)
 			go func() { cancel(s.relayInput(ctx, socketCtx, socket, in)) }()
-			return wsjson.Write(ctx, socket, terminalMessage{Type: "start", Offset: new(event.GetStdoutOffset())})
+			return wsjson.Write(ctx, socket, terminalMessage{Type: "start", Offset: new(event.GetStdoutOffset()), Epoch: in.Epoch})
 		case event.GetEnded() != nil:
 			return wsjson.Write(ctx, socket, terminalMessage{Type: "exit", Command: new(commandInfo(event.GetEnded()))})
 		}

@@ -14,11 +14,20 @@ type Type string
 const (
 	APIRequest Type = "api.request"
 
-	SandboxCreate Type = "sandbox.create"
-	SandboxStart  Type = "sandbox.start"
-	SandboxUpdate Type = "sandbox.update"
-	SandboxFail   Type = "sandbox.fail"
-	SandboxDelete Type = "sandbox.delete"
+	SandboxCreate  Type = "sandbox.create"
+	SandboxStart   Type = "sandbox.start"
+	SandboxUpdate  Type = "sandbox.update"
+	SandboxFail    Type = "sandbox.fail"
+	SandboxDelete  Type = "sandbox.delete"
+	SandboxPause   Type = "sandbox.pause"
+	SandboxResume  Type = "sandbox.resume"
+	SandboxRewind  Type = "sandbox.rewind"
+	SandboxRecover Type = "sandbox.recover"
+
+	SnapshotCreate Type = "snapshot.create"
+	SnapshotFail   Type = "snapshot.fail"
+	SnapshotRead   Type = "snapshot.read"
+	SnapshotDelete Type = "snapshot.delete"
 
 	CommandStart  Type = "command.start"
 	CommandInput  Type = "command.input"
@@ -60,6 +69,7 @@ const (
 
 var types = []Type{
 	APIRequest, SandboxCreate, SandboxStart, SandboxUpdate, SandboxFail, SandboxDelete,
+	SandboxPause, SandboxResume, SandboxRewind, SandboxRecover, SnapshotCreate, SnapshotFail, SnapshotRead, SnapshotDelete,
 	CommandStart, CommandInput, CommandSignal, CommandEnd, FileRead, FileWrite, FileTransfer, FileChange,
 	NetRules, NetLookup, NetConnect, NetClose, NetRequest, NetResponse, NetRefusal, PortOpen, PortClose, PortRequest,
 	SecretSet, SecretDelete, SecretUse, KeyCreate, KeyRevoke, TeamCreate, TeamUpdate, TeamDelete, WebhookCreate, WebhookDelete, Gap,

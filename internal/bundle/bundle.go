@@ -15,6 +15,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/paddock-run/paddock/internal/bundle/unpacked"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
@@ -22,27 +23,20 @@ import (
 //go:embed payload
 var payload embed.FS
 
-// Runtime is where the unpacked programs are.
-type Runtime struct {
-	Runsc string `json:"runsc"`
-	// BootImage is an EROFS image that holds the guest agent.
-	BootImage string `json:"boot_image"`
-	// Version changes when either does.
-	Version string `json:"version"`
-}
-
 // Unpack makes sure that the cache has this executable's runtime.
-func Unpack(cache string) (Runtime, error) {
+func Unpack(cache string) (unpacked.Runtime, error) {
 	gvisor, err := unpack(cache, "gvisor")
 	if err != nil {
-		return Runtime{}, err
+		return unpacked.Runtime{}, err
 	}
 	guest, err := unpack(cache, "guest")
-	return Runtime{
-		Runsc:     filepath.Join(gvisor, "runsc"),
-		BootImage: filepath.Join(guest, "boot.erofs"),
-		Version:   filepath.Base(gvisor) + "+" + filepath.Base(guest),
-	}, err
+	if err != nil {
+		return unpacked.Runtime{}, err
+	}
+	runtime := unpacked.At(cache, filepath.Base(gvisor)+"+"+filepath.Base(guest))
+	runner, err := unpack(cache, "runner")
+	runtime.Runner = filepath.Join(runner, "paddock-runner")
+	return runtime, err
 }
 
 func unpack(cache, part string) (string, error) {

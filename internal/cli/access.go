@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -53,52 +52,4 @@ func (a *app) keys() *cobra.Command {
 		return a.printTable(me, rows)
 	})
 	return group("key", "Make, list and revoke API keys", create, list, revoke, whoami)
-}
-
-func (a *app) teams() *cobra.Command {
-	return group("team", "Make, list, change and delete teams", a.setTeam(),
-		a.command("create NAME", "Make a team and print its ID", 1, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
-			team, err := client.CreateTeam(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return a.print(team, team.ID)
-		}),
-		a.command("ls", "List the teams", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
-			return printList(a, "ID NAME CREATED AUDIT-CONTENT CEILING", func(t paddock.Team) []string {
-				return []string{t.ID, t.Name, relative(&t.CreatedAt), strconv.FormatBool(t.AuditContent), describeCeiling(t.Ceiling)}
-			})(client.ListTeams(ctx))
-		}),
-		a.command("rm TEAM...", "Delete teams that have no sandboxes, with their keys", 1, many, func(ctx context.Context, client *paddock.Client, args []string) error {
-			return a.forEach(args, func(ref string) error { return client.DeleteTeam(ctx, ref) })
-		}),
-	)
-}
-
-func (a *app) setTeam() *cobra.Command {
-	var req paddock.TeamChange
-	var content bool
-	var cmd *cobra.Command
-	cmd = a.command("set [TEAM]", "Change a team's settings, by default your own team's", 0, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
-		if req.Ceiling = parseCeiling(req.Ceiling); cmd.Flag("audit-content").Changed {
-			req.AuditContent = &content
-		}
-		if len(args) == 0 {
-			me, err := client.Me(ctx)
-			if err != nil {
-				return err
-			}
-			args = []string{me.Team.ID}
-		}
-		team, err := client.UpdateTeam(ctx, args[0], req)
-		if err != nil {
-			return err
-		}
-		return a.print(team)
-	})
-	cmd.Flags().StringArrayVar(&req.Ceiling, "ceiling", nil, "a `RULE` that its sandboxes can never go beyond, or none; repeat it for more")
-	cmd.Flags().BoolVar(&req.NoCeiling, "no-ceiling", false, "lift the ceiling")
-	cmd.Flags().BoolVar(&content, "audit-content", false, "keep output, file bodies and query strings in the audit log; =false stops that")
-	cmd.MarkFlagsOneRequired("ceiling", "no-ceiling", "audit-content")
-	return cmd
 }

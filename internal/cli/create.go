@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -14,6 +15,7 @@ type createFlags struct {
 	request paddock.CreateRequest
 	env     envFlags
 	labels  []string
+	idle    paddock.Duration
 }
 
 func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
@@ -21,6 +23,8 @@ func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
 	flags.SortFlags = false
 	flags.StringVar(&r.Name, "name", "", "a name that works wherever the ID does")
 	flags.StringVar(&r.Template, "template", "", "what to start from (default base)")
+	flags.StringVar(&r.From, "from", "", "start from this `SNAPSHOT`, with its size and variables but none of its rules or secrets")
+	flags.BoolVar(&r.FilesOnly, "files-only", false, "leave out that snapshot's memory and processes")
 	flags.StringVar(&r.Isolation, "isolation", "", "the kind of wall (default gvisor)")
 	flags.Float64Var(&r.CPUs, "cpus", 0, "CPUs, which may be a fraction (default 2)")
 	flags.Var(sizeFlag(&r.Memory), "memory", "memory, as in 512m or 1.5GiB (default 1g)")
@@ -28,8 +32,9 @@ func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
 	flags.IntVar(&r.Processes, "processes", 0, "the most processes and threads (default 1024)")
 	flags.IntVar(&r.MaxBackground, "max-background", 0, "the most background commands at once (default 32)")
 	flags.Var(durationFlag(&r.TTL), "ttl", "the lifetime, as in 90s or 2d (default none)")
-	flags.StringVar(&r.OnExpire, "on-expire", "", "what happens at the end of the lifetime (default delete)")
-	flags.BoolVar(&r.Ephemeral, "ephemeral", ephemeral, "keep no record of it if it fails to start or the server shuts down")
+	flags.StringVar(&r.OnExpire, "on-expire", "", "pause or delete, at the end of the lifetime (default pause)")
+	flags.Var(durationFlag(&c.idle), "idle", "pause it after this long with nothing to do; 0 is never (default 10m)")
+	flags.BoolVar(&r.Ephemeral, "ephemeral", ephemeral, "take no rolling snapshots, and delete it where another would pause")
 	c.env.register(flags)
 	flags.StringArrayVarP(&c.labels, "label", "l", nil, "add a label, as `K=V`")
 	flags.StringArrayVar(&r.Allow, "allow", nil, "let it reach this `RULE`, such as pypi or example.com; see paddock net --help")
@@ -48,6 +53,7 @@ func (c *createFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 			return usagef("--%s cannot be 0; leave it out for the default", name)
 		}
 	}
+	c.request.Idle = ifGiven(cmd, "idle", c.idle)
 	if c.request.Env, err = c.env.resolve(); err != nil {
 		return err
 	}
@@ -56,17 +62,21 @@ func (c *createFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 }
 
 func (c *createFlags) create(ctx context.Context, client *paddock.Client) (*paddock.Sandbox, error) {
-	defer showBuild(ctx, client, c.request.Template)()
+	if c.request.From == "" {
+		defer showBuild(ctx, client, c.request.Template)()
+	}
 	return client.Create(ctx, c.request)
 }
 
 func (a *app) create() *cobra.Command {
 	var flags createFlags
 	cmd := a.command("create", "Create a sandbox and print its ID", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
+		began := time.Now()
 		box, err := flags.create(ctx, client)
 		if err != nil {
 			return err
 		}
+		a.tellLoss(&box.SandboxInfo, began)
 		return a.print(box.SandboxInfo, box.ID)
 	})
 	cmd.Long = cmd.Short + ". If a sandbox already has the name, that one's ID is printed."

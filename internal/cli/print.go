@@ -12,6 +12,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 func writeJSON(w io.Writer, value any) error {
@@ -63,6 +65,15 @@ func printList[T any](a *app, header string, row func(T) []string) func([]T, err
 	}
 }
 
+// printIDs writes one a line, or with --json an array.
+func printIDs[T any](a *app, items []T, id func(T) string) error {
+	ids := make([]string, len(items))
+	for i, item := range items {
+		ids[i] = id(item)
+	}
+	return a.print(ids, ids...)
+}
+
 // printable keeps a sandbox's text from driving the terminal or breaking the table.
 func printable(text string) string {
 	if text == "" {
@@ -98,6 +109,19 @@ func relative(t *time.Time) string {
 		text = fmt.Sprintf("%.0fm", span.Minutes())
 	}
 	return fmt.Sprintf(format, text)
+}
+
+// brief writes a duration as people do: 7d, and not 168h0m0s.
+func brief(d paddock.Duration) string {
+	for _, unit := range []struct {
+		size paddock.Duration
+		name string
+	}{{24 * paddock.Hour, "d"}, {paddock.Hour, "h"}, {paddock.Minute, "m"}} {
+		if d > 0 && d%unit.size == 0 {
+			return fmt.Sprint(int64(d/unit.size), unit.name)
+		}
+	}
+	return d.String()
 }
 
 func pairs(values map[string]string) string {

@@ -23,11 +23,7 @@ func (a *app) list() *cobra.Command {
 		}
 		boxes, err := client.List(ctx, filter)
 		if quiet && err == nil {
-			ids := make([]string, len(boxes))
-			for i, box := range boxes {
-				ids[i] = box.ID
-			}
-			return a.print(ids, ids...)
+			return printIDs(a, boxes, func(b paddock.SandboxInfo) string { return b.ID })
 		}
 		return printList(a, "ID NAME STATE TEMPLATE CPUS MEMORY CREATED EXPIRES LABELS", func(b paddock.SandboxInfo) []string {
 			return []string{
@@ -70,6 +66,23 @@ func describeSandbox(b paddock.SandboxInfo, usage *paddock.Usage) [][]string {
 			rows = append(rows, []string{" ", line})
 		}
 	}
+	if b.Unsaved != "" {
+		rows = append(rows, []string{"Not saved", b.Unsaved})
+	}
+	if r := b.Recovery; r != nil {
+		rows = append(rows, []string{"Recovered", relative(&r.At) + ": " + r.Lost})
+	}
+	if b.Parent != "" {
+		rows = append(rows, []string{"Parent", fmt.Sprintf("%s, at %s", b.Parent, b.Origin)})
+	}
+	idle := "never pauses"
+	if b.Idle > 0 {
+		idle = fmt.Sprintf("%s after %s", map[bool]string{false: "pauses", true: "is deleted"}[b.Ephemeral], brief(b.Idle))
+	}
+	head := b.Head
+	if head != "" && !b.Durable && !b.Ephemeral {
+		head += " (not yet stored)"
+	}
 	used := paddock.Usage{}
 	if usage != nil {
 		used = *usage
@@ -93,6 +106,8 @@ func describeSandbox(b paddock.SandboxInfo, usage *paddock.Usage) [][]string {
 		limit("Processes", used.Processes, b.Processes, b.Enforcement.Processes),
 		[]string{"Created", fmt.Sprintf("%s (%s)", b.CreatedAt.Local().Format(time.DateTime), relative(&b.CreatedAt))},
 		[]string{"Expires", expires},
+		[]string{"When idle", idle},
+		[]string{"Snapshot", head},
 		[]string{"Labels", pairs(b.Labels)},
 	)
 }
@@ -119,6 +134,7 @@ func (a *app) remove() *cobra.Command {
 	cmd := a.command("rm ID...", "Delete sandboxes", 1, many, func(ctx context.Context, client *paddock.Client, args []string) error {
 		return a.forEach(args, func(ref string) error { return client.Sandbox(ref).Delete(ctx) })
 	})
+	cmd.Long = cmd.Short + ", with their automatic snapshots. Those that you asked for stay."
 	cmd.Aliases = []string{"delete"}
 	return cmd
 }

@@ -63,7 +63,8 @@ func shellQuote(text string) string {
 }
 
 func (a *app) shutdown() *cobra.Command {
-	cmd := localCommand("shutdown", "End this machine's sandboxes and its server", 0, 0, func(ctx context.Context, _ []string) error {
+	var force bool
+	cmd := localCommand("shutdown", "Pause this machine's sandboxes, and end its server", 0, 0, func(ctx context.Context, _ []string) error {
 		home, err := paddock.DefaultHome()
 		if err != nil {
 			return err
@@ -80,7 +81,11 @@ func (a *app) shutdown() *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("cannot see the server's process: %w; run this where the server runs", err)
 		}
-		result, err := client.Shutdown(ctx)
+		shutdown := client.Shutdown
+		if force {
+			shutdown = client.ForceShutdown
+		}
+		result, err := shutdown(ctx)
 		if err != nil {
 			return err
 		}
@@ -91,7 +96,8 @@ func (a *app) shutdown() *cobra.Command {
 			return fmt.Errorf("the server has not ended; see %s", filepath.Join(home, serverLog))
 		}
 	})
-	cmd.Long = cmd.Short + ". The sandboxes' files are lost.\nTo restart the server and keep them, send it SIGTERM instead."
+	cmd.Long = cmd.Short + ". Ephemeral ones are deleted.\nTo restart the server and leave them running, send it SIGTERM instead."
+	cmd.Flags().BoolVar(&force, "force", false, "save nothing: each sandbox will go back to its newest snapshot")
 	return cmd
 }
 

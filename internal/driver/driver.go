@@ -4,6 +4,7 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/link"
@@ -21,6 +22,9 @@ type Spec struct {
 	// cgroup holds both, or the guest would give way to all else on the host too.
 	Yield bool
 }
+
+// ErrIncompatible is a checkpoint that needs another CPU.
+var ErrIncompatible = errors.New("the checkpoint cannot run on this CPU")
 
 // Driver starts guests whose first process is the guest agent.
 type Driver interface {

@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -30,6 +31,18 @@ const (
 
 	SandboxNotFound Code = "sandbox_not_found"
 	SandboxFailed   Code = "sandbox_failed"
+	// SandboxPaused and SandboxRestarted end a call that was under way.
+	SandboxPaused    Code = "sandbox_paused"
+	SandboxRestarted Code = "sandbox_restarted"
+
+	SnapshotNotFound   Code = "snapshot_not_found"
+	SnapshotDamaged    Code = "snapshot_damaged"
+	StorageUnavailable Code = "storage_unavailable"
+	StorageFull        Code = "storage_full"
+	KeyUnavailable     Code = "key_unavailable"
+	LegalHold          Code = "legal_hold"
+	// Incompatible is a checkpoint that this host can never restore.
+	Incompatible Code = "incompatible"
 
 	CommandNotFound Code = "command_not_found"
 	CommandEnded    Code = "command_ended"
@@ -98,4 +111,9 @@ func Of(err error) *Error {
 		return e
 	}
 	return &Error{Code: Internal, Message: err.Error()}
+}
+
+// OutOfSpace reports whether a disk is full. It goes by the text, since the error may be another program's.
+func OutOfSpace(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "no space left on device") || strings.Contains(err.Error(), "disk quota exceeded"))
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
@@ -63,10 +64,29 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 	maps.Copy(env, next.GetEnv())
 	next.Env = env
 	a.settings.Store(next)
+	if next.GetNotice() != "" {
+		a.commands.Announce(next.GetNotice())
+	}
+	if next.GetResumed() {
+		return &emptypb.Empty{}, a.table.Thaw()
+	}
 	if next.GetHostname() != old.GetHostname() {
 		a.commands.Forget(0) // what ran before a claim is none of the user's
 	}
 	return &emptypb.Empty{}, nil
+}
+
+func (a *agent) Freeze(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, a.table.Freeze(ctx)
+}
+
+func (a *agent) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, a.table.Thaw()
+}
+
+func (a *agent) Activity(context.Context, *emptypb.Empty) (*guestpb.ActivityResponse, error) {
+	pids, err := process.PIDs()
+	return &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live()), CpuTime: durationpb.New(process.CPUTime(pids))}, err
 }
 
 func (a *agent) Explain(_ context.Context, req *guestpb.ExplainRequest) (*emptypb.Empty, error) {

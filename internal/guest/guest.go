@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/guest/spool"
+	"github.com/paddock-run/paddock/internal/guest/upper"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/link"
 	"github.com/paddock-run/paddock/internal/rpc"
@@ -40,7 +41,8 @@ func Run() error {
 	if err != nil {
 		return err
 	}
-	if err := rootfs.Assemble(); err != nil {
+	layer, err := rootfs.Assemble()
+	if err != nil {
 		return err
 	}
 	table, err := process.NewTable(rootfs.CgroupDir)
@@ -56,6 +58,7 @@ func Run() error {
 	mux.Handle(guestpb.NewCommandServiceHandler(agent.commands, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewFileServiceHandler(fileService, rpc.HandlerOptions()))
 	fileService.Mount(mux)
+	upper.New(layer).Mount(mux)
 	mux.HandleFunc(guestapi.PortPath, servePort)
 
 	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, link.AgentPort)))

@@ -16,7 +16,8 @@ import (
 // every earlier number.
 //
 //	1: commands, terminals, files, watches, ports, trust, notices
-const Capability = 1
+//	2: freezing, activity, and reading and writing the layer
+const Capability = 2
 
 // What every driver gives the agent at boot.
 const (
@@ -51,6 +52,8 @@ const (
 	ArchivePath = "/archive"
 	// PortPath, with ?port=, upgrades to a connection to that port within the guest.
 	PortPath = "/port"
+	// LayerPath is the writable layer, as a stream of package layer. GET takes ?id= and ?base=.
+	LayerPath = "/layer"
 	// SizeHeader is the size of the whole file, where that is known.
 	SizeHeader     = "Paddock-Size"
 	transferHeader = "Paddock-Transfer"

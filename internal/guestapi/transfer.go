@@ -66,9 +66,13 @@ func (c *Client) transfer(ctx context.Context, method, route string, t *guestpb.
 	}
 	req.ContentLength = length
 	req.Header.Set(transferHeader, base64.StdEncoding.EncodeToString(description))
+	return c.send(req)
+}
+
+func (c *Client) send(req *http.Request) (*http.Response, error) {
 	res, err := c.http.Do(req)
 	if err != nil {
-		return nil, errors.Join(ctx.Err(), distrust(err))
+		return nil, errors.Join(req.Context().Err(), distrust(err))
 	}
 	if res.StatusCode != http.StatusOK {
 		defer res.Body.Close()

@@ -23,13 +23,15 @@ const (
 	Secret  Kind = "sc"
 	Webhook Kind = "wh"
 	// Sealer is a key that encrypts.
-	Sealer Kind = "sk"
+	Sealer   Kind = "sk"
+	Snapshot Kind = "sn"
+	Pack     Kind = "pk"
 )
 
 var (
 	encoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 	// The third character is a digit, so that no ordinary word is taken for an ID.
-	pattern = regexp.MustCompile(`^(sb|cm|wt|rn|tm|ky|sc|wh|sk)[2-7][a-z2-7]{17}$`)
+	pattern = regexp.MustCompile(`^(sb|cm|wt|rn|tm|ky|sc|wh|sk|sn|pk)[2-7][a-z2-7]{17}$`)
 )
 
 // New returns a random ID.

@@ -29,6 +29,7 @@ const (
 var statuses = map[fault.Code]int{
 	fault.Unauthenticated: http.StatusUnauthorized, fault.NotFound: http.StatusNotFound, fault.SandboxNotFound: http.StatusNotFound,
 	fault.Unavailable: http.StatusServiceUnavailable, fault.LimitReached: http.StatusTooManyRequests,
+	fault.HostFull: http.StatusServiceUnavailable,
 }
 
 type visitKey struct{}
@@ -64,6 +65,8 @@ func refuse(w http.ResponseWriter, err error) {
 	f := fault.Of(err)
 	if f.Code == fault.Internal {
 		f = fault.New(fault.Internal, "the server in the sandbox gave no valid reply")
+	} else if fault.Is(f, fault.StorageUnavailable, fault.StorageFull, fault.SnapshotDamaged, fault.KeyUnavailable) {
+		f = fault.New(fault.Unavailable, "the sandbox cannot be woken") // why is none of a visitor's business
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	http.Error(w, "paddock: "+f.Error(), cmp.Or(statuses[f.Code], http.StatusBadGateway))

@@ -51,6 +51,12 @@ type Settings struct {
 	Ceiling []policy.Rule `json:"ceiling,omitzero"`
 	// AuditContent has the audit log keep output, file bodies and query strings.
 	AuditContent bool `json:"audit_content,omitempty"`
+	// Retention is how long automatic snapshots are kept, and zero for as long as the server's schedule says.
+	Retention time.Duration `json:"retention,omitempty"`
+	// LegalHold keeps every sandbox and snapshot from being deleted.
+	LegalHold bool `json:"legal_hold,omitempty"`
+	// Key is the URL of the team's own key, if it has brought one.
+	Key string `json:"key,omitempty"`
 }
 
 // Key is the record of an API key. The secret itself is never kept.

@@ -13,6 +13,8 @@ import (
 type Spec struct {
 	ID    string
 	Shape sandbox.Shape
+	// Image and Runtime, if set, are those of a snapshot that the runner is to start from.
+	Image, Runtime string
 }
 
 // Status is what can be seen of a runner from outside.
@@ -36,6 +38,7 @@ type Launcher interface {
 	// Admit fails with fault.HostFull if there is no room for another runner now.
 	Admit(ctx context.Context, shape sandbox.Shape) error
 	// Launch returns once Dial will work. A failed launch leaves nothing behind.
+	// It fails with fault.Incompatible if the runtime is not to be had.
 	Launch(ctx context.Context, spec Spec) error
 	Dial(ctx context.Context, id string) (net.Conn, error)
 	Inspect(ctx context.Context, id string) (Status, error)

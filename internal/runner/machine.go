@@ -26,6 +26,8 @@ type machine struct {
 	agent    *guestapi.Client
 	shape    sandbox.Shape
 	settings *guestpb.Settings
+	// resumed says that the guest comes from a sandbox's checkpoint.
+	resumed bool
 
 	// verdict is set when the runner itself ends the guest.
 	verdict atomic.Pointer[sandbox.Failure]

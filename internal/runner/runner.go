@@ -34,6 +34,8 @@ type Config struct {
 	Images template.Cache
 	// WarmDir has checkpoints of booted templates, shared with other runners.
 	WarmDir string
+	// CaptureDir has a folder for each capture of a sandbox, shared with control.
+	CaptureDir string
 	// CountThreads is set where no cgroup bounds the sandbox's threads.
 	CountThreads bool
 	// OwnCPUGroup is set where a cgroup gives the runner and its guest one share of the CPUs.
@@ -55,6 +57,9 @@ type Runner struct {
 
 	mu    sync.Mutex
 	owner *runnerpb.Owner
+
+	// capturing is held from a freeze until its thaw.
+	capturing sync.Mutex
 
 	// configuring guards claimed, which is what the guest was last told.
 	configuring sync.Mutex
@@ -126,7 +131,8 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*emptyp
 	defer r.configuring.Unlock()
 	settings := proto.CloneOf(m.settings)
 	settings.Hostname, settings.MaxBackground, settings.Env = req.GetHostname(), req.GetMaxBackground(), m.envWith(req.GetEnv())
-	r.claimed = settings
+	r.claimed = proto.CloneOf(settings)
+	settings.Resumed, settings.Notice = m.resumed, rpc.Text(req.GetNotice())
 	return m.agent.Agent.Configure(ctx, settings)
 }
 
@@ -139,10 +145,11 @@ func (m *machine) envWith(own map[string]string) map[string]string {
 }
 
 // ownedBy refuses a call that was meant for another sandbox or an earlier epoch.
+// Until its claim a runner is nobody's, which an empty owner stands for.
 func (r *Runner) ownedBy(owner *runnerpb.Owner) (*machine, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.owner == nil || !proto.Equal(r.owner, owner) {
+	if r.owner.GetSandbox() != owner.GetSandbox() || r.owner.GetEpoch() != owner.GetEpoch() {
 		return nil, fault.New(fault.Conflict, "the runner does not hold epoch %d of %s", owner.GetEpoch(), owner.GetSandbox())
 	}
 	return r.ready()

@@ -21,6 +21,10 @@ import (
 // bringUp restores the booted template if it can, and else boots it and leaves
 // a checkpoint for the next runner.
 func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *machine, restored bool, err error) {
+	if req.GetRestore() != nil {
+		m, err := r.restore(ctx, req)
+		return m, true, err
+	}
 	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime(), req)
 	if !req.GetBuild() && warm.exists() {
 		m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {

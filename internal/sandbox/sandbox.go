@@ -3,6 +3,7 @@ package sandbox
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -16,19 +17,30 @@ type State string
 const (
 	Starting State = "starting"
 	Running  State = "running"
-	Failed   State = "failed"
+	// Pausing is frozen while it is saved. Paused holds only storage.
+	Pausing State = "pausing"
+	Paused  State = "paused"
+	Failed  State = "failed"
 )
 
 var transitions = map[State][]State{
 	// A start that a crash interrupted begins again, under a new epoch.
-	Starting: {Starting, Running, Failed},
-	Running:  {Failed},
+	Starting: {Starting, Running, Paused, Failed},
+	// It starts again after its death, and is paused unsaved when it must stop at once.
+	Running: {Starting, Pausing, Paused, Failed},
+	// A rewind goes on to Starting, and a pause that fails back to Running.
+	Pausing: {Starting, Running, Paused, Failed},
+	Paused:  {Starting},
+	Failed:  {Starting},
 }
 
 // CanBecome reports whether the state machine has a step from s to next.
 func (s State) CanBecome(next State) bool {
 	return slices.Contains(transitions[s], next)
 }
+
+// Live reports whether a sandbox in the state has a runner.
+func (s State) Live() bool { return s == Starting || s == Running || s == Pausing }
 
 // Isolation is the kind of wall around a sandbox.
 type Isolation string
@@ -39,8 +51,14 @@ const GVisor Isolation = "gvisor"
 // Expiry is what happens when a sandbox's lifetime ends.
 type Expiry string
 
-// ExpireDelete deletes the sandbox.
-const ExpireDelete Expiry = "delete"
+// The fates.
+const (
+	ExpirePause  Expiry = "pause"
+	ExpireDelete Expiry = "delete"
+)
+
+// DefaultIdle is how long a sandbox may be idle, and MinIdle the least that can be asked for.
+const DefaultIdle, MinIdle = 10 * time.Minute, time.Second
 
 // Reasons for which a sandbox fails.
 const (
@@ -50,6 +68,9 @@ const (
 	StartTimeout = "start_timeout"
 	ShutDown     = "shut_down"
 	CloneFailed  = "clone_failed"
+	KeyRevoked   = "key_revoked"
+	// Fallback is a start from a checkpoint's files, since its memory cannot be restored here.
+	Fallback = "fallback"
 )
 
 // Failure says why a sandbox is in the state Failed.
@@ -70,7 +91,9 @@ type Sandbox struct {
 
 	Template string
 	// Image is the digest of the template's root file system.
-	Image       string
+	Image string
+	// Manifest is the template's, as it was at the start. An early record has none.
+	Manifest    json.RawMessage
 	Isolation   Isolation
 	Shape       Shape
 	Enforcement Enforcement
@@ -93,7 +116,11 @@ type Sandbox struct {
 	// Version rises with every write, so that no write is based on a stale read.
 	Version int64
 
+	History
+
 	Ephemeral bool
+	// Idle is how long it may be idle before it pauses, and zero for ever.
+	Idle      time.Duration
 	OnExpire  Expiry
 	CreatedAt time.Time
 	// ExpiresAt is zero when the sandbox has no lifetime.
@@ -123,8 +150,12 @@ func (s *Sandbox) Check() error {
 	switch {
 	case s.Isolation != GVisor:
 		return fault.New(fault.Invalid, "this server has no isolation %.40q", s.Isolation).Next("use %q", GVisor)
-	case s.OnExpire != ExpireDelete:
-		return fault.New(fault.Invalid, "this server cannot %.40q a sandbox when it expires", s.OnExpire).Next("use %q", ExpireDelete)
+	case s.OnExpire != ExpireDelete && s.OnExpire != ExpirePause:
+		return fault.New(fault.Invalid, "a sandbox cannot %.40q when it expires", s.OnExpire).Next("use %q or %q", ExpirePause, ExpireDelete)
+	case s.Ephemeral && s.OnExpire == ExpirePause:
+		return fault.New(fault.Invalid, "an ephemeral sandbox cannot pause when it expires").Next("leave out one of the two")
+	case s.Idle != 0 && s.Idle < MinIdle:
+		return fault.New(fault.Invalid, "idle is %v", s.Idle).Next("give at least %v, or 0 for never", MinIdle)
 	case s.Background < 1 || s.Background > MaxBackground:
 		return fault.New(fault.Invalid, "max_background is %d", s.Background).Next("choose from 1 to %d", MaxBackground)
 	case s.ExpiresAt.Year() > 9000:

@@ -3,10 +3,12 @@ package server
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/api"
 	"github.com/paddock-run/paddock/internal/audit"
@@ -16,6 +18,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/once"
@@ -24,6 +27,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
@@ -89,11 +93,9 @@ func (a *assembly) records(ctx context.Context) (err error) {
 }
 
 func (a *assembly) census(ctx context.Context) (map[string]int64, error) {
-	counts := map[string]int64{"starting": 0, "running": 0}
-	live, err := a.db.LiveSandboxes(ctx)
-	for _, box := range live {
-		counts[string(box.State)]++
-	}
+	counts := map[string]int64{"starting": 0, "running": 0, "paused": 0}
+	found, err := a.db.CountSandboxes(ctx)
+	maps.Copy(counts, found)
 	return counts, err
 }
 
@@ -121,13 +123,21 @@ func (a *assembly) fleet(ctx context.Context) error {
 		return err
 	}
 	fleet.Trust, fleet.Salvage, a.Templates.Gateway = planner.Trust(), a.Log.Salvage, planner
+	chunks, err := a.openStorage(ctx)
+	if err != nil {
+		return err
+	}
+	a.Snapshots = snapshots.New(ctx, snapshots.Config{Settings: config.Snapshots, Store: a.db, Chunks: chunks, Ring: a.ring, Host: launcher, Log: a.Log})
 	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
 	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
 		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
+		Snapshots: a.Snapshots, Keys: a.ring,
 	})
 	if err != nil {
 		return err
 	}
+	a.background.Go(func() { a.Snapshots.Run(ctx) })
+	a.background.Go(func() { a.ring.Watch(ctx, cmp.Or(config.KeyChecks, 10*time.Second), a.Sandboxes.StopTeam) })
 	a.background.Go(func() {
 		spares.Run(ctx)
 		a.Sandboxes.Wait()
@@ -145,13 +155,15 @@ func (a *assembly) edges(ctx context.Context) error {
 		return err
 	}
 	a.Secrets.Sandboxes = a.Sandboxes
-	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes}, &once.Ledger{Store: a.db, Key: requests}
+	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring}, &once.Ledger{Store: a.db, Key: requests}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
+	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Log: a.Log}
+	a.Commands.Resume()
 	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base, Rate: a.config.Network.Budget.Rate}
 	a.Webhooks, err = webhooks.Open(ctx, webhooks.Config{Store: a.db, Ring: a.ring, Log: a.Log, Dialer: upstream.New(a.config.Network.Upstream, &upstream.Host{})})
 	a.background.Go(func() {
 		<-ctx.Done()
 		a.Webhooks.Wait()
 	})
-	return cmp.Or(err, a.Commands.Resume(ctx))
+	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/api"
 	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/ingress"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template/debian"
@@ -35,6 +36,12 @@ type Config struct {
 	StartTimeout      time.Duration
 	Debian            debian.Source
 
+	// Storage is a folder or a URL, or empty for a folder in the home.
+	Storage   string
+	Snapshots snapshots.Settings
+	// KeyChecks is how often teams' own keys are tried.
+	KeyChecks time.Duration
+
 	Network network.Settings
 	// PortURL is what ports' URLs are subdomains of. It is empty for localhost.
 	PortURL string
@@ -46,7 +53,7 @@ type Config struct {
 	Ready func(paddock.Endpoint)
 }
 
-// Run serves until ctx ends or a caller shuts the server down. Only the latter ends the sandboxes.
+// Run serves until ctx ends or a caller shuts the server down. Only the latter pauses the sandboxes.
 func Run(ctx context.Context, config Config) error {
 	home, err := claimHome(config.Home)
 	if err != nil {

@@ -28,13 +28,17 @@ func (s *Store) InsertTeam(ctx context.Context, t *keys.Team, events ...*audit.E
 // UpdateTeam changes a team's settings, in one step with reading them.
 func (s *Store) UpdateTeam(ctx context.Context, id string, change func(*keys.Settings), events ...*audit.Event) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		var settings keys.Settings
-		if err := tx.QueryRowContext(ctx, `SELECT settings FROM teams WHERE id = $1`, id).Scan(document{&settings}); err != nil {
-			return err
-		}
-		change(&settings)
-		return changeOne(ctx, tx, ErrNotFound, `UPDATE teams SET settings = $2 WHERE id = $1`, id, document{settings})
+		return updateTeam(ctx, tx, id, change)
 	}, events...)
+}
+
+func updateTeam(ctx context.Context, tx *sql.Tx, id string, change func(*keys.Settings)) error {
+	var settings keys.Settings
+	if err := tx.QueryRowContext(ctx, `SELECT settings FROM teams WHERE id = $1`, id).Scan(document{&settings}); err != nil {
+		return err
+	}
+	change(&settings)
+	return changeOne(ctx, tx, ErrNotFound, `UPDATE teams SET settings = $2 WHERE id = $1`, id, document{settings})
 }
 
 // Team finds a team by ID or name.
@@ -48,15 +52,29 @@ func (s *Store) Teams(ctx context.Context, page Page) ([]*keys.Team, error) {
 }
 
 // DeleteTeam deletes a team with its keys, secrets and webhooks, and the keys
-// that its audit content is sealed by. It fails with ErrInUse if the team has a sandbox.
+// that its audit content is sealed by. It fails with ErrInUse if the team has a sandbox
+// or a snapshot that was asked for, and with ErrHeld under a legal hold.
 func (s *Store) DeleteTeam(ctx context.Context, id string, events ...*audit.Event) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := checkHold(ctx, tx, id); err != nil {
+			return err
+		}
 		if _, err := tx.ExecContext(ctx, `DELETE FROM sealers WHERE owner = $1`, id); err != nil {
 			return err
 		}
 		return changeOne(ctx, tx, ErrInUse, `DELETE FROM teams WHERE id = $1
-			AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE team_id = $1 AND deleted_at = 0)`, id)
+			AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE team_id = $1 AND deleted_at = 0)
+			AND NOT EXISTS (SELECT 1 FROM snapshots WHERE team_id = $1 AND removed_at = 0 AND reason = 'requested')`, id)
 	}, events...)
+}
+
+func checkHold(ctx context.Context, tx *sql.Tx, team string) error {
+	var settings keys.Settings
+	err := tx.QueryRowContext(ctx, `SELECT settings FROM teams WHERE id = $1`, team).Scan(document{&settings})
+	if err == nil && settings.LegalHold {
+		return ErrHeld
+	}
+	return err
 }
 
 func scanKey(rows *sql.Rows) (*keys.Key, error) {

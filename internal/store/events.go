@@ -20,10 +20,6 @@ func (s *Store) AppendEvents(ctx context.Context, events ...*audit.Event) error 
 	return s.write(ctx, s.unsynced, func(context.Context, *sql.Tx) error { return nil }, events)
 }
 
-type querier interface {
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // tree is the Merkle tree of one team's log.
 type tree struct {
 	size int64

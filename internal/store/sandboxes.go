@@ -3,14 +3,19 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"fmt"
+	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
-const selectSandboxes = `SELECT id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details
+const selectSandboxes = `SELECT id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details,
+	lineage, head, origin, undo, EXISTS (SELECT 1 FROM snapshots WHERE snapshots.id = head AND pending)
 	FROM sandboxes WHERE `
+
+// isLive is the condition of sandbox.State.Live.
+const isLive = `deleted_at = 0 AND state IN ('starting', 'running', 'pausing')`
 
 // details maps the JSON column on to a record. It is a stored format: add, but never rename.
 func details(s *sandbox.Sandbox) any {
@@ -30,16 +35,25 @@ func details(s *sandbox.Sandbox) any {
 		Ports       *[]sandbox.Port      `json:"ports"`
 		Git         *sandbox.Repository  `json:"git"`
 		Claimed     *bool                `json:"claimed"`
+		Manifest    *json.RawMessage     `json:"manifest,omitzero"`
+		Idle        *time.Duration       `json:"idle"`
+		Parent      *string              `json:"parent"`
+		Timeline    *int64               `json:"timeline"`
+		Rewind      **sandbox.Rewind     `json:"rewind"`
+		Recovery    **sandbox.Recovery   `json:"recovery"`
+		Unsaved     *string              `json:"unsaved"`
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
 		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
+		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved,
 	}
 }
 
 func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
 	var s sandbox.Sandbox
 	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
-		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)})
+		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)},
+		&s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Pending)
 }
 
 func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
@@ -51,50 +65,31 @@ func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
 	return nil
 }
 
-// InsertSandbox fails with ErrExists if the ID or name is taken, and with
-// ErrFull if limit sandboxes of any team already have a runner.
-func (s *Store) InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
-			(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10)`,
-			box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), document{details(box)})
-		if err != nil {
-			return err
-		}
-		var live int
-		err = tx.QueryRowContext(ctx, `SELECT count(*) FROM sandboxes WHERE deleted_at = 0 AND state IN ($1, $2)`,
-			sandbox.Starting, sandbox.Running).Scan(&live)
-		if err != nil {
-			return err
-		}
-		if live > limit {
-			return ErrFull
-		}
-		return writeLabels(ctx, tx, box)
-	}, events...)
+func insertSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+	_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
+		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14)`,
+		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), document{details(box)},
+		box.Lineage, box.Head, box.Origin, box.Undo)
+	if err != nil {
+		return err
+	}
+	return writeLabels(ctx, tx, box)
 }
 
-// UpdateSandbox writes box and raises its version. It fails with ErrStale if
-// another write came since box was read.
-func (s *Store) UpdateSandbox(ctx context.Context, box *sandbox.Sandbox, events ...*audit.Event) error {
-	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
-			name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9
-			WHERE id = $1 AND version = $2`,
-			box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), document{details(box)})
-		if err != nil {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, box.ID); err != nil {
-			return err
-		}
-		return writeLabels(ctx, tx, box)
-	}, events...)
-	if err == nil {
-		box.Version++
+func updateSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+	err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
+		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12
+		WHERE id = $1 AND version = $2`,
+		box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), document{details(box)},
+		box.Head, box.Origin, box.Undo)
+	if err != nil {
+		return err
 	}
-	return err
+	if _, err := tx.ExecContext(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, box.ID); err != nil {
+		return err
+	}
+	return writeLabels(ctx, tx, box)
 }
 
 // Sandbox finds a team's sandbox by ID, even a deleted one.
@@ -132,10 +127,23 @@ func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter
 
 // LiveSandboxes lists the sandboxes of every team that should have a runner.
 func (s *Store) LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error) {
-	return all(ctx, s, scanSandbox, selectSandboxes+`deleted_at = 0 AND state IN ($1, $2)`, sandbox.Starting, sandbox.Running)
+	return all(ctx, s, scanSandbox, selectSandboxes+isLive)
 }
 
 // ExpiringSandboxes lists those of every team that have a lifetime, soonest first.
 func (s *Store) ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error) {
 	return all(ctx, s, scanSandbox, selectSandboxes+`deleted_at = 0 AND expires_at > 0 ORDER BY expires_at LIMIT $1`, limit)
+}
+
+// CountSandboxes counts those of every team in each state.
+func (s *Store) CountSandboxes(ctx context.Context) (map[string]int64, error) {
+	counts := map[string]int64{}
+	_, err := all(ctx, s, func(rows *sql.Rows) (*string, error) {
+		var state string
+		var n int64
+		err := rows.Scan(&state, &n)
+		counts[state] = n
+		return &state, err
+	}, `SELECT state, count(*) FROM sandboxes WHERE deleted_at = 0 GROUP BY state`)
+	return counts, err
 }

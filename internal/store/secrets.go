@@ -9,36 +9,6 @@ import (
 	"github.com/paddock-run/paddock/internal/policy"
 )
 
-// Sealer is a key that encrypts, itself encrypted. Owner is a team, or "" for the server.
-type Sealer struct {
-	ID, Owner, Purpose string
-	Version            int64
-	Sealed             []byte
-}
-
-const selectSealers = `SELECT id, owner, purpose, version, sealed FROM sealers WHERE `
-
-func scanSealer(rows *sql.Rows) (*Sealer, error) {
-	var k Sealer
-	return &k, rows.Scan(&k.ID, &k.Owner, &k.Purpose, &k.Version, &k.Sealed)
-}
-
-// InsertSealer fails with ErrExists if its owner has that version for the purpose.
-func (s *Store) InsertSealer(ctx context.Context, k *Sealer) error {
-	return s.exec(ctx, nil, `INSERT INTO sealers (id, owner, purpose, version, sealed) VALUES ($1, $2, $3, $4, $5)`,
-		k.ID, k.Owner, k.Purpose, k.Version, k.Sealed)
-}
-
-// Sealer finds one by ID.
-func (s *Store) Sealer(ctx context.Context, id string) (*Sealer, error) {
-	return one(ctx, s, scanSealer, selectSealers+`id = $1`, id)
-}
-
-// LatestSealer finds the one that an owner now uses for a purpose.
-func (s *Store) LatestSealer(ctx context.Context, owner, purpose string) (*Sealer, error) {
-	return one(ctx, s, scanSealer, selectSealers+`owner = $1 AND purpose = $2 ORDER BY version DESC LIMIT 1`, owner, purpose)
-}
-
 // Secret is the record of a credential.
 type Secret struct {
 	ID, Team, Name string

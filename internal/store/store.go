@@ -24,11 +24,13 @@ var migrations embed.FS
 
 // The outcomes that callers act on.
 var (
-	ErrNotFound = errors.New("no such record")
-	ErrExists   = errors.New("the ID or name is taken")
-	ErrStale    = errors.New("the record has changed since it was read")
-	ErrFull     = errors.New("there are too many records")
-	ErrInUse    = errors.New("the record is in use")
+	ErrNotFound  = errors.New("no such record")
+	ErrExists    = errors.New("the ID or name is taken")
+	ErrStale     = errors.New("the record has changed since it was read")
+	ErrFull      = errors.New("there are too many records")
+	ErrInUse     = errors.New("the record is in use")
+	ErrCondemned = errors.New("a pack has been condemned")
+	ErrHeld      = errors.New("the team is under a legal hold")
 )
 
 // Store is a database. A write has reached the disk when it returns.
@@ -128,8 +130,18 @@ func changeOne(ctx context.Context, tx *sql.Tx, otherwise error, statement strin
 
 type scanner[T any] func(*sql.Rows) (*T, error)
 
-func all[T any](ctx context.Context, s *Store, scan scanner[T], query string, args ...any) ([]*T, error) {
-	rows, err := s.reader.QueryContext(context.WithoutCancel(ctx), query, args...)
+func all[T any](ctx context.Context, s *Store, scan scanner[T], statement string, args ...any) ([]*T, error) {
+	return query(context.WithoutCancel(ctx), s.reader, scan, statement, args...)
+}
+
+// querier is the database or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+func query[T any](ctx context.Context, q querier, scan scanner[T], statement string, args ...any) ([]*T, error) {
+	rows, err := q.QueryContext(ctx, statement, args...)
 	if err != nil {
 		return nil, err
 	}

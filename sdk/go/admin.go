@@ -13,13 +13,21 @@ type Team struct {
 	CreatedAt    time.Time `json:"created_at"`
 	Ceiling      []string  `json:"ceiling" doc:"All that its sandboxes may reach; null if there is none"`
 	AuditContent bool      `json:"audit_content" doc:"The audit log keeps output, file bodies and query strings"`
+	Retention    Duration  `json:"retention" doc:"How long its automatic snapshots are kept; 0 if the server's schedule says"`
+	LegalHold    bool      `json:"legal_hold" doc:"None of its sandboxes and snapshots can be deleted or expire"`
+	Key          string    `json:"key,omitempty" doc:"Where its own key is, if it has brought one"`
+	KeyError     string    `json:"key_error,omitempty" doc:"Why that key counts as revoked, while it does"`
 }
 
 // TeamChange edits a team. Nil fields are left alone.
 type TeamChange struct {
-	Ceiling      []string `json:"ceiling,omitzero" required:"false" doc:"Replaces the ceiling. An empty one allows nothing. It takes an operator."`
-	NoCeiling    bool     `json:"no_ceiling,omitempty" doc:"Lifts the ceiling"`
-	AuditContent *bool    `json:"audit_content,omitempty"`
+	Ceiling      []string  `json:"ceiling,omitzero" required:"false" doc:"Replaces the ceiling. An empty one allows nothing. It takes an operator."`
+	NoCeiling    bool      `json:"no_ceiling,omitempty" doc:"Lifts the ceiling"`
+	AuditContent *bool     `json:"audit_content,omitempty"`
+	Retention    *Duration `json:"retention,omitempty" doc:"0 goes back to the server's schedule"`
+	LegalHold    *bool     `json:"legal_hold,omitempty" doc:"Lifting it takes an operator"`
+	Key          *string   `json:"key,omitempty" doc:"The path of an age identity on the server, or the URL of a key in a KMS; empty goes back to the server's key. It takes an operator."`
+	RotateKey    bool      `json:"rotate_key,omitempty" doc:"Seal the team's data keys anew, as giving a key does too. No data is rewritten."`
 }
 
 // TeamRequest describes a new team.
@@ -79,6 +87,7 @@ type Pool struct {
 // ShutdownResult says what a shutdown did.
 type ShutdownResult struct {
 	Stopped int `json:"stopped" doc:"How many sandboxes were ended"`
+	Paused  int `json:"paused" doc:"How many of those were saved whole"`
 }
 
 // Template is what sandboxes start from.
@@ -160,7 +169,14 @@ func (c *Client) Server(ctx context.Context) (*ServerInfo, error) {
 	return fetch[ServerInfo](ctx, c, request{method: http.MethodGet, path: "/v1/server"})
 }
 
-// Shutdown ends every sandbox, and then the server.
-func (c *Client) Shutdown(ctx context.Context) (*ShutdownResult, error) {
-	return fetch[ShutdownResult](ctx, c, request{method: http.MethodPost, path: "/v1/server/shutdown", idempotent: true})
+// Shutdown pauses every sandbox, and then ends the server. If one cannot be paused, it fails and both run on.
+func (c *Client) Shutdown(ctx context.Context) (*ShutdownResult, error) { return c.shutdown(ctx, "") }
+
+// ForceShutdown saves nothing: each sandbox will go back to its newest snapshot.
+func (c *Client) ForceShutdown(ctx context.Context) (*ShutdownResult, error) {
+	return c.shutdown(ctx, "true")
+}
+
+func (c *Client) shutdown(ctx context.Context, force string) (*ShutdownResult, error) {
+	return fetch[ShutdownResult](ctx, c, request{method: http.MethodPost, path: "/v1/server/shutdown", query: params("force", force), idempotent: true})
 }

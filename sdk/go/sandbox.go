@@ -12,6 +12,8 @@ import (
 type CreateRequest struct {
 	Name          string            `json:"name,omitempty" doc:"Works wherever an ID does. If a sandbox has the name, that one is returned."`
 	Template      string            `json:"template,omitempty" doc:"The default is base"`
+	From          string            `json:"from,omitempty" doc:"A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret."`
+	FilesOnly     bool              `json:"files_only,omitempty" doc:"Leave out that snapshot's memory and processes"`
 	Isolation     string            `json:"isolation,omitempty" doc:"The kind of wall: gvisor"`
 	CPUs          float64           `json:"cpus,omitempty" doc:"May be a fraction. The sizes default to the template's."`
 	Memory        Size              `json:"memory,omitempty"`
@@ -19,8 +21,9 @@ type CreateRequest struct {
 	Processes     int               `json:"processes,omitempty" doc:"The most processes and threads"`
 	MaxBackground int               `json:"max_background,omitempty" doc:"The most background commands at once; the default is 32"`
 	TTL           Duration          `json:"ttl,omitempty" doc:"The lifetime; the default is none"`
-	OnExpire      string            `json:"on_expire,omitempty" doc:"What happens at the end of the lifetime: delete"`
-	Ephemeral     bool              `json:"ephemeral,omitempty" doc:"Keep no record of it if it fails to start or the server shuts down"`
+	Idle          *Duration         `json:"idle,omitempty" doc:"How long it may be idle before it pauses; the default is 10 minutes, and 0 is for ever"`
+	OnExpire      string            `json:"on_expire,omitempty" doc:"What happens at the end of the lifetime: pause, which is the default, or delete"`
+	Ephemeral     bool              `json:"ephemeral,omitempty" doc:"Take no rolling snapshots, and delete it where another would pause"`
 	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command"`
 	Labels        map[string]string `json:"labels,omitempty"`
 
@@ -36,8 +39,8 @@ type CreateRequest struct {
 type SandboxInfo struct {
 	ID            string            `json:"id"`
 	Name          string            `json:"name,omitempty"`
-	State         string            `json:"state" doc:"starting, running or failed"`
-	Failure       *Failure          `json:"failure,omitempty"`
+	State         string            `json:"state" doc:"starting, running, pausing, paused or failed"`
+	Failure       *Failure          `json:"failure,omitempty" doc:"Why it has failed, or if it is paused, why it stopped without being saved"`
 	Template      string            `json:"template"`
 	Image         string            `json:"image" doc:"The SHA-256 of the template's file system"`
 	Isolation     string            `json:"isolation"`
@@ -50,6 +53,14 @@ type SandboxInfo struct {
 	Labels        map[string]string `json:"labels"`
 	Ephemeral     bool              `json:"ephemeral"`
 	OnExpire      string            `json:"on_expire"`
+	Idle          Duration          `json:"idle" doc:"0 if it never pauses for being idle"`
+	Lineage       string            `json:"lineage" doc:"The ID of its first ancestor, which may be itself"`
+	Parent        string            `json:"parent,omitempty" doc:"The sandbox that it was forked from, or whose snapshot it was made from"`
+	Origin        string            `json:"origin,omitempty" doc:"The snapshot of how it began"`
+	Head          string            `json:"head,omitempty" doc:"The snapshot of its newest saved state"`
+	Durable       bool              `json:"durable" doc:"It would come back if its host died. A fork is not until its first snapshot is stored, and an ephemeral one never."`
+	Unsaved       string            `json:"unsaved,omitempty" doc:"Why its automatic snapshots or pauses fail, while they do"`
+	Recovery      *Recovery         `json:"recovery,omitempty" doc:"The last time that it lost something"`
 	Epoch         int64             `json:"epoch" doc:"Rises with every start"`
 	CreatedAt     time.Time         `json:"created_at"`
 	ExpiresAt     *time.Time        `json:"expires_at" doc:"Null if there is no lifetime"`
@@ -57,7 +68,7 @@ type SandboxInfo struct {
 
 // Failure says why a sandbox has failed.
 type Failure struct {
-	Reason  string `json:"reason" doc:"out_of_memory, crashed, start_failed, start_timeout or shut_down"`
+	Reason  string `json:"reason" doc:"out_of_memory, crashed, start_failed, start_timeout, shut_down or key_revoked"`
 	Message string `json:"message"`
 }
 
@@ -94,6 +105,7 @@ type UpdateRequest struct {
 	Name   *string            `json:"name,omitempty" doc:"An empty name removes it"`
 	Labels map[string]*string `json:"labels,omitempty" doc:"Merged in; null removes a label"`
 	TTL    *Duration          `json:"ttl,omitempty" doc:"A new lifetime, counted from now; 0 removes it"`
+	Idle   *Duration          `json:"idle,omitempty" doc:"How long it may be idle; 0 is for ever"`
 }
 
 // ExtendRequest lengthens a lifetime.
@@ -141,7 +153,7 @@ func (c *Client) Create(ctx context.Context, req CreateRequest) (*Sandbox, error
 	return c.handle(fetch[SandboxInfo](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", json: req}))
 }
 
-// Connect returns the sandbox that has an ID or name.
+// Connect returns the sandbox that has an ID or name. One that is paused wakes at the first call that needs it.
 func (c *Client) Connect(ctx context.Context, ref string) (*Sandbox, error) {
 	return c.handle(c.Sandbox(ref).Info(ctx))
 }
@@ -160,7 +172,7 @@ func (s *Sandbox) Info(ctx context.Context) (*SandboxInfo, error) {
 	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodGet, path: s.path})
 }
 
-// Usage measures CPU, memory and disk. It may take 200 ms to sample the CPU.
+// Usage measures CPU, memory and disk. It may take 200 ms to sample the CPU. A paused sandbox takes none, and is not woken.
 func (s *Sandbox) Usage(ctx context.Context) (*Usage, error) {
 	return fetch[Usage](ctx, s.client, request{method: http.MethodGet, path: s.path + "/usage"})
 }
@@ -170,7 +182,7 @@ func (s *Sandbox) ListProcesses(ctx context.Context) ([]Process, error) {
 	return list[Process](ctx, s.client, s.path+"/processes", params())
 }
 
-// Update changes the name, labels or lifetime.
+// Update changes the name, labels, lifetime or idle time.
 func (s *Sandbox) Update(ctx context.Context, req UpdateRequest) (*SandboxInfo, error) {
 	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodPatch, path: s.path, json: req})
 }

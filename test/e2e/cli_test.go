@@ -218,7 +218,7 @@ func TestTheLocalServer(t *testing.T) {
 	require.Empty(t, harness.Processes(u.Home))
 	u.ok("shutdown")
 	require.Equal(t, before, u.ok("env"), "the address and the key stay the same")
-	require.Contains(t, u.ok("show", "kept"), "shut_down")
+	require.Contains(t, u.ok("show", "kept"), "paused")
 
 	user{harness.Home(t, "PADDOCK_URL=http://127.0.0.1:1"), t}.fails(1, "PADDOCK_API_KEY is not", "ls")
 	user{harness.Home(t, "PADDOCK_API_KEY=pdk_1"), t}.fails(1, "PADDOCK_URL is not", "ls")

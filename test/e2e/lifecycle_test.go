@@ -83,7 +83,7 @@ func TestRacingCreatesMakeOneSandbox(t *testing.T) {
 func TestLifetime(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	box := createOn(t, shared.Client, paddock.CreateRequest{TTL: paddock.Hour})
+	box := createOn(t, shared.Client, paddock.CreateRequest{TTL: paddock.Hour, OnExpire: "delete"})
 	require.Equal(t, box.CreatedAt.Add(time.Hour), *box.ExpiresAt)
 	for range 2 {
 		var extended paddock.SandboxInfo
@@ -166,10 +166,10 @@ func TestADeadSpareIsReplaced(t *testing.T) {
 	sh(t, box, "true")
 }
 
-func TestADeadRunnerFailsItsSandbox(t *testing.T) {
+func TestADeadRunnerFailsAnEphemeralSandbox(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	box := createOn(t, s.Client, paddock.CreateRequest{Name: "a"})
+	box := createOn(t, s.Client, paddock.CreateRequest{Name: "a", Ephemeral: true})
 	command := start(t, box, paddock.CommandRequest{Argv: []string{"sleep", "600"}})
 	killRunner(t, s.Runners()[0])
 	requireCode(t, "sandbox_failed", errOf(command.Wait(t.Context())))

@@ -42,9 +42,14 @@ func serving(t *testing.T) *paddock.Sandbox {
 // visit sends a request for a port's host to the server's own address.
 func visit(t *testing.T, address, route string, headers ...string) response {
 	t.Helper()
+	return visitOn(t, shared, address, route, headers...)
+}
+
+func visitOn(t *testing.T, s *harness.Server, address, route string, headers ...string) response {
+	t.Helper()
 	u, err := url.Parse(address)
 	require.NoError(t, err)
-	req := request(t, paddock.Endpoint{URL: shared.Client.Endpoint().URL}, route, nil, headers...)
+	req := request(t, paddock.Endpoint{URL: s.Client.Endpoint().URL}, route, nil, headers...)
 	req.Host = u.Host
 	res, err := http.DefaultTransport.RoundTrip(req)
 	require.NoError(t, err)

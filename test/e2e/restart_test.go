@@ -71,7 +71,7 @@ for n in itertools.count():
 func TestALifetimeEndsWhileTheServerIsAway(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	box, err := createOn(t, s.Client, paddock.CreateRequest{}).Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Second)})
+	box, err := createOn(t, s.Client, paddock.CreateRequest{OnExpire: "delete"}).Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Second)})
 	require.NoError(t, err)
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	time.Sleep(time.Until(*box.ExpiresAt))

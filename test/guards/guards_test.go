@@ -71,18 +71,23 @@ var sabotages = map[string][]sabotage{
 	"unrecorded":  {{egress + "request.go", "Record(x.intent()...); err != nil", "Record(x.intent()...); !OFF && err != nil"}},
 }
 
-// The guard that is off is the executable's name, which its runners share.
+// The guard that is off is the executable's name, which it passes on to its runners.
 const switchPackage = `package sabotage
-import ("os"; "path/filepath")
+import ("cmp"; "os"; "path/filepath")
 var self, _ = os.Executable()
-func Off(guard string) bool { return filepath.Base(self) == guard }
+var Guard = cmp.Or(os.Getenv("GUARD"), filepath.Base(self))
+func Off(guard string) bool { return Guard == guard }
 `
+
+var passOn = sabotage{"internal/launch/local/launch.go", "Env: runnerEnv()", `Env: append(runnerEnv(), "GUARD="+sabotage.Guard)`}
 
 func buildSabotaged(t *testing.T, dir string) string {
 	t.Helper()
 	root := harness.Root()
 	files := map[string]string{"internal/sabotage/sabotage.go": switchPackage}
-	for guard, edits := range sabotages {
+	all := maps.Clone(sabotages)
+	all["switch"] = []sabotage{passOn}
+	for guard, edits := range all {
 		for _, s := range edits {
 			if files[s.file] == "" {
 				content, err := os.ReadFile(filepath.Join(root, s.file))
@@ -98,12 +103,20 @@ func buildSabotaged(t *testing.T, dir string) string {
 		replaced[filepath.Join(root, name)] = filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))
 		require.NoError(t, os.WriteFile(replaced[filepath.Join(root, name)], []byte(content), 0o644))
 	}
-	overlay, err := json.Marshal(map[string]any{"Replace": replaced})
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "overlay.json"), overlay, 0o644))
-	program := filepath.Join(dir, "paddock")
-	build := harness.Run(exec.Command("go", "build", "-C", root, "-overlay", filepath.Join(dir, "overlay.json"), "-ldflags=-s -w", "-o", program, "./cmd/paddock"))
-	require.Zero(t, build.Status, build.Stderr)
+	overlay, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "paddock")
+	goTool := func(args ...string) {
+		content, err := json.Marshal(map[string]any{"Replace": replaced})
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(overlay, content, 0o644))
+		result := harness.Run(exec.Command("go", append([]string{"-C", root}, args...)...))
+		require.Zero(t, result.Status, result.Stderr)
+	}
+	goTool("build", "-overlay", overlay, "-ldflags=-s -w", "-o", filepath.Join(dir, "runner", "paddock-runner"), "./cmd/paddock-runner")
+	goTool("run", "./internal/bundle/pack", "runner", filepath.Join(dir, "runner"), dir)
+	for _, name := range []string{"runner.tar.zst", "runner.sha256"} {
+		replaced[filepath.Join(root, "internal/bundle/payload", name)] = filepath.Join(dir, name)
+	}
+	goTool("build", "-overlay", overlay, "-ldflags=-s -w", "-o", program, "./cmd/paddock")
 	return program
 }
 

@@ -33,21 +33,28 @@ func Base() (*template.Manifest, error) {
 	return base, err
 }
 
-// DropRoot makes the home an ordinary user's, with a cache that has the templates and nothing else.
-func (s *Server) DropRoot() error {
-	if os.Geteuid() != 0 {
-		return nil
-	}
+// OwnCache gives the home a cache that has the templates and nothing else.
+func (s *Server) OwnCache() error {
 	base, err := Base()
 	if err != nil {
 		return err
 	}
 	shared := s.Cache
-	s.Cache, s.User = filepath.Join(s.Dir, "cache"), &syscall.Credential{Uid: nobody, Gid: nobody}
+	s.Cache = filepath.Join(s.Dir, "cache")
 	manifests, _ := filepath.Glob(filepath.Join(shared, "templates", "*"))
 	for _, name := range append(manifests, template.Cache{Dir: shared}.ImagePath(base.Image)) {
 		err = errors.Join(err, share(name, s.Cache+strings.TrimPrefix(name, shared)))
 	}
+	return err
+}
+
+// DropRoot makes the home an ordinary user's, with a cache of its own.
+func (s *Server) DropRoot() error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	err := s.OwnCache()
+	s.User = &syscall.Credential{Uid: nobody, Gid: nobody}
 	if !strings.HasPrefix(s.Program, s.Dir) {
 		program := filepath.Join(s.Dir, "paddock")
 		err, s.Program = errors.Join(err, share(s.Program, program)), program

@@ -152,7 +152,7 @@ func (s *Server) Log() string {
 
 // Close shuts the home down and removes it.
 func (s *Server) Close() error {
-	if result := s.CLI("shutdown"); result.Status != 0 {
+	if result := s.CLI("shutdown", "--force"); result.Status != 0 {
 		return fmt.Errorf("shutdown: %s", result.Stderr)
 	}
 	if left := s.Runners(); len(left) > 0 {

@@ -27,7 +27,7 @@ var epoch = time.Unix(946684800, 0)
 
 func main() {
 	if len(os.Args) != 4 {
-		log.Fatal("usage: pack gvisor|guest SOURCE OUT")
+		log.Fatal("usage: pack gvisor|guest|runner SOURCE OUT")
 	}
 	if err := run(os.Args[1], os.Args[2], os.Args[3]); err != nil {
 		log.Fatal(err)

@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/outside"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -35,10 +36,17 @@ type Sandboxes interface {
 	Reconfigure(ctx context.Context, team string, which func(*sandbox.Sandbox) bool) error
 }
 
+// Keys seals teams' data.
+type Keys interface {
+	Rotate(ctx context.Context, team string, above outside.Key, e *audit.Event) error
+	Usable(team string) error
+}
+
 // Service holds the use cases of teams and keys.
 type Service struct {
 	Store     Store
 	Sandboxes Sandboxes
+	Keys      Keys
 }
 
 // Authenticate returns the key of a secret.

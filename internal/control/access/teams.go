@@ -1,7 +1,6 @@
 package access
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -46,52 +44,6 @@ func (s *Service) CreateTeam(ctx context.Context, caller *keys.Key, name string)
 	return team, err
 }
 
-// TeamChange describes an edit. Nil fields are left alone.
-type TeamChange struct {
-	// Ceiling is all that the team's sandboxes may reach, and NoCeiling lifts it. Both take an operator.
-	Ceiling      []string
-	NoCeiling    bool
-	AuditContent *bool
-}
-
-// UpdateTeam changes a team's settings. When it returns, they bind its running sandboxes.
-func (s *Service) UpdateTeam(ctx context.Context, caller *keys.Key, ref string, c TeamChange) (*keys.Team, error) {
-	id, err := s.administered(ctx, caller, ref)
-	if err != nil {
-		return nil, err
-	}
-	ceiling, err := policy.ParseAll("ceiling", c.Ceiling)
-	details := audit.Details{}
-	if c.Ceiling != nil && c.NoCeiling {
-		return nil, fault.New(fault.Invalid, "the ceiling is both set and lifted").Next("give one of the two")
-	} else if c.NoCeiling {
-		ceiling = nil
-	}
-	movesCeiling := c.Ceiling != nil || c.NoCeiling
-	if movesCeiling {
-		details["ceiling"], err = ceiling, cmp.Or(caller.Require(keys.Operator), err)
-	}
-	if c.AuditContent != nil {
-		details["audit_content"] = *c.AuditContent
-	}
-	if err == nil && !once.Done(ctx) {
-		err = s.Store.UpdateTeam(ctx, id, func(settings *keys.Settings) {
-			if movesCeiling {
-				settings.Ceiling = ceiling
-			}
-			settings.AuditContent = *cmp.Or(c.AuditContent, &settings.AuditContent)
-		}, audit.New(ctx, id, audit.TeamUpdate, "", details))
-	}
-	if err != nil {
-		return nil, err
-	}
-	once.Commit(ctx)
-	if err := s.Sandboxes.Reconfigure(ctx, id, func(*sandbox.Sandbox) bool { return true }); err != nil {
-		return nil, err
-	}
-	return s.team(ctx, id)
-}
-
 // ListTeams lists every team.
 func (s *Service) ListTeams(ctx context.Context, caller *keys.Key, page store.Page) ([]*keys.Team, error) {
 	if err := caller.Require(keys.Operator); err != nil {
@@ -114,7 +66,9 @@ func (s *Service) DeleteTeam(ctx context.Context, caller *keys.Key, ref string) 
 	}
 	err = s.Store.DeleteTeam(ctx, team.ID, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil))
 	if errors.Is(err, store.ErrInUse) {
-		return fault.New(fault.Conflict, "the team %s still has sandboxes", team.Name).Next("delete them first")
+		return fault.New(fault.Conflict, "the team %s still has sandboxes or snapshots", team.Name).Next("delete them first")
+	} else if errors.Is(err, store.ErrHeld) {
+		return fault.New(fault.LegalHold, "the team %s is under a legal hold", team.Name).Next("lift it first, with `paddock team set --legal-hold=false`")
 	}
 	return err
 }

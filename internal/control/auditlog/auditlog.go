@@ -119,7 +119,9 @@ func (s *Service) seal(ctx context.Context, events []*audit.Event) error {
 		if err := errors.Join(detachErr, err); err != nil {
 			return err
 		}
-		if e.Sealed, err = s.ring.Seal(ctx, e.Team, keyring.AuditContent, plain, e.Team); err != nil {
+		if e.Sealed, err = s.ring.Seal(ctx, e.Team, keyring.AuditContent, plain, e.Team); fault.Is(err, fault.KeyUnavailable) {
+			continue // on record as content that has been erased
+		} else if err != nil {
 			return err
 		}
 	}
@@ -141,7 +143,7 @@ func (s *Service) line(ctx context.Context, team string, e *store.StoredEvent) (
 		return e.Leaf, nil
 	}
 	attachment, err := s.ring.Open(ctx, e.Content, team)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err != nil && !errors.Is(err, store.ErrNotFound) && !fault.Is(err, fault.KeyUnavailable) {
 		return nil, fmt.Errorf("the content of event %d cannot be opened: %w", e.Sequence, err)
 	}
 	return audit.Line(e.Leaf, attachment), nil

@@ -54,7 +54,9 @@ func (c *collector) run(ctx context.Context) {
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.collectors, box.ID)
+		if s.collectors[box.ID] == c { // a later epoch may have its own by now
+			delete(s.collectors, box.ID)
+		}
 	}()
 	for ctx.Err() == nil {
 		if size, err := c.take(ctx, true); err != nil || size < journal.SegmentSize {

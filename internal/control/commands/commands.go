@@ -125,11 +125,17 @@ func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]*guestpb.Comm
 
 // Output calls fn with each event from a cursor on. The first is empty. When
 // following, it succeeds only if the last holds the ended command.
-func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.OutputRequest, fn func(*guestpb.OutputEvent) error) error {
+// epoch is the one that the cursor is from, or 0 if that is not known. It is set to the present one before fn is called.
+func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.OutputRequest, epoch *int64, fn func(*guestpb.OutputEvent) error) error {
 	if req.GetStdoutOffset() < 0 || req.GetStderrOffset() < 0 {
 		return fault.New(fault.Invalid, "an offset is negative").Next("count from 0")
 	}
 	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+		box := sandboxes.Current(ctx)
+		if *epoch != 0 && *epoch < box.Timeline {
+			return fault.New(fault.OutputExpired, "the cursor is from before the sandbox went back to a snapshot, and its output may be other now").Next("read it from the start")
+		}
+		*epoch = box.Epoch
 		stream, err := guest.Commands.Output(ctx, req)
 		ended := false
 		err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) error {

@@ -91,9 +91,9 @@ func (s *Service) watch(ctx context.Context, guest *guestapi.Client, id string) 
 	}
 }
 
-// Resume watches the commands that an earlier server started.
-func (s *Service) Resume(ctx context.Context) error {
-	return s.Sandboxes.EachRunning(ctx, func(ctx context.Context, guest *guestapi.Client) {
+// Resume watches the commands that were started under an earlier server, or before a pause.
+func (s *Service) Resume() {
+	s.Sandboxes.WhenRunning(func(ctx context.Context, guest *guestapi.Client) {
 		list, _ := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.CommandList, error) {
 			return guest.Commands.List(ctx, &emptypb.Empty{})
 		})

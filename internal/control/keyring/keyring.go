@@ -1,8 +1,8 @@
 // Package keyring seals what must not be readable from the database alone.
 //
-// The master key, which is a file, seals each team's key. A team's key seals its
-// data keys, one for each purpose, and those seal the data. Everything sealed
-// names its key, so a key can be replaced without rewriting what it has sealed.
+// The master key, which is a file, seals each team's key, unless the team has brought
+// a key of its own to do that. A team's key seals its data keys, one for each purpose,
+// and those seal the data. Everything sealed names its key, so a key can be replaced without rewriting what it has sealed.
 package keyring
 
 import (
@@ -11,9 +11,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 
 	"golang.org/x/crypto/chacha20poly1305"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -36,15 +38,21 @@ const formatVersion = 1
 
 // Store is what a ring needs of the database.
 type Store interface {
-	InsertSealer(ctx context.Context, k *store.Sealer) error
+	InsertSealer(ctx context.Context, k *store.Sealer, above string) error
+	ReplaceSealer(ctx context.Context, old string, next *store.Sealer, url string, reseal func(*store.Sealer) error, events ...*audit.Event) error
+	Sealers(ctx context.Context, purpose string) ([]*store.Sealer, error)
 	Sealer(ctx context.Context, id string) (*store.Sealer, error)
 	LatestSealer(ctx context.Context, owner, purpose string) (*store.Sealer, error)
 }
 
-// Ring seals and opens. It keeps no key but the master, so one that is deleted is gone at once.
+// Ring seals and opens. It keeps no key but the master and those that it has on loan, so one that is deleted is gone at once.
 type Ring struct {
 	store  Store
 	master key
+
+	mu sync.Mutex
+	// loans has each team key that is sealed by an outside key, by its team.
+	loans map[string]*loan
 }
 
 type key struct {
@@ -81,26 +89,51 @@ func (r *Ring) Seal(ctx context.Context, team string, purpose Purpose, plain []b
 
 // Open decrypts. It fails with store.ErrNotFound if the key has been deleted.
 func (r *Ring) Open(ctx context.Context, sealed []byte, label string) ([]byte, error) {
-	rest, known := bytes.CutPrefix(sealed, []byte{formatVersion})
-	id, rest, _ := bytes.Cut(rest, []byte{0})
+	id, _, _ := bytes.Cut(sealed[min(1, len(sealed)):], []byte{0})
+	k, err := r.master, error(nil)
+	if len(id) > 0 && sealed[0] == formatVersion {
+		k, err = r.byID(ctx, string(id))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return k.open(sealed, label)
+}
+
+func (k key) open(sealed []byte, label string) ([]byte, error) {
+	rest, known := bytes.CutPrefix(sealed, fmt.Appendf(nil, "%c%s\x00", formatVersion, k.id))
 	if !known || len(rest) < chacha20poly1305.NonceSizeX {
 		return nil, errors.New("the sealed data is damaged, or from a later release")
-	}
-	k := r.master
-	if len(id) > 0 {
-		record, err := r.store.Sealer(ctx, string(id))
-		if err == nil {
-			k, err = r.unwrap(ctx, record)
-		}
-		if err != nil {
-			return nil, err
-		}
 	}
 	aead, err := chacha20poly1305.NewX(k.secret)
 	if err != nil {
 		return nil, err
 	}
 	return aead.Open(nil, rest[:aead.NonceSize()], rest[aead.NonceSize():], []byte(label))
+}
+
+func (r *Ring) byID(ctx context.Context, id string) (key, error) {
+	return r.find(ctx, func() (*store.Sealer, error) { return r.store.Sealer(ctx, id) })
+}
+
+// find reads a record again if the key above it is replaced in between.
+func (r *Ring) find(ctx context.Context, read func() (*store.Sealer, error)) (k key, err error) {
+	for range 3 {
+		record, readErr := read()
+		if readErr != nil {
+			return k, readErr
+		}
+		if k, err = r.unwrap(ctx, record); !errors.Is(err, store.ErrNotFound) {
+			break
+		}
+	}
+	return k, err
+}
+
+// Lineage returns the ID and the secret of the key of a lineage's snapshots.
+func (r *Ring) Lineage(ctx context.Context, team, lineage string) (string, []byte, error) {
+	k, err := r.latest(ctx, team, Purpose(store.LineagePurpose+lineage), NewSecret)
+	return k.id, k.secret, err
 }
 
 // Keep returns one of the server's own secrets, which generate makes the first time.
@@ -112,23 +145,22 @@ func (r *Ring) Keep(ctx context.Context, name string, generate func() ([]byte, e
 func labelOf(k *store.Sealer) string { return k.ID + " " + k.Owner + " " + k.Purpose }
 
 func (r *Ring) unwrap(ctx context.Context, record *store.Sealer) (key, error) {
+	if isOutside(record) {
+		return r.borrow(ctx, record)
+	}
 	secret, err := r.Open(ctx, record.Sealed, labelOf(record))
 	return key{id: record.ID, secret: secret}, err
 }
 
 func (r *Ring) latest(ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error)) (key, error) {
-	for {
-		record, err := r.store.LatestSealer(ctx, owner, string(purpose))
-		if err == nil {
-			return r.unwrap(ctx, record)
-		}
-		if errors.Is(err, store.ErrNotFound) {
-			err = r.create(ctx, owner, purpose, generate)
-		}
-		if err != nil && !errors.Is(err, store.ErrExists) {
-			return key{}, err
+	read := func() (*store.Sealer, error) { return r.store.LatestSealer(ctx, owner, string(purpose)) }
+	k, err := r.find(ctx, read)
+	for tries := 0; errors.Is(err, store.ErrNotFound) && tries < 5; tries++ {
+		if err = r.create(ctx, owner, purpose, generate); err == nil || errors.Is(err, store.ErrExists) || errors.Is(err, store.ErrStale) {
+			k, err = r.find(ctx, read)
 		}
 	}
+	return k, err
 }
 
 func (r *Ring) create(ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error)) error {
@@ -144,5 +176,5 @@ func (r *Ring) create(ctx context.Context, owner string, purpose Purpose, genera
 	if record.Sealed, err = above.seal(secret, labelOf(record)); err != nil {
 		return err
 	}
-	return r.store.InsertSealer(ctx, record)
+	return r.store.InsertSealer(ctx, record, above.id)
 }

@@ -40,7 +40,7 @@ func Load(ctx context.Context, db Store, name string) (*Ring, error) {
 	if !ok || err != nil || len(secret) != chacha20poly1305.KeySize {
 		return nil, fmt.Errorf("%s is not %s and 64 hexadecimal digits; restore it from a backup", name, masterPrefix)
 	}
-	r := &Ring{store: db, master: key{secret: secret}}
+	r := &Ring{store: db, master: key{secret: secret}, loans: map[string]*loan{}}
 	if _, err := r.Keep(ctx, string(proof), NewSecret); err != nil {
 		return nil, fmt.Errorf("%s is not the master key of this database (%w); restore the one that is", name, err)
 	}

@@ -3,8 +3,10 @@ package network
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -217,6 +219,9 @@ func (e editor) grantOne(ctx context.Context, text string) error {
 	if !slices.ContainsFunc(secret.Scope, func(rule policy.Rule) bool { return e.check(rule) == nil }) {
 		return e.check(secret.Scope[0])
 	}
-	n.Grants = append(n.Grants, sandbox.Grant{Secret: secret.ID, Variable: variable, Placeholder: "paddock-placeholder-" + strings.ToLower(rand.Text())})
+	// The same across a lineage, since a restored process remembers it.
+	sum := sha256.Sum256(fmt.Appendln(nil, e.box.Lineage, secret.ID, variable))
+	placeholder := "paddock-placeholder-" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:26])
+	n.Grants = append(n.Grants, sandbox.Grant{Secret: secret.ID, Variable: variable, Placeholder: placeholder})
 	return sandbox.CheckEnv(map[string]string{variable: ""})
 }

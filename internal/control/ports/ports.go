@@ -173,12 +173,14 @@ func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]Open, error) 
 	return all, nil
 }
 
-// Connect opens a TCP connection to any port, for a caller who could as well run a command.
+// Connect opens a TCP connection to any port, for a caller who could as well run a command. It keeps the sandbox awake until ctx ends.
 func (s *Service) Connect(ctx context.Context, t sandboxes.Target, number uint16) (net.Conn, error) {
 	if err := check(number); err != nil {
 		return nil, err
 	}
+	whole := ctx
 	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
+		context.AfterFunc(whole, s.Sandboxes.Hold(sandboxes.Current(ctx).ID))
 		if err := s.Log.Record(ctx, sandboxes.Event(ctx, audit.PortRequest, fmt.Sprint("tcp://:", number), audit.Details{"port": int(number)})); err != nil {
 			return nil, err
 		}

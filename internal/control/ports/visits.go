@@ -28,6 +28,8 @@ type Visit struct {
 	team    string
 	public  bool
 	cancel  context.CancelFunc
+	// release lets the sandbox count as idle again.
+	release func()
 }
 
 // Visitor describes a request to a port's URL.
@@ -61,7 +63,7 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 		s.noteRefusal(ctx, box, visitor, err)
 		return nil, nil, err
 	}
-	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel}
+	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Sandboxes.Hold(box.ID)}
 	s.visits.Store(v, nil)
 	return ctx, v, nil
 }
@@ -122,5 +124,6 @@ func (v *Visit) Dial(ctx context.Context) (net.Conn, error) {
 // End frees the visit.
 func (v *Visit) End() {
 	v.service.visits.Delete(v)
+	v.release()
 	v.cancel()
 }

@@ -2,6 +2,7 @@
 package runners
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,18 +53,43 @@ func (f *Fleet) Client(id string) *runner.Client {
 // Start returns when a new runner's guest is ready to be claimed. Unless ctx
 // has ended, a failure is a *sandbox.Failure. It leaves nothing behind.
 func (f *Fleet) Start(ctx context.Context, id string, shape sandbox.Shape, req *runnerpb.StartRequest) error {
+	return f.start(ctx, launch.Spec{ID: id, Shape: shape}, req, true)
+}
+
+// StartWhen is Start for a request that takes time to make, which the runner's launch then overlaps.
+// That function's error is returned as it is, and so is a fault that the caller can act on.
+func (f *Fleet) StartWhen(ctx context.Context, spec launch.Spec, request func() (*runnerpb.StartRequest, error)) error {
+	launched := make(chan error, 1)
+	go func() { launched <- f.Launch(ctx, spec) }()
+	req, err := request()
+	if launchErr := <-launched; launchErr != nil {
+		return cmp.Or(err, launchErr)
+	}
+	if err == nil {
+		err = f.start(ctx, spec, req, false)
+	}
+	if err != nil {
+		f.Discard(spec.ID)
+	}
+	return err
+}
+
+func (f *Fleet) start(ctx context.Context, spec launch.Spec, req *runnerpb.StartRequest, launchFirst bool) (err error) {
 	select {
 	case f.starting <- struct{}{}:
 		defer func() { <-f.starting }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	id, shape := spec.ID, spec.Shape
 	limited, cancel := context.WithTimeout(ctx, f.startTimeout)
 	defer cancel()
 	if !req.GetBuild() { // an image may serve other homes, so it must not hold this one's root
 		req.Trust = f.Trust
 	}
-	err := f.Launch(limited, launch.Spec{ID: id, Shape: shape})
+	if launchFirst {
+		err = f.Launch(limited, spec)
+	}
 	if err == nil {
 		client := f.Client(id)
 		defer client.Close()
@@ -76,6 +102,8 @@ func (f *Fleet) Start(ctx context.Context, id string, shape sandbox.Shape, req *
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case fault.Is(err, fault.Incompatible, fault.StorageFull):
+		return err
 	case time.Until(deadline) < 10*time.Millisecond: // the runner's copy of the deadline is rounded down
 		return &sandbox.Failure{Reason: sandbox.StartTimeout, Message: fmt.Sprintf("it was not ready within %v", f.startTimeout)}
 	}

@@ -3,6 +3,7 @@ package sandboxes
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -31,7 +32,12 @@ type Request struct {
 	TTL        time.Duration
 	OnExpire   sandbox.Expiry
 	Ephemeral  bool
-	Network    network.Change
+	// Idle is the default if nil, and never if zero.
+	Idle *time.Duration
+	// From is a snapshot to start from, and FilesOnly leaves out its processes.
+	From      string
+	FilesOnly bool
+	Network   network.Change
 	// Git is the URL of a repository to clone, and Ref what to check out.
 	Git, Ref string
 }
@@ -42,8 +48,17 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 	if err := caller.Require(keys.Manage); err != nil {
 		return nil, false, err
 	}
+	box = req.record(ctx, caller)
+	// A retry finds its sandbox even if the snapshot has gone since.
+	if req.From != "" {
+		if made, err := s.Store.Sandbox(ctx, box.Team, box.ID); err == nil {
+			running, err := s.awaitRunning(ctx, made)
+			return running, true, err
+		}
+	}
 	// All that can be wrong with the request is found before a build is waited for.
-	if box, err = s.describe(ctx, caller, req); err != nil {
+	from, err := s.describe(ctx, caller, box, req)
+	if err != nil {
 		return nil, false, err
 	}
 	for {
@@ -55,13 +70,13 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 			running, err := s.awaitRunning(ctx, existing)
 			return running, existing.ID == box.ID, err
 		}
-		t, err := s.Templates.Prepare(ctx, caller, box.Template)
-		if err != nil {
-			return nil, false, err
+		if from != nil {
+			err = s.admitFrom(ctx, box, from, req)
+		} else {
+			err = s.admitNew(ctx, caller, box, req)
 		}
-		box.Image, box.CreatedAt = t.Image, store.Now()
-		box.SetLifetime(box.CreatedAt, req.TTL)
-		if err := s.admit(ctx, box, t); err == nil {
+		if err == nil {
+			audit.About(ctx, box.ID)
 			running, err := s.awaitRunning(ctx, box)
 			return running, true, err
 		} else if !errors.Is(err, store.ErrExists) {
@@ -70,29 +85,42 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 	}
 }
 
-func (s *Service) describe(ctx context.Context, caller *keys.Key, req Request) (*sandbox.Sandbox, error) {
-	t, err := s.Templates.Peek(cmp.Or(req.Template, template.Default))
+func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox {
+	box := &sandbox.Sandbox{
+		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Name: r.Name, Labels: r.Labels, Env: r.Env,
+		Isolation: cmp.Or(r.Isolation, sandbox.GVisor), Background: cmp.Or(r.Background, sandbox.DefaultBackground),
+		State: sandbox.Starting, Epoch: 1, Version: 1,
+		Ephemeral: r.Ephemeral, OnExpire: cmp.Or(r.OnExpire, sandbox.ExpirePause), Idle: *cmp.Or(r.Idle, new(sandbox.DefaultIdle)),
+		Network: sandbox.Network{Ceilings: caller.Ceilings},
+	}
+	if box.Lineage = box.ID; r.Ephemeral {
+		box.OnExpire = cmp.Or(r.OnExpire, sandbox.ExpireDelete)
+	}
+	return box
+}
+
+// describe fills in the rest of a record, and returns the snapshot that it starts from, if any.
+func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, req Request) (from *sandbox.Snapshot, err error) {
+	largest := s.Fleet.Largest()
+	switch box.Enforcement = s.Fleet.Enforcement(); {
+	case req.From != "":
+		from, err = s.inherit(ctx, box, req)
+	case req.FilesOnly:
+		err = fault.New(fault.Invalid, "files_only is for a start from a snapshot").Next("name one with --from")
+	default:
+		var t *template.Manifest
+		t, err = s.Templates.Peek(cmp.Or(req.Template, template.Default))
+		box.Template, box.Shape = t.Name, req.Shape.Or(t.Shape.Within(largest))
+	}
+	if err == nil && (req.Git != "" || req.Ref != "") {
+		var rules []policy.Rule
+		box.Git, rules, err = sandbox.ParseRepository(req.Git, req.Ref)
+		req.Network.Allow = append(slices.Clip(req.Network.Allow), policy.Strings(rules)...)
+	}
 	if err != nil {
 		return nil, err
 	}
-	largest := s.Fleet.Largest()
-	box := &sandbox.Sandbox{
-		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Name: req.Name, Labels: req.Labels, Env: req.Env,
-		Template: t.Name, Isolation: cmp.Or(req.Isolation, sandbox.GVisor),
-		Shape: req.Shape.Or(t.Shape.Within(largest)), Enforcement: s.Fleet.Enforcement(),
-		Background: cmp.Or(req.Background, sandbox.DefaultBackground),
-		State:      sandbox.Starting, Epoch: 1, Version: 1,
-		Ephemeral: req.Ephemeral, OnExpire: cmp.Or(req.OnExpire, sandbox.ExpireDelete),
-		Network: sandbox.Network{Ceilings: caller.Ceilings},
-	}
-	if req.Git != "" || req.Ref != "" {
-		var rules []policy.Rule
-		if box.Git, rules, err = sandbox.ParseRepository(req.Git, req.Ref); err != nil {
-			return nil, err
-		}
-		req.Network.Allow = append(slices.Clip(req.Network.Allow), policy.Strings(rules)...)
-	}
-	return box, cmp.Or(box.Check(), box.Shape.Check(largest), s.Planner.Apply(ctx, caller, box, req.Network))
+	return from, cmp.Or(box.Check(), box.Shape.Check(largest), s.Planner.Apply(ctx, caller, box, req.Network))
 }
 
 // existing finds what an earlier try made, or what has the name.
@@ -107,34 +135,55 @@ func (s *Service) existing(ctx context.Context, box *sandbox.Sandbox) (*sandbox.
 	return found, err
 }
 
-// admit records the sandbox together with its runner, and hands it to a keeper.
-func (s *Service) admit(ctx context.Context, box *sandbox.Sandbox, t *template.Manifest) error {
+// admitNew records a sandbox together with its runner, and hands it to a keeper.
+func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, req Request) error {
+	t, err := s.Templates.Prepare(ctx, caller, box.Template)
+	if err != nil {
+		return err
+	}
+	box.Image, box.CreatedAt = t.Image, store.Now()
+	box.SetLifetime(box.CreatedAt, req.TTL)
+	box.Manifest, err = json.Marshal(t)
+	if err := cmp.Or(err, s.Fleet.Admit(ctx, box.Shape)); err != nil {
+		return err
+	}
+	return s.admit(ctx, box.Team, func() error {
+		spare, pooled := s.Pools.Take(t, box.Shape)
+		box.Runner = cmp.Or(spare, ident.New(ident.Runner))
+		err := s.Store.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}})
+		if err != nil {
+			if pooled {
+				s.Pools.Return(t, box.Shape, spare)
+			}
+			return err
+		}
+		if s.keep(ctx, *box, func(ctx context.Context, k *keeper) error { return k.start(ctx, t, pooled) }); !box.ExpiresAt.IsZero() {
+			s.deadlineChanged()
+		}
+		return nil
+	})
+}
+
+// admit lets record give some of a team's sandboxes runners and keepers, unless none may start now.
+func (s *Service) admit(ctx context.Context, team string, record func() error) error {
 	s.admitting.RLock()
 	defer s.admitting.RUnlock()
 	if s.closed {
 		return fault.New(fault.Unavailable, "the server is shutting down")
 	}
-	if err := s.Fleet.Admit(ctx, box.Shape); err != nil {
-		return err
-	}
-	spare, pooled := s.Pools.Take(t, box.Shape)
-	box.Runner = cmp.Or(spare, ident.New(ident.Runner))
-	err := s.Store.InsertSandbox(ctx, box, s.MaxSandboxes, creation(ctx, box))
-	if err != nil && pooled {
-		s.Pools.Return(t, box.Shape, spare)
+	err := cmp.Or(context.Cause(ctx), s.Keys.Usable(team))
+	if err == nil {
+		err = record()
 	}
 	if errors.Is(err, store.ErrFull) {
-		return fault.New(fault.HostFull, "the host is full: it runs %d sandboxes, which is its limit", s.MaxSandboxes).
-			Next("delete sandboxes, try again later, or raise --max-sandboxes").Retry(5 * time.Second)
-	} else if err != nil {
-		return err
+		return s.errFull()
 	}
-	audit.About(ctx, box.ID)
-	s.keep(ctx, *box, func(ctx context.Context, k *keeper) error { return k.start(ctx, t, pooled) })
-	if !box.ExpiresAt.IsZero() {
-		s.deadlineChanged()
-	}
-	return nil
+	return err
+}
+
+func (s *Service) errFull() error {
+	return fault.New(fault.HostFull, "the host is full: its limit is %d running sandboxes", s.MaxSandboxes).
+		Next("pause or delete some, try again later, or raise --max-sandboxes").Retry(5 * time.Second)
 }
 
 func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
@@ -143,49 +192,8 @@ func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
 	if details["labels"], details["expires_at"] = box.Labels, optional(box.ExpiresAt); box.Git.URL != "" {
 		details["git"] = box.Git
 	}
+	if box.Parent != "" {
+		details["parent"], details["snapshot"] = box.Parent, box.Origin
+	}
 	return event(ctx, box, audit.SandboxCreate, details)
-}
-
-// awaitRunning waits out a start, and fails unless the sandbox then runs.
-func (s *Service) awaitRunning(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
-	for box.State == sandbox.Starting && !box.Deleted() {
-		var settled <-chan struct{}
-		if k := s.keeper(box.ID); k != nil && !k.isSettled() {
-			settled = k.settled
-		}
-		latest, err := s.lookup(ctx, box.Team, box.ID)
-		if err != nil {
-			return nil, err
-		}
-		if box = latest; box.State != sandbox.Starting || box.Deleted() {
-			break
-		}
-		select {
-		case <-settled:
-		case <-time.After(250 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	switch {
-	case box.State == sandbox.Failed && box.Failure.Reason == sandbox.CloneFailed:
-		return nil, fault.New(fault.CloneFailed, "%s", box.Failure.Message).
-			Next("check the URL and the ref; a private repository needs a secret whose scope covers it")
-	case box.State == sandbox.Failed && (!box.Deleted() || box.Ephemeral):
-		return nil, errFailed(box)
-	case box.Deleted():
-		return nil, errDeleted(box)
-	}
-	return box, nil
-}
-
-func errFailed(box *sandbox.Sandbox) error {
-	err := fault.New(fault.SandboxFailed, "the sandbox %s has failed (%s): %s", box.ID, box.Failure.Reason, box.Failure.Message)
-	switch box.Failure.Reason {
-	case sandbox.StartFailed:
-		return err.Next("run `paddock doctor` on the server's host")
-	case sandbox.OutOfMemory:
-		return err.Next("delete it, and create one with more memory")
-	}
-	return err.Next("delete it, and create another")
 }

@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -21,20 +22,29 @@ type Change struct {
 	Labels map[string]*string
 	// TTL sets the lifetime, counted from now. Zero removes it.
 	TTL *time.Duration
+	// Idle sets how long it may be idle. Zero is for ever.
+	Idle *time.Duration
 	// Extend adds to the lifetime, if there is one.
 	Extend time.Duration
 }
 
-// Edit changes a sandbox's name, labels or lifetime.
+// Edit changes a sandbox's name, labels, lifetime or idle time.
 func (s *Service) Edit(ctx context.Context, caller *keys.Key, ref string, c Change) (*sandbox.Sandbox, error) {
 	box, err := s.Update(ctx, Target{caller, ref}, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		err := c.apply(box)
-		return event(ctx, box, audit.SandboxUpdate, audit.Details{"labels": box.Labels, "expires_at": optional(box.ExpiresAt)}), err
+		return event(ctx, box, audit.SandboxUpdate, audit.Details{"labels": box.Labels, "expires_at": optional(box.ExpiresAt), "idle": audit.Seconds(box.Idle)}), err
 	})
 	if errors.Is(err, store.ErrExists) {
 		return nil, fault.New(fault.Conflict, "another sandbox is named %q", box.Name).Next("choose another name")
 	}
-	s.deadlineChanged()
+	if s.deadlineChanged(); err == nil {
+		held, leave := s.seat(box.ID)
+		defer leave()
+		select {
+		case held.edited <- struct{}{}:
+		default:
+		}
+	}
 	return box, err
 }
 
@@ -56,7 +66,7 @@ func (c Change) apply(box *sandbox.Sandbox) error {
 			labels[key] = *value
 		}
 	}
-	box.Labels = labels
+	box.Labels, box.Idle = labels, *cmp.Or(c.Idle, &box.Idle)
 	if c.TTL != nil {
 		box.SetLifetime(store.Now(), *c.TTL)
 	}

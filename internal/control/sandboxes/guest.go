@@ -1,8 +1,8 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -25,11 +25,11 @@ type Target struct {
 	Ref    string
 }
 
-// Stream lets fn use the agent of a running sandbox for as long as it likes, if the caller has the scope.
+// Stream lets fn use the agent of a sandbox for as long as it likes, if the caller has the scope. It wakes one that is paused.
 func (s *Service) Stream(ctx context.Context, t Target, scope keys.Scope, fn func(context.Context, *guestapi.Client) error) error {
 	return s.use(ctx, t, scope, func(box *sandbox.Sandbox) error {
 		ctx := context.WithValue(ctx, currentKey{}, box)
-		if k := s.keeper(box.ID); k != nil && k.guest.Load() != nil {
+		if k := s.keeper(box.ID); k != nil && k.epoch.Load() == box.Epoch && k.guest.Load() != nil {
 			return fn(ctx, k.guest.Load())
 		}
 		guest := s.Fleet.Client(box.Runner).Guest(ownerOf(box))
@@ -51,19 +51,17 @@ func Event(ctx context.Context, kind audit.Type, target string, details audit.De
 	return audit.New(ctx, box.Team, kind, target, details).In(box.ID)
 }
 
-// EachRunning lends fn the agent of every sandbox, in the background, since any of them may hang.
-func (s *Service) EachRunning(ctx context.Context, fn func(context.Context, *guestapi.Client)) error {
-	live, err := s.Store.LiveSandboxes(ctx)
-	for _, box := range live {
-		t := Target{Caller: &keys.Key{Team: box.Team, Scopes: keys.DefaultScopes}, Ref: box.ID}
-		s.working.Go(func() {
-			_ = s.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error { // it may have ended
-				fn(ctx, guest)
-				return nil
-			})
-		})
+// WhenRunning lends fn the agent of every sandbox that runs, and of each that is resumed from now on.
+// It does so in the background, since any of them may hang, and keeps none awake.
+func (s *Service) WhenRunning(fn func(context.Context, *guestapi.Client)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.whenRunning = fn
+	for _, k := range s.keepers {
+		if k.lend != nil {
+			s.working.Go(func() { k.lend(fn) })
+		}
 	}
-	return err
 }
 
 // Call is Stream for one question, which the guest must answer in time.
@@ -93,42 +91,55 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 		return err
 	}
 	box, err := s.lookup(ctx, t.Caller.Team, t.Ref)
+	if err != nil {
+		return err
+	}
+	defer s.Hold(box.ID)()
+	held, leave := s.seat(box.ID)
+	defer leave()
+	waited, err := held.awaitThaw(ctx)
+	if waited && err == nil {
+		box, err = s.lookup(ctx, box.Team, box.ID)
+	}
 	if err == nil {
 		box, err = s.awaitRunning(ctx, box)
 	}
 	if err != nil {
 		return err
 	}
-	if err = fn(box); !fault.Is(err, fault.Unavailable) || ctx.Err() != nil {
+	if err = fn(box); fault.Is(err, fault.CommandNotFound, fault.WatchNotFound) && box.Recovery != nil {
+		return fault.Of(err).Next("it may be from before %s", box.Recovery.Lost())
+	} else if !fault.Is(err, fault.Unavailable) || ctx.Err() != nil {
 		return err
 	}
-	// A broken connection is seldom the cause: the sandbox has died, or been deleted.
-	if k := s.keeper(box.ID); k != nil {
-		select {
-		case <-k.done:
-		case <-time.After(time.Second):
-		}
-	}
-	latest, lookupErr := s.lookup(ctx, box.Team, box.ID)
-	if lookupErr != nil {
-		return errors.Join(err, lookupErr)
-	}
-	if _, fate := s.awaitRunning(ctx, latest); fate != nil {
-		return fate
-	}
-	return err
+	// A broken connection is seldom the cause: the sandbox has died, or been paused or deleted.
+	return cmp.Or(s.fate(ctx, box), err)
 }
 
-// Usage measures a running sandbox.
-func (s *Service) Usage(ctx context.Context, t Target) (usage *runnerpb.UsageResponse, err error) {
-	err = s.use(ctx, t, keys.Read, func(box *sandbox.Sandbox) (err error) {
-		client := s.Fleet.Client(box.Runner)
-		defer client.Close()
-		usage, err = Within(ctx, CallTimeout, func(ctx context.Context) (*runnerpb.UsageResponse, error) {
-			return client.Usage(ctx, &runnerpb.UsageRequest{Owner: ownerOf(box)})
-		})
-		return err
+// Usage measures a sandbox. It neither wakes one nor keeps one awake, so that it can be polled.
+func (s *Service) Usage(ctx context.Context, t Target) (*runnerpb.UsageResponse, error) {
+	box, err := s.Get(ctx, t.Caller, t.Ref)
+	if err == nil {
+		box, err = s.awaitStart(ctx, box)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case box.Deleted() || box.State == sandbox.Failed:
+		return nil, errEnded(box)
+	case box.State != sandbox.Running:
+		return &runnerpb.UsageResponse{}, nil
+	}
+	client := s.Fleet.Client(box.Runner)
+	defer client.Close()
+	usage, err := Within(ctx, CallTimeout, func(ctx context.Context) (*runnerpb.UsageResponse, error) {
+		return client.Usage(ctx, &runnerpb.UsageRequest{Owner: ownerOf(box)})
 	})
+	if fault.Is(err, fault.Unavailable) && ctx.Err() == nil {
+		if err = cmp.Or(s.fate(ctx, box), err); fault.Is(err, fault.SandboxPaused, fault.SandboxRestarted) {
+			return &runnerpb.UsageResponse{}, nil
+		}
+	}
 	return usage, err
 }
 

@@ -2,13 +2,11 @@ package sandboxes
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -19,13 +17,17 @@ import (
 
 const claimTimeout = 30 * time.Second
 
-// keeper is the goroutine that starts one sandbox and then watches for its
+// keeper is the goroutine that starts one epoch of a sandbox and then watches for its
 // death. It holds nothing that the record and the launcher do not.
 type keeper struct {
 	service *Service
 	id      string
-	// box is for the keeper's own goroutine alone.
-	box     sandbox.Sandbox
+	epoch   atomic.Int64
+	// box, and the time when its start was asked for, are for the keeper's own goroutine alone.
+	box   sandbox.Sandbox
+	began time.Time
+	// lend calls a function with the guest's agent. It is set under the service's lock, once there is one.
+	lend    func(func(context.Context, *guestapi.Client))
 	gateway gateway
 	cancel  context.CancelFunc
 	// settled closes when the start is over, and done when the keeper is.
@@ -46,7 +48,8 @@ func (s *Service) keeper(id string) *keeper {
 // keep gives a sandbox its keeper. start is nil for one that already runs, and is put down to the call in cause.
 func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(context.Context, *keeper) error) {
 	ctx, cancel := context.WithCancel(s.lifetime)
-	k := &keeper{service: s, id: box.ID, box: box, cancel: cancel, settled: make(chan struct{}), done: make(chan struct{})}
+	k := &keeper{service: s, id: box.ID, box: box, began: box.CreatedAt, cancel: cancel, settled: make(chan struct{}), done: make(chan struct{})}
+	k.epoch.Store(box.Epoch)
 	if k.gateway.stale = make(chan struct{}, 1); start == nil {
 		// The last server may have died between saving a change and passing it on.
 		k.gateway.claimed = &box
@@ -55,15 +58,19 @@ func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(co
 	s.mu.Lock()
 	s.keepers[box.ID] = k
 	s.mu.Unlock()
+	_, leave := s.seat(box.ID)
 	s.working.Go(func() {
+		defer leave()
 		if start == nil || k.begin(audit.Inherit(ctx, cause), start) {
-			k.attend(ctx)
+			k.attend(ctx, start != nil && k.box.Head == "")
 		}
 		cancel()
 		s.mu.Lock()
 		delete(s.keepers, box.ID)
 		s.mu.Unlock()
-		close(k.done)
+		if close(k.done); k.box.State == sandbox.Paused {
+			s.comeBack(&k.box)
+		}
 	})
 }
 
@@ -88,8 +95,9 @@ func (k *keeper) begin(ctx context.Context, start func(context.Context, *keeper)
 	return err == nil
 }
 
-// attend collects a running sandbox's events and renews its gateway, until it dies or ctx ends.
-func (k *keeper) attend(ctx context.Context) {
+// attend collects a running sandbox's events and looks after it, until it dies or ctx ends.
+// fresh says that it has just started from its template.
+func (k *keeper) attend(ctx context.Context, fresh bool) {
 	s, box := k.service, k.box
 	client := s.Fleet.Client(box.Runner)
 	defer client.Close()
@@ -99,7 +107,16 @@ func (k *keeper) attend(ctx context.Context) {
 	chores, stop := context.WithCancel(ctx)
 	collect := s.Log.Collector(client, box)
 	close(k.settled)
+	s.mu.Lock()
+	k.lend = func(fn func(context.Context, *guestapi.Client)) {
+		fn(context.WithValue(chores, currentKey{}, &box), guest)
+	}
+	if fn := s.whenRunning; fn != nil && !fresh {
+		s.working.Go(func() { k.lend(fn) })
+	}
+	s.mu.Unlock()
 	s.working.Go(func() { collect(chores) })
+	s.working.Go(func() { k.tend(chores, client, &box, fresh) })
 	s.working.Go(func() { k.renew(chores) })
 	failure := s.Fleet.Await(ctx, box.Runner, box.Shape)
 	if stop(); failure == nil {
@@ -137,10 +154,28 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 	if err := k.clone(ctx); err != nil {
 		return err
 	}
-	return k.step(ctx, sandbox.Running, func(box *sandbox.Sandbox) *audit.Event {
+	return k.markRunning(ctx)
+}
+
+// markRunning ends a start. A clone's files become the sandbox's origin, so that they do not count among its changes.
+func (k *keeper) markRunning(ctx context.Context) error {
+	started := func(box *sandbox.Sandbox) *audit.Event {
 		box.Claimed = true
-		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "duration": audit.Seconds(time.Since(box.CreatedAt))})
-	})
+		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "duration": audit.Seconds(time.Since(k.began))})
+	}
+	if k.box.Git.URL != "" && k.box.Head == "" && !k.box.Ephemeral {
+		// No other step can be under way, since each waits out a start.
+		st := &step{Service: k.service, seat: &seat{}, box: new(k.box)}
+		_, err := st.take(ctx, taking{reason: sandbox.ForStart, also: func(box *sandbox.Sandbox) (*audit.Event, error) {
+			box.Origin = box.Head
+			return started(box), become(box, sandbox.Running)
+		}})
+		if k.box = *st.box; err == nil || ctx.Err() != nil {
+			return err
+		}
+		slog.Warn("cannot store a sandbox's clone", "sandbox", k.id, "error", err)
+	}
+	return k.step(ctx, sandbox.Running, started)
 }
 
 // replaceRunner ends the runner before the record names another, so that there are never two.
@@ -158,35 +193,14 @@ func (k *keeper) replaceRunner(ctx context.Context) error {
 func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sandbox.Sandbox) *audit.Event) error {
 	box, err := k.service.update(ctx, k.box.Team, k.box.ID, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if box.Epoch != k.box.Epoch || !box.State.CanBecome(next) {
-			return nil, fault.New(fault.Conflict, "the sandbox is %s, in epoch %d", box.State, box.Epoch)
+			return nil, errMoved(box)
 		}
 		box.State = next
 		return change(box), nil
 	})
 	if err == nil {
 		k.box = *box
+		k.epoch.Store(box.Epoch)
 	}
 	return err
-}
-
-// fail records why, and frees the runner. A sandbox that never ran is deleted too if
-// it is ephemeral or its clone failed, since its creator has had the error and no ID.
-func (k *keeper) fail(ctx context.Context, cause error) {
-	defer k.service.Fleet.Discard(k.box.Runner)
-	failure, ok := errors.AsType[*sandbox.Failure](cause)
-	if !ok {
-		failure = &sandbox.Failure{Reason: sandbox.StartFailed, Message: cause.Error()}
-	}
-	discard := k.box.State == sandbox.Starting && (k.box.Ephemeral || failure.Reason == sandbox.CloneFailed)
-	for ctx.Err() == nil {
-		err := k.step(ctx, sandbox.Failed, func(box *sandbox.Sandbox) *audit.Event { return markFailed(ctx, box, failure, discard) })
-		if err == nil {
-			slog.Warn("a sandbox failed", "sandbox", k.box.ID, "reason", failure.Reason, "message", failure.Message)
-		}
-		if err == nil || fault.Is(err, fault.SandboxNotFound, fault.Conflict) {
-			return
-		}
-		slog.Error("cannot record that a sandbox failed", "sandbox", k.box.ID, "error", err)
-		time.Sleep(time.Second)
-	}
 }

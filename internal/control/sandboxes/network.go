@@ -85,6 +85,9 @@ func (k *keeper) claim(ctx context.Context) error {
 		return err
 	}
 	req := &runnerpb.ClaimRequest{Owner: ownerOf(&k.box), Hostname: box.Hostname(), MaxBackground: int32(box.Background)}
+	if r := box.Recovery; r != nil && r.Epoch == box.Epoch {
+		req.Notice = r.Lost()
+	}
 	if req.Egress, req.Env, err = k.service.Planner.Configure(ctx, box); err != nil {
 		return err
 	}

@@ -3,8 +3,8 @@ package sandboxes
 import (
 	"context"
 	"log/slog"
+	"time"
 
-	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
@@ -15,18 +15,27 @@ func (s *Service) recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	running := map[string]bool{}
+	// A sandbox that starts from a snapshot names its runner only once that is ready.
+	kept := map[string]bool{}
 	for _, box := range live {
-		running[box.Runner] = box.State == sandbox.Running
+		kept[box.Runner] = box.State != sandbox.Starting || box.Head != ""
 	}
-	if err := s.Fleet.Sweep(ctx, running); err != nil {
+	if err := s.Fleet.Sweep(ctx, kept); err != nil {
 		slog.Error("cannot remove every abandoned runner", "error", err)
 	}
 	for _, box := range live {
-		if box.State == sandbox.Running {
+		switch {
+		case box.State != sandbox.Starting:
 			s.keep(ctx, *box, nil)
-		} else {
+		case box.Head != "":
+			s.keep(ctx, *box, func(ctx context.Context, k *keeper) error { return k.resume(ctx, time.Now()) })
+		default:
 			s.keep(ctx, *box, s.startAgain)
+		}
+		if box.State == sandbox.Pausing {
+			s.working.Go(func() {
+				_, _ = s.exclusively(ctx, box, func(context.Context, *step) error { return nil }) // a turn begins by thawing it
+			})
 		}
 	}
 	return nil
@@ -34,7 +43,7 @@ func (s *Service) recover(ctx context.Context) error {
 
 // startAgain repeats a start that a crash cut short. Nothing of the user's had run.
 func (s *Service) startAgain(ctx context.Context, k *keeper) error {
-	t, err := s.Templates.Prepare(ctx, &keys.Key{Team: k.box.Team, Scopes: keys.DefaultScopes}, k.box.Template)
+	t, err := s.templateOf(&k.box)
 	if err != nil {
 		return err
 	}

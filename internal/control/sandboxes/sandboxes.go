@@ -5,6 +5,7 @@ package sandboxes
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,7 +15,9 @@ import (
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/runners"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -24,8 +27,8 @@ import (
 
 // Store is what the service needs of the database.
 type Store interface {
-	InsertSandbox(ctx context.Context, box *sandbox.Sandbox, limit int, events ...*audit.Event) error
-	UpdateSandbox(ctx context.Context, box *sandbox.Sandbox, events ...*audit.Event) error
+	Commit(ctx context.Context, w store.Write) error
+	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	Sandboxes(ctx context.Context, team string, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error)
@@ -40,6 +43,11 @@ type Templates interface {
 	Prepare(ctx context.Context, caller *keys.Key, name string) (*template.Manifest, error)
 }
 
+// Keys knows whose key is revoked.
+type Keys interface {
+	Usable(team string) error
+}
+
 // Config is what a service is made of.
 type Config struct {
 	Store     Store
@@ -48,7 +56,9 @@ type Config struct {
 	Pools     *pools.Pools
 	Planner   *network.Planner
 	Log       *auditlog.Service
-	// MaxSandboxes bounds those that are starting or running.
+	Snapshots *snapshots.Service
+	Keys      Keys
+	// MaxSandboxes bounds those that have a runner.
 	MaxSandboxes int
 }
 
@@ -60,17 +70,22 @@ type Service struct {
 	lifetime  context.Context //nolint:containedctx // see above
 	working   sync.WaitGroup
 	deadlines chan struct{}
-	// admitting is held shared from the insert of a record until it has a keeper.
+	// expiring has the IDs of those whose expiry is in hand.
+	expiring sync.Map
+	// admitting is held shared from the write that gives a record a runner until it has a keeper.
 	admitting sync.RWMutex
 	closed    bool
 
 	mu      sync.Mutex
 	keepers map[string]*keeper
+	seats   map[string]*seat
+	// whenRunning is told of each guest that may have commands which this server did not start.
+	whenRunning func(context.Context, *guestapi.Client)
 }
 
 // Open takes charge of the sandboxes that an earlier server left, until lifetime ends.
 func Open(lifetime context.Context, config Config) (*Service, error) {
-	s := &Service{Config: config, lifetime: lifetime, deadlines: make(chan struct{}, 1), keepers: map[string]*keeper{}}
+	s := &Service{Config: config, lifetime: lifetime, deadlines: make(chan struct{}, 1), keepers: map[string]*keeper{}, seats: map[string]*seat{}}
 	if err := s.recover(lifetime); err != nil {
 		return nil, err
 	}
@@ -79,7 +94,12 @@ func Open(lifetime context.Context, config Config) (*Service, error) {
 }
 
 // Wait returns when the service has let go after the end of its lifetime. The sandboxes run on.
-func (s *Service) Wait() { s.working.Wait() }
+func (s *Service) Wait() {
+	<-s.lifetime.Done()
+	s.mu.Lock()
+	s.mu.Unlock() //nolint:staticcheck,gocritic // beginWork has now either added its work, or will refuse
+	s.working.Wait()
+}
 
 // lookup finds a sandbox by ID or name. By ID it finds a tombstone too.
 func (s *Service) lookup(ctx context.Context, team, ref string) (*sandbox.Sandbox, error) {
@@ -116,7 +136,7 @@ func errDeleted(box *sandbox.Sandbox) error {
 // errUnchanged tells update that there is nothing to write.
 var errUnchanged = errors.New("unchanged")
 
-// Mutation changes a record, and returns the event that is written with it.
+// Mutation changes a record, and returns the event, if any, that is written with it.
 type Mutation func(*sandbox.Sandbox) (*audit.Event, error)
 
 func event(ctx context.Context, box *sandbox.Sandbox, kind audit.Type, details audit.Details) *audit.Event {
@@ -125,6 +145,11 @@ func event(ctx context.Context, box *sandbox.Sandbox, kind audit.Type, details a
 
 // update applies change to the newest version of a record, as often as another write gets in first.
 func (s *Service) update(ctx context.Context, team, ref string, change Mutation) (*sandbox.Sandbox, error) {
+	return s.commit(ctx, team, ref, store.Write{}, change)
+}
+
+// commit is update as a part of a larger write.
+func (s *Service) commit(ctx context.Context, team, ref string, with store.Write, change Mutation) (*sandbox.Sandbox, error) {
 	for {
 		box, err := s.find(ctx, team, ref)
 		if err != nil {
@@ -134,7 +159,9 @@ func (s *Service) update(ctx context.Context, team, ref string, change Mutation)
 		if err != nil {
 			return box, err
 		}
-		if err := s.Store.UpdateSandbox(ctx, box, e); !errors.Is(err, store.ErrStale) {
+		w := with
+		w.Update, w.Events = box, append(slices.Clip(w.Events), e)
+		if err := s.Store.Commit(ctx, w); !errors.Is(err, store.ErrStale) {
 			return box, err
 		}
 		ref = box.ID

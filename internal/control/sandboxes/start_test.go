@@ -2,7 +2,6 @@ package sandboxes_test
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/keys"
@@ -28,11 +28,6 @@ import (
 	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/test/harness"
 )
-
-func TestMain(m *testing.M) {
-	local.RunIfRunner()
-	os.Exit(m.Run())
-}
 
 var caller = &keys.Key{Team: "team", Scopes: keys.DefaultScopes}
 
@@ -69,7 +64,7 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*sandboxes
 	planner.Root, err = authority.Parse(root)
 	require.NoError(t, err)
 	service, err := sandboxes.Open(t.Context(), sandboxes.Config{
-		Planner: planner, Log: log,
+		Planner: planner, Log: log, Keys: ring, Snapshots: snapshots.New(t.Context(), snapshots.Config{}),
 		Store: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: pools.New(fleet, 0, 0), MaxSandboxes: 10,
 	})
 	require.NoError(t, err)

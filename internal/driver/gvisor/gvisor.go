@@ -39,6 +39,12 @@ func (d *Driver) Runtime() string {
 	return fmt.Sprintf("gvisor %s %s", d.Version, strings.Join(d.flags(), " "))
 }
 
+// VersionOf returns the Version of the driver that has a Runtime.
+func VersionOf(runtime string) string {
+	version, _, _ := strings.Cut(strings.TrimPrefix(runtime, "gvisor "), " ")
+	return version
+}
+
 func (d *Driver) flags() []string {
 	return []string{
 		// The kvm platform hangs on some hosts whose /dev/kvm opens.
@@ -77,7 +83,9 @@ func (d *Driver) start(ctx context.Context, spec driver.Spec, verb ...string) (d
 	}
 	g := &guest{driver: d, dir: dir, consoleDone: make(chan struct{})}
 	if err := g.start(ctx, spec, verb); err != nil {
-		g.Stop()
+		if g.Stop(); strings.Contains(g.Console(), "incompatible FeatureSet") {
+			return nil, driver.ErrIncompatible
+		}
 		return nil, fmt.Errorf("gVisor failed to %s the guest: %w", verb[0], g.withConsole(err))
 	}
 	return g, nil

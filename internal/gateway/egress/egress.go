@@ -68,6 +68,8 @@ type Egress struct {
 	mu    sync.Mutex
 	state atomic.Pointer[state]
 	flows map[*flow]struct{}
+	// admitted counts all the flows that there have been.
+	admitted int64
 }
 
 // state is a Config, made ready for use.
@@ -90,6 +92,16 @@ func New(witness Witness) *Egress {
 	e.traffic, e.refusals.limiter = rate.NewLimiter(rate.Inf, 0), rate.NewLimiter(refusalRate, refusalBurst)
 	e.web = sync.OnceValue(e.startWeb)
 	return e
+}
+
+// Names is the table of names, which travels with a checkpoint.
+func (e *Egress) Names() *names.Table { return &e.names }
+
+// Flows counts the guest's open connections, and all the requests and tunnels that it has had.
+func (e *Egress) Flows() (open, ever int64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return max(e.connections.Load(), int64(len(e.flows))), e.admitted
 }
 
 // Apply replaces the config. When it returns, the flows that the new one would not allow have been closed.

@@ -55,6 +55,7 @@ func (e *Egress) admit(ctx context.Context, req policy.Request) (context.Context
 	f.span = audit.Origin{Actor: audit.BySandbox, SpanID: audit.NewID(8)}
 	ctx, f.cancel = context.WithCancelCause(ctx)
 	e.flows[f] = struct{}{}
+	e.admitted++
 	return ctx, f, nil
 }
 

@@ -6,6 +6,7 @@ package names
 import (
 	"encoding/binary"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -55,6 +56,20 @@ func (t *Table) Name(address netip.Addr) string {
 		return t.names[index]
 	}
 	return ""
+}
+
+// All returns the names in the order of their addresses.
+func (t *Table) All() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.names)
+}
+
+// Restore fills an empty table with what All returned, since a restored guest remembers the addresses.
+func (t *Table) Restore(names []string) {
+	for _, name := range names {
+		t.Address(name, policy.MaxNames)
+	}
 }
 
 // Answer replies to a query, or returns nil if it is not one. lookup gets the

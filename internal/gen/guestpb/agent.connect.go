@@ -47,6 +47,12 @@ const (
 	AgentServiceRelieveProcedure = "/paddock.guest.v1.AgentService/Relieve"
 	// AgentServiceExplainProcedure is the fully-qualified name of the AgentService's Explain RPC.
 	AgentServiceExplainProcedure = "/paddock.guest.v1.AgentService/Explain"
+	// AgentServiceFreezeProcedure is the fully-qualified name of the AgentService's Freeze RPC.
+	AgentServiceFreezeProcedure = "/paddock.guest.v1.AgentService/Freeze"
+	// AgentServiceThawProcedure is the fully-qualified name of the AgentService's Thaw RPC.
+	AgentServiceThawProcedure = "/paddock.guest.v1.AgentService/Thaw"
+	// AgentServiceActivityProcedure is the fully-qualified name of the AgentService's Activity RPC.
+	AgentServiceActivityProcedure = "/paddock.guest.v1.AgentService/Activity"
 )
 
 // AgentServiceClient is a client for the paddock.guest.v1.AgentService service.
@@ -61,6 +67,10 @@ type AgentServiceClient interface {
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
 	// Explain gives a notice to those of the running commands that go on to fail.
 	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
+	// Freeze returns when the user's processes stand still, and Thaw lets them go on.
+	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
 }
 
 // NewAgentServiceClient constructs a client for the paddock.guest.v1.AgentService service. By
@@ -110,6 +120,24 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(agentServiceMethods.ByName("Explain")),
 			connect.WithClientOptions(opts...),
 		),
+		freeze: connect.NewClient[emptypb.Empty, emptypb.Empty](
+			httpClient,
+			baseURL+AgentServiceFreezeProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("Freeze")),
+			connect.WithClientOptions(opts...),
+		),
+		thaw: connect.NewClient[emptypb.Empty, emptypb.Empty](
+			httpClient,
+			baseURL+AgentServiceThawProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("Thaw")),
+			connect.WithClientOptions(opts...),
+		),
+		activity: connect.NewClient[emptypb.Empty, ActivityResponse](
+			httpClient,
+			baseURL+AgentServiceActivityProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("Activity")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -121,6 +149,9 @@ type agentServiceClient struct {
 	processes *connect.Client[emptypb.Empty, ProcessesResponse]
 	relieve   *connect.Client[RelieveRequest, emptypb.Empty]
 	explain   *connect.Client[ExplainRequest, emptypb.Empty]
+	freeze    *connect.Client[emptypb.Empty, emptypb.Empty]
+	thaw      *connect.Client[emptypb.Empty, emptypb.Empty]
+	activity  *connect.Client[emptypb.Empty, ActivityResponse]
 }
 
 // Hello calls paddock.guest.v1.AgentService.Hello.
@@ -177,6 +208,33 @@ func (c *agentServiceClient) Explain(ctx context.Context, req *ExplainRequest) (
 	return nil, err
 }
 
+// Freeze calls paddock.guest.v1.AgentService.Freeze.
+func (c *agentServiceClient) Freeze(ctx context.Context, req *emptypb.Empty) (*emptypb.Empty, error) {
+	response, err := c.freeze.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Thaw calls paddock.guest.v1.AgentService.Thaw.
+func (c *agentServiceClient) Thaw(ctx context.Context, req *emptypb.Empty) (*emptypb.Empty, error) {
+	response, err := c.thaw.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Activity calls paddock.guest.v1.AgentService.Activity.
+func (c *agentServiceClient) Activity(ctx context.Context, req *emptypb.Empty) (*ActivityResponse, error) {
+	response, err := c.activity.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // AgentServiceHandler is an implementation of the paddock.guest.v1.AgentService service.
 type AgentServiceHandler interface {
 	Hello(context.Context, *emptypb.Empty) (*HelloResponse, error)
@@ -189,6 +247,10 @@ type AgentServiceHandler interface {
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
 	// Explain gives a notice to those of the running commands that go on to fail.
 	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
+	// Freeze returns when the user's processes stand still, and Thaw lets them go on.
+	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
 }
 
 // NewAgentServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -234,6 +296,24 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(agentServiceMethods.ByName("Explain")),
 		connect.WithHandlerOptions(opts...),
 	)
+	agentServiceFreezeHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceFreezeProcedure,
+		svc.Freeze,
+		connect.WithSchema(agentServiceMethods.ByName("Freeze")),
+		connect.WithHandlerOptions(opts...),
+	)
+	agentServiceThawHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceThawProcedure,
+		svc.Thaw,
+		connect.WithSchema(agentServiceMethods.ByName("Thaw")),
+		connect.WithHandlerOptions(opts...),
+	)
+	agentServiceActivityHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceActivityProcedure,
+		svc.Activity,
+		connect.WithSchema(agentServiceMethods.ByName("Activity")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/paddock.guest.v1.AgentService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AgentServiceHelloProcedure:
@@ -248,6 +328,12 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 			agentServiceRelieveHandler.ServeHTTP(w, r)
 		case AgentServiceExplainProcedure:
 			agentServiceExplainHandler.ServeHTTP(w, r)
+		case AgentServiceFreezeProcedure:
+			agentServiceFreezeHandler.ServeHTTP(w, r)
+		case AgentServiceThawProcedure:
+			agentServiceThawHandler.ServeHTTP(w, r)
+		case AgentServiceActivityProcedure:
+			agentServiceActivityHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -279,4 +365,16 @@ func (UnimplementedAgentServiceHandler) Relieve(context.Context, *RelieveRequest
 
 func (UnimplementedAgentServiceHandler) Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Explain is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Freeze is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Thaw is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Activity is not implemented"))
 }

@@ -12,6 +12,7 @@ package guestpb
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	reflect "reflect"
 	sync "sync"
@@ -80,7 +81,11 @@ type Settings struct {
 	MaxBackground int32             `protobuf:"varint,6,opt,name=max_background,json=maxBackground,proto3" json:"max_background,omitempty"`
 	Memory        int64             `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
 	// A root certificate, as PEM, for every program to trust.
-	Trust         string `protobuf:"bytes,8,opt,name=trust,proto3" json:"trust,omitempty"`
+	Trust string `protobuf:"bytes,8,opt,name=trust,proto3" json:"trust,omitempty"`
+	// The guest comes from a sandbox's checkpoint: it keeps its commands, and is thawed.
+	Resumed bool `protobuf:"varint,9,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	// For the next command.
+	Notice        string `protobuf:"bytes,10,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +172,20 @@ func (x *Settings) GetMemory() int64 {
 func (x *Settings) GetTrust() string {
 	if x != nil {
 		return x.Trust
+	}
+	return ""
+}
+
+func (x *Settings) GetResumed() bool {
+	if x != nil {
+		return x.Resumed
+	}
+	return false
+}
+
+func (x *Settings) GetNotice() string {
+	if x != nil {
+		return x.Notice
 	}
 	return ""
 }
@@ -441,15 +460,77 @@ func (x *ExplainRequest) GetText() string {
 	return ""
 }
 
+type ActivityResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Processes int32                  `protobuf:"varint,1,opt,name=processes,proto3" json:"processes,omitempty"`
+	// The commands that have not ended, but for background ones that listen on a port.
+	LiveCommands int32 `protobuf:"varint,2,opt,name=live_commands,json=liveCommands,proto3" json:"live_commands,omitempty"`
+	// Of all the user's processes so far, and so without the agent's own scans.
+	CpuTime       *durationpb.Duration `protobuf:"bytes,3,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActivityResponse) Reset() {
+	*x = ActivityResponse{}
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActivityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActivityResponse) ProtoMessage() {}
+
+func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
+func (*ActivityResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ActivityResponse) GetProcesses() int32 {
+	if x != nil {
+		return x.Processes
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetLiveCommands() int32 {
+	if x != nil {
+		return x.LiveCommands
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetCpuTime() *durationpb.Duration {
+	if x != nil {
+		return x.CpuTime
+	}
+	return nil
+}
+
 var File_paddock_guest_v1_agent_proto protoreflect.FileDescriptor
 
 const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpaddock/guest/v1/agent.proto\x12\x10paddock.guest.v1\x1a\x1bgoogle/protobuf/empty.proto\"/\n" +
+	"\x1cpaddock/guest/v1/agent.proto\x12\x10paddock.guest.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\"/\n" +
 	"\rHelloResponse\x12\x1e\n" +
 	"\n" +
 	"capability\x18\x01 \x01(\rR\n" +
-	"capability\"\xb5\x02\n" +
+	"capability\"\xe7\x02\n" +
 	"\bSettings\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x10\n" +
@@ -458,7 +539,10 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\rmax_processes\x18\x05 \x01(\x05R\fmaxProcesses\x12%\n" +
 	"\x0emax_background\x18\x06 \x01(\x05R\rmaxBackground\x12\x16\n" +
 	"\x06memory\x18\a \x01(\x03R\x06memory\x12\x14\n" +
-	"\x05trust\x18\b \x01(\tR\x05trust\x1a6\n" +
+	"\x05trust\x18\b \x01(\tR\x05trust\x12\x18\n" +
+	"\aresumed\x18\t \x01(\bR\aresumed\x12\x16\n" +
+	"\x06notice\x18\n" +
+	" \x01(\tR\x06notice\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"J\n" +
@@ -477,14 +561,21 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\x0eRelieveRequest\x12\x16\n" +
 	"\x06excess\x18\x01 \x01(\x03R\x06excess\"$\n" +
 	"\x0eExplainRequest\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text2\xa7\x03\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\"\x8b\x01\n" +
+	"\x10ActivityResponse\x12\x1c\n" +
+	"\tprocesses\x18\x01 \x01(\x05R\tprocesses\x12#\n" +
+	"\rlive_commands\x18\x02 \x01(\x05R\fliveCommands\x124\n" +
+	"\bcpu_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\acpuTime2\xe1\x04\n" +
 	"\fAgentService\x12@\n" +
 	"\x05Hello\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.guest.v1.HelloResponse\x12?\n" +
 	"\tConfigure\x12\x1a.paddock.guest.v1.Settings\x1a\x16.google.protobuf.Empty\x12@\n" +
 	"\x05Stats\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.guest.v1.StatsResponse\x12H\n" +
 	"\tProcesses\x12\x16.google.protobuf.Empty\x1a#.paddock.guest.v1.ProcessesResponse\x12C\n" +
 	"\aRelieve\x12 .paddock.guest.v1.RelieveRequest\x1a\x16.google.protobuf.Empty\x12C\n" +
-	"\aExplain\x12 .paddock.guest.v1.ExplainRequest\x1a\x16.google.protobuf.EmptyB5Z3github.com/paddock-run/paddock/internal/gen/guestpbb\x06proto3"
+	"\aExplain\x12 .paddock.guest.v1.ExplainRequest\x1a\x16.google.protobuf.Empty\x128\n" +
+	"\x06Freeze\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x126\n" +
+	"\x04Thaw\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.Empty\x12F\n" +
+	"\bActivity\x12\x16.google.protobuf.Empty\x1a\".paddock.guest.v1.ActivityResponseB5Z3github.com/paddock-run/paddock/internal/gen/guestpbb\x06proto3"
 
 var (
 	file_paddock_guest_v1_agent_proto_rawDescOnce sync.Once
@@ -498,38 +589,47 @@ func file_paddock_guest_v1_agent_proto_rawDescGZIP() []byte {
 	return file_paddock_guest_v1_agent_proto_rawDescData
 }
 
-var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_paddock_guest_v1_agent_proto_goTypes = []any{
-	(*HelloResponse)(nil),     // 0: paddock.guest.v1.HelloResponse
-	(*Settings)(nil),          // 1: paddock.guest.v1.Settings
-	(*StatsResponse)(nil),     // 2: paddock.guest.v1.StatsResponse
-	(*Process)(nil),           // 3: paddock.guest.v1.Process
-	(*ProcessesResponse)(nil), // 4: paddock.guest.v1.ProcessesResponse
-	(*RelieveRequest)(nil),    // 5: paddock.guest.v1.RelieveRequest
-	(*ExplainRequest)(nil),    // 6: paddock.guest.v1.ExplainRequest
-	nil,                       // 7: paddock.guest.v1.Settings.EnvEntry
-	(*emptypb.Empty)(nil),     // 8: google.protobuf.Empty
+	(*HelloResponse)(nil),       // 0: paddock.guest.v1.HelloResponse
+	(*Settings)(nil),            // 1: paddock.guest.v1.Settings
+	(*StatsResponse)(nil),       // 2: paddock.guest.v1.StatsResponse
+	(*Process)(nil),             // 3: paddock.guest.v1.Process
+	(*ProcessesResponse)(nil),   // 4: paddock.guest.v1.ProcessesResponse
+	(*RelieveRequest)(nil),      // 5: paddock.guest.v1.RelieveRequest
+	(*ExplainRequest)(nil),      // 6: paddock.guest.v1.ExplainRequest
+	(*ActivityResponse)(nil),    // 7: paddock.guest.v1.ActivityResponse
+	nil,                         // 8: paddock.guest.v1.Settings.EnvEntry
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(*emptypb.Empty)(nil),       // 10: google.protobuf.Empty
 }
 var file_paddock_guest_v1_agent_proto_depIdxs = []int32{
-	7, // 0: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
-	3, // 1: paddock.guest.v1.ProcessesResponse.processes:type_name -> paddock.guest.v1.Process
-	8, // 2: paddock.guest.v1.AgentService.Hello:input_type -> google.protobuf.Empty
-	1, // 3: paddock.guest.v1.AgentService.Configure:input_type -> paddock.guest.v1.Settings
-	8, // 4: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
-	8, // 5: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
-	5, // 6: paddock.guest.v1.AgentService.Relieve:input_type -> paddock.guest.v1.RelieveRequest
-	6, // 7: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
-	0, // 8: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
-	8, // 9: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
-	2, // 10: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
-	4, // 11: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
-	8, // 12: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
-	8, // 13: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
-	8, // [8:14] is the sub-list for method output_type
-	2, // [2:8] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	8,  // 0: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
+	3,  // 1: paddock.guest.v1.ProcessesResponse.processes:type_name -> paddock.guest.v1.Process
+	9,  // 2: paddock.guest.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	10, // 3: paddock.guest.v1.AgentService.Hello:input_type -> google.protobuf.Empty
+	1,  // 4: paddock.guest.v1.AgentService.Configure:input_type -> paddock.guest.v1.Settings
+	10, // 5: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
+	10, // 6: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
+	5,  // 7: paddock.guest.v1.AgentService.Relieve:input_type -> paddock.guest.v1.RelieveRequest
+	6,  // 8: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
+	10, // 9: paddock.guest.v1.AgentService.Freeze:input_type -> google.protobuf.Empty
+	10, // 10: paddock.guest.v1.AgentService.Thaw:input_type -> google.protobuf.Empty
+	10, // 11: paddock.guest.v1.AgentService.Activity:input_type -> google.protobuf.Empty
+	0,  // 12: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
+	10, // 13: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
+	2,  // 14: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
+	4,  // 15: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
+	10, // 16: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
+	10, // 17: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
+	10, // 18: paddock.guest.v1.AgentService.Freeze:output_type -> google.protobuf.Empty
+	10, // 19: paddock.guest.v1.AgentService.Thaw:output_type -> google.protobuf.Empty
+	7,  // 20: paddock.guest.v1.AgentService.Activity:output_type -> paddock.guest.v1.ActivityResponse
+	12, // [12:21] is the sub-list for method output_type
+	3,  // [3:12] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_paddock_guest_v1_agent_proto_init() }
@@ -543,7 +643,7 @@ func file_paddock_guest_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_agent_proto_rawDesc), len(file_paddock_guest_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

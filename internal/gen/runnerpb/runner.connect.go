@@ -46,6 +46,12 @@ const (
 	RunnerServiceEventsProcedure = "/paddock.runner.v1.RunnerService/Events"
 	// RunnerServiceUsageProcedure is the fully-qualified name of the RunnerService's Usage RPC.
 	RunnerServiceUsageProcedure = "/paddock.runner.v1.RunnerService/Usage"
+	// RunnerServiceActivityProcedure is the fully-qualified name of the RunnerService's Activity RPC.
+	RunnerServiceActivityProcedure = "/paddock.runner.v1.RunnerService/Activity"
+	// RunnerServiceCaptureProcedure is the fully-qualified name of the RunnerService's Capture RPC.
+	RunnerServiceCaptureProcedure = "/paddock.runner.v1.RunnerService/Capture"
+	// RunnerServiceThawProcedure is the fully-qualified name of the RunnerService's Thaw RPC.
+	RunnerServiceThawProcedure = "/paddock.runner.v1.RunnerService/Thaw"
 	// RunnerServiceWaitProcedure is the fully-qualified name of the RunnerService's Wait RPC.
 	RunnerServiceWaitProcedure = "/paddock.runner.v1.RunnerService/Wait"
 )
@@ -61,6 +67,12 @@ type RunnerServiceClient interface {
 	// Events returns audit events from a position on, and drops those before it.
 	Events(context.Context, *EventsRequest) (*EventsResponse, error)
 	Usage(context.Context, *UsageRequest) (*UsageResponse, error)
+	// Activity tells whether anything is going on.
+	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
+	// Capture freezes the guest, writes its state into a capture's folder, and thaws it.
+	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
+	// Thaw undoes a capture's hold. It is harmless on a guest that runs.
+	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
 }
@@ -106,6 +118,24 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(runnerServiceMethods.ByName("Usage")),
 			connect.WithClientOptions(opts...),
 		),
+		activity: connect.NewClient[ActivityRequest, ActivityResponse](
+			httpClient,
+			baseURL+RunnerServiceActivityProcedure,
+			connect.WithSchema(runnerServiceMethods.ByName("Activity")),
+			connect.WithClientOptions(opts...),
+		),
+		capture: connect.NewClient[CaptureRequest, CaptureResponse](
+			httpClient,
+			baseURL+RunnerServiceCaptureProcedure,
+			connect.WithSchema(runnerServiceMethods.ByName("Capture")),
+			connect.WithClientOptions(opts...),
+		),
+		thaw: connect.NewClient[ThawRequest, emptypb.Empty](
+			httpClient,
+			baseURL+RunnerServiceThawProcedure,
+			connect.WithSchema(runnerServiceMethods.ByName("Thaw")),
+			connect.WithClientOptions(opts...),
+		),
 		wait: connect.NewClient[emptypb.Empty, WaitResponse](
 			httpClient,
 			baseURL+RunnerServiceWaitProcedure,
@@ -122,6 +152,9 @@ type runnerServiceClient struct {
 	reconfigure *connect.Client[ReconfigureRequest, emptypb.Empty]
 	events      *connect.Client[EventsRequest, EventsResponse]
 	usage       *connect.Client[UsageRequest, UsageResponse]
+	activity    *connect.Client[ActivityRequest, ActivityResponse]
+	capture     *connect.Client[CaptureRequest, CaptureResponse]
+	thaw        *connect.Client[ThawRequest, emptypb.Empty]
 	wait        *connect.Client[emptypb.Empty, WaitResponse]
 }
 
@@ -170,6 +203,33 @@ func (c *runnerServiceClient) Usage(ctx context.Context, req *UsageRequest) (*Us
 	return nil, err
 }
 
+// Activity calls paddock.runner.v1.RunnerService.Activity.
+func (c *runnerServiceClient) Activity(ctx context.Context, req *ActivityRequest) (*ActivityResponse, error) {
+	response, err := c.activity.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Capture calls paddock.runner.v1.RunnerService.Capture.
+func (c *runnerServiceClient) Capture(ctx context.Context, req *CaptureRequest) (*CaptureResponse, error) {
+	response, err := c.capture.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Thaw calls paddock.runner.v1.RunnerService.Thaw.
+func (c *runnerServiceClient) Thaw(ctx context.Context, req *ThawRequest) (*emptypb.Empty, error) {
+	response, err := c.thaw.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Wait calls paddock.runner.v1.RunnerService.Wait.
 func (c *runnerServiceClient) Wait(ctx context.Context, req *emptypb.Empty) (*WaitResponse, error) {
 	response, err := c.wait.CallUnary(ctx, connect.NewRequest(req))
@@ -190,6 +250,12 @@ type RunnerServiceHandler interface {
 	// Events returns audit events from a position on, and drops those before it.
 	Events(context.Context, *EventsRequest) (*EventsResponse, error)
 	Usage(context.Context, *UsageRequest) (*UsageResponse, error)
+	// Activity tells whether anything is going on.
+	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
+	// Capture freezes the guest, writes its state into a capture's folder, and thaws it.
+	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
+	// Thaw undoes a capture's hold. It is harmless on a guest that runs.
+	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
 }
@@ -231,6 +297,24 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(runnerServiceMethods.ByName("Usage")),
 		connect.WithHandlerOptions(opts...),
 	)
+	runnerServiceActivityHandler := connect.NewUnaryHandlerSimple(
+		RunnerServiceActivityProcedure,
+		svc.Activity,
+		connect.WithSchema(runnerServiceMethods.ByName("Activity")),
+		connect.WithHandlerOptions(opts...),
+	)
+	runnerServiceCaptureHandler := connect.NewUnaryHandlerSimple(
+		RunnerServiceCaptureProcedure,
+		svc.Capture,
+		connect.WithSchema(runnerServiceMethods.ByName("Capture")),
+		connect.WithHandlerOptions(opts...),
+	)
+	runnerServiceThawHandler := connect.NewUnaryHandlerSimple(
+		RunnerServiceThawProcedure,
+		svc.Thaw,
+		connect.WithSchema(runnerServiceMethods.ByName("Thaw")),
+		connect.WithHandlerOptions(opts...),
+	)
 	runnerServiceWaitHandler := connect.NewUnaryHandlerSimple(
 		RunnerServiceWaitProcedure,
 		svc.Wait,
@@ -249,6 +333,12 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 			runnerServiceEventsHandler.ServeHTTP(w, r)
 		case RunnerServiceUsageProcedure:
 			runnerServiceUsageHandler.ServeHTTP(w, r)
+		case RunnerServiceActivityProcedure:
+			runnerServiceActivityHandler.ServeHTTP(w, r)
+		case RunnerServiceCaptureProcedure:
+			runnerServiceCaptureHandler.ServeHTTP(w, r)
+		case RunnerServiceThawProcedure:
+			runnerServiceThawHandler.ServeHTTP(w, r)
 		case RunnerServiceWaitProcedure:
 			runnerServiceWaitHandler.ServeHTTP(w, r)
 		default:
@@ -278,6 +368,18 @@ func (UnimplementedRunnerServiceHandler) Events(context.Context, *EventsRequest)
 
 func (UnimplementedRunnerServiceHandler) Usage(context.Context, *UsageRequest) (*UsageResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Usage is not implemented"))
+}
+
+func (UnimplementedRunnerServiceHandler) Activity(context.Context, *ActivityRequest) (*ActivityResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Activity is not implemented"))
+}
+
+func (UnimplementedRunnerServiceHandler) Capture(context.Context, *CaptureRequest) (*CaptureResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Capture is not implemented"))
+}
+
+func (UnimplementedRunnerServiceHandler) Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Thaw is not implemented"))
 }
 
 func (UnimplementedRunnerServiceHandler) Wait(context.Context, *emptypb.Empty) (*WaitResponse, error) {

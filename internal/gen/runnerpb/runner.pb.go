@@ -249,7 +249,9 @@ type StartRequest struct {
 	// Set for a spare, which has the time to run a first command before anyone waits for it.
 	Rehearse bool `protobuf:"varint,4,opt,name=rehearse,proto3" json:"rehearse,omitempty"`
 	// The gateway's root certificate, as PEM, for the guest to trust.
-	Trust         string `protobuf:"bytes,5,opt,name=trust,proto3" json:"trust,omitempty"`
+	Trust string `protobuf:"bytes,5,opt,name=trust,proto3" json:"trust,omitempty"`
+	// Set to start from a sandbox's checkpoint. The guest stays frozen until it is claimed.
+	Restore       *Restore `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -319,6 +321,75 @@ func (x *StartRequest) GetTrust() string {
 	return ""
 }
 
+func (x *StartRequest) GetRestore() *Restore {
+	if x != nil {
+		return x.Restore
+	}
+	return nil
+}
+
+type Restore struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The capture whose folder has the checkpoint.
+	Capture string `protobuf:"bytes,1,opt,name=capture,proto3" json:"capture,omitempty"`
+	// As in the CaptureResponse.
+	Runtime       string   `protobuf:"bytes,2,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Names         []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Restore) Reset() {
+	*x = Restore{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Restore) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Restore) ProtoMessage() {}
+
+func (x *Restore) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Restore.ProtoReflect.Descriptor instead.
+func (*Restore) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Restore) GetCapture() string {
+	if x != nil {
+		return x.Capture
+	}
+	return ""
+}
+
+func (x *Restore) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
+	}
+	return ""
+}
+
+func (x *Restore) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 type StartResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Restored      bool                   `protobuf:"varint,1,opt,name=restored,proto3" json:"restored,omitempty"`
@@ -328,7 +399,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -340,7 +411,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -353,7 +424,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{4}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StartResponse) GetRestored() bool {
@@ -370,14 +441,16 @@ type ClaimRequest struct {
 	Env           map[string]string      `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	MaxBackground int32                  `protobuf:"varint,4,opt,name=max_background,json=maxBackground,proto3" json:"max_background,omitempty"`
 	// An egress.Config, as JSON.
-	Egress        []byte `protobuf:"bytes,5,opt,name=egress,proto3" json:"egress,omitempty"`
+	Egress []byte `protobuf:"bytes,5,opt,name=egress,proto3" json:"egress,omitempty"`
+	// For the next command.
+	Notice        string `protobuf:"bytes,6,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +462,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +475,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{5}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClaimRequest) GetOwner() *Owner {
@@ -440,6 +513,13 @@ func (x *ClaimRequest) GetEgress() []byte {
 	return nil
 }
 
+func (x *ClaimRequest) GetNotice() string {
+	if x != nil {
+		return x.Notice
+	}
+	return ""
+}
+
 type ReconfigureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -452,7 +532,7 @@ type ReconfigureRequest struct {
 
 func (x *ReconfigureRequest) Reset() {
 	*x = ReconfigureRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +544,7 @@ func (x *ReconfigureRequest) String() string {
 func (*ReconfigureRequest) ProtoMessage() {}
 
 func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +557,7 @@ func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconfigureRequest.ProtoReflect.Descriptor instead.
 func (*ReconfigureRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReconfigureRequest) GetOwner() *Owner {
@@ -513,7 +593,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +605,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +618,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EventsRequest) GetOwner() *Owner {
@@ -573,7 +653,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +665,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +678,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EventsResponse) GetLines() []byte {
@@ -624,7 +704,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +716,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +729,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UsageRequest) GetOwner() *Owner {
@@ -673,7 +753,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +765,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +778,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UsageResponse) GetCpuTime() *durationpb.Duration {
@@ -746,7 +826,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +838,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +851,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WaitResponse) GetReason() string {
@@ -786,6 +866,305 @@ func (x *WaitResponse) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+type ActivityRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActivityRequest) Reset() {
+	*x = ActivityRequest{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActivityRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActivityRequest) ProtoMessage() {}
+
+func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActivityRequest.ProtoReflect.Descriptor instead.
+func (*ActivityRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ActivityRequest) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+type ActivityResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The outbound connections that are open, and the count of all that have been.
+	Connections int64 `protobuf:"varint,1,opt,name=connections,proto3" json:"connections,omitempty"`
+	Flows       int64 `protobuf:"varint,2,opt,name=flows,proto3" json:"flows,omitempty"`
+	// The guest's own report.
+	Processes     int32                `protobuf:"varint,3,opt,name=processes,proto3" json:"processes,omitempty"`
+	LiveCommands  int32                `protobuf:"varint,4,opt,name=live_commands,json=liveCommands,proto3" json:"live_commands,omitempty"`
+	CpuTime       *durationpb.Duration `protobuf:"bytes,5,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ActivityResponse) Reset() {
+	*x = ActivityResponse{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ActivityResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ActivityResponse) ProtoMessage() {}
+
+func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
+func (*ActivityResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ActivityResponse) GetConnections() int64 {
+	if x != nil {
+		return x.Connections
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetFlows() int64 {
+	if x != nil {
+		return x.Flows
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetProcesses() int32 {
+	if x != nil {
+		return x.Processes
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetLiveCommands() int32 {
+	if x != nil {
+		return x.LiveCommands
+	}
+	return 0
+}
+
+func (x *ActivityResponse) GetCpuTime() *durationpb.Duration {
+	if x != nil {
+		return x.CpuTime
+	}
+	return nil
+}
+
+type CaptureRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Names the folder, which exists, and the scan.
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The scan that the files are compared with, if any.
+	Base   string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
+	Memory bool   `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
+	// Leave the guest frozen if all goes well.
+	Hold          bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CaptureRequest) Reset() {
+	*x = CaptureRequest{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CaptureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CaptureRequest) ProtoMessage() {}
+
+func (x *CaptureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CaptureRequest.ProtoReflect.Descriptor instead.
+func (*CaptureRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CaptureRequest) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *CaptureRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *CaptureRequest) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *CaptureRequest) GetMemory() bool {
+	if x != nil {
+		return x.Memory
+	}
+	return false
+}
+
+func (x *CaptureRequest) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
+}
+
+type CaptureResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names all that must be equal for the checkpoint to restore.
+	Runtime string `protobuf:"bytes,1,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	// The gateway's table of names.
+	Names         []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CaptureResponse) Reset() {
+	*x = CaptureResponse{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CaptureResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CaptureResponse) ProtoMessage() {}
+
+func (x *CaptureResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CaptureResponse.ProtoReflect.Descriptor instead.
+func (*CaptureResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *CaptureResponse) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
+	}
+	return ""
+}
+
+func (x *CaptureResponse) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+type ThawRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ThawRequest) Reset() {
+	*x = ThawRequest{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ThawRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ThawRequest) ProtoMessage() {}
+
+func (x *ThawRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ThawRequest.ProtoReflect.Descriptor instead.
+func (*ThawRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ThawRequest) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
 }
 
 var File_paddock_runner_v1_runner_proto protoreflect.FileDescriptor
@@ -811,21 +1190,27 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05ready\x18\a \x01(\tR\x05ready\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbf\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf5\x01\n" +
 	"\fStartRequest\x127\n" +
 	"\btemplate\x18\x01 \x01(\v2\x1b.paddock.runner.v1.TemplateR\btemplate\x12.\n" +
 	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\x12\x14\n" +
 	"\x05build\x18\x03 \x01(\bR\x05build\x12\x1a\n" +
 	"\brehearse\x18\x04 \x01(\bR\brehearse\x12\x14\n" +
-	"\x05trust\x18\x05 \x01(\tR\x05trust\"+\n" +
+	"\x05trust\x18\x05 \x01(\tR\x05trust\x124\n" +
+	"\arestore\x18\x06 \x01(\v2\x1a.paddock.runner.v1.RestoreR\arestore\"S\n" +
+	"\aRestore\x12\x18\n" +
+	"\acapture\x18\x01 \x01(\tR\acapture\x12\x18\n" +
+	"\aruntime\x18\x02 \x01(\tR\aruntime\x12\x14\n" +
+	"\x05names\x18\x03 \x03(\tR\x05names\"+\n" +
 	"\rStartResponse\x12\x1a\n" +
-	"\brestored\x18\x01 \x01(\bR\brestored\"\x8d\x02\n" +
+	"\brestored\x18\x01 \x01(\bR\brestored\"\xa5\x02\n" +
 	"\fClaimRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12:\n" +
 	"\x03env\x18\x03 \x03(\v2(.paddock.runner.v1.ClaimRequest.EnvEntryR\x03env\x12%\n" +
 	"\x0emax_background\x18\x04 \x01(\x05R\rmaxBackground\x12\x16\n" +
-	"\x06egress\x18\x05 \x01(\fR\x06egress\x1a6\n" +
+	"\x06egress\x18\x05 \x01(\fR\x06egress\x12\x16\n" +
+	"\x06notice\x18\x06 \x01(\tR\x06notice\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd6\x01\n" +
@@ -853,13 +1238,35 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\tprocesses\x18\x05 \x01(\x05R\tprocesses\"@\n" +
 	"\fWaitResponse\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage2\xc7\x03\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"A\n" +
+	"\x0fActivityRequest\x12.\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\"\xc3\x01\n" +
+	"\x10ActivityResponse\x12 \n" +
+	"\vconnections\x18\x01 \x01(\x03R\vconnections\x12\x14\n" +
+	"\x05flows\x18\x02 \x01(\x03R\x05flows\x12\x1c\n" +
+	"\tprocesses\x18\x03 \x01(\x05R\tprocesses\x12#\n" +
+	"\rlive_commands\x18\x04 \x01(\x05R\fliveCommands\x124\n" +
+	"\bcpu_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\"\x90\x01\n" +
+	"\x0eCaptureRequest\x12.\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
+	"\x04base\x18\x03 \x01(\tR\x04base\x12\x16\n" +
+	"\x06memory\x18\x04 \x01(\bR\x06memory\x12\x12\n" +
+	"\x04hold\x18\x05 \x01(\bR\x04hold\"A\n" +
+	"\x0fCaptureResponse\x12\x18\n" +
+	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\"=\n" +
+	"\vThawRequest\x12.\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner2\xae\x05\n" +
 	"\rRunnerService\x12J\n" +
 	"\x05Start\x12\x1f.paddock.runner.v1.StartRequest\x1a .paddock.runner.v1.StartResponse\x12@\n" +
 	"\x05Claim\x12\x1f.paddock.runner.v1.ClaimRequest\x1a\x16.google.protobuf.Empty\x12L\n" +
 	"\vReconfigure\x12%.paddock.runner.v1.ReconfigureRequest\x1a\x16.google.protobuf.Empty\x12M\n" +
 	"\x06Events\x12 .paddock.runner.v1.EventsRequest\x1a!.paddock.runner.v1.EventsResponse\x12J\n" +
-	"\x05Usage\x12\x1f.paddock.runner.v1.UsageRequest\x1a .paddock.runner.v1.UsageResponse\x12?\n" +
+	"\x05Usage\x12\x1f.paddock.runner.v1.UsageRequest\x1a .paddock.runner.v1.UsageResponse\x12S\n" +
+	"\bActivity\x12\".paddock.runner.v1.ActivityRequest\x1a#.paddock.runner.v1.ActivityResponse\x12P\n" +
+	"\aCapture\x12!.paddock.runner.v1.CaptureRequest\x1a\".paddock.runner.v1.CaptureResponse\x12>\n" +
+	"\x04Thaw\x12\x1e.paddock.runner.v1.ThawRequest\x1a\x16.google.protobuf.Empty\x12?\n" +
 	"\x04Wait\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.runner.v1.WaitResponseB6Z4github.com/paddock-run/paddock/internal/gen/runnerpbb\x06proto3"
 
 var (
@@ -874,54 +1281,71 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_paddock_runner_v1_runner_proto_rawDescData
 }
 
-var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Owner)(nil),               // 0: paddock.runner.v1.Owner
 	(*Shape)(nil),               // 1: paddock.runner.v1.Shape
 	(*Template)(nil),            // 2: paddock.runner.v1.Template
 	(*StartRequest)(nil),        // 3: paddock.runner.v1.StartRequest
-	(*StartResponse)(nil),       // 4: paddock.runner.v1.StartResponse
-	(*ClaimRequest)(nil),        // 5: paddock.runner.v1.ClaimRequest
-	(*ReconfigureRequest)(nil),  // 6: paddock.runner.v1.ReconfigureRequest
-	(*EventsRequest)(nil),       // 7: paddock.runner.v1.EventsRequest
-	(*EventsResponse)(nil),      // 8: paddock.runner.v1.EventsResponse
-	(*UsageRequest)(nil),        // 9: paddock.runner.v1.UsageRequest
-	(*UsageResponse)(nil),       // 10: paddock.runner.v1.UsageResponse
-	(*WaitResponse)(nil),        // 11: paddock.runner.v1.WaitResponse
-	nil,                         // 12: paddock.runner.v1.Template.EnvEntry
-	nil,                         // 13: paddock.runner.v1.ClaimRequest.EnvEntry
-	nil,                         // 14: paddock.runner.v1.ReconfigureRequest.EnvEntry
-	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
-	(*emptypb.Empty)(nil),       // 16: google.protobuf.Empty
+	(*Restore)(nil),             // 4: paddock.runner.v1.Restore
+	(*StartResponse)(nil),       // 5: paddock.runner.v1.StartResponse
+	(*ClaimRequest)(nil),        // 6: paddock.runner.v1.ClaimRequest
+	(*ReconfigureRequest)(nil),  // 7: paddock.runner.v1.ReconfigureRequest
+	(*EventsRequest)(nil),       // 8: paddock.runner.v1.EventsRequest
+	(*EventsResponse)(nil),      // 9: paddock.runner.v1.EventsResponse
+	(*UsageRequest)(nil),        // 10: paddock.runner.v1.UsageRequest
+	(*UsageResponse)(nil),       // 11: paddock.runner.v1.UsageResponse
+	(*WaitResponse)(nil),        // 12: paddock.runner.v1.WaitResponse
+	(*ActivityRequest)(nil),     // 13: paddock.runner.v1.ActivityRequest
+	(*ActivityResponse)(nil),    // 14: paddock.runner.v1.ActivityResponse
+	(*CaptureRequest)(nil),      // 15: paddock.runner.v1.CaptureRequest
+	(*CaptureResponse)(nil),     // 16: paddock.runner.v1.CaptureResponse
+	(*ThawRequest)(nil),         // 17: paddock.runner.v1.ThawRequest
+	nil,                         // 18: paddock.runner.v1.Template.EnvEntry
+	nil,                         // 19: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                         // 20: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
+	(*emptypb.Empty)(nil),       // 22: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
-	12, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
+	18, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
 	2,  // 1: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
 	1,  // 2: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
-	0,  // 3: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
-	13, // 4: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
-	0,  // 5: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
-	14, // 6: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
-	0,  // 7: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 8: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
-	15, // 9: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
-	3,  // 10: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
-	5,  // 11: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	6,  // 12: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
-	7,  // 13: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
-	9,  // 14: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	16, // 15: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
-	4,  // 16: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	16, // 17: paddock.runner.v1.RunnerService.Claim:output_type -> google.protobuf.Empty
-	16, // 18: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
-	8,  // 19: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
-	10, // 20: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	11, // 21: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
-	16, // [16:22] is the sub-list for method output_type
-	10, // [10:16] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	4,  // 3: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
+	0,  // 4: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
+	19, // 5: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
+	0,  // 6: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
+	20, // 7: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
+	0,  // 8: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 9: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
+	21, // 10: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 11: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
+	21, // 12: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 13: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 14: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
+	3,  // 15: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
+	6,  // 16: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
+	7,  // 17: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	8,  // 18: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	10, // 19: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	13, // 20: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
+	15, // 21: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
+	17, // 22: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
+	22, // 23: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	5,  // 24: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
+	22, // 25: paddock.runner.v1.RunnerService.Claim:output_type -> google.protobuf.Empty
+	22, // 26: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	9,  // 27: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	11, // 28: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	14, // 29: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
+	16, // 30: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
+	22, // 31: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
+	12, // 32: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	24, // [24:33] is the sub-list for method output_type
+	15, // [15:24] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_paddock_runner_v1_runner_proto_init() }
@@ -935,7 +1359,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_runner_v1_runner_proto_rawDesc), len(file_paddock_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,8 @@ type command struct {
 	tree  *process.Tree // nil if the program could not be started
 	log   *spool.Log
 	input *input
+	// news is what the host wants the user to know, whatever the command does.
+	news string
 
 	killed      atomic.Bool
 	timedOut    atomic.Bool
@@ -49,8 +51,8 @@ type command struct {
 }
 
 // start runs the plan. A program that cannot be run is a result, as in a shell.
-func start(req *guestpb.StartRequest, p *plan, table *process.Table, log *spool.Log) (*command, error) {
-	c := &command{id: req.GetId(), info: summarise(req, p), log: log, done: make(chan struct{})}
+func start(req *guestpb.StartRequest, p *plan, table *process.Table, log *spool.Log, news string) (*command, error) {
+	c := &command{id: req.GetId(), info: summarise(req, p), log: log, news: news, done: make(chan struct{})}
 	stdio, err := openStdio(req, p.user)
 	if err == nil {
 		c.input = newInput(stdio.input, req.GetTerminal() != nil)
@@ -157,7 +159,7 @@ func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
 }
 
 func (c *command) finish(exit *guestpb.Exit) {
-	exit.At, exit.Notice = timestamppb.Now(), rpc.Text(exit.GetNotice())
+	exit.At, exit.Notice = timestamppb.Now(), rpc.Text(strings.TrimSpace(c.news+"\n"+exit.GetNotice()))
 	c.exit = exit
 	_, c.outputEnd = c.log.Kept()
 	c.log.Finish()

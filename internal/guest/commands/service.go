@@ -29,6 +29,8 @@ type Service struct {
 
 	mu       sync.Mutex
 	commands []*command // oldest first
+	// news is for the next command that starts.
+	news string
 }
 
 // New returns a service with no commands.
@@ -77,12 +79,17 @@ func (s *Service) start(req *guestpb.StartRequest) (*command, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := start(req, p, s.table, s.spool.NewLog())
+	s.mu.Lock()
+	news := s.news
+	s.mu.Unlock()
+	c, err := start(req, p, s.table, s.spool.NewLog(), news)
 	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
-	s.commands = append(s.commands, c)
+	if s.commands = append(s.commands, c); s.news == news {
+		s.news = ""
+	}
 	s.mu.Unlock()
 	go s.Forget(guestapi.MaxEnded)
 	return c, nil
@@ -197,6 +204,25 @@ func (s *Service) Explain(text string) {
 	for _, c := range s.all() {
 		c.refused.Store(&text)
 	}
+}
+
+// Announce adds to the notice of the next command.
+func (s *Service) Announce(news string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.news = news
+}
+
+// Live counts the commands that somebody may be waiting for. A background one
+// that listens is a server, which a request will wake.
+func (s *Service) Live() (n int) {
+	listeners := sync.OnceValue(process.Listeners)
+	for _, c := range s.all() {
+		if !c.ended() && (!c.info.GetBackground() || !c.tree.Holds(listeners())) {
+			n++
+		}
+	}
+	return n
 }
 
 func errEnded() error {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Info describes a live process.
@@ -46,6 +48,23 @@ func Resident(pid int) int64 {
 	}
 	pages, _ := strconv.ParseInt(fields[1], 10, 64)
 	return pages * int64(os.Getpagesize())
+}
+
+// CPUTime adds up that of some processes, and of all that have been reaped.
+func CPUTime(pids []int) time.Duration {
+	var reaped unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped)
+	total := time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano())
+	for _, pid := range pids {
+		stat := read(pid, "stat")
+		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) >= 15 {
+			for _, field := range fields[11:15] { // utime, stime, cutime and cstime
+				ticks, _ := strconv.Atoi(field)
+				total += time.Duration(ticks) * 10 * time.Millisecond
+			}
+		}
+	}
+	return total
 }
 
 // Inspect describes a process, or reports false if it has ended.

@@ -23,6 +23,8 @@ type Table struct {
 
 	mu      sync.Mutex
 	waiting map[int]chan<- unix.WaitStatus
+	// thawed is nil unless the processes are frozen, and closes when they no longer are.
+	thawed chan struct{}
 }
 
 // NewTable starts reaping, and makes its cgroups under cgroupDir.
@@ -84,7 +86,7 @@ func (t *Table) Start(name, program string, argv []string, attr *syscall.ProcAtt
 	attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, fd
 
 	// Held across the fork, or the child could be reaped before anyone waits for it.
-	t.mu.Lock()
+	t.lockThawed()
 	defer t.mu.Unlock()
 	if tree.PID, err = syscall.ForkExec(program, argv, attr); err != nil {
 		tree.Release()

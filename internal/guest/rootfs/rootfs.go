@@ -2,11 +2,10 @@
 package rootfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -16,11 +15,33 @@ import (
 // CgroupDir is where the guest's own cgroup v2 tree is mounted.
 const CgroupDir = "/sys/fs/cgroup"
 
+const upper, work = guestapi.LayerDir + "/upper", guestapi.LayerDir + "/work"
+
+// Mounted are the folders that hold other file systems.
+var Mounted = []string{"/proc", "/sys", "/dev"}
+
 // Assemble lays the writable layer over the template and makes that the root.
 // The agent mounts the overlay, not the driver, so that the layer is the same
-// under every driver.
-func Assemble() error {
-	upper, work := guestapi.LayerDir+"/upper", guestapi.LayerDir+"/work"
+// under every driver. It returns the layer's folder, which no path leads to afterwards.
+func Assemble() (layer int, err error) {
+	if err := overlay(); err != nil {
+		return -1, err
+	}
+	// A mount of its own, so that reading it for a snapshot changes no file's time of access.
+	const view = guestapi.LayerDir + "/view"
+	if err := cmp.Or(mount(upper, view, "", unix.MS_BIND, ""), mount("", view, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NOATIME, "")); err != nil {
+		return -1, err
+	}
+	if layer, err = unix.Open(view, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+		return -1, err
+	}
+	if err := pivot(guestapi.RootDir); err != nil {
+		return -1, err
+	}
+	return layer, useGateway()
+}
+
+func overlay() error {
 	if err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
 		return err
 	}
@@ -28,15 +49,12 @@ func Assemble() error {
 	if err := mount("overlay", guestapi.RootDir, "overlay", 0, options); err != nil {
 		return err
 	}
-	for _, dir := range []string{"/proc", "/sys", "/dev"} {
+	for _, dir := range Mounted {
 		if err := mount(dir, guestapi.RootDir+dir, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 			return err
 		}
 	}
-	if err := pivot(guestapi.RootDir); err != nil {
-		return err
-	}
-	return useGateway()
+	return nil
 }
 
 func pivot(root string) error {
@@ -67,19 +85,4 @@ func mount(source, target, kind string, flags uintptr, options string) error {
 		return fmt.Errorf("mount %s on %s: %w", source, target, err)
 	}
 	return nil
-}
-
-// replace writes a file where an image may have left a link to nowhere. It is
-// part of every claim, so it makes the three system calls that it needs and not os's dozen.
-func replace(path, content string) error {
-	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_NOFOLLOW | unix.O_CLOEXEC
-	fd, err := unix.Open(path, flags, 0o644)
-	if err != nil {
-		_, _ = os.Remove(path), os.MkdirAll(filepath.Dir(path), 0o755) // the second try reports what is still wrong
-		if fd, err = unix.Open(path, flags, 0o644); err != nil {
-			return &fs.PathError{Op: "write", Path: path, Err: err}
-		}
-	}
-	_, err = unix.Write(fd, []byte(content))
-	return errors.Join(err, unix.Close(fd))
 }

@@ -33,9 +33,13 @@ func (l *Launcher) Launch(ctx context.Context, spec launch.Spec) error {
 }
 
 func (l *Launcher) launch(spec launch.Spec) error {
+	runtime, err := l.provide(spec)
+	if err != nil {
+		return err
+	}
 	dir := l.dir(spec.ID)
 	config := runnerConfig{
-		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: l.options.Runtime,
+		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: runtime, CaptureDir: l.CaptureDir(),
 		Cache: l.options.Cache, WarmDir: filepath.Join(l.options.Dir, "warm"), Rootless: rootless(),
 	}
 	content, err := json.Marshal(config)
@@ -75,8 +79,7 @@ func (l *Launcher) launch(spec launch.Spec) error {
 }
 
 func (l *Launcher) fork(id string, attr *syscall.ProcAttr) error {
-	// /proc/self/exe stays this release even when an upgrade has replaced the file.
-	pid, err := syscall.ForkExec("/proc/self/exe", []string{runnerName, l.dir(id)}, attr)
+	pid, err := syscall.ForkExec(l.options.Runtime.Runner, []string{filepath.Base(l.options.Runtime.Runner), l.dir(id)}, attr)
 	if err != nil {
 		return fault.New(fault.Internal, "cannot start a runner in new namespaces: %v", err).Next("run `paddock doctor`")
 	}

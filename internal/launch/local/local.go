@@ -19,7 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/bundle/unpacked"
 	"github.com/paddock-run/paddock/internal/cgroup"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/pidfd"
@@ -35,11 +35,11 @@ const (
 
 // Options say where things are.
 type Options struct {
-	// Dir holds the runners' folders and the warm checkpoints.
+	// Dir holds the runners' folders, the warm checkpoints, the captures and the pins.
 	Dir string
 	// Cache holds the template images.
 	Cache   string
-	Runtime bundle.Runtime
+	Runtime unpacked.Runtime
 	// Reserve is the memory and the disk space that sandboxes must leave to the host.
 	Reserve int64
 }
@@ -56,8 +56,7 @@ type Launcher struct {
 	children map[string]*pidfd.Process
 }
 
-// New returns a launcher, which finds the runners that Dir already has. New
-// runners are this same executable, whose main must call RunIfRunner.
+// New returns a launcher, which finds the runners that Dir already has.
 func New(options Options) (*Launcher, error) {
 	l := &Launcher{options: options, parent: cgroup.Parent(), children: map[string]*pidfd.Process{}}
 	if l.own = l.parent; !l.parent.Has(cgroup.Memory) {
@@ -67,6 +66,9 @@ func New(options Options) (*Launcher, error) {
 }
 
 func (l *Launcher) dir(id string) string { return filepath.Join(l.options.Dir, "runners", id) }
+
+// CaptureDir is where runners write captures and read checkpoints.
+func (l *Launcher) CaptureDir() string { return filepath.Join(l.options.Dir, "captures") }
 
 // List implements launch.Launcher.
 func (l *Launcher) List(context.Context) ([]string, error) {
@@ -163,12 +165,13 @@ func (l *Launcher) Remove(ctx context.Context, id string) error {
 // runnerConfig is written before anything else is made, so that Remove can undo
 // a launch that a crash cut short. Later releases read it, so keep its fields.
 type runnerConfig struct {
-	Version  int            `json:"version"`
-	Cgroup   cgroup.Group   `json:"cgroup"`
-	Runtime  bundle.Runtime `json:"runtime"`
-	Cache    string         `json:"cache"`
-	WarmDir  string         `json:"warm_dir"`
-	Rootless bool           `json:"rootless"`
+	Version    int              `json:"version"`
+	Cgroup     cgroup.Group     `json:"cgroup"`
+	Runtime    unpacked.Runtime `json:"runtime"`
+	Cache      string           `json:"cache"`
+	WarmDir    string           `json:"warm_dir"`
+	Rootless   bool             `json:"rootless"`
+	CaptureDir string           `json:"capture_dir"`
 }
 
 func readConfig(dir string) (config runnerConfig, err error) {

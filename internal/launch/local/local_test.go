@@ -1,7 +1,6 @@
 package local_test
 
 import (
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,11 +11,6 @@ import (
 	"github.com/paddock-run/paddock/internal/launch/local"
 	"github.com/paddock-run/paddock/test/harness"
 )
-
-func TestMain(m *testing.M) {
-	local.RunIfRunner()
-	os.Exit(m.Run())
-}
 
 func TestLauncher(t *testing.T) {
 	base, err := harness.Base()

@@ -16,22 +16,11 @@ import (
 	"github.com/paddock-run/paddock/internal/template"
 )
 
-// runnerName is a runner's argv[0]. It is how the executable knows its role.
-const runnerName = "paddock-runner"
-
 // socketFD follows the three standard streams.
 const socketFD = 3
 
-// RunIfRunner serves as a runner and never returns, if a Launcher started this
-// process. Call it first in main.
-func RunIfRunner() {
-	if len(os.Args) == 2 && os.Args[0] == runnerName {
-		log.Fatal(run(os.Args[1]))
-	}
-}
-
-func run(dir string) error {
-	_ = os.WriteFile("/proc/self/comm", []byte(runnerName), 0) // else ps shows "exe"
+// Run serves as the runner of a folder that a Launcher has prepared. It returns only a failure.
+func Run(dir string) error {
 	lock, err := hold(filepath.Join(dir, lockFile))
 	if err != nil {
 		return err
@@ -65,6 +54,7 @@ func run(dir string) error {
 		Dir:          dir,
 		Images:       template.Cache{Dir: config.Cache},
 		WarmDir:      config.WarmDir,
+		CaptureDir:   config.CaptureDir,
 		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),
 		CountThreads: !config.Cgroup.Has(cgroup.Pids),
 	})

@@ -2,6 +2,7 @@
 package storetest
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -38,7 +39,7 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 func Sample(id, team, name string) *sandbox.Sandbox {
 	created := time.Date(2026, 1, 2, 3, 4, 5, 6000, time.UTC)
 	return &sandbox.Sandbox{
-		ID: id, Team: team, Name: name, Labels: map[string]string{"k'": `"語%`}, Env: map[string]string{"A": "line\nbreak"},
+		ID: id, Team: team, Name: name, History: sandbox.History{Lineage: id}, Labels: map[string]string{"k'": `"語%`}, Env: map[string]string{"A": "line\nbreak"},
 		Template: "base", Image: "digest", Isolation: sandbox.GVisor, Background: 32,
 		Shape:       sandbox.Shape{CPUs: 1.5, Memory: 1 << 33, Disk: 1 << 40, Processes: 9},
 		Enforcement: sandbox.Enforcement{CPU: "a", Memory: "b", Processes: "c", Disk: "d", Output: "e"},
@@ -50,7 +51,7 @@ func Sample(id, team, name string) *sandbox.Sandbox {
 func insert(t *testing.T, s *store.Store, team, name string) *sandbox.Sandbox {
 	t.Helper()
 	box := Sample(ident.New(ident.Sandbox), team, name)
-	require.NoError(t, s.InsertSandbox(t.Context(), box, 100))
+	require.NoError(t, insertSandbox(t.Context(), s, box, 100))
 	return box
 }
 
@@ -63,13 +64,13 @@ func roundTrip(t *testing.T, s *store.Store) {
 		Ceilings: []policy.Ceiling{{Of: "k", Rules: []policy.Rule{}}}, Budget: policy.Budget{Connections: 1, Names: 2, Rate: 3, Bandwidth: 4},
 	}
 	box.Ports, box.Git, box.Claimed = []sandbox.Port{{Number: 80, Public: true, Nonce: "n"}}, sandbox.Repository{URL: "u", Ref: "r"}, true
-	require.NoError(t, s.UpdateSandbox(t.Context(), box))
+	require.NoError(t, updateSandbox(t.Context(), s, box))
 	found, err := s.Sandbox(t.Context(), "a", box.ID)
 	require.NoError(t, err)
 	require.Equal(t, box, found)
 
 	box.Name, box.State, box.Failure, box.ExpiresAt, box.Epoch = "other", sandbox.Failed, nil, time.Time{}, 3
-	require.NoError(t, s.UpdateSandbox(t.Context(), box))
+	require.NoError(t, updateSandbox(t.Context(), s, box))
 	found, err = s.SandboxByName(t.Context(), "a", "other")
 	require.NoError(t, err)
 	require.Equal(t, box, found)
@@ -80,8 +81,8 @@ func names(t *testing.T, s *store.Store) {
 	insert(t, s, "b", "name")
 	insert(t, s, "a", "")
 	insert(t, s, "a", "")
-	require.ErrorIs(t, s.InsertSandbox(ctx, Sample("new", "a", "name"), 100), store.ErrExists)
-	require.ErrorIs(t, s.InsertSandbox(ctx, Sample(first.ID, "a", "new"), 100), store.ErrExists)
+	require.ErrorIs(t, insertSandbox(ctx, s, Sample("new", "a", "name"), 100), store.ErrExists)
+	require.ErrorIs(t, insertSandbox(ctx, s, Sample(first.ID, "a", "new"), 100), store.ErrExists)
 	_, err := s.Sandbox(ctx, "b", first.ID)
 	require.ErrorIs(t, err, store.ErrNotFound)
 	_, err = s.SandboxByName(ctx, "a", "")
@@ -89,7 +90,7 @@ func names(t *testing.T, s *store.Store) {
 	require.ErrorIs(t, s.DeleteTeam(ctx, "a"), store.ErrInUse)
 
 	first.DeletedAt = store.Now()
-	require.NoError(t, s.UpdateSandbox(ctx, first))
+	require.NoError(t, updateSandbox(ctx, s, first))
 	insert(t, s, "a", "name")
 	require.NoError(t, s.Forget(ctx, first.DeletedAt))
 	_, err = s.Sandbox(ctx, "a", first.ID)
@@ -122,24 +123,24 @@ func race(t *testing.T, lost error, try func(i int) error) int {
 
 func staleWrites(t *testing.T, s *store.Store) {
 	box := insert(t, s, "a", "")
-	require.Equal(t, 1, race(t, store.ErrStale, func(int) error { return s.UpdateSandbox(t.Context(), new(*box)) }))
+	require.Equal(t, 1, race(t, store.ErrStale, func(int) error { return updateSandbox(t.Context(), s, new(*box)) }))
 }
 
 func limit(t *testing.T, s *store.Store) {
-	require.Equal(t, 3, race(t, store.ErrFull, func(i int) error { return s.InsertSandbox(t.Context(), Sample(fmt.Sprint(i), "a", ""), 3) }))
+	require.Equal(t, 3, race(t, store.ErrFull, func(i int) error { return insertSandbox(t.Context(), s, Sample(fmt.Sprint(i), "a", ""), 3) }))
 	live, err := s.LiveSandboxes(t.Context())
 	require.NoError(t, err)
 	require.Len(t, live, 3)
 	live[0].State = sandbox.Failed
-	require.NoError(t, s.UpdateSandbox(t.Context(), live[0]))
-	require.NoError(t, s.InsertSandbox(t.Context(), Sample("next", "b", ""), 3))
+	require.NoError(t, updateSandbox(t.Context(), s, live[0]))
+	require.NoError(t, insertSandbox(t.Context(), s, Sample("next", "b", ""), 3))
 }
 
 func lists(t *testing.T, s *store.Store) {
 	for i := range 5 { // all made at the same instant
 		box := Sample(fmt.Sprint(i), "a", "")
 		box.Labels, box.ExpiresAt = map[string]string{"odd": fmt.Sprint(i%2 == 1), "all": "%"}, box.ExpiresAt.Add(-time.Duration(i)*time.Second)
-		require.NoError(t, s.InsertSandbox(t.Context(), box, 100))
+		require.NoError(t, insertSandbox(t.Context(), s, box, 100))
 	}
 	insert(t, s, "b", "")
 	ids := func(filter store.SandboxFilter) (ids string) {
@@ -193,4 +194,12 @@ func apiKeys(t *testing.T, s *store.Store) {
 	require.NoError(t, s.DeleteTeam(ctx, "a"))
 	_, err = s.KeyByHash(ctx, "h")
 	require.ErrorIs(t, err, store.ErrNotFound, "a team's keys go with it")
+}
+
+func insertSandbox(ctx context.Context, s *store.Store, box *sandbox.Sandbox, limit int) error {
+	return s.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: limit})
+}
+
+func updateSandbox(ctx context.Context, s *store.Store, box *sandbox.Sandbox) error {
+	return s.Commit(ctx, store.Write{Update: box})
 }

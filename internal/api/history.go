@@ -1,0 +1,154 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/paddock-run/paddock/internal/control/history"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+type (
+	listChangesInput struct {
+		InSandbox
+		Paging
+
+		From  string `query:"from" doc:"A snapshot, in place of the sandbox's creation"`
+		To    string `query:"to" doc:"A snapshot, in place of now"`
+		Path  string `query:"path" doc:"Keep to this file or folder"`
+		Diffs bool   `query:"diffs" doc:"Add a unified diff for each text file"`
+	}
+	// AtStoredPath is a call about a file in a snapshot.
+	AtStoredPath struct {
+		InSnapshot
+
+		Path string `query:"path" required:"true" doc:"A relative path, or ~, starts from the user's home"`
+	}
+	readStoredInput struct {
+		AtStoredPath
+
+		Offset int64 `query:"offset" minimum:"0"`
+		Length int64 `query:"length" minimum:"0" doc:"The default is the rest of the file"`
+	}
+	listStoredInput struct {
+		AtStoredPath
+		Paging
+
+		Depth int `query:"depth" default:"1" minimum:"1" doc:"How many levels to list"`
+	}
+)
+
+func (in AtStoredPath) target(ctx context.Context) history.Target {
+	return history.Target{Caller: caller(ctx), Ref: in.Snapshot, Path: in.Path}
+}
+
+func (s *server) historyRoutes() {
+	handle(s, operation("GET "+sandboxPath+"/changes", "list-changes", "List the files that were added, changed and removed"), s.listChanges)
+	handle(s, operation("GET "+snapshotPath+"/files/stat", "stat-snapshot-file", "Describe a path in a snapshot"),
+		func(ctx context.Context, in *AtStoredPath) (*reply[paddock.Entry], error) {
+			return answer(entry)(s.History.Stat(ctx, in.target(ctx)))
+		})
+	handle(s, operation("GET "+snapshotPath+"/files/list", "list-snapshot-files", "List a folder in a snapshot"), s.listStored)
+	handleStream(s, operation("GET "+snapshotPath+"/files", "read-snapshot-file", "Read a file out of a snapshot"), bytesType,
+		func(w http.ResponseWriter, r *http.Request, in *readStoredInput) error {
+			out := &attachment{w: w}
+			return out.end(s.History.Read(r.Context(), in.target(r.Context()), in.Offset, in.Length, func(length, size int64) io.Writer {
+				out.headers = map[string]int64{"Content-Length": length, guestapi.SizeHeader: size}
+				return out
+			}))
+		})
+	handleStream(s, operation("GET "+snapshotPath+"/files/archive", "read-snapshot-folder", "Read what a folder in a snapshot holds, as a tar archive"), tarType,
+		func(w http.ResponseWriter, r *http.Request, in *AtStoredPath) error {
+			out := &attachment{w: w}
+			return out.end(s.History.Archive(r.Context(), in.target(r.Context()), out))
+		})
+}
+
+// attachment is a body that can still become an error until its first byte.
+type attachment struct {
+	w       http.ResponseWriter
+	headers map[string]int64
+	begun   bool
+}
+
+func (a *attachment) Write(p []byte) (int, error) {
+	if !a.begun {
+		a.begun = true
+		a.w.Header().Set("Content-Disposition", "attachment")
+		for name, value := range a.headers {
+			a.w.Header().Set(name, strconv.FormatInt(value, 10))
+		}
+	}
+	return a.w.Write(p)
+}
+
+func (a *attachment) end(err error) error {
+	if err == nil {
+		_, err = a.Write(nil)
+	}
+	if a.begun {
+		abortOn(err)
+	}
+	return err
+}
+
+// skipped reads a cursor into a list that never changes: how much of it is done, and then any more.
+func (p Paging) skipped(more ...any) (n int, err error) {
+	if p.Cursor == "" {
+		return 0, nil
+	}
+	position, _ := p.position()
+	if _, err := fmt.Sscan(string(position), append([]any{&n}, more...)...); err != nil || n < 0 {
+		return 0, errCursor()
+	}
+	return n, nil
+}
+
+func (s *server) listStored(ctx context.Context, in *listStoredInput) (*reply[paddock.Page[paddock.Entry]], error) {
+	skip, err := in.skipped()
+	if err != nil {
+		return nil, err
+	}
+	entries, more, err := s.History.List(ctx, in.target(ctx), in.Depth, skip, in.Limit)
+	page := wholeList(entry)(entries)
+	if more {
+		page.NextCursor = encodeCursor(fmt.Append(nil, skip+len(entries)))
+	}
+	return &reply[paddock.Page[paddock.Entry]]{Body: page}, err
+}
+
+func (s *server) listChanges(ctx context.Context, in *listChangesInput) (*reply[paddock.ChangesPage], error) {
+	q := history.Query{From: in.From, To: in.To, Path: in.Path, Diffs: in.Diffs, Limit: in.Limit}
+	var err error
+	if q.Skip, err = in.skipped(&q.To); err != nil { // so that every page is of the same "now"
+		return nil, err
+	}
+	return answer(func(c *history.Changes) paddock.ChangesPage {
+		page := paddock.ChangesPage{Page: wholeList(change)(c.Items), From: c.From, To: c.To}
+		if c.More {
+			page.NextCursor = encodeCursor(fmt.Appendf(nil, "%d %s", q.Skip+len(c.Items), c.To))
+		}
+		return page
+	})(s.History.Changes(ctx, in.target(ctx), q))
+}
+
+func change(c history.Change) paddock.Change {
+	path := cmp.Or(c.After, c.Before).GetPath()
+	out := paddock.Change{Path: string(path), RawPath: unlessText(path), Type: paddock.Changed, Diff: c.Diff, Binary: c.Binary}
+	if c.Before == nil {
+		out.Type = paddock.Added
+	} else {
+		out.Before = new(entry(c.Before))
+	}
+	if c.After == nil {
+		out.Type = paddock.Removed
+	} else {
+		out.After = new(entry(c.After))
+	}
+	return out
+}

@@ -1,0 +1,150 @@
+package chunk
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/blob"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+const (
+	// A pack is rewritten when this share of it is no longer needed.
+	maxWaste = 0.25
+	// Packs under smallPack are merged once a key has manySmall of them.
+	smallPack, manySmall = packSize / 16, 16
+)
+
+// Collected is what a collection did.
+type Collected struct {
+	Deleted, Rewritten int
+	Freed              int64
+}
+
+// Collect frees what no snapshot needs, and deletes the packs that were condemned at least grace ago.
+// It needs no key, is safe beside readers, writers and itself, and may be killed at any instant.
+func (s *Store) Collect(ctx context.Context, grace time.Duration) (c Collected, err error) {
+	if err := s.Catalog.CondemnPacks(ctx); err != nil {
+		return c, err
+	}
+	// The deletions come first too, since a full disk has no room for a rewrite.
+	if err := s.deleteCondemned(ctx, grace, &c); err != nil {
+		return c, err
+	}
+	keys, err := s.Catalog.TakeLooseKeys(ctx)
+	for _, key := range keys {
+		err = errors.Join(err, s.compact(ctx, *key, &c))
+	}
+	err = errors.Join(err, s.deleteCondemned(ctx, grace, &c))
+	return c, err
+}
+
+func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, c *Collected) error {
+	packs, err := s.Catalog.CondemnedPacks(ctx, time.Now().Add(-grace))
+	for _, pack := range packs {
+		if err := s.Bucket.Delete(ctx, objectName(pack.ID)); err != nil {
+			return Blame(ctx, err)
+		}
+		if err := s.Catalog.DeletePack(ctx, pack.ID); err != nil {
+			return err
+		}
+		c.Deleted, c.Freed = c.Deleted+1, c.Freed+pack.Size
+	}
+	return err
+}
+
+// candidate is a pack with the part of it that is needed.
+type candidate struct {
+	*store.Pack
+
+	needed store.Bits
+	size   int64
+}
+
+func (s *Store) compact(ctx context.Context, key string, c *Collected) error {
+	candidates, err := s.candidates(ctx, key)
+	for len(candidates) > 0 && err == nil {
+		n := 0
+		for size := int64(0); n < len(candidates) && size < packSize; n++ {
+			size += candidates[n].size
+		}
+		err, candidates = s.rewrite(ctx, candidates[:n], c), candidates[n:]
+	}
+	return err
+}
+
+func (s *Store) candidates(ctx context.Context, key string) (wasteful []candidate, err error) {
+	packs, packsErr := s.Catalog.Packs(ctx, key)
+	uses, err := s.Catalog.Uses(ctx, key)
+	needed := map[string]store.Bits{}
+	for _, use := range uses {
+		use.Chunks.Merge(needed[use.Pack])
+		needed[use.Pack] = use.Chunks
+	}
+	var small []candidate
+	for _, pack := range packs {
+		c, whole := candidate{Pack: pack, needed: needed[pack.ID]}, int64(0)
+		for _, at := range rows(pack) {
+			if whole += int64(at.length); c.needed.Has(int(at.row)) {
+				c.size += int64(at.length)
+			}
+		}
+		switch {
+		case pack.Damaged || c.size == 0:
+		case float64(whole-c.size) >= maxWaste*float64(whole):
+			wasteful = append(wasteful, c)
+		case pack.Size < smallPack:
+			small = append(small, c)
+		}
+	}
+	if len(small) >= manySmall {
+		wasteful = append(wasteful, small...)
+	}
+	return wasteful, errors.Join(packsErr, err)
+}
+
+// rewrite copies the chunks that are needed, still sealed, into one new pack.
+func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) error {
+	d, moved, old := newDraft(group[0].Team, group[0].Key), index{}, map[string]*store.Pack{}
+	var ids []string
+	for _, pack := range group {
+		object := make([]byte, pack.Size)
+		if err := s.Bucket.Read(ctx, objectName(pack.ID), 0, object); errors.Is(err, blob.ErrNotFound) {
+			continue // another collection has been here, or it is for a check to report
+		} else if err != nil {
+			return Blame(ctx, err)
+		}
+		old[pack.ID], ids = pack.Pack, append(ids, pack.ID)
+		for id, at := range rows(pack.Pack) {
+			if _, twice := moved[id]; !twice && pack.needed.Has(int(at.row)) {
+				moved[id] = d.add(id, object[at.offset:][:at.length])
+			}
+		}
+	}
+	if d.finish(); len(ids) == 0 {
+		return nil
+	}
+	err := s.upload(ctx, d)
+	if err == nil {
+		err = s.Catalog.ReplacePacks(ctx, ids, d.Pack, func(use *store.Use) (chunks store.Bits, ok bool) {
+			for id, at := range rows(old[use.Pack]) {
+				if to, copied := moved[id]; use.Chunks.Has(int(at.row)) && !copied {
+					return nil, false
+				} else if use.Chunks.Has(int(at.row)) {
+					chunks.Set(int(to.row))
+				}
+			}
+			return chunks, true
+		})
+	}
+	if err == nil {
+		c.Rewritten, c.Freed = c.Rewritten+len(ids), c.Freed-d.Size
+		return nil
+	}
+	_ = s.Catalog.RenewLeases(ctx, []*store.Pack{d.Pack}, time.Now()) // else the lease runs out
+	if errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrCondemned) {
+		return nil // a new snapshot needs more of them than was copied
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+// Package chunk stores pieces of content: each named by a keyed hash,
+// compressed, sealed, and packed with others into an object. SQL says which
+// pack has a chunk, and which snapshots need it. docs/storage-format.md has the
+// format and the crash rules.
+package chunk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/blob"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Catalog is what the chunk store needs of the database.
+type Catalog interface {
+	Packs(ctx context.Context, key string) ([]*store.Pack, error)
+	PackIDs(ctx context.Context) ([]*string, error)
+	Uses(ctx context.Context, key string) ([]*store.Use, error)
+	LeasePack(ctx context.Context, p *store.Pack, until time.Time) error
+	RenewLeases(ctx context.Context, packs []*store.Pack, until time.Time) error
+	MarkPack(ctx context.Context, id string, damaged bool) error
+	TakeLooseKeys(ctx context.Context) ([]*string, error)
+	ReplacePacks(ctx context.Context, old []string, next *store.Pack, move func(*store.Use) (store.Bits, bool)) error
+	CondemnPacks(ctx context.Context) error
+	CondemnedPacks(ctx context.Context, before time.Time) ([]*store.Pack, error)
+	DeletePack(ctx context.Context, id string) error
+}
+
+// Store is a chunk store.
+type Store struct {
+	Bucket  blob.Bucket
+	Catalog Catalog
+
+	recent cache
+}
+
+// lease is how long the packs of a writer that has died are left alone.
+const lease = 2 * time.Minute
+
+// upload records a pack before its object exists, so that collection will find it whatever happens next.
+func (s *Store) upload(ctx context.Context, d *draft) error {
+	if err := s.Catalog.LeasePack(ctx, d.Pack, time.Now().Add(lease)); err != nil {
+		return Blame(ctx, err)
+	}
+	return Blame(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))
+}
+
+// Blame words a failure of the place where things are stored.
+func Blame(ctx context.Context, err error) error {
+	switch _, worded := errors.AsType[*fault.Error](err); {
+	case err == nil || worded:
+		return err
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case fault.OutOfSpace(err):
+		return fault.New(fault.StorageFull, "the storage is full").Next("free some space there, as with `paddock snapshot rm` and `paddock storage gc`")
+	}
+	return fault.New(fault.StorageUnavailable, "the storage cannot be used: %v", err).Next("check the server's --storage, and try again")
+}
+
+// Damage is the error of stored data that cannot be read back.
+func Damage(format string, args ...any) *fault.Error {
+	return fault.New(fault.SnapshotDamaged, "the snapshot is damaged: %s", fmt.Sprintf(format, args...)).
+		Next("`paddock storage check` lists what is damaged; another snapshot, or this one's files alone, may be whole")
+}
+
+// index has the places of one key's chunks.
+type index map[ID]place
+
+// load prefers a pack that is not known to be damaged.
+func (s *Store) load(ctx context.Context, key string) (index, error) {
+	packs, err := s.Catalog.Packs(ctx, key)
+	size := 0
+	for _, pack := range packs {
+		size += len(pack.Contents) / rowSize
+	}
+	places := make(index, size)
+	for _, pack := range packs {
+		for id, at := range rows(pack) {
+			if other, twice := places[id]; !twice || other.pack.Damaged {
+				places[id] = at
+			}
+		}
+	}
+	return places, err
+}

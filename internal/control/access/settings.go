@@ -1,0 +1,104 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/outside"
+	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// TeamChange describes an edit. Nil fields are left alone.
+type TeamChange struct {
+	// Ceiling is all that the team's sandboxes may reach, and NoCeiling lifts it. Both take an operator.
+	Ceiling      []string
+	NoCeiling    bool
+	AuditContent *bool
+	Retention    *time.Duration
+	// LegalHold takes an operator to lift.
+	LegalHold *bool
+	// Key is where the team's own key is, or empty for none. It takes an operator, since the server goes there with its own rights.
+	Key       *string
+	RotateKey bool
+}
+
+// UpdateTeam changes a team's settings. When it returns, they bind its running sandboxes.
+func (s *Service) UpdateTeam(ctx context.Context, caller *keys.Key, ref string, c TeamChange) (*keys.Team, error) {
+	id, err := s.administered(ctx, caller, ref)
+	if err != nil {
+		return nil, err
+	}
+	apply, details, err := c.check(caller)
+	if err == nil && !once.Done(ctx) && (c.Key != nil || c.RotateKey) {
+		err = s.rotate(ctx, id, c.Key)
+	}
+	if err == nil && !once.Done(ctx) && len(details) > 0 {
+		err = s.Store.UpdateTeam(ctx, id, apply, audit.New(ctx, id, audit.TeamUpdate, "", details))
+	}
+	if err != nil {
+		return nil, err
+	}
+	once.Commit(ctx)
+	if err := s.Sandboxes.Reconfigure(ctx, id, func(*sandbox.Sandbox) bool { return c.Ceiling != nil || c.NoCeiling || c.AuditContent != nil }); err != nil {
+		return nil, err
+	}
+	return s.team(ctx, id)
+}
+
+// check returns what the change does to the settings, and how the audit log puts that.
+func (c TeamChange) check(caller *keys.Key) (func(*keys.Settings), audit.Details, error) {
+	ceiling, err := policy.ParseAll("ceiling", c.Ceiling)
+	if c.Ceiling != nil && c.NoCeiling {
+		return nil, nil, fault.New(fault.Invalid, "the ceiling is both set and lifted").Next("give one of the two")
+	} else if c.NoCeiling {
+		ceiling = nil
+	}
+	details, movesCeiling := audit.Details{}, c.Ceiling != nil || c.NoCeiling
+	if movesCeiling || c.Key != nil || c.LegalHold != nil && !*c.LegalHold {
+		err = cmp.Or(caller.Require(keys.Operator), err)
+	}
+	if movesCeiling {
+		details["ceiling"] = ceiling
+	}
+	if c.AuditContent != nil {
+		details["audit_content"] = *c.AuditContent
+	}
+	if c.Retention != nil {
+		details["retention"] = audit.Seconds(*c.Retention)
+	}
+	if c.LegalHold != nil {
+		details["legal_hold"] = *c.LegalHold
+	}
+	return func(settings *keys.Settings) {
+		if movesCeiling {
+			settings.Ceiling = ceiling
+		}
+		settings.AuditContent = *cmp.Or(c.AuditContent, &settings.AuditContent)
+		settings.Retention = *cmp.Or(c.Retention, &settings.Retention)
+		settings.LegalHold = *cmp.Or(c.LegalHold, &settings.LegalHold)
+	}, details, err
+}
+
+// rotate keeps to the outside key that the team has, unless location names another.
+func (s *Service) rotate(ctx context.Context, id string, location *string) error {
+	team, err := s.team(ctx, id)
+	if err != nil {
+		return err
+	}
+	var above outside.Key
+	if location = cmp.Or(location, &team.Key); *location != "" {
+		if above, err = outside.Parse(*location); err != nil {
+			return fault.New(fault.Invalid, "the key cannot be used: %v", err).Next("`paddock team keygen` prints the content of a key file")
+		}
+	}
+	if err := s.Keys.Usable(id); err != nil {
+		return err
+	}
+	return s.Keys.Rotate(ctx, id, above, audit.New(ctx, id, audit.TeamUpdate, "", audit.Details{"key": audit.Clip(string(above)), "rotated": true}))
+}

@@ -1,0 +1,149 @@
+package history
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+)
+
+// Target is a path in a snapshot, as a caller names it.
+type Target struct {
+	Caller    *keys.Key
+	Ref, Path string
+}
+
+var fileTypes = map[uint32]guestpb.FileType{
+	syscall.S_IFREG: guestpb.FileType_FILE_TYPE_FILE, syscall.S_IFDIR: guestpb.FileType_FILE_TYPE_DIRECTORY, syscall.S_IFLNK: guestpb.FileType_FILE_TYPE_SYMLINK,
+}
+
+// describe says of a file what a running sandbox would.
+func (v *view) describe(f *snapshot.File) *guestpb.Entry {
+	if f == nil {
+		return nil
+	}
+	return &guestpb.Entry{
+		Path: []byte("/" + f.Path), Type: fileTypes[f.Mode&syscall.S_IFMT], Size: f.Size, Mode: f.Mode &^ syscall.S_IFMT,
+		Owner: cmp.Or(v.users[f.UID], strconv.Itoa(int(f.UID))), Group: cmp.Or(v.groups[f.GID], strconv.Itoa(int(f.GID))),
+		ModifiedAt: timestamppb.New(f.Modified), LinkTarget: []byte(f.Target),
+	}
+}
+
+// at lends fn the file at a target. Unless kind is 0, it follows a link and must be of that kind.
+func (s *Service) at(ctx context.Context, t Target, kind uint32, recorded bool, fn func(context.Context, *view, *snapshot.File) error) error {
+	snap, err := s.Snapshots.Get(ctx, t.Caller, t.Ref)
+	if err == nil && recorded {
+		err = s.Log.Record(ctx, snapshots.Event(ctx, snap, audit.SnapshotRead, audit.Details{"path": audit.Clip(t.Path), "folder": kind == syscall.S_IFDIR}))
+	}
+	if err != nil {
+		return err
+	}
+	return s.look(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, views []*view) error {
+		name, err := views[0].absolute(t.Path)
+		if err != nil {
+			return err
+		}
+		switch f, err := views[0].Find(name, kind != 0); {
+		case err != nil:
+			return err
+		case kind == syscall.S_IFREG && !f.Is(kind):
+			return fault.New(fault.Invalid, "%.200q is not a regular file", t.Path).Next("name a file, or copy a folder as an archive")
+		case kind == syscall.S_IFDIR && !f.Is(kind):
+			return fault.New(fault.Invalid, "%.200q is not a folder", t.Path).Next("check the path")
+		default:
+			return fn(ctx, views[0], f)
+		}
+	})
+}
+
+// Stat describes a path. It does not follow a final link.
+func (s *Service) Stat(ctx context.Context, t Target) (entry *guestpb.Entry, err error) {
+	err = s.at(ctx, t, 0, false, func(_ context.Context, v *view, f *snapshot.File) error {
+		entry = v.describe(f)
+		return nil
+	})
+	return entry, err
+}
+
+// walk calls fn with what a folder holds, to a depth, each folder before its own.
+func (v *view) walk(ctx context.Context, dir *snapshot.File, depth int, fn func(*snapshot.File) error) error {
+	files, err := v.List(dir)
+	for _, f := range files {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = fn(f)
+		}
+		if err == nil && depth != 1 && f.Is(syscall.S_IFDIR) {
+			err = v.walk(ctx, f, depth-1, fn)
+		}
+	}
+	return err
+}
+
+// List returns one page of what a folder holds, to a depth.
+func (s *Service) List(ctx context.Context, t Target, depth, skip, limit int) (entries []*guestpb.Entry, more bool, err error) {
+	err = s.at(ctx, t, syscall.S_IFDIR, false, func(ctx context.Context, v *view, dir *snapshot.File) error {
+		return v.walk(ctx, dir, depth, func(f *snapshot.File) error {
+			if skip--; len(entries) == limit {
+				return errFull
+			} else if skip < 0 {
+				entries = append(entries, v.describe(f))
+			}
+			return nil
+		})
+	})
+	if errors.Is(err, errFull) {
+		return entries, true, nil
+	}
+	return entries, false, err
+}
+
+// Read writes some of a file, or with a length of 0 the rest of it, to what begin returns. That is told how much will come, and of how much.
+func (s *Service) Read(ctx context.Context, t Target, offset, length int64, begin func(length, size int64) io.Writer) error {
+	return s.at(ctx, t, syscall.S_IFREG, true, func(ctx context.Context, v *view, f *snapshot.File) error {
+		if length = min(cmp.Or(length, f.Size), f.Size-offset); length <= 0 {
+			begin(0, f.Size)
+			return nil
+		}
+		return v.Copy(ctx, begin(length, f.Size), f, offset, length)
+	})
+}
+
+// Archive writes what a folder holds as a tar archive, as a running sandbox would: files, folders and links.
+func (s *Service) Archive(ctx context.Context, t Target, w io.Writer) error {
+	flags := map[uint32]byte{syscall.S_IFREG: tar.TypeReg, syscall.S_IFDIR: tar.TypeDir, syscall.S_IFLNK: tar.TypeSymlink}
+	return s.at(ctx, t, syscall.S_IFDIR, true, func(ctx context.Context, v *view, dir *snapshot.File) error {
+		out := tar.NewWriter(w)
+		err := v.walk(ctx, dir, 0, func(f *snapshot.File) error {
+			flag, kept := flags[f.Mode&syscall.S_IFMT]
+			if !kept {
+				return nil
+			}
+			err := out.WriteHeader(&tar.Header{
+				Typeflag: flag, Name: strings.TrimPrefix(f.Path[len(dir.Path):], "/"), Linkname: f.Target, Size: f.Size,
+				Mode: int64(f.Mode & 0o777), ModTime: f.Modified, Format: tar.FormatPAX,
+			})
+			if err != nil || f.Size == 0 {
+				return err
+			}
+			return v.Copy(ctx, out, f, 0, f.Size)
+		})
+		if err != nil {
+			return err
+		}
+		return out.Close()
+	})
+}

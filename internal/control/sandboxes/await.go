@@ -1,0 +1,116 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// awaitStart returns the record once it is no longer starting.
+func (s *Service) awaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
+	for box.State == sandbox.Starting && !box.Deleted() {
+		var settled <-chan struct{}
+		if k := s.keeper(box.ID); k != nil && !k.isSettled() {
+			settled = k.settled
+		}
+		latest, err := s.lookup(ctx, box.Team, box.ID)
+		if err != nil {
+			return nil, err
+		}
+		if box = latest; box.State != sandbox.Starting || box.Deleted() {
+			break
+		}
+		select {
+		case <-settled:
+		case <-time.After(250 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return box, nil
+}
+
+// awaitRunning waits out a start or a pause, wakes a sandbox that is paused, and fails unless it then runs.
+func (s *Service) awaitRunning(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
+	box, err := s.awaitStart(ctx, box)
+	switch {
+	case err != nil:
+		return nil, err
+	case box.Deleted() || box.State == sandbox.Failed:
+		return nil, errEnded(box)
+	case box.State == sandbox.Running:
+		return box, nil
+	}
+	return s.exclusively(ctx, box, func(ctx context.Context, st *step) error { return st.run(ctx) })
+}
+
+// errEnded is the error of a sandbox that has failed or been deleted.
+func errEnded(box *sandbox.Sandbox) error {
+	switch {
+	case box.State == sandbox.Failed && box.Failure.Reason == sandbox.CloneFailed:
+		return fault.New(fault.CloneFailed, "%s", box.Failure.Message).
+			Next("check the URL and the ref; a private repository needs a secret whose scope covers it")
+	case box.State == sandbox.Failed && (!box.Deleted() || box.Ephemeral):
+		return errFailed(box)
+	}
+	return errDeleted(box)
+}
+
+func errFailed(box *sandbox.Sandbox) error {
+	failure := cmp.Or(box.Failure, &sandbox.Failure{Reason: sandbox.Crashed})
+	err := fault.New(fault.SandboxFailed, "the sandbox %s has failed (%s): %s", box.ID, failure.Reason, failure.Message)
+	next := "delete it, and create another"
+	switch failure.Reason {
+	case sandbox.StartFailed:
+		next = "run `paddock doctor` on the server's host"
+	case sandbox.OutOfMemory:
+		next = "delete it, and create one with more memory"
+	}
+	if box.Head != "" && !box.Ephemeral {
+		next = "`paddock resume` takes it back to its newest snapshot; or " + next
+	}
+	return err.Next("%s", next)
+}
+
+// aftermath gives the keeper of a guest that did not answer a moment to record why, and returns the record or nil.
+func (s *Service) aftermath(ctx context.Context, box *sandbox.Sandbox) *sandbox.Sandbox {
+	if k := s.keeper(box.ID); k != nil && k.epoch.Load() == box.Epoch {
+		select {
+		case <-k.done:
+		case <-time.After(time.Second):
+		}
+	}
+	latest, _ := s.lookup(ctx, box.Team, box.ID)
+	return latest
+}
+
+// fate says what became of a sandbox under a call whose connection broke, or is nil if nothing did.
+// Only a call that is made anew wakes it, since one that was attached would undo every pause.
+func (s *Service) fate(ctx context.Context, box *sandbox.Sandbox) error {
+	latest := s.aftermath(ctx, box)
+	switch {
+	case latest == nil:
+		return nil
+	case latest.Deleted() || latest.State == sandbox.Failed:
+		return errEnded(latest)
+	case latest.Epoch == box.Epoch && latest.State.Live():
+		return nil
+	case latest.Failure != nil && latest.Failure.Reason == sandbox.Crashed:
+		var err error
+		if latest, err = s.awaitRunning(ctx, latest); err != nil {
+			return err
+		}
+	}
+	switch {
+	case latest.Failure != nil:
+		return fault.New(fault.SandboxRestarted, "the sandbox was stopped: %s", latest.Failure.Message).Next("it goes back to its newest snapshot when it next starts")
+	case latest.Recovery != nil && latest.Recovery.Epoch > box.Epoch:
+		return fault.New(fault.SandboxRestarted, "%s", latest.Recovery.Lost()).Next("look at what it has, and repeat what is missing")
+	case latest.Timeline > box.Epoch:
+		return fault.New(fault.SandboxRestarted, "the sandbox was rewound while the call was under way").Next("look at what it has now")
+	}
+	return fault.New(fault.SandboxPaused, "the sandbox was paused while the call was under way").Next("the next call wakes it, and its commands go on")
+}

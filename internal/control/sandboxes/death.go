@@ -1,0 +1,61 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// A sandbox that has come back maxInARow times, each within calm of the last, is left as failed.
+const maxInARow, calm = 5, 30 * time.Second
+
+// fail records why, and frees the runner. A sandbox that never ran is deleted too if
+// it is ephemeral or its clone failed, since its creator has had the error and no ID.
+func (k *keeper) fail(ctx context.Context, cause error) {
+	defer k.service.Fleet.Discard(k.box.Runner)
+	failure, ok := errors.AsType[*sandbox.Failure](cause)
+	switch {
+	case !ok && k.box.Head != "": // its runner was ready, and then did not take the claim
+		failure = &sandbox.Failure{Reason: sandbox.Crashed, Message: "its runner ended while it was starting: " + cause.Error()}
+	case !ok:
+		failure = &sandbox.Failure{Reason: sandbox.StartFailed, Message: cause.Error()}
+	}
+	neverRan := k.box.State == sandbox.Starting && k.box.Timeline == 0 && k.box.Head == ""
+	discard := neverRan && (k.box.Ephemeral || failure.Reason == sandbox.CloneFailed)
+	for ctx.Err() == nil {
+		err := k.step(ctx, sandbox.Failed, func(box *sandbox.Sandbox) *audit.Event {
+			last := box.Recovery
+			looping := last != nil && last.InARow+1 >= maxInARow && time.Since(last.At) < calm
+			if failure.Reason == sandbox.Crashed && !box.Ephemeral && !neverRan && !looping {
+				return markLost(ctx, box, failure)
+			}
+			return markFailed(ctx, box, failure, discard)
+		})
+		if err == nil {
+			slog.Warn("a sandbox failed", "sandbox", k.box.ID, "reason", failure.Reason, "message", failure.Message)
+		}
+		if err == nil || fault.Is(err, fault.SandboxNotFound, fault.Conflict) {
+			return
+		}
+		slog.Error("cannot record that a sandbox failed", "sandbox", k.box.ID, "error", err)
+		time.Sleep(time.Second)
+	}
+}
+
+// comeBack wakes a sandbox that has died, unless something else has by then. If it cannot, the next call tries again.
+func (s *Service) comeBack(dead *sandbox.Sandbox) {
+	_, err := s.exclusively(s.lifetime, dead, func(ctx context.Context, st *step) error {
+		if st.box.Epoch != dead.Epoch || st.box.State != sandbox.Paused || st.box.Failure == nil {
+			return nil
+		}
+		return st.wake(ctx, waking{reason: "died"})
+	})
+	if err != nil && s.lifetime.Err() == nil && !fault.Is(err, fault.SandboxNotFound) {
+		slog.Warn("cannot bring a sandbox back", "sandbox", dead.ID, "error", err)
+	}
+}

@@ -1,0 +1,110 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+const (
+	// memory is how long idempotency keys and tombstones are kept.
+	memory = 24 * time.Hour
+	// expiryRetry is the wait after an expiry that failed, or that a legal hold kept from deleting.
+	expiryRetry = 30 * time.Second
+)
+
+func (s *Service) deadlineChanged() {
+	select {
+	case s.deadlines <- struct{}{}:
+	default:
+	}
+}
+
+// expire sleeps until the next lifetime ends.
+func (s *Service) expire(ctx context.Context) {
+	var tidied time.Time
+	slots := make(chan struct{}, atOnce)
+	for ctx.Err() == nil {
+		sleep, err := s.expireDue(ctx, slots)
+		if err == nil && time.Since(tidied) > time.Hour {
+			tidied, err = time.Now(), s.Store.Forget(ctx, time.Now().Add(-memory))
+		}
+		if err != nil {
+			slog.Error("cannot expire sandboxes", "error", err)
+			sleep = time.Second
+		}
+		select {
+		case <-time.After(sleep):
+		case <-s.deadlines:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// expireDue gives each its own goroutine, so that a slow pause holds up no other deadline.
+func (s *Service) expireDue(ctx context.Context, slots chan struct{}) (sleep time.Duration, err error) {
+	// Timers stand still while a host is suspended, and deadlines do not.
+	const longest = 30 * time.Second
+	inHand := 0
+	for range s.expiring.Range {
+		inHand++
+	}
+	boxes, err := s.Store.ExpiringSandboxes(ctx, inHand+atOnce)
+	for _, box := range boxes {
+		if wait := time.Until(box.ExpiresAt); wait > 0 {
+			return min(wait, longest), nil
+		}
+		if _, taken := s.expiring.LoadOrStore(box.ID, nil); taken {
+			continue
+		}
+		s.working.Go(func() {
+			slots <- struct{}{}
+			err := s.expireOne(ctx, box)
+			if <-slots; err != nil && !errors.Is(err, errUnchanged) && !fault.Is(err, fault.SandboxNotFound) && ctx.Err() == nil {
+				if !fault.Is(err, fault.LegalHold) {
+					slog.Warn("cannot expire a sandbox", "sandbox", box.ID, "error", err)
+				}
+				select {
+				case <-time.After(expiryRetry):
+				case <-ctx.Done():
+				}
+			}
+			s.expiring.Delete(box.ID)
+			s.deadlineChanged()
+		})
+	}
+	if len(boxes) == inHand+atOnce {
+		return 0, nil
+	}
+	return longest, err
+}
+
+func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox) (err error) {
+	// Judged on the version that is written, so an extension that came first wins.
+	due := func(box *sandbox.Sandbox) bool { return box.Expired(store.Now()) }
+	if box.OnExpire == sandbox.ExpireDelete {
+		if err = s.delete(ctx, box, "expired", due); !fault.Is(err, fault.LegalHold) {
+			return err
+		}
+	}
+	_, pauseErr := s.exclusively(ctx, box, func(ctx context.Context, st *step) error {
+		if st.box.State == sandbox.Running {
+			return st.report(ctx, st.pause(ctx, "expired", due))
+		}
+		return st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+			if !due(box) || box.OnExpire != sandbox.ExpirePause {
+				return nil, errUnchanged
+			}
+			box.ExpiresAt = time.Time{}
+			return event(ctx, box, audit.SandboxUpdate, audit.Details{"expires_at": nil, "reason": "expired"}), nil
+		})
+	})
+	return cmp.Or(err, pauseErr)
+}

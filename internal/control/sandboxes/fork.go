@@ -1,0 +1,194 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// MaxForks is how many children one fork makes at most.
+const MaxForks = 100
+
+// settleDelay lets the children run their first commands before their files are hashed.
+const settleDelay = 200 * time.Millisecond
+
+// ForkRequest describes the children. Every field is optional.
+type ForkRequest struct {
+	Count int
+	// TTL replaces the parent's deadline, and Labels are laid over the parent's.
+	TTL    *time.Duration
+	Labels map[string]string
+}
+
+// Fork returns running copies of a sandbox, all of them or none. They come from a
+// checkpoint that never leaves the host. Its files are stored a moment later, and make them durable.
+func (s *Service) Fork(ctx context.Context, t Target, req ForkRequest) ([]*sandbox.Sandbox, error) {
+	if req.Count = cmp.Or(req.Count, 1); req.Count < 1 || req.Count > MaxForks {
+		return nil, fault.New(fault.Invalid, "the count is %d", req.Count).Next("choose from 1 to %d", MaxForks)
+	}
+	id, children := once.ID(ctx, ident.Snapshot), make([]*sandbox.Sandbox, req.Count)
+	childID := func(i int) string { return ident.Derive(ident.Sandbox, fmt.Sprint(id, " ", i)) }
+	_, err := s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
+		if _, err := s.Store.Sandbox(ctx, st.box.Team, childID(0)); !errors.Is(err, store.ErrNotFound) {
+			return err // an earlier try made them
+		}
+		describe := func(parent *sandbox.Sandbox) (err error) {
+			for i := 0; i < len(children) && err == nil; i++ {
+				children[i], err = req.child(parent, childID(i), id)
+			}
+			return err
+		}
+		if err := cmp.Or(describe(st.box), s.Planner.Apply(ctx, t.Caller, new(*st.box), network.Change{}), s.roomFor(req.Count)); err != nil {
+			return err
+		}
+		if err := st.run(ctx); err != nil {
+			return err
+		}
+		return st.fork(ctx, id, children, describe)
+	})
+	for i := 0; i < len(children) && err == nil; i++ {
+		children[i], err = s.awaitRunning(ctx, &sandbox.Sandbox{ID: childID(i), Team: t.Caller.Team, State: sandbox.Starting})
+	}
+	return children, err
+}
+
+// roomFor refuses at once what the commit would refuse after all the work.
+func (s *Service) roomFor(n int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.keepers)+n > s.MaxSandboxes {
+		return s.errFull()
+	}
+	return nil
+}
+
+// child has its parent's settings and rules, and an identity and tokens of its own.
+func (r ForkRequest) child(parent *sandbox.Sandbox, id, snapshot string) (*sandbox.Sandbox, error) {
+	box := new(*parent)
+	box.ID, box.Name, box.State, box.Epoch, box.Version, box.Claimed, box.CreatedAt = id, "", sandbox.Starting, 1, 1, false, store.Now()
+	box.History = sandbox.History{Lineage: parent.Lineage, Parent: parent.ID, Origin: snapshot, Head: snapshot}
+	box.Failure, box.Labels, box.Ports = nil, map[string]string{}, nil
+	maps.Copy(box.Labels, parent.Labels)
+	maps.Copy(box.Labels, r.Labels)
+	for _, port := range parent.Ports {
+		box.Ports = append(box.Ports, sandbox.Port{Number: port.Number, Nonce: rand.Text()})
+	}
+	return box, Change{TTL: r.TTL}.apply(box)
+}
+
+func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox, describe func(parent *sandbox.Sandbox) error) error {
+	began := time.Now()
+	snap, m, err := st.draft(ctx, taking{id: id, reason: sandbox.ForFork})
+	if err != nil {
+		return err
+	}
+	capture, err := st.Snapshots.NewCapture(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer func() { st.working.Go(capture.Close) }() // freeing a large checkpoint takes time
+	runners, err := st.copies(ctx, len(children), id, sync.OnceValues(func() (*snapshotpb.Checkpoint, error) {
+		return st.capture(ctx, snap, &runnerpb.CaptureRequest{Base: snap.Parent, Memory: true})
+	}))
+	if err != nil {
+		return wordStart(st.explain(ctx, err))
+	}
+	// The parent is read again, so that a rule which has been withdrawn meanwhile is not handed down.
+	parent, err := st.find(ctx, st.box.Team, st.box.ID)
+	if err == nil {
+		err = describe(parent)
+	}
+	if err == nil {
+		w := store.Write{Snapshot: snap, Insert: children, Limit: st.MaxSandboxes}
+		for i, child := range children {
+			child.Runner, w.Events = runners[i], append(w.Events, creation(ctx, child))
+		}
+		err = capture.Defer(ctx, snap, m, func() error { return st.insert(ctx, w, began) })
+	}
+	if err != nil {
+		st.discard(runners)
+		return err
+	}
+	st.working.Go(func() {
+		time.Sleep(settleDelay)
+		if _, err := st.Snapshots.Settle(st.lifetime, snap); err != nil && st.lifetime.Err() == nil && !fault.Is(err, fault.SnapshotNotFound) {
+			slog.Warn("cannot store the files of a fork yet", "snapshot", id, "error", err)
+		}
+	})
+	return nil
+}
+
+// copies returns n prepared runners, or none. The first are launched while the checkpoint is still being written.
+func (st *step) copies(ctx context.Context, n int, capture string, checkpoint func() (*snapshotpb.Checkpoint, error)) ([]string, error) {
+	t, err := st.templateOf(st.box)
+	if err != nil {
+		return nil, err
+	}
+	runners, shape := make([]string, n), st.box.Shape
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(2 * runtime.NumCPU())
+	start := func(i int, runtime string) error {
+		runners[i] = ident.New(ident.Runner)
+		return st.Fleet.StartWhen(ctx, launch.Spec{ID: runners[i], Shape: shape, Image: t.Image, Runtime: runtime}, func() (*runnerpb.StartRequest, error) {
+			c, err := checkpoint()
+			return restoreRequest(t, shape, capture, c), cmp.Or(err, st.Fleet.Admit(ctx, shape))
+		})
+	}
+	for i := range n {
+		group.Go(func() error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			err := start(i, "")
+			if c, _ := checkpoint(); fault.Is(err, fault.Incompatible) { // the parent was started by an earlier release
+				err = start(i, c.GetRuntime())
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		st.discard(runners)
+		return nil, err
+	}
+	return runners, nil
+}
+
+func (s *Service) discard(runners []string) {
+	for _, id := range runners {
+		if id != "" {
+			s.Fleet.Discard(id)
+		}
+	}
+}
+
+// insert records sandboxes whose runners have been prepared, and hands them to keepers.
+func (s *Service) insert(ctx context.Context, w store.Write, began time.Time) error {
+	defer s.deadlineChanged()
+	return s.admit(ctx, w.Insert[0].Team, func() error {
+		err := s.Store.Commit(ctx, w)
+		for i := 0; i < len(w.Insert) && err == nil; i++ {
+			s.keep(ctx, *w.Insert[i], func(ctx context.Context, k *keeper) error { return k.resume(ctx, began) })
+		}
+		return err
+	})
+}

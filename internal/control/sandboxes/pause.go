@@ -1,0 +1,130 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Pause returns when the sandbox holds nothing but storage. If it fails, the sandbox runs on.
+func (s *Service) Pause(ctx context.Context, t Target) (*sandbox.Sandbox, error) {
+	return s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
+		switch {
+		case once.Done(ctx) || st.box.State == sandbox.Paused:
+			return st.release()
+		case st.box.State == sandbox.Failed:
+			return errFailed(st.box)
+		case st.box.Ephemeral:
+			return fault.New(fault.Conflict, "the sandbox is ephemeral, so it does not pause").Next("keep its state with `paddock snapshot create`")
+		}
+		return st.pause(ctx, "requested", nil)
+	})
+}
+
+// pause takes a running sandbox to Paused. due, if set, is asked on the version that is written, and can call it off.
+func (st *step) pause(ctx context.Context, reason string, due func(*sandbox.Sandbox) bool) error {
+	return st.stop(ctx, due, taking{reason: sandbox.ForPause, also: func(box *sandbox.Sandbox) (*audit.Event, error) {
+		if box.OnExpire == sandbox.ExpirePause && box.Expired(store.Now()) {
+			box.ExpiresAt = time.Time{} // spent, or it would end again as soon as it woke
+		}
+		return event(ctx, box, audit.SandboxPause, audit.Details{"reason": reason, "snapshot": box.Head}), nil
+	}})
+}
+
+// stop saves a running sandbox whole and ends its runner. From the freeze on it does nothing more, so nothing that it did is ever done twice.
+func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t taking) error {
+	defer st.seat.freeze()()
+	err := st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		if due != nil && !due(box) {
+			return nil, errUnchanged
+		}
+		return nil, become(box, sandbox.Pausing)
+	})
+	if err != nil {
+		return st.explain(ctx, err)
+	}
+	also := t.also
+	t.memory, t.hold, t.also = true, true, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		st.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its pause
+		// If the runner has died since the capture, that has cost nothing.
+		box.State, box.Failure, box.Timeline = sandbox.Paused, nil, st.box.Timeline
+		return also(box)
+	}
+	if _, err := st.take(ctx, t); err != nil {
+		// After an abort, whoever has the turn next sees to it.
+		if ctx.Err() == nil {
+			if err := st.unpause(ctx); err != nil {
+				slog.Error("cannot undo a pause that failed", "sandbox", st.box.ID, "error", err)
+			}
+		}
+		return err
+	}
+	return st.release()
+}
+
+// release ends the keeper and the runner of a sandbox whose record says that it has none.
+func (st *step) release() error {
+	if st.box.State.Live() {
+		return nil
+	}
+	return st.letGo(st.box)
+}
+
+func (s *Service) letGo(box *sandbox.Sandbox) error {
+	if k := s.keeper(box.ID); k != nil {
+		k.cancel()
+		<-k.done
+	}
+	return s.Fleet.End(box.Runner)
+}
+
+// unpause lets a sandbox that is pausing run on. It thaws first, since Pausing is what tells a later server to.
+func (st *step) unpause(ctx context.Context) error {
+	client := st.Fleet.Client(st.box.Runner)
+	defer client.Close()
+	for {
+		_, thawErr := client.Thaw(ctx, &runnerpb.ThawRequest{Owner: ownerOf(st.box)})
+		box, err := st.update(ctx, st.box.Team, st.box.ID, func(box *sandbox.Sandbox) (*audit.Event, error) {
+			if box.State != sandbox.Pausing || thawErr != nil {
+				return nil, errUnchanged
+			}
+			return nil, become(box, sandbox.Running)
+		})
+		if err != nil && !errors.Is(err, errUnchanged) {
+			return err
+		} else if st.box = box; box.State != sandbox.Pausing {
+			return nil // or it has died, as its keeper has recorded
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// halt stops a sandbox at once and unsaved. It goes back to its newest snapshot when it next starts.
+func (s *Service) halt(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failure) error {
+	err := s.end(ctx, box, fault.New(fault.SandboxPaused, "the sandbox was stopped: %s", failure.Message), func(box *sandbox.Sandbox) (*audit.Event, error) {
+		switch {
+		case !box.State.Live():
+			return nil, errUnchanged
+		case box.Ephemeral:
+			return markFailed(ctx, box, failure, true), nil
+		}
+		return markLost(ctx, box, failure), nil
+	})
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,132 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+// prepared is a runner whose guest has a snapshot's whole state, and has done nothing with it. Like a spare it has no
+// record, so a start that fails or is killed half-way leaves nothing but a runner to sweep away.
+type prepared struct {
+	runner string
+	from   *sandbox.Snapshot
+	memory bool
+	// fallback is why it has only the files of a checkpoint, unless that was asked for.
+	fallback string
+}
+
+// templateOf returns the template that a sandbox began with, whatever has that name now.
+func (s *Service) templateOf(box *sandbox.Sandbox) (*template.Manifest, error) {
+	if len(box.Manifest) == 0 {
+		m, err := s.Templates.Peek(box.Template)
+		m.Image = box.Image
+		return m, err
+	}
+	var m template.Manifest
+	return &m, json.Unmarshal(box.Manifest, &m)
+}
+
+// prepare starts a runner from a snapshot. Its caller must give it to a sandbox, or discard it.
+func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandbox.Snapshot, filesOnly bool) (*prepared, error) {
+	t, err := s.templateOf(box)
+	if err := cmp.Or(err, s.Keys.Usable(box.Team), s.Fleet.Admit(ctx, box.Shape)); err != nil {
+		return nil, err
+	}
+	p := &prepared{from: snap, memory: snap.HasMemory() && !filesOnly && snap.Shape == box.Shape}
+	err = s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) (err error) {
+		if p.memory {
+			if p.runner, err = s.fromCheckpoint(ctx, t, snap, stored[0]); !fault.Is(err, fault.Incompatible) {
+				return err
+			}
+			p.memory, p.fallback = false, fault.Of(err).Message
+		}
+		p.runner, err = s.fromFiles(ctx, t, box.Shape, stored[0])
+		return err
+	})
+	return p, wordStart(err)
+}
+
+// wordStart turns the failure of a runner that no sandbox had yet into the caller's error.
+func wordStart(err error) error {
+	if failure, ok := errors.AsType[*sandbox.Failure](err); ok {
+		return fault.New(fault.SandboxFailed, "the sandbox could not be started (%s): %s", failure.Reason, failure.Message).
+			Next("nothing has been changed; try again, or with --files-only, or run `paddock doctor` on the server's host")
+	}
+	return err
+}
+
+func restoreRequest(t *template.Manifest, shape sandbox.Shape, capture string, checkpoint *snapshotpb.Checkpoint) *runnerpb.StartRequest {
+	req := runner.StartRequest(t, shape)
+	req.Restore = &runnerpb.Restore{Capture: capture, Runtime: checkpoint.GetRuntime(), Names: checkpoint.GetNames()}
+	return req
+}
+
+func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, snap *sandbox.Snapshot, stored *snapshot.Stored) (string, error) {
+	spec := launch.Spec{ID: ident.New(ident.Runner), Shape: snap.Shape, Image: snap.Image, Runtime: snap.Runtime}
+	capture, err := s.Snapshots.NewCapture(ctx, spec.ID)
+	if err != nil {
+		return "", err
+	}
+	defer capture.Close()
+	return spec.ID, s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
+		return restoreRequest(t, snap.Shape, capture.ID, stored.GetCheckpoint()), capture.Fill(ctx, stored)
+	})
+}
+
+func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, shape sandbox.Shape, stored *snapshot.Stored) (string, error) {
+	spec := launch.Spec{ID: ident.New(ident.Runner), Shape: shape, Image: t.Image}
+	err := s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) { return runner.StartRequest(t, shape), nil })
+	if err != nil {
+		return "", err
+	}
+	guest := s.Fleet.Client(spec.ID).Guest(&runnerpb.Owner{})
+	defer guest.Close()
+	stream, w := io.Pipe()
+	replayed := make(chan error, 1)
+	go func() {
+		err := stored.Replay(ctx, w)
+		w.CloseWithError(err)
+		replayed <- err
+	}()
+	err = guest.WriteLayer(ctx, stream)
+	_ = stream.Close()
+	// The guest's complaint of a stream that was cut says less than the reason for that.
+	if replayErr := <-replayed; replayErr != nil && (err == nil || !errors.Is(replayErr, io.ErrClosedPipe)) {
+		err = replayErr
+	}
+	if err != nil {
+		s.Fleet.Discard(spec.ID)
+	}
+	return spec.ID, err
+}
+
+// recovery says what a sandbox that starts from p has lost, or is nil if that is nothing. p is nil for its template.
+func (p *prepared) recovery(box *sandbox.Sandbox) *sandbox.Recovery {
+	r := &sandbox.Recovery{At: store.Now(), From: box.CreatedAt, Epoch: box.Epoch}
+	if p != nil {
+		r.Snapshot, r.From, r.Memory = p.from.ID, p.from.CreatedAt, p.memory
+	}
+	switch {
+	case box.Failure != nil:
+		r.Reason, r.Cause = box.Failure.Reason, box.Failure.Message
+	case p != nil && p.fallback != "":
+		r.Reason, r.Cause = sandbox.Fallback, p.fallback
+	default:
+		return nil
+	}
+	return r
+}

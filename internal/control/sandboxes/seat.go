@@ -1,0 +1,112 @@
+package sandboxes
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// seat is where the calls about one sandbox meet, in whatever state it is. It lasts while any of them, or its keeper, holds it.
+type seat struct {
+	// holders is guarded by the service's lock.
+	holders int
+	// turn is held for each step that takes time, so that they come one after another.
+	turn chan struct{}
+	// edited tells the keeper that the record has other settings.
+	edited chan struct{}
+
+	mu sync.Mutex
+	// abort ends the step that has the turn.
+	abort context.CancelCauseFunc
+	// calls are those that are using the guest, and uses counts each one's start and end.
+	calls, uses int
+	// thawed is nil unless the guest is frozen, and closes when it no longer is.
+	thawed chan struct{}
+}
+
+func (s *Service) seat(id string) (*seat, func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seats[id] == nil {
+		s.seats[id] = &seat{turn: make(chan struct{}, 1), edited: make(chan struct{}, 1)}
+	}
+	held := s.seats[id]
+	held.holders++
+	return held, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if held.holders--; held.holders == 0 {
+			delete(s.seats, id)
+		}
+	}
+}
+
+// Hold keeps a sandbox from counting as idle, until the function that it returns is called.
+func (s *Service) Hold(id string) (release func()) {
+	held, leave := s.seat(id)
+	held.count(1)
+	return sync.OnceFunc(func() {
+		held.count(-1)
+		leave()
+	})
+}
+
+func (st *seat) count(calls int) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.calls, st.uses = st.calls+calls, st.uses+1
+}
+
+func (st *seat) use() (calls, uses int) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.calls, st.uses
+}
+
+// freeze makes new calls wait, until thaw is called. Only the holder of the turn may.
+func (st *seat) freeze() (thaw func()) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.thawed != nil {
+		return func() {} // it is within a longer freeze
+	}
+	st.thawed = make(chan struct{})
+	return func() {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		close(st.thawed)
+		st.thawed = nil
+	}
+}
+
+// awaitThaw reports whether it had to wait.
+func (st *seat) awaitThaw(ctx context.Context) (bool, error) {
+	st.mu.Lock()
+	thawed := st.thawed
+	st.mu.Unlock()
+	if thawed == nil {
+		return false, nil
+	}
+	select {
+	case <-thawed:
+		return true, nil
+	case <-ctx.Done():
+		return true, context.Cause(ctx)
+	}
+}
+
+// seize takes the turn from whichever step has it, for one that cannot wait. The turn must be given back.
+func (st *seat) seize(cause error) (giveBack func()) {
+	for {
+		st.mu.Lock()
+		if st.abort != nil {
+			st.abort(cause)
+		}
+		st.mu.Unlock()
+		select {
+		case st.turn <- struct{}{}:
+			return func() { <-st.turn }
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}

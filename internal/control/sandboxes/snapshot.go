@@ -1,0 +1,190 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// SnapshotRequest describes a snapshot. Every field is optional.
+type SnapshotRequest struct {
+	Name      string
+	FilesOnly bool
+}
+
+// Snapshot returns when a snapshot is durable. The sandbox stands still only while its state is copied.
+func (s *Service) Snapshot(ctx context.Context, t Target, req SnapshotRequest) (snap *sandbox.Snapshot, err error) {
+	if req.Name != "" {
+		if err := sandbox.CheckName("snapshot", req.Name); err != nil {
+			return nil, err
+		}
+	}
+	id := once.ID(ctx, ident.Snapshot)
+	taken := fault.New(fault.Conflict, "another snapshot is named %q", req.Name).Next("choose another name, or remove that one")
+	_, err = s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) (err error) {
+		if snap, err = s.Store.Snapshot(ctx, t.Caller.Team, id); !errors.Is(err, store.ErrNotFound) {
+			return err // an earlier try took it
+		} else if once.Done(ctx) {
+			return snapshots.ErrNotFound(id)
+		} else if _, err := s.Store.Snapshot(ctx, t.Caller.Team, req.Name); err == nil {
+			return taken
+		}
+		if err := st.run(ctx); err != nil {
+			return err
+		}
+		snap, err = st.take(ctx, taking{id: id, name: req.Name, reason: sandbox.Requested, memory: !req.FilesOnly})
+		return err
+	})
+	if errors.Is(err, store.ErrExists) {
+		return nil, taken
+	}
+	return snap, err
+}
+
+// Newest returns a sandbox with the snapshot of its files as they are now, which is nil if they are its template's. It wakes none.
+func (s *Service) Newest(ctx context.Context, t Target) (box *sandbox.Sandbox, head *sandbox.Snapshot, err error) {
+	box, err = s.request(ctx, t, keys.Read, func(ctx context.Context, st *step) (err error) {
+		if st.box.State == sandbox.Running {
+			if _, err := st.take(ctx, taking{reason: sandbox.Rolling}); err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
+				return err
+			}
+		}
+		head, err = st.head(ctx)
+		return err
+	})
+	return box, head, err
+}
+
+// head returns the sandbox's newest snapshot, or nil. It is durable by then.
+func (st *step) head(ctx context.Context) (*sandbox.Snapshot, error) {
+	for st.box.Head != "" {
+		snap, err := st.Store.Snapshot(ctx, st.box.Team, st.box.Head)
+		if err == nil && !snap.Pending {
+			return snap, nil
+		} else if err == nil {
+			_, err = st.Snapshots.Settle(ctx, snap)
+		}
+		// One that is abandoned leaves its sandboxes resting on its parent.
+		box, findErr := st.find(ctx, st.box.Team, st.box.ID)
+		if findErr != nil || err != nil && box.Head == st.box.Head {
+			return nil, cmp.Or(findErr, err)
+		}
+		st.box.Head, st.box.Origin, st.box.Pending = box.Head, box.Origin, box.Pending
+	}
+	return nil, nil //nolint:nilnil // it rests on its template
+}
+
+// taking describes a snapshot to take.
+type taking struct {
+	id, name string
+	reason   sandbox.Reason
+	memory   bool
+	// hold leaves the guest frozen.
+	hold      bool
+	rewoundTo string
+	// also is a change to the sandbox that is committed with the snapshot.
+	also Mutation
+}
+
+// draft returns a snapshot's record and manifest, as far as they are known before it is taken.
+func (st *step) draft(ctx context.Context, t taking) (*sandbox.Snapshot, *snapshotpb.Manifest, error) {
+	if _, err := st.head(ctx); err != nil {
+		return nil, nil, err
+	}
+	box := st.box
+	m, err := st.templateOf(box)
+	if err != nil {
+		return nil, nil, err
+	}
+	recipe, err := json.Marshal(m)
+	return &sandbox.Snapshot{
+		ID: cmp.Or(t.id, ident.New(ident.Snapshot)), Team: box.Team, Name: t.name, Sandbox: box.ID, Lineage: box.Lineage, Parent: box.Head,
+		Reason: t.reason, CreatedAt: store.Now(),
+		Contents: sandbox.Contents{Template: box.Template, Image: box.Image, Isolation: box.Isolation, Shape: box.Shape, RewoundTo: t.rewoundTo},
+	}, &snapshotpb.Manifest{Template: recipe, Env: box.Env}, err
+}
+
+// take stores a snapshot of a sandbox that has a runner, and makes it the head.
+func (st *step) take(ctx context.Context, t taking) (*sandbox.Snapshot, error) {
+	snap, m, err := st.draft(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	if err = st.takeFrom(ctx, t, snap, m, snap.Parent); errors.Is(err, snapshot.ErrBase) {
+		err = st.takeFrom(ctx, t, snap, m, "")
+	}
+	return snap, st.explain(ctx, err)
+}
+
+func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, m *snapshotpb.Manifest, base string) error {
+	source, box := snapshots.Source{Manifest: m}, st.box
+	if t.reason == sandbox.Rolling && !t.memory {
+		guest := st.Fleet.Client(box.Runner).Guest(ownerOf(box))
+		defer guest.Close()
+		source.Live = func(ctx context.Context) (io.ReadCloser, error) {
+			snap.CreatedAt = store.Now()
+			return guest.ReadLayer(ctx, snap.ID, base, 4*box.Shape.Disk+1<<30) // a file that changes is read again
+		}
+	} else {
+		capture, err := st.Snapshots.NewCapture(ctx, snap.ID)
+		if err != nil {
+			return err
+		}
+		defer capture.Close()
+		if m.Checkpoint, err = st.capture(ctx, snap, &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold}); err != nil {
+			return err
+		}
+		snap.Runtime = m.GetCheckpoint().GetRuntime()
+	}
+	return st.Snapshots.Save(ctx, snap, source, func(usage *store.Usage) error {
+		w := store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{snapshots.Creation(ctx, snap)}}
+		return st.write(ctx, w, func(box *sandbox.Sandbox) (*audit.Event, error) {
+			if box.Head, box.Pending, box.Unsaved = snap.ID, false, ""; t.also != nil {
+				return t.also(box)
+			}
+			return nil, nil //nolint:nilnil // the snapshot's own event says it all
+		})
+	})
+}
+
+// capture has the runner copy the guest's state into a snapshot's capture. The checkpoint is nil unless memory was asked for.
+func (st *step) capture(ctx context.Context, snap *sandbox.Snapshot, req *runnerpb.CaptureRequest) (*snapshotpb.Checkpoint, error) {
+	defer st.seat.freeze()()
+	client := st.Fleet.Client(st.box.Runner)
+	defer client.Close()
+	req.Owner, req.Id, snap.CreatedAt = ownerOf(st.box), snap.ID, store.Now()
+	res, err := client.Capture(ctx, req)
+	if err != nil || !req.GetMemory() {
+		return nil, err
+	}
+	return &snapshotpb.Checkpoint{Runtime: res.GetRuntime(), Names: res.GetNames()}, nil
+}
+
+// explain puts a failure down to the sandbox's death, if that came meanwhile.
+func (st *step) explain(ctx context.Context, err error) error {
+	ordinary := err == nil || errors.Is(err, errUnchanged) || errors.Is(err, snapshots.ErrUnchanged) || errors.Is(err, store.ErrExists)
+	if ordinary || ctx.Err() != nil || !fault.Is(fault.Of(err), fault.Unavailable, fault.Internal, fault.Conflict) {
+		return err
+	}
+	if latest := st.aftermath(ctx, st.box); latest != nil && latest.State == sandbox.Failed {
+		return errFailed(latest)
+	} else if latest != nil && latest.Failure != nil {
+		return fault.New(fault.SandboxRestarted, "the sandbox stopped meanwhile (%s), and goes back to its newest snapshot", latest.Failure.Reason).
+			Next("see what it has lost with `paddock show`")
+	}
+	return err
+}

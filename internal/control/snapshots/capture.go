@@ -1,0 +1,197 @@
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// A capture is a sandbox's state as plain files on the host, on its way into the
+// store or out of it. It lasts only for that, except that of a pending snapshot.
+
+// manifestFile has what a pending snapshot's manifest holds beside its chunks.
+const manifestFile = "manifest"
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return "boot " + strings.TrimSpace(string(id))
+}
+
+func (s *Service) capturePath(id string) string { return filepath.Join(s.Host.CaptureDir(), id) }
+
+// Capture is the folder of one.
+type Capture struct {
+	ID      string
+	service *Service
+	kept    bool
+}
+
+// NewCapture makes an empty folder, which must be closed.
+func (s *Service) NewCapture(ctx context.Context, id string) (*Capture, error) {
+	s.captures.Store(id, nil)
+	c := &Capture{ID: id, service: s}
+	if err := errors.Join(os.RemoveAll(s.capturePath(id)), os.MkdirAll(s.capturePath(id), 0o700)); err != nil {
+		c.Close()
+		return nil, chunk.Blame(ctx, err)
+	}
+	return c, nil
+}
+
+// Close removes the folder, but for what a pending snapshot needs. A guest that is still loading from it keeps its files open.
+func (c *Capture) Close() {
+	defer c.service.captures.Delete(c.ID)
+	dir := c.service.capturePath(c.ID)
+	if c.kept {
+		dir = filepath.Join(dir, runner.CheckpointDir)
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		slog.Warn("cannot remove a capture", "error", err) // the next sweep tries again
+	}
+}
+
+// Fill writes a stored checkpoint into the folder.
+func (c *Capture) Fill(ctx context.Context, stored *snapshot.Stored) error {
+	dir := filepath.Join(c.service.capturePath(c.ID), runner.CheckpointDir)
+	err := os.Mkdir(dir, 0o700)
+	if err == nil {
+		err = stored.WriteParts(ctx, dir)
+	}
+	return chunk.Blame(ctx, err)
+}
+
+// Defer has record write a snapshot of the capture's files as pending, for Settle to store.
+func (c *Capture) Defer(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, record func() error) error {
+	content, err := proto.Marshal(m)
+	if err == nil {
+		err = os.WriteFile(filepath.Join(c.service.capturePath(c.ID), manifestFile), content, 0o600)
+	}
+	if err != nil {
+		return chunk.Blame(ctx, err)
+	}
+	snap.Pending, snap.Boot = true, c.service.boot
+	err = record()
+	c.kept = err == nil
+	return err
+}
+
+// Settle stores a snapshot if it is pending, and returns its record. One whose capture is lost is abandoned, and is then not found.
+func (s *Service) Settle(ctx context.Context, snap *sandbox.Snapshot) (*sandbox.Snapshot, error) {
+	if snap == nil || !snap.Pending {
+		return snap, nil
+	}
+	select {
+	case result := <-s.settling.DoChan(snap.ID, func() (any, error) { return nil, s.settle(s.lifetime, snap.Team, snap.ID) }):
+		if result.Err != nil {
+			return nil, result.Err
+		}
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	settled, err := s.Store.Snapshot(ctx, snap.Team, snap.ID)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, ErrNotFound(snap.ID)
+	}
+	return settled, err
+}
+
+func (s *Service) settle(ctx context.Context, team, id string) error {
+	snap, err := s.Store.Snapshot(ctx, team, id)
+	if errors.Is(err, store.ErrNotFound) || err == nil && !snap.Pending {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if snap.Boot != s.boot {
+		return s.abandon(ctx, snap, "the host restarted before it was stored")
+	}
+	source := Source{Manifest: &snapshotpb.Manifest{}}
+	content, err := os.ReadFile(filepath.Join(s.capturePath(id), manifestFile))
+	if err == nil {
+		err = proto.Unmarshal(content, source.Manifest)
+	}
+	if snap.Pending = false; err == nil {
+		err = s.Save(ctx, snap, source, func(usage *store.Usage) error {
+			return s.Store.Commit(ctx, store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
+		})
+	}
+	switch {
+	case err == nil || errors.Is(err, store.ErrNotFound): // or purged meanwhile
+		return os.RemoveAll(s.capturePath(id))
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, snapshot.ErrBase) || fault.Is(err, fault.Internal, fault.TooLarge):
+		return s.abandon(ctx, snap, err.Error())
+	}
+	return err
+}
+
+func (s *Service) abandon(ctx context.Context, snap *sandbox.Snapshot, why string) error {
+	e := Event(ctx, snap, audit.SnapshotFail, audit.Details{"reason": snap.Reason, "error": audit.Clip(why)})
+	e.Outcome = audit.Failed
+	if err := s.Store.AbandonSnapshot(ctx, snap, e); err != nil {
+		return err
+	}
+	return os.RemoveAll(s.capturePath(snap.ID))
+}
+
+// SettleAll stores the pending snapshots of a team, or with "" of every team.
+func (s *Service) SettleAll(ctx context.Context, team string) error {
+	pending, errs := s.Store.PendingSnapshots(ctx)
+	for _, snap := range pending {
+		if team != "" && snap.Team != team {
+			continue
+		}
+		if _, err := s.Settle(ctx, snap); !fault.Is(err, fault.SnapshotNotFound) {
+			errs = errors.Join(errs, err)
+		}
+	}
+	return errs
+}
+
+// Forsake removes the captures of a team's pending snapshots, which are plain text.
+func (s *Service) Forsake(ctx context.Context, team string) error {
+	pending, err := s.Store.PendingSnapshots(ctx)
+	for _, snap := range pending {
+		if snap.Team == team {
+			err = errors.Join(err, s.abandon(ctx, snap, "the team's key was revoked before it was stored"))
+		}
+	}
+	return err
+}
+
+// sweepCaptures removes those that a crash has left. One is in use before it exists, and pending before it is out of use.
+func (s *Service) sweepCaptures(ctx context.Context) error {
+	found, _ := os.ReadDir(s.Host.CaptureDir())
+	unused := map[string]bool{}
+	for _, entry := range found {
+		if _, used := s.captures.Load(entry.Name()); !used {
+			unused[entry.Name()] = true
+		}
+	}
+	pending, err := s.Store.PendingSnapshots(ctx)
+	if err != nil {
+		return err
+	}
+	for _, snap := range pending {
+		delete(unused, snap.ID)
+	}
+	for id := range unused {
+		if _, used := s.captures.Load(id); !used {
+			err = errors.Join(err, os.RemoveAll(s.capturePath(id)))
+		}
+	}
+	return err
+}

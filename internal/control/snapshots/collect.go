@@ -1,0 +1,123 @@
+package snapshots
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Run thins out and collects, until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	period := min(5*cmp.Or(s.Schedule.Interval(), time.Minute), 5*time.Minute)
+	for ctx.Err() == nil {
+		if _, err := s.collect(ctx, s.Grace); err != nil && ctx.Err() == nil {
+			slog.Warn("cannot tidy the storage", "error", err)
+		}
+		select {
+		case <-time.After(period):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Collect frees at once all that is no longer needed.
+func (s *Service) Collect(ctx context.Context, caller *keys.Key) (chunk.Collected, error) {
+	if err := caller.Require(keys.Operator); err != nil {
+		return chunk.Collected{}, err
+	}
+	return s.collect(ctx, 0)
+}
+
+// collect goes on past a failure, since a later step may be the one that frees the room.
+func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Collected, error) {
+	errs := errors.Join(s.sweepCaptures(ctx), s.thinAll(ctx), s.Store.DeleteUnusedSealers(ctx))
+	collected, err := s.Chunks.Collect(ctx, grace)
+	return collected, cmp.Or(err, errs, s.SettleAll(ctx, ""))
+}
+
+func (s *Service) thinAll(ctx context.Context) error {
+	lineages, err := s.Store.Lineages(ctx)
+	images, runtimes := map[string]bool{}, map[string]bool{}
+	for _, lineage := range lineages {
+		snaps, thinErr := s.thin(ctx, *lineage)
+		for _, snap := range snaps {
+			images[snap.Image], runtimes[snap.Runtime] = true, true
+		}
+		err = errors.Join(err, thinErr)
+	}
+	if err != nil {
+		return err
+	}
+	return s.Host.Unpin(images, runtimes)
+}
+
+// Thin purges at once what a deletion has left of a lineage. What it cannot is left to the next collection.
+func (s *Service) Thin(ctx context.Context, lineage string) {
+	if _, err := s.thin(ctx, lineage); err != nil {
+		slog.Warn("cannot purge snapshots", "lineage", lineage, "error", err)
+	}
+}
+
+// thin returns the snapshots that there were.
+func (s *Service) thin(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error) {
+	snaps, err := s.Store.Lineage(ctx, lineage)
+	if len(snaps) == 0 {
+		return nil, err
+	}
+	team, err := s.Store.Team(ctx, snaps[0].Team)
+	if err != nil || team.LegalHold {
+		return snaps, err
+	}
+	purged, err := s.Store.PurgeSnapshots(ctx, s.Schedule.Spent(snaps, time.Now(), team.Retention))
+	if errors.Is(err, store.ErrHeld) {
+		return snaps, nil
+	} else if err != nil {
+		return snaps, err
+	}
+	var events []*audit.Event
+	for _, snap := range purged {
+		if !snap.Removed() { // else its own deletion, or its sandbox's, is on record
+			events = append(events, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "expired"}))
+		}
+	}
+	if len(events) > 0 {
+		s.Log.Note(ctx, events...)
+	}
+	return snaps, nil
+}
+
+// Status is the storage as a caller may see it.
+type Status struct {
+	Settings
+
+	// Retention is the team's, or else the end of the schedule.
+	Retention time.Duration
+	Team      store.Stored
+	// All is nil but for an operator.
+	All *store.Stored
+}
+
+// Status describes the storage.
+func (s *Service) Status(ctx context.Context, caller *keys.Key) (status Status, err error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return status, err
+	}
+	team, err := s.Store.Team(ctx, caller.Team)
+	if err != nil {
+		return status, err
+	}
+	status = Status{Settings: s.Settings, Retention: cmp.Or(team.Retention, s.Schedule.Retention())}
+	if status.Team, err = s.Store.Stored(ctx, caller.Team); err == nil && caller.Require(keys.Operator) == nil {
+		status.All = &store.Stored{}
+		*status.All, err = s.Store.Stored(ctx, "")
+	}
+	return status, err
+}

@@ -1,0 +1,120 @@
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// ErrUnchanged means that a rolling snapshot would be the same as its parent, and so was not stored.
+var ErrUnchanged = errors.New("nothing has changed")
+
+// Source is what a snapshot is made from.
+type Source struct {
+	// Manifest has all but the chunks.
+	Manifest *snapshotpb.Manifest
+	// Live, if set, reads the guest's layer. Otherwise that is in the snapshot's capture, with any checkpoint.
+	Live func(context.Context) (io.ReadCloser, error)
+}
+
+// Save stores a snapshot's chunks, fills in its contents, and has commit write its record.
+// If it fails with snapshot.ErrBase, a scan with no base will do.
+func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, source Source, commit func(*store.Usage) error) error {
+	select {
+	case s.saving <- struct{}{}:
+		defer func() { <-s.saving }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	ctx, release := s.Ring.While(ctx, snap.Team)
+	defer release()
+	key, err := s.key(ctx, snap.Team, snap.Lineage)
+	if err != nil {
+		return err
+	}
+	if err := s.Host.Pin(snap.Image, snap.Runtime); err != nil {
+		return chunk.Blame(ctx, err)
+	}
+	// Collection may take a chunk that no snapshot needed until now. The next try stores it again.
+	for range 3 {
+		if err = s.saveOnce(ctx, key, snap, source, commit); !errors.Is(err, chunk.ErrGone) {
+			break
+		}
+	}
+	if ctx.Err() != nil && err != nil || fault.OutOfSpace(err) {
+		return chunk.Blame(ctx, errors.New(err.Error()))
+	}
+	return err
+}
+
+func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, source Source, commit func(*store.Usage) error) error {
+	w, err := s.Chunks.NewWriter(ctx, key)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	base, entries, err := s.base(ctx, w.Reader, snap)
+	if err != nil {
+		return err
+	}
+	var stream io.ReadCloser
+	if source.Live != nil {
+		stream, err = source.Live(ctx)
+	} else {
+		stream, err = os.Open(filepath.Join(s.capturePath(snap.ID), runner.LayerFile))
+	}
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	tree, err := snapshot.Build(w, stream, entries)
+	if err != nil {
+		return err
+	}
+	m := source.Manifest
+	m.Pages, snap.Files, snap.Size, snap.Unsettled = tree.Pages, tree.Entries, tree.Size, tree.Unsettled
+	if checkpoint := m.GetCheckpoint(); checkpoint != nil {
+		var size int64
+		if checkpoint.Parts, size, err = snapshot.StoreParts(w, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir)); err != nil {
+			return err
+		}
+		snap.Size += size
+	} else if snap.Reason == sandbox.Rolling && base.SameFiles(m) && !w.Added() {
+		return ErrUnchanged
+	}
+	if snap.Manifest, err = snapshot.Seal(w, m); err != nil {
+		return err
+	}
+	return w.Commit(func(usage *store.Usage, added int64) error {
+		snap.Added = added
+		return commit(usage)
+	})
+}
+
+// base reads a snapshot's parent. One that is damaged counts as none, so that it is no obstacle to a good snapshot.
+func (s *Service) base(ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot) (base *snapshot.Stored, entries []*snapshotpb.Entry, err error) {
+	if snap.Parent == "" {
+		return nil, nil, nil
+	}
+	parent, err := s.Store.Snapshot(ctx, snap.Team, snap.Parent)
+	if err == nil {
+		base, err = snapshot.Open(ctx, chunks, parent.Manifest)
+	}
+	if err == nil {
+		entries, err = base.Entries(ctx)
+	}
+	if fault.Is(err, fault.SnapshotDamaged) {
+		return nil, nil, nil
+	}
+	return base, entries, err
+}

@@ -1,0 +1,231 @@
+// Package snapshots keeps snapshots: it stores and reads them, thins them out,
+// and checks the store. What happens to a sandbox around one is not its concern.
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Store is what the service needs of the database.
+type Store interface {
+	Commit(ctx context.Context, w store.Write) error
+	Team(ctx context.Context, ref string) (*keys.Team, error)
+	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
+	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
+	SnapshotAt(ctx context.Context, box string, at time.Time) (*sandbox.Snapshot, error)
+	Snapshots(ctx context.Context, team string, filter store.SnapshotFilter, page store.Page) ([]*sandbox.Snapshot, error)
+	PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error)
+	Lineages(ctx context.Context) ([]*string, error)
+	Lineage(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error)
+	RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
+	PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) ([]*sandbox.Snapshot, error)
+	AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
+	DeleteUnusedSealers(ctx context.Context) error
+	Stored(ctx context.Context, team string) (store.Stored, error)
+}
+
+// Host has what snapshots need beside the chunk store.
+type Host interface {
+	// CaptureDir is a folder that runners reach too.
+	CaptureDir() string
+	// Image returns the path of a template's image.
+	Image(digest string) (string, error)
+	// Pin keeps an image and a runtime, until Unpin is called without them.
+	Pin(image, runtime string) error
+	Unpin(images, runtimes map[string]bool) error
+}
+
+// Settings are the operator's.
+type Settings struct {
+	Schedule snapshot.Schedule
+	// A sandbox gets a rolling checkpoint at most CheckpointEvery so long, while its memory and disk are within CheckpointMax.
+	CheckpointEvery time.Duration
+	CheckpointMax   int64
+	// Grace is how long a pack that is no longer needed stays in the store.
+	Grace time.Duration
+}
+
+// Config is what a service is made of.
+type Config struct {
+	Settings
+
+	Store  Store
+	Chunks *chunk.Store
+	Ring   *keyring.Ring
+	Host   Host
+	Log    *auditlog.Service
+}
+
+// Service holds the use cases of snapshots.
+type Service struct {
+	Config
+
+	// lifetime ends the storing of pending snapshots, which outlives the calls that began it.
+	lifetime context.Context //nolint:containedctx // see above
+	// saving bounds the trees and packs that are in memory at once.
+	saving   chan struct{}
+	settling singleflight.Group
+	// captures has the IDs of the folders that are in use.
+	captures sync.Map
+	boot     string
+}
+
+// New returns a service that works until lifetime ends. Run does its chores.
+func New(lifetime context.Context, config Config) *Service {
+	return &Service{Config: config, lifetime: lifetime, saving: make(chan struct{}, 2*runtime.NumCPU()), boot: bootID()}
+}
+
+// Find returns a team's snapshot by ID or name.
+func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
+	snap, err := s.Store.Snapshot(ctx, team, ref)
+	if errors.Is(err, store.ErrNotFound) || err == nil && snap.Removed() {
+		return nil, ErrNotFound(ref)
+	}
+	return snap, err
+}
+
+// ErrNotFound says that there is no such snapshot.
+func ErrNotFound(ref string) error {
+	return fault.New(fault.SnapshotNotFound, "there is no snapshot %.80q", ref).Next("list them with `paddock snapshot ls`; automatic ones are thinned out as they age")
+}
+
+// ErrHeld says that a legal hold keeps something.
+func ErrHeld(what string) error {
+	return fault.New(fault.LegalHold, "%s cannot be deleted: the team is under a legal hold", what).Next("an operator can lift it with `paddock team set --legal-hold=false`")
+}
+
+// At returns the snapshot of what a sandbox was at a time, as nearly as one is kept.
+func (s *Service) At(ctx context.Context, box *sandbox.Sandbox, at time.Time) (*sandbox.Snapshot, error) {
+	snap, err := s.Store.SnapshotAt(ctx, box.ID, at)
+	switch {
+	case err == nil && snap.RewoundTo != "": // from then on it was that other one
+		return s.Find(ctx, box.Team, snap.RewoundTo)
+	case !errors.Is(err, store.ErrNotFound):
+		return snap, err
+	case box.Origin != "" && !at.Before(box.CreatedAt):
+		return s.Store.Snapshot(ctx, box.Team, box.Origin)
+	}
+	return nil, fault.New(fault.SnapshotNotFound, "the sandbox has no snapshot as old as %s", at.UTC().Format(time.RFC3339)).
+		Next("see those that it has with `paddock snapshot ls %s`", box.ID)
+}
+
+// Get describes a snapshot.
+func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*sandbox.Snapshot, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	return s.Find(ctx, caller.Team, ref)
+}
+
+// List returns the team's snapshots, oldest first. The filter's sandbox is a name, or an ID that may be a deleted one's.
+func (s *Service) List(ctx context.Context, caller *keys.Key, filter store.SnapshotFilter, page store.Page) ([]*sandbox.Snapshot, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	if filter.Sandbox != "" && !ident.Valid(filter.Sandbox) {
+		box, err := s.Store.SandboxByName(ctx, caller.Team, filter.Sandbox)
+		if errors.Is(err, store.ErrNotFound) {
+			return nil, fault.New(fault.SandboxNotFound, "there is no sandbox %.80q", filter.Sandbox).Next("a deleted one goes by its ID")
+		} else if err != nil {
+			return nil, err
+		}
+		filter.Sandbox = box.ID
+	}
+	return s.Store.Snapshots(ctx, caller.Team, filter, page)
+}
+
+// Delete removes a snapshot. Its data stays for as long as a sandbox rests on it.
+func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
+	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
+		return err
+	}
+	snap, err := s.Find(ctx, caller.Team, ref)
+	if err != nil {
+		return err
+	}
+	switch err := s.Store.RemoveSnapshot(ctx, snap, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"})); {
+	case errors.Is(err, store.ErrHeld):
+		return ErrHeld("the snapshot")
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return err
+	}
+	once.Commit(ctx)
+	s.Thin(ctx, snap.Lineage)
+	return nil
+}
+
+// Event returns one about a snapshot.
+func Event(ctx context.Context, snap *sandbox.Snapshot, kind audit.Type, details audit.Details) *audit.Event {
+	return audit.New(ctx, snap.Team, kind, snap.ID, details).In(snap.Sandbox)
+}
+
+// Creation is the event of a snapshot's commit.
+func Creation(ctx context.Context, snap *sandbox.Snapshot) *audit.Event {
+	return Event(ctx, snap, audit.SnapshotCreate, audit.Details{
+		"name": snap.Name, "reason": snap.Reason, "parent": snap.Parent, "memory": snap.HasMemory(),
+		"files": snap.Files, "size": snap.Size, "added": snap.Added, "duration": audit.Seconds(time.Since(snap.CreatedAt)),
+	})
+}
+
+// key returns that of a lineage.
+func (s *Service) key(ctx context.Context, team, lineage string) (*chunk.Key, error) {
+	id, secret, err := s.Ring.Lineage(ctx, team, lineage)
+	if err != nil {
+		return nil, err
+	}
+	return chunk.NewKey(id, team, secret)
+}
+
+// Read lends fn some snapshots of one lineage, for as long as the team's key allows. A nil one stays nil.
+func (s *Service) Read(ctx context.Context, snaps []*sandbox.Snapshot, fn func(context.Context, []*snapshot.Stored) error) (err error) {
+	opened := make([]*snapshot.Stored, len(snaps))
+	var chunks *chunk.Reader
+	for i, snap := range snaps {
+		if snaps[i], err = s.Settle(ctx, snap); err != nil {
+			return err
+		}
+	}
+	for i, snap := range snaps {
+		if snap == nil {
+			continue
+		}
+		if chunks == nil {
+			var release func()
+			ctx, release = s.Ring.While(ctx, snap.Team)
+			defer release() //nolint:gocritic // only once
+			if chunks, err = s.reader(ctx, snap); err != nil {
+				return err
+			}
+		}
+		if opened[i], err = snapshot.Open(ctx, chunks, snap.Manifest); err != nil {
+			return err
+		}
+	}
+	return fn(ctx, opened)
+}
+
+func (s *Service) reader(ctx context.Context, snap *sandbox.Snapshot) (*chunk.Reader, error) {
+	key, err := s.key(ctx, snap.Team, snap.Lineage)
+	if err != nil {
+		return nil, err
+	}
+	return s.Chunks.NewReader(ctx, key)
+}

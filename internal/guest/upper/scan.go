@@ -1,0 +1,182 @@
+package upper
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/guest/rootfs"
+	"github.com/paddock-run/paddock/internal/layer"
+)
+
+const (
+	overlayPrefix = "trusted.overlay."
+	// A file that changes while it is read gets this many tries, if it is no larger than this.
+	tries, retrySize = 3, 64 << 20
+)
+
+// scanner is one walk of the layer.
+type scanner struct {
+	out     *layer.Writer
+	history *history
+	base    uint32
+	// sent has the files with several names whose first has been written.
+	sent   map[uint64]bool
+	buffer []byte
+}
+
+// scan writes every name, and the rest of each entry that has changed since the scan base.
+func (l *Layer) scan(ctx context.Context, out *layer.Writer, id, base string) (err error) {
+	s := &scanner{out: out, history: &l.history, sent: map[uint64]bool{}, buffer: make([]byte, 256<<10)}
+	if s.base, err = l.history.begin(base); err != nil {
+		return err
+	}
+	if err := s.visit(ctx, l.root, ".", ""); err != nil {
+		return err
+	}
+	l.history.finish(id)
+	return nil
+}
+
+func (s *scanner) visit(ctx context.Context, dir int, name, path string) error {
+	isDir, err := s.entry(ctx, dir, name, path)
+	if err == nil && isDir {
+		return s.descend(ctx, dir, name, path)
+	} else if err != nil && !gone(err) {
+		return &fs.PathError{Op: "read", Path: "/" + path, Err: err}
+	}
+	return nil
+}
+
+func (s *scanner) descend(ctx context.Context, parent int, name, path string) error {
+	dir, err := openDir(parent, name)
+	var names []string
+	if err == nil {
+		defer unix.Close(dir)
+		names, err = list(dir, s.buffer)
+	}
+	if err != nil && !gone(err) {
+		return &fs.PathError{Op: "list", Path: "/" + path, Err: err}
+	}
+	for _, name := range names {
+		if err := s.visit(ctx, dir, name, join(path, name)); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *scanner) entry(ctx context.Context, dir int, name, path string) (isDir bool, err error) {
+	for try := 1; ; try++ {
+		var stat unix.Stat_t
+		if err := unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return false, err
+		}
+		if isWhiteout(&stat) {
+			return false, s.out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(path), Removed: true})
+		}
+		isDir = stat.Mode&unix.S_IFMT == unix.S_IFDIR
+		if s.history.unchanged(&stat, s.base) || s.sent[stat.Ino] {
+			return isDir, s.out.Entry(layer.Same, &snapshotpb.Entry{Path: []byte(path), Inode: stat.Ino})
+		}
+		e, err := s.describe(dir, name, path, &stat)
+		if err != nil {
+			delete(s.history.files, stat.Ino)
+			return false, err
+		}
+		settled := true
+		if err = s.out.Entry(layer.Entry, e); err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+			settled, err = s.content(ctx, dir, name, &stat)
+		}
+		if !settled {
+			delete(s.history.files, stat.Ino)
+		}
+		switch {
+		case gone(err) || err == nil && !settled && try < tries && stat.Size <= retrySize:
+			if err := s.out.Frame(layer.Retract, nil); err != nil || try >= 10*tries {
+				return false, err
+			}
+			continue
+		case err == nil && !settled:
+			err = s.out.Frame(layer.Unsettled, nil)
+		}
+		if e.GetLinked() {
+			s.sent[stat.Ino] = true
+		}
+		return isDir, err
+	}
+}
+
+func (s *scanner) describe(dir int, name, path string, stat *unix.Stat_t) (*snapshotpb.Entry, error) {
+	e := &snapshotpb.Entry{
+		Path: []byte(path), Mode: stat.Mode, Uid: stat.Uid, Gid: stat.Gid, Modified: stat.Mtim.Nano(), Accessed: stat.Atim.Nano(),
+		Device: stat.Rdev, Inode: stat.Ino, Linked: stat.Nlink > 1 && stat.Mode&unix.S_IFMT != unix.S_IFDIR,
+		Managed: rootfs.Managed("/"+path, stat),
+	}
+	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+		n, err := unix.Readlinkat(dir, name, s.buffer)
+		if errors.Is(err, unix.EINVAL) {
+			return nil, unix.ENOENT // no longer a link
+		} else if err != nil {
+			return nil, err
+		}
+		e.Target = bytes.Clone(s.buffer[:n])
+	}
+	const largest = 64 << 10 // of a list of attributes, and of a value
+	n, err := unix.Llistxattr(within(dir, name), s.buffer[:largest])
+	if err != nil {
+		return nil, err
+	}
+	for _, attribute := range slices.Sorted(strings.SplitSeq(string(s.buffer[:n]), "\x00")) {
+		if attribute == "" {
+			continue
+		}
+		switch n, err := unix.Lgetxattr(within(dir, name), attribute, s.buffer[:largest]); {
+		case errors.Is(err, unix.ENODATA):
+		case err != nil:
+			return nil, err
+		case attribute == overlayPrefix+"opaque":
+			e.Opaque = path != "" && string(s.buffer[:n]) == "y"
+		case !strings.HasPrefix(attribute, overlayPrefix):
+			e.Attributes = append(e.Attributes, &snapshotpb.Attribute{Name: []byte(attribute), Value: bytes.Clone(s.buffer[:n])})
+		}
+	}
+	return e, nil
+}
+
+// content writes a file's, and reports whether it stood still meanwhile.
+func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.Stat_t) (settled bool, err error) {
+	s.history.watch(within(dir, name), stat.Ino)
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, err
+	}
+	defer unix.Close(fd)
+	for offset := int64(0); offset < stat.Size; {
+		n, err := unix.Pread(fd, s.buffer[:min(int64(len(s.buffer)), stat.Size-offset)], offset)
+		if n <= 0 {
+			break // it has shrunk, or is no longer a file, as the times will show
+		}
+		if err := cmp.Or(err, s.out.Content(offset, s.buffer[:n]), ctx.Err()); err != nil {
+			return false, err
+		}
+		if offset += int64(n); offset == stat.Size {
+			settled = true
+		}
+	}
+	var after unix.Stat_t
+	if err := unix.Fstat(fd, &after); err != nil {
+		return false, err
+	}
+	if after.Ino != stat.Ino {
+		return false, unix.ENOENT
+	}
+	return (settled || stat.Size == 0) && after.Ctim == stat.Ctim && after.Size == stat.Size, nil
+}

@@ -1,0 +1,79 @@
+// Package upper reads the guest's writable layer for a snapshot, and writes a snapshot's files into a new guest.
+package upper
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/rpc"
+)
+
+// Layer is the upper folder of the overlay.
+type Layer struct {
+	root int
+
+	mu      sync.Mutex
+	history history
+}
+
+// New takes the descriptor of that folder.
+func New(root int) *Layer { return &Layer{root: root} }
+
+// Mount adds the routes.
+func (l *Layer) Mount(mux *http.ServeMux) {
+	mux.HandleFunc("GET "+guestapi.LayerPath, func(w http.ResponseWriter, r *http.Request) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		out := layer.NewWriter(w)
+		_ = out.Close(l.scan(r.Context(), out, r.URL.Query().Get("id"), r.URL.Query().Get("base")))
+	})
+	mux.HandleFunc("PUT "+guestapi.LayerPath, func(w http.ResponseWriter, r *http.Request) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		err := l.apply(layer.NewReader(r.Body))
+		if errors.Is(err, unix.ENOSPC) {
+			err = fault.New(fault.DiskFull, "the snapshot's files do not fit on the sandbox's disk").Next("give it a larger one")
+		}
+		if err != nil {
+			rpc.WriteFault(w, err)
+		}
+	})
+}
+
+// within is a path to a name in an open folder. It is short however deep that lies.
+func within(dir int, name string) string { return "/proc/self/fd/" + strconv.Itoa(dir) + "/" + name }
+
+func openDir(dir int, name string) (int, error) {
+	return unix.Openat(dir, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
+func join(dir, name string) string { return strings.TrimPrefix(dir+"/"+name, "/") }
+
+// gone is what a name gives when it has been removed or replaced since it was listed.
+func gone(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+func list(dir int, buffer []byte) (names []string, err error) {
+	for {
+		n, err := unix.ReadDirent(dir, buffer)
+		if n <= 0 {
+			slices.Sort(names)
+			return slices.Compact(names), err
+		}
+		_, _, names = unix.ParseDirent(buffer[:n], -1, names)
+	}
+}
+
+func isWhiteout(stat *unix.Stat_t) bool {
+	return stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == 0
+}

@@ -1,0 +1,59 @@
+package sandbox
+
+import "time"
+
+// Reason is why a snapshot was taken. Reasons are public: add, but never rename.
+type Reason string
+
+// The reasons. All but Requested are automatic.
+const (
+	Requested Reason = "requested"
+	Rolling   Reason = "rolling"
+	ForPause  Reason = "pause"
+	ForFork   Reason = "fork"
+	ForRewind Reason = "rewind"
+	// ForStart has a sandbox as its clone left it.
+	ForStart Reason = "start"
+)
+
+// Snapshot is the record of one.
+type Snapshot struct {
+	ID, Team, Name string
+	// Sandbox is the one that it was taken of, and Parent the snapshot that this went on from.
+	Sandbox, Lineage, Parent string
+	Reason                   Reason
+	// Pending says that it exists only as a capture on the host.
+	Pending   bool
+	CreatedAt time.Time
+	// RemovedAt marks one that is kept only because a sandbox rests on it.
+	RemovedAt time.Time
+	Contents
+}
+
+// Contents describes what a snapshot holds. It is a stored format: add, but never rename.
+type Contents struct {
+	// Manifest is the ID of the chunk that leads to all the rest.
+	Manifest  []byte    `json:"manifest"`
+	Template  string    `json:"template"`
+	Image     string    `json:"image"`
+	Isolation Isolation `json:"isolation"`
+	Shape     Shape     `json:"shape"`
+	// Runtime wrote the checkpoint, and is empty if there are files alone.
+	Runtime string `json:"runtime,omitempty"`
+	// Files counts the names in the layer, and Unsettled the files that kept changing while they were read.
+	Files     int64 `json:"files"`
+	Unsettled int64 `json:"unsettled,omitempty"`
+	// Size is of its files and checkpoint, and Added is what it added to the store.
+	Size  int64 `json:"size"`
+	Added int64 `json:"added"`
+	// RewoundTo is where the sandbox went from here, if a rewind took this one.
+	RewoundTo string `json:"rewound_to,omitempty"`
+	// Boot names the host's uptime in which a pending one was captured. Its capture was never synced, so it outlasts no other.
+	Boot string `json:"boot,omitempty"`
+}
+
+// HasMemory reports whether it is a checkpoint.
+func (s *Snapshot) HasMemory() bool { return s != nil && s.Runtime != "" }
+
+// Removed reports whether it is gone for its users.
+func (s *Snapshot) Removed() bool { return !s.RemovedAt.IsZero() }

@@ -1,0 +1,101 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// Write is one step of the lives of some sandboxes. Every field is optional.
+type Write struct {
+	// Snapshot is added, or if it was pending, completed. Usage is what it needs of the packs.
+	Snapshot *sandbox.Snapshot
+	Usage    *Usage
+	Insert   []*sandbox.Sandbox
+	// Update has its version raised.
+	Update *sandbox.Sandbox
+	// Limit, if set, is how many sandboxes may have a runner afterwards.
+	Limit  int
+	Events []*audit.Event
+}
+
+// Commit makes a whole write or none of it. It fails with
+//   - ErrExists if an ID or name is taken,
+//   - ErrStale if another write came since Update was read,
+//   - ErrFull past the limit,
+//   - ErrNotFound if a sandbox would rest on a snapshot that is gone,
+//   - ErrCondemned if the snapshot would rest on a pack that is going, and
+//   - ErrHeld if it would delete a sandbox that a legal hold keeps.
+func (s *Store) Commit(ctx context.Context, w Write) error {
+	err := s.transact(ctx, w.apply, slices.DeleteFunc(slices.Clone(w.Events), func(e *audit.Event) bool { return e == nil })...)
+	if err == nil && w.Update != nil {
+		w.Update.Version++
+	}
+	return err
+}
+
+func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
+	if w.Snapshot != nil {
+		if err := saveSnapshot(ctx, tx, w.Snapshot, w.Usage); err != nil {
+			return err
+		}
+	}
+	for _, box := range w.Insert {
+		if err := insertSandbox(ctx, tx, box); err != nil {
+			return err
+		}
+		if err := checkHead(ctx, tx, box); err != nil {
+			return err
+		}
+	}
+	if box := w.Update; box != nil {
+		if err := updateSandbox(ctx, tx, box); err != nil {
+			return err
+		}
+		check := checkHead
+		if box.Deleted() {
+			check = releaseSnapshots
+		}
+		if err := check(ctx, tx, box); err != nil {
+			return err
+		}
+	}
+	if w.Limit == 0 {
+		return nil
+	}
+	var live int
+	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM sandboxes WHERE `+isLive).Scan(&live)
+	if err == nil && live > w.Limit {
+		return ErrFull
+	}
+	return err
+}
+
+func checkHead(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+	if box.Head == "" {
+		return nil
+	}
+	var found bool
+	err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM snapshots WHERE id = $1)`, box.Head).Scan(&found)
+	if err == nil && !found {
+		return ErrNotFound
+	}
+	return err
+}
+
+// releaseSnapshots removes a deleted sandbox's automatic snapshots. A hold lets
+// only an ephemeral sandbox go, or one that never ran, and keeps their snapshots.
+func releaseSnapshots(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+	if err := checkHold(ctx, tx, box.Team); err != nil {
+		if box.Ephemeral || !box.Claimed && box.Head == "" {
+			return nil //nolint:nilerr // see above
+		}
+		return err
+	}
+	_, err := tx.ExecContext(ctx, `UPDATE snapshots SET removed_at = $2 WHERE sandbox_id = $1 AND reason <> $3 AND removed_at = 0`,
+		box.ID, stamp(box.DeletedAt), sandbox.Requested)
+	return err
+}

@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/keys"
+)
+
+// Sealer is a key that encrypts, itself encrypted. Owner is a team, or "" for the server.
+type Sealer struct {
+	ID, Owner, Purpose string
+	Version            int64
+	Sealed             []byte
+}
+
+const selectSealers = `SELECT id, owner, purpose, version, sealed FROM sealers WHERE `
+
+func scanSealer(rows *sql.Rows) (*Sealer, error) {
+	var k Sealer
+	return &k, rows.Scan(&k.ID, &k.Owner, &k.Purpose, &k.Version, &k.Sealed)
+}
+
+// InsertSealer fails with ErrExists if its owner has that version for the purpose,
+// and with ErrStale if the key that it is sealed by, unless that is "", has been replaced.
+func (s *Store) InsertSealer(ctx context.Context, k *Sealer, above string) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error { return insertSealer(ctx, tx, k, above) })
+}
+
+func insertSealer(ctx context.Context, tx *sql.Tx, k *Sealer, above string) error {
+	return changeOne(ctx, tx, ErrStale, `INSERT INTO sealers (id, owner, purpose, version, sealed) SELECT $1, $2, $3, $4, $5
+		WHERE $6 = '' OR EXISTS (SELECT 1 FROM sealers WHERE id = $6)`, k.ID, k.Owner, k.Purpose, k.Version, k.Sealed, above)
+}
+
+// ReplaceSealer puts next in the place of old, and has reseal rewrite every other key of
+// their owner, all in one step. url is recorded as where the team's own key is.
+func (s *Store) ReplaceSealer(ctx context.Context, old string, next *Sealer, url string, reseal func(*Sealer) error, events ...*audit.Event) error {
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := changeOne(ctx, tx, ErrStale, `DELETE FROM sealers WHERE id = $1`, old); err != nil {
+			return err
+		}
+		below, err := query(ctx, tx, scanSealer, selectSealers+`owner = $1`, next.Owner)
+		for _, k := range below {
+			if err = reseal(k); err == nil {
+				_, err = tx.ExecContext(ctx, `UPDATE sealers SET sealed = $2 WHERE id = $1`, k.ID, k.Sealed)
+			}
+			if err != nil {
+				break
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if err := insertSealer(ctx, tx, next, ""); err != nil {
+			return err
+		}
+		return updateTeam(ctx, tx, next.Owner, func(settings *keys.Settings) { settings.Key = url })
+	}, events...)
+}
+
+// Sealers lists those of every owner for a purpose.
+func (s *Store) Sealers(ctx context.Context, purpose string) ([]*Sealer, error) {
+	return all(ctx, s, scanSealer, selectSealers+`purpose = $1`, purpose)
+}
+
+// LineagePurpose, with the ID of a lineage after it, is the purpose of the key of its snapshots.
+const LineagePurpose = "lineage "
+
+// DeleteUnusedSealers destroys the keys of the lineages that have no sandbox and no snapshot left.
+func (s *Store) DeleteUnusedSealers(ctx context.Context) error {
+	return s.exec(ctx, nil, `DELETE FROM sealers WHERE purpose LIKE $1 || '%'
+		AND NOT EXISTS (SELECT 1 FROM snapshots WHERE lineage = substr(purpose, $2))
+		AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE lineage = substr(purpose, $2) AND deleted_at = 0)`, LineagePurpose, len(LineagePurpose)+1)
+}
+
+// Sealer finds one by ID.
+func (s *Store) Sealer(ctx context.Context, id string) (*Sealer, error) {
+	return one(ctx, s, scanSealer, selectSealers+`id = $1`, id)
+}
+
+// LatestSealer finds the one that an owner now uses for a purpose.
+func (s *Store) LatestSealer(ctx context.Context, owner, purpose string) (*Sealer, error) {
+	return one(ctx, s, scanSealer, selectSealers+`owner = $1 AND purpose = $2 ORDER BY version DESC LIMIT 1`, owner, purpose)
+}

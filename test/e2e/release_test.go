@@ -1,0 +1,44 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+var nextRelease sync.Mutex
+
+// buildNextRelease returns an executable whose guest agent is another, so that its runtime has another version.
+func buildNextRelease(t *testing.T) string {
+	t.Helper()
+	nextRelease.Lock()
+	defer nextRelease.Unlock()
+	dir, root := filepath.Join(shared.Dir, "next"), harness.Root()
+	program := filepath.Join(dir, "paddock")
+	if _, err := os.Stat(program); err == nil {
+		return program
+	}
+	// A byte after the end of a program changes nothing but its digest.
+	agent := writeLocal(t, filepath.Join(dir, "agent"), readLocal(t, filepath.Join(root, ".build", "paddock-guest"))+"\n")
+	replaced := map[string]string{}
+	for _, name := range []string{"guest.tar.zst", "guest.sha256"} {
+		replaced[filepath.Join(root, "internal/bundle/payload", name)] = filepath.Join(dir, name)
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": replaced})
+	require.NoError(t, err)
+	for _, args := range [][]string{
+		{"run", "./internal/bundle/pack", "guest", agent, dir},
+		{"build", "-overlay", writeLocal(t, filepath.Join(dir, "overlay.json"), string(overlay)), "-ldflags=-s -w", "-o", program, "./cmd/paddock"},
+	} {
+		result := harness.Run(exec.Command("go", append([]string{"-C", root}, args...)...))
+		require.Zero(t, result.Status, result.Stderr)
+	}
+	return program
+}

@@ -1,0 +1,197 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// killRunners kills those of a server with no pool, as a crash would.
+func killRunners(t *testing.T, s *harness.Server) {
+	t.Helper()
+	found := harness.Processes("paddock-runner\x00" + s.Home)
+	require.NotEmpty(t, found)
+	for _, pid := range found {
+		if harness.Status(pid, "Name") == "paddock-runner" {
+			require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+		}
+	}
+}
+
+// awaitSaved returns when the sandbox's newest snapshot has a text in the file f. It makes no call to the sandbox.
+func awaitSaved(t *testing.T, client *paddock.Client, box *paddock.Sandbox, text string) {
+	t.Helper()
+	await(t, "a rolling snapshot", func() bool {
+		content, _ := client.SnapshotFiles(info(t, box).Head).Read(t.Context(), "f")
+		return strings.TrimSpace(string(content)) == text
+	})
+}
+
+func awaitEpoch(t *testing.T, box *paddock.Sandbox, epoch int64) *paddock.SandboxInfo {
+	t.Helper()
+	await(t, "it to come back", func() bool { now := info(t, box); return now.Epoch >= epoch && now.State == "running" })
+	return info(t, box)
+}
+
+func TestSnapshotsRollOnlyWhenSomethingHasChanged(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=0")
+	untouched, ephemeral := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{Ephemeral: true})
+	box, clock := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
+	sh(t, ephemeral, "echo one >f")
+	sh(t, box, "echo one >f")
+	awaitSaved(t, s.Client, box, "one")
+	sh(t, box, "setsid sh -c 'sleep 2; echo two >f; exec sleep 600' >/dev/null 2>&1 &")
+	awaitSaved(t, s.Client, box, "two")
+
+	// Another sandbox's snapshots show that the time for some has passed.
+	before := snapshotsOf(t, s.Client, box, "")
+	for i := range 3 {
+		sh(t, box, "cat f .bashrc; ls -R /etc")
+		sh(t, clock, fmt.Sprint("echo ", i, " >f"))
+		awaitSaved(t, s.Client, clock, fmt.Sprint(i))
+	}
+	require.Equal(t, before, snapshotsOf(t, s.Client, box, ""))
+	require.Empty(t, snapshotsOf(t, s.Client, untouched, ""))
+	require.Empty(t, snapshotsOf(t, s.Client, ephemeral, ""))
+	require.Contains(t, cli(t, s, "", "storage", "show"), "every 1s for 1h")
+}
+
+func TestAFileThatIsBeingRewrittenIsWholeOrMarked(t *testing.T) {
+	t.Parallel()
+	box := newBox(t)
+	background(t, box, `exec python3 -c "
+import itertools, os, shutil, time
+fd = os.open('f', os.O_WRONLY | os.O_CREAT)
+for i in itertools.count():
+    os.pwrite(fd, bytes([1 + i % 255]) * 2000000, 0)
+    os.makedirs('d/e'); open('d/e/g', 'w').close(); os.rename('d', 'x'); shutil.rmtree('x'); time.sleep(0.01)"`)
+	sh(t, box, "until [ -s f ]; do sleep 0.05; done")
+	for range 15 {
+		changes(t, box, paddock.ChangesRequest{})
+		snap, err := shared.Client.Snapshot(t.Context(), info(t, box).Head)
+		require.NoError(t, err)
+		content, err := shared.Client.SnapshotFiles(snap.ID).Read(t.Context(), "f")
+		require.NoError(t, err)
+		require.True(t, snap.Unsettled > 0 || strings.Count(string(content), string(content[:1])) == 2000000)
+	}
+}
+
+func TestADeadSandboxComesBackAndSaysWhatItLost(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	sh(t, box, "echo unsaved >f")
+	killRunners(t, s)
+	require.Contains(t, awaitEpoch(t, box, 2).Recovery.Lost, "before its first snapshot")
+	first := run(t, box, paddock.CommandRequest{Script: "ls"})
+	require.Equal(t, []string{"", info(t, box).Recovery.Lost}, []string{first.Stdout, first.Notice})
+	require.Empty(t, run(t, box, paddock.CommandRequest{Script: "echo saved >f"}).Notice, "it is said once")
+
+	rest := remember(t, box, 1<<20)
+	snap := snapshot(t, box, paddock.SnapshotRequest{})
+	add(t, box, 5)
+	// The guest dies and its runner does not, under a call that is waiting.
+	result := s.CLI("exec", box.ID, "--user", "root", "--", "sh", "-c", "echo lost >/home/user/f; kill -SEGV 1; sleep 600")
+	require.Equal(t, 125, result.Status)
+	require.Contains(t, result.Stderr, "goes on from the checkpoint "+snap.ID)
+	require.Equal(t, []string{"0" + rest, "saved"}, []string{add(t, box, 0), sh(t, box, "cat f")})
+
+	// As after a restart of the host.
+	files := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
+	require.NoError(t, s.Signal(syscall.SIGKILL))
+	killRunners(t, s)
+	require.NoError(t, s.Start())
+	r := awaitEpoch(t, box, 4).Recovery
+	require.Equal(t, []any{"crashed", files.ID, false}, []any{r.Reason, r.Snapshot, r.Memory})
+	require.Contains(t, cli(t, s, "", "show", box.ID), r.Lost)
+	require.Len(t, events(t, s.Client, box.ID, "sandbox.recover"), 3)
+
+	require.Zero(t, s.CLI("shutdown", "--force").Status)
+	require.NoError(t, s.Start())
+	require.Contains(t, s.CLI("resume", box.ID).Stderr, "stopped (shut_down)")
+	require.Equal(t, "saved", sh(t, box, "cat f"))
+}
+
+func TestASandboxThatKeepsDyingIsLeftAsFailed(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "PADDOCK_POOL_SIZE=0")
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	sh(t, box, "echo saved >f")
+	snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
+	for epoch := int64(1); info(t, box).State != "failed"; epoch++ {
+		require.Less(t, epoch, int64(20))
+		killRunners(t, s)
+		await(t, "its fate", func() bool {
+			now := info(t, box)
+			return now.State == "failed" || now.State == "running" && now.Epoch > epoch
+		})
+	}
+	require.ErrorContains(t, errOf(box.Run(t.Context(), paddock.CommandRequest{Script: "true"})), "paddock resume")
+	require.NoError(t, errOf(box.Resume(t.Context(), paddock.ResumeRequest{})))
+	require.Equal(t, "saved", sh(t, box, "cat f"))
+}
+
+func TestRollingCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=2s", "PADDOCK_CHECKPOINT_MAX=60m")
+	large, busy := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
+	sh(t, large, "head -c80m /dev/zero >ballast; setsid sleep 600 >/dev/null 2>&1 &")
+	go busy.Run(t.Context(), paddock.CommandRequest{Script: "touch f; sleep 600"})
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	rest := remember(t, box, 1<<20)
+	add(t, box, 3)
+	asked := time.Now()
+	await(t, "a checkpoint", func() bool {
+		snap, _ := s.Client.Snapshot(t.Context(), info(t, box).Head)
+		return snap != nil && snap.Memory && snap.CreatedAt.After(asked)
+	})
+	for _, other := range []*paddock.Sandbox{large, busy} {
+		await(t, "a rolling snapshot", func() bool { return info(t, other).Head != "" })
+		for _, snap := range snapshotsOf(t, s.Client, other, "") {
+			require.False(t, snap.Memory)
+		}
+		require.NoError(t, other.Delete(t.Context()))
+	}
+	killRunners(t, s)
+	require.True(t, awaitEpoch(t, box, 2).Recovery.Memory)
+	require.Equal(t, "3"+rest, add(t, box, 0))
+}
+
+func TestRetentionAndALegalHold(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "PADDOCK_POOL_SIZE=0")
+	box := createOn(t, s.Client, paddock.CreateRequest{OnExpire: "delete"})
+	asked := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
+	for i := range 3 {
+		sh(t, box, fmt.Sprint("echo ", i, " >f"))
+		changes(t, box, paddock.ChangesRequest{})
+	}
+	cli(t, s, "", "team", "set", "--legal-hold", "--retention", "1ms")
+	cli(t, s, "", "storage", "gc")
+	require.Len(t, snapshotsOf(t, s.Client, box, ""), 4)
+	requireCode(t, "legal_hold", s.Client.DeleteSnapshot(t.Context(), asked.ID))
+	requireCode(t, "legal_hold", box.Delete(t.Context()))
+	require.Equal(t, "ran", cli(t, s, "", "run", "--", "echo", "ran"), "an ephemeral sandbox has nothing to hold")
+	require.NoError(t, errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})))
+	awaitState(t, box, "paused")
+	require.NoError(t, errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(0))})))
+
+	admin, err := paddock.NewClient(paddock.Options{URL: s.Client.Endpoint().URL, APIKey: cli(t, s, "", "key", "create", "--scope", "admin")})
+	require.NoError(t, err)
+	requireCode(t, "forbidden", errOf(admin.UpdateTeam(t.Context(), "default", paddock.TeamChange{LegalHold: new(false)})))
+	cli(t, s, "", "team", "set", "--legal-hold=false")
+	cli(t, s, "", "storage", "gc")
+	left := snapshotsOf(t, s.Client, box, "")
+	require.Len(t, left, 2)
+	require.Equal(t, []string{asked.ID, "pause", asked.ID}, []string{left[0].ID, left[1].Reason, left[1].Parent}, "what was asked for stays, and what a sandbox rests on")
+	require.Equal(t, "2", sh(t, box, "cat f"))
+	requireSound(t, s.Client)
+}

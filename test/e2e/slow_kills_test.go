@@ -1,0 +1,179 @@
+//go:build slow
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// crashes is a sandbox whose process and files hold a number that only rises, and what the server has acknowledged of it.
+type crashes struct {
+	t    *testing.T
+	s    *harness.Server
+	box  *paddock.Sandbox
+	rest string
+	// now is the number that it has, and saved the last that a snapshot or pause was acknowledged with.
+	now, saved int
+	// snapshots has the number in each snapshot that was acknowledged.
+	snapshots map[string]int
+}
+
+// content depends on the number, so that each step leaves chunks for collection.
+const writeContent = `python3 -c "import random; open('data', 'wb').write(random.Random(%d).randbytes(3000000))"; echo %[1]d >f`
+const checkContent = `python3 -c "import random; n = int(open('f').read()); assert open('data', 'rb').read() == random.Random(n).randbytes(3000000); print(n)"`
+
+func (c *crashes) advance() {
+	c.now++
+	sh(c.t, c.box, fmt.Sprintf(writeContent, c.now))
+	require.Equal(c.t, fmt.Sprint(c.now, c.rest), add(c.t, c.box, 1))
+}
+
+// An operation returns what to do once the crash is over.
+type operation func(context.Context) (func(), error)
+
+func (c *crashes) snapshot(ctx context.Context) (func(), error) {
+	snap, err := c.box.Snapshot(ctx, paddock.SnapshotRequest{})
+	return func() { c.snapshots[snap.ID], c.saved = c.now, c.now }, err
+}
+
+func (c *crashes) pause(ctx context.Context) (func(), error) {
+	_, err := c.box.Pause(ctx)
+	if err == nil {
+		c.saved = c.now
+		_, err = c.box.Resume(ctx, paddock.ResumeRequest{})
+	}
+	return func() {}, err
+}
+
+func (c *crashes) fork(ctx context.Context) (func(), error) {
+	children, err := c.box.Fork(ctx, paddock.ForkRequest{Count: 2})
+	return func() {
+		for _, child := range children {
+			c.wake(child)
+			require.Equal(c.t, strconv.Itoa(c.now), sh(c.t, child, checkContent))
+			if info(c.t, child).Recovery == nil { // else its own runner was killed, and it has said what it lost
+				require.Equal(c.t, fmt.Sprint(c.now, c.rest), add(c.t, child, 0))
+			}
+			require.NoError(c.t, child.Delete(ctx))
+		}
+	}, err
+}
+
+func (c *crashes) collect(ctx context.Context) (func(), error) {
+	_, err := c.s.Client.CollectStorage(ctx)
+	return func() {}, err
+}
+
+// litter leaves packs that are needed only in part.
+func (c *crashes) litter() {
+	var made []string
+	for range 3 {
+		c.advance()
+		made = append(made, snapshot(c.t, c.box, paddock.SnapshotRequest{}).ID)
+	}
+	c.snapshots[made[2]], c.saved = c.now, c.now
+	cli(c.t, c.s, "", "snapshot", "rm", made[0], made[1])
+}
+
+// wake goes on until a command works, since the server may be yet to notice a death.
+func (c *crashes) wake(box *paddock.Sandbox) {
+	await(c.t, "it to run", func() bool {
+		_, _ = box.Resume(c.t.Context(), paddock.ResumeRequest{})
+		return errOf(box.Run(c.t.Context(), paddock.CommandRequest{Argv: []string{"true"}})) == nil
+	})
+}
+
+func (c *crashes) killRunner(random *rand.Rand) bool {
+	var runners []int
+	for _, pid := range harness.Processes("paddock-runner\x00" + c.s.Home) {
+		if harness.Status(pid, "Name") == "paddock-runner" {
+			runners = append(runners, pid)
+		}
+	}
+	return len(runners) > 0 && syscall.Kill(runners[random.IntN(len(runners))], syscall.SIGKILL) == nil
+}
+
+// settle checks that the sandbox is whole, and no older than it may be.
+func (c *crashes) settle(runnerKilled bool) {
+	c.wake(c.box)
+	files, err := strconv.Atoi(sh(c.t, c.box, checkContent))
+	require.NoError(c.t, err)
+	require.Equal(c.t, fmt.Sprint(files, c.rest), add(c.t, c.box, 0), "its memory and its files are of one moment")
+	if files != c.now {
+		require.True(c.t, runnerKilled, "the death of a server costs nothing")
+		require.GreaterOrEqual(c.t, files, c.saved)
+		require.Equal(c.t, info(c.t, c.box).Head, info(c.t, c.box).Recovery.Snapshot, "it was told")
+	}
+	c.now = files
+	require.Equal(c.t, []string{c.box.ID}, idsOf(c.t, c.s.Client, paddock.ListFilter{}), "a fork that failed left nothing")
+}
+
+func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off", "PADDOCK_STORAGE_GRACE=0")
+	c := &crashes{t: t, s: s, box: createOn(t, s.Client, paddock.CreateRequest{}), snapshots: map[string]int{}}
+	c.rest = remember(t, c.box, 8<<20)
+	c.litter()
+	random, names := rand.New(rand.NewPCG(3, 4)), []string{"snapshot", "fork", "pause", "collect"}
+	for i, op := range []operation{c.snapshot, c.fork, c.pause, c.collect} {
+		// Only a kill that comes while the operation is under way counts. The first try is not killed, and shows how long one takes.
+		for span, hits := time.Duration(0), 0; hits < 25; {
+			if c.advance(); names[i] == "collect" {
+				c.litter()
+			}
+			var then func()
+			done, began := make(chan error, 1), time.Now()
+			go func() {
+				var err error
+				then, err = op(t.Context())
+				done <- err
+			}()
+			var moment <-chan time.Time
+			if span > 0 {
+				moment = time.After(time.Duration(random.Int64N(int64(span))))
+			}
+			var err error
+			runnerKilled := false
+			select {
+			case err = <-done:
+				span = time.Since(began)
+			case <-moment:
+				// Runners have no part in a collection.
+				if runnerKilled = hits%2 == 1 && names[i] != "collect" && c.killRunner(random); !runnerKilled {
+					require.NoError(t, s.Signal(syscall.SIGKILL))
+					require.NoError(t, s.Start())
+				}
+				hits, err = hits+1, <-done
+			}
+			require.True(t, err == nil || runnerKilled, "%s, after the server came back: %v", names[i], err)
+			if err == nil {
+				then()
+			}
+			c.settle(runnerKilled)
+		}
+		requireSound(t, s.Client)
+	}
+	for id, number := range c.snapshots {
+		box := createOn(t, s.Client, paddock.CreateRequest{From: id})
+		require.Equal(t, fmt.Sprint(number, " ", number, c.rest), sh(t, box, checkContent)+" "+add(t, box, 0))
+		require.NoError(t, box.Delete(t.Context()))
+	}
+	cli(t, s, "", "storage", "gc")
+	require.Len(t, s.Runners(), 1)
+	captures, _ := os.ReadDir(filepath.Join(s.Home, "captures"))
+	require.Empty(t, captures)
+	require.NotContains(t, strings.ToLower(s.Log()), "panic")
+}

@@ -1,0 +1,118 @@
+package harness
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Service is another maker's server, on loopback, with made-up keys.
+type Service struct {
+	// URL is what Paddock is given, and Env what it needs beside that.
+	URL string
+	Env []string
+
+	t       *testing.T
+	args    []string
+	dir     string
+	ready   func() bool
+	process *exec.Cmd
+}
+
+func freePorts(t *testing.T, n int) (ports []string) {
+	t.Helper()
+	for range n {
+		listener, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		defer listener.Close()
+		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)) //nolint:errcheck // it is TCP
+	}
+	return ports
+}
+
+func newService(t *testing.T, program string, args ...string) *Service {
+	t.Helper()
+	program = filepath.Join(Root(), ".build", "tools", program)
+	require.FileExists(t, program, "`make test-storage` installs it")
+	s := &Service{t: t, args: append([]string{program}, args...), dir: t.TempDir()}
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Start returns when the server answers. It keeps what it had stored before a Stop.
+func (s *Service) Start() {
+	s.t.Helper()
+	var log bytes.Buffer
+	s.process = exec.Command(s.args[0], s.args[1:]...) //nolint:noctx // Stop ends it
+	s.process.Dir, s.process.Env, s.process.Stdout, s.process.Stderr = s.dir, []string{"HOME=" + s.dir, "TMPDIR=" + s.dir}, &log, &log
+	s.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	require.NoError(s.t, s.process.Start())
+	if err := Await(s.args[0], s.ready); err != nil {
+		s.Stop()
+		require.NoError(s.t, err, log.String())
+	}
+}
+
+// Stop kills the server.
+func (s *Service) Stop() {
+	if s.process != nil {
+		_, _ = s.process.Process.Kill(), s.process.Wait()
+		s.process = nil
+	}
+}
+
+// Call makes a request, given as "METHOD URL", and reports whether it succeeded.
+func (s *Service) Call(route, body string) bool {
+	method, url, _ := strings.Cut(route, " ")
+	req, err := http.NewRequestWithContext(s.t.Context(), method, url, strings.NewReader(body))
+	require.NoError(s.t, err)
+	req.Header.Set("X-Vault-Token", dummyKey)
+	res, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return false
+	}
+	return res.Body.Close() == nil && res.StatusCode < http.StatusMultipleChoices
+}
+
+const dummyKey = "not-a-real-key"
+
+// S3 starts SeaweedFS with one bucket, which takes only signed requests.
+func S3(t *testing.T) *Service {
+	t.Helper()
+	p := freePorts(t, 8)
+	s := newService(t, "weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
+		"-master.volumeSizeLimitMB=1024", "-volume.max=20", "-volume.minFreeSpace=0", "-master.port="+p[0], "-master.port.grpc="+p[1], "-volume.port="+p[2], "-volume.port.grpc="+p[3],
+		"-filer.port="+p[4], "-filer.port.grpc="+p[5], "-s3", "-s3.config=s3.json", "-s3.port="+p[6], "-s3.port.grpc="+p[7], "-s3.port.iceberg=0")
+	identities := fmt.Sprintf(`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%[1]q}],"actions":["Admin","Read","Write","List"]}]}`, dummyKey)
+	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "s3.json"), []byte(identities), 0o600))
+	s.URL = "s3://bucket/some/prefix?endpoint=http://127.0.0.1:" + p[6]
+	s.Env = []string{"AWS_ACCESS_KEY_ID=" + dummyKey, "AWS_SECRET_ACCESS_KEY=" + dummyKey, "AWS_EC2_METADATA_DISABLED=true"}
+	probe := "http://127.0.0.1:" + p[4] + "/buckets/bucket/probe"
+	s.ready = func() bool {
+		return s.Call("PUT "+probe, strings.Repeat("x", 8192)) && s.Call("GET "+probe, "") && s.Call("GET http://127.0.0.1:"+p[6]+"/healthz", "")
+	}
+	s.Start()
+	return s
+}
+
+// Vault starts HashiCorp's Vault with one transit key, and returns the URL of its API too.
+func Vault(t *testing.T) (s *Service, api string) {
+	t.Helper()
+	address := "127.0.0.1:" + freePorts(t, 1)[0]
+	s, api = newService(t, "vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id="+dummyKey, "-dev-listen-address="+address), "http://"+address+"/v1"
+	s.URL, s.Env = "hashivault://tenant", []string{"VAULT_SERVER_URL=http://" + address, "VAULT_SERVER_TOKEN=" + dummyKey}
+	s.ready = func() bool { return s.Call("POST "+api+"/sys/mounts/transit", `{"type":"transit"}`) }
+	s.Start()
+	require.True(t, s.Call("POST "+api+"/transit/keys/tenant", "{}"))
+	return s, api
+}
