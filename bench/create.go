@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -24,11 +23,8 @@ func createAndEcho(ctx context.Context, s *harness.Server) sample {
 		if err != nil {
 			return 0, err
 		}
-		result, err := box.Run(ctx, paddock.CommandRequest{Argv: echo})
+		err = sayHi(ctx, box)
 		took := time.Since(began)
-		if err == nil && result.Stdout != "hi\n" {
-			err = fmt.Errorf("the output was %q", result.Stdout)
-		}
 		return took, errors.Join(err, box.Delete(ctx), s.AwaitPools(ctx))
 	}
 }

@@ -61,6 +61,8 @@ func run(ctx context.Context, only string) error {
 		{"unpooled", []string{"PADDOCK_POOL_SIZE=0"}, b.unpooled},
 		{"transfer", []string{"PADDOCK_POOL_SIZE=0"}, b.transfer},
 		{"gateway", []string{"PADDOCK_POOL_SIZE=0"}, b.gateway},
+		{"fork", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.fork},
+		{"rolling", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.rolling},
 	} {
 		if !strings.Contains(part.name, only) {
 			continue

@@ -12,7 +12,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// DefaultSchedule keeps about 130 of a busy sandbox's 10,000 a week.
+// DefaultSchedule keeps about 150 of a busy sandbox's 10,000 a week.
 const DefaultSchedule = "1m:1h,10m:6h,1h:2d,6h:7d"
 
 // Tier keeps one snapshot of Every so long, until it is as old as For.

@@ -54,7 +54,7 @@ func TestSnapshotsRollOnlyWhenSomethingHasChanged(t *testing.T) {
 	// Another sandbox's snapshots show that the time for some has passed.
 	before := snapshotsOf(t, s.Client, box, "")
 	for i := range 3 {
-		sh(t, box, "cat f .bashrc; ls -R /etc")
+		sh(t, box, "cat f .bashrc; ls -R /etc/apt")
 		sh(t, clock, fmt.Sprint("echo ", i, " >f"))
 		awaitSaved(t, s.Client, clock, fmt.Sprint(i))
 	}

@@ -110,7 +110,7 @@ func Processes(text string) []int {
 // Status returns the first word of a field of a process's status.
 func Status(pid int, field string) string {
 	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
-	_, rest, _ := strings.Cut(string(status), "\n"+field+":")
+	_, rest, _ := strings.Cut("\n"+string(status), "\n"+field+":")
 	if words := strings.Fields(rest); len(words) > 0 {
 		return words[0]
 	}

@@ -18,13 +18,12 @@ import (
 )
 
 // applier writes entries through the overlay, which makes its own whiteouts.
+// What the template's start has written stays, unless the snapshot has that name too.
 type applier struct {
 	// open has the folders that lead to the last entry, and then that one.
 	open []*node
 	// firstNames has the path of each file that has several.
 	firstNames map[uint64]string
-	// strays are in the layer from the template's start, and not yet known to be in the snapshot.
-	strays map[string]bool
 }
 
 // node is an entry that is being written.
@@ -37,14 +36,8 @@ type node struct {
 	offset int64
 }
 
-func (l *Layer) apply(in *layer.Reader) error {
-	a := &applier{firstNames: map[uint64]string{}, strays: map[string]bool{}}
-	err := fs.WalkDir(os.DirFS(within(l.root, ".")), ".", func(name string, d fs.DirEntry, err error) error {
-		if err == nil && name != "." && d.Type()&fs.ModeCharDevice == 0 {
-			a.strays[name] = true
-		}
-		return err
-	})
+func apply(in *layer.Reader) (err error) {
+	a := &applier{firstNames: map[uint64]string{}}
 	for err == nil {
 		var frame layer.Frame
 		if frame, err = in.Next(); err == nil {
@@ -86,7 +79,7 @@ func (n *node) blame(err error) error {
 func (a *applier) begin(e *snapshotpb.Entry) error {
 	name := string(e.GetPath())
 	n := &node{entry: e, parent: unix.AT_FDCWD, name: "/", fd: -1}
-	if delete(a.strays, name); name != "" {
+	if name != "" {
 		depth := strings.Count(name, "/") + 1
 		if err := a.closeTo(depth); err != nil || len(a.open) != depth {
 			return cmp.Or(err, n.blame(unix.ENOENT))
@@ -165,7 +158,7 @@ func (a *applier) closeTo(depth int) (err error) {
 	for len(a.open) > depth {
 		n := a.open[len(a.open)-1]
 		if a.open = a.open[:len(a.open)-1]; n.name != "" && err == nil {
-			err = n.blame(a.finish(n))
+			err = n.blame(n.finish())
 		}
 		if n.fd >= 0 {
 			_ = unix.Close(n.fd)
@@ -176,17 +169,10 @@ func (a *applier) closeTo(depth int) (err error) {
 
 // finish comes after all that a node holds, which would change its times. The
 // owner comes first, since a change of owner drops set-ID bits and capabilities.
-func (a *applier) finish(n *node) (err error) {
+func (n *node) finish() (err error) {
 	e := n.entry
-	switch kind := e.GetMode() & unix.S_IFMT; {
-	case kind == unix.S_IFREG && n.fd >= 0:
+	if e.GetMode()&unix.S_IFMT == unix.S_IFREG && n.fd >= 0 {
 		err = unix.Ftruncate(n.fd, n.offset)
-	case kind == unix.S_IFDIR:
-		for stray := range a.strays {
-			if dir, name := path.Split(stray); strings.TrimSuffix(dir, "/") == string(e.GetPath()) {
-				err = errors.Join(err, os.RemoveAll(within(n.fd, name)))
-			}
-		}
 	}
 	err = cmp.Or(err, unix.Fchownat(n.parent, n.name, int(e.GetUid()), int(e.GetGid()), unix.AT_SYMLINK_NOFOLLOW))
 	for _, attribute := range e.GetAttributes() {

@@ -26,8 +26,8 @@ type history struct {
 	scans []pastScan
 	files map[uint64]sighting
 
-	// A write through a mapping leaves a file's times alone. So the files that
-	// are mapped count as changed, and a watch tells of one that has been.
+	// Under gVisor a file's times stay as they are after a write through a mapping, a new link and a
+	// new attribute. So the files that are mapped count as changed, and a watch tells of the rest.
 	mapped  map[uint64]bool
 	inotify int
 	watches map[int32]uint64
@@ -40,6 +40,7 @@ type pastScan struct {
 
 type sighting struct {
 	ctime int64
+	links uint32
 	// changed is the scan that found the file as it is now, and seen the last that found it at all.
 	changed, seen uint32
 }
@@ -73,8 +74,8 @@ func (h *history) finish(id string) {
 // unchanged notes a file, and reports whether it is as the base found it.
 func (h *history) unchanged(stat *unix.Stat_t, base uint32) bool {
 	s, known := h.files[stat.Ino]
-	if !known || s.ctime != stat.Ctim.Nano() || h.mapped[stat.Ino] {
-		s = sighting{ctime: stat.Ctim.Nano(), changed: h.now}
+	if !known || s.ctime != stat.Ctim.Nano() || s.links != uint32(stat.Nlink) || h.mapped[stat.Ino] {
+		s = sighting{ctime: stat.Ctim.Nano(), links: uint32(stat.Nlink), changed: h.now}
 		if time.Since(time.Unix(stat.Ctim.Unix())).Abs() < tick {
 			s.ctime = 0
 		}
@@ -86,8 +87,8 @@ func (h *history) unchanged(stat *unix.Stat_t, base uint32) bool {
 
 // watch comes before a file is read. Each watch fires once, so the events that wait are bounded.
 func (h *history) watch(path string, inode uint64) {
-	// Linux limits the watches, but there a mapping does change the times.
-	if id, err := unix.InotifyAddWatch(h.inotify, path, unix.IN_CLOSE_WRITE|unix.IN_ONESHOT|unix.IN_DONT_FOLLOW); err == nil {
+	// Linux limits the watches, but there the times do change.
+	if id, err := unix.InotifyAddWatch(h.inotify, path, unix.IN_CLOSE_WRITE|unix.IN_ATTRIB|unix.IN_ONESHOT|unix.IN_DONT_FOLLOW); err == nil {
 		h.watches[int32(id)] = inode
 	}
 }

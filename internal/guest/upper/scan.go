@@ -86,6 +86,7 @@ func (s *scanner) entry(ctx context.Context, dir int, name, path string) (isDir 
 		if s.history.unchanged(&stat, s.base) || s.sent[stat.Ino] {
 			return isDir, s.out.Entry(layer.Same, &snapshotpb.Entry{Path: []byte(path), Inode: stat.Ino})
 		}
+		s.history.watch(within(dir, name), stat.Ino)
 		e, err := s.describe(dir, name, path, &stat)
 		if err != nil {
 			delete(s.history.files, stat.Ino)
@@ -116,7 +117,7 @@ func (s *scanner) entry(ctx context.Context, dir int, name, path string) (isDir 
 
 func (s *scanner) describe(dir int, name, path string, stat *unix.Stat_t) (*snapshotpb.Entry, error) {
 	e := &snapshotpb.Entry{
-		Path: []byte(path), Mode: stat.Mode, Uid: stat.Uid, Gid: stat.Gid, Modified: stat.Mtim.Nano(), Accessed: stat.Atim.Nano(),
+		Path: []byte(path), Mode: stat.Mode, Uid: stat.Uid, Gid: stat.Gid, Modified: nanos(stat.Mtim), Accessed: nanos(stat.Atim),
 		Device: stat.Rdev, Inode: stat.Ino, Linked: stat.Nlink > 1 && stat.Mode&unix.S_IFMT != unix.S_IFDIR,
 		Managed: rootfs.Managed("/"+path, stat),
 	}
@@ -151,9 +152,11 @@ func (s *scanner) describe(dir int, name, path string, stat *unix.Stat_t) (*snap
 	return e, nil
 }
 
+// nanos allows for gVisor, which gives the fraction of a time before 1970 as a negative number of 32 bits.
+func nanos(t unix.Timespec) int64 { return t.Sec*1e9 + int64(int32(t.Nsec)) }
+
 // content writes a file's, and reports whether it stood still meanwhile.
 func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.Stat_t) (settled bool, err error) {
-	s.history.watch(within(dir, name), stat.Ino)
 	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false, err

@@ -39,7 +39,7 @@ func (l *Layer) Mount(mux *http.ServeMux) {
 	mux.HandleFunc("PUT "+guestapi.LayerPath, func(w http.ResponseWriter, r *http.Request) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		err := l.apply(layer.NewReader(r.Body))
+		err := apply(layer.NewReader(r.Body))
 		if errors.Is(err, unix.ENOSPC) {
 			err = fault.New(fault.DiskFull, "the snapshot's files do not fit on the sandbox's disk").Next("give it a larger one")
 		}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/driver"
+	"github.com/paddock-run/paddock/internal/driver/gvisor"
+	"github.com/paddock-run/paddock/internal/gateway"
+	"github.com/paddock-run/paddock/internal/gateway/egress"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/template"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// bare is the same guest as a sandbox's, under runsc alone: no server, runner, cgroup, record or scan of its files.
+type bare struct {
+	driver *gvisor.Driver
+	spec   driver.Spec
+	dir    string
+	// parent runs throughout, and child from a restore until tidy.
+	parent, child *bareGuest
+}
+
+type bareGuest struct {
+	driver.Guest
+
+	dir     string
+	gateway *gateway.Gateway
+	agent   *guestapi.Client
+}
+
+func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox, script string) (*bare, error) {
+	runtime, unpackErr := bundle.Unpack(harness.Cache())
+	base, err := harness.Base()
+	if err := errors.Join(unpackErr, err); err != nil {
+		return nil, err
+	}
+	shape := sandbox.Shape{CPUs: like.CPUs, Memory: int64(like.Memory), Disk: int64(like.Disk), Processes: like.Processes}
+	twin := &bare{
+		driver: &gvisor.Driver{Runsc: runtime.Runsc, BootImage: runtime.BootImage},
+		spec:   driver.Spec{Image: template.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Shape: shape}, dir: b.dir,
+	}
+	if twin.parent, err = twin.start(func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) }); err != nil {
+		return nil, err
+	}
+	settings := &guestpb.Settings{Hostname: "bare", User: base.User, Env: base.Env, Memory: shape.Memory, MaxProcesses: int32(shape.Processes)}
+	if err = harness.Await("the guest", func() bool { return errOf(twin.parent.agent.Agent.Configure(ctx, settings)) == nil }); err == nil {
+		_, err = twin.parent.run(ctx, &guestpb.StartRequest{Script: script})
+	}
+	if err != nil {
+		return nil, errors.Join(err, twin.close())
+	}
+	return twin, nil
+}
+
+func (b *bare) start(start func(driver.Spec) (driver.Guest, error)) (g *bareGuest, err error) {
+	g, spec := &bareGuest{}, b.spec
+	if g.dir, err = os.MkdirTemp(b.dir, "guest"); err != nil {
+		return nil, err
+	}
+	spec.Dir = g.dir
+	if g.Guest, err = start(spec); err != nil {
+		return nil, err
+	}
+	if g.gateway, err = gateway.New(g.Link(), egress.New(nil)); err != nil {
+		g.Stop()
+		return nil, err
+	}
+	g.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return g.gateway.Dial(ctx, link.AgentPort) })
+	return g, nil
+}
+
+func (g *bareGuest) run(ctx context.Context, req *guestpb.StartRequest) (string, error) {
+	req.Id = ident.New(ident.Command)
+	res, err := g.agent.Commands.Run(ctx, &guestpb.RunRequest{Start: req, MaxOutput: 100})
+	if err == nil && res.GetCommand() == nil {
+		res, err = g.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId(), Wait: true, MaxOutput: 100})
+	}
+	return string(res.GetStdout()), err
+}
+
+func (g *bareGuest) stop() error {
+	if g == nil {
+		return nil
+	}
+	g.Stop()
+	g.gateway.Close()
+	return os.RemoveAll(g.dir)
+}
+
+func (b *bare) image() string { return filepath.Join(b.dir, "image") }
+
+func (b *bare) checkpoint(ctx context.Context) error {
+	return errors.Join(os.Mkdir(b.image(), 0o700), b.parent.Checkpoint(ctx, b.image()))
+}
+
+// restore returns with the child's first output.
+func (b *bare) restore(ctx context.Context) (err error) {
+	if b.child, err = b.start(func(spec driver.Spec) (driver.Guest, error) { return b.driver.Restore(ctx, spec, b.image()) }); err != nil {
+		return err
+	}
+	output, err := b.child.run(ctx, &guestpb.StartRequest{Argv: echo})
+	if err == nil && output != "hi\n" {
+		err = fmt.Errorf("the output was %q", output)
+	}
+	return err
+}
+
+func (b *bare) tidy() error {
+	child := b.child
+	b.child = nil
+	return errors.Join(child.stop(), os.RemoveAll(b.image()))
+}
+
+func (b *bare) close() error { return errors.Join(b.tidy(), b.parent.stop()) }
