@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
@@ -96,14 +98,21 @@ func TestPausingHoldsOnlyStorage(t *testing.T) {
 	}
 }
 
-// filesWith lists the files of a home that hold a text, but for its templates and runtimes.
+// filesWith lists the files of a home that hold a text, but for its pinned templates and runtimes.
 func filesWith(t *testing.T, home, text string) (found []string) {
 	t.Helper()
+	block := make([]byte, 1<<20)
 	require.NoError(t, filepath.WalkDir(home, func(name string, entry os.DirEntry, err error) error {
-		if err == nil && entry.Name() == "pins" {
+		if err != nil || entry.Name() == "pins" {
 			return filepath.SkipDir
-		} else if err == nil && entry.Type().IsRegular() {
-			if content, _ := os.ReadFile(name); strings.Contains(string(content), text) && !strings.Contains(name, "paddock.db") {
+		} else if !entry.Type().IsRegular() || strings.Contains(name, "paddock.db") { // the audit log has the commands
+			return nil
+		}
+		f, _ := os.Open(name)
+		defer f.Close()
+		// A sandbox's disk is mostly holes.
+		for at, err := f.Seek(0, unix.SEEK_DATA); err == nil; at, err = f.Seek(at+int64(len(block)), unix.SEEK_DATA) {
+			if n, _ := f.ReadAt(block, at); bytes.Contains(block[:n], []byte(text)) {
 				found = append(found, name)
 			}
 		}

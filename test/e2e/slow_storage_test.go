@@ -25,7 +25,7 @@ func TestSlowALargeProcessSurvivesEverything(t *testing.T) {
 	rest := remember(t, box, 200<<20)
 	// The load: a process that computes and writes in this sandbox, and one in its neighbour.
 	const load = `i=0; while :; do i=$((i+1)); echo $i >>ticks; head -c1m /dev/urandom >scratch; done`
-	background(t, box, load)
+	loading := background(t, box, load)
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
 	background(t, neighbour, load)
 	for cycle := 1; cycle <= 20; cycle++ {
@@ -38,7 +38,8 @@ func TestSlowALargeProcessSurvivesEverything(t *testing.T) {
 	require.Equal(t, "20"+rest, add(t, box, 0))
 	cli(t, s, "", "shutdown")
 	require.NoError(t, s.Start())
-	sh(t, box, "pkill -f '^[^ ]*sh -c i=0'; seq $(wc -l <ticks) | cmp - ticks")
+	require.NoError(t, loading.Kill(t.Context()))
+	sh(t, box, "seq $(wc -l <ticks) | cmp - ticks")
 
 	children := fork(t, box, paddock.ForkRequest{Count: 10})
 	for round := 1; round <= 2; round++ {

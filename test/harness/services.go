@@ -97,9 +97,10 @@ func S3(t *testing.T) *Service {
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "s3.json"), []byte(identities), 0o600))
 	s.URL = "s3://bucket/some/prefix?endpoint=http://127.0.0.1:" + p[6]
 	s.Env = []string{"AWS_ACCESS_KEY_ID=" + dummyKey, "AWS_SECRET_ACCESS_KEY=" + dummyKey, "AWS_EC2_METADATA_DISABLED=true"}
+	// Large enough to need a volume, which takes the server some 20 seconds to be able to make.
 	probe := "http://127.0.0.1:" + p[4] + "/buckets/bucket/probe"
 	s.ready = func() bool {
-		return s.Call("PUT "+probe, strings.Repeat("x", 8192)) && s.Call("GET "+probe, "") && s.Call("GET http://127.0.0.1:"+p[6]+"/healthz", "")
+		return s.Call("PUT "+probe, strings.Repeat("x", 5<<20)) && s.Call("GET "+probe, "") && s.Call("GET http://127.0.0.1:"+p[6]+"/healthz", "")
 	}
 	s.Start()
 	return s
