@@ -2,6 +2,7 @@ package chunk
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -62,7 +63,7 @@ func (s *Store) checkPack(ctx context.Context, key *Key, pack *store.Pack, quick
 	missing := errors.Is(err, blob.ErrNotFound)
 	if missing {
 		now, err := s.Catalog.Packs(ctx, key.ID)
-		if err != nil || !slices.ContainsFunc(now, func(p *store.Pack) bool { return p.ID == pack.ID }) {
+		if err = cmp.Or(err, s.present(ctx)); err != nil || !slices.ContainsFunc(now, func(p *store.Pack) bool { return p.ID == pack.ID }) {
 			return err // collected meanwhile
 		}
 	} else if err != nil {

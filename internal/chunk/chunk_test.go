@@ -37,7 +37,9 @@ func newRig(t *testing.T) *rig {
 	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: "team"}))
 	key, err := chunk.NewKey("key", "team", []byte("secret"))
 	require.NoError(t, err)
-	return &rig{Store: &chunk.Store{Bucket: blob.Folder(t.TempDir()), Catalog: db}, t: t, db: db, key: key}
+	r := &rig{Store: &chunk.Store{Bucket: blob.Folder(t.TempDir()), Catalog: db}, t: t, db: db, key: key}
+	require.NoError(t, r.Adopt(t.Context(), "owner"))
+	return r
 }
 
 // content is the same for the same number, and compresses for every third.

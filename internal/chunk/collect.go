@@ -42,6 +42,11 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (c Collected, 
 
 func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, c *Collected) error {
 	packs, err := s.Catalog.CondemnedPacks(ctx, time.Now().Add(-grace))
+	if len(packs) > 0 {
+		if err := s.present(ctx); err != nil {
+			return err
+		}
+	}
 	for _, pack := range packs {
 		if err := s.Bucket.Delete(ctx, objectName(pack.ID)); err != nil {
 			return Blame(ctx, err)

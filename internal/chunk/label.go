@@ -39,3 +39,12 @@ func (s *Store) Adopt(ctx context.Context, owner string) error {
 	}
 	return fmt.Errorf("%w: it belongs to another database; choose another folder or prefix", ErrWrongStore)
 }
+
+// present tells a store that is away, as a disk is when it is not mounted, from one that is empty or has lost a pack.
+func (s *Store) present(ctx context.Context) error {
+	err := s.Bucket.Read(ctx, labelName, 0, make([]byte, 1))
+	if errors.Is(err, blob.ErrNotFound) {
+		err = errors.New("its label, " + labelName + ", is gone")
+	}
+	return Blame(ctx, err)
+}

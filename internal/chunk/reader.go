@@ -2,6 +2,7 @@ package chunk
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
@@ -106,7 +107,7 @@ func (r *Reader) fetch(ctx context.Context, run []ID, cached bool) (contents [][
 		pack := (*r.places.Load())[part[0]].pack
 		more, err := r.read(ctx, part, cached)
 		if errors.Is(err, blob.ErrNotFound) {
-			if err := r.reload(ctx); err != nil {
+			if err := cmp.Or(r.store.present(ctx), r.reload(ctx)); err != nil {
 				return nil, err
 			}
 			switch now := (*r.places.Load())[part[0]].pack; {

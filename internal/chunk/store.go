@@ -43,6 +43,9 @@ const lease = 2 * time.Minute
 
 // upload records a pack before its object exists, so that collection will find it whatever happens next.
 func (s *Store) upload(ctx context.Context, d *draft) error {
+	if err := s.present(ctx); err != nil {
+		return err
+	}
 	if err := s.Catalog.LeasePack(ctx, d.Pack, time.Now().Add(lease)); err != nil {
 		return Blame(ctx, err)
 	}

@@ -145,6 +145,10 @@ func (w *Writer) Commit(record func(usage *store.Usage, added int64) error) erro
 	}
 	if err := w.flush(0); err != nil {
 		return err
+	} else if !w.added {
+		if err := w.store.present(w.ctx); err != nil {
+			return err
+		}
 	}
 	for range 5 {
 		usage, added := &store.Usage{Written: w.packs(), Chunks: map[string]store.Bits{}}, int64(0)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -37,19 +36,27 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (res
 	if err != nil {
 		return nil, err
 	}
-	r.capturing.Lock()
-	defer r.capturing.Unlock()
-	defer func() {
-		if err != nil || !req.GetHold() {
-			if err := m.thaw(ctx); err != nil {
-				slog.Warn("cannot thaw the guest", "error", err)
-			}
-		}
-	}()
 	limited, cancel := context.WithTimeout(ctx, freezeTimeout)
 	defer cancel()
-	if _, err := m.agent.Agent.Freeze(limited, &emptypb.Empty{}); err != nil {
-		return nil, err
+	select {
+	case r.capturing <- struct{}{}:
+	case <-limited.Done():
+		return nil, errStuck()
+	}
+	defer func() {
+		if err == nil && req.GetHold() || req.GetLive() {
+			<-r.capturing
+		} else {
+			go r.thaw(m)
+		}
+	}()
+	if !req.GetLive() {
+		r.freezes.Add(1)
+		if _, err := m.agent.Agent.Freeze(limited, &emptypb.Empty{}); limited.Err() != nil {
+			return nil, errStuck()
+		} else if err != nil {
+			return nil, err
+		}
 	}
 	dir := r.captureDir(req.GetId())
 	if err := m.spoolLayer(ctx, req, filepath.Join(dir, LayerFile)); err != nil || !req.GetMemory() {
@@ -60,8 +67,8 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (res
 		return nil, blameDisk(err)
 	}
 	// The guest's kernel would go on writing, so a call that has ended waits for it too.
-	whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Hour)
-	defer cancel()
+	whole, giveUp := context.WithTimeout(context.WithoutCancel(ctx), time.Hour)
+	defer giveUp()
 	if err := errors.Join(m.guest.Checkpoint(whole, dir), ctx.Err()); err != nil {
 		return nil, blameDisk(err)
 	}
@@ -90,22 +97,36 @@ func (m *machine) spoolLayer(ctx context.Context, req *runnerpb.CaptureRequest, 
 	return errors.Join(err, f.Close())
 }
 
-func (m *machine) thaw(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), freezeTimeout)
-	defer cancel()
-	_, err := m.agent.Agent.Thaw(ctx, &emptypb.Empty{})
-	return err
+func errStuck() error {
+	return fault.New(fault.Timeout, "the sandbox did not stand still within %v", freezeTimeout).Next("see whether it is overloaded with `paddock show`")
 }
 
-// Thaw waits for a capture that is under way.
-func (r *Runner) Thaw(ctx context.Context, req *runnerpb.ThawRequest) (*emptypb.Empty, error) {
+// thaw keeps at it until the guest answers or dies, and then lets the next capture in.
+func (r *Runner) thaw(m *machine) {
+	defer func() { <-r.capturing }()
+	_ = m.poll(context.Background(), 100*time.Millisecond, func() (bool, error) {
+		ctx, cancel := context.WithTimeout(context.Background(), freezeTimeout)
+		defer cancel()
+		_, err := m.agent.Agent.Thaw(ctx, &emptypb.Empty{})
+		return err == nil, nil
+	})
+}
+
+// Thaw does not wait for the guest, which could then hold its sandbox in Pausing.
+func (r *Runner) Thaw(_ context.Context, req *runnerpb.ThawRequest) (*emptypb.Empty, error) {
 	m, err := r.ownedBy(req.GetOwner())
 	if err != nil {
 		return nil, err
 	}
-	r.capturing.Lock()
-	defer r.capturing.Unlock()
-	return &emptypb.Empty{}, m.thaw(ctx)
+	asked := r.freezes.Load()
+	go func() {
+		if r.capturing <- struct{}{}; r.freezes.Load() == asked {
+			r.thaw(m)
+		} else {
+			<-r.capturing // a later freeze has its own end
+		}
+	}()
+	return &emptypb.Empty{}, nil
 }
 
 // restore brings up a sandbox's checkpoint, frozen as it was captured.

@@ -58,8 +58,9 @@ type Runner struct {
 	mu    sync.Mutex
 	owner *runnerpb.Owner
 
-	// capturing is held from a freeze until its thaw.
-	capturing sync.Mutex
+	// capturing is held from the start of a capture until its thaw, and freezes counts those that have frozen the guest.
+	capturing chan struct{}
+	freezes   atomic.Int64
 
 	// configuring guards claimed, which is what the guest was last told.
 	configuring sync.Mutex
@@ -72,7 +73,7 @@ func Serve(listener net.Listener, config Config) error {
 	if err != nil {
 		return err
 	}
-	r := &Runner{config: config, journal: events, explaining: make(chan struct{}, 1)}
+	r := &Runner{config: config, journal: events, explaining: make(chan struct{}, 1), capturing: make(chan struct{}, 1)}
 	r.egress = egress.New(r)
 	path, service := runnerpb.NewRunnerServiceHandler(r, rpc.HandlerOptions())
 	mux := http.NewServeMux()

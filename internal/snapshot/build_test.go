@@ -77,6 +77,7 @@ func builder(tb testing.TB) func([]byte) (*snapshot.Stored, error) {
 	tb.Cleanup(func() { require.NoError(tb, db.Close()) })
 	require.NoError(tb, db.InsertTeam(ctx, &keys.Team{ID: "team"}))
 	chunks := &chunk.Store{Bucket: blob.Folder(tb.TempDir()), Catalog: db}
+	require.NoError(tb, chunks.Adopt(ctx, "owner"))
 	return func(stream []byte) (*snapshot.Stored, error) {
 		id := ident.New(ident.Snapshot)
 		key, _ := chunk.NewKey(id, "team", []byte("secret"))

@@ -23,7 +23,7 @@ func newMetrics(meter metric.Meter, count func(context.Context) (map[string]int6
 	var eventsErr, trafficErr error
 	m.events, eventsErr = meter.Int64Counter("paddock.audit.events", metric.WithDescription("Audit events, by type and outcome"))
 	m.traffic, trafficErr = meter.Int64Counter("paddock.gateway.io", metric.WithUnit("By"), metric.WithDescription("Bodies and tunnels' data through the gateway"))
-	_, err := meter.Int64ObservableGauge("paddock.sandboxes", metric.WithDescription("Sandboxes that have a runner, by state"),
+	_, err := meter.Int64ObservableGauge("paddock.sandboxes", metric.WithDescription("Sandboxes, by state"),
 		metric.WithInt64Callback(func(ctx context.Context, observer metric.Int64Observer) error {
 			counts, err := count(ctx)
 			for state, n := range counts {
@@ -34,7 +34,8 @@ func newMetrics(meter metric.Meter, count func(context.Context) (map[string]int6
 	for kind, about := range map[audit.Type][2]string{
 		audit.APIRequest:   {"http.server.request.duration", "Calls to the API"},
 		audit.NetResponse:  {"http.client.request.duration", "Requests through the gateway"},
-		audit.SandboxStart: {"paddock.sandbox.start.duration", "From a create until the sandbox runs"},
+		audit.SandboxStart: {"paddock.sandbox.start.duration", "From a create, fork or resume until the sandbox runs"},
+		audit.SnapshotCreate: {"paddock.snapshot.duration", "From the instant of a snapshot until it is stored"},
 		audit.CommandEnd:   {"paddock.command.duration", "Commands"},
 	} {
 		var histogramErr error

@@ -119,8 +119,7 @@ func TestAStoreThatIsAwayLosesNothing(t *testing.T) {
 	rest := remember(t, box, 1<<20)
 	store := filepath.Join(s.Home, "store")
 	require.NoError(t, os.Rename(store, store+".away"))
-	require.NoError(t, os.RemoveAll(store))
-	writeLocal(t, store, "a file in its place")
+	require.NoError(t, os.Mkdir(store, 0o700)) // as when a disk is not mounted
 	requireFailedPause(t, s, box, rest, "storage_unavailable")
 	sh(t, box, "echo later >f")
 	await(t, "the failure to show", func() bool { return info(t, box).Unsaved != "" })
@@ -129,7 +128,7 @@ func TestAStoreThatIsAwayLosesNothing(t *testing.T) {
 	child := fork(t, box, paddock.ForkRequest{})[0]
 	require.Equal(t, []any{"1" + rest, false}, []any{add(t, child, 1), info(t, child).Durable})
 	require.NoError(t, s.Signal(syscall.SIGKILL))
-	require.NoError(t, os.Remove(store))
+	require.NoError(t, os.RemoveAll(store))
 	require.NoError(t, os.Rename(store+".away", store))
 	require.NoError(t, s.Start())
 	await(t, "all to be stored", func() bool { return info(t, child).Durable && info(t, box).Unsaved == "" })

@@ -65,9 +65,7 @@ func (s *Service) expireDue(ctx context.Context, slots chan struct{}) (sleep tim
 			continue
 		}
 		s.working.Go(func() {
-			slots <- struct{}{}
-			err := s.expireOne(ctx, box)
-			if <-slots; err != nil && !errors.Is(err, errUnchanged) && !fault.Is(err, fault.SandboxNotFound) && ctx.Err() == nil {
+			if err := s.expireOne(ctx, box, slots); err != nil && !errors.Is(err, errUnchanged) && !fault.Is(err, fault.SandboxNotFound) && ctx.Err() == nil {
 				if !fault.Is(err, fault.LegalHold) {
 					slog.Warn("cannot expire a sandbox", "sandbox", box.ID, "error", err)
 				}
@@ -86,13 +84,20 @@ func (s *Service) expireDue(ctx context.Context, slots chan struct{}) (sleep tim
 	return longest, err
 }
 
-func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox) (err error) {
+func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots chan struct{}) (err error) {
 	// Judged on the version that is written, so an extension that came first wins.
 	due := func(box *sandbox.Sandbox) bool { return box.Expired(store.Now()) }
 	if box.OnExpire == sandbox.ExpireDelete {
 		if err = s.delete(ctx, box, "expired", due); !fault.Is(err, fault.LegalHold) {
 			return err
 		}
+	}
+	// Each pause has a copy of its memory on the disk meanwhile, so they queue. But not for ever, behind guests that stall theirs.
+	select {
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
+	case <-time.After(time.Minute):
+	case <-ctx.Done():
 	}
 	_, pauseErr := s.exclusively(ctx, box, func(ctx context.Context, st *step) error {
 		if st.box.State == sandbox.Running {

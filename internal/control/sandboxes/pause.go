@@ -60,11 +60,11 @@ func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t tak
 		return also(box)
 	}
 	if _, err := st.take(ctx, t); err != nil {
-		// After an abort, whoever has the turn next sees to it.
-		if ctx.Err() == nil {
-			if err := st.unpause(ctx); err != nil {
-				slog.Error("cannot undo a pause that failed", "sandbox", st.box.ID, "error", err)
-			}
+		// Even after an abort. If this fails too, whoever has the turn next sees to it.
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		if err := st.unpause(limited); err != nil && !fault.Is(err, fault.SandboxNotFound) {
+			slog.Error("cannot undo a pause that failed", "sandbox", st.box.ID, "error", err)
 		}
 		return err
 	}

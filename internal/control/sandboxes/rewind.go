@@ -71,6 +71,9 @@ func (st *step) target(ctx context.Context, req RewindRequest, at time.Time) (sn
 	if err == nil && snap.Lineage != st.box.Lineage {
 		err = fault.New(fault.Invalid, "the snapshot %s is not of this sandbox or its kin", snap.ID).Next("start from it with `paddock create --from %s`", snap.ID)
 	}
+	if err == nil {
+		snap, err = st.Snapshots.Settle(ctx, snap)
+	}
 	if err != nil {
 		return nil, err
 	}

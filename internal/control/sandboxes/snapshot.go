@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/once"
@@ -131,26 +130,17 @@ func (st *step) take(ctx context.Context, t taking) (*sandbox.Snapshot, error) {
 }
 
 func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, m *snapshotpb.Manifest, base string) error {
-	source, box := snapshots.Source{Manifest: m}, st.box
-	if t.reason == sandbox.Rolling && !t.memory {
-		guest := st.Fleet.Client(box.Runner).Guest(ownerOf(box))
-		defer guest.Close()
-		source.Live = func(ctx context.Context) (io.ReadCloser, error) {
-			snap.CreatedAt = store.Now()
-			return guest.ReadLayer(ctx, snap.ID, base, 4*box.Shape.Disk+1<<30) // a file that changes is read again
-		}
-	} else {
-		capture, err := st.Snapshots.NewCapture(ctx, snap.ID)
-		if err != nil {
-			return err
-		}
-		defer capture.Close()
-		if m.Checkpoint, err = st.capture(ctx, snap, &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold}); err != nil {
-			return err
-		}
-		snap.Runtime = m.GetCheckpoint().GetRuntime()
+	capture, err := st.Snapshots.NewCapture(ctx, snap.ID)
+	if err != nil {
+		return err
 	}
-	return st.Snapshots.Save(ctx, snap, source, func(usage *store.Usage) error {
+	defer capture.Close()
+	req := &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold, Live: t.reason == sandbox.Rolling && !t.memory}
+	if m.Checkpoint, err = st.capture(ctx, snap, req); err != nil {
+		return err
+	}
+	snap.Runtime = m.GetCheckpoint().GetRuntime()
+	return st.Snapshots.Save(ctx, snap, m, func(usage *store.Usage) error {
 		w := store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{snapshots.Creation(ctx, snap)}}
 		return st.write(ctx, w, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			if box.Head, box.Pending, box.Unsaved = snap.ID, false, ""; t.also != nil {
@@ -163,7 +153,9 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 
 // capture has the runner copy the guest's state into a snapshot's capture. The checkpoint is nil unless memory was asked for.
 func (st *step) capture(ctx context.Context, snap *sandbox.Snapshot, req *runnerpb.CaptureRequest) (*snapshotpb.Checkpoint, error) {
-	defer st.seat.freeze()()
+	if !req.GetLive() {
+		defer st.seat.freeze()()
+	}
 	client := st.Fleet.Client(st.box.Runner)
 	defer client.Close()
 	req.Owner, req.Id, snap.CreatedAt = ownerOf(st.box), snap.ID, store.Now()

@@ -119,13 +119,13 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 	if snap.Boot != s.boot {
 		return s.abandon(ctx, snap, "the host restarted before it was stored")
 	}
-	source := Source{Manifest: &snapshotpb.Manifest{}}
+	m := &snapshotpb.Manifest{}
 	content, err := os.ReadFile(filepath.Join(s.capturePath(id), manifestFile))
 	if err == nil {
-		err = proto.Unmarshal(content, source.Manifest)
+		err = proto.Unmarshal(content, m)
 	}
 	if snap.Pending = false; err == nil {
-		err = s.Save(ctx, snap, source, func(usage *store.Usage) error {
+		err = s.Save(ctx, snap, m, func(usage *store.Usage) error {
 			return s.Store.Commit(ctx, store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
 		})
 	}

@@ -3,7 +3,6 @@ package snapshots
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -19,17 +18,10 @@ import (
 // ErrUnchanged means that a rolling snapshot would be the same as its parent, and so was not stored.
 var ErrUnchanged = errors.New("nothing has changed")
 
-// Source is what a snapshot is made from.
-type Source struct {
-	// Manifest has all but the chunks.
-	Manifest *snapshotpb.Manifest
-	// Live, if set, reads the guest's layer. Otherwise that is in the snapshot's capture, with any checkpoint.
-	Live func(context.Context) (io.ReadCloser, error)
-}
-
-// Save stores a snapshot's chunks, fills in its contents, and has commit write its record.
+// Save stores a snapshot's capture, completes its record and its manifest, and has commit write the record.
+// It never waits for a guest, which could then hold up every other's snapshots.
 // If it fails with snapshot.ErrBase, a scan with no base will do.
-func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, source Source, commit func(*store.Usage) error) error {
+func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*store.Usage) error) error {
 	select {
 	case s.saving <- struct{}{}:
 		defer func() { <-s.saving }()
@@ -47,7 +39,7 @@ func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, source Sourc
 	}
 	// Collection may take a chunk that no snapshot needed until now. The next try stores it again.
 	for range 3 {
-		if err = s.saveOnce(ctx, key, snap, source, commit); !errors.Is(err, chunk.ErrGone) {
+		if err = s.saveOnce(ctx, key, snap, m, commit); !errors.Is(err, chunk.ErrGone) {
 			break
 		}
 	}
@@ -57,7 +49,7 @@ func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, source Sourc
 	return err
 }
 
-func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, source Source, commit func(*store.Usage) error) error {
+func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*store.Usage) error) error {
 	w, err := s.Chunks.NewWriter(ctx, key)
 	if err != nil {
 		return err
@@ -67,12 +59,7 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 	if err != nil {
 		return err
 	}
-	var stream io.ReadCloser
-	if source.Live != nil {
-		stream, err = source.Live(ctx)
-	} else {
-		stream, err = os.Open(filepath.Join(s.capturePath(snap.ID), runner.LayerFile))
-	}
+	stream, err := os.Open(filepath.Join(s.capturePath(snap.ID), runner.LayerFile))
 	if err != nil {
 		return err
 	}
@@ -81,7 +68,6 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 	if err != nil {
 		return err
 	}
-	m := source.Manifest
 	m.Pages, snap.Files, snap.Size, snap.Unsettled = tree.Pages, tree.Entries, tree.Size, tree.Unsettled
 	if checkpoint := m.GetCheckpoint(); checkpoint != nil {
 		var size int64

@@ -71,7 +71,7 @@ type RunnerServiceClient interface {
 	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
 	// Capture freezes the guest, writes its state into a capture's folder, and thaws it.
 	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
-	// Thaw undoes a capture's hold. It is harmless on a guest that runs.
+	// Thaw undoes a capture's hold, as soon as the guest answers. It is harmless on one that runs.
 	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
@@ -254,7 +254,7 @@ type RunnerServiceHandler interface {
 	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
 	// Capture freezes the guest, writes its state into a capture's folder, and thaws it.
 	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
-	// Thaw undoes a capture's hold. It is harmless on a guest that runs.
+	// Thaw undoes a capture's hold, as soon as the guest answers. It is harmless on one that runs.
 	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)

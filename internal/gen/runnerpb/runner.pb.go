@@ -999,7 +999,9 @@ type CaptureRequest struct {
 	Base   string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
 	Memory bool   `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
 	// Leave the guest frozen if all goes well.
-	Hold          bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
+	Hold bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
+	// Read the files without freezing the guest. It excludes memory and hold.
+	Live          bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1065,6 +1067,13 @@ func (x *CaptureRequest) GetMemory() bool {
 func (x *CaptureRequest) GetHold() bool {
 	if x != nil {
 		return x.Hold
+	}
+	return false
+}
+
+func (x *CaptureRequest) GetLive() bool {
+	if x != nil {
+		return x.Live
 	}
 	return false
 }
@@ -1246,13 +1255,14 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05flows\x18\x02 \x01(\x03R\x05flows\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x05R\tprocesses\x12#\n" +
 	"\rlive_commands\x18\x04 \x01(\x05R\fliveCommands\x124\n" +
-	"\bcpu_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\"\x90\x01\n" +
+	"\bcpu_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\"\xa4\x01\n" +
 	"\x0eCaptureRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x16\n" +
 	"\x06memory\x18\x04 \x01(\bR\x06memory\x12\x12\n" +
-	"\x04hold\x18\x05 \x01(\bR\x04hold\"A\n" +
+	"\x04hold\x18\x05 \x01(\bR\x04hold\x12\x12\n" +
+	"\x04live\x18\x06 \x01(\bR\x04live\"A\n" +
 	"\x0fCaptureResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\"=\n" +

@@ -19,7 +19,7 @@ func (t *Table) Freeze(ctx context.Context) error {
 		return err
 	}
 	// A process may be in a system call that takes its time. A checkpoint stops that one too.
-	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
 		if events, err := os.ReadFile(t.dir + "/cgroup.events"); err != nil || ctx.Err() != nil || strings.Contains(string(events), "frozen 1") {
 			return errors.Join(err, ctx.Err())
 		}
