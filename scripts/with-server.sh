@@ -5,6 +5,6 @@ unset PADDOCK_URL PADDOCK_API_KEY
 paddock=$(cd "$(dirname "$0")/.." && pwd)/bin/paddock
 PADDOCK_HOME=$(mktemp -d "${TMPDIR:-/var/tmp}/paddock-XXXXXX")
 export PADDOCK_HOME
-trap '"$paddock" shutdown; rm -rf "$PADDOCK_HOME"' EXIT
+trap '"$paddock" shutdown --force; rm -rf "$PADDOCK_HOME"' EXIT
 trap 'exit 130' INT TERM
 "$@"

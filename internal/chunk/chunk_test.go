@@ -134,7 +134,8 @@ func TestCollectionIsSafeBesideWritersAndItself(t *testing.T) {
 			}
 		})
 	}
-	var kept sync.Map
+	var mu sync.Mutex
+	kept := map[string]func() error{}
 	for seed := range uint64(4) {
 		writers.Go(func() {
 			random := rand.New(rand.NewPCG(seed, 0))
@@ -146,7 +147,9 @@ func TestCollectionIsSafeBesideWritersAndItself(t *testing.T) {
 					ids, err = r.write(name, numbers, func() {})
 				}
 				if assert.NoError(t, err); assert.NoError(t, r.read(r.reader(), ids, numbers)) && random.IntN(20) == 0 {
-					kept.Store(name, func() error { return r.read(r.reader(), ids, numbers) })
+					mu.Lock()
+					kept[name] = func() error { return r.read(r.reader(), ids, numbers) }
+					mu.Unlock()
 				} else {
 					r.purge(name)
 				}
@@ -161,9 +164,9 @@ func TestCollectionIsSafeBesideWritersAndItself(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, found.Problems)
 	require.Positive(t, found.Packs)
-	for name, read := range kept.Range {
-		require.NoError(t, read.(func() error)())
-		r.purge(name.(string))
+	for name, read := range kept {
+		require.NoError(t, read())
+		r.purge(name)
 	}
 	r.collect()
 	left, err := r.Bucket.List(t.Context(), "packs")

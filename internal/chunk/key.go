@@ -69,7 +69,7 @@ func (k *Key) seal(id ID, content []byte) []byte {
 	if len(plain) > len(content) {
 		plain = append(append(plain[:0], raw), content...)
 	}
-	return k.aead.Seal(plain[:0], nil, plain, id[:])
+	return k.aead.Seal(plain[:0], nil, plain, id[:]) //nolint:gosec // this AEAD makes its own nonce
 }
 
 // open leaves sealed as it is.

@@ -37,7 +37,8 @@ func (s *Splitter) Write(p []byte) (int, error) {
 		}
 		chunk := rest[:cut]
 		if len(s.held) > 0 {
-			chunk = append(s.held, chunk...) //nolint:gocritic // held is emptied next
+			s.held = append(s.held, chunk...)
+			chunk = s.held
 		}
 		if err := s.emit(chunk); err != nil {
 			return 0, err

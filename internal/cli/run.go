@@ -103,7 +103,7 @@ func interruptible(ctx context.Context) (context.Context, func()) {
 
 func (a *app) runIn(ctx context.Context, client *paddock.Client, flags *runFlags) error {
 	if name := flags.sandbox.request.Name; name != "" {
-		if _, err := client.Connect(ctx, name); err == nil {
+		if _, err := client.Sandbox(name).Info(ctx); err == nil {
 			return fmt.Errorf("a sandbox is already named %q, and run would delete it; use `paddock exec %s`, or another name", name, name)
 		}
 	}

@@ -41,13 +41,13 @@ func (a *app) list() *cobra.Command {
 
 func (a *app) show() *cobra.Command {
 	return a.command("show ID", "Show a sandbox, with its live CPU, memory and disk", 1, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
-		box, err := client.Connect(ctx, args[0])
+		box, err := client.Sandbox(args[0]).Info(ctx)
 		if err != nil {
 			return err
 		}
 		var usage *paddock.Usage
 		if box.State == "running" {
-			if usage, err = box.Usage(ctx); err != nil {
+			if usage, err = client.Sandbox(box.ID).Usage(ctx); err != nil {
 				return err
 			}
 		}
@@ -55,7 +55,7 @@ func (a *app) show() *cobra.Command {
 			paddock.SandboxInfo
 
 			Usage *paddock.Usage `json:"usage"`
-		}{box.SandboxInfo, usage}, describeSandbox(box.SandboxInfo, usage))
+		}{*box, usage}, describeSandbox(*box, usage))
 	})
 }
 

@@ -58,7 +58,10 @@ const (
 )
 
 // DefaultIdle is how long a sandbox may be idle, and MinIdle the least that can be asked for.
-const DefaultIdle, MinIdle = 10 * time.Minute, time.Second
+const (
+	DefaultIdle = 10 * time.Minute
+	MinIdle     = time.Second
+)
 
 // Reasons for which a sandbox fails.
 const (

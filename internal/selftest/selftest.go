@@ -134,7 +134,7 @@ func withServer(ctx context.Context, config server.Config, fn func(*paddock.Clie
 		client, err := paddock.NewClient(paddock.Options{URL: endpoint.URL, APIKey: endpoint.APIKey})
 		if err == nil {
 			err = fn(client)
-			_, stopErr := client.Shutdown(ctx)
+			_, stopErr := client.ForceShutdown(ctx)
 			err = errors.Join(err, stopErr)
 		}
 		stop()

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"slices"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -89,10 +90,9 @@ func checkHead(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
 // releaseSnapshots removes a deleted sandbox's automatic snapshots. A hold lets
 // only an ephemeral sandbox go, or one that never ran, and keeps their snapshots.
 func releaseSnapshots(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
-	if err := checkHold(ctx, tx, box.Team); err != nil {
-		if box.Ephemeral || !box.Claimed && box.Head == "" {
-			return nil //nolint:nilerr // see above
-		}
+	if err := checkHold(ctx, tx, box.Team); errors.Is(err, ErrHeld) && (box.Ephemeral || !box.Claimed && box.Head == "") {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	_, err := tx.ExecContext(ctx, `UPDATE snapshots SET removed_at = $2 WHERE sandbox_id = $1 AND reason <> $3 AND removed_at = 0`,

@@ -64,7 +64,7 @@ func (s *Store) Sealers(ctx context.Context, purpose string) ([]*Sealer, error) 
 	return all(ctx, s, scanSealer, selectSealers+`purpose = $1`, purpose)
 }
 
-// LineagePurpose, with the ID of a lineage after it, is the purpose of the key of its snapshots.
+// LineagePurpose and then the ID of a lineage is the purpose of the key of its snapshots.
 const LineagePurpose = "lineage "
 
 // DeleteUnusedSealers destroys the keys of the lineages that have no sandbox and no snapshot left.

@@ -32,11 +32,11 @@ func newMetrics(meter metric.Meter, count func(context.Context) (map[string]int6
 			return err
 		}))
 	for kind, about := range map[audit.Type][2]string{
-		audit.APIRequest:   {"http.server.request.duration", "Calls to the API"},
-		audit.NetResponse:  {"http.client.request.duration", "Requests through the gateway"},
-		audit.SandboxStart: {"paddock.sandbox.start.duration", "From a create, fork or resume until the sandbox runs"},
+		audit.APIRequest:     {"http.server.request.duration", "Calls to the API"},
+		audit.NetResponse:    {"http.client.request.duration", "Requests through the gateway"},
+		audit.SandboxStart:   {"paddock.sandbox.start.duration", "From a create, fork or resume until the sandbox runs"},
 		audit.SnapshotCreate: {"paddock.snapshot.duration", "From the instant of a snapshot until it is stored"},
-		audit.CommandEnd:   {"paddock.command.duration", "Commands"},
+		audit.CommandEnd:     {"paddock.command.duration", "Commands"},
 	} {
 		var histogramErr error
 		m.durations[kind], histogramErr = meter.Float64Histogram(about[0], metric.WithUnit("s"), metric.WithDescription(about[1]),

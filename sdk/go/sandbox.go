@@ -153,9 +153,16 @@ func (c *Client) Create(ctx context.Context, req CreateRequest) (*Sandbox, error
 	return c.handle(fetch[SandboxInfo](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", json: req}))
 }
 
-// Connect returns the sandbox that has an ID or name. One that is paused wakes at the first call that needs it.
+// Connect returns the sandbox that has an ID or name, and wakes it.
 func (c *Client) Connect(ctx context.Context, ref string) (*Sandbox, error) {
-	return c.handle(c.Sandbox(ref).Info(ctx))
+	info, err := c.Sandbox(ref).Info(ctx)
+	if err == nil && (info.State == "paused" || info.State == "pausing") {
+		// A key that may not resume it still wakes it with its first call.
+		if awake, err := c.Sandbox(info.ID).Resume(ctx, ResumeRequest{}); ErrorCode(err) != "forbidden" {
+			return c.handle(awake, err)
+		}
+	}
+	return c.handle(info, err)
 }
 
 // List returns the team's sandboxes, oldest first.

@@ -113,7 +113,7 @@ func routes(t *testing.T, sandbox string) map[string]string {
 	callOn(t, paddock.Endpoint{URL: shared.Client.Endpoint().URL}, "GET /openapi.json", "").decode(t, &document)
 	bodies := map[string]string{
 		"commands": `{"script":"touch made"}`, "extend": `{"duration":1}`, "resize": `{}`, "teams": `{"name":"made"}`, sandbox: `{}`,
-		"network": `{}`, "ports": `{"port":80}`, "secrets": `{"name":"made","value":"made"}`, "webhooks": `{"url":"x","events":[]}`, "base": `{}`,
+		"network": `{}`, "rewind": `{"ago":1}`, "ports": `{"port":80}`, "secrets": `{"name":"made","value":"made"}`, "webhooks": `{"url":"x","events":[]}`, "base": `{}`,
 	}
 	queries := map[string]string{"move": "?path=a&to=b", "chmod": "?path=a&mode=7"}
 	all := map[string]string{}

@@ -81,6 +81,7 @@ func TestCloningAtARef(t *testing.T) {
 		require.Equal(t, want, cli(t, shared, "", "run", "--git", url, "--ref", ref, "--", "cat", "demo/file"), ref)
 	}
 	box := createOn(t, shared.Client, paddock.CreateRequest{Git: url})
+	require.Empty(t, changes(t, box, paddock.ChangesRequest{}), "the clone is how it began")
 	require.Contains(t, sh(t, box, "git ls-remote https://"+url), "refs/heads/main")
 	require.Contains(t, run(t, box, paddock.CommandRequest{Script: "cd demo; git commit -qm x --allow-empty; git push"}).Notice, "/git-receive-pack'", "a clone allows no push")
 

@@ -93,7 +93,9 @@ func TestPausingHoldsOnlyStorage(t *testing.T) {
 		require.Empty(t, harness.Processes(s.Home))
 		require.NoError(t, s.Start())
 		require.Equal(t, "paused", info(t, box).State)
-		require.Equal(t, "2"+rest, add(t, box, 1))
+		connected, err := s.Client.Connect(t.Context(), "box")
+		require.NoError(t, err)
+		require.Equal(t, []string{"running", "2" + rest}, []string{connected.State, add(t, box, 1)})
 		require.Nil(t, info(t, box).Recovery)
 	}
 }
@@ -246,4 +248,23 @@ func TestARestoredSandboxHasTheTimeAndItsOwnRandomness(t *testing.T) {
 		seen[words[1]] = true
 	}
 	require.Len(t, seen, 3)
+}
+
+func TestTerminalsWatchesAndLoopbackSurviveAPause(t *testing.T) {
+	t.Parallel()
+	box := newBox(t)
+	shell := start(t, box, paddock.CommandRequest{Argv: []string{"bash"}, Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}})
+	keys := shell.Stdin(t.Context())
+	background(t, box, `exec node -e "require('net').createServer(c => c.pipe(c)).listen(7000)"`)
+	require.NoError(t, errOf(io.WriteString(keys, "until exec 3<>/dev/tcp/127.0.0.1/7000; do sleep 0.1; done; kept=$((6*7)); echo ready$kept\n")))
+	awaitOutput(t, shell, "ready42")
+	watch, err := box.Files.Watch(t.Context(), ".", false)
+	require.NoError(t, err)
+	pause(t, box)
+	require.NoError(t, errOf(io.WriteString(keys, "echo again$kept >&3; head -1 <&3 | tee seen\n")))
+	awaitOutput(t, shell, "again42")
+	require.ErrorIs(t, watch.Follow(t.Context(), 0, func(c paddock.FileChange) error {
+		require.Equal(t, "/home/user/seen", c.Path)
+		return io.EOF
+	}), io.EOF)
 }

@@ -34,6 +34,14 @@ func (r *Ring) loanOf(team string) *loan {
 	return r.loans[team]
 }
 
+// lend starts a loan with a key that has just been made, so that the team's sandboxes can be saved however soon it is revoked.
+func (r *Ring) lend(team string, k key) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l := r.loanOf(team)
+	l.key, l.failures, l.err = k, 0, nil
+}
+
 func (r *Ring) borrow(ctx context.Context, record *store.Sealer) (key, error) {
 	r.mu.Lock()
 	l := *r.loanOf(record.Owner)
@@ -118,11 +126,7 @@ func (r *Ring) Watch(ctx context.Context, interval time.Duration, stop func(ctx 
 
 func (r *Ring) check(ctx context.Context, record *store.Sealer, stop func(context.Context, string, error)) {
 	if !isOutside(record) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if l := r.loans[record.Owner]; l != nil {
-			l.key, l.failures, l.err = key{}, 0, nil // the team has gone back to the master key
-		}
+		r.lend(record.Owner, key{}) // the team may have gone back to the master key
 		return
 	}
 	_, failures, err := r.renew(ctx, record)

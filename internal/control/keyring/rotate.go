@@ -57,6 +57,9 @@ func (r *Ring) Rotate(ctx context.Context, team string, above outside.Key, e *au
 			}
 			return err
 		}, e)
+		if err == nil && above != "" {
+			r.lend(team, next)
+		}
 		if !errors.Is(err, store.ErrStale) {
 			return err
 		}

@@ -96,7 +96,7 @@ func (r ForkRequest) child(parent *sandbox.Sandbox, id, snapshot string) (*sandb
 	return box, Change{TTL: r.TTL}.apply(box)
 }
 
-func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox, describe func(parent *sandbox.Sandbox) error) error {
+func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox, describe func(parent *sandbox.Sandbox) error) (err error) {
 	began := time.Now()
 	snap, m, err := st.draft(ctx, taking{id: id, reason: sandbox.ForFork})
 	if err != nil {
@@ -106,7 +106,13 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 	if err != nil {
 		return err
 	}
-	defer func() { st.working.Go(capture.Close) }() // freeing a large checkpoint takes time
+	defer func() {
+		if err == nil {
+			st.working.Go(capture.Close) // freeing a large checkpoint takes time
+		} else {
+			capture.Close() // a retry needs the same folder
+		}
+	}()
 	runners, err := st.copies(ctx, len(children), id, sync.OnceValues(func() (*snapshotpb.Checkpoint, error) {
 		return st.capture(ctx, snap, &runnerpb.CaptureRequest{Base: snap.Parent, Memory: true})
 	}))

@@ -97,7 +97,7 @@ func Open(lifetime context.Context, config Config) (*Service, error) {
 func (s *Service) Wait() {
 	<-s.lifetime.Done()
 	s.mu.Lock()
-	s.mu.Unlock() //nolint:staticcheck,gocritic // beginWork has now either added its work, or will refuse
+	s.mu.Unlock() //nolint:staticcheck // beginWork has now either added its work, or will refuse
 	s.working.Wait()
 }
 

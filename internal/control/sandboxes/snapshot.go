@@ -146,7 +146,7 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 			if box.Head, box.Pending, box.Unsaved = snap.ID, false, ""; t.also != nil {
 				return t.also(box)
 			}
-			return nil, nil //nolint:nilnil // the snapshot's own event says it all
+			return nil, nil // the snapshot's own event says it all
 		})
 	})
 }

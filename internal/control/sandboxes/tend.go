@@ -143,14 +143,14 @@ func (t *tender) attempt(ctx context.Context, fn func(context.Context, *step) er
 // report shows the user that an automatic snapshot or pause has failed, once for each run of failures, and when one next works.
 func (st *step) report(ctx context.Context, failure error) error {
 	if errors.Is(failure, errUnchanged) || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // it was called off, and did not fail
 	}
 	if (failure == nil) == (st.box.Unsaved == "") || st.box.Deleted() || fault.Is(failure, fault.SandboxRestarted, fault.SandboxFailed) {
 		return failure
 	}
 	return errors.Join(failure, st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if box.Unsaved = ""; failure == nil {
-			return nil, nil //nolint:nilnil // there is nothing to tell
+			return nil, nil
 		}
 		box.Unsaved = audit.Clip(failure.Error())
 		e := event(ctx, box, audit.SnapshotFail, audit.Details{"error": box.Unsaved})

@@ -194,30 +194,25 @@ func (s *Service) key(ctx context.Context, team, lineage string) (*chunk.Key, er
 	return chunk.NewKey(id, team, secret)
 }
 
-// Read lends fn some snapshots of one lineage, for as long as the team's key allows. A nil one stays nil.
+// Read lends fn some snapshots of one lineage, for as long as the team's key allows. Any but the last may be nil, and stays so.
 func (s *Service) Read(ctx context.Context, snaps []*sandbox.Snapshot, fn func(context.Context, []*snapshot.Stored) error) (err error) {
-	opened := make([]*snapshot.Stored, len(snaps))
-	var chunks *chunk.Reader
+	last := snaps[len(snaps)-1]
+	ctx, release := s.Ring.While(ctx, last.Team)
+	defer release()
 	for i, snap := range snaps {
 		if snaps[i], err = s.Settle(ctx, snap); err != nil {
 			return err
 		}
 	}
+	chunks, err := s.reader(ctx, last)
+	opened := make([]*snapshot.Stored, len(snaps))
 	for i, snap := range snaps {
-		if snap == nil {
-			continue
+		if snap != nil && err == nil {
+			opened[i], err = snapshot.Open(ctx, chunks, snap.Manifest)
 		}
-		if chunks == nil {
-			var release func()
-			ctx, release = s.Ring.While(ctx, snap.Team)
-			defer release() //nolint:gocritic // only once
-			if chunks, err = s.reader(ctx, snap); err != nil {
-				return err
-			}
-		}
-		if opened[i], err = snapshot.Open(ctx, chunks, snap.Manifest); err != nil {
-			return err
-		}
+	}
+	if err != nil {
+		return err
 	}
 	return fn(ctx, opened)
 }

@@ -170,9 +170,10 @@ func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.
 		if err := cmp.Or(err, s.out.Content(offset, s.buffer[:n]), ctx.Err()); err != nil {
 			return false, err
 		}
-		if offset += int64(n); offset == stat.Size {
-			settled = true
+		if offset += int64(n); offset%(1<<30) == 0 {
+			_ = s.out.Flush() // a long hole fills no buffer, and the host must see progress
 		}
+		settled = offset == stat.Size
 	}
 	var after unix.Stat_t
 	if err := unix.Fstat(fd, &after); err != nil {

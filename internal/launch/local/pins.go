@@ -126,11 +126,12 @@ func mirror(from, to string) error {
 	staged := filepath.Join(temp, "content")
 	err = filepath.WalkDir(from, func(name string, entry fs.DirEntry, err error) error {
 		target := staged + name[len(from):]
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if entry.IsDir() {
+		case entry.IsDir():
 			return os.Mkdir(target, 0o755)
-		} else if os.Link(name, target) == nil {
+		case os.Link(name, target) == nil:
 			return nil
 		}
 		return copyFile(name, target)
