@@ -109,7 +109,7 @@ func (a *app) runIn(ctx context.Context, client *paddock.Client, flags *runFlags
 	}
 	leased := flags.sandbox.request.TTL == 0
 	if leased {
-		flags.sandbox.request.TTL = lease
+		flags.sandbox.request.TTL, flags.sandbox.request.OnExpire = lease, "delete"
 	}
 	box, err := flags.sandbox.create(ctx, client)
 	if err != nil {

@@ -18,25 +18,10 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 )
 
-// Image is a template's file system.
-type Image interface {
-	fs.ReadDirFS
-	fs.ReadLinkFS
-}
-
-// OpenImage reads an EROFS image.
-func OpenImage(file io.ReaderAt) (Image, error) {
-	opened, err := erofs.Open(file)
-	if image, ok := opened.(Image); ok && err == nil {
-		return image, nil
-	}
-	return nil, errors.Join(errors.New("the template's image cannot be read"), err)
-}
-
 // View is the files as the guest saw them: a tree over its template. Nothing in it is ever opened on the host.
 type View struct {
 	stored *Stored
-	image  Image
+	image  fs.FS
 	// folders has the entries of the tree, by their folder and name.
 	folders map[string]map[string]*snapshotpb.Entry
 	root    *File
@@ -62,7 +47,7 @@ type File struct {
 func (f *File) Is(kind uint32) bool { return f != nil && f.Mode&syscall.S_IFMT == kind }
 
 // View lays the tree over a template. A nil snapshot gives the template alone.
-func (s *Stored) View(ctx context.Context, image Image) (*View, error) {
+func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
 	entries, err := s.Entries(ctx)
 	if err != nil {
 		return nil, err
@@ -96,7 +81,7 @@ var kinds = map[fs.FileMode]uint32{
 }
 
 func (v *View) fromImage(name string) (*File, error) {
-	info, err := v.image.Lstat(name)
+	info, err := fs.Lstat(v.image, name)
 	if errors.Is(err, fs.ErrNotExist) || !fs.ValidPath(name) {
 		return nil, nil //nolint:nilnil // absence is ordinary
 	} else if err != nil {
@@ -114,7 +99,7 @@ func (v *View) fromImage(name string) (*File, error) {
 	if f.Is(syscall.S_IFREG) {
 		f.Size = info.Size()
 	} else if f.Is(syscall.S_IFLNK) {
-		f.Target, err = v.image.ReadLink(name)
+		f.Target, err = fs.ReadLink(v.image, name)
 	}
 	return f, err
 }
@@ -147,7 +132,7 @@ func (v *View) addNames(names map[string]bool, dir *File, template bool) error {
 	if !template || !dir.merged {
 		return nil
 	}
-	below, err := v.image.ReadDir(path.Clean(dir.Path))
+	below, err := fs.ReadDir(v.image, path.Clean(dir.Path))
 	for _, entry := range below {
 		names[entry.Name()] = true
 	}

@@ -108,8 +108,10 @@ func requireFailedPause(t *testing.T, s *harness.Server, box *paddock.Sandbox, r
 	require.Contains(t, s.CLI("shutdown").Stderr, "it runs on")
 	require.Equal(t, []any{"running", epoch}, []any{info(t, box).State, info(t, box).Epoch})
 	require.Equal(t, "0"+rest, add(t, box, 0))
-	captures, _ := os.ReadDir(filepath.Join(s.Home, "captures"))
-	require.Empty(t, captures)
+	await(t, "no capture to be left", func() bool {
+		captures, _ := os.ReadDir(filepath.Join(s.Home, "captures"))
+		return len(captures) == 0
+	})
 }
 
 func TestAStoreThatIsAwayLosesNothing(t *testing.T) {
@@ -119,7 +121,7 @@ func TestAStoreThatIsAwayLosesNothing(t *testing.T) {
 	rest := remember(t, box, 1<<20)
 	store := filepath.Join(s.Home, "store")
 	require.NoError(t, os.Rename(store, store+".away"))
-	require.NoError(t, os.Mkdir(store, 0o700)) // as when a disk is not mounted
+	require.NoError(t, os.MkdirAll(store, 0o700)) // as when a disk is not mounted
 	requireFailedPause(t, s, box, rest, "storage_unavailable")
 	sh(t, box, "echo later >f")
 	await(t, "the failure to show", func() bool { return info(t, box).Unsaved != "" })

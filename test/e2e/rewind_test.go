@@ -34,7 +34,7 @@ func TestARewindCanBeUndone(t *testing.T) {
 	require.True(t, back.Memory)
 	require.Equal(t, []string{"0" + rest, "f\npast"}, []string{add(t, box, 0), sh(t, box, "ls; cat f")})
 	between := time.Now()
-	time.Sleep(time.Second)
+	time.Sleep(3 * time.Second)
 	rewind(t, box, paddock.RewindRequest{Snapshot: back.Undo})
 	require.Equal(t, []string{"7" + rest, "f\nnew\npresent"}, []string{add(t, box, 0), sh(t, box, "ls; cat f")})
 

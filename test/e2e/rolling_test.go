@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -68,19 +69,21 @@ func TestAFileThatIsBeingRewrittenIsWholeOrMarked(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	background(t, box, `exec python3 -c "
-import itertools, os, shutil, time
-fd = os.open('f', os.O_WRONLY | os.O_CREAT)
+import itertools, os, shutil
+fd = os.open('f', os.O_WRONLY | os.O_CREAT); os.write(fd, b'x' * 8000000)
 for i in itertools.count():
-    os.pwrite(fd, bytes([1 + i % 255]) * 2000000, 0)
-    os.makedirs('d/e'); open('d/e/g', 'w').close(); os.rename('d', 'x'); shutil.rmtree('x'); time.sleep(0.01)"`)
-	sh(t, box, "until [ -s f ]; do sleep 0.05; done")
+    for offset in (0, 7999990): os.pwrite(fd, b'%010d' % i, offset)
+    os.makedirs('d/e'); open('d/e/g', 'w').close(); os.rename('d', 'x'); shutil.rmtree('x')"`)
+	sh(t, box, "until tail -c1 f | grep -q '[0-9]'; do sleep 0.05; done")
 	for range 15 {
 		changes(t, box, paddock.ChangesRequest{})
 		snap, err := shared.Client.Snapshot(t.Context(), info(t, box).Head)
 		require.NoError(t, err)
 		content, err := shared.Client.SnapshotFiles(snap.ID).Read(t.Context(), "f")
 		require.NoError(t, err)
-		require.True(t, snap.Unsettled > 0 || strings.Count(string(content), string(content[:1])) == 2000000)
+		first, _ := strconv.Atoi(string(content[:10]))
+		last, _ := strconv.Atoi(string(content[7999990:]))
+		require.True(t, snap.Unsettled > 0 || first == last || first == last+1, "it begins with %d and ends with %d", first, last)
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"os"
+	"io/fs"
 	"path"
 	"strconv"
 	"strings"
@@ -37,34 +37,31 @@ type view struct {
 
 // look lends fn a view of each snapshot. The last is not nil. Another that is stands for the template.
 func (s *Service) look(ctx context.Context, snaps []*sandbox.Snapshot, fn func(context.Context, []*view) error) error {
-	name, err := s.Snapshots.Host.Image(snaps[len(snaps)-1].Image)
-	if err != nil {
-		return err
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	image, err := snapshot.OpenImage(file)
-	if err != nil {
-		return err
-	}
-	return s.Snapshots.Read(ctx, snaps, func(ctx context.Context, stored []*snapshot.Stored) (err error) {
-		var t template.Manifest
-		if err := json.Unmarshal(stored[len(stored)-1].GetTemplate(), &t); err != nil {
-			return err
-		}
-		views := make([]*view, len(stored))
-		for i := range stored {
-			views[i] = &view{}
-			if views[i].View, err = stored[i].View(ctx, image); err != nil {
+	return s.Snapshots.Host.ReadImage(snaps[len(snaps)-1].Image, func(image fs.FS) error {
+		return s.Snapshots.Read(ctx, snaps, func(ctx context.Context, stored []*snapshot.Stored) error {
+			views, err := viewsOf(ctx, stored, image)
+			if err != nil {
 				return err
 			}
-			views[i].readAccounts(ctx, t.User)
-		}
-		return fn(ctx, views)
+			return fn(ctx, views)
+		})
 	})
+}
+
+func viewsOf(ctx context.Context, stored []*snapshot.Stored, image fs.FS) (views []*view, err error) {
+	var t template.Manifest
+	if err := json.Unmarshal(stored[len(stored)-1].GetTemplate(), &t); err != nil {
+		return nil, err
+	}
+	for _, one := range stored {
+		v := &view{}
+		if v.View, err = one.View(ctx, image); err != nil {
+			return nil, err
+		}
+		v.readAccounts(ctx, t.User)
+		views = append(views, v)
+	}
+	return views, nil
 }
 
 // readAccounts does without the files that it cannot read, as a guest does.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	"github.com/paddock-run/paddock/internal/chunk"
@@ -96,7 +97,7 @@ func (s *Service) checkSnapshot(ctx context.Context, chunks *chunk.Reader, snap 
 		files, checkpoint, err = stored.Chunks(ctx)
 	}
 	if err == nil {
-		_, err = s.Host.Image(snap.Image)
+		err = s.Host.ReadImage(snap.Image, func(fs.FS) error { return nil })
 	}
 	if fault.Is(err, fault.SnapshotDamaged, fault.Conflict, fault.TemplateNotFound) {
 		return fault.Of(err).Message, nil

@@ -5,6 +5,7 @@ package snapshots
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"runtime"
 	"sync"
 	"time"
@@ -46,8 +47,8 @@ type Store interface {
 type Host interface {
 	// CaptureDir is a folder that runners reach too.
 	CaptureDir() string
-	// Image returns the path of a template's image.
-	Image(digest string) (string, error)
+	// ReadImage calls fn with a template's files.
+	ReadImage(digest string, fn func(fs.FS) error) error
 	// Pin keeps an image and a runtime, until Unpin is called without them.
 	Pin(image, runtime string) error
 	Unpin(images, runtimes map[string]bool) error

@@ -39,10 +39,12 @@ type pastScan struct {
 }
 
 type sighting struct {
-	ctime int64
-	links uint32
+	ctime, atime int64
+	links        uint32
 	// changed is the scan that found the file as it is now, and seen the last that found it at all.
 	changed, seen uint32
+	// doubted has it read again, whatever its times say.
+	doubted bool
 }
 
 // begin starts a scan, and returns the number of its base, or 0 if that is not known.
@@ -55,7 +57,7 @@ func (h *history) begin(base string) (number uint32, err error) {
 	}
 	// In this order, so that a mapping which ends in between is caught by one or the other.
 	h.now, h.mapped = h.now+1, process.SharedMappings()
-	h.forgetWritten()
+	h.doubtWritten()
 	for _, past := range h.scans {
 		if past.id == base {
 			number = past.number
@@ -71,18 +73,27 @@ func (h *history) finish(id string) {
 	maps.DeleteFunc(h.files, func(_ uint64, s sighting) bool { return s.seen != h.now })
 }
 
-// unchanged notes a file, and reports whether it is as the base found it.
+// unchanged notes a file, and reports whether it is as the base found it. Reading is
+// no change, so it puts back in stat the time of access that went with the last one.
 func (h *history) unchanged(stat *unix.Stat_t, base uint32) bool {
 	s, known := h.files[stat.Ino]
-	if !known || s.ctime != stat.Ctim.Nano() || s.links != uint32(stat.Nlink) || h.mapped[stat.Ino] {
-		s = sighting{ctime: stat.Ctim.Nano(), links: uint32(stat.Nlink), changed: h.now}
-		if time.Since(time.Unix(stat.Ctim.Unix())).Abs() < tick {
-			s.ctime = 0
-		}
+	touched := !known || s.ctime != stat.Ctim.Nano()
+	if touched {
+		s.ctime, s.atime = stat.Ctim.Nano(), nanos(stat.Atim)
 	}
-	s.seen = h.now
+	if touched || s.doubted || s.links != uint32(stat.Nlink) || h.mapped[stat.Ino] {
+		s.changed, s.links, s.doubted = h.now, uint32(stat.Nlink), time.Since(time.Unix(0, s.ctime)).Abs() < tick
+	}
+	s.seen, stat.Atim = h.now, unix.NsecToTimespec(s.atime)
 	h.files[stat.Ino] = s
 	return s.changed <= base
+}
+
+func (h *history) doubt(inode uint64) {
+	if s, known := h.files[inode]; known {
+		s.doubted = true
+		h.files[inode] = s
+	}
 }
 
 // watch comes before a file is read. Each watch fires once, so the events that wait are bounded.
@@ -93,7 +104,7 @@ func (h *history) watch(path string, inode uint64) {
 	}
 }
 
-func (h *history) forgetWritten() {
+func (h *history) doubtWritten() {
 	buffer := make([]byte, 16<<10)
 	for {
 		n, _ := unix.Read(h.inotify, buffer)
@@ -102,7 +113,7 @@ func (h *history) forgetWritten() {
 		}
 		for event := buffer[:n]; len(event) >= unix.SizeofInotifyEvent; {
 			id := int32(binary.NativeEndian.Uint32(event))
-			delete(h.files, h.watches[id])
+			h.doubt(h.watches[id])
 			delete(h.watches, id)
 			event = event[unix.SizeofInotifyEvent+binary.NativeEndian.Uint32(event[12:]):]
 		}

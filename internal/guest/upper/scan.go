@@ -89,7 +89,7 @@ func (s *scanner) entry(ctx context.Context, dir int, name, path string) (isDir 
 		s.history.watch(within(dir, name), stat.Ino)
 		e, err := s.describe(dir, name, path, &stat)
 		if err != nil {
-			delete(s.history.files, stat.Ino)
+			s.history.doubt(stat.Ino)
 			return false, err
 		}
 		settled := true
@@ -97,7 +97,7 @@ func (s *scanner) entry(ctx context.Context, dir int, name, path string) (isDir 
 			settled, err = s.content(ctx, dir, name, &stat)
 		}
 		if !settled {
-			delete(s.history.files, stat.Ino)
+			s.history.doubt(stat.Ino)
 		}
 		switch {
 		case gone(err) || err == nil && !settled && try < tries && stat.Size <= retrySize:

@@ -76,21 +76,28 @@ func (l *Launcher) Unpin(images, runtimes map[string]bool) error {
 	return errs
 }
 
-// Image returns the path of a snapshot's template.
-func (l *Launcher) Image(digest string) (string, error) {
+// ReadImage calls fn with the files of a snapshot's template.
+func (l *Launcher) ReadImage(digest string, fn func(fs.FS) error) error {
+	if err := l.provideImage(digest); err != nil {
+		return err
+	}
+	return template.Cache{Dir: l.options.Cache}.ReadImage(digest, fn)
+}
+
+func (l *Launcher) provideImage(digest string) error {
 	cached := l.needs(digest, "")[0]
 	err := mirror(l.pinOf(cached), cached)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fault.New(fault.TemplateNotFound, "the image of the snapshot's template is neither in the cache nor in the home").
+		return fault.New(fault.TemplateNotFound, "the image of the snapshot's template is neither in the cache nor in the home").
 			Next("put %s back from a backup", cached)
 	}
-	return cached, err
+	return err
 }
 
 // provide puts back in the cache what a snapshot needs, and returns the runtime to run.
 func (l *Launcher) provide(spec launch.Spec) (unpacked.Runtime, error) {
 	if spec.Image != "" {
-		if _, err := l.Image(spec.Image); err != nil {
+		if err := l.provideImage(spec.Image); err != nil {
 			return unpacked.Runtime{}, err
 		}
 	}

@@ -24,6 +24,9 @@ limits_hold() {
   paddock exec box --background -- sleep 600
   restart
   paddock exec box -- pgrep -x sleep
+  paddock pause box
+  [[ -z $(find /sys/fs/cgroup -name 'paddock-rn*') ]]
+  paddock exec box -- pgrep -x sleep
   paddock rm box
   [[ -z $(find /sys/fs/cgroup -name 'paddock-rn*') ]]
 }
