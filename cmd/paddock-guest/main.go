@@ -1,13 +1,6 @@
 // Command paddock-guest is the first process of every sandbox.
 package main
 
-import (
-	"log"
+import "github.com/paddock-run/paddock/internal/guest"
 
-	"github.com/paddock-run/paddock/internal/guest"
-)
-
-func main() {
-	log.SetFlags(0)
-	log.Fatal("paddock-guest: ", guest.Run())
-}
+func main() { guest.Main() }

@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -70,12 +71,13 @@ func (s *server) accessRoutes() {
 				func(t *keys.Team) (time.Time, string) { return t.CreatedAt, t.ID },
 				s.teamInfo)
 		})
-	handle(s, operation("PATCH /v1/teams/{team}", "update-team", "Change a team's ceiling, audit content, retention, legal hold or key"),
+	handle(s, operation("PATCH /v1/teams/{team}", "update-team", "Change a team's ceiling, audit content, retention, legal hold, key or required isolation"),
 		func(ctx context.Context, in *updateTeamInput) (*reply[paddock.Team], error) {
 			c := in.Body
 			return answer(s.teamInfo)(s.Access.UpdateTeam(ctx, caller(ctx), in.Team, access.TeamChange{
 				Ceiling: c.Ceiling, NoCeiling: c.NoCeiling, AuditContent: c.AuditContent,
 				Retention: (*time.Duration)(c.Retention), LegalHold: c.LegalHold, Key: c.Key, RotateKey: c.RotateKey,
+				Isolation: (*sandbox.Isolation)(c.RequireIsolation),
 			}))
 		})
 	handle(s, operation("DELETE /v1/teams/{team}", "delete-team", "Delete a team that has no sandboxes, with its keys"),
@@ -86,7 +88,7 @@ func (s *server) accessRoutes() {
 
 func (s *server) createKey(ctx context.Context, in *createKeyInput) (*reply[paddock.Key], error) {
 	given := body(in.Body)
-	req := access.KeyRequest{Team: given.Team, Name: given.Name, TTL: time.Duration(given.TTL), Ceiling: given.Ceiling}
+	req := access.KeyRequest{Team: given.Team, Name: given.Name, TTL: time.Duration(given.TTL), Ceiling: given.Ceiling, Isolation: sandbox.Isolation(given.RequireIsolation)}
 	for _, scope := range given.Scopes {
 		req.Scopes = append(req.Scopes, keys.Scope(scope))
 	}
@@ -102,7 +104,7 @@ func (s *server) createKey(ctx context.Context, in *createKeyInput) (*reply[padd
 func (s *server) teamInfo(t *keys.Team) paddock.Team {
 	info := paddock.Team{
 		ID: t.ID, Name: t.Name, CreatedAt: t.CreatedAt, AuditContent: t.AuditContent,
-		Retention: paddock.Duration(t.Retention), LegalHold: t.LegalHold, Key: t.Key,
+		Retention: paddock.Duration(t.Retention), LegalHold: t.LegalHold, Key: t.Key, RequireIsolation: string(t.Isolation),
 	}
 	if err := s.Access.Keys.Usable(t.ID); err != nil {
 		info.KeyError = fault.Of(err).Message
@@ -115,7 +117,7 @@ func (s *server) teamInfo(t *keys.Team) paddock.Team {
 
 func keyInfo(k *keys.Key) paddock.Key {
 	info := paddock.Key{
-		ID: k.ID, Team: k.Team, Name: k.Name, Hint: k.Hint, Ceilings: each(k.Ceilings, ceilingInfo),
+		ID: k.ID, Team: k.Team, Name: k.Name, Hint: k.Hint, Ceilings: each(k.Ceilings, ceilingInfo), RequireIsolation: string(k.Isolation),
 		CreatedAt: k.CreatedAt, ExpiresAt: optionalTime(k.ExpiresAt), RevokedAt: optionalTime(k.RevokedAt),
 	}
 	for _, scope := range k.Scopes {

@@ -122,7 +122,7 @@ func (s *server) listSandboxes(ctx context.Context, in *listInput) (*reply[paddo
 func sandboxInfo(box *sandbox.Sandbox) paddock.SandboxInfo {
 	info := paddock.SandboxInfo{
 		ID: box.ID, Name: box.Name, State: string(box.State), Failure: (*paddock.Failure)(box.Failure),
-		Template: box.Template, Image: box.Image, Isolation: string(box.Isolation),
+		Template: box.Template, Image: box.Image, Isolation: string(box.Isolation), Wall: string(box.Wall),
 		CPUs: box.Shape.CPUs, Memory: paddock.Size(box.Shape.Memory), Disk: paddock.Size(box.Shape.Disk), Processes: box.Shape.Processes,
 		MaxBackground: box.Background, Enforcement: paddock.Enforcement(box.Enforcement), Labels: box.Labels,
 		Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch, Idle: paddock.Duration(box.Idle),

@@ -61,11 +61,11 @@ func templateInfo(status templates.Status) paddock.Template {
 func (s *server) serverInfo(c sandboxes.Capacity) paddock.ServerInfo {
 	info := paddock.ServerInfo{
 		Version: s.Version, MaxSandboxes: c.MaxSandboxes, MaxCPUs: c.Largest.CPUs, MaxMemory: paddock.Size(c.Largest.Memory),
-		Enforcement: paddock.Enforcement(c.Enforcement), Pools: []paddock.Pool{},
+		Enforcement: paddock.Enforcement(c.Enforcement), DefaultIsolation: string(c.DefaultIsolation), Pools: []paddock.Pool{},
 	}
 	for _, pool := range c.Pools {
 		info.Pools = append(info.Pools, paddock.Pool{
-			Template: pool.Template, CPUs: pool.Shape.CPUs, Memory: paddock.Size(pool.Shape.Memory), Disk: paddock.Size(pool.Shape.Disk),
+			Template: pool.Template, Isolation: string(pool.Isolation), CPUs: pool.Shape.CPUs, Memory: paddock.Size(pool.Shape.Memory), Disk: paddock.Size(pool.Shape.Disk),
 			Ready: pool.Ready, Size: pool.Size,
 		})
 	}

@@ -82,7 +82,7 @@ func (s *server) snapshotRoutes() {
 func snapshotInfo(snap *sandbox.Snapshot) paddock.SnapshotInfo {
 	return paddock.SnapshotInfo{
 		ID: snap.ID, Name: snap.Name, Sandbox: snap.Sandbox, Lineage: snap.Lineage, Parent: snap.Parent, Reason: string(snap.Reason),
-		Memory: snap.HasMemory(), Durable: !snap.Pending, Template: snap.Template, Image: snap.Image,
+		Memory: snap.HasMemory(), Durable: !snap.Pending, Isolation: string(snap.Isolation), Template: snap.Template, Image: snap.Image,
 		Files: snap.Files, Unsettled: snap.Unsettled, Size: paddock.Size(snap.Size), Added: paddock.Size(snap.Added), CreatedAt: snap.CreatedAt,
 	}
 }

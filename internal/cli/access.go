@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -28,9 +29,10 @@ func (a *app) keys() *cobra.Command {
 	create.Flags().StringSliceVar(&req.Scopes, "scope", nil, "what it may do: read, exec, manage, admin, operator (default the first three)")
 	create.Flags().Var(durationFlag(&req.TTL), "ttl", "when it expires (default never)")
 	create.Flags().StringArrayVar(&req.Ceiling, "ceiling", nil, "a `RULE` that its sandboxes can never go beyond, or none; repeat it for more")
+	create.Flags().StringVar(&req.RequireIsolation, "require-isolation", "", "keep it out of every `kind` of sandbox but this: microvm")
 	list := a.command("ls", "List a team's keys", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
-		return printList(a, "ID NAME KEY SCOPES CREATED EXPIRES REVOKED", func(k paddock.Key) []string {
-			return []string{k.ID, k.Name, k.Hint + "…", strings.Join(k.Scopes, ","), relative(&k.CreatedAt), relative(k.ExpiresAt), relative(k.RevokedAt)}
+		return printList(a, "ID NAME KEY SCOPES REQUIRES CREATED EXPIRES REVOKED", func(k paddock.Key) []string {
+			return []string{k.ID, k.Name, k.Hint + "…", strings.Join(k.Scopes, ","), k.RequireIsolation, relative(&k.CreatedAt), relative(k.ExpiresAt), relative(k.RevokedAt)}
 		})(client.ListKeys(ctx, req.Team))
 	})
 	for _, cmd := range []*cobra.Command{create, list} {
@@ -48,6 +50,9 @@ func (a *app) keys() *cobra.Command {
 		rows := [][]string{{"Key", me.Key.ID}, {"Team", me.Team.Name}, {"Scopes", strings.Join(me.Key.Scopes, ",")}}
 		for _, ceiling := range me.Key.Ceilings {
 			rows = append(rows, []string{"Ceiling", describeCeiling(ceiling.Rules)})
+		}
+		if required := cmp.Or(me.Key.RequireIsolation, me.Team.RequireIsolation); required != "" {
+			rows = append(rows, []string{"Requires", required})
 		}
 		return a.printTable(me, rows)
 	})

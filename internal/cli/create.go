@@ -25,7 +25,7 @@ func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
 	flags.StringVar(&r.Template, "template", "", "what to start from (default base)")
 	flags.StringVar(&r.From, "from", "", "start from this `SNAPSHOT`, with its size and variables but none of its rules or secrets")
 	flags.BoolVar(&r.FilesOnly, "files-only", false, "leave out that snapshot's memory and processes")
-	flags.StringVar(&r.Isolation, "isolation", "", "the kind of wall (default gvisor)")
+	flags.StringVar(&r.Isolation, "isolation", "", "the `kind` of wall: gvisor, or microvm for a kernel of its own (default gvisor)")
 	flags.Float64Var(&r.CPUs, "cpus", 0, "CPUs, which may be a fraction (default 2)")
 	flags.Var(sizeFlag(&r.Memory), "memory", "memory, as in 512m or 1.5GiB (default 1g)")
 	flags.Var(sizeFlag(&r.Disk), "disk", "room for new files (default 10g)")

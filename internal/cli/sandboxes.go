@@ -99,7 +99,7 @@ func describeSandbox(b paddock.SandboxInfo, usage *paddock.Usage) [][]string {
 	}
 	return append(rows,
 		[]string{"Template", b.Template},
-		[]string{"Isolation", b.Isolation},
+		[]string{"Isolation", describeWall(b)},
 		limit("CPUs", used.CPUs, b.CPUs, b.Enforcement.CPU),
 		limit("Memory", used.Memory, b.Memory, b.Enforcement.Memory),
 		limit("Disk", used.Disk, b.Disk, b.Enforcement.Disk),

@@ -10,26 +10,34 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/paddock-run/paddock/internal/cgroup"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/selftest"
-	"github.com/paddock-run/paddock/internal/template"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 func (a *app) selftest() *cobra.Command {
+	var isolation sandbox.Isolation
 	cmd := localCommand("selftest [CHECK...]", "Try every guard as root in a sandbox, and print what held", 0, many, func(ctx context.Context, only []string) error {
 		config, err := newSettings().resolve()
 		if err != nil {
 			return err
 		}
-		config.Version = a.version
+		config.Version, config.DefaultIsolation = a.version, cmp.Or(isolation, config.DefaultIsolation)
+		if err := config.DefaultIsolation.Check(); err != nil {
+			return usageError{err}
+		}
 		slog.SetLogLoggerLevel(slog.LevelError)
 		cgroup.Delegate(ctx)
 		ctx, stop := interruptible(ctx)
 		defer stop()
 		results, err := selftest.Run(ctx, config, only, func(client *paddock.Client) error {
 			defer showBuild(ctx, client, "")()
-			_, err := client.PrepareTemplate(ctx, template.Default)
-			return err
+			// A wall that cannot be had is one error, and not one for each check.
+			box, err := client.Create(ctx, paddock.CreateRequest{Ephemeral: true})
+			if err != nil {
+				return err
+			}
+			return box.Delete(ctx)
 		})
 		if err != nil {
 			return err
@@ -49,6 +57,7 @@ func (a *app) selftest() *cobra.Command {
 		return cmp.Or(err, status)
 	})
 	cmd.Long = cmd.Short + ".\nIt runs a server of its own from this executable and cache, and sends nothing beyond loopback."
+	cmd.Flags().StringVar((*string)(&isolation), "isolation", "", "the `kind` of wall to try them behind: gvisor or microvm (default the server's)")
 	cmd.ValidArgs = selftest.Names()
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -107,7 +108,9 @@ func (a *app) doctor() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		findings := doctor.Examine(ctx, doctor.Host{Home: config.Home, Cache: config.Cache, Reserve: config.Reserve, Version: a.version})
+		config.Version = a.version
+		slog.SetLogLoggerLevel(slog.LevelError)
+		findings := doctor.Examine(ctx, config)
 		var lines []string
 		var status error
 		for _, f := range findings {

@@ -51,6 +51,7 @@ func newSettings() *settings {
 	flags.Var(durationFlag(&s.startTimeout), "start-timeout", "how long a sandbox may take to start")
 	flags.StringVar(&c.Debian.Mirror, "debian-mirror", "", "the `URL` of a Debian mirror for the built-in templates")
 	flags.StringVar(&c.Debian.Image, "debian-image", "", "build them from this OCI `image` of Debian 13, and not with mmdebstrap")
+	registerWalls(flags, c)
 	s.storage.register(flags, c)
 	s.gateway.register(flags, c)
 	flags.StringVar(&c.MasterKey, "master-key", "", "the `file` of the key that seals secrets and snapshots (default master.key in the home)")
@@ -80,7 +81,7 @@ func (s *settings) resolve() (config server.Config, err error) {
 	if c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0 {
 		return config, errors.New("max-sandboxes and start-timeout must be above 0, and pool-size and pool-max at least 0")
 	}
-	err = cmp.Or(s.gateway.apply(c), s.storage.apply(c))
+	err = cmp.Or(s.gateway.apply(c), s.storage.apply(c), checkWalls(c))
 	return *c, err
 }
 

@@ -30,7 +30,7 @@ func (a *app) teams() *cobra.Command {
 			return a.print(team, team.ID)
 		}),
 		a.command("ls", "List the teams", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
-			return printList(a, "ID NAME CREATED AUDIT-CONTENT RETENTION LEGAL-HOLD KEY CEILING", func(t paddock.Team) []string {
+			return printList(a, "ID NAME CREATED AUDIT-CONTENT RETENTION LEGAL-HOLD REQUIRES KEY CEILING", func(t paddock.Team) []string {
 				retention := ""
 				if t.Retention > 0 {
 					retention = brief(t.Retention)
@@ -38,7 +38,7 @@ func (a *app) teams() *cobra.Command {
 				if t.KeyError != "" {
 					t.Key += " (revoked)"
 				}
-				return []string{t.ID, t.Name, relative(&t.CreatedAt), strconv.FormatBool(t.AuditContent), retention, strconv.FormatBool(t.LegalHold), t.Key, describeCeiling(t.Ceiling)}
+				return []string{t.ID, t.Name, relative(&t.CreatedAt), strconv.FormatBool(t.AuditContent), retention, strconv.FormatBool(t.LegalHold), t.RequireIsolation, t.Key, describeCeiling(t.Ceiling)}
 			})(client.ListTeams(ctx))
 		}),
 		a.command("rm TEAM...", "Delete teams that have no sandboxes, with their keys", 1, many, func(ctx context.Context, client *paddock.Client, args []string) error {
@@ -51,7 +51,7 @@ func (a *app) setTeam() *cobra.Command {
 	var req paddock.TeamChange
 	var content, hold bool
 	var retention paddock.Duration
-	var key string
+	var key, isolation string
 	var cmd *cobra.Command
 	cmd = a.command("set [TEAM]", "Change a team's settings, by default your own team's", 0, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
 		req.Ceiling, req.AuditContent = parseCeiling(req.Ceiling), ifGiven(cmd, "audit-content", content)
@@ -64,7 +64,12 @@ func (a *app) setTeam() *cobra.Command {
 		case err == nil:
 			key, _ = filepath.Abs(key)
 		}
-		req.Key = ifGiven(cmd, "key", key)
+		if req.Key = ifGiven(cmd, "key", key); cmd.Flag("require-isolation").Changed && isolation == "" {
+			return usagef("--require-isolation is empty; write microvm, or none to lift it")
+		} else if isolation == "none" {
+			isolation = ""
+		}
+		req.RequireIsolation = ifGiven(cmd, "require-isolation", isolation)
 		if len(args) == 0 {
 			me, err := client.Me(ctx)
 			if err != nil {
@@ -85,6 +90,7 @@ func (a *app) setTeam() *cobra.Command {
 	cmd.Flags().BoolVar(&hold, "legal-hold", false, "keep every sandbox and snapshot from deletion and expiry; =false lifts that")
 	cmd.Flags().StringVar(&key, "key", "", "seal its data by its own key: a `FILE` on the server, the URL of a key in a KMS, or none")
 	cmd.Flags().BoolVar(&req.RotateKey, "rotate-key", false, "seal its data keys anew, as after a rotation in the KMS")
-	cmd.MarkFlagsOneRequired("ceiling", "no-ceiling", "audit-content", "retention", "legal-hold", "key", "rotate-key")
+	cmd.Flags().StringVar(&isolation, "require-isolation", "", "the only `kind` of wall that its sandboxes start behind: microvm, or none")
+	cmd.MarkFlagsOneRequired("ceiling", "no-ceiling", "audit-content", "retention", "legal-hold", "key", "rotate-key", "require-isolation")
 	return cmd
 }

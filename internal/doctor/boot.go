@@ -2,55 +2,66 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/bundle"
 	"github.com/paddock-run/paddock/internal/control/runners"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/launch/local"
-	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/driver/microvm"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/server"
 )
 
-// boot proves the wall by starting a guest, since no list of settings could.
-func boot(ctx context.Context, host Host) Finding {
+// walls proves each by starting a guest, since no list of settings could.
+func walls(ctx context.Context, config server.Config) []Finding {
+	dir, err := os.MkdirTemp("", "paddock-doctor-")
+	if err != nil {
+		return []Finding{{Check: "gvisor", Status: Fail, Detail: err.Error(), Fix: "set TMPDIR to a folder of your own"}}
+	}
+	defer os.RemoveAll(dir)
+	launcher, err := config.Launcher(dir)
+	if err != nil {
+		return []Finding{{Check: "gvisor", Status: Fail, Detail: fault.Of(err).Message, Fix: fault.Of(err).Hint}}
+	}
+	return []Finding{gvisor(ctx, runners.New(launcher, 30*time.Second)), microVM(ctx, runners.New(launcher, config.StartTimeout), config.DefaultIsolation)}
+}
+
+func gvisor(ctx context.Context, fleet *runners.Fleet) Finding {
 	began := time.Now()
-	err := bootEmptyGuest(ctx, host)
+	err := fleet.Prove(ctx, sandbox.GVisor)
 	if err == nil {
 		return Finding{Check: "gvisor", Status: OK, Detail: fmt.Sprintf("a guest booted and answered in %v", time.Since(began).Round(time.Millisecond))}
 	}
 	return Finding{Check: "gvisor", Status: Fail, Detail: strings.TrimSuffix(err.Error(), "; run `paddock doctor`"), Fix: likelyFix(err)}
 }
 
-func bootEmptyGuest(ctx context.Context, host Host) error {
-	runtime, err := bundle.Unpack(host.Cache)
-	if err != nil {
-		return err
+// microVM fails only where sandboxes would get one unasked.
+func microVM(ctx context.Context, fleet *runners.Fleet, usual sandbox.Isolation) Finding {
+	_, err := fleet.Provide(ctx, sandbox.MicroVM)
+	began := time.Now()
+	var wall launch.Wall
+	if err == nil {
+		wall, err = fleet.Offer(ctx, sandbox.MicroVM)
 	}
-	dir, err := os.MkdirTemp("", "paddock-doctor-")
-	if err != nil {
-		return err
+	f := Finding{Check: "microvm", Status: Warn, Detail: fmt.Sprintf("a guest booted and answered in %v, under %s", time.Since(began).Round(time.Millisecond), wall.Description)}
+	switch {
+	case err != nil:
+		if f.Detail, f.Fix = fault.Of(err).Message, fault.Of(err).Hint; usual == sandbox.MicroVM {
+			f.Status = Fail
+		}
+	case wall.Kind == sandbox.WallEmulated:
+		f.Detail, f.Fix = f.Detail+"\nit was emulated, which is not a security boundary", "unset microvm-accel, unless this is for tests"
+	case wall.Kind == sandbox.WallUnjailed:
+		f.Detail, f.Fix = f.Detail+"\nFirecracker ran without its jailer", "install jailer, and run the server as root"
+	case wall.Passed != nil:
+		f.Detail, f.Fix = f.Detail+"\nFirecracker was passed over: "+strings.TrimPrefix(wall.Passed.Message, microvm.Refusal), wall.Passed.Hint
+	default:
+		f.Status = OK
 	}
-	defer os.RemoveAll(dir)
-	// The agent's own image will do as a template, so nothing has to be built.
-	empty := &template.Manifest{Image: "empty", User: "root"}
-	image := template.Cache{Dir: dir}.ImagePath(empty.Image)
-	launcher, err := local.New(local.Options{Dir: dir, Cache: dir, Runtime: runtime})
-	if err := errors.Join(err, os.MkdirAll(filepath.Dir(image), 0o700), os.Symlink(runtime.BootImage, image)); err != nil {
-		return err
-	}
-	fleet, id := runners.New(launcher, 30*time.Second), ident.New(ident.Runner)
-	shape := sandbox.Shape{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk, Processes: 64}
-	if err := fleet.Start(ctx, id, shape, runner.StartRequest(empty, shape)); err != nil {
-		return err
-	}
-	return fleet.End(id)
+	return f
 }
 
 // obstacles are the kernel settings known to stop a guest.

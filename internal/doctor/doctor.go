@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/cgroup"
 	"github.com/paddock-run/paddock/internal/launch/local"
 	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/server"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -36,29 +38,16 @@ type Finding struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-// Host is how a server would be set up here.
-type Host struct {
-	Home, Cache string
-	Reserve     int64
-	Version     string
-}
-
-// Examine runs every check. It starts no server.
-func Examine(ctx context.Context, host Host) []Finding {
+// Examine runs every check, for a server with these settings. It starts no server.
+func Examine(ctx context.Context, host server.Config) []Finding {
 	built, _ := filepath.Glob(filepath.Join(host.Cache, "templates", "base-*.json"))
 	cacheSpace := int64(buildSpace)
 	if len(built) > 0 {
 		cacheSpace = 0
 	}
-	findings := []Finding{
-		kernel(),
-		folder("home", host.Home, host.Reserve, true),
-		folder("cache", host.Cache, cacheSpace, len(built) == 0),
-		boot(ctx, host),
-		baseTemplate(len(built) > 0),
-	}
-	server, enforcement := askServer(ctx, host)
-	return append(append(findings, server), limits(ctx, enforcement)...)
+	findings := []Finding{kernel(), folder("home", host.Home, host.Reserve, true), folder("cache", host.Cache, cacheSpace, len(built) == 0)}
+	running, enforcement := askServer(ctx, host)
+	return slices.Concat(findings, walls(ctx, host), []Finding{baseTemplate(len(built) > 0), running}, limits(ctx, enforcement))
 }
 
 func kernel() Finding {
@@ -111,7 +100,7 @@ func baseTemplate(built bool) Finding {
 }
 
 // askServer also returns how the server enforces limits, if there is one.
-func askServer(ctx context.Context, host Host) (Finding, *sandbox.Enforcement) {
+func askServer(ctx context.Context, host server.Config) (Finding, *sandbox.Enforcement) {
 	f := Finding{Check: "server", Status: OK, Detail: "none is running; the next command starts one"}
 	client, err := paddock.NewClient(paddock.Options{RetryFor: -1})
 	if errors.Is(err, paddock.ErrNoServer) {

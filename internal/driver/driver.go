@@ -58,6 +58,8 @@ type Memory struct {
 	Guest int64
 	// Overhead is held by the wall itself.
 	Overhead int64
+	// Bounded says that the wall has a fixed size, and a kernel within that kills what does not fit.
+	Bounded bool
 }
 
 // Load is what a guest takes of the host's scheduler.

@@ -26,6 +26,9 @@ const (
 	Unavailable         Code = "unavailable"
 	Internal            Code = "internal"
 
+	// IsolationUnavailable is a kind of wall that this host cannot put up.
+	IsolationUnavailable Code = "isolation_unavailable"
+
 	TemplateNotFound Code = "template_not_found"
 	TemplateFailed   Code = "template_failed"
 

@@ -29,7 +29,7 @@ func (e *endpoint) receive(dispatcher stack.NetworkDispatcher) {
 	var view *buffer.View
 	for {
 		if view == nil {
-			view = buffer.NewViewSize(link.MTU)
+			view = buffer.NewViewSize(link.MaxPacket)
 		}
 		n, err := e.conn.ReadPacket(view.AsSlice())
 		if err != nil {
@@ -62,7 +62,10 @@ func (e *endpoint) WritePackets(packets stack.PacketBufferList) (int, tcpip.Erro
 	return packets.Len(), nil
 }
 
-func (*endpoint) Capabilities() stack.LinkEndpointCapabilities {
+func (e *endpoint) Capabilities() stack.LinkEndpointCapabilities {
+	if e.conn.Verifies() {
+		return stack.CapabilityRXChecksumOffload
+	}
 	return stack.CapabilityRXChecksumOffload | stack.CapabilityTXChecksumOffload
 }
 

@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"path"
 	"slices"
 	"sync/atomic"
 
+	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -18,6 +20,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/rpc"
 )
@@ -29,10 +32,16 @@ type agent struct {
 	settings atomic.Pointer[guestpb.Settings]
 	// trusting has the variables that point programs at the gateway's certificate.
 	trusting map[string]string
+	// waker is nil under gVisor.
+	waker *vm.Waker
 }
 
-func (*agent) Hello(context.Context, *emptypb.Empty) (*guestpb.HelloResponse, error) {
-	return &guestpb.HelloResponse{Capability: guestapi.Capability}, nil
+func (a *agent) Hello(ctx context.Context, req *guestpb.HelloRequest) (res *guestpb.HelloResponse, err error) {
+	if call, ok := connect.CallInfoForHandlerContext(ctx); ok && a.waker != nil && req.GetNow() != nil {
+		peer, _ := netip.ParseAddrPort(call.Peer().Addr)
+		err = a.waker.Wake(req.GetNow().AsTime(), req.GetSeed(), peer)
+	}
+	return &guestpb.HelloResponse{Capability: guestapi.Capability, OwnKernel: a.waker != nil}, err
 }
 
 func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.Empty, error) {
@@ -48,6 +57,9 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 		}
 	}
 	if next.GetMemory() != old.GetMemory() {
+		if err := a.table.LimitMemory(next.GetMemory()); err != nil {
+			return nil, err
+		}
 		// Half, as on Linux: killing processes would not free what is stored there.
 		if err := rootfs.MountSharedMemory(next.GetMemory() / 2); err != nil {
 			return nil, err
@@ -100,7 +112,7 @@ func (a *agent) Stats(context.Context, *emptypb.Empty) (*guestpb.StatsResponse, 
 		return nil, err
 	}
 	pids, err := process.PIDs()
-	return &guestpb.StatsResponse{DiskUsed: int64(fs.Blocks-fs.Bfree) * fs.Bsize, Processes: int32(len(pids))}, err
+	return &guestpb.StatsResponse{DiskUsed: int64(fs.Blocks-fs.Bfree) * fs.Bsize, Processes: int32(len(pids)), MemoryUsed: a.table.MemoryUsed()}, err
 }
 
 func (a *agent) Processes(context.Context, *emptypb.Empty) (*guestpb.ProcessesResponse, error) {
@@ -142,10 +154,8 @@ func (a *agent) Relieve(ctx context.Context, req *guestpb.RelieveRequest) (*empt
 			continue
 		}
 		// Noted first, so that the command cannot end without its explanation.
-		a.commands.OutOfMemory(info.Tree, fmt.Sprintf(
-			"%s (pid %d) was killed: it held %d MiB, and the sandbox ran out of memory at its limit of %d MiB; "+
-				"use less, or create a sandbox with more memory",
-			path.Base(info.Argv[0]), pid, resident[pid]>>20, a.settings.Load().GetMemory()>>20))
+		a.commands.OutOfMemory(info.Tree, fmt.Sprintf("%s (pid %d) was killed: it held %d MiB, and %s",
+			path.Base(info.Argv[0]), pid, resident[pid]>>20, process.Exhausted(a.settings.Load().GetMemory())))
 		_ = unix.Kill(pid, unix.SIGKILL)
 		killed = append(killed, pid)
 		excess -= resident[pid]

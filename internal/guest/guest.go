@@ -4,6 +4,7 @@ package guest
 
 import (
 	"errors"
+	"log"
 	"net"
 	"net/http"
 	"net/netip"
@@ -20,13 +21,22 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/guest/spool"
 	"github.com/paddock-run/paddock/internal/guest/upper"
+	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/link"
 	"github.com/paddock-run/paddock/internal/rpc"
 )
 
-// Run serves until the sandbox ends, so it returns only a failure.
-func Run() error {
+// Main serves until the sandbox ends, and exits only after a failure.
+func Main() {
+	log.SetFlags(0)
+	if log.Print("paddock-guest: ", run()); os.Getpid() == 1 && vm.IsInit() {
+		vm.Halt()
+	}
+	os.Exit(1)
+}
+
+func run() (err error) {
 	if os.Getpid() != 1 {
 		return errors.New("this program is the first process of a sandbox, and runs nowhere else")
 	}
@@ -37,19 +47,28 @@ func Run() error {
 	// Waking another thread costs more under gVisor than the agent could gain from it.
 	runtime.GOMAXPROCS(1)
 
+	agent := &agent{}
+	if vm.IsInit() {
+		if err = vm.Boot(); err == nil {
+			agent.waker, err = vm.NewWaker()
+		}
+		if err != nil {
+			return err
+		}
+	}
 	spoolFile, err := os.Create(guestapi.SpoolDir + "/output")
 	if err != nil {
 		return err
 	}
-	layer, err := rootfs.Assemble()
+	layer, err := rootfs.Assemble(vm.IsInit())
 	if err != nil {
 		return err
 	}
-	table, err := process.NewTable(rootfs.CgroupDir)
+	table, err := process.NewTable(rootfs.CgroupDir, vm.IsInit())
 	if err != nil {
 		return err
 	}
-	agent := &agent{table: table}
+	agent.table = table
 	agent.commands = commands.New(table, spool.New(spoolFile, guestapi.SpoolSize, guestapi.StreamSize), agent.settings.Load)
 	fileService := files.New(agent.settings.Load)
 
@@ -64,6 +83,11 @@ func Run() error {
 	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, link.AgentPort)))
 	if err != nil {
 		return err
+	}
+	if vm.IsInit() {
+		if err := vm.Announce(); err != nil {
+			return err
+		}
 	}
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
 	return server.Serve(runnerOnly{listener})

@@ -2,10 +2,12 @@ package guestapi
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -25,6 +27,7 @@ type Client struct {
 
 	http *http.Client
 	dial func(context.Context) (net.Conn, error)
+	seed func() []byte
 }
 
 // New returns a client whose connections come from dial.
@@ -46,6 +49,7 @@ func New(dial func(context.Context) (net.Conn, error)) *Client {
 		Files:    guestpb.NewFileServiceClient(bounded{client}, origin, options),
 		http:     client,
 		dial:     dial,
+		seed:     sync.OnceValue(func() []byte { return []byte(rand.Text() + rand.Text()) }),
 	}
 }
 

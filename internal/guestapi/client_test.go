@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
@@ -40,7 +39,7 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 			_, err = w.Write(chunk)
 		}
 	})
-	_, err := client.Agent.Hello(t.Context(), &emptypb.Empty{})
+	_, err := client.Greet(t.Context())
 	require.ErrorContains(t, err, "larger than")
 }
 

@@ -17,7 +17,8 @@ import (
 //
 //	1: commands, terminals, files, watches, ports, trust, notices
 //	2: freezing, activity, and reading and writing the layer
-const Capability = 2
+//	3: running as init, and taking the time and a seed from Hello
+const Capability = 3
 
 // What every driver gives the agent at boot.
 const (
@@ -32,6 +33,14 @@ const (
 	SpoolDir = "/spool"
 	// RootDir is where the agent assembles the root.
 	RootDir = "/root"
+)
+
+// What a microVM's initramfs has. From these and three disks, the agent makes the rest itself.
+const (
+	// Init is the agent itself.
+	Init = "/init"
+	// ModuleDir has kernel modules, which load in the order of their names.
+	ModuleDir = "/modules"
 )
 
 // Limits that the agent applies and the host relies on.

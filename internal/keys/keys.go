@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
 // Scope is one thing that a key may do. No scope implies another.
@@ -57,6 +58,8 @@ type Settings struct {
 	LegalHold bool `json:"legal_hold,omitempty"`
 	// Key is the URL of the team's own key, if it has brought one.
 	Key string `json:"key,omitempty"`
+	// Isolation, unless empty, is the only kind behind which its sandboxes start.
+	Isolation sandbox.Isolation `json:"isolation,omitempty"`
 }
 
 // Key is the record of an API key. The secret itself is never kept.
@@ -69,7 +72,9 @@ type Key struct {
 	Hint   string
 	Scopes []Scope
 	// Ceilings are its own, and those of the keys that it descends from.
-	Ceilings  []policy.Ceiling
+	Ceilings []policy.Ceiling
+	// Isolation, unless empty, is the only kind of sandbox that it makes or works in.
+	Isolation sandbox.Isolation
 	CreatedAt time.Time
 	// ExpiresAt and RevokedAt are zero when they do not apply.
 	ExpiresAt time.Time
@@ -81,6 +86,15 @@ func (k *Key) Require(scope Scope) error {
 	if !slices.Contains(k.Scopes, scope) {
 		return fault.New(fault.Forbidden, "the API key %s lacks the scope %q", k.ID, scope).
 			Next("use a key that has it: `paddock key create --scope %s`", scope)
+	}
+	return nil
+}
+
+// Accept fails if the key requires another kind of wall.
+func (k *Key) Accept(isolation sandbox.Isolation) error {
+	if !isolation.Meets(k.Isolation) {
+		return fault.New(fault.Forbidden, "the API key %s requires %s, and the sandbox's isolation is %s", k.ID, k.Isolation, isolation).
+			Next("create one with --isolation %s, or use another key", k.Isolation)
 	}
 	return nil
 }

@@ -6,15 +6,26 @@ import (
 	"io/fs"
 	"net"
 
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
 // Spec is a runner to start.
 type Spec struct {
-	ID    string
-	Shape sandbox.Shape
+	ID        string
+	Isolation sandbox.Isolation
+	Shape     sandbox.Shape
 	// Image and Runtime, if set, are those of a snapshot that the runner is to start from.
 	Image, Runtime string
+}
+
+// Wall is what new runners of one isolation would put up.
+type Wall struct {
+	// Description changes whenever anything does that a guest's boot depends on.
+	Description string
+	Kind        sandbox.Wall
+	// Passed, unless nil, is why a better one is not used.
+	Passed *fault.Error
 }
 
 // Status is what can be seen of a runner from outside.
@@ -37,6 +48,8 @@ type Launcher interface {
 	Enforcement() sandbox.Enforcement
 	// Admit fails with fault.HostFull if there is no room for another runner now.
 	Admit(ctx context.Context, shape sandbox.Shape) error
+	// Provide fetches what a kind of wall needs, and describes it. It fails with fault.IsolationUnavailable if the host lacks any of that.
+	Provide(ctx context.Context, isolation sandbox.Isolation) (Wall, error)
 	// Launch returns once Dial will work. A failed launch leaves nothing behind.
 	// It fails with fault.Incompatible if the runtime is not to be had.
 	Launch(ctx context.Context, spec Spec) error

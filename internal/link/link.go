@@ -7,6 +7,8 @@ import "net/netip"
 const (
 	// MTU is large because a packet costs a system call, whatever its size.
 	MTU = 65000
+	// MaxPacket is the most that a guest can send at once, if its NIC leaves the splitting to the host.
+	MaxPacket = 65535
 	// PrefixLen is the size of the link's subnet.
 	PrefixLen = 30
 	// AgentPort is where the guest agent listens. No user's program wants it.
@@ -21,6 +23,12 @@ var (
 	Guest   = netip.MustParseAddr("192.0.2.2")
 )
 
+// The hardware addresses, where the link is Ethernet.
+var (
+	GatewayMAC = [6]byte{2, 0, 0, 0, 0, 1}
+	GuestMAC   = [6]byte{2, 0, 0, 0, 0, 2}
+)
+
 // Conn carries bare IP packets.
 type Conn interface {
 	ReadPacket(packet []byte) (int, error)
@@ -28,5 +36,7 @@ type Conn interface {
 	WritePacket(parts [][]byte) error
 	// Backlog is how many bytes the guest can send before it must drop a packet.
 	Backlog() int
+	// Verifies says that the guest drops a packet with no checksum.
+	Verifies() bool
 	Close() error
 }

@@ -107,6 +107,9 @@ func (r *Runner) thaw(m *machine) {
 	_ = m.poll(context.Background(), 100*time.Millisecond, func() (bool, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), freezeTimeout)
 		defer cancel()
+		if m.ownKernel {
+			_, _ = m.agent.Greet(ctx) // a checkpoint stops its clock
+		}
 		_, err := m.agent.Agent.Thaw(ctx, &emptypb.Empty{})
 		return err == nil, nil
 	})

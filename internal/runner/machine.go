@@ -28,6 +28,8 @@ type machine struct {
 	settings *guestpb.Settings
 	// resumed says that the guest comes from a sandbox's checkpoint.
 	resumed bool
+	// ownKernel is the guest's word that it must be told the time.
+	ownKernel bool
 
 	// verdict is set when the runner itself ends the guest.
 	verdict atomic.Pointer[sandbox.Failure]
@@ -85,6 +87,9 @@ func (m *machine) usage(ctx context.Context) (*runnerpb.UsageResponse, error) {
 	stats, err := m.agent.Agent.Stats(ctx, &emptypb.Empty{})
 	if err != nil {
 		return nil, err
+	}
+	if memory.Bounded {
+		memory.Guest = min(max(stats.GetMemoryUsed(), 0), m.shape.Memory)
 	}
 	return &runnerpb.UsageResponse{
 		CpuTime: durationpb.New(load.CPUTime), Cpus: cpus, Memory: memory.Guest,

@@ -28,6 +28,11 @@ import (
 // Config is what a launcher gives a runner.
 type Config struct {
 	Driver driver.Driver
+	Wall   sandbox.Wall
+	// Edition names what a boot depends on, beyond the driver's Runtime.
+	Edition string
+	// EmptyImage stands in for the template of a guest that has none.
+	EmptyImage string
 	// Dir is the runner's own folder.
 	Dir string
 	// Images has the template.
@@ -101,6 +106,7 @@ func (r *Runner) Start(ctx context.Context, req *runnerpb.StartRequest) (*runner
 		m.rehearse(ctx)
 	}
 	r.machine.Store(m)
+	go m.keepTime()
 	return &runnerpb.StartResponse{Restored: restored}, nil
 }
 
@@ -112,7 +118,7 @@ func (r *Runner) ready() (*machine, error) {
 }
 
 // Claim gives the guest its identity.
-func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*emptypb.Empty, error) {
+func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runnerpb.ClaimResponse, error) {
 	m, err := r.ready()
 	if err != nil {
 		return nil, err
@@ -134,7 +140,8 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*emptyp
 	settings.Hostname, settings.MaxBackground, settings.Env = req.GetHostname(), req.GetMaxBackground(), m.envWith(req.GetEnv())
 	r.claimed = proto.CloneOf(settings)
 	settings.Resumed, settings.Notice = m.resumed, rpc.Text(req.GetNotice())
-	return m.agent.Agent.Configure(ctx, settings)
+	_, err = m.agent.Agent.Configure(ctx, settings)
+	return &runnerpb.ClaimResponse{Wall: string(r.config.Wall)}, err
 }
 
 // envWith lays a sandbox's variables over its template's.

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"google.golang.org/protobuf/types/known/emptypb"
-
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
@@ -25,7 +23,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 		m, err := r.restore(ctx, req)
 		return m, true, err
 	}
-	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime(), req)
+	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime()+r.config.Edition, req)
 	if !req.GetBuild() && warm.exists() {
 		m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
 			return r.config.Driver.Restore(ctx, spec, warm.dir)
@@ -64,6 +62,9 @@ func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start f
 		Shape: shapeOf(req.GetShape()),
 		Yield: r.config.OwnCPUGroup,
 	}
+	if req.GetTemplate().GetImage() == "" {
+		spec.Image = r.config.EmptyImage
+	}
 	if err := errors.Join(os.RemoveAll(spec.Dir), os.Mkdir(spec.Dir, 0o700)); err != nil {
 		return nil, err
 	}
@@ -84,9 +85,24 @@ func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start f
 
 func (m *machine) awaitAgent(ctx context.Context) error {
 	return m.poll(ctx, 2*time.Millisecond, func() (bool, error) {
-		_, err := m.agent.Agent.Hello(ctx, &emptypb.Empty{})
+		ownKernel, err := m.agent.Greet(ctx)
+		m.ownKernel = ownKernel
 		return err == nil, nil
 	})
+}
+
+// keepTime corrects a clock that drifts, or that stood still while the host slept.
+func (m *machine) keepTime() {
+	for m.ownKernel {
+		select {
+		case <-time.After(time.Minute):
+		case <-m.stopped:
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		_, _ = m.agent.Greet(ctx) // the next one tries again
+		cancel()
+	}
 }
 
 func (m *machine) poll(ctx context.Context, interval time.Duration, try func() (bool, error)) error {

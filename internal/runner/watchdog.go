@@ -19,7 +19,7 @@ const (
 
 // watch stands in for the OOM killer that gVisor lacks. Past the sandbox's
 // memory it has the guest kill its largest process. It does not rely on the
-// guest to obey: past the hard limit it ends the guest.
+// guest to obey: past the hard limit it ends the guest. A microVM needs only that.
 func (m *machine) watch(countThreads bool) {
 	var relief <-chan struct{} // set while the guest is killing
 	var previous int64
@@ -54,6 +54,10 @@ func (m *machine) watch(countThreads bool) {
 				})
 				return
 			}
+		}
+		if memory.Bounded {
+			timer.Reset(time.Second)
+			continue
 		}
 		excess := memory.Guest - m.shape.Memory
 		// While the figure falls, memory is still coming back from a process that has ended.

@@ -42,12 +42,6 @@ func (s State) CanBecome(next State) bool {
 // Live reports whether a sandbox in the state has a runner.
 func (s State) Live() bool { return s == Starting || s == Running || s == Pausing }
 
-// Isolation is the kind of wall around a sandbox.
-type Isolation string
-
-// GVisor is a user-space kernel.
-const GVisor Isolation = "gvisor"
-
 // Expiry is what happens when a sandbox's lifetime ends.
 type Expiry string
 
@@ -96,8 +90,10 @@ type Sandbox struct {
 	// Image is the digest of the template's root file system.
 	Image string
 	// Manifest is the template's, as it was at the start. An early record has none.
-	Manifest    json.RawMessage
-	Isolation   Isolation
+	Manifest  json.RawMessage
+	Isolation Isolation
+	// Wall is empty until it has first run.
+	Wall        Wall
 	Shape       Shape
 	Enforcement Enforcement
 	// Background is how many background commands may run at once.
@@ -151,8 +147,6 @@ func (s *Sandbox) SetLifetime(now time.Time, ttl time.Duration) {
 // Check refuses a record with a field that its user got wrong. Its shape is checked against a host.
 func (s *Sandbox) Check() error {
 	switch {
-	case s.Isolation != GVisor:
-		return fault.New(fault.Invalid, "this server has no isolation %.40q", s.Isolation).Next("use %q", GVisor)
 	case s.OnExpire != ExpireDelete && s.OnExpire != ExpirePause:
 		return fault.New(fault.Invalid, "a sandbox cannot %.40q when it expires", s.OnExpire).Next("use %q or %q", ExpirePause, ExpireDelete)
 	case s.Ephemeral && s.OnExpire == ExpirePause:
@@ -168,7 +162,7 @@ func (s *Sandbox) Check() error {
 			return err
 		}
 	}
-	return cmp.Or(CheckLabels(s.Labels), CheckEnv(s.Env))
+	return cmp.Or(s.Isolation.Check(), CheckLabels(s.Labels), CheckEnv(s.Env))
 }
 
 // Hostname is what the guest calls itself.

@@ -101,11 +101,12 @@ func Run(ctx context.Context, config server.Config, only []string, prepare func(
 	return results, err
 }
 
-// isolate keeps of the operator's settings only those that find or build the template.
+// isolate keeps of the operator's settings only those of the template and the wall.
 func isolate(given server.Config, home string, world *mock.World) (server.Config, error) {
 	config := server.Config{
 		Home: home, Cache: given.Cache, Version: given.Version, Debian: given.Debian,
 		MaxSandboxes: 100, StartTimeout: given.StartTimeout, Network: given.Network,
+		DefaultIsolation: given.DefaultIsolation, MicroVM: given.MicroVM, MicroVMKernel: given.MicroVMKernel,
 	}
 	n := &config.Network
 	n.Budget, n.Mirrors = policy.DefaultBudget, map[string]string{"pypi": "https://index.test/simple"}

@@ -13,7 +13,6 @@ import (
 	"github.com/paddock-run/paddock/internal/api"
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/authority"
-	"github.com/paddock-run/paddock/internal/bundle"
 	"github.com/paddock-run/paddock/internal/control/access"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
@@ -31,7 +30,6 @@ import (
 	"github.com/paddock-run/paddock/internal/control/templates"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
-	"github.com/paddock-run/paddock/internal/launch/local"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/telemetry"
 	"github.com/paddock-run/paddock/internal/template"
@@ -101,11 +99,7 @@ func (a *assembly) census(ctx context.Context) (map[string]int64, error) {
 
 func (a *assembly) fleet(ctx context.Context) error {
 	config := a.config
-	runtime, err := bundle.Unpack(config.Cache)
-	if err != nil {
-		return err
-	}
-	launcher, err := local.New(local.Options{Dir: config.Home, Cache: config.Cache, Runtime: runtime, Reserve: config.Reserve})
+	launcher, err := config.Launcher(config.Home)
 	if err != nil {
 		return err
 	}
@@ -131,7 +125,7 @@ func (a *assembly) fleet(ctx context.Context) error {
 	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
 	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
 		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
-		Snapshots: a.Snapshots, Keys: a.ring,
+		Snapshots: a.Snapshots, Keys: a.ring, DefaultIsolation: config.DefaultIsolation,
 	})
 	if err != nil {
 		return err

@@ -14,7 +14,9 @@ import (
 	"github.com/paddock-run/paddock/internal/api"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/ingress"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template/debian"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -35,6 +37,12 @@ type Config struct {
 	PoolSize, PoolMax int
 	StartTimeout      time.Duration
 	Debian            debian.Source
+
+	// DefaultIsolation is gVisor if empty.
+	DefaultIsolation sandbox.Isolation
+	MicroVM          microvm.Settings
+	// MicroVMKernel is a file, or empty for Debian's.
+	MicroVMKernel string
 
 	// Storage is a folder or a URL, or empty for a folder in the home.
 	Storage   string

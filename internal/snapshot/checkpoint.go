@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,9 +9,10 @@ import (
 
 	"github.com/paddock-run/paddock/internal/chunk"
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/sparse"
 )
 
-// StoreParts stores the files that a driver has written into a folder, and adds up their sizes.
+// StoreParts stores the files that a driver has written into a folder, and adds up their sizes but for holes.
 func StoreParts(w *chunk.Writer, dir string) (parts []*snapshotpb.Part, size int64, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -24,7 +26,7 @@ func StoreParts(w *chunk.Writer, dir string) (parts []*snapshotpb.Part, size int
 		if err != nil {
 			return nil, 0, err
 		}
-		n, err := io.CopyBuffer(content, struct{ io.Reader }{f}, buffer)
+		n, err := content.read(f, buffer)
 		part := &snapshotpb.Part{Name: file.Name()}
 		if _ = f.Close(); err == nil {
 			part.Pieces, err = content.finish()
@@ -49,9 +51,35 @@ func (s *Stored) WriteParts(ctx context.Context, dir string) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(s.copyPieces(ctx, f, part.GetPieces()), f.Close()); err != nil {
+		if err := errors.Join(s.writeSparse(ctx, f, part.GetPieces()), f.Close()); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// read takes a whole file, and never reads its holes: a microVM's memory and disks are little else.
+func (c *content) read(f *os.File, buffer []byte) (size int64, err error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	for offset := int64(0); offset < info.Size(); {
+		start, end := sparse.Next(int(f.Fd()), offset, info.Size())
+		c.skipped += start - offset
+		if n, err := io.CopyBuffer(c, io.NewSectionReader(f, start, end-start), buffer); err != nil || n != end-start {
+			return 0, cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		size, offset = size+end-start, end
+	}
+	return size, nil
+}
+
+func (s *Stored) writeSparse(ctx context.Context, f *os.File, pieces []*snapshotpb.Piece) error {
+	r := s.readPieces(ctx, appendIDs(nil, pieces))
+	defer r.cancel()
+	return cmp.Or(f.Truncate(sizeOf(pieces)), r.each(pieces, func(offset, _ int64, content []byte) error {
+		_, err := f.WriteAt(content, offset)
+		return err
+	}))
 }

@@ -11,7 +11,7 @@ import (
 
 const (
 	selectTeams = `SELECT id, name, created_at, settings FROM teams WHERE `
-	selectKeys  = `SELECT id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings FROM api_keys WHERE `
+	selectKeys  = `SELECT id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings, isolation FROM api_keys WHERE `
 )
 
 func scanTeam(rows *sql.Rows) (*keys.Team, error) {
@@ -80,14 +80,14 @@ func checkHold(ctx context.Context, tx *sql.Tx, team string) error {
 func scanKey(rows *sql.Rows) (*keys.Key, error) {
 	var k keys.Key
 	return &k, rows.Scan(&k.ID, &k.Team, &k.Name, &k.Hash, &k.Hint, document{&k.Scopes},
-		into{&k.CreatedAt}, into{&k.ExpiresAt}, into{&k.RevokedAt}, document{&k.Ceilings})
+		into{&k.CreatedAt}, into{&k.ExpiresAt}, into{&k.RevokedAt}, document{&k.Ceilings}, &k.Isolation)
 }
 
 // InsertKey fails with ErrExists if the ID or hash is taken.
 func (s *Store) InsertKey(ctx context.Context, k *keys.Key, events ...*audit.Event) error {
-	return s.exec(ctx, events, `INSERT INTO api_keys (id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		k.ID, k.Team, k.Name, k.Hash, k.Hint, document{k.Scopes}, stamp(k.CreatedAt), stamp(k.ExpiresAt), stamp(k.RevokedAt), document{k.Ceilings})
+	return s.exec(ctx, events, `INSERT INTO api_keys (id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings, isolation)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
+		k.ID, k.Team, k.Name, k.Hash, k.Hint, document{k.Scopes}, stamp(k.CreatedAt), stamp(k.ExpiresAt), stamp(k.RevokedAt), document{k.Ceilings}, k.Isolation)
 }
 
 // Key finds a key by ID.

@@ -42,10 +42,11 @@ func details(s *sandbox.Sandbox) any {
 		Rewind      **sandbox.Rewind     `json:"rewind"`
 		Recovery    **sandbox.Recovery   `json:"recovery"`
 		Unsaved     *string              `json:"unsaved"`
+		Wall        *sandbox.Wall        `json:"wall"`
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
 		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
-		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved,
+		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved, &s.Wall,
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 // refuses them, and devices because the driver provides /dev.
 func (c Cache) Import(root io.Reader) (digest string, err error) {
 	dir := filepath.Dir(c.ImagePath("x"))
-	err = publish(dir, func(f *os.File) (string, error) {
+	err = Publish(dir, func(f *os.File) (string, error) {
 		if err := convert(f, root, dir); err != nil {
 			return "", err
 		}
@@ -40,7 +40,7 @@ func (c Cache) Import(root io.Reader) (digest string, err error) {
 func (c Cache) ImportScratch(root io.Reader) (name string, err error) {
 	name = tempPrefix + "scratch"
 	dir := filepath.Dir(c.ImagePath(name))
-	return name, publish(dir, func(f *os.File) (string, error) { return c.ImagePath(name), convert(f, root, dir) })
+	return name, Publish(dir, func(f *os.File) (string, error) { return c.ImagePath(name), convert(f, root, dir) })
 }
 
 func convert(out io.WriteSeeker, root io.Reader, tempDir string) error {

@@ -85,14 +85,14 @@ func (c Cache) Save(key string, m *Manifest) error {
 	if err != nil {
 		return err
 	}
-	return publish(filepath.Dir(c.manifestPath(key)), func(f *os.File) (string, error) {
+	return Publish(filepath.Dir(c.manifestPath(key)), func(f *os.File) (string, error) {
 		_, err := f.Write(append(content, '\n'))
 		return c.manifestPath(key), err
 	})
 }
 
-// publish has write fill a temporary file and name it, and then makes it appear whole.
-func publish(dir string, write func(*os.File) (string, error)) error {
+// Publish has write fill a temporary file and name it, and then makes it appear whole.
+func Publish(dir string, write func(*os.File) (string, error)) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ type Team struct {
 	LegalHold    bool      `json:"legal_hold" doc:"None of its sandboxes and snapshots can be deleted or expire"`
 	Key          string    `json:"key,omitempty" doc:"Where its own key is, if it has brought one"`
 	KeyError     string    `json:"key_error,omitempty" doc:"Why that key counts as revoked, while it does"`
+
+	RequireIsolation string `json:"require_isolation,omitempty" doc:"The only kind of wall behind which its sandboxes start"`
 }
 
 // TeamChange edits a team. Nil fields are left alone.
@@ -28,6 +30,8 @@ type TeamChange struct {
 	LegalHold    *bool     `json:"legal_hold,omitempty" doc:"Lifting it takes an operator"`
 	Key          *string   `json:"key,omitempty" doc:"The path of an age identity on the server, or the URL of a key in a KMS; empty goes back to the server's key. It takes an operator."`
 	RotateKey    bool      `json:"rotate_key,omitempty" doc:"Seal the team's data keys anew, as giving a key does too. No data is rewritten."`
+
+	RequireIsolation *string `json:"require_isolation,omitempty" doc:"microvm; or empty to require none, which takes an operator"`
 }
 
 // TeamRequest describes a new team.
@@ -47,6 +51,8 @@ type Key struct {
 	CreatedAt time.Time  `json:"created_at"`
 	ExpiresAt *time.Time `json:"expires_at"`
 	RevokedAt *time.Time `json:"revoked_at"`
+
+	RequireIsolation string `json:"require_isolation,omitempty" doc:"The only kind of sandbox that it makes or works in"`
 }
 
 // KeyRequest describes a new key. Every field is optional.
@@ -56,6 +62,8 @@ type KeyRequest struct {
 	Scopes  []string `json:"scopes,omitempty" doc:"From read, exec, manage, admin and operator. The default is the first three."`
 	TTL     Duration `json:"ttl,omitempty" doc:"The default is no expiry"`
 	Ceiling []string `json:"ceiling,omitzero" required:"false" doc:"Rules that its sandboxes can never go beyond. An empty list allows nothing."`
+
+	RequireIsolation string `json:"require_isolation,omitempty" doc:"microvm keeps it, and the keys that it makes, out of every other kind of sandbox"`
 }
 
 // Identity is who a key belongs to.
@@ -72,16 +80,19 @@ type ServerInfo struct {
 	MaxMemory    Size        `json:"max_memory" doc:"Of one sandbox"`
 	Enforcement  Enforcement `json:"enforcement"`
 	Pools        []Pool      `json:"pools"`
+
+	DefaultIsolation string `json:"default_isolation"`
 }
 
-// Pool holds sandboxes of one template and size that have started and wait to be claimed.
+// Pool holds sandboxes of one template, size and isolation that have started and wait to be claimed.
 type Pool struct {
-	Template string  `json:"template"`
-	CPUs     float64 `json:"cpus"`
-	Memory   Size    `json:"memory"`
-	Disk     Size    `json:"disk"`
-	Ready    int     `json:"ready"`
-	Size     int     `json:"size"`
+	Template  string  `json:"template"`
+	Isolation string  `json:"isolation"`
+	CPUs      float64 `json:"cpus"`
+	Memory    Size    `json:"memory"`
+	Disk      Size    `json:"disk"`
+	Ready     int     `json:"ready"`
+	Size      int     `json:"size"`
 }
 
 // ShutdownResult says what a shutdown did.

@@ -14,7 +14,7 @@ type CreateRequest struct {
 	Template      string            `json:"template,omitempty" doc:"The default is base"`
 	From          string            `json:"from,omitempty" doc:"A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret."`
 	FilesOnly     bool              `json:"files_only,omitempty" doc:"Leave out that snapshot's memory and processes"`
-	Isolation     string            `json:"isolation,omitempty" doc:"The kind of wall: gvisor"`
+	Isolation     string            `json:"isolation,omitempty" doc:"The kind of wall: gvisor or microvm. The default is what the team or key requires, else the snapshot's, else the server's."`
 	CPUs          float64           `json:"cpus,omitempty" doc:"May be a fraction. The sizes default to the template's."`
 	Memory        Size              `json:"memory,omitempty"`
 	Disk          Size              `json:"disk,omitempty"`
@@ -44,6 +44,7 @@ type SandboxInfo struct {
 	Template      string            `json:"template"`
 	Image         string            `json:"image" doc:"The SHA-256 of the template's file system"`
 	Isolation     string            `json:"isolation"`
+	Wall          string            `json:"wall,omitempty" doc:"What it last started behind: gvisor, firecracker, firecracker_unjailed, qemu, or qemu_emulated, which is not a security boundary"`
 	CPUs          float64           `json:"cpus"`
 	Memory        Size              `json:"memory"`
 	Disk          Size              `json:"disk"`

@@ -24,6 +24,7 @@ type SnapshotInfo struct {
 	Memory    bool      `json:"memory" doc:"It is a checkpoint: it has memory and processes, and not only files"`
 	Durable   bool      `json:"durable" doc:"False for the moment in which that of a fork is still being stored"`
 	Template  string    `json:"template"`
+	Isolation string    `json:"isolation" doc:"Of the sandbox that it was taken of. Its files start under any, and its memory under this alone."`
 	Image     string    `json:"image"`
 	Files     int64     `json:"files" doc:"How many names differ from the template's"`
 	Unsettled int64     `json:"unsettled" doc:"How many files kept changing while a rolling snapshot read them"`

@@ -33,7 +33,7 @@ func Base() (*template.Manifest, error) {
 	return base, err
 }
 
-// OwnCache gives the home a cache that has the templates and nothing else.
+// OwnCache gives the home a cache that has the templates and kernels, and nothing else.
 func (s *Server) OwnCache() error {
 	base, err := Base()
 	if err != nil {
@@ -42,7 +42,8 @@ func (s *Server) OwnCache() error {
 	shared := s.Cache
 	s.Cache = filepath.Join(s.Dir, "cache")
 	manifests, _ := filepath.Glob(filepath.Join(shared, "templates", "*"))
-	for _, name := range append(manifests, template.Cache{Dir: shared}.ImagePath(base.Image)) {
+	kernels, _ := filepath.Glob(filepath.Join(shared, "kernels", "*", "*"))
+	for _, name := range append(append(manifests, kernels...), template.Cache{Dir: shared}.ImagePath(base.Image)) {
 		err = errors.Join(err, share(name, s.Cache+strings.TrimPrefix(name, shared)))
 	}
 	return err

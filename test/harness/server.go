@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -57,10 +58,20 @@ type Server struct {
 	Client *paddock.Client
 }
 
+// MicroVMs reports whether the tests have been asked to run behind microVMs.
+func MicroVMs() bool { return os.Getenv("PADDOCK_DEFAULT_ISOLATION") == "microvm" }
+
+// wallEnv passes on the caller's choice of wall, so that one suite tests each.
+func wallEnv() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return !strings.HasPrefix(entry, "PADDOCK_DEFAULT_ISOLATION=") && !strings.HasPrefix(entry, "PADDOCK_MICROVM_")
+	})
+}
+
 // New makes a home. It does not start the server.
 func New(env ...string) (*Server, error) {
 	dir, err := TempDir()
-	s := &Server{Dir: dir, Home: filepath.Join(dir, "home"), Cache: Cache(), Program: filepath.Join(Root(), "bin", "paddock"), Env: env}
+	s := &Server{Dir: dir, Home: filepath.Join(dir, "home"), Cache: Cache(), Program: filepath.Join(Root(), "bin", "paddock"), Env: append(wallEnv(), env...)}
 	if _, statErr := os.Stat(s.Program); statErr != nil {
 		err = fmt.Errorf("%w; run `make build base` first", statErr)
 	}

@@ -23,8 +23,8 @@ var layers = [][]string{
 	{"internal/launch"},
 	{"internal/runner"},
 	{"internal/guest"},
-	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "templates"},
-	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile", "internal/blob", "internal/outside", "internal/layer"},
+	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "internal/kernel", "templates"},
+	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile", "internal/blob", "internal/outside", "internal/layer", "internal/sparse"},
 	{"internal/audit", "internal/authority", "internal/relay"},
 	plain,
 	{"sdk/go"},
@@ -80,7 +80,7 @@ func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
 	packages := list(t, "Deps")
 	for _, dep := range packages["cmd/paddock-guest"] {
 		_, ours := packages[dep]
-		shared := under(dep, "internal/guest", "internal/guestapi", "internal/rpc", "internal/gen", "internal/relay", "internal/layer", "sdk/go/archive") || under(dep, plain...)
+		shared := under(dep, "internal/guest", "internal/guestapi", "internal/rpc", "internal/gen", "internal/relay", "internal/layer", "internal/sparse", "sdk/go/archive") || under(dep, plain...)
 		require.False(t, ours && !shared || under(dep, "gvisor.dev", "database/sql", "k8s.io"), "the guest agent depends on %s", dep)
 	}
 }
@@ -90,7 +90,7 @@ func TestTheRunnerHasNoServerPackages(t *testing.T) {
 	deps := list(t, "Deps")["cmd/paddock-runner"]
 	require.NotEmpty(t, deps)
 	for _, dep := range deps {
-		require.False(t, dep == "internal/bundle" || under(dep, "internal/control", "internal/store", "gocloud.dev"), "the runner depends on %s", dep)
+		require.False(t, dep == "internal/bundle" || under(dep, "internal/control", "internal/store", "internal/kernel", "gocloud.dev"), "the runner depends on %s", dep)
 	}
 }
 

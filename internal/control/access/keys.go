@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,10 +28,12 @@ type KeyRequest struct {
 	TTL    time.Duration
 	// Ceiling, unless nil, is all that the key's sandboxes may reach.
 	Ceiling []string
+	// Isolation, unless empty, is the kind of wall that it requires.
+	Isolation sandbox.Isolation
 }
 
 // CreateKey returns a new key and its secret, which can never be read again. A
-// key cannot make one that may do more, reach more or last longer than itself.
+// key cannot make one that may do more, reach more, require less or last longer than itself.
 func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyRequest) (*keys.Key, string, error) {
 	team, err := s.administered(ctx, caller, req.Team)
 	if err != nil {
@@ -40,6 +43,9 @@ func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyReques
 		if err := sandbox.CheckName("key", req.Name); err != nil {
 			return nil, "", err
 		}
+	}
+	if err := req.Isolation.CheckRequired(); err != nil {
+		return nil, "", err
 	}
 	if len(req.Scopes) == 0 {
 		req.Scopes = keys.DefaultScopes
@@ -54,7 +60,7 @@ func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyReques
 	}
 	secret := keys.NewSecret()
 	key := newKey(once.ID(ctx, ident.Key), team, req.Name, secret, req.Scopes)
-	if req.TTL > 0 {
+	if key.Isolation = cmp.Or(caller.Isolation, req.Isolation); req.TTL > 0 {
 		key.ExpiresAt = key.CreatedAt.Add(req.TTL)
 	}
 	if !caller.ExpiresAt.IsZero() && (key.ExpiresAt.IsZero() || key.ExpiresAt.After(caller.ExpiresAt)) {
@@ -77,6 +83,9 @@ func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyReques
 
 func (s *Service) insertKey(ctx context.Context, key *keys.Key) error {
 	details := audit.Details{"name": key.Name, "scopes": key.Scopes, "ceilings": key.Ceilings}
+	if key.Isolation != "" {
+		details["require_isolation"] = key.Isolation
+	}
 	return s.Store.InsertKey(ctx, key, audit.New(ctx, key.Team, audit.KeyCreate, key.ID, details))
 }
 

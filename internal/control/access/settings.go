@@ -26,6 +26,8 @@ type TeamChange struct {
 	// Key is where the team's own key is, or empty for none. It takes an operator, since the server goes there with its own rights.
 	Key       *string
 	RotateKey bool
+	// Isolation is the kind of wall to require. Empty lifts that, which takes an operator.
+	Isolation *sandbox.Isolation
 }
 
 // UpdateTeam changes a team's settings. When it returns, they bind its running sandboxes.
@@ -60,7 +62,10 @@ func (c TeamChange) check(caller *keys.Key) (func(*keys.Settings), audit.Details
 		ceiling = nil
 	}
 	details, movesCeiling := audit.Details{}, c.Ceiling != nil || c.NoCeiling
-	if movesCeiling || c.Key != nil || c.LegalHold != nil && !*c.LegalHold {
+	if c.Isolation != nil {
+		details["require_isolation"], err = *c.Isolation, cmp.Or(err, c.Isolation.CheckRequired())
+	}
+	if movesCeiling || c.Key != nil || c.LegalHold != nil && !*c.LegalHold || c.Isolation != nil && *c.Isolation == "" {
 		err = cmp.Or(caller.Require(keys.Operator), err)
 	}
 	if movesCeiling {
@@ -82,6 +87,7 @@ func (c TeamChange) check(caller *keys.Key) (func(*keys.Settings), audit.Details
 		settings.AuditContent = *cmp.Or(c.AuditContent, &settings.AuditContent)
 		settings.Retention = *cmp.Or(c.Retention, &settings.Retention)
 		settings.LegalHold = *cmp.Or(c.LegalHold, &settings.LegalHold)
+		settings.Isolation = *cmp.Or(c.Isolation, &settings.Isolation)
 	}, details, err
 }
 

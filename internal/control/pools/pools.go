@@ -1,5 +1,5 @@
-// Package pools keeps started, unclaimed runners for the templates and shapes
-// in recent use. Spares hold nothing of anyone's, so they have no record: after
+// Package pools keeps started, unclaimed runners for the templates, shapes and
+// walls in recent use. Spares hold nothing of anyone's, so they have no record: after
 // a restart they are swept away and made again.
 package pools
 
@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/template"
@@ -29,11 +30,17 @@ const (
 // Fleet starts and removes runners.
 type Fleet interface {
 	Admit(ctx context.Context, shape sandbox.Shape) error
-	Start(ctx context.Context, id string, shape sandbox.Shape, req *runnerpb.StartRequest) error
+	Start(ctx context.Context, spec launch.Spec, req *runnerpb.StartRequest) error
 	Discard(id string)
 }
 
-// Pools holds a pool for each template and shape.
+// Kind is what a guest is given at its start, beside its template.
+type Kind struct {
+	Isolation sandbox.Isolation
+	Shape     sandbox.Shape
+}
+
+// Pools holds a pool for each template and kind.
 type Pools struct {
 	fleet Fleet
 	// size is the spares of one pool, and total those of all.
@@ -47,7 +54,7 @@ type Pools struct {
 type pool struct {
 	template *template.Manifest
 	digest   string
-	shape    sandbox.Shape
+	kind     Kind
 	spares   []string
 	used     time.Time
 	failed   time.Time
@@ -58,16 +65,16 @@ func New(fleet Fleet, size, total int) *Pools {
 	return &Pools{fleet: fleet, size: size, total: total, wake: make(chan struct{}, 1)}
 }
 
-func (p *Pools) index(t *template.Manifest, shape sandbox.Shape) int {
+func (p *Pools) index(t *template.Manifest, kind Kind) int {
 	digest := t.Digest()
-	return slices.IndexFunc(p.pools, func(pl *pool) bool { return pl.digest == digest && pl.shape == shape })
+	return slices.IndexFunc(p.pools, func(pl *pool) bool { return pl.digest == digest && pl.kind == kind })
 }
 
 // Take returns a spare, which is then the caller's to claim or to discard.
-func (p *Pools) Take(t *template.Manifest, shape sandbox.Shape) (id string, ok bool) {
+func (p *Pools) Take(t *template.Manifest, kind Kind) (id string, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i := p.index(t, shape)
+	i := p.index(t, kind)
 	if i < 0 || len(p.pools[i].spares) == 0 {
 		return "", false
 	}
@@ -77,9 +84,9 @@ func (p *Pools) Take(t *template.Manifest, shape sandbox.Shape) (id string, ok b
 }
 
 // Return gives back a spare that was taken and not touched.
-func (p *Pools) Return(t *template.Manifest, shape sandbox.Shape, id string) {
+func (p *Pools) Return(t *template.Manifest, kind Kind, id string) {
 	p.mu.Lock()
-	i := p.index(t, shape)
+	i := p.index(t, kind)
 	if i >= 0 {
 		p.pools[i].spares = append(p.pools[i].spares, id)
 	}
@@ -89,12 +96,12 @@ func (p *Pools) Return(t *template.Manifest, shape sandbox.Shape, id string) {
 	}
 }
 
-// Want keeps the pool of a template and shape filled for a while.
-func (p *Pools) Want(t *template.Manifest, shape sandbox.Shape) {
+// Want keeps the pool of a template and kind filled for a while.
+func (p *Pools) Want(t *template.Manifest, kind Kind) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	pl := &pool{template: t, digest: t.Digest(), shape: shape}
-	if i := p.index(t, shape); i >= 0 {
+	pl := &pool{template: t, digest: t.Digest(), kind: kind}
+	if i := p.index(t, kind); i >= 0 {
 		pl = p.pools[i]
 		p.pools = slices.Delete(p.pools, i, i+1)
 	}
@@ -112,8 +119,9 @@ func (p *Pools) poke() {
 
 // Status describes one pool.
 type Status struct {
+	Kind
+
 	Template    string
-	Shape       sandbox.Shape
 	Ready, Size int
 }
 
@@ -123,7 +131,7 @@ func (p *Pools) Status() []Status {
 	defer p.mu.Unlock()
 	var all []Status
 	for i, pl := range p.pools {
-		all = append(all, Status{Template: pl.template.Name, Shape: pl.shape, Ready: len(pl.spares), Size: p.share(i)})
+		all = append(all, Status{Template: pl.template.Name, Kind: pl.kind, Ready: len(pl.spares), Size: p.share(i)})
 	}
 	return all
 }
@@ -161,13 +169,13 @@ func (p *Pools) step(ctx context.Context) bool {
 	for _, id := range surplus {
 		p.fleet.Discard(id)
 	}
-	if short == nil || p.fleet.Admit(ctx, short.shape) != nil {
+	if short == nil || p.fleet.Admit(ctx, short.kind.Shape) != nil {
 		return false
 	}
 	id := ident.New(ident.Runner)
-	req := runner.StartRequest(short.template, short.shape)
+	req := runner.StartRequest(short.template, short.kind.Shape)
 	req.Rehearse = true
-	err := p.fleet.Start(ctx, id, short.shape, req)
+	err := p.fleet.Start(ctx, launch.Spec{ID: id, Isolation: short.kind.Isolation, Shape: short.kind.Shape}, req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil {

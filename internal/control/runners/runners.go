@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -38,6 +39,9 @@ type Fleet struct {
 	startTimeout time.Duration
 	// starting bounds the starts under way. More at once only makes each slower.
 	starting chan struct{}
+
+	proving singleflight.Group
+	proof   atomic.Pointer[proof]
 }
 
 // New returns a fleet whose runners must be ready within startTimeout.
@@ -52,8 +56,8 @@ func (f *Fleet) Client(id string) *runner.Client {
 
 // Start returns when a new runner's guest is ready to be claimed. Unless ctx
 // has ended, a failure is a *sandbox.Failure. It leaves nothing behind.
-func (f *Fleet) Start(ctx context.Context, id string, shape sandbox.Shape, req *runnerpb.StartRequest) error {
-	return f.start(ctx, launch.Spec{ID: id, Shape: shape}, req, true)
+func (f *Fleet) Start(ctx context.Context, spec launch.Spec, req *runnerpb.StartRequest) error {
+	return f.start(ctx, spec, req, true)
 }
 
 // StartWhen is Start for a request that takes time to make, which the runner's launch then overlaps.
@@ -102,7 +106,7 @@ func (f *Fleet) start(ctx context.Context, spec launch.Spec, req *runnerpb.Start
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case fault.Is(err, fault.Incompatible, fault.StorageFull):
+	case fault.Is(err, fault.Incompatible, fault.StorageFull, fault.IsolationUnavailable):
 		return err
 	case time.Until(deadline) < 10*time.Millisecond: // the runner's copy of the deadline is rounded down
 		return &sandbox.Failure{Reason: sandbox.StartTimeout, Message: fmt.Sprintf("it was not ready within %v", f.startTimeout)}

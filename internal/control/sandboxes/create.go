@@ -67,6 +67,9 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 			return nil, false, err
 		}
 		if existing != nil {
+			if err := checkSame(existing, box, req.Isolation); err != nil {
+				return nil, false, err
+			}
 			running, err := s.awaitRunning(ctx, existing)
 			return running, existing.ID == box.ID, err
 		}
@@ -88,8 +91,8 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox {
 	box := &sandbox.Sandbox{
 		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Name: r.Name, Labels: r.Labels, Env: r.Env,
-		Isolation: cmp.Or(r.Isolation, sandbox.GVisor), Background: cmp.Or(r.Background, sandbox.DefaultBackground),
-		State: sandbox.Starting, Epoch: 1, Version: 1,
+		Background: cmp.Or(r.Background, sandbox.DefaultBackground),
+		State:      sandbox.Starting, Epoch: 1, Version: 1,
 		Ephemeral: r.Ephemeral, OnExpire: cmp.Or(r.OnExpire, sandbox.ExpirePause), Idle: *cmp.Or(r.Idle, new(sandbox.DefaultIdle)),
 		Network: sandbox.Network{Ceilings: caller.Ceilings},
 	}
@@ -117,6 +120,12 @@ func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.S
 		box.Git, rules, err = sandbox.ParseRepository(req.Git, req.Ref)
 		req.Network.Allow = append(slices.Clip(req.Network.Allow), policy.Strings(rules)...)
 	}
+	if err == nil {
+		err = s.isolate(ctx, caller, box, req.Isolation, from)
+	}
+	if err == nil && from != nil {
+		err = checkFit(from, box, req.FilesOnly)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -137,6 +146,9 @@ func (s *Service) existing(ctx context.Context, box *sandbox.Sandbox) (*sandbox.
 
 // admitNew records a sandbox together with its runner, and hands it to a keeper.
 func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, req Request) error {
+	if _, err := s.Fleet.Offer(ctx, box.Isolation); err != nil {
+		return err
+	}
 	t, err := s.Templates.Prepare(ctx, caller, box.Template)
 	if err != nil {
 		return err
@@ -148,12 +160,12 @@ func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.S
 		return err
 	}
 	return s.admit(ctx, box.Team, func() error {
-		spare, pooled := s.Pools.Take(t, box.Shape)
+		spare, pooled := s.Pools.Take(t, kindOf(box))
 		box.Runner = cmp.Or(spare, ident.New(ident.Runner))
 		err := s.Store.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}})
 		if err != nil {
 			if pooled {
-				s.Pools.Return(t, box.Shape, spare)
+				s.Pools.Return(t, kindOf(box), spare)
 			}
 			return err
 		}

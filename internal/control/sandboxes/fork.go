@@ -21,7 +21,6 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -58,7 +57,7 @@ func (s *Service) Fork(ctx context.Context, t Target, req ForkRequest) ([]*sandb
 			}
 			return err
 		}
-		if err := cmp.Or(describe(st.box), s.Planner.Apply(ctx, t.Caller, new(*st.box), network.Change{}), s.roomFor(req.Count)); err != nil {
+		if err := cmp.Or(describe(st.box), s.Planner.Apply(ctx, t.Caller, new(*st.box), network.Change{}), s.roomFor(req.Count), s.mayStart(ctx, st.box)); err != nil {
 			return err
 		}
 		if err := st.run(ctx); err != nil {
@@ -155,7 +154,9 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 	group.SetLimit(2 * runtime.NumCPU())
 	start := func(i int, runtime string) error {
 		runners[i] = ident.New(ident.Runner)
-		return st.Fleet.StartWhen(ctx, launch.Spec{ID: runners[i], Shape: shape, Image: t.Image, Runtime: runtime}, func() (*runnerpb.StartRequest, error) {
+		spec := specOf(st.box, runners[i])
+		spec.Image, spec.Runtime = t.Image, runtime
+		return st.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
 			c, err := checkpoint()
 			return restoreRequest(t, shape, capture, c), cmp.Or(err, st.Fleet.Admit(ctx, shape))
 		})
@@ -166,7 +167,7 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 				return ctx.Err()
 			}
 			err := start(i, "")
-			if c, _ := checkpoint(); fault.Is(err, fault.Incompatible) { // the parent was started by an earlier release
+			if c, _ := checkpoint(); fault.Is(err, fault.Incompatible) { // the parent was started by an earlier release, or another monitor
 				err = start(i, c.GetRuntime())
 			}
 			return err

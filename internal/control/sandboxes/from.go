@@ -25,9 +25,6 @@ func (s *Service) inherit(ctx context.Context, box *sandbox.Sandbox, req Request
 	}
 	box.Template, box.Image, box.Shape = snap.Template, snap.Image, req.Shape.Or(snap.Shape)
 	box.History = sandbox.History{Lineage: snap.Lineage, Parent: snap.Sandbox, Origin: snap.ID, Head: snap.ID}
-	if err := checkFit(snap, box.Shape, req.FilesOnly); err != nil {
-		return nil, err
-	}
 	return snap, s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(_ context.Context, stored []*snapshot.Stored) error {
 		box.Manifest, box.Env = stored[0].GetTemplate(), map[string]string{}
 		maps.Copy(box.Env, stored[0].GetEnv())

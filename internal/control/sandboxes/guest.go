@@ -91,6 +91,9 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 		return err
 	}
 	box, err := s.lookup(ctx, t.Caller.Team, t.Ref)
+	if err == nil {
+		err = accept(t.Caller, scope, box)
+	}
 	if err != nil {
 		return err
 	}

@@ -23,9 +23,10 @@ type keeper struct {
 	service *Service
 	id      string
 	epoch   atomic.Int64
-	// box, and the time when its start was asked for, are for the keeper's own goroutine alone.
+	// box, the time when its start was asked for, and its runner's wall are for the keeper's own goroutine alone.
 	box   sandbox.Sandbox
 	began time.Time
+	wall  sandbox.Wall
 	// lend calls a function with the guest's agent. It is set under the service's lock, once there is one.
 	lend    func(func(context.Context, *guestapi.Client))
 	gateway gateway
@@ -139,7 +140,7 @@ func (k *keeper) start(ctx context.Context, t *template.Manifest, pooled bool) e
 			return err
 		}
 	}
-	err := k.service.Fleet.Start(ctx, k.box.Runner, k.box.Shape, runner.StartRequest(t, k.box.Shape))
+	err := k.service.Fleet.Start(ctx, specOf(&k.box, k.box.Runner), runner.StartRequest(t, k.box.Shape))
 	if err == nil {
 		err = k.claim(ctx)
 	}
@@ -150,7 +151,7 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 	if err != nil {
 		return err
 	}
-	k.service.Pools.Want(t, k.box.Shape)
+	k.service.Pools.Want(t, kindOf(&k.box))
 	if err := k.clone(ctx); err != nil {
 		return err
 	}
@@ -160,8 +161,8 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 // markRunning ends a start. A clone's files become the sandbox's origin, so that they do not count among its changes.
 func (k *keeper) markRunning(ctx context.Context) error {
 	started := func(box *sandbox.Sandbox) *audit.Event {
-		box.Claimed = true
-		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "duration": audit.Seconds(time.Since(k.began))})
+		box.Claimed, box.Wall = true, k.wall
+		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "wall": box.Wall, "duration": audit.Seconds(time.Since(k.began))})
 	}
 	if k.box.Git.URL != "" && k.box.Head == "" && !k.box.Ephemeral {
 		// No other step can be under way, since each waits out a start.

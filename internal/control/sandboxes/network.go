@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -93,8 +94,9 @@ func (k *keeper) claim(ctx context.Context) error {
 	}
 	client := k.service.Fleet.Client(k.box.Runner)
 	defer client.Close()
-	if _, err = client.Claim(ctx, req); err == nil {
-		k.gateway.claimed = new(k.box)
+	res, err := client.Claim(ctx, req)
+	if err == nil {
+		k.gateway.claimed, k.wall = new(k.box), cmp.Or(sandbox.Wall(res.GetWall()), sandbox.WallGVisor)
 	}
 	return err
 }

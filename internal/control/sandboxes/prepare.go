@@ -43,10 +43,10 @@ func (s *Service) templateOf(box *sandbox.Sandbox) (*template.Manifest, error) {
 // prepare starts a runner from a snapshot. Its caller must give it to a sandbox, or discard it.
 func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandbox.Snapshot, filesOnly bool) (*prepared, error) {
 	t, err := s.templateOf(box)
-	if err := cmp.Or(err, s.Keys.Usable(box.Team), s.Fleet.Admit(ctx, box.Shape)); err != nil {
+	if err := cmp.Or(err, s.Keys.Usable(box.Team), s.Fleet.Admit(ctx, box.Shape), s.mayStart(ctx, box)); err != nil {
 		return nil, err
 	}
-	p := &prepared{from: snap, memory: snap.HasMemory() && !filesOnly && snap.Shape == box.Shape}
+	p := &prepared{from: snap, memory: snap.HasMemory() && !filesOnly && snap.Shape == box.Shape && snap.Isolation == box.Isolation}
 	err = s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) (err error) {
 		if p.memory {
 			if p.runner, err = s.fromCheckpoint(ctx, t, snap, stored[0]); !fault.Is(err, fault.Incompatible) {
@@ -54,7 +54,7 @@ func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandb
 			}
 			p.memory, p.fallback = false, fault.Of(err).Message
 		}
-		p.runner, err = s.fromFiles(ctx, t, box.Shape, stored[0])
+		p.runner, err = s.fromFiles(ctx, t, box, stored[0])
 		return err
 	})
 	return p, wordStart(err)
@@ -76,7 +76,7 @@ func restoreRequest(t *template.Manifest, shape sandbox.Shape, capture string, c
 }
 
 func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, snap *sandbox.Snapshot, stored *snapshot.Stored) (string, error) {
-	spec := launch.Spec{ID: ident.New(ident.Runner), Shape: snap.Shape, Image: snap.Image, Runtime: snap.Runtime}
+	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: snap.Isolation, Shape: snap.Shape, Image: snap.Image, Runtime: snap.Runtime}
 	capture, err := s.Snapshots.NewCapture(ctx, spec.ID)
 	if err != nil {
 		return "", err
@@ -87,9 +87,10 @@ func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, snap
 	})
 }
 
-func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, shape sandbox.Shape, stored *snapshot.Stored) (string, error) {
-	spec := launch.Spec{ID: ident.New(ident.Runner), Shape: shape, Image: t.Image}
-	err := s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) { return runner.StartRequest(t, shape), nil })
+func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, stored *snapshot.Stored) (string, error) {
+	spec := specOf(box, ident.New(ident.Runner))
+	spec.Image = t.Image
+	err := s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) { return runner.StartRequest(t, box.Shape), nil })
 	if err != nil {
 		return "", err
 	}

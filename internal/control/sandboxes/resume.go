@@ -68,7 +68,9 @@ func (st *step) wake(ctx context.Context, w waking) error {
 	err := cmp.Or(st.release(), st.Keys.Usable(st.box.Team)) // there are never two runners
 	var head *sandbox.Snapshot
 	if err == nil && p == nil {
-		head, err = st.head(ctx)
+		if head, err = st.head(ctx); err == nil && head == nil {
+			err = st.mayStart(ctx, st.box)
+		}
 	}
 	if head != nil {
 		if p, err = st.prepare(ctx, st.box, head, w.FilesOnly); err != nil {

@@ -77,12 +77,17 @@ func (st *step) target(ctx context.Context, req RewindRequest, at time.Time) (sn
 	if err != nil {
 		return nil, err
 	}
-	return snap, checkFit(snap, st.box.Shape, req.FilesOnly)
+	return snap, checkFit(snap, st.box, req.FilesOnly)
 }
 
 // checkFit refuses to leave out a checkpoint's processes unasked.
-func checkFit(snap *sandbox.Snapshot, shape sandbox.Shape, filesOnly bool) error {
-	if was := snap.Shape; snap.HasMemory() && !filesOnly && was != shape {
+func checkFit(snap *sandbox.Snapshot, box *sandbox.Sandbox, filesOnly bool) error {
+	switch was := snap.Shape; {
+	case !snap.HasMemory() || filesOnly:
+	case snap.Isolation != box.Isolation:
+		return fault.New(fault.Invalid, "the memory of the checkpoint %s runs only under %s, and the sandbox's isolation is %s", snap.ID, snap.Isolation, box.Isolation).
+			Next("take its files alone with --files-only")
+	case was != box.Shape:
 		return fault.New(fault.Invalid, "the checkpoint %s fits only its own size: %g CPUs, %s of memory, %s of disk and %d processes",
 			snap.ID, was.CPUs, sandbox.Bytes(was.Memory), sandbox.Bytes(was.Disk), was.Processes).Next("keep to that, or take its files alone with --files-only")
 	}

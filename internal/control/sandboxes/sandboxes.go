@@ -3,6 +3,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -28,6 +29,7 @@ import (
 // Store is what the service needs of the database.
 type Store interface {
 	Commit(ctx context.Context, w store.Write) error
+	Team(ctx context.Context, ref string) (*keys.Team, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
@@ -59,7 +61,8 @@ type Config struct {
 	Snapshots *snapshots.Service
 	Keys      Keys
 	// MaxSandboxes bounds those that have a runner.
-	MaxSandboxes int
+	MaxSandboxes     int
+	DefaultIsolation sandbox.Isolation
 }
 
 // Service holds the use cases of sandboxes.
@@ -85,6 +88,7 @@ type Service struct {
 
 // Open takes charge of the sandboxes that an earlier server left, until lifetime ends.
 func Open(lifetime context.Context, config Config) (*Service, error) {
+	config.DefaultIsolation = cmp.Or(config.DefaultIsolation, sandbox.GVisor)
 	s := &Service{Config: config, lifetime: lifetime, deadlines: make(chan struct{}, 1), keepers: map[string]*keeper{}, seats: map[string]*seat{}}
 	if err := s.recover(lifetime); err != nil {
 		return nil, err
@@ -176,7 +180,12 @@ func (s *Service) Update(ctx context.Context, t Target, scope keys.Scope, change
 	if once.Done(ctx) {
 		return s.find(ctx, t.Caller.Team, t.Ref)
 	}
-	return s.update(ctx, t.Caller.Team, t.Ref, change)
+	return s.update(ctx, t.Caller.Team, t.Ref, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		if err := accept(t.Caller, scope, box); err != nil {
+			return nil, err
+		}
+		return change(box)
+	})
 }
 
 // Get returns a sandbox's record.
@@ -200,16 +209,17 @@ func (s *Service) List(ctx context.Context, caller *keys.Key, filter store.Sandb
 
 // Capacity is what the server can run, and has ready.
 type Capacity struct {
-	MaxSandboxes int
-	Largest      sandbox.Shape
-	Enforcement  sandbox.Enforcement
+	MaxSandboxes     int
+	Largest          sandbox.Shape
+	Enforcement      sandbox.Enforcement
+	DefaultIsolation sandbox.Isolation
 	// Pools are shown to operators alone, since they tell what other teams use.
 	Pools []pools.Status
 }
 
 // Capacity describes the server.
 func (s *Service) Capacity(caller *keys.Key) (Capacity, error) {
-	c := Capacity{MaxSandboxes: s.MaxSandboxes, Largest: s.Fleet.Largest(), Enforcement: s.Fleet.Enforcement()}
+	c := Capacity{MaxSandboxes: s.MaxSandboxes, Largest: s.Fleet.Largest(), Enforcement: s.Fleet.Enforcement(), DefaultIsolation: s.DefaultIsolation}
 	if caller.Require(keys.Operator) == nil {
 		c.Pools = s.Pools.Status()
 	}

@@ -121,6 +121,9 @@ func (s *Service) request(ctx context.Context, t Target, scope keys.Scope, fn fu
 		return nil, err
 	}
 	box, err := s.find(ctx, t.Caller.Team, t.Ref)
+	if err == nil {
+		err = accept(t.Caller, scope, box)
+	}
 	if err != nil {
 		return nil, err
 	}

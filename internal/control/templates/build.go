@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/rpc"
 	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -110,7 +111,7 @@ func (b *builder) boot(ctx context.Context, id string, seed *template.Manifest) 
 	if err != nil {
 		return err
 	}
-	if err := fleet.Start(ctx, id, shape, req); err != nil {
+	if err := fleet.Start(ctx, launch.Spec{ID: id, Isolation: sandbox.GVisor, Shape: shape}, req); err != nil {
 		return err
 	}
 	client := fleet.Client(id)

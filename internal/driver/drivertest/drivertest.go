@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/gateway"
@@ -71,7 +70,7 @@ func (s Suite) start(t *testing.T, checkpoint string) *guest {
 	t.Cleanup(gw.Close)
 	g.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })
 	require.Eventually(t, func() bool {
-		_, err := g.agent.Agent.Hello(t.Context(), &emptypb.Empty{})
+		_, err := g.agent.Greet(t.Context())
 		return err == nil
 	}, patience, 10*time.Millisecond)
 	_, err = g.agent.Agent.Configure(t.Context(), &guestpb.Settings{Hostname: "guest", User: "root", Memory: shape.Memory, MaxProcesses: 128})

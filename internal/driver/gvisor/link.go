@@ -57,3 +57,5 @@ func (c *packetConn) WritePacket(parts [][]byte) error {
 }
 
 func (c *packetConn) Backlog() int { return c.backlog }
+
+func (*packetConn) Verifies() bool { return false }

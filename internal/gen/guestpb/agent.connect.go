@@ -57,7 +57,8 @@ const (
 
 // AgentServiceClient is a client for the paddock.guest.v1.AgentService service.
 type AgentServiceClient interface {
-	Hello(context.Context, *emptypb.Empty) (*HelloResponse, error)
+	// Hello is the runner's first call after every start. It may be repeated.
+	Hello(context.Context, *HelloRequest) (*HelloResponse, error)
 	// Configure replaces the settings. It is called for the template, and again
 	// when a sandbox claims the guest.
 	Configure(context.Context, *Settings) (*emptypb.Empty, error)
@@ -84,7 +85,7 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 	baseURL = strings.TrimRight(baseURL, "/")
 	agentServiceMethods := File_paddock_guest_v1_agent_proto.Services().ByName("AgentService").Methods()
 	return &agentServiceClient{
-		hello: connect.NewClient[emptypb.Empty, HelloResponse](
+		hello: connect.NewClient[HelloRequest, HelloResponse](
 			httpClient,
 			baseURL+AgentServiceHelloProcedure,
 			connect.WithSchema(agentServiceMethods.ByName("Hello")),
@@ -143,7 +144,7 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 
 // agentServiceClient implements AgentServiceClient.
 type agentServiceClient struct {
-	hello     *connect.Client[emptypb.Empty, HelloResponse]
+	hello     *connect.Client[HelloRequest, HelloResponse]
 	configure *connect.Client[Settings, emptypb.Empty]
 	stats     *connect.Client[emptypb.Empty, StatsResponse]
 	processes *connect.Client[emptypb.Empty, ProcessesResponse]
@@ -155,7 +156,7 @@ type agentServiceClient struct {
 }
 
 // Hello calls paddock.guest.v1.AgentService.Hello.
-func (c *agentServiceClient) Hello(ctx context.Context, req *emptypb.Empty) (*HelloResponse, error) {
+func (c *agentServiceClient) Hello(ctx context.Context, req *HelloRequest) (*HelloResponse, error) {
 	response, err := c.hello.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -237,7 +238,8 @@ func (c *agentServiceClient) Activity(ctx context.Context, req *emptypb.Empty) (
 
 // AgentServiceHandler is an implementation of the paddock.guest.v1.AgentService service.
 type AgentServiceHandler interface {
-	Hello(context.Context, *emptypb.Empty) (*HelloResponse, error)
+	// Hello is the runner's first call after every start. It may be repeated.
+	Hello(context.Context, *HelloRequest) (*HelloResponse, error)
 	// Configure replaces the settings. It is called for the template, and again
 	// when a sandbox claims the guest.
 	Configure(context.Context, *Settings) (*emptypb.Empty, error)
@@ -343,7 +345,7 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 // UnimplementedAgentServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedAgentServiceHandler struct{}
 
-func (UnimplementedAgentServiceHandler) Hello(context.Context, *emptypb.Empty) (*HelloResponse, error) {
+func (UnimplementedAgentServiceHandler) Hello(context.Context, *HelloRequest) (*HelloResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Hello is not implemented"))
 }
 

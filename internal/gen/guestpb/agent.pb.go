@@ -14,6 +14,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -26,16 +27,72 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// HelloRequest is for a guest with a kernel of its own. gVisor takes both from the host.
+type HelloRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Now   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
+	// Random, and new for each start. A new one also ends the connections of the last.
+	Seed          []byte `protobuf:"bytes,2,opt,name=seed,proto3" json:"seed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HelloRequest) Reset() {
+	*x = HelloRequest{}
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HelloRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HelloRequest) ProtoMessage() {}
+
+func (x *HelloRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HelloRequest.ProtoReflect.Descriptor instead.
+func (*HelloRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *HelloRequest) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+func (x *HelloRequest) GetSeed() []byte {
+	if x != nil {
+		return x.Seed
+	}
+	return nil
+}
+
 type HelloResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Capability    uint32                 `protobuf:"varint,1,opt,name=capability,proto3" json:"capability,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Capability uint32                 `protobuf:"varint,1,opt,name=capability,proto3" json:"capability,omitempty"`
+	// The guest keeps its own time, which stands still with it.
+	OwnKernel     bool `protobuf:"varint,2,opt,name=own_kernel,json=ownKernel,proto3" json:"own_kernel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HelloResponse) Reset() {
 	*x = HelloResponse{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[0]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -47,7 +104,7 @@ func (x *HelloResponse) String() string {
 func (*HelloResponse) ProtoMessage() {}
 
 func (x *HelloResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[0]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -60,7 +117,7 @@ func (x *HelloResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HelloResponse.ProtoReflect.Descriptor instead.
 func (*HelloResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{0}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *HelloResponse) GetCapability() uint32 {
@@ -68,6 +125,13 @@ func (x *HelloResponse) GetCapability() uint32 {
 		return x.Capability
 	}
 	return 0
+}
+
+func (x *HelloResponse) GetOwnKernel() bool {
+	if x != nil {
+		return x.OwnKernel
+	}
+	return false
 }
 
 type Settings struct {
@@ -92,7 +156,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[1]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -104,7 +168,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[1]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -117,7 +181,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{1}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Settings) GetHostname() string {
@@ -191,16 +255,18 @@ func (x *Settings) GetNotice() string {
 }
 
 type StatsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	DiskUsed      int64                  `protobuf:"varint,1,opt,name=disk_used,json=diskUsed,proto3" json:"disk_used,omitempty"`
-	Processes     int32                  `protobuf:"varint,2,opt,name=processes,proto3" json:"processes,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	DiskUsed  int64                  `protobuf:"varint,1,opt,name=disk_used,json=diskUsed,proto3" json:"disk_used,omitempty"`
+	Processes int32                  `protobuf:"varint,2,opt,name=processes,proto3" json:"processes,omitempty"`
+	// Set only by a guest with a kernel of its own, whose cache the host cannot tell from the rest.
+	MemoryUsed    int64 `protobuf:"varint,3,opt,name=memory_used,json=memoryUsed,proto3" json:"memory_used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[2]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -212,7 +278,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[2]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -225,7 +291,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{2}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StatsResponse) GetDiskUsed() int64 {
@@ -238,6 +304,13 @@ func (x *StatsResponse) GetDiskUsed() int64 {
 func (x *StatsResponse) GetProcesses() int32 {
 	if x != nil {
 		return x.Processes
+	}
+	return 0
+}
+
+func (x *StatsResponse) GetMemoryUsed() int64 {
+	if x != nil {
+		return x.MemoryUsed
 	}
 	return 0
 }
@@ -257,7 +330,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -269,7 +342,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -282,7 +355,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{3}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Process) GetPid() int32 {
@@ -336,7 +409,7 @@ type ProcessesResponse struct {
 
 func (x *ProcessesResponse) Reset() {
 	*x = ProcessesResponse{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +421,7 @@ func (x *ProcessesResponse) String() string {
 func (*ProcessesResponse) ProtoMessage() {}
 
 func (x *ProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +434,7 @@ func (x *ProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{4}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ProcessesResponse) GetProcesses() []*Process {
@@ -381,7 +454,7 @@ type RelieveRequest struct {
 
 func (x *RelieveRequest) Reset() {
 	*x = RelieveRequest{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +466,7 @@ func (x *RelieveRequest) String() string {
 func (*RelieveRequest) ProtoMessage() {}
 
 func (x *RelieveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +479,7 @@ func (x *RelieveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelieveRequest.ProtoReflect.Descriptor instead.
 func (*RelieveRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{5}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RelieveRequest) GetExcess() int64 {
@@ -425,7 +498,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -437,7 +510,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -450,7 +523,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{6}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ExplainRequest) GetText() string {
@@ -473,7 +546,7 @@ type ActivityResponse struct {
 
 func (x *ActivityResponse) Reset() {
 	*x = ActivityResponse{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -485,7 +558,7 @@ func (x *ActivityResponse) String() string {
 func (*ActivityResponse) ProtoMessage() {}
 
 func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -498,7 +571,7 @@ func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
 func (*ActivityResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ActivityResponse) GetProcesses() int32 {
@@ -526,11 +599,16 @@ var File_paddock_guest_v1_agent_proto protoreflect.FileDescriptor
 
 const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpaddock/guest/v1/agent.proto\x12\x10paddock.guest.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\"/\n" +
+	"\x1cpaddock/guest/v1/agent.proto\x12\x10paddock.guest.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"P\n" +
+	"\fHelloRequest\x12,\n" +
+	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x12\n" +
+	"\x04seed\x18\x02 \x01(\fR\x04seed\"N\n" +
 	"\rHelloResponse\x12\x1e\n" +
 	"\n" +
 	"capability\x18\x01 \x01(\rR\n" +
-	"capability\"\xe7\x02\n" +
+	"capability\x12\x1d\n" +
+	"\n" +
+	"own_kernel\x18\x02 \x01(\bR\townKernel\"\xe7\x02\n" +
 	"\bSettings\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x10\n" +
@@ -545,10 +623,12 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	" \x01(\tR\x06notice\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"J\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
 	"\rStatsResponse\x12\x1b\n" +
 	"\tdisk_used\x18\x01 \x01(\x03R\bdiskUsed\x12\x1c\n" +
-	"\tprocesses\x18\x02 \x01(\x05R\tprocesses\"\x8d\x01\n" +
+	"\tprocesses\x18\x02 \x01(\x05R\tprocesses\x12\x1f\n" +
+	"\vmemory_used\x18\x03 \x01(\x03R\n" +
+	"memoryUsed\"\x8d\x01\n" +
 	"\aProcess\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x16\n" +
 	"\x06parent\x18\x02 \x01(\x05R\x06parent\x12\x12\n" +
@@ -565,9 +645,9 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\x10ActivityResponse\x12\x1c\n" +
 	"\tprocesses\x18\x01 \x01(\x05R\tprocesses\x12#\n" +
 	"\rlive_commands\x18\x02 \x01(\x05R\fliveCommands\x124\n" +
-	"\bcpu_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\acpuTime2\xe1\x04\n" +
-	"\fAgentService\x12@\n" +
-	"\x05Hello\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.guest.v1.HelloResponse\x12?\n" +
+	"\bcpu_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\acpuTime2\xe9\x04\n" +
+	"\fAgentService\x12H\n" +
+	"\x05Hello\x12\x1e.paddock.guest.v1.HelloRequest\x1a\x1f.paddock.guest.v1.HelloResponse\x12?\n" +
 	"\tConfigure\x12\x1a.paddock.guest.v1.Settings\x1a\x16.google.protobuf.Empty\x12@\n" +
 	"\x05Stats\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.guest.v1.StatsResponse\x12H\n" +
 	"\tProcesses\x12\x16.google.protobuf.Empty\x1a#.paddock.guest.v1.ProcessesResponse\x12C\n" +
@@ -589,47 +669,50 @@ func file_paddock_guest_v1_agent_proto_rawDescGZIP() []byte {
 	return file_paddock_guest_v1_agent_proto_rawDescData
 }
 
-var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_paddock_guest_v1_agent_proto_goTypes = []any{
-	(*HelloResponse)(nil),       // 0: paddock.guest.v1.HelloResponse
-	(*Settings)(nil),            // 1: paddock.guest.v1.Settings
-	(*StatsResponse)(nil),       // 2: paddock.guest.v1.StatsResponse
-	(*Process)(nil),             // 3: paddock.guest.v1.Process
-	(*ProcessesResponse)(nil),   // 4: paddock.guest.v1.ProcessesResponse
-	(*RelieveRequest)(nil),      // 5: paddock.guest.v1.RelieveRequest
-	(*ExplainRequest)(nil),      // 6: paddock.guest.v1.ExplainRequest
-	(*ActivityResponse)(nil),    // 7: paddock.guest.v1.ActivityResponse
-	nil,                         // 8: paddock.guest.v1.Settings.EnvEntry
-	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
-	(*emptypb.Empty)(nil),       // 10: google.protobuf.Empty
+	(*HelloRequest)(nil),          // 0: paddock.guest.v1.HelloRequest
+	(*HelloResponse)(nil),         // 1: paddock.guest.v1.HelloResponse
+	(*Settings)(nil),              // 2: paddock.guest.v1.Settings
+	(*StatsResponse)(nil),         // 3: paddock.guest.v1.StatsResponse
+	(*Process)(nil),               // 4: paddock.guest.v1.Process
+	(*ProcessesResponse)(nil),     // 5: paddock.guest.v1.ProcessesResponse
+	(*RelieveRequest)(nil),        // 6: paddock.guest.v1.RelieveRequest
+	(*ExplainRequest)(nil),        // 7: paddock.guest.v1.ExplainRequest
+	(*ActivityResponse)(nil),      // 8: paddock.guest.v1.ActivityResponse
+	nil,                           // 9: paddock.guest.v1.Settings.EnvEntry
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 12: google.protobuf.Empty
 }
 var file_paddock_guest_v1_agent_proto_depIdxs = []int32{
-	8,  // 0: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
-	3,  // 1: paddock.guest.v1.ProcessesResponse.processes:type_name -> paddock.guest.v1.Process
-	9,  // 2: paddock.guest.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
-	10, // 3: paddock.guest.v1.AgentService.Hello:input_type -> google.protobuf.Empty
-	1,  // 4: paddock.guest.v1.AgentService.Configure:input_type -> paddock.guest.v1.Settings
-	10, // 5: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
-	10, // 6: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
-	5,  // 7: paddock.guest.v1.AgentService.Relieve:input_type -> paddock.guest.v1.RelieveRequest
-	6,  // 8: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
-	10, // 9: paddock.guest.v1.AgentService.Freeze:input_type -> google.protobuf.Empty
-	10, // 10: paddock.guest.v1.AgentService.Thaw:input_type -> google.protobuf.Empty
-	10, // 11: paddock.guest.v1.AgentService.Activity:input_type -> google.protobuf.Empty
-	0,  // 12: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
-	10, // 13: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
-	2,  // 14: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
-	4,  // 15: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
-	10, // 16: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
-	10, // 17: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
-	10, // 18: paddock.guest.v1.AgentService.Freeze:output_type -> google.protobuf.Empty
-	10, // 19: paddock.guest.v1.AgentService.Thaw:output_type -> google.protobuf.Empty
-	7,  // 20: paddock.guest.v1.AgentService.Activity:output_type -> paddock.guest.v1.ActivityResponse
-	12, // [12:21] is the sub-list for method output_type
-	3,  // [3:12] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	10, // 0: paddock.guest.v1.HelloRequest.now:type_name -> google.protobuf.Timestamp
+	9,  // 1: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
+	4,  // 2: paddock.guest.v1.ProcessesResponse.processes:type_name -> paddock.guest.v1.Process
+	11, // 3: paddock.guest.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 4: paddock.guest.v1.AgentService.Hello:input_type -> paddock.guest.v1.HelloRequest
+	2,  // 5: paddock.guest.v1.AgentService.Configure:input_type -> paddock.guest.v1.Settings
+	12, // 6: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
+	12, // 7: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
+	6,  // 8: paddock.guest.v1.AgentService.Relieve:input_type -> paddock.guest.v1.RelieveRequest
+	7,  // 9: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
+	12, // 10: paddock.guest.v1.AgentService.Freeze:input_type -> google.protobuf.Empty
+	12, // 11: paddock.guest.v1.AgentService.Thaw:input_type -> google.protobuf.Empty
+	12, // 12: paddock.guest.v1.AgentService.Activity:input_type -> google.protobuf.Empty
+	1,  // 13: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
+	12, // 14: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
+	3,  // 15: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
+	5,  // 16: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
+	12, // 17: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
+	12, // 18: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
+	12, // 19: paddock.guest.v1.AgentService.Freeze:output_type -> google.protobuf.Empty
+	12, // 20: paddock.guest.v1.AgentService.Thaw:output_type -> google.protobuf.Empty
+	8,  // 21: paddock.guest.v1.AgentService.Activity:output_type -> paddock.guest.v1.ActivityResponse
+	13, // [13:22] is the sub-list for method output_type
+	4,  // [4:13] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_paddock_guest_v1_agent_proto_init() }
@@ -643,7 +726,7 @@ func file_paddock_guest_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_agent_proto_rawDesc), len(file_paddock_guest_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -61,7 +61,7 @@ type RunnerServiceClient interface {
 	// Start returns when the guest is ready to be claimed.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Claim makes the guest one sandbox's, for good. It may be repeated.
-	Claim(context.Context, *ClaimRequest) (*emptypb.Empty, error)
+	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
 	// Reconfigure returns once the gateway goes by the new config, and the flows that it forbids have closed.
 	Reconfigure(context.Context, *ReconfigureRequest) (*emptypb.Empty, error)
 	// Events returns audit events from a position on, and drops those before it.
@@ -94,7 +94,7 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(runnerServiceMethods.ByName("Start")),
 			connect.WithClientOptions(opts...),
 		),
-		claim: connect.NewClient[ClaimRequest, emptypb.Empty](
+		claim: connect.NewClient[ClaimRequest, ClaimResponse](
 			httpClient,
 			baseURL+RunnerServiceClaimProcedure,
 			connect.WithSchema(runnerServiceMethods.ByName("Claim")),
@@ -148,7 +148,7 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 // runnerServiceClient implements RunnerServiceClient.
 type runnerServiceClient struct {
 	start       *connect.Client[StartRequest, StartResponse]
-	claim       *connect.Client[ClaimRequest, emptypb.Empty]
+	claim       *connect.Client[ClaimRequest, ClaimResponse]
 	reconfigure *connect.Client[ReconfigureRequest, emptypb.Empty]
 	events      *connect.Client[EventsRequest, EventsResponse]
 	usage       *connect.Client[UsageRequest, UsageResponse]
@@ -168,7 +168,7 @@ func (c *runnerServiceClient) Start(ctx context.Context, req *StartRequest) (*St
 }
 
 // Claim calls paddock.runner.v1.RunnerService.Claim.
-func (c *runnerServiceClient) Claim(ctx context.Context, req *ClaimRequest) (*emptypb.Empty, error) {
+func (c *runnerServiceClient) Claim(ctx context.Context, req *ClaimRequest) (*ClaimResponse, error) {
 	response, err := c.claim.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -244,7 +244,7 @@ type RunnerServiceHandler interface {
 	// Start returns when the guest is ready to be claimed.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Claim makes the guest one sandbox's, for good. It may be repeated.
-	Claim(context.Context, *ClaimRequest) (*emptypb.Empty, error)
+	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
 	// Reconfigure returns once the gateway goes by the new config, and the flows that it forbids have closed.
 	Reconfigure(context.Context, *ReconfigureRequest) (*emptypb.Empty, error)
 	// Events returns audit events from a position on, and drops those before it.
@@ -354,7 +354,7 @@ func (UnimplementedRunnerServiceHandler) Start(context.Context, *StartRequest) (
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Start is not implemented"))
 }
 
-func (UnimplementedRunnerServiceHandler) Claim(context.Context, *ClaimRequest) (*emptypb.Empty, error) {
+func (UnimplementedRunnerServiceHandler) Claim(context.Context, *ClaimRequest) (*ClaimResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Claim is not implemented"))
 }
 

@@ -150,7 +150,8 @@ func (x *Shape) GetProcesses() int32 {
 type Template struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the image and all below together.
-	Digest        string            `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// Empty for a guest that is only to show that it boots.
 	Image         string            `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
 	User          string            `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	Cwd           string            `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
@@ -520,6 +521,51 @@ func (x *ClaimRequest) GetNotice() string {
 	return ""
 }
 
+type ClaimResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in the sandbox's record. An early runner gives none, and is gVisor's.
+	Wall          string `protobuf:"bytes,1,opt,name=wall,proto3" json:"wall,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimResponse) Reset() {
+	*x = ClaimResponse{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimResponse) ProtoMessage() {}
+
+func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
+func (*ClaimResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ClaimResponse) GetWall() string {
+	if x != nil {
+		return x.Wall
+	}
+	return ""
+}
+
 type ReconfigureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -532,7 +578,7 @@ type ReconfigureRequest struct {
 
 func (x *ReconfigureRequest) Reset() {
 	*x = ReconfigureRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +590,7 @@ func (x *ReconfigureRequest) String() string {
 func (*ReconfigureRequest) ProtoMessage() {}
 
 func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +603,7 @@ func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconfigureRequest.ProtoReflect.Descriptor instead.
 func (*ReconfigureRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReconfigureRequest) GetOwner() *Owner {
@@ -593,7 +639,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +651,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +664,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EventsRequest) GetOwner() *Owner {
@@ -653,7 +699,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +711,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +724,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EventsResponse) GetLines() []byte {
@@ -704,7 +750,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -716,7 +762,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -729,7 +775,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UsageRequest) GetOwner() *Owner {
@@ -753,7 +799,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +811,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +824,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UsageResponse) GetCpuTime() *durationpb.Duration {
@@ -826,7 +872,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +884,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +897,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{12}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WaitResponse) GetReason() string {
@@ -877,7 +923,7 @@ type ActivityRequest struct {
 
 func (x *ActivityRequest) Reset() {
 	*x = ActivityRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +935,7 @@ func (x *ActivityRequest) String() string {
 func (*ActivityRequest) ProtoMessage() {}
 
 func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +948,7 @@ func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityRequest.ProtoReflect.Descriptor instead.
 func (*ActivityRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{13}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ActivityRequest) GetOwner() *Owner {
@@ -927,7 +973,7 @@ type ActivityResponse struct {
 
 func (x *ActivityResponse) Reset() {
 	*x = ActivityResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +985,7 @@ func (x *ActivityResponse) String() string {
 func (*ActivityResponse) ProtoMessage() {}
 
 func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +998,7 @@ func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
 func (*ActivityResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{14}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ActivityResponse) GetConnections() int64 {
@@ -1008,7 +1054,7 @@ type CaptureRequest struct {
 
 func (x *CaptureRequest) Reset() {
 	*x = CaptureRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1020,7 +1066,7 @@ func (x *CaptureRequest) String() string {
 func (*CaptureRequest) ProtoMessage() {}
 
 func (x *CaptureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1033,7 +1079,7 @@ func (x *CaptureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CaptureRequest.ProtoReflect.Descriptor instead.
 func (*CaptureRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{15}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CaptureRequest) GetOwner() *Owner {
@@ -1090,7 +1136,7 @@ type CaptureResponse struct {
 
 func (x *CaptureResponse) Reset() {
 	*x = CaptureResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1148,7 @@ func (x *CaptureResponse) String() string {
 func (*CaptureResponse) ProtoMessage() {}
 
 func (x *CaptureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1161,7 @@ func (x *CaptureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CaptureResponse.ProtoReflect.Descriptor instead.
 func (*CaptureResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{16}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CaptureResponse) GetRuntime() string {
@@ -1141,7 +1187,7 @@ type ThawRequest struct {
 
 func (x *ThawRequest) Reset() {
 	*x = ThawRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1199,7 @@ func (x *ThawRequest) String() string {
 func (*ThawRequest) ProtoMessage() {}
 
 func (x *ThawRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1212,7 @@ func (x *ThawRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawRequest.ProtoReflect.Descriptor instead.
 func (*ThawRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{17}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ThawRequest) GetOwner() *Owner {
@@ -1222,7 +1268,9 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x06notice\x18\x06 \x01(\tR\x06notice\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"#\n" +
+	"\rClaimResponse\x12\x12\n" +
+	"\x04wall\x18\x01 \x01(\tR\x04wall\"\xd6\x01\n" +
 	"\x12ReconfigureRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x16\n" +
 	"\x06egress\x18\x02 \x01(\fR\x06egress\x12@\n" +
@@ -1267,10 +1315,10 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\"=\n" +
 	"\vThawRequest\x12.\n" +
-	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner2\xae\x05\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner2\xb8\x05\n" +
 	"\rRunnerService\x12J\n" +
-	"\x05Start\x12\x1f.paddock.runner.v1.StartRequest\x1a .paddock.runner.v1.StartResponse\x12@\n" +
-	"\x05Claim\x12\x1f.paddock.runner.v1.ClaimRequest\x1a\x16.google.protobuf.Empty\x12L\n" +
+	"\x05Start\x12\x1f.paddock.runner.v1.StartRequest\x1a .paddock.runner.v1.StartResponse\x12J\n" +
+	"\x05Claim\x12\x1f.paddock.runner.v1.ClaimRequest\x1a .paddock.runner.v1.ClaimResponse\x12L\n" +
 	"\vReconfigure\x12%.paddock.runner.v1.ReconfigureRequest\x1a\x16.google.protobuf.Empty\x12M\n" +
 	"\x06Events\x12 .paddock.runner.v1.EventsRequest\x1a!.paddock.runner.v1.EventsResponse\x12J\n" +
 	"\x05Usage\x12\x1f.paddock.runner.v1.UsageRequest\x1a .paddock.runner.v1.UsageResponse\x12S\n" +
@@ -1291,7 +1339,7 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_paddock_runner_v1_runner_proto_rawDescData
 }
 
-var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Owner)(nil),               // 0: paddock.runner.v1.Owner
 	(*Shape)(nil),               // 1: paddock.runner.v1.Shape
@@ -1300,57 +1348,58 @@ var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Restore)(nil),             // 4: paddock.runner.v1.Restore
 	(*StartResponse)(nil),       // 5: paddock.runner.v1.StartResponse
 	(*ClaimRequest)(nil),        // 6: paddock.runner.v1.ClaimRequest
-	(*ReconfigureRequest)(nil),  // 7: paddock.runner.v1.ReconfigureRequest
-	(*EventsRequest)(nil),       // 8: paddock.runner.v1.EventsRequest
-	(*EventsResponse)(nil),      // 9: paddock.runner.v1.EventsResponse
-	(*UsageRequest)(nil),        // 10: paddock.runner.v1.UsageRequest
-	(*UsageResponse)(nil),       // 11: paddock.runner.v1.UsageResponse
-	(*WaitResponse)(nil),        // 12: paddock.runner.v1.WaitResponse
-	(*ActivityRequest)(nil),     // 13: paddock.runner.v1.ActivityRequest
-	(*ActivityResponse)(nil),    // 14: paddock.runner.v1.ActivityResponse
-	(*CaptureRequest)(nil),      // 15: paddock.runner.v1.CaptureRequest
-	(*CaptureResponse)(nil),     // 16: paddock.runner.v1.CaptureResponse
-	(*ThawRequest)(nil),         // 17: paddock.runner.v1.ThawRequest
-	nil,                         // 18: paddock.runner.v1.Template.EnvEntry
-	nil,                         // 19: paddock.runner.v1.ClaimRequest.EnvEntry
-	nil,                         // 20: paddock.runner.v1.ReconfigureRequest.EnvEntry
-	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
-	(*emptypb.Empty)(nil),       // 22: google.protobuf.Empty
+	(*ClaimResponse)(nil),       // 7: paddock.runner.v1.ClaimResponse
+	(*ReconfigureRequest)(nil),  // 8: paddock.runner.v1.ReconfigureRequest
+	(*EventsRequest)(nil),       // 9: paddock.runner.v1.EventsRequest
+	(*EventsResponse)(nil),      // 10: paddock.runner.v1.EventsResponse
+	(*UsageRequest)(nil),        // 11: paddock.runner.v1.UsageRequest
+	(*UsageResponse)(nil),       // 12: paddock.runner.v1.UsageResponse
+	(*WaitResponse)(nil),        // 13: paddock.runner.v1.WaitResponse
+	(*ActivityRequest)(nil),     // 14: paddock.runner.v1.ActivityRequest
+	(*ActivityResponse)(nil),    // 15: paddock.runner.v1.ActivityResponse
+	(*CaptureRequest)(nil),      // 16: paddock.runner.v1.CaptureRequest
+	(*CaptureResponse)(nil),     // 17: paddock.runner.v1.CaptureResponse
+	(*ThawRequest)(nil),         // 18: paddock.runner.v1.ThawRequest
+	nil,                         // 19: paddock.runner.v1.Template.EnvEntry
+	nil,                         // 20: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                         // 21: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
+	(*emptypb.Empty)(nil),       // 23: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
-	18, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
+	19, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
 	2,  // 1: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
 	1,  // 2: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
 	4,  // 3: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
 	0,  // 4: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
-	19, // 5: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
+	20, // 5: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
 	0,  // 6: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
-	20, // 7: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
+	21, // 7: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
 	0,  // 8: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
 	0,  // 9: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
-	21, // 10: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
+	22, // 10: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
 	0,  // 11: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
-	21, // 12: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	22, // 12: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
 	0,  // 13: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
 	0,  // 14: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
 	3,  // 15: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
 	6,  // 16: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	7,  // 17: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
-	8,  // 18: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
-	10, // 19: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	13, // 20: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
-	15, // 21: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
-	17, // 22: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
-	22, // 23: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	8,  // 17: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	9,  // 18: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	11, // 19: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	14, // 20: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
+	16, // 21: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
+	18, // 22: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
+	23, // 23: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
 	5,  // 24: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	22, // 25: paddock.runner.v1.RunnerService.Claim:output_type -> google.protobuf.Empty
-	22, // 26: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
-	9,  // 27: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
-	11, // 28: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	14, // 29: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
-	16, // 30: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
-	22, // 31: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
-	12, // 32: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	7,  // 25: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
+	23, // 26: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	10, // 27: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	12, // 28: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	15, // 29: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
+	17, // 30: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
+	23, // 31: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
+	13, // 32: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
 	24, // [24:33] is the sub-list for method output_type
 	15, // [15:24] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
@@ -1369,7 +1418,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_runner_v1_runner_proto_rawDesc), len(file_paddock_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

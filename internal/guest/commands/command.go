@@ -140,6 +140,9 @@ func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
 	for _, pump := range pumps {
 		pump.drain()
 	}
+	if notice := c.tree.OutOfMemory(); notice != "" {
+		c.outOfMemory.Store(&notice)
+	}
 	switch notice := c.outOfMemory.Load(); {
 	case c.timedOut.Load() && status.Signaled():
 		exit.Code, exit.TimedOut = exitTimeout, true

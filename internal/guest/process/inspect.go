@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,12 +22,35 @@ type Info struct {
 	Tree string
 }
 
-// PIDs lists every process but the agent, in order.
+// hasKernelThreads is true of Linux, where the second process is the parent of them all.
+var hasKernelThreads = sync.OnceValue(func() bool { return isKernelThread(2) })
+
+func isKernelThread(pid int) bool {
+	const flag = 0x200000 // PF_KTHREAD
+	fields := statFields(pid)
+	if len(fields) < 7 {
+		return false
+	}
+	flags, _ := strconv.ParseUint(fields[6], 10, 64)
+	return flags&flag != 0
+}
+
+// statFields are those that follow the name.
+func statFields(pid int) []string {
+	stat := read(pid, "stat")
+	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+}
+
+// PIDs lists every process but the agent and the kernel's own, in order.
 func PIDs() ([]int, error) {
 	entries, err := os.ReadDir("/proc")
 	var pids []int
+	var known []string // which spares a look at each
+	if hasKernelThreads() {
+		known = strings.Fields(read(2, "task/2/children"))
+	}
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 && !slices.Contains(known, entry.Name()) && (!hasKernelThreads() || !isKernelThread(pid)) {
 			pids = append(pids, pid)
 		}
 	}
@@ -56,8 +80,7 @@ func CPUTime(pids []int) time.Duration {
 	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped)
 	total := time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano())
 	for _, pid := range pids {
-		stat := read(pid, "stat")
-		if fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); len(fields) >= 15 {
+		if fields := statFields(pid); len(fields) >= 15 {
 			for _, field := range fields[11:15] { // utime, stime, cutime and cstime
 				ticks, _ := strconv.Atoi(field)
 				total += time.Duration(ticks) * 10 * time.Millisecond

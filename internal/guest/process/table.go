@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,8 @@ const work = "work"
 // nothing else in the agent may wait for a child.
 type Table struct {
 	dir string
+	// memory is the limit, where the guest's own kernel enforces one.
+	memory *atomic.Int64
 
 	mu      sync.Mutex
 	waiting map[int]chan<- unix.WaitStatus
@@ -28,13 +31,23 @@ type Table struct {
 }
 
 // NewTable starts reaping, and makes its cgroups under cgroupDir.
-func NewTable(cgroupDir string) (*Table, error) {
+// ownKernel says that it is Linux, which has a memory controller.
+func NewTable(cgroupDir string, ownKernel bool) (*Table, error) {
 	t := &Table{dir: cgroupDir + "/" + work, waiting: map[int]chan<- unix.WaitStatus{}}
 	if err := os.WriteFile(cgroupDir+"/cgroup.subtree_control", []byte("+pids"), 0); err != nil {
 		return nil, fmt.Errorf("enable the pids controller: %w", err)
 	}
 	if err := os.Mkdir(t.dir, 0o755); err != nil {
 		return nil, err
+	}
+	if ownKernel {
+		t.memory = new(atomic.Int64)
+		// Each tree too, since that is where a kill is counted.
+		for _, dir := range []string{cgroupDir, t.dir} {
+			if err := os.WriteFile(dir+"/cgroup.subtree_control", []byte("+memory"), 0); err != nil {
+				return nil, fmt.Errorf("enable the memory controller: %w", err)
+			}
+		}
 	}
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, unix.SIGCHLD)
@@ -73,7 +86,7 @@ func (t *Table) reap() {
 // Start runs a program as the first process of a new tree.
 func (t *Table) Start(name, program string, argv []string, attr *syscall.ProcAttr) (*Tree, error) {
 	ended := make(chan unix.WaitStatus, 1)
-	tree := &Tree{Ended: ended, dir: t.dir + "/" + name}
+	tree := &Tree{Ended: ended, dir: t.dir + "/" + name, memory: t.memory}
 	if err := os.Mkdir(tree.dir, 0o755); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,8 @@ type Tree struct {
 	// Ended receives the wait status of the first process.
 	Ended <-chan unix.WaitStatus
 
-	dir string
+	dir    string
+	memory *atomic.Int64
 }
 
 // Signal sends sig to every process of the tree.

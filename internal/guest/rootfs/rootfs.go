@@ -23,8 +23,8 @@ var Mounted = []string{"/proc", "/sys", "/dev"}
 // Assemble lays the writable layer over the template and makes that the root.
 // The agent mounts the overlay, not the driver, so that the layer is the same
 // under every driver. It returns the layer's folder, which no path leads to afterwards.
-func Assemble() (layer int, err error) {
-	if err := overlay(); err != nil {
+func Assemble(linux bool) (layer int, err error) {
+	if err := overlay(linux); err != nil {
 		return -1, err
 	}
 	// A mount of its own, so that reading it for a snapshot changes no file's time of access.
@@ -41,11 +41,15 @@ func Assemble() (layer int, err error) {
 	return layer, useGateway()
 }
 
-func overlay() error {
+func overlay(linux bool) error {
 	if err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
 		return err
 	}
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", guestapi.TemplateDir, upper, work)
+	if linux {
+		// With any of these on, the layer would hold references where a snapshot needs whole files.
+		options += ",redirect_dir=off,metacopy=off,index=off"
+	}
 	if err := mount("overlay", guestapi.RootDir, "overlay", 0, options); err != nil {
 		return err
 	}

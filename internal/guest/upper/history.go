@@ -48,7 +48,7 @@ type sighting struct {
 }
 
 // begin starts a scan, and returns the number of its base, or 0 if that is not known.
-func (h *history) begin(base string) (number uint32, err error) {
+func (h *history) begin(root int, base string) (number uint32, err error) {
 	if h.files == nil {
 		if h.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
 			return 0, err
@@ -56,7 +56,7 @@ func (h *history) begin(base string) (number uint32, err error) {
 		h.files, h.watches = map[uint64]sighting{}, map[int32]uint64{}
 	}
 	// In this order, so that a mapping which ends in between is caught by one or the other.
-	h.now, h.mapped = h.now+1, process.SharedMappings()
+	h.now, h.mapped = h.now+1, mappedIn(root)
 	h.doubtWritten()
 	for _, past := range h.scans {
 		if past.id == base {
@@ -65,6 +65,18 @@ func (h *history) begin(base string) (number uint32, err error) {
 	}
 	h.scans = slices.DeleteFunc(h.scans, func(past pastScan) bool { return past.id != base && past.number+keptScans < h.now })
 	return number, nil
+}
+
+// mappedIn goes by the paths too, since Linux gives a file that came from the template that one's inode.
+func mappedIn(root int) map[uint64]bool {
+	mapped := map[uint64]bool{}
+	for inode, path := range process.SharedMappings() {
+		var stat unix.Stat_t
+		if mapped[inode] = true; unix.Fstatat(root, path, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			mapped[stat.Ino] = true
+		}
+	}
+	return mapped
 }
 
 // finish makes a scan that went through one that can be a base.

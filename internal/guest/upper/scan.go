@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/sparse"
 )
 
 const (
@@ -35,7 +36,7 @@ type scanner struct {
 // scan writes every name, and the rest of each entry that has changed since the scan base.
 func (l *Layer) scan(ctx context.Context, out *layer.Writer, id, base string) (err error) {
 	s := &scanner{out: out, history: &l.history, sent: map[uint64]bool{}, buffer: make([]byte, 256<<10)}
-	if s.base, err = l.history.begin(base); err != nil {
+	if s.base, err = l.history.begin(l.root, base); err != nil {
 		return err
 	}
 	if err := s.visit(ctx, l.root, ".", ""); err != nil {
@@ -162,8 +163,22 @@ func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.
 		return false, err
 	}
 	defer unix.Close(fd)
+	dense := stat.Size // up to here there is no hole to look for
+	if stat.Blocks*512 < stat.Size {
+		dense = 0
+	}
 	for offset := int64(0); offset < stat.Size; {
-		n, err := unix.Pread(fd, s.buffer[:min(int64(len(s.buffer)), stat.Size-offset)], offset)
+		if offset >= dense {
+			var start int64
+			if start, dense = sparse.Next(fd, offset, stat.Size); start > offset {
+				if err := s.out.Hole(start - offset); err != nil {
+					return false, err
+				}
+				offset, settled = start, start == stat.Size
+				continue
+			}
+		}
+		n, err := unix.Pread(fd, s.buffer[:min(int64(len(s.buffer)), dense-offset)], offset)
 		if n <= 0 {
 			break // it has shrunk, or is no longer a file, as the times will show
 		}

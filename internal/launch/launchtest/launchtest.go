@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/template"
 )
 
@@ -26,27 +27,28 @@ func Run(t *testing.T, open func() launch.Launcher, base *template.Manifest) {
 	require.NoError(t, first.Admit(ctx, shape))
 	ids := []string{ident.New(ident.Runner), ident.New(ident.Runner)}
 	for _, id := range ids {
-		require.NoError(t, first.Launch(ctx, launch.Spec{ID: id, Shape: shape}))
+		require.NoError(t, first.Launch(ctx, launch.Spec{ID: id, Shape: shape, Isolation: sandbox.GVisor}))
 		t.Cleanup(func() { require.NoError(t, first.Remove(context.WithoutCancel(ctx), id)) })
 	}
-	require.Error(t, first.Launch(ctx, launch.Spec{ID: ids[0], Shape: shape}), "an ID is launched once")
+	require.Error(t, first.Launch(ctx, launch.Spec{ID: ids[0], Shape: shape, Isolation: sandbox.GVisor}), "an ID is launched once")
 	clientOf := func(l launch.Launcher) *runner.Client {
 		return runner.NewClient(func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, ids[0]) })
 	}
 	owner := &runnerpb.Owner{Sandbox: "box", Epoch: 2}
 	_, err := clientOf(first).Start(ctx, runner.StartRequest(base, shape))
 	require.NoError(t, err)
-	_, err = clientOf(first).Claim(ctx, &runnerpb.ClaimRequest{Owner: owner, Hostname: "box"})
+	claimed, err := clientOf(first).Claim(ctx, &runnerpb.ClaimRequest{Owner: owner, Hostname: "box"})
 	require.NoError(t, err)
+	require.EqualValues(t, sandbox.WallGVisor, claimed.GetWall())
 
 	second := open()
 	listed, err := second.List(ctx)
 	require.NoError(t, err)
 	require.ElementsMatch(t, ids, listed)
-	_, err = clientOf(second).Guest(owner).Agent.Hello(ctx, &emptypb.Empty{})
+	_, err = clientOf(second).Guest(owner).Agent.Stats(ctx, &emptypb.Empty{})
 	require.NoError(t, err)
 	for _, stale := range []*runnerpb.Owner{{Sandbox: "box", Epoch: 1}, {Sandbox: "other", Epoch: 2}} {
-		_, err = clientOf(second).Guest(stale).Agent.Hello(ctx, &emptypb.Empty{})
+		_, err = clientOf(second).Guest(stale).Agent.Stats(ctx, &emptypb.Empty{})
 		require.True(t, fault.Is(err, fault.Conflict), "a call for %v gave: %v", stale, err)
 		_, err = clientOf(second).Claim(ctx, &runnerpb.ClaimRequest{Owner: stale})
 		require.True(t, fault.Is(err, fault.Conflict), "a claim for %v gave: %v", stale, err)

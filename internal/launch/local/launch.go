@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/pidfd"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/thread"
 )
 
@@ -26,13 +27,13 @@ func (l *Launcher) Launch(ctx context.Context, spec launch.Spec) error {
 	if err := os.Mkdir(l.dir(spec.ID), 0o700); err != nil {
 		return err
 	}
-	if err := l.launch(spec); err != nil {
+	if err := l.launch(ctx, spec); err != nil {
 		return errors.Join(err, l.Remove(context.WithoutCancel(ctx), spec.ID))
 	}
 	return nil
 }
 
-func (l *Launcher) launch(spec launch.Spec) error {
+func (l *Launcher) launch(ctx context.Context, spec launch.Spec) error {
 	runtime, err := l.provide(spec)
 	if err != nil {
 		return err
@@ -41,6 +42,13 @@ func (l *Launcher) launch(spec launch.Spec) error {
 	config := runnerConfig{
 		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: runtime, CaptureDir: l.CaptureDir(),
 		Cache: l.options.Cache, WarmDir: filepath.Join(l.options.Dir, "warm"), Rootless: rootless(),
+	}
+	if spec.Isolation != sandbox.GVisor {
+		if err := spec.Isolation.Check(); err != nil {
+			return err
+		} else if config.MicroVM, err = l.microVM(ctx, spec.Runtime); err != nil {
+			return err
+		}
 	}
 	content, err := json.Marshal(config)
 	if err := errors.Join(err,

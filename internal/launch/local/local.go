@@ -21,6 +21,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/bundle/unpacked"
 	"github.com/paddock-run/paddock/internal/cgroup"
+	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/pidfd"
 )
@@ -42,6 +43,8 @@ type Options struct {
 	Runtime unpacked.Runtime
 	// Reserve is the memory and the disk space that sandboxes must leave to the host.
 	Reserve int64
+	MicroVM microvm.Settings
+	Kernel  Kernel
 }
 
 // Launcher implements launch.Launcher.
@@ -54,11 +57,12 @@ type Launcher struct {
 	mu sync.Mutex
 	// children are the runners that this process started.
 	children map[string]*pidfd.Process
+	microVMs map[microvm.Settings]found
 }
 
 // New returns a launcher, which finds the runners that Dir already has.
 func New(options Options) (*Launcher, error) {
-	l := &Launcher{options: options, parent: cgroup.Parent(), children: map[string]*pidfd.Process{}}
+	l := &Launcher{options: options, parent: cgroup.Parent(), children: map[string]*pidfd.Process{}, microVMs: map[microvm.Settings]found{}}
 	if l.own = l.parent; !l.parent.Has(cgroup.Memory) {
 		l.own = cgroup.Own()
 	}
@@ -172,6 +176,8 @@ type runnerConfig struct {
 	WarmDir    string           `json:"warm_dir"`
 	Rootless   bool             `json:"rootless"`
 	CaptureDir string           `json:"capture_dir"`
+	// MicroVM is nil for gVisor.
+	MicroVM *microvm.Driver `json:"microvm,omitempty"`
 }
 
 func readConfig(dir string) (config runnerConfig, err error) {

@@ -10,8 +10,10 @@ import (
 
 	"github.com/paddock-run/paddock/internal/bundle/unpacked"
 	"github.com/paddock-run/paddock/internal/driver/gvisor"
+	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/template"
 )
 
@@ -33,7 +35,7 @@ func (l *Launcher) needs(image, runtime string) (paths []string) {
 	if image != "" {
 		paths = append(paths, template.Cache{Dir: l.options.Cache}.ImagePath(image))
 	}
-	if runtime != "" {
+	if runtime != "" && microvm.MonitorOf(runtime) == "" { // a microVM's checkpoint holds its kernel and agent
 		kernel, agent := unpacked.Folders(l.options.Cache, gvisor.VersionOf(runtime))
 		paths = append(paths, kernel, agent)
 	}
@@ -101,7 +103,7 @@ func (l *Launcher) provide(spec launch.Spec) (unpacked.Runtime, error) {
 			return unpacked.Runtime{}, err
 		}
 	}
-	if spec.Runtime == "" {
+	if spec.Runtime == "" || spec.Isolation != sandbox.GVisor {
 		return l.options.Runtime, nil
 	}
 	for _, cached := range l.needs("", spec.Runtime) {

@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/cgroup"
 	"github.com/paddock-run/paddock/internal/driver/gvisor"
 	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/template"
 )
 
@@ -46,18 +47,24 @@ func Run(dir string) error {
 	if err := mountProc(); err != nil {
 		return err
 	}
-	return runner.Serve(listener, runner.Config{
+	c := runner.Config{
 		Driver: &gvisor.Driver{
 			Runsc: config.Runtime.Runsc, BootImage: config.Runtime.BootImage,
 			Version: config.Runtime.Version, Rootless: config.Rootless,
 		},
+		Wall:         sandbox.WallGVisor,
+		EmptyImage:   config.Runtime.BootImage,
 		Dir:          dir,
 		Images:       template.Cache{Dir: config.Cache},
 		WarmDir:      config.WarmDir,
 		CaptureDir:   config.CaptureDir,
 		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),
 		CountThreads: !config.Cgroup.Has(cgroup.Pids),
-	})
+	}
+	if d := config.MicroVM; d != nil {
+		c.Driver, c.Wall, c.Edition = d, d.Wall(), d.Kernel+d.Initramfs
+	}
+	return runner.Serve(listener, c)
 }
 
 func mountProc() error {

@@ -76,6 +76,11 @@ func (s Source) Seed(ctx context.Context, packages []string, report func(step st
 	return nil
 }
 
+// Extract passes consume a tar of one package's files and those of its dependencies. It runs none of their scripts.
+func (s Source) Extract(ctx context.Context, pkg string, consume func(io.Reader) error) error {
+	return s.bootstrap(ctx, append(slices.Clone(unpackArgs), "--include="+pkg), func(string, float64) {}, consume)
+}
+
 func pull(ctx context.Context, reference string, consume func(io.Reader) error) error {
 	ref, err := name.ParseReference(reference)
 	if err != nil {

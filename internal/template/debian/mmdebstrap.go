@@ -13,11 +13,11 @@ import (
 	"time"
 )
 
-// extractArgs skip a check that guards against package scripts, since extracting runs none.
-var extractArgs = []string{
-	"--mode=chrootless", "--variant=extract", "--skip=check/chrootless", "--skip=cleanup/apt",
-	"--include=?essential", "--include=apt", "--include=mawk",
-}
+var (
+	// unpackArgs skip a check that guards against package scripts, since extracting runs none.
+	unpackArgs  = []string{"--mode=chrootless", "--variant=extract", "--skip=check/chrootless", "--skip=cleanup/apt"}
+	extractArgs = slices.Concat(unpackArgs, []string{"--include=?essential", "--include=apt", "--include=mawk"})
+)
 
 func installArgs(packages []string) []string {
 	args := []string{"--mode=unshare", "--variant=apt", "--include=" + strings.Join(packages, ",")}

@@ -1,0 +1,66 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/paddock-run/paddock/internal/control/pools"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+func kindOf(box *sandbox.Sandbox) pools.Kind {
+	return pools.Kind{Isolation: box.Isolation, Shape: box.Shape}
+}
+
+func specOf(box *sandbox.Sandbox, runner string) launch.Spec {
+	return launch.Spec{ID: runner, Isolation: box.Isolation, Shape: box.Shape}
+}
+
+// isolate gives a new sandbox its kind of wall. from is its snapshot, if any.
+func (s *Service) isolate(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, asked sandbox.Isolation, from *sandbox.Snapshot) error {
+	team, err := s.Store.Team(ctx, box.Team)
+	if err != nil {
+		return err
+	}
+	if box.Isolation = cmp.Or(asked, caller.Isolation, team.Isolation); box.Isolation == "" && from != nil {
+		box.Isolation = from.Isolation
+	}
+	box.Isolation = cmp.Or(box.Isolation, s.DefaultIsolation)
+	if err := cmp.Or(box.Isolation.Check(), caller.Accept(box.Isolation)); err != nil || box.Isolation.Meets(team.Isolation) {
+		return err
+	}
+	return fault.New(fault.Forbidden, "the team requires %s", team.Isolation).Next("leave out --isolation")
+}
+
+// mayStart fails unless the team allows the wall of a sandbox that exists, and the host can put it up.
+func (s *Service) mayStart(ctx context.Context, box *sandbox.Sandbox) error {
+	team, err := s.Store.Team(ctx, box.Team)
+	if err != nil {
+		return err
+	} else if !box.Isolation.Meets(team.Isolation) {
+		return fault.New(fault.Forbidden, "the team now requires %s, and the sandbox's isolation is %s", team.Isolation, box.Isolation).
+			Next("move its files with `paddock create --files-only --from %s`", cmp.Or(box.Head, "SNAPSHOT"))
+	}
+	_, err = s.Fleet.Offer(ctx, box.Isolation)
+	return err
+}
+
+// checkSame keeps a create that finds its name taken from handing out another wall than was asked for.
+func checkSame(existing, wanted *sandbox.Sandbox, asked sandbox.Isolation) error {
+	if existing.Isolation == wanted.Isolation || asked == "" && wanted.Isolation == sandbox.GVisor {
+		return nil
+	}
+	return fault.New(fault.Conflict, "the sandbox %q exists, and its isolation is %s and not %s", existing.Name, existing.Isolation, wanted.Isolation).
+		Next("choose another name, or remove that sandbox")
+}
+
+// accept keeps a key that requires a wall from doing more than read in a sandbox with another.
+func accept(caller *keys.Key, scope keys.Scope, box *sandbox.Sandbox) error {
+	if scope == keys.Read {
+		return nil
+	}
+	return caller.Accept(box.Isolation)
+}

@@ -1,0 +1,24 @@
+package guestapi
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+)
+
+// Greet gives the guest the time and this client's seed, and reports whether it has a kernel of its
+// own and so needs them. It is for the client that holds the link, after each start or standstill.
+func (c *Client) Greet(ctx context.Context) (ownKernel bool, err error) {
+	// The clock is left behind by as long as the call took, and a first one is slow.
+	const tries, prompt = 3, 20 * time.Millisecond
+	for try := 1; ; try++ {
+		sent := time.Now()
+		res, err := c.Agent.Hello(ctx, &guestpb.HelloRequest{Now: timestamppb.New(sent), Seed: c.seed()})
+		if !res.GetOwnKernel() || try == tries || time.Since(sent) < prompt {
+			return res.GetOwnKernel(), err
+		}
+	}
+}
