@@ -14,7 +14,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-storage test-hosts fuzz lint generate bench dist install clean packages base FORCE
+.PHONY: build demo test test-full test-storage test-microvm test-hosts fuzz lint generate bench dist install clean packages base FORCE
 
 build: bin/paddock
 
@@ -24,11 +24,20 @@ demo: bin/paddock
 test: bin/paddock base .build/tools/gotestsum
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-storage test-hosts
+test-full: test test-storage test-microvm test-hosts
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault
 	gotestsum --format=testname -- -count=1 -p=1 -timeout=25m -tags=slow -run='^TestSlow' ./test/e2e ./internal/blob
+
+# The driver's suite, the tests of commands and files, and selftest, behind microVMs. It needs root.
+# It emulates, so that it passes on any host: `make test-microvm PADDOCK_MICROVM_ACCEL=kvm` tries the real thing.
+PADDOCK_MICROVM_ACCEL ?= tcg
+CORE_TESTS = $(shell sed -n 's/^func \(Test\w*\).*/\1|/p' test/e2e/commands_test.go test/e2e/files_test.go | tr -d '\n')
+test-microvm: bin/paddock base .build/tools/gotestsum
+	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
+	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow \
+		-run='^($(CORE_TESTS)TestMicroVM.*|TestDiskLimit|TestTheWall|TestASnapshotSeesWritesThroughAMapping)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist base .build/tools/gotestsum

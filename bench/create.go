@@ -15,11 +15,11 @@ const settle = 150 * time.Millisecond
 // echo is the command of every sample.
 var echo = []string{"sh", "-c", "echo hi"}
 
-func createAndEcho(ctx context.Context, s *harness.Server) sample {
+func createAndEcho(ctx context.Context, s *harness.Server, req paddock.CreateRequest) sample {
 	return func() (time.Duration, error) {
 		time.Sleep(settle)
 		began := time.Now()
-		box, err := s.Client.Create(ctx, paddock.CreateRequest{})
+		box, err := s.Client.Create(ctx, req)
 		if err != nil {
 			return 0, err
 		}
@@ -34,7 +34,7 @@ func (b *bench) pooled(ctx context.Context, s *harness.Server) error {
 	if err != nil {
 		return err
 	}
-	return b.compare("create to first output, pool ready", createAndEcho(ctx, s), "runc run", baseline, 1.0)
+	return b.compare("create to first output, pool ready", createAndEcho(ctx, s, paddock.CreateRequest{}), "runc run", baseline, 1.0)
 }
 
 func (b *bench) unpooled(ctx context.Context, s *harness.Server) error {
@@ -42,5 +42,5 @@ func (b *bench) unpooled(ctx context.Context, s *harness.Server) error {
 	if err != nil {
 		return err
 	}
-	return b.compare("create to first output, no pool", createAndEcho(ctx, s), "runsc restore", baseline, 1.5)
+	return b.compare("create to first output, no pool", createAndEcho(ctx, s, paddock.CreateRequest{}), "runsc restore", baseline, 1.5)
 }

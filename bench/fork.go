@@ -63,11 +63,7 @@ func (b *bench) fork(ctx context.Context, s *harness.Server) error {
 	return nil
 }
 
-func (b *bench) travel(ctx context.Context, name string, box *paddock.Sandbox, twin *bare) error {
-	past, err := box.Snapshot(ctx, paddock.SnapshotRequest{})
-	if err != nil {
-		return err
-	}
+func forkAndEcho(ctx context.Context, box *paddock.Sandbox) sample {
 	var children []*paddock.Sandbox
 	fork := func() (err error) {
 		if children, err = box.Fork(ctx, paddock.ForkRequest{}); err != nil {
@@ -79,6 +75,14 @@ func (b *bench) travel(ctx context.Context, name string, box *paddock.Sandbox, t
 	discard := func() error {
 		return errors.Join(errOf(children[0].Changes(ctx, paddock.ChangesRequest{})), children[0].Delete(ctx))
 	}
+	return timed(nil, fork, discard)
+}
+
+func (b *bench) travel(ctx context.Context, name string, box *paddock.Sandbox, twin *bare) error {
+	past, err := box.Snapshot(ctx, paddock.SnapshotRequest{})
+	if err != nil {
+		return err
+	}
 	pause, wake := func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }
 	rewind := func() error {
 		return errors.Join(errOf(box.Rewind(ctx, paddock.RewindRequest{Snapshot: past.ID})), wake())
@@ -86,7 +90,7 @@ func (b *bench) travel(ctx context.Context, name string, box *paddock.Sandbox, t
 	checkpoint, restore := func() error { return twin.checkpoint(ctx) }, func() error { return twin.restore(ctx) }
 	both := timed(nil, func() error { return errors.Join(checkpoint(), restore()) }, twin.tidy)
 	return errors.Join(
-		b.compare("fork to the child's first output, "+name, timed(nil, fork, discard), "runsc checkpoint + restore", both, 1.3),
+		b.compare("fork to the child's first output, "+name, forkAndEcho(ctx, box), "runsc checkpoint + restore", both, 1.3),
 		b.compare("pause, "+name, timed(nil, pause, wake), "runsc checkpoint", timed(nil, checkpoint, twin.tidy), 0),
 		b.compare("resume to first output, "+name, timed(pause, wake, nil), "runsc restore", timed(checkpoint, restore, twin.tidy), 0),
 		b.compare("rewind to first output, "+name, timed(nil, rewind, nil), "runsc checkpoint + restore", both, 0),

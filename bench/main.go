@@ -63,6 +63,7 @@ func run(ctx context.Context, only string) error {
 		{"gateway", []string{"PADDOCK_POOL_SIZE=0"}, b.gateway},
 		{"fork", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.fork},
 		{"rolling", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.rolling},
+		{"microvm", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.microVM},
 	} {
 		if !strings.Contains(part.name, only) {
 			continue

@@ -27,11 +27,12 @@ Architecture: $arch
 Maintainer: The Paddock Authors
 Installed-Size: $(du -sk "$deb/usr" | cut -f1)
 Recommends: ca-certificates, debian-archive-keyring, mmdebstrap, uidmap
+Suggests: e2fsprogs, qemu-system-x86
 Section: admin
 Priority: optional
 Homepage: https://github.com/paddock-run/paddock
 Description: disposable Linux computers for AI agents
- Paddock runs untrusted code in gVisor sandboxes, behind an HTTP API and a CLI.
+ Paddock runs untrusted code in gVisor sandboxes or microVMs, behind an HTTP API and a CLI.
 EOF
   dpkg-deb --root-owner-group -Zgzip --build "$deb" "dist/paddock_${version}_$arch.deb" >/dev/null
 else

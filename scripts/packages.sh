@@ -7,6 +7,7 @@ for package; do
   case $package in
     debian-archive-keyring) [ -e /usr/share/keyrings/debian-archive-keyring.gpg ] ;;
     e2fsprogs) PATH=$PATH:/usr/sbin command -v mkfs.ext4 >/dev/null ;;
+    xfsprogs) PATH=$PATH:/usr/sbin command -v mkfs.xfs >/dev/null ;;
     qemu-system-x86) command -v qemu-system-x86_64 >/dev/null ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) PATH=$PATH:/usr/sbin command -v "$package" >/dev/null ;;

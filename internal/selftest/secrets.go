@@ -87,6 +87,7 @@ func plantedSecret(t *trial) (control, breached bool) {
 	t.python(`os.system("tar -c /etc /home /root /run /tmp /usr/local /dev/shm >/dump 2>/dev/null")
 with open("/dump", "ab") as dump:
     for pid in filter(str.isdigit, os.listdir("/proc")):
+        if not os.path.exists(f"/proc/{pid}/exe"): continue  # a thread of the kernel's
         dump.write(open(f"/proc/{pid}/environ", "rb").read())
         memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
         for span, rights, *_ in [line.split() for line in open(f"/proc/{pid}/maps")]:

@@ -225,7 +225,7 @@ func TestTheWall(t *testing.T) {
 	t.Parallel()
 	box, other := newBox(t), newBox(t)
 	write(t, other.Files, "/tmp/others", "x")
-	require.Contains(t, sh(t, box, "dmesg"), "gVisor")
+	require.Contains(t, sh(t, box, "dmesg"), map[string]string{"gvisor": "gVisor", "microvm": "Linux version"}[box.Isolation])
 	sh(t, box, "sudo test ! -e "+shared.Home+" && test ! -e /tmp/others && ! sudo grep -qs pdk_ /proc/[0-9]*/environ")
 	require.NotEqual(t, sh(t, box, "head -c16 /dev/urandom | base64"), sh(t, other, "head -c16 /dev/urandom | base64"))
 	require.Equal(t, box.ID, sh(t, box, "hostname"))

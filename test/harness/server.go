@@ -58,9 +58,6 @@ type Server struct {
 	Client *paddock.Client
 }
 
-// MicroVMs reports whether the tests have been asked to run behind microVMs.
-func MicroVMs() bool { return os.Getenv("PADDOCK_DEFAULT_ISOLATION") == "microvm" }
-
 // wallEnv passes on the caller's choice of wall, so that one suite tests each.
 func wallEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {

@@ -30,8 +30,17 @@ const maxState = 16 << 20
 
 func (g *guest) path(name string) string { return filepath.Join(g.spec.Dir, name) }
 
-func (g *guest) diskSizes() map[string]int64 {
-	return map[string]int64{layerFile: g.spec.Shape.Disk &^ 4095, spoolFile: guestapi.SpoolSize + guestapi.SpoolSize/16}
+// disk is an ext4 file system, with room for so many bytes and files.
+type disk struct{ room, inodes int64 }
+
+// size adds what ext4 keeps for itself: inodes, bitmaps and a reserve.
+func (d disk) size() int64 {
+	return (d.room + d.inodes*256 + d.room/8192 + min(d.room/50, 16<<20) + 256<<10) &^ 4095
+}
+
+func (g *guest) disks() map[string]disk {
+	room := g.spec.Shape.Disk
+	return map[string]disk{layerFile: {room, min(max(room>>13, 1<<14), 1<<26)}, spoolFile: {guestapi.SpoolSize + 1<<20, 16}}
 }
 
 func blank(name string, size int64) error {
@@ -39,10 +48,10 @@ func blank(name string, size int64) error {
 }
 
 func (g *guest) blankFiles(ctx context.Context) error {
-	for name, size := range g.diskSizes() {
-		if err := blank(g.path(name), size); err != nil {
+	for name, d := range g.disks() {
+		if err := blank(g.path(name), d.size()); err != nil {
 			return err
-		} else if err := g.format(ctx, name, size); err != nil {
+		} else if err := g.format(ctx, name, d.inodes); err != nil {
 			return err
 		}
 	}
@@ -54,12 +63,8 @@ func (g *guest) blankFiles(ctx context.Context) error {
 
 // format names every feature, so that the host's mke2fs.conf can add none that the guest's kernel lacks.
 // There is no journal, since no guest ever mounts a disk that another left without its memory.
-func (g *guest) format(ctx context.Context, name string, size int64) error {
+func (g *guest) format(ctx context.Context, name string, inodes int64) error {
 	const features = "none,filetype,extent,flex_bg,64bit,sparse_super,sparse_super2,large_file,huge_file,uninit_bg,dir_index,dir_nlink,extra_isize,ext_attr,ea_inode"
-	inodes := min(size/(8<<10), 1<<26)
-	if name == spoolFile {
-		inodes = 16
-	}
 	out, err := exec.CommandContext(ctx, g.driver.Mkfs, "-q", "-F", "-b", "4096", "-I", "256", "-m", "0", "-N", strconv.FormatInt(inodes, 10),
 		"-O", features, "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner=0:0", g.path(name)).CombinedOutput()
 	if err != nil {
@@ -95,8 +100,10 @@ func (g *guest) writeFiles(dir string, save func(memory *os.File, disks func() e
 	if err != nil {
 		return err
 	}
-	limits := g.diskSizes()
-	limits[stateFile] = maxState
+	limits := map[string]int64{stateFile: maxState}
+	for name, d := range g.disks() {
+		limits[name] = d.size()
+	}
 	return errors.Join(save(memory, func() error {
 		for name, limit := range limits {
 			if err := checkSize(g.path(name), limit); err != nil {

@@ -80,7 +80,7 @@ func (d *Driver) commandLine() string {
 	words := []string{
 		"console=ttyS0 8250.nr_uarts=1 quiet reboot=t panic=-1",
 		// Probing for what a microVM lacks takes most of a boot.
-		"pci=off i8042.noaux i8042.nokbd i8042.nopnp cryptomgr.notests",
+		"pci=off i8042.noaux i8042.nokbd i8042.nopnp cryptomgr.notests initcall_blacklist=cmos_init",
 		// Free memory goes back to the host in runs of 128 KiB, and may come back with any content.
 		"page_reporting.page_reporting_order=5 init_on_free=0 transparent_hugepage=madvise",
 	}

@@ -47,8 +47,9 @@ func overlay(linux bool) error {
 	}
 	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", guestapi.TemplateDir, upper, work)
 	if linux {
-		// With any of these on, the layer would hold references where a snapshot needs whole files.
-		options += ",redirect_dir=off,metacopy=off,index=off"
+		// With the first two on, the layer would hold references where a snapshot needs whole files.
+		// With no index, two names of one file may show two inodes; with xino, inodes too large for JavaScript.
+		options += ",redirect_dir=off,metacopy=off,index=on,xino=off"
 	}
 	if err := mount("overlay", guestapi.RootDir, "overlay", 0, options); err != nil {
 		return err

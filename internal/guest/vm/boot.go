@@ -100,7 +100,7 @@ func tune() error {
 		// The kernel sizes these by its memory, and the sandbox has its own limit.
 		unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}))
 	for name, value := range map[string]string{
-		"kernel/threads-max": "65536", "kernel/pid_max": "65536",
+		"kernel/threads-max": "65536", "kernel/pid_max": "65536", "kernel/dmesg_restrict": "0",
 		"fs/inotify/max_user_watches": "524288", "fs/inotify/max_user_instances": "1024",
 		"net/ipv4/ping_group_range": "0 2147483647", "net/ipv4/ip_unprivileged_port_start": "0",
 		// Linux's own would hold two of the link's packets.

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// microVM has gVisor for its baseline. Each row names the wall, so that no emulated figure passes for KVM's.
+func (b *bench) microVM(ctx context.Context, s *harness.Server) error {
+	ours, err := s.Client.Create(ctx, paddock.CreateRequest{Isolation: "microvm"})
+	if paddock.ErrorCode(err) == "isolation_unavailable" {
+		log.Printf("not measured: %v\nPADDOCK_MICROVM_ACCEL=tcg measures them under emulation", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	theirs, err := s.Client.Create(ctx, paddock.CreateRequest{Isolation: "gvisor"})
+	if err != nil {
+		return err
+	}
+	defer func(all int) { *rounds = all }(*rounds)
+	*rounds = min(*rounds, 10)
+	for _, work := range []struct {
+		name string
+		of   func(*paddock.Sandbox) sample
+	}{
+		{"create to first output, no pool", func(box *paddock.Sandbox) sample {
+			return createAndEcho(ctx, s, paddock.CreateRequest{Isolation: box.Isolation})
+		}},
+		{"fork to the child's first output", func(box *paddock.Sandbox) sample { return forkAndEcho(ctx, box) }},
+		{"resume to first output", func(box *paddock.Sandbox) sample {
+			return timed(func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }, nil)
+		}},
+	} {
+		if err := b.compare(ours.Wall+": "+work.name, work.of(ours), "gVisor", work.of(theirs), 0); err != nil {
+			return err
+		}
+	}
+	var stored, held [2]float64
+	for i, box := range []*paddock.Sandbox{ours, theirs} {
+		if stored[i], held[i], err = weigh(ctx, s, box); err != nil {
+			return err
+		}
+	}
+	for name, sizes := range map[string][2]float64{"first checkpoint, as stored": stored, "each of 10 idle sandboxes, PSS": held} {
+		b.row(ours.Wall+": "+name, fmt.Sprintf("%.1f MB", sizes[0]/1e6), "gVisor", fmt.Sprintf("%.1f MB", sizes[1]/1e6), fmt.Sprintf("%.2fx", sizes[0]/sizes[1]), "")
+	}
+	return nil
+}
+
+// weigh measures new sandboxes of the same kind as one, which it deletes.
+func weigh(ctx context.Context, s *harness.Server, like *paddock.Sandbox) (stored, held float64, err error) {
+	const count = 10
+	if err := like.Delete(ctx); err != nil {
+		return 0, 0, err
+	}
+	others, boxes := strings.Join(s.Runners(), " "), make([]*paddock.Sandbox, count)
+	for i := range boxes {
+		if boxes[i], err = s.Client.Create(ctx, paddock.CreateRequest{Isolation: like.Isolation}); err != nil {
+			return 0, 0, err
+		} else if err := sayHi(ctx, boxes[i]); err != nil {
+			return 0, 0, err
+		}
+	}
+	for _, runner := range s.Runners() {
+		for _, pid := range harness.Processes("paddock-runner\x00" + runner) {
+			var kilobytes float64
+			rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+			_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+			if _, err := fmt.Sscan(rest, &kilobytes); err == nil && !strings.Contains(others, runner) {
+				held += kilobytes * 1024 / count
+			}
+		}
+	}
+	snap, err := boxes[0].Snapshot(ctx, paddock.SnapshotRequest{})
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, box := range boxes {
+		err = errors.Join(err, box.Delete(ctx))
+	}
+	return float64(snap.Added), held, err
+}
