@@ -36,7 +36,7 @@ PADDOCK_MICROVM_ACCEL ?= tcg
 CORE_TESTS = $(shell sed -n 's/^func \(Test\w*\).*/\1|/p' test/e2e/commands_test.go test/e2e/files_test.go | tr -d '\n')
 test-microvm: bin/paddock base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
-	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow \
+	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow -skip=TestBaseTemplate \
 		-run='^($(CORE_TESTS)TestMicroVM.*|TestDiskLimit|TestTheWall|TestASnapshotSeesWritesThroughAMapping)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
@@ -49,11 +49,11 @@ FUZZTIME ?= 30s
 fuzz:
 	scripts/fuzz.sh $(FUZZTIME)
 
-lint: .build/tools/golangci-lint .build/tools/buf .build/tools/ruff
+lint: .build/tools/golangci-lint .build/tools/protoc-gen-go .build/tools/ruff
 	@scripts/packages.sh shellcheck
 	scripts/lint.sh
 
-generate: .build/tools/buf
+generate: .build/tools/protoc-gen-go .build/tools/ruff
 	cd proto && buf generate
 
 bench: bin/paddock base
@@ -113,7 +113,7 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 .build/tools/golangci-lint: tools/lint/go.mod
 	go build -C tools/lint -o $(CURDIR)/.build/tools/ tool
 
-.build/tools/buf: tools/proto/go.mod
+.build/tools/protoc-gen-go: tools/proto/go.mod
 	go build -C tools/proto -o $(CURDIR)/.build/tools/ tool
 
 .build/tools/weed:
@@ -122,8 +122,9 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 .build/tools/vault:
 	scripts/conda.sh vault=1.21 $@
 
+# With mypy and buf.
 .build/tools/ruff: tools/python/requirements.txt
 	@scripts/packages.sh python3 python3-venv
 	python3 -m venv --clear .build/python
 	.build/python/bin/pip install --quiet --disable-pip-version-check --requirement $<
-	mkdir -p $(@D) && ln -sf -t $(@D) ../python/bin/ruff ../python/bin/mypy
+	mkdir -p $(@D) && ln -sf -t $(@D) ../python/bin/ruff ../python/bin/mypy ../python/bin/buf

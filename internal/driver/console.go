@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -25,9 +27,15 @@ func (c *Console) Write(p []byte) (int, error) {
 }
 
 // String returns the last lines.
-func (c *Console) String() string {
+func (c *Console) String() string { return c.Without(nil) }
+
+// Without returns the last of the lines that are not noise.
+func (c *Console) Without(noise *regexp.Regexp) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	lines := strings.Split(strings.TrimSpace(string(c.tail)), "\n")
+	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(c.tail), "\r", "")), "\n")
+	if noise != nil {
+		lines = slices.DeleteFunc(lines, noise.MatchString)
+	}
 	return strings.Join(lines[max(len(lines)-20, 0):], "\n")
 }

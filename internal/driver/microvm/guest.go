@@ -7,8 +7,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/paddock-run/paddock/internal/driver"
@@ -127,7 +127,10 @@ func (g *guest) Load() (driver.Load, error) { return driver.LoadOf(g.process.Pro
 
 func (g *guest) Done() <-chan struct{} { return g.done }
 
-func (g *guest) Console() string { return strings.ReplaceAll(g.console.String(), "\r", "") }
+// kernelNoise is a panic's stack and registers, which would push its cause out of sight, and a complaint of every boot.
+var kernelNoise = regexp.MustCompile(`^\[[ \d.]+\] ( |Call Trace:|Code: |R\w\w: |PCI: Fatal: No config space)`)
+
+func (g *guest) Console() string { return g.console.Without(kernelNoise) }
 
 func (g *guest) Stop() {
 	g.stopping.Do(func() {

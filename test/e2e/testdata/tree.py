@@ -114,6 +114,11 @@ def is_as_listed(path, info):
     return os.path.realpath(os.path.dirname(path)) == os.path.dirname(path) and os.path.lexists(path) and os.lstat(path).st_mode == info.st_mode
 
 
+def moment(ns):
+    # gVisor reads a time before 1970 as 2**32 ns later than it was set, and Linux does not.
+    return ns if ns >= 0 else -(ns % 2**32)
+
+
 def describe():
     first, tree = {}, {}
     for path, info in everything():  # all of it before any is read, which changes a time
@@ -121,8 +126,8 @@ def describe():
         entry = tree[path.hex()] = {
             "name": ascii(path),
             "kind": f"{info.st_mode:o} {info.st_uid}:{info.st_gid}",
-            "rest": f"{info.st_mtime_ns} {info.st_rdev}",
-            "accessed": "" if kind == stat.S_IFDIR else str(info.st_atime_ns),
+            "rest": f"{moment(info.st_mtime_ns)} {info.st_rdev}",
+            "accessed": "" if kind == stat.S_IFDIR else str(moment(info.st_atime_ns)),
         }
         if kind == stat.S_IFREG:
             with open(path, "rb") as f:
