@@ -106,7 +106,7 @@ func (r *Runner) Start(ctx context.Context, req *runnerpb.StartRequest) (*runner
 		m.rehearse(ctx)
 	}
 	r.machine.Store(m)
-	go m.keepTime()
+	go m.keepTime(context.WithoutCancel(ctx))
 	return &runnerpb.StartResponse{Restored: restored}, nil
 }
 

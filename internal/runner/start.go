@@ -92,14 +92,14 @@ func (m *machine) awaitAgent(ctx context.Context) error {
 }
 
 // keepTime corrects a clock that drifts, or that stood still while the host slept.
-func (m *machine) keepTime() {
+func (m *machine) keepTime(ctx context.Context) {
 	for m.ownKernel {
 		select {
 		case <-time.After(time.Minute):
 		case <-m.stopped:
 			return
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		_, _ = m.agent.Greet(ctx) // the next one tries again
 		cancel()
 	}

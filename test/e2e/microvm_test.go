@@ -138,7 +138,7 @@ func TestMicroVMPoolsAreKeptApartFromGVisors(t *testing.T) {
 		require.Equal(t, isolation == "gvisor", strings.Contains(sh(t, box, "dmesg"), "gVisor"))
 		events, err := s.Client.ListAudit(t.Context(), paddock.AuditFilter{Sandbox: box.ID, Types: []string{"sandbox.start"}})
 		require.NoError(t, err)
-		require.Contains(t, spares, filepath.Join(s.Home, "runners", events[0].Details["runner"].(string)))
+		require.Contains(t, spares, filepath.Join(s.Home, "runners", fmt.Sprint(events[0].Details["runner"])))
 		require.Equal(t, box.Wall, events[0].Details["wall"])
 	}
 }

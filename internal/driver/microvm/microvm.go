@@ -142,14 +142,15 @@ func (d *Driver) start(ctx context.Context, spec driver.Spec, verb string, run f
 	if err == nil {
 		return g, nil
 	}
-	if g.process != nil {
+	late := limited.Err() != nil && ctx.Err() == nil
+	if g.process != nil && limited.Err() == nil {
 		select {
 		case <-g.Done(): // then a broken connection is not the cause
 			err = fmt.Errorf("it ended with %v", g.process.ProcessState)
-		case <-time.After(200 * time.Millisecond):
+		case <-time.After(10 * time.Second):
 		}
 	}
-	if g.Stop(); limited.Err() != nil && ctx.Err() == nil {
+	if g.Stop(); late {
 		err = fmt.Errorf("it did not come up within %v", limit)
 	}
 	return nil, fmt.Errorf("%s failed to %s the guest: %w; the console's last lines were:\n%s", g.monitor, verb, err, cmp.Or(g.Console(), "(none)"))

@@ -32,12 +32,12 @@ func (*qemu) String() string { return "QEMU" }
 const controlFD, linkFD, stateFD, consoleFD = 3, 4, 5, 6
 
 func (q *qemu) arguments() []string {
-	machine := []string{"-accel", "kvm", "-cpu", "host"}
+	args := []string{"-accel", "kvm", "-cpu", "host"}
 	if q.driver.Emulated {
 		// With a thread for each CPU, one can run code that the kernel is patching on the other, and panic.
-		machine = []string{"-accel", "tcg,thread=single,tb-size=128", "-cpu", "Westmere-v1,+rdrand"}
+		args = []string{"-accel", "tcg,thread=single,tb-size=128", "-cpu", "Westmere-v1,+rdrand"}
 	}
-	args := append(machine,
+	args = append(args,
 		"-machine", "microvm,memory-backend=ram,suppress-vmdesc=on", "-smp", strconv.Itoa(q.spec.Shape.Cores()), "-m", fmt.Sprint(q.ram()>>20, "M"),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,size=%d,share=off,mem-path=/%s", q.ram(), memoryFile),
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
