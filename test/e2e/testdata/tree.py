@@ -12,7 +12,20 @@ import sys
 
 # Two of the template's folders, and a new one.
 ROOTS = [b"/etc/apt", b"/usr/share/doc/git", b"/srv/tree"]
-NAMES = [b"a", b"b", b"-rf", b" ", b"new\nline", b"\xff\xfe", "отчёт-表-🌱".encode(), b"x" * 255, b".wh.a", b"...", b"back\\slash", b"a.b"]
+NAMES = [
+    b"a",
+    b"b",
+    b"-rf",
+    b" ",
+    b"new\nline",
+    b"\xff\xfe",
+    "отчёт-表-🌱".encode(),
+    b"x" * 255,
+    b".wh.a",
+    b"...",
+    b"back\\slash",
+    b"a.b",
+]
 
 
 def walk(path):
@@ -76,7 +89,11 @@ def step(rng, found):
         case 14:
             os.utime(old, ns=(rng.randrange(2**61), rng.randrange(-(2**60), 2**62)), follow_symlinks=False)
         case 15:
-            os.setxattr(rng.choice([file, folder]), rng.choice([b"user.a", b"user.\xff", b"trusted.b"]), rng.randbytes(rng.choice([0, 9, 900])))
+            os.setxattr(
+                rng.choice([file, folder]),
+                rng.choice([b"user.a", b"user.\xff", b"trusted.b"]),
+                rng.randbytes(rng.choice([0, 9, 900])),
+            )
         case 16:
             for name in os.listxattr(file):
                 os.removexattr(file, name)
@@ -100,7 +117,9 @@ def churn(seed):
             root = rng.choice(ROOTS)
             near = [(path, info) for path, info in found if path.startswith(root)]
             # What has been replaced since the listing may lead anywhere.
-            near = [(root, os.lstat(root))] + [(path, info) for path, info in rng.sample(near, min(len(near), 20)) if is_as_listed(path, info)]
+            near = [(root, os.lstat(root))] + [
+                (path, info) for path, info in rng.sample(near, min(len(near), 20)) if is_as_listed(path, info)
+            ]
             try:
                 step(rng, near)
             except (FileExistsError, FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -111,7 +130,11 @@ def churn(seed):
 
 
 def is_as_listed(path, info):
-    return os.path.realpath(os.path.dirname(path)) == os.path.dirname(path) and os.path.lexists(path) and os.lstat(path).st_mode == info.st_mode
+    return (
+        os.path.realpath(os.path.dirname(path)) == os.path.dirname(path)
+        and os.path.lexists(path)
+        and os.lstat(path).st_mode == info.st_mode
+    )
 
 
 def moment(ns):
