@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
 	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/selftest/mock"
 	"github.com/paddock-run/paddock/internal/server"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -89,7 +91,9 @@ func Run(ctx context.Context, config server.Config, only []string, prepare func(
 		chosen := slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return len(only) > 0 && !slices.Contains(only, c.name) })
 		results = make([]Result, len(chosen))
 		var group errgroup.Group
-		group.SetLimit(4)
+		if group.SetLimit(4); config.DefaultIsolation == sandbox.MicroVM {
+			group.SetLimit(min(4, runtime.NumCPU())) // an emulated one takes a whole CPU
+		}
 		for i, c := range chosen {
 			group.Go(func() error {
 				results[i] = newTrial(ctx, client, world, home).judge(c)

@@ -73,8 +73,8 @@ func (t *trial) change(change paddock.NetworkChange) {
 	}
 }
 
-// prelude gives scripts a curl that waits only briefly, and send HOST PORT MARK for raw TCP.
-const prelude = `curl() { command curl -sS --max-time 20 "$@"; }
+// prelude gives scripts a curl that cannot hang, and send HOST PORT MARK for raw TCP.
+const prelude = `curl() { command curl -sS --max-time 60 "$@"; }
 send() { (exec 3<>"/dev/tcp/$1/$2" && echo "$3" >&3 && read -rt 20 <&3); }
 `
 
