@@ -46,7 +46,6 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{create, `{"labels": {"a": "\u001b[2J"}}`, 400, "plain text"},
 		{create, `{"env": {"A=B": ""}}`, 400, "environment variable"},
 		{create, `{"isolation": "none"}`, 400, `no isolation "none"`},
-		{"POST /v1/keys", `{"require_isolation": "gvisor"}`, 400, `"gvisor" cannot be required`},
 		{create, `{"template": "nope"}`, 404, "choose from: base"},
 		{create, `{"name": "x"`, 400, "JSON"},
 		{create, `[]`, 400, "object"},

@@ -156,6 +156,7 @@ func TestMicroVMCanBeRequired(t *testing.T) {
 		require.NoError(t, err)
 		return client
 	}
+	requireCode(t, "invalid_request", errOf(admin.CreateKey(t.Context(), paddock.KeyRequest{RequireIsolation: "gvisor"})))
 	strict := clientOf(clientOf(admin, paddock.KeyRequest{Scopes: []string{"read", "exec", "manage", "admin"}, RequireIsolation: "microvm"}), paddock.KeyRequest{})
 	requireCode(t, "forbidden", errOf(strict.Create(t.Context(), paddock.CreateRequest{Isolation: "gvisor"})))
 	requireCode(t, "conflict", errOf(strict.Create(t.Context(), paddock.CreateRequest{Name: "old"})))

@@ -96,6 +96,7 @@ func cycle(ctx context.Context, client *paddock.Client) error {
 func TestKillsAtRandomMomentsLoseAndLeaveNothing(t *testing.T) {
 	s := newServer(t)
 	watch := watchRunners(t, s)
+	require.NoError(t, cycle(t.Context(), s.Client)) // a client soon gives up on a server that has never answered
 	var stop atomic.Bool
 	var cycles atomic.Int32
 	var workers sync.WaitGroup

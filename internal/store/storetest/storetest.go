@@ -41,7 +41,7 @@ func Sample(id, team, name string) *sandbox.Sandbox {
 	created := time.Date(2026, 1, 2, 3, 4, 5, 6000, time.UTC)
 	return &sandbox.Sandbox{
 		ID: id, Team: team, Name: name, History: sandbox.History{Lineage: id}, Labels: map[string]string{"k'": `"語%`}, Env: map[string]string{"A": "line\nbreak"},
-		Template: "base", Image: "digest", Isolation: sandbox.MicroVM, Wall: sandbox.WallQEMU, Background: 32,
+		Template: "base", Image: "digest", Isolation: sandbox.GVisor, Background: 32,
 		Shape:       sandbox.Shape{CPUs: 1.5, Memory: 1 << 33, Disk: 1 << 40, Processes: 9},
 		Enforcement: sandbox.Enforcement{CPU: "a", Memory: "b", Processes: "c", Disk: "d", Output: "e"},
 		State:       sandbox.Running, Failure: &sandbox.Failure{Reason: "r", Message: "m"}, Runner: "runner", Epoch: 2, Version: 1,
