@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-run/paddock/internal/cgroup"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/selftest"
+	"github.com/paddock-run/paddock/internal/template"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -32,6 +33,9 @@ func (a *app) selftest() *cobra.Command {
 		defer stop()
 		results, err := selftest.Run(ctx, config, only, func(client *paddock.Client) error {
 			defer showBuild(ctx, client, "")()
+			if _, err := client.PrepareTemplate(ctx, template.Default); err != nil || config.DefaultIsolation != sandbox.MicroVM {
+				return err
+			}
 			// A wall that cannot be had is one error, and not one for each check.
 			box, err := client.Create(ctx, paddock.CreateRequest{Ephemeral: true})
 			if err != nil {

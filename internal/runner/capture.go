@@ -59,6 +59,7 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (res
 		}
 	}
 	dir := r.captureDir(req.GetId())
+	_, _ = os.Remove(filepath.Join(dir, LayerFile)), os.RemoveAll(filepath.Join(dir, CheckpointDir)) // of a try whose server died
 	if err := m.spoolLayer(ctx, req, filepath.Join(dir, LayerFile)); err != nil || !req.GetMemory() {
 		return &runnerpb.CaptureResponse{}, blameDisk(err)
 	}

@@ -43,7 +43,9 @@ type Capture struct {
 
 // NewCapture makes an empty folder, which must be closed.
 func (s *Service) NewCapture(ctx context.Context, id string) (*Capture, error) {
+	s.sweeping.Lock() // a retry needs the very folder that a crash has left, which a sweep may be removing
 	s.captures.Store(id, nil)
+	s.sweeping.Unlock()
 	c := &Capture{ID: id, service: s}
 	if err := errors.Join(os.RemoveAll(s.capturePath(id)), os.MkdirAll(s.capturePath(id), 0o700)); err != nil {
 		c.Close()
@@ -188,6 +190,8 @@ func (s *Service) sweepCaptures(ctx context.Context) error {
 	for _, snap := range pending {
 		delete(unused, snap.ID)
 	}
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
 	for id := range unused {
 		if _, used := s.captures.Load(id); !used {
 			err = errors.Join(err, os.RemoveAll(s.capturePath(id)))

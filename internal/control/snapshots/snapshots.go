@@ -86,6 +86,7 @@ type Service struct {
 	settling singleflight.Group
 	// captures has the IDs of the folders that are in use.
 	captures sync.Map
+	sweeping sync.Mutex
 	boot     string
 }
 

@@ -38,7 +38,7 @@ func (s Suite) Run(t *testing.T) {
 	t.Helper()
 	t.Run("boot, measure and stop", s.boot)
 	t.Run("copies of a checkpoint carry on apart", s.checkpoint)
-	t.Run("a restore resets the connections that crossed the link", s.connections)
+	t.Run("a restore ends the connections that crossed the link", s.connections)
 	t.Run("a failed start says why", s.failures)
 }
 
@@ -173,15 +173,16 @@ import socket
 server = socket.create_server(("", 7000)); open("/listens", "w")
 outside = server.accept()[0]
 near = socket.create_connection(("127.0.0.1", 7000)); far = server.accept()[0]; open("/reads", "w")
-try: outside.recv(1)
-except ConnectionError: near.send(b"kept"); open("/reset", "wb").write(far.recv(4))' & until [ -e /listens ]; do sleep 0.02; done`)
+try: outcome = outside.recv(1).hex() or "ended"
+except OSError as e: outcome = "ended" if isinstance(e, ConnectionError) else repr(e)
+near.send(b" kept"); open("/reset", "w").write(outcome + far.recv(5).decode())' 2>/reset & until [ -e /listens ]; do sleep 0.02; done`)
 	conn, err := parent.gateway.Dial(t.Context(), 7000)
 	require.NoError(t, err)
 	defer conn.Close()
 	parent.Sh("until [ -e /reads ]; do sleep 0.02; done")
 	require.NoError(t, parent.Checkpoint(t.Context(), dir))
-	require.Equal(t, "kept", s.Start(t, dir).Sh("timeout 600 sh -c 'until [ -s /reset ]; do sleep 0.02; done'; cat /reset"))
-	parent.Sh("test ! -e /reset")
+	require.Equal(t, "ended kept", s.Start(t, dir).Sh("timeout 300 sh -c 'until [ -s /reset ]; do sleep 0.02; done'; cat /reset"))
+	parent.Sh("test ! -s /reset")
 }
 
 func (s Suite) failures(t *testing.T) {
