@@ -28,7 +28,7 @@ test-full: test test-storage test-microvm test-hosts
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault
-	gotestsum --format=testname -- -count=1 -p=1 -timeout=25m -tags=slow -run='^TestSlow' ./test/e2e ./internal/blob
+	gotestsum --format=testname -- -count=1 -p=1 -timeout=25m -tags=slow $(TESTFLAGS) -run='^TestSlow' ./test/e2e ./internal/blob
 
 # The driver's suite, the tests of commands and files, and selftest, behind microVMs. It needs root.
 # It emulates, so that it passes on any host: `make test-microvm PADDOCK_MICROVM_ACCEL=kvm` tries the real thing.
@@ -42,7 +42,7 @@ test-microvm: bin/paddock base .build/tools/gotestsum
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs
-	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow ./test/hosts
+	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow $(TESTFLAGS) ./test/hosts
 
 # `make test` runs only the targets' seeds, since a search does not give the same result twice.
 FUZZTIME ?= 30s

@@ -20,6 +20,14 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
+// repeats is a quarter under -short, which keeps CI within its time on a slow machine.
+func repeats(full int) int {
+	if testing.Short() {
+		return full / 4
+	}
+	return full
+}
+
 // crashes is a sandbox whose process and files hold a number that only rises, and what the server has acknowledged of it.
 type crashes struct {
 	t    *testing.T
@@ -130,7 +138,7 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 	random, names := rand.New(rand.NewPCG(3, 4)), []string{"snapshot", "fork", "pause", "collect"}
 	for i, op := range []operation{c.snapshot, c.fork, c.pause, c.collect} {
 		// Only a kill that comes while the operation is under way counts. The first try is not killed, and shows how long one takes.
-		for span, hits := time.Duration(0), 0; hits < 25; {
+		for span, hits := time.Duration(0), 0; hits < repeats(25); {
 			if c.advance(); names[i] == "collect" {
 				c.litter()
 			}

@@ -28,14 +28,15 @@ func TestSlowALargeProcessSurvivesEverything(t *testing.T) {
 	loading := background(t, box, load)
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
 	background(t, neighbour, load)
-	for cycle := 1; cycle <= 20; cycle++ {
+	cycles := repeats(20)
+	for cycle := 1; cycle <= cycles; cycle++ {
 		pause(t, box)
 		require.Equal(t, fmt.Sprint(cycle, rest), add(t, box, 1))
 	}
 	require.NoError(t, neighbour.Delete(t.Context()))
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	require.NoError(t, s.Start())
-	require.Equal(t, "20"+rest, add(t, box, 0))
+	require.Equal(t, fmt.Sprint(cycles, rest), add(t, box, 0))
 	cli(t, s, "", "shutdown")
 	require.NoError(t, s.Start())
 	require.NoError(t, loading.Kill(t.Context()))
@@ -44,10 +45,10 @@ func TestSlowALargeProcessSurvivesEverything(t *testing.T) {
 	children := fork(t, box, paddock.ForkRequest{Count: 10})
 	for round := 1; round <= 2; round++ {
 		for i, child := range children {
-			require.Equal(t, fmt.Sprint(20+round*(i+1), rest), add(t, child, i+1))
+			require.Equal(t, fmt.Sprint(cycles+round*(i+1), rest), add(t, child, i+1))
 		}
 	}
-	require.Equal(t, "20"+rest, add(t, box, 0))
+	require.Equal(t, fmt.Sprint(cycles, rest), add(t, box, 0))
 	require.Nil(t, info(t, box).Recovery)
 	requireSound(t, s.Client)
 }
