@@ -2,7 +2,9 @@ package harness
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -12,7 +14,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	signer "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/stretchr/testify/require"
 )
 
@@ -77,11 +82,28 @@ func (s *Service) Call(route, body string) bool {
 	req, err := http.NewRequestWithContext(s.t.Context(), method, url, strings.NewReader(body))
 	require.NoError(s.t, err)
 	req.Header.Set("X-Vault-Token", dummyKey)
-	res, err := http.DefaultClient.Do(req)
+	return succeeds(req)
+}
+
+// signed is Call for S3.
+func (s *Service) signed(method, url, body string) bool {
+	req, err := http.NewRequestWithContext(s.t.Context(), method, url, strings.NewReader(body))
+	require.NoError(s.t, err)
+	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(body)))
+	req.Header.Set("X-Amz-Content-Sha256", sum)
+	key := aws.Credentials{AccessKeyID: dummyKey, SecretAccessKey: dummyKey}
+	require.NoError(s.t, signer.NewSigner().SignHTTP(s.t.Context(), key, req, sum, "s3", "us-east-1", time.Now()))
+	return succeeds(req)
+}
+
+func succeeds(req *http.Request) bool {
+	res, err := (&http.Client{Timeout: 30 * time.Second}).Do(req)
 	if err != nil {
 		return false
 	}
-	return res.Body.Close() == nil && res.StatusCode < http.StatusMultipleChoices
+	defer res.Body.Close()
+	_, err = io.Copy(io.Discard, res.Body)
+	return err == nil && res.StatusCode < http.StatusMultipleChoices
 }
 
 const dummyKey = "not-a-real-key"
@@ -97,10 +119,12 @@ func S3(t *testing.T) *Service {
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "s3.json"), []byte(identities), 0o600))
 	s.URL = "s3://bucket/some/prefix?endpoint=http://127.0.0.1:" + p[6]
 	s.Env = []string{"AWS_ACCESS_KEY_ID=" + dummyKey, "AWS_SECRET_ACCESS_KEY=" + dummyKey, "AWS_EC2_METADATA_DISABLED=true"}
-	// Large enough to need a volume, which takes the server some 20 seconds to be able to make.
-	probe := "http://127.0.0.1:" + p[4] + "/buckets/bucket/probe"
+	// Each of the server's parts answers long before the whole can store anything, so only a write by S3 itself tells.
+	bucket := "http://127.0.0.1:" + p[6] + "/bucket"
 	s.ready = func() bool {
-		return s.Call("PUT "+probe, strings.Repeat("x", 5<<20)) && s.Call("GET "+probe, "") && s.Call("GET http://127.0.0.1:"+p[6]+"/healthz", "")
+		_ = s.signed(http.MethodPut, bucket, "")
+		return s.signed(http.MethodPut, bucket+"/probe", "x") && s.signed(http.MethodGet, bucket+"/probe", "") &&
+			s.signed(http.MethodPut, bucket+"/probe", strings.Repeat("x", 5<<20)) && s.signed(http.MethodGet, bucket+"/probe", "")
 	}
 	s.Start()
 	return s
