@@ -3,8 +3,8 @@ package templates
 
 import "embed"
 
-// Sources has a folder for each template, with its manifest, its Debian
-// packages and the script that finishes it.
+// Sources has a folder for each template. That of base has its manifest, its Debian packages and
+// the script that finishes it. The others are what `paddock template build` takes.
 //
-//go:embed */template.json */packages */setup.sh
+//go:embed base browser code
 var Sources embed.FS

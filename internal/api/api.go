@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/access"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/cells"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
@@ -37,6 +38,7 @@ type Services struct {
 	Templates *templates.Service
 	Sandboxes *sandboxes.Service
 	Commands  *commands.Service
+	Cells     *cells.Service
 	Files     *files.Service
 	Snapshots *snapshots.Service
 	History   *history.Service
@@ -77,8 +79,11 @@ func New(services Services) http.Handler {
 	s.historyRoutes()
 	s.commandRoutes()
 	s.outputRoutes()
+	s.codeRoutes()
 	s.fileRoutes()
 	s.transferRoutes()
+	s.templateRoutes()
+	s.buildRoutes()
 	s.networkRoutes()
 	s.portRoutes()
 	s.auditRoutes()
@@ -117,7 +122,7 @@ func operation(route, id, summary string) huma.Operation {
 		MaxBodyBytes: -1, BodyReadTimeout: -1,
 	}
 	steps := strings.Split(path, "/")
-	if op.Tags = steps[2:3]; len(steps) > 4 && slices.Contains([]string{"commands", "files", "watches", "network", "ports", "snapshots"}, steps[4]) {
+	if op.Tags = steps[2:3]; len(steps) > 4 && slices.Contains([]string{"commands", "code", "contexts", "files", "watches", "network", "ports", "snapshots"}, steps[4]) {
 		op.Tags = steps[4:5]
 	}
 	return op

@@ -75,11 +75,18 @@ func (s *server) download(w http.ResponseWriter, r *http.Request, in AtPath, rou
 }
 
 func (s *server) upload(w http.ResponseWriter, r *http.Request, in AtPath, route string, req *guestpb.Transfer) error {
+	return receive(w, r, func() (any, error) {
+		written, err := s.Files.Upload(r.Context(), in.target(r.Context()), route, req, struct{ io.Reader }{r.Body}, r.ContentLength)
+		return entry(written), err
+	})
+}
+
+// receive answers a call whose body take reads, perhaps not to its end.
+func receive(w http.ResponseWriter, r *http.Request, take func() (any, error)) error {
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex()
-	written, err := s.Files.Upload(r.Context(), in.target(r.Context()), route, req, struct{ io.Reader }{r.Body}, r.ContentLength)
-	if err == nil {
-		writeJSON(w, http.StatusOK, "application/json", entry(written))
+	if result, err := take(); err == nil {
+		writeJSON(w, http.StatusOK, "application/json", result)
 	} else {
 		w.Header().Set("Connection", "close")
 		writeProblem(w, r, err)

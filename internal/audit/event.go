@@ -152,3 +152,8 @@ func (d Details) Text(name string) string {
 
 // Seconds is a duration as a detail.
 func Seconds(d time.Duration) float64 { return float64(max(d, 0).Microseconds()) / 1e6 }
+
+// Sequel returns the event that ends what e began.
+func (e *Event) Sequel(kind Type, outcome string, details Details) *Event {
+	return &Event{Time: time.Now(), Team: e.Team, Type: kind, Origin: e.Origin, Sandbox: e.Sandbox, Target: e.Target, Outcome: outcome, Details: details}
+}

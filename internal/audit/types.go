@@ -34,6 +34,21 @@ const (
 	CommandSignal Type = "command.signal"
 	CommandEnd    Type = "command.end"
 
+	CodeStart   Type = "code.start"
+	CodeEnd     Type = "code.end"
+	CodeContext Type = "code.context"
+
+	TemplateBuild  Type = "template.build"
+	TemplateCreate Type = "template.create"
+	TemplateExport Type = "template.export"
+	TemplateDelete Type = "template.delete"
+
+	VolumeCreate Type = "volume.create"
+	VolumeUpdate Type = "volume.update"
+	VolumeRead   Type = "volume.read"
+	VolumeWrite  Type = "volume.write"
+	VolumeDelete Type = "volume.delete"
+
 	FileRead     Type = "file.read"
 	FileWrite    Type = "file.write"
 	FileTransfer Type = "file.transfer"
@@ -71,6 +86,8 @@ var types = []Type{
 	APIRequest, SandboxCreate, SandboxStart, SandboxUpdate, SandboxFail, SandboxDelete,
 	SandboxPause, SandboxResume, SandboxRewind, SandboxRecover, SnapshotCreate, SnapshotFail, SnapshotRead, SnapshotDelete,
 	CommandStart, CommandInput, CommandSignal, CommandEnd, FileRead, FileWrite, FileTransfer, FileChange,
+	CodeStart, CodeEnd, CodeContext, TemplateBuild, TemplateCreate, TemplateExport, TemplateDelete,
+	VolumeCreate, VolumeUpdate, VolumeRead, VolumeWrite, VolumeDelete,
 	NetRules, NetLookup, NetConnect, NetClose, NetRequest, NetResponse, NetRefusal, PortOpen, PortClose, PortRequest,
 	SecretSet, SecretDelete, SecretUse, KeyCreate, KeyRevoke, TeamCreate, TeamUpdate, TeamDelete, WebhookCreate, WebhookDelete, Gap,
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/bundle/unpacked"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sparse"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
@@ -85,24 +86,11 @@ func install(part, digest, dir string) error {
 	if hex.EncodeToString(hash.Sum(nil)) != digest {
 		return errors.New("the executable is damaged")
 	}
-	if err := errors.Join(os.Chmod(temp, 0o755), syncTree(temp)); err != nil {
+	if err := errors.Join(os.Chmod(temp, 0o755), sparse.Sync(temp)); err != nil {
 		return err
 	}
 	if err := os.Rename(temp, dir); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
-}
-
-func syncTree(dir string) error {
-	return filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		f, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		return errors.Join(f.Sync(), f.Close())
-	})
 }

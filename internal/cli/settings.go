@@ -24,17 +24,17 @@ import (
 
 // settings are those of a server. Each is a flag, a variable and a key in a file, in that order of precedence.
 type settings struct {
-	flags        *pflag.FlagSet
-	file         string
-	config       server.Config
-	reserve      paddock.Size
-	startTimeout paddock.Duration
-	gateway      gatewaySettings
-	storage      storageSettings
+	flags                *pflag.FlagSet
+	file                 string
+	config               server.Config
+	reserve, maxTemplate paddock.Size
+	startTimeout         paddock.Duration
+	gateway              gatewaySettings
+	storage              storageSettings
 }
 
 func newSettings() *settings {
-	s := &settings{flags: pflag.NewFlagSet("serve", pflag.ContinueOnError), reserve: 512 * paddock.MiB, startTimeout: 2 * paddock.Minute}
+	s := &settings{flags: pflag.NewFlagSet("serve", pflag.ContinueOnError), reserve: 512 * paddock.MiB, maxTemplate: server.DefaultMaxTemplateSize, startTimeout: 2 * paddock.Minute}
 	c, flags := &s.config, s.flags
 	flags.SortFlags = false
 	flags.StringVar(&s.file, "config", "", "a YAML `file` of these settings (default config.yaml in the home, if it is there)")
@@ -51,6 +51,7 @@ func newSettings() *settings {
 	flags.Var(durationFlag(&s.startTimeout), "start-timeout", "how long a sandbox may take to start")
 	flags.StringVar(&c.Debian.Mirror, "debian-mirror", "", "the `URL` of a Debian mirror for the built-in templates")
 	flags.StringVar(&c.Debian.Image, "debian-image", "", "build them from this OCI `image` of Debian 13, and not with mmdebstrap")
+	flags.Var(sizeFlag(&s.maxTemplate), "max-template-size", "the most that a template, or an archive in its build, may hold")
 	registerWalls(flags, c)
 	s.storage.register(flags, c)
 	s.gateway.register(flags, c)
@@ -77,7 +78,7 @@ func (s *settings) resolve() (config server.Config, err error) {
 	if err := cmp.Or(s.readFile(), absolute(&c.Home, paddock.DefaultHome), absolute(&c.Cache, defaultCache)); err != nil {
 		return config, err
 	}
-	c.Reserve, c.StartTimeout = int64(s.reserve), time.Duration(s.startTimeout)
+	c.Reserve, c.MaxTemplateSize, c.StartTimeout = int64(s.reserve), int64(s.maxTemplate), time.Duration(s.startTimeout)
 	if c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0 {
 		return config, errors.New("max-sandboxes and start-timeout must be above 0, and pool-size and pool-max at least 0")
 	}

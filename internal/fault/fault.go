@@ -52,6 +52,13 @@ const (
 	OutputExpired   Code = "output_expired"
 	LimitReached    Code = "limit_reached"
 
+	ContextNotFound   Code = "context_not_found"
+	CellNotFound      Code = "cell_not_found"
+	KernelUnavailable Code = "kernel_unavailable"
+
+	VolumeNotFound Code = "volume_not_found"
+	VolumeInUse    Code = "volume_in_use"
+
 	FileNotFound     Code = "file_not_found"
 	FileExists       Code = "file_exists"
 	PermissionDenied Code = "permission_denied"
@@ -65,12 +72,12 @@ const (
 
 // Error is a failure that may be shown to the user.
 type Error struct {
-	Code    Code
-	Message string
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
 	// Hint is the next step.
-	Hint string
+	Hint string `json:"hint,omitempty"`
 	// RetryAfter is set when the same call may succeed later.
-	RetryAfter time.Duration
+	RetryAfter time.Duration `json:"-"`
 }
 
 // New returns an error whose message names the cause.

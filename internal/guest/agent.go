@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/cells"
 	"github.com/paddock-run/paddock/internal/guest/commands"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
@@ -29,6 +30,7 @@ import (
 type agent struct {
 	table    *process.Table
 	commands *commands.Service
+	cells    *cells.Service
 	settings atomic.Pointer[guestpb.Settings]
 	// trusting has the variables that point programs at the gateway's certificate.
 	trusting map[string]string
@@ -84,6 +86,7 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 	}
 	if next.GetHostname() != old.GetHostname() {
 		a.commands.Forget(0) // what ran before a claim is none of the user's
+		a.cells.Forget()
 	}
 	return &emptypb.Empty{}, nil
 }
@@ -98,11 +101,12 @@ func (a *agent) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 
 func (a *agent) Activity(context.Context, *emptypb.Empty) (*guestpb.ActivityResponse, error) {
 	pids, err := process.PIDs()
-	return &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live()), CpuTime: durationpb.New(process.CPUTime(pids))}, err
+	return &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live() + a.cells.Live()), CpuTime: durationpb.New(process.CPUTime(pids))}, err
 }
 
 func (a *agent) Explain(_ context.Context, req *guestpb.ExplainRequest) (*emptypb.Empty, error) {
 	a.commands.Explain(req.GetText())
+	a.cells.Explain(req.GetText())
 	return &emptypb.Empty{}, nil
 }
 
@@ -154,8 +158,10 @@ func (a *agent) Relieve(ctx context.Context, req *guestpb.RelieveRequest) (*empt
 			continue
 		}
 		// Noted first, so that the command cannot end without its explanation.
-		a.commands.OutOfMemory(info.Tree, fmt.Sprintf("%s (pid %d) was killed: it held %d MiB, and %s",
-			path.Base(info.Argv[0]), pid, resident[pid]>>20, process.Exhausted(a.settings.Load().GetMemory())))
+		notice := fmt.Sprintf("%s (pid %d) was killed: it held %d MiB, and %s",
+			path.Base(info.Argv[0]), pid, resident[pid]>>20, process.Exhausted(a.settings.Load().GetMemory()))
+		a.commands.OutOfMemory(info.Tree, notice)
+		a.cells.OutOfMemory(info.Tree, notice)
 		_ = unix.Kill(pid, unix.SIGKILL)
 		killed = append(killed, pid)
 		excess -= resident[pid]

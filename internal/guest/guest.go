@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/cells"
 	"github.com/paddock-run/paddock/internal/guest/commands"
 	"github.com/paddock-run/paddock/internal/guest/files"
 	"github.com/paddock-run/paddock/internal/guest/process"
@@ -69,12 +70,15 @@ func run() (err error) {
 		return err
 	}
 	agent.table = table
-	agent.commands = commands.New(table, spool.New(spoolFile, guestapi.SpoolSize, guestapi.StreamSize), agent.settings.Load)
+	output := spool.New(spoolFile, guestapi.SpoolSize, guestapi.StreamSize)
+	agent.commands = commands.New(table, output, agent.settings.Load)
+	agent.cells = cells.New(agent.commands, output, agent.settings.Load)
 	fileService := files.New(agent.settings.Load)
 
 	mux := http.NewServeMux()
 	mux.Handle(guestpb.NewAgentServiceHandler(agent, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewCommandServiceHandler(agent.commands, rpc.HandlerOptions()))
+	mux.Handle(guestpb.NewCodeServiceHandler(agent.cells, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewFileServiceHandler(fileService, rpc.HandlerOptions()))
 	fileService.Mount(mux)
 	upper.New(layer).Mount(mux)

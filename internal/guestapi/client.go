@@ -24,6 +24,7 @@ type Client struct {
 	Agent    guestpb.AgentServiceClient
 	Commands guestpb.CommandServiceClient
 	Files    guestpb.FileServiceClient
+	Code     guestpb.CodeServiceClient
 
 	http *http.Client
 	dial func(context.Context) (net.Conn, error)
@@ -47,6 +48,7 @@ func New(dial func(context.Context) (net.Conn, error)) *Client {
 		Agent:    guestpb.NewAgentServiceClient(bounded{client}, origin, options),
 		Commands: guestpb.NewCommandServiceClient(bounded{client}, origin, options),
 		Files:    guestpb.NewFileServiceClient(bounded{client}, origin, options),
+		Code:     guestpb.NewCodeServiceClient(bounded{client}, origin, options),
 		http:     client,
 		dial:     dial,
 		seed:     sync.OnceValue(func() []byte { return []byte(rand.Text() + rand.Text()) }),
@@ -93,6 +95,10 @@ func distrust(err error) error {
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		return f // from the dialer, so the host's own
 	}
+	if connect.CodeOf(err) == connect.CodeUnimplemented {
+		return fault.New(fault.Conflict, "the sandbox was started by an earlier release, which cannot do this").
+			Next("pause it, and bring it back with `paddock resume --files-only`")
+	}
 	return fault.New(fault.Unavailable, "the sandbox did not answer: %s", rpc.Text(err.Error()))
 }
 
@@ -100,7 +106,7 @@ func distrust(err error) error {
 func vet(f *fault.Error) *fault.Error {
 	if !fault.Is(f, fault.Invalid, fault.TooLarge, fault.Conflict, fault.CommandNotFound, fault.CommandEnded,
 		fault.OutputExpired, fault.LimitReached, fault.FileNotFound, fault.FileExists, fault.PermissionDenied,
-		fault.DiskFull, fault.WatchNotFound, fault.PortClosed) {
+		fault.DiskFull, fault.WatchNotFound, fault.PortClosed, fault.ContextNotFound, fault.CellNotFound, fault.KernelUnavailable) {
 		f.Code = fault.Internal
 	}
 	return f

@@ -18,7 +18,8 @@ import (
 //	1: commands, terminals, files, watches, ports, trust, notices
 //	2: freezing, activity, and reading and writing the layer
 //	3: running as init, and taking the time and a seed from Hello
-const Capability = 3
+//	4: cells and volumes
+const Capability = 4
 
 // What every driver gives the agent at boot.
 const (
@@ -53,6 +54,10 @@ const (
 	MaxRunning = 256
 	// MaxEnded is how many ended commands are remembered.
 	MaxEnded = 256
+	// MaxContexts is how many a sandbox may have.
+	MaxContexts = 64
+	// MaxCellText is how much of what a cell prints is kept, and MaxCellResults how much of its results.
+	MaxCellText, MaxCellResults = 8 << 20, 24 << 20
 )
 
 // The routes for bodies. They skip protobuf so that no byte is copied twice.

@@ -26,12 +26,17 @@ const (
 	Sealer   Kind = "sk"
 	Snapshot Kind = "sn"
 	Pack     Kind = "pk"
+	Context  Kind = "cx"
+	Cell     Kind = "ce"
+	Volume   Kind = "vl"
+	Build    Kind = "bd"
+	Upload   Kind = "up"
 )
 
 var (
 	encoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 	// The third character is a digit, so that no ordinary word is taken for an ID.
-	pattern = regexp.MustCompile(`^(sb|cm|wt|rn|tm|ky|sc|wh|sk|sn|pk)[2-7][a-z2-7]{17}$`)
+	pattern = regexp.MustCompile(`^(sb|cm|wt|rn|tm|ky|sc|wh|sk|sn|pk|cx|ce|vl|bd|up)[2-7][a-z2-7]{17}$`)
 )
 
 // New returns a random ID.

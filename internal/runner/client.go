@@ -64,7 +64,7 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 func StartRequest(m *template.Manifest, shape sandbox.Shape) *runnerpb.StartRequest {
 	return &runnerpb.StartRequest{
 		Template: &runnerpb.Template{
-			Digest: m.Digest(), Image: m.Image, User: m.User, Cwd: m.Cwd, Env: m.Env, Start: m.Start, Ready: m.Ready,
+			Digest: m.Digest(), Image: m.Image, User: m.User, Cwd: m.Cwd, Env: m.Env, Start: m.Start, Ready: m.Ready, Warm: m.Warm,
 		},
 		Shape: &runnerpb.Shape{Cpus: shape.CPUs, Memory: shape.Memory, Disk: shape.Disk, Processes: int32(shape.Processes)},
 	}

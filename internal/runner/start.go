@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/driver"
@@ -58,11 +60,10 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start func(driver.Spec) (driver.Guest, error)) (*machine, error) {
 	spec := driver.Spec{
 		Dir:   filepath.Join(r.config.Dir, "guest"),
-		Image: r.config.Images.ImagePath(req.GetTemplate().GetImage()),
 		Shape: shapeOf(req.GetShape()),
 		Yield: r.config.OwnCPUGroup,
 	}
-	if req.GetTemplate().GetImage() == "" {
+	if spec.Image, _ = r.config.Images.Find(req.GetTemplate().GetImage()); req.GetTemplate().GetImage() == "" {
 		spec.Image = r.config.EmptyImage
 	}
 	if err := errors.Join(os.RemoveAll(spec.Dir), os.Mkdir(spec.Dir, 0o700)); err != nil {
@@ -125,6 +126,9 @@ func (m *machine) prepare(ctx context.Context, t *runnerpb.Template) error {
 	if _, err := m.agent.Agent.Configure(ctx, m.settings); err != nil {
 		return err
 	}
+	if err := m.warm(ctx, t.GetWarm()); err != nil {
+		return err
+	}
 	start := &guestpb.StartRequest{Id: ident.New(ident.Command), Script: t.GetStart(), Background: true}
 	if t.GetStart() != "" {
 		if _, err := m.agent.Commands.Start(ctx, start); err != nil {
@@ -146,6 +150,24 @@ func (m *machine) prepare(ctx context.Context, t *runnerpb.Template) error {
 		}
 		return m.succeeds(ctx, t.GetReady())
 	})
+}
+
+// warm starts some languages' kernels, and has each run a cell.
+func (m *machine) warm(ctx context.Context, cells map[string]string) error {
+	for _, language := range slices.Sorted(maps.Keys(cells)) {
+		in, id := &guestpb.ContextRequest{Id: ident.New(ident.Context), Name: language, Language: language}, ident.New(ident.Cell)
+		res, err := m.agent.Code.Run(ctx, &guestpb.CellRequest{Id: id, Context: in, Code: cells[language], Warm: true})
+		if err == nil {
+			res, err = m.agent.Code.Read(ctx, &guestpb.ReadCellRequest{Id: id, Offset: -1, Await: guestpb.Await_AWAIT_END})
+		}
+		if e := res.GetCell().GetError(); e != nil {
+			err = fmt.Errorf("the template's %s cell failed: %s", language, rpc.Text(e.GetName()+": "+e.GetMessage()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *machine) succeeds(ctx context.Context, script string) (bool, error) {

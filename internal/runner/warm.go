@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/sparse"
 )
 
 // keptWarm is how many warm checkpoints a host keeps.
@@ -56,14 +57,8 @@ func (w warmCheckpoint) save(write func(dir string) error) error {
 		return err
 	}
 	// After a loss of power it would else have its name and not its content, and a microVM's memory has no checksum.
-	files, _ := os.ReadDir(temp)
-	for _, file := range files {
-		f, err := os.Open(filepath.Join(temp, file.Name()))
-		if err != nil {
-			return err
-		} else if err := errors.Join(f.Sync(), f.Close()); err != nil {
-			return err
-		}
+	if err := sparse.Sync(temp); err != nil {
+		return err
 	}
 	if err := os.Rename(temp, w.dir); err != nil {
 		return err

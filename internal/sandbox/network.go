@@ -80,3 +80,8 @@ func ParseRepository(address, ref string) (Repository, []policy.Rule, error) {
 	rules, err := policy.ParseAll("git", texts)
 	return Repository{URL: u.Scheme + "://" + base, Ref: ref}, rules, err
 }
+
+// HasPresets reports whether any rule is a package preset.
+func (n Network) HasPresets() bool {
+	return slices.ContainsFunc(n.Rules, func(entry policy.Entry) bool { return entry.Rule.Preset() != "" })
+}

@@ -101,6 +101,7 @@ type Sandbox struct {
 
 	Network Network
 	Ports   []Port
+	Mounts  []Mount
 	// Git has no URL if nothing is cloned.
 	Git Repository
 

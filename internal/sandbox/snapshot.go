@@ -1,6 +1,10 @@
 package sandbox
 
-import "time"
+import (
+	"time"
+
+	"github.com/paddock-run/paddock/internal/ident"
+)
 
 // Reason is why a snapshot was taken. Reasons are public: add, but never rename.
 type Reason string
@@ -15,6 +19,16 @@ const (
 	// ForStart has a sandbox as its clone left it.
 	ForStart Reason = "start"
 )
+
+// The reasons of snapshots that are no sandbox's, and that users never see.
+const (
+	ForImage  Reason = "image"
+	ForStep   Reason = "step"
+	ForVolume Reason = "volume"
+)
+
+// ImageID is that of the snapshot that has an image of a team's.
+func ImageID(team, digest string) string { return ident.Derive(ident.Snapshot, team+" image "+digest) }
 
 // Snapshot is the record of one.
 type Snapshot struct {
@@ -46,6 +60,11 @@ type Contents struct {
 	// Size is of its files and checkpoint, and Added is what it added to the store.
 	Size  int64 `json:"size"`
 	Added int64 `json:"added"`
+	// Layout is that of its sandbox's mounts, and Volumes has, by its path, the version of each that it could write.
+	Layout  []string          `json:"layout,omitempty"`
+	Volumes map[string]string `json:"volumes,omitempty"`
+	// Stamp tells, of a volume's version, which state of its working copy it was made from.
+	Stamp string `json:"stamp,omitempty"`
 	// RewoundTo is where the sandbox went from here, if a rewind took this one.
 	RewoundTo string `json:"rewound_to,omitempty"`
 	// Boot names the host's uptime in which a pending one was captured. Its capture was never synced, so it outlasts no other.

@@ -15,6 +15,8 @@ import (
 	"github.com/paddock-run/paddock/internal/authority"
 	"github.com/paddock-run/paddock/internal/control/access"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/control/cells"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
@@ -104,9 +106,11 @@ func (a *assembly) fleet(ctx context.Context) error {
 		return err
 	}
 	fleet := runners.New(launcher, config.StartTimeout)
-	if a.Templates, err = templates.New(ctx, builtin.Sources, template.Cache{Dir: config.Cache}, fleet, config.Debian); err != nil {
+	builtIns, err := templates.Load(builtin.Sources, template.Cache{Dir: config.Cache}, config.Debian)
+	if err != nil {
 		return err
 	}
+	a.Templates = templates.New(ctx, builtIns)
 	a.Secrets = &secrets.Service{Store: a.db, Ring: a.ring}
 	planner := &network.Planner{Settings: config.Network, Store: a.db, Secrets: a.Secrets, Templates: a.Templates}
 	root, err := a.ring.Keep(ctx, "root certificate", authority.NewRoot)
@@ -116,12 +120,21 @@ func (a *assembly) fleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fleet.Trust, fleet.Salvage, a.Templates.Gateway = planner.Trust(), a.Log.Salvage, planner
+	fleet.Trust, fleet.Salvage, launcher.Fetch = planner.Trust(), a.Log.Salvage, a.Templates.Fetch
 	chunks, err := a.openStorage(ctx)
 	if err != nil {
 		return err
 	}
 	a.Snapshots = snapshots.New(ctx, snapshots.Config{Settings: config.Snapshots, Store: a.db, Chunks: chunks, Ring: a.ring, Host: launcher, Log: a.Log})
+	err = a.Templates.Open(templates.Config{
+		Store: a.db, Planner: planner, Ring: a.ring, Cool: launcher.Cool, Web: upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
+		Builder: &builder.Builder{
+			Store: a.db, Fleet: fleet, Snapshots: a.Snapshots, Log: a.Log, Images: template.Cache{Dir: launcher.Images().Own}, MaxSize: cmp.Or(config.MaxTemplateSize, DefaultMaxTemplateSize),
+		},
+	})
+	if err != nil {
+		return err
+	}
 	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
 	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
 		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
@@ -131,7 +144,13 @@ func (a *assembly) fleet(ctx context.Context) error {
 		return err
 	}
 	a.background.Go(func() { a.Snapshots.Run(ctx) })
-	a.background.Go(func() { a.ring.Watch(ctx, cmp.Or(config.KeyChecks, 10*time.Second), a.Sandboxes.StopTeam) })
+	a.Templates.Sandboxes = a.Sandboxes
+	a.background.Go(func() {
+		a.ring.Watch(ctx, cmp.Or(config.KeyChecks, 10*time.Second), func(ctx context.Context, team string, cause error) {
+			a.Sandboxes.StopTeam(ctx, team, cause)
+			a.Templates.Forsake(ctx, team)
+		})
+	})
 	a.background.Go(func() {
 		spares.Run(ctx)
 		a.Sandboxes.Wait()
@@ -152,6 +171,7 @@ func (a *assembly) edges(ctx context.Context) error {
 	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring}, &once.Ledger{Store: a.db, Key: requests}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Log: a.Log}
+	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.Commands.Resume()
 	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base, Rate: a.config.Network.Budget.Rate}
 	a.Webhooks, err = webhooks.Open(ctx, webhooks.Config{Store: a.db, Ring: a.ring, Log: a.Log, Dialer: upstream.New(a.config.Network.Upstream, &upstream.Host{})})

@@ -22,6 +22,9 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
+// DefaultMaxTemplateSize bounds a template's image, and each archive of its build when that is unpacked.
+const DefaultMaxTemplateSize = 20 << 30
+
 // Config is everything that an operator can set.
 type Config struct {
 	Home, Cache string
@@ -37,6 +40,7 @@ type Config struct {
 	PoolSize, PoolMax int
 	StartTimeout      time.Duration
 	Debian            debian.Source
+	MaxTemplateSize   int64
 
 	// DefaultIsolation is gVisor if empty.
 	DefaultIsolation sandbox.Isolation

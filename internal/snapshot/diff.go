@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
 // MaxText is the largest file that gets a diff.
@@ -38,17 +39,13 @@ func (c Comparison) Each(ctx context.Context, fn func(Change) error) error {
 	return c.walk(ctx, Change{c.From.root, c.To.root}, fn)
 }
 
-func below(name, dir string) bool {
-	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
-}
-
 func (c Comparison) walk(ctx context.Context, at Change, fn func(Change) error) error {
 	a, b := at.Before, at.After
-	if a == nil && b == nil || b != nil && b.entry.GetManaged() || !below(at.Path(), c.Within) && !below(c.Within, at.Path()) {
+	if a == nil && b == nil || b != nil && b.entry.GetManaged() || !sandbox.Below(at.Path(), c.Within) && !sandbox.Below(c.Within, at.Path()) {
 		return nil
 	}
 	same, err := c.same(ctx, a, b)
-	if err == nil && !same && below(at.Path(), c.Within) {
+	if err == nil && !same && sandbox.Below(at.Path(), c.Within) {
 		err = fn(at)
 	}
 	// Where the template shows through on both sides, only the trees can differ.

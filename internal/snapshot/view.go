@@ -46,7 +46,7 @@ type File struct {
 // Is reports whether there is a file, and it is of a kind such as S_IFDIR.
 func (f *File) Is(kind uint32) bool { return f != nil && f.Mode&syscall.S_IFMT == kind }
 
-// View lays the tree over a template. A nil snapshot gives the template alone.
+// View lays the tree over a template. A nil snapshot gives the template alone, and a nil image the tree.
 func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
 	entries, err := s.Entries(ctx)
 	if err != nil {
@@ -64,7 +64,7 @@ func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
 		}
 		v.folders[dir][name] = e
 	}
-	v.root.merged = true
+	v.root.merged = image != nil
 	return v, nil
 }
 

@@ -4,7 +4,9 @@ package sparse
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -65,4 +67,18 @@ func CloneFile(to, from string) error {
 		return err
 	}
 	return errors.Join(Clone(target, source), target.Close())
+}
+
+// Sync makes a file durable, or a folder with all that it holds.
+func Sync(root string) error {
+	return filepath.WalkDir(root, func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		f, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		return errors.Join(f.Sync(), f.Close())
+	})
 }

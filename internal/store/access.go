@@ -64,6 +64,7 @@ func (s *Store) DeleteTeam(ctx context.Context, id string, events ...*audit.Even
 		}
 		return changeOne(ctx, tx, ErrInUse, `DELETE FROM teams WHERE id = $1
 			AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE team_id = $1 AND deleted_at = 0)
+			AND NOT EXISTS (SELECT 1 FROM volumes WHERE team_id = $1) AND NOT EXISTS (SELECT 1 FROM templates WHERE team_id = $1)
 			AND NOT EXISTS (SELECT 1 FROM snapshots WHERE team_id = $1 AND removed_at = 0 AND reason = 'requested')`, id)
 	}, events...)
 }

@@ -15,7 +15,13 @@ type Write struct {
 	// Snapshot is added, or if it was pending, completed. Usage is what it needs of the packs.
 	Snapshot *sandbox.Snapshot
 	Usage    *Usage
-	Insert   []*sandbox.Sandbox
+	// Release has holders that let go of all they have, before Holds are added.
+	Release []string
+	Holds   []Hold
+	// Volumes are added, and Advance has Snapshot as its head from then on.
+	Volumes []*sandbox.Volume
+	Advance *sandbox.Volume
+	Insert  []*sandbox.Sandbox
 	// Update has its version raised.
 	Update *sandbox.Sandbox
 	// Limit, if set, is how many sandboxes may have a runner afterwards.
@@ -28,6 +34,7 @@ type Write struct {
 //   - ErrStale if another write came since Update was read,
 //   - ErrFull past the limit,
 //   - ErrNotFound if a sandbox would rest on a snapshot that is gone,
+//   - ErrInUse or ErrNoVolume if it cannot have one of its volumes,
 //   - ErrCondemned if the snapshot would rest on a pack that is going, and
 //   - ErrHeld if it would delete a sandbox that a legal hold keeps.
 func (s *Store) Commit(ctx context.Context, w Write) error {
@@ -43,6 +50,9 @@ func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
 		if err := saveSnapshot(ctx, tx, w.Snapshot, w.Usage); err != nil {
 			return err
 		}
+	}
+	if err := w.applyHolds(ctx, tx); err != nil {
+		return err
 	}
 	for _, box := range w.Insert {
 		if err := insertSandbox(ctx, tx, box); err != nil {
@@ -75,6 +85,22 @@ func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
 	return err
 }
 
+func (w Write) applyHolds(ctx context.Context, tx *sql.Tx) (err error) {
+	for i := 0; i < len(w.Release) && err == nil; i++ {
+		err = release(ctx, tx, w.Release[i])
+	}
+	for i := 0; i < len(w.Holds) && err == nil; i++ {
+		err = w.Holds[i].add(ctx, tx)
+	}
+	for i := 0; i < len(w.Volumes) && err == nil; i++ {
+		err = insertVolume(ctx, tx, w.Volumes[i])
+	}
+	if w.Advance == nil || err != nil {
+		return err
+	}
+	return changeOne(ctx, tx, ErrNoVolume, `UPDATE volumes SET head = $2 WHERE id = $1`, w.Advance.ID, w.Snapshot.ID)
+}
+
 func checkHead(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
 	if box.Head == "" {
 		return nil
@@ -90,6 +116,9 @@ func checkHead(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
 // releaseSnapshots removes a deleted sandbox's automatic snapshots. A hold lets
 // only an ephemeral sandbox go, or one that never ran, and keeps their snapshots.
 func releaseSnapshots(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+	if err := errors.Join(release(ctx, tx, box.ID), unmount(ctx, tx, box)); err != nil {
+		return err
+	}
 	if err := checkHold(ctx, tx, box.Team); errors.Is(err, ErrHeld) && (box.Ephemeral || !box.Claimed && box.Head == "") {
 		return nil
 	} else if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -43,10 +44,11 @@ func details(s *sandbox.Sandbox) any {
 		Recovery    **sandbox.Recovery   `json:"recovery"`
 		Unsaved     *string              `json:"unsaved"`
 		Wall        *sandbox.Wall        `json:"wall"`
+		Mounts      *[]sandbox.Mount     `json:"mounts"`
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
 		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
-		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved, &s.Wall,
+		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved, &s.Wall, &s.Mounts,
 	}
 }
 
@@ -75,7 +77,7 @@ func insertSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error 
 	if err != nil {
 		return err
 	}
-	return writeLabels(ctx, tx, box)
+	return errors.Join(writeLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageID(box.Team, box.Image)), insertMounts(ctx, tx, box))
 }
 
 func updateSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -25,6 +27,9 @@ func saveSnapshot(ctx context.Context, tx *sql.Tx, s *sandbox.Snapshot, usage *U
 		_, err = tx.ExecContext(ctx, `INSERT INTO snapshots (id, team_id, name, sandbox_id, lineage, parent_id, reason, pending, created_at, removed_at, details)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
 			s.ID, s.Team, s.Name, s.Sandbox, s.Lineage, s.Parent, s.Reason, s.Pending, stamp(s.CreatedAt), stamp(s.RemovedAt), document{s.Contents})
+	}
+	if err == nil {
+		err = holdAll(ctx, tx, s.ID, slices.AppendSeq([]string{sandbox.ImageID(s.Team, s.Image)}, maps.Values(s.Volumes))...)
 	}
 	if err != nil || usage == nil {
 		return err
@@ -89,11 +94,13 @@ func (s *Store) RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, even
 	}, events...)
 }
 
-// PurgeSnapshots deletes those of some snapshots of one team that no sandbox and no
-// pending snapshot rests on, and returns them. It fails with ErrHeld under a legal hold.
+// PurgeSnapshots deletes those of some snapshots of one team that nothing
+// rests on or holds, and returns them. It fails with ErrHeld under a legal hold.
 func (s *Store) PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) (purged []*sandbox.Snapshot, err error) {
 	const unused = `NOT EXISTS (SELECT 1 FROM sandboxes WHERE lineage = $2 AND deleted_at = 0 AND $1 IN (head, origin, undo))
-		AND NOT EXISTS (SELECT 1 FROM snapshots WHERE lineage = $2 AND pending AND parent_id = $1)`
+		AND NOT EXISTS (SELECT 1 FROM snapshots WHERE lineage = $2 AND pending AND parent_id = $1)
+		AND NOT EXISTS (SELECT 1 FROM holds WHERE snapshot_id = $1 AND (until = 0 OR until > $3))
+		AND NOT EXISTS (SELECT 1 FROM volumes WHERE head = $1)`
 	if len(snaps) == 0 {
 		return nil, nil
 	}
@@ -104,7 +111,7 @@ func (s *Store) PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) (
 		}
 		for _, snap := range snaps {
 			var free bool
-			if err := tx.QueryRowContext(ctx, `SELECT `+unused, snap.ID, snap.Lineage).Scan(&free); err != nil {
+			if err := tx.QueryRowContext(ctx, `SELECT `+unused, snap.ID, snap.Lineage, stamp(Now())).Scan(&free); err != nil {
 				return err
 			} else if !free {
 				continue
@@ -125,6 +132,7 @@ func deleteSnapshot(ctx context.Context, tx *sql.Tx, snap *sandbox.Snapshot) err
 		`UPDATE packs SET loose = TRUE WHERE NOT loose AND id IN (SELECT pack_id FROM snapshot_packs WHERE snapshot_id = $1)`,
 		`UPDATE snapshots SET parent_id = coalesce((SELECT parent_id FROM snapshots WHERE id = $1), '')
 			WHERE lineage = (SELECT lineage FROM snapshots WHERE id = $1) AND parent_id = $1`,
+		`DELETE FROM holds WHERE holder = $1`,
 		`DELETE FROM snapshots WHERE id = $1`,
 	} {
 		if _, err := tx.ExecContext(ctx, statement, snap.ID); err != nil {

@@ -37,6 +37,7 @@ func newMetrics(meter metric.Meter, count func(context.Context) (map[string]int6
 		audit.SandboxStart:   {"paddock.sandbox.start.duration", "From a create, fork or resume until the sandbox runs"},
 		audit.SnapshotCreate: {"paddock.snapshot.duration", "From the instant of a snapshot until it is stored"},
 		audit.CommandEnd:     {"paddock.command.duration", "Commands"},
+		audit.CodeEnd:        {"paddock.cell.duration", "Cells"},
 	} {
 		var histogramErr error
 		m.durations[kind], histogramErr = meter.Float64Histogram(about[0], metric.WithUnit("s"), metric.WithDescription(about[1]),

@@ -33,9 +33,9 @@ func (s *spans) place(e *audit.Event) audit.Origin {
 	defer s.mu.Unlock()
 	origin, running := e.Origin, s.running[e.Sandbox]
 	switch e.Type {
-	case audit.CommandStart:
+	case audit.CommandStart, audit.CodeStart:
 		s.running[e.Sandbox] = append(running[max(len(running)-keptRunning, 0):], origin)
-	case audit.CommandEnd:
+	case audit.CommandEnd, audit.CodeEnd:
 		if i := slices.Index(running, origin); i >= 0 {
 			s.running[e.Sandbox] = slices.Delete(running, i, i+1)
 		}
@@ -89,6 +89,8 @@ func describe(e *audit.Event) (name string, kind trace.SpanKind, attributes []at
 		return "start sandbox", trace.SpanKindInternal, nil
 	case audit.CommandEnd:
 		return tool("run_command", attribute.String("gen_ai.tool.call.id", d.Text("command")), attribute.Int("process.exit.code", int(d.Number("exit_code"))))
+	case audit.CodeEnd:
+		return tool("run_code", attribute.String("gen_ai.tool.call.id", d.Text("cell")))
 	case audit.FileTransfer:
 		return tool(map[string]string{"in": "write_file", "out": "read_file"}[d.Text("direction")], attribute.String("file.path", e.Target))
 	case audit.NetResponse:

@@ -104,7 +104,8 @@ func addFile(image *erofs.Writer, name string, content io.Reader) error {
 
 // ReadImage calls fn with the files of an image.
 func (c Cache) ReadImage(digest string, fn func(fs.FS) error) error {
-	f, err := os.Open(c.ImagePath(digest))
+	path, _ := c.Find(digest)
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
@@ -19,6 +21,9 @@ const FormatVersion = 1
 
 // Default is the template of a sandbox that names none.
 const Default = "base"
+
+// DefaultShape is that of a template that is made from a container image.
+var DefaultShape = sandbox.Shape{CPUs: 2, Memory: 1 << 30, Disk: 10 << 30, Processes: 1024}
 
 // Manifest describes a template.
 type Manifest struct {
@@ -35,6 +40,13 @@ type Manifest struct {
 	Start string `json:"start,omitempty"`
 	// Ready is a script that is repeated until it succeeds, before any sandbox is handed out.
 	Ready string `json:"ready,omitempty"`
+	// Warm has, for some languages, a cell that their kernels have run by then.
+	Warm map[string]string `json:"warm,omitempty"`
+	// These are as in a container image. Only builds use them.
+	Entrypoint []string `json:"entrypoint,omitempty"`
+	Cmd        []string `json:"cmd,omitempty"`
+	Shell      []string `json:"shell,omitempty"`
+	Health     []string `json:"health,omitempty"`
 	// Registries has, for each preset, the URLs that the template's package tools use. Only that of a built-in template counts.
 	Registries map[string][]string `json:"registries,omitempty"`
 	// Shape is the default size.
@@ -48,7 +60,22 @@ func (m *Manifest) Digest() string {
 }
 
 // Cache is a folder of images and manifests that several servers may share.
-type Cache struct{ Dir string }
+type Cache struct {
+	Dir string
+	// Own, if set, is another such folder, with the images that are one server's alone.
+	Own string
+}
+
+// Find returns where an image is, if it is anywhere.
+func (c Cache) Find(digest string) (path string, found bool) {
+	for _, dir := range []string{c.Own, c.Dir} {
+		path = Cache{Dir: dir}.ImagePath(digest)
+		if _, err := os.Stat(path); dir != "" && err == nil {
+			return path, true
+		}
+	}
+	return path, false
+}
 
 // ImagePath is where the image with a digest is kept.
 func (c Cache) ImagePath(digest string) string {
@@ -90,6 +117,29 @@ func (c Cache) Save(key string, m *Manifest) error {
 		return c.manifestPath(key), err
 	})
 }
+
+// Keys lists those that templates are saved under.
+func (c Cache) Keys() (keys []string) {
+	files, _ := os.ReadDir(filepath.Dir(c.manifestPath("x")))
+	for _, file := range files {
+		if key, ok := strings.CutSuffix(file.Name(), ".json"); ok {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// Age is the time since a key was last saved.
+func (c Cache) Age(key string) time.Duration {
+	info, err := os.Stat(c.manifestPath(key))
+	if err != nil {
+		return 0
+	}
+	return time.Since(info.ModTime())
+}
+
+// Forget removes a key, and leaves its image.
+func (c Cache) Forget(key string) { _ = os.Remove(c.manifestPath(key)) }
 
 // Publish has write fill a temporary file and name it, and then makes it appear whole.
 func Publish(dir string, write func(*os.File) (string, error)) error {

@@ -101,25 +101,6 @@ type ShutdownResult struct {
 	Paused  int `json:"paused" doc:"How many of those were saved whole"`
 }
 
-// Template is what sandboxes start from.
-type Template struct {
-	Name        string    `json:"name"`
-	Description string    `json:"description"`
-	State       string    `json:"state" enum:"missing,building,ready" doc:"A missing template is built on first use"`
-	Progress    *Progress `json:"progress,omitempty"`
-	Image       string    `json:"image,omitempty"`
-	User        string    `json:"user"`
-	CPUs        float64   `json:"cpus"`
-	Memory      Size      `json:"memory"`
-	Disk        Size      `json:"disk"`
-}
-
-// Progress describes a build that is under way.
-type Progress struct {
-	Step    string  `json:"step"`
-	Percent float64 `json:"percent"`
-}
-
 // Me returns the client's own key and team.
 func (c *Client) Me(ctx context.Context) (*Identity, error) {
 	return fetch[Identity](ctx, c, request{method: http.MethodGet, path: "/v1/me"})
@@ -158,21 +139,6 @@ func (c *Client) ListTeams(ctx context.Context) ([]Team, error) {
 // DeleteTeam deletes a team that has no sandboxes, with its keys.
 func (c *Client) DeleteTeam(ctx context.Context, ref string) error {
 	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/teams" + segment(ref)}, nil)
-}
-
-// ListTemplates returns every template.
-func (c *Client) ListTemplates(ctx context.Context) ([]Template, error) {
-	return list[Template](ctx, c, "/v1/templates", params())
-}
-
-// Template describes one template, with the progress of its build.
-func (c *Client) Template(ctx context.Context, name string) (*Template, error) {
-	return fetch[Template](ctx, c, request{method: http.MethodGet, path: "/v1/templates" + segment(name)})
-}
-
-// PrepareTemplate builds a built-in template now, and not at its first use.
-func (c *Client) PrepareTemplate(ctx context.Context, name string) (*Template, error) {
-	return fetch[Template](ctx, c, request{method: http.MethodPost, path: "/v1/templates" + segment(name) + "/prepare", idempotent: true})
 }
 
 // Server describes the server.

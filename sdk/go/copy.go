@@ -30,21 +30,22 @@ func (f *Files) Upload(ctx context.Context, local, remote string) (*Entry, error
 	if err := archive.Check(local); err != nil {
 		return nil, err
 	}
-	var pipes []io.Closer
-	defer func() {
-		for _, pipe := range pipes {
-			_ = pipe.Close()
-		}
-	}()
-	return fetch[Entry](ctx, f.client, request{
-		method: http.MethodPut, path: f.path + "/files/archive", query: f.query(remote),
-		body: func() (io.Reader, int64, error) {
-			r, w := io.Pipe()
-			pipes = append(pipes, r)
-			go func() { w.CloseWithError(archive.Pack(w, local)) }()
-			return r, -1, nil
-		},
-	})
+	body, done := piped(func(w io.Writer) error { return archive.Pack(w, local) })
+	defer done()
+	return fetch[Entry](ctx, f.client, request{method: http.MethodPut, path: f.path + "/files/archive", query: f.query(remote), body: body})
+}
+
+// piped returns a body that write makes afresh for each try, and what ends those writes.
+func piped(write func(io.Writer) error) (body func() (io.Reader, int64, error), done func()) {
+	var last io.Closer = io.NopCloser(nil)
+	done = func() { _ = last.Close() }
+	return func() (io.Reader, int64, error) {
+		done()
+		r, w := io.Pipe()
+		last = r
+		go func() { w.CloseWithError(write(w)) }()
+		return r, -1, nil
+	}, done
 }
 
 // IsDir reports whether a path is a folder or a link to one.

@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -22,7 +21,7 @@ const nobody = 65534
 
 // Base returns the base template, which must have been built.
 func Base() (*template.Manifest, error) {
-	service, err := templates.New(context.Background(), builtin.Sources, template.Cache{Dir: Cache()}, nil, debian.Source{})
+	service, err := templates.Load(builtin.Sources, template.Cache{Dir: Cache()}, debian.Source{})
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/launch"},
 	{"internal/runner"},
 	{"internal/guest"},
-	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "internal/kernel", "templates"},
+	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "internal/kernel", "internal/volume", "templates"},
 	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile", "internal/blob", "internal/outside", "internal/layer", "internal/sparse"},
 	{"internal/audit", "internal/authority", "internal/relay"},
 	plain,

@@ -66,7 +66,7 @@ func (s *Service) DeleteTeam(ctx context.Context, caller *keys.Key, ref string) 
 	}
 	err = s.Store.DeleteTeam(ctx, team.ID, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil))
 	if errors.Is(err, store.ErrInUse) {
-		return fault.New(fault.Conflict, "the team %s still has sandboxes or snapshots", team.Name).Next("delete them first")
+		return fault.New(fault.Conflict, "the team %s still has sandboxes, snapshots, templates or volumes", team.Name).Next("delete them first")
 	} else if errors.Is(err, store.ErrHeld) {
 		return fault.New(fault.LegalHold, "the team %s is under a legal hold", team.Name).Next("lift it first, with `paddock team set --legal-hold=false`")
 	}

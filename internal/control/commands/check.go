@@ -51,13 +51,3 @@ func checkMaxOutput(n int64) error {
 	}
 	return nil
 }
-
-// fromWindows undoes what a Windows editor does to a script. Only one whose
-// every line ends in CRLF is converted, so a deliberate CR passes verbatim.
-func fromWindows(script string) string {
-	script = strings.TrimPrefix(script, "\ufeff")
-	if strings.Count(script, "\r\n") == strings.Count(script, "\n") {
-		return strings.ReplaceAll(script, "\r\n", "\n")
-	}
-	return script
-}

@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
 // Limits on what one call carries, for each stream.
@@ -37,7 +38,7 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 	if err := check(req, wait, maxOutput); err != nil {
 		return nil, err
 	}
-	req.Id, req.Script = once.ID(ctx, ident.Command), fromWindows(req.GetScript())
+	req.Id, req.Script = once.ID(ctx, ident.Command), sandbox.FromWindows(req.GetScript())
 	req.ExpectReader = !wait && !req.GetBackground()
 	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		defer func() {
@@ -131,11 +132,9 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 		return fault.New(fault.Invalid, "an offset is negative").Next("count from 0")
 	}
 	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
-		box := sandboxes.Current(ctx)
-		if *epoch != 0 && *epoch < box.Timeline {
-			return fault.New(fault.OutputExpired, "the cursor is from before the sandbox went back to a snapshot, and its output may be other now").Next("read it from the start")
+		if err := sandboxes.Renew(ctx, epoch); err != nil {
+			return err
 		}
-		*epoch = box.Epoch
 		stream, err := guest.Commands.Output(ctx, req)
 		ended := false
 		err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) error {

@@ -52,10 +52,7 @@ func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*
 
 func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Event {
 	details["command"] = start.Details["command"]
-	return &audit.Event{
-		Time: time.Now(), Team: start.Team, Type: audit.CommandEnd, Origin: start.Origin, Sandbox: start.Sandbox,
-		Target: start.Target, Outcome: outcome, Details: details,
-	}
+	return start.Sequel(audit.CommandEnd, outcome, details)
 }
 
 // recordEnd records, once, how the guest says that a command ended. It ignores one that the host never started there.

@@ -27,6 +27,7 @@ type Purpose string
 const (
 	Secrets      Purpose = "secrets"
 	AuditContent Purpose = "audit content"
+	BuildLogs    Purpose = "build logs"
 	teamKey      Purpose = "team"
 	// proof shows whether a master key is the database's.
 	proof Purpose = "proof"

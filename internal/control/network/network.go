@@ -141,12 +141,7 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 		return nil, nil, err
 	}
 	c := egress.Config{Sandbox: box.ID, Policy: plan.policy(), Budget: plan.Budget, Upstream: p.Upstream, Content: plan.content}
-	env = map[string]string{}
-	for preset, mirror := range p.Mirrors {
-		for _, name := range mirrorVariables[preset] {
-			env[name] = mirror
-		}
-	}
+	env = p.MirrorEnv()
 	maps.Copy(env, box.Env)
 	for _, grant := range plan.Grants {
 		secret := grant.Record
@@ -164,6 +159,17 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 	}
 	config, err = p.encode(c)
 	return config, env, err
+}
+
+// MirrorEnv points the package tools at the operator's mirrors.
+func (p *Planner) MirrorEnv() map[string]string {
+	env := map[string]string{}
+	for preset, mirror := range p.Mirrors {
+		for _, name := range mirrorVariables[preset] {
+			env[name] = mirror
+		}
+	}
+	return env
 }
 
 // ForBuild returns the config of a built-in template's build, which may read from its archives and from wherever they redirect.

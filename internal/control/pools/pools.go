@@ -175,7 +175,7 @@ func (p *Pools) step(ctx context.Context) bool {
 	id := ident.New(ident.Runner)
 	req := runner.StartRequest(short.template, short.kind.Shape)
 	req.Rehearse = true
-	err := p.fleet.Start(ctx, launch.Spec{ID: id, Isolation: short.kind.Isolation, Shape: short.kind.Shape}, req)
+	err := p.fleet.Start(ctx, launch.Spec{ID: id, Isolation: short.kind.Isolation, Shape: short.kind.Shape, Image: short.template.Image}, req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil {

@@ -112,7 +112,7 @@ func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.S
 		err = fault.New(fault.Invalid, "files_only is for a start from a snapshot").Next("name one with --from")
 	default:
 		var t *template.Manifest
-		t, err = s.Templates.Peek(cmp.Or(req.Template, template.Default))
+		t, err = s.Templates.Describe(ctx, box.Team, cmp.Or(req.Template, template.Default))
 		box.Template, box.Shape = t.Name, req.Shape.Or(t.Shape.Within(largest))
 	}
 	if err == nil && (req.Git != "" || req.Ref != "") {
@@ -149,7 +149,7 @@ func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.S
 	if _, err := s.Fleet.Offer(ctx, box.Isolation); err != nil {
 		return err
 	}
-	t, err := s.Templates.Prepare(ctx, caller, box.Template)
+	t, err := s.Templates.Provide(ctx, caller, cmp.Or(req.Template, template.Default), box.Network.HasPresets())
 	if err != nil {
 		return err
 	}

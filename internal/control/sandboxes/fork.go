@@ -155,7 +155,7 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 	start := func(i int, runtime string) error {
 		runners[i] = ident.New(ident.Runner)
 		spec := specOf(st.box, runners[i])
-		spec.Image, spec.Runtime = t.Image, runtime
+		spec.Runtime = runtime
 		return st.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
 			c, err := checkpoint()
 			return restoreRequest(t, shape, capture, c), cmp.Or(err, st.Fleet.Admit(ctx, shape))

@@ -45,6 +45,16 @@ func Current(ctx context.Context) *sandbox.Sandbox {
 	return ctx.Value(currentKey{}).(*sandbox.Sandbox) //nolint:errcheck // Stream has set it
 }
 
+// Renew moves a cursor's epoch, which is 0 if it is not known, to that of the current sandbox. It refuses one from an abandoned past.
+func Renew(ctx context.Context, epoch *int64) error {
+	box := Current(ctx)
+	if *epoch != 0 && *epoch < box.Timeline {
+		return fault.New(fault.OutputExpired, "the cursor is from before the sandbox went back to a snapshot, and its output may be other now").Next("read it from the start")
+	}
+	*epoch = box.Epoch
+	return nil
+}
+
 // Event returns an event about the current sandbox.
 func Event(ctx context.Context, kind audit.Type, target string, details audit.Details) *audit.Event {
 	box := Current(ctx)
@@ -110,7 +120,7 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 	if err != nil {
 		return err
 	}
-	if err = fn(box); fault.Is(err, fault.CommandNotFound, fault.WatchNotFound) && box.Recovery != nil {
+	if err = fn(box); fault.Is(err, fault.CommandNotFound, fault.WatchNotFound, fault.CellNotFound, fault.ContextNotFound) && box.Recovery != nil {
 		return fault.Of(err).Next("it may be from before %s", box.Recovery.Lost())
 	} else if !fault.Is(err, fault.Unavailable) || ctx.Err() != nil {
 		return err

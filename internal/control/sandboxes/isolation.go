@@ -16,7 +16,17 @@ func kindOf(box *sandbox.Sandbox) pools.Kind {
 }
 
 func specOf(box *sandbox.Sandbox, runner string) launch.Spec {
-	return launch.Spec{ID: runner, Isolation: box.Isolation, Shape: box.Shape}
+	return launch.Spec{ID: runner, Isolation: box.Isolation, Shape: box.Shape, Image: box.Image}
+}
+
+// Isolation returns the kind of wall that a caller's sandboxes get by default, once the host is known to offer it.
+func (s *Service) Isolation(ctx context.Context, caller *keys.Key) (sandbox.Isolation, error) {
+	box := &sandbox.Sandbox{Team: caller.Team}
+	if err := s.isolate(ctx, caller, box, "", nil); err != nil {
+		return "", err
+	}
+	_, err := s.Fleet.Offer(ctx, box.Isolation)
+	return box.Isolation, err
 }
 
 // isolate gives a new sandbox its kind of wall. from is its snapshot, if any.

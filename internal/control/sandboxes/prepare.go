@@ -89,26 +89,13 @@ func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, snap
 
 func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, stored *snapshot.Stored) (string, error) {
 	spec := specOf(box, ident.New(ident.Runner))
-	spec.Image = t.Image
 	err := s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) { return runner.StartRequest(t, box.Shape), nil })
 	if err != nil {
 		return "", err
 	}
 	guest := s.Fleet.Client(spec.ID).Guest(&runnerpb.Owner{})
 	defer guest.Close()
-	stream, w := io.Pipe()
-	replayed := make(chan error, 1)
-	go func() {
-		err := stored.Replay(ctx, w)
-		w.CloseWithError(err)
-		replayed <- err
-	}()
-	err = guest.WriteLayer(ctx, stream)
-	_ = stream.Close()
-	// The guest's complaint of a stream that was cut says less than the reason for that.
-	if replayErr := <-replayed; replayErr != nil && (err == nil || !errors.Is(replayErr, io.ErrClosedPipe)) {
-		err = replayErr
-	}
+	err = template.Pipe(func(w io.Writer) error { return stored.Replay(ctx, w) }, func(r io.Reader) error { return guest.WriteLayer(ctx, r) })
 	if err != nil {
 		s.Fleet.Discard(spec.ID)
 	}

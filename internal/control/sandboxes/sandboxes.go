@@ -41,8 +41,10 @@ type Store interface {
 
 // Templates finds a template, building it if need be.
 type Templates interface {
+	Describe(ctx context.Context, team, ref string) (*template.Manifest, error)
+	Provide(ctx context.Context, caller *keys.Key, ref string, presets bool) (*template.Manifest, error)
+	// Peek knows the built-in ones alone.
 	Peek(name string) (*template.Manifest, error)
-	Prepare(ctx context.Context, caller *keys.Key, name string) (*template.Manifest, error)
 }
 
 // Keys knows whose key is revoked.

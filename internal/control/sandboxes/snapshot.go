@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/once"
@@ -17,6 +18,7 @@ import (
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/snapshot"
 	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
 )
 
 // SnapshotRequest describes a snapshot. Every field is optional.
@@ -68,6 +70,25 @@ func (s *Service) Newest(ctx context.Context, t Target) (box *sandbox.Sandbox, h
 	return box, head, err
 }
 
+// Files returns a sandbox's template, and the snapshot of its files as they are now, if they are any other. holder has that for a while.
+func (s *Service) Files(ctx context.Context, t Target, holder string, keep time.Duration) (m *template.Manifest, head *sandbox.Snapshot, err error) {
+	box, err := s.request(ctx, t, keys.Read, func(ctx context.Context, st *step) (err error) {
+		if st.box.State == sandbox.Running {
+			if _, err := st.take(ctx, taking{reason: sandbox.Rolling, still: true}); err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
+				return err
+			}
+		}
+		if head, err = st.head(ctx); head == nil {
+			return err
+		}
+		return s.Store.Commit(ctx, store.Write{Holds: []store.Hold{{Holder: holder, Snapshot: head.ID, Until: time.Now().Add(keep)}}})
+	})
+	if err == nil {
+		m, err = s.templateOf(box)
+	}
+	return m, head, err
+}
+
 // head returns the sandbox's newest snapshot, or nil. It is durable by then.
 func (st *step) head(ctx context.Context) (*sandbox.Snapshot, error) {
 	for st.box.Head != "" {
@@ -92,9 +113,9 @@ type taking struct {
 	id, name string
 	reason   sandbox.Reason
 	memory   bool
-	// hold leaves the guest frozen.
-	hold      bool
-	rewoundTo string
+	// still freezes the guest even for a rolling one, and hold leaves it frozen.
+	still, hold bool
+	rewoundTo   string
 	// also is a change to the sandbox that is committed with the snapshot.
 	also Mutation
 }
@@ -135,7 +156,7 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 		return err
 	}
 	defer capture.Close()
-	req := &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold, Live: t.reason == sandbox.Rolling && !t.memory}
+	req := &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold, Live: t.reason == sandbox.Rolling && !t.memory && !t.still}
 	if m.Checkpoint, err = st.capture(ctx, snap, req); err != nil {
 		return err
 	}

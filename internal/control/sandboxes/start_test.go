@@ -36,7 +36,11 @@ type oneTemplate struct{ manifest *template.Manifest }
 
 func (o oneTemplate) Peek(string) (*template.Manifest, error) { return o.manifest, nil }
 
-func (o oneTemplate) Prepare(context.Context, *keys.Key, string) (*template.Manifest, error) {
+func (o oneTemplate) Describe(context.Context, string, string) (*template.Manifest, error) {
+	return o.manifest, nil
+}
+
+func (o oneTemplate) Provide(context.Context, *keys.Key, string, bool) (*template.Manifest, error) {
 	return o.manifest, nil
 }
 

@@ -96,7 +96,7 @@ func (s *Service) checkSnapshot(ctx context.Context, chunks *chunk.Reader, snap 
 	if err == nil {
 		files, checkpoint, err = stored.Chunks(ctx)
 	}
-	if err == nil {
+	if err == nil && snap.Image != "" {
 		err = s.Host.ReadImage(snap.Image, func(fs.FS) error { return nil })
 	}
 	if fault.Is(err, fault.SnapshotDamaged, fault.Conflict, fault.TemplateNotFound) {

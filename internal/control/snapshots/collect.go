@@ -38,7 +38,7 @@ func (s *Service) Collect(ctx context.Context, caller *keys.Key) (chunk.Collecte
 
 // collect goes on past a failure, since a later step may be the one that frees the room.
 func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Collected, error) {
-	errs := errors.Join(s.sweepCaptures(ctx), s.thinAll(ctx), s.Store.DeleteUnusedSealers(ctx))
+	errs := errors.Join(s.sweepCaptures(ctx), s.thinAll(ctx), s.deleteUnusedKeys(ctx))
 	collected, err := s.Chunks.Collect(ctx, grace)
 	return collected, cmp.Or(err, errs, s.SettleAll(ctx, ""))
 }

@@ -3,6 +3,7 @@ package snapshots
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -22,6 +23,15 @@ var ErrUnchanged = errors.New("nothing has changed")
 // It never waits for a guest, which could then hold up every other's snapshots.
 // If it fails with snapshot.ErrBase, a scan with no base will do.
 func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*store.Usage) error) error {
+	return s.save(ctx, snap, m, func([]*snapshotpb.Entry) (io.ReadCloser, error) {
+		return os.Open(filepath.Join(s.capturePath(snap.ID), runner.LayerFile))
+	}, commit)
+}
+
+// source opens the stream of a tree, given its parent's entries.
+type source func(base []*snapshotpb.Entry) (io.ReadCloser, error)
+
+func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*store.Usage) error) error {
 	select {
 	case s.saving <- struct{}{}:
 		defer func() { <-s.saving }()
@@ -39,7 +49,7 @@ func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 	}
 	// Collection may take a chunk that no snapshot needed until now. The next try stores it again.
 	for range 3 {
-		if err = s.saveOnce(ctx, key, snap, m, commit); !errors.Is(err, chunk.ErrGone) {
+		if err = s.saveOnce(ctx, key, snap, m, open, commit); !errors.Is(err, chunk.ErrGone) {
 			break
 		}
 	}
@@ -49,7 +59,7 @@ func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 	return err
 }
 
-func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*store.Usage) error) error {
+func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*store.Usage) error) error {
 	w, err := s.Chunks.NewWriter(ctx, key)
 	if err != nil {
 		return err
@@ -59,7 +69,7 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 	if err != nil {
 		return err
 	}
-	stream, err := os.Open(filepath.Join(s.capturePath(snap.ID), runner.LayerFile))
+	stream, err := open(entries)
 	if err != nil {
 		return err
 	}

@@ -87,6 +87,8 @@ type Service struct {
 	// captures has the IDs of the folders that are in use.
 	captures sync.Map
 	sweeping sync.Mutex
+	// founding is held shared while a lineage that has no sandbox gets its first snapshot.
+	founding sync.RWMutex
 	boot     string
 }
 

@@ -1,26 +1,28 @@
-// Package templates finds templates by name, and builds a built-in one the
-// first time that it is asked for.
+// Package templates finds templates by name, keeps those that teams build, and
+// builds a built-in one the first time that it is asked for.
 package templates
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"log/slog"
 	"maps"
-	"runtime"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/paddock-run/paddock/internal/control/runners"
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/debian"
 )
 
 // State says whether a template can be used at once.
@@ -40,177 +42,155 @@ type Status struct {
 	// Step and Percent describe a build that is under way.
 	Step    string
 	Percent float64
+	// A built-in one has neither of these.
+	Tags      []string
+	CreatedAt time.Time
 }
 
-// Gateway configures the network of a build.
-type Gateway interface {
-	ForBuild(archives []string) ([]byte, error)
-	Trust() string
+// Store is what the service needs of the database.
+type Store interface {
+	Commit(ctx context.Context, w store.Write) error
+	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
+	Images(ctx context.Context, digest string) ([]*sandbox.Snapshot, error)
+	SaveTemplate(ctx context.Context, t *store.Template, image string, events ...*audit.Event) error
+	Templates(ctx context.Context, team, name string) ([]*store.Template, error)
+	DeleteTemplates(ctx context.Context, versions []*store.Template, events ...*audit.Event) error
+	DeleteTag(ctx context.Context, t *store.Template, tag string, events ...*audit.Event) error
+	SaveBuild(ctx context.Context, b *store.Build, log []byte, events ...*audit.Event) error
+	Build(ctx context.Context, team, id string) (*store.Build, error)
+	BuildLog(ctx context.Context, id string) ([]byte, error)
+	Builds(ctx context.Context, team string, page store.Page) ([]*store.Build, error)
+	UnendedBuilds(ctx context.Context) ([]*store.Build, error)
+}
+
+// Config is what builds need. It must be set before the first.
+type Config struct {
+	Store     Store
+	Builder   *builder.Builder
+	Planner   *network.Planner
+	Sandboxes *sandboxes.Service
+	Ring      *keyring.Ring
+	// Web reaches the outside by the gateway's rules for addresses.
+	Web http.RoundTripper
+	// Cool removes what the host has of booted templates.
+	Cool func() error
 }
 
 // Service holds the use cases of templates.
 type Service struct {
-	// Gateway must be set before the first build.
-	Gateway Gateway
+	Config
+	*BuiltIns
 
-	cache  template.Cache
-	fleet  *runners.Fleet
-	debian debian.Source
 	// lifetime ends the builds, which outlive the calls that began them.
 	lifetime context.Context //nolint:containedctx // see above
-	builds   sync.WaitGroup
-
-	mu       sync.Mutex
-	builtIns map[string]*builtIn
+	working  sync.WaitGroup
+	// places bounds the builds that run at once.
+	places chan struct{}
+	// using is held shared while an image in the home may be needed that no record names.
+	using    sync.RWMutex
+	fetching sync.Mutex
+	// running has each *run by its ID.
+	running sync.Map
 }
 
-type builtIn struct {
-	// key names the recipe in the cache, so that a changed one is built anew.
-	key      string
-	setup    string
-	packages []string
-	status   Status
-	build    *build
-}
-
-type build struct {
-	done chan struct{}
-	err  error
-}
-
-// New reads the recipes in sources, a folder for each template.
-func New(lifetime context.Context, sources fs.FS, cache template.Cache, fleet *runners.Fleet, source debian.Source) (*Service, error) {
-	s := &Service{cache: cache, fleet: fleet, debian: source, lifetime: lifetime, builtIns: map[string]*builtIn{}}
-	dirs, err := fs.ReadDir(sources, ".")
-	if err != nil {
-		return nil, err
-	}
-	for _, dir := range dirs {
-		manifest, manifestErr := fs.ReadFile(sources, dir.Name()+"/template.json")
-		setup, setupErr := fs.ReadFile(sources, dir.Name()+"/setup.sh")
-		packages, packagesErr := fs.ReadFile(sources, dir.Name()+"/packages")
-		recipe := sha256.Sum256(fmt.Append(nil, string(manifest), string(setup), string(packages), source, runtime.GOARCH))
-		b := &builtIn{
-			key: fmt.Sprintf("%s-%x", dir.Name(), recipe[:8]), setup: string(setup), packages: strings.Fields(string(packages)),
-			status: Status{State: Missing},
-		}
-		if err := errors.Join(manifestErr, setupErr, packagesErr, json.Unmarshal(manifest, &b.status.Manifest)); err != nil {
-			return nil, err
-		}
-		s.builtIns[dir.Name()] = b
-	}
-	return s, nil
+// New returns a service that builds until lifetime ends.
+func New(lifetime context.Context, builtIns *BuiltIns) *Service {
+	return &Service{BuiltIns: builtIns, lifetime: lifetime, places: make(chan struct{}, maxRunning)}
 }
 
 // Wait returns when the builds have cleaned up after the end of the lifetime.
-func (s *Service) Wait() { s.builds.Wait() }
+func (s *Service) Wait() { s.working.Wait() }
 
-// find looks in the cache each time, since another server or the user may have changed it.
-func (s *Service) find(name string) (*builtIn, error) {
-	b := s.builtIns[name]
-	if b == nil {
-		return nil, fault.New(fault.TemplateNotFound, "there is no template %.80q", name).
-			Next("choose from: %s", strings.Join(slices.Sorted(maps.Keys(s.builtIns)), ", "))
-	}
-	if b.build != nil {
-		return b, nil
-	}
-	built, err := s.cache.Load(b.key)
-	b.status = Status{Manifest: b.status.Manifest, State: Missing}
-	b.status.Manifest.Image = ""
-	if built != nil {
-		b.status = Status{Manifest: *built, State: Ready}
-	}
-	return b, err
+func statusOf(t *store.Template) (Status, error) {
+	status := Status{State: Ready, Tags: t.Tags, CreatedAt: t.CreatedAt}
+	return status, json.Unmarshal(t.Manifest, &status.Manifest)
 }
 
-func (s *Service) status(name string) (Status, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b, err := s.find(name)
+// own finds the version of a team's template that a reference names, or nil, and all versions of that name.
+func (s *Service) own(ctx context.Context, team string, ref template.Reference) (*store.Template, []*store.Template, error) {
+	versions, err := s.Store.Templates(ctx, team, cmp.Or(ref.Name, " "))
+	for _, t := range versions {
+		if ref.Digest != "" && strings.HasPrefix(t.Digest, ref.Digest) || ref.Digest == "" && slices.Contains(t.Tags, cmp.Or(ref.Tag, template.Latest)) {
+			return t, versions, err
+		}
+	}
+	return nil, versions, err
+}
+
+// find prefers a team's own template to a built-in one of its name.
+func (s *Service) find(ctx context.Context, team, text string) (Status, error) {
+	ref := template.ParseReference(text)
+	t, versions, err := s.own(ctx, team, ref)
 	if err != nil {
 		return Status{}, err
+	} else if t != nil {
+		return statusOf(t)
 	}
-	return b.status, nil
+	if s.recipes[ref.Name] != nil && cmp.Or(ref.Tag, template.Latest) == template.Latest {
+		if status, err := s.status(ref.Name); ref.Digest == "" || strings.HasPrefix(status.Manifest.Digest(), ref.Digest) {
+			return status, err
+		}
+	}
+	choices := slices.Sorted(maps.Keys(s.recipes))
+	if len(versions) > 0 {
+		choices = nil
+	}
+	for _, t := range versions {
+		for _, tag := range t.Tags {
+			choices = append(choices, t.Name+":"+tag)
+		}
+	}
+	return Status{}, fault.New(fault.TemplateNotFound, "there is no template %.80q", text).
+		Next("choose from: %s; `paddock template ls` has them all, and `paddock template build` makes one", strings.Join(choices, ", "))
 }
 
-// Peek returns a template's manifest without building it.
-func (s *Service) Peek(name string) (*template.Manifest, error) {
-	status, err := s.status(name)
+// Describe returns a template's manifest without building it.
+func (s *Service) Describe(ctx context.Context, team, ref string) (*template.Manifest, error) {
+	status, err := s.find(ctx, team, ref)
 	return &status.Manifest, err
 }
 
 // Get describes a template.
-func (s *Service) Get(caller *keys.Key, name string) (Status, error) {
+func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (Status, error) {
 	if err := caller.Require(keys.Read); err != nil {
 		return Status{}, err
 	}
-	return s.status(name)
+	return s.find(ctx, caller.Team, ref)
 }
 
-// List describes every template.
-func (s *Service) List(caller *keys.Key) ([]Status, error) {
-	var all []Status
-	for _, name := range slices.Sorted(maps.Keys(s.builtIns)) {
-		status, err := s.Get(caller, name)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, status)
+// List describes the built-in templates, and then every version of the team's own.
+func (s *Service) List(ctx context.Context, caller *keys.Key) (all []Status, err error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
 	}
-	return all, nil
+	versions, err := s.Store.Templates(ctx, caller.Team, "")
+	add := func(status Status, failure error) { all, err = append(all, status), cmp.Or(err, failure) }
+	for _, name := range slices.Sorted(maps.Keys(s.recipes)) {
+		add(s.status(name))
+	}
+	for _, t := range versions {
+		add(statusOf(t))
+	}
+	return all, err
 }
 
 // Prepare returns a template that is ready, and waits for its build if need be.
-func (s *Service) Prepare(ctx context.Context, caller *keys.Key, name string) (*template.Manifest, error) {
+func (s *Service) Prepare(ctx context.Context, caller *keys.Key, ref string) (Status, error) {
 	if err := caller.Require(keys.Manage); err != nil {
-		return nil, err
+		return Status{}, err
 	}
-	for {
-		ready, build, err := s.readyOrBuild(name)
-		if build == nil {
-			return ready, err
-		}
-		select {
-		case <-build.done:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-		if build.err != nil {
-			return nil, build.err
-		}
+	status, err := s.find(ctx, caller.Team, ref)
+	if err != nil || status.State == Ready {
+		return status, err
 	}
+	return s.provide(ctx, caller.Team, status.Manifest.Name)
 }
 
-func (s *Service) readyOrBuild(name string) (*template.Manifest, *build, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	b, err := s.find(name)
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case b.status.State == Ready:
-		manifest := b.status.Manifest
-		return &manifest, nil, nil
-	case b.build == nil:
-		b.build, b.status.State = &build{done: make(chan struct{})}, Building
-		builder := &builder{service: s, recipe: b, manifest: b.status.Manifest}
-		s.builds.Go(func() { s.finish(b, builder.run(s.lifetime)) })
+// Provide is Prepare for a sandbox. With presets it builds the built-in base too, whose tools name the registries.
+func (s *Service) Provide(ctx context.Context, caller *keys.Key, ref string, presets bool) (*template.Manifest, error) {
+	status, err := s.Prepare(ctx, caller, ref)
+	if err == nil && presets {
+		_, err = s.provide(ctx, caller.Team, template.Default)
 	}
-	return nil, b.build, nil
-}
-
-func (s *Service) finish(b *builtIn, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		slog.Error("a template build failed", "template", b.status.Manifest.Name, "error", err)
-		if !fault.Is(err, fault.TemplateFailed) {
-			err = fault.New(fault.TemplateFailed, "the template %s could not be built: %v", b.status.Manifest.Name, err).
-				Next("run `paddock doctor`, then try again")
-		}
-	}
-	b.build.err = err
-	close(b.build.done)
-	b.build = nil
+	return &status.Manifest, err
 }

@@ -82,3 +82,19 @@ func (d *Dialer) Close() {
 		transport.CloseIdleConnections()
 	}
 }
+
+// Transport is for the server's own requests on a user's behalf. Each is routed by its URL, and so checked as a sandbox's is.
+type Transport struct{ *Dialer }
+
+// RoundTrip implements http.RoundTripper.
+func (t Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	host, port, err := Destination(req.URL.Scheme + "://" + req.URL.Host)
+	if err != nil {
+		return nil, err
+	}
+	route, err := t.Route(req.Context(), req.URL.Scheme, host, port)
+	if err != nil {
+		return nil, err
+	}
+	return t.Dialer.RoundTrip(route, req)
+}

@@ -158,6 +158,7 @@ type Template struct {
 	Env           map[string]string `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Start         string            `protobuf:"bytes,6,opt,name=start,proto3" json:"start,omitempty"`
 	Ready         string            `protobuf:"bytes,7,opt,name=ready,proto3" json:"ready,omitempty"`
+	Warm          map[string]string `protobuf:"bytes,8,rep,name=warm,proto3" json:"warm,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +240,13 @@ func (x *Template) GetReady() string {
 		return x.Ready
 	}
 	return ""
+}
+
+func (x *Template) GetWarm() map[string]string {
+	if x != nil {
+		return x.Warm
+	}
+	return nil
 }
 
 type StartRequest struct {
@@ -1234,7 +1242,7 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x04cpus\x18\x01 \x01(\x01R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x02 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04disk\x18\x03 \x01(\x03R\x04disk\x12\x1c\n" +
-	"\tprocesses\x18\x04 \x01(\x05R\tprocesses\"\xfa\x01\n" +
+	"\tprocesses\x18\x04 \x01(\x05R\tprocesses\"\xee\x02\n" +
 	"\bTemplate\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x14\n" +
 	"\x05image\x18\x02 \x01(\tR\x05image\x12\x12\n" +
@@ -1242,8 +1250,12 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x03cwd\x18\x04 \x01(\tR\x03cwd\x126\n" +
 	"\x03env\x18\x05 \x03(\v2$.paddock.runner.v1.Template.EnvEntryR\x03env\x12\x14\n" +
 	"\x05start\x18\x06 \x01(\tR\x05start\x12\x14\n" +
-	"\x05ready\x18\a \x01(\tR\x05ready\x1a6\n" +
+	"\x05ready\x18\a \x01(\tR\x05ready\x129\n" +
+	"\x04warm\x18\b \x03(\v2%.paddock.runner.v1.Template.WarmEntryR\x04warm\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
+	"\tWarmEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf5\x01\n" +
 	"\fStartRequest\x127\n" +
@@ -1339,7 +1351,7 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_paddock_runner_v1_runner_proto_rawDescData
 }
 
-var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Owner)(nil),               // 0: paddock.runner.v1.Owner
 	(*Shape)(nil),               // 1: paddock.runner.v1.Shape
@@ -1361,50 +1373,52 @@ var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*CaptureResponse)(nil),     // 17: paddock.runner.v1.CaptureResponse
 	(*ThawRequest)(nil),         // 18: paddock.runner.v1.ThawRequest
 	nil,                         // 19: paddock.runner.v1.Template.EnvEntry
-	nil,                         // 20: paddock.runner.v1.ClaimRequest.EnvEntry
-	nil,                         // 21: paddock.runner.v1.ReconfigureRequest.EnvEntry
-	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
-	(*emptypb.Empty)(nil),       // 23: google.protobuf.Empty
+	nil,                         // 20: paddock.runner.v1.Template.WarmEntry
+	nil,                         // 21: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                         // 22: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	(*durationpb.Duration)(nil), // 23: google.protobuf.Duration
+	(*emptypb.Empty)(nil),       // 24: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
 	19, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
-	2,  // 1: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
-	1,  // 2: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
-	4,  // 3: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
-	0,  // 4: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
-	20, // 5: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
-	0,  // 6: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
-	21, // 7: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
-	0,  // 8: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 9: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
-	22, // 10: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 11: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
-	22, // 12: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 13: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 14: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
-	3,  // 15: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
-	6,  // 16: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	8,  // 17: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
-	9,  // 18: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
-	11, // 19: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	14, // 20: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
-	16, // 21: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
-	18, // 22: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
-	23, // 23: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
-	5,  // 24: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	7,  // 25: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
-	23, // 26: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
-	10, // 27: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
-	12, // 28: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	15, // 29: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
-	17, // 30: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
-	23, // 31: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
-	13, // 32: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
-	24, // [24:33] is the sub-list for method output_type
-	15, // [15:24] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	20, // 1: paddock.runner.v1.Template.warm:type_name -> paddock.runner.v1.Template.WarmEntry
+	2,  // 2: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
+	1,  // 3: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
+	4,  // 4: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
+	0,  // 5: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
+	21, // 6: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
+	0,  // 7: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
+	22, // 8: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
+	0,  // 9: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 10: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
+	23, // 11: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 12: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
+	23, // 13: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 14: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 15: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
+	3,  // 16: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
+	6,  // 17: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
+	8,  // 18: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	9,  // 19: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	11, // 20: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	14, // 21: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
+	16, // 22: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
+	18, // 23: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
+	24, // 24: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	5,  // 25: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
+	7,  // 26: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
+	24, // 27: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	10, // 28: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	12, // 29: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	15, // 30: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
+	17, // 31: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
+	24, // 32: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
+	13, // 33: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	25, // [25:34] is the sub-list for method output_type
+	16, // [16:25] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_paddock_runner_v1_runner_proto_init() }
@@ -1418,7 +1432,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_runner_v1_runner_proto_rawDesc), len(file_paddock_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -86,8 +86,11 @@ func resize(terminal *os.File, size *guestpb.TerminalSize) error {
 }
 
 // childFDs also makes the child's ends blocking, as programs expect.
-func (s *stdio) childFDs() []uintptr {
-	return []uintptr{s.child[0].Fd(), s.child[1].Fd(), s.child[2].Fd()}
+func (s *stdio) childFDs() (fds []uintptr) {
+	for _, f := range s.child {
+		fds = append(fds, f.Fd())
+	}
+	return fds
 }
 
 func (s *stdio) closeChild() {

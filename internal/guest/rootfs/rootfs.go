@@ -15,6 +15,9 @@ import (
 // CgroupDir is where the guest's own cgroup v2 tree is mounted.
 const CgroupDir = "/sys/fs/cgroup"
 
+// OwnDir has the agent's own files. It is in memory, and so in no snapshot of files.
+const OwnDir = "/dev/paddock"
+
 const upper, work = guestapi.LayerDir + "/upper", guestapi.LayerDir + "/work"
 
 // Mounted are the folders that hold other file systems.

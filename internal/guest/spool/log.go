@@ -92,6 +92,13 @@ func (l *Log) notify() {
 	l.changed = make(chan struct{})
 }
 
+// Changed returns a channel that closes at the next write.
+func (l *Log) Changed() <-chan struct{} {
+	l.spool.mu.Lock()
+	defer l.spool.mu.Unlock()
+	return l.changed
+}
+
 // Kept returns the offsets between which the streams can be read.
 func (l *Log) Kept() (start, end Cursor) {
 	l.spool.mu.Lock()

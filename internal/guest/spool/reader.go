@@ -63,11 +63,7 @@ func (r *Reader) Cursor() Cursor { return r.cursor }
 
 // Changed returns a channel that closes at the next write. Take it before the
 // read that finds nothing.
-func (r *Reader) Changed() <-chan struct{} {
-	r.log.spool.mu.Lock()
-	defer r.log.spool.mu.Unlock()
-	return r.log.changed
-}
+func (r *Reader) Changed() <-chan struct{} { return r.log.Changed() }
 
 // Read returns the next bytes before limit, in the order in which they were
 // written. It does not wait: n is 0 when there are none.

@@ -24,6 +24,7 @@ import (
 	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/pidfd"
+	"github.com/paddock-run/paddock/internal/template"
 )
 
 // The files in a runner's folder.
@@ -49,6 +50,9 @@ type Options struct {
 
 // Launcher implements launch.Launcher.
 type Launcher struct {
+	// Fetch, if set, puts an image that this host lacks among its own. It fails with fs.ErrNotExist if there is none.
+	Fetch func(digest string) error
+
 	options Options
 	parent  cgroup.Group
 	// own is the cgroup whose limits the runners fall under.
@@ -70,6 +74,16 @@ func New(options Options) (*Launcher, error) {
 }
 
 func (l *Launcher) dir(id string) string { return filepath.Join(l.options.Dir, "runners", id) }
+
+// Images is where runners find templates' images.
+func (l *Launcher) Images() template.Cache {
+	return template.Cache{Dir: l.options.Cache, Own: filepath.Join(l.options.Dir, "templates")}
+}
+
+func (l *Launcher) warmDir() string { return filepath.Join(l.options.Dir, "warm") }
+
+// Cool removes the checkpoints of booted templates, which runners make again.
+func (l *Launcher) Cool() error { return os.RemoveAll(l.warmDir()) }
 
 // CaptureDir is where runners write captures and read checkpoints.
 func (l *Launcher) CaptureDir() string { return filepath.Join(l.options.Dir, "captures") }
@@ -173,6 +187,7 @@ type runnerConfig struct {
 	Cgroup     cgroup.Group     `json:"cgroup"`
 	Runtime    unpacked.Runtime `json:"runtime"`
 	Cache      string           `json:"cache"`
+	OwnImages  string           `json:"own_images"`
 	WarmDir    string           `json:"warm_dir"`
 	Rootless   bool             `json:"rootless"`
 	CaptureDir string           `json:"capture_dir"`

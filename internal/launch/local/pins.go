@@ -2,7 +2,6 @@ package local
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/sparse"
 	"github.com/paddock-run/paddock/internal/template"
 )
 
@@ -83,12 +83,18 @@ func (l *Launcher) ReadImage(digest string, fn func(fs.FS) error) error {
 	if err := l.provideImage(digest); err != nil {
 		return err
 	}
-	return template.Cache{Dir: l.options.Cache}.ReadImage(digest, fn)
+	return l.Images().ReadImage(digest, fn)
 }
 
 func (l *Launcher) provideImage(digest string) error {
+	if _, found := l.Images().Find(digest); found {
+		return nil
+	}
 	cached := l.needs(digest, "")[0]
 	err := mirror(l.pinOf(cached), cached)
+	if errors.Is(err, fs.ErrNotExist) && l.Fetch != nil {
+		err = l.Fetch(digest)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return fault.New(fault.TemplateNotFound, "the image of the snapshot's template is neither in the cache nor in the home").
 			Next("put %s back from a backup", cached)
@@ -155,15 +161,8 @@ func mirror(from, to string) error {
 }
 
 func copyFile(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
+	if err := sparse.CloneFile(to, from); err != nil {
 		return err
 	}
-	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE, 0o755)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Sync(), target.Close())
+	return errors.Join(os.Chmod(to, 0o755), sparse.Sync(to))
 }

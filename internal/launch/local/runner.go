@@ -55,7 +55,7 @@ func Run(dir string) error {
 		Wall:         sandbox.WallGVisor,
 		EmptyImage:   config.Runtime.BootImage,
 		Dir:          dir,
-		Images:       template.Cache{Dir: config.Cache},
+		Images:       template.Cache{Dir: config.Cache, Own: config.OwnImages},
 		WarmDir:      config.WarmDir,
 		CaptureDir:   config.CaptureDir,
 		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),

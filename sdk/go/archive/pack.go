@@ -29,9 +29,19 @@ func Check(dir string) error {
 // Pack writes what dir holds: files, folders and symbolic links, with their
 // modes and times. Sockets, pipes and devices have no content and are left out.
 func Pack(w io.Writer, dir string) error {
+	return PackExcept(w, dir, func(string) (bool, bool) { return false, false })
+}
+
+// PackExcept is Pack without the names that are ignored. It does not look into a folder that is wholly so.
+func PackExcept(w io.Writer, dir string, ignore func(name string) (ignored, wholly bool)) error {
 	out := tar.NewWriter(w)
 	buffer := make([]byte, bufferSize)
 	err := walk(dir, func(path, name string, entry fs.DirEntry) error {
+		if ignored, wholly := ignore(name); wholly && entry.IsDir() {
+			return fs.SkipDir
+		} else if ignored {
+			return nil
+		}
 		return packEntry(out, path, name, entry, buffer)
 	})
 	if err != nil {

@@ -1,0 +1,64 @@
+package cells
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+)
+
+func (s *Service) recordChange(ctx context.Context, action, ref string) error {
+	return s.Log.Record(ctx, sandboxes.Event(ctx, audit.CodeContext, ref, audit.Details{"action": action}))
+}
+
+// recordStart comes before the cell is queued, and gives it a span of its own within the caller's trace.
+func (s *Service) recordStart(ctx context.Context, req *guestpb.CellRequest) (*audit.Event, error) {
+	details := audit.Details{"cell": req.GetId(), "context": req.GetContext().GetName(), "language": req.GetContext().GetLanguage()}
+	if len(req.GetEnv()) > 0 { // their values may be secrets
+		details["variables"] = audit.Clip(strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " "))
+	}
+	e := sandboxes.Event(ctx, audit.CodeStart, req.GetCode(), details)
+	if len(req.GetCode()) > audit.MaxText {
+		details["sha256"], e.Content = fmt.Sprintf("%x", sha256.Sum256([]byte(req.GetCode()))), audit.Content{}.Add("code", []byte(req.GetCode()))
+	}
+	e.Once, e.ParentID, e.SpanID = req.GetId(), e.SpanID, fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
+	return e, s.Log.Record(ctx, e)
+}
+
+func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Event {
+	details["cell"] = start.Details["cell"]
+	return start.Sequel(audit.CodeEnd, outcome, details)
+}
+
+// recordEnd records, once, how the guest says that a cell ended. It ignores one that the host never queued there.
+func (s *Service) recordEnd(ctx context.Context, id string, res *guestpb.CellResponse) {
+	cell := res.GetCell()
+	if cell.GetEndedAt() == nil || s.Log.Find(ctx, id+":end") != nil {
+		return
+	}
+	start := s.Log.Find(ctx, id)
+	if start == nil || start.Sandbox != sandboxes.Current(ctx).ID {
+		return
+	}
+	took := max(min(cell.GetEndedAt().AsTime().Sub(cell.GetStartedAt().AsTime()), time.Since(start.Time)), 0)
+	e := endOf(start, audit.OK, audit.Details{"duration": audit.Seconds(took)})
+	if e.Once = id + ":end"; cell.GetError() != nil {
+		e.Outcome, e.Details["error"], e.Details["restarted"] = audit.Failed, audit.Clip(cell.GetError().GetName()), cell.GetRestarted()
+	}
+	var stdout, stderr, results []byte
+	for _, out := range res.GetOutputs() {
+		if len(stdout)+len(stderr)+len(results) <= 3*audit.MaxContent {
+			stdout, stderr, results = append(stdout, out.GetStdout()...), append(stderr, out.GetStderr()...), append(results, out.GetResult()...)
+		}
+	}
+	e.Content = audit.Content{}.Add("stdout", stdout).Add("stderr", stderr).Add("results", results).Add("traceback", []byte(cell.GetError().GetTraceback()))
+	s.Log.CatchUp(ctx, e.Team, e.Sandbox) // so that what the cell did comes before its end
+	s.Log.Note(ctx, e)
+}

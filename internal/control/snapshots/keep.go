@@ -1,0 +1,49 @@
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Keep stores a tree that is no sandbox's, as a snapshot that users never see. It lasts while something
+// holds it, which the rest of w must see to. write may be called again, and is given the parent's entries.
+// If it is nil, the tree is that of the snapshot's capture.
+func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w store.Write, write func(*layer.Writer, []*snapshotpb.Entry) error) error {
+	if snap.Parent == "" {
+		s.founding.RLock()
+		defer s.founding.RUnlock()
+	}
+	snap.CreatedAt = store.Now()
+	snap.RemovedAt = snap.CreatedAt
+	commit := func(usage *store.Usage) error {
+		w.Snapshot, w.Usage = snap, usage
+		return s.Store.Commit(ctx, w)
+	}
+	if write == nil {
+		return s.Save(ctx, snap, &snapshotpb.Manifest{}, commit)
+	}
+	piped := func(base []*snapshotpb.Entry) (io.ReadCloser, error) {
+		return layer.Pipe(func(out *layer.Writer) error { return write(out, base) }), nil
+	}
+	err := s.save(ctx, snap, &snapshotpb.Manifest{}, piped, commit)
+	if errors.Is(err, snapshot.ErrBase) {
+		err = s.save(ctx, snap, &snapshotpb.Manifest{}, func([]*snapshotpb.Entry) (io.ReadCloser, error) { return piped(nil) }, commit)
+	}
+	return err
+}
+
+// deleteUnusedKeys waits for another day if a lineage may have its key and not yet its first snapshot.
+func (s *Service) deleteUnusedKeys(ctx context.Context) error {
+	if !s.founding.TryLock() {
+		return nil
+	}
+	defer s.founding.Unlock()
+	return s.Store.DeleteUnusedSealers(ctx)
+}

@@ -1,0 +1,184 @@
+package templates
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
+)
+
+// A team's image is stored as a snapshot with this one file. The copy in the home is for running it, and can always be made again.
+const imageFile = "image"
+
+// publish stores an image unless the team has it, and then records the template.
+func (s *Service) publish(ctx context.Context, team, build string, m *template.Manifest, tags []string) error {
+	id := sandbox.ImageID(team, m.Image)
+	held := store.Write{Holds: []store.Hold{{Holder: build, Snapshot: id, Until: time.Now().Add(builder.Timeout)}}}
+	defer s.Store.Commit(ctx, store.Write{Release: []string{build}}) //nolint:errcheck // its hold runs out anyway
+	err := s.Store.Commit(ctx, held)
+	if errors.Is(err, store.ErrNotFound) {
+		snap := &sandbox.Snapshot{ID: id, Team: team, Name: m.Image, Lineage: ident.Derive(ident.Build, team+" template "+m.Name), Reason: sandbox.ForImage}
+		err = s.Builder.Snapshots.Keep(ctx, snap, held, func(out *layer.Writer, _ []*snapshotpb.Entry) error { return s.writeImage(out, m.Image) })
+	}
+	if errors.Is(err, store.ErrExists) { // another build has just stored it
+		err = s.Store.Commit(ctx, held)
+	}
+	if err != nil {
+		return err
+	}
+	return s.record(ctx, team, m, tags)
+}
+
+func (s *Service) record(ctx context.Context, team string, m *template.Manifest, tags []string) (err error) {
+	t := &store.Template{Team: team, Name: m.Name, Digest: m.Digest(), Tags: tags, CreatedAt: store.Now()}
+	if t.Manifest, err = json.Marshal(m); err != nil {
+		return err
+	}
+	return s.Store.SaveTemplate(ctx, t, m.Image, audit.New(ctx, team, audit.TemplateCreate, m.Name, audit.Details{"digest": t.Digest, "image": m.Image, "tags": tags}))
+}
+
+func (s *Service) writeImage(out *layer.Writer, digest string) error {
+	path, _ := template.Cache{Dir: s.cache.Dir, Own: s.Builder.Images.Dir}.Find(digest)
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_ = out.Entry(layer.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755}) // an error stays for the next write
+	_ = out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(imageFile), Mode: syscall.S_IFREG | 0o644, Inode: 1})
+	_, err = io.CopyBuffer(out.File(), struct{ io.Reader }{f}, make([]byte, layer.MaxFrame))
+	return err
+}
+
+// Fetch puts a stored image in the home. It fails with fs.ErrNotExist if no team has it.
+func (s *Service) Fetch(digest string) error {
+	s.fetching.Lock()
+	defer s.fetching.Unlock()
+	defer s.use()()
+	path, there := s.Builder.Images.Find(digest)
+	copies, err := s.Store.Images(s.lifetime, digest)
+	if there || err != nil {
+		return err
+	}
+	err = fs.ErrNotExist
+	for i := 0; i < len(copies) && err != nil; i++ {
+		err = s.Builder.Snapshots.Read(s.lifetime, copies[i:i+1], func(ctx context.Context, stored []*snapshot.Stored) error {
+			v, err := stored[0].View(ctx, nil)
+			if err != nil {
+				return err
+			}
+			image, err := v.Find(imageFile, false)
+			if err != nil {
+				return err
+			}
+			return template.Publish(filepath.Dir(path), func(f *os.File) (string, error) { return path, v.Copy(ctx, f, image, 0, image.Size) })
+		})
+	}
+	return err
+}
+
+// use keeps the home's images where they are, until the function that it returns is called.
+func (s *Service) use() (done func()) {
+	s.using.RLock()
+	return func() {
+		s.using.RUnlock()
+		s.tidy()
+	}
+}
+
+// keptPull is how long an image from a registry stays in the home after its last use.
+const keptPull = 7 * 24 * time.Hour
+
+func pullKey(team, digest string) string {
+	return fmt.Sprintf("%s-%.16x", team, sha256.Sum256([]byte(digest)))
+}
+
+// tidy removes from the home the images that no record and no recent pull names, unless any may be in use.
+func (s *Service) tidy() {
+	if !s.using.TryLock() {
+		return
+	}
+	defer s.using.Unlock()
+	if err := s.evict(); err != nil && s.lifetime.Err() == nil {
+		slog.Warn("cannot tidy the templates' images", "error", err)
+	}
+}
+
+func (s *Service) evict() error {
+	images, pulled := s.Builder.Images, map[string]bool{}
+	for _, key := range images.Keys() {
+		if m, _ := images.Load(key); m != nil && images.Age(key) < keptPull {
+			pulled[m.Image] = true
+		} else {
+			images.Forget(key)
+		}
+	}
+	files, _ := os.ReadDir(filepath.Dir(images.ImagePath("x")))
+	for _, file := range files {
+		digest := strings.TrimSuffix(file.Name(), ".erofs")
+		copies, err := s.Store.Images(s.lifetime, digest)
+		if err == nil && !pulled[digest] && len(copies) == 0 {
+			err = os.Remove(filepath.Join(filepath.Dir(images.ImagePath("x")), file.Name()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Forsake removes from the host what it has in plain text of the templates of a team whose key is revoked.
+func (s *Service) Forsake(ctx context.Context, team string) {
+	versions, err := s.Store.Templates(ctx, team, "")
+	for _, key := range s.Builder.Images.Keys() {
+		if strings.HasPrefix(key, team+"-") {
+			s.Builder.Images.Forget(key)
+		}
+	}
+	for _, t := range versions {
+		status, _ := statusOf(t)
+		// Another team that has the very same image fetches it again.
+		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil {
+			err = errors.Join(err, s.Cool())
+		}
+	}
+	if s.tidy(); err != nil {
+		slog.Error("cannot clear away the templates of a team whose key is revoked", "team", team, "error", err)
+	}
+}
+
+// Open sees to what an earlier server left, and from then on tidies the home until the lifetime ends.
+func (s *Service) Open(config Config) error {
+	s.Config = config
+	s.working.Go(func() {
+		for {
+			s.sweepUploads()
+			s.tidy()
+			select {
+			case <-time.After(5 * time.Minute):
+			case <-s.lifetime.Done():
+				return
+			}
+		}
+	})
+	return s.failUnended(s.lifetime)
+}

@@ -1,0 +1,185 @@
+package templates
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/runner"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/template/recipe"
+	"github.com/paddock-run/paddock/internal/template/unpack"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// job is a team's build, from its request to its template.
+type job struct {
+	builder.Job
+
+	service *Service
+	caller  *keys.Key
+	req     *paddock.BuildRequest
+	// box has the rules and secrets of its steps, and is never stored.
+	box *sandbox.Sandbox
+	// uploads has the ID of each context by its name.
+	uploads map[string]string
+}
+
+func (s *Service) newJob(ctx context.Context, caller *keys.Key, id string, req *paddock.BuildRequest, log io.Writer) (j *job, err error) {
+	j = &job{service: s, caller: caller, req: req, uploads: map[string]string{}, box: &sandbox.Sandbox{ID: id, Team: caller.Team}}
+	j.Job = builder.Job{
+		ID: id, Team: caller.Team, Memory: int64(req.BuildMemory), Target: req.Target, Args: req.Args, Fresh: req.NoCache, Contexts: map[string]string{},
+		Resolve: j.resolve, Network: j.network, Web: &http.Client{Transport: s.Web}, Log: log,
+	}
+	if maps.Copy(j.uploads, req.Contexts); req.Context != "" {
+		j.uploads[""] = req.Context
+	}
+	if sources := slices.DeleteFunc([]string{req.Dockerfile, req.Image, req.Archive, req.Sandbox}, func(s string) bool { return s == "" }); len(sources) != 1 {
+		return nil, fault.New(fault.Invalid, "a build needs one source, and has %d", len(sources)).Next("give a Dockerfile, an image, an image's archive, or a sandbox")
+	} else if req.Dockerfile == "" && (req.Target != "" || len(req.Args) > 0 || len(j.uploads) > 0) {
+		return nil, fault.New(fault.Invalid, "a target, arguments and contexts are for a Dockerfile").Next("leave them out")
+	}
+	if req.Name != "" || req.Archive == "" {
+		_, _, err = template.Names(req.Name, req.Tags)
+	}
+	if err == nil && req.Dockerfile != "" {
+		j.Dockerfile, err = recipe.Parse(req.Dockerfile, req.Args)
+	}
+	for _, upload := range append(slices.Collect(maps.Values(j.uploads)), req.Archive) {
+		if err == nil && upload != "" {
+			_, err = s.upload(caller.Team, upload)
+		}
+	}
+	if err == nil && req.Sandbox != "" {
+		_, err = s.Sandboxes.Get(ctx, caller, req.Sandbox)
+	}
+	largest := s.Builder.Fleet.Largest()
+	if err := cmp.Or(err, checkSettings(req.TemplateSettings, largest), sandbox.CheckEnv(req.Args), s.Ring.Usable(caller.Team),
+		sandbox.Shape{Memory: j.Memory}.Or(builder.Shape.Within(largest)).Check(largest)); err != nil {
+		return nil, err
+	}
+	if j.Isolation, err = s.Sandboxes.Isolation(ctx, caller); err != nil {
+		return nil, err
+	}
+	j.box.Lineage, j.box.Network.Ceilings = id, caller.Ceilings
+	return j, s.Planner.Apply(ctx, caller, j.box, network.Change{Allow: req.Allow, Deny: req.Deny, Grant: req.Secrets})
+}
+
+func (j *job) details() audit.Details {
+	details := network.Details(j.box.Network)
+	details["image"], details["from_sandbox"], details["offline"] = audit.Clip(j.req.Image), j.req.Sandbox, j.req.Offline
+	if j.req.Dockerfile != "" {
+		details["dockerfile"], details["sha256"] = audit.Clip(j.req.Dockerfile), fmt.Sprintf("%x", sha256.Sum256([]byte(j.req.Dockerfile)))
+	}
+	return details
+}
+
+// network has the package presets after the build's own rules. A ceiling narrows them as it does any rule.
+func (j *job) network(ctx context.Context, offline bool) ([]byte, map[string]string, error) {
+	box := *j.box
+	if offline {
+		box.Network = sandbox.Network{}
+	} else if !j.req.Offline {
+		presets, _ := policy.ParseAll("presets", policy.Presets)
+		box.Network.Rules = slices.Concat(box.Network.Rules, policy.Allowing(presets))
+	}
+	if box.Network.HasPresets() {
+		if _, err := j.service.provide(ctx, j.Team, template.Default); err != nil {
+			return nil, nil, err
+		}
+	}
+	return j.service.Planner.Configure(ctx, &box)
+}
+
+// resolve takes a name for a template's before it takes it for an image's.
+func (j *job) resolve(ctx context.Context, name string) (*template.Manifest, error) {
+	status, err := j.service.Prepare(ctx, j.caller, name)
+	if !fault.Is(err, fault.TemplateNotFound) {
+		return &status.Manifest, err
+	}
+	return j.service.pull(ctx, j.Team, name, j.req.Registries, j.Log)
+}
+
+func (j *job) discardUploads() {
+	for _, id := range append(slices.Collect(maps.Values(j.uploads)), j.req.Archive) {
+		if path, err := j.service.upload(j.Team, id); err == nil {
+			_ = os.Remove(path)
+		}
+	}
+}
+
+// source finds what the build starts from.
+func (j *job) source(ctx context.Context) (err error) {
+	s := j.service
+	for name, id := range j.uploads {
+		if j.Contexts[name], err = s.Builder.Unpack(func(tree *unpack.Tree) error { return s.unpackUpload(tree, j.Team, id) }); err != nil {
+			return err
+		}
+	}
+	switch {
+	case j.req.Image != "":
+		j.Base, err = j.resolve(ctx, j.req.Image)
+	case j.req.Archive != "":
+		j.Base, err = s.load(j.Team, j.req.Archive, j.Log)
+	case j.req.Sandbox != "":
+		j.Base, j.Layer, err = s.Sandboxes.Files(ctx, sandboxes.Target{Caller: j.caller, Ref: j.req.Sandbox}, j.ID, builder.Timeout)
+	}
+	return err
+}
+
+func (j *job) run(ctx context.Context) (name, digest string, err error) {
+	s := j.service
+	if err := j.source(ctx); err != nil {
+		return j.req.Name, "", err
+	}
+	m, err := s.Builder.Build(ctx, &j.Job, s.Builder.Images)
+	if err != nil {
+		return j.req.Name, "", err
+	}
+	name, tags, err := template.Names(cmp.Or(j.req.Name, m.Name), j.req.Tags)
+	if err != nil {
+		return j.req.Name, "", err
+	}
+	settle(m, name, j.req.TemplateSettings)
+	if j.req.UseCmd && m.Start == "" {
+		return name, "", fault.New(fault.Invalid, "the image has no ENTRYPOINT or CMD").Next("give a start command instead")
+	}
+	if err = j.try(ctx, m); err == nil {
+		fmt.Fprintln(j.Log, "==> Storing the template")
+		err = s.publish(ctx, j.Team, j.ID, m, tags)
+	}
+	return name + ":" + tags[0], m.Digest(), err
+}
+
+// try starts the template once, so that one which cannot start is never stored, and the first sandbox finds a checkpoint.
+func (j *job) try(ctx context.Context, m *template.Manifest) error {
+	fmt.Fprintln(j.Log, "==> Starting it once")
+	fleet := j.service.Builder.Fleet
+	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: j.Isolation, Shape: m.Shape.Within(fleet.Largest()), Image: m.Image}
+	if err := cmp.Or(spec.Shape.Check(fleet.Largest()), sandbox.CheckEnv(m.Env), j.service.Builder.CheckPlace(ctx, m)); err != nil {
+		return err
+	}
+	defer fleet.Discard(spec.ID)
+	err := fleet.Start(ctx, spec, runner.StartRequest(m, spec.Shape))
+	if failure, ok := errors.AsType[*sandbox.Failure](err); ok {
+		return fault.New(fault.TemplateFailed, "the template does not start: %s", failure.Message).Next("check its start and ready commands, which run with no network")
+	}
+	return err
+}

@@ -1,0 +1,57 @@
+package templates
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/template/oci"
+	"github.com/paddock-run/paddock/internal/template/unpack"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// pull always asks the registry, so a team that has lost its login loses the image too. It keeps the layers' download for the team.
+func (s *Service) pull(ctx context.Context, team, name string, given map[string]paddock.RegistryLogin, log io.Writer) (*template.Manifest, error) {
+	logins := map[string]oci.Login{}
+	for host, login := range given {
+		logins[host] = oci.Login{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken}
+	}
+	image, err := oci.Pull(ctx, name, logins, s.Web)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintln(log, "It is", image.Digest)
+	key := pullKey(team, image.Digest)
+	m, _ := s.Builder.Images.Load(key)
+	if m == nil {
+		if m, err = s.convert(image, log); err != nil {
+			return nil, err
+		}
+	}
+	return m, s.Builder.Images.Save(key, m)
+}
+
+// load reads an uploaded image.
+func (s *Service) load(team, upload string, log io.Writer) (*template.Manifest, error) {
+	files, err := unpack.New(s.Builder.Images.Dir, s.Builder.MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	defer files.Close()
+	if err := s.unpackUpload(files, team, upload); err != nil {
+		return nil, err
+	}
+	image, err := oci.Open(files)
+	if err != nil {
+		return nil, err
+	}
+	return s.convert(image, log)
+}
+
+func (s *Service) convert(image *oci.Image, log io.Writer) (m *template.Manifest, err error) {
+	if m, err = image.Manifest(); err == nil {
+		m.Image, err = s.Builder.Unpack(func(tree *unpack.Tree) error { return image.Unpack(tree, log) })
+	}
+	return m, err
+}

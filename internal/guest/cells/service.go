@@ -1,0 +1,287 @@
+// Package cells runs code in contexts. Each has a kernel: a process of its own that keeps the
+// state between cells. kernels/README.md has what a kernel and the agent say to each other.
+package cells
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/commands"
+	"github.com/paddock-run/paddock/internal/guest/process"
+	"github.com/paddock-run/paddock/internal/guest/spool"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/ident"
+)
+
+const linger = 250 * time.Millisecond
+
+// Starter starts programs by the rules of commands.
+type Starter interface {
+	Resolve(req *guestpb.StartRequest) (*commands.Place, error)
+	Spawn(req *guestpb.StartRequest, files []*os.File) (*process.Tree, error)
+	// News returns, once, what the host wants the user to know.
+	News() string
+}
+
+// Service implements guestpb.CodeServiceHandler.
+type Service struct {
+	starter  Starter
+	spool    *spool.Spool
+	settings func() *guestpb.Settings
+
+	mu sync.Mutex
+	// Both are oldest first.
+	sessions []*session
+	cells    []*cell
+}
+
+// New returns a service with no contexts.
+func New(starter Starter, output *spool.Spool, settings func() *guestpb.Settings) *Service {
+	return &Service{starter: starter, spool: output, settings: settings}
+}
+
+func (s *Service) all() []*session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.sessions)
+}
+
+// named is called with the lock held.
+func (s *Service) named(ref string) *session {
+	for _, c := range s.sessions {
+		if ref != "" && (c.spec.GetId() == ref || c.spec.GetName() == ref) {
+			return c
+		}
+	}
+	return nil
+}
+
+func errNoContext(ref string) error {
+	return fault.New(fault.ContextNotFound, "the sandbox has no context %q", ref).Next("list them with `paddock context ls`")
+}
+
+func (s *Service) session(ref string) (*session, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.named(ref); c != nil {
+		return c, nil
+	}
+	return nil, errNoContext(ref)
+}
+
+// open is called with the lock held.
+func (s *Service) open(req *guestpb.ContextRequest) (c *session, fresh bool, err error) {
+	c = cmp.Or(s.named(req.GetId()), s.named(req.GetName()))
+	switch {
+	case c != nil && req.GetLanguage() != "" && req.GetLanguage() != c.spec.GetLanguage():
+		return nil, false, fault.New(fault.Conflict, "the context %q runs %s, and not %s", req.GetName(), c.spec.GetLanguage(), req.GetLanguage()).
+			Next("leave out the language, or name another context")
+	case c != nil:
+		return c, false, nil
+	case ident.Valid(req.GetName()):
+		return nil, false, errNoContext(req.GetName())
+	case len(s.sessions) >= guestapi.MaxContexts:
+		return nil, false, fault.New(fault.LimitReached, "the sandbox already has %d contexts, which is its limit", len(s.sessions)).
+			Next("remove one with `paddock context rm`")
+	}
+	if c, err = newSession(s, req); err == nil {
+		s.sessions = append(s.sessions, c)
+	}
+	return c, true, err
+}
+
+func (s *Service) drop(c *session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == c })
+}
+
+// Open returns when the context's kernel is ready.
+func (s *Service) Open(ctx context.Context, req *guestpb.ContextRequest) (*guestpb.Context, error) {
+	s.mu.Lock()
+	c, fresh, err := s.open(req)
+	s.mu.Unlock()
+	if err == nil && fresh {
+		err = c.prepare(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.describe(), nil
+}
+
+// Contexts lists them, oldest first.
+func (s *Service) Contexts(context.Context, *emptypb.Empty) (*guestpb.ContextList, error) {
+	var list guestpb.ContextList
+	for _, c := range s.all() {
+		list.Contexts = append(list.Contexts, c.describe())
+	}
+	return &list, nil
+}
+
+// Restart ends a context's cells and processes, and gives it a new kernel.
+func (s *Service) Restart(ctx context.Context, req *guestpb.Reference) (*guestpb.Context, error) {
+	c, err := s.session(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	c.reset(false)
+	if err := c.prepare(ctx); err != nil {
+		return nil, err
+	}
+	return c.describe(), nil
+}
+
+// Close ends a context's cells and processes, and forgets it.
+func (s *Service) Close(_ context.Context, req *guestpb.Reference) (*emptypb.Empty, error) {
+	c, err := s.session(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	s.drop(c)
+	c.reset(true)
+	return &emptypb.Empty{}, nil
+}
+
+// find is called with the lock held.
+func (s *Service) find(id string) *cell {
+	for _, c := range slices.Backward(s.cells) {
+		if c.req.GetId() == id {
+			return c
+		}
+	}
+	return nil
+}
+
+func (s *Service) cell(id string) (*cell, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.find(id); c != nil {
+		return c, nil
+	}
+	return nil, fault.New(fault.CellNotFound, "the sandbox has no cell %q", id).Next("only the last %d that ended are kept", guestapi.MaxEnded)
+}
+
+// Run queues a cell, unless one with its ID has been.
+func (s *Service) Run(ctx context.Context, req *guestpb.CellRequest) (*guestpb.CellResponse, error) {
+	c, err := s.queue(req)
+	if err != nil {
+		return nil, err
+	}
+	if req.GetLinger() {
+		select {
+		case <-c.done:
+			return c.read(0)
+		case <-ctx.Done():
+		case <-time.After(linger):
+		}
+	}
+	return c.read(-1)
+}
+
+func (s *Service) queue(req *guestpb.CellRequest) (*cell, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.find(req.GetId()); c != nil {
+		return c, nil
+	}
+	if s.forget(guestapi.MaxEnded); s.live() >= guestapi.MaxRunning {
+		return nil, fault.New(fault.LimitReached, "the sandbox already has %d cells that run or wait, which is its limit", guestapi.MaxRunning).
+			Next("wait for one to end, or restart its context")
+	}
+	in, _, err := s.open(req.GetContext())
+	if err != nil {
+		return nil, err
+	}
+	if len(req.GetEnv()) > 0 && in.language.foreign {
+		return nil, fault.New(fault.Invalid, "a cell of a Jupyter kernel cannot have variables of its own").Next("give them when you create the context")
+	}
+	c := newCell(req, in, s.spool.NewLog())
+	s.cells = append(s.cells, c)
+	in.enqueue(c)
+	return c, nil
+}
+
+// Read describes a cell, with its outputs from an offset on.
+func (s *Service) Read(ctx context.Context, req *guestpb.ReadCellRequest) (*guestpb.CellResponse, error) {
+	c, err := s.cell(req.GetId())
+	if err == nil {
+		err = c.await(ctx, req.GetAwait(), req.GetOffset())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.read(req.GetOffset())
+}
+
+// Interrupt stops a cell as Ctrl-C would.
+func (s *Service) Interrupt(ctx context.Context, req *guestpb.Reference) (*guestpb.Cell, error) {
+	c, err := s.cell(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	c.session.cancel(c)
+	err = c.await(ctx, guestpb.Await_AWAIT_END, 0)
+	return c.describe(), err
+}
+
+// Forget drops the cells that have ended.
+func (s *Service) Forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forget(0)
+}
+
+func (s *Service) forget(keep int) {
+	surplus := len(s.cells) - s.live() - keep
+	s.cells = slices.DeleteFunc(s.cells, func(c *cell) bool {
+		if surplus <= 0 || !c.ended() {
+			return false
+		}
+		surplus--
+		c.log.Remove()
+		return true
+	})
+}
+
+// Live counts the cells that run or wait.
+func (s *Service) Live() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live()
+}
+
+func (s *Service) live() (n int) {
+	for _, c := range s.cells {
+		if !c.ended() {
+			n++
+		}
+	}
+	return n
+}
+
+// OutOfMemory records that a process of a tree is being killed for memory.
+func (s *Service) OutOfMemory(tree, notice string) {
+	for _, c := range s.all() {
+		if k := c.kernel.Load(); k != nil && k.name == tree {
+			k.outOfMemory.Store(&notice)
+		}
+	}
+}
+
+// Explain notes a refusal by the gateway on every cell that has not ended.
+func (s *Service) Explain(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.cells {
+		c.refused.Store(&text)
+	}
+}

@@ -1,0 +1,73 @@
+package snapshot
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"io"
+	"maps"
+	"path"
+	"strings"
+	"syscall"
+
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// Root returns the top folder.
+func (v *View) Root() *File { return v.root }
+
+// Revert lets the template show again where Paddock has written a file, and within some folders.
+func (v *View) Revert(folders ...string) {
+	for dir, entries := range v.folders {
+		maps.DeleteFunc(entries, func(name string, e *snapshotpb.Entry) bool {
+			for _, folder := range folders {
+				if sandbox.Below(path.Join("/", dir, name), folder) {
+					return true
+				}
+			}
+			return e.GetManaged()
+		})
+	}
+}
+
+// Walk calls fn with what a folder holds, each folder before its own, to a depth or with 0 to the end.
+func (v *View) Walk(ctx context.Context, dir *File, depth int, fn func(*File) error) error {
+	files, err := v.List(dir)
+	for _, f := range files {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = fn(f)
+		}
+		if err == nil && depth != 1 && f.Is(syscall.S_IFDIR) {
+			err = v.Walk(ctx, f, depth-1, fn)
+		}
+	}
+	return err
+}
+
+// Archive writes what a folder holds as a tar archive: files, folders and links. With owners it has those, and set-ID bits.
+func (v *View) Archive(ctx context.Context, w io.Writer, dir *File, owners bool) error {
+	flags := map[uint32]byte{syscall.S_IFREG: tar.TypeReg, syscall.S_IFDIR: tar.TypeDir, syscall.S_IFLNK: tar.TypeSymlink}
+	out := tar.NewWriter(w)
+	err := v.Walk(ctx, dir, 0, func(f *File) error {
+		flag, kept := flags[f.Mode&syscall.S_IFMT]
+		if !kept {
+			return nil
+		}
+		header := &tar.Header{
+			Typeflag: flag, Name: strings.TrimPrefix(f.Path[len(dir.Path):], "/"), Linkname: f.Target, Size: f.Size,
+			Mode: int64(f.Mode & 0o777), ModTime: f.Modified, Format: tar.FormatPAX,
+		}
+		if owners {
+			header.Mode, header.Uid, header.Gid = int64(f.Mode&0o7777), int(f.UID), int(f.GID)
+		}
+		if err := out.WriteHeader(header); err != nil || f.Size == 0 {
+			return err
+		}
+		return v.Copy(ctx, out, f, 0, f.Size)
+	})
+	if err != nil {
+		return err
+	}
+	return out.Close()
+}

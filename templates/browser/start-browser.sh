@@ -1,0 +1,13 @@
+#!/bin/sh
+# Runs headless Chromium, with the DevTools protocol on port 9222.
+set -eu
+
+# Chromium has a store of certificates of its own, and the gateway's root differs from server to server.
+store=$HOME/.pki/nssdb
+mkdir -p "$store"
+[ -e "$store/cert9.db" ] || certutil -N -d "sql:$store" --empty-password
+certutil -A -d "sql:$store" -n paddock -t C,, -i /usr/local/share/ca-certificates/paddock.crt
+
+# The profile is in memory, so that it is not among the sandbox's changes.
+exec chromium --headless --remote-debugging-port=9222 --user-data-dir=/dev/shm/chromium --disk-cache-size=33554432 \
+  --window-size=1280,800 about:blank
