@@ -27,6 +27,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -41,6 +42,7 @@ type Services struct {
 	Cells     *cells.Service
 	Files     *files.Service
 	Snapshots *snapshots.Service
+	Volumes   *volumes.Service
 	History   *history.Service
 	Secrets   *secrets.Service
 	Ports     *ports.Service
@@ -84,6 +86,7 @@ func New(services Services) http.Handler {
 	s.transferRoutes()
 	s.templateRoutes()
 	s.buildRoutes()
+	s.volumeRoutes()
 	s.networkRoutes()
 	s.portRoutes()
 	s.auditRoutes()
@@ -122,7 +125,7 @@ func operation(route, id, summary string) huma.Operation {
 		MaxBodyBytes: -1, BodyReadTimeout: -1,
 	}
 	steps := strings.Split(path, "/")
-	if op.Tags = steps[2:3]; len(steps) > 4 && slices.Contains([]string{"commands", "code", "contexts", "files", "watches", "network", "ports", "snapshots"}, steps[4]) {
+	if op.Tags = steps[2:3]; len(steps) > 4 && steps[2] != "volumes" && slices.Contains([]string{"commands", "code", "contexts", "files", "watches", "network", "ports", "snapshots"}, steps[4]) {
 		op.Tags = steps[4:5]
 	}
 	return op

@@ -29,17 +29,24 @@ type (
 
 		Path string `query:"path" required:"true" doc:"A relative path, or ~, starts from the user's home"`
 	}
-	readStoredInput struct {
-		AtStoredPath
-
+	// Part is some of a file.
+	Part struct {
 		Offset int64 `query:"offset" minimum:"0"`
 		Length int64 `query:"length" minimum:"0" doc:"The default is the rest of the file"`
 	}
-	listStoredInput struct {
-		AtStoredPath
+	// Listing is a page of a folder.
+	Listing struct {
 		Paging
 
 		Depth int `query:"depth" default:"1" minimum:"1" doc:"How many levels to list"`
+	}
+	readStoredInput struct {
+		AtStoredPath
+		Part
+	}
+	listStoredInput struct {
+		AtStoredPath
+		Listing
 	}
 )
 
@@ -53,14 +60,13 @@ func (s *server) historyRoutes() {
 		func(ctx context.Context, in *AtStoredPath) (*reply[paddock.Entry], error) {
 			return answer(entry)(s.History.Stat(ctx, in.target(ctx)))
 		})
-	handle(s, operation("GET "+snapshotPath+"/files/list", "list-snapshot-files", "List a folder in a snapshot"), s.listStored)
+	handle(s, operation("GET "+snapshotPath+"/files/list", "list-snapshot-files", "List a folder in a snapshot"),
+		func(ctx context.Context, in *listStoredInput) (*reply[paddock.Page[paddock.Entry]], error) {
+			return s.listStored(ctx, in.target(ctx), in.Listing)
+		})
 	handleStream(s, operation("GET "+snapshotPath+"/files", "read-snapshot-file", "Read a file out of a snapshot"), bytesType,
 		func(w http.ResponseWriter, r *http.Request, in *readStoredInput) error {
-			out := &attachment{w: w}
-			return out.end(s.History.Read(r.Context(), in.target(r.Context()), in.Offset, in.Length, func(length, size int64) io.Writer {
-				out.headers = map[string]int64{"Content-Length": length, guestapi.SizeHeader: size}
-				return out
-			}))
+			return s.readStored(r.Context(), w, in.target(r.Context()), in.Part)
 		})
 	handleStream(s, operation("GET "+snapshotPath+"/files/archive", "read-snapshot-folder", "Read what a folder in a snapshot holds, as a tar archive"), tarType,
 		func(w http.ResponseWriter, r *http.Request, in *AtStoredPath) error {
@@ -109,12 +115,20 @@ func (p Paging) skipped(more ...any) (n int, err error) {
 	return n, nil
 }
 
-func (s *server) listStored(ctx context.Context, in *listStoredInput) (*reply[paddock.Page[paddock.Entry]], error) {
+func (s *server) readStored(ctx context.Context, w http.ResponseWriter, t history.Target, part Part) error {
+	out := &attachment{w: w}
+	return out.end(s.History.Read(ctx, t, part.Offset, part.Length, func(length, size int64) io.Writer {
+		out.headers = map[string]int64{"Content-Length": length, guestapi.SizeHeader: size}
+		return out
+	}))
+}
+
+func (s *server) listStored(ctx context.Context, t history.Target, in Listing) (*reply[paddock.Page[paddock.Entry]], error) {
 	skip, err := in.skipped()
 	if err != nil {
 		return nil, err
 	}
-	entries, more, err := s.History.List(ctx, in.target(ctx), in.Depth, skip, in.Limit)
+	entries, more, err := s.History.List(ctx, t, in.Depth, skip, in.Limit)
 	page := wholeList(entry)(entries)
 	if more {
 		page.NextCursor = encodeCursor(fmt.Append(nil, skip+len(entries)))

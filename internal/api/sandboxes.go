@@ -89,7 +89,7 @@ func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOut
 		Shape:      sandbox.Shape{CPUs: req.CPUs, Memory: int64(req.Memory), Disk: int64(req.Disk), Processes: req.Processes},
 		Background: req.MaxBackground, Labels: req.Labels, Env: req.Env,
 		TTL: time.Duration(req.TTL), OnExpire: sandbox.Expiry(req.OnExpire), Ephemeral: req.Ephemeral,
-		Idle: (*time.Duration)(req.Idle), From: req.From, FilesOnly: req.FilesOnly,
+		Idle: (*time.Duration)(req.Idle), From: req.From, FilesOnly: req.FilesOnly, Mounts: each(req.Volumes, mountOf),
 		Network: networkChange(paddock.NetworkChange{Allow: req.Allow, Deny: req.Deny, Grant: req.Secrets, Budget: req.Budget}), Git: req.Git, Ref: req.Ref,
 	})
 	if err != nil {
@@ -124,7 +124,7 @@ func sandboxInfo(box *sandbox.Sandbox) paddock.SandboxInfo {
 		ID: box.ID, Name: box.Name, State: string(box.State), Failure: (*paddock.Failure)(box.Failure),
 		Template: box.Template, Image: box.Image, Isolation: string(box.Isolation), Wall: string(box.Wall),
 		CPUs: box.Shape.CPUs, Memory: paddock.Size(box.Shape.Memory), Disk: paddock.Size(box.Shape.Disk), Processes: box.Shape.Processes,
-		MaxBackground: box.Background, Enforcement: paddock.Enforcement(box.Enforcement), Labels: box.Labels,
+		MaxBackground: box.Background, Enforcement: paddock.Enforcement(box.Enforcement), Labels: box.Labels, Volumes: each(box.Mounts, mountInfo),
 		Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch, Idle: paddock.Duration(box.Idle),
 		Lineage: box.Lineage, Parent: box.Parent, Origin: box.Origin, Head: box.Head,
 		Durable: !box.Ephemeral && !box.Pending, Unsaved: box.Unsaved, Recovery: recoveryInfo(box.Recovery),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -91,6 +92,7 @@ func rewindResult(r *sandboxes.Rewound) paddock.RewindResult {
 	return paddock.RewindResult{
 		Sandbox: sandboxInfo(r.Sandbox), Snapshot: r.Rewind.Snapshot, From: r.Rewind.From, Memory: r.Rewind.Memory, Undo: r.Undo,
 		Effects: each(r.Effects, func(e auditlog.Effect) paddock.Effect { return paddock.Effect(e) }), TotalEffects: r.TotalEffects,
+		Volumes: each(volumes.Writable(r.Sandbox), func(i uint32) string { return r.Mounts[i].Path }),
 	}
 }
 

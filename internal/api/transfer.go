@@ -23,22 +23,21 @@ const (
 
 type readInput struct {
 	AtPath
-
-	Offset int64 `query:"offset" minimum:"0"`
-	Length int64 `query:"length" minimum:"0" doc:"The default is the rest of the file"`
+	Part
 }
 
 func bytesBody(mediaType string) *huma.RequestBody {
 	return &huma.RequestBody{Content: map[string]*huma.MediaType{mediaType: {}}}
 }
 
+func (s *server) uploadOperation(route, id, summary, mediaType string) huma.Operation {
+	op := operation(route, id, summary)
+	op.RequestBody = bytesBody(mediaType)
+	op.Responses = map[string]*huma.Response{"200": s.jsonResponse("OK", "application/json", reflect.TypeFor[paddock.Entry]())}
+	return op
+}
+
 func (s *server) transferRoutes() {
-	upload := func(route, id, summary, mediaType string) huma.Operation {
-		op := operation(route, id, summary)
-		op.RequestBody = bytesBody(mediaType)
-		op.Responses = map[string]*huma.Response{"200": s.jsonResponse("OK", "application/json", reflect.TypeFor[paddock.Entry]())}
-		return op
-	}
 	handleStream(s, operation("GET "+filesPath, "read-file", "Read a file"), bytesType,
 		func(w http.ResponseWriter, r *http.Request, in *readInput) error {
 			return s.download(w, r, in.AtPath, guestapi.FilePath, &guestpb.Transfer{Target: in.file(), Offset: in.Offset, Length: in.Length})
@@ -47,11 +46,11 @@ func (s *server) transferRoutes() {
 		func(w http.ResponseWriter, r *http.Request, in *AtPath) error {
 			return s.download(w, r, *in, guestapi.ArchivePath, &guestpb.Transfer{Target: in.file()})
 		})
-	handleStream(s, upload("PUT "+filesPath, "write-file", "Replace a file at once, and make its parents", bytesType), bytesType,
+	handleStream(s, s.uploadOperation("PUT "+filesPath, "write-file", "Replace a file at once, and make its parents", bytesType), bytesType,
 		func(w http.ResponseWriter, r *http.Request, in *modeInput) error {
 			return s.upload(w, r, in.AtPath, guestapi.FilePath, &guestpb.Transfer{Target: in.file(), Mode: in.Mode.value})
 		})
-	handleStream(s, upload("PUT "+filesPath+"/archive", "write-folder", "Merge a tar archive, plain or gzipped, into a folder", tarType), bytesType,
+	handleStream(s, s.uploadOperation("PUT "+filesPath+"/archive", "write-folder", "Merge a tar archive, plain or gzipped, into a folder", tarType), bytesType,
 		func(w http.ResponseWriter, r *http.Request, in *AtPath) error {
 			return s.upload(w, r, *in, guestapi.ArchivePath, &guestpb.Transfer{Target: in.file()})
 		})

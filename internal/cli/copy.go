@@ -20,12 +20,12 @@ type place struct {
 }
 
 // parsePlace reads ID:PATH as scp does: a colon after a slash is part of a local name.
-func parsePlace(client *paddock.Client, user, arg string) place {
+func parsePlace(files func(ref string) *paddock.Files, arg string) place {
 	ref, path, ok := strings.Cut(arg, ":")
 	if !ok || ref == "" || strings.Contains(ref, "/") {
 		return place{path: arg}
 	}
-	return place{files: client.Sandbox(ref).Files.As(user), path: cmp.Or(path, ".")}
+	return place{files: files(ref), path: cmp.Or(path, ".")}
 }
 
 // receive is where a copy of something called name goes: inside p, if p is a folder.
@@ -49,24 +49,32 @@ func (p place) receive(ctx context.Context, name string) (string, error) {
 func (a *app) copy() *cobra.Command {
 	var user string
 	cmd := a.command("cp SRC DST", "Copy a file or folder to, from or between sandboxes", 2, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
-		from, to := parsePlace(client, user, args[0]), parsePlace(client, user, args[1])
-		if from.files == nil && to.files == nil {
-			return usagef("neither side is in a sandbox; write that side as ID:PATH")
-		}
-		if to.files == nil && to.path == "-" {
-			return printFile(ctx, from)
-		}
-		destination, err := copyBetween(ctx, from, to)
-		if err != nil {
-			return err
-		}
-		return a.print(map[string]string{"path": destination})
+		return a.copyArgs(ctx, args, filesAs(client, user), "neither side is in a sandbox; write that side as ID:PATH")
 	})
 	cmd.Long = cmd.Short + ". A side in a sandbox is ID:PATH, and - is stdin or stdout.\n" +
 		"As with cp -r, a copy goes inside DST if that is a folder, and SRC/. is what SRC holds."
 	cmd.Example = "  paddock cp data.csv work:\n  paddock cp work:results ./results\n  paddock cp work:/etc/os-release -"
 	cmd.Flags().StringVarP(&user, "user", "u", "", "whose rights apply in the sandbox (default user)")
 	return cmd
+}
+
+func filesAs(client *paddock.Client, user string) func(ref string) *paddock.Files {
+	return func(ref string) *paddock.Files { return client.Sandbox(ref).Files.As(user) }
+}
+
+func (a *app) copyArgs(ctx context.Context, args []string, files func(ref string) *paddock.Files, bothLocal string) error {
+	from, to := parsePlace(files, args[0]), parsePlace(files, args[1])
+	if from.files == nil && to.files == nil {
+		return usagef("%s", bothLocal)
+	}
+	if to.files == nil && to.path == "-" {
+		return printFile(ctx, from)
+	}
+	destination, err := copyBetween(ctx, from, to)
+	if err != nil {
+		return err
+	}
+	return a.print(map[string]string{"path": destination})
 }
 
 func printFile(ctx context.Context, from place) error {

@@ -15,6 +15,7 @@ type createFlags struct {
 	request paddock.CreateRequest
 	env     envFlags
 	labels  []string
+	volumes []string
 	idle    paddock.Duration
 }
 
@@ -40,6 +41,7 @@ func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
 	flags.StringArrayVar(&r.Allow, "allow", nil, "let it reach this `RULE`, such as pypi or example.com; see paddock net --help")
 	flags.StringArrayVar(&r.Deny, "deny", nil, "keep it from this `RULE`, whatever is allowed")
 	flags.StringArrayVar(&r.Secrets, "secret", nil, "grant a secret and allow its scope, as `[VAR=]NAME`")
+	flags.StringArrayVar(&c.volumes, "volume", nil, "mount a volume, as `NAME:/PATH[:ro]`")
 	flags.StringVar(&r.Git, "git", "", "clone this HTTPS `URL` into the home first")
 	flags.StringVar(&r.Ref, "ref", "", "the branch, tag or commit to check out")
 	registerBudget(flags, &r.Budget)
@@ -52,6 +54,13 @@ func (c *createFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == flag.DefValue {
 			return usagef("--%s cannot be 0; leave it out for the default", name)
 		}
+	}
+	for _, arg := range c.volumes {
+		m, err := parseMount(arg)
+		if err != nil {
+			return err
+		}
+		c.request.Volumes = append(c.request.Volumes, m)
 	}
 	c.request.Idle = ifGiven(cmd, "idle", c.idle)
 	if c.request.Env, err = c.env.resolve(); err != nil {

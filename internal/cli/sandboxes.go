@@ -75,6 +75,9 @@ func describeSandbox(b paddock.SandboxInfo, usage *paddock.Usage) [][]string {
 	if b.Parent != "" {
 		rows = append(rows, []string{"Parent", fmt.Sprintf("%s, at %s", b.Parent, b.Origin)})
 	}
+	if len(b.Volumes) > 0 {
+		rows = append(rows, []string{"Volumes", describeMounts(b.Volumes)})
+	}
 	idle := "never pauses"
 	if b.Idle > 0 {
 		idle = fmt.Sprintf("%s after %s", map[bool]string{false: "pauses", true: "is deleted"}[b.Ephemeral], brief(b.Idle))

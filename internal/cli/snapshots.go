@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -118,6 +119,9 @@ func describeRewind(ref string, r *paddock.RewindResult) {
 	const shown = 20
 	what := map[bool]string{true: "with its processes", false: "files only; no process is running"}[r.Memory]
 	fmt.Fprintf(os.Stderr, "Back at %s, of %s (%s).\n", r.Snapshot, r.From.Local().Format(time.DateTime), what)
+	if len(r.Volumes) > 0 {
+		fmt.Fprintf(os.Stderr, "Volumes are left as they were: %s.\n", printable(strings.Join(r.Volumes, ", ")))
+	}
 	if r.TotalEffects > 0 {
 		fmt.Fprintln(os.Stderr, "Not undone, since they may have changed something outside:")
 	}
@@ -157,7 +161,7 @@ func (a *app) snapshots() *cobra.Command {
 		return printFile(ctx, place{files: client.SnapshotFiles(args[0]), path: args[1]})
 	})
 	cp := a.command("cp SNAPSHOT PATH [DST]", "Copy a file or folder out of a snapshot, to here or to ID:PATH", 2, 3, func(ctx context.Context, client *paddock.Client, args []string) error {
-		destination, err := copyBetween(ctx, place{files: client.SnapshotFiles(args[0]), path: args[1]}, parsePlace(client, "", append(args, ".")[2]))
+		destination, err := copyBetween(ctx, place{files: client.SnapshotFiles(args[0]), path: args[1]}, parsePlace(filesAs(client, ""), append(args, ".")[2]))
 		if err != nil {
 			return err
 		}

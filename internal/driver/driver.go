@@ -18,6 +18,8 @@ type Spec struct {
 	// Image is the path of the template's EROFS image.
 	Image string
 	Shape sandbox.Shape
+	// Volumes, if set, is a folder that the guest gets at guestapi.VolumeDir. Only gVisor takes one.
+	Volumes string
 	// Yield makes the guest give way to its runner at once. Set it only where a
 	// cgroup holds both, or the guest would give way to all else on the host too.
 	Yield bool
@@ -25,6 +27,9 @@ type Spec struct {
 
 // ErrIncompatible is a checkpoint that needs another CPU.
 var ErrIncompatible = errors.New("the checkpoint cannot run on this CPU")
+
+// ErrMissingFile is a checkpoint whose processes hold a file that is no longer among Spec.Volumes.
+var ErrMissingFile = errors.New("the checkpoint needs a file that is gone")
 
 // Driver starts guests whose first process is the guest agent.
 type Driver interface {

@@ -22,6 +22,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/guest/users"
 	"github.com/paddock-run/paddock/internal/guest/vm"
+	"github.com/paddock-run/paddock/internal/guest/volumes"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/rpc"
 )
@@ -73,6 +74,9 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 			return nil, err
 		}
 	}
+	if err := a.mount(old.GetMounts(), next); err != nil {
+		return nil, err
+	}
 	env := map[string]string{}
 	maps.Copy(env, a.trusting)
 	maps.Copy(env, next.GetEnv())
@@ -91,8 +95,28 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 	return &emptypb.Empty{}, nil
 }
 
+func (a *agent) mount(old []*guestpb.Mount, next *guestpb.Settings) error {
+	if len(old) > 0 && next.GetResumed() && a.waker != nil {
+		volumes.Forget()
+	}
+	if len(old) > 0 || len(next.GetMounts()) == 0 {
+		return nil
+	}
+	if a.waker != nil {
+		pid, err := volumes.Start()
+		if process.Helper.Store(int64(pid)); err != nil {
+			return err
+		}
+	}
+	return volumes.Bind(next.GetMounts())
+}
+
 func (a *agent) Freeze(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.table.Freeze(ctx)
+	err := a.table.Freeze(ctx)
+	if err == nil && len(a.settings.Load().GetMounts()) > 0 {
+		_ = volumes.Flush() // a write that failed is its writer's to hear of
+	}
+	return &emptypb.Empty{}, err
 }
 
 func (a *agent) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {

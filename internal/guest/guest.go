@@ -23,6 +23,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/spool"
 	"github.com/paddock-run/paddock/internal/guest/upper"
 	"github.com/paddock-run/paddock/internal/guest/vm"
+	"github.com/paddock-run/paddock/internal/guest/volumes"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/link"
 	"github.com/paddock-run/paddock/internal/rpc"
@@ -38,7 +39,13 @@ func Main() {
 }
 
 func run() (err error) {
-	if os.Getpid() != 1 {
+	if os.Args[0] == volumes.Program && os.Getppid() == 1 {
+		listener, err := listen(link.VolumePort)
+		if err != nil {
+			return err
+		}
+		return volumes.Serve(listener)
+	} else if os.Getpid() != 1 {
 		return errors.New("this program is the first process of a sandbox, and runs nowhere else")
 	}
 	// Caught rather than ignored, because children would inherit an ignore.
@@ -84,7 +91,7 @@ func run() (err error) {
 	upper.New(layer).Mount(mux)
 	mux.HandleFunc(guestapi.PortPath, servePort)
 
-	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, link.AgentPort)))
+	listener, err := listen(link.AgentPort)
 	if err != nil {
 		return err
 	}
@@ -94,7 +101,12 @@ func run() (err error) {
 		}
 	}
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
-	return server.Serve(runnerOnly{listener})
+	return server.Serve(listener)
+}
+
+func listen(port uint16) (net.Listener, error) {
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, port)))
+	return runnerOnly{listener}, err
 }
 
 // runnerOnly turns away the guest's own processes, to which the agent would be

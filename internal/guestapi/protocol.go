@@ -32,6 +32,8 @@ const (
 	// SpoolDir is an empty file system of SpoolSize, apart from the layer so
 	// that commands still have output when the disk is full.
 	SpoolDir = "/spool"
+	// VolumeDir, under gVisor, has a folder for each volume, named by its place from 0.
+	VolumeDir = "/mnt"
 	// RootDir is where the agent assembles the root.
 	RootDir = "/root"
 )

@@ -50,6 +50,8 @@ type Launcher interface {
 	Admit(ctx context.Context, shape sandbox.Shape) error
 	// Provide fetches what a kind of wall needs, and describes it. It fails with fault.IsolationUnavailable if the host lacks any of that.
 	Provide(ctx context.Context, isolation sandbox.Isolation) (Wall, error)
+	// CheckVolumes fails with fault.IsolationUnavailable if runners of an isolation could not serve volumes here.
+	CheckVolumes(isolation sandbox.Isolation) error
 	// Launch returns once Dial will work. A failed launch leaves nothing behind.
 	// It fails with fault.Incompatible if the runtime is not to be had.
 	Launch(ctx context.Context, spec Spec) error

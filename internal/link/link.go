@@ -13,6 +13,8 @@ const (
 	PrefixLen = 30
 	// AgentPort is where the guest agent listens. No user's program wants it.
 	AgentPort = 1
+	// VolumePort is where a microVM's mount of its volumes listens.
+	VolumePort = 2
 	// DNSPort is where the gateway answers lookups.
 	DNSPort = 53
 )

@@ -58,6 +58,9 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (res
 			return nil, err
 		}
 	}
+	if err := r.branchVolumes(req); err != nil {
+		return nil, blameDisk(err)
+	}
 	dir := r.captureDir(req.GetId())
 	_, _ = os.Remove(filepath.Join(dir, LayerFile)), os.RemoveAll(filepath.Join(dir, CheckpointDir)) // of a try whose server died
 	if err := m.spoolLayer(ctx, req, filepath.Join(dir, LayerFile)); err != nil || !req.GetMemory() {
@@ -145,6 +148,8 @@ func (r *Runner) restore(ctx context.Context, req *runnerpb.StartRequest) (*mach
 	})
 	if errors.Is(err, driver.ErrIncompatible) {
 		return nil, fault.New(fault.Incompatible, "it was written on a CPU with features that this host lacks")
+	} else if errors.Is(err, driver.ErrMissingFile) {
+		return nil, fault.New(fault.Incompatible, "its processes had something open that is no longer in its volume")
 	} else if err == nil {
 		m.resumed = true
 	}

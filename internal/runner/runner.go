@@ -23,6 +23,7 @@ import (
 	"github.com/paddock-run/paddock/internal/rpc"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/volume"
 )
 
 // Config is what a launcher gives a runner.
@@ -41,6 +42,8 @@ type Config struct {
 	WarmDir string
 	// CaptureDir has a folder for each capture of a sandbox, shared with control.
 	CaptureDir string
+	// VolumeDir has the working copies of volumes, shared with control.
+	VolumeDir string
 	// CountThreads is set where no cgroup bounds the sandbox's threads.
 	CountThreads bool
 	// OwnCPUGroup is set where a cgroup gives the runner and its guest one share of the CPUs.
@@ -54,6 +57,12 @@ type Runner struct {
 	started atomic.Bool
 	// machine is set when the guest is ready.
 	machine atomic.Pointer[machine]
+
+	// volumes are set before the guest starts, with their paths, and where they are mounted on the host if they are.
+	volumes volume.Set
+	mounts  []*guestpb.Mount
+	mounted string
+	serving sync.Once
 
 	egress  *egress.Egress
 	journal *journal.Journal
@@ -98,6 +107,9 @@ func (r *Runner) Start(ctx context.Context, req *runnerpb.StartRequest) (*runner
 	if r.started.Swap(true) {
 		return nil, fault.New(fault.Conflict, "the runner has already been started")
 	}
+	if err := r.openVolumes(ctx, req); err != nil {
+		return nil, err
+	}
 	m, restored, err := r.bringUp(ctx, req)
 	if err != nil {
 		return nil, err
@@ -138,6 +150,8 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runner
 	defer r.configuring.Unlock()
 	settings := proto.CloneOf(m.settings)
 	settings.Hostname, settings.MaxBackground, settings.Env = req.GetHostname(), req.GetMaxBackground(), m.envWith(req.GetEnv())
+	settings.Mounts = r.mounts
+	r.serving.Do(func() { r.serveVolumes(m) })
 	r.claimed = proto.CloneOf(settings)
 	settings.Resumed, settings.Notice = m.resumed, rpc.Text(req.GetNotice())
 	_, err = m.agent.Agent.Configure(ctx, settings)

@@ -25,7 +25,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 		m, err := r.restore(ctx, req)
 		return m, true, err
 	}
-	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime()+r.config.Edition, req)
+	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime()+r.config.Edition+map[bool]string{true: " volumes"}[r.mounted != ""], req)
 	if !req.GetBuild() && warm.exists() {
 		m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
 			return r.config.Driver.Restore(ctx, spec, warm.dir)
@@ -59,9 +59,10 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 // launch returns a machine whose agent answers.
 func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start func(driver.Spec) (driver.Guest, error)) (*machine, error) {
 	spec := driver.Spec{
-		Dir:   filepath.Join(r.config.Dir, "guest"),
-		Shape: shapeOf(req.GetShape()),
-		Yield: r.config.OwnCPUGroup,
+		Dir:     filepath.Join(r.config.Dir, "guest"),
+		Shape:   shapeOf(req.GetShape()),
+		Yield:   r.config.OwnCPUGroup,
+		Volumes: r.mounted,
 	}
 	if spec.Image, _ = r.config.Images.Find(req.GetTemplate().GetImage()); req.GetTemplate().GetImage() == "" {
 		spec.Image = r.config.EmptyImage

@@ -63,8 +63,8 @@ type Contents struct {
 	// Layout is that of its sandbox's mounts, and Volumes has, by its path, the version of each that it could write.
 	Layout  []string          `json:"layout,omitempty"`
 	Volumes map[string]string `json:"volumes,omitempty"`
-	// Stamp tells, of a volume's version, which state of its working copy it was made from.
-	Stamp string `json:"stamp,omitempty"`
+	// Serial counts the changes that a volume had had by this version.
+	Serial int64 `json:"serial,omitempty"`
 	// RewoundTo is where the sandbox went from here, if a rewind took this one.
 	RewoundTo string `json:"rewound_to,omitempty"`
 	// Boot names the host's uptime in which a pending one was captured. Its capture was never synced, so it outlasts no other.

@@ -30,6 +30,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
 	"github.com/paddock-run/paddock/internal/store"
@@ -135,10 +136,12 @@ func (a *assembly) fleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.Volumes = &volumes.Service{Store: a.db, Snapshots: a.Snapshots, Ring: a.ring, Log: a.Log, Dir: launcher.VolumeDir()}
+	a.background.Go(func() { a.Volumes.Run(ctx) })
 	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
 	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
 		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
-		Snapshots: a.Snapshots, Keys: a.ring, DefaultIsolation: config.DefaultIsolation,
+		Snapshots: a.Snapshots, Volumes: a.Volumes, Keys: a.ring, DefaultIsolation: config.DefaultIsolation,
 	})
 	if err != nil {
 		return err
@@ -170,7 +173,7 @@ func (a *assembly) edges(ctx context.Context) error {
 	a.Secrets.Sandboxes = a.Sandboxes
 	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring}, &once.Ledger{Store: a.db, Key: requests}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
-	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Log: a.Log}
+	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Volumes: a.Volumes, Log: a.Log}
 	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.Commands.Resume()
 	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base, Rate: a.config.Network.Budget.Rate}

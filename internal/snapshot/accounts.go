@@ -50,6 +50,10 @@ func (all Accounts) Find(ref string) (Account, bool) {
 
 // Name returns that of an ID, or else the number.
 func (all Accounts) Name(id uint32) string {
-	a, _ := all.Find(strconv.FormatUint(uint64(id), 10))
-	return a.Name
+	for _, a := range all {
+		if a.ID == id {
+			return a.Name
+		}
+	}
+	return strconv.FormatUint(uint64(id), 10)
 }

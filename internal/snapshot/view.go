@@ -52,11 +52,24 @@ func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.viewOf(entries, image, ""), nil
+}
+
+// Mounted is the view of a volume's tree, whose files have the paths that they would at a mount. Find starts from there.
+func (s *Stored) Mounted(ctx context.Context, at string) (*View, error) {
+	entries, err := s.Entries(ctx)
+	for _, e := range entries {
+		e.Path = []byte(path.Join(at, string(e.GetPath()))[1:])
+	}
+	return s.viewOf(entries, nil, at[1:]), err
+}
+
+func (s *Stored) viewOf(entries []*snapshotpb.Entry, image fs.FS, top string) *View {
 	// The guest agent makes the layer's root, which hides the template's.
 	v := &View{stored: s, image: image, folders: map[string]map[string]*snapshotpb.Entry{}, root: &File{Mode: syscall.S_IFDIR | 0o755}}
 	for _, e := range entries {
 		dir, name := path.Split(string(e.GetPath()))
-		if dir = strings.TrimSuffix(dir, "/"); name == "" {
+		if dir = strings.TrimSuffix(dir, "/"); string(e.GetPath()) == top {
 			v.root = fileOf(e)
 			continue
 		} else if v.folders[dir] == nil {
@@ -65,7 +78,7 @@ func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
 		v.folders[dir][name] = e
 	}
 	v.root.merged = image != nil
-	return v, nil
+	return v
 }
 
 func fileOf(e *snapshotpb.Entry) *File {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -48,6 +49,9 @@ func (s *Store) Commit(ctx context.Context, w Write) error {
 func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
 	if w.Snapshot != nil {
 		if err := saveSnapshot(ctx, tx, w.Snapshot, w.Usage); err != nil {
+			return err
+		}
+		if err := holdAll(ctx, tx, w.Snapshot.ID, slices.Collect(maps.Values(w.Snapshot.Volumes))...); err != nil {
 			return err
 		}
 	}

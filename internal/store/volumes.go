@@ -19,15 +19,7 @@ func scanVolume(rows *sql.Rows) (*sandbox.Volume, error) {
 	return &v, rows.Scan(&v.ID, &v.Team, &v.Name, &v.Lineage, &v.Parent, &v.Sandbox, &v.Size, &v.Head, into{&v.CreatedAt})
 }
 
-// insertVolume gives one that has no head its parent's.
 func insertVolume(ctx context.Context, tx *sql.Tx, v *sandbox.Volume) error {
-	if v.Head == "" {
-		if err := tx.QueryRowContext(ctx, `SELECT head FROM volumes WHERE id = $1`, v.Parent).Scan(&v.Head); errors.Is(err, sql.ErrNoRows) {
-			return ErrNoVolume
-		} else if err != nil {
-			return err
-		}
-	}
 	_, err := tx.ExecContext(ctx, `INSERT INTO volumes (id, team_id, name, lineage, parent_id, sandbox_id, size, head, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
 		v.ID, v.Team, v.Name, v.Lineage, v.Parent, v.Sandbox, v.Size, v.Head, stamp(v.CreatedAt))
 	return err
@@ -79,11 +71,6 @@ func (s *Store) Volumes(ctx context.Context, team string, page Page) ([]*sandbox
 	return all(ctx, s, scanVolume, selectVolumes+`team_id = $4 AND`+pageClause, page.args(team)...)
 }
 
-// WrittenVolumes lists those of every team that a sandbox with a runner may write.
-func (s *Store) WrittenVolumes(ctx context.Context) ([]*sandbox.Volume, error) {
-	return all(ctx, s, scanVolume, selectVolumes+`id IN (SELECT volume_id FROM mounts JOIN sandboxes ON sandboxes.id = mounts.sandbox_id WHERE writable AND `+isLive+`)`)
-}
-
 // Mounters lists the sandboxes that have a volume.
 func (s *Store) Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox, error) {
 	return all(ctx, s, scanSandbox, selectSandboxes+`id IN (SELECT sandbox_id FROM mounts WHERE volume_id = $1) ORDER BY created_at, id`, volume)
@@ -100,6 +87,12 @@ func (s *Store) DeleteVolume(ctx context.Context, v *sandbox.Volume, events ...*
 		if err := checkHold(ctx, tx, v.Team); err != nil {
 			return err
 		}
-		return changeOne(ctx, tx, ErrInUse, `DELETE FROM volumes WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM mounts WHERE volume_id = $1)`, v.ID)
+		if err := changeOne(ctx, tx, ErrInUse, `DELETE FROM volumes WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM mounts WHERE volume_id = $1)`, v.ID); err != nil {
+			return err
+		}
+		// Snapshots hold versions only to be compared by, which is no reason to keep what was meant to be erased.
+		_, err := tx.ExecContext(ctx, `DELETE FROM holds WHERE snapshot_id IN (SELECT id FROM snapshots WHERE lineage = $1)
+			AND NOT EXISTS (SELECT 1 FROM volumes WHERE lineage = $1)`, v.Lineage)
+		return err
 	}, events...)
 }

@@ -26,6 +26,7 @@ type CreateRequest struct {
 	Ephemeral     bool              `json:"ephemeral,omitempty" doc:"Take no rolling snapshots, and delete it where another would pause"`
 	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command"`
 	Labels        map[string]string `json:"labels,omitempty"`
+	Volumes       []Mount           `json:"volumes,omitempty"`
 
 	Allow   []string `json:"allow,omitempty" doc:"Rules for what it may reach. With no rule and no secret it has no network."`
 	Deny    []string `json:"deny,omitempty" doc:"Rules that win over those"`
@@ -52,6 +53,7 @@ type SandboxInfo struct {
 	MaxBackground int               `json:"max_background"`
 	Enforcement   Enforcement       `json:"enforcement"`
 	Labels        map[string]string `json:"labels"`
+	Volumes       []Mount           `json:"volumes" nullable:"false"`
 	Ephemeral     bool              `json:"ephemeral"`
 	OnExpire      string            `json:"on_expire"`
 	Idle          Duration          `json:"idle" doc:"0 if it never pauses for being idle"`

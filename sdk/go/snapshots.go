@@ -70,6 +70,7 @@ type RewindResult struct {
 	// Effects are not undone.
 	Effects      []Effect `json:"effects" nullable:"false" doc:"The first 1000 requests and tunnels since then that may have changed the world outside. They are not undone."`
 	TotalEffects int      `json:"total_effects"`
+	Volumes      []string `json:"volumes" nullable:"false" doc:"The paths of the volumes that it can write. They are left as they were."`
 }
 
 // Effect is something that a sandbox sent out.

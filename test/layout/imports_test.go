@@ -80,7 +80,7 @@ func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
 	packages := list(t, "Deps")
 	for _, dep := range packages["cmd/paddock-guest"] {
 		_, ours := packages[dep]
-		shared := under(dep, "internal/guest", "internal/guestapi", "internal/rpc", "internal/gen", "internal/relay", "internal/layer", "internal/sparse", "sdk/go/archive") || under(dep, plain...)
+		shared := under(dep, "internal/guest", "internal/guestapi", "internal/rpc", "internal/gen", "internal/relay", "internal/layer", "internal/sparse", "internal/volume/mount", "sdk/go/archive") || under(dep, plain...)
 		require.False(t, ours && !shared || under(dep, "gvisor.dev", "database/sql", "k8s.io"), "the guest agent depends on %s", dep)
 	}
 }

@@ -1,9 +1,11 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
+	"slices"
 	"syscall"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -13,6 +15,7 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
 )
 
 // pageOfDiffs ends a page early.
@@ -49,7 +52,7 @@ var errFull = errors.New("the page is full")
 
 // Changes compares two states of a sandbox. To see one that runs as it is now, it takes a rolling snapshot.
 func (s *Service) Changes(ctx context.Context, t sandboxes.Target, q Query) (*Changes, error) {
-	from, to, err := s.ends(ctx, t, q)
+	box, from, to, err := s.ends(ctx, t, q)
 	if err != nil || to == nil {
 		return &Changes{}, err
 	}
@@ -61,7 +64,20 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, q Query) (*Ch
 		return nil, err
 	}
 	err = s.look(ctx, []*sandbox.Snapshot{from, to}, func(ctx context.Context, views []*view) error {
-		return page.fill(ctx, views[0], views[1], q)
+		f := &filling{Changes: page, Query: q, mounts: box.Mounts}
+		err := f.locate(views)
+		if err == nil {
+			err = f.add(ctx, views)
+		}
+		for _, m := range box.Mounts {
+			if q.From != "" {
+				m.Base = from.Volumes[m.Path]
+			}
+			if err == nil {
+				err = s.addVolume(ctx, f, views[1], box.Team, m.Path, m.Base, to.Volumes[m.Path])
+			}
+		}
+		return err
 	})
 	if page.More = errors.Is(err, errFull); page.More {
 		err = nil
@@ -69,8 +85,8 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, q Query) (*Ch
 	return page, err
 }
 
-func (s *Service) ends(ctx context.Context, t sandboxes.Target, q Query) (from, to *sandbox.Snapshot, err error) {
-	box, err := s.Sandboxes.Get(ctx, t.Caller, t.Ref)
+func (s *Service) ends(ctx context.Context, t sandboxes.Target, q Query) (box *sandbox.Sandbox, from, to *sandbox.Snapshot, err error) {
+	box, err = s.Sandboxes.Get(ctx, t.Caller, t.Ref)
 	find := func(ref string) (snap *sandbox.Snapshot) {
 		if err != nil || ref == "" {
 			return nil
@@ -88,38 +104,71 @@ func (s *Service) ends(ctx context.Context, t sandboxes.Target, q Query) (from, 
 	if err == nil && from == nil {
 		from = find(box.Origin)
 	}
-	return from, to, err
+	return box, from, to, err
 }
 
-func (page *Changes) fill(ctx context.Context, from, to *view, q Query) error {
-	c := snapshot.Comparison{From: from.View, To: to.View}
-	if q.Path != "" {
-		within, err := to.absolute(q.Path)
-		if err != nil {
-			return err
-		}
-		// Changes are listed where they really are, and the path may lead there through links.
-		c.Within = path.Clean(within)
-		for _, v := range []*view{from, to} {
-			if f, _ := v.Find(within, false); f != nil {
-				c.Within = "/" + f.Path
-			}
+// addVolume compares two versions, if they are of one volume or its branches.
+func (s *Service) addVolume(ctx context.Context, f *filling, like *view, team, at, before, after string) error {
+	if before == "" || after == "" || before == after {
+		return nil
+	}
+	from, fromErr := s.Snapshots.Store.Snapshot(ctx, team, before)
+	to, err := s.Snapshots.Store.Snapshot(ctx, team, after)
+	if err = cmp.Or(fromErr, err); errors.Is(err, store.ErrNotFound) || err == nil && from.Lineage != to.Lineage {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	f.mounts = nil
+	return s.lookAtVolume(ctx, []*sandbox.Snapshot{from, to}, at, like, f.add)
+}
+
+// filling is a page that is being filled.
+type filling struct {
+	*Changes
+	Query
+
+	within string
+	size   int
+	// mounts hide what the sandbox's own files have at their paths.
+	mounts []sandbox.Mount
+}
+
+// locate finds the path to keep to. Changes are listed where they really are, and it may lead there through links.
+func (f *filling) locate(views []*view) error {
+	if f.Path == "" {
+		return nil
+	}
+	within, err := views[1].absolute(f.Path)
+	f.within = path.Clean(within)
+	for _, v := range views {
+		if found, _ := v.Find(within, false); found != nil {
+			f.within = "/" + found.Path
 		}
 	}
-	size := 0
+	return err
+}
+
+func (f *filling) add(ctx context.Context, views []*view) error {
+	from, to := views[0], views[1]
+	c := snapshot.Comparison{From: from.View, To: to.View, Within: f.within}
 	return c.Each(ctx, func(change snapshot.Change) (err error) {
-		if q.Skip--; q.Skip >= 0 {
+		if slices.ContainsFunc(f.mounts, func(m sandbox.Mount) bool {
+			return sandbox.Below(change.Path(), m.Path) || change.Before == nil && sandbox.Below(m.Path, change.Path())
+		}) {
 			return nil
-		} else if len(page.Items) == q.Limit || size > pageOfDiffs {
+		} else if f.Skip--; f.Skip >= 0 {
+			return nil
+		} else if len(f.Items) == f.Limit || f.size > pageOfDiffs {
 			return errFull
 		}
 		item := Change{Before: from.describe(change.Before), After: to.describe(change.After)}
-		if q.Diffs && (change.Before.Is(syscall.S_IFREG) || change.After.Is(syscall.S_IFREG)) {
+		if f.Diffs && (change.Before.Is(syscall.S_IFREG) || change.After.Is(syscall.S_IFREG)) {
 			var isText bool
 			item.Diff, isText, err = c.Diff(ctx, change)
 			item.Binary = !isText
 		}
-		page.Items, size = append(page.Items, item), size+len(item.Diff)
+		f.Items, f.size = append(f.Items, item), f.size+len(item.Diff)
 		return err
 	})
 }

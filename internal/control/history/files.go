@@ -1,19 +1,17 @@
 package history
 
 import (
-	"archive/tar"
 	"cmp"
 	"context"
 	"errors"
 	"io"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/keys"
@@ -21,10 +19,11 @@ import (
 	"github.com/paddock-run/paddock/internal/snapshot"
 )
 
-// Target is a path in a snapshot, as a caller names it.
+// Target is a path in a snapshot or a volume, as a caller names it.
 type Target struct {
 	Caller    *keys.Key
 	Ref, Path string
+	InVolume  bool
 }
 
 var fileTypes = map[uint32]guestpb.FileType{
@@ -38,26 +37,44 @@ func (v *view) describe(f *snapshot.File) *guestpb.Entry {
 	}
 	return &guestpb.Entry{
 		Path: []byte("/" + f.Path), Type: fileTypes[f.Mode&syscall.S_IFMT], Size: f.Size, Mode: f.Mode &^ syscall.S_IFMT,
-		Owner: cmp.Or(v.users[f.UID], strconv.Itoa(int(f.UID))), Group: cmp.Or(v.groups[f.GID], strconv.Itoa(int(f.GID))),
+		Owner: v.users.Name(f.UID), Group: v.groups.Name(f.GID),
 		ModifiedAt: timestamppb.New(f.Modified), LinkTarget: []byte(f.Target),
 	}
 }
 
-// at lends fn the file at a target. Unless kind is 0, it follows a link and must be of that kind.
-func (s *Service) at(ctx context.Context, t Target, kind uint32, recorded bool, fn func(context.Context, *view, *snapshot.File) error) error {
+// open lends fn the one view of a target. With details, that goes on record.
+func (s *Service) open(ctx context.Context, t Target, details audit.Details, fn func(context.Context, []*view) error) error {
+	if t.InVolume {
+		version, err := s.Volumes.Version(ctx, volumes.Target{Caller: t.Caller, Ref: t.Ref}, details)
+		if err != nil {
+			return err
+		}
+		return s.lookAtVolume(ctx, []*sandbox.Snapshot{version}, "/", &view{}, fn)
+	}
 	snap, err := s.Snapshots.Get(ctx, t.Caller, t.Ref)
-	if err == nil && recorded {
-		err = s.Log.Record(ctx, snapshots.Event(ctx, snap, audit.SnapshotRead, audit.Details{"path": audit.Clip(t.Path), "folder": kind == syscall.S_IFDIR}))
+	if err == nil && details != nil {
+		err = s.Log.Record(ctx, snapshots.Event(ctx, snap, audit.SnapshotRead, details))
 	}
 	if err != nil {
 		return err
 	}
-	return s.look(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, views []*view) error {
+	return s.look(ctx, []*sandbox.Snapshot{snap}, fn)
+}
+
+// at lends fn the file at a target. Unless kind is 0, it follows a link and must be of that kind.
+func (s *Service) at(ctx context.Context, t Target, kind uint32, recorded bool, fn func(context.Context, *view, *snapshot.File) error) error {
+	var details audit.Details
+	if recorded {
+		details = audit.Details{"path": audit.Clip(t.Path), "folder": kind == syscall.S_IFDIR}
+	}
+	return s.open(ctx, t, details, func(ctx context.Context, views []*view) error {
 		name, err := views[0].absolute(t.Path)
 		if err != nil {
 			return err
 		}
 		switch f, err := views[0].Find(name, kind != 0); {
+		case t.InVolume && fault.Is(err, fault.FileNotFound):
+			return fault.New(fault.FileNotFound, "%.200q does not exist in the volume", t.Path).Next("check the path")
 		case err != nil:
 			return err
 		case kind == syscall.S_IFREG && !f.Is(kind):
@@ -79,24 +96,10 @@ func (s *Service) Stat(ctx context.Context, t Target) (entry *guestpb.Entry, err
 	return entry, err
 }
 
-// walk calls fn with what a folder holds, to a depth, each folder before its own.
-func (v *view) walk(ctx context.Context, dir *snapshot.File, depth int, fn func(*snapshot.File) error) error {
-	files, err := v.List(dir)
-	for _, f := range files {
-		if err = cmp.Or(err, ctx.Err()); err == nil {
-			err = fn(f)
-		}
-		if err == nil && depth != 1 && f.Is(syscall.S_IFDIR) {
-			err = v.walk(ctx, f, depth-1, fn)
-		}
-	}
-	return err
-}
-
 // List returns one page of what a folder holds, to a depth.
 func (s *Service) List(ctx context.Context, t Target, depth, skip, limit int) (entries []*guestpb.Entry, more bool, err error) {
 	err = s.at(ctx, t, syscall.S_IFDIR, false, func(ctx context.Context, v *view, dir *snapshot.File) error {
-		return v.walk(ctx, dir, depth, func(f *snapshot.File) error {
+		return v.Walk(ctx, dir, depth, func(f *snapshot.File) error {
 			if skip--; len(entries) == limit {
 				return errFull
 			} else if skip < 0 {
@@ -124,26 +127,5 @@ func (s *Service) Read(ctx context.Context, t Target, offset, length int64, begi
 
 // Archive writes what a folder holds as a tar archive, as a running sandbox would: files, folders and links.
 func (s *Service) Archive(ctx context.Context, t Target, w io.Writer) error {
-	flags := map[uint32]byte{syscall.S_IFREG: tar.TypeReg, syscall.S_IFDIR: tar.TypeDir, syscall.S_IFLNK: tar.TypeSymlink}
-	return s.at(ctx, t, syscall.S_IFDIR, true, func(ctx context.Context, v *view, dir *snapshot.File) error {
-		out := tar.NewWriter(w)
-		err := v.walk(ctx, dir, 0, func(f *snapshot.File) error {
-			flag, kept := flags[f.Mode&syscall.S_IFMT]
-			if !kept {
-				return nil
-			}
-			err := out.WriteHeader(&tar.Header{
-				Typeflag: flag, Name: strings.TrimPrefix(f.Path[len(dir.Path):], "/"), Linkname: f.Target, Size: f.Size,
-				Mode: int64(f.Mode & 0o777), ModTime: f.Modified, Format: tar.FormatPAX,
-			})
-			if err != nil || f.Size == 0 {
-				return err
-			}
-			return v.Copy(ctx, out, f, 0, f.Size)
-		})
-		if err != nil {
-			return err
-		}
-		return out.Close()
-	})
+	return s.at(ctx, t, syscall.S_IFDIR, true, func(ctx context.Context, v *view, dir *snapshot.File) error { return v.Archive(ctx, w, dir, false) })
 }

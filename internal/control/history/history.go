@@ -1,19 +1,17 @@
-// Package history looks into snapshots without starting them: at their files, and at what differs between two.
+// Package history looks into snapshots and volumes without starting a sandbox: at their files, and at what differs between two.
 package history
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"io/fs"
 	"path"
-	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/snapshot"
@@ -24,6 +22,7 @@ import (
 type Service struct {
 	Sandboxes *sandboxes.Service
 	Snapshots *snapshots.Service
+	Volumes   *volumes.Service
 	Log       *auditlog.Service
 }
 
@@ -32,7 +31,7 @@ type view struct {
 	*snapshot.View
 
 	home          string
-	users, groups map[uint32]string
+	users, groups snapshot.Accounts
 }
 
 // look lends fn a view of each snapshot. The last is not nil. Another that is stands for the template.
@@ -58,34 +57,27 @@ func viewsOf(ctx context.Context, stored []*snapshot.Stored, image fs.FS) (views
 		if v.View, err = one.View(ctx, image); err != nil {
 			return nil, err
 		}
-		v.readAccounts(ctx, t.User)
-		views = append(views, v)
+		v.users, v.groups = v.Accounts(ctx)
+		name, _, _ := strings.Cut(t.User, ":")
+		user, _ := v.users.Find(name)
+		v.home, views = user.Home, append(views, v)
 	}
 	return views, nil
 }
 
-// readAccounts does without the files that it cannot read, as a guest does.
-func (v *view) readAccounts(ctx context.Context, user string) {
-	user, _, _ = strings.Cut(cmp.Or(user, "root"), ":")
-	v.home, v.users, v.groups = "/", map[uint32]string{}, map[uint32]string{}
-	for name, accounts := range map[string]map[uint32]string{"/etc/passwd": v.users, "/etc/group": v.groups} {
-		var text strings.Builder
-		if f, _ := v.Find(name, true); f.Is(syscall.S_IFREG) {
-			_ = v.Copy(ctx, &text, f, 0, snapshot.MaxText)
+// lookAtVolume lends fn a view of each of some versions, as if it were mounted at a path.
+func (s *Service) lookAtVolume(ctx context.Context, versions []*sandbox.Snapshot, at string, like *view, fn func(context.Context, []*view) error) error {
+	return s.Snapshots.Read(ctx, versions, func(ctx context.Context, stored []*snapshot.Stored) error {
+		var views []*view
+		for _, one := range stored {
+			v, err := one.Mounted(ctx, at)
+			if err != nil {
+				return err
+			}
+			views = append(views, &view{View: v, users: like.users, groups: like.groups})
 		}
-		for line := range strings.Lines(text.String()) {
-			fields := strings.Split(line, ":")
-			if len(fields) < 3 {
-				continue
-			}
-			if id, err := strconv.ParseUint(fields[2], 10, 32); err == nil {
-				accounts[uint32(id)] = cmp.Or(accounts[uint32(id)], strings.ToValidUTF8(fields[0], "?"))
-			}
-			if len(fields) > 5 && (fields[0] == user || fields[2] == user) && v.home == "/" {
-				v.home = fields[5]
-			}
-		}
-	}
+		return fn(ctx, views)
+	})
 }
 
 // absolute starts a relative path, or ~, from the home of the template's user.

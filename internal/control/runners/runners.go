@@ -106,7 +106,7 @@ func (f *Fleet) start(ctx context.Context, spec launch.Spec, req *runnerpb.Start
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case fault.Is(err, fault.Incompatible, fault.StorageFull, fault.IsolationUnavailable):
+	case fault.Is(err, fault.Incompatible, fault.StorageFull, fault.IsolationUnavailable, fault.VolumeInUse):
 		return err
 	case time.Until(deadline) < 10*time.Millisecond: // the runner's copy of the deadline is rounded down
 		return &sandbox.Failure{Reason: sandbox.StartTimeout, Message: fmt.Sprintf("it was not ready within %v", f.startTimeout)}

@@ -38,6 +38,8 @@ type Request struct {
 	From      string
 	FilesOnly bool
 	Network   network.Change
+	// Mounts name their volumes by ID or name.
+	Mounts []sandbox.Mount
 	// Git is the URL of a repository to clone, and Ref what to check out.
 	Git, Ref string
 }
@@ -73,16 +75,16 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 			running, err := s.awaitRunning(ctx, existing)
 			return running, existing.ID == box.ID, err
 		}
-		if from != nil {
+		if err = s.Volumes.Begin(ctx, box); err == nil && from != nil {
 			err = s.admitFrom(ctx, box, from, req)
-		} else {
+		} else if err == nil {
 			err = s.admitNew(ctx, caller, box, req)
 		}
 		if err == nil {
 			audit.About(ctx, box.ID)
 			running, err := s.awaitRunning(ctx, box)
 			return running, true, err
-		} else if !errors.Is(err, store.ErrExists) {
+		} else if !errors.Is(err, store.ErrExists) && !errors.Is(err, store.ErrInUse) && !errors.Is(err, store.ErrNoVolume) { // the next round says who came first
 			return nil, false, err
 		}
 	}
@@ -90,7 +92,7 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 
 func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox {
 	box := &sandbox.Sandbox{
-		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Name: r.Name, Labels: r.Labels, Env: r.Env,
+		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Name: r.Name, Labels: r.Labels, Env: r.Env, Mounts: r.Mounts,
 		Background: cmp.Or(r.Background, sandbox.DefaultBackground),
 		State:      sandbox.Starting, Epoch: 1, Version: 1,
 		Ephemeral: r.Ephemeral, OnExpire: cmp.Or(r.OnExpire, sandbox.ExpirePause), Idle: *cmp.Or(r.Idle, new(sandbox.DefaultIdle)),
@@ -122,6 +124,9 @@ func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.S
 	}
 	if err == nil {
 		err = s.isolate(ctx, caller, box, req.Isolation, from)
+	}
+	if err == nil && len(box.Mounts) > 0 {
+		err = cmp.Or(s.Volumes.Resolve(ctx, box), s.Fleet.CheckVolumes(box.Isolation))
 	}
 	if err == nil && from != nil {
 		err = checkFit(from, box, req.FilesOnly)
@@ -160,7 +165,10 @@ func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.S
 		return err
 	}
 	return s.admit(ctx, box.Team, func() error {
-		spare, pooled := s.Pools.Take(t, kindOf(box))
+		spare, pooled := "", false
+		if len(box.Mounts) == 0 { // a runner gets its volumes before its guest starts
+			spare, pooled = s.Pools.Take(t, kindOf(box))
+		}
 		box.Runner = cmp.Or(spare, ident.New(ident.Runner))
 		err := s.Store.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}})
 		if err != nil {
@@ -203,6 +211,9 @@ func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
 	details["template"], details["image"], details["isolation"], details["shape"] = box.Template, box.Image, box.Isolation, box.Shape
 	if details["labels"], details["expires_at"] = box.Labels, optional(box.ExpiresAt); box.Git.URL != "" {
 		details["git"] = box.Git
+	}
+	if len(box.Mounts) > 0 {
+		details["volumes"] = box.Mounts
 	}
 	if box.Parent != "" {
 		details["parent"], details["snapshot"] = box.Parent, box.Origin

@@ -16,11 +16,13 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -112,8 +114,16 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 			capture.Close() // a retry needs the same folder
 		}
 	}()
-	runners, err := st.copies(ctx, len(children), id, sync.OnceValues(func() (*snapshotpb.Checkpoint, error) {
-		return st.capture(ctx, snap, &runnerpb.CaptureRequest{Base: snap.Parent, Memory: true})
+	branches := &volumes.Fork{}
+	defer func() {
+		if err != nil {
+			st.Volumes.Abandon(branches)
+		}
+	}()
+	runners, err := st.copies(ctx, len(children), id, sync.OnceValues(func() (*captured, error) {
+		c, err := st.captureForFork(ctx, snap, children)
+		branches = c.volumes
+		return c, err
 	}))
 	if err != nil {
 		return wordStart(st.explain(ctx, err))
@@ -124,9 +134,10 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 		err = describe(parent)
 	}
 	if err == nil {
-		w := store.Write{Snapshot: snap, Insert: children, Limit: st.MaxSandboxes}
+		w := store.Write{Snapshot: snap, Volumes: branches.Records, Insert: children, Limit: st.MaxSandboxes}
 		for i, child := range children {
-			child.Runner, w.Events = runners[i], append(w.Events, creation(ctx, child))
+			child.Runner, child.Mounts = runners[i], branches.Mounts[i]
+			w.Events = append(w.Events, creation(ctx, child))
 		}
 		err = capture.Defer(ctx, snap, m, func() error { return st.insert(ctx, w, began) })
 	}
@@ -143,8 +154,29 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 	return nil
 }
 
+// captured is a parent as its children get it.
+type captured struct {
+	*snapshotpb.Checkpoint
+
+	volumes *volumes.Fork
+}
+
+func (st *step) captureForFork(ctx context.Context, snap *sandbox.Snapshot, children []*sandbox.Sandbox) (c *captured, err error) {
+	c = &captured{volumes: &volumes.Fork{}}
+	if c.Checkpoint, err = st.capture(ctx, snap, &runnerpb.CaptureRequest{Base: snap.Parent, Memory: true, Branch: volumes.Writable(st.box)}); err != nil {
+		return c, err
+	}
+	ids := make([]string, len(children))
+	for i, child := range children {
+		ids[i] = child.ID
+	}
+	c.volumes, err = st.Volumes.Fork(ctx, st.box, snap.ID, ids)
+	snap.Volumes = c.volumes.Versions
+	return c, err
+}
+
 // copies returns n prepared runners, or none. The first are launched while the checkpoint is still being written.
-func (st *step) copies(ctx context.Context, n int, capture string, checkpoint func() (*snapshotpb.Checkpoint, error)) ([]string, error) {
+func (st *step) copies(ctx context.Context, n int, capture string, checkpoint func() (*captured, error)) ([]string, error) {
 	t, err := st.templateOf(st.box)
 	if err != nil {
 		return nil, err
@@ -158,7 +190,12 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 		spec.Runtime = runtime
 		return st.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
 			c, err := checkpoint()
-			return restoreRequest(t, shape, capture, c), cmp.Or(err, st.Fleet.Admit(ctx, shape))
+			if err != nil {
+				return nil, err
+			}
+			req := runner.StartRequest(t, shape)
+			req.Restore, req.Volumes = restoreOf(capture, c.Checkpoint), c.volumes.Attached[i]
+			return req, st.Fleet.Admit(ctx, shape)
 		})
 	}
 	for i := range n {

@@ -10,7 +10,6 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/template"
 )
@@ -140,7 +139,10 @@ func (k *keeper) start(ctx context.Context, t *template.Manifest, pooled bool) e
 			return err
 		}
 	}
-	err := k.service.Fleet.Start(ctx, specOf(&k.box, k.box.Runner), runner.StartRequest(t, k.box.Shape))
+	req, err := k.service.startRequest(ctx, t, &k.box)
+	if err == nil {
+		err = k.service.Fleet.Start(ctx, specOf(&k.box, k.box.Runner), req)
+	}
 	if err == nil {
 		err = k.claim(ctx)
 	}
@@ -151,7 +153,9 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 	if err != nil {
 		return err
 	}
-	k.service.Pools.Want(t, kindOf(&k.box))
+	if len(k.box.Mounts) == 0 {
+		k.service.Pools.Want(t, kindOf(&k.box))
+	}
 	if err := k.clone(ctx); err != nil {
 		return err
 	}

@@ -84,7 +84,11 @@ func (s *Service) letGo(box *sandbox.Sandbox) error {
 		k.cancel()
 		<-k.done
 	}
-	return s.Fleet.End(box.Runner)
+	err := s.Fleet.End(box.Runner)
+	if err == nil && box.Deleted() {
+		s.Volumes.Detach(s.lifetime, box)
+	}
+	return err
 }
 
 // unpause lets a sandbox that is pausing run on. It thaws first, since Pausing is what tells a later server to.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
@@ -46,10 +47,10 @@ func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandb
 	if err := cmp.Or(err, s.Keys.Usable(box.Team), s.Fleet.Admit(ctx, box.Shape), s.mayStart(ctx, box)); err != nil {
 		return nil, err
 	}
-	p := &prepared{from: snap, memory: snap.HasMemory() && !filesOnly && snap.Shape == box.Shape && snap.Isolation == box.Isolation}
+	p := &prepared{from: snap, memory: snap.HasMemory() && !filesOnly && snap.Shape == box.Shape && snap.Isolation == box.Isolation && sameLayout(snap, box)}
 	err = s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) (err error) {
 		if p.memory {
-			if p.runner, err = s.fromCheckpoint(ctx, t, snap, stored[0]); !fault.Is(err, fault.Incompatible) {
+			if p.runner, err = s.fromCheckpoint(ctx, t, box, snap, stored[0]); !fault.Is(err, fault.Incompatible) {
 				return err
 			}
 			p.memory, p.fallback = false, fault.Of(err).Message
@@ -69,13 +70,21 @@ func wordStart(err error) error {
 	return err
 }
 
-func restoreRequest(t *template.Manifest, shape sandbox.Shape, capture string, checkpoint *snapshotpb.Checkpoint) *runnerpb.StartRequest {
-	req := runner.StartRequest(t, shape)
-	req.Restore = &runnerpb.Restore{Capture: capture, Runtime: checkpoint.GetRuntime(), Names: checkpoint.GetNames()}
-	return req
+func sameLayout(snap *sandbox.Snapshot, box *sandbox.Sandbox) bool {
+	return slices.Equal(snap.Layout, sandbox.Layout(box.Mounts))
 }
 
-func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, snap *sandbox.Snapshot, stored *snapshot.Stored) (string, error) {
+func (s *Service) startRequest(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox) (req *runnerpb.StartRequest, err error) {
+	req = runner.StartRequest(t, box.Shape)
+	req.Volumes, err = s.Volumes.Attach(ctx, box)
+	return req, err
+}
+
+func restoreOf(capture string, checkpoint *snapshotpb.Checkpoint) *runnerpb.Restore {
+	return &runnerpb.Restore{Capture: capture, Runtime: checkpoint.GetRuntime(), Names: checkpoint.GetNames()}
+}
+
+func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, snap *sandbox.Snapshot, stored *snapshot.Stored) (string, error) {
 	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: snap.Isolation, Shape: snap.Shape, Image: snap.Image, Runtime: snap.Runtime}
 	capture, err := s.Snapshots.NewCapture(ctx, spec.ID)
 	if err != nil {
@@ -83,13 +92,17 @@ func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, snap
 	}
 	defer capture.Close()
 	return spec.ID, s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
-		return restoreRequest(t, snap.Shape, capture.ID, stored.GetCheckpoint()), capture.Fill(ctx, stored)
+		req, err := s.startRequest(ctx, t, box)
+		if req.Restore = restoreOf(capture.ID, stored.GetCheckpoint()); err != nil {
+			return nil, err
+		}
+		return req, capture.Fill(ctx, stored)
 	})
 }
 
 func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, stored *snapshot.Stored) (string, error) {
 	spec := specOf(box, ident.New(ident.Runner))
-	err := s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) { return runner.StartRequest(t, box.Shape), nil })
+	err := s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) { return s.startRequest(ctx, t, box) })
 	if err != nil {
 		return "", err
 	}

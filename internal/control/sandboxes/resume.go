@@ -115,6 +115,9 @@ func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) (*
 		box.ExpiresAt = time.Time{}
 	}
 	details := audit.Details{"reason": w.reason, "epoch": box.Epoch, "snapshot": box.Head, "memory": p != nil && p.memory}
+	if w.reason == "rewound" {
+		box.Rewind.Memory = p != nil && p.memory
+	}
 	r := p.recovery(box)
 	if r == nil {
 		return event(ctx, box, audit.SandboxResume, details), nil

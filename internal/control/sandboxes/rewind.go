@@ -10,6 +10,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
@@ -87,6 +88,9 @@ func checkFit(snap *sandbox.Snapshot, box *sandbox.Sandbox, filesOnly bool) erro
 	case snap.Isolation != box.Isolation:
 		return fault.New(fault.Invalid, "the memory of the checkpoint %s runs only under %s, and the sandbox's isolation is %s", snap.ID, snap.Isolation, box.Isolation).
 			Next("take its files alone with --files-only")
+	case !sameLayout(snap, box):
+		return fault.New(fault.Invalid, "the processes of the checkpoint %s need volumes where it had them, and nowhere else: %q", snap.ID, snap.Layout).
+			Next("give each with --volume, or take its files alone with --files-only")
 	case was != box.Shape:
 		return fault.New(fault.Invalid, "the checkpoint %s fits only its own size: %g CPUs, %s of memory, %s of disk and %d processes",
 			snap.ID, was.CPUs, sandbox.Bytes(was.Memory), sandbox.Bytes(was.Disk), was.Processes).Next("keep to that, or take its files alone with --files-only")
@@ -101,7 +105,9 @@ func (st *step) rewind(ctx context.Context, id string, target *sandbox.Snapshot,
 	preparing, cancel := context.WithCancel(ctx)
 	before := new(*st.box)
 	await := sync.OnceValue(func() (err error) {
-		p, err = st.prepare(preparing, before, target, filesOnly)
+		if len(volumes.Writable(before)) == 0 { // else the present must let go of them first
+			p, err = st.prepare(preparing, before, target, filesOnly)
+		}
 		return err
 	})
 	go await() //nolint:errcheck // it is asked again
@@ -110,8 +116,9 @@ func (st *step) rewind(ctx context.Context, id string, target *sandbox.Snapshot,
 			return nil, err
 		}
 		box.Undo, box.Head, box.Timeline, box.State, box.Failure = box.Head, target.ID, box.Epoch+1, sandbox.Paused, nil
-		box.Rewind = &sandbox.Rewind{Request: id, Snapshot: target.ID, From: target.CreatedAt, At: store.Now(), Memory: p.memory}
-		return event(ctx, box, audit.SandboxRewind, audit.Details{"snapshot": target.ID, "undo": box.Undo, "memory": p.memory}), nil
+		memory := target.HasMemory() && !filesOnly && (p == nil || p.memory)
+		box.Rewind = &sandbox.Rewind{Request: id, Snapshot: target.ID, From: target.CreatedAt, At: store.Now(), Memory: memory}
+		return event(ctx, box, audit.SandboxRewind, audit.Details{"snapshot": target.ID, "undo": box.Undo, "memory": memory}), nil
 	}
 	defer st.seat.freeze()()
 	if st.box.State == sandbox.Running {
@@ -120,9 +127,9 @@ func (st *step) rewind(ctx context.Context, id string, target *sandbox.Snapshot,
 		err = st.write(ctx, store.Write{}, turn)
 	}
 	if cancel(); err == nil {
-		return st.wake(ctx, waking{reason: "rewound", ready: p})
+		return st.wake(ctx, waking{reason: "rewound", ready: p, ResumeRequest: ResumeRequest{FilesOnly: filesOnly}})
 	}
-	if await() == nil {
+	if await() == nil && p != nil {
 		st.Fleet.Discard(p.runner)
 	}
 	if errors.Is(err, store.ErrNotFound) {

@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -61,6 +62,7 @@ type Config struct {
 	Planner   *network.Planner
 	Log       *auditlog.Service
 	Snapshots *snapshots.Service
+	Volumes   *volumes.Service
 	Keys      Keys
 	// MaxSandboxes bounds those that have a runner.
 	MaxSandboxes     int

@@ -134,7 +134,7 @@ func (st *step) draft(ctx context.Context, t taking) (*sandbox.Snapshot, *snapsh
 	return &sandbox.Snapshot{
 		ID: cmp.Or(t.id, ident.New(ident.Snapshot)), Team: box.Team, Name: t.name, Sandbox: box.ID, Lineage: box.Lineage, Parent: box.Head,
 		Reason: t.reason, CreatedAt: store.Now(),
-		Contents: sandbox.Contents{Template: box.Template, Image: box.Image, Isolation: box.Isolation, Shape: box.Shape, RewoundTo: t.rewoundTo},
+		Contents: sandbox.Contents{Template: box.Template, Image: box.Image, Isolation: box.Isolation, Shape: box.Shape, Layout: sandbox.Layout(box.Mounts), RewoundTo: t.rewoundTo},
 	}, &snapshotpb.Manifest{Template: recipe, Env: box.Env}, err
 }
 
@@ -158,6 +158,9 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 	defer capture.Close()
 	req := &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold, Live: t.reason == sandbox.Rolling && !t.memory && !t.still}
 	if m.Checkpoint, err = st.capture(ctx, snap, req); err != nil {
+		return err
+	}
+	if snap.Volumes, err = st.Volumes.Versions(ctx, st.box); err != nil {
 		return err
 	}
 	snap.Runtime = m.GetCheckpoint().GetRuntime()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -85,7 +86,7 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 			return err
 		}
 		snap.Size += size
-	} else if snap.Reason == sandbox.Rolling && base.SameFiles(m) && !w.Added() {
+	} else if snap.Reason == sandbox.Rolling && base.SameFiles(m) && !w.Added() && s.sameVolumes(ctx, snap) {
 		return ErrUnchanged
 	}
 	if snap.Manifest, err = snapshot.Seal(w, m); err != nil {
@@ -95,6 +96,14 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 		snap.Added = added
 		return commit(usage)
 	})
+}
+
+func (s *Service) sameVolumes(ctx context.Context, snap *sandbox.Snapshot) bool {
+	if len(snap.Volumes) == 0 {
+		return true
+	}
+	parent, err := s.Store.Snapshot(ctx, snap.Team, snap.Parent)
+	return err == nil && maps.Equal(parent.Volumes, snap.Volumes)
 }
 
 // base reads a snapshot's parent. One that is damaged counts as none, so that it is no obstacle to a good snapshot.

@@ -28,6 +28,11 @@ func writeBundle(spec driver.Spec, bootImage string) error {
 			return err
 		}
 	}
+	// Even if there are none: runsc backs a file system with a disk only if it has a gofer, and starts one only for a plain bind mount.
+	volumes := specs.Mount{Destination: guestapi.VolumeDir, Type: "bind", Source: host("shared"), Options: []string{"bind", "ro"}}
+	if spec.Volumes != "" {
+		volumes.Source, volumes.Options = spec.Volumes, []string{"bind", "rw"}
+	}
 	config := specs.Spec{
 		Version: "1.2.0",
 		Root:    &specs.Root{Path: host("rootfs"), Readonly: true},
@@ -51,9 +56,7 @@ func writeBundle(spec driver.Spec, bootImage string) error {
 			{Destination: "/sys", Type: "sysfs", Source: "sysfs"},
 			{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup"},
 			{Destination: guestapi.TemplateDir, Type: "erofs", Source: spec.Image, Options: []string{"ro"}},
-			// runsc backs a file system with a disk only if it has a gofer, and
-			// starts one only for a plain bind mount.
-			{Destination: "/mnt", Type: "bind", Source: host("shared"), Options: []string{"bind", "ro"}},
+			volumes,
 		},
 		// runsc's own, which isolate has prepared.
 		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"}}},

@@ -85,6 +85,8 @@ func (d *Driver) start(ctx context.Context, spec driver.Spec, verb ...string) (d
 	if err := g.start(ctx, spec, verb); err != nil {
 		if g.Stop(); strings.Contains(g.Console(), "incompatible FeatureSet") {
 			return nil, driver.ErrIncompatible
+		} else if spec.Volumes != "" && strings.Contains(g.Console(), "filesystem restore") {
+			return nil, driver.ErrMissingFile
 		}
 		return nil, fmt.Errorf("gVisor failed to %s the guest: %w", verb[0], g.withConsole(err))
 	}

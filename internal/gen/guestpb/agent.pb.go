@@ -149,7 +149,9 @@ type Settings struct {
 	// The guest comes from a sandbox's checkpoint: it keeps its commands, and is thawed.
 	Resumed bool `protobuf:"varint,9,opt,name=resumed,proto3" json:"resumed,omitempty"`
 	// For the next command.
-	Notice        string `protobuf:"bytes,10,opt,name=notice,proto3" json:"notice,omitempty"`
+	Notice string `protobuf:"bytes,10,opt,name=notice,proto3" json:"notice,omitempty"`
+	// The volumes, in their order. They are given at a claim, and never change.
+	Mounts        []*Mount `protobuf:"bytes,11,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -254,6 +256,65 @@ func (x *Settings) GetNotice() string {
 	return ""
 }
 
+func (x *Settings) GetMounts() []*Mount {
+	if x != nil {
+		return x.Mounts
+	}
+	return nil
+}
+
+type Mount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	ReadOnly      bool                   `protobuf:"varint,2,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mount) Reset() {
+	*x = Mount{}
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mount) ProtoMessage() {}
+
+func (x *Mount) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mount.ProtoReflect.Descriptor instead.
+func (*Mount) Descriptor() ([]byte, []int) {
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Mount) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Mount) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 type StatsResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	DiskUsed  int64                  `protobuf:"varint,1,opt,name=disk_used,json=diskUsed,proto3" json:"disk_used,omitempty"`
@@ -266,7 +327,7 @@ type StatsResponse struct {
 
 func (x *StatsResponse) Reset() {
 	*x = StatsResponse{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +339,7 @@ func (x *StatsResponse) String() string {
 func (*StatsResponse) ProtoMessage() {}
 
 func (x *StatsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[3]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +352,7 @@ func (x *StatsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatsResponse.ProtoReflect.Descriptor instead.
 func (*StatsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{3}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StatsResponse) GetDiskUsed() int64 {
@@ -330,7 +391,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -342,7 +403,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[4]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -355,7 +416,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{4}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Process) GetPid() int32 {
@@ -409,7 +470,7 @@ type ProcessesResponse struct {
 
 func (x *ProcessesResponse) Reset() {
 	*x = ProcessesResponse{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +482,7 @@ func (x *ProcessesResponse) String() string {
 func (*ProcessesResponse) ProtoMessage() {}
 
 func (x *ProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[5]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +495,7 @@ func (x *ProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{5}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ProcessesResponse) GetProcesses() []*Process {
@@ -454,7 +515,7 @@ type RelieveRequest struct {
 
 func (x *RelieveRequest) Reset() {
 	*x = RelieveRequest{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +527,7 @@ func (x *RelieveRequest) String() string {
 func (*RelieveRequest) ProtoMessage() {}
 
 func (x *RelieveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[6]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +540,7 @@ func (x *RelieveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelieveRequest.ProtoReflect.Descriptor instead.
 func (*RelieveRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{6}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RelieveRequest) GetExcess() int64 {
@@ -498,7 +559,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -510,7 +571,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[7]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -523,7 +584,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ExplainRequest) GetText() string {
@@ -546,7 +607,7 @@ type ActivityResponse struct {
 
 func (x *ActivityResponse) Reset() {
 	*x = ActivityResponse{}
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[8]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +619,7 @@ func (x *ActivityResponse) String() string {
 func (*ActivityResponse) ProtoMessage() {}
 
 func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_agent_proto_msgTypes[8]
+	mi := &file_paddock_guest_v1_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +632,7 @@ func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
 func (*ActivityResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_paddock_guest_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ActivityResponse) GetProcesses() int32 {
@@ -608,7 +669,7 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"capability\x18\x01 \x01(\rR\n" +
 	"capability\x12\x1d\n" +
 	"\n" +
-	"own_kernel\x18\x02 \x01(\bR\townKernel\"\xe7\x02\n" +
+	"own_kernel\x18\x02 \x01(\bR\townKernel\"\x98\x03\n" +
 	"\bSettings\x12\x1a\n" +
 	"\bhostname\x18\x01 \x01(\tR\bhostname\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x10\n" +
@@ -620,10 +681,14 @@ const file_paddock_guest_v1_agent_proto_rawDesc = "" +
 	"\x05trust\x18\b \x01(\tR\x05trust\x12\x18\n" +
 	"\aresumed\x18\t \x01(\bR\aresumed\x12\x16\n" +
 	"\x06notice\x18\n" +
-	" \x01(\tR\x06notice\x1a6\n" +
+	" \x01(\tR\x06notice\x12/\n" +
+	"\x06mounts\x18\v \x03(\v2\x17.paddock.guest.v1.MountR\x06mounts\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"8\n" +
+	"\x05Mount\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1b\n" +
+	"\tread_only\x18\x02 \x01(\bR\breadOnly\"k\n" +
 	"\rStatsResponse\x12\x1b\n" +
 	"\tdisk_used\x18\x01 \x01(\x03R\bdiskUsed\x12\x1c\n" +
 	"\tprocesses\x18\x02 \x01(\x05R\tprocesses\x12\x1f\n" +
@@ -669,50 +734,52 @@ func file_paddock_guest_v1_agent_proto_rawDescGZIP() []byte {
 	return file_paddock_guest_v1_agent_proto_rawDescData
 }
 
-var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_paddock_guest_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_paddock_guest_v1_agent_proto_goTypes = []any{
 	(*HelloRequest)(nil),          // 0: paddock.guest.v1.HelloRequest
 	(*HelloResponse)(nil),         // 1: paddock.guest.v1.HelloResponse
 	(*Settings)(nil),              // 2: paddock.guest.v1.Settings
-	(*StatsResponse)(nil),         // 3: paddock.guest.v1.StatsResponse
-	(*Process)(nil),               // 4: paddock.guest.v1.Process
-	(*ProcessesResponse)(nil),     // 5: paddock.guest.v1.ProcessesResponse
-	(*RelieveRequest)(nil),        // 6: paddock.guest.v1.RelieveRequest
-	(*ExplainRequest)(nil),        // 7: paddock.guest.v1.ExplainRequest
-	(*ActivityResponse)(nil),      // 8: paddock.guest.v1.ActivityResponse
-	nil,                           // 9: paddock.guest.v1.Settings.EnvEntry
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 12: google.protobuf.Empty
+	(*Mount)(nil),                 // 3: paddock.guest.v1.Mount
+	(*StatsResponse)(nil),         // 4: paddock.guest.v1.StatsResponse
+	(*Process)(nil),               // 5: paddock.guest.v1.Process
+	(*ProcessesResponse)(nil),     // 6: paddock.guest.v1.ProcessesResponse
+	(*RelieveRequest)(nil),        // 7: paddock.guest.v1.RelieveRequest
+	(*ExplainRequest)(nil),        // 8: paddock.guest.v1.ExplainRequest
+	(*ActivityResponse)(nil),      // 9: paddock.guest.v1.ActivityResponse
+	nil,                           // 10: paddock.guest.v1.Settings.EnvEntry
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 13: google.protobuf.Empty
 }
 var file_paddock_guest_v1_agent_proto_depIdxs = []int32{
-	10, // 0: paddock.guest.v1.HelloRequest.now:type_name -> google.protobuf.Timestamp
-	9,  // 1: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
-	4,  // 2: paddock.guest.v1.ProcessesResponse.processes:type_name -> paddock.guest.v1.Process
-	11, // 3: paddock.guest.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 4: paddock.guest.v1.AgentService.Hello:input_type -> paddock.guest.v1.HelloRequest
-	2,  // 5: paddock.guest.v1.AgentService.Configure:input_type -> paddock.guest.v1.Settings
-	12, // 6: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
-	12, // 7: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
-	6,  // 8: paddock.guest.v1.AgentService.Relieve:input_type -> paddock.guest.v1.RelieveRequest
-	7,  // 9: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
-	12, // 10: paddock.guest.v1.AgentService.Freeze:input_type -> google.protobuf.Empty
-	12, // 11: paddock.guest.v1.AgentService.Thaw:input_type -> google.protobuf.Empty
-	12, // 12: paddock.guest.v1.AgentService.Activity:input_type -> google.protobuf.Empty
-	1,  // 13: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
-	12, // 14: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
-	3,  // 15: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
-	5,  // 16: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
-	12, // 17: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
-	12, // 18: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
-	12, // 19: paddock.guest.v1.AgentService.Freeze:output_type -> google.protobuf.Empty
-	12, // 20: paddock.guest.v1.AgentService.Thaw:output_type -> google.protobuf.Empty
-	8,  // 21: paddock.guest.v1.AgentService.Activity:output_type -> paddock.guest.v1.ActivityResponse
-	13, // [13:22] is the sub-list for method output_type
-	4,  // [4:13] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	11, // 0: paddock.guest.v1.HelloRequest.now:type_name -> google.protobuf.Timestamp
+	10, // 1: paddock.guest.v1.Settings.env:type_name -> paddock.guest.v1.Settings.EnvEntry
+	3,  // 2: paddock.guest.v1.Settings.mounts:type_name -> paddock.guest.v1.Mount
+	5,  // 3: paddock.guest.v1.ProcessesResponse.processes:type_name -> paddock.guest.v1.Process
+	12, // 4: paddock.guest.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 5: paddock.guest.v1.AgentService.Hello:input_type -> paddock.guest.v1.HelloRequest
+	2,  // 6: paddock.guest.v1.AgentService.Configure:input_type -> paddock.guest.v1.Settings
+	13, // 7: paddock.guest.v1.AgentService.Stats:input_type -> google.protobuf.Empty
+	13, // 8: paddock.guest.v1.AgentService.Processes:input_type -> google.protobuf.Empty
+	7,  // 9: paddock.guest.v1.AgentService.Relieve:input_type -> paddock.guest.v1.RelieveRequest
+	8,  // 10: paddock.guest.v1.AgentService.Explain:input_type -> paddock.guest.v1.ExplainRequest
+	13, // 11: paddock.guest.v1.AgentService.Freeze:input_type -> google.protobuf.Empty
+	13, // 12: paddock.guest.v1.AgentService.Thaw:input_type -> google.protobuf.Empty
+	13, // 13: paddock.guest.v1.AgentService.Activity:input_type -> google.protobuf.Empty
+	1,  // 14: paddock.guest.v1.AgentService.Hello:output_type -> paddock.guest.v1.HelloResponse
+	13, // 15: paddock.guest.v1.AgentService.Configure:output_type -> google.protobuf.Empty
+	4,  // 16: paddock.guest.v1.AgentService.Stats:output_type -> paddock.guest.v1.StatsResponse
+	6,  // 17: paddock.guest.v1.AgentService.Processes:output_type -> paddock.guest.v1.ProcessesResponse
+	13, // 18: paddock.guest.v1.AgentService.Relieve:output_type -> google.protobuf.Empty
+	13, // 19: paddock.guest.v1.AgentService.Explain:output_type -> google.protobuf.Empty
+	13, // 20: paddock.guest.v1.AgentService.Freeze:output_type -> google.protobuf.Empty
+	13, // 21: paddock.guest.v1.AgentService.Thaw:output_type -> google.protobuf.Empty
+	9,  // 22: paddock.guest.v1.AgentService.Activity:output_type -> paddock.guest.v1.ActivityResponse
+	14, // [14:23] is the sub-list for method output_type
+	5,  // [5:14] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_paddock_guest_v1_agent_proto_init() }
@@ -726,7 +793,7 @@ func file_paddock_guest_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_agent_proto_rawDesc), len(file_paddock_guest_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

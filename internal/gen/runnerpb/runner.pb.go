@@ -260,7 +260,9 @@ type StartRequest struct {
 	// The gateway's root certificate, as PEM, for the guest to trust.
 	Trust string `protobuf:"bytes,5,opt,name=trust,proto3" json:"trust,omitempty"`
 	// Set to start from a sandbox's checkpoint. The guest stays frozen until it is claimed.
-	Restore       *Restore `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
+	Restore *Restore `protobuf:"bytes,6,opt,name=restore,proto3" json:"restore,omitempty"`
+	// In the order of the sandbox's mounts.
+	Volumes       []*Volume `protobuf:"bytes,7,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +339,90 @@ func (x *StartRequest) GetRestore() *Restore {
 	return nil
 }
 
+func (x *StartRequest) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+type Volume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the folder of its working copy.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	ReadOnly      bool   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	Key           []byte `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	Size          int64  `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volume) Reset() {
+	*x = Volume{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volume) ProtoMessage() {}
+
+func (x *Volume) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
+func (*Volume) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Volume) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Volume) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Volume) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *Volume) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Volume) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 type Restore struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The capture whose folder has the checkpoint.
@@ -350,7 +436,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -362,7 +448,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,7 +461,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{4}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Restore) GetCapture() string {
@@ -408,7 +494,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +506,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +519,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{5}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StartResponse) GetRestored() bool {
@@ -459,7 +545,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +557,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +570,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClaimRequest) GetOwner() *Owner {
@@ -539,7 +625,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +637,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +650,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClaimResponse) GetWall() string {
@@ -586,7 +672,7 @@ type ReconfigureRequest struct {
 
 func (x *ReconfigureRequest) Reset() {
 	*x = ReconfigureRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -598,7 +684,7 @@ func (x *ReconfigureRequest) String() string {
 func (*ReconfigureRequest) ProtoMessage() {}
 
 func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -611,7 +697,7 @@ func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconfigureRequest.ProtoReflect.Descriptor instead.
 func (*ReconfigureRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReconfigureRequest) GetOwner() *Owner {
@@ -647,7 +733,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +745,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +758,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EventsRequest) GetOwner() *Owner {
@@ -707,7 +793,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +805,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +818,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EventsResponse) GetLines() []byte {
@@ -758,7 +844,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -770,7 +856,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -783,7 +869,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UsageRequest) GetOwner() *Owner {
@@ -807,7 +893,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +905,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +918,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{12}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UsageResponse) GetCpuTime() *durationpb.Duration {
@@ -880,7 +966,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +978,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +991,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{13}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WaitResponse) GetReason() string {
@@ -931,7 +1017,7 @@ type ActivityRequest struct {
 
 func (x *ActivityRequest) Reset() {
 	*x = ActivityRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1029,7 @@ func (x *ActivityRequest) String() string {
 func (*ActivityRequest) ProtoMessage() {}
 
 func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1042,7 @@ func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityRequest.ProtoReflect.Descriptor instead.
 func (*ActivityRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{14}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ActivityRequest) GetOwner() *Owner {
@@ -981,7 +1067,7 @@ type ActivityResponse struct {
 
 func (x *ActivityResponse) Reset() {
 	*x = ActivityResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1079,7 @@ func (x *ActivityResponse) String() string {
 func (*ActivityResponse) ProtoMessage() {}
 
 func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1092,7 @@ func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
 func (*ActivityResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{15}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ActivityResponse) GetConnections() int64 {
@@ -1055,14 +1141,16 @@ type CaptureRequest struct {
 	// Leave the guest frozen if all goes well.
 	Hold bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
 	// Read the files without freezing the guest. It excludes memory and hold.
-	Live          bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
+	Live bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
+	// The places of the volumes to make copies of, while the guest is frozen.
+	Branch        []uint32 `protobuf:"varint,7,rep,packed,name=branch,proto3" json:"branch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CaptureRequest) Reset() {
 	*x = CaptureRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1162,7 @@ func (x *CaptureRequest) String() string {
 func (*CaptureRequest) ProtoMessage() {}
 
 func (x *CaptureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1175,7 @@ func (x *CaptureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CaptureRequest.ProtoReflect.Descriptor instead.
 func (*CaptureRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{16}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CaptureRequest) GetOwner() *Owner {
@@ -1132,6 +1220,13 @@ func (x *CaptureRequest) GetLive() bool {
 	return false
 }
 
+func (x *CaptureRequest) GetBranch() []uint32 {
+	if x != nil {
+		return x.Branch
+	}
+	return nil
+}
+
 type CaptureResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names all that must be equal for the checkpoint to restore.
@@ -1144,7 +1239,7 @@ type CaptureResponse struct {
 
 func (x *CaptureResponse) Reset() {
 	*x = CaptureResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1251,7 @@ func (x *CaptureResponse) String() string {
 func (*CaptureResponse) ProtoMessage() {}
 
 func (x *CaptureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1264,7 @@ func (x *CaptureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CaptureResponse.ProtoReflect.Descriptor instead.
 func (*CaptureResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{17}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CaptureResponse) GetRuntime() string {
@@ -1195,7 +1290,7 @@ type ThawRequest struct {
 
 func (x *ThawRequest) Reset() {
 	*x = ThawRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1207,7 +1302,7 @@ func (x *ThawRequest) String() string {
 func (*ThawRequest) ProtoMessage() {}
 
 func (x *ThawRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1220,7 +1315,7 @@ func (x *ThawRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawRequest.ProtoReflect.Descriptor instead.
 func (*ThawRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{18}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ThawRequest) GetOwner() *Owner {
@@ -1257,14 +1352,21 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
 	"\tWarmEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf5\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x02\n" +
 	"\fStartRequest\x127\n" +
 	"\btemplate\x18\x01 \x01(\v2\x1b.paddock.runner.v1.TemplateR\btemplate\x12.\n" +
 	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\x12\x14\n" +
 	"\x05build\x18\x03 \x01(\bR\x05build\x12\x1a\n" +
 	"\brehearse\x18\x04 \x01(\bR\brehearse\x12\x14\n" +
 	"\x05trust\x18\x05 \x01(\tR\x05trust\x124\n" +
-	"\arestore\x18\x06 \x01(\v2\x1a.paddock.runner.v1.RestoreR\arestore\"S\n" +
+	"\arestore\x18\x06 \x01(\v2\x1a.paddock.runner.v1.RestoreR\arestore\x123\n" +
+	"\avolumes\x18\a \x03(\v2\x19.paddock.runner.v1.VolumeR\avolumes\"o\n" +
+	"\x06Volume\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\fR\x03key\x12\x12\n" +
+	"\x04size\x18\x05 \x01(\x03R\x04size\"S\n" +
 	"\aRestore\x12\x18\n" +
 	"\acapture\x18\x01 \x01(\tR\acapture\x12\x18\n" +
 	"\aruntime\x18\x02 \x01(\tR\aruntime\x12\x14\n" +
@@ -1315,14 +1417,15 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05flows\x18\x02 \x01(\x03R\x05flows\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x05R\tprocesses\x12#\n" +
 	"\rlive_commands\x18\x04 \x01(\x05R\fliveCommands\x124\n" +
-	"\bcpu_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\"\xa4\x01\n" +
+	"\bcpu_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\"\xbc\x01\n" +
 	"\x0eCaptureRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x16\n" +
 	"\x06memory\x18\x04 \x01(\bR\x06memory\x12\x12\n" +
 	"\x04hold\x18\x05 \x01(\bR\x04hold\x12\x12\n" +
-	"\x04live\x18\x06 \x01(\bR\x04live\"A\n" +
+	"\x04live\x18\x06 \x01(\bR\x04live\x12\x16\n" +
+	"\x06branch\x18\a \x03(\rR\x06branch\"A\n" +
 	"\x0fCaptureResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\"=\n" +
@@ -1351,74 +1454,76 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_paddock_runner_v1_runner_proto_rawDescData
 }
 
-var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Owner)(nil),               // 0: paddock.runner.v1.Owner
 	(*Shape)(nil),               // 1: paddock.runner.v1.Shape
 	(*Template)(nil),            // 2: paddock.runner.v1.Template
 	(*StartRequest)(nil),        // 3: paddock.runner.v1.StartRequest
-	(*Restore)(nil),             // 4: paddock.runner.v1.Restore
-	(*StartResponse)(nil),       // 5: paddock.runner.v1.StartResponse
-	(*ClaimRequest)(nil),        // 6: paddock.runner.v1.ClaimRequest
-	(*ClaimResponse)(nil),       // 7: paddock.runner.v1.ClaimResponse
-	(*ReconfigureRequest)(nil),  // 8: paddock.runner.v1.ReconfigureRequest
-	(*EventsRequest)(nil),       // 9: paddock.runner.v1.EventsRequest
-	(*EventsResponse)(nil),      // 10: paddock.runner.v1.EventsResponse
-	(*UsageRequest)(nil),        // 11: paddock.runner.v1.UsageRequest
-	(*UsageResponse)(nil),       // 12: paddock.runner.v1.UsageResponse
-	(*WaitResponse)(nil),        // 13: paddock.runner.v1.WaitResponse
-	(*ActivityRequest)(nil),     // 14: paddock.runner.v1.ActivityRequest
-	(*ActivityResponse)(nil),    // 15: paddock.runner.v1.ActivityResponse
-	(*CaptureRequest)(nil),      // 16: paddock.runner.v1.CaptureRequest
-	(*CaptureResponse)(nil),     // 17: paddock.runner.v1.CaptureResponse
-	(*ThawRequest)(nil),         // 18: paddock.runner.v1.ThawRequest
-	nil,                         // 19: paddock.runner.v1.Template.EnvEntry
-	nil,                         // 20: paddock.runner.v1.Template.WarmEntry
-	nil,                         // 21: paddock.runner.v1.ClaimRequest.EnvEntry
-	nil,                         // 22: paddock.runner.v1.ReconfigureRequest.EnvEntry
-	(*durationpb.Duration)(nil), // 23: google.protobuf.Duration
-	(*emptypb.Empty)(nil),       // 24: google.protobuf.Empty
+	(*Volume)(nil),              // 4: paddock.runner.v1.Volume
+	(*Restore)(nil),             // 5: paddock.runner.v1.Restore
+	(*StartResponse)(nil),       // 6: paddock.runner.v1.StartResponse
+	(*ClaimRequest)(nil),        // 7: paddock.runner.v1.ClaimRequest
+	(*ClaimResponse)(nil),       // 8: paddock.runner.v1.ClaimResponse
+	(*ReconfigureRequest)(nil),  // 9: paddock.runner.v1.ReconfigureRequest
+	(*EventsRequest)(nil),       // 10: paddock.runner.v1.EventsRequest
+	(*EventsResponse)(nil),      // 11: paddock.runner.v1.EventsResponse
+	(*UsageRequest)(nil),        // 12: paddock.runner.v1.UsageRequest
+	(*UsageResponse)(nil),       // 13: paddock.runner.v1.UsageResponse
+	(*WaitResponse)(nil),        // 14: paddock.runner.v1.WaitResponse
+	(*ActivityRequest)(nil),     // 15: paddock.runner.v1.ActivityRequest
+	(*ActivityResponse)(nil),    // 16: paddock.runner.v1.ActivityResponse
+	(*CaptureRequest)(nil),      // 17: paddock.runner.v1.CaptureRequest
+	(*CaptureResponse)(nil),     // 18: paddock.runner.v1.CaptureResponse
+	(*ThawRequest)(nil),         // 19: paddock.runner.v1.ThawRequest
+	nil,                         // 20: paddock.runner.v1.Template.EnvEntry
+	nil,                         // 21: paddock.runner.v1.Template.WarmEntry
+	nil,                         // 22: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                         // 23: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
+	(*emptypb.Empty)(nil),       // 25: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
-	19, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
-	20, // 1: paddock.runner.v1.Template.warm:type_name -> paddock.runner.v1.Template.WarmEntry
+	20, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
+	21, // 1: paddock.runner.v1.Template.warm:type_name -> paddock.runner.v1.Template.WarmEntry
 	2,  // 2: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
 	1,  // 3: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
-	4,  // 4: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
-	0,  // 5: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
-	21, // 6: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
-	0,  // 7: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
-	22, // 8: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
-	0,  // 9: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 10: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
-	23, // 11: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 12: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
-	23, // 13: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 14: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 15: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
-	3,  // 16: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
-	6,  // 17: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	8,  // 18: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
-	9,  // 19: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
-	11, // 20: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	14, // 21: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
-	16, // 22: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
-	18, // 23: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
-	24, // 24: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
-	5,  // 25: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	7,  // 26: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
-	24, // 27: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
-	10, // 28: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
-	12, // 29: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	15, // 30: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
-	17, // 31: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
-	24, // 32: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
-	13, // 33: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
-	25, // [25:34] is the sub-list for method output_type
-	16, // [16:25] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	5,  // 4: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
+	4,  // 5: paddock.runner.v1.StartRequest.volumes:type_name -> paddock.runner.v1.Volume
+	0,  // 6: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
+	22, // 7: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
+	0,  // 8: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
+	23, // 9: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
+	0,  // 10: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 11: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
+	24, // 12: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 13: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
+	24, // 14: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 15: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 16: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
+	3,  // 17: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
+	7,  // 18: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
+	9,  // 19: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	10, // 20: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	12, // 21: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	15, // 22: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
+	17, // 23: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
+	19, // 24: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
+	25, // 25: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	6,  // 26: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
+	8,  // 27: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
+	25, // 28: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	11, // 29: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	13, // 30: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	16, // 31: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
+	18, // 32: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
+	25, // 33: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
+	14, // 34: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	26, // [26:35] is the sub-list for method output_type
+	17, // [17:26] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_paddock_runner_v1_runner_proto_init() }
@@ -1432,7 +1537,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_runner_v1_runner_proto_rawDesc), len(file_paddock_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,7 +42,10 @@ func statFields(pid int) []string {
 	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 }
 
-// PIDs lists every process but the agent and the kernel's own, in order.
+// Helper is a second process of the agent's, if it has one.
+var Helper atomic.Int64
+
+// PIDs lists every process but the agent's and the kernel's own, in order.
 func PIDs() ([]int, error) {
 	entries, err := os.ReadDir("/proc")
 	var pids []int
@@ -50,7 +54,7 @@ func PIDs() ([]int, error) {
 		known = strings.Fields(read(2, "task/2/children"))
 	}
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 && !slices.Contains(known, entry.Name()) && (!hasKernelThreads() || !isKernelThread(pid)) {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 && int64(pid) != Helper.Load() && !slices.Contains(known, entry.Name()) && (!hasKernelThreads() || !isKernelThread(pid)) {
 			pids = append(pids, pid)
 		}
 	}

@@ -18,6 +18,9 @@ const CgroupDir = "/sys/fs/cgroup"
 // OwnDir has the agent's own files. It is in memory, and so in no snapshot of files.
 const OwnDir = "/dev/paddock"
 
+// VolumeDir has a folder for each volume, if there are any.
+const VolumeDir = OwnDir + "/volumes"
+
 const upper, work = guestapi.LayerDir + "/upper", guestapi.LayerDir + "/work"
 
 // Mounted are the folders that hold other file systems.
@@ -61,6 +64,9 @@ func overlay(linux bool) error {
 		if err := mount(dir, guestapi.RootDir+dir, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 			return err
 		}
+	}
+	if _, err := os.Stat(guestapi.VolumeDir + "/0"); err == nil {
+		return mount(guestapi.VolumeDir, guestapi.RootDir+VolumeDir, "", unix.MS_BIND, "")
 	}
 	return nil
 }

@@ -84,3 +84,17 @@ func availableMemory() (int64, error) {
 	_, err = fmt.Sscan(rest, &kilobytes)
 	return kilobytes << 10, err
 }
+
+// CheckVolumes implements launch.Launcher.
+func (l *Launcher) CheckVolumes(isolation sandbox.Isolation) error {
+	switch err := unix.Access("/dev/fuse", unix.R_OK|unix.W_OK); {
+	case isolation != sandbox.GVisor:
+	case rootless():
+		return fault.New(fault.IsolationUnavailable, "under gVisor, volumes need a server that runs as root: this one cannot give their files to the sandbox's users").
+			Next("run the server as root, or use --isolation microvm")
+	case err != nil:
+		return fault.New(fault.IsolationUnavailable, "under gVisor, volumes need the host's /dev/fuse: %v", err).
+			Next("load it with `modprobe fuse`, or give a container --device /dev/fuse")
+	}
+	return nil
+}

@@ -40,7 +40,7 @@ func (l *Launcher) launch(ctx context.Context, spec launch.Spec) error {
 	}
 	dir := l.dir(spec.ID)
 	config := runnerConfig{
-		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: runtime, CaptureDir: l.CaptureDir(),
+		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: runtime, CaptureDir: l.CaptureDir(), VolumeDir: l.VolumeDir(),
 		Cache: l.options.Cache, OwnImages: l.Images().Own, WarmDir: l.warmDir(), Rootless: rootless(),
 	}
 	if spec.Isolation != sandbox.GVisor {

@@ -88,6 +88,9 @@ func (l *Launcher) Cool() error { return os.RemoveAll(l.warmDir()) }
 // CaptureDir is where runners write captures and read checkpoints.
 func (l *Launcher) CaptureDir() string { return filepath.Join(l.options.Dir, "captures") }
 
+// VolumeDir is where runners find volumes' working copies.
+func (l *Launcher) VolumeDir() string { return filepath.Join(l.options.Dir, "volumes") }
+
 // List implements launch.Launcher.
 func (l *Launcher) List(context.Context) ([]string, error) {
 	entries, err := os.ReadDir(l.dir(""))
@@ -191,6 +194,7 @@ type runnerConfig struct {
 	WarmDir    string           `json:"warm_dir"`
 	Rootless   bool             `json:"rootless"`
 	CaptureDir string           `json:"capture_dir"`
+	VolumeDir  string           `json:"volume_dir"`
 	// MicroVM is nil for gVisor.
 	MicroVM *microvm.Driver `json:"microvm,omitempty"`
 }

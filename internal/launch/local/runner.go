@@ -58,6 +58,7 @@ func Run(dir string) error {
 		Images:       template.Cache{Dir: config.Cache, Own: config.OwnImages},
 		WarmDir:      config.WarmDir,
 		CaptureDir:   config.CaptureDir,
+		VolumeDir:    config.VolumeDir,
 		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),
 		CountThreads: !config.Cgroup.Has(cgroup.Pids),
 	}

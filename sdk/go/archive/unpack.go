@@ -37,24 +37,35 @@ func Unpack(r io.Reader, dir string) error {
 		return err
 	}
 	defer root.Close()
-	plain, err := decompress(r)
+	u := unpacker{root: root, buffer: make([]byte, bufferSize)}
+	err = Walk(r, func(header *tar.Header, content io.Reader) error {
+		u.in = content
+		return u.entry(header)
+	})
 	if err != nil {
 		return err
 	}
-	in := tar.NewReader(plain)
-	u := unpacker{root: root, in: in, buffer: make([]byte, bufferSize)}
-	for {
-		header, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			return u.finish()
+	return u.finish()
+}
+
+// Walk calls fn with each entry of a tar stream, plain or gzipped. It fails at a name or a hard link that leads outside the top folder.
+func Walk(r io.Reader, fn func(header *tar.Header, content io.Reader) error) error {
+	plain, err := decompress(r)
+	for in := tar.NewReader(plain); err == nil; {
+		header, nextErr := in.Next()
+		if errors.Is(nextErr, io.EOF) {
+			return nil
+		} else if nextErr != nil {
+			return fmt.Errorf("%w: %w", ErrInvalid, nextErr)
 		}
-		if err != nil {
-			return fmt.Errorf("%w: %w", ErrInvalid, err)
+		if _, err = local(header.Name); err == nil && header.Typeflag == tar.TypeLink {
+			_, err = local(header.Linkname)
 		}
-		if err := u.entry(header); err != nil {
-			return err
+		if err == nil {
+			err = fn(header, in)
 		}
 	}
+	return err
 }
 
 // WriteFile writes one file as Unpack does: whole or not at all, and never through a link.

@@ -1,0 +1,261 @@
+package volumes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/volume"
+)
+
+const (
+	// storeEvery is the least time between two versions of a volume that nobody has asked for.
+	storeEvery = 2 * time.Second
+	// unused is how long a working copy outlasts its last use. One that has no record yet may be a long fork's.
+	unused, unrecorded = time.Hour, 3 * time.Hour
+)
+
+// state is what the server knows of a working copy. It can all be learnt again.
+type state struct {
+	// turn is held to make, store or remove the copy.
+	turn chan struct{}
+	// The rest is guarded by the service's lock. stored is the journal as it was when the storage had all of it.
+	holders int
+	stored  os.FileInfo
+	due     time.Time
+	unsaved string
+}
+
+func (s *Service) path(id string) string { return filepath.Join(s.Dir, id) }
+
+func (s *Service) exclusively(ctx context.Context, id string, fn func(*state) error) error {
+	s.mu.Lock()
+	if s.states == nil {
+		s.states = map[string]*state{}
+	}
+	st := cmp.Or(s.states[id], &state{turn: make(chan struct{}, 1)})
+	s.states[id], st.holders = st, st.holders+1
+	s.mu.Unlock()
+	defer func() {
+		_, gone := os.Stat(s.path(id))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if st.holders--; st.holders == 0 && gone != nil {
+			delete(s.states, id)
+		}
+	}()
+	select {
+	case st.turn <- struct{}{}:
+		defer func() { <-st.turn }()
+		return fn(st)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *Service) options(ctx context.Context, v *sandbox.Volume) (volume.Options, error) {
+	_, key, err := s.Ring.Lineage(ctx, v.Team, v.Lineage)
+	return volume.Options{Dir: s.path(v.ID), Key: key, Size: v.Size}, err
+}
+
+func (s *Service) head(ctx context.Context, id string) (*sandbox.Volume, *sandbox.Snapshot, error) {
+	v, err := s.Store.AnyTeamsVolume(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil, errNotFound(id)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	head, err := s.Store.Snapshot(ctx, v.Team, v.Head)
+	return v, head, err
+}
+
+// checkOut makes sure that a volume has a working copy, and one that is not behind the storage, as after a loss of power.
+func (s *Service) checkOut(ctx context.Context, id string) (o volume.Options, err error) {
+	err = s.exclusively(ctx, id, func(*state) error {
+		v, head, err := s.head(ctx, id)
+		if err == nil {
+			o, err = s.options(ctx, v)
+		}
+		if err != nil {
+			return err
+		}
+		if c, err := volume.Peek(o); err == nil {
+			if c.Close(); c.Serial() >= head.Serial {
+				return os.Chtimes(o.Dir, time.Time{}, time.Now())
+			}
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return s.Snapshots.Read(ctx, []*sandbox.Snapshot{head}, func(ctx context.Context, stored []*snapshot.Stored) error {
+			return template.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return volume.CheckOut(o, head.Serial, r) })
+		})
+	})
+	return o, blameDisk(ctx, err)
+}
+
+func blameDisk(ctx context.Context, err error) error {
+	if fault.OutOfSpace(err) {
+		return chunk.Blame(ctx, err)
+	}
+	return err
+}
+
+// withVersion lends fn a version with all that has been written so far. It is the volume's newest until fn returns.
+func (s *Service) withVersion(ctx context.Context, id string, fn func(*sandbox.Snapshot) error) error {
+	return s.exclusively(ctx, id, func(st *state) error {
+		began := time.Now()
+		touched, _ := volume.Touched(s.path(id))
+		v, head, err := s.head(ctx, id)
+		if err == nil && touched != nil && s.behind(id, touched) {
+			head, err = s.advance(ctx, v, head)
+		}
+		s.mu.Lock()
+		// A volume that takes long to store, or cannot be, leaves the host time for its other work.
+		if st.due, st.unsaved = time.Now().Add(max(storeEvery, 3*time.Since(began))), ""; err == nil {
+			st.stored = touched
+		} else if ctx.Err() == nil {
+			st.unsaved = fault.Of(err).Message
+		}
+		s.mu.Unlock()
+		if err != nil {
+			return err
+		}
+		return fn(head)
+	})
+}
+
+func (s *Service) behind(id string, touched os.FileInfo) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st := s.states[id]
+	return st == nil || st.stored == nil || st.stored.Size() != touched.Size() || !st.stored.ModTime().Equal(touched.ModTime())
+}
+
+func (s *Service) advance(ctx context.Context, v *sandbox.Volume, head *sandbox.Snapshot) (*sandbox.Snapshot, error) {
+	o, err := s.options(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	c, err := volume.Peek(o)
+	if errors.Is(err, fs.ErrNotExist) {
+		return head, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	if c.Serial() <= head.Serial {
+		return head, nil
+	}
+	defer s.Snapshots.Thin(ctx, v.Lineage)
+	version, err := s.keep(ctx, c, head, ident.New(ident.Snapshot), store.Write{Advance: v})
+	if errors.Is(err, store.ErrNoVolume) {
+		return nil, errNotFound(v.ID)
+	}
+	return version, err
+}
+
+// keep stores a working copy as a version that goes on from another.
+func (s *Service) keep(ctx context.Context, c *volume.Copy, parent *sandbox.Snapshot, id string, w store.Write) (*sandbox.Snapshot, error) {
+	version := &sandbox.Snapshot{ID: id, Team: parent.Team, Lineage: parent.Lineage, Parent: parent.ID, Reason: sandbox.ForVolume, Contents: sandbox.Contents{Serial: c.Serial()}}
+	return version, s.Snapshots.Keep(ctx, version, w, func(out *layer.Writer, base []*snapshotpb.Entry) error { return c.Scan(ctx, out, base) })
+}
+
+func (s *Service) save(ctx context.Context, id string) error {
+	return s.withVersion(ctx, id, func(*sandbox.Snapshot) error { return nil })
+}
+
+// discard removes the working copy of what is no volume.
+func (s *Service) discard(id string) {
+	if err := s.exclusively(context.Background(), id, func(*state) error { return volume.Remove(s.path(id)) }); err != nil {
+		slog.Warn("cannot remove a working copy", "volume", id, "error", err)
+	}
+}
+
+// Run stores what is written, and removes the working copies that are no longer used, until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	var tending sync.WaitGroup
+	defer tending.Wait()
+	var busy sync.Map
+	for ctx.Err() == nil {
+		entries, _ := os.ReadDir(s.Dir)
+		for _, entry := range entries {
+			if _, taken := busy.LoadOrStore(entry.Name(), true); !taken {
+				tending.Go(func() {
+					defer busy.Delete(entry.Name())
+					s.tend(ctx, entry.Name())
+				})
+			}
+		}
+		select {
+		case <-time.After(storeEvery / 2):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func idleFor(dir string, d time.Duration) bool {
+	folder, err := os.Stat(dir)
+	touched, _ := volume.Touched(dir)
+	return err == nil && time.Since(folder.ModTime()) > d && (touched == nil || time.Since(touched.ModTime()) > d)
+}
+
+func (s *Service) tend(ctx context.Context, id string) {
+	s.mu.Lock()
+	st := *cmp.Or(s.states[id], &state{})
+	s.mu.Unlock()
+	touched, _ := volume.Touched(s.path(id))
+	if time.Now().Before(st.due) || (touched == nil || !s.behind(id, touched)) && !idleFor(s.path(id), unused) {
+		return
+	}
+	err := s.withVersion(ctx, id, func(*sandbox.Snapshot) error { return s.evict(ctx, id) })
+	if fault.Is(err, fault.VolumeNotFound) {
+		if idleFor(s.path(id), unrecorded) {
+			s.discard(id)
+		}
+	} else if err != nil && ctx.Err() == nil && st.unsaved == "" {
+		slog.Warn("cannot store a volume", "volume", id, "error", err)
+	}
+}
+
+// evict removes a working copy that the storage has all of, unless it has been used of late, or a guest may need it.
+func (s *Service) evict(ctx context.Context, id string) error {
+	dir := s.path(id)
+	if !idleFor(dir, unused) {
+		return nil
+	}
+	v, _, err := s.head(ctx, id)
+	if err != nil {
+		return err
+	}
+	o, err := s.options(ctx, v)
+	users, usersErr := s.Store.Mounters(ctx, id)
+	if err := cmp.Or(err, usersErr); err != nil {
+		return err
+	}
+	now, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+	c, err := volume.Open(now, o)
+	if err == nil {
+		defer c.Close()
+	}
+	if errors.Is(err, fs.ErrNotExist) || err == nil && (len(users) == 0 || len(c.Orphans()) == 0) {
+		return volume.Remove(dir)
+	}
+	return os.Chtimes(dir, time.Time{}, time.Now())
+}

@@ -1,0 +1,173 @@
+package volumes
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/sdk/go/archive"
+)
+
+// writerWait allows for another write from outside.
+const writerWait = time.Minute
+
+// Target is a path in a volume, as a caller names it.
+type Target struct {
+	Caller    *keys.Key
+	Ref, Path string
+}
+
+// Version returns one with all that has been written so far, for a caller who is about to read it. With details, that goes on record.
+func (s *Service) Version(ctx context.Context, t Target, details audit.Details) (version *sandbox.Snapshot, err error) {
+	v, err := s.get(ctx, t.Caller, keys.Read, t.Ref)
+	if err == nil && details != nil {
+		err = s.Log.Record(ctx, event(ctx, v, audit.VolumeRead, details))
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = s.withVersion(ctx, v.ID, func(head *sandbox.Snapshot) error {
+		version = head
+		return nil
+	})
+	return version, err
+}
+
+// edit returns when a change from outside is in the storage. length is what it adds, if that is known.
+func (s *Service) edit(ctx context.Context, t Target, action string, length int64, change func(*volume.Copy) error) error {
+	v, err := s.get(ctx, t.Caller, keys.Exec, t.Ref)
+	if err != nil || once.Done(ctx) {
+		return err
+	} else if t.Path == "" || len(t.Path) > 4096 || strings.ContainsRune(t.Path, 0) {
+		return fault.New(fault.Invalid, "the path is empty, over 4096 bytes, or has a NUL byte").Next("check the path")
+	} else if length > v.Size {
+		return explain(v, t.Path, syscall.ENOSPC)
+	}
+	ctx, release := s.Ring.While(ctx, v.Team)
+	defer release()
+	c, err := s.open(ctx, v)
+	if err != nil {
+		return err
+	}
+	if err = s.Log.Record(ctx, event(ctx, v, audit.VolumeWrite, audit.Details{"action": action, "path": audit.Clip(t.Path)})); err == nil {
+		err = explain(v, t.Path, change(c))
+	}
+	// The working copy would else be taken for whole after a loss of power.
+	err = cmp.Or(err, c.SyncAll(), c.Tidy())
+	if c.Close(); err != nil {
+		return err
+	}
+	if err := s.save(ctx, v.ID); err != nil {
+		return err
+	}
+	once.Commit(ctx)
+	return nil
+}
+
+func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.Copy, error) {
+	users, err := s.Store.Mounters(ctx, v.ID)
+	if err != nil {
+		return nil, err
+	} else if users = slices.DeleteFunc(users, func(box *sandbox.Sandbox) bool { return !box.State.Live() }); len(users) > 0 {
+		return nil, errInUse(v, users).Next("write through the sandbox with `paddock cp`, or pause it first")
+	}
+	o, err := s.checkOut(ctx, v.ID)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writerWait)
+	defer cancel()
+	c, err := volume.Open(ctx, o)
+	if errors.Is(err, volume.ErrBusy) {
+		return nil, fault.New(fault.VolumeInUse, "the volume %s is being written", cmp.Or(v.Name, v.ID)).Next("try again when that has ended")
+	}
+	return c, err
+}
+
+func explain(v *sandbox.Volume, name string, err error) error {
+	// One that is wrapped is the host's own.
+	errno, _ := err.(syscall.Errno) //nolint:errorlint // see above
+	switch {
+	case errno == syscall.ENOENT:
+		return fault.New(fault.FileNotFound, "%.200q does not exist in the volume", name).Next("check the path")
+	case errno == syscall.EEXIST:
+		return fault.New(fault.FileExists, "%.200q: the name is taken", name).Next("remove what has it, or choose another")
+	case errno == syscall.ENOTEMPTY:
+		return fault.New(fault.Conflict, "%.200q: the folder is not empty", name).Next("remove it with recursive set")
+	case errno == syscall.ENOSPC:
+		return fault.New(fault.DiskFull, "%.200q does not fit in the volume, which holds %s and %d names", name, sandbox.Bytes(v.Size), volume.MaxNames).
+			Next("remove files, or enlarge it with `paddock volume resize`")
+	case errno == syscall.EBUSY:
+		return fault.New(fault.Invalid, "%.200q is the volume's top folder", name).Next("name something within it")
+	case errno != 0:
+		return fault.New(fault.Invalid, "%.200q: %v", name, errno).Next("check the path; from outside, no link is followed")
+	case errors.Is(err, archive.ErrInvalid) || errors.Is(err, io.ErrUnexpectedEOF):
+		return fault.New(fault.Invalid, "%.200q: %v", name, err).Next("send the whole body; a folder is a tar archive, plain or gzipped")
+	case fault.OutOfSpace(err):
+		return fault.New(fault.StorageFull, "the host's disk has no room for the volume").Next("free some space in the server's home")
+	}
+	return err
+}
+
+// Write replaces a file at once, and makes its parents. length is -1 if it is not known.
+func (s *Service) Write(ctx context.Context, t Target, mode *uint32, content io.Reader, length int64) error {
+	return s.edit(ctx, t, "write", length, func(c *volume.Copy) error { return c.Put(t.Path, volume.File{Mode: mode, Content: content}) })
+}
+
+// Unpack merges a tar archive into a folder. Owners, set-ID bits, devices and pipes are dropped.
+func (s *Service) Unpack(ctx context.Context, t Target, body io.Reader) error {
+	return s.edit(ctx, t, "unpack", -1, func(c *volume.Copy) error {
+		if err := c.Mkdir(t.Path, 0); err != nil {
+			return err
+		}
+		return archive.Walk(body, func(h *tar.Header, content io.Reader) error {
+			name, mode := t.Path+"/"+h.Name, uint32(h.Mode&0o777)
+			switch h.Typeflag {
+			case tar.TypeDir:
+				return c.Mkdir(name, mode)
+			case tar.TypeReg, tar.TypeGNUSparse:
+				return c.Put(name, volume.File{Mode: &mode, Modified: h.ModTime, Content: content})
+			case tar.TypeSymlink:
+				return c.Put(name, volume.File{Modified: h.ModTime, Target: h.Linkname})
+			case tar.TypeLink:
+				return c.Link(t.Path+"/"+h.Linkname, name)
+			}
+			return nil
+		})
+	})
+}
+
+// Mkdir makes a folder and its parents.
+func (s *Service) Mkdir(ctx context.Context, t Target, mode *uint32) error {
+	return s.edit(ctx, t, "mkdir", 0, func(c *volume.Copy) error { return c.Mkdir(t.Path, *cmp.Or(mode, new(uint32))) })
+}
+
+// Chmod sets permissions.
+func (s *Service) Chmod(ctx context.Context, t Target, mode *uint32) error {
+	if mode == nil {
+		return fault.New(fault.Invalid, "there is no mode").Next("give one in octal, such as 0644")
+	}
+	return s.edit(ctx, t, "chmod", 0, func(c *volume.Copy) error { return c.Chmod(t.Path, *mode) })
+}
+
+// Move renames a file or folder.
+func (s *Service) Move(ctx context.Context, t Target, to string, overwrite bool) error {
+	return s.edit(ctx, t, "move", 0, func(c *volume.Copy) error { return c.Move(t.Path, to, overwrite) })
+}
+
+// Remove deletes a file or folder.
+func (s *Service) Remove(ctx context.Context, t Target, recursive bool) error {
+	return s.edit(ctx, t, "remove", 0, func(c *volume.Copy) error { return c.Remove(t.Path, recursive) })
+}

@@ -1,0 +1,246 @@
+// Package volumes keeps trees that outlive sandboxes. Each has versions in the storage, and while it is in use a
+// working copy on the host, through which every write goes.
+package volumes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/volume"
+)
+
+// Store is what the service needs of the database.
+type Store interface {
+	Commit(ctx context.Context, w store.Write) error
+	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
+	Volume(ctx context.Context, team, ref string) (*sandbox.Volume, error)
+	AnyTeamsVolume(ctx context.Context, id string) (*sandbox.Volume, error)
+	Volumes(ctx context.Context, team string, page store.Page) ([]*sandbox.Volume, error)
+	Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox, error)
+	ResizeVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error
+	DeleteVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error
+}
+
+// Service holds the use cases of volumes.
+type Service struct {
+	Store     Store
+	Snapshots *snapshots.Service
+	Ring      *keyring.Ring
+	Log       *auditlog.Service
+	// Dir has the working copies, and runners reach it too.
+	Dir string
+
+	mu     sync.Mutex
+	states map[string]*state
+}
+
+// Request describes a new volume.
+type Request struct {
+	Name string
+	// Size and From are optional. From is a volume to begin as a copy of.
+	Size int64
+	From string
+}
+
+// Status is a volume as its team sees it.
+type Status struct {
+	*sandbox.Volume
+
+	// Stored is its newest version in the storage, and Unsaved why there is no newer, if that fails.
+	Stored  *sandbox.Snapshot
+	Unsaved string
+	Users   []*sandbox.Sandbox
+}
+
+func event(ctx context.Context, v *sandbox.Volume, kind audit.Type, details audit.Details) *audit.Event {
+	details["name"] = v.Name
+	return audit.New(ctx, v.Team, kind, v.ID, details)
+}
+
+func errNotFound(ref string) error {
+	return fault.New(fault.VolumeNotFound, "there is no volume %.80q", ref).Next("list them with `paddock volume ls`, or make one with `paddock volume create`")
+}
+
+func (s *Service) find(ctx context.Context, team, ref string) (*sandbox.Volume, error) {
+	v, err := s.Store.Volume(ctx, team, ref)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, errNotFound(ref)
+	}
+	return v, err
+}
+
+func (s *Service) get(ctx context.Context, caller *keys.Key, scope keys.Scope, ref string) (*sandbox.Volume, error) {
+	if err := caller.Require(scope); err != nil {
+		return nil, err
+	}
+	return s.find(ctx, caller.Team, ref)
+}
+
+func checkSize(size int64) error {
+	if size < sandbox.MinVolumeSize || size > sandbox.MaxVolumeSize {
+		return fault.New(fault.Invalid, "the volume's size is %s", sandbox.Bytes(size)).
+			Next("choose from %s to %s", sandbox.Bytes(sandbox.MinVolumeSize), sandbox.Bytes(sandbox.MaxVolumeSize))
+	}
+	return nil
+}
+
+// Create returns when the volume is durable.
+func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (*Status, error) {
+	v := &sandbox.Volume{ID: once.ID(ctx, ident.Volume), Team: caller.Team, Name: req.Name, Size: cmp.Or(req.Size, sandbox.DefaultVolumeSize), CreatedAt: store.Now()}
+	if err := cmp.Or(caller.Require(keys.Manage), sandbox.CheckName("volume", req.Name), checkSize(v.Size)); err != nil {
+		return nil, err
+	}
+	if made, err := s.Store.Volume(ctx, v.Team, v.ID); err == nil {
+		return s.status(ctx, made) // an earlier try made it
+	}
+	err := s.found(ctx, caller, v, req)
+	if errors.Is(err, store.ErrExists) {
+		return nil, fault.New(fault.Conflict, "a volume is named %q already", req.Name).Next("choose another name, or use that one")
+	} else if err != nil {
+		return nil, err
+	}
+	return s.status(ctx, v)
+}
+
+func (s *Service) found(ctx context.Context, caller *keys.Key, v *sandbox.Volume, req Request) error {
+	write := func() store.Write {
+		return store.Write{Volumes: []*sandbox.Volume{v}, Events: []*audit.Event{event(ctx, v, audit.VolumeCreate, audit.Details{"size": v.Size, "from": v.Parent})}}
+	}
+	if req.From == "" {
+		v.Lineage, v.Head = v.ID, ident.New(ident.Snapshot)
+		first := &sandbox.Snapshot{ID: v.Head, Team: v.Team, Lineage: v.Lineage, Reason: sandbox.ForVolume}
+		return s.Snapshots.Keep(ctx, first, write(), func(out *layer.Writer, _ []*snapshotpb.Entry) error { return volume.Empty(out) })
+	}
+	from, err := s.get(ctx, caller, keys.Read, req.From)
+	if err != nil {
+		return err
+	}
+	return s.withVersion(ctx, from.ID, func(version *sandbox.Snapshot) error {
+		v.Lineage, v.Parent, v.Head, v.Size = from.Lineage, from.ID, version.ID, cmp.Or(req.Size, from.Size)
+		return s.Store.Commit(ctx, write())
+	})
+}
+
+func (s *Service) status(ctx context.Context, v *sandbox.Volume) (status *Status, err error) {
+	status = &Status{Volume: v}
+	// A newer version may have put an end to the one that the record named.
+	for range 3 {
+		if status.Stored, err = s.Store.Snapshot(ctx, v.Team, status.Head); !errors.Is(err, store.ErrNotFound) {
+			break
+		} else if status.Volume, err = s.find(ctx, v.Team, v.ID); err != nil {
+			return nil, err
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	if st := s.states[v.ID]; st != nil {
+		status.Unsaved = st.unsaved
+	}
+	s.mu.Unlock()
+	status.Users, err = s.Store.Mounters(ctx, v.ID)
+	return status, err
+}
+
+// Get describes a volume.
+func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*Status, error) {
+	v, err := s.get(ctx, caller, keys.Read, ref)
+	if err != nil {
+		return nil, err
+	}
+	return s.status(ctx, v)
+}
+
+// List returns the team's volumes, oldest first.
+func (s *Service) List(ctx context.Context, caller *keys.Key, page store.Page) (all []*Status, err error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	records, err := s.Store.Volumes(ctx, caller.Team, page)
+	for _, v := range records {
+		if status, err := s.status(ctx, v); err == nil {
+			all = append(all, status)
+		} else if !fault.Is(err, fault.VolumeNotFound) {
+			return nil, err
+		}
+	}
+	return all, err
+}
+
+// Resize sets a volume's limit, which a sandbox that has it learns when it next starts.
+func (s *Service) Resize(ctx context.Context, caller *keys.Key, ref string, size int64) (*Status, error) {
+	v, err := s.get(ctx, caller, keys.Manage, ref)
+	if err := cmp.Or(err, checkSize(size)); err != nil {
+		return nil, err
+	}
+	if !once.Done(ctx) {
+		v.Size = size
+		if err := s.Store.ResizeVolume(ctx, v, event(ctx, v, audit.VolumeUpdate, audit.Details{"size": size})); err != nil {
+			return nil, err
+		}
+		once.Commit(ctx)
+	}
+	return s.status(ctx, v)
+}
+
+// Delete erases a volume that no sandbox has.
+func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
+	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
+		return err
+	}
+	v, err := s.find(ctx, caller.Team, ref)
+	if err != nil {
+		return err
+	}
+	switch err := s.Store.DeleteVolume(ctx, v, event(ctx, v, audit.VolumeDelete, audit.Details{})); {
+	case errors.Is(err, store.ErrHeld):
+		return snapshots.ErrHeld("the volume")
+	case errors.Is(err, store.ErrInUse):
+		if users, _ := s.Store.Mounters(ctx, v.ID); len(users) > 0 {
+			return errInUse(v, users).Next("remove those sandboxes first")
+		}
+		return errNotFound(ref)
+	case err != nil:
+		return err
+	}
+	once.Commit(ctx)
+	s.discard(v.ID)
+	s.Snapshots.Thin(ctx, v.Lineage)
+	return nil
+}
+
+func mountOf(box *sandbox.Sandbox, id string) sandbox.Mount {
+	return box.Mounts[slices.IndexFunc(box.Mounts, func(m sandbox.Mount) bool { return m.Volume == id })]
+}
+
+func errInUse(v *sandbox.Volume, users []*sandbox.Sandbox) *fault.Error {
+	var names []string
+	for _, box := range users[:min(len(users), 3)] {
+		names = append(names, cmp.Or(box.Name, box.ID))
+	}
+	if len(users) > len(names) {
+		names = append(names, "others")
+	}
+	how := "writable"
+	if mountOf(users[0], v.ID).ReadOnly {
+		how = "read-only"
+	}
+	return fault.New(fault.VolumeInUse, "the volume %s is mounted %s in %s", cmp.Or(v.Name, v.ID), how, strings.Join(names, ", "))
+}

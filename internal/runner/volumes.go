@@ -1,0 +1,90 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/volume/mount"
+)
+
+// volumeWait allows for a write from outside that is under way.
+const volumeWait = 20 * time.Second
+
+// BranchName is that of the working copy which a capture makes of a sandbox's i'th volume.
+func BranchName(capture string, i int) string { return fmt.Sprint(filepath.Base(capture), ".", i) }
+
+// mountsOnHost is true of gVisor, whose own FUSE cannot map a file.
+func (r *Runner) mountsOnHost() bool { return r.config.Wall == sandbox.WallGVisor }
+
+// openVolumes holds them until the runner ends.
+func (r *Runner) openVolumes(ctx context.Context, req *runnerpb.StartRequest) error {
+	ctx, cancel := context.WithTimeout(ctx, volumeWait)
+	defer cancel()
+	for _, v := range req.GetVolumes() {
+		c, err := volume.Open(ctx, volume.Options{Dir: filepath.Join(r.config.VolumeDir, filepath.Base(v.GetId())), Key: v.GetKey(), Size: v.GetSize(), ReadOnly: v.GetReadOnly()})
+		if errors.Is(err, volume.ErrBusy) {
+			return fault.New(fault.VolumeInUse, "the volume for %s is being written from outside", v.GetPath()).Next("try again when that has ended")
+		} else if err == nil && (req.GetRestore() == nil || r.mountsOnHost()) { // gVisor keeps a removed file in its checkpoint
+			err = c.DropOrphans()
+		}
+		if err != nil {
+			return err
+		}
+		r.mounts = append(r.mounts, &guestpb.Mount{Path: v.GetPath(), ReadOnly: v.GetReadOnly()})
+		if r.volumes = append(r.volumes, c); !v.GetReadOnly() {
+			go tidy(c)
+		}
+	}
+	if len(r.volumes) == 0 || !r.mountsOnHost() {
+		return nil
+	}
+	r.mounted = filepath.Join(r.config.Dir, "volumes")
+	if err := os.Mkdir(r.mounted, 0o755); err != nil {
+		return err
+	}
+	return mount.Serve(r.mounted, r.volumes.Answer, false)
+}
+
+func tidy(c *volume.Copy) {
+	for range time.Tick(time.Second) {
+		if err := c.Tidy(); err != nil {
+			slog.Warn("cannot delete a volume's removed files", "error", err)
+			time.Sleep(time.Minute)
+		}
+	}
+}
+
+// serveVolumes keeps connections to the mount within a guest, for as long as that lives.
+func (r *Runner) serveVolumes(m *machine) {
+	if len(r.volumes) == 0 || r.mountsOnHost() {
+		return
+	}
+	for range mount.Lines {
+		go m.poll(context.Background(), 50*time.Millisecond, func() (bool, error) { //nolint:errcheck // it ends with the guest
+			if conn, err := m.gateway.Dial(context.Background(), link.VolumePort); err == nil {
+				_, _ = mount.Attend(conn, r.volumes.Answer), conn.Close()
+			}
+			return false, nil
+		})
+	}
+}
+
+func (r *Runner) branchVolumes(req *runnerpb.CaptureRequest) (err error) {
+	for _, i := range req.GetBranch() {
+		if err == nil && int(i) < len(r.volumes) {
+			err = r.volumes[i].Branch(filepath.Join(r.config.VolumeDir, BranchName(req.GetId(), int(i))))
+		}
+	}
+	return err
+}

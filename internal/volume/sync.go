@@ -1,0 +1,136 @@
+package volume
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+func syncPath(name string) error {
+	f, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// Sync makes an inode's content durable, and every name and attribute. Other calls go on meanwhile.
+func (c *Copy) Sync(number uint32) error {
+	if c.options.ReadOnly {
+		return nil
+	}
+	dir := c.options.Dir
+	if err := cmp.Or(syncPath(c.path(number)), syncPath(filepath.Join(dir, journalFile))); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	made, behind := c.made, c.made > c.madeDurable
+	c.mu.Unlock()
+	if !behind {
+		return nil
+	}
+	if err := cmp.Or(c.data.Sync(), syncPath(dir), syncPath(filepath.Dir(dir))); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.madeDurable = max(c.madeDurable, made)
+	return nil
+}
+
+// SyncAll is Sync of every file that has been written, for a caller who makes one call at a time.
+func (c *Copy) SyncAll() error { return cmp.Or(c.syncContent(), c.Sync(Root)) }
+
+// syncContent syncs the host's whole file system if there may be too many files to sync each.
+func (c *Copy) syncContent() (err error) {
+	if len(c.written) == openFiles {
+		return unix.Syncfs(int(c.data.Fd()))
+	}
+	for _, number := range c.written {
+		err = cmp.Or(err, syncPath(c.path(number)))
+	}
+	return cmp.Or(err, c.data.Sync())
+}
+
+func (c *Copy) doom(number uint32, size int64) {
+	c.closeFile(number)
+	c.doomed[number], c.dooming = room(size), c.dooming+room(size)
+}
+
+// doomStrays finds the content that an earlier writer did not live to delete.
+func (c *Copy) doomStrays() error {
+	names, err := c.data.Readdirnames(-1)
+	for _, name := range names {
+		if number, err := strconv.ParseUint(name, 16, 32); err == nil && c.nodes[uint32(number)] == nil {
+			c.doom(uint32(number), 0)
+		}
+	}
+	return err
+}
+
+// Tidy deletes the content of removed files, unless the copy is being peeked at. A writer calls it now and then.
+func (c *Copy) Tidy() error {
+	c.mu.Lock()
+	numbers := slices.Collect(maps.Keys(c.doomed))
+	c.mu.Unlock()
+	if len(numbers) == 0 {
+		return nil
+	}
+	// A peek that begins after this reads a journal without them.
+	probe, err := os.Open(c.data.Name())
+	if err != nil {
+		return err
+	}
+	peeked := unix.Flock(int(probe.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil
+	if err := probe.Close(); err != nil || peeked {
+		return err
+	}
+	// Else a loss of power could bring back a name and not its content.
+	if err := c.Sync(Root); err != nil {
+		return err
+	}
+	for _, number := range numbers {
+		if err := os.Remove(c.path(number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		c.mu.Lock()
+		c.dooming -= c.doomed[number]
+		delete(c.doomed, number)
+		c.mu.Unlock()
+	}
+	return nil
+}
+
+// Branch makes a copy in a new folder. The two share each file until one of them writes it.
+func (c *Copy) Branch(dir string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closeFiles()
+	if err := cmp.Or(Remove(dir), os.MkdirAll(filepath.Join(dir, dataDir), 0o700)); err != nil {
+		return err
+	}
+	for number, n := range c.nodes {
+		if n.GetSize() == 0 {
+			continue
+		} else if err := os.Link(c.path(number), contentPath(dir, number)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := syncPath(filepath.Join(dir, dataDir)); err != nil {
+		return err
+	}
+	j, err := c.writeJournal(dir)
+	if err != nil {
+		return err
+	}
+	return j.Close()
+}
