@@ -14,14 +14,14 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-storage test-microvm test-hosts fuzz lint generate bench dist install clean packages base FORCE
+.PHONY: build demo test test-full test-storage test-microvm test-hosts fuzz lint generate bench dist install clean packages base code FORCE
 
 build: bin/paddock
 
 demo: bin/paddock
 	scripts/with-server.sh examples/sales-report/run.sh
 
-test: bin/paddock base .build/tools/gotestsum
+test: bin/paddock code .build/tools/gotestsum
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
 test-full: test test-storage test-microvm test-hosts
@@ -37,10 +37,10 @@ CORE_TESTS = $(shell sed -n 's/^func \(Test\w*\).*/\1|/p' test/e2e/commands_test
 test-microvm: bin/paddock base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
 	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow -skip=TestBaseTemplate \
-		-run='^($(CORE_TESTS)TestMicroVM.*|TestDiskLimit|TestTheWall|TestASnapshotSeesWritesThroughAMapping)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
+		-run='^($(CORE_TESTS)TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
-test-hosts: dist base .build/tools/gotestsum
+test-hosts: dist code .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs
 	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow $(TESTFLAGS) ./test/hosts
 
@@ -49,15 +49,15 @@ FUZZTIME ?= 30s
 fuzz:
 	scripts/fuzz.sh $(FUZZTIME)
 
-lint: .build/tools/golangci-lint .build/tools/protoc-gen-go .build/tools/ruff
+lint: .build/tools/golangci-lint .build/tools/protoc-gen-go .build/tools/ruff .build/tools/eslint
 	@scripts/packages.sh shellcheck
 	scripts/lint.sh
 
 generate: .build/tools/protoc-gen-go .build/tools/ruff
 	cd proto && buf generate
 
-bench: bin/paddock base
-	@scripts/packages.sh runc
+bench: bin/paddock code
+	@scripts/packages.sh runc python3-venv
 	go run ./bench
 
 dist: bin/paddock .build/NOTICES
@@ -72,9 +72,9 @@ clean:
 packages:
 	@scripts/packages.sh gcc mmdebstrap debian-archive-keyring
 
-# Builds the base template into the cache, so that no test has to wait for it.
-base: bin/paddock
-	@scripts/with-server.sh bin/paddock template prepare base
+# These build a template into the cache, so that no test has to wait for it.
+base code: bin/paddock
+	@scripts/with-server.sh bin/paddock template prepare $@
 
 # Go knows what is out of date, and leaves its output alone when nothing is.
 bin/paddock: $(PAYLOAD)/gvisor.sha256 $(PAYLOAD)/guest.sha256 $(PAYLOAD)/runner.sha256 FORCE
@@ -128,3 +128,9 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 	python3 -m venv --clear .build/python
 	.build/python/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	mkdir -p $(@D) && ln -sf -t $(@D) ../python/bin/ruff ../python/bin/mypy ../python/bin/buf
+
+# With tsc. They need Node 20 or later.
+.build/tools/eslint: tools/node/package.json tools/node/package-lock.json
+	cd tools/node && npm ci --ignore-scripts --no-audit --no-fund
+	mkdir -p $(@D) && ln -sf -t $(@D) ../../tools/node/node_modules/.bin/eslint ../../tools/node/node_modules/.bin/tsc
+	touch $@

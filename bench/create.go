@@ -16,6 +16,10 @@ const settle = 150 * time.Millisecond
 var echo = []string{"sh", "-c", "echo hi"}
 
 func createAndEcho(ctx context.Context, s *harness.Server, req paddock.CreateRequest) sample {
+	return createAnd(ctx, s, req, sayHi)
+}
+
+func createAnd(ctx context.Context, s *harness.Server, req paddock.CreateRequest, first func(context.Context, *paddock.Sandbox) error) sample {
 	return func() (time.Duration, error) {
 		time.Sleep(settle)
 		began := time.Now()
@@ -23,7 +27,7 @@ func createAndEcho(ctx context.Context, s *harness.Server, req paddock.CreateReq
 		if err != nil {
 			return 0, err
 		}
-		err = sayHi(ctx, box)
+		err = first(ctx, box)
 		took := time.Since(began)
 		return took, errors.Join(err, box.Delete(ctx), s.AwaitPools(ctx))
 	}

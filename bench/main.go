@@ -59,6 +59,8 @@ func run(ctx context.Context, only string) error {
 	}{
 		{"pooled", nil, b.pooled},
 		{"unpooled", []string{"PADDOCK_POOL_SIZE=0"}, b.unpooled},
+		{"cells", nil, b.cells},
+		{"volume", []string{"PADDOCK_POOL_SIZE=0"}, b.volume},
 		{"transfer", []string{"PADDOCK_POOL_SIZE=0"}, b.transfer},
 		{"gateway", []string{"PADDOCK_POOL_SIZE=0"}, b.gateway},
 		{"fork", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.fork},
@@ -98,9 +100,19 @@ type sample func() (time.Duration, error)
 // compare takes the samples in turn, so that a busy spell on the machine hits
 // both. A target of 0 means that there is none.
 func (b *bench) compare(work string, ours sample, baseline string, theirs sample, target float64) error {
+	return b.compareFor(*rounds, work, ours, baseline, theirs, func(_, ratio float64) string {
+		if target == 0 {
+			return ""
+		}
+		return verdict(ratio <= target, fmt.Sprintf("at most %.1fx", target))
+	})
+}
+
+// compareFor is compare with a number of rounds, and a judge of the median in milliseconds and of the ratio.
+func (b *bench) compareFor(rounds int, work string, ours sample, baseline string, theirs sample, judge func(median, ratio float64) string) error {
 	const warmUp = 3
 	var times [2][]time.Duration
-	for round := range warmUp + *rounds {
+	for round := range warmUp + rounds {
 		for i, take := range []sample{ours, theirs} {
 			took, err := take()
 			if err != nil {
@@ -118,10 +130,7 @@ func (b *bench) compare(work string, ours sample, baseline string, theirs sample
 		medians[i] = all[len(all)/2].Seconds() * 1000
 		cells[i] = fmt.Sprintf("%.1f ms (%.0f)", medians[i], all[len(all)-1].Seconds()*1000)
 	}
-	ratio, judged := medians[0]/medians[1], ""
-	if target > 0 {
-		judged = verdict(ratio <= target, fmt.Sprintf("at most %.1fx", target))
-	}
-	b.row(work, cells[0], baseline, cells[1], fmt.Sprintf("%.2fx", ratio), judged)
+	ratio := medians[0] / medians[1]
+	b.row(work, cells[0], baseline, cells[1], fmt.Sprintf("%.2fx", ratio), judge(medians[0], ratio))
 	return nil
 }

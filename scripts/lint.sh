@@ -14,6 +14,9 @@ diff -r .build/generated/internal/gen internal/gen || { echo "internal/gen is ou
 
 ruff check --quiet
 ruff format --check --quiet
-mypy --strict --cache-dir=.build/mypy examples
+mypy --strict --cache-dir=.build/mypy examples internal/guest/cells/kernels/paddock_kernel
+
+eslint --config tools/node/eslint.config.mjs --max-warnings=0 internal/guest/cells/kernels
+tsc --project tools/node/tsconfig.kernels.json
 
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --severity=warning

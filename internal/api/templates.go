@@ -135,7 +135,8 @@ func templateInfo(status templates.Status) paddock.Template {
 	}
 	if status.State == templates.Ready {
 		info.Digest = m.Digest()
-	} else if status.State == templates.Building {
+	}
+	if status.State == templates.Building {
 		info.Progress = &paddock.Progress{Step: status.Step, Percent: status.Percent}
 	}
 	return info

@@ -58,8 +58,10 @@ const (
 	MaxEnded = 256
 	// MaxContexts is how many a sandbox may have.
 	MaxContexts = 64
-	// MaxCellText is how much of what a cell prints is kept, and MaxCellResults how much of its results.
-	MaxCellText, MaxCellResults = 8 << 20, 24 << 20
+	// MaxCellText is how much of what a cell prints is kept.
+	MaxCellText = 8 << 20
+	// MaxCellResults is how much of its results.
+	MaxCellResults = 24 << 20
 )
 
 // The routes for bodies. They skip protobuf so that no byte is copied twice.

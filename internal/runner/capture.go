@@ -146,11 +146,12 @@ func (r *Runner) restore(ctx context.Context, req *runnerpb.StartRequest) (*mach
 	m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
 		return r.config.Driver.Restore(ctx, spec, filepath.Join(r.captureDir(from.GetCapture()), CheckpointDir))
 	})
-	if errors.Is(err, driver.ErrIncompatible) {
+	switch {
+	case errors.Is(err, driver.ErrIncompatible):
 		return nil, fault.New(fault.Incompatible, "it was written on a CPU with features that this host lacks")
-	} else if errors.Is(err, driver.ErrMissingFile) {
+	case errors.Is(err, driver.ErrMissingFile):
 		return nil, fault.New(fault.Incompatible, "its processes had something open that is no longer in its volume")
-	} else if err == nil {
+	case err == nil:
 		m.resumed = true
 	}
 	return m, blameDisk(err)

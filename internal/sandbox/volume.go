@@ -46,6 +46,14 @@ func Below(name, dir string) bool {
 	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
+// CheckPath refuses what no file in a snapshot or a volume can be called.
+func CheckPath(name string) error {
+	if name == "" || len(name) > 4096 || strings.ContainsRune(name, 0) {
+		return fault.New(fault.Invalid, "the path is empty, over 4096 bytes, or has a NUL byte").Next("check the path")
+	}
+	return nil
+}
+
 // CheckMounts tidies the paths of some mounts, and sorts by them.
 func CheckMounts(mounts []Mount) error {
 	if len(mounts) > MaxMounts {

@@ -131,11 +131,12 @@ func (c *Copy) vacant(folder *node, name []byte) error {
 
 // grow checks that a file may have a size. What awaits deletion may take as much again, and no more.
 func (c *Copy) grow(n *node, size int64) error {
-	if n.is(syscall.S_IFDIR) {
+	switch {
+	case n.is(syscall.S_IFDIR):
 		return syscall.EISDIR
-	} else if !n.is(syscall.S_IFREG) {
+	case !n.is(syscall.S_IFREG):
 		return syscall.EINVAL
-	} else if size <= n.GetSize() {
+	case size <= n.GetSize():
 		return nil
 	}
 	if used := c.used + room(size) - room(n.GetSize()); size > c.options.Size || used > c.options.Size || used+c.dooming > 2*c.options.Size+1<<30 {

@@ -78,26 +78,25 @@ func CheckOut(o Options, serial int64, stream io.Reader) error {
 	folders := map[string]*node{}
 	for in := layer.NewReader(stream); ; {
 		frame, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		} else if frame.Entry != nil {
-			last = c.enter(frame.Entry, folders)
-			continue
-		} else if frame.Kind == layer.Data {
-			if err := c.write(last, last.GetSize(), frame.Data); err != nil {
+		if err == nil && frame.Kind == layer.Data {
+			err = c.write(last, last.GetSize(), frame.Data)
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			// The journal comes last, and makes it a copy.
+			if err := c.syncContent(); err != nil {
 				return err
 			}
+			c.serial = serial
+			return c.compact()
+		case err != nil:
+			return err
+		case frame.Entry != nil:
+			last = c.enter(frame.Entry, folders)
+		default:
+			last.Size += frame.Length
 		}
-		last.Size += frame.Length
 	}
-	// The journal comes last, and makes it a copy.
-	if err := c.syncContent(); err != nil {
-		return err
-	}
-	c.serial = serial
-	return c.compact()
 }
 
 func (c *Copy) enter(e *snapshotpb.Entry, folders map[string]*node) *node {

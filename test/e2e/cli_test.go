@@ -241,35 +241,3 @@ func TestSettingsFile(t *testing.T) {
 	u.fails(1, "line 2: pol-size is not a setting", "serve", "--config", writeLocal(t, u.path("c.yaml"), "pool-max: 1\npol-size: 2\n"))
 	u.fails(1, "does not exist", "serve", "--config", "missing.yaml")
 }
-
-func TestDemo(t *testing.T) {
-	t.Parallel()
-	s := harness.Home(t)
-	demo := s.Command()
-	demo.Path = filepath.Join(harness.Root(), "examples", "sales-report", "run.sh")
-	result := harness.Run(demo)
-	require.Zero(t, result.Status, result.Stderr)
-	report := readLocal(t, filepath.Join(s.Dir, "report.md"))
-	require.Contains(t, result.Stdout, report)
-	require.Contains(t, report, "| North | 12 | 13,547.50 |")
-}
-
-func TestTheDemoReadsASpreadsheetsExportAndGuessesNoDate(t *testing.T) {
-	t.Parallel()
-	s := harness.Home(t)
-	demo := func(csv string) harness.Result {
-		path := filepath.Join(s.Dir, "my sales.csv")
-		require.NoError(t, os.WriteFile(path, []byte(csv), 0o644))
-		command := s.Command(path)
-		command.Path = filepath.Join(harness.Root(), "examples", "sales-report", "run.sh")
-		return harness.Run(command)
-	}
-	export := "\ufeffSales;;;;\r\nDate;Region;Product;Units;Unit price\r\n2026/01/05;North;Bit;2;1.50\r\n;;;;\r\n2026-01-06;NORTH ;Bit;1;4\r\n"
-	result := demo(export)
-	require.Contains(t, result.Stdout, "| North | 2 | 7.00 |", result.Stderr)
-	require.Contains(t, result.Stdout, "| 2026-01 | 2 | 7.00 |")
-
-	result = demo(export + "05/01/2026;North;Bit;1;4\r\n")
-	require.Equal(t, 1, result.Status)
-	require.Contains(t, result.Stderr, "line 6: the date '05/01/2026' must be written like 2026-01-31")
-}

@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,4 +26,38 @@ func TestPackagesInstallUnderTheirPresets(t *testing.T) {
 		require.NotZero(t, refused.Status, preset)
 		require.Contains(t, refused.Stderr, "'"+preset+"'", "the refusal names the preset")
 	}
+
+	succeed(t, s.Command("volume", "create", "data"))
+	id := succeed(t, s.Command("create", "--template", "code", "--allow", "pypi", "--allow", "npm", "--volume", "data:/data"))
+	code := func(language, code string) string { return succeed(t, s.Command("code", id, "--lang", language, code)) }
+	// A failed import first, which each language remembers.
+	require.Equal(t, 1, s.CLI("code", id, "import inflection").Status)
+	code("python", "%pip install inflection")
+	require.Equal(t, "horses", code("python", "import inflection; print(inflection.pluralize('horse'))"))
+	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `require("is-number")`).Status)
+	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `await import("escape-string-regexp")`).Status)
+	code("bash", "npm install is-number escape-string-regexp")
+	require.Equal(t, `true a\.`, code("javascript", `import escape from "escape-string-regexp"; console.log(require("is-number")(5), escape("a."))`))
+	require.Equal(t, "function", code("bash", `cd /data && npm install express >&2 && node -p 'typeof require("express")'`))
+}
+
+// No registry can be had for a test, so this is what Alpine is made of: BusyBox, and no other program or library.
+func TestABusyBoxImageWorks(t *testing.T) {
+	s := harness.Home(t)
+	s.UseProxies()
+	build := s.Command("template", "build", "busy", "--file", "-")
+	build.Stdin = strings.NewReader(`FROM base AS fetch
+RUN sudo apt-get update --error-on=any && cd /tmp && apt-get download busybox-static && dpkg -x busybox-static*.deb deb && cp $(find deb -path '*bin/busybox') .
+FROM scratch
+COPY --from=fetch /tmp/busybox /bin/
+RUN ["/bin/busybox", "--install", "-s", "/bin"]
+RUN mkdir -p /etc /home && touch /etc/passwd /etc/group && adduser -D guest
+USER guest
+`)
+	succeed(t, build)
+	id := succeed(t, s.Command("create", "--template", "busy"))
+	require.Equal(t, "guest /home/guest", succeed(t, s.Command("exec", id, "--", "sh", "-c", "echo $(whoami) $HOME")))
+	succeed(t, s.Command("code", id, "--lang", "bash", "k=kept"))
+	require.Equal(t, 124, s.CLI("code", id, "--lang", "bash", "--timeout", "1s", "sleep 600").Status)
+	require.Equal(t, "kept", succeed(t, s.Command("code", id, "--lang", "bash", "echo $k")))
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/snapshot"
 	"github.com/paddock-run/paddock/internal/template"
@@ -82,8 +81,8 @@ func (s *Service) lookAtVolume(ctx context.Context, versions []*sandbox.Snapshot
 
 // absolute starts a relative path, or ~, from the home of the template's user.
 func (v *view) absolute(name string) (string, error) {
-	if name == "" || len(name) > 4096 || strings.ContainsRune(name, 0) {
-		return "", fault.New(fault.Invalid, "the path is empty, over 4096 bytes, or has a NUL byte").Next("check the path")
+	if err := sandbox.CheckPath(name); err != nil {
+		return "", err
 	}
 	if name == "~" || strings.HasPrefix(name, "~/") {
 		name = "." + name[1:]

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/paddock-run/paddock/internal/fault"
@@ -48,6 +49,14 @@ func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandb
 		return nil, err
 	}
 	p := &prepared{from: snap, memory: snap.HasMemory() && !filesOnly && snap.Shape == box.Shape && snap.Isolation == box.Isolation && sameLayout(snap, box)}
+	// After a death, processes from the past would write over what their later selves had made durable.
+	if p.memory && box.Failure != nil && snap.ID == box.Head {
+		now, err := s.Volumes.Versions(ctx, box)
+		if err != nil {
+			return nil, err
+		}
+		p.memory = maps.Equal(now, snap.Volumes)
+	}
 	err = s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) (err error) {
 		if p.memory {
 			if p.runner, err = s.fromCheckpoint(ctx, t, box, snap, stored[0]); !fault.Is(err, fault.Incompatible) {

@@ -33,11 +33,12 @@ func (s *Service) Upload(ctx context.Context, caller *keys.Key, body io.Reader, 
 	}
 	return id, template.Publish(s.uploadDir(), func(f *os.File) (string, error) {
 		n, err := io.Copy(f, io.LimitReader(body, limit+1))
-		if n > limit {
+		switch {
+		case n > limit:
 			err = tooLarge
-		} else if fault.OutOfSpace(err) {
+		case fault.OutOfSpace(err):
 			err = chunk.Blame(ctx, err)
-		} else if err != nil {
+		case err != nil:
 			err = fault.New(fault.Invalid, "the upload did not arrive whole: %v", err).Next("send it again")
 		}
 		return filepath.Join(s.uploadDir(), caller.Team+id), err

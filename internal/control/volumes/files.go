@@ -7,7 +7,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -48,10 +47,8 @@ func (s *Service) Version(ctx context.Context, t Target, details audit.Details) 
 // edit returns when a change from outside is in the storage. length is what it adds, if that is known.
 func (s *Service) edit(ctx context.Context, t Target, action string, length int64, change func(*volume.Copy) error) error {
 	v, err := s.get(ctx, t.Caller, keys.Exec, t.Ref)
-	if err != nil || once.Done(ctx) {
+	if err := cmp.Or(err, sandbox.CheckPath(t.Path)); err != nil || once.Done(ctx) {
 		return err
-	} else if t.Path == "" || len(t.Path) > 4096 || strings.ContainsRune(t.Path, 0) {
-		return fault.New(fault.Invalid, "the path is empty, over 4096 bytes, or has a NUL byte").Next("check the path")
 	} else if length > v.Size {
 		return explain(v, t.Path, syscall.ENOSPC)
 	}

@@ -85,7 +85,7 @@ func (d *Driver) start(ctx context.Context, spec driver.Spec, verb ...string) (d
 	if err := g.start(ctx, spec, verb); err != nil {
 		if g.Stop(); strings.Contains(g.Console(), "incompatible FeatureSet") {
 			return nil, driver.ErrIncompatible
-		} else if spec.Volumes != "" && strings.Contains(g.Console(), "filesystem restore") {
+		} else if spec.Volumes != "" && strings.Contains(g.Console(), `restore for filesystem type "9p"`) {
 			return nil, driver.ErrMissingFile
 		}
 		return nil, fmt.Errorf("gVisor failed to %s the guest: %w", verb[0], g.withConsole(err))

@@ -3,12 +3,14 @@ package egress
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/policy"
 )
 
@@ -44,6 +46,9 @@ func (s *state) byPolicy(req policy.Request, decision policy.Decision) *refusal 
 		r.fix = "only an address or a range can be allowed for this, and not a name"
 	} else {
 		r.fix = fmt.Sprintf("the sandbox's owner can allow it with: paddock net allow %s '%s'", s.Sandbox, r.allow)
+		if strings.HasPrefix(s.Sandbox, string(ident.Build)) {
+			r.fix = fmt.Sprintf("build it again with --allow '%s'", r.allow)
+		}
 	}
 	if req.Protocol == policy.TCP && req.Host != "" && req.Port != 80 && req.Port != 443 {
 		r.fix += fmt.Sprintf(" (or '%s', if it is HTTP)", req.Destination())

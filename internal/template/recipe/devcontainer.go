@@ -148,7 +148,7 @@ func (c *devcontainer) instructions(v variables) (lines []string) {
 	return lines
 }
 
-// CurrentUser, given to --chown, stands for the stage's user.
+// CurrentUser stands for the stage's user in --chown.
 const CurrentUser = "."
 
 // commandsOf gives the scripts of a line of shell, an argv, or an object of those. The last run in turn, by their names.

@@ -60,7 +60,7 @@ func At(place []parser.Range, instruction string, err error) error {
 	if f.Code == fault.Internal {
 		f.Code = fault.TemplateFailed
 	}
-	if len(place) > 0 {
+	if len(place) > 0 && !strings.HasPrefix(f.Message, "line ") { // else it is of a stage that this one needed
 		f.Message = fmt.Sprintf("line %d, %.40s: %s", place[0].Start.Line, strings.ToUpper(instruction), f.Message)
 	}
 	return &f

@@ -11,6 +11,7 @@ const { bundleOf } = require("./values.js");
 
 const MESSAGES = 4;
 const ACKS = 5;
+const INTERRUPTED = Symbol("interrupted");
 
 /** @typedef {{code: string, env: Record<string, string | null>, reseed: boolean}} Request */
 
@@ -23,11 +24,12 @@ function send(message) {
 
 /** @param {unknown} thrown */
 function describe(thrown) {
+  if (thrown === INTERRUPTED) return { name: "Interrupted", message: "", traceback: "" };
   if (!util.types.isNativeError(thrown) && !(thrown instanceof Error)) {
     const message = typeof thrown === "string" ? thrown : util.inspect(thrown);
     return { name: "Error", message, traceback: "Uncaught " + message };
   }
-  const ours = /^\s+at .*(\/dev\/paddock\/|node:inspector|node:internal|node:events|\[eval\])/;
+  const ours = /^\s+at .*(\/dev\/paddock\/|node:inspector|node:internal|node:events|\[eval\]|new Promise \(<anonymous>\)$)/;
   const lines = util.inspect(thrown).split("\n");
   const traceback = lines.map((line) => (ours.test(line) ? (line.endsWith("{") ? "{" : "") : line)).filter(Boolean);
   return { name: String(thrown.name), message: String(thrown.message), traceback: traceback.join("\n") };
@@ -44,8 +46,8 @@ const RECEIVE = "paddock.receive";
 function evaluate(expression) {
   return new Promise((resolve, reject) => {
     const options = { expression, replMode: true, objectGroup: "cell" };
-    session.post("Runtime.evaluate", options, (error, reply) => {
-      if (error) return reject(new Error(error.message));
+    session.post("Runtime.evaluate", options, (error, /** @type {any} */ reply) => {
+      if (error) return reject(INTERRUPTED);
       // The inspector only describes a value, but it can pass one to a function.
       Reflect.set(globalThis, Symbol.for(RECEIVE), reply.exceptionDetails ? reject : resolve);
       const { objectId, value, unserializableValue } = reply.exceptionDetails?.exception ?? reply.result;
@@ -78,6 +80,7 @@ exports.serve = function serve(language, load) {
       else process.env[name] = value;
     }
     if (request.reseed) reseed();
+    /** @type {ReturnType<typeof describe> | undefined} */
     let error;
     try {
       const value = await new Promise((resolve, reject) => {
@@ -111,6 +114,6 @@ exports.serve = function serve(language, load) {
     if (line) return void run(JSON.parse(line));
     Atomics.add(answered, 0, 1);
     Atomics.notify(answered, 0);
-    abandon?.(new Error("interrupted"));
+    abandon?.(INTERRUPTED);
   });
 };

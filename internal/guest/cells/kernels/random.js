@@ -14,7 +14,7 @@ let used = pool.length;
  * @param {T} target
  */
 function fill(target, offset = 0, /** @type {number | undefined} */ size = undefined) {
-  const unit = Reflect.get(target, "BYTES_PER_ELEMENT") ?? 1;
+  const unit = Number(Reflect.get(target, "BYTES_PER_ELEMENT") ?? 1);
   const whole = ArrayBuffer.isView(target)
     ? Buffer.from(target.buffer, target.byteOffset, target.byteLength)
     : Buffer.from(target);

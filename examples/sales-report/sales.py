@@ -1,17 +1,14 @@
-"""Summarises a CSV file of sales as a Markdown report."""
+"""Reads a CSV file of sales, as spreadsheets save one, and refuses what it would have to guess at."""
 
 import csv
 import io
 import re
-import sys
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import zip_longest
 from pathlib import Path
-from statistics import mode
 
 COLUMNS = ("date", "region", "product", "units", "unit_price")
 
@@ -30,7 +27,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     try:
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError:
-        sys.exit(f"{path} is not UTF-8; save it as CSV UTF-8")
+        raise ValueError(f"{path} is not UTF-8; save it as CSV UTF-8") from None
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         rows = ([" ".join(unicodedata.normalize("NFC", cell).split()) for cell in row] for row in reader)
@@ -38,39 +35,17 @@ def read_rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         if header := next((names for names in headers if set(COLUMNS) <= set(names)), None):
             yield from ((reader.line_num, dict(zip_longest(header, row, fillvalue=""))) for row in rows if any(row))
             return
-    sys.exit(f"{path} has no line that names the columns {', '.join(COLUMNS)}; add one above the sales")
+    raise ValueError(f"{path} has no line that names the columns {', '.join(COLUMNS)}; add one above the sales")
 
 
 def read_sales(path: Path) -> list[Sale]:
     sales = []
     for line, row in read_rows(path):
         if not (day := re.match(r"(\d{4})[-/](\d\d)[-/]\d\d", row["date"])):
-            sys.exit(f"{path}, line {line}: the date {row['date']!r} must be written like 2026-01-31")
+            raise ValueError(f"{path}, line {line}: the date {row['date']!r} must be written like 2026-01-31")
         for name in ("units", "unit_price"):
             if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?", row[name]):
-                sys.exit(f"{path}, line {line}: {name} {row[name]!r} must be a number, like 12.50")
+                raise ValueError(f"{path}, line {line}: {name} {row[name]!r} must be a number, like 12.50")
         revenue = Decimal(row["units"]) * Decimal(row["unit_price"])
         sales.append(Sale(f"{day[1]}-{day[2]}", row["region"], row["product"], revenue))
     return sales
-
-
-def table(sales: list[Sale], field: str) -> str:
-    groups: defaultdict[str, list[Sale]] = defaultdict(list)
-    for sale in sales:
-        groups[getattr(sale, field).casefold()].append(sale)
-    lines = [f"## By {field}", "", f"| {field.title()} | Orders | Revenue |", "|---|--:|--:|"]
-    for _, group in sorted(groups.items()):
-        name = mode(getattr(sale, field) for sale in group).replace("|", r"\|")
-        lines.append(f"| {name} | {len(group)} | {sum(sale.revenue for sale in group):,.2f} |")
-    return "\n".join(lines)
-
-
-def main(source: str, target: str) -> None:
-    sales = read_sales(Path(source))
-    summary = f"{len(sales)} orders brought in {sum(sale.revenue for sale in sales):,.2f}."
-    sections = ["# Sales report", summary, *(table(sales, field) for field in ("region", "product", "month"))]
-    Path(target).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+const firstResult = "import pandas as pd; pd.DataFrame({'a': [1, 2, 3]}).a.sum().item()"
+
+func timed(work func() error) sample {
+	return func() (time.Duration, error) {
+		began := time.Now()
+		err := work()
+		return time.Since(began), err
+	}
+}
+
+func onHost(ctx context.Context, argv ...string) error {
+	if out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w: %s", argv[0], err, out)
+	}
+	return nil
+}
+
+func evaluate(ctx context.Context, box *paddock.Sandbox, language, code, want string) error {
+	cell, err := box.Code(ctx, paddock.CodeRequest{Language: language, Code: code})
+	if err == nil && (cell.Error != nil || cell.Value().Text != want) {
+		err = fmt.Errorf("the cell gave %q and the error %v", cell.Value().Text, cell.Error)
+	}
+	return err
+}
+
+// hostPython has the template's own releases of pandas and of what that loads.
+func (b *bench) hostPython(ctx context.Context) (string, error) {
+	venv := filepath.Join(b.dir, "python")
+	if err := onHost(ctx, "python3", "-m", "venv", venv); err != nil {
+		return "", err
+	}
+	pins := filepath.Join(harness.Root(), "templates", "code", "requirements.txt")
+	return venv + "/bin/python", onHost(ctx, venv+"/bin/pip", "install", "--constraint", pins, "pandas", "pyarrow")
+}
+
+func (b *bench) cells(ctx context.Context, s *harness.Server) error {
+	python, err := b.hostPython(ctx)
+	if err != nil {
+		return err
+	}
+	code := paddock.CreateRequest{Template: "code"}
+	first := createAnd(ctx, s, code, func(ctx context.Context, box *paddock.Sandbox) error {
+		return evaluate(ctx, box, "python", firstResult, "6")
+	})
+	imported := timed(func() error { return onHost(ctx, python, "-c", "import pandas") })
+	if err := b.compare("create to the first pandas result, pool ready", first, "import pandas on the host", imported, 0.1); err != nil {
+		return err
+	}
+	box, err := s.Client.Create(ctx, code)
+	if err := cmp.Or(err, s.AwaitPools(ctx)); err != nil {
+		return err
+	}
+	for _, language := range []string{"python", "javascript", "sql", "bash"} {
+		empty := timed(func() error { return evaluate(ctx, box, language, "", "") })
+		started := timed(func() error { return onHost(ctx, python, "-c", "") })
+		err = errors.Join(err, b.compareFor(*rounds, "an empty cell, "+language, empty, "python -c '' on the host", started,
+			func(median, _ float64) string { return verdict(median <= 10, "at most 10 ms") }))
+	}
+	return err
+}
+
+func (b *bench) volume(ctx context.Context, s *harness.Server) error {
+	if os.Geteuid() != 0 {
+		b.row("volumes", "not measured: they need root")
+		return nil
+	}
+	if _, err := s.Client.CreateVolume(ctx, paddock.VolumeRequest{Name: "data"}); err != nil {
+		return err
+	}
+	box, err := s.Client.Create(ctx, paddock.CreateRequest{Volumes: []paddock.Mount{{Volume: "data", Path: "/data"}}})
+	for _, work := range [][2]string{
+		{"write 200 MB and sync it", "dd if=/dev/zero of=big bs=1M count=200 conv=fsync && rm big"},
+		{"make, read and remove 1,000 files", "mkdir d && for i in $(seq 1000); do echo $i >d/$i; done && cat d/* >/dev/null && rm -r d"},
+	} {
+		in := func(dir string) sample {
+			return timed(func() error {
+				result, err := box.Run(ctx, paddock.CommandRequest{Script: work[1], Cwd: dir})
+				if err == nil && !result.OK() {
+					err = errors.New(result.Stderr)
+				}
+				return err
+			})
+		}
+		if err == nil {
+			err = b.compareFor(5, "on a volume, "+work[0], in("/data"), "the sandbox's own disk", in("/tmp"), func(_, _ float64) string { return "" })
+		}
+	}
+	return err
+}

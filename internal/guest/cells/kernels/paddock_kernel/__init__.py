@@ -1,0 +1,1 @@
+"""The kernels that run under the template's Python."""
