@@ -5,24 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
 const firstResult = "import pandas as pd; pd.DataFrame({'a': [1, 2, 3]}).a.sum().item()"
-
-func timed(work func() error) sample {
-	return func() (time.Duration, error) {
-		began := time.Now()
-		err := work()
-		return time.Since(began), err
-	}
-}
 
 func onHost(ctx context.Context, argv ...string) error {
 	if out, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
@@ -58,7 +48,7 @@ func (b *bench) cells(ctx context.Context, s *harness.Server) error {
 	first := createAnd(ctx, s, code, func(ctx context.Context, box *paddock.Sandbox) error {
 		return evaluate(ctx, box, "python", firstResult, "6")
 	})
-	imported := timed(func() error { return onHost(ctx, python, "-c", "import pandas") })
+	imported := timed(nil, func() error { return onHost(ctx, python, "-c", "import pandas") }, nil)
 	if err := b.compare("create to the first pandas result, pool ready", first, "import pandas on the host", imported, 0.1); err != nil {
 		return err
 	}
@@ -67,39 +57,10 @@ func (b *bench) cells(ctx context.Context, s *harness.Server) error {
 		return err
 	}
 	for _, language := range []string{"python", "javascript", "sql", "bash"} {
-		empty := timed(func() error { return evaluate(ctx, box, language, "", "") })
-		started := timed(func() error { return onHost(ctx, python, "-c", "") })
+		empty := timed(nil, func() error { return evaluate(ctx, box, language, "", "") }, nil)
+		started := timed(nil, func() error { return onHost(ctx, python, "-c", "") }, nil)
 		err = errors.Join(err, b.compareFor(*rounds, "an empty cell, "+language, empty, "python -c '' on the host", started,
 			func(median, _ float64) string { return verdict(median <= 10, "at most 10 ms") }))
-	}
-	return err
-}
-
-func (b *bench) volume(ctx context.Context, s *harness.Server) error {
-	if os.Geteuid() != 0 {
-		b.row("volumes", "not measured: they need root")
-		return nil
-	}
-	if _, err := s.Client.CreateVolume(ctx, paddock.VolumeRequest{Name: "data"}); err != nil {
-		return err
-	}
-	box, err := s.Client.Create(ctx, paddock.CreateRequest{Volumes: []paddock.Mount{{Volume: "data", Path: "/data"}}})
-	for _, work := range [][2]string{
-		{"write 200 MB and sync it", "dd if=/dev/zero of=big bs=1M count=200 conv=fsync && rm big"},
-		{"make, read and remove 1,000 files", "mkdir d && for i in $(seq 1000); do echo $i >d/$i; done && cat d/* >/dev/null && rm -r d"},
-	} {
-		in := func(dir string) sample {
-			return timed(func() error {
-				result, err := box.Run(ctx, paddock.CommandRequest{Script: work[1], Cwd: dir})
-				if err == nil && !result.OK() {
-					err = errors.New(result.Stderr)
-				}
-				return err
-			})
-		}
-		if err == nil {
-			err = b.compareFor(5, "on a volume, "+work[0], in("/data"), "the sandbox's own disk", in("/tmp"), func(_, _ float64) string { return "" })
-		}
 	}
 	return err
 }

@@ -97,19 +97,26 @@ func verdict(met bool, target string) string {
 // sample does some work, and returns how long the measured part of it took.
 type sample func() (time.Duration, error)
 
-// compare takes the samples in turn, so that a busy spell on the machine hits
-// both. A target of 0 means that there is none.
+// compare takes the samples in turn, so that a busy spell on the machine hits both.
 func (b *bench) compare(work string, ours sample, baseline string, theirs sample, target float64) error {
-	return b.compareFor(*rounds, work, ours, baseline, theirs, func(_, ratio float64) string {
+	return b.compareFor(*rounds, work, ours, baseline, theirs, targetOf(target))
+}
+
+// judge says whether a median in milliseconds, or its ratio to the baseline's, meets a target.
+type judge func(median, ratio float64) string
+
+// targetOf judges the ratio. A target of 0 means that there is none.
+func targetOf(target float64) judge {
+	return func(_, ratio float64) string {
 		if target == 0 {
 			return ""
 		}
-		return verdict(ratio <= target, fmt.Sprintf("at most %.1fx", target))
-	})
+		return verdict(ratio <= target, fmt.Sprintf("at most %gx", target))
+	}
 }
 
-// compareFor is compare with a number of rounds, and a judge of the median in milliseconds and of the ratio.
-func (b *bench) compareFor(rounds int, work string, ours sample, baseline string, theirs sample, judge func(median, ratio float64) string) error {
+// compareFor is compare with its own number of rounds and its own judge.
+func (b *bench) compareFor(rounds int, work string, ours sample, baseline string, theirs sample, judge judge) error {
 	const warmUp = 3
 	var times [2][]time.Duration
 	for round := range warmUp + rounds {

@@ -25,8 +25,6 @@ func (b *bench) microVM(ctx context.Context, s *harness.Server) error {
 	if err != nil {
 		return err
 	}
-	defer func(all int) { *rounds = all }(*rounds)
-	*rounds = min(*rounds, 10)
 	for _, work := range []struct {
 		name string
 		of   func(*paddock.Sandbox) sample
@@ -39,7 +37,7 @@ func (b *bench) microVM(ctx context.Context, s *harness.Server) error {
 			return timed(func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }, nil)
 		}},
 	} {
-		if err := b.compare(ours.Wall+": "+work.name, work.of(ours), "gVisor", work.of(theirs), 0); err != nil {
+		if err := b.compareFor(min(*rounds, 10), ours.Wall+": "+work.name, work.of(ours), "gVisor", work.of(theirs), targetOf(0)); err != nil {
 			return err
 		}
 	}
@@ -70,13 +68,8 @@ func weigh(ctx context.Context, s *harness.Server, like *paddock.Sandbox) (store
 		}
 	}
 	for _, runner := range s.Runners() {
-		for _, pid := range harness.Processes("paddock-runner\x00" + runner) {
-			var kilobytes float64
-			rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
-			_, rest, _ := strings.Cut(string(rollup), "\nPss:")
-			if _, err := fmt.Sscan(rest, &kilobytes); err == nil && !strings.Contains(others, runner) {
-				held += kilobytes * 1024 / count
-			}
+		if !strings.Contains(others, runner) {
+			held += pss(runner) / count
 		}
 	}
 	snap, err := boxes[0].Snapshot(ctx, paddock.SnapshotRequest{})
@@ -87,4 +80,17 @@ func weigh(ctx context.Context, s *harness.Server, like *paddock.Sandbox) (store
 		err = errors.Join(err, box.Delete(ctx))
 	}
 	return float64(snap.Added), held, err
+}
+
+// pss is the bytes of memory that a runner and its guest hold, with their share of what is shared.
+func pss(runner string) (held float64) {
+	for _, pid := range harness.Processes("paddock-runner\x00" + runner) {
+		var kilobytes float64
+		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+		if _, err := fmt.Sscan(rest, &kilobytes); err == nil {
+			held += kilobytes * 1024
+		}
+	}
+	return held
 }

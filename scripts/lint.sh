@@ -16,7 +16,7 @@ ruff check --quiet
 ruff format --check --quiet
 mypy --strict --cache-dir=.build/mypy examples internal/guest/cells/kernels/paddock_kernel
 
-eslint --config tools/node/eslint.config.mjs --max-warnings=0 internal/guest/cells/kernels
-tsc --project tools/node/tsconfig.kernels.json
+eslint --config tools/node/eslint.config.mjs --max-warnings=0 internal/guest/cells/kernels templates
+tsc --project tools/node/tsconfig.guest.json
 
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --severity=warning

@@ -8,6 +8,8 @@ mkdir -p "$store"
 [ -e "$store/cert9.db" ] || certutil -N -d "sql:$store" --empty-password
 certutil -A -d "sql:$store" -n paddock -t C,, -i /usr/local/share/ca-certificates/paddock.crt
 
+node /usr/local/share/paddock/devtools.js &
+
 # The profile is in memory, so that it is not among the sandbox's changes.
-exec chromium --headless --remote-debugging-port=9222 --user-data-dir=/dev/shm/chromium --disk-cache-size=33554432 \
+exec chromium --headless --remote-debugging-port=9223 --user-data-dir=/dev/shm/chromium --disk-cache-size=33554432 \
   --window-size=1280,800 about:blank

@@ -33,7 +33,7 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	s.UseProxies()
 	succeed(t, s.Command("template", "prepare", "browser"))
-	s = harness.Home(t, "PADDOCK_POOL_SIZE=0")
+	s = harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_PORT_URL=https://sandboxes.test")
 	require.NoError(t, s.Reach(world))
 	require.NoError(t, s.Start())
 	box, err := s.Client.Create(t.Context(), paddock.CreateRequest{Template: "browser", Allow: []string{"page.mock.test"}})
@@ -55,7 +55,7 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	require.NoError(t, json.NewDecoder(res.Body).Decode(&targets))
 	page, err := url.Parse(targets[slices.IndexFunc(targets, func(p struct{ Type, WebSocketDebuggerURL string }) bool { return p.Type == "page" })].WebSocketDebuggerURL)
 	require.NoError(t, err)
-	require.Equal(t, address.Host, page.Host)
+	require.Equal(t, "wss://"+address.Host, page.Scheme+"://"+page.Host)
 	socket, _, err := websocket.Dial(t.Context(), server+page.Path, &websocket.DialOptions{Host: page.Host, HTTPHeader: token}) //nolint:bodyclose // the library does
 	require.NoError(t, err)
 	defer socket.CloseNow()

@@ -24,7 +24,7 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 	for name, test := range map[string]func(*testing.T, *store.Store){
 		"records come back whole": roundTrip, "names and teams": names, "stale writes": staleWrites, "the limit": limit,
 		"lists": lists, "attempts": attempts, "keys": apiKeys, "the audit log": auditLog, "secrets": secrets,
-		"snapshots": snapshots, "packs": packs, "a legal hold": legalHold,
+		"snapshots": snapshots, "packs": packs, "a legal hold": legalHold, "templates": templates, "builds": builds, "volumes": volumes,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)
