@@ -2,6 +2,8 @@ module github.com/paddock-run/paddock
 
 go 1.27.3
 
+ignore node_modules
+
 require (
 	connectrpc.com/connect v1.21.1
 	filippo.io/age v1.3.2

@@ -127,8 +127,9 @@ func (a *assembly) fleet(ctx context.Context) error {
 		return err
 	}
 	a.Snapshots = snapshots.New(ctx, snapshots.Config{Settings: config.Snapshots, Store: a.db, Chunks: chunks, Ring: a.ring, Host: launcher, Log: a.Log})
+	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
 	err = a.Templates.Open(templates.Config{
-		Store: a.db, Planner: planner, Ring: a.ring, Cool: launcher.Cool, Web: upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
+		Store: a.db, Planner: planner, Pools: spares, Ring: a.ring, Cool: launcher.Cool, Web: upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
 		Builder: &builder.Builder{
 			Store: a.db, Fleet: fleet, Snapshots: a.Snapshots, Log: a.Log, Images: template.Cache{Dir: launcher.Images().Own}, MaxSize: cmp.Or(config.MaxTemplateSize, DefaultMaxTemplateSize),
 		},
@@ -138,7 +139,6 @@ func (a *assembly) fleet(ctx context.Context) error {
 	}
 	a.Volumes = &volumes.Service{Store: a.db, Snapshots: a.Snapshots, Ring: a.ring, Log: a.Log, Dir: launcher.VolumeDir()}
 	a.background.Go(func() { a.Volumes.Run(ctx) })
-	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
 	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
 		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
 		Snapshots: a.Snapshots, Volumes: a.Volumes, Keys: a.ring, DefaultIsolation: config.DefaultIsolation,

@@ -75,7 +75,8 @@ func onDisk(t *testing.T, root string) map[string]string {
 		if data, _ := os.ReadFile(name); name != root && info.IsDir() {
 			all[name[len(root)+1:]] = "folder"
 		} else if name != root {
-			all[name[len(root)+1:]] = fmt.Sprintf("%d %s", info.Sys().(*syscall.Stat_t).Nlink, data)
+			stat, _ := info.Sys().(*syscall.Stat_t)
+			all[name[len(root)+1:]] = fmt.Sprintf("%d %s", stat.Nlink, data)
 		}
 		return err
 	}))

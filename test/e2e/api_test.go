@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
@@ -114,6 +115,7 @@ func routes(t *testing.T, sandbox string) map[string]string {
 	bodies := map[string]string{
 		"commands": `{"script":"touch made"}`, "extend": `{"duration":1}`, "resize": `{}`, "teams": `{"name":"made"}`, sandbox: `{}`,
 		"network": `{}`, "rewind": `{"ago":1}`, "ports": `{"port":80}`, "secrets": `{"name":"made","value":"made"}`, "webhooks": `{"url":"x","events":[]}`, "base": `{}`,
+		"code": `{"code":"1"}`, "builds": `{}`, "tags": `{"tag":"made"}`, "volumes": `{"name":"made"}`,
 	}
 	queries := map[string]string{"move": "?path=a&to=b", "chmod": "?path=a&mode=7"}
 	all := map[string]string{}
@@ -125,7 +127,7 @@ func routes(t *testing.T, sandbox string) map[string]string {
 			query = "?path=made"
 		}
 		for method := range methods {
-			all[strings.ToUpper(method)+" "+path+query] = bodies[last]
+			all[strings.ToUpper(method)+" "+path+query] = cmp.Or(map[string]string{"/v1/volumes/base": `{"size":"1g"}`}[path], bodies[last])
 		}
 	}
 	require.Greater(t, len(all), 35)

@@ -15,20 +15,26 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// testdata/store1 is a home in version 1 of the storage format. Never change it: add another.
-// Its keys have sealed nothing else, and its checkpoint is a few made-up bytes.
-func TestStorageVersion1StillOpens(t *testing.T) {
-	t.Parallel()
+// storedHome makes a home of one in testdata. Never change those: add another. Their keys have sealed nothing else.
+func storedHome(t *testing.T, name, dump string) *harness.Server {
+	t.Helper()
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	require.NoError(t, s.OwnCache())
-	require.NoError(t, os.CopyFS(s.Home, os.DirFS("testdata/store1")))
+	require.NoError(t, os.CopyFS(s.Home, os.DirFS(filepath.Join("testdata", name))))
 	db, err := sql.Open("sqlite", filepath.Join(s.Home, "paddock.db"))
 	require.NoError(t, err)
-	// The team's own key is wherever this home is, and today's base stands in for the template.
+	// A team's own key is wherever this home is.
 	inHex := func(text string) string { return strings.ToUpper(hex.EncodeToString([]byte(text))) }
-	_, err = db.Exec(strings.Replace(readLocal(t, "testdata/store1/schema3.sql"), inHex("/TEAM.KEY"), inHex(filepath.Join(s.Home, "team.key")), 1))
+	_, err = db.Exec(strings.Replace(readLocal(t, filepath.Join(s.Home, dump)), inHex("/TEAM.KEY"), inHex(filepath.Join(s.Home, "team.key")), 1))
 	require.NoError(t, err)
 	require.NoError(t, db.Close())
+	return s
+}
+
+// Its checkpoint is a few made-up bytes, and today's base stands in for its template.
+func TestStorageVersion1StillOpens(t *testing.T) {
+	t.Parallel()
+	s := storedHome(t, "store1", "schema3.sql")
 	base, err := harness.Base()
 	require.NoError(t, err)
 	images := template.Cache{Dir: s.Cache}
@@ -52,4 +58,40 @@ func TestStorageVersion1StillOpens(t *testing.T) {
 			echo $(sudo sh -c 'echo x >device && wc -c <device') $(stat -c %h hard) $(stat -c %s odd*) $(python3 -c "import os; print(os.getxattr('note', 'user.a'))")`))
 	}
 	require.Equal(t, "fallback", info(t, paused).Recovery.Reason)
+}
+
+// Its host stopped while a sandbox ran, and the volume's working copy has one file more than the storage.
+func TestTemplatesAndVolumesOfVersion1StillOpen(t *testing.T) {
+	needsVolumes(t)
+	t.Parallel()
+	for _, want := range []struct{ lost, files string }{{"", "later link sparse stored"}, {"volumes", "link sparse stored"}} {
+		s := storedHome(t, "workbench1", "schema5.sql")
+		if want.lost != "" {
+			require.NoError(t, os.RemoveAll(filepath.Join(s.Home, want.lost)))
+		}
+		require.NoError(t, s.Start())
+		app, err := s.Client.Template(t.Context(), "app:v1")
+		require.NoError(t, err)
+		require.Equal(t, []any{"5785b0d258d3f3b214b82826f774c9471c5ee30e16974a053e1d69f0ac827134", "語", "/app", 128 * paddock.MiB}, []any{app.Digest, app.Description, app.Cwd, app.Memory})
+		builds, err := s.Client.ListBuilds(t.Context())
+		require.NoError(t, err)
+		require.Contains(t, cli(t, s, "", "template", "logs", builds[0].ID), "==> WORKDIR /app")
+
+		box := s.Client.Sandbox("work")
+		awaitEpoch(t, box, 2)
+		entries, err := box.Files.List(t.Context(), "/data", 1)
+		require.NoError(t, err)
+		var names []string
+		for _, e := range entries {
+			names = append(names, filepath.Base(e.Path))
+		}
+		require.Equal(t, want.files, strings.Join(names, " "))
+		for path, content := range map[string]string{"/app/note": "built\n", "/data/link": "語\n", "/data/sparse": strings.Repeat("\x00", 1<<17) + "end\n"} {
+			found, err := box.Files.Read(t.Context(), path)
+			require.NoError(t, err)
+			require.Equal(t, content, string(found), path)
+		}
+		requireCode(t, "volume_in_use", s.Client.DeleteVolume(t.Context(), "data"))
+		requireSound(t, s.Client)
+	}
 }

@@ -27,7 +27,11 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 	require.NoError(t, errOf(client.SetSecret(t.Context(), secret)))
 	require.NoError(t, errOf(client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{AuditContent: new(true)})))
 	box, neighbour := createOn(t, client, paddock.CreateRequest{Secrets: []string{"TOKEN"}}), createOn(t, s.Client, paddock.CreateRequest{})
+	require.NoError(t, errOf(client.BuildTemplate(t.Context(), paddock.BuildRequest{Name: "own", Dockerfile: "FROM scratch\nCOPY <<END /f\nin-plain-text\nEND"}, nil)))
+	own := createOn(t, client, paddock.CreateRequest{Template: "own"})
 	createOn(t, client, paddock.CreateRequest{Ephemeral: true})
+	volume := newVolume(t, client, 0)
+	require.NoError(t, errOf(client.VolumeFiles(volume).Write(t.Context(), "f", []byte("in-plain-text"))))
 	rest := remember(t, box, 1<<20)
 	sh(t, box, "yes in-plain-text | head -1000 | tee f")
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
@@ -45,10 +49,11 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 	await(t, "the revocation", func() bool { return paddock.ErrorCode(read()) == "key_unavailable" })
 	require.Len(t, s.Runners(), 1)
 	require.Empty(t, filesWith(t, s.Home, "in-plain-text"))
-	require.Equal(t, []string{box.ID}, idsOf(t, client, paddock.ListFilter{State: "paused"}))
+	require.Equal(t, []string{box.ID, own.ID}, idsOf(t, client, paddock.ListFilter{State: "paused"}))
 	for range 2 {
 		for _, err := range []error{
 			read(), errOf(box.Run(t.Context(), paddock.CommandRequest{Script: "true"})), errOf(client.Create(t.Context(), paddock.CreateRequest{})),
+			errOf(client.VolumeFiles(volume).Read(t.Context(), "f")), errOf(client.ExportTemplate(t.Context(), "own")),
 			errOf(client.SetSecret(t.Context(), secret)), errOf(s.Client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{Key: new("")})),
 		} {
 			requireCode(t, "key_unavailable", err)
@@ -65,6 +70,8 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 	restore()
 	await(t, "the key to work again", func() bool { return read() == nil })
 	require.Equal(t, "1"+rest, add(t, box, 0), "it was saved before it stopped")
+	require.Equal(t, "in-plain-text", inVolume(t, client, volume, "f"))
+	require.NoError(t, errOf(own.Files.Stat(t.Context(), "/f")))
 	require.Equal(t, "BEARER THE-REAL-VALUE", sh(t, box, `curl -s -H "Authorization: Bearer $TOKEN" https://`+host))
 	requireSound(t, s.Client)
 }

@@ -22,6 +22,13 @@ func newVolume(t *testing.T, client *paddock.Client, size paddock.Size) (name st
 	return v.Name
 }
 
+func needsVolumes(t *testing.T) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		t.Skip("under gVisor, only a server that runs as root can mount volumes")
+	}
+}
+
 func mounting(volume string, readOnly bool) paddock.CreateRequest {
 	return paddock.CreateRequest{Volumes: []paddock.Mount{{Volume: volume, Path: "/data", ReadOnly: readOnly}}}
 }
@@ -34,6 +41,7 @@ func inVolume(t *testing.T, client *paddock.Client, volume, path string) string 
 }
 
 func TestAVolumeIsAFileSystem(t *testing.T) {
+	needsVolumes(t)
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 8<<20)
 	box := createOn(t, shared.Client, mounting(volume, false))
@@ -59,6 +67,7 @@ f = open('gone', 'w+b'); os.remove('gone'); f.truncate(4); m = mmap.mmap(f.filen
 }
 
 func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
+	needsVolumes(t)
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 0)
 	refused := func(readOnly bool) {
@@ -87,6 +96,7 @@ func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
 }
 
 func TestAVolumeThroughPauseForkAndRewind(t *testing.T) {
+	needsVolumes(t)
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 0)
 	require.NoError(t, errOf(shared.Client.VolumeFiles(volume).Write(t.Context(), "old", []byte("before\n"))))
@@ -127,6 +137,7 @@ gone = open("/data/gone", "w+"); os.remove("/data/gone"); gone.write("held"); go
 }
 
 func TestARewindWhoseOpenFileIsGoneFallsBackOnItsFiles(t *testing.T) {
+	needsVolumes(t)
 	t.Parallel()
 	box := createOn(t, shared.Client, mounting(newVolume(t, shared.Client, 0), false))
 	eval(t, box, "python", `f = open("/data/f", "w")`)
@@ -141,6 +152,7 @@ func TestARewindWhoseOpenFileIsGoneFallsBackOnItsFiles(t *testing.T) {
 }
 
 func TestToolsWorkOnAVolumeAndItOutlivesItsRunner(t *testing.T) {
+	needsVolumes(t)
 	t.Parallel()
 	s := newWorldServer(t)
 	backend, _ := gitHost(t, "o", "")
@@ -188,6 +200,7 @@ print(db.execute('PRAGMA integrity_check').fetchone(), db.execute('SELECT count(
 }
 
 func TestAVolumeFromOutside(t *testing.T) {
+	needsVolumes(t)
 	t.Parallel()
 	u := newUser(t)
 	u.ok("volume", "create", "data", "--size", "1m")

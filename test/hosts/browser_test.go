@@ -56,7 +56,7 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	page, err := url.Parse(targets[slices.IndexFunc(targets, func(p struct{ Type, WebSocketDebuggerURL string }) bool { return p.Type == "page" })].WebSocketDebuggerURL)
 	require.NoError(t, err)
 	require.Equal(t, "wss://"+address.Host, page.Scheme+"://"+page.Host)
-	socket, _, err := websocket.Dial(t.Context(), server+page.Path, &websocket.DialOptions{Host: page.Host, HTTPHeader: token}) //nolint:bodyclose // the library does
+	socket, _, err := websocket.Dial(t.Context(), server+page.Path, &websocket.DialOptions{Host: page.Host, HTTPHeader: token})
 	require.NoError(t, err)
 	defer socket.CloseNow()
 	socket.SetReadLimit(-1)

@@ -110,6 +110,18 @@ func (p *Pools) Want(t *template.Manifest, kind Kind) {
 	p.poke()
 }
 
+// Drop empties the pools of an image that is gone.
+func (p *Pools) Drop(image string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, pl := range p.pools {
+		if pl.template.Image == image {
+			pl.used = time.Time{}
+		}
+	}
+	p.poke()
+}
+
 func (p *Pools) poke() {
 	select {
 	case p.wake <- struct{}{}:

@@ -132,12 +132,14 @@ func (s *Service) evict() error {
 			images.Forget(key)
 		}
 	}
-	files, _ := os.ReadDir(filepath.Dir(images.ImagePath("x")))
+	dir := filepath.Dir(images.ImagePath("x"))
+	files, _ := os.ReadDir(dir)
 	for _, file := range files {
 		digest := strings.TrimSuffix(file.Name(), ".erofs")
 		copies, err := s.Store.Images(s.lifetime, digest)
 		if err == nil && !pulled[digest] && len(copies) == 0 {
-			err = os.Remove(filepath.Join(filepath.Dir(images.ImagePath("x")), file.Name()))
+			s.Pools.Drop(digest)
+			err = os.Remove(filepath.Join(dir, file.Name()))
 		}
 		if err != nil {
 			return err
@@ -158,6 +160,7 @@ func (s *Service) Forsake(ctx context.Context, team string) {
 		status, _ := statusOf(t)
 		// Another team that has the very same image fetches it again.
 		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil {
+			s.Pools.Drop(status.Manifest.Image)
 			err = errors.Join(err, s.Cool())
 		}
 	}

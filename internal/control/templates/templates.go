@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/builder"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
@@ -69,6 +70,7 @@ type Config struct {
 	Builder   *builder.Builder
 	Planner   *network.Planner
 	Sandboxes *sandboxes.Service
+	Pools     *pools.Pools
 	Ring      *keyring.Ring
 	// Web reaches the outside by the gateway's rules for addresses.
 	Web http.RoundTripper

@@ -5,10 +5,15 @@ from __future__ import annotations
 import contextlib
 import csv
 import io
+import os
 import random
 import re
+import select
+import signal
 import sqlite3
 import tempfile
+import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -90,11 +95,35 @@ def _bundle(cursor: Any) -> dict[str, Any]:
     return {"text/plain": text.getvalue().rstrip("\n"), TABLE: result}
 
 
+def _relay_interrupts(database: Any) -> Callable[[], None]:
+    """Has a thread stop the query at a signal, since a handler cannot run while DuckDB has the main one.
+
+    It returns a function that forgets the signals so far.
+    """
+    signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+    turn = threading.Lock()
+
+    def take(then: Callable[[], object] = lambda: None) -> None:
+        with turn, contextlib.suppress(BlockingIOError):
+            os.read(signals, 4096)
+            then()
+
+    def watch() -> None:
+        while select.select([signals], [], []):
+            take(database.interrupt)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return take
+
+
 def serve() -> None:
     database = duckdb.connect(config={"python_enable_replacements": False, "autoinstall_known_extensions": False})
     database.execute("SET enable_progress_bar = false")
+    forget_interrupts = _relay_interrupts(database)
 
     def run(request: dict[str, Any]) -> dict[str, str] | None:
+        forget_interrupts()
         try:
             if request["reseed"]:
                 with contextlib.suppress(duckdb.Error):  # as in a transaction that has failed
