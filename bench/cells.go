@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
+	builtin "github.com/paddock-run/paddock/templates"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
@@ -29,14 +31,14 @@ func evaluate(ctx context.Context, box *paddock.Sandbox, language, code, want st
 	return err
 }
 
-// hostPython has the template's own releases of pandas and of what that loads.
+// hostPython has the template's release of pandas, and only what that needs.
 func (b *bench) hostPython(ctx context.Context) (string, error) {
 	venv := filepath.Join(b.dir, "python")
 	if err := onHost(ctx, "python3", "-m", "venv", venv); err != nil {
 		return "", err
 	}
-	pins := filepath.Join(harness.Root(), "templates", "code", "requirements.txt")
-	return venv + "/bin/python", onHost(ctx, venv+"/bin/pip", "install", "--constraint", pins, "pandas", "pyarrow")
+	pins, err := builtin.Sources.ReadFile("code/requirements.txt")
+	return venv + "/bin/python", cmp.Or(err, onHost(ctx, venv+"/bin/pip", "install", string(regexp.MustCompile(`pandas==\S+`).Find(pins))))
 }
 
 func (b *bench) cells(ctx context.Context, s *harness.Server) error {

@@ -34,10 +34,10 @@ func TestPackagesInstallUnderTheirPresets(t *testing.T) {
 	require.Equal(t, 1, s.CLI("code", id, "import inflection").Status)
 	code("python", "%pip install inflection")
 	require.Equal(t, "horses", code("python", "import inflection; print(inflection.pluralize('horse'))"))
-	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `require("is-number")`).Status)
-	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `await import("escape-string-regexp")`).Status)
-	code("bash", "npm install is-number escape-string-regexp")
-	require.Equal(t, `true a\.`, code("javascript", `import escape from "escape-string-regexp"; console.log(require("is-number")(5), escape("a."))`))
+	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `require("left-pad")`).Status)
+	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `await import("titleize")`).Status)
+	code("bash", "npm install left-pad titleize")
+	require.Equal(t, "05 Two Words", code("javascript", `import titleize from "titleize"; console.log(require("left-pad")(5, 2, 0), titleize("two words"))`))
 	require.Equal(t, "function", code("bash", `cd /data && npm install express >&2 && node -p 'typeof require("express")'`))
 }
 
@@ -51,7 +51,7 @@ RUN sudo apt-get update --error-on=any && cd /tmp && apt-get download busybox-st
 FROM scratch
 COPY --from=fetch /tmp/busybox /bin/
 RUN ["/bin/busybox", "--install", "-s", "/bin"]
-RUN mkdir -p /etc /home && touch /etc/passwd /etc/group && adduser -D guest
+RUN mkdir -p /home/guest && chown 405 /home/guest && echo guest:x:405:100::/home/guest:/bin/sh >>/etc/passwd
 USER guest
 `)
 	succeed(t, build)
