@@ -116,6 +116,7 @@ func (r *Runner) Start(ctx context.Context, req *runnerpb.StartRequest) (*runner
 	}
 	if req.GetRehearse() {
 		m.rehearse(ctx)
+		_ = m.warm(ctx, req.GetTemplate().GetWarm()) // a restore leaves the kernels' pages to be faulted in
 	}
 	r.machine.Store(m)
 	go m.keepTime(context.WithoutCancel(ctx))
