@@ -101,13 +101,14 @@ func (v *View) fromImage(name string) (*File, error) {
 		return nil, err
 	}
 	f := &File{Path: name, Mode: kinds[info.Mode().Type()] | uint32(info.Mode().Perm()), Modified: info.ModTime(), merged: info.IsDir()}
-	for flag, bit := range map[fs.FileMode]uint32{fs.ModeSetuid: syscall.S_ISUID, fs.ModeSetgid: syscall.S_ISGID, fs.ModeSticky: syscall.S_ISVTX} {
-		if info.Mode()&flag != 0 {
-			f.Mode |= bit
-		}
-	}
 	if stat, ok := info.Sys().(*erofs.Stat); ok {
 		f.UID, f.GID = stat.UID, stat.GID
+		// The library's FileInfo has these bits where Go does not look for them.
+		for flag, bit := range map[fs.FileMode]uint32{fs.ModeSetuid: syscall.S_ISUID, fs.ModeSetgid: syscall.S_ISGID, fs.ModeSticky: syscall.S_ISVTX} {
+			if stat.Mode&flag != 0 {
+				f.Mode |= bit
+			}
+		}
 	}
 	if f.Is(syscall.S_IFREG) {
 		f.Size = info.Size()

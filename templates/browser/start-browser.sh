@@ -11,5 +11,6 @@ certutil -A -d "sql:$store" -n paddock -t C,, -i /usr/local/share/ca-certificate
 node /usr/local/share/paddock/devtools.js &
 
 # The profile is in memory, so that it is not among the sandbox's changes.
+export TMPDIR=/dev/shm XDG_CONFIG_HOME=/dev/shm/config
 exec chromium --headless --remote-debugging-port=9223 --user-data-dir=/dev/shm/chromium --disk-cache-size=33554432 \
   --window-size=1280,800 about:blank

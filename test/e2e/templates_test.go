@@ -171,3 +171,13 @@ func TestATemplateFromASandboxWithAStartCommand(t *testing.T) {
 	require.Equal(t, 1, failed.Status)
 	require.Contains(t, failed.Stderr, "no luck")
 }
+
+func TestATemplateKeepsAllThatItsBaseHad(t *testing.T) {
+	t.Parallel()
+	const look = `sudo find /usr/bin /usr/sbin /home -not -type d -printf '%m %U %G %y %s %p %l\n'
+		stat -c '%a %U %G %n' /tmp /var/tmp /var/mail /home/user /root`
+	base, derived := createOn(t, shared.Client, paddock.CreateRequest{}), codeBox(t)
+	require.Subset(t, strings.Split(sh(t, derived, look), "\n"), strings.Split(sh(t, base, look), "\n"))
+	sh(t, base, "touch /tmp/f")
+	require.Equal(t, []string{"added /tmp/f"}, changes(t, base, paddock.ChangesRequest{}))
+}
