@@ -31,11 +31,14 @@ func (*qemu) String() string { return "QEMU" }
 // The descriptors that follow the three standard streams.
 const controlFD, linkFD, stateFD, consoleFD = 3, 4, 5, 6
 
+// emulatedCPU is x86-64-v3, which DuckDB's builds need. QEMU emulates that from 7.2 on.
+const emulatedCPU = "Westmere-v1,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+fma,+f16c,+abm,+movbe"
+
 func (q *qemu) arguments() []string {
 	args := []string{"-accel", "kvm", "-cpu", "host"}
 	if q.driver.Emulated {
 		// With a thread for each CPU, one can run code that the kernel is patching on the other, and panic.
-		args = []string{"-accel", "tcg,thread=single,tb-size=128", "-cpu", "Westmere-v1,+rdrand"}
+		args = []string{"-accel", "tcg,thread=single,tb-size=128", "-cpu", emulatedCPU}
 	}
 	args = append(args,
 		"-machine", "microvm,memory-backend=ram,suppress-vmdesc=on", "-smp", strconv.Itoa(q.spec.Shape.Cores()), "-m", fmt.Sprint(q.ram()>>20, "M"),
