@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -127,6 +128,38 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 		require.Equal(t, 1, result.Status)
 		require.Regexp(t, "paddock: .*line 3.*"+named, result.Stderr)
 	}
+}
+
+func TestCopyAndAddPlaceFilesAsDockerDoes(t *testing.T) {
+	t.Parallel()
+	u, target := withTiny(t), serve(hello)
+	host := serve(func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "https://"+target, http.StatusFound) })
+	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "c.md": "", "dir/sub/d": "", "pack.tar": string(tarOf(t, file("in/e", "")))} {
+		u.write(name, content)
+	}
+	u.write("Dockerfile", `FROM tiny
+COPY --chown=7:8 --chmod=600 *.txt /out/
+COPY dir /out/flat
+COPY c.md /out/renamed
+COPY pack.tar /out/
+ADD pack.tar /out/
+ADD https://`+host+`/page /out/
+RUN --mount=type=cache,target=/out/cache echo >/out/cache/left-out
+`)
+	u.fails(1, "--allow '"+host+"'", "template", "build", "app")
+	u.fails(1, "--allow '"+target+"'", "template", "build", "app", "--allow", host)
+	u.build("app", "--allow", host, "--allow", target)
+	box := createOn(t, u.Client, paddock.CreateRequest{Template: "app"})
+	require.Equal(t, "a.txt b.txt flat in pack.tar page renamed flat/sub/d in/e cache/* hello", sh(t, box, `cd /out; echo * flat/*/* in/* cache/* $(cat page)`))
+	require.Regexp(t, `^-rw------- 1 7 8 `, sh(t, box, "ls -ln /out/a.txt"))
+	require.NotEmpty(t, events(t, u.Client, "", "net.refusal"))
+
+	u.write("Dockerfile", "FROM tiny\nADD --checksum=sha256:"+strings.Repeat("0", 64)+" https://"+target+"/page /\n")
+	u.fails(1, "the download's checksum is", "template", "build", "app", "--allow", target)
+	me, err := u.Client.Me(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, errOf(shared.Client.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{Ceiling: []string{"pypi"}})))
+	u.fails(1, "beyond the ceiling", "template", "build", "app", "--image", host+"/app")
 }
 
 func TestDevcontainersBuild(t *testing.T) {

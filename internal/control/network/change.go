@@ -48,7 +48,7 @@ func (p *Planner) Apply(ctx context.Context, caller *keys.Key, box *sandbox.Sand
 	if err := cmp.Or(err, c.Budget.Check(p.Budget)); err != nil {
 		return err
 	}
-	e := editor{Planner: p, box: box, bounds: plan.policy()}
+	e := editor{Planner: p, box: box, bounds: plan.Policy()}
 	n.Grants = nil
 	for _, grant := range plan.Grants {
 		n.Grants = append(n.Grants, grant.Grant)

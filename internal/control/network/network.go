@@ -80,8 +80,8 @@ type Grant struct {
 	Record *store.Secret
 }
 
-// policy puts the secrets' scopes last, so that a rule which denies wins over them.
-func (p *Plan) policy() policy.Policy {
+// Policy puts the secrets' scopes last, so that a rule which denies wins over them.
+func (p *Plan) Policy() policy.Policy {
 	entries := slices.Clone(p.Rules)
 	for _, grant := range p.Grants {
 		entries = append(entries, policy.Allowing(grant.Record.Scope)...)
@@ -140,7 +140,7 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 	if err != nil {
 		return nil, nil, err
 	}
-	c := egress.Config{Sandbox: box.ID, Policy: plan.policy(), Budget: plan.Budget, Upstream: p.Upstream, Content: plan.content}
+	c := egress.Config{Sandbox: box.ID, Policy: plan.Policy(), Budget: plan.Budget, Upstream: p.Upstream, Content: plan.content}
 	env = p.MirrorEnv()
 	maps.Copy(env, box.Env)
 	for _, grant := range plan.Grants {

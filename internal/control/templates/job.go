@@ -46,7 +46,7 @@ func (s *Service) newJob(ctx context.Context, caller *keys.Key, id string, req *
 	j = &job{service: s, caller: caller, req: req, uploads: map[string]string{}, box: &sandbox.Sandbox{ID: id, Team: caller.Team}}
 	j.Job = builder.Job{
 		ID: id, Team: caller.Team, Memory: int64(req.BuildMemory), Target: req.Target, Args: req.Args, Fresh: req.NoCache, Contexts: map[string]string{},
-		Resolve: j.resolve, Network: j.network, Web: &http.Client{Transport: s.Web}, Log: log,
+		Resolve: j.resolve, Network: j.network, Web: &http.Client{Transport: fetcher{job: j}}, Log: log,
 	}
 	if maps.Copy(j.uploads, req.Contexts); req.Context != "" {
 		j.uploads[""] = req.Context
@@ -91,21 +91,27 @@ func (j *job) details() audit.Details {
 	return details
 }
 
-// network has the package presets after the build's own rules. A ceiling narrows them as it does any rule.
-func (j *job) network(ctx context.Context, offline bool) ([]byte, map[string]string, error) {
+// withPresets has the package presets after the build's own rules. A ceiling narrows them as it does any rule.
+func (j *job) withPresets() *sandbox.Sandbox {
 	box := *j.box
-	if offline {
-		box.Network = sandbox.Network{}
-	} else if !j.req.Offline {
+	if !j.req.Offline {
 		presets, _ := policy.ParseAll("presets", policy.Presets)
 		box.Network.Rules = slices.Concat(box.Network.Rules, policy.Allowing(presets))
+	}
+	return &box
+}
+
+func (j *job) network(ctx context.Context, offline bool) ([]byte, map[string]string, error) {
+	box := j.withPresets()
+	if offline {
+		box.Network = sandbox.Network{}
 	}
 	if box.Network.HasPresets() {
 		if _, err := j.service.provide(ctx, j.Team, template.Default); err != nil {
 			return nil, nil, err
 		}
 	}
-	return j.service.Planner.Configure(ctx, &box)
+	return j.service.Planner.Configure(ctx, box)
 }
 
 // resolve takes a name for a template's before it takes it for an image's.
@@ -114,7 +120,7 @@ func (j *job) resolve(ctx context.Context, name string) (*template.Manifest, err
 	if !fault.Is(err, fault.TemplateNotFound) {
 		return &status.Manifest, err
 	}
-	return j.service.pull(ctx, j.Team, name, j.req.Registries, j.Log)
+	return j.pull(ctx, name)
 }
 
 func (j *job) discardUploads() {

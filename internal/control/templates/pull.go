@@ -8,24 +8,23 @@ import (
 	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/internal/template/oci"
 	"github.com/paddock-run/paddock/internal/template/unpack"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // pull always asks the registry, so a team that has lost its login loses the image too. It keeps the layers' download for the team.
-func (s *Service) pull(ctx context.Context, team, name string, given map[string]paddock.RegistryLogin, log io.Writer) (*template.Manifest, error) {
-	logins := map[string]oci.Login{}
-	for host, login := range given {
+func (j *job) pull(ctx context.Context, name string) (*template.Manifest, error) {
+	s, logins := j.service, map[string]oci.Login{}
+	for host, login := range j.req.Registries {
 		logins[host] = oci.Login{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken}
 	}
-	image, err := oci.Pull(ctx, name, logins, s.Web)
+	image, err := oci.Pull(ctx, name, logins, fetcher{job: j, pulls: true})
 	if err != nil {
 		return nil, err
 	}
-	fmt.Fprintln(log, "It is", image.Digest)
-	key := pullKey(team, image.Digest)
+	fmt.Fprintln(j.Log, "It is", image.Digest)
+	key := pullKey(j.Team, image.Digest)
 	m, _ := s.Builder.Images.Load(key)
 	if m == nil {
-		if m, err = s.convert(image, log); err != nil {
+		if m, err = s.convert(image, j.Log); err != nil {
 			return nil, err
 		}
 	}
