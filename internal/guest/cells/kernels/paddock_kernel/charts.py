@@ -63,7 +63,8 @@ def _value(axis: Any, number: float) -> Any:
 
 
 def _series(kind: str, artist: Any, points: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    label, kept = str(artist.get_label() or ""), []
+    label = str(artist.get_label() or "")
+    kept: list[dict[str, Any]] = []
     for point in points:
         if len(kept) == MAX_POINTS:
             return {"type": kind, "label": label.partition("_child")[0], "points": kept, "truncated": True}
