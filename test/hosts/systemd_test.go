@@ -47,7 +47,7 @@ StandardOutput=file:/dev/ttyS1
 `), 0o644))
 	succeed(t, exec.Command("/usr/sbin/mkfs.ext4", "-q", "-d", root, disk, "8G"))
 
-	// Without the clock's rate, an emulated kernel may hang while it measures it.
+	// Without the clock's rate, an emulated kernel may hang while it measures it. And QEMU 7.2 garbles the flags in CMPXCHG16B.
 	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
 	require.NoError(t, err)
 	megahertz := regexp.MustCompile(`cpu MHz\s*: (\d+)`).FindSubmatch(cpuinfo)
@@ -59,7 +59,7 @@ StandardOutput=file:/dev/ttyS1
 		"-accel", "tcg,thread=single", "-cpu", "Haswell-v4", "-smp", "2", "-m", "4096", "-nodefaults", "-display", "none", "-no-reboot",
 		"-serial", "file:"+filepath.Join(dir, "console"), "-serial", "stdio",
 		"-kernel", filepath.Join(root, "vmlinuz"), "-drive", "file="+disk+",format=raw,if=none,id=disk,cache=unsafe",
-		"-device", "nvme,drive=disk,serial=1", "-append", "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off "+
+		"-device", "nvme,drive=disk,serial=1", "-append", "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off clearcpuid=cx16 "+
 			"systemd.unit=check.service systemd.mask=serial-getty@ttyS0.service tsc=reliable tsc_early_khz="+string(megahertz[1])+"000"))
 	console, _ := os.ReadFile(filepath.Join(dir, "console"))
 	require.True(t, strings.Contains(result.Stdout, "every check passed"), "%s\n%s\n%s", console[max(len(console)-8000, 0):], result.Stderr, result.Stdout)

@@ -128,7 +128,7 @@ func (g *guest) Load() (driver.Load, error) { return driver.LoadOf(g.process.Pro
 func (g *guest) Done() <-chan struct{} { return g.done }
 
 // kernelNoise is a panic's stack and registers, which would push its cause out of sight, and a complaint of every boot.
-var kernelNoise = regexp.MustCompile(`^\[[ \d.]+\] ( |Call Trace:|Code: |R\w\w: |PCI: Fatal: No config space)`)
+var kernelNoise = regexp.MustCompile(`^\[[ \d.]+\] ( |Call Trace:|Code: |R[^I]\w: |PCI: Fatal: No config space)`)
 
 func (g *guest) Console() string { return g.console.Without(kernelNoise) }
 

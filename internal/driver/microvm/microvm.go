@@ -87,6 +87,8 @@ func (d *Driver) commandLine() string {
 	if d.Emulated {
 		// An emulated kernel may hang while it measures its clock.
 		words = append(words, fmt.Sprintf("tsc=reliable tsc_early_khz=%d no_timer_check mitigations=off", d.ClockRate))
+		// QEMU 7.2 garbles the flags in CMPXCHG16B, which now and then ends in a double fault. This keeps the kernel from using it.
+		words = append(words, "clearcpuid=141")
 	}
 	return strings.Join(words, " ")
 }
