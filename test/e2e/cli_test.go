@@ -95,12 +95,11 @@ func TestRunKeepsAResultThatItCannotSave(t *testing.T) {
 func TestSignalsReachTheCommand(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	for script, status := range map[string]string{
-		"trap 'exit 4' INT; echo ready; while :; do sleep 0.1; done":              "exit status 4",
-		"trap 'echo ignored' INT; echo ready; while :; do sleep 0.1 & wait; done": "exit status 137",
-	} {
+	// Not bash, which spins for ever if SIGINT comes just as it begins to wait for a child.
+	const awaiting = "import signal, time; signal.pthread_sigmask(signal.SIG_BLOCK, [2]); print('ready'); signal.sigwait([2]); "
+	for script, status := range map[string]string{"exit(4)": "exit status 4", "print('ignored'); time.sleep(600)": "exit status 137"} {
 		var out syncBuffer
-		cmd := u.Command("run", "--", "bash", "-c", script)
+		cmd := u.Command("run", "--", "python3", "-uc", awaiting+script)
 		cmd.Stdout = &out
 		require.NoError(t, cmd.Start())
 		out.await(t, "ready")

@@ -177,6 +177,13 @@ func (s speaker) testInterrupts(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, "Interrupted", ended.Error.Name)
 	}
+
+	// One that comes as a cell begins or ends spares the next.
+	for i := range 30 {
+		brief := cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: paddock.Duration(time.Millisecond + time.Duration(i)*200*time.Microsecond)})
+		require.False(t, brief.Restarted, brief.Notice)
+		require.Equal(t, "1", shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: 60 * paddock.Second})))
+	}
 }
 
 func (s speaker) testContexts(t *testing.T) {
@@ -266,6 +273,19 @@ func TestAShellEndsEachCellByItsRealStatus(t *testing.T) {
 	require.Equal(t, 5, *exited.ExitCode)
 	require.True(t, exited.Restarted)
 	require.Equal(t, "kept", s.eval(t, "ls kept"))
+}
+
+func TestAShellKeepsItsStateWhereverAnInterruptFindsIt(t *testing.T) {
+	t.Parallel()
+	s := speaker{dialect{name: "bash"}, newBox(t)}
+	s.eval(t, "k=kept; sleep 600 & bystander=$!; until grep -qx sleep /proc/$!/comm; do :; done")
+	for i := range 100 {
+		timeout := paddock.Duration(10*time.Millisecond + time.Duration(i)*200*time.Microsecond)
+		require.True(t, cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "while :; do /bin/true; done", Timeout: timeout}).TimedOut)
+	}
+	require.Equal(t, "kept", s.eval(t, "kill -0 $bystander && echo $k"))
+	require.True(t, cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "env --ignore-signal=INT sleep 600", Timeout: paddock.Second}).TimedOut)
+	require.Equal(t, "kept", s.eval(t, "echo $k"))
 }
 
 func TestATemplateWithoutAKernelSaysWhatItLacks(t *testing.T) {

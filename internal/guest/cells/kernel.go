@@ -259,7 +259,22 @@ func (k *kernel) execute(c *cell, env map[string]string, host string) *message {
 			return nil
 		}
 		stop, again = nil, time.After(patience[tries])
+		k.interrupt(tries == len(patience)-1)
+	}
+}
+
+// interrupt has bash signal itself, from a trap. A SIGINT from outside can come just as it begins to wait
+// for a child, which makes it spin for ever, or just as the child ends, when it is dropped.
+func (k *kernel) interrupt(last bool) {
+	if !k.language.shell || !process.Catches(k.tree.PID, unix.SIGPWR) {
 		_ = unix.Kill(-k.tree.PID, unix.SIGINT)
-		go k.requests.WriteString(k.language.interrupt) //nolint:errcheck // as above
+		go k.requests.WriteString(k.language.interrupt) //nolint:errcheck // its death tells
+		return
+	}
+	_ = unix.Kill(k.tree.PID, unix.SIGPWR)
+	if last {
+		_ = k.tree.SignalFollowers(unix.SIGKILL) // they would go with the shell next, and this may save it
+	} else {
+		_ = k.tree.SignalFollowers(unix.SIGINT)
 	}
 }

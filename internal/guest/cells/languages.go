@@ -58,7 +58,7 @@ func languageOf(name string) language {
 		const boot = `exec 5>&2 2>/dev/null <&3 3<&-; command -v bash >&2 && exec bash --norc --noediting -i; exec sh -i`
 		return language{
 			argv: []string{"sh", "-c", boot}, encode: encodeShell, shell: true, needs: "use a template that has a shell",
-			greeting: "set +m; unset HISTFILE; [ -z \"$BASH\" ] || set +H +o history\n" + shellEnd,
+			greeting: `set +m; unset HISTFILE; [ -z "$BASH" ] || { set +H +o history; trap '` + shellInterrupt + "' PWR; }\n" + shellEnd,
 		}
 	}
 	l := python("jupyter", "choose python, javascript, typescript, sql or bash, or install that Jupyter kernel and `pip install jupyter_client`", name)
@@ -70,6 +70,9 @@ func encodeJSON(_ string, req request) ([]byte, error) {
 	line, err := json.Marshal(req)
 	return append(line, '\n'), err
 }
+
+// shellInterrupt acts only within a cell, since between cells it would cut a request in two.
+const shellInterrupt = `[[ -z ${BASH_SOURCE-} ]] || \builtin kill -INT $$`
 
 // shellEnd has a line of its own, since an interrupt abandons the rest of one.
 const shellEnd = `\echo "{\"end\":true,\"status\":$?}" >&4` + "\n"

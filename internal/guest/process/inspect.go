@@ -78,6 +78,14 @@ func Resident(pid int) int64 {
 	return pages * int64(os.Getpagesize())
 }
 
+// Catches reports whether a process has a handler for sig.
+func Catches(pid int, sig unix.Signal) bool {
+	_, rest, _ := strings.Cut(read(pid, "status"), "\nSigCgt:\t")
+	mask, _, _ := strings.Cut(rest, "\n")
+	caught, _ := strconv.ParseUint(mask, 16, 64)
+	return caught&(1<<(sig-1)) != 0
+}
+
 // CPUTime adds up that of some processes, and of all that have been reaped.
 func CPUTime(pids []int) time.Duration {
 	var reaped unix.Rusage

@@ -29,9 +29,21 @@ func (t *Tree) Signal(sig unix.Signal) error {
 		// Unlike a loop over PIDs, this wins against a process that keeps forking.
 		return ignoreMissing(os.WriteFile(t.dir+"/cgroup.kill", []byte("1"), 0))
 	}
+	return t.signalEach(sig, func(int) bool { return true })
+}
+
+// SignalFollowers sends sig to the first process's group, but not to that process.
+func (t *Tree) SignalFollowers(sig unix.Signal) error {
+	return t.signalEach(sig, func(pid int) bool {
+		group, err := unix.Getpgid(pid)
+		return err == nil && group == t.PID && pid != t.PID
+	})
+}
+
+func (t *Tree) signalEach(sig unix.Signal, chosen func(pid int) bool) error {
 	list, err := os.ReadFile(t.dir + "/cgroup.procs")
 	for field := range strings.FieldsSeq(string(list)) {
-		if pid, err := strconv.Atoi(field); err == nil && pid > 1 {
+		if pid, err := strconv.Atoi(field); err == nil && pid > 1 && chosen(pid) {
 			_ = unix.Kill(pid, sig) // it may have ended meanwhile
 		}
 	}
