@@ -21,9 +21,9 @@ func Listeners() map[string]bool {
 
 // Holds reports whether a process of the tree has one of the files open.
 func (t *Tree) Holds(files map[string]bool) bool {
-	list, _ := os.ReadFile(t.dir + "/cgroup.procs")
-	for pid := range strings.FieldsSeq(string(list)) {
-		links, _ := filepath.Glob("/proc/" + pid + "/fd/*")
+	pids, _ := t.members()
+	for _, pid := range pids {
+		links, _ := filepath.Glob("/proc/" + strconv.Itoa(pid) + "/fd/*")
 		for _, link := range links {
 			if target, _ := os.Readlink(link); files[target] {
 				return true

@@ -42,6 +42,17 @@ func statFields(pid int) []string {
 	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 }
 
+// statusOf has the first value of each line, by its label.
+func statusOf(pid int) map[string]string {
+	status := map[string]string{}
+	for line := range strings.Lines(read(pid, "status")) {
+		if fields := strings.Fields(line); len(fields) >= 2 {
+			status[fields[0]] = fields[1]
+		}
+	}
+	return status
+}
+
 // Helper is a second process of the agent's, if it has one.
 var Helper atomic.Int64
 
@@ -80,9 +91,7 @@ func Resident(pid int) int64 {
 
 // Catches reports whether a process has a handler for sig.
 func Catches(pid int, sig unix.Signal) bool {
-	_, rest, _ := strings.Cut(read(pid, "status"), "\nSigCgt:\t")
-	mask, _, _ := strings.Cut(rest, "\n")
-	caught, _ := strconv.ParseUint(mask, 16, 64)
+	caught, _ := strconv.ParseUint(statusOf(pid)["SigCgt:"], 16, 64)
 	return caught&(1<<(sig-1)) != 0
 }
 
@@ -104,12 +113,7 @@ func CPUTime(pids []int) time.Duration {
 
 // Inspect describes a process, or reports false if it has ended.
 func Inspect(pid int) (Info, bool) {
-	status := map[string]string{}
-	for line := range strings.Lines(read(pid, "status")) {
-		if fields := strings.Fields(line); len(fields) >= 2 {
-			status[fields[0]] = fields[1]
-		}
-	}
+	status := statusOf(pid)
 	if state := status["State:"]; state == "" || state == "Z" {
 		return Info{}, false
 	}

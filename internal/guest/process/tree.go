@@ -41,13 +41,24 @@ func (t *Tree) SignalFollowers(sig unix.Signal) error {
 }
 
 func (t *Tree) signalEach(sig unix.Signal, chosen func(pid int) bool) error {
-	list, err := os.ReadFile(t.dir + "/cgroup.procs")
-	for field := range strings.FieldsSeq(string(list)) {
-		if pid, err := strconv.Atoi(field); err == nil && pid > 1 && chosen(pid) {
+	pids, err := t.members()
+	for _, pid := range pids {
+		if chosen(pid) {
 			_ = unix.Kill(pid, sig) // it may have ended meanwhile
 		}
 	}
-	return ignoreMissing(err)
+	return err
+}
+
+func (t *Tree) members() ([]int, error) {
+	list, err := os.ReadFile(t.dir + "/cgroup.procs")
+	var pids []int
+	for field := range strings.FieldsSeq(string(list)) {
+		if pid, err := strconv.Atoi(field); err == nil && pid > 1 {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, ignoreMissing(err)
 }
 
 // Release removes the cgroup and reports true, if no process is left in it.
