@@ -22,6 +22,7 @@ demo: bin/paddock
 	scripts/with-server.sh examples/sales-report/run.sh
 
 test: bin/paddock code .build/tools/gotestsum
+	@scripts/packages.sh git curl
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
 test-full: test test-storage test-microvm test-hosts
