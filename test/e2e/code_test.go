@@ -275,6 +275,15 @@ func TestAShellEndsEachCellByItsRealStatus(t *testing.T) {
 	require.Equal(t, "kept", s.eval(t, "ls kept"))
 }
 
+// Alpine's shell prints its prompts to stdout, as bash is made to here.
+func TestAShellsPromptsAreNoCellsOutput(t *testing.T) {
+	t.Parallel()
+	s := speaker{dialect{name: "bash"}, newBox(t)}
+	require.Empty(t, s.eval(t, "PROMPT_COMMAND='echo prompt'"))
+	require.True(t, cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "while :; do :; done", Timeout: paddock.Second}).TimedOut)
+	require.Equal(t, "mine", s.eval(t, "echo mine"))
+}
+
 func TestAShellKeepsItsStateWhereverAnInterruptFindsIt(t *testing.T) {
 	t.Parallel()
 	s := speaker{dialect{name: "bash"}, newBox(t)}

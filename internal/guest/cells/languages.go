@@ -54,8 +54,8 @@ func languageOf(name string) language {
 			needs: "use the code template, or one that has Node 18 or later, and for TypeScript `npm install -g sucrase`",
 		}
 	case "bash":
-		// Only an interactive shell survives an interrupt. Its prompts and remarks go nowhere.
-		const boot = `exec 5>&2 2>/dev/null <&3 3<&-; command -v bash >&2 && exec bash --norc --noediting -i; exec sh -i`
+		// Only an interactive shell survives an interrupt. Its prompts and remarks go nowhere, on either stream: Alpine's uses stdout.
+		const boot = `exec 5>&2 6>&1 >/dev/null 2>&1 <&3 3<&-; command -v bash >&2 && exec bash --norc --noediting -i; exec sh -i`
 		return language{
 			argv: []string{"sh", "-c", boot}, encode: encodeShell, shell: true, needs: "use a template that has a shell",
 			greeting: `set +m; unset HISTFILE; [ -z "$BASH" ] || { set +H +o history; trap '` + shellInterrupt + "' PWR; }\n" + shellEnd,
@@ -96,6 +96,6 @@ func encodeShell(kernel string, req request) ([]byte, error) {
 	if req.Reseed {
 		line.WriteString("RANDOM=${SRANDOM-$$}\n")
 	}
-	fmt.Fprintf(&line, ". %s </dev/null 2>&5 4>&- 5>&-\n%s", scriptOf(kernel), shellEnd)
+	fmt.Fprintf(&line, ". %s </dev/null >&6 2>&5 4>&- 5>&- 6>&-\n%s", scriptOf(kernel), shellEnd)
 	return []byte(line.String()), os.WriteFile(scriptOf(kernel), []byte(req.Code+"\n"), 0o644)
 }
