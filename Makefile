@@ -14,7 +14,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-storage test-microvm test-hosts fuzz lint generate bench dist install clean packages base code FORCE
+.PHONY: build demo test test-full test-storage test-microvm test-hosts test-clients fuzz lint generate bench dist install clean packages base code FORCE
 
 build: bin/paddock
 
@@ -25,7 +25,11 @@ test: bin/paddock code .build/tools/gotestsum
 	@scripts/packages.sh git curl
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-storage test-microvm test-hosts
+test-full: test test-clients test-storage test-microvm test-hosts
+
+# Our SDKs as packages, E2B's clients and MCP's, each against a real server. Their rules add what they need.
+test-clients: bin/paddock code .build/tools/gotestsum
+	gotestsum --format=testname -- -count=1 -timeout=20m -tags=slow $(TESTFLAGS) ./test/clients/...
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault
@@ -135,3 +139,5 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 	cd tools/node && npm ci --ignore-scripts --no-audit --no-fund
 	mkdir -p $(@D) && ln -sf -t $(@D) ../../tools/node/node_modules/.bin/eslint ../../tools/node/node_modules/.bin/tsc
 	touch $@
+
+include $(wildcard sdk/*/rules.mk test/clients/*/rules.mk)

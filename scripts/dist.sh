@@ -1,5 +1,5 @@
 #!/bin/sh
-# Packs bin/paddock into dist/: a tarball, a .deb and their checksums. Usage: dist.sh VERSION
+# Packs bin/paddock into dist/: a tarball, a .deb, the SDKs' packages and their checksums. Usage: dist.sh VERSION
 set -eu
 cd "$(dirname "$0")/.."
 version=$1
@@ -38,6 +38,8 @@ EOF
 else
   echo "There is no dpkg-deb here, so there is no .deb." >&2
 fi
+
+find .build/sdk -maxdepth 1 -type f -exec cp -t dist {} +
 
 cd dist
 sha256sum paddock* | tee SHA256SUMS
