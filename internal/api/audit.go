@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -129,8 +130,8 @@ func (s *server) exportAudit(w http.ResponseWriter, r *http.Request, in *OfTeam)
 		return err
 	})
 	if begun {
-		abortOn(err)
-		abortOn(out.Flush())
+		edge.AbortOn(err)
+		edge.AbortOn(out.Flush())
 	}
 	return err
 }

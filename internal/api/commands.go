@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/paddock-run/paddock/internal/control/commands"
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/rpc"
@@ -112,7 +113,7 @@ func (s *server) getCommand(ctx context.Context, in *resultInput) (*reply[paddoc
 }
 
 func (s *server) writeStdin(w http.ResponseWriter, r *http.Request, in *stdinInput) error {
-	data, err := readBody(w, r, commands.MaxInput)
+	data, err := edge.ReadBody(w, r, commands.MaxInput)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/paddock-run/paddock/internal/control/history"
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -98,7 +99,7 @@ func (a *attachment) end(err error) error {
 		_, err = a.Write(nil)
 	}
 	if a.begun {
-		abortOn(err)
+		edge.AbortOn(err)
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -85,16 +86,9 @@ func (s *server) readOutput(w http.ResponseWriter, r *http.Request, in *outputIn
 		return http.NewResponseController(w).Flush()
 	})
 	if begun {
-		abortOn(err)
+		edge.AbortOn(err)
 	}
 	return err
-}
-
-// abortOn breaks the connection, so that a body that has begun cannot pass for a whole one.
-func abortOn(err error) {
-	if err != nil {
-		panic(http.ErrAbortHandler)
-	}
 }
 
 func (s *server) followCommand(w http.ResponseWriter, r *http.Request, in *eventsInput) error {

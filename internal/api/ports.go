@@ -8,6 +8,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/paddock-run/paddock/internal/control/ports"
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/relay"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -62,7 +63,7 @@ func (s *server) connectPort(w http.ResponseWriter, r *http.Request, in *portInp
 	w.Header().Set("Upgrade", "tcp")
 	w.WriteHeader(http.StatusSwitchingProtocols)
 	client, early, err := http.NewResponseController(w).Hijack()
-	abortOn(err)
+	edge.AbortOn(err)
 	defer context.AfterFunc(r.Context(), func() { _, _ = client.Close(), guest.Close() })()
 	sent, _ := early.Peek(early.Reader.Buffered())
 	_, _ = guest.Write(sent) // the copy finds a failure too

@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -68,7 +68,7 @@ func (s *server) download(w http.ResponseWriter, r *http.Request, in AtPath, rou
 			w.Header().Set(guestapi.SizeHeader, strconv.FormatInt(download.Size, 10))
 		}
 		_, err := io.CopyBuffer(struct{ io.Writer }{w}, download, make([]byte, size))
-		abortOn(err)
+		edge.AbortOn(err)
 		return nil
 	})
 }
@@ -82,18 +82,13 @@ func (s *server) upload(w http.ResponseWriter, r *http.Request, in AtPath, route
 
 // receive answers a call whose body take reads, perhaps not to its end.
 func receive(w http.ResponseWriter, r *http.Request, take func() (any, error)) error {
-	control := http.NewResponseController(w)
-	_ = control.EnableFullDuplex()
-	if result, err := take(); err == nil {
-		writeJSON(w, http.StatusOK, "application/json", result)
-	} else {
-		w.Header().Set("Connection", "close")
-		writeProblem(w, r, err)
-	}
-	// Closing on a client that is still sending would reset the connection and lose the answer.
-	_ = control.Flush()
-	_ = control.SetReadDeadline(time.Now().Add(5 * time.Second))
-	_, _ = io.Copy(io.Discard, r.Body)
-	_ = control.SetReadDeadline(time.Time{})
+	edge.Receive(w, r, func() {
+		if result, err := take(); err == nil {
+			writeJSON(w, http.StatusOK, "application/json", result)
+		} else {
+			w.Header().Set("Connection", "close")
+			writeProblem(w, r, err)
+		}
+	})
 	return nil
 }

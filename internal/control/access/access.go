@@ -51,10 +51,6 @@ type Service struct {
 
 // Authenticate returns the key of a secret.
 func (s *Service) Authenticate(ctx context.Context, secret string) (*keys.Key, error) {
-	refuse := func(why string) error {
-		return fault.New(fault.Unauthenticated, "%s", why).
-			Next("send a key as `Authorization: Bearer pdk_…`; `paddock env` on the server's host prints one")
-	}
 	hash, ok := keys.Hash(secret)
 	switch {
 	case secret == "":
@@ -62,7 +58,20 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (*keys.Key, e
 	case !ok:
 		return nil, refuse("the API key is not pdk_ and 40 hexadecimal digits")
 	}
-	key, err := s.Store.KeyByHash(ctx, hash)
+	return valid(s.Store.KeyByHash(ctx, hash))
+}
+
+// Vouch returns a key by its ID, for a call whose token was issued to that key.
+func (s *Service) Vouch(ctx context.Context, id string) (*keys.Key, error) {
+	return valid(s.Store.Key(ctx, id))
+}
+
+func refuse(why string) error {
+	return fault.New(fault.Unauthenticated, "%s", why).
+		Next("send a key as `Authorization: Bearer pdk_…`; `paddock env` on the server's host prints one")
+}
+
+func valid(key *keys.Key, err error) (*keys.Key, error) {
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, refuse("this server does not know the API key")
@@ -76,13 +85,13 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (*keys.Key, e
 	return key, nil
 }
 
-// WhileValid returns a context that ends when the secret stops working, so that
-// revoking a key also ends its streams and terminals.
-func (s *Service) WhileValid(ctx context.Context, secret string) (context.Context, context.CancelFunc) {
+// WhileValid returns a context that ends when a key stops working, so that
+// revoking it also ends its streams and terminals.
+func (s *Service) WhileValid(ctx context.Context, id string) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(recheck, func() {
 		for ticker := time.NewTicker(recheck); ; {
-			if _, err := s.Authenticate(ctx, secret); fault.Is(err, fault.Unauthenticated) {
+			if _, err := s.Vouch(ctx, id); fault.Is(err, fault.Unauthenticated) {
 				cancel(err)
 			}
 			select {

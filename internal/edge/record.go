@@ -1,4 +1,4 @@
-package api
+package edge
 
 import (
 	"cmp"
@@ -13,19 +13,22 @@ import (
 )
 
 // record puts a call in its team's audit log when it is over, however it ends. What it changes has events of its own, which come first.
-func (s *server) record(w http.ResponseWriter, r *http.Request, key *keys.Key, pattern string, serve func(*statusRecorder, *http.Request)) {
+func (g *Guard) record(w http.ResponseWriter, r *http.Request, key *keys.Key, pattern string, serve func(*statusRecorder, *http.Request) error) {
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
 	ctx, call := audit.Begin(r.Context(), key.ID, address, r.Header.Get("Traceparent"))
 	recorder, began, outcome := &statusRecorder{ResponseWriter: w}, time.Now(), audit.Failed
 	defer func() {
-		_, route, _ := strings.Cut(pattern, " ")
+		route := pattern[strings.Index(pattern, " ")+1:]
 		e := audit.New(ctx, key.Team, audit.APIRequest, r.Method+" "+r.URL.EscapedPath(), audit.Details{
 			"method": audit.Clip(r.Method), "route": route, "status": cmp.Or(recorder.status, http.StatusOK), "duration": audit.Seconds(time.Since(began)),
 		}).In(call.Sandbox())
 		e.Outcome, e.Content = outcome, audit.Content{}.Add("query", []byte(r.URL.RawQuery))
-		s.Log.Note(context.WithoutCancel(ctx), e)
+		g.Log.Note(context.WithoutCancel(ctx), e)
 	}()
-	serve(recorder, r.WithContext(ctx))
+	r = r.WithContext(ctx)
+	if err := g.admit(recorder, r, key, serve); err != nil {
+		g.Refuse(recorder, r, err)
+	}
 	if recorder.status < http.StatusBadRequest {
 		outcome = audit.OK
 	} else if recorder.status == http.StatusForbidden {

@@ -1,0 +1,66 @@
+package edge
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+	"unicode/utf8"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// MaxJSON bounds a JSON request, and bodyTimeout the time that it may take to arrive.
+const (
+	MaxJSON     = 16 << 20
+	bodyTimeout = 2 * time.Minute
+)
+
+// ReadJSON returns a body that is text, within the limit.
+func ReadJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := ReadBody(w, r, MaxJSON)
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	if err == nil && !utf8.Valid(body) {
+		return nil, fault.New(fault.Invalid, "the body is not UTF-8").Next("save it as UTF-8, and send bytes as a file or in a base64 field")
+	}
+	return body, err
+}
+
+// ReadBody returns a whole body, unless it is too large or too slow.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	tooLarge := fault.New(fault.TooLarge, "the body is over the limit of %s", sandbox.Bytes(limit)).Next("send large data as a file")
+	if r.ContentLength > limit {
+		return nil, tooLarge
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
+	defer control.SetReadDeadline(time.Time{}) //nolint:errcheck // as above
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, tooLarge
+	} else if err != nil {
+		return nil, fault.New(fault.Invalid, "the body did not arrive whole: %v", err).Next("send it again")
+	}
+	return body, nil
+}
+
+// Receive lets answer reply to a call whose body it reads, perhaps not to its end.
+func Receive(w http.ResponseWriter, r *http.Request, answer func()) {
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
+	answer()
+	// Closing on a client that is still sending would reset the connection and lose the answer.
+	_ = control.Flush()
+	_ = control.SetReadDeadline(time.Now().Add(5 * time.Second))
+	_, _ = io.Copy(io.Discard, r.Body)
+	_ = control.SetReadDeadline(time.Time{})
+}
+
+// AbortOn breaks the connection, so that a body that has begun cannot pass for a whole one.
+func AbortOn(err error) {
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+}
