@@ -27,6 +27,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/control/tools"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -46,6 +47,7 @@ type Services struct {
 	History   *history.Service
 	Secrets   *secrets.Service
 	Ports     *ports.Service
+	Tools     *tools.Service
 	Log       *auditlog.Service
 	Webhooks  *webhooks.Service
 	// Metrics serves them in Prometheus's format.
@@ -89,6 +91,7 @@ func New(services Services) http.Handler {
 	s.volumeRoutes()
 	s.networkRoutes()
 	s.portRoutes()
+	s.toolRoutes()
 	s.auditRoutes()
 	s.accessRoutes()
 	s.storageRoutes()

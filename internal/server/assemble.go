@@ -30,6 +30,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/control/tools"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
@@ -53,6 +54,7 @@ type assembly struct {
 
 	ring       *keyring.Ring
 	telemetry  *telemetry.Telemetry
+	sweeper    *tools.Sweeper
 	background sync.WaitGroup
 }
 
@@ -85,9 +87,11 @@ func (a *assembly) records(ctx context.Context) (err error) {
 		return err
 	}
 	a.Version, a.Metrics = a.config.Version, a.telemetry.Metrics
+	a.sweeper = tools.NewSweeper()
 	a.db.OnEvents = func(events []*audit.Event) {
 		a.Log.Added(events)
 		a.telemetry.Observe(events)
+		a.sweeper.Observe(events)
 	}
 	a.background.Go(func() { a.Log.Run(ctx) })
 	return os.WriteFile(filepath.Join(a.config.Home, AuditKeyFile), []byte(a.Log.PublicKey+"\n"), 0o644)
@@ -177,6 +181,11 @@ func (a *assembly) edges(ctx context.Context) error {
 	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.Commands.Resume()
 	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base, Rate: a.config.Network.Budget.Rate}
+	a.Tools = &tools.Service{
+		Sandboxes: a.Sandboxes, Commands: a.Commands, Cells: a.Cells, Files: a.Files, History: a.History, Snapshots: a.Snapshots, Ports: a.Ports,
+		Stopping: func() bool { return ctx.Err() != nil },
+	}
+	a.background.Go(func() { a.sweeper.Run(ctx, a.Tools, a.db) })
 	a.Webhooks, err = webhooks.Open(ctx, webhooks.Config{Store: a.db, Ring: a.ring, Log: a.Log, Dialer: upstream.New(a.config.Network.Upstream, &upstream.Host{})})
 	a.background.Go(func() {
 		<-ctx.Done()

@@ -1,0 +1,61 @@
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/ident"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+const jsonType = "application/json"
+
+type toolInput struct {
+	InSandbox
+
+	Tool string `path:"tool" doc:"Its name"`
+	Stop bool   `query:"stop_on_disconnect" doc:"Kill the command or interrupt the cell if the client goes away. By default it runs on, for a retry to find."`
+}
+
+func (s *server) toolRoutes() {
+	handle(s, operation("GET /v1/tools", "list-tools", "List the tools to offer a model"),
+		func(context.Context, *struct{}) (*reply[paddock.Page[paddock.Tool]], error) {
+			return &reply[paddock.Page[paddock.Tool]]{paddock.Page[paddock.Tool]{Items: s.Tools.List()}}, nil
+		})
+	call := operation("POST "+sandboxPath+"/tools/{tool}", "call-tool", "Do what a model has asked for")
+	call.Description = "The body is the tool's arguments. A mistake of the model's is a result, with `is_error`."
+	// The use case reads the body, so that the model is told what is wrong with it.
+	call.Tags = []string{"tools"}
+	call.Responses = map[string]*huma.Response{"200": s.jsonResponse("OK", jsonType, reflect.TypeFor[paddock.ToolResult]())}
+	handleStream(s, call, jsonType, s.callTool)
+	s.api.OpenAPI().Paths[call.Path].Post.RequestBody = &huma.RequestBody{
+		Content: map[string]*huma.MediaType{jsonType: {Schema: &huma.Schema{Type: huma.TypeObject, AdditionalProperties: true}}},
+	}
+}
+
+func (s *server) callTool(w http.ResponseWriter, r *http.Request, in *toolInput) error {
+	arguments, err := io.ReadAll(r.Body)
+	if err != nil {
+		return err
+	}
+	var result *paddock.ToolResult
+	call := func(ctx context.Context) (succeeded bool) {
+		result, err = s.Tools.Call(ctx, in.target(ctx), paddock.ToolCall{Name: in.Tool, Arguments: arguments, StopOnDisconnect: in.Stop})
+		return err == nil && !result.IsError
+	}
+	// The guard takes every 200 for work done. A tool that failed has an attempt of its own, or its retry would report success.
+	if ctx := r.Context(); r.Header.Get(idempotencyHeader) == "" {
+		call(ctx)
+	} else if err := s.Ledger.Do(ctx, in.target(ctx).Caller.Team, "tool "+once.ID(ctx, ident.Command), nil, call); err != nil {
+		return err
+	}
+	if err == nil {
+		writeJSON(w, http.StatusOK, jsonType, result)
+	}
+	return err
+}
