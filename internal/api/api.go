@@ -98,6 +98,7 @@ func New(services Services) http.Handler {
 	s.serverRoutes()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
+	mux.Handle("/mcp", s.mcpHandler())
 	return s.guard(mux)
 }
 

@@ -43,19 +43,25 @@ func (s *server) callTool(w http.ResponseWriter, r *http.Request, in *toolInput)
 	if err != nil {
 		return err
 	}
-	var result *paddock.ToolResult
-	call := func(ctx context.Context) (succeeded bool) {
-		result, err = s.Tools.Call(ctx, in.target(ctx), paddock.ToolCall{Name: in.Tool, Arguments: arguments, StopOnDisconnect: in.Stop})
-		return err == nil && !result.IsError
-	}
-	// The guard takes every 200 for work done. A tool that failed has an attempt of its own, or its retry would report success.
-	if ctx := r.Context(); r.Header.Get(idempotencyHeader) == "" {
-		call(ctx)
-	} else if err := s.Ledger.Do(ctx, in.target(ctx).Caller.Team, "tool "+once.ID(ctx, ident.Command), nil, call); err != nil {
-		return err
-	}
+	result, err := s.useTool(r.Context(), in.Sandbox, paddock.ToolCall{Name: in.Tool, Arguments: arguments, StopOnDisconnect: in.Stop}, retriable(r))
 	if err == nil {
 		writeJSON(w, http.StatusOK, jsonType, result)
 	}
 	return err
+}
+
+func retriable(r *http.Request) bool { return r.Header.Get(idempotencyHeader) != "" }
+
+// useTool gives a tool an attempt of its own. The guard takes every 200 for work done, so the retry of a tool that failed would report success.
+func (s *server) useTool(ctx context.Context, ref string, call paddock.ToolCall, retriable bool) (result *paddock.ToolResult, err error) {
+	use := func(ctx context.Context) (succeeded bool) {
+		result, err = s.Tools.Call(ctx, InSandbox{ref}.target(ctx), call)
+		return err == nil && !result.IsError
+	}
+	if !retriable {
+		use(ctx)
+	} else if err := s.Ledger.Do(ctx, caller(ctx).Team, "tool "+once.ID(ctx, ident.Command), nil, use); err != nil {
+		return nil, err
+	}
+	return result, err
 }

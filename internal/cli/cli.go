@@ -87,7 +87,7 @@ func (a *app) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.list(), a.show(), a.extend(), a.remove()}},
-		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.code(), a.contexts(), a.shell(), a.ps(), a.logs(), a.kill(), a.copy(), a.files()}},
+		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.code(), a.contexts(), a.shell(), a.ps(), a.logs(), a.kill(), a.copy(), a.files(), a.mcp()}},
 		{"What sandboxes start from, and keep:", []*cobra.Command{a.templates(), a.volumes()}},
 		{"Pausing, branching and going back:", []*cobra.Command{a.pause(), a.resume(), a.fork(), a.rewind(), a.snapshots(), a.changes()}},
 		{"Network, secrets and the record:", []*cobra.Command{a.net(), a.secrets(), a.port(), a.audit(), a.webhooks()}},

@@ -182,7 +182,7 @@ func (a *assembly) edges(ctx context.Context) error {
 	a.Commands.Resume()
 	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base, Rate: a.config.Network.Budget.Rate}
 	a.Tools = &tools.Service{
-		Sandboxes: a.Sandboxes, Commands: a.Commands, Cells: a.Cells, Files: a.Files, History: a.History, Snapshots: a.Snapshots, Ports: a.Ports,
+		Sandboxes: a.Sandboxes, Commands: a.Commands, Cells: a.Cells, Files: a.Files, History: a.History, Snapshots: a.Snapshots, Ports: a.Ports, Log: a.Log,
 		Stopping: func() bool { return ctx.Err() != nil },
 	}
 	a.background.Go(func() { a.sweeper.Run(ctx, a.Tools, a.db) })

@@ -69,10 +69,8 @@ func (c *call) showCell(id string, res *guestpb.CellResponse) error {
 	switch {
 	case cell.GetEndedAt() == nil:
 		c.say("[Running. Wait for it with read_output(%s).]", c.naming(id))
-	case cell.GetRestarted():
-		c.say("[The interpreter has restarted: its earlier variables are gone, and the files remain.]")
 	case cell.GetTimedOut():
-		c.say("[Timed out, with its variables kept. Give a longer timeout, or use run_command in the background.]")
+		c.say("[Give a longer timeout, or use run_command in the background.]")
 	}
 	c.result.Content = append(c.result.Content, t.images...)
 	return err

@@ -114,7 +114,7 @@ func (c *call) sayState(id string, command *guestpb.Command) {
 	case exit == nil:
 		c.say("[Running, with PID %d. Check on it with read_output(%s).]", command.GetPid(), c.naming(id))
 	case exit.GetTimedOut():
-		c.say("[Timed out. Give a longer timeout, or run it in the background.]")
+		c.say("[Give a longer timeout, or run it in the background.]")
 	case exit.GetSignal() != "":
 		c.say("[Exit code %d, from %.20s.]", exit.GetCode(), rpc.Text(exit.GetSignal()))
 	default:

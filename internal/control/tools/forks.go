@@ -57,7 +57,7 @@ func (c *call) member(ctx context.Context, ref string) (*sandbox.Sandbox, error)
 
 type forkArgs struct {
 	Count   int64    `json:"count,omitempty" max:"8" doc:"How many copies to make. The default is 1, or none with discard. There can be 8 at a time."`
-	Discard []string `json:"discard,omitempty" doc:"The IDs of forks to delete first."`
+	Discard []string `json:"discard,omitempty" doc:"The IDs of forks to delete first, with their snapshots."`
 	where
 }
 

@@ -139,8 +139,10 @@ func (c *call) showText(r *bufio.Reader, args readFileArgs, size int64) error {
 		part, next = fmt.Sprintf("Lines %d to %d", args.StartLine, last), fmt.Sprint("start_line=", last+1)
 	}
 	switch c.say("%s", valid(ahead[:length])); {
+	case length < len(ahead) && size < 0:
+		c.say("[%s. Go on with %s.]", part, next)
 	case length < len(ahead):
-		c.say("[%s, of a file of %s. Go on with %s.]", part, sandbox.Bytes(max(size, to)), next)
+		c.say("[%s, of a file of %s. Go on with %s.]", part, sandbox.Bytes(size), next)
 	case from > 0:
 		c.say("[%s, where the file ends.]", part)
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/rpc"
 )
 
 // defaultTimeout ends a call before the minute after which many clients give up on it, so that the model is told why.
@@ -24,6 +23,8 @@ func await[T any](ctx context.Context, c *call, timeout time.Duration, wait func
 		// Not ctx, under which a retry would take the stop for done.
 		fresh, _ := audit.Begin(context.Background(), c.caller.ID, "", "")
 		_ = stop(fresh) // its timeout remains
+	} else if err == nil {
+		c.findRefusals(ctx, c.began)
 	}
 	return ended, err
 }
@@ -37,16 +38,6 @@ func awaitAWhile[T any](ctx context.Context, patience time.Duration, wait func(c
 		return err
 	}
 	return nil
-}
-
-// tell passes on why something ended as it did.
-func (c *call) tell(notice string) {
-	for line := range strings.Lines(rpc.Text(notice)) {
-		if line = strings.TrimSpace(line); strings.Contains(line, "the gateway refused") {
-			line += ". You cannot change the network rules: do without, or ask the user"
-		}
-		c.say("[Note: %s.]", line)
-	}
 }
 
 type readOutputArgs struct {

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/cells"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
@@ -30,6 +32,7 @@ type Service struct {
 	History   *history.Service
 	Snapshots *snapshots.Service
 	Ports     *ports.Service
+	Log       *auditlog.Service
 	// Stopping reports whether the server is, which ends calls and must leave their work running.
 	Stopping func() bool
 
@@ -44,6 +47,8 @@ type call struct {
 	// root is the sandbox that the model was given, and box is that or the fork which it has named.
 	root, box *sandbox.Sandbox
 	stops     bool
+	began     time.Time
+	refusals  []string
 	result    paddock.ToolResult
 }
 
@@ -77,7 +82,7 @@ func (s *Service) Call(ctx context.Context, t sandboxes.Target, req paddock.Tool
 	if err != nil {
 		return nil, err
 	}
-	c := &call{Service: s, caller: t.Caller, root: root, box: root, stops: req.StopOnDisconnect}
+	c := &call{Service: s, caller: t.Caller, root: root, box: root, stops: req.StopOnDisconnect, began: time.Now()}
 	if err := c.dispatch(ctx, req.Name, req.Arguments); err != nil {
 		text, ok := advise(err)
 		if !ok || ctx.Err() != nil {

@@ -1,0 +1,79 @@
+//go:build slow
+
+// Package mcp runs the official TypeScript clients against a real server.
+package mcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"image/color"
+	"image/png"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func TestTheOfficialClientsMakeAChart(t *testing.T) {
+	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
+	require.NoError(t, s.Start())
+	to := s.Client.Endpoint()
+	for _, line := range []string{"1", "2", "2-sessionless"} {
+		for transport, server := range map[string]string{"stdio": s.Program, "http": to.URL + "/mcp"} {
+			t.Run(line+" "+transport, func(t *testing.T) {
+				cmd := exec.Command("node", "chart.mjs", line, server)
+				cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "PADDOCK_URL=" + to.URL, "PADDOCK_API_KEY=" + to.APIKey}
+				result := harness.Run(cmd)
+				require.Zero(t, result.Status, result.Stderr)
+				var saw struct {
+					Tools   int
+					Table   string
+					Mistake bool
+					Errors  []string
+					Images  []struct {
+						Data     []byte
+						MIMEType string
+					}
+				}
+				require.NoError(t, json.Unmarshal([]byte(result.Stdout), &saw))
+				require.Empty(t, saw.Errors)
+				require.Equal(t, []any{12, "|region|revenue|\n|-|-|\n|north|7|\n|south|5|\n", true}, []any{saw.Tools, saw.Table, saw.Mistake})
+				require.Len(t, saw.Images, 1)
+				require.Equal(t, "image/png", saw.Images[0].MIMEType)
+				north, south := barsOf(t, saw.Images[0].Data)
+				require.InDelta(t, 7.0/5, north/south, 0.05)
+
+				left, err := s.Client.List(t.Context(), paddock.ListFilter{})
+				require.NoError(t, err)
+				if line == "2-sessionless" && transport == "http" { // it has no way to say goodbye
+					require.Len(t, left, 1)
+					require.NoError(t, s.Client.Sandbox(left[0].ID).Delete(t.Context()))
+				} else {
+					require.NoError(t, harness.Await("the sandbox to go", func() bool {
+						left, err = s.Client.List(t.Context(), paddock.ListFilter{})
+						return err == nil && len(left) == 0
+					}))
+				}
+			})
+		}
+	}
+}
+
+// barsOf measures the red in each half of a picture.
+func barsOf(t *testing.T, data []byte) (left, right float64) {
+	t.Helper()
+	picture, err := png.Decode(bytes.NewReader(data))
+	require.NoError(t, err)
+	size := picture.Bounds().Size()
+	var halves [2]float64
+	for i := range size.X * size.Y {
+		if x := i % size.X; color.RGBAModel.Convert(picture.At(x, i/size.X)) == (color.RGBA{R: 255, A: 255}) {
+			halves[2*x/size.X]++
+		}
+	}
+	return halves[0], halves[1]
+}
