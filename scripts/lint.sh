@@ -14,7 +14,8 @@ diff -r .build/generated/internal/gen internal/gen || { echo "internal/gen is ou
 
 ruff check --quiet
 ruff format --check --quiet
-mypy --strict --cache-dir=.build/mypy examples internal/guest/cells/kernels/paddock_kernel
+mypy --strict --cache-dir=.build/mypy examples internal/guest/cells/kernels/paddock_kernel sdk/python/src sdk/python/generate_sync.py
+python3 sdk/python/generate_sync.py --check
 
 eslint --config tools/node/eslint.config.mjs --max-warnings=0 internal/guest/cells/kernels templates
 tsc --project tools/node/tsconfig.guest.json

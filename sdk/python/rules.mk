@@ -1,0 +1,26 @@
+PYTHON_SDK := .build/sdk/paddock_sdk-$(shell sed -n 's/^version = "\(.*\)"/\1/p' sdk/python/pyproject.toml)-py3-none-any.whl
+
+dist test-clients: $(PYTHON_SDK)
+# That environment has pytest too.
+test-clients: .build/tools/ruff test-python-packages
+generate: generate-python
+
+.PHONY: generate-python test-python-packages
+generate-python: .build/tools/ruff
+	python3 sdk/python/generate_sync.py
+
+test-python-packages:
+	@scripts/packages.sh git openssl
+
+# With the sdist, from which the wheel is built.
+$(PYTHON_SDK): .build/python-packaging/ready $(shell find sdk/python/src -name '*.py') $(addprefix sdk/python/,pyproject.toml README.md LICENSE)
+	rm -f .build/sdk/paddock_sdk-*
+	.build/python-packaging/bin/python -m build --quiet --no-isolation --outdir $(@D) sdk/python
+
+# The wheels are kept so that the tests can install with no registry.
+.build/python-packaging/ready: tools/python/packaging.txt
+	@scripts/packages.sh python3 python3-venv
+	python3 -m venv --clear $(@D)
+	$(@D)/bin/pip download --quiet --disable-pip-version-check --only-binary=:all: --dest $(@D)/wheels --requirement $<
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --no-index --find-links $(@D)/wheels build flit_core
+	touch $@

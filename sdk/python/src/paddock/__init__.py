@@ -1,0 +1,136 @@
+"""The Python client of Paddock, which gives AI agents disposable Linux computers.
+
+    with Sandbox.create(template="code") as box:
+        print(box.run("python3 -V").stdout)
+        png = box.code("import pandas; pandas.Series([1, 4, 9]).plot()").images[0]
+
+A command or a cell that fails is a result. Calls are retried and streams are resumed, so a restart of the server goes
+unnoticed. `paddock.models` has every reply's type, and `paddock.options` the options'.
+"""
+
+from . import models, options
+from ._async.cell import AsyncCell
+from ._async.client import AsyncClient
+from ._async.command import AsyncCommand
+from ._async.files import AsyncFiles, AsyncWritableFiles
+from ._async.ports import AsyncConnection
+from ._async.reading import AsyncReadableFiles
+from ._async.sandbox import AsyncSandbox
+from ._async.toolbox import AsyncToolbox
+from ._async.watch import AsyncWatch
+from ._sync.cell import Cell
+from ._sync.client import Client
+from ._sync.command import Command
+from ._sync.files import Files, WritableFiles
+from ._sync.ports import Connection
+from ._sync.reading import ReadableFiles
+from ._sync.sandbox import Sandbox
+from ._sync.toolbox import Toolbox
+from ._sync.watch import Watch
+from ._trace import traceparent
+from ._version import __version__
+from .errors import (
+    APIError,
+    AuthenticationError,
+    BuildFailedError,
+    CellFailedError,
+    CommandFailedError,
+    ConfigurationError,
+    ConflictError,
+    ConnectionFailedError,
+    ForbiddenError,
+    InvalidRequestError,
+    LimitError,
+    LockedError,
+    NoServerError,
+    NotFoundError,
+    OutputExpiredError,
+    PaddockError,
+    PathExistsError,
+    PathNotFoundError,
+    PathPermissionError,
+    PortClosedError,
+    SandboxInterruptedError,
+    SandboxNotFoundError,
+    ServerError,
+    TransferError,
+    UnprocessableError,
+)
+from .models import (
+    CellInfo,
+    CellOutput,
+    CommandInfo,
+    Entry,
+    Image,
+    Mount,
+    Output,
+    Result,
+    Rule,
+    SandboxInfo,
+    Table,
+    ToolResult,
+)
+
+__all__ = [
+    "APIError",
+    "AsyncCell",
+    "AsyncClient",
+    "AsyncCommand",
+    "AsyncConnection",
+    "AsyncFiles",
+    "AsyncReadableFiles",
+    "AsyncSandbox",
+    "AsyncToolbox",
+    "AsyncWatch",
+    "AsyncWritableFiles",
+    "AuthenticationError",
+    "BuildFailedError",
+    "Cell",
+    "CellFailedError",
+    "CellInfo",
+    "CellOutput",
+    "Client",
+    "Command",
+    "CommandFailedError",
+    "CommandInfo",
+    "ConfigurationError",
+    "ConflictError",
+    "Connection",
+    "ConnectionFailedError",
+    "Entry",
+    "Files",
+    "ForbiddenError",
+    "Image",
+    "InvalidRequestError",
+    "LimitError",
+    "LockedError",
+    "Mount",
+    "NoServerError",
+    "NotFoundError",
+    "Output",
+    "OutputExpiredError",
+    "PaddockError",
+    "PathExistsError",
+    "PathNotFoundError",
+    "PathPermissionError",
+    "PortClosedError",
+    "ReadableFiles",
+    "Result",
+    "Rule",
+    "Sandbox",
+    "SandboxInfo",
+    "SandboxInterruptedError",
+    "SandboxNotFoundError",
+    "ServerError",
+    "Table",
+    "ToolResult",
+    "Toolbox",
+    "TransferError",
+    "UnprocessableError",
+    "Watch",
+    "WritableFiles",
+    "__version__",
+    "models",
+    "options",
+    "traceparent",
+]

@@ -1,0 +1,1 @@
+"""The asynchronous client. generate_sync.py writes _sync from it."""

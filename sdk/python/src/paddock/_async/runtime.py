@@ -1,0 +1,90 @@
+"""The asyncio half of what differs from blocking code."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Generator, Hashable, Iterable, Iterator
+from contextlib import AbstractAsyncContextManager
+from typing import IO, Any, ParamSpec, TypeAlias, TypeVar
+
+from .._body import Chunks
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Managed = TypeVar("Managed", bound=AbstractAsyncContextManager[Any, None])
+
+Data: TypeAlias = str | bytes | bytearray | memoryview | IO[bytes] | IO[str] | Iterable[bytes] | AsyncIterable[bytes]
+
+Work: TypeAlias = Callable[[], Coroutine[Any, Any, object]]
+
+Lock = asyncio.Lock
+sleep = asyncio.sleep
+
+# A loop holds its tasks only weakly.
+_finishing: set["asyncio.Task[object]"] = set()
+
+
+def owner() -> Hashable:
+    """What connections belong to. They cannot move to another loop."""
+    return asyncio.get_running_loop()
+
+
+async def blocking(work: Callable[[], T]) -> T:
+    return await asyncio.to_thread(work)
+
+
+async def finish(work: Work) -> None:
+    """Runs a cleanup that goes on even if its caller is cancelled."""
+    task = asyncio.create_task(work())
+    _finishing.add(task)
+    task.add_done_callback(_finishing.discard)
+    await asyncio.shield(task)
+
+
+async def deliver(callback: Callable[[T], object] | None, value: T) -> None:
+    if callback is not None and inspect.isawaitable(result := callback(value)):
+        await result
+
+
+def content(chunks: Chunks) -> bytes | AsyncIterable[bytes]:
+    return chunks if isinstance(chunks, bytes | AsyncIterable) else _from_thread(iter(chunks))
+
+
+async def _from_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
+        yield chunk
+
+
+class Opening(Coroutine[Any, Any, Managed]):
+    """A coroutine that `async with` also takes, with no `await` before it."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Managed]) -> None:
+        self._coroutine = coroutine
+
+    def send(self, value: Any) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+    def __await__(self) -> Generator[Any, None, Managed]:
+        return self._coroutine.__await__()
+
+    async def __aenter__(self) -> Managed:
+        self._opened = await self._coroutine
+        await self._opened.__aenter__()
+        return self._opened
+
+    async def __aexit__(self, *error: Any) -> None:
+        await self._opened.__aexit__(*error)
+
+
+def opening(function: Callable[P, Coroutine[Any, Any, Managed]]) -> Callable[P, Opening[Managed]]:
+    @functools.wraps(function)
+    def opens(*args: P.args, **kwargs: P.kwargs) -> Opening[Managed]:
+        return Opening(function(*args, **kwargs))
+
+    return opens

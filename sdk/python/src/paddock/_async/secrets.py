@@ -1,0 +1,29 @@
+"""The team's secrets."""
+
+from collections.abc import Sequence
+
+from .._request import Request, segment, texts
+from ..models import Secret
+from .resource import AsyncResource
+
+
+class AsyncSecrets(AsyncResource):
+    """Credentials that sandboxes can use and never see."""
+
+    async def set(
+        self, name: str, value: str, *, scope: Sequence[str] | None = None, header: str | None = None
+    ) -> Secret:
+        """Makes a secret, or rotates the one that has the name.
+
+        `scope` has the rules that say where it may be sent. `header` is set on every request in scope: a name, or
+        "NAME: text with {secret} in it".
+        """
+        body = {"name": name, "value": value, "scope": texts(scope), "header": header}
+        return await self._transport.fetch(Secret, Request("POST", self._path, json=body))
+
+    async def delete(self, name: str) -> None:
+        """Revokes it from every sandbox, and cuts off the requests that carry it."""
+        await self._transport.send(Request("DELETE", self._path + segment(name)))
+
+    async def list(self) -> list[Secret]:
+        return await self._transport.items(Secret, self._path)

@@ -1,0 +1,213 @@
+"""Makes calls, with retries, and keeps streams going across broken connections."""
+
+import functools
+import hashlib
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from typing import IO, Any, TypeVar
+
+import httpx
+
+from .. import _endpoint, _problem
+from .._events import Event, EventParser
+from .._request import Request
+from .._retry import FIRST_CONTACT, RETRY_FOR, Retry
+from .._route import Route
+from .._trace import trace_headers
+from .._version import __version__
+from .._wire import load
+from ..errors import APIError, ConnectionFailedError, NoServerError, TransferError
+from . import runtime
+from .pools import SHARED, AsyncPools
+
+T = TypeVar("T")
+
+FAILURES = (APIError, ConnectionFailedError)
+# A call returns when its work is done, however long that takes. A stream of events is never quiet for over 15 seconds.
+_CALL_TIMEOUT = httpx.Timeout(None, connect=15)
+_EVENTS_TIMEOUT = httpx.Timeout(60, connect=15)
+
+
+class AsyncTransport:
+    def __init__(self, endpoint: _endpoint.Endpoint, retry_for: float, http: httpx.AsyncClient | None) -> None:
+        self.endpoint = endpoint
+        self.pools = AsyncPools()
+        self._retry_for, self._http, self._route = retry_for, http, Route.to(endpoint.url)
+        # A server that was found by its lock is known to have run.
+        self._answered = endpoint.home is not None
+
+    @staticmethod
+    def default() -> "AsyncTransport":
+        """Reads the environment anew, and shares its connections."""
+        transport = AsyncTransport(_endpoint.find(None, None, None), RETRY_FOR, None)
+        transport.pools = SHARED
+        return transport
+
+    async def send(self, request: Request) -> httpx.Response:
+        """Returns a successful response, read whole."""
+        retry = Retry()
+        while True:
+            try:
+                async with self.attempt(request) as response:
+                    await response.aread()
+                return response
+            except FAILURES as error:
+                if request.body and request.body.spent:
+                    raise
+                await self.pause(retry, error)
+
+    async def fetch(self, kind: type[T], request: Request) -> T:
+        return load(kind, json_of(await self.send(request)))
+
+    async def items(self, kind: type[T], path: str, query: Mapping[str, object] | None = None) -> list[T]:
+        """Returns every page of a list."""
+        request, items = Request("GET", path, query=query), list[T]()
+        while True:
+            page = json_of(await self.send(request))
+            items += [load(kind, item) for item in page["items"]]
+            if not page.get("next_cursor"):
+                return items
+            request.query["cursor"] = page["next_cursor"]
+
+    async def events(self, path: str, query: Mapping[str, object] | None = None) -> AsyncGenerator[Event, None]:
+        """Yields each event once, up to `exit` or `end`. A stream that merely stops is resumed."""
+        request, retry = Request("GET", path, query=query, headers={"Accept": "text/event-stream"}), Retry()
+        while True:
+            last = None
+            try:
+                async with self.attempt(request, _EVENTS_TIMEOUT) as response:
+                    parser = EventParser()
+                    # Reading on to the end frees the connection for the next call.
+                    async for chunk in response.aiter_bytes():
+                        for event in parser.feed(chunk):
+                            if event.name == "error":
+                                raise _problem.from_problem(event.data)
+                            if event.name != "start":
+                                retry.reset()
+                            if event.id:
+                                request.headers["Last-Event-ID"] = event.id
+                            if event.name in ("exit", "end"):
+                                last = event
+                            else:
+                                yield event
+                if last is None:
+                    raise self.broken("the stream stopped") from httpx.ReadError("no last event")
+            except FAILURES as error:
+                if last is None:
+                    await self.pause(retry, error)
+                    continue
+            yield last
+            return
+
+    async def chunks(self, request: Request) -> AsyncGenerator[bytes, None]:
+        """Yields a body. After a break it is read from its start again, so that two versions are never spliced."""
+        retry, given, given_hash = Retry(), 0, hashlib.sha256()
+        while True:
+            try:
+                async with self.attempt(request) as response:
+                    repeated, repeated_hash = given, hashlib.sha256()
+                    async for chunk in response.aiter_bytes():
+                        if repeated:
+                            old, chunk = chunk[:repeated], chunk[repeated:]
+                            repeated_hash.update(old)
+                            repeated -= len(old)
+                            if not repeated and repeated_hash.digest() != given_hash.digest():
+                                raise _changed()
+                        if chunk:
+                            retry.reset()
+                            given += len(chunk)
+                            given_hash.update(chunk)
+                            yield chunk
+                if repeated:
+                    raise _changed()
+                return
+            except FAILURES as error:
+                await self.pause(retry, error)
+
+    async def save(self, request: Request, file: IO[bytes]) -> None:
+        async with aclosing(self.chunks(request)) as chunks:
+            async for chunk in chunks:
+                await runtime.blocking(functools.partial(file.write, chunk))
+
+    async def upgrade(self, request: Request) -> httpx.Response:
+        """Returns a response that is still open."""
+        retry = Retry()
+        while True:
+            try:
+                return await self._open(request, _CALL_TIMEOUT)
+            except FAILURES as error:
+                await self.pause(retry, error)
+
+    @asynccontextmanager
+    async def attempt(
+        self, request: Request, timeout: httpx.Timeout = _CALL_TIMEOUT
+    ) -> AsyncGenerator[httpx.Response, None]:
+        """Makes one try, and opens only a successful response."""
+        response = await self._open(request, timeout)
+        try:
+            yield response
+        except httpx.RequestError as error:
+            raise self.broken(error) from error
+        finally:
+            await response.aclose()
+
+    async def pause(self, retry: Retry, error: Exception) -> None:
+        """Waits for the next try, or raises the error if it is final."""
+        seconds = retry.pause_after(error, self._retry_for if self._answered else min(self._retry_for, FIRST_CONTACT))
+        if seconds is None:
+            raise error
+        await runtime.sleep(seconds)
+
+    def broken(self, cause: object) -> ConnectionFailedError:
+        reason = str(cause).rstrip(".") or type(cause).__name__
+        hint = "trust its certificate with PADDOCK_CA_FILE" if "CERTIFICATE" in reason else "check that it is running"
+        return ConnectionFailedError(f"no connection to the Paddock server at {self.endpoint.url}: {reason}; {hint}")
+
+    async def _open(self, request: Request, timeout: httpx.Timeout) -> httpx.Response:
+        endpoint = self._locate()
+        http = self._http or await self.pools.get(self._route)
+        headers = {
+            "Authorization": f"Bearer {endpoint.api_key}",
+            "User-Agent": f"paddock-python/{__version__}",
+            "Accept-Encoding": "identity",
+            **trace_headers(),
+            **request.headers,
+        }
+        content = runtime.content(request.body.open()) if request.body else None
+        if request.body and request.body.length is not None:
+            headers["Content-Length"] = str(request.body.length)
+        url = endpoint.url + request.target()
+        try:
+            built = http.build_request(request.method, url, headers=headers, content=content, timeout=timeout)
+        except httpx.InvalidURL as error:
+            raise ValueError(f"the call cannot be sent: {error}; check its names and paths") from None
+        try:
+            response = await http.send(built, stream=True, follow_redirects=False)
+            self._answered = True
+            if response.status_code < 300:
+                return response
+            async with aclosing(response):
+                await response.aread()
+        except httpx.RequestError as error:
+            raise self.broken(error) from error
+        raise _problem.from_response(response)
+
+    def _locate(self) -> _endpoint.Endpoint:
+        """Asks the home each time, since a restarted server may have another port."""
+        if self.endpoint.home is not None:
+            try:
+                self.endpoint = _endpoint.in_home(self.endpoint.home)
+            except NoServerError:
+                raise self.broken("it has stopped") from None
+        return self.endpoint
+
+
+def json_of(response: httpx.Response) -> Any:
+    try:
+        return response.json()
+    except ValueError:
+        raise _problem.not_paddock(response) from None
+
+
+def _changed() -> TransferError:
+    return TransferError("the connection broke, and the content has changed since; read it again")

@@ -1,0 +1,85 @@
+"""Finds the server, as the CLI does. It never starts one."""
+
+import json
+import os
+import re
+import struct
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+
+from .errors import ConfigurationError, NoServerError
+
+_READY_BYTE = 1
+_FLOCK = struct.Struct("hhqqi4x")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    api_key: str = field(repr=False)
+    home: Path | None = None
+    """Set if the server was found there, and so may come back on another port."""
+
+
+def find(url: str | None, api_key: str | None, home: str | os.PathLike[str] | None) -> Endpoint:
+    if url is not None or api_key is not None:
+        return _checked(url or "", api_key or "", "url", "api_key")
+    if home is not None:
+        return in_home(Path(home).expanduser().absolute())
+    url, api_key = os.environ.get("PADDOCK_URL", ""), os.environ.get("PADDOCK_API_KEY", "")
+    if url or api_key:
+        return _checked(url, api_key, "PADDOCK_URL", "PADDOCK_API_KEY")
+    return in_home(_default_home())
+
+
+def in_home(home: Path) -> Endpoint:
+    try:
+        with (home / "server.json").open("rb") as file:
+            # Without the server's lock, the key could be sent to whoever has the port now.
+            if _locked(file.fileno()):
+                announced = json.load(file)
+                return Endpoint(announced["url"], announced["api_key"], home)
+    except (FileNotFoundError, ValueError):
+        pass
+    except OSError as error:
+        raise ConfigurationError(f"{error}; set PADDOCK_HOME to a folder of your own") from error
+    raise NoServerError(
+        f"no Paddock server is running in {home}; start one with `paddock env`, or set PADDOCK_URL and PADDOCK_API_KEY"
+    )
+
+
+def _checked(url: str, api_key: str, url_name: str, key_name: str) -> Endpoint:
+    url, api_key = url.strip().rstrip("/"), api_key.strip()
+    if not url or not api_key:
+        missing = key_name if url else url_name
+        raise ConfigurationError(
+            f"{missing} is not set; set both {url_name} and {key_name}, or neither to use this machine's server"
+        )
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or "?" in url or "#" in url:
+        raise ConfigurationError(f"{url_name} is {url!r}; write it like https://paddock.example.com")
+    if not re.fullmatch(r"[!-~]+", api_key):
+        raise ConfigurationError(f"{key_name} has characters that no key has; copy it again")
+    return Endpoint(url, api_key)
+
+
+def _default_home() -> Path:
+    if home := os.environ.get("PADDOCK_HOME"):
+        return Path(home).absolute()
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (state if state.is_absolute() else Path.home() / ".local" / "state") / "paddock"
+
+
+def _locked(descriptor: int) -> bool:
+    if sys.platform != "linux":  # servers run nowhere else
+        return False
+    import fcntl
+
+    found = fcntl.fcntl(descriptor, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, _READY_BYTE, 1, 0))
+    return bool(_FLOCK.unpack(found)[0] != fcntl.F_UNLCK)

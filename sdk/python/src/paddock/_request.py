@@ -1,0 +1,96 @@
+"""Describes a call, and writes users' values so that each stays the text that it was."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from urllib.parse import quote
+
+from ._body import Body
+
+
+class Request:
+    """One call, the same for each of its tries. Values that are None are left out of `query` and `json`."""
+
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] | None = None,
+        json: Mapping[str, object] | None = None,
+        body: Body | None = None,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool = False,
+    ) -> None:
+        self.method, self.path, self.body = method, path, body
+        self.query, self.headers = dict(query or {}), dict(headers or {})
+        if json is not None:
+            self.body = Body.of(encode_json({name: value for name, value in json.items() if value is not None}))
+            self.headers["Content-Type"] = "application/json"
+        if method != "GET" and not repeatable:
+            self.headers["Idempotency-Key"] = secrets.token_hex(16)
+
+    def target(self) -> str:
+        pairs = [
+            f"{name}={_escape(_query_text(value))}"
+            for name, values in self.query.items()
+            for value in (values if isinstance(values, list) else [values])
+            if value is not None
+        ]
+        return self.path + ("?" + "&".join(pairs) if pairs else "")
+
+
+def segment(text: str) -> str:
+    """One step of a path. An empty step would name the list, and dots another route."""
+    return "/" + {"": "%20", ".": "%2E", "..": "%2E%2E"}.get(text, _escape(text))
+
+
+def texts(values: Iterable[str] | None) -> list[str] | None:
+    """Takes a lone string for a list of one, and not for its letters."""
+    if values is None:
+        return None
+    return [values] if isinstance(values, str) else list(values)
+
+
+def path_text(path: str | bytes | os.PathLike[str]) -> str:
+    if isinstance(path, os.PathLike):
+        return os.fsdecode(path).replace(os.sep, "/")
+    return path.decode(errors="surrogateescape") if isinstance(path, bytes) else path
+
+
+def octal(mode: int | None) -> str | None:
+    return None if mode is None else f"{mode:04o}"
+
+
+def encode_json(value: object) -> bytes:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_json_value).encode()
+    except UnicodeEncodeError:
+        # The cause would show the text, which may be a secret.
+        raise ValueError(
+            "some text is not valid Unicode; convert it, or pass it as bytes on stdin or in a file"
+        ) from None
+
+
+def _json_value(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, os.PathLike):
+        return path_text(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be sent; pass text or a number")
+
+
+def _query_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.astimezone()).isoformat()
+    return path_text(value) if isinstance(value, os.PathLike | bytes) else str(value)
+
+
+def _escape(text: str) -> str:
+    return quote(text, safe="", errors="surrogateescape")

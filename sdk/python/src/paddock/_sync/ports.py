@@ -1,0 +1,85 @@
+# Generated from _async/ports.py by generate_sync.py. DO NOT EDIT.
+"""Reaches what listens in a sandbox."""
+
+import socket
+from collections.abc import Generator
+from contextlib import contextmanager
+
+import httpcore
+import httpx
+
+from .._body import as_bytes
+from .._request import Request, segment
+from ..errors import ConnectionFailedError
+from ..models import Port
+from .resource import Resource
+
+
+class Connection:
+    """A TCP connection to a port in a sandbox. Leaving a `with` block closes it."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self._response = response
+        self._stream: httpcore.NetworkStream = response.extensions["network_stream"]
+
+    def __enter__(self) -> "Connection":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def write(self, data: str | bytes) -> None:
+        """Sends all of it."""
+        with _as_socket_errors():
+            self._stream.write(as_bytes(data))
+
+    def read(self, size: int = 64 << 10, *, timeout: float | None = None) -> bytes:
+        """Returns up to `size` bytes as soon as there are any, and none at the end."""
+        with _as_socket_errors():
+            return self._stream.read(size, timeout)
+
+    def write_eof(self) -> None:
+        """Ends what is sent, and leaves the reply to be read."""
+        inner = self._stream.get_extra_info("socket")
+        # On a copy, since a TLS socket that is shut down stops decrypting.
+        with socket.fromfd(inner.fileno(), inner.family, socket.SOCK_STREAM) as plain:
+            plain.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        self._response.close()
+
+
+@contextmanager
+def _as_socket_errors() -> Generator[None, None, None]:
+    try:
+        yield
+    except httpcore.TimeoutException:
+        raise TimeoutError("nothing came from the port in time") from None
+    except httpcore.NetworkError as error:
+        raise ConnectionFailedError(f"the connection to the port broke: {error}; connect again") from error
+
+
+class Ports(Resource):
+    """A sandbox's ports."""
+
+    def open(self, port: int, *, public: bool | None = None) -> Port:
+        """Returns a port's URL, and makes one if it has none. A public one needs no token."""
+        body = {"port": port, "public": public}
+        return self._transport.fetch(Port, Request("POST", self._path, json=body, repeatable=True))
+
+    def close(self, port: int) -> None:
+        """Takes a port's URL and token away, and cuts off its visitors."""
+        self._transport.send(Request("DELETE", self._path + segment(str(port))))
+
+    def connect(self, port: int) -> Connection:
+        """Opens a TCP connection to any port, which need have no URL."""
+        headers = {"Connection": "Upgrade", "Upgrade": "tcp"}
+        response = self._transport.upgrade(Request("GET", f"{self._path}{segment(str(port))}/connect", headers=headers))
+        if response.status_code != 101:
+            response.close()
+            raise ConnectionFailedError("a proxy before the server drops upgrades; let it pass the header Upgrade")
+        return Connection(response)
+
+    def list(self) -> list[Port]:
+        """Returns the ports that have URLs."""
+        return self._transport.items(Port, self._path)

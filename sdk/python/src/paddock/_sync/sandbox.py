@@ -1,0 +1,213 @@
+# Generated from _async/sandbox.py by generate_sync.py. DO NOT EDIT.
+"""Sandboxes, and their lifecycle."""
+
+import builtins
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from .._fields import create_fields
+from .._request import Request, segment
+from .._wire import load
+from ..errors import APIError, ForbiddenError, SandboxNotFoundError
+from ..models import Change, RewindResult, SandboxInfo, SnapshotInfo, Usage
+from ..options import CreateOptions, Duration, RemotePath
+from . import runtime
+from .contexts import Contexts
+from .files import Files
+from .network import Network
+from .ports import Ports
+from .resource import Resource
+from .running import Running
+from .transport import Transport, json_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Sandbox(Running):
+    """A disposable Linux computer. Any call that needs it wakes it.
+
+    Leaving a `with` block deletes what this handle made: the sandbox if it was `created`, and its forks. So one that
+    was found by `connect`, or by its name, is left as it is.
+    """
+
+    def __init__(self, transport: Transport, info: SandboxInfo, *, created: bool = False) -> None:
+        super().__init__(transport, "/v1/sandboxes" + segment(info.id))
+        self.id = info.id
+        self.info = info
+        """Its record as it was last seen."""
+        self.created = created
+        """The call that gave this handle made the sandbox, and did not find it."""
+        self.files = Files(transport, self._path)
+        self.contexts = Contexts(transport, self._path + "/contexts")
+        self.network = Network(transport, self._path + "/network")
+        self.ports = Ports(transport, self._path + "/ports")
+        self._forks: builtins.list[Sandbox] = []
+        self._kept = self._deleted = False
+
+    @staticmethod
+    def create(template: str | None = None, **options: "Unpack[CreateOptions]") -> "Sandbox":
+        """Returns a running sandbox, on the server that the CLI would use. The default template is base.
+
+        The usual options are name, env, allow, secrets, cpus, memory, ttl and volumes. CreateOptions has them all.
+        """
+        return _default().create(template, **options)
+
+    @staticmethod
+    def connect(sandbox: str) -> "Sandbox":
+        """Returns the sandbox that has an ID or name, and wakes it."""
+        return _default().connect(sandbox)
+
+    def __repr__(self) -> str:
+        return f"<Sandbox {' '.join(filter(None, [self.id, self.info.name]))}, {self.info.template}>"
+
+    def __enter__(self) -> "Sandbox":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        runtime.finish(lambda: delete_made([self]))
+
+    def keep(self) -> "Sandbox":
+        """Saves it and its forks from the end of every `with` block, and returns it."""
+        self._kept = True
+        return self
+
+    def refresh(self) -> SandboxInfo:
+        """Returns its record as it is now, without waking it."""
+        return self._record(Request("GET", self._path))
+
+    def usage(self) -> Usage:
+        """Measures its CPU, memory and disk. A paused sandbox takes none, and is not woken."""
+        return self._transport.fetch(Usage, Request("GET", self._path + "/usage"))
+
+    def update(
+        self,
+        *,
+        name: str | None = None,
+        labels: Mapping[str, str | None] | None = None,
+        ttl: Duration | None = None,
+        idle: Duration | None = None,
+    ) -> SandboxInfo:
+        """Changes what is given. Labels are merged in, and None removes one. A `ttl` counts from now, and 0 is none."""
+        return self._record(
+            Request("PATCH", self._path, json={"name": name, "labels": labels, "ttl": ttl, "idle": idle})
+        )
+
+    def extend(self, duration: Duration) -> SandboxInfo:
+        """Adds to its lifetime, if it has one."""
+        return self._record(Request("POST", self._path + "/extend", json={"duration": duration}))
+
+    def delete(self) -> None:
+        """Returns when it and all that it held are gone. Its forks, and snapshots that were asked for, stay."""
+        self._transport.send(Request("DELETE", self._path))
+        self._deleted = True
+
+    def pause(self) -> SandboxInfo:
+        """Returns when it holds nothing but storage. Its memory and processes come back when it wakes."""
+        return self._record(Request("POST", self._path + "/pause"))
+
+    def resume(self, *, ttl: Duration | None = None, files_only: bool = False) -> SandboxInfo:
+        """Returns when it runs. One that has failed goes back to its newest snapshot."""
+        return self._record(Request("POST", self._path + "/resume", json={"ttl": ttl, "files_only": files_only}))
+
+    def fork(
+        self, count: int = 1, *, ttl: Duration | None = None, labels: Mapping[str, str] | None = None
+    ) -> "builtins.list[Sandbox]":
+        """Returns running copies of it, with its memory and processes."""
+        if count < 1:  # which to the server is 1
+            raise ValueError(f"cannot make {count} forks; ask for 1 or more")
+        request = Request("POST", self._path + "/fork", json={"count": count, "ttl": ttl, "labels": labels})
+        items = json_of(self._transport.send(request))["items"]
+        forks = [Sandbox(self._transport, load(SandboxInfo, item), created=True) for item in items]
+        self._forks += forks
+        return forks
+
+    def snapshot(self, name: str | None = None, *, files_only: bool = False) -> SnapshotInfo:
+        """Returns when a snapshot is in storage. It is kept until it is deleted."""
+        body = {"name": name, "files_only": files_only}
+        return self._transport.fetch(SnapshotInfo, Request("POST", self._path + "/snapshots", json=body))
+
+    def rewind(
+        self, snapshot: str | None = None, *, ago: Duration | None = None, files_only: bool = False
+    ) -> RewindResult:
+        """Saves the present, and goes back to a snapshot, or to the last that is at least `ago` old."""
+        body = {"snapshot": snapshot, "ago": ago, "files_only": files_only}
+        result = self._transport.fetch(RewindResult, Request("POST", self._path + "/rewind", json=body))
+        self.info = result.sandbox
+        return result
+
+    def changes(
+        self,
+        path: RemotePath | None = None,
+        *,
+        from_snapshot: str | None = None,
+        to_snapshot: str | None = None,
+        diffs: bool = False,
+    ) -> builtins.list[Change]:
+        """Lists the files that were added, changed and removed, by default between its creation and now."""
+        query = {"path": path, "from": from_snapshot, "to": to_snapshot, "diffs": diffs, "limit": 1000}
+        return self._transport.items(Change, self._path + "/changes", query)
+
+    def _record(self, request: Request) -> SandboxInfo:
+        self.info = self._transport.fetch(SandboxInfo, request)
+        return self.info
+
+    @staticmethod
+    def list(*, state: str | None = None, labels: Mapping[str, str] | None = None) -> "builtins.list[Sandbox]":
+        """Returns the team's sandboxes, oldest first, without waking them. All the labels must match."""
+        return _default().list(state=state, labels=labels)
+
+
+class Sandboxes(Resource):
+    """A server's sandboxes, each named by its ID or name."""
+
+    def create(self, template: str | None = None, **options: "Unpack[CreateOptions]") -> Sandbox:
+        """Returns a running sandbox. If one has the name, that one is returned, and `created` is false."""
+        response = self._transport.send(Request("POST", self._path, json=create_fields(template, options)))
+        return Sandbox(self._transport, load(SandboxInfo, json_of(response)), created=response.status_code == 201)
+
+    def connect(self, sandbox: str) -> Sandbox:
+        """Returns a sandbox, and wakes it."""
+        found = self.get(sandbox)
+        if found.info.state in ("paused", "pausing"):
+            # A key that may not resume it still wakes it with its first call.
+            with suppress(ForbiddenError):
+                found.resume()
+        return found
+
+    def get(self, sandbox: str) -> Sandbox:
+        """Returns a sandbox without waking it."""
+        return Sandbox(
+            self._transport, self._transport.fetch(SandboxInfo, Request("GET", self._path + segment(sandbox)))
+        )
+
+    def delete(self, sandbox: str) -> None:
+        self._transport.send(Request("DELETE", self._path + segment(sandbox)))
+
+    def list(self, *, state: str | None = None, labels: Mapping[str, str] | None = None) -> list[Sandbox]:
+        """Returns them oldest first, without waking them. All the labels must match."""
+        query = {"state": state, "label": [f"{key}={value}" for key, value in (labels or {}).items()], "limit": 1000}
+        return [Sandbox(self._transport, info) for info in self._transport.items(SandboxInfo, self._path, query)]
+
+
+def _default() -> Sandboxes:
+    return Sandboxes(Transport.default(), "/v1/sandboxes")
+
+
+def delete_made(boxes: Iterable[Sandbox]) -> None:
+    """Deletes what these handles made. A refusal for one does not save the others."""
+    found = [box for box in boxes if not box._kept]
+    for box in found:
+        found += [fork for fork in box._forks if not fork._kept]
+    refusals = []
+    for box in reversed(found):
+        try:
+            if box.created and not box._deleted:
+                box.delete()
+        except SandboxNotFoundError:
+            pass
+        except APIError as error:
+            refusals.append(error)
+    if refusals:
+        raise refusals[0]

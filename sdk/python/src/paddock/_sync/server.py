@@ -1,0 +1,36 @@
+# Generated from _async/server.py by generate_sync.py. DO NOT EDIT.
+"""The server and its storage."""
+
+from .._request import Request
+from ..models import Collected, ServerInfo, ShutdownResult, StorageInfo, StorageReport
+from .resource import Resource
+
+
+class Server(Resource):
+    """The server itself."""
+
+    def get(self) -> ServerInfo:
+        """Returns its version, limits and pools."""
+        return self._transport.fetch(ServerInfo, Request("GET", self._path))
+
+    def shutdown(self, *, force: bool = False) -> ShutdownResult:
+        """Pauses every sandbox, and then ends the server. With `force` it saves nothing."""
+        request = Request("POST", self._path + "/shutdown", query={"force": force}, repeatable=True)
+        return self._transport.fetch(ShutdownResult, request)
+
+
+class Storage(Resource):
+    """Where snapshots and volumes are kept."""
+
+    def get(self) -> StorageInfo:
+        """Returns the schedule of snapshots, and how much they take."""
+        return self._transport.fetch(StorageInfo, Request("GET", self._path))
+
+    def check(self, *, quick: bool = False) -> StorageReport:
+        """Reads every team's snapshots back. With `quick` it only makes sure that all is there."""
+        request = Request("POST", self._path + "/check", query={"quick": quick}, repeatable=True)
+        return self._transport.fetch(StorageReport, request)
+
+    def collect(self) -> Collected:
+        """Frees now what would be freed within minutes."""
+        return self._transport.fetch(Collected, Request("POST", self._path + "/collect", repeatable=True))
