@@ -146,8 +146,7 @@ func TestToolsRunCommands(t *testing.T) {
 	require.Equal(t, "20000\n[Bytes 108888 to 108894 of 108894.]\n[Exit code 0.]", m.ok("read_output", last))
 	last["offset"] = 108895
 	require.Contains(t, m.fails("read_output", last), "past the end")
-	text = m.ok("run_command", command("head -c 70000000 /dev/zero | tr '\\0' x; echo end"))
-	require.Regexp(t, `(?s)^\[The first \d+ bytes are no longer kept.\]\nxxx.*xend\n\[Exit code 0.\]$`, text)
+	require.Regexp(t, `(?s)^\[This is the end of 70000004 bytes.*\ny\nend\n\[Exit code 0.\]$`, m.ok("run_command", command("yes | head -c 70000000; echo end")))
 
 	id := m.found(`Running.*id="(\w+)"`, m.ok("run_command", toolArgs{"command": "until [ -e go ]; do sleep 0.02; done; echo done; exit 4", "background": true}))
 	require.Contains(t, m.ok("read_output", toolArgs{"id": id}), "[Running")

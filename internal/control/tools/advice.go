@@ -26,7 +26,7 @@ var steps = map[fault.Code]string{
 	fault.DiskFull:          "remove files with run_command",
 	fault.CommandNotFound:   "give the same sandbox as when it ran, or run it again",
 	fault.CellNotFound:      "give the same sandbox as when it ran, or run it again",
-	fault.OutputExpired:     "run it again with its output sent to a file",
+	fault.OutputExpired:     "read from a later offset, or run it again with its output sent to a file",
 	fault.LimitReached:      "wait for what is running, or kill some of it with run_command",
 	fault.KernelUnavailable: "use run_command instead",
 	fault.SnapshotNotFound:  "choose another snapshot",

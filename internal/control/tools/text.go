@@ -31,23 +31,24 @@ func streamOf(name string, data []byte) stream {
 
 // excerpt returns all of a stream, or else its two ends and how to read the middle.
 func (s stream) excerpt(room int64) (string, error) {
-	lost := ""
-	if s.start > 0 {
-		lost = fmt.Sprintf("[The first %d bytes are no longer kept.]\n", s.start)
+	if s.start == 0 && s.end <= room {
+		all, err := s.read(0, s.end)
+		return readable(all), err
 	}
-	if s.end-s.start <= room {
-		all, err := s.read(s.start, s.end-s.start)
-		return lost + readable(all), err
-	}
-	head, err := s.read(s.start, room/2)
+	length := min(room/2, s.end-s.start)
+	tail, err := s.read(s.end-length, length)
 	if err != nil {
 		return "", err
 	}
-	tail, err := s.read(s.end-room/2, room/2)
-	head, tail = trimEnd(head), trimStart(tail)
-	from := s.start + int64(len(head))
-	return fmt.Sprintf("%s%s\n[%d bytes are cut here. Read them with read_output(%s, offset=%d).]\n%s",
-		lost, strings.TrimSuffix(readable(head), "\n"), s.end-int64(len(tail))-from, s.name, from, readable(tail)), err
+	tail = trimStart(tail)
+	// The oldest bytes of a flood go faster than they can be asked for.
+	if s.start > 0 {
+		return fmt.Sprintf("[This is the end of %d bytes. Those from %d on are still kept, for read_output(%s) with an offset.]\n%s", s.end, s.start, s.name, readable(tail)), nil
+	}
+	head, err := s.read(0, length)
+	head = trimEnd(head)
+	return fmt.Sprintf("%s\n[%d bytes are cut here. Read them with read_output(%s, offset=%d).]\n%s",
+		strings.TrimSuffix(readable(head), "\n"), s.end-int64(len(head)+len(tail)), s.name, len(head), readable(tail)), err
 }
 
 // page returns a part of a stream, and how to go on.
