@@ -24,8 +24,8 @@ type toolInput struct {
 
 func (s *server) toolRoutes() {
 	handle(s, operation("GET /v1/tools", "list-tools", "List the tools to offer a model"),
-		func(context.Context, *struct{}) (*reply[paddock.Page[paddock.Tool]], error) {
-			return &reply[paddock.Page[paddock.Tool]]{paddock.Page[paddock.Tool]{Items: s.Tools.List()}}, nil
+		func(ctx context.Context, _ *struct{}) (*reply[paddock.Page[paddock.Tool]], error) {
+			return answer(wholeList(func(t paddock.Tool) paddock.Tool { return t }))(s.Tools.List(caller(ctx)))
 		})
 	call := operation("POST "+sandboxPath+"/tools/{tool}", "call-tool", "Do what a model has asked for")
 	call.Description = "The body is the tool's arguments. A mistake of the model's is a result, with `is_error`."

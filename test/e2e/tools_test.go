@@ -146,7 +146,7 @@ func TestToolsRunCommands(t *testing.T) {
 	require.Equal(t, "20000\n[Bytes 108888 to 108894 of 108894.]\n[Exit code 0.]", m.ok("read_output", last))
 	last["offset"] = 108895
 	require.Contains(t, m.fails("read_output", last), "past the end")
-	require.Regexp(t, `(?s)^\[This is the end of 70000004 bytes.*\ny\nend\n\[Exit code 0.\]$`, m.ok("run_command", command("yes | head -c 70000000; echo end")))
+	require.Regexp(t, `(?s)^\[This is the end of 70000004 bytes.*end\n\[Exit code 0.\]$`, m.ok("run_command", command("dd if=/dev/zero bs=1000000 count=70 status=none; echo end")))
 
 	id := m.found(`Running.*id="(\w+)"`, m.ok("run_command", toolArgs{"command": "until [ -e go ]; do sleep 0.02; done; echo done; exit 4", "background": true}))
 	require.Contains(t, m.ok("read_output", toolArgs{"id": id}), "[Running")
@@ -159,8 +159,9 @@ func TestToolsRunCommands(t *testing.T) {
 	require.Equal(t, "[Exit code 0.]", m.ok("run_command", command("true")))
 
 	require.Contains(t, m.ok("expose_port", toolArgs{"port": 8000}), "Nothing listens")
-	m.ok("run_command", toolArgs{"command": "python3 -m http.server 8000", "background": true})
-	await(t, "the server", func() bool { return !strings.Contains(m.ok("expose_port", toolArgs{"port": 8000}), "Nothing listens") })
+	m.ok("run_command", toolArgs{"command": `python3 -c "import socket, time; s = socket.create_server(('127.0.0.1', 8000)); time.sleep(600)"`, "background": true})
+	sh(t, m.box, "until (: </dev/tcp/127.0.0.1/8000); do sleep 0.1; done")
+	require.NotContains(t, m.ok("expose_port", toolArgs{"port": 8000}), "Nothing listens")
 	require.Contains(t, m.fails("expose_port", toolArgs{"port": 8000, "public": true}), `no argument "public"`)
 	ports, err := m.box.ListPorts(t.Context())
 	require.NoError(t, err)

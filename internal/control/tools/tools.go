@@ -68,12 +68,12 @@ func (c *call) say(format string, args ...any) {
 }
 
 // List describes the tools.
-func (*Service) List() []paddock.Tool {
+func (*Service) List(caller *keys.Key) ([]paddock.Tool, error) {
 	all := make([]paddock.Tool, len(catalogue))
 	for i, t := range catalogue {
 		all[i] = t.Tool
 	}
-	return all
+	return all, caller.Require(keys.Read)
 }
 
 // Call uses a tool. What the model can put right is a result. Only a failure of the key, the sandbox or the server is an error.
