@@ -28,7 +28,9 @@ type backend struct {
 
 func (backend) Reach(context.Context) error { return nil }
 
-func (b backend) Tools(ctx context.Context) ([]paddock.Tool, error) { return b.s.Tools.List(caller(ctx)) }
+func (b backend) Tools(ctx context.Context) ([]paddock.Tool, error) {
+	return b.s.Tools.List(caller(ctx))
+}
 
 func (b backend) Call(ctx context.Context, ref string, call paddock.ToolCall) (*paddock.ToolResult, error) {
 	result, err := b.s.useTool(ctx, ref, call, b.retriable)

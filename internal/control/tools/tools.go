@@ -3,6 +3,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -101,7 +102,8 @@ func (c *call) dispatch(ctx context.Context, name string, arguments json.RawMess
 		for _, t := range catalogue {
 			names = append(names, t.Name)
 		}
-		return mistakef("There is no tool %.80q. Use one of: %s.", name, strings.Join(names, ", "))
+		// A key that only reads is let through for the tools that only read, and for no other name.
+		return cmp.Or(c.caller.Require(keys.Exec), mistakef("There is no tool %.80q. Use one of: %s.", name, strings.Join(names, ", ")))
 	}
 	if err := c.caller.Require(catalogue[i].scope); err != nil {
 		return err
