@@ -1,0 +1,69 @@
+import { Audit } from "./audit.js";
+import { Builds } from "./builds.js";
+import type { Endpoint } from "./http/endpoint.js";
+import { type ClientOptions, Transport } from "./http/transport.js";
+import { type Key, Keys } from "./keys.js";
+import type { CallOptions } from "./options.js";
+import { Sandboxes } from "./sandboxes/sandboxes.js";
+import { Secrets } from "./secrets.js";
+import { Server } from "./server.js";
+import { Snapshots } from "./snapshots.js";
+import { SnapshotStorage } from "./storage.js";
+import { type Team, Teams } from "./teams.js";
+import { Templates } from "./templates.js";
+import { Volumes } from "./volumes.js";
+import { Webhooks } from "./webhooks.js";
+
+/** Who a key belongs to. */
+export interface Identity {
+  team: Team;
+  key: Key;
+}
+
+/** Calls one server, and never starts one. It holds nothing that needs closing. */
+export class Client {
+  readonly sandboxes: Sandboxes;
+  readonly snapshots: Snapshots;
+  readonly templates: Templates;
+  readonly builds: Builds;
+  readonly volumes: Volumes;
+  readonly secrets: Secrets;
+  readonly audit: Audit;
+  readonly webhooks: Webhooks;
+  readonly keys: Keys;
+  readonly teams: Teams;
+  readonly storage: SnapshotStorage;
+  readonly server: Server;
+  readonly #transport: Transport;
+
+  constructor(options: ClientOptions = {}) {
+    const transport = (this.#transport = new Transport(options));
+    this.sandboxes = new Sandboxes(this);
+    this.snapshots = new Snapshots(transport, "/v1/snapshots");
+    this.templates = new Templates(transport, "/v1/templates");
+    this.builds = new Builds(transport, "/v1/builds");
+    this.volumes = new Volumes(transport, "/v1/volumes");
+    this.secrets = new Secrets(transport, "/v1/secrets");
+    this.audit = new Audit(transport, "/v1/audit");
+    this.webhooks = new Webhooks(transport, "/v1/webhooks");
+    this.keys = new Keys(transport, "/v1/keys");
+    this.teams = new Teams(transport, "/v1/teams");
+    this.storage = new SnapshotStorage(transport, "/v1/storage");
+    this.server = new Server(transport, "/v1/server");
+  }
+
+  /** @internal */
+  get transport(): Transport {
+    return this.#transport;
+  }
+
+  /** The server and key in use. */
+  endpoint(): Endpoint {
+    return { ...this.#transport.endpoint() };
+  }
+
+  /** Describes the client's own key and team. */
+  async me({ signal }: CallOptions = {}): Promise<Identity> {
+    return this.#transport.json({ method: "GET", path: "/v1/me", signal });
+  }
+}

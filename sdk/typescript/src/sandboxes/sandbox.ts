@@ -1,0 +1,251 @@
+import { Client } from "../client.js";
+import { Cell, type CodeOptions, runCell, startCell } from "../code/cell.js";
+import { Contexts } from "../code/contexts.js";
+import type { CellResult } from "../code/result.js";
+import type { CellOptions } from "../code/types.js";
+import { Command } from "../commands/command.js";
+import { type CommandResult, infoOf } from "../commands/result.js";
+import { runCommand, startCommand } from "../commands/start.js";
+import type {
+  CommandInfo,
+  CommandLine,
+  CommandOptions,
+  CommandReply,
+  RunOptions,
+  StartOptions,
+  TerminalSize,
+} from "../commands/types.js";
+import { display, inspect, type MimeBundle, printable } from "../display.js";
+import { settle, unlessGone } from "../dispose.js";
+import { invalid } from "../errors.js";
+import { Files } from "../files/files.js";
+import { step } from "../http/address.js";
+import type { Page, Transport } from "../http/transport.js";
+import { Network } from "../network.js";
+import type { CallOptions, Duration } from "../options.js";
+import { Ports } from "../ports.js";
+import type { SnapshotInfo, SnapshotOptions } from "../snapshots.js";
+import type * as types from "./types.js";
+
+/** Chooses the server for a call that needs no client of your own. */
+export interface WithClient {
+  /** The default is `new Client()`. */
+  client?: Client;
+}
+
+/** A handle on a sandbox. Any call that needs it running wakes it. */
+export class Sandbox implements AsyncDisposable {
+  /** Returns a running sandbox. `await using` deletes it, unless it had the name already. */
+  static async create({ client = new Client(), ...options }: types.CreateOptions & WithClient = {}): Promise<Sandbox> {
+    return client.sandboxes.create(options);
+  }
+
+  /** Reaches a sandbox by its ID or name, and wakes it. `await using` does not delete it. */
+  static async connect(
+    ref: string,
+    { client = new Client(), ...options }: CallOptions & WithClient = {},
+  ): Promise<Sandbox> {
+    return client.sandboxes.connect(ref, options);
+  }
+
+  /** Lists the team's sandboxes, oldest first, and wakes none. */
+  static async list({ client = new Client(), ...filter }: types.SandboxFilter & WithClient = {}): Promise<Sandbox[]> {
+    return client.sandboxes.list(filter);
+  }
+
+  readonly id: string;
+  /** Whether the call that gave this handle made the sandbox, and did not find it. */
+  readonly created: boolean;
+  readonly files: Files;
+  readonly contexts: Contexts;
+  readonly network: Network;
+  readonly ports: Ports;
+  readonly #client: Client;
+  readonly #transport: Transport;
+  readonly #path: string;
+  readonly #forks: Sandbox[] = [];
+  #info: types.SandboxInfo;
+  #fate: "kept" | "deleted" | undefined;
+
+  /** @internal */
+  constructor(client: Client, info: types.SandboxInfo, created: boolean) {
+    this.id = info.id;
+    this.created = created;
+    this.#client = client;
+    this.#transport = client.transport;
+    this.#path = `/v1/sandboxes${step(info.id)}`;
+    this.#info = info;
+    this.files = new Files(this.#transport, this.#path);
+    this.contexts = new Contexts(this.#transport, `${this.#path}/contexts`);
+    this.network = new Network(this.#transport, `${this.#path}/network`);
+    this.ports = new Ports(this.#transport, `${this.#path}/ports`);
+  }
+
+  get client(): Client {
+    return this.#client;
+  }
+
+  /** Its record, as this handle last saw it. `refresh` fetches it again. */
+  get info(): types.SandboxInfo {
+    return this.#info;
+  }
+
+  get name(): string | undefined {
+    return this.#info.name;
+  }
+
+  /** Runs a command to its end. One that fails is a result, unless `check` is set. */
+  async run(command: CommandLine, options: RunOptions = {}): Promise<CommandResult> {
+    return runCommand(this.#transport, this.#path, command, options);
+  }
+
+  /** Starts a command, and returns at once. */
+  async start(command: CommandLine, options: StartOptions = {}): Promise<Command> {
+    return startCommand(this.#transport, this.#path, command, options);
+  }
+
+  /** Starts the user's shell on a terminal. */
+  async shell({ cols, rows, ...options }: TerminalSize & Omit<CommandOptions, "terminal"> = {}): Promise<Command> {
+    return startCommand(this.#transport, this.#path, undefined, { ...options, terminal: { cols, rows } });
+  }
+
+  /** Attaches to a command by its ID, without calling the server. */
+  command(id: string): Command {
+    return new Command(this.#transport, this.#path, id);
+  }
+
+  /** Lists the running and recent commands, oldest first. */
+  async commands(options: CallOptions = {}): Promise<CommandInfo[]> {
+    return (await this.#transport.list<CommandReply>(`${this.#path}/commands`, {}, options)).map(infoOf);
+  }
+
+  /** Lists every process. */
+  async processes(options: CallOptions = {}): Promise<types.ProcessInfo[]> {
+    return this.#transport.list(`${this.#path}/processes`, {}, options);
+  }
+
+  /** Runs a cell, by default of Python, in a context that keeps its state. One that fails is a result, unless `check` is set. */
+  async code(code: string, options: CodeOptions = {}): Promise<CellResult> {
+    return runCell(this.#transport, this.#path, code, options);
+  }
+
+  /** Queues a cell, and returns at once. */
+  async startCode(code: string, options: CellOptions = {}): Promise<Cell> {
+    return startCell(this.#transport, this.#path, code, options);
+  }
+
+  /** Attaches to a cell by its ID, without calling the server. */
+  cell(id: string): Cell {
+    return new Cell(this.#transport, this.#path, id);
+  }
+
+  /** Fetches its record. */
+  async refresh({ signal }: CallOptions = {}): Promise<types.SandboxInfo> {
+    return (this.#info = await this.#transport.json<types.SandboxInfo>({ method: "GET", path: this.#path, signal }));
+  }
+
+  /** Measures its CPU, memory and disk. A paused sandbox takes none, and is not woken. */
+  async usage({ signal }: CallOptions = {}): Promise<types.Usage> {
+    return this.#transport.json({ method: "GET", path: `${this.#path}/usage`, signal });
+  }
+
+  /** Changes its name, labels, lifetime or idle time. */
+  async update({ signal, ...json }: types.UpdateOptions): Promise<types.SandboxInfo> {
+    return (this.#info = await this.#transport.json<types.SandboxInfo>({
+      method: "PATCH",
+      path: this.#path,
+      json,
+      signal,
+    }));
+  }
+
+  /** Adds to its lifetime, if it has one. */
+  async extend(duration: Duration, options?: CallOptions): Promise<types.SandboxInfo> {
+    return (this.#info = await this.#post<types.SandboxInfo>("extend", { ...options, duration }));
+  }
+
+  /** Saves it whole, and returns when it holds nothing but storage. */
+  async pause({ signal }: CallOptions = {}): Promise<types.SandboxInfo> {
+    return (this.#info = await this.#transport.json<types.SandboxInfo>({
+      method: "POST",
+      path: `${this.#path}/pause`,
+      signal,
+    }));
+  }
+
+  /** Returns when it runs. One that has failed goes back to its newest snapshot. */
+  async resume(options: types.ResumeOptions = {}): Promise<types.SandboxInfo> {
+    return (this.#info = await this.#post<types.SandboxInfo>("resume", { ...options }));
+  }
+
+  /** Takes a snapshot, which is kept until it is deleted, even after the sandbox. */
+  async snapshot(options: SnapshotOptions = {}): Promise<SnapshotInfo> {
+    return this.#post("snapshots", { ...options });
+  }
+
+  /** Makes running copies, with its memory and processes. Disposing of this handle deletes them. */
+  async fork<Count extends number = 1>(
+    count: Count = 1 as Count,
+    options: types.ForkOptions = {},
+  ): Promise<types.Several<Sandbox, Count>> {
+    // To the server, 0 is the default.
+    if (!(count >= 1)) throw invalid("the count of forks is not 1 or more", "pass it first, as in fork(2)");
+    const { items } = await this.#post<Page<types.SandboxInfo>>("fork", { ...options, count });
+    const forks = items.map((info) => new Sandbox(this.#client, info, true));
+    this.#forks.push(...forks);
+    return forks as types.Several<Sandbox, Count>;
+  }
+
+  /** Puts it back to a snapshot, after saving the present. */
+  async rewind(to: types.RewindTarget, options: types.RewindOptions = {}): Promise<types.RewindResult> {
+    const target = typeof to === "string" ? { snapshot: to } : "id" in to ? { snapshot: to.id } : to;
+    const result = await this.#post<types.RewindResult>("rewind", { ...options, ...target });
+    this.#info = result.sandbox;
+    return result;
+  }
+
+  /** Lists what has been added, changed and removed, a folder before what it holds. */
+  async changes({ signal, limit, ...query }: types.ChangesOptions = {}): Promise<types.Change[]> {
+    return this.#transport.list(`${this.#path}/changes`, { ...query, limit: 1000 }, { signal, limit });
+  }
+
+  /** Deletes it, whoever made it, with its automatic snapshots. Its forks live on. */
+  async delete({ signal }: CallOptions = {}): Promise<void> {
+    await this.#transport.done({ method: "DELETE", path: this.#path, signal });
+    this.#fate = "deleted";
+  }
+
+  /** Spares it from `await using`, its own or its parent's. */
+  keep(): this {
+    this.#fate ??= "kept";
+    return this;
+  }
+
+  /** @internal */
+  get kept(): boolean {
+    return this.#fate === "kept";
+  }
+
+  /** Deletes what this handle made: the sandbox if it was `created`, and its forks. What was kept stays. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    const forks = this.#forks.map((fork) => fork[Symbol.asyncDispose]());
+    await settle(this.created && !this.#fate ? [...forks, unlessGone(this.delete())] : forks);
+  }
+
+  toJSON(): types.SandboxInfo {
+    return this.#info;
+  }
+
+  [inspect](): string {
+    const { id, name, template, state } = this.#info;
+    return printable(`Sandbox(${[id, name, template, state].filter(Boolean).join(", ")})`);
+  }
+
+  [display](): MimeBundle {
+    return { "text/plain": this[inspect]() };
+  }
+
+  #post<T>(verb: string, { signal, ...json }: CallOptions & Record<string, unknown>): Promise<T> {
+    return this.#transport.json({ method: "POST", path: `${this.#path}/${verb}`, json, signal });
+  }
+}

@@ -1,0 +1,21 @@
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { test } from "node:test";
+import { said, type Script, scriptedModel } from "./support/model.js";
+import { runProgram } from "./support/programs.js";
+
+function* reader(): Script {
+  yield said(yield ["run_code", { code: "print('Month', df.month[df.revenue.idxmax()])" }]);
+}
+
+test("the manual's blocks run, each in the scope of the first", async () => {
+  const blocks = [...readFileSync("docs/typescript-sdk.md", "utf8").matchAll(/^```ts\n(.*?)^```/gms)].map(
+    ([, code = ""]) => code,
+  );
+  const imports = /^import .*\n/gm;
+  const scoped = blocks.map((code) => code.replace(imports, "")).map((code, i) => (i === 0 ? code : `{\n${code}}\n`));
+  writeFileSync("manual.mts", [...(blocks.join("").match(imports) ?? []), ...scoped].join(""));
+  using model = await scriptedModel(reader());
+  const { stdout } = await runProgram("manual.mts", [], model.env);
+  assert.match(stdout, /^3 sales.csv\n.*apple\npear.*30 100.*300.*print\('hi'\).*'removed'.*paddock_token.*Month 2/s);
+});

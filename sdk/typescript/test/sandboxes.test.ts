@@ -1,0 +1,105 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { inspect } from "node:util";
+import { Client, InvalidRequestError, NotFoundError, Sandbox } from "@paddock-run/sdk";
+import { all, outputUntil, refused } from "./support/setup.js";
+
+const client = new Client();
+
+async function living(labels: Record<string, string>): Promise<string[]> {
+  return (await Sandbox.list({ labels })).map(({ id }) => id);
+}
+
+test("a record is in the SDK's spelling, and its labels in the user's", async () => {
+  const labels = { my_key: "a&b=c +%", myKey: "2026-01-01T00:00:00Z", created_at: "2026-01-01T00:00:00Z" };
+  await using box = await Sandbox.create({ labels, ttl: "1h", onExpire: "delete", maxBackground: 5 });
+  assert.deepEqual([box.info.labels, box.info.onExpire, box.info.maxBackground], [labels, "delete", 5]);
+  assert.deepEqual(await living(labels), [box.id]);
+  const before = box.info.expiresAt?.getTime() ?? NaN;
+  assert.equal((await box.extend(60)).expiresAt?.getTime(), before + 60_000);
+  await box.update({ name: "renamed", labels: { myKey: null, created_at: null }, ttl: 0 });
+  assert.deepEqual([box.name, box.info.labels, box.info.expiresAt], ["renamed", { my_key: labels.my_key }, null]);
+  assert.ok((await box.usage()).memory > 0);
+  assert.equal(inspect(box), `Sandbox(${box.id}, renamed, base, running)`);
+  assert.doesNotMatch(
+    inspect([client, box.files, JSON.stringify(box)], { depth: 9, showHidden: true, getters: true }),
+    /pdk_/,
+  );
+});
+
+test("a name is one step of a path, whatever it holds", async () => {
+  await using box = await Sandbox.create({ name: "target" });
+  for (const ref of ["", ".", "..", "x/../target", "target?", "target#", "target/usage", "%74arget", "語\n"]) {
+    await refused(Sandbox.connect(ref), NotFoundError, "sandbox_not_found");
+  }
+  await assert.rejects(box.contexts.delete(".."), NotFoundError);
+  await refused(Sandbox.connect(undefined as never), InvalidRequestError, "invalid_request");
+  assert.equal((await box.refresh()).state, "running");
+});
+
+test("leaving deletes what a handle made, and nothing that it found or was told to keep", async () => {
+  const labels = { test: "leaving" };
+  let kept: Sandbox;
+  {
+    await using box = await Sandbox.create({ name: "owned", labels });
+    {
+      await using found = await Sandbox.create({ name: "owned" });
+      await using connected = await Sandbox.connect("owned");
+      assert.deepEqual([box.created, found.created, connected.created, found.id], [true, false, false, box.id]);
+      await connected.fork();
+    }
+    assert.deepEqual(await living(labels), [box.id]);
+    const [a, b] = await box.fork(2);
+    await a.fork();
+    await client.sandboxes.delete(a.id);
+    kept = b.keep();
+  }
+  assert.deepEqual(await living(labels), [kept.id]);
+  assert.ok((await kept.run("true")).ok);
+  await refused(kept.fork(0), InvalidRequestError, "invalid_request");
+  await kept.delete();
+});
+
+test("a command's input and output go on across pauses, from new handles", async () => {
+  await using box = await Sandbox.create();
+  const { id } = await box.start(["cat"], { stdinOpen: true });
+  let expected = "";
+  for (let cycle = 1; cycle <= 2; cycle++) {
+    assert.equal((await box.pause()).state, "paused");
+    assert.equal((await client.sandboxes.get(box.id)).info.state, "paused");
+    const again = await Sandbox.connect(box.id);
+    assert.equal(again.info.state, "running");
+    const text = `${"x".repeat(64 << 10)}\ntail ${cycle}\n`;
+    await again.command(id).write(text);
+    expected += text;
+    assert.ok((await outputUntil(again.command(id), new RegExp(`tail ${cycle}\n`))) === expected);
+  }
+});
+
+test("a snapshot is read, compared, rewound to and started from", async () => {
+  await using box = await Sandbox.create();
+  await box.files.write("work/notes.md", "one\n");
+  const snapshot = await box.snapshot({ name: "first", filesOnly: true });
+  await box.files.write("work/notes.md", "two\n");
+
+  const [change] = await box.changes({ from: "first", path: "work/notes.md", diffs: true });
+  assert.match(change?.diff ?? "", /-one\n\+two/);
+  const old = client.snapshots.files("first");
+  assert.equal(await old.readText("work/notes.md"), "one\n");
+  assert.deepEqual(await old.list("work"), [await old.stat("work/notes.md")]);
+  assert.match(Buffer.concat(await all(await old.streamArchive("work"))).toString(), /notes\.md.*one\n/s);
+
+  const rewound = await box.rewind(snapshot);
+  assert.deepEqual([rewound.from, await box.files.readText("work/notes.md")], [snapshot.createdAt, "one\n"]);
+  await box.rewind(rewound.undo ?? "", { filesOnly: true });
+  assert.equal(await box.files.readText("work/notes.md"), "two\n");
+  await refused(box.rewind({ ago: "2d" }), NotFoundError, "snapshot_not_found");
+
+  await using copy = await Sandbox.create({ from: "first" });
+  assert.equal(await copy.files.readText("work/notes.md"), "one\n");
+  assert.deepEqual(await client.snapshots.list({ sandbox: box.id, reason: "requested" }), [
+    await client.snapshots.get("first"),
+  ]);
+  await client.snapshots.delete("first");
+  await refused(client.snapshots.get(snapshot.id), NotFoundError, "snapshot_not_found");
+});

@@ -1,0 +1,41 @@
+import { json } from "node:stream/consumers";
+import type OpenAI from "openai";
+import { serve, type Served } from "./servers.js";
+
+type Request = OpenAI.ChatCompletionCreateParams;
+
+/** Yields what the model says: a text, or a tool's name and arguments. It gets back the messages that were appended. */
+export type Script = Generator<string | [name: string, input: object | string], void, Request["messages"]>;
+
+export interface Model extends Served {
+  /** The variables that point the `openai` package at it. */
+  env: Record<string, string>;
+}
+
+/** Serves Chat Completions from a script. An assertion that fails in it becomes the client's error. */
+export async function scriptedModel(script: Script): Promise<Model> {
+  let seen = 0;
+  const reply = ({ messages, tools }: Request): object => {
+    const { value } = script.next(messages.slice(seen));
+    seen = messages.length + 1;
+    if (typeof value === "string") return { role: "assistant", content: value };
+    if (!value) throw new Error("the script has ended");
+    const [name, input] = value;
+    if (!tools?.some((tool) => tool.type === "function" && tool.function.name === name))
+      throw new Error(`${name} was not offered`);
+    const call = { name, arguments: typeof input === "string" ? input : JSON.stringify(input) };
+    return { role: "assistant", content: null, tool_calls: [{ id: `call_${seen}`, type: "function", function: call }] };
+  };
+  const served = await serve((request, response) => {
+    response.setHeader("Content-Type", "application/json");
+    json(request)
+      .then((body) => response.end(JSON.stringify({ choices: [{ index: 0, message: reply(body as Request) }] })))
+      .catch((error: unknown) => response.writeHead(400).end(JSON.stringify({ error: { message: String(error) } })));
+  });
+  return { ...served, env: { OPENAI_BASE_URL: `${served.url}/v1`, OPENAI_API_KEY: "dummy" } };
+}
+
+/** The text of the first of some messages. */
+export function said([message]: Request["messages"]): string {
+  return typeof message?.content === "string" ? message.content : "";
+}
