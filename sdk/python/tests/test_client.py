@@ -4,6 +4,7 @@ import json
 import pickle
 import ssl
 import subprocess
+from contextlib import nullcontext
 
 import pytest
 from world import stand_in
@@ -95,6 +96,8 @@ def test_only_what_may_pass_is_retried_and_under_one_key(sdk):
     replies, keys = [(502, b"<html>"), (503, problem("unavailable")), (429, problem("host_full"))], []
 
     def answer(request):
+        if request.path == "/healthz":
+            return 200, b"ok"
         keys.append(request.headers["Idempotency-Key"])
         return replies.pop(0)
 
@@ -107,6 +110,19 @@ def test_only_what_may_pass_is_retried_and_under_one_key(sdk):
             with pytest.raises(paddock.APIError, match="Welcome to nginx") as raised:
                 client.sandboxes.get("a")
             assert type(raised.value) is paddock.APIError
+
+
+@pytest.mark.parametrize(("health", "tries"), [(200, 4), (504, 2)])
+def test_a_proxy_that_ends_long_waits_is_outlasted_while_the_server_is_up(sdk, monkeypatch, health, tries):
+    monkeypatch.setattr("paddock._retry.SETTLED", 0)
+    replies = [(504, b"")] * 3 + [(200, EMPTY)]
+    with (
+        stand_in(lambda request: (health, b"") if request.path == "/healthz" else replies.pop(0)) as url,
+        sdk.Client(url, "pdk_0", retry_for=0.001) as client,
+        nullcontext() if health == 200 else pytest.raises(paddock.ServerError),
+    ):
+        client.secrets.list()
+    assert 4 - len(replies) == tries
 
 
 def test_a_newer_server(sdk):

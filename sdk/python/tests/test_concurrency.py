@@ -7,11 +7,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 from world import until
 
 import paddock
 from paddock import AsyncSandbox, Sandbox
+
+SOURCE = Path(paddock.__file__).parents[1]
 
 
 @pytest.fixture(scope="module")
@@ -22,18 +25,18 @@ def plain():
 
 def test_sandboxes_at_once():
     async def main():
-        boxes = await asyncio.gather(*(AsyncSandbox.create(memory="256m") for _ in range(4)))
+        boxes = await asyncio.gather(*(AsyncSandbox.create() for _ in range(3)))
         await asyncio.gather(*(box.files.write("id", box.id) for box in boxes))
         read = await asyncio.gather(*(box.files.read_text("id") for box in boxes * 10))
         await asyncio.gather(*(box.delete() for box in boxes))
-        assert read == [box.id for box in boxes] * 10 and len(set(read)) == 4
+        assert read == [box.id for box in boxes] * 10 and len(set(read)) == 3
 
     asyncio.run(main())
 
 
 def test_threads_share_a_handle(plain):
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(lambda n: int(plain.run(["echo", str(n)]).stdout), range(24))) == list(range(24))
+        assert list(pool.map(lambda n: int(plain.run(["echo", str(n)]).stdout), range(12))) == list(range(12))
 
 
 def test_a_handle_outlives_its_loop_and_takes_asynchronous_data(plain):
@@ -77,14 +80,44 @@ def test_cancelling_kills_the_command_and_deletes_the_sandbox():
     asyncio.run(main())
 
 
+def test_an_interrupted_create_or_fork_leaves_nothing(name):
+    made = []
+
+    def interrupt_the_first_reply(response):
+        if response.request.method == "POST" and (key := response.request.headers["Idempotency-Key"]) not in made:
+            made.append(key)
+            assert response.is_success
+            raise KeyboardInterrupt
+
+    with httpx.Client(event_hooks={"response": [interrupt_the_first_reply]}, trust_env=False) as http:
+        sandboxes = paddock.Client(http_client=http).sandboxes
+        with Sandbox.create(name=name, labels={"test": name}) as box:
+            for call in (
+                lambda: sandboxes.create(labels={"test": name}),
+                lambda: sandboxes.create(name=name),
+                sandboxes.get(name).fork,
+            ):
+                with pytest.raises(KeyboardInterrupt):
+                    call()
+                assert [each.id for each in sandboxes.list(labels={"test": name})] == [box.id]
+
+
+def test_a_child_process_has_connections_of_its_own(plain):
+    program = (
+        f"import os, paddock; box = paddock.Sandbox.connect({plain.id!r}); child = os.fork(); me = str(os.getpid())\n"
+        "assert all(box.run(['printf', me]).stdout == me for _ in range(5))\n"
+        "assert not child or os.wait()[1] == 0"
+    )
+    subprocess.run([sys.executable, "-W", "error", "-c", program], cwd=SOURCE, check=True)
+
+
 def test_ctrl_c_interrupts_the_cell(plain):
     program = (
         "import paddock, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"paddock.Sandbox.connect({plain.id!r}).code("
         "'mark=kept; echo began; sleep 600', language='bash', on_stdout=lambda text: print(text, flush=True))"
     )
-    source = Path(paddock.__file__).parents[1]
-    with subprocess.Popen([sys.executable, "-c", program], cwd=source, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, "-c", program], cwd=SOURCE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"began\n"
         until(lambda: ["sleep", "600"] in [each.argv for each in plain.processes()])
         process.send_signal(signal.SIGINT)

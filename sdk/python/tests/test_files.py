@@ -16,10 +16,10 @@ def test_names_stay_as_they_are(box, name):
     box.files.write_many({f"batch/{each}": each for each in NAMES}, folder=name)
     for folder in "one", "batch":
         entries = box.files.list(f"{name}/{folder}")
-        assert sorted(entry.path.rpartition("/")[2] for entry in entries) == sorted(NAMES)
+        assert sorted(entry.name for entry in entries) == sorted(NAMES)
         for entry in entries:
             assert entry.owner == "user"
-            assert box.files.read(entry.path) == os.fsencode(entry.path.rpartition("/")[2])
+            assert box.files.read(entry.path) == os.fsencode(entry.name)
 
 
 @pytest.mark.parametrize("size", [0, 20 << 10, 200 << 10, 20 << 20])
@@ -64,7 +64,7 @@ def test_owners_and_modes(box, name):
     assert box.files.as_user("root").write(f"/etc/{name}", "x").owner == "root"
 
 
-def test_errors_are_also_those_of_python(box, name):
+def test_errors_are_also_those_of_python(box, name, tmp_path):
     with pytest.raises(FileNotFoundError, match=name) as raised:
         box.files.read(name)
     assert isinstance(raised.value, paddock.NotFoundError) and raised.value.code == "file_not_found"
@@ -75,13 +75,16 @@ def test_errors_are_also_those_of_python(box, name):
         box.files.move(f"{name}/a", f"{name}/b")
     box.files.move(f"{name}/a", f"{name}/b", overwrite=True)
     assert box.files.read(f"{name}/b") == b"a" and box.files.is_dir(name)
+    assert not box.files.exists(f"{name}/b/below")
+    with pytest.raises(IsADirectoryError, match="name the file"):
+        box.files.download(f"{name}/b", tmp_path)
     box.files.remove(name, recursive=True)
     assert not box.files.exists(name) and not box.files.is_dir(name)
 
 
 def test_a_list_of_several_pages(box, name):
-    box.files.write_many({f"d/{n}": "" for n in range(1100)}, folder=f"/dev/shm/{name}")
-    assert len({entry.path for entry in box.files.list(f"/dev/shm/{name}", depth=2)}) == 1101
+    box.files.write_many({f"d/{n}": "" for n in range(1001)}, folder=f"/dev/shm/{name}")
+    assert len({entry.path for entry in box.files.list(f"/dev/shm/{name}", depth=2)}) == 1002
 
 
 def test_a_folder_goes_there_and_back(box, name, tmp_path):

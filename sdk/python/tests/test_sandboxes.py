@@ -78,10 +78,10 @@ def test_snapshots_changes_and_rewinding(sdk, client, fresh, name, tmp_path):
     assert old.read("d/notes") == b"one\n" and [entry.name for entry in old.list("d")] == ["notes"]
     assert (old.download("d", tmp_path) / "notes").read_text() == "one\n"
     assert client.snapshots.list(sandbox=fresh.id, reason="requested") == [client.snapshots.get(name)]
-    with sdk.Sandbox.create(from_snapshot=name) as copy:
+    with sdk.Sandbox.create(from_snapshot=before) as copy:
         assert copy.files.read("d/notes") == b"one\n"
 
-    rewound = fresh.rewind(name)
+    rewound = fresh.rewind(before)
     assert (rewound.snapshot, rewound.effects, fresh.files.read("d/notes")) == (before.id, [], b"one\n")
     assert client.snapshots.files(rewound.undo).read("d/notes") == b"two\n"
     client.snapshots.delete(name)

@@ -110,4 +110,5 @@ def test_it_cleans_up_what_it_and_the_model_made(sdk, client, name):
             forks = borrowing.call("fork").forks
             assert alive() == [box.id, *forks] and [fork.id for fork in borrowing.forks] == forks != []
         assert alive() == [box.id]
+        assert sdk.Toolbox(box).call("fork").forks == alive()[1:] != []
     assert alive() == []

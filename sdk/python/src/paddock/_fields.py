@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ._request import texts
-from .models import Mount
+from .models import Mount, SnapshotInfo
 from .options import CreateOptions
 
 _LISTS = ("allow", "deny", "secrets", "tags", "types")
@@ -24,10 +24,14 @@ def fields_of(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def create_fields(template: str | None, options: CreateOptions) -> dict[str, Any]:
     fields = fields_of(CreateOptions, options)
-    fields["template"], fields["from"] = template, fields.pop("from_snapshot", None)
+    fields["template"], fields["from"] = template, snapshot_id(fields.pop("from_snapshot", None))
     if volumes := fields.pop("volumes", None):
         fields["volumes"] = [asdict(_mount(each)) for each in ([volumes] if isinstance(volumes, str) else volumes)]
     return fields
+
+
+def snapshot_id(snapshot: SnapshotInfo | str | None) -> str | None:
+    return snapshot.id if isinstance(snapshot, SnapshotInfo) else snapshot
 
 
 def _mount(given: Mount | str) -> Mount:

@@ -44,6 +44,8 @@ class Request:
 
 def segment(text: str) -> str:
     """One step of a path. An empty step would name the list, and dots another route."""
+    if not isinstance(text, str):
+        raise TypeError(f"{text!r:.80} is not an ID or a name; pass text")
     return "/" + {"": "%20", ".": "%2E", "..": "%2E%2E"}.get(text, _escape(text))
 
 

@@ -29,6 +29,8 @@ def destination(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
         with path.open("wb") as device:
             yield device
         return
+    if path.is_dir() and not path.is_symlink():
+        raise IsADirectoryError(f"{path} is a folder; name the file to write in it")
     path.parent.mkdir(parents=True, exist_ok=True)
     with whole_file(path, mode) as file:
         yield file

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, TypeAlias, TypedDict
 
-from .models import Mount
+from .models import Mount, SnapshotInfo
 
 Size: TypeAlias = int | str
 """Bytes, or text such as "512m" or "1.5GiB"."""
@@ -26,7 +26,7 @@ class CreateOptions(TypedDict, total=False):
 
     name: str | None
     """Works wherever an ID does. If a sandbox has the name, that one is returned."""
-    from_snapshot: str | None
+    from_snapshot: SnapshotInfo | str | None
     """A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret."""
     files_only: bool
     """Leave out that snapshot's memory and processes."""

@@ -18,6 +18,9 @@ from ..options import LocalPath, RemotePath
 from . import runtime
 from .transport import AsyncTransport
 
+# A path that lies below a file is an invalid request.
+_ABSENT = (PathNotFoundError, InvalidRequestError)
+
 
 class AsyncReadableFiles:
     """Files that can be read. In a sandbox or a snapshot, relative paths and ~ start from the user's home."""
@@ -51,7 +54,7 @@ class AsyncReadableFiles:
     async def exists(self, path: RemotePath) -> bool:
         try:
             await self.stat(path)
-        except PathNotFoundError:
+        except _ABSENT:
             return False
         return True
 
@@ -59,7 +62,7 @@ class AsyncReadableFiles:
         """Reports whether a path is a folder or a link to one."""
         try:
             return await self._leads_to_folder(path, await self.stat(path))
-        except PathNotFoundError:
+        except _ABSENT:
             return False
 
     async def download(self, remote: RemotePath, local: LocalPath) -> Path:
@@ -88,7 +91,7 @@ class AsyncReadableFiles:
             return entry.type == "directory"
         try:
             await self.stat(path_text(path) + "/.")
-        except (InvalidRequestError, PathNotFoundError):
+        except _ABSENT:
             return False
         return True
 

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from .._fields import create_fields
+import httpx
+
+from .._fields import create_fields, snapshot_id
 from .._request import Request, segment
 from .._wire import load
 from ..errors import APIError, ForbiddenError, SandboxNotFoundError
@@ -19,6 +21,7 @@ from .ports import AsyncPorts
 from .resource import AsyncResource
 from .running import AsyncRunning
 from .transport import AsyncTransport, json_of
+from .undoing import undoing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -119,8 +122,7 @@ class AsyncSandbox(AsyncRunning):
         if count < 1:  # which to the server is 1
             raise ValueError(f"cannot make {count} forks; ask for 1 or more")
         request = Request("POST", self._path + "/fork", json={"count": count, "ttl": ttl, "labels": labels})
-        items = json_of(await self._transport.send(request))["items"]
-        forks = [AsyncSandbox(self._transport, load(SandboxInfo, item), created=True) for item in items]
+        forks = await _make(self._transport, request)
         self._forks += forks
         return forks
 
@@ -130,10 +132,10 @@ class AsyncSandbox(AsyncRunning):
         return await self._transport.fetch(SnapshotInfo, Request("POST", self._path + "/snapshots", json=body))
 
     async def rewind(
-        self, snapshot: str | None = None, *, ago: Duration | None = None, files_only: bool = False
+        self, snapshot: SnapshotInfo | str | None = None, *, ago: Duration | None = None, files_only: bool = False
     ) -> RewindResult:
         """Saves the present, and goes back to a snapshot, or to the last that is at least `ago` old."""
-        body = {"snapshot": snapshot, "ago": ago, "files_only": files_only}
+        body = {"snapshot": snapshot_id(snapshot), "ago": ago, "files_only": files_only}
         result = await self._transport.fetch(RewindResult, Request("POST", self._path + "/rewind", json=body))
         self.info = result.sandbox
         return result
@@ -142,12 +144,18 @@ class AsyncSandbox(AsyncRunning):
         self,
         path: RemotePath | None = None,
         *,
-        from_snapshot: str | None = None,
-        to_snapshot: str | None = None,
+        from_snapshot: SnapshotInfo | str | None = None,
+        to_snapshot: SnapshotInfo | str | None = None,
         diffs: bool = False,
     ) -> builtins.list[Change]:
         """Lists the files that were added, changed and removed, by default between its creation and now."""
-        query = {"path": path, "from": from_snapshot, "to": to_snapshot, "diffs": diffs, "limit": 1000}
+        query = {
+            "path": path,
+            "from": snapshot_id(from_snapshot),
+            "to": snapshot_id(to_snapshot),
+            "diffs": diffs,
+            "limit": 1000,
+        }
         return await self._transport.items(Change, self._path + "/changes", query)
 
     async def _record(self, request: Request) -> SandboxInfo:
@@ -168,8 +176,8 @@ class AsyncSandboxes(AsyncResource):
     @runtime.opening
     async def create(self, template: str | None = None, **options: "Unpack[CreateOptions]") -> AsyncSandbox:
         """Returns a running sandbox. If one has the name, that one is returned, and `created` is false."""
-        response = await self._transport.send(Request("POST", self._path, json=create_fields(template, options)))
-        return AsyncSandbox(self._transport, load(SandboxInfo, json_of(response)), created=response.status_code == 201)
+        (box,) = await _make(self._transport, Request("POST", self._path, json=create_fields(template, options)))
+        return box
 
     @runtime.opening
     async def connect(self, sandbox: str) -> AsyncSandbox:
@@ -201,6 +209,24 @@ class AsyncSandboxes(AsyncResource):
 
 def _default() -> AsyncSandboxes:
     return AsyncSandboxes(AsyncTransport.default(), "/v1/sandboxes")
+
+
+async def _make(transport: AsyncTransport, request: Request) -> list[AsyncSandbox]:
+    """Sends a create or a fork."""
+
+    def handles(response: httpx.Response) -> list[AsyncSandbox]:
+        reply = json_of(response)
+        created = "items" in reply or response.status_code == 201
+        return [
+            AsyncSandbox(transport, load(SandboxInfo, each), created=created) for each in reply.get("items", [reply])
+        ]
+
+    async def unmake() -> None:
+        # The server goes on when its caller has gone. A repeat under the same key says what it made.
+        await delete_made(handles(await transport.send_once(request)))
+
+    async with undoing(unmake):
+        return handles(await transport.send(request))
 
 
 async def delete_made(boxes: Iterable[AsyncSandbox]) -> None:

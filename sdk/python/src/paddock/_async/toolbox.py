@@ -110,7 +110,8 @@ class AsyncToolbox:
             body = _encode(arguments)
         except (ValueError, RecursionError) as error:
             return _mistake(f"The arguments are not a JSON object: {error}. Call {name} again with valid JSON.")
-        path = f"{(await self.sandbox())._path}/tools{segment(name)}"
+        box = await self.sandbox()
+        path = f"{box._path}/tools{segment(name)}"
         request = Request(
             "POST", path, query=self._query, body=Body.of(body), headers={"Content-Type": "application/json"}
         )
@@ -118,6 +119,7 @@ class AsyncToolbox:
         for fork in result.forks:
             self.forks.append(made := await self._sandboxes.get(fork))
             made.created = True
+            box._forks.append(made)
         return result
 
 

@@ -26,6 +26,7 @@ FAILURES = (APIError, ConnectionFailedError)
 # A call returns when its work is done, however long that takes. A stream of events is never quiet for over 15 seconds.
 _CALL_TIMEOUT = httpx.Timeout(None, connect=15)
 _EVENTS_TIMEOUT = httpx.Timeout(60, connect=15)
+_BRIEF_TIMEOUT = httpx.Timeout(10)
 
 
 class AsyncTransport:
@@ -55,6 +56,12 @@ class AsyncTransport:
                 if request.body and request.body.spent:
                     raise
                 await self.pause(retry, error)
+
+    async def send_once(self, request: Request) -> httpx.Response:
+        """Is `send` with no retry and little patience."""
+        async with self.attempt(request, _BRIEF_TIMEOUT) as response:
+            await response.aread()
+        return response
 
     async def fetch(self, kind: type[T], request: Request) -> T:
         return load(kind, json_of(await self.send(request)))
@@ -91,7 +98,7 @@ class AsyncTransport:
                             else:
                                 yield event
                 if last is None:
-                    raise self.broken("the stream stopped") from httpx.ReadError("no last event")
+                    raise self.broken("the stream stopped")
             except FAILURES as error:
                 if last is None:
                     await self.pause(retry, error)
@@ -157,6 +164,15 @@ class AsyncTransport:
         if seconds is None:
             raise error
         await runtime.sleep(seconds)
+        # One that says that it is unavailable is up, and must not be waited for without end.
+        retry.trying(up=not getattr(error, "code", None) and await self._is_up())
+
+    async def _is_up(self) -> bool:
+        try:
+            await self.send_once(Request("GET", "/healthz"))
+        except FAILURES:
+            return False
+        return True
 
     def broken(self, cause: object) -> ConnectionFailedError:
         reason = str(cause).rstrip(".") or type(cause).__name__

@@ -19,6 +19,9 @@ from ..options import LocalPath, RemotePath
 from . import runtime
 from .transport import Transport
 
+# A path that lies below a file is an invalid request.
+_ABSENT = (PathNotFoundError, InvalidRequestError)
+
 
 class ReadableFiles:
     """Files that can be read. In a sandbox or a snapshot, relative paths and ~ start from the user's home."""
@@ -48,7 +51,7 @@ class ReadableFiles:
     def exists(self, path: RemotePath) -> bool:
         try:
             self.stat(path)
-        except PathNotFoundError:
+        except _ABSENT:
             return False
         return True
 
@@ -56,7 +59,7 @@ class ReadableFiles:
         """Reports whether a path is a folder or a link to one."""
         try:
             return self._leads_to_folder(path, self.stat(path))
-        except PathNotFoundError:
+        except _ABSENT:
             return False
 
     def download(self, remote: RemotePath, local: LocalPath) -> Path:
@@ -85,7 +88,7 @@ class ReadableFiles:
             return entry.type == "directory"
         try:
             self.stat(path_text(path) + "/.")
-        except (InvalidRequestError, PathNotFoundError):
+        except _ABSENT:
             return False
         return True
 

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from .._fields import create_fields
+import httpx
+
+from .._fields import create_fields, snapshot_id
 from .._request import Request, segment
 from .._wire import load
 from ..errors import APIError, ForbiddenError, SandboxNotFoundError
@@ -20,6 +22,7 @@ from .ports import Ports
 from .resource import Resource
 from .running import Running
 from .transport import Transport, json_of
+from .undoing import undoing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -118,8 +121,7 @@ class Sandbox(Running):
         if count < 1:  # which to the server is 1
             raise ValueError(f"cannot make {count} forks; ask for 1 or more")
         request = Request("POST", self._path + "/fork", json={"count": count, "ttl": ttl, "labels": labels})
-        items = json_of(self._transport.send(request))["items"]
-        forks = [Sandbox(self._transport, load(SandboxInfo, item), created=True) for item in items]
+        forks = _make(self._transport, request)
         self._forks += forks
         return forks
 
@@ -129,10 +131,10 @@ class Sandbox(Running):
         return self._transport.fetch(SnapshotInfo, Request("POST", self._path + "/snapshots", json=body))
 
     def rewind(
-        self, snapshot: str | None = None, *, ago: Duration | None = None, files_only: bool = False
+        self, snapshot: SnapshotInfo | str | None = None, *, ago: Duration | None = None, files_only: bool = False
     ) -> RewindResult:
         """Saves the present, and goes back to a snapshot, or to the last that is at least `ago` old."""
-        body = {"snapshot": snapshot, "ago": ago, "files_only": files_only}
+        body = {"snapshot": snapshot_id(snapshot), "ago": ago, "files_only": files_only}
         result = self._transport.fetch(RewindResult, Request("POST", self._path + "/rewind", json=body))
         self.info = result.sandbox
         return result
@@ -141,12 +143,18 @@ class Sandbox(Running):
         self,
         path: RemotePath | None = None,
         *,
-        from_snapshot: str | None = None,
-        to_snapshot: str | None = None,
+        from_snapshot: SnapshotInfo | str | None = None,
+        to_snapshot: SnapshotInfo | str | None = None,
         diffs: bool = False,
     ) -> builtins.list[Change]:
         """Lists the files that were added, changed and removed, by default between its creation and now."""
-        query = {"path": path, "from": from_snapshot, "to": to_snapshot, "diffs": diffs, "limit": 1000}
+        query = {
+            "path": path,
+            "from": snapshot_id(from_snapshot),
+            "to": snapshot_id(to_snapshot),
+            "diffs": diffs,
+            "limit": 1000,
+        }
         return self._transport.items(Change, self._path + "/changes", query)
 
     def _record(self, request: Request) -> SandboxInfo:
@@ -164,8 +172,8 @@ class Sandboxes(Resource):
 
     def create(self, template: str | None = None, **options: "Unpack[CreateOptions]") -> Sandbox:
         """Returns a running sandbox. If one has the name, that one is returned, and `created` is false."""
-        response = self._transport.send(Request("POST", self._path, json=create_fields(template, options)))
-        return Sandbox(self._transport, load(SandboxInfo, json_of(response)), created=response.status_code == 201)
+        (box,) = _make(self._transport, Request("POST", self._path, json=create_fields(template, options)))
+        return box
 
     def connect(self, sandbox: str) -> Sandbox:
         """Returns a sandbox, and wakes it."""
@@ -193,6 +201,22 @@ class Sandboxes(Resource):
 
 def _default() -> Sandboxes:
     return Sandboxes(Transport.default(), "/v1/sandboxes")
+
+
+def _make(transport: Transport, request: Request) -> list[Sandbox]:
+    """Sends a create or a fork."""
+
+    def handles(response: httpx.Response) -> list[Sandbox]:
+        reply = json_of(response)
+        created = "items" in reply or response.status_code == 201
+        return [Sandbox(transport, load(SandboxInfo, each), created=created) for each in reply.get("items", [reply])]
+
+    def unmake() -> None:
+        # The server goes on when its caller has gone. A repeat under the same key says what it made.
+        delete_made(handles(transport.send_once(request)))
+
+    with undoing(unmake):
+        return handles(transport.send(request))
 
 
 def delete_made(boxes: Iterable[Sandbox]) -> None:

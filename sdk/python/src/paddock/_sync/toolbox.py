@@ -111,7 +111,8 @@ class Toolbox:
             body = _encode(arguments)
         except (ValueError, RecursionError) as error:
             return _mistake(f"The arguments are not a JSON object: {error}. Call {name} again with valid JSON.")
-        path = f"{(self.sandbox())._path}/tools{segment(name)}"
+        box = self.sandbox()
+        path = f"{box._path}/tools{segment(name)}"
         request = Request(
             "POST", path, query=self._query, body=Body.of(body), headers={"Content-Type": "application/json"}
         )
@@ -119,6 +120,7 @@ class Toolbox:
         for fork in result.forks:
             self.forks.append(made := self._sandboxes.get(fork))
             made.created = True
+            box._forks.append(made)
         return result
 
 

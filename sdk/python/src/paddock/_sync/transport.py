@@ -27,6 +27,7 @@ FAILURES = (APIError, ConnectionFailedError)
 # A call returns when its work is done, however long that takes. A stream of events is never quiet for over 15 seconds.
 _CALL_TIMEOUT = httpx.Timeout(None, connect=15)
 _EVENTS_TIMEOUT = httpx.Timeout(60, connect=15)
+_BRIEF_TIMEOUT = httpx.Timeout(10)
 
 
 class Transport:
@@ -56,6 +57,12 @@ class Transport:
                 if request.body and request.body.spent:
                     raise
                 self.pause(retry, error)
+
+    def send_once(self, request: Request) -> httpx.Response:
+        """Is `send` with no retry and little patience."""
+        with self.attempt(request, _BRIEF_TIMEOUT) as response:
+            response.read()
+        return response
 
     def fetch(self, kind: type[T], request: Request) -> T:
         return load(kind, json_of(self.send(request)))
@@ -92,7 +99,7 @@ class Transport:
                             else:
                                 yield event
                 if last is None:
-                    raise self.broken("the stream stopped") from httpx.ReadError("no last event")
+                    raise self.broken("the stream stopped")
             except FAILURES as error:
                 if last is None:
                     self.pause(retry, error)
@@ -156,6 +163,15 @@ class Transport:
         if seconds is None:
             raise error
         runtime.sleep(seconds)
+        # One that says that it is unavailable is up, and must not be waited for without end.
+        retry.trying(up=not getattr(error, "code", None) and self._is_up())
+
+    def _is_up(self) -> bool:
+        try:
+            self.send_once(Request("GET", "/healthz"))
+        except FAILURES:
+            return False
+        return True
 
     def broken(self, cause: object) -> ConnectionFailedError:
         reason = str(cause).rstrip(".") or type(cause).__name__

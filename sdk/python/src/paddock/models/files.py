@@ -30,6 +30,11 @@ class Entry(_AtPath):
     modified_at: datetime
     link_target: str | None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.raw_path:
+            object.__setattr__(self, "name", self.path.rpartition("/")[2])
+
 
 @dataclass(frozen=True, kw_only=True)
 class WatchInfo:
