@@ -11,8 +11,8 @@ export type Packed = { folder: true; body: Body } | { folder: false; body: Body;
 export interface NodeSupport {
   /** Returns what finds the server of a home, or undefined while none runs there. */
   locator(home: string | undefined): () => Endpoint | undefined;
-  /** Returns what to add to the options of each fetch. */
-  fetchOptions(): object;
+  /** Returns what gives the further options of each fetch. */
+  fetchOptions(): () => object;
   pack(path: string): Promise<Packed>;
   /** As pack, without what a `.dockerignore` names. */
   packContext(path: string): Promise<Packed>;

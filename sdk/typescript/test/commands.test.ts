@@ -22,6 +22,7 @@ test("a script runs under bash, and arguments pass as they are", async () => {
   assert.ok(result.endedAt >= result.startedAt && result.startedAt instanceof Date);
   assert.equal((await box.run(["printf", "%s|", "$HOME", "a b", "'; id"])).stdout, "$HOME|a b|'; id|");
   assert.equal((await box.run("sort; echo finished")).stdout, "finished\n");
+  assert.equal((await box.run("sleep 600 & echo launched")).stdout, "launched\n");
 });
 
 test("a failure is a result, unless the caller asks", async () => {

@@ -13,6 +13,15 @@ test("require gives the same names, and finds the server", () => {
   assert.deepEqual(node("--input-type=commonjs", "-e", script), [Object.keys(sdk), "default"]);
 });
 
+test("it works where fetch's dispatcher is hidden, as under Jest", () => {
+  const script = `new Headers();
+    const hidden = Object.getOwnPropertySymbols(globalThis).filter((key) => key.description.startsWith("undici"));
+    const { get } = Reflect;
+    Reflect.get = (target, key, ...rest) => (hidden.includes(key) ? undefined : get(target, key, ...rest));
+    new (require("@paddock-run/sdk").Client)().me().then((me) => console.log(JSON.stringify([hidden.length > 0, me.team.name])))`;
+  assert.deepEqual(node("--input-type=commonjs", "-e", script), [true, "default"]);
+});
+
 test("the portable entry point works from the variables, as in a worker", () => {
   const { url, apiKey } = new sdk.Client().endpoint();
   const script = `Object.assign(process.env, ${JSON.stringify({ PADDOCK_URL: url, PADDOCK_API_KEY: apiKey })});

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inspect } from "node:util";
-import { Client, InvalidRequestError, NotFoundError, Sandbox } from "@paddock-run/sdk";
+import { Client, ConflictError, InvalidRequestError, NotFoundError, Sandbox } from "@paddock-run/sdk";
 import { all, outputUntil, refused } from "./support/setup.js";
 
 const client = new Client();
@@ -62,10 +62,15 @@ test("leaving deletes what a handle made, and nothing that it found or was told 
 
 test("a command's input and output go on across pauses, from new handles", async () => {
   await using box = await Sandbox.create();
-  const { id } = await box.start(["cat"], { stdinOpen: true });
-  let expected = "";
+  const { id } = await box.start(["cat"], { stdin: "head\n", stdinOpen: true });
+  let expected = "head\n";
   for (let cycle = 1; cycle <= 2; cycle++) {
+    // A pause ends what follows the command, which would otherwise wake the sandbox again.
+    const [bytes, events] = [box.command(id).output()[Symbol.asyncIterator](), box.command(id).stream()];
+    await Promise.all([bytes.next(), events.next()]);
+    const ended = [all(events), all(bytes)].map((rest) => refused(rest, ConflictError, "sandbox_paused"));
     assert.equal((await box.pause()).state, "paused");
+    await Promise.all(ended);
     assert.equal((await client.sandboxes.get(box.id)).info.state, "paused");
     const again = await Sandbox.connect(box.id);
     assert.equal(again.info.state, "running");

@@ -13,6 +13,7 @@ import type { CommandInfo, CommandReply, OutputChunk, StreamOptions, TerminalSiz
 export class Command implements AsyncIterable<OutputChunk> {
   readonly id: string;
   readonly #transport: Transport;
+  readonly #sandboxPath: string;
   readonly #path: string;
   readonly #stdin: Stdin;
 
@@ -20,6 +21,7 @@ export class Command implements AsyncIterable<OutputChunk> {
   constructor(transport: Transport, sandboxPath: string, id: string, initialInput = 0) {
     this.id = id;
     this.#transport = transport;
+    this.#sandboxPath = sandboxPath;
     this.#path = `${sandboxPath}/commands${step(id)}`;
     this.#stdin = new Stdin(transport, this.#path, initialInput);
   }
@@ -58,7 +60,10 @@ export class Command implements AsyncIterable<OutputChunk> {
     { offset = 0, follow, signal }: CallOptions & { offset?: number; follow?: boolean } = {},
   ): ByteStream {
     const own = childSignal(signal);
-    return streamOf(readOutput(this.#transport, this.#path, { stream, offset, follow }, own), own.abort);
+    return streamOf(
+      readOutput(this.#transport, this.#sandboxPath, this.#path, { stream, offset, follow }, own),
+      own.abort,
+    );
   }
 
   /** Writes to its terminal, or to a stdin that was kept open. Writes keep their order even if they are not awaited. */

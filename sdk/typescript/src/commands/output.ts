@@ -1,7 +1,9 @@
 import { fromBase64, newDecoder } from "../bytes.js";
+import { ConflictError } from "../errors.js";
 import { follow } from "../http/events.js";
 import { Retry } from "../http/retry.js";
 import type { Transport } from "../http/transport.js";
+import type { SandboxInfo } from "../sandboxes/types.js";
 import type { OutputChunk, StreamOptions } from "./types.js";
 
 /** Both streams of a command, as they are written. */
@@ -26,9 +28,21 @@ export async function* followOutput(
   }
 }
 
+/** A pause breaks a body of bytes as a failure of the network does, and asking again would wake the sandbox. */
+async function refuseIfPaused(transport: Transport, path: string, signal: AbortSignal): Promise<void> {
+  const { id, state } = await transport.json<SandboxInfo>({ method: "GET", path, signal });
+  if (state !== "pausing" && state !== "paused") return;
+  throw new ConflictError({
+    code: "sandbox_paused",
+    detail: `the sandbox ${id} was paused meanwhile`,
+    hint: "read on from your offset, which wakes it",
+  });
+}
+
 /** One stream of a command as bytes, which goes on at its offset after a broken connection. */
 export async function* readOutput(
   transport: Transport,
+  sandboxPath: string,
   path: string,
   query: { stream: string; offset: number; follow: boolean | undefined; epoch?: string | undefined },
   { signal, abort }: { signal: AbortSignal; abort: () => void },
@@ -37,6 +51,7 @@ export async function* readOutput(
   try {
     for (;;) {
       try {
+        if (query.epoch) await refuseIfPaused(transport, sandboxPath, signal);
         const response = await transport.send({ method: "GET", path: `${path}/output`, query, signal });
         query.epoch = response.headers.get("Paddock-Epoch") ?? undefined;
         retry.reset();

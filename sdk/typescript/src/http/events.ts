@@ -62,6 +62,7 @@ export async function* follow(
   try {
     for (;;) {
       const { signal, abort } = childSignal(outer);
+      let finished = false;
       try {
         const response = await transport.send({ method: "GET", path, query, headers, signal });
         for await (const event of eventsOf(linesOf(transport.chunks(response, outer), abort))) {
@@ -70,10 +71,12 @@ export async function* follow(
           retry.reset();
           if (event.id) headers["Last-Event-ID"] = event.id;
           yield event;
-          if (event.name === "exit" || event.name === "end") return;
+          finished = event.name === "exit" || event.name === "end"; // reading on frees the connection for the next call
         }
+        if (finished) return;
         throw transport.broken(new Error("the stream stopped before its end"));
       } catch (error) {
+        if (finished) return;
         await retry.after(error);
       } finally {
         abort();

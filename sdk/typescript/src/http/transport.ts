@@ -16,7 +16,7 @@ export interface ClientOptions extends EndpointOptions {
   retryFor?: number;
   /** The W3C trace that calls join, or what gives the present one. The default is the variable `TRACEPARENT`. */
   traceparent?: string | (() => string | undefined);
-  /** Takes the place of the global `fetch`. */
+  /** Takes the place of the global `fetch`. Timeouts and certificates are then up to it. */
   fetch?: (url: string, init: RequestInit) => Promise<Response>;
 }
 
@@ -45,7 +45,7 @@ function idempotencyKey(): string {
 export class Transport implements Peer {
   readonly #options: ClientOptions;
   readonly #locate: () => Endpoint | undefined;
-  readonly #fetchOptions: object | undefined;
+  readonly #fetchOptions: (() => object) | undefined;
   #url = "";
   #answered = false;
 
@@ -53,7 +53,7 @@ export class Transport implements Peer {
     if (!((options.retryFor ?? 0) >= 0)) throw invalid("retryFor is not a number of seconds", "pass one, or 0");
     this.#options = options;
     this.#locate = locator(options);
-    this.#fetchOptions = platform.node?.fetchOptions();
+    this.#fetchOptions = options.fetch ? undefined : platform.node?.fetchOptions();
   }
 
   endpoint(): Endpoint {
@@ -92,7 +92,7 @@ export class Transport implements Peer {
 
   /** The error for a connection that failed with a cause. */
   broken(cause: unknown): ConnectionError {
-    let root = cause as { cause?: unknown; code?: unknown; message?: unknown };
+    let root = Object(cause) as { cause?: unknown; code?: unknown; message?: unknown };
     while (root.cause) root = root.cause;
     const [code, hint] = /CERT|UNABLE_TO_VERIFY/.test(String(root.code))
       ? ["untrusted_certificate", "check its name, or trust its certificate with PADDOCK_CA_FILE"]
@@ -112,7 +112,7 @@ export class Transport implements Peer {
     const url = endpoint.url + call.path + queryText(call.query);
     const headers = { ...this.headers(endpoint), ...call.headers };
     // A redirect is never followed: it would turn a POST into a GET, or take a file elsewhere.
-    const init: RequestInit = { ...this.#fetchOptions, method, headers, signal, redirect: "manual" };
+    const init: RequestInit = { ...this.#fetchOptions?.(), method, headers, signal, redirect: "manual" };
     const source: { failure?: unknown } = {};
     const body = call.json ? JSON.stringify(toWire(call.json)) : call.body?.open();
     if (!isStream(body)) {

@@ -9,10 +9,11 @@ interface Dispatcher {
   dispatch(options: object, handler: unknown): boolean;
 }
 
-/** The one that fetch would use, which may be the application's own, as for a proxy. */
-function globalDispatcher(): Dispatcher {
+/** The one that fetch would use, which may be the application's own, as for a proxy. Other runtimes have none, and Jest hides it. */
+function globalDispatcher(): Dispatcher | undefined {
+  new Headers(); // Node makes it when any of fetch is first used
   const generation = parseInt(process.versions.undici ?? "") >= 8 ? 2 : 1;
-  return Reflect.get(globalThis, Symbol.for(`undici.globalDispatcher.${generation}`)) as Dispatcher;
+  return Reflect.get(globalThis, Symbol.for(`undici.globalDispatcher.${generation}`)) as Dispatcher | undefined;
 }
 
 function certificatesIn(name: string): string[] {
@@ -37,25 +38,23 @@ export function trustedRoots(): string[] | undefined {
 
 const trusting = new Map<string, Dispatcher>();
 
-function dispatcherTrusting(ca: string[]): Dispatcher {
+/** A dispatcher of the same kind, since Node does not export the class. */
+function withRoots(usual: Dispatcher, ca: string[]): Dispatcher {
   const key = ca.slice(rootCertificates.length).join();
-  const Agent = globalDispatcher().constructor as new (options: object) => Dispatcher;
-  const agent = trusting.get(key) ?? new Agent({ connect: { ca } });
+  const agent = trusting.get(key) ?? (Reflect.construct(usual.constructor, [{ connect: { ca } }]) as Dispatcher);
   trusting.set(key, agent);
   return agent;
 }
 
-export function fetchOptions(): object {
-  // Deno and Bun have a fetch of their own.
-  if ("Deno" in globalThis) return {};
-  if ("Bun" in globalThis) return { timeout: false };
+export function fetchOptions(): () => object {
   const ca = trustedRoots();
-  const dispatcher: Dispatcher = {
-    dispatch: (options, handler) =>
-      (ca ? dispatcherTrusting(ca) : globalDispatcher()).dispatch(
-        { ...options, headersTimeout: 0, bodyTimeout: 0 },
-        handler,
-      ),
+  return () => {
+    const usual = globalDispatcher();
+    if (!usual) return {};
+    const dispatcher: Dispatcher = {
+      dispatch: (options, handler) =>
+        (ca ? withRoots(usual, ca) : usual).dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler),
+    };
+    return { dispatcher };
   };
-  return { dispatcher };
 }

@@ -42,6 +42,14 @@ class Input {
     return Buffer.concat(pieces);
   }
 
+  /** Reads on to the end, if that is near, so that the server sees its reply taken whole. */
+  async finish(): Promise<void> {
+    for (let left = maxExtension; left > 0;) {
+      const next = await this.#chunks.next();
+      left = next.done ? 0 : left - next.value.length;
+    }
+  }
+
   async skipTo(end: number): Promise<void> {
     for (const pieces = this.until(end); !(await pieces.next()).done;);
   }
@@ -113,4 +121,5 @@ export async function* entriesOf(
     }
     await input.skipTo(end + padding(size));
   }
+  await input.finish();
 }

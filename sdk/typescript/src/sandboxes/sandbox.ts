@@ -36,8 +36,11 @@ export interface WithClient {
 /** A handle on a sandbox. Any call that needs it running wakes it. */
 export class Sandbox implements AsyncDisposable {
   /** Returns a running sandbox. `await using` deletes it, unless it had the name already. */
-  static async create({ client = new Client(), ...options }: types.CreateOptions & WithClient = {}): Promise<Sandbox> {
-    return client.sandboxes.create(options);
+  static async create(options: types.CreateOptions & WithClient = {}): Promise<Sandbox> {
+    if (typeof options === "string")
+      throw invalid("the options are a string", 'write Sandbox.create({ template: "code" })');
+    const { client = new Client(), ...create } = options;
+    return client.sandboxes.create(create);
   }
 
   /** Reaches a sandbox by its ID or name, and wakes it. `await using` does not delete it. */
@@ -67,8 +70,12 @@ export class Sandbox implements AsyncDisposable {
   #info: types.SandboxInfo;
   #fate: "kept" | "deleted" | undefined;
 
+  /** Use `Sandbox.create` or `Sandbox.connect`. */
+  constructor(notForUse: never);
   /** @internal */
-  constructor(client: Client, info: types.SandboxInfo, created: boolean) {
+  constructor(client: Client, info: types.SandboxInfo, created: boolean);
+  constructor(client: Client, info?: types.SandboxInfo, created = false) {
+    if (!info) throw invalid("a sandbox is not made with new", "use await Sandbox.create()");
     this.id = info.id;
     this.created = created;
     this.#client = client;
