@@ -2,9 +2,9 @@ package api
 
 import (
 	"encoding/base64"
-	"fmt"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -32,14 +32,9 @@ func errCursor() error {
 
 // pageOf fetches one page of records. key returns what they are ordered by.
 func pageOf[From, To any](p Paging, fetch func(store.Page) ([]From, error), key func(From) (time.Time, string), convert func(From) To) (*reply[paddock.Page[To]], error) {
-	page := store.Page{Limit: p.Limit + 1} // one more tells whether there is a next page
-	if p.Cursor != "" {
-		var micros int64
-		position, _ := p.position()
-		if _, err := fmt.Sscan(string(position), &micros, &page.AfterID); err != nil {
-			return nil, errCursor()
-		}
-		page.AfterTime = time.UnixMicro(micros)
+	page, ok := edge.PageAt(p.Cursor, p.Limit+1) // one more tells whether there is a next page
+	if !ok {
+		return nil, errCursor()
 	}
 	records, err := fetch(page)
 	if err != nil {
@@ -47,8 +42,7 @@ func pageOf[From, To any](p Paging, fetch func(store.Page) ([]From, error), key 
 	}
 	out := wholeList(convert)(records[:min(len(records), p.Limit)])
 	if len(records) > p.Limit {
-		at, id := key(records[p.Limit-1])
-		out.NextCursor = encodeCursor(fmt.Appendf(nil, "%d %s", at.UnixMicro(), id))
+		out.NextCursor = edge.Cursor(key(records[p.Limit-1]))
 	}
 	return &reply[paddock.Page[To]]{Body: out}, nil
 }

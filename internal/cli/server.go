@@ -46,7 +46,13 @@ func (a *app) env() *cobra.Command {
 		endpoint := client.Endpoint()
 		variables := map[string]string{}
 		var lines []string
-		for _, v := range [][2]string{{"PADDOCK_URL", endpoint.URL}, {"PADDOCK_API_KEY", endpoint.APIKey}} {
+		_, address, _ := strings.Cut(endpoint.URL, "://")
+		for _, v := range [][2]string{
+			{"PADDOCK_URL", endpoint.URL}, {"PADDOCK_API_KEY", endpoint.APIKey},
+			{"E2B_API_KEY", strings.Replace(endpoint.APIKey, "pdk_", "e2b_", 1)},
+			{"E2B_API_URL", endpoint.URL}, {"E2B_SANDBOX_URL", endpoint.URL}, {"E2B_VOLUME_API_URL", endpoint.URL},
+			{"E2B_DOMAIN", address}, // so that a call which goes by no URL still does not take the key to E2B
+		} {
 			variables[v[0]] = v[1]
 			lines = append(lines, "export "+v[0]+"="+shellQuote(v[1]))
 		}

@@ -29,6 +29,7 @@ type settings struct {
 	config               server.Config
 	reserve, maxTemplate paddock.Size
 	startTimeout         paddock.Duration
+	aliases              []string
 	gateway              gatewaySettings
 	storage              storageSettings
 }
@@ -52,6 +53,7 @@ func newSettings() *settings {
 	flags.StringVar(&c.Debian.Mirror, "debian-mirror", "", "the `URL` of a Debian mirror for the built-in templates")
 	flags.StringVar(&c.Debian.Image, "debian-image", "", "build them from this OCI `image` of Debian 13, and not with mmdebstrap")
 	flags.Var(sizeFlag(&s.maxTemplate), "max-template-size", "the most that a template, or an archive in its build, may hold")
+	flags.StringArrayVar(&s.aliases, "image-alias", nil, "use a template wherever an image or another template is named, as `NAME=TEMPLATE`")
 	registerWalls(flags, c)
 	s.storage.register(flags, c)
 	s.gateway.register(flags, c)
@@ -81,6 +83,13 @@ func (s *settings) resolve() (config server.Config, err error) {
 	c.Reserve, c.MaxTemplateSize, c.StartTimeout = int64(s.reserve), int64(s.maxTemplate), time.Duration(s.startTimeout)
 	if c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0 {
 		return config, errors.New("max-sandboxes and start-timeout must be above 0, and pool-size and pool-max at least 0")
+	}
+	c.Aliases = map[string]string{}
+	for _, alias := range s.aliases {
+		name, template, _ := strings.Cut(alias, "=")
+		if c.Aliases[name] = template; name == "" || template == "" {
+			return config, fmt.Errorf("image-alias: %q is not NAME=TEMPLATE; write it like ubuntu:22.04=base", alias)
+		}
 	}
 	err = cmp.Or(s.gateway.apply(c), s.storage.apply(c), checkWalls(c))
 	return *c, err

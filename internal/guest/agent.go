@@ -91,6 +91,9 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 	if next.GetHostname() != old.GetHostname() {
 		a.commands.Forget(0) // what ran before a claim is none of the user's
 		a.cells.Forget()
+		if a.waker == nil {
+			return &emptypb.Empty{}, rootfs.RenewBootID()
+		}
 	}
 	return &emptypb.Empty{}, nil
 }

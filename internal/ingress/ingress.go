@@ -5,6 +5,7 @@ package ingress
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"io"
 	"log"
 	"net"
@@ -22,7 +23,8 @@ import (
 )
 
 const (
-	tokenHeader = "Paddock-Token"
+	// TokenHeader carries a visitor's token.
+	TokenHeader = "Paddock-Token"
 	tokenCookie = "paddock_token"
 )
 
@@ -34,53 +36,69 @@ var statuses = map[fault.Code]int{
 
 type visitKey struct{}
 
-type ingress struct {
+// Refusal answers a visit that has failed.
+type Refusal func(http.ResponseWriter, *fault.Error)
+
+// Ingress carries visits to their ports.
+type Ingress struct {
 	ports *ports.Service
 	proxy *httputil.ReverseProxy
 }
 
-// New returns a handler that takes every request for a port's host, and leaves the rest to api.
-func New(service *ports.Service, api http.Handler) http.Handler {
-	in := &ingress{ports: service}
+// New returns an ingress to the ports of a service.
+func New(service *ports.Service) *Ingress {
+	in := &Ingress{ports: service}
 	in.proxy = &httputil.ReverseProxy{
 		Rewrite: in.rewrite, ModifyResponse: confineCookies, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { refuse(w, err) },
 		Transport: &http.Transport{
 			DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return visitOf(ctx).Dial(ctx) },
+			TLSClientConfig:    &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // the sandbox is the peer, whatever it shows
 			DisableCompression: true, MaxIdleConnsPerHost: 8, IdleConnTimeout: 4 * time.Second, MaxResponseHeaderBytes: 256 << 10,
 		},
 	}
+	return in
+}
+
+// Before returns a handler that takes every request for a port's host, and leaves the rest to api.
+func (in *Ingress) Before(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if address, ok := ports.ParseHost(r.Host); ok {
-			in.serve(w, r, address)
+			in.Serve(w, r, address, Refuse)
 		} else {
 			api.ServeHTTP(w, r)
 		}
 	})
 }
 
-func visitOf(ctx context.Context) *ports.Visit { return ctx.Value(visitKey{}).(*ports.Visit) } //nolint:errcheck // serve has set it
+func visitOf(ctx context.Context) *ports.Visit { return ctx.Value(visitKey{}).(*ports.Visit) } //nolint:errcheck // Serve has set it
 
-func refuse(w http.ResponseWriter, err error) {
+// vet returns as much of a failure as a visitor may know.
+func vet(err error) *fault.Error {
 	f := fault.Of(err)
 	if f.Code == fault.Internal {
 		f = fault.New(fault.Internal, "the server in the sandbox gave no valid reply")
 	} else if fault.Is(f, fault.StorageUnavailable, fault.StorageFull, fault.SnapshotDamaged, fault.KeyUnavailable) {
 		f = fault.New(fault.Unavailable, "the sandbox cannot be woken") // why is none of a visitor's business
 	}
+	return f
+}
+
+// Refuse is the usual Refusal.
+func Refuse(w http.ResponseWriter, f *fault.Error) {
 	w.Header().Set("Cache-Control", "no-store")
 	http.Error(w, "paddock: "+f.Error(), cmp.Or(statuses[f.Code], http.StatusBadGateway))
 }
 
-func (in *ingress) serve(w http.ResponseWriter, r *http.Request, address ports.Address) {
+// Serve carries one visit.
+func (in *Ingress) Serve(w http.ResponseWriter, r *http.Request, address ports.Address, refuse Refusal) {
 	fromURL, query := cutToken(r.URL.RawQuery)
 	remote, _, _ := net.SplitHostPort(r.RemoteAddr)
 	ctx, _ := audit.Begin(r.Context(), audit.ByVisitor, remote, r.Header.Get("Traceparent"))
 	ctx, visit, err := in.ports.Admit(ctx, address, ports.Visitor{
-		Token: cmp.Or(fromURL, r.Header.Get(tokenHeader), cookieToken(r)), Target: r.Method + " " + r.URL.EscapedPath(), Query: query,
+		Token: cmp.Or(fromURL, r.Header.Get(TokenHeader), cookieToken(r)), Target: r.Method + " " + r.URL.EscapedPath(), Query: query,
 	})
 	if err != nil {
-		refuse(w, err)
+		refuse(w, vet(err))
 		return
 	}
 	defer visit.End()
@@ -98,7 +116,9 @@ func (in *ingress) serve(w http.ResponseWriter, r *http.Request, address ports.A
 		}
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
-	in.proxy.ServeHTTP(w, r)
+	proxy := *in.proxy
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) { refuse(w, vet(err)) }
+	proxy.ServeHTTP(w, r)
 }
 
 // cutToken takes the token out of a query, and leaves the rest as it was.
@@ -133,15 +153,21 @@ func isOurs(cookie string) bool {
 	return strings.TrimSpace(name) == tokenCookie
 }
 
-func (in *ingress) rewrite(p *httputil.ProxyRequest) {
-	out := p.Out
-	out.URL.Scheme, out.URL.Host, out.URL.RawQuery = "http", visitOf(out.Context()).String(), p.In.URL.RawQuery
+func (in *Ingress) rewrite(p *httputil.ProxyRequest) {
+	out, visit := p.Out, visitOf(p.Out.Context())
+	out.URL.Scheme, out.URL.Host, out.URL.RawQuery = "http", visit.String(), p.In.URL.RawQuery
+	if out.Host = cmp.Or(visit.Host, out.Host); visit.TLS {
+		out.URL.Scheme = "https"
+	}
 	p.SetXForwarded()
 	out.Header.Set("X-Forwarded-Proto", in.ports.Base.Scheme)
-	out.Header.Del(tokenHeader)
+	out.Header.Del(TokenHeader)
 	// A client that is set up for the API may send its key along out of habit.
 	if _, key, _ := strings.Cut(out.Header.Get("Authorization"), " "); isKey(key) {
 		out.Header.Del("Authorization")
+	}
+	if isKey(out.Header.Get("X-Api-Key")) {
+		out.Header.Del("X-Api-Key")
 	}
 	cookies := slices.DeleteFunc(strings.Split(strings.Join(out.Header.Values("Cookie"), "; "), ";"), isOurs)
 	if out.Header.Del("Cookie"); strings.Join(cookies, "") != "" {

@@ -167,6 +167,7 @@ func (r *Runner) Activity(ctx context.Context, req *runnerpb.ActivityRequest) (*
 	if err != nil {
 		return nil, err
 	}
+	m.remember(ctx)
 	open, ever := r.egress.Flows()
 	return &runnerpb.ActivityResponse{
 		CpuTime: guest.GetCpuTime(), Connections: open, Flows: ever,

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/gateway"
@@ -39,6 +40,7 @@ type machine struct {
 	sampling  sync.Mutex
 	sample    driver.Load
 	sampledAt time.Time
+	history   history
 }
 
 func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRequest, countThreads bool) (*machine, error) {
@@ -80,6 +82,10 @@ func (m *machine) usage(ctx context.Context) (*runnerpb.UsageResponse, error) {
 	if err != nil {
 		return nil, err
 	}
+	return m.measure(ctx, load, cpus)
+}
+
+func (m *machine) measure(ctx context.Context, load driver.Load, cpus float64) (*runnerpb.UsageResponse, error) {
 	memory, err := m.guest.Memory()
 	if err != nil {
 		return nil, err
@@ -91,10 +97,12 @@ func (m *machine) usage(ctx context.Context) (*runnerpb.UsageResponse, error) {
 	if memory.Bounded {
 		memory.Guest = min(max(stats.GetMemoryUsed(), 0), m.shape.Memory)
 	}
-	return &runnerpb.UsageResponse{
-		CpuTime: durationpb.New(load.CPUTime), Cpus: cpus, Memory: memory.Guest,
+	usage := &runnerpb.UsageResponse{
+		At: timestamppb.Now(), CpuTime: durationpb.New(load.CPUTime), Cpus: cpus, Memory: memory.Guest,
 		Disk: min(max(stats.GetDiskUsed(), 0), m.shape.Disk), Processes: max(stats.GetProcesses(), 0),
-	}, nil
+	}
+	m.history.add(usage)
+	return usage, nil
 }
 
 // measureCPU compares with the last call if that was recent, and else waits a moment.

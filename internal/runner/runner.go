@@ -184,7 +184,12 @@ func (r *Runner) Usage(ctx context.Context, req *runnerpb.UsageRequest) (*runner
 	if err != nil {
 		return nil, err
 	}
-	return m.usage(ctx)
+	earlier := m.history.all()
+	usage, err := m.usage(ctx)
+	if err == nil && req.GetHistory() {
+		usage.Earlier = earlier
+	}
+	return usage, err
 }
 
 // Wait says how the guest died.

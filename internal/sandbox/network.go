@@ -19,8 +19,9 @@ const (
 // Network is what a sandbox may reach. It is part of a stored format: add, but never rename.
 type Network struct {
 	// Rules has the newest first.
-	Rules  []policy.Entry `json:"rules,omitempty"`
-	Grants []Grant        `json:"grants,omitempty"`
+	Rules   []policy.Entry `json:"rules,omitempty"`
+	Grants  []Grant        `json:"grants,omitempty"`
+	Headers []Header       `json:"headers,omitempty"`
 	// Ceilings are those of the key that made the sandbox.
 	Ceilings []policy.Ceiling `json:"ceilings,omitempty"`
 	Budget   policy.Budget    `json:"budget,omitzero"`
@@ -34,6 +35,19 @@ type Grant struct {
 	Placeholder string `json:"placeholder"`
 }
 
+// Header is one that the gateway sets on requests to a host. Its text is sealed, and the IDs of the secrets that go into it are beside that.
+type Header struct {
+	Host    policy.Rule `json:"host"`
+	Name    string      `json:"name,omitempty"`
+	Sealed  []byte      `json:"sealed,omitempty"`
+	Secrets []string    `json:"secrets,omitempty"`
+}
+
+// Uses reports whether a secret is granted, or goes into a header.
+func (n *Network) Uses(secret string) bool {
+	return n.Holds(secret) || slices.ContainsFunc(n.Headers, func(h Header) bool { return slices.Contains(h.Secrets, secret) })
+}
+
 // Holds reports whether the sandbox has been granted a secret.
 func (n *Network) Holds(secret string) bool {
 	return slices.ContainsFunc(n.Grants, func(g Grant) bool { return g.Secret == secret })
@@ -45,6 +59,32 @@ type Port struct {
 	Public bool   `json:"public,omitempty"`
 	// Nonce goes into the token, so that a port which is closed and opened has another.
 	Nonce string `json:"nonce"`
+}
+
+// Ingress opens all of a sandbox's ports to visitors. It is part of a stored format: add, but never rename.
+type Ingress struct {
+	// Public lets in those who have no token.
+	Public bool `json:"public,omitempty"`
+	// Host, unless empty, replaces theirs. PortSlot in it stands for the port.
+	Host string `json:"host,omitempty"`
+	// TLS has the ports whose servers speak HTTPS.
+	TLS []uint16 `json:"tls,omitempty"`
+}
+
+// PortSlot is replaced in the Host of an Ingress.
+const PortSlot = "${PORT}"
+
+var hostPattern = regexp.MustCompile(`^([\w.-]{1,253}(:\d{1,5})?)?$`)
+
+func (in *Ingress) check() error {
+	switch {
+	case in == nil:
+	case !hostPattern.MatchString(strings.ReplaceAll(in.Host, PortSlot, "1")):
+		return fault.New(fault.Invalid, "%.80q cannot replace a request's Host", in.Host).Next("write it like localhost:%s", PortSlot)
+	case len(in.TLS) > MaxPorts:
+		return fault.New(fault.Invalid, "%d ports are said to speak HTTPS", len(in.TLS)).Next("give at most %d", MaxPorts)
+	}
+	return nil
 }
 
 // Repository is what is cloned before a sandbox first runs.

@@ -101,7 +101,11 @@ type Sandbox struct {
 
 	Network Network
 	Ports   []Port
+	// Ingress, unless nil, gives every other port a URL too.
+	Ingress *Ingress
 	Mounts  []Mount
+	// IDVariable, unless empty, is a variable that holds its ID.
+	IDVariable string
 	// Git has no URL if nothing is cloned.
 	Git Repository
 
@@ -120,8 +124,10 @@ type Sandbox struct {
 
 	Ephemeral bool
 	// Idle is how long it may be idle before it pauses, and zero for ever.
-	Idle      time.Duration
-	OnExpire  Expiry
+	Idle     time.Duration
+	OnExpire Expiry
+	// Lease is nil if its lifetime runs on through a pause.
+	Lease     *Lease
 	CreatedAt time.Time
 	// ExpiresAt is zero when the sandbox has no lifetime.
 	ExpiresAt time.Time
@@ -163,7 +169,7 @@ func (s *Sandbox) Check() error {
 			return err
 		}
 	}
-	return cmp.Or(s.Isolation.Check(), CheckLabels(s.Labels), CheckEnv(s.Env))
+	return cmp.Or(s.Isolation.Check(), CheckLabels(s.Labels), CheckEnv(s.Env), s.Ingress.check())
 }
 
 // Hostname is what the guest calls itself.

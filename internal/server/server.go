@@ -11,11 +11,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/api"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/driver/microvm"
-	"github.com/paddock-run/paddock/internal/ingress"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template/debian"
@@ -41,6 +39,8 @@ type Config struct {
 	StartTimeout      time.Duration
 	Debian            debian.Source
 	MaxTemplateSize   int64
+	// Aliases has the template that each of some names stands for.
+	Aliases map[string]string
 
 	// DefaultIsolation is gVisor if empty.
 	DefaultIsolation sandbox.Isolation
@@ -91,6 +91,10 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	services.Stop = stop
+	handler, err := services.handler(ctx)
+	if err != nil {
+		return err
+	}
 	if err := home.announce(ctx, listeners.localURL, services.Access); err != nil {
 		return err
 	}
@@ -99,7 +103,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	services.background.Go(func() { home.stopIfDeleted(ctx, stop) })
 	slog.Info("serving", "url", cmp.Or(listeners.publicURL, listeners.localURL), "home", config.Home, "version", config.Version)
-	return serve(ctx, ingress.New(services.Ports, api.New(services.Services)), listeners.all)
+	return serve(ctx, handler, listeners.all)
 }
 
 func serve(ctx context.Context, handler http.Handler, listeners []net.Listener) error {

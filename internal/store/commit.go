@@ -16,6 +16,8 @@ type Write struct {
 	// Snapshot is added, or if it was pending, completed. Usage is what it needs of the packs.
 	Snapshot *sandbox.Snapshot
 	Usage    *Usage
+	// Replaced is removed first, which frees its name.
+	Replaced *sandbox.Snapshot
 	// Release has holders that let go of all they have, before Holds are added.
 	Release []string
 	Holds   []Hold
@@ -37,7 +39,7 @@ type Write struct {
 //   - ErrNotFound if a sandbox would rest on a snapshot that is gone,
 //   - ErrInUse or ErrNoVolume if it cannot have one of its volumes,
 //   - ErrCondemned if the snapshot would rest on a pack that is going, and
-//   - ErrHeld if it would delete a sandbox that a legal hold keeps.
+//   - ErrHeld if it would delete a sandbox or snapshot that a legal hold keeps.
 func (s *Store) Commit(ctx context.Context, w Write) error {
 	err := s.transact(ctx, w.apply, slices.DeleteFunc(slices.Clone(w.Events), func(e *audit.Event) bool { return e == nil })...)
 	if err == nil && w.Update != nil {
@@ -47,6 +49,11 @@ func (s *Store) Commit(ctx context.Context, w Write) error {
 }
 
 func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
+	if w.Replaced != nil {
+		if err := removeSnapshot(ctx, tx, w.Replaced); err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
 	if w.Snapshot != nil {
 		if err := saveSnapshot(ctx, tx, w.Snapshot, w.Usage); err != nil {
 			return err

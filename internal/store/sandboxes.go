@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -45,10 +47,14 @@ func details(s *sandbox.Sandbox) any {
 		Unsaved     *string              `json:"unsaved"`
 		Wall        *sandbox.Wall        `json:"wall"`
 		Mounts      *[]sandbox.Mount     `json:"mounts"`
+		Lease       **sandbox.Lease      `json:"lease"`
+		Ingress     **sandbox.Ingress    `json:"ingress"`
+		IDVariable  *string              `json:"id_variable"`
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
 		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
 		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved, &s.Wall, &s.Mounts,
+		&s.Lease, &s.Ingress, &s.IDVariable,
 	}
 }
 
@@ -114,18 +120,27 @@ func (s *Store) AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbo
 type SandboxFilter struct {
 	State  sandbox.State
 	Labels map[string]string
+	// Since is the earliest creation.
+	Since time.Time
+	// Backward lists the newest first, from before the page's record if it has one.
+	Backward bool
 }
 
 // Sandboxes lists a team's sandboxes.
 func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
-	query := selectSandboxes + `deleted_at = 0 AND team_id = $4 AND ($5 = '' OR state = $5) AND`
-	args := page.args(team, filter.State)
+	query := selectSandboxes + `deleted_at = 0 AND team_id = $4 AND ($5 = '' OR state = $5) AND created_at >= $6 AND`
+	order := pageClause
+	if filter.Backward {
+		order = ` (created_at, id) < ($1, $2) ORDER BY created_at DESC, id DESC LIMIT $3`
+		page.AfterTime = cmp.Or(page.AfterTime, time.UnixMicro(math.MaxInt64))
+	}
+	args := page.args(team, filter.State, stamp(filter.Since))
 	for key, value := range filter.Labels {
 		args = append(args, key, value)
 		query += fmt.Sprintf(` EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox_id = id AND key = $%d AND value = $%d) AND`,
 			len(args)-1, len(args))
 	}
-	return all(ctx, s, scanSandbox, query+pageClause, args...)
+	return all(ctx, s, scanSandbox, query+order, args...)
 }
 
 // LiveSandboxes lists the sandboxes of every team that should have a runner.

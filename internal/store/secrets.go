@@ -12,33 +12,42 @@ import (
 // Secret is the record of a credential.
 type Secret struct {
 	ID, Team, Name string
-	Scope          []policy.Rule
-	Header         string
-	Sealed         []byte
+	// Scope is empty for one that cannot be granted, and goes only into the headers that name it.
+	Scope  []policy.Rule
+	Header string
+	Sealed []byte
 	// Version rises with every write.
 	Version              int64
 	CreatedAt, UpdatedAt time.Time
+	SecretDetails
+}
+
+// SecretDetails is a stored format: add, but never rename.
+type SecretDetails struct {
+	Labels map[string]string `json:"labels,omitempty"`
+	// Guarded says that a header must refer to it by a token, and not by its name.
+	Guarded bool `json:"guarded,omitempty"`
 }
 
 //nolint:gosec // a query, not a credential
-const selectSecrets = `SELECT id, team_id, name, scope, header, sealed, version, created_at, updated_at FROM secrets WHERE `
+const selectSecrets = `SELECT id, team_id, name, scope, header, sealed, version, created_at, updated_at, details FROM secrets WHERE `
 
 func scanSecret(rows *sql.Rows) (*Secret, error) {
 	var c Secret
-	return &c, rows.Scan(&c.ID, &c.Team, &c.Name, document{&c.Scope}, &c.Header, &c.Sealed, &c.Version, into{&c.CreatedAt}, into{&c.UpdatedAt})
+	return &c, rows.Scan(&c.ID, &c.Team, &c.Name, document{&c.Scope}, &c.Header, &c.Sealed, &c.Version, into{&c.CreatedAt}, into{&c.UpdatedAt}, document{&c.SecretDetails})
 }
 
 // SaveSecret writes version 1 of a secret, or the one after that which is
 // stored. It fails with ErrExists or ErrStale if another write came first.
 func (s *Store) SaveSecret(ctx context.Context, c *Secret, events ...*audit.Event) error {
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		args := []any{c.ID, document{c.Scope}, c.Header, c.Sealed, c.Version, stamp(c.UpdatedAt)}
+		args := []any{c.ID, document{c.Scope}, c.Header, c.Sealed, c.Version, stamp(c.UpdatedAt), document{c.SecretDetails}}
 		if c.Version > 1 {
-			return changeOne(ctx, tx, ErrStale, `UPDATE secrets SET scope = $2, header = $3, sealed = $4, version = $5, updated_at = $6
+			return changeOne(ctx, tx, ErrStale, `UPDATE secrets SET scope = $2, header = $3, sealed = $4, version = $5, updated_at = $6, details = $7
 				WHERE id = $1 AND version = $5 - 1`, args...)
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO secrets (id, scope, header, sealed, version, updated_at, created_at, team_id, name)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, append(args, stamp(c.CreatedAt), c.Team, c.Name)...)
+		_, err := tx.ExecContext(ctx, `INSERT INTO secrets (id, scope, header, sealed, version, updated_at, details, created_at, team_id, name)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`, append(args, stamp(c.CreatedAt), c.Team, c.Name)...)
 		return err
 	}, events...)
 }

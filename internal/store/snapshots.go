@@ -86,12 +86,14 @@ func (s *Store) Lineage(ctx context.Context, lineage string) ([]*sandbox.Snapsho
 
 // RemoveSnapshot hides a snapshot, for PurgeSnapshots to delete. It fails with ErrHeld under a legal hold.
 func (s *Store) RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if err := checkHold(ctx, tx, snap.Team); err != nil {
-			return err
-		}
-		return changeOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET removed_at = $2 WHERE id = $1 AND removed_at = 0`, snap.ID, stamp(Now()))
-	}, events...)
+	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error { return removeSnapshot(ctx, tx, snap) }, events...)
+}
+
+func removeSnapshot(ctx context.Context, tx *sql.Tx, snap *sandbox.Snapshot) error {
+	if err := checkHold(ctx, tx, snap.Team); err != nil {
+		return err
+	}
+	return changeOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET removed_at = $2 WHERE id = $1 AND removed_at = 0`, snap.ID, stamp(Now()))
 }
 
 // PurgeSnapshots deletes those of some snapshots of one team that nothing

@@ -158,15 +158,21 @@ func (c *Copy) Link(existing, name string) error {
 	return c.hardLink(n, folder, last)
 }
 
+// Attributes are a file's permissions and owners. Nil ones are left alone.
+type Attributes struct{ Mode, UID, GID *uint32 }
+
 // Chmod sets permissions.
-func (c *Copy) Chmod(name string, mode uint32) error {
+func (c *Copy) Chmod(name string, mode uint32) error { return c.Set(name, Attributes{Mode: &mode}) }
+
+// Set changes attributes.
+func (c *Copy) Set(name string, a Attributes) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n, err := c.descend(steps(name), 0)
 	if err != nil {
 		return err
 	}
-	return c.set(n, &volumepb.Call{Mode: &mode})
+	return c.set(n, &volumepb.Call{Mode: a.Mode, Uid: a.UID, Gid: a.GID})
 }
 
 // Move renames, and makes the new name's parents.

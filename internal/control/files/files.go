@@ -169,6 +169,13 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, req *guestpb.
 	})
 }
 
+// Drain returns at once with the events of a watch that no Drain has returned.
+func (s *Service) Drain(ctx context.Context, t sandboxes.Target, id string) (*guestpb.DrainResponse, error) {
+	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.DrainResponse, error) {
+		return guest.Files.Drain(ctx, &guestpb.UnwatchRequest{Id: id})
+	})
+}
+
 // Unwatch closes a watch.
 func (s *Service) Unwatch(ctx context.Context, t sandboxes.Target, id string) error {
 	if once.Done(ctx) {

@@ -22,6 +22,8 @@ import (
 type Entry struct {
 	Deny bool
 	Rule string
+	// IfAllowed leaves out, and does not refuse, a rule that is wholly beyond a ceiling.
+	IfAllowed bool
 }
 
 // Change edits a sandbox's network, in the order of its fields. Empty fields change nothing.
@@ -33,6 +35,8 @@ type Change struct {
 	// Revoke has secrets' names, and Grant has [VARIABLE=]NAME.
 	Revoke, Grant []string
 	Budget        policy.Budget
+	// Headers, unless nil, replaces them all.
+	Headers []Header
 }
 
 // Apply changes a record, which must be thrown away if there is an error.
@@ -53,7 +57,7 @@ func (p *Planner) Apply(ctx context.Context, caller *keys.Key, box *sandbox.Sand
 	for _, grant := range plan.Grants {
 		n.Grants = append(n.Grants, grant.Grant)
 	}
-	if err := cmp.Or(e.replace(c.Rules), e.remove(c.Remove), e.add("allow", c.Allow), e.add("deny", c.Deny), e.revoke(ctx, c.Revoke), e.grant(ctx, c.Grant)); err != nil {
+	if err := cmp.Or(e.replace(c.Rules), e.remove(c.Remove), e.add("allow", c.Allow), e.add("deny", c.Deny), e.revoke(ctx, c.Revoke), e.grant(ctx, c.Grant), e.inject(ctx, c.Headers)); err != nil {
 		return err
 	}
 	if len(n.Rules) > policy.MaxRules || len(n.Grants) > sandbox.MaxGrants {
@@ -73,6 +77,9 @@ func Details(n sandbox.Network) audit.Details {
 		secrets = append(secrets, grant.Variable+"="+grant.Secret)
 	}
 	details := audit.Details{"rules": rules, "secrets": secrets}
+	if len(n.Headers) > 0 {
+		details["headers"] = describeHeaders(n.Headers)
+	}
 	if n.Budget != (policy.Budget{}) {
 		details["budget"] = n.Budget
 	}
@@ -114,11 +121,14 @@ func (e editor) entries(field string, typed []Entry) (entries []policy.Entry, er
 	if len(typed) > policy.MaxRules {
 		return nil, fault.New(fault.Invalid, "%s has %d rules", field, len(typed)).Next("give at most %d", policy.MaxRules)
 	}
-	entries = make([]policy.Entry, len(typed))
-	for i := 0; i < len(typed) && err == nil; i++ {
-		entries[i], err = e.entry(field, i, typed[i])
+	for i, one := range typed {
+		if entry, err := e.entry(field, i, one); err == nil {
+			entries = append(entries, entry)
+		} else if !one.IfAllowed || !fault.Is(err, fault.Forbidden) {
+			return nil, err
+		}
 	}
-	return entries, err
+	return entries, nil
 }
 
 // set keeps the first entry of each rule, since a later one could never match.
@@ -215,6 +225,10 @@ func (e editor) grantOne(ctx context.Context, text string) error {
 	}
 	if _, set := e.box.Env[variable]; set || taken >= 0 {
 		return fault.New(fault.Conflict, "the variable %.80s is already set", variable).Next("name another, as in VARIABLE=%s", secret.Name)
+	}
+	if len(secret.Scope) == 0 {
+		return fault.New(fault.Invalid, "the secret %s has no scope, so it can go only into a header that names it", secret.Name).
+			Next("give it one with `paddock secret set %s --scope HOST`", secret.Name)
 	}
 	if !slices.ContainsFunc(secret.Scope, func(rule policy.Rule) bool { return e.check(rule) == nil }) {
 		return e.check(secret.Scope[0])

@@ -42,9 +42,11 @@ type Store interface {
 	Secret(ctx context.Context, team, ref string) (*store.Secret, error)
 }
 
-// Secrets opens a stored secret.
+// Secrets opens a stored secret, and seals other text as one.
 type Secrets interface {
 	Reveal(ctx context.Context, secret *store.Secret) (string, error)
+	Seal(ctx context.Context, team, text, label string) ([]byte, error)
+	Unseal(ctx context.Context, sealed []byte, label string) (string, error)
 }
 
 // Templates has the operator's built-in templates.
@@ -101,14 +103,23 @@ func (p *Planner) Plan(ctx context.Context, box *sandbox.Sandbox) (*Plan, error)
 		plan.Ceilings = append(plan.Ceilings, policy.Ceiling{Of: team.ID, Rules: team.Ceiling})
 	}
 	for _, grant := range n.Grants {
-		if secret, err := p.Store.Secret(ctx, box.Team, grant.Secret); err == nil {
+		if secret, err := p.granted(ctx, box.Team, grant.Secret); secret != nil {
 			plan.Grants = append(plan.Grants, Grant{grant, secret})
-		} else if !errors.Is(err, store.ErrNotFound) {
+		} else if err != nil {
 			return nil, err
 		}
 	}
 	plan.Registries, err = p.registries()
 	return plan, err
+}
+
+// granted returns nil for a secret that has been deleted.
+func (p *Planner) granted(ctx context.Context, team, id string) (*store.Secret, error) {
+	secret, err := p.Store.Secret(ctx, team, id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = nil
+	}
+	return secret, err
 }
 
 // registries come from the operator alone: from a mirror's setting, or else
@@ -142,7 +153,12 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 	}
 	c := egress.Config{Sandbox: box.ID, Policy: plan.Policy(), Budget: plan.Budget, Upstream: p.Upstream, Content: plan.content}
 	env = p.MirrorEnv()
-	maps.Copy(env, box.Env)
+	if maps.Copy(env, box.Env); box.IDVariable != "" {
+		env[box.IDVariable] = box.ID
+	}
+	if c.Credentials, err = p.injected(ctx, box); err != nil {
+		return nil, nil, err
+	}
 	for _, grant := range plan.Grants {
 		secret := grant.Record
 		value, err := p.Secrets.Reveal(ctx, secret)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/passes"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/guestapi"
@@ -41,6 +42,7 @@ type Service struct {
 	Store     Store
 	Sandboxes *sandboxes.Service
 	Log       *auditlog.Service
+	Passes    *passes.Service
 	// Key signs the tokens, so that the database holds none.
 	Key []byte
 	// Base is the URL whose subdomains are the ports, so that each is an origin of its own.

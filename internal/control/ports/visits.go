@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/passes"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/guestapi"
@@ -23,6 +26,10 @@ import (
 // Visit is a request to a port's URL that has been let in.
 type Visit struct {
 	Address
+
+	// Host, unless empty, is what the request is to have as that. TLS says that the port speaks it.
+	Host string
+	TLS  bool
 
 	service *Service
 	team    string
@@ -47,7 +54,7 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 	s.visits.Store(pending, nil)
 	defer s.visits.Delete(pending)
 	box, port, err := s.find(ctx, a)
-	if err == nil && !port.Public && !hmac.Equal([]byte(visitor.Token), []byte(s.token(a, port))) {
+	if err == nil && !port.Public && !s.opens(ctx, box, a, port, visitor.Token) {
 		err = fault.New(fault.Unauthenticated, "this port needs its token").Next("open the whole URL that `paddock port` prints")
 	}
 	if err == nil && !s.limiter(a.Sandbox).Allow() {
@@ -64,8 +71,22 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 		return nil, nil, err
 	}
 	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Sandboxes.Hold(box.ID)}
+	if in := box.Ingress; in != nil {
+		v.Host, v.TLS = strings.ReplaceAll(in.Host, sandbox.PortSlot, fmt.Sprint(a.Port)), slices.Contains(in.TLS, a.Port)
+	}
 	s.visits.Store(v, nil)
 	return ctx, v, nil
+}
+
+// opens takes the port's own token, or with an ingress that of a key which could as well run a command.
+func (s *Service) opens(ctx context.Context, box *sandbox.Sandbox, a Address, port sandbox.Port, token string) bool {
+	if port.Nonce != "" && hmac.Equal([]byte(token), []byte(s.token(a, port))) {
+		return true
+	} else if box.Ingress == nil {
+		return false
+	}
+	key, err := s.Passes.Check(ctx, passes.Visits, box.ID, token)
+	return err == nil && key.Require(keys.Exec) == nil
 }
 
 func (s *Service) limiter(sandbox string) *rate.Limiter {
@@ -96,6 +117,9 @@ func (s *Service) noteRefusal(ctx context.Context, box *sandbox.Sandbox, visitor
 // find gives one error for all that a visitor has no right to tell apart.
 func (s *Service) find(ctx context.Context, a Address) (*sandbox.Sandbox, sandbox.Port, error) {
 	box, err := s.Store.AnyTeamsSandbox(ctx, a.Sandbox)
+	if err == nil && box.Ingress != nil && index(box, a.Port) < 0 && check(a.Port) == nil {
+		return box, sandbox.Port{Number: a.Port, Public: box.Ingress.Public}, nil
+	}
 	if errors.Is(err, store.ErrNotFound) || err == nil && (box.Deleted() || index(box, a.Port) < 0) {
 		err = errNotOpen(a.Port)
 	}
@@ -111,6 +135,15 @@ func (s *Service) endVisits(which func(*Visit) bool) {
 			v.cancel()
 		}
 	}
+}
+
+// Runs reports whether a sandbox of any team is running. Knowing its ID is all that this takes.
+func (s *Service) Runs(ctx context.Context, id string) (bool, error) {
+	box, err := s.Store.AnyTeamsSandbox(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && box.ID == id && !box.Deleted() && box.State == sandbox.Running, err
 }
 
 // Dial connects to the visit's port.

@@ -42,6 +42,10 @@ type Request struct {
 	Mounts []sandbox.Mount
 	// Git is the URL of a repository to clone, and Ref what to check out.
 	Git, Ref string
+
+	Lease      *sandbox.Lease
+	Ingress    *sandbox.Ingress
+	IDVariable string
 }
 
 // Create returns a running sandbox. If the name is taken, it returns that
@@ -96,7 +100,7 @@ func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox 
 		Background: cmp.Or(r.Background, sandbox.DefaultBackground),
 		State:      sandbox.Starting, Epoch: 1, Version: 1,
 		Ephemeral: r.Ephemeral, OnExpire: cmp.Or(r.OnExpire, sandbox.ExpirePause), Idle: *cmp.Or(r.Idle, new(sandbox.DefaultIdle)),
-		Network: sandbox.Network{Ceilings: caller.Ceilings},
+		Network: sandbox.Network{Ceilings: caller.Ceilings}, Lease: r.Lease, Ingress: r.Ingress, IDVariable: r.IDVariable,
 	}
 	if box.Lineage = box.ID; r.Ephemeral {
 		box.OnExpire = cmp.Or(r.OnExpire, sandbox.ExpireDelete)
@@ -214,6 +218,9 @@ func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
 	}
 	if len(box.Mounts) > 0 {
 		details["volumes"] = box.Mounts
+	}
+	if box.Ingress != nil {
+		details["ingress"] = box.Ingress
 	}
 	if box.Parent != "" {
 		details["parent"], details["snapshot"] = box.Parent, box.Origin

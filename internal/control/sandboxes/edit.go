@@ -26,6 +26,8 @@ type Change struct {
 	Idle *time.Duration
 	// Extend adds to the lifetime, if there is one.
 	Extend time.Duration
+	// Retention is that of its lease.
+	Retention *time.Duration
 }
 
 // Edit changes a sandbox's name, labels, lifetime or idle time.
@@ -67,6 +69,14 @@ func (c Change) apply(box *sandbox.Sandbox) error {
 		}
 	}
 	box.Labels, box.Idle = labels, *cmp.Or(c.Idle, &box.Idle)
+	if c.Retention != nil {
+		if box.Lease == nil {
+			return fault.New(fault.Conflict, "the sandbox's lifetime runs on while it is paused").Next("set that instead")
+		}
+		if box.Lease.Retention = *c.Retention; box.Resting() {
+			box.Rest(box.Lease.EndedAt)
+		}
+	}
 	if c.TTL != nil {
 		box.SetLifetime(store.Now(), *c.TTL)
 	}

@@ -17,7 +17,7 @@ import (
 func bury(ctx context.Context, box *sandbox.Sandbox, reason string) *audit.Event {
 	e := event(ctx, box, audit.SandboxDelete, audit.Details{"reason": reason})
 	box.DeletedAt, box.Name, box.Labels, box.Env = store.Now(), "", nil, nil
-	box.Network, box.Ports, box.Git = sandbox.Network{}, nil, sandbox.Repository{}
+	box.Network, box.Ports, box.Ingress, box.Git = sandbox.Network{}, nil, nil, sandbox.Repository{}
 	return e
 }
 

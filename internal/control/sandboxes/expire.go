@@ -87,8 +87,9 @@ func (s *Service) expireDue(ctx context.Context, slots chan struct{}) (sleep tim
 func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots chan struct{}) (err error) {
 	// Judged on the version that is written, so an extension that came first wins.
 	due := func(box *sandbox.Sandbox) bool { return box.Expired(store.Now()) }
-	if box.OnExpire == sandbox.ExpireDelete {
-		if err = s.delete(ctx, box, "expired", due); !fault.Is(err, fault.LegalHold) {
+	if box.Fate() == sandbox.ExpireDelete {
+		doomed := func(box *sandbox.Sandbox) bool { return due(box) && box.Fate() == sandbox.ExpireDelete }
+		if err = s.delete(ctx, box, "expired", doomed); !fault.Is(err, fault.LegalHold) {
 			return err
 		}
 	}
@@ -101,10 +102,10 @@ func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots cha
 	}
 	_, pauseErr := s.exclusively(ctx, box, func(ctx context.Context, st *step) error {
 		if st.box.State == sandbox.Running {
-			return st.report(ctx, st.pause(ctx, "expired", due))
+			return st.report(ctx, st.pause(ctx, pausing{reason: "expired", due: due, filesOnly: st.box.Lease != nil && st.box.Lease.FilesOnly}))
 		}
 		return st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
-			if !due(box) || box.OnExpire != sandbox.ExpirePause {
+			if !due(box) || box.Fate() != sandbox.ExpirePause {
 				return nil, errUnchanged
 			}
 			box.ExpiresAt = time.Time{}

@@ -39,6 +39,8 @@ type ForkRequest struct {
 	// TTL replaces the parent's deadline, and Labels are laid over the parent's.
 	TTL    *time.Duration
 	Labels map[string]string
+	// Exposed keeps the parent's ingress public, if it is.
+	Exposed bool
 }
 
 // Fork returns running copies of a sandbox, all of them or none. They come from a
@@ -91,6 +93,10 @@ func (r ForkRequest) child(parent *sandbox.Sandbox, id, snapshot string) (*sandb
 	box.Failure, box.Labels, box.Ports = nil, map[string]string{}, nil
 	maps.Copy(box.Labels, parent.Labels)
 	maps.Copy(box.Labels, r.Labels)
+	if parent.Ingress != nil && !r.Exposed {
+		box.Ingress = new(*parent.Ingress)
+		box.Ingress.Public = false
+	}
 	for _, port := range parent.Ports {
 		box.Ports = append(box.Ports, sandbox.Port{Number: port.Number, Nonce: rand.Text()})
 	}

@@ -131,6 +131,15 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 
 // Usage measures a sandbox. It neither wakes one nor keeps one awake, so that it can be polled.
 func (s *Service) Usage(ctx context.Context, t Target) (*runnerpb.UsageResponse, error) {
+	return s.measure(ctx, t, false)
+}
+
+// UsageHistory is Usage with the earlier measurements since the sandbox last started, oldest first.
+func (s *Service) UsageHistory(ctx context.Context, t Target) (*runnerpb.UsageResponse, error) {
+	return s.measure(ctx, t, true)
+}
+
+func (s *Service) measure(ctx context.Context, t Target, history bool) (*runnerpb.UsageResponse, error) {
 	box, err := s.Get(ctx, t.Caller, t.Ref)
 	if err == nil {
 		box, err = s.awaitStart(ctx, box)
@@ -146,7 +155,7 @@ func (s *Service) Usage(ctx context.Context, t Target) (*runnerpb.UsageResponse,
 	client := s.Fleet.Client(box.Runner)
 	defer client.Close()
 	usage, err := Within(ctx, CallTimeout, func(ctx context.Context) (*runnerpb.UsageResponse, error) {
-		return client.Usage(ctx, &runnerpb.UsageRequest{Owner: ownerOf(box)})
+		return client.Usage(ctx, &runnerpb.UsageRequest{Owner: ownerOf(box), History: history})
 	})
 	if fault.Is(err, fault.Unavailable) && ctx.Err() == nil {
 		if err = cmp.Or(s.fate(ctx, box), err); fault.Is(err, fault.SandboxPaused, fault.SandboxRestarted) {

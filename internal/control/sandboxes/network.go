@@ -27,6 +27,15 @@ func (s *Service) Network(ctx context.Context, t Target) (*network.Plan, error) 
 	return s.Planner.Plan(ctx, box)
 }
 
+// Headers returns those that a sandbox's gateway sets. Their text may be a credential, so it takes the right to replace them.
+func (s *Service) Headers(ctx context.Context, t Target) ([]network.Header, error) {
+	box, err := s.Get(ctx, t.Caller, t.Ref)
+	if err := cmp.Or(t.Caller.Require(keys.Manage), err); err != nil {
+		return nil, err
+	}
+	return s.Planner.Headers(ctx, box)
+}
+
 // EditNetwork changes a sandbox's rules, secrets or budget. When it returns, the flows that it withdrew have closed.
 func (s *Service) EditNetwork(ctx context.Context, t Target, change network.Change) (*network.Plan, error) {
 	box, err := s.Update(ctx, t, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {

@@ -17,6 +17,15 @@ import (
 
 // Pause returns when the sandbox holds nothing but storage. If it fails, the sandbox runs on.
 func (s *Service) Pause(ctx context.Context, t Target) (*sandbox.Sandbox, error) {
+	return s.pauseFor(ctx, t, false)
+}
+
+// PauseFiles is Pause with its processes given up.
+func (s *Service) PauseFiles(ctx context.Context, t Target) (*sandbox.Sandbox, error) {
+	return s.pauseFor(ctx, t, true)
+}
+
+func (s *Service) pauseFor(ctx context.Context, t Target, filesOnly bool) (*sandbox.Sandbox, error) {
 	return s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
 		switch {
 		case once.Done(ctx) || st.box.State == sandbox.Paused:
@@ -26,21 +35,31 @@ func (s *Service) Pause(ctx context.Context, t Target) (*sandbox.Sandbox, error)
 		case st.box.Ephemeral:
 			return fault.New(fault.Conflict, "the sandbox is ephemeral, so it does not pause").Next("keep its state with `paddock snapshot create`")
 		}
-		return st.pause(ctx, "requested", nil)
+		return st.pause(ctx, pausing{reason: "requested", filesOnly: filesOnly})
 	})
 }
 
-// pause takes a running sandbox to Paused. due, if set, is asked on the version that is written, and can call it off.
-func (st *step) pause(ctx context.Context, reason string, due func(*sandbox.Sandbox) bool) error {
-	return st.stop(ctx, due, taking{reason: sandbox.ForPause, also: func(box *sandbox.Sandbox) (*audit.Event, error) {
+// pausing describes a pause.
+type pausing struct {
+	reason string
+	// due, if set, is asked on the version that is written, and can call it off.
+	due       func(*sandbox.Sandbox) bool
+	filesOnly bool
+}
+
+// pause takes a running sandbox to Paused.
+func (st *step) pause(ctx context.Context, p pausing) error {
+	defer st.deadlineChanged()
+	return st.stop(ctx, p.due, taking{reason: sandbox.ForPause, memory: !p.filesOnly, also: func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if box.OnExpire == sandbox.ExpirePause && box.Expired(store.Now()) {
 			box.ExpiresAt = time.Time{} // spent, or it would end again as soon as it woke
 		}
-		return event(ctx, box, audit.SandboxPause, audit.Details{"reason": reason, "snapshot": box.Head}), nil
+		box.Rest(store.Now())
+		return event(ctx, box, audit.SandboxPause, audit.Details{"reason": p.reason, "snapshot": box.Head}), nil
 	}})
 }
 
-// stop saves a running sandbox whole and ends its runner. From the freeze on it does nothing more, so nothing that it did is ever done twice.
+// stop saves a running sandbox and ends its runner. From the freeze on it does nothing more, so nothing that it did is ever done twice.
 func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t taking) error {
 	defer st.seat.freeze()()
 	err := st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
@@ -53,7 +72,7 @@ func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t tak
 		return st.explain(ctx, err)
 	}
 	also := t.also
-	t.memory, t.hold, t.also = true, true, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	t.hold, t.also = true, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		st.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its pause
 		// If the runner has died since the capture, that has cost nothing.
 		box.State, box.Failure, box.Timeline = sandbox.Paused, nil, st.box.Timeline

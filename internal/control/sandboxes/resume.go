@@ -7,6 +7,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -18,6 +19,8 @@ type ResumeRequest struct {
 	// TTL sets the lifetime, counted from now. Zero removes it.
 	TTL       *time.Duration
 	FilesOnly bool
+	// AtLeast keeps the TTL from shortening the lifetime of a sandbox that runs.
+	AtLeast bool
 }
 
 // Resume returns a running sandbox. One that has failed goes back to its newest snapshot. If it fails, the sandbox is as it was.
@@ -31,7 +34,7 @@ func (s *Service) Resume(ctx context.Context, t Target, req ResumeRequest) (*san
 			return errFailed(st.box)
 		case st.box.State != sandbox.Running:
 			return st.wake(ctx, waking{ResumeRequest: req, reason: "requested"})
-		case req.TTL == nil:
+		case req.TTL == nil, req.AtLeast && !st.box.Expired(time.Now().Add(*req.TTL)):
 			return nil
 		}
 		return st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
@@ -47,6 +50,9 @@ func (st *step) run(ctx context.Context) error {
 	case sandbox.Failed:
 		return errFailed(st.box)
 	case sandbox.Paused:
+		if st.box.Resting() && st.box.Lease.Manual {
+			return fault.New(fault.SandboxPaused, "the sandbox is paused, and was made not to wake by itself").Next("wake it with `paddock resume`")
+		}
 		return st.wake(ctx, waking{reason: "called"})
 	default:
 		return nil
@@ -64,6 +70,7 @@ type waking struct {
 
 // wake is the one way back to running: for a resume, a rewind and a recovery alike.
 func (st *step) wake(ctx context.Context, w waking) error {
+	defer st.deadlineChanged()
 	began, p := time.Now(), w.ready
 	err := cmp.Or(st.release(), st.Keys.Usable(st.box.Team)) // there are never two runners
 	var head *sandbox.Snapshot
@@ -105,6 +112,7 @@ func (st *step) wake(ctx context.Context, w waking) error {
 
 // begin takes a record into its next epoch.
 func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) (*audit.Event, error) {
+	box.Renew(store.Now())
 	if err := cmp.Or(become(box, sandbox.Starting), Change{TTL: w.TTL}.apply(box)); err != nil {
 		return nil, err
 	}

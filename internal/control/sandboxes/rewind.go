@@ -122,7 +122,7 @@ func (st *step) rewind(ctx context.Context, id string, target *sandbox.Snapshot,
 	}
 	defer st.seat.freeze()()
 	if st.box.State == sandbox.Running {
-		err = st.stop(ctx, nil, taking{id: id, reason: sandbox.ForRewind, rewoundTo: target.ID, also: turn})
+		err = st.stop(ctx, nil, taking{id: id, reason: sandbox.ForRewind, memory: true, rewoundTo: target.ID, also: turn})
 	} else {
 		err = st.write(ctx, store.Write{}, turn)
 	}

@@ -72,7 +72,7 @@ func (s *Service) save(ctx context.Context, box *sandbox.Sandbox, reason string)
 		if st.box.State != sandbox.Running {
 			return st.release()
 		}
-		return st.pause(ctx, reason, nil)
+		return st.pause(ctx, pausing{reason: reason})
 	})
 	return err
 }

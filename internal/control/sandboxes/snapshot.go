@@ -28,7 +28,17 @@ type SnapshotRequest struct {
 }
 
 // Snapshot returns when a snapshot is durable. The sandbox stands still only while its state is copied.
-func (s *Service) Snapshot(ctx context.Context, t Target, req SnapshotRequest) (snap *sandbox.Snapshot, err error) {
+func (s *Service) Snapshot(ctx context.Context, t Target, req SnapshotRequest) (*sandbox.Snapshot, error) {
+	return s.snapshot(ctx, t, req, false)
+}
+
+// SnapshotOver is Snapshot in place of any that has the name.
+func (s *Service) SnapshotOver(ctx context.Context, t Target, req SnapshotRequest) (*sandbox.Snapshot, error) {
+	return s.snapshot(ctx, t, req, true)
+}
+
+func (s *Service) snapshot(ctx context.Context, t Target, req SnapshotRequest, over bool) (snap *sandbox.Snapshot, err error) {
+	var replaced *sandbox.Snapshot
 	if req.Name != "" {
 		if err := sandbox.CheckName("snapshot", req.Name); err != nil {
 			return nil, err
@@ -41,17 +51,21 @@ func (s *Service) Snapshot(ctx context.Context, t Target, req SnapshotRequest) (
 			return err // an earlier try took it
 		} else if once.Done(ctx) {
 			return snapshots.ErrNotFound(id)
-		} else if _, err := s.Store.Snapshot(ctx, t.Caller.Team, req.Name); err == nil {
+		} else if replaced, _ = s.Store.Snapshot(ctx, t.Caller.Team, req.Name); replaced != nil && !over {
 			return taken
 		}
 		if err := st.run(ctx); err != nil {
 			return err
 		}
-		snap, err = st.take(ctx, taking{id: id, name: req.Name, reason: sandbox.Requested, memory: !req.FilesOnly})
+		snap, err = st.take(ctx, taking{id: id, name: req.Name, reason: sandbox.Requested, memory: !req.FilesOnly, replaced: replaced})
 		return err
 	})
 	if errors.Is(err, store.ErrExists) {
 		return nil, taken
+	} else if errors.Is(err, store.ErrHeld) {
+		return nil, snapshots.ErrHeld("the snapshot of that name")
+	} else if err == nil && replaced != nil {
+		s.Snapshots.Thin(ctx, replaced.Lineage)
 	}
 	return snap, err
 }
@@ -116,6 +130,7 @@ type taking struct {
 	// still freezes the guest even for a rolling one, and hold leaves it frozen.
 	still, hold bool
 	rewoundTo   string
+	replaced    *sandbox.Snapshot
 	// also is a change to the sandbox that is committed with the snapshot.
 	also Mutation
 }
@@ -166,6 +181,9 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 	snap.Runtime = m.GetCheckpoint().GetRuntime()
 	return st.Snapshots.Save(ctx, snap, m, func(usage *store.Usage) error {
 		w := store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{snapshots.Creation(ctx, snap)}}
+		if w.Replaced = t.replaced; t.replaced != nil {
+			w.Events = append(w.Events, snapshots.Event(ctx, t.replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"}))
+		}
 		return st.write(ctx, w, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			if box.Head, box.Pending, box.Unsaved = snap.ID, false, ""; t.also != nil {
 				return t.also(box)
@@ -192,7 +210,7 @@ func (st *step) capture(ctx context.Context, snap *sandbox.Snapshot, req *runner
 
 // explain puts a failure down to the sandbox's death, if that came meanwhile.
 func (st *step) explain(ctx context.Context, err error) error {
-	ordinary := err == nil || errors.Is(err, errUnchanged) || errors.Is(err, snapshots.ErrUnchanged) || errors.Is(err, store.ErrExists)
+	ordinary := err == nil || errors.Is(err, errUnchanged) || errors.Is(err, snapshots.ErrUnchanged) || errors.Is(err, store.ErrExists) || errors.Is(err, store.ErrHeld)
 	if ordinary || ctx.Err() != nil || !fault.Is(fault.Of(err), fault.Unavailable, fault.Internal, fault.Conflict) {
 		return err
 	}

@@ -167,7 +167,7 @@ func (t *tender) rest(ctx context.Context, st *step) error {
 		return uses == t.last.uses && box.Idle == t.box.Idle
 	}
 	if !st.box.Ephemeral {
-		return st.pause(ctx, "idle", due)
+		return st.pause(ctx, pausing{reason: "idle", due: due})
 	}
 	return st.delete(ctx, "idle", due)
 }

@@ -57,6 +57,15 @@ type Request struct {
 	Header      *string
 }
 
+// Loose sets a secret that need not have a scope. One that has a scope keeps it.
+type Loose struct {
+	Name, Value string
+	// Exists says whether there must be one of that name, or must not be.
+	Exists bool
+	// Labels are left as they are if nil, and Guarded is for a new one.
+	store.SecretDetails
+}
+
 // label ties a value to where it may go, so that editing the database cannot send it elsewhere.
 func label(secret *store.Secret) string {
 	return fmt.Sprintf("%s %q %q", secret.ID, policy.Strings(secret.Scope), secret.Header)
@@ -64,30 +73,63 @@ func label(secret *store.Secret) string {
 
 // Reveal returns a value, for a sandbox's gateway alone.
 func (s *Service) Reveal(ctx context.Context, secret *store.Secret) (string, error) {
-	value, err := s.Ring.Open(ctx, secret.Sealed, label(secret))
-	return string(value), err
+	return s.Unseal(ctx, secret.Sealed, label(secret))
+}
+
+// Seal encrypts a team's text as it would a secret. Unseal must be given the same label.
+func (s *Service) Seal(ctx context.Context, team, text, label string) ([]byte, error) {
+	return s.Ring.Seal(ctx, team, keyring.Secrets, []byte(text), label)
+}
+
+// Unseal decrypts.
+func (s *Service) Unseal(ctx context.Context, sealed []byte, label string) (string, error) {
+	text, err := s.Ring.Open(ctx, sealed, label)
+	return string(text), err
 }
 
 // Set makes or rotates a secret. When it returns, no running sandbox will use the old value again.
-func (s *Service) Set(ctx context.Context, caller *keys.Key, req Request) (secret *store.Secret, err error) {
+func (s *Service) Set(ctx context.Context, caller *keys.Key, req Request) (*store.Secret, error) {
+	return s.set(ctx, caller, req, func(*store.Secret) error { return nil })
+}
+
+// SetLoose is Set for a secret that goes wherever a key that may manage sandboxes has a header send it.
+func (s *Service) SetLoose(ctx context.Context, caller *keys.Key, req Loose) (*store.Secret, error) {
+	return s.set(ctx, caller, Request{Name: req.Name, Value: req.Value}, func(secret *store.Secret) error {
+		switch exists := secret.Version > 0; {
+		case exists && !req.Exists:
+			return fault.New(fault.Conflict, "a secret is named %q already", req.Name).Next("update it, or choose another name")
+		case !exists && req.Exists:
+			return errNotFound(req.Name)
+		case !exists:
+			secret.Scope, secret.Guarded = []policy.Rule{}, req.Guarded
+		}
+		if req.Labels != nil {
+			secret.Labels = req.Labels
+		}
+		return sandbox.CheckLabels(req.Labels)
+	})
+}
+
+// set lets prepare change the record first, which has no version if it is new.
+func (s *Service) set(ctx context.Context, caller *keys.Key, req Request, prepare func(*store.Secret) error) (secret *store.Secret, err error) {
 	if err := caller.Require(keys.Manage); err != nil {
 		return nil, err
 	}
 	if once.Done(ctx) {
 		secret, err = s.find(ctx, caller.Team, req.Name)
 	} else {
-		for secret, err = s.save(ctx, caller, req); errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrExists); {
-			secret, err = s.save(ctx, caller, req)
+		for secret, err = s.save(ctx, caller, req, prepare); errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrExists); {
+			secret, err = s.save(ctx, caller, req, prepare)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
 	once.Commit(ctx)
-	return secret, s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return box.Network.Holds(secret.ID) })
+	return secret, s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return box.Network.Uses(secret.ID) })
 }
 
-func (s *Service) save(ctx context.Context, caller *keys.Key, req Request) (*store.Secret, error) {
+func (s *Service) save(ctx context.Context, caller *keys.Key, req Request, prepare func(*store.Secret) error) (*store.Secret, error) {
 	team := caller.Team
 	value, err := checkValue(req.Value)
 	if err == nil {
@@ -100,6 +142,9 @@ func (s *Service) save(ctx context.Context, caller *keys.Key, req Request) (*sto
 	if errors.Is(err, store.ErrNotFound) {
 		secret = &store.Secret{ID: ident.New(ident.Secret), Team: team, Name: req.Name, CreatedAt: store.Now()}
 	} else if err != nil {
+		return nil, err
+	}
+	if err := prepare(secret); err != nil {
 		return nil, err
 	}
 	if req.Scope != nil || secret.Scope == nil {
@@ -119,7 +164,7 @@ func (s *Service) save(ctx context.Context, caller *keys.Key, req Request) (*sto
 		}
 	}
 	secret.Version, secret.UpdatedAt = secret.Version+1, store.Now()
-	if secret.Sealed, err = s.Ring.Seal(ctx, team, keyring.Secrets, []byte(value), label(secret)); err != nil {
+	if secret.Sealed, err = s.Seal(ctx, team, value, label(secret)); err != nil {
 		return nil, err
 	}
 	return secret, s.Store.SaveSecret(ctx, secret, audit.New(ctx, team, audit.SecretSet, secret.Name,
@@ -155,9 +200,21 @@ func parseScope(texts []string) ([]policy.Rule, error) {
 func (s *Service) find(ctx context.Context, team, ref string) (*store.Secret, error) {
 	secret, err := s.Store.Secret(ctx, team, ref)
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, fault.New(fault.SecretNotFound, "there is no secret %.80q", ref).Next("list them with `paddock secret ls`")
+		return nil, errNotFound(ref)
 	}
 	return secret, err
+}
+
+func errNotFound(ref string) error {
+	return fault.New(fault.SecretNotFound, "there is no secret %.80q", ref).Next("list them with `paddock secret ls`")
+}
+
+// Get describes a secret.
+func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*store.Secret, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	return s.find(ctx, caller.Team, ref)
 }
 
 // List describes the team's secrets.
@@ -184,5 +241,5 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 		once.Commit(ctx)
 	}
 	// A retry no longer knows the ID, so every sandbox that has a secret is looked at.
-	return s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return len(box.Network.Grants) > 0 })
+	return s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return len(box.Network.Grants)+len(box.Network.Headers) > 0 })
 }

@@ -37,10 +37,19 @@ func (s *Service) runOf(id string) *run {
 
 // Start begins a build, once all that can be wrong with the request itself is known to be right.
 func (s *Service) Start(ctx context.Context, caller *keys.Key, req *paddock.BuildRequest) (*store.Build, error) {
+	return s.start(ctx, caller, once.ID(ctx, ident.Build), req, false)
+}
+
+// StartDraft is Start for a build that has been drafted. It leaves its uploads for others, until they are swept away.
+func (s *Service) StartDraft(ctx context.Context, caller *keys.Key, id string, req *paddock.BuildRequest) (*store.Build, error) {
+	return s.start(ctx, caller, id, req, true)
+}
+
+func (s *Service) start(ctx context.Context, caller *keys.Key, id string, req *paddock.BuildRequest, sharesUploads bool) (*store.Build, error) {
 	if err := caller.Require(keys.Manage); err != nil {
 		return nil, err
 	}
-	record := &store.Build{ID: once.ID(ctx, ident.Build), Team: caller.Team, CreatedAt: store.Now(), BuildDetails: store.BuildDetails{Template: req.Name}}
+	record := &store.Build{ID: id, Team: caller.Team, CreatedAt: store.Now(), BuildDetails: store.BuildDetails{Template: req.Name}}
 	if begun, err := s.Store.Build(ctx, record.Team, record.ID); !errors.Is(err, store.ErrNotFound) {
 		return begun, err
 	}
@@ -60,8 +69,11 @@ func (s *Service) Start(ctx context.Context, caller *keys.Key, req *paddock.Buil
 		return nil, err
 	}
 	building, cancel := context.WithCancelCause(audit.Inherit(s.lifetime, ctx))
-	r.cancel = cancel
-	s.running.Store(record.ID, r)
+	r.cancel, j.sharesUploads = cancel, sharesUploads
+	if _, begun := s.running.LoadOrStore(record.ID, r); begun {
+		cancel(nil)
+		return record, nil
+	}
 	if err := s.Store.SaveBuild(ctx, record, nil, audit.New(ctx, record.Team, audit.TemplateBuild, req.Name, j.details()).In(record.ID)); err != nil {
 		s.running.Delete(record.ID)
 		return nil, err

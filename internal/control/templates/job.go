@@ -39,7 +39,8 @@ type job struct {
 	// box has the rules and secrets of its steps, and is never stored.
 	box *sandbox.Sandbox
 	// uploads has the ID of each context by its name.
-	uploads map[string]string
+	uploads       map[string]string
+	sharesUploads bool
 }
 
 func (s *Service) newJob(ctx context.Context, caller *keys.Key, id string, req *paddock.BuildRequest, log io.Writer) (j *job, err error) {
@@ -125,7 +126,7 @@ func (j *job) resolve(ctx context.Context, name string) (*template.Manifest, err
 
 func (j *job) discardUploads() {
 	for _, id := range append(slices.Collect(maps.Values(j.uploads)), j.req.Archive) {
-		if path, err := j.service.upload(j.Team, id); err == nil {
+		if path, err := j.service.upload(j.Team, id); err == nil && !j.sharesUploads {
 			_ = os.Remove(path)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 
 // notOwn is why a reference names none of the team's templates.
 func (s *Service) notOwn(ctx context.Context, team, ref string) error {
-	if _, err := s.find(ctx, team, ref); err != nil {
+	if _, err := s.named(ctx, team, ref); err != nil {
 		return err
 	}
 	return fault.New(fault.Conflict, "the template %.80q is built in", ref).Next("make one of your own with `paddock template build NAME --image %.80s`", ref)

@@ -74,6 +74,8 @@ type Config struct {
 	Ring      *keyring.Ring
 	// Web reaches the outside by the gateway's rules for addresses.
 	Web http.RoundTripper
+	// Aliases has the template that the operator has a name stand for, as of an image that cannot be pulled.
+	Aliases map[string]string
 	// Cool removes what the host has of booted templates.
 	Cool func() error
 }
@@ -119,8 +121,20 @@ func (s *Service) own(ctx context.Context, team string, ref template.Reference) 
 	return nil, versions, err
 }
 
-// find prefers a team's own template to a built-in one of its name.
+// find prefers a template's own name to an alias.
 func (s *Service) find(ctx context.Context, team, text string) (Status, error) {
+	status, err := s.named(ctx, team, text)
+	if alias := cmp.Or(s.Aliases[text], s.Aliases[strings.TrimSuffix(text, ":"+template.Latest)], s.Aliases[text+":"+template.Latest]); alias != "" && fault.Is(err, fault.TemplateNotFound) {
+		// Not a name that is unknown, which a build would go on to pull.
+		if status, err = s.named(ctx, team, alias); fault.Is(err, fault.TemplateNotFound) {
+			err = fault.New(fault.Invalid, "the operator has %.80q stand for the template %q, and the team has none of that name", text, alias).Next("build it first")
+		}
+	}
+	return status, err
+}
+
+// named prefers a team's own template to a built-in one of its name.
+func (s *Service) named(ctx context.Context, team, text string) (Status, error) {
 	ref := template.ParseReference(text)
 	t, versions, err := s.own(ctx, team, ref)
 	if err != nil {

@@ -21,17 +21,32 @@ import (
 func (s *Service) uploadDir() string { return filepath.Join(s.Builder.Images.Dir, "uploads") }
 
 // Upload keeps an archive for one build, which removes it. length is -1 if it is not known.
-func (s *Service) Upload(ctx context.Context, caller *keys.Key, body io.Reader, length int64) (id string, err error) {
-	id, limit := once.ID(ctx, ident.Upload), s.Builder.MaxSize
+func (s *Service) Upload(ctx context.Context, caller *keys.Key, body io.Reader, length int64) (string, error) {
+	id := once.ID(ctx, ident.Upload)
+	return id, s.UploadAs(ctx, caller, id, body, length)
+}
+
+// Renew reports whether the team has an upload, and keeps that for as long as a new one.
+func (s *Service) Renew(caller *keys.Key, id string) (bool, error) {
+	if err := caller.Require(keys.Manage); err != nil {
+		return false, err
+	}
+	path, _ := s.upload(caller.Team, id)
+	return os.Chtimes(path, time.Time{}, time.Now()) == nil, nil
+}
+
+// UploadAs is Upload under an ID that the caller has chosen, in place of any that has it.
+func (s *Service) UploadAs(ctx context.Context, caller *keys.Key, id string, body io.Reader, length int64) error {
+	limit := s.Builder.MaxSize
 	tooLarge := fault.New(fault.TooLarge, "the upload is over the limit of %s", sandbox.Bytes(limit)).Next("leave large files out with .dockerignore")
 	if err := caller.Require(keys.Manage); err != nil {
-		return "", err
+		return err
 	} else if length > limit {
-		return "", tooLarge
+		return tooLarge
 	} else if err := s.Builder.Fleet.Admit(ctx, builder.Shape); err != nil {
-		return "", err
+		return err
 	}
-	return id, template.Publish(s.uploadDir(), func(f *os.File) (string, error) {
+	return template.Publish(s.uploadDir(), func(f *os.File) (string, error) {
 		n, err := io.Copy(f, io.LimitReader(body, limit+1))
 		switch {
 		case n > limit:

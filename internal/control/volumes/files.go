@@ -159,6 +159,11 @@ func (s *Service) Chmod(ctx context.Context, t Target, mode *uint32) error {
 	return s.edit(ctx, t, "chmod", 0, func(c *volume.Copy) error { return c.Chmod(t.Path, *mode) })
 }
 
+// Set changes permissions and owners.
+func (s *Service) Set(ctx context.Context, t Target, a volume.Attributes) error {
+	return s.edit(ctx, t, "chown", 0, func(c *volume.Copy) error { return c.Set(t.Path, a) })
+}
+
 // Move renames a file or folder.
 func (s *Service) Move(ctx context.Context, t Target, to string, overwrite bool) error {
 	return s.edit(ctx, t, "move", 0, func(c *volume.Copy) error { return c.Move(t.Path, to, overwrite) })

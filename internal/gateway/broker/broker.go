@@ -24,6 +24,24 @@ type Credential struct {
 	Placeholder string `json:"placeholder"`
 	// Header, if set, is added to every request in scope: NAME, or NAME: text with {secret} in it.
 	Header string `json:"header,omitempty"`
+	// Setting, if set, is what Header gets, whatever the request has. The credential then has no placeholder, and no value if that is mere text.
+	Setting *Setting `json:"setting,omitempty"`
+}
+
+// Setting is the whole value of a header.
+type Setting struct {
+	Value string `json:"value"`
+	// Except has hosts in scope that do not get it, and Within further scopes that a request must be in.
+	Except []policy.Rule   `json:"except,omitempty"`
+	Within [][]policy.Rule `json:"within,omitempty"`
+}
+
+// Covers reports whether a request is in the credential's scope.
+func (c *Credential) Covers(p *policy.Policy, req policy.Request) bool {
+	if s := c.Setting; s != nil && (p.Names(s.Except, req.Host) || slices.ContainsFunc(s.Within, func(scope []policy.Rule) bool { return !p.Covers(scope, req) })) {
+		return false
+	}
+	return p.Covers(c.Scope, req)
 }
 
 const (
@@ -34,15 +52,20 @@ const (
 // authorising are the headers in which a placeholder is swapped. In any other, a server might publish the result.
 var authorising = []string{authorization, "X-Api-Key", "Api-Key", "Apikey", "X-Goog-Api-Key", "X-Auth-Token", "X-Api-Token", "Private-Token"}
 
+// Settable reports whether a canonical name is that of a header which can be set without changing how a request is carried.
+func Settable(name string) bool {
+	structural := []string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Te", "Trailer", "Upgrade", "Expect", "Keep-Alive"}
+	return httpguts.ValidHeaderFieldName(name) && !slices.Contains(structural, name)
+}
+
 // ParseHeader returns a credential's Header as it is stored.
 func ParseHeader(text string) (string, error) {
 	name, format, formatted := strings.Cut(text, ":")
 	name, format = http.CanonicalHeaderKey(strings.TrimSpace(name)), strings.TrimSpace(format)
-	structural := []string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Te", "Trailer", "Upgrade", "Expect", "Keep-Alive"}
 	switch {
 	case text == "":
 		return "", nil
-	case !httpguts.ValidHeaderFieldName(name) || slices.Contains(structural, name) || len(text) > 256:
+	case !Settable(name) || len(text) > 256:
 		return "", fault.New(fault.Invalid, "%.80q cannot be a secret's header", name).Next("name one such as Authorization or X-Api-Key")
 	case !formatted:
 		return name, nil
@@ -66,7 +89,14 @@ func Apply(credentials []*Credential, req *http.Request) []Use {
 			uses = append(uses, Use{Credential: c, Header: name, Value: value})
 		}
 	}
-	// A placeholder comes first, since it says which credential the sandbox means, and in which scheme.
+	// One header may have several secrets in it, and each has a use.
+	credentials = slices.DeleteFunc(slices.Clone(credentials), func(c *Credential) bool {
+		if c.Setting != nil {
+			uses = append(uses, Use{Credential: c, Header: c.Header, Value: c.Setting.Value})
+		}
+		return c.Setting != nil
+	})
+	// A placeholder comes next, since it says which credential the sandbox means, and in which scheme.
 	for _, c := range credentials {
 		own, _, _ := strings.Cut(c.Header, ":")
 		for _, name := range append(slices.Clip(authorising), own) {

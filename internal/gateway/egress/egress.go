@@ -159,7 +159,7 @@ func (s *state) retire(earlier []*broker.Credential) {
 func (s *state) maskFor(host string) *mask.Mask {
 	var secrets []string
 	for _, c := range s.hidden {
-		if s.Policy.Names(c.Scope, host) {
+		if c.Value != "" && s.Policy.Names(c.Scope, host) {
 			secrets = append(secrets, c.Value)
 		}
 	}

@@ -104,7 +104,7 @@ func (s *state) judge(f *flow) policy.Decision {
 func (e *Egress) withdraw(s *state) (withdrawn []*flow) {
 	for f := range e.flows {
 		granted := func(use broker.Use) bool {
-			return slices.ContainsFunc(s.Credentials, func(c *broker.Credential) bool { return c.ID == use.ID && s.Policy.Covers(c.Scope, f.req) })
+			return slices.ContainsFunc(s.Credentials, func(c *broker.Credential) bool { return c.ID == use.ID && c.Covers(&s.Policy, f.req) })
 		}
 		// A reply that is under way could echo a new value too, and one that is not being masked cannot start to be.
 		unmasked := false

@@ -147,7 +147,7 @@ func (e *Egress) handle(x *exchange) *refusal {
 // blameScope corrects the advice for a request that wants a secret, which a rule alone would not give it.
 func (x *exchange) blameScope(r *refusal, s *state) *refusal {
 	for _, use := range broker.Apply(s.Credentials, x.r) {
-		if r.allow != "" && strings.Contains(x.r.Header.Get(use.Header), use.Placeholder) {
+		if r.allow != "" && use.Setting == nil && strings.Contains(x.r.Header.Get(use.Header), use.Placeholder) {
 			r.fix = fmt.Sprintf("it is outside the scope of the secret %s, whose owner can set it again with another --scope '%s'", use.Name, r.allow)
 		}
 	}
@@ -161,7 +161,7 @@ func (e *Egress) lend(x *exchange) {
 	x.state = e.state.Load()
 	var inScope []*broker.Credential
 	for _, c := range x.state.Credentials {
-		if x.scheme == "https" && x.r.Method != http.MethodTrace && x.state.Policy.Covers(c.Scope, x.req) {
+		if x.scheme == "https" && x.r.Method != http.MethodTrace && c.Covers(&x.state.Policy, x.req) {
 			inScope = append(inScope, c)
 		}
 	}
@@ -177,6 +177,9 @@ func (x *exchange) intent() []*audit.Event {
 	}
 	events := []*audit.Event{request}
 	for _, use := range x.uses {
+		if use.Credential.Value == "" {
+			continue // mere text
+		}
 		events = append(events, x.event(audit.SecretUse, x.target(), audit.Allowed, audit.Details{"secret": use.Name, "secret_id": use.ID, "header": use.Header}))
 	}
 	return events

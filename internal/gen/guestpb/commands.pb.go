@@ -139,7 +139,9 @@ type StartRequest struct {
 	Terminal   *TerminalSize          `protobuf:"bytes,10,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	Background bool                   `protobuf:"varint,11,opt,name=background,proto3" json:"background,omitempty"`
 	// A reader is about to follow the output, so none may be dropped before then.
-	ExpectReader  bool `protobuf:"varint,12,opt,name=expect_reader,json=expectReader,proto3" json:"expect_reader,omitempty"`
+	ExpectReader bool `protobuf:"varint,12,opt,name=expect_reader,json=expectReader,proto3" json:"expect_reader,omitempty"`
+	// For its caller to know it by.
+	Tag           string `protobuf:"bytes,13,opt,name=tag,proto3" json:"tag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +260,13 @@ func (x *StartRequest) GetExpectReader() bool {
 	return false
 }
 
+func (x *StartRequest) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -271,10 +280,13 @@ type Command struct {
 	Terminal   bool                   `protobuf:"varint,8,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	StartedAt  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	// Unset while the command runs.
-	Exit          *Exit `protobuf:"bytes,10,opt,name=exit,proto3" json:"exit,omitempty"`
-	Stdout        *Span `protobuf:"bytes,11,opt,name=stdout,proto3" json:"stdout,omitempty"`
-	Stderr        *Span `protobuf:"bytes,12,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	StdinBytes    int64 `protobuf:"varint,13,opt,name=stdin_bytes,json=stdinBytes,proto3" json:"stdin_bytes,omitempty"`
+	Exit       *Exit  `protobuf:"bytes,10,opt,name=exit,proto3" json:"exit,omitempty"`
+	Stdout     *Span  `protobuf:"bytes,11,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr     *Span  `protobuf:"bytes,12,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	StdinBytes int64  `protobuf:"varint,13,opt,name=stdin_bytes,json=stdinBytes,proto3" json:"stdin_bytes,omitempty"`
+	Tag        string `protobuf:"bytes,14,opt,name=tag,proto3" json:"tag,omitempty"`
+	// Those of its own variables that there is room for.
+	Env           map[string]string `protobuf:"bytes,15,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,6 +410,20 @@ func (x *Command) GetStdinBytes() int64 {
 		return x.StdinBytes
 	}
 	return 0
+}
+
+func (x *Command) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *Command) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
 }
 
 // Span is the part of a stream that can still be read.
@@ -1107,7 +1133,7 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\x1fpaddock/guest/v1/commands.proto\x12\x10paddock.guest.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"6\n" +
 	"\fTerminalSize\x12\x12\n" +
 	"\x04cols\x18\x01 \x01(\rR\x04cols\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xce\x03\n" +
+	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xe0\x03\n" +
 	"\fStartRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\tR\x04argv\x12\x16\n" +
@@ -1124,10 +1150,11 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\n" +
 	"background\x18\v \x01(\bR\n" +
 	"background\x12#\n" +
-	"\rexpect_reader\x18\f \x01(\bR\fexpectReader\x1a6\n" +
+	"\rexpect_reader\x18\f \x01(\bR\fexpectReader\x12\x10\n" +
+	"\x03tag\x18\r \x01(\tR\x03tag\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x04\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
@@ -1146,7 +1173,12 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\x06stdout\x18\v \x01(\v2\x16.paddock.guest.v1.SpanR\x06stdout\x12.\n" +
 	"\x06stderr\x18\f \x01(\v2\x16.paddock.guest.v1.SpanR\x06stderr\x12\x1f\n" +
 	"\vstdin_bytes\x18\r \x01(\x03R\n" +
-	"stdinBytes\".\n" +
+	"stdinBytes\x12\x10\n" +
+	"\x03tag\x18\x0e \x01(\tR\x03tag\x124\n" +
+	"\x03env\x18\x0f \x03(\v2\".paddock.guest.v1.Command.EnvEntryR\x03env\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\".\n" +
 	"\x04Span\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x03R\x03end\"\xb7\x01\n" +
@@ -1229,7 +1261,7 @@ func file_paddock_guest_v1_commands_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_guest_v1_commands_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_paddock_guest_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_paddock_guest_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_paddock_guest_v1_commands_proto_goTypes = []any{
 	(Stream)(0),                   // 0: paddock.guest.v1.Stream
 	(*TerminalSize)(nil),          // 1: paddock.guest.v1.TerminalSize
@@ -1247,47 +1279,49 @@ var file_paddock_guest_v1_commands_proto_goTypes = []any{
 	(*SignalRequest)(nil),         // 13: paddock.guest.v1.SignalRequest
 	(*ResizeRequest)(nil),         // 14: paddock.guest.v1.ResizeRequest
 	nil,                           // 15: paddock.guest.v1.StartRequest.EnvEntry
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 18: google.protobuf.Empty
+	nil,                           // 16: paddock.guest.v1.Command.EnvEntry
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 19: google.protobuf.Empty
 }
 var file_paddock_guest_v1_commands_proto_depIdxs = []int32{
 	15, // 0: paddock.guest.v1.StartRequest.env:type_name -> paddock.guest.v1.StartRequest.EnvEntry
-	16, // 1: paddock.guest.v1.StartRequest.timeout:type_name -> google.protobuf.Duration
+	17, // 1: paddock.guest.v1.StartRequest.timeout:type_name -> google.protobuf.Duration
 	1,  // 2: paddock.guest.v1.StartRequest.terminal:type_name -> paddock.guest.v1.TerminalSize
-	17, // 3: paddock.guest.v1.Command.started_at:type_name -> google.protobuf.Timestamp
+	18, // 3: paddock.guest.v1.Command.started_at:type_name -> google.protobuf.Timestamp
 	5,  // 4: paddock.guest.v1.Command.exit:type_name -> paddock.guest.v1.Exit
 	4,  // 5: paddock.guest.v1.Command.stdout:type_name -> paddock.guest.v1.Span
 	4,  // 6: paddock.guest.v1.Command.stderr:type_name -> paddock.guest.v1.Span
-	17, // 7: paddock.guest.v1.Exit.at:type_name -> google.protobuf.Timestamp
-	3,  // 8: paddock.guest.v1.CommandList.commands:type_name -> paddock.guest.v1.Command
-	2,  // 9: paddock.guest.v1.RunRequest.start:type_name -> paddock.guest.v1.StartRequest
-	3,  // 10: paddock.guest.v1.ResultResponse.command:type_name -> paddock.guest.v1.Command
-	0,  // 11: paddock.guest.v1.OutputRequest.only:type_name -> paddock.guest.v1.Stream
-	0,  // 12: paddock.guest.v1.OutputEvent.stream:type_name -> paddock.guest.v1.Stream
-	3,  // 13: paddock.guest.v1.OutputEvent.ended:type_name -> paddock.guest.v1.Command
-	1,  // 14: paddock.guest.v1.ResizeRequest.size:type_name -> paddock.guest.v1.TerminalSize
-	2,  // 15: paddock.guest.v1.CommandService.Start:input_type -> paddock.guest.v1.StartRequest
-	7,  // 16: paddock.guest.v1.CommandService.Run:input_type -> paddock.guest.v1.RunRequest
-	8,  // 17: paddock.guest.v1.CommandService.Result:input_type -> paddock.guest.v1.ResultRequest
-	18, // 18: paddock.guest.v1.CommandService.List:input_type -> google.protobuf.Empty
-	10, // 19: paddock.guest.v1.CommandService.Output:input_type -> paddock.guest.v1.OutputRequest
-	12, // 20: paddock.guest.v1.CommandService.Input:input_type -> paddock.guest.v1.InputRequest
-	13, // 21: paddock.guest.v1.CommandService.Signal:input_type -> paddock.guest.v1.SignalRequest
-	14, // 22: paddock.guest.v1.CommandService.Resize:input_type -> paddock.guest.v1.ResizeRequest
-	3,  // 23: paddock.guest.v1.CommandService.Start:output_type -> paddock.guest.v1.Command
-	9,  // 24: paddock.guest.v1.CommandService.Run:output_type -> paddock.guest.v1.ResultResponse
-	9,  // 25: paddock.guest.v1.CommandService.Result:output_type -> paddock.guest.v1.ResultResponse
-	6,  // 26: paddock.guest.v1.CommandService.List:output_type -> paddock.guest.v1.CommandList
-	11, // 27: paddock.guest.v1.CommandService.Output:output_type -> paddock.guest.v1.OutputEvent
-	18, // 28: paddock.guest.v1.CommandService.Input:output_type -> google.protobuf.Empty
-	3,  // 29: paddock.guest.v1.CommandService.Signal:output_type -> paddock.guest.v1.Command
-	18, // 30: paddock.guest.v1.CommandService.Resize:output_type -> google.protobuf.Empty
-	23, // [23:31] is the sub-list for method output_type
-	15, // [15:23] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	16, // 7: paddock.guest.v1.Command.env:type_name -> paddock.guest.v1.Command.EnvEntry
+	18, // 8: paddock.guest.v1.Exit.at:type_name -> google.protobuf.Timestamp
+	3,  // 9: paddock.guest.v1.CommandList.commands:type_name -> paddock.guest.v1.Command
+	2,  // 10: paddock.guest.v1.RunRequest.start:type_name -> paddock.guest.v1.StartRequest
+	3,  // 11: paddock.guest.v1.ResultResponse.command:type_name -> paddock.guest.v1.Command
+	0,  // 12: paddock.guest.v1.OutputRequest.only:type_name -> paddock.guest.v1.Stream
+	0,  // 13: paddock.guest.v1.OutputEvent.stream:type_name -> paddock.guest.v1.Stream
+	3,  // 14: paddock.guest.v1.OutputEvent.ended:type_name -> paddock.guest.v1.Command
+	1,  // 15: paddock.guest.v1.ResizeRequest.size:type_name -> paddock.guest.v1.TerminalSize
+	2,  // 16: paddock.guest.v1.CommandService.Start:input_type -> paddock.guest.v1.StartRequest
+	7,  // 17: paddock.guest.v1.CommandService.Run:input_type -> paddock.guest.v1.RunRequest
+	8,  // 18: paddock.guest.v1.CommandService.Result:input_type -> paddock.guest.v1.ResultRequest
+	19, // 19: paddock.guest.v1.CommandService.List:input_type -> google.protobuf.Empty
+	10, // 20: paddock.guest.v1.CommandService.Output:input_type -> paddock.guest.v1.OutputRequest
+	12, // 21: paddock.guest.v1.CommandService.Input:input_type -> paddock.guest.v1.InputRequest
+	13, // 22: paddock.guest.v1.CommandService.Signal:input_type -> paddock.guest.v1.SignalRequest
+	14, // 23: paddock.guest.v1.CommandService.Resize:input_type -> paddock.guest.v1.ResizeRequest
+	3,  // 24: paddock.guest.v1.CommandService.Start:output_type -> paddock.guest.v1.Command
+	9,  // 25: paddock.guest.v1.CommandService.Run:output_type -> paddock.guest.v1.ResultResponse
+	9,  // 26: paddock.guest.v1.CommandService.Result:output_type -> paddock.guest.v1.ResultResponse
+	6,  // 27: paddock.guest.v1.CommandService.List:output_type -> paddock.guest.v1.CommandList
+	11, // 28: paddock.guest.v1.CommandService.Output:output_type -> paddock.guest.v1.OutputEvent
+	19, // 29: paddock.guest.v1.CommandService.Input:output_type -> google.protobuf.Empty
+	3,  // 30: paddock.guest.v1.CommandService.Signal:output_type -> paddock.guest.v1.Command
+	19, // 31: paddock.guest.v1.CommandService.Resize:output_type -> google.protobuf.Empty
+	24, // [24:32] is the sub-list for method output_type
+	16, // [16:24] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_paddock_guest_v1_commands_proto_init() }
@@ -1303,7 +1337,7 @@ func file_paddock_guest_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_commands_proto_rawDesc), len(file_paddock_guest_v1_commands_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -49,6 +49,8 @@ const (
 	FileServiceWatchProcedure = "/paddock.guest.v1.FileService/Watch"
 	// FileServiceChangesProcedure is the fully-qualified name of the FileService's Changes RPC.
 	FileServiceChangesProcedure = "/paddock.guest.v1.FileService/Changes"
+	// FileServiceDrainProcedure is the fully-qualified name of the FileService's Drain RPC.
+	FileServiceDrainProcedure = "/paddock.guest.v1.FileService/Drain"
 	// FileServiceUnwatchProcedure is the fully-qualified name of the FileService's Unwatch RPC.
 	FileServiceUnwatchProcedure = "/paddock.guest.v1.FileService/Unwatch"
 )
@@ -64,6 +66,8 @@ type FileServiceClient interface {
 	Watch(context.Context, *WatchRequest) (*WatchResponse, error)
 	// Changes sends the events after a cursor. Its first message is empty.
 	Changes(context.Context, *ChangesRequest) (*connect.ServerStreamForClient[Change], error)
+	// Drain returns at once with the events that no Drain has, for a reader that keeps no cursor.
+	Drain(context.Context, *UnwatchRequest) (*DrainResponse, error)
 	Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error)
 }
 
@@ -126,6 +130,12 @@ func NewFileServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(fileServiceMethods.ByName("Changes")),
 			connect.WithClientOptions(opts...),
 		),
+		drain: connect.NewClient[UnwatchRequest, DrainResponse](
+			httpClient,
+			baseURL+FileServiceDrainProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("Drain")),
+			connect.WithClientOptions(opts...),
+		),
 		unwatch: connect.NewClient[UnwatchRequest, emptypb.Empty](
 			httpClient,
 			baseURL+FileServiceUnwatchProcedure,
@@ -145,6 +155,7 @@ type fileServiceClient struct {
 	remove  *connect.Client[RemoveRequest, emptypb.Empty]
 	watch   *connect.Client[WatchRequest, WatchResponse]
 	changes *connect.Client[ChangesRequest, Change]
+	drain   *connect.Client[UnwatchRequest, DrainResponse]
 	unwatch *connect.Client[UnwatchRequest, emptypb.Empty]
 }
 
@@ -216,6 +227,15 @@ func (c *fileServiceClient) Changes(ctx context.Context, req *ChangesRequest) (*
 	return c.changes.CallServerStream(ctx, connect.NewRequest(req))
 }
 
+// Drain calls paddock.guest.v1.FileService.Drain.
+func (c *fileServiceClient) Drain(ctx context.Context, req *UnwatchRequest) (*DrainResponse, error) {
+	response, err := c.drain.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Unwatch calls paddock.guest.v1.FileService.Unwatch.
 func (c *fileServiceClient) Unwatch(ctx context.Context, req *UnwatchRequest) (*emptypb.Empty, error) {
 	response, err := c.unwatch.CallUnary(ctx, connect.NewRequest(req))
@@ -236,6 +256,8 @@ type FileServiceHandler interface {
 	Watch(context.Context, *WatchRequest) (*WatchResponse, error)
 	// Changes sends the events after a cursor. Its first message is empty.
 	Changes(context.Context, *ChangesRequest, *connect.ServerStream[Change]) error
+	// Drain returns at once with the events that no Drain has, for a reader that keeps no cursor.
+	Drain(context.Context, *UnwatchRequest) (*DrainResponse, error)
 	Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error)
 }
 
@@ -294,6 +316,12 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(fileServiceMethods.ByName("Changes")),
 		connect.WithHandlerOptions(opts...),
 	)
+	fileServiceDrainHandler := connect.NewUnaryHandlerSimple(
+		FileServiceDrainProcedure,
+		svc.Drain,
+		connect.WithSchema(fileServiceMethods.ByName("Drain")),
+		connect.WithHandlerOptions(opts...),
+	)
 	fileServiceUnwatchHandler := connect.NewUnaryHandlerSimple(
 		FileServiceUnwatchProcedure,
 		svc.Unwatch,
@@ -318,6 +346,8 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 			fileServiceWatchHandler.ServeHTTP(w, r)
 		case FileServiceChangesProcedure:
 			fileServiceChangesHandler.ServeHTTP(w, r)
+		case FileServiceDrainProcedure:
+			fileServiceDrainHandler.ServeHTTP(w, r)
 		case FileServiceUnwatchProcedure:
 			fileServiceUnwatchHandler.ServeHTTP(w, r)
 		default:
@@ -359,6 +389,10 @@ func (UnimplementedFileServiceHandler) Watch(context.Context, *WatchRequest) (*W
 
 func (UnimplementedFileServiceHandler) Changes(context.Context, *ChangesRequest, *connect.ServerStream[Change]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.FileService.Changes is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) Drain(context.Context, *UnwatchRequest) (*DrainResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.FileService.Drain is not implemented"))
 }
 
 func (UnimplementedFileServiceHandler) Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error) {

@@ -142,9 +142,11 @@ func (ChangeType) EnumDescriptor() ([]byte, []int) {
 
 // Target is a path, which is bytes and need not be text, and who acts on it.
 type Target struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	User          string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	User  string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	// The entries of the reply have their attributes, what their links lead to, and the sizes of folders.
+	Detailed      bool `protobuf:"varint,3,opt,name=detailed,proto3" json:"detailed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -193,14 +195,23 @@ func (x *Target) GetUser() string {
 	return ""
 }
 
+func (x *Target) GetDetailed() bool {
+	if x != nil {
+		return x.Detailed
+	}
+	return false
+}
+
 type Transfer struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Target *Target                `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	// The permissions of a written file.
 	Mode *uint32 `protobuf:"varint,2,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
 	// The part of a file to read. A length of 0 means the rest.
-	Offset        int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	Length        int64 `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
+	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Length int64 `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
+	// The extended attributes of a written file, without their "user.".
+	Attributes    map[string]string `protobuf:"bytes,5,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -263,16 +274,27 @@ func (x *Transfer) GetLength() int64 {
 	return 0
 }
 
+func (x *Transfer) GetAttributes() map[string]string {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
 type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Type          FileType               `protobuf:"varint,2,opt,name=type,proto3,enum=paddock.guest.v1.FileType" json:"type,omitempty"`
-	Size          int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
-	Mode          uint32                 `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
-	Owner         string                 `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
-	Group         string                 `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
-	ModifiedAt    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
-	LinkTarget    []byte                 `protobuf:"bytes,8,opt,name=link_target,json=linkTarget,proto3" json:"link_target,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Path       []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Type       FileType               `protobuf:"varint,2,opt,name=type,proto3,enum=paddock.guest.v1.FileType" json:"type,omitempty"`
+	Size       int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Mode       uint32                 `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
+	Owner      string                 `protobuf:"bytes,5,opt,name=owner,proto3" json:"owner,omitempty"`
+	Group      string                 `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
+	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
+	LinkTarget []byte                 `protobuf:"bytes,8,opt,name=link_target,json=linkTarget,proto3" json:"link_target,omitempty"`
+	// Those of its extended attributes that begin with "user.", without that, and are text.
+	Attributes map[string]string `protobuf:"bytes,9,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What a link leads to in the end, if anything.
+	Resolved      *Entry `protobuf:"bytes,10,opt,name=resolved,proto3" json:"resolved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +381,20 @@ func (x *Entry) GetModifiedAt() *timestamppb.Timestamp {
 func (x *Entry) GetLinkTarget() []byte {
 	if x != nil {
 		return x.LinkTarget
+	}
+	return nil
+}
+
+func (x *Entry) GetAttributes() map[string]string {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *Entry) GetResolved() *Entry {
+	if x != nil {
+		return x.Resolved
 	}
 	return nil
 }
@@ -822,10 +858,12 @@ func (x *ChangesRequest) GetAfter() int64 {
 }
 
 type Change struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sequence      int64                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Type          ChangeType             `protobuf:"varint,2,opt,name=type,proto3,enum=paddock.guest.v1.ChangeType" json:"type,omitempty"`
-	Path          []byte                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Sequence int64                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Type     ChangeType             `protobuf:"varint,2,opt,name=type,proto3,enum=paddock.guest.v1.ChangeType" json:"type,omitempty"`
+	Path     []byte                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// Of a create: the file came with its content, so no write follows.
+	Written       bool `protobuf:"varint,4,opt,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -881,6 +919,66 @@ func (x *Change) GetPath() []byte {
 	return nil
 }
 
+func (x *Change) GetWritten() bool {
+	if x != nil {
+		return x.Written
+	}
+	return false
+}
+
+type DrainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the watch.
+	Path          []byte    `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Changes       []*Change `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainResponse) Reset() {
+	*x = DrainResponse{}
+	mi := &file_paddock_guest_v1_files_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainResponse) ProtoMessage() {}
+
+func (x *DrainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_guest_v1_files_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
+func (*DrainResponse) Descriptor() ([]byte, []int) {
+	return file_paddock_guest_v1_files_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *DrainResponse) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *DrainResponse) GetChanges() []*Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
 type UnwatchRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -890,7 +988,7 @@ type UnwatchRequest struct {
 
 func (x *UnwatchRequest) Reset() {
 	*x = UnwatchRequest{}
-	mi := &file_paddock_guest_v1_files_proto_msgTypes[12]
+	mi := &file_paddock_guest_v1_files_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +1000,7 @@ func (x *UnwatchRequest) String() string {
 func (*UnwatchRequest) ProtoMessage() {}
 
 func (x *UnwatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_guest_v1_files_proto_msgTypes[12]
+	mi := &file_paddock_guest_v1_files_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1013,7 @@ func (x *UnwatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnwatchRequest.ProtoReflect.Descriptor instead.
 func (*UnwatchRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_guest_v1_files_proto_rawDescGZIP(), []int{12}
+	return file_paddock_guest_v1_files_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UnwatchRequest) GetId() string {
@@ -929,16 +1027,23 @@ var File_paddock_guest_v1_files_proto protoreflect.FileDescriptor
 
 const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpaddock/guest/v1/files.proto\x12\x10paddock.guest.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"0\n" +
+	"\x1cpaddock/guest/v1/files.proto\x12\x10paddock.guest.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n" +
 	"\x06Target\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
-	"\x04user\x18\x02 \x01(\tR\x04user\"\x8e\x01\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1a\n" +
+	"\bdetailed\x18\x03 \x01(\bR\bdetailed\"\x99\x02\n" +
 	"\bTransfer\x120\n" +
 	"\x06target\x18\x01 \x01(\v2\x18.paddock.guest.v1.TargetR\x06target\x12\x17\n" +
 	"\x04mode\x18\x02 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06length\x18\x04 \x01(\x03R\x06lengthB\a\n" +
-	"\x05_mode\"\xfd\x01\n" +
+	"\x06length\x18\x04 \x01(\x03R\x06length\x12J\n" +
+	"\n" +
+	"attributes\x18\x05 \x03(\v2*.paddock.guest.v1.Transfer.AttributesEntryR\n" +
+	"attributes\x1a=\n" +
+	"\x0fAttributesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
+	"\x05_mode\"\xba\x03\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12.\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x1a.paddock.guest.v1.FileTypeR\x04type\x12\x12\n" +
@@ -949,7 +1054,15 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\vmodified_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"modifiedAt\x12\x1f\n" +
 	"\vlink_target\x18\b \x01(\fR\n" +
-	"linkTarget\"\x84\x01\n" +
+	"linkTarget\x12G\n" +
+	"\n" +
+	"attributes\x18\t \x03(\v2'.paddock.guest.v1.Entry.AttributesEntryR\n" +
+	"attributes\x123\n" +
+	"\bresolved\x18\n" +
+	" \x01(\v2\x17.paddock.guest.v1.EntryR\bresolved\x1a=\n" +
+	"\x0fAttributesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x84\x01\n" +
 	"\x0eReadDirRequest\x120\n" +
 	"\x06target\x18\x01 \x01(\v2\x18.paddock.guest.v1.TargetR\x06target\x12\x14\n" +
 	"\x05depth\x18\x02 \x01(\x05R\x05depth\x12\x14\n" +
@@ -979,11 +1092,15 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\trecursive\x18\x03 \x01(\bR\trecursive\"6\n" +
 	"\x0eChangesRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\x03R\x05after\"j\n" +
+	"\x05after\x18\x02 \x01(\x03R\x05after\"\x84\x01\n" +
 	"\x06Change\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x03R\bsequence\x120\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x1c.paddock.guest.v1.ChangeTypeR\x04type\x12\x12\n" +
-	"\x04path\x18\x03 \x01(\fR\x04path\" \n" +
+	"\x04path\x18\x03 \x01(\fR\x04path\x12\x18\n" +
+	"\awritten\x18\x04 \x01(\bR\awritten\"W\n" +
+	"\rDrainResponse\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x122\n" +
+	"\achanges\x18\x02 \x03(\v2\x18.paddock.guest.v1.ChangeR\achanges\" \n" +
 	"\x0eUnwatchRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id*~\n" +
 	"\bFileType\x12\x19\n" +
@@ -1000,7 +1117,7 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\x12CHANGE_TYPE_REMOVE\x10\x03\x12\x16\n" +
 	"\x12CHANGE_TYPE_RENAME\x10\x04\x12\x15\n" +
 	"\x11CHANGE_TYPE_CHMOD\x10\x05\x12\x18\n" +
-	"\x14CHANGE_TYPE_OVERFLOW\x10\x062\xf5\x04\n" +
+	"\x14CHANGE_TYPE_OVERFLOW\x10\x062\xc1\x05\n" +
 	"\vFileService\x129\n" +
 	"\x04Stat\x12\x18.paddock.guest.v1.Target\x1a\x17.paddock.guest.v1.Entry\x12N\n" +
 	"\aReadDir\x12 .paddock.guest.v1.ReadDirRequest\x1a!.paddock.guest.v1.ReadDirResponse\x12?\n" +
@@ -1009,7 +1126,8 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\x04Move\x12\x1d.paddock.guest.v1.MoveRequest\x1a\x17.paddock.guest.v1.Entry\x12A\n" +
 	"\x06Remove\x12\x1f.paddock.guest.v1.RemoveRequest\x1a\x16.google.protobuf.Empty\x12H\n" +
 	"\x05Watch\x12\x1e.paddock.guest.v1.WatchRequest\x1a\x1f.paddock.guest.v1.WatchResponse\x12G\n" +
-	"\aChanges\x12 .paddock.guest.v1.ChangesRequest\x1a\x18.paddock.guest.v1.Change0\x01\x12C\n" +
+	"\aChanges\x12 .paddock.guest.v1.ChangesRequest\x1a\x18.paddock.guest.v1.Change0\x01\x12J\n" +
+	"\x05Drain\x12 .paddock.guest.v1.UnwatchRequest\x1a\x1f.paddock.guest.v1.DrainResponse\x12C\n" +
 	"\aUnwatch\x12 .paddock.guest.v1.UnwatchRequest\x1a\x16.google.protobuf.EmptyB5Z3github.com/paddock-run/paddock/internal/gen/guestpbb\x06proto3"
 
 var (
@@ -1025,7 +1143,7 @@ func file_paddock_guest_v1_files_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_guest_v1_files_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_paddock_guest_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_paddock_guest_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_paddock_guest_v1_files_proto_goTypes = []any{
 	(FileType)(0),                 // 0: paddock.guest.v1.FileType
 	(ChangeType)(0),               // 1: paddock.guest.v1.ChangeType
@@ -1041,44 +1159,53 @@ var file_paddock_guest_v1_files_proto_goTypes = []any{
 	(*WatchResponse)(nil),         // 11: paddock.guest.v1.WatchResponse
 	(*ChangesRequest)(nil),        // 12: paddock.guest.v1.ChangesRequest
 	(*Change)(nil),                // 13: paddock.guest.v1.Change
-	(*UnwatchRequest)(nil),        // 14: paddock.guest.v1.UnwatchRequest
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 16: google.protobuf.Empty
+	(*DrainResponse)(nil),         // 14: paddock.guest.v1.DrainResponse
+	(*UnwatchRequest)(nil),        // 15: paddock.guest.v1.UnwatchRequest
+	nil,                           // 16: paddock.guest.v1.Transfer.AttributesEntry
+	nil,                           // 17: paddock.guest.v1.Entry.AttributesEntry
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 19: google.protobuf.Empty
 }
 var file_paddock_guest_v1_files_proto_depIdxs = []int32{
 	2,  // 0: paddock.guest.v1.Transfer.target:type_name -> paddock.guest.v1.Target
-	0,  // 1: paddock.guest.v1.Entry.type:type_name -> paddock.guest.v1.FileType
-	15, // 2: paddock.guest.v1.Entry.modified_at:type_name -> google.protobuf.Timestamp
-	2,  // 3: paddock.guest.v1.ReadDirRequest.target:type_name -> paddock.guest.v1.Target
-	4,  // 4: paddock.guest.v1.ReadDirResponse.entries:type_name -> paddock.guest.v1.Entry
-	2,  // 5: paddock.guest.v1.ModeRequest.target:type_name -> paddock.guest.v1.Target
-	2,  // 6: paddock.guest.v1.MoveRequest.target:type_name -> paddock.guest.v1.Target
-	2,  // 7: paddock.guest.v1.RemoveRequest.target:type_name -> paddock.guest.v1.Target
-	2,  // 8: paddock.guest.v1.WatchRequest.target:type_name -> paddock.guest.v1.Target
-	1,  // 9: paddock.guest.v1.Change.type:type_name -> paddock.guest.v1.ChangeType
-	2,  // 10: paddock.guest.v1.FileService.Stat:input_type -> paddock.guest.v1.Target
-	5,  // 11: paddock.guest.v1.FileService.ReadDir:input_type -> paddock.guest.v1.ReadDirRequest
-	7,  // 12: paddock.guest.v1.FileService.Mkdir:input_type -> paddock.guest.v1.ModeRequest
-	7,  // 13: paddock.guest.v1.FileService.Chmod:input_type -> paddock.guest.v1.ModeRequest
-	8,  // 14: paddock.guest.v1.FileService.Move:input_type -> paddock.guest.v1.MoveRequest
-	9,  // 15: paddock.guest.v1.FileService.Remove:input_type -> paddock.guest.v1.RemoveRequest
-	10, // 16: paddock.guest.v1.FileService.Watch:input_type -> paddock.guest.v1.WatchRequest
-	12, // 17: paddock.guest.v1.FileService.Changes:input_type -> paddock.guest.v1.ChangesRequest
-	14, // 18: paddock.guest.v1.FileService.Unwatch:input_type -> paddock.guest.v1.UnwatchRequest
-	4,  // 19: paddock.guest.v1.FileService.Stat:output_type -> paddock.guest.v1.Entry
-	6,  // 20: paddock.guest.v1.FileService.ReadDir:output_type -> paddock.guest.v1.ReadDirResponse
-	4,  // 21: paddock.guest.v1.FileService.Mkdir:output_type -> paddock.guest.v1.Entry
-	4,  // 22: paddock.guest.v1.FileService.Chmod:output_type -> paddock.guest.v1.Entry
-	4,  // 23: paddock.guest.v1.FileService.Move:output_type -> paddock.guest.v1.Entry
-	16, // 24: paddock.guest.v1.FileService.Remove:output_type -> google.protobuf.Empty
-	11, // 25: paddock.guest.v1.FileService.Watch:output_type -> paddock.guest.v1.WatchResponse
-	13, // 26: paddock.guest.v1.FileService.Changes:output_type -> paddock.guest.v1.Change
-	16, // 27: paddock.guest.v1.FileService.Unwatch:output_type -> google.protobuf.Empty
-	19, // [19:28] is the sub-list for method output_type
-	10, // [10:19] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	16, // 1: paddock.guest.v1.Transfer.attributes:type_name -> paddock.guest.v1.Transfer.AttributesEntry
+	0,  // 2: paddock.guest.v1.Entry.type:type_name -> paddock.guest.v1.FileType
+	18, // 3: paddock.guest.v1.Entry.modified_at:type_name -> google.protobuf.Timestamp
+	17, // 4: paddock.guest.v1.Entry.attributes:type_name -> paddock.guest.v1.Entry.AttributesEntry
+	4,  // 5: paddock.guest.v1.Entry.resolved:type_name -> paddock.guest.v1.Entry
+	2,  // 6: paddock.guest.v1.ReadDirRequest.target:type_name -> paddock.guest.v1.Target
+	4,  // 7: paddock.guest.v1.ReadDirResponse.entries:type_name -> paddock.guest.v1.Entry
+	2,  // 8: paddock.guest.v1.ModeRequest.target:type_name -> paddock.guest.v1.Target
+	2,  // 9: paddock.guest.v1.MoveRequest.target:type_name -> paddock.guest.v1.Target
+	2,  // 10: paddock.guest.v1.RemoveRequest.target:type_name -> paddock.guest.v1.Target
+	2,  // 11: paddock.guest.v1.WatchRequest.target:type_name -> paddock.guest.v1.Target
+	1,  // 12: paddock.guest.v1.Change.type:type_name -> paddock.guest.v1.ChangeType
+	13, // 13: paddock.guest.v1.DrainResponse.changes:type_name -> paddock.guest.v1.Change
+	2,  // 14: paddock.guest.v1.FileService.Stat:input_type -> paddock.guest.v1.Target
+	5,  // 15: paddock.guest.v1.FileService.ReadDir:input_type -> paddock.guest.v1.ReadDirRequest
+	7,  // 16: paddock.guest.v1.FileService.Mkdir:input_type -> paddock.guest.v1.ModeRequest
+	7,  // 17: paddock.guest.v1.FileService.Chmod:input_type -> paddock.guest.v1.ModeRequest
+	8,  // 18: paddock.guest.v1.FileService.Move:input_type -> paddock.guest.v1.MoveRequest
+	9,  // 19: paddock.guest.v1.FileService.Remove:input_type -> paddock.guest.v1.RemoveRequest
+	10, // 20: paddock.guest.v1.FileService.Watch:input_type -> paddock.guest.v1.WatchRequest
+	12, // 21: paddock.guest.v1.FileService.Changes:input_type -> paddock.guest.v1.ChangesRequest
+	15, // 22: paddock.guest.v1.FileService.Drain:input_type -> paddock.guest.v1.UnwatchRequest
+	15, // 23: paddock.guest.v1.FileService.Unwatch:input_type -> paddock.guest.v1.UnwatchRequest
+	4,  // 24: paddock.guest.v1.FileService.Stat:output_type -> paddock.guest.v1.Entry
+	6,  // 25: paddock.guest.v1.FileService.ReadDir:output_type -> paddock.guest.v1.ReadDirResponse
+	4,  // 26: paddock.guest.v1.FileService.Mkdir:output_type -> paddock.guest.v1.Entry
+	4,  // 27: paddock.guest.v1.FileService.Chmod:output_type -> paddock.guest.v1.Entry
+	4,  // 28: paddock.guest.v1.FileService.Move:output_type -> paddock.guest.v1.Entry
+	19, // 29: paddock.guest.v1.FileService.Remove:output_type -> google.protobuf.Empty
+	11, // 30: paddock.guest.v1.FileService.Watch:output_type -> paddock.guest.v1.WatchResponse
+	13, // 31: paddock.guest.v1.FileService.Changes:output_type -> paddock.guest.v1.Change
+	14, // 32: paddock.guest.v1.FileService.Drain:output_type -> paddock.guest.v1.DrainResponse
+	19, // 33: paddock.guest.v1.FileService.Unwatch:output_type -> google.protobuf.Empty
+	24, // [24:34] is the sub-list for method output_type
+	14, // [14:24] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_paddock_guest_v1_files_proto_init() }
@@ -1094,7 +1221,7 @@ func file_paddock_guest_v1_files_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_files_proto_rawDesc), len(file_paddock_guest_v1_files_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

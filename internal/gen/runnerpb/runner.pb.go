@@ -14,6 +14,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -838,6 +839,7 @@ func (x *EventsResponse) GetNext() int64 {
 type UsageRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	History       bool                   `protobuf:"varint,2,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -879,14 +881,24 @@ func (x *UsageRequest) GetOwner() *Owner {
 	return nil
 }
 
+func (x *UsageRequest) GetHistory() bool {
+	if x != nil {
+		return x.History
+	}
+	return false
+}
+
 type UsageResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	CpuTime *durationpb.Duration   `protobuf:"bytes,1,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	// The CPUs in use over the last moments.
-	Cpus          float64 `protobuf:"fixed64,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
-	Memory        int64   `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
-	Disk          int64   `protobuf:"varint,4,opt,name=disk,proto3" json:"disk,omitempty"`
-	Processes     int32   `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
+	Cpus      float64                `protobuf:"fixed64,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Memory    int64                  `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	Disk      int64                  `protobuf:"varint,4,opt,name=disk,proto3" json:"disk,omitempty"`
+	Processes int32                  `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
+	At        *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=at,proto3" json:"at,omitempty"`
+	// With history, those before this one, oldest first.
+	Earlier       []*UsageResponse `protobuf:"bytes,7,rep,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -954,6 +966,20 @@ func (x *UsageResponse) GetProcesses() int32 {
 		return x.Processes
 	}
 	return 0
+}
+
+func (x *UsageResponse) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *UsageResponse) GetEarlier() []*UsageResponse {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
 }
 
 type WaitResponse struct {
@@ -1329,7 +1355,7 @@ var File_paddock_runner_v1_runner_proto protoreflect.FileDescriptor
 
 const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\n" +
-	"\x1epaddock/runner/v1/runner.proto\x12\x11paddock.runner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\"7\n" +
+	"\x1epaddock/runner/v1/runner.proto\x12\x11paddock.runner.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"7\n" +
 	"\x05Owner\x12\x18\n" +
 	"\asandbox\x18\x01 \x01(\tR\asandbox\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x03R\x05epoch\"e\n" +
@@ -1398,15 +1424,18 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x04wait\x18\x03 \x01(\bR\x04wait\":\n" +
 	"\x0eEventsResponse\x12\x14\n" +
 	"\x05lines\x18\x01 \x01(\fR\x05lines\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x03R\x04next\">\n" +
+	"\x04next\x18\x02 \x01(\x03R\x04next\"X\n" +
 	"\fUsageRequest\x12.\n" +
-	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\"\xa3\x01\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x18\n" +
+	"\ahistory\x18\x02 \x01(\bR\ahistory\"\x8b\x02\n" +
 	"\rUsageResponse\x124\n" +
 	"\bcpu_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12\x12\n" +
 	"\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x12\n" +
 	"\x04disk\x18\x04 \x01(\x03R\x04disk\x12\x1c\n" +
-	"\tprocesses\x18\x05 \x01(\x05R\tprocesses\"@\n" +
+	"\tprocesses\x18\x05 \x01(\x05R\tprocesses\x12*\n" +
+	"\x02at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12:\n" +
+	"\aearlier\x18\a \x03(\v2 .paddock.runner.v1.UsageResponseR\aearlier\"@\n" +
 	"\fWaitResponse\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"A\n" +
@@ -1456,32 +1485,33 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 
 var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
-	(*Owner)(nil),               // 0: paddock.runner.v1.Owner
-	(*Shape)(nil),               // 1: paddock.runner.v1.Shape
-	(*Template)(nil),            // 2: paddock.runner.v1.Template
-	(*StartRequest)(nil),        // 3: paddock.runner.v1.StartRequest
-	(*Volume)(nil),              // 4: paddock.runner.v1.Volume
-	(*Restore)(nil),             // 5: paddock.runner.v1.Restore
-	(*StartResponse)(nil),       // 6: paddock.runner.v1.StartResponse
-	(*ClaimRequest)(nil),        // 7: paddock.runner.v1.ClaimRequest
-	(*ClaimResponse)(nil),       // 8: paddock.runner.v1.ClaimResponse
-	(*ReconfigureRequest)(nil),  // 9: paddock.runner.v1.ReconfigureRequest
-	(*EventsRequest)(nil),       // 10: paddock.runner.v1.EventsRequest
-	(*EventsResponse)(nil),      // 11: paddock.runner.v1.EventsResponse
-	(*UsageRequest)(nil),        // 12: paddock.runner.v1.UsageRequest
-	(*UsageResponse)(nil),       // 13: paddock.runner.v1.UsageResponse
-	(*WaitResponse)(nil),        // 14: paddock.runner.v1.WaitResponse
-	(*ActivityRequest)(nil),     // 15: paddock.runner.v1.ActivityRequest
-	(*ActivityResponse)(nil),    // 16: paddock.runner.v1.ActivityResponse
-	(*CaptureRequest)(nil),      // 17: paddock.runner.v1.CaptureRequest
-	(*CaptureResponse)(nil),     // 18: paddock.runner.v1.CaptureResponse
-	(*ThawRequest)(nil),         // 19: paddock.runner.v1.ThawRequest
-	nil,                         // 20: paddock.runner.v1.Template.EnvEntry
-	nil,                         // 21: paddock.runner.v1.Template.WarmEntry
-	nil,                         // 22: paddock.runner.v1.ClaimRequest.EnvEntry
-	nil,                         // 23: paddock.runner.v1.ReconfigureRequest.EnvEntry
-	(*durationpb.Duration)(nil), // 24: google.protobuf.Duration
-	(*emptypb.Empty)(nil),       // 25: google.protobuf.Empty
+	(*Owner)(nil),                 // 0: paddock.runner.v1.Owner
+	(*Shape)(nil),                 // 1: paddock.runner.v1.Shape
+	(*Template)(nil),              // 2: paddock.runner.v1.Template
+	(*StartRequest)(nil),          // 3: paddock.runner.v1.StartRequest
+	(*Volume)(nil),                // 4: paddock.runner.v1.Volume
+	(*Restore)(nil),               // 5: paddock.runner.v1.Restore
+	(*StartResponse)(nil),         // 6: paddock.runner.v1.StartResponse
+	(*ClaimRequest)(nil),          // 7: paddock.runner.v1.ClaimRequest
+	(*ClaimResponse)(nil),         // 8: paddock.runner.v1.ClaimResponse
+	(*ReconfigureRequest)(nil),    // 9: paddock.runner.v1.ReconfigureRequest
+	(*EventsRequest)(nil),         // 10: paddock.runner.v1.EventsRequest
+	(*EventsResponse)(nil),        // 11: paddock.runner.v1.EventsResponse
+	(*UsageRequest)(nil),          // 12: paddock.runner.v1.UsageRequest
+	(*UsageResponse)(nil),         // 13: paddock.runner.v1.UsageResponse
+	(*WaitResponse)(nil),          // 14: paddock.runner.v1.WaitResponse
+	(*ActivityRequest)(nil),       // 15: paddock.runner.v1.ActivityRequest
+	(*ActivityResponse)(nil),      // 16: paddock.runner.v1.ActivityResponse
+	(*CaptureRequest)(nil),        // 17: paddock.runner.v1.CaptureRequest
+	(*CaptureResponse)(nil),       // 18: paddock.runner.v1.CaptureResponse
+	(*ThawRequest)(nil),           // 19: paddock.runner.v1.ThawRequest
+	nil,                           // 20: paddock.runner.v1.Template.EnvEntry
+	nil,                           // 21: paddock.runner.v1.Template.WarmEntry
+	nil,                           // 22: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                           // 23: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 26: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
 	20, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
@@ -1497,33 +1527,35 @@ var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
 	0,  // 10: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
 	0,  // 11: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
 	24, // 12: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 13: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
-	24, // 14: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 15: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 16: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
-	3,  // 17: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
-	7,  // 18: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	9,  // 19: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
-	10, // 20: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
-	12, // 21: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	15, // 22: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
-	17, // 23: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
-	19, // 24: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
-	25, // 25: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
-	6,  // 26: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	8,  // 27: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
-	25, // 28: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
-	11, // 29: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
-	13, // 30: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	16, // 31: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
-	18, // 32: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
-	25, // 33: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
-	14, // 34: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
-	26, // [26:35] is the sub-list for method output_type
-	17, // [17:26] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	25, // 13: paddock.runner.v1.UsageResponse.at:type_name -> google.protobuf.Timestamp
+	13, // 14: paddock.runner.v1.UsageResponse.earlier:type_name -> paddock.runner.v1.UsageResponse
+	0,  // 15: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
+	24, // 16: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 17: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 18: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
+	3,  // 19: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
+	7,  // 20: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
+	9,  // 21: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	10, // 22: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	12, // 23: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	15, // 24: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
+	17, // 25: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
+	19, // 26: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
+	26, // 27: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	6,  // 28: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
+	8,  // 29: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
+	26, // 30: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	11, // 31: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	13, // 32: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	16, // 33: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
+	18, // 34: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
+	26, // 35: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
+	14, // 36: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	28, // [28:37] is the sub-list for method output_type
+	19, // [19:28] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_paddock_runner_v1_runner_proto_init() }

@@ -3,7 +3,9 @@ package commands
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,7 +106,13 @@ func summarise(req *guestpb.StartRequest, p *plan) *guestpb.Command {
 	}
 	info := &guestpb.Command{
 		Id: req.GetId(), Script: strings.Clone(cut(req.GetScript())), User: rpc.Text(p.user.Name), Cwd: rpc.Text(p.cwd),
-		Background: req.GetBackground(), Terminal: req.GetTerminal() != nil, StartedAt: timestamppb.Now(),
+		Background: req.GetBackground(), Terminal: req.GetTerminal() != nil, StartedAt: timestamppb.Now(), Tag: rpc.Text(req.GetTag()), Env: map[string]string{},
+	}
+	envRoom := room
+	for _, name := range slices.Sorted(maps.Keys(req.GetEnv())) {
+		if size := len(name) + len(req.GetEnv()[name]); size < envRoom {
+			info.Env[name], envRoom = req.GetEnv()[name], envRoom-size
+		}
 	}
 	for _, arg := range req.GetArgv() {
 		if room < 0 {

@@ -19,7 +19,7 @@ func (s *Service) ReadDir(_ context.Context, req *guestpb.ReadDirRequest) (*gues
 	if err != nil {
 		return nil, err
 	}
-	l := lister{root: strings.TrimRight(t.path, "/") + "/", depth: int(req.GetDepth()), limit: int(req.GetLimit())}
+	l := lister{root: strings.TrimRight(t.path, "/") + "/", depth: int(req.GetDepth()), limit: int(req.GetLimit()), detailed: t.detailed}
 	if len(req.GetAfter()) > 0 {
 		l.after = strings.Split(string(req.GetAfter()), "/")
 	}
@@ -35,6 +35,7 @@ func (s *Service) ReadDir(_ context.Context, req *guestpb.ReadDirRequest) (*gues
 type lister struct {
 	root         string
 	depth, limit int
+	detailed     bool
 	after        []string
 	names        users.Names
 	page         guestpb.ReadDirResponse
@@ -69,7 +70,7 @@ func (l *lister) add(name string) error {
 		l.page.Next = []byte(l.last)
 		return fs.SkipAll
 	}
-	if entry, err := describe(l.root+name, &l.names); err == nil { // else it has just gone
+	if entry, err := describe(l.root+name, &l.names, l.detailed); err == nil { // else it has just gone
 		l.page.Entries, l.last = append(l.page.Entries, entry), name
 	}
 	return nil

@@ -36,8 +36,9 @@ func New(settings func() *guestpb.Settings) *Service {
 
 // target is an absolute path and the user who acts on it.
 type target struct {
-	path string
-	user *users.User
+	path     string
+	user     *users.User
+	detailed bool
 }
 
 func (s *Service) resolve(t *guestpb.Target) (target, error) {
@@ -46,7 +47,7 @@ func (s *Service) resolve(t *guestpb.Target) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	return target{path: user.Resolve(settings.GetCwd(), string(t.GetPath())), user: user}, nil
+	return target{path: user.Resolve(settings.GetCwd(), string(t.GetPath())), user: user, detailed: t.GetDetailed()}, nil
 }
 
 // do runs fn as the user, and words its failure.
@@ -63,13 +64,13 @@ func (s *Service) change(req *guestpb.Target, fn func(t *target) error) (*guestp
 		if err := fn(&t); err != nil {
 			return err
 		}
-		entry, err = describe(t.path, &users.Names{})
+		entry, err = describe(t.path, &users.Names{}, t.detailed)
 		return err
 	})
 	return entry, err
 }
 
-func describe(name string, names *users.Names) (*guestpb.Entry, error) {
+func describe(name string, names *users.Names, detailed bool) (*guestpb.Entry, error) {
 	var stat unix.Stat_t
 	if err := unix.Lstat(name, &stat); err != nil {
 		return nil, &fs.PathError{Op: "stat", Path: name, Err: err}
@@ -87,6 +88,10 @@ func describe(name string, names *users.Names) (*guestpb.Entry, error) {
 	case unix.S_IFLNK:
 		link, _ := os.Readlink(name)
 		entry.Type, entry.LinkTarget = guestpb.FileType_FILE_TYPE_SYMLINK, []byte(link)
+	}
+	if detailed {
+		entry.Size = stat.Size
+		detail(entry, name, names)
 	}
 	return entry, nil
 }

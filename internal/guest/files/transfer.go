@@ -154,7 +154,7 @@ func upload(write func(*http.Request, target, *guestpb.Transfer) error) handler 
 		if err := write(r, t, req); err != nil {
 			return err
 		}
-		entry, err := describe(t.path, &users.Names{})
+		entry, err := describe(t.path, &users.Names{}, t.detailed)
 		if err != nil {
 			return t.explain(err)
 		}
@@ -266,6 +266,9 @@ func install(temp *os.File, final string, req *guestpb.Transfer) error {
 	}
 	if req.Mode != nil {
 		mode = req.GetMode()
+	}
+	if err := setAttributes(temp, req.GetAttributes()); err != nil {
+		return err
 	}
 	if err := unix.Fchmod(int(temp.Fd()), mode); err != nil {
 		return err

@@ -49,6 +49,11 @@ type watch struct {
 	only    string
 	watcher *fsnotify.Watcher
 	closed  chan struct{}
+	// placing says that the last event was a finished upload leaving its temporary name.
+	placing bool
+
+	draining sync.Mutex
+	drained  int64
 
 	mu       sync.Mutex
 	changes  []*guestpb.Change
@@ -121,7 +126,7 @@ func (w *watch) addTree(root string, announce bool) error {
 			return nil //nolint:nilerr // what the user may not read is not watched
 		}
 		if announce {
-			w.record(guestpb.ChangeType_CHANGE_TYPE_CREATE, name)
+			w.record(guestpb.ChangeType_CHANGE_TYPE_CREATE, name, entry.Type().IsRegular())
 		}
 		if !entry.IsDir() {
 			return nil
@@ -147,18 +152,20 @@ func (w *watch) run() {
 			if !ok {
 				return
 			}
-			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path)
+			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path, false)
 		}
 	}
 }
 
 func (w *watch) handle(event fsnotify.Event) {
+	placed := w.placing && event.Has(fsnotify.Create)
+	w.placing = event.Has(fsnotify.Rename) && strings.HasPrefix(path.Base(event.Name), archive.TempPrefix)
 	if w.only != "" && event.Name != w.only {
 		return
 	}
 	for _, t := range changeTypes {
 		if event.Has(t.op) {
-			w.record(t.kind, event.Name)
+			w.record(t.kind, event.Name, placed)
 		}
 	}
 	if !w.recursive || !event.Has(fsnotify.Create) {
@@ -166,12 +173,12 @@ func (w *watch) handle(event fsnotify.Event) {
 	}
 	if info, err := os.Lstat(event.Name); err == nil && info.IsDir() {
 		if err := w.target.user.Do(func() error { return w.addTree(event.Name, true) }); fault.Is(err, fault.LimitReached) {
-			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path)
+			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path, false)
 		}
 	}
 }
 
-func (w *watch) record(kind guestpb.ChangeType, name string) {
+func (w *watch) record(kind guestpb.ChangeType, name string, written bool) {
 	if strings.HasPrefix(path.Base(name), archive.TempPrefix) {
 		return
 	}
@@ -181,7 +188,7 @@ func (w *watch) record(kind guestpb.ChangeType, name string) {
 		w.changes = slices.Clone(w.changes[keptChanges:])
 	}
 	w.sequence++
-	w.changes = append(w.changes, &guestpb.Change{Sequence: w.sequence, Type: kind, Path: []byte(name)})
+	w.changes = append(w.changes, &guestpb.Change{Sequence: w.sequence, Type: kind, Path: []byte(name), Written: written})
 	close(w.changed)
 	w.changed = make(chan struct{})
 }
@@ -211,11 +218,32 @@ func (w *watch) addReaders(n int) {
 	}
 }
 
+func (s *Service) watch(id string) *watch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.watches[id]
+}
+
+// Drain returns the events that no Drain has.
+func (s *Service) Drain(_ context.Context, req *guestpb.UnwatchRequest) (*guestpb.DrainResponse, error) {
+	w := s.watch(req.GetId())
+	if w == nil {
+		return nil, errNoWatch(req.GetId())
+	}
+	w.addReaders(1)
+	defer w.addReaders(-1)
+	w.draining.Lock()
+	defer w.draining.Unlock()
+	changes, _, err := w.since(w.drained)
+	if len(changes) > 0 {
+		w.drained = changes[len(changes)-1].GetSequence()
+	}
+	return &guestpb.DrainResponse{Path: []byte(w.target.path), Changes: changes}, err
+}
+
 // Changes streams a watch's events until it is closed.
 func (s *Service) Changes(ctx context.Context, req *guestpb.ChangesRequest, out *connect.ServerStream[guestpb.Change]) error {
-	s.mu.Lock()
-	w := s.watches[req.GetId()]
-	s.mu.Unlock()
+	w := s.watch(req.GetId())
 	if w == nil {
 		return errNoWatch(req.GetId())
 	}

@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -40,4 +41,18 @@ func nameSelf(line string) error {
 	}
 	_ = os.WriteFile(hosts, []byte(line), 0o644) // the file is the user's now, and need not be one that can be written
 	return nil
+}
+
+// RenewBootID is for gVisor, which draws one at its boot and would give it to every sandbox of a checkpoint. Linux draws one when it is first read.
+func RenewBootID() error {
+	const own = OwnDir + "/boot_id"
+	id := make([]byte, 16)
+	_, _ = rand.Read(id) // it never fails
+	id[6], id[8] = id[6]&0x0f|0x40, id[8]&0x3f|0x80
+	_, mounted := os.Stat(own)
+	err := errors.Join(os.MkdirAll(OwnDir, 0o755), os.WriteFile(own, fmt.Appendf(nil, "%x-%x-%x-%x-%x\n", id[:4], id[4:6], id[6:8], id[8:10], id[10:]), 0o444))
+	if err != nil || mounted == nil {
+		return err
+	}
+	return unix.Mount(own, "/proc/sys/kernel/random/boot_id", "", unix.MS_BIND, "")
 }

@@ -24,6 +24,7 @@ def _chart(axes: Any) -> dict[str, Any]:
     return {
         "type": "mixed" if len(kinds) > 1 else next(iter(kinds), "unknown"),
         "title": axes.get_title() or axes.get_title("left"),
+        "figure_title": getattr(axes.figure, "get_suptitle", str)(),
         "x": _axis(axes.xaxis),
         "y": _axis(axes.yaxis),
         "series": series,
@@ -38,7 +39,13 @@ def _ticks(axis: Any) -> dict[float, str]:
 def _axis(axis: Any) -> dict[str, Any]:
     ticks = _ticks(axis)
     scale = "datetime" if _is_time(axis) else "category" if _is_category(axis) else axis.get_scale()
-    return {"label": axis.get_label_text(), "scale": scale, "ticks": list(ticks), "tick_labels": list(ticks.values())}
+    return {
+        "label": axis.get_label_text(),
+        "scale": scale,
+        "ticks": list(ticks),
+        "tick_labels": list(ticks.values()),
+        "tick_values": [_value(axis, tick) for tick in ticks],
+    }
 
 
 def _converter(axis: Any) -> str:
@@ -114,7 +121,7 @@ def _bars(axes: Any) -> Iterable[dict[str, Any]]:
 def _slices(axes: Any) -> list[dict[str, Any]]:
     wedges = [patch for patch in axes.patches if type(patch).__name__ == "Wedge"]
     points = [{"x": w.get_label(), "y": round(float(abs(w.theta2 - w.theta1)) / 360, 6)} for w in wedges]
-    return [{"type": "pie", "label": "", "points": points}] if points else []
+    return [{"type": "pie", "label": "", "points": points, "radii": [w.r for w in wedges]}] if points else []
 
 
 def _boxes(axes: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,40 @@
+package templates
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"os"
+
+	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/template"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// Draft keeps the name and settings of a build whose source is yet to come, for as long as an upload. It returns the ID that the build will have.
+func (s *Service) Draft(ctx context.Context, caller *keys.Key, req *paddock.BuildRequest) (string, error) {
+	_, _, err := template.Names(req.Name, req.Tags)
+	draft, encodeErr := json.Marshal(req) //nolint:gosec // it has no logins yet
+	if err := cmp.Or(err, encodeErr, checkSettings(req.TemplateSettings, s.Builder.Fleet.Largest())); err != nil {
+		return "", err
+	}
+	id := once.ID(ctx, ident.Build)
+	return id, s.UploadAs(ctx, caller, ident.Derive(ident.Upload, id), bytes.NewReader(draft), -1)
+}
+
+// Drafted returns what Draft was given.
+func (s *Service) Drafted(caller *keys.Key, id string) (req *paddock.BuildRequest, err error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	path, _ := s.upload(caller.Team, ident.Derive(ident.Upload, id))
+	draft, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fault.New(fault.NotFound, "there is no build %.80q", id).Next("ask for another")
+	}
+	return req, json.Unmarshal(draft, &req)
+}

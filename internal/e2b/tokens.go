@@ -1,0 +1,77 @@
+package e2b
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/control/passes"
+	"github.com/paddock-run/paddock/internal/control/ports"
+	"github.com/paddock-run/paddock/internal/edge"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+)
+
+// withToken adds a route whose token is for its {subject}. It is the bearer's, or the last step of the path.
+func (s *server) withToken(pattern string, use passes.Use, next http.Handler) {
+	s.content.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		key, err := s.Passes.Check(r.Context(), use, r.PathValue("subject"), cmp.Or(r.PathValue("token"), edge.Bearer(r)))
+		if err != nil {
+			refuse(w, r, err)
+			return
+		}
+		if token := r.PathValue("token"); token != "" {
+			r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, token), "" // out of the audit log
+		}
+		s.guard(refuse).ServeAs(w, r, key, pattern, next)
+	})
+}
+
+// identify returns the key that a call to a guest stands for, and its sandbox, which a signed URL does not name.
+func (s *server) identify(r *http.Request, a ports.Address) (string, *keys.Key, error) {
+	token, use := r.Header.Get(accessHeader), passes.Guest
+	switch {
+	case token != "":
+	case a.Port == envdPort && r.URL.Path == "/files":
+		return s.signer(r.Context(), r, a.Sandbox)
+	case a.Port == interpreterPort && r.URL.Path != "/execute": // clients send no other with these
+		token, use = r.Header.Get(visitsHeader), passes.Visits
+	}
+	key, err := s.Passes.Check(r.Context(), use, a.Sandbox, token)
+	return a.Sandbox, key, err
+}
+
+// signer also takes the signature out of the request, and so out of the audit log.
+func (s *server) signer(ctx context.Context, r *http.Request, sandbox string) (string, *keys.Key, error) {
+	query, operation := r.URL.Query(), "read"
+	if r.Method == http.MethodPost {
+		operation = "write"
+	}
+	signature, expiry := query.Get("signature"), ""
+	if signature == "" {
+		return "", nil, fault.New(fault.Unauthenticated, "the request has no token and no signature").Next("have the client make the URL")
+	}
+	if query.Has("signature_expiration") {
+		expiry = ":" + query.Get("signature_expiration")
+		if at, _ := strconv.ParseInt(expiry[1:], 10, 64); at < time.Now().Unix() {
+			return "", nil, fault.New(fault.Unauthenticated, "signature is already expired")
+		}
+	}
+	// With a colon in it, the name could take a part of another URL's path.
+	if strings.Contains(query.Get("username"), ":") {
+		return "", nil, fault.New(fault.Invalid, "a signed URL's username has a colon").Next("name a user alone")
+	}
+	signed := query.Get("path") + ":" + operation + ":" + query.Get("username") + ":"
+	query.Del("signature")
+	r.URL.RawQuery = query.Encode()
+	return s.Passes.Search(ctx, sandbox, func(token string) bool {
+		sum := sha256.Sum256([]byte(signed + token + expiry))
+		return subtle.ConstantTimeCompare([]byte(signature), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))) == 1
+	})
+}
