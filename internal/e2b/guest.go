@@ -35,8 +35,9 @@ func fromHome(name string) string {
 	return "~/" + name
 }
 
+// file is privileged, since E2B's agent works as root and gives what it makes to the user.
 func (g guest) file(name string) *guestpb.Target {
-	return &guestpb.Target{Path: []byte(cmp.Or(fromHome(name), ".")), User: g.user, Detailed: true}
+	return &guestpb.Target{Path: []byte(cmp.Or(fromHome(name), ".")), User: g.user, Detailed: true, Privileged: true}
 }
 
 // sandboxHandler answers for the two ports of E2B's own, and carries the rest into the sandbox.

@@ -48,3 +48,9 @@ func (r *statusRecorder) WriteHeader(status int) {
 }
 
 func (r *statusRecorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+
+// Flush is for libraries that look for it without unwrapping, and FlushError keeps the failure for the rest.
+func (r *statusRecorder) Flush() { _ = r.FlushError() }
+func (r *statusRecorder) FlushError() error {
+	return http.NewResponseController(r.ResponseWriter).Flush()
+}

@@ -19,7 +19,7 @@ import (
 //	2: freezing, activity, and reading and writing the layer
 //	3: running as init, and taking the time and a seed from Hello
 //	4: cells and volumes
-//	5: detailed entries, attributes, draining watches, and commands' tags
+//	5: detailed entries, privileged file calls, attributes, draining watches, and commands' tags
 const Capability = 5
 
 // What every driver gives the agent at boot.

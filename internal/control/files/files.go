@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -104,7 +105,8 @@ func (s *Service) Move(ctx context.Context, t sandboxes.Target, req *guestpb.Mov
 	if err := checkPath(req.GetTarget().GetPath()); err != nil {
 		return nil, err
 	}
-	to := &guestpb.Target{Path: req.GetTo(), User: req.GetTarget().GetUser()}
+	to := proto.CloneOf(req.GetTarget())
+	to.Path = req.GetTo()
 	return change(ctx, s, t, audit.Details{"action": "move", "to": audit.Clip(string(req.GetTo()))}, req.GetTarget(), to, guestpb.FileServiceClient.Move, req)
 }
 

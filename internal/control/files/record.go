@@ -17,6 +17,9 @@ func (s *Service) announce(ctx context.Context, kind audit.Type, path *guestpb.T
 	if path.GetUser() != "" {
 		details["user"] = path.GetUser()
 	}
+	if path.GetPrivileged() {
+		details["privileged"] = true
+	}
 	return s.Log.Record(ctx, sandboxes.Event(ctx, kind, string(path.GetPath()), details))
 }
 

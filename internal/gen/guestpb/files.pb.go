@@ -146,7 +146,9 @@ type Target struct {
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	User  string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	// The entries of the reply have their attributes, what their links lead to, and the sizes of folders.
-	Detailed      bool `protobuf:"varint,3,opt,name=detailed,proto3" json:"detailed,omitempty"`
+	Detailed bool `protobuf:"varint,3,opt,name=detailed,proto3" json:"detailed,omitempty"`
+	// It may do all that root may, and what it makes is still the user's.
+	Privileged    bool `protobuf:"varint,4,opt,name=privileged,proto3" json:"privileged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +200,13 @@ func (x *Target) GetUser() string {
 func (x *Target) GetDetailed() bool {
 	if x != nil {
 		return x.Detailed
+	}
+	return false
+}
+
+func (x *Target) GetPrivileged() bool {
+	if x != nil {
+		return x.Privileged
 	}
 	return false
 }
@@ -1027,11 +1036,14 @@ var File_paddock_guest_v1_files_proto protoreflect.FileDescriptor
 
 const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\n" +
-	"\x1cpaddock/guest/v1/files.proto\x12\x10paddock.guest.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n" +
+	"\x1cpaddock/guest/v1/files.proto\x12\x10paddock.guest.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"l\n" +
 	"\x06Target\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1a\n" +
-	"\bdetailed\x18\x03 \x01(\bR\bdetailed\"\x99\x02\n" +
+	"\bdetailed\x18\x03 \x01(\bR\bdetailed\x12\x1e\n" +
+	"\n" +
+	"privileged\x18\x04 \x01(\bR\n" +
+	"privileged\"\x99\x02\n" +
 	"\bTransfer\x120\n" +
 	"\x06target\x18\x01 \x01(\v2\x18.paddock.guest.v1.TargetR\x06target\x12\x17\n" +
 	"\x04mode\x18\x02 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x16\n" +

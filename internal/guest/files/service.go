@@ -47,6 +47,10 @@ func (s *Service) resolve(t *guestpb.Target) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
+	if t.GetPrivileged() {
+		user = new(*user)
+		user.Privileged = true
+	}
 	return target{path: user.Resolve(settings.GetCwd(), string(t.GetPath())), user: user, detailed: t.GetDetailed()}, nil
 }
 

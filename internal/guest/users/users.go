@@ -22,6 +22,8 @@ type User struct {
 	Home     string
 	UID, GID uint32
 	Groups   []uint32
+	// Privileged lets Do pass every check of permissions.
+	Privileged bool
 }
 
 // Lookup finds NAME or UID, with an optional :GROUP. A number need not be
@@ -152,7 +154,16 @@ func (u *User) assume() error {
 	if err := unix.Setfsgid(int(u.GID)); err != nil {
 		return err
 	}
-	return unix.Setfsuid(int(u.UID))
+	if err := unix.Setfsuid(int(u.UID)); err != nil || !u.Privileged {
+		return err
+	}
+	// That has only put aside the thread's capabilities over files.
+	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	sets[0].Effective, sets[1].Effective = sets[0].Permitted, sets[1].Permitted
+	return unix.Capset(&header, &sets[0])
 }
 
 // Names turns IDs into names for one listing. Its zero value is ready.
