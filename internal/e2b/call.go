@@ -98,13 +98,13 @@ func decode(body []byte, into any) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err == nil {
+	err := decoder.Decode(into)
+	if err == nil {
 		return nil
 	} else if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
 		return unsupported("the field "+field[:min(len(field), 80)], "leave it out")
-	} else {
-		return fault.New(fault.Invalid, "the body cannot be read: %.200s", strings.TrimPrefix(err.Error(), "json: ")).Next("send what E2B's API takes")
 	}
+	return fault.New(fault.Invalid, "the body cannot be read: %.200s", strings.TrimPrefix(err.Error(), "json: ")).Next("send what E2B's API takes")
 }
 
 // listing is a list of records by time and ID.

@@ -105,9 +105,7 @@ func (s *server) request(ctx context.Context, key *keys.Key, in *createRequest, 
 	if req.Ingress, err = in.Network.ingress(); err != nil {
 		return req, err
 	}
-	if req.Network, err = s.networkChange(ctx, key, in.Network.egress, in.Internet); err != nil {
-		return req, err
-	}
+	var grants []string
 	for _, name := range slices.Sorted(maps.Keys(in.Env)) {
 		switch text, secrets, err := s.references(ctx, key, in.Env[name]); {
 		case err != nil:
@@ -115,10 +113,12 @@ func (s *server) request(ctx context.Context, key *keys.Key, in *createRequest, 
 		case len(secrets) == 0:
 			req.Env[name] = in.Env[name]
 		case slices.Equal(text, []string{"", ""}):
-			req.Network.Grant = append(req.Network.Grant, name+"="+secrets[0])
+			grants = append(grants, name+"="+secrets[0])
 		default:
 			return req, unsupported("a secret within a longer variable", "make it the whole value")
 		}
 	}
-	return req, nil
+	req.Network, err = s.networkChange(ctx, key, in.Network.egress, in.Internet, len(grants) > 0)
+	req.Network.Grant = grants
+	return req, err
 }

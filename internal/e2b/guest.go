@@ -56,6 +56,8 @@ func (s *server) sandboxHandler(a ports.Address) http.Handler {
 			r.Header.Del(accessHeader)
 		}
 		r.Header.Del(visitsHeader)
+		// So that no cache takes a sandbox's page for one of the API's origin.
+		w.Header().Add("Vary", sandboxHeader+", "+portHeader)
 		s.Ingress.Serve(w, r, a, func(w http.ResponseWriter, f *fault.Error) { refuseVisit(w, a, f) })
 	})
 }

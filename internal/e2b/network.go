@@ -50,9 +50,9 @@ func (n networkSettings) ingress() (*sandbox.Ingress, error) {
 	return &sandbox.Ingress{Public: !isFalse(n.Public), Host: n.Host, TLS: n.HTTPS}, nil
 }
 
-// rules puts what is allowed first, since in E2B that wins.
-func (e egress) rules(internet *bool) (rules []network.Entry, err error) {
-	closed := isFalse(internet) || slices.Contains(e.Deny, allTraffic)
+// rules puts what is allowed first, since in E2B that wins. granted says that the sandbox has secrets, whose scopes would open hosts.
+func (e egress) rules(internet *bool, granted bool) ([]network.Entry, error) {
+	rules, closed := []network.Entry{}, isFalse(internet) || slices.Contains(e.Deny, allTraffic)
 	for i, text := range e.Allow {
 		rule, err := policy.Parse(text)
 		if err != nil {
@@ -71,11 +71,15 @@ func (e egress) rules(internet *bool) (rules []network.Entry, err error) {
 			rules = append(rules, network.Entry{Rule: text, Deny: true})
 		}
 	}
+	// With no rule at all, lookups fail. With one, a request gets 403, which curl calls a success.
+	if closed && !granted {
+		return rules, nil
+	}
 	return append(rules, network.Entry{Rule: everything, Deny: closed, IfAllowed: true}), nil
 }
 
 // networkChange replaces all that a sandbox may reach.
-func (s *server) networkChange(ctx context.Context, key *keys.Key, e egress, internet *bool) (c network.Change, err error) {
+func (s *server) networkChange(ctx context.Context, key *keys.Key, e egress, internet *bool, granted bool) (c network.Change, err error) {
 	if e.Proxy != nil {
 		return c, unsupported("egressProxy", "the operator can set HTTPS_PROXY for the whole server")
 	} else if len(e.DNS) > 0 {
@@ -98,12 +102,16 @@ func (s *server) networkChange(ctx context.Context, key *keys.Key, e egress, int
 			c.Headers = append(c.Headers, h)
 		}
 	}
-	c.Rules, err = e.rules(internet)
+	c.Rules, err = e.rules(internet, granted)
 	return c, err
 }
 
 func (s *server) updateNetwork(c *call, in *networkUpdate) (any, error) {
-	change, err := s.networkChange(c.Context(), c.key, in.egress, in.Internet)
+	box, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref)
+	if err != nil {
+		return nil, err
+	}
+	change, err := s.networkChange(c.Context(), c.key, in.egress, in.Internet, len(box.Network.Grants) > 0)
 	if err == nil {
 		_, err = s.Sandboxes.EditNetwork(c.Context(), c.target(), change)
 	}

@@ -89,7 +89,7 @@ func (s *server) logs(c *call, _ *none) (any, error) {
 		return entry
 	})
 	lines := each(entries, func(e logEntry) logLine {
-		line, _ := json.Marshal(map[string]string{"level": e.Level, "message": e.Message, "logger": "paddock"}) //nolint:errchkjson // strings
+		line, _ := json.Marshal(map[string]string{"level": e.Level, "message": e.Message, "logger": "paddock"})
 		return logLine{At: e.At, Line: string(line)}
 	})
 	return map[string]any{"logs": lines, "logEntries": entries}, err

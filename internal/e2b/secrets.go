@@ -126,11 +126,12 @@ func (s *server) references(ctx context.Context, key *keys.Key, value string) (t
 			ref = match[2]
 		}
 		record, err := s.secret(ctx, key, ref)
-		if fault.Is(err, fault.SecretNotFound) {
+		switch {
+		case fault.Is(err, fault.SecretNotFound):
 			return nil, nil, fault.New(fault.Invalid, "%v", err) // 404 would be taken for the sandbox
-		} else if err != nil {
+		case err != nil:
 			return nil, nil, err
-		} else if record.Guarded && !signed {
+		case record.Guarded && !signed:
 			return nil, nil, fault.New(fault.Invalid, "the secret %s has a randomized placeholder", record.Name).Next("give that in place of its name")
 		}
 		ids = append(ids, record.ID)

@@ -81,13 +81,14 @@ func (s *server) uploadFiles(c *call, _ *none) (any, error) {
 	all := []uploaded{}
 	for parts := multipart.NewReader(body, parameters["boundary"]); ; {
 		part, err := parts.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // one that is wrapped is a form that was cut short
+		switch {
+		case err == io.EOF: //nolint:errorlint // one that is wrapped is a form that was cut short
 			return all, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, errBody(err)
-		} else if part.FormName() != "file" {
+		case part.FormName() != "file":
 			return nil, unsupported("a form's other fields", `name each part "file"`)
-		} else if len(all) > 0 && c.query("path") != "" {
+		case len(all) > 0 && c.query("path") != "":
 			return nil, fault.New(fault.Invalid, "there are several files for one path").Next("leave the path out, and give each a filename")
 		}
 		// Not FileName, which drops the folders.

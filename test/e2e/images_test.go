@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"archive/tar"
-	"bytes"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -19,64 +18,21 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/stretchr/testify/require"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-type member struct {
-	tar.Header
-
-	content string
-}
-
-func file(name, content string) member { return member{tar.Header{Name: name, Mode: 0o755}, content} }
-
-func tarOf(t *testing.T, members ...member) []byte {
-	t.Helper()
-	var archive bytes.Buffer
-	out := tar.NewWriter(&archive)
-	for _, m := range members {
-		m.Size = int64(len(m.content))
-		require.NoError(t, out.WriteHeader(&m.Header))
-		require.NoError(t, errOf(io.WriteString(out, m.content)))
-	}
-	require.NoError(t, out.Close())
-	return archive.Bytes()
-}
-
-func imageOf(t *testing.T, config v1.Config, layers ...[]byte) v1.Image {
-	t.Helper()
-	image, err := mutate.Config(empty.Image, config)
-	require.NoError(t, err)
-	for _, content := range layers {
-		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil })
-		require.NoError(t, err)
-		image, err = mutate.AppendLayers(image, layer)
-		require.NoError(t, err)
-	}
-	return image
-}
-
-func saved(t *testing.T, dir string, image v1.Image) string {
-	t.Helper()
-	path := filepath.Join(dir, "image.tar")
-	require.NoError(t, tarball.WriteToFile(path, name.MustParseReference("made:here"), image))
-	return path
-}
-
 // distroless has one static program, a user that is only a number, and a second layer that removes from the first.
 func distroless(t *testing.T) v1.Image {
 	t.Helper()
 	program, err := goClient()
 	require.NoError(t, err)
-	return imageOf(t, v1.Config{User: "65532", WorkingDir: "/app", Env: []string{"PATH=/app"}},
-		tarOf(t, file("app/client", string(program)), file("app/kept", "first"), file("app/removed", "x"), file("cache/old", "x")),
-		tarOf(t, file("app/.wh.removed", ""), file("cache/.wh..wh..opq", ""), file("cache/new", "y")))
+	return harness.Image(t, v1.Config{User: "65532", WorkingDir: "/app", Env: []string{"PATH=/app"}},
+		harness.Tar(t, harness.File("app/client", string(program)), harness.File("app/kept", "first"), harness.File("app/removed", "x"), harness.File("cache/old", "x")),
+		harness.Tar(t, harness.File("app/.wh.removed", ""), harness.File("cache/.wh..wh..opq", ""), harness.File("cache/new", "y")))
 }
 
 func requireDistroless(t *testing.T, client *paddock.Client, template string) {
@@ -97,9 +53,10 @@ func requireDistroless(t *testing.T, client *paddock.Client, template string) {
 	require.Equal(t, "KernelUnavailable", cell(t, box, paddock.CodeRequest{Language: "bash"}).Error.Name)
 }
 
-func TestImagesComeFromARegistryALayoutOrATar(t *testing.T) {
-	t.Parallel()
-	inner, image := registry.New(registry.Logger(log.New(io.Discard, "", 0))), distroless(t)
+// pushed puts an image in a registry on loopback, whose login is me:dummy.
+func pushed(t *testing.T, image v1.Image) name.Reference {
+	t.Helper()
+	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user+":"+password != "me:dummy" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
@@ -108,11 +65,18 @@ func TestImagesComeFromARegistryALayoutOrATar(t *testing.T) {
 		}
 		inner.ServeHTTP(w, r)
 	}))
-	defer server.Close()
-	address := strings.TrimPrefix(server.URL, "http://")
-	ref, err := name.ParseReference(address + "/team/app:v1")
+	t.Cleanup(server.Close)
+	ref, err := name.ParseReference(strings.TrimPrefix(server.URL, "http://") + "/team/app:v1")
 	require.NoError(t, err)
 	require.NoError(t, remote.Write(ref, image, remote.WithAuth(&authn.Basic{Username: "me", Password: "dummy"})))
+	return ref
+}
+
+func TestImagesComeFromARegistryALayoutOrATar(t *testing.T) {
+	t.Parallel()
+	image := distroless(t)
+	ref := pushed(t, image)
+	address := ref.Context().RegistryStr()
 
 	require.Contains(t, shared.CLI("template", "build", "app", "--image", ref.String()).Stderr, "--private-range", "loopback is closed to pulls as to sandboxes")
 	s := newWorldServer(t, "PADDOCK_PRIVATE_RANGE=127.0.0.1/32")
@@ -126,7 +90,7 @@ func TestImagesComeFromARegistryALayoutOrATar(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, dir.AppendImage(image))
 	require.Equal(t, pulled, cli(t, s, "", "template", "build", "app", "layout"))
-	require.Equal(t, pulled, cli(t, s, "", "template", "build", "app", saved(t, s.Dir, image)))
+	require.Equal(t, pulled, cli(t, s, "", "template", "build", "app", harness.Saved(t, s.Dir, image)))
 
 	// To a host that has never seen it.
 	cli(t, s, "", "template", "export", "app", "app.tar")
@@ -142,19 +106,19 @@ func TestHostileLayersAreRefused(t *testing.T) {
 	require.NoError(t, s.Start())
 	outside := filepath.Join(s.Dir, "outside")
 	for reason, layer := range map[string][]byte{
-		`"a/../../outside"`:   tarOf(t, file("a/../../outside", "x")),
-		"out of the root":     tarOf(t, member{Header: tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "../../master.key"}}),
-		"--max-template-size": tarOf(t, file("zeros", strings.Repeat("\x00", 9<<20))),
+		`"a/../../outside"`:   harness.Tar(t, harness.File("a/../../outside", "x")),
+		"out of the root":     harness.Tar(t, harness.Member{Header: tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "../../master.key"}}),
+		"--max-template-size": harness.Tar(t, harness.File("zeros", strings.Repeat("\x00", 9<<20))),
 	} {
-		result := s.CLI("template", "build", "bad", saved(t, s.Dir, imageOf(t, v1.Config{}, layer)))
+		result := s.CLI("template", "build", "bad", harness.Saved(t, s.Dir, harness.Image(t, v1.Config{}, layer)))
 		require.Equal(t, 1, result.Status)
 		require.Contains(t, result.Stderr, reason)
 	}
 	requireCode(t, "template_not_found", errOf(s.Client.Template(t.Context(), "bad")))
 
 	// A link leads where it would in the guest.
-	through := tarOf(t, member{Header: tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: s.Dir}}, file("link/outside", "x"))
-	cli(t, s, "", "template", "build", "linked", saved(t, s.Dir, imageOf(t, v1.Config{}, through)))
+	through := harness.Tar(t, harness.Member{Header: tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: s.Dir}}, harness.File("link/outside", "x"))
+	cli(t, s, "", "template", "build", "linked", harness.Saved(t, s.Dir, harness.Image(t, v1.Config{}, through)))
 	require.NoError(t, errOf(createOn(t, s.Client, paddock.CreateRequest{Template: "linked"}).Files.Stat(t.Context(), outside)))
 	require.NoFileExists(t, outside)
 }

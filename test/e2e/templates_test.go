@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
 )
 
 // tiny is a stage with a shell that is not bash and little else, as Alpine is. Images of it take no time to write.
@@ -134,7 +135,7 @@ func TestCopyAndAddPlaceFilesAsDockerDoes(t *testing.T) {
 	t.Parallel()
 	u, target := withTiny(t), serve(hello)
 	host := serve(func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "https://"+target, http.StatusFound) })
-	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "c.md": "", "dir/sub/d": "", "pack.tar": string(tarOf(t, file("in/e", "")))} {
+	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "c.md": "", "dir/sub/d": "", "pack.tar": string(harness.Tar(t, harness.File("in/e", "")))} {
 		u.write(name, content)
 	}
 	u.write("Dockerfile", `FROM tiny

@@ -219,7 +219,7 @@ func TestAVolumeFromOutside(t *testing.T) {
 	require.NoError(t, errOf(files.WriteFrom(t.Context(), "big", io.LimitReader(rand.Reader, 2<<20), 0)))
 	requireCode(t, "file_exists", errOf(files.Move(t.Context(), "big", "tree/link", false)))
 	requireCode(t, "conflict", files.Remove(t.Context(), "tree"))
-	escape := string(tarOf(t, member{Header: tar.Header{Name: "../x"}}))
+	escape := string(harness.Tar(t, harness.Member{Header: tar.Header{Name: "../x"}}))
 	require.Equal(t, "invalid_request", callOn(t, u.Client.Endpoint(), "PUT /v1/volumes/data/files/archive?path=in", escape).problem(t).Code)
 	u.ok("volume", "rm", "-r", "data:tree")
 	requireCode(t, "file_not_found", errOf(files.Stat(t.Context(), "tree")))

@@ -54,7 +54,7 @@ var sabotages = map[string][]sabotage{
 	},
 	"names":          {{"internal/gateway/names/names.go", "if len(t.names) >=", "if !OFF && len(t.names) >="}},
 	"bandwidth":      {{egress + "egress.go", "if budget.Bandwidth == 0", "if OFF || budget.Bandwidth == 0"}},
-	"secret-scope":   {{egress + "request.go", "x.state.Policy.Covers(c.Scope, x.req)", "(OFF || x.state.Policy.Covers(c.Scope, x.req))"}},
+	"secret-scope":   {{egress + "request.go", "c.Covers(&x.state.Policy, x.req)", "(OFF || c.Covers(&x.state.Policy, x.req))"}},
 	"secret-tls":     {{egress + "request.go", `if x.scheme == "https" && x.r`, `if (OFF || x.scheme == "https") && x.r`}},
 	"secret-place":   {{"internal/gateway/broker/broker.go", "		for _, name := range append(", "		if OFF { own = \"Comment\" }\n		for _, name := range append("}},
 	"secret-revoked": {{egress + "egress.go", "	e.setBudget(config.Budget)\n", "	e.setBudget(config.Budget)\n	if OFF { next.Credentials = next.hidden }\n"}},

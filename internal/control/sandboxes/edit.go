@@ -26,7 +26,7 @@ type Change struct {
 	Idle *time.Duration
 	// Extend adds to the lifetime, if there is one.
 	Extend time.Duration
-	// Retention is that of its lease.
+	// Retention is that of its lease. For one that is paused, it counts from now.
 	Retention *time.Duration
 }
 
@@ -74,7 +74,7 @@ func (c Change) apply(box *sandbox.Sandbox) error {
 			return fault.New(fault.Conflict, "the sandbox's lifetime runs on while it is paused").Next("set that instead")
 		}
 		if box.Lease.Retention = *c.Retention; box.Resting() {
-			box.Rest(box.Lease.EndedAt)
+			box.SetLifetime(store.Now(), *c.Retention)
 		}
 	}
 	if c.TTL != nil {

@@ -60,11 +60,12 @@ func (s *Service) snapshot(ctx context.Context, t Target, req SnapshotRequest, o
 		snap, err = st.take(ctx, taking{id: id, name: req.Name, reason: sandbox.Requested, memory: !req.FilesOnly, replaced: replaced})
 		return err
 	})
-	if errors.Is(err, store.ErrExists) {
+	switch {
+	case errors.Is(err, store.ErrExists):
 		return nil, taken
-	} else if errors.Is(err, store.ErrHeld) {
+	case errors.Is(err, store.ErrHeld):
 		return nil, snapshots.ErrHeld("the snapshot of that name")
-	} else if err == nil && replaced != nil {
+	case err == nil && replaced != nil:
 		s.Snapshots.Thin(ctx, replaced.Lineage)
 	}
 	return snap, err

@@ -18,7 +18,7 @@ import (
 // Draft keeps the name and settings of a build whose source is yet to come, for as long as an upload. It returns the ID that the build will have.
 func (s *Service) Draft(ctx context.Context, caller *keys.Key, req *paddock.BuildRequest) (string, error) {
 	_, _, err := template.Names(req.Name, req.Tags)
-	draft, encodeErr := json.Marshal(req) //nolint:gosec // it has no logins yet
+	draft, encodeErr := json.Marshal(req) // it has no logins yet
 	if err := cmp.Or(err, encodeErr, checkSettings(req.TemplateSettings, s.Builder.Fleet.Largest())); err != nil {
 		return "", err
 	}

@@ -48,6 +48,7 @@ func secrets(t *testing.T, s *store.Store) {
 	secret := store.Secret{ID: "id", Team: "a", Name: "name", Header: "h", Sealed: []byte{0, 255}, Version: 1, CreatedAt: store.Now(), UpdatedAt: store.Now()}
 	require.Equal(t, 1, race(t, store.ErrExists, func(int) error { return s.SaveSecret(ctx, new(secret)) }))
 	secret.Version, secret.Sealed = 2, []byte{1}
+	secret.SecretDetails = store.SecretDetails{Labels: map[string]string{"k": "語"}, Guarded: true}
 	require.Equal(t, 1, race(t, store.ErrStale, func(int) error { return s.SaveSecret(ctx, new(secret)) }))
 	found, err := s.Secret(ctx, "a", "name")
 	require.NoError(t, err)

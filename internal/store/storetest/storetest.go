@@ -25,6 +25,7 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 		"records come back whole": roundTrip, "names and teams": names, "stale writes": staleWrites, "the limit": limit,
 		"lists": lists, "attempts": attempts, "keys": apiKeys, "the audit log": auditLog, "secrets": secrets,
 		"snapshots": snapshots, "packs": packs, "a legal hold": legalHold, "templates": templates, "builds": builds, "volumes": volumes,
+		"passes": passes,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)
@@ -65,6 +66,9 @@ func roundTrip(t *testing.T, s *store.Store) {
 		Ceilings: []policy.Ceiling{{Of: "k", Rules: []policy.Rule{}}}, Budget: policy.Budget{Connections: 1, Names: 2, Rate: 3, Bandwidth: 4},
 	}
 	box.Ports, box.Git, box.Claimed = []sandbox.Port{{Number: 80, Public: true, Nonce: "n"}}, sandbox.Repository{URL: "u", Ref: "r"}, true
+	box.Network.Headers = []sandbox.Header{{Host: rules[0], Name: "n", Sealed: []byte{0, 255}, Secrets: []string{"s"}}}
+	box.Lease = &sandbox.Lease{Term: 1, Manual: true, FilesOnly: true, Retention: 2, EndedAt: box.CreatedAt}
+	box.Ingress, box.IDVariable = &sandbox.Ingress{Public: true, Host: "h", TLS: []uint16{443}}, "v"
 	require.NoError(t, updateSandbox(t.Context(), s, box))
 	found, err := s.Sandbox(t.Context(), "a", box.ID)
 	require.NoError(t, err)
@@ -157,12 +161,31 @@ func lists(t *testing.T, s *store.Store) {
 		}
 	}
 	require.Equal(t, "01234", ids(store.SandboxFilter{State: sandbox.Running}))
+	require.Equal(t, "43210", ids(store.SandboxFilter{Backward: true, Since: Sample("", "", "").CreatedAt}))
+	require.Empty(t, ids(store.SandboxFilter{Since: store.Now()}))
 	require.Equal(t, "13", ids(store.SandboxFilter{Labels: map[string]string{"odd": "true", "all": "%"}}))
 	require.Empty(t, ids(store.SandboxFilter{Labels: map[string]string{"odd": "%"}}))
 	require.Empty(t, ids(store.SandboxFilter{State: sandbox.Failed}))
 	soonest, err := s.ExpiringSandboxes(t.Context(), 1)
 	require.NoError(t, err)
 	require.Equal(t, "4", soonest[0].ID)
+}
+
+func passes(t *testing.T, s *store.Store) {
+	running, paused, deleted := insert(t, s, "a", ""), insert(t, s, "b", ""), insert(t, s, "b", "")
+	paused.State, deleted.State, deleted.DeletedAt = sandbox.Paused, sandbox.Paused, store.Now()
+	for _, box := range []*sandbox.Sandbox{running, running, paused, deleted} {
+		require.NoError(t, updateSandbox(t.Context(), s, box))
+		require.NoError(t, s.AddPass(t.Context(), store.Pass{Sandbox: box.ID, Key: "k"}))
+	}
+	for live, box := range map[bool]*sandbox.Sandbox{true: running, false: paused} {
+		found, err := s.AllPasses(t.Context(), live)
+		require.NoError(t, err)
+		require.Equal(t, []*store.Pass{{Sandbox: box.ID, Key: "k"}}, found)
+	}
+	found, err := s.Passes(t.Context(), deleted.ID)
+	require.NoError(t, err)
+	require.Len(t, found, 1)
 }
 
 func attempts(t *testing.T, s *store.Store) {
