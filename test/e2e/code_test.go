@@ -158,6 +158,8 @@ func (s speaker) testVariables(t *testing.T) {
 		require.Equal(t, "the context's", shown(t, cell(t, s.box, paddock.CodeRequest{Context: own.ID, Code: s.getenv})))
 		require.Equal(t, "it's $mine", shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.getenv, Env: map[string]string{"GREETING": "it's $mine"}})))
 		require.Equal(t, "the sandbox's", s.eval(t, s.getenv))
+		first := paddock.CodeRequest{Language: s.name, Context: "new", Code: s.getenv, Env: map[string]string{"GREETING": "the first cell's"}}
+		require.Equal(t, "the first cell's", shown(t, cell(t, s.box, first)))
 	}
 	require.NoError(t, s.box.DeleteContext(t.Context(), own.ID))
 }

@@ -225,6 +225,7 @@ func (k *kernel) startedOtherwise(env map[string]string) bool {
 
 // execute returns the kernel's word that the cell has ended, or nil once it is dead. A new host name means that it has been cloned.
 func (k *kernel) execute(c *cell, env map[string]string, host string) *message {
+	env = maps.Clone(env) // a new kernel's is this very map
 	maps.Copy(env, c.req.GetEnv())
 	line, err := k.language.encode(k.name, request{Code: c.req.GetCode(), Env: k.changes(env), Reseed: host != k.host, Warm: c.req.GetWarm()})
 	if err != nil {
