@@ -14,7 +14,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-storage test-microvm test-hosts test-clients fuzz lint generate bench dist install clean packages base code FORCE
+.PHONY: build demo test test-full test-storage test-microvm test-hosts test-clients fuzz lint generate bench dist install clean packages clients base code FORCE
 
 build: bin/paddock
 
@@ -27,9 +27,12 @@ test: bin/paddock code .build/tools/gotestsum
 
 test-full: test test-clients test-storage test-microvm test-hosts
 
-# Our SDKs as packages, E2B's clients and MCP's, each against a real server. Their rules add what they need.
-test-clients: bin/paddock code .build/tools/gotestsum
+# Our SDKs as packages, E2B's clients and MCP's, each against a real server.
+test-clients: bin/paddock code clients .build/tools/gotestsum
 	gotestsum --format=testname -- -count=1 -timeout=20m -tags=slow $(TESTFLAGS) ./test/clients/...
+
+# Each rules.mk adds what its client needs.
+clients:
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault

@@ -1,8 +1,8 @@
 PYTHON_SDK := .build/sdk/paddock_sdk-$(shell sed -n 's/^version = "\(.*\)"/\1/p' sdk/python/pyproject.toml)-py3-none-any.whl
 
-dist test-clients: $(PYTHON_SDK)
+dist clients: $(PYTHON_SDK)
 # That environment has pytest too.
-test-clients: .build/tools/ruff test-python-packages
+clients: .build/tools/ruff test-python-packages
 generate: generate-python
 
 .PHONY: generate-python test-python-packages

@@ -3,8 +3,8 @@ TYPESCRIPT_SOURCES = sdk/typescript/src sdk/typescript/test $(wildcard examples/
 
 .PHONY: lint-typescript format-typescript chromium
 
-dist test-clients: $(TYPESCRIPT_PACKAGE)
-test-clients: chromium
+dist clients: $(TYPESCRIPT_PACKAGE)
+clients: chromium
 lint: lint-typescript
 
 # With the folders, whose times change when a file is removed.

@@ -20,7 +20,7 @@ func TestInstalledCopiesRunAwayFromTheCheckout(t *testing.T) {
 		program, notices string
 	}{
 		"tarball": {func(dir string) *exec.Cmd {
-			return exec.Command("tar", "-xf", released(t, "*.tar.gz"), "-C", dir, "--strip-components=1")
+			return exec.Command("tar", "-xf", released(t, "paddock-*-linux-*.tar.gz"), "-C", dir, "--strip-components=1")
 		}, "paddock", "NOTICES"},
 		"make install": {func(dir string) *exec.Cmd {
 			return exec.Command("make", "-C", harness.Root(), "install", "PREFIX="+dir)

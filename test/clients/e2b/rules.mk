@@ -1,5 +1,5 @@
 # "older" is from before POST /v2/sandboxes.
-test-clients: $(foreach set,newest older,test/clients/e2b/$(set)/node_modules/.package-lock.json .build/e2b/$(set)/ready)
+clients: $(foreach set,newest older,test/clients/e2b/$(set)/node_modules/.package-lock.json .build/e2b/$(set)/ready)
 
 test/clients/e2b/%/node_modules/.package-lock.json: test/clients/e2b/%/package.json test/clients/e2b/%/package-lock.json
 	cd $(<D) && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error

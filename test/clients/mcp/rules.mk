@@ -1,4 +1,4 @@
-test-clients: test/clients/mcp/node_modules/.package-lock.json
+clients: test/clients/mcp/node_modules/.package-lock.json
 
 # The official clients need Node 20 or later.
 test/clients/mcp/node_modules/.package-lock.json: test/clients/mcp/package.json test/clients/mcp/package-lock.json
