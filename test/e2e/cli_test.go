@@ -209,7 +209,7 @@ func TestTheLocalServer(t *testing.T) {
 	first.Wait()
 	require.Equal(t, 1, strings.Count(u.Log(), "INFO serving"), "they share one server")
 	u.fails(1, "another server is running", "serve")
-	require.Regexp(t, `^export PADDOCK_URL=http://127.0.0.1:\d+\nexport PADDOCK_API_KEY=pdk_\w{40}$`, u.ok("env"))
+	require.Regexp(t, `^export PADDOCK_URL=http://127.0.0.1:\d+\nexport PADDOCK_API_KEY=pdk_\w{40}(\nexport E2B_\w+=\S+){5}$`, u.ok("env"))
 
 	before := u.ok("env")
 	u.ok("create", "--name", "kept")
