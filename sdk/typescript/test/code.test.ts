@@ -38,14 +38,14 @@ test("a table has its odd values, and JSON keeps its keys", async () => {
 test("outputs stream in order, and a chart is an image and data", async () => {
   const seen: string[] = [];
   const cell = await box.code(
-    "import matplotlib.pyplot as plt, sys; print('語', flush=True); print('e', file=sys.stderr, flush=True); plt.bar(['a', 'b'], [1, 2]); plt.show(); 5",
+    "import matplotlib.pyplot as plt, sys; print('語'); plt.bar(['a', 'b'], [1, 2]); plt.show(); print('e', file=sys.stderr); 5",
     {
       onStdout: (text) => seen.push(text.trim()),
       onStderr: (text) => seen.push(text.trim()),
       onResult: (result) => seen.push(result.png ? "png" : String(result)),
     },
   );
-  assert.deepEqual(seen.filter(Boolean), ["語", "e", "png", "5"]);
+  assert.deepEqual(seen.filter(Boolean), ["語", "png", "e", "5"]);
   const png = Buffer.from(cell.images[0] ?? []);
   assert.equal(png.toString("latin1", 1, 4), "PNG");
   assert.deepEqual(cell.charts[0]?.x.tickLabels, ["a", "b"]);
