@@ -1,6 +1,7 @@
 """What is particular to asyncio, to threads and to Ctrl-C."""
 
 import asyncio
+import gc
 import signal
 import subprocess
 import sys
@@ -54,6 +55,19 @@ def test_a_handle_outlives_its_loop_and_takes_asynchronous_data(plain):
     asyncio.run(box.files.write("a", chunks()))
     asyncio.run(box.run("cat a", on_stdout=note))
     assert "".join(seen) == "one two"
+
+
+def test_a_client_that_is_dropped_closes_its_connections(recwarn):
+    async def main():
+        await paddock.AsyncClient().me()
+        gc.collect()
+        await asyncio.sleep(0)
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(main())
+    paddock.Client().me()
+    gc.collect()
+    assert not recwarn.list
 
 
 def test_cancelling_kills_the_command_and_deletes_the_sandbox():

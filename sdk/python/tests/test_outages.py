@@ -99,7 +99,8 @@ def test_shutting_down(sdk, monkeypatch, tmp_path):
     monkeypatch.setenv("PADDOCK_HOME", str(tmp_path))
     cli("env")
     try:
-        assert sdk.Client().server.shutdown().stopped == 0
+        with sdk.Client() as client:
+            assert client.server.shutdown().stopped == 0
         until(lambda: server_pid() is None)
         with pytest.raises(paddock.NoServerError, match="paddock env"):
             sdk.Sandbox.create()

@@ -1,5 +1,6 @@
 """Keeps connections open between calls."""
 
+import weakref
 from collections.abc import AsyncGenerator, Hashable
 
 import httpx
@@ -22,18 +23,25 @@ class AsyncPools:
             verify=route.trust(), proxy=route.proxy, limits=LIMITS, socket_options=KEEP_ALIVE
         )
         http = httpx.AsyncClient(transport=transport, trust_env=False)
-        lifetime = self._lifetime(key, http)
+        lifetime = self._lifetime(weakref.ref(self), key, http)
         # Another thread may have come first, and then its pool serves.
         if (found := self._open.setdefault(key, (http, lifetime)))[0] is http:
             await anext(lifetime)
         return found[0]
 
-    async def _lifetime(self, key: tuple[Hashable, Route], http: httpx.AsyncClient) -> AsyncGenerator[None, None]:
-        """Python closes a generator when it is collected or its event loop ends, so no pool is left open."""
+    @staticmethod
+    async def _lifetime(
+        pools: "weakref.ref[AsyncPools]", key: tuple[Hashable, Route], http: httpx.AsyncClient
+    ) -> AsyncGenerator[None, None]:
+        """Python closes a generator when it is dropped or its event loop ends, so no pool is left open.
+
+        In a cycle with `pools`, its sockets would be collected with it, before it could close them.
+        """
         try:
             yield
         finally:
-            self._open.pop(key, None)
+            if alive := pools():
+                alive._open.pop(key, None)
             await http.aclose()
 
     async def close(self) -> None:

@@ -1,6 +1,7 @@
 # Generated from _async/pools.py by generate_sync.py. DO NOT EDIT.
 """Keeps connections open between calls."""
 
+import weakref
 from collections.abc import Generator, Hashable
 
 import httpx
@@ -23,18 +24,25 @@ class Pools:
             verify=route.trust(), proxy=route.proxy, limits=LIMITS, socket_options=KEEP_ALIVE
         )
         http = httpx.Client(transport=transport, trust_env=False)
-        lifetime = self._lifetime(key, http)
+        lifetime = self._lifetime(weakref.ref(self), key, http)
         # Another thread may have come first, and then its pool serves.
         if (found := self._open.setdefault(key, (http, lifetime)))[0] is http:
             next(lifetime)
         return found[0]
 
-    def _lifetime(self, key: tuple[Hashable, Route], http: httpx.Client) -> Generator[None, None]:
-        """Python closes a generator when it is collected or its event loop ends, so no pool is left open."""
+    @staticmethod
+    def _lifetime(
+        pools: "weakref.ref[Pools]", key: tuple[Hashable, Route], http: httpx.Client
+    ) -> Generator[None, None]:
+        """Python closes a generator when it is dropped or its event loop ends, so no pool is left open.
+
+        In a cycle with `pools`, its sockets would be collected with it, before it could close them.
+        """
         try:
             yield
         finally:
-            self._open.pop(key, None)
+            if alive := pools():
+                alive._open.pop(key, None)
             http.close()
 
     def close(self) -> None:
