@@ -106,13 +106,13 @@ open('large', 'wb').write(os.urandom(50 << 20))"`)
 		added := roll(box)
 		require.True(t, added > 1e6 && added < 2e6, "%s added %d bytes", edit, added)
 	}
-	before := sizeOnDisk(t, store)
-	for _, child := range fork(t, box, paddock.ForkRequest{Count: 20}) {
+	before, forks := sizeOnDisk(t, store), repeats(20)
+	for _, child := range fork(t, box, paddock.ForkRequest{Count: forks}) {
 		sh(t, child, "hostname >mine")
 		roll(child)
 		require.True(t, info(t, child).Durable)
 	}
-	require.Less(t, sizeOnDisk(t, store)-before, whole/100)
+	require.Less(t, (sizeOnDisk(t, store)-before)/int64(forks), whole/2000)
 }
 
 func smallDisk(t *testing.T, dir, size string) {
