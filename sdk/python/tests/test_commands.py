@@ -103,10 +103,11 @@ def test_two_handles_share_stdin(box):
 
 def test_a_terminal(box):
     shell = box.start(terminal=(100, 30))
-    shell.write("stty size\n")
+    shell.write("stty size; read; stty size; exit 6\n")
     read_until(shell, "30 100")
+    # Not at a prompt, where readline can write the old size back.
     shell.resize(120, 40)
-    shell.write("stty size; exit 6\n")
+    shell.write("\n")
     result = shell.wait()
     assert "40 120" in result.stdout and result.exit_code == 6
 

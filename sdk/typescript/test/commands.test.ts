@@ -96,10 +96,11 @@ test("two handles can take turns at one stdin", async () => {
 
 test("a terminal is typed at and resized", async () => {
   const shell = await box.shell({ cols: 100, rows: 30 });
-  await shell.write("stty size\n");
+  await shell.write("stty size; read; stty size; exit 7\n");
   await outputUntil(shell, /30 100/);
+  // Not at a prompt, where readline can write the old size back.
   await shell.resize({ cols: 120, rows: 40 });
-  await shell.write("stty size; exit 7\n");
+  await shell.write("\n");
   const result = await shell.wait();
   assert.match(result.stdout, /40 120/);
   assert.deepEqual([result.exitCode, result.terminal], [7, true]);

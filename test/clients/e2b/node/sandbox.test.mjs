@@ -54,8 +54,11 @@ test("commands and terminals", async () => {
 
   const shown = [];
   const terminal = await box.pty.create({ cols: 80, rows: 24, onData: (data) => void shown.push(data) });
+  await box.pty.sendInput(terminal.pid, Buffer.from("touch /tmp/reading; read; stty size; exit\n"));
+  // Not at a prompt, where readline can write the old size back.
+  await sh(box, "until rm /tmp/reading; do sleep 0.05; done");
   await box.pty.resize(terminal.pid, { cols: 111, rows: 30 });
-  await box.pty.sendInput(terminal.pid, Buffer.from("stty size; exit\n"));
+  await box.pty.sendInput(terminal.pid, Buffer.from("\n"));
   await terminal.wait();
   assert.match(Buffer.concat(shown).toString(), /30 111/);
 });

@@ -35,8 +35,11 @@ def test_background_commands(box):
 def test_terminals(sdk, box):
     shown = []
     terminal = box.pty.create(e2b.PtySize(rows=24, cols=80), **({"on_data": shown.append} if sdk.is_async else {}))
+    box.pty.send_stdin(terminal.pid, b"touch /tmp/reading; read; stty size; exit\n")
+    # Not at a prompt, where readline can write the old size back.
+    sh(box, "until rm /tmp/reading; do sleep 0.05; done")
     box.pty.resize(terminal.pid, e2b.PtySize(rows=30, cols=111))
-    box.pty.send_stdin(terminal.pid, b"stty size; exit\n")
+    box.pty.send_stdin(terminal.pid, b"\n")
     assert terminal.wait(**({} if sdk.is_async else {"on_pty": shown.append})).exit_code == 0
     assert b"30 111" in b"".join(shown)
 
