@@ -113,7 +113,7 @@ def test_a_terminal(box):
 
 
 def test_signals(box):
-    command = box.start("trap 'exit 9' TERM; echo ready; sleep 600 & wait", background=True)
+    command = box.start("trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done", background=True)
     read_until(command, "ready")
     assert [output.text for output in command.stream(follow=False, stdout_offset=2)] == ["ady\n"]
     assert command.refresh().exit_code is None
