@@ -3,9 +3,11 @@ package e2e
 import (
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -209,9 +211,16 @@ func TestTheLocalServer(t *testing.T) {
 	first.Wait()
 	require.Equal(t, 1, strings.Count(u.Log(), "INFO serving"), "they share one server")
 	u.fails(1, "another server is running", "serve")
-	require.Regexp(t, `^export PADDOCK_URL=http://127.0.0.1:\d+\nexport PADDOCK_API_KEY=pdk_\w{40}(\nexport E2B_\w+=\S+){5}$`, u.ok("env"))
 
 	before := u.ok("env")
+	own := regexp.MustCompile(`^export PADDOCK_URL=http://(127.0.0.1:\d+)\nexport PADDOCK_API_KEY=pdk_(\w{40})\n`)
+	require.Regexp(t, own, before)
+	found := own.FindStringSubmatch(before)
+	require.Equal(t, found[0]+fmt.Sprintf(`export E2B_API_KEY=e2b_%[2]s
+export E2B_API_URL=http://%[1]s
+export E2B_SANDBOX_URL=http://%[1]s
+export E2B_VOLUME_API_URL=http://%[1]s
+export E2B_DOMAIN=%[1]s`, found[1], found[2]), before)
 	u.ok("create", "--name", "kept")
 	u.ok("shutdown")
 	require.Empty(t, harness.Processes(u.Home))
