@@ -1,0 +1,276 @@
+# The coding agents that `--harness` names. docs/agents.md describes the format.
+version: 1
+default: opencode
+
+providers:
+  anthropic: {secret: ANTHROPIC_API_KEY, url: "https://api.anthropic.com"}
+  openai: {secret: OPENAI_API_KEY, url: "https://api.openai.com/v1"}
+  google: {secret: GEMINI_API_KEY, url: "https://generativelanguage.googleapis.com"}
+  openrouter: {secret: OPENROUTER_API_KEY, url: "https://openrouter.ai/api/v1"}
+  amp: {secret: AMP_API_KEY, url: "https://ampcode.com"}
+  augment: {secret: AUGMENT_API_TOKEN, url: "https://api.augmentcode.com"}
+  cursor: {secret: CURSOR_API_KEY, url: "https://api2.cursor.sh", hosts: ["*.cursor.sh"]}
+  factory: {secret: FACTORY_API_KEY, url: "https://api.factory.ai"}
+  mistral: {secret: MISTRAL_API_KEY, url: "https://api.mistral.ai/v1"}
+  moonshot: {secret: KIMI_API_KEY, url: "https://api.moonshot.ai/v1"}
+
+harnesses:
+  opencode:
+    title: OpenCode
+    tested: true
+    npm: ["opencode-ai@1.19.5"]
+    # Its install script has linked the build that suits the processor into opencode-ai.
+    prune: ["node_modules/opencode-linux-*"]
+    # It fetches a package for plugins at each start. npm_config_offline would stop the agent's own npm too.
+    command: 'env npm_config_@opencode-ai:registry=file:///dev/null "$HARNESS/bin/opencode" acp'
+    providers: [anthropic, openai, google, openrouter]
+    custom: openai
+    env:
+      # Its own openai provider speaks only Responses, which few other servers do, but has a default model.
+      # Its default for Google and OpenRouter is a model that draws pictures.
+      OPENCODE_CONFIG_CONTENT: >-
+        {{- $compatible := and .Custom .Model (eq .Provider "openai")}}
+        {{- $id := .Provider}}{{if $compatible}}{{$id = "custom"}}{{end}}
+        {{- $model := .Model}}
+        {{- if eq .Provider "google"}}{{$model = or $model "gemini-3.1-pro-preview"}}{{end}}
+        {{- if eq .Provider "openrouter"}}{{$model = or $model "anthropic/claude-sonnet-4.6"}}{{end}}
+        {{- $url := .BaseURL}}
+        {{- if eq .Provider "anthropic"}}{{$url = print $url "/v1"}}{{end}}
+        {{- if eq .Provider "google"}}{{$url = print $url "/v1beta"}}{{end -}}
+        {"share": "disabled", "autoupdate": false, "enabled_providers": [{{json $id}}],
+        {{if $model}}"model": {{json (print $id "/" $model)}}, "small_model": {{json (print $id "/" $model)}},{{end}}
+        "permission": {{if .Ask}}{"bash": "ask", "edit": "ask", "webfetch": "ask"}{{else}}{"*": "allow"}{{end}},
+        "provider": { {{json $id}}: {
+        {{if $compatible}}"npm": "@ai-sdk/openai-compatible",{{end}}
+        {{if .Model}}"models": { {{json .Model}}: {} },{{end}}
+        "options": {"baseURL": {{json $url}}, "apiKey": "{env:{{.Secret}}}"} } } }
+      OPENCODE_DISABLE_AUTOUPDATE: "1"
+      OPENCODE_DISABLE_DEFAULT_PLUGINS: "1"
+      OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
+      OPENCODE_DISABLE_MODELS_FETCH: "1"
+    state: [.cache/opencode, .config/opencode, .local/share/opencode, .local/state/opencode]
+    limit: Its search tools need rg in the template, or else try to download it from GitHub.
+
+  claude-code:
+    title: Claude Code
+    aliases: [claude]
+    tested: true
+    npm: ["@agentclientprotocol/claude-agent-acp@0.101.0", &node "node@22.24.0"]
+    # The install script of node has linked the program out of the package that it leaves here.
+    prune: [&node-copy "node_modules/node/node_modules", "node_modules/@anthropic-ai/claude-agent-sdk-linux-*-musl"]
+    command: '"$HARNESS/bin/node" "$HARNESS/bin/claude-agent-acp"'
+    providers: [anthropic]
+    custom: anthropic
+    env:
+      ANTHROPIC_BASE_URL: "{{if .Custom}}{{.BaseURL}}{{end}}"
+      ANTHROPIC_MODEL: "{{.Model}}"
+      # Another server may not have the small model that it uses for chores.
+      ANTHROPIC_DEFAULT_HAIKU_MODEL: "{{if .Custom}}{{.Model}}{{end}}"
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+      CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "false"
+      DISABLE_AUTOUPDATER: "1"
+      DISABLE_TELEMETRY: "1"
+      # Without it, root may not bypass permissions.
+      IS_SANDBOX: "1"
+    modes: {allow: bypassPermissions, ask: default}
+    state: [.claude, .claude.json]
+
+  codex:
+    title: Codex
+    tested: true
+    npm: ["@agentclientprotocol/codex-acp@2.13.0", "@openai/codex@0.172.0", *node]
+    prune: [*node-copy, "node_modules/@openai/codex-linux-*/vendor/*/codex-resources/voice"]
+    files:
+      # CODEX_CONFIG applies only to sessions, and these calls are made before there is one.
+      quiet-codex: |
+        #!/bin/sh
+        exec "$HARNESS/bin/node" "$HARNESS/bin/codex" "$@" \
+          -c features.plugins=false -c analytics.enabled=false -c check_for_update_on_startup=false
+    command: '"$HARNESS/bin/node" "$HARNESS/bin/codex-acp"'
+    providers: [openai]
+    custom: openai
+    env:
+      # Its own provider would use WebSocket, and store the key.
+      MODEL_PROVIDER: paddock
+      CODEX_CONFIG: >-
+        { {{if .Model}}"model": {{json .Model}},{{end}} "model_provider": "paddock",
+        "model_providers": {"paddock": {"name": "Paddock", "base_url": {{json .BaseURL}}, "env_key": {{json .Secret}},
+        "wire_api": "responses", "supports_websockets": false} } }
+      CODEX_PATH: "{{.Dir}}/quiet-codex"
+      NO_BROWSER: "1"
+    modes: {allow: agent-full-access, ask: read-only}
+    state: [.codex]
+    limit: It asks only when the model wants a command to run outside Codex's own sandbox, which does not work here.
+
+  gemini:
+    title: Gemini CLI
+    aliases: [gemini-cli]
+    tested: true
+    npm: ["@google/gemini-cli@0.72.0", *node]
+    prune: [*node-copy]
+    files:
+      # It ignores this file unless root owns it and every folder above, and nobody else may write to them.
+      defaults.json: |
+        {
+          "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+          "privacy": {"usageStatisticsEnabled": false}
+        }
+    command: '"$HARNESS/bin/node" "$HARNESS/bin/gemini" --acp'
+    providers: [google]
+    custom: google
+    env:
+      GEMINI_MODEL: "{{.Model}}"
+      GOOGLE_GEMINI_BASE_URL: "{{if .Custom}}{{.BaseURL}}{{end}}"
+      GEMINI_CLI_AUTH_OVERRIDE: gemini-api-key
+      GEMINI_CLI_NO_RELAUNCH: "true"
+      GEMINI_CLI_SYSTEM_DEFAULTS_PATH: "{{.Dir}}/defaults.json"
+      GEMINI_CLI_TRUST_WORKSPACE: "true"
+    modes: {allow: yolo, ask: default}
+    state: [.gemini]
+
+  # The rest follow their documentation, and have not been run.
+
+  amp:
+    title: Amp
+    command: amp-acp
+    providers: [amp]
+    env:
+      AMP_URL: "{{if .Custom}}{{.BaseURL}}{{end}}"
+    limit: >-
+      The template must have amp and the community's adapter amp-acp, Amp chooses the model, and it is not known whether
+      it works with a placeholder for its key.
+
+  auggie:
+    title: Auggie
+    npm: ["@augmentcode/auggie@0.36.0", *node]
+    prune: [*node-copy]
+    command: '"$HARNESS/bin/node" "$HARNESS/bin/auggie" --acp ${HARNESS_MODEL:+--model "$HARNESS_MODEL"}'
+    providers: [augment]
+    custom: augment
+    env:
+      HARNESS_MODEL: "{{.Model}}"
+      AUGMENT_API_URL: "{{.BaseURL}}"
+      AUGMENT_DISABLE_AUTO_UPDATE: "1"
+    state: [.augment]
+    limit: >-
+      It needs your tenant's URL as the base URL and your session's access token as the key, and it is not known whether
+      it works with a placeholder for that.
+
+  cline:
+    title: Cline
+    npm: ["cline@3.0.76", *node]
+    prune: [*node-copy]
+    command: 'env CLINE_API_KEY="$(printenv "$HARNESS_SECRET")" "$HARNESS/bin/node" "$HARNESS/bin/cline" --acp'
+    providers: [anthropic, openrouter]
+    env:
+      HARNESS_SECRET: "{{.Secret}}"
+      CLINE_PROVIDER: "{{.Provider}}"
+      CLINE_MODEL: "{{.Model}}"
+    state: [.cline]
+    limit: It takes no base URL, and calls the provider with your key, so a placeholder should work but has not been tried.
+
+  copilot:
+    title: GitHub Copilot CLI
+    npm: ["@github/copilot@1.0.102", *node]
+    prune: [*node-copy, "node_modules/@github/copilot-linuxmusl-*"]
+    command: 'env COPILOT_PROVIDER_API_KEY="$(printenv "$HARNESS_SECRET")" "$HARNESS/bin/node" "$HARNESS/bin/copilot" --acp'
+    providers: [anthropic, openai, openrouter]
+    custom: openai
+    env:
+      HARNESS_SECRET: "{{.Secret}}"
+      COPILOT_PROVIDER_TYPE: '{{if eq .Provider "anthropic"}}anthropic{{else}}openai{{end}}'
+      COPILOT_PROVIDER_BASE_URL: "{{.BaseURL}}"
+      COPILOT_MODEL: "{{.Model}}"
+      COPILOT_OFFLINE: "true"
+    state: [.cache/copilot, .copilot]
+    limit: >-
+      It needs a model, and calls the provider with your key and not with a Copilot subscription, so a placeholder should
+      work but has not been tried.
+
+  cursor:
+    title: Cursor
+    command: 'cursor-agent ${HARNESS_MODEL:+--model "$HARNESS_MODEL"} acp'
+    providers: [cursor]
+    env:
+      HARNESS_MODEL: "{{.Model}}"
+    state: [.config/cursor, .cursor]
+    limit: >-
+      The template must have cursor-agent, which trades its key for session tokens, so if a placeholder works at all,
+      which is not known, real tokens enter the sandbox.
+
+  droid:
+    title: Factory Droid
+    npm: ["droid@0.215.0", *node]
+    prune: [*node-copy]
+    command: '"$HARNESS/bin/droid" exec --output-format acp ${HARNESS_MODEL:+--model "$HARNESS_MODEL"}'
+    providers: [factory]
+    env:
+      HARNESS_MODEL: "{{.Model}}"
+      FACTORY_DROID_AUTO_UPDATE_ENABLED: "false"
+    state: [.factory]
+    limit: It is not known whether it works with a placeholder for its key, or trades the key for tokens that enter the sandbox.
+
+  goose:
+    title: Goose
+    command: goose acp
+    providers: [anthropic, openrouter, openai]
+    env:
+      GOOSE_PROVIDER: "{{.Provider}}"
+      GOOSE_MODEL: "{{.Model}}"
+      GOOSE_MODE: "{{if .Ask}}approve{{else}}auto{{end}}"
+      GOOSE_DISABLE_KEYRING: "1"
+    state: [.config/goose, .local/share/goose, .local/state/goose]
+    limit: >-
+      The template must have goose, which needs a model, takes no base URL, and calls the provider with your key, so a
+      placeholder should work but has not been tried.
+
+  kimi:
+    title: Kimi Code
+    npm: ["@moonshot-ai/kimi-code@2.1.0", *node]
+    prune: [*node-copy]
+    command: 'env KIMI_MODEL_API_KEY="$(printenv "$HARNESS_SECRET")" "$HARNESS/bin/node" "$HARNESS/bin/kimi" acp'
+    providers: [moonshot, anthropic, openai]
+    custom: openai
+    env:
+      HARNESS_SECRET: "{{.Secret}}"
+      KIMI_MODEL_PROVIDER_TYPE: '{{if eq .Provider "moonshot"}}kimi{{else}}{{.Provider}}{{end}}'
+      KIMI_MODEL_BASE_URL: "{{.BaseURL}}"
+      KIMI_MODEL_NAME: "{{.Model}}"
+      KIMI_DISABLE_TELEMETRY: "1"
+    state: [.kimi-code]
+    limit: It needs a model, and calls the provider with your key, so a placeholder should work but has not been tried.
+
+  mistral-vibe:
+    title: Mistral Vibe
+    command: vibe-acp
+    providers: [mistral]
+    state: [.vibe]
+    limit: >-
+      The template must have vibe-acp, which takes its model and URL from its own settings, and calls Mistral with your
+      key, so a placeholder should work but has not been tried.
+
+  pi:
+    title: Pi
+    npm: ["pi-acp@0.0.34", "@earendil-works/pi-coding-agent@1.10.0", *node]
+    prune: [*node-copy]
+    # The adapter runs pi, which needs Node 22, from the PATH.
+    command: 'env PATH="$HARNESS/bin:$PATH" "$HARNESS/bin/pi-acp"'
+    providers: [anthropic, openai, google, openrouter]
+    state: [.pi]
+    limit: >-
+      It takes its model and URL from its own settings, puts its own Node first on the PATH, and calls the provider with
+      your key, so a placeholder should work but has not been tried.
+
+  qwen-code:
+    title: Qwen Code
+    npm: ["@qwen-code/qwen-code@0.24.4", *node]
+    prune: [*node-copy]
+    command: 'env OPENAI_API_KEY="$(printenv "$HARNESS_SECRET")" "$HARNESS/bin/node" "$HARNESS/bin/qwen" --acp --auth-type openai'
+    providers: [openrouter, openai]
+    custom: openai
+    env:
+      HARNESS_SECRET: "{{.Secret}}"
+      OPENAI_BASE_URL: "{{.BaseURL}}"
+      OPENAI_MODEL: "{{.Model}}"
+    state: [.qwen]
+    limit: It needs a model, and calls the provider with your key, so a placeholder should work but has not been tried.
