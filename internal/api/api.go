@@ -16,10 +16,13 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/control/agents"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/batches"
 	"github.com/paddock-run/paddock/internal/control/cells"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/gpus"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/ports"
@@ -28,6 +31,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
 	"github.com/paddock-run/paddock/internal/control/tools"
+	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -50,6 +54,10 @@ type Services struct {
 	Tools     *tools.Service
 	Log       *auditlog.Service
 	Webhooks  *webhooks.Service
+	Agents    *agents.Service
+	Batches   *batches.Service
+	GPUs      *gpus.Service
+	Usage     *usage.Service
 	// Metrics serves them in Prometheus's format.
 	Metrics http.Handler
 	Version string
@@ -92,6 +100,10 @@ func New(services Services) http.Handler {
 	s.networkRoutes()
 	s.portRoutes()
 	s.toolRoutes()
+	s.turnRoutes()
+	s.batchRoutes()
+	s.gpuRoutes()
+	s.usageRoutes()
 	s.auditRoutes()
 	s.accessRoutes()
 	s.storageRoutes()
@@ -120,6 +132,13 @@ func answer[From, To any](convert func(From) To) func(From, error) (*reply[To], 
 	}
 }
 
+func createdOrFound(created bool) int {
+	if created {
+		return http.StatusCreated
+	}
+	return http.StatusOK
+}
+
 // operation describes a route, given as "METHOD /path".
 func operation(route, id, summary string) huma.Operation {
 	method, path, _ := strings.Cut(route, " ")
@@ -129,7 +148,7 @@ func operation(route, id, summary string) huma.Operation {
 		MaxBodyBytes: -1, BodyReadTimeout: -1,
 	}
 	steps := strings.Split(path, "/")
-	if op.Tags = steps[2:3]; len(steps) > 4 && steps[2] != "volumes" && slices.Contains([]string{"commands", "code", "contexts", "files", "watches", "network", "ports", "snapshots"}, steps[4]) {
+	if op.Tags = steps[2:3]; len(steps) > 4 && steps[2] != "volumes" && slices.Contains([]string{"commands", "code", "contexts", "files", "watches", "network", "ports", "snapshots", "turns", "gpu-leases"}, steps[4]) {
 		op.Tags = steps[4:5]
 	}
 	return op
@@ -169,6 +188,11 @@ func handleStream[In any](s *server, op huma.Operation, mediaType string, fn fun
 func (s *server) jsonResponse(description, mediaType string, body reflect.Type) *huma.Response {
 	schema := s.api.OpenAPI().Components.Schemas.Schema(body, true, "")
 	return &huma.Response{Description: description, Content: map[string]*huma.MediaType{mediaType: {Schema: schema}}}
+}
+
+// documentSchemas adds that of a type which only a stream has.
+func (s *server) documentSchemas(value any) {
+	s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeOf(value), true, "")
 }
 
 func (s *server) documentIdempotency(op huma.Operation) {

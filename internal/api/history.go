@@ -154,15 +154,11 @@ func (s *server) listChanges(ctx context.Context, in *listChangesInput) (*reply[
 
 func change(c history.Change) paddock.Change {
 	path := cmp.Or(c.After, c.Before).GetPath()
-	out := paddock.Change{Path: string(path), RawPath: unlessText(path), Type: paddock.Changed, Diff: c.Diff, Binary: c.Binary}
-	if c.Before == nil {
-		out.Type = paddock.Added
-	} else {
+	out := paddock.Change{Path: string(path), RawPath: unlessText(path), Type: c.Type(), Diff: c.Diff, Binary: c.Binary}
+	if c.Before != nil {
 		out.Before = new(entry(c.Before))
 	}
-	if c.After == nil {
-		out.Type = paddock.Removed
-	} else {
+	if c.After != nil {
 		out.After = new(entry(c.After))
 	}
 	return out

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/store"
@@ -53,7 +54,7 @@ func (s *server) networkRoutes() {
 func networkChange(c paddock.NetworkChange) network.Change {
 	change := network.Change{
 		Remove: c.Remove, Allow: c.Allow, Deny: c.Deny, Revoke: c.Revoke, Grant: c.Grant,
-		Budget: policy.Budget{Connections: c.MaxConnections, Names: c.MaxNames, Bandwidth: int64(c.MaxBandwidth)},
+		Budget: sandboxes.BudgetOf(c.Budget),
 	}
 	if c.Rules != nil {
 		change.Rules = each(c.Rules, func(r paddock.Rule) network.Entry { return network.Entry{Deny: r.Action == "deny", Rule: r.Rule} })

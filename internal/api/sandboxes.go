@@ -74,7 +74,7 @@ func (s *server) sandboxRoutes() {
 		})
 	handle(s, operation("GET /v1/sandboxes/{sandbox}/usage", "get-usage", "Measure a sandbox's CPU, memory and disk"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Usage], error) {
-			return answer(usage)(s.Sandboxes.Usage(ctx, in.target(ctx)))
+			return answer(usageInfo)(s.Sandboxes.Usage(ctx, in.target(ctx)))
 		})
 	handle(s, operation("GET /v1/sandboxes/{sandbox}/processes", "list-processes", "List a sandbox's processes"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Page[paddock.Process]], error) {
@@ -83,23 +83,11 @@ func (s *server) sandboxRoutes() {
 }
 
 func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOutput, error) {
-	req := body(in.Body)
-	box, created, err := s.Sandboxes.Create(ctx, caller(ctx), sandboxes.Request{
-		Name: req.Name, Template: req.Template, Isolation: sandbox.Isolation(req.Isolation),
-		Shape:      sandbox.Shape{CPUs: req.CPUs, Memory: int64(req.Memory), Disk: int64(req.Disk), Processes: req.Processes},
-		Background: req.MaxBackground, Labels: req.Labels, Env: req.Env,
-		TTL: time.Duration(req.TTL), OnExpire: sandbox.Expiry(req.OnExpire), Ephemeral: req.Ephemeral,
-		Idle: (*time.Duration)(req.Idle), From: req.From, FilesOnly: req.FilesOnly, Mounts: each(req.Volumes, mountOf),
-		Network: networkChange(paddock.NetworkChange{Allow: req.Allow, Deny: req.Deny, Grant: req.Secrets, Budget: req.Budget}), Git: req.Git, Ref: req.Ref,
-	})
+	box, created, err := s.Sandboxes.Create(ctx, caller(ctx), sandboxes.RequestOf(body(in.Body)))
 	if err != nil {
 		return nil, err
 	}
-	out := &createOutput{Status: http.StatusOK, Body: sandboxInfo(box)}
-	if created {
-		out.Status = http.StatusCreated
-	}
-	return out, nil
+	return &createOutput{Status: createdOrFound(created), Body: sandboxInfo(box)}, nil
 }
 
 func (s *server) listSandboxes(ctx context.Context, in *listInput) (*reply[paddock.Page[paddock.SandboxInfo]], error) {
@@ -125,7 +113,7 @@ func sandboxInfo(box *sandbox.Sandbox) paddock.SandboxInfo {
 		Template: box.Template, Image: box.Image, Isolation: string(box.Isolation), Wall: string(box.Wall),
 		CPUs: box.Shape.CPUs, Memory: paddock.Size(box.Shape.Memory), Disk: paddock.Size(box.Shape.Disk), Processes: box.Shape.Processes,
 		MaxBackground: box.Background, Enforcement: paddock.Enforcement(box.Enforcement), Labels: box.Labels, Volumes: each(box.Mounts, mountInfo),
-		Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch, Idle: paddock.Duration(box.Idle),
+		Agent: agentInfo(box.Agent), GPU: box.GPU, Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch, Idle: paddock.Duration(box.Idle),
 		Lineage: box.Lineage, Parent: box.Parent, Origin: box.Origin, Head: box.Head,
 		Durable: !box.Ephemeral && !box.Pending, Unsaved: box.Unsaved, Recovery: recoveryInfo(box.Recovery),
 		CreatedAt: box.CreatedAt, ExpiresAt: optionalTime(box.ExpiresAt),
@@ -136,7 +124,7 @@ func sandboxInfo(box *sandbox.Sandbox) paddock.SandboxInfo {
 	return info
 }
 
-func usage(u *runnerpb.UsageResponse) paddock.Usage {
+func usageInfo(u *runnerpb.UsageResponse) paddock.Usage {
 	return paddock.Usage{
 		CPUs: math.Round(u.GetCpus()*100) / 100, CPUTime: paddock.Duration(u.GetCpuTime().AsDuration()),
 		Memory: paddock.Size(u.GetMemory()), Disk: paddock.Size(u.GetDisk()), Processes: int(u.GetProcesses()),

@@ -30,7 +30,7 @@ type (
 		Paging
 
 		Sandbox string `query:"sandbox" doc:"A name, or an ID that may be a deleted sandbox's"`
-		Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start"`
+		Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn"`
 	}
 )
 
@@ -48,12 +48,20 @@ func (s *server) snapshotRoutes() {
 	fork.DefaultStatus = http.StatusCreated
 	handle(s, fork, func(ctx context.Context, in *stepInput[paddock.ForkRequest]) (*reply[paddock.Page[paddock.SandboxInfo]], error) {
 		req := body(in.Body)
-		return answer(wholeList(sandboxInfo))(s.Sandboxes.Fork(ctx, in.target(ctx), sandboxes.ForkRequest{Count: req.Count, TTL: (*time.Duration)(req.TTL), Labels: req.Labels}))
+		from, err := s.Agents.Point(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
+		if err != nil {
+			return nil, err
+		}
+		return answer(wholeList(sandboxInfo))(s.Sandboxes.Fork(ctx, in.target(ctx), sandboxes.ForkRequest{Count: req.Count, TTL: (*time.Duration)(req.TTL), Labels: req.Labels, Snapshot: from}))
 	})
 	handle(s, operation("POST "+sandboxPath+"/rewind", "rewind-sandbox", "Put a sandbox back to a snapshot, after saving the present"),
 		func(ctx context.Context, in *stepInput[paddock.RewindRequest]) (*reply[paddock.RewindResult], error) {
 			req := body(in.Body)
-			return answer(rewindResult)(s.Sandboxes.Rewind(ctx, in.target(ctx), sandboxes.RewindRequest{Snapshot: req.Snapshot, Ago: time.Duration(req.Ago), FilesOnly: req.FilesOnly}))
+			to, err := s.Agents.Point(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
+			if err != nil {
+				return nil, err
+			}
+			return answer(rewindResult)(s.Sandboxes.Rewind(ctx, in.target(ctx), sandboxes.RewindRequest{Snapshot: to, Ago: time.Duration(req.Ago), FilesOnly: req.FilesOnly}))
 		})
 	create := operation("POST "+sandboxPath+"/snapshots", "create-snapshot", "Take a snapshot, and wait until it is stored")
 	create.DefaultStatus = http.StatusCreated

@@ -164,7 +164,3 @@ func volumeInfo(v *volumes.Status) paddock.Volume {
 func mountInfo(m sandbox.Mount) paddock.Mount {
 	return paddock.Mount{Volume: cmp.Or(m.Name, m.Volume), Path: m.Path, ReadOnly: m.ReadOnly}
 }
-
-func mountOf(m paddock.Mount) sandbox.Mount {
-	return sandbox.Mount{Volume: m.Volume, Path: m.Path, ReadOnly: m.ReadOnly}
-}

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
@@ -64,6 +65,18 @@ func Begin(ctx context.Context, actor, address, traceparent string) (context.Con
 // Inherit gives ctx the call of another context, for work that outlives that call.
 func Inherit(ctx, from context.Context) context.Context {
 	return context.WithValue(ctx, callKey{}, from.Value(callKey{}))
+}
+
+// Child returns a span of its own for work that the call in ctx begins.
+func Child(ctx context.Context) Origin {
+	origin := New(ctx, "", "", "", nil).Origin
+	origin.ParentID, origin.SpanID, origin.TraceID = origin.SpanID, NewID(8), cmp.Or(origin.TraceID, NewID(16))
+	return origin
+}
+
+// Resume puts all that is done under a context down to an origin that has been stored.
+func Resume(ctx context.Context, origin Origin) context.Context {
+	return context.WithValue(ctx, callKey{}, &Call{Origin: origin})
 }
 
 // About notes which sandbox a call turned out to be about.

@@ -38,6 +38,24 @@ const (
 	CodeEnd     Type = "code.end"
 	CodeContext Type = "code.context"
 
+	TurnStart      Type = "turn.start"
+	TurnHarness    Type = "turn.harness"
+	TurnTool       Type = "turn.tool"
+	TurnPermission Type = "turn.permission"
+	TurnEnd        Type = "turn.end"
+
+	BatchStart  Type = "batch.start"
+	BatchResult Type = "batch.result"
+	BatchEnd    Type = "batch.end"
+	BatchDelete Type = "batch.delete"
+
+	GPURequest Type = "gpu.request"
+	GPUAttach  Type = "gpu.attach"
+	GPURelease Type = "gpu.release"
+
+	QuotaSet   Type = "quota.set"
+	QuotaReach Type = "quota.reach"
+
 	TemplateBuild  Type = "template.build"
 	TemplateCreate Type = "template.create"
 	TemplateExport Type = "template.export"
@@ -87,6 +105,8 @@ var types = []Type{
 	SandboxPause, SandboxResume, SandboxRewind, SandboxRecover, SnapshotCreate, SnapshotFail, SnapshotRead, SnapshotDelete,
 	CommandStart, CommandInput, CommandSignal, CommandEnd, FileRead, FileWrite, FileTransfer, FileChange,
 	CodeStart, CodeEnd, CodeContext, TemplateBuild, TemplateCreate, TemplateExport, TemplateDelete,
+	TurnStart, TurnHarness, TurnTool, TurnPermission, TurnEnd, BatchStart, BatchResult, BatchEnd, BatchDelete,
+	GPURequest, GPUAttach, GPURelease, QuotaSet, QuotaReach,
 	VolumeCreate, VolumeUpdate, VolumeRead, VolumeWrite, VolumeDelete,
 	NetRules, NetLookup, NetConnect, NetClose, NetRequest, NetResponse, NetRefusal, PortOpen, PortClose, PortRequest,
 	SecretSet, SecretDelete, SecretUse, KeyCreate, KeyRevoke, TeamCreate, TeamUpdate, TeamDelete, WebhookCreate, WebhookDelete, Gap,

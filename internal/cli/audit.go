@@ -54,7 +54,7 @@ func (a *app) listAudit(team *string) *cobra.Command {
 		}
 		return client.FollowAudit(ctx, filter, func(e paddock.AuditEvent) error {
 			if a.json {
-				return json.NewEncoder(os.Stdout).Encode(e)
+				return writeLine(os.Stdout, e)
 			}
 			cells := make([]any, 0, 7)
 			for _, cell := range eventRow(e) {

@@ -18,9 +18,11 @@ import (
 // Exit statuses. Commands that pass on another program's status fail with
 // exitOwnFailure, which such programs seldom use.
 const (
-	exitFailure    = 1
-	exitUsage      = 2
-	exitOwnFailure = 125
+	exitFailure     = 1
+	exitUsage       = 2
+	exitTimeout     = 124
+	exitOwnFailure  = 125
+	exitInterrupted = 130
 )
 
 // passesStatus marks the commands that exit with another program's status.
@@ -88,6 +90,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.list(), a.show(), a.extend(), a.remove()}},
 		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.code(), a.contexts(), a.shell(), a.ps(), a.logs(), a.kill(), a.copy(), a.files(), a.mcp()}},
+		{"Agents, and what they use:", []*cobra.Command{a.agents(), a.batches(), a.gpus(), a.usage(), a.quotas()}},
 		{"What sandboxes start from, and keep:", []*cobra.Command{a.templates(), a.volumes()}},
 		{"Pausing, branching and going back:", []*cobra.Command{a.pause(), a.resume(), a.fork(), a.rewind(), a.snapshots(), a.changes()}},
 		{"Network, secrets and the record:", []*cobra.Command{a.net(), a.secrets(), a.port(), a.audit(), a.webhooks()}},

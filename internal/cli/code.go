@@ -14,8 +14,6 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const exitTimeout = 124
-
 func (a *app) code() *cobra.Command {
 	var req paddock.CodeRequest
 	var env envFlags

@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/paddock-run/paddock/internal/harness"
+	"github.com/paddock-run/paddock/internal/template"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -44,6 +48,7 @@ func (c *createFlags) register(flags *pflag.FlagSet, ephemeral bool) {
 	flags.StringArrayVar(&c.volumes, "volume", nil, "mount a volume, as `NAME:/PATH[:ro]`")
 	flags.StringVar(&r.Git, "git", "", "clone this HTTPS `URL` into the home first")
 	flags.StringVar(&r.Ref, "ref", "", "the branch, tag or commit to check out")
+	registerAgent(flags, &r.AgentSettings, "add this coding agent, with its model's secret and hosts: a `name` from paddock agent harnesses, or acp:COMMAND")
 	registerBudget(flags, &r.Budget)
 }
 
@@ -71,8 +76,12 @@ func (c *createFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 }
 
 func (c *createFlags) create(ctx context.Context, client *paddock.Client) (*paddock.Sandbox, error) {
-	if c.request.From == "" {
-		defer showBuild(ctx, client, c.request.Template)()
+	if r := c.request; r.From == "" {
+		name := cmp.Or(r.Template, template.Default)
+		if r.Harness+r.Model+r.BaseURL != "" && !strings.HasPrefix(r.Harness, harness.Prefix) {
+			name = template.With(name, r.Harness)
+		}
+		defer showBuild(ctx, client, name)()
 	}
 	return client.Create(ctx, c.request)
 }

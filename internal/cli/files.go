@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strconv"
@@ -104,7 +103,7 @@ func (a *app) watch(ctx context.Context, files *paddock.Files, path string, recu
 	fmt.Fprintln(os.Stderr, "Watching", printable(watch.Path))
 	return watch.Follow(until, 0, func(change paddock.FileChange) error {
 		if a.json {
-			return json.NewEncoder(os.Stdout).Encode(change)
+			return writeLine(os.Stdout, change)
 		}
 		return a.print(nil, fmt.Sprintf("%-8s %s", printable(change.Type), printable(change.Path)))
 	})

@@ -23,6 +23,12 @@ func writeJSON(w io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
+func writeLine(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
 // print writes value with --json, and otherwise the lines.
 func (a *app) print(value any, lines ...string) error {
 	if a.json {
@@ -41,7 +47,11 @@ func (a *app) printTable(value any, rows [][]string) error {
 	if a.json {
 		return a.print(value)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	return writeTable(os.Stdout, rows)
+}
+
+func writeTable(w io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = printable(cell)

@@ -35,7 +35,7 @@ func showBuild(ctx context.Context, client *paddock.Client, name string) (stop f
 				return
 			}
 			if t.Progress != nil && display == nil {
-				display = newBuildDisplay(name)
+				display = newBuildDisplay(t.Name)
 			}
 			if t.Progress != nil {
 				display.update(*t.Progress)

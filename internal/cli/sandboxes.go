@@ -78,6 +78,12 @@ func describeSandbox(b paddock.SandboxInfo, usage *paddock.Usage) [][]string {
 	if len(b.Volumes) > 0 {
 		rows = append(rows, []string{"Volumes", describeMounts(b.Volumes)})
 	}
+	if b.Agent != nil {
+		rows = append(rows, []string{"Agent", strings.Join(strings.Fields(b.Agent.Harness+" "+b.Agent.Model+" "+b.Agent.BaseURL), " ")})
+	}
+	if b.GPU != "" {
+		rows = append(rows, []string{"GPU", b.GPU})
+	}
 	idle := "never pauses"
 	if b.Idle > 0 {
 		idle = fmt.Sprintf("%s after %s", map[bool]string{false: "pauses", true: "is deleted"}[b.Ephemeral], brief(b.Idle))

@@ -86,14 +86,21 @@ func (a *app) fork() *cobra.Command {
 	cmd.Flags().IntVarP(&req.Count, "count", "n", 1, "how many copies, up to 100")
 	cmd.Flags().Var(durationFlag(&ttl), "ttl", "their lifetime (default until the sandbox's own ends)")
 	cmd.Flags().StringArrayVarP(&labels, "label", "l", nil, "add a label, as `K=V`")
+	cmd.Flags().StringVar(&req.Snapshot, "from", "", "copy it as it was at this `SNAPSHOT`, and not as it is")
+	registerTurn(cmd, &req.Turn, &req.Session, "copy it")
 	return cmd
+}
+
+func registerTurn(cmd *cobra.Command, turn, session *string, action string) {
+	cmd.Flags().StringVar(turn, "turn", "", action+" as this `TURN` of its agent left it, conversation and all: an ID, a number, or last")
+	cmd.Flags().StringVar(session, "session", "", "the `name` of that turn's session")
 }
 
 func (a *app) rewind() *cobra.Command {
 	var req paddock.RewindRequest
-	cmd := a.command("rewind ID SNAPSHOT|--ago D", "Put a sandbox back in time, and print the snapshot that undoes that", 1, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
-		if req.Snapshot = append(args, "")[1]; (req.Snapshot == "") == (req.Ago == 0) {
-			return usagef("give a snapshot or --ago, and not both")
+	cmd := a.command("rewind ID SNAPSHOT|--turn T|--ago D", "Put a sandbox back in time, and print the snapshot that undoes that", 1, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
+		if req.Snapshot = append(args, "")[1]; (req.Snapshot+req.Turn == "") == (req.Ago == 0) {
+			return usagef("give a snapshot, --turn or --ago, and only one")
 		}
 		began := time.Now()
 		result, err := client.Sandbox(args[0]).Rewind(ctx, req)
@@ -109,7 +116,8 @@ func (a *app) rewind() *cobra.Command {
 		return a.print(result, result.Undo)
 	})
 	cmd.Long = cmd.Short + ".\nIt keeps its ID and today's rules and secrets. What it sent out meanwhile is listed, since that is not undone."
-	cmd.Example = "  paddock rewind work before-upgrade\n  paddock rewind work --ago 10m"
+	cmd.Example = "  paddock rewind work before-upgrade\n  paddock rewind work --ago 10m\n  paddock rewind work --turn 1"
+	registerTurn(cmd, &req.Turn, &req.Session, "put it back")
 	cmd.Flags().Var(durationFlag(&req.Ago), "ago", "go to the last snapshot that is at least this old")
 	cmd.Flags().BoolVar(&req.FilesOnly, "files-only", false, "leave out a checkpoint's memory and processes")
 	return cmd

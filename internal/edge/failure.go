@@ -50,6 +50,12 @@ var statuses = map[fault.Code]int{
 	fault.LegalHold:            http.StatusLocked,
 	fault.StorageUnavailable:   http.StatusServiceUnavailable,
 	fault.StorageFull:          http.StatusInsufficientStorage,
+	fault.TurnNotFound:         http.StatusNotFound,
+	fault.BatchNotFound:        http.StatusNotFound,
+	fault.LeaseNotFound:        http.StatusNotFound,
+	fault.GPUUnavailable:       http.StatusUnprocessableEntity,
+	fault.QuotaExceeded:        http.StatusTooManyRequests,
+	fault.SpendCap:             http.StatusPaymentRequired,
 	fault.DiskFull:             http.StatusInsufficientStorage,
 }
 

@@ -68,6 +68,13 @@ const (
 	SecretNotFound Code = "secret_not_found"
 	CloneFailed    Code = "clone_failed"
 	PortClosed     Code = "port_closed"
+
+	TurnNotFound   Code = "turn_not_found"
+	BatchNotFound  Code = "batch_not_found"
+	LeaseNotFound  Code = "lease_not_found"
+	GPUUnavailable Code = "gpu_unavailable"
+	QuotaExceeded  Code = "quota_exceeded"
+	SpendCap       Code = "spend_cap"
 )
 
 // Error is a failure that may be shown to the user.

@@ -20,7 +20,8 @@ import (
 //	3: running as init, and taking the time and a seed from Hello
 //	4: cells and volumes
 //	5: detailed entries, privileged file calls, attributes, draining watches, and commands' tags
-const Capability = 5
+//	6: resident commands
+const Capability = 6
 
 // What every driver gives the agent at boot.
 const (
@@ -35,6 +36,8 @@ const (
 	SpoolDir = "/spool"
 	// VolumeDir, under gVisor, has a folder for each volume, named by its place from 0.
 	VolumeDir = "/mnt"
+	// GPUDir, in a guest that has a GPU, has its driver's libraries and tools. Under /dev it needs no folder in an image, and is in no snapshot.
+	GPUDir = "/dev/gpu-driver"
 	// RootDir is where the agent assembles the root.
 	RootDir = "/root"
 )
@@ -46,6 +49,9 @@ const (
 	// ModuleDir has kernel modules, which load in the order of their names.
 	ModuleDir = "/modules"
 )
+
+// DefaultPath is the PATH of a command that is given none.
+const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // Limits that the agent applies and the host relies on.
 const (

@@ -19,6 +19,8 @@ harnesses:
     title: OpenCode
     tested: true
     npm: ["opencode-ai@1.19.5"]
+    # Its search tools would else try to download it.
+    apt: [ripgrep]
     # Its install script has linked the build that suits the processor into opencode-ai.
     prune: ["node_modules/opencode-linux-*"]
     # It fetches a package for plugins at each start. npm_config_offline would stop the agent's own npm too.
@@ -49,7 +51,6 @@ harnesses:
       OPENCODE_DISABLE_LSP_DOWNLOAD: "1"
       OPENCODE_DISABLE_MODELS_FETCH: "1"
     state: [.cache/opencode, .config/opencode, .local/share/opencode, .local/state/opencode]
-    limit: Its search tools need rg in the template, or else try to download it from GitHub.
 
   claude-code:
     title: Claude Code

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"regexp"
+	"strings"
 )
 
 // Kind is the start of an ID.
@@ -31,12 +32,15 @@ const (
 	Volume   Kind = "vl"
 	Build    Kind = "bd"
 	Upload   Kind = "up"
+	Turn     Kind = "tn"
+	Batch    Kind = "bt"
+	Lease    Kind = "gl"
 )
 
 var (
 	encoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 	// The third character is a digit, so that no ordinary word is taken for an ID.
-	pattern = regexp.MustCompile(`^(sb|cm|wt|rn|tm|ky|sc|wh|sk|sn|pk|cx|ce|vl|bd|up)[2-7][a-z2-7]{17}$`)
+	pattern = regexp.MustCompile(`^(sb|cm|wt|rn|tm|ky|sc|wh|sk|sn|pk|cx|ce|vl|bd|up|tn|bt|gl)[2-7][a-z2-7]{17}$`)
 )
 
 // New returns a random ID.
@@ -51,3 +55,6 @@ func Derive(kind Kind, seed string) string {
 
 // Valid reports whether s has the form of an ID.
 func Valid(s string) bool { return pattern.MatchString(s) }
+
+// Is reports whether s has the form of an ID of a kind.
+func Is(kind Kind, s string) bool { return strings.HasPrefix(s, string(kind)) && Valid(s) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io/fs"
 	"net"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -17,6 +18,8 @@ type Spec struct {
 	Shape     sandbox.Shape
 	// Image and Runtime, if set, are those of a snapshot that the runner is to start from.
 	Image, Runtime string
+	// GPU, if set, is a device for its guest alone.
+	GPU string
 }
 
 // Wall is what new runners of one isolation would put up.
@@ -36,6 +39,8 @@ type Status struct {
 	OutOfMemory bool
 	// Gone says that its files have been removed too.
 	Gone bool
+	// AliveUntil is a time by which its guest had died, if it has, to within a second or so. It is zero if that is not known.
+	AliveUntil time.Time
 	// Log is the end of what the runner wrote.
 	Log string
 }

@@ -43,7 +43,7 @@ type machine struct {
 	history   history
 }
 
-func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRequest, countThreads bool) (*machine, error) {
+func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRequest, config Config) (*machine, error) {
 	gw, err := gateway.New(guest.Link(), router)
 	if err != nil {
 		guest.Stop()
@@ -51,7 +51,7 @@ func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRe
 	}
 	m := &machine{guest: guest, gateway: gw, shape: shapeOf(req.GetShape()), settings: settingsOf(req), stopped: make(chan struct{})}
 	m.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })
-	go m.watch(countThreads)
+	go m.watch(config.CountThreads, config.Beat)
 	go func() {
 		<-guest.Done()
 		guest.Stop()

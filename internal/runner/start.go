@@ -26,7 +26,8 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 		return m, true, err
 	}
 	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime()+r.config.Edition+map[bool]string{true: " volumes"}[r.mounted != ""], req)
-	if !req.GetBuild() && warm.exists() {
+	cold := req.GetBuild() || r.config.Cold
+	if !cold && warm.exists() {
 		m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
 			return r.config.Driver.Restore(ctx, spec, warm.dir)
 		})
@@ -41,7 +42,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	if err != nil {
 		return nil, false, err
 	}
-	if err = m.prepare(ctx, req.GetTemplate()); err == nil && !req.GetBuild() {
+	if err = m.prepare(ctx, req.GetTemplate()); err == nil && !cold {
 		m.rehearse(ctx)
 		m.agent.Close()
 		if err := warm.save(func(dir string) error { return m.guest.Checkpoint(ctx, dir) }); err != nil {
@@ -74,7 +75,7 @@ func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start f
 	if err != nil {
 		return nil, err
 	}
-	m, err := newMachine(guest, r.egress, req, r.config.CountThreads)
+	m, err := newMachine(guest, r.egress, req, r.config)
 	if err != nil {
 		return nil, err
 	}

@@ -20,10 +20,10 @@ const (
 // watch stands in for the OOM killer that gVisor lacks. Past the sandbox's
 // memory it has the guest kill its largest process. It does not rely on the
 // guest to obey: past the hard limit it ends the guest. A microVM needs only that.
-func (m *machine) watch(countThreads bool) {
+func (m *machine) watch(countThreads bool, beat func()) {
 	var relief <-chan struct{} // set while the guest is killing
 	var previous int64
-	var counted time.Time
+	var counted, beaten time.Time
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -41,6 +41,10 @@ func (m *machine) watch(countThreads bool) {
 			m.guest.Stop()
 			return
 		}
+		if beat != nil && time.Since(beaten) >= Pulse/2 {
+			beaten = time.Now()
+			beat()
+		}
 		if total := memory.Guest + memory.Overhead + ownMemory(); total > m.shape.HardMemory() {
 			m.condemn(sandbox.HardMemoryFailure(m.shape))
 			return
@@ -56,7 +60,7 @@ func (m *machine) watch(countThreads bool) {
 			}
 		}
 		if memory.Bounded {
-			timer.Reset(time.Second)
+			timer.Reset(Pulse)
 			continue
 		}
 		excess := memory.Guest - m.shape.Memory
@@ -83,7 +87,7 @@ func (m *machine) nextLook(room int64) time.Duration {
 		return 10 * time.Millisecond
 	}
 	room += (m.shape.HardMemory() - m.shape.Memory) / 4
-	return min(time.Duration(float64(room)/float64(fillRate*m.shape.Cores())*float64(time.Second)), time.Second)
+	return min(time.Duration(float64(room)/float64(fillRate*m.shape.Cores())*float64(time.Second)), Pulse)
 }
 
 func (m *machine) relieve(excess int64) <-chan struct{} {

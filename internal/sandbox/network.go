@@ -93,6 +93,11 @@ type Repository struct {
 	Ref string `json:"ref,omitempty"`
 }
 
+// Folder is where it is cloned, from the folder that commands start in. It is empty if there is no repository.
+func (r Repository) Folder() string {
+	return strings.TrimSuffix(r.URL[strings.LastIndexByte(r.URL, '/')+1:], ".git")
+}
+
 var refPattern = regexp.MustCompile(`^([^\s:~^?*\[\\\x00-\x1f+-][^\s:~^?*\[\\\x00-\x1f]*)?$`)
 
 // ParseRepository reads a URL as people copy it, and returns the rules that a clone of it needs.

@@ -80,8 +80,10 @@ func (f *Failure) Error() string { return f.Message }
 
 // Sandbox is the record of one sandbox.
 type Sandbox struct {
-	ID     string
-	Team   string
+	ID   string
+	Team string
+	// Key is the API key that made it, and pays for it. An early record has none.
+	Key    string
 	Name   string
 	Labels map[string]string
 	Env    map[string]string
@@ -108,6 +110,10 @@ type Sandbox struct {
 	IDVariable string
 	// Git has no URL if nothing is cloned.
 	Git Repository
+	// Agent is nil unless it was made for one.
+	Agent *Agent
+	// GPU is the device that it has on lease, until it first stops.
+	GPU string
 
 	State   State
 	Failure *Failure
@@ -133,6 +139,8 @@ type Sandbox struct {
 	ExpiresAt time.Time
 	// DeletedAt marks a tombstone, which tells a repeated delete from a wrong ID.
 	DeletedAt time.Time
+	// DiedAt tells the write that records a death when that came, if it is known. It is not stored.
+	DiedAt time.Time
 }
 
 // Deleted reports whether the record is a tombstone.

@@ -18,6 +18,8 @@ const (
 	ForRewind Reason = "rewind"
 	// ForStart has a sandbox as its clone left it.
 	ForStart Reason = "start"
+	// ForTurn has it as an agent's turn left it.
+	ForTurn Reason = "turn"
 )
 
 // The reasons of snapshots that are no sandbox's, and that users never see.

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"net/url"
 	"os"
@@ -14,12 +15,14 @@ import (
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/authority"
 	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/control/agents"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/builder"
 	"github.com/paddock-run/paddock/internal/control/cells"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
+	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/once"
@@ -31,9 +34,11 @@ import (
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
 	"github.com/paddock-run/paddock/internal/control/tools"
+	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/harness"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/telemetry"
 	"github.com/paddock-run/paddock/internal/template"
@@ -55,11 +60,13 @@ type assembly struct {
 	ring       *keyring.Ring
 	telemetry  *telemetry.Telemetry
 	sweeper    *tools.Sweeper
+	desk       *jobs.Desk
+	catalogue  *harness.Catalogue
 	background sync.WaitGroup
 }
 
 func (a *assembly) run(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{a.records, a.fleet, a.edges} {
+	for _, step := range []func(context.Context) error{a.records, a.fleet, a.edges, a.jobs} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -87,11 +94,18 @@ func (a *assembly) records(ctx context.Context) (err error) {
 		return err
 	}
 	a.Version, a.Metrics = a.config.Version, a.telemetry.Metrics
-	a.sweeper = tools.NewSweeper()
+	a.sweeper, a.desk, a.db.Prices = tools.NewSweeper(), &jobs.Desk{Store: a.db, Ring: a.ring, Lifetime: ctx}, a.config.Prices
+	turns, _ := a.turns().List(ctx, store.JobFilter{Unended: true}, store.Page{}) // as far as they can be opened
+	for _, turn := range turns {
+		if turn != nil {
+			a.telemetry.Recall(turn.Event(audit.TurnStart, nil))
+		}
+	}
 	a.db.OnEvents = func(events []*audit.Event) {
 		a.Log.Added(events)
 		a.telemetry.Observe(events)
 		a.sweeper.Observe(events)
+		a.desk.Observe(events)
 	}
 	a.background.Go(func() { a.Log.Run(ctx) })
 	return os.WriteFile(filepath.Join(a.config.Home, AuditKeyFile), []byte(a.Log.PublicKey+"\n"), 0o644)
@@ -111,7 +125,10 @@ func (a *assembly) fleet(ctx context.Context) error {
 		return err
 	}
 	fleet := runners.New(launcher, config.StartTimeout)
-	builtIns, err := templates.Load(builtin.Sources, template.Cache{Dir: config.Cache}, config.Debian)
+	if a.catalogue, err = harness.Load(config.Harnesses); err != nil {
+		return fmt.Errorf("harnesses: %w", err)
+	}
+	builtIns, err := templates.Load(builtin.Sources, template.Cache{Dir: config.Cache}, config.Debian, a.catalogue)
 	if err != nil {
 		return err
 	}
@@ -146,6 +163,7 @@ func (a *assembly) fleet(ctx context.Context) error {
 	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
 		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
 		Snapshots: a.Snapshots, Volumes: a.Volumes, Keys: a.ring, DefaultIsolation: config.DefaultIsolation,
+		Harnesses: &agents.Outfitter{Catalogue: a.catalogue, Secrets: a.db},
 	})
 	if err != nil {
 		return err
@@ -175,7 +193,8 @@ func (a *assembly) edges(ctx context.Context) error {
 		return err
 	}
 	a.Secrets.Sandboxes = a.Sandboxes
-	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring}, &once.Ledger{Store: a.db, Key: requests}
+	a.Usage = &usage.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Prices: a.config.Prices}
+	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}, &once.Ledger{Store: a.db, Key: requests}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Volumes: a.Volumes, Log: a.Log}
 	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/driver/microvm"
+	"github.com/paddock-run/paddock/internal/metering"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template/debian"
@@ -60,6 +61,13 @@ type Config struct {
 	// MasterKey is a file, or empty for that in the home.
 	MasterKey    string
 	OTLPEndpoint string
+
+	// Harnesses is the text of a catalogue that is laid over the built-in one.
+	Harnesses string
+	Prices    metering.Prices
+	// GPUs are the devices to lend.
+	GPUs       []string
+	GPUMaxTime time.Duration
 
 	// Ready, if set, is told where the server is once it can be called.
 	Ready func(paddock.Endpoint)

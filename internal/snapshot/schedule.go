@@ -91,7 +91,7 @@ func (s Schedule) Spent(snapshots []*sandbox.Snapshot, now time.Time, retention 
 		case snap.Reason == sandbox.Requested || snap.Pending:
 		case age > retention:
 			spent = append(spent, snap)
-		case snap.Reason == sandbox.ForRewind || age <= s[0].For:
+		case snap.Reason == sandbox.ForRewind || snap.Reason == sandbox.ForTurn || age <= s[0].For:
 		case taken[at]:
 			spent = append(spent, snap)
 		default:

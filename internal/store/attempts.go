@@ -31,10 +31,17 @@ func (s *Store) FinishAttempt(ctx context.Context, team, key string) error {
 	return s.exec(ctx, nil, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
 }
 
-// Forget drops the attempts and the tombstones from before a time.
+// Forget drops the attempts and the tombstones from before a time, and the jobs that went with those.
 func (s *Store) Forget(ctx context.Context, before time.Time) error {
-	if err := s.exec(ctx, nil, `DELETE FROM attempts WHERE created_at < $1`, stamp(before)); err != nil {
-		return err
+	for _, statement := range []string{
+		`DELETE FROM attempts WHERE created_at < $1`,
+		`DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`,
+		// The branches of a fork that a crash cut short.
+		`DELETE FROM volumes WHERE sandbox_id <> '' AND created_at < $1 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.id = sandbox_id)`,
+	} {
+		if err := s.exec(ctx, nil, statement, stamp(before)); err != nil {
+			return err
+		}
 	}
-	return s.exec(ctx, nil, `DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`, stamp(before))
+	return s.forgetJobs(ctx)
 }

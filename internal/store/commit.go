@@ -27,7 +27,7 @@ type Write struct {
 	Insert  []*sandbox.Sandbox
 	// Update has its version raised.
 	Update *sandbox.Sandbox
-	// Limit, if set, is how many sandboxes may have a runner afterwards.
+	// Limit, if set, is how many sandboxes may have a runner afterwards. Their quotas are then checked too.
 	Limit  int
 	Events []*audit.Event
 }
@@ -35,13 +35,18 @@ type Write struct {
 // Commit makes a whole write or none of it. It fails with
 //   - ErrExists if an ID or name is taken,
 //   - ErrStale if another write came since Update was read,
-//   - ErrFull past the limit,
+//   - ErrFull past the limit, or a fault past a quota,
 //   - ErrNotFound if a sandbox would rest on a snapshot that is gone,
 //   - ErrInUse or ErrNoVolume if it cannot have one of its volumes,
 //   - ErrCondemned if the snapshot would rest on a pack that is going, and
 //   - ErrHeld if it would delete a sandbox or snapshot that a legal hold keeps.
 func (s *Store) Commit(ctx context.Context, w Write) error {
-	err := s.transact(ctx, w.apply, slices.DeleteFunc(slices.Clone(w.Events), func(e *audit.Event) bool { return e == nil })...)
+	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := w.apply(ctx, tx); err != nil || w.Update == nil {
+			return err
+		}
+		return s.meterSandbox(ctx, tx, w.Update)
+	}, slices.DeleteFunc(slices.Clone(w.Events), func(e *audit.Event) bool { return e == nil })...)
 	if err == nil && w.Update != nil {
 		w.Update.Version++
 	}
@@ -87,6 +92,16 @@ func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
 	}
 	if w.Limit == 0 {
 		return nil
+	}
+	return w.checkRoom(ctx, tx)
+}
+
+func (w Write) checkRoom(ctx context.Context, tx *sql.Tx) error {
+	// Those of one write have one team and one key.
+	if box := append(slices.Clip(w.Insert), w.Update)[0]; box != nil {
+		if err := checkQuotas(ctx, tx, box, 0); err != nil {
+			return err
+		}
 	}
 	var live int
 	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM sandboxes WHERE `+isLive).Scan(&live)

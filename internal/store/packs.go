@@ -70,8 +70,8 @@ func use(ctx context.Context, tx *sql.Tx, snapshot, pack string, chunks Bits) er
 // may lose the record, which leaves a stray object and nothing worse.
 func (s *Store) LeasePack(ctx context.Context, p *Pack, until time.Time) error {
 	return s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO packs (id, team_id, key_id, size, leased_until, condemned_at, loose, damaged, contents)
-			VALUES ($1, $2, $3, $4, $5, 0, FALSE, FALSE, $6)`, p.ID, p.Team, p.Key, p.Size, stamp(until), []byte{0})
+		_, err := tx.ExecContext(ctx, `INSERT INTO packs (id, team_id, key_id, size, leased_until, condemned_at, loose, damaged, contents, created_at)
+			VALUES ($1, $2, $3, $4, $5, 0, FALSE, FALSE, $6, $7)`, p.ID, p.Team, p.Key, p.Size, stamp(until), []byte{0}, stamp(Now()))
 		return err
 	}, nil)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const selectSandboxes = `SELECT id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details,
-	lineage, head, origin, undo, EXISTS (SELECT 1 FROM snapshots WHERE snapshots.id = head AND pending)
+	key_id, lineage, head, origin, undo, EXISTS (SELECT 1 FROM snapshots WHERE snapshots.id = head AND pending)
 	FROM sandboxes WHERE `
 
 // isLive is the condition of sandbox.State.Live.
@@ -50,11 +50,13 @@ func details(s *sandbox.Sandbox) any {
 		Lease       **sandbox.Lease      `json:"lease"`
 		Ingress     **sandbox.Ingress    `json:"ingress"`
 		IDVariable  *string              `json:"id_variable"`
+		Agent       **sandbox.Agent      `json:"agent"`
+		GPU         *string              `json:"gpu"`
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
 		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
 		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved, &s.Wall, &s.Mounts,
-		&s.Lease, &s.Ingress, &s.IDVariable,
+		&s.Lease, &s.Ingress, &s.IDVariable, &s.Agent, &s.GPU,
 	}
 }
 
@@ -62,7 +64,7 @@ func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
 	var s sandbox.Sandbox
 	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
 		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)},
-		&s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Pending)
+		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Pending)
 }
 
 func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
@@ -76,10 +78,10 @@ func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
 
 func insertSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
-		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14)`,
+		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17)`,
 		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), document{details(box)},
-		box.Lineage, box.Head, box.Origin, box.Undo)
+		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Shape.CPUs, box.Shape.Memory)
 	if err != nil {
 		return err
 	}

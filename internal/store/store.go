@@ -17,6 +17,7 @@ import (
 	"github.com/pressly/goose/v3"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/metering"
 )
 
 //go:embed migrations
@@ -41,6 +42,8 @@ type Store struct {
 	synced, unsynced string
 	// OnEvents, which is set before the first write, is told of the audit events that have been added.
 	OnEvents func([]*audit.Event)
+	// Prices, which are set by then too, are what usage is charged at.
+	Prices metering.Prices
 }
 
 // migrate brings the schema up to date, and refuses one from a later release.
@@ -103,6 +106,9 @@ func (s *Store) commit(ctx context.Context, durability string, fn func(context.C
 		return nil, err
 	}
 	added, err := appendEvents(ctx, tx, events)
+	if err == nil {
+		err = s.meterTraffic(ctx, tx, added)
+	}
 	if err != nil {
 		return nil, err
 	}

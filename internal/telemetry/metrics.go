@@ -14,13 +14,14 @@ import (
 
 // metrics name no team, sandbox or host, so their number is bounded and any key may read them.
 type metrics struct {
-	events, traffic metric.Int64Counter
-	durations       map[audit.Type]metric.Float64Histogram
+	events, traffic, tokens metric.Int64Counter
+	durations               map[audit.Type]metric.Float64Histogram
 }
 
 func newMetrics(meter metric.Meter, count func(context.Context) (map[string]int64, error)) (*metrics, error) {
 	m := &metrics{durations: map[audit.Type]metric.Float64Histogram{}}
-	var eventsErr, trafficErr error
+	var eventsErr, trafficErr, tokensErr error
+	m.tokens, tokensErr = meter.Int64Counter("paddock.model.tokens", metric.WithDescription("Models' tokens, as the gateway counts them"))
 	m.events, eventsErr = meter.Int64Counter("paddock.audit.events", metric.WithDescription("Audit events, by type and outcome"))
 	m.traffic, trafficErr = meter.Int64Counter("paddock.gateway.io", metric.WithUnit("By"), metric.WithDescription("Bodies and tunnels' data through the gateway"))
 	_, err := meter.Int64ObservableGauge("paddock.sandboxes", metric.WithDescription("Sandboxes, by state"),
@@ -38,13 +39,14 @@ func newMetrics(meter metric.Meter, count func(context.Context) (map[string]int6
 		audit.SnapshotCreate: {"paddock.snapshot.duration", "From the instant of a snapshot until it is stored"},
 		audit.CommandEnd:     {"paddock.command.duration", "Commands"},
 		audit.CodeEnd:        {"paddock.cell.duration", "Cells"},
+		audit.TurnEnd:        {"paddock.turn.duration", "Agents' turns"},
 	} {
 		var histogramErr error
 		m.durations[kind], histogramErr = meter.Float64Histogram(about[0], metric.WithUnit("s"), metric.WithDescription(about[1]),
 			metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 300))
 		err = errors.Join(err, histogramErr)
 	}
-	return m, errors.Join(err, eventsErr, trafficErr)
+	return m, errors.Join(err, eventsErr, trafficErr, tokensErr)
 }
 
 func (m *metrics) observe(e *audit.Event) {
@@ -52,6 +54,11 @@ func (m *metrics) observe(e *audit.Event) {
 	m.events.Add(ctx, 1, metric.WithAttributes(attribute.String("type", string(e.Type)), attribute.String("outcome", e.Outcome)))
 	if histogram := m.durations[e.Type]; histogram != nil {
 		histogram.Record(ctx, e.Details.Number("duration"), metric.WithAttributes(httpAttributes(e)...))
+	}
+	if isModelCall(e) {
+		for _, kind := range []string{"input", "output"} {
+			m.tokens.Add(ctx, int64(e.Details.Number(kind+"_tokens")), metric.WithAttributes(attribute.String("gen_ai.token.type", kind)))
+		}
 	}
 	if e.Type == audit.NetResponse || e.Type == audit.NetClose {
 		for direction, detail := range map[string]string{"transmit": "sent", "receive": "received"} {

@@ -25,14 +25,23 @@ type spans struct {
 	mu sync.Mutex
 	// running has the spans of each sandbox's commands, oldest first.
 	running map[string][]audit.Origin
+	// turns has those of its agents' turns, of which the first is the one that is not queued.
+	turns map[string][]audit.Origin
 }
 
-// place puts traffic that names no trace under the sandbox's latest command, which is the likeliest sender.
+// place puts traffic that names no trace under the sandbox's latest command, or else its agent's turn, as the likeliest sender.
+// A call to a model is the turn's, whatever trace the harness has given it.
 func (s *spans) place(e *audit.Event) audit.Origin {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	origin, running := e.Origin, s.running[e.Sandbox]
+	origin, running, turns := e.Origin, s.running[e.Sandbox], s.turns[e.Sandbox]
 	switch e.Type {
+	case audit.TurnStart:
+		s.turns[e.Sandbox] = append(turns, origin)
+	case audit.TurnEnd:
+		if s.turns[e.Sandbox] = slices.DeleteFunc(turns, func(turn audit.Origin) bool { return turn.SpanID == origin.SpanID }); len(s.turns[e.Sandbox]) == 0 {
+			delete(s.turns, e.Sandbox)
+		}
 	case audit.CommandStart, audit.CodeStart:
 		s.running[e.Sandbox] = append(running[max(len(running)-keptRunning, 0):], origin)
 	case audit.CommandEnd, audit.CodeEnd:
@@ -44,7 +53,10 @@ func (s *spans) place(e *audit.Event) audit.Origin {
 	case audit.SandboxStart, audit.FileTransfer:
 		origin.ParentID, origin.SpanID = origin.SpanID, audit.NewID(8) // a part of its call
 	default:
-		if origin.TraceID == "" && e.Actor == audit.BySandbox && len(running) > 0 {
+		if len(turns) > 0 && (isModelCall(e) || len(running) == 0) {
+			running = turns[:1]
+		}
+		if (origin.TraceID == "" || isModelCall(e) && len(turns) > 0) && e.Actor == audit.BySandbox && len(running) > 0 {
 			command := running[len(running)-1]
 			origin.TraceID, origin.ParentID, origin.SpanID = command.TraceID, command.SpanID, cmp.Or(origin.SpanID, command.SpanID)
 		}
@@ -95,7 +107,16 @@ func describe(e *audit.Event) (name string, kind trace.SpanKind, attributes []at
 		return tool(map[string]string{"in": "write_file", "out": "read_file"}[d.Text("direction")], attribute.String("file.path", e.Target))
 	case audit.NetResponse:
 		_, url, _ := strings.Cut(e.Target, " ")
-		return d.Text("method"), trace.SpanKindClient, slices.Concat(server, httpAttributes(e), []attribute.KeyValue{attribute.String("url.full", url)})
+		if name = d.Text("method"); isModelCall(e) {
+			name, attributes = describeModelCall(e)
+		}
+		return name, trace.SpanKindClient, slices.Concat(attributes, server, httpAttributes(e), []attribute.KeyValue{attribute.String("url.full", url)})
+	case audit.TurnEnd:
+		name, attributes = describeTurn(e)
+		return name, trace.SpanKindInternal, attributes
+	case audit.TurnTool:
+		name, attributes = describeTool(e)
+		return name, trace.SpanKindInternal, attributes
 	case audit.NetClose:
 		return d.Text("protocol"), trace.SpanKindClient, server
 	default:

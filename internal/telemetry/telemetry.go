@@ -91,7 +91,7 @@ func Open(ctx context.Context, config Config, count func(context.Context) (map[s
 		}
 		provider := sdktrace.NewTracerProvider(sdktrace.WithResource(self), sdktrace.WithIDGenerator(givenIDs{}),
 			sdktrace.WithBatcher(exporter, sdktrace.WithMaxQueueSize(queueSize)))
-		t.spans, t.stops = &spans{tracer: provider.Tracer(scope), running: map[string][]audit.Origin{}}, append(t.stops, provider.Shutdown)
+		t.spans, t.stops = &spans{tracer: provider.Tracer(scope), running: map[string][]audit.Origin{}, turns: map[string][]audit.Origin{}}, append(t.stops, provider.Shutdown)
 	}
 	if url, on := config.target("logs"); on {
 		exporter, err := otlploghttp.New(ctx, at(url, otlploghttp.WithEndpointURL)...)
@@ -137,6 +137,13 @@ func (t *Telemetry) Observe(events []*audit.Event) {
 		if t.logs != nil {
 			t.logs.observe(e, origin)
 		}
+	}
+}
+
+// Recall tells of a turn that began under an earlier server, so that what it goes on to do is in its trace.
+func (t *Telemetry) Recall(start *audit.Event) {
+	if t.spans != nil {
+		t.spans.place(start)
 	}
 }
 

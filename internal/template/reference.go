@@ -32,6 +32,9 @@ func ParseReference(text string) (ref Reference) {
 	return Reference{Name: name, Tag: tag, Digest: digest}
 }
 
+// With names a template that has a harness added.
+func With(template, harness string) string { return template + "+" + harness }
+
 // CheckTag refuses what a registry would.
 func CheckTag(tag string) error {
 	if ok, _ := regexp.MatchString(`^\w[\w.-]{0,127}$`, tag); !ok {

@@ -49,6 +49,8 @@ type Manifest struct {
 	Health     []string `json:"health,omitempty"`
 	// Registries has, for each preset, the URLs that the template's package tools use. Only that of a built-in template counts.
 	Registries map[string][]string `json:"registries,omitempty"`
+	// Harnesses are the coding agents that it has.
+	Harnesses []string `json:"harnesses,omitempty"`
 	// Shape is the default size.
 	Shape sandbox.Shape `json:"shape"`
 }

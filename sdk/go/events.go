@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 )
 
 // maxEvent is far above any event that the server sends.
@@ -72,4 +73,22 @@ func (c *Client) readEvents(body io.Reader, handle func(id, name string, data []
 		return c.broken(err)
 	}
 	return c.broken(io.ErrUnexpectedEOF)
+}
+
+// followLog reads the numbered log of a turn, a batch or a lease, and returns that when it has ended.
+func followLog[Record, Entry any](ctx context.Context, c *Client, path string, after int64, fn func(Entry) error) (record *Record, err error) {
+	err = c.follow(ctx, path, params("after", strconv.FormatInt(after, 10)), func(name string, data []byte) (bool, error) {
+		var entry Entry
+		switch {
+		case name == "end":
+			return true, json.Unmarshal(data, &record)
+		case name != "entry" || fn == nil:
+			return false, nil
+		}
+		if err := json.Unmarshal(data, &entry); err != nil {
+			return false, err
+		}
+		return false, fn(entry)
+	})
+	return record, err
 }

@@ -34,6 +34,8 @@ type CreateRequest struct {
 	Git     string   `json:"git,omitempty" doc:"The HTTPS URL of a repository to clone into the home. Fetching from it is allowed."`
 	Ref     string   `json:"ref,omitempty" doc:"The branch, tag or commit to check out"`
 	Budget
+	// With any of these, the harness is added to the template, and its model's secret and hosts are granted.
+	AgentSettings
 }
 
 // SandboxInfo is the record of a sandbox.
@@ -54,6 +56,8 @@ type SandboxInfo struct {
 	Enforcement   Enforcement       `json:"enforcement"`
 	Labels        map[string]string `json:"labels"`
 	Volumes       []Mount           `json:"volumes" nullable:"false"`
+	Agent         *AgentSettings    `json:"agent,omitempty" doc:"The coding agent that it was made for"`
+	GPU           string            `json:"gpu,omitempty" doc:"The device that it has on lease"`
 	Ephemeral     bool              `json:"ephemeral"`
 	OnExpire      string            `json:"on_expire"`
 	Idle          Duration          `json:"idle" doc:"0 if it never pauses for being idle"`

@@ -20,7 +20,7 @@ type SnapshotInfo struct {
 	Sandbox   string    `json:"sandbox" doc:"The sandbox that it was taken of"`
 	Lineage   string    `json:"lineage" doc:"The ID of that sandbox's first ancestor"`
 	Parent    string    `json:"parent,omitempty" doc:"The nearest earlier snapshot that it descends from and that is still kept"`
-	Reason    string    `json:"reason" doc:"requested; or for an automatic one, rolling, pause, fork, rewind or start"`
+	Reason    string    `json:"reason" doc:"requested; or for an automatic one, rolling, pause, fork, rewind, start or turn"`
 	Memory    bool      `json:"memory" doc:"It is a checkpoint: it has memory and processes, and not only files"`
 	Durable   bool      `json:"durable" doc:"False for the moment in which that of a fork is still being stored"`
 	Template  string    `json:"template"`
@@ -51,13 +51,19 @@ type ForkRequest struct {
 	Count  int               `json:"count,omitempty" doc:"From 1, which is the default, to 100"`
 	TTL    *Duration         `json:"ttl,omitempty" doc:"Their lifetime; 0 is none. By default they expire when their parent does."`
 	Labels map[string]string `json:"labels,omitempty" doc:"Laid over their parent's"`
+
+	Snapshot string `json:"snapshot,omitempty" doc:"Fork from this point of its past, and not from now"`
+	Turn     string `json:"turn,omitempty" doc:"Or from the end of this turn, with the conversation: an ID, a number, or last"`
+	Session  string `json:"session,omitempty" doc:"That turn's"`
 }
 
-// RewindRequest names a snapshot, or else a time.
+// RewindRequest names a snapshot, a time or a turn.
 type RewindRequest struct {
 	Snapshot  string   `json:"snapshot,omitempty" doc:"An ID or name, of this sandbox or its kin"`
 	Ago       Duration `json:"ago,omitempty" doc:"Goes to the last snapshot that is at least this old"`
 	FilesOnly bool     `json:"files_only,omitempty" doc:"Leave out a checkpoint's memory and processes"`
+	Turn      string   `json:"turn,omitempty" doc:"Goes to the end of this turn, with the conversation: an ID, a number, or last"`
+	Session   string   `json:"session,omitempty" doc:"That turn's"`
 }
 
 // RewindResult says what a rewind did, and what it could not undo.

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/paddock-run/paddock/internal/control/templates"
+	catalogue "github.com/paddock-run/paddock/internal/harness"
 	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/internal/template/debian"
 	builtin "github.com/paddock-run/paddock/templates"
@@ -21,7 +22,7 @@ const nobody = 65534
 
 // Base returns the base template, which must have been built.
 func Base() (*template.Manifest, error) {
-	service, err := templates.Load(builtin.Sources, template.Cache{Dir: Cache()}, debian.Source{})
+	service, err := templates.Load(builtin.Sources, template.Cache{Dir: Cache()}, debian.Source{}, &catalogue.Catalogue{})
 	if err != nil {
 		return nil, err
 	}

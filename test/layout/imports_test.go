@@ -24,7 +24,7 @@ var layers = [][]string{
 	{"internal/launch"},
 	{"internal/runner"},
 	{"internal/guest"},
-	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "internal/kernel", "internal/volume", "templates"},
+	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "internal/kernel", "internal/volume", "internal/harness", "internal/taskfile", "templates"},
 	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile", "internal/blob", "internal/outside", "internal/layer", "internal/sparse"},
 	{"internal/audit", "internal/authority", "internal/relay"},
 	plain,
@@ -32,7 +32,7 @@ var layers = [][]string{
 }
 
 // plain packages hold types and rules, and do no I/O.
-var plain = []string{"internal/sandbox", "internal/policy", "internal/keys", "internal/fault", "internal/ident", "internal/link"}
+var plain = []string{"internal/sandbox", "internal/policy", "internal/keys", "internal/fault", "internal/ident", "internal/link", "internal/metering", "internal/acp"}
 
 func under(pkg string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") })

@@ -42,11 +42,17 @@ type Keys interface {
 	Usable(team string) error
 }
 
+// Quotas knows which keys have one.
+type Quotas interface {
+	Unbounded(ctx context.Context, caller *keys.Key) error
+}
+
 // Service holds the use cases of teams and keys.
 type Service struct {
 	Store     Store
 	Sandboxes Sandboxes
 	Keys      Keys
+	Quotas    Quotas
 }
 
 // Authenticate returns the key of a secret.

@@ -36,6 +36,9 @@ type KeyRequest struct {
 // key cannot make one that may do more, reach more, require less or last longer than itself.
 func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyRequest) (*keys.Key, string, error) {
 	team, err := s.administered(ctx, caller, req.Team)
+	if err == nil {
+		err = s.Quotas.Unbounded(ctx, caller)
+	}
 	if err != nil {
 		return nil, "", err
 	}

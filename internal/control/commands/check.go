@@ -10,6 +10,9 @@ import (
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
+// Check refuses a command that its user got wrong.
+func Check(req *guestpb.StartRequest) error { return check(req, false, 0) }
+
 func check(req *guestpb.StartRequest, wait bool, maxOutput int64) error {
 	argv, script := req.GetArgv(), req.GetScript()
 	switch {

@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/snapshot"
 	"github.com/paddock-run/paddock/internal/store"
+	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // pageOfDiffs ends a page early.
@@ -30,6 +31,8 @@ type Query struct {
 	// Diffs asks for those of text files.
 	Diffs       bool
 	Skip, Limit int
+	// Except, if set, leaves out names.
+	Except func(name string, folder bool) bool
 }
 
 // Change is a name that differs. Before is nil if it was added, and After if it was removed.
@@ -38,6 +41,17 @@ type Change struct {
 	Diff          string
 	// Binary says that a diff was asked for, and one side is too large or is not text.
 	Binary bool
+}
+
+// Type is one of the SDK's constants.
+func (c Change) Type() string {
+	switch {
+	case c.Before == nil:
+		return paddock.Added
+	case c.After == nil:
+		return paddock.Removed
+	}
+	return paddock.Changed
 }
 
 // Changes is one page.
@@ -56,14 +70,17 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, q Query) (*Ch
 	if err != nil || to == nil {
 		return &Changes{}, err
 	}
-	page := &Changes{To: to.ID}
-	if from != nil {
-		page.From = from.ID
-	}
-	if err := s.Log.Record(ctx, snapshots.Event(ctx, to, audit.SnapshotRead, audit.Details{"compared_with": page.From, "diffs": q.Diffs, "path": audit.Clip(q.Path)})); err != nil {
+	details := audit.Details{"compared_with": cmp.Or(from, &sandbox.Snapshot{}).ID, "diffs": q.Diffs, "path": audit.Clip(q.Path)}
+	if err := s.Log.Record(ctx, snapshots.Event(ctx, to, audit.SnapshotRead, details)); err != nil {
 		return nil, err
 	}
-	err = s.look(ctx, []*sandbox.Snapshot{from, to}, func(ctx context.Context, views []*view) error {
+	return s.Between(ctx, box, from, to, q)
+}
+
+// Between compares two snapshots of a sandbox, of which the first is nil for its template.
+func (s *Service) Between(ctx context.Context, box *sandbox.Sandbox, from, to *sandbox.Snapshot, q Query) (*Changes, error) {
+	page := &Changes{From: cmp.Or(from, &sandbox.Snapshot{}).ID, To: to.ID}
+	err := s.look(ctx, []*sandbox.Snapshot{from, to}, func(ctx context.Context, views []*view) error {
 		f := &filling{Changes: page, Query: q, mounts: box.Mounts}
 		err := f.locate(views)
 		if err == nil {
@@ -155,7 +172,7 @@ func (f *filling) add(ctx context.Context, views []*view) error {
 	return c.Each(ctx, func(change snapshot.Change) (err error) {
 		if slices.ContainsFunc(f.mounts, func(m sandbox.Mount) bool {
 			return sandbox.Below(change.Path(), m.Path) || change.Before == nil && sandbox.Below(m.Path, change.Path())
-		}) {
+		}) || f.Except != nil && f.Except(change.Path(), cmp.Or(change.After, change.Before).Is(syscall.S_IFDIR)) {
 			return nil
 		} else if f.Skip--; f.Skip >= 0 {
 			return nil

@@ -28,6 +28,7 @@ const (
 	Secrets      Purpose = "secrets"
 	AuditContent Purpose = "audit content"
 	BuildLogs    Purpose = "build logs"
+	Jobs         Purpose = "jobs"
 	teamKey      Purpose = "team"
 	// proof shows whether a master key is the database's.
 	proof Purpose = "proof"

@@ -116,3 +116,8 @@ func Commit(ctx context.Context) {
 		a.commit()
 	}
 }
+
+// Under returns a context in which ID gives what a seed stands for. It is for the server's own work, which keeps its own record of what is done.
+func Under(ctx context.Context, seed string) context.Context {
+	return context.WithValue(ctx, contextKey{}, &attempt{Attempt: store.Attempt{Seed: seed}, commit: func() {}})
+}

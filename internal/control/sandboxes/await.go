@@ -104,13 +104,19 @@ func (s *Service) fate(ctx context.Context, box *sandbox.Sandbox) error {
 			return err
 		}
 	}
+	if latest.Failure != nil || latest.Timeline > box.Epoch || latest.Recovery != nil && latest.Recovery.Epoch > box.Epoch {
+		return errSetBack(latest, box.Epoch)
+	}
+	return fault.New(fault.SandboxPaused, "the sandbox was paused while the call was under way").Next("the next call wakes it, and its commands go on")
+}
+
+// errSetBack says how a sandbox has lost what it was doing in an epoch.
+func errSetBack(latest *sandbox.Sandbox, epoch int64) error {
 	switch {
 	case latest.Failure != nil:
 		return fault.New(fault.SandboxRestarted, "the sandbox was stopped: %s", latest.Failure.Message).Next("it goes back to its newest snapshot when it next starts")
-	case latest.Recovery != nil && latest.Recovery.Epoch > box.Epoch:
+	case latest.Recovery != nil && latest.Recovery.Epoch > epoch:
 		return fault.New(fault.SandboxRestarted, "%s", latest.Recovery.Lost()).Next("look at what it has, and repeat what is missing")
-	case latest.Timeline > box.Epoch:
-		return fault.New(fault.SandboxRestarted, "the sandbox was rewound while the call was under way").Next("look at what it has now")
 	}
-	return fault.New(fault.SandboxPaused, "the sandbox was paused while the call was under way").Next("the next call wakes it, and its commands go on")
+	return fault.New(fault.SandboxRestarted, "the sandbox was rewound, or resumed without its processes, while the call was under way").Next("look at what it has now")
 }

@@ -18,8 +18,7 @@ import (
 const cloneTimeout = 30 * time.Minute
 
 // cloneScript takes a ref that a clone does not bring too, such as that of a pull request.
-const cloneScript = `folder=$(basename "$1" .git)
-git clone --quiet -- "$1" "./$folder" && cd "./$folder" || exit
+const cloneScript = `git clone --quiet -- "$1" "./$3" && cd "./$3" || exit
 [ -z "$2" ] || git checkout --quiet "$2" -- 2>/dev/null || { git fetch --quiet origin "$2" && git checkout --quiet FETCH_HEAD; }`
 
 // clone fetches the sandbox's repository from inside it, and so through its gateway.
@@ -32,7 +31,7 @@ func (k *keeper) clone(ctx context.Context) error {
 	defer guest.Close()
 	began, span := time.Now(), audit.NewID(8)
 	req := &guestpb.StartRequest{
-		Id: ident.New(ident.Command), Argv: []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref},
+		Id: ident.New(ident.Command), Argv: []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Folder()},
 		Env: map[string]string{"GIT_TERMINAL_PROMPT": "0"}, Timeout: durationpb.New(cloneTimeout),
 	}
 	step := func(kind audit.Type) *audit.Event {

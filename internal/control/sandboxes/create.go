@@ -42,6 +42,8 @@ type Request struct {
 	Mounts []sandbox.Mount
 	// Git is the URL of a repository to clone, and Ref what to check out.
 	Git, Ref string
+	// Agent, unless nil, is the coding agent that it is for.
+	Agent *sandbox.Agent
 
 	Lease      *sandbox.Lease
 	Ingress    *sandbox.Ingress
@@ -63,7 +65,7 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 		}
 	}
 	// All that can be wrong with the request is found before a build is waited for.
-	from, err := s.describe(ctx, caller, box, req)
+	from, err := s.describe(ctx, caller, box, &req)
 	if err != nil {
 		return nil, false, err
 	}
@@ -78,6 +80,9 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 			}
 			running, err := s.awaitRunning(ctx, existing)
 			return running, existing.ID == box.ID, err
+		}
+		if err := s.Store.CheckQuotas(ctx, box, 1); err != nil {
+			return nil, false, err
 		}
 		if err = s.Volumes.Begin(ctx, box); err == nil && from != nil {
 			err = s.admitFrom(ctx, box, from, req)
@@ -94,9 +99,18 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 	}
 }
 
+// Vet finds all that is wrong with a request, and makes nothing.
+func (s *Service) Vet(ctx context.Context, caller *keys.Key, req Request) error {
+	if err := caller.Require(keys.Manage); err != nil {
+		return err
+	}
+	_, err := s.describe(ctx, caller, req.record(ctx, caller), &req)
+	return err
+}
+
 func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox {
 	box := &sandbox.Sandbox{
-		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Name: r.Name, Labels: r.Labels, Env: r.Env, Mounts: r.Mounts,
+		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Key: caller.ID, Name: r.Name, Labels: r.Labels, Env: r.Env, Mounts: slices.Clone(r.Mounts),
 		Background: cmp.Or(r.Background, sandbox.DefaultBackground),
 		State:      sandbox.Starting, Epoch: 1, Version: 1,
 		Ephemeral: r.Ephemeral, OnExpire: cmp.Or(r.OnExpire, sandbox.ExpirePause), Idle: *cmp.Or(r.Idle, new(sandbox.DefaultIdle)),
@@ -109,11 +123,17 @@ func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox 
 }
 
 // describe fills in the rest of a record, and returns the snapshot that it starts from, if any.
-func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, req Request) (from *sandbox.Snapshot, err error) {
+func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, req *Request) (from *sandbox.Snapshot, err error) {
+	if req.Agent != nil {
+		if err := s.Harnesses.Outfit(ctx, box.Team, req); err != nil {
+			return nil, err
+		}
+		box.Agent = req.Agent
+	}
 	largest := s.Fleet.Largest()
 	switch box.Enforcement = s.Fleet.Enforcement(); {
 	case req.From != "":
-		from, err = s.inherit(ctx, box, req)
+		from, err = s.inherit(ctx, box, *req)
 	case req.FilesOnly:
 		err = fault.New(fault.Invalid, "files_only is for a start from a snapshot").Next("name one with --from")
 	default:
@@ -221,6 +241,12 @@ func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
 	}
 	if box.Ingress != nil {
 		details["ingress"] = box.Ingress
+	}
+	if box.Agent != nil {
+		details["harness"], details["model"] = audit.Clip(box.Agent.Harness), box.Agent.Model
+	}
+	if box.GPU != "" {
+		details["gpu"] = box.GPU
 	}
 	if box.Parent != "" {
 		details["parent"], details["snapshot"] = box.Parent, box.Origin

@@ -29,6 +29,7 @@ func (k *keeper) fail(ctx context.Context, cause error) {
 	discard := neverRan && (k.box.Ephemeral || failure.Reason == sandbox.CloneFailed)
 	for ctx.Err() == nil {
 		err := k.step(ctx, sandbox.Failed, func(box *sandbox.Sandbox) *audit.Event {
+			box.DiedAt = k.diedAt
 			last := box.Recovery
 			looping := last != nil && last.InARow+1 >= maxInARow && time.Since(last.At) < calm
 			if failure.Reason == sandbox.Crashed && !box.Ephemeral && !neverRan && !looping {

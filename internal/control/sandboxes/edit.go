@@ -32,7 +32,7 @@ type Change struct {
 
 // Edit changes a sandbox's name, labels, lifetime or idle time.
 func (s *Service) Edit(ctx context.Context, caller *keys.Key, ref string, c Change) (*sandbox.Sandbox, error) {
-	box, err := s.Update(ctx, Target{caller, ref}, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	box, err := s.Update(ctx, Target{Caller: caller, Ref: ref}, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		err := c.apply(box)
 		return event(ctx, box, audit.SandboxUpdate, audit.Details{"labels": box.Labels, "expires_at": optional(box.ExpiresAt), "idle": audit.Seconds(box.Idle)}), err
 	})

@@ -93,6 +93,14 @@ func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots cha
 			return err
 		}
 	}
+	// It never pauses itself in the middle of a turn or a lease, which have deadlines of their own.
+	if engaged, _ := s.Store.Engaged(ctx, box.ID); engaged && box.State == sandbox.Running {
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+		return err
+	}
 	// Each pause has a copy of its memory on the disk meanwhile, so they queue. But not for ever, behind guests that stall theirs.
 	select {
 	case slots <- struct{}{}:

@@ -41,6 +41,8 @@ type ForkRequest struct {
 	Labels map[string]string
 	// Exposed keeps the parent's ingress public, if it is.
 	Exposed bool
+	// Snapshot is a point of the parent's past, in place of now.
+	Snapshot string
 }
 
 // Fork returns running copies of a sandbox, all of them or none. They come from a
@@ -55,16 +57,28 @@ func (s *Service) Fork(ctx context.Context, t Target, req ForkRequest) ([]*sandb
 		if _, err := s.Store.Sandbox(ctx, st.box.Team, childID(0)); !errors.Is(err, store.ErrNotFound) {
 			return err // an earlier try made them
 		}
+		origin, past := id, (*sandbox.Snapshot)(nil)
+		if req.Snapshot != "" {
+			var err error
+			if past, err = st.target(ctx, RewindRequest{Snapshot: req.Snapshot}, time.Time{}); err != nil {
+				return err
+			}
+			origin = past.ID
+		}
 		describe := func(parent *sandbox.Sandbox) (err error) {
 			for i := 0; i < len(children) && err == nil; i++ {
-				children[i], err = req.child(parent, childID(i), id)
+				children[i], err = req.child(t.Caller, parent, childID(i), origin)
 			}
 			return err
 		}
 		if err := cmp.Or(describe(st.box), s.Planner.Apply(ctx, t.Caller, new(*st.box), network.Change{}), s.roomFor(req.Count), s.mayStart(ctx, st.box)); err != nil {
 			return err
 		}
-		if err := st.run(ctx); err != nil {
+		if err := s.Store.CheckQuotas(ctx, children[0], req.Count); err != nil {
+			return err
+		} else if past != nil {
+			return st.forkFrom(ctx, past, false, children, describe)
+		} else if err := st.run(ctx); err != nil {
 			return err
 		}
 		return st.fork(ctx, id, children, describe)
@@ -86,11 +100,11 @@ func (s *Service) roomFor(n int) error {
 }
 
 // child has its parent's settings and rules, and an identity and tokens of its own.
-func (r ForkRequest) child(parent *sandbox.Sandbox, id, snapshot string) (*sandbox.Sandbox, error) {
+func (r ForkRequest) child(caller *keys.Key, parent *sandbox.Sandbox, id, snapshot string) (*sandbox.Sandbox, error) {
 	box := new(*parent)
 	box.ID, box.Name, box.State, box.Epoch, box.Version, box.Claimed, box.CreatedAt = id, "", sandbox.Starting, 1, 1, false, store.Now()
 	box.History = sandbox.History{Lineage: parent.Lineage, Parent: parent.ID, Origin: snapshot, Head: snapshot}
-	box.Failure, box.Labels, box.Ports = nil, map[string]string{}, nil
+	box.Key, box.Failure, box.Labels, box.Ports, box.GPU = caller.ID, nil, map[string]string{}, nil, ""
 	maps.Copy(box.Labels, parent.Labels)
 	maps.Copy(box.Labels, r.Labels)
 	if parent.Ingress != nil && !r.Exposed {

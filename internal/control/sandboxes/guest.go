@@ -23,6 +23,22 @@ const CallTimeout = 2 * time.Minute
 type Target struct {
 	Caller *keys.Key
 	Ref    string
+	// Since, if set, is an epoch in which a job began. The job does not wake the sandbox, and fails if that has gone back in time.
+	Since int64
+}
+
+// check says why a job cannot go on in a sandbox, if it cannot.
+func (t Target) check(box *sandbox.Sandbox) error {
+	switch {
+	case t.Since == 0:
+	case box.Deleted() || box.State == sandbox.Failed:
+		return errEnded(box)
+	case box.Timeline > t.Since:
+		return errSetBack(box, t.Since)
+	case box.State != sandbox.Running:
+		return fault.New(fault.SandboxPaused, "the sandbox is paused")
+	}
+	return nil
 }
 
 // Stream lets fn use the agent of a sandbox for as long as it likes, if the caller has the scope. It wakes one that is paused.
@@ -66,7 +82,7 @@ func Event(ctx context.Context, kind audit.Type, target string, details audit.De
 func (s *Service) WhenRunning(fn func(context.Context, *guestapi.Client)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.whenRunning = fn
+	s.whenRunning = append(s.whenRunning, fn)
 	for _, k := range s.keepers {
 		if k.lend != nil {
 			s.working.Go(func() { k.lend(fn) })
@@ -114,7 +130,11 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 	if waited && err == nil {
 		box, err = s.lookup(ctx, box.Team, box.ID)
 	}
-	if err == nil {
+	if err == nil && t.Since != 0 {
+		if box, err = s.awaitStart(ctx, box); err == nil {
+			err = t.check(box)
+		}
+	} else if err == nil {
 		box, err = s.awaitRunning(ctx, box)
 	}
 	if err != nil {

@@ -26,6 +26,8 @@ type keeper struct {
 	box   sandbox.Sandbox
 	began time.Time
 	wall  sandbox.Wall
+	// diedAt is when the guest died, which may have been while no server ran.
+	diedAt time.Time
 	// lend calls a function with the guest's agent. It is set under the service's lock, once there is one.
 	lend    func(func(context.Context, *guestapi.Client))
 	gateway gateway
@@ -111,8 +113,10 @@ func (k *keeper) attend(ctx context.Context, fresh bool) {
 	k.lend = func(fn func(context.Context, *guestapi.Client)) {
 		fn(context.WithValue(chores, currentKey{}, &box), guest)
 	}
-	if fn := s.whenRunning; fn != nil && !fresh {
-		s.working.Go(func() { k.lend(fn) })
+	for _, fn := range s.whenRunning {
+		if !fresh {
+			s.working.Go(func() { k.lend(fn) })
+		}
 	}
 	s.mu.Unlock()
 	s.working.Go(func() { collect(chores) })
@@ -122,7 +126,8 @@ func (k *keeper) attend(ctx context.Context, fresh bool) {
 	if stop(); failure == nil {
 		return
 	}
-	if status, _ := s.Fleet.Inspect(ctx, box.Runner); status.Gone {
+	status, _ := s.Fleet.Inspect(ctx, box.Runner)
+	if k.diedAt = status.AliveUntil; status.Gone {
 		_ = s.Log.Salvage(ctx, box.Runner, nil) // it has logged its failure
 	}
 	k.fail(ctx, failure)

@@ -50,7 +50,7 @@ type pausing struct {
 // pause takes a running sandbox to Paused.
 func (st *step) pause(ctx context.Context, p pausing) error {
 	defer st.deadlineChanged()
-	return st.stop(ctx, p.due, taking{reason: sandbox.ForPause, memory: !p.filesOnly, also: func(box *sandbox.Sandbox) (*audit.Event, error) {
+	return st.stop(ctx, p.due, taking{reason: sandbox.ForPause, memory: !p.filesOnly && st.box.GPU == "", also: func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if box.OnExpire == sandbox.ExpirePause && box.Expired(store.Now()) {
 			box.ExpiresAt = time.Time{} // spent, or it would end again as soon as it woke
 		}
@@ -75,7 +75,7 @@ func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t tak
 	t.hold, t.also = true, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		st.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its pause
 		// If the runner has died since the capture, that has cost nothing.
-		box.State, box.Failure, box.Timeline = sandbox.Paused, nil, st.box.Timeline
+		box.State, box.Failure, box.Timeline, box.GPU = sandbox.Paused, nil, st.box.Timeline, ""
 		return also(box)
 	}
 	if _, err := st.take(ctx, t); err != nil {

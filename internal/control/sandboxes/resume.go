@@ -72,7 +72,7 @@ type waking struct {
 func (st *step) wake(ctx context.Context, w waking) error {
 	defer st.deadlineChanged()
 	began, p := time.Now(), w.ready
-	err := cmp.Or(st.release(), st.Keys.Usable(st.box.Team)) // there are never two runners
+	err := cmp.Or(st.release(), st.Keys.Usable(st.box.Team), st.Store.CheckQuotas(ctx, st.box, 1)) // there are never two runners
 	var head *sandbox.Snapshot
 	if err == nil && p == nil {
 		if head, err = st.head(ctx); err == nil && head == nil {

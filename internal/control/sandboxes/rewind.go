@@ -62,7 +62,7 @@ func (s *Service) Rewind(ctx context.Context, t Target, req RewindRequest) (*Rew
 
 func (st *step) target(ctx context.Context, req RewindRequest, at time.Time) (snap *sandbox.Snapshot, err error) {
 	if (req.Snapshot == "") == (req.Ago <= 0) {
-		return nil, fault.New(fault.Invalid, "a rewind needs a snapshot or a time ago, and not both").Next("see the snapshots with `paddock snapshot ls`")
+		return nil, fault.New(fault.Invalid, "a rewind needs a snapshot, a turn or a time ago, and only one").Next("see the snapshots with `paddock snapshot ls`")
 	}
 	if req.Snapshot != "" {
 		snap, err = st.Snapshots.Find(ctx, st.box.Team, req.Snapshot)

@@ -37,6 +37,8 @@ type Store interface {
 	Sandboxes(ctx context.Context, team string, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error)
 	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
 	ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
+	Engaged(ctx context.Context, sandbox string) (bool, error)
+	CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int) error
 	Forget(ctx context.Context, before time.Time) error
 }
 
@@ -46,6 +48,12 @@ type Templates interface {
 	Provide(ctx context.Context, caller *keys.Key, ref string, presets bool) (*template.Manifest, error)
 	// Peek knows the built-in ones alone.
 	Peek(name string) (*template.Manifest, error)
+}
+
+// Harnesses knows the coding agents.
+type Harnesses interface {
+	// Outfit settles a new sandbox's agent, and adds to its request the harness, and its model's secret and hosts.
+	Outfit(ctx context.Context, team string, req *Request) error
 }
 
 // Keys knows whose key is revoked.
@@ -64,6 +72,7 @@ type Config struct {
 	Snapshots *snapshots.Service
 	Volumes   *volumes.Service
 	Keys      Keys
+	Harnesses Harnesses
 	// MaxSandboxes bounds those that have a runner.
 	MaxSandboxes     int
 	DefaultIsolation sandbox.Isolation
@@ -87,7 +96,7 @@ type Service struct {
 	keepers map[string]*keeper
 	seats   map[string]*seat
 	// whenRunning is told of each guest that may have commands which this server did not start.
-	whenRunning func(context.Context, *guestapi.Client)
+	whenRunning []func(context.Context, *guestapi.Client)
 }
 
 // Open takes charge of the sandboxes that an earlier server left, until lifetime ends.
@@ -198,6 +207,18 @@ func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*sandb
 		return nil, err
 	}
 	return s.find(ctx, caller.Team, ref)
+}
+
+// Find is Get for a caller who is about to work in the sandbox, and so need not be able to read it.
+func (s *Service) Find(ctx context.Context, t Target) (*sandbox.Sandbox, error) {
+	if err := t.Caller.Require(keys.Exec); err != nil {
+		return nil, err
+	}
+	box, err := s.find(ctx, t.Caller.Team, t.Ref)
+	if err != nil {
+		return nil, err
+	}
+	return box, accept(t.Caller, keys.Exec, box)
 }
 
 // List returns the team's sandboxes, oldest first.

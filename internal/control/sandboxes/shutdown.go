@@ -67,6 +67,19 @@ func (s *Service) setClosed(closed bool) {
 	s.closed = closed
 }
 
+// PauseAll pauses the running sandboxes that a team or a key pays for, ephemeral ones too.
+func (s *Service) PauseAll(ctx context.Context, owner, reason string) error {
+	live, err := s.Store.LiveSandboxes(ctx)
+	var group errgroup.Group
+	group.SetLimit(min(atOnce, runtime.NumCPU()))
+	for _, box := range live {
+		if box.Team == owner || box.Key == owner {
+			group.Go(func() error { return s.save(ctx, box, reason) })
+		}
+	}
+	return cmp.Or(err, group.Wait())
+}
+
 func (s *Service) save(ctx context.Context, box *sandbox.Sandbox, reason string) error {
 	_, err := s.exclusively(ctx, box, func(ctx context.Context, st *step) error {
 		if st.box.State != sandbox.Running {

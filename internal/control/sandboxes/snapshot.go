@@ -196,6 +196,9 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 
 // capture has the runner copy the guest's state into a snapshot's capture. The checkpoint is nil unless memory was asked for.
 func (st *step) capture(ctx context.Context, snap *sandbox.Snapshot, req *runnerpb.CaptureRequest) (*snapshotpb.Checkpoint, error) {
+	if req.GetMemory() && st.box.GPU != "" {
+		return nil, fault.New(fault.Conflict, "the memory of a sandbox that has a GPU cannot be saved").Next("take its files alone with --files-only")
+	}
 	if !req.GetLive() {
 		defer st.seat.freeze()()
 	}

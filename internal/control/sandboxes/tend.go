@@ -1,6 +1,7 @@
 package sandboxes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -162,6 +163,9 @@ func (st *step) report(ctx context.Context, failure error) error {
 // rest pauses an idle sandbox, unless a call has come since the last look. One that comes later waits, and then wakes it.
 func (t *tender) rest(ctx context.Context, st *step) error {
 	defer st.seat.freeze()()
+	if engaged, err := st.Store.Engaged(ctx, st.box.ID); engaged || err != nil {
+		return cmp.Or(err, errUnchanged)
+	}
 	due := func(box *sandbox.Sandbox) bool {
 		_, uses := st.seat.use()
 		return uses == t.last.uses && box.Idle == t.box.Idle

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/harness"
 	"github.com/paddock-run/paddock/internal/rpc"
 	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/internal/template/debian"
@@ -19,17 +20,21 @@ import (
 
 // BuiltIns are the templates that every team has. Their images are in a cache that servers may share.
 type BuiltIns struct {
-	cache   template.Cache
-	debian  debian.Source
-	recipes map[string]*builtIn
+	cache     template.Cache
+	debian    debian.Source
+	recipes   map[string]*builtIn
+	harnesses *harness.Catalogue
 
 	mu sync.Mutex
 }
 
 type builtIn struct {
 	// key names the source in the cache, so that a changed one is built anew.
-	key      string
+	key string
+	// on is the template that it is made from, by a source or by adding a harness.
+	on       string
 	source   fs.FS
+	harness  *harness.Harness
 	settings paddock.TemplateSettings
 	status   Status
 	build    *attempt
@@ -41,8 +46,8 @@ type attempt struct {
 }
 
 // Load reads the sources, a folder for each template.
-func Load(sources fs.FS, cache template.Cache, from debian.Source) (*BuiltIns, error) {
-	all := &BuiltIns{cache: cache, debian: from, recipes: map[string]*builtIn{}}
+func Load(sources fs.FS, cache template.Cache, from debian.Source, harnesses *harness.Catalogue) (*BuiltIns, error) {
+	all := &BuiltIns{cache: cache, debian: from, harnesses: harnesses, recipes: map[string]*builtIn{}}
 	dirs, err := fs.ReadDir(sources, ".")
 	if err == nil { // first, since the others are built on it
 		all.recipes[template.Default], err = all.read(sources, template.Default)
@@ -50,6 +55,13 @@ func Load(sources fs.FS, cache template.Cache, from debian.Source) (*BuiltIns, e
 	for _, dir := range dirs {
 		if err == nil && dir.Name() != template.Default {
 			all.recipes[dir.Name()], err = all.read(sources, dir.Name())
+		}
+	}
+	for _, h := range harnesses.All() {
+		for _, dir := range dirs {
+			if err == nil && h.Installs() {
+				all.equip(dir.Name(), h)
+			}
 		}
 	}
 	return all, err
@@ -70,7 +82,7 @@ func (all *BuiltIns) read(sources fs.FS, name string) (b *builtIn, err error) {
 			recipe = fmt.Append(recipe, base.key, file, b.text(file))
 		}
 		err = json.Unmarshal([]byte(b.text("template.json")), &b.settings)
-		b.status.Manifest = base.status.Manifest
+		b.on, b.status.Manifest = template.Default, base.status.Manifest
 		settle(&b.status.Manifest, name, b.settings)
 	}
 	b.key = fmt.Sprintf("%s-%.8x", name, sha256.Sum256(recipe))

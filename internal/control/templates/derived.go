@@ -22,10 +22,9 @@ import (
 func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest template.Manifest) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, builder.Timeout)
 	defer cancel()
-	var base Status
-	if manifest.Name != template.Default {
-		s.report(b, "Building the base template first", 0)
-		if base, err = s.provide(ctx, team, template.Default); err != nil {
+	var job *builder.Job
+	if b.on != "" {
+		if job, err = s.jobFor(ctx, team, b); err != nil {
 			return err
 		}
 	}
@@ -37,10 +36,10 @@ func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest te
 	if built, err := s.cache.Load(b.key); built != nil || err != nil {
 		return err
 	}
-	if manifest.Name == template.Default {
+	if job == nil {
 		err = s.bootstrap(ctx, b, &manifest)
 	} else {
-		err = s.derive(ctx, team, b, &base.Manifest, &manifest)
+		err = s.derive(ctx, b, job, &manifest)
 	}
 	if err != nil {
 		return err
@@ -48,38 +47,65 @@ func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest te
 	return s.cache.Save(b.key, &manifest)
 }
 
-// derive builds a Dockerfile on the built-in base. It goes by the operator's network alone, since every team gets the result.
-func (s *Service) derive(ctx context.Context, team string, b *builtIn, base, manifest *template.Manifest) error {
-	defer s.use()()
-	dockerfile, err := recipe.Parse(b.text("Dockerfile"), nil)
+// jobFor builds what a template is made from, and returns the job that makes it. That goes by the operator's network alone, since every team gets the result.
+func (s *Service) jobFor(ctx context.Context, team string, b *builtIn) (*builder.Job, error) {
+	s.report(b, "Building the "+b.on+" template first", 0)
+	on, err := s.provide(ctx, team, b.on)
 	if err != nil {
-		return err
+		return nil, err
+	} else if b.on != template.Default {
+		s.report(b, "Installing "+b.harness.Title, 0)
+		return s.copying(ctx, team, &on.Manifest, b.harness)
 	}
-	files, err := s.Builder.Unpack(func(tree *unpack.Tree) error {
-		names, err := fs.Glob(b.source, "*")
-		for i := 0; i < len(names) && err == nil; i++ {
-			err = tree.Put(&tar.Header{Typeflag: tar.TypeReg, Name: names[i], Mode: 0o644, Size: -1, ModTime: time.Now()}, strings.NewReader(b.text(names[i])), false)
-		}
-		return err
-	})
-	if err != nil {
-		return err
+	var text string
+	if b.harness != nil {
+		text = "FROM base\nUSER root\nRUN " + b.harness.Install()
+	} else {
+		text = b.text("Dockerfile")
 	}
-	built, err := s.Builder.Build(ctx, &builder.Job{
-		ID: ident.New(ident.Build), Team: team, Isolation: sandbox.GVisor, Shared: true, Dockerfile: dockerfile, Contexts: map[string]string{"": files}, Log: io.Discard,
-		Resolve: func(context.Context, string) (*template.Manifest, error) { return base, nil },
+	dockerfile, err := recipe.Parse(text, nil)
+	return &builder.Job{
+		ID: ident.New(ident.Build), Team: team, Dockerfile: dockerfile, Log: io.Discard,
+		Resolve: func(context.Context, string) (*template.Manifest, error) { return &on.Manifest, nil },
 		Network: func(context.Context, bool) ([]byte, map[string]string, error) {
-			egress, err := s.Planner.ForBuild(slices.Concat(append(slices.Collect(maps.Values(base.Registries)), slices.Collect(maps.Values(s.Planner.Mirrors)))...))
+			egress, err := s.Planner.ForBuild(slices.Concat(append(slices.Collect(maps.Values(on.Manifest.Registries)), slices.Collect(maps.Values(s.Planner.Mirrors)))...))
 			return egress, s.Planner.MirrorEnv(), err
 		},
-		Progress: func(step string, done, total int) {
-			s.report(b, strings.TrimSpace(step[:min(len(step), 48)]), 100*float64(done)/float64(total+1))
-		},
-	}, s.cache)
+	}, err
+}
+
+func (s *Service) derive(ctx context.Context, b *builtIn, job *builder.Job, manifest *template.Manifest) (err error) {
+	defer s.use()()
+	job.Isolation, job.Shared, job.Contexts = sandbox.GVisor, true, map[string]string{}
+	job.Progress = func(step string, done, total int) {
+		if b.harness != nil && done < total {
+			step = "Installing " + b.harness.Title
+		}
+		s.report(b, strings.TrimSpace(step[:min(len(step), 48)]), 100*float64(done)/float64(total+1))
+	}
+	if b.source != nil {
+		if job.Contexts[""], err = s.Builder.Unpack(b.unpack); err != nil {
+			return err
+		}
+	}
+	built, err := s.Builder.Build(ctx, job, s.cache)
 	if err != nil {
+		return err
+	} else if b.harness != nil {
+		on, err := s.status(b.on)
+		*manifest = equipped(on.Manifest, b.harness)
+		manifest.Image = built.Image
 		return err
 	}
 	settle(built, manifest.Name, b.settings)
 	*manifest = *built
 	return nil
+}
+
+func (b *builtIn) unpack(tree *unpack.Tree) error {
+	names, err := fs.Glob(b.source, "*")
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = tree.Put(&tar.Header{Typeflag: tar.TypeReg, Name: names[i], Mode: 0o644, Size: -1, ModTime: time.Now()}, strings.NewReader(b.text(names[i])), false)
+	}
+	return err
 }

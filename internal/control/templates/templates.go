@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/builder"
 	"github.com/paddock-run/paddock/internal/control/keyring"
@@ -20,6 +22,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/harness"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -46,6 +49,10 @@ type Status struct {
 	// A built-in one has neither of these.
 	Tags      []string
 	CreatedAt time.Time
+
+	// on is set for a team's template to which harness has yet to be added.
+	on      *template.Manifest
+	harness *harness.Harness
 }
 
 // Store is what the service needs of the database.
@@ -91,8 +98,9 @@ type Service struct {
 	// places bounds the builds that run at once.
 	places chan struct{}
 	// using is held shared while an image in the home may be needed that no record names.
-	using    sync.RWMutex
-	fetching sync.Mutex
+	using     sync.RWMutex
+	fetching  sync.Mutex
+	equipping singleflight.Group
 	// running has each *run by its ID.
 	running sync.Map
 }
@@ -123,6 +131,13 @@ func (s *Service) own(ctx context.Context, team string, ref template.Reference) 
 
 // find prefers a template's own name to an alias.
 func (s *Service) find(ctx context.Context, team, text string) (Status, error) {
+	if i := strings.LastIndexByte(text, '+'); i >= 0 && !strings.ContainsAny(text[i:], ":@") {
+		base, err := s.find(ctx, team, text[:i])
+		if err != nil {
+			return base, err
+		}
+		return s.equipment(ctx, team, base, text[i+1:])
+	}
 	status, err := s.named(ctx, team, text)
 	if alias := cmp.Or(s.Aliases[text], s.Aliases[strings.TrimSuffix(text, ":"+template.Latest)], s.Aliases[text+":"+template.Latest]); alias != "" && fault.Is(err, fault.TemplateNotFound) {
 		// Not a name that is unknown, which a build would go on to pull.
@@ -147,7 +162,7 @@ func (s *Service) named(ctx context.Context, team, text string) (Status, error) 
 			return status, err
 		}
 	}
-	choices := slices.Sorted(maps.Keys(s.recipes))
+	choices := slices.DeleteFunc(slices.Sorted(maps.Keys(s.recipes)), func(name string) bool { return s.recipes[name].harness != nil })
 	if len(versions) > 0 {
 		choices = nil
 	}
@@ -187,7 +202,7 @@ func (s *Service) List(ctx context.Context, caller *keys.Key) (all []Status, err
 	for _, t := range versions {
 		add(statusOf(t))
 	}
-	return all, err
+	return slices.DeleteFunc(all, func(status Status) bool { return !listed(status) }), err
 }
 
 // Prepare returns a template that is ready, and waits for its build if need be.
@@ -198,6 +213,8 @@ func (s *Service) Prepare(ctx context.Context, caller *keys.Key, ref string) (St
 	status, err := s.find(ctx, caller.Team, ref)
 	if err != nil || status.State == Ready {
 		return status, err
+	} else if status.on != nil {
+		return s.equipOwn(ctx, caller, status)
 	}
 	return s.provide(ctx, caller.Team, status.Manifest.Name)
 }

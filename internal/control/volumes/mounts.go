@@ -3,7 +3,6 @@ package volumes
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -172,7 +171,7 @@ func (s *Service) branch(ctx context.Context, f *Fork, parent *sandbox.Sandbox, 
 	})
 	f.Versions[m.Path], m.Name = m.Base, ""
 	for n := 0; n < len(children) && err == nil; n++ {
-		m.Volume = ident.Derive(ident.Volume, fmt.Sprint(children[n], " ", i))
+		m.Volume = branchID(children[n], i)
 		f.Mounts[n][i], f.Attached[n][i] = m, attachment(m, o)
 		f.Records = append(f.Records, &sandbox.Volume{
 			ID: m.Volume, Team: v.Team, Lineage: v.Lineage, Parent: v.ID, Sandbox: children[n], Size: v.Size, Head: m.Base, CreatedAt: store.Now(),

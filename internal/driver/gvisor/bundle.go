@@ -21,7 +21,7 @@ var capabilities = []string{
 }
 
 // writeBundle writes the OCI bundle from which runsc starts a guest.
-func writeBundle(spec driver.Spec, bootImage string) error {
+func (d *Driver) writeBundle(spec driver.Spec) error {
 	host := func(name string) string { return filepath.Join(spec.Dir, name) }
 	for _, name := range []string{"rootfs", "shared", "layer", "spool"} {
 		if err := os.Mkdir(host(name), 0o755); err != nil {
@@ -48,7 +48,7 @@ func writeBundle(spec driver.Spec, bootImage string) error {
 			},
 		},
 		Annotations: map[string]string{
-			"dev.gvisor.spec.rootfs.source": bootImage,
+			"dev.gvisor.spec.rootfs.source": d.BootImage,
 			"dev.gvisor.spec.rootfs.type":   "erofs",
 		},
 		Mounts: []specs.Mount{
@@ -63,6 +63,11 @@ func writeBundle(spec driver.Spec, bootImage string) error {
 	}
 	addDisk(&config, host("layer"), guestapi.LayerDir, spec.Shape.Disk)
 	addDisk(&config, host("spool"), guestapi.SpoolDir, guestapi.SpoolSize)
+	if d.GPU != "" {
+		if err := addGPU(&config, "/", d.GPU, host("gpu")); err != nil {
+			return err
+		}
+	}
 	content, err := json.Marshal(config)
 	if err != nil {
 		return err

@@ -32,6 +32,8 @@ type Driver struct {
 	Version string
 	// Rootless says that there is no user but the caller to run gVisor as.
 	Rootless bool
+	// GPU, if set, is a device of the host's for the guest.
+	GPU string
 }
 
 // Runtime implements driver.Driver.
@@ -133,7 +135,7 @@ func (g *guest) start(ctx context.Context, spec driver.Spec, verb []string) erro
 		defer fromGuest.Close()
 		_, _ = io.CopyBuffer(&g.console, struct{ io.Reader }{fromGuest}, make([]byte, 4096))
 	}()
-	if err := writeBundle(spec, g.driver.BootImage); err != nil {
+	if err := g.driver.writeBundle(spec); err != nil {
 		return err
 	}
 	listener, err := listen(g.short("link"))

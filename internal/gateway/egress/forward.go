@@ -22,11 +22,13 @@ type forwarder struct {
 	status         int
 	sent, received atomic.Int64
 	err            error
+	// model is nil for any other request.
+	model *modelCall
 }
 
 // forward sends the request unless there is already an error, and records the result.
 func (e *Egress) forward(ctx context.Context, x *exchange, err error) {
-	f := &forwarder{exchange: x}
+	f := &forwarder{exchange: x, model: x.modelCall()}
 	fail := func(_ http.ResponseWriter, _ *http.Request, err error) {
 		if f.mask != nil {
 			err = errors.New(f.mask.Text(err.Error())) // it may quote the server
@@ -46,6 +48,7 @@ func (e *Egress) forward(ctx context.Context, x *exchange, err error) {
 			f.err = errors.New("the reply broke off")
 		}
 		details := audit.Details{"method": audit.Clip(x.r.Method), "status": f.status, "sent": f.sent.Load(), "received": f.received.Load()}
+		f.countTokens(details, whole && f.err == nil)
 		if f.mask != nil && f.mask.Hidden.Load() > 0 {
 			details["masked"] = f.mask.Hidden.Load()
 		}
@@ -88,6 +91,10 @@ func (f *forwarder) rewrite(p *httputil.ProxyRequest) {
 		if accepted := out.Header.Values("Accept-Encoding"); len(accepted) > 0 {
 			out.Header.Set("Accept-Encoding", mask.Readable(strings.Join(accepted, ",")))
 		}
+	}
+	// Its tokens could not be counted in a compressed reply.
+	if f.model != nil {
+		out.Header.Set("Accept-Encoding", "identity")
 	}
 	for _, use := range f.uses {
 		out.Header.Set(use.Header, use.Value)
@@ -144,6 +151,9 @@ func (w *replyWriter) WriteHeader(status int) {
 }
 
 func (w *replyWriter) Write(p []byte) (int, error) {
+	if w.f.model != nil {
+		_, _ = w.f.model.Write(p) // it never fails
+	}
 	n, err := w.ResponseWriter.Write(p)
 	if w.f.received.Add(int64(n)); err == nil {
 		err = w.control.Flush()

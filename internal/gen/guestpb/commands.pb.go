@@ -141,7 +141,9 @@ type StartRequest struct {
 	// A reader is about to follow the output, so none may be dropped before then.
 	ExpectReader bool `protobuf:"varint,12,opt,name=expect_reader,json=expectReader,proto3" json:"expect_reader,omitempty"`
 	// For its caller to know it by.
-	Tag           string `protobuf:"bytes,13,opt,name=tag,proto3" json:"tag,omitempty"`
+	Tag string `protobuf:"bytes,13,opt,name=tag,proto3" json:"tag,omitempty"`
+	// It waits for its caller's next request, so it does not keep the sandbox awake.
+	Resident      bool `protobuf:"varint,14,opt,name=resident,proto3" json:"resident,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +269,13 @@ func (x *StartRequest) GetTag() string {
 	return ""
 }
 
+func (x *StartRequest) GetResident() bool {
+	if x != nil {
+		return x.Resident
+	}
+	return false
+}
+
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -287,6 +296,7 @@ type Command struct {
 	Tag        string `protobuf:"bytes,14,opt,name=tag,proto3" json:"tag,omitempty"`
 	// Those of its own variables that there is room for.
 	Env           map[string]string `protobuf:"bytes,15,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Resident      bool              `protobuf:"varint,16,opt,name=resident,proto3" json:"resident,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -424,6 +434,13 @@ func (x *Command) GetEnv() map[string]string {
 		return x.Env
 	}
 	return nil
+}
+
+func (x *Command) GetResident() bool {
+	if x != nil {
+		return x.Resident
+	}
+	return false
 }
 
 // Span is the part of a stream that can still be read.
@@ -1133,7 +1150,7 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\x1fpaddock/guest/v1/commands.proto\x12\x10paddock.guest.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"6\n" +
 	"\fTerminalSize\x12\x12\n" +
 	"\x04cols\x18\x01 \x01(\rR\x04cols\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xe0\x03\n" +
+	"\x04rows\x18\x02 \x01(\rR\x04rows\"\xfc\x03\n" +
 	"\fStartRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\tR\x04argv\x12\x16\n" +
@@ -1151,10 +1168,11 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"background\x18\v \x01(\bR\n" +
 	"background\x12#\n" +
 	"\rexpect_reader\x18\f \x01(\bR\fexpectReader\x12\x10\n" +
-	"\x03tag\x18\r \x01(\tR\x03tag\x1a6\n" +
+	"\x03tag\x18\r \x01(\tR\x03tag\x12\x1a\n" +
+	"\bresident\x18\x0e \x01(\bR\bresident\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbd\x04\n" +
 	"\aCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
@@ -1175,7 +1193,8 @@ const file_paddock_guest_v1_commands_proto_rawDesc = "" +
 	"\vstdin_bytes\x18\r \x01(\x03R\n" +
 	"stdinBytes\x12\x10\n" +
 	"\x03tag\x18\x0e \x01(\tR\x03tag\x124\n" +
-	"\x03env\x18\x0f \x03(\v2\".paddock.guest.v1.Command.EnvEntryR\x03env\x1a6\n" +
+	"\x03env\x18\x0f \x03(\v2\".paddock.guest.v1.Command.EnvEntryR\x03env\x12\x1a\n" +
+	"\bresident\x18\x10 \x01(\bR\bresident\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\".\n" +

@@ -106,7 +106,7 @@ func summarise(req *guestpb.StartRequest, p *plan) *guestpb.Command {
 	}
 	info := &guestpb.Command{
 		Id: req.GetId(), Script: strings.Clone(cut(req.GetScript())), User: rpc.Text(p.user.Name), Cwd: rpc.Text(p.cwd),
-		Background: req.GetBackground(), Terminal: req.GetTerminal() != nil, StartedAt: timestamppb.Now(), Tag: rpc.Text(req.GetTag()), Env: map[string]string{},
+		Background: req.GetBackground(), Resident: req.GetResident(), Terminal: req.GetTerminal() != nil, StartedAt: timestamppb.Now(), Tag: rpc.Text(req.GetTag()), Env: map[string]string{},
 	}
 	envRoom := room
 	for _, name := range slices.Sorted(maps.Keys(req.GetEnv())) {

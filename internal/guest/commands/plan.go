@@ -16,13 +16,11 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/guestapi"
 )
 
-const (
-	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// maxInlineScript is well under what Linux passes as one argument.
-	maxInlineScript = 100 << 10
-)
+// maxInlineScript is well under what Linux passes as one argument.
+const maxInlineScript = 100 << 10
 
 // plan is a request with every default filled in.
 type plan struct {
@@ -55,7 +53,7 @@ func newPlan(req *guestpb.StartRequest, settings *guestpb.Settings) (*plan, erro
 	if unix.Access(shell, unix.X_OK) != nil {
 		shell = "/bin/sh"
 	}
-	p.env = map[string]string{"PATH": defaultPath, "HOME": user.Home, "USER": user.Name, "LOGNAME": user.Name, "SHELL": shell}
+	p.env = map[string]string{"PATH": guestapi.DefaultPath, "HOME": user.Home, "USER": user.Name, "LOGNAME": user.Name, "SHELL": shell}
 	if req.GetTerminal() != nil {
 		p.env["TERM"] = "xterm-256color"
 	}

@@ -218,7 +218,7 @@ func (s *Service) Announce(news string) {
 func (s *Service) Live() (n int) {
 	listeners := sync.OnceValue(process.Listeners)
 	for _, c := range s.all() {
-		if !c.ended() && (!c.info.GetBackground() || !c.tree.Holds(listeners())) {
+		if !c.ended() && !c.info.GetResident() && (!c.info.GetBackground() || !c.tree.Holds(listeners())) {
 			n++
 		}
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/pidfd"
+	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/template"
 )
 
@@ -136,6 +137,9 @@ func (l *Launcher) Inspect(ctx context.Context, id string) (launch.Status, error
 	if config, err := readConfig(l.dir(id)); err == nil {
 		status.OutOfMemory = config.Cgroup.OOMKilled()
 	}
+	if info, err := os.Stat(filepath.Join(l.dir(id), lockFile)); err == nil {
+		status.AliveUntil = info.ModTime().Add(runner.Pulse)
+	}
 	log, err := os.ReadFile(filepath.Join(l.dir(id), logFile))
 	status.Gone = errors.Is(err, fs.ErrNotExist)
 	status.Log = strings.TrimSpace(string(log[max(len(log)-2048, 0):]))
@@ -195,6 +199,7 @@ type runnerConfig struct {
 	Rootless   bool             `json:"rootless"`
 	CaptureDir string           `json:"capture_dir"`
 	VolumeDir  string           `json:"volume_dir"`
+	GPU        string           `json:"gpu,omitempty"`
 	// MicroVM is nil for gVisor.
 	MicroVM *microvm.Driver `json:"microvm,omitempty"`
 }

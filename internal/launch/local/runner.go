@@ -50,7 +50,7 @@ func Run(dir string) error {
 	c := runner.Config{
 		Driver: &gvisor.Driver{
 			Runsc: config.Runtime.Runsc, BootImage: config.Runtime.BootImage,
-			Version: config.Runtime.Version, Rootless: config.Rootless,
+			Version: config.Runtime.Version, Rootless: config.Rootless, GPU: config.GPU,
 		},
 		Wall:         sandbox.WallGVisor,
 		EmptyImage:   config.Runtime.BootImage,
@@ -60,6 +60,8 @@ func Run(dir string) error {
 		CaptureDir:   config.CaptureDir,
 		VolumeDir:    config.VolumeDir,
 		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),
+		Cold:         config.GPU != "",
+		Beat:         func() { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, time.Now()) },
 		CountThreads: !config.Cgroup.Has(cgroup.Pids),
 	}
 	if d := config.MicroVM; d != nil {

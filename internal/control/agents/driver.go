@@ -1,0 +1,186 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/acp"
+	"github.com/paddock-run/paddock/internal/control/jobs"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/harness"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// driver takes one turn a stage further. It holds nothing that the record and the sandbox do not.
+type driver struct {
+	*Service
+
+	turn    *Turn
+	request Request
+	harness *harness.Harness
+	target  sandboxes.Target
+	changed <-chan struct{}
+}
+
+func (s *Service) work(ctx context.Context, turn *Turn) (err error) {
+	d := &driver{Service: s, target: sandboxes.Target{Caller: turn.Caller(), Ref: turn.Sandbox, Since: turn.Progress.Epoch}}
+	changed, stop := s.Book.Watch(turn.ID, turn.Sandbox)
+	defer stop()
+	// It is read again, since it may have changed before it was being watched.
+	if d.turn, err = s.Book.Get(ctx, turn.Team, turn.ID); err != nil || d.turn.Ended() {
+		return err
+	} else if d.request, err = jobs.Request[Request](ctx, s.Book.Desk, &turn.Job); err != nil {
+		return err
+	}
+	d.changed = changed
+	d.harness, err = s.Catalogue.Find(turn.Progress.Agent.Harness)
+	switch p := &d.turn.Progress; {
+	case err != nil:
+	case p.StartedAt.IsZero():
+		err = d.begin(ctx)
+	case !p.Client.Done:
+		err = s.Sandboxes.Stream(ctx, d.target, keys.Exec, d.talk)
+	default:
+		err = d.finish(ctx)
+	}
+	return d.cope(ctx, err)
+}
+
+// cope decides what an error means for the turn. One that it returns is tried again.
+func (d *driver) cope(ctx context.Context, err error) error {
+	p, paused := &d.turn.Progress, fault.Is(err, fault.SandboxPaused)
+	switch {
+	case err == nil || ctx.Err() != nil:
+		return err
+	case jobs.Lost(err):
+		return d.end(ctx, paddock.TurnLost, fault.Of(err).Message, nil)
+	case paused && p.Stop != "": // its harness is killed when the sandbox wakes
+		state, why := d.outcome()
+		return d.end(ctx, state, why, &result{unsaved: "the sandbox was paused"})
+	case paused:
+		jobs.Sleep(ctx, 2*time.Second, d.changed)
+		return nil
+	case jobs.Passing(err) && (p.Stop == "" || time.Since(p.StopAt) < sandboxes.CallTimeout):
+		return err
+	case p.StartedAt.IsZero():
+		return d.end(ctx, paddock.TurnFailed, err.Error(), nil)
+	case p.Client.Done:
+		state, why := d.outcome()
+		return d.end(ctx, state, why, &result{unsaved: err.Error()})
+	}
+	return d.update(ctx, func(st *step) error {
+		st.Progress.Client.Fail("%v", err)
+		return nil
+	})
+}
+
+func (d *driver) update(ctx context.Context, change func(*step) error) error {
+	turn, err := d.Book.Update(ctx, d.turn.Team, d.turn.ID, change)
+	if err != nil {
+		return fault.New(fault.Unavailable, "the turn cannot be recorded: %v", err)
+	}
+	d.turn = turn
+	return nil
+}
+
+func (d *driver) asks() bool { return d.turn.Progress.Permissions != paddock.PermissionsAllow }
+
+func (d *driver) setup(box *sandbox.Sandbox, p *Progress) *acp.Setup {
+	s := &acp.Setup{Prompt: d.request.Prompt, Cwd: p.Cwd, Mode: d.harness.Mode(d.asks()), Permissions: p.Permissions}
+	if len(d.harness.Providers) == 0 { // the others take it from their variables
+		s.Model = p.Agent.Model
+	}
+	// Some harnesses hand on none of their own variables.
+	placeholders := map[string]string{}
+	for _, grant := range box.Network.Grants {
+		placeholders[grant.Variable] = grant.Placeholder
+	}
+	for _, server := range p.Agent.MCP {
+		s.MCP = append(s.MCP, acp.Server{Name: server.Name, URL: server.URL, Command: server.Command, Env: placeholders})
+	}
+	return s
+}
+
+// settings stands for all that a running harness cannot be told to change.
+func (d *driver) settings(box *sandbox.Sandbox, cwd string) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Append(nil, d.turn.Progress.Agent, d.asks(), cwd, box.Network.Grants)))
+}
+
+// begin takes a turn out of the queue, and finds the conversation that the machine has.
+func (d *driver) begin(ctx context.Context) error {
+	turn := d.turn
+	first, err := d.Book.Store.Jobs(ctx, store.JobFilter{Kind: Kind, Sandbox: turn.Sandbox, Session: turn.Session, Unended: true}, store.Page{Limit: 1})
+	if err != nil || len(first) == 0 {
+		return err
+	} else if first[0].ID != turn.ID {
+		jobs.Sleep(ctx, 5*time.Second, d.changed) // the end of a turn stirs its sandbox
+		return nil
+	}
+	next, err := sandboxes.Call(ctx, d.Sandboxes, d.target, keys.Exec, d.find)
+	if err != nil {
+		return err
+	}
+	if _, before, err := d.Sandboxes.Files(ctx, d.target, turn.ID, MaxTimeout); jobs.Lost(err) || ctx.Err() != nil {
+		return err
+	} else if err != nil {
+		next.Unsaved = "the files from before it cannot be stored: " + err.Error()
+	} else if before != nil {
+		next.Before = before.ID
+	}
+	d.Log.CatchUp(ctx, turn.Team, turn.Sandbox)
+	if next.Used, err = d.Store.UsedBy(ctx, turn.Sandbox); err != nil {
+		return err
+	}
+	return d.update(ctx, func(st *step) error {
+		st.Progress = *next
+		return nil
+	})
+}
+
+// find returns the progress with which the turn starts: on the harness that is there if that is fit for it, and else on a new one.
+func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, error) {
+	p, box := new(d.turn.Progress), sandboxes.Current(ctx)
+	n, err := readNote(ctx, guest, d.turn.Session)
+	if err != nil {
+		return nil, err
+	} else if p.Home, err = folder(ctx, guest, "~"); err != nil {
+		return nil, err
+	}
+	if p.Cwd, err = folder(ctx, guest, cmp.Or(d.request.Cwd, n.Cwd, box.Git.Folder(), ".")); fault.Is(err, fault.FileNotFound) && d.request.Cwd == "" {
+		p.Cwd, err = folder(ctx, guest, ".")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if previous, err := d.Book.Store.Job(ctx, box.Team, n.Turn); err == nil && previous.Lineage == box.Lineage && n.Harness == d.harness.Name {
+		p.Previous = previous.ID
+	}
+	if p.StartedAt = store.Now(); n.Harness == d.harness.Name {
+		p.Client.Session = n.Session
+	}
+	res, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: n.Command})
+	if old := res.GetCommand(); err == nil && old.GetExit() == nil && old.GetStdinBytes() == n.Idle && n.Settings == d.settings(box, p.Cwd) {
+		p.Command, p.Read, p.Client.Sent = n.Command, old.GetStdout().GetEnd(), n.Idle
+		p.Client.Prompt(d.setup(box, p))
+		return p, nil
+	} else if err == nil {
+		// What an idle one has started, such as a server, runs on.
+		err = kill(ctx, guest, n.Command, old.GetStdinBytes() == n.Idle)
+	}
+	if err != nil && !fault.Is(err, fault.CommandNotFound) {
+		return nil, err
+	}
+	p.Command, p.Launch = ident.Derive(ident.Command, d.turn.ID), true
+	p.Client.Start()
+	return p, nil
+}

@@ -1,0 +1,92 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// Observe must be told of every audit event, so that jobs learn what becomes of their sandboxes.
+func (d *Desk) Observe(events []*audit.Event) {
+	for _, e := range events {
+		if strings.HasPrefix(string(e.Type), "sandbox.") {
+			d.Stir(e.Sandbox)
+		}
+	}
+}
+
+// Wait returns when the work has stopped, after the end of the lifetime.
+func (d *Desk) Wait() {
+	<-d.Lifetime.Done()
+	d.mu.Lock()
+	d.mu.Unlock() //nolint:staticcheck // Run has now either added its work, or will refuse
+	d.working.Wait()
+}
+
+// Work takes a job as far as it can from the state that it is given.
+type Work[P any] func(ctx context.Context, j *Job[P]) error
+
+// Run calls work with a job as it then is, again and again until it has ended. It is harmless on one that is being run.
+func (b Book[P, E]) Run(team, id string, work Work[P]) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, running := b.running.LoadOrStore(id, nil); running || b.Lifetime.Err() != nil {
+		return
+	}
+	b.working.Go(func() {
+		defer b.running.Delete(id)
+		for ctx, pause := b.Lifetime, time.Duration(0); Sleep(ctx, pause, nil); {
+			j, err := b.Get(ctx, team, id)
+			if errors.Is(err, store.ErrNotFound) || err == nil && j.Ended() {
+				return
+			} else if err == nil {
+				err = work(audit.Resume(ctx, j.Origin), j)
+			}
+			if pause = min(2*pause+50*time.Millisecond, 10*time.Second); err == nil {
+				pause = 0
+			} else if ctx.Err() == nil {
+				slog.Warn("a job is held up", "job", id, "error", err)
+			}
+		}
+	})
+}
+
+// Resume runs the jobs that an earlier server left.
+func (b Book[P, E]) Resume(work Work[P]) error {
+	records, err := b.Store.Jobs(b.Lifetime, store.JobFilter{Kind: b.Kind, Unended: true}, store.Page{})
+	for _, record := range records {
+		b.Run(record.Team, record.ID, work)
+	}
+	return err
+}
+
+// Sleep waits for some time, or until early, which may be nil, has a value. It is false if ctx has ended.
+func Sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-early:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Lost reports whether an error says that a sandbox no longer has what a job was doing in it.
+func Lost(err error) bool {
+	return fault.Is(err, fault.SandboxRestarted, fault.SandboxFailed, fault.SandboxNotFound, fault.CommandNotFound)
+}
+
+// Passing reports whether the same step may well work later.
+func Passing(err error) bool {
+	return errors.Is(err, context.Canceled) || fault.Is(err, fault.Unavailable, fault.StorageUnavailable, fault.KeyUnavailable) || Blocked(err)
+}
+
+// Blocked reports whether a step must wait for room, money or a person.
+func Blocked(err error) bool {
+	return fault.Is(err, fault.SandboxPaused, fault.HostFull, fault.QuotaExceeded, fault.SpendCap)
+}

@@ -1,0 +1,138 @@
+package sandboxes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// forkFrom is fork for a stored snapshot. The parent is not woken.
+func (st *step) forkFrom(ctx context.Context, snap *sandbox.Snapshot, filesOnly bool, children []*sandbox.Sandbox, describe func(parent *sandbox.Sandbox) error) (err error) {
+	began := time.Now()
+	ready := make([]*prepared, len(children))
+	runners, mounts := make([]string, len(children)), make([][]sandbox.Mount, len(children))
+	defer func() {
+		if err != nil {
+			st.discard(runners)
+			for i, child := range children {
+				st.Volumes.Unbranch(ctx, child, mounts[i])
+			}
+		}
+	}()
+	group, starting := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.NumCPU())
+	for i, child := range children {
+		group.Go(func() (err error) {
+			if mounts[i], err = st.Volumes.BranchAt(starting, child, snap.Volumes); err != nil {
+				return err
+			}
+			child.Mounts = mounts[i]
+			if ready[i], err = st.prepare(starting, child, snap, filesOnly); err == nil {
+				runners[i] = ready[i].runner
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	// The parent is read again, so that a rule which has been withdrawn meanwhile is not handed down.
+	parent, err := st.find(ctx, st.box.Team, st.box.ID)
+	if err == nil {
+		err = describe(parent)
+	}
+	if err != nil {
+		return err
+	}
+	w := store.Write{Insert: children, Limit: st.MaxSandboxes}
+	for i, child := range children {
+		child.Runner, child.Mounts, child.Recovery = runners[i], mounts[i], ready[i].recovery(child)
+		w.Events = append(w.Events, creation(ctx, child))
+	}
+	if err = st.insert(ctx, w, began); errors.Is(err, store.ErrNotFound) {
+		return snapshots.ErrNotFound(snap.ID)
+	}
+	return err
+}
+
+// Sibling describes a sandbox that has a GPU, and another's files, rules and secrets.
+type Sibling struct {
+	ID, Snapshot, GPU string
+	Shape             sandbox.Shape
+	Labels            map[string]string
+}
+
+// VetSibling returns a sandbox, if its caller could make a sibling of it that has some size.
+func (s *Service) VetSibling(ctx context.Context, t Target, shape sandbox.Shape) (*sandbox.Sandbox, error) {
+	box, err := s.Find(ctx, t)
+	if err != nil {
+		return nil, err
+	} else if box.Isolation != sandbox.GVisor || box.GPU != "" {
+		return nil, fault.New(fault.GPUUnavailable, "a GPU is lent only to a sandbox under gvisor that has none").Next("create one with --isolation gvisor")
+	}
+	like := new(*box)
+	like.Key, like.Shape = t.Caller.ID, shape.Or(box.Shape)
+	return box, cmp.Or(like.Shape.Check(s.Fleet.Largest()), s.Planner.Apply(ctx, t.Caller, like, network.Change{}), s.Store.CheckQuotas(ctx, like, 1))
+}
+
+// driverEnv adds the GPU's driver to where a sandbox looks for programs and libraries.
+func (s *Service) driverEnv(box *sandbox.Sandbox) (map[string]string, error) {
+	t, err := s.templateOf(box)
+	env := maps.Collect(maps.All(box.Env))
+	env["PATH"] = cmp.Or(env["PATH"], t.Env["PATH"], guestapi.DefaultPath) + ":" + guestapi.GPUDir
+	env["LD_LIBRARY_PATH"] = strings.TrimSuffix(guestapi.GPUDir+":"+cmp.Or(env["LD_LIBRARY_PATH"], t.Env["LD_LIBRARY_PATH"]), ":")
+	return env, err
+}
+
+// CreateSibling returns one that runs. It has no lifetime and no open port, and its caller must delete or retire it.
+func (s *Service) CreateSibling(ctx context.Context, t Target, req Sibling) (*sandbox.Sandbox, error) {
+	_, err := s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
+		if _, err := s.Store.Sandbox(ctx, st.box.Team, req.ID); !errors.Is(err, store.ErrNotFound) {
+			return err // an earlier try made it
+		}
+		snap, err := s.Store.Snapshot(ctx, st.box.Team, req.Snapshot)
+		children := make([]*sandbox.Sandbox, 1)
+		describe := func(parent *sandbox.Sandbox) (err error) {
+			box, err := ForkRequest{TTL: new(time.Duration), Labels: req.Labels}.child(t.Caller, parent, req.ID, req.Snapshot)
+			box.GPU, box.Shape, box.Ports, box.Ingress, box.Lease = req.GPU, req.Shape.Or(box.Shape), nil, nil, nil
+			box.Ephemeral, box.OnExpire, box.Idle, children[0] = true, sandbox.ExpireDelete, 0, box
+			if err == nil {
+				box.Env, err = s.driverEnv(box)
+			}
+			return err
+		}
+		if err := cmp.Or(err, describe(st.box)); err != nil {
+			return err
+		} else if err := s.Store.CheckQuotas(ctx, children[0], 1); err != nil {
+			return err
+		}
+		return st.forkFrom(ctx, snap, true, children, describe)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.awaitStart(ctx, &sandbox.Sandbox{ID: req.ID, Team: t.Caller.Team, State: sandbox.Starting})
+}
+
+// Retire pauses a sibling with its files, which takes its GPU away.
+func (s *Service) Retire(ctx context.Context, t Target) error {
+	box, err := s.Get(ctx, t.Caller, t.Ref)
+	if err != nil {
+		return err
+	}
+	return s.save(ctx, box, "retired")
+}
