@@ -20,6 +20,8 @@ def pytest_collection_modifyitems(items):
 def server():
     if "paddock-" not in os.environ.get("PADDOCK_HOME", "") or "PADDOCK_URL" in os.environ:
         pytest.exit("these tests kill their server; run them under scripts/with-server.sh", 2)
+    # As in test/clients/python, which starts the server first.
+    os.environ.update(PADDOCK_GPU="stand-in-0", PADDOCK_PRICE="cpu=1/h")
     cli("env")
 
 

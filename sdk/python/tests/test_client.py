@@ -129,7 +129,7 @@ def test_a_newer_server(sdk):
     record = {
         "id": "a",
         "state": "hibernating",
-        "gpu": {},
+        "weather": {},
         "failure": {"new": 1},
         "created_at": "2030-01-02T03:04:05.123456789+01:00",
     }

@@ -15,7 +15,13 @@ from paddock._wire import wire_name
 PACKAGE = Path(paddock.__file__).parent
 # A terminal's events, stdin and resize give the same with no WebSocket library.
 OTHER_WAYS = {"attach-terminal"}
-RENAMED = {"Error": "Problem", "Network": "NetworkInfo"}
+RENAMED = {
+    "Error": "Problem",
+    "Network": "NetworkInfo",
+    "Turn": "TurnInfo",
+    "Batch": "BatchInfo",
+    "GPULease": "GPULeaseInfo",
+}
 UNWRAPPED = {"Upload": {"id"}, "ChangesPage": {"items", "next_cursor", "from", "to"}}
 
 

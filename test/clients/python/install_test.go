@@ -3,6 +3,7 @@
 package python
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,6 +49,14 @@ func runREADMEs(t *testing.T, s *harness.Server, python string) {
 	require.Contains(t, printed, "450\n")
 }
 
+// withoutAModel puts the agent that takes orders in place of each harness, and orders in place of the prompts.
+func withoutAModel(t *testing.T, code string) string {
+	t.Helper()
+	agent := fmt.Sprintf(`harness="acp:python3 -c 'import os; exec(os.environ[\"AGENT\"])'", env={"AGENT": %q}`, read(t, inRoot("test", "model", "agent.py")))
+	orders := strings.NewReplacer("Write fib.py", `edit fib.py pass\nsay Done.`, "Now delete it", "ask rm fib.py")
+	return regexp.MustCompile(`harness="[^"]*"`).ReplaceAllLiteralString(orders.Replace(code), agent)
+}
+
 func testWheel(t *testing.T, s *harness.Server) {
 	packages, err := filepath.Glob(inRoot(".build", "sdk", "paddock_sdk-*"))
 	require.NoError(t, err)
@@ -57,8 +66,11 @@ func testWheel(t *testing.T, s *harness.Server) {
 	runREADMEs(t, s, python)
 
 	// The manual's blocks build on each other.
-	printed := succeed(t, command(t, s, python, "-W", "error", "-c", strings.Join(blocks(t, "docs/python-sdk.md"), "\n")))
-	for _, want := range []string{"hello\n", "False 2 ls:", "stdout a\nb\n", "{'x': 3, 'y': 9}", "AttributeError", "\n42\n", "remove /home/user/project/main.py", "+a mistake"} {
+	printed := succeed(t, command(t, s, python, "-W", "error", "-c", withoutAModel(t, strings.Join(blocks(t, "docs/python-sdk.md"), "\n"))))
+	for _, want := range []string{
+		"hello\n", "False 2 ls:", "stdout a\nb\n", "{'x': 3, 'y': 9}", "AttributeError", "\n42\n", "remove /home/user/project/main.py", "+a mistake",
+		"completed Done.\n ['/home/user/fib.py']", "It wants to: rm fib.py", "sum passed 1", "typo failed 0", "\n0.5 {", "trained\n", "True weights",
+	} {
 		require.Contains(t, printed, want)
 	}
 }

@@ -24,7 +24,7 @@ func tools() string { return inRoot(".build", "python", "bin", "python") }
 
 func started(t *testing.T) *harness.Server {
 	t.Helper()
-	s := harness.Home(t)
+	s := harness.Home(t, "PADDOCK_GPU=stand-in-0", "PADDOCK_PRICE=cpu=1/h")
 	require.NoError(t, s.Start())
 	return s
 }

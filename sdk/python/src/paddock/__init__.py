@@ -9,23 +9,29 @@ unnoticed. `paddock.models` has every reply's type, and `paddock.options` the op
 """
 
 from . import models, options
+from ._async.batches import AsyncBatch
 from ._async.cell import AsyncCell
 from ._async.client import AsyncClient
 from ._async.command import AsyncCommand
 from ._async.files import AsyncFiles, AsyncWritableFiles
+from ._async.gpus import AsyncGPULease
 from ._async.ports import AsyncConnection
 from ._async.reading import AsyncReadableFiles
 from ._async.sandbox import AsyncSandbox
 from ._async.toolbox import AsyncToolbox
+from ._async.turns import AsyncTurn
 from ._async.watch import AsyncWatch
+from ._sync.batches import Batch
 from ._sync.cell import Cell
 from ._sync.client import Client
 from ._sync.command import Command
 from ._sync.files import Files, WritableFiles
+from ._sync.gpus import GPULease
 from ._sync.ports import Connection
 from ._sync.reading import ReadableFiles
 from ._sync.sandbox import Sandbox
 from ._sync.toolbox import Toolbox
+from ._sync.turns import Turn
 from ._sync.watch import Watch
 from ._trace import traceparent
 from ._version import __version__
@@ -57,33 +63,44 @@ from .errors import (
     UnprocessableError,
 )
 from .models import (
+    BatchInfo,
     CellInfo,
     CellOutput,
     CommandInfo,
     Entry,
+    GPULeaseInfo,
     Image,
+    MCPServer,
     Mount,
     Output,
     Result,
     Rule,
     SandboxInfo,
     Table,
+    TaskResult,
     ToolResult,
+    TurnEvent,
+    TurnInfo,
 )
 
 __all__ = [
     "APIError",
+    "AsyncBatch",
     "AsyncCell",
     "AsyncClient",
     "AsyncCommand",
     "AsyncConnection",
     "AsyncFiles",
+    "AsyncGPULease",
     "AsyncReadableFiles",
     "AsyncSandbox",
     "AsyncToolbox",
+    "AsyncTurn",
     "AsyncWatch",
     "AsyncWritableFiles",
     "AuthenticationError",
+    "Batch",
+    "BatchInfo",
     "BuildFailedError",
     "Cell",
     "CellFailedError",
@@ -100,10 +117,13 @@ __all__ = [
     "Entry",
     "Files",
     "ForbiddenError",
+    "GPULease",
+    "GPULeaseInfo",
     "Image",
     "InvalidRequestError",
     "LimitError",
     "LockedError",
+    "MCPServer",
     "Mount",
     "NoServerError",
     "NotFoundError",
@@ -123,9 +143,13 @@ __all__ = [
     "SandboxNotFoundError",
     "ServerError",
     "Table",
+    "TaskResult",
     "ToolResult",
     "Toolbox",
     "TransferError",
+    "Turn",
+    "TurnEvent",
+    "TurnInfo",
     "UnprocessableError",
     "Watch",
     "WritableFiles",

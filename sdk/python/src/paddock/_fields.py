@@ -8,9 +8,9 @@ from typing import Any
 
 from ._request import texts
 from .models import Mount, SnapshotInfo
-from .options import CreateOptions
+from .options import AgentOptions, CreateOptions, SandboxOptions, Task
 
-_LISTS = ("allow", "deny", "secrets", "tags", "types")
+_LISTS = ("allow", "deny", "outputs", "secrets", "tags", "types")
 
 
 def fields_of(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,16 +22,42 @@ def fields_of(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: texts(value) if name in _LISTS else value for name, value in options.items()}
 
 
-def create_fields(template: str | None, options: CreateOptions) -> dict[str, Any]:
-    fields = fields_of(CreateOptions, options)
+def agent_fields(kind: type, options: AgentOptions) -> dict[str, Any]:
+    fields = fields_of(kind, options)
+    if servers := fields.pop("mcp_servers", None):
+        fields["mcp_servers"] = [_given(asdict(server)) for server in servers]
+    return fields
+
+
+def create_fields(template: str | None, options: SandboxOptions) -> dict[str, Any]:
+    fields = agent_fields(CreateOptions, options)
     fields["template"], fields["from"] = template, snapshot_id(fields.pop("from_snapshot", None))
     if volumes := fields.pop("volumes", None):
         fields["volumes"] = [asdict(_mount(each)) for each in ([volumes] if isinstance(volumes, str) else volumes)]
     return fields
 
 
+def batch_sandbox(template: str | None, options: SandboxOptions) -> dict[str, Any]:
+    return _given(create_fields(template, options))
+
+
+def task_fields(task: Task) -> dict[str, Any]:
+    if not isinstance(task, Mapping):
+        raise TypeError(f"{task!r:.80} is not a task; pass a list of dicts, each like {{'id': 'a', 'command': 'make'}}")
+    fields = _given(fields_of(Task, task))
+    for name in ("files", "check_files"):
+        if isinstance(files := fields.get(name), Mapping):
+            fields[name] = [{"path": path, "text": text} for path, text in files.items()]
+    return fields
+
+
 def snapshot_id(snapshot: SnapshotInfo | str | None) -> str | None:
     return snapshot.id if isinstance(snapshot, SnapshotInfo) else snapshot
+
+
+def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A request leaves out None only at its top."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _mount(given: Mount | str) -> Mount:

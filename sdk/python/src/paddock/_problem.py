@@ -20,6 +20,7 @@ _BY_CODE: dict[str, type[errors.APIError]] = {
 _BY_STATUS: dict[int, type[errors.APIError]] = {
     400: errors.InvalidRequestError,
     401: errors.AuthenticationError,
+    402: errors.LimitError,
     403: errors.ForbiddenError,
     404: errors.NotFoundError,
     409: errors.ConflictError,

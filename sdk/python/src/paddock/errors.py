@@ -101,11 +101,11 @@ class OutputExpiredError(APIError):
 
 
 class LimitError(APIError):
-    """A size, a quota, a disk or the host's room has been passed."""
+    """A size, a quota, a spend cap, a disk or the host's room has been passed."""
 
 
 class UnprocessableError(APIError):
-    """The request is sound, but a clone, a snapshot, a template, a kernel or a wall that it needs has failed."""
+    """The request is sound, but a clone, a snapshot, a template, a kernel, a wall or a GPU that it needs has failed."""
 
 
 class LockedError(APIError):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, TypeAlias, TypedDict
 
-from .models import Mount, SnapshotInfo
+from .models import MCPServer, Mount, SnapshotInfo
 
 Size: TypeAlias = int | str
 """Bytes, or text such as "512m" or "1.5GiB"."""
@@ -21,11 +21,21 @@ LocalPath: TypeAlias = str | os.PathLike[str]
 ToolFormat: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses"]
 
 
-class CreateOptions(TypedDict, total=False):
-    """Describes a new sandbox."""
+class AgentOptions(TypedDict, total=False):
+    """Chooses a coding agent. In a create, any of these adds the harness, and grants its model's secret and hosts."""
 
-    name: str | None
-    """Works wherever an ID does. If a sandbox has the name, that one is returned."""
+    harness: str | None
+    """A name from the catalogue, or "acp:COMMAND" for any program that speaks ACP."""
+    model: str | None
+    """As the harness names it; PROVIDER/MODEL for one that has several providers."""
+    base_url: str | None
+    """Where the model's API is, in place of its provider's."""
+    mcp_servers: Sequence[MCPServer] | None
+
+
+class SandboxOptions(AgentOptions, total=False):
+    """Describes a new sandbox, but for its name and its lifetime, which those of a batch do not have."""
+
     from_snapshot: SnapshotInfo | str | None
     """A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret."""
     files_only: bool
@@ -36,11 +46,6 @@ class CreateOptions(TypedDict, total=False):
     disk: Size | None
     processes: int | None
     max_background: int | None
-    ttl: Duration | None
-    """The lifetime; the default is none."""
-    idle: Duration | None
-    """How long it may be idle before it pauses; the default is 10 minutes, and 0 is for ever."""
-    on_expire: Literal["pause", "delete"] | None
     ephemeral: bool
     """Take no rolling snapshots, and delete it where another would pause."""
     env: Mapping[str, str] | None
@@ -58,6 +63,47 @@ class CreateOptions(TypedDict, total=False):
     max_connections: int | None
     max_names: int | None
     max_bandwidth: Size | None
+
+
+class CreateOptions(SandboxOptions, total=False):
+    """Describes a new sandbox. SandboxOptions and AgentOptions have the rest."""
+
+    name: str | None
+    """Works wherever an ID does. If a sandbox has the name, that one is returned."""
+    ttl: Duration | None
+    """The lifetime; the default is none."""
+    idle: Duration | None
+    """How long it may be idle before it pauses; the default is 10 minutes, and 0 is for ever."""
+    on_expire: Literal["pause", "delete"] | None
+
+
+TaskFile = TypedDict("TaskFile", {"path": str, "text": str, "from": str}, total=False)
+"""What goes to a `path` in a task's sandbox: a `text`, or a file or folder `from` the batch's volume."""
+
+
+class Task(TypedDict, total=False):
+    """One row of a batch. It has an `id`, and a `command` or a `prompt`."""
+
+    id: str
+    command: str | None
+    """A script."""
+    prompt: str | None
+    """For the batch's agent."""
+    template: str | None
+    git: str | None
+    """The HTTPS URL of a repository to clone. The task then works in that."""
+    ref: str | None
+    env: Mapping[str, str] | None
+    files: Mapping[str, str] | Sequence[TaskFile] | None
+    """Put in place before it starts. A mapping has texts by their paths."""
+    outputs: Sequence[str] | None
+    """Files and folders to collect when it has finished."""
+    timeout: Duration | None
+    """Of the command or prompt, and again of the check."""
+    check: str | None
+    """A script that scores it: 1 if it succeeds and else 0, unless its last line is like "score: 0.5"."""
+    check_files: Mapping[str, str] | Sequence[TaskFile] | None
+    """Put in place only with the check, so the agent never sees them."""
 
 
 class RegistryLogin(TypedDict, total=False):

@@ -1,21 +1,28 @@
 """A connection to one server."""
 
+from collections.abc import Sequence
+from datetime import datetime
+
 import httpx
 
 from .._endpoint import find
-from .._request import Request
+from .._request import Request, texts
 from .._retry import RETRY_FOR
-from ..models import Identity
+from ..models import Harness, Identity, UsageReport
 from ..options import LocalPath
 from .access import AsyncKeys, AsyncTeams
 from .audit import AsyncAudit, AsyncWebhooks
+from .batches import AsyncBatches
 from .builds import AsyncBuilds
+from .gpus import AsyncGPULeases
+from .quotas import AsyncQuotas
 from .sandbox import AsyncSandboxes
 from .secrets import AsyncSecrets
 from .server import AsyncServer, AsyncStorage
 from .snapshots import AsyncSnapshots
 from .templates import AsyncTemplates
 from .transport import AsyncTransport
+from .turns import AsyncTurns
 from .volumes import AsyncVolumes
 
 
@@ -39,6 +46,9 @@ class AsyncClient:
         self._transport = transport = AsyncTransport(find(url, api_key, home), retry_for, http_client)
         self.sandboxes = AsyncSandboxes(transport, "/v1/sandboxes")
         self.snapshots = AsyncSnapshots(transport, "/v1/snapshots")
+        self.turns = AsyncTurns(transport, "/v1/turns")
+        self.batches = AsyncBatches(transport, "/v1/batches")
+        self.gpu_leases = AsyncGPULeases(transport, "/v1/gpu-leases")
         self.templates = AsyncTemplates(transport, "/v1/templates")
         self.builds = AsyncBuilds(transport, "/v1/builds")
         self.volumes = AsyncVolumes(transport, "/v1/volumes")
@@ -47,6 +57,7 @@ class AsyncClient:
         self.webhooks = AsyncWebhooks(transport, "/v1/webhooks")
         self.keys = AsyncKeys(transport, "/v1/keys")
         self.teams = AsyncTeams(transport, "/v1/teams")
+        self.quotas = AsyncQuotas(transport, "/v1/quotas")
         self.storage = AsyncStorage(transport, "/v1/storage")
         self.server = AsyncServer(transport, "/v1/server")
 
@@ -74,3 +85,32 @@ class AsyncClient:
     async def me(self) -> Identity:
         """Returns its own key and team."""
         return await self._transport.fetch(Identity, Request("GET", "/v1/me"))
+
+    async def harnesses(self) -> list[Harness]:
+        """Returns the catalogue of coding agents."""
+        return await self._transport.items(Harness, "/v1/harnesses")
+
+    async def usage(
+        self,
+        *,
+        by: Sequence[str] | None = None,
+        team: str | None = None,
+        key: str | None = None,
+        sandbox: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> UsageReport:
+        """Reports what has been used up to this moment, and its cost.
+
+        `by` has any of team, key, sandbox, model, day and hour, and the default is sandbox. The team is the key's own,
+        unless an operator names another or "*". `since` and `until` go by whole hours.
+        """
+        query = {
+            "by": ",".join(texts(by) or ()) or None,
+            "team": team,
+            "key": key,
+            "sandbox": sandbox,
+            "since": since,
+            "until": until,
+        }
+        return await self._transport.fetch(UsageReport, Request("GET", "/v1/usage", query=query))

@@ -1,16 +1,17 @@
-"""Runs commands and cells."""
+"""Runs commands and cells, and commands that need a GPU."""
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 
 from .._body import as_bytes
-from .._request import Request
+from .._request import Request, texts
 from .._wire import load
-from ..models import CellInfo, CommandInfo, Process, Result
+from ..models import CellInfo, CommandInfo, GPULeaseInfo, Process, Result
 from ..options import Duration, LocalPath, Size
 from . import runtime
 from .cell import AsyncCell
 from .command import AsyncCommand
+from .gpus import AsyncGPULease
 from .resource import AsyncResource
 from .undoing import undoing
 
@@ -91,6 +92,41 @@ class AsyncRunning(AsyncResource):
 
     async def processes(self) -> list[Process]:
         return await self._transport.items(Process, self._path + "/processes")
+
+    @runtime.opening
+    async def lease_gpu(
+        self,
+        command: str | Sequence[LocalPath],
+        *,
+        outputs: Sequence[str] | None = None,
+        cwd: LocalPath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        cpus: float | None = None,
+        memory: Size | None = None,
+        max_time: Duration | None = None,
+        max_spend: float | None = None,
+    ) -> AsyncGPULease:
+        """Queues a command for a GPU and returns at once.
+
+        It runs in a sibling that has this sandbox's files, rules and secrets, and none of its memory or processes.
+        Only the files and folders in `outputs` come back. It is stopped after `max_time`, by default an hour, or at
+        the cost `max_spend`.
+        """
+        body = {
+            "script": command if isinstance(command, str) else None,
+            "argv": None if isinstance(command, str) else [*command],
+            "outputs": texts(outputs),
+            "cwd": cwd,
+            "env": env,
+            "user": user,
+            "cpus": cpus,
+            "memory": memory,
+            "max_time": max_time,
+            "max_spend": max_spend,
+        }
+        info = await self._transport.fetch(GPULeaseInfo, Request("POST", self._path + "/gpu-leases", json=body))
+        return AsyncGPULease(self._transport, info)
 
     async def code(
         self,

@@ -22,13 +22,14 @@ from .ports import Ports
 from .resource import Resource
 from .running import Running
 from .transport import Transport, json_of
+from .turns import Prompting, TurnRef, turn_ref
 from .undoing import undoing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Sandbox(Running):
+class Sandbox(Running, Prompting):
     """A disposable Linux computer. Any call that needs it wakes it.
 
     Leaving a `with` block deletes what this handle made: the sandbox if it was `created`, and its forks. So one that
@@ -115,13 +116,23 @@ class Sandbox(Running):
         return self._record(Request("POST", self._path + "/resume", json={"ttl": ttl, "files_only": files_only}))
 
     def fork(
-        self, count: int = 1, *, ttl: Duration | None = None, labels: Mapping[str, str] | None = None
+        self,
+        count: int = 1,
+        *,
+        ttl: Duration | None = None,
+        labels: Mapping[str, str] | None = None,
+        snapshot: SnapshotInfo | str | None = None,
+        turn: TurnRef | None = None,
+        session: str | None = None,
     ) -> "builtins.list[Sandbox]":
-        """Returns running copies of it, with its memory and processes."""
+        """Returns running copies of it, with its memory and processes.
+
+        They are of now, or of a `snapshot` from its past, or of the end of a `turn`, with the conversation.
+        """
         if count < 1:  # which to the server is 1
             raise ValueError(f"cannot make {count} forks; ask for 1 or more")
-        request = Request("POST", self._path + "/fork", json={"count": count, "ttl": ttl, "labels": labels})
-        forks = _make(self._transport, request)
+        body = {"count": count, "ttl": ttl, "labels": labels, **_point(snapshot, turn, session)}
+        forks = _make(self._transport, Request("POST", self._path + "/fork", json=body))
         self._forks += forks
         return forks
 
@@ -131,10 +142,19 @@ class Sandbox(Running):
         return self._transport.fetch(SnapshotInfo, Request("POST", self._path + "/snapshots", json=body))
 
     def rewind(
-        self, snapshot: SnapshotInfo | str | None = None, *, ago: Duration | None = None, files_only: bool = False
+        self,
+        snapshot: SnapshotInfo | str | None = None,
+        *,
+        ago: Duration | None = None,
+        turn: TurnRef | None = None,
+        session: str | None = None,
+        files_only: bool = False,
     ) -> RewindResult:
-        """Saves the present, and goes back to a snapshot, or to the last that is at least `ago` old."""
-        body = {"snapshot": snapshot_id(snapshot), "ago": ago, "files_only": files_only}
+        """Saves the present, and goes back to a snapshot, or to the last that is at least `ago` old.
+
+        With `turn` it goes to the end of that, and the agent's conversation goes back too.
+        """
+        body = {"ago": ago, "files_only": files_only, **_point(snapshot, turn, session)}
         result = self._transport.fetch(RewindResult, Request("POST", self._path + "/rewind", json=body))
         self.info = result.sandbox
         return result
@@ -201,6 +221,10 @@ class Sandboxes(Resource):
 
 def _default() -> Sandboxes:
     return Sandboxes(Transport.default(), "/v1/sandboxes")
+
+
+def _point(snapshot: SnapshotInfo | str | None, turn: TurnRef | None, session: str | None) -> dict[str, str | None]:
+    return {"snapshot": snapshot_id(snapshot), "turn": None if turn is None else turn_ref(turn), "session": session}
 
 
 def _make(transport: Transport, request: Request) -> list[Sandbox]:

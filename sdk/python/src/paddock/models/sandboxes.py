@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from .agents import AgentSettings
 from .volumes import Mount
 
 
@@ -61,6 +62,9 @@ class SandboxInfo:
     enforcement: Enforcement
     labels: dict[str, str]
     volumes: list[Mount]
+    agent: AgentSettings | None
+    gpu: str | None
+    """The device that it has on lease."""
     ephemeral: bool
     on_expire: str
     idle: float
