@@ -1,8 +1,13 @@
+import { Turns } from "./agents/turns.js";
+import type { Harness } from "./agents/types.js";
 import { Audit } from "./audit.js";
+import { Batches } from "./batches/batches.js";
 import { Builds } from "./builds.js";
+import { GpuLeases } from "./gpus.js";
 import type { Endpoint } from "./http/endpoint.js";
 import { type ClientOptions, Transport } from "./http/transport.js";
 import { type Key, Keys } from "./keys.js";
+import { Quotas, type UsageOptions, type UsageReport } from "./metering.js";
 import type { CallOptions } from "./options.js";
 import { Sandboxes } from "./sandboxes/sandboxes.js";
 import { Secrets } from "./secrets.js";
@@ -24,6 +29,9 @@ export interface Identity {
 export class Client {
   readonly sandboxes: Sandboxes;
   readonly snapshots: Snapshots;
+  readonly turns: Turns;
+  readonly batches: Batches;
+  readonly gpuLeases: GpuLeases;
   readonly templates: Templates;
   readonly builds: Builds;
   readonly volumes: Volumes;
@@ -32,6 +40,7 @@ export class Client {
   readonly webhooks: Webhooks;
   readonly keys: Keys;
   readonly teams: Teams;
+  readonly quotas: Quotas;
   readonly storage: SnapshotStorage;
   readonly server: Server;
   readonly #transport: Transport;
@@ -40,6 +49,9 @@ export class Client {
     const transport = (this.#transport = new Transport(options));
     this.sandboxes = new Sandboxes(this);
     this.snapshots = new Snapshots(transport, "/v1/snapshots");
+    this.turns = new Turns(transport, "/v1/turns");
+    this.batches = new Batches(transport, "/v1/batches");
+    this.gpuLeases = new GpuLeases(transport, "/v1/gpu-leases");
     this.templates = new Templates(transport, "/v1/templates");
     this.builds = new Builds(transport, "/v1/builds");
     this.volumes = new Volumes(transport, "/v1/volumes");
@@ -48,6 +60,7 @@ export class Client {
     this.webhooks = new Webhooks(transport, "/v1/webhooks");
     this.keys = new Keys(transport, "/v1/keys");
     this.teams = new Teams(transport, "/v1/teams");
+    this.quotas = new Quotas(transport, "/v1/quotas");
     this.storage = new SnapshotStorage(transport, "/v1/storage");
     this.server = new Server(transport, "/v1/server");
   }
@@ -65,5 +78,16 @@ export class Client {
   /** Describes the client's own key and team. */
   async me({ signal }: CallOptions = {}): Promise<Identity> {
     return this.#transport.json({ method: "GET", path: "/v1/me", signal });
+  }
+
+  /** Lists the catalogue of coding agents. */
+  async harnesses(options: CallOptions = {}): Promise<Harness[]> {
+    return this.#transport.list("/v1/harnesses", {}, options);
+  }
+
+  /** Reports what has been metered up to this moment, and its cost. */
+  async usage({ by, signal, ...filter }: UsageOptions = {}): Promise<UsageReport> {
+    const query = { ...filter, by: by?.join(",") };
+    return this.#transport.json({ method: "GET", path: "/v1/usage", query, signal });
   }
 }

@@ -66,7 +66,7 @@ export class OutputExpiredError extends PaddockError {
   override name = "OutputExpiredError";
 }
 
-/** A limit was reached, or a disk is full. */
+/** A limit, a quota or a spend cap was reached, or a disk is full. */
 export class LimitError extends PaddockError {
   override name = "LimitError";
   /** The seconds after which the same call may work, if the server said. */
@@ -81,6 +81,7 @@ export class UnavailableError extends PaddockError {
 const kinds: Record<number, typeof PaddockError | undefined> = {
   400: InvalidRequestError,
   401: AuthenticationError,
+  402: LimitError,
   403: ForbiddenError,
   404: NotFoundError,
   409: ConflictError,

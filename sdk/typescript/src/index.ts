@@ -21,7 +21,12 @@ export {
 } from "./errors.js";
 export { BuildFailedError } from "./templates.js";
 
+export type * from "./agents/events.js";
+export type * from "./agents/turns.js";
+export type * from "./agents/types.js";
 export type * from "./audit.js";
+export type * from "./batches/batches.js";
+export type * from "./batches/types.js";
 export type * from "./builds.js";
 export type { Bytes } from "./bytes.js";
 export type { Identity } from "./client.js";
@@ -59,10 +64,13 @@ export type { ReadableFiles } from "./files/readable.js";
 export type * from "./files/types.js";
 export type * from "./files/watch.js";
 export type { WritableFiles } from "./files/writable.js";
+export type * from "./gpus.js";
 export type { Content } from "./http/body.js";
 export type { Endpoint } from "./http/endpoint.js";
 export type { ClientOptions } from "./http/transport.js";
+export type { EventsOptions, Job } from "./job.js";
 export type * from "./keys.js";
+export type * from "./metering.js";
 export type * from "./network.js";
 export type { CallOptions, Duration, ListOptions, Size } from "./options.js";
 export type * from "./ports.js";

@@ -44,12 +44,14 @@ test("every operation has been called with success", () => {
   );
 });
 
-const camel = (name: string): string =>
-  name === "path_base64" ? "rawPath" : name.replace(/_./g, (pair) => pair.slice(1).toUpperCase());
+const decoded: Record<string, string> = { data_base64: "bytes", path_base64: "rawPath" };
+const camel = (name: string): string => decoded[name] ?? name.replace(/_./g, (pair) => pair.slice(1).toUpperCase());
 const resolve = (schema: Schema): Schema => schemas[schema.$ref?.split("/").pop() ?? ""] ?? schema;
 
 /** The SDK's type for a schema, where their names differ. */
 const typeNames: Record<string, string> = {
+  Batch: "BatchInfo",
+  BatchRequest: "BatchOptions",
   BuildRequest: "BuildOptions",
   CellInfo: "CellResult",
   CodeRequest: "CodeOptions",
@@ -59,27 +61,38 @@ const typeNames: Record<string, string> = {
   CreateRequest: "CreateOptions",
   Error: "Problem",
   ForkRequest: "ForkOptions",
+  GPULease: "GpuLeaseInfo",
+  GPURequest: "GpuOptions",
   KeyRequest: "KeyOptions",
+  MCPServer: "McpServer",
   Network: "NetworkInfo",
+  PermissionAnswer: "AnswerOptions",
   PortRequest: "PortOptions",
   Process: "ProcessInfo",
+  PromptRequest: "PromptOptions",
   ResumeRequest: "ResumeOptions",
   RewindRequest: "RewindOptions RewindTarget",
   SecretRequest: "SecretOptions",
   SnapshotRequest: "SnapshotOptions",
+  Turn: "TurnInfo",
   UpdateRequest: "UpdateOptions",
   VolumeRequest: "VolumeOptions",
+  Window: "ContextWindow",
 };
 
 /** Fields that are a method's own parameters, or that the SDK sets or reads for the caller. */
 const handled: Record<string, string[]> = {
+  BatchRequest: ["tasks"],
   BuildRequest: ["wait"],
   ChangesPage: ["items", "next_cursor", "from", "to"],
   CodeRequest: ["code", "wait"],
   CommandRequest: ["argv", "script", "stdin_base64", "wait", "encoding"],
   ExtendRequest: ["duration"],
   ForkRequest: ["count"],
+  GPURequest: ["argv", "script"],
+  PermissionAnswer: ["deny"],
   PortRequest: ["port"],
+  PromptRequest: ["prompt"],
   ResizeRequest: ["size"],
   RewindRequest: ["snapshot"],
   SecretRequest: ["name", "value"],
@@ -169,7 +182,8 @@ test("every schema is converted whole, and users' keys are not", async () => {
   const replies = schemasOf(operations.flatMap(({ responses }) => Object.values(responses)));
   const requests = schemasOf(operations.map(({ requestBody }) => requestBody));
   assert.ok(replies.length > 50 && requests.length > 20);
-  for (const schema of replies) {
+  // The entries of logs are in no reply's schema.
+  for (const schema of [...replies, { $ref: "TurnEvent" }, { $ref: "LeaseOutput" }]) {
     const [wire, ours] = sample(schema);
     reply = wire;
     assert.deepEqual(await client.me(), ours);

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { agentProgram, harness } from "./support/agent.js";
 import { said, type Script, scriptedModel } from "./support/model.js";
 import { runProgram } from "./support/programs.js";
 
@@ -8,9 +9,19 @@ function* reader(): Script {
   yield said(yield ["run_code", { code: "print('Month', df.month[df.revenue.idxmax()])" }]);
 }
 
+/** Puts the tests' agent in the place of a real one, and orders for it in the place of a prompt. */
+function withTestAgent(code: string): string {
+  return code
+    .replace(/harness: "[^"]*"/g, `harness: "${harness}"`)
+    .replace(/^(.* (\w+)\.prompt\()"[^"]*"/gm, (_, call: string, box: string) => {
+      const install = `await ${box}.files.write("agent.py", ${JSON.stringify(agentProgram)});`;
+      return `${install}\n${call}"edit fixed.txt yes\\nask echo Fixed"`;
+    });
+}
+
 test("the manual's blocks run, each in the scope of the first", async () => {
   const blocks = [...readFileSync("docs/typescript-sdk.md", "utf8").matchAll(/^```ts\n(.*?)^```/gms)].map(
-    ([, code = ""]) => code,
+    ([, code = ""]) => withTestAgent(code),
   );
   const imports = /^import .*\n/gm;
   const scoped = blocks.map((code) => code.replace(imports, "")).map((code, i) => (i === 0 ? code : `{\n${code}}\n`));
@@ -18,4 +29,5 @@ test("the manual's blocks run, each in the scope of the first", async () => {
   using model = await scriptedModel(reader());
   const { stdout } = await runProgram("manual.mts", [], model.env);
   assert.match(stdout, /^3 sales.csv\n.*apple\npear.*30 100.*300.*print\('hi'\).*'removed'.*paddock_token.*Month 2/s);
+  assert.match(stdout, /Fixed.*completed.*fixed\.txt.*sum passed 1.*\{ passed: 1 \}.*completed 0.*cpu=1\/h/s);
 });

@@ -90,9 +90,9 @@ func (p *project) test(t *testing.T, file string) {
 	require.Contains(t, report, fmt.Sprintf(" pass %s\n", count[1]))
 }
 
-func started(t *testing.T) *harness.Server {
+func started(t *testing.T, env ...string) *harness.Server {
 	t.Helper()
-	s := harness.Home(t, "PADDOCK_POOL_SIZE=0") // a pool would start sandboxes that no test claims
+	s := harness.Home(t, append(env, "PADDOCK_POOL_SIZE=0")...) // a pool would start sandboxes that no test claims
 	require.NoError(t, s.Start())
 	return s
 }
@@ -140,13 +140,14 @@ func TestReadmes(t *testing.T) {
 
 func TestSDK(t *testing.T) {
 	t.Parallel()
-	s := started(t)
+	s := started(t, "PADDOCK_GPU=stand-in-0", "PADDOCK_PRICE=cpu=1/h")
 	p := newProject(t, s)
 	p.borrow(t, "openai", "playwright-core", "typescript")
 	p.copy(t, "sdk/typescript/test")
 	p.copy(t, "examples")
 	p.copy(t, "docs")
 	p.env = append(p.env, "TEST_TSX="+tsx, "TEST_PROGRAM="+s.Program, "TEST_SPARE_HOME="+harness.Home(t).Home, "TEST_REACHED="+p.write(t, "reached.txt", nil))
+	p.env = append(p.env, "TEST_AGENT="+filepath.Join(harness.Root(), "test", "model", "agent.py"))
 	p.env = append(p.env, behindTLS(t, s, p)...)
 
 	files, _ := filepath.Glob(filepath.Join(p.dir, "test", "*.test.ts"))

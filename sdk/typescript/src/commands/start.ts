@@ -4,10 +4,15 @@ import { Command } from "./command.js";
 import { CommandResult } from "./result.js";
 import type { CommandLine, CommandReply, RunOptions, StartOptions } from "./types.js";
 
+/** A command line as the API takes it. */
+export function lineFields(line: CommandLine | undefined): object {
+  return typeof line === "string" ? { script: line } : { argv: line };
+}
+
 function request(line: CommandLine | undefined, { stdin, signal: _, ...options }: StartOptions): object {
   return {
     ...options,
-    ...(typeof line === "string" ? { script: line } : { argv: line }),
+    ...lineFields(line),
     stdinBase64: stdin === undefined ? undefined : toBase64(toBytes(stdin)),
     encoding: "base64",
   };

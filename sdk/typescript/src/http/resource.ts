@@ -30,7 +30,7 @@ export abstract class Resource {
 
   /** Sends all of the options but the signal as the body. @internal */
   protected submit<T>(
-    method: "POST" | "PATCH",
+    method: "POST" | "PUT" | "PATCH",
     path: string,
     { signal, ...json }: CallOptions & Record<string, unknown>,
   ): Promise<T> {

@@ -4,19 +4,25 @@ import { fromBase64, wellFormed } from "../bytes.js";
 import { invalid } from "../errors.js";
 
 /** Maps whose keys are the user's. Their values are converted like any other. */
-const maps = new Set(["args", "content", "contexts", "env", "labels", "presets", "registries", "warm"]);
+const maps = new Set(["args", "content", "contexts", "counts", "env", "labels", "presets", "registries", "warm"]);
 /** JSON that is not the API's own, and is left as it is. */
-const opaque = new Set(["details", "extra", "input_schema", "json", "rows"]);
-const binary = new Set(["jpeg", "path_base64", "pdf", "png"]);
-const timeName = /^(\w+_at|at|from|time)$/;
-const timeForm = /^\d{4}-\d\d-\d\dT/;
+const opaque = new Set(["details", "extra", "input", "input_schema", "json", "rows"]);
+const binary = new Set(["data_base64", "jpeg", "path_base64", "pdf", "png"]);
+/** Fields whose names tell of an encoding that the SDK has undone. */
+const renamed = new Map([
+  ["data_base64", "bytes"],
+  ["path_base64", "rawPath"],
+]);
+const timeName = /^(\w+_at|at|from|start|time)$/;
+/** The whole of a text, since a template's `start` is a script. */
+const timeForm = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/;
 
 function mapObject(value: object, convert: (key: string, value: unknown) => [string, unknown]): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, item]) => convert(key, item)));
 }
 
 export function camelCase(name: string): string {
-  return name === "path_base64" ? "rawPath" : name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
+  return renamed.get(name) ?? name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
 }
 
 export function fromWire(value: unknown, name = ""): unknown {

@@ -1,3 +1,5 @@
+import { Turn } from "../agents/turns.js";
+import type { PromptOptions, TurnFilter, TurnRef } from "../agents/types.js";
 import { Client } from "../client.js";
 import { Cell, type CodeOptions, runCell, startCell } from "../code/cell.js";
 import { Contexts } from "../code/contexts.js";
@@ -5,7 +7,7 @@ import type { CellResult } from "../code/result.js";
 import type { CellOptions } from "../code/types.js";
 import { Command } from "../commands/command.js";
 import { type CommandResult, infoOf } from "../commands/result.js";
-import { runCommand, startCommand } from "../commands/start.js";
+import { lineFields, runCommand, startCommand } from "../commands/start.js";
 import type {
   CommandInfo,
   CommandLine,
@@ -19,6 +21,7 @@ import { display, inspect, type MimeBundle, printable } from "../display.js";
 import { settle, unlessGone } from "../dispose.js";
 import { invalid } from "../errors.js";
 import { Files } from "../files/files.js";
+import { GpuLease, type GpuOptions } from "../gpus.js";
 import { step } from "../http/address.js";
 import type { Page, Transport } from "../http/transport.js";
 import { Network } from "../network.js";
@@ -31,6 +34,19 @@ import type * as types from "./types.js";
 export interface WithClient {
   /** The default is `new Client()`. */
   client?: Client;
+}
+
+/** What the API calls a snapshot or a turn. */
+function refOf(ref: TurnRef): string {
+  if (typeof ref === "number") return String(ref);
+  return typeof ref === "object" ? ref.id : ref;
+}
+
+function rewindFields(to: types.RewindTarget): object {
+  if (typeof to === "string") return { snapshot: to };
+  if (!("id" in to)) return "turn" in to ? { ...to, turn: refOf(to.turn) } : to;
+  // A turn and its record have an ID too, and so pass for a snapshot.
+  return to instanceof Turn || "session" in to ? { turn: to.id } : { snapshot: to.id };
 }
 
 /** A handle on a sandbox. Any call that needs it running wakes it. */
@@ -146,6 +162,27 @@ export class Sandbox implements AsyncDisposable {
     return new Cell(this.#transport, this.#path, id);
   }
 
+  /** Gives its agent a prompt, and returns at once. The turn waits for any earlier one of its session. */
+  async prompt(prompt: string, options: PromptOptions = {}): Promise<Turn> {
+    return new Turn(this.#transport, await this.#post("turns", { ...options, prompt }));
+  }
+
+  /** Finds a turn of its own or of its kin, by default the last. */
+  async turn(ref: TurnRef = "last", { session, signal }: CallOptions & { session?: string } = {}): Promise<Turn> {
+    const path = `${this.#path}/turns${step(refOf(ref))}`;
+    return new Turn(this.#transport, await this.#transport.json({ method: "GET", path, query: { session }, signal }));
+  }
+
+  /** Lists its turns, oldest first. */
+  async turns(filter: Omit<TurnFilter, "sandbox"> = {}): Promise<Turn[]> {
+    return this.#client.turns.list({ ...filter, sandbox: this.id });
+  }
+
+  /** Queues a command for a GPU, and returns at once. It runs in a sibling that has this one's files, and none of its processes. */
+  async leaseGpu(command: CommandLine, options: GpuOptions = {}): Promise<GpuLease> {
+    return new GpuLease(this.#transport, await this.#post("gpu-leases", { ...options, ...lineFields(command) }));
+  }
+
   /** Fetches its record. */
   async refresh({ signal }: CallOptions = {}): Promise<types.SandboxInfo> {
     return (this.#info = await this.#transport.json<types.SandboxInfo>({ method: "GET", path: this.#path, signal }));
@@ -193,20 +230,20 @@ export class Sandbox implements AsyncDisposable {
   /** Makes running copies, with its memory and processes. Disposing of this handle deletes them. */
   async fork<Count extends number = 1>(
     count: Count = 1 as Count,
-    options: types.ForkOptions = {},
+    { snapshot, turn, ...options }: types.ForkOptions = {},
   ): Promise<types.Several<Sandbox, Count>> {
     // To the server, 0 is the default.
     if (!(count >= 1)) throw invalid("the count of forks is not 1 or more", "pass it first, as in fork(2)");
-    const { items } = await this.#post<Page<types.SandboxInfo>>("fork", { ...options, count });
+    const past = { snapshot: snapshot && refOf(snapshot), turn: turn === undefined ? turn : refOf(turn) };
+    const { items } = await this.#post<Page<types.SandboxInfo>>("fork", { ...options, ...past, count });
     const forks = items.map((info) => new Sandbox(this.#client, info, true));
     this.#forks.push(...forks);
     return forks as types.Several<Sandbox, Count>;
   }
 
-  /** Puts it back to a snapshot, after saving the present. */
+  /** Puts it back to a snapshot or to the end of a turn, after saving the present. */
   async rewind(to: types.RewindTarget, options: types.RewindOptions = {}): Promise<types.RewindResult> {
-    const target = typeof to === "string" ? { snapshot: to } : "id" in to ? { snapshot: to.id } : to;
-    const result = await this.#post<types.RewindResult>("rewind", { ...options, ...target });
+    const result = await this.#post<types.RewindResult>("rewind", { ...options, ...rewindFields(to) });
     this.#info = result.sandbox;
     return result;
   }

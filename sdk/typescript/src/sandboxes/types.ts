@@ -1,3 +1,4 @@
+import type { AgentSettings, TurnRef } from "../agents/types.js";
 import type { Bytes } from "../bytes.js";
 import type { Entry, Path } from "../files/types.js";
 import type { Budget } from "../network.js";
@@ -15,8 +16,8 @@ export interface Mount {
   readOnly?: boolean;
 }
 
-/** Describes a new sandbox. */
-export interface CreateOptions extends CallOptions, Budget {
+/** Describes a new sandbox. With an agent's settings, its harness is added to the template, and its model's secret and hosts are granted. */
+export interface CreateOptions extends CallOptions, Budget, AgentSettings {
   /** Works wherever an ID does. If a sandbox has the name, that one is returned. */
   name?: string;
   /** The default is `base`. */
@@ -80,6 +81,10 @@ export interface SandboxInfo {
   enforcement: Enforcement;
   labels: Record<string, string>;
   volumes: Mount[];
+  /** The coding agent that it was made for. */
+  agent?: AgentSettings;
+  /** The device that it has on lease. */
+  gpu?: string;
   ephemeral: boolean;
   onExpire: "pause" | "delete";
   /** 0 if it never pauses for being idle. */
@@ -186,6 +191,12 @@ export interface ForkOptions extends CallOptions {
   ttl?: Duration;
   /** Laid over their parent's. */
   labels?: Record<string, string>;
+  /** Forks from this point of its past, and not from now: a snapshot, its ID or its name. */
+  snapshot?: string | { id: string };
+  /** Or from the end of this turn, with the conversation. */
+  turn?: TurnRef;
+  /** That turn's. */
+  session?: string;
 }
 
 /** A tuple if the count is a literal, so that its members are known to be there. */
@@ -197,8 +208,8 @@ export type Several<T, Count extends number, Made extends T[] = []> = number ext
       ? [...Made, ...T[]]
       : Several<T, Count, [...Made, T]>;
 
-/** A snapshot, its ID or its name; or the last one that is at least so old. */
-export type RewindTarget = string | { id: string } | { ago: Duration };
+/** A snapshot, its ID or its name; the last one that is at least so old; or the end of a turn, with the conversation. */
+export type RewindTarget = string | { id: string } | { ago: Duration } | { turn: TurnRef; session?: string };
 
 export interface RewindOptions extends CallOptions {
   /** Leaves out a checkpoint's memory and processes. */

@@ -1,0 +1,99 @@
+import { newDecoder } from "./bytes.js";
+import type { CommandOptions, OutputChunk, WaitOptions } from "./commands/types.js";
+import { Resource } from "./http/resource.js";
+import type { Transport } from "./http/transport.js";
+import { type EventsOptions, Job } from "./job.js";
+import type { CallOptions, Duration, ListOptions, Size } from "./options.js";
+
+/** How a command runs with a GPU. */
+export interface GpuOptions extends CallOptions, Pick<CommandOptions, "user" | "cwd" | "env"> {
+  /** Files and folders that come back to the sandbox afterwards. Relative ones start from `cwd`. */
+  outputs?: readonly string[];
+  /** Of the sibling, as `cpus` is. The default is the sandbox's. */
+  memory?: Size;
+  cpus?: number;
+  /** How long the command may run. The default is an hour. */
+  maxTime?: Duration;
+  /** It is stopped at this cost. */
+  maxSpend?: number;
+}
+
+export type LeaseWaitOptions = Pick<WaitOptions, "onStdout" | "onStderr" | "signal">;
+
+/** The record of one command's use of a GPU. */
+export interface GpuLeaseInfo {
+  id: string;
+  sandbox: string;
+  /** Where the command runs. */
+  sibling?: string;
+  /** The last five are ends. It is `completed` whatever the exit code. */
+  state: "queued" | "running" | "completed" | "timed_out" | "capped" | "cancelled" | "failed";
+  /** The GPU's number on its host, or `stand-in-N` where there is no device at all. */
+  device?: string;
+  /** Its start. */
+  command: string;
+  exitCode: number | null;
+  error?: string;
+  /** The outputs that did not come back, and why. */
+  missing: string[];
+  /** The sibling is paused and not deleted, since it has outputs that could not come back. */
+  kept?: boolean;
+  /** In seconds. */
+  maxTime: number;
+  maxSpend?: number;
+  gpuSeconds: number;
+  cost: number;
+  createdAt: Date;
+  startedAt: Date | null;
+  endedAt: Date | null;
+}
+
+/** A piece of what a lease's command printed. */
+export interface LeaseOutput extends OutputChunk {
+  /** Counts from 1. A last piece with no bytes, which ends a broken character, repeats the number before it. */
+  number: number;
+}
+
+/** A handle on a lease, which goes on whether or not any client holds one. Iterating it gives its command's output. */
+export class GpuLease extends Job<GpuLeaseInfo, LeaseOutput> {
+  /** The record does not say how long the log is. */
+  #read = 0;
+
+  /** @internal */
+  constructor(transport: Transport, info: GpuLeaseInfo) {
+    super(transport, "/v1/gpu-leases", info);
+  }
+
+  /** Gives both streams as they are written, each byte once, until it has ended. */
+  override async *events(options?: EventsOptions): AsyncGenerator<LeaseOutput, void> {
+    const decoders = { stdout: newDecoder(), stderr: newDecoder() };
+    for await (const part of super.events(options)) {
+      this.#read = Math.max(this.#read, part.number);
+      yield { ...part, text: decoders[part.stream].decode(part.bytes, { stream: true }) };
+    }
+    for (const stream of ["stdout", "stderr"] as const) {
+      const text = decoders[stream].decode(); // it ended in the middle of a character
+      if (text) yield { number: this.#read, stream, bytes: new Uint8Array(), text };
+    }
+  }
+
+  /** Waits until it has ended and its outputs are back. One that fails is a result, with its `state` and `exitCode`. */
+  async wait({ onStdout, onStderr, signal }: LeaseWaitOptions = {}): Promise<GpuLeaseInfo> {
+    const pass = ({ stream, text }: LeaseOutput): unknown =>
+      text && (stream === "stdout" ? onStdout : onStderr)?.(text);
+    return this.end(this.#read, (onStdout ?? onStderr) && pass, signal);
+  }
+}
+
+/** The team's GPU leases. `box.leaseGpu` asks for one. */
+export class GpuLeases extends Resource {
+  async get(id: string, options?: CallOptions): Promise<GpuLease> {
+    return new GpuLease(this.transport, await this.show(this.at(id), options));
+  }
+
+  /** Lists them, oldest first. */
+  async list(options: ListOptions = {}): Promise<GpuLease[]> {
+    const records = await this.transport.list<GpuLeaseInfo>(this.at(), {}, options);
+    return records.map((info) => new GpuLease(this.transport, info));
+  }
+}
