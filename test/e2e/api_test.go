@@ -116,6 +116,7 @@ func routes(t *testing.T, sandbox string) map[string]string {
 		"commands": `{"script":"touch made"}`, "extend": `{"duration":1}`, "resize": `{}`, "teams": `{"name":"made"}`, sandbox: `{}`,
 		"network": `{}`, "rewind": `{"ago":1}`, "ports": `{"port":80}`, "secrets": `{"name":"made","value":"made"}`, "webhooks": `{"url":"x","events":[]}`, "base": `{}`,
 		"code": `{"code":"1"}`, "builds": `{}`, "tags": `{"tag":"made"}`, "volumes": `{"name":"made"}`,
+		"turns": `{"prompt":"x"}`, "batches": `{"tasks":[]}`, "gpu-leases": `{}`,
 	}
 	queries := map[string]string{"move": "?path=a&to=b", "chmod": "?path=a&mode=7"}
 	all := map[string]string{}

@@ -103,24 +103,32 @@ func TestPausingHoldsOnlyStorage(t *testing.T) {
 // filesWith lists the files of a home that hold a text, but for its pinned templates and runtimes.
 func filesWith(t *testing.T, home, text string) (found []string) {
 	t.Helper()
-	block := make([]byte, 1<<20)
 	require.NoError(t, filepath.WalkDir(home, func(name string, entry os.DirEntry, err error) error {
 		if err != nil || entry.Name() == "pins" {
 			return filepath.SkipDir
 		} else if !entry.Type().IsRegular() || strings.Contains(name, "paddock.db") { // the audit log has the commands
 			return nil
 		}
-		f, _ := os.Open(name)
-		defer f.Close()
-		// A sandbox's disk is mostly holes.
-		for at, err := f.Seek(0, unix.SEEK_DATA); err == nil; at, err = f.Seek(at+int64(len(block)), unix.SEEK_DATA) {
-			if n, _ := f.ReadAt(block, at); bytes.Contains(block[:n], []byte(text)) {
-				found = append(found, name)
-			}
+		if fileHas(name, text) {
+			found = append(found, name)
 		}
 		return nil
 	}))
 	return found
+}
+
+func fileHas(name, text string) bool {
+	f, _ := os.Open(name)
+	defer f.Close()
+	// A sandbox's disk is mostly holes.
+	const step = 1 << 20
+	block := make([]byte, step+len(text))
+	for at, err := f.Seek(0, unix.SEEK_DATA); err == nil; at, err = f.Seek(at+step, unix.SEEK_DATA) {
+		if n, _ := f.ReadAt(block, at); bytes.Contains(block[:n], []byte(text)) {
+			return true
+		}
+	}
+	return false
 }
 
 func TestPausesByCallAndByLifetimeLoseNothing(t *testing.T) {

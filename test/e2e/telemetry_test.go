@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -20,21 +21,82 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+	"github.com/paddock-run/paddock/test/model"
 )
+
+// collector takes a server's telemetry.
+type collector struct {
+	sync.Mutex
+
+	traces  tracepb.TracesData
+	logs    logspb.LogsData
+	metrics metricspb.MetricsData
+}
+
+func collected(t *testing.T) (*collector, *harness.Server) {
+	t.Helper()
+	c := &collector{}
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		c.Lock()
+		defer c.Unlock()
+		body, _ := io.ReadAll(r.Body)
+		into := map[string]proto.Message{"/v1/traces": &c.traces, "/v1/logs": &c.logs, "/v1/metrics": &c.metrics}[r.URL.Path]
+		assert.NoError(t, proto.UnmarshalOptions{Merge: true}.Unmarshal(body, into))
+	}))
+	t.Cleanup(receiver.Close)
+	return c, newWorldServer(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+receiver.URL)
+}
+
+// spans returns those of a trace, by the ID of their parent.
+func (c *collector) spans(trace string) map[string][]*tracepb.Span {
+	children := map[string][]*tracepb.Span{}
+	for _, resource := range c.traces.GetResourceSpans() {
+		for _, span := range resource.GetScopeSpans()[0].GetSpans() {
+			if parent := fmt.Sprintf("%x", span.GetParentSpanId()); fmt.Sprintf("%x", span.GetTraceId()) == trace {
+				children[parent] = append(children[parent], span)
+			}
+		}
+	}
+	return children
+}
+
+func TestATurnIsOneTraceThroughARestart(t *testing.T) {
+	t.Parallel()
+	c, s := collected(t)
+	restart := func() {
+		require.NoError(t, s.Signal(syscall.SIGTERM)) // which sends what is waiting
+		require.NoError(t, s.Start())
+	}
+	models := serve(model.New().ServeHTTP)
+	a := newAgent(t, s.Client, paddock.CreateRequest{Allow: []string{models}, Ephemeral: true})
+	turn := a.begin(paddock.PromptRequest{Prompt: "run " + askModel(models, "one") + " # private\nsay begun\nwait go\nrun " + askModel(models, "two")})
+	a.until(turn, func(now *paddock.Turn) bool { return strings.Contains(now.Reply, "begun") })
+	restart()
+	sh(t, a.Sandbox, "touch go")
+	turn = a.end(turn, "completed")
+	restart()
+
+	c.Lock()
+	defer c.Unlock()
+	children := c.spans(turn.TraceID)
+	agent := children[fmt.Sprintf("%x", children[""][0].GetSpanId())][0]
+	require.Equal(t, "invoke_agent acp", agent.GetName())
+	require.Regexp(t, `gen_ai.usage.input_tokens"\s+value:\s*\{int_value:\s*2000`, fmt.Sprint(agent))
+	var names []string
+	for _, span := range children[fmt.Sprintf("%x", agent.GetSpanId())] {
+		if names = append(names, span.GetName()); span.GetName() == "chat two" {
+			require.Regexp(t, `gen_ai.provider.name.*"openai".*gen_ai.usage.output_tokens"\s+value:\s*\{int_value:\s*50`, fmt.Sprint(span))
+		}
+	}
+	require.ElementsMatch(t, []string{"execute_tool execute", "chat one", "execute_tool execute", "chat two"}, names)
+	require.NotContains(t, fmt.Sprint(&c.traces), "private")
+}
 
 func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	t.Parallel()
-	var mu sync.Mutex
-	traces, logs, metrics := &tracepb.TracesData{}, &logspb.LogsData{}, &metricspb.MetricsData{}
-	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		mu.Lock()
-		defer mu.Unlock()
-		body, _ := io.ReadAll(r.Body)
-		into := map[string]proto.Message{"/v1/traces": traces, "/v1/logs": logs, "/v1/metrics": metrics}[r.URL.Path]
-		assert.NoError(t, proto.UnmarshalOptions{Merge: true}.Unmarshal(body, into))
-	}))
-	t.Cleanup(collector.Close)
-	host, s := serve(hello), newWorldServer(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL)
+	c, s := collected(t)
+	host, traces, logs, metrics := serve(hello), &c.traces, &c.logs, &c.metrics
 	const trace, caller = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 	cli(t, s, "", "team", "set", "--audit-content")
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
@@ -55,19 +117,12 @@ func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	require.NoError(t, s.Signal(syscall.SIGTERM)) // which sends what is waiting
 	defer func() { require.NoError(t, s.Start()) }()
 
-	mu.Lock()
-	defer mu.Unlock()
-	children := map[string]*tracepb.Span{}
-	for _, resource := range traces.GetResourceSpans() {
-		for _, span := range resource.GetScopeSpans()[0].GetSpans() {
-			if fmt.Sprintf("%x", span.GetTraceId()) == trace {
-				children[fmt.Sprintf("%x", span.GetParentSpanId())] = span
-			}
-		}
-	}
-	api := children[caller]
-	tool := children[fmt.Sprintf("%x", api.GetSpanId())]
-	request := children[fmt.Sprintf("%x", tool.GetSpanId())]
+	c.Lock()
+	defer c.Unlock()
+	children := c.spans(trace)
+	api := children[caller][0]
+	tool := children[fmt.Sprintf("%x", api.GetSpanId())][0]
+	request := children[fmt.Sprintf("%x", tool.GetSpanId())][0]
 	require.Equal(t, []string{"POST /v1/sandboxes/{sandbox}/commands", "execute_tool run_command", "GET"}, []string{api.GetName(), tool.GetName(), request.GetName()})
 	require.Regexp(t, `gen_ai.operation.name.*"execute_tool"`, fmt.Sprint(tool))
 	require.Contains(t, fmt.Sprint(tool), result.ID)

@@ -26,14 +26,14 @@ func toolCall(name string, args toolArgs) paddock.ToolCall {
 	return paddock.ToolCall{Name: name, Arguments: encoded}
 }
 
-// model uses a sandbox's tools.
-type model struct {
+// toolUser uses a sandbox's tools.
+type toolUser struct {
 	*testing.T
 
 	box *paddock.Sandbox
 }
 
-func (m model) use(name string, args toolArgs, isError bool) *paddock.ToolResult {
+func (m toolUser) use(name string, args toolArgs, isError bool) *paddock.ToolResult {
 	m.Helper()
 	result, err := m.box.CallTool(m.Context(), toolCall(name, args))
 	require.NoError(m, err)
@@ -41,18 +41,18 @@ func (m model) use(name string, args toolArgs, isError bool) *paddock.ToolResult
 	return result
 }
 
-func (m model) ok(name string, args toolArgs) string {
+func (m toolUser) ok(name string, args toolArgs) string {
 	m.Helper()
 	return m.use(name, args, false).Content[0].Text
 }
 
-func (m model) fails(name string, args toolArgs) string {
+func (m toolUser) fails(name string, args toolArgs) string {
 	m.Helper()
 	return m.use(name, args, true).Content[0].Text
 }
 
 // found returns the first group of a pattern.
-func (m model) found(pattern, text string) string {
+func (m toolUser) found(pattern, text string) string {
 	m.Helper()
 	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
 	require.NotNil(m, match, "%s is not in: %.2000s", pattern, text)
@@ -84,7 +84,7 @@ func TestToolsAreDescribed(t *testing.T) {
 
 func TestToolsRunCode(t *testing.T) {
 	t.Parallel()
-	m := model{t, codeBox(t)}
+	m := toolUser{t, codeBox(t)}
 	require.Equal(t, "made\n|a|b|\n|-|-|\n|9007199254740993|x\\|y|\n|2|語|\n",
 		m.ok("run_code", toolArgs{"code": "import pandas as pd\ndf = pd.DataFrame({'a': [2**53 + 1, 2], 'b': ['x|y', '語']})\nprint('made')\ndf"}))
 	require.Contains(t, m.ok("run_code", toolArgs{"code": "pd.DataFrame({'n': range(70)})"}), "|49|\n[The first 50 of 70 rows.")
@@ -115,7 +115,7 @@ func TestToolsRunCode(t *testing.T) {
 }
 
 // whole follows the directions in an output that was cut, and returns all of it. It must have no newline but its last.
-func (m model) whole(text string) string {
+func (m toolUser) whole(text string) string {
 	m.Helper()
 	require.Less(m, len(text), 17_000)
 	require.NotContains(m, text, "\ufffd")
@@ -132,7 +132,7 @@ func (m model) whole(text string) string {
 func TestToolsRunCommands(t *testing.T) {
 	t.Parallel()
 	allowed, denied := serve(hello), serve(hello)
-	m := model{t, allowing(t, allowed)}
+	m := toolUser{t, allowing(t, allowed)}
 	command := func(script string) toolArgs { return toolArgs{"command": script} }
 	require.Equal(t, "/tmp\n[stderr]\nbad\n[Exit code 3.]", m.fails("run_command", toolArgs{"command": "pwd; echo bad >&2; exit 3", "cwd": "/tmp"}))
 	require.Equal(t, "100%\nred \ufffd\n[Exit code 0.]", m.ok("run_command", command(`printf '1%%\r100%%\r\n\033[31mred\033[0m \377'`)))
@@ -171,7 +171,7 @@ func TestToolsRunCommands(t *testing.T) {
 
 func TestToolsReadAndChangeFiles(t *testing.T) {
 	t.Parallel()
-	m := model{t, newBox(t)}
+	m := toolUser{t, newBox(t)}
 	require.Equal(t, "Wrote 8 bytes to /home/user/p/語.txt.", m.ok("write_file", toolArgs{"path": "p/語.txt", "content": "one\ntwo\n"}))
 	require.Equal(t, "one\ntwo\n", m.ok("read_file", toolArgs{"path": "~/p/語.txt"}))
 	require.Equal(t, "/home/user/p/語.txt (8 B)\n", m.ok("list_files", toolArgs{"path": "p"}))
@@ -212,7 +212,7 @@ func TestToolsReadAndChangeFiles(t *testing.T) {
 
 func TestToolsExplainMistakes(t *testing.T) {
 	t.Parallel()
-	m := model{t, newBox(t)}
+	m := toolUser{t, newBox(t)}
 	sh(t, m.box, "printf 'a\\na\\n' > two; mkfifo pipe; truncate -s 9M big")
 	for _, c := range []struct{ tool, args, want string }{
 		{"browse", `{}`, "Use one of: run_code,"},
@@ -258,7 +258,7 @@ func TestToolsExplainMistakes(t *testing.T) {
 func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 	t.Parallel()
 	team := newTeam(t)
-	m := model{t, createOn(t, team, paddock.CreateRequest{})}
+	m := toolUser{t, createOn(t, team, paddock.CreateRequest{})}
 	set := func(box, text string) { m.ok("write_file", toolArgs{"path": "f", "content": text, "sandbox": box}) }
 	get := func(box string) string { return m.ok("read_file", toolArgs{"path": "f", "sandbox": box}) }
 	set("", "first")
@@ -287,7 +287,7 @@ func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 		require.Contains(t, m.fails("fork", toolArgs{"discard": []string{grandchild, other}}), "cannot be discarded")
 	}
 	require.Contains(t, m.fails("fork", toolArgs{"discard": []string{m.box.ID}}), "cannot be discarded")
-	require.Contains(t, model{t, team.Sandbox(grandchild)}.fails("list_files", toolArgs{"sandbox": m.box.ID}), "is not a fork")
+	require.Contains(t, toolUser{t, team.Sandbox(grandchild)}.fails("list_files", toolArgs{"sandbox": m.box.ID}), "is not a fork")
 	for _, ref := range []string{theirs.ID, "theirs"} {
 		require.Contains(t, m.fails("rewind", toolArgs{"snapshot": ref}), "Choose from: start.")
 		require.Contains(t, m.fails("list_changes", toolArgs{"since": ref}), "Choose from: start.")
@@ -318,7 +318,7 @@ func requestedSnapshots(t *testing.T, client *paddock.Client) (ids []string) {
 func TestToolsKeepTheLastSnapshots(t *testing.T) {
 	t.Parallel()
 	team := newTeam(t)
-	m := model{t, createOn(t, team, paddock.CreateRequest{})}
+	m := toolUser{t, createOn(t, team, paddock.CreateRequest{})}
 	for i := range 16 {
 		require.NotContains(t, m.ok("snapshot", toolArgs{"name": strconv.Itoa(i)}), "Dropped")
 	}
@@ -346,7 +346,7 @@ func TestToolsNeedTheKeysRights(t *testing.T) {
 
 func TestToolsCanBeRetried(t *testing.T) {
 	t.Parallel()
-	m := model{t, newBox(t)}
+	m := toolUser{t, newBox(t)}
 	route := "POST /v1/sandboxes/" + m.box.ID + "/tools/"
 	twice := func(name, args string) (result paddock.ToolResult) {
 		first, second := call(t, route+name, args, "Idempotency-Key", m.box.ID+name+args), call(t, route+name, args, "Idempotency-Key", m.box.ID+name+args)

@@ -8,10 +8,13 @@ import (
 	"github.com/paddock-run/paddock/internal/selftest/mock"
 )
 
-// Reach makes the next server find the mocks, under GitHub's names too, and trust them.
-func (s *Server) Reach(world *mock.World) error {
+// Reach makes the next server find the mocks, under GitHub's names and any others too, and trust them.
+func (s *Server) Reach(world *mock.World, names ...string) error {
 	root := filepath.Join(s.Dir, "world.pem")
-	overrides := append(world.Overrides(), "github.com="+world.HTTPS, "*.github.com="+world.HTTPS)
+	overrides := world.Overrides()
+	for _, name := range append(names, "github.com", "*.github.com") {
+		overrides = append(overrides, name+"="+world.HTTPS)
+	}
 	s.Env = append(s.Env, "PADDOCK_RESOLVE="+strings.Join(overrides, ","), "PADDOCK_UPSTREAM_CA="+root)
 	return os.WriteFile(root, []byte(world.Root), 0o644)
 }

@@ -75,7 +75,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	request := Request{Path: r.URL.Path, Key: keyOf(r.Header), Body: string(body)}
+	request := Request{Path: r.URL.Path, Key: KeyOf(r.Header), Body: string(body)}
 	wire := protocolOf(r.URL.Path)
 	if wire == nil {
 		m.record(request)
@@ -105,7 +105,8 @@ func (m *Model) record(request Request) {
 	m.requests = append(m.requests, request)
 }
 
-func keyOf(header http.Header) string {
+// KeyOf returns the key that a request has, in any provider's form.
+func KeyOf(header http.Header) string {
 	bearer := strings.TrimPrefix(header.Get("Authorization"), "Bearer ")
 	return cmp.Or(bearer, header.Get("X-Api-Key"), header.Get("X-Goog-Api-Key"))
 }

@@ -130,11 +130,11 @@ func (s *Service) Request(ctx context.Context, t sandboxes.Target, req *paddock.
 	id := once.ID(ctx, ident.Lease)
 	if made, err := s.Book.Get(ctx, t.Caller.Team, id); !errors.Is(err, store.ErrNotFound) {
 		return made, err
-	} else if err := s.check(ctx, t.Caller, req); err != nil {
-		return nil, err
 	}
-	box, err := s.Sandboxes.VetSibling(ctx, t, shapeOf(req))
+	box, err := s.Sandboxes.Find(ctx, t)
 	if err != nil {
+		return nil, err
+	} else if err := cmp.Or(s.check(ctx, t.Caller, req), s.Sandboxes.VetSibling(ctx, t.Caller, box, shapeOf(req))); err != nil {
 		return nil, err
 	}
 	snap, err := s.Sandboxes.Mark(ctx, t, sandboxes.Marking{ID: ident.Derive(ident.Snapshot, id), Reason: sandbox.ForFork, Holder: id, Keep: patience})

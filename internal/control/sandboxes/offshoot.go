@@ -76,17 +76,14 @@ type Sibling struct {
 	Labels            map[string]string
 }
 
-// VetSibling returns a sandbox, if its caller could make a sibling of it that has some size.
-func (s *Service) VetSibling(ctx context.Context, t Target, shape sandbox.Shape) (*sandbox.Sandbox, error) {
-	box, err := s.Find(ctx, t)
-	if err != nil {
-		return nil, err
-	} else if box.Isolation != sandbox.GVisor || box.GPU != "" {
-		return nil, fault.New(fault.GPUUnavailable, "a GPU is lent only to a sandbox under gvisor that has none").Next("create one with --isolation gvisor")
+// VetSibling fails unless a caller could make a sibling of a sandbox, of some size.
+func (s *Service) VetSibling(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, shape sandbox.Shape) error {
+	if box.Isolation != sandbox.GVisor || box.GPU != "" {
+		return fault.New(fault.GPUUnavailable, "a GPU is lent only to a sandbox under gvisor that has none").Next("create one with --isolation gvisor")
 	}
 	like := new(*box)
-	like.Key, like.Shape = t.Caller.ID, shape.Or(box.Shape)
-	return box, cmp.Or(like.Shape.Check(s.Fleet.Largest()), s.Planner.Apply(ctx, t.Caller, like, network.Change{}), s.Store.CheckQuotas(ctx, like, 1))
+	like.Key, like.Shape = caller.ID, shape.Or(box.Shape)
+	return cmp.Or(like.Shape.Check(s.Fleet.Largest()), s.Planner.Apply(ctx, caller, like, network.Change{}), s.Store.CheckQuotas(ctx, like, 1))
 }
 
 // driverEnv adds the GPU's driver to where a sandbox looks for programs and libraries.

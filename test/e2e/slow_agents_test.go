@@ -1,0 +1,305 @@
+//go:build slow
+
+package e2e
+
+import (
+	"bufio"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+	"github.com/paddock-run/paddock/test/model"
+)
+
+// realAgent is a real harness in a clone of a repository whose test fails, with the scripted model at its provider's own name.
+type realAgent struct {
+	agentBox
+
+	s     *harness.Server
+	model *model.Model
+	key   string
+}
+
+// mend is what the model has the agent do.
+const mend = "sed -i 's/a - b/a + b/' calc.py && python3 -B -m unittest 2>&1"
+
+func newRealAgent(t *testing.T, name, secret, host string, env ...string) realAgent {
+	t.Helper()
+	r := realAgent{s: harness.Home(t, append(env, "PADDOCK_POOL_SIZE=0")...), model: model.New(), key: "sk-" + rand.Text()}
+	require.NoError(t, r.s.Reach(world, host))
+	require.NoError(t, r.s.Start())
+	// Tests that run side by side have one provider, and each its own key.
+	providers.Store(r.key, r.model)
+	server, git := gitHost(t, "owner", "")
+	git(`cd work; printf 'def add(a, b):\n    return a - b\n' >calc.py
+		printf 'import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(calc.add(2, 3), 5)\n' >test_calc.py
+		git add .; git commit -qm calc; git push -q ../owner/demo.git main`)
+	cli(t, r.s, r.key, "secret", "set", secret, "--scope", host)
+	id := cli(t, r.s, "", "create", "--harness", name, "--git", "https://"+serve(server)+"/owner/demo.git")
+	r.agentBox = agentBox{r.s.Client.Sandbox(id), t, r.s.Client}
+	r.ID = id
+	return r
+}
+
+var providers sync.Map
+
+var serveProviders = sync.OnceFunc(func() {
+	for _, host := range []string{"api.anthropic.com", "api.openai.com", "generativelanguage.googleapis.com"} {
+		world.Mux.HandleFunc(host+"/", func(w http.ResponseWriter, r *http.Request) {
+			if m, known := providers.Load(model.KeyOf(r.Header)); known {
+				m.(*model.Model).ServeHTTP(w, r) //nolint:errcheck // the map holds nothing else
+			} else {
+				http.Error(w, `{"error": {"message": "invalid key"}}`, http.StatusUnauthorized)
+			}
+		})
+	}
+})
+
+// ran counts the times that the model has told the agent to run a script.
+func (r realAgent) ran(script string) (n int) {
+	for _, request := range r.model.Requests() {
+		if request.Script == script {
+			n++
+		}
+	}
+	return n
+}
+
+func (r realAgent) lastRequest() string {
+	main := slices.DeleteFunc(r.model.Requests(), func(request model.Request) bool { return !request.Main })
+	return main[len(main)-1].Body
+}
+
+func TestAgentsRealHarnesses(t *testing.T) {
+	t.Parallel()
+	serveProviders()
+	for _, h := range [][3]string{
+		{"opencode", "OPENAI_API_KEY", "api.openai.com"}, {"claude-code", "ANTHROPIC_API_KEY", "api.anthropic.com"},
+		{"codex", "OPENAI_API_KEY", "api.openai.com"}, {"gemini", "GEMINI_API_KEY", "generativelanguage.googleapis.com"},
+	} {
+		t.Run(h[0], func(t *testing.T) {
+			t.Parallel()
+			r := newRealAgent(t, h[0], h[1], h[2])
+			require.Equal(t, 4*paddock.GiB, info(t, r.Sandbox).Memory)
+			first := r.mendThroughCrashes()
+			r.requireKeyOutside(h[1], first)
+			// Each checkpoint of a harness takes seconds, so under -short only the default one goes back in time.
+			if h[0] == "opencode" || !testing.Short() {
+				r.goBack(first)
+			}
+			if !testing.Short() {
+				r.askAndCancel()
+			}
+		})
+	}
+}
+
+// mendThroughCrashes starts one turn 20 times at once, and kills its client and then the server in the middle of it.
+func (r realAgent) mendThroughCrashes() *paddock.Turn {
+	t, script := r.t, "echo once >>/tmp/runs; until [ -e /tmp/go ]; do sleep 0.1; done; "+mend
+	ids := make([]string, 20)
+	var all sync.WaitGroup
+	for i := range ids {
+		all.Go(func() {
+			turn, err := r.Prompt(t.Context(), paddock.PromptRequest{Prompt: model.Prompt(script), Turn: "mend"})
+			if assert.NoError(t, err) {
+				ids[i] = turn.ID
+			}
+		})
+	}
+	all.Wait()
+	require.Len(t, slices.Compact(ids), 1)
+	turn := &paddock.Turn{ID: ids[0]}
+
+	client := r.s.Command("agent", "attach", turn.ID, "--json")
+	pipe, err := client.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, client.Start())
+	var seen []paddock.TurnEvent
+	for lines := bufio.NewScanner(pipe); (len(seen) == 0 || seen[len(seen)-1].Type != "tool") && lines.Scan(); {
+		seen = append(seen, paddock.TurnEvent{})
+		require.NoError(t, json.Unmarshal(lines.Bytes(), &seen[len(seen)-1]))
+	}
+	r.until(turn, func(*paddock.Turn) bool {
+		return run(t, r.Sandbox, paddock.CommandRequest{Script: "test -e /tmp/runs"}).OK()
+	})
+	require.NoError(t, client.Process.Kill())
+	require.Error(t, client.Wait())
+	// The agent finishes while there is no server.
+	background(t, r.Sandbox, "sleep 1; touch /tmp/go")
+	require.NoError(t, r.s.Signal(syscall.SIGKILL))
+	await(t, "the model to hear the result", func() bool { return strings.Contains(r.lastRequest(), "Ran 1 test") })
+	require.NoError(t, r.s.Start())
+
+	whole := cli(t, r.s, "", "agent", "attach", r.ID, "mend", "--json")
+	var joined strings.Builder
+	for _, e := range seen {
+		out := json.NewEncoder(&joined)
+		out.SetEscapeHTML(false)
+		require.NoError(t, out.Encode(e))
+	}
+	require.Equal(t, whole, joined.String()+cli(t, r.s, "", "agent", "attach", turn.ID, "--json", "--after", fmt.Sprint(len(seen))))
+	log := strings.Join(r.log(turn, 0), "\n")
+	require.Regexp(t, `(?m)^tool completed .*Ran 1 test.* OK`, log)
+	turn = r.end(turn, "completed")
+	require.Regexp(t, `(?s)Result: .*Ran 1 test.*OK`, turn.Reply)
+	require.Equal(t, 1, strings.Count(turn.Reply, "Result: "))
+	require.Equal(t, 1, r.ran(script))
+	require.Equal(t, "once\n M calc.py", sh(t, r.Sandbox, "cat /tmp/runs; git -C demo status --short"))
+	require.Equal(t, []string{"changed /home/user/demo/calc.py"}, filesOf(turn))
+	return turn
+}
+
+// requireKeyOutside looks for the key in the guest's memory and disk, as the host has them.
+func (r realAgent) requireKeyOutside(variable string, turn *paddock.Turn) {
+	t, calls := r.t, int64(0)
+	for _, request := range r.model.Requests() {
+		if require.Equal(t, r.key, request.Key); request.Model != "" {
+			calls++
+		}
+	}
+	require.Equal(t, paddock.Tokens{Input: calls * model.InputTokens, Output: calls * model.OutputTokens}, metered(t, r.client, paddock.UsageQuery{}).Total.Tokens)
+	require.GreaterOrEqual(t, turn.Tokens.Input, int64(2*model.InputTokens))
+	require.Empty(t, summary(events(t, r.client, r.ID, "net.refusal")))
+	placeholder := sh(t, r.Sandbox, "echo $"+variable)
+	require.Regexp(t, "^paddock-placeholder-", placeholder)
+	require.NotEmpty(t, guestHolds(t, r.s, placeholder))
+	require.Empty(t, guestHolds(t, r.s, r.key))
+}
+
+func (r realAgent) goBack(first *paddock.Turn) {
+	t := r.t
+	second := r.do(model.Prompt("echo aardvark >second; rm calc.py"))
+	require.Equal(t, []string{"removed /home/user/demo/calc.py", "added /home/user/demo/second"}, filesOf(second))
+	require.Contains(t, r.lastRequest(), "aardvark")
+	for _, flags := range [][]string{{}, {"--files-only"}}[:map[bool]int{true: 1, false: 2}[testing.Short()]] {
+		cli(t, r.s, "", append([]string{"rewind", r.ID, "--turn", "1"}, flags...)...)
+		require.Equal(t, "M calc.py", sh(t, r.Sandbox, "git -C demo status --short"))
+		before := len(r.model.Requests())
+		third := r.do(model.Prompt("echo zebra"))
+		require.Equal(t, first.ID, third.Previous)
+		require.Contains(t, third.Reply, "zebra")
+		require.Contains(t, r.lastRequest(), "Ran 1 test")
+		for _, request := range r.model.Requests()[before:] {
+			require.NotContains(t, request.Body, "aardvark")
+		}
+	}
+}
+
+func (r realAgent) askAndCancel() {
+	t := r.t
+	turn := r.begin(paddock.PromptRequest{Prompt: model.Prompt("touch /home/user/asked; sleep 600"), Permissions: "ask"})
+	r.until(turn, func(now *paddock.Turn) bool { return now.State == "waiting" })
+	sh(t, r.Sandbox, "test ! -e asked")
+	pause(t, r.Sandbox)
+	cli(t, r.s, "", "agent", "approve", turn.ID)
+	r.until(turn, func(*paddock.Turn) bool {
+		return run(t, r.Sandbox, paddock.CommandRequest{Script: "test -e asked"}).OK()
+	})
+	cli(t, r.s, "", "agent", "cancel", turn.ID)
+	r.end(turn, "cancelled")
+}
+
+func TestAgentsBatchThroughACrash(t *testing.T) {
+	t.Parallel()
+	var mu sync.Mutex
+	runs := map[string]int{}
+	host := serve(func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		runs[r.URL.Path]++
+	})
+	u, rows := user{newWorldServer(t), t}, "id,command\n"
+	for i := range 200 {
+		rows += fmt.Sprintf("t%d,curl -sSf http://%s/$PADDOCK_TASK && echo $PADDOCK_TASK\n", i, host)
+	}
+	u.write("tasks.csv", rows)
+	id := u.ok("batch", "run", "tasks.csv", "--allow", host, "--detach")
+	for _, done := range []int{60, 120} {
+		require.Nil(t, awaitBatch(t, u.Client, id, func(b *paddock.Batch) bool { return b.Done >= done }).EndedAt)
+		require.NoError(t, u.Signal(syscall.SIGKILL))
+		require.NoError(t, u.Start())
+	}
+	results := parseResults(t, u.ok("batch", "results", id, "--follow"))
+	require.Len(t, results, 200)
+	for _, r := range results {
+		require.Equal(t, []any{"passed", r.ID + "\n", 1, 1}, []any{r.Status, r.Stdout, r.Attempts, runs["/"+r.ID]}, r.Error)
+	}
+	require.Empty(t, idsOf(t, u.Client, paddock.ListFilter{}))
+}
+
+// The truth is that it ran for at least the time between the calls, and at most that with the calls. So no slowness can fail this.
+func TestAgentsMeteredSeconds(t *testing.T) {
+	t.Parallel()
+	s := newWorldServer(t)
+	var box *paddock.Sandbox
+	var least, most time.Duration
+	stretch := func(begin, during, end func()) {
+		asked := time.Now()
+		begin()
+		began := time.Now()
+		during()
+		least += time.Since(began)
+		end()
+		most += time.Since(asked)
+	}
+	rest, resume := func() { time.Sleep(3 * time.Second) }, func() { cli(t, s, "", "resume", box.ID) }
+	check := func(slack time.Duration) {
+		seconds := metered(t, s.Client, paddock.UsageQuery{Sandbox: box.ID}).Total.Seconds
+		t.Logf("metered %.3f s of between %.3f and %.3f", seconds, least.Seconds(), most.Seconds())
+		require.GreaterOrEqual(t, seconds, (least - slack).Seconds())
+		require.LessOrEqual(t, seconds, (most + slack).Seconds())
+	}
+	stretch(func() { box = createOn(t, s.Client, paddock.CreateRequest{}) }, rest, func() { pause(t, box) })
+	rest()
+	stretch(resume, func() {
+		require.NoError(t, s.Signal(syscall.SIGKILL))
+		rest()
+		require.NoError(t, s.Start())
+	}, func() { cli(t, s, "", "shutdown") })
+	rest()
+	require.NoError(t, s.Start())
+	check(0)
+
+	// One that dies while there is no server is charged until it died, and not until that was noticed.
+	least, most = 0, 0
+	stretch(func() { box = createOn(t, s.Client, paddock.CreateRequest{Ephemeral: true}) }, func() {
+		require.NoError(t, s.Signal(syscall.SIGKILL))
+		rest()
+	}, func() { killRunners(t, s) })
+	rest()
+	require.NoError(t, s.Start())
+	awaitFailure(t, box)
+	check(time.Second)
+}
+
+// guestHolds lists the files of a sandbox's kernel that have a text: its memory, and its disk.
+func guestHolds(t *testing.T, s *harness.Server, text string) (found []string) {
+	t.Helper()
+	for _, pid := range harness.Processes(s.Runners()[0]) {
+		if harness.Status(pid, "Name") == "paddock-runner" {
+			continue // it has the key, to lend it
+		}
+		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+		for _, link := range links {
+			if name, _ := os.Readlink(link); (strings.Contains(name, "runsc-memory") || strings.Contains(name, "filestore")) && fileHas(link, text) {
+				found = append(found, name)
+			}
+		}
+	}
+	return found
+}
