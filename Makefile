@@ -14,7 +14,7 @@ FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-storage test-microvm test-hosts test-clients fuzz lint generate bench dist install clean packages clients base code FORCE
+.PHONY: build demo test test-full test-agents harnesses test-storage test-microvm test-hosts test-clients fuzz lint generate bench dist install clean packages clients base code FORCE
 
 build: bin/paddock
 
@@ -25,7 +25,7 @@ test: bin/paddock code .build/tools/gotestsum
 	@scripts/packages.sh git curl
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-clients test-storage test-microvm test-hosts
+test-full: test test-clients test-agents test-storage test-microvm test-hosts
 
 # Our SDKs as packages, E2B's clients and MCP's, each against a real server.
 test-clients: bin/paddock code clients .build/tools/gotestsum
@@ -33,6 +33,14 @@ test-clients: bin/paddock code clients .build/tools/gotestsum
 
 # Each rules.mk adds what its client needs.
 clients:
+
+# The four tested coding agents against a scripted model, a large batch and the meters, each through crashes.
+test-agents: bin/paddock harnesses .build/tools/gotestsum
+	@scripts/packages.sh git
+	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow $(TESTFLAGS) -run='^TestAgents' ./test/e2e
+
+harnesses: bin/paddock
+	@scripts/with-server.sh sh -ec 'for name in opencode claude-code codex gemini; do bin/paddock template prepare base+$$name; done'
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault

@@ -60,8 +60,10 @@ type Client struct {
 	// Requests counts those for permission.
 	Requests int `json:"requests,omitempty"`
 	// Reply is the text since the last tool call.
-	Reply     string `json:"reply,omitempty"`
-	Cancelled bool   `json:"cancelled,omitempty"`
+	Reply string `json:"reply,omitempty"`
+	// Acted says that the agent has said or done anything.
+	Acted     bool `json:"acted,omitempty"`
+	Cancelled bool `json:"cancelled,omitempty"`
 
 	// Done says that the turn is over, with a StopReason or an Error. Fit says that the agent can take another.
 	Done       bool   `json:"done,omitempty"`
@@ -149,7 +151,9 @@ func (c *Client) Receive(s *Setup, line []byte) []paddock.TurnEvent {
 	case m.Method == "" && string(m.ID) == fmt.Sprint(c.Call):
 		return c.answered(s, &m)
 	case m.Method == "session/update" && c.Calling == prompt: // before then, it is replaying the past
-		return c.update(m.Params)
+		events := c.update(m.Params)
+		c.Acted = c.Acted || len(events) > 0 && events[0].Type != paddock.EventUsage
+		return events
 	case m.Method == "session/request_permission" && asks:
 		return c.ask(s, &m)
 	case m.Method != "" && asks:

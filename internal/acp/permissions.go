@@ -33,7 +33,7 @@ func (c *Client) ask(s *Setup, m *message) []paddock.TurnEvent {
 		ToolCall toolCall
 		Options  []struct{ OptionID, Kind string }
 	}](m.Params)
-	c.Requests++
+	c.Requests, c.Acted = c.Requests+1, true
 	r := &Request{Call: m.ID, Options: map[string]string{}}
 	_, r.Tool = c.track(params.ToolCall)
 	r.ID = fmt.Sprint(c.Requests)

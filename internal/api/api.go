@@ -190,11 +190,6 @@ func (s *server) jsonResponse(description, mediaType string, body reflect.Type) 
 	return &huma.Response{Description: description, Content: map[string]*huma.MediaType{mediaType: {Schema: schema}}}
 }
 
-// documentSchemas adds that of a type which only a stream has.
-func (s *server) documentSchemas(value any) {
-	s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeOf(value), true, "")
-}
-
 func (s *server) documentIdempotency(op huma.Operation) {
 	item := s.api.OpenAPI().Paths[op.Path]
 	mutations := map[string]*huma.Operation{

@@ -53,7 +53,7 @@ func (s *server) batchRoutes() {
 			return answer(batchInfo)(s.Batches.Get(ctx, caller(ctx), in.Batch))
 		})
 	handle(s, operation("GET "+batchPath+"/results", "list-batch-results", "List a batch's results so far"), s.batchResults)
-	handleStream(s, logOperation(batchPath, "follow-batch", "Follow a batch's results from any one on", "TaskResult", "Batch"), eventsType,
+	handleStream(s, logOperation[paddock.TaskResult, paddock.Batch](s, batchPath, "follow-batch", "Follow a batch's results from any one on"), eventsType,
 		func(w http.ResponseWriter, r *http.Request, in *followBatchInput) error {
 			batch, err := s.Batches.Get(r.Context(), caller(r.Context()), in.Batch)
 			if err != nil {

@@ -46,7 +46,7 @@ func (s *server) gpuRoutes() {
 		func(ctx context.Context, in *InLease) (*reply[paddock.GPULease], error) {
 			return answer(leaseInfo)(s.GPUs.Get(ctx, caller(ctx), in.Lease))
 		})
-	handleStream(s, logOperation(leasePath, "follow-gpu-lease", "Follow the output of a GPU lease from any part on", "LeaseOutput", "GPULease"), eventsType,
+	handleStream(s, logOperation[paddock.LeaseOutput, paddock.GPULease](s, leasePath, "follow-gpu-lease", "Follow the output of a GPU lease from any part on"), eventsType,
 		func(w http.ResponseWriter, r *http.Request, in *followLeaseInput) error {
 			lease, err := s.GPUs.Get(r.Context(), caller(r.Context()), in.Lease)
 			if err != nil {
@@ -54,7 +54,6 @@ func (s *server) gpuRoutes() {
 			}
 			return serveLog(w, r, in.InLog, s.GPUs.Book, lease, leaseInfo)
 		})
-	s.documentSchemas(paddock.LeaseOutput{})
 	handle(s, operation("POST "+leasePath+"/cancel", "cancel-gpu-lease", "Stop a GPU lease, and wait until its device is free"),
 		func(ctx context.Context, in *InLease) (*reply[paddock.GPULease], error) {
 			return answer(leaseInfo)(s.GPUs.Cancel(ctx, caller(ctx), in.Lease))
@@ -66,7 +65,7 @@ func leaseInfo(l *gpus.Lease) paddock.GPULease {
 	info := paddock.GPULease{
 		ID: l.ID, Sandbox: l.Sandbox, State: paddock.LeaseQueued, Device: p.Device, Command: p.Command, ExitCode: p.ExitCode, Error: p.Error,
 		Missing: append([]string{}, p.Missing...), Kept: p.Kept, MaxTime: paddock.Duration(p.MaxTime), MaxSpend: p.MaxSpend, Seconds: p.Used.GPU, Cost: p.Used.Cost,
-		CreatedAt: l.CreatedAt, StartedAt: optionalTime(p.StartedAt), EndedAt: optionalTime(l.EndedAt),
+		Events: l.Entries, CreatedAt: l.CreatedAt, StartedAt: optionalTime(p.StartedAt), EndedAt: optionalTime(l.EndedAt),
 	}
 	if p.Device != "" {
 		info.State, info.Sibling = paddock.LeaseRunning, gpus.Sibling(l)

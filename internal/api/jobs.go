@@ -1,7 +1,9 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
+	"reflect"
 	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -15,9 +17,10 @@ type InLog struct {
 	LastEventID string `header:"Last-Event-ID" doc:"Wins over after"`
 }
 
-func logOperation(path, id, summary, entry, record string) huma.Operation {
-	op := operation("GET "+path+"/events", id, summary)
-	op.Description = "Server-sent events: `start`; an `entry` for each " + entry + ", whose ID is its number; and `end`, with the " + record + " when that has ended."
+func logOperation[Entry, Record any](s *server, path, id, summary string) huma.Operation {
+	op, entry := operation("GET "+path+"/events", id, summary), reflect.TypeFor[Entry]()
+	op.Description = fmt.Sprintf("Server-sent events: `start`; an `entry` for each %s, whose ID is its number; and `end`, with the %s when that has ended.", entry.Name(), reflect.TypeFor[Record]().Name())
+	op.Responses = map[string]*huma.Response{"200": s.jsonResponse("The data of an entry", eventsType, entry)}
 	return op
 }
 

@@ -26,6 +26,7 @@ type (
 
 		Body *T
 	}
+	noSettings         struct{}
 	listSnapshotsInput struct {
 		Paging
 
@@ -36,7 +37,7 @@ type (
 
 func (s *server) snapshotRoutes() {
 	handle(s, operation("POST "+sandboxPath+"/pause", "pause-sandbox", "Save a sandbox whole, and release all but its storage"),
-		func(ctx context.Context, in *stepInput[struct{}]) (*reply[paddock.SandboxInfo], error) {
+		func(ctx context.Context, in *stepInput[noSettings]) (*reply[paddock.SandboxInfo], error) {
 			return answer(sandboxInfo)(s.Sandboxes.Pause(ctx, in.target(ctx)))
 		})
 	handle(s, operation("POST "+sandboxPath+"/resume", "resume-sandbox", "Wake a sandbox, or take one that has failed back to its newest snapshot"),
@@ -99,7 +100,7 @@ func snapshotInfo(snap *sandbox.Snapshot) paddock.SnapshotInfo {
 func rewindResult(r *sandboxes.Rewound) paddock.RewindResult {
 	return paddock.RewindResult{
 		Sandbox: sandboxInfo(r.Sandbox), Snapshot: r.Rewind.Snapshot, From: r.Rewind.From, Memory: r.Rewind.Memory, Undo: r.Undo,
-		Effects: each(r.Effects, func(e auditlog.Effect) paddock.Effect { return paddock.Effect(e) }), TotalEffects: r.TotalEffects,
+		Effects: each(r.Effects, func(e *auditlog.Effect) paddock.Effect { return paddock.Effect(*e) }), TotalEffects: r.TotalEffects,
 		Volumes: each(volumes.Writable(r.Sandbox), func(i uint32) string { return r.Mounts[i].Path }),
 	}
 }

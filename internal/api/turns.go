@@ -80,7 +80,7 @@ func (s *server) turnRoutes() {
 		func(ctx context.Context, in *InTurn) (*reply[paddock.Turn], error) {
 			return answer(turnInfo)(s.Agents.Get(ctx, caller(ctx), in.Turn))
 		})
-	handleStream(s, logOperation(turnPath, "follow-turn", "Follow a turn's log from any event on", "TurnEvent", "Turn"), eventsType,
+	handleStream(s, logOperation[paddock.TurnEvent, paddock.Turn](s, turnPath, "follow-turn", "Follow a turn's log from any event on"), eventsType,
 		func(w http.ResponseWriter, r *http.Request, in *followTurnInput) error {
 			turn, err := s.Agents.Get(r.Context(), caller(r.Context()), in.Turn)
 			if err != nil {
@@ -88,7 +88,6 @@ func (s *server) turnRoutes() {
 			}
 			return serveLog(w, r, in.InLog, s.Agents.Book, turn, turnInfo)
 		})
-	s.documentSchemas(paddock.TurnEvent{})
 	handle(s, operation("POST "+turnPath+"/cancel", "cancel-turn", "Stop a turn, and wait until it has ended"),
 		func(ctx context.Context, in *InTurn) (*reply[paddock.Turn], error) {
 			return answer(turnInfo)(s.Agents.Cancel(ctx, caller(ctx), in.Turn))

@@ -62,7 +62,7 @@ func (t *transcript) print(e paddock.TurnEvent) (err error) {
 		_, err = fmt.Print(harmless(e.Text))
 		t.midLine = !strings.HasSuffix(e.Text, "\n")
 	case paddock.EventTool:
-		if e.Tool.Input != nil || t.shown[e.Tool.ID] == "" && e.Tool.Status != "pending" {
+		if e.Tool.Status != "pending" && (e.Tool.Input != nil || t.shown[e.Tool.ID] == "") || e.Tool.Kind != "execute" && e.Tool.Input != nil {
 			if text := describeTool(e.Tool); text != t.shown[e.Tool.ID] {
 				t.shown[e.Tool.ID] = text
 				t.note("> %s", text)

@@ -32,5 +32,5 @@ func (s *Store) AllPasses(ctx context.Context, live bool) ([]*Pass, error) {
 	if live {
 		which = isLive
 	}
-	return all(ctx, s, scanPass, `SELECT sandbox_id, key_id FROM sandboxes JOIN passes ON sandbox_id = id WHERE `+which)
+	return all(ctx, s, scanPass, `SELECT sandbox_id, passes.key_id FROM sandboxes JOIN passes ON sandbox_id = id WHERE `+which)
 }

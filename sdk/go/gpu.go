@@ -47,6 +47,7 @@ type GPULease struct {
 	MaxSpend  float64    `json:"max_spend,omitempty"`
 	Seconds   float64    `json:"gpu_seconds"`
 	Cost      float64    `json:"cost"`
+	Events    int64      `json:"events" doc:"The number of the newest part of its output"`
 	CreatedAt time.Time  `json:"created_at"`
 	StartedAt *time.Time `json:"started_at"`
 	EndedAt   *time.Time `json:"ended_at"`

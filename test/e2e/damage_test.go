@@ -188,7 +188,7 @@ func TestASnapshotOutlastsTheCache(t *testing.T) {
 	require.Equal(t, "fallback", info(t, box).Recovery.Reason)
 }
 
-func TestCheckpointsOutlastAnUpgrade(t *testing.T) {
+func TestCheckpointsAndTurnsOutlastAnUpgrade(t *testing.T) {
 	t.Parallel()
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	require.NoError(t, s.OwnCache())
@@ -196,9 +196,13 @@ func TestCheckpointsOutlastAnUpgrade(t *testing.T) {
 	paused, running := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
 	first, second := remember(t, paused, 1<<20), remember(t, running, 1<<20)
 	pause(t, paused)
+	agent := newAgent(t, s.Client, paddock.CreateRequest{})
+	turn := agent.busy(paddock.PromptRequest{})
 	require.NoError(t, s.Signal(syscall.SIGTERM))
 	s.Program = buildNextRelease(t)
 	require.NoError(t, s.Start())
+	sh(t, agent.Sandbox, "touch go")
+	require.Equal(t, "\nbegun\ndone\n", agent.end(turn, "completed").Reply)
 	require.Equal(t, "0"+first, add(t, paused, 0))
 	require.Equal(t, "0"+second, add(t, fork(t, running, paddock.ForkRequest{})[0], 0))
 	agents, _ := filepath.Glob(filepath.Join(s.Cache, "runtimes", "guest-*"))

@@ -95,3 +95,24 @@ func TestTemplatesAndVolumesOfVersion1StillOpen(t *testing.T) {
 		requireSound(t, s.Client)
 	}
 }
+
+// Its sandboxes are gone, and a legal hold has kept their turn and lease.
+func TestJobsAndUsageOfVersion1StillOpen(t *testing.T) {
+	t.Parallel()
+	s := storedHome(t, "jobs1", "schema7.sql")
+	require.NoError(t, s.Start())
+	turns, err := s.Client.ListTurns(t.Context(), paddock.TurnFilter{})
+	require.NoError(t, err)
+	turn := &turns[0]
+	require.Equal(t, []any{"first", "completed", "42\n", []string{"added /home/user/f"}}, []any{turn.Name, turn.State, turn.Reply, filesOf(turn)})
+	log := strings.Join(agentBox{t: t, client: s.Client}.log(turn, 0), "\n")
+	require.Regexp(t, `(?s)^prompt edit f 語 ask echo 42\n.*\ndiff .*\+語\n.*permission echo 42 allowed policy\n.*\nend completed$`, log)
+	require.Equal(t, []string{"a#1 passed 1 0.5", "b#1 failed 1 0"}, outcomes(parseResults(t, cli(t, s, "", "batch", "results", "old"))))
+	leases, err := s.Client.ListGPULeases(t.Context())
+	require.NoError(t, err)
+	lease, output := leaseEnd(t, s.Client, &leases[0], "completed")
+	require.Equal(t, "語\n", output)
+	require.InDelta(t, lease.Seconds, metered(t, s.Client, paddock.UsageQuery{}).Total.GPUSeconds, 1e-9)
+	require.Positive(t, lease.Seconds)
+	require.Regexp(t, ` of 7 .* of 100.00 +total`, cli(t, s, "", "quota", "show", "default"))
+}

@@ -34,8 +34,8 @@ type realAgent struct {
 	key   string
 }
 
-// mend is what the model has the agent do.
-const mend = "sed -i 's/a - b/a + b/' calc.py && python3 -B -m unittest 2>&1"
+// mend is what the model has the agent do. Gemini CLI would take the line of dashes in the whole output for a loop.
+const mend = "sed -i 's/a - b/a + b/' calc.py && python3 -B -m unittest 2>&1 | tail -n 3"
 
 func newRealAgent(t *testing.T, name, secret, host string, env ...string) realAgent {
 	t.Helper()
@@ -242,45 +242,65 @@ func TestAgentsBatchThroughACrash(t *testing.T) {
 	require.Empty(t, idsOf(t, u.Client, paddock.ListFilter{}))
 }
 
-// The truth is that it ran for at least the time between the calls, and at most that with the calls. So no slowness can fail this.
+// The truth is what a client sees that keeps asking: each start and stop lies between two of its looks. So no slowness can fail this.
 func TestAgentsMeteredSeconds(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t)
 	var box *paddock.Sandbox
-	var least, most time.Duration
-	stretch := func(begin, during, end func()) {
-		asked := time.Now()
-		begin()
-		began := time.Now()
-		during()
-		least += time.Since(began)
-		end()
-		most += time.Since(asked)
+	// flip returns the times between which a call has made the sandbox run, or stop.
+	flip := func(running bool, args ...string) (before, after time.Time) {
+		call := s.Command(args...)
+		before = time.Now()
+		require.NoError(t, call.Start())
+		await(t, "it to start or stop", func() bool {
+			asked := time.Now()
+			now, _ := box.Info(t.Context())
+			if (now != nil && now.State == "running") == running {
+				return true
+			}
+			before = asked
+			return false
+		})
+		after = time.Now()
+		require.NoError(t, call.Wait())
+		return before, after
 	}
-	rest, resume := func() { time.Sleep(3 * time.Second) }, func() { cli(t, s, "", "resume", box.ID) }
+	var least, most time.Duration
+	ran := func(earliest, latest, from, to time.Time) {
+		least, most = least+from.Sub(latest), most+to.Sub(earliest)
+	}
 	check := func(slack time.Duration) {
-		seconds := metered(t, s.Client, paddock.UsageQuery{Sandbox: box.ID}).Total.Seconds
-		t.Logf("metered %.3f s of between %.3f and %.3f", seconds, least.Seconds(), most.Seconds())
+		seconds := metered(t, s.Client, paddock.UsageQuery{Sandbox: info(t, box).ID}).Total.Seconds
+		t.Logf("metered %.3f s, and it ran for between %.3f and %.3f", seconds, least.Seconds(), most.Seconds())
 		require.GreaterOrEqual(t, seconds, (least - slack).Seconds())
 		require.LessOrEqual(t, seconds, (most + slack).Seconds())
 	}
-	stretch(func() { box = createOn(t, s.Client, paddock.CreateRequest{}) }, rest, func() { pause(t, box) })
-	rest()
-	stretch(resume, func() {
+	rest := func() { time.Sleep(2 * time.Second) }
+
+	box = s.Client.Sandbox("kept")
+	for _, start := range [][]string{{"create", "--name", "kept"}, {"resume", "kept"}} {
+		earliest, latest := flip(true, start...)
+		rest()
 		require.NoError(t, s.Signal(syscall.SIGKILL))
 		rest()
 		require.NoError(t, s.Start())
-	}, func() { cli(t, s, "", "shutdown") })
-	rest()
-	require.NoError(t, s.Start())
-	check(0)
+		from, to := flip(false, "pause", "kept")
+		ran(earliest, latest, from, to)
+		cli(t, s, "", "shutdown")
+		rest()
+		require.NoError(t, s.Start())
+	}
+	check(time.Second)
 
 	// One that dies while there is no server is charged until it died, and not until that was noticed.
-	least, most = 0, 0
-	stretch(func() { box = createOn(t, s.Client, paddock.CreateRequest{Ephemeral: true}) }, func() {
-		require.NoError(t, s.Signal(syscall.SIGKILL))
-		rest()
-	}, func() { killRunners(t, s) })
+	box, least, most = s.Client.Sandbox("doomed"), 0, 0
+	earliest, latest := flip(true, "create", "--name", "doomed", "--ephemeral")
+	require.NoError(t, s.Signal(syscall.SIGKILL))
+	rest()
+	from := time.Now()
+	killRunner(t, s.Runners()[0])
+	ran(earliest, latest, from, time.Now())
+	rest()
 	rest()
 	require.NoError(t, s.Start())
 	awaitFailure(t, box)

@@ -195,6 +195,11 @@ func TestTheWaysInWhichATurnEnds(t *testing.T) {
 	u.fails(124, "not done within 1s", "agent", "prompt", "box", "--timeout", "1s", "wait never")
 	require.Equal(t, "safe [2J", u.ok("agent", "prompt", "box", "say safe \x1b[2J"))
 
+	// A harness that has stood idle gets another start, but only if it has done nothing.
+	require.Equal(t, "fresh\n", a.do("stale").Reply)
+	a.end(a.begin(paddock.PromptRequest{Prompt: "run echo once >>acted\nstale"}), "failed")
+	require.Equal(t, "once", sh(t, a.Sandbox, "cat acted"))
+
 	// Turns wait for one another, and one can be taken out of the queue.
 	running := a.busy(paddock.PromptRequest{})
 	dropped, next := a.begin(paddock.PromptRequest{Prompt: "run touch dropped"}), a.begin(paddock.PromptRequest{Prompt: "run cat go"})

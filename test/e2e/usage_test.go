@@ -41,6 +41,7 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 	models, download := serve(model.New().ServeHTTP), serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) })
 	client, key := keyOn(t, s, paddock.KeyRequest{Name: "2024-01-02"})
 	box := createOn(t, client, paddock.CreateRequest{Name: "box", CPUs: 0.5, Memory: 256 * paddock.MiB, Allow: []string{models, download}})
+	before := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	const hostile = `=cmd|calc!A1;@x`
 	sh(t, box, askModel(models, "big-1")+"; "+askModel(models, "big-1")+"; "+askModel(models, hostile)+"; curl -so f https://"+download+"; head -c 4m /dev/urandom >noise")
 	pause(t, box)
@@ -62,6 +63,11 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 	later := metered(t, client, paddock.UsageQuery{Sandbox: "box"}).Total
 	require.InDelta(t, own.Seconds, later.Seconds, 1e-9)
 	require.Greater(t, later.StorageSeconds, own.StorageSeconds)
+
+	// A rewind lists a POST that was no call to a model, even at such a path.
+	sh(t, box, "curl -so /dev/null -d x https://"+download+"/messages")
+	effects := rewind(t, box, paddock.RewindRequest{Snapshot: before.ID}).Effects
+	require.Equal(t, []any{1, "POST https://" + download + "/messages"}, []any{len(effects), effects[0].Target})
 
 	table, err := csv.NewReader(strings.NewReader(cli(t, s, "", "usage", "--by", "key,model", "--csv"))).ReadAll()
 	require.NoError(t, err)

@@ -8,6 +8,7 @@ history                say the session's earlier prompts
 settings               say the model and the MCP servers
 wait PATH              wait until it exists, or the turn is cancelled
 hang, die, fail        ignore everything; exit; answer with an error
+stale                  fail, if this process has had an earlier prompt
 """
 
 import json
@@ -43,7 +44,7 @@ def listen():
 
 class Session:
     def __init__(self, name, params):
-        self.name, self.servers, self.model = name, params["mcpServers"], None
+        self.name, self.servers, self.model, self.served = name, params["mcpServers"], None, 0
         self.path = STATE / name
         self.prompts = json.loads(self.path.read_text()) if self.path.exists() else []
         os.chdir(params["cwd"])
@@ -100,13 +101,17 @@ class Session:
     def die(self, _):
         sys.exit("it has had enough")
 
+    def stale(self, _):
+        self.say("fresh")
+
     def prompt(self, text):
+        self.served += 1
         self.prompts.append(text)
         STATE.mkdir(parents=True, exist_ok=True)
         self.path.write_text(json.dumps(self.prompts))
         for line in text.splitlines():
             order, _, rest = line.partition(" ")
-            if order == "fail":
+            if order == "fail" or (order == "stale" and self.served > 1):
                 return {"error": {"code": -32603, "message": "the model is away"}}
             getattr(self, order)(rest)
             if cancelled.is_set():

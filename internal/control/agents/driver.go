@@ -50,6 +50,8 @@ func (s *Service) work(ctx context.Context, turn *Turn) (err error) {
 		err = d.begin(ctx)
 	case !p.Client.Done:
 		err = s.Sandboxes.Stream(ctx, d.target, keys.Exec, d.talk)
+	case d.stale(ctx):
+		_, err = sandboxes.Call(ctx, d.Sandboxes, d.target, keys.Exec, d.restart)
 	default:
 		err = d.finish(ctx)
 	}
@@ -180,7 +182,40 @@ func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, e
 	if err != nil && !fault.Is(err, fault.CommandNotFound) {
 		return nil, err
 	}
-	p.Command, p.Launch = ident.Derive(ident.Command, d.turn.ID), true
-	p.Client.Start()
+	d.afresh(p)
 	return p, nil
+}
+
+func (d *driver) ownHarness() string { return ident.Derive(ident.Command, d.turn.ID) }
+
+// afresh has the turn start a harness, and load the conversation into it.
+func (d *driver) afresh(p *Progress) {
+	p.Command, p.Launch, p.Read, p.Client = d.ownHarness(), true, 0, acp.Client{Session: p.Client.Session}
+	p.Client.Start()
+}
+
+// stale reports whether a harness from an earlier turn has failed before it did anything, here or outside. One that has
+// stood frozen may, as when a connection to a server of its own times out just as it is used.
+func (d *driver) stale(ctx context.Context) bool {
+	p := &d.turn.Progress
+	if p.Command == d.ownHarness() || p.Client.Error == "" || p.Client.Acted || p.Stop != "" {
+		return false
+	}
+	sent, _, err := d.Log.Effects(ctx, d.turn.Team, d.turn.Sandbox, p.StartedAt, time.Time{})
+	used, usedErr := d.Store.UsedBy(ctx, d.turn.Sandbox)
+	return cmp.Or(err, usedErr) == nil && len(sent) == 0 && used.Egress == p.Used.Egress
+}
+
+func (d *driver) restart(ctx context.Context, guest *guestapi.Client) (any, error) {
+	if err := kill(ctx, guest, d.turn.Progress.Command, true); err != nil {
+		return nil, err
+	}
+	return nil, d.update(ctx, func(st *step) error {
+		if st.Progress.Stop != "" {
+			return jobs.ErrUnchanged
+		}
+		emit(st, paddock.TurnEvent{Type: paddock.EventNotice, Text: "the harness is started again, since it failed before it had done anything: " + st.Progress.Client.Error})
+		d.afresh(&st.Progress)
+		return nil
+	})
 }

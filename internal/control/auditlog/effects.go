@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -25,13 +26,15 @@ type Effect struct {
 
 // Effects lists those of a span of time, oldest first: the requests whose
 // methods are not the safe ones, WebSockets, and the tunnels, which are unread.
-func (s *Service) Effects(ctx context.Context, team, box string, since, until time.Time) (effects []Effect, total int, err error) {
+// Calls to models are left out, since an agent's would bury the rest.
+func (s *Service) Effects(ctx context.Context, team, box string, since, until time.Time) (effects []*Effect, total int, err error) {
 	s.CatchUp(ctx, team, box)
 	filter := store.EventFilter{Sandbox: box, Since: since, Until: until, Types: []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect}}
 	if filter.Through, _, err = s.store.Tree(ctx, team); err != nil {
 		return nil, 0, err
 	}
-	listed := map[string]int{}
+	// asked has the requests whose replies are yet to come.
+	asked := map[string]*Effect{}
 	err = s.each(ctx, team, filter, func(stored *store.StoredEvent) error {
 		var e audit.Event
 		if err := json.Unmarshal(stored.Leaf, &e); err != nil {
@@ -39,17 +42,23 @@ func (s *Service) Effects(ctx context.Context, team, box string, since, until ti
 		}
 		method, status := e.Details.Text("method"), int(e.Details.Number("status"))
 		safe := method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
-		if i, known := listed[e.SpanID]; known && e.Type == audit.NetResponse {
-			effects[i].Status = status
+		if was, known := asked[e.SpanID]; known && e.Type == audit.NetResponse {
+			if delete(asked, e.SpanID); e.Details.Text("model") != "" {
+				total, effects = total-1, slices.DeleteFunc(effects, func(other *Effect) bool { return other == was })
+			}
+			was.Status = status
 			return nil
 		}
 		// A request that was under way at the start has only its reply in the span.
-		if e.Outcome == audit.Denied || safe && status != http.StatusSwitchingProtocols ||
-			e.Type == audit.NetResponse && total >= maxEffects {
+		if e.Outcome == audit.Denied || safe && status != http.StatusSwitchingProtocols || e.Details.Text("model") != "" {
 			return nil
 		}
-		if total++; total <= maxEffects {
-			listed[e.SpanID], effects = len(effects), append(effects, Effect{e.Sequence, e.Time, e.Target, status})
+		effect := &Effect{e.Sequence, e.Time, e.Target, status}
+		if total++; len(effects) < maxEffects {
+			effects = append(effects, effect)
+		}
+		if e.Type == audit.NetRequest {
+			asked[e.SpanID] = effect
 		}
 		return nil
 	})

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -204,14 +206,17 @@ func (t *task) check(ctx context.Context) error {
 }
 
 // A bare number is not taken for a score, since many a check prints one that is none.
-var scoreLine = regexp.MustCompile(`(?i)^(?:score\s*[:=]\s*|\{(?:.*,)?\s*"score"\s*:\s*)(-?\d{0,15}\.?\d+(?:e-\d+)?)\s*(?:[,}].*)?$`)
+var scoreLine = regexp.MustCompile(`(?i)^score\s*[:=]\s*([-+.\de]+)$`)
 
 func scoreOf(stdout string) (score float64, given bool) {
 	stdout = strings.TrimSpace(stdout)
-	match := scoreLine.FindStringSubmatch(strings.TrimSpace(stdout[strings.LastIndexByte(stdout, '\n')+1:]))
-	if match == nil || !strings.HasPrefix(match[0], "{") && strings.ContainsAny(match[0], ",}") {
+	last := strings.TrimSpace(stdout[strings.LastIndexByte(stdout, '\n')+1:])
+	var object struct{ Score json.Number }
+	if match := scoreLine.FindStringSubmatch(last); match != nil {
+		object.Score = json.Number(match[1])
+	} else if json.Unmarshal([]byte(last), &object) != nil {
 		return 0, false
 	}
-	score, err := strconv.ParseFloat(match[1], 64)
-	return score, err == nil && score > -1e15 && score < 1e15
+	score, err := object.Score.Float64()
+	return score, err == nil && math.Abs(score) < 1e15 // so that no sum overflows
 }

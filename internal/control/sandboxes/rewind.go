@@ -29,7 +29,7 @@ type RewindRequest struct {
 type Rewound struct {
 	*sandbox.Sandbox
 
-	Effects      []auditlog.Effect
+	Effects      []*auditlog.Effect
 	TotalEffects int
 }
 

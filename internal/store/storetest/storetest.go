@@ -25,7 +25,7 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 		"records come back whole": roundTrip, "names and teams": names, "stale writes": staleWrites, "the limit": limit,
 		"lists": lists, "attempts": attempts, "keys": apiKeys, "the audit log": auditLog, "secrets": secrets,
 		"snapshots": snapshots, "packs": packs, "a legal hold": legalHold, "templates": templates, "builds": builds, "volumes": volumes,
-		"passes": passes,
+		"passes": passes, "jobs": jobs, "meters": meters, "quotas": quotas,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)

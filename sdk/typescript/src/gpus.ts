@@ -43,6 +43,8 @@ export interface GpuLeaseInfo {
   maxSpend?: number;
   gpuSeconds: number;
   cost: number;
+  /** The number of the newest part of its output. */
+  events: number;
   createdAt: Date;
   startedAt: Date | null;
   endedAt: Date | null;
@@ -56,9 +58,6 @@ export interface LeaseOutput extends OutputChunk {
 
 /** A handle on a lease, which goes on whether or not any client holds one. Iterating it gives its command's output. */
 export class GpuLease extends Job<GpuLeaseInfo, LeaseOutput> {
-  /** The record does not say how long the log is. */
-  #read = 0;
-
   /** @internal */
   constructor(transport: Transport, info: GpuLeaseInfo) {
     super(transport, "/v1/gpu-leases", info);
@@ -67,13 +66,14 @@ export class GpuLease extends Job<GpuLeaseInfo, LeaseOutput> {
   /** Gives both streams as they are written, each byte once, until it has ended. */
   override async *events(options?: EventsOptions): AsyncGenerator<LeaseOutput, void> {
     const decoders = { stdout: newDecoder(), stderr: newDecoder() };
+    let number = 0;
     for await (const part of super.events(options)) {
-      this.#read = Math.max(this.#read, part.number);
+      number = part.number;
       yield { ...part, text: decoders[part.stream].decode(part.bytes, { stream: true }) };
     }
     for (const stream of ["stdout", "stderr"] as const) {
       const text = decoders[stream].decode(); // it ended in the middle of a character
-      if (text) yield { number: this.#read, stream, bytes: new Uint8Array(), text };
+      if (text) yield { number, stream, bytes: new Uint8Array(), text };
     }
   }
 
@@ -81,7 +81,7 @@ export class GpuLease extends Job<GpuLeaseInfo, LeaseOutput> {
   async wait({ onStdout, onStderr, signal }: LeaseWaitOptions = {}): Promise<GpuLeaseInfo> {
     const pass = ({ stream, text }: LeaseOutput): unknown =>
       text && (stream === "stdout" ? onStdout : onStderr)?.(text);
-    return this.end(this.#read, (onStdout ?? onStderr) && pass, signal);
+    return this.end(this.info.events, (onStdout ?? onStderr) && pass, signal);
   }
 }
 

@@ -36,6 +36,9 @@ class AsyncGPULease(AsyncJob[GPULeaseInfo, LeaseOutput]):
                     await runtime.deliver(callbacks[name], rest)
         return await super().wait()
 
+    def _logged(self) -> int:
+        return self.info.events
+
 
 class AsyncGPULeases(AsyncResource):
     """The team's leases. `box.lease_gpu` asks for one."""

@@ -37,6 +37,9 @@ class GPULease(Job[GPULeaseInfo, LeaseOutput]):
                     runtime.deliver(callbacks[name], rest)
         return super().wait()
 
+    def _logged(self) -> int:
+        return self.info.events
+
 
 class GPULeases(Resource):
     """The team's leases. `box.lease_gpu` asks for one."""

@@ -29,6 +29,8 @@ class GPULeaseInfo:
     max_spend: float | None
     gpu_seconds: float
     cost: float
+    events: int
+    """The number of the newest part of its output."""
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
