@@ -154,7 +154,8 @@ func asker(ctx context.Context, client *paddock.Client, turn string) func(reques
 func (a *app) finishTurn(turn *paddock.Turn, err error) error {
 	if err != nil {
 		return err
-	} else if turn.Reply == "" {
+	}
+	if turn.Reply == "" {
 		err = a.print(turn)
 	} else {
 		err = a.print(turn, strings.TrimSuffix(harmless(turn.Reply), "\n"))

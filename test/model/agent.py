@@ -83,7 +83,9 @@ class Session:
         diff = {"type": "diff", "path": str(path), "newText": text + "\n"}
         diff["oldText"] = path.read_text() if path.exists() else None
         path.write_text(text + "\n")
-        self.update("tool_call", toolCallId=uuid.uuid4().hex, title=name, kind="edit", status="completed", content=[diff])
+        self.update(
+            "tool_call", toolCallId=uuid.uuid4().hex, title=name, kind="edit", status="completed", content=[diff]
+        )
 
     def history(self, _):
         self.say(json.dumps(self.prompts[:-1]))

@@ -60,7 +60,7 @@ func (t *task) advance(ctx context.Context) error {
 	}
 	t.target, t.cwd, t.result.Sandbox = sandboxes.Target{Caller: caller, Ref: box.ID}, box.Git.Folder(), box.ID
 	if !t.run.Prepared {
-		if err := t.place(ctx, t.Task.Files); err != nil {
+		if err := t.place(ctx, t.Files); err != nil {
 			return err
 		} else if err := t.mark(ctx, func(run *Run) { run.Prepared = true }); err != nil {
 			return err

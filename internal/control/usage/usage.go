@@ -77,10 +77,11 @@ func (s *Service) Report(ctx context.Context, caller *keys.Key, f store.UsageFil
 	if f.Team != "" {
 		s.Log.CatchUp(ctx, f.Team, f.Sandbox)
 	}
-	r := &Report{}
 	if err := s.settle(ctx, f.Team, true); err != nil {
 		return nil, err
-	} else if r.Rows, err = s.Store.Metered(ctx, f, by, MaxRows+1); len(r.Rows) > MaxRows {
+	}
+	r := &Report{}
+	if r.Rows, err = s.Store.Metered(ctx, f, by, MaxRows+1); len(r.Rows) > MaxRows {
 		return nil, fault.New(fault.TooLarge, "the report has over %d rows", MaxRows).Next("take a shorter time, or group it by less")
 	}
 	for _, row := range r.Rows {
