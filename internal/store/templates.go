@@ -60,6 +60,9 @@ func (s *Store) Templates(ctx context.Context, team, name string) (versions []*T
 
 // DeleteTemplates deletes some versions of a team's. It fails with ErrHeld under a legal hold.
 func (s *Store) DeleteTemplates(ctx context.Context, versions []*Template, events ...*audit.Event) error {
+	if len(versions) == 0 { // another request was first
+		return nil
+	}
 	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		err := checkHold(ctx, tx, versions[0].Team)
 		for _, t := range versions {

@@ -202,13 +202,13 @@ func (r realAgent) goBack(first *paddock.Turn) {
 
 func (r realAgent) askAndCancel() {
 	t := r.t
-	turn := r.begin(paddock.PromptRequest{Prompt: model.Prompt("touch /home/user/asked; sleep 600"), Permissions: "ask"})
+	turn := r.begin(paddock.PromptRequest{Prompt: model.Prompt("touch asked; sleep 600"), Permissions: "ask"})
 	r.until(turn, func(now *paddock.Turn) bool { return now.State == "waiting" })
-	sh(t, r.Sandbox, "test ! -e asked")
+	sh(t, r.Sandbox, "test ! -e demo/asked")
 	pause(t, r.Sandbox)
 	cli(t, r.s, "", "agent", "approve", turn.ID)
 	r.until(turn, func(*paddock.Turn) bool {
-		return run(t, r.Sandbox, paddock.CommandRequest{Script: "test -e asked"}).OK()
+		return run(t, r.Sandbox, paddock.CommandRequest{Script: "test -e demo/asked"}).OK()
 	})
 	cli(t, r.s, "", "agent", "cancel", turn.ID)
 	r.end(turn, "cancelled")

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/harness"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/internal/template/recipe"
 )
@@ -98,6 +99,12 @@ func (s *Service) equipOwn(ctx context.Context, caller *keys.Key, status Status)
 	case <-ctx.Done():
 		return status, ctx.Err()
 	}
+}
+
+// withEquipped returns the versions of a team's template, and the copies of them that have a harness.
+func (s *Service) withEquipped(ctx context.Context, team, name string) ([]*store.Template, error) {
+	all, err := s.Store.Templates(ctx, team, "")
+	return slices.DeleteFunc(all, func(t *store.Template) bool { return !strings.HasPrefix(t.Name+"+", name+"+") }), err
 }
 
 // listed leaves out the many templates with a harness that nobody has asked for.

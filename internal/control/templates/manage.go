@@ -48,7 +48,7 @@ func (s *Service) Tag(ctx context.Context, caller *keys.Key, ref, tag string) (S
 	return s.find(ctx, caller.Team, t.Name+":"+tag)
 }
 
-// Delete removes every version of a name, one by its digest, or a tag, with its version if that has no other.
+// Delete removes every version of a name, with or without a harness, one by its digest, or a tag, with its version if that has no other.
 // Sandboxes and snapshots that were made from them go on working.
 func (s *Service) Delete(ctx context.Context, caller *keys.Key, text string) error {
 	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
@@ -60,6 +60,9 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, text string) err
 	case err != nil:
 		return err
 	case whole && len(versions) > 0:
+		if versions, err = s.withEquipped(ctx, caller.Team, ref.Name); err != nil {
+			return err
+		}
 	case t == nil:
 		return s.notOwn(ctx, caller.Team, text)
 	case ref.Digest == "" && len(t.Tags) > 1:
