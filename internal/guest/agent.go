@@ -128,7 +128,10 @@ func (a *agent) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 
 func (a *agent) Activity(context.Context, *emptypb.Empty) (*guestpb.ActivityResponse, error) {
 	pids, err := process.PIDs()
-	return &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live() + a.cells.Live()), CpuTime: durationpb.New(process.CPUTime(pids))}, err
+	res, residents := &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live() + a.cells.Live())}, a.commands.Residents()
+	// A harness's timers and garbage collector would keep the sandbox awake. What it has started still does.
+	res.CpuTime = durationpb.New(process.CPUTime(slices.DeleteFunc(pids, func(pid int) bool { return slices.Contains(residents, pid) })))
+	return res, err
 }
 
 func (a *agent) Explain(_ context.Context, req *guestpb.ExplainRequest) (*emptypb.Empty, error) {

@@ -241,7 +241,9 @@ func TestATurnGoesOnThroughAPauseAndNeverCausesOne(t *testing.T) {
 	require.Equal(t, "\nbegun\ndone\n", a.end(turn, "completed").Reply)
 	// The harness, which now waits for a prompt, does not keep it awake.
 	awaitState(t, a.Sandbox, "paused")
-	require.Equal(t, "once\n", a.do("run cat runs").Reply)
+	require.Equal(t, "once\n", a.do("run cat runs", "fidget").Reply)
+	// Nor does one that spins as it waits.
+	awaitState(t, a.Sandbox, "paused")
 	require.Len(t, events(t, shared.Client, a.ID, "turn.harness"), 1)
 }
 

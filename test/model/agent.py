@@ -8,9 +8,11 @@ history                say the session's earlier prompts
 settings               say the model and the MCP servers
 wait PATH              wait until it exists, or the turn is cancelled
 hang, die, fail        ignore everything; exit; answer with an error
+fidget                 use a CPU from now on
 stale                  fail, if this process has had an earlier prompt
 """
 
+import itertools
 import json
 import os
 import queue
@@ -86,6 +88,9 @@ class Session:
         self.update(
             "tool_call", toolCallId=uuid.uuid4().hex, title=name, kind="edit", status="completed", content=[diff]
         )
+
+    def fidget(self, _):
+        threading.Thread(target=lambda: sum(1 for _ in itertools.count()), daemon=True).start()
 
     def history(self, _):
         self.say(json.dumps(self.prompts[:-1]))

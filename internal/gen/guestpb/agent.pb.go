@@ -599,7 +599,7 @@ type ActivityResponse struct {
 	Processes int32                  `protobuf:"varint,1,opt,name=processes,proto3" json:"processes,omitempty"`
 	// The commands that have not ended, but for background ones that listen on a port.
 	LiveCommands int32 `protobuf:"varint,2,opt,name=live_commands,json=liveCommands,proto3" json:"live_commands,omitempty"`
-	// Of all the user's processes so far, and so without the agent's own scans.
+	// Of all the user's processes so far but resident commands' first, and so without the agent's own scans.
 	CpuTime       *durationpb.Duration `protobuf:"bytes,3,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

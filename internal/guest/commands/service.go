@@ -225,6 +225,16 @@ func (s *Service) Live() (n int) {
 	return n
 }
 
+// Residents returns the first process of each command that only waits for its caller.
+func (s *Service) Residents() (pids []int) {
+	for _, c := range s.all() {
+		if !c.ended() && c.info.GetResident() {
+			pids = append(pids, c.tree.PID)
+		}
+	}
+	return pids
+}
+
 func errEnded() error {
 	return fault.New(fault.CommandEnded, "the command has ended or has closed its input").Next("read its result")
 }
