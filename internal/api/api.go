@@ -34,6 +34,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
+	"github.com/paddock-run/paddock/internal/edge"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -61,6 +62,7 @@ type Services struct {
 	// Metrics serves them in Prometheus's format.
 	Metrics http.Handler
 	Version string
+	Site    edge.Site
 	// Stop ends the server once the calls under way have been answered.
 	Stop func()
 }
@@ -106,6 +108,7 @@ func New(services Services) http.Handler {
 	s.usageRoutes()
 	s.auditRoutes()
 	s.accessRoutes()
+	s.sessionRoutes()
 	s.storageRoutes()
 	s.serverRoutes()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })

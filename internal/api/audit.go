@@ -27,9 +27,11 @@ type (
 		Types   []string  `query:"type,explode" doc:"Such as net.refusal or net.*. Repeat it for more."`
 		Actor   string    `query:"actor"`
 		Outcome string    `query:"outcome" enum:"ok,failed,allowed,denied"`
+		Search  string    `query:"search" maxLength:"200" doc:"Words, each of which must be in the target or the details"`
 		Since   time.Time `query:"since"`
 		Until   time.Time `query:"until"`
 		After   int64     `query:"after" minimum:"0" doc:"Start after this sequence"`
+		Before  int64     `query:"before" minimum:"0" doc:"Stop short of this sequence. With last, it pages backward."`
 		Last    int       `query:"last" minimum:"0" maximum:"10000" doc:"Start at the last so many"`
 	}
 	listAuditInput struct {
@@ -41,6 +43,22 @@ type (
 
 		LastEventID string `header:"Last-Event-ID" doc:"Takes the place of after and last"`
 	}
+	countAuditInput struct {
+		AuditQuery
+
+		Parts int `query:"parts" default:"100" minimum:"1" maximum:"1000" doc:"Into how many the time is divided"`
+	}
+	hostsInput struct {
+		OfTeam
+
+		Sandbox string    `query:"sandbox" doc:"An ID, or the name of one that has not been deleted"`
+		Since   time.Time `query:"since"`
+	}
+	verifyAuditInput struct {
+		OfTeam
+
+		Body *paddock.VerifyRequest
+	}
 	createWebhookInput struct{ Body paddock.WebhookRequest }
 	webhookInput       struct {
 		Webhook string `path:"webhook"`
@@ -50,7 +68,8 @@ type (
 // query starts after a cursor, if there is one.
 func (in AuditQuery) query(cursor string) (auditlog.Query, error) {
 	q := auditlog.Query{
-		Team: in.Team, Sandbox: in.Sandbox, Types: in.Types, Actor: in.Actor, Outcome: in.Outcome, Since: in.Since, Until: in.Until, After: in.After, Last: in.Last,
+		Team: in.Team, Sandbox: in.Sandbox, Types: in.Types, Actor: in.Actor, Outcome: in.Outcome, Since: in.Since, Until: in.Until,
+		After: in.After, Before: in.Before, Last: in.Last, Search: in.Search,
 	}
 	if cursor == "" {
 		return q, nil
@@ -71,6 +90,7 @@ func (s *server) auditRoutes() {
 			signed, size, err := s.Log.Checkpoint(ctx, caller(ctx), in.Team)
 			return &reply[paddock.AuditCheckpoint]{paddock.AuditCheckpoint{Checkpoint: signed, Events: size, Key: s.Log.PublicKey}}, err
 		})
+	s.auditSummaryRoutes()
 
 	create := operation("POST /v1/webhooks", "create-webhook", "Have audit events sent to a URL")
 	create.DefaultStatus = http.StatusCreated
@@ -90,6 +110,26 @@ func (s *server) auditRoutes() {
 		func(ctx context.Context, in *webhookInput) (*struct{}, error) {
 			return nil, s.Webhooks.Delete(ctx, caller(ctx), in.Webhook)
 		})
+}
+
+func (s *server) auditSummaryRoutes() {
+	handle(s, operation("GET /v1/audit/counts", "count-audit-events", "Count audit events over time, by type and outcome"),
+		func(ctx context.Context, in *countAuditInput) (*reply[*paddock.AuditCounts], error) {
+			q, _ := in.query("") // only a cursor can be wrong
+			counts, err := s.Log.Counts(ctx, caller(ctx), q, in.Parts)
+			return &reply[*paddock.AuditCounts]{counts}, err
+		})
+	handle(s, operation("GET /v1/audit/hosts", "list-hosts", "Sum up what was allowed and refused, by host"),
+		func(ctx context.Context, in *hostsInput) (*reply[paddock.Page[paddock.HostTraffic]], error) {
+			hosts, err := s.Log.Hosts(ctx, caller(ctx), auditlog.Query{Team: in.Team, Sandbox: in.Sandbox, Since: in.Since})
+			return &reply[paddock.Page[paddock.HostTraffic]]{paddock.Page[paddock.HostTraffic]{Items: hosts}}, err
+		})
+	verify := operation("POST /v1/audit/verify", "verify-audit-log", "Have the server check its whole log")
+	verify.Description = "This finds a database that has been edited, damaged or rolled back. To trust no server, verify an export."
+	handle(s, verify, func(ctx context.Context, in *verifyAuditInput) (*reply[*paddock.AuditVerdict], error) {
+		verdict, err := s.Log.Verify(ctx, caller(ctx), in.Team, body(in.Body).Checkpoint)
+		return &reply[*paddock.AuditVerdict]{verdict}, err
+	})
 }
 
 func (s *server) listAudit(ctx context.Context, in *listAuditInput) (*reply[paddock.Page[paddock.AuditEvent]], error) {

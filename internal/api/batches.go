@@ -24,6 +24,10 @@ type (
 		InBatch
 		Paging
 	}
+	listBatchesInput struct {
+		Paging
+		Ordering
+	}
 	followBatchInput struct {
 		InBatch
 		InLog
@@ -41,10 +45,12 @@ func (s *server) batchRoutes() {
 	handle(s, start, func(ctx context.Context, in *startBatchInput) (*reply[paddock.Batch], error) {
 		return answer(batchInfo)(s.Batches.Start(ctx, caller(ctx), &in.Body))
 	})
-	handle(s, operation("GET /v1/batches", "list-batches", "List batches, oldest first"),
-		func(ctx context.Context, in *Paging) (*reply[paddock.Page[paddock.Batch]], error) {
-			return pageOf(*in,
-				func(page store.Page) ([]*batches.Batch, error) { return s.Batches.List(ctx, caller(ctx), page) },
+	handle(s, operation("GET /v1/batches", "list-batches", "List batches"),
+		func(ctx context.Context, in *listBatchesInput) (*reply[paddock.Page[paddock.Batch]], error) {
+			return pageOf(in.Paging,
+				func(page store.Page) ([]*batches.Batch, error) {
+					return s.Batches.List(ctx, caller(ctx), in.backward(), page)
+				},
 				func(b *batches.Batch) (time.Time, string) { return b.CreatedAt, b.ID },
 				batchInfo)
 		})

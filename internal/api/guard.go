@@ -25,7 +25,11 @@ func (s *server) guard(mux *http.ServeMux) http.Handler {
 		}
 		switch {
 		case strings.HasPrefix(r.URL.Path, "/v1/") || r.URL.Path == "/mcp":
-			guard.Serve(w, r, edge.Bearer(r), pattern, routes)
+			if key, err := s.identify(r, pattern); err != nil {
+				writeProblem(w, r, err)
+			} else {
+				guard.ServeKey(w, r, key, pattern, routes)
+			}
 		case strings.Contains(pattern, "/v1/") || strings.HasSuffix(pattern, "/mcp"):
 			noRoute(w, r)
 		default:

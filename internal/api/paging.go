@@ -16,6 +16,13 @@ type Paging struct {
 	Limit  int    `query:"limit" default:"200" minimum:"1" maximum:"1000"`
 }
 
+// Ordering is the direction of a list by time.
+type Ordering struct {
+	Order string `query:"order" enum:"oldest,newest" default:"oldest" doc:"Which come first"`
+}
+
+func (o Ordering) backward() bool { return o.Order == "newest" }
+
 func encodeCursor(position []byte) string { return base64.RawURLEncoding.EncodeToString(position) }
 
 func (p Paging) position() ([]byte, error) {

@@ -33,9 +33,16 @@ type (
 	}
 	listInput struct {
 		Paging
+		Ordering
 
-		State  string   `query:"state" enum:"starting,running,pausing,paused,failed"`
-		Labels []string `query:"label,explode" doc:"KEY=VALUE. Repeat it for more; all must match."`
+		Search  string   `query:"search" maxLength:"200" doc:"Words, each of which must be in the ID, the name, the template or a label's KEY=VALUE"`
+		Lineage string   `query:"lineage" doc:"The ID of their first ancestor"`
+		State   string   `query:"state" enum:"starting,running,pausing,paused,failed"`
+		Labels  []string `query:"label,explode" doc:"KEY=VALUE. Repeat it for more; all must match."`
+	}
+	measureInput struct {
+		Sandboxes []string `query:"sandbox,explode" required:"true" maxItems:"100" doc:"An ID or name. Repeat it for more."`
+		Last      int      `query:"last" default:"1000" minimum:"1" maximum:"1000" doc:"The most samples of each"`
 	}
 	updateInput struct {
 		InSandbox
@@ -54,7 +61,7 @@ func (s *server) sandboxRoutes() {
 	create.DefaultStatus = http.StatusCreated
 	create.Description = "If a sandbox already has the name, that one is returned, with status 200."
 	handle(s, create, s.createSandbox)
-	handle(s, operation("GET /v1/sandboxes", "list-sandboxes", "List sandboxes, oldest first"), s.listSandboxes)
+	handle(s, operation("GET /v1/sandboxes", "list-sandboxes", "List sandboxes"), s.listSandboxes)
 	handle(s, operation("GET /v1/sandboxes/{sandbox}", "get-sandbox", "Show a sandbox"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.SandboxInfo], error) {
 			return answer(sandboxInfo)(s.Sandboxes.Get(ctx, caller(ctx), in.Sandbox))
@@ -76,6 +83,12 @@ func (s *server) sandboxRoutes() {
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Usage], error) {
 			return answer(usageInfo)(s.Sandboxes.Usage(ctx, in.target(ctx)))
 		})
+	measure := operation("GET /v1/measurements", "list-measurements", "Show how the CPU, memory and disk of some sandboxes have gone")
+	measure.Description = "It leaves out those that do not run or do not answer, and wakes none."
+	measure.Tags = []string{"sandboxes"}
+	handle(s, measure, func(ctx context.Context, in *measureInput) (*reply[paddock.Page[paddock.Measurements]], error) {
+		return answer(wholeList(measurements))(s.Sandboxes.Histories(ctx, caller(ctx), in.Sandboxes, in.Last))
+	})
 	handle(s, operation("GET /v1/sandboxes/{sandbox}/processes", "list-processes", "List a sandbox's processes"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Page[paddock.Process]], error) {
 			return answer(wholeList(process))(s.Sandboxes.Processes(ctx, in.target(ctx)))
@@ -91,7 +104,7 @@ func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOut
 }
 
 func (s *server) listSandboxes(ctx context.Context, in *listInput) (*reply[paddock.Page[paddock.SandboxInfo]], error) {
-	filter := store.SandboxFilter{State: sandbox.State(in.State), Labels: map[string]string{}}
+	filter := store.SandboxFilter{State: sandbox.State(in.State), Labels: map[string]string{}, Search: in.Search, Lineage: in.Lineage, Backward: in.backward()}
 	for _, label := range in.Labels {
 		key, value, ok := strings.Cut(label, "=")
 		if _, repeated := filter.Labels[key]; !ok || repeated {
@@ -129,6 +142,12 @@ func usageInfo(u *runnerpb.UsageResponse) paddock.Usage {
 		CPUs: math.Round(u.GetCpus()*100) / 100, CPUTime: paddock.Duration(u.GetCpuTime().AsDuration()),
 		Memory: paddock.Size(u.GetMemory()), Disk: paddock.Size(u.GetDisk()), Processes: int(u.GetProcesses()),
 	}
+}
+
+func measurements(h sandboxes.History) paddock.Measurements {
+	return paddock.Measurements{Sandbox: h.Sandbox, Samples: each(h.Samples, func(u *runnerpb.UsageResponse) paddock.Sample {
+		return paddock.Sample{At: u.GetAt().AsTime(), Usage: usageInfo(u)}
+	})}
 }
 
 func process(p *guestpb.Process) paddock.Process {

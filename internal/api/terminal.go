@@ -43,13 +43,15 @@ func (s *server) attachTerminal(w http.ResponseWriter, r *http.Request, in *term
 	defer cancel(nil)
 
 	var socket *websocket.Conn
+	// The guard has held a session to its origin, which behind a proxy may not be the request's host.
+	options := &websocket.AcceptOptions{Subprotocols: []string{socketProtocol}, InsecureSkipVerify: caller(ctx).Session != ""}
 	accepted := false
 	req := &guestpb.OutputRequest{Id: in.Command, Follow: true, StdoutOffset: in.Offset.value}
 	err := s.Commands.Output(ctx, in.target(ctx), req, &in.Epoch, func(event *guestpb.OutputEvent) (err error) {
 		switch {
 		case !accepted:
 			accepted = true
-			if socket, err = websocket.Accept(w, r, nil); err != nil {
+			if socket, err = websocket.Accept(w, r, options); err != nil {
 				return err
 			}
 			socket.SetReadLimit(commands.MaxInput)

@@ -38,6 +38,7 @@ type (
 	}
 	listTurnsInput struct {
 		Paging
+		Ordering
 
 		Sandbox string `query:"sandbox" doc:"A name, or an ID that may be a deleted sandbox's"`
 		Session string `query:"session"`
@@ -67,11 +68,11 @@ func (s *server) turnRoutes() {
 		func(ctx context.Context, in *findTurnInput) (*reply[paddock.Turn], error) {
 			return answer(turnInfo)(s.Agents.Find(ctx, in.target(ctx), in.Session, in.Turn))
 		})
-	handle(s, operation("GET /v1/turns", "list-turns", "List turns, oldest first"),
+	handle(s, operation("GET /v1/turns", "list-turns", "List turns"),
 		func(ctx context.Context, in *listTurnsInput) (*reply[paddock.Page[paddock.Turn]], error) {
 			return pageOf(in.Paging,
 				func(page store.Page) ([]*agents.Turn, error) {
-					return s.Agents.List(ctx, caller(ctx), store.JobFilter{Sandbox: in.Sandbox, Session: in.Session, Unended: in.Unended}, page)
+					return s.Agents.List(ctx, caller(ctx), store.JobFilter{Sandbox: in.Sandbox, Session: in.Session, Unended: in.Unended, Backward: in.backward()}, page)
 				},
 				func(turn *agents.Turn) (time.Time, string) { return turn.CreatedAt, turn.ID },
 				turnInfo)

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"encoding/json/jsontext"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -156,4 +157,15 @@ func Seconds(d time.Duration) float64 { return float64(max(d, 0).Microseconds())
 // Sequel returns the event that ends what e began.
 func (e *Event) Sequel(kind Type, outcome string, details Details) *Event {
 	return &Event{Time: time.Now(), Team: e.Team, Type: kind, Origin: e.Origin, Sandbox: e.Sandbox, Target: e.Target, Outcome: outcome, Details: details}
+}
+
+// Host returns the name or address in the target of an event of the gateway, such
+// as "GET https://example.com/path", "tcp://example.com:22" or "a lookup of example.com".
+func (e *Event) Host() string {
+	_, rest, isURL := strings.Cut(e.Target, "://")
+	if !isURL {
+		return e.Target[strings.LastIndex(e.Target, " ")+1:]
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	return (&url.URL{Host: authority}).Hostname()
 }

@@ -96,6 +96,10 @@ const (
 	WebhookCreate Type = "webhook.create"
 	WebhookDelete Type = "webhook.delete"
 
+	SessionLink  Type = "session.link"
+	SessionStart Type = "session.start"
+	SessionEnd   Type = "session.end"
+
 	// Gap says that some of a sandbox's events may have been lost.
 	Gap Type = "audit.gap"
 )
@@ -109,7 +113,8 @@ var types = []Type{
 	GPURequest, GPUAttach, GPURelease, QuotaSet, QuotaReach,
 	VolumeCreate, VolumeUpdate, VolumeRead, VolumeWrite, VolumeDelete,
 	NetRules, NetLookup, NetConnect, NetClose, NetRequest, NetResponse, NetRefusal, PortOpen, PortClose, PortRequest,
-	SecretSet, SecretDelete, SecretUse, KeyCreate, KeyRevoke, TeamCreate, TeamUpdate, TeamDelete, WebhookCreate, WebhookDelete, Gap,
+	SecretSet, SecretDelete, SecretUse, KeyCreate, KeyRevoke, TeamCreate, TeamUpdate, TeamDelete, WebhookCreate, WebhookDelete,
+	SessionLink, SessionStart, SessionEnd, Gap,
 }
 
 // Select returns the types that patterns name. A pattern is a type, a group as in net or net.*, or *.

@@ -79,7 +79,7 @@ func (g *gatewaySettings) apply(c *server.Config) error {
 		}
 		n.Upstream.Roots += roots
 	}
-	return cmp.Or(g.applyMirrors(n.Mirrors), checkURL("otlp-endpoint", c.OTLPEndpoint), checkPortURL(c.PortURL))
+	return cmp.Or(g.applyMirrors(n.Mirrors), checkURL("otlp-endpoint", c.OTLPEndpoint), checkPortURL(c.PortURL), toOrigin(&c.PublicURL))
 }
 
 func (g *gatewaySettings) applyMirrors(mirrors map[string]string) error {
@@ -111,6 +111,19 @@ func checkPortURL(text string) error {
 		return errors.New("port-url must be a domain with no path; write it like https://sandboxes.example.com")
 	}
 	return checkURL("port-url", text)
+}
+
+// toOrigin spells a URL as a browser's Origin header does.
+func toOrigin(text *string) error {
+	if err := checkURL("public-url", *text); err != nil || *text == "" {
+		return err
+	}
+	u, _ := url.Parse(*text)
+	if strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" || u.User != nil {
+		return errors.New("public-url must have no path; write it like https://paddock.example.com")
+	}
+	*text = u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+	return nil
 }
 
 // readCertificates takes PEM or DER, and returns the certificates alone, since the file may hold a key too.

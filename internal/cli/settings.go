@@ -46,6 +46,7 @@ func newSettings() *settings {
 	flags.StringVar(&c.TLSCert, "tls-cert", "", "the PEM `file` of the certificate for --listen")
 	flags.StringVar(&c.TLSKey, "tls-key", "", "the PEM `file` of its key")
 	flags.BoolVar(&c.AllowPlaintext, "allow-plaintext", false, "serve beyond loopback with no TLS, as behind a proxy")
+	flags.StringVar(&c.PublicURL, "public-url", "", "the `URL` at which browsers reach the dashboard, if a proxy stands before it")
 	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes that run at once")
 	flags.Var(sizeFlag(&s.reserve), "reserve", "refuse new sandboxes when the host has less memory or disk space than this")
 	flags.IntVar(&c.PoolSize, "pool-size", 2, "sandboxes kept ready for each template and size in use; 0 turns pools off")

@@ -54,10 +54,15 @@ func (g *Guard) Serve(w http.ResponseWriter, r *http.Request, secret, pattern st
 		g.Refuse(w, r, err)
 		return
 	}
+	g.ServeKey(w, r, key, pattern, next)
+}
+
+// ServeKey is Serve for a call whose key the edge has found by itself.
+func (g *Guard) ServeKey(w http.ResponseWriter, r *http.Request, key *keys.Key, pattern string, next http.Handler) {
 	g.record(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error { return g.once(w, r, key, next) })
 }
 
-// ServeAs passes on a call whose key the edge has found by itself. Its body is left alone.
+// ServeAs is ServeKey for a call whose body is left alone.
 func (g *Guard) ServeAs(w http.ResponseWriter, r *http.Request, key *keys.Key, pattern string, next http.Handler) {
 	g.record(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error {
 		next.ServeHTTP(w, r)
@@ -69,7 +74,7 @@ func (g *Guard) admit(w *statusRecorder, r *http.Request, key *keys.Key, serve f
 	if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {
 		return fault.New(fault.Invalid, "the query is malformed: %v", err).Next("percent-encode its values")
 	}
-	ctx, cancel := g.Access.WhileValid(context.WithValue(r.Context(), callerKey{}, key), key.ID)
+	ctx, cancel := g.Access.WhileValid(context.WithValue(r.Context(), callerKey{}, key), key)
 	defer cancel()
 	return serve(w, r.WithContext(ctx))
 }

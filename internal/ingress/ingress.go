@@ -18,6 +18,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/ports"
+	"github.com/paddock-run/paddock/internal/edge"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
 )
@@ -148,9 +149,10 @@ func cookieToken(r *http.Request) string {
 	return cookie.Value
 }
 
+// isOurs says that a cookie is a visitor's token or a dashboard's session, which no sandbox may see or set.
 func isOurs(cookie string) bool {
 	name, _, _ := strings.Cut(cookie, "=")
-	return strings.TrimSpace(name) == tokenCookie
+	return strings.TrimSpace(name) == tokenCookie || strings.Contains(name, edge.SessionCookie)
 }
 
 func (in *Ingress) rewrite(p *httputil.ProxyRequest) {

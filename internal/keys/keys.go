@@ -79,6 +79,8 @@ type Key struct {
 	// ExpiresAt and RevokedAt are zero when they do not apply.
 	ExpiresAt time.Time
 	RevokedAt time.Time
+	// Session is not stored. It names the browser's session by which a call has the key, if it has it so.
+	Session string
 }
 
 // Require fails unless the key has the scope.

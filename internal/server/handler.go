@@ -9,6 +9,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/passes"
 	"github.com/paddock-run/paddock/internal/e2b"
 	"github.com/paddock-run/paddock/internal/ingress"
+	"github.com/paddock-run/paddock/internal/web"
 )
 
 // handler has every edge, on one origin.
@@ -16,10 +17,11 @@ func (a *assembly) handler(ctx context.Context) (http.Handler, error) {
 	key, err := a.ring.Keep(ctx, "pass key", keyring.NewSecret)
 	a.Ports.Passes = &passes.Service{Store: a.db, Keys: a.Access, Key: key}
 	a.Templates.Aliases = a.config.Aliases
+	a.Site.Public = a.config.PublicURL
 	visits := ingress.New(a.Ports)
 	return e2b.New(e2b.Services{
 		Access: a.Access, Ledger: a.Ledger, Log: a.Log, Passes: a.Ports.Passes, Templates: a.Templates, Sandboxes: a.Sandboxes,
 		Commands: a.Commands, Cells: a.Cells, Files: a.Files, Snapshots: a.Snapshots, Volumes: a.Volumes, History: a.History,
 		Secrets: a.Secrets, Ports: a.Ports, Ingress: visits,
-	}, visits.Before(api.New(a.Services))), err
+	}, visits.Before(web.Before(a.Site, api.New(a.Services)))), err
 }

@@ -33,6 +33,8 @@ type Config struct {
 	Listen          string
 	TLSCert, TLSKey string
 	AllowPlaintext  bool
+	// PublicURL is the origin at which browsers reach the server, if that is a proxy's.
+	PublicURL string
 
 	MaxSandboxes      int
 	Reserve           int64

@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -110,73 +108,6 @@ func (t *tree) add(ctx context.Context, insert *sql.Stmt, e *audit.Event) (isNew
 func (s *Store) Tree(ctx context.Context, team string) (int64, tlog.HashReader, error) {
 	t, err := openTree(ctx, s.reader, team)
 	return t.size, t, err
-}
-
-// EventFilter selects events. Empty fields select all.
-type EventFilter struct {
-	// After and Through bound the sequence.
-	After, Through          int64
-	Sandbox, Actor, Outcome string
-	Types                   []audit.Type
-	Since, Until            time.Time
-	// Backward lists the newest first.
-	Backward bool
-}
-
-// StoredEvent is an event as the log has it.
-type StoredEvent struct {
-	Sequence int64
-	// Leaf is JSON, and Content is sealed or nil.
-	Leaf, Content []byte
-}
-
-const selectEvents = `SELECT sequence, leaf, content FROM audit_events WHERE `
-
-func scanEvent(rows *sql.Rows) (*StoredEvent, error) {
-	var e StoredEvent
-	return &e, rows.Scan(&e.Sequence, &e.Leaf, &e.Content)
-}
-
-// Events lists some of a team's log.
-func (s *Store) Events(ctx context.Context, team string, f EventFilter, limit int) ([]*StoredEvent, error) {
-	args := []any{team, f.After, limit}
-	place := func(value any) string {
-		args = append(args, value)
-		return fmt.Sprint("$", len(args))
-	}
-	query := selectEvents + `team_id = $1 AND sequence > $2`
-	if f.Sandbox != "" {
-		// The concatenation keeps the planner off the team's whole log.
-		query = selectEvents + `team_id || '' = $1 AND sequence > $2 AND sandbox_id <> '' AND sandbox_id = ` + place(f.Sandbox)
-	}
-	for _, c := range []struct {
-		set    bool
-		clause string
-		value  any
-	}{
-		{f.Through > 0, "sequence <= ", f.Through}, {f.Actor != "", "actor = ", f.Actor}, {f.Outcome != "", "outcome = ", f.Outcome},
-		{!f.Since.IsZero(), "time >= ", stamp(f.Since)}, {!f.Until.IsZero(), "time < ", stamp(f.Until)},
-	} {
-		if c.set {
-			query += " AND " + c.clause + place(c.value)
-		}
-	}
-	if len(f.Types) > 0 {
-		places := make([]string, len(f.Types))
-		for i, kind := range f.Types {
-			places[i] = place(kind)
-		}
-		query += " AND type IN (" + strings.Join(places, ", ") + ")"
-	}
-	if query += " ORDER BY sequence"; f.Backward {
-		query += " DESC"
-	}
-	return all(ctx, s, scanEvent, query+" LIMIT $3", args...)
-}
-
-// EventOnce finds the event that has a value of Once.
-func (s *Store) EventOnce(ctx context.Context, once string) (*StoredEvent, error) {
-	return one(ctx, s, scanEvent, selectEvents+`once = $1 AND once <> ''`, once)
 }
 
 // Checkpoint returns the latest signed checkpoint of a team's log, or "".

@@ -109,11 +109,7 @@ type JobFilter struct {
 // Jobs lists some. A page with no limit has them all.
 func (s *Store) Jobs(ctx context.Context, f JobFilter, page Page) ([]*Job, error) {
 	page.Limit = cmp.Or(page.Limit, math.MaxInt32)
-	order := pageClause
-	if f.Backward {
-		order = ` (created_at, id) < ($1, $2) ORDER BY created_at DESC, id DESC LIMIT $3`
-		page.AfterTime = cmp.Or(page.AfterTime, time.UnixMicro(math.MaxInt64))
-	}
+	order := page.either(f.Backward)
 	query, args, team := selectJobs+`kind = $4 AND`, page.args(f.Kind), "team_id"
 	if f.Sandbox+f.Lineage != "" || f.Unended {
 		team = "team_id || ''" // the concatenation keeps the planner off the whole team

@@ -1,13 +1,11 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -122,6 +120,9 @@ func (s *Store) AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbo
 type SandboxFilter struct {
 	State  sandbox.State
 	Labels map[string]string
+	// Search has words, each of which must be in the ID, the name, the template or a label's KEY=VALUE.
+	Search  string
+	Lineage string
 	// Since is the earliest creation.
 	Since time.Time
 	// Backward lists the newest first, from before the page's record if it has one.
@@ -131,16 +132,21 @@ type SandboxFilter struct {
 // Sandboxes lists a team's sandboxes.
 func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
 	query := selectSandboxes + `deleted_at = 0 AND team_id = $4 AND ($5 = '' OR state = $5) AND created_at >= $6 AND`
-	order := pageClause
-	if filter.Backward {
-		order = ` (created_at, id) < ($1, $2) ORDER BY created_at DESC, id DESC LIMIT $3`
-		page.AfterTime = cmp.Or(page.AfterTime, time.UnixMicro(math.MaxInt64))
-	}
+	order := page.either(filter.Backward)
 	args := page.args(team, filter.State, stamp(filter.Since))
 	for key, value := range filter.Labels {
 		args = append(args, key, value)
 		query += fmt.Sprintf(` EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox_id = id AND key = $%d AND value = $%d) AND`,
 			len(args)-1, len(args))
+	}
+	if filter.Lineage != "" {
+		args = append(args, filter.Lineage)
+		query += fmt.Sprintf(` lineage = $%d AND`, len(args))
+	}
+	for _, word := range containing(filter.Search) {
+		args = append(args, word)
+		query += ` (` + has(`id || ' ' || name || ' ' || (details ->> 'template')`, len(args)) +
+			` OR EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox_id = id AND ` + has(`key || '=' || value`, len(args)) + `)) AND`
 	}
 	return all(ctx, s, scanSandbox, query+order, args...)
 }

@@ -4,6 +4,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -12,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"strings"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -229,4 +232,29 @@ const pageClause = ` (created_at, id) > ($1, $2) ORDER BY created_at, id LIMIT $
 
 func (p Page) args(more ...any) []any {
 	return append([]any{stamp(p.AfterTime), p.AfterID, p.Limit}, more...)
+}
+
+// either is pageClause, or with backward the same for the newest first.
+func (p *Page) either(backward bool) string {
+	if !backward {
+		return pageClause
+	}
+	p.AfterTime = cmp.Or(p.AfterTime, time.UnixMicro(math.MaxInt64))
+	return ` (created_at, id) < ($1, $2) ORDER BY created_at DESC, id DESC LIMIT $3`
+}
+
+var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+
+// containing returns the argument of has for each word of a search.
+func containing(search string) []string {
+	words := strings.Fields(search)
+	for i, word := range words {
+		words[i] = "%" + likeEscaper.Replace(word) + "%"
+	}
+	return words
+}
+
+// has is the condition that an expression matches a numbered argument, whatever the case of its ASCII letters.
+func has(expression string, argument int) string {
+	return fmt.Sprintf(`lower(%s) LIKE lower($%d) ESCAPE '\'`, expression, argument)
 }

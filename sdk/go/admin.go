@@ -157,3 +157,14 @@ func (c *Client) ForceShutdown(ctx context.Context) (*ShutdownResult, error) {
 func (c *Client) shutdown(ctx context.Context, force string) (*ShutdownResult, error) {
 	return fetch[ShutdownResult](ctx, c, request{method: http.MethodPost, path: "/v1/server/shutdown", query: params("force", force), idempotent: true})
 }
+
+// SignInLink is a URL that signs one browser in to the dashboard, once.
+type SignInLink struct {
+	URL       string    `json:"url"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+// SignInLink makes one. The browser gets the rights of the client's key.
+func (c *Client) SignInLink(ctx context.Context) (*SignInLink, error) {
+	return fetch[SignInLink](ctx, c, request{method: http.MethodPost, path: "/v1/session/links"})
+}

@@ -46,11 +46,15 @@ type AuditFilter struct {
 	// After is a sequence to start after. Last starts at the last so many instead.
 	After int64
 	Last  int
+	// Before is a sequence to stop short of. With Last, it pages backward.
+	Before int64
+	// Search has words, each of which must be in the target or the details.
+	Search string
 }
 
 func (f AuditFilter) query() url.Values {
 	query := params("team", f.Team, "sandbox", f.Sandbox, "actor", f.Actor, "outcome", f.Outcome,
-		"after", strconv.FormatInt(f.After, 10), "last", strconv.Itoa(f.Last))
+		"after", strconv.FormatInt(f.After, 10), "last", strconv.Itoa(f.Last), "before", strconv.FormatInt(f.Before, 10), "search", f.Search)
 	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
 		if !t.IsZero() {
 			query.Set(name, t.Format(time.RFC3339Nano))

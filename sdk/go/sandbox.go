@@ -97,6 +97,18 @@ type Usage struct {
 	Processes int      `json:"processes"`
 }
 
+// Sample is a sandbox's usage at one time.
+type Sample struct {
+	At time.Time `json:"at"`
+	Usage
+}
+
+// Measurements are the samples of one sandbox since it last started.
+type Measurements struct {
+	Sandbox string   `json:"sandbox" doc:"Its ID"`
+	Samples []Sample `json:"samples" nullable:"false" doc:"Oldest first, and last one of now"`
+}
+
 // Process is a process in a sandbox.
 type Process struct {
 	PID     int      `json:"pid"`
@@ -125,6 +137,10 @@ type ListFilter struct {
 	State string
 	// Labels must all match.
 	Labels map[string]string
+	// Search has words, each of which must be in the ID, the name, the template or a label's KEY=VALUE.
+	Search string
+	// Lineage is the ID of their first ancestor.
+	Lineage string
 }
 
 // Sandbox is a handle on a sandbox.
@@ -174,11 +190,18 @@ func (c *Client) Connect(ctx context.Context, ref string) (*Sandbox, error) {
 
 // List returns the team's sandboxes, oldest first.
 func (c *Client) List(ctx context.Context, filter ListFilter) ([]SandboxInfo, error) {
-	query := params("state", filter.State)
+	query := params("state", filter.State, "search", filter.Search, "lineage", filter.Lineage)
 	for key, value := range filter.Labels {
 		query.Add("label", key+"="+value)
 	}
 	return list[SandboxInfo](ctx, c, "/v1/sandboxes", query)
+}
+
+// Measurements returns the recent usage of up to 100 sandboxes. It leaves out those that do not run, and wakes none.
+func (c *Client) Measurements(ctx context.Context, refs ...string) ([]Measurements, error) {
+	query := params()
+	query["sandbox"] = refs
+	return list[Measurements](ctx, c, "/v1/measurements", query)
 }
 
 // Info returns the record as it is now.

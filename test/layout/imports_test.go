@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"cmd"},
 	{"internal/cli"},
 	{"internal/server", "internal/doctor", "internal/selftest"},
-	{"internal/api", "internal/e2b", "internal/mcp", "internal/ingress", "internal/telemetry"},
+	{"internal/api", "internal/e2b", "internal/mcp", "internal/ingress", "internal/web", "internal/telemetry"},
 	{"internal/edge"},
 	{"internal/control"},
 	{"internal/launch"},

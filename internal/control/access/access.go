@@ -29,6 +29,9 @@ type Store interface {
 	KeyByHash(ctx context.Context, hash string) (*keys.Key, error)
 	Keys(ctx context.Context, team string, page store.Page) ([]*keys.Key, error)
 	RevokeKey(ctx context.Context, id string, at time.Time, events ...*audit.Event) error
+	InsertSession(ctx context.Context, session *store.Session, events ...*audit.Event) error
+	Session(ctx context.Context, hash string) (*store.Session, error)
+	DeleteSession(ctx context.Context, hash string, events ...*audit.Event) error
 }
 
 // Sandboxes brings the gateways of a team's running sandboxes up to date.
@@ -91,13 +94,13 @@ func valid(key *keys.Key, err error) (*keys.Key, error) {
 	return key, nil
 }
 
-// WhileValid returns a context that ends when a key stops working, so that
+// WhileValid returns a context that ends when a key or its session stops working, so that
 // revoking it also ends its streams and terminals.
-func (s *Service) WhileValid(ctx context.Context, id string) (context.Context, context.CancelFunc) {
+func (s *Service) WhileValid(ctx context.Context, key *keys.Key) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(recheck, func() {
 		for ticker := time.NewTicker(recheck); ; {
-			if _, err := s.Vouch(ctx, id); fault.Is(err, fault.Unauthenticated) {
+			if err := s.stillValid(ctx, key); fault.Is(err, fault.Unauthenticated) {
 				cancel(err)
 			}
 			select {
@@ -111,4 +114,13 @@ func (s *Service) WhileValid(ctx context.Context, id string) (context.Context, c
 		timer.Stop()
 		cancel(nil)
 	}
+}
+
+func (s *Service) stillValid(ctx context.Context, key *keys.Key) (err error) {
+	if key.Session != "" {
+		_, _, err = s.session(ctx, key.Session)
+	} else {
+		_, err = s.Vouch(ctx, key.ID)
+	}
+	return err
 }

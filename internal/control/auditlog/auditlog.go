@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
@@ -27,6 +28,8 @@ import (
 type Store interface {
 	AppendEvents(ctx context.Context, events ...*audit.Event) error
 	Events(ctx context.Context, team string, filter store.EventFilter, limit int) ([]*store.StoredEvent, error)
+	EventSpan(ctx context.Context, team string, filter store.EventFilter) (first, last time.Time, err error)
+	CountEvents(ctx context.Context, team string, filter store.EventFilter, step time.Duration) ([]*store.EventCount, error)
 	EventOnce(ctx context.Context, once string) (*store.StoredEvent, error)
 	Tree(ctx context.Context, team string) (int64, tlog.HashReader, error)
 	Checkpoint(ctx context.Context, team string) (string, error)
@@ -46,6 +49,8 @@ type Service struct {
 	signer note.Signer
 	// signing keeps an older checkpoint from replacing a newer.
 	signing sync.Mutex
+	// verifying keeps the checks of whole logs to one at a time.
+	verifying chan struct{}
 
 	mu sync.Mutex
 	// grown has, for each team that is being followed, a channel that closes at its next event.
@@ -65,7 +70,7 @@ func Open(ctx context.Context, db Store, ring *keyring.Ring) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{store: db, ring: ring, grown: map[string]chan struct{}{}, unsigned: map[string]bool{}, collectors: map[string]*collector{}}
+	s := &Service{store: db, ring: ring, verifying: make(chan struct{}, 1), grown: map[string]chan struct{}{}, unsigned: map[string]bool{}, collectors: map[string]*collector{}}
 	private, public, _ := strings.Cut(string(pair), " ")
 	s.PublicKey = public
 	s.signer, err = note.NewSigner(private)

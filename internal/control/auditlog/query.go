@@ -29,6 +29,9 @@ type Query struct {
 	// After is a sequence to start after. Last starts at the last so many instead.
 	After int64
 	Last  int
+	// Before is a sequence to stop short of.
+	Before int64
+	Search string
 }
 
 // Line is an event as JSON.
@@ -58,7 +61,7 @@ func (s *Service) team(ctx context.Context, caller *keys.Key, ref string) (strin
 }
 
 func (s *Service) resolve(ctx context.Context, caller *keys.Key, q Query) (team string, filter store.EventFilter, err error) {
-	filter = store.EventFilter{After: q.After, Sandbox: q.Sandbox, Actor: q.Actor, Outcome: q.Outcome, Since: q.Since, Until: q.Until}
+	filter = store.EventFilter{After: q.After, Sandbox: q.Sandbox, Actor: q.Actor, Outcome: q.Outcome, Since: q.Since, Until: q.Until, Search: q.Search, Before: q.Before}
 	if team, err = s.team(ctx, caller, q.Team); err != nil {
 		return "", filter, err
 	}
@@ -191,10 +194,16 @@ func (s *Service) Export(ctx context.Context, caller *keys.Key, ref string, writ
 	if err != nil {
 		return err
 	}
+	_, err = s.export(ctx, team, write)
+	return err
+}
+
+// export returns the checkpoint that it ends with.
+func (s *Service) export(ctx context.Context, team string, write func([]byte) error) (string, error) {
 	s.CatchUp(ctx, team, "")
 	signed, size, err := s.sign(ctx, team)
 	if err != nil {
-		return err
+		return "", err
 	}
 	err = s.each(ctx, team, store.EventFilter{Through: size}, func(e *store.StoredEvent) error {
 		line, err := s.line(ctx, team, e)
@@ -205,7 +214,7 @@ func (s *Service) Export(ctx context.Context, caller *keys.Key, ref string, writ
 	})
 	trailer, encodeErr := json.Marshal(audit.NewTrailer(signed, s.PublicKey))
 	if err := errors.Join(err, encodeErr); err != nil {
-		return err
+		return "", err
 	}
-	return write(append(trailer, '\n'))
+	return signed, write(append(trailer, '\n'))
 }

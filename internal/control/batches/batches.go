@@ -138,11 +138,11 @@ func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*Batch
 }
 
 // List returns the team's, oldest first.
-func (s *Service) List(ctx context.Context, caller *keys.Key, page store.Page) ([]*Batch, error) {
+func (s *Service) List(ctx context.Context, caller *keys.Key, backward bool, page store.Page) ([]*Batch, error) {
 	if err := caller.Require(keys.Read); err != nil {
 		return nil, err
 	}
-	return s.Book.List(ctx, store.JobFilter{Team: caller.Team}, page)
+	return s.Book.List(ctx, store.JobFilter{Team: caller.Team, Backward: backward}, page)
 }
 
 var errFull = errors.New("the page is full")

@@ -10,7 +10,6 @@ import (
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -147,42 +146,6 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 	}
 	// A broken connection is seldom the cause: the sandbox has died, or been paused or deleted.
 	return cmp.Or(s.fate(ctx, box), err)
-}
-
-// Usage measures a sandbox. It neither wakes one nor keeps one awake, so that it can be polled.
-func (s *Service) Usage(ctx context.Context, t Target) (*runnerpb.UsageResponse, error) {
-	return s.measure(ctx, t, false)
-}
-
-// UsageHistory is Usage with the earlier measurements since the sandbox last started, oldest first.
-func (s *Service) UsageHistory(ctx context.Context, t Target) (*runnerpb.UsageResponse, error) {
-	return s.measure(ctx, t, true)
-}
-
-func (s *Service) measure(ctx context.Context, t Target, history bool) (*runnerpb.UsageResponse, error) {
-	box, err := s.Get(ctx, t.Caller, t.Ref)
-	if err == nil {
-		box, err = s.awaitStart(ctx, box)
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case box.Deleted() || box.State == sandbox.Failed:
-		return nil, errEnded(box)
-	case box.State != sandbox.Running:
-		return &runnerpb.UsageResponse{}, nil
-	}
-	client := s.Fleet.Client(box.Runner)
-	defer client.Close()
-	usage, err := Within(ctx, CallTimeout, func(ctx context.Context) (*runnerpb.UsageResponse, error) {
-		return client.Usage(ctx, &runnerpb.UsageRequest{Owner: ownerOf(box), History: history})
-	})
-	if fault.Is(err, fault.Unavailable) && ctx.Err() == nil {
-		if err = cmp.Or(s.fate(ctx, box), err); fault.Is(err, fault.SandboxPaused, fault.SandboxRestarted) {
-			return &runnerpb.UsageResponse{}, nil
-		}
-	}
-	return usage, err
 }
 
 // Processes lists what runs in a sandbox.

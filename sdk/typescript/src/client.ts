@@ -12,6 +12,7 @@ import type { CallOptions } from "./options.js";
 import { Sandboxes } from "./sandboxes/sandboxes.js";
 import { Secrets } from "./secrets.js";
 import { Server } from "./server.js";
+import { Sessions } from "./sessions.js";
 import { Snapshots } from "./snapshots.js";
 import { SnapshotStorage } from "./storage.js";
 import { type Team, Teams } from "./teams.js";
@@ -39,6 +40,7 @@ export class Client {
   readonly audit: Audit;
   readonly webhooks: Webhooks;
   readonly keys: Keys;
+  readonly sessions: Sessions;
   readonly teams: Teams;
   readonly quotas: Quotas;
   readonly storage: SnapshotStorage;
@@ -59,6 +61,7 @@ export class Client {
     this.audit = new Audit(transport, "/v1/audit");
     this.webhooks = new Webhooks(transport, "/v1/webhooks");
     this.keys = new Keys(transport, "/v1/keys");
+    this.sessions = new Sessions(transport, "/v1/session");
     this.teams = new Teams(transport, "/v1/teams");
     this.quotas = new Quotas(transport, "/v1/quotas");
     this.storage = new SnapshotStorage(transport, "/v1/storage");

@@ -10,6 +10,27 @@ export interface ListOptions extends CallOptions {
   limit?: number;
 }
 
+/** What a list by time takes. */
+export interface Ordered {
+  /** Which come first. The default is the oldest. */
+  order?: "oldest" | "newest";
+}
+
+/** What a call for one page of a list takes. */
+export interface PageOptions extends CallOptions, Ordered {
+  /** The most items in it, up to 1000. The default is 200. */
+  limit?: number;
+  /** The `nextCursor` of the page before. */
+  cursor?: string | undefined;
+}
+
+/** One page of a list. */
+export interface Page<T> {
+  items: T[];
+  /** Absent on the last. */
+  nextCursor?: string;
+}
+
 /** Text such as `"90s"`, `"1h30m"` or `"2d"`. A number is **seconds**, as it is in replies. */
 export type Duration = string | number;
 

@@ -1,7 +1,7 @@
 import { Resource } from "../http/resource.js";
 import type { Transport } from "../http/transport.js";
 import { Job } from "../job.js";
-import type { CallOptions } from "../options.js";
+import type { CallOptions, Page, PageOptions } from "../options.js";
 import type { TurnEvent } from "./events.js";
 import type { AnswerOptions, TurnFilter, TurnInfo, TurnWaitOptions } from "./types.js";
 
@@ -35,9 +35,14 @@ export class Turns extends Resource {
     return new Turn(this.transport, await this.show(this.at(id), options));
   }
 
-  /** Lists them, oldest first. */
-  async list({ sandbox, session, unended, ...options }: TurnFilter = {}): Promise<Turn[]> {
-    const records = await this.transport.list<TurnInfo>(this.at(), { sandbox, session, unended }, options);
+  /** Lists them, by default oldest first. */
+  async list({ sandbox, session, unended, order, ...options }: TurnFilter = {}): Promise<Turn[]> {
+    const records = await this.transport.list<TurnInfo>(this.at(), { sandbox, session, unended, order }, options);
     return records.map((info) => new Turn(this.transport, info));
+  }
+
+  /** Fetches one page of that list. */
+  async page({ signal, ...query }: TurnFilter & PageOptions = {}): Promise<Page<Turn>> {
+    return this.transport.page(this.at(), query, signal, (info: TurnInfo) => new Turn(this.transport, info));
   }
 }

@@ -1,5 +1,5 @@
 import type { Tokens } from "../metering.js";
-import type { CallOptions, Duration, ListOptions, OneOf } from "../options.js";
+import type { CallOptions, Duration, ListOptions, OneOf, Ordered } from "../options.js";
 import type { Permission, TurnEvent } from "./events.js";
 
 /** Chooses a coding agent. */
@@ -116,7 +116,7 @@ export interface ChangedFile {
 /** A turn or its record; its ID, or the one that its caller gave it; its number; or `"last"`. */
 export type TurnRef = { id: string } | OneOf<"last"> | number;
 
-export interface TurnFilter extends ListOptions {
+export interface TurnFilter extends ListOptions, Ordered {
   /** A name, or an ID that may be a deleted sandbox's. */
   sandbox?: string;
   session?: string;

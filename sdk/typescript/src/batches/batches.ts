@@ -2,7 +2,7 @@ import { step } from "../http/address.js";
 import { Resource } from "../http/resource.js";
 import type { Transport } from "../http/transport.js";
 import { Job } from "../job.js";
-import type { CallOptions, ListOptions } from "../options.js";
+import type { CallOptions, ListOptions, Ordered, Page, PageOptions } from "../options.js";
 import type { BatchInfo, BatchOptions, BatchWaitOptions, Comparison, Task, TaskResult } from "./types.js";
 
 /** A handle on a batch, which runs on whether or not any client holds one. Iterating it gives its results as they come. */
@@ -37,11 +37,16 @@ export class Batches extends Resource {
     return new Batch(this.transport, await this.show(this.at(ref), options));
   }
 
-  /** Lists them, oldest first. */
-  async list(options: ListOptions = {}): Promise<Batch[]> {
-    return (await this.transport.list<BatchInfo>(this.at(), {}, options)).map(
+  /** Lists them, by default oldest first. */
+  async list({ order, ...options }: ListOptions & Ordered = {}): Promise<Batch[]> {
+    return (await this.transport.list<BatchInfo>(this.at(), { order }, options)).map(
       (info) => new Batch(this.transport, info),
     );
+  }
+
+  /** Fetches one page of that list. */
+  async page({ signal, ...query }: PageOptions = {}): Promise<Page<Batch>> {
+    return this.transport.page(this.at(), query, signal, (info: BatchInfo) => new Batch(this.transport, info));
   }
 
   /** Compares two, by their IDs or names, task by task. */

@@ -1,7 +1,7 @@
 import { invalid } from "../errors.js";
 import { platform, variable } from "../platform.js";
 
-/** A server, and a key for it. A page that is signed in by cookie has no key. */
+/** A server, and a key for it. A page needs none if a proxy before the server adds it. */
 export interface Endpoint {
   url: string;
   apiKey?: string | undefined;

@@ -1,6 +1,6 @@
 import { concat, newDecoder } from "../bytes.js";
 import { ConnectionError, invalid, refusalOf } from "../errors.js";
-import type { ListOptions } from "../options.js";
+import type { ListOptions, Page } from "../options.js";
 import { platform, variable } from "../platform.js";
 import { childSignal } from "../signals.js";
 import { type ByteStream, chunksOf, streamOf } from "../streams.js";
@@ -212,6 +212,17 @@ export class Transport implements Peer {
     }
   }
 
+  /** Fetches one page of a list, and converts its items. */
+  async page<From, To>(
+    path: string,
+    query: Query,
+    signal: AbortSignal | undefined,
+    convert: (item: From) => To,
+  ): Promise<Page<To>> {
+    const page = await this.json<Page<From>>({ method: "GET", path, query, signal });
+    return { ...page, items: page.items.map(convert) };
+  }
+
   /** Fetches the pages of a list. */
   async list<T>(path: string, query: Query, { signal, limit = Infinity }: ListOptions): Promise<T[]> {
     const items: T[] = [];
@@ -222,11 +233,6 @@ export class Transport implements Peer {
     }
     return items.slice(0, limit);
   }
-}
-
-export interface Page<T> {
-  items: T[];
-  nextCursor?: string;
 }
 
 export async function collect(chunks: AsyncIterable<Uint8Array>): Promise<ReturnType<typeof concat>> {

@@ -1,11 +1,15 @@
 import type { Client } from "../client.js";
 import { hasCode } from "../errors.js";
-import { step } from "../http/address.js";
-import type { CallOptions } from "../options.js";
+import { type Query, step } from "../http/address.js";
+import type { CallOptions, Page, PageOptions } from "../options.js";
 import { Sandbox } from "./sandbox.js";
-import type { CreateOptions, SandboxFilter, SandboxInfo } from "./types.js";
+import type { CreateOptions, Measurements, SandboxFilter, SandboxInfo } from "./types.js";
 
 const path = "/v1/sandboxes";
+
+function queryOf({ state, labels = {}, search, lineage, order }: SandboxFilter): Query {
+  return { state, search, lineage, order, label: Object.entries(labels).map(([key, value]) => `${key}=${value}`) };
+}
 
 /** The team's sandboxes. */
 export class Sandboxes {
@@ -43,11 +47,24 @@ export class Sandboxes {
     return box;
   }
 
-  /** Lists them, oldest first, and wakes none. */
-  async list({ state, labels = {}, ...options }: SandboxFilter = {}): Promise<Sandbox[]> {
-    const label = Object.entries(labels).map(([key, value]) => `${key}=${value}`);
-    const records = await this.#client.transport.list<SandboxInfo>(path, { state, label }, options);
+  /** Lists them, by default oldest first, and wakes none. */
+  async list(filter: SandboxFilter = {}): Promise<Sandbox[]> {
+    const records = await this.#client.transport.list<SandboxInfo>(path, queryOf(filter), filter);
     return records.map((info) => new Sandbox(this.#client, info, false));
+  }
+
+  /** Fetches one page of that list. */
+  async page({ cursor, limit, ...filter }: SandboxFilter & PageOptions = {}): Promise<Page<Sandbox>> {
+    const handle = (info: SandboxInfo): Sandbox => new Sandbox(this.#client, info, false);
+    return this.#client.transport.page(path, { ...queryOf(filter), cursor, limit }, filter.signal, handle);
+  }
+
+  /** Gives the recent usage of up to 100, or the `last` so many samples of each. It leaves out those that do not run, and wakes none. */
+  async measurements(
+    refs: readonly string[],
+    { last, signal }: CallOptions & { last?: number } = {},
+  ): Promise<Measurements[]> {
+    return refs.length > 0 ? this.#client.transport.list("/v1/measurements", { sandbox: refs, last }, { signal }) : [];
   }
 
   /** Deletes one by its ID or name. */

@@ -2,7 +2,7 @@ import type { AgentSettings, TurnRef } from "../agents/types.js";
 import type { Bytes } from "../bytes.js";
 import type { Entry, Path } from "../files/types.js";
 import type { Budget } from "../network.js";
-import type { CallOptions, Duration, ListOptions, OneOf, Size } from "../options.js";
+import type { CallOptions, Duration, ListOptions, OneOf, Ordered, Size } from "../options.js";
 
 export type Isolation = OneOf<"gvisor" | "microvm">;
 export type SandboxState = "starting" | "running" | "pausing" | "paused" | "failed";
@@ -151,6 +151,19 @@ export interface Usage {
   processes: number;
 }
 
+/** A sandbox's usage at one time. */
+export interface Sample extends Usage {
+  at: Date;
+}
+
+/** The samples of one sandbox since it last started. */
+export interface Measurements {
+  /** Its ID. */
+  sandbox: string;
+  /** Oldest first, and last one of now. */
+  samples: Sample[];
+}
+
 export interface ProcessInfo {
   pid: number;
   parent: number;
@@ -161,10 +174,14 @@ export interface ProcessInfo {
   command?: string;
 }
 
-export interface SandboxFilter extends ListOptions {
+export interface SandboxFilter extends ListOptions, Ordered {
   state?: SandboxState;
   /** All must match. */
   labels?: Record<string, string>;
+  /** Words, each of which must be in the ID, the name, the template or a label's KEY=VALUE. */
+  search?: string;
+  /** The ID of their first ancestor. */
+  lineage?: string;
 }
 
 /** What is left out stays as it is. */
