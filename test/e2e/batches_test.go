@@ -151,3 +151,31 @@ func TestABatchRetriesOurFailuresAndStopsWhenTold(t *testing.T) {
 	require.Equal(t, []string{"0#1 passed 1 1"}, end(batch, "completed"))
 	require.Empty(t, idsOf(t, s.Client, paddock.ListFilter{}))
 }
+
+func TestABatchKeepsToItsConcurrency(t *testing.T) {
+	t.Parallel()
+	client := newTeam(t)
+	req := paddock.BatchRequest{Concurrency: 2}
+	for i := range 4 {
+		req.Tasks = append(req.Tasks, paddock.Task{ID: fmt.Sprint(i), Command: "until [ -e go ]; do sleep 0.05; done"})
+	}
+	batch, err := client.StartBatch(t.Context(), req)
+	require.NoError(t, err)
+	// Each is let go only once the next has started, so the limit is reached too.
+	for i := range req.Tasks {
+		var started []paddock.AuditEvent
+		await(t, "a task to start", func() bool {
+			started = events(t, client, "", "command.start")
+			return len(started) >= min(i+2, len(req.Tasks))
+		})
+		// The task may end, and its sandbox go, before the write is answered.
+		_, _ = client.Sandbox(started[i].Sandbox).Files.Write(t.Context(), "go", nil)
+	}
+	require.Equal(t, "completed", awaitBatch(t, client, batch.ID, func(b *paddock.Batch) bool { return b.EndedAt != nil }).State)
+	var running, most int
+	for _, e := range events(t, client, "", "sandbox.create", "command.end") {
+		running += map[string]int{"sandbox.create": 1, "command.end": -1}[e.Type]
+		most = max(most, running)
+	}
+	require.Equal(t, []int{2, 0}, []int{most, running})
+}

@@ -89,7 +89,7 @@ func (d *driver) cope(ctx context.Context, err error) error {
 func (d *driver) update(ctx context.Context, change func(*step) error) error {
 	turn, err := d.Book.Update(ctx, d.turn.Team, d.turn.ID, change)
 	if err != nil {
-		return fault.New(fault.Unavailable, "the turn cannot be recorded: %v", err)
+		return jobs.Unrecorded("the turn", err)
 	}
 	d.turn = turn
 	return nil

@@ -137,7 +137,7 @@ func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*Batch
 	return s.find(ctx, caller, keys.Read, ref)
 }
 
-// List returns the team's, oldest first.
+// List returns the team's, oldest first unless backward.
 func (s *Service) List(ctx context.Context, caller *keys.Key, backward bool, page store.Page) ([]*Batch, error) {
 	if err := caller.Require(keys.Read); err != nil {
 		return nil, err

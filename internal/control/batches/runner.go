@@ -14,7 +14,6 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/jobs"
-	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/metering"
 	"github.com/paddock-run/paddock/internal/store"
@@ -43,7 +42,7 @@ func (s *Service) work(ctx context.Context, batch *Batch) (err error) {
 		return err
 	}
 	for _, id := range batch.Progress.Spent {
-		if err := r.discard(ctx, id); err != nil {
+		if err := r.Sandboxes.EnsureDeleted(ctx, r.batch.Caller(), id); err != nil {
 			return err
 		}
 	}
@@ -71,10 +70,7 @@ func (r *runner) update(ctx context.Context, change func(*step) error) (*Batch, 
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	batch, err := r.Book.Update(ctx, r.batch.Team, r.batch.ID, change)
-	if err != nil {
-		return nil, fault.New(fault.Unavailable, "the batch cannot be recorded: %v", err)
-	}
-	return batch, nil
+	return batch, jobs.Unrecorded("the batch", err)
 }
 
 func (r *runner) seed(index int, run *Run) string {
@@ -83,13 +79,6 @@ func (r *runner) seed(index int, run *Run) string {
 
 func (r *runner) sandboxOf(index int, run *Run) string {
 	return ident.Derive(ident.Sandbox, r.seed(index, run))
-}
-
-func (r *runner) discard(ctx context.Context, sandbox string) error {
-	if err := r.Sandboxes.Delete(ctx, r.batch.Caller(), sandbox); !fault.Is(err, fault.SandboxNotFound) {
-		return err
-	}
-	return nil
 }
 
 func (p *Progress) exhausted(used metering.Amounts) bool {

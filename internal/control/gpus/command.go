@@ -104,10 +104,7 @@ func (h *holder) log(ctx context.Context, event *guestpb.OutputEvent) error {
 		st.Append(entry)
 		return nil
 	})
-	if err != nil {
-		return fault.New(fault.Unavailable, "the output cannot be recorded: %v", err)
-	}
-	return nil
+	return jobs.Unrecorded("the output", err)
 }
 
 // police kills the command at either cap, or when the lease is cancelled. It does not rely on the guest to obey.

@@ -122,7 +122,7 @@ func (h *holder) release(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if !kept {
-		if err := h.Sandboxes.Delete(ctx, h.sibling.Caller, h.sibling.Ref); err != nil && !fault.Is(err, fault.SandboxNotFound) {
+		if err := h.Sandboxes.EnsureDeleted(ctx, h.sibling.Caller, h.sibling.Ref); err != nil {
 			return err
 		}
 	}

@@ -86,6 +86,14 @@ func Passing(err error) bool {
 	return errors.Is(err, context.Canceled) || fault.Is(err, fault.Unavailable, fault.StorageUnavailable, fault.KeyUnavailable) || Blocked(err)
 }
 
+// Unrecorded makes the failure of a write one that is Passing, so that it holds a job up and does not fail it.
+func Unrecorded(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fault.New(fault.Unavailable, "%s cannot be recorded: %v", what, err)
+}
+
 // Blocked reports whether a step must wait for room, money or a person.
 func Blocked(err error) bool {
 	return fault.Is(err, fault.SandboxPaused, fault.HostFull, fault.QuotaExceeded, fault.SpendCap)

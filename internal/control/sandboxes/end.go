@@ -51,6 +51,14 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 	return s.delete(ctx, box, "requested", nil)
 }
 
+// EnsureDeleted is Delete for a sandbox that may never have been made.
+func (s *Service) EnsureDeleted(ctx context.Context, caller *keys.Key, ref string) error {
+	if err := s.Delete(ctx, caller, ref); !fault.Is(err, fault.SandboxNotFound) {
+		return err
+	}
+	return nil
+}
+
 func deletion(ctx context.Context, reason string, due func(*sandbox.Sandbox) bool) Mutation {
 	return func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if due != nil && !due(box) {
