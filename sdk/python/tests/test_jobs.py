@@ -35,6 +35,7 @@ def test_turns_and_going_back_to_one(client, agent):
     failed = agent.prompt("edit a.txt two\nfail").wait()
     assert (failed.ok, failed.state) == (False, "failed") and "the model is away" in failed.error
     assert [turn.id for turn in agent.turns(session="main")] == [first.id, agent.turn().id]
+    assert [turn.id for turn in client.turns.list(sandbox=agent.id, order="newest")] == [failed.id, first.id]
     assert client.turns.get(failed.id).info == failed
 
     (fork,) = agent.fork(turn=first)
@@ -94,6 +95,7 @@ def test_batches(client, name):
     stopped = client.batches.start([{"id": "command", "command": "sleep 600"}], repeat=3, concurrency=1)
     assert (stopped.cancel().state, stopped.wait().done) == ("cancelled", 3)
     assert client.batches.compare(name, stopped).unpaired == 2
+    assert [each.id for each in client.batches.list(order="newest")] == [stopped.id, batch.id]
     client.batches.delete(name)
     assert [each.id for each in client.batches.list()] == [stopped.id]
     stopped.delete()

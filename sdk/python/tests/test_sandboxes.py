@@ -27,6 +27,18 @@ def test_the_record(sdk, client, name):
         box.refresh()
 
 
+def test_searching_and_measuring(sdk, client, name):
+    with sdk.Sandbox.create(name=name) as box:
+        (child,) = box.fork()
+        assert [found.id for found in sdk.Sandbox.list(search=f"base {name.upper()}")] == [box.id]
+        assert [found.id for found in sdk.Sandbox.list(lineage=box.id, order="newest")] == [child.id, box.id]
+        child.pause()
+        (measured,) = client.sandboxes.measurements([name, child.id], last=1)
+        (sample,) = measured.samples
+        assert measured.sandbox == box.id and sample.memory > 0 and sample.at > box.info.created_at
+        assert client.sandboxes.measurements([]) == []
+
+
 def test_leaving_deletes_forks_of_forks_but_not_what_is_kept(sdk, client, name):
     with pytest.raises(ZeroDivisionError), sdk.Sandbox.create(labels={"test": name}) as box:
         child, kept = box.fork(2)

@@ -15,6 +15,8 @@ from paddock._wire import wire_name
 PACKAGE = Path(paddock.__file__).parent
 # A terminal's events, stdin and resize give the same with no WebSocket library.
 OTHER_WAYS = {"attach-terminal"}
+# Only a page of the server's own origin can have a session.
+FOR_BROWSERS = {"sign-in", "sign-out"}
 RENAMED = {
     "Error": "Problem",
     "Network": "NetworkInfo",
@@ -48,11 +50,11 @@ def test_every_operation_has_been_called(spec, sent, kind):
         for method, path, op in operations(spec)
         if not any(re.fullmatch(f"{method} {re.sub('{.*?}', '[^/]+', path)}", request) for request in sent[kind])
     }
-    assert missed == OTHER_WAYS, "add each to the SDK, with a test; this counts the calls of the whole suite"
+    assert missed == OTHER_WAYS | FOR_BROWSERS, "add each to the SDK, with a test; this counts the calls of the whole suite"
 
 
 def test_every_field_of_a_reply_is_in_a_model(spec):
-    names = set(schemas_in(spec, [op["responses"] for *_, op in operations(spec)]))
+    names = set(schemas_in(spec, [op["responses"] for *_, op in operations(spec) if op["operationId"] not in FOR_BROWSERS]))
     assert len(names) > 50
     for name in names:
         properties = spec["components"]["schemas"][name]["properties"]

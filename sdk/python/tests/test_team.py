@@ -102,6 +102,36 @@ def test_the_audit_log(client, name, tmp_path):
     cli("audit", "verify", client.audit.export(tmp_path / "log.jsonl"))
 
 
+def test_the_audit_log_is_searched_counted_and_verified(client, name):
+    first = client.audit.verify()
+    for letter in "abc":
+        client.volumes.create(f"{name}-{letter}")
+    only = {"types": "volume.create", "search": name}
+    a, b, c = client.audit.list(**only)
+    assert client.audit.list(**only, before=c.sequence, last=1) == [b]
+
+    since = a.time.replace(microsecond=0) - timedelta(minutes=90)
+    counts = client.audit.counts(**only, since=since, until=since + timedelta(days=1), parts=24)
+    assert counts.step == 3600
+    assert [(each.start, each.type, each.count) for each in counts.items] == [(since + timedelta(hours=1), a.type, 3)]
+
+    later = client.audit.verify(checkpoint=first.checkpoint)
+    assert (later.verified, later.error) == (True, None) and later.events >= c.sequence > first.events
+    altered = client.audit.verify(checkpoint="x" + first.checkpoint)
+    assert not altered.verified and "has been altered" in altered.error
+
+
+def test_traffic_by_host(client, fresh):
+    assert not fresh.run("getent ahostsv4 refused.test.").ok
+    (host,) = client.audit.hosts(sandbox=fresh.id, since=fresh.info.created_at)
+    assert (host.host, host.allowed, host.refused, host.refusal.would_allow) == ("refused.test", 0, 1, "refused.test")
+
+
+def test_a_sign_in_link(client):
+    link = client.sign_in_link()
+    assert link.url.startswith(client.url + "/dashboard/#pdl_") and "pdl_" not in repr(link)
+
+
 def test_webhooks(client):
     hook = client.webhooks.create("https://hooks.mock.test/", ["sandbox.fail"])
     assert hook.secret.startswith("whsec_") and [each.id for each in client.webhooks.list()] == [hook.id]

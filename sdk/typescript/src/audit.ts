@@ -51,7 +51,7 @@ export interface AuditFilter extends TeamOption {
   until?: Date;
   /** A sequence to start after. */
   after?: number;
-  /** Starts at the last so many instead. */
+  /** Starts at the last so many, within `after` and `before`. */
   last?: number;
   /** A sequence to stop short of. With `last`, it pages backward. */
   before?: number;

@@ -50,6 +50,55 @@ test("the audit log is listed, followed, signed and exported, and calls join a t
   await new Client({ url, apiKey: secret, traceparent: "bad\r\nHeader: x" }).volumes.delete("logged");
 });
 
+test("the audit log is searched, counted and verified", async () => {
+  const team = await client.teams.create("counted");
+  const { audit, volumes } = new Client({ url, apiKey: (await client.keys.create({ team: team.id })).secret });
+  const first = await audit.verify();
+  for (const name of ["sought-a", "sought-b", "sought-c", "other"]) await volumes.create(name);
+  const filter = { types: ["volume.create"], search: "SOUGHT" };
+  const [a, b, c] = await audit.list(filter);
+  assert.ok(a && b && c);
+  assert.deepEqual(await audit.list({ ...filter, before: c.sequence, last: 1 }), [b]);
+
+  const hoursOn = (hours: number): Date => new Date(a.time.getTime() + hours * 3_600_000);
+  const { step, items } = await audit.counts({ ...filter, since: hoursOn(-1.5), until: hoursOn(22.5), parts: 24 });
+  assert.deepEqual([step, items.map(({ start, count }) => [start, count])], [3600, [[hoursOn(-0.5), 3]]]);
+
+  const later = await client.audit.verify({ team: "counted", checkpoint: first.checkpoint });
+  assert.ok(later.verified && later.events > c.sequence, later.error);
+  assert.match((await client.audit.verify({ checkpoint: first.checkpoint })).error ?? "", /earlier checkpoint/);
+});
+
+test("a link is traded once for a session, which works until it is ended", async () => {
+  // What a browser does for a page.
+  let cookie = "";
+  const page = (apiKey: string): Client =>
+    new Client({
+      url,
+      apiKey,
+      async fetch(address, init) {
+        const headers = new Headers(init.headers);
+        headers.set("Origin", url);
+        headers.set("Cookie", cookie);
+        const response = await fetch(address, { ...init, headers });
+        cookie = response.headers.get("Set-Cookie")?.split(";")[0] ?? cookie;
+        return response;
+      },
+    });
+  const link = await client.sessions.link();
+  const linked = page(new URL(link.url).hash.slice(1));
+  const { token, expiresAt } = await linked.sessions.start();
+  assert.ok(expiresAt > link.expiresAt);
+  await refused(linked.sessions.start(), AuthenticationError, "unauthenticated");
+  assert.deepEqual(await page(token).me(), await client.me());
+  await refused(new Client({ url, apiKey: token }).me(), AuthenticationError, "unauthenticated");
+
+  const ended = cookie;
+  await page(token).sessions.end();
+  cookie = ended;
+  await refused(page(token).me(), AuthenticationError, "unauthenticated");
+});
+
 test("a volume is resized and copied", async () => {
   const volume = await client.volumes.create("data", { size: "1m" });
   await client.volumes.files("data").write("a", "kept");

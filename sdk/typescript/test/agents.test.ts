@@ -59,8 +59,16 @@ test("a turn that fails or is cancelled is a result", async () => {
     [waiting.id],
   );
   assert.equal((await waiting.cancel()).state, "cancelled");
-  const { state, error } = await (await box.prompt("fail")).wait();
+  const { id, state, error } = await (await box.prompt("fail")).wait();
   assert.match(`${state}: ${error ?? ""}`, /^failed: .*the model is away/);
+
+  const newest = { sandbox: box.id, order: "newest", limit: 1 } as const;
+  const { items, nextCursor } = await client.turns.page(newest);
+  const older = await client.turns.page({ ...newest, cursor: nextCursor });
+  assert.deepEqual(
+    [...items, ...older.items, ...(await client.turns.list(newest))].map((turn) => turn.id),
+    [id, waiting.id, id],
+  );
 });
 
 test("the catalogue has one default", async () => {

@@ -76,6 +76,7 @@ const typeNames: Record<string, string> = {
   SnapshotRequest: "SnapshotOptions",
   Turn: "TurnInfo",
   UpdateRequest: "UpdateOptions",
+  VerifyRequest: "VerifyOptions",
   VolumeRequest: "VolumeOptions",
   Window: "ContextWindow",
 };

@@ -36,6 +36,12 @@ test("a batch gives each result, and is cancelled, compared and deleted", async 
   const { before, unpaired } = await client.batches.compare("first", second.id);
   assert.deepEqual([before, unpaired], [(await client.batches.get("first")).info, 2]);
   assert.equal(JSON.stringify(await client.batches.list()), JSON.stringify([batch.info, second.info]));
+  const { items, nextCursor } = await client.batches.page({ order: "newest", limit: 1 });
+  const older = await client.batches.page({ order: "newest", cursor: nextCursor });
+  assert.deepEqual(
+    [...items, ...older.items, ...(await client.batches.list({ order: "newest" }))].map(({ id }) => id),
+    [second.id, batch.id, second.id, batch.id],
+  );
   await client.batches.delete("first");
   await refused(batch.refresh(), NotFoundError, "batch_not_found");
 });

@@ -38,6 +38,14 @@ test("rules and budgets are changed", async () => {
   assert.deepEqual((await box.network.update({ rules: [] })).rules, []);
 });
 
+test("traffic is summed up by host", async () => {
+  assert.ok(!(await box.run("getent ahostsv4 refused.test.")).ok);
+  const hosts = await client.audit.hosts({ sandbox: box.id, since: box.info.createdAt });
+  const found = hosts.find(({ host }) => host === "refused.test");
+  assert.deepEqual([found?.allowed, found?.refused, found?.refusal?.wouldAllow], [0, 1, "refused.test"]);
+  assert.ok(found?.lastAt instanceof Date);
+});
+
 test("a secret is granted as a placeholder, rotated and revoked", async () => {
   await client.secrets.set("MY_TOKEN", "dummy-value-1", { scope: ["api.test"] });
   const [grant] = (await box.network.grant("TOKEN=MY_TOKEN")).secrets;

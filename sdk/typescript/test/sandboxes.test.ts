@@ -27,6 +27,25 @@ test("a record is in the SDK's spelling, and its labels in the user's", async ()
   );
 });
 
+test("sandboxes are searched, paged and measured", async () => {
+  await using box = await Sandbox.create({ name: "sought" });
+  const [child] = await box.fork();
+  const ids = (boxes: Sandbox[]): string[] => boxes.map(({ id }) => id);
+  assert.deepEqual(ids(await Sandbox.list({ search: "base SOUGHT" })), [box.id]);
+  const filter = { lineage: box.id, order: "newest", limit: 1 } as const;
+  const first = await client.sandboxes.page(filter);
+  const second = await client.sandboxes.page({ ...filter, cursor: first.nextCursor });
+  assert.deepEqual([ids(first.items), ids(second.items), second.nextCursor], [[child.id], [box.id], undefined]);
+
+  await child.pause();
+  const measured = await client.sandboxes.measurements(["sought", child.id], { last: 1 });
+  assert.deepEqual(
+    measured.map(({ sandbox, samples }) => [sandbox, samples.map(({ at, memory }) => at instanceof Date && memory > 0)]),
+    [[box.id, [true]]],
+  );
+  assert.deepEqual(await client.sandboxes.measurements([]), []);
+});
+
 test("a name is one step of a path, whatever it holds", async () => {
   await using box = await Sandbox.create({ name: "target" });
   for (const ref of ["", ".", "..", "x/../target", "target?", "target#", "target/usage", "%74arget", "語\n"]) {

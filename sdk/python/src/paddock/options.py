@@ -18,6 +18,9 @@ RemotePath: TypeAlias = str | bytes | os.PathLike[str]
 
 LocalPath: TypeAlias = str | os.PathLike[str]
 
+Order: TypeAlias = Literal["oldest", "newest"]
+"""Which come first in a list."""
+
 ToolFormat: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses"]
 
 
@@ -173,4 +176,8 @@ class AuditFilter(TypedDict, total=False):
     after: int | None
     """A sequence to start after."""
     last: int | None
-    """Start at the last so many."""
+    """Start at the last so many, within `after` and `before`."""
+    before: int | None
+    """A sequence to stop short of. With `last`, it pages backward."""
+    search: str | None
+    """Words, each of which must be in the target or the details."""

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from .._fields import fields_of
 from .._request import Request, segment, texts
 from .._unpack import destination
 from .._wire import load
-from ..models import AuditCheckpoint, AuditEvent, Webhook
+from ..models import AuditCheckpoint, AuditCounts, AuditEvent, AuditVerdict, HostTraffic, Webhook
 from ..options import AuditFilter, LocalPath
 from .resource import AsyncResource
 
@@ -38,6 +39,28 @@ class AsyncAudit(AsyncResource):
         return await self._transport.fetch(
             AuditCheckpoint, Request("GET", self._path + "/checkpoint", query={"team": team})
         )
+
+    async def verify(self, *, checkpoint: str | None = None, team: str | None = None) -> AuditVerdict:
+        """Has the server check its whole log, which must still contain an earlier `checkpoint`.
+
+        One that fails is a result. To trust no server, verify an export.
+        """
+        request = Request(
+            "POST", self._path + "/verify", query={"team": team}, json={"checkpoint": checkpoint}, repeatable=True
+        )
+        return await self._transport.fetch(AuditVerdict, request)
+
+    async def counts(self, *, parts: int | None = None, **only: "Unpack[AuditFilter]") -> AuditCounts:
+        """Divides the filter's time, or else that of its events, into `parts`, by default 100, and counts in each."""
+        request = Request("GET", self._path + "/counts", query=_query(only) | {"parts": parts})
+        return await self._transport.fetch(AuditCounts, request)
+
+    async def hosts(
+        self, *, sandbox: str | None = None, since: datetime | None = None, team: str | None = None
+    ) -> list[HostTraffic]:
+        """Sums up traffic by host, the latest first."""
+        query = {"sandbox": sandbox, "since": since, "team": team}
+        return await self._transport.items(HostTraffic, self._path + "/hosts", query)
 
     async def list(self, **only: "Unpack[AuditFilter]") -> list[AuditEvent]:
         """Returns events, oldest first."""

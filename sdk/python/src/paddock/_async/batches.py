@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from .._fields import batch_sandbox, task_fields
 from .._request import Request, segment
 from ..models import BatchInfo, Comparison, TaskResult
-from ..options import Duration, SandboxOptions, Task
+from ..options import Duration, Order, SandboxOptions, Task
 from . import runtime
 from .job import AsyncJob
 from .resource import AsyncResource
@@ -89,6 +89,7 @@ class AsyncBatches(AsyncResource):
         """Deletes one that has ended, with its results and its own volume."""
         await self._transport.send(Request("DELETE", self._path + segment(batch)))
 
-    async def list(self) -> list[AsyncBatch]:
-        """Returns them oldest first."""
-        return [AsyncBatch(self._transport, info) for info in await self._transport.items(BatchInfo, self._path)]
+    async def list(self, *, order: Order | None = None) -> list[AsyncBatch]:
+        """Returns them, by default oldest first."""
+        records = await self._transport.items(BatchInfo, self._path, {"order": order})
+        return [AsyncBatch(self._transport, info) for info in records]

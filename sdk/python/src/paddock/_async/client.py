@@ -8,7 +8,7 @@ import httpx
 from .._endpoint import find
 from .._request import Request, texts
 from .._retry import RETRY_FOR
-from ..models import Harness, Identity, UsageReport
+from ..models import Harness, Identity, SignInLink, UsageReport
 from ..options import LocalPath
 from .access import AsyncKeys, AsyncTeams
 from .audit import AsyncAudit, AsyncWebhooks
@@ -85,6 +85,10 @@ class AsyncClient:
     async def me(self) -> Identity:
         """Returns its own key and team."""
         return await self._transport.fetch(Identity, Request("GET", "/v1/me"))
+
+    async def sign_in_link(self) -> SignInLink:
+        """Returns a URL that signs one browser in to the dashboard, with this client's rights."""
+        return await self._transport.fetch(SignInLink, Request("POST", "/v1/session/links", repeatable=True))
 
     async def harnesses(self) -> list[Harness]:
         """Returns the catalogue of coding agents."""

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import httpx
 
 from .._fields import create_fields, snapshot_id
-from .._request import Request, segment
+from .._request import Request, segment, texts
 from .._wire import load
 from ..errors import APIError, ForbiddenError, SandboxNotFoundError
-from ..models import Change, RewindResult, SandboxInfo, SnapshotInfo, Usage
-from ..options import CreateOptions, Duration, RemotePath
+from ..models import Change, Measurements, RewindResult, SandboxInfo, SnapshotInfo, Usage
+from ..options import CreateOptions, Duration, Order, RemotePath
 from . import runtime
 from .contexts import AsyncContexts
 from .files import AsyncFiles
@@ -184,10 +184,10 @@ class AsyncSandbox(AsyncRunning, AsyncPrompting):
 
     @staticmethod
     async def list(
-        *, state: str | None = None, labels: Mapping[str, str] | None = None
+        *, state: str | None = None, labels: Mapping[str, str] | None = None, search: str | None = None, lineage: str | None = None, order: Order | None = None
     ) -> "builtins.list[AsyncSandbox]":
-        """Returns the team's sandboxes, oldest first, without waking them. All the labels must match."""
-        return await _default().list(state=state, labels=labels)
+        """Returns the team's sandboxes without waking them, as `client.sandboxes.list` does."""
+        return await _default().list(state=state, labels=labels, search=search, lineage=lineage, order=order)
 
 
 class AsyncSandboxes(AsyncResource):
@@ -219,9 +219,23 @@ class AsyncSandboxes(AsyncResource):
     async def delete(self, sandbox: str) -> None:
         await self._transport.send(Request("DELETE", self._path + segment(sandbox)))
 
-    async def list(self, *, state: str | None = None, labels: Mapping[str, str] | None = None) -> list[AsyncSandbox]:
-        """Returns them oldest first, without waking them. All the labels must match."""
-        query = {"state": state, "label": [f"{key}={value}" for key, value in (labels or {}).items()], "limit": 1000}
+    async def measurements(self, sandboxes: Iterable[str], *, last: int | None = None) -> list[Measurements]:
+        """Returns the recent usage of up to 100, or the `last` so many samples of each.
+
+        It leaves out those that do not run, and wakes none.
+        """
+        if not (refs := texts(sandboxes)):
+            return []
+        return await self._transport.items(Measurements, "/v1/measurements", {"sandbox": refs, "last": last})
+
+    async def list(self, *, state: str | None = None, labels: Mapping[str, str] | None = None, search: str | None = None, lineage: str | None = None, order: Order | None = None) -> list[AsyncSandbox]:
+        """Returns them, by default oldest first, without waking them. All the labels must match.
+
+        Each word of `search` must be in the ID, the name, the template or a label's KEY=VALUE. `lineage` is the ID of
+        their first ancestor.
+        """
+        label = [f"{key}={value}" for key, value in (labels or {}).items()]
+        query = {"state": state, "label": label, "search": search, "lineage": lineage, "order": order, "limit": 1000}
         return [
             AsyncSandbox(self._transport, info) for info in await self._transport.items(SandboxInfo, self._path, query)
         ]

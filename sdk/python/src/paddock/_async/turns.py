@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from .._fields import agent_fields
 from .._request import Request, segment
 from ..models import Permission, TurnEvent, TurnInfo
-from ..options import AgentOptions, Duration, LocalPath
+from ..options import AgentOptions, Duration, LocalPath, Order
 from . import runtime
 from .job import AsyncJob
 from .resource import AsyncResource
@@ -56,10 +56,10 @@ class AsyncTurns(AsyncResource):
         return AsyncTurn(self._transport, info)
 
     async def list(
-        self, *, sandbox: str | None = None, session: str | None = None, unended: bool = False
+        self, *, sandbox: str | None = None, session: str | None = None, unended: bool = False, order: Order | None = None
     ) -> list[AsyncTurn]:
-        """Returns them oldest first. `sandbox` is a name, or an ID that may be a deleted sandbox's."""
-        query = {"sandbox": sandbox, "session": session, "unended": unended}
+        """Returns them, by default oldest first. `sandbox` is a name, or an ID that may be a deleted sandbox's."""
+        query = {"sandbox": sandbox, "session": session, "unended": unended, "order": order}
         return [AsyncTurn(self._transport, info) for info in await self._transport.items(TurnInfo, self._path, query)]
 
 

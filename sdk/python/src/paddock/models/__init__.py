@@ -1,8 +1,8 @@
 """What the server replies. Sizes are bytes, durations are seconds, and times have a zone."""
 
-from .access import Identity, Key, Team
+from .access import Identity, Key, SignInLink, Team
 from .agents import AgentSettings, Harness, MCPServer, Provider
-from .audit import AuditCheckpoint, AuditEvent, Webhook
+from .audit import AuditCheckpoint, AuditCount, AuditCounts, AuditEvent, AuditVerdict, HostTraffic, Refusal, Webhook
 from .batches import BatchInfo, Comparison, TaskComparison, TaskResult
 from .cells import CellError, CellInfo, CellOutput, ContextInfo
 from .commands import CommandInfo, Output
@@ -11,7 +11,7 @@ from .gpus import GPULeaseInfo, LeaseOutput
 from .metering import Metered, Quota, QuotaStatus, Tokens, UsageReport
 from .network import Ceiling, Grant, NetworkInfo, Port, Rule, Secret
 from .results import Axis, Box, Chart, Column, Image, Point, Result, Series, Table
-from .sandboxes import Enforcement, Failure, Process, Recovery, SandboxInfo, Usage
+from .sandboxes import Enforcement, Failure, Measurements, Process, Recovery, Sample, SandboxInfo, Usage
 from .server import (
     Collected,
     Pool,
@@ -32,7 +32,10 @@ from .volumes import Mount, Volume
 __all__ = [
     "AgentSettings",
     "AuditCheckpoint",
+    "AuditCount",
+    "AuditCounts",
     "AuditEvent",
+    "AuditVerdict",
     "Axis",
     "BatchInfo",
     "Box",
@@ -57,11 +60,13 @@ __all__ = [
     "GPULeaseInfo",
     "Grant",
     "Harness",
+    "HostTraffic",
     "Identity",
     "Image",
     "Key",
     "LeaseOutput",
     "MCPServer",
+    "Measurements",
     "Metered",
     "Mount",
     "NetworkInfo",
@@ -78,14 +83,17 @@ __all__ = [
     "Quota",
     "QuotaStatus",
     "Recovery",
+    "Refusal",
     "Result",
     "RewindResult",
     "Rule",
+    "Sample",
     "SandboxInfo",
     "Secret",
     "Series",
     "ServerInfo",
     "ShutdownResult",
+    "SignInLink",
     "SnapshotInfo",
     "StorageInfo",
     "StorageProblem",

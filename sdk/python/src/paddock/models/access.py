@@ -46,3 +46,11 @@ class Identity:
 
     team: Team
     key: Key
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignInLink:
+    """A URL that signs one browser in to the dashboard, once."""
+
+    url: str = field(repr=False)
+    expires_at: datetime

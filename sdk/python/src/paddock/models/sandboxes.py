@@ -97,6 +97,23 @@ class Usage:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sample(Usage):
+    """What a sandbox took at one time."""
+
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurements:
+    """The samples of one sandbox since it last started."""
+
+    sandbox: str
+    """Its ID."""
+    samples: list[Sample]
+    """Oldest first, and last one of now."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Process:
     """A process in a sandbox."""
 
