@@ -32,7 +32,7 @@ type (
 		Until   time.Time `query:"until"`
 		After   int64     `query:"after" minimum:"0" doc:"Start after this sequence"`
 		Before  int64     `query:"before" minimum:"0" doc:"Stop short of this sequence. With last, it pages backward."`
-		Last    int       `query:"last" minimum:"0" maximum:"10000" doc:"Start at the last so many"`
+		Last    int       `query:"last" minimum:"0" maximum:"10000" doc:"Start at the last so many, within after and before"`
 	}
 	listAuditInput struct {
 		AuditQuery

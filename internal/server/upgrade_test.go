@@ -93,3 +93,34 @@ func TestEditingTheDatabaseGainsNothing(t *testing.T) {
 		require.ErrorContains(t, err, "does not match its last checkpoint")
 	}
 }
+
+func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
+	const unguarded = "DROP TRIGGER audit_events_stay; DROP TRIGGER audit_events_stay_the_same; "
+	for tampering, says := range map[string]string{
+		"DELETE FROM audit_events WHERE sequence > 9":                                   "does not match its last checkpoint",
+		"DELETE FROM audit_events WHERE sequence = 3":                                   "it is event 4, where event 3 belongs",
+		"DELETE FROM audit_events WHERE sequence = 16":                                  "lost event 16",
+		"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16": "does not match its last checkpoint",
+		"UPDATE audit_events SET leaf = replace(leaf, '127.0.0.1', '127.0.0.2')":        "at least one has been changed",
+		"UPDATE audit_events SET leaf = 'junk' WHERE sequence = 2":                      "line 2",
+		"UPDATE audit_events SET content = substr(content, 1, length(content) - 1)":     "cannot be opened",
+	} {
+		s := openStored(t, unguarded+tampering)
+		verdict, err := s.log.Verify(t.Context(), s.caller, "", "")
+		require.NoError(t, err, tampering)
+		require.Contains(t, verdict.Error, says, tampering)
+		require.False(t, verdict.Verified, tampering)
+		require.Empty(t, verdict.Checkpoint, tampering)
+	}
+}
+
+func TestALaterCheckpointFindsARollback(t *testing.T) {
+	ctx, live, restored := t.Context(), openStored(t, ""), openStored(t, "")
+	require.NoError(t, live.log.Record(ctx, audit.New(ctx, live.caller.Team, audit.TeamUpdate, "", nil)))
+	later, err := live.log.Verify(ctx, live.caller, "", "")
+	require.NoError(t, err)
+	require.True(t, later.Verified, later.Error)
+	verdict, err := restored.log.Verify(ctx, restored.caller, "", later.Checkpoint)
+	require.NoError(t, err)
+	require.Contains(t, verdict.Error, "its last events have been removed")
+}

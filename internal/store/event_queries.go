@@ -68,12 +68,16 @@ func (f EventFilter) where(team string, args ...any) (string, []any) {
 		}
 		query += " AND type IN (" + strings.Join(places, ", ") + ")"
 	}
-	for _, word := range containing(f.Search) {
-		place(word)
-		query += " AND " + has(`coalesce(leaf ->> 'target', '') || ' ' || coalesce(leaf ->> 'details', '')`, len(args))
+	inDetails := containing(asInJSON.Replace(f.Search))
+	for i, word := range containing(f.Search) {
+		args = append(args, word, inDetails[i])
+		query += " AND (" + has(`leaf ->> 'target'`, len(args)-1) + " OR " + has(`leaf ->> 'details'`, len(args)) + ")"
 	}
 	return query, args
 }
+
+// asInJSON spells a word as the details do, which are searched as the text of their object.
+var asInJSON = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // Events lists some of a team's log.
 func (s *Store) Events(ctx context.Context, team string, f EventFilter, limit int) ([]*StoredEvent, error) {

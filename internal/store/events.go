@@ -43,8 +43,10 @@ func (t *tree) ReadHashes(indexes []int64) (hashes []tlog.Hash, err error) {
 			t.hashes[sequence], err = t.read(sequence)
 		}
 		column := t.hashes[sequence]
-		if len(column) < (level+1)*tlog.HashSize {
-			return nil, errors.Join(fmt.Errorf("the audit log has lost event %d", sequence), err)
+		if err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return nil, err
+		} else if len(column) < (level+1)*tlog.HashSize {
+			return nil, fmt.Errorf("%w: the audit log has lost event %d", ErrDamaged, sequence)
 		}
 		hashes = append(hashes, tlog.Hash(column[level*tlog.HashSize:]))
 	}

@@ -35,6 +35,7 @@ var (
 	ErrInUse     = errors.New("the record is in use")
 	ErrCondemned = errors.New("a pack has been condemned")
 	ErrHeld      = errors.New("the team is under a legal hold")
+	ErrDamaged   = errors.New("the database is damaged")
 )
 
 // Store is a database. A write has reached the disk when it returns.

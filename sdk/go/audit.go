@@ -43,7 +43,7 @@ type AuditFilter struct {
 	Types          []string
 	Actor, Outcome string
 	Since, Until   time.Time
-	// After is a sequence to start after. Last starts at the last so many instead.
+	// After is a sequence to start after. Last starts at the last so many, within After and Before.
 	After int64
 	Last  int
 	// Before is a sequence to stop short of. With Last, it pages backward.

@@ -199,6 +199,9 @@ func (c *Client) List(ctx context.Context, filter ListFilter) ([]SandboxInfo, er
 
 // Measurements returns the recent usage of up to 100 sandboxes. It leaves out those that do not run, and wakes none.
 func (c *Client) Measurements(ctx context.Context, refs ...string) ([]Measurements, error) {
+	if len(refs) == 0 {
+		return nil, nil
+	}
 	query := params()
 	query["sandbox"] = refs
 	return list[Measurements](ctx, c, "/v1/measurements", query)

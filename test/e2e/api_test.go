@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"io"
@@ -118,7 +119,7 @@ func routes(t *testing.T, sandbox string) map[string]string {
 		"code": `{"code":"1"}`, "builds": `{}`, "tags": `{"tag":"made"}`, "volumes": `{"name":"made"}`,
 		"turns": `{"prompt":"x"}`, "batches": `{"tasks":[]}`, "gpu-leases": `{}`,
 	}
-	queries := map[string]string{"move": "?path=a&to=b", "chmod": "?path=a&mode=7"}
+	queries := map[string]string{"move": "?path=a&to=b", "chmod": "?path=a&mode=7", "measurements": "?sandbox=base"}
 	all := map[string]string{}
 	for path, methods := range document.Paths {
 		path = regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.NewReplacer("{sandbox}", sandbox, "{port}", "80").Replace(path), "base")
@@ -144,21 +145,23 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 	url := owner.Endpoint().URL
 	stranger := newTeam(t, "read", "exec", "manage", "admin").Endpoint()
 	reader, admin := newKey(t, me.Team.ID, "read").Endpoint(), newKey(t, me.Team.ID, "admin").Endpoint()
-	upgrade := []string{"Sec-WebSocket-Key", "x", "Upgrade", "tcp"}
+	upgrade := []string{"Sec-WebSocket-Key", "x", "Upgrade", "tcp", "Origin", url}
 
 	for route, body := range routes(t, box.ID) {
 		code := func(as paddock.Endpoint) string { return callOn(t, as, route, body, upgrade...).problem(t).Code }
-		for _, key := range []string{"", "wrong", "pdk_" + strings.Repeat("0", 40)} {
+		for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
 			require.Equal(t, "unauthenticated", code(paddock.Endpoint{URL: url, APIKey: key}), route)
 		}
-		if strings.Contains(route, box.ID) {
+		if route == signIn || route == signOut { // they go by a page's origin, and have tests of their own
+			continue
+		} else if strings.Contains(route, box.ID) {
 			require.Equal(t, "sandbox_not_found", code(stranger), route)
 		}
 		forAdmins := strings.Contains(route, "/v1/keys") || strings.Contains(route, "/v1/webhooks")
-		if !strings.Contains(route, "/v1/me") && !forAdmins {
+		if route != "GET /v1/me" && !forAdmins {
 			require.Equal(t, "forbidden", code(admin), route)
 		}
-		if changes := !strings.HasPrefix(route, "GET") && !strings.Contains(route, "/watches"); changes || forAdmins || strings.Contains(route, "/ports") {
+		if changes := !regexp.MustCompile(`^GET|/watches|/audit/verify|/session/links`).MatchString(route); changes || forAdmins || strings.Contains(route, "/ports") {
 			require.Equal(t, "forbidden", code(reader), route)
 		}
 	}
@@ -228,10 +231,18 @@ func TestTLS(t *testing.T) {
 
 	s := newServer(t, "PADDOCK_LISTEN=127.0.0.1:0", "PADDOCK_TLS_CERT="+certFile, "PADDOCK_TLS_KEY="+save("PRIVATE KEY", key))
 	await(t, "the log", func() bool { return strings.Contains(s.Log(), "https://") })
-	remote := []string{"PADDOCK_URL=" + regexp.MustCompile(`https://\S+`).FindString(s.Log()), "PADDOCK_API_KEY=" + s.Client.Endpoint().APIKey}
+	address := regexp.MustCompile(`https://\S+`).FindString(s.Log())
+	remote := []string{"PADDOCK_URL=" + address, "PADDOCK_API_KEY=" + s.Client.Endpoint().APIKey}
 	require.Contains(t, harness.Home(t, remote...).CLI("ls").Stderr, "certificate")
 	result := harness.Home(t, append(remote, "PADDOCK_CA_FILE="+certFile)...).CLI("run", "--", "echo", "secure")
 	require.Equal(t, "secure\n", result.Stdout, result.Stderr)
+
+	roots, p := x509.NewCertPool(), pageOf(t, s.Client)
+	require.True(t, roots.AppendCertsFromPEM(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})))
+	p.server, p.origin, p.transport = address, address, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
+	p = p.signedIn()
+	require.Regexp(t, "^__Host-paddock_session_.*; Secure;", p.cookie.Raw)
+	p.requireStatus(http.StatusOK, "GET /v1/me")
 }
 
 func TestSandboxBytesAreNeverAPage(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 
 // mirrorServer answers with the request that it got, and greets a WebSocket. Port 9000 greets, and shouts back at the end.
 const mirrorServer = `const web = require("http").createServer((req, res) => {
-  res.setHeader("Set-Cookie", ["wide=1; Domain=localhost; Path=/", "paddock_token=forged"]);
+  res.setHeader("Set-Cookie", ["wide=1; Domain=localhost; Path=/", "paddock_token=forged", "paddock_session_0=forged", "__Host-paddock_session_0=forged"]);
   res.end(req.url + "\n" + JSON.stringify(req.headers));
 });
 web.on("upgrade", (req, socket) => {

@@ -26,7 +26,7 @@ type Query struct {
 	Types          []string
 	Actor, Outcome string
 	Since, Until   time.Time
-	// After is a sequence to start after. Last starts at the last so many instead.
+	// After is a sequence to start after. Last starts at the last so many of those that the rest select.
 	After int64
 	Last  int
 	// Before is a sequence to stop short of.

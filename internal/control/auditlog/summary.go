@@ -15,8 +15,12 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// mostHosts bounds a summary, since a guest can try names without end.
-const mostHosts = 1000
+const (
+	// mostHosts bounds a summary, since a guest can try names without end.
+	mostHosts = 1000
+	// longestSpan is within what a time.Duration holds.
+	longestSpan = 200 * 366 * 24 * time.Hour
+)
 
 // Counts divides a span of time into equal parts, and counts each part's events by type and outcome.
 // The span is the query's, or else that of the events themselves.
@@ -34,11 +38,15 @@ func (s *Service) Counts(ctx context.Context, caller *keys.Key, q Query, parts i
 		if err != nil || first.IsZero() {
 			return out, err
 		}
-		filter.Since, filter.Until = cmp.Or(filter.Since, first), cmp.Or(filter.Until, last.Add(time.Microsecond))
+		// Whole milliseconds, which is all that some clients' times have.
+		filter.Since, filter.Until = cmp.Or(filter.Since, first.Truncate(time.Millisecond)), cmp.Or(filter.Until, last.Add(time.Microsecond))
 	}
-	// Whole milliseconds, which is all that some clients' times have.
-	filter.Since = filter.Since.Truncate(time.Millisecond)
-	step := (filter.Until.Sub(filter.Since) / time.Duration(parts)).Truncate(time.Millisecond) + time.Millisecond
+	span := filter.Until.Sub(filter.Since)
+	if span > longestSpan {
+		return nil, fault.New(fault.Invalid, "the time is over 200 years long").Next("bring since and until closer, or leave them out")
+	}
+	// Rounded up, so that the parts cover the span.
+	step := ((span - 1) / time.Duration(parts)).Truncate(time.Millisecond) + time.Millisecond
 	counts, err := s.store.CountEvents(ctx, team, filter, step)
 	out.Step = paddock.Duration(step)
 	for _, c := range counts {

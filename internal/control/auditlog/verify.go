@@ -7,8 +7,10 @@ import (
 	"io"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -45,6 +47,8 @@ func (s *Service) Verify(ctx context.Context, caller *keys.Key, ref, earlier str
 	switch flaw := <-done; {
 	case fault.Is(readErr, fault.Conflict):
 		verdict.Error = fault.Of(readErr).Message
+	case errors.Is(readErr, store.ErrDamaged) || errors.Is(readErr, keyring.ErrDamaged):
+		verdict.Error = readErr.Error()
 	case readErr != nil && !errors.Is(readErr, io.ErrClosedPipe):
 		return nil, readErr
 	case cmp.Or(flaw, readErr) != nil:

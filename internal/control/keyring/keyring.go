@@ -102,16 +102,23 @@ func (r *Ring) Open(ctx context.Context, sealed []byte, label string) ([]byte, e
 	return k.open(sealed, label)
 }
 
+// ErrDamaged says that the key is there, and the data does not open with it.
+var ErrDamaged = errors.New("the sealed data is damaged, or from a later release")
+
 func (k key) open(sealed []byte, label string) ([]byte, error) {
 	rest, known := bytes.CutPrefix(sealed, fmt.Appendf(nil, "%c%s\x00", formatVersion, k.id))
 	if !known || len(rest) < chacha20poly1305.NonceSizeX {
-		return nil, errors.New("the sealed data is damaged, or from a later release")
+		return nil, ErrDamaged
 	}
 	aead, err := chacha20poly1305.NewX(k.secret)
 	if err != nil {
 		return nil, err
 	}
-	return aead.Open(nil, rest[:aead.NonceSize()], rest[aead.NonceSize():], []byte(label))
+	plain, err := aead.Open(nil, rest[:aead.NonceSize()], rest[aead.NonceSize():], []byte(label))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return plain, nil
 }
 
 func (r *Ring) byID(ctx context.Context, id string) (key, error) {

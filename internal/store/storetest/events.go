@@ -3,6 +3,7 @@ package storetest
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/mod/sumdb/tlog"
@@ -41,6 +42,55 @@ func auditLog(t *testing.T, s *store.Store) {
 		require.NoError(t, err)
 		require.Len(t, found, want, "%+v", filter)
 	}
+}
+
+func eventSearch(t *testing.T, s *store.Store) {
+	ctx, texts := t.Context(), []string{"100%", "1000", "A_b", "axb", `c\d`, "it's", `say "語"`}
+	for _, text := range texts {
+		require.NoError(t, s.AppendEvents(ctx,
+			audit.New(ctx, "a", audit.NetRefusal, text, audit.Details{"k": "v"}), audit.New(ctx, "b", audit.NetRefusal, "", audit.Details{"k": text})))
+	}
+	sequences := func(team string, filter store.EventFilter) (all string) {
+		found, err := s.Events(ctx, team, filter, 99)
+		require.NoError(t, err)
+		for _, e := range found {
+			all += fmt.Sprint(e.Sequence)
+		}
+		return all
+	}
+	for search, want := range map[string]string{
+		" ": "1234567", "100": "12", "%": "1", "a_B": "3", "b x": "4", `\`: "5", `c\d`: "5", "'": "6", `"`: "7", `"語" say`: "7", "1%0": "", "refusal": "",
+	} {
+		require.Equal(t, want, sequences("a", store.EventFilter{Search: search}), "%s in the target", search)
+		require.Equal(t, want, sequences("b", store.EventFilter{Search: search}), "%s in the details", search)
+	}
+	require.Equal(t, "32", sequences("a", store.EventFilter{After: 1, Before: 4, Backward: true}))
+}
+
+func eventCounts(t *testing.T, s *store.Store) {
+	ctx, since := t.Context(), store.Now()
+	for i, after := range []time.Duration{time.Minute, 0, time.Minute - time.Microsecond, 3 * time.Minute, -time.Microsecond, time.Second} {
+		for _, team := range []string{"a", "b"} {
+			e := audit.New(ctx, team, audit.CommandEnd, "", nil).In("box")
+			if e.Time, e.Outcome = since.Add(after), audit.OK; i == 5 {
+				e.Outcome = audit.Failed
+			}
+			require.NoError(t, s.AppendEvents(ctx, e))
+		}
+	}
+	first, last, err := s.EventSpan(ctx, "a", store.EventFilter{Since: since})
+	require.NoError(t, err)
+	require.Equal(t, []time.Time{since, since.Add(3 * time.Minute)}, []time.Time{first, last})
+	first, last, err = s.EventSpan(ctx, "a", store.EventFilter{Sandbox: "other"})
+	require.NoError(t, err)
+	require.Equal(t, []time.Time{{}, {}}, []time.Time{first, last})
+
+	counts, err := s.CountEvents(ctx, "a", store.EventFilter{Sandbox: "box", Since: since, Until: since.Add(3 * time.Minute)}, time.Minute)
+	require.NoError(t, err)
+	const kind = string(audit.CommandEnd)
+	require.Equal(t, []*store.EventCount{
+		{Type: kind, Outcome: audit.Failed, Count: 1}, {Type: kind, Outcome: audit.OK, Count: 2}, {Part: 1, Type: kind, Outcome: audit.OK, Count: 1},
+	}, counts)
 }
 
 func secrets(t *testing.T, s *store.Store) {

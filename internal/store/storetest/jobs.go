@@ -42,6 +42,9 @@ func jobs(t *testing.T, s *store.Store) {
 	require.NoError(t, err)
 	second.Claim = ""
 	require.Equal(t, []*store.Job{first, second}, found)
+	found, err = s.Jobs(ctx, store.JobFilter{Kind: "turn", Team: "a", Backward: true}, store.Page{AfterTime: other.CreatedAt, AfterID: other.ID})
+	require.NoError(t, err)
+	require.Equal(t, []*store.Job{second, first}, found)
 	_, err = s.Job(ctx, "b", "1")
 	require.ErrorIs(t, err, store.ErrNotFound)
 

@@ -25,7 +25,8 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 		"records come back whole": roundTrip, "names and teams": names, "stale writes": staleWrites, "the limit": limit,
 		"lists": lists, "attempts": attempts, "keys": apiKeys, "the audit log": auditLog, "secrets": secrets,
 		"snapshots": snapshots, "packs": packs, "a legal hold": legalHold, "templates": templates, "builds": builds, "volumes": volumes,
-		"passes": passes, "jobs": jobs, "meters": meters, "quotas": quotas,
+		"passes": passes, "jobs": jobs, "meters": meters, "quotas": quotas, "sessions": sessions,
+		"searching events": eventSearch, "counting events": eventCounts,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)
@@ -166,6 +167,9 @@ func lists(t *testing.T, s *store.Store) {
 	require.Equal(t, "13", ids(store.SandboxFilter{Labels: map[string]string{"odd": "true", "all": "%"}}))
 	require.Empty(t, ids(store.SandboxFilter{Labels: map[string]string{"odd": "%"}}))
 	require.Empty(t, ids(store.SandboxFilter{State: sandbox.Failed}))
+	require.Equal(t, "31", ids(store.SandboxFilter{Search: "ODD=t bas =%", Backward: true}))
+	require.Empty(t, ids(store.SandboxFilter{Search: "odd=%"}))
+	require.Equal(t, "2", ids(store.SandboxFilter{Lineage: "2"}))
 	soonest, err := s.ExpiringSandboxes(t.Context(), 1)
 	require.NoError(t, err)
 	require.Equal(t, "4", soonest[0].ID)
