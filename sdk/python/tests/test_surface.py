@@ -50,11 +50,15 @@ def test_every_operation_has_been_called(spec, sent, kind):
         for method, path, op in operations(spec)
         if not any(re.fullmatch(f"{method} {re.sub('{.*?}', '[^/]+', path)}", request) for request in sent[kind])
     }
-    assert missed == OTHER_WAYS | FOR_BROWSERS, "add each to the SDK, with a test; this counts the calls of the whole suite"
+    assert missed == OTHER_WAYS | FOR_BROWSERS, (
+        "add each to the SDK, with a test; this counts the calls of the whole suite"
+    )
 
 
 def test_every_field_of_a_reply_is_in_a_model(spec):
-    names = set(schemas_in(spec, [op["responses"] for *_, op in operations(spec) if op["operationId"] not in FOR_BROWSERS]))
+    names = set(
+        schemas_in(spec, [op["responses"] for *_, op in operations(spec) if op["operationId"] not in FOR_BROWSERS])
+    )
     assert len(names) > 50
     for name in names:
         properties = spec["components"]["schemas"][name]["properties"]

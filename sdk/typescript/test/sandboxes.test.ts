@@ -40,7 +40,10 @@ test("sandboxes are searched, paged and measured", async () => {
   await child.pause();
   const measured = await client.sandboxes.measurements(["sought", child.id], { last: 1 });
   assert.deepEqual(
-    measured.map(({ sandbox, samples }) => [sandbox, samples.map(({ at, memory }) => at instanceof Date && memory > 0)]),
+    measured.map(({ sandbox, samples }) => [
+      sandbox,
+      samples.map(({ at, memory }) => at instanceof Date && memory > 0),
+    ]),
     [[box.id, [true]]],
   );
   assert.deepEqual(await client.sandboxes.measurements([]), []);

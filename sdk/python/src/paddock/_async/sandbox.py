@@ -184,7 +184,12 @@ class AsyncSandbox(AsyncRunning, AsyncPrompting):
 
     @staticmethod
     async def list(
-        *, state: str | None = None, labels: Mapping[str, str] | None = None, search: str | None = None, lineage: str | None = None, order: Order | None = None
+        *,
+        state: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        lineage: str | None = None,
+        order: Order | None = None,
     ) -> "builtins.list[AsyncSandbox]":
         """Returns the team's sandboxes without waking them, as `client.sandboxes.list` does."""
         return await _default().list(state=state, labels=labels, search=search, lineage=lineage, order=order)
@@ -228,7 +233,15 @@ class AsyncSandboxes(AsyncResource):
             return []
         return await self._transport.items(Measurements, "/v1/measurements", {"sandbox": refs, "last": last})
 
-    async def list(self, *, state: str | None = None, labels: Mapping[str, str] | None = None, search: str | None = None, lineage: str | None = None, order: Order | None = None) -> list[AsyncSandbox]:
+    async def list(
+        self,
+        *,
+        state: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        lineage: str | None = None,
+        order: Order | None = None,
+    ) -> list[AsyncSandbox]:
         """Returns them, by default oldest first, without waking them. All the labels must match.
 
         Each word of `search` must be in the ID, the name, the template or a label's KEY=VALUE. `lineage` is the ID of

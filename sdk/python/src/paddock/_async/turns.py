@@ -56,7 +56,12 @@ class AsyncTurns(AsyncResource):
         return AsyncTurn(self._transport, info)
 
     async def list(
-        self, *, sandbox: str | None = None, session: str | None = None, unended: bool = False, order: Order | None = None
+        self,
+        *,
+        sandbox: str | None = None,
+        session: str | None = None,
+        unended: bool = False,
+        order: Order | None = None,
     ) -> list[AsyncTurn]:
         """Returns them, by default oldest first. `sandbox` is a name, or an ID that may be a deleted sandbox's."""
         query = {"sandbox": sandbox, "session": session, "unended": unended, "order": order}

@@ -3,6 +3,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from .._fields import fields_of
 from .._request import Request, segment, texts
 from .._unpack import destination
 from .._wire import load
-from ..models import AuditCheckpoint, AuditEvent, Webhook
+from ..models import AuditCheckpoint, AuditCounts, AuditEvent, AuditVerdict, HostTraffic, Webhook
 from ..options import AuditFilter, LocalPath
 from .resource import Resource
 
@@ -37,6 +38,28 @@ class Audit(Resource):
     def checkpoint(self, *, team: str | None = None) -> AuditCheckpoint:
         """Signs the log as it is now."""
         return self._transport.fetch(AuditCheckpoint, Request("GET", self._path + "/checkpoint", query={"team": team}))
+
+    def verify(self, *, checkpoint: str | None = None, team: str | None = None) -> AuditVerdict:
+        """Has the server check its whole log, which must still contain an earlier `checkpoint`.
+
+        One that fails is a result. To trust no server, verify an export.
+        """
+        request = Request(
+            "POST", self._path + "/verify", query={"team": team}, json={"checkpoint": checkpoint}, repeatable=True
+        )
+        return self._transport.fetch(AuditVerdict, request)
+
+    def counts(self, *, parts: int | None = None, **only: "Unpack[AuditFilter]") -> AuditCounts:
+        """Divides the filter's time, or else that of its events, into `parts`, by default 100, and counts in each."""
+        request = Request("GET", self._path + "/counts", query=_query(only) | {"parts": parts})
+        return self._transport.fetch(AuditCounts, request)
+
+    def hosts(
+        self, *, sandbox: str | None = None, since: datetime | None = None, team: str | None = None
+    ) -> list[HostTraffic]:
+        """Sums up traffic by host, the latest first."""
+        query = {"sandbox": sandbox, "since": since, "team": team}
+        return self._transport.items(HostTraffic, self._path + "/hosts", query)
 
     def list(self, **only: "Unpack[AuditFilter]") -> list[AuditEvent]:
         """Returns events, oldest first."""

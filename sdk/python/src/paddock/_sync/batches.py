@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .._fields import batch_sandbox, task_fields
 from .._request import Request, segment
 from ..models import BatchInfo, Comparison, TaskResult
-from ..options import Duration, SandboxOptions, Task
+from ..options import Duration, Order, SandboxOptions, Task
 from .job import Job
 from .resource import Resource
 
@@ -88,6 +88,7 @@ class Batches(Resource):
         """Deletes one that has ended, with its results and its own volume."""
         self._transport.send(Request("DELETE", self._path + segment(batch)))
 
-    def list(self) -> list[Batch]:
-        """Returns them oldest first."""
-        return [Batch(self._transport, info) for info in self._transport.items(BatchInfo, self._path)]
+    def list(self, *, order: Order | None = None) -> list[Batch]:
+        """Returns them, by default oldest first."""
+        records = self._transport.items(BatchInfo, self._path, {"order": order})
+        return [Batch(self._transport, info) for info in records]

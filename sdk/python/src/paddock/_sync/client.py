@@ -9,7 +9,7 @@ import httpx
 from .._endpoint import find
 from .._request import Request, texts
 from .._retry import RETRY_FOR
-from ..models import Harness, Identity, UsageReport
+from ..models import Harness, Identity, SignInLink, UsageReport
 from ..options import LocalPath
 from .access import Keys, Teams
 from .audit import Audit, Webhooks
@@ -86,6 +86,10 @@ class Client:
     def me(self) -> Identity:
         """Returns its own key and team."""
         return self._transport.fetch(Identity, Request("GET", "/v1/me"))
+
+    def sign_in_link(self) -> SignInLink:
+        """Returns a URL that signs one browser in to the dashboard, with this client's rights."""
+        return self._transport.fetch(SignInLink, Request("POST", "/v1/session/links", repeatable=True))
 
     def harnesses(self) -> list[Harness]:
         """Returns the catalogue of coding agents."""

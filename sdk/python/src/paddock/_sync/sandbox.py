@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import httpx
 
 from .._fields import create_fields, snapshot_id
-from .._request import Request, segment
+from .._request import Request, segment, texts
 from .._wire import load
 from ..errors import APIError, ForbiddenError, SandboxNotFoundError
-from ..models import Change, RewindResult, SandboxInfo, SnapshotInfo, Usage
-from ..options import CreateOptions, Duration, RemotePath
+from ..models import Change, Measurements, RewindResult, SandboxInfo, SnapshotInfo, Usage
+from ..options import CreateOptions, Duration, Order, RemotePath
 from . import runtime
 from .contexts import Contexts
 from .files import Files
@@ -182,9 +182,16 @@ class Sandbox(Running, Prompting):
         return self.info
 
     @staticmethod
-    def list(*, state: str | None = None, labels: Mapping[str, str] | None = None) -> "builtins.list[Sandbox]":
-        """Returns the team's sandboxes, oldest first, without waking them. All the labels must match."""
-        return _default().list(state=state, labels=labels)
+    def list(
+        *,
+        state: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        lineage: str | None = None,
+        order: Order | None = None,
+    ) -> "builtins.list[Sandbox]":
+        """Returns the team's sandboxes without waking them, as `client.sandboxes.list` does."""
+        return _default().list(state=state, labels=labels, search=search, lineage=lineage, order=order)
 
 
 class Sandboxes(Resource):
@@ -213,9 +220,31 @@ class Sandboxes(Resource):
     def delete(self, sandbox: str) -> None:
         self._transport.send(Request("DELETE", self._path + segment(sandbox)))
 
-    def list(self, *, state: str | None = None, labels: Mapping[str, str] | None = None) -> list[Sandbox]:
-        """Returns them oldest first, without waking them. All the labels must match."""
-        query = {"state": state, "label": [f"{key}={value}" for key, value in (labels or {}).items()], "limit": 1000}
+    def measurements(self, sandboxes: Iterable[str], *, last: int | None = None) -> list[Measurements]:
+        """Returns the recent usage of up to 100, or the `last` so many samples of each.
+
+        It leaves out those that do not run, and wakes none.
+        """
+        if not (refs := texts(sandboxes)):
+            return []
+        return self._transport.items(Measurements, "/v1/measurements", {"sandbox": refs, "last": last})
+
+    def list(
+        self,
+        *,
+        state: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        lineage: str | None = None,
+        order: Order | None = None,
+    ) -> list[Sandbox]:
+        """Returns them, by default oldest first, without waking them. All the labels must match.
+
+        Each word of `search` must be in the ID, the name, the template or a label's KEY=VALUE. `lineage` is the ID of
+        their first ancestor.
+        """
+        label = [f"{key}={value}" for key, value in (labels or {}).items()]
+        query = {"state": state, "label": label, "search": search, "lineage": lineage, "order": order, "limit": 1000}
         return [Sandbox(self._transport, info) for info in self._transport.items(SandboxInfo, self._path, query)]
 
 

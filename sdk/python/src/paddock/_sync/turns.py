@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from .._fields import agent_fields
 from .._request import Request, segment
 from ..models import Permission, TurnEvent, TurnInfo
-from ..options import AgentOptions, Duration, LocalPath
+from ..options import AgentOptions, Duration, LocalPath, Order
 from .job import Job
 from .resource import Resource
 
@@ -55,9 +55,16 @@ class Turns(Resource):
         info = self._transport.fetch(TurnInfo, Request("GET", self._path + segment(turn)))
         return Turn(self._transport, info)
 
-    def list(self, *, sandbox: str | None = None, session: str | None = None, unended: bool = False) -> list[Turn]:
-        """Returns them oldest first. `sandbox` is a name, or an ID that may be a deleted sandbox's."""
-        query = {"sandbox": sandbox, "session": session, "unended": unended}
+    def list(
+        self,
+        *,
+        sandbox: str | None = None,
+        session: str | None = None,
+        unended: bool = False,
+        order: Order | None = None,
+    ) -> list[Turn]:
+        """Returns them, by default oldest first. `sandbox` is a name, or an ID that may be a deleted sandbox's."""
+        query = {"sandbox": sandbox, "session": session, "unended": unended, "order": order}
         return [Turn(self._transport, info) for info in self._transport.items(TurnInfo, self._path, query)]
 
 
