@@ -94,10 +94,6 @@ func (s *Service) Hosts(ctx context.Context, caller *keys.Key, q Query) ([]paddo
 }
 
 func tally(h *paddock.HostTraffic, e *audit.Event) {
-	text := func(name string) string {
-		value, _ := e.Details[name].(string)
-		return value
-	}
 	if e.Time.After(h.LastAt) {
 		h.LastAt = e.Time
 	}
@@ -107,12 +103,12 @@ func tally(h *paddock.HostTraffic, e *audit.Event) {
 	case audit.NetResponse, audit.NetClose:
 		h.Sent, h.Received = h.Sent+paddock.Size(e.Details.Number("sent")), h.Received+paddock.Size(e.Details.Number("received"))
 	case audit.SecretUse:
-		if !slices.Contains(h.Secrets, text("secret")) {
-			h.Secrets = append(h.Secrets, text("secret"))
+		if !slices.Contains(h.Secrets, e.Details.Text("secret")) {
+			h.Secrets = append(h.Secrets, e.Details.Text("secret"))
 		}
 	case audit.NetRefusal:
 		if h.Refused += max(int64(e.Details.Number("count")), 1); h.Host != "" {
-			h.Refusal = &paddock.Refusal{At: e.Time, Target: e.Target, Reason: text("reason"), WouldAllow: text("would_allow")}
+			h.Refusal = &paddock.Refusal{At: e.Time, Target: e.Target, Reason: e.Details.Text("reason"), WouldAllow: e.Details.Text("would_allow")}
 		}
 	}
 }
