@@ -43,7 +43,7 @@ func openInBrowser(url string) error {
 	case browser+os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "":
 		return errors.New("there is no display")
 	}
-	opener := exec.Command(cmp.Or(browser, "xdg-open"), url) //nolint:noctx,gosec // the user's own browser, which outlives this program
+	opener := exec.Command(cmp.Or(browser, "xdg-open"), url) //nolint:noctx // the user's own browser, which outlives this program
 	opener.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return opener.Start()
 }

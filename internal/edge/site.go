@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/fault"
@@ -56,10 +57,8 @@ func (s Site) Check(r *http.Request, origin string) error {
 	if sender == "" && (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header.Get("Upgrade") == "" {
 		sender = origin
 	}
-	for _, own := range origins {
-		if own == origin && own == sender && (site == "" || site == "same-origin") {
-			return nil
-		}
+	if sender == origin && slices.Contains(origins, origin) && (site == "" || site == "same-origin") {
+		return nil
 	}
 	return fault.New(fault.Forbidden, "a session serves only the dashboard's own pages, at %s", origins[0]).
 		Next("open it there, or use an API key; behind a proxy, the operator must give --public-url")

@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// LinkPrefix begins the token of a sign-in link, and SessionPrefix that of a session.
-	LinkPrefix, SessionPrefix = "pdl_", "pds_"
+	// LinkPrefix begins the token of a sign-in link.
+	LinkPrefix = "pdl_"
+	// SessionPrefix begins that of a session.
+	SessionPrefix = "pds_"
 
 	linkLifetime, sessionLifetime = 10 * time.Minute, 7 * 24 * time.Hour
 )

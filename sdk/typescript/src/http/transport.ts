@@ -212,14 +212,14 @@ export class Transport implements Peer {
     }
   }
 
-  /** Fetches one page of a list, and converts its items. */
-  async page<From, To>(
+  /** Fetches one page of a list, and converts its items, whose type only the caller knows. */
+  async page<T>(
     path: string,
     query: Query,
     signal: AbortSignal | undefined,
-    convert: (item: From) => To,
-  ): Promise<Page<To>> {
-    const page = await this.json<Page<From>>({ method: "GET", path, query, signal });
+    convert: (item: never) => T,
+  ): Promise<Page<T>> {
+    const page = await this.json<Page<never>>({ method: "GET", path, query, signal });
     return { ...page, items: page.items.map(convert) };
   }
 
