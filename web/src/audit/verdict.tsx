@@ -1,0 +1,46 @@
+import type { AuditVerdict } from "@paddock-run/sdk";
+import { ShieldAlert, ShieldCheck, ShieldQuestion } from "lucide-react";
+import type { ReactNode } from "react";
+import { useFetch, useMe } from "../data/queries";
+import { save, saved } from "../data/saved";
+import { api } from "../data/session";
+import { clock, count } from "../text/format";
+import { Button } from "../ui/button";
+import { Notice, Problem, sentence } from "../ui/notice";
+
+/** A longer log is checked only when someone asks, since that reads all of it. */
+const mostUnasked = 250_000;
+
+async function verify(team: string, signal: AbortSignal): Promise<AuditVerdict & { again: boolean }> {
+  // What this browser saw last time shows a log that has been cut short or written anew.
+  const checkpoint = saved(`checkpoint.${team}`);
+  const verdict = await api().audit.verify({ checkpoint, signal });
+  if (verdict.verified) save(`checkpoint.${team}`, verdict.checkpoint);
+  return { ...verdict, again: checkpoint !== undefined };
+}
+
+/** Whether the log is as it was written. */
+export function Verdict(): ReactNode {
+  const team = useMe().data?.team.id ?? "";
+  const size = useFetch(["log-size"], (options) => api().audit.list({ ...options, last: 1 })).data?.[0]?.sequence;
+  const { data, error, isFetching, refetch, dataUpdatedAt } = useFetch(["verdict"], ({ signal }) => verify(team, signal), { enabled: size !== undefined && size <= mostUnasked });
+  const action = <Button little busy={isFetching} onClick={() => refetch()}>Verify</Button>;
+  if (error) return <Problem error={error} action={action} />;
+  if (!data) return <Notice icon={ShieldQuestion} action={action}>{isFetching || size === undefined ? "Verifying the log…" : "The log is long, and has not been verified on this visit."}</Notice>;
+  if (data.verified) {
+    return (
+      <Notice tone="green" icon={ShieldCheck} action={action}>
+        <b className="name">Verified.</b> <span className="muted">At {clock(dataUpdatedAt)} the server found {count(data.events, "event")} intact{data.again && ", with all that this browser had seen before"}.</span>
+      </Notice>
+    );
+  }
+  const forget = (): Promise<unknown> => {
+    save(`checkpoint.${team}`, undefined);
+    return refetch();
+  };
+  return (
+    <Notice tone="red" icon={ShieldAlert} action={data.again ? <Button little onClick={forget}>Verify without what was seen before</Button> : action}>
+      <b className="name">The log does not verify.</b> {sentence(data.error ?? "it has been changed")}
+    </Notice>
+  );
+}

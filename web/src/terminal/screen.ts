@@ -1,0 +1,76 @@
+import "@xterm/xterm/css/xterm.css";
+import { FitAddon } from "@xterm/addon-fit";
+import { type ITheme, Terminal } from "@xterm/xterm";
+import { theme, type Theme } from "../shell/theme";
+
+const names = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
+
+function colours(background: string, foreground: string, selectionBackground: string, ansi: string): ITheme {
+  const both = ansi.split(" ").flatMap((colour, i) => {
+    const name = names[i] ?? "";
+    return [[name, colour], [`bright${name.charAt(0).toUpperCase()}${name.slice(1)}`, i === 0 ? "#7b857f" : colour]] as const;
+  });
+  return { background, foreground, cursor: foreground, cursorAccent: background, selectionBackground, ...Object.fromEntries(both) };
+}
+
+const themes: Record<Theme, ITheme> = {
+  light: colours("#f7f8f7", "#181c1a", "#0f735533", "#181c1a #bb2727 #11703f #8a5700 #1d5fc4 #7141ce #096d82 #ced3cd"),
+  dark: colours("#0f1110", "#e8ece9", "#4fd1a144", "#252a28 #ff8a80 #58d08a #e9b54e #7db2ff #b9a0ff #58cbe2 #e8ece9"),
+};
+
+/** The page's document, with elements that can be styled under its content security policy, which xterm.js knows nothing of. */
+function styling(): Document {
+  const nonce = document.querySelector<HTMLElement>("meta[name=style-nonce]")?.nonce ?? "";
+  const createElement = (tag: string): HTMLElement => {
+    const element = document.createElement(tag);
+    if (tag === "style") element.nonce = nonce;
+    element.setAttribute = (name, value) => {
+      if (name === "style") element.style.cssText = value;
+      else Element.prototype.setAttribute.call(element, name, value);
+    };
+    return element;
+  };
+  return new Proxy(document, {
+    get(target, name) {
+      const value: unknown = name === "createElement" ? createElement : Reflect.get(target, name);
+      return typeof value === "function" ? (value.bind(target) as unknown) : value;
+    },
+  });
+}
+
+/** Draws a terminal that fills an element, until the signal aborts. */
+export async function openScreen(parent: HTMLElement, signal: AbortSignal): Promise<Terminal> {
+  // Its cells are measured once.
+  await document.fonts.load('13px "JetBrains Mono"').catch(() => undefined);
+  signal.throwIfAborted();
+  const terminal = new Terminal({
+    documentOverride: styling(),
+    fontFamily: '"JetBrains Mono", ui-monospace, monospace',
+    fontSize: 13,
+    lineHeight: 1.2,
+    scrollback: 5000,
+    minimumContrastRatio: 4.5,
+    theme: themes[theme.get()],
+    // A link's text need not be where it leads.
+    linkHandler: { activate: () => undefined },
+  });
+  const fit = new FitAddon();
+  terminal.loadAddon(fit);
+  terminal.open(parent);
+  fit.fit();
+  terminal.attachCustomKeyEventHandler((event) => {
+    // Tab is the shell's, so a keyboard needs another way out.
+    if (!event.shiftKey || event.key !== "Escape") return true;
+    document.querySelector<HTMLElement>(".tabs > [aria-current]")?.focus();
+    return false;
+  });
+  const sizes = new ResizeObserver(() => fit.fit());
+  sizes.observe(parent);
+  const unsubscribe = theme.subscribe(() => (terminal.options.theme = themes[theme.get()]));
+  signal.addEventListener("abort", () => {
+    sizes.disconnect();
+    unsubscribe();
+    terminal.dispose();
+  });
+  return terminal;
+}

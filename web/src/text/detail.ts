@@ -1,0 +1,8 @@
+import type { AuditEvent } from "@paddock-run/sdk";
+
+/** A detail of an event, as text. */
+export function detail(event: AuditEvent | undefined, name: string): string | undefined {
+  const value = event?.details?.[name];
+  if (value === undefined || value === null || value === "") return undefined;
+  return typeof value === "string" ? value : JSON.stringify(value);
+}

@@ -1,0 +1,49 @@
+import Papa from "papaparse";
+
+/** Decodes the start of a file, or returns nothing if that is not text. */
+export function textOf(bytes: Uint8Array, cut: boolean): string | undefined {
+  const mark = `${bytes[0] ?? 0} ${bytes[1] ?? 0}`;
+  const encoding = { "255 254": "utf-16le", "254 255": "utf-16be" }[mark] ?? "utf-8";
+  const text = new TextDecoder(encoding).decode(bytes, { stream: cut });
+  return text.includes("\0") ? undefined : text;
+}
+
+const delimiters = [",", ";", "\t", "|"];
+
+/** The one that gives the most cells in rows of one width. Titles and notes around a table do not sway that. */
+function delimiterOf(text: string): string {
+  const scores = delimiters.map((delimiter) => {
+    const widths = new Map<number, number>();
+    for (const { length } of Papa.parse<string[]>(text, { delimiter, preview: 50 }).data) {
+      if (length > 1) widths.set(length, (widths.get(length) ?? 0) + 1);
+    }
+    return Math.max(0, ...[...widths].map(([width, rows]) => rows + width / 1000));
+  });
+  return delimiters[scores.indexOf(Math.max(...scores))] ?? ",";
+}
+
+export interface Sheet {
+  /** Lines above the header, such as a title. */
+  notes: string[];
+  header: string[];
+  rows: string[][];
+}
+
+/** Reads comma-separated values and their kin. Every value stays as it was written. With `cut`, the last row may be partial, and is dropped. */
+export function sheetOf(source: string, cut: boolean): Sheet {
+  const [hint = "", given] = /^"?sep=(.)"?\r?\n/i.exec(source) ?? [];
+  const text = source.slice(hint.length).replace(/\r\n?/g, "\n");
+  const all = Papa.parse<string[]>(text, { delimiter: given ?? delimiterOf(text), skipEmptyLines: "greedy" }).data;
+  if (cut && all.length > 1) all.pop();
+  const filled = (row: string[]): string[] => row.filter((cell) => cell.trim());
+  // A header may lack a name for its index, so only a row that spans under half of the table is taken for a note.
+  const width = Math.max(0, ...all.slice(0, 50).map((row) => filled(row).length));
+  const start = Math.max(all.findIndex((row) => filled(row).length * 2 >= width), 0);
+  const rows = all.slice(start + 1);
+  const columns = rows.reduce((most, row) => Math.max(most, row.length), all[start]?.length ?? 0);
+  return {
+    notes: all.slice(0, start).map((row) => filled(row).join(" ")),
+    header: Array.from({ length: columns }, (_, i) => all[start]?.[i] ?? ""),
+    rows,
+  };
+}

@@ -1,0 +1,74 @@
+import type { Sandbox, TurnInfo } from "@paddock-run/sdk";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { EventFacts } from "../audit/facts";
+import { Outputs } from "../code/outputs";
+import { useFetch } from "../data/queries";
+import { Allow } from "../network/allow";
+import { ifAwake } from "../sandboxes/awake";
+import { hrefOf } from "../sandboxes/link";
+import { detail } from "../text/detail";
+import { exact, line } from "../text/hostile";
+import { Notice, sentence } from "../ui/notice";
+import { Fold, Output } from "../ui/output";
+import type { Entry } from "./entries";
+import { tell } from "./words";
+
+interface Props {
+  box: Sandbox | undefined;
+  entry: Entry;
+  turn: TurnInfo | undefined;
+  /** Stands before the record. */
+  children: ReactNode;
+}
+
+/** All that is known of an entry. */
+export function Story({ box, entry, turn, children }: Props): ReactNode {
+  const { event, end } = entry;
+  const { subject, result, bad } = tell(entry);
+  const awake = box?.info.state === "running" ? box : undefined;
+  const [rule, command, cell] = ["would_allow", "command", "cell"].map((name) => detail(event, name));
+  return (
+    <>
+      {turn ? <Exchange turn={turn} /> : subject && <Output source text={subject} />}
+      {event.type === "net.refusal" && (
+        <Notice tone="amber" action={box && rule && <Allow box={box} rule={rule} />}>{sentence(detail(event, "reason") ?? "it was refused")}</Notice>
+      )}
+      {result && <p className="toned" data-tone={bad ? "red" : "grey"}>{line(result)}</p>}
+      {awake && command && detail(event, "terminal") !== "true" && <Printed box={awake} command={command} ended={end !== undefined} />}
+      {awake && cell && <div className="card"><Outputs box={awake} id={cell} /></div>}
+      {children}
+      <Fold summary="The audit record">
+        <div className="stack loose padded"><EventFacts event={event} />{end && <EventFacts event={end} />}</div>
+      </Fold>
+    </>
+  );
+}
+
+function Exchange({ turn }: { turn: TurnInfo }): ReactNode {
+  return (
+    <div className="stack tight">
+      <p className="prompt wrap">{exact(turn.prompt)}</p>
+      {turn.reply && <p className="wrap">{exact(turn.reply.slice(0, 2000))}</p>}
+      <Link className="link" href={hrefOf(turn.sandbox, `/agent?session=${encodeURIComponent(turn.session)}`)}>Read the conversation</Link>
+    </div>
+  );
+}
+
+const tail = 64 * 1024;
+
+async function printed(box: Sandbox, id: string, signal: AbortSignal): Promise<string> {
+  const command = box.command(id);
+  const info = await command.info({ signal });
+  const from = { stdout: Math.max(info.stdoutStart, info.stdoutBytes - tail), stderr: Math.max(info.stderrStart, info.stderrBytes - tail) };
+  let text = from.stdout + from.stderr > 0 ? "[Its start is left out]\n" : "";
+  for await (const chunk of command.stream({ from, follow: false, signal })) text += chunk.text;
+  return text;
+}
+
+/** The end of a command's output, for as long as the sandbox keeps that. */
+function Printed({ box, command, ended }: { box: Sandbox; command: string; ended: boolean }): ReactNode {
+  const { data, error } = useFetch(["printed", box.id, command, ended], ({ signal }) => ifAwake(box, () => printed(box, command, signal)), { keep: true });
+  if (error) return <p className="muted">The sandbox no longer has its output.</p>;
+  return data && <section className="stack tight"><h3>Output</h3><Output follow text={data} /></section>;
+}

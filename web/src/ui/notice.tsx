@@ -1,0 +1,40 @@
+import "./states.css";
+import { PaddockError } from "@paddock-run/sdk";
+import { CircleAlert, CircleCheck, Info, type LucideIcon, TriangleAlert } from "lucide-react";
+import type { ReactNode } from "react";
+import { line } from "../text/hostile";
+
+const icons = { red: CircleAlert, amber: TriangleAlert, green: CircleCheck, grey: Info };
+
+interface Props {
+  tone?: keyof typeof icons;
+  icon?: LucideIcon;
+  children: ReactNode;
+  action?: ReactNode;
+}
+
+export function Notice({ tone = "grey", icon: Icon = icons[tone], children, action }: Props): ReactNode {
+  return (
+    <div className="notice" data-tone={tone} role={tone === "red" ? "alert" : undefined}>
+      <Icon />
+      <div className="grow">{children}</div>
+      {action}
+    </div>
+  );
+}
+
+/** The server's messages are clauses. */
+export function sentence(clause: string): string {
+  const text = line(clause, 2000).replace(/^[a-z]+(?= )/, (word) => word.charAt(0).toUpperCase() + word.slice(1));
+  return /[.?!…]$/.test(text) ? text : `${text}.`;
+}
+
+/** An error's cause, and its next step. */
+export function Problem({ error, action }: { error: unknown; action?: ReactNode }): ReactNode {
+  const { detail, hint } = error instanceof PaddockError ? error : { detail: error instanceof Error ? error.message : String(error), hint: undefined };
+  return (
+    <Notice tone="red" action={action}>
+      {sentence(detail)} {hint && <span className="muted">{sentence(hint)}</span>}
+    </Notice>
+  );
+}

@@ -1,0 +1,28 @@
+import { type RefObject, useEffect, useRef } from "react";
+
+/** Keeps a box scrolled to its end as it fills, unless its reader has scrolled away from that. */
+export function useTail<T extends HTMLElement>(on = true): RefObject<T | null> {
+  const ref = useRef<T>(null);
+  useEffect(() => {
+    const box = ref.current;
+    if (!box || !on) return undefined;
+    let [stuck, was] = [true, 0];
+    const stick = (): void => {
+      if (stuck) box.scrollTop = box.scrollHeight;
+    };
+    box.onscroll = () => {
+      const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 30;
+      [stuck, was] = [atEnd || (stuck && box.scrollTop >= was), box.scrollTop];
+    };
+    // Opening something is a wish to read it.
+    box.onclick = ({ target }) => (stuck &&= !(target as Element).closest("summary"));
+    const [changes, sizes] = [new MutationObserver(stick), new ResizeObserver(stick)];
+    changes.observe(box, { childList: true, characterData: true, subtree: true });
+    sizes.observe(box.firstElementChild ?? box);
+    return () => {
+      changes.disconnect();
+      sizes.disconnect();
+    };
+  }, [on]);
+  return ref;
+}

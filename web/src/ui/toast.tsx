@@ -1,0 +1,35 @@
+import { X } from "lucide-react";
+import { Fragment, type ReactNode } from "react";
+import { notice } from "../data/session";
+import { Store, useStore } from "../data/store";
+import { Notice, Problem } from "./notice";
+
+const toasts = new Store<{ id: number; content: ReactNode }[]>([]);
+let made = 0;
+
+function show(content: (close: ReactNode) => ReactNode, ms: number): void {
+  const id = made++;
+  const close = (): void => toasts.set(toasts.get().filter((toast) => toast.id !== id));
+  const button = <button type="button" className="button quiet little icon" aria-label="Dismiss" onClick={close}><X /></button>;
+  toasts.set([...toasts.get().slice(-3), { id, content: content(button) }]);
+  setTimeout(close, ms);
+}
+
+/** Says that something was done. */
+export function announce(text: ReactNode): void {
+  show(() => <Notice tone="green">{text}</Notice>, 5000);
+}
+
+/** Says that something could not be. */
+export function complain(error: unknown): void {
+  notice(error);
+  show((close) => <Problem error={error} action={close} />, 20_000);
+}
+
+export function Toasts(): ReactNode {
+  return (
+    <div className="toasts" role="status">
+      {useStore(toasts).map(({ id, content }) => <Fragment key={id}>{content}</Fragment>)}
+    </div>
+  );
+}
