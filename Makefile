@@ -25,7 +25,7 @@ test: bin/paddock code .build/tools/gotestsum
 	@scripts/packages.sh git curl
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-clients test-agents test-storage test-microvm test-hosts
+test-full: test test-web test-clients test-agents test-storage test-microvm test-hosts
 
 # Our SDKs as packages, E2B's clients and MCP's, each against a real server.
 test-clients: bin/paddock code clients .build/tools/gotestsum
@@ -83,7 +83,7 @@ install: bin/paddock .build/NOTICES
 	scripts/install.sh "$(DESTDIR)$(PREFIX)"
 
 clean:
-	rm -rf .build bin dist $(PAYLOAD)/*.zst $(PAYLOAD)/*.sha256
+	rm -rf .build bin dist internal/web/built/app $(PAYLOAD)/*.zst $(PAYLOAD)/*.sha256
 
 packages:
 	@scripts/packages.sh gcc mmdebstrap debian-archive-keyring
@@ -151,4 +151,4 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 	mkdir -p $(@D) && ln -sf -t $(@D) ../../tools/node/node_modules/.bin/eslint ../../tools/node/node_modules/.bin/tsc
 	touch $@
 
-include $(wildcard sdk/*/rules.mk test/clients/*/rules.mk)
+include $(wildcard sdk/*/rules.mk test/clients/*/rules.mk) web/rules.mk

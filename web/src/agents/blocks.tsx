@@ -1,5 +1,18 @@
 import type { Permission, Turn } from "@paddock-run/sdk";
-import { Brain, Circle, CircleCheck, CircleDot, FilePen, FileText, Globe, type LucideIcon, Search, ShieldQuestion, SquareTerminal, Wrench } from "lucide-react";
+import {
+  Brain,
+  Circle,
+  CircleCheck,
+  CircleDot,
+  FilePen,
+  FileText,
+  Globe,
+  type LucideIcon,
+  Search,
+  ShieldQuestion,
+  SquareTerminal,
+  Wrench,
+} from "lucide-react";
 import type { ReactNode } from "react";
 import { exact, line } from "../text/hostile";
 import { State } from "../ui/bits";
@@ -9,8 +22,18 @@ import { Notice, sentence } from "../ui/notice";
 import { Fold, Output } from "../ui/output";
 import type { Block, Call } from "./transcript";
 
-const kinds = new Map<string, LucideIcon>([["read", FileText], ["edit", FilePen], ["search", Search], ["execute", SquareTerminal], ["think", Brain], ["fetch", Globe]]);
-const steps = new Map<string, LucideIcon>([["in_progress", CircleDot], ["completed", CircleCheck]]);
+const kinds = new Map<string, LucideIcon>([
+  ["read", FileText],
+  ["edit", FilePen],
+  ["search", Search],
+  ["execute", SquareTerminal],
+  ["think", Brain],
+  ["fetch", Globe],
+]);
+const steps = new Map<string, LucideIcon>([
+  ["in_progress", CircleDot],
+  ["completed", CircleCheck],
+]);
 const mostText = 100_000;
 
 /** An agent's message. Its fenced code is set apart, and nothing in it is ever a link, an image or markup. */
@@ -18,34 +41,81 @@ function Message({ text }: { text: string }): ReactNode {
   const parts = text.slice(0, mostText).split(/^```.*$\n?/m);
   return (
     <>
-      {parts.map((part, i) => part.trim() && (i % 2 ? <Output key={i} source text={part} /> : <p key={i} className="wrap">{exact(part.trim())}</p>))}
-      {text.length > mostText && <p className="muted small">The rest of this message is left out. <code>paddock agent logs</code> prints it whole.</p>}
+      {parts.map(
+        (part, i) =>
+          part.trim() &&
+          (i % 2 ? (
+            <Output key={i} source text={part} />
+          ) : (
+            <p key={i} className="wrap">
+              {exact(part.trim())}
+            </p>
+          )),
+      )}
+      {text.length > mostText && (
+        <p className="muted small">
+          The rest of this message is left out. <code>paddock agent attach</code> prints it whole.
+        </p>
+      )}
     </>
   );
 }
 
-const argumentsOf = (input: unknown): string => (typeof input === "string" ? input : JSON.stringify(input, undefined, 2));
+const argumentsOf = (input: unknown): string =>
+  typeof input === "string" ? input : JSON.stringify(input, undefined, 2);
 
-function Request({ turn, permission: { id, tool }, input }: { turn: Turn; permission: Permission; input: unknown }): ReactNode {
+function Request({
+  turn,
+  permission: { id, tool },
+  input,
+}: {
+  turn: Turn;
+  permission: Permission;
+  input: unknown;
+}): ReactNode {
   return (
     <div className="card request stack padded" role="group" aria-label="Permission request">
-      <div className="row"><ShieldQuestion /><h3>The agent asks to use a tool</h3></div>
+      <div className="row">
+        <ShieldQuestion />
+        <h3>The agent asks to use a tool</h3>
+      </div>
       <Output source text={input === undefined ? tool.title : `${tool.title}\n\n${argumentsOf(input)}`} />
       <div className="row flow end">
-        <Button needs="exec" onClick={() => turn.deny({ request: id })}>Deny</Button>
-        <Button needs="exec" onClick={() => turn.approve({ request: id, always: true })}>Always allow</Button>
-        <Button kind="primary" needs="exec" onClick={() => turn.approve({ request: id })}>Allow once</Button>
+        <Button needs="exec" onClick={() => turn.deny({ request: id })}>
+          Deny
+        </Button>
+        <Button needs="exec" onClick={() => turn.approve({ request: id, always: true })}>
+          Always allow
+        </Button>
+        <Button kind="primary" needs="exec" onClick={() => turn.approve({ request: id })}>
+          Allow once
+        </Button>
       </div>
     </div>
   );
 }
 
-function Use({ turn, call: { tool, diffs, permission }, ended }: { turn: Turn; call: Call; ended: boolean }): ReactNode {
+function Use({
+  turn,
+  call: { tool, diffs, permission },
+  ended,
+}: {
+  turn: Turn;
+  call: Call;
+  ended: boolean;
+}): ReactNode {
   const Icon = kinds.get(tool.kind) ?? Wrench;
   const unfinished = tool.status === "pending" || tool.status === "in_progress";
-  const state = permission?.answer === "denied" ? "denied" : unfinished ? (ended ? "unfinished" : "working") : tool.status;
+  const state =
+    permission?.answer === "denied" ? "denied" : unfinished ? (ended ? "unfinished" : "working") : tool.status;
   const asking = permission && !permission.answer;
-  const summary = <><Icon /><code className="grow clip">{line(tool.title)}</code>{state !== "completed" && <State of={state} />}</>;
+  const summary = (
+    <>
+      <Icon />
+      <code className="grow clip">{line(tool.title)}</code>
+      {state !== "completed" && <State of={state} />}
+    </>
+  );
   return (
     <div className="stack tight">
       {!asking && (diffs.size === 0 || state !== "completed") && (
@@ -54,7 +124,9 @@ function Use({ turn, call: { tool, diffs, permission }, ended }: { turn: Turn; c
           {tool.output && <Output text={tool.output} />}
         </Fold>
       )}
-      {[...diffs].map(([path, diff]) => <FileDiff key={path} path={path} diff={diff} open otherwise="Nothing differs." />)}
+      {[...diffs].map(([path, diff]) => (
+        <FileDiff key={path} path={path} diff={diff} open otherwise="Nothing differs." />
+      ))}
       {asking && <Request turn={turn} permission={permission} input={permission.tool.input ?? tool.input} />}
     </div>
   );
@@ -69,13 +141,29 @@ export function BlockView({ turn, block, ended }: { turn: Turn; block: Block; en
     case "text":
       return <Message text={block.text} />;
     case "reasoning":
-      return <Fold summary={<><Brain /><span className="muted clip">{line(block.text.trim(), 200)}</span></>}><Output source text={block.text} /></Fold>;
+      return (
+        <Fold
+          summary={
+            <>
+              <Brain />
+              <span className="muted clip">{line(block.text.trim(), 200)}</span>
+            </>
+          }
+        >
+          <Output source text={block.text} />
+        </Fold>
+      );
     case "plan":
       return (
         <ol className="card padded stack tight" aria-label="Plan" hidden={block.steps.length === 0}>
           {block.steps.map(({ text, status }, i) => {
             const Icon = steps.get(status) ?? Circle;
-            return <li key={i} className={status === "completed" ? "row muted" : "row"}><Icon aria-label={status} /><span className="wrap">{line(text)}</span></li>;
+            return (
+              <li key={i} className={status === "completed" ? "row muted" : "row"}>
+                <Icon aria-label={status} />
+                <span className="wrap">{line(text)}</span>
+              </li>
+            );
           })}
         </ol>
       );

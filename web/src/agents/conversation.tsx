@@ -14,7 +14,11 @@ import { Field, Select } from "../ui/fields";
 import { Empty, Loaded } from "../ui/states";
 import { TurnView } from "./turn";
 
-const policies = [["allow", "Allow every tool"], ["ask", "Ask me first"], ["deny", "Deny what it asks"]] as const;
+const policies = [
+  ["allow", "Allow every tool"],
+  ["ask", "Ask me first"],
+  ["deny", "Deny what it asks"],
+] as const;
 
 /** The turns that the latest does not go on from. They are newest first. */
 function undoneOf(turns: readonly Turn[]): Set<Turn> {
@@ -32,17 +36,28 @@ function undoneOf(turns: readonly Turn[]): Set<Turn> {
 /** A sandbox's conversations with its agent. */
 export function Conversation({ id, box }: { id: string; box: Sandbox | undefined }): ReactNode {
   const [chosen, setSession] = useParam("session");
-  const recent = useFetch(["turns", id], (options) => api().turns.page({ ...options, sandbox: id, order: "newest", limit: 100 }));
+  const recent = useFetch(["turns", id], (options) =>
+    api().turns.page({ ...options, sandbox: id, order: "newest", limit: 100 }),
+  );
   return (
     <Loaded of={recent}>
       {({ items }) => {
         const session = chosen || (items[0]?.info.session ?? "main");
         const sessions = [...new Set([session, ...items.map(({ info }) => info.session)])].sort();
-        const menu = sessions.length > 1 && <Select label="Session" value={session} options={sessions.map((name) => [name, line(name)])} onChange={setSession} />;
+        const menu = sessions.length > 1 && (
+          <Select
+            label="Session"
+            value={session}
+            options={sessions.map((name) => [name, line(name)])}
+            onChange={setSession}
+          />
+        );
         const begin = (): void =>
           openDialog(
             <Form title="New session" verb="Begin" onSubmit={async (form) => setSession(form.text("name"))}>
-              <Field label="Name" hint="A conversation of its own, on the same files."><input name="name" required /></Field>
+              <Field label="Name" hint="A conversation of its own, on the same files.">
+                <input name="name" required />
+              </Field>
             </Form>,
           );
         return (
@@ -56,31 +71,88 @@ export function Conversation({ id, box }: { id: string; box: Sandbox | undefined
   );
 }
 
-function Session({ id, box, session, children }: { id: string; box: Sandbox | undefined; session: string; children: ReactNode }): ReactNode {
-  const turns = usePaged(["turns", id, session], (options) => api().turns.page({ ...options, sandbox: id, session }), 10);
+function Session({
+  id,
+  box,
+  session,
+  children,
+}: {
+  id: string;
+  box: Sandbox | undefined;
+  session: string;
+  children: ReactNode;
+}): ReactNode {
+  const turns = usePaged(
+    ["turns", id, session],
+    (options) => api().turns.page({ ...options, sandbox: id, session }),
+    10,
+  );
   const last = turns.data?.[0]?.info;
   return (
     <>
       <Thread label="Conversation">
-        <Loaded of={turns} empty={<Empty icon={Bot} title="No turns yet" text="Give a coding agent a task. It works in this sandbox, holds no key, and goes on when this page is closed." />}>
+        <Loaded
+          of={turns}
+          empty={
+            <Empty
+              icon={Bot}
+              title="No turns yet"
+              text="Give a coding agent a task. It works in this sandbox, holds no key, and goes on when this page is closed."
+            />
+          }
+        >
           {(all) => {
             const [undone, current] = [undoneOf(all), all.findLast(({ info }) => !info.endedAt)];
             return (
               <>
-                {turns.more && <div className="row"><Button little onClick={turns.more}>Show earlier turns</Button></div>}
-                {all.toReversed().map((turn) => <TurnView key={turn.id} box={box} turn={turn} behind={!turn.info.endedAt && turn !== current} undone={undone.has(turn)} />)}
+                {turns.more && (
+                  <div className="row">
+                    <Button little onClick={turns.more}>
+                      Show earlier turns
+                    </Button>
+                  </div>
+                )}
+                {all.toReversed().map((turn) => (
+                  <TurnView
+                    key={turn.id}
+                    box={box}
+                    turn={turn}
+                    behind={!turn.info.endedAt && turn !== current}
+                    undone={undone.has(turn)}
+                  />
+                ))}
               </>
             );
           }}
         </Loaded>
       </Thread>
-      {box ? <Prompter box={box} session={session} settled={Boolean(last?.harness ?? box.info.agent?.harness) || !turns.data}>{children}</Prompter> : <div className="row">{children}</div>}
+      {box ? (
+        <Prompter
+          box={box}
+          session={session}
+          settled={Boolean(last?.harness ?? box.info.agent?.harness) || !turns.data}
+        >
+          {children}
+        </Prompter>
+      ) : (
+        <div className="row">{children}</div>
+      )}
     </>
   );
 }
 
 /** `settled` is whether the session or the sandbox already has its agent. */
-function Prompter({ box, session, settled, children }: { box: Sandbox; session: string; settled: boolean; children: ReactNode }): ReactNode {
+function Prompter({
+  box,
+  session,
+  settled,
+  children,
+}: {
+  box: Sandbox;
+  session: string;
+  settled: boolean;
+  children: ReactNode;
+}): ReactNode {
   const harnesses = useFetch(["harnesses"], (options) => api().harnesses(options), { fixed: true }).data ?? [];
   const [chosen, setHarness] = useState<string>();
   // A reload must not turn asking into allowing.
@@ -91,8 +163,21 @@ function Prompter({ box, session, settled, children }: { box: Sandbox; session: 
     await refresh("turns");
   };
   return (
-    <Composer draft={`prompt.${box.id}.${session}`} label="Prompt" placeholder="What should the agent do?" verb="Send" onSend={send}>
-      {harness && <Select label="Agent" value={harness} options={harnesses.map(({ name, title }) => [name, title])} onChange={setHarness} />}
+    <Composer
+      draft={`prompt.${box.id}.${session}`}
+      label="Prompt"
+      placeholder="What should the agent do?"
+      verb="Send"
+      onSend={send}
+    >
+      {harness && (
+        <Select
+          label="Agent"
+          value={harness}
+          options={harnesses.map(({ name, title }) => [name, title])}
+          onChange={setHarness}
+        />
+      )}
       <Select<string> label="Permissions" value={policy || "allow"} options={policies} onChange={setPolicy} />
       {children}
     </Composer>

@@ -21,8 +21,12 @@ const columns: Column<Turn>[] = [
     kind: "main",
     cell: ({ info }) => (
       <>
-        <Link className="name" href={hrefOf(info.sandbox, `/agent?session=${encodeURIComponent(info.session)}`)}>{line(info.prompt, 200)}</Link>
-        <div className="muted small clip">{line(`Turn ${info.number} of ${info.session} in ${info.sandbox} · ${info.harness}`)}</div>
+        <Link className="name" href={hrefOf(info.sandbox, `/agent?session=${encodeURIComponent(info.session)}`)}>
+          {line(info.prompt, 200)}
+        </Link>
+        <div className="muted small clip">
+          {line(`Turn ${info.number} of ${info.session} in ${info.sandbox} · ${info.harness}`)}
+        </div>
       </>
     ),
   },
@@ -36,18 +40,44 @@ const columns: Column<Turn>[] = [
 export function AgentsPage(): ReactNode {
   const [show, setShow] = useParam("show");
   useLive({ turns: ["turn"] });
-  const turns = usePaged(["turns", show], (options) => api().turns.page({ ...options, unended: show === "open" || undefined }));
+  const turns = usePaged(["turns", show], (options) =>
+    api().turns.page({ ...options, unended: show === "open" || undefined }),
+  );
   const empty = show ? (
     <Empty icon={Bot} title="No agent is at work" />
   ) : (
-    <Empty icon={Bot} title="No agent has run yet" text="Open a sandbox and give it a prompt on its Agent tab, or start one from a shell.">
-      <Snippet>{'paddock agent run "Write a script that prints the first 100 primes"'}</Snippet>
+    <Empty
+      icon={Bot}
+      title="No agent has run yet"
+      text="Open a sandbox and give it a prompt on its Agent tab, or start one from a shell."
+    >
+      <Snippet>
+        {
+          "paddock secret set ANTHROPIC_API_KEY --scope api.anthropic.com < key.txt\npaddock create --name work --harness claude-code\npaddock agent prompt work 'Print the first 100 primes'"
+        }
+      </Snippet>
     </Empty>
   );
   return (
-    <Page title="Agents" about="Every turn that a coding agent has taken, the latest first." actions={<Choice label="Show" value={show} onChange={setShow} options={[["", "All"], ["open", "Under way"]]} />}>
+    <Page
+      title="Agents"
+      about="Every turn that a coding agent has taken, the latest first."
+      actions={
+        <Choice
+          label="Show"
+          value={show}
+          onChange={setShow}
+          options={[
+            ["", "All"],
+            ["open", "Under way"],
+          ]}
+        />
+      }
+    >
       <div className="card">
-        <Loaded of={turns} empty={empty}>{(items) => <Table label="Turns" items={items} columns={columns} keyOf={({ id }) => id} more={turns.more} />}</Loaded>
+        <Loaded of={turns} empty={empty}>
+          {(items) => <Table label="Turns" items={items} columns={columns} keyOf={({ id }) => id} more={turns.more} />}
+        </Loaded>
       </div>
     </Page>
   );

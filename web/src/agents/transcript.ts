@@ -8,7 +8,8 @@ export interface Call {
   permission?: Permission;
 }
 
-export type Block = { type: "prompt" | "notice" | "text" | "reasoning"; text: string } | { type: "plan"; steps: PlanStep[] } | Call;
+export type Block =
+  { type: "prompt" | "notice" | "text" | "reasoning"; text: string } | { type: "plan"; steps: PlanStep[] } | Call;
 
 /** Folds a turn's log into what is read: whole messages, each call once, and the latest plan. */
 export function blocksOf(events: readonly TurnEvent[]): Block[] {
@@ -34,7 +35,11 @@ export function blocksOf(events: readonly TurnEvent[]): Block[] {
     } else if (event.type === "tool") {
       const call = callOf(event.tool);
       // An event has the input or the output only where that is new.
-      call.tool = { ...event.tool, input: event.tool.input ?? call.tool.input, output: event.tool.output ?? call.tool.output };
+      call.tool = {
+        ...event.tool,
+        input: event.tool.input ?? call.tool.input,
+        output: event.tool.output ?? call.tool.output,
+      };
     } else if (event.type === "diff") {
       callOf(event.tool).diffs.set(event.path, event.text);
     } else if (event.type === "permission") {

@@ -30,7 +30,21 @@ export function TurnView({ box, turn, behind, undone }: Props): ReactNode {
   const { entries, error } = useLog(behind ? null : turn.id, (after, signal) => turn.events({ after, signal }));
   const blocks = useMemo(() => blocksOf(entries), [entries]);
   const [shown, setShown] = useState(step);
-  const { number, prompt, harness, model, createdAt, startedAt, endedAt, tokens, files, moreFiles, before, checkpoint, unsaved } = turn.info;
+  const {
+    number,
+    prompt,
+    harness,
+    model,
+    createdAt,
+    startedAt,
+    endedAt,
+    tokens,
+    files,
+    moreFiles,
+    before,
+    checkpoint,
+    unsaved,
+  } = turn.info;
   const asking = blocks.some((block) => block.type === "call" && block.permission && !block.permission.answer);
   const state = endedAt ? turn.info.state : asking ? "waiting" : behind ? "queued" : "running";
   const hidden = Math.max(blocks.length - 1 - shown, 0);
@@ -44,30 +58,70 @@ export function TurnView({ box, turn, behind, undone }: Props): ReactNode {
     <article className="stack turn" aria-label={`Turn ${number}`}>
       <div className="row muted small">
         <h2>Turn {number}</h2>
-        <span className="clip grow">{moment(createdAt)} · {line([harness, model].filter(Boolean).join(" · "))}</span>
+        <span className="clip grow">
+          {moment(createdAt)} · {line([harness, model].filter(Boolean).join(" · "))}
+        </span>
         {undone && <Badge>Undone</Badge>}
       </div>
       {blocks.length === 0 && <p className="prompt wrap">{exact(prompt)}</p>}
       {blocks.map((block, i) => {
-        if (i === 1 && hidden > 0) return <div key={i} className="row"><Button little onClick={() => setShown(shown + step)}>Show {count(Math.min(hidden, step), "earlier step")}</Button></div>;
+        if (i === 1 && hidden > 0)
+          return (
+            <div key={i} className="row">
+              <Button little onClick={() => setShown(shown + step)}>
+                Show {count(Math.min(hidden, step), "earlier step")}
+              </Button>
+            </div>
+          );
         return (i === 0 || i > hidden) && <BlockView key={i} turn={turn} block={block} ended={endedAt !== null} />;
       })}
       {error !== undefined && <Problem error={error} />}
       {turn.info.error && <Notice tone={state === "cancelled" ? "grey" : "red"}>{sentence(turn.info.error)}</Notice>}
       {unsaved && <Notice tone="amber">{sentence(unsaved)}</Notice>}
       {box && checkpoint && files.length > 0 && (
-        <Fold summary={<span>It changed {moreFiles && "over "}{count(files.length, "file")}</span>}>
-          <div className="padded"><Changes box={box} from={before} to={checkpoint} /></div>
+        <Fold
+          summary={
+            <span>
+              It changed {moreFiles && "over "}
+              {count(files.length, "file")}
+            </span>
+          }
+        >
+          <div className="padded">
+            <Changes box={box} from={before} to={checkpoint} />
+          </div>
         </Fold>
       )}
       <div className="row flow">
         <JobState of={state} />
         <span className="muted small grow">{spent.filter(Boolean).join(" · ")}</span>
-        {!endedAt && <Button little icon={Square} needs="exec" onClick={() => turn.cancel()}>Stop</Button>}
+        {!endedAt && (
+          <Button little icon={Square} needs="exec" onClick={() => turn.cancel()}>
+            Stop
+          </Button>
+        )}
         {box && checkpoint && (
           <>
-            <Button kind="quiet" little icon={GitFork} needs="manage" label={`Fork from turn ${number}`} onClick={() => openFork(box, point, `as it was ${when}`)}>Fork</Button>
-            <Button kind="quiet" little icon={History} needs="manage" label={`Rewind to turn ${number}`} onClick={() => openRewind(box, point, when)}>Rewind</Button>
+            <Button
+              kind="quiet"
+              little
+              icon={GitFork}
+              needs="manage"
+              label={`Fork from turn ${number}`}
+              onClick={() => openFork(box, point, `as it was ${when}`)}
+            >
+              Fork
+            </Button>
+            <Button
+              kind="quiet"
+              little
+              icon={History}
+              needs="manage"
+              label={`Rewind to turn ${number}`}
+              onClick={() => openRewind(box, point, when)}
+            >
+              Rewind
+            </Button>
           </>
         )}
       </div>

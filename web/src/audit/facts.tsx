@@ -25,7 +25,12 @@ export function EventFacts({ event }: { event: AuditEvent }): ReactNode {
           ...Object.keys(details ?? {}).map((name) => [line(words(name)), detail(event, name)] as const),
         ]}
       />
-      {Object.entries(content ?? {}).map(([name, text]) => <section key={name} className="stack tight"><h3>{line(words(name))}</h3><Output text={text} /></section>)}
+      {Object.entries(content ?? {}).map(([name, text]) => (
+        <section key={name} className="stack tight">
+          <h3>{line(words(name))}</h3>
+          <Output text={text} />
+        </section>
+      ))}
     </div>
   );
 }

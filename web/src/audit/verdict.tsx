@@ -23,14 +23,33 @@ async function verify(team: string, signal: AbortSignal): Promise<AuditVerdict &
 export function Verdict(): ReactNode {
   const team = useMe().data?.team.id ?? "";
   const size = useFetch(["log-size"], (options) => api().audit.list({ ...options, last: 1 })).data?.[0]?.sequence;
-  const { data, error, isFetching, refetch, dataUpdatedAt } = useFetch(["verdict"], ({ signal }) => verify(team, signal), { enabled: size !== undefined && size <= mostUnasked });
-  const action = <Button little busy={isFetching} onClick={() => refetch()}>Verify</Button>;
+  const { data, error, isFetching, refetch, dataUpdatedAt } = useFetch(
+    ["verdict"],
+    ({ signal }) => verify(team, signal),
+    { enabled: size !== undefined && size <= mostUnasked },
+  );
+  const action = (
+    <Button little busy={isFetching} onClick={() => refetch()}>
+      Verify
+    </Button>
+  );
   if (error) return <Problem error={error} action={action} />;
-  if (!data) return <Notice icon={ShieldQuestion} action={action}>{isFetching || size === undefined ? "Verifying the log…" : "The log is long, and has not been verified on this visit."}</Notice>;
+  if (!data)
+    return (
+      <Notice icon={ShieldQuestion} action={action}>
+        {isFetching || size === undefined
+          ? "Verifying the log…"
+          : "The log is long, and has not been verified on this visit."}
+      </Notice>
+    );
   if (data.verified) {
     return (
       <Notice tone="green" icon={ShieldCheck} action={action}>
-        <b className="name">Verified.</b> <span className="muted">At {clock(dataUpdatedAt)} the server found {count(data.events, "event")} intact{data.again && ", with all that this browser had seen before"}.</span>
+        <b className="name">Verified.</b>{" "}
+        <span className="muted">
+          At {clock(dataUpdatedAt)} the server found {count(data.events, "event")} intact
+          {data.again && ", with all that this browser had seen before"}.
+        </span>
       </Notice>
     );
   }
@@ -39,7 +58,19 @@ export function Verdict(): ReactNode {
     return refetch();
   };
   return (
-    <Notice tone="red" icon={ShieldAlert} action={data.again ? <Button little onClick={forget}>Verify without what was seen before</Button> : action}>
+    <Notice
+      tone="red"
+      icon={ShieldAlert}
+      action={
+        data.again ? (
+          <Button little onClick={forget}>
+            Verify without what was seen before
+          </Button>
+        ) : (
+          action
+        )
+      }
+    >
       <b className="name">The log does not verify.</b> {sentence(data.error ?? "it has been changed")}
     </Notice>
   );

@@ -18,18 +18,35 @@ import { Progress, scoreOf, titleOf } from "./progress";
 function Side({ name, of }: { name: string; of: BatchInfo }): ReactNode {
   return (
     <section className="card padded stack" aria-label={name}>
-      <div className="row"><span className="muted">{name}</span><Link className="name clip grow" href={`/batches/${of.id}`}>{titleOf(of)}</Link><JobState of={of.state} /></div>
+      <div className="row">
+        <span className="muted">{name}</span>
+        <Link className="name clip grow" href={`/batches/${of.id}`}>
+          {titleOf(of)}
+        </Link>
+        <JobState of={of.state} />
+      </div>
       <Progress of={of} />
-      <p className="muted">Score <b>{scoreOf(of.score)}</b> · {number(of.counts.passed ?? 0)} of {number(of.total)} passed · {compact(of.tokens.input + of.tokens.output)} tokens · cost {cost(of.cost)}</p>
+      <p className="muted">
+        Score <b>{scoreOf(of.score)}</b> · {number(of.counts.passed ?? 0)} of {number(of.total)} passed ·{" "}
+        {compact(of.tokens.input + of.tokens.output)} tokens · cost {cost(of.cost)}
+      </p>
     </section>
   );
 }
 
 export function ComparePage({ before, after }: { before: string; after: string }): ReactNode {
   useLive({ comparison: ["batch.result", "batch.end"] });
-  const comparison = useFetch(["comparison", before, after], (options) => api().batches.compare(before, after, options));
+  const comparison = useFetch(["comparison", before, after], (options) =>
+    api().batches.compare(before, after, options),
+  );
   const score = (batch: string, task: string, n: number | null): ReactNode =>
-    n === null ? scoreOf(n) : <Link className="link" href={`/batches/${batch}?search=${encodeURIComponent(task)}`}>{scoreOf(n)}</Link>;
+    n === null ? (
+      scoreOf(n)
+    ) : (
+      <Link className="link" href={`/batches/${batch}?search=${encodeURIComponent(task)}`}>
+        {scoreOf(n)}
+      </Link>
+    );
   const columns: Column<TaskComparison>[] = [
     { name: "Task", kind: "main", cell: ({ id }) => line(id) },
     { name: "Before", kind: "numeric", cell: (task) => score(before, task.id, task.before) },
@@ -37,13 +54,33 @@ export function ComparePage({ before, after }: { before: string; after: string }
     { name: "Change", cell: ({ change }) => <State of={change} /> },
   ];
   return (
-    <Page title="Comparison" parent={["/batches", "Batches"]} actions={<Button icon={ArrowLeftRight} onClick={() => go(`/batches/${after}/compare/${before}`)}>Swap</Button>}>
+    <Page
+      title="Comparison"
+      parent={["/batches", "Batches"]}
+      actions={
+        <Button icon={ArrowLeftRight} onClick={() => go(`/batches/${after}/compare/${before}`)}>
+          Swap
+        </Button>
+      }
+    >
       <Loaded of={comparison}>
         {(found) => (
           <>
-            <div className="charts"><Side name="Before" of={found.before} /><Side name="After" of={found.after} /></div>
-            <Stats of={[["Better", number(found.better)], ["Worse", number(found.worse)], ["Same", number(found.same)], ["Unpaired", number(found.unpaired)]]} />
-            <div className="card"><Table label="Tasks" items={found.tasks} columns={columns} keyOf={({ id }) => id} /></div>
+            <div className="charts">
+              <Side name="Before" of={found.before} />
+              <Side name="After" of={found.after} />
+            </div>
+            <Stats
+              of={[
+                ["Better", number(found.better)],
+                ["Worse", number(found.worse)],
+                ["Same", number(found.same)],
+                ["Unpaired", number(found.unpaired)],
+              ]}
+            />
+            <div className="card">
+              <Table label="Tasks" items={found.tasks} columns={columns} keyOf={({ id }) => id} />
+            </div>
           </>
         )}
       </Loaded>

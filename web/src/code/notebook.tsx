@@ -17,7 +17,13 @@ import { Empty, Loaded } from "../ui/states";
 import { announce } from "../ui/toast";
 import { Outputs } from "./outputs";
 
-const languages = [["python", "Python"], ["javascript", "JavaScript"], ["typescript", "TypeScript"], ["sql", "SQL"], ["bash", "Bash"]] as const;
+const languages = [
+  ["python", "Python"],
+  ["javascript", "JavaScript"],
+  ["typescript", "TypeScript"],
+  ["sql", "SQL"],
+  ["bash", "Bash"],
+] as const;
 const step = 10;
 /** A browser has few connections to a server, and each cell that is followed holds one. */
 const mostFollowed = 2;
@@ -34,10 +40,15 @@ export function Notebook({ box }: { box: Sandbox }): ReactNode {
     await refresh("cells");
   };
   const restart = (): void =>
-    confirm("Restart", "this language's kernel", "Its cells and processes end, and its variables are lost. Files stay.", async () => {
-      await box.contexts.restart(language);
-      announce("The kernel has started afresh.");
-    });
+    confirm(
+      "Restart",
+      "this language's kernel",
+      "Its cells and processes end, and its variables are lost. Files stay.",
+      async () => {
+        await box.contexts.restart(language);
+        announce("The kernel has started afresh.");
+      },
+    );
   const earlier = (): void => {
     setShown(shown + step);
     if (shown + step > (cells?.length ?? 0)) events.more?.();
@@ -45,26 +56,54 @@ export function Notebook({ box }: { box: Sandbox }): ReactNode {
   return (
     <>
       <Thread label="Cells">
-        <Loaded of={{ ...events, data: cells }} empty={<Empty icon={Code} title="No cell has run" text="Variables last from one cell to the next. Charts and tables are drawn, and an agent's cells show here too. The template “code” has pandas and matplotlib." />}>
+        <Loaded
+          of={{ ...events, data: cells }}
+          empty={
+            <Empty
+              icon={Code}
+              title="No cell has run"
+              text="Variables last from one cell to the next. Charts and tables are drawn, and an agent's cells show here too. The template “code” has pandas and matplotlib."
+            />
+          }
+        >
           {(all) => {
-            const open = all.slice(0, shown).filter(({ end }) => !end).toReversed();
+            const open = all
+              .slice(0, shown)
+              .filter(({ end }) => !end)
+              .toReversed();
             return (
               <>
-                {(all.length > shown || events.more) && <div className="row"><Button little onClick={earlier}>Show earlier cells</Button></div>}
-                {all.slice(0, shown).toReversed().map((cell) => {
-                  const { sequence, target = "", time } = cell.event;
-                  return (
-                    <article key={sequence} className="card cell">
-                      <header className="muted small">
-                        <span className="grow">{languages.find(([id]) => id === detail(cell.event, "language"))?.[1] ?? line(detail(cell.event, "language"))}</span>
-                        {moment(time)}
-                        <CopyButton text={target} label="Copy the code" />
-                      </header>
-                      <Output source text={target} />
-                      <Outputs box={box} id={detail(cell.event, "cell") ?? ""} waiting={open.indexOf(cell) >= mostFollowed && cell !== open.at(-1)} />
-                    </article>
-                  );
-                })}
+                {(all.length > shown || events.more) && (
+                  <div className="row">
+                    <Button little onClick={earlier}>
+                      Show earlier cells
+                    </Button>
+                  </div>
+                )}
+                {all
+                  .slice(0, shown)
+                  .toReversed()
+                  .map((cell) => {
+                    const { sequence, target = "", time } = cell.event;
+                    return (
+                      <article key={sequence} className="card cell">
+                        <header className="muted small">
+                          <span className="grow">
+                            {languages.find(([id]) => id === detail(cell.event, "language"))?.[1] ??
+                              line(detail(cell.event, "language"))}
+                          </span>
+                          {moment(time)}
+                          <CopyButton text={target} label="Copy the code" />
+                        </header>
+                        <Output source text={target} />
+                        <Outputs
+                          box={box}
+                          id={detail(cell.event, "cell") ?? ""}
+                          waiting={open.indexOf(cell) >= mostFollowed && cell !== open.at(-1)}
+                        />
+                      </article>
+                    );
+                  })}
               </>
             );
           }}

@@ -46,5 +46,10 @@ export function useEvents(name: string, filter: AuditFilter): Paged<AuditEvent> 
       .finally(() => (fetching.current = false));
   };
   const run = query.data;
-  return { data: run?.events, error: query.error, refetch: query.refetch, more: run?.whole === false ? more : undefined };
+  return {
+    data: run?.events,
+    error: query.error,
+    refetch: query.refetch,
+    more: run?.whole === false ? more : undefined,
+  };
 }

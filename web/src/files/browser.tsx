@@ -1,6 +1,17 @@
 import "./files.css";
 import type { Entry, ReadableFiles, Scope, WritableFiles } from "@paddock-run/sdk";
-import { Download, File, FileSymlink, Folder, FolderOpen, FolderPlus, House, RotateCw, Trash2, Upload } from "lucide-react";
+import {
+  Download,
+  File,
+  FileSymlink,
+  Folder,
+  FolderOpen,
+  FolderPlus,
+  House,
+  RotateCw,
+  Trash2,
+  Upload,
+} from "lucide-react";
 import { type DragEvent, type ReactNode, useRef, useState } from "react";
 import { setParams, useParam } from "../data/address";
 import { useCan, useFetch } from "../data/queries";
@@ -33,7 +44,11 @@ const most = 10_000;
 const names = new Intl.Collator(undefined, { numeric: true });
 const icons = { directory: Folder, symlink: FileSymlink, file: File, other: File };
 
-async function listing(files: ReadableFiles, place: string, signal: AbortSignal): Promise<{ place: string; entries: Entry[] }> {
+async function listing(
+  files: ReadableFiles,
+  place: string,
+  signal: AbortSignal,
+): Promise<{ place: string; entries: Entry[] }> {
   const absolute = place === "~" ? placeOf(await files.stat(place, { signal })) : place;
   const entries = await files.list(pathOf(absolute), { limit: most, signal });
   const rank = ({ type }: Entry): number => Number(type !== "directory");
@@ -52,28 +67,50 @@ export function Browser({ id, files, home, writable, needs, guard = (call) => ca
 
   const enter = (path: string | undefined): void => setParams({ path, file: undefined }, { push: true });
   const open = async (entry: Entry): Promise<void> => {
-    const isFolder = entry.type === "directory" || (entry.type === "symlink" && (await files.isDir(pathOf(placeOf(entry)))));
+    const isFolder =
+      entry.type === "directory" || (entry.type === "symlink" && (await files.isDir(pathOf(placeOf(entry)))));
     (isFolder ? enter : setFile)(placeOf(entry));
   };
   const save = async (entry: Entry): Promise<void> => {
     const path = pathOf(placeOf(entry));
-    await (entry.type === "directory" ? download(`${entry.name}.tar`, await files.streamArchive(path)) : download(entry.name, await files.stream(path)));
+    await (entry.type === "directory"
+      ? download(`${entry.name}.tar`, await files.streamArchive(path))
+      : download(entry.name, await files.stream(path)));
   };
   const send = (chosen: readonly File[]): void => {
     if (!target || chosen.length === 0) return;
     setBusy(true);
-    upload(target, place, chosen).catch(complain).finally(() => setBusy(false));
+    upload(target, place, chosen)
+      .catch(complain)
+      .finally(() => setBusy(false));
   };
   const drop = (event: DragEvent): void => {
     event.preventDefault();
     setOver(false);
-    if (![...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory)) return send([...event.dataTransfer.files]);
+    if (![...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory))
+      return send([...event.dataTransfer.files]);
     complain(new Error("A folder cannot be dropped here. Drop its files, or use paddock cp."));
   };
   const actions = (entry: Entry): ReactNode => (
     <>
-      <Button kind="quiet" little icon={Download} label={`Download ${line(entry.name)}`} disabled={entry.type === "other"} onClick={() => save(entry)} />
-      {writable && <Button kind="quiet" little icon={Trash2} needs={needs} label={`Delete ${line(entry.name)}`} onClick={() => openRemove(writable, entry, () => setFile(undefined))} />}
+      <Button
+        kind="quiet"
+        little
+        icon={Download}
+        label={`Download ${line(entry.name)}`}
+        disabled={entry.type === "other"}
+        onClick={() => save(entry)}
+      />
+      {writable && (
+        <Button
+          kind="quiet"
+          little
+          icon={Trash2}
+          needs={needs}
+          label={`Delete ${line(entry.name)}`}
+          onClick={() => openRemove(writable, entry, () => setFile(undefined))}
+        />
+      )}
     </>
   );
   return (
@@ -91,13 +128,34 @@ export function Browser({ id, files, home, writable, needs, guard = (call) => ca
         <header>
           <Button kind="quiet" little icon={House} label="Home" onClick={() => enter(undefined)} />
           <nav className="crumbs grow mono" aria-label="Path">
-            {crumbsOf(place).map((crumb) => <button key={crumb.place} type="button" onClick={() => enter(crumb.place)}>{line(crumb.name)}</button>)}
+            {crumbsOf(place).map((crumb) => (
+              <button key={crumb.place} type="button" onClick={() => enter(crumb.place)}>
+                {line(crumb.name)}
+              </button>
+            ))}
           </nav>
           <Button kind="quiet" little icon={RotateCw} label="Refresh" onClick={() => folder.refetch()} />
           {writable && (
             <>
-              <Button kind="quiet" little icon={FolderPlus} needs={needs} label="New folder" disabled={!folder.data} onClick={() => openNewFolder(writable, place)} />
-              <Button little icon={Upload} needs={needs} busy={busy} disabled={!folder.data} onClick={() => input.current?.click()}>Upload</Button>
+              <Button
+                kind="quiet"
+                little
+                icon={FolderPlus}
+                needs={needs}
+                label="New folder"
+                disabled={!folder.data}
+                onClick={() => openNewFolder(writable, place)}
+              />
+              <Button
+                little
+                icon={Upload}
+                needs={needs}
+                busy={busy}
+                disabled={!folder.data}
+                onClick={() => input.current?.click()}
+              >
+                Upload
+              </Button>
               <input
                 ref={input}
                 type="file"
@@ -111,20 +169,43 @@ export function Browser({ id, files, home, writable, needs, guard = (call) => ca
             </>
           )}
         </header>
-        <Loaded of={{ ...folder, data: folder.data?.entries }} empty={<Empty icon={FolderOpen} title="This folder is empty" text={target && "Drop files here to upload them."} />}>
+        <Loaded
+          of={{ ...folder, data: folder.data?.entries }}
+          empty={
+            <Empty icon={FolderOpen} title="This folder is empty" text={target && "Drop files here to upload them."} />
+          }
+        >
           {(entries) => (
             <>
-              <Rows key={place} label="Files" className="files" items={entries} height={36} keyOf={placeOf} picked={file} onMove={(entry) => picked && entry.type === "file" && setFile(placeOf(entry))}>
+              <Rows
+                key={place}
+                label="Files"
+                className="files"
+                items={entries}
+                height={36}
+                keyOf={placeOf}
+                picked={file}
+                onMove={(entry) => picked && entry.type === "file" && setFile(placeOf(entry))}
+              >
                 {(entry) => {
                   const Icon = icons[entry.type];
                   return (
                     <>
                       <Icon className="toned" data-tone={entry.type === "directory" ? "blue" : "grey"} />
-                      <button type="button" data-row className="clip" aria-current={entry === picked} onClick={() => void open(entry).catch(complain)}>
-                        {line(entry.name)}{entry.linkTarget && <span className="muted"> → {line(entry.linkTarget)}</span>}
+                      <button
+                        type="button"
+                        data-row
+                        className="clip"
+                        aria-current={entry === picked}
+                        onClick={() => void open(entry).catch(complain)}
+                      >
+                        {line(entry.name)}
+                        {entry.linkTarget && <span className="muted"> → {line(entry.linkTarget)}</span>}
                       </button>
                       <span className="muted small numeric">{entry.type === "file" && bytes(entry.size)}</span>
-                      <span className="muted small numeric roomy"><Ago time={entry.modifiedAt} /></span>
+                      <span className="muted small numeric roomy">
+                        <Ago time={entry.modifiedAt} />
+                      </span>
                       <div className="row end actions">{actions(entry)}</div>
                     </>
                   );
@@ -136,7 +217,19 @@ export function Browser({ id, files, home, writable, needs, guard = (call) => ca
         </Loaded>
       </section>
       {picked && (
-        <Panel label="Preview" onClose={() => setFile(undefined)} head={<><h2 className="grow clip">{line(picked.name)}</h2><span className="muted small mono wide-only">{picked.mode} {line(picked.owner)}</span>{actions(picked)}</>}>
+        <Panel
+          label="Preview"
+          onClose={() => setFile(undefined)}
+          head={
+            <>
+              <h2 className="grow clip">{line(picked.name)}</h2>
+              <span className="muted small mono wide-only">
+                {picked.mode} {line(picked.owner)}
+              </span>
+              {actions(picked)}
+            </>
+          }
+        >
           <Preview key={file} id={id} files={files} entry={picked} />
         </Panel>
       )}

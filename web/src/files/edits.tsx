@@ -25,17 +25,28 @@ export async function upload(files: WritableFiles, folder: string, chosen: reado
 
 export function openNewFolder(files: WritableFiles, folder: string): void {
   openDialog(
-    <Form title="New folder" verb="Create" onSubmit={(form) => files.mkdir(pathOf(within(folder, form.text("name") ?? ""))).then(() => refresh("folder"))}>
-      <Field label="Name"><input name="name" required /></Field>
+    <Form
+      title="New folder"
+      verb="Create"
+      onSubmit={(form) => files.mkdir(pathOf(within(folder, form.text("name") ?? ""))).then(() => refresh("folder"))}
+    >
+      <Field label="Name">
+        <input name="name" required />
+      </Field>
     </Form>,
   );
 }
 
 export function openRemove(files: WritableFiles, entry: Entry, removed: () => void): void {
   const folder = entry.type === "directory";
-  confirm("Delete", line(entry.name), folder ? "The folder goes, with all that is in it." : "The file goes.", async () => {
-    await files.remove(pathOf(placeOf(entry)), { recursive: folder });
-    removed();
-    await refresh("folder");
-  });
+  confirm(
+    "Delete",
+    line(entry.name),
+    folder ? "The folder goes, with all that is in it." : "The file goes.",
+    async () => {
+      await files.remove(pathOf(placeOf(entry)), { recursive: folder });
+      removed();
+      await refresh("folder");
+    },
+  );
 }

@@ -27,7 +27,9 @@ export function pathOf(place: string): Path {
 
 export function within(folder: string, name: string): string {
   const start = bytesOf(folder);
-  return placeFrom(Uint8Array.from([...start, ...(start.at(-1) === slash ? [] : [slash]), ...new TextEncoder().encode(name)]));
+  return placeFrom(
+    Uint8Array.from([...start, ...(start.at(-1) === slash ? [] : [slash]), ...new TextEncoder().encode(name)]),
+  );
 }
 
 /** The folders that lead to an absolute place, from the root to itself. */
@@ -36,7 +38,11 @@ export function crumbsOf(place: string): { name: string; place: string }[] {
   const crumbs = [{ name: "/", place: "/" }];
   for (let [start, end] = [1, 1]; end <= bytes.length; end++) {
     if (end < bytes.length && bytes[end] !== slash) continue;
-    if (end > start) crumbs.push({ name: new TextDecoder().decode(bytes.subarray(start, end)), place: placeFrom(bytes.subarray(0, end)) });
+    if (end > start)
+      crumbs.push({
+        name: new TextDecoder().decode(bytes.subarray(start, end)),
+        place: placeFrom(bytes.subarray(0, end)),
+      });
     start = end + 1;
   }
   return crumbs;

@@ -10,14 +10,23 @@ export function SandboxFiles({ box }: { box: Sandbox }): ReactNode {
   if (head && (state === "paused" || state === "failed")) {
     return (
       <>
-        <Notice action={<Resume box={box} little />}>It is not running, so these are the files of its last snapshot. Resume it to change them.</Notice>
+        <Notice action={<Resume box={box} little />}>
+          It is not running, so these are the files of its last snapshot. Resume it to change them.
+        </Notice>
         <Browser id={head} files={api().snapshots.files(head)} home="~" />
       </>
     );
   }
   return (
     <Awake box={box} to="see its files">
-      <Browser id={`${box.id} ${epoch}`} files={box.files} home="~" writable={box.files} needs="exec" guard={(call) => ifAwake(box, call)} />
+      <Browser
+        id={`${box.id} ${epoch}`}
+        files={box.files}
+        home="~"
+        writable={box.files}
+        needs="exec"
+        guard={(call) => ifAwake(box, call)}
+      />
     </Awake>
   );
 }

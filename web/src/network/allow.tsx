@@ -15,5 +15,9 @@ export function Allow({ box, rule }: { box: Sandbox; rule: string }): ReactNode 
     announce(`It may now reach ${line(rule)}.`);
   };
   if (rules?.find((each) => each.rule === rule)?.action === "allow") return <Badge tone="green">Allowed now</Badge>;
-  return <Button little needs="manage" label={`Allow ${line(rule)}`} onClick={allow}>Allow <code className="rule">{line(rule)}</code></Button>;
+  return (
+    <Button little needs="manage" label={`Allow ${line(rule)}`} onClick={allow}>
+      Allow <code className="rule">{line(rule)}</code>
+    </Button>
+  );
 }

@@ -16,15 +16,32 @@ import { Policy } from "./policy";
 
 export function Network({ id, box }: { id: string; box: Sandbox | undefined }): ReactNode {
   const hosts = useFetch(["hosts", id], (options) => api().audit.hosts({ ...options, sandbox: id }));
-  const tally = (n: number, tone: string): ReactNode => <span className="toned" data-tone={n > 0 ? tone : "grey"}>{number(n)}</span>;
+  const tally = (n: number, tone: string): ReactNode => (
+    <span className="toned" data-tone={n > 0 ? tone : "grey"}>
+      {number(n)}
+    </span>
+  );
   const columns: Column<HostTraffic>[] = [
     {
       name: "Host",
       kind: "main",
       cell: ({ host, refusal }) => (
         <>
-          {host ? <Link className="name mono" href={hrefOf(id, `/timeline?lane=network&search=${encodeURIComponent(host.slice(0, 200))}`)}>{line(host)}</Link> : "All others"}
-          {refusal && <div className="muted small clip" title={line(refusal.target)}>{sentence(refusal.reason)}</div>}
+          {host ? (
+            <Link
+              className="name mono"
+              href={hrefOf(id, `/timeline?lane=network&search=${encodeURIComponent(host.slice(0, 200))}`)}
+            >
+              {line(host)}
+            </Link>
+          ) : (
+            "All others"
+          )}
+          {refusal && (
+            <div className="muted small clip" title={line(refusal.target)}>
+              {sentence(refusal.reason)}
+            </div>
+          )}
         </>
       ),
     },
@@ -34,13 +51,28 @@ export function Network({ id, box }: { id: string; box: Sandbox | undefined }): 
     { name: "Received", kind: "numeric", minor: true, cell: ({ received }) => bytes(received) },
     { name: "Credentials", minor: true, cell: ({ secrets }) => <Chips items={secrets} most={2} /> },
     { name: "Last", minor: true, cell: ({ lastAt }) => <Ago time={lastAt} /> },
-    { name: "Actions", kind: "actions", cell: ({ refusal }) => box && refusal?.wouldAllow && <Allow box={box} rule={refusal.wouldAllow} /> },
+    {
+      name: "Actions",
+      kind: "actions",
+      cell: ({ refusal }) => box && refusal?.wouldAllow && <Allow box={box} rule={refusal.wouldAllow} />,
+    },
   ];
   return (
     <>
       <section className="card">
-        <header><h2>Traffic by host</h2></header>
-        <Loaded of={hosts} empty={<Empty icon={Globe} title="It has not tried to reach anything" text="Each host that it reaches, or is refused, shows here." />}>
+        <header>
+          <h2>Traffic by host</h2>
+        </header>
+        <Loaded
+          of={hosts}
+          empty={
+            <Empty
+              icon={Globe}
+              title="It has not tried to reach anything"
+              text="Each host that it reaches, or is refused, shows here."
+            />
+          }
+        >
           {(items) => <Table label="Traffic by host" items={items} columns={columns} keyOf={({ host }) => host} />}
         </Loaded>
       </section>

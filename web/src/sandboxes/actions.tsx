@@ -1,6 +1,6 @@
 import type { ForkOptions, Sandbox } from "@paddock-run/sdk";
 import { Camera, GitFork, Pause, Play, Trash2 } from "lucide-react";
-import type { ReactNode } from "react";
+import type { ComponentProps, ReactNode } from "react";
 import { go } from "../data/navigate";
 import { refresh } from "../data/queries";
 import { count } from "../text/format";
@@ -20,7 +20,11 @@ export async function change<T>(act: Promise<T>): Promise<T> {
 }
 
 /** Asks how many copies to make: of now, or of a point that `when` puts in words. */
-export function openFork(box: Sandbox, from: ForkOptions = {}, when = "as it is now, with its memory and processes"): void {
+export function openFork(
+  box: Sandbox,
+  from: ForkOptions = {},
+  when = "as it is now, with its memory and processes",
+): void {
   const fork = async (form: Filled): Promise<void> => {
     const forks = await change(box.fork(Number(form.text("count")), from));
     announce(`Made ${count(forks.length, "fork")} of ${nameOf(box)}.`);
@@ -29,7 +33,9 @@ export function openFork(box: Sandbox, from: ForkOptions = {}, when = "as it is 
   openDialog(
     <Form title={`Fork ${nameOf(box)}`} verb="Fork" onSubmit={fork}>
       <p>Each fork is a running copy of it {when}. The original is not disturbed.</p>
-      <Field label="Copies"><input name="count" type="number" min={1} max={100} defaultValue={1} required /></Field>
+      <Field label="Copies">
+        <input name="count" type="number" min={1} max={100} defaultValue={1} required />
+      </Field>
     </Form>,
   );
 }
@@ -41,7 +47,9 @@ function openSnapshot(box: Sandbox): void {
   };
   openDialog(
     <Form title={`Take a snapshot of ${nameOf(box)}`} verb="Take snapshot" onSubmit={take}>
-      <Field label="Name" hint="It is kept until it is deleted, even after the sandbox."><input name="name" placeholder="Optional" /></Field>
+      <Field label="Name" hint="It is kept until it is deleted, even after the sandbox.">
+        <input name="name" placeholder="Optional" />
+      </Field>
       <Tick name="memory" label="With memory and processes" on />
     </Form>,
   );
@@ -51,20 +59,32 @@ function openSnapshot(box: Sandbox): void {
 export function Actions({ box, inRow }: { box: Sandbox; inRow?: boolean }): ReactNode {
   const { state, ephemeral } = box.info;
   const name = nameOf(box);
-  const look = (verb: string): { needs: "manage" } & object =>
-    inRow ? { needs: "manage", kind: "quiet", little: true, label: `${verb} ${name}` } : { needs: "manage", children: <span className="wide-only">{verb}</span>, label: verb };
+  const look = (verb: string): ComponentProps<typeof Button> =>
+    inRow
+      ? { needs: "manage", kind: "quiet", little: true, label: `${verb} ${name}` }
+      : { needs: "manage", children: <span className="wide-only">{verb}</span>, label: verb };
   const remove = (): void =>
-    confirm("Delete", name, "Its files, processes and automatic snapshots go for good. Its forks, named snapshots and audit trail stay.", async () => {
-      await box.delete();
-      if (!inRow) go("/sandboxes");
-      await refresh("sandboxes");
-    });
+    confirm(
+      "Delete",
+      name,
+      "Its files, processes and automatic snapshots go for good. Its forks, named snapshots and audit trail stay.",
+      async () => {
+        await box.delete();
+        if (!inRow) go("/sandboxes");
+        await refresh("sandboxes");
+      },
+    );
   return (
     <>
       {state === "paused" || state === "failed" ? (
         <Button {...look("Resume")} icon={Play} onClick={() => change(box.resume())} />
       ) : (
-        <Button {...look("Pause")} icon={Pause} disabled={state !== "running" || ephemeral} onClick={() => change(box.pause())} />
+        <Button
+          {...look("Pause")}
+          icon={Pause}
+          disabled={state !== "running" || ephemeral}
+          onClick={() => change(box.pause())}
+        />
       )}
       {!inRow && <Button {...look("Snapshot")} icon={Camera} onClick={() => openSnapshot(box)} />}
       <Button {...look("Fork")} icon={GitFork} onClick={() => openFork(box)} />

@@ -6,7 +6,11 @@ import { Empty, Loading } from "../ui/states";
 import { change } from "./actions";
 
 export function Resume({ box, little }: { box: Sandbox; little?: boolean }): ReactNode {
-  return <Button kind="primary" little={little} icon={Play} needs="manage" onClick={() => change(box.resume())}>Resume</Button>;
+  return (
+    <Button kind="primary" little={little} icon={Play} needs="manage" onClick={() => change(box.resume())}>
+      Resume
+    </Button>
+  );
 }
 
 /** Shows what needs a running sandbox, afresh at each start. Looking at a page must not wake one. */
@@ -15,7 +19,11 @@ export function Awake({ box, to, children }: { box: Sandbox; to: string; childre
   if (state === "running") return <Fragment key={epoch}>{children}</Fragment>;
   if (state === "starting" || state === "pausing") return <Loading />;
   return (
-    <Empty icon={CirclePause} title={state === "paused" ? "It is paused" : "It has failed"} text={`Resume it to ${to}.`}>
+    <Empty
+      icon={CirclePause}
+      title={state === "paused" ? "It is paused" : "It has failed"}
+      text={`Resume it to ${to}.`}
+    >
       <Resume box={box} />
     </Empty>
   );

@@ -40,10 +40,14 @@ function Create({ template = "base" }: { template: string | undefined }): ReactN
   return (
     <Form title="New sandbox" verb="Create" onSubmit={create}>
       <div className="fields">
-        <Field label="Name"><input name="name" placeholder="Optional" /></Field>
+        <Field label="Name">
+          <input name="name" placeholder="Optional" />
+        </Field>
         <Field label="Template">
           <select name="template" defaultValue={template}>
-            {[...new Set([template, ...templates.flatMap(refsOf)])].map((ref) => <option key={ref}>{ref}</option>)}
+            {[...new Set([template, ...templates.flatMap(refsOf)])].map((ref) => (
+              <option key={ref}>{ref}</option>
+            ))}
           </select>
         </Field>
       </div>
@@ -53,27 +57,47 @@ function Create({ template = "base" }: { template: string | undefined }): ReactN
       {secrets.length > 0 && (
         <div className="stack tight" role="group" aria-label="Secrets">
           <span className="name">Secrets that it may use, and never sees</span>
-          {secrets.map(({ name }) => <Tick key={name} name="secret" value={name} label={<code>{name}</code>} />)}
+          {secrets.map(({ name }) => (
+            <Tick key={name} name="secret" value={name} label={<code>{name}</code>} />
+          ))}
         </div>
       )}
-      <Field label="Labels" hint="One KEY=VALUE a line."><textarea name="labels" className="mono" rows={1} /></Field>
+      <Field label="Labels" hint="One KEY=VALUE a line.">
+        <textarea name="labels" className="mono" rows={1} />
+      </Field>
       <Fold keep summary="Size, lifetime, repository and agent">
         <div className="stack padded">
           <div className="fields">
-            <Field label="CPUs"><input name="cpus" type="number" min={0.1} step="any" /></Field>
-            <Field label="Memory"><input name="memory" placeholder="2GiB" /></Field>
-            <Field label="Disk"><input name="disk" placeholder="10GiB" /></Field>
-            <Field label="Lifetime"><input name="ttl" placeholder="8h" /></Field>
+            <Field label="CPUs">
+              <input name="cpus" type="number" min={0.1} step="any" />
+            </Field>
+            <Field label="Memory">
+              <input name="memory" placeholder="2GiB" />
+            </Field>
+            <Field label="Disk">
+              <input name="disk" placeholder="10GiB" />
+            </Field>
+            <Field label="Lifetime">
+              <input name="ttl" placeholder="8h" />
+            </Field>
           </div>
-          <Field label="Repository to clone"><input name="git" placeholder="https://github.com/owner/name" /></Field>
+          <Field label="Repository to clone">
+            <input name="git" placeholder="https://github.com/owner/name" />
+          </Field>
           <div className="fields">
             <Field label="Coding agent">
               <select name="harness">
                 <option value="">None</option>
-                {harnesses.map(({ name, title }) => <option key={name} value={name}>{title}</option>)}
+                {harnesses.map(({ name, title }) => (
+                  <option key={name} value={name}>
+                    {title}
+                  </option>
+                ))}
               </select>
             </Field>
-            <Field label="Model"><input name="model" placeholder="The agent's own" /></Field>
+            <Field label="Model">
+              <input name="model" placeholder="The agent's own" />
+            </Field>
           </div>
         </div>
       </Fold>

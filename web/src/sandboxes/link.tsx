@@ -4,9 +4,15 @@ import { line } from "../text/hostile";
 
 /** The page of a sandbox, or of the build whose ID stands in for one. */
 export function hrefOf(id: string, rest = ""): string {
-  return id.startsWith("sb") ? `/sandboxes/${encodeURIComponent(id)}${rest}` : `/templates/builds/${encodeURIComponent(id)}`;
+  return id.startsWith("sb")
+    ? `/sandboxes/${encodeURIComponent(id)}${rest}`
+    : `/templates/builds/${encodeURIComponent(id)}`;
 }
 
 export function SandboxLink({ id, name, to }: { id: string; name?: string | undefined; to?: string }): ReactNode {
-  return <Link className={name ? "link" : "link mono"} href={hrefOf(id, to)}>{line(name ?? id)}</Link>;
+  return (
+    <Link className={name ? "link" : "link mono"} href={hrefOf(id, to)}>
+      {line(name ?? id)}
+    </Link>
+  );
 }

@@ -29,7 +29,13 @@ const Terminal = lazy(() => import("../terminal/tab"));
 
 /** The events that outdate each query of a tab. */
 const causes: Record<string, Record<string, readonly string[]> | undefined> = {
-  timeline: { timeline: shown, axis: shown, snapshots: ["snapshot.create", "snapshot.delete"], rewinds: ["sandbox.rewind"], kin: ["sandbox", "snapshot.create"] },
+  timeline: {
+    timeline: shown,
+    axis: shown,
+    snapshots: ["snapshot.create", "snapshot.delete"],
+    rewinds: ["sandbox.rewind"],
+    kin: ["sandbox", "snapshot.create"],
+  },
   agent: { turns: ["turn.start", "turn.end"] },
   files: { folder: ["command.end", "code.end", "turn.tool", "file.transfer", "file.change"] },
   code: { cells: ["code.start", "code.end"] },
@@ -58,7 +64,12 @@ async function find(id: string, signal: AbortSignal): Promise<Sandbox | null> {
 
 export function SandboxPage({ id, tab = "timeline" }: { id: string; tab?: string | undefined }): ReactNode {
   const found = useFetch(["sandbox", id], ({ signal }) => find(id, signal));
-  if (found.data === undefined) return <Page title={id} parent={parent}><Loaded of={found}>{() => null}</Loaded></Page>;
+  if (found.data === undefined)
+    return (
+      <Page title={id} parent={parent}>
+        <Loaded of={found}>{() => null}</Loaded>
+      </Page>
+    );
   // An address may have its name, which can change.
   if (found.data && found.data.id !== id) return <Redirect href={`/sandboxes/${found.data.id}/${tab}`} replace />;
   return <Found id={id} box={found.data ?? undefined} tab={tab} />;
@@ -69,7 +80,13 @@ function Found({ id, box, tab }: { id: string; box: Sandbox | undefined; tab: st
   const links = (
     <nav className="tabs" aria-label="Sandbox">
       {(box ? tabs : lasting).map((name) => (
-        <Link key={name} href={`/sandboxes/${id}/${name.toLowerCase()}`} aria-current={name.toLowerCase() === tab ? "page" : undefined}>{name}</Link>
+        <Link
+          key={name}
+          href={`/sandboxes/${id}/${name.toLowerCase()}`}
+          aria-current={name.toLowerCase() === tab ? "page" : undefined}
+        >
+          {name}
+        </Link>
       ))}
     </nav>
   );
@@ -93,8 +110,19 @@ function About({ box }: { box: Sandbox }): ReactNode {
   const { template, cpus, memory, expiresAt } = box.info;
   return (
     <div className="row flow">
-      <span className="row mono">{box.id}<CopyButton text={box.id} label="Copy its ID" /></span>
-      <span>{line(template)} · {count(cpus, "CPU")} · {bytes(memory)}{expiresAt && <> · expires <Ago time={expiresAt} /></>}</span>
+      <span className="row mono">
+        {box.id}
+        <CopyButton text={box.id} label="Copy its ID" />
+      </span>
+      <span>
+        {line(template)} · {count(cpus, "CPU")} · {bytes(memory)}
+        {expiresAt && (
+          <>
+            {" "}
+            · expires <Ago time={expiresAt} />
+          </>
+        )}
+      </span>
       <Chips items={labelsOf(box)} most={5} />
     </div>
   );
@@ -104,12 +132,36 @@ function Tab({ id, box, tab }: { id: string; box: Sandbox | undefined; tab: stri
   if (tab === "timeline") return <Timeline id={id} box={box} />;
   if (tab === "agent") return <Conversation id={id} box={box} />;
   if (tab === "network") return <Network id={id} box={box} />;
-  if (!box) return <Empty icon={SearchX} title="This went with the sandbox" text="Its timeline, its agent's turns and its traffic are left." />;
-  if (tab === "terminal") return <Awake box={box} to="use its terminal"><Suspense fallback={<Loading />}><Terminal box={box} /></Suspense></Awake>;
+  if (!box)
+    return (
+      <Empty
+        icon={SearchX}
+        title="This went with the sandbox"
+        text="Its timeline, its agent's turns and its traffic are left."
+      />
+    );
+  if (tab === "terminal")
+    return (
+      <Awake box={box} to="use its terminal">
+        <Suspense fallback={<Loading />}>
+          <Terminal box={box} />
+        </Suspense>
+      </Awake>
+    );
   if (tab === "files") return <SandboxFiles box={box} />;
-  if (tab === "code") return <Awake box={box} to="run code, and see its cells"><Notebook box={box} /></Awake>;
+  if (tab === "code")
+    return (
+      <Awake box={box} to="run code, and see its cells">
+        <Notebook box={box} />
+      </Awake>
+    );
   if (tab === "ports") return <Ports box={box} />;
-  if (tab === "resources") return <Awake box={box} to="see what it uses"><Resources box={box} /></Awake>;
+  if (tab === "resources")
+    return (
+      <Awake box={box} to="see what it uses">
+        <Resources box={box} />
+      </Awake>
+    );
   if (tab === "details") return <Details box={box} />;
   return <Redirect href={`/sandboxes/${id}`} replace />;
 }

@@ -13,7 +13,9 @@ import { type Column, Table } from "../ui/table";
 import { ifAwake } from "./awake";
 
 export function Resources({ box }: { box: Sandbox }): ReactNode {
-  const measured = useFetch(["measurements", box.id], (options) => api().sandboxes.measurements([box.id], options), { every: 3000 });
+  const measured = useFetch(["measurements", box.id], (options) => api().sandboxes.measurements([box.id], options), {
+    every: 3000,
+  });
   return (
     <>
       <Loaded of={measured}>{([own]) => <Graphs box={box} samples={own?.samples ?? []} />}</Loaded>
@@ -29,9 +31,33 @@ function Graphs({ box, samples }: { box: Sandbox; samples: Sample[] }): ReactNod
   const share = (n: number): string => percent(n / cpus);
   return (
     <div className="charts">
-      <Chart title="CPU" tone="blue" points={of("cpus")} top={cpus} value={share} time={clock} summary={`${share(last.cpus)} of ${count(cpus, "CPU")}`} />
-      <Chart title="Memory" tone="violet" points={of("memory")} top={memory} value={bytes} time={clock} summary={`${bytes(last.memory)} of ${bytes(memory)}`} />
-      <Chart title="Disk" tone="cyan" points={of("disk")} top={disk} value={bytes} time={clock} summary={`${bytes(last.disk)} of ${bytes(disk)}`} />
+      <Chart
+        title="CPU"
+        tone="blue"
+        points={of("cpus")}
+        top={cpus}
+        value={share}
+        time={clock}
+        summary={`${share(last.cpus)} of ${count(cpus, "CPU")}`}
+      />
+      <Chart
+        title="Memory"
+        tone="violet"
+        points={of("memory")}
+        top={memory}
+        value={bytes}
+        time={clock}
+        summary={`${bytes(last.memory)} of ${bytes(memory)}`}
+      />
+      <Chart
+        title="Disk"
+        tone="cyan"
+        points={of("disk")}
+        top={disk}
+        value={bytes}
+        time={clock}
+        summary={`${bytes(last.disk)} of ${bytes(disk)}`}
+      />
     </div>
   );
 }
@@ -40,13 +66,31 @@ function Processes({ box }: { box: Sandbox }): ReactNode {
   // Not polled, since every such call keeps a sandbox from being idle.
   const processes = useFetch(["processes", box.id], (options) => ifAwake(box, () => box.processes(options)));
   const kill = (command: string): void =>
-    confirm("Kill", "this command", "The command that this process descends from ends, with all of its processes.", () => box.command(command).kill());
+    confirm(
+      "Kill",
+      "this command",
+      "The command that this process descends from ends, with all of its processes.",
+      () => box.command(command).kill(),
+    );
   const columns: Column<ProcessInfo>[] = [
     { name: "PID", kind: "numeric", cell: ({ pid }) => pid },
-    { name: "Command", kind: "main", cell: ({ argv }) => <code title={line(argv?.join(" "), 2000)}>{line(argv?.join(" "))}</code> },
+    {
+      name: "Command",
+      kind: "main",
+      cell: ({ argv }) => <code title={line(argv?.join(" "), 2000)}>{line(argv?.join(" "))}</code>,
+    },
     { name: "User", minor: true, cell: ({ user }) => line(user) },
     { name: "Memory", kind: "numeric", cell: ({ memory }) => bytes(memory) },
-    { name: "Actions", kind: "actions", cell: ({ command, pid }) => command && <Button little needs="exec" label={`Kill the command of ${pid}`} onClick={() => kill(command)}>Kill</Button> },
+    {
+      name: "Actions",
+      kind: "actions",
+      cell: ({ command, pid }) =>
+        command && (
+          <Button little needs="exec" label={`Kill the command of ${pid}`} onClick={() => kill(command)}>
+            Kill
+          </Button>
+        ),
+    },
   ];
   return (
     <section className="card">

@@ -46,11 +46,19 @@ function Shell(): ReactNode {
   }, []);
   return (
     <div className="shell">
-      <button type="button" className="button skip" onClick={() => document.querySelector("main")?.focus()}>Skip to the content</button>
+      <button type="button" className="button skip" onClick={() => document.querySelector("main")?.focus()}>
+        Skip to the content
+      </button>
       <Sidebar />
       <main tabIndex={-1}>
-        {useStore(offline) && <Notice tone="amber" icon={WifiOff}>The server is not answering, so this page may be out of date. Trying again…</Notice>}
-        <Guarded at={location}><Loaded of={me}>{() => <Routes />}</Loaded></Guarded>
+        {useStore(offline) && (
+          <Notice tone="amber" icon={WifiOff}>
+            The server is not answering, so this page may be out of date. Trying again…
+          </Notice>
+        )}
+        <Guarded at={location}>
+          <Loaded of={me}>{() => <Routes />}</Loaded>
+        </Guarded>
       </main>
       <Dialogs />
       <Toasts />
@@ -72,6 +80,17 @@ class Guarded extends Component<{ at: string; children: ReactNode }, { error?: E
 
   override render(): ReactNode {
     const { error } = this.state;
-    return error ? <Problem error={error} action={<Button little onClick={() => location.reload()}>Reload</Button>} /> : this.props.children;
+    return error ? (
+      <Problem
+        error={error}
+        action={
+          <Button little onClick={() => location.reload()}>
+            Reload
+          </Button>
+        }
+      />
+    ) : (
+      this.props.children
+    );
   }
 }

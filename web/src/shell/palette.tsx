@@ -29,7 +29,9 @@ function Palette(): ReactNode {
   const [search, setSearch] = useState("");
   const [text, setText] = useTyping("", setSearch);
   const [wanted, setWanted] = useState(0);
-  const found = useFetch(["palette", search], (options) => api().sandboxes.page({ ...options, search, order: "newest", limit: 6 }));
+  const found = useFetch(["palette", search], (options) =>
+    api().sandboxes.page({ ...options, search, order: "newest", limit: 6 }),
+  );
   const fixed: Option[] = [
     ...places.flat().map(([href, name, icon]) => ({ name, icon, act: () => navigate(href) })),
     { name: "New sandbox", icon: Plus, act: () => openCreate() },
@@ -39,7 +41,12 @@ function Palette(): ReactNode {
   const boxes = search === text ? found.data?.items : undefined;
   const options: Option[] = [
     ...fixed.filter(({ name }) => name.toLowerCase().includes(text.trim().toLowerCase())),
-    ...(boxes ?? []).map((box) => ({ name: nameOf(box), icon: Box, tag: <State of={box.info.state} />, act: () => navigate(`/sandboxes/${box.id}`) })),
+    ...(boxes ?? []).map((box) => ({
+      name: nameOf(box),
+      icon: Box,
+      tag: <State of={box.info.state} />,
+      act: () => navigate(`/sandboxes/${box.id}`),
+    })),
   ];
   const index = Math.min(wanted, options.length - 1);
   const choose = (option: Option | undefined): void => {
@@ -48,7 +55,9 @@ function Palette(): ReactNode {
   };
   return (
     <div className="palette">
-      <h2 id="dialog-title" className="unseen">Go to</h2>
+      <h2 id="dialog-title" className="unseen">
+        Go to
+      </h2>
       <input
         role="combobox"
         aria-expanded
@@ -75,8 +84,18 @@ function Palette(): ReactNode {
       />
       <ul id="places" role="listbox" aria-label="Places" hidden={options.length === 0}>
         {options.map((option, i) => (
-          <li key={i} id={`place-${i}`} className="row" role="option" aria-selected={i === index} onPointerMove={() => setWanted(i)} onClick={() => choose(option)}>
-            <option.icon /><span className="grow clip">{option.name}</span>{option.tag}
+          <li
+            key={i}
+            id={`place-${i}`}
+            className="row"
+            role="option"
+            aria-selected={i === index}
+            onPointerMove={() => setWanted(i)}
+            onClick={() => choose(option)}
+          >
+            <option.icon />
+            <span className="grow clip">{option.name}</span>
+            {option.tag}
           </li>
         ))}
       </ul>

@@ -21,13 +21,17 @@ import { VolumePage, VolumesPage } from "../volumes/pages";
 export function Routes(): ReactNode {
   return (
     <Switch>
-      <Route path="/"><Redirect href="/sandboxes" replace /></Route>
+      <Route path="/">
+        <Redirect href="/sandboxes" replace />
+      </Route>
       <Route path="/sandboxes" component={SandboxesPage} />
       <Route path="/sandboxes/:id/:tab?">{({ id, tab }) => <SandboxPage key={id} id={id} tab={tab} />}</Route>
       <Route path="/agents" component={AgentsPage} />
       <Route path="/batches" component={BatchesPage} />
       <Route path="/batches/:id">{({ id }) => <BatchPage key={id} id={id} />}</Route>
-      <Route path="/batches/:before/compare/:after">{({ before, after }) => <ComparePage before={before} after={after} />}</Route>
+      <Route path="/batches/:before/compare/:after">
+        {({ before, after }) => <ComparePage before={before} after={after} />}
+      </Route>
       <Route path="/templates" component={TemplatesPage} />
       <Route path="/templates/builds/:id">{({ id }) => <BuildPage key={id} id={id} />}</Route>
       <Route path="/volumes" component={VolumesPage} />
@@ -38,7 +42,9 @@ export function Routes(): ReactNode {
       <Route path="/audit" component={AuditPage} />
       <Route path="/api" component={ReferencePage} />
       <Route>
-        <Page title="Not found"><Empty icon={Compass} title="There is no such page" text="Choose one from the menu, or press Ctrl K." /></Page>
+        <Page title="Not found">
+          <Empty icon={Compass} title="There is no such page" text="Choose one from the menu, or press Ctrl K." />
+        </Page>
       </Route>
     </Switch>
   );

@@ -11,7 +11,12 @@ import { places } from "./places";
 import { switchTheme, theme } from "./theme";
 
 export function Brand(): ReactNode {
-  return <div className="brand"><img src={`${import.meta.env.BASE_URL}icon.svg`} alt="" width={22} height={22} />Paddock</div>;
+  return (
+    <div className="brand">
+      <img src={`${import.meta.env.BASE_URL}icon.svg`} alt="" width={22} height={22} />
+      Paddock
+    </div>
+  );
 }
 
 export function Sidebar(): ReactNode {
@@ -23,16 +28,26 @@ export function Sidebar(): ReactNode {
     <aside className={open ? "sidebar open" : "sidebar"} aria-label="Paddock">
       <div className="row top">
         <Brand />
-        <Button kind="quiet" icon={open ? X : Menu} label={open ? "Close the menu" : "Menu"} onClick={() => setOpen(!open)} />
+        <Button
+          kind="quiet"
+          icon={open ? X : Menu}
+          label={open ? "Close the menu" : "Menu"}
+          onClick={() => setOpen(!open)}
+        />
       </div>
       <nav aria-label="Main" onClick={() => setOpen(false)}>
         <button type="button" className="jump" onClick={openPalette}>
-          <Search /><span className="grow">Go to…</span><kbd className="wide-only">Ctrl K</kbd>
+          <Search />
+          <span className="grow">Go to…</span>
+          <kbd className="wide-only">Ctrl K</kbd>
         </button>
         {places.map((group, i) => (
           <div key={i}>
             {group.map(([href, name, Icon]) => (
-              <Link key={href} href={href} aria-current={location.startsWith(href) ? "page" : undefined}><Icon />{name}</Link>
+              <Link key={href} href={href} aria-current={location.startsWith(href) ? "page" : undefined}>
+                <Icon />
+                {name}
+              </Link>
             ))}
           </div>
         ))}
@@ -41,7 +56,13 @@ export function Sidebar(): ReactNode {
             <div className="name clip">{line(me?.team.name)}</div>
             <div className="muted small clip">Key: {line(me?.key.name ?? me?.key.hint)}</div>
           </div>
-          <Button kind="quiet" little icon={dark ? Sun : Moon} label={dark ? "Light theme" : "Dark theme"} onClick={switchTheme} />
+          <Button
+            kind="quiet"
+            little
+            icon={dark ? Sun : Moon}
+            label={dark ? "Light theme" : "Dark theme"}
+            onClick={switchTheme}
+          />
           <Button kind="quiet" little icon={LogOut} label="Sign out" onClick={signOut} />
         </div>
       </nav>

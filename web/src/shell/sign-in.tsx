@@ -28,7 +28,9 @@ export function SignIn({ ended }: { ended: unknown }): ReactNode {
         <Field label="Or use an API key" hint="It is traded for a session, and the browser does not keep it.">
           <input name="key" type="password" className="mono" placeholder="pdk_…" required autoFocus />
         </Field>
-        <Button kind="primary" busy={state.busy}>Sign in</Button>
+        <Button kind="primary" busy={state.busy}>
+          Sign in
+        </Button>
       </form>
     </main>
   );

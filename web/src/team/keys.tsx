@@ -25,8 +25,18 @@ async function create(form: Filled): Promise<void> {
   const [chosen, ceiling] = [form.all("scope") as Scope[], form.lines("ceiling")];
   // With none, the server would give its default.
   if (chosen.length === 0) throw new Error("The key has no scope. Tick at least one.");
-  const key = await api().keys.create({ name: form.text("name"), scopes: chosen, ttl: form.text("ttl"), ceiling: ceiling.length > 0 ? ceiling : undefined });
-  openDialog(<Form title="Copy the key now" verb="Done"><p>It is shown this once.</p><Snippet>{key.secret}</Snippet></Form>);
+  const key = await api().keys.create({
+    name: form.text("name"),
+    scopes: chosen,
+    ttl: form.text("ttl"),
+    ceiling: ceiling.length > 0 ? ceiling : undefined,
+  });
+  openDialog(
+    <Form title="Copy the key now" verb="Done">
+      <p>It is shown this once.</p>
+      <Snippet>{key.secret}</Snippet>
+    </Form>,
+  );
   await refresh("keys");
 }
 
@@ -34,13 +44,31 @@ function openNew(): void {
   openDialog(
     <Form title="New API key" verb="Create" onSubmit={create}>
       <div className="fields">
-        <Field label="Name"><input name="name" placeholder="ci" /></Field>
-        <Field label="Expires after"><input name="ttl" placeholder="Never, or such as 720h" /></Field>
+        <Field label="Name">
+          <input name="name" placeholder="ci" />
+        </Field>
+        <Field label="Expires after">
+          <input name="ttl" placeholder="Never, or such as 720h" />
+        </Field>
       </div>
       <div className="stack tight" role="group" aria-label="Scopes">
-        {scopes.map(([scope, what]) => <Tick key={scope} name="scope" value={scope} on={scope !== "admin"} label={<><code>{scope}</code> <span className="muted">{what}</span></>} />)}
+        {scopes.map(([scope, what]) => (
+          <Tick
+            key={scope}
+            name="scope"
+            value={scope}
+            on={scope !== "admin"}
+            label={
+              <>
+                <code>{scope}</code> <span className="muted">{what}</span>
+              </>
+            }
+          />
+        ))}
       </div>
-      <Field label="Network ceiling" hint="Optional, one rule a line. Its sandboxes can never go beyond these."><textarea name="ceiling" className="mono" rows={2} /></Field>
+      <Field label="Network ceiling" hint="Optional, one rule a line. Its sandboxes can never go beyond these.">
+        <textarea name="ceiling" className="mono" rows={2} />
+      </Field>
     </Form>,
   );
 }
@@ -54,8 +82,14 @@ export function KeysPage(): ReactNode {
   useLive({ keys: ["key"] });
   const keys = useFetch(["keys"], (options) => api().keys.list(options), { enabled: can });
   const revoke = ({ id, name, hint }: Key): void =>
-    confirm("Revoke", line(name ?? hint), `It stops working for good, with the calls that it has under way.${id === own ? " You are signed in with it, and will be signed out." : ""}`, () =>
-      api().keys.revoke(id).then(() => refresh("keys")),
+    confirm(
+      "Revoke",
+      line(name ?? hint),
+      `It stops working for good, with the calls that it has under way.${id === own ? " You are signed in with it, and will be signed out." : ""}`,
+      () =>
+        api()
+          .keys.revoke(id)
+          .then(() => refresh("keys")),
     );
   const columns: Column<Key>[] = [
     {
@@ -63,23 +97,59 @@ export function KeysPage(): ReactNode {
       kind: "main",
       cell: ({ id, name, hint }) => (
         <>
-          <div className="row"><Link className="name clip" title="See what it has done" href={`/audit?actor=${id}`}>{line(name ?? id)}</Link>{id === own && <Badge>Yours</Badge>}</div>
+          <div className="row">
+            <Link className="name clip" title="See what it has done" href={`/audit?actor=${id}`}>
+              {line(name ?? id)}
+            </Link>
+            {id === own && <Badge>Yours</Badge>}
+          </div>
           <code className="muted">{hint}…</code>
         </>
       ),
     },
-    { name: "Scopes", minor: true, cell: (key) => <div className="row"><Chips items={key.scopes} /></div> },
+    {
+      name: "Scopes",
+      minor: true,
+      cell: (key) => (
+        <div className="row">
+          <Chips items={key.scopes} />
+        </div>
+      ),
+    },
     { name: "State", cell: (key) => <State of={stateOf(key)} /> },
     { name: "Expires", minor: true, cell: ({ expiresAt }) => (expiresAt ? <Ago time={expiresAt} /> : "Never") },
-    { name: "Actions", kind: "actions", cell: (key) => stateOf(key) === "active" && <Button little label={`Revoke ${line(key.name ?? key.hint)}`} onClick={() => revoke(key)}>Revoke</Button> },
+    {
+      name: "Actions",
+      kind: "actions",
+      cell: (key) =>
+        stateOf(key) === "active" && (
+          <Button little label={`Revoke ${line(key.name ?? key.hint)}`} onClick={() => revoke(key)}>
+            Revoke
+          </Button>
+        ),
+    },
   ];
   return (
-    <Page title="API keys" about="Each belongs to this team, and can do only what its scopes allow." actions={<Button kind="primary" icon={Plus} needs="admin" onClick={openNew}>New key</Button>}>
+    <Page
+      title="API keys"
+      about="Each belongs to this team, and can do only what its scopes allow."
+      actions={
+        <Button kind="primary" icon={Plus} needs="admin" onClick={openNew}>
+          New key
+        </Button>
+      }
+    >
       <div className="card">
         {can ? (
-          <Loaded of={keys}>{(items) => <Table label="Keys" items={items.toReversed()} columns={columns} keyOf={({ id }) => id} />}</Loaded>
+          <Loaded of={keys}>
+            {(items) => <Table label="Keys" items={items.toReversed()} columns={columns} keyOf={({ id }) => id} />}
+          </Loaded>
         ) : (
-          <Empty icon={KeyRound} title="This key cannot see the others" text="Sign in with one that has the scope “admin”." />
+          <Empty
+            icon={KeyRound}
+            title="This key cannot see the others"
+            text="Sign in with one that has the scope “admin”."
+          />
         )}
       </div>
     </Page>

@@ -34,34 +34,86 @@ export function UsagePage(): ReactNode {
   const step = unit === "day" ? 24 * hour : hour;
   const group = groups.find((each) => each === by) ?? "sandbox";
   const sinceNow = (): number => (Math.floor(Date.now() / step) - length + 1) * step;
-  const series = useFetch(["usage", unit, length], async (options) => {
-    const since = sinceNow();
-    return { ...(await api().usage({ ...options, by: [unit], since: new Date(since) })), since };
-  }, { every: 60_000 });
-  const grouped = useFetch(["usage", unit, length, group], (options) => api().usage({ ...options, by: [group], since: new Date(sinceNow()) }), { every: 60_000 });
+  const series = useFetch(
+    ["usage", unit, length],
+    async (options) => {
+      const since = sinceNow();
+      return { ...(await api().usage({ ...options, by: [unit], since: new Date(since) })), since };
+    },
+    { every: 60_000 },
+  );
+  const grouped = useFetch(
+    ["usage", unit, length, group],
+    (options) => api().usage({ ...options, by: [group], since: new Date(sinceNow()) }),
+    { every: 60_000 },
+  );
   const team = useMe().data?.team.id ?? "";
   const quota = useFetch(["quota"], (options) => api().quotas.get(team, options), { every: 60_000 }).data;
   const time = (ms: number): string => (unit === "day" ? utcDay.format(ms) : `${day(ms)} ${moment(ms).slice(-8, -3)}`);
   return (
-    <Page title="Usage" about="What the team's sandboxes have used. Days are in UTC." actions={<Choice label="Period" value={period} onChange={setPeriod} options={[["", "24 hours"], ["week", "7 days"], ["month", "30 days"]]} />}>
+    <Page
+      title="Usage"
+      about="What the team's sandboxes have used. Days are in UTC."
+      actions={
+        <Choice
+          label="Period"
+          value={period}
+          onChange={setPeriod}
+          options={[
+            ["", "24 hours"],
+            ["week", "7 days"],
+            ["month", "30 days"],
+          ]}
+        />
+      }
+    >
       {quota && <Quota of={quota} />}
       <Loaded of={series}>
         {({ items, total, since, prices }) => (
           <>
             <Stats of={measures.map(([name, , of, text]) => [name, text(of(total))])} />
             <div className="charts pair">
-              {measures.filter(([name]) => name !== (prices.length > 0 ? "Memory GiB hours" : "Cost")).map(([name, tone, of, text]) => {
-                const values = new Map(items.map((item) => [item.start?.getTime(), of(item)]));
-                const points = Array.from({ length }, (_, i) => [since + i * step, values.get(since + i * step) ?? 0] as const);
-                return <Chart key={name} bars title={name} tone={tone} points={points} top={ceiling(Math.max(...values.values(), 0))} value={text} time={time} summary={`${text(of(total))} in all`} />;
-              })}
+              {measures
+                .filter(([name]) => name !== (prices.length > 0 ? "Memory GiB hours" : "Cost"))
+                .map(([name, tone, of, text]) => {
+                  const values = new Map(items.map((item) => [item.start?.getTime(), of(item)]));
+                  const points = Array.from(
+                    { length },
+                    (_, i) => [since + i * step, values.get(since + i * step) ?? 0] as const,
+                  );
+                  return (
+                    <Chart
+                      key={name}
+                      bars
+                      title={name}
+                      tone={tone}
+                      points={points}
+                      top={ceiling(Math.max(...values.values(), 0))}
+                      value={text}
+                      time={time}
+                      summary={`${text(of(total))} in all`}
+                    />
+                  );
+                })}
             </div>
             {prices.length === 0 && <p className="muted small">Costs are 0, since the server has no prices.</p>}
           </>
         )}
       </Loaded>
       <section className="card">
-        <header><h2 className="grow">Who used it</h2><Choice<string> label="Group by" value={group} onChange={setBy} options={[["sandbox", "Sandbox"], ["model", "Model"], ["key", "Key"]]} /></header>
+        <header>
+          <h2 className="grow">Who used it</h2>
+          <Choice<string>
+            label="Group by"
+            value={group}
+            onChange={setBy}
+            options={[
+              ["sandbox", "Sandbox"],
+              ["model", "Model"],
+              ["key", "Key"],
+            ]}
+          />
+        </header>
         <Loaded of={grouped}>{(report) => <Breakdown report={report} />}</Loaded>
       </section>
     </Page>
@@ -77,24 +129,50 @@ function Breakdown({ report: { items } }: { report: UsageReport }): ReactNode {
   if (items.length === 0) return <p className="padded muted">Nothing was used in this time.</p>;
   const columns: Column<Metered>[] = [
     { name: "Name", kind: "main", cell: whose },
-    ...measures.map(([name, , of, text], i): Column<Metered> => ({ name, kind: "numeric", minor: i % 4 > 0, cell: (used) => text(of(used)) })),
+    ...measures.map(([name, , of, text], i): Column<Metered> => ({
+      name,
+      kind: "numeric",
+      minor: i % 4 > 0,
+      cell: (used) => text(of(used)),
+    })),
   ];
-  return <Table label="Usage" items={items.toSorted((a, b) => b.cost - a.cost || b.cpuSeconds - a.cpuSeconds)} columns={columns} keyOf={(_, i) => i} />;
+  return (
+    <Table
+      label="Usage"
+      items={items.toSorted((a, b) => b.cost - a.cost || b.cpuSeconds - a.cpuSeconds)}
+      columns={columns}
+      keyOf={(_, i) => i}
+    />
+  );
 }
 
 function Quota({ of: { quota, used, capped } }: { of: QuotaStatus }): ReactNode {
-  const all = [["Running sandboxes", "sandboxes", number], ["CPUs", "cpus", number], ["Memory", "memory", bytes], [quota.period === "total" ? "Spend" : `Spend this ${quota.period ?? "month"}`, "spend", cost]] as const;
+  const all = [
+    ["Running sandboxes", "sandboxes", number],
+    ["CPUs", "cpus", number],
+    ["Memory", "memory", bytes],
+    [quota.period === "total" ? "Spend" : `Spend this ${quota.period ?? "month"}`, "spend", cost],
+  ] as const;
   const bounds = all.filter(([, field]) => quota[field]);
   return (
     <>
-      {capped && <Notice tone="red">The team has reached its spend cap. Its sandboxes are paused, and none starts until an operator raises that.</Notice>}
+      {capped && (
+        <Notice tone="red">
+          The team has reached its spend cap. Its sandboxes are paused, and none starts until an operator raises that.
+        </Notice>
+      )}
       {bounds.length > 0 && (
         <section className="card padded charts" aria-label="Quota">
           {bounds.map(([name, field, text]) => {
             const [now, most] = [used[field] ?? 0, quota[field] ?? 1];
             return (
               <div key={name} className="stack tight">
-                <div className="row"><span className="grow">{name}</span><span className="muted numeric">{text(now)} of {text(most)}</span></div>
+                <div className="row">
+                  <span className="grow">{name}</span>
+                  <span className="muted numeric">
+                    {text(now)} of {text(most)}
+                  </span>
+                </div>
                 <Meter label={name} parts={[[now >= 0.9 * most ? "red" : "green", now / most]]} />
               </div>
             );

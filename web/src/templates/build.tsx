@@ -23,8 +23,16 @@ export function BuildPage({ id }: { id: string }): ReactNode {
   const found = useFetch(["build", id, log.ended], (options) => api().builds.get(id, options), { keep: true });
   const build = found.data;
   const actions = {
-    running: <Button icon={Square} needs="manage" onClick={() => api().builds.cancel(id)}>Stop</Button>,
-    succeeded: <Button kind="primary" icon={Plus} needs="manage" onClick={() => openCreate(build?.template)}>New sandbox</Button>,
+    running: (
+      <Button icon={Square} needs="manage" onClick={() => api().builds.cancel(id)}>
+        Stop
+      </Button>
+    ),
+    succeeded: (
+      <Button kind="primary" icon={Plus} needs="manage" onClick={() => openCreate(build?.template)}>
+        New sandbox
+      </Button>
+    ),
     failed: undefined,
   };
   return (
@@ -32,13 +40,26 @@ export function BuildPage({ id }: { id: string }): ReactNode {
       title={build?.template ?? id}
       parent={["/templates", "Templates"]}
       tag={build && <JobState of={build.state} />}
-      about={build && <>Begun {fullTime(build.createdAt)} · <Link className="link" href={`/audit?sandbox=${id}`}>Its traffic</Link></>}
+      about={
+        build && (
+          <>
+            Begun {fullTime(build.createdAt)} ·{" "}
+            <Link className="link" href={`/audit?sandbox=${id}`}>
+              Its traffic
+            </Link>
+          </>
+        )
+      }
       actions={build && actions[build.state]}
     >
       <Loaded of={found}>
         {({ error }) => (
           <>
-            {error && <Notice tone="red">{sentence(error.detail)} {error.hint && <span className="muted">{sentence(error.hint)}</span>}</Notice>}
+            {error && (
+              <Notice tone="red">
+                {sentence(error.detail)} {error.hint && <span className="muted">{sentence(error.hint)}</span>}
+              </Notice>
+            )}
             {log.error !== undefined && <Problem error={log.error} />}
             <Output fill follow text={text} />
           </>

@@ -8,9 +8,19 @@ const names = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "wh
 function colours(background: string, foreground: string, selectionBackground: string, ansi: string): ITheme {
   const both = ansi.split(" ").flatMap((colour, i) => {
     const name = names[i] ?? "";
-    return [[name, colour], [`bright${name.charAt(0).toUpperCase()}${name.slice(1)}`, i === 0 ? "#7b857f" : colour]] as const;
+    return [
+      [name, colour],
+      [`bright${name.charAt(0).toUpperCase()}${name.slice(1)}`, i === 0 ? "#7b857f" : colour],
+    ] as const;
   });
-  return { background, foreground, cursor: foreground, cursorAccent: background, selectionBackground, ...Object.fromEntries(both) };
+  return {
+    background,
+    foreground,
+    cursor: foreground,
+    cursorAccent: background,
+    selectionBackground,
+    ...Object.fromEntries(both),
+  };
 }
 
 const themes: Record<Theme, ITheme> = {

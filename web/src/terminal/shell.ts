@@ -35,7 +35,14 @@ async function running(box: Sandbox): Promise<CommandInfo | undefined> {
 }
 
 /** Joins a terminal to a command from an offset. It gives the offset that it reached, or null when the command has ended. */
-function relay(box: Sandbox, shell: CommandInfo, from: number, terminal: Terminal, signal: AbortSignal, connected: () => void): Promise<number | null> {
+function relay(
+  box: Sandbox,
+  shell: CommandInfo,
+  from: number,
+  terminal: Terminal,
+  signal: AbortSignal,
+  connected: () => void,
+): Promise<number | null> {
   const url = `${location.origin.replace(/^http/, "ws")}/v1/sandboxes/${box.id}/commands/${shell.id}/terminal?offset=${from}`;
   // A browser cannot give a socket a header.
   const socket = new WebSocket(url, ["paddock", session.get().token ?? ""]);
@@ -47,7 +54,8 @@ function relay(box: Sandbox, shell: CommandInfo, from: number, terminal: Termina
     for (let at = 0; at < data.length; at += piece) socket.send(data.subarray(at, at + piece));
   };
   const resize = (): void => {
-    if (socket.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ type: "resize", cols: terminal.cols, rows: terminal.rows }));
+    if (socket.readyState === WebSocket.OPEN)
+      socket.send(JSON.stringify({ type: "resize", cols: terminal.cols, rows: terminal.rows }));
   };
   const listeners = [
     terminal.onData((text) => send(new TextEncoder().encode(text))),
@@ -78,7 +86,12 @@ function relay(box: Sandbox, shell: CommandInfo, from: number, terminal: Termina
 }
 
 /** Runs this tab's shell on a terminal, through lost connections, until that ends or the signal aborts. */
-export async function runShell(box: Sandbox, terminal: Terminal, signal: AbortSignal, connected: (is: boolean) => void): Promise<void> {
+export async function runShell(
+  box: Sandbox,
+  terminal: Terminal,
+  signal: AbortSignal,
+  connected: (is: boolean) => void,
+): Promise<void> {
   const start = async (): Promise<CommandInfo> => {
     const command = await box.shell({ cols: terminal.cols, rows: terminal.rows, env });
     save(keyOf(box), command.id, "sessionStorage");
@@ -88,7 +101,14 @@ export async function runShell(box: Sandbox, terminal: Terminal, signal: AbortSi
   let shell = (await running(box)) ?? (await start());
   let offset: number | null = 0;
   while (!signal.aborted) {
-    offset = await relay(box, shell, Math.max(offset, shell.stdoutStart, shell.stdoutBytes - replay), terminal, signal, () => connected(true));
+    offset = await relay(
+      box,
+      shell,
+      Math.max(offset, shell.stdoutStart, shell.stdoutBytes - replay),
+      terminal,
+      signal,
+      () => connected(true),
+    );
     if (offset === null) return;
     connected(false);
     await sleep(500);

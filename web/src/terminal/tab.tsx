@@ -13,7 +13,10 @@ import { endShell, runShell } from "./shell";
 
 export default function TerminalTab({ box }: { box: Sandbox }): ReactNode {
   const [round, setRound] = useState(0);
-  if (!useCan("exec")) return <Empty icon={LockKeyhole} title="This key can only watch" text="A terminal takes a key with the scope “exec”." />;
+  if (!useCan("exec"))
+    return (
+      <Empty icon={LockKeyhole} title="This key can only watch" text="A terminal takes a key with the scope “exec”." />
+    );
   return <Shell key={round} box={box} again={() => endShell(box).then(() => setRound(round + 1))} />;
 }
 
@@ -40,10 +43,16 @@ function Shell({ box, again }: { box: Sandbox; again: () => Promise<void> }): Re
   return (
     <section className="card frame fill terminal-card" aria-label="Terminal">
       <header>
-        <State of={{ connecting: "starting", connected: "running", ended: "ended" }[state]}>{{ connecting: "Connecting", connected: "Connected", ended: "The shell has ended" }[state]}</State>
+        <State of={{ connecting: "starting", connected: "running", ended: "ended" }[state]}>
+          {{ connecting: "Connecting", connected: "Connected", ended: "The shell has ended" }[state]}
+        </State>
         <span className="grow" />
-        <span className="muted small wide-only"><kbd>Shift Esc</kbd> leaves the terminal</span>
-        <Button little icon={RotateCw} onClick={again}>New shell</Button>
+        <span className="muted small wide-only">
+          <kbd>Shift Esc</kbd> leaves the terminal
+        </span>
+        <Button little icon={RotateCw} onClick={again}>
+          New shell
+        </Button>
       </header>
       {error !== undefined && <Problem error={error} />}
       <div ref={ref} className="fill screen" />

@@ -4,7 +4,14 @@ import Papa from "papaparse";
 export function textOf(bytes: Uint8Array, cut: boolean): string | undefined {
   const mark = `${bytes[0] ?? 0} ${bytes[1] ?? 0}`;
   const encoding = { "255 254": "utf-16le", "254 255": "utf-16be" }[mark] ?? "utf-8";
-  const text = new TextDecoder(encoding).decode(bytes, { stream: cut });
+  let text: string;
+  try {
+    text = new TextDecoder(encoding, { fatal: encoding === "utf-8" }).decode(bytes, { stream: cut });
+  } catch {
+    // What a spreadsheet saves unless it is told otherwise. One stray byte must not turn good UTF-8 into that.
+    text = new TextDecoder().decode(bytes, { stream: cut });
+    if (!/[^\p{ASCII}\ufffd]/u.test(text)) text = new TextDecoder("windows-1252").decode(bytes);
+  }
   return text.includes("\0") ? undefined : text;
 }
 
@@ -38,7 +45,10 @@ export function sheetOf(source: string, cut: boolean): Sheet {
   const filled = (row: string[]): string[] => row.filter((cell) => cell.trim());
   // A header may lack a name for its index, so only a row that spans under half of the table is taken for a note.
   const width = Math.max(0, ...all.slice(0, 50).map((row) => filled(row).length));
-  const start = Math.max(all.findIndex((row) => filled(row).length * 2 >= width), 0);
+  const start = Math.max(
+    all.findIndex((row) => filled(row).length * 2 >= width),
+    0,
+  );
   const rows = all.slice(start + 1);
   const columns = rows.reduce((most, row) => Math.max(most, row.length), all[start]?.length ?? 0);
   return {

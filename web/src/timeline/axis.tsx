@@ -25,7 +25,11 @@ function marksOf(lane: Lane, counts: AuditCounts | undefined): Mark[] {
     if (laneOf(item.type) !== lane) continue;
     const start = item.start.getTime();
     const { count = 0, bad = false } = marks.get(start) ?? {};
-    marks.set(start, { start, count: count + item.count, bad: bad || item.outcome === "denied" || item.outcome === "failed" });
+    marks.set(start, {
+      start,
+      count: count + item.count,
+      bad: bad || item.outcome === "denied" || item.outcome === "failed",
+    });
   }
   return [...marks.values()];
 }
@@ -39,7 +43,9 @@ interface Props {
 
 /** Every lane on one axis of time. A click picks the nearest event, and a drag zooms in. The list below does both for a keyboard. */
 export function Axis({ filter, only, picked, onPick }: Props): ReactNode {
-  const counts = useFetch(["axis", filter], (options) => api().audit.counts({ ...options, ...filter, types, parts }), { keep: true }).data;
+  const counts = useFetch(["axis", filter], (options) => api().audit.counts({ ...options, ...filter, types, parts }), {
+    keep: true,
+  }).data;
   const [drag, setDrag] = useState<readonly [number, number]>();
   const step = (counts?.step ?? 0) * 1000;
   const first = filter.since?.getTime() ?? counts?.items[0]?.start.getTime();
@@ -53,23 +59,39 @@ export function Axis({ filter, only, picked, onPick }: Props): ReactNode {
     setDrag(undefined);
     if (!drag) return;
     const [from, to] = [Math.min(...drag), Math.max(...drag)];
-    if (to - from > step) return setParams({ since: String(Math.floor(from)), until: String(Math.ceil(to)) }, { push: true });
+    if (to - from > step)
+      return setParams({ since: String(Math.floor(from)), until: String(Math.ceil(to)) }, { push: true });
     const distance = (mark: Mark): number => Math.abs(mark.start + step / 2 - from);
     const [mark] = marks.toSorted((a, b) => distance(a) - distance(b));
     if (!mark) return;
     // Times are kept more finely than a browser has them.
     const part = [mark.start - 1, mark.start + step + 1] as const;
-    const [event] = await api().audit.list({ ...filter, types: lane.types, since: new Date(part[0]), until: new Date(part[1]), last: 1 });
+    const [event] = await api().audit.list({
+      ...filter,
+      types: lane.types,
+      since: new Date(part[0]),
+      until: new Date(part[1]),
+      last: 1,
+    });
     if (event) onPick(event, part);
   };
   return (
     <section className="card axis" aria-label="Activity over time">
       {lanes.map((lane) => {
         const marks = marksOf(lane, counts);
-        const [total, most] = [marks.reduce((sum, mark) => sum + mark.count, 0), Math.max(...marks.map((mark) => mark.count))];
+        const [total, most] = [
+          marks.reduce((sum, mark) => sum + mark.count, 0),
+          Math.max(...marks.map((mark) => mark.count)),
+        ];
         return (
           <div key={lane.id} className={only && only !== lane ? "lane off" : "lane"} data-tone={lane.tone}>
-            <button type="button" className="row" aria-pressed={only === lane} aria-label={`Only ${lane.name}: ${count(total, "event")}`} onClick={() => setParams({ lane: only === lane ? undefined : lane.id })}>
+            <button
+              type="button"
+              className="row"
+              aria-pressed={only === lane}
+              aria-label={`Only ${lane.name}: ${count(total, "event")}`}
+              onClick={() => setParams({ lane: only === lane ? undefined : lane.id })}
+            >
               <lane.icon className="toned" />
               <span className="grow clip wide-only">{lane.name}</span>
               <span className="muted small numeric">{compact(total)}</span>
@@ -85,18 +107,47 @@ export function Axis({ filter, only, picked, onPick }: Props): ReactNode {
               onPointerCancel={() => setDrag(undefined)}
             >
               {marks.map((mark) => (
-                <i key={mark.start} data-tone={mark.bad ? "red" : undefined} title={`${moment(mark.start)}: ${count(mark.count, "event")}`} style={{ left: x(mark.start), height: `${50 + (30 * mark.count) / most}%` }} />
+                <i
+                  key={mark.start}
+                  data-tone={mark.bad ? "red" : undefined}
+                  title={`${moment(mark.start)}: ${count(mark.count, "event")}`}
+                  style={{ left: x(mark.start), height: `${50 + (30 * mark.count) / most}%` }}
+                />
               ))}
-              {drag && <b className="chosen" style={{ left: x(Math.min(...drag)), width: x(start + Math.abs(drag[1] - drag[0])) }} />}
+              {drag && (
+                <b
+                  className="chosen"
+                  style={{ left: x(Math.min(...drag)), width: x(start + Math.abs(drag[1] - drag[0])) }}
+                />
+              )}
               {picked && <b className="needle" style={{ left: x(picked.getTime()) }} />}
             </div>
           </div>
         );
       })}
       <div className="lane foot">
-        <span>{filter.since ? <Button kind="quiet" little icon={ZoomOut} label="Show all of the time" onClick={() => setParams({ since: undefined, until: undefined }, { push: true })}><span className="wide-only">All time</span></Button> : <span className="wide-only">Drag to zoom</span>}</span>
+        <span>
+          {filter.since ? (
+            <Button
+              kind="quiet"
+              little
+              icon={ZoomOut}
+              label="Show all of the time"
+              onClick={() => setParams({ since: undefined, until: undefined }, { push: true })}
+            >
+              <span className="wide-only">All time</span>
+            </Button>
+          ) : (
+            <span className="wide-only">Drag to zoom</span>
+          )}
+        </span>
         <div className="row ticks">
-          {first !== undefined && [0, 1, 2, 3, 4].map((i) => <span key={i} className={i % 4 ? "wide-only" : undefined}>{moment(start + (span * i) / 4)}</span>)}
+          {first !== undefined &&
+            [0, 1, 2, 3, 4].map((i) => (
+              <span key={i} className={i % 4 ? "wide-only" : undefined}>
+                {moment(start + (span * i) / 4)}
+              </span>
+            ))}
         </div>
       </div>
     </section>

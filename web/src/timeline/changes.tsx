@@ -17,8 +17,20 @@ function otherwise({ before, after, binary }: Change): string {
 }
 
 /** What differs between two states. With no `from` that is the creation, and with no `to` the present. */
-export function Changes({ box, from, to }: { box: Sandbox; from: string | undefined; to: string | undefined }): ReactNode {
-  const changes = useFetch(["changes", box.id, from, to], (options) => box.changes({ ...options, from, to, diffs: true, limit: most + 1 }), { fixed: to !== undefined });
+export function Changes({
+  box,
+  from,
+  to,
+}: {
+  box: Sandbox;
+  from: string | undefined;
+  to: string | undefined;
+}): ReactNode {
+  const changes = useFetch(
+    ["changes", box.id, from, to],
+    (options) => box.changes({ ...options, from, to, diffs: true, limit: most + 1 }),
+    { fixed: to !== undefined },
+  );
   return (
     <Loaded of={changes} empty={<p className="muted">No file changed.</p>}>
       {(all) => (
@@ -28,9 +40,20 @@ export function Changes({ box, from, to }: { box: Sandbox; from: string | undefi
             // A folder says nothing that its files do not.
             .filter(({ path }, i) => !all[i + 1]?.path.startsWith(`${path}/`))
             .map((change, i) => (
-              <FileDiff key={`${i} ${change.path}`} path={change.path} diff={change.diff} open={i < 5} otherwise={otherwise(change)} tag={<Badge tone={tones[change.type]}>{words(change.type)}</Badge>} />
+              <FileDiff
+                key={`${i} ${change.path}`}
+                path={change.path}
+                diff={change.diff}
+                open={i < 5}
+                otherwise={otherwise(change)}
+                tag={<Badge tone={tones[change.type]}>{words(change.type)}</Badge>}
+              />
             ))}
-          {all.length > most && <p className="muted small">These are the first {most}. <code>paddock changes {box.id}</code> lists them all.</p>}
+          {all.length > most && (
+            <p className="muted small">
+              These are the first {most}. <code>paddock changes {box.id}</code> lists them all.
+            </p>
+          )}
         </div>
       )}
     </Loaded>

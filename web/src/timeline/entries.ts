@@ -47,7 +47,11 @@ export interface Bracket {
 }
 
 /** `snapshots` are the sandbox's own, oldest first, and `head` is its newest saved state. */
-export function bracketOf({ event, end }: Entry, snapshots: readonly SnapshotInfo[], head: string | undefined): Bracket {
+export function bracketOf(
+  { event, end }: Entry,
+  snapshots: readonly SnapshotInfo[],
+  head: string | undefined,
+): Bracket {
   const byId = new Map(snapshots.map((snapshot) => [snapshot.id, snapshot]));
   if (event.type === "sandbox.rewind") return { before: detail(event, "undo"), after: detail(event, "snapshot") };
   const own = byId.get(event.type === "snapshot.create" ? (event.target ?? "") : "");
@@ -55,6 +59,7 @@ export function bracketOf({ event, end }: Entry, snapshots: readonly SnapshotInf
   const after = snapshots.find(({ createdAt }) => createdAt >= (end ?? event).time);
   // By descent and not by time, since a rewind may lie between two snapshots.
   let before = after ? after.parent : head;
-  for (let at = byId.get(before ?? ""); at && at.createdAt > event.time; at = byId.get(before ?? "")) before = at.parent;
+  for (let at = byId.get(before ?? ""); at && at.createdAt > event.time; at = byId.get(before ?? ""))
+    before = at.parent;
   return { before, after: after?.id };
 }

@@ -14,10 +14,17 @@ const most = 300;
 /** A sandbox's lineage, as a tree. */
 export function Forks({ box }: { box: Sandbox }): ReactNode {
   // Its kin's events are not this page's, so it asks now and then.
-  const kin = useFetch(["kin", box.info.lineage], (options) => api().sandboxes.page({ ...options, lineage: box.info.lineage, limit: most }), { every: 15_000 });
+  const kin = useFetch(
+    ["kin", box.info.lineage],
+    (options) => api().sandboxes.page({ ...options, lineage: box.info.lineage, limit: most }),
+    { every: 15_000 },
+  );
   return (
     <section className="card frame forks" aria-label="Forks">
-      <header><GitFork className="muted" /><h2>Forks</h2></header>
+      <header>
+        <GitFork className="muted" />
+        <h2>Forks</h2>
+      </header>
       <div className="padded stack" tabIndex={0}>
         <Loaded of={kin}>
           {({ items, nextCursor }) => {
@@ -28,7 +35,12 @@ export function Forks({ box }: { box: Sandbox }): ReactNode {
                   const children = items.filter(({ info }) => info.parent === member.id);
                   return (
                     <li key={member.id}>
-                      <Link className="row" href={`/sandboxes/${member.id}`} aria-current={member.id === box.id ? "page" : undefined} title={`Made at ${moment(member.info.createdAt)}`}>
+                      <Link
+                        className="row"
+                        href={`/sandboxes/${member.id}`}
+                        aria-current={member.id === box.id ? "page" : undefined}
+                        title={`Made at ${moment(member.info.createdAt)}`}
+                      >
                         <span className={member.name ? "grow clip" : "grow clip mono"}>{nameOf(member)}</span>
                         <State of={member.info.state} />
                       </Link>
@@ -42,7 +54,12 @@ export function Forks({ box }: { box: Sandbox }): ReactNode {
               <>
                 {branch(items.filter(({ info }) => !ids.has(info.parent ?? "")))}
                 {nextCursor && <p className="muted small">These are the first {most}.</p>}
-                {items.length === 1 && <p className="muted small">It has no forks. Pick any point of the timeline to see what changed, and to rewind or fork from there.</p>}
+                {items.length === 1 && (
+                  <p className="muted small">
+                    It has no forks. Pick any point of the timeline to see what changed, and to rewind or fork from
+                    there.
+                  </p>
+                )}
               </>
             );
           }}

@@ -17,12 +17,41 @@ export interface Lane {
 const life = ["create", "pause", "resume", "rewind", "recover", "fail", "delete"].map((step) => `sandbox.${step}`);
 
 export const lanes: readonly Lane[] = [
-  { id: "agent", name: "Agent", icon: Bot, tone: "violet", types: ["turn.start", "turn.tool", "turn.permission"], ends: ["turn.end"] },
-  { id: "commands", name: "Commands", icon: SquareTerminal, tone: "blue", types: ["command.start", "code.start", "gpu.request"], ends: ["command.end", "code.end"] },
+  {
+    id: "agent",
+    name: "Agent",
+    icon: Bot,
+    tone: "violet",
+    types: ["turn.start", "turn.tool", "turn.permission"],
+    ends: ["turn.end"],
+  },
+  {
+    id: "commands",
+    name: "Commands",
+    icon: SquareTerminal,
+    tone: "blue",
+    types: ["command.start", "code.start", "gpu.request"],
+    ends: ["command.end", "code.end"],
+  },
   { id: "files", name: "Files", icon: FilePen, tone: "cyan", types: ["file.write", "file.change"], ends: [] },
-  { id: "network", name: "Network", icon: Globe, tone: "green", types: ["net.request", "net.connect", "net.refusal", "net.rules", "port.open", "port.close", "audit.gap"], ends: ["net.response", "net.close"], outside: true },
+  {
+    id: "network",
+    name: "Network",
+    icon: Globe,
+    tone: "green",
+    types: ["net.request", "net.connect", "net.refusal", "net.rules", "port.open", "port.close", "audit.gap"],
+    ends: ["net.response", "net.close"],
+    outside: true,
+  },
   { id: "secrets", name: "Credentials", icon: KeyRound, tone: "amber", types: ["secret.use"], ends: [], outside: true },
-  { id: "snapshots", name: "Snapshots", icon: Camera, tone: "grey", types: ["snapshot.create", "snapshot.fail", ...life], ends: [] },
+  {
+    id: "snapshots",
+    name: "Snapshots",
+    icon: Camera,
+    tone: "grey",
+    types: ["snapshot.create", "snapshot.fail", ...life],
+    ends: [],
+  },
 ];
 
 /** Every type that the timeline shows. */

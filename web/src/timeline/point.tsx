@@ -26,8 +26,14 @@ interface Props {
 /** A point of the timeline: what happened, what changed, and the ways back to it. */
 export function Point({ box, entry, snapshots, onClose }: Props): ReactNode {
   const { event, end, lane } = entry;
-  const turn = useFetch(["turn", event.target, end?.sequence], (options) => api().turns.get(event.target ?? "", options), { enabled: event.type === "turn.start" }).data?.info;
-  const bracket = turn ? { before: turn.before, after: turn.checkpoint } : snapshots && bracketOf(entry, snapshots, box?.info.head);
+  const turn = useFetch(
+    ["turn", event.target, end?.sequence],
+    (options) => api().turns.get(event.target ?? "", options),
+    { enabled: event.type === "turn.start" },
+  ).data?.info;
+  const bracket = turn
+    ? { before: turn.before, after: turn.checkpoint }
+    : snapshots && bracketOf(entry, snapshots, box?.info.head);
   const head = (
     <>
       <lane.icon className="toned" data-tone={lane.tone} />
@@ -35,7 +41,9 @@ export function Point({ box, entry, snapshots, onClose }: Props): ReactNode {
       <span className="muted small">{fullTime(event.time)}</span>
     </>
   );
-  const foot = box && bracket && <Ways box={box} bracket={bracket} turn={turn?.id} isState={bracket.after === event.target} />;
+  const foot = box && bracket && (
+    <Ways box={box} bracket={bracket} turn={turn?.id} isState={bracket.after === event.target} />
+  );
   return (
     <Panel label="The picked point" head={head} foot={foot} onClose={onClose}>
       <Story box={box} entry={entry} turn={turn}>
@@ -52,7 +60,16 @@ function Differences({ box, bracket: { before, after } }: { box: Sandbox; bracke
     <section className="stack" aria-label="Changed files">
       <div className="row flow">
         <h3 className="grow">Changed files</h3>
-        <Choice label="Which changes" value={which} onChange={setWhich} options={[["here", "Around this"], ["since", "Since"], ["all", "Up to here"]]} />
+        <Choice
+          label="Which changes"
+          value={which}
+          onChange={setWhich}
+          options={[
+            ["here", "Around this"],
+            ["since", "Since"],
+            ["all", "Up to here"],
+          ]}
+        />
       </div>
       <Changes box={box} from={from} to={to} />
     </section>
@@ -72,20 +89,60 @@ function Ways({ box, bracket, turn, isState }: WaysProps): ReactNode {
   const [chosen, setChosen] = useState<keyof Bracket>();
   const side = isState ? "after" : (chosen ?? (bracket.before ? "before" : "after"));
   const id = bracket[side];
-  const found = useFetch(["snapshot", id], (options) => api().snapshots.get(id ?? "", options), { enabled: id !== undefined, fixed: true });
+  const found = useFetch(["snapshot", id], (options) => api().snapshots.get(id ?? "", options), {
+    enabled: id !== undefined,
+    fixed: true,
+  });
   const state = found.data;
-  const when = state && `at ${moment(state.createdAt)}, ${state.memory ? "with its memory and processes" : "in its files"}`;
+  const when =
+    state && `at ${moment(state.createdAt)}, ${state.memory ? "with its memory and processes" : "in its files"}`;
   const ofTurn = turn && side === "after" ? { turn: { id: turn } } : undefined;
-  const missing = found.error ? "That state is no longer kept." : id ? "" : side === "before" ? "Before this there was only its template." : "No state has been saved since.";
+  const missing = found.error
+    ? "That state is no longer kept."
+    : id
+      ? ""
+      : side === "before"
+        ? "Before this there was only its template."
+        : "No state has been saved since.";
   return (
     <div className="stack tight">
       <div className="row flow">
-        {!isState && <Choice label="Which state" value={side} onChange={setChosen} options={[["before", "Before it"], ["after", "After it"]]} />}
+        {!isState && (
+          <Choice
+            label="Which state"
+            value={side}
+            onChange={setChosen}
+            options={[
+              ["before", "Before it"],
+              ["after", "After it"],
+            ]}
+          />
+        )}
         <span className="grow" />
-        <Button icon={GitFork} needs="manage" disabled={!state} onClick={() => openFork(box, ofTurn ?? { snapshot: id }, `as it was ${when ?? ""}`)}>Fork from here</Button>
-        <Button kind="primary" icon={History} needs="manage" disabled={!state} onClick={() => openRewind(box, ofTurn ?? id ?? "", when ?? "")}>Rewind to here</Button>
+        <Button
+          icon={GitFork}
+          needs="manage"
+          disabled={!state}
+          onClick={() => openFork(box, ofTurn ?? { snapshot: id }, `as it was ${when ?? ""}`)}
+        >
+          Fork from here
+        </Button>
+        <Button
+          kind="primary"
+          icon={History}
+          needs="manage"
+          disabled={!state}
+          onClick={() => openRewind(box, ofTurn ?? id ?? "", when ?? "")}
+        >
+          Rewind to here
+        </Button>
       </div>
-      <p className="muted small">{state ? `${isState ? "Saved" : "The nearest state was saved"} at ${moment(state.createdAt)}, ${state.memory ? "with memory and processes" : "of files alone"}.` : missing}&nbsp;</p>
+      <p className="muted small">
+        {state
+          ? `${isState ? "Saved" : "The nearest state was saved"} at ${moment(state.createdAt)}, ${state.memory ? "with memory and processes" : "of files alone"}.`
+          : missing}
+        &nbsp;
+      </p>
     </div>
   );
 }

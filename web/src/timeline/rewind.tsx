@@ -29,15 +29,33 @@ function Rewound({ box, result }: { box: Sandbox; result: RewindResult }): React
   const { from, memory, undo, effects, totalEffects, volumes } = result;
   return (
     <Form title={`Rewound to ${moment(from)}`} verb="Done">
-      <p>{memory ? "Its files, memory and processes are as they were then." : "Its files are as they were then, and its processes start afresh."}</p>
+      <p>
+        {memory
+          ? "Its files, memory and processes are as they were then."
+          : "Its files are as they were then, and its processes start afresh."}
+      </p>
       {totalEffects > 0 && (
         <>
-          <Notice tone="amber">Since then it sent {count(totalEffects, "request")} that may have changed the world outside, which no rewind can undo.</Notice>
-          <Output source text={effects.map(({ time, target, status }) => `${clock(time)}  ${target}  ${status ?? ""}`).join("\n")} />
+          <Notice tone="amber">
+            Since then it sent {count(totalEffects, "request")} that may have changed the world outside, which no rewind
+            can undo.
+          </Notice>
+          <Output
+            source
+            text={effects.map(({ time, target, status }) => `${clock(time)}  ${target}  ${status ?? ""}`).join("\n")}
+          />
         </>
       )}
-      {volumes.length > 0 && <Notice tone="amber">Its volumes are left as they were: {line(volumes.join(", "))}</Notice>}
-      {undo && <div className="row"><Button icon={Undo2} onClick={() => rewind(box, undo)}>Undo the rewind</Button></div>}
+      {volumes.length > 0 && (
+        <Notice tone="amber">Its volumes are left as they were: {line(volumes.join(", "))}</Notice>
+      )}
+      {undo && (
+        <div className="row">
+          <Button icon={Undo2} onClick={() => rewind(box, undo)}>
+            Undo the rewind
+          </Button>
+        </div>
+      )}
     </Form>
   );
 }

@@ -32,14 +32,29 @@ export function Story({ box, entry, turn, children }: Props): ReactNode {
     <>
       {turn ? <Exchange turn={turn} /> : subject && <Output source text={subject} />}
       {event.type === "net.refusal" && (
-        <Notice tone="amber" action={box && rule && <Allow box={box} rule={rule} />}>{sentence(detail(event, "reason") ?? "it was refused")}</Notice>
+        <Notice tone="amber" action={box && rule && <Allow box={box} rule={rule} />}>
+          {sentence(detail(event, "reason") ?? "it was refused")}
+        </Notice>
       )}
-      {result && <p className="toned" data-tone={bad ? "red" : "grey"}>{line(result)}</p>}
-      {awake && command && detail(event, "terminal") !== "true" && <Printed box={awake} command={command} ended={end !== undefined} />}
-      {awake && cell && <div className="card"><Outputs box={awake} id={cell} /></div>}
+      {result && (
+        <p className="toned" data-tone={bad ? "red" : "grey"}>
+          {line(result)}
+        </p>
+      )}
+      {awake && command && detail(event, "terminal") !== "true" && (
+        <Printed box={awake} command={command} ended={end !== undefined} />
+      )}
+      {awake && cell && (
+        <div className="card">
+          <Outputs box={awake} id={cell} />
+        </div>
+      )}
       {children}
       <Fold summary="The audit record">
-        <div className="stack loose padded"><EventFacts event={event} />{end && <EventFacts event={end} />}</div>
+        <div className="stack loose padded">
+          <EventFacts event={event} />
+          {end && <EventFacts event={end} />}
+        </div>
       </Fold>
     </>
   );
@@ -50,7 +65,9 @@ function Exchange({ turn }: { turn: TurnInfo }): ReactNode {
     <div className="stack tight">
       <p className="prompt wrap">{exact(turn.prompt)}</p>
       {turn.reply && <p className="wrap">{exact(turn.reply.slice(0, 2000))}</p>}
-      <Link className="link" href={hrefOf(turn.sandbox, `/agent?session=${encodeURIComponent(turn.session)}`)}>Read the conversation</Link>
+      <Link className="link" href={hrefOf(turn.sandbox, `/agent?session=${encodeURIComponent(turn.session)}`)}>
+        Read the conversation
+      </Link>
     </div>
   );
 }
@@ -60,7 +77,10 @@ const tail = 64 * 1024;
 async function printed(box: Sandbox, id: string, signal: AbortSignal): Promise<string> {
   const command = box.command(id);
   const info = await command.info({ signal });
-  const from = { stdout: Math.max(info.stdoutStart, info.stdoutBytes - tail), stderr: Math.max(info.stderrStart, info.stderrBytes - tail) };
+  const from = {
+    stdout: Math.max(info.stdoutStart, info.stdoutBytes - tail),
+    stderr: Math.max(info.stderrStart, info.stderrBytes - tail),
+  };
   let text = from.stdout + from.stderr > 0 ? "[Its start is left out]\n" : "";
   for await (const chunk of command.stream({ from, follow: false, signal })) text += chunk.text;
   return text;
@@ -68,7 +88,18 @@ async function printed(box: Sandbox, id: string, signal: AbortSignal): Promise<s
 
 /** The end of a command's output, for as long as the sandbox keeps that. */
 function Printed({ box, command, ended }: { box: Sandbox; command: string; ended: boolean }): ReactNode {
-  const { data, error } = useFetch(["printed", box.id, command, ended], ({ signal }) => ifAwake(box, () => printed(box, command, signal)), { keep: true });
+  const { data, error } = useFetch(
+    ["printed", box.id, command, ended],
+    ({ signal }) => ifAwake(box, () => printed(box, command, signal)),
+    { keep: true },
+  );
   if (error) return <p className="muted">The sandbox no longer has its output.</p>;
-  return data && <section className="stack tight"><h3>Output</h3><Output follow text={data} /></section>;
+  return (
+    data && (
+      <section className="stack tight">
+        <h3>Output</h3>
+        <Output follow text={data} />
+      </section>
+    )
+  );
 }

@@ -22,27 +22,49 @@ import { tell } from "./words";
 const timeOf = (param: string): Date | undefined => (Number(param) > 0 ? new Date(Number(param)) : undefined);
 
 export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }): ReactNode {
-  const [[search, setSearch], [only], [since], [until], [at, setAt]] = [useParam("search"), useParam("lane"), useParam("since"), useParam("until"), useParam("at")];
+  const [[search, setSearch], [only], [since], [until], [at, setAt]] = [
+    useParam("search"),
+    useParam("lane"),
+    useParam("since"),
+    useParam("until"),
+    useParam("at"),
+  ];
   const lane = lanes.find((each) => each.id === only);
   const range: AuditFilter = { sandbox: id, search, since: timeOf(since), until: timeOf(until) };
   const events = useEvents("timeline", { ...range, types: lane ? [...lane.types, ...lane.ends] : shown });
   const entries = useMemo(() => events.data && entriesOf(events.data), [events.data]);
   const snapshots = useFetch(["snapshots", id], (options) => api().snapshots.list({ ...options, sandbox: id })).data;
-  const rewinds = useFetch(["rewinds", id], (options) => api().audit.list({ ...options, sandbox: id, types: ["sandbox.rewind"], last: 200 })).data;
+  const rewinds = useFetch(["rewinds", id], (options) =>
+    api().audit.list({ ...options, sandbox: id, types: ["sandbox.rewind"], last: 200 }),
+  ).data;
   const undone = useMemo(() => undoneBy(rewinds ?? [], snapshots ?? []), [rewinds, snapshots]);
-  const turns = useFetch(["rewinds", id, "turns", entries?.find(({ event }) => event.type === "turn.start")?.event.sequence], (options) => api().turns.page({ ...options, sandbox: id, order: "newest", limit: 50 }), { keep: true }).data;
+  const turns = useFetch(
+    ["rewinds", id, "turns", entries?.find(({ event }) => event.type === "turn.start")?.event.sequence],
+    (options) => api().turns.page({ ...options, sandbox: id, order: "newest", limit: 50 }),
+    { keep: true },
+  ).data;
 
   // A link may name an event that is further back than the list has been read.
   const listed = entries?.find(({ event }) => event.sequence === Number(at));
-  const linked = useFetch(["event", id, at], (options) => api().audit.list({ ...options, sandbox: id, types: shown, after: Number(at) - 1, limit: 200 }), {
-    enabled: Number(at) > 0 && entries !== undefined && !listed,
-    fixed: true,
-  }).data;
+  const linked = useFetch(
+    ["event", id, at],
+    (options) => api().audit.list({ ...options, sandbox: id, types: shown, after: Number(at) - 1, limit: 200 }),
+    {
+      enabled: Number(at) > 0 && entries !== undefined && !listed,
+      fixed: true,
+    },
+  ).data;
   const picked = listed ?? entriesOf(linked ?? []).find(({ event }) => event.sequence === Number(at));
   const pick = ({ event }: Pick<Entry, "event">): void => setAt(String(event.sequence));
   const jump = (event: AuditEvent, part: readonly [number, number]): void => {
     const inList = entries?.some((entry) => entry.event.sequence === event.sequence);
-    setParams({ at: String(event.sequence), ...(!inList && { lane: undefined, since: String(Math.floor(part[0])), until: String(Math.ceil(part[1])) }) }, { push: !inList });
+    setParams(
+      {
+        at: String(event.sequence),
+        ...(!inList && { lane: undefined, since: String(Math.floor(part[0])), until: String(Math.ceil(part[1])) }),
+      },
+      { push: !inList },
+    );
   };
   const filtered = Boolean(search || lane) || range.since !== undefined;
   return (
@@ -50,14 +72,42 @@ export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }):
       <Axis filter={range} only={lane} picked={picked?.event.time} onPick={jump} />
       <div className="split fill">
         <section className="card frame" aria-label="Events">
-          <header><SearchBox label="Search commands, paths and hosts" initial={search} onSearch={setSearch} /></header>
-          <Loaded of={{ ...events, data: entries }} empty={<Empty icon={History} title={filtered ? "Nothing matches" : "Nothing has happened yet"} text={filtered ? "Try fewer words, every lane, or all of the time." : "Each command, turn, file, request and snapshot shows here as it happens."} />}>
+          <header>
+            <SearchBox label="Search commands, paths and hosts" initial={search} onSearch={setSearch} />
+          </header>
+          <Loaded
+            of={{ ...events, data: entries }}
+            empty={
+              <Empty
+                icon={History}
+                title={filtered ? "Nothing matches" : "Nothing has happened yet"}
+                text={
+                  filtered
+                    ? "Try fewer words, every lane, or all of the time."
+                    : "Each command, turn, file, request and snapshot shows here as it happens."
+                }
+              />
+            }
+          >
             {(items) => (
-              <Rows label="Timeline" className="timeline" items={items} height={36} keyOf={({ event }) => event.sequence} more={events.more} picked={picked?.event.sequence} onMove={pick}>
+              <Rows
+                label="Timeline"
+                className="timeline"
+                items={items}
+                height={36}
+                keyOf={({ event }) => event.sequence}
+                more={events.more}
+                picked={picked?.event.sequence}
+                onMove={pick}
+              >
                 {(entry) => (
                   <Row
                     entry={entry}
-                    prompt={entry.event.type === "turn.start" ? turns?.items.find((turn) => turn.id === entry.event.target)?.info.prompt : undefined}
+                    prompt={
+                      entry.event.type === "turn.start"
+                        ? turns?.items.find((turn) => turn.id === entry.event.target)?.info.prompt
+                        : undefined
+                    }
                     undone={!entry.lane.outside && entry.lane.id !== "snapshots" && undone(entry.event.time)}
                     picked={entry === picked}
                     onPick={() => pick(entry)}
@@ -94,9 +144,16 @@ function Row({ entry, prompt, undone, picked, onPick }: RowProps): ReactNode {
       <span className="mono muted when">{moment(entry.event.time)}</span>
       <Icon className="toned" data-tone={bad ? "red" : tone} />
       <button type="button" data-row className={undone ? "clip undone" : "clip"} aria-current={picked} onClick={onPick}>
-        <span className={(prompt ?? subject) ? "muted" : undefined}>{line(verb)}</span> {prompt ? line(prompt, 200) : <code>{line(subject, 200)}</code>}
+        <span className={(prompt ?? subject) ? "muted" : undefined}>{line(verb)}</span>{" "}
+        {prompt ? line(prompt, 200) : <code>{line(subject, 200)}</code>}
       </button>
-      {undone ? <Badge>Undone</Badge> : <span className="small toned numeric clip" data-tone={bad ? "red" : "grey"}>{line(result, 60)}</span>}
+      {undone ? (
+        <Badge>Undone</Badge>
+      ) : (
+        <span className="small toned numeric clip" data-tone={bad ? "red" : "grey"}>
+          {line(result, 60)}
+        </span>
+      )}
     </>
   );
 }

@@ -19,7 +19,12 @@ const reasons: Record<string, string | undefined> = {
   start: "Saved at its start",
   turn: "Saved for a turn",
 };
-const changes: Record<string, string | undefined> = { mkdir: "Made the folder", chmod: "Set the mode of", move: "Moved", remove: "Removed" };
+const changes: Record<string, string | undefined> = {
+  mkdir: "Made the folder",
+  chmod: "Set the mode of",
+  move: "Moved",
+  remove: "Removed",
+};
 
 export function tell({ event, end }: Entry): Told {
   const subject = event.target;
@@ -31,15 +36,30 @@ export function tell({ event, end }: Entry): Told {
   });
   switch (event.type) {
     case "command.start":
-      return { verb: own("terminal") === "true" ? "Opened a terminal" : "Ran", subject, ...ended(last("exit_code") !== "0" && last("exit_code") && `exit ${last("exit_code") ?? ""}`) };
+      return {
+        verb: own("terminal") === "true" ? "Opened a terminal" : "Ran",
+        subject,
+        ...ended(last("exit_code") !== "0" && last("exit_code") && `exit ${last("exit_code") ?? ""}`),
+      };
     case "code.start":
       return { verb: `Ran ${own("language") ?? "code"}`, subject, ...ended(last("error")) };
     case "gpu.request":
       return { verb: "Asked for a GPU", subject };
     case "turn.start":
-      return { verb: `Turn ${last("number") ?? own("number") ?? ""}`, subject: own("session") === "main" ? undefined : own("session"), ...ended(last("state") !== "completed" && last("state")?.replace("_", " "), Number(last("files")) > 0 && count(Number(last("files")), "file")) };
+      return {
+        verb: `Turn ${last("number") ?? own("number") ?? ""}`,
+        subject: own("session") === "main" ? undefined : own("session"),
+        ...ended(
+          last("state") !== "completed" && last("state")?.replace("_", " "),
+          Number(last("files")) > 0 && count(Number(last("files")), "file"),
+        ),
+      };
     case "turn.tool":
-      return { verb: own("kind") === "edit" ? "Edited" : "Used a tool", subject, ...ended(event.outcome === "failed" && "failed") };
+      return {
+        verb: own("kind") === "edit" ? "Edited" : "Used a tool",
+        subject,
+        ...ended(event.outcome === "failed" && "failed"),
+      };
     case "turn.permission":
       return { verb: "Asked to use", subject, ...ended(own("answer") ?? "waiting") };
     case "file.write":
@@ -49,7 +69,11 @@ export function tell({ event, end }: Entry): Told {
     case "net.request":
       return { verb: "Requested", subject, ...ended(last("status") ?? last("error")) };
     case "net.connect":
-      return { verb: "Connected to", subject, ...ended(end && bytes(Number(last("sent") ?? 0) + Number(last("received") ?? 0))) };
+      return {
+        verb: "Connected to",
+        subject,
+        ...ended(end && bytes(Number(last("sent") ?? 0) + Number(last("received") ?? 0))),
+      };
     case "net.refusal":
       return { verb: "Was refused", subject: subject ?? count(Number(own("count") ?? 0), "more time"), bad: true };
     case "net.rules":
@@ -63,11 +87,17 @@ export function tell({ event, end }: Entry): Told {
     case "secret.use":
       return { verb: `Used ${own("secret") ?? "a secret"} for`, subject };
     case "snapshot.create":
-      return { verb: reasons[own("reason") ?? ""] ?? "Saved", subject: own("name"), result: own("memory") === "true" ? "with memory" : undefined };
+      return {
+        verb: reasons[own("reason") ?? ""] ?? "Saved",
+        subject: own("name"),
+        result: own("memory") === "true" ? "with memory" : undefined,
+      };
     case "snapshot.fail":
       return { verb: "Could not be saved", bad: true };
     case "sandbox.create":
-      return own("parent") ? { verb: "Forked from", subject: own("parent") } : { verb: "Created from", subject: own("template") };
+      return own("parent")
+        ? { verb: "Forked from", subject: own("parent") }
+        : { verb: "Created from", subject: own("template") };
     case "sandbox.pause":
       return { verb: "Paused", result: own("reason")?.replaceAll("_", " ") };
     case "sandbox.resume":

@@ -7,7 +7,11 @@ import { CopyButton } from "./button";
 export type Tone = "grey" | "green" | "amber" | "red" | "blue" | "violet" | "cyan";
 
 export function Badge({ tone = "grey", children }: { tone?: Tone; children: ReactNode }): ReactNode {
-  return <span className="badge" data-tone={tone}>{children}</span>;
+  return (
+    <span className="badge" data-tone={tone}>
+      {children}
+    </span>
+  );
 }
 
 const tones: [Tone, string[]][] = [
@@ -20,7 +24,11 @@ const tones: [Tone, string[]][] = [
 /** The state of anything. A job that runs is passed as `working`, since for it that is no good end. */
 export function State({ of, children }: { of: string; children?: ReactNode }): ReactNode {
   const tone = tones.find(([, states]) => states.includes(of))?.[0] ?? "grey";
-  return <span className={`badge state ${tone === "blue" ? "busy" : ""}`} data-tone={tone}>{children ?? line(words(of))}</span>;
+  return (
+    <span className={`badge state ${tone === "blue" ? "busy" : ""}`} data-tone={tone}>
+      {children ?? line(words(of))}
+    </span>
+  );
 }
 
 export function JobState({ of }: { of: string }): ReactNode {
@@ -30,7 +38,11 @@ export function JobState({ of }: { of: string }): ReactNode {
 export function Chips({ items, most = Infinity }: { items: readonly string[]; most?: number }): ReactNode {
   return (
     <>
-      {items.slice(0, most).map((item, i) => <span key={i} className="chip" title={line(item)}>{line(item)}</span>)}
+      {items.slice(0, most).map((item, i) => (
+        <span key={i} className="chip" title={line(item)}>
+          {line(item)}
+        </span>
+      ))}
       {items.length > most && <span className="muted small">+{items.length - most}</span>}
     </>
   );
@@ -40,7 +52,11 @@ const now = new Store(Date.now());
 setInterval(() => now.set(Date.now()), 10_000);
 
 export function Ago({ time }: { time: Date }): ReactNode {
-  return <time dateTime={time.toISOString()} title={fullTime(time)}>{ago(time, useStore(now))}</time>;
+  return (
+    <time dateTime={time.toISOString()} title={fullTime(time)}>
+      {ago(time, useStore(now))}
+    </time>
+  );
 }
 
 type Pairs = readonly (readonly [string, ReactNode])[];
@@ -49,12 +65,14 @@ type Pairs = readonly (readonly [string, ReactNode])[];
 export function Facts({ of }: { of: Pairs }): ReactNode {
   return (
     <dl className="facts">
-      {of.filter(([, value]) => value === 0 || value).map(([name, value], i) => (
-        <Fragment key={i}>
-          <dt>{name}</dt>
-          <dd>{typeof value === "string" ? line(value, 4200) : value}</dd>
-        </Fragment>
-      ))}
+      {of
+        .filter(([, value]) => value === 0 || value)
+        .map(([name, value], i) => (
+          <Fragment key={i}>
+            <dt>{name}</dt>
+            <dd>{typeof value === "string" ? line(value, 4200) : value}</dd>
+          </Fragment>
+        ))}
     </dl>
   );
 }

@@ -29,7 +29,17 @@ function Scoped({ needs, ...props }: Props): ReactNode {
   return <Plain {...props} why={can ? undefined : `This key lacks the scope “${needs ?? ""}”`} />;
 }
 
-function Plain({ children, icon: Icon, label, kind, little, disabled, busy, onClick, why }: Props & { why?: string | undefined }): ReactNode {
+function Plain({
+  children,
+  icon: Icon,
+  label,
+  kind,
+  little,
+  disabled,
+  busy,
+  onClick,
+  why,
+}: Props & { why?: string | undefined }): ReactNode {
   const [pending, setPending] = useState(false);
   const working = pending || busy === true;
   return (
@@ -58,7 +68,8 @@ function Plain({ children, icon: Icon, label, kind, little, disabled, busy, onCl
 export function CopyButton({ text, label = "Copy" }: { text: string; label?: string }): ReactNode {
   const [copied, setCopied] = useState(false);
   const copy = async (): Promise<void> => {
-    if (!isSecureContext) throw new Error("A page without HTTPS cannot use the clipboard. Select the text, and copy it.");
+    if (!isSecureContext)
+      throw new Error("A page without HTTPS cannot use the clipboard. Select the text, and copy it.");
     await navigator.clipboard.writeText(text);
     setCopied(true);
     setTimeout(() => setCopied(false), 1500);

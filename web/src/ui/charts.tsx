@@ -17,11 +17,20 @@ function Trace({ points, top }: { points: readonly Point[]; top: number }): Reac
   const x = across(points);
   const y = (value: number): string => (100 - 100 * Math.min(value / top, 1)).toFixed(2);
   const path = `M0,${y(points[0]?.[1] ?? 0)}${points.map(([time, value]) => `L${x(time).toFixed(2)},${y(value)}`).join("")}`;
-  return <><path className="shade" d={`${path}V100H0Z`} /><path className="trace" d={path} /></>;
+  return (
+    <>
+      <path className="shade" d={`${path}V100H0Z`} />
+      <path className="trace" d={path} />
+    </>
+  );
 }
 
 export function Sparkline({ points, top, tone }: { points: readonly Point[]; top: number; tone: Tone }): ReactNode {
-  return <svg className="sparkline" data-tone={tone} {...canvas}><Trace points={points} top={top} /></svg>;
+  return (
+    <svg className="sparkline" data-tone={tone} {...canvas}>
+      <Trace points={points} top={top} />
+    </svg>
+  );
 }
 
 interface Props {
@@ -52,7 +61,11 @@ export function Chart({ title, points, top, tone, bars, value, time, summary }: 
         <h2 className="grow">{title}</h2>
         <span className="muted numeric">{read ? `${time(read[0])} · ${value(read[1])}` : summary}</span>
       </figcaption>
-      <div className="scale up" aria-hidden>{[top, top / 2, 0].map((n) => <span key={n}>{value(n)}</span>)}</div>
+      <div className="scale up" aria-hidden>
+        {[top, top / 2, 0].map((n) => (
+          <span key={n}>{value(n)}</span>
+        ))}
+      </div>
       <div
         className="plot"
         role="img"
@@ -73,7 +86,16 @@ export function Chart({ title, points, top, tone, bars, value, time, summary }: 
           {bars ? (
             points.map(([ms, n], i) => {
               const height = n > 0 ? Math.max((100 * n) / top, 1) : 0;
-              return <rect key={ms} className={i === index ? "read" : undefined} x={(i + 0.14) * width} width={0.72 * width} y={100 - height} height={height} />;
+              return (
+                <rect
+                  key={ms}
+                  className={i === index ? "read" : undefined}
+                  x={(i + 0.14) * width}
+                  width={0.72 * width}
+                  y={100 - height}
+                  height={height}
+                />
+              );
             })
           ) : (
             <Trace points={points} top={top} />
@@ -82,17 +104,30 @@ export function Chart({ title, points, top, tone, bars, value, time, summary }: 
         </svg>
       </div>
       <div className="scale across" aria-hidden>
-        {[points[0], points.at(-1)].map((point, i) => <span key={i}>{point && time(point[0])}</span>)}
+        {[points[0], points.at(-1)].map((point, i) => (
+          <span key={i}>{point && time(point[0])}</span>
+        ))}
       </div>
     </figure>
   );
 }
 
 /** A bar of parts, each a share of a whole. */
-export function Meter({ label, parts, width }: { label: string; parts: readonly (readonly [Tone, number])[]; width?: number }): ReactNode {
+export function Meter({
+  label,
+  parts,
+  width,
+}: {
+  label: string;
+  parts: readonly (readonly [Tone, number])[];
+  width?: number;
+}): ReactNode {
   return (
     <div className="meter" role="img" aria-label={label} title={label} style={{ width }}>
-      {parts.map(([tone, share], i) => share > 0 && <i key={i} data-tone={tone} style={{ width: `${100 * Math.min(share, 1)}%` }} />)}
+      {parts.map(
+        ([tone, share], i) =>
+          share > 0 && <i key={i} data-tone={tone} style={{ width: `${100 * Math.min(share, 1)}%` }} />,
+      )}
     </div>
   );
 }

@@ -37,7 +37,9 @@ export function Composer({ draft, label, placeholder, verb, code, onSend, childr
   const send = (): void => {
     if (busy || !can || !text.trim()) return;
     setBusy(true);
-    onSend(text).then(() => setText(""), complain).finally(() => setBusy(false));
+    onSend(text)
+      .then(() => setText(""), complain)
+      .finally(() => setBusy(false));
   };
   return (
     <div className="composer">
@@ -58,7 +60,9 @@ export function Composer({ draft, label, placeholder, verb, code, onSend, childr
         {children}
         <span className="grow" />
         <kbd className="wide-only">Ctrl Enter</kbd>
-        <Button kind="primary" icon={CornerDownLeft} needs="exec" busy={busy} disabled={!text.trim()} onClick={send}>{verb}</Button>
+        <Button kind="primary" icon={CornerDownLeft} needs="exec" busy={busy} disabled={!text.trim()} onClick={send}>
+          {verb}
+        </Button>
       </div>
     </div>
   );

@@ -31,7 +31,11 @@ function Modal({ children }: { children: ReactNode }): ReactNode {
     dialog?.showModal();
     return () => dialog?.close(); // which gives the focus back
   }, []);
-  return <dialog ref={ref} aria-labelledby="dialog-title" onCancel={closeDialog}>{children}</dialog>;
+  return (
+    <dialog ref={ref} aria-labelledby="dialog-title" onCancel={closeDialog}>
+      {children}
+    </dialog>
+  );
 }
 
 interface Props {
@@ -74,7 +78,9 @@ export function Form({ title, verb, danger, onSubmit, children }: Props): ReactN
         {state.error !== undefined && <Problem error={state.error} />}
         <div className="row end">
           {onSubmit && <Button onClick={closeDialog}>{state.busy ? "Hide" : "Cancel"}</Button>}
-          <Button kind={danger ? "danger" : "primary"} busy={state.busy}>{verb}</Button>
+          <Button kind={danger ? "danger" : "primary"} busy={state.busy}>
+            {verb}
+          </Button>
         </div>
       </footer>
     </form>
@@ -83,5 +89,9 @@ export function Form({ title, verb, danger, onSubmit, children }: Props): ReactN
 
 /** Asks before doing what cannot be undone. */
 export function confirm(verb: string, what: string, consequence: string, act: () => Promise<unknown>): void {
-  openDialog(<Form danger title={`${verb} ${what}?`} verb={verb} onSubmit={act}><p>{consequence}</p></Form>);
+  openDialog(
+    <Form danger title={`${verb} ${what}?`} verb={verb} onSubmit={act}>
+      <p>{consequence}</p>
+    </Form>,
+  );
 }

@@ -15,14 +15,18 @@ function Lines({ lines }: { lines: DiffLine[] }): ReactNode {
       <div className="diff" tabIndex={0}>
         {lines.slice(0, shown).map(({ kind, text, before, after }, i) => (
           <div key={i} data-tone={tones[kind]}>
-            <i>{before}</i><i>{after}</i><span>{line(text.replace(/\r$/, "␍"), 2000)}</span>
+            <i>{before}</i>
+            <i>{after}</i>
+            <span>{line(text.replace(/\r$/, "␍"), 2000)}</span>
           </div>
         ))}
       </div>
       {lines.length > shown && (
         <div className="table-foot">
           {count(lines.length - shown, "more line")}
-          <Button little onClick={() => setShown(shown * 4)}>Show more</Button>
+          <Button little onClick={() => setShown(shown * 4)}>
+            Show more
+          </Button>
         </div>
       )}
     </>
@@ -45,9 +49,19 @@ export function FileDiff({ path, diff, tag, otherwise, open }: Props): ReactNode
   const total = (kind: DiffLine["kind"]): number => lines.filter((each) => each.kind === kind).length;
   const summary = (
     <>
-      <span className="mono clip grow" title={line(path)}>{line(path.replace(/^\/home\/user\//, "~/"))}</span>
-      {total("added") > 0 && <span className="mono toned" data-tone="green">+{total("added")}</span>}
-      {total("removed") > 0 && <span className="mono toned" data-tone="red">−{total("removed")}</span>}
+      <span className="mono clip grow" title={line(path)}>
+        {line(path.replace(/^\/home\/user\//, "~/"))}
+      </span>
+      {total("added") > 0 && (
+        <span className="mono toned" data-tone="green">
+          +{total("added")}
+        </span>
+      )}
+      {total("removed") > 0 && (
+        <span className="mono toned" data-tone="red">
+          −{total("removed")}
+        </span>
+      )}
       {tag}
     </>
   );

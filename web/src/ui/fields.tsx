@@ -5,18 +5,40 @@ import { useTyping } from "../data/address";
 /** What keeps a browser from correcting or remembering names and code. */
 export const verbatim = { autoComplete: "off", autoCapitalize: "off", autoCorrect: "off", spellCheck: false } as const;
 
-export function Field({ label, hint, children }: { label: string; hint?: ReactNode; children: ReactElement<object> }): ReactNode {
+export function Field({
+  label,
+  hint,
+  children,
+}: {
+  label: string;
+  hint?: ReactNode;
+  children: ReactElement<Record<string, unknown>>;
+}): ReactNode {
   const id = useId();
   return (
     <div className="field">
       <label htmlFor={id}>{label}</label>
       {cloneElement(children, { ...verbatim, id, "aria-describedby": hint && `${id}-hint` })}
-      {hint && <span id={`${id}-hint`} className="muted small">{hint}</span>}
+      {hint && (
+        <span id={`${id}-hint`} className="muted small">
+          {hint}
+        </span>
+      )}
     </div>
   );
 }
 
-export function Tick({ name, value, label, on }: { name: string; value?: string; label: ReactNode; on?: boolean }): ReactNode {
+export function Tick({
+  name,
+  value,
+  label,
+  on,
+}: {
+  name: string;
+  value?: string;
+  label: ReactNode;
+  on?: boolean;
+}): ReactNode {
   return (
     <label className="row">
       <input type="checkbox" name={name} value={value} defaultChecked={on} />
@@ -26,13 +48,31 @@ export function Tick({ name, value, label, on }: { name: string; value?: string;
 }
 
 /** The search of a page, which the key / goes to. */
-export function SearchBox({ label, initial = "", onSearch }: { label: string; initial?: string; onSearch: (text: string) => void }): ReactNode {
+export function SearchBox({
+  label,
+  initial = "",
+  onSearch,
+}: {
+  label: string;
+  initial?: string;
+  onSearch: (text: string) => void;
+}): ReactNode {
   const [text, setText] = useTyping(initial, onSearch);
   return (
     <div className="search">
       <Search />
-      <input type="search" aria-label={label} placeholder={label} maxLength={200} value={text} onChange={(event) => setText(event.target.value)} {...verbatim} />
-      <kbd className="wide-only" aria-hidden>/</kbd>
+      <input
+        type="search"
+        aria-label={label}
+        placeholder={label}
+        maxLength={200}
+        value={text}
+        onChange={(event) => setText(event.target.value)}
+        {...verbatim}
+      />
+      <kbd className="wide-only" aria-hidden>
+        /
+      </kbd>
     </div>
   );
 }
@@ -49,7 +89,9 @@ export function Choice<T extends string>({ label, value, options, onChange }: Ch
   return (
     <div className="choice" role="group" aria-label={label}>
       {options.map(([each, name]) => (
-        <button key={each} type="button" aria-pressed={each === value} onClick={() => onChange(each)}>{name}</button>
+        <button key={each} type="button" aria-pressed={each === value} onClick={() => onChange(each)}>
+          {name}
+        </button>
       ))}
     </div>
   );
@@ -59,7 +101,11 @@ export function Choice<T extends string>({ label, value, options, onChange }: Ch
 export function Select<T extends string>({ label, value, options, onChange }: ChoiceProps<T>): ReactNode {
   return (
     <select aria-label={label} value={value} onChange={(event) => onChange(event.target.value as T)}>
-      {options.map(([each, name]) => <option key={each} value={each}>{name}</option>)}
+      {options.map(([each, name]) => (
+        <option key={each} value={each}>
+          {name}
+        </option>
+      ))}
     </select>
   );
 }
@@ -74,12 +120,17 @@ export class Filled {
 
   /** A field without the space around it, or nothing if that leaves it empty. */
   text(name: string): string | undefined {
-    return this.all(name).map((value) => value.trim()).find(Boolean);
+    return this.all(name)
+      .map((value) => value.trim())
+      .find(Boolean);
   }
 
   /** The lines of a field that are not empty. */
   lines(name: string): string[] {
-    return (this.text(name) ?? "").split("\n").map((line) => line.trim()).filter(Boolean);
+    return (this.text(name) ?? "")
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
   }
 
   /** Every value of a name, as it was typed. */

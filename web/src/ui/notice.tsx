@@ -31,7 +31,10 @@ export function sentence(clause: string): string {
 
 /** An error's cause, and its next step. */
 export function Problem({ error, action }: { error: unknown; action?: ReactNode }): ReactNode {
-  const { detail, hint } = error instanceof PaddockError ? error : { detail: error instanceof Error ? error.message : String(error), hint: undefined };
+  const { detail, hint } =
+    error instanceof PaddockError
+      ? error
+      : { detail: error instanceof Error ? error.message : String(error), hint: undefined };
   return (
     <Notice tone="red" action={action}>
       {sentence(detail)} {hint && <span className="muted">{sentence(hint)}</span>}

@@ -26,7 +26,11 @@ export function Output({ text, tone, source, fill, follow }: OutputProps): React
     return source ? exact(text.slice(0, most)) + (cut && `\n${cut}`) : (cut && `${cut}\n`) + output(text.slice(-most));
   }, [text, source]);
   const ref = useTail<HTMLPreElement>(follow === true);
-  return <pre ref={ref} className={`output wrap ${fill ? "fill" : ""}`} data-tone={tone} tabIndex={0}>{shown}</pre>;
+  return (
+    <pre ref={ref} className={`output wrap ${fill ? "fill" : ""}`} data-tone={tone} tabIndex={0}>
+      {shown}
+    </pre>
+  );
 }
 
 /** A sandbox's HTML or SVG, in a frame that has no origin, no network and none of its scripts. */
@@ -44,7 +48,17 @@ export function Framed({ markup }: { markup: string }): ReactNode {
     return () => removeEventListener("message", resize);
   }, [loaded, markup]);
   // The one script that it allows is the frame's own.
-  return <iframe ref={ref} className="framed" title="Made in the sandbox" sandbox="allow-scripts" src={`${import.meta.env.BASE_URL}frame.html`} style={{ height }} onLoad={() => setLoaded(true)} />;
+  return (
+    <iframe
+      ref={ref}
+      className="framed"
+      title="Made in the sandbox"
+      sandbox="allow-scripts"
+      src={`${import.meta.env.BASE_URL}frame.html`}
+      style={{ height }}
+      onLoad={() => setLoaded(true)}
+    />
+  );
 }
 
 /** A sandbox's image. Its type is ours to give, and is never one that can hold a script. */
@@ -60,11 +74,28 @@ export function Picture({ bytes, type, alt }: { bytes: Bytes; type: string; alt:
 }
 
 /** A heading that opens. What it holds is drawn, and so fetched, only then, unless it must `keep` what is typed into it. */
-export function Fold({ summary, open = false, keep, children }: { summary: ReactNode; open?: boolean; keep?: boolean; children: ReactNode }): ReactNode {
+export function Fold({
+  summary,
+  open = false,
+  keep,
+  children,
+}: {
+  summary: ReactNode;
+  open?: boolean;
+  keep?: boolean;
+  children: ReactNode;
+}): ReactNode {
   const [isOpen, setOpen] = useState(open);
   return (
-    <details className="card fold" open={isOpen} onToggle={(event) => event.target === event.currentTarget && setOpen(event.currentTarget.open)}>
-      <summary><ChevronRight />{summary}</summary>
+    <details
+      className="card fold"
+      open={isOpen}
+      onToggle={(event) => event.target === event.currentTarget && setOpen(event.currentTarget.open)}
+    >
+      <summary>
+        <ChevronRight />
+        {summary}
+      </summary>
       {(isOpen || keep) && children}
     </details>
   );

@@ -25,7 +25,11 @@ export function Page({ title, parent, tag, about, actions, tabs, children }: Pro
     <div className="page">
       <header>
         <div className="row flow">
-          {parent && <Link className="crumb wide-only" href={parent[0]}>{parent[1]}</Link>}
+          {parent && (
+            <Link className="crumb wide-only" href={parent[0]}>
+              {parent[1]}
+            </Link>
+          )}
           <h1 className="clip">{line(title)}</h1>
           {tag}
           {actions && <div className="row flow actions">{actions}</div>}
@@ -62,7 +66,9 @@ export function Panel({ label, head, foot, onClose, children }: PanelProps): Rea
         {head}
         <Button kind="quiet" little icon={X} label="Close" onClick={onClose} />
       </header>
-      <div className="stack padded" tabIndex={0}>{children}</div>
+      <div className="stack padded" tabIndex={0}>
+        {children}
+      </div>
       {foot && <footer>{foot}</footer>}
     </section>
   );

@@ -1,5 +1,13 @@
 import "./lists.css";
-import { type KeyboardEvent, type ReactNode, useEffect, useEffectEvent, useLayoutEffect, useRef, useState } from "react";
+import {
+  type KeyboardEvent,
+  type ReactNode,
+  useEffect,
+  useEffectEvent,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from "react";
 
 interface Props<T> {
   label: string;
@@ -27,7 +35,19 @@ const margin = 8;
 const moves: Record<string, number | undefined> = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 };
 
 /** A list of any length, of which only what is in view is on the page. */
-export function Rows<T>({ label, className, items, height, keyOf, children, head, more, picked, onMove, onShown }: Props<T>): ReactNode {
+export function Rows<T>({
+  label,
+  className,
+  items,
+  height,
+  keyOf,
+  children,
+  head,
+  more,
+  picked,
+  onMove,
+  onShown,
+}: Props<T>): ReactNode {
   const ref = useRef<HTMLDivElement>(null);
   const [top, setTop] = useState(0);
   const [fits, setFits] = useState(20);
@@ -56,7 +76,8 @@ export function Rows<T>({ label, className, items, height, keyOf, children, head
   const place = picked === undefined ? -1 : indexOf(picked);
   const reveal = useEffectEvent(() => {
     const [box, y] = [ref.current, place * height];
-    if (box && place >= 0 && (y < box.scrollTop || y + height > box.scrollTop + box.clientHeight)) box.scrollTop = y - box.clientHeight / 3;
+    if (box && place >= 0 && (y < box.scrollTop || y + height > box.scrollTop + box.clientHeight))
+      box.scrollTop = y - box.clientHeight / 3;
   });
   const found = place >= 0;
   useEffect(() => reveal(), [picked, found]);
@@ -83,11 +104,24 @@ export function Rows<T>({ label, className, items, height, keyOf, children, head
   };
 
   return (
-    <div ref={ref} className={`rows ${className}`} onScroll={(event) => setTop(Math.floor(event.currentTarget.scrollTop / height))}>
-      {head && <div className="rows-head" aria-hidden>{head}</div>}
+    <div
+      ref={ref}
+      className={`rows ${className}`}
+      onScroll={(event) => setTop(Math.floor(event.currentTarget.scrollTop / height))}
+    >
+      {head && (
+        <div className="rows-head" aria-hidden>
+          {head}
+        </div>
+      )}
       <ul aria-label={label} style={{ height: items.length * height }} onKeyDown={onKeyDown}>
         {items.slice(first, last).map((item, i) => (
-          <li key={keyOf(item)} aria-posinset={first + i + 1} aria-setsize={more ? -1 : items.length} style={{ top: (first + i) * height, height }}>
+          <li
+            key={keyOf(item)}
+            aria-posinset={first + i + 1}
+            aria-setsize={more ? -1 : items.length}
+            style={{ top: (first + i) * height, height }}
+          >
             {children(item)}
           </li>
         ))}

@@ -6,10 +6,26 @@ import { Button } from "./button";
 import { Problem } from "./notice";
 
 export function Loading(): ReactNode {
-  return <div className="skeleton" role="progressbar" aria-label="Loading"><i /><i /><i /></div>;
+  return (
+    <div className="skeleton" role="progressbar" aria-label="Loading">
+      <i />
+      <i />
+      <i />
+    </div>
+  );
 }
 
-export function Empty({ icon: Icon, title, text, children }: { icon: LucideIcon; title: string; text?: ReactNode; children?: ReactNode }): ReactNode {
+export function Empty({
+  icon: Icon,
+  title,
+  text,
+  children,
+}: {
+  icon: LucideIcon;
+  title: string;
+  text?: ReactNode;
+  children?: ReactNode;
+}): ReactNode {
   return (
     <div className="empty">
       <Icon />
@@ -30,7 +46,16 @@ interface Props<T> {
 /** Shows what has been fetched, or else that it is on its way, or why it is not. What it has outlasts an outage. */
 export function Loaded<T>({ of: { data, error, refetch }, empty, children }: Props<T>): ReactNode {
   if (error && (data === undefined || !passing(error))) {
-    return <Problem error={error} action={<Button little onClick={refetch}>Try again</Button>} />;
+    return (
+      <Problem
+        error={error}
+        action={
+          <Button little onClick={refetch}>
+            Try again
+          </Button>
+        }
+      />
+    );
   }
   if (data === undefined) return <Loading />;
   return empty && Array.isArray(data) && data.length === 0 ? empty : children(data);

@@ -64,8 +64,15 @@ export function Table<T>({ label, items, columns, keyOf, more, dense, foot }: Pr
       </div>
       {(partial || foot) && (
         <div className="table-foot">
-          <span>{partial && `Showing ${number(Math.min(shown, items.length))}. `}{foot}</span>
-          {partial && <Button little onClick={showMore}>Show more</Button>}
+          <span>
+            {partial && `Showing ${number(Math.min(shown, items.length))}. `}
+            {foot}
+          </span>
+          {partial && (
+            <Button little onClick={showMore}>
+              Show more
+            </Button>
+          )}
         </div>
       )}
     </>
@@ -75,8 +82,17 @@ export function Table<T>({ label, items, columns, keyOf, more, dense, foot }: Pr
 const mostColumns = 100;
 
 /** A sandbox's data, of a file or a cell. `total` is null if there are more rows than were read. */
-export function DataTable({ header, rows, total }: { header: string[]; rows: unknown[][]; total: number | null }): ReactNode {
-  const text = (value: unknown): string => line(typeof value === "string" ? value : value === undefined ? "" : JSON.stringify(value), 200);
+export function DataTable({
+  header,
+  rows,
+  total,
+}: {
+  header: string[];
+  rows: unknown[][];
+  total: number | null;
+}): ReactNode {
+  const text = (value: unknown): string =>
+    line(typeof value === "string" ? value : value === undefined ? "" : JSON.stringify(value), 200);
   type Row = readonly [number, unknown[]];
   const columns = header.slice(0, mostColumns).map((name, i): Column<Row> => {
     const numeric = rows.slice(0, 20).every((row) => /^(null|[-+\d.,e]*)$/.test(text(row[i])));

@@ -10,7 +10,11 @@ let made = 0;
 function show(content: (close: ReactNode) => ReactNode, ms: number): void {
   const id = made++;
   const close = (): void => toasts.set(toasts.get().filter((toast) => toast.id !== id));
-  const button = <button type="button" className="button quiet little icon" aria-label="Dismiss" onClick={close}><X /></button>;
+  const button = (
+    <button type="button" className="button quiet little icon" aria-label="Dismiss" onClick={close}>
+      <X />
+    </button>
+  );
   toasts.set([...toasts.get().slice(-3), { id, content: content(button) }]);
   setTimeout(close, ms);
 }
@@ -29,7 +33,9 @@ export function complain(error: unknown): void {
 export function Toasts(): ReactNode {
   return (
     <div className="toasts" role="status">
-      {useStore(toasts).map(({ id, content }) => <Fragment key={id}>{content}</Fragment>)}
+      {useStore(toasts).map(({ id, content }) => (
+        <Fragment key={id}>{content}</Fragment>
+      ))}
     </div>
   );
 }

@@ -25,12 +25,17 @@ const titleOf = ({ id, name }: Volume): string => line(name ?? id);
 const taken = ({ used, size }: Volume): string => `${bytes(used)} of ${bytes(size)}`;
 
 function openNew(): void {
-  const create = async (form: Filled): Promise<void> => go(`/volumes/${(await api().volumes.create(form.text("name") ?? "", { size: form.text("size") })).id}`);
+  const create = async (form: Filled): Promise<void> =>
+    go(`/volumes/${(await api().volumes.create(form.text("name") ?? "", { size: form.text("size") })).id}`);
   openDialog(
     <Form title="New volume" verb="Create" onSubmit={create}>
       <div className="fields">
-        <Field label="Name"><input name="name" required /></Field>
-        <Field label="Size"><input name="size" placeholder="10GiB" /></Field>
+        <Field label="Name">
+          <input name="name" required />
+        </Field>
+        <Field label="Size">
+          <input name="size" placeholder="10GiB" />
+        </Field>
       </div>
     </Form>,
   );
@@ -38,15 +43,43 @@ function openNew(): void {
 
 function openResize(volume: Volume): void {
   openDialog(
-    <Form title={`Resize ${titleOf(volume)}`} verb="Resize" onSubmit={(form) => api().volumes.resize(volume.id, form.text("size") ?? "").then(() => refresh("volumes"))}>
-      <Field label="Size" hint="A sandbox that has it learns of this when it next starts."><input name="size" placeholder="20GiB" required /></Field>
+    <Form
+      title={`Resize ${titleOf(volume)}`}
+      verb="Resize"
+      onSubmit={(form) =>
+        api()
+          .volumes.resize(volume.id, form.text("size") ?? "")
+          .then(() => refresh("volumes"))
+      }
+    >
+      <Field label="Size" hint="A sandbox that has it learns of this when it next starts.">
+        <input name="size" placeholder="20GiB" required />
+      </Field>
     </Form>,
   );
 }
 
 const columns: Column<Volume>[] = [
-  { name: "Volume", kind: "main", cell: (volume) => <Link className="name" href={`/volumes/${volume.id}`}>{titleOf(volume)}</Link> },
-  { name: "Used", cell: (volume) => <div className="row"><span className="wide-only"><Meter label={taken(volume)} width={100} parts={[["cyan", volume.used / volume.size]]} /></span><span className="muted">{taken(volume)}</span></div> },
+  {
+    name: "Volume",
+    kind: "main",
+    cell: (volume) => (
+      <Link className="name" href={`/volumes/${volume.id}`}>
+        {titleOf(volume)}
+      </Link>
+    ),
+  },
+  {
+    name: "Used",
+    cell: (volume) => (
+      <div className="row">
+        <span className="wide-only">
+          <Meter label={taken(volume)} width={100} parts={[["cyan", volume.used / volume.size]]} />
+        </span>
+        <span className="muted">{taken(volume)}</span>
+      </div>
+    ),
+  },
   { name: "Files", kind: "numeric", minor: true, cell: ({ files }) => number(files) },
   { name: "Sandboxes", kind: "numeric", minor: true, cell: ({ sandboxes }) => sandboxes.length },
   { name: "Stored", minor: true, cell: ({ storedAt }) => <Ago time={storedAt} /> },
@@ -61,8 +94,20 @@ export function VolumesPage(): ReactNode {
     </Empty>
   );
   return (
-    <Page title="Volumes" about="Files that outlive sandboxes." actions={<Button kind="primary" icon={Plus} needs="manage" onClick={openNew}>New volume</Button>}>
-      <div className="card"><Loaded of={volumes} empty={empty}>{(items) => <Table label="Volumes" items={items} columns={columns} keyOf={({ id }) => id} />}</Loaded></div>
+    <Page
+      title="Volumes"
+      about="Files that outlive sandboxes."
+      actions={
+        <Button kind="primary" icon={Plus} needs="manage" onClick={openNew}>
+          New volume
+        </Button>
+      }
+    >
+      <div className="card">
+        <Loaded of={volumes} empty={empty}>
+          {(items) => <Table label="Volumes" items={items} columns={columns} keyOf={({ id }) => id} />}
+        </Loaded>
+      </div>
     </Page>
   );
 }
@@ -74,14 +119,31 @@ export function VolumePage({ id }: { id: string }): ReactNode {
   const files = api().volumes.files(id);
   const actions = volume && (
     <>
-      <Button icon={Scaling} needs="manage" onClick={() => openResize(volume)}>Resize</Button>
-      <Button icon={Trash2} needs="manage" onClick={() => confirm("Delete", titleOf(volume), "All of its files go for good.", () => api().volumes.delete(id).then(() => go("/volumes")))}>Delete</Button>
+      <Button icon={Scaling} needs="manage" onClick={() => openResize(volume)}>
+        Resize
+      </Button>
+      <Button
+        icon={Trash2}
+        needs="manage"
+        onClick={() =>
+          confirm("Delete", titleOf(volume), "All of its files go for good.", () =>
+            api()
+              .volumes.delete(id)
+              .then(() => go("/volumes")),
+          )
+        }
+      >
+        Delete
+      </Button>
     </>
   );
   const about = volume && (
     <div className="row flow">
-      {taken(volume)} · {count(volume.files, "file")}{volume.sandboxes.length > 0 && " · in"}
-      {volume.sandboxes.slice(0, 5).map((box) => <SandboxLink key={box} id={box} />)}
+      {taken(volume)} · {count(volume.files, "file")}
+      {volume.sandboxes.length > 0 && " · in"}
+      {volume.sandboxes.slice(0, 5).map((box) => (
+        <SandboxLink key={box} id={box} />
+      ))}
       {volume.sandboxes.length > 5 && `and ${number(volume.sandboxes.length - 5)} more`}
     </div>
   );

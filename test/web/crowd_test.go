@@ -1,0 +1,54 @@
+//go:build slow
+
+package web
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/store"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// crowd gives a server 1,000 paused sandboxes, and the one named busy 100,000 events. They are
+// copies of a real one, written to the store, since making them for real would take many minutes.
+func crowd(t *testing.T, s *harness.Server) {
+	t.Helper()
+	ctx := t.Context()
+	busy, err := s.Client.Create(ctx, paddock.CreateRequest{Name: "busy"})
+	require.NoError(t, err)
+	require.Zero(t, s.CLI("shutdown").Status)
+
+	db, err := store.OpenSQLite(ctx, filepath.Join(s.Home, "paddock.db"))
+	require.NoError(t, err)
+	model, err := db.AnyTeamsSandbox(ctx, busy.ID)
+	require.NoError(t, err)
+	var write store.Write
+	for i := 1; i < 1000; i++ {
+		box := *model
+		box.ID, box.Name, box.Labels = ident.New(ident.Sandbox), fmt.Sprintf("box-%03d", i), map[string]string{"shard": fmt.Sprint(i % 10)}
+		box.Lineage, box.CreatedAt = box.ID, model.CreatedAt.Add(time.Duration(i)*time.Microsecond)
+		write.Insert = append(write.Insert, &box)
+	}
+	require.NoError(t, db.Commit(ctx, write))
+
+	events, began := make([]*audit.Event, 100_000), time.Now().Add(-3*time.Hour)
+	for i := range events {
+		kind := []audit.Type{audit.CommandStart, audit.FileWrite, audit.NetRequest, audit.SecretUse}[i%4]
+		events[i] = audit.New(ctx, model.Team, kind, fmt.Sprintf("step-%06d", i), audit.Details{"host": fmt.Sprintf("host-%d.test", i%50), "secret": "TOKEN"}).In(model.ID)
+		events[i].Time = began.Add(time.Duration(i) * 100 * time.Millisecond)
+	}
+	for some := range slices.Chunk(events, 5000) {
+		require.NoError(t, db.AppendEvents(ctx, some...))
+	}
+	require.NoError(t, db.Close())
+	require.NoError(t, s.Start())
+}

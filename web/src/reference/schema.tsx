@@ -1,0 +1,87 @@
+import type { ReactNode } from "react";
+import { Fold } from "../ui/output";
+
+/** As much of JSON Schema as the API's description uses. */
+export interface Schema {
+  $ref?: string;
+  type?: string | string[];
+  format?: string;
+  description?: string;
+  enum?: unknown[];
+  oneOf?: Schema[];
+  items?: Schema;
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+  required?: string[];
+}
+
+export type Schemas = Record<string, Schema | undefined>;
+
+const nameOf = (ref: string): string => ref.slice(ref.lastIndexOf("/") + 1);
+
+function typeOf({ $ref, type, format, items, oneOf, additionalProperties: values, enum: options }: Schema): string {
+  if ($ref) return nameOf($ref);
+  if (oneOf ?? options)
+    return (oneOf?.map(typeOf) ?? options?.map((option) => JSON.stringify(option)) ?? []).join(" | ");
+  if (items) return `${typeOf(items)}[]`;
+  if (typeof values === "object") return `map of ${typeOf(values)}`;
+  return [type ?? "any"]
+    .flat()
+    .map((each) => (each === "string" && format ? format : each))
+    .join(" | ");
+}
+
+/** The object that a schema is, or is a list of. */
+function objectOf(schema: Schema, schemas: Schemas): Schema | undefined {
+  const inner = schema.$ref ? schemas[nameOf(schema.$ref)] : schema.items;
+  return schema.properties ? schema : inner && objectOf(inner, schemas);
+}
+
+interface MemberProps {
+  name: string;
+  schema: Schema;
+  note?: string | false | undefined;
+  description?: string | undefined;
+  schemas: Schemas;
+}
+
+/** A parameter or a field. */
+export function Member({ name, schema, note, description, schemas }: MemberProps): ReactNode {
+  const about = [description ?? schema.description, schema.oneOf?.[0]?.description].filter(Boolean).join(" · ");
+  return (
+    <li className="stack tight">
+      <div className="row flow">
+        <code className="name">{name}</code>
+        <code className="muted">{typeOf(schema)}</code>
+        {note && (
+          <span className="small toned" data-tone="amber">
+            {note}
+          </span>
+        )}
+      </div>
+      {about && <p className="muted">{about}</p>}
+      {objectOf(schema, schemas) && (
+        <Fold summary={<span className="muted">Its fields</span>}>
+          <Fields schema={schema} schemas={schemas} />
+        </Fold>
+      )}
+    </li>
+  );
+}
+
+export function Fields({ schema, schemas, input }: { schema: Schema; schemas: Schemas; input?: boolean }): ReactNode {
+  const { properties = {}, required } = objectOf(schema, schemas) ?? {};
+  return (
+    <ul className="members">
+      {Object.entries(properties).map(([name, each]) => (
+        <Member
+          key={name}
+          name={name}
+          schema={each}
+          schemas={schemas}
+          note={input && required?.includes(name) && "required"}
+        />
+      ))}
+    </ul>
+  );
+}

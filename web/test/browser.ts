@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { after, type TestContext } from "node:test";
+import { type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
+import { Client, type CreateOptions, type Sandbox } from "../../sdk/typescript/src/node.js";
+
+export const client = new Client();
+export const root = new URL("../../", import.meta.url).pathname;
+export const shots = `${root}.build/screenshots`;
+
+const browser = await chromium.launch({
+  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
+  // Whatever it tries to reach beside the test's server does not exist.
+  args: ["--disable-gpu", "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+});
+after(() => browser.close());
+
+export function cli(...args: string[]): string {
+  return execFileSync(process.env.TEST_PROGRAM ?? "", args, {
+    encoding: "utf8",
+    stdio: ["ignore", "pipe", "pipe"],
+  }).trim();
+}
+
+export function address(path: string): string {
+  return `${client.endpoint().url}/dashboard${path}`;
+}
+
+/** A page in a browser of its own. The test fails if a page of the app throws, breaks its policy, or asks another origin for anything. */
+export async function blank(t: TestContext, options: BrowserContextOptions = {}): Promise<Page> {
+  const context = await browser.newContext({
+    viewport: { width: 1360, height: 860 },
+    locale: "en-GB",
+    reducedMotion: "reduce",
+    ...options,
+  });
+  // This only turns a hang into an error.
+  context.setDefaultTimeout(1000 * (Number(process.env.TEST_PATIENCE) || 120));
+  const page = await context.newPage();
+  const faults: string[] = [];
+  page.on("pageerror", (error) => faults.push(String(error.stack)));
+  page.on("dialog", (dialog) => faults.push(`a script has run: ${dialog.message()}`));
+  page.on("console", (message) => {
+    // The browser logs each reply that is an error, and all that a sandbox's frame is kept from.
+    const expected =
+      /^(Failed to load resource|WebSocket connection)/.test(message.text()) ||
+      /frame\.(html|js)/.test(message.location().url);
+    if (message.type() === "error" && !expected) faults.push(`${message.text()} at ${message.location().url}`);
+  });
+  page.on("request", (request) => {
+    if (request.frame() === page.mainFrame() && new URL(request.url()).origin !== client.endpoint().url)
+      faults.push(request.url());
+  });
+  t.after(async () => {
+    await page.screenshot({ path: `${shots}/ends/${t.name.replace(/\W+/g, "-")}.png` });
+    await context.close();
+    assert.deepEqual(faults, []);
+  });
+  return page;
+}
+
+/** A page that has been signed in as a user's is, at a path of the app. */
+export async function visit(t: TestContext, path: string, options?: BrowserContextOptions): Promise<Page> {
+  const page = await blank(t, options);
+  await page.goto(cli("dashboard", "--no-open"));
+  await see(page.getByRole("heading", { name: "Sandboxes", exact: true }));
+  if (path !== "/sandboxes") await page.goto(address(path));
+  return page;
+}
+
+export const see = (locator: Locator): Promise<void> => locator.first().waitFor();
+export const gone = (locator: Locator): Promise<void> => locator.first().waitFor({ state: "hidden" });
+
+export function press(within: Page | Locator, name: string | RegExp): Promise<void> {
+  return within.getByRole("button", { name, exact: true }).click();
+}
+
+export function tab(page: Page, name: string): Promise<void> {
+  return page.getByRole("navigation", { name: "Sandbox", exact: true }).getByRole("link", { name }).click();
+}
+
+/** Fills in the dialog that is open, and sends it. */
+export async function submit(page: Page, verb: string, fields: Record<string, string> = {}): Promise<void> {
+  const dialog = page.getByRole("dialog");
+  for (const [label, text] of Object.entries(fields)) await dialog.getByLabel(label, { exact: true }).fill(text);
+  await press(dialog, verb);
+}
+
+/** It speaks the agents' protocol, and takes each line of a prompt as an order. */
+export const harness = "acp:python3 /home/user/.cache/agent.py";
+
+export async function withAgent(options: CreateOptions = {}): Promise<Sandbox> {
+  const box = await client.sandboxes.create({ harness, ...options });
+  await box.files.write(".cache/agent.py", readFileSync(`${root}test/model/agent.py`));
+  return box;
+}
