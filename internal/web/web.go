@@ -66,7 +66,7 @@ func serve(w http.ResponseWriter, r *http.Request, files fs.FS, name string) {
 		if strings.HasPrefix(name, "assets/") { // their names have their hashes
 			header.Set("Cache-Control", "public, max-age=31536000, immutable")
 		}
-		http.ServeFileFS(w, r, files, name) //nolint:gosec // the files are embedded
+		http.ServeFileFS(w, r, files, name)
 	case strings.HasPrefix(name, "assets/"):
 		http.NotFound(w, r)
 	default: // the app has its own routes
@@ -84,5 +84,5 @@ func page(w http.ResponseWriter, files fs.FS, name, policy string) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Content-Security-Policy", strings.ReplaceAll(policy, marker, nonce))
-	_, _ = w.Write(bytes.ReplaceAll(html, []byte(marker), []byte(nonce)))
+	_, _ = w.Write(bytes.ReplaceAll(html, []byte(marker), []byte(nonce))) //nolint:gosec // the files are embedded
 }

@@ -97,7 +97,8 @@ server.serve_forever()`;
 
 test("a page on a sandbox's port cannot use the dashboard's cookie", async (t) => {
   const box = await client.sandboxes.create();
-  await (await box.start(["python3", "-c", server], { background: true })).stream().next();
+  for await (const { text } of await box.start(["python3", "-c", server], { background: true }))
+    if (text.includes("listening")) break;
   const shell = await box.shell();
   const page = await visit(t, `/sandboxes/${box.id}/ports`);
   const [cookie] = await page.context().cookies();

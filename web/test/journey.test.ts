@@ -146,7 +146,7 @@ test("a reload in the middle of a turn loses nothing", async (t) => {
   ];
   await page.getByLabel("Permissions").selectOption("ask");
   await prompt.fill(
-    "say first words\nedit notes.txt a new line\nask echo asked-$((1 + 1))\nwait /tmp/go\nsay last words",
+    "say first words\nedit notes.txt a new line\nask echo asked-$((1 + 1))\nwait /tmp/go\nthink a pause\nsay last words",
   );
   await press(page, "Send");
   await see(page.getByRole("group", { name: "Permission request" }));

@@ -48,7 +48,7 @@ async function furnish(): Promise<Record<"box" | "old" | "better" | "build" | "v
   const build = await client.builds.start({
     name: "reports",
     description: "With the team's tools",
-    dockerfile: "FROM base\nRUN python3 -V && mkdir ~/reports",
+    dockerfile: "FROM base\nENV REGION=north",
   });
   await client.builds.wait(build.id);
   const [old = "", better = ""] = await Promise.all(
@@ -133,7 +133,7 @@ test("every page looks right in both themes, and on a phone", async (t) => {
     ["batch", `/batches/${old}?at=1`, "ran parse-dates"],
     ["compare", `/batches/${old}/compare/${better}`, "sum-totals"],
     ["templates", "/templates", "Succeeded"],
-    ["build", `/templates/builds/${build}`, "Python 3"],
+    ["build", `/templates/builds/${build}`, "ENV REGION"],
     ["volumes", "/volumes", "datasets"],
     ["volume", `/volumes/${volume}`, "sales.csv"],
     ["secrets", "/secrets", "CRM_TOKEN"],

@@ -94,7 +94,7 @@ export function TurnView({ box, turn, behind, undone }: Props): ReactNode {
       )}
       <div className="row flow">
         <JobState of={state} />
-        <span className="muted small grow">{spent.filter(Boolean).join(" · ")}</span>
+        <span className="muted small grow clip">{spent.filter(Boolean).join(" · ")}</span>
         {!endedAt && (
           <Button little icon={Square} needs="exec" onClick={() => turn.cancel()}>
             Stop

@@ -43,7 +43,7 @@ export function ComparePage({ before, after }: { before: string; after: string }
     n === null ? (
       scoreOf(n)
     ) : (
-      <Link className="link" href={`/batches/${batch}?search=${encodeURIComponent(task)}`}>
+      <Link className="name" href={`/batches/${batch}?search=${encodeURIComponent(task)}`}>
         {scoreOf(n)}
       </Link>
     );

@@ -1,4 +1,4 @@
-import type { HostTraffic, Sandbox } from "@paddock-run/sdk";
+import type { HostTraffic, Refusal, Sandbox } from "@paddock-run/sdk";
 import { Globe } from "lucide-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
@@ -21,6 +21,8 @@ export function Network({ id, box }: { id: string; box: Sandbox | undefined }): 
       {number(n)}
     </span>
   );
+  const allow = (refusal: Refusal | undefined): ReactNode =>
+    box && refusal?.wouldAllow && <Allow box={box} rule={refusal.wouldAllow} />;
   const columns: Column<HostTraffic>[] = [
     {
       name: "Host",
@@ -42,6 +44,7 @@ export function Network({ id, box }: { id: string; box: Sandbox | undefined }): 
               {sentence(refusal.reason)}
             </div>
           )}
+          <div className="narrow-only">{allow(refusal)}</div>
         </>
       ),
     },
@@ -54,7 +57,8 @@ export function Network({ id, box }: { id: string; box: Sandbox | undefined }): 
     {
       name: "Actions",
       kind: "actions",
-      cell: ({ refusal }) => box && refusal?.wouldAllow && <Allow box={box} rule={refusal.wouldAllow} />,
+      minor: true,
+      cell: ({ refusal }) => allow(refusal),
     },
   ];
   return (

@@ -50,6 +50,11 @@ const tabs = ["Timeline", "Agent", "Terminal", "Files", "Code", "Network", "Port
 const lasting = ["Timeline", "Agent", "Network"];
 const parent = ["/sandboxes", "Sandboxes"] as const;
 
+/** On a phone the tabs scroll. */
+function reveal(link: HTMLElement | null): void {
+  link?.scrollIntoView({ block: "nearest", inline: "center" });
+}
+
 /** Finds a sandbox. It is null if it has been deleted. */
 async function find(id: string, signal: AbortSignal): Promise<Sandbox | null> {
   try {
@@ -82,6 +87,7 @@ function Found({ id, box, tab }: { id: string; box: Sandbox | undefined; tab: st
       {(box ? tabs : lasting).map((name) => (
         <Link
           key={name}
+          ref={name.toLowerCase() === tab ? reveal : undefined}
           href={`/sandboxes/${id}/${name.toLowerCase()}`}
           aria-current={name.toLowerCase() === tab ? "page" : undefined}
         >
@@ -109,7 +115,7 @@ function Found({ id, box, tab }: { id: string; box: Sandbox | undefined; tab: st
 function About({ box }: { box: Sandbox }): ReactNode {
   const { template, cpus, memory, expiresAt } = box.info;
   return (
-    <div className="row flow">
+    <div className="row flow wide-only">
       <span className="row mono">
         {box.id}
         <CopyButton text={box.id} label="Copy its ID" />

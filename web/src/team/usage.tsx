@@ -162,7 +162,7 @@ function Quota({ of: { quota, used, capped } }: { of: QuotaStatus }): ReactNode 
         </Notice>
       )}
       {bounds.length > 0 && (
-        <section className="card padded charts" aria-label="Quota">
+        <section className="card padded charts quota" aria-label="Quota">
           {bounds.map(([name, field, text]) => {
             const [now, most] = [used[field] ?? 0, quota[field] ?? 1];
             return (

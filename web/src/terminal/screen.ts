@@ -28,25 +28,23 @@ const themes: Record<Theme, ITheme> = {
   dark: colours("#0f1110", "#e8ece9", "#4fd1a144", "#252a28 #ff8a80 #58d08a #e9b54e #7db2ff #b9a0ff #58cbe2 #e8ece9"),
 };
 
-/** The page's document, with elements that can be styled under its content security policy, which xterm.js knows nothing of. */
-function styling(): Document {
-  const nonce = document.querySelector<HTMLElement>("meta[name=style-nonce]")?.nonce ?? "";
-  const createElement = (tag: string): HTMLElement => {
-    const element = document.createElement(tag);
-    if (tag === "style") element.nonce = nonce;
-    element.setAttribute = (name, value) => {
-      if (name === "style") element.style.cssText = value;
-      else Element.prototype.setAttribute.call(element, name, value);
-    };
-    return element;
+/** Makes an element that can be styled under the content security policy, which xterm.js knows nothing of. */
+function createElement(tag: string): HTMLElement {
+  const element = Document.prototype.createElement.call(document, tag);
+  if (tag === "style") element.nonce = document.querySelector<HTMLElement>("meta[name=style-nonce]")?.nonce ?? "";
+  element.setAttribute = (name, value) => {
+    if (name === "style") element.style.cssText = value;
+    else Element.prototype.setAttribute.call(element, name, value);
   };
-  return new Proxy(document, {
-    get(target, name) {
-      const value: unknown = name === "createElement" ? createElement : Reflect.get(target, name);
-      return typeof value === "function" ? (value.bind(target) as unknown) : value;
-    },
-  });
+  return element;
 }
+
+const documentOverride = new Proxy(document, {
+  get(target, name) {
+    const value: unknown = name === "createElement" ? createElement : Reflect.get(target, name);
+    return typeof value === "function" ? (value.bind(target) as unknown) : value;
+  },
+});
 
 /** Draws a terminal that fills an element, until the signal aborts. */
 export async function openScreen(parent: HTMLElement, signal: AbortSignal): Promise<Terminal> {
@@ -54,7 +52,7 @@ export async function openScreen(parent: HTMLElement, signal: AbortSignal): Prom
   await document.fonts.load('13px "JetBrains Mono"').catch(() => undefined);
   signal.throwIfAborted();
   const terminal = new Terminal({
-    documentOverride: styling(),
+    documentOverride,
     fontFamily: '"JetBrains Mono", ui-monospace, monospace',
     fontSize: 13,
     lineHeight: 1.2,
@@ -66,7 +64,13 @@ export async function openScreen(parent: HTMLElement, signal: AbortSignal): Prom
   });
   const fit = new FitAddon();
   terminal.loadAddon(fit);
-  terminal.open(parent);
+  // Its scroll bar's style sheet passes the override by.
+  Reflect.set(document, "createElement", createElement);
+  try {
+    terminal.open(parent);
+  } finally {
+    Reflect.deleteProperty(document, "createElement");
+  }
   fit.fit();
   terminal.attachCustomKeyEventHandler((event) => {
     // Tab is the shell's, so a keyboard needs another way out.

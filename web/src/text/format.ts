@@ -56,5 +56,6 @@ export function moment(time: Date | number): string {
 
 /** A state or reason, as the API spells it, in words. */
 export function words(code: string): string {
+  if (code === "ok") return "OK";
   return code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ");
 }

@@ -4,7 +4,7 @@ import { type ReactNode, useState } from "react";
 import { useFetch } from "../data/queries";
 import { api } from "../data/session";
 import { openFork } from "../sandboxes/actions";
-import { fullTime, moment } from "../text/format";
+import { moment } from "../text/format";
 import { line } from "../text/hostile";
 import { Button } from "../ui/button";
 import { Choice } from "../ui/fields";
@@ -34,11 +34,15 @@ export function Point({ box, entry, snapshots, onClose }: Props): ReactNode {
   const bracket = turn
     ? { before: turn.before, after: turn.checkpoint }
     : snapshots && bracketOf(entry, snapshots, box?.info.head);
+  const { verb, result, bad } = tell(entry, turn);
   const head = (
     <>
       <lane.icon className="toned" data-tone={lane.tone} />
-      <h2 className="grow clip">{line(tell(entry).verb)}</h2>
-      <span className="muted small">{fullTime(event.time)}</span>
+      <h2 className="clip">{line(verb)}</h2>
+      <span className="grow clip toned" data-tone={bad ? "red" : "grey"}>
+        {line(result)}
+      </span>
+      <span className="muted small numeric">{moment(event.time)}</span>
     </>
   );
   const foot = box && bracket && (
@@ -47,15 +51,27 @@ export function Point({ box, entry, snapshots, onClose }: Props): ReactNode {
   return (
     <Panel label="The picked point" head={head} foot={foot} onClose={onClose}>
       <Story box={box} entry={entry} turn={turn}>
-        {box && (bracket ? <Differences box={box} bracket={bracket} /> : <Loading />)}
+        {box && (bracket ? <Differences box={box} bracket={bracket} snapshots={snapshots ?? []} /> : <Loading />)}
       </Story>
     </Panel>
   );
 }
 
-function Differences({ box, bracket: { before, after } }: { box: Sandbox; bracket: Bracket }): ReactNode {
+function Differences({
+  box,
+  bracket: { before, after },
+  snapshots,
+}: {
+  box: Sandbox;
+  bracket: Bracket;
+  snapshots: SnapshotInfo[];
+}): ReactNode {
   const [which, setWhich] = useState<"here" | "since" | "all">("here");
   const [from, to] = { here: [before, after], since: [after ?? before, undefined], all: [undefined, after] }[which];
+  const at = (id: string | undefined, none: string): string => {
+    const state = snapshots.find((each) => each.id === id);
+    return state ? `the state saved at ${moment(state.createdAt)}` : id ? "an earlier state" : none;
+  };
   return (
     <section className="stack" aria-label="Changed files">
       <div className="row flow">
@@ -72,6 +88,9 @@ function Differences({ box, bracket: { before, after } }: { box: Sandbox; bracke
         />
       </div>
       <Changes box={box} from={from} to={to} />
+      <p className="muted small">
+        That is all that changed from {at(from, "its start")} to {at(to, "now")}.
+      </p>
     </section>
   );
 }
@@ -106,7 +125,7 @@ function Ways({ box, bracket, turn, isState }: WaysProps): ReactNode {
         : "No state has been saved since.";
   return (
     <div className="stack tight">
-      <div className="row flow">
+      <div className="row flow ways">
         {!isState && (
           <Choice
             label="Which state"

@@ -8,7 +8,7 @@ import { Allow } from "../network/allow";
 import { ifAwake } from "../sandboxes/awake";
 import { hrefOf } from "../sandboxes/link";
 import { detail } from "../text/detail";
-import { exact, line } from "../text/hostile";
+import { exact } from "../text/hostile";
 import { Notice, sentence } from "../ui/notice";
 import { Fold, Output } from "../ui/output";
 import type { Entry } from "./entries";
@@ -25,7 +25,7 @@ interface Props {
 /** All that is known of an entry. */
 export function Story({ box, entry, turn, children }: Props): ReactNode {
   const { event, end } = entry;
-  const { subject, result, bad } = tell(entry);
+  const { subject } = tell(entry);
   const awake = box?.info.state === "running" ? box : undefined;
   const [rule, command, cell] = ["would_allow", "command", "cell"].map((name) => detail(event, name));
   return (
@@ -36,11 +36,7 @@ export function Story({ box, entry, turn, children }: Props): ReactNode {
           {sentence(detail(event, "reason") ?? "it was refused")}
         </Notice>
       )}
-      {result && (
-        <p className="toned" data-tone={bad ? "red" : "grey"}>
-          {line(result)}
-        </p>
-      )}
+
       {awake && command && detail(event, "terminal") !== "true" && (
         <Printed box={awake} command={command} ended={end !== undefined} />
       )}

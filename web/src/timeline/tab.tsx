@@ -1,5 +1,5 @@
 import "./timeline.css";
-import type { AuditEvent, AuditFilter, Sandbox } from "@paddock-run/sdk";
+import type { AuditEvent, AuditFilter, Sandbox, TurnInfo } from "@paddock-run/sdk";
 import { History } from "lucide-react";
 import { type ReactNode, useMemo } from "react";
 import { setParams, useParam } from "../data/address";
@@ -68,10 +68,10 @@ export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }):
   };
   const filtered = Boolean(search || lane) || range.since !== undefined;
   return (
-    <>
-      <Axis filter={range} only={lane} picked={picked?.event.time} onPick={jump} />
-      <div className="split fill">
-        <section className="card frame" aria-label="Events">
+    <div className="split fill story">
+      <div className="stack">
+        <Axis filter={range} only={lane} picked={picked?.event.time} onPick={jump} />
+        <section className="card frame fill" aria-label="Events">
           <header>
             <SearchBox label="Search commands, paths and hosts" initial={search} onSearch={setSearch} />
           </header>
@@ -103,11 +103,7 @@ export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }):
                 {(entry) => (
                   <Row
                     entry={entry}
-                    prompt={
-                      entry.event.type === "turn.start"
-                        ? turns?.items.find((turn) => turn.id === entry.event.target)?.info.prompt
-                        : undefined
-                    }
+                    turn={turns?.items.find((turn) => turn.id === entry.event.target)?.info}
                     undone={!entry.lane.outside && entry.lane.id !== "snapshots" && undone(entry.event.time)}
                     picked={entry === picked}
                     onPick={() => pick(entry)}
@@ -117,27 +113,28 @@ export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }):
             )}
           </Loaded>
         </section>
-        {picked ? (
-          <Point key={at} box={box} entry={picked} snapshots={snapshots} onClose={() => setAt(undefined)} />
-        ) : (
-          box && <Forks box={box} />
-        )}
       </div>
-    </>
+      {picked ? (
+        <Point key={at} box={box} entry={picked} snapshots={snapshots} onClose={() => setAt(undefined)} />
+      ) : (
+        box && <Forks box={box} />
+      )}
+    </div>
   );
 }
 
 interface RowProps {
   entry: Entry;
-  /** Of a turn, which the audit log leaves out. */
-  prompt: string | undefined;
+  /** It has the prompt, which the audit log leaves out. */
+  turn: TurnInfo | undefined;
   undone: boolean;
   picked: boolean;
   onPick: () => void;
 }
 
-function Row({ entry, prompt, undone, picked, onPick }: RowProps): ReactNode {
-  const { verb, subject, result, bad } = tell(entry);
+function Row({ entry, turn, undone, picked, onPick }: RowProps): ReactNode {
+  const { verb, subject, result, bad } = tell(entry, turn);
+  const prompt = turn?.prompt;
   const { icon: Icon, tone } = entry.lane;
   return (
     <>

@@ -1,3 +1,4 @@
+import type { TurnInfo } from "@paddock-run/sdk";
 import { detail } from "../text/detail";
 import { bytes, count, duration, words } from "../text/format";
 import type { Entry } from "./entries";
@@ -19,6 +20,11 @@ const reasons: Record<string, string | undefined> = {
   start: "Saved at its start",
   turn: "Saved for a turn",
 };
+const answers: Record<string, string | undefined> = {
+  allowed: "Was allowed to use",
+  denied: "Was denied",
+  cancelled: "Got no answer about",
+};
 const changes: Record<string, string | undefined> = {
   mkdir: "Made the folder",
   chmod: "Set the mode of",
@@ -26,7 +32,7 @@ const changes: Record<string, string | undefined> = {
   remove: "Removed",
 };
 
-export function tell({ event, end }: Entry): Told {
+export function tell({ event, end }: Entry, turn?: TurnInfo): Told {
   const subject = event.target;
   const [own, last] = [(name: string) => detail(event, name), (name: string) => detail(end, name)];
   const took = last("duration") && duration(Number(last("duration")));
@@ -47,7 +53,7 @@ export function tell({ event, end }: Entry): Told {
       return { verb: "Asked for a GPU", subject };
     case "turn.start":
       return {
-        verb: `Turn ${last("number") ?? own("number") ?? ""}`,
+        verb: `Turn ${last("number") ?? turn?.number ?? ""}`,
         subject: own("session") === "main" ? undefined : own("session"),
         ...ended(
           last("state") !== "completed" && last("state")?.replace("_", " "),
@@ -61,7 +67,7 @@ export function tell({ event, end }: Entry): Told {
         ...ended(event.outcome === "failed" && "failed"),
       };
     case "turn.permission":
-      return { verb: "Asked to use", subject, ...ended(own("answer") ?? "waiting") };
+      return { verb: answers[own("answer") ?? ""] ?? "Asked to use", subject, ...ended() };
     case "file.write":
       return { verb: "Wrote", subject };
     case "file.change":

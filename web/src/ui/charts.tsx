@@ -134,7 +134,7 @@ export function Meter({
 
 /** The round number at or above a value, for the top of a scale. */
 export function ceiling(value: number): number {
-  if (value <= 0) return 1;
+  if (value <= 0) return 2; // whose half is whole
   const unit = 10 ** Math.floor(Math.log10(value));
   return unit * ([1, 2, 4, 6, 8].find((step) => step * unit >= value) ?? 10);
 }
