@@ -12,7 +12,7 @@ mkdir -p dist
 name=paddock-$version-linux-$arch
 install -D -m 755 -t "$stage/$name" bin/paddock
 install -m 644 -t "$stage/$name" README.md LICENSE NOTICE .build/NOTICES deploy/systemd/paddock.service
-install -D -m 644 -t "$stage/$name/docs" docs/*.md
+install -D -m 644 -t "$stage/$name/docs" docs/*.md docs/*.png
 tar --create --gzip --file="dist/$name.tar.gz" --directory="$stage" --sort=name --owner=0 --group=0 --numeric-owner "$name"
 
 if command -v dpkg-deb >/dev/null; then

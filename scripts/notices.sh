@@ -21,3 +21,12 @@ section "The Go standard library and runtime $(go env GOVERSION)" "$(go env GORO
 echo "$modules" | grep -v '^github.com/paddock-run/' | sort -u | while read -r path version dir; do
   section "$path $version" "$dir"
 done
+
+# Vite lists the code that it has put into the dashboard, and not the fonts.
+if [ -f internal/web/built/app/licenses.txt ]; then
+  for font in web/node_modules/@fontsource-variable/*; do
+    section "The font ${font##*/}" "$font"
+  done
+  echo
+  cat internal/web/built/app/licenses.txt
+fi

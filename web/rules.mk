@@ -5,8 +5,8 @@ HAS_NODE := $(shell node -e 'const [a, b] = process.versions.node.split(".").map
 
 .PHONY: test-web lint-web format-web no-dashboard
 
-bin/paddock: $(if $(HAS_NODE),$(DASHBOARD),no-dashboard)
-.build/NOTICES: $(DASHBOARD)
+bin/paddock .build/NOTICES: $(if $(HAS_NODE),$(DASHBOARD),no-dashboard)
+dist: $(DASHBOARD)
 lint: lint-web
 
 no-dashboard:

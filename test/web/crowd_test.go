@@ -43,7 +43,11 @@ func crowd(t *testing.T, s *harness.Server) {
 	events, began := make([]*audit.Event, 100_000), time.Now().Add(-3*time.Hour)
 	for i := range events {
 		kind := []audit.Type{audit.CommandStart, audit.FileWrite, audit.NetRequest, audit.SecretUse}[i%4]
-		events[i] = audit.New(ctx, model.Team, kind, fmt.Sprintf("step-%06d", i), audit.Details{"host": fmt.Sprintf("host-%d.test", i%50), "secret": "TOKEN"}).In(model.ID)
+		target := fmt.Sprintf("step-%06d", i)
+		if kind == audit.NetRequest || kind == audit.SecretUse {
+			target = fmt.Sprintf("GET https://host-%d.test/%s", i%50, target)
+		}
+		events[i] = audit.New(ctx, model.Team, kind, target, audit.Details{"secret": "TOKEN"}).In(model.ID)
 		events[i].Time = began.Add(time.Duration(i) * 100 * time.Millisecond)
 	}
 	for some := range slices.Chunk(events, 5000) {

@@ -69,8 +69,9 @@ export async function visit(t: TestContext, path: string, options?: BrowserConte
   return page;
 }
 
-export const see = (locator: Locator): Promise<void> => locator.first().waitFor();
-export const gone = (locator: Locator): Promise<void> => locator.first().waitFor({ state: "hidden" });
+export const see = (locator: Locator): Promise<void> => locator.filter({ visible: true }).first().waitFor();
+export const gone = (locator: Locator): Promise<void> =>
+  locator.filter({ visible: true }).first().waitFor({ state: "hidden" });
 
 export function press(within: Page | Locator, name: string | RegExp): Promise<void> {
   return within.getByRole("button", { name, exact: true }).click();

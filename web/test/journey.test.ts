@@ -29,6 +29,7 @@ test("a person signs in, works in a sandbox, and undoes a mistake", async (t) =>
     await type("kept=$((6 * 7)); printf '\\e[38;2;200;0;0m%s\\e[0m\\n' is-$kept", "is-42");
     await page.reload();
     await see(screen.getByText("is-42"));
+    assert.equal(await screen.getByText("is-42").evaluate((text) => getComputedStyle(text).color), "rgb(200, 0, 0)");
     await type("echo still-$kept", "still-42");
   });
 
@@ -174,8 +175,9 @@ test("a reload in the middle of a turn loses nothing", async (t) => {
   await submit(page, "Rewind");
   await submit(page, "Done");
   await prompt.fill("hang");
-  await press(page, "Send");
   await see(page.getByRole("article", { name: "Turn 2" }).getByText("Undone"));
+  assert.equal(await said("Undone").count(), 1);
+  await press(page, "Send");
   await press(page, "Stop");
   await see(said("Cancelled"));
 
@@ -196,4 +198,30 @@ test("the list follows what happens elsewhere, and outlasts a restart of the ser
   await see(row.getByText("Paused"));
   await box.delete();
   await gone(row);
+});
+
+test("a terminal survives a flood, and lets its sandbox pause and go on", async (t) => {
+  const box = await client.sandboxes.create();
+  const page = await visit(t, `/sandboxes/${box.id}/terminal`);
+  const screen = page.locator(".xterm-rows");
+  await see(screen.getByText("$"));
+  await page.keyboard.type("kept=7; yes flood-$kept\n");
+  await see(screen.getByText("flood-7"));
+  const shell = box.command((await box.commands())[0]?.id ?? "");
+  while ((await shell.info()).stdoutBytes < 2 ** 23) await see(screen.getByText("flood-7"));
+  await page.keyboard.press("Control+c");
+  await see(screen.getByText("$"));
+
+  await box.pause();
+  await see(page.getByText("It is paused"));
+  assert.equal((await box.refresh()).state, "paused");
+  await page.getByRole("button", { name: "Resume" }).last().click();
+  await see(screen.getByText("$"));
+  await page.keyboard.type("echo still-$kept; exit\n");
+  await see(screen.getByText("still-7"));
+  await see(page.getByText("The shell has ended"));
+  await page.keyboard.press("Shift+Escape");
+  assert.equal(await page.locator(":focus").innerText(), "Terminal");
+  await press(page, "New shell");
+  await see(page.getByText("Connected", { exact: true }));
 });

@@ -1,5 +1,5 @@
 import "./agents.css";
-import type { PromptOptions, Sandbox, Turn } from "@paddock-run/sdk";
+import type { PromptOptions, Sandbox } from "@paddock-run/sdk";
 import { Bot, Plus } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { useParam } from "../data/address";
@@ -7,6 +7,7 @@ import { refresh, useFetch, usePaged } from "../data/queries";
 import { useDraft } from "../data/saved";
 import { api } from "../data/session";
 import { line } from "../text/hostile";
+import { usePast } from "../timeline/past";
 import { Button } from "../ui/button";
 import { Composer, Thread } from "../ui/composer";
 import { Form, openDialog } from "../ui/dialog";
@@ -19,19 +20,6 @@ const policies = [
   ["ask", "Ask me first"],
   ["deny", "Deny what it asks"],
 ] as const;
-
-/** The turns that the latest does not go on from. They are newest first. */
-function undoneOf(turns: readonly Turn[]): Set<Turn> {
-  const begun = turns.filter(({ info }) => info.startedAt);
-  let wanted = begun[0]?.id;
-  return new Set(
-    begun.filter((turn) => {
-      if (turn.id !== wanted) return true;
-      wanted = turn.info.previous;
-      return false;
-    }),
-  );
-}
 
 /** A sandbox's conversations with its agent. */
 export function Conversation({ id, box }: { id: string; box: Sandbox | undefined }): ReactNode {
@@ -87,6 +75,7 @@ function Session({
     (options) => api().turns.page({ ...options, sandbox: id, session }),
     10,
   );
+  const { undone } = usePast(id);
   const last = turns.data?.[0]?.info;
   return (
     <>
@@ -102,7 +91,7 @@ function Session({
           }
         >
           {(all) => {
-            const [undone, current] = [undoneOf(all), all.findLast(({ info }) => !info.endedAt)];
+            const current = all.findLast(({ info }) => !info.endedAt);
             return (
               <>
                 {turns.more && (
@@ -118,7 +107,7 @@ function Session({
                     box={box}
                     turn={turn}
                     behind={!turn.info.endedAt && turn !== current}
-                    undone={undone.has(turn)}
+                    undone={undone(turn.info.createdAt, turn.info.checkpoint)}
                   />
                 ))}
               </>

@@ -16,7 +16,8 @@ export function sleep(ms: number): Promise<void> {
  */
 export function useStream(key: string | null, run: (signal: AbortSignal, alive: () => void) => Promise<void>): unknown {
   const [failure, setFailure] = useState<{ key: string; error: unknown }>();
-  const [visible, attempt] = [useStore(inView), useEffectEvent(run)];
+  const visible = useStore(inView);
+  const attempt = useEffectEvent(run);
   useEffect(() => {
     if (key === null || !visible) return undefined;
     const controller = new AbortController();

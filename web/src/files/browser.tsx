@@ -1,5 +1,5 @@
 import "./files.css";
-import type { Entry, ReadableFiles, Scope, WritableFiles } from "@paddock-run/sdk";
+import type { Entry, ReadableFiles, WritableFiles } from "@paddock-run/sdk";
 import {
   Download,
   File,
@@ -35,7 +35,6 @@ interface Props {
   home: string;
   /** The same files, if they can be changed. */
   writable?: WritableFiles;
-  needs?: Scope;
   /** Wraps the calls that nobody asked for. */
   guard?: <T>(call: () => Promise<T>) => Promise<T>;
 }
@@ -56,14 +55,14 @@ async function listing(
 }
 
 /** The files of a sandbox, a snapshot or a volume. */
-export function Browser({ id, files, home, writable, needs, guard = (call) => call() }: Props): ReactNode {
+export function Browser({ id, files, home, writable, guard = (call) => call() }: Props): ReactNode {
   const [[asked], [file, setFile]] = [useParam("path"), useParam("file")];
   const folder = useFetch(["folder", id, asked], ({ signal }) => guard(() => listing(files, asked || home, signal)));
   const place = folder.data?.place ?? asked;
   const picked = folder.data?.entries.find((entry) => placeOf(entry) === file);
   const input = useRef<HTMLInputElement>(null);
   const [[busy, setBusy], [over, setOver]] = [useState(false), useState(false)];
-  const target = useCan(needs) && folder.data ? writable : undefined;
+  const target = useCan("exec") && folder.data ? writable : undefined;
 
   const enter = (path: string | undefined): void => setParams({ path, file: undefined }, { push: true });
   const open = async (entry: Entry): Promise<void> => {
@@ -106,7 +105,7 @@ export function Browser({ id, files, home, writable, needs, guard = (call) => ca
           kind="quiet"
           little
           icon={Trash2}
-          needs={needs}
+          needs="exec"
           label={`Delete ${line(entry.name)}`}
           onClick={() => openRemove(writable, entry, () => setFile(undefined))}
         />
@@ -141,7 +140,7 @@ export function Browser({ id, files, home, writable, needs, guard = (call) => ca
                 kind="quiet"
                 little
                 icon={FolderPlus}
-                needs={needs}
+                needs="exec"
                 label="New folder"
                 disabled={!folder.data}
                 onClick={() => openNewFolder(writable, place)}
@@ -149,7 +148,7 @@ export function Browser({ id, files, home, writable, needs, guard = (call) => ca
               <Button
                 little
                 icon={Upload}
-                needs={needs}
+                needs="exec"
                 busy={busy}
                 disabled={!folder.data}
                 onClick={() => input.current?.click()}

@@ -24,7 +24,7 @@ export function SandboxFiles({ box }: { box: Sandbox }): ReactNode {
         files={box.files}
         home="~"
         writable={box.files}
-        needs="exec"
+
         guard={(call) => ifAwake(box, call)}
       />
     </Awake>

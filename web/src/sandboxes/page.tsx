@@ -12,6 +12,7 @@ import { Network } from "../network/tab";
 import { bytes, count } from "../text/format";
 import { line } from "../text/hostile";
 import { shown } from "../timeline/lanes";
+import { pastCauses } from "../timeline/past";
 import { Timeline } from "../timeline/tab";
 import { Ago, Badge, Chips, State } from "../ui/bits";
 import { CopyButton } from "../ui/button";
@@ -32,11 +33,10 @@ const causes: Record<string, Record<string, readonly string[]> | undefined> = {
   timeline: {
     timeline: shown,
     axis: shown,
-    snapshots: ["snapshot.create", "snapshot.delete"],
-    rewinds: ["sandbox.rewind"],
+    ...pastCauses,
     kin: ["sandbox", "snapshot.create"],
   },
-  agent: { turns: ["turn.start", "turn.end"] },
+  agent: { turns: ["turn.start", "turn.end"], ...pastCauses },
   files: { folder: ["command.end", "code.end", "turn.tool", "file.transfer", "file.change"] },
   code: { cells: ["code.start", "code.end"] },
   network: { hosts: ["net"], network: ["net.rules"] },

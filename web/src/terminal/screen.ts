@@ -28,23 +28,19 @@ const themes: Record<Theme, ITheme> = {
   dark: colours("#0f1110", "#e8ece9", "#4fd1a144", "#252a28 #ff8a80 #58d08a #e9b54e #7db2ff #b9a0ff #58cbe2 #e8ece9"),
 };
 
-/** Makes an element that can be styled under the content security policy, which xterm.js knows nothing of. */
-function createElement(tag: string): HTMLElement {
-  const element = Document.prototype.createElement.call(document, tag);
+// xterm.js knows nothing of the content security policy, and parts of it pass over its own `documentOverride`.
+// So its style sheets get the nonce here, and its coloured text is styled in the way that the policy allows.
+Reflect.set(document, "createElement", (tag: string, options?: ElementCreationOptions): HTMLElement => {
+  const element = Document.prototype.createElement.call(document, tag, options);
   if (tag === "style") element.nonce = document.querySelector<HTMLElement>("meta[name=style-nonce]")?.nonce ?? "";
-  element.setAttribute = (name, value) => {
-    if (name === "style") element.style.cssText = value;
-    else Element.prototype.setAttribute.call(element, name, value);
-  };
+  if (tag === "span") element.setAttribute = setAttribute;
   return element;
-}
-
-const documentOverride = new Proxy(document, {
-  get(target, name) {
-    const value: unknown = name === "createElement" ? createElement : Reflect.get(target, name);
-    return typeof value === "function" ? (value.bind(target) as unknown) : value;
-  },
 });
+
+function setAttribute(this: HTMLElement, name: string, value: string): void {
+  if (name === "style") this.style.cssText = value;
+  else Element.prototype.setAttribute.call(this, name, value);
+}
 
 /** Draws a terminal that fills an element, until the signal aborts. */
 export async function openScreen(parent: HTMLElement, signal: AbortSignal): Promise<Terminal> {
@@ -52,7 +48,6 @@ export async function openScreen(parent: HTMLElement, signal: AbortSignal): Prom
   await document.fonts.load('13px "JetBrains Mono"').catch(() => undefined);
   signal.throwIfAborted();
   const terminal = new Terminal({
-    documentOverride,
     fontFamily: '"JetBrains Mono", ui-monospace, monospace',
     fontSize: 13,
     lineHeight: 1.2,
@@ -64,13 +59,7 @@ export async function openScreen(parent: HTMLElement, signal: AbortSignal): Prom
   });
   const fit = new FitAddon();
   terminal.loadAddon(fit);
-  // Its scroll bar's style sheet passes the override by.
-  Reflect.set(document, "createElement", createElement);
-  try {
-    terminal.open(parent);
-  } finally {
-    Reflect.deleteProperty(document, "createElement");
-  }
+  terminal.open(parent);
   fit.fit();
   terminal.attachCustomKeyEventHandler((event) => {
     // Tab is the shell's, so a keyboard needs another way out.

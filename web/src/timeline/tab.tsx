@@ -6,6 +6,7 @@ import { setParams, useParam } from "../data/address";
 import { useEvents } from "../data/events";
 import { useFetch } from "../data/queries";
 import { api } from "../data/session";
+import { detail } from "../text/detail";
 import { moment } from "../text/format";
 import { line } from "../text/hostile";
 import { Badge } from "../ui/bits";
@@ -13,9 +14,10 @@ import { SearchBox } from "../ui/fields";
 import { Rows } from "../ui/rows";
 import { Empty, Loaded } from "../ui/states";
 import { Axis } from "./axis";
-import { entriesOf, type Entry, undoneBy } from "./entries";
+import { entriesOf, type Entry } from "./entries";
 import { Forks } from "./forks";
 import { lanes, shown } from "./lanes";
+import { usePast } from "./past";
 import { Point } from "./point";
 import { tell } from "./words";
 
@@ -33,13 +35,9 @@ export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }):
   const range: AuditFilter = { sandbox: id, search, since: timeOf(since), until: timeOf(until) };
   const events = useEvents("timeline", { ...range, types: lane ? [...lane.types, ...lane.ends] : shown });
   const entries = useMemo(() => events.data && entriesOf(events.data), [events.data]);
-  const snapshots = useFetch(["snapshots", id], (options) => api().snapshots.list({ ...options, sandbox: id })).data;
-  const rewinds = useFetch(["rewinds", id], (options) =>
-    api().audit.list({ ...options, sandbox: id, types: ["sandbox.rewind"], last: 200 }),
-  ).data;
-  const undone = useMemo(() => undoneBy(rewinds ?? [], snapshots ?? []), [rewinds, snapshots]);
+  const { snapshots, undone } = usePast(id);
   const turns = useFetch(
-    ["rewinds", id, "turns", entries?.find(({ event }) => event.type === "turn.start")?.event.sequence],
+    ["prompts", id, entries?.find(({ event }) => event.type === "turn.start")?.event.sequence],
     (options) => api().turns.page({ ...options, sandbox: id, order: "newest", limit: 50 }),
     { keep: true },
   ).data;
@@ -104,7 +102,11 @@ export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }):
                   <Row
                     entry={entry}
                     turn={turns?.items.find((turn) => turn.id === entry.event.target)?.info}
-                    undone={!entry.lane.outside && entry.lane.id !== "snapshots" && undone(entry.event.time)}
+                    undone={
+                      !entry.lane.outside &&
+                      entry.lane.id !== "snapshots" &&
+                      undone(entry.event.time, detail(entry.end, "checkpoint"))
+                    }
                     picked={entry === picked}
                     onPick={() => pick(entry)}
                   />

@@ -66,7 +66,7 @@ export function Facts({ of }: { of: Pairs }): ReactNode {
   return (
     <dl className="facts">
       {of
-        .filter(([, value]) => value === 0 || value)
+        .filter(([, value]) => value === 0 || Boolean(value))
         .map(([name, value], i) => (
           <Fragment key={i}>
             <dt>{name}</dt>

@@ -150,7 +150,7 @@ export function VolumePage({ id }: { id: string }): ReactNode {
   return (
     <Page title={volume?.name ?? id} parent={["/volumes", "Volumes"]} about={about} actions={actions}>
       {volume?.unsaved && <Notice tone="amber">Its changes are not being saved. {sentence(volume.unsaved)}</Notice>}
-      <Loaded of={found}>{() => <Browser id={id} files={files} writable={files} needs="manage" home="/" />}</Loaded>
+      <Loaded of={found}>{() => <Browser id={id} files={files} writable={files} home="/" />}</Loaded>
     </Page>
   );
 }
