@@ -6,6 +6,7 @@ import { type BrowserContextOptions, chromium, type Locator, type Page } from "p
 import { Client, type CreateOptions, type Sandbox } from "../../sdk/typescript/src/node.js";
 
 export const client = new Client();
+export const server = client.endpoint().url;
 export const root = new URL("../../", import.meta.url).pathname;
 export const shots = `${root}.build/screenshots`;
 
@@ -24,7 +25,7 @@ export function cli(...args: string[]): string {
 }
 
 export function address(path: string): string {
-  return `${client.endpoint().url}/dashboard${path}`;
+  return `${server}/dashboard${path}`;
 }
 
 /** A page in a browser of its own. The test fails if a page of the app throws, breaks its policy, or asks another origin for anything. */
@@ -49,8 +50,7 @@ export async function blank(t: TestContext, options: BrowserContextOptions = {})
     if (message.type() === "error" && !expected) faults.push(`${message.text()} at ${message.location().url}`);
   });
   page.on("request", (request) => {
-    if (request.frame() === page.mainFrame() && new URL(request.url()).origin !== client.endpoint().url)
-      faults.push(request.url());
+    if (request.frame() === page.mainFrame() && new URL(request.url()).origin !== server) faults.push(request.url());
   });
   t.after(async () => {
     await page.screenshot({ path: `${shots}/ends/${t.name.replace(/\W+/g, "-")}.png` });

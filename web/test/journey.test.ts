@@ -174,7 +174,7 @@ test("a reload in the middle of a turn loses nothing", async (t) => {
   await press(page, "Rewind to turn 1");
   await submit(page, "Rewind");
   await submit(page, "Done");
-  await prompt.fill("hang");
+  await prompt.fill("wait /tmp/never");
   await see(page.getByRole("article", { name: "Turn 2" }).getByText("Undone"));
   assert.equal(await said("Undone").count(), 1);
   await press(page, "Send");

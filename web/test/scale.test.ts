@@ -44,6 +44,9 @@ test("a thousand sandboxes are paged, windowed and searched", async (t) => {
   await page.getByRole("searchbox").fill("box-12 shard=3");
   await see(page.getByText("box-123"));
   await gone(page.locator(".rows li").nth(1));
+  await page.getByRole("link", { name: "Sandboxes" }).click();
+  await see(page.getByText("box-999"));
+  assert.equal(await page.getByRole("searchbox").inputValue(), "");
 });
 
 test("a timeline of 100,000 events is summed, paged and windowed", async (t) => {

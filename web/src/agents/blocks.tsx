@@ -38,7 +38,7 @@ const mostText = 100_000;
 
 /** An agent's message. Its fenced code is set apart, and nothing in it is ever a link, an image or markup. */
 function Message({ text }: { text: string }): ReactNode {
-  const parts = text.slice(0, mostText).split(/^```.*$\n?/m);
+  const parts = text.slice(0, mostText).split(/^```[\w+-]{0,20}$\n?/m);
   return (
     <>
       {parts.map(

@@ -90,7 +90,7 @@ export function AuditPage(): ReactNode {
     >
       <Verdict />
       <div className="row flow">
-        <SearchBox label="Search targets and details" initial={search} onSearch={setSearch} />
+        <SearchBox label="Search targets and details" value={search} onSearch={setSearch} />
         <Select<string> label="Type" value={type} options={kinds} onChange={setType} />
         <Select<string> label="Outcome" value={outcome} options={outcomes} onChange={setOutcome} />
         <label className="row muted">

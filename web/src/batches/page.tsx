@@ -86,7 +86,7 @@ function Results({ batch }: { batch: Batch }): ReactNode {
       {info.waiting && <Notice tone="amber">{sentence(info.waiting)}</Notice>}
       {log.error !== undefined && <Problem error={log.error} />}
       <div className="row flow">
-        <SearchBox label="Search tasks" initial={search} onSearch={setSearch} />
+        <SearchBox label="Search tasks" value={search} onSearch={setSearch} />
         <Choice
           label="Show"
           value={show}

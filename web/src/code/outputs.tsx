@@ -50,7 +50,10 @@ function Value({ result }: { result: Result }): ReactNode {
 /** What a cell has shown, as it shows it. One that is `waiting` behind others holds no connection. */
 export function Outputs({ box, id, waiting }: { box: Sandbox; id: string; waiting?: boolean }): ReactNode {
   const cell = box.cell(id);
-  const { entries, ended, error } = useLog(waiting ? null : id, (after, signal) =>
+  // One that a rewind or a crash took has no end on record, and only seems to wait.
+  const first = useFetch(["cell", box.id, id, "first"], (options) => cell.info(options), { enabled: waiting === true });
+  const queued = waiting && !first.error && first.data?.state !== "ended";
+  const { entries, ended, error } = useLog(queued ? null : id, (after, signal) =>
     skipping(after, cell.stream({ signal })),
   );
   const info = useFetch(["cell", box.id, id], (options) => cell.info(options), { enabled: ended, fixed: true }).data;
@@ -80,7 +83,7 @@ export function Outputs({ box, id, waiting }: { box: Sandbox; id: string; waitin
       )}
       {!ended && error === undefined && (
         <div className="row working">
-          <State of="working">{waiting ? "Queued" : "Running"}</State>
+          <State of="working">{queued ? "Queued" : "Running"}</State>
           <Button kind="quiet" little icon={Square} needs="exec" onClick={() => cell.interrupt()}>
             Interrupt
           </Button>

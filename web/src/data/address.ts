@@ -1,4 +1,4 @@
-import { useEffect, useEffectEvent, useState } from "react";
+import { useEffect, useEffectEvent, useRef, useState } from "react";
 import { useSearch } from "wouter";
 import { navigate } from "wouter/use-browser-location";
 
@@ -18,10 +18,15 @@ export function useParam(name: string): [string, (value: string | undefined) => 
   return [new URLSearchParams(location.search).get(name) ?? "", (value) => setParams({ [name]: value })];
 }
 
-/** A text as it is typed, which is passed on when the typing has paused. */
-export function useTyping(initial: string, settled: (text: string) => void): [string, (text: string) => void] {
-  const [text, setText] = useState(initial);
-  const settle = useEffectEvent(settled);
+/** A text as it is typed, which becomes `value` when the typing has paused. */
+export function useTyping(value: string, settled: (text: string) => void): [string, (text: string) => void] {
+  const [text, setText] = useState(value);
+  const sent = useRef(value);
+  const settle = useEffectEvent((typed: string) => settled((sent.current = typed)));
+  useEffect(() => {
+    // A link, or Back, has changed it.
+    if (value !== sent.current) setText(value);
+  }, [value]);
   useEffect(() => {
     const timer = setTimeout(() => settle(text), 150);
     return () => clearTimeout(timer);

@@ -79,7 +79,7 @@ export function ReferencePage(): ReactNode {
   return (
     <Page title="API reference" about={about}>
       <div className="row">
-        <SearchBox label="Search routes" initial={search} onSearch={setSearch} />
+        <SearchBox label="Search routes" value={search} onSearch={setSearch} />
       </div>
       <Loaded of={description}>
         {({ paths, components }) => {

@@ -52,7 +52,7 @@ export function SandboxesPage(): ReactNode {
   return (
     <Page title="Sandboxes" actions={create}>
       <div className="row flow">
-        <SearchBox label="Search by name, ID, template or label" initial={search} onSearch={setSearch} />
+        <SearchBox label="Search by name, ID, template or label" value={search} onSearch={setSearch} />
         <Choice<string> label="State" value={state} options={states} onChange={setState} />
       </div>
       <div className="card frame fill">

@@ -27,7 +27,7 @@ export function openPalette(): void {
 function Palette(): ReactNode {
   const [, navigate] = useLocation();
   const [search, setSearch] = useState("");
-  const [text, setText] = useTyping("", setSearch);
+  const [text, setText] = useTyping(search, setSearch);
   const [wanted, setWanted] = useState(0);
   const found = useFetch(["palette", search], (options) =>
     api().sandboxes.page({ ...options, search, order: "newest", limit: 6 }),

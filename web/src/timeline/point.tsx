@@ -89,7 +89,7 @@ function Differences({
       </div>
       <Changes box={box} from={from} to={to} />
       <p className="muted small">
-        That is all that changed from {at(from, "its start")} to {at(to, "now")}.
+        This compares {at(from, "its start")} with {at(to, "the present")}.
       </p>
     </section>
   );

@@ -71,7 +71,7 @@ export function Timeline({ id, box }: { id: string; box: Sandbox | undefined }):
         <Axis filter={range} only={lane} picked={picked?.event.time} onPick={jump} />
         <section className="card frame fill" aria-label="Events">
           <header>
-            <SearchBox label="Search commands, paths and hosts" initial={search} onSearch={setSearch} />
+            <SearchBox label="Search commands, paths and hosts" value={search} onSearch={setSearch} />
           </header>
           <Loaded
             of={{ ...events, data: entries }}

@@ -12,7 +12,7 @@ function Lines({ lines }: { lines: DiffLine[] }): ReactNode {
   const [shown, setShown] = useState(step);
   return (
     <>
-      <div className="diff" tabIndex={0}>
+      <div className="diff">
         {lines.slice(0, shown).map(({ kind, text, before, after }, i) => (
           <div key={i} data-tone={tones[kind]}>
             <i>{before}</i>

@@ -50,14 +50,14 @@ export function Tick({
 /** The search of a page, which the key / goes to. */
 export function SearchBox({
   label,
-  initial = "",
+  value,
   onSearch,
 }: {
   label: string;
-  initial?: string;
+  value: string;
   onSearch: (text: string) => void;
 }): ReactNode {
-  const [text, setText] = useTyping(initial, onSearch);
+  const [text, setText] = useTyping(value, onSearch);
   return (
     <div className="search">
       <Search />
