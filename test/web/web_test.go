@@ -53,7 +53,8 @@ func run(t *testing.T, s *harness.Server, file string) {
 	tsx := filepath.Join(harness.Root(), "tools", "node", "node_modules", "tsx", "dist", "loader.mjs")
 	// The limit only turns a hang into an error that has the output.
 	cmd := exec.CommandContext(t.Context(), "timeout", "15m", "node", "--import", tsx, "--test-reporter=spec", file)
-	cmd.Dir, cmd.Env = filepath.Join(harness.Root(), "web"), append(s.Command().Env, "TMPDIR="+s.Dir, "NO_COLOR=1", "TEST_PROGRAM="+s.Program, "TEST_PATIENCE="+os.Getenv("TEST_PATIENCE"))
+	cmd.Dir, cmd.Env = filepath.Join(harness.Root(), "web"), s.Command().Env
+	cmd.Env = append(cmd.Env, "TMPDIR="+s.Dir, "NO_COLOR=1", "TEST_PROGRAM="+s.Program, "TEST_PATIENCE="+os.Getenv("TEST_PATIENCE"))
 	result := harness.Run(cmd)
 	t.Log(result.Stdout, result.Stderr)
 	require.Zero(t, result.Status)

@@ -42,13 +42,11 @@ export async function blank(t: TestContext, options: BrowserContextOptions = {})
   const faults: string[] = [];
   page.on("pageerror", (error) => faults.push(String(error.stack)));
   page.on("dialog", (dialog) => faults.push(`a script has run: ${dialog.message()}`));
-  page.on("console", (message) => {
-    // The browser logs each reply that is an error, and all that a sandbox's frame is kept from.
-    const expected =
-      /^(Failed to load resource|WebSocket connection)/.test(message.text()) ||
-      /frame\.(html|js)/.test(message.location().url);
-    if (message.type() === "error" && !expected) faults.push(`${message.text()} at ${message.location().url}`);
-  });
+  await page.exposeFunction("fault", (text: string) => faults.push(text));
+  // In a sandbox's frame, that is the policy at work.
+  await page.addInitScript(
+    `if (top === window) addEventListener("securitypolicyviolation", (e) => fault(e.violatedDirective + " at " + e.sourceFile))`,
+  );
   page.on("request", (request) => {
     if (request.frame() === page.mainFrame() && new URL(request.url()).origin !== server) faults.push(request.url());
   });

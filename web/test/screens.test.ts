@@ -73,7 +73,19 @@ async function furnish(): Promise<Record<"box" | "old" | "better" | "build" | "v
     allow: ["rates.test"],
     secrets: ["CRM_TOKEN"],
   });
-  await box.files.writeMany({ "sales.csv": sales, "report.py": report("product") });
+  // Here the agent reads its orders from files, so that the prompts can be a person's.
+  await box.run(
+    `sed -i 's|in text.splitlines|in open(f".cache/turn-{len(self.prompts)}").read().splitlines|' .cache/agent.py`,
+    { check: true },
+  );
+  const ask = (prompt: string) => box.prompt(prompt, { permissions: "ask" });
+  await box.files.writeMany({
+    ".cache/turn-1":
+      "think It should be units times price.\nrun python3 report.py\nedit NOTES.md Revenue is units times unit price.\nsay The report has revenue by region, and NOTES.md says how that is counted.",
+    ".cache/turn-2": "ask rm -r archive",
+    "sales.csv": sales,
+    "report.py": report("product"),
+  });
   await box.run("python3 report.py");
   await box.code("import pandas as pd\nsales = pd.read_csv('sales.csv')\nsales.head(3)");
   await box.code("sales.groupby('region').units.sum().plot.barh(title='Units by region', figsize=(7, 2));");
@@ -88,13 +100,9 @@ async function furnish(): Promise<Record<"box" | "old" | "better" | "build" | "v
   await box.files.write(".cache/next.py", report("region", ' * float(row["unit_price"])'));
   await box.snapshot({ filesOnly: true });
   await box.run("cp .cache/next.py report.py && python3 report.py | tee revenue.txt");
-  await (
-    await box.prompt(
-      "think The totals should be revenue, and not units.\nrun python3 report.py\nedit NOTES.md Revenue is units times unit price.\nsay The report now has revenue by region.",
-    )
-  ).wait();
+  await (await ask("Check the report, and note how revenue is counted")).wait();
   await box.ports.open(8000);
-  await box.prompt("ask rm -r archive", { permissions: "ask" });
+  await ask("Clear away last year's files");
   return { box: box.id, old, better, build: build.id, volume: volume.id };
 }
 

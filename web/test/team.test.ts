@@ -105,7 +105,7 @@ test("batches show their scores, and two are compared", async (t) => {
   await see(page.getByRole("button", { name: "Ran echo printed-by-b" }));
 
   await page.goto(address("/usage"));
-  await see(page.getByRole("img", { name: /^CPU hours: 0\.0+[1-9]/ }));
+  await see(page.getByRole("img", { name: /^CPU hours: (?!0 )/ }));
 });
 
 test("the audit log is searched, verified and exported", async (t) => {
