@@ -70,7 +70,7 @@ func TestAPortsURL(t *testing.T) {
 
 	key := "Bearer " + shared.Client.Endpoint().APIKey
 	require.Equal(t, http.StatusUnauthorized, visit(t, address, "GET /v1/sandboxes", "Authorization", key).StatusCode, "the API is not on this origin")
-	require.Equal(t, http.StatusNotFound, call(t, "GET /?paddock_token="+token, "").StatusCode, "nor the port on the API's")
+	require.Equal(t, http.StatusNotFound, call(t, "GET /x?paddock_token="+token, "").StatusCode, "nor the port on the API's")
 	res := visit(t, address, "POST /x", "Paddock-Token", token, "Cookie", "a=1; paddock_token="+token+"; b=2", "Authorization", key)
 	require.Contains(t, res.body, `"cookie":"a=1; b=2"`)
 	require.NotRegexp(t, token+"|pdk_", res.body)

@@ -115,9 +115,12 @@ test("a person signs in, works in a sandbox, and undoes a mistake", async (t) =>
   });
 
   await t.test("looking at a paused sandbox does not wake it", async () => {
+    await page.getByRole("link", { name: "work" }).click();
+    await tab(page, "Terminal");
+    await page.getByRole("link", { name: "Sandboxes" }).first().click();
     await press(page, "Pause work");
     await see(page.getByRole("list", { name: "Sandboxes" }).getByText("Paused"));
-    await page.getByRole("link", { name: "work" }).click();
+    await page.goBack(); // straight to the terminal, which last saw it running
     for (const [name, text] of [
       ["Terminal", "It is paused"],
       ["Files", ".bashrc"],

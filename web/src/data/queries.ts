@@ -43,13 +43,15 @@ interface Options {
   keep?: boolean;
   /** It never changes. */
   fixed?: boolean;
+  /** What an earlier visit fetched is not shown meanwhile. */
+  fresh?: boolean;
 }
 
 /** Fetches something. Its key begins with the name under which `refresh` and `useLive` fetch it again. */
 export function useFetch<T>(
   queryKey: QueryKey,
   fetch: (options: { signal: AbortSignal }) => Promise<T>,
-  { enabled, every, keep, fixed }: Options = {},
+  { enabled, every, keep, fixed, fresh }: Options = {},
 ): UseQueryResult<T> {
   return useQuery({
     queryKey,
@@ -57,6 +59,7 @@ export function useFetch<T>(
     enabled,
     ...(every && { refetchInterval: every }),
     ...(keep && { placeholderData: keepPreviousData }),
+    ...(fresh && { gcTime: 0 }),
     ...(fixed && { staleTime: "static" }),
   });
 }

@@ -68,7 +68,8 @@ async function find(id: string, signal: AbortSignal): Promise<Sandbox | null> {
 }
 
 export function SandboxPage({ id, tab = "timeline" }: { id: string; tab?: string | undefined }): ReactNode {
-  const found = useFetch(["sandbox", id], ({ signal }) => find(id, signal));
+  // A tab that took a paused sandbox for a running one would wake it.
+  const found = useFetch(["sandbox", id], ({ signal }) => find(id, signal), { fresh: true });
   if (found.data === undefined)
     return (
       <Page title={id} parent={parent}>

@@ -4,7 +4,7 @@ import { useParam } from "../data/address";
 import { useFetch, useMe } from "../data/queries";
 import { api } from "../data/session";
 import { SandboxLink } from "../sandboxes/link";
-import { bytes, compact, cost, day, moment, number } from "../text/format";
+import { bytes, compact, cost, number } from "../text/format";
 import { line } from "../text/hostile";
 import { Stats, type Tone } from "../ui/bits";
 import { ceiling, Chart, Meter } from "../ui/charts";
@@ -18,6 +18,13 @@ const hour = 3_600_000;
 const periods = { "": ["hour", 24], week: ["day", 7], month: ["day", 30] } as const;
 const groups = ["sandbox", "model", "key"] as const;
 const utcDay = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
+const localHour = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+});
 const amount = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 const measures: [name: string, tone: Tone, of: (used: Metered) => number, text: (n: number) => string][] = [
@@ -49,7 +56,7 @@ export function UsagePage(): ReactNode {
   );
   const team = useMe().data?.team.id ?? "";
   const quota = useFetch(["quota"], (options) => api().quotas.get(team, options), { every: 60_000 }).data;
-  const time = (ms: number): string => (unit === "day" ? utcDay.format(ms) : `${day(ms)} ${moment(ms).slice(-8, -3)}`);
+  const time = (ms: number): string => (unit === "day" ? utcDay : localHour).format(ms);
   return (
     <Page
       title="Usage"
