@@ -66,6 +66,14 @@ test("a person signs in, works in a sandbox, and undoes a mistake", async (t) =>
     await page.getByRole("textbox", { name: "Code" }).fill("by.reset_index()");
     await press(page, "Run");
     await see(page.getByRole("cell", { name: "North" }));
+
+    await box.code("by.plot.bar().figure.savefig('chart.png')");
+    await tab(page, "Files");
+    await press(page, "chart.png");
+    const preview = page.getByRole("img", { name: "chart.png" });
+    assert.ok(
+      (await preview.evaluate((image: HTMLImageElement) => image.decode().then(() => image.naturalWidth))) > 300,
+    );
   });
 
   await t.test("a refused host is allowed with one click", async () => {
