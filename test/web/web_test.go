@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -50,15 +49,12 @@ func started(t *testing.T) *harness.Server {
 
 func run(t *testing.T, s *harness.Server, file string) {
 	t.Helper()
-	tsx := filepath.Join(harness.Root(), "tools", "node", "node_modules", "tsx", "dist", "loader.mjs")
 	// The limit only turns a hang into an error that has the output.
-	cmd := exec.CommandContext(t.Context(), "timeout", "15m", "node", "--import", tsx, "--test-reporter=spec", file)
+	cmd := exec.CommandContext(t.Context(), "timeout", "15m", "node", "--import", harness.Tsx(), "--test-reporter=spec", file)
 	cmd.Dir, cmd.Env = filepath.Join(harness.Root(), "web"), s.Command().Env
 	cmd.Env = append(cmd.Env, "TMPDIR="+s.Dir, "NO_COLOR=1", "TEST_PROGRAM="+s.Program, "TEST_PATIENCE="+os.Getenv("TEST_PATIENCE"))
 	result := harness.Run(cmd)
 	t.Log(result.Stdout, result.Stderr)
 	require.Zero(t, result.Status)
-	count := regexp.MustCompile(`(?m)^\S+ tests ([1-9]\d*)$`).FindStringSubmatch(result.Stdout)
-	require.NotNil(t, count, "no test has run")
-	require.Contains(t, result.Stdout, fmt.Sprintf(" pass %s\n", count[1]))
+	harness.RequireNodeTestsPassed(t, result.Stdout)
 }

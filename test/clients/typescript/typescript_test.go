@@ -23,7 +23,7 @@ import (
 
 var (
 	tools = filepath.Join(harness.Root(), "tools", "node", "node_modules")
-	tsx   = filepath.Join(tools, "tsx", "dist", "loader.mjs")
+	tsx   = harness.Tsx()
 )
 
 // project is a folder in which the package is installed.
@@ -85,9 +85,7 @@ func (p *project) test(t *testing.T, file string) {
 	t.Helper()
 	report := p.tsx(t, "--test-reporter=spec", file)
 	t.Log(report)
-	count := regexp.MustCompile(`(?m)^\S+ tests ([1-9]\d*)$`).FindStringSubmatch(report)
-	require.NotNil(t, count, "no test has run")
-	require.Contains(t, report, fmt.Sprintf(" pass %s\n", count[1]))
+	harness.RequireNodeTestsPassed(t, report)
 }
 
 func started(t *testing.T, env ...string) *harness.Server {

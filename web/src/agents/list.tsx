@@ -7,7 +7,7 @@ import { useLive } from "../data/live";
 import { usePaged } from "../data/queries";
 import { api } from "../data/session";
 import { hrefOf } from "../sandboxes/link";
-import { compact, cost } from "../text/format";
+import { allTokens, compact, cost } from "../text/format";
 import { line } from "../text/hostile";
 import { Ago, JobState, Snippet } from "../ui/bits";
 import { Choice } from "../ui/fields";
@@ -32,7 +32,7 @@ const columns: Column<Turn>[] = [
   },
   { name: "State", cell: ({ info }) => <JobState of={info.state} /> },
   { name: "Files", kind: "numeric", minor: true, cell: ({ info }) => info.files.length },
-  { name: "Tokens", kind: "numeric", minor: true, cell: ({ info }) => compact(info.tokens.input + info.tokens.output) },
+  { name: "Tokens", kind: "numeric", minor: true, cell: ({ info }) => compact(allTokens(info.tokens)) },
   { name: "Cost", kind: "numeric", minor: true, cell: ({ info }) => cost(info.cost) },
   { name: "Begun", minor: true, cell: ({ info }) => <Ago time={info.createdAt} /> },
 ];

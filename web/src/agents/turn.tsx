@@ -3,7 +3,7 @@ import { GitFork, History, Square } from "lucide-react";
 import { type ReactNode, useMemo, useState } from "react";
 import { useLog } from "../data/streams";
 import { openFork } from "../sandboxes/actions";
-import { compact, cost, count, duration, moment } from "../text/format";
+import { allTokens, between, compact, cost, count, moment } from "../text/format";
 import { exact, line } from "../text/hostile";
 import { Changes } from "../timeline/changes";
 import { openRewind } from "../timeline/rewind";
@@ -49,8 +49,8 @@ export function TurnView({ box, turn, behind, undone }: Props): ReactNode {
   const state = endedAt ? turn.info.state : asking ? "waiting" : behind ? "queued" : "running";
   const hidden = Math.max(blocks.length - 1 - shown, 0);
   const spent = [
-    startedAt && endedAt && duration((endedAt.getTime() - startedAt.getTime()) / 1000),
-    tokens.input + tokens.output > 0 && `${compact(tokens.input)} tokens in, ${compact(tokens.output)} out`,
+    startedAt && endedAt && between(startedAt, endedAt),
+    allTokens(tokens) > 0 && `${compact(tokens.input)} tokens in, ${compact(tokens.output)} out`,
     turn.info.cost > 0 && `cost ${cost(turn.info.cost)}`,
   ];
   const [point, when] = [{ turn: { id: turn.id } }, `at the end of turn ${number}, with the conversation`];

@@ -6,7 +6,7 @@ import { useLive } from "../data/live";
 import { go } from "../data/navigate";
 import { useFetch } from "../data/queries";
 import { api } from "../data/session";
-import { compact, cost, number } from "../text/format";
+import { allTokens, compact, cost, number } from "../text/format";
 import { line } from "../text/hostile";
 import { JobState, State, Stats } from "../ui/bits";
 import { Button } from "../ui/button";
@@ -28,7 +28,7 @@ function Side({ name, of }: { name: string; of: BatchInfo }): ReactNode {
       <Progress of={of} />
       <p className="muted">
         Score <b>{scoreOf(of.score)}</b> · {number(of.counts.passed ?? 0)} of {number(of.total)} passed ·{" "}
-        {compact(of.tokens.input + of.tokens.output)} tokens · cost {cost(of.cost)}
+        {compact(allTokens(of.tokens))} tokens · cost {cost(of.cost)}
       </p>
     </section>
   );

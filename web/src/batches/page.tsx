@@ -10,7 +10,7 @@ import { useFetch } from "../data/queries";
 import { api } from "../data/session";
 import { useLog } from "../data/streams";
 import { SandboxLink } from "../sandboxes/link";
-import { compact, cost, duration, number } from "../text/format";
+import { allTokens, compact, cost, duration, number } from "../text/format";
 import { line } from "../text/hostile";
 import { Facts, JobState, State, Stats } from "../ui/bits";
 import { Button } from "../ui/button";
@@ -78,7 +78,7 @@ function Results({ batch }: { batch: Batch }): ReactNode {
         of={[
           ["Score", scoreOf(info.score)],
           ["Passed", `${number(info.counts.passed ?? 0)} of ${number(info.total)}`],
-          ["Tokens", compact(info.tokens.input + info.tokens.output)],
+          ["Tokens", compact(allTokens(info.tokens))],
           ["Cost", cost(info.cost)],
         ]}
       />

@@ -26,7 +26,7 @@ async function renew(name: string): Promise<void> {
   stale.delete(name);
 }
 
-export function isOfType({ type }: Pick<AuditEvent, "type">, patterns: readonly string[]): boolean {
+function isOfType({ type }: Pick<AuditEvent, "type">, patterns: readonly string[]): boolean {
   return patterns.some((pattern) => pattern === "*" || type === pattern || type.startsWith(`${pattern}.`));
 }
 

@@ -4,7 +4,7 @@ import { useParam } from "../data/address";
 import { useFetch, useMe } from "../data/queries";
 import { api } from "../data/session";
 import { SandboxLink } from "../sandboxes/link";
-import { bytes, compact, cost, number } from "../text/format";
+import { allTokens, bytes, compact, cost, number } from "../text/format";
 import { line } from "../text/hostile";
 import { Stats, type Tone } from "../ui/bits";
 import { ceiling, Chart, Meter } from "../ui/charts";
@@ -30,7 +30,7 @@ const amount = new Intl.NumberFormat("en", { notation: "compact", maximumSignifi
 const measures: [name: string, tone: Tone, of: (used: Metered) => number, text: (n: number) => string][] = [
   ["CPU hours", "blue", (used) => used.cpuSeconds / 3600, (n) => amount.format(n)],
   ["Memory GiB hours", "violet", (used) => used.memoryGibSeconds / 3600, (n) => amount.format(n)],
-  ["Tokens", "amber", (used) => used.tokens.input + used.tokens.output, compact],
+  ["Tokens", "amber", (used) => allTokens(used.tokens), compact],
   ["Traffic", "cyan", (used) => used.egressBytes, bytes],
   ["Cost", "green", (used) => used.cost, cost],
 ];

@@ -8,7 +8,7 @@ import { openCreate } from "../sandboxes/create";
 import { fullTime } from "../text/format";
 import { JobState } from "../ui/bits";
 import { Button } from "../ui/button";
-import { Notice, Problem, sentence } from "../ui/notice";
+import { Failure, Problem } from "../ui/notice";
 import { Output } from "../ui/output";
 import { Page } from "../ui/page";
 import { Loaded } from "../ui/states";
@@ -55,11 +55,7 @@ export function BuildPage({ id }: { id: string }): ReactNode {
       <Loaded of={found}>
         {({ error }) => (
           <>
-            {error && (
-              <Notice tone="red">
-                {sentence(error.detail)} {error.hint && <span className="muted">{sentence(error.hint)}</span>}
-              </Notice>
-            )}
+            {error && <Failure detail={error.detail} hint={error.hint} />}
             {log.error !== undefined && <Problem error={log.error} />}
             <Output fill follow text={text} />
           </>

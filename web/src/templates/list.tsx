@@ -7,7 +7,7 @@ import { go } from "../data/navigate";
 import { refresh, useFetch } from "../data/queries";
 import { api } from "../data/session";
 import { openCreate } from "../sandboxes/create";
-import { bytes, count, duration } from "../text/format";
+import { between, bytes, count } from "../text/format";
 import { line } from "../text/hostile";
 import { Ago, Badge, Chips, JobState, State } from "../ui/bits";
 import { Button } from "../ui/button";
@@ -140,7 +140,7 @@ const buildColumns: Column<Build>[] = [
     name: "Time",
     kind: "numeric",
     minor: true,
-    cell: ({ createdAt, endedAt }) => endedAt && duration((endedAt.getTime() - createdAt.getTime()) / 1000),
+    cell: ({ createdAt, endedAt }) => endedAt && between(createdAt, endedAt),
   },
   { name: "Begun", cell: ({ createdAt }) => <Ago time={createdAt} /> },
 ];

@@ -59,3 +59,12 @@ export function words(code: string): string {
   if (code === "ok") return "OK";
   return code.charAt(0).toUpperCase() + code.slice(1).replaceAll("_", " ");
 }
+
+export function between(start: Date, end: Date): string {
+  return duration((end.getTime() - start.getTime()) / 1000);
+}
+
+/** The input has the cached ones already. */
+export function allTokens({ input, output }: { input: number; output: number }): number {
+  return input + output;
+}

@@ -10,7 +10,7 @@ export interface Entry {
 }
 
 /** What a start and its end have in common. */
-export function pairOf(event: AuditEvent): string | undefined {
+function pairOf(event: AuditEvent): string | undefined {
   const [family, step] = event.type.split(".");
   if (family === "turn") return step === "start" || step === "end" ? event.target : undefined;
   if (family === "net") return event.spanId;

@@ -29,15 +29,25 @@ export function sentence(clause: string): string {
   return /[.?!…]$/.test(text) ? text : `${text}.`;
 }
 
-/** An error's cause, and its next step. */
-export function Problem({ error, action }: { error: unknown; action?: ReactNode }): ReactNode {
-  const { detail, hint } =
-    error instanceof PaddockError
-      ? error
-      : { detail: error instanceof Error ? error.message : String(error), hint: undefined };
+/** A cause, and its next step. */
+export function Failure({
+  detail,
+  hint,
+  action,
+}: {
+  detail: string;
+  hint?: string | undefined;
+  action?: ReactNode;
+}): ReactNode {
   return (
     <Notice tone="red" action={action}>
       {sentence(detail)} {hint && <span className="muted">{sentence(hint)}</span>}
     </Notice>
   );
+}
+
+/** The failure that something has thrown. */
+export function Problem({ error, action }: { error: unknown; action?: ReactNode }): ReactNode {
+  if (error instanceof PaddockError) return <Failure detail={error.detail} hint={error.hint} action={action} />;
+  return <Failure detail={error instanceof Error ? error.message : String(error)} action={action} />;
 }
