@@ -20,4 +20,6 @@ python3 sdk/python/generate_sync.py --check
 eslint --config tools/node/eslint.config.mjs --max-warnings=0 internal/guest/cells/kernels templates
 tsc --project tools/node/tsconfig.guest.json
 
+helm lint --quiet --strict deploy/helm/paddock --values deploy/helm/every-option.yaml
+
 git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --severity=warning
