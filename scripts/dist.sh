@@ -1,5 +1,5 @@
 #!/bin/sh
-# Packs bin/paddock into dist/: a tarball, a .deb, the SDKs' packages and their checksums. Usage: dist.sh VERSION
+# Packs bin/paddock into dist/: a tarball, a .deb, the image, the chart, the SDKs' packages and their checksums. Usage: dist.sh VERSION
 set -eu
 cd "$(dirname "$0")/.."
 version=$1
@@ -38,6 +38,13 @@ EOF
 else
   echo "There is no dpkg-deb here, so there is no .deb." >&2
 fi
+
+go run ./deploy/image --version "$version" --out "dist/paddock-$version-$arch.oci.tar"
+
+# As `helm package` would, so that a release needs no Helm.
+cp -R deploy/helm/paddock "$stage/paddock"
+sed -i -E "s/^(version|appVersion): .*/\1: \"$version\"/" "$stage/paddock/Chart.yaml"
+tar --create --gzip --file="dist/paddock-chart-$version.tgz" --directory="$stage" --sort=name --owner=0 --group=0 --numeric-owner --mtime=@0 paddock
 
 find .build/sdk -maxdepth 1 -type f -exec cp -t dist {} +
 

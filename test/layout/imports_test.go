@@ -14,7 +14,7 @@ const module = "github.com/paddock-run/paddock/"
 
 // layers runs from the top down. A package may import its own layer and those below.
 var layers = [][]string{
-	{"bench", "test"},
+	{"bench", "test", "deploy"},
 	{"cmd"},
 	{"internal/cli"},
 	{"internal/server", "internal/doctor", "internal/selftest"},
