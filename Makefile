@@ -25,7 +25,7 @@ test: bin/paddock code .build/tools/gotestsum
 	@scripts/packages.sh git curl
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-web test-clients test-agents test-storage test-microvm test-hosts
+test-full: test test-web test-clients test-agents test-storage test-microvm test-hosts test-cluster
 
 # Our SDKs as packages, E2B's clients and MCP's, each against a real server.
 test-clients: bin/paddock code clients .build/tools/gotestsum
@@ -151,4 +151,4 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 	mkdir -p $(@D) && ln -sf -t $(@D) ../../tools/node/node_modules/.bin/eslint ../../tools/node/node_modules/.bin/tsc
 	touch $@
 
-include $(wildcard sdk/*/rules.mk test/clients/*/rules.mk) web/rules.mk
+include $(wildcard sdk/*/rules.mk test/clients/*/rules.mk) web/rules.mk deploy/rules.mk test/cluster/rules.mk

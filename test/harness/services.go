@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Service is another maker's server, on loopback, with made-up keys.
+// Service is another maker's server, by default on loopback, with made-up keys.
 type Service struct {
 	// URL is what Paddock is given, and Env what it needs beside that.
 	URL string
@@ -76,6 +76,12 @@ func (s *Service) Stop() {
 	}
 }
 
+// Freeze stops the server where it is, so that connections stay open and nothing answers.
+func (s *Service) Freeze() { require.NoError(s.t, s.process.Process.Signal(syscall.SIGSTOP)) }
+
+// Thaw lets it go on.
+func (s *Service) Thaw() { require.NoError(s.t, s.process.Process.Signal(syscall.SIGCONT)) }
+
 // Call makes a request, given as "METHOD URL", and reports whether it succeeded.
 func (s *Service) Call(route, body string) bool {
 	method, url, _ := strings.Cut(route, " ")
@@ -111,16 +117,22 @@ const dummyKey = "not-a-real-key"
 // S3 starts SeaweedFS with one bucket, which takes only signed requests.
 func S3(t *testing.T) *Service {
 	t.Helper()
+	return S3On(t, "127.0.0.1")
+}
+
+// S3On is S3 on another of this machine's addresses.
+func S3On(t *testing.T, host string) *Service {
+	t.Helper()
 	p := freePorts(t, 8)
-	s := newService(t, "weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
+	s := newService(t, "weed", "server", "-dir=.", "-ip="+host, "-ip.bind="+host, "-master.telemetry=false",
 		"-master.volumeSizeLimitMB=1024", "-volume.max=20", "-volume.minFreeSpace=0", "-master.port="+p[0], "-master.port.grpc="+p[1], "-volume.port="+p[2], "-volume.port.grpc="+p[3],
 		"-filer.port="+p[4], "-filer.port.grpc="+p[5], "-s3", "-s3.config=s3.json", "-s3.port="+p[6], "-s3.port.grpc="+p[7], "-s3.port.iceberg=0")
 	identities := fmt.Sprintf(`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%[1]q}],"actions":["Admin","Read","Write","List"]}]}`, dummyKey)
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "s3.json"), []byte(identities), 0o600))
-	s.URL = "s3://bucket/some/prefix?endpoint=http://127.0.0.1:" + p[6]
+	s.URL = "s3://bucket/some/prefix?endpoint=http://" + net.JoinHostPort(host, p[6])
 	s.Env = []string{"AWS_ACCESS_KEY_ID=" + dummyKey, "AWS_SECRET_ACCESS_KEY=" + dummyKey, "AWS_EC2_METADATA_DISABLED=true"}
 	// Each of the server's parts answers long before the whole can store anything, so only a write by S3 itself tells.
-	bucket := "http://127.0.0.1:" + p[6] + "/bucket"
+	bucket := "http://" + net.JoinHostPort(host, p[6]) + "/bucket"
 	s.ready = func() bool {
 		_ = s.signed(http.MethodPut, bucket, "")
 		return s.signed(http.MethodPut, bucket+"/probe", "x") && s.signed(http.MethodGet, bucket+"/probe", "") &&

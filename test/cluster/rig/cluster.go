@@ -1,0 +1,81 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Cluster is the hub's control plane, and its nodes. The hub reaches every pod's address, and every Service's.
+type Cluster struct {
+	// Dir has all of the cluster's files, and in logs those of each part.
+	Dir   string
+	Nodes []*Node
+
+	// gateway is the node through which the hub reaches Services.
+	gateway *Node
+}
+
+// Start returns when both nodes take pods. A hub has room for one cluster, so share it between subtests.
+func Start(t *testing.T) *Cluster {
+	t.Helper()
+	c := &Cluster{Dir: os.Getenv(dirVariable)}
+	require.NotEmpty(t, c.Dir, "call rig.Enter in TestMain")
+	require.NoFileExists(t, c.Kubeconfig(), "this hub has had its cluster")
+	for _, program := range []string{conda("kubelet"), unpacked("usr/bin/containerd")} {
+		require.FileExists(t, program, "`make cluster-tools` installs it")
+	}
+	for number := 1; number <= 2; number++ {
+		c.Nodes = append(c.Nodes, &Node{Name: fmt.Sprint("node", number), Address: fmt.Sprint("10.77.0.1", number), cluster: c, number: number})
+	}
+	credentials := c.writeCredentials(t)
+	c.startAPI(t)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(c.Report())
+		}
+		for _, n := range c.Nodes {
+			if n.first != nil {
+				end(n.first)
+			}
+		}
+	})
+	for _, n := range c.Nodes {
+		n.boot(t)
+	}
+	c.Import(t, busybox(t))
+	c.startControllers(t, credentials)
+	c.Await(t, "the nodes to take pods", func() bool {
+		return c.Get("{range .items[*]}{.metadata.name}{.spec.taints} {end}", "nodes") == "node1 node2" &&
+			c.Get("{.metadata.name}", "serviceaccount", "default") != ""
+	})
+	return c
+}
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
+
+// Kubeconfig is the file of an administrator's credentials.
+func (c *Cluster) Kubeconfig() string { return c.path("kubeconfig") }
+
+// Node finds one by its name, as a pod's spec has it.
+func (c *Cluster) Node(t *testing.T, name string) *Node {
+	t.Helper()
+	i := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.Name == name })
+	require.GreaterOrEqual(t, i, 0, "there is no node %q", name)
+	return c.Nodes[i]
+}
+
+// routeServices does a load balancer's work. It changes nodes only when it must, since that ends connections.
+func (c *Cluster) routeServices(t *testing.T) {
+	t.Helper()
+	for _, n := range c.Nodes {
+		if n.joined && (c.gateway == nil || !c.gateway.joined) {
+			c.Run(t, "ip", "route", "replace", services, "via", n.Address)
+			c.gateway = n
+		}
+	}
+}

@@ -1,0 +1,18 @@
+.PHONY: test-cluster cluster-tools
+
+# Paddock from its chart, on two real kubelets with PostgreSQL and S3. It needs root.
+test-cluster: image cluster-tools .build/tools/gotestsum
+	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow $(TESTFLAGS) ./test/cluster
+
+cluster-tools: .build/conda/kubernetes/bin/kubelet .build/debs .build/tools/helm .build/tools/weed
+	@PATH=$$PATH:/usr/sbin; command -v nft >/dev/null || scripts/packages.sh nftables
+	@PATH=$$PATH:/usr/sbin; command -v ip >/dev/null || scripts/packages.sh iproute2
+
+.build/conda/kubernetes/bin/kubelet:
+	@command -v micromamba >/dev/null || { echo "These tests need Kubernetes, which is installed with micromamba. Put that on your PATH." >&2; exit 1; }
+	rm -rf .build/conda/kubernetes
+	micromamba create --yes --quiet --prefix $(CURDIR)/.build/conda/kubernetes --override-channels --channel conda-forge \
+		kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 >/dev/null
+
+.build/debs:
+	scripts/unpack.sh $@ containerd runc containernetworking-plugins busybox-static
