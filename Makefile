@@ -21,7 +21,7 @@ build: bin/paddock
 demo: bin/paddock
 	scripts/with-server.sh examples/sales-report/run.sh
 
-test: bin/paddock code .build/tools/gotestsum
+test: bin/paddock code .build/tools/gotestsum .build/tools/postgres
 	@scripts/packages.sh git curl
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
@@ -134,6 +134,9 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 
 .build/tools/weed:
 	scripts/conda.sh seaweedfs=4.18 $@
+
+.build/tools/postgres:
+	scripts/conda.sh postgresql=18 $@
 
 .build/tools/vault:
 	scripts/conda.sh vault=1.21 $@

@@ -119,6 +119,8 @@ type Sandbox struct {
 	Failure *Failure
 	// Runner names the process or pod that holds the sandbox in this epoch.
 	Runner string
+	// Keeper is the replica of the server that looks after it while it is live. A single host has none.
+	Keeper string
 	// Claimed says that the runner has served the sandbox, and so may have events for the audit log.
 	Claimed bool
 	// Epoch rises with every start, and fences off earlier runners.

@@ -21,18 +21,18 @@ func scanTeam(rows *sql.Rows) (*keys.Team, error) {
 
 // InsertTeam fails with ErrExists if the ID or name is taken.
 func (s *Store) InsertTeam(ctx context.Context, t *keys.Team, events ...*audit.Event) error {
-	return s.exec(ctx, events, `INSERT INTO teams (id, name, created_at, settings) VALUES ($1, $2, $3, $4)`,
+	return s.exec(ctx, of(t.ID), events, `INSERT INTO teams (id, name, created_at, settings) VALUES ($1, $2, $3, $4)`,
 		t.ID, t.Name, stamp(t.CreatedAt), document{t.Settings})
 }
 
 // UpdateTeam changes a team's settings, in one step with reading them.
 func (s *Store) UpdateTeam(ctx context.Context, id string, change func(*keys.Settings), events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(id), func(ctx context.Context, tx transaction) error {
 		return updateTeam(ctx, tx, id, change)
 	}, events...)
 }
 
-func updateTeam(ctx context.Context, tx *sql.Tx, id string, change func(*keys.Settings)) error {
+func updateTeam(ctx context.Context, tx transaction, id string, change func(*keys.Settings)) error {
 	var settings keys.Settings
 	if err := tx.QueryRowContext(ctx, `SELECT settings FROM teams WHERE id = $1`, id).Scan(document{&settings}); err != nil {
 		return err
@@ -55,7 +55,7 @@ func (s *Store) Teams(ctx context.Context, page Page) ([]*keys.Team, error) {
 // that its audit content is sealed by. It fails with ErrInUse if the team has a sandbox
 // or a snapshot that was asked for, and with ErrHeld under a legal hold.
 func (s *Store) DeleteTeam(ctx context.Context, id string, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(id), func(ctx context.Context, tx transaction) error {
 		if err := checkHold(ctx, tx, id); err != nil {
 			return err
 		}
@@ -69,7 +69,10 @@ func (s *Store) DeleteTeam(ctx context.Context, id string, events ...*audit.Even
 	}, events...)
 }
 
-func checkHold(ctx context.Context, tx *sql.Tx, team string) error {
+// isHeld is the condition that a team is under a legal hold. One database reads JSON's true as 1.
+const isHeld = `CAST(settings ->> 'legal_hold' AS TEXT) IN ('true', '1')`
+
+func checkHold(ctx context.Context, tx transaction, team string) error {
 	var settings keys.Settings
 	err := tx.QueryRowContext(ctx, `SELECT settings FROM teams WHERE id = $1`, team).Scan(document{&settings})
 	if err == nil && settings.LegalHold {
@@ -86,7 +89,7 @@ func scanKey(rows *sql.Rows) (*keys.Key, error) {
 
 // InsertKey fails with ErrExists if the ID or hash is taken.
 func (s *Store) InsertKey(ctx context.Context, k *keys.Key, events ...*audit.Event) error {
-	return s.exec(ctx, events, `INSERT INTO api_keys (id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings, isolation)
+	return s.exec(ctx, of(k.Team), events, `INSERT INTO api_keys (id, team_id, name, hash, hint, scopes, created_at, expires_at, revoked_at, ceilings, isolation)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
 		k.ID, k.Team, k.Name, k.Hash, k.Hint, document{k.Scopes}, stamp(k.CreatedAt), stamp(k.ExpiresAt), stamp(k.RevokedAt), document{k.Ceilings}, k.Isolation)
 }
@@ -108,5 +111,5 @@ func (s *Store) Keys(ctx context.Context, team string, page Page) ([]*keys.Key, 
 
 // RevokeKey keeps the time of the first revocation.
 func (s *Store) RevokeKey(ctx context.Context, id string, at time.Time, events ...*audit.Event) error {
-	return s.exec(ctx, events, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1 AND revoked_at = 0`, id, stamp(at))
+	return s.exec(ctx, nil, events, `UPDATE api_keys SET revoked_at = $2 WHERE id = $1 AND revoked_at = 0`, id, stamp(at))
 }

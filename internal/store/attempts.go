@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 )
 
@@ -18,7 +17,7 @@ type Attempt struct {
 
 // BeginAttempt records a, or overwrites it with the earlier attempt under its key.
 func (s *Store) BeginAttempt(ctx context.Context, a *Attempt) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, nil, func(ctx context.Context, tx transaction) error {
 		return tx.QueryRowContext(ctx, `INSERT INTO attempts (team_id, key, fingerprint, seed, done, created_at)
 			VALUES ($1, $2, $3, $4, FALSE, $5) ON CONFLICT (team_id, key) DO UPDATE SET done = attempts.done
 			RETURNING fingerprint, seed, done, created_at`,
@@ -28,7 +27,7 @@ func (s *Store) BeginAttempt(ctx context.Context, a *Attempt) error {
 
 // FinishAttempt records that the attempt's work has been done.
 func (s *Store) FinishAttempt(ctx context.Context, team, key string) error {
-	return s.exec(ctx, nil, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
+	return s.exec(ctx, nil, nil, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
 }
 
 // Forget drops the attempts and the tombstones from before a time, and the jobs that went with those.
@@ -36,12 +35,19 @@ func (s *Store) Forget(ctx context.Context, before time.Time) error {
 	for _, statement := range []string{
 		`DELETE FROM attempts WHERE created_at < $1`,
 		`DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`,
-		// The branches of a fork that a crash cut short.
-		`DELETE FROM volumes WHERE sandbox_id <> '' AND created_at < $1 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.id = sandbox_id)`,
 	} {
-		if err := s.exec(ctx, nil, statement, stamp(before)); err != nil {
+		if err := s.exec(ctx, nil, nil, statement, stamp(before)); err != nil {
 			return err
 		}
+	}
+	// The branches of a fork that a crash cut short.
+	const stray = ` FROM volumes WHERE sandbox_id <> '' AND created_at < $1 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.id = sandbox_id)`
+	err := s.sweep(ctx, synced, nil, func(ctx context.Context, tx transaction, id string) error {
+		_, err := tx.ExecContext(ctx, `DELETE`+stray+` AND id = $2`, stamp(before), id)
+		return err
+	}, `SELECT team_id, id`+stray, stamp(before))
+	if err != nil {
+		return err
 	}
 	return s.forgetJobs(ctx)
 }

@@ -2,9 +2,9 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -32,6 +32,9 @@ type Write struct {
 	Events []*audit.Event
 }
 
+// NoLimit as a write's Limit checks the quotas alone. The creates of different teams then do not wait for each other.
+const NoLimit = math.MaxInt32
+
 // Commit makes a whole write or none of it. It fails with
 //   - ErrExists if an ID or name is taken,
 //   - ErrStale if another write came since Update was read,
@@ -41,7 +44,11 @@ type Write struct {
 //   - ErrCondemned if the snapshot would rest on a pack that is going, and
 //   - ErrHeld if it would delete a sandbox or snapshot that a legal hold keeps.
 func (s *Store) Commit(ctx context.Context, w Write) error {
-	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	teams, err := s.teamsOf(ctx, w)
+	if err != nil {
+		return err
+	}
+	err = s.transact(ctx, of(teams...), func(ctx context.Context, tx transaction) error {
 		if err := w.apply(ctx, tx); err != nil || w.Update == nil {
 			return err
 		}
@@ -53,7 +60,35 @@ func (s *Store) Commit(ctx context.Context, w Write) error {
 	return err
 }
 
-func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
+// teamsOf lists the teams whose records a write rests on. Letting go of a hold rests on none.
+func (s *Store) teamsOf(ctx context.Context, w Write) (teams []string, err error) {
+	for _, snap := range []*sandbox.Snapshot{w.Snapshot, w.Replaced} {
+		if snap != nil {
+			teams = append(teams, snap.Team)
+		}
+	}
+	for _, box := range append(slices.Clip(w.Insert), w.Update) {
+		if box != nil {
+			teams = append(teams, box.Team)
+		}
+	}
+	for _, v := range w.Volumes {
+		teams = append(teams, v.Team)
+	}
+	for _, h := range w.Holds {
+		if w.Snapshot != nil && h.Snapshot == w.Snapshot.ID {
+			continue
+		}
+		team, err := one(ctx, s, scanText, `SELECT team_id FROM snapshots WHERE id = $1`, h.Snapshot)
+		if err != nil {
+			return nil, err
+		}
+		teams = append(teams, *team)
+	}
+	return teams, nil
+}
+
+func (w Write) apply(ctx context.Context, tx transaction) error {
 	if w.Replaced != nil {
 		if err := removeSnapshot(ctx, tx, w.Replaced); err != nil && !errors.Is(err, ErrNotFound) {
 			return err
@@ -96,12 +131,19 @@ func (w Write) apply(ctx context.Context, tx *sql.Tx) error {
 	return w.checkRoom(ctx, tx)
 }
 
-func (w Write) checkRoom(ctx context.Context, tx *sql.Tx) error {
+func (w Write) checkRoom(ctx context.Context, tx transaction) error {
 	// Those of one write have one team and one key.
 	if box := append(slices.Clip(w.Insert), w.Update)[0]; box != nil {
 		if err := checkQuotas(ctx, tx, box, 0); err != nil {
 			return err
 		}
+	}
+	if w.Limit >= NoLimit {
+		return nil
+	}
+	// The limit is on all teams together.
+	if err := tx.lock(ctx, "room"); err != nil {
+		return err
 	}
 	var live int
 	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM sandboxes WHERE `+isLive).Scan(&live)
@@ -111,7 +153,7 @@ func (w Write) checkRoom(ctx context.Context, tx *sql.Tx) error {
 	return err
 }
 
-func (w Write) applyHolds(ctx context.Context, tx *sql.Tx) (err error) {
+func (w Write) applyHolds(ctx context.Context, tx transaction) (err error) {
 	for i := 0; i < len(w.Release) && err == nil; i++ {
 		err = release(ctx, tx, w.Release[i])
 	}
@@ -127,7 +169,7 @@ func (w Write) applyHolds(ctx context.Context, tx *sql.Tx) (err error) {
 	return changeOne(ctx, tx, ErrNoVolume, `UPDATE volumes SET head = $2 WHERE id = $1`, w.Advance.ID, w.Snapshot.ID)
 }
 
-func checkHead(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+func checkHead(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	if box.Head == "" {
 		return nil
 	}
@@ -141,7 +183,7 @@ func checkHead(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
 
 // releaseSnapshots removes a deleted sandbox's automatic snapshots. A hold lets
 // only an ephemeral sandbox go, or one that never ran, and keeps their snapshots.
-func releaseSnapshots(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+func releaseSnapshots(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	if err := errors.Join(release(ctx, tx, box.ID), unmount(ctx, tx, box)); err != nil {
 		return err
 	}

@@ -91,7 +91,7 @@ func (s *Store) Events(ctx context.Context, team string, f EventFilter, limit in
 // EventSpan returns the times of the earliest and the latest of some events, or zeros if there are none.
 func (s *Store) EventSpan(ctx context.Context, team string, f EventFilter) (first, last time.Time, err error) {
 	query, args := f.where(team)
-	err = s.reader.QueryRowContext(ctx, `SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM audit_events WHERE `+query, args...).Scan(into{&first}, into{&last})
+	err = s.row(ctx, `SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM audit_events WHERE `+query, args...).Scan(into{&first}, into{&last})
 	return first, last, err
 }
 

@@ -15,7 +15,7 @@ import (
 // the disk, so it survives a crash of the server at once, and one of the host
 // from the next other write on, such as that of a checkpoint.
 func (s *Store) AppendEvents(ctx context.Context, events ...*audit.Event) error {
-	return s.write(ctx, s.unsynced, func(context.Context, *sql.Tx) error { return nil }, events)
+	return s.write(ctx, unsynced, nil, func(context.Context, transaction) error { return nil }, events)
 }
 
 // tree is the Merkle tree of one team's log.
@@ -26,12 +26,17 @@ type tree struct {
 	read   func(sequence int64) ([]byte, error)
 }
 
-func openTree(ctx context.Context, q querier, team string) (*tree, error) {
+const (
+	selectTreeSize = `SELECT coalesce(max(sequence), 0) FROM audit_events WHERE team_id = $1`
+	selectHashes   = `SELECT hashes FROM audit_events WHERE team_id = $1 AND sequence = $2`
+)
+
+func openTree(team string, find func(statement string, args ...any) row) (*tree, error) {
 	t := &tree{hashes: map[int64][]byte{}, read: func(sequence int64) (column []byte, err error) {
-		err = q.QueryRowContext(ctx, `SELECT hashes FROM audit_events WHERE team_id = $1 AND sequence = $2`, team, sequence).Scan(&column)
+		err = find(selectHashes, team, sequence).Scan(&column)
 		return column, err
 	}}
-	return t, q.QueryRowContext(ctx, `SELECT coalesce(max(sequence), 0) FROM audit_events WHERE team_id = $1`, team).Scan(&t.size)
+	return t, find(selectTreeSize, team).Scan(&t.size)
 }
 
 // ReadHashes implements tlog.HashReader.
@@ -53,26 +58,35 @@ func (t *tree) ReadHashes(indexes []int64) (hashes []tlog.Hash, err error) {
 	return hashes, nil
 }
 
+const insertEvent = `INSERT INTO audit_events
+	(team_id, sequence, time, type, sandbox_id, actor, outcome, once, leaf, hashes, content)
+	VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (once) WHERE once <> '' DO NOTHING`
+
+// worthPreparing is how many events repay the round trips of a prepared statement.
+const worthPreparing = 8
+
 // appendEvents returns those that were not there already.
-func appendEvents(ctx context.Context, tx *sql.Tx, events []*audit.Event) (added []*audit.Event, err error) {
-	if len(events) == 0 {
-		return nil, nil
+func appendEvents(ctx context.Context, tx transaction, events []*audit.Event) (added []*audit.Event, err error) {
+	insert := func(args ...any) (sql.Result, error) { return tx.ExecContext(ctx, insertEvent, args...) }
+	if len(events) >= worthPreparing {
+		prepared, err := tx.PrepareContext(ctx, insertEvent)
+		if err != nil {
+			return nil, err
+		}
+		defer prepared.Close()
+		insert = func(args ...any) (sql.Result, error) { return prepared.ExecContext(ctx, args...) }
 	}
-	insert, err := tx.PrepareContext(ctx, `INSERT INTO audit_events
-		(team_id, sequence, time, type, sandbox_id, actor, outcome, once, leaf, hashes, content)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (once) WHERE once <> '' DO NOTHING`)
-	if err != nil {
-		return nil, err
+	find := func(statement string, args ...any) row {
+		return func(columns []any) error { return tx.QueryRowContext(ctx, statement, args...).Scan(columns...) }
 	}
-	defer insert.Close()
 	trees := map[string]*tree{}
 	for _, e := range events {
 		if trees[e.Team] == nil {
-			if trees[e.Team], err = openTree(ctx, tx, e.Team); err != nil {
+			if trees[e.Team], err = openTree(e.Team, find); err != nil {
 				return nil, err
 			}
 		}
-		if isNew, err := trees[e.Team].add(ctx, insert, e); err != nil {
+		if isNew, err := trees[e.Team].add(insert, e); err != nil {
 			return nil, err
 		} else if isNew {
 			added = append(added, e)
@@ -81,7 +95,7 @@ func appendEvents(ctx context.Context, tx *sql.Tx, events []*audit.Event) (added
 	return added, nil
 }
 
-func (t *tree) add(ctx context.Context, insert *sql.Stmt, e *audit.Event) (isNew bool, err error) {
+func (t *tree) add(insert func(...any) (sql.Result, error), e *audit.Event) (isNew bool, err error) {
 	e.Version, e.Sequence = audit.FormatVersion, t.size+1
 	leaf, err := e.Leaf()
 	if err != nil {
@@ -95,7 +109,7 @@ func (t *tree) add(ctx context.Context, insert *sql.Stmt, e *audit.Event) (isNew
 	for _, hash := range hashes {
 		column = append(column, hash[:]...)
 	}
-	result, err := insert.ExecContext(ctx, e.Team, e.Sequence, stamp(e.Time), e.Type, e.Sandbox, e.Actor, e.Outcome, e.Once, string(leaf), column, e.Sealed)
+	result, err := insert(e.Team, e.Sequence, stamp(e.Time), e.Type, e.Sandbox, e.Actor, e.Outcome, e.Once, string(leaf), column, e.Sealed)
 	if err != nil {
 		return false, err
 	}
@@ -108,17 +122,17 @@ func (t *tree) add(ctx context.Context, insert *sql.Stmt, e *audit.Event) (isNew
 
 // Tree returns the size of a team's log, and the hashes of its tree.
 func (s *Store) Tree(ctx context.Context, team string) (int64, tlog.HashReader, error) {
-	t, err := openTree(ctx, s.reader, team)
+	t, err := openTree(team, func(statement string, args ...any) row { return s.row(ctx, statement, args...) })
 	return t.size, t, err
 }
 
 // Checkpoint returns the latest signed checkpoint of a team's log, or "".
 func (s *Store) Checkpoint(ctx context.Context, team string) (signed string, err error) {
-	err = s.reader.QueryRowContext(ctx, `SELECT coalesce(max(signed), '') FROM audit_checkpoints WHERE team_id = $1`, team).Scan(&signed)
+	err = s.row(ctx, `SELECT coalesce(max(signed), '') FROM audit_checkpoints WHERE team_id = $1`, team).Scan(&signed)
 	return signed, err
 }
 
 // SaveCheckpoint replaces it.
 func (s *Store) SaveCheckpoint(ctx context.Context, team, signed string) error {
-	return s.exec(ctx, nil, `INSERT INTO audit_checkpoints (team_id, signed) VALUES ($1, $2) ON CONFLICT (team_id) DO UPDATE SET signed = $2`, team, signed)
+	return s.exec(ctx, nil, nil, `INSERT INTO audit_checkpoints (team_id, signed) VALUES ($1, $2) ON CONFLICT (team_id) DO UPDATE SET signed = $2`, team, signed)
 }

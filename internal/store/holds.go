@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -15,18 +14,18 @@ type Hold struct {
 }
 
 // add fails with ErrNotFound if the snapshot is gone.
-func (h Hold) add(ctx context.Context, tx *sql.Tx) error {
+func (h Hold) add(ctx context.Context, tx transaction) error {
 	return changeOne(ctx, tx, ErrNotFound, `INSERT INTO holds (holder, snapshot_id, until) SELECT $1, id, $3 FROM snapshots WHERE id = $2
 		ON CONFLICT (holder, snapshot_id) DO UPDATE SET until = $3`, h.Holder, h.Snapshot, stamp(h.Until))
 }
 
-func release(ctx context.Context, tx *sql.Tx, holder string) error {
+func release(ctx context.Context, tx transaction, holder string) error {
 	_, err := tx.ExecContext(ctx, `DELETE FROM holds WHERE holder = $1`, holder)
 	return err
 }
 
 // holdAll holds those of some snapshots that exist. A built-in template's image is none.
-func holdAll(ctx context.Context, tx *sql.Tx, holder string, snapshots ...string) error {
+func holdAll(ctx context.Context, tx transaction, holder string, snapshots ...string) error {
 	for _, id := range snapshots {
 		_, err := tx.ExecContext(ctx, `INSERT INTO holds (holder, snapshot_id, until) SELECT $1, id, 0 FROM snapshots WHERE id = $2 ON CONFLICT DO NOTHING`, holder, id)
 		if err != nil {

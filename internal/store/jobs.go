@@ -48,7 +48,7 @@ func scanJob(rows *sql.Rows) (*Job, error) {
 
 // InsertJob sets the job's number and time, so that both follow the order of the commits. It fails with ErrExists if the ID is taken.
 func (s *Store) InsertJob(ctx context.Context, j *Job, log []JobEntries, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+	return s.transact(ctx, of(j.Team), func(ctx context.Context, tx transaction) (err error) {
 		if j.CreatedAt = Now(); j.Session != "" {
 			err = tx.QueryRowContext(ctx, `SELECT coalesce(max(number), 0) + 1 FROM jobs WHERE lineage = $1 AND lineage <> '' AND session = $2`, j.Lineage, j.Session).Scan(&j.Number)
 		}
@@ -64,7 +64,7 @@ func (s *Store) InsertJob(ctx context.Context, j *Job, log []JobEntries, events 
 	}, events...)
 }
 
-func appendEntries(ctx context.Context, tx *sql.Tx, job string, log []JobEntries) (err error) {
+func appendEntries(ctx context.Context, tx transaction, job string, log []JobEntries) (err error) {
 	for i := 0; i < len(log) && err == nil; i++ {
 		_, err = tx.ExecContext(ctx, `INSERT INTO job_entries (job_id, last, sealed) VALUES ($1, $2, $3)`, job, log[i].Last, log[i].Sealed)
 	}
@@ -74,7 +74,7 @@ func appendEntries(ctx context.Context, tx *sql.Tx, job string, log []JobEntries
 // UpdateJob writes a job and the next entries of its log, or neither. One that ends lets go of the snapshots that it holds.
 // It fails with ErrStale if another write came since it was read, and with ErrExists if its claim is another's.
 func (s *Store) UpdateJob(ctx context.Context, j *Job, log []JobEntries, events ...*audit.Event) error {
-	err := s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err := s.transact(ctx, of(j.Team), func(ctx context.Context, tx transaction) error {
 		err := changeOne(ctx, tx, ErrStale, `UPDATE jobs SET version = version + 1, claim = $3, entries = $4, ended_at = $5, progress = $6 WHERE id = $1 AND version = $2`,
 			j.ID, j.Version, j.Claim, j.Entries, stamp(j.EndedAt), j.Sealed)
 		if err == nil && j.Ended() {
@@ -132,7 +132,7 @@ func (s *Store) Jobs(ctx context.Context, f JobFilter, page Page) ([]*Job, error
 
 // Engaged reports whether a job that has not ended is about a sandbox.
 func (s *Store) Engaged(ctx context.Context, sandbox string) (engaged bool, err error) {
-	err = s.reader.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM jobs WHERE sandbox_id = $1 AND sandbox_id <> '' AND ended_at = 0)`, sandbox).Scan(&engaged)
+	err = s.row(ctx, `SELECT EXISTS (SELECT 1 FROM jobs WHERE sandbox_id = $1 AND sandbox_id <> '' AND ended_at = 0)`, sandbox).Scan(&engaged)
 	return engaged, err
 }
 
@@ -146,7 +146,7 @@ func (s *Store) JobLog(ctx context.Context, job string, after int64, limit int) 
 
 // DeleteJob deletes one with its log. It fails with ErrHeld under a legal hold.
 func (s *Store) DeleteJob(ctx context.Context, j *Job, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(j.Team), func(ctx context.Context, tx transaction) error {
 		if err := checkHold(ctx, tx, j.Team); err != nil {
 			return err
 		}
@@ -156,12 +156,10 @@ func (s *Store) DeleteJob(ctx context.Context, j *Job, events ...*audit.Event) e
 
 // forgetJobs deletes those whose lineage has no sandbox left, but for those of a team under a legal hold.
 func (s *Store) forgetJobs(ctx context.Context) error {
-	const orphaned = ` lineage <> '' AND ended_at > 0 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.lineage = jobs.lineage)`
-	teams, err := all(ctx, s, scanTeam, selectTeams+`id IN (SELECT team_id FROM jobs WHERE`+orphaned+`)`)
-	for _, team := range teams {
-		if err == nil && !team.LegalHold {
-			err = s.exec(ctx, nil, `DELETE FROM jobs WHERE team_id = $1 AND`+orphaned, team.ID)
-		}
-	}
-	return err
+	const orphaned = ` lineage <> '' AND ended_at > 0 AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.lineage = jobs.lineage)
+		AND team_id NOT IN (SELECT id FROM teams WHERE ` + isHeld + `)`
+	return s.sweep(ctx, synced, nil, func(ctx context.Context, tx transaction, id string) error {
+		_, err := tx.ExecContext(ctx, `DELETE FROM jobs WHERE id = $1 AND`+orphaned, id)
+		return err
+	}, `SELECT team_id, id FROM jobs WHERE`+orphaned)
 }

@@ -21,7 +21,7 @@ type account struct {
 	hour                      time.Time
 }
 
-func (a account) charge(ctx context.Context, tx *sql.Tx, m metering.Amounts) error {
+func (a account) charge(ctx context.Context, tx transaction, m metering.Amounts) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO usage AS u (team_id, hour, sandbox_id, key_id, model, seconds, cpu, memory, gpu, storage, egress, input, cached, output, cost)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT (team_id, hour, sandbox_id, key_id, model) DO UPDATE SET
 		seconds = u.seconds + $6, cpu = u.cpu + $7, memory = u.memory + $8, gpu = u.gpu + $9, storage = u.storage + $10, egress = u.egress + $11,
@@ -52,7 +52,7 @@ func scanMeter(rows *sql.Rows) (*meter, error) {
 }
 
 // settle charges up to a time, hour by hour. What has been charged beyond it is given back.
-func (m *meter) settle(ctx context.Context, tx *sql.Tx, until time.Time) error {
+func (m *meter) settle(ctx context.Context, tx transaction, until time.Time) error {
 	if until.Before(m.opened) {
 		until = m.opened
 	}
@@ -72,7 +72,7 @@ func (m *meter) settle(ctx context.Context, tx *sql.Tx, until time.Time) error {
 }
 
 // meterSandbox has a sandbox's meter run exactly while its record says that it does.
-func (s *Store) meterSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+func (s *Store) meterSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	if box.State == sandbox.Running && !box.Deleted() {
 		r := metering.Rate{CPUs: box.Shape.CPUs, Memory: float64(box.Shape.Memory) / metering.GiB}
 		if box.GPU != "" {
@@ -95,7 +95,7 @@ func (s *Store) meterSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandb
 }
 
 // meterTraffic charges for what the gateways' events say they carried.
-func (s *Store) meterTraffic(ctx context.Context, tx *sql.Tx, events []*audit.Event) error {
+func (s *Store) meterTraffic(ctx context.Context, tx transaction, events []*audit.Event) error {
 	sums := map[account]metering.Amounts{}
 	for _, e := range events {
 		if d := e.Details; e.Type == audit.NetResponse || e.Type == audit.NetClose {
@@ -119,15 +119,15 @@ func (s *Store) meterTraffic(ctx context.Context, tx *sql.Tx, events []*audit.Ev
 
 // SettleMeters brings the usage of a team's running sandboxes, or with "" of every team's, up to now. From then on they run at today's prices.
 func (s *Store) SettleMeters(ctx context.Context, team string) error {
-	return s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
-		open, err := query(ctx, tx, scanMeter, selectMeters+`$1 IN ('', team_id)`, team)
-		for i, now := 0, Now(); i < len(open) && err == nil; i++ {
-			m := open[i]
-			_, err = tx.ExecContext(ctx, `UPDATE meters SET since = $2, cost = $3 WHERE sandbox_id = $1`, m.sandbox, stamp(now), s.Prices.Of(m.Over(1), ""))
-			err = errors.Join(err, m.settle(ctx, tx, now))
+	return s.sweep(ctx, unsynced, nil, func(ctx context.Context, tx transaction, id string) error {
+		open, err := query(ctx, tx, scanMeter, selectMeters+`sandbox_id = $1`, id)
+		if len(open) == 0 {
+			return err
 		}
-		return err
-	}, nil)
+		m, now := open[0], Now()
+		_, err = tx.ExecContext(ctx, `UPDATE meters SET since = $2, cost = $3 WHERE sandbox_id = $1`, id, stamp(now), s.Prices.Of(m.Over(1), ""))
+		return errors.Join(err, m.settle(ctx, tx, now))
+	}, `SELECT team_id, sandbox_id FROM meters WHERE $1 IN ('', team_id)`, team)
 }
 
 // MeterStorage charges a team for the packs that it has now, from when that was last done or they were made.
@@ -137,7 +137,7 @@ func (s *Store) MeterStorage(ctx context.Context, team string) error {
 
 		byteMicros float64
 	}
-	return s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
+	return s.write(ctx, unsynced, of(team), func(ctx context.Context, tx transaction) error {
 		now := Now()
 		lineages, err := query(ctx, tx, func(rows *sql.Rows) (*stored, error) {
 			l := stored{account: account{team: team, hour: now.Truncate(time.Hour)}}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 )
 
@@ -43,11 +44,11 @@ type Usage struct {
 	Chunks  map[string]Bits
 }
 
-func (p *Pack) commit(ctx context.Context, tx *sql.Tx) error {
+func (p *Pack) commit(ctx context.Context, tx transaction) error {
 	return changeOne(ctx, tx, ErrCondemned, `UPDATE packs SET leased_until = 0, size = $2, contents = $3 WHERE id = $1 AND condemned_at = 0`, p.ID, p.Size, p.Contents)
 }
 
-func (u *Usage) save(ctx context.Context, tx *sql.Tx, snapshot string) error {
+func (u *Usage) save(ctx context.Context, tx transaction, snapshot string) error {
 	for _, pack := range u.Written {
 		if err := pack.commit(ctx, tx); err != nil {
 			return err
@@ -61,7 +62,7 @@ func (u *Usage) save(ctx context.Context, tx *sql.Tx, snapshot string) error {
 	return nil
 }
 
-func use(ctx context.Context, tx *sql.Tx, snapshot, pack string, chunks Bits) error {
+func use(ctx context.Context, tx transaction, snapshot, pack string, chunks Bits) error {
 	return changeOne(ctx, tx, ErrCondemned, `INSERT INTO snapshot_packs (snapshot_id, pack_id, chunks)
 		SELECT $1, id, $3 FROM packs WHERE id = $2 AND condemned_at = 0`, snapshot, pack, []byte(chunks))
 }
@@ -69,7 +70,7 @@ func use(ctx context.Context, tx *sql.Tx, snapshot, pack string, chunks Bits) er
 // LeasePack records a pack that is about to be uploaded. A crash of the host
 // may lose the record, which leaves a stray object and nothing worse.
 func (s *Store) LeasePack(ctx context.Context, p *Pack, until time.Time) error {
-	return s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
+	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO packs (id, team_id, key_id, size, leased_until, condemned_at, loose, damaged, contents, created_at)
 			VALUES ($1, $2, $3, $4, $5, 0, FALSE, FALSE, $6, $7)`, p.ID, p.Team, p.Key, p.Size, stamp(until), []byte{0}, stamp(Now()))
 		return err
@@ -78,7 +79,7 @@ func (s *Store) LeasePack(ctx context.Context, p *Pack, until time.Time) error {
 
 // RenewLeases moves the ends of the leases of packs that have not been committed.
 func (s *Store) RenewLeases(ctx context.Context, packs []*Pack, until time.Time) error {
-	return s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
+	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
 		for _, p := range packs {
 			if _, err := tx.ExecContext(ctx, `UPDATE packs SET leased_until = $2 WHERE id = $1 AND leased_until <> 0`, p.ID, stamp(until)); err != nil {
 				return err
@@ -106,7 +107,7 @@ func (s *Store) PackIDs(ctx context.Context) ([]*string, error) {
 
 // MarkPack says whether a pack is damaged.
 func (s *Store) MarkPack(ctx context.Context, id string, damaged bool) error {
-	return s.exec(ctx, nil, `UPDATE packs SET damaged = $2 WHERE id = $1`, id, damaged)
+	return s.exec(ctx, nil, nil, `UPDATE packs SET damaged = $2 WHERE id = $1`, id, damaged)
 }
 
 // Use is the chunks that one snapshot needs of one pack.
@@ -129,19 +130,21 @@ func (s *Store) Uses(ctx context.Context, key string) ([]*Use, error) {
 
 // TakeLooseKeys lists the keys whose packs have lost a user since it was last called.
 func (s *Store) TakeLooseKeys(ctx context.Context) (keys []*string, err error) {
-	err = s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
-		if keys, err = query(ctx, tx, scanText, `SELECT DISTINCT key_id FROM packs WHERE loose`); err == nil {
-			_, err = tx.ExecContext(ctx, `UPDATE packs SET loose = FALSE WHERE loose`)
+	err = s.sweep(ctx, unsynced, nil, func(ctx context.Context, tx transaction, key string) error {
+		err := changeOne(ctx, tx, ErrNotFound, `UPDATE packs SET loose = FALSE WHERE key_id = $1 AND loose`, key)
+		if errors.Is(err, ErrNotFound) { // another caller has it
+			return nil
 		}
+		keys = append(keys, &key)
 		return err
-	}, nil)
+	}, `SELECT DISTINCT team_id, key_id FROM packs WHERE loose`)
 	return keys, err
 }
 
 // ReplacePacks commits a pack in the place of others, which it condemns. move
 // gives a use's chunks in the new pack, or false if one of them is not there, which is ErrStale.
 func (s *Store) ReplacePacks(ctx context.Context, old []string, next *Pack, move func(*Use) (Bits, bool)) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(next.Team), func(ctx context.Context, tx transaction) error {
 		moved := map[string]Bits{}
 		for _, id := range old {
 			uses, err := query(ctx, tx, scanUse, selectUses+`pack_id = $1`, id)
@@ -175,8 +178,11 @@ func (s *Store) ReplacePacks(ctx context.Context, old []string, next *Pack, move
 
 // CondemnPacks marks the packs that no snapshot uses and no lease holds. From then on no commit can name them.
 func (s *Store) CondemnPacks(ctx context.Context) error {
-	return s.exec(ctx, nil, `UPDATE packs SET condemned_at = $1 WHERE condemned_at = 0 AND leased_until <= $1
-		AND NOT EXISTS (SELECT 1 FROM snapshot_packs WHERE pack_id = packs.id)`, stamp(Now()))
+	const unused = ` WHERE condemned_at = 0 AND leased_until <= $1 AND NOT EXISTS (SELECT 1 FROM snapshot_packs WHERE pack_id = packs.id)`
+	return s.sweep(ctx, synced, nil, func(ctx context.Context, tx transaction, id string) error {
+		_, err := tx.ExecContext(ctx, `UPDATE packs SET condemned_at = $1`+unused+` AND id = $2`, stamp(Now()), id)
+		return err
+	}, `SELECT team_id, id FROM packs`+unused, stamp(Now()))
 }
 
 // CondemnedPacks lists those that were condemned up to a time, without their contents.
@@ -186,7 +192,7 @@ func (s *Store) CondemnedPacks(ctx context.Context, before time.Time) ([]*Pack, 
 
 // DeletePack forgets a condemned pack whose object is gone.
 func (s *Store) DeletePack(ctx context.Context, id string) error {
-	return s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
+	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `DELETE FROM packs WHERE id = $1 AND condemned_at > 0`, id)
 		return err
 	}, nil)
@@ -199,7 +205,7 @@ type Stored struct {
 
 // Stored adds up what a team has, or with "" what all have. It leaves out the packs that are coming or going.
 func (s *Store) Stored(ctx context.Context, team string) (t Stored, err error) {
-	err = s.reader.QueryRowContext(ctx, `SELECT count(*), coalesce(sum(size), 0),
+	err = s.row(ctx, `SELECT count(*), coalesce(sum(size), 0),
 		(SELECT count(*) FROM snapshots WHERE removed_at = 0 AND $1 IN ('', team_id))
 		FROM packs WHERE leased_until = 0 AND condemned_at = 0 AND $1 IN ('', team_id)`, team).Scan(&t.Packs, &t.Bytes, &t.Snapshots)
 	return t, err

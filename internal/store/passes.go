@@ -10,7 +10,7 @@ type Pass struct{ Sandbox, Key string }
 
 // AddPass is harmless on one that is there. It need not be synced: a client that connects again adds it again.
 func (s *Store) AddPass(ctx context.Context, p Pass) error {
-	return s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
+	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO passes (sandbox_id, key_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, p.Sandbox, p.Key)
 		return err
 	}, nil)

@@ -26,9 +26,9 @@ func scanQuota(rows *sql.Rows) (*Quota, error) {
 // SaveQuota replaces one. An empty one is none.
 func (s *Store) SaveQuota(ctx context.Context, q *Quota, events ...*audit.Event) error {
 	if q.Quota == (metering.Quota{Period: q.Period}) {
-		return s.exec(ctx, events, `DELETE FROM quotas WHERE owner = $1`, q.Owner)
+		return s.exec(ctx, of(q.Team), events, `DELETE FROM quotas WHERE owner = $1`, q.Owner)
 	}
-	return s.exec(ctx, events, `INSERT INTO quotas (owner, team_id, quota) VALUES ($1, $2, $3) ON CONFLICT (owner) DO UPDATE SET quota = $3`, q.Owner, q.Team, document{q.Quota})
+	return s.exec(ctx, of(q.Team), events, `INSERT INTO quotas (owner, team_id, quota) VALUES ($1, $2, $3) ON CONFLICT (owner) DO UPDATE SET quota = $3`, q.Owner, q.Team, document{q.Quota})
 }
 
 // Quota fails with ErrNotFound if the owner has none.
@@ -42,8 +42,12 @@ func (s *Store) Quotas(ctx context.Context) ([]*Quota, error) {
 }
 
 // QuotaUsed returns how much of a quota is taken at this moment.
-func (s *Store) QuotaUsed(ctx context.Context, q *Quota) (metering.Quota, error) {
-	return q.used(context.WithoutCancel(ctx), s.reader)
+func (s *Store) QuotaUsed(ctx context.Context, q *Quota) (used metering.Quota, err error) {
+	err = s.read(ctx, func(ctx context.Context) error {
+		used, err = q.used(ctx, s.reader)
+		return err
+	})
+	return used, err
 }
 
 func (q *Quota) used(ctx context.Context, db querier) (used metering.Quota, err error) {
@@ -58,7 +62,7 @@ func (q *Quota) used(ctx context.Context, db querier) (used metering.Quota, err 
 
 // CheckQuotas fails with a fault if some more sandboxes like one could not start. Commit has the last word.
 func (s *Store) CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int) error {
-	return checkQuotas(context.WithoutCancel(ctx), s.reader, like, more)
+	return s.read(ctx, func(ctx context.Context) error { return checkQuotas(ctx, s.reader, like, more) })
 }
 
 func checkQuotas(ctx context.Context, db querier, like *sandbox.Sandbox, more int) error {

@@ -11,9 +11,10 @@ import (
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
-const selectSandboxes = `SELECT id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details,
-	key_id, lineage, head, origin, undo, EXISTS (SELECT 1 FROM snapshots WHERE snapshots.id = head AND pending)
-	FROM sandboxes WHERE `
+const sandboxColumns = `id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details,
+	key_id, lineage, head, origin, undo, keeper, coalesce((SELECT pending FROM snapshots WHERE snapshots.id = head), FALSE)`
+
+const selectSandboxes = `SELECT ` + sandboxColumns + ` FROM sandboxes WHERE `
 
 // isLive is the condition of sandbox.State.Live.
 const isLive = `deleted_at = 0 AND state IN ('starting', 'running', 'pausing')`
@@ -62,10 +63,10 @@ func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
 	var s sandbox.Sandbox
 	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
 		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)},
-		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Pending)
+		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Keeper, &s.Pending)
 }
 
-func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
+func writeLabels(ctx context.Context, tx transaction, s *sandbox.Sandbox) error {
 	for key, value := range s.Labels {
 		if _, err := tx.ExecContext(ctx, `INSERT INTO sandbox_labels (sandbox_id, key, value) VALUES ($1, $2, $3)`, s.ID, key, value); err != nil {
 			return err
@@ -74,24 +75,24 @@ func writeLabels(ctx context.Context, tx *sql.Tx, s *sandbox.Sandbox) error {
 	return nil
 }
 
-func insertSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+func insertSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
-		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17)`,
+		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory, keeper)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17, $18)`,
 		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), document{details(box)},
-		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Shape.CPUs, box.Shape.Memory)
+		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Shape.CPUs, box.Shape.Memory, box.Keeper)
 	if err != nil {
 		return err
 	}
 	return errors.Join(writeLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageID(box.Team, box.Image)), insertMounts(ctx, tx, box))
 }
 
-func updateSandbox(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+func updateSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
-		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12
+		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12, keeper = $13
 		WHERE id = $1 AND version = $2`,
 		box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), document{details(box)},
-		box.Head, box.Origin, box.Undo)
+		box.Head, box.Origin, box.Undo, box.Keeper)
 	if err != nil {
 		return err
 	}
@@ -131,9 +132,13 @@ type SandboxFilter struct {
 
 // Sandboxes lists a team's sandboxes.
 func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
-	query := selectSandboxes + `deleted_at = 0 AND team_id = $4 AND ($5 = '' OR state = $5) AND created_at >= $6 AND`
+	query := selectSandboxes + `deleted_at = 0 AND team_id = $4 AND created_at >= $5 AND`
 	order := page.either(filter.Backward)
-	args := page.args(team, filter.State, stamp(filter.Since))
+	args := page.args(team, stamp(filter.Since))
+	if filter.State != "" {
+		args = append(args, filter.State)
+		query += ` state = $6 AND`
+	}
 	for key, value := range filter.Labels {
 		args = append(args, key, value)
 		query += fmt.Sprintf(` EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox_id = id AND key = $%d AND value = $%d) AND`,

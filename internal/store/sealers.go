@@ -25,10 +25,10 @@ func scanSealer(rows *sql.Rows) (*Sealer, error) {
 // InsertSealer fails with ErrExists if its owner has that version for the purpose,
 // and with ErrStale if the key that it is sealed by, unless that is "", has been replaced.
 func (s *Store) InsertSealer(ctx context.Context, k *Sealer, above string) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error { return insertSealer(ctx, tx, k, above) })
+	return s.transact(ctx, of(k.Owner), func(ctx context.Context, tx transaction) error { return insertSealer(ctx, tx, k, above) })
 }
 
-func insertSealer(ctx context.Context, tx *sql.Tx, k *Sealer, above string) error {
+func insertSealer(ctx context.Context, tx transaction, k *Sealer, above string) error {
 	return changeOne(ctx, tx, ErrStale, `INSERT INTO sealers (id, owner, purpose, version, sealed) SELECT $1, $2, $3, $4, $5
 		WHERE $6 = '' OR EXISTS (SELECT 1 FROM sealers WHERE id = $6)`, k.ID, k.Owner, k.Purpose, k.Version, k.Sealed, above)
 }
@@ -36,7 +36,7 @@ func insertSealer(ctx context.Context, tx *sql.Tx, k *Sealer, above string) erro
 // ReplaceSealer puts next in the place of old, and has reseal rewrite every other key of
 // their owner, all in one step. url is recorded as where the team's own key is.
 func (s *Store) ReplaceSealer(ctx context.Context, old string, next *Sealer, url string, reseal func(*Sealer) error, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(next.Owner), func(ctx context.Context, tx transaction) error {
 		if err := changeOne(ctx, tx, ErrStale, `DELETE FROM sealers WHERE id = $1`, old); err != nil {
 			return err
 		}
@@ -67,11 +67,20 @@ func (s *Store) Sealers(ctx context.Context, purpose string) ([]*Sealer, error) 
 // LineagePurpose and then the ID of a lineage is the purpose of the key of its snapshots.
 const LineagePurpose = "lineage "
 
-// DeleteUnusedSealers destroys the keys of the lineages that have no sandbox and no snapshot left.
+// Founding and then the ID of a lineage names a lease that keeps the lineage's key before anything else does.
+const Founding = "founding "
+
+// DeleteUnusedSealers destroys the keys of the lineages that have no sandbox, no snapshot and no Founding lease.
 func (s *Store) DeleteUnusedSealers(ctx context.Context) error {
-	return s.exec(ctx, nil, `DELETE FROM sealers WHERE purpose LIKE $1 || '%'
+	const unused = ` FROM sealers WHERE purpose LIKE $1 || '%'
 		AND NOT EXISTS (SELECT 1 FROM snapshots WHERE lineage = substr(purpose, $2))
-		AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE lineage = substr(purpose, $2) AND deleted_at = 0)`, LineagePurpose, len(LineagePurpose)+1)
+		AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE lineage = substr(purpose, $2) AND deleted_at = 0)
+		AND NOT EXISTS (SELECT 1 FROM leases WHERE name = $3 || substr(purpose, $2))`
+	args := []any{LineagePurpose, len(LineagePurpose) + 1, Founding}
+	return s.sweep(ctx, synced, locks{Founding}, func(ctx context.Context, tx transaction, id string) error {
+		_, err := tx.ExecContext(ctx, `DELETE`+unused+` AND id = $4`, append(args, id)...)
+		return err
+	}, `SELECT owner, id`+unused, args...)
 }
 
 // Sealer finds one by ID.

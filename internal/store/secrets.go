@@ -40,11 +40,11 @@ func scanSecret(rows *sql.Rows) (*Secret, error) {
 // SaveSecret writes version 1 of a secret, or the one after that which is
 // stored. It fails with ErrExists or ErrStale if another write came first.
 func (s *Store) SaveSecret(ctx context.Context, c *Secret, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(c.Team), func(ctx context.Context, tx transaction) error {
 		args := []any{c.ID, document{c.Scope}, c.Header, c.Sealed, c.Version, stamp(c.UpdatedAt), document{c.SecretDetails}}
 		if c.Version > 1 {
 			return changeOne(ctx, tx, ErrStale, `UPDATE secrets SET scope = $2, header = $3, sealed = $4, version = $5, updated_at = $6, details = $7
-				WHERE id = $1 AND version = $5 - 1`, args...)
+				WHERE id = $1 AND version + 1 = $5`, args...)
 		}
 		_, err := tx.ExecContext(ctx, `INSERT INTO secrets (id, scope, header, sealed, version, updated_at, details, created_at, team_id, name)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`, append(args, stamp(c.CreatedAt), c.Team, c.Name)...)
@@ -64,5 +64,5 @@ func (s *Store) Secrets(ctx context.Context, team string, page Page) ([]*Secret,
 
 // DeleteSecret is harmless on one that is gone.
 func (s *Store) DeleteSecret(ctx context.Context, id string, events ...*audit.Event) error {
-	return s.exec(ctx, events, `DELETE FROM secrets WHERE id = $1`, id)
+	return s.exec(ctx, nil, events, `DELETE FROM secrets WHERE id = $1`, id)
 }

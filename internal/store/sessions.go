@@ -16,7 +16,7 @@ type Session struct {
 
 // InsertSession also clears away those that have expired.
 func (s *Store) InsertSession(ctx context.Context, session *Session, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, nil, func(ctx context.Context, tx transaction) error {
 		if _, err := tx.ExecContext(ctx, `DELETE FROM sessions WHERE expires_at <= $1`, stamp(Now())); err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (s *Store) Session(ctx context.Context, hash string) (*Session, error) {
 
 // DeleteSession succeeds for one caller alone. The others get ErrNotFound.
 func (s *Store) DeleteSession(ctx context.Context, hash string, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, nil, func(ctx context.Context, tx transaction) error {
 		return changeOne(ctx, tx, ErrNotFound, `DELETE FROM sessions WHERE hash = $1`, hash)
 	}, events...)
 }

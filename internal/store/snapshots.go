@@ -20,7 +20,7 @@ func scanSnapshot(rows *sql.Rows) (*sandbox.Snapshot, error) {
 		into{&s.CreatedAt}, into{&s.RemovedAt}, document{&s.Contents})
 }
 
-func saveSnapshot(ctx context.Context, tx *sql.Tx, s *sandbox.Snapshot, usage *Usage) error {
+func saveSnapshot(ctx context.Context, tx transaction, s *sandbox.Snapshot, usage *Usage) error {
 	err := changeOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET pending = $2, details = $3 WHERE id = $1 AND pending`, s.ID, s.Pending, document{s.Contents})
 	// One that was pending has a boot, and must not come back if it has been purged meanwhile.
 	if errors.Is(err, ErrNotFound) && (s.Pending || s.Boot == "") {
@@ -86,10 +86,10 @@ func (s *Store) Lineage(ctx context.Context, lineage string) ([]*sandbox.Snapsho
 
 // RemoveSnapshot hides a snapshot, for PurgeSnapshots to delete. It fails with ErrHeld under a legal hold.
 func (s *Store) RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error { return removeSnapshot(ctx, tx, snap) }, events...)
+	return s.transact(ctx, of(snap.Team), func(ctx context.Context, tx transaction) error { return removeSnapshot(ctx, tx, snap) }, events...)
 }
 
-func removeSnapshot(ctx context.Context, tx *sql.Tx, snap *sandbox.Snapshot) error {
+func removeSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
 	if err := checkHold(ctx, tx, snap.Team); err != nil {
 		return err
 	}
@@ -107,7 +107,8 @@ func (s *Store) PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) (
 		return nil, nil
 	}
 	// It need not be synced: a purge that is lost is made again, and none of its packs can have been deleted without a later write that is.
-	err = s.write(ctx, s.unsynced, func(ctx context.Context, tx *sql.Tx) error {
+	err = s.write(ctx, unsynced, of(snaps[0].Team), func(ctx context.Context, tx transaction) error {
+		purged = nil
 		if err := checkHold(ctx, tx, snaps[0].Team); err != nil {
 			return err
 		}
@@ -129,7 +130,7 @@ func (s *Store) PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) (
 }
 
 // deleteSnapshot hands a snapshot's parent to its children, so that descent can still be followed.
-func deleteSnapshot(ctx context.Context, tx *sql.Tx, snap *sandbox.Snapshot) error {
+func deleteSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
 	for _, statement := range []string{
 		`UPDATE packs SET loose = TRUE WHERE NOT loose AND id IN (SELECT pack_id FROM snapshot_packs WHERE snapshot_id = $1)`,
 		`UPDATE snapshots SET parent_id = coalesce((SELECT parent_id FROM snapshots WHERE id = $1), '')
@@ -146,7 +147,7 @@ func deleteSnapshot(ctx context.Context, tx *sql.Tx, snap *sandbox.Snapshot) err
 
 // AbandonSnapshot deletes a pending snapshot whose capture is lost. The sandboxes that rested on it rest on its parent.
 func (s *Store) AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(snap.Team), func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `UPDATE sandboxes SET version = version + 1,
 			head = CASE head WHEN $1 THEN $2 ELSE head END, origin = CASE origin WHEN $1 THEN $2 ELSE origin END, undo = CASE undo WHEN $1 THEN $2 ELSE undo END
 			WHERE lineage = $3 AND deleted_at = 0 AND $1 IN (head, origin, undo)`, snap.ID, snap.Parent, snap.Lineage)

@@ -25,24 +25,67 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)", "secure_delete(FAST)"},
 		"_txlock": {"immediate"},
 	}.Encode()}
-	s := &Store{isDuplicate: isSQLiteDuplicate, synced: "PRAGMA synchronous = FULL", unsynced: "PRAGMA synchronous = NORMAL"}
-	if s.writer, err = sql.Open("sqlite", source.String()); err != nil {
+	d := &sqliteDialect{}
+	if d.writer, err = sql.Open("sqlite", source.String()); err != nil {
 		return nil, err
 	}
-	if s.reader, err = sql.Open("sqlite", source.String()); err != nil {
+	if d.reader, err = sql.Open("sqlite", source.String()); err != nil {
 		return nil, err
 	}
 	// Writers queue here, and not in SQLite, which would have them sleep and retry.
-	s.writer.SetMaxOpenConns(1)
-	s.reader.SetMaxOpenConns(4)
-	s.reader.SetMaxIdleConns(4)
-	if err := s.migrate(ctx, goose.DialectSQLite3, "sqlite"); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot open the database %s: %w", path, err), s.Close())
+	d.writer.SetMaxOpenConns(1)
+	d.reader.SetMaxOpenConns(4)
+	d.reader.SetMaxIdleConns(4)
+	if err := migrate(ctx, d.writer, goose.DialectSQLite3, "sqlite"); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open the database %s: %w", path, err), d.close())
 	}
-	return s, nil
+	return &Store{dialect: d, reader: d.reader, pulse: d.reader}, nil
 }
 
-func isSQLiteDuplicate(err error) bool {
-	e, ok := errors.AsType[*sqlite.Error](err)
-	return ok && (e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE || e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY)
+// sqliteDialect makes one write at a time, so it needs no locks.
+type sqliteDialect struct{ reader, writer *sql.DB }
+
+func (d *sqliteDialect) close() error { return errors.Join(d.reader.Close(), d.writer.Close()) }
+
+func (*sqliteDialect) attend(ctx context.Context, call func(context.Context) error) error {
+	err := call(ctx)
+	if e, ok := errors.AsType[*sqlite.Error](err); ok && (e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE || e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY) {
+		return ErrExists
+	}
+	return err
 }
+
+func (d *sqliteDialect) transact(ctx context.Context, t terms, fn step) error {
+	conn, err := d.writer.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	durability := "PRAGMA synchronous = NORMAL"
+	if t.mode.waitsForDisk() {
+		durability = "PRAGMA synchronous = FULL"
+	}
+	if _, err := conn.ExecContext(ctx, durability); err != nil {
+		return err
+	}
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // harmless after a commit
+	if t.replica != "" {
+		if err := checkMember(ctx, tx, t.replica); err != nil {
+			return err
+		}
+	}
+	if err := fn(ctx, sqliteTx{tx}); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+type sqliteTx struct{ *sql.Tx }
+
+func (sqliteTx) lock(context.Context, string) error { return nil }
+
+func (sqliteTx) evict(context.Context, string) error { return nil }

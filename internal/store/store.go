@@ -1,6 +1,6 @@
 // Package store keeps the control plane's records in SQL. Its queries are in
-// the part of SQL that SQLite and PostgreSQL share; a dialect adds only a way to
-// connect, its migrations and its name for a duplicate.
+// the part of SQL that SQLite and PostgreSQL share; a dialect adds a way to
+// connect, its migrations, and a way to keep writes apart.
 package store
 
 import (
@@ -36,27 +36,39 @@ var (
 	ErrCondemned = errors.New("a pack has been condemned")
 	ErrHeld      = errors.New("the team is under a legal hold")
 	ErrDamaged   = errors.New("the database is damaged")
+	// ErrUnsure comes with a fault.Unavailable when the database went away in mid-commit.
+	ErrUnsure = errors.New("the write may or may not have been made")
 )
 
 // Store is a database. A write has reached the disk when it returns.
 type Store struct {
-	reader, writer *sql.DB
-	isDuplicate    func(error) bool
-	// synced and unsynced make the writer's next commit wait for the disk, or not.
-	synced, unsynced string
+	dialect dialect
+	// pulse reads without waiting behind reader's queries.
+	reader, pulse *sql.DB
+	// replica is the ID that it joined as, or "".
+	replica string
 	// OnEvents, which is set before the first write, is told of the audit events that have been added.
 	OnEvents func([]*audit.Event)
 	// Prices, which are set by then too, are what usage is charged at.
 	Prices metering.Prices
 }
 
+// dialect is what differs between the databases.
+type dialect interface {
+	// attend makes a call. It gives up if the database is away, and says what the database's errors mean.
+	attend(ctx context.Context, call func(context.Context) error) error
+	// transact commits what fn does, unless that fails.
+	transact(ctx context.Context, t terms, fn step) error
+	close() error
+}
+
 // migrate brings the schema up to date, and refuses one from a later release.
-func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, dir string) error {
+func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, dir string) error {
 	files, err := fs.Sub(migrations, "migrations/"+dir)
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, s.writer, files)
+	provider, err := goose.NewProvider(dialect, db, files)
 	if err != nil {
 		return err
 	}
@@ -72,76 +84,34 @@ func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, dir string) 
 }
 
 // Close ends the connections.
-func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
-
-// transact makes a write, and adds the events that describe it, or does neither.
-func (s *Store) transact(ctx context.Context, fn func(context.Context, *sql.Tx) error, events ...*audit.Event) error {
-	return s.write(ctx, s.synced, fn, events)
-}
-
-// write does not follow a cancellation, which would leave the caller unsure
-// whether the write was made.
-func (s *Store) write(ctx context.Context, durability string, fn func(context.Context, *sql.Tx) error, events []*audit.Event) error {
-	added, err := s.commit(context.WithoutCancel(ctx), durability, fn, events)
-	if s.isDuplicate(err) {
-		return ErrExists
-	}
-	if err == nil && len(added) > 0 && s.OnEvents != nil {
-		s.OnEvents(added)
-	}
-	return err
-}
-
-func (s *Store) commit(ctx context.Context, durability string, fn func(context.Context, *sql.Tx) error, events []*audit.Event) ([]*audit.Event, error) {
-	conn, err := s.writer.Conn(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	if _, err := conn.ExecContext(ctx, durability); err != nil {
-		return nil, err
-	}
-	tx, err := conn.BeginTx(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer tx.Rollback() //nolint:errcheck // harmless after a commit
-	if err := fn(ctx, tx); err != nil {
-		return nil, err
-	}
-	added, err := appendEvents(ctx, tx, events)
-	if err == nil {
-		err = s.meterTraffic(ctx, tx, added)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return added, tx.Commit()
-}
-
-func (s *Store) exec(ctx context.Context, events []*audit.Event, statement string, args ...any) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, statement, args...)
-		return err
-	}, events...)
-}
-
-// changeOne fails with otherwise unless the statement changes a row.
-func changeOne(ctx context.Context, tx *sql.Tx, otherwise error, statement string, args ...any) error {
-	result, err := tx.ExecContext(ctx, statement, args...)
-	if err != nil {
-		return err
-	}
-	if n, err := result.RowsAffected(); err != nil || n > 0 {
-		return err
-	}
-	return otherwise
-}
+func (s *Store) Close() error { return s.dialect.close() }
 
 type scanner[T any] func(*sql.Rows) (*T, error)
 
-func all[T any](ctx context.Context, s *Store, scan scanner[T], statement string, args ...any) ([]*T, error) {
-	return query(context.WithoutCancel(ctx), s.reader, scan, statement, args...)
+// read does not follow a cancellation, which would cost a connection.
+func (s *Store) read(ctx context.Context, fn func(context.Context) error) error {
+	return s.dialect.attend(context.WithoutCancel(ctx), fn)
+}
+
+func all[T any](ctx context.Context, s *Store, scan scanner[T], statement string, args ...any) (records []*T, err error) {
+	err = s.read(ctx, func(ctx context.Context) error {
+		records, err = query(ctx, s.reader, scan, statement, args...)
+		return err
+	})
+	return records, err
+}
+
+// row is a query for one row, which runs when it is scanned.
+type row func(columns []any) error
+
+func (r row) Scan(columns ...any) error { return r(columns) }
+
+func (s *Store) row(ctx context.Context, statement string, args ...any) row {
+	return func(columns []any) error {
+		return s.read(ctx, func(ctx context.Context) error {
+			return s.reader.QueryRowContext(ctx, statement, args...).Scan(columns...)
+		})
+	}
 }
 
 // querier is the database or a transaction.
@@ -250,12 +220,23 @@ var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
 func containing(search string) []string {
 	words := strings.Fields(search)
 	for i, word := range words {
-		words[i] = "%" + likeEscaper.Replace(word) + "%"
+		words[i] = "%" + likeEscaper.Replace(lowerASCII(word)) + "%"
 	}
 	return words
 }
 
+// lowerASCII is the lower of SQLite, and of PostgreSQL on our columns. On an argument, that would follow its locale.
+func lowerASCII(word string) string {
+	lowered := []byte(word)
+	for i, c := range lowered {
+		if 'A' <= c && c <= 'Z' {
+			lowered[i] = c - 'A' + 'a'
+		}
+	}
+	return string(lowered)
+}
+
 // has is the condition that an expression matches a numbered argument, whatever the case of its ASCII letters.
 func has(expression string, argument int) string {
-	return fmt.Sprintf(`lower(%s) LIKE lower($%d) ESCAPE '\'`, expression, argument)
+	return fmt.Sprintf(`lower(%s) LIKE $%d ESCAPE '\'`, expression, argument)
 }

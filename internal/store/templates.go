@@ -23,7 +23,7 @@ func (t *Template) holder() string { return t.Team + " " + t.Name + "@" + t.Dige
 
 // SaveTemplate adds a version unless it is there, and moves its tags to it. It fails with ErrNotFound unless the image is stored.
 func (s *Store) SaveTemplate(ctx context.Context, t *Template, image string, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(t.Team), func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO templates (team_id, name, digest, created_at, manifest) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
 			t.Team, t.Name, t.Digest, stamp(t.CreatedAt), string(t.Manifest))
 		for _, tag := range t.Tags {
@@ -63,7 +63,7 @@ func (s *Store) DeleteTemplates(ctx context.Context, versions []*Template, event
 	if len(versions) == 0 { // another request was first
 		return nil
 	}
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(versions[0].Team), func(ctx context.Context, tx transaction) error {
 		err := checkHold(ctx, tx, versions[0].Team)
 		for _, t := range versions {
 			if err == nil {
@@ -79,7 +79,7 @@ func (s *Store) DeleteTemplates(ctx context.Context, versions []*Template, event
 
 // DeleteTag leaves the version that had it.
 func (s *Store) DeleteTag(ctx context.Context, t *Template, tag string, events ...*audit.Event) error {
-	return s.exec(ctx, events, `DELETE FROM template_tags WHERE team_id = $1 AND name = $2 AND tag = $3`, t.Team, t.Name, tag)
+	return s.exec(ctx, of(t.Team), events, `DELETE FROM template_tags WHERE team_id = $1 AND name = $2 AND tag = $3`, t.Team, t.Name, tag)
 }
 
 // Build is the record of one.
@@ -109,7 +109,7 @@ func scanBuild(rows *sql.Rows) (*Build, error) {
 
 // SaveBuild adds or replaces a build with its sealed log.
 func (s *Store) SaveBuild(ctx context.Context, b *Build, log []byte, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(b.Team), func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO builds (id, team_id, created_at, ended_at, details, log) VALUES ($1, $2, $3, $4, $5, $6)
 			ON CONFLICT (id) DO UPDATE SET ended_at = $4, details = $5, log = $6`, b.ID, b.Team, stamp(b.CreatedAt), stamp(b.EndedAt), document{b.BuildDetails}, log)
 		if err == nil {
@@ -127,7 +127,7 @@ func (s *Store) Build(ctx context.Context, team, id string) (*Build, error) {
 
 // BuildLog returns a build's sealed log.
 func (s *Store) BuildLog(ctx context.Context, id string) (log []byte, err error) {
-	err = s.reader.QueryRowContext(ctx, `SELECT log FROM builds WHERE id = $1`, id).Scan(&log)
+	err = s.row(ctx, `SELECT log FROM builds WHERE id = $1`, id).Scan(&log)
 	return log, err
 }
 

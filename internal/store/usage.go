@@ -69,7 +69,7 @@ func (s *Store) Metered(ctx context.Context, f UsageFilter, by []string, limit i
 func (s *Store) UsedBy(ctx context.Context, sandbox string) (used metering.Amounts, err error) {
 	var open meter
 	// One statement, so that a settlement cannot come between the two tables.
-	err = s.reader.QueryRowContext(context.WithoutCancel(ctx), `SELECT total.*, coalesce(cpus, 0), coalesce(memory, 0), coalesce(gpus, 0), coalesce(cost, 0), coalesce(since, 0)
+	err = s.row(ctx, `SELECT total.*, coalesce(cpus, 0), coalesce(memory, 0), coalesce(gpus, 0), coalesce(cost, 0), coalesce(since, 0)
 		FROM (SELECT `+sums+` FROM usage AS u WHERE sandbox_id = $1) AS total LEFT JOIN meters ON sandbox_id = $1`, sandbox).
 		Scan(sumsInto(&used, &open.CPUs, &open.Memory, &open.GPUs, &open.Cost, into{&open.since})...)
 	if !open.since.IsZero() {

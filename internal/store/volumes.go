@@ -19,14 +19,14 @@ func scanVolume(rows *sql.Rows) (*sandbox.Volume, error) {
 	return &v, rows.Scan(&v.ID, &v.Team, &v.Name, &v.Lineage, &v.Parent, &v.Sandbox, &v.Size, &v.Head, into{&v.CreatedAt})
 }
 
-func insertVolume(ctx context.Context, tx *sql.Tx, v *sandbox.Volume) error {
+func insertVolume(ctx context.Context, tx transaction, v *sandbox.Volume) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO volumes (id, team_id, name, lineage, parent_id, sandbox_id, size, head, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
 		v.ID, v.Team, v.Name, v.Lineage, v.Parent, v.Sandbox, v.Size, v.Head, stamp(v.CreatedAt))
 	return err
 }
 
 // insertMounts fails with ErrInUse if a volume would have a writer beside any other user.
-func insertMounts(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+func insertMounts(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	for _, m := range box.Mounts {
 		var shared bool
 		err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM mounts WHERE volume_id = $1 AND (writable OR $2))`, m.Volume, !m.ReadOnly).Scan(&shared)
@@ -47,7 +47,7 @@ func insertMounts(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
 }
 
 // unmount lets go of a deleted sandbox's volumes, and deletes its branches.
-func unmount(ctx context.Context, tx *sql.Tx, box *sandbox.Sandbox) error {
+func unmount(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	for _, statement := range []string{`DELETE FROM mounts WHERE sandbox_id = $1`, `DELETE FROM volumes WHERE sandbox_id = $1`} {
 		if _, err := tx.ExecContext(ctx, statement, box.ID); err != nil {
 			return err
@@ -78,12 +78,12 @@ func (s *Store) Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox
 
 // ResizeVolume sets a volume's limit.
 func (s *Store) ResizeVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error {
-	return s.exec(ctx, events, `UPDATE volumes SET size = $2 WHERE id = $1`, v.ID, v.Size)
+	return s.exec(ctx, of(v.Team), events, `UPDATE volumes SET size = $2 WHERE id = $1`, v.ID, v.Size)
 }
 
 // DeleteVolume fails with ErrInUse while a sandbox has it, and with ErrHeld under a legal hold.
 func (s *Store) DeleteVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(v.Team), func(ctx context.Context, tx transaction) error {
 		if err := checkHold(ctx, tx, v.Team); err != nil {
 			return err
 		}

@@ -32,13 +32,13 @@ func scanWebhook(rows *sql.Rows) (*Webhook, error) {
 
 // InsertWebhook fails with ErrExists if the ID is taken.
 func (s *Store) InsertWebhook(ctx context.Context, w *Webhook, events ...*audit.Event) error {
-	return s.exec(ctx, events, `INSERT INTO webhooks (id, team_id, url, events, sealed, position, failures, last_error, created_at)
+	return s.exec(ctx, of(w.Team), events, `INSERT INTO webhooks (id, team_id, url, events, sealed, position, failures, last_error, created_at)
 		VALUES ($1, $2, $3, $4, $5, $6, 0, '', $7)`, w.ID, w.Team, w.URL, document{w.Events}, w.Sealed, w.Position, stamp(w.CreatedAt))
 }
 
 // UpdateWebhook records how delivery stands. It fails with ErrNotFound if the webhook has been deleted.
 func (s *Store) UpdateWebhook(ctx context.Context, w *Webhook) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, nil, func(ctx context.Context, tx transaction) error {
 		return changeOne(ctx, tx, ErrNotFound, `UPDATE webhooks SET position = $2, failures = $3, last_error = $4 WHERE id = $1`,
 			w.ID, w.Position, w.Failures, w.LastError)
 	})
@@ -51,7 +51,7 @@ func (s *Store) Webhooks(ctx context.Context, team string) ([]*Webhook, error) {
 
 // DeleteWebhook fails with ErrNotFound unless the team has it.
 func (s *Store) DeleteWebhook(ctx context.Context, team, id string, events ...*audit.Event) error {
-	return s.transact(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.transact(ctx, of(team), func(ctx context.Context, tx transaction) error {
 		return changeOne(ctx, tx, ErrNotFound, `DELETE FROM webhooks WHERE team_id = $1 AND id = $2`, team, id)
 	}, events...)
 }

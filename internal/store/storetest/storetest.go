@@ -27,6 +27,8 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 		"snapshots": snapshots, "packs": packs, "a legal hold": legalHold, "templates": templates, "builds": builds, "volumes": volumes,
 		"passes": passes, "jobs": jobs, "meters": meters, "quotas": quotas, "sessions": sessions,
 		"searching events": eventSearch, "counting events": eventCounts,
+		"replicas": replicas, "the fence": fence, "leases": leases, "adoption": adoption, "volumes' writers": volumeWriters, "founding": founding,
+		"any text": anyText, "large numbers": largeNumbers, "the order of text": textOrder, "sweeps": sweeps, "storage": storage,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)

@@ -1,0 +1,105 @@
+package store_test
+
+import (
+	"database/sql"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/store/storetest"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func openPostgres(t *testing.T, url string) *store.Store {
+	t.Helper()
+	s, err := store.OpenPostgres(t.Context(), url)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+// plainly opens a database with no store.
+func plainly(t *testing.T, driver, source string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open(driver, source)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+func texts(t *testing.T, db *sql.DB, query string) (all []string) {
+	t.Helper()
+	rows, err := db.Query(query)
+	require.NoError(t, err)
+	defer rows.Close()
+	for rows.Next() {
+		all = append(all, "")
+		require.NoError(t, rows.Scan(&all[len(all)-1]))
+	}
+	require.NoError(t, rows.Err())
+	return all
+}
+
+func TestPostgres(t *testing.T) {
+	t.Parallel()
+	server := harness.Postgres(t)
+	storetest.Run(t, func(t *testing.T) *store.Store { return openPostgres(t, server.Database(t)) })
+}
+
+func TestPostgresSchema(t *testing.T) {
+	t.Parallel()
+	ctx, url, path := t.Context(), harness.Postgres(t).Database(t), filepath.Join(t.TempDir(), "db")
+	var replicas errgroup.Group
+	for range 4 {
+		replicas.Go(func() error {
+			s, err := store.OpenPostgres(ctx, url)
+			if err != nil {
+				return err
+			}
+			return s.Close()
+		})
+	}
+	require.NoError(t, replicas.Wait(), "several may start at once")
+	s, err := store.OpenSQLite(ctx, path)
+	require.NoError(t, err)
+	require.NoError(t, s.Close())
+	lite, pg := plainly(t, "sqlite", path), plainly(t, "pgx", url)
+
+	t.Run("is SQLite's", func(t *testing.T) {
+		want := texts(t, lite, `SELECT t.name || '.' || c.name || ' ' || replace(replace(lower(c.type), 'blob', 'bytea'), 'text', 'text C') || iif(c."notnull" OR c.pk, '', ' null')
+			FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table' AND t.name NOT IN ('goose_db_version', 'sqlite_sequence')`)
+		require.Contains(t, want, "sandboxes.keeper text C")
+		require.ElementsMatch(t, want, texts(t, pg, `SELECT concat_ws(' ', table_name || '.' || column_name, data_type, collation_name, CASE is_nullable WHEN 'YES' THEN 'null' END)
+			FROM information_schema.columns WHERE table_schema = 'public' AND table_name <> 'goose_db_version'`))
+		const version = `SELECT max(version_id) FROM goose_db_version`
+		require.Equal(t, texts(t, lite, version), texts(t, pg, version))
+	})
+	t.Run("keeps the audit log", func(t *testing.T) {
+		require.NoError(t, openPostgres(t, url).AppendEvents(ctx, audit.New(ctx, "a", audit.NetLookup, "", nil)))
+		for _, statement := range []string{`DELETE FROM audit_events`, `TRUNCATE audit_events`, `UPDATE audit_events SET leaf = ''`} {
+			_, err := pg.Exec(statement)
+			require.ErrorContains(t, err, "append-only")
+		}
+		_, err := pg.Exec(`UPDATE audit_events SET content = NULL`)
+		require.NoError(t, err)
+	})
+	t.Run("shows no password", func(t *testing.T) {
+		for _, password := range []string{"hunter2", "hunter2%zz", "a@hunter2", "1/hunter2", "1?hunter2=", "1#hunter2", "a b hunter2"} {
+			_, err := store.OpenPostgres(ctx, strings.Replace(strings.Replace(url, harness.PostgresPassword, password, 1), "paddock:", "localhost:", 1))
+			require.True(t, fault.Is(err, fault.Invalid, fault.Unavailable), err)
+			require.NotContains(t, err.Error(), "hunter2")
+		}
+	})
+	t.Run("is refused if it is a later one", func(t *testing.T) {
+		_, err := pg.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`)
+		require.NoError(t, err)
+		_, err = store.OpenPostgres(ctx, url)
+		require.ErrorContains(t, err, "later release")
+	})
+}
