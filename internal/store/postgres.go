@@ -38,7 +38,11 @@ const (
 		SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
 		SET jit = off; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1; SET standard_conforming_strings = on;`
 	bounded = `SET statement_timeout = '2min';`
-	hasty   = `SET synchronous_commit = off;`
+	// A list's best plan depends on how rare its filter is.
+	choosy = `SET plan_cache_mode = force_custom_plan;`
+	// A write goes by keys. Its plan is kept, and one that was made for a small table must do for a large one.
+	keyed = `SET enable_seqscan = off;`
+	hasty = `SET synchronous_commit = off;`
 	// It keeps a stronger setting, such as one that waits for a standby.
 	durable = `SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off';`
 )
@@ -50,7 +54,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 		return nil, err
 	}
 	d := &postgres{
-		reader: pool(config, 6, bounded), writer: pool(config, writers, bounded+durable), singles: pool(config, 3, bounded+hasty),
+		reader: pool(config, 6, bounded+choosy), writer: pool(config, writers, bounded+keyed+durable), singles: pool(config, 3, bounded+keyed+hasty),
 		pulse: pool(config, 3, bounded+hasty), deposer: pool(config, 1, bounded+durable),
 	}
 	if err := d.attend(ctx, func(ctx context.Context) error { return migratePostgres(ctx, config) }); err != nil {

@@ -16,20 +16,20 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func openPostgres(t *testing.T, url string) *store.Store {
-	t.Helper()
-	s, err := store.OpenPostgres(t.Context(), url)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = s.Close() })
+func openPostgres(tb testing.TB, url string) *store.Store {
+	tb.Helper()
+	s, err := store.OpenPostgres(tb.Context(), url)
+	require.NoError(tb, err)
+	tb.Cleanup(func() { _ = s.Close() })
 	return s
 }
 
 // plainly opens a database with no store.
-func plainly(t *testing.T, driver, source string) *sql.DB {
-	t.Helper()
+func plainly(tb testing.TB, driver, source string) *sql.DB {
+	tb.Helper()
 	db, err := sql.Open(driver, source)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = db.Close() })
+	require.NoError(tb, err)
+	tb.Cleanup(func() { _ = db.Close() })
 	return db
 }
 

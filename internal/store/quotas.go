@@ -44,19 +44,27 @@ func (s *Store) Quotas(ctx context.Context) ([]*Quota, error) {
 // QuotaUsed returns how much of a quota is taken at this moment.
 func (s *Store) QuotaUsed(ctx context.Context, q *Quota) (used metering.Quota, err error) {
 	err = s.read(ctx, func(ctx context.Context) error {
-		used, err = q.used(ctx, s.reader)
+		used, err = q.used(ctx, s.reader, true, true)
 		return err
 	})
 	return used, err
 }
 
-func (q *Quota) used(ctx context.Context, db querier) (used metering.Quota, err error) {
-	now := Now()
-	err = db.QueryRowContext(ctx, `SELECT count(*), coalesce(sum(cpus), 0), coalesce(sum(memory), 0),
-		(SELECT coalesce(sum(cost), 0) FROM spend WHERE owner = $1 AND day >= $2) +
-		(SELECT coalesce(sum(cost * ($3 - CASE WHEN since > $2 THEN since ELSE $2 END)), 0) / 1e6 FROM meters WHERE $1 IN (team_id, key_id))
-		FROM sandboxes WHERE `+isLive+` AND $1 IN (team_id, key_id)`, q.Owner, stamp(q.Start(now)), stamp(now)).
-		Scan(&used.Sandboxes, &used.CPUs, &used.Memory, &used.Spend)
+// used adds up the parts that are asked for. Each costs a row for every live sandbox of the owner's, and none for any other.
+func (q *Quota) used(ctx context.Context, db querier, sandboxes, spend bool) (used metering.Quota, err error) {
+	owned := `key_id = $1`
+	if q.Owner == q.Team {
+		owned = `team_id = $1`
+	}
+	if sandboxes {
+		err = db.QueryRowContext(ctx, `SELECT count(*), coalesce(sum(cpus), 0), coalesce(sum(memory), 0) FROM sandboxes WHERE `+isLive+` AND `+owned, q.Owner).
+			Scan(&used.Sandboxes, &used.CPUs, &used.Memory)
+	}
+	if now := Now(); spend && err == nil {
+		err = db.QueryRowContext(ctx, `SELECT (SELECT coalesce(sum(cost), 0) FROM spend WHERE owner = $1 AND day >= $2) +
+			(SELECT coalesce(sum(cost * ($3 - CASE WHEN since > $2 THEN since ELSE $2 END)), 0) / 1e6 FROM meters WHERE `+owned+`)`,
+			q.Owner, stamp(q.Start(now)), stamp(now)).Scan(&used.Spend)
+	}
 	return used, err
 }
 
@@ -68,7 +76,7 @@ func (s *Store) CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int
 func checkQuotas(ctx context.Context, db querier, like *sandbox.Sandbox, more int) error {
 	quotas, err := query(ctx, db, scanQuota, selectQuotas+` WHERE owner IN ($1, $2)`, like.Team, like.Key)
 	for _, q := range quotas {
-		used, err := q.used(ctx, db)
+		used, err := q.used(ctx, db, q.Sandboxes > 0 || q.CPUs > 0 || q.Memory > 0, q.Spend > 0)
 		if err != nil {
 			return err
 		}

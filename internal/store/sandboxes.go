@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -66,40 +65,28 @@ func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
 		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Keeper, &s.Pending)
 }
 
-func writeLabels(ctx context.Context, tx transaction, s *sandbox.Sandbox) error {
-	for key, value := range s.Labels {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO sandbox_labels (sandbox_id, key, value) VALUES ($1, $2, $3)`, s.ID, key, value); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func insertSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
-		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory, keeper)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17, $18)`,
+		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory, keeper, words)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)`,
 		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), document{details(box)},
-		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Shape.CPUs, box.Shape.Memory, box.Keeper)
+		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Shape.CPUs, box.Shape.Memory, box.Keeper, wordsOf(box))
 	if err != nil {
 		return err
 	}
-	return errors.Join(writeLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageID(box.Team, box.Image)), insertMounts(ctx, tx, box))
+	return errors.Join(insertLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageID(box.Team, box.Image)), insertMounts(ctx, tx, box))
 }
 
 func updateSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
-		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12, keeper = $13
+		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12, keeper = $13, words = $14
 		WHERE id = $1 AND version = $2`,
 		box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), document{details(box)},
-		box.Head, box.Origin, box.Undo, box.Keeper)
+		box.Head, box.Origin, box.Undo, box.Keeper, wordsOf(box))
 	if err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, `DELETE FROM sandbox_labels WHERE sandbox_id = $1`, box.ID); err != nil {
-		return err
-	}
-	return writeLabels(ctx, tx, box)
+	return updateLabels(ctx, tx, box)
 }
 
 // Sandbox finds a team's sandbox by ID, even a deleted one.
@@ -115,45 +102,6 @@ func (s *Store) SandboxByName(ctx context.Context, team, name string) (*sandbox.
 // AnyTeamsSandbox finds a sandbox by its ID or its runner's, even a deleted one.
 func (s *Store) AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error) {
 	return one(ctx, s, scanSandbox, selectSandboxes+`id = $1 OR runner_id = $1`, id)
-}
-
-// SandboxFilter selects sandboxes. Empty fields select all.
-type SandboxFilter struct {
-	State  sandbox.State
-	Labels map[string]string
-	// Search has words, each of which must be in the ID, the name, the template or a label's KEY=VALUE.
-	Search  string
-	Lineage string
-	// Since is the earliest creation.
-	Since time.Time
-	// Backward lists the newest first, from before the page's record if it has one.
-	Backward bool
-}
-
-// Sandboxes lists a team's sandboxes.
-func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
-	query := selectSandboxes + `deleted_at = 0 AND team_id = $4 AND created_at >= $5 AND`
-	order := page.either(filter.Backward)
-	args := page.args(team, stamp(filter.Since))
-	if filter.State != "" {
-		args = append(args, filter.State)
-		query += ` state = $6 AND`
-	}
-	for key, value := range filter.Labels {
-		args = append(args, key, value)
-		query += fmt.Sprintf(` EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox_id = id AND key = $%d AND value = $%d) AND`,
-			len(args)-1, len(args))
-	}
-	if filter.Lineage != "" {
-		args = append(args, filter.Lineage)
-		query += fmt.Sprintf(` lineage = $%d AND`, len(args))
-	}
-	for _, word := range containing(filter.Search) {
-		args = append(args, word)
-		query += ` (` + has(`id || ' ' || name || ' ' || (details ->> 'template')`, len(args)) +
-			` OR EXISTS (SELECT 1 FROM sandbox_labels WHERE sandbox_id = id AND ` + has(`key || '=' || value`, len(args)) + `)) AND`
-	}
-	return all(ctx, s, scanSandbox, query+order, args...)
 }
 
 // LiveSandboxes lists the sandboxes of every team that should have a runner.

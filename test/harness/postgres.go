@@ -186,10 +186,13 @@ func (p *PostgresServer) url(user, database string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", user, PostgresPassword, p.Address, database)
 }
 
+// SuperuserURL is for what a database's owner may not do.
+func (p *PostgresServer) SuperuserURL() string { return p.url("postgres", "postgres") }
+
 func (p *PostgresServer) administer(statement string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	conn, err := pgx.Connect(ctx, p.url("postgres", "postgres"))
+	conn, err := pgx.Connect(ctx, p.SuperuserURL())
 	if err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func meters(t *testing.T, s *store.Store) {
 	require.NoError(t, err)
 	require.Equal(t, []any{2, "team a", "m", ""}, []any{len(rows), rows[0].TeamName, rows[0].Model, rows[0].Sandbox})
 	for _, owner := range []string{"a", "key"} {
-		taken, err := s.QuotaUsed(ctx, &store.Quota{Owner: owner, Quota: metering.Quota{Period: metering.Total}})
+		taken, err := s.QuotaUsed(ctx, &store.Quota{Owner: owner, Team: "a", Quota: metering.Quota{Period: metering.Total}})
 		require.NoError(t, err)
 		require.InDelta(t, used.Cost, taken.Spend, 1e-9)
 	}

@@ -175,6 +175,11 @@ func lists(t *testing.T, s *store.Store) {
 	soonest, err := s.ExpiringSandboxes(t.Context(), 1)
 	require.NoError(t, err)
 	require.Equal(t, "4", soonest[0].ID)
+
+	soonest[0].Labels["odd"] = "true"
+	require.NoError(t, updateSandbox(t.Context(), s, soonest[0]))
+	require.Equal(t, "431", ids(store.SandboxFilter{Labels: map[string]string{"odd": "true"}, Search: "odd=true", State: sandbox.Running, Backward: true}))
+	require.Equal(t, "02", ids(store.SandboxFilter{Labels: map[string]string{"odd": "false"}}))
 }
 
 func passes(t *testing.T, s *store.Store) {

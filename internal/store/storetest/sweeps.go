@@ -62,7 +62,7 @@ func storage(t *testing.T, s *store.Store) {
 	require.LessOrEqual(t, rows[0].Storage, 1024*time.Since(before).Seconds(), "no time is charged twice")
 	require.InEpsilon(t, 3*rows[0].Storage, rows[0].Cost, 1e-9)
 	for _, owner := range []string{"a", "payer"} {
-		taken, err := s.QuotaUsed(ctx, &store.Quota{Owner: owner, Quota: metering.Quota{Period: metering.Total}})
+		taken, err := s.QuotaUsed(ctx, &store.Quota{Owner: owner, Team: "a", Quota: metering.Quota{Period: metering.Total}})
 		require.NoError(t, err)
 		require.InEpsilon(t, rows[0].Cost, taken.Spend, 1e-9)
 	}

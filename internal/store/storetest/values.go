@@ -52,7 +52,7 @@ func largeNumbers(t *testing.T, s *store.Store) {
 	found, err := s.Sandboxes(ctx, "a", store.SandboxFilter{}, store.Page{Limit: math.MaxInt})
 	require.NoError(t, err)
 	require.Equal(t, []*sandbox.Sandbox{box}, found)
-	used, err := s.QuotaUsed(ctx, &store.Quota{Owner: "a"})
+	used, err := s.QuotaUsed(ctx, &store.Quota{Owner: "a", Team: "a"})
 	require.NoError(t, err)
 	require.Equal(t, int64(large), used.Memory)
 	require.ErrorIs(t, s.SaveSecret(ctx, &store.Secret{Team: "a", Version: large}), store.ErrStale)

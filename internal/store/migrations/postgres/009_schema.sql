@@ -44,7 +44,8 @@ CREATE TABLE sandboxes (
     key_id     TEXT COLLATE "C" NOT NULL DEFAULT '',
     cpus       DOUBLE PRECISION NOT NULL DEFAULT 0,
     memory     BIGINT NOT NULL DEFAULT 0,
-    keeper     TEXT COLLATE "C" NOT NULL DEFAULT ''
+    keeper     TEXT COLLATE "C" NOT NULL DEFAULT '',
+    words      TEXT COLLATE "C" NOT NULL DEFAULT ''
 );
 CREATE UNIQUE INDEX sandboxes_by_name ON sandboxes (team_id, name) WHERE name <> '' AND deleted_at = 0;
 CREATE INDEX sandboxes_by_team ON sandboxes (team_id, created_at, id) WHERE deleted_at = 0;
@@ -54,14 +55,29 @@ CREATE INDEX sandboxes_live ON sandboxes (keeper) WHERE deleted_at = 0 AND state
 CREATE INDEX sandboxes_by_state ON sandboxes (team_id, state, created_at, id) WHERE deleted_at = 0;
 CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_at) WHERE deleted_at = 0 AND expires_at > 0;
 CREATE INDEX sandboxes_by_deletion ON sandboxes (deleted_at) WHERE deleted_at > 0;
+CREATE INDEX sandboxes_live_by_key ON sandboxes (key_id) WHERE deleted_at = 0 AND state IN ('starting', 'running', 'pausing');
+
+-- A database's owner may add pg_trgm wherever it is installed. Without it, a search finds the same by reading all of a team's sandboxes.
+-- +goose StatementBegin
+DO $$
+BEGIN
+    CREATE EXTENSION IF NOT EXISTS pg_trgm;
+    -- Every search reads the pending list, and one write empties it, so it is kept short.
+    CREATE INDEX sandboxes_by_words ON sandboxes USING gin (words gin_trgm_ops) WITH (gin_pending_list_limit = 128) WHERE deleted_at = 0;
+EXCEPTION WHEN feature_not_supported OR undefined_file OR undefined_object OR insufficient_privilege THEN
+    RAISE WARNING 'searches of sandboxes have no index: %', SQLERRM;
+END $$;
+-- +goose StatementEnd
 
 CREATE TABLE sandbox_labels (
     sandbox_id TEXT COLLATE "C" NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
     key        TEXT COLLATE "C" NOT NULL,
     value      TEXT COLLATE "C" NOT NULL,
+    team_id    TEXT COLLATE "C" NOT NULL,
+    created_at BIGINT NOT NULL,
     PRIMARY KEY (sandbox_id, key)
 );
-CREATE INDEX sandbox_labels_by_value ON sandbox_labels (key, value);
+CREATE INDEX sandbox_labels_by_value ON sandbox_labels (team_id, key, value, created_at, sandbox_id);
 
 CREATE TABLE attempts (
     team_id     TEXT COLLATE "C" NOT NULL,
@@ -283,6 +299,8 @@ CREATE TABLE meters (
     opened_at  BIGINT NOT NULL,
     since      BIGINT NOT NULL
 );
+CREATE INDEX meters_by_team ON meters (team_id);
+CREATE INDEX meters_by_key ON meters (key_id);
 
 CREATE TABLE usage (
     team_id    TEXT COLLATE "C" NOT NULL,
