@@ -48,12 +48,12 @@ func (s *Store) Commit(ctx context.Context, w Write) error {
 	if err != nil {
 		return err
 	}
-	err = s.transact(ctx, of(teams...), func(ctx context.Context, tx transaction) error {
+	err = s.together(ctx, of(teams...), func(ctx context.Context, tx transaction) error {
 		if err := w.apply(ctx, tx); err != nil || w.Update == nil {
 			return err
 		}
 		return s.meterSandbox(ctx, tx, w.Update)
-	}, slices.DeleteFunc(slices.Clone(w.Events), func(e *audit.Event) bool { return e == nil })...)
+	}, slices.DeleteFunc(slices.Clone(w.Events), func(e *audit.Event) bool { return e == nil }))
 	if err == nil && w.Update != nil {
 		w.Update.Version++
 	}

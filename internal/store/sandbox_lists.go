@@ -27,6 +27,10 @@ type SandboxFilter struct {
 
 // Sandboxes lists a team's sandboxes.
 func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
+	// PostgreSQL starts its scan at the page's bound, even if the other is later.
+	if !filter.Backward && filter.Since.After(page.AfterTime) {
+		page.AfterTime, page.AfterID = filter.Since, ""
+	}
 	order := ` created_at >= $5 AND` + page.either(filter.Backward)
 	args := page.args(team, stamp(filter.Since))
 	place := func(value any) int {

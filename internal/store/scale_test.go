@@ -164,7 +164,7 @@ func TestCallsCostTheSameWithTenTimesTheSandboxes(t *testing.T) {
 	c.grow(20_000)
 	for name, call := range c.calls() {
 		// The table has over 2,000 pages. Each index grows a level.
-		assert.Less(t, c.pages(call), 2*before[name]+100, name)
+		assert.Less(t, c.pages(call), 3*before[name]/2+80, name)
 	}
 }
 

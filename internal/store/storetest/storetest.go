@@ -29,6 +29,7 @@ func Run(t *testing.T, open func(*testing.T) *store.Store) {
 		"searching events": eventSearch, "counting events": eventCounts,
 		"replicas": replicas, "the fence": fence, "leases": leases, "adoption": adoption, "volumes' writers": volumeWriters, "founding": founding,
 		"any text": anyText, "large numbers": largeNumbers, "the order of text": textOrder, "sweeps": sweeps, "storage": storage,
+		"crowded writes": crowdedWrites,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)
@@ -165,6 +166,7 @@ func lists(t *testing.T, s *store.Store) {
 	}
 	require.Equal(t, "01234", ids(store.SandboxFilter{State: sandbox.Running}))
 	require.Equal(t, "43210", ids(store.SandboxFilter{Backward: true, Since: Sample("", "", "").CreatedAt}))
+	require.Equal(t, "01234", ids(store.SandboxFilter{Since: Sample("", "", "").CreatedAt}))
 	require.Empty(t, ids(store.SandboxFilter{Since: store.Now()}))
 	require.Equal(t, "13", ids(store.SandboxFilter{Labels: map[string]string{"odd": "true", "all": "%"}}))
 	require.Empty(t, ids(store.SandboxFilter{Labels: map[string]string{"odd": "%"}}))

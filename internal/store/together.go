@@ -1,0 +1,81 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/fault"
+)
+
+// A team's writes take turns, and each turn waits for the disk. So those that are waiting share one.
+
+// waiting is a synced write whose outcome is set by whichever caller has the turn.
+type waiting struct {
+	fn     step
+	events []*audit.Event
+	done   bool
+	err    error
+}
+
+// queues has the writes that wait, by their locks.
+type queues struct {
+	turns gates
+
+	mu     sync.Mutex
+	writes map[string][]*waiting
+}
+
+func (q *queues) add(name string, w *waiting) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.writes == nil {
+		q.writes = map[string][]*waiting{}
+	}
+	q.writes[name] = append(q.writes[name], w)
+}
+
+func (q *queues) take(name string) []*waiting {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	defer delete(q.writes, name)
+	return q.writes[name]
+}
+
+// together is transact, in one transaction with any others that have the same locks.
+func (s *Store) together(ctx context.Context, l locks, fn step, events []*audit.Event) error {
+	l = slices.Compact(slices.Sorted(slices.Values(l)))
+	name, own := strings.Join(l, "\n"), &waiting{fn: fn, events: events}
+	s.queues.add(name, own)
+	leave, _ := s.queues.turns.enter(context.WithoutCancel(ctx), name) // it fails only on a cancellation
+	defer leave()
+	if !own.done {
+		s.transactAll(ctx, l, s.queues.take(name))
+	}
+	return own.err
+}
+
+// transactAll gives each write the outcome that it would have had alone, in this order.
+func (s *Store) transactAll(ctx context.Context, l locks, writes []*waiting) {
+	var events []*audit.Event
+	for _, w := range writes {
+		events = append(events, w.events...)
+	}
+	err := s.transact(ctx, l, func(ctx context.Context, tx transaction) (err error) {
+		for i := 0; i < len(writes) && err == nil; i++ {
+			err = writes[i].fn(ctx, tx)
+		}
+		return err
+	}, events...)
+	// An outage is everyone's, and may leave it open whether they were made.
+	if half := len(writes) / 2; err != nil && half > 0 && !fault.Is(err, fault.Unavailable) {
+		s.transactAll(ctx, l, writes[:half])
+		s.transactAll(ctx, l, writes[half:])
+		return
+	}
+	for _, w := range writes {
+		w.done, w.err = true, err
+	}
+}
