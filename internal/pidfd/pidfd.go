@@ -50,8 +50,11 @@ func Open(pid int) (*Process, error) {
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Kill sends SIGKILL, unless the process has ended.
-func (p *Process) Kill() {
+func (p *Process) Kill() { p.Signal(unix.SIGKILL) }
+
+// Signal sends a signal, unless the process has ended.
+func (p *Process) Signal(signal unix.Signal) {
 	if raw, err := p.file.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+		_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), signal, nil, 0) })
 	}
 }

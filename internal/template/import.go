@@ -2,6 +2,7 @@ package template
 
 import (
 	"archive/tar"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/erofs/go-erofs"
 )
@@ -38,7 +40,7 @@ func (c Cache) Import(root io.Reader) (digest string, err error) {
 // ImportScratch is Import for an image that only a build needs. The caller
 // holds the lock and removes the image, or else the next builder does.
 func (c Cache) ImportScratch(root io.Reader) (name string, err error) {
-	name = tempPrefix + "scratch"
+	name = tempPrefix + strings.ToLower(rand.Text()) // a node keeps an image by its name
 	dir := filepath.Dir(c.ImagePath(name))
 	return name, Publish(dir, func(f *os.File) (string, error) { return c.ImagePath(name), convert(f, root, dir) })
 }

@@ -66,6 +66,8 @@ type Cache struct {
 	Dir string
 	// Own, if set, is another such folder, with the images that are one server's alone.
 	Own string
+	// Elsewhere, if set, reports whether an image that is not at its path can be fetched.
+	Elsewhere func(path string) bool
 }
 
 // Find returns where an image is, if it is anywhere.
@@ -84,26 +86,27 @@ func (c Cache) ImagePath(digest string) string {
 	return filepath.Join(c.Dir, "images", filepath.Base(digest)+".erofs")
 }
 
-func (c Cache) manifestPath(key string) string { return filepath.Join(c.Dir, "templates", key+".json") }
+// ManifestPath is where the template with a key is saved.
+func (c Cache) ManifestPath(key string) string { return filepath.Join(c.Dir, "templates", key+".json") }
 
 // Load returns the template saved under key, or nil if it or its image is missing.
 func (c Cache) Load(key string) (*Manifest, error) {
 	var m Manifest
-	content, err := os.ReadFile(c.manifestPath(key))
+	content, err := os.ReadFile(c.ManifestPath(key))
 	if err == nil {
 		err = json.Unmarshal(content, &m)
 	}
 	if err == nil && m.Version != FormatVersion {
 		err = fmt.Errorf("its format is version %d, and this release reads %d", m.Version, FormatVersion)
 	}
-	if err == nil {
+	if err == nil && (c.Elsewhere == nil || !c.Elsewhere(c.ImagePath(m.Image))) {
 		_, err = os.Stat(c.ImagePath(m.Image))
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil //nolint:nilnil // absence is ordinary
 	case err != nil:
-		return nil, fmt.Errorf("cannot read the template %s: %w; remove that file to have it built again", c.manifestPath(key), err)
+		return nil, fmt.Errorf("cannot read the template %s: %w; remove that file to have it built again", c.ManifestPath(key), err)
 	}
 	return &m, nil
 }
@@ -114,15 +117,15 @@ func (c Cache) Save(key string, m *Manifest) error {
 	if err != nil {
 		return err
 	}
-	return Publish(filepath.Dir(c.manifestPath(key)), func(f *os.File) (string, error) {
+	return Publish(filepath.Dir(c.ManifestPath(key)), func(f *os.File) (string, error) {
 		_, err := f.Write(append(content, '\n'))
-		return c.manifestPath(key), err
+		return c.ManifestPath(key), err
 	})
 }
 
 // Keys lists those that templates are saved under.
 func (c Cache) Keys() (keys []string) {
-	files, _ := os.ReadDir(filepath.Dir(c.manifestPath("x")))
+	files, _ := os.ReadDir(filepath.Dir(c.ManifestPath("x")))
 	for _, file := range files {
 		if key, ok := strings.CutSuffix(file.Name(), ".json"); ok {
 			keys = append(keys, key)
@@ -133,7 +136,7 @@ func (c Cache) Keys() (keys []string) {
 
 // Age is the time since a key was last saved.
 func (c Cache) Age(key string) time.Duration {
-	info, err := os.Stat(c.manifestPath(key))
+	info, err := os.Stat(c.ManifestPath(key))
 	if err != nil {
 		return 0
 	}
@@ -141,7 +144,7 @@ func (c Cache) Age(key string) time.Duration {
 }
 
 // Forget removes a key, and leaves its image.
-func (c Cache) Forget(key string) { _ = os.Remove(c.manifestPath(key)) }
+func (c Cache) Forget(key string) { _ = os.Remove(c.ManifestPath(key)) }
 
 // Publish has write fill a temporary file and name it, and then makes it appear whole.
 func Publish(dir string, write func(*os.File) (string, error)) error {

@@ -114,6 +114,11 @@ func Peek(o Options) (*Copy, error) {
 	return c, nil
 }
 
+// HoldContent is Peek for one who copies the files as they are, the journal first.
+func HoldContent(dir string) (*os.File, error) {
+	return Lock(context.Background(), filepath.Join(dir, dataDir), true)
+}
+
 // Lock holds a copy's folder until the file is closed. It tries at least once.
 func Lock(ctx context.Context, dir string, shared bool) (*os.File, error) {
 	f, err := os.Open(dir)
@@ -140,10 +145,18 @@ func Touched(dir string) (os.FileInfo, error) { return os.Stat(filepath.Join(dir
 
 // Remove deletes a copy. One that is half deleted is none.
 func Remove(dir string) error {
+	Void(dir)
+	return os.RemoveAll(dir)
+}
+
+// Room bounds the files of a working copy, with its journal, by the volume's size.
+func Room(size int64) int64 { return 2*size + 16<<30 }
+
+// Void makes a folder no copy, and leaves its files' content.
+func Void(dir string) {
 	if err := os.Remove(filepath.Join(dir, journalFile)); err == nil {
 		_ = syncPath(dir)
 	}
-	return os.RemoveAll(dir)
 }
 
 // Close loses nothing, and syncs nothing.

@@ -10,11 +10,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -73,9 +70,9 @@ func Create(runnerDir string, limit int64) (*Journal, error) {
 	return j, os.WriteFile(filepath.Join(j.dir, bootFile), bootID(), 0o600)
 }
 
-func (j *Journal) segment(start int64) string {
-	return filepath.Join(j.dir, fmt.Sprintf("%016d", start))
-}
+func segmentName(start int64) string { return fmt.Sprintf("%016d", start) }
+
+func (j *Journal) segment(start int64) string { return filepath.Join(j.dir, segmentName(start)) }
 
 // Append writes all of the events or none. Those that it cannot write leave a gap event, once that can be written.
 func (j *Journal) Append(events ...*audit.Event) error {
@@ -191,21 +188,4 @@ func (j *Journal) read(start, from, end int64) Batch {
 		_ = f.Close()
 	}
 	return batch
-}
-
-// Salvage passes take what a dead runner left in its folder. whole is false if events may be missing.
-func Salvage(runnerDir fs.FS, take func(Batch) error) (whole bool, err error) {
-	boot, err := fs.ReadFile(runnerDir, Dir+"/"+bootFile)
-	whole = err == nil && bytes.Equal(boot, bootID())
-	names, _ := fs.Glob(runnerDir, Dir+"/[0-9]*")
-	for _, name := range names {
-		start, nameErr := strconv.ParseInt(strings.TrimPrefix(name, Dir+"/"), 10, 64)
-		content, readErr := fs.ReadFile(runnerDir, name)
-		if nameErr != nil || readErr != nil {
-			whole = false
-		} else if err := take(Batch{Lines: content, End: start + int64(len(content))}); err != nil {
-			return false, err
-		}
-	}
-	return whole, nil
 }
