@@ -20,6 +20,8 @@ type Spec struct {
 	Image, Runtime string
 	// GPU, if set, is a device for its guest alone.
 	GPU string
+	// Volumes says that it is to serve some.
+	Volumes bool
 }
 
 // Wall is what new runners of one isolation would put up.
@@ -39,6 +41,8 @@ type Status struct {
 	OutOfMemory bool
 	// Gone says that its files have been removed too.
 	Gone bool
+	// Lost, if set, is its host, which has been silent for longer than its lease.
+	Lost string
 	// AliveUntil is a time by which its guest had died, if it has, to within a second or so. It is zero if that is not known.
 	AliveUntil time.Time
 	// Log is the end of what the runner wrote.

@@ -93,6 +93,8 @@ func (s Shape) HardProcesses() int { return 512 + s.Processes*(s.Cores()+4) }
 const (
 	CgroupV1 = "cgroup_v1"
 	CgroupV2 = "cgroup_v2"
+	// Pod is the limit of a Kubernetes pod.
+	Pod = "pod"
 	// Polling means that the runner measures, and ends the sandbox past the limit.
 	Polling = "polling"
 	// Affinity confines the sandbox to whole CPUs.

@@ -20,6 +20,8 @@ const (
 	ForStart Reason = "start"
 	// ForTurn has it as an agent's turn left it.
 	ForTurn Reason = "turn"
+	// ForMove has it as it left a node.
+	ForMove Reason = "move"
 )
 
 // The reasons of snapshots that are no sandbox's, and that users never see.

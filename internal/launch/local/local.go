@@ -53,6 +53,8 @@ type Options struct {
 type Launcher struct {
 	// Fetch, if set, puts an image that this host lacks among its own. It fails with fs.ErrNotExist if there is none.
 	Fetch func(digest string) error
+	// Shelf, if set, keeps the pins in place of Dir, where other hosts find them too.
+	Shelf Shelf
 
 	options Options
 	parent  cgroup.Group
@@ -86,11 +88,14 @@ func (l *Launcher) warmDir() string { return filepath.Join(l.options.Dir, "warm"
 // Cool removes the checkpoints of booted templates, which runners make again.
 func (l *Launcher) Cool() error { return os.RemoveAll(l.warmDir()) }
 
+// Runner is the program that it runs.
+func (l *Launcher) Runner() string { return l.options.Runtime.Runner }
+
 // CaptureDir is where runners write captures and read checkpoints.
-func (l *Launcher) CaptureDir() string { return filepath.Join(l.options.Dir, "captures") }
+func (l *Launcher) CaptureDir() string { return filepath.Join(l.options.Dir, launch.Captures) }
 
 // VolumeDir is where runners find volumes' working copies.
-func (l *Launcher) VolumeDir() string { return filepath.Join(l.options.Dir, "volumes") }
+func (l *Launcher) VolumeDir() string { return filepath.Join(l.options.Dir, launch.Volumes) }
 
 // List implements launch.Launcher.
 func (l *Launcher) List(context.Context) ([]string, error) {
@@ -144,6 +149,15 @@ func (l *Launcher) Inspect(ctx context.Context, id string) (launch.Status, error
 	status.Gone = errors.Is(err, fs.ErrNotExist)
 	status.Log = strings.TrimSpace(string(log[max(len(log)-2048, 0):]))
 	return status, nil
+}
+
+// Signal signals a runner that this process has launched.
+func (l *Launcher) Signal(id string, signal unix.Signal) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if process := l.children[id]; process != nil {
+		process.Signal(signal)
+	}
 }
 
 // Stop implements launch.Launcher.

@@ -1,6 +1,8 @@
 package local
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/driver/gvisor"
 	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/folder"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/sparse"
@@ -23,6 +26,27 @@ import (
 
 // pinGrace keeps a pin whose snapshot has yet to be committed.
 const pinGrace = 2 * time.Hour
+
+// Shelf keeps what is in a cache. Each call fails with fs.ErrNotExist if there is nothing to copy.
+type Shelf interface {
+	Put(ctx context.Context, cached string) error
+	Get(ctx context.Context, cached string) error
+}
+
+func (l *Launcher) pin(cached string) error {
+	if l.Shelf != nil {
+		return l.Shelf.Put(context.Background(), cached)
+	}
+	defer os.Chtimes(filepath.Dir(l.pinOf(cached)), time.Time{}, time.Now()) //nolint:errcheck // there may be no pin
+	return mirror(cached, l.pinOf(cached))
+}
+
+func (l *Launcher) putBack(cached string) error {
+	if l.Shelf != nil {
+		return l.Shelf.Get(context.Background(), cached)
+	}
+	return mirror(l.pinOf(cached), cached)
+}
 
 func (l *Launcher) pinDir() string { return filepath.Join(l.options.Dir, "pins") }
 
@@ -46,10 +70,33 @@ func (l *Launcher) needs(image, runtime string) (paths []string) {
 func (l *Launcher) Pin(image, runtime string) error {
 	for _, cached := range l.needs(image, runtime) {
 		// What is gone already cannot be pinned, and the snapshot's files are still worth having.
-		if err := mirror(cached, l.pinOf(cached)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := l.pin(cached); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		_ = os.Chtimes(filepath.Dir(l.pinOf(cached)), time.Time{}, time.Now())
+	}
+	return nil
+}
+
+// PinRuntime puts the runtime that new runners get on the shelf.
+func (l *Launcher) PinRuntime(ctx context.Context) error {
+	kernel, agent := unpacked.Folders(l.options.Cache, l.options.Runtime.Version)
+	return errors.Join(l.Shelf.Put(ctx, kernel), l.Shelf.Put(ctx, agent))
+}
+
+// Shelve copies the pins to a shelf, for a cluster that is to take over the snapshots.
+func (l *Launcher) Shelve(ctx context.Context, shelf Shelf) error {
+	scratch, err := os.MkdirTemp("", "paddock-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	pins, _ := os.ReadDir(l.pinDir())
+	for _, pin := range pins {
+		// A shelf goes by the last step of a path.
+		named := filepath.Join(scratch, pin.Name())
+		if err := cmp.Or(os.Symlink(l.pinOf(named), named), shelf.Put(ctx, named)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	return nil
 }
@@ -80,18 +127,19 @@ func (l *Launcher) Unpin(images, runtimes map[string]bool) error {
 
 // ReadImage calls fn with the files of a snapshot's template.
 func (l *Launcher) ReadImage(digest string, fn func(fs.FS) error) error {
-	if err := l.provideImage(digest); err != nil {
+	if err := l.ProvideImage(digest); err != nil {
 		return err
 	}
 	return l.Images().ReadImage(digest, fn)
 }
 
-func (l *Launcher) provideImage(digest string) error {
+// ProvideImage makes sure that Images has one.
+func (l *Launcher) ProvideImage(digest string) error {
 	if _, found := l.Images().Find(digest); found {
 		return nil
 	}
 	cached := l.needs(digest, "")[0]
-	err := mirror(l.pinOf(cached), cached)
+	err := l.putBack(cached)
 	if errors.Is(err, fs.ErrNotExist) && l.Fetch != nil {
 		err = l.Fetch(digest)
 	}
@@ -105,15 +153,20 @@ func (l *Launcher) provideImage(digest string) error {
 // provide puts back in the cache what a snapshot needs, and returns the runtime to run.
 func (l *Launcher) provide(spec launch.Spec) (unpacked.Runtime, error) {
 	if spec.Image != "" {
-		if err := l.provideImage(spec.Image); err != nil {
+		if err := l.ProvideImage(spec.Image); err != nil {
 			return unpacked.Runtime{}, err
 		}
 	}
+	return l.ProvideRuntime(spec)
+}
+
+// ProvideRuntime makes sure that the cache has the one that a runner needs.
+func (l *Launcher) ProvideRuntime(spec launch.Spec) (unpacked.Runtime, error) {
 	if spec.Runtime == "" || spec.Isolation != sandbox.GVisor {
 		return l.options.Runtime, nil
 	}
 	for _, cached := range l.needs("", spec.Runtime) {
-		if err := mirror(l.pinOf(cached), cached); errors.Is(err, fs.ErrNotExist) {
+		if err := l.putBack(cached); errors.Is(err, fs.ErrNotExist) {
 			return unpacked.Runtime{}, fault.New(fault.Incompatible, "the runtime that wrote it, %s, is no longer on this host", filepath.Base(cached))
 		} else if err != nil {
 			return unpacked.Runtime{}, err
@@ -130,34 +183,20 @@ func mirror(from, to string) error {
 	if _, err := os.Stat(from); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
-		return err
-	}
-	temp, err := os.MkdirTemp(filepath.Dir(to), ".mirror-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(temp)
-	staged := filepath.Join(temp, "content")
-	err = filepath.WalkDir(from, func(name string, entry fs.DirEntry, err error) error {
-		target := staged + name[len(from):]
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return os.Mkdir(target, 0o755)
-		case os.Link(name, target) == nil:
-			return nil
-		}
-		return copyFile(name, target)
+	return folder.Publish(to, func(staged string) error {
+		return filepath.WalkDir(from, func(name string, entry fs.DirEntry, err error) error {
+			target := staged + name[len(from):]
+			switch {
+			case err != nil:
+				return err
+			case entry.IsDir():
+				return os.Mkdir(target, 0o755)
+			case os.Link(name, target) == nil:
+				return nil
+			}
+			return copyFile(name, target)
+		})
 	})
-	if err == nil {
-		err = os.Rename(staged, to)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
 }
 
 func copyFile(from, to string) error {

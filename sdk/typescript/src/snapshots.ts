@@ -21,7 +21,7 @@ export interface SnapshotInfo {
   /** The nearest earlier snapshot that it descends from and that is still kept. */
   parent?: string;
   /** All but `requested` are automatic. */
-  reason: "requested" | "rolling" | "pause" | "fork" | "rewind" | "start" | "turn";
+  reason: "requested" | "rolling" | "pause" | "fork" | "rewind" | "start" | "turn" | "move";
   /** It is a checkpoint: it has memory and processes, and not only files. */
   memory: boolean;
   /** False for the moment in which that of a fork is still being stored. */
