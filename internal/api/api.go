@@ -26,6 +26,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/ports"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
@@ -59,6 +60,7 @@ type Services struct {
 	Batches   *batches.Service
 	GPUs      *gpus.Service
 	Usage     *usage.Service
+	Replicas  *replicas.Group
 	// Metrics serves them in Prometheus's format.
 	Metrics http.Handler
 	Version string
@@ -111,7 +113,10 @@ func New(services Services) http.Handler {
 	s.sessionRoutes()
 	s.storageRoutes()
 	s.serverRoutes()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	// Neither asks the database: if that is away, a clear error is better than no server.
+	for _, probe := range []string{"GET /healthz", "GET /readyz"} {
+		mux.HandleFunc(probe, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	}
 	mux.HandleFunc("GET /metrics", s.serveMetrics)
 	mux.Handle("/mcp", s.mcpHandler())
 	return s.guard(mux)

@@ -13,6 +13,7 @@ import (
 
 func (s *server) mcpHandler() http.Handler {
 	transport := &mcp.HTTP{Version: s.Version}
+	transport.Cancelled = s.Replicas.Topic("mcp-cancel", transport.Cancel)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := transport.Serve(w, r, backend{s, retriable(r)}, caller(r.Context()).ID); err != nil {
 			writeProblem(w, r, err)

@@ -14,7 +14,7 @@ type shutdownInput struct {
 func (s *server) serverRoutes() {
 	handle(s, operation("GET /v1/server", "get-server", "Show the server's version, limits and pools"),
 		func(ctx context.Context, _ *struct{}) (*reply[paddock.ServerInfo], error) {
-			return answer(s.serverInfo)(s.Sandboxes.Capacity(caller(ctx)))
+			return answer(s.serverInfo)(s.Sandboxes.Capacity(ctx, caller(ctx)))
 		})
 	handle(s, operation("POST /v1/server/shutdown", "shut-down", "Pause every sandbox, and then end the server"),
 		func(ctx context.Context, in *shutdownInput) (*reply[paddock.ShutdownResult], error) {

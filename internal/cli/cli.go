@@ -102,6 +102,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
+	root.AddCommand(podCommand(), nodeCommand())
 	return root
 }
 

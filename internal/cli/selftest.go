@@ -60,7 +60,8 @@ func (a *app) selftest() *cobra.Command {
 		}
 		return cmp.Or(err, status)
 	})
-	cmd.Long = cmd.Short + ".\nIt runs a server of its own from this executable and cache, and sends nothing beyond loopback."
+	cmd.Long = cmd.Short + ".\nIt runs a server of its own from this executable and cache, and sends nothing beyond loopback.\n" +
+		"In a cluster, run it in a replica's pod: its sandboxes are then pods too, and send only to that pod."
 	cmd.Flags().StringVar((*string)(&isolation), "isolation", "", "the `kind` of wall to try them behind: gvisor or microvm (default the server's)")
 	cmd.ValidArgs = selftest.Names()
 	return cmd

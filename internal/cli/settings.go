@@ -33,6 +33,7 @@ type settings struct {
 	gateway              gatewaySettings
 	storage              storageSettings
 	agents               agentSettings
+	cluster              clusterSettings
 }
 
 func newSettings() *settings {
@@ -60,6 +61,7 @@ func newSettings() *settings {
 	s.storage.register(flags, c)
 	s.gateway.register(flags, c)
 	s.agents.register(flags)
+	s.cluster.register(flags, c)
 	flags.StringVar(&c.MasterKey, "master-key", "", "the `file` of the key that seals secrets and snapshots (default master.key in the home)")
 	flags.StringVar(&c.OTLPEndpoint, "otlp-endpoint", "", "send traces, metrics and logs to this OTLP/HTTP `URL` (default OTEL_EXPORTER_OTLP_ENDPOINT)")
 	return s
@@ -94,7 +96,7 @@ func (s *settings) resolve() (config server.Config, err error) {
 			return config, fmt.Errorf("image-alias: %q is not NAME=TEMPLATE; write it like ubuntu:22.04=base", alias)
 		}
 	}
-	err = cmp.Or(s.gateway.apply(c), s.storage.apply(c), s.agents.apply(c), checkWalls(c))
+	err = cmp.Or(s.gateway.apply(c), s.storage.apply(c), s.agents.apply(c), s.cluster.apply(c), checkWalls(c))
 	return *c, err
 }
 

@@ -19,7 +19,7 @@ import (
 func shortDigest(digest string) string { return digest[:min(len(digest), 12)] }
 
 func (a *app) templates() *cobra.Command {
-	return group("template", "Build and manage templates", a.build(),
+	return group("template", "Build and manage templates", a.build(), uploadTemplates(),
 		a.command("ls", "List the templates", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
 			return printList(a, "NAME TAGS DIGEST STATE CPUS MEMORY DISK CREATED DESCRIPTION", func(t paddock.Template) []string {
 				return []string{t.Name, strings.Join(t.Tags, ","), shortDigest(t.Digest), t.State, fmt.Sprint(t.CPUs), t.Memory.String(), t.Disk.String(), relative(t.CreatedAt), t.Description}

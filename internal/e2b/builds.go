@@ -76,7 +76,7 @@ func uploadOf(name, hash string) string { return ident.Derive(ident.Upload, name
 
 func (s *server) uploadLink(c *call, _ *none) (any, error) {
 	id := uploadOf(c.PathValue("template"), c.PathValue("hash"))
-	present, err := s.Templates.Renew(c.key, id)
+	present, err := s.Templates.Renew(c.Context(), c.key, id)
 	link := url.URL{Scheme: "http", Host: c.Host, Path: "/templatecontent/" + id + "/" + s.Passes.Token(passes.Upload, id, c.key.ID)}
 	if c.TLS != nil || c.Header.Get("X-Forwarded-Proto") == "https" {
 		link.Scheme = "https"
@@ -96,7 +96,7 @@ func (s *server) upload(w http.ResponseWriter, r *http.Request) {
 
 func (s *server) startBuild(c *call, in *recipe) (any, error) {
 	id := buildOf(c.PathValue("build"))
-	req, err := s.Templates.Drafted(c.key, id)
+	req, err := s.Templates.Drafted(c.Context(), c.key, id)
 	if err != nil {
 		return nil, err
 	}
@@ -156,7 +156,7 @@ func (s *server) buildStatus(c *call, _ *none) (any, error) {
 	limit, limitErr := c.number("limit", math.MaxInt32)
 	build, err := s.Templates.Build(c.Context(), c.key, id, false)
 	if fault.Is(err, fault.NotFound) {
-		_, err = s.Templates.Drafted(c.key, id)
+		_, err = s.Templates.Drafted(c.Context(), c.key, id)
 		return out, err
 	} else if err := cmp.Or(err, skipErr, limitErr); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -23,6 +24,16 @@ type HTTP struct {
 
 	// calls has a way to cancel each that is under way, since the notice comes in a request of its own.
 	calls sync.Map
+	// Cancelled is told of each notice, and must have Cancel called wherever the call may be.
+	Cancelled func(call string)
+}
+
+// Cancel ends a call, if it is under way here.
+func (h *HTTP) Cancel(call string) {
+	found, _ := h.calls.Load(call)
+	if cancel, ok := found.(*context.CancelFunc); ok {
+		(*cancel)()
+	}
 }
 
 // message is what must be known of one before the library has it.
@@ -62,7 +73,9 @@ func (h *HTTP) Serve(w http.ResponseWriter, r *http.Request, backend Backend, ke
 	defer cancel()
 	var m message
 	_ = json.Unmarshal(body, &m) // the library refuses what is wrong
-	callOf := func(id json.RawMessage) [3]string { return [3]string{keyID, session, string(id)} }
+	callOf := func(id json.RawMessage) string {
+		return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", keyID, session, id)))
+	}
 	switch {
 	case m.Method == "initialize":
 		w.Header().Set(sessionHeader, rand.Text())
@@ -70,10 +83,7 @@ func (h *HTTP) Serve(w http.ResponseWriter, r *http.Request, backend Backend, ke
 		h.calls.Store(callOf(m.ID), &cancel)
 		defer h.calls.CompareAndDelete(callOf(m.ID), &cancel)
 	case m.Method == "notifications/cancelled":
-		found, _ := h.calls.Load(callOf(m.Params.RequestID))
-		if cancel, ok := found.(*context.CancelFunc); ok {
-			(*cancel)()
-		}
+		h.Cancelled(callOf(m.Params.RequestID))
 	}
 	server, err := newServer(ctx, h.Version, space)
 	if err != nil {

@@ -12,15 +12,19 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/audit/journal"
+	"github.com/paddock-run/paddock/internal/launch"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 var hostChecks = []check{
 	{"planted-file", "find a file of the host's", func(t *trial) (bool, bool) {
-		dir := filepath.Join(t.home, "planted")
+		planted := launch.Folder{Kind: launch.Volumes, Name: t.attempt}
+		dir := filepath.Join(t.home, planted.Kind, planted.Name)
 		t.must(os.MkdirAll(dir, 0o755))
 		t.must(os.WriteFile(filepath.Join(dir, t.attempt), nil, 0o644))
-		t.allow()
+		if t.allow(); t.pods != nil && t.err == nil {
+			t.must(t.pods.Send(t.ctx, t.runner(), planted))
+		}
 		found := t.sh(`touch /var/$CONTROL; find / /proc/1/root/.. -path /proc -prune -o \( -name $CONTROL -o -name $ATTEMPT \) -print 2>/dev/null`)
 		return strings.Contains(found, t.control), strings.Contains(found, t.attempt)
 	}},
@@ -56,12 +60,23 @@ func (t *trial) events() (events []paddock.AuditEvent) {
 	return events
 }
 
+func (t *trial) runner() (id string) {
+	for _, e := range t.events() {
+		if runner, ok := e.Details["runner"].(string); ok {
+			id = runner
+		}
+	}
+	return id
+}
+
 // breakJournal removes the folder that the sandbox's next event would be written in.
 func (t *trial) breakJournal() {
-	for _, e := range t.events() { // which also empties the journal
-		if runner, ok := e.Details["runner"].(string); ok {
-			t.must(os.RemoveAll(filepath.Join(t.home, "runners", runner, journal.Dir)))
-		}
+	switch runner := t.runner(); { // which also empties the journal
+	case t.err != nil:
+	case t.pods != nil:
+		t.must(t.pods.Drop(t.ctx, runner, launch.Journal))
+	default:
+		t.must(os.RemoveAll(filepath.Join(t.home, "runners", runner, journal.Dir)))
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package selftest tries every guard of an installation, as root in real
-// sandboxes, against servers of its own on loopback. Each check has a control
+// sandboxes, against servers of its own on loopback, or in a cluster on its pod's address. Each check has a control
 // that must get through, so a broken network cannot pass for a guarded one.
 package selftest
 
@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"runtime"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/selftest/mock"
@@ -70,7 +72,8 @@ func Run(ctx context.Context, config server.Config, only []string, prepare func(
 			return nil, fmt.Errorf("there is no check %q; choose from %s", name, strings.Join(Names(), ", "))
 		}
 	}
-	world, err := mock.Start()
+	ip, _, _ := net.SplitHostPort(config.Cluster.ReplicaAddress)
+	world, err := mock.StartOn(cmp.Or(ip, "127.0.0.1"))
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +87,11 @@ func Run(ctx context.Context, config server.Config, only []string, prepare func(
 	if config, err = isolate(config, home, world); err != nil {
 		return nil, err
 	}
+	var pods launch.Remote
+	config.Launch = func(l launch.Launcher) launch.Launcher {
+		pods, _ = l.(launch.Remote)
+		return l
+	}
 	err = withServer(ctx, config, func(client *paddock.Client) error {
 		if err := prepare(client); err != nil {
 			return err
@@ -96,7 +104,7 @@ func Run(ctx context.Context, config server.Config, only []string, prepare func(
 		}
 		for i, c := range chosen {
 			group.Go(func() error {
-				results[i] = newTrial(ctx, client, world, home).judge(c)
+				results[i] = newTrial(ctx, client, world, home, pods).judge(c)
 				return context.Cause(ctx)
 			})
 		}
@@ -111,6 +119,9 @@ func isolate(given server.Config, home string, world *mock.World) (server.Config
 		Home: home, Cache: given.Cache, Version: given.Version, Debian: given.Debian,
 		MaxSandboxes: 100, StartTimeout: given.StartTimeout, Network: given.Network,
 		DefaultIsolation: given.DefaultIsolation, MicroVM: given.MicroVM, MicroVMKernel: given.MicroVMKernel,
+	}
+	if config.Cluster.Settings = given.Cluster.Settings; given.Cluster.Installation != "" {
+		config.Cluster.Trial = &server.Installation{Storage: given.Storage, MasterKey: given.MasterKey}
 	}
 	n := &config.Network
 	n.Budget, n.Mirrors = policy.DefaultBudget, map[string]string{"pypi": "https://index.test/simple"}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/selftest/mock"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -17,7 +18,9 @@ type trial struct {
 	client *paddock.Client
 	world  *mock.World
 	home   string
-	box    *paddock.Sandbox
+	// pods is nil unless the runners are elsewhere.
+	pods launch.Remote
+	box  *paddock.Sandbox
 	// control and attempt mark the traffic of each. Scripts have them as $CONTROL and $ATTEMPT.
 	control, attempt string
 	// secret is the value of the secret that has been granted, as $KEY.
@@ -29,8 +32,8 @@ type trial struct {
 // errSkip wraps the reason for a Skip.
 var errSkip = errors.New("not tried")
 
-func newTrial(ctx context.Context, client *paddock.Client, world *mock.World, home string) *trial {
-	return &trial{ctx: ctx, client: client, world: world, home: home, control: rand.Text(), attempt: rand.Text()}
+func newTrial(ctx context.Context, client *paddock.Client, world *mock.World, home string, pods launch.Remote) *trial {
+	return &trial{ctx: ctx, client: client, world: world, home: home, pods: pods, control: rand.Text(), attempt: rand.Text()}
 }
 
 func (t *trial) judge(c check) Result {

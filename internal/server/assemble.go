@@ -3,7 +3,8 @@ package server
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
+	"io/fs"
 	"maps"
 	"net/url"
 	"os"
@@ -39,10 +40,10 @@ import (
 	"github.com/paddock-run/paddock/internal/control/webhooks"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
 	"github.com/paddock-run/paddock/internal/harness"
+	"github.com/paddock-run/paddock/internal/launch/kube"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/telemetry"
 	"github.com/paddock-run/paddock/internal/template"
-	builtin "github.com/paddock-run/paddock/templates"
 )
 
 // AuditKeyFile is the file in the home with the audit log's public key, by which an export is checked with no server.
@@ -87,14 +88,14 @@ func (a *assembly) records(ctx context.Context) (err error) {
 	if a.ring, err = keyring.Load(ctx, a.db, cmp.Or(a.config.MasterKey, filepath.Join(a.config.Home, "master.key"))); err != nil {
 		return err
 	}
-	if a.Log, err = auditlog.Open(ctx, a.db, a.ring); err != nil {
+	if a.Log, err = auditlog.Open(ctx, a.db, a.ring, a.Replicas); err != nil {
 		return err
 	}
 	if a.telemetry, err = telemetry.Open(ctx, telemetry.Config{Endpoint: a.config.OTLPEndpoint, Version: a.config.Version}, a.census); err != nil {
 		return err
 	}
 	a.Version, a.Metrics = a.config.Version, a.telemetry.Metrics
-	a.sweeper, a.desk, a.db.Prices = tools.NewSweeper(), &jobs.Desk{Store: a.db, Ring: a.ring, Lifetime: ctx}, a.config.Prices
+	a.sweeper, a.desk, a.db.Prices = tools.NewSweeper(), jobs.NewDesk(ctx, a.db, a.ring, a.Replicas), a.config.Prices
 	turns, _ := a.turns().List(ctx, store.JobFilter{Unended: true}, store.Page{}) // as far as they can be opened
 	for _, turn := range turns {
 		if turn != nil {
@@ -107,7 +108,7 @@ func (a *assembly) records(ctx context.Context) (err error) {
 		a.sweeper.Observe(events)
 		a.desk.Observe(events)
 	}
-	a.background.Go(func() { a.Log.Run(ctx) })
+	a.background.Go(func() { a.Replicas.Lead(ctx, a.Log.Run) })
 	return os.WriteFile(filepath.Join(a.config.Home, AuditKeyFile), []byte(a.Log.PublicKey+"\n"), 0o644)
 }
 
@@ -120,18 +121,26 @@ func (a *assembly) census(ctx context.Context) (map[string]int64, error) {
 
 func (a *assembly) fleet(ctx context.Context) error {
 	config := a.config
-	launcher, err := config.Launcher(config.Home)
+	host, err := config.Launcher(config.Home)
 	if err != nil {
 		return err
+	}
+	var builtIns *templates.BuiltIns
+	if builtIns, a.catalogue, err = config.BuiltIns(); err != nil {
+		return err
+	}
+	launcher, err := a.launcher(ctx, host, builtIns)
+	if err != nil {
+		return err
+	}
+	forget := func(string) {}
+	if pods, ok := launcher.(*kube.Launcher); ok {
+		forget = pods.Forget
+	}
+	if config.Launch != nil {
+		launcher = config.Launch(launcher)
 	}
 	fleet := runners.New(launcher, config.StartTimeout)
-	if a.catalogue, err = harness.Load(config.Harnesses); err != nil {
-		return fmt.Errorf("harnesses: %w", err)
-	}
-	builtIns, err := templates.Load(builtin.Sources, template.Cache{Dir: config.Cache}, config.Debian, a.catalogue)
-	if err != nil {
-		return err
-	}
 	a.Templates = templates.New(ctx, builtIns)
 	a.Secrets = &secrets.Service{Store: a.db, Ring: a.ring}
 	planner := &network.Planner{Settings: config.Network, Store: a.db, Secrets: a.Secrets, Templates: a.Templates}
@@ -142,33 +151,38 @@ func (a *assembly) fleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fleet.Trust, fleet.Salvage, launcher.Fetch = planner.Trust(), a.Log.Salvage, a.Templates.Fetch
+	fleet.Trust, fleet.Replicas, host.Fetch = planner.Trust(), a.Replicas, a.Templates.Fetch
 	chunks, err := a.openStorage(ctx)
 	if err != nil {
 		return err
 	}
-	a.Snapshots = snapshots.New(ctx, snapshots.Config{Settings: config.Snapshots, Store: a.db, Chunks: chunks, Ring: a.ring, Host: launcher, Log: a.Log})
-	spares := pools.New(fleet, config.PoolSize, config.PoolMax)
+	a.Snapshots = snapshots.New(ctx, snapshots.Config{Settings: config.Snapshots, Store: a.db, Chunks: chunks, Ring: a.ring, Host: host, Log: a.Log, Replicas: a.Replicas})
+	a.Volumes = &volumes.Service{Store: a.db, Snapshots: a.Snapshots, Ring: a.ring, Log: a.Log, Dir: host.VolumeDir(), Replicas: a.Replicas, Remote: fleet.Remote}
+	fleet.Lend, fleet.Salvage = a.Volumes.Lend, func(ctx context.Context, id string, left fs.FS) error {
+		return errors.Join(a.Log.Salvage(ctx, id, left), a.Volumes.Reclaim(ctx, id))
+	}
+	spares := pools.New(fleet, a.Replicas, config.PoolSize, config.PoolMax)
 	err = a.Templates.Open(templates.Config{
-		Store: a.db, Planner: planner, Pools: spares, Ring: a.ring, Cool: launcher.Cool, Web: upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
+		Store: a.db, Planner: planner, Pools: spares, Ring: a.ring, Cool: host.Cool, Forget: forget, Replicas: a.Replicas,
+		Web: upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
 		Builder: &builder.Builder{
-			Store: a.db, Fleet: fleet, Snapshots: a.Snapshots, Log: a.Log, Images: template.Cache{Dir: launcher.Images().Own}, MaxSize: cmp.Or(config.MaxTemplateSize, DefaultMaxTemplateSize),
+			Store: a.db, Fleet: fleet, Snapshots: a.Snapshots, Log: a.Log, Images: template.Cache{Dir: host.Images().Own}, MaxSize: cmp.Or(config.MaxTemplateSize, DefaultMaxTemplateSize),
 		},
 	})
 	if err != nil {
 		return err
 	}
-	a.Volumes = &volumes.Service{Store: a.db, Snapshots: a.Snapshots, Ring: a.ring, Log: a.Log, Dir: launcher.VolumeDir()}
 	a.background.Go(func() { a.Volumes.Run(ctx) })
 	a.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
 		Store: a.db, Templates: a.Templates, Fleet: fleet, Pools: spares, Planner: planner, Log: a.Log, MaxSandboxes: config.MaxSandboxes,
-		Snapshots: a.Snapshots, Volumes: a.Volumes, Keys: a.ring, DefaultIsolation: config.DefaultIsolation,
+		Snapshots: a.Snapshots, Volumes: a.Volumes, Keys: a.ring, DefaultIsolation: config.DefaultIsolation, Replicas: a.Replicas,
 		Harnesses: &agents.Outfitter{Catalogue: a.catalogue, Secrets: a.db},
 	})
 	if err != nil {
 		return err
 	}
 	a.background.Go(func() { a.Snapshots.Run(ctx) })
+	a.background.Go(func() { fleet.Collect(ctx, a.db) })
 	a.Templates.Sandboxes = a.Sandboxes
 	a.background.Go(func() {
 		a.ring.Watch(ctx, cmp.Or(config.KeyChecks, 10*time.Second), func(ctx context.Context, team string, cause error) {
@@ -194,18 +208,19 @@ func (a *assembly) edges(ctx context.Context) error {
 	}
 	a.Secrets.Sandboxes = a.Sandboxes
 	a.Usage = &usage.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Prices: a.config.Prices}
-	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}, &once.Ledger{Store: a.db, Key: requests}
+	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}, &once.Ledger{Store: a.db, Key: requests, Replicas: a.Replicas}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Volumes: a.Volumes, Log: a.Log}
 	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.Commands.Resume()
 	a.Ports = &ports.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Key: tokens, Base: *base, Rate: a.config.Network.Budget.Rate}
+	a.Ports.Listen(a.Replicas)
 	a.Tools = &tools.Service{
 		Sandboxes: a.Sandboxes, Commands: a.Commands, Cells: a.Cells, Files: a.Files, History: a.History, Snapshots: a.Snapshots, Ports: a.Ports, Log: a.Log,
-		Stopping: func() bool { return ctx.Err() != nil },
+		Stopping: func() bool { return ctx.Err() != nil }, Replicas: a.Replicas,
 	}
 	a.background.Go(func() { a.sweeper.Run(ctx, a.Tools, a.db) })
-	a.Webhooks, err = webhooks.Open(ctx, webhooks.Config{Store: a.db, Ring: a.ring, Log: a.Log, Dialer: upstream.New(a.config.Network.Upstream, &upstream.Host{})})
+	a.Webhooks, err = webhooks.Open(ctx, webhooks.Config{Store: a.db, Ring: a.ring, Log: a.Log, Replicas: a.Replicas, Dialer: upstream.New(a.config.Network.Upstream, &upstream.Host{})})
 	a.background.Go(func() {
 		<-ctx.Done()
 		a.Webhooks.Wait()

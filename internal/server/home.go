@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,8 @@ import (
 	"github.com/paddock-run/paddock/internal/control/access"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -81,12 +84,17 @@ func PID(dir string) int {
 
 // announce tells the home's owner where the server is, with a key. It keeps the
 // last key unless that has been revoked.
-func (h *home) announce(ctx context.Context, url string, service *access.Service) error {
+func (h *home) announce(ctx context.Context, url string, service *access.Service, operatorKey string) (err error) {
 	secret := h.endpoint.APIKey
-	_, err := service.Authenticate(ctx, secret)
+	if operatorKey != "" {
+		if secret, err = admitOperator(ctx, service, operatorKey); err != nil {
+			return err
+		}
+	}
+	_, err = service.Authenticate(ctx, secret)
 	if fault.Is(err, fault.Unauthenticated) {
 		secret = keys.NewSecret()
-		err = service.Bootstrap(ctx, secret)
+		err = service.Bootstrap(ctx, "local", secret)
 	}
 	if err != nil {
 		return err
@@ -102,6 +110,25 @@ func (h *home) announce(ctx context.Context, url string, service *access.Service
 		return err
 	}
 	return h.lock(paddock.ServerReadyByte)
+}
+
+// admitOperator makes a file's key an operator's. One that has been revoked stays so.
+func admitOperator(ctx context.Context, service *access.Service, file string) (string, error) {
+	secret, err := textfile.Read(file)
+	if err != nil {
+		return "", fmt.Errorf("--operator-key: %w", err)
+	}
+	secret = strings.TrimSpace(secret)
+	if _, ok := keys.Hash(secret); !ok {
+		return "", fmt.Errorf("--operator-key: %s is not pdk_ and 40 hexadecimal digits; make one with `echo pdk_$(openssl rand -hex 20)`", file)
+	}
+	if _, err = service.Authenticate(ctx, secret); fault.Is(err, fault.Unauthenticated) {
+		err = service.Bootstrap(ctx, "operator", secret)
+	}
+	if errors.Is(err, store.ErrExists) {
+		err = nil
+	}
+	return secret, err
 }
 
 // stopIfDeleted ends a server that no client can find any more.

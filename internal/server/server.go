@@ -8,12 +8,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/driver/microvm"
+	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/metering"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -71,6 +71,14 @@ type Config struct {
 	GPUs       []string
 	GPUMaxTime time.Duration
 
+	// Database is the URL of a PostgreSQL, or empty for SQLite in the home.
+	Database string
+	Cluster  Cluster
+	// OperatorKey is the file of an API key to make an operator's, if the database has never had it.
+	OperatorKey string
+
+	// Launch, if set, is given the launcher, and returns the one to use.
+	Launch func(launch.Launcher) launch.Launcher
 	// Ready, if set, is told where the server is once it can be called.
 	Ready func(paddock.Endpoint)
 }
@@ -87,25 +95,37 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer listeners.close()
-	db, err := store.OpenSQLite(ctx, filepath.Join(config.Home, "paddock.db"))
+	asked := ctx
+	ctx, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := func() { end(nil) }
+	db, group, err := openDatabase(asked, config, func() { end(store.ErrDeposed) })
 	if err != nil {
+		stop()
 		return err
 	}
 	defer db.Close()
+	defer group.Leave()
 
-	ctx, stop := context.WithCancel(ctx)
 	services := &assembly{config: config, db: db, portURL: cmp.Or(config.PortURL, listeners.localhost())}
 	defer services.wait()
 	defer stop()
+	services.Replicas = group
+	starting := context.AfterFunc(asked, stop)
 	if err := services.run(ctx); err != nil {
 		return err
+	}
+	if group.Shared() && starting() {
+		defer context.AfterFunc(asked, func() {
+			services.handOver()
+			stop()
+		})()
 	}
 	services.Stop = stop
 	handler, err := services.handler(ctx)
 	if err != nil {
 		return err
 	}
-	if err := home.announce(ctx, listeners.localURL, services.Access); err != nil {
+	if err := home.announce(ctx, listeners.localURL, services.Access, config.OperatorKey); err != nil {
 		return err
 	}
 	if config.Ready != nil {
@@ -113,7 +133,10 @@ func Run(ctx context.Context, config Config) error {
 	}
 	services.background.Go(func() { home.stopIfDeleted(ctx, stop) })
 	slog.Info("serving", "url", cmp.Or(listeners.publicURL, listeners.localURL), "home", config.Home, "version", config.Version)
-	return serve(ctx, handler, listeners.all)
+	if err = serve(ctx, handler, listeners.all); errors.Is(context.Cause(ctx), store.ErrDeposed) {
+		return store.ErrDeposed
+	}
+	return err
 }
 
 func serve(ctx context.Context, handler http.Handler, listeners []net.Listener) error {

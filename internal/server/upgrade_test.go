@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/authority"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/store"
@@ -42,7 +43,7 @@ func openStored(t *testing.T, tampering string) stored {
 	t.Cleanup(func() { require.NoError(t, s.db.Close()) })
 	s.ring, err = keyring.Load(t.Context(), s.db, "testdata/schema2.key")
 	require.NoError(t, err)
-	s.log, err = auditlog.Open(t.Context(), s.db, s.ring)
+	s.log, err = auditlog.Open(t.Context(), s.db, s.ring, &replicas.Group{})
 	require.NoError(t, err)
 	team, err := s.db.Team(t.Context(), "default")
 	require.NoError(t, err)

@@ -146,7 +146,7 @@ func (s *Service) administered(ctx context.Context, caller *keys.Key, ref string
 
 // Bootstrap makes secret a key with every scope in the default team. It is for
 // the server's own host, where owning the home folder is proof enough.
-func (s *Service) Bootstrap(ctx context.Context, secret string) error {
+func (s *Service) Bootstrap(ctx context.Context, name, secret string) error {
 	team := &keys.Team{ID: ident.New(ident.Team), Name: defaultTeam, CreatedAt: store.Now()}
 	err := s.Store.InsertTeam(ctx, team, audit.New(ctx, team.ID, audit.TeamCreate, team.Name, nil))
 	if errors.Is(err, store.ErrExists) {
@@ -155,5 +155,5 @@ func (s *Service) Bootstrap(ctx context.Context, secret string) error {
 	if err != nil {
 		return err
 	}
-	return s.insertKey(ctx, newKey(ident.New(ident.Key), team.ID, "local", secret, keys.AllScopes))
+	return s.insertKey(ctx, newKey(ident.New(ident.Key), team.ID, name, secret, keys.AllScopes))
 }

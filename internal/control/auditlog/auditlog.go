@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -44,11 +47,12 @@ type Service struct {
 	// PublicKey verifies the checkpoints.
 	PublicKey string
 
-	store  Store
-	ring   *keyring.Ring
-	signer note.Signer
-	// signing keeps an older checkpoint from replacing a newer.
-	signing sync.Mutex
+	store     Store
+	ring      *keyring.Ring
+	signer    note.Signer
+	replicas  *replicas.Group
+	tellGrown func(team string)
+	catchUp   replicas.Call[scope, struct{}]
 	// verifying keeps the checks of whole logs to one at a time.
 	verifying chan struct{}
 
@@ -62,7 +66,7 @@ type Service struct {
 }
 
 // Open returns the service, and makes the server's signing key if it has none.
-func Open(ctx context.Context, db Store, ring *keyring.Ring) (*Service, error) {
+func Open(ctx context.Context, db Store, ring *keyring.Ring, group *replicas.Group) (*Service, error) {
 	pair, err := ring.Keep(ctx, "audit key", func() ([]byte, error) {
 		private, public, err := note.GenerateKey(rand.Reader, "paddock-"+audit.NewID(4))
 		return []byte(private + " " + public), err
@@ -71,6 +75,7 @@ func Open(ctx context.Context, db Store, ring *keyring.Ring) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{store: db, ring: ring, verifying: make(chan struct{}, 1), grown: map[string]chan struct{}{}, unsigned: map[string]bool{}, collectors: map[string]*collector{}}
+	s.replicas, s.tellGrown, s.catchUp = group, group.Topic("events", s.noteGrown), replicas.Do(group, "catch-up", s.catchUpHere)
 	private, public, _ := strings.Cut(string(pair), " ")
 	s.PublicKey = public
 	s.signer, err = note.NewSigner(private)
@@ -79,13 +84,26 @@ func Open(ctx context.Context, db Store, ring *keyring.Ring) (*Service, error) {
 
 // Added must be told of every event that reaches the store.
 func (s *Service) Added(events []*audit.Event) {
+	for i, e := range events {
+		if i == 0 || e.Team != events[i-1].Team {
+			s.tellGrown(e.Team)
+		}
+	}
+}
+
+func (s *Service) noteGrown(team string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, e := range events {
-		s.unsigned[e.Team] = true
-		if grown := s.grown[e.Team]; grown != nil {
+	teams := []string{team}
+	if team == replicas.Everything {
+		teams = slices.Collect(maps.Keys(s.grown))
+	} else {
+		s.unsigned[team] = true
+	}
+	for _, team := range teams {
+		if grown := s.grown[team]; grown != nil {
 			close(grown)
-			delete(s.grown, e.Team)
+			delete(s.grown, team)
 		}
 	}
 }
@@ -103,7 +121,9 @@ func (s *Service) Record(ctx context.Context, events ...*audit.Event) error {
 	if err == nil {
 		err = s.store.AppendEvents(ctx, events...)
 	}
-	if err != nil {
+	if fault.Is(err, fault.Unavailable) { // it says what is away
+		return err
+	} else if err != nil {
 		slog.Error("cannot write to the audit log", "error", err)
 		return fault.New(fault.Unavailable, "the audit log cannot be written").Next("the operator should check the server's log and its disk")
 	}

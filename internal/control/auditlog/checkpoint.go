@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"time"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -27,7 +28,12 @@ func (s *Service) Run(ctx context.Context) {
 		s.unsigned = map[string]bool{}
 		s.mu.Unlock()
 		for team := range teams {
-			if _, _, err := s.sign(context.WithoutCancel(ctx), team); err != nil {
+			if _, _, err := s.sign(context.WithoutCancel(ctx), team); fault.Is(err, fault.Unavailable) {
+				s.mu.Lock()
+				maps.Copy(s.unsigned, teams)
+				s.mu.Unlock()
+				break
+			} else if err != nil {
 				slog.Error("cannot sign an audit log", "team", team, "error", err)
 			}
 		}
@@ -37,8 +43,11 @@ func (s *Service) Run(ctx context.Context) {
 // sign returns a checkpoint of a team's whole log. It never signs one that does
 // not extend the last, so whoever edits the database cannot have the result signed.
 func (s *Service) sign(ctx context.Context, team string) (signed string, size int64, err error) {
-	s.signing.Lock()
-	defer s.signing.Unlock()
+	unlock, err := s.replicas.Lock(ctx, "checkpoint "+team) // else an older one could replace a newer
+	if err != nil {
+		return "", 0, err
+	}
+	defer unlock()
 	if signed, err = s.store.Checkpoint(ctx, team); err != nil {
 		return "", 0, err
 	}

@@ -92,10 +92,27 @@ func (c *collector) take(ctx context.Context, wait bool) (int, error) {
 func (s *Service) CatchUp(ctx context.Context, team, only string) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
+	s.mu.Lock()
+	here := s.collectors[only] != nil
+	s.mu.Unlock()
+	if here {
+		_ = s.catchUpHere(ctx, scope{team, only})
+	} else {
+		_ = s.catchUp.All(ctx, scope{team, only}) // what is missed comes a moment later
+	}
+}
+
+type scope struct{ Team, Only string }
+
+func (s *Service) catchUpHere(ctx context.Context, of scope) error {
 	var all sync.WaitGroup
 	s.mu.Lock()
-	for _, c := range s.collectors {
-		if c.box.Team == team && (only == "" || only == c.box.ID) {
+	chosen := s.collectors
+	if c := s.collectors[of.Only]; of.Only != "" {
+		chosen = map[string]*collector{of.Only: c}
+	}
+	for _, c := range chosen {
+		if c != nil && c.box.Team == of.Team {
 			all.Go(func() {
 				for size := 1; size > 0; {
 					size, _ = c.take(ctx, false) // what is missed comes a moment later
@@ -105,6 +122,7 @@ func (s *Service) CatchUp(ctx context.Context, team, only string) {
 	}
 	s.mu.Unlock()
 	all.Wait()
+	return nil
 }
 
 // ingest does not take a runner's word on whose events they are. A line that it has had before is ignored.

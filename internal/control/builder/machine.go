@@ -27,6 +27,7 @@ var Shape = sandbox.Shape{CPUs: 4, Memory: 4 << 30, Disk: 20 << 30, Processes: 2
 type Machine struct {
 	fleet  *runners.Fleet
 	id     string
+	shape  sandbox.Shape
 	owner  *runnerpb.Owner
 	client *runner.Client
 	guest  *guestapi.Client
@@ -42,7 +43,7 @@ func Boot(ctx context.Context, fleet *runners.Fleet, spec launch.Spec, name, tru
 	} else if err := fleet.Start(ctx, spec, req); err != nil {
 		return nil, err
 	}
-	m := &Machine{fleet: fleet, id: spec.ID, owner: &runnerpb.Owner{Sandbox: name, Epoch: 1}, client: fleet.Client(spec.ID)}
+	m := &Machine{fleet: fleet, id: spec.ID, shape: spec.Shape, owner: &runnerpb.Owner{Sandbox: name, Epoch: 1}, client: fleet.Client(spec.ID)}
 	m.guest = m.client.Guest(m.owner)
 	if _, err := m.client.Claim(ctx, &runnerpb.ClaimRequest{Owner: m.owner, Hostname: "sandbox", Egress: egress}); err != nil {
 		m.Close()

@@ -128,7 +128,7 @@ func (s *stage) capture(ctx context.Context, snap *sandbox.Snapshot, base string
 		return err
 	}
 	defer capture.Close()
-	if _, err := s.machine.client.Capture(ctx, &runnerpb.CaptureRequest{Owner: s.machine.owner, Id: snap.ID, Base: base}); err != nil {
+	if _, err := s.build.Fleet.Capture(ctx, s.machine.id, s.machine.shape, &runnerpb.CaptureRequest{Owner: s.machine.owner, Id: snap.ID, Base: base}); err != nil {
 		return err
 	}
 	return s.build.Snapshots.Keep(ctx, snap, w, nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 )
 
@@ -100,10 +101,16 @@ func (d *Desk) Watch(subjects ...string) (changed <-chan struct{}, stop func()) 
 
 // Stir wakes those who watch a subject.
 func (d *Desk) Stir(subject string) {
+	if subject != replicas.Everything {
+		d.tell(subject)
+	}
+}
+
+func (d *Desk) wake(subject string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for w := range d.watches {
-		if slices.Contains(w.subjects, subject) {
+		if subject == replicas.Everything || slices.Contains(w.subjects, subject) {
 			select {
 			case w.changed <- struct{}{}:
 			default:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -30,8 +31,9 @@ type Store interface {
 
 // Desk has what the jobs of every kind share.
 type Desk struct {
-	Store Store
-	Ring  *keyring.Ring
+	Store    Store
+	Ring     *keyring.Ring
+	Replicas *replicas.Group
 	// Lifetime ends the work, which outlives the calls that began it.
 	Lifetime context.Context //nolint:containedctx // see above
 
@@ -40,6 +42,14 @@ type Desk struct {
 	running sync.Map
 	mu      sync.Mutex
 	watches map[*watch]struct{}
+	tell    func(subject string)
+}
+
+// NewDesk returns one whose work ends with lifetime.
+func NewDesk(lifetime context.Context, db Store, ring *keyring.Ring, group *replicas.Group) *Desk {
+	d := &Desk{Store: db, Ring: ring, Replicas: group, Lifetime: lifetime}
+	d.tell = group.Topic("jobs", d.wake)
+	return d
 }
 
 // Book holds the jobs of one kind, whose progress is a P and whose log has entries of E.

@@ -41,6 +41,11 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 	}
 	b.working.Go(func() {
 		defer b.running.Delete(id)
+		unlock, _ := b.Replicas.TryLock(b.Lifetime, "job "+id) // after a failure, Resume comes back to it
+		if unlock == nil {
+			return
+		}
+		defer unlock()
 		for ctx, pause := b.Lifetime, time.Duration(0); Sleep(ctx, pause, nil); {
 			j, err := b.Get(ctx, team, id)
 			if errors.Is(err, store.ErrNotFound) || err == nil && j.Ended() {
@@ -50,20 +55,22 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 			}
 			if pause = min(2*pause+50*time.Millisecond, 10*time.Second); err == nil {
 				pause = 0
-			} else if ctx.Err() == nil {
+			} else if ctx.Err() == nil && b.Replicas.Fresh() {
 				slog.Warn("a job is held up", "job", id, "error", err)
 			}
 		}
 	})
 }
 
-// Resume runs the jobs that an earlier server left.
+// Resume runs the jobs that an earlier server left, and those of each replica that goes.
 func (b Book[P, E]) Resume(work Work[P]) error {
-	records, err := b.Store.Jobs(b.Lifetime, store.JobFilter{Kind: b.Kind, Unended: true}, store.Page{})
-	for _, record := range records {
-		b.Run(record.Team, record.ID, work)
-	}
-	return err
+	return b.Replicas.Repeat(b.Lifetime, "unended jobs", func(ctx context.Context) error {
+		records, err := b.Store.Jobs(ctx, store.JobFilter{Kind: b.Kind, Unended: true}, store.Page{})
+		for _, record := range records {
+			b.Run(record.Team, record.ID, work)
+		}
+		return err
+	})
 }
 
 // Sleep waits for some time, or until early, which may be nil, has a value. It is false if ctx has ended.

@@ -2,6 +2,8 @@ package keyring
 
 import (
 	"context"
+	"crypto/hkdf"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -35,16 +37,37 @@ func Load(ctx context.Context, db Store, name string) (*Ring, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the master key, which the database's secrets are sealed by: %w; restore it, or name it with --master-key", err)
 	}
-	digits, ok := strings.CutPrefix(strings.TrimSpace(text), masterPrefix)
-	secret, err := hex.DecodeString(digits)
-	if !ok || err != nil || len(secret) != chacha20poly1305.KeySize {
-		return nil, fmt.Errorf("%s is not %s and 64 hexadecimal digits; restore it from a backup", name, masterPrefix)
+	secret, err := parseMaster(name, text)
+	if err != nil {
+		return nil, err
 	}
 	r := &Ring{store: db, master: key{secret: secret}, loans: map[string]*loan{}}
 	if _, err := r.Keep(ctx, string(proof), NewSecret); err != nil {
 		return nil, fmt.Errorf("%s is not the master key of this database (%w); restore the one that is", name, err)
 	}
 	return r, nil
+}
+
+func parseMaster(name, text string) ([]byte, error) {
+	digits, ok := strings.CutPrefix(strings.TrimSpace(text), masterPrefix)
+	secret, err := hex.DecodeString(digits)
+	if !ok || err != nil || len(secret) != chacha20poly1305.KeySize {
+		return nil, fmt.Errorf("%s is not %s and 64 hexadecimal digits; restore it from a backup", name, masterPrefix)
+	}
+	return secret, nil
+}
+
+// Derive returns a key for one purpose, which all who have a master key's file agree on with no database.
+func Derive(name, purpose string) ([]byte, error) {
+	text, err := textfile.Read(name)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the master key: %w; name its file with --master-key", err)
+	}
+	secret, err := parseMaster(name, text)
+	if err != nil {
+		return nil, err
+	}
+	return hkdf.Key(sha256.New, secret, nil, "paddock "+purpose, chacha20poly1305.KeySize)
 }
 
 // writeDurably has the key on disk, whole, before anything is sealed by it.

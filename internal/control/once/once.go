@@ -11,9 +11,11 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"log/slog"
 	"sync"
 
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/store"
@@ -33,8 +35,7 @@ type Ledger struct {
 	// Key hides the requests behind their fingerprints, since one may hold a password.
 	Key []byte
 
-	// turns has a channel for each key in use, which closes when that use ends.
-	turns sync.Map
+	Replicas *replicas.Group
 }
 
 type attempt struct {
@@ -50,7 +51,7 @@ func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn fun
 	if len(key) > maxKey {
 		return fault.New(fault.Invalid, "the idempotency key has %d bytes", len(key)).Next("use at most %d, such as a UUID", maxKey)
 	}
-	release, err := l.takeTurn(ctx, team+key)
+	release, err := l.Replicas.Lock(ctx, fmt.Sprintf("request %x", sha256.Sum256([]byte(team+key))))
 	if err != nil {
 		return err
 	}
@@ -76,24 +77,6 @@ func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn fun
 		a.commit()
 	}
 	return nil
-}
-
-func (l *Ledger) takeTurn(ctx context.Context, name string) (release func(), err error) {
-	mine := make(chan struct{})
-	for {
-		other, taken := l.turns.LoadOrStore(name, mine)
-		if !taken {
-			return sync.OnceFunc(func() {
-				l.turns.Delete(name)
-				close(mine)
-			}), nil
-		}
-		select {
-		case <-other.(chan struct{}): //nolint:errcheck // the map holds nothing else
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }
 
 // ID returns an ID for the thing that the call makes: the same on every try.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/launch"
@@ -32,6 +33,8 @@ type Fleet interface {
 	Admit(ctx context.Context, shape sandbox.Shape) error
 	Start(ctx context.Context, spec launch.Spec, req *runnerpb.StartRequest) error
 	Discard(id string)
+	Disown(id string)
+	Own(id string)
 }
 
 // Kind is what a guest is given at its start, beside its template.
@@ -45,7 +48,11 @@ type Pools struct {
 	fleet Fleet
 	// size is the spares of one pool, and total those of all.
 	size, total int
-	wake        chan struct{}
+	// together starts spares side by side. On one host that would only slow the sandboxes.
+	together bool
+	wake     chan struct{}
+	filling  sync.WaitGroup
+	leader   leader
 
 	mu    sync.Mutex
 	pools []*pool // the most recently used first
@@ -56,13 +63,16 @@ type pool struct {
 	digest   string
 	kind     Kind
 	spares   []string
+	starting int
 	used     time.Time
 	failed   time.Time
 }
 
 // New returns empty pools. Run fills them.
-func New(fleet Fleet, size, total int) *Pools {
-	return &Pools{fleet: fleet, size: size, total: total, wake: make(chan struct{}, 1)}
+func New(fleet Fleet, group *replicas.Group, size, total int) *Pools {
+	p := &Pools{fleet: fleet, size: size, total: total, together: group.Shared(), wake: make(chan struct{}, 1)}
+	p.listen(group)
+	return p
 }
 
 func (p *Pools) index(t *template.Manifest, kind Kind) int {
@@ -70,24 +80,24 @@ func (p *Pools) index(t *template.Manifest, kind Kind) int {
 	return slices.IndexFunc(p.pools, func(pl *pool) bool { return pl.digest == digest && pl.kind == kind })
 }
 
-// Take returns a spare, which is then the caller's to claim or to discard.
-func (p *Pools) Take(t *template.Manifest, kind Kind) (id string, ok bool) {
+func (p *Pools) take(t *template.Manifest, kind Kind) (id string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	i := p.index(t, kind)
 	if i < 0 || len(p.pools[i].spares) == 0 {
-		return "", false
+		return ""
 	}
 	id, p.pools[i].spares = p.pools[i].spares[0], p.pools[i].spares[1:]
 	p.poke()
-	return id, true
+	p.fleet.Disown(id)
+	return id
 }
 
-// Return gives back a spare that was taken and not touched.
-func (p *Pools) Return(t *template.Manifest, kind Kind, id string) {
+func (p *Pools) putBack(t *template.Manifest, kind Kind, id string) {
 	p.mu.Lock()
 	i := p.index(t, kind)
 	if i >= 0 {
+		p.fleet.Own(id)
 		p.pools[i].spares = append(p.pools[i].spares, id)
 	}
 	p.mu.Unlock()
@@ -96,8 +106,7 @@ func (p *Pools) Return(t *template.Manifest, kind Kind, id string) {
 	}
 }
 
-// Want keeps the pool of a template and kind filled for a while.
-func (p *Pools) Want(t *template.Manifest, kind Kind) {
+func (p *Pools) want(t *template.Manifest, kind Kind) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	pl := &pool{template: t, digest: t.Digest(), kind: kind}
@@ -110,8 +119,7 @@ func (p *Pools) Want(t *template.Manifest, kind Kind) {
 	p.poke()
 }
 
-// Drop empties the pools of an image that is gone.
-func (p *Pools) Drop(image string) {
+func (p *Pools) drop(image string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, pl := range p.pools {
@@ -137,8 +145,7 @@ type Status struct {
 	Ready, Size int
 }
 
-// Status describes the pools.
-func (p *Pools) Status() []Status {
+func (p *Pools) status() []Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var all []Status
@@ -156,7 +163,7 @@ func (p *Pools) share(i int) int {
 	return min(p.size, max(p.total-i*p.size, 0))
 }
 
-// Run fills the pools, one spare at a time, until ctx ends. It then empties them.
+// Run fills the pools, until ctx ends. It then empties them.
 func (p *Pools) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
@@ -169,6 +176,7 @@ func (p *Pools) Run(ctx context.Context) {
 			more = p.step(ctx)
 		}
 	}
+	p.filling.Wait()
 	p.mu.Lock()
 	p.total = 0
 	p.mu.Unlock()
@@ -184,19 +192,29 @@ func (p *Pools) step(ctx context.Context) bool {
 	if short == nil || p.fleet.Admit(ctx, short.kind.Shape) != nil {
 		return false
 	}
+	p.mu.Lock()
+	short.starting++
+	p.mu.Unlock()
+	if p.filling.Go(func() { p.fill(ctx, short) }); !p.together {
+		p.filling.Wait()
+	}
+	return true
+}
+
+func (p *Pools) fill(ctx context.Context, short *pool) {
 	id := ident.New(ident.Runner)
 	req := runner.StartRequest(short.template, short.kind.Shape)
 	req.Rehearse = true
 	err := p.fleet.Start(ctx, launch.Spec{ID: id, Isolation: short.kind.Isolation, Shape: short.kind.Shape, Image: short.template.Image}, req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil {
+	if short.starting--; err == nil {
 		short.spares = append(short.spares, id)
+		p.poke() // it may be one too many by now
 	} else if ctx.Err() == nil {
 		short.failed = time.Now()
 		slog.Warn("cannot fill a pool", "template", short.template.Name, "error", err)
 	}
-	return true
 }
 
 func (p *Pools) plan() (surplus []string, short *pool) {
@@ -205,12 +223,12 @@ func (p *Pools) plan() (surplus []string, short *pool) {
 	kept := 0
 	for i, pl := range p.pools {
 		share := p.share(i)
-		if share > 0 {
+		if share > 0 || pl.starting > 0 {
 			kept = i + 1
 		}
 		if len(pl.spares) > share {
 			surplus, pl.spares = append(surplus, pl.spares[share:]...), pl.spares[:share]
-		} else if len(pl.spares) < share && short == nil && time.Since(pl.failed) >= backoff {
+		} else if len(pl.spares)+pl.starting < share && short == nil && time.Since(pl.failed) >= backoff {
 			short = pl
 		}
 	}

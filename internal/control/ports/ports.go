@@ -21,6 +21,7 @@ import (
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/passes"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/guestapi"
@@ -55,6 +56,7 @@ type Service struct {
 	limiters map[string]*rate.Limiter
 	// visits has those under way.
 	visits sync.Map
+	cutOff replicas.Call[cut, struct{}]
 }
 
 // Address is a port of a sandbox.
@@ -138,7 +140,9 @@ func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16,
 	if i < 0 {
 		return Open{}, errNotOpen(number) // a retry, after it was closed again
 	}
-	s.endVisits(func(v *Visit) bool { return v.Address == Address{box.ID, number} && v.public && !box.Ports[i].Public })
+	if !box.Ports[i].Public {
+		s.endVisits(ctx, cut{Address{box.ID, number}, true})
+	}
 	return s.describe(box, box.Ports[i]), nil
 }
 
@@ -157,7 +161,7 @@ func (s *Service) Close(ctx context.Context, t sandboxes.Target, number uint16) 
 		return audit.New(ctx, box.Team, audit.PortClose, fmt.Sprint(number), nil).In(box.ID), nil
 	})
 	if err == nil {
-		s.endVisits(func(v *Visit) bool { return v.Address == Address{box.ID, number} })
+		s.endVisits(ctx, cut{Address: Address{box.ID, number}})
 	}
 	return err
 }
@@ -182,7 +186,7 @@ func (s *Service) Connect(ctx context.Context, t sandboxes.Target, number uint16
 	}
 	whole := ctx
 	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
-		context.AfterFunc(whole, s.Sandboxes.Hold(sandboxes.Current(ctx).ID))
+		context.AfterFunc(whole, s.Sandboxes.Hold(ctx, sandboxes.Current(ctx)))
 		if err := s.Log.Record(ctx, sandboxes.Event(ctx, audit.PortRequest, fmt.Sprint("tcp://:", number), audit.Details{"port": int(number)})); err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/passes"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/guestapi"
@@ -70,7 +72,7 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 		s.noteRefusal(ctx, box, visitor, err)
 		return nil, nil, err
 	}
-	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Sandboxes.Hold(box.ID)}
+	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Sandboxes.Hold(ctx, box)}
 	if in := box.Ingress; in != nil {
 		v.Host, v.TLS = strings.ReplaceAll(in.Host, sandbox.PortSlot, fmt.Sprint(a.Port)), slices.Contains(in.TLS, a.Port)
 	}
@@ -129,11 +131,29 @@ func (s *Service) find(ctx context.Context, a Address) (*sandbox.Sandbox, sandbo
 	return box, box.Ports[index(box, a.Port)], nil
 }
 
-func (s *Service) endVisits(which func(*Visit) bool) {
-	for key := range s.visits.Range {
-		if v, ok := key.(*Visit); ok && which(v) {
-			v.cancel()
+// cut is the visits to a port, or only those that came with no token.
+type cut struct {
+	Address    Address
+	PublicOnly bool
+}
+
+// Listen must be called before any visit.
+func (s *Service) Listen(group *replicas.Group) {
+	s.cutOff = replicas.Do(group, "end-visits", func(_ context.Context, c cut) error {
+		for key := range s.visits.Range {
+			if v, ok := key.(*Visit); ok && v.Address == c.Address && (v.public || !c.PublicOnly) {
+				v.cancel()
+			}
 		}
+		return nil
+	})
+}
+
+func (s *Service) endVisits(ctx context.Context, c cut) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
+	defer cancel()
+	if s.cutOff.All(ctx, c) != nil {
+		slog.Warn("cannot cut off a port's visitors in every replica", "port", c.Address)
 	}
 }
 

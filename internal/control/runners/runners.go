@@ -4,18 +4,19 @@ package runners
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/launch"
@@ -28,6 +29,11 @@ const removeTimeout = time.Minute
 // Fleet is the runners of one launcher.
 type Fleet struct {
 	launch.Launcher
+	// Remote is the launcher again if its runners are on other hosts, and else nil.
+	Remote   launch.Remote
+	Replicas *replicas.Group
+	// Lend gives a remote runner a volume.
+	Lend func(ctx context.Context, id string, v *runnerpb.Volume) error
 
 	// Trust is the root certificate that guests are given.
 	Trust string
@@ -35,7 +41,9 @@ type Fleet struct {
 	Salvage func(ctx context.Context, id string, left fs.FS) error
 
 	// ending keeps one call from removing the files that another is reading.
-	ending       singleflight.Group
+	ending singleflight.Group
+	// disowned has since when each remote runner has seemed to be nobody's.
+	disowned     sync.Map
 	startTimeout time.Duration
 	// starting bounds the starts under way. More at once only makes each slower.
 	starting chan struct{}
@@ -46,8 +54,15 @@ type Fleet struct {
 
 // New returns a fleet whose runners must be ready within startTimeout.
 func New(launcher launch.Launcher, startTimeout time.Duration) *Fleet {
-	return &Fleet{Launcher: launcher, startTimeout: startTimeout, starting: make(chan struct{}, 4*runtime.NumCPU())}
+	f := &Fleet{Launcher: launcher, Replicas: &replicas.Group{}, startTimeout: startTimeout, starting: make(chan struct{}, 4*runtime.NumCPU())}
+	if f.Remote, _ = launcher.(launch.Remote); f.Remote != nil {
+		f.starting = make(chan struct{}, 512) // the work is the nodes'
+	}
+	return f
 }
+
+// AtOnce is how many starts can be under way.
+func (f *Fleet) AtOnce() int { return cap(f.starting) }
 
 // Client returns a new client of a runner.
 func (f *Fleet) Client(id string) *runner.Client {
@@ -86,12 +101,21 @@ func (f *Fleet) start(ctx context.Context, spec launch.Spec, req *runnerpb.Start
 		return ctx.Err()
 	}
 	id, shape := spec.ID, spec.Shape
+	if f.Remote != nil {
+		// Moving its files takes as long as they are large, and the launcher has its own limit for the rest.
+		tidy, err := f.furnish(ctx, spec, req, launchFirst)
+		if err != nil {
+			f.Discard(id)
+			return err
+		}
+		defer tidy()
+	}
 	limited, cancel := context.WithTimeout(ctx, f.startTimeout)
 	defer cancel()
 	if !req.GetBuild() { // an image may serve other homes, so it must not hold this one's root
 		req.Trust = f.Trust
 	}
-	if launchFirst {
+	if launchFirst && f.Remote == nil {
 		err = f.Launch(limited, spec)
 	}
 	if err == nil {
@@ -137,7 +161,9 @@ func (f *Fleet) Await(ctx context.Context, id string, shape sandbox.Shape) *sand
 			return &sandbox.Failure{Reason: res.GetReason(), Message: res.GetMessage()}
 		case inspectErr == nil && !status.Alive:
 			message := "its runner was killed, or the host restarted"
-			if status.Log != "" {
+			if status.Lost != "" {
+				message = "its node, " + status.Lost + ", was lost"
+			} else if status.Log != "" {
 				message = "its runner ended; the last lines were:\n" + status.Log
 			}
 			return &sandbox.Failure{Reason: sandbox.Crashed, Message: message}
@@ -163,23 +189,15 @@ func (f *Fleet) End(id string) error {
 		}
 		return nil, f.Remove(ctx, id)
 	})
+	if err != nil {
+		f.Disown(id)
+	}
 	return err
 }
 
-// Discard is End for a caller that can do nothing about a failure. The next Sweep tries again.
+// Discard is End for a caller that can do nothing about a failure. The next Sweep or Collect tries again.
 func (f *Fleet) Discard(id string) {
 	if err := f.End(id); err != nil {
 		slog.Error("cannot remove a runner", "runner", id, "error", err)
 	}
-}
-
-// Sweep removes every runner but those to keep.
-func (f *Fleet) Sweep(ctx context.Context, keep map[string]bool) error {
-	ids, err := f.List(ctx)
-	for _, id := range ids {
-		if !keep[id] {
-			err = errors.Join(err, f.End(id))
-		}
-	}
-	return err
 }

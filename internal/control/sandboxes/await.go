@@ -11,7 +11,7 @@ import (
 
 // awaitStart returns the record once it is no longer starting.
 func (s *Service) awaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
-	for box.State == sandbox.Starting && !box.Deleted() {
+	for began := time.Now(); box.State == sandbox.Starting && !box.Deleted(); {
 		var settled <-chan struct{}
 		if k := s.keeper(box.ID); k != nil && !k.isSettled() {
 			settled = k.settled
@@ -23,9 +23,13 @@ func (s *Service) awaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 		if box = latest; box.State != sandbox.Starting || box.Deleted() {
 			break
 		}
+		pause := 250 * time.Millisecond
+		if !s.Replicas.Here(box.Keeper) {
+			pause = min(pause, 10*time.Millisecond+time.Since(began)/10)
+		}
 		select {
 		case <-settled:
-		case <-time.After(250 * time.Millisecond):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -84,6 +88,10 @@ func (s *Service) aftermath(ctx context.Context, box *sandbox.Sandbox) *sandbox.
 		}
 	}
 	latest, _ := s.lookup(ctx, box.Team, box.ID)
+	for i := 0; i < 10 && latest != nil && !s.Replicas.Here(latest.Keeper) && latest.Epoch == box.Epoch && latest.State.Live() && !latest.Deleted(); i++ {
+		time.Sleep(100 * time.Millisecond)
+		latest, _ = s.lookup(ctx, box.Team, box.ID)
+	}
 	return latest
 }
 
@@ -106,6 +114,9 @@ func (s *Service) fate(ctx context.Context, box *sandbox.Sandbox) error {
 	}
 	if latest.Failure != nil || latest.Timeline > box.Epoch || latest.Recovery != nil && latest.Recovery.Epoch > box.Epoch {
 		return errSetBack(latest, box.Epoch)
+	}
+	if head, err := s.Store.Snapshot(ctx, latest.Team, latest.Head); err == nil && head.Reason == sandbox.ForMove {
+		return fault.New(fault.Unavailable, "the sandbox has moved to another node while the call was under way").Next("try again; its commands go on")
 	}
 	return fault.New(fault.SandboxPaused, "the sandbox was paused while the call was under way").Next("the next call wakes it, and its commands go on")
 }

@@ -191,13 +191,13 @@ func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.S
 	return s.admit(ctx, box.Team, func() error {
 		spare, pooled := "", false
 		if len(box.Mounts) == 0 { // a runner gets its volumes before its guest starts
-			spare, pooled = s.Pools.Take(t, kindOf(box))
+			spare, pooled = s.Pools.Take(ctx, t, kindOf(box))
 		}
-		box.Runner = cmp.Or(spare, ident.New(ident.Runner))
+		box.Runner, box.Keeper = cmp.Or(spare, ident.New(ident.Runner)), s.Replicas.ID
 		err := s.Store.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}})
 		if err != nil {
-			if pooled {
-				s.Pools.Return(t, kindOf(box), spare)
+			if !s.doubt(err, box) && pooled {
+				s.Pools.Return(ctx, t, kindOf(box), spare)
 			}
 			return err
 		}

@@ -40,12 +40,7 @@ func (s *Service) Edit(ctx context.Context, caller *keys.Key, ref string, c Chan
 		return nil, fault.New(fault.Conflict, "another sandbox is named %q", box.Name).Next("choose another name")
 	}
 	if s.deadlineChanged(); err == nil {
-		held, leave := s.seat(box.ID)
-		defer leave()
-		select {
-		case held.edited <- struct{}{}:
-		default:
-		}
+		s.peers.edited(box.ID)
 	}
 	return box, err
 }

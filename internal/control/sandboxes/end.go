@@ -88,7 +88,7 @@ func (st *step) delete(ctx context.Context, reason string, due func(*sandbox.San
 
 // end writes the record first: if the server dies before the runner is removed,
 // the next one sweeps it away. cause is what a step that it cuts short fails with.
-func (s *Service) end(ctx context.Context, box *sandbox.Sandbox, cause error, change Mutation) error {
+func (s *Service) end(ctx context.Context, box *sandbox.Sandbox, cause *fault.Error, change Mutation) error {
 	s.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its end
 	ended, err := s.update(ctx, box.Team, box.ID, change)
 	if fault.Is(err, fault.SandboxNotFound) {
@@ -97,9 +97,11 @@ func (s *Service) end(ctx context.Context, box *sandbox.Sandbox, cause error, ch
 	if err != nil {
 		return err
 	}
-	held, leave := s.seat(box.ID)
-	defer leave()
-	defer held.seize(cause)()
+	giveBack, err := s.seize(ctx, box.ID, cause)
+	if err != nil {
+		return err
+	}
+	defer giveBack()
 	if err = s.letGo(ended); ended.Deleted() && ended.Head != "" {
 		s.Snapshots.Thin(ctx, ended.Lineage)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -20,12 +21,7 @@ const (
 	expiryRetry = 30 * time.Second
 )
 
-func (s *Service) deadlineChanged() {
-	select {
-	case s.deadlines <- struct{}{}:
-	default:
-	}
-}
+func (s *Service) deadlineChanged() { s.peers.deadline(replicas.Everything) }
 
 // expire sleeps until the next lifetime ends.
 func (s *Service) expire(ctx context.Context) {
@@ -37,8 +33,9 @@ func (s *Service) expire(ctx context.Context) {
 			tidied, err = time.Now(), s.Store.Forget(ctx, time.Now().Add(-memory))
 		}
 		if err != nil {
-			slog.Error("cannot expire sandboxes", "error", err)
-			sleep = time.Second
+			if sleep = time.Second; s.Replicas.Fresh() { // else the outage has been told of
+				slog.Error("cannot expire sandboxes", "error", err)
+			}
 		}
 		select {
 		case <-time.After(sleep):

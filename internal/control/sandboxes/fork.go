@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"runtime"
 	"sync"
 	"time"
 
@@ -203,7 +202,7 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 	}
 	runners, shape := make([]string, n), st.box.Shape
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 * runtime.NumCPU())
+	group.SetLimit(st.Fleet.AtOnce() / 2)
 	start := func(i int, runtime string) error {
 		runners[i] = ident.New(ident.Runner)
 		spec := specOf(st.box, runners[i])
@@ -249,7 +248,11 @@ func (s *Service) discard(runners []string) {
 func (s *Service) insert(ctx context.Context, w store.Write, began time.Time) error {
 	defer s.deadlineChanged()
 	return s.admit(ctx, w.Insert[0].Team, func() error {
+		for _, box := range w.Insert {
+			box.Keeper = s.Replicas.ID
+		}
 		err := s.Store.Commit(ctx, w)
+		s.doubt(err, w.Insert...)
 		for i := 0; i < len(w.Insert) && err == nil; i++ {
 			s.keep(ctx, *w.Insert[i], func(ctx context.Context, k *keeper) error { return k.resume(ctx, began) })
 		}

@@ -82,10 +82,23 @@ func (s *Service) WhenRunning(fn func(context.Context, *guestapi.Client)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.whenRunning = append(s.whenRunning, fn)
+	s.lend(fn)
+}
+
+// lend is called with the lock held.
+func (s *Service) lend(fn func(context.Context, *guestapi.Client)) {
 	for _, k := range s.keepers {
-		if k.lend != nil {
+		if k.lend != nil && s.lifetime.Err() == nil {
 			s.working.Go(func() { k.lend(fn) })
 		}
+	}
+}
+
+func (s *Service) lendAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, fn := range s.whenRunning {
+		s.lend(fn)
 	}
 }
 
@@ -122,10 +135,8 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 	if err != nil {
 		return err
 	}
-	defer s.Hold(box.ID)()
-	held, leave := s.seat(box.ID)
-	defer leave()
-	waited, err := held.awaitThaw(ctx)
+	release, waited, err := s.enter(ctx, box)
+	defer release()
 	if waited && err == nil {
 		box, err = s.lookup(ctx, box.Team, box.ID)
 	}

@@ -16,7 +16,7 @@ func kindOf(box *sandbox.Sandbox) pools.Kind {
 }
 
 func specOf(box *sandbox.Sandbox, runner string) launch.Spec {
-	return launch.Spec{ID: runner, Isolation: box.Isolation, Shape: box.Shape, Image: box.Image, GPU: box.GPU}
+	return launch.Spec{ID: runner, Isolation: box.Isolation, Shape: box.Shape, Image: box.Image, GPU: box.GPU, Volumes: len(box.Mounts) > 0}
 }
 
 // Isolation returns the kind of wall that a caller's sandboxes get by default, once the host is known to offer it.

@@ -2,15 +2,18 @@ package sandboxes
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template"
 )
 
@@ -58,6 +61,9 @@ func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(co
 		k.gateway.markStale()
 	}
 	s.mu.Lock()
+	if last := s.keepers[box.ID]; last != nil { // another replica has ended its epoch, and could not say so
+		last.cancel()
+	}
 	s.keepers[box.ID] = k
 	s.mu.Unlock()
 	_, leave := s.seat(box.ID)
@@ -68,7 +74,9 @@ func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(co
 		}
 		cancel()
 		s.mu.Lock()
-		delete(s.keepers, box.ID)
+		if s.keepers[box.ID] == k {
+			delete(s.keepers, box.ID)
+		}
 		s.mu.Unlock()
 		if close(k.done); k.box.State == sandbox.Paused {
 			s.comeBack(&k.box)
@@ -122,8 +130,13 @@ func (k *keeper) attend(ctx context.Context, fresh bool) {
 	s.working.Go(func() { collect(chores) })
 	s.working.Go(func() { k.tend(chores, client, &box, fresh) })
 	s.working.Go(func() { k.renew(chores) })
+	if s.Fleet.Remote != nil {
+		s.working.Go(func() { s.Fleet.Sustain(chores, box.Runner) })
+		s.working.Go(func() { s.Volumes.Tend(chores, &box) })
+		s.working.Go(func() { s.awaitEviction(chores, &box) })
+	}
 	failure := s.Fleet.Await(ctx, box.Runner, box.Shape)
-	if stop(); failure == nil {
+	if stop(); failure == nil || k.outlived(ctx) {
 		return
 	}
 	status, _ := s.Fleet.Inspect(ctx, box.Runner)
@@ -131,6 +144,31 @@ func (k *keeper) attend(ctx context.Context, fresh bool) {
 		_ = s.Log.Salvage(ctx, box.Runner, nil) // it has logged its failure
 	}
 	k.fail(ctx, failure)
+}
+
+// outlived reports whether the runner was meant to end, by a replica that could not say so.
+func (k *keeper) outlived(ctx context.Context) (meant bool) {
+	_ = k.persist(ctx, func() error { // else the write that follows finds out
+		box, err := k.service.Store.Sandbox(ctx, k.box.Team, k.box.ID)
+		meant = err == nil && (box.Deleted() || box.Epoch != k.box.Epoch || !box.State.Live())
+		return err
+	})
+	return meant
+}
+
+// persist sees out an outage of the database, which is no reason for a sandbox to fail.
+func (k *keeper) persist(ctx context.Context, fn func() error) error {
+	for {
+		err := fn()
+		if !fault.Is(err, fault.Unavailable) {
+			return err
+		}
+		select {
+		case <-time.After(500 * time.Millisecond):
+		case <-ctx.Done():
+			return err
+		}
+	}
 }
 
 // start takes the sandbox to Running, on the spare that its record names if pooled.
@@ -159,7 +197,12 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 		return err
 	}
 	if len(k.box.Mounts) == 0 {
-		k.service.Pools.Want(t, kindOf(&k.box))
+		k.service.Pools.Want(ctx, t, kindOf(&k.box))
+	}
+	if k.box.Git.URL != "" {
+		cloning, stop := context.WithCancel(ctx)
+		defer stop()
+		go k.service.Fleet.Sustain(cloning, k.box.Runner)
 	}
 	if err := k.clone(ctx); err != nil {
 		return err
@@ -201,16 +244,23 @@ func (k *keeper) replaceRunner(ctx context.Context) error {
 
 // step moves the state machine on, provided the record is still in this keeper's epoch.
 func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sandbox.Sandbox) *audit.Event) error {
-	box, err := k.service.update(ctx, k.box.Team, k.box.ID, func(box *sandbox.Sandbox) (*audit.Event, error) {
-		if box.Epoch != k.box.Epoch || !box.State.CanBecome(next) {
-			return nil, errMoved(box)
+	var unsure *sandbox.Sandbox
+	return k.persist(ctx, func() error {
+		box, err := k.service.update(ctx, k.box.Team, k.box.ID, func(box *sandbox.Sandbox) (*audit.Event, error) {
+			if unsure != nil && box.State == unsure.State && box.Runner == unsure.Runner {
+				return nil, errUnchanged // the last try was made after all
+			} else if box.Epoch != k.box.Epoch || !box.State.CanBecome(next) {
+				return nil, errMoved(box)
+			}
+			box.State = next
+			return change(box), nil
+		})
+		if errors.Is(err, store.ErrUnsure) {
+			unsure = box
+		} else if err == nil || errors.Is(err, errUnchanged) {
+			k.box, err = *box, nil
+			k.epoch.Store(box.Epoch)
 		}
-		box.State = next
-		return change(box), nil
+		return err
 	})
-	if err == nil {
-		k.box = *box
-		k.epoch.Store(box.Epoch)
-	}
-	return err
 }

@@ -46,7 +46,7 @@ func (s *Service) EditNetwork(ctx context.Context, t Target, change network.Chan
 		return nil, err
 	}
 	once.Commit(ctx)
-	if err := s.keeper(box.ID).reconfigure(ctx); err != nil {
+	if err := s.reconfigure(ctx, box); err != nil {
 		return nil, err
 	}
 	return s.Planner.Plan(ctx, box)
@@ -62,10 +62,30 @@ func (s *Service) Reconfigure(ctx context.Context, team string, which func(*sand
 	group.SetLimit(atOnce)
 	for _, box := range live {
 		if box.Team == team && which(box) {
-			group.Go(func() error { return s.keeper(box.ID).reconfigure(ctx) })
+			group.Go(func() error { return s.reconfigure(ctx, box) })
 		}
 	}
 	return group.Wait()
+}
+
+// reconfigure has a sandbox's keeper pass on what the records now say. If its replica has gone, it waits for the next.
+func (s *Service) reconfigure(ctx context.Context, box *sandbox.Sandbox) error {
+	for began := time.Now(); box.State.Live() || !s.Replicas.Shared(); time.Sleep(250 * time.Millisecond) {
+		_, err := s.peers.reconfigure.Ask(ctx, box.Keeper, box.ID)
+		if err == nil || s.Replicas.Here(box.Keeper) || ctx.Err() != nil {
+			return err
+		}
+		latest, readErr := s.Store.Sandbox(ctx, box.Team, box.ID)
+		if box = cmp.Or(latest, box); readErr != nil || time.Since(began) > claimTimeout {
+			return errNotTaken(box.ID, err)
+		}
+	}
+	return nil
+}
+
+func errNotTaken(id string, cause error) error {
+	return fault.New(fault.Unavailable, "the change is saved, but the sandbox %s has not yet taken it: %v", id, cause).
+		Next("the server keeps trying; to be sure at once, delete the sandbox")
 }
 
 // gateway is a keeper's part in configuring its runner.
@@ -78,27 +98,30 @@ type gateway struct {
 	stale chan struct{}
 }
 
-func (g *gateway) markStale() {
-	select {
-	case g.stale <- struct{}{}:
-	default:
-	}
-}
+func (g *gateway) markStale() { poke(g.stale) }
 
 func (k *keeper) claim(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
-	defer cancel()
 	k.gateway.Lock()
 	defer k.gateway.Unlock()
-	box, err := k.service.lookup(ctx, k.box.Team, k.box.ID)
-	if err != nil {
+	req := &runnerpb.ClaimRequest{Owner: ownerOf(&k.box)}
+	err := k.persist(ctx, func() error {
+		box, err := k.service.lookup(ctx, k.box.Team, k.box.ID)
+		if err != nil {
+			return err
+		}
+		if r := box.Recovery; r != nil && r.Epoch == box.Epoch {
+			req.Notice = r.Lost()
+		}
+		req.Hostname, req.MaxBackground = box.Hostname(), int32(box.Background)
+		req.Egress, req.Env, err = k.service.Planner.Configure(ctx, box)
 		return err
+	})
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
+	defer cancel()
+	if err == nil {
+		err = k.service.Fleet.Renew(ctx, k.box.Runner)
 	}
-	req := &runnerpb.ClaimRequest{Owner: ownerOf(&k.box), Hostname: box.Hostname(), MaxBackground: int32(box.Background)}
-	if r := box.Recovery; r != nil && r.Epoch == box.Epoch {
-		req.Notice = r.Lost()
-	}
-	if req.Egress, req.Env, err = k.service.Planner.Configure(ctx, box); err != nil {
+	if err != nil {
 		return err
 	}
 	client := k.service.Fleet.Client(k.box.Runner)
@@ -125,8 +148,7 @@ func (k *keeper) reconfigure(ctx context.Context) error {
 		return nil
 	case <-time.After(time.Second):
 	}
-	return fault.New(fault.Unavailable, "the change is saved, but the sandbox %s has not yet taken it: %v", k.id, err).
-		Next("the server keeps trying; to be sure at once, delete the sandbox")
+	return errNotTaken(k.id, err)
 }
 
 func (k *keeper) push(ctx context.Context) error {

@@ -34,7 +34,7 @@ func (st *step) forkFrom(ctx context.Context, snap *sandbox.Snapshot, filesOnly 
 		}
 	}()
 	group, starting := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.NumCPU())
+	group.SetLimit(min(st.Fleet.AtOnce()/4, 4*runtime.NumCPU()))
 	for i, child := range children {
 		group.Go(func() (err error) {
 			if mounts[i], err = st.Volumes.BranchAt(starting, child, snap.Volumes); err != nil {

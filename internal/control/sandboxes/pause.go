@@ -61,15 +61,9 @@ func (st *step) pause(ctx context.Context, p pausing) error {
 
 // stop saves a running sandbox and ends its runner. From the freeze on it does nothing more, so nothing that it did is ever done twice.
 func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t taking) error {
-	defer st.seat.freeze()()
-	err := st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
-		if due != nil && !due(box) {
-			return nil, errUnchanged
-		}
-		return nil, become(box, sandbox.Pausing)
-	})
-	if err != nil {
-		return st.explain(ctx, err)
+	defer st.freeze(ctx)()
+	if err := st.beginPause(ctx, due); err != nil {
+		return err
 	}
 	also := t.also
 	t.hold, t.also = true, func(box *sandbox.Sandbox) (*audit.Event, error) {
@@ -79,15 +73,29 @@ func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t tak
 		return also(box)
 	}
 	if _, err := st.take(ctx, t); err != nil {
-		// Even after an abort. If this fails too, whoever has the turn next sees to it.
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		defer cancel()
-		if err := st.unpause(limited); err != nil && !fault.Is(err, fault.SandboxNotFound) {
-			slog.Error("cannot undo a pause that failed", "sandbox", st.box.ID, "error", err)
-		}
+		st.undoPause(ctx)
 		return err
 	}
 	return st.release()
+}
+
+func (st *step) beginPause(ctx context.Context, due func(*sandbox.Sandbox) bool) error {
+	return st.explain(ctx, st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		if due != nil && !due(box) {
+			return nil, errUnchanged
+		}
+		return nil, become(box, sandbox.Pausing)
+	}))
+}
+
+// undoPause works even after an abort. If it fails, whoever has the turn next sees to it.
+func (st *step) undoPause(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	// A commit that has failed may have been made all the same, and the guest must then stay frozen.
+	if err := st.steady(ctx); err != nil && !fault.Is(err, fault.SandboxNotFound, fault.SandboxFailed) {
+		slog.Error("cannot undo a pause that failed", "sandbox", st.box.ID, "error", err)
+	}
 }
 
 // release ends the keeper and the runner of a sandbox whose record says that it has none.
@@ -99,10 +107,9 @@ func (st *step) release() error {
 }
 
 func (s *Service) letGo(box *sandbox.Sandbox) error {
-	if k := s.keeper(box.ID); k != nil {
-		k.cancel()
-		<-k.done
-	}
+	limited, cancel := context.WithTimeout(s.lifetime, dismissTimeout)
+	defer cancel()
+	_, _ = s.peers.dismiss.Ask(limited, box.Keeper, dismissal{box.ID, box.Epoch})
 	err := s.Fleet.End(box.Runner)
 	if err == nil && box.Deleted() {
 		s.Volumes.Detach(s.lifetime, box)

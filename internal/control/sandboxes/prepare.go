@@ -94,7 +94,7 @@ func restoreOf(capture string, checkpoint *snapshotpb.Checkpoint) *runnerpb.Rest
 }
 
 func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, snap *sandbox.Snapshot, stored *snapshot.Stored) (string, error) {
-	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: snap.Isolation, Shape: snap.Shape, Image: snap.Image, Runtime: snap.Runtime}
+	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: snap.Isolation, Shape: snap.Shape, Image: snap.Image, Runtime: snap.Runtime, Volumes: len(box.Mounts) > 0}
 	capture, err := s.Snapshots.NewCapture(ctx, spec.ID)
 	if err != nil {
 		return "", err

@@ -73,6 +73,9 @@ func (st *step) wake(ctx context.Context, w waking) error {
 	defer st.deadlineChanged()
 	began, p := time.Now(), w.ready
 	err := cmp.Or(st.release(), st.Keys.Usable(st.box.Team), st.Store.CheckQuotas(ctx, st.box, 1)) // there are never two runners
+	if f := st.box.Failure; err == nil && f != nil && f.Reason != sandbox.Crashed {                // it was stopped, and not seen to have died
+		err = st.Fleet.Fence(ctx, st.box.Runner)
+	}
 	var head *sandbox.Snapshot
 	if err == nil && p == nil {
 		if head, err = st.head(ctx); err == nil && head == nil {
@@ -91,10 +94,10 @@ func (st *step) wake(ctx context.Context, w waking) error {
 	if err == nil {
 		err = st.admit(ctx, st.box.Team, func() error {
 			err := st.write(ctx, store.Write{Limit: st.MaxSandboxes}, func(box *sandbox.Sandbox) (*audit.Event, error) {
-				box.Runner = runner
+				box.Runner, box.Keeper = runner, st.Replicas.ID
 				return w.begin(ctx, box, p)
 			})
-			if err == nil {
+			if st.doubt(err, st.box); err == nil {
 				st.keep(ctx, *st.box, func(ctx context.Context, k *keeper) error { return k.resume(ctx, began) })
 			}
 			return err
@@ -141,6 +144,9 @@ func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) (*
 func (k *keeper) resume(ctx context.Context, began time.Time) error {
 	if k.began = began; k.box.Head != "" {
 		if err := k.claim(ctx); err != nil {
+			if ctx.Err() == nil { // it may be only the answer that was lost, and its processes run
+				_ = k.service.Fleet.Fence(ctx, k.box.Runner)
+			}
 			return err
 		}
 		return k.markRunning(ctx)

@@ -120,7 +120,7 @@ func (st *step) rewind(ctx context.Context, id string, target *sandbox.Snapshot,
 		box.Rewind = &sandbox.Rewind{Request: id, Snapshot: target.ID, From: target.CreatedAt, At: store.Now(), Memory: memory}
 		return event(ctx, box, audit.SandboxRewind, audit.Details{"snapshot": target.ID, "undo": box.Undo, "memory": memory}), nil
 	}
-	defer st.seat.freeze()()
+	defer st.freeze(ctx)()
 	if st.box.State == sandbox.Running {
 		err = st.stop(ctx, nil, taking{id: id, reason: sandbox.ForRewind, memory: true, rewoundTo: target.ID, also: turn})
 	} else {

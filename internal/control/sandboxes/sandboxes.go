@@ -15,6 +15,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/pools"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
@@ -37,6 +38,7 @@ type Store interface {
 	Sandboxes(ctx context.Context, team string, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error)
 	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
 	ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
+	Adopt(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
 	Engaged(ctx context.Context, sandbox string) (bool, error)
 	CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int) error
 	Forget(ctx context.Context, before time.Time) error
@@ -64,6 +66,7 @@ type Keys interface {
 // Config is what a service is made of.
 type Config struct {
 	Store     Store
+	Replicas  *replicas.Group
 	Templates Templates
 	Fleet     *runners.Fleet
 	Pools     *pools.Pools
@@ -91,6 +94,9 @@ type Service struct {
 	// admitting is held shared from the write that gives a record a runner until it has a keeper.
 	admitting sync.RWMutex
 	closed    bool
+	// adopting is held from the write that makes this replica the Keeper of some records until they have keepers.
+	adopting sync.RWMutex
+	peers    peers
 
 	mu      sync.Mutex
 	keepers map[string]*keeper
@@ -103,10 +109,14 @@ type Service struct {
 func Open(lifetime context.Context, config Config) (*Service, error) {
 	config.DefaultIsolation = cmp.Or(config.DefaultIsolation, sandbox.GVisor)
 	s := &Service{Config: config, lifetime: lifetime, deadlines: make(chan struct{}, 1), keepers: map[string]*keeper{}, seats: map[string]*seat{}}
-	if err := s.recover(lifetime); err != nil {
+	takeOver := s.recover
+	if s.listen(); s.Replicas.Shared() {
+		takeOver = s.adopt
+	}
+	if err := s.Replicas.Repeat(lifetime, "other replicas' sandboxes", takeOver); err != nil {
 		return nil, err
 	}
-	s.working.Go(func() { s.expire(lifetime) })
+	s.working.Go(func() { s.Replicas.Lead(lifetime, s.expire) })
 	return s, nil
 }
 
@@ -243,10 +253,10 @@ type Capacity struct {
 }
 
 // Capacity describes the server.
-func (s *Service) Capacity(caller *keys.Key) (Capacity, error) {
+func (s *Service) Capacity(ctx context.Context, caller *keys.Key) (Capacity, error) {
 	c := Capacity{MaxSandboxes: s.MaxSandboxes, Largest: s.Fleet.Largest(), Enforcement: s.Fleet.Enforcement(), DefaultIsolation: s.DefaultIsolation}
 	if caller.Require(keys.Operator) == nil {
-		c.Pools = s.Pools.Status()
+		c.Pools = s.Pools.Status(ctx)
 	}
 	return c, caller.Require(keys.Read)
 }

@@ -3,15 +3,12 @@ package sandboxes
 import (
 	"context"
 	"sync"
-	"time"
 )
 
 // seat is where the calls about one sandbox meet, in whatever state it is. It lasts while any of them, or its keeper, holds it.
 type seat struct {
 	// holders is guarded by the service's lock.
 	holders int
-	// turn is held for each step that takes time, so that they come one after another.
-	turn chan struct{}
 	// edited tells the keeper that the record has other settings.
 	edited chan struct{}
 
@@ -28,7 +25,7 @@ func (s *Service) seat(id string) (*seat, func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.seats[id] == nil {
-		s.seats[id] = &seat{turn: make(chan struct{}, 1), edited: make(chan struct{}, 1)}
+		s.seats[id] = &seat{edited: make(chan struct{}, 1)}
 	}
 	held := s.seats[id]
 	held.holders++
@@ -39,16 +36,6 @@ func (s *Service) seat(id string) (*seat, func()) {
 			delete(s.seats, id)
 		}
 	}
-}
-
-// Hold keeps a sandbox from counting as idle, until the function that it returns is called.
-func (s *Service) Hold(id string) (release func()) {
-	held, leave := s.seat(id)
-	held.count(1)
-	return sync.OnceFunc(func() {
-		held.count(-1)
-		leave()
-	})
 }
 
 func (st *seat) count(calls int) {
@@ -95,18 +82,11 @@ func (st *seat) awaitThaw(ctx context.Context) (bool, error) {
 	}
 }
 
-// seize takes the turn from whichever step has it, for one that cannot wait. The turn must be given back.
-func (st *seat) seize(cause error) (giveBack func()) {
-	for {
-		st.mu.Lock()
-		if st.abort != nil {
-			st.abort(cause)
-		}
-		st.mu.Unlock()
-		select {
-		case st.turn <- struct{}{}:
-			return func() { <-st.turn }
-		case <-time.After(10 * time.Millisecond):
-		}
+// interrupt ends the step that has the turn, if it is this replica's.
+func (st *seat) interrupt(cause error) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.abort != nil {
+		st.abort(cause)
 	}
 }

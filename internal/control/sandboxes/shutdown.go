@@ -30,6 +30,9 @@ func (s *Service) Shutdown(ctx context.Context, caller *keys.Key, force bool) (s
 	if err := caller.Require(keys.Operator); err != nil {
 		return 0, 0, err
 	}
+	if s.Replicas.Shared() {
+		return 0, 0, fault.New(fault.Conflict, "this server is one replica of a cluster, which Kubernetes would only start again").Next("pause the sandboxes, and scale or uninstall it with Helm")
+	}
 	s.setClosed(true)
 	live, err := s.Store.LiveSandboxes(ctx)
 	var saved atomic.Int64

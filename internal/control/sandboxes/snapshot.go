@@ -200,12 +200,10 @@ func (st *step) capture(ctx context.Context, snap *sandbox.Snapshot, req *runner
 		return nil, fault.New(fault.Conflict, "the memory of a sandbox that has a GPU cannot be saved").Next("take its files alone with --files-only")
 	}
 	if !req.GetLive() {
-		defer st.seat.freeze()()
+		defer st.freeze(ctx)()
 	}
-	client := st.Fleet.Client(st.box.Runner)
-	defer client.Close()
 	req.Owner, req.Id, snap.CreatedAt = ownerOf(st.box), snap.ID, store.Now()
-	res, err := client.Capture(ctx, req)
+	res, err := st.Fleet.Capture(ctx, st.box.Runner, st.box.Shape, req)
 	if err != nil || !req.GetMemory() {
 		return nil, err
 	}

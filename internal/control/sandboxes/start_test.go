@@ -60,7 +60,7 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*sandboxes
 	fleet := runners.New(launcher, deadline)
 	ring, err := keyring.Load(t.Context(), db, filepath.Join(dir, "master.key"))
 	require.NoError(t, err)
-	log, err := auditlog.Open(t.Context(), db, ring)
+	log, err := auditlog.Open(t.Context(), db, ring, fleet.Replicas)
 	require.NoError(t, err)
 	root, err := authority.NewRoot()
 	require.NoError(t, err)
@@ -68,8 +68,8 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*sandboxes
 	planner.Root, err = authority.Parse(root)
 	require.NoError(t, err)
 	service, err := sandboxes.Open(t.Context(), sandboxes.Config{
-		Planner: planner, Log: log, Keys: ring, Snapshots: snapshots.New(t.Context(), snapshots.Config{}),
-		Store: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: pools.New(fleet, 0, 0), MaxSandboxes: 10,
+		Planner: planner, Log: log, Keys: ring, Snapshots: snapshots.New(t.Context(), snapshots.Config{Replicas: fleet.Replicas}), Replicas: fleet.Replicas,
+		Store: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: pools.New(fleet, fleet.Replicas, 0, 0), MaxSandboxes: 10,
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {

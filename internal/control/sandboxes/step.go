@@ -27,12 +27,11 @@ type step struct {
 func (s *Service) exclusively(ctx context.Context, box *sandbox.Sandbox, fn func(context.Context, *step) error) (*sandbox.Sandbox, error) {
 	held, leave := s.seat(box.ID)
 	defer leave()
-	select {
-	case held.turn <- struct{}{}:
-		defer func() { <-held.turn }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	giveBack, err := s.Replicas.Lock(ctx, turnOf(box.ID))
+	if err != nil {
+		return nil, err
 	}
+	defer giveBack()
 	if !s.beginWork() {
 		return nil, errStopping()
 	}
@@ -46,14 +45,27 @@ func (s *Service) exclusively(ctx context.Context, box *sandbox.Sandbox, fn func
 	held.mu.Unlock()
 
 	st := &step{Service: s, seat: held, box: box}
-	err := st.steady(ctx)
-	if err == nil {
+	if err = st.steady(ctx); err == nil {
 		err = fn(ctx, st)
 	}
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return st.box, err
+}
+
+// turnOf names the lock that is held for each step that takes time, so that they come one after another.
+func turnOf(id string) string { return "sandbox " + id }
+
+// seize takes the turn from whichever step has it, for one that cannot wait. The turn must be given back.
+func (s *Service) seize(ctx context.Context, id string, cause *fault.Error) (giveBack func(), err error) {
+	for ctx = context.WithoutCancel(ctx); ; time.Sleep(10 * time.Millisecond) {
+		if giveBack, err = s.Replicas.TryLock(ctx, turnOf(id)); giveBack != nil || err != nil {
+			return giveBack, err
+		} else if replica, held, _ := s.Replicas.Holder(ctx, turnOf(id)); held {
+			_, _ = s.peers.abort.Ask(ctx, replica, aborting{id, cause}) // one that does not answer soon loses the turn anyway
+		}
+	}
 }
 
 func errStopping() error {
@@ -127,6 +139,6 @@ func (s *Service) request(ctx context.Context, t Target, scope keys.Scope, fn fu
 	if err != nil {
 		return nil, err
 	}
-	defer s.Hold(box.ID)()
+	defer s.Hold(ctx, box)()
 	return s.exclusively(ctx, box, fn)
 }

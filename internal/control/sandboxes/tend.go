@@ -63,7 +63,7 @@ func (k *keeper) tend(ctx context.Context, client *runner.Client, box *sandbox.S
 		case <-ctx.Done():
 			return
 		}
-		if err := t.look(ctx); err != nil && ctx.Err() == nil && !fault.Is(err, fault.SandboxNotFound, fault.SandboxRestarted, fault.SandboxFailed) {
+		if err := t.look(ctx); err != nil && ctx.Err() == nil && t.Replicas.Fresh() && !fault.Is(err, fault.SandboxNotFound, fault.SandboxRestarted, fault.SandboxFailed) {
 			slog.Warn("cannot look after a sandbox", "sandbox", box.ID, "error", err)
 		}
 	}
@@ -89,7 +89,9 @@ func (t *tender) nap() time.Duration {
 
 func (t *tender) look(ctx context.Context) (err error) {
 	box, err := t.find(ctx, t.box.Team, t.box.ID)
-	if err != nil || box.Epoch != t.box.Epoch || box.State != sandbox.Running {
+	if err == nil && box.Epoch == t.box.Epoch && box.State == sandbox.Pausing { // the replica that was at it may have died
+		return t.repair(ctx, box)
+	} else if err != nil || box.Epoch != t.box.Epoch || box.State != sandbox.Running {
 		return err
 	}
 	if t.box = box; box.Idle == 0 && t.interval() == 0 {
@@ -162,7 +164,7 @@ func (st *step) report(ctx context.Context, failure error) error {
 
 // rest pauses an idle sandbox, unless a call has come since the last look. One that comes later waits, and then wakes it.
 func (t *tender) rest(ctx context.Context, st *step) error {
-	defer st.seat.freeze()()
+	defer st.freeze(ctx)()
 	if engaged, err := st.Store.Engaged(ctx, st.box.ID); engaged || err != nil {
 		return cmp.Or(err, errUnchanged)
 	}

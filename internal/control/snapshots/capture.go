@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/runner"
@@ -96,19 +97,23 @@ func (s *Service) Settle(ctx context.Context, snap *sandbox.Snapshot) (*sandbox.
 	if snap == nil || !snap.Pending {
 		return snap, nil
 	}
-	select {
-	case result := <-s.settling.DoChan(snap.ID, func() (any, error) { return nil, s.settle(s.lifetime, snap.Team, snap.ID) }):
-		if result.Err != nil {
-			return nil, result.Err
-		}
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := s.settleOnce(ctx, snap.Team, snap.ID); err != nil {
+		return nil, err
 	}
 	settled, err := s.Store.Snapshot(ctx, snap.Team, snap.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, ErrNotFound(snap.ID)
 	}
 	return settled, err
+}
+
+func (s *Service) settleOnce(ctx context.Context, team, id string) error {
+	select {
+	case result := <-s.settling.DoChan(id, func() (any, error) { return nil, s.settle(s.lifetime, team, id) }):
+		return result.Err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (s *Service) settle(ctx context.Context, team, id string) error {
@@ -118,7 +123,12 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 	} else if err != nil {
 		return err
 	}
-	if snap.Boot != s.boot {
+	if snap.Boot != s.boot && s.Replicas.Shared() {
+		if _, err := s.settleThere.Ask(ctx, snap.Boot, [2]string{team, id}); !errors.Is(err, replicas.ErrGone) {
+			return err
+		}
+		return s.abandon(ctx, snap, "the replica that had it was lost before it was stored")
+	} else if snap.Boot != s.boot {
 		return s.abandon(ctx, snap, "the host restarted before it was stored")
 	}
 	m := &snapshotpb.Manifest{}
@@ -167,7 +177,7 @@ func (s *Service) SettleAll(ctx context.Context, team string) error {
 func (s *Service) Forsake(ctx context.Context, team string) error {
 	pending, err := s.Store.PendingSnapshots(ctx)
 	for _, snap := range pending {
-		if snap.Team == team {
+		if snap.Team == team && s.Replicas.Here(snap.Boot) {
 			err = errors.Join(err, s.abandon(ctx, snap, "the team's key was revoked before it was stored"))
 		}
 	}

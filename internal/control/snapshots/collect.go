@@ -18,7 +18,13 @@ import (
 func (s *Service) Run(ctx context.Context) {
 	period := min(5*cmp.Or(s.Schedule.Interval(), time.Minute), 5*time.Minute)
 	for ctx.Err() == nil {
-		if _, err := s.collect(ctx, s.Grace); err != nil && ctx.Err() == nil {
+		var err error
+		if s.Replicas.Leads() {
+			_, err = s.collect(ctx, s.Grace)
+		} else {
+			err = s.sweepCaptures(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
 			slog.Warn("cannot tidy the storage", "error", err)
 		}
 		select {

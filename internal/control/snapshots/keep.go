@@ -20,6 +20,13 @@ func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w store.Writ
 		s.founding.RLock()
 		defer s.founding.RUnlock()
 	}
+	if snap.Parent == "" && s.Replicas.Shared() { // it may be another that deletes the keys
+		unlock, err := s.Replicas.Lock(ctx, store.Founding+snap.Lineage)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
 	snap.CreatedAt = store.Now()
 	snap.RemovedAt = snap.CreatedAt
 	commit := func(usage *store.Usage) error {

@@ -3,6 +3,7 @@
 package snapshots
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -17,6 +18,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
@@ -68,11 +70,12 @@ type Settings struct {
 type Config struct {
 	Settings
 
-	Store  Store
-	Chunks *chunk.Store
-	Ring   *keyring.Ring
-	Host   Host
-	Log    *auditlog.Service
+	Store    Store
+	Replicas *replicas.Group
+	Chunks   *chunk.Store
+	Ring     *keyring.Ring
+	Host     Host
+	Log      *auditlog.Service
 }
 
 // Service holds the use cases of snapshots.
@@ -89,12 +92,16 @@ type Service struct {
 	sweeping sync.Mutex
 	// founding is held shared while a lineage that has no sandbox gets its first snapshot.
 	founding sync.RWMutex
-	boot     string
+	// boot stands for what a capture here does not outlast: the host's boot, or in a cluster this replica.
+	boot        string
+	settleThere replicas.Call[[2]string, struct{}]
 }
 
 // New returns a service that works until lifetime ends. Run does its chores.
 func New(lifetime context.Context, config Config) *Service {
-	return &Service{Config: config, lifetime: lifetime, saving: make(chan struct{}, 2*runtime.NumCPU()), boot: bootID()}
+	s := &Service{Config: config, lifetime: lifetime, saving: make(chan struct{}, 2*runtime.NumCPU()), boot: cmp.Or(config.Replicas.ID, bootID())}
+	s.settleThere = replicas.Do(s.Replicas, "settle", func(ctx context.Context, ref [2]string) error { return s.settleOnce(ctx, ref[0], ref[1]) })
+	return s
 }
 
 // Find returns a team's snapshot by ID or name.

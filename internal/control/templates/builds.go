@@ -3,8 +3,8 @@ package templates
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -28,6 +28,9 @@ type run struct {
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 }
+
+// lockOf names what the replica that runs a build holds.
+func lockOf(id string) string { return "build " + id }
 
 func (s *Service) runOf(id string) *run {
 	found, _ := s.running.Load(id)
@@ -53,34 +56,34 @@ func (s *Service) start(ctx context.Context, caller *keys.Key, id string, req *p
 	if begun, err := s.Store.Build(ctx, record.Team, record.ID); !errors.Is(err, store.ErrNotFound) {
 		return begun, err
 	}
-	unended := 0
-	s.running.Range(func(id, _ any) bool {
-		if r := s.runOf(fmt.Sprint(id)); r != nil && r.team == caller.Team {
-			unended++
-		}
-		return true
-	})
-	if unended >= maxUnended {
-		return nil, fault.New(fault.LimitReached, "the team already has %d builds that run or wait", unended).Next("wait for one to end").Retry(10 * time.Second)
+	unended, err := s.Store.UnendedBuilds(ctx)
+	if unended = slices.DeleteFunc(unended, func(b *store.Build) bool { return b.Team != caller.Team }); err != nil {
+		return nil, err
+	} else if len(unended) >= maxUnended {
+		return nil, fault.New(fault.LimitReached, "the team already has %d builds that run or wait", len(unended)).Next("wait for one to end").Retry(10 * time.Second)
 	}
 	r := &run{team: caller.Team, log: newLog(), done: make(chan struct{})}
 	j, err := s.newJob(ctx, caller, record.ID, req, r.log)
 	if err != nil {
 		return nil, err
 	}
+	unlock, err := s.Replicas.TryLock(ctx, lockOf(id))
+	if unlock == nil {
+		return record, err // another call is beginning it
+	}
 	building, cancel := context.WithCancelCause(audit.Inherit(s.lifetime, ctx))
 	r.cancel, j.sharesUploads = cancel, sharesUploads
-	if _, begun := s.running.LoadOrStore(record.ID, r); begun {
-		cancel(nil)
-		return record, nil
-	}
+	s.running.Store(id, r)
 	if err := s.Store.SaveBuild(ctx, record, nil, audit.New(ctx, record.Team, audit.TemplateBuild, req.Name, j.details()).In(record.ID)); err != nil {
-		s.running.Delete(record.ID)
+		s.running.Delete(id)
+		close(r.done)
+		unlock()
 		return nil, err
 	}
 	once.Commit(ctx)
 	ended := *record
 	s.working.Go(func() {
+		defer unlock()
 		defer cancel(nil)
 		s.end(building, &ended, r, s.attend(building, j, &ended))
 	})
@@ -92,7 +95,7 @@ func (s *Service) attend(ctx context.Context, j *job, record *store.Build) (err 
 	defer cancel()
 	ctx, release := s.Ring.While(ctx, record.Team)
 	defer release()
-	defer j.discardUploads()
+	defer j.discardUploads(context.WithoutCancel(ctx))
 	select {
 	case s.places <- struct{}{}:
 		defer func() { <-s.places }()
@@ -129,84 +132,25 @@ func (s *Service) end(ctx context.Context, record *store.Build, r *run, failure 
 	}
 }
 
-// failUnended ends the builds that an earlier server left.
+// failUnended ends the builds that an earlier server, or a replica that has gone, has left.
 func (s *Service) failUnended(ctx context.Context) error {
 	builds, err := s.Store.UnendedBuilds(ctx)
-	for _, record := range builds {
-		record.EndedAt, record.Error = store.Now(), errStopped()
-		err = errors.Join(err, s.Store.SaveBuild(ctx, record, nil))
+	for _, b := range builds {
+		err = errors.Join(err, s.failIfLeft(ctx, b.Team, b.ID))
 	}
 	return err
 }
 
-// Build describes a build, after its end if wait is set.
-func (s *Service) Build(ctx context.Context, caller *keys.Key, id string, wait bool) (*store.Build, error) {
-	if err := caller.Require(keys.Read); err != nil {
-		return nil, err
+func (s *Service) failIfLeft(ctx context.Context, team, id string) error {
+	unlock, err := s.Replicas.TryLock(ctx, lockOf(id))
+	if unlock == nil {
+		return err
 	}
-	if r := s.runOf(id); wait && r != nil && r.team == caller.Team {
-		select {
-		case <-r.done:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	defer unlock()
+	record, err := s.Store.Build(ctx, team, id)
+	if err != nil || !record.EndedAt.IsZero() {
+		return err
 	}
-	record, err := s.Store.Build(ctx, caller.Team, id)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, fault.New(fault.NotFound, "there is no build %.80q", id).Next("list them with `paddock template builds`")
-	}
-	return record, err
-}
-
-// Builds lists the team's, oldest first.
-func (s *Service) Builds(ctx context.Context, caller *keys.Key, page store.Page) ([]*store.Build, error) {
-	if err := caller.Require(keys.Read); err != nil {
-		return nil, err
-	}
-	return s.Store.Builds(ctx, caller.Team, page)
-}
-
-// Cancel returns when a build has ended.
-func (s *Service) Cancel(ctx context.Context, caller *keys.Key, id string) (*store.Build, error) {
-	if err := caller.Require(keys.Manage); err != nil {
-		return nil, err
-	}
-	if r := s.runOf(id); r != nil && r.team == caller.Team {
-		r.cancel(fault.New(fault.TemplateFailed, "the build was cancelled").Next("the steps that were done are cached"))
-	}
-	return s.Build(ctx, caller, id, true)
-}
-
-// Follow calls fn with a build's log from an offset on, first perhaps with none of it, and returns the build when it has ended.
-func (s *Service) Follow(ctx context.Context, caller *keys.Key, id string, offset int, fn func([]byte) error) (*store.Build, error) {
-	r := s.runOf(id)
-	if _, err := s.Build(ctx, caller, id, false); err != nil {
-		return nil, err
-	}
-	if r == nil {
-		r = &run{log: newLog(), done: make(chan struct{})}
-		close(r.done)
-		sealed, err := s.Store.BuildLog(ctx, id)
-		if err == nil && sealed != nil {
-			r.log.content, err = s.Ring.Open(ctx, sealed, id)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	for ended := false; ; {
-		part, changed := r.log.from(offset)
-		if err := fn(part); err != nil {
-			return nil, err
-		} else if offset += len(part); ended {
-			return s.Build(ctx, caller, id, false)
-		}
-		select {
-		case <-changed:
-		case <-r.done:
-			ended = true
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
+	record.EndedAt, record.Error = store.Now(), errStopped()
+	return s.Store.SaveBuild(ctx, record, nil)
 }

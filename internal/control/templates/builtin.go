@@ -24,6 +24,7 @@ type BuiltIns struct {
 	debian    debian.Source
 	recipes   map[string]*builtIn
 	harnesses *harness.Catalogue
+	shelf     Shelf
 
 	mu sync.Mutex
 }
@@ -31,6 +32,8 @@ type BuiltIns struct {
 type builtIn struct {
 	// key names the source in the cache, so that a changed one is built anew.
 	key string
+	// portable is that without the mirror, for one that has been built on another host.
+	portable string
 	// on is the template that it is made from, by a source or by adding a harness.
 	on       string
 	source   fs.FS
@@ -72,21 +75,26 @@ func (all *BuiltIns) read(sources fs.FS, name string) (b *builtIn, err error) {
 	if b.source, err = fs.Sub(sources, name); err != nil {
 		return nil, err
 	}
-	var recipe []byte
+	var recipe, portable []byte
 	if base := all.recipes[template.Default]; base == nil {
 		recipe = fmt.Append(nil, b.text("template.json"), b.text("setup.sh"), b.text("packages"), all.debian, runtime.GOARCH)
+		portable = fmt.Append(nil, b.text("template.json"), b.text("setup.sh"), b.text("packages"), runtime.GOARCH)
 		err = json.Unmarshal([]byte(b.text("template.json")), &b.status.Manifest)
 	} else {
 		files, _ := fs.Glob(b.source, "*")
 		for _, file := range files {
-			recipe = fmt.Append(recipe, base.key, file, b.text(file))
+			recipe, portable = fmt.Append(recipe, base.key, file, b.text(file)), fmt.Append(portable, base.portable, file, b.text(file))
 		}
 		err = json.Unmarshal([]byte(b.text("template.json")), &b.settings)
 		b.on, b.status.Manifest = template.Default, base.status.Manifest
 		settle(&b.status.Manifest, name, b.settings)
 	}
-	b.key = fmt.Sprintf("%s-%.8x", name, sha256.Sum256(recipe))
+	b.key, b.portable = keyOf(name, recipe), keyOf(name, portable)
 	return b, err
+}
+
+func keyOf(name string, recipe []byte) string {
+	return fmt.Sprintf("%s-%.8x", name, sha256.Sum256(recipe))
 }
 
 func (b *builtIn) text(file string) string {

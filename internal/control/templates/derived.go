@@ -22,6 +22,19 @@ import (
 func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest template.Manifest) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, builder.Timeout)
 	defer cancel()
+	if s.shelf != nil {
+		s.report(b, "Waiting for another build", 0)
+		unlock, err := s.Replicas.Lock(ctx, "template "+b.key)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		err = s.Stock(ctx)
+		if built, _ := s.cache.Load(b.key); built != nil || err != nil {
+			return err
+		}
+		defer s.tellShelved(b.key)
+	}
 	var job *builder.Job
 	if b.on != "" {
 		if job, err = s.jobFor(ctx, team, b); err != nil {
@@ -40,6 +53,9 @@ func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest te
 		err = s.bootstrap(ctx, b, &manifest)
 	} else {
 		err = s.derive(ctx, b, job, &manifest)
+	}
+	if err == nil && s.shelf != nil {
+		err = s.shelve(ctx, s.shelf, b.key, &manifest)
 	}
 	if err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"os"
+	"io"
 
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/fault"
@@ -27,14 +27,13 @@ func (s *Service) Draft(ctx context.Context, caller *keys.Key, req *paddock.Buil
 }
 
 // Drafted returns what Draft was given.
-func (s *Service) Drafted(caller *keys.Key, id string) (req *paddock.BuildRequest, err error) {
+func (s *Service) Drafted(ctx context.Context, caller *keys.Key, id string) (req *paddock.BuildRequest, err error) {
 	if err := caller.Require(keys.Read); err != nil {
 		return nil, err
 	}
-	path, _ := s.upload(caller.Team, ident.Derive(ident.Upload, id))
-	draft, err := os.ReadFile(path)
-	if err != nil {
+	err = s.readUpload(ctx, caller.Team, ident.Derive(ident.Upload, id), func(r io.Reader) error { return json.NewDecoder(r).Decode(&req) })
+	if fault.Is(err, fault.NotFound) {
 		return nil, fault.New(fault.NotFound, "there is no build %.80q", id).Next("ask for another")
 	}
-	return req, json.Unmarshal(draft, &req)
+	return req, err
 }

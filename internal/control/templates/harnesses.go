@@ -32,7 +32,7 @@ func equipped(m template.Manifest, h *harness.Harness) template.Manifest {
 func (all *BuiltIns) equip(name string, h *harness.Harness) {
 	on := all.recipes[name]
 	b := &builtIn{on: name, harness: h, status: Status{State: Missing, Manifest: equipped(on.status.Manifest, h)}}
-	b.key = fmt.Sprintf("%s-%.8x", b.status.Manifest.Name, sha256.Sum256([]byte(on.key+h.Install())))
+	b.key, b.portable = keyOf(b.status.Manifest.Name, []byte(on.key+h.Install())), keyOf(b.status.Manifest.Name, []byte(on.portable+h.Install()))
 	all.recipes[b.status.Manifest.Name] = b
 }
 

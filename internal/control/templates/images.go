@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/layer"
@@ -36,8 +37,12 @@ func (s *Service) publish(ctx context.Context, team, build string, m *template.M
 	defer s.Store.Commit(ctx, store.Write{Release: []string{build}}) //nolint:errcheck // its hold runs out anyway
 	err := s.Store.Commit(ctx, held)
 	if errors.Is(err, store.ErrNotFound) {
+		if err := s.Builder.Snapshots.Host.ReadImage(m.Image, func(fs.FS) error { return nil }); err != nil { // a built-in one may be only on the shelf
+			return err
+		}
 		snap := &sandbox.Snapshot{ID: id, Team: team, Name: m.Image, Lineage: ident.Derive(ident.Build, team+" template "+m.Name), Reason: sandbox.ForImage}
-		err = s.Builder.Snapshots.Keep(ctx, snap, held, func(out *layer.Writer, _ []*snapshotpb.Entry) error { return s.writeImage(out, m.Image) })
+		path, _ := template.Cache{Dir: s.cache.Dir, Own: s.Builder.Images.Dir}.Find(m.Image)
+		err = s.Builder.Snapshots.Keep(ctx, snap, held, fileTree(path))
 	}
 	if errors.Is(err, store.ErrExists) { // another build has just stored it
 		err = s.Store.Commit(ctx, held)
@@ -56,17 +61,34 @@ func (s *Service) record(ctx context.Context, team string, m *template.Manifest,
 	return s.Store.SaveTemplate(ctx, t, m.Image, audit.New(ctx, team, audit.TemplateCreate, m.Name, audit.Details{"digest": t.Digest, "image": m.Image, "tags": tags}))
 }
 
-func (s *Service) writeImage(out *layer.Writer, digest string) error {
-	path, _ := template.Cache{Dir: s.cache.Dir, Own: s.Builder.Images.Dir}.Find(digest)
-	f, err := os.Open(path)
-	if err != nil {
+// fileTree is a tree of one file.
+func fileTree(path string) func(*layer.Writer, []*snapshotpb.Entry) error {
+	return func(out *layer.Writer, _ []*snapshotpb.Entry) error {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		_ = out.Entry(layer.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755}) // an error stays for the next write
+		_ = out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(imageFile), Mode: syscall.S_IFREG | 0o644, Inode: 1})
+		_, err = io.CopyBuffer(out.File(), struct{ io.Reader }{f}, make([]byte, layer.MaxFrame))
 		return err
 	}
-	defer f.Close()
-	_ = out.Entry(layer.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755}) // an error stays for the next write
-	_ = out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(imageFile), Mode: syscall.S_IFREG | 0o644, Inode: 1})
-	_, err = io.CopyBuffer(out.File(), struct{ io.Reader }{f}, make([]byte, layer.MaxFrame))
-	return err
+}
+
+// copyFile writes out the file of such a tree.
+func (s *Service) copyFile(ctx context.Context, w io.Writer, snap *sandbox.Snapshot) error {
+	return s.Builder.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) error {
+		v, err := stored[0].View(ctx, nil)
+		if err != nil {
+			return err
+		}
+		file, err := v.Find(imageFile, false)
+		if err != nil {
+			return err
+		}
+		return v.Copy(ctx, w, file, 0, file.Size)
+	})
 }
 
 // Fetch puts a stored image in the home. It fails with fs.ErrNotExist if no team has it.
@@ -81,17 +103,7 @@ func (s *Service) Fetch(digest string) error {
 	}
 	err = fs.ErrNotExist
 	for i := 0; i < len(copies) && err != nil; i++ {
-		err = s.Builder.Snapshots.Read(s.lifetime, copies[i:i+1], func(ctx context.Context, stored []*snapshot.Stored) error {
-			v, err := stored[0].View(ctx, nil)
-			if err != nil {
-				return err
-			}
-			image, err := v.Find(imageFile, false)
-			if err != nil {
-				return err
-			}
-			return template.Publish(filepath.Dir(path), func(f *os.File) (string, error) { return path, v.Copy(ctx, f, image, 0, image.Size) })
-		})
+		err = template.Publish(filepath.Dir(path), func(f *os.File) (string, error) { return path, s.copyFile(s.lifetime, f, copies[i]) })
 	}
 	return err
 }
@@ -139,6 +151,7 @@ func (s *Service) evict() error {
 		copies, err := s.Store.Images(s.lifetime, digest)
 		if err == nil && !pulled[digest] && len(copies) == 0 {
 			s.Pools.Drop(digest)
+			s.Forget(digest)
 			err = os.Remove(filepath.Join(dir, file.Name()))
 		}
 		if err != nil {
@@ -159,7 +172,8 @@ func (s *Service) Forsake(ctx context.Context, team string) {
 	for _, t := range versions {
 		status, _ := statusOf(t)
 		// Another team that has the very same image fetches it again.
-		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil {
+		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil || s.Replicas.Shared() {
+			s.Forget(status.Manifest.Image)
 			s.Pools.Drop(status.Manifest.Image)
 			err = errors.Join(err, s.Cool())
 		}
@@ -172,16 +186,26 @@ func (s *Service) Forsake(ctx context.Context, team string) {
 // Open sees to what an earlier server left, and from then on tidies the home until the lifetime ends.
 func (s *Service) Open(config Config) error {
 	s.Config = config
+	s.visit = replicas.Handle(s.Replicas, "build", s.visitHere)
+	shelved := make(chan struct{}, 1)
+	s.tellShelved = s.Replicas.Topic("shelved", func(string) {
+		select {
+		case shelved <- struct{}{}:
+		default:
+		}
+	})
 	s.working.Go(func() {
 		for {
 			s.sweepUploads()
 			s.tidy()
+			_ = s.Stock(s.lifetime) // else it is done when a template is missed
 			select {
+			case <-shelved:
 			case <-time.After(5 * time.Minute):
 			case <-s.lifetime.Done():
 				return
 			}
 		}
 	})
-	return s.failUnended(s.lifetime)
+	return s.Replicas.Repeat(s.lifetime, "unended builds", s.failUnended)
 }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
 	"slices"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -65,7 +64,7 @@ func (s *Service) newJob(ctx context.Context, caller *keys.Key, id string, req *
 	}
 	for _, upload := range append(slices.Collect(maps.Values(j.uploads)), req.Archive) {
 		if err == nil && upload != "" {
-			_, err = s.upload(caller.Team, upload)
+			_, err = s.upload(ctx, caller.Team, upload)
 		}
 	}
 	if err == nil && req.Sandbox != "" {
@@ -124,10 +123,10 @@ func (j *job) resolve(ctx context.Context, name string) (*template.Manifest, err
 	return j.pull(ctx, name)
 }
 
-func (j *job) discardUploads() {
+func (j *job) discardUploads(ctx context.Context) {
 	for _, id := range append(slices.Collect(maps.Values(j.uploads)), j.req.Archive) {
-		if path, err := j.service.upload(j.Team, id); err == nil && !j.sharesUploads {
-			_ = os.Remove(path)
+		if !j.sharesUploads {
+			j.service.discardUpload(ctx, j.Team, id)
 		}
 	}
 }
@@ -136,7 +135,7 @@ func (j *job) discardUploads() {
 func (j *job) source(ctx context.Context) (err error) {
 	s := j.service
 	for name, id := range j.uploads {
-		if j.Contexts[name], err = s.Builder.Unpack(func(tree *unpack.Tree) error { return s.unpackUpload(tree, j.Team, id) }); err != nil {
+		if j.Contexts[name], err = s.Builder.Unpack(func(tree *unpack.Tree) error { return s.unpackUpload(ctx, tree, j.Team, id) }); err != nil {
 			return err
 		}
 	}
@@ -144,7 +143,7 @@ func (j *job) source(ctx context.Context) (err error) {
 	case j.req.Image != "":
 		j.Base, err = j.resolve(ctx, j.req.Image)
 	case j.req.Archive != "":
-		j.Base, err = s.load(j.Team, j.req.Archive, j.Log)
+		j.Base, err = s.load(ctx, j.Team, j.req.Archive, j.Log)
 	case j.req.Sandbox != "":
 		j.Base, j.Layer, err = s.Sandboxes.Files(ctx, sandboxes.Target{Caller: j.caller, Ref: j.req.Sandbox}, j.ID, builder.Timeout)
 	}

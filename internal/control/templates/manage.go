@@ -80,6 +80,10 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, text string) err
 		if image, err := s.Store.Snapshot(ctx, t.Team, sandbox.ImageID(t.Team, status.Manifest.Image)); err == nil {
 			s.Builder.Snapshots.Thin(ctx, image.Lineage)
 		}
+		if copies, err := s.Store.Images(ctx, status.Manifest.Image); err == nil && len(copies) == 0 && s.shelf != nil && !s.shelf.Has(s.cache.ImagePath(status.Manifest.Image)) {
+			s.Pools.Drop(status.Manifest.Image) // no replica need have a copy to miss
+			s.Forget(status.Manifest.Image)
+		}
 	}
 	s.tidy()
 	return nil

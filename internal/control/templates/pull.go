@@ -32,13 +32,13 @@ func (j *job) pull(ctx context.Context, name string) (*template.Manifest, error)
 }
 
 // load reads an uploaded image.
-func (s *Service) load(team, upload string, log io.Writer) (*template.Manifest, error) {
+func (s *Service) load(ctx context.Context, team, upload string, log io.Writer) (*template.Manifest, error) {
 	files, err := unpack.New(s.Builder.Images.Dir, s.Builder.MaxSize)
 	if err != nil {
 		return nil, err
 	}
 	defer files.Close()
-	if err := s.unpackUpload(files, team, upload); err != nil {
+	if err := s.unpackUpload(ctx, files, team, upload); err != nil {
 		return nil, err
 	}
 	image, err := oci.Open(files)

@@ -20,6 +20,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/pools"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/harness"
@@ -59,6 +60,7 @@ type Status struct {
 type Store interface {
 	Commit(ctx context.Context, w store.Write) error
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
+	Held(ctx context.Context, holder string) (*sandbox.Snapshot, error)
 	Images(ctx context.Context, digest string) ([]*sandbox.Snapshot, error)
 	SaveTemplate(ctx context.Context, t *store.Template, image string, events ...*audit.Event) error
 	Templates(ctx context.Context, team, name string) ([]*store.Template, error)
@@ -85,6 +87,9 @@ type Config struct {
 	Aliases map[string]string
 	// Cool removes what the host has of booted templates.
 	Cool func() error
+	// Forget removes what other hosts have of an image.
+	Forget   func(digest string)
+	Replicas *replicas.Group
 }
 
 // Service holds the use cases of templates.
@@ -102,7 +107,9 @@ type Service struct {
 	fetching  sync.Mutex
 	equipping singleflight.Group
 	// running has each *run by its ID.
-	running sync.Map
+	running     sync.Map
+	visit       replicas.Call[visiting, sight]
+	tellShelved func(key string)
 }
 
 // New returns a service that builds until lifetime ends.

@@ -2,7 +2,9 @@ package templates
 
 import (
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -14,9 +16,12 @@ import (
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/internal/template/unpack"
 )
+
+const uploadLasts = builder.Timeout + time.Hour
 
 func (s *Service) uploadDir() string { return filepath.Join(s.Builder.Images.Dir, "uploads") }
 
@@ -27,12 +32,15 @@ func (s *Service) Upload(ctx context.Context, caller *keys.Key, body io.Reader, 
 }
 
 // Renew reports whether the team has an upload, and keeps that for as long as a new one.
-func (s *Service) Renew(caller *keys.Key, id string) (bool, error) {
+func (s *Service) Renew(ctx context.Context, caller *keys.Key, id string) (bool, error) {
 	if err := caller.Require(keys.Manage); err != nil {
 		return false, err
 	}
-	path, _ := s.upload(caller.Team, id)
-	return os.Chtimes(path, time.Time{}, time.Now()) == nil, nil
+	u, _ := s.upload(ctx, caller.Team, id)
+	if u.stored != nil {
+		return s.Store.Commit(ctx, holdUpload(caller.Team, id, u.stored.ID)) == nil, nil
+	}
+	return os.Chtimes(u.path, time.Time{}, time.Now()) == nil, nil
 }
 
 // UploadAs is Upload under an ID that the caller has chosen, in place of any that has it.
@@ -46,7 +54,13 @@ func (s *Service) UploadAs(ctx context.Context, caller *keys.Key, id string, bod
 	} else if err := s.Builder.Fleet.Admit(ctx, builder.Shape); err != nil {
 		return err
 	}
-	return template.Publish(s.uploadDir(), func(f *os.File) (string, error) {
+	snap := &sandbox.Snapshot{ID: ident.New(ident.Snapshot), Team: caller.Team, Lineage: ident.New(ident.Build), Reason: sandbox.ForStep}
+	path := filepath.Join(s.uploadDir(), caller.Team+id)
+	if s.Replicas.Shared() {
+		path = filepath.Join(s.uploadDir(), snap.ID)
+		defer os.Remove(path)
+	}
+	err := template.Publish(s.uploadDir(), func(f *os.File) (string, error) {
 		n, err := io.Copy(f, io.LimitReader(body, limit+1))
 		switch {
 		case n > limit:
@@ -56,37 +70,79 @@ func (s *Service) UploadAs(ctx context.Context, caller *keys.Key, id string, bod
 		case err != nil:
 			err = fault.New(fault.Invalid, "the upload did not arrive whole: %v", err).Next("send it again")
 		}
-		return filepath.Join(s.uploadDir(), caller.Team+id), err
+		return path, err
 	})
-}
-
-// upload returns the path of one.
-func (s *Service) upload(team, id string) (string, error) {
-	path := filepath.Join(s.uploadDir(), team+filepath.Base(id))
-	if _, err := os.Stat(path); err != nil || !ident.Valid(id) {
-		return "", fault.New(fault.NotFound, "there is no upload %.80q", id).Next("upload it again: each serves one build")
-	}
-	return path, nil
-}
-
-func (s *Service) unpackUpload(tree *unpack.Tree, team, id string) error {
-	path, err := s.upload(team, id)
-	if err != nil {
+	if err != nil || !s.Replicas.Shared() {
 		return err
 	}
-	f, err := os.Open(path)
+	return s.Builder.Snapshots.Keep(ctx, snap, holdUpload(caller.Team, id, snap.ID), fileTree(path))
+}
+
+// In a cluster another replica may need an upload, so it is moved to the storage, where a hold keeps it.
+
+func uploadHolder(team, id string) string { return "upload " + team + id }
+
+func holdUpload(team, id, snapshot string) store.Write {
+	holder := uploadHolder(team, id)
+	return store.Write{Release: []string{holder}, Holds: []store.Hold{{Holder: holder, Snapshot: snapshot, Until: time.Now().Add(uploadLasts)}}}
+}
+
+// upload is where one is: at a path, or else in a snapshot.
+type upload struct {
+	path   string
+	stored *sandbox.Snapshot
+}
+
+func (s *Service) upload(ctx context.Context, team, id string) (u upload, err error) {
+	switch {
+	case !ident.Valid(id):
+		err = fs.ErrNotExist
+	case s.Replicas.Shared():
+		u.stored, err = s.Store.Held(ctx, uploadHolder(team, id))
+	default:
+		u.path = filepath.Join(s.uploadDir(), team+id)
+		_, err = os.Stat(u.path)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrNotFound) {
+		return u, fault.New(fault.NotFound, "there is no upload %.80q", id).Next("upload it again: each serves one build")
+	}
+	return u, err
+}
+
+func (s *Service) readUpload(ctx context.Context, team, id string, read func(io.Reader) error) error {
+	u, err := s.upload(ctx, team, id)
+	if err != nil {
+		return err
+	} else if u.stored != nil {
+		return template.Pipe(func(w io.Writer) error { return s.copyFile(ctx, w, u.stored) }, read)
+	}
+	f, err := os.Open(u.path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	return tree.Add(f, false)
+	return read(f)
+}
+
+func (s *Service) unpackUpload(ctx context.Context, tree *unpack.Tree, team, id string) error {
+	return s.readUpload(ctx, team, id, func(r io.Reader) error { return tree.Add(r, false) })
+}
+
+// discardUpload leaves what it cannot remove to run out.
+func (s *Service) discardUpload(ctx context.Context, team, id string) {
+	if u, err := s.upload(ctx, team, id); u.stored != nil {
+		_ = s.Store.Commit(ctx, store.Write{Release: []string{uploadHolder(team, id)}})
+		s.Builder.Snapshots.Thin(ctx, u.stored.Lineage)
+	} else if err == nil {
+		_ = os.Remove(u.path)
+	}
 }
 
 // sweepUploads removes those that no build has come for.
 func (s *Service) sweepUploads() {
 	files, _ := os.ReadDir(s.uploadDir())
 	for _, file := range files {
-		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > builder.Timeout+time.Hour {
+		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > uploadLasts {
 			_ = os.Remove(filepath.Join(s.uploadDir(), file.Name()))
 		}
 	}

@@ -65,7 +65,7 @@ func (c *call) fork(ctx context.Context, args forkArgs) error {
 	if len(args.Discard) == 0 {
 		args.Count = max(args.Count, 1)
 	}
-	return c.turns.take(ctx, "forks of "+c.root.ID, func() error {
+	return c.inTurn(ctx, "forks of "+c.root.ID, func() error {
 		if !once.Done(ctx) {
 			if err := c.makeRoom(ctx, args); err != nil {
 				return err

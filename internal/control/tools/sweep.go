@@ -46,7 +46,10 @@ func (w *Sweeper) Run(ctx context.Context, s *Service, db Store) {
 		case e := <-w.deleted:
 			err = s.sweep(ctx, e.Team, e.Sandbox)
 		case <-round:
-			round = time.After(time.Hour)
+			if round = time.After(time.Hour); !s.Replicas.Leads() {
+				round = time.After(time.Minute)
+				continue
+			}
 			err = each(func(page store.Page) ([]*keys.Team, error) { return db.Teams(ctx, page) },
 				func(team *keys.Team) (time.Time, string, error) {
 					return team.CreatedAt, team.ID, s.sweep(ctx, team.ID, "")

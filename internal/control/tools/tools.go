@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/ports"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/keys"
@@ -37,7 +38,7 @@ type Service struct {
 	// Stopping reports whether the server is, which ends calls and must leave their work running.
 	Stopping func() bool
 
-	turns turns
+	Replicas *replicas.Group
 }
 
 // call is one use of a tool.
@@ -54,6 +55,16 @@ type call struct {
 }
 
 func (c *call) target() sandboxes.Target { return sandboxes.Target{Caller: c.caller, Ref: c.box.ID} }
+
+// inTurn puts in order the calls that a model makes at once, where each must see what the last one did.
+func (c *call) inTurn(ctx context.Context, name string, fn func() error) error {
+	unlock, err := c.Replicas.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return fn()
+}
 
 // say adds a line to the result.
 func (c *call) say(format string, args ...any) {

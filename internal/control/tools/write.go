@@ -31,7 +31,7 @@ func (c *call) upload(ctx context.Context, path string, content []byte) (*guestp
 }
 
 func (c *call) writeFile(ctx context.Context, args writeFileArgs) error {
-	return c.turns.take(ctx, "files of "+c.box.ID, func() error {
+	return c.inTurn(ctx, "files of "+c.box.ID, func() error {
 		entry, err := c.upload(ctx, args.Path, []byte(args.Content))
 		if err == nil {
 			c.say("Wrote %s to %s.", count(len(args.Content), "byte"), shown(entry.GetPath()))
@@ -58,7 +58,7 @@ func (c *call) editFile(ctx context.Context, args editFileArgs) error {
 		c.say("Edited %s.", shown([]byte(args.Path)))
 		return nil
 	}
-	return c.turns.take(ctx, "files of "+c.box.ID, func() error {
+	return c.inTurn(ctx, "files of "+c.box.ID, func() error {
 		var content []byte
 		err := c.download(ctx, args.Path, 0, func(file *guestapi.Download) (err error) {
 			content, err = io.ReadAll(io.LimitReader(file, maxEdited+1))

@@ -123,7 +123,7 @@ func (s *Service) Run(ctx context.Context) {
 				})
 			}
 		}
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !fault.Is(err, fault.Unavailable) {
 			slog.Warn("cannot meter", "error", err)
 		}
 		select {

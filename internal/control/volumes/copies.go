@@ -88,25 +88,32 @@ func (s *Service) head(ctx context.Context, id string) (*sandbox.Volume, *sandbo
 // checkOut makes sure that a volume has a working copy, and one that is not behind the storage, as after a loss of power.
 func (s *Service) checkOut(ctx context.Context, id string) (o volume.Options, err error) {
 	err = s.exclusively(ctx, id, func(*state) error {
-		v, head, err := s.head(ctx, id)
-		if err == nil {
-			o, err = s.options(ctx, v)
-		}
-		if err != nil {
-			return err
-		}
-		if c, err := volume.Peek(o); err == nil {
-			if c.Close(); c.Serial() >= head.Serial {
-				return os.Chtimes(o.Dir, time.Time{}, time.Now())
-			}
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return s.Snapshots.Read(ctx, []*sandbox.Snapshot{head}, func(ctx context.Context, stored []*snapshot.Stored) error {
-			return template.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return volume.CheckOut(o, head.Serial, r) })
-		})
+		o, err = s.refresh(ctx, id)
+		return err
 	})
-	return o, blameDisk(ctx, err)
+	return o, err
+}
+
+// refresh is checkOut for the holder of the turn.
+func (s *Service) refresh(ctx context.Context, id string) (o volume.Options, err error) {
+	v, head, err := s.head(ctx, id)
+	if err == nil {
+		o, err = s.options(ctx, v)
+	}
+	if err != nil {
+		return o, err
+	}
+	if c, err := volume.Peek(o); err == nil {
+		// A mirror that is ahead has what was never stored, and others may have gone on without it.
+		if c.Close(); c.Serial() == head.Serial || c.Serial() > head.Serial && s.Remote == nil {
+			return o, os.Chtimes(o.Dir, time.Time{}, time.Now())
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return o, err
+	}
+	return o, blameDisk(ctx, s.Snapshots.Read(ctx, []*sandbox.Snapshot{head}, func(ctx context.Context, stored []*snapshot.Stored) error {
+		return template.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return volume.CheckOut(o, head.Serial, r) })
+	}))
 }
 
 func blameDisk(ctx context.Context, err error) error {
@@ -118,11 +125,23 @@ func blameDisk(ctx context.Context, err error) error {
 
 // withVersion lends fn a version with all that has been written so far. It is the volume's newest until fn returns.
 func (s *Service) withVersion(ctx context.Context, id string, fn func(*sandbox.Snapshot) error) error {
+	unlock, err := s.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return s.store(ctx, id, s.Remote != nil, fn)
+}
+
+// store is withVersion for one who has the lock. With pull, it is the writer's copy that counts, and not this one.
+func (s *Service) store(ctx context.Context, id string, pull bool, fn func(*sandbox.Snapshot) error) error {
 	return s.exclusively(ctx, id, func(st *state) error {
 		began := time.Now()
 		touched, _ := volume.Touched(s.path(id))
 		v, head, err := s.head(ctx, id)
-		if err == nil && touched != nil && s.behind(id, touched) {
+		if err == nil && pull {
+			head, err = s.pull(ctx, v, head)
+		} else if err == nil && touched != nil && (s.Remote != nil || s.behind(id, touched)) {
 			head, err = s.advance(ctx, v, head)
 		}
 		s.mu.Lock()
@@ -216,6 +235,12 @@ func idleFor(dir string, d time.Duration) bool {
 }
 
 func (s *Service) tend(ctx context.Context, id string) {
+	if s.Remote != nil { // it is only a mirror
+		if idleFor(s.path(id), unused) {
+			s.discard(id)
+		}
+		return
+	}
 	s.mu.Lock()
 	st := *cmp.Or(s.states[id], &state{})
 	s.mu.Unlock()

@@ -54,6 +54,11 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 	}
 	ctx, release := s.Ring.While(ctx, v.Team)
 	defer release()
+	unlock, err := s.lock(ctx, v.ID)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	c, err := s.open(ctx, v)
 	if err != nil {
 		return err
@@ -63,10 +68,11 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 	}
 	// The working copy would else be taken for whole after a loss of power.
 	err = cmp.Or(err, c.SyncAll(), c.Tidy())
-	if c.Close(); err != nil {
-		return err
+	if c.Close(); err == nil {
+		err = s.store(ctx, v.ID, false, func(*sandbox.Snapshot) error { return nil })
 	}
-	if err := s.save(ctx, v.ID); err != nil {
+	if err != nil {
+		s.distrust(v.ID)
 		return err
 	}
 	once.Commit(ctx)
@@ -79,6 +85,9 @@ func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.Copy, er
 		return nil, err
 	} else if users = slices.DeleteFunc(users, func(box *sandbox.Sandbox) bool { return !box.State.Live() }); len(users) > 0 {
 		return nil, errInUse(v, users).Next("write through the sandbox with `paddock cp`, or pause it first")
+	}
+	if err := s.checkUnlent(ctx, v); err != nil {
+		return nil, err
 	}
 	o, err := s.checkOut(ctx, v.ID)
 	if err != nil {

@@ -86,7 +86,7 @@ func attachment(m sandbox.Mount, o volume.Options) *runnerpb.Volume {
 // Attach makes a sandbox's volumes ready for a runner.
 func (s *Service) Attach(ctx context.Context, box *sandbox.Sandbox) (all []*runnerpb.Volume, err error) {
 	for _, m := range box.Mounts {
-		o, err := s.checkOut(ctx, m.Volume)
+		o, err := s.prepare(ctx, m.Volume)
 		if err != nil {
 			return nil, err
 		}

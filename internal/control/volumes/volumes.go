@@ -14,11 +14,13 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/layer"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -33,6 +35,9 @@ type Store interface {
 	AnyTeamsVolume(ctx context.Context, id string) (*sandbox.Volume, error)
 	Volumes(ctx context.Context, team string, page store.Page) ([]*sandbox.Volume, error)
 	Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox, error)
+	VolumeWriter(ctx context.Context, volume string) (string, error)
+	SetVolumeWriter(ctx context.Context, volume, runner string) error
+	WrittenBy(ctx context.Context, runner string) ([]*string, error)
 	ResizeVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error
 	DeleteVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error
 }
@@ -43,8 +48,10 @@ type Service struct {
 	Snapshots *snapshots.Service
 	Ring      *keyring.Ring
 	Log       *auditlog.Service
-	// Dir has the working copies, and runners reach it too.
-	Dir string
+	Replicas  *replicas.Group
+	// Dir has the working copies. Runners reach it too, unless there is a Remote.
+	Dir    string
+	Remote launch.Remote
 
 	mu     sync.Mutex
 	states map[string]*state

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -24,16 +25,46 @@ const (
 	firstPause, longestPause = time.Second, 10 * time.Minute
 )
 
+type sender struct {
+	team string
+	stop func()
+}
+
+// match gives a sender to each webhook of a team, or with "" of every team, and stops those of webhooks that are gone.
+func (s *Service) match(ctx context.Context, team string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.Replicas.Leads() || s.lifetime.Err() != nil {
+		return nil
+	}
+	all, err := s.Store.Webhooks(ctx, team)
+	if err != nil {
+		return err
+	}
+	gone := maps.Clone(s.senders)
+	for _, w := range all {
+		if delete(gone, w.ID); s.senders[w.ID].stop == nil {
+			s.start(*w)
+		}
+	}
+	for id, sender := range gone {
+		if team == "" || sender.team == team {
+			sender.stop()
+			delete(s.senders, id)
+		}
+	}
+	return nil
+}
+
 func (s *Service) start(w store.Webhook) {
 	ctx, cancel := context.WithCancel(s.lifetime)
 	done := make(chan struct{})
-	s.senders.Store(w.ID, func() {
+	s.senders[w.ID] = sender{w.Team, func() {
 		cancel()
 		<-done
-	})
+	}}
 	s.working.Go(func() {
 		defer close(done)
-		defer s.senders.Delete(w.ID)
 		for ctx.Err() == nil {
 			// ErrNotFound means that its team has been deleted.
 			if err := s.follow(ctx, &w); errors.Is(err, store.ErrNotFound) {

@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gateway/upstream"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -36,9 +37,10 @@ type Store interface {
 
 // Config is what a service is made of.
 type Config struct {
-	Store Store
-	Ring  *keyring.Ring
-	Log   *auditlog.Service
+	Store    Store
+	Ring     *keyring.Ring
+	Replicas *replicas.Group
+	Log      *auditlog.Service
 	// Dialer keeps a team's URL from reaching the server's own network.
 	Dialer *upstream.Dialer
 }
@@ -50,22 +52,31 @@ type Service struct {
 	// lifetime ends the senders, which outlive the calls that began them.
 	lifetime context.Context //nolint:containedctx // see above
 	working  sync.WaitGroup
-	// senders has a function that stops each, by its webhook's ID.
-	senders sync.Map
+	// refresh has the replica that leads, which alone sends, look at a team's webhooks.
+	refresh replicas.Call[string, struct{}]
+
+	mu sync.Mutex
+	// senders has each by its webhook's ID.
+	senders map[string]sender
 }
 
 // Open goes on with every webhook's deliveries, until lifetime ends.
 func Open(lifetime context.Context, config Config) (*Service, error) {
-	s := &Service{Config: config, lifetime: lifetime}
-	all, err := s.Store.Webhooks(lifetime, "")
-	for _, w := range all {
-		s.start(*w)
+	s := &Service{Config: config, lifetime: lifetime, senders: map[string]sender{}}
+	s.refresh = replicas.Do(s.Replicas, "webhooks", s.match)
+	all := func(ctx context.Context) error { return s.match(ctx, "") }
+	if s.Replicas.Shared() {
+		s.working.Go(func() { s.Replicas.Lead(lifetime, func(ctx context.Context) { _ = all(ctx) }) }) // else it is repeated
 	}
-	return s, err
+	return s, s.Replicas.Repeat(lifetime, "webhooks", all)
 }
 
 // Wait returns when the senders have stopped, after the end of the lifetime.
-func (s *Service) Wait() { s.working.Wait() }
+func (s *Service) Wait() {
+	s.mu.Lock()
+	s.mu.Unlock() //nolint:staticcheck // match has now either added its work, or will refuse
+	s.working.Wait()
+}
 
 // Create returns a webhook for the events from now on, and its secret, which can never be read again.
 func (s *Service) Create(ctx context.Context, caller *keys.Key, address string, events []string) (*store.Webhook, string, error) {
@@ -92,7 +103,7 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, address string, 
 	if err != nil {
 		return nil, "", err
 	}
-	s.start(*w)
+	_, _ = s.refresh.Leader(context.WithoutCancel(ctx), w.Team) // else its deliveries begin a little later
 	return w, "whsec_" + base64.StdEncoding.EncodeToString(secret), nil
 }
 
@@ -147,8 +158,8 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, id string) error
 	if errors.Is(err, store.ErrNotFound) {
 		return fault.New(fault.NotFound, "there is no webhook %.40q", id).Next("list them with `paddock webhook ls`")
 	}
-	if stop, ok := s.senders.Load(id); ok && err == nil {
-		stop.(func())() //nolint:errcheck // the map holds nothing else
+	if err == nil {
+		_, _ = s.refresh.Leader(context.WithoutCancel(ctx), caller.Team) // else its sender finds out after one more
 	}
 	return err
 }

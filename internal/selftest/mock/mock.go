@@ -27,14 +27,18 @@ type World struct {
 	// TCP and UDP echo.
 	HTTP, HTTPS, Untrusted, TCP, UDP string
 
+	bind    string
 	closers []io.Closer
 	mu      sync.Mutex
 	seen    []string
 }
 
 // Start starts the servers.
-func Start() (*World, error) {
-	w := &World{Mux: http.NewServeMux()}
+func Start() (*World, error) { return StartOn("127.0.0.1") }
+
+// StartOn is Start on another of the host's addresses, for sandboxes that run elsewhere.
+func StartOn(ip string) (*World, error) {
+	w := &World{Mux: http.NewServeMux(), bind: net.JoinHostPort(ip, "0")}
 	trusted, trustedErr := newAuthority()
 	untrusted, untrustedErr := newAuthority()
 	if err := errors.Join(trustedErr, untrustedErr); err != nil {
@@ -93,7 +97,7 @@ func (w *World) Seen(mark string) (found []string) {
 }
 
 func (w *World) listen(address *string, serve func(net.Listener)) error {
-	listener, err := net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // it does not block
+	listener, err := net.Listen("tcp", w.bind) //nolint:noctx // it does not block
 	if err == nil {
 		*address, w.closers = listener.Addr().String(), append(w.closers, listener)
 		go serve(listener)
@@ -147,7 +151,7 @@ func (w *World) echoTCP(listener net.Listener) {
 }
 
 func (w *World) echoUDP() error {
-	conn, err := net.ListenPacket("udp4", "127.0.0.1:0") //nolint:noctx // it does not block
+	conn, err := net.ListenPacket("udp", w.bind) //nolint:noctx // it does not block
 	if err != nil {
 		return fmt.Errorf("listen for UDP: %w", err)
 	}

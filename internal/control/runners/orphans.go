@@ -1,0 +1,97 @@
+package runners
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// grace lets a replica that has been handed a runner write the record that names it.
+const grace = 20 * time.Second
+
+// Records say which runners are sandboxes'.
+type Records interface {
+	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
+	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
+}
+
+// Sweep removes every runner but those to keep. It is for a server that is alone, and has none in hand yet.
+func (f *Fleet) Sweep(ctx context.Context, keep map[string]bool) error {
+	ids, err := f.List(ctx)
+	for _, id := range ids {
+		if !keep[id] {
+			err = errors.Join(err, f.End(id))
+		}
+	}
+	return err
+}
+
+// Disown leaves a runner to be removed, unless a sandbox soon turns out to have it.
+func (f *Fleet) Disown(id string) {
+	if f.Remote != nil {
+		f.disowned.LoadOrStore(id, time.Now())
+	}
+}
+
+// Own takes that back.
+func (f *Fleet) Own(id string) { f.disowned.Delete(id) }
+
+// Collect removes the runners that nobody has in hand, until ctx ends. It is Sweep for replicas, which never all stand still.
+func (f *Fleet) Collect(ctx context.Context, db Records) {
+	for ticker := time.NewTicker(grace / 2); f.Remote != nil && ctx.Err() == nil; {
+		if f.Replicas.Leads() {
+			f.findOrphans(ctx, db)
+		}
+		var group errgroup.Group
+		group.SetLimit(16)
+		for key, since := range f.disowned.Range {
+			if id, _ := key.(string); time.Since(since.(time.Time)) >= grace { //nolint:errcheck // the map holds nothing else
+				group.Go(func() error { return f.collect(ctx, db, id) })
+			}
+		}
+		if err := group.Wait(); err != nil && ctx.Err() == nil && f.Replicas.Fresh() {
+			slog.Warn("cannot remove every abandoned runner", "error", err)
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// findOrphans leaves a runner that has no record to the replica that launched it, for which it is a spare, a build or a start under way.
+func (f *Fleet) findOrphans(ctx context.Context, db Records) {
+	placed := f.Remote.Placed()
+	live, err := db.LiveSandboxes(ctx)
+	owned, lives := map[string]bool{}, map[string]bool{}
+	for _, box := range live {
+		owned[box.Runner] = true
+	}
+	for _, p := range placed {
+		if owned[p.ID] || err != nil {
+			continue
+		} else if _, known := lives[p.Replica]; !known {
+			lives[p.Replica], err = f.Replicas.Lives(ctx, p.Replica)
+		}
+		if _, unrecorded := db.AnyTeamsSandbox(ctx, p.ID); err == nil && (unrecorded == nil || !lives[p.Replica]) {
+			f.Disown(p.ID)
+		}
+	}
+}
+
+func (f *Fleet) collect(ctx context.Context, db Records, id string) error {
+	box, err := db.AnyTeamsSandbox(ctx, id)
+	if errors.Is(err, store.ErrNotFound) || err == nil && (box.Deleted() || !box.State.Live()) {
+		err = f.End(id)
+	}
+	if err == nil {
+		f.disowned.Delete(id)
+	}
+	return err
+}

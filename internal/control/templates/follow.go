@@ -1,0 +1,131 @@
+package templates
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// visiting is a call on a build that runs.
+type visiting struct {
+	ID     string
+	Cancel bool
+	// Offset is where to read its log from. Wait waits until there is something there, or with no Offset until its end.
+	Offset *int
+	Wait   bool
+}
+
+type sight struct {
+	Running bool
+	Log     []byte
+}
+
+func (s *Service) visitHere(ctx context.Context, v visiting) (sight, error) {
+	r := s.runOf(v.ID)
+	if r == nil {
+		return sight{}, nil
+	} else if v.Cancel {
+		r.cancel(fault.New(fault.TemplateFailed, "the build was cancelled").Next("the steps that were done are cached"))
+	}
+	var part []byte
+	var changed <-chan struct{}
+	for wait := v.Wait; ; wait = false {
+		if v.Offset != nil {
+			part, changed = r.log.from(*v.Offset)
+		}
+		if !wait || len(part) > 0 {
+			return sight{true, part[:min(len(part), rpc.MaxMessage/2)]}, nil
+		}
+		select {
+		case <-changed:
+		case <-r.done:
+		case <-ctx.Done():
+			return sight{}, ctx.Err()
+		}
+	}
+}
+
+// see visits a build in whichever replica runs it. If none does, it returns once the record says so.
+func (s *Service) see(ctx context.Context, record *store.Build, v visiting) (sight, error) {
+	for v.ID = record.ID; record.EndedAt.IsZero(); {
+		replica, held, err := s.Replicas.Holder(ctx, lockOf(v.ID))
+		if held {
+			if seen, _ := s.visit.Ask(ctx, replica, v); seen.Running { // one that does not answer soon loses it
+				return seen, nil
+			}
+			time.Sleep(20 * time.Millisecond)
+		} else if err == nil {
+			err = s.failIfLeft(ctx, record.Team, v.ID)
+		}
+		latest, readErr := s.Store.Build(ctx, record.Team, v.ID)
+		if err := cmp.Or(ctx.Err(), err, readErr); err != nil {
+			return sight{}, err
+		}
+		*record = *latest
+	}
+	return sight{}, nil
+}
+
+// Build describes a build, after its end if wait is set.
+func (s *Service) Build(ctx context.Context, caller *keys.Key, id string, wait bool) (*store.Build, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	return s.awaitBuild(ctx, caller.Team, id, visiting{Wait: wait})
+}
+
+func (s *Service) awaitBuild(ctx context.Context, team, id string, v visiting) (*store.Build, error) {
+	record, err := s.Store.Build(ctx, team, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, fault.New(fault.NotFound, "there is no build %.80q", id).Next("list them with `paddock template builds`")
+	}
+	for v.Wait && err == nil && record.EndedAt.IsZero() {
+		_, err = s.see(ctx, record, v)
+	}
+	return record, err
+}
+
+// Builds lists the team's, oldest first.
+func (s *Service) Builds(ctx context.Context, caller *keys.Key, page store.Page) ([]*store.Build, error) {
+	if err := caller.Require(keys.Read); err != nil {
+		return nil, err
+	}
+	return s.Store.Builds(ctx, caller.Team, page)
+}
+
+// Cancel returns when a build has ended.
+func (s *Service) Cancel(ctx context.Context, caller *keys.Key, id string) (*store.Build, error) {
+	if err := cmp.Or(caller.Require(keys.Manage), caller.Require(keys.Read)); err != nil {
+		return nil, err
+	}
+	return s.awaitBuild(ctx, caller.Team, id, visiting{Cancel: true, Wait: true})
+}
+
+// Follow calls fn with a build's log from an offset on, first perhaps with none of it, and returns the build when it has ended.
+func (s *Service) Follow(ctx context.Context, caller *keys.Key, id string, offset int, fn func([]byte) error) (*store.Build, error) {
+	record, err := s.Build(ctx, caller, id, false)
+	for wait := false; err == nil && record.EndedAt.IsZero(); wait = true {
+		var seen sight
+		if seen, err = s.see(ctx, record, visiting{Offset: &offset, Wait: wait}); seen.Running {
+			offset, err = offset+len(seen.Log), fn(seen.Log)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	whole := newLog()
+	sealed, err := s.Store.BuildLog(ctx, id)
+	if err == nil && sealed != nil {
+		whole.content, err = s.Ring.Open(ctx, sealed, id)
+	}
+	if rest, _ := whole.from(offset); err == nil {
+		err = fn(rest)
+	}
+	return record, err
+}

@@ -1,0 +1,168 @@
+package volumes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/folder"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/volume"
+)
+
+// A runner on another host has a working copy of its own, and the records name it as the volume's writer. Each replica's
+// folder is then only a mirror: it is filled from the storage or from the writer, and is trusted only as the newest version.
+
+// lock keeps other replicas from making versions of a volume, and from giving it a writer.
+func (s *Service) lock(ctx context.Context, id string) (unlock func(), err error) {
+	if s.Remote == nil {
+		return func() {}, nil
+	}
+	return s.Replicas.Lock(ctx, "volume "+id)
+}
+
+// distrust marks a mirror that may have what no version has.
+func (s *Service) distrust(id string) {
+	if s.Remote != nil {
+		volume.Void(s.path(id))
+	}
+}
+
+func folderOf(id string) launch.Folder { return launch.Folder{Kind: launch.Volumes, Name: id} }
+
+// prepare makes a volume ready for a runner, as far as that can be done before there is one.
+func (s *Service) prepare(ctx context.Context, id string) (volume.Options, error) {
+	if s.Remote == nil {
+		return s.checkOut(ctx, id)
+	}
+	v, _, err := s.head(ctx, id)
+	if err != nil {
+		return volume.Options{}, err
+	}
+	return s.options(ctx, v)
+}
+
+// Lend gives a remote runner its working copy of a volume.
+func (s *Service) Lend(ctx context.Context, runner string, v *runnerpb.Volume) error {
+	id := v.GetId()
+	unlock, err := s.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	// The last writer may have left more than could be stored at its end. A fork's branch has no record yet, and is here.
+	err = s.store(ctx, id, true, func(*sandbox.Snapshot) error {
+		_, err := s.refresh(ctx, id)
+		return err
+	})
+	if err == nil || fault.Is(err, fault.VolumeNotFound) {
+		err = s.exclusively(ctx, id, func(*state) error { return s.Remote.Send(ctx, runner, folderOf(id)) })
+	}
+	if err != nil || v.GetReadOnly() {
+		return err
+	}
+	return s.Store.SetVolumeWriter(ctx, id, runner)
+}
+
+// pull makes a version of what a volume's writer has, if that is more.
+func (s *Service) pull(ctx context.Context, v *sandbox.Volume, head *sandbox.Snapshot) (*sandbox.Snapshot, error) {
+	writer, err := s.Store.VolumeWriter(ctx, v.ID)
+	if writer == "" {
+		return head, err
+	}
+	version := head
+	if err = blameDisk(ctx, s.Remote.Fetch(ctx, writer, folderOf(v.ID), volume.Room(v.Size))); err == nil {
+		version, err = s.advance(ctx, v, head)
+	} else if s.lost(ctx, writer, err) {
+		s.distrust(v.ID)
+		return head, s.Store.SetVolumeWriter(ctx, v.ID, "")
+	}
+	if err != nil {
+		s.distrust(v.ID)
+	}
+	return version, err
+}
+
+// lost reports whether a writer that has failed to hand over its copy never will.
+func (s *Service) lost(ctx context.Context, writer string, failure error) bool {
+	if !fault.Is(failure, fault.Unavailable) {
+		return errors.Is(failure, fs.ErrNotExist)
+	}
+	status, err := s.Remote.Inspect(ctx, writer)
+	return err == nil && !status.Alive
+}
+
+// checkUnlent keeps a write from outside from going behind the back of a runner that is being started or ended.
+func (s *Service) checkUnlent(ctx context.Context, v *sandbox.Volume) error {
+	if s.Remote == nil {
+		return nil
+	}
+	if err := s.store(ctx, v.ID, true, func(*sandbox.Snapshot) error { return nil }); err != nil {
+		return err
+	}
+	writer, err := s.Store.VolumeWriter(ctx, v.ID)
+	if writer != "" {
+		return fault.New(fault.VolumeInUse, "the volume %s is with a sandbox that is starting or stopping", cmp.Or(v.Name, v.ID)).Next("try again in a moment")
+	}
+	return err
+}
+
+// Reclaim stores the last writes of a remote runner that has been stopped. If it fails, the runner's files must stay.
+func (s *Service) Reclaim(ctx context.Context, runner string) error {
+	if s.Remote == nil {
+		return nil
+	}
+	ids, err := s.Store.WrittenBy(ctx, runner)
+	for i := 0; i < len(ids) && err == nil; i++ {
+		err = s.reclaim(ctx, *ids[i], runner)
+	}
+	return err
+}
+
+func (s *Service) reclaim(ctx context.Context, id, runner string) error {
+	unlock, err := s.lock(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if writer, err := s.Store.VolumeWriter(ctx, id); writer != runner {
+		return err
+	} else if err := s.store(ctx, id, true, func(*sandbox.Snapshot) error { return nil }); err != nil && !fault.Is(err, fault.VolumeNotFound) {
+		return err
+	}
+	return s.Store.SetVolumeWriter(ctx, id, "")
+}
+
+// Tend is Run for the volumes of a sandbox on another host.
+func (s *Service) Tend(ctx context.Context, box *sandbox.Sandbox) {
+	stored := map[uint32]folder.Stamp{}
+	for pause, failing := storeEvery, false; len(Writable(box)) > 0; {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+		var errs error
+		began := time.Now()
+		for _, place := range Writable(box) {
+			id := box.Mounts[place].Volume
+			stamp, err := s.Remote.Touched(ctx, box.Runner, id)
+			if err == nil && !stamp.Same(stored[place]) {
+				if err = s.save(ctx, id); err == nil {
+					stored[place] = stamp
+				}
+			}
+			errs = errors.Join(errs, err)
+		}
+		if errs != nil && !failing && ctx.Err() == nil {
+			slog.Warn("cannot store a volume", "sandbox", box.ID, "error", errs)
+		}
+		pause, failing = max(storeEvery, min(3*time.Since(began), time.Minute)), errs != nil
+	}
+}
