@@ -5,5 +5,6 @@ lint: .build/tools/helm
 .build/tools/helm:
 	scripts/conda.sh kubernetes-helm=4.2.0 $@
 
+# For the tests. `make dist` writes the release's.
 image: bin/paddock .build/NOTICES
-	go run ./deploy/image --version $(VERSION) --out .build/image.tar
+	go run ./deploy/image --version dev --out .build/image.tar

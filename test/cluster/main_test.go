@@ -19,4 +19,6 @@ func TestMain(m *testing.M) {
 func TestCluster(t *testing.T) {
 	c := rig.Start(t)
 	t.Run("rig", func(t *testing.T) { testRig(t, c) })
+	r := c.Install(t)
+	t.Run("chart", func(t *testing.T) { testChart(t, c, r) })
 }

@@ -1,10 +1,17 @@
-.PHONY: test-cluster cluster-tools
+.PHONY: test-cluster cluster cluster-reload cluster-tools
 
 # Paddock from its chart, on two real kubelets with PostgreSQL and S3. It needs root.
 test-cluster: image cluster-tools .build/tools/gotestsum
 	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow $(TESTFLAGS) ./test/cluster
 
-cluster-tools: .build/conda/kubernetes/bin/kubelet .build/debs .build/tools/helm .build/tools/weed
+# The same cluster, to debug by hand. VALUES names files of more values for the chart.
+cluster: image cluster-tools
+	go run ./test/cluster/up $(VALUES)
+
+cluster-reload: bin/paddock
+	test/cluster/up/reload.sh
+
+cluster-tools: .build/conda/kubernetes/bin/kubelet .build/debs .build/tools/helm .build/tools/weed .build/tools/postgres
 	@PATH=$$PATH:/usr/sbin; command -v nft >/dev/null || scripts/packages.sh nftables
 	@PATH=$$PATH:/usr/sbin; command -v ip >/dev/null || scripts/packages.sh iproute2
 

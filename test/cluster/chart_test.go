@@ -1,0 +1,77 @@
+//go:build slow
+
+package cluster
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/test/cluster/rig"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func testChart(t *testing.T, c *rig.Cluster, r *rig.Release) {
+	t.Run("a replica starts on each node", func(t *testing.T) {
+		replicas := []string{"pods", "--namespace", rig.Name, "--selector=paddock.run/role=control"}
+		c.Await(t, "the replicas", func() bool {
+			return c.Get("{.items[*].status.containerStatuses[0].started}", replicas...) == "true true"
+		})
+		require.ElementsMatch(t, []string{"node1", "node2"}, strings.Fields(c.Get("{.items[*].spec.nodeName}", replicas...)))
+	})
+
+	t.Run("an upgrade that changes nothing keeps the keys and the replicas", func(t *testing.T) {
+		master := r.Key(t, "master-key")
+		require.Regexp(t, "^paddock-master-key-1:[0-9a-f]{64}$", master)
+		require.Regexp(t, "^pdk_[0-9a-f]{40}$", r.APIKey)
+		template := func() string { return c.Get("{.spec.template}", "deployment", rig.Name, "--namespace", rig.Name) }
+		before := template()
+		r.Upgrade(t)
+		require.Equal(t, master, r.Key(t, "master-key"))
+		require.Equal(t, r.APIKey, r.Key(t, "operator-key"))
+		require.Contains(t, before, "paddock.run/checksum")
+		require.Equal(t, before, template())
+	})
+
+	t.Run("control's rights end at the sandboxes' namespace", func(t *testing.T) {
+		for question, answer := range map[string]string{
+			"create pods --namespace " + rig.Sandboxes:                    "yes",
+			"create pods --subresource exec --namespace " + rig.Sandboxes: "no",
+			"get secrets --namespace " + rig.Sandboxes:                    "no",
+			"create pods --namespace " + rig.Name:                         "no",
+			"get nodes":                                                   "no",
+		} {
+			ask := c.Command("kubectl", strings.Fields("auth can-i --as system:serviceaccount:paddock:paddock "+question)...)
+			require.Equal(t, answer+"\n", harness.Run(ask).Stdout, question)
+		}
+	})
+
+	every := []string{"template", "other", rig.Chart(), "--values", filepath.Join(rig.Chart(), "..", "every-option.yaml")}
+	t.Run("the API takes every option", func(t *testing.T) {
+		manifest := c.Helm(t, append(every, "--namespace", rig.Name)...)
+		apply := c.Command("kubectl", "apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "--filename=-")
+		apply.Stdin = strings.NewReader(manifest)
+		result := harness.Run(apply)
+		require.Zero(t, result.Status, result.Stderr)
+		for _, made := range []string{"ingress.networking.k8s.io/other-paddock", "podtemplate/other-paddock-microvm", "podtemplate/other-paddock-gpu"} {
+			require.Contains(t, result.Stdout, made)
+		}
+	})
+
+	t.Run("wrong values are refused", func(t *testing.T) {
+		for value, reason := range map[string]string{
+			"control.replica=3":           "replica",
+			"database.existingSecret=":    "Give one of database.url",
+			"storage.url=":                "Give storage.url",
+			"settings.listen=:80":         "The chart sets listen itself",
+			"sandboxes.namespace=default": "could mount the master key",
+			"publicURL=":                  "An Ingress needs publicURL",
+		} {
+			result := harness.Run(c.Command("helm", append(every, "--set", value)...))
+			require.NotZero(t, result.Status, value)
+			require.Contains(t, result.Stderr, reason)
+		}
+	})
+}

@@ -1,0 +1,99 @@
+package rig
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// Name is that of the release, of its namespace and of control's objects. Sandboxes is the namespace of their pods.
+const (
+	Name      = "paddock"
+	Sandboxes = Name + "-sandboxes"
+)
+
+// Image is the name that `make image` gives.
+const Image = "localhost/paddock:dev"
+
+// Release is Paddock, installed from its chart, with its database and its bucket in the hub.
+type Release struct {
+	// URL is the Service's, which balances over the replicas. APIKey is the operator's.
+	URL, APIKey string
+	// Database is a URL of Postgres.
+	Database string
+	Postgres *harness.PostgresServer
+	S3       *harness.Service
+
+	cluster *Cluster
+	values  []string
+}
+
+// Chart is the chart's folder.
+func Chart() string { return filepath.Join(harness.Root(), "deploy", "helm", "paddock") }
+
+// Install loads the image and installs the chart, with any more values given as YAML. It waits for no pod.
+func (c *Cluster) Install(t *testing.T, values ...string) *Release {
+	t.Helper()
+	archive := filepath.Join(harness.Root(), ".build", "image.tar")
+	require.FileExists(t, archive, "`make image` builds it")
+	c.Import(t, archive)
+
+	postgres, err := harness.NewPostgres(harness.PostgresOptions{Listen: Hub, Settings: []string{"fsync=off"}})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, postgres.Close()) })
+	r := &Release{Database: postgres.Database(t), Postgres: postgres, S3: harness.S3On(t, Hub), cluster: c}
+	env := map[string]string{}
+	for _, entry := range r.S3.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		env[name] = value
+	}
+	r.Upgrade(t, append([]string{fmt.Sprintf(`
+image: {tag: dev, pullPolicy: Never}
+database: {url: %q}
+storage: {url: %q, accessKeyID: %q, secretAccessKey: %q}
+control: {extraEnv: [{name: AWS_EC2_METADATA_DISABLED, value: "true"}]}
+`, r.Database, r.S3.URL, env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"])}, values...)...)
+
+	r.URL = "http://" + c.Get("{.spec.clusterIP}:{.spec.ports[0].port}", "service", Name, "--namespace", Name)
+	r.APIKey = r.Key(t, "operator-key")
+	return r
+}
+
+// Upgrade applies the chart again, with more values over all those given so far. It waits for no pod.
+func (r *Release) Upgrade(t *testing.T, values ...string) {
+	t.Helper()
+	for _, text := range values {
+		file := r.cluster.path(fmt.Sprintf("values-%02d.yaml", len(r.values)/2))
+		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
+		r.values = append(r.values, "--values", file)
+	}
+	r.cluster.Helm(t, append([]string{"upgrade", "--install", Name, Chart(), "--namespace", Name, "--create-namespace"}, r.values...)...)
+}
+
+// Key reads master-key or operator-key from the chart's Secret.
+func (r *Release) Key(t *testing.T, name string) string {
+	t.Helper()
+	key, err := base64.StdEncoding.DecodeString(r.cluster.Get("{.data."+name+"}", "secret", Name+"-keys", "--namespace", Name))
+	require.NoError(t, err)
+	require.NotEmpty(t, key)
+	return string(key)
+}
+
+// AwaitReady waits until every replica and every node's pod is of the latest upgrade, and ready.
+func (r *Release) AwaitReady(t *testing.T) {
+	t.Helper()
+	r.cluster.Kubectl(t, "rollout", "status", "--timeout=3m", "--namespace", Name, "deployment/"+Name)
+	r.cluster.Kubectl(t, "rollout", "status", "--timeout=3m", "--namespace", Sandboxes, "daemonset/"+Name+"-node")
+}
+
+// Env points the CLI and the SDKs at the release.
+func (r *Release) Env() []string {
+	return []string{"PADDOCK_URL=" + r.URL, "PADDOCK_API_KEY=" + r.APIKey}
+}
