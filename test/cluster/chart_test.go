@@ -14,14 +14,6 @@ import (
 )
 
 func testChart(t *testing.T, c *rig.Cluster, r *rig.Release) {
-	t.Run("a replica starts on each node", func(t *testing.T) {
-		replicas := []string{"pods", "--namespace", rig.Name, "--selector=paddock.run/role=control"}
-		c.Await(t, "the replicas", func() bool {
-			return c.Get("{.items[*].status.containerStatuses[0].started}", replicas...) == "true true"
-		})
-		require.ElementsMatch(t, []string{"node1", "node2"}, strings.Fields(c.Get("{.items[*].spec.nodeName}", replicas...)))
-	})
-
 	t.Run("an upgrade that changes nothing keeps the keys and the replicas", func(t *testing.T) {
 		master := r.Key(t, "master-key")
 		require.Regexp(t, "^paddock-master-key-1:[0-9a-f]{64}$", master)

@@ -18,6 +18,7 @@ func TestMain(m *testing.M) {
 // The parts share one cluster, and each leaves both nodes ready.
 func TestCluster(t *testing.T) {
 	c := rig.Start(t)
+	defer c.ReportFailure(t)
 	t.Run("rig", func(t *testing.T) { testRig(t, c) })
 	r := c.Install(t)
 	t.Run("chart", func(t *testing.T) { testChart(t, c, r) })

@@ -75,7 +75,7 @@ spec:
 
 	t.Run("a node is cut off", func(t *testing.T) {
 		url := pod(second)
-		second.Cut(t)
+		second.Cut(t, 1)
 		require.Empty(t, fetch(url))
 		require.Equal(t, second.Name, second.Run(t, "busybox wget -qO- "+url), "its pods run on")
 		second.Join(t)

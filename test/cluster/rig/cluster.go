@@ -26,18 +26,16 @@ func Start(t *testing.T) *Cluster {
 	c := &Cluster{Dir: os.Getenv(dirVariable)}
 	require.NotEmpty(t, c.Dir, "call rig.Enter in TestMain")
 	require.NoFileExists(t, c.Kubeconfig(), "this hub has had its cluster")
-	for _, program := range []string{conda("kubelet"), unpacked("usr/bin/containerd")} {
-		require.FileExists(t, program, "`make cluster-tools` installs it")
+	for _, program := range []string{"kubelet", "containerd", "helm", "nft", "ip"} {
+		require.NoError(t, c.Command("sh", "-c", "command -v "+program).Run(), "there is no %s; `make cluster-tools` installs it", program)
 	}
 	for number := 1; number <= 2; number++ {
 		c.Nodes = append(c.Nodes, &Node{Name: fmt.Sprint("node", number), Address: fmt.Sprint("10.77.0.1", number), cluster: c, number: number})
 	}
 	credentials := c.writeCredentials(t)
 	c.startAPI(t)
+	defer c.ReportFailure(t)
 	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(c.Report())
-		}
 		for _, n := range c.Nodes {
 			if n.first != nil {
 				end(n.first)

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -46,8 +48,8 @@ func (n *Node) boot(t *testing.T) {
 		require.NoError(t, makeCgroup(filepath.Join(cgroup, n.Name)))
 		require.NoError(t, os.WriteFile(filepath.Join(cgroup, n.Name, "cgroup.procs"), []byte(pid), 0))
 	}
-	c.Run(t, "ip", "link", "add", n.Name, "up", "type", "veth", "peer", "eth0", "address", fmt.Sprintf("02:00:00:77:00:1%d", n.number), "netns", pid)
-	n.Join(t)
+	c.Run(t, "ip", "link", "add", n.Name, "up", "master", "hub", "type", "veth", "peer", "eth0", "address", fmt.Sprintf("02:00:00:77:00:1%d", n.number), "netns", pid)
+	n.setJoined(t, true)
 	_, err = placed.Write([]byte("\n"))
 	require.NoError(t, err)
 	c.Await(t, n.Name+"'s containerd", func() bool { return n.ctr("version").Run() == nil })
@@ -68,8 +70,8 @@ func (n *Node) Start(t *testing.T) {
 func (n *Node) Kill(t *testing.T) {
 	t.Helper()
 	require.NotNil(t, n.first, "%s is not running", n.Name)
-	n.Cut(t)
 	n.cluster.Run(t, "ip", "link", "delete", n.Name)
+	n.setJoined(t, false)
 	end(n.first)
 	n.first = nil
 	for _, cgroup := range cgroupsOf(n.cluster.Dir) {
@@ -77,20 +79,42 @@ func (n *Node) Kill(t *testing.T) {
 	}
 }
 
-// Cut drops every packet to and from the node, whose processes run on.
-func (n *Node) Cut(t *testing.T) {
+// Cut drops every packet to and from the node, but those of one TCP port elsewhere. Its processes run on.
+func (n *Node) Cut(t *testing.T, spared int) {
 	t.Helper()
-	n.cluster.Run(t, "ip", "link", "set", n.Name, "nomaster")
-	n.joined = false
-	n.cluster.routeServices(t)
+	n.Run(t, fmt.Sprintf(`nft 'table ip partition {
+		chain in { type filter hook prerouting priority -400; tcp sport %d accept; iifname eth0 drop; }
+		chain out { type filter hook postrouting priority 400; tcp dport %[1]d accept; oifname eth0 drop; }
+	}'`, spared))
+	n.setJoined(t, false)
 }
 
 // Join undoes Cut.
 func (n *Node) Join(t *testing.T) {
 	t.Helper()
-	n.cluster.Run(t, "ip", "link", "set", n.Name, "master", "hub")
-	n.joined = true
+	n.Run(t, "nft delete table ip partition")
+	n.setJoined(t, true)
+}
+
+func (n *Node) setJoined(t *testing.T, joined bool) {
+	t.Helper()
+	n.joined = joined
 	n.cluster.routeServices(t)
+}
+
+// Cordon keeps new pods off the node until the test ends, or undo is called.
+func (n *Node) Cordon(t *testing.T) (undo func()) {
+	t.Helper()
+	n.cluster.Kubectl(t, "cordon", n.Name)
+	undo = sync.OnceFunc(func() { n.cluster.Kubectl(t, "uncordon", n.Name) })
+	t.Cleanup(undo)
+	return undo
+}
+
+// Crash kills a container, by the ID in its pod's status.
+func (n *Node) Crash(t *testing.T, container string) {
+	t.Helper()
+	output(t, n.ctr("tasks", "kill", "--signal", "SIGKILL", strings.TrimPrefix(container, "containerd://")))
 }
 
 // Run runs a shell script on the node, with the machine's own programs, and returns its output.

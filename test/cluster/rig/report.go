@@ -5,10 +5,28 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing"
 )
 
-// Report describes the cluster after a failure: its pods, its warnings, and the end of each log.
-func (c *Cluster) Report() string {
+const podLogs = "node*/log/pods/*/*/*.log"
+
+// PodLogs is all that the pods have logged whose kubelets still have it.
+func (c *Cluster) PodLogs() string {
+	var all strings.Builder
+	logs, _ := filepath.Glob(c.path(podLogs))
+	for _, name := range logs {
+		text, _ := os.ReadFile(name)
+		all.Write(text)
+	}
+	return all.String()
+}
+
+// ReportFailure describes the cluster if a test has failed: its pods, its warnings, and the end of each log.
+func (c *Cluster) ReportFailure(t *testing.T) {
+	t.Helper()
+	if !t.Failed() {
+		return
+	}
 	var report strings.Builder
 	section := func(title string, text []byte, most int) {
 		lines := strings.Split(strings.TrimSpace(string(text)), "\n")
@@ -22,7 +40,7 @@ func (c *Cluster) Report() string {
 		section(what, out, 40)
 	}
 	// From the disks, which a node that is down still has.
-	for pattern, most := range map[string]int{"logs/*": 5, "node*/log/pods/*/*/*.log": 30} {
+	for pattern, most := range map[string]int{"logs/*": 3, podLogs: 30} {
 		logs, _ := filepath.Glob(c.path(pattern))
 		for _, name := range logs {
 			if text, _ := os.ReadFile(name); len(text) > 0 {
@@ -30,5 +48,5 @@ func (c *Cluster) Report() string {
 			}
 		}
 	}
-	return report.String()
+	t.Log(report.String())
 }
