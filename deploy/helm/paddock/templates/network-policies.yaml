@@ -2,6 +2,7 @@
 {{- $name := include "paddock.name" . }}
 {{- $policy := .Values.networkPolicy }}
 {{- $control := include "paddock.role" (list . "control") }}
+{{- $trial := print (include "paddock.role" (list . "sandbox")) "\npaddock.run/trial: \"true\"" }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -18,6 +19,29 @@ spec:
     - ports: [{protocol: TCP, port: 8701}]
       from:
         - podSelector:
+            matchLabels: {{- $control | nindent 14 }}
+    # `paddock selftest` runs its mock servers in a control pod, on free ports.
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ include "paddock.sandboxNamespace" . | quote }}}
+          podSelector:
+            matchLabels: {{- $trial | nindent 14 }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ $name }}-selftest
+  namespace: {{ include "paddock.sandboxNamespace" . | quote }}
+  labels: {{- include "paddock.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- $trial | nindent 6 }}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}}
+          podSelector:
             matchLabels: {{- $control | nindent 14 }}
 {{- range $role := list "node" "sandbox" }}
 ---
