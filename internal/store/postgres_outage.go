@@ -160,7 +160,8 @@ func (d *postgres) outcome(ctx context.Context, tx *pgTx, broke error) error {
 		err := d.reader.QueryRowContext(ctx, `SELECT coalesce(pg_xact_status($1::text::xid8), ''), `+serverLife, tx.id).Scan(&status, &life)
 		if status == "aborted" {
 			return broke
-		} else if status == "committed" && life == tx.life {
+		}
+		if status == "committed" && life == tx.life {
 			return nil
 		} else if status == "committed" || err != nil && !isAway(err) {
 			// After a crash, the ID of a transaction that never reached the disk is given to another.

@@ -54,7 +54,8 @@ func TestPostgres(t *testing.T) {
 
 func TestPostgresSchema(t *testing.T) {
 	t.Parallel()
-	ctx, url, path := t.Context(), harness.Postgres(t).Database(t), filepath.Join(t.TempDir(), "db")
+	server := harness.Postgres(t)
+	ctx, url, path := t.Context(), server.Database(t), filepath.Join(t.TempDir(), "db")
 	var replicas errgroup.Group
 	for range 4 {
 		replicas.Go(func() error {
@@ -88,6 +89,17 @@ func TestPostgresSchema(t *testing.T) {
 		}
 		_, err := pg.Exec(`UPDATE audit_events SET content = NULL`)
 		require.NoError(t, err)
+	})
+	t.Run("does without an extension", func(t *testing.T) {
+		const trigrams = `SELECT indexname FROM pg_indexes WHERE indexdef LIKE '%trgm%'`
+		require.Len(t, texts(t, pg, trigrams), 1)
+		url := server.Database(t)
+		db := plainly(t, "pgx", url)
+		_, err := db.Exec(`REVOKE CREATE ON DATABASE ` + texts(t, db, `SELECT current_database()`)[0] + ` FROM paddock`)
+		require.NoError(t, err)
+		_, err = openPostgres(t, url).Sandboxes(ctx, "a", store.SandboxFilter{Search: "word"}, store.Page{Limit: 1})
+		require.NoError(t, err)
+		require.Empty(t, texts(t, db, trigrams))
 	})
 	t.Run("shows no password", func(t *testing.T) {
 		for _, password := range []string{"hunter2", "hunter2%zz", "a@hunter2", "1/hunter2", "1?hunter2=", "1#hunter2", "a b hunter2"} {

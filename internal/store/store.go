@@ -47,7 +47,7 @@ type Store struct {
 	reader, pulse *sql.DB
 	// replica is the ID that it joined as, or "".
 	replica string
-	queues  queues
+	queues  *queues
 	// OnEvents, which is set before the first write, is told of the audit events that have been added.
 	OnEvents func([]*audit.Event)
 	// Prices, which are set by then too, are what usage is charged at.
