@@ -100,6 +100,11 @@ func (s *Store) Packs(ctx context.Context, key string) ([]*Pack, error) {
 		WHERE key_id = $1 AND leased_until = 0 AND condemned_at = 0 ORDER BY id`, key)
 }
 
+// CommittedPacks lists those of every key that have not been condemned, without their contents.
+func (s *Store) CommittedPacks(ctx context.Context) ([]*Pack, error) {
+	return all(ctx, s, scanPack, `SELECT id, team_id, key_id, size, damaged, NULL FROM packs WHERE leased_until = 0 AND condemned_at = 0 ORDER BY id`)
+}
+
 // PackIDs lists every pack that has a record.
 func (s *Store) PackIDs(ctx context.Context) ([]*string, error) {
 	return all(ctx, s, scanText, `SELECT id FROM packs`)

@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"bench", "test", "deploy"},
 	{"cmd"},
 	{"internal/cli"},
-	{"internal/server", "internal/doctor", "internal/selftest"},
+	{"internal/server", "internal/doctor", "internal/selftest", "internal/migrate"},
 	{"internal/api", "internal/e2b", "internal/mcp", "internal/ingress", "internal/web", "internal/telemetry"},
 	{"internal/edge"},
 	{"internal/control"},
