@@ -72,7 +72,7 @@ lint: .build/tools/golangci-lint .build/tools/protoc-gen-go .build/tools/ruff .b
 generate: .build/tools/protoc-gen-go .build/tools/ruff
 	cd proto && buf generate
 
-bench: bin/paddock code
+bench: bin/paddock code .build/tools/postgres
 	@scripts/packages.sh runc python3-venv
 	go run ./bench
 

@@ -66,6 +66,7 @@ func run(ctx context.Context, only string) error {
 		{"fork", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.fork},
 		{"rolling", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.rolling},
 		{"microvm", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.microVM},
+		{"scale", nil, b.scale},
 	} {
 		if !strings.Contains(part.name, only) {
 			continue

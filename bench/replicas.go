@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/server"
+	"github.com/paddock-run/paddock/internal/store"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// installation is two replicas in this process, on a database of their own.
+type installation struct {
+	url     string
+	db      *pgxpool.Pool
+	clients []*paddock.Client
+	// ids are those of the sandboxes that fill has added.
+	ids []string
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+func (in *installation) start(ctx context.Context, dir string, postgres *harness.PostgresServer, pods *simulated) (err error) {
+	ctx, in.stop = context.WithCancel(ctx)
+	key := filepath.Join(dir, "master.key")
+	if in.url, err = postgres.NewDatabase(); err != nil {
+		return err
+	} else if in.db, err = pgxpool.New(ctx, in.url); err != nil {
+		return err
+	} else if err := errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(key, []byte("paddock-master-key-1:"+strings.Repeat("0", 64)), 0o600)); err != nil {
+		return err
+	}
+	for _, name := range []string{"first", "second"} {
+		ready, ended := make(chan paddock.Endpoint, 1), make(chan error, 1)
+		config := server.Config{
+			Home: filepath.Join(dir, name), Cache: harness.Cache(), Storage: filepath.Join(dir, "store"), MasterKey: key, Database: in.url,
+			Cluster: server.Cluster{ReplicaAddress: "127.0.0.1:0"}, MaxSandboxes: 100_000, PoolSize: 2, PoolMax: 16, StartTimeout: time.Minute,
+			Network: network.Settings{Budget: policy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
+			Launch:  func(launch.Launcher) launch.Launcher { return pods }, Ready: func(e paddock.Endpoint) { ready <- e },
+		}
+		in.running.Go(func() { ended <- server.Run(ctx, config) })
+		select {
+		case err := <-ended:
+			return err
+		case e := <-ready:
+			client, err := paddock.NewClient(paddock.Options{URL: e.URL, APIKey: e.APIKey})
+			if in.clients = append(in.clients, client); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (in *installation) close() {
+	in.stop()
+	if in.running.Wait(); in.db != nil {
+		in.db.Close()
+	}
+}
+
+// fill writes n records of paused sandboxes straight to the database. Ten of them share each value of the label run.
+func (in *installation) fill(ctx context.Context, n int) error {
+	made, err := in.clients[0].Create(ctx, paddock.CreateRequest{})
+	if err != nil {
+		return err
+	}
+	db, err := store.OpenPostgres(ctx, in.url)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	like, err := db.AnyTeamsSandbox(ctx, made.ID)
+	for w := (store.Write{}); err == nil && len(in.ids) < n; {
+		box, i := *like, len(in.ids)
+		box.ID, box.Runner, box.Name, box.State, box.CreatedAt = ident.New(ident.Sandbox), ident.New(ident.Runner), fmt.Sprint("box-", i), sandbox.Paused, store.Now()
+		box.Lineage, box.Labels = box.ID, map[string]string{"run": fmt.Sprint(i / 10)}
+		if in.ids, w.Insert = append(in.ids, box.ID), append(w.Insert, &box); len(w.Insert) == 500 || len(in.ids) == n {
+			w, err = store.Write{}, db.Commit(ctx, w)
+		}
+	}
+	if err == nil { // as its own daemon would within a minute
+		_, err = in.db.Exec(ctx, "VACUUM ANALYZE")
+	}
+	return err
+}

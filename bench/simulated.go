@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"io/fs"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/launch"
+	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// simulated stands for a cluster's pods, so that control can be measured by itself. Its runners answer over loopback at once, and run nothing.
+type simulated struct {
+	// Remote is nil, for what no create and no delete calls.
+	launch.Remote
+	runnerpb.UnimplementedRunnerServiceHandler
+
+	listener net.Listener
+	runners  sync.Map
+}
+
+func simulate() (*simulated, error) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // it does not block
+	if err != nil {
+		return nil, err
+	}
+	s := &simulated{listener: listener}
+	_, handler := runnerpb.NewRunnerServiceHandler(s, rpc.HandlerOptions())
+	go (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(listener) //nolint:errcheck // it ends with its listener
+	return s, nil
+}
+
+func (*simulated) Largest() sandbox.Shape {
+	return sandbox.Shape{CPUs: 8, Memory: 32 << 30, Disk: sandbox.MaxDisk, Processes: sandbox.MaxProcesses}
+}
+func (*simulated) Enforcement() sandbox.Enforcement           { return sandbox.Enforcement{} }
+func (*simulated) Admit(context.Context, sandbox.Shape) error { return nil }
+func (*simulated) Provide(context.Context, sandbox.Isolation) (launch.Wall, error) {
+	return launch.Wall{}, nil
+}
+func (*simulated) Renew(context.Context, string, func() bool) error { return nil }
+func (*simulated) Term() time.Duration                              { return time.Minute }
+func (*simulated) Leaving(string) bool                              { return false }
+func (*simulated) Placed() []launch.Placed                          { return nil }
+
+func (s *simulated) Launch(_ context.Context, spec launch.Spec) error {
+	s.runners.Store(spec.ID, nil)
+	return nil
+}
+
+func (s *simulated) Inspect(_ context.Context, id string) (launch.Status, error) {
+	_, alive := s.runners.Load(id)
+	return launch.Status{Alive: alive, Gone: !alive}, nil
+}
+
+func (s *simulated) Dial(ctx context.Context, id string) (net.Conn, error) {
+	if _, alive := s.runners.Load(id); !alive {
+		return nil, errors.New("it has been removed")
+	}
+	return (&net.Dialer{}).DialContext(ctx, "tcp", s.listener.Addr().String())
+}
+
+func (*simulated) Stop(context.Context, string) (fs.FS, error) { return embed.FS{}, nil }
+
+func (s *simulated) Remove(_ context.Context, id string) error {
+	s.runners.Delete(id)
+	return nil
+}
+
+func (*simulated) Start(context.Context, *runnerpb.StartRequest) (*runnerpb.StartResponse, error) {
+	return &runnerpb.StartResponse{}, nil
+}
+
+func (*simulated) Claim(context.Context, *runnerpb.ClaimRequest) (*runnerpb.ClaimResponse, error) {
+	return &runnerpb.ClaimResponse{}, nil
+}
+
+func (*simulated) Activity(context.Context, *runnerpb.ActivityRequest) (*runnerpb.ActivityResponse, error) {
+	return &runnerpb.ActivityResponse{}, nil
+}
+
+func (*simulated) Events(ctx context.Context, req *runnerpb.EventsRequest) (*runnerpb.EventsResponse, error) {
+	if req.GetWait() {
+		<-ctx.Done()
+	}
+	return &runnerpb.EventsResponse{}, ctx.Err()
+}
+
+func (*simulated) Wait(ctx context.Context, _ *emptypb.Empty) (*runnerpb.WaitResponse, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
