@@ -81,13 +81,13 @@ func (s *Service) holdThere(ctx context.Context, box *sandbox.Sandbox, tried fun
 
 // freeze makes new calls wait, in every replica, until thaw is called.
 func (st *step) freeze(ctx context.Context) (thaw func()) {
-	thaw = st.seat.freeze()
+	here := st.seat.freeze()
 	if !st.box.State.Live() || st.Replicas.Here(st.box.Keeper) {
-		return thaw
+		return here
 	}
 	_, held, err := st.peers.freeze.Begin(ctx, st.box.Keeper, st.box.ID)
 	return func() {
-		if thaw(); err == nil {
+		if here(); err == nil {
 			held.End()
 		}
 	}
