@@ -67,7 +67,7 @@ func (s Span[In, Out]) Begin(ctx context.Context, replica string, in In) (out Ou
 	defer context.AfterFunc(ctx, done)()
 	rest, closer := io.Pipe()
 	context.AfterFunc(lasting, func() { _ = closer.Close() })
-	body, err := rpc.Do(lasting, s.group.client, whom, http.MethodPost, "https://"+p.address+s.route, io.MultiReader(bytes.NewReader(request), rest))
+	body, err := rpc.Do(lasting, s.group.client, whom, http.MethodPost, "https://"+p.address+s.route, io.MultiReader(bytes.NewReader(append(request, '\n')), rest))
 	if err != nil {
 		done()
 		return out, held, err
