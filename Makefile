@@ -43,7 +43,7 @@ harnesses: bin/paddock
 	@scripts/with-server.sh sh -ec 'for name in opencode claude-code codex gemini; do bin/paddock template prepare base+$$name; done'
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
-test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault
+test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault .build/tools/postgres
 	gotestsum --format=testname -- -count=1 -p=1 -timeout=25m -tags=slow $(TESTFLAGS) -run='^TestSlow' ./test/e2e ./internal/blob
 
 # The driver's suite, the tests of commands and files, and selftest, behind microVMs. It needs root.
