@@ -49,7 +49,7 @@ func (in *installation) start(ctx context.Context, dir string, postgres *harness
 		ready, ended := make(chan paddock.Endpoint, 1), make(chan error, 1)
 		config := server.Config{
 			Home: filepath.Join(dir, name), Cache: harness.Cache(), Storage: filepath.Join(dir, "store"), MasterKey: key, Database: in.url,
-			Cluster: server.Cluster{ReplicaAddress: "127.0.0.1:0"}, MaxSandboxes: 100_000, PoolSize: 2, PoolMax: 16, StartTimeout: time.Minute,
+			Cluster: server.Cluster{ReplicaAddress: "127.0.0.1:0"}, MaxSandboxes: server.NoLimit, PoolSize: 2, PoolMax: 16, StartTimeout: time.Minute,
 			Network: network.Settings{Budget: policy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
 			Launch:  func(launch.Launcher) launch.Launcher { return pods }, Ready: func(e paddock.Endpoint) { ready <- e },
 		}

@@ -94,7 +94,7 @@ func (a *app) root() *cobra.Command {
 		{"What sandboxes start from, and keep:", []*cobra.Command{a.templates(), a.volumes()}},
 		{"Pausing, branching and going back:", []*cobra.Command{a.pause(), a.resume(), a.fork(), a.rewind(), a.snapshots(), a.changes()}},
 		{"Network, secrets and the record:", []*cobra.Command{a.net(), a.secrets(), a.port(), a.audit(), a.webhooks()}},
-		{"The server:", []*cobra.Command{a.dashboard(), a.serve(), a.env(), a.doctor(), a.selftest(), a.shutdown(), a.storage(), a.keys(), a.teams(), a.showVersion()}},
+		{"The server:", []*cobra.Command{a.dashboard(), a.serve(), a.env(), a.doctor(), a.selftest(), a.shutdown(), a.storage(), a.migrate(), a.keys(), a.teams(), a.showVersion()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, command := range section.commands {

@@ -39,7 +39,12 @@ func (a *app) migrate() *cobra.Command {
 			return err
 		}
 		defer source.Close()
-		report, err := source.Move(ctx, migrate.Target{Database: database, Bucket: bucket, Progress: showCopying()})
+		report, err := source.Move(ctx, migrate.Target{
+			Database: database, Bucket: bucket, Progress: showCopying(),
+			Also: func(ctx context.Context, bucket blob.Bucket) error {
+				return config.Shelve(ctx, bucket, source.MasterKey)
+			},
+		})
 		if err != nil {
 			return err
 		}
@@ -52,7 +57,7 @@ func (a *app) migrate() *cobra.Command {
 	flags.StringVar(&database, "database", "", "the `URL` of an empty PostgreSQL database; PGPASSWORD may have its password")
 	flags.StringVar(&storage, "storage", "", "the `URL` of an empty S3 bucket or prefix")
 	flags.StringVar(&fromStorage, "from-storage", "", "the folder or `URL` that has the chunks now (default the server's storage)")
-	for _, name := range []string{"home", "master-key", "config"} {
+	for _, name := range []string{"home", "cache", "master-key", "config"} {
 		flags.AddFlag(s.flags.Lookup(name))
 	}
 	return cmd

@@ -48,7 +48,7 @@ func newSettings() *settings {
 	flags.StringVar(&c.TLSKey, "tls-key", "", "the PEM `file` of its key")
 	flags.BoolVar(&c.AllowPlaintext, "allow-plaintext", false, "serve beyond loopback with no TLS, as behind a proxy")
 	flags.StringVar(&c.PublicURL, "public-url", "", "the `URL` at which browsers reach the dashboard, if a proxy stands before it")
-	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes that run at once")
+	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes that run at once; with --kubernetes there is no limit unless it is given")
 	flags.Var(sizeFlag(&s.reserve), "reserve", "refuse new sandboxes when the host has less memory or disk space than this")
 	flags.IntVar(&c.PoolSize, "pool-size", 2, "sandboxes kept ready for each template and size in use; 0 turns pools off")
 	flags.IntVar(&c.PoolMax, "pool-max", 16, "sandboxes kept ready in all")
@@ -88,6 +88,9 @@ func (s *settings) resolve() (config server.Config, err error) {
 	c.Reserve, c.MaxTemplateSize, c.StartTimeout = int64(s.reserve), int64(s.maxTemplate), time.Duration(s.startTimeout)
 	if c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0 {
 		return config, errors.New("max-sandboxes and start-timeout must be above 0, and pool-size and pool-max at least 0")
+	}
+	if c.Cluster.Installation != "" && !s.flags.Changed("max-sandboxes") {
+		c.MaxSandboxes = server.NoLimit
 	}
 	c.Aliases = map[string]string{}
 	for _, alias := range s.aliases {

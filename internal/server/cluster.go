@@ -17,12 +17,14 @@ import (
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/launch/kube"
 	"github.com/paddock-run/paddock/internal/launch/local"
 	"github.com/paddock-run/paddock/internal/mtls"
 	"github.com/paddock-run/paddock/internal/shelf"
 	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/template"
 )
 
 // patience is how long a replica may be silent before the others take over its work.
@@ -50,11 +52,23 @@ func (i Installation) Shelf(ctx context.Context) (*shelf.Shelf, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--storage: %w", err)
 	}
-	return ShelfOf(bucket, i.MasterKey)
+	return shelfOf(bucket, i.MasterKey)
 }
 
-// ShelfOf returns the one that a master key's file has in a bucket.
-func ShelfOf(bucket blob.Bucket, masterKey string) (*shelf.Shelf, error) {
+// Shelve gives a cluster's bucket what this host's snapshots need beside their chunks, and the base template if it has that.
+func (c Config) Shelve(ctx context.Context, bucket blob.Bucket, masterKey string) error {
+	builtIns, _, loadErr := c.BuiltIns()
+	shared, err := shelfOf(bucket, masterKey)
+	if err := cmp.Or(loadErr, err); err != nil {
+		return err
+	}
+	if err := builtIns.Upload(ctx, shared, template.Default); err != nil && !fault.Is(err, fault.TemplateNotFound) {
+		return err
+	}
+	return local.Shelve(ctx, c.Home, shared)
+}
+
+func shelfOf(bucket blob.Bucket, masterKey string) (*shelf.Shelf, error) {
 	key, err := keyring.Derive(masterKey, "shelf")
 	if err != nil {
 		return nil, err

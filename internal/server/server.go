@@ -24,6 +24,9 @@ import (
 // DefaultMaxTemplateSize bounds a template's image, and each archive of its build when that is unpacked.
 const DefaultMaxTemplateSize = 20 << 30
 
+// NoLimit as MaxSandboxes leaves it to the quotas and the scheduler, and spares the teams' creates from waiting for each other.
+const NoLimit = store.NoLimit
+
 // Config is everything that an operator can set.
 type Config struct {
 	Home, Cache string

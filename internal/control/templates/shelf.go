@@ -3,9 +3,7 @@ package templates
 import (
 	"cmp"
 	"context"
-	"maps"
 	"os"
-	"slices"
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/template"
@@ -72,14 +70,4 @@ func (all *BuiltIns) Upload(ctx context.Context, shelf Shelf, name string) error
 		return fault.New(fault.TemplateNotFound, "the template %s has not been built on this host", name).Next("build it with `paddock template prepare %s`", name)
 	}
 	return all.shelve(ctx, shelf, all.recipes[name].portable, &status.Manifest)
-}
-
-// Built names those that are ready.
-func (all *BuiltIns) Built() (names []string) {
-	for _, name := range slices.Sorted(maps.Keys(all.recipes)) {
-		if status, _ := all.status(name); status.State == Ready {
-			names = append(names, name)
-		}
-	}
-	return names
 }

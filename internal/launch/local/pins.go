@@ -83,8 +83,9 @@ func (l *Launcher) PinRuntime(ctx context.Context) error {
 	return errors.Join(l.Shelf.Put(ctx, kernel), l.Shelf.Put(ctx, agent))
 }
 
-// Shelve copies the pins to a shelf, for a cluster that is to take over the snapshots.
-func (l *Launcher) Shelve(ctx context.Context, shelf Shelf) error {
+// Shelve copies the pins of a home to a shelf, for a cluster that is to take over the snapshots.
+func Shelve(ctx context.Context, home string, shelf Shelf) error {
+	l := &Launcher{options: Options{Dir: home}}
 	scratch, err := os.MkdirTemp("", "paddock-")
 	if err != nil {
 		return err
