@@ -48,7 +48,7 @@ func (s *Store) Commit(ctx context.Context, w Write) error {
 	if err != nil {
 		return err
 	}
-	err = s.together(ctx, of(teams...), func(ctx context.Context, tx transaction) error {
+	err = s.together(ctx, synced, of(teams...), func(ctx context.Context, tx transaction) error {
 		if err := w.apply(ctx, tx); err != nil || w.Update == nil {
 			return err
 		}

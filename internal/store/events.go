@@ -15,7 +15,11 @@ import (
 // the disk, so it survives a crash of the server at once, and one of the host
 // from the next other write on, such as that of a checkpoint.
 func (s *Store) AppendEvents(ctx context.Context, events ...*audit.Event) error {
-	return s.write(ctx, unsynced, nil, func(context.Context, transaction) error { return nil }, events)
+	var l locks
+	for _, e := range events {
+		l = append(l, of(e.Team)...)
+	}
+	return s.together(ctx, unsynced, l, func(context.Context, transaction) error { return nil }, events)
 }
 
 // tree is the Merkle tree of one team's log.

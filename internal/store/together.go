@@ -12,8 +12,9 @@ import (
 
 // A team's writes take turns, and each turn waits for the disk. So those that are waiting share one.
 
-// waiting is a synced write whose outcome is set by whichever caller has the turn.
+// waiting is a write whose outcome is set by whichever caller has the turn.
 type waiting struct {
+	mode   mode
 	fn     step
 	events []*audit.Event
 	done   bool
@@ -44,10 +45,10 @@ func (q *queues) take(name string) []*waiting {
 	return q.writes[name]
 }
 
-// together is transact, in one transaction with any others that have the same locks.
-func (s *Store) together(ctx context.Context, l locks, fn step, events []*audit.Event) error {
+// together is write, in one transaction with any others that have the same locks.
+func (s *Store) together(ctx context.Context, m mode, l locks, fn step, events []*audit.Event) error {
 	l = slices.Compact(slices.Sorted(slices.Values(l)))
-	name, own := strings.Join(l, "\n"), &waiting{fn: fn, events: events}
+	name, own := strings.Join(l, "\n"), &waiting{mode: m, fn: fn, events: events}
 	s.queues.add(name, own)
 	leave, _ := s.queues.turns.enter(context.WithoutCancel(ctx), name) // it fails only on a cancellation
 	defer leave()
@@ -60,15 +61,18 @@ func (s *Store) together(ctx context.Context, l locks, fn step, events []*audit.
 // transactAll gives each write the outcome that it would have had alone, in this order.
 func (s *Store) transactAll(ctx context.Context, l locks, writes []*waiting) {
 	var events []*audit.Event
+	m := unsynced
 	for _, w := range writes {
-		events = append(events, w.events...)
+		if events = append(events, w.events...); w.mode == synced {
+			m = synced
+		}
 	}
-	err := s.transact(ctx, l, func(ctx context.Context, tx transaction) (err error) {
+	err := s.write(ctx, m, l, func(ctx context.Context, tx transaction) (err error) {
 		for i := 0; i < len(writes) && err == nil; i++ {
 			err = writes[i].fn(ctx, tx)
 		}
 		return err
-	}, events...)
+	}, events)
 	// An outage is everyone's, and may leave it open whether they were made.
 	if half := len(writes) / 2; err != nil && half > 0 && !fault.Is(err, fault.Unavailable) {
 		s.transactAll(ctx, l, writes[:half])
