@@ -31,7 +31,7 @@ type (
 		Paging
 
 		Sandbox string `query:"sandbox" doc:"A name, or an ID that may be a deleted sandbox's"`
-		Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn"`
+		Reason  string `query:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move"`
 	}
 )
 

@@ -79,7 +79,7 @@ type Failure struct {
 	Message string `json:"message"`
 }
 
-// Enforcement says how each limit is enforced: cgroup_v1, cgroup_v2, polling, cpu_affinity or file_system_size.
+// Enforcement says how each limit is enforced: cgroup_v1, cgroup_v2, pod, polling, cpu_affinity or file_system_size.
 type Enforcement struct {
 	CPU       string `json:"cpu"`
 	Memory    string `json:"memory"`

@@ -115,7 +115,7 @@ export interface Failure {
   message: string;
 }
 
-/** How each limit is enforced: `cgroup_v1`, `cgroup_v2`, `polling`, `cpu_affinity` or `file_system_size`. */
+/** How each limit is enforced: `cgroup_v1`, `cgroup_v2`, `pod`, `polling`, `cpu_affinity` or `file_system_size`. */
 export interface Enforcement {
   cpu: string;
   memory: string;

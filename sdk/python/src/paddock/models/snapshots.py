@@ -16,7 +16,7 @@ class SnapshotInfo:
     lineage: str
     parent: str | None
     reason: str
-    """requested; or for an automatic one, rolling, pause, fork, rewind, start or turn."""
+    """requested; or for an automatic one, rolling, pause, fork, rewind, start, turn or move."""
     memory: bool
     """It has memory and processes, and not only files."""
     durable: bool
