@@ -86,7 +86,7 @@ func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.Copy, er
 	} else if users = slices.DeleteFunc(users, func(box *sandbox.Sandbox) bool { return !box.State.Live() }); len(users) > 0 {
 		return nil, errInUse(v, users).Next("write through the sandbox with `paddock cp`, or pause it first")
 	}
-	if err := s.checkUnlent(ctx, v); err != nil {
+	if err := s.checkUnlent(ctx, v.ID); err != nil {
 		return nil, err
 	}
 	o, err := s.checkOut(ctx, v.ID)

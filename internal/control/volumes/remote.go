@@ -1,11 +1,11 @@
 package volumes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/fault"
@@ -56,12 +56,10 @@ func (s *Service) Lend(ctx context.Context, runner string, v *runnerpb.Volume) e
 		return err
 	}
 	defer unlock()
-	// The last writer may have left more than could be stored at its end. A fork's branch has no record yet, and is here.
-	err = s.store(ctx, id, true, func(*sandbox.Snapshot) error {
-		_, err := s.refresh(ctx, id)
-		return err
-	})
-	if err == nil || fault.Is(err, fault.VolumeNotFound) {
+	if err = s.checkUnlent(ctx, id); err == nil {
+		_, err = s.checkOut(ctx, id)
+	}
+	if err == nil || fault.Is(err, fault.VolumeNotFound) { // a fork's branch has no record yet, and is here
 		err = s.exclusively(ctx, id, func(*state) error { return s.Remote.Send(ctx, runner, folderOf(id)) })
 	}
 	if err != nil || v.GetReadOnly() {
@@ -79,7 +77,7 @@ func (s *Service) pull(ctx context.Context, v *sandbox.Volume, head *sandbox.Sna
 	version := head
 	if err = blameDisk(ctx, s.Remote.Fetch(ctx, writer, folderOf(v.ID), volume.Room(v.Size))); err == nil {
 		version, err = s.advance(ctx, v, head)
-	} else if s.lost(ctx, writer, err) {
+	} else if s.lost(ctx, v.ID, writer, err) {
 		s.distrust(v.ID)
 		return head, s.Store.SetVolumeWriter(ctx, v.ID, "")
 	}
@@ -89,26 +87,29 @@ func (s *Service) pull(ctx context.Context, v *sandbox.Volume, head *sandbox.Sna
 	return version, err
 }
 
-// lost reports whether a writer that has failed to hand over its copy never will.
-func (s *Service) lost(ctx context.Context, writer string, failure error) bool {
-	if !fault.Is(failure, fault.Unavailable) {
+// lost reports whether a writer that has failed to hand over its copy never will. While it is a sandbox's, that is for the keeper to say.
+func (s *Service) lost(ctx context.Context, id, writer string, failure error) bool {
+	users, err := s.Store.Mounters(ctx, id)
+	if err != nil || slices.ContainsFunc(users, func(box *sandbox.Sandbox) bool { return box.Runner == writer && box.State.Live() }) {
+		return false
+	} else if !fault.Is(failure, fault.Unavailable) {
 		return errors.Is(failure, fs.ErrNotExist)
 	}
 	status, err := s.Remote.Inspect(ctx, writer)
 	return err == nil && !status.Alive
 }
 
-// checkUnlent keeps a write from outside from going behind the back of a runner that is being started or ended.
-func (s *Service) checkUnlent(ctx context.Context, v *sandbox.Volume) error {
+// checkUnlent keeps anyone from going behind the back of a writer that no live record names, as it is being started or ended.
+func (s *Service) checkUnlent(ctx context.Context, id string) error {
 	if s.Remote == nil {
 		return nil
 	}
-	if err := s.store(ctx, v.ID, true, func(*sandbox.Snapshot) error { return nil }); err != nil {
+	if err := s.store(ctx, id, true, func(*sandbox.Snapshot) error { return nil }); err != nil {
 		return err
 	}
-	writer, err := s.Store.VolumeWriter(ctx, v.ID)
+	writer, err := s.Store.VolumeWriter(ctx, id)
 	if writer != "" {
-		return fault.New(fault.VolumeInUse, "the volume %s is with a sandbox that is starting or stopping", cmp.Or(v.Name, v.ID)).Next("try again in a moment")
+		return fault.New(fault.VolumeInUse, "the volume %s is with a sandbox that is starting or stopping", id).Next("try again in a moment")
 	}
 	return err
 }
