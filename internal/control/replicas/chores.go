@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/paddock-run/paddock/internal/store"
 )
 
 // leadership is the lease of the replica that does the chores. It keeps that for life.
@@ -22,7 +24,7 @@ func (g *Group) nextUpset() <-chan struct{} {
 func (g *Group) Leads() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.Here(g.leader)
+	return g.leads || !g.Shared()
 }
 
 // Lead calls chore once this replica leads, unless ctx ends first.
@@ -40,7 +42,7 @@ func (g *Group) Lead(ctx context.Context, chore func(context.Context)) {
 		}
 	}
 	g.mu.Lock()
-	g.leader = g.ID
+	g.leader, g.leads = g.ID, true
 	g.mu.Unlock()
 	chore(ctx)
 }
@@ -68,4 +70,16 @@ func (g *Group) Repeat(ctx context.Context, what string, takeUp func(context.Con
 		}
 	})
 	return nil
+}
+
+// findLeader also sees to a lease that the database has lost in a crash, before it was synced.
+func (g *Group) findLeader(ctx context.Context) (string, error) {
+	led := g.Shared() && g.Leads()
+	leader, err := g.config.Store.Holder(ctx, leadership)
+	if err != nil || !led || leader == g.ID {
+		return leader, err
+	} else if won, err := g.config.Store.Acquire(ctx, leadership); won || err != nil {
+		return g.ID, err
+	}
+	return "", store.ErrDeposed
 }

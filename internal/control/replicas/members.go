@@ -167,7 +167,7 @@ func (m *member) beat(ctx context.Context) (left []*store.Replica, err error) {
 		rows, err = m.look(ctx)
 	}
 	if err == nil {
-		leader, err = db.Holder(ctx, leadership)
+		leader, err = m.findLeader(ctx)
 	}
 	// What has held up this one may have held up the others too.
 	was := m.still

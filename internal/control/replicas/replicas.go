@@ -58,6 +58,7 @@ type Group struct {
 	// beaten is when the last beat that worked was begun, and leader who led then.
 	beaten time.Time
 	leader string
+	leads  bool
 	// upset closes when a replica has gone, or the database has come back.
 	upset chan struct{}
 	// turns has a channel for each lock that is held here, which closes with its release. owed are leases yet to be given back.

@@ -67,20 +67,23 @@ func (f *Fleet) Renew(ctx context.Context, id string) error {
 	return f.Remote.Renew(ctx, id, f.Replicas.Fresh)
 }
 
-// Sustain renews a runner's lease until ctx ends.
+// Sustain goes on renewing it until ctx ends.
 func (f *Fleet) Sustain(ctx context.Context, id string) {
-	for failing := false; f.Remote != nil && ctx.Err() == nil; {
-		pause, err := f.Remote.Term()/8, f.Renew(ctx, id)
-		if err != nil && !failing && ctx.Err() == nil && f.Replicas.Fresh() {
-			slog.Warn("cannot renew a runner's lease", "runner", id, "error", err)
-		}
-		if failing = err != nil; failing {
-			pause = min(pause, time.Second)
+	for failing := false; f.Remote != nil; {
+		pause := f.Remote.Term() / 8
+		if failing {
+			pause = time.Second
 		}
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
+			return
 		}
+		err := f.Renew(ctx, id)
+		if err != nil && !failing && ctx.Err() == nil && f.Replicas.Fresh() {
+			slog.Warn("cannot renew a runner's lease", "runner", id, "error", err)
+		}
+		failing = err != nil
 	}
 }
 
