@@ -39,8 +39,9 @@ test-agents: bin/paddock harnesses .build/tools/gotestsum
 	@scripts/packages.sh git
 	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow $(TESTFLAGS) -run='^TestAgents' ./test/e2e
 
+HARNESSES ?= opencode claude-code codex gemini
 harnesses: bin/paddock
-	@scripts/with-server.sh sh -ec 'for name in opencode claude-code codex gemini; do bin/paddock template prepare base+$$name; done'
+	@scripts/with-server.sh sh -ec 'for name in $(HARNESSES); do bin/paddock template prepare base+$$name; done'
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault .build/tools/postgres
@@ -136,7 +137,7 @@ $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
 	scripts/conda.sh seaweedfs=4.18 $@
 
 .build/tools/postgres:
-	scripts/conda.sh postgresql=18 $@
+	scripts/postgres.sh $@
 
 .build/tools/vault:
 	scripts/conda.sh vault=1.21 $@
