@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math/rand/v2"
 	"net/http"
 	"path/filepath"
 	"runtime"
@@ -40,7 +39,7 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 	sized := map[int]*installation{few: {}, many: {}}
 	for n, in := range sized {
 		err := in.start(ctx, filepath.Join(b.dir, fmt.Sprint(n)), postgres, pods)
-		defer in.close() //nolint:gocritic // both are needed to the end
+		defer in.close()
 		if err == nil {
 			err = in.fill(ctx, n)
 		}
@@ -59,7 +58,11 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 		{"list by a label", func(_ *installation, i int) string { return fmt.Sprint("?label=run%3D", i/10) }},
 	} {
 		of := func(in *installation) sample {
-			return func() (time.Duration, error) { return in.get(ctx, read.path(in, rand.IntN(len(in.ids)))) }
+			i := 0
+			return func() (time.Duration, error) {
+				i = (i + 7919) % len(in.ids) // all over the table
+				return in.get(ctx, read.path(in, i))
+			}
 		}
 		if err := b.compareFor(5**rounds, "simulated: "+read.work+", of 100,000", of(sized[many]), "of 10,000", of(sized[few]), targetOf(1.5)); err != nil {
 			return err

@@ -8,7 +8,10 @@ import (
 )
 
 // The folders that control and a runner both have.
-const Captures, Volumes = "captures", "volumes"
+const (
+	Captures = "captures"
+	Volumes  = "volumes"
+)
 
 // Folder is a capture, or a volume's working copy.
 type Folder struct{ Kind, Name string }

@@ -15,7 +15,10 @@ import (
 )
 
 // The names of control's replicas, and of the nodes' caches. A runner's is its ID.
-const Control, Node = "control", "node"
+const (
+	Control = "control"
+	Node    = "node"
+)
 
 // File is where a pod has its identity.
 const File = "/run/paddock/identity/identity.pem"

@@ -13,14 +13,21 @@ const (
 	Port = 8702
 	// RunnerProtocol is what a TLS connection asks for that is meant for the runner itself.
 	RunnerProtocol = "paddock-runner"
-	// PartsDir has a read-only folder of the node's cache for each part that the pod needs, whose Content is that part.
-	PartsDir, Content = "/run/paddock/parts", "content"
+	// PartsDir has a read-only folder of the node's cache for each part that the pod needs.
+	PartsDir = "/run/paddock/parts"
+	// Content is the part itself, within its folder.
+	Content = "content"
 )
 
 // The routes. Pods outlive an upgrade of control, so none is ever changed.
 const (
-	RouteLaunch, RouteStatus, RouteLease, RouteStop, RouteExit = "/v1/launch", "/v1/status", "/v1/lease", "/v1/stop", "/v1/exit"
-	RouteFolders, RouteTouched                                 = "/v1/folders", "/v1/touched"
+	RouteLaunch  = "/v1/launch"
+	RouteStatus  = "/v1/status"
+	RouteLease   = "/v1/lease"
+	RouteStop    = "/v1/stop"
+	RouteExit    = "/v1/exit"
+	RouteFolders = "/v1/folders"
+	RouteTouched = "/v1/touched"
 )
 
 // Launch is a runner to start, once the node has its parts.
