@@ -22,6 +22,8 @@ type Spec struct {
 	GPU string
 	// Volumes says that it is to serve some.
 	Volumes bool
+	// Spare says that nobody is waiting for it.
+	Spare bool
 }
 
 // Wall is what new runners of one isolation would put up.

@@ -133,10 +133,7 @@ func (a *assembly) fleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	forget := func(string) {}
-	if pods, ok := launcher.(*kube.Launcher); ok {
-		forget = pods.Forget
-	}
+	pods, _ := launcher.(*kube.Launcher)
 	if config.Launch != nil {
 		launcher = config.Launch(launcher)
 	}
@@ -162,6 +159,10 @@ func (a *assembly) fleet(ctx context.Context) error {
 		return errors.Join(a.Log.Salvage(ctx, id, left), a.Volumes.Reclaim(ctx, id))
 	}
 	spares := pools.New(fleet, a.Replicas, config.PoolSize, config.PoolMax)
+	forget := func(string) {}
+	if pods != nil {
+		forget, pods.Crowded = pods.Forget, spares.Yield
+	}
 	err = a.Templates.Open(templates.Config{
 		Store: a.db, Planner: planner, Pools: spares, Ring: a.ring, Cool: host.Cool, Forget: forget, Replicas: a.Replicas,
 		Web: upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},

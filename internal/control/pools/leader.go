@@ -16,7 +16,7 @@ type leader struct {
 	take          replicas.Call[order, string]
 	putBack, want replicas.Call[order, struct{}]
 	status        replicas.Call[struct{}, []Status]
-	drop          func(image string)
+	drop, yield   func(string)
 }
 
 type order struct {
@@ -38,6 +38,7 @@ func (p *Pools) listen(g *replicas.Group) {
 		}),
 		status: replicas.Handle(g, "pools", func(context.Context, struct{}) ([]Status, error) { return p.status(), nil }),
 		drop:   g.Topic("image-gone", p.drop),
+		yield:  g.Topic("crowded", p.yield),
 	}
 }
 
@@ -68,6 +69,9 @@ func (p *Pools) Want(ctx context.Context, t *template.Manifest, kind Kind) {
 
 // Drop empties the pools of an image that is gone.
 func (p *Pools) Drop(image string) { p.leader.drop(image) }
+
+// Yield gives up the spare that is least wanted, for a sandbox that lacks room.
+func (p *Pools) Yield() { p.leader.yield("room") }
 
 // Status describes the pools.
 func (p *Pools) Status(ctx context.Context) []Status { return ask(ctx, p, p.leader.status, struct{}{}) }

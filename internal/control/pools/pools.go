@@ -24,7 +24,7 @@ const (
 	refillDelay = 150 * time.Millisecond
 	// unused is how long a pool lasts with no claim.
 	unused = time.Hour
-	// backoff is the pause after a spare could not be started.
+	// backoff is the pause after a spare could not be started, or a sandbox has lacked room.
 	backoff = 30 * time.Second
 )
 
@@ -56,6 +56,10 @@ type Pools struct {
 
 	mu    sync.Mutex
 	pools []*pool // the most recently used first
+	// crowded is when a sandbox last lacked room. owed spares are to go for that, and giveUp ends those that are starting.
+	crowded time.Time
+	owed    int
+	giveUp  map[*context.CancelFunc]bool
 }
 
 type pool struct {
@@ -70,7 +74,7 @@ type pool struct {
 
 // New returns empty pools. Run fills them.
 func New(fleet Fleet, group *replicas.Group, size, total int) *Pools {
-	p := &Pools{fleet: fleet, size: size, total: total, together: group.Shared(), wake: make(chan struct{}, 1)}
+	p := &Pools{fleet: fleet, size: size, total: total, together: group.Shared(), wake: make(chan struct{}, 1), giveUp: map[*context.CancelFunc]bool{}}
 	p.listen(group)
 	return p
 }
@@ -126,6 +130,19 @@ func (p *Pools) drop(image string) {
 		if pl.template.Image == image {
 			pl.used = time.Time{}
 		}
+	}
+	p.poke()
+}
+
+func (p *Pools) yield(subject string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if subject == replicas.Everything {
+		return
+	}
+	p.crowded, p.owed = time.Now(), p.owed+1
+	for cancel := range p.giveUp {
+		(*cancel)()
 	}
 	p.poke()
 }
@@ -192,22 +209,25 @@ func (p *Pools) step(ctx context.Context) bool {
 	if short == nil || p.fleet.Admit(ctx, short.kind.Shape) != nil {
 		return false
 	}
+	ctx, cancel := context.WithCancel(ctx)
 	p.mu.Lock()
-	short.starting++
+	short.starting, p.giveUp[&cancel] = short.starting+1, true
 	p.mu.Unlock()
-	if p.filling.Go(func() { p.fill(ctx, short) }); !p.together {
+	if p.filling.Go(func() { p.fill(ctx, short, &cancel) }); !p.together {
 		p.filling.Wait()
 	}
 	return true
 }
 
-func (p *Pools) fill(ctx context.Context, short *pool) {
+func (p *Pools) fill(ctx context.Context, short *pool, cancel *context.CancelFunc) {
+	defer (*cancel)()
 	id := ident.New(ident.Runner)
 	req := runner.StartRequest(short.template, short.kind.Shape)
 	req.Rehearse = true
-	err := p.fleet.Start(ctx, launch.Spec{ID: id, Isolation: short.kind.Isolation, Shape: short.kind.Shape, Image: short.template.Image}, req)
+	err := p.fleet.Start(ctx, launch.Spec{ID: id, Isolation: short.kind.Isolation, Shape: short.kind.Shape, Image: short.template.Image, Spare: true}, req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	delete(p.giveUp, cancel)
 	if short.starting--; err == nil {
 		short.spares = append(short.spares, id)
 		p.poke() // it may be one too many by now
@@ -220,6 +240,11 @@ func (p *Pools) fill(ctx context.Context, short *pool) {
 func (p *Pools) plan() (surplus []string, short *pool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for _, pl := range slices.Backward(p.pools) {
+		n := min(p.owed, len(pl.spares))
+		surplus, pl.spares, p.owed = append(surplus, pl.spares[:n]...), pl.spares[n:], p.owed-n
+	}
+	p.owed = 0
 	kept := 0
 	for i, pl := range p.pools {
 		share := p.share(i)
@@ -228,7 +253,7 @@ func (p *Pools) plan() (surplus []string, short *pool) {
 		}
 		if len(pl.spares) > share {
 			surplus, pl.spares = append(surplus, pl.spares[share:]...), pl.spares[:share]
-		} else if len(pl.spares)+pl.starting < share && short == nil && time.Since(pl.failed) >= backoff {
+		} else if len(pl.spares)+pl.starting < share && short == nil && min(time.Since(pl.failed), time.Since(p.crowded)) >= backoff {
 			short = pl
 		}
 	}

@@ -62,6 +62,9 @@ type Options struct {
 
 // Launcher implements launch.Remote.
 type Launcher struct {
+	// Crowded, if set, is called each second for each runner that somebody waits for, and that the cluster has no room for.
+	Crowded func()
+
 	options   Options
 	name      string
 	api       *api

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	core "k8s.io/api/core/v1"
 	status "k8s.io/apimachinery/pkg/api/errors"
@@ -41,6 +44,7 @@ func (l *Launcher) Launch(ctx context.Context, spec launch.Spec) error {
 	// Not cut short, which would leave it unknown whether there is a pod.
 	switch err = l.api.create(context.WithoutCancel(ctx), "pods", p); {
 	case status.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
+		l.askForRoom(spec)
 		return errNoRoom(err.Error())
 	case status.IsAlreadyExists(err):
 		return fmt.Errorf("the runner %s exists", spec.ID)
@@ -55,6 +59,15 @@ func (l *Launcher) Launch(ctx context.Context, spec launch.Spec) error {
 	return nil
 }
 
+// crowdedOut has the scheduler's words for a node that would do, but for its other pods.
+var crowdedOut = regexp.MustCompile(`Insufficient (cpu|memory)|Too many pods`)
+
+func (l *Launcher) askForRoom(spec launch.Spec) {
+	if l.Crowded != nil && !spec.Spare {
+		l.Crowded()
+	}
+}
+
 func errNoRoom(why string) error {
 	return fault.New(fault.HostFull, "the cluster has no room for the sandbox: %s", why).Next("pause or delete some, choose a smaller size, or add nodes").Retry(5 * time.Second)
 }
@@ -65,7 +78,13 @@ func (l *Launcher) start(ctx context.Context, p *core.Pod, parts []part, req pod
 		err = blame("make a pod's identity", l.api.create(ctx, "secrets", secret))
 	}
 	if err == nil {
-		p, err = l.await(ctx, p, func(p *core.Pod) bool { return p.Spec.NodeName != "" })
+		asking := rate.Sometimes{Interval: time.Second}
+		p, err = l.await(ctx, p, func(p *core.Pod) bool {
+			if p.Spec.NodeName == "" && crowdedOut.MatchString(describeState(p)) {
+				asking.Do(func() { l.askForRoom(req.Spec) })
+			}
+			return p.Spec.NodeName != ""
+		})
 	}
 	if err == nil {
 		err = l.stock(ctx, p.Spec.NodeName, parts)
