@@ -48,7 +48,7 @@ type Config struct {
 	CountThreads bool
 	// OwnCPUGroup is set where a cgroup gives the runner and its guest one share of the CPUs.
 	OwnCPUGroup bool
-	// Cold is set for a guest that cannot be checkpointed, and so neither starts from a warm one nor leaves one.
+	// Cold is set for a guest that is neither to start from a warm checkpoint nor to leave one.
 	Cold bool
 	// Beat, if set, is called about once a Pulse while the guest lives, so that a later server can tell when it died.
 	Beat func()

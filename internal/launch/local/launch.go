@@ -41,7 +41,7 @@ func (l *Launcher) launch(ctx context.Context, spec launch.Spec) error {
 	dir := l.dir(spec.ID)
 	config := runnerConfig{
 		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: runtime, CaptureDir: l.CaptureDir(), VolumeDir: l.VolumeDir(),
-		Cache: l.options.Cache, OwnImages: l.Images().Own, WarmDir: l.warmDir(), Rootless: rootless(), GPU: spec.GPU,
+		Cache: l.options.Cache, OwnImages: l.Images().Own, WarmDir: l.warmDir(), Rootless: rootless(), GPU: spec.GPU, Cold: l.options.Cold,
 	}
 	if spec.Isolation != sandbox.GVisor {
 		if err := spec.Isolation.Check(); err != nil {

@@ -47,6 +47,8 @@ type Options struct {
 	Reserve int64
 	MicroVM microvm.Settings
 	Kernel  Kernel
+	// Cold is for a place that only ever has one runner, so that none would use a checkpoint of its booted template.
+	Cold bool
 }
 
 // Launcher implements launch.Launcher.
@@ -214,6 +216,7 @@ type runnerConfig struct {
 	CaptureDir string           `json:"capture_dir"`
 	VolumeDir  string           `json:"volume_dir"`
 	GPU        string           `json:"gpu,omitempty"`
+	Cold       bool             `json:"cold,omitempty"`
 	// MicroVM is nil for gVisor.
 	MicroVM *microvm.Driver `json:"microvm,omitempty"`
 }

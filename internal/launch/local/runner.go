@@ -60,7 +60,7 @@ func Run(dir string) error {
 		CaptureDir:   config.CaptureDir,
 		VolumeDir:    config.VolumeDir,
 		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),
-		Cold:         config.GPU != "",
+		Cold:         config.GPU != "" || config.Cold,
 		Beat:         func() { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, time.Now()) },
 		CountThreads: !config.Cgroup.Has(cgroup.Pids),
 	}

@@ -106,7 +106,7 @@ func (p *pod) launch(ctx context.Context, req Launch) (none struct{}, err error)
 		}
 	}
 	host, err := local.New(local.Options{
-		Dir: p.Dir, Cache: cache, Runtime: runtime, MicroVM: p.MicroVM,
+		Dir: p.Dir, Cache: cache, Runtime: runtime, MicroVM: p.MicroVM, Cold: true,
 		Kernel: kernel.Source{Cache: cache, File: p.Kernel, BootImage: runtime.BootImage},
 	})
 	if err == nil && req.GPU != "" && !strings.HasPrefix(req.GPU, sandbox.StandIn) {
