@@ -20,6 +20,9 @@ const (
 	Node    = "node"
 )
 
+// Purpose is what an authority's seed is derived from the master key for.
+const Purpose = "cluster authority"
+
 // File is where a pod has its identity.
 const File = "/run/paddock/identity/identity.pem"
 

@@ -77,7 +77,7 @@ func shelfOf(bucket blob.Bucket, masterKey string) (*shelf.Shelf, error) {
 }
 
 func (i Installation) authority() (*mtls.Authority, error) {
-	seed, err := keyring.Derive(i.MasterKey, "cluster authority")
+	seed, err := keyring.Derive(i.MasterKey, mtls.Purpose)
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ func Run(t *testing.T, open func() launch.Launcher, base *template.Manifest) {
 	require.NoError(t, first.Admit(ctx, shape))
 	ids := []string{ident.New(ident.Runner), ident.New(ident.Runner)}
 	for _, id := range ids {
-		require.NoError(t, first.Launch(ctx, launch.Spec{ID: id, Shape: shape, Isolation: sandbox.GVisor}))
+		require.NoError(t, first.Launch(ctx, launch.Spec{ID: id, Shape: shape, Isolation: sandbox.GVisor, Image: base.Image}))
 		t.Cleanup(func() { require.NoError(t, first.Remove(context.WithoutCancel(ctx), id)) })
 	}
 	require.Error(t, first.Launch(ctx, launch.Spec{ID: ids[0], Shape: shape, Isolation: sandbox.GVisor}), "an ID is launched once")
