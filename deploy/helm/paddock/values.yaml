@@ -33,7 +33,7 @@ keys:
 
 # Where browsers reach the API and the dashboard, as https://paddock.example.com.
 publicURL: ""
-# The URL whose subdomains are sandboxes' ports, as https://ports.example.net.
+# The URL whose subdomains are sandboxes' ports, as https://ports.example.net. Without one they are on localhost:8700, for `kubectl port-forward`.
 portURL: ""
 # The image of Debian 13 that the built-in templates are made from. Empty leaves the setting out.
 debianImage: debian:13-slim
@@ -101,8 +101,8 @@ sandboxes:
   safeToEvict: true
   # false puts each pod in a user namespace, which needs containerd 2 or CRI-O, and Linux 6.3.
   hostUsers: true
-  # The runner's, with which it builds the wall. The guest has none of them.
-  capabilities: [SYS_ADMIN, NET_ADMIN, SYS_PTRACE, SYS_CHROOT, SETUID, SETGID, SETFCAP, SETPCAP, KILL, CHOWN, DAC_OVERRIDE]
+  # The runner's, with which it builds the wall. The guest has none of them. A microVM's pod gets CHOWN, KILL, SETFCAP and SETPCAP too.
+  capabilities: [SYS_ADMIN, NET_ADMIN, SYS_PTRACE, SYS_CHROOT, SETUID, SETGID, DAC_OVERRIDE]
   priorityClassName: ""
   affinity: {}
   podAnnotations: {}

@@ -17,7 +17,7 @@
   "pod-lease" .Values.sandboxes.lease
   "debian-image" .Values.debianImage
   "public-url" .Values.publicURL
-  "port-url" .Values.portURL
+  "port-url" (.Values.portURL | default (print (ternary "http" "https" (empty .Values.tls.existingSecret)) "://localhost:8700"))
   "gpu" (until (int .Values.gpu.count))
 -}}
 {{- if .Values.tls.existingSecret -}}

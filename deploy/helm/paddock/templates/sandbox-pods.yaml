@@ -45,7 +45,7 @@ template:
           runAsGroup: 0
           capabilities:
             drop: [ALL]
-            add: {{ toJson $all.capabilities }}
+            add: {{ concat $all.capabilities ($kind.capabilities | default list) | uniq | toJson }}
           # A runtime's own profiles refuse the mounts and the pivot_root that build the wall.
           appArmorProfile: {type: Unconfined}
           seccompProfile: {type: Localhost, localhostProfile: paddock/sandbox.json}
