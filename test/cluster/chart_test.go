@@ -13,16 +13,16 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func testChart(t *testing.T, c *rig.Cluster, r *rig.Release) {
+func testChart(t *testing.T, s *site) {
 	t.Run("an upgrade that changes nothing keeps the keys and the replicas", func(t *testing.T) {
-		master := r.Key(t, "master-key")
+		master := s.Key(t, "master-key")
 		require.Regexp(t, "^paddock-master-key-1:[0-9a-f]{64}$", master)
-		require.Regexp(t, "^pdk_[0-9a-f]{40}$", r.APIKey)
-		template := func() string { return c.Get("{.spec.template}", "deployment", rig.Name, "--namespace", rig.Name) }
+		require.Regexp(t, "^pdk_[0-9a-f]{40}$", s.APIKey)
+		template := func() string { return s.Get("{.spec.template}", "deployment", rig.Name, "--namespace", rig.Name) }
 		before := template()
-		r.Upgrade(t)
-		require.Equal(t, master, r.Key(t, "master-key"))
-		require.Equal(t, r.APIKey, r.Key(t, "operator-key"))
+		s.Upgrade(t)
+		require.Equal(t, master, s.Key(t, "master-key"))
+		require.Equal(t, s.APIKey, s.Key(t, "operator-key"))
 		require.Contains(t, before, "paddock.run/checksum")
 		require.Equal(t, before, template())
 	})
@@ -35,15 +35,15 @@ func testChart(t *testing.T, c *rig.Cluster, r *rig.Release) {
 			"create pods --namespace " + rig.Name:                         "no",
 			"get nodes":                                                   "no",
 		} {
-			ask := c.Command("kubectl", strings.Fields("auth can-i --as system:serviceaccount:paddock:paddock "+question)...)
+			ask := s.Command("kubectl", strings.Fields("auth can-i --as system:serviceaccount:paddock:paddock "+question)...)
 			require.Equal(t, answer+"\n", harness.Run(ask).Stdout, question)
 		}
 	})
 
 	every := []string{"template", "other", rig.Chart(), "--values", filepath.Join(rig.Chart(), "..", "every-option.yaml")}
 	t.Run("the API takes every option", func(t *testing.T) {
-		manifest := c.Helm(t, append(every, "--namespace", rig.Name)...)
-		apply := c.Command("kubectl", "apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "--filename=-")
+		manifest := s.Helm(t, append(every, "--namespace", rig.Name)...)
+		apply := s.Command("kubectl", "apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "--filename=-")
 		apply.Stdin = strings.NewReader(manifest)
 		result := harness.Run(apply)
 		require.Zero(t, result.Status, result.Stderr)
@@ -61,7 +61,7 @@ func testChart(t *testing.T, c *rig.Cluster, r *rig.Release) {
 			"sandboxes.namespace=default": "could mount the master key",
 			"publicURL=":                  "An Ingress needs publicURL",
 		} {
-			result := harness.Run(c.Command("helm", append(every, "--set", value)...))
+			result := harness.Run(s.Command("helm", append(every, "--set", value)...))
 			require.NotZero(t, result.Status, value)
 			require.Contains(t, result.Stderr, reason)
 		}

@@ -1,6 +1,6 @@
 //go:build slow
 
-// Package cluster tries Paddock on a real Kubernetes of two nodes.
+// Package cluster tries Paddock from its chart, with two replicas, on a real Kubernetes of two nodes.
 package cluster
 
 import (
@@ -15,11 +15,40 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// The parts share one cluster, and each leaves both nodes ready.
+// The parts share one installation. Each but the last leaves it whole, and can be run alone.
 func TestCluster(t *testing.T) {
-	c := rig.Start(t)
-	defer c.ReportFailure(t)
-	t.Run("rig", func(t *testing.T) { testRig(t, c) })
-	r := c.Install(t)
-	t.Run("chart", func(t *testing.T) { testChart(t, c, r) })
+	s := install(t)
+	for _, part := range []struct {
+		name  string
+		run   func(*testing.T, *site)
+		short bool
+	}{
+		{"chart", testChart, true},
+		{"selftest", testSelftest, true},
+		{"pools", testPools, false},
+		{"credentials", testCredentials, true},
+		{"orphans", testOrphans, false},
+		{"pause", testPause, true},
+		{"volumes", testVolumes, true},
+		{"drain", testDrain, true},
+		{"killed replica", testKilledReplica, true},
+		{"database away", testDatabaseAway, false},
+		{"storage away", testStorageAway, false},
+		// It shortens the lease, which those before it need and those after it wait out.
+		{"upgrade", testUpgrade, false},
+		{"cut-off node", testCutOffNode, false},
+		{"killed node", testKilledNode, false},
+		{"e2e", testEndToEnd, false},
+		{"records", testRecords, false},
+		{"migration", testMigration, false},
+	} {
+		t.Run(part.name, func(t *testing.T) {
+			if testing.Short() && !part.short {
+				t.Skip("it takes too long for -short; `make test-cluster` runs it")
+			}
+			defer s.ReportFailure(t)
+			s.awaitWhole(t)
+			part.run(t, s)
+		})
+	}
 }

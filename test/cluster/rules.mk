@@ -1,11 +1,11 @@
 .PHONY: test-cluster cluster cluster-reload cluster-tools
 
 # Paddock from its chart, on two real kubelets with PostgreSQL and S3. It needs root.
-test-cluster: image cluster-tools .build/tools/gotestsum
-	gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow $(TESTFLAGS) ./test/cluster
+test-cluster: image code cluster-tools .build/tools/gotestsum
+	gotestsum --format=testname -- -count=1 -timeout=60m -tags=slow $(TESTFLAGS) ./test/cluster
 
 # The same cluster, to debug by hand. VALUES names files of more values for the chart.
-cluster: image cluster-tools
+cluster: image code cluster-tools
 	go run ./test/cluster/up $(VALUES)
 
 cluster-reload: bin/paddock

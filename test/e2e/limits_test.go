@@ -134,7 +134,7 @@ time.sleep(600)`}})
 func TestCPULimit(t *testing.T) {
 	bothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{CPUs: 0.5})
-		limit := map[string]float64{"cgroup_v1": 0.5, "cgroup_v2": 0.5, "cpu_affinity": 1}[box.Enforcement.CPU]
+		limit := map[string]float64{"cgroup_v1": 0.5, "cgroup_v2": 0.5, "pod": 0.5, "cpu_affinity": 1}[box.Enforcement.CPU]
 		for range 3 {
 			start(t, box, paddock.CommandRequest{Script: "while :; do :; done", Background: true})
 		}

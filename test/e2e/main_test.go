@@ -2,7 +2,6 @@
 package e2e
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/selftest/mock"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -32,10 +30,7 @@ func TestMain(m *testing.M) {
 		shared, err = harness.New()
 	}
 	if err == nil {
-		world, err = mock.Start()
-	}
-	if err == nil {
-		err = cmp.Or(shared.Reach(world), shared.Start())
+		world, err = shared.Share()
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -56,6 +56,9 @@ type Server struct {
 	// User is who they run as, if not the caller.
 	User   *syscall.Credential
 	Client *paddock.Client
+
+	// remote is set if the server is a cluster's, and not this home's.
+	remote bool
 }
 
 // wallEnv passes on the caller's choice of wall, so that one suite tests each.
@@ -160,6 +163,9 @@ func (s *Server) Log() string {
 
 // Close shuts the home down and removes it.
 func (s *Server) Close() error {
+	if s.remote {
+		return os.RemoveAll(s.Dir)
+	}
 	if result := s.CLI("shutdown", "--force"); result.Status != 0 {
 		return fmt.Errorf("shutdown: %s", result.Stderr)
 	}

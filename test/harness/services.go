@@ -124,6 +124,15 @@ func S3(t *testing.T) *Service {
 func S3On(t *testing.T, host string) *Service {
 	t.Helper()
 	p := freePorts(t, 8)
+	// Whatever TMPDIR says, it makes a socket in /tmp for each port.
+	t.Cleanup(func() {
+		for _, port := range p {
+			sockets, _ := filepath.Glob("/tmp/seaweedfs-*-" + port + ".sock")
+			for _, name := range sockets {
+				_ = os.Remove(name)
+			}
+		}
+	})
 	s := newService(t, "weed", "server", "-dir=.", "-ip="+host, "-ip.bind="+host, "-master.telemetry=false", "-master.peers=none",
 		"-master.volumeSizeLimitMB=1024", "-volume.max=20", "-volume.minFreeSpace=0", "-master.port="+p[0], "-master.port.grpc="+p[1], "-volume.port="+p[2], "-volume.port.grpc="+p[3],
 		"-filer.port="+p[4], "-filer.port.grpc="+p[5], "-s3", "-s3.config=s3.json", "-s3.port="+p[6], "-s3.port.grpc="+p[7], "-s3.port.iceberg=0")

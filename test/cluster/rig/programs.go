@@ -75,6 +75,11 @@ func (c *Cluster) Get(jsonPath string, args ...string) string {
 // Await is harness.Await at a pace that suits running a program each time.
 func (c *Cluster) Await(t *testing.T, what string, done func() bool) {
 	t.Helper()
+	defer func(began time.Time) {
+		if waited := time.Since(began); waited > 3*time.Second {
+			t.Logf("waited %.0f s for %s", waited.Seconds(), what)
+		}
+	}(time.Now())
 	require.NoError(t, harness.Await(what, func() bool {
 		if done() {
 			return true

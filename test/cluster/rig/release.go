@@ -61,9 +61,18 @@ storage: {url: %q, accessKeyID: %q, secretAccessKey: %q}
 control: {extraEnv: [{name: AWS_EC2_METADATA_DISABLED, value: "true"}]}
 `, r.Database, r.S3.URL, env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"])}, values...)...)
 
-	r.URL = "http://" + c.Get("{.spec.clusterIP}:{.spec.ports[0].port}", "service", Name, "--namespace", Name)
 	r.APIKey = r.Key(t, "operator-key")
 	return r
+}
+
+// Upload gives the bucket built-in templates from this machine's cache, since the cluster has no way out to build them.
+func (r *Release) Upload(t *testing.T, templates ...string) {
+	t.Helper()
+	key := r.cluster.path("master.key")
+	require.NoError(t, os.WriteFile(key, []byte(r.Key(t, "master-key")), 0o600))
+	cmd := r.cluster.Command(filepath.Join(harness.Root(), "bin", "paddock"), append([]string{"template", "upload", "--storage", r.S3.URL, "--master-key", key}, templates...)...)
+	cmd.Env = append(append(cmd.Env, r.S3.Env...), "PADDOCK_CACHE="+harness.Cache())
+	output(t, cmd)
 }
 
 // Upgrade applies the chart again, with more values over all those given so far. It waits for no pod.
@@ -75,6 +84,7 @@ func (r *Release) Upgrade(t *testing.T, values ...string) {
 		r.values = append(r.values, "--values", file)
 	}
 	r.cluster.Helm(t, append([]string{"upgrade", "--install", Name, Chart(), "--namespace", Name, "--create-namespace"}, r.values...)...)
+	r.URL = "http://" + r.cluster.Get("{.spec.clusterIP}:{.spec.ports[0].port}", "service", Name, "--namespace", Name)
 }
 
 // Key reads master-key or operator-key from the chart's Secret.

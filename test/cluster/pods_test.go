@@ -1,0 +1,71 @@
+//go:build slow
+
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	core "k8s.io/api/core/v1"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/cluster/rig"
+)
+
+// spares counts the pods in the pools, or is -1 while one is being filled.
+func (s *site) spares(t *testing.T) (n int) {
+	t.Helper()
+	info, err := s.client.Server(t.Context())
+	require.NoError(t, err)
+	for _, pool := range info.Pools {
+		if n += pool.Ready; pool.Ready != pool.Size {
+			return -1
+		}
+	}
+	return n
+}
+
+func testPools(t *testing.T, s *site) {
+	b := s.create(t, paddock.CreateRequest{})
+	for _, replica := range s.replicas(t) {
+		s.Await(t, "the pools to fill", func() bool { return s.spares(t) > 0 })
+		waiting := names(s.pods(t, "sandbox"))
+		b = s.createOn(t, s.direct(t, replica, -1), paddock.CreateRequest{})
+		require.Contains(t, waiting, b.pod().Name, "its pod was there before it was asked for")
+		require.Equal(t, b.ID, b.sh("hostname"))
+	}
+
+	p := b.pod()
+	limits, requests := p.Spec.Containers[0].Resources.Limits, p.Spec.Containers[0].Resources.Requests
+	require.InDelta(t, b.CPUs, limits.Cpu().AsApproximateFloat64(), 0.001)
+	require.InDelta(t, b.CPUs/100, requests.Cpu().AsApproximateFloat64(), 0.002)
+	require.Greater(t, limits.Memory().Value(), int64(b.Memory))
+	require.Less(t, requests.Memory().Value(), int64(b.Memory))
+
+	require.NoError(t, b.Delete(t.Context()))
+	s.Await(t, "its pod and its identity to go", func() bool {
+		return s.Kubectl(t, "get", "pods,secrets", p.Name, "--namespace", rig.Sandboxes, "--ignore-not-found") == ""
+	})
+}
+
+// An orphan is what a replica leaves that dies between making a pod and recording it.
+func testOrphans(t *testing.T, s *site) {
+	b := s.create(t, paddock.CreateRequest{}).count()
+	for _, pod := range [][2]string{{"neighbour", "another"}, {"orphan", rig.Name}} {
+		s.Apply(t, fmt.Sprintf(`
+apiVersion: v1
+kind: Pod
+metadata:
+  name: %s
+  namespace: %s
+  labels: {paddock.run/installation: %s, paddock.run/role: sandbox, paddock.run/replica: gone}
+spec: {terminationGracePeriodSeconds: 0, containers: [{name: sandbox, image: %q}]}`, pod[0], rig.Sandboxes, pod[1], rig.Busybox))
+	}
+	defer s.Kubectl(t, "delete", "pod", "neighbour", "--namespace", rig.Sandboxes, "--ignore-not-found")
+	s.Await(t, "the orphan to be collected", func() bool { return !s.hasPod(t, "orphan") })
+	require.True(t, slices.ContainsFunc(s.pods(t, "sandbox"), func(p core.Pod) bool { return p.Name == "neighbour" && p.DeletionTimestamp == nil }))
+	b.add(1, 2)
+	b.requireUndisturbed()
+}
