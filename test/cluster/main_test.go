@@ -25,6 +25,8 @@ func TestCluster(t *testing.T) {
 	}{
 		{"chart", testChart, true},
 		{"selftest", testSelftest, true},
+		{"launcher", testLauncher, false},
+		{"templates", testTemplates, false},
 		{"pools", testPools, false},
 		{"credentials", testCredentials, true},
 		{"orphans", testOrphans, false},
@@ -40,6 +42,7 @@ func TestCluster(t *testing.T) {
 		{"killed node", testKilledNode, false},
 		{"e2e", testEndToEnd, false},
 		{"records", testRecords, false},
+		{"restore", testRestore, false},
 		{"migration", testMigration, false},
 	} {
 		t.Run(part.name, func(t *testing.T) {

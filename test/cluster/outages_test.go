@@ -100,14 +100,19 @@ func testStorageAway(t *testing.T, s *site) {
 	require.Equal(t, containers(replicas), containers(s.replicas(t)))
 }
 
-// testRecords looks at what the parts before it have left.
-func testRecords(t *testing.T, s *site) {
+func (s *site) requireSound(t *testing.T) {
+	t.Helper()
 	report, err := s.client.CheckStorage(t.Context(), false)
 	require.NoError(t, err)
 	require.Empty(t, report.Problems)
 	verdict, err := s.client.VerifyAudit(t.Context(), "", paddock.VerifyRequest{})
 	require.NoError(t, err)
 	require.True(t, verdict.Verified, verdict.Error)
+}
+
+// testRecords looks at what the parts before it have left.
+func testRecords(t *testing.T, s *site) {
+	s.requireSound(t)
 	s.Await(t, "no pod to be left but the pools'", func() bool { return s.spares(t) == len(s.pods(t, "sandbox")) })
 	require.NotRegexp(t, `(?m)panic|fatal error:`, s.PodLogs())
 }

@@ -65,12 +65,18 @@ control: {extraEnv: [{name: AWS_EC2_METADATA_DISABLED, value: "true"}]}
 	return r
 }
 
+// MasterKeyFile writes the master key where programs outside the cluster can read it.
+func (r *Release) MasterKeyFile(t *testing.T) string {
+	t.Helper()
+	file := r.cluster.path("master.key")
+	require.NoError(t, os.WriteFile(file, []byte(r.Key(t, "master-key")), 0o600))
+	return file
+}
+
 // Upload gives the bucket built-in templates from this machine's cache, since the cluster has no way out to build them.
 func (r *Release) Upload(t *testing.T, templates ...string) {
 	t.Helper()
-	key := r.cluster.path("master.key")
-	require.NoError(t, os.WriteFile(key, []byte(r.Key(t, "master-key")), 0o600))
-	cmd := r.cluster.Command(filepath.Join(harness.Root(), "bin", "paddock"), append([]string{"template", "upload", "--storage", r.S3.URL, "--master-key", key}, templates...)...)
+	cmd := r.cluster.Command(filepath.Join(harness.Root(), "bin", "paddock"), append([]string{"template", "upload", "--storage", r.S3.URL, "--master-key", r.MasterKeyFile(t)}, templates...)...)
 	cmd.Env = append(append(cmd.Env, r.S3.Env...), "PADDOCK_CACHE="+harness.Cache())
 	output(t, cmd)
 }
