@@ -42,7 +42,7 @@ func testKilledReplica(t *testing.T, s *site) {
 		return nil
 	})
 	require.NoError(t, err)
-	require.Equal(t, []any{true, "completed", "\nbegun\ndone\n"}, []any{killed, turn.State, turn.Reply}, turn.Error)
+	require.Equal(t, []any{true, "completed", "begun\ndone\n"}, []any{killed, turn.State, turn.Reply}, turn.Error)
 	require.Len(t, numbers, int(turn.Events))
 	for i, number := range numbers {
 		require.EqualValues(t, i+1, number, "no event is missed or repeated")

@@ -2,6 +2,7 @@
 
 # Paddock from its chart, on two real kubelets with PostgreSQL and S3. It needs root.
 test-cluster: image code cluster-tools .build/tools/gotestsum
+	@go list -deps -test ./test/e2e >/dev/null # it is built where no module can be fetched
 	gotestsum --format=testname -- -count=1 -timeout=60m -tags=slow $(TESTFLAGS) ./test/cluster
 
 # The same cluster, to debug by hand. VALUES names files of more values for the chart.
