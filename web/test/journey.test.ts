@@ -236,3 +236,32 @@ test("a terminal survives a flood, and lets its sandbox pause and go on", async 
   await press(page, "New shell");
   await see(page.getByText("Connected", { exact: true }));
 });
+
+test("a key that is pressed while a terminal skips ahead is not lost", { timeout: 240_000 }, async (t) => {
+  const box = await client.sandboxes.create();
+  const page = await visit(t, "/sandboxes");
+  let gathered: Buffer[] | undefined;
+  let letGo = (): void => undefined;
+  await page.routeWebSocket(/terminal/, (socket) => {
+    const server = socket.connectToServer();
+    // All at once, which is more than it will draw, however quick it is.
+    server.onMessage((message) => {
+      if (!gathered) return socket.send(message);
+      gathered.push(Buffer.from(message));
+      if (gathered.reduce((size, piece) => size + piece.length, 0) < 4_300_000) return;
+      // What comes first after a key is drawn there and then.
+      for (const data of [...gathered.splice(0, 1), Buffer.concat(gathered)]) socket.send(data);
+      gathered = undefined;
+    });
+    socket.onClose(() => void server.close().then(letGo));
+  });
+  await page.goto(address(`/sandboxes/${box.id}/terminal`));
+  const screen = page.locator(".xterm-rows");
+  await see(screen.getByText("$"));
+  gathered = [];
+  const closed = new Promise<void>((resolve) => (letGo = resolve));
+  await page.keyboard.type("head -c 4300000 /dev/zero; read -r word; echo heard-$word\n");
+  await closed;
+  await page.keyboard.type("this\n");
+  await see(screen.getByText("heard-this"));
+});

@@ -4,13 +4,12 @@ import { save, saved } from "../data/saved";
 import { passing, session } from "../data/session";
 import { sleep } from "../data/streams";
 import { ifAwake } from "../sandboxes/awake";
+import { Keyboard } from "./keyboard";
 
 /** How much of a shell's past is drawn on coming back to it. */
 const replay = 256 * 1024;
 /** With this much not yet drawn, it lets go and skips ahead, since a socket cannot be slowed. */
 const backlog = 4 * 1024 * 1024;
-/** The server takes no more in one message. */
-const piece = 32 * 1024;
 /** A live shell keeps its sandbox from being idle, so one that has been left at its prompt ends. */
 const env = { TMOUT: "3600" };
 
@@ -40,6 +39,7 @@ function relay(
   shell: CommandInfo,
   from: number,
   terminal: Terminal,
+  keyboard: Keyboard,
   signal: AbortSignal,
   connected: () => void,
 ): Promise<number | null> {
@@ -48,20 +48,12 @@ function relay(
   const socket = new WebSocket(url, ["paddock", session.get().token ?? ""]);
   socket.binaryType = "arraybuffer";
   let [received, drawn, ended] = [from, from, false];
-  const send = (data: Uint8Array<ArrayBuffer>): void => {
-    // What the terminal answers to the questions in an old output must not be typed again.
-    if (socket.readyState !== WebSocket.OPEN || drawn < shell.stdoutBytes) return;
-    for (let at = 0; at < data.length; at += piece) socket.send(data.subarray(at, at + piece));
-  };
+  keyboard.replaying = drawn < shell.stdoutBytes;
   const resize = (): void => {
     if (socket.readyState === WebSocket.OPEN)
       socket.send(JSON.stringify({ type: "resize", cols: terminal.cols, rows: terminal.rows }));
   };
-  const listeners = [
-    terminal.onData((text) => send(new TextEncoder().encode(text))),
-    terminal.onBinary((text) => send(Uint8Array.from(text, (character) => character.charCodeAt(0)))),
-    terminal.onResize(resize),
-  ];
+  const resizes = terminal.onResize(resize);
   const close = (): void => socket.close();
   signal.addEventListener("abort", close);
   socket.onmessage = ({ data }: MessageEvent<string | ArrayBuffer>) => {
@@ -70,15 +62,22 @@ function relay(
       ended ||= type === "exit";
       if (type !== "start") return;
       resize();
+      keyboard.attach(socket);
       return connected();
     }
     received += data.byteLength;
-    terminal.write(new Uint8Array(data), () => (drawn += data.byteLength));
-    if (received - drawn > backlog) close();
+    terminal.write(new Uint8Array(data), () => {
+      drawn += data.byteLength;
+      // What an earlier socket left undrawn says nothing of the next one's replay.
+      if (socket.readyState === WebSocket.OPEN) keyboard.replaying = drawn < shell.stdoutBytes;
+    });
+    if (received - drawn <= backlog) return;
+    keyboard.hold();
+    close();
   };
   return new Promise((resolve) => {
     socket.onclose = () => {
-      for (const listener of listeners) listener.dispose();
+      resizes.dispose();
       signal.removeEventListener("abort", close);
       resolve(ended ? null : received);
     };
@@ -100,12 +99,15 @@ export async function runShell(
   };
   let shell = (await running(box)) ?? (await start());
   let offset: number | null = 0;
+  const keyboard = new Keyboard(terminal);
+  signal.addEventListener("abort", () => keyboard.dispose());
   while (!signal.aborted) {
     offset = await relay(
       box,
       shell,
       Math.max(offset, shell.stdoutStart, shell.stdoutBytes - replay),
       terminal,
+      keyboard,
       signal,
       () => connected(true),
     );
