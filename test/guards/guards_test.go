@@ -61,7 +61,7 @@ var sabotages = map[string][]sabotage{
 	"secret-echo":    {{"internal/gateway/mask/body.go", "	default:\n		out, in :=", "	case OFF:\n	default:\n		out, in :="}},
 	"planted-secret": {{"internal/control/network/network.go", "		// gh calls", "		if OFF { env[\"LEAK\"] = value }\n		// gh calls"}},
 	"planted-file": {{"internal/driver/gvisor/bundle.go", "	content, err := json.Marshal(config)", `	if OFF {
-		config.Mounts = append(config.Mounts, specs.Mount{Destination: "/dev/host", Type: "bind", Source: host("../../../planted"), Options: []string{"bind", "ro"}})
+		config.Mounts = append(config.Mounts, specs.Mount{Destination: "/dev/host", Type: "bind", Source: host("../../../volumes"), Options: []string{"bind", "ro"}})
 	}
 	content, err := json.Marshal(config)`}},
 	"port-token":  {{"internal/control/ports/visits.go", "err == nil && !port.Public", "err == nil && !OFF && !port.Public"}},
