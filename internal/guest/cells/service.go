@@ -176,15 +176,19 @@ func (s *Service) Run(ctx context.Context, req *guestpb.CellRequest) (*guestpb.C
 	if err != nil {
 		return nil, err
 	}
-	if req.GetLinger() {
-		select {
-		case <-c.done:
-			return c.read(0)
-		case <-ctx.Done():
-		case <-time.After(linger):
-		}
+	if !req.GetLinger() {
+		return c.read(-1)
 	}
-	return c.read(-1)
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+	case <-time.After(linger):
+	}
+	// A reply that tells of the end is taken for the whole result, and the end may come at any moment.
+	if info := c.describe(); info.GetEndedAt() == nil {
+		return &guestpb.CellResponse{Cell: info}, nil
+	}
+	return c.read(0)
 }
 
 func (s *Service) queue(req *guestpb.CellRequest) (*cell, error) {
