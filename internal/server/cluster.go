@@ -76,7 +76,8 @@ func shelfOf(bucket blob.Bucket, masterKey string) (*shelf.Shelf, error) {
 	return shelf.New(bucket, key)
 }
 
-func (i Installation) authority() (*mtls.Authority, error) {
+// Authority issues the identities of its replicas, nodes and pods.
+func (i Installation) Authority() (*mtls.Authority, error) {
 	seed, err := keyring.Derive(i.MasterKey, mtls.Purpose)
 	if err != nil {
 		return nil, err
@@ -93,7 +94,7 @@ func openDatabase(ctx context.Context, config Config, deposed func()) (*store.St
 	host, _ := os.Hostname()
 	member := replicas.Config{Address: replicas.Host + host + ":" + config.Home, Patience: patience, Deposed: deposed}
 	if address := config.Cluster.ReplicaAddress; address != "" {
-		authority, err := config.installation().authority()
+		authority, err := config.installation().Authority()
 		if err == nil {
 			member.Identity, err = authority.Identity(mtls.Control)
 		}
@@ -122,7 +123,7 @@ func (a *assembly) launcher(ctx context.Context, host *local.Launcher, builtIns 
 	if c.Installation == "" {
 		return host, nil
 	}
-	authority, authorityErr := a.config.installation().authority()
+	authority, authorityErr := a.config.installation().Authority()
 	shared, err := a.config.installation().Shelf(ctx)
 	if err := cmp.Or(authorityErr, err); err != nil {
 		return nil, err

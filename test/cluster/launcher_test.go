@@ -10,12 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/bundle"
-	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/launch/kube"
 	"github.com/paddock-run/paddock/internal/launch/launchtest"
 	"github.com/paddock-run/paddock/internal/launch/local"
-	"github.com/paddock-run/paddock/internal/mtls"
 	"github.com/paddock-run/paddock/internal/server"
 	"github.com/paddock-run/paddock/test/cluster/rig"
 	"github.com/paddock-run/paddock/test/harness"
@@ -27,10 +25,8 @@ func testLauncher(t *testing.T, s *site) {
 		name, value, _ := strings.Cut(entry, "=")
 		t.Setenv(name, value)
 	}
-	key := s.MasterKeyFile(t)
-	seed, err := keyring.Derive(key, mtls.Purpose)
-	require.NoError(t, err)
-	authority, err := mtls.NewAuthority(seed)
+	installation := server.Installation{Storage: s.S3.URL, MasterKey: s.MasterKeyFile(t)}
+	authority, err := installation.Authority()
 	require.NoError(t, err)
 	base, err := harness.Base()
 	require.NoError(t, err)
@@ -40,7 +36,7 @@ func testLauncher(t *testing.T, s *site) {
 	launchtest.Run(t, func() launch.Launcher {
 		host, err := local.New(local.Options{Dir: t.TempDir(), Cache: harness.Cache(), Runtime: runtime})
 		require.NoError(t, err)
-		host.Shelf, err = server.Installation{Storage: s.S3.URL, MasterKey: key}.Shelf(t.Context())
+		host.Shelf, err = installation.Shelf(t.Context())
 		require.NoError(t, err)
 		launcher, err := kube.Open(t.Context(), kube.Options{
 			Settings: kube.Settings{Installation: rig.Sandboxes + "/" + rig.Name, CPUShare: 0.01, MemoryShare: 0.1, MaxCPUs: 1, MaxMemory: 1 << 30, Lease: time.Minute},

@@ -30,9 +30,7 @@ func testRestore(t *testing.T, s *site) {
 	s.Kubectl(t, "scale", "--namespace", rig.Name, "deployment/"+rig.Name, "--replicas=0")
 	s.Await(t, "the replicas to stop", func() bool { return len(s.replicas(t)) == 0 })
 	s.Kubectl(t, "delete", "pods", "--namespace", rig.Sandboxes, "--selector=paddock.run/role=sandbox", "--grace-period=1")
-	empty, err := s.Postgres.NewDatabase()
-	require.NoError(t, err)
-	s.Database = empty
+	s.Database = s.Postgres.Database(t)
 	postgres("pg_restore", "--no-owner", "--exit-on-error", "--dbname="+s.Database, "backup")
 	s.Upgrade(t, "database: {url: '"+s.Database+"'}")
 	s.awaitWhole(t)
