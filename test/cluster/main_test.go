@@ -42,6 +42,7 @@ func TestCluster(t *testing.T) {
 		{"killed node", testKilledNode, false},
 		{"e2e", testEndToEnd, false},
 		{"records", testRecords, false},
+		{"kinds", testKinds, false},
 		{"restore", testRestore, false},
 		{"migration", testMigration, false},
 	} {

@@ -1,7 +1,7 @@
 .PHONY: test-cluster cluster cluster-reload cluster-tools
 
 # Paddock from its chart, on two real kubelets with PostgreSQL and S3. It needs root.
-test-cluster: image code cluster-tools .build/tools/gotestsum
+test-cluster: image $(if $(filter -short,$(TESTFLAGS)),,image-microvm) code cluster-tools .build/tools/gotestsum
 	@go list -deps -test ./test/e2e >/dev/null # it is built where no module can be fetched
 	gotestsum --format=testname -- -count=1 -timeout=60m -tags=slow $(TESTFLAGS) ./test/cluster
 

@@ -101,7 +101,7 @@ sandboxes:
   safeToEvict: true
   # false puts each pod in a user namespace, which needs containerd 2 or CRI-O, and Linux 6.3.
   hostUsers: true
-  # The runner's, with which it builds the wall. The guest has none of them. A microVM's pod gets CHOWN, KILL, SETFCAP and SETPCAP too.
+  # The runner's, with which it builds the wall. The guest has none of them. A microVM's pod gets CHOWN, FOWNER, KILL, SETFCAP and SETPCAP too.
   capabilities: [SYS_ADMIN, NET_ADMIN, SYS_PTRACE, SYS_CHROOT, SETUID, SETGID, DAC_OVERRIDE]
   priorityClassName: ""
   affinity: {}
@@ -121,7 +121,7 @@ microvm:
   enabled: false
   # kvm, or tcg to emulate. That is for tests, and is no security boundary.
   accel: kvm
-  # By default the chart's with "-microvm" after its repository, which `make image-microvm` builds.
+  # By default the chart's with "-microvm" after its repository, which `make image-microvm` writes to .build/image-microvm.tar.
   image: ""
   nodeSelector: {}
   tolerations: []
