@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -40,9 +41,9 @@ type bareGuest struct {
 	agent   *guestapi.Client
 }
 
-func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox, script string) (*bare, error) {
+func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, error) {
 	runtime, unpackErr := bundle.Unpack(harness.Cache())
-	base, err := harness.Base()
+	base, err := harness.Template(like.Template)
 	if err := errors.Join(unpackErr, err); err != nil {
 		return nil, err
 	}
@@ -55,8 +56,8 @@ func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox, script str
 		return nil, err
 	}
 	settings := &guestpb.Settings{Hostname: "bare", User: base.User, Env: base.Env, Memory: shape.Memory, MaxProcesses: int32(shape.Processes)}
-	if err = harness.Await("the guest", func() bool { return errOf(twin.parent.agent.Agent.Configure(ctx, settings)) == nil }); err == nil {
-		_, err = twin.parent.run(ctx, &guestpb.StartRequest{Script: script})
+	if err = harness.Await("the guest", func() bool { return errOf(twin.parent.agent.Agent.Configure(ctx, settings)) == nil }); err == nil && base.Warm["python"] != "" {
+		_, err = twin.parent.cell(ctx, base.Warm["python"])
 	}
 	if err != nil {
 		return nil, errors.Join(err, twin.close())
@@ -90,6 +91,36 @@ func (g *bareGuest) run(ctx context.Context, req *guestpb.StartRequest) (string,
 	return string(res.GetStdout()), err
 }
 
+func (g *bareGuest) cell(ctx context.Context, code string) (value string, err error) {
+	id := ident.New(ident.Cell)
+	in := &guestpb.ContextRequest{Id: ident.New(ident.Context), Name: "python", Language: "python"}
+	res, err := g.agent.Code.Run(ctx, &guestpb.CellRequest{Id: id, Context: in, Code: code, Linger: true})
+	if err == nil && res.GetCell().GetEndedAt() == nil {
+		res, err = g.agent.Code.Read(ctx, &guestpb.ReadCellRequest{Id: id, Await: guestpb.Await_AWAIT_END})
+	}
+	if e := res.GetCell().GetError(); e != nil {
+		return "", errors.New(e.GetMessage())
+	}
+	for _, output := range res.GetOutputs() {
+		var forms struct {
+			Text string `json:"text/plain"`
+		}
+		if output.GetMain() {
+			err = json.Unmarshal(output.GetResult(), &forms)
+			value = forms.Text
+		}
+	}
+	return value, err
+}
+
+func (g *bareGuest) evaluate(ctx context.Context, code, want string) error {
+	value, err := g.cell(ctx, code)
+	if err == nil && value != want {
+		err = fmt.Errorf("the cell gave %q", value)
+	}
+	return err
+}
+
 func (g *bareGuest) stop() error {
 	if g == nil {
 		return nil
@@ -105,9 +136,13 @@ func (b *bare) checkpoint(ctx context.Context) error {
 	return errors.Join(os.Mkdir(b.image(), 0o700), b.parent.Checkpoint(ctx, b.image()))
 }
 
-// restore returns with the child's first output.
 func (b *bare) restore(ctx context.Context) (err error) {
-	if b.child, err = b.start(func(spec driver.Spec) (driver.Guest, error) { return b.driver.Restore(ctx, spec, b.image()) }); err != nil {
+	b.child, err = b.start(func(spec driver.Spec) (driver.Guest, error) { return b.driver.Restore(ctx, spec, b.image()) })
+	return err
+}
+
+func (b *bare) restoreAndEcho(ctx context.Context) error {
+	if err := b.restore(ctx); err != nil {
 		return err
 	}
 	output, err := b.child.run(ctx, &guestpb.StartRequest{Argv: echo})

@@ -10,24 +10,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/paddock-run/paddock/internal/bundle"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/template"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// bundle writes runc's default bundle for argv, with the base template's own sh.
-func (b *bench) bundle(ctx context.Context, name string, argv []string) (string, error) {
+// bundle writes runc's default bundle for argv, with the base template's own sh and true.
+func (b *bench) bundle(ctx context.Context, argv []string) (string, error) {
 	if os.Geteuid() != 0 {
 		return "", errors.New("the baselines need root")
 	}
-	dir := filepath.Join(b.dir, name)
+	dir := filepath.Join(b.dir, ident.New(ident.Runner))
 	if err := copyShell(filepath.Join(dir, "rootfs")); err != nil {
 		return "", err
 	}
@@ -51,7 +48,7 @@ func copyShell(rootfs string) error {
 		return err
 	}
 	return template.Cache{Dir: harness.Cache()}.ReadImage(base.Image, func(image fs.FS) error {
-		for _, pattern := range []string{"bin/sh", "lib/*/libc.so.6", "lib*/ld-linux-*"} {
+		for _, pattern := range []string{"bin/sh", "bin/true", "lib/*/libc.so.6", "lib*/ld-linux-*"} {
 			names, _ := fs.Glob(image, pattern)
 			for _, name := range names {
 				content, err := fs.ReadFile(image, name)
@@ -76,7 +73,6 @@ func firstOutput(cmd *exec.Cmd, input string) (took time.Duration, done func(), 
 	done = func() { _, _ = feed.Close(), output.Close() }
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stdout
 	_, _ = feed.WriteString(input)
-	time.Sleep(settle)
 	began := time.Now()
 	err = errors.Join(cmd.Start(), stdin.Close(), stdout.Close())
 	line, _ := bufio.NewReader(output).ReadString('\n')
@@ -87,37 +83,20 @@ func firstOutput(cmd *exec.Cmd, input string) (took time.Duration, done func(), 
 	return took, done, nil
 }
 
-func (b *bench) runcRun(ctx context.Context) (sample, error) {
-	dir, err := b.bundle(ctx, "runc", echo)
+// toOutput is a sample of a program that prints hi.
+func toOutput(cmd func() *exec.Cmd) sample {
 	return func() (time.Duration, error) {
-		took, done, err := firstOutput(exec.CommandContext(ctx, "runc", "--root", dir+"/state", "run", "--bundle", dir, ident.New(ident.Runner)), "")
+		time.Sleep(settle)
+		took, done, err := firstOutput(cmd(), "")
 		done()
 		return took, err
-	}, err
+	}
 }
 
-// runscRestore restores the least that gVisor can run: one shell, with no
-// network, cgroup or writable disk. The shell then runs the same command.
-func (b *bench) runscRestore(ctx context.Context) (sample, error) {
-	runtime, unpackErr := bundle.Unpack(harness.Cache())
-	dir, err := b.bundle(ctx, "runsc", []string{"sh"})
-	if err := errors.Join(unpackErr, err); err != nil {
-		return nil, err
-	}
-	flags := []string{"--root=" + dir + "/state", "--network=none", "--ignore-cgroups", "--overlay2=none", "--gofer-network-namespace=new", "--host-settings=ignore"}
-	runsc := func(args ...string) *exec.Cmd {
-		return exec.CommandContext(ctx, runtime.Runsc, slices.Concat(flags, args, []string{"bare"})...)
-	}
-	input := fmt.Sprintf("%s '%s'\n", strings.Join(echo[:2], " "), echo[2])
-	_, done, err := firstOutput(runsc("run", "--detach", "--bundle="+dir), input)
-	defer done()
-	if err == nil {
-		time.Sleep(settle) // for the shell to wait for input again
-		err = runsc("checkpoint", "--compression=none", "--image-path="+dir+"/image").Run()
-	}
-	return func() (time.Duration, error) {
-		took, done, err := firstOutput(runsc("restore", "--detach", "--bundle="+dir, "--image-path="+dir+"/image"), input)
-		defer done()
-		return took, errors.Join(err, runsc("delete", "--force").Run())
-	}, errors.Join(err, runsc("delete", "--force").Run())
+// runc returns the command that runs argv in a new container.
+func (b *bench) runc(ctx context.Context, argv []string) (func() *exec.Cmd, error) {
+	dir, err := b.bundle(ctx, argv)
+	return func() *exec.Cmd {
+		return exec.CommandContext(ctx, "runc", "--root", dir+"/state", "run", "--bundle", dir, ident.New(ident.Runner))
+	}, err
 }

@@ -3,14 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
-
-// settle lets the kernel finish tearing down the last sample, which it does in the background.
-const settle = 150 * time.Millisecond
 
 // echo is the command of every sample.
 var echo = []string{"sh", "-c", "echo hi"}
@@ -34,17 +32,57 @@ func createAnd(ctx context.Context, s *harness.Server, req paddock.CreateRequest
 }
 
 func (b *bench) pooled(ctx context.Context, s *harness.Server) error {
-	baseline, err := b.runcRun(ctx)
+	runc, err := b.runc(ctx, echo)
 	if err != nil {
 		return err
 	}
-	return b.compare("create to first output, pool ready", createAndEcho(ctx, s, paddock.CreateRequest{}), "runc run", baseline, 1.0)
+	return b.compare(*rounds, "create to first output, pool ready", createAndEcho(ctx, s, paddock.CreateRequest{}), "runc run", toOutput(runc), atMost(0.5))
 }
 
 func (b *bench) unpooled(ctx context.Context, s *harness.Server) error {
-	baseline, err := b.runscRestore(ctx)
+	shells, err := b.bareShells(ctx)
 	if err != nil {
 		return err
 	}
-	return b.compare("create to first output, no pool", createAndEcho(ctx, s, paddock.CreateRequest{}), "runsc restore", baseline, 1.5)
+	return b.compare(*rounds, "create to first output, no pool", createAndEcho(ctx, s, paddock.CreateRequest{}), "runsc restore", shells.restoring(ctx, 1), atMost(1.1))
+}
+
+// each makes n calls at once, and returns all their failures.
+func each(n int, call func(i int) error) error {
+	var all sync.WaitGroup
+	errs := make([]error, n)
+	for i := range n {
+		all.Go(func() { errs[i] = call(i) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// crowd is sandboxes that are made and deleted all at once.
+type crowd []*paddock.Sandbox
+
+func (c crowd) create(ctx context.Context, s *harness.Server) error {
+	return each(len(c), func(i int) (err error) {
+		if c[i], err = s.Client.Create(ctx, paddock.CreateRequest{}); err != nil {
+			return err
+		}
+		return sayHi(ctx, c[i])
+	})
+}
+
+func (c crowd) delete(ctx context.Context) error {
+	return each(len(c), func(i int) error { return c[i].Delete(ctx) })
+}
+
+func (b *bench) burst(ctx context.Context, s *harness.Server) error {
+	shells, err := b.bareShells(ctx)
+	if err != nil {
+		return err
+	}
+	boxes := make(crowd, 100)
+	ours := timed(nil, func() error { return boxes.create(ctx, s) }, func() error {
+		defer time.Sleep(afterCrowd)
+		return errors.Join(boxes.delete(ctx), s.AwaitPools(ctx))
+	})
+	return b.compare(min(*rounds, 5), "100 creates at once, to the last output", ours, "100 runsc restores", shells.restoring(ctx, len(boxes)), atMost(1.2))
 }

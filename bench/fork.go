@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
+	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -25,51 +25,50 @@ func sayHi(ctx context.Context, box *paddock.Sandbox) error {
 	return err
 }
 
-// timed measures work, after before and ahead of after. Either may be nil.
-func timed(before, work, after func() error) sample {
-	return func() (took time.Duration, err error) {
-		if before != nil {
-			err = before()
-		}
-		if time.Sleep(settle); err == nil {
-			began := time.Now()
-			err = work()
-			took = time.Since(began)
-		}
-		if after != nil && err == nil {
-			err = after()
-		}
-		return took, err
-	}
-}
+// The state that a fork carries, and the first cell of its child.
+const loadPandas, sumColumn = "import pandas as pd; df = pd.DataFrame({'a': [1, 2, 3]})", "df.a.sum().item()"
 
+// fork has the two targets: a fork with pandas loaded, and a resume.
 func (b *bench) fork(ctx context.Context, s *harness.Server) error {
-	for _, guest := range guests {
-		box, err := s.Client.Create(ctx, paddock.CreateRequest{})
-		if err != nil {
+	err := b.withTwin(ctx, s, "code", func(box *paddock.Sandbox, twin *bare) error {
+		if err := errors.Join(evaluate(ctx, box, "python", loadPandas, ""), twin.parent.evaluate(ctx, loadPandas, "")); err != nil {
 			return err
 		}
-		twin, err := b.bareGuest(ctx, box, guest.script)
-		if err != nil {
-			return err
-		}
-		if _, err = box.Run(ctx, paddock.CommandRequest{Script: guest.script}); err == nil {
-			err = b.travel(ctx, guest.name, box, twin)
-		}
-		if err := errors.Join(err, twin.close(), box.Delete(ctx)); err != nil {
-			return err
-		}
-	}
-	return nil
+		ours := forkAnd(ctx, box, func(ctx context.Context, child *paddock.Sandbox) error {
+			return evaluate(ctx, child, "python", sumColumn, "6")
+		})
+		theirs := timed(nil, func() error {
+			if err := errors.Join(twin.checkpoint(ctx), twin.restore(ctx)); err != nil {
+				return err
+			}
+			return twin.child.evaluate(ctx, sumColumn, "6")
+		}, twin.tidy)
+		return b.compare(*rounds, "fork with pandas loaded, to the child's first result", ours, "runsc checkpoint + restore", theirs, atMost(1))
+	})
+	return errors.Join(err, b.withTwin(ctx, s, "base", func(box *paddock.Sandbox, twin *bare) error {
+		return b.resume(ctx, *rounds, "idle", box, twin)
+	}))
 }
 
-func forkAndEcho(ctx context.Context, box *paddock.Sandbox) sample {
+func (b *bench) withTwin(ctx context.Context, s *harness.Server, template string, measure func(*paddock.Sandbox, *bare) error) error {
+	box, err := s.Client.Create(ctx, paddock.CreateRequest{Template: template})
+	if err != nil {
+		return err
+	}
+	twin, err := b.bareGuest(ctx, box)
+	if err != nil {
+		return err
+	}
+	return errors.Join(measure(box, twin), twin.close(), box.Delete(ctx))
+}
+
+func forkAnd(ctx context.Context, box *paddock.Sandbox, first func(context.Context, *paddock.Sandbox) error) sample {
 	var children []*paddock.Sandbox
 	fork := func() (err error) {
 		if children, err = box.Fork(ctx, paddock.ForkRequest{}); err != nil {
 			return err
 		}
-		return sayHi(ctx, children[0])
+		return first(ctx, children[0])
 	}
 	// The parent's files are stored a moment after a fork, which must not fall into the baseline's time.
 	discard := func() error {
@@ -78,23 +77,40 @@ func forkAndEcho(ctx context.Context, box *paddock.Sandbox) sample {
 	return timed(nil, fork, discard)
 }
 
-func (b *bench) travel(ctx context.Context, name string, box *paddock.Sandbox, twin *bare) error {
-	past, err := box.Snapshot(ctx, paddock.SnapshotRequest{})
-	if err != nil {
-		return err
+func (b *bench) resume(ctx context.Context, rounds int, name string, box *paddock.Sandbox, twin *bare) error {
+	ours := timed(func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }, nil)
+	theirs := timed(func() error { return twin.checkpoint(ctx) }, func() error { return twin.restoreAndEcho(ctx) }, twin.tidy)
+	return b.compare(rounds, "resume to first output, "+name, ours, "runsc restore", theirs, atMost(1.5))
+}
+
+// travel has the other ways through time, and a sandbox that holds much.
+func (b *bench) travel(ctx context.Context, s *harness.Server) (err error) {
+	rounds := min(*rounds, fewRounds)
+	for i, guest := range guests {
+		err = errors.Join(err, b.withTwin(ctx, s, "base", func(box *paddock.Sandbox, twin *bare) error {
+			err := errors.Join(errOf(box.Run(ctx, paddock.CommandRequest{Script: guest.script})), errOf(twin.parent.run(ctx, &guestpb.StartRequest{Script: guest.script})))
+			past, snapshotErr := box.Snapshot(ctx, paddock.SnapshotRequest{})
+			if err := errors.Join(err, snapshotErr); err != nil {
+				return err
+			}
+			pause, wake := func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }
+			rewind := func() error {
+				return errors.Join(errOf(box.Rewind(ctx, paddock.RewindRequest{Snapshot: past.ID})), wake())
+			}
+			checkpoint := func() error { return twin.checkpoint(ctx) }
+			both := timed(nil, func() error { return errors.Join(checkpoint(), twin.restoreAndEcho(ctx)) }, twin.tidy)
+			err = errors.Join(
+				b.compare(rounds, "fork to the child's first output, "+guest.name, forkAnd(ctx, box, sayHi), "runsc checkpoint + restore", both, noTarget),
+				b.compare(rounds, "pause, "+guest.name, timed(nil, pause, wake), "runsc checkpoint", timed(nil, checkpoint, twin.tidy), noTarget),
+				b.compare(rounds, "rewind to first output, "+guest.name, timed(nil, rewind, nil), "runsc checkpoint + restore", both, noTarget),
+			)
+			if i == 0 { // the part named fork has its resume
+				return err
+			}
+			return errors.Join(err, b.resume(ctx, rounds, guest.name, box, twin))
+		}))
 	}
-	pause, wake := func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }
-	rewind := func() error {
-		return errors.Join(errOf(box.Rewind(ctx, paddock.RewindRequest{Snapshot: past.ID})), wake())
-	}
-	checkpoint, restore := func() error { return twin.checkpoint(ctx) }, func() error { return twin.restore(ctx) }
-	both := timed(nil, func() error { return errors.Join(checkpoint(), restore()) }, twin.tidy)
-	return errors.Join(
-		b.compare("fork to the child's first output, "+name, forkAndEcho(ctx, box), "runsc checkpoint + restore", both, 1.3),
-		b.compare("pause, "+name, timed(nil, pause, wake), "runsc checkpoint", timed(nil, checkpoint, twin.tidy), 0),
-		b.compare("resume to first output, "+name, timed(pause, wake, nil), "runsc restore", timed(checkpoint, restore, twin.tidy), 0),
-		b.compare("rewind to first output, "+name, timed(nil, rewind, nil), "runsc checkpoint + restore", both, 0),
-	)
+	return err
 }
 
 func errOf[T any](_ T, err error) error { return err }

@@ -66,8 +66,7 @@ func (b *bench) medians(ctx context.Context, s *harness.Server, box *paddock.San
 		}
 	}
 	for i, all := range times {
-		slices.Sort(all)
-		medians[i] = all[len(all)/2]
+		medians[i] = percentile(all, 50)
 	}
 	return medians, nil
 }
@@ -117,7 +116,7 @@ func (b *bench) gateway(ctx context.Context, s *harness.Server) error {
 		}
 		ratio, added := large[1]/large[0], (small[0]-small[1])*1000
 		b.row("HTTPS download: "+way.name, fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[0]), "from the host", fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[1]),
-			fmt.Sprintf("%.2fx", ratio), verdict(ratio >= 0.3, "at least 0.3x"))
+			fmt.Sprintf("%.2fx", ratio), verdict(ratio >= 0.5, "at least 0.5x"))
 		b.row("keep-alive request: "+way.name, fmt.Sprintf("%.2f ms", small[0]*1000), "from the host", fmt.Sprintf("%.2f ms", small[1]*1000),
 			fmt.Sprintf("+%.2f ms", added), verdict(added <= 1, "at most +1 ms"))
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"os"
 	"strings"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -32,12 +31,12 @@ func (b *bench) microVM(ctx context.Context, s *harness.Server) error {
 		{"create to first output, no pool", func(box *paddock.Sandbox) sample {
 			return createAndEcho(ctx, s, paddock.CreateRequest{Isolation: box.Isolation})
 		}},
-		{"fork to the child's first output", func(box *paddock.Sandbox) sample { return forkAndEcho(ctx, box) }},
+		{"fork to the child's first output", func(box *paddock.Sandbox) sample { return forkAnd(ctx, box, sayHi) }},
 		{"resume to first output", func(box *paddock.Sandbox) sample {
 			return timed(func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }, nil)
 		}},
 	} {
-		if err := b.compareFor(min(*rounds, 10), ours.Wall+": "+work.name, work.of(ours), "gVisor", work.of(theirs), targetOf(0)); err != nil {
+		if err := b.compare(min(*rounds, 10), ours.Wall+": "+work.name, work.of(ours), "gVisor", work.of(theirs), noTarget); err != nil {
 			return err
 		}
 	}
@@ -69,7 +68,7 @@ func weigh(ctx context.Context, s *harness.Server, like *paddock.Sandbox) (store
 	}
 	for _, runner := range s.Runners() {
 		if !strings.Contains(others, runner) {
-			held += pss(runner) / count
+			held += pss(processesOf(runner)) / count
 		}
 	}
 	snap, err := boxes[0].Snapshot(ctx, paddock.SnapshotRequest{})
@@ -80,17 +79,4 @@ func weigh(ctx context.Context, s *harness.Server, like *paddock.Sandbox) (store
 		err = errors.Join(err, box.Delete(ctx))
 	}
 	return float64(snap.Added), held, err
-}
-
-// pss is the bytes of memory that a runner and its guest hold, with their share of what is shared.
-func pss(runner string) (held float64) {
-	for _, pid := range harness.Processes("paddock-runner\x00" + runner) {
-		var kilobytes float64
-		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
-		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
-		if _, err := fmt.Sscan(rest, &kilobytes); err == nil {
-			held += kilobytes * 1024
-		}
-	}
-	return held
 }

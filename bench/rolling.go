@@ -51,11 +51,11 @@ func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 
 	var most paddock.Size
 	var slowest time.Duration
-	err = errors.Join(err, b.compare("rolling snapshot after a 1 MB edit", func() (took time.Duration, _ error) {
+	err = errors.Join(err, b.compare(min(*rounds, fewRounds), "rolling snapshot after a 1 MB edit", func() (took time.Duration, _ error) {
 		before := stored()
 		defer func() { most, slowest = max(most, stored()-before), max(slowest, took) }()
 		return timed(func() error { return script(edit) }, func() error { return roll(box) }, nil)()
-	}, "find, in the sandbox", timed(nil, func() error { return script("find w -newer .profile -size +1M") }, nil), 0))
+	}, "find, in the sandbox", timed(nil, func() error { return script("find w -newer .profile -size +1M") }, nil), noTarget))
 	if err != nil {
 		return err
 	}

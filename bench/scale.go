@@ -64,7 +64,7 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 				return in.get(ctx, read.path(in, i))
 			}
 		}
-		if err := b.compareFor(5**rounds, "simulated: "+read.work+", of 100,000", of(sized[many]), "of 10,000", of(sized[few]), targetOf(1.5)); err != nil {
+		if err := b.compare(2**rounds, "simulated: "+read.work+", of 100,000", of(sized[many]), "of 10,000", of(sized[few]), atMost(1.5)); err != nil {
 			return err
 		}
 	}

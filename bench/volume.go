@@ -35,7 +35,7 @@ func (b *bench) volume(ctx context.Context, s *harness.Server) error {
 		{"make, read and remove 1,000 files", "mkdir d && for i in $(seq 1000); do echo $i >d/$i; done && cat d/* >/dev/null && rm -r d"},
 	} {
 		in := func(dir string) sample { return timed(nil, func() error { return run(dir, work[1]) }, nil) }
-		if err := b.compareFor(5, "on a volume, "+work[0], in("/data"), "the sandbox's own disk", in("/tmp"), targetOf(0)); err != nil {
+		if err := b.compare(5, "on a volume, "+work[0], in("/data"), "the sandbox's own disk", in("/tmp"), noTarget); err != nil {
 			return err
 		}
 	}
@@ -43,9 +43,9 @@ func (b *bench) volume(ctx context.Context, s *harness.Server) error {
 	err = run("/data", "touch $(seq 2000)")
 	for i, listings := range []int{200, 1800} {
 		err = cmp.Or(err, run("/data", fmt.Sprintf("for i in $(seq %d); do ls >/dev/null; done", listings)))
-		held[i] = pss(s.Runners()[0])
+		held[i] = pss(processesOf(s.Home))
 	}
 	b.row("a sandbox's PSS after 2,000 listings of 2,000 files", fmt.Sprintf("%.1f MB", held[1]/1e6), "after 200", fmt.Sprintf("%.1f MB", held[0]/1e6),
-		fmt.Sprintf("%.2fx", held[1]/held[0]), targetOf(flat)(0, held[1]/held[0]))
+		fmt.Sprintf("%.2fx", held[1]/held[0]), atMost(flat)(0, held[1]/held[0]))
 	return err
 }

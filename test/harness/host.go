@@ -2,6 +2,7 @@ package harness
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -21,16 +22,19 @@ import (
 const nobody = 65534
 
 // Base returns the base template, which must have been built.
-func Base() (*template.Manifest, error) {
+func Base() (*template.Manifest, error) { return Template(template.Default) }
+
+// Template returns a built-in one, which must have been built.
+func Template(name string) (*template.Manifest, error) {
 	service, err := templates.Load(builtin.Sources, template.Cache{Dir: Cache()}, debian.Source{}, &catalogue.Catalogue{})
 	if err != nil {
 		return nil, err
 	}
-	base, err := service.Peek(template.Default)
-	if err == nil && base.Image == "" {
-		err = errors.New("the base template is not in the cache; run `make base` first")
+	found, err := service.Peek(name)
+	if err == nil && found.Image == "" {
+		err = fmt.Errorf("the %s template is not in the cache; run `make %[1]s` first", name)
 	}
-	return base, err
+	return found, err
 }
 
 // OwnCache gives the home a cache that has the templates and kernels, and nothing else.
