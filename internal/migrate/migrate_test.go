@@ -177,7 +177,7 @@ func unfolded(m *move) {
 	const odd = "\x00\xff\U0010FE00"
 	local := m.local() // it stays open, as a killed server's would have
 	require.NoError(m, local.BeginAttempt(m.Context(), &store.Attempt{Team: team, Key: odd, Seed: odd}))
-	require.NoError(m, local.FinishAttempt(m.Context(), team, odd))
+	require.NoError(m, local.FinishAttempt(m.Context(), team, odd, true))
 	require.NoError(m, local.InsertSealer(m.Context(), &store.Sealer{ID: "empty", Purpose: "test", Sealed: []byte{}}, ""))
 	require.NoError(m, local.Join(m.Context(), store.Replica{ID: "old"}))
 	m.must()

@@ -17,17 +17,20 @@ type Attempt struct {
 
 // BeginAttempt records a, or overwrites it with the earlier attempt under its key.
 func (s *Store) BeginAttempt(ctx context.Context, a *Attempt) error {
-	return s.transact(ctx, nil, func(ctx context.Context, tx transaction) error {
+	return s.write(ctx, provisional, nil, func(ctx context.Context, tx transaction) error {
 		return tx.QueryRowContext(ctx, `INSERT INTO attempts (team_id, key, fingerprint, seed, done, created_at)
 			VALUES ($1, $2, $3, $4, FALSE, $5) ON CONFLICT (team_id, key) DO UPDATE SET done = attempts.done
 			RETURNING fingerprint, seed, done, created_at`,
 			a.Team, a.Key, a.Fingerprint, a.Seed, stamp(a.CreatedAt)).Scan(&a.Fingerprint, &a.Seed, &a.Done, into{&a.CreatedAt})
-	})
+	}, nil)
 }
 
-// FinishAttempt records that the attempt's work has been done.
-func (s *Store) FinishAttempt(ctx context.Context, team, key string) error {
-	return s.exec(ctx, nil, nil, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
+// FinishAttempt records that the attempt's work has been done. It waits for the disk only if a retry would go by that.
+func (s *Store) FinishAttempt(ctx context.Context, team, key string, decisive bool) error {
+	return s.write(ctx, provisionalIf(!decisive), nil, func(ctx context.Context, tx transaction) error {
+		_, err := tx.ExecContext(ctx, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
+		return err
+	}, nil)
 }
 
 // Forget drops the attempts and the tombstones from before a time, and the jobs that went with those.

@@ -30,6 +30,8 @@ type Write struct {
 	// Limit, if set, is how many sandboxes may have a runner afterwards. Their quotas are then checked too.
 	Limit  int
 	Events []*audit.Event
+	// Provisional says that nothing is acknowledged until a later write, so this one need not outlast a crash of the guests' host.
+	Provisional bool
 }
 
 // NoLimit as a write's Limit checks the quotas alone. The creates of different teams then do not wait for each other.
@@ -48,7 +50,7 @@ func (s *Store) Commit(ctx context.Context, w Write) error {
 	if err != nil {
 		return err
 	}
-	err = s.together(ctx, synced, of(teams...), func(ctx context.Context, tx transaction) error {
+	err = s.together(ctx, provisionalIf(w.Provisional), of(teams...), func(ctx context.Context, tx transaction) error {
 		if err := w.apply(ctx, tx); err != nil || w.Update == nil {
 			return err
 		}

@@ -32,7 +32,7 @@ func TestAnOutageFailsEveryCallAndPasses(t *testing.T) {
 		func() error { _, err := s.Replicas(ctx); return err },
 		func() error { _, err := s.Acquire(ctx, "lease"); return err },
 		func() error { return s.UpdateTeam(ctx, "a", func(*keys.Settings) {}) },
-		func() error { return s.FinishAttempt(ctx, "a", "key") },
+		func() error { return s.FinishAttempt(ctx, "a", "key", true) },
 		func() error { return s.Commit(ctx, store.Write{Release: []string{"holder"}}) },
 		func() error { return s.Beat(ctx) },
 		func() error {

@@ -68,7 +68,7 @@ func (c *crowd) create(ctx context.Context, team, keeper string) error {
 	if err := c.Commit(ctx, store.Write{Update: box, Events: event(audit.SandboxUpdate)}); err != nil {
 		return err
 	}
-	return c.FinishAttempt(ctx, team, box.ID)
+	return c.FinishAttempt(ctx, team, box.ID, true)
 }
 
 // grow adds rows by SQL, which is far quicker. Each run of 500 is a batch, and each 10 a lineage.

@@ -26,10 +26,10 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 		"_txlock": {"immediate"},
 	}.Encode()}
 	d := &sqliteDialect{}
-	if d.writer, err = sql.Open("sqlite", source.String()); err != nil {
+	if d.writer, err = openKeeping(source.String()); err != nil {
 		return nil, err
 	}
-	if d.reader, err = sql.Open("sqlite", source.String()); err != nil {
+	if d.reader, err = openKeeping(source.String()); err != nil {
 		return nil, err
 	}
 	// Writers queue here, and not in SQLite, which would have them sleep and retry.
@@ -62,7 +62,7 @@ func (d *sqliteDialect) transact(ctx context.Context, t terms, fn step) error {
 	}
 	defer conn.Close()
 	durability := "PRAGMA synchronous = NORMAL"
-	if t.mode.waitsForDisk() {
+	if t.mode.waitsForDisk() && t.mode != provisional {
 		durability = "PRAGMA synchronous = FULL"
 	}
 	if _, err := conn.ExecContext(ctx, durability); err != nil {

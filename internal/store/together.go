@@ -63,8 +63,8 @@ func (s *Store) transactAll(ctx context.Context, l locks, writes []*waiting) {
 	var events []*audit.Event
 	m := unsynced
 	for _, w := range writes {
-		if events = append(events, w.events...); w.mode == synced {
-			m = synced
+		if events = append(events, w.events...); m != synced && w.mode.waitsForDisk() {
+			m = w.mode
 		}
 	}
 	err := s.write(ctx, m, l, func(ctx context.Context, tx transaction) (err error) {

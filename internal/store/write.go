@@ -27,6 +27,9 @@ const (
 	synced mode = iota
 	// unsynced does not wait for the disk. It is durable from the next synced write on.
 	unsynced
+	// provisional is for what matters only while the guests live, or once a synced write rests on it.
+	// It is unsynced on SQLite, which loses it only to a crash of the host that ends the guests too.
+	provisional
 	// single is unsynced and has no locks. It changes rows in one statement, which must itself depend on the replica's row.
 	single
 	// beating is single, and deposing is synced, each on a connection that no other write can take up.
@@ -34,7 +37,14 @@ const (
 	deposing
 )
 
-func (m mode) waitsForDisk() bool { return m == synced || m == deposing }
+func (m mode) waitsForDisk() bool { return m == synced || m == provisional || m == deposing }
+
+func provisionalIf(so bool) mode {
+	if so {
+		return provisional
+	}
+	return synced
+}
 
 // terms are those of one write.
 type terms struct {

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
@@ -26,7 +27,7 @@ const maxKey = 255
 // Store is what a ledger needs of the database.
 type Store interface {
 	BeginAttempt(ctx context.Context, a *store.Attempt) error
-	FinishAttempt(ctx context.Context, team, key string) error
+	FinishAttempt(ctx context.Context, team, key string, decisive bool) error
 }
 
 // Ledger records attempts.
@@ -41,6 +42,8 @@ type Ledger struct {
 type attempt struct {
 	store.Attempt
 	commit func()
+	// asked says that the work goes by Done, and would not find itself made.
+	asked atomic.Bool
 }
 
 type contextKey struct{}
@@ -69,7 +72,7 @@ func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn fun
 	}
 	a.commit = sync.OnceFunc(func() {
 		defer release()
-		if err := l.Store.FinishAttempt(ctx, team, key); err != nil {
+		if err := l.Store.FinishAttempt(ctx, team, key, a.asked.Load()); err != nil {
 			slog.Error("cannot record a finished request", "error", err)
 		}
 	})
@@ -90,6 +93,9 @@ func ID(ctx context.Context, kind ident.Kind) string {
 // Done reports whether an earlier try has done the work.
 func Done(ctx context.Context) bool {
 	a, ok := ctx.Value(contextKey{}).(*attempt)
+	if ok {
+		a.asked.Store(true)
+	}
 	return ok && a.Done
 }
 

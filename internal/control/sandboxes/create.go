@@ -194,7 +194,7 @@ func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.S
 			spare, pooled = s.Pools.Take(ctx, t, kindOf(box))
 		}
 		box.Runner, box.Keeper = cmp.Or(spare, ident.New(ident.Runner)), s.Replicas.ID
-		err := s.Store.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}})
+		err := s.Store.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}, Provisional: true})
 		if err != nil {
 			if !s.doubt(err, box) && pooled {
 				s.Pools.Return(ctx, t, kindOf(box), spare)

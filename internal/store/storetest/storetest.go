@@ -210,7 +210,7 @@ func attempts(t *testing.T, s *store.Store) {
 	first := begin("a", "first")
 	require.Equal(t, first, begin("a", "second"))
 	require.Equal(t, "other", begin("b", "other").Seed)
-	require.NoError(t, s.FinishAttempt(t.Context(), "a", "key"))
+	require.NoError(t, s.FinishAttempt(t.Context(), "a", "key", true))
 	require.True(t, begin("a", "third").Done)
 	require.False(t, begin("b", "third").Done)
 	require.NoError(t, s.Forget(t.Context(), time.Now().Add(time.Second)))
