@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
-	"os/signal"
 	"runtime"
 	"syscall"
 	"time"
@@ -48,9 +47,7 @@ func run() (err error) {
 	} else if os.Getpid() != 1 {
 		return errors.New("this program is the first process of a sandbox, and runs nowhere else")
 	}
-	// Caught rather than ignored, because children would inherit an ignore.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
-		syscall.SIGABRT, syscall.SIGPIPE)
+	shieldFromSignals()
 	syscall.Umask(0o022)
 	// Waking another thread costs more under gVisor than the agent could gain from it.
 	runtime.GOMAXPROCS(1)

@@ -27,8 +27,7 @@ func openStdio(req *guestpb.StartRequest, user *users.User) (*stdio, error) {
 	if s.terminal {
 		err = s.openTerminal(req.GetTerminal(), user)
 	} else {
-		// They belong to the user, or `echo >/dev/stderr` would be refused.
-		err = user.Do(func() error { return s.openPipes(req.GetStdinOpen() || len(req.GetStdin()) > 0) })
+		err = s.openPipes(req.GetStdinOpen() || len(req.GetStdin()) > 0, user)
 	}
 	if err != nil {
 		s.closeChild()
@@ -36,26 +35,33 @@ func openStdio(req *guestpb.StartRequest, user *users.User) (*stdio, error) {
 	return s, err
 }
 
-func (s *stdio) openPipes(withInput bool) error {
-	var stdin *os.File
-	var err error
+func (s *stdio) openPipes(withInput bool, user *users.User) (err error) {
+	const readEnd, writeEnd = 0, 1
 	if withInput {
-		stdin, s.input, err = os.Pipe()
+		s.input, err = s.pipe(writeEnd, user)
+	} else if null, openErr := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); openErr == nil {
+		s.child = append(s.child, os.NewFile(uintptr(null), os.DevNull))
 	} else {
-		stdin, err = os.Open(os.DevNull)
+		err = &os.PathError{Op: "open", Path: os.DevNull, Err: openErr}
 	}
-	if err != nil {
-		return err
+	for i := 0; i < 2 && err == nil; i++ {
+		var output *os.File
+		output, err = s.pipe(readEnd, user)
+		s.outputs = append(s.outputs, output)
 	}
-	s.child = append(s.child, stdin)
-	for range 2 {
-		r, w, err := os.Pipe()
-		if err != nil {
-			return err
-		}
-		s.outputs, s.child = append(s.outputs, r), append(s.child, w)
+	return err
+}
+
+// pipe gives the child one end, and returns the other. os.Pipe would take twice the system calls, to poll both and then undo that.
+func (s *stdio) pipe(ours int, user *users.User) (*os.File, error) {
+	var fds [2]int
+	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
+		return nil, os.NewSyscallError("pipe", err)
 	}
-	return nil
+	s.child = append(s.child, os.NewFile(uintptr(fds[1-ours]), "pipe"))
+	_, err := unix.FcntlInt(uintptr(fds[ours]), unix.F_SETFL, unix.O_NONBLOCK)
+	// It belongs to the user, or `echo >/dev/stderr` would be refused.
+	return os.NewFile(uintptr(fds[ours]), "pipe"), cmp.Or(err, unix.Fchown(fds[ours], int(user.UID), int(user.GID)))
 }
 
 func (s *stdio) openTerminal(size *guestpb.TerminalSize, user *users.User) error {
