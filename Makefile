@@ -10,7 +10,6 @@ VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null | sed 's
 PAYLOAD := internal/bundle/payload
 PACKAGES := github.com/paddock-run/paddock/...
 STRIP := -s -w
-FREESTANDING := -O2 -static -nostdlib -ffreestanding -fno-stack-protector
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -111,13 +110,8 @@ $(PAYLOAD)/guest.sha256: .build/paddock-guest internal/bundle/pack/main.go
 $(PAYLOAD)/runner.sha256: .build/runner/paddock-runner internal/bundle/pack/main.go
 	go run ./internal/bundle/pack runner $(<D) $(PAYLOAD)
 
-$(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum | packages
-	rm -rf .build/gvisor
-	go build -C tools/gvisor -ldflags='$(STRIP)' -o $(CURDIR)/.build/gvisor/runsc gvisor.dev/gvisor/runsc
-	go build -C tools/gvisor -ldflags='$(STRIP)' -o $(CURDIR)/.build/gvisor/gvisor-bin/gvisor_sentry gvisor.dev/gvisor/runsc/cmd/sentry
-	cd "$$(go list -C tools/gvisor -m -f '{{.Dir}}' gvisor.dev/gvisor)/runsc" && \
-		gcc $(FREESTANDING) -o $(CURDIR)/.build/gvisor/gvisor-bin/gvisor-sentry-prewarmer prewarmer/prewarmer.c && \
-		gcc $(FREESTANDING) -o $(CURDIR)/.build/gvisor/gvisor-bin/gvisor-proc-umounter procumounter/procumounter.c
+$(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum $(wildcard tools/gvisor/*/*.go) scripts/gvisor.sh | packages
+	scripts/gvisor.sh .build/gvisor '$(STRIP)'
 	go run ./internal/bundle/pack gvisor .build/gvisor $(PAYLOAD)
 
 .build/NOTICES: go.mod tools/gvisor/go.mod scripts/notices.sh

@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 
 golangci-lint run ./...
 (cd sdk/go && golangci-lint run ./...)
+(cd tools/gvisor && golangci-lint run ./... && go mod tidy -diff)
 go mod tidy -diff
 
 (cd proto && buf lint && buf format --diff --exit-code)

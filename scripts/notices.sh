@@ -14,7 +14,7 @@ section() {
 }
 
 format='{{with .Module}}{{.Path}} {{.Version}} {{.Dir}}{{end}}'
-modules=$(go list -deps -f "$format" ./cmd/... && go list -C tools/gvisor -deps -f "$format" tool)
+modules=$(go list -deps -f "$format" ./cmd/... && go list -C tools/gvisor -deps -f "$format" ./runsc ./sentry)
 
 echo "The paddock executable holds the software below."
 section "The Go standard library and runtime $(go env GOVERSION)" "$(go env GOROOT)"

@@ -35,7 +35,7 @@ func gvisor(ctx context.Context, fleet *runners.Fleet) Finding {
 	if err == nil {
 		return Finding{Check: "gvisor", Status: OK, Detail: fmt.Sprintf("a guest booted and answered in %v", time.Since(began).Round(time.Millisecond))}
 	}
-	return Finding{Check: "gvisor", Status: Fail, Detail: strings.TrimSuffix(err.Error(), "; run `paddock doctor`"), Fix: likelyFix(err)}
+	return Finding{Check: "gvisor", Status: Fail, Detail: strings.TrimSuffix(err.Error(), "; run `paddock doctor`"), Fix: likelyFix()}
 }
 
 // microVM fails only where sandboxes would get one unasked.
@@ -79,15 +79,12 @@ var obstacles = []struct {
 		"give paddock an AppArmor profile that allows userns, or: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0"},
 }
 
-func likelyFix(err error) string {
+func likelyFix() string {
 	for _, o := range obstacles {
 		value, _ := os.ReadFile("/proc/sys/" + o.setting)
 		if strings.TrimSpace(string(value)) == o.value && (o.rootToo || os.Geteuid() != 0) {
 			return o.fix
 		}
-	}
-	if strings.Contains(err.Error(), "veth") {
-		return "sudo modprobe veth"
 	}
 	return "mend any failure above. In a container, allow namespaces and a full /proc: with Docker, " +
 		"--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"

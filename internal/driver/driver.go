@@ -40,6 +40,17 @@ type Driver interface {
 	Restore(ctx context.Context, spec Spec, checkpoint string) (Guest, error)
 }
 
+// Preparer is a driver that can start a wall while its checkpoint is still being written or fetched.
+type Preparer interface {
+	Prepare(spec Spec) (Prepared, error)
+}
+
+// Prepared is a wall with no guest yet. Exactly one of its methods must be called.
+type Prepared interface {
+	Restore(ctx context.Context, checkpoint string) (Guest, error)
+	Stop()
+}
+
 // Guest is a running guest.
 type Guest interface {
 	// Link is the guest's only network.
@@ -55,6 +66,12 @@ type Guest interface {
 	Console() string
 	// Stop ends the guest at once, and returns when it has gone.
 	Stop()
+}
+
+// Stirrer is a guest that can tell when its memory may have grown, so that an idle one need not be polled.
+type Stirrer interface {
+	// Worked is called once. Its channel has a value soon after the guest has done some work.
+	Worked() <-chan struct{}
 }
 
 // Memory is measured on the host, so the guest cannot understate it.

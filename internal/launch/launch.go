@@ -45,7 +45,7 @@ type Status struct {
 	Gone bool
 	// Lost, if set, is its host, which has been silent for longer than its lease.
 	Lost string
-	// AliveUntil is a time by which its guest had died, if it has, to within a second or so. It is zero if that is not known.
+	// AliveUntil is a time by which its guest had died, if it has: to within a second, or a minute if it was idle. It is zero if that is not known.
 	AliveUntil time.Time
 	// Log is the end of what the runner wrote.
 	Log string

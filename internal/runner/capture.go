@@ -143,9 +143,7 @@ func (r *Runner) restore(ctx context.Context, req *runnerpb.StartRequest) (*mach
 		return nil, fault.New(fault.Incompatible, "it was written by another runtime")
 	}
 	r.egress.Names().Restore(from.GetNames())
-	m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
-		return r.config.Driver.Restore(ctx, spec, filepath.Join(r.captureDir(from.GetCapture()), CheckpointDir))
-	})
+	m, err := r.launch(ctx, req, filepath.Join(r.captureDir(from.GetCapture()), CheckpointDir))
 	switch {
 	case errors.Is(err, driver.ErrIncompatible):
 		return nil, fault.New(fault.Incompatible, "it was written on a CPU with features that this host lacks")

@@ -27,7 +27,7 @@ func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 	transport := &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		DisableCompression:  true,
-		MaxIdleConnsPerHost: 1,
+		MaxIdleConnsPerHost: 2,
 	}
 	options := rpc.ClientOptions(func(err error) error {
 		if f := rpc.Fault(err); f != nil {
@@ -66,6 +66,11 @@ func StartRequest(m *template.Manifest, shape sandbox.Shape) *runnerpb.StartRequ
 		Template: &runnerpb.Template{
 			Digest: m.Digest(), Image: m.Image, User: m.User, Cwd: m.Cwd, Env: m.Env, Start: m.Start, Ready: m.Ready, Warm: m.Warm,
 		},
-		Shape: &runnerpb.Shape{Cpus: shape.CPUs, Memory: shape.Memory, Disk: shape.Disk, Processes: int32(shape.Processes)},
+		Shape: Shape(shape),
 	}
+}
+
+// Shape describes a guest's size to a runner.
+func Shape(shape sandbox.Shape) *runnerpb.Shape {
+	return &runnerpb.Shape{Cpus: shape.CPUs, Memory: shape.Memory, Disk: shape.Disk, Processes: int32(shape.Processes)}
 }

@@ -51,7 +51,7 @@ func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRe
 	}
 	m := &machine{guest: guest, gateway: gw, shape: shapeOf(req.GetShape()), settings: settingsOf(req), stopped: make(chan struct{})}
 	m.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })
-	go m.watch(config.CountThreads, config.Beat)
+	go m.watch(config)
 	go func() {
 		<-guest.Done()
 		guest.Stop()

@@ -46,22 +46,22 @@ type Config struct {
 	VolumeDir string
 	// CountThreads is set where no cgroup bounds the sandbox's threads.
 	CountThreads bool
+	// MemoryBounded is set where a cgroup bounds its memory.
+	MemoryBounded bool
 	// OwnCPUGroup is set where a cgroup gives the runner and its guest one share of the CPUs.
 	OwnCPUGroup bool
 	// Cold is set for a guest that is neither to start from a warm checkpoint nor to leave one.
 	Cold bool
-	// Beat, if set, is called about once a Pulse while the guest lives, so that a later server can tell when it died.
-	Beat func()
+	// Beat, if set, is told by when it will next be called if the guest lives, so that a later server can tell when it died.
+	Beat func(until time.Time)
 }
-
-// Pulse is the longest time between two looks at a guest.
-const Pulse = time.Second
 
 // Runner implements runnerpb.RunnerServiceHandler.
 type Runner struct {
 	config Config
 	// started makes Start work once.
-	started atomic.Bool
+	started  atomic.Bool
+	prepared atomic.Pointer[prepared]
 	// machine is set when the guest is ready.
 	machine atomic.Pointer[machine]
 

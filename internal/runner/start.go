@@ -2,16 +2,12 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -28,9 +24,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	warm := newWarmCheckpoint(r.config.WarmDir, r.config.Driver.Runtime()+r.config.Edition+map[bool]string{true: " volumes"}[r.mounted != ""], req)
 	cold := req.GetBuild() || r.config.Cold
 	if !cold && warm.exists() {
-		m, err := r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) {
-			return r.config.Driver.Restore(ctx, spec, warm.dir)
-		})
+		m, err := r.launch(ctx, req, warm.dir)
 		if err == nil || ctx.Err() != nil {
 			return m, true, err
 		}
@@ -38,7 +32,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 		slog.Warn("discarding a warm checkpoint", "error", err)
 		warm.discard()
 	}
-	m, err = r.launch(ctx, req, func(spec driver.Spec) (driver.Guest, error) { return r.config.Driver.Boot(ctx, spec) })
+	m, err = r.launch(ctx, req, "")
 	if err != nil {
 		return nil, false, err
 	}
@@ -57,21 +51,9 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	return m, false, nil
 }
 
-// launch returns a machine whose agent answers.
-func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, start func(driver.Spec) (driver.Guest, error)) (*machine, error) {
-	spec := driver.Spec{
-		Dir:     filepath.Join(r.config.Dir, "guest"),
-		Shape:   shapeOf(req.GetShape()),
-		Yield:   r.config.OwnCPUGroup,
-		Volumes: r.mounted,
-	}
-	if spec.Image, _ = r.config.Images.Find(req.GetTemplate().GetImage()); req.GetTemplate().GetImage() == "" {
-		spec.Image = r.config.EmptyImage
-	}
-	if err := errors.Join(os.RemoveAll(spec.Dir), os.Mkdir(spec.Dir, 0o700)); err != nil {
-		return nil, err
-	}
-	guest, err := start(spec)
+// launch returns a machine whose agent answers. With no checkpoint it boots.
+func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, checkpoint string) (*machine, error) {
+	guest, err := r.startGuest(ctx, r.specOf(req.GetTemplate().GetImage(), req.GetShape()), checkpoint)
 	if err != nil {
 		return nil, err
 	}

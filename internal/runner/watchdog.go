@@ -6,6 +6,7 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
@@ -15,21 +16,31 @@ const (
 	fillRate = 2 << 30
 	// settle is how long the memory of a killed process may take to start falling.
 	settle = 50 * time.Millisecond
+	// pulse is the longest time between two looks at a guest, and doze that for one which would wake the watchdog.
+	pulse, doze = time.Second, time.Minute
 )
 
 // watch stands in for the OOM killer that gVisor lacks. Past the sandbox's
 // memory it has the guest kill its largest process. It does not rely on the
 // guest to obey: past the hard limit it ends the guest. A microVM needs only that.
-func (m *machine) watch(countThreads bool, beat func()) {
+func (m *machine) watch(config Config) {
 	var relief <-chan struct{} // set while the guest is killing
+	var worked, alarm <-chan struct{}
+	// Where a cgroup is the hard limit, no more than a timely kill rests on the guest's stirring.
+	if guest, ok := m.guest.(driver.Stirrer); ok && config.MemoryBounded && !config.CountThreads {
+		worked = guest.Worked()
+	}
 	var previous int64
-	var counted, beaten time.Time
-	timer := time.NewTimer(0)
+	var counted time.Time
+	timer, heart := time.NewTimer(0), heart{beat: config.Beat}
 	defer timer.Stop()
+	defer heart.within(0)
 	for {
 		select {
 		case <-m.guest.Done():
 			return
+		case <-alarm:
+			previous = 0
 		case <-relief:
 			relief = nil
 			continue
@@ -41,15 +52,11 @@ func (m *machine) watch(countThreads bool, beat func()) {
 			m.guest.Stop()
 			return
 		}
-		if beat != nil && time.Since(beaten) >= Pulse/2 {
-			beaten = time.Now()
-			beat()
-		}
 		if total := memory.Guest + memory.Overhead + ownMemory(); total > m.shape.HardMemory() {
 			m.condemn(sandbox.HardMemoryFailure(m.shape))
 			return
 		}
-		if countThreads && time.Since(counted) >= time.Second {
+		if config.CountThreads && time.Since(counted) >= time.Second {
 			counted = time.Now()
 			if load, _ := m.guest.Load(); load.Threads > m.shape.HardProcesses() {
 				m.condemn(&sandbox.Failure{
@@ -59,17 +66,42 @@ func (m *machine) watch(countThreads bool, beat func()) {
 				return
 			}
 		}
-		if memory.Bounded {
-			timer.Reset(Pulse)
-			continue
+		wait, excess := pulse, memory.Guest-m.shape.Memory
+		if !memory.Bounded {
+			// While the figure falls, memory is still coming back from a process that has ended.
+			if excess > 0 && relief == nil && memory.Guest >= previous {
+				relief = m.relieve(excess)
+			}
+			wait = m.nextLook(-excess)
 		}
-		excess := memory.Guest - m.shape.Memory
-		// While the figure falls, memory is still coming back from a process that has ended.
-		if excess > 0 && relief == nil && memory.Guest >= previous {
-			relief = m.relieve(excess)
+		if alarm = nil; worked != nil && excess <= 0 && memory.Guest == previous && !ready(worked) {
+			wait, alarm = doze, worked
 		}
 		previous = memory.Guest
-		timer.Reset(m.nextLook(-excess))
+		heart.within(max(wait, pulse))
+		timer.Reset(wait)
+	}
+}
+
+func ready(events <-chan struct{}) bool {
+	select {
+	case <-events:
+		return true
+	default:
+		return false
+	}
+}
+
+// heart keeps a time on record by which the guest has died, if it has.
+type heart struct {
+	beat  func(until time.Time)
+	until time.Time
+}
+
+func (h *heart) within(span time.Duration) {
+	if until := time.Now().Add(span); h.beat != nil && (span == 0 || until.Sub(h.until).Abs() >= pulse/2) {
+		h.until = until
+		h.beat(until)
 	}
 }
 
@@ -87,7 +119,7 @@ func (m *machine) nextLook(room int64) time.Duration {
 		return 10 * time.Millisecond
 	}
 	room += (m.shape.HardMemory() - m.shape.Memory) / 4
-	return min(time.Duration(float64(room)/float64(fillRate*m.shape.Cores())*float64(time.Second)), Pulse)
+	return min(time.Duration(float64(room)/float64(fillRate*m.shape.Cores())*float64(time.Second)), pulse)
 }
 
 func (m *machine) relieve(excess int64) <-chan struct{} {

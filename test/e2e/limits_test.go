@@ -61,6 +61,15 @@ func TestAMemoryHogDiesAndTheSandboxLives(t *testing.T) {
 	})
 }
 
+func TestAHogThatWakesInAnIdleSandboxDiesAlone(t *testing.T) {
+	t.Parallel()
+	box := createOn(t, shared.Client, paddock.CreateRequest{Memory: 256 * paddock.MiB})
+	result := run(t, box, paddock.CommandRequest{Argv: []string{"python3", "-c", "import time; time.sleep(3); x=b'z'*2**31"}})
+	require.True(t, result.OutOfMemory)
+	require.Nil(t, info(t, box).Recovery)
+	sh(t, box, "true")
+}
+
 func TestMemoryThatKillingCannotFreeFailsTheSandbox(t *testing.T) {
 	bothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{Memory: 64 * paddock.MiB})
@@ -234,6 +243,7 @@ func TestTheWall(t *testing.T) {
 	result := run(t, box, paddock.CommandRequest{Script: `curl -sS -H 'Content-Type: application/json' -d {} 192.0.2.2:1/paddock.guest.v1.AgentService/Hello`})
 	require.Contains(t, []int{52, 55, 56}, *result.ExitCode, result.Stdout+result.Stderr)
 
-	run(t, box, paddock.CommandRequest{Script: "kill -TERM 1; kill -KILL 1; kill -STOP 1; kill -KILL -1", User: "root"})
-	require.Equal(t, "alive", sh(t, box, "echo alive"))
+	run(t, box, paddock.CommandRequest{Script: "for s in HUP INT TERM KILL STOP USR1 USR2 ALRM XCPU XFSZ VTALRM IO PWR $(seq 35 64); do kill -s $s 1; done; kill -KILL -1", User: "root"})
+	require.Regexp(t, `^SigIgn:\s+0+$`, sh(t, box, "exec grep SigIgn /proc/self/status"))
+	require.Nil(t, info(t, box).Recovery)
 }

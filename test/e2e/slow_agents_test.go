@@ -295,6 +295,7 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 	// One that dies while there is no server is charged until it died, and not until that was noticed.
 	box, least, most = s.Client.Sandbox("doomed"), 0, 0
 	earliest, latest := flip(true, "create", "--name", "doomed", "--ephemeral")
+	require.NoError(t, errOf(box.Start(t.Context(), paddock.CommandRequest{Script: "while sleep 0.05; do :; done", Background: true})))
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	rest()
 	from := time.Now()

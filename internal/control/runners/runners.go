@@ -78,8 +78,27 @@ func (f *Fleet) Start(ctx context.Context, spec launch.Spec, req *runnerpb.Start
 // StartWhen is Start for a request that takes time to make, which the runner's launch then overlaps.
 // That function's error is returned as it is, and so is a fault that the caller can act on.
 func (f *Fleet) StartWhen(ctx context.Context, spec launch.Spec, request func() (*runnerpb.StartRequest, error)) error {
+	return f.overlap(ctx, spec, func() error { return f.Launch(ctx, spec) }, request)
+}
+
+// RestoreWhen is StartWhen for a checkpoint that is yet to be written or fetched. The start of the wall overlaps that too.
+func (f *Fleet) RestoreWhen(ctx context.Context, spec launch.Spec, request func() (*runnerpb.StartRequest, error)) error {
+	return f.overlap(ctx, spec, func() error {
+		err := f.Launch(ctx, spec)
+		if err == nil && !spec.Volumes && f.Remote == nil {
+			ctx, cancel := context.WithTimeout(ctx, f.startTimeout)
+			defer cancel()
+			client := f.Client(spec.ID)
+			defer client.Close()
+			_, _ = client.Prepare(ctx, &runnerpb.PrepareRequest{Image: spec.Image, Shape: runner.Shape(spec.Shape)}) // the start meets the same failure, and words it
+		}
+		return err
+	}, request)
+}
+
+func (f *Fleet) overlap(ctx context.Context, spec launch.Spec, begin func() error, request func() (*runnerpb.StartRequest, error)) error {
 	launched := make(chan error, 1)
-	go func() { launched <- f.Launch(ctx, spec) }()
+	go func() { launched <- begin() }()
 	req, err := request()
 	if launchErr := <-launched; launchErr != nil {
 		return cmp.Or(err, launchErr)

@@ -207,7 +207,7 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 		runners[i] = ident.New(ident.Runner)
 		spec := specOf(st.box, runners[i])
 		spec.Runtime = runtime
-		return st.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
+		return st.Fleet.RestoreWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
 			c, err := checkpoint()
 			if err != nil {
 				return nil, err

@@ -100,7 +100,7 @@ func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, box 
 		return "", err
 	}
 	defer capture.Close()
-	return spec.ID, s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
+	return spec.ID, s.Fleet.RestoreWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
 		req, err := s.startRequest(ctx, t, box)
 		if req.Restore = restoreOf(capture.ID, stored.GetCheckpoint()); err != nil {
 			return nil, err

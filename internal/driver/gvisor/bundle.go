@@ -23,15 +23,10 @@ var capabilities = []string{
 // writeBundle writes the OCI bundle from which runsc starts a guest.
 func (d *Driver) writeBundle(spec driver.Spec) error {
 	host := func(name string) string { return filepath.Join(spec.Dir, name) }
-	for _, name := range []string{"rootfs", "shared", "layer", "spool"} {
+	for _, name := range []string{"rootfs", "layer", "spool"} {
 		if err := os.Mkdir(host(name), 0o755); err != nil {
 			return err
 		}
-	}
-	// Even if there are none: runsc backs a file system with a disk only if it has a gofer, and starts one only for a plain bind mount.
-	volumes := specs.Mount{Destination: guestapi.VolumeDir, Type: "bind", Source: host("shared"), Options: []string{"bind", "ro"}}
-	if spec.Volumes != "" {
-		volumes.Source, volumes.Options = spec.Volumes, []string{"bind", "rw"}
 	}
 	config := specs.Spec{
 		Version: "1.2.0",
@@ -56,10 +51,16 @@ func (d *Driver) writeBundle(spec driver.Spec) error {
 			{Destination: "/sys", Type: "sysfs", Source: "sysfs"},
 			{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup"},
 			{Destination: guestapi.TemplateDir, Type: "erofs", Source: spec.Image, Options: []string{"ro"}},
-			volumes,
 		},
-		// runsc's own, which isolate has prepared.
-		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"}}},
+		// With none named, the kernel gets a network namespace of its own, which has no interface.
+		Linux: &specs.Linux{},
+	}
+	if d.Rootless {
+		self := []specs.LinuxIDMapping{{Size: 1}}
+		config.Linux = &specs.Linux{Namespaces: []specs.LinuxNamespace{{Type: specs.UserNamespace}}, UIDMappings: self, GIDMappings: self}
+	}
+	if spec.Volumes != "" {
+		config.Mounts = append(config.Mounts, specs.Mount{Destination: guestapi.VolumeDir, Type: "bind", Source: spec.Volumes, Options: []string{"bind", "rw"}})
 	}
 	addDisk(&config, host("layer"), guestapi.LayerDir, spec.Shape.Disk)
 	addDisk(&config, host("spool"), guestapi.SpoolDir, guestapi.SpoolSize)

@@ -1,23 +1,19 @@
 package gvisor
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/driver"
-	"github.com/paddock-run/paddock/internal/link"
 )
 
-// isolate moves the calling thread into the namespaces that runsc starts from.
+// isolate moves the calling thread into the mount namespace that runsc starts from.
 func isolate(spec driver.Spec) error {
-	if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWNS); err != nil {
-		return fmt.Errorf("make namespaces: %w", err)
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("make a namespace: %w", err)
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return fmt.Errorf("detach from the host's mounts: %w", err)
@@ -28,33 +24,7 @@ func isolate(spec driver.Spec) error {
 			return fmt.Errorf("lower the guest's priority: %w", err)
 		}
 	}
-	if err := describeNetwork(); err != nil {
-		return fmt.Errorf("set up the guest's network (it needs the kernel's veth module): %w", err)
-	}
 	return describeMemory(spec)
-}
-
-// describeNetwork makes the interface whose address, MTU and route runsc copies
-// into the guest. It leads nowhere and never carries a packet.
-func describeNetwork() error {
-	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
-	if err != nil {
-		return err
-	}
-	defer handle.Close()
-	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MTU, attrs.Flags = "eth0", link.MTU, net.FlagUp
-	attrs.NumTxQueues, attrs.NumRxQueues = 1, 1
-	device := &netlink.Veth{LinkAttrs: attrs, PeerName: "unused"}
-	if err := handle.LinkAdd(device); err != nil {
-		return err
-	}
-	address := &net.IPNet{IP: link.Guest.AsSlice(), Mask: net.CIDRMask(link.PrefixLen, 32)}
-	return errors.Join(
-		handle.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}),
-		handle.AddrAdd(device, &netlink.Addr{IPNet: address}),
-		handle.RouteAdd(&netlink.Route{LinkIndex: device.Index, Gw: link.Gateway.AsSlice()}),
-	)
 }
 
 // describeMemory makes the guest report its own size and not the host's, which

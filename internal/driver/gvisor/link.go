@@ -1,16 +1,15 @@
 package gvisor
 
 import (
-	"fmt"
+	"errors"
 	"net"
-	"time"
+	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/link"
 )
 
-// socketBuffer is what runsc asks for on its own end of the link.
 const socketBuffer = 4 << 20
 
 // packetConn is the host's end of the socket on which gVisor sends bare IP packets.
@@ -19,31 +18,42 @@ type packetConn struct {
 	backlog int
 }
 
-func listen(path string) (*net.UnixListener, error) {
-	return net.ListenUnix("unixpacket", &net.UnixAddr{Net: "unixpacket", Name: path})
+// socketPair returns this process's end, and one for a child.
+func socketPair(kind int) (*net.UnixConn, *os.File, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return conn.(*net.UnixConn), theirs, nil //nolint:errcheck // it is one
 }
 
-func accept(listener *net.UnixListener) (*packetConn, error) {
-	// runsc has connected by the time it returns.
-	if err := listener.SetDeadline(time.Now().Add(10 * time.Second)); err != nil {
-		return nil, err
-	}
-	conn, err := listener.AcceptUnix()
+// newLink returns the host's end and the guest's.
+func newLink() (*packetConn, *os.File, error) {
+	conn, theirs, err := socketPair(unix.SOCK_SEQPACKET)
 	if err != nil {
-		return nil, fmt.Errorf("accept the link: %w", err)
+		return nil, nil, err
 	}
-	c := &packetConn{UnixConn: conn}
+	c := &packetConn{UnixConn: conn, backlog: widen(theirs.Fd())}
 	raw, err := conn.SyscallConn()
-	if err != nil {
-		return c, err
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { widen(fd) })
 	}
-	// runsc has the same rights, so what this end is granted, that end was too.
-	return c, raw.Control(func(fd uintptr) {
-		if unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, socketBuffer) != nil {
-			_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, socketBuffer)
-		}
-		c.backlog, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF)
-	})
+	return c, theirs, err
+}
+
+// widen returns how much an end can send before it must wait. Only root gets past the host's setting.
+func widen(fd uintptr) int {
+	if unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, socketBuffer) != nil {
+		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF, socketBuffer)
+	}
+	size, _ := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_SNDBUF)
+	return size
 }
 
 func (g *guest) Link() link.Conn { return g.link }

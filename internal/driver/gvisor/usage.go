@@ -35,3 +35,23 @@ func (g *guest) Memory() (driver.Memory, error) {
 
 // Load counts the sentry's descendants too, which run the guest's code.
 func (g *guest) Load() (driver.Load, error) { return driver.LoadOf(g.pid) }
+
+// Worked implements driver.Stirrer. No page comes to the guest but through its kernel, which an idle guest leaves at rest.
+func (g *guest) Worked() <-chan struct{} {
+	worked := make(chan struct{})
+	go func() {
+		clock := ^int32(g.pid)<<3 | 2 // the kernel's CPU time, as clock_getcpuclockid(3) names it
+		for {
+			// If it fails, each look finds that work has been done. If the kernel ends meanwhile, it sleeps until the runner does.
+			if err := unix.ClockNanosleep(clock, 0, &unix.Timespec{Nsec: 2e6}, nil); errors.Is(err, unix.EINTR) {
+				continue
+			}
+			select {
+			case worked <- struct{}{}:
+			case <-g.Done():
+				return
+			}
+		}
+	}()
+	return worked
+}

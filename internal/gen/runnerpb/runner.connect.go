@@ -35,6 +35,8 @@ const (
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
+	// RunnerServicePrepareProcedure is the fully-qualified name of the RunnerService's Prepare RPC.
+	RunnerServicePrepareProcedure = "/paddock.runner.v1.RunnerService/Prepare"
 	// RunnerServiceStartProcedure is the fully-qualified name of the RunnerService's Start RPC.
 	RunnerServiceStartProcedure = "/paddock.runner.v1.RunnerService/Start"
 	// RunnerServiceClaimProcedure is the fully-qualified name of the RunnerService's Claim RPC.
@@ -58,6 +60,8 @@ const (
 
 // RunnerServiceClient is a client for the paddock.runner.v1.RunnerService service.
 type RunnerServiceClient interface {
+	// Prepare does what it can of a Start that will restore a checkpoint, and have no volumes.
+	Prepare(context.Context, *PrepareRequest) (*emptypb.Empty, error)
 	// Start returns when the guest is ready to be claimed.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Claim makes the guest one sandbox's, for good. It may be repeated.
@@ -88,6 +92,12 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 	baseURL = strings.TrimRight(baseURL, "/")
 	runnerServiceMethods := File_paddock_runner_v1_runner_proto.Services().ByName("RunnerService").Methods()
 	return &runnerServiceClient{
+		prepare: connect.NewClient[PrepareRequest, emptypb.Empty](
+			httpClient,
+			baseURL+RunnerServicePrepareProcedure,
+			connect.WithSchema(runnerServiceMethods.ByName("Prepare")),
+			connect.WithClientOptions(opts...),
+		),
 		start: connect.NewClient[StartRequest, StartResponse](
 			httpClient,
 			baseURL+RunnerServiceStartProcedure,
@@ -147,6 +157,7 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 
 // runnerServiceClient implements RunnerServiceClient.
 type runnerServiceClient struct {
+	prepare     *connect.Client[PrepareRequest, emptypb.Empty]
 	start       *connect.Client[StartRequest, StartResponse]
 	claim       *connect.Client[ClaimRequest, ClaimResponse]
 	reconfigure *connect.Client[ReconfigureRequest, emptypb.Empty]
@@ -156,6 +167,15 @@ type runnerServiceClient struct {
 	capture     *connect.Client[CaptureRequest, CaptureResponse]
 	thaw        *connect.Client[ThawRequest, emptypb.Empty]
 	wait        *connect.Client[emptypb.Empty, WaitResponse]
+}
+
+// Prepare calls paddock.runner.v1.RunnerService.Prepare.
+func (c *runnerServiceClient) Prepare(ctx context.Context, req *PrepareRequest) (*emptypb.Empty, error) {
+	response, err := c.prepare.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // Start calls paddock.runner.v1.RunnerService.Start.
@@ -241,6 +261,8 @@ func (c *runnerServiceClient) Wait(ctx context.Context, req *emptypb.Empty) (*Wa
 
 // RunnerServiceHandler is an implementation of the paddock.runner.v1.RunnerService service.
 type RunnerServiceHandler interface {
+	// Prepare does what it can of a Start that will restore a checkpoint, and have no volumes.
+	Prepare(context.Context, *PrepareRequest) (*emptypb.Empty, error)
 	// Start returns when the guest is ready to be claimed.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
 	// Claim makes the guest one sandbox's, for good. It may be repeated.
@@ -267,6 +289,12 @@ type RunnerServiceHandler interface {
 // and JSON codecs. They also support gzip compression.
 func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
 	runnerServiceMethods := File_paddock_runner_v1_runner_proto.Services().ByName("RunnerService").Methods()
+	runnerServicePrepareHandler := connect.NewUnaryHandlerSimple(
+		RunnerServicePrepareProcedure,
+		svc.Prepare,
+		connect.WithSchema(runnerServiceMethods.ByName("Prepare")),
+		connect.WithHandlerOptions(opts...),
+	)
 	runnerServiceStartHandler := connect.NewUnaryHandlerSimple(
 		RunnerServiceStartProcedure,
 		svc.Start,
@@ -323,6 +351,8 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 	)
 	return "/paddock.runner.v1.RunnerService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case RunnerServicePrepareProcedure:
+			runnerServicePrepareHandler.ServeHTTP(w, r)
 		case RunnerServiceStartProcedure:
 			runnerServiceStartHandler.ServeHTTP(w, r)
 		case RunnerServiceClaimProcedure:
@@ -349,6 +379,10 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 
 // UnimplementedRunnerServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedRunnerServiceHandler struct{}
+
+func (UnimplementedRunnerServiceHandler) Prepare(context.Context, *PrepareRequest) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Prepare is not implemented"))
+}
 
 func (UnimplementedRunnerServiceHandler) Start(context.Context, *StartRequest) (*StartResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Start is not implemented"))

@@ -250,6 +250,58 @@ func (x *Template) GetWarm() map[string]string {
 	return nil
 }
 
+type PrepareRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Image         string                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	Shape         *Shape                 `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareRequest) Reset() {
+	*x = PrepareRequest{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareRequest) ProtoMessage() {}
+
+func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareRequest.ProtoReflect.Descriptor instead.
+func (*PrepareRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PrepareRequest) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *PrepareRequest) GetShape() *Shape {
+	if x != nil {
+		return x.Shape
+	}
+	return nil
+}
+
 type StartRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Template *Template              `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
@@ -270,7 +322,7 @@ type StartRequest struct {
 
 func (x *StartRequest) Reset() {
 	*x = StartRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[3]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +334,7 @@ func (x *StartRequest) String() string {
 func (*StartRequest) ProtoMessage() {}
 
 func (x *StartRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[3]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +347,7 @@ func (x *StartRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRequest.ProtoReflect.Descriptor instead.
 func (*StartRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{3}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StartRequest) GetTemplate() *Template {
@@ -361,7 +413,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +425,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[4]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +438,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{4}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Volume) GetId() string {
@@ -437,7 +489,7 @@ type Restore struct {
 
 func (x *Restore) Reset() {
 	*x = Restore{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +501,7 @@ func (x *Restore) String() string {
 func (*Restore) ProtoMessage() {}
 
 func (x *Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[5]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +514,7 @@ func (x *Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restore.ProtoReflect.Descriptor instead.
 func (*Restore) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{5}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Restore) GetCapture() string {
@@ -495,7 +547,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +559,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[6]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +572,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{6}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StartResponse) GetRestored() bool {
@@ -546,7 +598,7 @@ type ClaimRequest struct {
 
 func (x *ClaimRequest) Reset() {
 	*x = ClaimRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +610,7 @@ func (x *ClaimRequest) String() string {
 func (*ClaimRequest) ProtoMessage() {}
 
 func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[7]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +623,7 @@ func (x *ClaimRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimRequest.ProtoReflect.Descriptor instead.
 func (*ClaimRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{7}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClaimRequest) GetOwner() *Owner {
@@ -626,7 +678,7 @@ type ClaimResponse struct {
 
 func (x *ClaimResponse) Reset() {
 	*x = ClaimResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +690,7 @@ func (x *ClaimResponse) String() string {
 func (*ClaimResponse) ProtoMessage() {}
 
 func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[8]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +703,7 @@ func (x *ClaimResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimResponse.ProtoReflect.Descriptor instead.
 func (*ClaimResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{8}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ClaimResponse) GetWall() string {
@@ -673,7 +725,7 @@ type ReconfigureRequest struct {
 
 func (x *ReconfigureRequest) Reset() {
 	*x = ReconfigureRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +737,7 @@ func (x *ReconfigureRequest) String() string {
 func (*ReconfigureRequest) ProtoMessage() {}
 
 func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[9]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +750,7 @@ func (x *ReconfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReconfigureRequest.ProtoReflect.Descriptor instead.
 func (*ReconfigureRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{9}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReconfigureRequest) GetOwner() *Owner {
@@ -734,7 +786,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +798,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[10]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +811,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{10}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EventsRequest) GetOwner() *Owner {
@@ -794,7 +846,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +858,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[11]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +871,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{11}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EventsResponse) GetLines() []byte {
@@ -846,7 +898,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +910,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[12]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +923,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{12}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UsageRequest) GetOwner() *Owner {
@@ -905,7 +957,7 @@ type UsageResponse struct {
 
 func (x *UsageResponse) Reset() {
 	*x = UsageResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +969,7 @@ func (x *UsageResponse) String() string {
 func (*UsageResponse) ProtoMessage() {}
 
 func (x *UsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[13]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +982,7 @@ func (x *UsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
 func (*UsageResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{13}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UsageResponse) GetCpuTime() *durationpb.Duration {
@@ -992,7 +1044,7 @@ type WaitResponse struct {
 
 func (x *WaitResponse) Reset() {
 	*x = WaitResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1056,7 @@ func (x *WaitResponse) String() string {
 func (*WaitResponse) ProtoMessage() {}
 
 func (x *WaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[14]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1069,7 @@ func (x *WaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
 func (*WaitResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{14}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WaitResponse) GetReason() string {
@@ -1043,7 +1095,7 @@ type ActivityRequest struct {
 
 func (x *ActivityRequest) Reset() {
 	*x = ActivityRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1107,7 @@ func (x *ActivityRequest) String() string {
 func (*ActivityRequest) ProtoMessage() {}
 
 func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[15]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1120,7 @@ func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityRequest.ProtoReflect.Descriptor instead.
 func (*ActivityRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{15}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ActivityRequest) GetOwner() *Owner {
@@ -1093,7 +1145,7 @@ type ActivityResponse struct {
 
 func (x *ActivityResponse) Reset() {
 	*x = ActivityResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1157,7 @@ func (x *ActivityResponse) String() string {
 func (*ActivityResponse) ProtoMessage() {}
 
 func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[16]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1170,7 @@ func (x *ActivityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityResponse.ProtoReflect.Descriptor instead.
 func (*ActivityResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{16}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ActivityResponse) GetConnections() int64 {
@@ -1176,7 +1228,7 @@ type CaptureRequest struct {
 
 func (x *CaptureRequest) Reset() {
 	*x = CaptureRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1240,7 @@ func (x *CaptureRequest) String() string {
 func (*CaptureRequest) ProtoMessage() {}
 
 func (x *CaptureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[17]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1253,7 @@ func (x *CaptureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CaptureRequest.ProtoReflect.Descriptor instead.
 func (*CaptureRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{17}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CaptureRequest) GetOwner() *Owner {
@@ -1265,7 +1317,7 @@ type CaptureResponse struct {
 
 func (x *CaptureResponse) Reset() {
 	*x = CaptureResponse{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1329,7 @@ func (x *CaptureResponse) String() string {
 func (*CaptureResponse) ProtoMessage() {}
 
 func (x *CaptureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[18]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1342,7 @@ func (x *CaptureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CaptureResponse.ProtoReflect.Descriptor instead.
 func (*CaptureResponse) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{18}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CaptureResponse) GetRuntime() string {
@@ -1316,7 +1368,7 @@ type ThawRequest struct {
 
 func (x *ThawRequest) Reset() {
 	*x = ThawRequest{}
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[19]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1380,7 @@ func (x *ThawRequest) String() string {
 func (*ThawRequest) ProtoMessage() {}
 
 func (x *ThawRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_paddock_runner_v1_runner_proto_msgTypes[19]
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1393,7 @@ func (x *ThawRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThawRequest.ProtoReflect.Descriptor instead.
 func (*ThawRequest) Descriptor() ([]byte, []int) {
-	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{19}
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ThawRequest) GetOwner() *Owner {
@@ -1378,7 +1430,10 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a7\n" +
 	"\tWarmEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xaa\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"V\n" +
+	"\x0ePrepareRequest\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\tR\x05image\x12.\n" +
+	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\"\xaa\x02\n" +
 	"\fStartRequest\x127\n" +
 	"\btemplate\x18\x01 \x01(\v2\x1b.paddock.runner.v1.TemplateR\btemplate\x12.\n" +
 	"\x05shape\x18\x02 \x01(\v2\x18.paddock.runner.v1.ShapeR\x05shape\x12\x14\n" +
@@ -1459,8 +1514,9 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\"=\n" +
 	"\vThawRequest\x12.\n" +
-	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner2\xb8\x05\n" +
-	"\rRunnerService\x12J\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner2\xfe\x05\n" +
+	"\rRunnerService\x12D\n" +
+	"\aPrepare\x12!.paddock.runner.v1.PrepareRequest\x1a\x16.google.protobuf.Empty\x12J\n" +
 	"\x05Start\x12\x1f.paddock.runner.v1.StartRequest\x1a .paddock.runner.v1.StartResponse\x12J\n" +
 	"\x05Claim\x12\x1f.paddock.runner.v1.ClaimRequest\x1a .paddock.runner.v1.ClaimResponse\x12L\n" +
 	"\vReconfigure\x12%.paddock.runner.v1.ReconfigureRequest\x1a\x16.google.protobuf.Empty\x12M\n" +
@@ -1483,79 +1539,83 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_paddock_runner_v1_runner_proto_rawDescData
 }
 
-var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Owner)(nil),                 // 0: paddock.runner.v1.Owner
 	(*Shape)(nil),                 // 1: paddock.runner.v1.Shape
 	(*Template)(nil),              // 2: paddock.runner.v1.Template
-	(*StartRequest)(nil),          // 3: paddock.runner.v1.StartRequest
-	(*Volume)(nil),                // 4: paddock.runner.v1.Volume
-	(*Restore)(nil),               // 5: paddock.runner.v1.Restore
-	(*StartResponse)(nil),         // 6: paddock.runner.v1.StartResponse
-	(*ClaimRequest)(nil),          // 7: paddock.runner.v1.ClaimRequest
-	(*ClaimResponse)(nil),         // 8: paddock.runner.v1.ClaimResponse
-	(*ReconfigureRequest)(nil),    // 9: paddock.runner.v1.ReconfigureRequest
-	(*EventsRequest)(nil),         // 10: paddock.runner.v1.EventsRequest
-	(*EventsResponse)(nil),        // 11: paddock.runner.v1.EventsResponse
-	(*UsageRequest)(nil),          // 12: paddock.runner.v1.UsageRequest
-	(*UsageResponse)(nil),         // 13: paddock.runner.v1.UsageResponse
-	(*WaitResponse)(nil),          // 14: paddock.runner.v1.WaitResponse
-	(*ActivityRequest)(nil),       // 15: paddock.runner.v1.ActivityRequest
-	(*ActivityResponse)(nil),      // 16: paddock.runner.v1.ActivityResponse
-	(*CaptureRequest)(nil),        // 17: paddock.runner.v1.CaptureRequest
-	(*CaptureResponse)(nil),       // 18: paddock.runner.v1.CaptureResponse
-	(*ThawRequest)(nil),           // 19: paddock.runner.v1.ThawRequest
-	nil,                           // 20: paddock.runner.v1.Template.EnvEntry
-	nil,                           // 21: paddock.runner.v1.Template.WarmEntry
-	nil,                           // 22: paddock.runner.v1.ClaimRequest.EnvEntry
-	nil,                           // 23: paddock.runner.v1.ReconfigureRequest.EnvEntry
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 26: google.protobuf.Empty
+	(*PrepareRequest)(nil),        // 3: paddock.runner.v1.PrepareRequest
+	(*StartRequest)(nil),          // 4: paddock.runner.v1.StartRequest
+	(*Volume)(nil),                // 5: paddock.runner.v1.Volume
+	(*Restore)(nil),               // 6: paddock.runner.v1.Restore
+	(*StartResponse)(nil),         // 7: paddock.runner.v1.StartResponse
+	(*ClaimRequest)(nil),          // 8: paddock.runner.v1.ClaimRequest
+	(*ClaimResponse)(nil),         // 9: paddock.runner.v1.ClaimResponse
+	(*ReconfigureRequest)(nil),    // 10: paddock.runner.v1.ReconfigureRequest
+	(*EventsRequest)(nil),         // 11: paddock.runner.v1.EventsRequest
+	(*EventsResponse)(nil),        // 12: paddock.runner.v1.EventsResponse
+	(*UsageRequest)(nil),          // 13: paddock.runner.v1.UsageRequest
+	(*UsageResponse)(nil),         // 14: paddock.runner.v1.UsageResponse
+	(*WaitResponse)(nil),          // 15: paddock.runner.v1.WaitResponse
+	(*ActivityRequest)(nil),       // 16: paddock.runner.v1.ActivityRequest
+	(*ActivityResponse)(nil),      // 17: paddock.runner.v1.ActivityResponse
+	(*CaptureRequest)(nil),        // 18: paddock.runner.v1.CaptureRequest
+	(*CaptureResponse)(nil),       // 19: paddock.runner.v1.CaptureResponse
+	(*ThawRequest)(nil),           // 20: paddock.runner.v1.ThawRequest
+	nil,                           // 21: paddock.runner.v1.Template.EnvEntry
+	nil,                           // 22: paddock.runner.v1.Template.WarmEntry
+	nil,                           // 23: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                           // 24: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 27: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
-	20, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
-	21, // 1: paddock.runner.v1.Template.warm:type_name -> paddock.runner.v1.Template.WarmEntry
-	2,  // 2: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
-	1,  // 3: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
-	5,  // 4: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
-	4,  // 5: paddock.runner.v1.StartRequest.volumes:type_name -> paddock.runner.v1.Volume
-	0,  // 6: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
-	22, // 7: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
-	0,  // 8: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
-	23, // 9: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
-	0,  // 10: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 11: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
-	24, // 12: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
-	25, // 13: paddock.runner.v1.UsageResponse.at:type_name -> google.protobuf.Timestamp
-	13, // 14: paddock.runner.v1.UsageResponse.earlier:type_name -> paddock.runner.v1.UsageResponse
-	0,  // 15: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
-	24, // 16: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 17: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 18: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
-	3,  // 19: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
-	7,  // 20: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	9,  // 21: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
-	10, // 22: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
-	12, // 23: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	15, // 24: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
-	17, // 25: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
-	19, // 26: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
-	26, // 27: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
-	6,  // 28: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	8,  // 29: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
-	26, // 30: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
-	11, // 31: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
-	13, // 32: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	16, // 33: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
-	18, // 34: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
-	26, // 35: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
-	14, // 36: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
-	28, // [28:37] is the sub-list for method output_type
-	19, // [19:28] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	21, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
+	22, // 1: paddock.runner.v1.Template.warm:type_name -> paddock.runner.v1.Template.WarmEntry
+	1,  // 2: paddock.runner.v1.PrepareRequest.shape:type_name -> paddock.runner.v1.Shape
+	2,  // 3: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
+	1,  // 4: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
+	6,  // 5: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
+	5,  // 6: paddock.runner.v1.StartRequest.volumes:type_name -> paddock.runner.v1.Volume
+	0,  // 7: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
+	23, // 8: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
+	0,  // 9: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
+	24, // 10: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
+	0,  // 11: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 12: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
+	25, // 13: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
+	26, // 14: paddock.runner.v1.UsageResponse.at:type_name -> google.protobuf.Timestamp
+	14, // 15: paddock.runner.v1.UsageResponse.earlier:type_name -> paddock.runner.v1.UsageResponse
+	0,  // 16: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
+	25, // 17: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	0,  // 18: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 19: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
+	3,  // 20: paddock.runner.v1.RunnerService.Prepare:input_type -> paddock.runner.v1.PrepareRequest
+	4,  // 21: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
+	8,  // 22: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
+	10, // 23: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	11, // 24: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	13, // 25: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	16, // 26: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
+	18, // 27: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
+	20, // 28: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
+	27, // 29: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	27, // 30: paddock.runner.v1.RunnerService.Prepare:output_type -> google.protobuf.Empty
+	7,  // 31: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
+	9,  // 32: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
+	27, // 33: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	12, // 34: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	14, // 35: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	17, // 36: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
+	19, // 37: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
+	27, // 38: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
+	15, // 39: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	30, // [30:40] is the sub-list for method output_type
+	20, // [20:30] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_paddock_runner_v1_runner_proto_init() }
@@ -1569,7 +1629,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_runner_v1_runner_proto_rawDesc), len(file_paddock_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,7 +24,6 @@ import (
 	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/pidfd"
-	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/template"
 )
 
@@ -145,7 +144,7 @@ func (l *Launcher) Inspect(ctx context.Context, id string) (launch.Status, error
 		status.OutOfMemory = config.Cgroup.OOMKilled()
 	}
 	if info, err := os.Stat(filepath.Join(l.dir(id), lockFile)); err == nil {
-		status.AliveUntil = info.ModTime().Add(runner.Pulse)
+		status.AliveUntil = info.ModTime()
 	}
 	log, err := os.ReadFile(filepath.Join(l.dir(id), logFile))
 	status.Gone = errors.Is(err, fs.ErrNotExist)

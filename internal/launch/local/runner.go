@@ -28,7 +28,7 @@ func Run(dir string) error {
 	}
 	go func() {
 		// No server will ever come for a runner whose home has been deleted.
-		for range time.Tick(30 * time.Second) {
+		for range time.Tick(time.Minute) {
 			if err := checkHeld(lock); err != nil {
 				log.Fatal(err)
 			}
@@ -52,17 +52,18 @@ func Run(dir string) error {
 			Runsc: config.Runtime.Runsc, BootImage: config.Runtime.BootImage,
 			Version: config.Runtime.Version, Rootless: config.Rootless, GPU: config.GPU,
 		},
-		Wall:         sandbox.WallGVisor,
-		EmptyImage:   config.Runtime.BootImage,
-		Dir:          dir,
-		Images:       template.Cache{Dir: config.Cache, Own: config.OwnImages},
-		WarmDir:      config.WarmDir,
-		CaptureDir:   config.CaptureDir,
-		VolumeDir:    config.VolumeDir,
-		OwnCPUGroup:  config.Cgroup.Has(cgroup.CPU),
-		Cold:         config.GPU != "" || config.Cold,
-		Beat:         func() { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, time.Now()) },
-		CountThreads: !config.Cgroup.Has(cgroup.Pids),
+		Wall:          sandbox.WallGVisor,
+		EmptyImage:    config.Runtime.BootImage,
+		Dir:           dir,
+		Images:        template.Cache{Dir: config.Cache, Own: config.OwnImages},
+		WarmDir:       config.WarmDir,
+		CaptureDir:    config.CaptureDir,
+		VolumeDir:     config.VolumeDir,
+		OwnCPUGroup:   config.Cgroup.Has(cgroup.CPU),
+		Cold:          config.GPU != "" || config.Cold,
+		Beat:          func(until time.Time) { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, until) },
+		MemoryBounded: config.Cgroup.Has(cgroup.Memory),
+		CountThreads:  !config.Cgroup.Has(cgroup.Pids),
 	}
 	if d := config.MicroVM; d != nil {
 		c.Driver, c.Wall, c.Edition = d, d.Wall(), d.Kernel+d.Initramfs

@@ -1,0 +1,66 @@
+package gvisor
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/driver"
+	"github.com/paddock-run/paddock/internal/pidfd"
+)
+
+type guest struct {
+	driver *Driver
+	dir    *os.File
+	link   *packetConn
+	// kernel is the sentry. gVisor's other processes end when it does.
+	kernel *pidfd.Process
+	pid    int
+	memory *os.File
+
+	console     driver.Console
+	consoleDone chan struct{}
+}
+
+func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
+	// By a path that fits in a socket address.
+	flags := append(g.driver.flags(), fmt.Sprintf("--root=/proc/%d/fd/%d/runsc", os.Getpid(), g.dir.Fd()), "--panic-log=/dev/stderr")
+	cmd := exec.CommandContext(ctx, g.driver.Runsc, append(flags, args...)...)
+	cmd.Args[0] = "runsc-paddock" // under which it has our verbs
+	// The kernel starts as nobody, who could not reach it by its path in a private home.
+	cmd.Dir, cmd.Env = filepath.Dir(g.driver.Runsc), []string{"GVISOR_SIDECAR_BINARIES_DIR=/proc/self/cwd/gvisor-bin"}
+	// runsc and its gofer would else collect garbage while they start. The kernel does not inherit this.
+	cmd.Env = append(cmd.Env, "GOGC=400")
+	return cmd
+}
+
+func (g *guest) Checkpoint(ctx context.Context, dir string) error {
+	if out, err := g.runsc(ctx, "save", "--into="+dir).CombinedOutput(); err != nil {
+		return fmt.Errorf("gVisor failed to checkpoint the guest: %w: %s", err, strings.TrimSpace(string(out)))
+	}
+	return nil
+}
+
+func (g *guest) Done() <-chan struct{} { return g.kernel.Done() }
+
+func (g *guest) Console() string { return g.console.String() }
+
+func (g *guest) Stop() {
+	if g.kernel != nil {
+		g.kernel.Kill()
+		<-g.kernel.Done()
+	}
+	select {
+	case <-g.consoleDone:
+	case <-time.After(time.Second):
+	}
+	if g.link != nil {
+		_ = g.link.Close()
+	}
+	_ = g.memory.Close()
+	_ = g.dir.Close()
+}

@@ -1,0 +1,23 @@
+#!/bin/bash
+# Builds gVisor's programs into a folder. Usage: gvisor.sh FOLDER LDFLAGS
+set -euo pipefail
+cd "$(dirname "$0")/.."
+out=$PWD/$1
+rm -rf "$out" "$out.src"
+mkdir -p "$out/gvisor-bin"
+
+module=$(go mod download -C tools/gvisor && go list -C tools/gvisor -m -f '{{.Dir}}' gvisor.dev/gvisor)
+freestanding=(-O2 -static -nostdlib -ffreestanding -fno-stack-protector)
+gcc "${freestanding[@]}" -o "$out/gvisor-bin/gvisor-sentry-prewarmer" "$module/runsc/prewarmer/prewarmer.c"
+gcc "${freestanding[@]}" -o "$out/gvisor-bin/gvisor-proc-umounter" "$module/runsc/procumounter/procumounter.c"
+
+# From a copy, since Go's cache of modules cannot take the one file that gVisor's own build generates.
+cp -r tools/gvisor "$out.src"
+cd "$out.src"
+export GOWORK=off
+go mod vendor
+go run ./filters >filters.txt
+mv filters.txt vendor/gvisor.dev/gvisor/runsc/boot/filter/filter_precompiled.go
+go build -ldflags="$2" -o "$out/runsc" ./runsc
+go build -ldflags="$2" -o "$out/gvisor-bin/gvisor_sentry" ./sentry
+rm -rf "$out.src"
