@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/paddock-run/paddock/internal/cli"
+	_ "github.com/paddock-run/paddock/internal/headstart"
 )
 
 // version is set by the Makefile.

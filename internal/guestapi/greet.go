@@ -22,3 +22,10 @@ func (c *Client) Greet(ctx context.Context) (ownKernel bool, err error) {
 		}
 	}
 }
+
+// Connect opens a connection for the next call to use. That call meets any failure for itself.
+func (c *Client) Connect(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	_, _ = c.Agent.Hello(ctx, &guestpb.HelloRequest{})
+}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/policy"
@@ -74,12 +75,13 @@ type Ingress struct {
 // PortSlot is replaced in the Host of an Ingress.
 const PortSlot = "${PORT}"
 
-var hostPattern = regexp.MustCompile(`^([\w.-]{1,253}(:\d{1,5})?)?$`)
+// Compiled when needed, since every runner and CLI would else spend a millisecond on its count.
+var hostPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\w.-]{1,253}(:\d{1,5})?)?$`) })
 
 func (in *Ingress) check() error {
 	switch {
 	case in == nil:
-	case !hostPattern.MatchString(strings.ReplaceAll(in.Host, PortSlot, "1")):
+	case !hostPattern().MatchString(strings.ReplaceAll(in.Host, PortSlot, "1")):
 		return fault.New(fault.Invalid, "%.80q cannot replace a request's Host", in.Host).Next("write it like localhost:%s", PortSlot)
 	case len(in.TLS) > MaxPorts:
 		return fault.New(fault.Invalid, "%d ports are said to speak HTTPS", len(in.TLS)).Next("give at most %d", MaxPorts)

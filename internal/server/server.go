@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/network"
@@ -88,6 +89,8 @@ type Config struct {
 
 // Run serves until ctx ends or a caller shuts the server down. Only the latter pauses the sandboxes.
 func Run(ctx context.Context, config Config) error {
+	// Never touched, so it takes no memory. Without it a heap this small is collected in the middle of most resumes.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
 	home, err := claimHome(config.Home)
 	if err != nil {
 		return err

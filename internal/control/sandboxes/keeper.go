@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	"github.com/paddock-run/paddock/internal/template"
@@ -38,6 +40,26 @@ type keeper struct {
 	// settled closes when the start is over, and done when the keeper is.
 	settled, done chan struct{}
 	guest         atomic.Pointer[guestapi.Client]
+	// line is that of the last claim, if this keeper has made one.
+	line *line
+}
+
+// line is the way to a runner and its guest.
+type line struct {
+	runner *runner.Client
+	guest  func() *guestapi.Client
+}
+
+func (k *keeper) connect() *line {
+	client, owner := k.service.Fleet.Client(k.box.Runner), ownerOf(&k.box)
+	return &line{runner: client, guest: sync.OnceValue(func() *guestapi.Client { return client.Guest(owner) })}
+}
+
+func (l *line) close() {
+	if l != nil {
+		l.guest().Close()
+		l.runner.Close()
+	}
 }
 
 func ownerOf(box *sandbox.Sandbox) *runnerpb.Owner {
@@ -77,6 +99,7 @@ func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(co
 			k.attend(ctx, start != nil && k.box.Head == "")
 		}
 		cancel()
+		k.line.close()
 		s.mu.Lock()
 		if s.keepers[box.ID] == k {
 			delete(s.keepers, box.ID)
@@ -113,10 +136,10 @@ func (k *keeper) begin(ctx context.Context, start func(context.Context, *keeper)
 // fresh says that it has just started from its template.
 func (k *keeper) attend(ctx context.Context, fresh bool) {
 	s, box := k.service, k.box
-	client := s.Fleet.Client(box.Runner)
-	defer client.Close()
-	guest := client.Guest(ownerOf(&box))
-	defer guest.Close()
+	if k.line == nil {
+		k.line = k.connect()
+	}
+	client, guest := k.line.runner, k.line.guest()
 	k.guest.Store(guest)
 	chores, stop := context.WithCancel(ctx)
 	collect := s.Log.Collector(client, box)

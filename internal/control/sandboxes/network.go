@@ -103,7 +103,10 @@ func (g *gateway) markStale() { poke(g.stale) }
 func (k *keeper) claim(ctx context.Context) error {
 	k.gateway.Lock()
 	defer k.gateway.Unlock()
-	req := &runnerpb.ClaimRequest{Owner: ownerOf(&k.box)}
+	k.line.close()
+	k.line = k.connect()
+	line, keeping, req := k.line, ctx, &runnerpb.ClaimRequest{Owner: ownerOf(&k.box)}
+	go line.guest()
 	err := k.persist(ctx, func() error {
 		box, err := k.service.lookup(ctx, k.box.Team, k.box.ID)
 		if err != nil {
@@ -124,10 +127,9 @@ func (k *keeper) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	client := k.service.Fleet.Client(k.box.Runner)
-	defer client.Close()
-	res, err := client.Claim(ctx, req)
+	res, err := line.runner.Claim(ctx, req)
 	if err == nil {
+		go line.guest().Connect(keeping) // while the record is being written
 		k.gateway.claimed, k.wall = new(k.box), cmp.Or(sandbox.Wall(res.GetWall()), sandbox.WallGVisor)
 	}
 	return err

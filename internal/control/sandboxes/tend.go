@@ -115,9 +115,15 @@ func (t *tender) look(ctx context.Context) (err error) {
 func (t *tender) sample(ctx context.Context) (err error) {
 	var now sample
 	now.calls, now.uses = t.seat.use()
-	now.ActivityResponse, err = Within(ctx, CallTimeout, func(ctx context.Context) (*runnerpb.ActivityResponse, error) {
-		return t.client.Activity(ctx, &runnerpb.ActivityRequest{Owner: ownerOf(t.box)})
-	})
+	// With no process and no call, nothing can have happened, and asking would be most of what an idle sandbox costs.
+	// Among replicas a call can go uncounted.
+	if was := t.last; was.ActivityResponse != nil && was.GetProcesses() == 0 && was.GetConnections() == 0 && was.calls == 0 && was.uses == now.uses && !t.Replicas.Shared() {
+		now.ActivityResponse = was.ActivityResponse
+	} else {
+		now.ActivityResponse, err = Within(ctx, CallTimeout, func(ctx context.Context) (*runnerpb.ActivityResponse, error) {
+			return t.client.Activity(ctx, &runnerpb.ActivityRequest{Owner: ownerOf(t.box)})
+		})
+	}
 	if now.at = time.Now(); err != nil {
 		return err
 	}
