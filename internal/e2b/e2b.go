@@ -59,16 +59,33 @@ type Services struct {
 type server struct {
 	Services
 	// control has the routes that take an API key, and content those that take a volume's or an upload's token.
-	control, content  *http.ServeMux
-	envd, interpreter *http.ServeMux
+	control, content  *table
+	envd, interpreter *table
+}
+
+// table is a mux that remembers its patterns.
+type table struct {
+	http.ServeMux
+
+	patterns []string
+}
+
+func (t *table) Handle(pattern string, handler http.Handler) {
+	t.patterns = append(t.patterns, pattern)
+	t.ServeMux.Handle(pattern, handler)
+}
+
+// Routes lists the patterns that take an API key, a volume's or an upload's token, and a sandbox's on each of the two ports.
+func Routes() (control, content, envd, interpreter []string) {
+	s := newServer(Services{})
+	return s.control.patterns, s.content.patterns, s.envd.patterns, s.interpreter.patterns
 }
 
 // roots are the first steps of the paths that are about no one sandbox's guest.
 var roots = []string{"sandboxes", "v2", "v3", "templates", "snapshots", "secrets", "volumes", "teams", "volumecontent", "templatecontent"}
 
-// New returns a handler that takes the requests of E2B's clients, and leaves the rest to next.
-func New(services Services, next http.Handler) http.Handler {
-	s := &server{services, http.NewServeMux(), http.NewServeMux(), http.NewServeMux(), http.NewServeMux()}
+func newServer(services Services) *server {
+	s := &server{services, &table{}, &table{}, &table{}, &table{}}
 	s.sandboxRoutes()
 	s.lifecycleRoutes()
 	s.snapshotRoutes()
@@ -82,6 +99,12 @@ func New(services Services, next http.Handler) http.Handler {
 	s.watchRoutes()
 	s.transferRoutes()
 	s.interpreterRoutes()
+	return s
+}
+
+// New returns a handler that takes the requests of E2B's clients, and leaves the rest to next.
+func New(services Services, next http.Handler) http.Handler {
+	s := newServer(services)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if handler := s.handler(r); handler != nil {
 			handler.ServeHTTP(w, r)
@@ -125,7 +148,7 @@ func (s *server) guard(refuse refusal) *edge.Guard {
 }
 
 // routesOf keeps a route that is missing from answering 404, which clients take for a sandbox or a file that is.
-func routesOf(mux *http.ServeMux, r *http.Request, refuse refusal) http.Handler {
+func routesOf(mux *table, r *http.Request, refuse refusal) http.Handler {
 	if _, pattern := mux.Handler(r); pattern != "" {
 		return mux
 	}

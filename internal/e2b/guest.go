@@ -77,7 +77,7 @@ func refuseVisit(w http.ResponseWriter, a ports.Address, f *fault.Error) {
 	writeJSON(w, status, failure{Code: status, Message: message, Sandbox: a.Sandbox})
 }
 
-func (s *server) serveGuest(a ports.Address, routes *http.ServeMux, refuse refusal) http.HandlerFunc {
+func (s *server) serveGuest(a ports.Address, routes *table, refuse refusal) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/health" {
 			s.health(w, r, a)

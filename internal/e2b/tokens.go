@@ -20,7 +20,7 @@ import (
 
 // withToken adds a route whose token is for its {subject}. It is the bearer's, or the last step of the path.
 func (s *server) withToken(pattern string, use passes.Use, next http.Handler) {
-	s.content.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	s.content.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key, err := s.Passes.Check(r.Context(), use, r.PathValue("subject"), cmp.Or(r.PathValue("token"), edge.Bearer(r)))
 		if err != nil {
 			refuse(w, r, err)
@@ -30,7 +30,7 @@ func (s *server) withToken(pattern string, use passes.Use, next http.Handler) {
 			r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, token), "" // out of the audit log
 		}
 		s.guard(refuse).ServeAs(w, r, key, pattern, next)
-	})
+	}))
 }
 
 // identify returns the key that a call to a guest stands for, and its sandbox, which a signed URL does not name.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -104,71 +103,6 @@ func TestRequestsAsPeopleSendThem(t *testing.T) {
 	call(t, "POST /v1/sandboxes", "").decode(t, &info)
 	require.Equal(t, "running", info.State)
 	require.NoError(t, shared.Client.Sandbox(info.ID).Delete(t.Context()))
-}
-
-// routes lists every route in the OpenAPI document, with a body and query that are valid.
-func routes(t *testing.T, sandbox string) map[string]string {
-	t.Helper()
-	var document struct {
-		Paths map[string]map[string]any `json:"paths"`
-	}
-	callOn(t, paddock.Endpoint{URL: shared.Client.Endpoint().URL}, "GET /openapi.json", "").decode(t, &document)
-	bodies := map[string]string{
-		"commands": `{"script":"touch made"}`, "extend": `{"duration":1}`, "resize": `{}`, "teams": `{"name":"made"}`, sandbox: `{}`,
-		"network": `{}`, "rewind": `{"ago":1}`, "ports": `{"port":80}`, "secrets": `{"name":"made","value":"made"}`, "webhooks": `{"url":"x","events":[]}`, "base": `{}`,
-		"code": `{"code":"1"}`, "builds": `{}`, "tags": `{"tag":"made"}`, "volumes": `{"name":"made"}`,
-		"turns": `{"prompt":"x"}`, "batches": `{"tasks":[]}`, "gpu-leases": `{}`,
-	}
-	queries := map[string]string{"move": "?path=a&to=b", "chmod": "?path=a&mode=7", "measurements": "?sandbox=base"}
-	all := map[string]string{}
-	for path, methods := range document.Paths {
-		path = regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.NewReplacer("{sandbox}", sandbox, "{port}", "80").Replace(path), "base")
-		last := filepath.Base(path)
-		query := queries[last]
-		if query == "" && (strings.Contains(path, "/files") || last == "watches") {
-			query = "?path=made"
-		}
-		for method := range methods {
-			all[strings.ToUpper(method)+" "+path+query] = cmp.Or(map[string]string{"/v1/volumes/base": `{"size":"1g"}`}[path], bodies[last])
-		}
-	}
-	require.Greater(t, len(all), 35)
-	return all
-}
-
-func TestEveryRouteChecksItsKey(t *testing.T) {
-	t.Parallel()
-	owner := newTeam(t)
-	me, err := owner.Me(t.Context())
-	require.NoError(t, err)
-	box := createOn(t, owner, paddock.CreateRequest{})
-	url := owner.Endpoint().URL
-	stranger := newTeam(t, "read", "exec", "manage", "admin").Endpoint()
-	reader, admin := newKey(t, me.Team.ID, "read").Endpoint(), newKey(t, me.Team.ID, "admin").Endpoint()
-	upgrade := []string{"Sec-WebSocket-Key", "x", "Upgrade", "tcp", "Origin", url}
-
-	for route, body := range routes(t, box.ID) {
-		code := func(as paddock.Endpoint) string { return callOn(t, as, route, body, upgrade...).problem(t).Code }
-		for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
-			require.Equal(t, "unauthenticated", code(paddock.Endpoint{URL: url, APIKey: key}), route)
-		}
-		if route == signIn || route == signOut { // they go by a page's origin, and have tests of their own
-			continue
-		} else if strings.Contains(route, box.ID) {
-			require.Equal(t, "sandbox_not_found", code(stranger), route)
-		}
-		forAdmins := strings.Contains(route, "/v1/keys") || strings.Contains(route, "/v1/webhooks")
-		if route != "GET /v1/me" && !forAdmins {
-			require.Equal(t, "forbidden", code(admin), route)
-		}
-		if changes := !regexp.MustCompile(`^GET|/watches|/audit/verify|/session/links`).MatchString(route); changes || forAdmins || strings.Contains(route, "/ports") {
-			require.Equal(t, "forbidden", code(reader), route)
-		}
-	}
-	require.Empty(t, sh(t, box, "ls"))
-	require.Equal(t, http.StatusOK, callOn(t, reader, "GET /v1/sandboxes/"+box.ID+"/files/list?path=.", "").StatusCode)
-	require.Equal(t, "{\"items\":[]}\n", callOn(t, stranger, "GET /v1/sandboxes", "").body)
-	require.Equal(t, http.StatusOK, callOn(t, paddock.Endpoint{URL: url}, "GET /healthz", "").StatusCode)
 }
 
 func TestKeys(t *testing.T) {

@@ -1,0 +1,346 @@
+package e2e
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/e2b"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+// Every route is taken from its edge's own table, so a new one is walked too. It needs
+// `read` if it is a GET and else `manage`, unless a rule below says otherwise.
+
+// rules gives a route the text of the first pattern that it matches.
+type rules [][2]string
+
+func (r rules) of(route string) (text string, found bool) {
+	for _, rule := range r {
+		if regexp.MustCompile(rule[0]).MatchString(route) {
+			return rule[1], true
+		}
+	}
+	return "", false
+}
+
+var scopeRules = rules{
+	{`/v1/me$`, ""},
+	{`^(POST|DELETE) /v1/teams|^GET /v1/teams|/v1/storage/|/shutdown`, "operator"},
+	{`/v1/(keys|webhooks|teams)|^PUT /v1/quotas`, "admin"},
+	{`^POST /v1/batches$`, "read exec manage"},
+	{`^POST .*/gpu-leases$`, "exec manage"},
+	{`/watches|/audit/verify|/session/links|^POST (/v2)?/sandboxes/.*/(connect|resume)$`, "read"},
+	{`^POST (/v2)?/sandboxes$`, "read manage"},
+	{`Filesystem/(Stat|ListDir|.*Watch)|Process/(List|Connect)|^GET /contexts`, "read"},
+	{`/ports|^[^G].*(/commands|/code|/contexts|/files|/turns|/tools|/gpu-leases|/execute|/volumecontent|Process/|Filesystem/)`, "exec"},
+	{`^GET /templates/.*/files/`, "manage"},
+	{`^GET|^PATCH (/v2)?/templates`, "read"},
+	{``, "manage"},
+}
+
+// Requests are valid, so that only the key can be why one is refused.
+var (
+	queryRules = rules{
+		{`/move$`, "?path=a&to=b"}, {`/chmod$`, "?path=a&mode=7"}, {`/measurements$`, "?sandbox={sandbox}"},
+		{`^P(OST|UT) /volumecontent`, "?path=/made"},
+		{`^GET /v1/volumes.*(/list|/archive)$|/dir$`, "?path=/"}, {`(/list|/archive|/watches)$`, "?path=/tmp"}, {`/v1/.*/files|/volumecontent|^\w+ /files$`, "?path=/a"},
+	}
+	bodyRules = rules{
+		{`^GET|^DELETE /(v1|volumecontent)`, ""},
+		{`/commands$|/gpu-leases$`, `{"script":"touch made"}`}, {`/extend$|/refreshes$`, `{"duration":1}`}, {`/rewind$`, `{"ago":1}`}, {`/ports$`, `{"port":80}`},
+		{`/secrets$`, `{"name":"made","value":"made"}`}, {`/secrets/`, `{"value":"made"}`}, {`/webhooks$`, `{"url":"https://hook.mock.test","events":["gpu.*"]}`},
+		{`/code$|/execute$|/tools/`, `{"code":"1"}`}, {`/v1/.*/tags$`, `{"tag":"made"}`}, {`/volumes$|/teams$|/v3/templates`, `{"name":"made"}`},
+		{`^POST /templates/tags`, `{"target":"{template}","tags":["made"]}`}, {`^DELETE /templates/tags`, `{"name":"{template}","tags":["default"]}`},
+		{`/v1/builds$`, `{"name":"made","dockerfile":"FROM scratch"}`}, {`/v2/templates/.*/builds/`, `{"fromTemplate":"base"}`},
+		{`^PATCH /v1/volumes`, `{"size":"1g"}`}, {`^PATCH /v1/teams`, `{"audit_content":true}`}, {`/turns$`, `{"prompt":"x"}`},
+		{`/v1/batches$`, `{"tasks":[{"id":"a","command":"true"}]}`}, {`/timeout$`, `{"timeout":600}`}, {`/paused-retention$`, `{"pausedRetentionSeconds":600}`},
+		{`Process/Start`, `{"process":{"cmd":"true"}}`}, {`/StreamInput`, `{"start":{"process":{"pid":{pid}}}} {"data":{"input":{"stdin":"eA=="}}}`}, {`/SendSignal`, `{"process":{"pid":{pid}},"signal":"SIGNAL_SIGTERM"}`},
+		{`/SendInput`, `{"process":{"pid":{pid}},"input":{"stdin":"eA=="}}`}, {`Process/Update`, `{"process":{"pid":{pid}},"pty":{"size":{"cols":9,"rows":9}}}`},
+		{`Process/(Connect|CloseStdin)`, `{"process":{"pid":{pid}}}`}, {`/Move`, `{"source":"a","destination":"b"}`},
+		{`/GetWatcherEvents|/RemoveWatcher`, `{"watcherId":"{watch}"}`}, {`/MakeDir`, `{"path":"made"}`}, {`Filesystem/`, `{"path":"/a"}`},
+		{`^PATCH /volumecontent`, `{"mode":384}`}, {`^DELETE`, ""}, {``, `{}`},
+	}
+)
+
+// estate is a team that has one of everything, and others who would like to get at it.
+type estate struct {
+	user
+
+	owner, stranger paddock.Endpoint
+	// without has, for each scope, a key of the owner's team that has all the others.
+	without map[string]*paddock.Client
+	things  map[string]string
+}
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		require.NoError(t, err)
+		return value
+	}
+}
+
+func newEstate(t *testing.T) *estate {
+	t.Helper()
+	e, ctx, scopes := &estate{user: gpuUser(t), without: map[string]*paddock.Client{}}, t.Context(), []string{"read", "exec", "manage", "admin"}
+	team, other := must(e.Client.CreateTeam(ctx, "owners"))(t), must(e.Client.CreateTeam(ctx, "strangers"))(t)
+	key := func(team string, scopes []string) *paddock.Client {
+		made := must(e.Client.CreateKey(ctx, paddock.KeyRequest{Team: team, Scopes: scopes}))(t)
+		return must(paddock.NewClient(paddock.Options{URL: e.Client.Endpoint().URL, APIKey: made.Secret}))(t)
+	}
+	for _, lacking := range append(scopes, "operator") {
+		e.without[lacking] = key(team.ID, slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == lacking }))
+	}
+	owner := e.without["operator"]
+	e.owner, e.stranger = owner.Endpoint(), key(other.ID, scopes).Endpoint()
+
+	box := newAgent(t, owner, paddock.CreateRequest{Name: "owners-box"})
+	write(t, box.Files, "/tmp/a", "x")
+	sh(t, box.Sandbox, "sudo touch /a")
+	volume := must(owner.CreateVolume(ctx, paddock.VolumeRequest{Name: "owners-volume"}))(t)
+	write(t, owner.VolumeFiles(volume.ID), "a", "x")
+	must(owner.SetSecret(ctx, paddock.SecretRequest{Name: "owners_secret", Value: "not-a-real-value", Scope: []string{"api.mock.test"}}))(t)
+	must(box.OpenPort(ctx, paddock.PortRequest{Port: 80}))(t)
+	leased, _ := leaseEnd(t, owner, lease(t, box.Sandbox, paddock.GPURequest{Script: "true"}), "completed")
+	batch := must(owner.StartBatch(ctx, paddock.BatchRequest{Tasks: []paddock.Task{{ID: "a", Command: "true"}}}))(t)
+	must(owner.FollowBatch(ctx, batch.ID, 0, func(paddock.TaskResult) error { return nil }))(t)
+	command := start(t, box.Sandbox, paddock.CommandRequest{Argv: []string{"cat"}, Terminal: &paddock.TerminalSize{}})
+	e.things = map[string]string{
+		"team": team.ID, "owner": team.ID, "key": must(owner.Me(ctx))(t).Key.ID, "sandbox": box.ID, "volume": volume.ID, "secret": "owners_secret",
+		"batch": batch.ID, "other": batch.ID, "lease": leased.ID, "turn": box.do("say hello").ID, "command": command.ID, "template": "owners-template",
+		"build":    must(owner.BuildTemplate(ctx, paddock.BuildRequest{Name: "owners-template", Dockerfile: "FROM scratch\nCOPY <<END /f\nx\nEND"}, nil))(t).ID,
+		"snapshot": snapshot(t, box.Sandbox, paddock.SnapshotRequest{}).ID,
+		"cell":     must(box.Code(ctx, paddock.CodeRequest{Language: "bash", Code: "true"}))(t).ID,
+		"watch":    must(box.Files.Watch(ctx, "/tmp", false))(t).ID,
+		"webhook":  must(owner.CreateWebhook(ctx, paddock.WebhookRequest{URL: "https://" + serve(hello), Events: []string{"audit.gap"}}))(t).ID,
+		"draft":    fmt.Sprint(e2bUser{owner, t}.ok("POST /v3/templates", `{"name":"owners-template"}`)["buildID"]),
+		// These name nothing of the owner's by themselves.
+		"context": "bash", "port": "80", "tool": "run_code", "part": "tags", "hash": strings.Repeat("a", 64), "pid": fmt.Sprint(command.PID),
+	}
+	return e
+}
+
+var placeholder = regexp.MustCompile(`\{(\w+)\}`)
+
+type reply struct {
+	status int
+	body   string
+}
+
+// send makes a valid request of a route. It reads no more of an endless reply than its head.
+func (e *estate) send(as paddock.Endpoint, route string, things map[string]string, headers ...string) reply {
+	e.t.Helper()
+	fill := func(text string) string {
+		return placeholder.ReplaceAllStringFunc(text, func(name string) string {
+			value := cmp.Or(things[name[1:len(name)-1]], e.things[name[1:len(name)-1]])
+			require.NotEmpty(e.t, value, "the estate needs a %s for %s", name, route)
+			return value
+		})
+	}
+	query, _ := queryRules.of(route)
+	body, _ := bodyRules.of(route)
+	body, kind := fill(body), "application/json"
+	streams := regexp.MustCompile(`Process/(Start|Connect|StreamInput)|/WatchDir`).MatchString(route)
+	if streams {
+		messages := strings.Fields(body)
+		body, kind = "", "application/connect+json"
+		for _, message := range messages {
+			body += string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message)))) + message
+		}
+	}
+	if strings.HasSuffix(route, "/{port}/connect") {
+		headers = append(headers, "Upgrade", "tcp")
+	}
+	headers = append([]string{"Content-Type", kind, "Sec-WebSocket-Key", "x"}, headers...)
+	res := must(http.DefaultClient.Do(request(e.t, as, fill(route+query), strings.NewReader(body), headers...)))(e.t)
+	defer res.Body.Close()
+	if res.StatusCode == http.StatusOK && (res.Header.Get("Content-Type") == "text/event-stream" || strings.HasSuffix(route, "/output")) {
+		return reply{status: res.StatusCode}
+	}
+	content := string(must(io.ReadAll(res.Body))(e.t))
+	if streams && strings.Contains(content, `"code":"permission_denied"`) {
+		return reply{http.StatusForbidden, content}
+	}
+	return reply{res.StatusCode, content}
+}
+
+func (e *estate) expect(got reply, who, route string, statuses ...int) {
+	e.t.Helper()
+	assert.Contains(e.t, statuses, got.status, "%s, for %s: %.300s", route, who, got.body)
+}
+
+func scopesOf(route string) []string {
+	scopes, _ := scopeRules.of(route)
+	return strings.Fields(scopes)
+}
+
+// walk tries a route that takes an API key.
+func (e *estate) walk(route string) {
+	e.t.Helper()
+	for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
+		e.expect(e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL), "the key "+key, route, 401)
+	}
+	if route == signIn || route == signOut { // they go by a page's origin, and have tests of their own
+		return
+	}
+	for _, scope := range scopesOf(route) {
+		got := e.send(e.without[scope].Endpoint(), route, nil)
+		e.expect(got, "a key without "+scope, route, 403)
+		assert.Contains(e.t, got.body, scope, route)
+	}
+	body, _ := bodyRules.of(route)
+	names := placeholder.FindAllString(route+body, -1)
+	if len(names) > 0 && !strings.HasSuffix(route, "{hash}") { // that one gives the caller an upload of its own, whatever the name
+		e.expect(e.send(e.stranger, route, nil), "another team", route, 403, 404)
+	}
+}
+
+// walkLists comes first, since a stranger's audit log will have the names that it asks for.
+func (e *estate) walkLists(routes []string) {
+	names := slices.DeleteFunc(slices.Collect(maps.Values(e.things)), func(name string) bool { return len(name) < 10 })
+	owners := regexp.MustCompile(strings.Join(names, "|"))
+	for _, route := range routes {
+		if strings.HasPrefix(route, "GET") && !strings.Contains(route, "{") {
+			assert.Empty(e.t, owners.FindString(e.send(e.stranger, route, nil).body), route)
+		}
+	}
+}
+
+// requireThere shows that what a stranger could not find is there, and that nobody has changed it.
+func (e *estate) requireThere(routes []string) {
+	e.t.Helper()
+	for _, route := range routes {
+		if strings.HasPrefix(route, "GET") && !slices.Contains(scopesOf(route), "operator") {
+			assert.NotContains(e.t, []int{401, 403, 404}, e.send(e.owner, route, nil).status, route)
+		}
+	}
+}
+
+func (e *estate) ownRoutes() (routes []string) {
+	var document struct {
+		Paths map[string]map[string]any `json:"paths"`
+	}
+	callOn(e.t, paddock.Endpoint{URL: e.owner.URL}, "GET /openapi.json", "").decode(e.t, &document)
+	for path, methods := range document.Paths {
+		for method := range methods {
+			routes = append(routes, strings.ToUpper(method)+" "+path)
+		}
+	}
+	return append(routes, "GET /metrics")
+}
+
+func TestEveryRouteChecksItsKey(t *testing.T) {
+	t.Parallel()
+	e := newEstate(t)
+	control, content, envd, interpreter := e2b.Routes()
+	keyed := e.ownRoutes()
+	for _, route := range control {
+		keyed = append(keyed, strings.Replace(route, "{build}", "{draft}", 1))
+	}
+	require.Greater(t, len(keyed), 150)
+	e.walkLists(keyed)
+	before := len(events(t, e.without["operator"], ""))
+	for _, route := range keyed {
+		e.walk(route)
+	}
+	for _, event := range events(t, e.without["operator"], "")[before:] {
+		assert.True(t, event.Type == "api.request" && event.Outcome != "ok" || event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit"), "%+v", event)
+	}
+	e.requireThere(keyed)
+	e.walkBodies()
+	e.walkGuests(49983, envd)
+	e.walkGuests(49999, interpreter)
+	e.walkContent(content)
+	e.walkMCP()
+	e.requireThere(keyed)
+}
+
+// walkBodies names the owner's things in a stranger's body or query.
+func (e *estate) walkBodies() {
+	own := createOn(e.t, must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t), paddock.CreateRequest{}).ID
+	for _, request := range []string{
+		`POST /v1/sandboxes {"from":"{snapshot}"}`, `POST /v1/sandboxes {"template":"{template}"}`, `POST /v1/sandboxes {"secrets":["{secret}"]}`,
+		`POST /v1/sandboxes {"volumes":[{"volume":"{volume}","path":"/v"}]}`, `POST /v1/builds {"name":"made","sandbox":"{sandbox}"}`,
+		`POST /v1/batches {"volume":"{volume}","tasks":[{"id":"a","command":"true"}]}`, `POST /v1/keys {"team":"{team}"}`, `GET /v1/keys?team={team}`,
+		`POST /v1/sandboxes/` + own + `/rewind {"snapshot":"{snapshot}"}`, `POST /v1/sandboxes/` + own + `/fork {"snapshot":"{snapshot}"}`,
+		`GET /v1/sandboxes/` + own + `/changes?from={snapshot}`, `GET /v1/sandboxes/` + own + `/turns/{turn}`, `GET /v1/audit/events?team={team}`, `GET /v1/audit/events?sandbox={sandbox}`,
+		`GET /v1/audit/export?team={team}`, `GET /v1/usage?team={team}`, `POST /v2/sandboxes {"templateID":"{template}"}`, `POST /v2/sandboxes {"templateID":"{snapshot}"}`,
+	} {
+		parts := append(strings.Fields(placeholder.ReplaceAllStringFunc(request, func(name string) string { return e.things[name[1:len(name)-1]] })), "")
+		res := callOn(e.t, e.stranger, parts[0]+" "+parts[1], parts[2])
+		e.expect(reply{res.StatusCode, res.body}, "another team", request, 403, 404)
+	}
+	for _, list := range []string{"measurements", "snapshots", "turns"} {
+		res := callOn(e.t, e.stranger, "GET /v1/"+list+"?sandbox="+e.things["sandbox"], "")
+		assert.True(e.t, res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`), "%s: %s", list, res.body)
+	}
+}
+
+// walkGuests tries the routes that take a sandbox's token, which stands for the key that got it.
+func (e *estate) walkGuests(port int, routes []string) {
+	anonymous := paddock.Endpoint{URL: e.owner.URL}
+	try := func(route, sandbox string, tokens e2bBox) reply {
+		return e.send(anonymous, route, nil, "E2b-Sandbox-Id", sandbox, "E2b-Sandbox-Port", fmt.Sprint(port), "X-Access-Token", tokens.access)
+	}
+	ours := e2bBox{Sandbox: &paddock.Sandbox{SandboxInfo: paddock.SandboxInfo{ID: e.things["sandbox"]}}}
+	strangers := e2bUser{must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t), e.t}.create("")
+	reader := e2bUser{e.without["exec"], e.t}.connect(ours)
+	for _, route := range routes {
+		e.expect(try(route, ours.ID, e2bBox{}), "no token", route, 401)
+		e.expect(try(route, ours.ID, strangers), "another team's token", route, 401)
+		if scope := scopesOf(route)[0]; scope != "read" { // only a key that can read is given a token
+			e.expect(try(route, ours.ID, reader), "the token of a key without "+scope, route, 403)
+		}
+	}
+}
+
+// walkContent tries the routes that take a volume's or an upload's token.
+func (e *estate) walkContent(routes []string) {
+	strangers := e2bUser{must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t), e.t}.ok("POST /volumes", `{"name":"strangers"}`)
+	narrow := map[string]map[string]any{
+		"exec": e2bUser{e.without["exec"], e.t}.ok("GET /volumes/"+e.things["volume"], ""), "read": e2bUser{e.without["read"], e.t}.ok("POST /volumes", `{"name":"unread"}`),
+	}
+	try := func(route string, subject, token any) reply {
+		things := map[string]string{"subject": fmt.Sprint(subject), "token": cmp.Or(fmt.Sprint(token), "none")}
+		return e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: fmt.Sprint(token)}, route, things)
+	}
+	for _, route := range routes {
+		e.expect(try(route, e.things["volume"], ""), "no token", route, 401)
+		e.expect(try(route, e.things["volume"], strangers["token"]), "another team's token", route, 401)
+		if strings.Contains(route, "/volumecontent") { // only a key that can manage is given an upload's token
+			scope := scopesOf(route)[0]
+			e.expect(try(route, narrow[scope]["volumeID"], narrow[scope]["token"]), "the token of a key without "+scope, route, 403)
+		}
+	}
+}
+
+// walkMCP tries every tool. Its sandbox goes by a name, and to a stranger that is another's.
+func (e *estate) walkMCP() {
+	call := func(as paddock.Endpoint, method, tool, arguments string) response {
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool, arguments)
+		return callOn(e.t, as, method+" /mcp?name=owners-box", body, "Accept", "application/json, text/event-stream")
+	}
+	for _, method := range []string{"GET", "POST", "DELETE"} {
+		assert.Equal(e.t, http.StatusUnauthorized, call(paddock.Endpoint{URL: e.owner.URL}, method, "", "{}").StatusCode)
+	}
+	const hostname, inTheOwners = `{"command":"hostname"}`, `{"command":"hostname","fork":%q}`
+	assert.Contains(e.t, call(e.owner, "POST", "run_command", hostname).body, e.things["sandbox"])
+	assert.Contains(e.t, call(e.stranger, "POST", "run_command", `{"command":"ls /a"}`).body, "No such file")
+	assert.Contains(e.t, call(e.stranger, "POST", "run_command", fmt.Sprintf(inTheOwners, e.things["sandbox"])).body, `"isError":true`)
+	needs := rules{{`^(read|list)_`, "read"}, {`^(snapshot|rewind|fork)$`, "manage"}, {``, "exec"}}
+	for _, tool := range must(e.without["operator"].ListTools(e.t.Context()))(e.t) {
+		scope, _ := needs.of(tool.Name)
+		assert.Regexp(e.t, `lacks the scope \W+`+scope, call(e.without[scope].Endpoint(), "POST", tool.Name, "{}").body, tool.Name)
+	}
+}
