@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +32,11 @@ type Client struct {
 
 // New returns a client whose connections come from dial.
 func New(dial func(context.Context) (net.Conn, error)) *Client {
+	return NewWithin(rpc.MaxMessage, dial)
+}
+
+// NewWithin is New for a caller that expects no message of more than limit bytes.
+func NewWithin(limit int, dial func(context.Context) (net.Conn, error)) *Client {
 	client := &http.Client{
 		Transport: &http.Transport{
 			DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
@@ -43,29 +47,17 @@ func New(dial func(context.Context) (net.Conn, error)) *Client {
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	options := rpc.ClientOptions(distrust)
+	calls := bounded{client, int64(limit), make(chan struct{}, largeAtOnce)}
+	options := connect.WithClientOptions(rpc.ClientOptions(distrust), connect.WithReadMaxBytes(limit), connect.WithCodec(wary{room: limit}))
 	return &Client{
-		Agent:    guestpb.NewAgentServiceClient(bounded{client}, origin, options),
-		Commands: guestpb.NewCommandServiceClient(bounded{client}, origin, options),
-		Files:    guestpb.NewFileServiceClient(bounded{client}, origin, options),
-		Code:     guestpb.NewCodeServiceClient(bounded{client}, origin, options),
+		Agent:    guestpb.NewAgentServiceClient(calls, origin, options),
+		Commands: guestpb.NewCommandServiceClient(calls, origin, options),
+		Files:    guestpb.NewFileServiceClient(calls, origin, options),
+		Code:     guestpb.NewCodeServiceClient(calls, origin, options),
 		http:     client,
 		dial:     dial,
 		seed:     sync.OnceValue(func() []byte { return []byte(rand.Text() + rand.Text()) }),
 	}
-}
-
-// bounded cuts off a reply that should be one message. Connect refuses one that
-// is too large, but only after reading it to its end, which may never come.
-type bounded struct{ *http.Client }
-
-func (b bounded) Do(req *http.Request) (*http.Response, error) {
-	res, err := b.Client.Do(req)
-	stream := strings.HasPrefix(req.Header.Get("Content-Type"), "application/connect+")
-	if err == nil && (!stream || res.StatusCode != http.StatusOK) {
-		res.Body = http.MaxBytesReader(nil, res.Body, rpc.MaxMessage+1)
-	}
-	return res, err
 }
 
 // Close drops the connections that are not in use.

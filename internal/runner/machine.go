@@ -20,6 +20,9 @@ import (
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
+// maxReply bounds what the guest says to the runner itself, which asks it only small things.
+const maxReply = 1 << 20
+
 // machine is a live guest with its gateway and watchdog.
 type machine struct {
 	guest    driver.Guest
@@ -50,7 +53,7 @@ func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRe
 		return nil, err
 	}
 	m := &machine{guest: guest, gateway: gw, shape: shapeOf(req.GetShape()), settings: settingsOf(req), stopped: make(chan struct{})}
-	m.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })
+	m.agent = guestapi.NewWithin(maxReply, func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })
 	go m.watch(config)
 	go func() {
 		<-guest.Done()

@@ -22,8 +22,8 @@ import (
 	"github.com/paddock-run/paddock/internal/rpc"
 )
 
-// overhead is what each output counts for beside its content, so that many small ones fit in a reply too.
-const overhead = 16
+// What a piece of text and a result count for beside their content, so that many small ones fit in a reply too.
+const textOverhead, resultOverhead = 32, 512
 
 type cell struct {
 	req     *guestpb.CellRequest
@@ -81,10 +81,10 @@ func (c *cell) note(text string) {
 func (c *cell) add(out *guestpb.CellOutput) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	size := len(out.GetResult()) + overhead
+	size := len(out.GetResult()) + resultOverhead
 	switch {
 	case out.GetResult() == nil:
-		if c.text -= len(out.GetStdout()) + len(out.GetStderr()) + overhead; c.text < 0 {
+		if c.text -= len(out.GetStdout()) + len(out.GetStderr()) + textOverhead; c.text < 0 {
 			c.info.Truncated = true
 			return
 		}

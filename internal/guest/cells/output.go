@@ -91,7 +91,7 @@ func (o *output) print(stream int, data []byte) {
 func (o *output) deliver(out *guestpb.CellOutput) {
 	if o.cell != nil {
 		o.cell.add(out)
-	} else if o.size += len(out.GetStdout()) + len(out.GetStderr()) + len(out.GetResult()) + overhead; o.size <= maxUnclaimed {
+	} else if o.size += len(out.GetStdout()) + len(out.GetStderr()) + len(out.GetResult()) + resultOverhead; o.size <= maxUnclaimed {
 		o.kept = append(o.kept, out)
 	}
 }
