@@ -13,7 +13,7 @@ STRIP := -s -w
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-agents harnesses test-storage test-microvm test-hosts test-clients fuzz lint generate bench dist install clean packages clients base code FORCE
+.PHONY: build demo test test-full test-agents harnesses test-storage test-microvm test-hosts test-clients fuzz soak lint generate bench dist install clean packages clients base code FORCE
 
 build: bin/paddock
 
@@ -64,6 +64,11 @@ test-hosts: dist code .build/tools/gotestsum
 FUZZTIME ?= 30s
 fuzz:
 	scripts/fuzz.sh $(FUZZTIME)
+
+# Half an hour of many clients' work through kills, a full disk and a failing store. It needs root. Try SOAK='-duration=3m -clients=10'.
+soak: bin/paddock base
+	@scripts/packages.sh e2fsprogs
+	go test -count=1 -timeout=0 -tags=soak -v ./test/soak $(SOAK)
 
 lint: .build/tools/golangci-lint .build/tools/protoc-gen-go .build/tools/ruff .build/tools/eslint
 	@scripts/packages.sh shellcheck

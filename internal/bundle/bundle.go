@@ -17,6 +17,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/bundle/unpacked"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/folder"
 	"github.com/paddock-run/paddock/internal/sparse"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
@@ -49,23 +50,17 @@ func unpack(cache, part string) (string, error) {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
-	if err := install(part, string(digest), dir); err != nil {
+	if err := folder.Publish(dir, func(staged string) error { return install(part, string(digest), staged) }); err != nil {
 		return "", fault.New(fault.Internal, "cannot unpack the runtime into %s: %v", cache, err).
 			Next("free some space there, or set PADDOCK_CACHE to another folder")
 	}
 	return dir, nil
 }
 
-// install renames a whole folder into place, since other servers share the cache.
 func install(part, digest, dir string) error {
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	temp, err := os.MkdirTemp(filepath.Dir(dir), ".unpack-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(temp)
 	packed, err := payload.Open("payload/" + part + ".tar.zst")
 	if err != nil {
 		return err
@@ -77,7 +72,7 @@ func install(part, digest, dir string) error {
 	}
 	defer plain.Close()
 	hash := sha256.New()
-	if err := archive.Unpack(io.TeeReader(plain, hash), temp); err != nil {
+	if err := archive.Unpack(io.TeeReader(plain, hash), dir); err != nil {
 		return err
 	}
 	if _, err := io.Copy(hash, plain); err != nil {
@@ -86,11 +81,5 @@ func install(part, digest, dir string) error {
 	if hex.EncodeToString(hash.Sum(nil)) != digest {
 		return errors.New("the executable is damaged")
 	}
-	if err := errors.Join(os.Chmod(temp, 0o755), sparse.Sync(temp)); err != nil {
-		return err
-	}
-	if err := os.Rename(temp, dir); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
+	return errors.Join(os.Chmod(dir, 0o755), sparse.Sync(dir))
 }

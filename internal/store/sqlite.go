@@ -11,6 +11,8 @@ import (
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/paddock-run/paddock/internal/fault"
 )
 
 // OpenSQLite opens or creates the database at an absolute path.
@@ -49,8 +51,13 @@ func (d *sqliteDialect) close() error { return errors.Join(d.reader.Close(), d.w
 
 func (*sqliteDialect) attend(ctx context.Context, call func(context.Context) error) error {
 	err := call(ctx)
-	if e, ok := errors.AsType[*sqlite.Error](err); ok && (e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE || e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY) {
+	switch e, ok := errors.AsType[*sqlite.Error](err); {
+	case !ok:
+	case e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE || e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
 		return ErrExists
+	case e.Code() == sqlite3.SQLITE_FULL || e.Code() == sqlite3.SQLITE_IOERR_SHMSIZE:
+		// As an outage, which calls retry and keepers see out.
+		return fault.New(fault.Unavailable, "the database's disk is full").Next("the operator should free some space in the server's home")
 	}
 	return err
 }

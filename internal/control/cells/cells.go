@@ -76,8 +76,9 @@ func (s *Service) Run(ctx context.Context, t sandboxes.Target, req *guestpb.Cell
 	}
 	req.Linger = wait
 	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
-		// Once queued, a cell is never queued again, even if the guest has forgotten it.
-		if !once.Done(ctx) {
+		if begun, err := s.Sandboxes.Begun(ctx, req.GetId()); err != nil {
+			return err
+		} else if !begun {
 			if res, err = s.begin(ctx, guest, req); err != nil || res.GetCell().GetEndedAt() != nil && wait {
 				s.recordEnd(ctx, req.GetId(), res)
 				return err

@@ -20,7 +20,7 @@ func (s *Service) recordChange(ctx context.Context, action, ref string) error {
 
 // recordStart comes before the cell is queued, and gives it a span of its own within the caller's trace.
 func (s *Service) recordStart(ctx context.Context, req *guestpb.CellRequest) (*audit.Event, error) {
-	details := audit.Details{"cell": req.GetId(), "context": req.GetContext().GetName(), "language": req.GetContext().GetLanguage()}
+	details := audit.Details{"cell": req.GetId(), "epoch": sandboxes.Current(ctx).Epoch, "context": req.GetContext().GetName(), "language": req.GetContext().GetLanguage()}
 	if len(req.GetEnv()) > 0 { // their values may be secrets
 		details["variables"] = audit.Clip(strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " "))
 	}

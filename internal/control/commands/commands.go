@@ -48,8 +48,9 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 				go s.watch(context.WithoutCancel(ctx), guest, req.GetId())
 			}
 		}()
-		// Once started, a command is never started again, even if the guest has forgotten it.
-		if !once.Done(ctx) {
+		if begun, err := s.Sandboxes.Begun(ctx, req.GetId()); err != nil {
+			return err
+		} else if !begun {
 			if result, err = s.begin(ctx, guest, req, wait, maxOutput); err != nil || result.GetCommand() != nil {
 				return err
 			}

@@ -19,7 +19,7 @@ import (
 
 // recordStart comes before the start, and gives the command a span of its own within the caller's trace.
 func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*audit.Event, error) {
-	details := audit.Details{"command": req.GetId()}
+	details := audit.Details{"command": req.GetId(), "epoch": sandboxes.Current(ctx).Epoch}
 	text := req.GetScript()
 	if len(req.GetArgv()) > 0 {
 		text = strings.Join(req.GetArgv(), " ")

@@ -41,7 +41,8 @@ type Ledger struct {
 
 type attempt struct {
 	store.Attempt
-	commit func()
+	commit   func()
+	repeated bool
 	// asked says that the work goes by Done, and would not find itself made.
 	asked atomic.Bool
 }
@@ -63,10 +64,11 @@ func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn fun
 	mac.Write(digest)
 	fingerprint := hex.EncodeToString(mac.Sum(nil))
 	a := &attempt{Attempt: store.Attempt{Team: team, Key: key, Fingerprint: fingerprint, Seed: rand.Text(), CreatedAt: store.Now()}}
+	seed := a.Seed
 	if err := l.Store.BeginAttempt(ctx, &a.Attempt); err != nil {
 		return err
 	}
-	if a.Fingerprint != fingerprint {
+	if a.repeated = a.Seed != seed; a.Fingerprint != fingerprint {
 		return fault.New(fault.IdempotencyConflict, "the idempotency key has been used for a different request").
 			Next("send a new key with each new request")
 	}
@@ -97,6 +99,12 @@ func Done(ctx context.Context) bool {
 		a.asked.Store(true)
 	}
 	return ok && a.Done
+}
+
+// Repeated reports whether there has been an earlier try. One that is not Done may have done the work all the same, and died before it could say so.
+func Repeated(ctx context.Context) bool {
+	a, ok := ctx.Value(contextKey{}).(*attempt)
+	return ok && a.repeated
 }
 
 // Commit records the work as done, for a call that then goes on to wait.

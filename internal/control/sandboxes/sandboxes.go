@@ -41,6 +41,7 @@ type Store interface {
 	Adopt(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
 	Engaged(ctx context.Context, sandbox string) (bool, error)
 	CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int) error
+	EventOnce(ctx context.Context, once string) (*store.StoredEvent, error)
 	Forget(ctx context.Context, before time.Time) error
 }
 

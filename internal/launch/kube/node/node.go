@@ -81,6 +81,9 @@ func (c *Cache) put(part string, body io.Reader) error {
 		}
 		return sparse.Sync(staged)
 	})
+	if err == nil {
+		_, err = io.Copy(io.Discard, body) // another may have sent it meanwhile
+	}
 	if fault.OutOfSpace(err) {
 		return fault.New(fault.StorageFull, "the node's disk has no room for the template").Next("free some space there, or lower the chart's size of its cache")
 	}

@@ -1,0 +1,79 @@
+//go:build soak
+
+package soak
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func procFile(pid int, name string) string { return fmt.Sprint("/proc/", pid, "/", name) }
+
+// A gauge has levelled off if it ends within a quarter, and some slack, of where it stood before.
+var gauges = []struct {
+	name  string
+	slack float64
+	read  func(*soak) float64
+}{
+	{"the server's memory, MB", 16, func(s *soak) float64 { return float64(harness.Kilobytes(s.server.PID(), "RssAnon")) / 1e6 }},
+	{"the server's descriptors", 20, func(s *soak) float64 {
+		all, _ := os.ReadDir(procFile(s.server.PID(), "fd"))
+		return float64(len(all))
+	}},
+	{"runners", 5, func(s *soak) float64 { return float64(len(s.server.Runners())) }},
+	{"the sandboxes' memory, MB", 100, func(s *soak) (total float64) {
+		for _, pid := range harness.Processes(s.server.Home + "/runners/") {
+			total += float64(harness.Kilobytes(pid, "RssAnon")) / 1e6
+		}
+		return total
+	}},
+	// The database is left out, since its audit log is for good.
+	{"the disk, less the database, MB", 50, func(s *soak) float64 { return s.onDisk(false) }},
+}
+
+func (s *soak) onDisk(database bool) (megabytes float64) {
+	_ = filepath.WalkDir(s.server.Home, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.Contains(filepath.Base(name), ".db") == database {
+			if info, err := entry.Info(); err == nil {
+				megabytes += float64(info.Sys().(*syscall.Stat_t).Blocks) * 512 / 1e6
+			}
+		}
+		return nil
+	})
+	return megabytes
+}
+
+// gauge reads every gauge, from a time on.
+func (s *soak) gauge(ctx context.Context, from time.Time) [][]float64 {
+	levels := make([][]float64, len(gauges))
+	for rest(ctx, time.Until(from)); rest(ctx, *duration/300); {
+		for i, g := range gauges {
+			levels[i] = append(levels[i], g.read(s))
+		}
+	}
+	return levels
+}
+
+// checkLevels compares the last third with the middle one. The first is the new server's warming up.
+func (s *soak) checkLevels(levels [][]float64) {
+	for i, g := range gauges {
+		var medians [3]float64
+		for part, n := 0, len(levels[i])/3; part < 3; part++ {
+			medians[part] = slices.Sorted(slices.Values(levels[i][part*n : (part+1)*n]))[n/2]
+		}
+		s.t.Logf("%s: %.0f", g.name, medians)
+		assert.LessOrEqual(s.t, medians[2], medians[1]*1.25+g.slack, g.name)
+	}
+	s.t.Logf("the database, MB: %.0f", s.onDisk(true))
+}

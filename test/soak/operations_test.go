@@ -1,0 +1,186 @@
+//go:build soak
+
+package soak
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/model"
+)
+
+type operation struct {
+	name   string
+	weight int
+	do     func(*client)
+}
+
+var operations = []operation{
+	{"command", 30, (*client).command},
+	{"cell", 8, (*client).cell},
+	{"turn", 3, (*client).turn},
+	{"edit", 8, (*client).edit},
+	{"volume write", 6, (*client).writeVolume},
+	{"snapshot", 4, (*client).snapshot},
+	{"pause", 4, (*client).pause},
+	{"fork", 2, (*client).fork},
+	{"rewind", 2, (*client).rewind},
+	{"delete and create", 1, (*client).replace},
+}
+
+// script tells the witness first, so that work which ran twice cannot hide behind a recovery.
+func script(work string) string {
+	return fmt.Sprintf("curl -sf http://%s/%s; head -c 100000 /dev/urandom >/home/user/data; echo %[2]s >>%s", witnessHost, work, logFile)
+}
+
+// lost are the ways in which work can end with its sandbox.
+var lost = []string{"sandbox_restarted", "command_not_found", "cell_not_found", "output_expired"}
+
+// twice repeats work that was lost under the same key, as a client does whose first answer never came.
+func twice[T any](call func(context.Context) (T, error)) func(context.Context) (T, error) {
+	return func(ctx context.Context) (T, error) {
+		if result, err := call(ctx); paddock.ErrorCode(err) != "sandbox_restarted" {
+			return result, err
+		}
+		return call(ctx)
+	}
+}
+
+func (c *client) command() {
+	work := c.newWork()
+	result, err := insist(c, twice(func(ctx context.Context) (*paddock.CommandInfo, error) {
+		return c.box.Run(ctx, paddock.CommandRequest{Script: script(work)})
+	}), lost...)
+	c.log.append(work, err == nil && result.OK())
+}
+
+func (c *client) cell() {
+	work := c.newWork()
+	cell, err := insist(c, twice(func(ctx context.Context) (*paddock.CellInfo, error) {
+		return c.box.Code(ctx, paddock.CodeRequest{Language: "bash", Code: script(work)})
+	}), append(lost, "kernel_unavailable")...)
+	c.log.append(work, err == nil && cell.Error == nil)
+}
+
+func (c *client) turn() {
+	work, fills := c.newWork(), c.counts.of(diskFull)+c.counts.of(diskMended)
+	sure(c, func(ctx context.Context) (*paddock.Entry, error) {
+		return c.box.Files.Write(ctx, "/home/user/agent.py", []byte(model.Agent))
+	})
+	turn := sure(c, func(ctx context.Context) (*paddock.Turn, error) {
+		return c.box.Prompt(ctx, paddock.PromptRequest{Turn: work, Prompt: "run " + script(work)})
+	})
+	turn = sure(c, func(ctx context.Context) (*paddock.Turn, error) { return c.api.WaitTurn(ctx, turn.ID) })
+	c.counts.add("turn " + turn.State)
+	// A turn completes even if its tool could not write.
+	roomy := fills%2 == 0 && fills == c.counts.of(diskFull)+c.counts.of(diskMended)
+	c.log.append(work, turn.State == "completed" && roomy)
+}
+
+func (c *client) edit() {
+	c.label, c.expiresAt = c.newWork(), c.expiresAt.Add(time.Minute)
+	sure(c, func(ctx context.Context) (*paddock.SandboxInfo, error) {
+		return c.box.Update(ctx, paddock.UpdateRequest{Labels: map[string]*string{"work": &c.label}})
+	})
+	sure(c, func(ctx context.Context) (*paddock.SandboxInfo, error) { return c.box.Extend(ctx, paddock.Minute) })
+}
+
+func (c *client) checkVolume() {
+	content, _ := insist(c, func(ctx context.Context) ([]byte, error) { return c.api.VolumeFiles(c.name).Read(ctx, "f") }, "file_not_found")
+	assert.Equal(c.t, c.stored, string(content), "the volume %s", c.name)
+}
+
+func (c *client) writeVolume() {
+	c.checkVolume()
+	c.stored = c.newWork()
+	sure(c, func(ctx context.Context) (*paddock.Entry, error) {
+		return c.api.VolumeFiles(c.name).Write(ctx, "f", []byte(c.stored))
+	})
+}
+
+// secure checks a snapshot that was acknowledged just now. From then on no death may take what it has.
+func (c *client) secure(snapshot string) []string {
+	lines := c.read(c.api.SnapshotFiles(snapshot))
+	_, recovered := c.recoveryOf(c.box)
+	_, err := c.log.explain(lines, recovered)
+	assert.NoError(c.t, err, "the snapshot %s of %s", snapshot, c.box.ID)
+	c.log.pasts = []past{{lines, len(lines)}}
+	return lines
+}
+
+func (c *client) snapshot() {
+	filesOnly := c.random.IntN(2) == 0
+	snap := sure(c, func(ctx context.Context) (*paddock.SnapshotInfo, error) {
+		return c.box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: filesOnly})
+	})
+	if c.snapshots = append(c.snapshots, saved{snap.ID, c.secure(snap.ID)}); len(c.snapshots) > 2 {
+		c.forget()
+	}
+}
+
+func (c *client) forget() {
+	oldest := c.snapshots[0]
+	assert.Equal(c.t, oldest.lines, c.read(c.api.SnapshotFiles(oldest.id)), "the snapshot %s", oldest.id)
+	sure(c, func(ctx context.Context) (any, error) { return nil, c.api.DeleteSnapshot(ctx, oldest.id) })
+	c.snapshots = c.snapshots[1:]
+}
+
+func (c *client) pause() {
+	// One that had died has no state to save, and says so when it next starts.
+	if info := sure(c, c.box.Pause); info.Head != "" && info.Failure == nil && info.State == "paused" {
+		c.secure(info.Head)
+	}
+}
+
+func (c *client) fork() {
+	children := sure(c, func(ctx context.Context) ([]*paddock.Sandbox, error) { return c.box.Fork(ctx, paddock.ForkRequest{}) })
+	lines := c.read(children[0].Files)
+	_, recovered := c.recoveryOf(c.box)
+	if _, own := c.recoveryOf(children[0]); own.IsZero() {
+		_, err := c.log.explain(lines, recovered)
+		assert.NoError(c.t, err, "the fork %s of %s", children[0].ID, c.box.ID)
+	}
+	sure(c, func(ctx context.Context) (any, error) { return nil, children[0].Delete(ctx) })
+}
+
+func (c *client) rewind() {
+	if len(c.snapshots) == 0 {
+		c.snapshot()
+	}
+	to := c.snapshots[c.random.IntN(len(c.snapshots))]
+	sure(c, func(ctx context.Context) (*paddock.RewindResult, error) {
+		return c.box.Rewind(ctx, paddock.RewindRequest{Snapshot: to.id})
+	})
+	c.log.pasts = []past{{to.lines, len(to.lines)}}
+}
+
+func (c *client) replace() {
+	for len(c.snapshots) > 0 {
+		c.forget()
+	}
+	sure(c, func(ctx context.Context) (any, error) { return nil, c.box.Delete(ctx) })
+	c.create()
+}
+
+func (c *client) create() {
+	req := paddock.CreateRequest{Allow: []string{"http://" + witnessHost}, TTL: paddock.Day, Labels: map[string]string{"client": c.name}}
+	req.Harness = "acp:python3 /home/user/agent.py"
+	for {
+		box, err := insist(c, func(ctx context.Context) (*paddock.Sandbox, error) { return c.api.Create(ctx, req) }, "sandbox_failed")
+		if err == nil {
+			c.box, c.expiresAt, c.label, c.log = box, *box.ExpiresAt, "", expectation{pasts: []past{{}}}
+			return
+		}
+		// Its start was killed, and it is on record as failed.
+		failed := sure(c, func(ctx context.Context) ([]paddock.SandboxInfo, error) {
+			return c.api.List(ctx, paddock.ListFilter{Labels: req.Labels, State: "failed"})
+		})
+		for _, box := range failed {
+			sure(c, func(ctx context.Context) (any, error) { return nil, c.api.Sandbox(box.ID).Delete(ctx) })
+		}
+	}
+}

@@ -1,0 +1,187 @@
+//go:build soak
+
+// Package soak has many clients work against one server while its processes are killed, its disk fills and its store fails.
+// Each client keeps a model of what it was promised. `make soak` runs it, as root.
+package soak
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/selftest/mock"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+var (
+	duration = flag.Duration("duration", 30*time.Minute, "how long the clients work")
+	clients  = flag.Int("clients", 50, "how many work at once")
+	seed     = flag.Uint64("seed", uint64(time.Now().Unix()), "chooses the work and the faults, though not their timing")
+)
+
+// witnessHost counts what sandboxes tell it, which no rewind or recovery takes back.
+const witnessHost = "witness.mock.test"
+
+type soak struct {
+	t      *testing.T
+	server *harness.Server
+	api    *paddock.Client
+	// witnessed counts each piece of work, and counts each kind of outcome.
+	witnessed, counts tally
+}
+
+type tally struct {
+	mu sync.Mutex
+	n  map[string]int
+}
+
+func (t *tally) add(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.n == nil {
+		t.n = map[string]int{}
+	}
+	t.n[name]++
+}
+
+func (t *tally) of(name string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.n[name]
+}
+
+func setUp(t *testing.T) *soak {
+	t.Helper()
+	require.Zero(t, os.Geteuid(), "it mounts a disk of its own, which needs root")
+	// Snapshots come and go within minutes, so that the store has time to level off.
+	server, err := harness.New("PADDOCK_SNAPSHOT_SCHEDULE=20s:1m", "PADDOCK_CHECKPOINT_EVERY=1m", "PADDOCK_STORAGE_GRACE=20s")
+	require.NoError(t, err)
+	disk, size := filepath.Join(server.Dir, "disk"), fmt.Sprint(2048+64**clients, "m")
+	require.NoError(t, os.Mkdir(server.Home, 0o700))
+	for _, argv := range [][]string{{"mkfs.ext4", "-qm0", disk, size}, {"mount", "-o", "loop", disk, server.Home}, {"chmod", "700", server.Home}} {
+		result := harness.Run(exec.CommandContext(t.Context(), argv[0], argv[1:]...))
+		require.Zero(t, result.Status, result.Stderr)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("the home is kept, with its server running, in", server.Home)
+			return
+		}
+		require.Zero(t, server.CLI("shutdown", "--force").Status)
+		require.NoError(t, unix.Unmount(server.Home, unix.MNT_DETACH))
+		require.NoError(t, os.RemoveAll(server.Dir))
+	})
+	world, err := mock.Start()
+	require.NoError(t, err)
+	t.Cleanup(func() { world.Close() })
+	s := &soak{t: t, server: server}
+	world.Mux.HandleFunc(witnessHost+"/{work}", func(_ http.ResponseWriter, r *http.Request) { s.witnessed.add(r.PathValue("work")) })
+	require.NoError(t, server.Reach(world))
+	require.NoError(t, server.Start())
+	s.api, err = paddock.NewClient(paddock.Options{Home: server.Home, HTTPClient: &http.Client{Transport: keying{}}})
+	require.NoError(t, err)
+	return s
+}
+
+func TestSoak(t *testing.T) {
+	s := setUp(t)
+	t.Log("the seed is", *seed)
+	working, stop := context.WithTimeout(t.Context(), *duration)
+	defer stop()
+	var all sync.WaitGroup
+	crowd := make([]*client, *clients)
+	for i := range crowd {
+		crowd[i] = &client{soak: s, name: fmt.Sprint("c", i), random: rand.New(rand.NewPCG(*seed, uint64(i)))}
+		all.Go(func() { crowd[i].work(working) })
+	}
+	// One server lives through the last part, since a new one would hide a leak.
+	spared := time.Now().Add(*duration * 6 / 10)
+	all.Go(func() { s.wreak(working, rand.New(rand.NewPCG(*seed, 1<<32)), spared) })
+	levels := s.gauge(working, spared)
+	all.Wait()
+
+	var boxes []string
+	for _, c := range crowd {
+		all.Go(c.finish)
+		boxes = append(boxes, c.box.ID)
+	}
+	all.Wait()
+	s.checkLevels(levels)
+	s.checkRecords(boxes)
+	s.checkNothingIsLeft(boxes)
+	for _, name := range slices.Sorted(maps.Keys(s.counts.n)) {
+		t.Logf("%7d %s", s.counts.n[name], name)
+	}
+	for work, times := range s.witnessed.n {
+		assert.Equal(t, 1, times, "the times that %s ran", work)
+	}
+	for _, op := range operations {
+		assert.Positive(t, s.counts.of("done: "+op.name), "no %s was done", op.name)
+	}
+}
+
+func (s *soak) checkRecords(boxes []string) {
+	t, ctx := s.t, s.t.Context()
+	listed, err := s.api.List(ctx, paddock.ListFilter{})
+	require.NoError(t, err)
+	var ids []string
+	for _, box := range listed {
+		ids = append(ids, box.ID)
+	}
+	assert.ElementsMatch(t, boxes, ids, "each create and fork made one sandbox, and each delete held")
+	verdict, err := s.api.VerifyAudit(ctx, "", paddock.VerifyRequest{})
+	require.NoError(t, err)
+	assert.True(t, verdict.Verified, verdict.Error)
+	t.Log("the audit log verifies, with", verdict.Events, "events")
+	starts, err := s.api.ListAudit(ctx, paddock.AuditFilter{Types: []string{"net.request"}})
+	require.NoError(t, err)
+	recorded := map[string]bool{}
+	for _, e := range starts {
+		recorded[e.Target[strings.LastIndexByte(e.Target, '/')+1:]] = true
+	}
+	for work := range s.witnessed.n {
+		assert.True(t, recorded[work], "the request of %s is not on record", work)
+	}
+	report, err := s.api.CheckStorage(ctx, false)
+	require.NoError(t, err)
+	assert.Empty(t, report.Problems)
+	assert.NotContains(t, s.server.Log(), "panic")
+}
+
+func (s *soak) checkNothingIsLeft(boxes []string) {
+	for _, id := range boxes {
+		require.NoError(s.t, s.api.Sandbox(id).Delete(s.t.Context()))
+	}
+	var left []string
+	err := harness.Await("the server to tidy up", func() bool {
+		info, err := s.api.Server(s.t.Context())
+		require.NoError(s.t, err)
+		spares := 0
+		for _, pool := range info.Pools {
+			spares += pool.Ready
+		}
+		left, _ = filepath.Glob(filepath.Join(s.server.Home, "captures", "*"))
+		if runners := s.server.Runners(); len(runners) > spares {
+			left = append(left, runners...)
+		}
+		time.Sleep(time.Second)
+		return len(left) == 0
+	})
+	assert.NoError(s.t, err, left)
+}
