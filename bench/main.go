@@ -68,6 +68,7 @@ func run(ctx context.Context, only string) error {
 		{"fork", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.fork},
 		{"travel", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.travel},
 		{"rolling", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.rolling},
+		{"tenfold", []string{"PADDOCK_POOL_SIZE=0"}, b.tenfold},
 		{"microvm", []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off"}, b.microVM},
 		{"scale", nil, b.scale},
 	} {

@@ -10,25 +10,12 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// workspace is 50,000 files and 2 GB that do not compress.
-const workspace = `python3 -c "
-import os
-for i in range(50000):
-    os.makedirs(f'w/{i // 100}', exist_ok=True); open(f'w/{i // 100}/{i}', 'wb').write(os.urandom(40000))"`
-
 // edit rewrites 1 MB, in 25 files that are far apart.
 const edit = `for i in $(seq 25); do head -c40000 /dev/urandom >w/$((i*19))/$((i*1900)); done`
 
 func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 	box, err := s.Client.Create(ctx, paddock.CreateRequest{})
 	if err != nil {
-		return err
-	}
-	script := func(script string) error {
-		result, err := box.Run(ctx, paddock.CommandRequest{Script: script})
-		if err == nil && !result.OK() {
-			err = errors.New(result.Stderr)
-		}
 		return err
 	}
 	// Asking for changes takes the same snapshot as the timer would, and says when it is over.
@@ -42,7 +29,7 @@ func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 		}
 		return storage.Team.Bytes
 	}
-	if err := script(workspace); err != nil {
+	if err := script(ctx, box, filesOf(50_000, 40_000)); err != nil {
 		return err
 	}
 	first, err := timed(nil, func() error { return roll(box) }, nil)()
@@ -54,8 +41,8 @@ func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 	err = errors.Join(err, b.compare(min(*rounds, fewRounds), "rolling snapshot after a 1 MB edit", func() (took time.Duration, _ error) {
 		before := stored()
 		defer func() { most, slowest = max(most, stored()-before), max(slowest, took) }()
-		return timed(func() error { return script(edit) }, func() error { return roll(box) }, nil)()
-	}, "find, in the sandbox", timed(nil, func() error { return script("find w -newer .profile -size +1M") }, nil), noTarget))
+		return timed(func() error { return script(ctx, box, edit) }, func() error { return roll(box) }, nil)()
+	}, "find, in the sandbox", timed(nil, func() error { return script(ctx, box, "find w -newer .profile -size +1M") }, nil), noTarget))
 	if err != nil {
 		return err
 	}

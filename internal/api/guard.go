@@ -16,7 +16,7 @@ func caller(ctx context.Context) *keys.Key { return edge.Caller(ctx) }
 
 // guard stands before every route, so that none can forget to authenticate.
 func (s *server) guard(mux *http.ServeMux) http.Handler {
-	guard := &edge.Guard{Access: s.Access, Ledger: s.Ledger, Log: s.Log, Refuse: writeProblem}
+	guard := &edge.Guard{Access: s.Access, Ledger: s.Ledger, Log: s.Log, Refuse: writeProblem, TakesJSON: s.takesJSON}
 	return edge.ForBrowsers(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, pattern := mux.Handler(r)
 		routes := http.Handler(mux)
@@ -36,6 +36,11 @@ func (s *server) guard(mux *http.ServeMux) http.Handler {
 			routes.ServeHTTP(w, r)
 		}
 	}))
+}
+
+func (s *server) takesJSON(pattern string) bool {
+	item := s.api.OpenAPI().Paths[strings.TrimPrefix(pattern, "PUT ")]
+	return item != nil && item.Put != nil && item.Put.RequestBody != nil && item.Put.RequestBody.Content["application/json"] != nil
 }
 
 func noRoute(w http.ResponseWriter, r *http.Request) {

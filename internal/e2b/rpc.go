@@ -16,9 +16,15 @@ import (
 // jsonCodec has Connect carry our own types, which are written as protobuf's JSON is.
 type jsonCodec string
 
-func (c jsonCodec) Name() string                        { return string(c) }
-func (jsonCodec) Marshal(message any) ([]byte, error)   { return json.Marshal(message) }
-func (jsonCodec) Unmarshal(data []byte, into any) error { return decode(data, into) }
+func (c jsonCodec) Name() string                      { return string(c) }
+func (jsonCodec) Marshal(message any) ([]byte, error) { return json.Marshal(message) }
+
+func (jsonCodec) Unmarshal(data []byte, into any) error {
+	if err := edge.CheckJSON(data); err != nil {
+		return err
+	}
+	return decode(data, into)
+}
 
 var rpcOptions = connect.WithHandlerOptions(
 	connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")),

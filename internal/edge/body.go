@@ -25,6 +25,44 @@ func ReadJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if err == nil && !utf8.Valid(body) {
 		return nil, fault.New(fault.Invalid, "the body is not UTF-8").Next("save it as UTF-8, and send bytes as a file or in a base64 field")
 	}
+	if err == nil {
+		err = CheckJSON(body)
+	}
+	return body, err
+}
+
+// A value of two bytes takes hundreds to decode and to validate, so a body's size alone does not bound that work.
+const maxValues, maxDepth = 500_000, 100
+
+// CheckJSON refuses text that has too many values, or has them too deep. It leaves all else to the decoder.
+func CheckJSON(text []byte) error {
+	values, depth, quoted := 1, 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == ',':
+			values++
+		case c == '[' || c == '{':
+			values, depth = values+1, depth+1
+		case c == ']' || c == '}':
+			depth--
+		}
+		if values > maxValues || depth > maxDepth {
+			return fault.New(fault.TooLarge, "the body has over %d values, or has them over %d deep", maxValues, maxDepth).Next("send it in parts, or as a file")
+		}
+	}
+	return nil
+}
+
+// TakeJSON reads a request's body within the limits, and leaves it there for its route to decode.
+func TakeJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := ReadJSON(w, r)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.Header.Set("Content-Type", "application/json") // whatever `curl -d` says
 	return body, err
 }
 

@@ -3,11 +3,9 @@
 package edge
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -29,6 +27,8 @@ type Guard struct {
 	Log    *auditlog.Service
 	// Refuse writes a failure in the edge's own form.
 	Refuse func(http.ResponseWriter, *http.Request, error)
+	// TakesJSON, if set, tells by its pattern a PUT whose body is JSON too.
+	TakesJSON func(pattern string) bool
 }
 
 type callerKey struct{}
@@ -59,7 +59,7 @@ func (g *Guard) Serve(w http.ResponseWriter, r *http.Request, secret, pattern st
 
 // ServeKey is Serve for a call whose key the edge has found by itself.
 func (g *Guard) ServeKey(w http.ResponseWriter, r *http.Request, key *keys.Key, pattern string, next http.Handler) {
-	g.record(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error { return g.once(w, r, key, next) })
+	g.record(w, r, key, pattern, func(w *statusRecorder, r *http.Request) error { return g.once(w, r, key, pattern, next) })
 }
 
 // ServeAs is ServeKey for a call whose body is left alone.
@@ -79,17 +79,15 @@ func (g *Guard) admit(w *statusRecorder, r *http.Request, key *keys.Key, serve f
 	return serve(w, r.WithContext(ctx))
 }
 
-func (g *Guard) once(w *statusRecorder, r *http.Request, key *keys.Key, next http.Handler) error {
+func (g *Guard) once(w *statusRecorder, r *http.Request, key *keys.Key, pattern string, next http.Handler) error {
 	fingerprint := sha256.New()
 	fmt.Fprintln(fingerprint, r.Method, r.URL.RequestURI(), r.ContentLength)
-	if r.Method != http.MethodPut && r.ContentLength != 0 {
-		body, err := ReadJSON(w, r)
+	if (r.Method != http.MethodPut || g.TakesJSON != nil && g.TakesJSON(pattern)) && r.ContentLength != 0 {
+		body, err := TakeJSON(w, r)
 		if err != nil {
 			return err
 		}
 		fingerprint.Write(body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		r.Header.Set("Content-Type", "application/json") // whatever `curl -d` says
 	}
 
 	idempotencyKey := r.Header.Get(IdempotencyHeader)

@@ -73,6 +73,8 @@ func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyReques
 		rules, err := policy.ParseAll("ceiling", req.Ceiling)
 		if err != nil {
 			return nil, "", err
+		} else if len(key.Ceilings) >= maxCeilings {
+			return nil, "", fault.New(fault.Invalid, "the key would have over %d ceilings, with those that it inherits", maxCeilings).Next("make it with a key nearer the first")
 		}
 		key.Ceilings = append(key.Ceilings, policy.Ceiling{Of: key.ID, Rules: rules})
 	}
@@ -83,6 +85,9 @@ func (s *Service) CreateKey(ctx context.Context, caller *keys.Key, req KeyReques
 	}
 	return key, secret, err
 }
+
+// maxCeilings bounds a line of keys, each of which has a copy of every ceiling above it.
+const maxCeilings = 16
 
 func (s *Service) insertKey(ctx context.Context, key *keys.Key) error {
 	details := audit.Details{"name": key.Name, "scopes": key.Scopes, "ceilings": key.Ceilings}
