@@ -27,7 +27,8 @@ func (b bounded) Do(req *http.Request) (*http.Response, error) {
 	res, err := b.Client.Do(req)
 	if err != nil {
 		return nil, err
-	} else if strings.HasPrefix(req.Header.Get("Content-Type"), "application/connect+") && res.StatusCode == http.StatusOK {
+	}
+	if strings.HasPrefix(req.Header.Get("Content-Type"), "application/connect+") && res.StatusCode == http.StatusOK {
 		res.Body = &frames{ReadCloser: res.Body}
 	} else {
 		res.Body = &message{ReadCloser: http.MaxBytesReader(nil, res.Body, b.limit+1), ctx: req.Context(), large: b.large}

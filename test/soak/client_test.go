@@ -75,16 +75,17 @@ func insist[T any](c *client, call func(context.Context) (T, error), final ...st
 		if err != nil {
 			c.counts.add("failure: " + cmp.Or(code, "no answer"))
 		}
-		if err == nil || slices.Contains(final, code) {
+		switch {
+		case err == nil || slices.Contains(final, code):
 			return result, err
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			panic(stuck{err})
-		} else if !slices.Contains(passing, code) {
+		case !slices.Contains(passing, code):
 			c.t.Errorf("%s: %s: %v", c.name, code, err)
 			if code != "internal" {
 				panic(stuck{err})
 			}
-		} else if code == "sandbox_failed" && c.box != nil {
+		case code == "sandbox_failed" && c.box != nil:
 			_, _ = c.box.Resume(c.t.Context(), paddock.ResumeRequest{})
 		}
 		time.Sleep(between(c.random, 100*time.Millisecond, time.Second))

@@ -43,10 +43,10 @@ var gauges = []struct {
 }
 
 func (s *soak) onDisk(database bool) (megabytes float64) {
-	_ = filepath.WalkDir(s.server.Home, func(name string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(s.server.Home, func(name string, _ fs.DirEntry, err error) error {
 		if err == nil && strings.Contains(filepath.Base(name), ".db") == database {
-			if info, err := entry.Info(); err == nil {
-				megabytes += float64(info.Sys().(*syscall.Stat_t).Blocks) * 512 / 1e6
+			if info := (syscall.Stat_t{}); syscall.Lstat(name, &info) == nil {
+				megabytes += float64(info.Blocks) * 512 / 1e6
 			}
 		}
 		return nil
