@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -22,9 +22,10 @@ type grown struct {
 
 var growths = []grown{
 	{"copy out and in a folder of %d files", 2000, func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-		local := filepath.Join(s.Dir, "copy")
 		return func() error {
-			return errors.Join(os.RemoveAll(local), box.Files.Download(ctx, "w", local), errOf(box.Files.Upload(ctx, local, "back")))
+			name := rand.Text()
+			local := filepath.Join(s.Dir, name)
+			return errors.Join(box.Files.Download(ctx, "w", local), errOf(box.Files.Upload(ctx, local, name)))
 		}, script(ctx, box, filesOf(n, 10_000))
 	}},
 	{"list %d files", 2000, func(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {

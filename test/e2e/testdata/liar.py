@@ -27,11 +27,15 @@ def whole(kind, message):
 
 # Each makes the parts of a reply, from the request's type.
 LIES = {
-    "huge": lambda kind: itertools.chain([head(kind, 1 << 40), b"\0\x7f\xff\xff\xff"], itertools.repeat(b"\xff" * MEGABYTE)),
+    "huge": lambda kind: itertools.chain(
+        [head(kind, 1 << 40), b"\0\x7f\xff\xff\xff"], itertools.repeat(b"\xff" * MEGABYTE)
+    ),
     "endless": lambda kind: itertools.chain([head(kind)], itertools.repeat(bytes(MEGABYTE))),
     "endless headers": lambda kind: itertools.chain([b"HTTP/1.1 200 OK\r\n"], itertools.repeat(b"A: b\r\n" * 1000)),
     "endless preludes": lambda kind: itertools.repeat(b"HTTP/1.1 100 Continue\r\n\r\n" * 1000),
-    "endless error": lambda kind: itertools.chain([head("application/json", None, "500 No")], itertools.repeat(b"[" * MEGABYTE)),
+    "endless error": lambda kind: itertools.chain(
+        [head("application/json", None, "500 No")], itertools.repeat(b"[" * MEGABYTE)
+    ),
     "not HTTP": lambda kind: [os.urandom(5000)],
     "malformed": lambda kind: whole(kind, b"\x0a\xff" * 100),
     "empty": lambda kind: whole(kind, b""),
