@@ -47,7 +47,7 @@ func run() (err error) {
 	} else if os.Getpid() != 1 {
 		return errors.New("this program is the first process of a sandbox, and runs nowhere else")
 	}
-	shieldFromSignals()
+	shieldFromSignals(vm.IsInit())
 	syscall.Umask(0o022)
 	// Waking another thread costs more under gVisor than the agent could gain from it.
 	runtime.GOMAXPROCS(1)

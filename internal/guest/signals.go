@@ -10,12 +10,15 @@ import (
 )
 
 // shieldFromSignals keeps a stray signal from ending the agent, and leaves its children with none ignored.
-func shieldFromSignals() {
+func shieldFromSignals(ownKernel bool) {
 	// Caught rather than ignored, because children would inherit an ignore.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
 
 	// Go catches the rest too, and has each child put them back with a system call apiece.
-	// PID 1 is not sent a signal that it leaves at its default.
+	// gVisor drops any that PID 1 leaves at its default. Linux lets one kill it that comes while its first thread has it blocked.
+	if ownKernel {
+		return
+	}
 	const firstFree, last = 35, 64 // C libraries and Go use the real-time signals below
 	unused := []unix.Signal{unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGXCPU, unix.SIGXFSZ, unix.SIGVTALRM, unix.SIGWINCH, unix.SIGIO, unix.SIGPWR}
 	for sig := unix.Signal(firstFree); sig <= last; sig++ {

@@ -243,7 +243,9 @@ func TestTheWall(t *testing.T) {
 	result := run(t, box, paddock.CommandRequest{Script: `curl -sS -H 'Content-Type: application/json' -d {} 192.0.2.2:1/paddock.guest.v1.AgentService/Hello`})
 	require.Contains(t, []int{52, 55, 56}, *result.ExitCode, result.Stdout+result.Stderr)
 
-	run(t, box, paddock.CommandRequest{Script: "for s in HUP INT TERM KILL STOP USR1 USR2 ALRM XCPU XFSZ VTALRM IO PWR $(seq 35 64); do kill -s $s 1; done; kill -KILL -1", User: "root"})
+	run(t, box, paddock.CommandRequest{User: "root", Script: `
+		for _ in {1..20}; do for s in HUP INT TERM KILL STOP USR1 USR2 ALRM XCPU XFSZ VTALRM IO PWR {35..64}; do kill -s $s 1; done; done
+		kill -KILL -1`})
 	require.Regexp(t, `^SigIgn:\s+0+$`, sh(t, box, "exec grep SigIgn /proc/self/status"))
 	require.Nil(t, info(t, box).Recovery)
 }
