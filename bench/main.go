@@ -84,7 +84,7 @@ func run(ctx context.Context, only string) error {
 			err = part.measure(ctx, s)
 		}
 		if err := errors.Join(err, s.Close()); err != nil {
-			return err
+			return errors.Join(err, b.table.Flush())
 		}
 	}
 	return b.table.Flush()
