@@ -1,12 +1,12 @@
 package gvisor
 
 import (
-	"errors"
 	"net"
 	"os"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/link"
 )
 
@@ -18,24 +18,9 @@ type packetConn struct {
 	backlog int
 }
 
-// socketPair returns this process's end, and one for a child.
-func socketPair(kind int) (*net.UnixConn, *os.File, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
-	}
-	return conn.(*net.UnixConn), theirs, nil //nolint:errcheck // it is one
-}
-
 // newLink returns the host's end and the guest's.
 func newLink() (*packetConn, *os.File, error) {
-	conn, theirs, err := socketPair(unix.SOCK_SEQPACKET)
+	conn, theirs, err := driver.SocketPair(unix.SOCK_SEQPACKET)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -65,7 +65,7 @@ func (s *starting) launch() error {
 		return err
 	}
 	defer packets.Close()
-	if s.talk, talk, err = socketPair(unix.SOCK_STREAM); err != nil {
+	if s.talk, talk, err = driver.SocketPair(unix.SOCK_STREAM); err != nil {
 		return err
 	}
 	defer talk.Close()

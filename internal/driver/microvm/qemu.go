@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/link"
 	"github.com/paddock-run/paddock/internal/sparse"
 )
@@ -67,27 +68,15 @@ func (q *qemu) arguments() []string {
 	)
 }
 
-// socketPair returns our end, and the monitor's.
-func socketPair() (net.Conn, *os.File, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	ours := os.NewFile(uintptr(fds[0]), "socket")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	return conn, os.NewFile(uintptr(fds[1]), "socket"), err
-}
-
 // start leaves the guest stopped. It boots unless there is a state to load.
 func (q *qemu) start(ctx context.Context, state *os.File) error {
-	control, theirControl, err := socketPair()
+	control, theirControl, err := driver.SocketPair(unix.SOCK_STREAM)
 	if err != nil {
 		return err
 	}
 	defer theirControl.Close()
 	q.qmp = newQMP(hold(q.guest, control))
-	frames, theirFrames, err := socketPair()
+	frames, theirFrames, err := driver.SocketPair(unix.SOCK_STREAM)
 	if err != nil {
 		return err
 	}
