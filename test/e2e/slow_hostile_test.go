@@ -25,11 +25,6 @@ import (
 //go:embed testdata/liar.py
 var liar string
 
-func descriptors(pid int) int {
-	all, _ := os.ReadDir(fmt.Sprint("/proc/", pid, "/fd"))
-	return len(all)
-}
-
 // peak is the most memory that a process has had of its own since the last call.
 func peak(t *testing.T, pid int) paddock.Size {
 	t.Helper()
@@ -84,7 +79,7 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
 	sh(t, neighbour, "true")
-	before := descriptors(s.PID())
+	before := harness.Descriptors(s.PID())
 
 	// What takes as long as the server's patience goes on beside the rest.
 	var patient sync.WaitGroup
@@ -118,7 +113,7 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 		require.NoError(t, box.Delete(t.Context()))
 	}
 	http.DefaultClient.CloseIdleConnections()
-	await(t, "the server to let go of them", func() bool { return descriptors(s.PID()) <= before+10 })
+	await(t, "the server to let go of them", func() bool { return harness.Descriptors(s.PID()) <= before+10 })
 	require.Len(t, s.Runners(), 1)
 	require.NotContains(t, s.Log(), "panic")
 }

@@ -122,6 +122,12 @@ func Status(pid int, field string) string {
 	return ""
 }
 
+// Descriptors counts a process's open files.
+func Descriptors(pid int) int {
+	all, _ := os.ReadDir(fmt.Sprint("/proc/", pid, "/fd"))
+	return len(all)
+}
+
 // Kilobytes returns a size from a process's status, in bytes.
 func Kilobytes(pid int, field string) int64 {
 	n, _ := strconv.ParseInt(Status(pid, field), 10, 64)

@@ -4,6 +4,7 @@ package soak
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -67,7 +68,7 @@ func (s *soak) killServer(random *rand.Rand) {
 // kill ends one of this home's runners, or one of their kernels.
 func (s *soak) kill(random *rand.Rand, program, what string) {
 	victims := slices.DeleteFunc(harness.Processes(s.server.Home+"/runners/"), func(pid int) bool {
-		line, _ := os.ReadFile(procFile(pid, "cmdline"))
+		line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
 		return harness.Status(pid, "Name") != program || len(line) == 0
 	})
 	if len(victims) > 0 && syscall.Kill(victims[random.IntN(len(victims))], syscall.SIGKILL) == nil {

@@ -4,9 +4,7 @@ package soak
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,8 +16,6 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func procFile(pid int, name string) string { return fmt.Sprint("/proc/", pid, "/", name) }
-
 // A gauge has levelled off if it ends within a quarter, and some slack, of where it stood before.
 var gauges = []struct {
 	name  string
@@ -27,10 +23,7 @@ var gauges = []struct {
 	read  func(*soak) float64
 }{
 	{"the server's memory, MB", 16, func(s *soak) float64 { return float64(harness.Kilobytes(s.server.PID(), "RssAnon")) / 1e6 }},
-	{"the server's descriptors", 20, func(s *soak) float64 {
-		all, _ := os.ReadDir(procFile(s.server.PID(), "fd"))
-		return float64(len(all))
-	}},
+	{"the server's descriptors", 20, func(s *soak) float64 { return float64(harness.Descriptors(s.server.PID())) }},
 	{"runners", 5, func(s *soak) float64 { return float64(len(s.server.Runners())) }},
 	{"the sandboxes' memory, MB", 100, func(s *soak) (total float64) {
 		for _, pid := range harness.Processes(s.server.Home + "/runners/") {
