@@ -58,8 +58,8 @@ func CheckJSON(text []byte) error {
 	return nil
 }
 
-// TakeJSON reads a request's body within the limits, and leaves it there for its route to decode.
-func TakeJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+// takeJSON reads a request's body within the limits, and leaves it there for its route to decode.
+func takeJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	body, err := ReadJSON(w, r)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	r.Header.Set("Content-Type", "application/json") // whatever `curl -d` says

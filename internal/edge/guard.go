@@ -83,7 +83,7 @@ func (g *Guard) once(w *statusRecorder, r *http.Request, key *keys.Key, pattern 
 	fingerprint := sha256.New()
 	fmt.Fprintln(fingerprint, r.Method, r.URL.RequestURI(), r.ContentLength)
 	if (r.Method != http.MethodPut || g.TakesJSON != nil && g.TakesJSON(pattern)) && r.ContentLength != 0 {
-		body, err := TakeJSON(w, r)
+		body, err := takeJSON(w, r)
 		if err != nil {
 			return err
 		}

@@ -124,12 +124,6 @@ func (n *Node) Run(t *testing.T, script string) string {
 	return n.cluster.Run(t, "nsenter", "--target", strconv.Itoa(n.first.Process.Pid), "--net", "--mount", "--pid", "--uts", "sh", "-ec", script)
 }
 
-// RestartKubelet kills the kubelet alone, which comes back in a second.
-func (n *Node) RestartKubelet(t *testing.T) {
-	t.Helper()
-	n.Run(t, fmt.Sprintf(`kill -KILL "$(cat %q)"`, n.Path("kubelet.pid")))
-}
-
 // AwaitReady waits until Kubernetes takes the node for ready, or for lost. The second takes about 15 seconds.
 func (n *Node) AwaitReady(t *testing.T, ready bool) {
 	t.Helper()

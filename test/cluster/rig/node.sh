@@ -107,7 +107,5 @@ kube-proxy --kubeconfig "$dir/kubeconfig" --proxy-mode nftables --cluster-cidr 1
   --oom-score-adj "$(cat /proc/self/oom_score_adj)" --conntrack-max-per-core 0 \
   --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 >>"$dir/logs/$name-proxy" 2>&1 &
 while :; do
-  kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubeconfig" --node-ip "$address" >>"$dir/logs/$name-kubelet" 2>&1 &
-  echo $! >"$dir/$name/kubelet.pid"
-  wait $! || sleep 1
+  kubelet --config /run/kubelet.yaml --kubeconfig "$dir/kubeconfig" --node-ip "$address" >>"$dir/logs/$name-kubelet" 2>&1 || sleep 1
 done
