@@ -101,8 +101,8 @@ sandboxes:
   safeToEvict: true
   # false puts each pod in a user namespace, which needs containerd 2 or CRI-O, and Linux 6.3.
   hostUsers: true
-  # The runner's, with which it builds the wall. The guest has none of them. A microVM's pod gets CHOWN, FOWNER, KILL, SETFCAP and SETPCAP too.
-  capabilities: [SYS_ADMIN, NET_ADMIN, SYS_PTRACE, SYS_CHROOT, SETUID, SETGID, DAC_OVERRIDE]
+  # The runner's, with which it builds the wall. The guest has none of them. A microVM's pod gets CHOWN, FOWNER, KILL, NET_ADMIN, SETFCAP and SETPCAP too.
+  capabilities: [SYS_ADMIN, SYS_PTRACE, SYS_CHROOT, SETUID, SETGID, DAC_OVERRIDE]
   priorityClassName: ""
   affinity: {}
   podAnnotations: {}

@@ -122,7 +122,7 @@ func rootless() bool {
 	if os.Geteuid() != 0 || unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]) != nil {
 		return true
 	}
-	const needed = 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_NET_ADMIN | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
+	const needed = 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
 	users, _ := os.ReadFile("/proc/self/uid_map")
 	return capabilities[0].Effective&needed != needed || slices.Equal(strings.Fields(string(users))[2:], []string{"1"})
 }

@@ -5,7 +5,7 @@
 {{- if .Values.microvm.enabled -}}
   {{- $implied := dict "wall" "qemu_emulated" "image" (print .Values.image.repository "-microvm:" (include "paddock.tag" . | splitList "@" | first)) -}}
   {{- /* The monitor runs as another user, who is given its disks and no capability. */ -}}
-  {{- $_ := set $implied "capabilities" (list "CHOWN" "FOWNER" "KILL" "SETFCAP" "SETPCAP") -}}
+  {{- $_ := set $implied "capabilities" (list "CHOWN" "FOWNER" "KILL" "NET_ADMIN" "SETFCAP" "SETPCAP") -}}
   {{- if eq .Values.microvm.accel "kvm" -}}
     {{- $implied = merge (dict "wall" "qemu" "limits" (dict "paddock.run/kvm" 1)) $implied -}}
   {{- end -}}
