@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -94,10 +96,13 @@ func (a *app) create() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if !box.Created && !a.json {
+			fmt.Fprintf(os.Stderr, "A sandbox is already named %q. It keeps its own settings, rules and secrets; for a new one, remove it or choose another name.\n", box.Name)
+		}
 		a.tellLoss(&box.SandboxInfo, began)
 		return a.print(box.SandboxInfo, box.ID)
 	})
-	cmd.Long = cmd.Short + ". If a sandbox already has the name, that one's ID is printed."
+	cmd.Long = cmd.Short + ". If a sandbox already has the name, that one's ID is printed, and it keeps its own settings."
 	cmd.Example = "  paddock create --name work --memory 2g --ttl 8h --label project=search"
 	cmd.PreRunE = flags.resolve
 	flags.register(cmd.Flags(), false)

@@ -102,9 +102,11 @@ func interruptible(ctx context.Context) (context.Context, func()) {
 }
 
 func (a *app) runIn(ctx context.Context, client *paddock.Client, flags *runFlags) error {
-	if name := flags.sandbox.request.Name; name != "" {
+	name := flags.sandbox.request.Name
+	taken := fmt.Errorf("a sandbox is already named %q, and run would delete it; use `paddock exec %s`, or another name", name, name)
+	if name != "" { // asked first, since a create would wake it
 		if _, err := client.Sandbox(name).Info(ctx); err == nil {
-			return fmt.Errorf("a sandbox is already named %q, and run would delete it; use `paddock exec %s`, or another name", name, name)
+			return taken
 		}
 	}
 	leased := flags.sandbox.request.TTL == 0
@@ -112,6 +114,9 @@ func (a *app) runIn(ctx context.Context, client *paddock.Client, flags *runFlags
 		flags.sandbox.request.TTL, flags.sandbox.request.OnExpire = lease, "delete"
 	}
 	box, err := flags.sandbox.create(ctx, client)
+	if err == nil && !box.Created {
+		return taken
+	}
 	if err != nil {
 		return err
 	}

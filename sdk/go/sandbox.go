@@ -148,6 +148,8 @@ type Sandbox struct {
 	// SandboxInfo is the record as it was when the handle was made.
 	SandboxInfo
 	Files *Files `json:"-"`
+	// Created is set by Create, unless it found the name taken and returned that sandbox, with the settings that it had.
+	Created bool `json:"-"`
 
 	client *Client
 	path   string
@@ -173,7 +175,12 @@ func (c *Client) Create(ctx context.Context, req CreateRequest) (*Sandbox, error
 	if err := checkText(nil, req.Env, req.Labels); err != nil {
 		return nil, err
 	}
-	return c.handle(fetch[SandboxInfo](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", json: req}))
+	var status int
+	box, err := c.handle(fetch[SandboxInfo](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", json: req, status: &status}))
+	if err == nil {
+		box.Created = status == http.StatusCreated
+	}
+	return box, err
 }
 
 // Connect returns the sandbox that has an ID or name, and wakes it.

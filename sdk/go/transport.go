@@ -28,6 +28,8 @@ type request struct {
 	body func() (io.Reader, int64, error)
 	// idempotent says that a repeat is harmless without a key.
 	idempotent bool
+	// status, if set, gets that of a successful reply.
+	status *int
 }
 
 // errNoRetry is what a body returns when it cannot be read a second time.
@@ -82,6 +84,9 @@ func (c *Client) try(ctx context.Context, r request, out any) error {
 	body, err := io.ReadAll(res.Body)
 	if err != nil {
 		return c.broken(err)
+	}
+	if r.status != nil {
+		*r.status = res.StatusCode
 	}
 	if out == nil {
 		return nil

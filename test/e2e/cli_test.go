@@ -84,6 +84,21 @@ func TestRun(t *testing.T) {
 	u.ok("rm", id)
 }
 
+func TestRunsThatRaceForANameNeverShareASandbox(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	results := make([]harness.Result, 4)
+	var all sync.WaitGroup
+	for i := range results {
+		all.Go(func() { results[i] = u.CLI("run", "--name", "one", "--", "sh", "-c", "mkdir mine && sleep 1") })
+	}
+	all.Wait()
+	require.Contains(t, results, harness.Result{})
+	for _, result := range results {
+		require.Contains(t, []int{0, 125}, result.Status, result.Stderr)
+	}
+}
+
 func TestRunKeepsAResultThatItCannotSave(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
@@ -130,7 +145,9 @@ func TestADayWithTheCLI(t *testing.T) {
 	writeLocal(t, u.path("win.sh"), "\ufeffif true; then\r\n  echo \"$A|$B|$C\"\r\nfi\r\n")
 	id := u.ok("create", "--name", "work", "--memory", "512m", "--disk", "1.5GiB", "--ttl", "2d", "--label", "job=a", "--env-file", "vars.env", "--env", "C=flag")
 	require.Regexp(t, "^[a-z0-9]{20}$", id)
-	require.Equal(t, id, u.ok("create", "--name", "work"))
+	again := u.CLI("create", "--name", "work", "--memory", "1g")
+	require.Equal(t, id+"\n", again.Stdout)
+	require.Contains(t, again.Stderr, `already named "work". It keeps its own settings`)
 	require.Equal(t, "two words|pa$$word|flag", u.ok("exec", "work", "--script", "win.sh"))
 	require.Regexp(t, id+` +work +running +base +\d+ +512 MiB .* in 48h +job=a`, u.ok("ls", "--label", "job=a"))
 	require.Empty(t, u.ok("ls", "-q", "--label", "job=b"))
