@@ -84,9 +84,14 @@ type Event struct {
 
 	// Once, if set, keeps a second event with the same value out of the logs.
 	Once string `json:"-"`
+	// Finishes, if set, is the request whose work is the write that has this event.
+	Finishes *Request `json:"-"`
 	// Sealed is the attachment as it is stored.
 	Sealed []byte `json:"-"`
 }
+
+// Request is a team's idempotency key.
+type Request struct{ Team, Key string }
 
 // Attachment is the part of an event that is outside the tree.
 type Attachment struct {

@@ -28,9 +28,13 @@ func (s *Store) BeginAttempt(ctx context.Context, a *Attempt) error {
 // FinishAttempt records that the attempt's work has been done. It waits for the disk only if a retry would go by that.
 func (s *Store) FinishAttempt(ctx context.Context, team, key string, decisive bool) error {
 	return s.write(ctx, provisionalIf(!decisive), nil, func(ctx context.Context, tx transaction) error {
-		_, err := tx.ExecContext(ctx, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
-		return err
+		return finishAttempt(ctx, tx, team, key)
 	}, nil)
+}
+
+func finishAttempt(ctx context.Context, tx transaction, team, key string) error {
+	_, err := tx.ExecContext(ctx, `UPDATE attempts SET done = TRUE WHERE team_id = $1 AND key = $2`, team, key)
+	return err
 }
 
 // Forget drops the attempts and the tombstones from before a time, and the jobs that went with those.

@@ -86,6 +86,14 @@ func (s *Store) write(ctx context.Context, m mode, l locks, fn step, events []*a
 			if err := fn(ctx, tx); err != nil {
 				return err
 			}
+			for _, e := range events {
+				if e.Finishes == nil {
+					continue
+				}
+				if err := finishAttempt(ctx, tx, e.Finishes.Team, e.Finishes.Key); err != nil {
+					return err
+				}
+			}
 			if added, err = appendEvents(ctx, tx, events); err != nil {
 				return err
 			}

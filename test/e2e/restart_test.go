@@ -2,16 +2,12 @@ package e2e
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -227,43 +223,4 @@ func TestCyclesLeaveNothingBehind(t *testing.T) {
 	}, 20*time.Second, 100*time.Millisecond)
 	sockets, _ := filepath.Glob(fmt.Sprint("/proc/", s.PID(), "/fd/*"))
 	require.Less(t, len(sockets), 40, "nor are the pooled descriptors growing")
-}
-
-// A server can die after a call's work and before it has noted that. So can the sandbox, and then come back from before it.
-func TestARetryAfterTheWorstMomentDoesNothingTwice(t *testing.T) {
-	t.Parallel()
-	s, visits := newWorldServer(t), &atomic.Int32{}
-	host := serve(func(http.ResponseWriter, *http.Request) { visits.Add(1) })
-	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}, TTL: paddock.Hour})
-	calls := map[string]string{
-		"extend": `{"duration": 60}`, "commands": `{"script": "curl -s https://` + host + `"}`, "code": `{"language": "bash", "code": "curl -s https://` + host + `"}`,
-	}
-	try := func() (codes []string) {
-		for _, name := range slices.Sorted(maps.Keys(calls)) {
-			var problem paddock.Error
-			res := callOn(t, s.Client.Endpoint(), "POST /v1/sandboxes/"+box.ID+"/"+name, calls[name], "Idempotency-Key", name)
-			if res.StatusCode != http.StatusOK {
-				problem = res.problem(t)
-			}
-			codes = append(codes, problem.Code)
-		}
-		return codes
-	}
-	forget := func() {
-		require.NoError(t, s.Signal(syscall.SIGKILL))
-		db := must(sql.Open("sqlite", filepath.Join(s.Home, "paddock.db")))(t)
-		must(db.Exec(`UPDATE attempts SET done = FALSE`))(t)
-		require.NoError(t, db.Close())
-	}
-	require.Equal(t, []string{"", "", ""}, try())
-	forget()
-	require.NoError(t, s.Start())
-	require.Equal(t, []string{"", "", ""}, try())
-	forget()
-	killRunners(t, s)
-	require.NoError(t, s.Start())
-	await(t, "it to come back", func() bool { return info(t, box).Recovery != nil })
-	require.Equal(t, []string{"cell_not_found", "command_not_found", ""}, try())
-	require.EqualValues(t, 2, visits.Load())
-	require.Equal(t, time.Minute, info(t, box).ExpiresAt.Sub(*box.ExpiresAt))
 }

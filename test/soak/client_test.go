@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -106,7 +107,7 @@ func (c *client) giveUp() {
 		if _, ours := cause.(stuck); !ours {
 			panic(cause)
 		}
-		c.t.Errorf("%s gives up on %s: %v", c.name, c.box.ID, cause)
+		c.t.Errorf("%s gives up on %s: %v\n%s", c.name, c.box.ID, cause, debug.Stack())
 	}
 }
 

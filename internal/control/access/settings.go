@@ -41,7 +41,7 @@ func (s *Service) UpdateTeam(ctx context.Context, caller *keys.Key, ref string, 
 		err = s.rotate(ctx, id, c.Key)
 	}
 	if err == nil && !once.Done(ctx) && len(details) > 0 {
-		err = s.Store.UpdateTeam(ctx, id, apply, audit.New(ctx, id, audit.TeamUpdate, "", details))
+		err = s.Store.UpdateTeam(ctx, id, apply, once.With(ctx, audit.New(ctx, id, audit.TeamUpdate, "", details)))
 	}
 	if err != nil {
 		return nil, err

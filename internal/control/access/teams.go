@@ -64,7 +64,7 @@ func (s *Service) DeleteTeam(ctx context.Context, caller *keys.Key, ref string) 
 	if team.ID == caller.Team || team.Name == defaultTeam {
 		return fault.New(fault.Conflict, "the team %s is the default one or the caller's own", team.Name).Next("revoke its keys instead")
 	}
-	err = s.Store.DeleteTeam(ctx, team.ID, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil))
+	err = s.Store.DeleteTeam(ctx, team.ID, once.With(ctx, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil)))
 	if errors.Is(err, store.ErrInUse) {
 		return fault.New(fault.Conflict, "the team %s still has sandboxes, snapshots, templates or volumes", team.Name).Next("delete them first")
 	} else if errors.Is(err, store.ErrHeld) {

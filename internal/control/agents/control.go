@@ -59,6 +59,9 @@ func (s *Service) Answer(ctx context.Context, caller *keys.Key, id string, answe
 			return jobs.ErrUnchanged
 		}
 		emit(st, events...)
+		for _, e := range st.Events() {
+			once.With(ctx, e) // a retry would else answer the next request too
+		}
 		return nil
 	})
 	if err == nil && !answered {

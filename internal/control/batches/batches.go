@@ -205,7 +205,7 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 			return fmt.Errorf("its volume cannot be deleted: %w", err)
 		}
 	}
-	err = s.Book.Store.DeleteJob(ctx, &batch.Job, audit.New(ctx, batch.Team, audit.BatchDelete, batch.ID, nil))
+	err = s.Book.Store.DeleteJob(ctx, &batch.Job, once.With(ctx, audit.New(ctx, batch.Team, audit.BatchDelete, batch.ID, nil)))
 	if errors.Is(err, store.ErrHeld) {
 		return snapshots.ErrHeld("the batch")
 	}

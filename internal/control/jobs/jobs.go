@@ -95,6 +95,9 @@ func (s *Step[P, E]) Append(entry E) { s.entries = append(s.entries, entry) }
 // Record adds audit events.
 func (s *Step[P, E]) Record(events ...*audit.Event) { s.events = append(s.events, events...) }
 
+// Events returns those that have been recorded.
+func (s *Step[P, E]) Events() []*audit.Event { return s.events }
+
 // End marks the job as ended, and frees its claim.
 func (s *Step[P, E]) End() { s.EndedAt, s.Claim = store.Now(), "" }
 

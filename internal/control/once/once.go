@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -105,6 +106,15 @@ func Done(ctx context.Context) bool {
 func Repeated(ctx context.Context) bool {
 	a, ok := ctx.Value(contextKey{}).(*attempt)
 	return ok && a.repeated
+}
+
+// With has the write of an event record the work as done, so that no crash comes between the two. It returns the event.
+// A use case that is only a part of another's work must be called Under a seed.
+func With(ctx context.Context, e *audit.Event) *audit.Event {
+	if a, ok := ctx.Value(contextKey{}).(*attempt); ok && a.Key != "" && e != nil {
+		e.Finishes = &audit.Request{Team: a.Team, Key: a.Key}
+	}
+	return e
 }
 
 // Commit records the work as done, for a call that then goes on to wait.

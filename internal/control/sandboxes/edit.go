@@ -8,9 +8,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -35,22 +33,10 @@ type Change struct {
 // Edit changes a sandbox's name, labels, lifetime or idle time.
 func (s *Service) Edit(ctx context.Context, caller *keys.Key, ref string, c Change) (*sandbox.Sandbox, error) {
 	box, err := s.Update(ctx, Target{Caller: caller, Ref: ref}, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
-		// Of all edits only this one would add up, so its event, which is written with it, tells a retry that it was made.
-		name := ""
-		if c.Extend != 0 {
-			name = once.ID(ctx, ident.Sandbox) + ":extend"
-			if made, err := s.earlier(ctx, name); made != nil || err != nil {
-				return nil, cmp.Or(err, errUnchanged)
-			}
-		}
 		err := c.apply(box)
-		e := event(ctx, box, audit.SandboxUpdate, audit.Details{"labels": box.Labels, "expires_at": optional(box.ExpiresAt), "idle": audit.Seconds(box.Idle)})
-		e.Once = name
-		return e, err
+		return event(ctx, box, audit.SandboxUpdate, audit.Details{"labels": box.Labels, "expires_at": optional(box.ExpiresAt), "idle": audit.Seconds(box.Idle)}), err
 	})
-	if errors.Is(err, errUnchanged) {
-		return box, nil
-	} else if errors.Is(err, store.ErrExists) {
+	if errors.Is(err, store.ErrExists) {
 		return nil, fault.New(fault.Conflict, "another sandbox is named %q", box.Name).Next("choose another name")
 	}
 	if s.deadlineChanged(); err == nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -41,14 +42,15 @@ func markLost(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failur
 // Delete works from every state, and returns when all is freed. Repeating it by ID is harmless.
 // The automatic snapshots go with the sandbox, and those that were asked for stay.
 func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
-	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
+	// A retry sees to what is left to free, but a name may be another's by now.
+	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) && !ident.Valid(ref) {
 		return err
 	}
 	box, err := s.lookup(ctx, caller.Team, ref)
 	if err != nil {
 		return err
 	}
-	return s.delete(ctx, box, "requested", nil)
+	return s.delete(ctx, box, func(box *sandbox.Sandbox) (*audit.Event, error) { return once.With(ctx, bury(ctx, box, "requested")), nil })
 }
 
 // EnsureDeleted is Delete for a sandbox that may never have been made.
@@ -59,6 +61,7 @@ func (s *Service) EnsureDeleted(ctx context.Context, caller *keys.Key, ref strin
 	return nil
 }
 
+// deletion can be called off by due, which is asked on the version that is written.
 func deletion(ctx context.Context, reason string, due func(*sandbox.Sandbox) bool) Mutation {
 	return func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if due != nil && !due(box) {
@@ -68,9 +71,9 @@ func deletion(ctx context.Context, reason string, due func(*sandbox.Sandbox) boo
 	}
 }
 
-// delete does not wait for a step that is under way. due, if set, is asked on the version that is written, and can call it off.
-func (s *Service) delete(ctx context.Context, box *sandbox.Sandbox, reason string, due func(*sandbox.Sandbox) bool) error {
-	err := s.end(ctx, box, fault.New(fault.SandboxNotFound, "the sandbox %s was deleted meanwhile", box.ID).Next("create another"), deletion(ctx, reason, due))
+// delete does not wait for a step that is under way.
+func (s *Service) delete(ctx context.Context, box *sandbox.Sandbox, change Mutation) error {
+	err := s.end(ctx, box, fault.New(fault.SandboxNotFound, "the sandbox %s was deleted meanwhile", box.ID).Next("create another"), change)
 	if errors.Is(err, store.ErrHeld) {
 		return snapshots.ErrHeld("the sandbox")
 	}

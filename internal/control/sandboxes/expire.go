@@ -86,7 +86,7 @@ func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots cha
 	due := func(box *sandbox.Sandbox) bool { return box.Expired(store.Now()) }
 	if box.Fate() == sandbox.ExpireDelete {
 		doomed := func(box *sandbox.Sandbox) bool { return due(box) && box.Fate() == sandbox.ExpireDelete }
-		if err = s.delete(ctx, box, "expired", doomed); !fault.Is(err, fault.LegalHold) {
+		if err = s.delete(ctx, box, deletion(ctx, "expired", doomed)); !fault.Is(err, fault.LegalHold) {
 			return err
 		}
 	}

@@ -208,7 +208,8 @@ func (s *Service) Update(ctx context.Context, t Target, scope keys.Scope, change
 		if err := accept(t.Caller, scope, box); err != nil {
 			return nil, err
 		}
-		return change(box)
+		e, err := change(box)
+		return once.With(ctx, e), err
 	})
 }
 

@@ -167,8 +167,8 @@ func (s *Service) save(ctx context.Context, caller *keys.Key, req Request, prepa
 	if secret.Sealed, err = s.Seal(ctx, team, value, label(secret)); err != nil {
 		return nil, err
 	}
-	return secret, s.Store.SaveSecret(ctx, secret, audit.New(ctx, team, audit.SecretSet, secret.Name,
-		audit.Details{"secret_id": secret.ID, "scope": policy.Strings(secret.Scope), "header": secret.Header, "version": secret.Version}))
+	return secret, s.Store.SaveSecret(ctx, secret, once.With(ctx, audit.New(ctx, team, audit.SecretSet, secret.Name,
+		audit.Details{"secret_id": secret.ID, "scope": policy.Strings(secret.Scope), "header": secret.Header, "version": secret.Version})))
 }
 
 // checkValue drops the space around a value, which no header could carry. Its errors never quote it.
@@ -233,7 +233,7 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 	if !once.Done(ctx) {
 		secret, err := s.find(ctx, caller.Team, ref)
 		if err == nil {
-			err = s.Store.DeleteSecret(ctx, secret.ID, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID}))
+			err = s.Store.DeleteSecret(ctx, secret.ID, once.With(ctx, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID})))
 		}
 		if err != nil {
 			return err

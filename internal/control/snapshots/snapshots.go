@@ -172,13 +172,12 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 	if err != nil {
 		return err
 	}
-	switch err := s.Store.RemoveSnapshot(ctx, snap, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"})); {
+	switch err := s.Store.RemoveSnapshot(ctx, snap, once.With(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
 	case errors.Is(err, store.ErrHeld):
 		return ErrHeld("the snapshot")
 	case err != nil && !errors.Is(err, store.ErrNotFound):
 		return err
 	}
-	once.Commit(ctx)
 	s.Thin(ctx, snap.Lineage)
 	return nil
 }

@@ -54,7 +54,7 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, text string) err
 	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
 		return err
 	}
-	ref, e := template.ParseReference(text), audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil)
+	ref, e := template.ParseReference(text), once.With(ctx, audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil))
 	t, versions, err := s.own(ctx, caller.Team, ref)
 	switch whole := ref == (template.Reference{Name: ref.Name}); {
 	case err != nil:

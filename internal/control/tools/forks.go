@@ -108,7 +108,7 @@ func (c *call) makeRoom(ctx context.Context, args forkArgs) error {
 		return mistakef("There can be %d forks at a time, and there are %d: %s. Pass those that you have finished with as discard.", maxForks, len(ids), strings.Join(ids, ", "))
 	}
 	for _, id := range discard {
-		err = errors.Join(err, c.Sandboxes.Delete(ctx, c.caller, id))
+		err = errors.Join(err, c.Sandboxes.Delete(once.Under(ctx, id), c.caller, id))
 	}
 	return err
 }

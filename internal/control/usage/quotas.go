@@ -85,7 +85,7 @@ func (s *Service) SetQuota(ctx context.Context, caller *keys.Key, ref string, qu
 		err = metering.ErrNoPrices("a spend cap")
 	}
 	if q.Quota = quota; err == nil && !once.Done(ctx) {
-		err = s.Store.SaveQuota(ctx, q, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota}))
+		err = s.Store.SaveQuota(ctx, q, once.With(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
 	}
 	if err != nil {
 		return nil, err

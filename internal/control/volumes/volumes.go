@@ -199,10 +199,9 @@ func (s *Service) Resize(ctx context.Context, caller *keys.Key, ref string, size
 	}
 	if !once.Done(ctx) {
 		v.Size = size
-		if err := s.Store.ResizeVolume(ctx, v, event(ctx, v, audit.VolumeUpdate, audit.Details{"size": size})); err != nil {
+		if err := s.Store.ResizeVolume(ctx, v, once.With(ctx, event(ctx, v, audit.VolumeUpdate, audit.Details{"size": size}))); err != nil {
 			return nil, err
 		}
-		once.Commit(ctx)
 	}
 	return s.status(ctx, v)
 }
@@ -216,7 +215,7 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 	if err != nil {
 		return err
 	}
-	switch err := s.Store.DeleteVolume(ctx, v, event(ctx, v, audit.VolumeDelete, audit.Details{})); {
+	switch err := s.Store.DeleteVolume(ctx, v, once.With(ctx, event(ctx, v, audit.VolumeDelete, audit.Details{}))); {
 	case errors.Is(err, store.ErrHeld):
 		return snapshots.ErrHeld("the volume")
 	case errors.Is(err, store.ErrInUse):
@@ -227,7 +226,6 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 	case err != nil:
 		return err
 	}
-	once.Commit(ctx)
 	s.discard(v.ID)
 	s.Snapshots.Thin(ctx, v.Lineage)
 	return nil

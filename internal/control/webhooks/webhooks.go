@@ -154,7 +154,7 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, id string) error
 	if err := caller.Require(keys.Admin); err != nil || once.Done(ctx) {
 		return err
 	}
-	err := s.Store.DeleteWebhook(ctx, caller.Team, id, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil))
+	err := s.Store.DeleteWebhook(ctx, caller.Team, id, once.With(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
 	if errors.Is(err, store.ErrNotFound) {
 		return fault.New(fault.NotFound, "there is no webhook %.40q", id).Next("list them with `paddock webhook ls`")
 	}
