@@ -73,6 +73,9 @@ func Explain(ctx context.Context, err error) *fault.Error {
 	f := *fault.Of(err)
 	if f.Code == fault.Internal {
 		slog.Error("a request failed", "error", err)
+		if fault.OutOfSpace(err) { // any step may be the first to find that out
+			return fault.New(fault.StorageFull, "the server's disk is full").Next("free some space in its home; its log names the file")
+		}
 		f.Hint = cmp.Or(f.Hint, "see the server's log")
 	}
 	return &f
