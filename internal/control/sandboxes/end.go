@@ -50,7 +50,9 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 	if err != nil {
 		return err
 	}
-	return s.delete(ctx, box, func(box *sandbox.Sandbox) (*audit.Event, error) { return once.With(ctx, bury(ctx, box, "requested")), nil })
+	return s.delete(ctx, box, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		return once.With(ctx, bury(ctx, box, "requested")), nil
+	})
 }
 
 // EnsureDeleted is Delete for a sandbox that may never have been made.
