@@ -83,10 +83,8 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 
 	// What takes as long as the server's patience goes on beside the rest.
 	var patient sync.WaitGroup
-	var boxes []*paddock.Sandbox
 	for _, how := range []string{"stalled", "dripping", "huge", "endless", "endless headers", "endless preludes", "endless error", "not HTTP", "malformed", "empty", "swarm"} {
 		box, runner := lie(t, s, how)
-		boxes = append(boxes, box)
 		calls := &sync.WaitGroup{}
 		if how == "stalled" || how == "dripping" {
 			calls = &patient
@@ -109,8 +107,12 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 		assert.Less(t, most, paddock.GiB, "the server, when replies are %s", how)
 	}
 	patient.Wait()
-	for _, box := range boxes {
-		require.NoError(t, box.Delete(t.Context()))
+	// A lie can be good enough for a fork to succeed, so there may be more than were created.
+	for _, box := range must(s.Client.List(t.Context(), paddock.ListFilter{}))(t) {
+		if box.ID != neighbour.ID {
+			t.Log("deleting", box.ID, box.State, box.Parent)
+			require.NoError(t, s.Client.Sandbox(box.ID).Delete(t.Context()))
+		}
 	}
 	http.DefaultClient.CloseIdleConnections()
 	await(t, "the server to let go of them", func() bool { return harness.Descriptors(s.PID()) <= before+10 })
