@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -32,11 +33,11 @@ var gauges = []struct {
 		return total
 	}},
 	// The database is left out, since its audit log is for good.
-	{"the disk, less the database, MB", 50, func(s *soak) float64 { return s.onDisk(false) }},
+	{"the disk, less the database, MB", 50, func(s *soak) float64 { return onDisk(s.server.Home, false) }},
 }
 
-func (s *soak) onDisk(database bool) (megabytes float64) {
-	_ = filepath.WalkDir(s.server.Home, func(name string, _ fs.DirEntry, err error) error {
+func onDisk(dir string, database bool) (megabytes float64) {
+	_ = filepath.WalkDir(dir, func(name string, _ fs.DirEntry, err error) error {
 		if err == nil && strings.Contains(filepath.Base(name), ".db") == database {
 			if info := (syscall.Stat_t{}); syscall.Lstat(name, &info) == nil {
 				megabytes += float64(info.Blocks) * 512 / 1e6
@@ -45,6 +46,23 @@ func (s *soak) onDisk(database bool) (megabytes float64) {
 		return nil
 	})
 	return megabytes
+}
+
+// checkTheDiskEmpties tells a slow leak from data that is still wanted, which the gauge cannot.
+func (s *soak) checkTheDiskEmpties(crowd []*client) {
+	t, ctx := s.t, s.t.Context()
+	for _, c := range crowd {
+		for _, snap := range c.snapshots {
+			require.NoError(t, s.api.DeleteSnapshot(ctx, snap.id))
+		}
+		require.NoError(t, s.api.DeleteVolume(ctx, c.name))
+	}
+	_, err := s.api.CollectStorage(ctx)
+	require.NoError(t, err)
+	// The pins are one copy of the template and the runtime, however much has been done.
+	left := onDisk(s.server.Home, false) - onDisk(filepath.Join(s.server.Home, "pins"), false)
+	t.Logf("the disk, less the database and the pins, with all deleted, MB: %.0f", left)
+	assert.Less(t, left, 100.0)
 }
 
 // gauge reads every gauge, from a time on.
@@ -68,5 +86,5 @@ func (s *soak) checkLevels(levels [][]float64) {
 		s.t.Logf("%s: %.0f", g.name, medians)
 		assert.LessOrEqual(s.t, medians[2], medians[1]*1.25+g.slack, g.name)
 	}
-	s.t.Logf("the database, MB: %.0f", s.onDisk(true))
+	s.t.Logf("the database, MB: %.0f", onDisk(s.server.Home, true))
 }

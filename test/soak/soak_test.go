@@ -125,6 +125,7 @@ func TestSoak(t *testing.T) {
 	s.checkLevels(levels)
 	s.checkRecords(boxes)
 	s.checkNothingIsLeft(boxes)
+	s.checkTheDiskEmpties(crowd)
 	for _, name := range slices.Sorted(maps.Keys(s.counts.n)) {
 		t.Logf("%7d %s", s.counts.n[name], name)
 	}
