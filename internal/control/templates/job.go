@@ -86,7 +86,8 @@ func (j *job) details() audit.Details {
 	details := network.Details(j.box.Network)
 	details["image"], details["from_sandbox"], details["offline"] = audit.Clip(j.req.Image), j.req.Sandbox, j.req.Offline
 	if j.req.Dockerfile != "" {
-		details["dockerfile"], details["sha256"] = audit.Clip(j.req.Dockerfile), fmt.Sprintf("%x", sha256.Sum256([]byte(j.req.Dockerfile)))
+		details["dockerfile"] = audit.Clip(recipe.WithoutValues(j.req.Dockerfile))
+		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(j.req.Dockerfile)))
 	}
 	return details
 }

@@ -101,7 +101,7 @@ func Devcontainer(file string) (*Source, error) {
 			s.Workspace = filepath.Dir(config)
 		}
 	}
-	v := variables{workspace: s.Workspace}
+	v := variables{workspace: s.Workspace, private: map[string]bool{}}
 	v.folder = cmp.Or(v.plain(c.WorkspaceFolder), "/workspaces/"+filepath.Base(s.Workspace))
 	for name, value := range c.Build.Args {
 		s.Args[name] = v.plain(value)
@@ -114,6 +114,9 @@ func Devcontainer(file string) (*Source, error) {
 	}
 	parsed, err := Parse(s.Dockerfile, s.Args)
 	if err != nil {
+		if refusal := v.check(file); refusal != nil { // the image's name may be missing for that reason
+			return nil, refusal
+		}
 		return nil, err
 	}
 	v.escape = string(parsed.escape)
@@ -121,6 +124,9 @@ func Devcontainer(file string) (*Source, error) {
 		s.Start = strings.Join(start, " &&\n")
 	}
 	s.Dockerfile += "\n" + strings.Join(c.instructions(v), "\n") + "\n"
+	if err := v.check(file); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -181,19 +187,38 @@ func Script(argv []string) string {
 	return strings.Join(quoted, " ")
 }
 
-type variables struct{ workspace, folder, escape string }
+type variables struct {
+	workspace, folder, escape string
+	// private collects the names of this machine's variables that the file asks for and that have a value.
+	private map[string]bool
+}
+
+// check refuses a file that would copy one of this machine's variables into a template, which the whole team can read.
+func (v variables) check(file string) error {
+	names := slices.Sorted(maps.Keys(v.private))
+	if len(names) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%[1]s takes %[2]s from this machine with ${localEnv:...}, and the template would store the value; "+
+		"build with the variable unset (`env -u %[3]s paddock template build ...`) or take it out of the file. "+
+		"Then store a credential as a secret with `paddock secret set %[3]s --scope HOST` and grant it with --secret, "+
+		"or give any other value with --env or --build-arg", file, strings.Join(names, ", "), names[0])
+}
 
 var (
 	variable          = regexp.MustCompile(`\$\{(\w+)(?::([^:}]*))?(?::([^}]*))?\}`)
 	containerVariable = regexp.MustCompile(`.\$\{containerEnv:(\w+)(?::([^}]*))?\}`)
 )
 
-// plain fills in the variables that this machine knows.
+// plain fills in the workspace's paths. A variable of this machine gets its default, and never its value.
 func (v variables) plain(text string) string {
 	return variable.ReplaceAllStringFunc(text, func(whole string) string {
 		parts := variable.FindStringSubmatch(whole)
 		if parts[1] == "localEnv" || parts[1] == "env" {
-			return cmp.Or(os.Getenv(parts[2]), parts[3])
+			if os.Getenv(parts[2]) != "" {
+				v.private[parts[2]] = true
+			}
+			return parts[3]
 		}
 		return cmp.Or(map[string]string{
 			"localWorkspaceFolder": v.workspace, "localWorkspaceFolderBasename": filepath.Base(v.workspace),
