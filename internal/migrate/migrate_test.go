@@ -166,8 +166,12 @@ func interruptions(m *move) {
 	require.Equal(m, want, m.files(folder))
 	require.Equal(m, before, m.files(m.Dir))
 
+	_, err := keyring.Load(m.Context(), db, m.in("master.key"))
+	require.NoError(m, err)
 	moved, err := db.SandboxByName(m.Context(), team, "work")
 	require.NoError(m, err)
+	require.NotEmpty(m, moved.Sealed, "variables that were in plain text are encrypted on the way")
+	moved.Sealed = nil
 	local, err := m.local().SandboxByName(m.Context(), team, "work")
 	require.NoError(m, err)
 	require.Equal(m, local, moved)

@@ -87,6 +87,11 @@ type Sandbox struct {
 	Name   string
 	Labels map[string]string
 	Env    map[string]string
+	// Sealed is Env, Manifest and the agent's MCP servers as the store has encrypted them when it added the record.
+	// An update does not change those three.
+	Sealed []byte
+	// Locked is why Sealed could not be decrypted, as while the team's key is revoked. The three are then empty.
+	Locked error
 
 	Template string
 	// Image is the digest of the template's root file system.

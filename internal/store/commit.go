@@ -50,6 +50,9 @@ func (s *Store) Commit(ctx context.Context, w Write) error {
 	if err != nil {
 		return err
 	}
+	if err := s.sealSandboxes(ctx, w); err != nil {
+		return err
+	}
 	err = s.together(ctx, provisionalIf(w.Provisional), of(teams...), func(ctx context.Context, tx transaction) error {
 		if err := w.apply(ctx, tx); err != nil || w.Update == nil {
 			return err

@@ -128,5 +128,6 @@ func (s *Store) Adopt(ctx context.Context, limit int) (adopted []*sandbox.Sandbo
 	if err != nil {
 		return nil, err
 	}
+	s.openSandboxes(ctx, adopted...)
 	return adopted, nil
 }

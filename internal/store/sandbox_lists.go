@@ -57,7 +57,7 @@ func (s *Store) Sandboxes(ctx context.Context, team string, filter SandboxFilter
 	for _, word := range containing(filter.Search) {
 		where += fmt.Sprintf(` words LIKE $%d ESCAPE '\' AND`, place(word))
 	}
-	return all(ctx, s, scanSandbox, `SELECT `+sandboxColumns+from+where+order, args...)
+	return s.allSandboxes(ctx, `SELECT `+sandboxColumns+from+where+order, args...)
 }
 
 // wordsOf is the column that a search looks in.

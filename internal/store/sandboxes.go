@@ -11,7 +11,7 @@ import (
 )
 
 const sandboxColumns = `id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details,
-	key_id, lineage, head, origin, undo, keeper, coalesce((SELECT pending FROM snapshots WHERE snapshots.id = head), FALSE)`
+	key_id, lineage, head, origin, undo, keeper, sealed, coalesce((SELECT pending FROM snapshots WHERE snapshots.id = head), FALSE)`
 
 const selectSandboxes = `SELECT ` + sandboxColumns + ` FROM sandboxes WHERE `
 
@@ -62,27 +62,44 @@ func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
 	var s sandbox.Sandbox
 	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
 		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)},
-		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Keeper, &s.Pending)
+		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.Keeper, &s.Sealed, &s.Pending)
+}
+
+func (s *Store) allSandboxes(ctx context.Context, statement string, args ...any) ([]*sandbox.Sandbox, error) {
+	boxes, err := all(ctx, s, scanSandbox, statement, args...)
+	s.openSandboxes(ctx, boxes...)
+	return boxes, err
+}
+
+func (s *Store) oneSandbox(ctx context.Context, statement string, args ...any) (*sandbox.Sandbox, error) {
+	box, err := one(ctx, s, scanSandbox, statement, args...)
+	if err != nil {
+		return nil, err
+	}
+	s.openSandboxes(ctx, box)
+	return box, nil
 }
 
 func insertSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
-		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory, keeper, words)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)`,
-		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), document{details(box)},
-		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Shape.CPUs, box.Shape.Memory, box.Keeper, wordsOf(box))
+		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory, keeper, words, sealed)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`,
+		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), plainDetails(box),
+		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Shape.CPUs, box.Shape.Memory, box.Keeper, wordsOf(box), box.Sealed)
 	if err != nil {
 		return err
 	}
 	return errors.Join(insertLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageID(box.Team, box.Image)), insertMounts(ctx, tx, box))
 }
 
+// updateSandbox keeps what is already encrypted, which SealEarlierRecords may have rewritten since the record was read.
 func updateSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
-		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12, keeper = $13, words = $14
+		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12, keeper = $13, words = $14,
+		sealed = CASE WHEN $16 THEN NULL ELSE coalesce(sealed, $15) END
 		WHERE id = $1 AND version = $2`,
-		box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), document{details(box)},
-		box.Head, box.Origin, box.Undo, box.Keeper, wordsOf(box))
+		box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), plainDetails(box),
+		box.Head, box.Origin, box.Undo, box.Keeper, wordsOf(box), box.Sealed, box.Deleted())
 	if err != nil {
 		return err
 	}
@@ -91,27 +108,27 @@ func updateSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) er
 
 // Sandbox finds a team's sandbox by ID, even a deleted one.
 func (s *Store) Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error) {
-	return one(ctx, s, scanSandbox, selectSandboxes+`id = $2 AND team_id = $1`, team, id)
+	return s.oneSandbox(ctx, selectSandboxes+`id = $2 AND team_id = $1`, team, id)
 }
 
 // SandboxByName finds the sandbox that has a name now.
 func (s *Store) SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error) {
-	return one(ctx, s, scanSandbox, selectSandboxes+`team_id = $1 AND name = $2 AND name <> '' AND deleted_at = 0`, team, name)
+	return s.oneSandbox(ctx, selectSandboxes+`team_id = $1 AND name = $2 AND name <> '' AND deleted_at = 0`, team, name)
 }
 
 // AnyTeamsSandbox finds a sandbox by its ID or its runner's, even a deleted one.
 func (s *Store) AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error) {
-	return one(ctx, s, scanSandbox, selectSandboxes+`id = $1 OR runner_id = $1`, id)
+	return s.oneSandbox(ctx, selectSandboxes+`id = $1 OR runner_id = $1`, id)
 }
 
 // LiveSandboxes lists the sandboxes of every team that should have a runner.
 func (s *Store) LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error) {
-	return all(ctx, s, scanSandbox, selectSandboxes+isLive)
+	return s.allSandboxes(ctx, selectSandboxes+isLive)
 }
 
 // ExpiringSandboxes lists those of every team that have a lifetime, soonest first.
 func (s *Store) ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error) {
-	return all(ctx, s, scanSandbox, selectSandboxes+`deleted_at = 0 AND expires_at > 0 ORDER BY expires_at LIMIT $1`, limit)
+	return s.allSandboxes(ctx, selectSandboxes+`deleted_at = 0 AND expires_at > 0 ORDER BY expires_at LIMIT $1`, limit)
 }
 
 // CountSandboxes counts those of every team in each state.

@@ -15,6 +15,7 @@ import (
 	"io/fs"
 	"math"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -48,6 +49,9 @@ type Store struct {
 	// replica is the ID that it joined as, or "".
 	replica string
 	queues  *queues
+	// cipher encrypts users' variables, once replicasUpgraded says that every server can decrypt them.
+	cipher           Cipher
+	replicasUpgraded atomic.Bool
 	// OnEvents, which is set before the first write, is told of the audit events that have been added.
 	OnEvents func([]*audit.Event)
 	// Prices, which are set by then too, are what usage is charged at.

@@ -17,15 +17,23 @@ type Template struct {
 	Tags               []string
 	CreatedAt          time.Time
 	Manifest           json.RawMessage
+	// Locked is why Manifest lacks its variables, as while the team's key is revoked.
+	Locked error
+	sealed []byte
 }
 
 func (t *Template) holder() string { return t.Team + " " + t.Name + "@" + t.Digest }
 
 // SaveTemplate adds a version unless it is there, and moves its tags to it. It fails with ErrNotFound unless the image is stored.
 func (s *Store) SaveTemplate(ctx context.Context, t *Template, image string, events ...*audit.Event) error {
+	plain, sealed, err := s.sealTemplate(ctx, t.Team, t)
+	if err != nil {
+		return err
+	}
 	return s.transact(ctx, of(t.Team), func(ctx context.Context, tx transaction) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO templates (team_id, name, digest, created_at, manifest) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
-			t.Team, t.Name, t.Digest, stamp(t.CreatedAt), string(t.Manifest))
+		_, err := tx.ExecContext(ctx, `INSERT INTO templates (team_id, name, digest, created_at, manifest, sealed)
+			VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`,
+			t.Team, t.Name, t.Digest, stamp(t.CreatedAt), plain, sealed)
 		for _, tag := range t.Tags {
 			if err == nil {
 				_, err = tx.ExecContext(ctx, `INSERT INTO template_tags (team_id, name, tag, digest) VALUES ($1, $2, $3, $4)
@@ -43,7 +51,7 @@ func (s *Store) SaveTemplate(ctx context.Context, t *Template, image string, eve
 func (s *Store) Templates(ctx context.Context, team, name string) (versions []*Template, err error) {
 	_, err = all(ctx, s, func(rows *sql.Rows) (*Template, error) {
 		t, tag := &Template{Team: team}, ""
-		if err := rows.Scan(&t.Name, &t.Digest, into{&t.CreatedAt}, document{&t.Manifest}, &tag); err != nil {
+		if err := rows.Scan(&t.Name, &t.Digest, into{&t.CreatedAt}, document{&t.Manifest}, &t.sealed, &tag); err != nil {
 			return nil, err
 		}
 		if n := len(versions); n == 0 || versions[n-1].holder() != t.holder() {
@@ -53,8 +61,13 @@ func (s *Store) Templates(ctx context.Context, team, name string) (versions []*T
 			t.Tags = append(t.Tags, tag)
 		}
 		return t, nil
-	}, `SELECT name, digest, created_at, manifest, coalesce(tag, '') FROM templates LEFT JOIN template_tags USING (team_id, name, digest)
+	}, `SELECT name, digest, created_at, manifest, sealed, coalesce(tag, '') FROM templates LEFT JOIN template_tags USING (team_id, name, digest)
 		WHERE team_id = $1 AND $2 IN ('', name) ORDER BY name, created_at DESC, digest, tag`, team, name)
+	for _, t := range versions {
+		if t.sealed != nil {
+			t.Locked = s.open(ctx, team, t.label(), t.sealed, &t.Manifest)
+		}
+	}
 	return versions, err
 }
 
@@ -87,6 +100,10 @@ type Build struct {
 	ID, Team           string
 	CreatedAt, EndedAt time.Time
 	BuildDetails
+
+	// sealed is the whole of Error, and locked why it could not be decrypted.
+	sealed []byte
+	locked error
 }
 
 // BuildDetails is a stored format: add, but never rename.
@@ -100,18 +117,25 @@ type BuildDetails struct {
 // keptBuilds is how many of a team's builds stay on record once they have ended.
 const keptBuilds = 200
 
-const selectBuilds = `SELECT id, team_id, created_at, ended_at, details FROM builds WHERE `
+const selectBuilds = `SELECT id, team_id, created_at, ended_at, details, sealed FROM builds WHERE `
 
 func scanBuild(rows *sql.Rows) (*Build, error) {
 	var b Build
-	return &b, rows.Scan(&b.ID, &b.Team, into{&b.CreatedAt}, into{&b.EndedAt}, document{&b.BuildDetails})
+	return &b, rows.Scan(&b.ID, &b.Team, into{&b.CreatedAt}, into{&b.EndedAt}, document{&b.BuildDetails}, &b.sealed)
 }
 
 // SaveBuild adds or replaces a build with its sealed log.
 func (s *Store) SaveBuild(ctx context.Context, b *Build, log []byte, events ...*audit.Event) error {
+	plain, sealed, err := s.sealBuild(ctx, b.Team, b)
+	// The end of a build is recorded even while its team's key is revoked, though without the error's text.
+	if err != nil && !fault.Is(err, fault.KeyUnavailable) {
+		return err
+	}
 	return s.transact(ctx, of(b.Team), func(ctx context.Context, tx transaction) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO builds (id, team_id, created_at, ended_at, details, log) VALUES ($1, $2, $3, $4, $5, $6)
-			ON CONFLICT (id) DO UPDATE SET ended_at = $4, details = $5, log = $6`, b.ID, b.Team, stamp(b.CreatedAt), stamp(b.EndedAt), document{b.BuildDetails}, log)
+		_, err := tx.ExecContext(ctx, `INSERT INTO builds (id, team_id, created_at, ended_at, details, log, sealed)
+			VALUES ($1, $2, $3, $4, $5, $6, $7)
+			ON CONFLICT (id) DO UPDATE SET ended_at = $4, details = $5, log = $6, sealed = $7`,
+			b.ID, b.Team, stamp(b.CreatedAt), stamp(b.EndedAt), document{plain}, log, sealed)
 		if err == nil {
 			_, err = tx.ExecContext(ctx, `DELETE FROM builds WHERE team_id = $1 AND ended_at > 0
 				AND id NOT IN (SELECT id FROM builds WHERE team_id = $1 ORDER BY created_at DESC LIMIT $2)`, b.Team, keptBuilds)
@@ -122,7 +146,12 @@ func (s *Store) SaveBuild(ctx context.Context, b *Build, log []byte, events ...*
 
 // Build finds one of a team's.
 func (s *Store) Build(ctx context.Context, team, id string) (*Build, error) {
-	return one(ctx, s, scanBuild, selectBuilds+`team_id = $1 AND id = $2`, team, id)
+	b, err := one(ctx, s, scanBuild, selectBuilds+`team_id = $1 AND id = $2`, team, id)
+	if err != nil {
+		return nil, err
+	}
+	s.openBuilds(ctx, b)
+	return b, nil
 }
 
 // BuildLog returns a build's sealed log.
@@ -133,7 +162,9 @@ func (s *Store) BuildLog(ctx context.Context, id string) (log []byte, err error)
 
 // Builds lists a team's.
 func (s *Store) Builds(ctx context.Context, team string, page Page) ([]*Build, error) {
-	return all(ctx, s, scanBuild, selectBuilds+`team_id = $4 AND`+pageClause, page.args(team)...)
+	builds, err := all(ctx, s, scanBuild, selectBuilds+`team_id = $4 AND`+pageClause, page.args(team)...)
+	s.openBuilds(ctx, builds...)
+	return builds, err
 }
 
 // UnendedBuilds lists those of every team.

@@ -73,7 +73,7 @@ func (s *Store) Volumes(ctx context.Context, team string, page Page) ([]*sandbox
 
 // Mounters lists the sandboxes that have a volume.
 func (s *Store) Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox, error) {
-	return all(ctx, s, scanSandbox, selectSandboxes+`id IN (SELECT sandbox_id FROM mounts WHERE volume_id = $1) ORDER BY created_at, id`, volume)
+	return s.allSandboxes(ctx, selectSandboxes+`id IN (SELECT sandbox_id FROM mounts WHERE volume_id = $1) ORDER BY created_at, id`, volume)
 }
 
 // ResizeVolume sets a volume's limit.

@@ -53,10 +53,15 @@ type Manifest struct {
 	Harnesses []string `json:"harnesses,omitempty"`
 	// Shape is the default size.
 	Shape sandbox.Shape `json:"shape"`
+	// KnownDigest is set on a manifest whose variables could not be decrypted, and so cannot be hashed.
+	KnownDigest string `json:"-"`
 }
 
 // Digest names the image and the manifest together.
 func (m *Manifest) Digest() string {
+	if m.KnownDigest != "" {
+		return m.KnownDigest
+	}
 	content, _ := json.Marshal(m) //nolint:errchkjson // it came from JSON
 	return fmt.Sprintf("%x", sha256.Sum256(content))
 }

@@ -136,6 +136,9 @@ func folder(ctx context.Context, guest *guestapi.Client, name string) (string, e
 
 // settle lays a request over the session's last turn, or else over the sandbox's agent.
 func (s *Service) settle(ctx context.Context, box *sandbox.Sandbox, req Request, p *Progress) error {
+	if box.Locked != nil {
+		return box.Locked
+	}
 	last, err := s.newest(ctx, box, store.JobFilter{Session: req.Session})
 	if err != nil {
 		return err

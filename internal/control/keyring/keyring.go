@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/crypto/chacha20poly1305"
 
@@ -30,6 +31,8 @@ const (
 	BuildLogs    Purpose = "build logs"
 	Jobs         Purpose = "jobs"
 	teamKey      Purpose = "team"
+	// records is for the variables in the records of sandboxes, templates and builds.
+	records Purpose = "records"
 	// proof shows whether a master key is the database's.
 	proof Purpose = "proof"
 )
@@ -45,9 +48,12 @@ type Store interface {
 	Sealers(ctx context.Context, purpose string) ([]*store.Sealer, error)
 	Sealer(ctx context.Context, id string) (*store.Sealer, error)
 	LatestSealer(ctx context.Context, owner, purpose string) (*store.Sealer, error)
+	UseCipher(ctx context.Context, cipher store.Cipher) error
+	SealEarlierRecords(ctx context.Context) (done bool, err error)
 }
 
-// Ring seals and opens. It keeps no key but the master and those that it has on loan, so one that is deleted is gone at once.
+// Ring seals and opens. It keeps only the master key, the keys that it has on loan and the keys of records,
+// so any other key that is deleted is gone at once.
 type Ring struct {
 	store  Store
 	master key
@@ -55,6 +61,10 @@ type Ring struct {
 	mu sync.Mutex
 	// loans has each team key that is sealed by an outside key, by its team.
 	loans map[string]*loan
+	// recordKeys has the data key of each team's records.
+	recordKeys map[string]key
+
+	earlierSealed atomic.Bool
 }
 
 type key struct {
@@ -91,15 +101,21 @@ func (r *Ring) Seal(ctx context.Context, team string, purpose Purpose, plain []b
 
 // Open decrypts. It fails with store.ErrNotFound if the key has been deleted.
 func (r *Ring) Open(ctx context.Context, sealed []byte, label string) ([]byte, error) {
-	id, _, _ := bytes.Cut(sealed[min(1, len(sealed)):], []byte{0})
+	id := keyID(sealed)
 	k, err := r.master, error(nil)
 	if len(id) > 0 && sealed[0] == formatVersion {
-		k, err = r.byID(ctx, string(id))
+		k, err = r.byID(ctx, id)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return k.open(sealed, label)
+}
+
+// keyID returns the ID of the key that sealed some data.
+func keyID(sealed []byte) string {
+	id, _, _ := bytes.Cut(sealed[min(1, len(sealed)):], []byte{0})
+	return string(id)
 }
 
 // ErrDamaged says that the key is there, and the data does not open with it.

@@ -103,6 +103,7 @@ func (r *Ring) Watch(ctx context.Context, interval time.Duration, stop func(ctx 
 	var busy sync.Map
 	var checks sync.WaitGroup
 	defer checks.Wait()
+	checks.Go(func() { r.keepSealing(ctx, interval) })
 	for ticker := time.NewTicker(interval); ; {
 		records, err := r.store.Sealers(ctx, string(teamKey))
 		if err != nil {
@@ -141,6 +142,7 @@ func (r *Ring) check(ctx context.Context, record *store.Sealer, stop func(contex
 	defer r.mu.Unlock()
 	if l := r.loanOf(record.Owner); l.key.id == record.ID && l.err != nil {
 		l.key.secret = nil
+		delete(r.recordKeys, record.Owner)
 		l.end(err)
 	}
 }

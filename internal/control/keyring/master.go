@@ -22,7 +22,7 @@ import (
 const masterPrefix = "paddock-master-key-1:"
 
 // Load returns the ring of a master key's file. It makes that file only for a
-// database that has never sealed anything.
+// database that has never sealed anything. From then on the database encrypts users' variables with the ring.
 func Load(ctx context.Context, db Store, name string) (*Ring, error) {
 	_, err := db.LatestSealer(ctx, "", string(proof))
 	fresh := errors.Is(err, store.ErrNotFound)
@@ -41,10 +41,14 @@ func Load(ctx context.Context, db Store, name string) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Ring{store: db, master: key{secret: secret}, loans: map[string]*loan{}}
+	r := &Ring{store: db, master: key{secret: secret}, loans: map[string]*loan{}, recordKeys: map[string]key{}}
 	if _, err := r.Keep(ctx, string(proof), NewSecret); err != nil {
 		return nil, fmt.Errorf("%s is not the master key of this database (%w); restore the one that is", name, err)
 	}
+	if err := db.UseCipher(ctx, r); err != nil {
+		return nil, err
+	}
+	r.sealEarlierRecords(ctx)
 	return r, nil
 }
 

@@ -218,6 +218,9 @@ func (e editor) grantOne(ctx context.Context, text string) error {
 	if !named {
 		variable = secret.Name
 	}
+	if e.box.Locked != nil {
+		return e.box.Locked
+	}
 	n := &e.box.Network
 	taken := slices.IndexFunc(n.Grants, func(g sandbox.Grant) bool { return g.Variable == variable })
 	if taken >= 0 && n.Grants[taken].Secret == secret.ID {

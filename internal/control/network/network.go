@@ -147,6 +147,9 @@ func (p *Planner) registries() (policy.Registries, error) {
 
 // Configure returns the config for a sandbox's runner, with a new intermediate, and the variables of its commands.
 func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config []byte, env map[string]string, err error) {
+	if box.Locked != nil {
+		return nil, nil, box.Locked
+	}
 	plan, err := p.Plan(ctx, box)
 	if err != nil {
 		return nil, nil, err

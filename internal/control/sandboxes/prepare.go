@@ -33,6 +33,9 @@ type prepared struct {
 
 // templateOf returns the template that a sandbox began with, whatever has that name now.
 func (s *Service) templateOf(box *sandbox.Sandbox) (*template.Manifest, error) {
+	if box.Locked != nil {
+		return &template.Manifest{}, box.Locked
+	}
 	if len(box.Manifest) == 0 {
 		m, err := s.Templates.Peek(box.Template)
 		m.Image = box.Image

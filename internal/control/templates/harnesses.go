@@ -44,7 +44,7 @@ func (s *Service) equipment(ctx context.Context, team string, base Status, name 
 	} else if base.CreatedAt.IsZero() {
 		return s.status(template.With(base.Manifest.Name, h.Name))
 	}
-	status := Status{Manifest: equipped(base.Manifest, h), State: Missing, on: &base.Manifest, harness: h}
+	status := Status{Manifest: equipped(base.Manifest, h), State: Missing, on: &base.Manifest, harness: h, locked: base.locked}
 	status.Tags = []string{fmt.Sprintf("%.6x", sha256.Sum256([]byte(base.Manifest.Digest()+h.Install())))}
 	t, _, err := s.own(ctx, team, template.Reference{Name: status.Manifest.Name, Tag: status.Tags[0]})
 	if t != nil {

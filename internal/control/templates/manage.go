@@ -38,6 +38,9 @@ func (s *Service) Tag(ctx context.Context, caller *keys.Key, ref, tag string) (S
 	} else if t == nil {
 		return Status{}, s.notOwn(ctx, caller.Team, ref)
 	}
+	if t.Locked != nil {
+		return Status{}, t.Locked
+	}
 	status, err := statusOf(t)
 	if err = errors.Join(err, template.CheckTag(tag)); err == nil {
 		err = s.record(ctx, caller.Team, &status.Manifest, []string{tag})
@@ -96,7 +99,7 @@ func (s *Service) Export(ctx context.Context, caller *keys.Key, ref string, w io
 		status, err = s.Prepare(ctx, caller, ref)
 	}
 	if err == nil {
-		err = errors.Join(s.Ring.Usable(caller.Team), os.MkdirAll(s.uploadDir(), 0o700))
+		err = errors.Join(status.locked, s.Ring.Usable(caller.Team), os.MkdirAll(s.uploadDir(), 0o700))
 	}
 	if err == nil {
 		err = s.Builder.Log.Record(ctx, audit.New(ctx, caller.Team, audit.TemplateExport, ref, audit.Details{"digest": status.Manifest.Digest()}))

@@ -54,6 +54,8 @@ type Status struct {
 	// on is set for a team's template to which harness has yet to be added.
 	on      *template.Manifest
 	harness *harness.Harness
+	// locked is why Manifest lacks its variables. Such a template can be described and deleted, but not used.
+	locked error
 }
 
 // Store is what the service needs of the database.
@@ -121,7 +123,10 @@ func New(lifetime context.Context, builtIns *BuiltIns) *Service {
 func (s *Service) Wait() { s.working.Wait() }
 
 func statusOf(t *store.Template) (Status, error) {
-	status := Status{State: Ready, Tags: t.Tags, CreatedAt: t.CreatedAt}
+	status := Status{State: Ready, Tags: t.Tags, CreatedAt: t.CreatedAt, locked: t.Locked}
+	if t.Locked != nil {
+		status.Manifest.KnownDigest = t.Digest
+	}
 	return status, json.Unmarshal(t.Manifest, &status.Manifest)
 }
 
@@ -218,6 +223,9 @@ func (s *Service) Prepare(ctx context.Context, caller *keys.Key, ref string) (St
 		return Status{}, err
 	}
 	status, err := s.find(ctx, caller.Team, ref)
+	if err == nil {
+		err = status.locked
+	}
 	if err != nil || status.State == Ready {
 		return status, err
 	} else if status.on != nil {
