@@ -13,8 +13,11 @@ import (
 	"github.com/paddock-run/paddock/internal/guestapi"
 )
 
+// pageSize is that of an x86-64 guest.
+const pageSize = 4096
+
 // assemble writes the initramfs, with the modules in dir. It is not compressed, since a copy is faster than any decoder.
-func assemble(out io.Writer, bootImage, dir string) error {
+func assemble(out io.WriteSeeker, bootImage, dir string) error {
 	f, err := os.Open(bootImage)
 	if err != nil {
 		return err
@@ -40,5 +43,22 @@ func assemble(out io.Writer, bootImage, dir string) error {
 	for _, name := range modules {
 		err = errors.Join(err, add(filepath.Join(guestapi.ModuleDir, name), os.DirFS(dir), name))
 	}
-	return errors.Join(err, archive.Close())
+	if err := errors.Join(err, archive.Close()); err != nil {
+		return err
+	}
+	return padToPage(out)
+}
+
+// padToPage adds zeros, which Linux skips, until the initramfs is a whole number of pages.
+//
+// QEMU's microvm machine loads the initramfs at the highest page boundary from which it ends below the top of RAM,
+// and the firmware keeps the ACPI tables in the last page of RAM. A partial last page can therefore overwrite the
+// tables, and the kernel then hangs without a message. An initramfs of whole pages ends where that page begins.
+func padToPage(out io.WriteSeeker) error {
+	size, err := out.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	_, err = out.Write(make([]byte, (pageSize-size%pageSize)%pageSize))
+	return err
 }

@@ -33,6 +33,9 @@ type Source struct {
 	BootImage string
 }
 
+// initramfsPrefix changes when assemble does, so that a cached initramfs is made again and the kernel is kept.
+const initramfsPrefix = "initramfs-2-"
+
 // parts are a kernel and its modules, in the order in which they load.
 type parts struct {
 	image   []byte
@@ -82,7 +85,7 @@ func (s Source) fill(ctx context.Context, dir string) (kernel, initramfs string,
 		if len(found) == 0 {
 			return false, nil
 		}
-		kernel, initramfs = found[0], filepath.Join(dir, "initramfs-"+agent)
+		kernel, initramfs = found[0], filepath.Join(dir, initramfsPrefix+agent)
 		if _, err := os.Stat(initramfs); !errors.Is(err, fs.ErrNotExist) {
 			return true, err
 		}
