@@ -146,6 +146,12 @@ func (s *Store) TakeLooseKeys(ctx context.Context) (keys []*string, err error) {
 	return keys, err
 }
 
+// MarkLoose has TakeLooseKeys list a key again, after a compaction of its packs has failed.
+func (s *Store) MarkLoose(ctx context.Context, key string) error {
+	return s.exec(ctx, nil, nil, `UPDATE packs SET loose = TRUE WHERE id =
+		(SELECT min(id) FROM packs WHERE key_id = $1 AND leased_until = 0 AND condemned_at = 0)`, key)
+}
+
 // ReplacePacks commits a pack in the place of others, which it condemns. move
 // gives a use's chunks in the new pack, or false if one of them is not there, which is ErrStale.
 func (s *Store) ReplacePacks(ctx context.Context, old []string, next *Pack, move func(*Use) (Bits, bool)) error {

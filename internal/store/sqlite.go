@@ -12,6 +12,7 @@ import (
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/fault"
 )
 
@@ -28,6 +29,9 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 		"_txlock": {"immediate"},
 	}.Encode()}
 	d := &sqliteDialect{}
+	if d.ballast, err = openBallast(path); err != nil {
+		return nil, err
+	}
 	if d.writer, err = openKeeping(source.String()); err != nil {
 		return nil, err
 	}
@@ -45,19 +49,29 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 }
 
 // sqliteDialect makes one write at a time, so it needs no locks.
-type sqliteDialect struct{ reader, writer *sql.DB }
+type sqliteDialect struct {
+	reader, writer *sql.DB
+	ballast        *diskspace.Ballast
+}
 
-func (d *sqliteDialect) close() error { return errors.Join(d.reader.Close(), d.writer.Close()) }
+func (d *sqliteDialect) close() error {
+	return errors.Join(d.reader.Close(), d.writer.Close(), d.ballast.Close())
+}
 
-func (*sqliteDialect) attend(ctx context.Context, call func(context.Context) error) error {
+func (d *sqliteDialect) attend(ctx context.Context, call func(context.Context) error) error {
 	err := call(ctx)
+	for isDiskFull(err) && d.ballast.Release(ballastStep) {
+		err = call(ctx)
+	}
+	d.ballast.Refill()
 	switch e, ok := errors.AsType[*sqlite.Error](err); {
 	case !ok:
 	case e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE || e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
 		return ErrExists
-	case e.Code() == sqlite3.SQLITE_FULL || e.Code() == sqlite3.SQLITE_IOERR_SHMSIZE:
+	case isDiskFull(err):
 		// As an outage, which calls retry and keepers see out.
-		return fault.New(fault.Unavailable, "the database's disk is full").Next("the operator should free some space in the server's home")
+		return fault.New(fault.Unavailable, "the database's disk is full").
+			Next("free some space in the server's home; `paddock rm` and `paddock storage gc` still work")
 	}
 	return err
 }

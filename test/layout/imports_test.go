@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/runner"},
 	{"internal/guest"},
 	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "internal/kernel", "internal/volume", "internal/harness", "internal/taskfile", "templates"},
-	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile", "internal/blob", "internal/outside", "internal/layer", "internal/sparse", "internal/folder", "internal/mtls"},
+	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile", "internal/blob", "internal/outside", "internal/layer", "internal/sparse", "internal/diskspace", "internal/weakcache", "internal/folder", "internal/mtls"},
 	{"internal/audit", "internal/authority", "internal/relay", "internal/headstart"},
 	plain,
 	{"sdk/go"},
