@@ -134,6 +134,7 @@ func (l *Log) Remove() {
 
 func (l *Log) empty(stream Stream) {
 	span := &l.streams[stream]
+	l.spool.storage.release(span.blocks)
 	l.spool.free = append(l.spool.free, span.blocks...)
 	span.start, span.blocks = span.end, nil
 	l.spool.room.Broadcast()

@@ -20,7 +20,7 @@ type Storage interface {
 
 // Spool hands out blocks to logs.
 type Spool struct {
-	storage Storage
+	storage *overflow
 	// blocks is the size of the storage, and perStream the share of one stream.
 	blocks, perStream int
 
@@ -34,7 +34,8 @@ type Spool struct {
 
 // New returns a spool that keeps total bytes, and perStream of any one stream.
 func New(storage Storage, total, perStream int) *Spool {
-	s := &Spool{storage: storage, blocks: total / blockSize, perStream: perStream / blockSize}
+	s := &Spool{blocks: total / blockSize, perStream: perStream / blockSize}
+	s.storage = &overflow{disk: storage, memory: map[int][]byte{}}
 	s.room.L = &s.mu
 	return s
 }
@@ -59,6 +60,7 @@ func (s *Spool) allocate(l *Log, stream Stream) (int, bool) {
 			return 0, false
 		}
 		return l.drop(stream), true
+	case s.storage.full(): // take a block that is in use
 	case len(s.free) > 0:
 		block := s.free[len(s.free)-1]
 		s.free = s.free[:len(s.free)-1]
