@@ -29,6 +29,7 @@ func (a *app) serve() *cobra.Command {
 			return err
 		}
 		config.Version = a.version
+		rotateServerLog(config.Home)
 		cgroup.Delegate(ctx)
 		ctx, stop := signal.NotifyContext(ctx, endingSignals...)
 		defer stop()
