@@ -49,7 +49,8 @@ func newSettings() *settings {
 	flags.BoolVar(&c.AllowPlaintext, "allow-plaintext", false, "serve beyond loopback with no TLS, as behind a proxy")
 	flags.StringVar(&c.PublicURL, "public-url", "", "the `URL` at which browsers reach the dashboard, if a proxy stands before it")
 	flags.IntVar(&c.MaxSandboxes, "max-sandboxes", 1000, "the most sandboxes that run at once; with --kubernetes there is no limit unless it is given")
-	flags.Var(sizeFlag(&s.reserve), "reserve", "refuse new sandboxes when the host has less memory or disk space than this")
+	flags.Var(sizeFlag(&s.reserve), "reserve",
+		"the memory and disk space to keep free: new sandboxes, writes and automatic snapshots stop there")
 	flags.IntVar(&c.PoolSize, "pool-size", 2, "sandboxes kept ready for each template and size in use; 0 turns pools off")
 	flags.IntVar(&c.PoolMax, "pool-max", 16, "sandboxes kept ready in all")
 	flags.Var(durationFlag(&s.startTimeout), "start-timeout", "how long a sandbox may take to start")

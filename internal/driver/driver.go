@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/link"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
@@ -23,6 +24,8 @@ type Spec struct {
 	// Yield makes the guest give way to its runner at once. Set it only where a
 	// cgroup holds both, or the guest would give way to all else on the host too.
 	Yield bool
+	// Reserve is the free space that the guest's disks and checkpoints must leave on the host.
+	Reserve diskspace.Reserve
 }
 
 // ErrIncompatible is a checkpoint that needs another CPU.
@@ -56,6 +59,7 @@ type Guest interface {
 	// Link is the guest's only network.
 	Link() link.Conn
 	// Checkpoint writes memory, processes and disk into an empty folder. The guest runs on.
+	// It fails with fault.StorageFull, before it writes, if they would take too much of Spec.Reserve.
 	Checkpoint(ctx context.Context, dir string) error
 	// Memory is cheap enough to poll.
 	Memory() (Memory, error)
@@ -73,6 +77,23 @@ type Stirrer interface {
 	// Worked is called once. Its channel has a value soon after the guest has done some work.
 	Worked() <-chan struct{}
 }
+
+// DiskGuard is a guest with a kernel of its own, which accepts writes that the host has yet to store.
+// The host cannot refuse such a write without losing it, so it suspends the guest instead.
+type DiskGuard interface {
+	// GuardDisks must be called about once a second. It suspends a guest that goes on writing deep into
+	// Spec.Reserve, and resumes it when there is room again.
+	GuardDisks(ctx context.Context) (DiskUse, error)
+}
+
+// DiskUse is what a guest's two disks take on the host, in bytes, and what the host has left.
+type DiskUse struct {
+	Layer, Spool int64
+	Host         diskspace.Level
+}
+
+// Total is the size of both disks.
+func (u DiskUse) Total() int64 { return u.Layer + u.Spool }
 
 // Memory is measured on the host, so the guest cannot understate it.
 type Memory struct {

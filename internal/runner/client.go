@@ -35,8 +35,9 @@ func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 		}
 		return fault.New(fault.Unavailable, "the sandbox's runner did not answer: %v", err)
 	})
+	client := &http.Client{Transport: automaticTransport{transport}}
 	return &Client{
-		RunnerServiceClient: runnerpb.NewRunnerServiceClient(&http.Client{Transport: transport}, "http://runner", options),
+		RunnerServiceClient: runnerpb.NewRunnerServiceClient(client, "http://runner", options),
 		dial:                dial,
 		transport:           transport,
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/audit/journal"
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gateway/egress"
@@ -44,6 +45,8 @@ type Config struct {
 	CaptureDir string
 	// VolumeDir has the working copies of volumes, shared with control.
 	VolumeDir string
+	// Reserve is the free space that the sandbox must leave on the host's disk.
+	Reserve diskspace.Reserve
 	// CountThreads is set where no cgroup bounds the sandbox's threads.
 	CountThreads bool
 	// MemoryBounded is set where a cgroup bounds its memory.
@@ -103,7 +106,7 @@ func Serve(listener net.Listener, config Config) error {
 		if req.Method == http.MethodConnect {
 			r.tunnel(w, req)
 		} else {
-			mux.ServeHTTP(w, req)
+			mux.ServeHTTP(w, withAutomatic(req))
 		}
 	})}
 	return server.Serve(listener)

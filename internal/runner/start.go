@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/ident"
@@ -25,8 +27,8 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	cold := req.GetBuild() || r.config.Cold
 	if !cold && warm.exists() {
 		m, err := r.launch(ctx, req, warm.dir)
-		if err == nil || ctx.Err() != nil {
-			return m, true, err
+		if err == nil || ctx.Err() != nil || fault.OutOfSpace(err) {
+			return m, true, blameDisk(err)
 		}
 		// As after a move to another CPU. A boot gives the same guest, only later.
 		slog.Warn("discarding a warm checkpoint", "error", err)
@@ -39,7 +41,8 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	if err = m.prepare(ctx, req.GetTemplate()); err == nil && !cold {
 		m.rehearse(ctx)
 		m.agent.Close()
-		if err := warm.save(func(dir string) error { return m.guest.Checkpoint(ctx, dir) }); err != nil {
+		checkpoint := func(dir string) error { return m.guest.Checkpoint(diskspace.Automatic(ctx), dir) }
+		if err := warm.save(checkpoint); err != nil {
 			slog.Warn("cannot save a warm checkpoint", "error", err)
 		}
 		err = m.awaitAgent(ctx)
@@ -64,6 +67,10 @@ func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, checkpo
 	if err := m.awaitAgent(ctx); err != nil {
 		m.stop()
 		return nil, err
+	}
+	if err := m.guardDisks(ctx); err != nil {
+		m.stop()
+		return nil, fmt.Errorf("limit the guest's disks: %w", err)
 	}
 	return m, nil
 }

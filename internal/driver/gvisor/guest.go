@@ -9,12 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/pidfd"
 )
 
 type guest struct {
 	driver *Driver
+	spec   driver.Spec
 	dir    *os.File
 	link   *packetConn
 	// kernel is the sentry. gVisor's other processes end when it does.
@@ -35,14 +37,32 @@ func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
 	cmd.Dir, cmd.Env = filepath.Dir(g.driver.Runsc), []string{"GVISOR_SIDECAR_BINARIES_DIR=/proc/self/cwd/gvisor-bin"}
 	// runsc and its gofer would else collect garbage while they start. The kernel does not inherit this.
 	cmd.Env = append(cmd.Env, "GOGC=400")
+	// Not a flag, since those are part of a runtime's name. The runsc of an earlier release ignores it.
+	cmd.Env = append(cmd.Env, fmt.Sprint("PADDOCK_DISK_RESERVE=", g.spec.Reserve))
 	return cmd
 }
 
 func (g *guest) Checkpoint(ctx context.Context, dir string) error {
+	if err := g.checkCheckpointSpace(ctx, dir); err != nil {
+		return err
+	}
 	if out, err := g.runsc(ctx, "save", "--into="+dir).CombinedOutput(); err != nil {
 		return fmt.Errorf("gVisor failed to checkpoint the guest: %w: %s", err, strings.TrimSpace(string(out)))
 	}
 	return nil
+}
+
+// checkCheckpointSpace fails with fault.StorageFull unless dir has room for the guest's memory and disks.
+func (g *guest) checkCheckpointSpace(ctx context.Context, dir string) error {
+	disks, err := diskspace.Used(filepath.Join(g.spec.Dir, "layer"), filepath.Join(g.spec.Dir, "spool"))
+	if err != nil {
+		return err
+	}
+	memory, err := g.Memory()
+	if err != nil {
+		return fmt.Errorf("measure the guest's memory: %w", err)
+	}
+	return g.spec.Reserve.Check(ctx, dir, disks+memory.Guest)
 }
 
 func (g *guest) Done() <-chan struct{} { return g.kernel.Done() }

@@ -24,7 +24,6 @@ import (
 type starting struct {
 	*guest
 
-	spec    driver.Spec
 	starter *exec.Cmd
 	// talk is the line to the starter, in the protocol of tools/gvisor/runsc/start.go.
 	talk    *net.UnixConn
@@ -37,7 +36,7 @@ func (d *Driver) Prepare(spec driver.Spec) (driver.Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &starting{guest: &guest{driver: d, dir: dir, consoleDone: make(chan struct{})}, spec: spec}
+	s := &starting{guest: &guest{driver: d, spec: spec, dir: dir, consoleDone: make(chan struct{})}}
 	if err := s.launch(); err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("gVisor failed to start: %w", err)

@@ -176,6 +176,9 @@ func (f *firecracker) pause(ctx context.Context) error {
 	return f.call(ctx, http.MethodPatch, "/vm", object{"state": "Paused"})
 }
 
+// stoppedForSpace is never so, because Firecracker passes a failed write on to the guest.
+func (*firecracker) stoppedForSpace() bool { return false }
+
 func (f *firecracker) resume(ctx context.Context) error {
 	return f.call(ctx, http.MethodPatch, "/vm", object{"state": "Resumed"})
 }

@@ -28,6 +28,8 @@ type monitor interface {
 	save(ctx context.Context, memory *os.File, still func(func() error) error) error
 	pause(ctx context.Context) error
 	resume(ctx context.Context) error
+	// stoppedForSpace reports, once, that the monitor has paused the guest because the host refused a write.
+	stoppedForSpace() bool
 }
 
 type guest struct {
@@ -44,6 +46,13 @@ type guest struct {
 	// held are closed by Stop.
 	held     []io.Closer
 	stopping sync.Once
+
+	// control is held to call the monitor of a guest that runs, and guards the fields below.
+	control sync.Mutex
+	// suspended says that the guest is paused until the host's disk has room.
+	suspended bool
+	// usedWithRoom is the size of its disks when the host last had room.
+	usedWithRoom int64
 }
 
 func newGuest(d *Driver, spec driver.Spec) *guest {
@@ -97,6 +106,11 @@ func (g *guest) launch(prepare func(*jail) (*exec.Cmd, error)) error {
 func (g *guest) Link() link.Conn { return g.link }
 
 func (g *guest) Checkpoint(ctx context.Context, dir string) error {
+	if err := g.checkCheckpointSpace(ctx, dir); err != nil {
+		return fmt.Errorf("%s failed to checkpoint the guest: %w", g.monitor, err)
+	}
+	g.control.Lock()
+	defer g.control.Unlock()
 	err := g.writeFiles(dir, func(memory *os.File, disks func() error) error {
 		return g.monitor.save(ctx, memory, func(capture func() error) error {
 			err := g.monitor.pause(ctx)
@@ -108,6 +122,7 @@ func (g *guest) Checkpoint(ctx context.Context, dir string) error {
 				g.Stop()
 				return errors.Join(err, resumeErr)
 			}
+			g.suspended = false
 			return err
 		})
 	})

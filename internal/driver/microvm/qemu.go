@@ -57,8 +57,9 @@ func (q *qemu) arguments() []string {
 		if disk == templateFile {
 			access = "readonly=on"
 		}
-		// Only a snapshot outlasts the host, so nothing is synced. A full host is an error to the guest, and no silent stop.
-		args = append(args, "-drive", fmt.Sprintf("id=%s,file=/%[1]s,format=raw,if=none,cache=unsafe,file.locking=off,werror=report,%s", disk, access),
+		// Only a snapshot outlasts the host, so nothing is synced. On a full host QEMU pauses the guest and keeps
+		// the write, which the guest's kernel has acknowledged and would drop after an error. GuardDisks resumes it.
+		args = append(args, "-drive", fmt.Sprintf("id=%s,file=/%[1]s,format=raw,if=none,cache=unsafe,file.locking=off,werror=enospc,%s", disk, access),
 			"-device", "virtio-blk-device,drive="+disk)
 	}
 	return append(args,
@@ -158,6 +159,8 @@ func (q *qemu) save(ctx context.Context, memory *os.File, still func(func() erro
 		return copyWritten(memory, q.proc(""), q.address, q.ram())
 	})
 }
+
+func (q *qemu) stoppedForSpace() bool { return q.qmp.stoppedByError.Swap(false) }
 
 func (q *qemu) pause(ctx context.Context) error  { return q.qmp.call(ctx, "stop", nil, nil) }
 func (q *qemu) resume(ctx context.Context) error { return q.qmp.call(ctx, "cont", nil, nil) }

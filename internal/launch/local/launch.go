@@ -42,6 +42,7 @@ func (l *Launcher) launch(ctx context.Context, spec launch.Spec) error {
 	config := runnerConfig{
 		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: runtime, CaptureDir: l.CaptureDir(), VolumeDir: l.VolumeDir(),
 		Cache: l.options.Cache, OwnImages: l.Images().Own, WarmDir: l.warmDir(), Rootless: rootless(), GPU: spec.GPU, Cold: l.options.Cold,
+		Reserve: l.options.Reserve,
 	}
 	if spec.Isolation != sandbox.GVisor {
 		if err := spec.Isolation.Check(); err != nil {

@@ -216,6 +216,7 @@ type runnerConfig struct {
 	VolumeDir  string           `json:"volume_dir"`
 	GPU        string           `json:"gpu,omitempty"`
 	Cold       bool             `json:"cold,omitempty"`
+	Reserve    int64            `json:"reserve,omitempty"`
 	// MicroVM is nil for gVisor.
 	MicroVM *microvm.Driver `json:"microvm,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/bundle/unpacked"
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/driver/gvisor"
 	"github.com/paddock-run/paddock/internal/driver/microvm"
 	"github.com/paddock-run/paddock/internal/fault"
@@ -38,14 +39,14 @@ func (l *Launcher) pin(cached string) error {
 		return l.Shelf.Put(context.Background(), cached)
 	}
 	defer os.Chtimes(filepath.Dir(l.pinOf(cached)), time.Time{}, time.Now()) //nolint:errcheck // there may be no pin
-	return mirror(cached, l.pinOf(cached))
+	return mirror(cached, l.pinOf(cached), diskspace.Reserve(l.options.Reserve))
 }
 
 func (l *Launcher) putBack(cached string) error {
 	if l.Shelf != nil {
 		return l.Shelf.Get(context.Background(), cached)
 	}
-	return mirror(l.pinOf(cached), cached)
+	return mirror(l.pinOf(cached), cached, 0)
 }
 
 func (l *Launcher) pinDir() string { return filepath.Join(l.options.Dir, "pins") }
@@ -177,7 +178,8 @@ func (l *Launcher) ProvideRuntime(spec launch.Spec) (unpacked.Runtime, error) {
 }
 
 // mirror makes a file or folder appear whole in a second place, unless it is there.
-func mirror(from, to string) error {
+// What it has to copy takes none of the reserve, since any snapshot, automatic or not, may be the first to need a pin.
+func mirror(from, to string, reserve diskspace.Reserve) error {
 	if _, err := os.Stat(to); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -195,12 +197,24 @@ func mirror(from, to string) error {
 			case os.Link(name, target) == nil:
 				return nil
 			}
-			return copyFile(name, target)
+			return copyFile(name, target, reserve)
 		})
 	})
 }
 
-func copyFile(from, to string) error {
+func copyFile(from, to string, reserve diskspace.Reserve) error {
+	size, err := diskspace.Used(from)
+	if err != nil {
+		return err
+	}
+	level, err := reserve.Measure(to)
+	if err != nil {
+		return err
+	}
+	if level.Size > 0 && level.Spare() < size {
+		return fault.New(fault.StorageFull, "the disk has no room above its reserve for a copy of %s", from).
+			Next("free some space, or keep the cache and the home on one file system")
+	}
 	if err := sparse.CloneFile(to, from); err != nil {
 		return err
 	}

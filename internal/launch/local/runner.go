@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/cgroup"
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/driver/gvisor"
 	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -59,6 +60,7 @@ func Run(dir string) error {
 		WarmDir:       config.WarmDir,
 		CaptureDir:    config.CaptureDir,
 		VolumeDir:     config.VolumeDir,
+		Reserve:       diskspace.Reserve(config.Reserve),
 		OwnCPUGroup:   config.Cgroup.Has(cgroup.CPU),
 		Cold:          config.GPU != "" || config.Cold,
 		Beat:          func(until time.Time) { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, until) },
