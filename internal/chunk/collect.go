@@ -1,11 +1,15 @@
 package chunk
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/blob"
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/store"
 )
 
@@ -14,6 +18,8 @@ const (
 	maxWaste = 0.25
 	// Packs under smallPack are merged once a key has manySmall of them.
 	smallPack, manySmall = packSize / 16, 16
+	// tightGroup is where a group of packs to rewrite is closed on a disk that is nearly full.
+	tightGroup = packSize / 8
 )
 
 // Collected is what a collection did.
@@ -23,8 +29,13 @@ type Collected struct {
 }
 
 // Collect frees what no snapshot needs, and deletes the packs that were condemned at least grace ago.
+// On a disk that is nearly full it deletes them whatever their age.
 // It needs no key, is safe beside readers, writers and itself, and may be killed at any instant.
 func (s *Store) Collect(ctx context.Context, grace time.Duration) (c Collected, err error) {
+	defer s.Ballast.Reclaiming()()
+	if s.NearlyFull() {
+		grace = 0
+	}
 	if err := s.Catalog.CondemnPacks(ctx); err != nil {
 		return c, err
 	}
@@ -34,7 +45,16 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (c Collected, 
 	}
 	keys, err := s.Catalog.TakeLooseKeys(ctx)
 	for _, key := range keys {
-		err = errors.Join(err, s.compact(ctx, *key, &c))
+		compactErr := s.compact(ctx, *key, &c)
+		if compactErr == nil {
+			continue
+		}
+		err = errors.Join(err, s.Catalog.MarkLoose(context.WithoutCancel(ctx), *key))
+		if fault.Is(compactErr, fault.StorageFull) {
+			slog.Warn("the disk has no room to rewrite a pack; the next collection tries again", "key", *key)
+		} else {
+			err = errors.Join(err, compactErr)
+		}
 	}
 	err = errors.Join(err, s.deleteCondemned(ctx, grace, &c))
 	return c, err
@@ -69,14 +89,35 @@ type candidate struct {
 
 func (s *Store) compact(ctx context.Context, key string, c *Collected) error {
 	candidates, err := s.candidates(ctx, key)
-	for len(candidates) > 0 && err == nil {
-		n := 0
-		for size := int64(0); n < len(candidates) && size < packSize; n++ {
-			size += candidates[n].size
-		}
-		err, candidates = s.rewrite(ctx, candidates[:n], c), candidates[n:]
+	if err != nil {
+		return err
 	}
-	return err
+	for len(candidates) > 0 {
+		// With little room, the cheapest rewrite comes first, and each makes room for the next.
+		tight := s.NearlyFull()
+		groupSize := int64(packSize)
+		if tight {
+			groupSize = tightGroup
+			slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.size, b.size) })
+		}
+		n := 1
+		for size := candidates[0].size; n < len(candidates) && size < groupSize; n++ {
+			size += candidates[n].size
+			if tight && size > groupSize {
+				break
+			}
+		}
+		if err := s.rewrite(ctx, candidates[:n], c); err != nil {
+			return err
+		}
+		candidates = candidates[n:]
+		if tight {
+			if err := s.deleteCondemned(ctx, 0, c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *Store) candidates(ctx context.Context, key string) (wasteful []candidate, err error) {
@@ -131,6 +172,9 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 		return nil
 	}
 	err := s.upload(ctx, d)
+	if fault.Is(err, fault.StorageFull) && s.Ballast.Release(d.Size+d.Size/8) {
+		err = Blame(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))
+	}
 	if err == nil {
 		err = s.Catalog.ReplacePacks(ctx, ids, d.Pack, func(use *store.Use) (chunks store.Bits, ok bool) {
 			for id, at := range rows(old[use.Pack]) {

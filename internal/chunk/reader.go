@@ -2,19 +2,19 @@ package chunk
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
-
-	"github.com/paddock-run/paddock/internal/blob"
 )
 
 const (
-	// A run is up to maxRun chunks of one pack that are fetched at once, with gaps of up to maxGap.
-	maxRun, maxGap = 32, 64 << 10
-	// ahead is how many runs are fetched beyond the one that is being used.
-	ahead = 6
+	// openAtOnce is how many chunks a reader has in plain text. They are decompressed only when they are needed,
+	// because a chunk may then be thousands of times its stored size.
+	openAtOnce = 4
+	// A chunk below parallelSize is opened in less time than a goroutine takes to start.
+	parallelSize = 8 << 10
 )
 
 // Reader reads the chunks of one key.
@@ -40,7 +40,7 @@ func (s *Store) NewUncachedReader(ctx context.Context, key *Key) (*Reader, error
 func (r *Reader) reload(ctx context.Context) error {
 	places, err := r.store.load(ctx, r.key.ID)
 	if err == nil {
-		r.places.Store(&places)
+		r.places.Store(places)
 	}
 	return err
 }
@@ -55,114 +55,68 @@ func (r *Reader) EachCached(ctx context.Context, ids []ID, fn func([]byte) error
 	return r.each(ctx, ids, true, fn)
 }
 
-type fetched struct {
-	contents [][]byte
-	err      error
-}
-
 func (r *Reader) each(ctx context.Context, ids []ID, cached bool, fn func([]byte) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var queue []chan fetched
+	var queue []*run
+	defer func() {
+		for _, unused := range queue {
+			r.store.readAhead.Add(-unused.borrowed)
+		}
+	}()
 	for len(ids) > 0 || len(queue) > 0 {
-		for len(ids) > 0 && len(queue) <= ahead {
-			run, result := r.nextRun(ids), make(chan fetched, 1)
-			ids, queue = ids[len(run):], append(queue, result)
+		for len(ids) > 0 {
+			next := r.planRun(ids, len(queue))
+			if next == nil {
+				break
+			}
+			ids = ids[len(next.ids):]
+			queue = append(queue, next)
 			go func() {
-				contents, err := r.fetch(ctx, run, cached)
-				result <- fetched{contents, err}
+				defer close(next.done)
+				next.chunks, next.err = r.fetch(ctx, next.ids, cached)
 			}()
 		}
-		result := <-queue[0]
-		if queue = queue[1:]; result.err != nil || ctx.Err() != nil {
-			return errors.Join(result.err, context.Cause(ctx))
+		first := queue[0]
+		<-first.done
+		if first.err != nil || ctx.Err() != nil {
+			return errors.Join(first.err, context.Cause(ctx))
 		}
-		for _, content := range result.contents {
-			if err := fn(content); err != nil {
+		for batch := range slices.Chunk(first.chunks, openAtOnce) {
+			if err := r.deliver(batch, cached, fn); err != nil {
 				return err
 			}
 		}
+		r.store.readAhead.Add(-first.borrowed)
+		queue = slices.Delete(queue, 0, 1)
 	}
 	return nil
 }
 
-func (r *Reader) nextRun(ids []ID) []ID {
-	places := *r.places.Load()
-	first := places[ids[0]]
-	low, high := int64(first.offset), int64(first.offset+first.length)
-	for i, id := range ids {
-		at := places[id]
-		if i == maxRun || at.pack != first.pack || int64(at.offset) > high+maxGap || int64(at.offset+at.length) < low-maxGap {
-			return ids[:i]
-		}
-		low, high = min(low, int64(at.offset)), max(high, int64(at.offset+at.length))
-	}
-	return ids
-}
-
-// fetch follows chunks that compaction has moved meanwhile.
-func (r *Reader) fetch(ctx context.Context, run []ID, cached bool) (contents [][]byte, err error) {
-	for len(run) > 0 {
-		part := r.nextRun(run)
-		pack := (*r.places.Load())[part[0]].pack
-		more, err := r.read(ctx, part, cached)
-		if errors.Is(err, blob.ErrNotFound) {
-			if err := cmp.Or(r.store.present(ctx), r.reload(ctx)); err != nil {
-				return nil, err
-			}
-			switch now := (*r.places.Load())[part[0]].pack; {
-			case now == nil:
-				return nil, Damage("the chunk %x is in no pack, as when the snapshot has just been deleted", part[0][:8])
-			case pack != nil && now.ID == pack.ID:
-				return nil, Damage("the pack %s is missing or cut short", objectName(pack.ID))
-			}
-			continue
-		} else if err != nil {
-			return nil, Blame(ctx, err)
-		}
-		contents, run = append(contents, more...), run[len(more):]
-	}
-	return contents, nil
-}
-
-// read returns at least the first of a run, unless it fails.
-func (r *Reader) read(ctx context.Context, run []ID, cached bool) (contents [][]byte, err error) {
-	places := *r.places.Load()
-	pack, low, high := places[run[0]].pack, ^uint32(0), uint32(0)
-	if pack == nil {
-		return nil, blob.ErrNotFound
-	}
-	for i, id := range run {
-		at := places[id]
-		if at.pack != pack { // another run has reloaded the index
-			run = run[:i]
-			break
-		}
-		low, high = min(low, at.offset), max(high, at.offset+at.length)
-	}
-	var span []byte
-	for _, id := range run {
-		var sealed []byte
-		if cached {
-			sealed = r.recent.get(id)
-		}
-		fresh := sealed == nil
-		if fresh && span == nil {
-			span = make([]byte, high-low)
-			if err := r.store.Bucket.Read(ctx, objectName(pack.ID), int64(low), span); err != nil {
-				return nil, err
-			}
-		}
-		if at := places[id]; fresh {
-			sealed = span[at.offset-low:][:at.length]
-		}
-		content, err := r.key.open(id, sealed)
-		if err != nil {
-			return nil, Damage("the chunk %x in the pack %s %v", id[:8], objectName(pack.ID), err)
-		}
-		if contents = append(contents, content); cached && fresh {
-			r.recent.put(id, bytes.Clone(sealed))
+// deliver opens up to openAtOnce chunks side by side, and calls fn with each in order.
+func (r *Reader) deliver(batch []sealedChunk, cached bool, fn func([]byte) error) error {
+	var contents [openAtOnce][]byte
+	var errs [openAtOnce]error
+	var opening sync.WaitGroup
+	for i, c := range batch {
+		open := func() { contents[i], errs[i] = r.key.open(c.id, c.sealed) }
+		if len(c.sealed) < parallelSize || i == len(batch)-1 {
+			open()
+		} else {
+			opening.Go(open)
 		}
 	}
-	return contents, nil
+	opening.Wait()
+	for i, c := range batch {
+		if errs[i] != nil {
+			return Damage("the chunk %x in the pack %s %v", c.id[:8], objectName(c.pack), errs[i])
+		}
+		if cached && c.fresh {
+			r.recent.put(c.id, bytes.Clone(c.sealed))
+		}
+		if err := fn(contents[i]); err != nil {
+			return err
+		}
+	}
+	return nil
 }

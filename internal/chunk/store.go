@@ -6,13 +6,17 @@ package chunk
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/blob"
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/weakcache"
 )
 
 // Catalog is what the chunk store needs of the database.
@@ -24,6 +28,7 @@ type Catalog interface {
 	RenewLeases(ctx context.Context, packs []*store.Pack, until time.Time) error
 	MarkPack(ctx context.Context, id string, damaged bool) error
 	TakeLooseKeys(ctx context.Context) ([]*string, error)
+	MarkLoose(ctx context.Context, key string) error
 	ReplacePacks(ctx context.Context, old []string, next *store.Pack, move func(*store.Use) (store.Bits, bool)) error
 	CondemnPacks(ctx context.Context) error
 	CondemnedPacks(ctx context.Context, before time.Time) ([]*store.Pack, error)
@@ -34,8 +39,17 @@ type Catalog interface {
 type Store struct {
 	Bucket  blob.Bucket
 	Catalog Catalog
+	// Reserve is the free space that new packs must leave, if the bucket is a folder.
+	Reserve diskspace.Reserve
+	// Ballast, which may be nil, lets a collection work on a full disk.
+	Ballast *diskspace.Ballast
 
-	recent cache
+	recent  cache
+	indexes weakcache.Cache[index]
+	// claimed is the size of the packs that writers are uploading.
+	claimed atomic.Int64
+	// readAhead is how much of sharedReadAhead is in use.
+	readAhead atomic.Int64
 }
 
 // lease is how long the packs of a writer that has died are left alone.
@@ -74,9 +88,21 @@ func Damage(format string, args ...any) *fault.Error {
 // index has the places of one key's chunks.
 type index map[ID]place
 
-// load prefers a pack that is not known to be damaged.
-func (s *Store) load(ctx context.Context, key string) (index, error) {
+// load returns an index that must not be changed, since all readers of the same packs share it.
+func (s *Store) load(ctx context.Context, key string) (*index, error) {
 	packs, err := s.Catalog.Packs(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	version := sha256.New()
+	for _, pack := range packs {
+		_, _ = fmt.Fprintln(version, pack.ID, pack.Damaged) // a hash never fails
+	}
+	return s.indexes.Get(ctx, string(version.Sum(nil)), func() (*index, error) { return newIndex(packs), nil })
+}
+
+// newIndex prefers a pack that is not known to be damaged.
+func newIndex(packs []*store.Pack) *index {
 	size := 0
 	for _, pack := range packs {
 		size += len(pack.Contents) / rowSize
@@ -89,5 +115,5 @@ func (s *Store) load(ctx context.Context, key string) (index, error) {
 			}
 		}
 	}
-	return places, err
+	return &places
 }

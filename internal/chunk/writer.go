@@ -133,6 +133,11 @@ func (w *Writer) flush(size int) error {
 	d.finish()
 	w.open, w.written = nil, append(w.written, d.Pack)
 	w.mu.Unlock()
+	release, err := w.store.claimSpace(w.ctx, d.Size)
+	if err != nil {
+		return err
+	}
+	defer release()
 	return w.store.upload(w.ctx, d)
 }
 

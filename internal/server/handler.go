@@ -19,9 +19,10 @@ func (a *assembly) handler(ctx context.Context) (http.Handler, error) {
 	a.Templates.Aliases = a.config.Aliases
 	a.Site.Public = a.config.PublicURL
 	visits := ingress.New(a.Ports)
-	return e2b.New(e2b.Services{
+	edges := e2b.New(e2b.Services{
 		Access: a.Access, Ledger: a.Ledger, Log: a.Log, Passes: a.Ports.Passes, Templates: a.Templates, Sandboxes: a.Sandboxes,
 		Commands: a.Commands, Cells: a.Cells, Files: a.Files, Snapshots: a.Snapshots, Volumes: a.Volumes, History: a.History,
 		Secrets: a.Secrets, Ports: a.Ports, Ingress: visits,
-	}, visits.Before(web.Before(a.Site, api.New(a.Services)))), err
+	}, visits.Before(web.Before(a.Site, api.New(a.Services))))
+	return allowReclaiming(a.db.Ballast(), edges), err
 }

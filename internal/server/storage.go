@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/blob"
 	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/diskspace"
 )
 
 // openStorage refuses a store that is the wrong one. One that has worked before and
@@ -21,7 +22,9 @@ func (a *assembly) openStorage(ctx context.Context) (*chunk.Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--storage: %w", err)
 	}
-	chunks := &chunk.Store{Bucket: bucket, Catalog: a.db}
+	chunks := &chunk.Store{
+		Bucket: bucket, Catalog: a.db, Reserve: diskspace.Reserve(a.config.Reserve), Ballast: a.db.Ballast(),
+	}
 	limited, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	// The audit log's key is made once for a database, and is no secret.

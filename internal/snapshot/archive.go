@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"io"
 	"maps"
@@ -19,7 +18,10 @@ func (v *View) Root() *File { return v.root }
 
 // Revert lets the template show again where Paddock has written a file, and within some folders.
 func (v *View) Revert(folders ...string) {
-	for dir, entries := range v.folders {
+	own := &tree{folders: make(map[string]map[string]*snapshotpb.Entry, len(v.folders)), top: v.top}
+	for dir, shared := range v.folders {
+		entries := maps.Clone(shared)
+		own.folders[dir] = entries
 		maps.DeleteFunc(entries, func(name string, e *snapshotpb.Entry) bool {
 			for _, folder := range folders {
 				if sandbox.Below(path.Join("/", dir, name), folder) {
@@ -29,20 +31,32 @@ func (v *View) Revert(folders ...string) {
 			return e.GetManaged()
 		})
 	}
+	v.tree = own
 }
 
 // Walk calls fn with what a folder holds, each folder before its own, to a depth or with 0 to the end.
 func (v *View) Walk(ctx context.Context, dir *File, depth int, fn func(*File) error) error {
-	files, err := v.List(dir)
-	for _, f := range files {
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+	// One File at a time, since fn may wait for a client and a folder may hold a million names.
+	names, err := v.sortedNames(dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		f, err := v.child(dir, name)
+		if err == nil && f != nil {
 			err = fn(f)
 		}
 		if err == nil && depth != 1 && f.Is(syscall.S_IFDIR) {
 			err = v.Walk(ctx, f, depth-1, fn)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // Archive writes what a folder holds as a tar archive: files, folders and links. With owners it has those, and set-ID bits.

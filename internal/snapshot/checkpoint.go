@@ -39,6 +39,18 @@ func StoreParts(w *chunk.Writer, dir string) (parts []*snapshotpb.Part, size int
 	return parts, size, err
 }
 
+// CheckpointSize is the disk space that WriteParts takes.
+func (s *Stored) CheckpointSize() (size int64) {
+	for _, part := range s.GetCheckpoint().GetParts() {
+		for _, piece := range part.GetPieces() {
+			if len(piece.GetChunk()) > 0 {
+				size += piece.GetLength()
+			}
+		}
+	}
+	return size
+}
+
 // WriteParts puts the checkpoint's files into an empty folder. After an error it must not be used.
 func (s *Stored) WriteParts(ctx context.Context, dir string) error {
 	root, err := os.OpenRoot(dir)

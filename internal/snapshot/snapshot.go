@@ -118,7 +118,7 @@ type pieceReader struct {
 
 func (s *Stored) readPieces(ctx context.Context, ids []chunk.ID) *pieceReader {
 	ctx, cancel := context.WithCancel(ctx)
-	r := &pieceReader{contents: make(chan []byte, 8), cancel: cancel}
+	r := &pieceReader{contents: make(chan []byte, 2), cancel: cancel}
 	go func() {
 		defer close(r.contents)
 		r.err = s.chunks.Each(ctx, ids, func(content []byte) error {

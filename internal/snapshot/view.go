@@ -16,16 +16,28 @@ import (
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/weakcache"
 )
 
 // View is the files as the guest saw them: a tree over its template. Nothing in it is ever opened on the host.
 type View struct {
 	stored *Stored
 	image  fs.FS
-	// folders has the entries of the tree, by their folder and name.
-	folders map[string]map[string]*snapshotpb.Entry
-	root    *File
+	*tree
+
+	root *File
 }
+
+// tree is a snapshot's entries. Views of the same snapshot share it, so it must not be changed.
+type tree struct {
+	// folders has the entries by their folder and name.
+	folders map[string]map[string]*snapshotpb.Entry
+	// top is nil unless the root has an entry of its own.
+	top *snapshotpb.Entry
+}
+
+// trees is keyed by a manifest's ID, which only the holder of its key can know, and by the path of the tree's root.
+var trees weakcache.Cache[tree]
 
 // File is a name in a view.
 type File struct {
@@ -48,38 +60,57 @@ func (f *File) Is(kind uint32) bool { return f != nil && f.Mode&syscall.S_IFMT =
 
 // View lays the tree over a template. A nil snapshot gives the template alone, and a nil image the tree.
 func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
-	entries, err := s.Entries(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return s.viewOf(entries, image, ""), nil
+	return s.viewAt(ctx, "/", image)
 }
 
 // Mounted is the view of a volume's tree, whose files have the paths that they would at a mount. Find starts from there.
 func (s *Stored) Mounted(ctx context.Context, at string) (*View, error) {
-	entries, err := s.Entries(ctx)
-	for _, e := range entries {
-		e.Path = []byte(path.Join(at, string(e.GetPath()))[1:])
-	}
-	return s.viewOf(entries, nil, at[1:]), err
+	return s.viewAt(ctx, at, nil)
 }
 
-func (s *Stored) viewOf(entries []*snapshotpb.Entry, image fs.FS, top string) *View {
+func (s *Stored) viewAt(ctx context.Context, at string, image fs.FS) (*View, error) {
 	// The guest agent makes the layer's root, which hides the template's.
-	v := &View{stored: s, image: image, folders: map[string]map[string]*snapshotpb.Entry{}, root: &File{Mode: syscall.S_IFDIR | 0o755}}
-	for _, e := range entries {
-		dir, name := path.Split(string(e.GetPath()))
-		if dir = strings.TrimSuffix(dir, "/"); string(e.GetPath()) == top {
-			v.root = fileOf(e)
-			continue
-		} else if v.folders[dir] == nil {
-			v.folders[dir] = map[string]*snapshotpb.Entry{}
+	v := &View{stored: s, image: image, tree: &tree{}, root: &File{Mode: syscall.S_IFDIR | 0o755}}
+	if s != nil {
+		shared, err := trees.Get(ctx, string(s.id[:])+at, func() (*tree, error) { return s.readTree(ctx, at) })
+		if err != nil {
+			return nil, err
 		}
-		v.folders[dir][name] = e
+		v.tree = shared
+	}
+	if v.top != nil {
+		v.root = fileOf(v.top)
 	}
 	v.root.merged = image != nil
-	return v
+	return v, nil
 }
+
+func (s *Stored) readTree(ctx context.Context, at string) (*tree, error) {
+	entries, err := s.Entries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := &tree{folders: map[string]map[string]*snapshotpb.Entry{}}
+	for _, e := range entries {
+		if at != "/" {
+			e.Path = []byte(path.Join(at, string(e.GetPath()))[1:])
+		}
+		if string(e.GetPath()) == at[1:] {
+			t.top = e
+			continue
+		}
+		dir, name := path.Split(string(e.GetPath()))
+		dir = strings.TrimSuffix(dir, "/")
+		if t.folders[dir] == nil {
+			t.folders[dir] = map[string]*snapshotpb.Entry{}
+		}
+		t.folders[dir][name] = e
+	}
+	return t, nil
+}
+
+// DropTree frees the memory of the view's names. Only Copy works afterwards, on files that were found before.
+func (v *View) DropTree() { v.tree = nil }
 
 func fileOf(e *snapshotpb.Entry) *File {
 	return &File{
@@ -153,11 +184,16 @@ func (v *View) addNames(names map[string]bool, dir *File, template bool) error {
 	return err
 }
 
+func (v *View) sortedNames(dir *File) ([]string, error) {
+	names := map[string]bool{}
+	err := v.addNames(names, dir, true)
+	return slices.Sorted(maps.Keys(names)), err
+}
+
 // List returns what a folder holds, by name.
 func (v *View) List(dir *File) (files []*File, err error) {
-	names := map[string]bool{}
-	err = v.addNames(names, dir, true)
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	names, err := v.sortedNames(dir)
+	for _, name := range names {
 		if f, err := v.child(dir, name); err != nil {
 			return nil, err
 		} else if f != nil {

@@ -24,6 +24,9 @@ type Target struct {
 	Caller    *keys.Key
 	Ref, Path string
 	InVolume  bool
+
+	// archive says that the view will be held while a client reads.
+	archive bool
 }
 
 var fileTypes = map[uint32]guestpb.FileType{
@@ -44,21 +47,33 @@ func (v *view) describe(f *snapshot.File) *guestpb.Entry {
 
 // open lends fn the one view of a target. With details, that goes on record.
 func (s *Service) open(ctx context.Context, t Target, details audit.Details, fn func(context.Context, []*view) error) error {
-	if t.InVolume {
-		version, err := s.Volumes.Version(ctx, volumes.Target{Caller: t.Caller, Ref: t.Ref}, details)
+	snap, err := s.find(ctx, t, details)
+	if err != nil {
+		return err
+	}
+	if t.archive {
+		release, err := s.archives.admit(snap)
 		if err != nil {
 			return err
 		}
-		return s.lookAtVolume(ctx, []*sandbox.Snapshot{version}, "/", &view{}, fn)
+		defer release()
+	}
+	if t.InVolume {
+		return s.lookAtVolume(ctx, []*sandbox.Snapshot{snap}, "/", &view{}, fn)
+	}
+	return s.look(ctx, []*sandbox.Snapshot{snap}, fn)
+}
+
+// find returns a target's snapshot, or its volume's newest version.
+func (s *Service) find(ctx context.Context, t Target, details audit.Details) (*sandbox.Snapshot, error) {
+	if t.InVolume {
+		return s.Volumes.Version(ctx, volumes.Target{Caller: t.Caller, Ref: t.Ref}, details)
 	}
 	snap, err := s.Snapshots.Get(ctx, t.Caller, t.Ref)
 	if err == nil && details != nil {
 		err = s.Log.Record(ctx, snapshots.Event(ctx, snap, audit.SnapshotRead, details))
 	}
-	if err != nil {
-		return err
-	}
-	return s.look(ctx, []*sandbox.Snapshot{snap}, fn)
+	return snap, err
 }
 
 // at lends fn the file at a target. Unless kind is 0, it follows a link and must be of that kind.
@@ -121,11 +136,13 @@ func (s *Service) Read(ctx context.Context, t Target, offset, length int64, begi
 			begin(0, f.Size)
 			return nil
 		}
+		v.DropTree() // the client may take any time to read
 		return v.Copy(ctx, begin(length, f.Size), f, offset, length)
 	})
 }
 
 // Archive writes what a folder holds as a tar archive, as a running sandbox would: files, folders and links.
 func (s *Service) Archive(ctx context.Context, t Target, w io.Writer) error {
+	t.archive = true
 	return s.at(ctx, t, syscall.S_IFDIR, true, func(ctx context.Context, v *view, dir *snapshot.File) error { return v.Archive(ctx, w, dir, false) })
 }

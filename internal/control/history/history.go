@@ -23,6 +23,8 @@ type Service struct {
 	Snapshots *snapshots.Service
 	Volumes   *volumes.Service
 	Log       *auditlog.Service
+
+	archives openArchives
 }
 
 // view is a snapshot's files, with the accounts that it has.
@@ -52,6 +54,9 @@ func viewsOf(ctx context.Context, stored []*snapshot.Stored, image fs.FS) (views
 		return nil, err
 	}
 	for _, one := range stored {
+		if one != nil {
+			one.Checkpoint = nil // its list of chunks can be long, and no view needs it
+		}
 		v := &view{}
 		if v.View, err = one.View(ctx, image); err != nil {
 			return nil, err

@@ -75,6 +75,7 @@ func deletion(ctx context.Context, reason string, due func(*sandbox.Sandbox) boo
 
 // delete does not wait for a step that is under way.
 func (s *Service) delete(ctx context.Context, box *sandbox.Sandbox, change Mutation) error {
+	defer s.Snapshots.Reclaiming(ctx)()
 	err := s.end(ctx, box, fault.New(fault.SandboxNotFound, "the sandbox %s was deleted meanwhile", box.ID).Next("create another"), change)
 	if errors.Is(err, store.ErrHeld) {
 		return snapshots.ErrHeld("the sandbox")
@@ -84,6 +85,7 @@ func (s *Service) delete(ctx context.Context, box *sandbox.Sandbox, change Mutat
 
 // delete is for a step that has the turn.
 func (st *step) delete(ctx context.Context, reason string, due func(*sandbox.Sandbox) bool) error {
+	defer st.Snapshots.Reclaiming(ctx)()
 	st.Log.CatchUp(ctx, st.box.Team, st.box.ID)
 	if err := st.write(ctx, store.Write{}, deletion(ctx, reason, due)); err != nil {
 		return err

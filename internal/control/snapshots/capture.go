@@ -44,6 +44,9 @@ type Capture struct {
 
 // NewCapture makes an empty folder, which must be closed.
 func (s *Service) NewCapture(ctx context.Context, id string) (*Capture, error) {
+	if err := s.checkCaptureSpace(ctx, 0); err != nil {
+		return nil, err
+	}
 	s.sweeping.Lock() // a retry needs the very folder that a crash has left, which a sweep may be removing
 	s.captures.Store(id, nil)
 	s.sweeping.Unlock()
@@ -69,6 +72,9 @@ func (c *Capture) Close() {
 
 // Fill writes a stored checkpoint into the folder.
 func (c *Capture) Fill(ctx context.Context, stored *snapshot.Stored) error {
+	if err := c.service.checkCaptureSpace(ctx, stored.CheckpointSize()); err != nil {
+		return err
+	}
 	dir := filepath.Join(c.service.capturePath(c.ID), runner.CheckpointDir)
 	err := os.Mkdir(dir, 0o700)
 	if err == nil {

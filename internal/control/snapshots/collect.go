@@ -9,6 +9,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -44,9 +45,15 @@ func (s *Service) Collect(ctx context.Context, caller *keys.Key) (chunk.Collecte
 
 // collect goes on past a failure, since a later step may be the one that frees the room.
 func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Collected, error) {
+	defer s.Chunks.Ballast.Reclaiming()()
 	errs := errors.Join(s.sweepCaptures(ctx), s.thinAll(ctx), s.deleteUnusedKeys(ctx))
 	collected, err := s.Chunks.Collect(ctx, grace)
-	return collected, cmp.Or(err, errs, s.SettleAll(ctx, ""))
+	// A pending snapshot that has no room yet is no failure of the collection. It stays pending.
+	settleErr := s.SettleAll(ctx, "")
+	if fault.Is(settleErr, fault.StorageFull) {
+		settleErr = nil
+	}
+	return collected, cmp.Or(err, errs, settleErr)
 }
 
 func (s *Service) thinAll(ctx context.Context) error {
@@ -67,6 +74,7 @@ func (s *Service) thinAll(ctx context.Context) error {
 
 // Thin purges at once what a deletion has left of a lineage. What it cannot is left to the next collection.
 func (s *Service) Thin(ctx context.Context, lineage string) {
+	defer s.Reclaiming(ctx)()
 	if _, err := s.thin(ctx, lineage); err != nil {
 		slog.Warn("cannot purge snapshots", "lineage", lineage, "error", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/runner"
@@ -33,12 +34,24 @@ func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 type source func(base []*snapshotpb.Entry) (io.ReadCloser, error)
 
 func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*store.Usage) error) error {
-	select {
-	case s.saving <- struct{}{}:
-		defer func() { <-s.saving }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	size, err := diskspace.Used(s.capturePath(snap.ID))
+	if err != nil {
+		return err
 	}
+	if s.Chunks.NearlyFull() {
+		s.deleteUnusedPacks(ctx)
+	}
+	err = s.saving.run(ctx, size, func(held *slot) error { return s.saveIn(ctx, held, snap, m, open, commit) })
+	if fault.Is(err, fault.StorageFull) {
+		s.deleteUnusedPacks(ctx) // the packs of this save, which would keep the disk at its limit
+	}
+	return err
+}
+
+func (s *Service) saveIn(
+	ctx context.Context, held *slot, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source,
+	commit func(*store.Usage) error,
+) error {
 	ctx, release := s.Ring.While(ctx, snap.Team)
 	defer release()
 	key, err := s.key(ctx, snap.Team, snap.Lineage)
@@ -50,7 +63,7 @@ func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 	}
 	// Collection may take a chunk that no snapshot needed until now. The next try stores it again.
 	for range 3 {
-		if err = s.saveOnce(ctx, key, snap, m, open, commit); !errors.Is(err, chunk.ErrGone) {
+		if err = s.saveOnce(ctx, key, snap, m, held.meterSource(open), commit); !errors.Is(err, chunk.ErrGone) {
 			break
 		}
 	}

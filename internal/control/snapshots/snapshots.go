@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"runtime"
 	"sync"
 	"time"
 
@@ -84,8 +83,7 @@ type Service struct {
 
 	// lifetime ends the storing of pending snapshots, which outlives the calls that began it.
 	lifetime context.Context //nolint:containedctx // see above
-	// saving bounds the trees and packs that are in memory at once.
-	saving   chan struct{}
+	saving   lanes
 	settling singleflight.Group
 	// captures has the IDs of the folders that are in use.
 	captures sync.Map
@@ -99,7 +97,7 @@ type Service struct {
 
 // New returns a service that works until lifetime ends. Run does its chores.
 func New(lifetime context.Context, config Config) *Service {
-	s := &Service{Config: config, lifetime: lifetime, saving: make(chan struct{}, 2*runtime.NumCPU()), boot: cmp.Or(config.Replicas.ID, bootID())}
+	s := &Service{Config: config, lifetime: lifetime, saving: newLanes(), boot: cmp.Or(config.Replicas.ID, bootID())}
 	s.settleThere = replicas.Do(s.Replicas, "settle", func(ctx context.Context, ref [2]string) error { return s.settleOnce(ctx, ref[0], ref[1]) })
 	return s
 }

@@ -1,0 +1,53 @@
+package history
+
+import (
+	"sync"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+)
+
+// openArchives bounds the memory of a team's downloads. An archive needs its snapshot's whole tree for as long as the
+// client takes to read it, and archives of the same snapshot share that tree.
+type openArchives struct {
+	mu sync.Mutex
+	// readers counts the archives of each snapshot, and names the size of each team's open trees.
+	readers map[string]int
+	names   map[string]int64
+}
+
+// admit fails with fault.LimitReached if the team's open trees would be larger than one tree may be.
+func (a *openArchives) admit(snap *sandbox.Snapshot) (release func(), err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.readers == nil {
+		a.readers = map[string]int{}
+		a.names = map[string]int64{}
+	}
+	if a.readers[snap.ID] == 0 {
+		if a.names[snap.Team]+snap.Files > snapshot.MaxEntries {
+			return nil, fault.New(fault.LimitReached,
+				"the snapshots that the team is downloading would have more than %d names together", snapshot.MaxEntries).
+				Next("try again when another download has ended").Retry(5 * time.Second)
+		}
+		a.names[snap.Team] += snap.Files
+	}
+	a.readers[snap.ID]++
+	return func() { a.release(snap) }, nil
+}
+
+func (a *openArchives) release(snap *sandbox.Snapshot) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.readers[snap.ID]--
+	if a.readers[snap.ID] > 0 {
+		return
+	}
+	delete(a.readers, snap.ID)
+	a.names[snap.Team] -= snap.Files
+	if a.names[snap.Team] == 0 {
+		delete(a.names, snap.Team)
+	}
+}

@@ -1,0 +1,92 @@
+package snapshots_test
+
+import (
+	"bytes"
+	"context"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/blob"
+	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/replicas"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+func serviceForSaves(t *testing.T) *snapshots.Service {
+	t.Helper()
+	dir := t.TempDir()
+	db, err := store.OpenSQLite(t.Context(), filepath.Join(dir, "db"))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: "team"}))
+	ring, err := keyring.Load(t.Context(), db, filepath.Join(dir, "master.key"))
+	require.NoError(t, err)
+	chunks := &chunk.Store{Bucket: blob.Folder(filepath.Join(dir, "store")), Catalog: db}
+	require.NoError(t, chunks.Adopt(t.Context(), "owner"))
+	host, err := local.New(local.Options{Dir: dir})
+	require.NoError(t, err)
+	config := snapshots.Config{Store: db, Replicas: &replicas.Group{}, Chunks: chunks, Ring: ring, Host: host}
+	return snapshots.New(t.Context(), config)
+}
+
+// saveFile stores a tree with one file of so many mebibytes. It calls written when it has sent them, or has failed to.
+func saveFile(ctx context.Context, s *snapshots.Service, mebibytes int, written func(error)) (int64, error) {
+	snap := &sandbox.Snapshot{ID: ident.New(ident.Snapshot), Team: "team", Lineage: ident.New(ident.Volume)}
+	err := s.Keep(ctx, snap, store.Write{}, func(out *layer.Writer, _ []*snapshotpb.Entry) error {
+		if err := out.Entry(layer.Entry, &snapshotpb.Entry{Inode: 1, Mode: syscall.S_IFDIR}); err != nil {
+			return err
+		}
+		err := out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte("f"), Inode: 2, Mode: syscall.S_IFREG})
+		content, file := bytes.Repeat([]byte("x"), 1<<20), out.File()
+		for i := 0; i < mebibytes && err == nil; i++ {
+			_, err = file.Write(content)
+		}
+		written(err)
+		return err
+	})
+	return snap.Size, err
+}
+
+func TestLargeSavesDoNotHoldUpASmallOne(t *testing.T) {
+	const large = 68
+	s := serviceForSaves(t)
+	var saving, begun sync.WaitGroup
+	finish := make(chan struct{})
+	for range 2 * runtime.NumCPU() {
+		begun.Add(1)
+		hasBegun := sync.OnceFunc(begun.Done)
+		saving.Go(func() {
+			size, err := saveFile(t.Context(), s, large, func(err error) {
+				hasBegun()
+				if err == nil {
+					<-finish
+				}
+			})
+			assert.NoError(t, err)
+			assert.EqualValues(t, large<<20, size)
+		})
+	}
+	begun.Wait()
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // it only turns a hang into a failure
+	defer cancel()
+	_, err := saveFile(ctx, s, 1, func(error) {})
+	assert.NoError(t, err)
+	close(finish)
+	saving.Wait()
+}

@@ -1,0 +1,42 @@
+package snapshots
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/paddock-run/paddock/internal/fault"
+)
+
+// Reclaiming brackets a deletion, so that it works on a full disk and its space comes back at once.
+// The returned function must be called when the deletion is over.
+func (s *Service) Reclaiming(ctx context.Context) (done func()) {
+	if s.Chunks == nil {
+		return func() {}
+	}
+	wasNearlyFull := s.Chunks.NearlyFull()
+	closeBallast := s.Chunks.Ballast.Reclaiming()
+	return func() {
+		defer closeBallast()
+		if wasNearlyFull {
+			s.deleteUnusedPacks(ctx)
+		}
+	}
+}
+
+// deleteUnusedPacks cuts their grace period short, and reports whether that freed any space.
+func (s *Service) deleteUnusedPacks(ctx context.Context) bool {
+	freed, err := s.Chunks.DeleteUnused(ctx)
+	if err != nil && ctx.Err() == nil {
+		slog.Warn("cannot delete unused packs", "error", err) // the next collection tries again
+	}
+	return freed > 0
+}
+
+// checkCaptureSpace fails with fault.StorageFull unless a capture may take size more bytes.
+func (s *Service) checkCaptureSpace(ctx context.Context, size int64) error {
+	err := s.Chunks.Reserve.Check(ctx, s.Host.CaptureDir(), size)
+	if fault.Is(err, fault.StorageFull) && s.deleteUnusedPacks(ctx) {
+		return s.Chunks.Reserve.Check(ctx, s.Host.CaptureDir(), size)
+	}
+	return err
+}

@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+func TestStalledReadersHoldLittleOfTheServersMemory(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	sh(t, box, `mkdir -p d/many; yes 'a line that compresses well' | head -c80M >d/text; head -c30M /dev/urandom >random
+		cd d/many; seq -f %0200g 20000 | xargs touch`)
+	snap := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
+	files := "GET /v1/snapshots/" + snap.ID + "/files"
+
+	before := harness.Kilobytes(s.PID(), "RssAnon")
+	for _, route := range []string{files + "?path=d/text", files + "?path=random", files + "/archive?path=d"} {
+		var stalled []io.Closer
+		for range 20 {
+			res, err := http.DefaultClient.Do(request(t, s.Client.Endpoint(), route, nil)) //nolint:bodyclose // closed below
+			require.NoError(t, err)
+			require.Equal(t, http.StatusOK, res.StatusCode)
+			stalled = append(stalled, res.Body)
+		}
+		// The stalled readers do not hold up another, and have fetched all that they will by the time it ends.
+		res, err := http.DefaultClient.Do(request(t, s.Client.Endpoint(), route, nil))
+		require.NoError(t, err)
+		size, err := io.Copy(io.Discard, res.Body)
+		require.NoError(t, err)
+		require.NoError(t, res.Body.Close())
+		require.GreaterOrEqual(t, size, int64(30<<20))
+
+		growth := paddock.Size(harness.Kilobytes(s.PID(), "RssAnon") - before)
+		t.Logf("%s: the server grew by %s", route, growth)
+		require.Less(t, growth, 256*paddock.MiB, route)
+		for _, body := range stalled {
+			require.NoError(t, body.Close())
+		}
+	}
+}
