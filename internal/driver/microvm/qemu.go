@@ -52,6 +52,11 @@ func (q *qemu) arguments() []string {
 		"-chardev", fmt.Sprint("socket,id=control,fd=", controlFD), "-mon", "chardev=control,mode=control",
 		"-add-fd", fmt.Sprint("set=1,fd=", consoleFD), "-chardev", "file,id=console,path=/dev/fdset/1,append=on", "-serial", "chardev:console",
 	)
+	// The default firmware keeps its tables at the top of RAM. With many CPUs they outgrow the one page that the
+	// initramfs leaves free there, and the guest hangs. qboot keeps them in low memory.
+	if q.spec.Shape.Cores() > 40 {
+		args = append(args, "-bios", "qboot.rom")
+	}
 	for _, disk := range []string{templateFile, layerFile, spoolFile} {
 		access := "discard=unmap"
 		if disk == templateFile {
