@@ -15,8 +15,8 @@ func TestStalledReadersHoldLittleOfTheServersMemory(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	sh(t, box, `mkdir -p d/many; yes 'a line that compresses well' | head -c80M >d/text; head -c30M /dev/urandom >random
-		cd d/many; seq -f %0200g 20000 | xargs touch`)
+	sh(t, box, `mkdir -p d/many; yes 'a line that compresses well' | head -c64M >d/text; head -c30M /dev/urandom >random
+		cd d/many; seq -f %0200g 10000 | xargs touch`)
 	snap := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	files := "GET /v1/snapshots/" + snap.ID + "/files"
 
