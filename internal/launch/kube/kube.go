@@ -157,7 +157,7 @@ func (l *Launcher) placed(pods []*core.Pod) (all []launch.Placed) {
 	for _, p := range pods {
 		replica := p.Labels[labelReplica]
 		foreign := l.options.Trial || strings.HasPrefix(replica, trialPrefix) && time.Since(p.CreationTimestamp.Time) < trialLasts
-		if p.Labels[labelRole] == roleSandbox && !removed(p) && (replica == l.replica() || !foreign) {
+		if p.Labels[labelRole] == roleSandbox && !l.wasRemoved(p) && (replica == l.replica() || !foreign) {
 			all = append(all, launch.Placed{ID: p.Name, Replica: replica})
 		}
 	}

@@ -68,12 +68,18 @@ func (l *Launcher) fenced(id string) (yes bool, heard time.Time) {
 func (l *Launcher) Inspect(ctx context.Context, id string) (launch.Status, error) {
 	s, askErr := l.ask(ctx, id)
 	p, gone, err := l.find(ctx, id)
-	if askErr == nil || err != nil {
+	if err != nil {
 		s.Alive = s.Alive || askErr != nil
 		return s.Status, errors.Join(err, askErr)
 	}
+	gone = gone || l.wasRemoved(p)
+	if askErr == nil {
+		// A removed pod's first process answers until it has exited, and knows nothing of the removal.
+		s.Gone = s.Gone || gone && !s.Alive
+		return s.Status, nil
+	}
 	fenced, heard := l.fenced(id)
-	dead := launch.Status{Gone: gone || removed(p), AliveUntil: heard}
+	dead := launch.Status{Gone: gone, AliveUntil: heard}
 	switch end := ended(p); {
 	case end != nil:
 		dead.OutOfMemory, dead.AliveUntil, dead.Log = end.Reason == "OOMKilled", end.FinishedAt.Time, "its pod ended: "+describeState(p)
@@ -103,14 +109,14 @@ func (l *Launcher) Outlast(ctx context.Context, id string) error {
 // Leaving implements launch.Remote.
 func (l *Launcher) Leaving(id string) bool {
 	p, _ := l.last(id)
-	return p != nil && p.DeletionTimestamp != nil && !removed(p)
+	return p != nil && p.DeletionTimestamp != nil && !l.wasRemoved(p)
 }
 
 // Stop implements launch.Launcher. A pod that cannot be reached has left nothing, and its kubelet or its lease ends it.
 func (l *Launcher) Stop(ctx context.Context, id string) (fs.FS, error) {
 	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
 		p, gone, err := l.find(ctx, id)
-		if err != nil || gone || removed(p) {
+		if err != nil || gone || l.wasRemoved(p) {
 			return nil, err
 		}
 		left, err := l.stop(ctx, id)
@@ -154,15 +160,12 @@ func (l *Launcher) Remove(ctx context.Context, id string) error {
 	if err := l.api.deletePod(ctx, id, removalGrace); err != nil {
 		return err
 	}
+	l.with(id, func(t *trace) { t.removed = true })
 	// Its kubelet would take two seconds.
 	limited, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if body, err := rpc.Post(limited, l.pods, thePod, urlOf(id, pod.RouteExit), struct{}{}); err == nil {
 		_ = body.Close()
-	}
-	// So that the next call knows.
-	for p, gone := l.last(id); p != nil && !gone && !removed(p) && limited.Err() == nil; p, gone = l.last(id) {
-		time.Sleep(time.Millisecond)
 	}
 	return nil
 }

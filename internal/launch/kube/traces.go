@@ -21,7 +21,9 @@ type trace struct {
 	// heard is its last answer, or the first renewal that was tried: no lease was granted later.
 	heard  time.Time
 	leased bool
-	conns  map[net.Conn]bool
+	// removed says that Remove has deleted the pod. The watch tells of that later.
+	removed bool
+	conns   map[net.Conn]bool
 }
 
 func (l *Launcher) with(id string, fn func(*trace)) {
@@ -50,6 +52,12 @@ func (l *Launcher) observe(p *core.Pod, gone bool) {
 func (l *Launcher) last(id string) (p *core.Pod, gone bool) {
 	l.with(id, func(t *trace) { p, gone = t.pod, t.pod != nil && !t.gone.IsZero() })
 	return p, gone
+}
+
+// wasRemoved reports whether this launcher or another has removed a pod, which may still exist for a moment.
+func (l *Launcher) wasRemoved(p *core.Pod) (yes bool) {
+	l.with(p.Name, func(t *trace) { yes = t.removed })
+	return yes || removed(p)
 }
 
 // find is last, but asks Kubernetes about a pod that the watch has yet to tell of.
