@@ -11,15 +11,17 @@ import (
 	"github.com/paddock-run/paddock/internal/audit"
 )
 
-// AppendEvents adds to the audit logs. Unlike other writes it does not wait for
-// the disk, so it survives a crash of the server at once, and one of the host
-// from the next other write on, such as that of a checkpoint.
+// AppendEvents adds to the audit logs. On SQLite it does not wait for the disk, so the events survive a crash of
+// the server at once, and one of the host from the next synced write on, such as that of a checkpoint.
+//
+// On PostgreSQL it waits, because the database can crash while the server and the sandboxes run on. By then a runner
+// has dropped its copy of the events, and a follower of the log has moved past their sequence numbers.
 func (s *Store) AppendEvents(ctx context.Context, events ...*audit.Event) error {
 	var l locks
 	for _, e := range events {
 		l = append(l, of(e.Team)...)
 	}
-	return s.together(ctx, unsynced, l, func(context.Context, transaction) error { return nil }, events)
+	return s.together(ctx, provisional, l, func(context.Context, transaction) error { return nil }, events)
 }
 
 // tree is the Merkle tree of one team's log.
