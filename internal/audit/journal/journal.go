@@ -27,6 +27,9 @@ const (
 	SegmentSize = 256 << 10
 	// bootFile says during which boot of the host the segments were written.
 	bootFile = "boot"
+	// incompleteFile is the name of the bootFile while there are lost events that no gap event counts yet. If the
+	// runner ends then, Salvage finds no bootFile and reports a gap. A rename needs no space on a full disk.
+	incompleteFile = "lost"
 )
 
 // ErrFull means that control has not taken events for too long.
@@ -82,10 +85,18 @@ func (j *Journal) Append(events ...*audit.Event) error {
 	if err == nil {
 		err = j.write(events...)
 	}
-	if err != nil {
-		j.lost += len(events)
+	if err == nil {
+		return nil
 	}
+	if j.lost == 0 {
+		err = errors.Join(err, j.rename(bootFile, incompleteFile))
+	}
+	j.lost += len(events)
 	return err
+}
+
+func (j *Journal) rename(from, to string) error {
+	return os.Rename(filepath.Join(j.dir, from), filepath.Join(j.dir, to))
 }
 
 func (j *Journal) admitLoss() error {
@@ -97,6 +108,7 @@ func (j *Journal) admitLoss() error {
 	})
 	if err == nil {
 		j.lost = 0
+		_ = j.rename(incompleteFile, bootFile) // if it fails, the log gets one gap event too many
 	}
 	return err
 }

@@ -25,7 +25,7 @@ func TestAFullJournalRefusesUntilItIsTaken(t *testing.T) {
 	var salvaged, taken []byte
 	whole, err := Salvage(os.DirFS(dir), func(b Batch) error { salvaged = append(salvaged, b.Lines...); return nil })
 	require.NoError(t, err)
-	require.True(t, whole)
+	require.False(t, whole, "a runner that ended now would take the count of its lost events with it")
 	for {
 		batch, err := j.Next(t.Context(), int64(len(taken)), false)
 		require.NoError(t, err)
@@ -40,6 +40,9 @@ func TestAFullJournalRefusesUntilItIsTaken(t *testing.T) {
 	left, _ := filepath.Glob(filepath.Join(dir, Dir, "0*"))
 	require.Empty(t, left)
 	require.NoError(t, j.Append(event))
+	whole, err = Salvage(os.DirFS(dir), func(Batch) error { return nil })
+	require.NoError(t, err)
+	require.True(t, whole)
 }
 
 func TestAJournalFromAnEarlierBootMayNotBeWhole(t *testing.T) {
