@@ -26,7 +26,7 @@ func (s *server) guard(mux *http.ServeMux) http.Handler {
 		switch {
 		case strings.HasPrefix(r.URL.Path, "/v1/") || r.URL.Path == "/mcp":
 			if key, err := s.identify(r, pattern); err != nil {
-				writeProblem(w, r, err)
+				guard.Reject(w, r, pattern, err)
 			} else {
 				guard.ServeKey(w, r, key, pattern, routes)
 			}

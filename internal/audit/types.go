@@ -100,7 +100,7 @@ const (
 	SessionStart Type = "session.start"
 	SessionEnd   Type = "session.end"
 
-	// Gap says that some of a sandbox's events may have been lost.
+	// Gap says that some events of a sandbox or a team may have been lost.
 	Gap Type = "audit.gap"
 )
 

@@ -83,9 +83,10 @@ func (s *server) serveGuest(a ports.Address, routes *table, refuse refusal) http
 			s.health(w, r, a)
 			return
 		}
+		_, pattern := routes.Handler(r)
 		id, key, err := s.identify(r, a)
 		if err != nil {
-			refuse(w, r, err)
+			s.guard(refuse).Reject(w, r, pattern, err)
 			return
 		}
 		user, _, _ := r.BasicAuth()
@@ -93,7 +94,6 @@ func (s *server) serveGuest(a ports.Address, routes *table, refuse refusal) http
 			user = r.URL.Query().Get("username")
 		}
 		g := guest{Target: sandboxes.Target{Caller: key, Ref: id}, user: strings.ToValidUTF8(user[:min(len(user), 128)], "?")}
-		_, pattern := routes.Handler(r)
 		s.guard(refuse).ServeAs(w, r.WithContext(context.WithValue(r.Context(), guestKey{}, g)), key, pattern, routesOf(routes, r, refuse))
 	}
 }

@@ -22,12 +22,12 @@ import (
 func (s *server) withToken(pattern string, use passes.Use, next http.Handler) {
 	s.content.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key, err := s.Passes.Check(r.Context(), use, r.PathValue("subject"), cmp.Or(r.PathValue("token"), edge.Bearer(r)))
-		if err != nil {
-			refuse(w, r, err)
-			return
-		}
 		if token := r.PathValue("token"); token != "" {
 			r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, token), "" // out of the audit log
+		}
+		if err != nil {
+			s.guard(refuse).Reject(w, r, pattern, err)
+			return
 		}
 		s.guard(refuse).ServeAs(w, r, key, pattern, next)
 	}))

@@ -51,7 +51,7 @@ func Bearer(r *http.Request) string {
 func (g *Guard) Serve(w http.ResponseWriter, r *http.Request, secret, pattern string, next http.Handler) {
 	key, err := g.Access.Authenticate(r.Context(), secret)
 	if err != nil {
-		g.Refuse(w, r, err)
+		g.Reject(w, r, pattern, err)
 		return
 	}
 	g.ServeKey(w, r, key, pattern, next)

@@ -3,6 +3,7 @@ package edge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"strings"
@@ -14,15 +15,13 @@ import (
 
 // record puts a call in its team's audit log when it is over, however it ends. What it changes has events of its own, which come first.
 func (g *Guard) record(w http.ResponseWriter, r *http.Request, key *keys.Key, pattern string, serve func(*statusRecorder, *http.Request) error) {
-	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	ctx, call := audit.Begin(r.Context(), key.ID, address, r.Header.Get("Traceparent"))
+	ctx, call := beginCall(r, key.ID)
 	recorder, began, outcome := &statusRecorder{ResponseWriter: w}, time.Now(), audit.Failed
 	defer func() {
-		route := pattern[strings.Index(pattern, " ")+1:]
-		e := audit.New(ctx, key.Team, audit.APIRequest, r.Method+" "+r.URL.EscapedPath(), audit.Details{
-			"method": audit.Clip(r.Method), "route": route, "status": cmp.Or(recorder.status, http.StatusOK), "duration": audit.Seconds(time.Since(began)),
-		}).In(call.Sandbox())
-		e.Outcome, e.Content = outcome, audit.Content{}.Add("query", []byte(r.URL.RawQuery))
+		e := callEvent(ctx, r, pattern, cmp.Or(recorder.status, http.StatusOK)).In(call.Sandbox())
+		e.Team = key.Team
+		e.Outcome = outcome
+		e.Details["duration"] = audit.Seconds(time.Since(began))
 		g.Log.Note(context.WithoutCancel(ctx), e)
 	}()
 	r = r.WithContext(ctx)
@@ -34,6 +33,33 @@ func (g *Guard) record(w http.ResponseWriter, r *http.Request, key *keys.Key, pa
 	} else if recorder.status == http.StatusForbidden {
 		outcome = audit.Denied
 	}
+}
+
+// Reject refuses a call whose caller could not be identified. If the reason is that the database is unavailable, the
+// call is recorded once the database is back and the credential has proved valid.
+func (g *Guard) Reject(w http.ResponseWriter, r *http.Request, pattern string, reason error) {
+	recorder := &statusRecorder{ResponseWriter: w}
+	g.Refuse(recorder, r, reason)
+	if unchecked, ok := errors.AsType[*audit.UncheckedError](reason); ok {
+		ctx, _ := beginCall(r, "")
+		e := callEvent(ctx, r, pattern, recorder.status)
+		e.Outcome = audit.Failed
+		g.Log.NoteUnchecked(unchecked.Credential, e)
+	}
+}
+
+func beginCall(r *http.Request, actor string) (context.Context, *audit.Call) {
+	address, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return audit.Begin(r.Context(), actor, address, r.Header.Get("Traceparent"))
+}
+
+// callEvent returns an event that has no team or outcome yet.
+func callEvent(ctx context.Context, r *http.Request, pattern string, status int) *audit.Event {
+	route := pattern[strings.Index(pattern, " ")+1:]
+	details := audit.Details{"method": audit.Clip(r.Method), "route": route, "status": status}
+	e := audit.New(ctx, "", audit.APIRequest, r.Method+" "+r.URL.EscapedPath(), details)
+	e.Content = audit.Content{}.Add("query", []byte(r.URL.RawQuery))
+	return e
 }
 
 type statusRecorder struct {

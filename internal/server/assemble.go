@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"net/url"
 	"os"
@@ -49,6 +50,9 @@ import (
 // AuditKeyFile is the file in the home with the audit log's public key, by which an export is checked with no server.
 const AuditKeyFile = "audit.pub"
 
+// auditBacklogFile is the file in the home with the audit events that wait for the database.
+const auditBacklogFile = "audit.backlog"
+
 // assembly is the services, as they are being put together. They stop when the context of its steps ends.
 type assembly struct {
 	api.Services
@@ -78,6 +82,11 @@ func (a *assembly) run(ctx context.Context) error {
 // wait returns when all has stopped, and the last events have been exported.
 func (a *assembly) wait() {
 	a.background.Wait()
+	if a.Log != nil {
+		if err := a.Log.Close(context.Background()); err != nil {
+			slog.Error("cannot close the audit backlog", "error", err)
+		}
+	}
 	if a.telemetry != nil {
 		_ = a.telemetry.Close() // its own handler logs what it cannot export
 	}
@@ -89,6 +98,9 @@ func (a *assembly) records(ctx context.Context) (err error) {
 		return err
 	}
 	if a.Log, err = auditlog.Open(ctx, a.db, a.ring, a.Replicas); err != nil {
+		return err
+	}
+	if err := a.Log.OpenBacklog(filepath.Join(a.config.Home, auditBacklogFile)); err != nil {
 		return err
 	}
 	if a.telemetry, err = telemetry.Open(ctx, telemetry.Config{Endpoint: a.config.OTLPEndpoint, Version: a.config.Version}, a.census); err != nil {
@@ -109,6 +121,7 @@ func (a *assembly) records(ctx context.Context) (err error) {
 		a.desk.Observe(events)
 	}
 	a.background.Go(func() { a.Replicas.Lead(ctx, a.Log.Run) })
+	a.background.Go(func() { a.Log.Deliver(ctx) })
 	return os.WriteFile(filepath.Join(a.config.Home, AuditKeyFile), []byte(a.Log.PublicKey+"\n"), 0o644)
 }
 
@@ -209,7 +222,8 @@ func (a *assembly) edges(ctx context.Context) error {
 	}
 	a.Secrets.Sandboxes = a.Sandboxes
 	a.Usage = &usage.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Prices: a.config.Prices}
-	a.Access, a.Ledger = &access.Service{Store: a.db, Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}, &once.Ledger{Store: a.db, Key: requests, Replicas: a.Replicas}
+	a.Access = &access.Service{Store: access.NamingCredentials(a.db), Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}
+	a.Ledger = &once.Ledger{Store: a.db, Key: requests, Replicas: a.Replicas}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Volumes: a.Volumes, Log: a.Log}
 	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}

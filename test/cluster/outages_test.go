@@ -36,11 +36,14 @@ func containers(replicas []core.Pod) (ids []string) {
 func testDatabaseAway(t *testing.T, s *site) {
 	b, caller := s.createCalling(t)
 	replicas, hasty := s.replicas(t), s.clientOf(t, s.URL, -1)
+	var refusals int
 	refused := func() {
+		refusals += 2
 		requireRefusal(t, "unavailable", "database", errOf(hasty.Create(t.Context(), paddock.CreateRequest{})))
 		requireRefusal(t, "unavailable", "database", errOf(hasty.Sandbox(b.ID).Info(t.Context())))
 	}
 
+	began := time.Now()
 	over := time.After(outage)
 	require.NoError(t, s.Postgres.Freeze())
 	start := once(t, func() {
@@ -59,7 +62,16 @@ func testDatabaseAway(t *testing.T, s *site) {
 	b.requireUndisturbed()
 	b.sh("touch /tmp/stop")
 	require.NoError(t, errOf(caller.Wait(t.Context())))
-	s.Await(t, "all that it did meanwhile to be on record", func() bool { return len(b.events("net.request")) == len(b.calls()) })
+	s.Await(t, "all that it did meanwhile to be on record", func() bool {
+		return len(b.events("net.request")) >= len(b.calls())
+	})
+	require.Len(t, b.events("net.request"), len(b.calls()))
+	s.Await(t, "the refused calls to be on record", func() bool {
+		filter := paddock.AuditFilter{Types: []string{"api.request"}, Outcome: "failed", Since: began}
+		failed, err := s.client.ListAudit(t.Context(), filter)
+		require.NoError(t, err)
+		return len(failed) >= refusals
+	})
 	for _, replica := range replicas {
 		require.Equal(t, "new", s.createOn(t, s.direct(t, replica, time.Minute), paddock.CreateRequest{}).sh("echo new"))
 	}

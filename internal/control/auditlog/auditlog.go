@@ -13,12 +13,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/audit/backlog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/fault"
@@ -38,6 +40,10 @@ type Store interface {
 	Checkpoint(ctx context.Context, team string) (string, error)
 	SaveCheckpoint(ctx context.Context, team, signed string) error
 	Team(ctx context.Context, ref string) (*keys.Team, error)
+	Teams(ctx context.Context, page store.Page) ([]*keys.Team, error)
+	Key(ctx context.Context, id string) (*keys.Key, error)
+	KeyByHash(ctx context.Context, hash string) (*keys.Key, error)
+	Session(ctx context.Context, hash string) (*store.Session, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
 }
@@ -55,6 +61,19 @@ type Service struct {
 	catchUp   replicas.Call[scope, struct{}]
 	// verifying keeps the checks of whole logs to one at a time.
 	verifying chan struct{}
+
+	// backlog has the events that wait for the database. Both channels wake Deliver, which closes the channel that
+	// it gets from deliveryWanted after one try.
+	backlog        *backlog.Backlog
+	backlogGrown   chan struct{}
+	deliveryWanted chan chan<- struct{}
+	handOver       replicas.Call[[]backlog.Entry, struct{}]
+	// stalled is set from a failed write until the next delivery. Meanwhile calls do not wait for the database.
+	stalled atomic.Bool
+	closing atomic.Bool
+	// oncePrefix and noted make a unique Once for an event that has none.
+	oncePrefix string
+	noted      atomic.Uint64
 
 	mu sync.Mutex
 	// grown has, for each team that is being followed, a channel that closes at its next event.
@@ -76,6 +95,10 @@ func Open(ctx context.Context, db Store, ring *keyring.Ring, group *replicas.Gro
 	}
 	s := &Service{store: db, ring: ring, verifying: make(chan struct{}, 1), grown: map[string]chan struct{}{}, unsigned: map[string]bool{}, collectors: map[string]*collector{}}
 	s.replicas, s.tellGrown, s.catchUp = group, group.Topic("events", s.noteGrown), replicas.Do(group, "catch-up", s.catchUpHere)
+	s.backlog = &backlog.Backlog{}
+	s.backlogGrown = make(chan struct{}, 1)
+	s.deliveryWanted = make(chan chan<- struct{})
+	s.oncePrefix = audit.NewID(8)
 	private, public, _ := strings.Cut(string(pair), " ")
 	s.PublicKey = public
 	s.signer, err = note.NewSigner(private)
@@ -108,19 +131,28 @@ func (s *Service) noteGrown(team string) {
 	}
 }
 
-// KeepsContent reports whether a team has asked for content to be recorded.
+// KeepsContent reports whether content is worth gathering for a team's events. It is true if the team's setting
+// cannot be read, because the setting is read again before anything is stored.
 func (s *Service) KeepsContent(ctx context.Context, team string) bool {
+	keeps, err := s.keepsContent(ctx, team)
+	return keeps || err != nil
+}
+
+func (s *Service) keepsContent(ctx context.Context, team string) (bool, error) {
 	t, err := s.store.Team(ctx, team)
-	return err == nil && t.AuditContent
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return t.AuditContent, nil
 }
 
 // Record adds events, with their content only if their team keeps it. If it
 // fails, what they announce must not be done.
 func (s *Service) Record(ctx context.Context, events ...*audit.Event) error {
-	err := s.seal(ctx, events)
-	if err == nil {
-		err = s.store.AppendEvents(ctx, events...)
-	}
+	err := s.write(ctx, events)
 	if fault.Is(err, fault.Unavailable) { // it says what is away
 		return err
 	} else if err != nil {
@@ -130,36 +162,42 @@ func (s *Service) Record(ctx context.Context, events ...*audit.Event) error {
 	return nil
 }
 
-// Note is Record for what has already happened, where a failure can only be logged.
-func (s *Service) Note(ctx context.Context, events ...*audit.Event) { _ = s.Record(ctx, events...) }
-
-func (s *Service) seal(ctx context.Context, events []*audit.Event) error {
+func (s *Service) write(ctx context.Context, events []*audit.Event) error {
 	for _, e := range events {
-		if len(e.Content) == 0 || !s.KeepsContent(ctx, e.Team) {
-			e.Attachment = audit.Attachment{}
-			continue
-		}
-		attachment, detachErr := e.Detach()
-		plain, err := json.Marshal(attachment)
-		if err := errors.Join(detachErr, err); err != nil {
-			return err
-		}
-		if e.Sealed, err = s.ring.Seal(ctx, e.Team, keyring.AuditContent, plain, e.Team); fault.Is(err, fault.KeyUnavailable) {
-			continue // on record as content that has been erased
-		} else if err != nil {
+		if err := s.seal(ctx, e); err != nil {
 			return err
 		}
 	}
-	return nil
+	return s.store.AppendEvents(ctx, events...)
 }
 
-// Find returns the event that has a value of Once, without its content, or nil.
-func (s *Service) Find(ctx context.Context, once string) *audit.Event {
-	var e audit.Event
-	if stored, err := s.store.EventOnce(ctx, once); err != nil || json.Unmarshal(stored.Leaf, &e) != nil {
+// seal encrypts an event's content, or drops the content if the team does not keep any.
+func (s *Service) seal(ctx context.Context, e *audit.Event) error {
+	if len(e.Content) == 0 {
+		e.Attachment = audit.Attachment{}
 		return nil
 	}
-	return &e
+	keeps, err := s.keepsContent(ctx, e.Team)
+	if err != nil {
+		return err
+	}
+	if !keeps {
+		e.Attachment = audit.Attachment{}
+		return nil
+	}
+	attachment, err := e.Detach()
+	if err != nil {
+		return err
+	}
+	plain, err := json.Marshal(attachment)
+	if err != nil {
+		return err
+	}
+	e.Sealed, err = s.ring.Seal(ctx, e.Team, keyring.AuditContent, plain, e.Team)
+	if fault.Is(err, fault.KeyUnavailable) {
+		return nil // on record as content that has been erased
+	}
+	return err
 }
 
 // line returns an event as JSON, with its content if that can still be read.

@@ -88,7 +88,7 @@ func (c *collector) take(ctx context.Context, wait bool) (int, error) {
 	return len(res.GetLines()), nil
 }
 
-// CatchUp takes in all that a team's sandboxes, or only one of them, have done so far.
+// CatchUp takes in the backlog, and all that a team's sandboxes, or only one of them, have done so far.
 func (s *Service) CatchUp(ctx context.Context, team, only string) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
@@ -121,6 +121,7 @@ func (s *Service) catchUpHere(ctx context.Context, of scope) error {
 		}
 	}
 	s.mu.Unlock()
+	s.awaitDelivery(ctx)
 	all.Wait()
 	return nil
 }
@@ -163,5 +164,6 @@ func (s *Service) Salvage(ctx context.Context, runner string, left fs.FS) error 
 	if err != nil || whole || !box.Claimed {
 		return err
 	}
-	return s.Record(ctx, gap(ctx, box, "its runner's journal was lost, or the host restarted before it had been synced"))
+	s.Note(ctx, gap(ctx, box, "its runner's journal was lost or full, or the host restarted before it had been synced"))
+	return nil
 }

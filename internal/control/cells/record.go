@@ -39,17 +39,19 @@ func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Eve
 
 // recordEnd records, once, how the guest says that a cell ended. It ignores one that the host never queued there.
 func (s *Service) recordEnd(ctx context.Context, id string, res *guestpb.CellResponse) {
+	if res.GetCell().GetEndedAt() == nil {
+		return
+	}
+	s.Log.NoteEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
+		return describeEnd(start, res)
+	})
+}
+
+func describeEnd(start *audit.Event, res *guestpb.CellResponse) *audit.Event {
 	cell := res.GetCell()
-	if cell.GetEndedAt() == nil || s.Log.Find(ctx, id+":end") != nil {
-		return
-	}
-	start := s.Log.Find(ctx, id)
-	if start == nil || start.Sandbox != sandboxes.Current(ctx).ID {
-		return
-	}
 	took := max(min(cell.GetEndedAt().AsTime().Sub(cell.GetStartedAt().AsTime()), time.Since(start.Time)), 0)
 	e := endOf(start, audit.OK, audit.Details{"duration": audit.Seconds(took)})
-	if e.Once = id + ":end"; cell.GetError() != nil {
+	if cell.GetError() != nil {
 		e.Outcome, e.Details["error"], e.Details["restarted"] = audit.Failed, audit.Clip(cell.GetError().GetName()), cell.GetRestarted()
 	}
 	var stdout, stderr, results []byte
@@ -59,6 +61,5 @@ func (s *Service) recordEnd(ctx context.Context, id string, res *guestpb.CellRes
 		}
 	}
 	e.Content = audit.Content{}.Add("stdout", stdout).Add("stderr", stderr).Add("results", results).Add("traceback", []byte(cell.GetError().GetTraceback()))
-	s.Log.CatchUp(ctx, e.Team, e.Sandbox) // so that what the cell did comes before its end
-	s.Log.Note(ctx, e)
+	return e
 }

@@ -57,28 +57,31 @@ func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Eve
 
 // recordEnd records, once, how the guest says that a command ended. It ignores one that the host never started there.
 func (s *Service) recordEnd(ctx context.Context, guest *guestapi.Client, id string, command *guestpb.Command) {
+	if command.GetExit() == nil {
+		return
+	}
+	s.Log.NoteEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
+		return s.describeEnd(ctx, guest, id, command, start)
+	})
+}
+
+func (s *Service) describeEnd(
+	ctx context.Context, guest *guestapi.Client, id string, command *guestpb.Command, start *audit.Event,
+) *audit.Event {
 	exit := command.GetExit()
-	if exit == nil || s.Log.Find(ctx, id+":end") != nil {
-		return
-	}
-	start := s.Log.Find(ctx, id)
-	if start == nil || start.Sandbox != sandboxes.Current(ctx).ID {
-		return
-	}
 	took := min(exit.GetAt().AsTime().Sub(command.GetStartedAt().AsTime()), time.Since(start.Time))
 	e := endOf(start, audit.OK, audit.Details{
 		"exit_code": int(exit.GetCode()), "duration": audit.Seconds(took),
 		"stdout_bytes": command.GetStdout().GetEnd(), "stderr_bytes": command.GetStderr().GetEnd(),
 	})
-	if e.Once = id + ":end"; exit.GetCode() != 0 {
+	if exit.GetCode() != 0 {
 		e.Outcome, e.Details["timed_out"], e.Details["out_of_memory"] = audit.Failed, exit.GetTimedOut(), exit.GetOutOfMemory()
 	}
 	if s.Log.KeepsContent(ctx, e.Team) {
 		result, _ := fetch(ctx, guest, &guestpb.ResultRequest{Id: id, MaxOutput: audit.MaxContent}, 0) // the end is recorded without it
 		e.Content = audit.Content{}.Add("stdout", result.GetStdout()).Add("stderr", result.GetStderr())
 	}
-	s.Log.CatchUp(ctx, e.Team, e.Sandbox) // so that what the command did comes before its end
-	s.Log.Note(ctx, e)
+	return e
 }
 
 // watch records the end of a command that no call may be waiting for. It returns if the sandbox ends first.

@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -69,7 +70,7 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 	}
 	if err != nil {
 		cancel()
-		s.noteRefusal(ctx, box, visitor, err)
+		s.noteRefusal(ctx, a, box, visitor, err)
 		return nil, nil, err
 	}
 	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Sandboxes.Hold(ctx, box)}
@@ -107,9 +108,16 @@ func (s *Service) limiter(sandbox string) *rate.Limiter {
 	return s.limiters[sandbox]
 }
 
-// noteRefusal records one a second for each sandbox, since anyone at all can cause them.
-func (s *Service) noteRefusal(ctx context.Context, box *sandbox.Sandbox, visitor Visitor, why error) {
-	if fault.Is(why, fault.Unauthenticated) {
+// noteRefusal records a visit that was not let in. box is nil if the sandbox could not be looked up.
+func (s *Service) noteRefusal(ctx context.Context, a Address, box *sandbox.Sandbox, visitor Visitor, why error) {
+	switch {
+	case fault.Is(why, fault.Unavailable) && ident.Valid(a.Sandbox):
+		details := audit.Details{"port": int(a.Port), "reason": "the database was unavailable"}
+		e := audit.New(ctx, "", audit.PortRequest, visitor.Target, details)
+		e.Outcome = audit.Failed
+		s.Log.NoteUnchecked(audit.Credential{Sandbox: a.Sandbox}, e)
+	case fault.Is(why, fault.Unauthenticated):
+		// One a second for each sandbox, since anyone at all can cause them.
 		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"reason": "no valid token"}).In(box.ID)
 		e.Outcome, e.Once = audit.Denied, fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
 		s.Log.Note(ctx, e)

@@ -96,6 +96,17 @@ func (c Call[In, Out]) All(ctx context.Context, in In) error {
 	return errors.Join(append(errs, err)...)
 }
 
+// AnyOther calls the other replicas' in turn until one succeeds. It needs no database.
+func (c Call[In, Out]) AnyOther(ctx context.Context, in In) error {
+	err := ErrGone
+	for _, p := range c.group.others() {
+		if _, err = c.Ask(ctx, p.id, in); err == nil {
+			break
+		}
+	}
+	return err
+}
+
 const routeHello = "/v1/hello"
 
 func (g *Group) routes() {

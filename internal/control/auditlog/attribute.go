@@ -1,0 +1,107 @@
+package auditlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/audit/backlog"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// attribute turns entries of the backlog into events that each have a team.
+func (s *Service) attribute(ctx context.Context, entries []backlog.Entry) ([]*audit.Event, error) {
+	var events []*audit.Event
+	for _, entry := range entries {
+		e := eventOf(entry)
+		if entry.Credential != (audit.Credential{}) {
+			err := s.identify(ctx, entry.Credential, e)
+			if errors.Is(err, store.ErrNotFound) {
+				continue // a call with no valid key is in no team's log
+			}
+			if err != nil {
+				return nil, fmt.Errorf("find who made a call: %w", err)
+			}
+		}
+		if e.Team == "" {
+			copies, err := s.forEveryTeam(ctx, e)
+			if err != nil {
+				return nil, err
+			}
+			events = append(events, copies...)
+			continue
+		}
+		if entry.HadContent && len(e.Content) == 0 && s.KeepsContent(ctx, e.Team) {
+			markContentLost(e)
+		}
+		events = append(events, e)
+	}
+	return events, nil
+}
+
+func markContentLost(e *audit.Event) {
+	if e.Details == nil {
+		e.Details = audit.Details{}
+	}
+	e.Details["content_lost"] = true
+}
+
+// identify sets the event's team and actor. It fails with store.ErrNotFound if the credential was not valid.
+func (s *Service) identify(ctx context.Context, credential audit.Credential, e *audit.Event) error {
+	if credential.Sandbox != "" {
+		box, err := s.store.AnyTeamsSandbox(ctx, credential.Sandbox)
+		if err != nil {
+			return err
+		}
+		e.Team = box.Team
+		e.Sandbox = box.ID
+		return nil
+	}
+	key, err := s.keyOf(ctx, credential)
+	if err != nil {
+		return err
+	}
+	endedBefore := func(end time.Time) bool { return !end.IsZero() && end.Before(e.Time) }
+	// A gap event has the time of the last call that it counts, and the key may have been valid for earlier calls.
+	if e.Type != audit.Gap && (endedBefore(key.RevokedAt) || endedBefore(key.ExpiresAt)) {
+		return store.ErrNotFound
+	}
+	e.Team = key.Team
+	e.Actor = key.ID
+	return nil
+}
+
+func (s *Service) keyOf(ctx context.Context, credential audit.Credential) (*keys.Key, error) {
+	switch {
+	case credential.KeyHash != "":
+		return s.store.KeyByHash(ctx, credential.KeyHash)
+	case credential.SessionHash != "":
+		session, err := s.store.Session(ctx, credential.SessionHash)
+		if err != nil {
+			return nil, err
+		}
+		return s.store.Key(ctx, session.Key)
+	default:
+		return s.store.Key(ctx, credential.KeyID)
+	}
+}
+
+// forEveryTeam copies a gap event that could concern any team.
+func (s *Service) forEveryTeam(ctx context.Context, gap *audit.Event) ([]*audit.Event, error) {
+	teams, err := s.store.Teams(ctx, store.Page{Limit: math.MaxInt32})
+	if err != nil {
+		return nil, fmt.Errorf("list the teams: %w", err)
+	}
+	copies := make([]*audit.Event, len(teams))
+	for i, team := range teams {
+		e := *gap
+		e.Team = team.ID
+		e.Once += ":" + team.ID
+		copies[i] = &e
+	}
+	return copies, nil
+}

@@ -1,0 +1,284 @@
+package auditlog_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/audit/journal"
+	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/replicas"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/mtls"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+const team = "team"
+
+// faultyStore lets a test take over the writes of events.
+type faultyStore struct {
+	*store.Store
+
+	fault atomic.Pointer[writeFault]
+}
+
+type writeFault func(events []*audit.Event, commit func() error) error
+
+func (s *faultyStore) inject(f writeFault) { s.fault.Store(&f) }
+
+func (s *faultyStore) heal() { s.fault.Store(nil) }
+
+func (s *faultyStore) AppendEvents(ctx context.Context, events ...*audit.Event) error {
+	commit := func() error { return s.Store.AppendEvents(ctx, events...) }
+	if f := s.fault.Load(); f != nil {
+		return (*f)(events, commit)
+	}
+	return commit()
+}
+
+var errAway = fault.New(fault.Unavailable, "the database is away")
+
+func refuseAll([]*audit.Event, func() error) error { return errAway }
+
+type server struct {
+	*auditlog.Service
+
+	db   *faultyStore
+	stop func()
+}
+
+// startServer opens the log as a server does. Servers with the same home have the same backlog file.
+func startServer(t *testing.T, db *store.Store, group *replicas.Group, masterKey, home string) *server {
+	t.Helper()
+	ring, err := keyring.Load(t.Context(), db, masterKey)
+	require.NoError(t, err)
+	s := &server{db: &faultyStore{Store: db}}
+	s.Service, err = auditlog.Open(t.Context(), s.db, ring, group)
+	require.NoError(t, err)
+	require.NoError(t, s.OpenBacklog(filepath.Join(home, "backlog")))
+	ctx, cancel := context.WithCancel(t.Context())
+	var delivering sync.WaitGroup
+	delivering.Go(func() { s.Deliver(ctx) })
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		delivering.Wait()
+		require.NoError(t, s.Close(context.Background()))
+	})
+	t.Cleanup(s.stop)
+	return s
+}
+
+func startAlone(t *testing.T, db *store.Store, home string) *server {
+	t.Helper()
+	return startServer(t, db, &replicas.Group{}, filepath.Join(home, "master.key"), home)
+}
+
+func openSQLite(t *testing.T) *store.Store {
+	t.Helper()
+	db, err := store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db"))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: team, Name: team}))
+	require.NoError(t, db.UpdateTeam(t.Context(), team, func(s *keys.Settings) { s.AuditContent = true }))
+	return db
+}
+
+func openPostgres(t *testing.T, url string) *store.Store {
+	t.Helper()
+	db, err := store.OpenPostgres(t.Context(), url)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	return db
+}
+
+func call(team, target string) *audit.Event {
+	return audit.New(context.Background(), team, audit.APIRequest, target, nil)
+}
+
+// await returns the team's log once it has at least so many events.
+func (s *server) await(t *testing.T, count int) []audit.Event {
+	t.Helper()
+	var lines []auditlog.Line
+	require.NoError(t, harness.Await(fmt.Sprint(count, " events"), func() bool {
+		var err error
+		lines, err = s.List(t.Context(), &keys.Key{Team: team, Scopes: keys.AllScopes}, auditlog.Query{}, 1000)
+		return err == nil && len(lines) >= count
+	}))
+	events := make([]audit.Event, len(lines))
+	for i, line := range lines {
+		require.NoError(t, json.Unmarshal(line.JSON, &events[i]))
+	}
+	return events
+}
+
+func targets(events []audit.Event) []string {
+	var all []string
+	for _, e := range events {
+		all = append(all, e.Target)
+	}
+	return all
+}
+
+type journalRunner struct{ *journal.Journal }
+
+func (r journalRunner) Events(ctx context.Context, req *runnerpb.EventsRequest) (*runnerpb.EventsResponse, error) {
+	batch, err := r.Next(ctx, req.GetPosition(), req.GetWait())
+	return &runnerpb.EventsResponse{Lines: batch.Lines, Next: batch.End}, err
+}
+
+// A runner drops the events that the server has taken, so those must outlast a crash of the database.
+func TestEventsOutlastACrashOfPostgreSQL(t *testing.T) {
+	t.Parallel()
+	// With this delay, a commit that does not wait for the disk stays in PostgreSQL's memory until the crash.
+	postgres, err := harness.NewPostgres(harness.PostgresOptions{Settings: []string{"fsync=off", "wal_writer_delay=10s"}})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, postgres.Close()) })
+	s := startAlone(t, openPostgres(t, postgres.Database(t)), t.TempDir())
+	written, err := journal.Create(t.TempDir(), 1<<20)
+	require.NoError(t, err)
+	go s.Collector(journalRunner{written}, sandbox.Sandbox{ID: "box", Team: team, Runner: "runner"})(t.Context())
+
+	require.NoError(t, written.Append(&audit.Event{Type: audit.NetRequest, Target: "before"}))
+	s.await(t, 1)
+	s.Note(t.Context(), call(team, "a call"))
+	postgres.Stop()
+	require.NoError(t, written.Append(&audit.Event{Type: audit.NetRequest, Target: "meanwhile"}))
+	require.NoError(t, postgres.Start())
+	require.NoError(t, harness.Await("the database", func() bool {
+		return s.Record(t.Context(), &audit.Event{Team: "another", Once: "probe"}) == nil
+	}))
+	require.NoError(t, harness.Await("the last event", func() bool {
+		events := s.await(t, 1)
+		return events[len(events)-1].Target == "meanwhile"
+	}))
+	require.Equal(t, []string{"before", "a call", "meanwhile"}, targets(s.await(t, 1)))
+}
+
+func TestAWriteThatFailsAfterItsCommitIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	s := startAlone(t, openSQLite(t), t.TempDir())
+	s.db.inject(func(_ []*audit.Event, commit func() error) error {
+		return fmt.Errorf("%w (%w)", errAway, commit())
+	})
+	s.Note(t.Context(), call(team, "first"))
+	s.db.heal()
+	s.Note(t.Context(), call(team, "second"))
+	require.Equal(t, []string{"first", "second"}, targets(s.await(t, 2)))
+}
+
+func TestAnEventSurvivesAKillWhileItsWriteHangs(t *testing.T) {
+	t.Parallel()
+	db, home := openSQLite(t), t.TempDir()
+	killed := startAlone(t, db, home)
+	var writes atomic.Int32
+	killed.db.inject(func([]*audit.Event, func() error) error {
+		writes.Add(1)
+		<-t.Context().Done()
+		return errAway
+	})
+	go killed.Note(t.Context(), call(team, "hung"))
+	// The second write is the backlog's own.
+	require.NoError(t, harness.Await("the backlog to have the event", func() bool { return writes.Load() == 2 }))
+	require.Equal(t, []string{"hung"}, targets(startAlone(t, db, home).await(t, 1)))
+}
+
+func TestContentWaitsInMemoryAndItsLossIsRecorded(t *testing.T) {
+	t.Parallel()
+	db, home := openSQLite(t), t.TempDir()
+	note := func(s *server) {
+		s.db.inject(refuseAll)
+		e := call(team, "a call")
+		e.Content = audit.Content{"query": "a=b"}
+		s.Note(t.Context(), e)
+	}
+	s := startAlone(t, db, home)
+	note(s)
+	s.db.heal()
+	kept := s.await(t, 1)[0]
+	require.Equal(t, audit.Content{"query": "a=b"}, kept.Content)
+	require.NotContains(t, kept.Details, "content_lost")
+
+	note(s)
+	s.stop()
+	require.Equal(t, audit.Details{"content_lost": true}, startAlone(t, db, home).await(t, 2)[1].Details)
+}
+
+func TestADamagedLogDoesNotHoldUpOtherTeams(t *testing.T) {
+	t.Parallel()
+	s := startAlone(t, openSQLite(t), t.TempDir())
+	s.db.inject(refuseAll)
+	s.Note(t.Context(), call("damaged", "lost"), call(team, "kept"))
+	s.db.inject(func(events []*audit.Event, commit func() error) error {
+		if events[0].Team == "damaged" {
+			return store.ErrDamaged
+		}
+		return commit()
+	})
+	require.Equal(t, []string{"kept"}, targets(s.await(t, 1)))
+}
+
+func TestUncheckedCallsAreRecordedIfTheirKeysWereValid(t *testing.T) {
+	t.Parallel()
+	db := openSQLite(t)
+	for _, id := range []string{"valid", "revoked"} {
+		require.NoError(t, db.InsertKey(t.Context(), &keys.Key{ID: id, Team: team, Name: id, Hash: id + " hash"}))
+	}
+	require.NoError(t, db.RevokeKey(t.Context(), "revoked", time.Now().Add(-time.Hour)))
+	session := &store.Session{Hash: "session", Key: "valid", ExpiresAt: time.Now().Add(time.Hour)}
+	require.NoError(t, db.InsertSession(t.Context(), session))
+	s := startAlone(t, db, t.TempDir())
+
+	s.NoteUnchecked(audit.Credential{KeyHash: "made up"}, call("", "by a stranger"))
+	s.NoteUnchecked(audit.Credential{KeyHash: "revoked hash"}, call("", "by a revoked key"))
+	s.NoteUnchecked(audit.Credential{KeyHash: "valid hash"}, call("", "by a key"))
+	s.NoteUnchecked(audit.Credential{KeyID: "valid"}, call("", "by a token"))
+	s.NoteUnchecked(audit.Credential{SessionHash: "session"}, call("", "by a session"))
+	events := s.await(t, 3)
+	require.Equal(t, []string{"by a key", "by a token", "by a session"}, targets(events))
+	for _, e := range events {
+		require.Equal(t, "valid", e.Actor)
+	}
+}
+
+func TestAStoppingReplicaHandsOverItsBacklog(t *testing.T) {
+	t.Parallel()
+	url := harness.Postgres(t).Database(t)
+	masterKey := filepath.Join(t.TempDir(), "master.key")
+	authority, err := mtls.NewAuthority(make([]byte, 32))
+	require.NoError(t, err)
+	join := func() *server {
+		db := openPostgres(t, url)
+		identity, err := authority.Identity(mtls.Control)
+		require.NoError(t, err)
+		listener, err := mtls.Listen(t.Context(), "127.0.0.1:0")
+		require.NoError(t, err)
+		group, err := replicas.Join(t.Context(), replicas.Config{
+			Store: db, Address: listener.Addr().String(), Listener: listener, Identity: identity,
+			Patience: time.Hour, Deposed: func() {},
+		})
+		require.NoError(t, err)
+		t.Cleanup(group.Leave)
+		s := startServer(t, db, group, masterKey, t.TempDir())
+		s.db.inject(refuseAll)
+		return s
+	}
+	staying := join()
+	leaving := join()
+	leaving.Note(t.Context(), call(team, "a call"))
+	leaving.stop()
+	staying.db.heal()
+	require.Equal(t, []string{"a call"}, targets(staying.await(t, 1)))
+}
