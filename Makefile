@@ -91,7 +91,7 @@ clean:
 	rm -rf .build bin dist internal/web/built/app $(PAYLOAD)/*.zst $(PAYLOAD)/*.sha256
 
 packages:
-	@scripts/packages.sh gcc mmdebstrap debian-archive-keyring
+	@scripts/packages.sh gcc patch mmdebstrap debian-archive-keyring
 
 # These build a template into the cache, so that no test has to wait for it.
 base code: bin/paddock
@@ -115,7 +115,7 @@ $(PAYLOAD)/guest.sha256: .build/paddock-guest internal/bundle/pack/main.go
 $(PAYLOAD)/runner.sha256: .build/runner/paddock-runner internal/bundle/pack/main.go
 	go run ./internal/bundle/pack runner $(<D) $(PAYLOAD)
 
-$(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum $(wildcard tools/gvisor/*/*.go) scripts/gvisor.sh | packages
+$(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum $(wildcard tools/gvisor/*/*.go) $(shell find tools/gvisor/_patches -type f) scripts/gvisor.sh | packages
 	scripts/gvisor.sh .build/gvisor '$(STRIP)'
 	go run ./internal/bundle/pack gvisor .build/gvisor $(PAYLOAD)
 

@@ -11,11 +11,16 @@ freestanding=(-O2 -static -nostdlib -ffreestanding -fno-stack-protector)
 gcc "${freestanding[@]}" -o "$out/gvisor-bin/gvisor-sentry-prewarmer" "$module/runsc/prewarmer/prewarmer.c"
 gcc "${freestanding[@]}" -o "$out/gvisor-bin/gvisor-proc-umounter" "$module/runsc/procumounter/procumounter.c"
 
-# From a copy, since Go's cache of modules cannot take the one file that gVisor's own build generates.
+# From a copy, since Go's cache of modules cannot take our patches, or the one file that gVisor's own build generates.
 cp -r tools/gvisor "$out.src"
 cd "$out.src"
 export GOWORK=off
 go mod vendor
+# docs/gvisor-patches.md describes these changes.
+cp -r _patches/pkg vendor/gvisor.dev/gvisor/
+for change in _patches/*.patch; do
+  patch --quiet --strip=1 --directory=vendor/gvisor.dev/gvisor <"$change"
+done
 go run ./filters >filters.txt
 mv filters.txt vendor/gvisor.dev/gvisor/runsc/boot/filter/filter_precompiled.go
 go build -ldflags="$2" -o "$out/runsc" ./runsc
