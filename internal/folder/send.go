@@ -50,6 +50,9 @@ func (s *sender) head(h head, name string) error {
 
 func (s *sender) dir(name string) error {
 	entries, err := os.ReadDir(filepath.Join(s.root, name))
+	if name != "." && errors.Is(err, fs.ErrNotExist) {
+		return nil // it was removed after its parent was listed
+	}
 	err = cmp.Or(err, s.head(head{Kind: kindDir}, name))
 	for _, entry := range entries {
 		if err == nil && entry.Type().IsRegular() {

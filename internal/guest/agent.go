@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
@@ -20,6 +21,7 @@ import (
 	"github.com/paddock-run/paddock/internal/guest/commands"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
+	"github.com/paddock-run/paddock/internal/guest/upper"
 	"github.com/paddock-run/paddock/internal/guest/users"
 	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guest/volumes"
@@ -32,6 +34,9 @@ type agent struct {
 	table    *process.Table
 	commands *commands.Service
 	cells    *cells.Service
+	layer    *upper.Layer
+	writes   writeGate
+	jobs     process.Jobs
 	settings atomic.Pointer[guestpb.Settings]
 	// trusting has the variables that point programs at the gateway's certificate.
 	trusting map[string]string
@@ -86,7 +91,7 @@ func (a *agent) Configure(_ context.Context, next *guestpb.Settings) (*emptypb.E
 		a.commands.Announce(next.GetNotice())
 	}
 	if next.GetResumed() {
-		return &emptypb.Empty{}, a.table.Thaw()
+		return &emptypb.Empty{}, a.thaw()
 	}
 	if next.GetHostname() != old.GetHostname() {
 		a.commands.Forget(0) // what ran before a claim is none of the user's
@@ -114,24 +119,51 @@ func (a *agent) mount(old []*guestpb.Mount, next *guestpb.Settings) error {
 	return volumes.Bind(next.GetMounts())
 }
 
+// Freeze stops the file calls first, so that the user's processes do not stand still while a long call ends.
 func (a *agent) Freeze(ctx context.Context, _ *emptypb.Empty) (*emptypb.Empty, error) {
-	err := a.table.Freeze(ctx)
-	if err == nil && len(a.settings.Load().GetMounts()) > 0 {
+	if err := a.writes.close(ctx); err != nil {
+		return nil, fmt.Errorf("wait for file calls to end: %w", err)
+	}
+	if err := a.table.Freeze(ctx); err != nil {
+		return nil, fmt.Errorf("freeze the processes: %w", err)
+	}
+	if len(a.settings.Load().GetMounts()) > 0 {
 		_ = volumes.Flush() // a write that failed is its writer's to hear of
 	}
-	return &emptypb.Empty{}, err
+	return &emptypb.Empty{}, nil
+}
+
+func (a *agent) volumeIsMapped() bool {
+	return len(a.settings.Load().GetMounts()) > 0 && len(volumes.Mapped()) > 0
+}
+
+func (a *agent) thaw() error {
+	a.writes.open()
+	return a.table.Thaw()
 }
 
 func (a *agent) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, a.table.Thaw()
+	return &emptypb.Empty{}, a.thaw()
 }
 
 func (a *agent) Activity(context.Context, *emptypb.Empty) (*guestpb.ActivityResponse, error) {
 	pids, err := process.PIDs()
-	res, residents := &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live() + a.cells.Live())}, a.commands.Residents()
+	residents := a.commands.Residents()
+	res := &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live() + a.cells.Live())}
+	if res.GetLiveCommands() == 0 {
+		res.LiveCommands = int32(a.jobs.Count(pids, a.cells.Kernels(), residents))
+	}
 	// A harness's timers and garbage collector would keep the sandbox awake. What it has started still does.
 	res.CpuTime = durationpb.New(process.CPUTime(slices.DeleteFunc(pids, func(pid int) bool { return slices.Contains(residents, pid) })))
 	return res, err
+}
+
+func (a *agent) SinceLastWrite(ctx context.Context, _ *emptypb.Empty) (*durationpb.Duration, error) {
+	last, err := a.layer.LastWrite(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("find the last write: %w", err)
+	}
+	return durationpb.New(time.Since(last)), nil
 }
 
 func (a *agent) Explain(_ context.Context, req *guestpb.ExplainRequest) (*emptypb.Empty, error) {

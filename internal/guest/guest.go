@@ -85,7 +85,8 @@ func run() (err error) {
 	mux.Handle(guestpb.NewCodeServiceHandler(agent.cells, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewFileServiceHandler(fileService, rpc.HandlerOptions()))
 	fileService.Mount(mux)
-	upper.New(layer).Mount(mux)
+	agent.layer = upper.New(layer, vm.IsInit(), agent.volumeIsMapped)
+	agent.layer.Mount(mux)
 	mux.HandleFunc(guestapi.PortPath, servePort)
 
 	listener, err := listen(link.AgentPort)
@@ -97,7 +98,7 @@ func run() (err error) {
 			return err
 		}
 	}
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: agent.writes.guard(mux), ReadHeaderTimeout: time.Minute}
 	return server.Serve(listener)
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -28,6 +29,8 @@ type Client struct {
 	http *http.Client
 	dial func(context.Context) (net.Conn, error)
 	seed func() []byte
+	// capability is what the agent said at the last Greet.
+	capability atomic.Uint32
 }
 
 // New returns a client whose connections come from dial.

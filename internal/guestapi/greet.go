@@ -17,11 +17,17 @@ func (c *Client) Greet(ctx context.Context) (ownKernel bool, err error) {
 	for try := 1; ; try++ {
 		sent := time.Now()
 		res, err := c.Agent.Hello(ctx, &guestpb.HelloRequest{Now: timestamppb.New(sent), Seed: c.seed()})
+		if err == nil {
+			c.capability.Store(res.GetCapability())
+		}
 		if !res.GetOwnKernel() || try == tries || time.Since(sent) < prompt {
 			return res.GetOwnKernel(), err
 		}
 	}
 }
+
+// Capability is that of the guest's agent, which may be an earlier release's. It is 0 until Greet has succeeded.
+func (c *Client) Capability() uint32 { return c.capability.Load() }
 
 // Connect opens a connection for the next call to use. That call meets any failure for itself.
 func (c *Client) Connect(ctx context.Context) {

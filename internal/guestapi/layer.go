@@ -14,12 +14,26 @@ import (
 // patience is how long a guest may keep the host waiting for more of its layer.
 const patience = 5 * time.Minute
 
+// Pass says what part a reading of the layer has in a snapshot.
+type Pass string
+
+// The passes.
+const (
+	// OnlyPass reads a guest that is frozen throughout.
+	OnlyPass Pass = ""
+	// FirstPass reads a guest that is running, so its stream need not be of one instant.
+	FirstPass Pass = "first"
+	// LastPass follows a first pass with the same ID, once the guest is frozen. See layer.Splice.
+	LastPass Pass = "last"
+)
+
 // ReadLayer returns up to limit bytes of the writable layer, as it differs from
 // what the scan base found. id names this scan, so that it can be a base in turn.
-func (c *Client) ReadLayer(ctx context.Context, id, base string, limit int64) (io.ReadCloser, error) {
+func (c *Client) ReadLayer(ctx context.Context, id, base string, pass Pass, limit int64) (*LayerReader, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	r := &layerReader{cancel: cancel, stalled: time.AfterFunc(patience, cancel), room: limit}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, origin+LayerPath+"?"+url.Values{"id": {id}, "base": {base}}.Encode(), nil)
+	r := &LayerReader{cancel: cancel, stalled: time.AfterFunc(patience, cancel), room: limit}
+	query := url.Values{"id": {id}, "base": {base}, "pass": {string(pass)}}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, origin+LayerPath+"?"+query.Encode(), nil)
 	var res *http.Response
 	if err == nil {
 		res, err = c.send(req) //nolint:bodyclose // the caller closes it
@@ -28,20 +42,21 @@ func (c *Client) ReadLayer(ctx context.Context, id, base string, limit int64) (i
 		cancel()
 		return nil, err
 	}
-	r.body = res.Body
+	r.response = res
 	return r, nil
 }
 
-type layerReader struct {
-	body    io.ReadCloser
-	cancel  context.CancelFunc
-	stalled *time.Timer
-	room    int64
+// LayerReader is the stream of one pass.
+type LayerReader struct {
+	response *http.Response
+	cancel   context.CancelFunc
+	stalled  *time.Timer
+	room     int64
 }
 
-func (r *layerReader) Read(p []byte) (int, error) {
+func (r *LayerReader) Read(p []byte) (int, error) {
 	r.stalled.Reset(patience)
-	n, err := r.body.Read(p)
+	n, err := r.response.Body.Read(p)
 	switch r.room -= int64(n); {
 	case !r.stalled.Stop():
 		return 0, fault.New(fault.Timeout, "the sandbox sent nothing of its files for %v", patience).Next("see whether it is overloaded with `paddock show`")
@@ -53,9 +68,13 @@ func (r *layerReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (r *layerReader) Close() error {
+// Unchanged reports whether the stream, which has been read to its end, had the UnchangedTrailer.
+func (r *LayerReader) Unchanged() bool { return r.response.Trailer.Get(UnchangedTrailer) != "" }
+
+// Close ends the pass.
+func (r *LayerReader) Close() error {
 	defer r.cancel()
-	return r.body.Close()
+	return r.response.Body.Close()
 }
 
 // WriteLayer gives a guest that has just started the files of a snapshot.

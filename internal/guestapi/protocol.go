@@ -21,7 +21,11 @@ import (
 //	4: cells and volumes
 //	5: detailed entries, privileged file calls, attributes, draining watches, and commands' tags
 //	6: resident commands
-const Capability = 6
+//	7: reading the layer in two passes, freezing file calls, finding detached jobs, and mounts for a build's steps
+const Capability = 7
+
+// TwoPassCapability is the first that has FirstPass, LastPass and SinceLastWrite.
+const TwoPassCapability = 7
 
 // What every driver gives the agent at boot.
 const (
@@ -77,8 +81,10 @@ const (
 	ArchivePath = "/archive"
 	// PortPath, with ?port=, upgrades to a connection to that port within the guest.
 	PortPath = "/port"
-	// LayerPath is the writable layer, as a stream of package layer. GET takes ?id= and ?base=.
+	// LayerPath is the writable layer, as a stream of package layer. GET takes ?id=, ?base= and ?pass=.
 	LayerPath = "/layer"
+	// UnchangedTrailer follows a first pass that found every file as the base has it, so that no last pass is needed.
+	UnchangedTrailer = "Paddock-Unchanged"
 	// SizeHeader is the size of the whole file, where that is known.
 	SizeHeader     = "Paddock-Size"
 	transferHeader = "Paddock-Transfer"

@@ -30,6 +30,9 @@ const (
 	// Retract takes the last entry back, and Unsettled says that it changed while it was read.
 	Retract   Kind = 'R'
 	Unsettled Kind = 'U'
+	// Repeat stands for frames that a first pass has sent. It has their offset and length, as two varints.
+	// Only a last pass has such frames, and Splice replaces them.
+	Repeat Kind = 'P'
 	// End tells a whole stream from a cut one, and Failure has the text of why there is none.
 	End     Kind = 'Z'
 	Failure Kind = 'X'
@@ -48,6 +51,7 @@ var zeros [PageSize]byte
 type Writer struct {
 	out     *bufio.Writer
 	message []byte
+	offset  int64
 }
 
 // NewWriter returns a writer, which Close flushes.
@@ -56,12 +60,14 @@ func NewWriter(w io.Writer) *Writer { return &Writer{out: bufio.NewWriterSize(w,
 // Frame writes a frame of any kind but Hole.
 func (w *Writer) Frame(kind Kind, payload []byte) error {
 	_ = w.header(kind, int64(len(payload)))
-	_, err := w.out.Write(payload)
+	n, err := w.out.Write(payload)
+	w.offset += int64(n)
 	return err
 }
 
 func (w *Writer) header(kind Kind, length int64) error {
-	_, err := w.out.Write(binary.AppendUvarint(append(w.out.AvailableBuffer(), byte(kind)), uint64(length)))
+	n, err := w.out.Write(binary.AppendUvarint(append(w.out.AvailableBuffer(), byte(kind)), uint64(length)))
+	w.offset += int64(n)
 	return err
 }
 

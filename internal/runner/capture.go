@@ -3,16 +3,18 @@ package runner
 import (
 	"context"
 	"errors"
-	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
 )
 
 // What a capture's folder holds.
@@ -31,52 +33,128 @@ func (r *Runner) captureDir(id string) string {
 }
 
 // Capture is the runner's from freeze to thaw, so that no death of control leaves a guest frozen.
-func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (res *runnerpb.CaptureResponse, err error) {
+func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (*runnerpb.CaptureResponse, error) {
 	m, err := r.ownedBy(req.GetOwner())
 	if err != nil {
 		return nil, err
 	}
-	limited, cancel := context.WithTimeout(ctx, freezeTimeout)
-	defer cancel()
+	c := &capture{runner: r, machine: m, req: req, res: &runnerpb.CaptureResponse{}}
+	c.dir = r.captureDir(req.GetId())
+	c.began = time.Now()
 	select {
 	case r.capturing <- struct{}{}:
-	case <-limited.Done():
+	case <-time.After(freezeTimeout):
 		return nil, errStuck()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	defer func() {
-		if err == nil && req.GetHold() || req.GetLive() {
-			<-r.capturing
-		} else {
-			go r.thaw(m)
-		}
-	}()
-	if !req.GetLive() {
-		r.freezes.Add(1)
-		if _, err := m.agent.Agent.Freeze(limited, &emptypb.Empty{}); limited.Err() != nil {
-			return nil, errStuck()
-		} else if err != nil {
-			return nil, err
-		}
+	err = c.run(ctx)
+	frozen := !c.frozenAt.IsZero()
+	if frozen && (err != nil || !req.GetHold()) {
+		go r.thaw(m)
+	} else {
+		<-r.capturing
 	}
-	if err := r.branchVolumes(req); err != nil {
+	if err != nil {
+		_ = r.unpinVolumes() // a pin that is left expires
 		return nil, blameDisk(err)
 	}
-	dir := r.captureDir(req.GetId())
-	_, _ = os.Remove(filepath.Join(dir, LayerFile)), os.RemoveAll(filepath.Join(dir, CheckpointDir)) // of a try whose server died
-	if err := m.spoolLayer(ctx, req, filepath.Join(dir, LayerFile)); err != nil || !req.GetMemory() {
-		return &runnerpb.CaptureResponse{}, blameDisk(err)
+	if frozen {
+		c.res.Running = durationpb.New(c.frozenAt.Sub(c.began))
+		c.res.Frozen = durationpb.New(time.Since(c.frozenAt))
 	}
-	dir = filepath.Join(dir, CheckpointDir)
+	return c.res, nil
+}
+
+// capture is one call of Capture.
+type capture struct {
+	runner  *Runner
+	machine *machine
+	req     *runnerpb.CaptureRequest
+	res     *runnerpb.CaptureResponse
+	dir     string
+	// frozenAt is when the guest was told to freeze, if it has been.
+	began, frozenAt time.Time
+}
+
+func (c *capture) run(ctx context.Context) error {
+	for _, name := range []string{LayerFile, lastPassFile, CheckpointDir} { // of a try whose server died
+		if err := os.RemoveAll(filepath.Join(c.dir, name)); err != nil {
+			return err
+		}
+	}
+	pass := guestapi.OnlyPass
+	if c.req.GetBrief() && c.machine.agent.Capability() >= guestapi.TwoPassCapability {
+		if complete, err := c.firstPass(ctx); complete || err != nil {
+			return err
+		}
+		pass = guestapi.LastPass
+	}
+	if err := c.freeze(ctx); err != nil {
+		return err
+	}
+	if err := c.runner.branchVolumes(c.req); err != nil {
+		return err
+	}
+	if _, err := c.machine.spoolLayer(ctx, c.req, c.dir, pass); err != nil {
+		return err
+	}
+	if c.req.GetMemory() {
+		if err := c.checkpoint(ctx); err != nil {
+			return err
+		}
+	}
+	return c.pinVolumes()
+}
+
+// firstPass reads the files while the guest runs. If neither they nor the volumes have changed, the capture is
+// complete: it is of the instant at which the pass began.
+func (c *capture) firstPass(ctx context.Context) (complete bool, err error) {
+	before := c.runner.volumeSerials()
+	unchanged, err := c.machine.spoolLayer(ctx, c.req, c.dir, guestapi.FirstPass)
+	if err != nil || !unchanged {
+		return false, err
+	}
+	if err := c.pinVolumes(); err != nil {
+		return false, err
+	}
+	return maps.Equal(before, c.runner.volumeSerials()), nil
+}
+
+// freeze waits for the guest's answer even if control has gone. Otherwise the thaw could overtake the freeze.
+func (c *capture) freeze(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), freezeTimeout)
+	defer cancel()
+	c.runner.freezes.Add(1)
+	c.frozenAt = time.Now()
+	_, err := c.machine.agent.Agent.Freeze(limited, &emptypb.Empty{})
+	if limited.Err() != nil {
+		return errStuck()
+	}
+	return err
+}
+
+func (c *capture) checkpoint(ctx context.Context) error {
+	dir := filepath.Join(c.dir, CheckpointDir)
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		return nil, blameDisk(err)
+		return err
 	}
 	// The guest's kernel would go on writing, so a call that has ended waits for it too.
 	whole, giveUp := context.WithTimeout(context.WithoutCancel(ctx), time.Hour)
 	defer giveUp()
-	if err := errors.Join(m.guest.Checkpoint(whole, dir), ctx.Err()); err != nil {
-		return nil, blameDisk(err)
+	if err := errors.Join(c.machine.guest.Checkpoint(whole, dir), ctx.Err()); err != nil {
+		return err
 	}
-	return &runnerpb.CaptureResponse{Runtime: r.config.Driver.Runtime(), Names: r.egress.Names().All()}, nil
+	c.res.Runtime = c.runner.config.Driver.Runtime()
+	c.res.Names = c.runner.egress.Names().All()
+	return nil
+}
+
+func (c *capture) pinVolumes() (err error) {
+	if c.req.GetPinVolumes() {
+		c.res.VolumeSerials, err = c.runner.pinVolumes()
+	}
+	return err
 }
 
 func blameDisk(err error) error {
@@ -84,21 +162,6 @@ func blameDisk(err error) error {
 		return fault.New(fault.StorageFull, "the host's disk has no room for the sandbox's state").Next("free some space in the server's home")
 	}
 	return err
-}
-
-func (m *machine) spoolLayer(ctx context.Context, req *runnerpb.CaptureRequest, name string) error {
-	const roomForNames = 512 << 20
-	stream, err := m.agent.ReadLayer(ctx, req.GetId(), req.GetBase(), m.shape.Disk+m.shape.Disk/64+roomForNames)
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.CopyBuffer(struct{ io.Writer }{f}, stream, make([]byte, 256<<10))
-	return errors.Join(err, f.Close())
 }
 
 func errStuck() error {
@@ -153,22 +216,4 @@ func (r *Runner) restore(ctx context.Context, req *runnerpb.StartRequest) (*mach
 		m.resumed = true
 	}
 	return m, blameDisk(err)
-}
-
-// Activity takes the guest's word on its commands. A guest that lies only stays awake, as it could by being busy.
-func (r *Runner) Activity(ctx context.Context, req *runnerpb.ActivityRequest) (*runnerpb.ActivityResponse, error) {
-	m, err := r.ownedBy(req.GetOwner())
-	if err != nil {
-		return nil, err
-	}
-	guest, err := m.agent.Agent.Activity(ctx, &emptypb.Empty{})
-	if err != nil {
-		return nil, err
-	}
-	m.remember(ctx)
-	open, ever := r.egress.Flows()
-	return &runnerpb.ActivityResponse{
-		CpuTime: guest.GetCpuTime(), Connections: open, Flows: ever,
-		Processes: guest.GetProcesses(), LiveCommands: guest.GetLiveCommands(),
-	}, nil
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"google.golang.org/protobuf/types/known/emptypb"
+
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
@@ -87,4 +89,53 @@ func (r *Runner) branchVolumes(req *runnerpb.CaptureRequest) (err error) {
 		}
 	}
 	return err
+}
+
+// writableVolumes returns the volumes that the guest may write, by their places.
+func (r *Runner) writableVolumes() map[uint32]*volume.Copy {
+	writable := map[uint32]*volume.Copy{}
+	for i, c := range r.volumes {
+		if !r.mounts[i].GetReadOnly() {
+			writable[uint32(i)] = c
+		}
+	}
+	return writable
+}
+
+func (r *Runner) volumeSerials() map[uint32]int64 {
+	serials := map[uint32]int64{}
+	for place, c := range r.writableVolumes() {
+		serials[place] = c.Serial()
+	}
+	return serials
+}
+
+// pinVolumes keeps the writable volumes as they are now for control to store, and returns their serials.
+func (r *Runner) pinVolumes() (map[uint32]int64, error) {
+	serials := map[uint32]int64{}
+	for place, c := range r.writableVolumes() {
+		serial, err := c.PinSnapshot()
+		if err != nil {
+			return nil, err
+		}
+		serials[place] = serial
+	}
+	return serials, nil
+}
+
+func (r *Runner) unpinVolumes() error {
+	for _, c := range r.writableVolumes() {
+		if err := c.UnpinSnapshot(); err != nil {
+			return fmt.Errorf("unpin a volume: %w", err)
+		}
+	}
+	return nil
+}
+
+// UnpinVolumes lets the volumes stop keeping their pages from the last capture.
+func (r *Runner) UnpinVolumes(_ context.Context, req *runnerpb.UnpinVolumesRequest) (*emptypb.Empty, error) {
+	if _, err := r.ownedBy(req.GetOwner()); err != nil {
+		return nil, err
+	}
+	return &emptypb.Empty{}, r.unpinVolumes()
 }

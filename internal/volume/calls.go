@@ -72,6 +72,9 @@ func (c *Copy) Do(call *volumepb.Call) (*volumepb.Reply, error) {
 func (c *Copy) change(n *node, call *volumepb.Call) (*node, error) {
 	switch call.GetOp() { //nolint:exhaustive // Do has the rest
 	case volumepb.Op_OP_SET:
+		if call.Size != nil && call.GetSize() < n.GetSize() {
+			return n, c.overwrite(n, call.GetSize(), n.GetSize(), func() error { return c.set(n, call) })
+		}
 		return n, c.set(n, call)
 	case volumepb.Op_OP_WRITE:
 		return n, c.writeAt(n, call.GetOffset(), call.GetData())
@@ -150,17 +153,36 @@ func (c *Copy) writeAt(n *node, offset int64, data []byte) error {
 	if err := c.grow(n, size); err != nil || len(data) == 0 {
 		return err
 	}
-	// The content first, so that a scan which has seen this time of change has seen the content too.
-	err := c.write(n, offset, data)
-	if err == nil {
-		next := n.written()
-		next.Size = size
-		err = c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{next}})
+	write := func() error { return c.writeAndCommit(n, offset, data, size) }
+	var err error
+	if offset < room(n.GetSize()) {
+		err = c.overwrite(n, offset, offset+int64(len(data)), write)
+	} else {
+		err = write()
 	}
 	if err != nil {
 		c.closeFile(n.GetNumber()) // it may have bytes past its end now
 	}
 	return err
+}
+
+// writeAndCommit orders its steps for a writer that is killed between them. Old bytes change only after the journal has
+// a new change time, or the next version would not read the file. The size grows only after the new bytes are there.
+func (c *Copy) writeAndCommit(n *node, offset int64, data []byte, size int64) error {
+	if offset < n.GetSize() {
+		if err := c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{n.written()}}); err != nil {
+			return err
+		}
+	}
+	if err := c.write(n, offset, data); err != nil {
+		return err
+	}
+	if size == n.GetSize() {
+		return nil
+	}
+	next := n.written()
+	next.Size = size
+	return c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{next}})
 }
 
 func (c *Copy) set(n *node, call *volumepb.Call) (err error) {

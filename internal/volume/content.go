@@ -66,8 +66,8 @@ func (c *Copy) openFile(number uint32, flags int) (*file, error) {
 	return c.files[number], nil
 }
 
-// readPages fills whole pages, from one on.
-func (c *Copy) readPages(number uint32, pages []byte, offset int64) (err error) {
+// readEncrypted fills whole pages as they are on the disk.
+func (c *Copy) readEncrypted(number uint32, pages []byte, offset int64) (err error) {
 	f, n := c.files[number], 0
 	if f == nil {
 		f, err = c.openFile(number, os.O_RDONLY)
@@ -79,6 +79,19 @@ func (c *Copy) readPages(number uint32, pages []byte, offset int64) (err error) 
 		return err
 	}
 	clear(pages[n/pageSize*pageSize:])
+	return nil
+}
+
+// readPages fills whole pages, from one on.
+func (c *Copy) readPages(number uint32, pages []byte, offset int64) error {
+	if err := c.readEncrypted(number, pages, offset); err != nil {
+		return err
+	}
+	if c.earlier != nil {
+		if err := c.earlier.restore(number, pages, offset); err != nil {
+			return err
+		}
+	}
 	for ; len(pages) > 0; pages, offset = pages[pageSize:], offset+pageSize {
 		if page := pages[:pageSize]; !bytes.Equal(page, zeros[:]) {
 			c.pages.Decrypt(page, page, sector(number, offset))

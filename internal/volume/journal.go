@@ -46,7 +46,7 @@ func (j *journal) add(r *volumepb.Record) error {
 	j.buffer = binary.LittleEndian.AppendUint32(j.buffer[:0], uint32(len(nonce)+len(plain)+j.sealer.Overhead()))
 	j.buffer = j.sealer.Seal(append(j.buffer, nonce...), nonce, plain, position(j.length))
 	if _, err := j.WriteAt(j.buffer, j.length); err != nil {
-		return err
+		return errors.Join(err, j.Truncate(j.length)) // a pin takes the file's size for the journal's length
 	}
 	j.length += int64(len(j.buffer))
 	return nil
@@ -77,18 +77,18 @@ func (j *journal) next(in io.Reader) (*volumepb.Record, error) {
 	return r, proto.Unmarshal(plain, r)
 }
 
-// load fails with fs.ErrNotExist if the copy was never whole.
-func (c *Copy) load() error {
+// load reads up to limit bytes of a journal. It fails with fs.ErrNotExist if the copy was never whole.
+func (c *Copy) load(path string, limit int64) error {
 	flags := os.O_RDWR
 	if c.options.ReadOnly {
 		flags = os.O_RDONLY
 	}
-	f, err := os.OpenFile(filepath.Join(c.options.Dir, journalFile), flags, 0)
+	f, err := os.OpenFile(path, flags, 0)
 	if err != nil {
 		return err
 	}
 	c.journal = &journal{File: f, sealer: c.sealer, length: int64(len(heading))}
-	in := bufio.NewReaderSize(f, 64<<10)
+	in := bufio.NewReaderSize(io.LimitReader(f, limit), 64<<10)
 	if line, _ := in.ReadString('\n'); line != heading && strings.HasPrefix(line, "paddock volume ") {
 		return fmt.Errorf("the working copy is a %.30q, which a later release wrote", line)
 	}
@@ -107,6 +107,10 @@ func (c *Copy) load() error {
 		return nil
 	}
 	if info, err := f.Stat(); err != nil || info.Size() == c.journal.length {
+		return err
+	}
+	// A pin counts the torn record that is cut off here, and would take a new record in its place for part of the past.
+	if err := RemovePins(c.options.Dir); err != nil {
 		return err
 	}
 	return f.Truncate(c.journal.length)

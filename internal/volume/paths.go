@@ -73,7 +73,9 @@ func (c *Copy) Mkdir(name string, mode uint32) error {
 // File is what Put writes: a link if it has a target.
 type File struct {
 	// Mode, if nil, is that of the file that it replaces.
-	Mode     *uint32
+	Mode *uint32
+	// KeepMode applies Mode only to a new file. A file that is replaced keeps its own mode, as with cp.
+	KeepMode bool
 	Modified time.Time
 	Target   string
 	Content  io.Reader
@@ -95,6 +97,9 @@ func (c *Copy) Put(name string, f File) error {
 		err = c.vacant(folder, last)
 	} else if err = replaceable(old, false); old.is(syscall.S_IFREG) {
 		inode.Mode, inode.Uid, inode.Gid = old.GetMode()&^0o7000, old.GetUid(), old.GetGid()
+		if f.KeepMode {
+			f.Mode = nil
+		}
 	}
 	if f.Target != "" {
 		inode.Mode, inode.Target, f.Mode = syscall.S_IFLNK|0o777, []byte(f.Target), nil

@@ -77,21 +77,26 @@ func (c *Copy) doomStrays() error {
 	return err
 }
 
-// Tidy deletes the content of removed files, unless the copy is being peeked at. A writer calls it now and then.
+// Tidy deletes the content of removed files, unless a reader or a pin may need it, and the pins that have been left
+// behind. A writer calls it now and then.
 func (c *Copy) Tidy() error {
 	c.mu.Lock()
 	numbers := slices.Collect(maps.Keys(c.doomed))
+	saving := len(c.pins) > 0
 	c.mu.Unlock()
-	if len(numbers) == 0 {
+	if len(numbers) == 0 && !saving {
 		return nil
 	}
-	// A peek that begins after this reads a journal without them.
-	probe, err := os.Open(c.data.Name())
-	if err != nil {
+	// A reader or a pin that comes after this has a journal without those files.
+	probe, err := tryLock(c.data.Name(), unix.LOCK_EX)
+	if errors.Is(err, ErrBusy) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	peeked := unix.Flock(int(probe.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil
-	if err := probe.Close(); err != nil || peeked {
+	pinned, err := c.sweepPins()
+	_ = probe.Close()
+	if err != nil || pinned || len(numbers) == 0 {
 		return err
 	}
 	// Else a loss of power could bring back a name and not its content.

@@ -9,6 +9,8 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"errors"
+	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -61,10 +63,20 @@ type Copy struct {
 	dooming int64
 	// made counts the changes to the folders themselves, and madeDurable those that have been synced.
 	made, madeDurable int
+	// changedAt is the time of the last change that was made through this Copy.
+	changedAt time.Time
+
+	// A writer has the directory of pins, and the pins that it is saving pages for.
+	pinsLock *os.File
+	pins     map[string]*savedPages
+	// A reader of a pin has the pages that were saved for it, and the hold if it made the pin itself.
+	earlier *savedPages
+	held    io.Closer
 }
 
 func newCopy(o Options) (*Copy, error) {
 	c := &Copy{options: o, tree: tree{nodes: map[uint32]*node{}}, files: map[uint32]*file{}, doomed: map[uint32]int64{}, made: 1}
+	c.pins = map[string]*savedPages{}
 	keys, err := hkdf.Key(sha256.New, o.Key, nil, "paddock volume 1", 96)
 	if err == nil {
 		c.sealer, err = chacha20poly1305.NewX(keys[:32])
@@ -85,7 +97,10 @@ func Open(ctx context.Context, o Options) (*Copy, error) {
 		c.lock, err = Lock(ctx, o.Dir, o.ReadOnly)
 	}
 	if err == nil {
-		err = c.load()
+		err = c.load(filepath.Join(o.Dir, journalFile), math.MaxInt64)
+	}
+	if err == nil && !o.ReadOnly {
+		c.pinsLock, err = openPinsDir(o.Dir)
 	}
 	if err == nil && !o.ReadOnly {
 		err = c.doomStrays()
@@ -97,15 +112,25 @@ func Open(ctx context.Context, o Options) (*Copy, error) {
 	return c, nil
 }
 
-// Peek reads a copy as it is now, beside its writer. No file's content is deleted until it is closed.
+// Peek reads a copy's tree as it is now. If there is a writer, the content of files goes on changing: see OpenInstant.
 func Peek(o Options) (*Copy, error) {
+	c, err := newReader(o)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.load(filepath.Join(o.Dir, journalFile), math.MaxInt64); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// newReader returns a copy with no tree yet. The writer deletes no file's content until that copy is closed.
+func newReader(o Options) (*Copy, error) {
 	o.ReadOnly = true
 	c, err := newCopy(o)
 	if err == nil {
 		err = unix.Flock(int(c.data.Fd()), unix.LOCK_SH)
-	}
-	if err == nil {
-		err = c.load()
 	}
 	if err != nil {
 		c.Close()
@@ -114,28 +139,38 @@ func Peek(o Options) (*Copy, error) {
 	return c, nil
 }
 
-// HoldContent is Peek for one who copies the files as they are, the journal first.
-func HoldContent(dir string) (*os.File, error) {
+// lockContent keeps the writer from deleting any file's content until the result is closed.
+func lockContent(dir string) (*os.File, error) {
 	return Lock(context.Background(), filepath.Join(dir, dataDir), true)
 }
 
 // Lock holds a copy's folder until the file is closed. It tries at least once.
 func Lock(ctx context.Context, dir string, shared bool) (*os.File, error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
 	how := unix.LOCK_EX
 	if shared {
 		how = unix.LOCK_SH
 	}
-	for unix.Flock(int(f.Fd()), how|unix.LOCK_NB) != nil {
+	for {
+		f, err := tryLock(dir, how)
+		if !errors.Is(err, ErrBusy) {
+			return f, err
+		}
 		select {
 		case <-time.After(10 * time.Millisecond):
 		case <-ctx.Done():
-			_ = f.Close()
 			return nil, ErrBusy
 		}
+	}
+}
+
+func tryLock(dir string, how int) (*os.File, error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if unix.Flock(int(f.Fd()), how|unix.LOCK_NB) != nil {
+		_ = f.Close()
+		return nil, ErrBusy
 	}
 	return f, nil
 }
@@ -167,7 +202,23 @@ func (c *Copy) Close() {
 	if c.journal != nil {
 		_ = c.journal.Close()
 	}
+	for _, name := range pinNames {
+		c.forgetPin(name)
+	}
+	c.earlier.close()
+	if c.held != nil {
+		_ = c.held.Close() // the writer removes a pin that is left
+		c.held = nil
+	}
+	_ = c.pinsLock.Close()
 	_, _ = c.data.Close(), c.lock.Close()
+}
+
+// ChangedAt is the time of the last change that was made through this Copy, or zero.
+func (c *Copy) ChangedAt() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changedAt
 }
 
 // Serial counts the changes that the volume has had.
@@ -210,6 +261,7 @@ func (c *Copy) commit(r *volumepb.Record) error {
 		c.doom(number, c.nodes[number].GetSize())
 	}
 	c.apply(r)
+	c.changedAt = time.Now()
 	// A rewrite that fails is tried again, and the old journal serves meanwhile.
 	if c.journal.length > 2*c.journal.compact+1<<20 {
 		if err := c.compact(); err != nil {

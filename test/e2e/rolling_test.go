@@ -65,7 +65,7 @@ func TestSnapshotsRollOnlyWhenSomethingHasChanged(t *testing.T) {
 	require.Contains(t, cli(t, s, "", "storage", "show"), "every 1s for 1h")
 }
 
-func TestAFileThatIsBeingRewrittenIsWholeOrMarked(t *testing.T) {
+func TestAFileThatIsBeingRewrittenIsWhole(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	background(t, box, `exec python3 -c "
@@ -83,7 +83,8 @@ for i in itertools.count():
 		require.NoError(t, err)
 		first, _ := strconv.Atoi(string(content[:10]))
 		last, _ := strconv.Atoi(string(content[7999990:]))
-		require.True(t, snap.Unsettled > 0 || first == last || first == last+1, "it begins with %d and ends with %d", first, last)
+		require.Zero(t, snap.Unsettled)
+		require.True(t, first == last || first == last+1, "it begins with %d and ends with %d", first, last)
 	}
 }
 

@@ -89,7 +89,7 @@ func (s *Service) Newest(ctx context.Context, t Target) (box *sandbox.Sandbox, h
 func (s *Service) Files(ctx context.Context, t Target, holder string, keep time.Duration) (m *template.Manifest, head *sandbox.Snapshot, err error) {
 	box, err := s.request(ctx, t, keys.Read, func(ctx context.Context, st *step) (err error) {
 		if st.box.State == sandbox.Running {
-			if _, err := st.take(ctx, taking{reason: sandbox.Rolling, still: true}); err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
+			if _, err := st.take(ctx, taking{reason: sandbox.Rolling}); err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
 				return err
 			}
 		}
@@ -128,10 +128,10 @@ type taking struct {
 	id, name string
 	reason   sandbox.Reason
 	memory   bool
-	// still freezes the guest even for a rolling one, and hold leaves it frozen.
-	still, hold bool
-	rewoundTo   string
-	replaced    *sandbox.Snapshot
+	// hold leaves the guest frozen.
+	hold      bool
+	rewoundTo string
+	replaced  *sandbox.Snapshot
 	// also is a change to the sandbox that is committed with the snapshot.
 	also Mutation
 }
@@ -172,16 +172,17 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 		return err
 	}
 	defer capture.Close()
-	req := &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold, Live: t.reason == sandbox.Rolling && !t.memory && !t.still}
-	if m.Checkpoint, err = st.capture(ctx, snap, req); err != nil {
+	req := &runnerpb.CaptureRequest{Base: base, Memory: t.memory, Hold: t.hold, Brief: !t.memory && !t.hold}
+	taken, err := st.captureWithVolumes(ctx, snap, req)
+	if err != nil {
 		return err
 	}
-	if snap.Volumes, err = st.Volumes.Versions(ctx, st.box); err != nil {
-		return err
-	}
+	m.Checkpoint = taken.checkpoint
 	snap.Runtime = m.GetCheckpoint().GetRuntime()
 	return st.Snapshots.Save(ctx, snap, m, func(usage *store.Usage) error {
-		w := store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{snapshots.Creation(ctx, snap)}}
+		created := snapshots.Creation(ctx, snap)
+		created.Details["frozen"] = audit.Seconds(taken.frozen)
+		w := store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{created}}
 		if w.Replaced = t.replaced; t.replaced != nil {
 			w.Events = append(w.Events, snapshots.Event(ctx, t.replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"}))
 		}
@@ -196,18 +197,30 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 
 // capture has the runner copy the guest's state into a snapshot's capture. The checkpoint is nil unless memory was asked for.
 func (st *step) capture(ctx context.Context, snap *sandbox.Snapshot, req *runnerpb.CaptureRequest) (*snapshotpb.Checkpoint, error) {
+	res, err := st.requestCapture(ctx, snap, req)
+	if err != nil {
+		return nil, err
+	}
+	return checkpointOf(req, res), nil
+}
+
+// requestCapture also sets the snapshot's time, to the capture's instant or a moment before it.
+func (st *step) requestCapture(
+	ctx context.Context, snap *sandbox.Snapshot, req *runnerpb.CaptureRequest,
+) (*runnerpb.CaptureResponse, error) {
 	if req.GetMemory() && st.box.GPU != "" {
 		return nil, fault.New(fault.Conflict, "the memory of a sandbox that has a GPU cannot be saved").Next("take its files alone with --files-only")
 	}
-	if !req.GetLive() {
+	if !req.GetBrief() { // during a brief freeze, the guest itself makes calls wait
 		defer st.freeze(ctx)()
 	}
 	req.Owner, req.Id, snap.CreatedAt = ownerOf(st.box), snap.ID, store.Now()
 	res, err := st.Fleet.Capture(ctx, st.box.Runner, st.box.Shape, req)
-	if err != nil || !req.GetMemory() {
+	if err != nil {
 		return nil, err
 	}
-	return &snapshotpb.Checkpoint{Runtime: res.GetRuntime(), Names: res.GetNames()}, nil
+	snap.CreatedAt = snap.CreatedAt.Add(res.GetRunning().AsDuration().Truncate(time.Millisecond))
+	return res, nil
 }
 
 // explain puts a failure down to the sandbox's death, if that came meanwhile.

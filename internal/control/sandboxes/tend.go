@@ -32,7 +32,7 @@ type tender struct {
 	box    *sandbox.Sandbox
 
 	last sample
-	// stirred is when it was last seen to do or be asked anything, and awaited when last to have a live command too.
+	// stirred is when it was last seen to do or be asked anything, and awaited when last to have work in progress too.
 	stirred, awaited time.Time
 	// untouched is a sample since which no file can have changed, unless a call has come.
 	untouched *sample
@@ -98,11 +98,13 @@ func (t *tender) look(ctx context.Context) (err error) {
 		t.awaited = time.Now()
 		return nil
 	}
-	if err := t.sample(ctx); err != nil {
+	// Decided before the sample, which then looks more closely, and again after it.
+	due := t.idleIsOver()
+	if err := t.sample(ctx, due); err != nil {
 		return err
 	}
 	switch {
-	case box.Idle > 0 && time.Since(t.awaited) >= box.Idle:
+	case due && t.idleIsOver():
 		t.awaited = time.Now() // if it fails, it is tried again as late
 		return t.attempt(ctx, t.rest)
 	case t.interval() > 0 && time.Since(t.rolled) >= t.interval():
@@ -112,16 +114,21 @@ func (t *tender) look(ctx context.Context) (err error) {
 	return nil
 }
 
-func (t *tender) sample(ctx context.Context) (err error) {
+func (t *tender) idleIsOver() bool { return t.box.Idle > 0 && time.Since(t.awaited) >= t.box.Idle }
+
+// sample asks what the guest has done. due says that the sandbox is about to be paused if that is nothing.
+func (t *tender) sample(ctx context.Context, due bool) (err error) {
 	var now sample
 	now.calls, now.uses = t.seat.use()
 	// With no process and no call, nothing can have happened, and asking would be most of what an idle sandbox costs.
 	// Among replicas a call can go uncounted.
 	if was := t.last; was.ActivityResponse != nil && was.GetProcesses() == 0 && was.GetConnections() == 0 && was.calls == 0 && was.uses == now.uses && !t.Replicas.Shared() {
-		now.ActivityResponse = was.ActivityResponse
+		now.ActivityResponse = &runnerpb.ActivityResponse{CpuTime: was.GetCpuTime(), Flows: was.GetFlows()}
 	} else {
+		// A walk of the guest's files is worth its cost only just before a pause, and if a process could have written.
+		req := &runnerpb.ActivityRequest{Owner: ownerOf(t.box), FindLastWrite: due && was.GetProcesses() > 0}
 		now.ActivityResponse, err = Within(ctx, CallTimeout, func(ctx context.Context) (*runnerpb.ActivityResponse, error) {
-			return t.client.Activity(ctx, &runnerpb.ActivityRequest{Owner: ownerOf(t.box)})
+			return t.client.Activity(ctx, req)
 		})
 	}
 	if now.at = time.Now(); err != nil {
@@ -135,7 +142,17 @@ func (t *tender) sample(ctx context.Context) (err error) {
 		t.awaited = now.at
 	}
 	t.last = now
+	if since := now.GetSinceLastWrite(); since != nil {
+		t.awaitFrom(now.at.Add(-since.AsDuration()))
+	}
 	return nil
+}
+
+// awaitFrom counts the idle time from when there was last work, unless it is counted from later already.
+func (t *tender) awaitFrom(worked time.Time) {
+	if worked.After(t.awaited) {
+		t.awaited = worked
+	}
 }
 
 // attempt runs a step that nobody is waiting for, and so puts its failure in the record.
@@ -191,11 +208,16 @@ func (t *tender) roll(ctx context.Context) error {
 	}
 	memory := t.wantsCheckpoint(ctx)
 	return t.attempt(ctx, func(ctx context.Context, st *step) error {
+		previous := t.changed
 		_, err := st.take(ctx, taking{reason: sandbox.Rolling, memory: memory})
 		if memory {
 			t.checkpointed = time.Now()
 		} else if err == nil {
 			t.changed = time.Now()
+			// Files that change again and again are work, even if a mapping writes them and leaves their times alone.
+			if t.last.GetProcesses() > 0 {
+				t.awaitFrom(previous)
+			}
 		}
 		if t.untouched = nil; err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
 			return err

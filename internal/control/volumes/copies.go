@@ -102,6 +102,11 @@ func (s *Service) refresh(ctx context.Context, id string) (o volume.Options, err
 	if err != nil {
 		return o, err
 	}
+	if s.Remote != nil { // a mirror's pins were the last writer's
+		if err := volume.RemovePins(o.Dir); err != nil {
+			return o, err
+		}
+	}
 	if c, err := volume.Peek(o); err == nil {
 		// A mirror that is ahead has what was never stored, and others may have gone on without it.
 		if c.Close(); c.Serial() == head.Serial || c.Serial() > head.Serial && s.Remote == nil {
@@ -141,7 +146,7 @@ func (s *Service) store(ctx context.Context, id string, pull bool, fn func(*sand
 		if err == nil && pull {
 			head, err = s.pull(ctx, v, head)
 		} else if err == nil && touched != nil && (s.Remote != nil || s.behind(id, touched)) {
-			head, err = s.advance(ctx, v, head)
+			head, err = s.advance(ctx, v, head, volume.OpenInstant)
 		}
 		s.mu.Lock()
 		// A volume that takes long to store, or cannot be, leaves the host time for its other work.
@@ -165,18 +170,27 @@ func (s *Service) behind(id string, touched os.FileInfo) bool {
 	return st == nil || st.stored == nil || st.stored.Size() != touched.Size() || !st.stored.ModTime().Equal(touched.ModTime())
 }
 
-func (s *Service) advance(ctx context.Context, v *sandbox.Volume, head *sandbox.Snapshot) (*sandbox.Snapshot, error) {
+// opener opens a working copy for reading, at one instant.
+type opener func(volume.Options) (*volume.Copy, error)
+
+// advance stores the working copy as the volume's newest version, if it is ahead of head.
+func (s *Service) advance(
+	ctx context.Context, v *sandbox.Volume, head *sandbox.Snapshot, open opener,
+) (*sandbox.Snapshot, error) {
 	o, err := s.options(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	c, err := volume.Peek(o)
+	c, err := open(o)
 	if errors.Is(err, fs.ErrNotExist) {
 		return head, nil
 	} else if err != nil {
-		return nil, err
+		return nil, blameDisk(ctx, err)
 	}
 	defer c.Close()
+	if s.Remote != nil && c.Overwritten() {
+		s.distrust(v.ID) // the mirror's files are newer than its tree, so only its pins are of one instant
+	}
 	if c.Serial() <= head.Serial {
 		return head, nil
 	}

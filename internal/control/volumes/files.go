@@ -144,7 +144,7 @@ func (s *Service) Unpack(ctx context.Context, t Target, body io.Reader) error {
 			case tar.TypeDir:
 				return c.Mkdir(name, mode)
 			case tar.TypeReg, tar.TypeGNUSparse:
-				return c.Put(name, volume.File{Mode: &mode, Modified: h.ModTime, Content: content})
+				return c.Put(name, volume.File{Mode: &mode, KeepMode: true, Modified: h.ModTime, Content: content})
 			case tar.TypeSymlink:
 				return c.Put(name, volume.File{Modified: h.ModTime, Target: h.Linkname})
 			case tar.TypeLink:

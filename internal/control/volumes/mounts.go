@@ -9,7 +9,6 @@ import (
 
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/runner"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
@@ -161,14 +160,7 @@ func (s *Service) branch(ctx context.Context, f *Fork, parent *sandbox.Sandbox, 
 		return err
 	}
 	defer c.Close()
-	err = s.withVersion(ctx, v.ID, func(head *sandbox.Snapshot) (err error) {
-		if m.Base = head.ID; c.Serial() == head.Serial {
-			return s.Store.Commit(ctx, lease(parent, v.ID, m.Base))
-		}
-		m.Base = ident.New(ident.Snapshot) // the parent has gone on
-		_, err = s.keep(ctx, c, head, m.Base, lease(parent, v.ID, m.Base))
-		return err
-	})
+	m.Base, err = s.versionAt(ctx, parent, v, c.Serial(), func() (*volume.Copy, error) { return volume.Peek(o) })
 	f.Versions[m.Path], m.Name = m.Base, ""
 	for n := 0; n < len(children) && err == nil; n++ {
 		m.Volume = branchID(children[n], i)

@@ -76,7 +76,7 @@ func (s *Service) pull(ctx context.Context, v *sandbox.Volume, head *sandbox.Sna
 	}
 	version := head
 	if err = blameDisk(ctx, s.Remote.Fetch(ctx, writer, folderOf(v.ID), volume.Room(v.Size))); err == nil {
-		version, err = s.advance(ctx, v, head)
+		version, err = s.advance(ctx, v, head, volume.OpenHeld)
 	} else if s.lost(ctx, v.ID, writer, err) {
 		s.distrust(v.ID)
 		return head, s.Store.SetVolumeWriter(ctx, v.ID, "")

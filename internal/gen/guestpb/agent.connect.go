@@ -10,6 +10,7 @@ import (
 	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	http "net/http"
 	strings "strings"
@@ -53,6 +54,9 @@ const (
 	AgentServiceThawProcedure = "/paddock.guest.v1.AgentService/Thaw"
 	// AgentServiceActivityProcedure is the fully-qualified name of the AgentService's Activity RPC.
 	AgentServiceActivityProcedure = "/paddock.guest.v1.AgentService/Activity"
+	// AgentServiceSinceLastWriteProcedure is the fully-qualified name of the AgentService's
+	// SinceLastWrite RPC.
+	AgentServiceSinceLastWriteProcedure = "/paddock.guest.v1.AgentService/SinceLastWrite"
 )
 
 // AgentServiceClient is a client for the paddock.guest.v1.AgentService service.
@@ -68,10 +72,12 @@ type AgentServiceClient interface {
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
 	// Explain gives a notice to those of the running commands that go on to fail.
 	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
-	// Freeze returns when the user's processes stand still, and Thaw lets them go on.
+	// Freeze returns when neither the user's processes nor file calls can write, and Thaw lets them go on.
 	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
+	// SinceLastWrite walks the writable layer, and returns how long ago a file in it last changed.
+	SinceLastWrite(context.Context, *emptypb.Empty) (*durationpb.Duration, error)
 }
 
 // NewAgentServiceClient constructs a client for the paddock.guest.v1.AgentService service. By
@@ -139,20 +145,27 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(agentServiceMethods.ByName("Activity")),
 			connect.WithClientOptions(opts...),
 		),
+		sinceLastWrite: connect.NewClient[emptypb.Empty, durationpb.Duration](
+			httpClient,
+			baseURL+AgentServiceSinceLastWriteProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("SinceLastWrite")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // agentServiceClient implements AgentServiceClient.
 type agentServiceClient struct {
-	hello     *connect.Client[HelloRequest, HelloResponse]
-	configure *connect.Client[Settings, emptypb.Empty]
-	stats     *connect.Client[emptypb.Empty, StatsResponse]
-	processes *connect.Client[emptypb.Empty, ProcessesResponse]
-	relieve   *connect.Client[RelieveRequest, emptypb.Empty]
-	explain   *connect.Client[ExplainRequest, emptypb.Empty]
-	freeze    *connect.Client[emptypb.Empty, emptypb.Empty]
-	thaw      *connect.Client[emptypb.Empty, emptypb.Empty]
-	activity  *connect.Client[emptypb.Empty, ActivityResponse]
+	hello          *connect.Client[HelloRequest, HelloResponse]
+	configure      *connect.Client[Settings, emptypb.Empty]
+	stats          *connect.Client[emptypb.Empty, StatsResponse]
+	processes      *connect.Client[emptypb.Empty, ProcessesResponse]
+	relieve        *connect.Client[RelieveRequest, emptypb.Empty]
+	explain        *connect.Client[ExplainRequest, emptypb.Empty]
+	freeze         *connect.Client[emptypb.Empty, emptypb.Empty]
+	thaw           *connect.Client[emptypb.Empty, emptypb.Empty]
+	activity       *connect.Client[emptypb.Empty, ActivityResponse]
+	sinceLastWrite *connect.Client[emptypb.Empty, durationpb.Duration]
 }
 
 // Hello calls paddock.guest.v1.AgentService.Hello.
@@ -236,6 +249,15 @@ func (c *agentServiceClient) Activity(ctx context.Context, req *emptypb.Empty) (
 	return nil, err
 }
 
+// SinceLastWrite calls paddock.guest.v1.AgentService.SinceLastWrite.
+func (c *agentServiceClient) SinceLastWrite(ctx context.Context, req *emptypb.Empty) (*durationpb.Duration, error) {
+	response, err := c.sinceLastWrite.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // AgentServiceHandler is an implementation of the paddock.guest.v1.AgentService service.
 type AgentServiceHandler interface {
 	// Hello is the runner's first call after every start. It may be repeated.
@@ -249,10 +271,12 @@ type AgentServiceHandler interface {
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
 	// Explain gives a notice to those of the running commands that go on to fail.
 	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
-	// Freeze returns when the user's processes stand still, and Thaw lets them go on.
+	// Freeze returns when neither the user's processes nor file calls can write, and Thaw lets them go on.
 	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
+	// SinceLastWrite walks the writable layer, and returns how long ago a file in it last changed.
+	SinceLastWrite(context.Context, *emptypb.Empty) (*durationpb.Duration, error)
 }
 
 // NewAgentServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -316,6 +340,12 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(agentServiceMethods.ByName("Activity")),
 		connect.WithHandlerOptions(opts...),
 	)
+	agentServiceSinceLastWriteHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceSinceLastWriteProcedure,
+		svc.SinceLastWrite,
+		connect.WithSchema(agentServiceMethods.ByName("SinceLastWrite")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/paddock.guest.v1.AgentService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AgentServiceHelloProcedure:
@@ -336,6 +366,8 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 			agentServiceThawHandler.ServeHTTP(w, r)
 		case AgentServiceActivityProcedure:
 			agentServiceActivityHandler.ServeHTTP(w, r)
+		case AgentServiceSinceLastWriteProcedure:
+			agentServiceSinceLastWriteHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -379,4 +411,8 @@ func (UnimplementedAgentServiceHandler) Thaw(context.Context, *emptypb.Empty) (*
 
 func (UnimplementedAgentServiceHandler) Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.Activity is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) SinceLastWrite(context.Context, *emptypb.Empty) (*durationpb.Duration, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.AgentService.SinceLastWrite is not implemented"))
 }

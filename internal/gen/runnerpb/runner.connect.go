@@ -54,6 +54,9 @@ const (
 	RunnerServiceCaptureProcedure = "/paddock.runner.v1.RunnerService/Capture"
 	// RunnerServiceThawProcedure is the fully-qualified name of the RunnerService's Thaw RPC.
 	RunnerServiceThawProcedure = "/paddock.runner.v1.RunnerService/Thaw"
+	// RunnerServiceUnpinVolumesProcedure is the fully-qualified name of the RunnerService's
+	// UnpinVolumes RPC.
+	RunnerServiceUnpinVolumesProcedure = "/paddock.runner.v1.RunnerService/UnpinVolumes"
 	// RunnerServiceWaitProcedure is the fully-qualified name of the RunnerService's Wait RPC.
 	RunnerServiceWaitProcedure = "/paddock.runner.v1.RunnerService/Wait"
 )
@@ -77,6 +80,8 @@ type RunnerServiceClient interface {
 	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
 	// Thaw undoes a capture's hold, as soon as the guest answers. It is harmless on one that runs.
 	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
+	// UnpinVolumes releases what a capture with pin_volumes has kept. It is harmless if there is nothing.
+	UnpinVolumes(context.Context, *UnpinVolumesRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
 }
@@ -146,6 +151,12 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(runnerServiceMethods.ByName("Thaw")),
 			connect.WithClientOptions(opts...),
 		),
+		unpinVolumes: connect.NewClient[UnpinVolumesRequest, emptypb.Empty](
+			httpClient,
+			baseURL+RunnerServiceUnpinVolumesProcedure,
+			connect.WithSchema(runnerServiceMethods.ByName("UnpinVolumes")),
+			connect.WithClientOptions(opts...),
+		),
 		wait: connect.NewClient[emptypb.Empty, WaitResponse](
 			httpClient,
 			baseURL+RunnerServiceWaitProcedure,
@@ -157,16 +168,17 @@ func NewRunnerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 
 // runnerServiceClient implements RunnerServiceClient.
 type runnerServiceClient struct {
-	prepare     *connect.Client[PrepareRequest, emptypb.Empty]
-	start       *connect.Client[StartRequest, StartResponse]
-	claim       *connect.Client[ClaimRequest, ClaimResponse]
-	reconfigure *connect.Client[ReconfigureRequest, emptypb.Empty]
-	events      *connect.Client[EventsRequest, EventsResponse]
-	usage       *connect.Client[UsageRequest, UsageResponse]
-	activity    *connect.Client[ActivityRequest, ActivityResponse]
-	capture     *connect.Client[CaptureRequest, CaptureResponse]
-	thaw        *connect.Client[ThawRequest, emptypb.Empty]
-	wait        *connect.Client[emptypb.Empty, WaitResponse]
+	prepare      *connect.Client[PrepareRequest, emptypb.Empty]
+	start        *connect.Client[StartRequest, StartResponse]
+	claim        *connect.Client[ClaimRequest, ClaimResponse]
+	reconfigure  *connect.Client[ReconfigureRequest, emptypb.Empty]
+	events       *connect.Client[EventsRequest, EventsResponse]
+	usage        *connect.Client[UsageRequest, UsageResponse]
+	activity     *connect.Client[ActivityRequest, ActivityResponse]
+	capture      *connect.Client[CaptureRequest, CaptureResponse]
+	thaw         *connect.Client[ThawRequest, emptypb.Empty]
+	unpinVolumes *connect.Client[UnpinVolumesRequest, emptypb.Empty]
+	wait         *connect.Client[emptypb.Empty, WaitResponse]
 }
 
 // Prepare calls paddock.runner.v1.RunnerService.Prepare.
@@ -250,6 +262,15 @@ func (c *runnerServiceClient) Thaw(ctx context.Context, req *ThawRequest) (*empt
 	return nil, err
 }
 
+// UnpinVolumes calls paddock.runner.v1.RunnerService.UnpinVolumes.
+func (c *runnerServiceClient) UnpinVolumes(ctx context.Context, req *UnpinVolumesRequest) (*emptypb.Empty, error) {
+	response, err := c.unpinVolumes.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Wait calls paddock.runner.v1.RunnerService.Wait.
 func (c *runnerServiceClient) Wait(ctx context.Context, req *emptypb.Empty) (*WaitResponse, error) {
 	response, err := c.wait.CallUnary(ctx, connect.NewRequest(req))
@@ -278,6 +299,8 @@ type RunnerServiceHandler interface {
 	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
 	// Thaw undoes a capture's hold, as soon as the guest answers. It is harmless on one that runs.
 	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
+	// UnpinVolumes releases what a capture with pin_volumes has kept. It is harmless if there is nothing.
+	UnpinVolumes(context.Context, *UnpinVolumesRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
 }
@@ -343,6 +366,12 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(runnerServiceMethods.ByName("Thaw")),
 		connect.WithHandlerOptions(opts...),
 	)
+	runnerServiceUnpinVolumesHandler := connect.NewUnaryHandlerSimple(
+		RunnerServiceUnpinVolumesProcedure,
+		svc.UnpinVolumes,
+		connect.WithSchema(runnerServiceMethods.ByName("UnpinVolumes")),
+		connect.WithHandlerOptions(opts...),
+	)
 	runnerServiceWaitHandler := connect.NewUnaryHandlerSimple(
 		RunnerServiceWaitProcedure,
 		svc.Wait,
@@ -369,6 +398,8 @@ func NewRunnerServiceHandler(svc RunnerServiceHandler, opts ...connect.HandlerOp
 			runnerServiceCaptureHandler.ServeHTTP(w, r)
 		case RunnerServiceThawProcedure:
 			runnerServiceThawHandler.ServeHTTP(w, r)
+		case RunnerServiceUnpinVolumesProcedure:
+			runnerServiceUnpinVolumesHandler.ServeHTTP(w, r)
 		case RunnerServiceWaitProcedure:
 			runnerServiceWaitHandler.ServeHTTP(w, r)
 		default:
@@ -414,6 +445,10 @@ func (UnimplementedRunnerServiceHandler) Capture(context.Context, *CaptureReques
 
 func (UnimplementedRunnerServiceHandler) Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.Thaw is not implemented"))
+}
+
+func (UnimplementedRunnerServiceHandler) UnpinVolumes(context.Context, *UnpinVolumesRequest) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.runner.v1.RunnerService.UnpinVolumes is not implemented"))
 }
 
 func (UnimplementedRunnerServiceHandler) Wait(context.Context, *emptypb.Empty) (*WaitResponse, error) {

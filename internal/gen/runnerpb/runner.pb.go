@@ -1087,8 +1087,10 @@ func (x *WaitResponse) GetMessage() string {
 }
 
 type ActivityRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Also find since_last_write, which takes a walk of the guest's files.
+	FindLastWrite bool `protobuf:"varint,2,opt,name=find_last_write,json=findLastWrite,proto3" json:"find_last_write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1130,17 +1132,26 @@ func (x *ActivityRequest) GetOwner() *Owner {
 	return nil
 }
 
+func (x *ActivityRequest) GetFindLastWrite() bool {
+	if x != nil {
+		return x.FindLastWrite
+	}
+	return false
+}
+
 type ActivityResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The outbound connections that are open, and the count of all that have been.
 	Connections int64 `protobuf:"varint,1,opt,name=connections,proto3" json:"connections,omitempty"`
 	Flows       int64 `protobuf:"varint,2,opt,name=flows,proto3" json:"flows,omitempty"`
 	// The guest's own report.
-	Processes     int32                `protobuf:"varint,3,opt,name=processes,proto3" json:"processes,omitempty"`
-	LiveCommands  int32                `protobuf:"varint,4,opt,name=live_commands,json=liveCommands,proto3" json:"live_commands,omitempty"`
-	CpuTime       *durationpb.Duration `protobuf:"bytes,5,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Processes    int32                `protobuf:"varint,3,opt,name=processes,proto3" json:"processes,omitempty"`
+	LiveCommands int32                `protobuf:"varint,4,opt,name=live_commands,json=liveCommands,proto3" json:"live_commands,omitempty"`
+	CpuTime      *durationpb.Duration `protobuf:"bytes,5,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
+	// How long ago a file last changed, on the root file system or a volume. An earlier runner gives none.
+	SinceLastWrite *durationpb.Duration `protobuf:"bytes,6,opt,name=since_last_write,json=sinceLastWrite,proto3" json:"since_last_write,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ActivityResponse) Reset() {
@@ -1208,6 +1219,13 @@ func (x *ActivityResponse) GetCpuTime() *durationpb.Duration {
 	return nil
 }
 
+func (x *ActivityResponse) GetSinceLastWrite() *durationpb.Duration {
+	if x != nil {
+		return x.SinceLastWrite
+	}
+	return nil
+}
+
 type CaptureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -1218,10 +1236,17 @@ type CaptureRequest struct {
 	Memory bool   `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
 	// Leave the guest frozen if all goes well.
 	Hold bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
-	// Read the files without freezing the guest. It excludes memory and hold.
+	// No longer used. An earlier runner would read the files without freezing the guest.
+	//
+	// Deprecated: Marked as deprecated in paddock/runner/v1/runner.proto.
 	Live bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
 	// The places of the volumes to make copies of, while the guest is frozen.
-	Branch        []uint32 `protobuf:"varint,7,rep,packed,name=branch,proto3" json:"branch,omitempty"`
+	Branch []uint32 `protobuf:"varint,7,rep,packed,name=branch,proto3" json:"branch,omitempty"`
+	// Read the files while the guest runs, and freeze it only for a last pass over what has changed meanwhile.
+	// It excludes memory, hold and branch. An earlier runner or guest agent stays frozen throughout instead.
+	Brief bool `protobuf:"varint,8,opt,name=brief,proto3" json:"brief,omitempty"`
+	// Pin each writable volume at the capture's instant, until UnpinVolumes.
+	PinVolumes    bool `protobuf:"varint,9,opt,name=pin_volumes,json=pinVolumes,proto3" json:"pin_volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1291,6 +1316,7 @@ func (x *CaptureRequest) GetHold() bool {
 	return false
 }
 
+// Deprecated: Marked as deprecated in paddock/runner/v1/runner.proto.
 func (x *CaptureRequest) GetLive() bool {
 	if x != nil {
 		return x.Live
@@ -1305,12 +1331,31 @@ func (x *CaptureRequest) GetBranch() []uint32 {
 	return nil
 }
 
+func (x *CaptureRequest) GetBrief() bool {
+	if x != nil {
+		return x.Brief
+	}
+	return false
+}
+
+func (x *CaptureRequest) GetPinVolumes() bool {
+	if x != nil {
+		return x.PinVolumes
+	}
+	return false
+}
+
 type CaptureResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names all that must be equal for the checkpoint to restore.
 	Runtime string `protobuf:"bytes,1,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	// The gateway's table of names.
-	Names         []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	// With pin_volumes, the serial of each writable volume, by its place.
+	VolumeSerials map[uint32]int64 `protobuf:"bytes,3,rep,name=volume_serials,json=volumeSerials,proto3" json:"volume_serials,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// How long the guest ran before the capture's instant, and how long it was then frozen.
+	Running       *durationpb.Duration `protobuf:"bytes,4,opt,name=running,proto3" json:"running,omitempty"`
+	Frozen        *durationpb.Duration `protobuf:"bytes,5,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1359,6 +1404,27 @@ func (x *CaptureResponse) GetNames() []string {
 	return nil
 }
 
+func (x *CaptureResponse) GetVolumeSerials() map[uint32]int64 {
+	if x != nil {
+		return x.VolumeSerials
+	}
+	return nil
+}
+
+func (x *CaptureResponse) GetRunning() *durationpb.Duration {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *CaptureResponse) GetFrozen() *durationpb.Duration {
+	if x != nil {
+		return x.Frozen
+	}
+	return nil
+}
+
 type ThawRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
@@ -1397,6 +1463,50 @@ func (*ThawRequest) Descriptor() ([]byte, []int) {
 }
 
 func (x *ThawRequest) GetOwner() *Owner {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+type UnpinVolumesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Owner         *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnpinVolumesRequest) Reset() {
+	*x = UnpinVolumesRequest{}
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnpinVolumesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnpinVolumesRequest) ProtoMessage() {}
+
+func (x *UnpinVolumesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_runner_v1_runner_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnpinVolumesRequest.ProtoReflect.Descriptor instead.
+func (*UnpinVolumesRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_runner_v1_runner_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *UnpinVolumesRequest) GetOwner() *Owner {
 	if x != nil {
 		return x.Owner
 	}
@@ -1493,28 +1603,41 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\aearlier\x18\a \x03(\v2 .paddock.runner.v1.UsageResponseR\aearlier\"@\n" +
 	"\fWaitResponse\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"A\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"i\n" +
 	"\x0fActivityRequest\x12.\n" +
-	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\"\xc3\x01\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12&\n" +
+	"\x0ffind_last_write\x18\x02 \x01(\bR\rfindLastWrite\"\x88\x02\n" +
 	"\x10ActivityResponse\x12 \n" +
 	"\vconnections\x18\x01 \x01(\x03R\vconnections\x12\x14\n" +
 	"\x05flows\x18\x02 \x01(\x03R\x05flows\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x05R\tprocesses\x12#\n" +
 	"\rlive_commands\x18\x04 \x01(\x05R\fliveCommands\x124\n" +
-	"\bcpu_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\"\xbc\x01\n" +
+	"\bcpu_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12C\n" +
+	"\x10since_last_write\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x0esinceLastWrite\"\xf7\x01\n" +
 	"\x0eCaptureRequest\x12.\n" +
 	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x16\n" +
 	"\x06memory\x18\x04 \x01(\bR\x06memory\x12\x12\n" +
-	"\x04hold\x18\x05 \x01(\bR\x04hold\x12\x12\n" +
-	"\x04live\x18\x06 \x01(\bR\x04live\x12\x16\n" +
-	"\x06branch\x18\a \x03(\rR\x06branch\"A\n" +
+	"\x04hold\x18\x05 \x01(\bR\x04hold\x12\x16\n" +
+	"\x04live\x18\x06 \x01(\bB\x02\x18\x01R\x04live\x12\x16\n" +
+	"\x06branch\x18\a \x03(\rR\x06branch\x12\x14\n" +
+	"\x05brief\x18\b \x01(\bR\x05brief\x12\x1f\n" +
+	"\vpin_volumes\x18\t \x01(\bR\n" +
+	"pinVolumes\"\xc9\x02\n" +
 	"\x0fCaptureResponse\x12\x18\n" +
 	"\aruntime\x18\x01 \x01(\tR\aruntime\x12\x14\n" +
-	"\x05names\x18\x02 \x03(\tR\x05names\"=\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\x12\\\n" +
+	"\x0evolume_serials\x18\x03 \x03(\v25.paddock.runner.v1.CaptureResponse.VolumeSerialsEntryR\rvolumeSerials\x123\n" +
+	"\arunning\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\arunning\x121\n" +
+	"\x06frozen\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x06frozen\x1a@\n" +
+	"\x12VolumeSerialsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"=\n" +
 	"\vThawRequest\x12.\n" +
-	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner2\xfe\x05\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner\"E\n" +
+	"\x13UnpinVolumesRequest\x12.\n" +
+	"\x05owner\x18\x01 \x01(\v2\x18.paddock.runner.v1.OwnerR\x05owner2\xce\x06\n" +
 	"\rRunnerService\x12D\n" +
 	"\aPrepare\x12!.paddock.runner.v1.PrepareRequest\x1a\x16.google.protobuf.Empty\x12J\n" +
 	"\x05Start\x12\x1f.paddock.runner.v1.StartRequest\x1a .paddock.runner.v1.StartResponse\x12J\n" +
@@ -1524,7 +1647,8 @@ const file_paddock_runner_v1_runner_proto_rawDesc = "" +
 	"\x05Usage\x12\x1f.paddock.runner.v1.UsageRequest\x1a .paddock.runner.v1.UsageResponse\x12S\n" +
 	"\bActivity\x12\".paddock.runner.v1.ActivityRequest\x1a#.paddock.runner.v1.ActivityResponse\x12P\n" +
 	"\aCapture\x12!.paddock.runner.v1.CaptureRequest\x1a\".paddock.runner.v1.CaptureResponse\x12>\n" +
-	"\x04Thaw\x12\x1e.paddock.runner.v1.ThawRequest\x1a\x16.google.protobuf.Empty\x12?\n" +
+	"\x04Thaw\x12\x1e.paddock.runner.v1.ThawRequest\x1a\x16.google.protobuf.Empty\x12N\n" +
+	"\fUnpinVolumes\x12&.paddock.runner.v1.UnpinVolumesRequest\x1a\x16.google.protobuf.Empty\x12?\n" +
 	"\x04Wait\x12\x16.google.protobuf.Empty\x1a\x1f.paddock.runner.v1.WaitResponseB6Z4github.com/paddock-run/paddock/internal/gen/runnerpbb\x06proto3"
 
 var (
@@ -1539,7 +1663,7 @@ func file_paddock_runner_v1_runner_proto_rawDescGZIP() []byte {
 	return file_paddock_runner_v1_runner_proto_rawDescData
 }
 
-var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_paddock_runner_v1_runner_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*Owner)(nil),                 // 0: paddock.runner.v1.Owner
 	(*Shape)(nil),                 // 1: paddock.runner.v1.Shape
@@ -1562,60 +1686,69 @@ var file_paddock_runner_v1_runner_proto_goTypes = []any{
 	(*CaptureRequest)(nil),        // 18: paddock.runner.v1.CaptureRequest
 	(*CaptureResponse)(nil),       // 19: paddock.runner.v1.CaptureResponse
 	(*ThawRequest)(nil),           // 20: paddock.runner.v1.ThawRequest
-	nil,                           // 21: paddock.runner.v1.Template.EnvEntry
-	nil,                           // 22: paddock.runner.v1.Template.WarmEntry
-	nil,                           // 23: paddock.runner.v1.ClaimRequest.EnvEntry
-	nil,                           // 24: paddock.runner.v1.ReconfigureRequest.EnvEntry
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 27: google.protobuf.Empty
+	(*UnpinVolumesRequest)(nil),   // 21: paddock.runner.v1.UnpinVolumesRequest
+	nil,                           // 22: paddock.runner.v1.Template.EnvEntry
+	nil,                           // 23: paddock.runner.v1.Template.WarmEntry
+	nil,                           // 24: paddock.runner.v1.ClaimRequest.EnvEntry
+	nil,                           // 25: paddock.runner.v1.ReconfigureRequest.EnvEntry
+	nil,                           // 26: paddock.runner.v1.CaptureResponse.VolumeSerialsEntry
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 29: google.protobuf.Empty
 }
 var file_paddock_runner_v1_runner_proto_depIdxs = []int32{
-	21, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
-	22, // 1: paddock.runner.v1.Template.warm:type_name -> paddock.runner.v1.Template.WarmEntry
+	22, // 0: paddock.runner.v1.Template.env:type_name -> paddock.runner.v1.Template.EnvEntry
+	23, // 1: paddock.runner.v1.Template.warm:type_name -> paddock.runner.v1.Template.WarmEntry
 	1,  // 2: paddock.runner.v1.PrepareRequest.shape:type_name -> paddock.runner.v1.Shape
 	2,  // 3: paddock.runner.v1.StartRequest.template:type_name -> paddock.runner.v1.Template
 	1,  // 4: paddock.runner.v1.StartRequest.shape:type_name -> paddock.runner.v1.Shape
 	6,  // 5: paddock.runner.v1.StartRequest.restore:type_name -> paddock.runner.v1.Restore
 	5,  // 6: paddock.runner.v1.StartRequest.volumes:type_name -> paddock.runner.v1.Volume
 	0,  // 7: paddock.runner.v1.ClaimRequest.owner:type_name -> paddock.runner.v1.Owner
-	23, // 8: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
+	24, // 8: paddock.runner.v1.ClaimRequest.env:type_name -> paddock.runner.v1.ClaimRequest.EnvEntry
 	0,  // 9: paddock.runner.v1.ReconfigureRequest.owner:type_name -> paddock.runner.v1.Owner
-	24, // 10: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
+	25, // 10: paddock.runner.v1.ReconfigureRequest.env:type_name -> paddock.runner.v1.ReconfigureRequest.EnvEntry
 	0,  // 11: paddock.runner.v1.EventsRequest.owner:type_name -> paddock.runner.v1.Owner
 	0,  // 12: paddock.runner.v1.UsageRequest.owner:type_name -> paddock.runner.v1.Owner
-	25, // 13: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
-	26, // 14: paddock.runner.v1.UsageResponse.at:type_name -> google.protobuf.Timestamp
+	27, // 13: paddock.runner.v1.UsageResponse.cpu_time:type_name -> google.protobuf.Duration
+	28, // 14: paddock.runner.v1.UsageResponse.at:type_name -> google.protobuf.Timestamp
 	14, // 15: paddock.runner.v1.UsageResponse.earlier:type_name -> paddock.runner.v1.UsageResponse
 	0,  // 16: paddock.runner.v1.ActivityRequest.owner:type_name -> paddock.runner.v1.Owner
-	25, // 17: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
-	0,  // 18: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
-	0,  // 19: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
-	3,  // 20: paddock.runner.v1.RunnerService.Prepare:input_type -> paddock.runner.v1.PrepareRequest
-	4,  // 21: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
-	8,  // 22: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
-	10, // 23: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
-	11, // 24: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
-	13, // 25: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
-	16, // 26: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
-	18, // 27: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
-	20, // 28: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
-	27, // 29: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
-	27, // 30: paddock.runner.v1.RunnerService.Prepare:output_type -> google.protobuf.Empty
-	7,  // 31: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
-	9,  // 32: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
-	27, // 33: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
-	12, // 34: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
-	14, // 35: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
-	17, // 36: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
-	19, // 37: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
-	27, // 38: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
-	15, // 39: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
-	30, // [30:40] is the sub-list for method output_type
-	20, // [20:30] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	27, // 17: paddock.runner.v1.ActivityResponse.cpu_time:type_name -> google.protobuf.Duration
+	27, // 18: paddock.runner.v1.ActivityResponse.since_last_write:type_name -> google.protobuf.Duration
+	0,  // 19: paddock.runner.v1.CaptureRequest.owner:type_name -> paddock.runner.v1.Owner
+	26, // 20: paddock.runner.v1.CaptureResponse.volume_serials:type_name -> paddock.runner.v1.CaptureResponse.VolumeSerialsEntry
+	27, // 21: paddock.runner.v1.CaptureResponse.running:type_name -> google.protobuf.Duration
+	27, // 22: paddock.runner.v1.CaptureResponse.frozen:type_name -> google.protobuf.Duration
+	0,  // 23: paddock.runner.v1.ThawRequest.owner:type_name -> paddock.runner.v1.Owner
+	0,  // 24: paddock.runner.v1.UnpinVolumesRequest.owner:type_name -> paddock.runner.v1.Owner
+	3,  // 25: paddock.runner.v1.RunnerService.Prepare:input_type -> paddock.runner.v1.PrepareRequest
+	4,  // 26: paddock.runner.v1.RunnerService.Start:input_type -> paddock.runner.v1.StartRequest
+	8,  // 27: paddock.runner.v1.RunnerService.Claim:input_type -> paddock.runner.v1.ClaimRequest
+	10, // 28: paddock.runner.v1.RunnerService.Reconfigure:input_type -> paddock.runner.v1.ReconfigureRequest
+	11, // 29: paddock.runner.v1.RunnerService.Events:input_type -> paddock.runner.v1.EventsRequest
+	13, // 30: paddock.runner.v1.RunnerService.Usage:input_type -> paddock.runner.v1.UsageRequest
+	16, // 31: paddock.runner.v1.RunnerService.Activity:input_type -> paddock.runner.v1.ActivityRequest
+	18, // 32: paddock.runner.v1.RunnerService.Capture:input_type -> paddock.runner.v1.CaptureRequest
+	20, // 33: paddock.runner.v1.RunnerService.Thaw:input_type -> paddock.runner.v1.ThawRequest
+	21, // 34: paddock.runner.v1.RunnerService.UnpinVolumes:input_type -> paddock.runner.v1.UnpinVolumesRequest
+	29, // 35: paddock.runner.v1.RunnerService.Wait:input_type -> google.protobuf.Empty
+	29, // 36: paddock.runner.v1.RunnerService.Prepare:output_type -> google.protobuf.Empty
+	7,  // 37: paddock.runner.v1.RunnerService.Start:output_type -> paddock.runner.v1.StartResponse
+	9,  // 38: paddock.runner.v1.RunnerService.Claim:output_type -> paddock.runner.v1.ClaimResponse
+	29, // 39: paddock.runner.v1.RunnerService.Reconfigure:output_type -> google.protobuf.Empty
+	12, // 40: paddock.runner.v1.RunnerService.Events:output_type -> paddock.runner.v1.EventsResponse
+	14, // 41: paddock.runner.v1.RunnerService.Usage:output_type -> paddock.runner.v1.UsageResponse
+	17, // 42: paddock.runner.v1.RunnerService.Activity:output_type -> paddock.runner.v1.ActivityResponse
+	19, // 43: paddock.runner.v1.RunnerService.Capture:output_type -> paddock.runner.v1.CaptureResponse
+	29, // 44: paddock.runner.v1.RunnerService.Thaw:output_type -> google.protobuf.Empty
+	29, // 45: paddock.runner.v1.RunnerService.UnpinVolumes:output_type -> google.protobuf.Empty
+	15, // 46: paddock.runner.v1.RunnerService.Wait:output_type -> paddock.runner.v1.WaitResponse
+	36, // [36:47] is the sub-list for method output_type
+	25, // [25:36] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_paddock_runner_v1_runner_proto_init() }
@@ -1629,7 +1762,7 @@ func file_paddock_runner_v1_runner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_runner_v1_runner_proto_rawDesc), len(file_paddock_runner_v1_runner_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -156,6 +156,16 @@ func (s *Service) Live() int {
 	return s.live()
 }
 
+// Kernels returns the first process of each context.
+func (s *Service) Kernels() (pids []int) {
+	for _, c := range s.all() {
+		if k := c.kernel.Load(); k != nil {
+			pids = append(pids, k.tree.PID)
+		}
+	}
+	return pids
+}
+
 func (s *Service) live() (n int) {
 	for _, c := range s.cells {
 		if !c.ended() {

@@ -42,6 +42,9 @@ type command struct {
 	// refused is the gateway's latest explanation while the command ran.
 	refused atomic.Pointer[string]
 
+	// printed is how much output it had at the last call of hasPrinted.
+	printed atomic.Int64
+
 	// exit and outputEnd are set before done closes.
 	done      chan struct{}
 	exit      *guestpb.Exit
@@ -184,6 +187,13 @@ func (c *command) ended() bool {
 	default:
 		return false
 	}
+}
+
+// hasPrinted reports whether the command has had output since the last call.
+func (c *command) hasPrinted() bool {
+	_, end := c.log.Kept()
+	total := end[spool.Stdout] + end[spool.Stderr]
+	return c.printed.Swap(total) != total
 }
 
 func (c *command) describe() *guestpb.Command {

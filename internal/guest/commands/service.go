@@ -213,12 +213,15 @@ func (s *Service) Announce(news string) {
 	s.news = news
 }
 
-// Live counts the commands that somebody may be waiting for. A background one
-// that listens is a server, which a request will wake.
+// Live counts the commands that somebody may be waiting for. A background one that listens is a server, which a request
+// will wake, unless it has printed something since the last count.
 func (s *Service) Live() (n int) {
 	listeners := sync.OnceValue(process.Listeners)
 	for _, c := range s.all() {
-		if !c.ended() && !c.info.GetResident() && (!c.info.GetBackground() || !c.tree.Holds(listeners())) {
+		if c.ended() || c.info.GetResident() {
+			continue
+		}
+		if !c.info.GetBackground() || c.hasPrinted() || !c.tree.Holds(listeners()) {
 			n++
 		}
 	}

@@ -32,21 +32,3 @@ func (t *Tree) Holds(files map[string]bool) bool {
 	}
 	return false
 }
-
-// SharedMappings returns the inodes and paths of the files that some process has mapped, and may write through.
-func SharedMappings() map[uint64]string {
-	inodes := map[uint64]string{}
-	pids, _ := PIDs()
-	for _, pid := range pids {
-		for line := range strings.Lines(read(pid, "maps")) {
-			// Read-only ones too, since they may have been writable a moment ago.
-			if _, rest, _ := strings.Cut(line, " "); len(rest) > 4 && rest[3] == 's' {
-				if fields := strings.Fields(rest); len(fields) > 3 {
-					inode, _ := strconv.ParseUint(fields[3], 10, 64)
-					_, inodes[inode], _ = strings.Cut(strings.TrimSuffix(rest, "\n"), " /")
-				}
-			}
-		}
-	}
-	return inodes
-}

@@ -79,6 +79,18 @@ func read(pid int, file string) string {
 	return string(content)
 }
 
+// listNumbers lists a directory of a process whose names are numbers, such as "fd" or "task".
+func listNumbers(pid int, dir string) []int {
+	entries, _ := os.ReadDir("/proc/" + strconv.Itoa(pid) + "/" + dir)
+	numbers := make([]int, 0, len(entries))
+	for _, entry := range entries {
+		if number, err := strconv.Atoi(entry.Name()); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers
+}
+
 // Resident is the memory that a process holds, in bytes.
 func Resident(pid int) int64 {
 	fields := strings.Fields(read(pid, "statm"))

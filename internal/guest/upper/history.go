@@ -21,14 +21,16 @@ const (
 // history is what earlier scans saw. It lives in the guest's memory, so a fork
 // or a rewind takes along the very history that fits its files.
 type history struct {
-	// now counts the scans.
+	linux bool
+	// now counts the scans, and began is when the latest one started.
 	now   uint32
+	began time.Time
 	scans []pastScan
 	files map[uint64]sighting
 
-	// Under gVisor a file's times stay as they are after a write through a mapping, a new link and a
-	// new attribute. So the files that are mapped count as changed, and a watch tells of the rest.
-	mapped  map[uint64]bool
+	// A write through a mapping need not change a file's times, so the files that are mapped count as changed.
+	mapped map[uint64]bool
+	// Under gVisor neither does a new link or a new attribute. A watch on each file tells of those.
 	inotify int
 	watches map[int32]uint64
 }
@@ -36,6 +38,8 @@ type history struct {
 type pastScan struct {
 	id     string
 	number uint32
+	// names is a hash of every path that the scan found, with its inode.
+	names uint64
 }
 
 type sighting struct {
@@ -47,58 +51,79 @@ type sighting struct {
 	doubted bool
 }
 
-// begin starts a scan, and returns the number of its base, or 0 if that is not known.
-func (h *history) begin(root int, base string) (number uint32, err error) {
+// begin starts a scan, and returns its base, whose number is 0 if that is not known.
+func (h *history) begin(root int, base string) (found pastScan, err error) {
 	if h.files == nil {
 		if h.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
-			return 0, err
+			return found, err
 		}
 		h.files, h.watches = map[uint64]sighting{}, map[int32]uint64{}
 	}
-	// In this order, so that a mapping which ends in between is caught by one or the other.
-	h.now, h.mapped = h.now+1, mappedIn(root)
+	h.now++
+	h.began = time.Now()
+	h.mapped = mappedIn(root)
 	h.doubtWritten()
 	for _, past := range h.scans {
 		if past.id == base {
-			number = past.number
+			found = past
 		}
 	}
 	h.scans = slices.DeleteFunc(h.scans, func(past pastScan) bool { return past.id != base && past.number+keptScans < h.now })
-	return number, nil
+	return found, nil
 }
 
 // mappedIn goes by the paths too, since Linux gives a file that came from the template that one's inode.
 func mappedIn(root int) map[uint64]bool {
 	mapped := map[uint64]bool{}
-	for inode, path := range process.SharedMappings() {
+	for _, m := range process.SharedMappings() {
 		var stat unix.Stat_t
-		if mapped[inode] = true; unix.Fstatat(root, path, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
+		named := unix.Fstatat(root, "."+m.Path, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil
+		if named && (mapped[stat.Ino] || m.MayWrite()) {
 			mapped[stat.Ino] = true
+		}
+		if m.Writable { // the file may have been renamed meanwhile, or have another name
+			mapped[m.Inode] = true
 		}
 	}
 	return mapped
 }
 
 // finish makes a scan that went through one that can be a base.
-func (h *history) finish(id string) {
-	h.scans = append(h.scans, pastScan{id, h.now})
+func (h *history) finish(id string, names uint64) {
+	h.scans = append(h.scans, pastScan{id, h.now, names})
 	maps.DeleteFunc(h.files, func(_ uint64, s sighting) bool { return s.seen != h.now })
 }
 
-// unchanged notes a file, and reports whether it is as the base found it. Reading is
+// observe notes a file, and returns the number of the scan that first found it as it is now. Reading is
 // no change, so it puts back in stat the time of access that went with the last one.
-func (h *history) unchanged(stat *unix.Stat_t, base uint32) bool {
+func (h *history) observe(stat *unix.Stat_t) (changed uint32) {
 	s, known := h.files[stat.Ino]
 	touched := !known || s.ctime != stat.Ctim.Nano()
 	if touched {
 		s.ctime, s.atime = stat.Ctim.Nano(), nanos(stat.Atim)
 	}
 	if touched || s.doubted || s.links != uint32(stat.Nlink) || h.mapped[stat.Ino] {
-		s.changed, s.links, s.doubted = h.now, uint32(stat.Nlink), time.Since(time.Unix(0, s.ctime)).Abs() < tick
+		s.changed, s.links = h.now, uint32(stat.Nlink)
+		s.doubted = h.mayChangeUnseen(stat)
 	}
 	s.seen, stat.Atim = h.now, unix.NsecToTimespec(s.atime)
 	h.files[stat.Ino] = s
-	return s.changed <= base
+	return s.changed
+}
+
+// mayChangeUnseen reports whether a file could change after this scan has read it, and keep its change time.
+func (h *history) mayChangeUnseen(stat *unix.Stat_t) bool {
+	if h.mapped[stat.Ino] {
+		return true
+	}
+	// Linux sets the time at a page's first write through a mapping, and not at the later writes. So a file that has
+	// changed since the mappings were listed may be mapped by now. Our gVisor sets the time when the mapping ends.
+	since := time.Now()
+	if h.linux {
+		since = h.began
+	}
+	changed := time.Unix(0, stat.Ctim.Nano())
+	return changed.After(since.Add(-tick)) && time.Until(changed) < tick
 }
 
 func (h *history) doubt(inode uint64) {

@@ -2,9 +2,9 @@ package upper
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
+	"hash/maphash"
 	"io/fs"
 	"slices"
 	"strings"
@@ -13,13 +13,15 @@ import (
 
 	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
+	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/layer"
 	"github.com/paddock-run/paddock/internal/sparse"
 )
 
 const (
 	overlayPrefix = "trusted.overlay."
-	// A file that changes while it is read gets this many tries, if it is no larger than this.
+	// In a frozen guest, a file changes while it is read only under a system call that outlasts the freeze, or a
+	// process that root has moved out of its cgroup. Such a file gets this many tries, if it is no larger than this.
 	tries, retrySize = 3, 64 << 20
 )
 
@@ -27,23 +29,42 @@ const (
 type scanner struct {
 	out     *layer.Writer
 	history *history
-	base    uint32
+	base    pastScan
+	// recording is set in a first pass, and first in the last pass that follows it.
+	recording, first *firstPass
 	// sent has the files with several names whose first has been written.
 	sent   map[uint64]bool
 	buffer []byte
+	// names hashes each path and inode, and differs is set once a file is not as the base found it.
+	names   maphash.Hash
+	differs bool
 }
 
-// scan writes every name, and the rest of each entry that has changed since the scan base.
-func (l *Layer) scan(ctx context.Context, out *layer.Writer, id, base string) (err error) {
-	s := &scanner{out: out, history: &l.history, sent: map[uint64]bool{}, buffer: make([]byte, 256<<10)}
-	if s.base, err = l.history.begin(l.root, base); err != nil {
-		return err
+// scan writes every name, and the rest of each entry that has changed since the scan base. It reports whether the
+// layer is exactly as the base found it. In that case the stream is of one instant even if the guest is running:
+// each file was unchanged when it was visited, and so all of them were when the scan began.
+func (l *Layer) scan(
+	ctx context.Context, out *layer.Writer, id, base string, pass guestapi.Pass,
+) (unchanged bool, err error) {
+	s := &scanner{out: out, history: &l.history, sent: map[uint64]bool{}, buffer: make([]byte, blockSize)}
+	s.names.SetSeed(hashSeed)
+	if pass == guestapi.LastPass && l.first != nil && l.first.id == id {
+		s.first = l.first
+	}
+	l.first = nil
+	s.base, err = l.history.begin(l.root, base)
+	if err != nil {
+		return false, err
+	}
+	if pass == guestapi.FirstPass {
+		s.recording = newFirstPass(id, l.history.now)
 	}
 	if err := s.visit(ctx, l.root, ".", ""); err != nil {
-		return err
+		return false, err
 	}
-	l.history.finish(id)
-	return nil
+	l.history.finish(id, s.names.Sum64())
+	l.first = s.recording
+	return !s.differs && s.names.Sum64() == s.base.names, nil
 }
 
 func (s *scanner) visit(ctx context.Context, dir int, name, path string) error {
@@ -74,52 +95,92 @@ func (s *scanner) descend(ctx context.Context, parent int, name, path string) er
 	return ctx.Err()
 }
 
+// entry writes one name. It starts again if the file is replaced or changed while it is read.
 func (s *scanner) entry(ctx context.Context, dir int, name, path string) (isDir bool, err error) {
 	for try := 1; ; try++ {
 		var stat unix.Stat_t
 		if err := unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 			return false, err
 		}
-		if isWhiteout(&stat) {
-			return false, s.out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(path), Removed: true})
-		}
+		_, _ = s.names.WriteString(path) // a hash cannot fail
+		maphash.WriteComparable(&s.names, stat.Ino)
 		isDir = stat.Mode&unix.S_IFMT == unix.S_IFDIR
-		if s.history.unchanged(&stat, s.base) || s.sent[stat.Ino] {
-			return isDir, s.out.Entry(layer.Same, &snapshotpb.Entry{Path: []byte(path), Inode: stat.Ino})
+		if known, err := s.writeKnown(path, &stat); known {
+			return isDir, err
 		}
-		s.history.watch(within(dir, name), stat.Ino)
-		e, err := s.describe(dir, name, path, &stat)
-		if err != nil {
-			s.history.doubt(stat.Ino)
-			return false, err
+		// A first pass leaves a changing file to the last pass.
+		mayRetry := s.recording == nil && try < tries && stat.Size <= retrySize
+		if retracted, err := s.writeWhole(ctx, dir, name, path, &stat, mayRetry); !retracted || err != nil {
+			return isDir, err
 		}
-		settled := true
-		if err = s.out.Entry(layer.Entry, e); err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
-			settled, err = s.content(ctx, dir, name, &stat)
+		if try >= 10*tries {
+			return false, nil
 		}
-		if !settled {
-			s.history.doubt(stat.Ino)
-		}
-		switch {
-		case gone(err) || err == nil && !settled && try < tries && stat.Size <= retrySize:
-			if err := s.out.Frame(layer.Retract, nil); err != nil || try >= 10*tries {
-				return false, err
-			}
-			continue
-		case err == nil && !settled:
-			err = s.out.Frame(layer.Unsettled, nil)
-		}
-		if e.GetLinked() {
-			s.sent[stat.Ino] = true
-		}
-		return isDir, err
 	}
+}
+
+// writeKnown writes a name whose file need not be read, and reports false for any other.
+func (s *scanner) writeKnown(path string, stat *unix.Stat_t) (known bool, err error) {
+	if isWhiteout(stat) {
+		return true, s.out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(path), Removed: true})
+	}
+	changed := s.history.observe(stat)
+	if changed <= s.base.number || s.sent[stat.Ino] {
+		return true, s.out.Entry(layer.Same, &snapshotpb.Entry{Path: []byte(path), Inode: stat.Ino})
+	}
+	s.differs = true
+	frames, known := s.sentByFirstPass(stat.Ino, path, changed)
+	if !known {
+		return false, nil
+	}
+	if isLinked(stat) {
+		s.sent[stat.Ino] = true
+	}
+	return true, s.out.Repeat(frames)
+}
+
+func isLinked(stat *unix.Stat_t) bool { return stat.Nlink > 1 && stat.Mode&unix.S_IFMT != unix.S_IFDIR }
+
+// writeWhole writes an entry with its content. It retracts the entry if the name no longer leads to that file, or, with
+// mayRetry, if the file has changed meanwhile.
+func (s *scanner) writeWhole(
+	ctx context.Context, dir int, name, path string, stat *unix.Stat_t, mayRetry bool,
+) (retracted bool, err error) {
+	s.history.watch(within(dir, name), stat.Ino)
+	e, err := s.describe(dir, name, path, stat)
+	if err != nil {
+		s.history.doubt(stat.Ino)
+		return false, err
+	}
+	start := s.out.Offset()
+	settled := true
+	err = s.out.Entry(layer.Entry, e)
+	if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+		settled, err = s.content(ctx, dir, name, stat)
+	}
+	if !settled {
+		s.history.doubt(stat.Ino)
+	}
+	switch {
+	case gone(err) || err == nil && !settled && mayRetry:
+		return true, s.out.Frame(layer.Retract, nil)
+	case err != nil:
+		return false, err
+	case settled:
+		s.recordEntry(stat.Ino, path, start)
+	default:
+		err = s.out.Frame(layer.Unsettled, nil)
+	}
+	if e.GetLinked() {
+		s.sent[stat.Ino] = true
+	}
+	return false, err
 }
 
 func (s *scanner) describe(dir int, name, path string, stat *unix.Stat_t) (*snapshotpb.Entry, error) {
 	e := &snapshotpb.Entry{
 		Path: []byte(path), Mode: stat.Mode, Uid: stat.Uid, Gid: stat.Gid, Modified: nanos(stat.Mtim), Accessed: nanos(stat.Atim),
-		Device: stat.Rdev, Inode: stat.Ino, Linked: stat.Nlink > 1 && stat.Mode&unix.S_IFMT != unix.S_IFDIR,
+		Device: stat.Rdev, Inode: stat.Ino, Linked: isLinked(stat),
 		Managed: rootfs.Managed("/"+path, stat),
 	}
 	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
@@ -164,7 +225,8 @@ func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.
 	}
 	defer unix.Close(fd)
 	dense := stat.Size // up to here there is no hole to look for
-	if stat.Blocks*512 < stat.Size {
+	// Linux sets a file's times before a write, so one may still be under way. A search for holes waits for its end.
+	if stat.Blocks*512 < stat.Size || s.history.linux {
 		dense = 0
 	}
 	for offset := int64(0); offset < stat.Size; {
@@ -178,11 +240,17 @@ func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.
 				continue
 			}
 		}
-		n, err := unix.Pread(fd, s.buffer[:min(int64(len(s.buffer)), dense-offset)], offset)
+		n, _ := unix.Pread(fd, s.buffer[:min(int64(len(s.buffer)), dense-offset)], offset)
 		if n <= 0 {
 			break // it has shrunk, or is no longer a file, as the times will show
 		}
-		if err := cmp.Or(err, s.out.Content(offset, s.buffer[:n]), ctx.Err()); err != nil {
+		var err error
+		if stat.Size > blockSize {
+			err = s.writeBlock(blockKey{stat.Ino, offset}, s.buffer[:n])
+		} else {
+			err = s.out.Content(offset, s.buffer[:n])
+		}
+		if err := errors.Join(err, ctx.Err()); err != nil {
 			return false, err
 		}
 		if offset += int64(n); offset%(1<<30) == 0 {

@@ -20,22 +20,37 @@ import (
 // Layer is the upper folder of the overlay.
 type Layer struct {
 	root int
+	// volumeIsMapped reports whether a process may be writing to a volume without the host's knowledge.
+	volumeIsMapped func() bool
 
 	mu      sync.Mutex
 	history history
+	// first is the latest scan, if that was a first pass.
+	first *firstPass
 }
 
-// New takes the descriptor of that folder.
-func New(root int) *Layer { return &Layer{root: root} }
+// New takes the descriptor of that folder. linux says that the kernel is Linux, and not gVisor.
+func New(root int, linux bool, volumeIsMapped func() bool) *Layer {
+	return &Layer{root: root, volumeIsMapped: volumeIsMapped, history: history{linux: linux}}
+}
+
+func (l *Layer) serveScan(w http.ResponseWriter, r *http.Request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w.Header().Set("Trailer", guestapi.UnchangedTrailer)
+	query := r.URL.Query()
+	pass := guestapi.Pass(query.Get("pass"))
+	out := layer.NewWriter(w)
+	unchanged, err := l.scan(r.Context(), out, query.Get("id"), query.Get("base"), pass)
+	_ = out.Close(err) // the host notices a stream that is cut short
+	if unchanged && pass == guestapi.FirstPass && !l.volumeIsMapped() {
+		w.Header().Set(guestapi.UnchangedTrailer, "true")
+	}
+}
 
 // Mount adds the routes.
 func (l *Layer) Mount(mux *http.ServeMux) {
-	mux.HandleFunc("GET "+guestapi.LayerPath, func(w http.ResponseWriter, r *http.Request) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		out := layer.NewWriter(w)
-		_ = out.Close(l.scan(r.Context(), out, r.URL.Query().Get("id"), r.URL.Query().Get("base")))
-	})
+	mux.HandleFunc("GET "+guestapi.LayerPath, l.serveScan)
 	mux.HandleFunc("PUT "+guestapi.LayerPath, func(w http.ResponseWriter, r *http.Request) {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 	"github.com/paddock-run/paddock/internal/volume/mount"
 )
@@ -65,8 +66,50 @@ func Bind(mounts []*guestpb.Mount) error {
 	return nil
 }
 
-// Flush hands the runner what has been written through mappings.
+// Mapped lists the files on the volumes that a process may have written through a mapping. Every other write has
+// reached the runner by the time that its system call returns.
+func Mapped() []process.Mapping {
+	mappings := process.SharedMappings()
+	if len(mappings) == 0 {
+		return nil
+	}
+	var volume unix.Stat_t
+	if unix.Stat(rootfs.VolumeDir+"/0", &volume) != nil { // all of them are on one file system
+		return nil
+	}
+	var files []process.Mapping
+	listed := map[uint64]bool{}
+	for _, m := range mappings {
+		if m.Device == volume.Dev && !listed[m.Inode] && m.MayWrite() {
+			listed[m.Inode] = true
+			files = append(files, m)
+		}
+	}
+	return files
+}
+
+// Flush hands the runner what has been written through mappings. It syncs only the mapped files if it can find them,
+// because gVisor syncs a file system by syncing every file that it has written lately.
 func Flush() error {
+	for _, m := range Mapped() {
+		if !syncMapped(m) {
+			return syncAll()
+		}
+	}
+	return nil
+}
+
+func syncMapped(m process.Mapping) bool {
+	fd, err := unix.Open(m.Path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Dev == m.Device && stat.Ino == m.Inode && unix.Fsync(fd) == nil
+}
+
+func syncAll() error {
 	fd, err := unix.Open(rootfs.VolumeDir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
