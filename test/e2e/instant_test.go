@@ -1,0 +1,252 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/workloads"
+)
+
+func requireRun(t *testing.T, box *paddock.Sandbox, req paddock.CommandRequest) {
+	t.Helper()
+	result := run(t, box, req)
+	require.True(t, result.OK(), "%s%s", result.Stderr, result.Notice)
+}
+
+// startWriting returns when every workload of a set has committed.
+func startWriting(t *testing.T, box *paddock.Sandbox, set workloads.Set) {
+	t.Helper()
+	writer := start(t, box, set.Write())
+	await(t, "the first commits", func() bool {
+		now, err := writer.Info(t.Context())
+		require.NoError(t, err)
+		require.Nil(t, now.ExitCode, "the writers have ended: %s", now.Stderr)
+		return strings.Count(now.Stdout, "writing") == len(set.Kinds)
+	})
+}
+
+// requireIntact returns how many commits each workload has had.
+func requireIntact(t *testing.T, box *paddock.Sandbox, set workloads.Set) map[string]int {
+	t.Helper()
+	commits, err := workloads.Commits(run(t, box, set.Check()))
+	require.NoError(t, err, set.Dir)
+	return commits
+}
+
+// rollingSnapshot has the server take a snapshot as it does by itself, and returns the ID.
+func rollingSnapshot(t *testing.T, box *paddock.Sandbox) string {
+	t.Helper()
+	changes(t, box, paddock.ChangesRequest{})
+	return info(t, box).Head
+}
+
+func TestBusyDatabasesAndRepositoriesRecoverFromARollingSnapshot(t *testing.T) {
+	for _, kind := range []string{workloads.SQLiteJournal, workloads.Git} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
+			box := createOn(t, s.Client, paddock.CreateRequest{})
+			set := workloads.Set{Dir: "/home/user/work", Kinds: []string{kind}}
+			requireRun(t, box, set.Create())
+			if kind == workloads.Git {
+				// This is read after the objects and before the branch, which gives a commit the time to come between.
+				sh(t, box, "head -c30m /dev/urandom >work/git/.git/objects-filler")
+			}
+			commits := 0
+			for epoch := int64(2); epoch <= 4; epoch++ {
+				startWriting(t, box, set)
+				saved := rollingSnapshot(t, box)
+				killRunners(t, s)
+				require.Equal(t, saved, awaitEpoch(t, box, epoch).Recovery.Snapshot)
+				recovered := requireIntact(t, box, set)[kind]
+				require.Greater(t, recovered, commits)
+				commits = recovered
+			}
+		})
+	}
+}
+
+// stampInOrder writes a rising number to some places for ever, each given as FILE:OFFSET. It makes the files first.
+const stampInOrder = `import itertools, os, sys
+places = [(os.open(name, os.O_RDWR | os.O_CREAT), int(offset)) for name, offset in (a.split(":") for a in sys.argv[1:])]
+for fd, offset in places: os.pwrite(fd, os.urandom(offset + 10), 0)
+for i in itertools.count():
+    for fd, offset in places: os.pwrite(fd, b"%010d" % i, offset)
+    if i == 0: print("stamping", flush=True)`
+
+func startStamping(t *testing.T, box *paddock.Sandbox, places ...string) {
+	t.Helper()
+	argv := append([]string{"python3", "-c", stampInOrder}, places...)
+	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: argv, Background: true}), "stamping")
+}
+
+// requireOneInstant checks stamps that are in the order of their writing: the first few may be one round ahead.
+func requireOneInstant(t *testing.T, stamps ...string) {
+	t.Helper()
+	var numbers []int
+	for _, stamp := range stamps {
+		number, err := strconv.Atoi(stamp)
+		require.NoError(t, err)
+		numbers = append(numbers, number)
+	}
+	require.IsNonIncreasing(t, numbers)
+	require.LessOrEqual(t, numbers[0]-numbers[len(numbers)-1], 1, "the stamps are %v", numbers)
+}
+
+func TestASnapshotAndItsVolumesAreOfOneInstant(t *testing.T) {
+	needsVolumes(t)
+	t.Parallel()
+	req := mounting(newVolume(t, shared.Client, 0), false)
+	req.Volumes = append(req.Volumes, paddock.Mount{Volume: newVolume(t, shared.Client, 0), Path: "/more"})
+	box := createOn(t, shared.Client, req)
+	startStamping(t, box, "a:0", "/data/f:0", "/more/f:0", "z:0", "/data/f:3000000", "z:3000000")
+	const read = "for p in a:0 /data/f:0 /more/f:0 z:0 /data/f:3000000 z:3000000; do " +
+		"dd if=${p%:*} bs=1 skip=${p#*:} count=10 status=none; echo; done"
+	for _, id := range []string{
+		rollingSnapshot(t, box),
+		rollingSnapshot(t, box),
+		snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true}).ID,
+	} {
+		children, err := box.Fork(t.Context(), paddock.ForkRequest{Snapshot: id})
+		require.NoError(t, err)
+		requireOneInstant(t, strings.Fields(sh(t, children[0], read))...)
+		require.NoError(t, children[0].Delete(t.Context()))
+	}
+}
+
+func TestAVolumesVersionsAreOfOneInstant(t *testing.T) {
+	needsVolumes(t)
+	t.Parallel()
+	volume := newVolume(t, shared.Client, 0)
+	box := createOn(t, shared.Client, mounting(volume, false))
+	startStamping(t, box, "/data/f:0", "/data/f:4000000")
+	for range 5 {
+		content := inVolume(t, shared.Client, volume, "f")
+		requireOneInstant(t, content[:10], content[4000000:])
+	}
+}
+
+func TestASnapshotIsOfOneInstantUnderFileCalls(t *testing.T) {
+	t.Parallel()
+	box := newBox(t)
+	sh(t, box, "mkdir a m z; touch a/token; cd m; seq 2000 | xargs touch")
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for from, to := "a/token", "z/token"; ctx.Err() == nil; from, to = to, from {
+			assert.NoError(t, errOf(box.Files.Move(t.Context(), from, to, false)))
+		}
+	}()
+	defer func() {
+		stop()
+		<-stopped
+	}()
+	for range 10 {
+		files := shared.Client.SnapshotFiles(rollingSnapshot(t, box))
+		inFirst := errOf(files.Stat(t.Context(), "a/token")) == nil
+		inLast := errOf(files.Stat(t.Context(), "z/token")) == nil
+		require.NotEqual(t, inFirst, inLast, "the file must be in exactly one directory")
+	}
+}
+
+// mapper runs each line of its input as Python, with a file that it has made and synced, and echoes the line.
+const mapper = `import ctypes, mmap, os, sys
+name = sys.argv[1]; fd = os.open(name, os.O_RDWR | os.O_CREAT); os.write(fd, b"." * 9000); os.fsync(fd)
+libc = ctypes.CDLL(None)
+def protect(how): libc.mprotect(ctypes.byref(ctypes.c_char.from_buffer(m)), 9000, how)
+for line in sys.stdin: exec(line); print(line)`
+
+func TestASnapshotSeesAMappedWriteInEveryOrder(t *testing.T) {
+	// A snapshot follows each step, and must have the letter of that step, counted from A.
+	steps := []string{
+		"os.pwrite(fd, b'A', 0)",
+		"m = mmap.mmap(fd, 0); m[0] = ord('B'); m.flush(); m.close(); os.fsync(fd)",
+		"m = mmap.mmap(fd, 0); m[0] = ord('C'); m.close()",
+		"m = mmap.mmap(fd, 0); m[0] = ord('D')",
+		"m[0] = ord('E')",
+		"m[0] = ord('F'); protect(mmap.PROT_READ)",
+		"protect(mmap.PROT_READ | mmap.PROT_WRITE); m[0] = ord('G'); protect(mmap.PROT_READ)",
+		"protect(mmap.PROT_READ | mmap.PROT_WRITE); m[0] = ord('H'); m.close()",
+		"os.fork() or (mmap.mmap(fd, 0).write(b'I'), os._exit(0)); os.wait()",
+		"n = name + '2'; os.link(name, n); m = mmap.mmap(os.open(n, os.O_RDWR), 0); os.unlink(n); m[0] = ord('J')",
+		"os.closerange(3, 99); m[0] = ord('K')",
+	}
+	try := func(t *testing.T, box *paddock.Sandbox, path string, saved func(snapshot string) string) {
+		t.Helper()
+		process := start(t, box, paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-uc", mapper, path}})
+		input := process.Stdin(t.Context())
+		for i, step := range steps {
+			require.NoError(t, errOf(fmt.Fprintln(input, step)))
+			awaitOutput(t, process, step+"\n")
+			require.Equal(t, string(rune('A'+i)), saved(rollingSnapshot(t, box))[:1], step)
+			rollingSnapshot(t, box) // so that the next step starts from a file that is known to be at rest
+		}
+	}
+	t.Run("root", func(t *testing.T) {
+		t.Parallel()
+		try(t, newBox(t), "f", func(snapshot string) string {
+			content, err := shared.Client.SnapshotFiles(snapshot).Read(t.Context(), "f")
+			require.NoError(t, err)
+			return string(content)
+		})
+	})
+	t.Run("volume", func(t *testing.T) {
+		needsVolumes(t)
+		t.Parallel()
+		volume := newVolume(t, shared.Client, 0)
+		box := createOn(t, shared.Client, mounting(volume, false))
+		try(t, box, "/data/f", func(string) string { return inVolume(t, shared.Client, volume, "f") })
+	})
+}
+
+func TestAGuestIsThawedWhenTheServerDiesInASnapshot(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	// The last pass reads a mapped file again, so this one keeps the guest frozen for a while.
+	const script = `import mmap, time
+f = open("f", "w+"); f.truncate(1 << 29); m = mmap.mmap(f.fileno(), 0); print("mapped", flush=True); time.sleep(600)`
+	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: []string{"python3", "-c", script}, Background: true}), "mapped")
+	frozen := func() bool {
+		state, err := box.Files.Read(t.Context(), "/sys/fs/cgroup/work/cgroup.freeze")
+		return err == nil && strings.TrimSpace(string(state)) == "1"
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for ctx.Err() == nil {
+			_, _ = box.Changes(ctx, paddock.ChangesRequest{}) // the last one fails with its server
+		}
+	}()
+	await(t, "the freeze", frozen)
+	require.NoError(t, s.Signal(syscall.SIGKILL))
+	stop()
+	<-stopped
+	require.NoError(t, s.Start())
+	require.Equal(t, "thawed", sh(t, box, "rm f; echo thawed"))
+	require.Equal(t, int64(1), info(t, box).Epoch)
+}
+
+func TestAFreezeDoesNotWaitForAParentInVfork(t *testing.T) {
+	t.Parallel()
+	box := newBox(t)
+	// The child blocks on a FIFO before it runs its program, so its parent stays in vfork.
+	const script = `set -e; cage=/sys/fs/cgroup/cage; mkdir $cage; mkfifo fifo
+		sh -c "echo \$\$ >$cage/cgroup.procs; exec python3 -c \"import os
+os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'fifo', os.O_RDONLY, 0)])\"" &
+		until [ $(wc -l <$cage/cgroup.procs) = 2 ]; do sleep 0.05; done; echo 1 >$cage/cgroup.freeze`
+	requireRun(t, box, paddock.CommandRequest{Script: script, User: "root"})
+	await(t, "the cgroup to freeze", func() bool {
+		return strings.Contains(sh(t, box, "cat /sys/fs/cgroup/cage/cgroup.events"), "frozen 1")
+	})
+}

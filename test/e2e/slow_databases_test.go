@@ -1,0 +1,121 @@
+//go:build slow
+
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/workloads"
+)
+
+// logFreezes reports how long the snapshots of a sandbox held its guest, from their events.
+func logFreezes(t *testing.T, client *paddock.Client, box *paddock.Sandbox) {
+	t.Helper()
+	var seconds []float64
+	for _, e := range events(t, client, box.ID, "snapshot.create") {
+		frozen, ok := e.Details["frozen"].(float64)
+		require.True(t, ok, "the event has no time: %v", e.Details)
+		seconds = append(seconds, frozen)
+	}
+	require.NotEmpty(t, seconds)
+	slices.Sort(seconds)
+	load, err := os.ReadFile("/proc/loadavg")
+	require.NoError(t, err)
+	t.Logf("%d snapshots held the guest for %.0f ms at the median and %.0f ms at most, at a load of %s",
+		len(seconds), 1000*seconds[len(seconds)/2], 1000*seconds[len(seconds)-1], load)
+}
+
+// Every kill hits eight writers: each kind of workload, on the root file system and on a volume.
+func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
+	needsVolumes(t)
+	kills := 50
+	if testing.Short() {
+		kills = 4
+	}
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1m", "PADDOCK_CHECKPOINT_EVERY=0")
+	onRoot, onVolume := workloads.All("/home/user/work"), workloads.All("/data")
+	require.NoError(t, workloads.BuildTemplate(t.Context(), s.Client, onRoot))
+	volume := newVolume(t, s.Client, 0)
+	withVolume := func(name string) paddock.CreateRequest {
+		req := mounting(name, false)
+		req.Template = workloads.Template
+		return req
+	}
+	box := createOn(t, s.Client, withVolume(volume))
+	sh(t, box, "cp -a work/* /data")
+	random := rand.New(rand.NewPCG(5, 6))
+	commits := map[string]map[string]int{}
+	for kill := 1; kill <= kills; kill++ {
+		startWriting(t, box, onVolume)
+		startWriting(t, box, onRoot)
+		began := time.Now()
+		await(t, "a rolling snapshot", func() bool {
+			head, err := s.Client.Snapshot(t.Context(), info(t, box).Head)
+			return err == nil && head.CreatedAt.After(began)
+		})
+		// After a kill the volume goes on from its working copy. A lost host would leave only a stored version.
+		stored := fmt.Sprint("stored-", kill)
+		if kill%4 == 0 {
+			require.NoError(t, errOf(s.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: stored, From: volume})))
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(time.Second))))
+		epoch := info(t, box).Epoch
+		killRunners(t, s)
+		await(t, "it to come back", func() bool {
+			now := info(t, box)
+			if now.State == "failed" { // it has died too often in a row
+				require.NoError(t, errOf(box.Resume(t.Context(), paddock.ResumeRequest{})))
+			}
+			return now.State == "running" && now.Epoch > epoch
+		})
+		recoveredFrom := info(t, box).Recovery.Snapshot
+		for _, set := range []workloads.Set{onRoot, onVolume} {
+			recovered := requireIntact(t, box, set)
+			for _, kind := range set.Kinds {
+				require.Greater(t, recovered[kind], commits[set.Dir][kind], "the commits of %s in %s", kind, set.Dir)
+			}
+			commits[set.Dir] = recovered
+		}
+		switch kill % 4 {
+		case 0:
+			other := createOn(t, s.Client, withVolume(stored))
+			requireIntact(t, other, onVolume)
+			require.NoError(t, other.Delete(t.Context()))
+			require.NoError(t, s.Client.DeleteVolume(t.Context(), stored))
+		case 2:
+			children, err := box.Fork(t.Context(), paddock.ForkRequest{Snapshot: recoveredFrom})
+			require.NoError(t, err)
+			requireIntact(t, children[0], onVolume)
+			require.NoError(t, children[0].Delete(t.Context()))
+		}
+		t.Logf("after kill %d, the commits are %v", kill, commits)
+	}
+	logFreezes(t, s.Client, box)
+}
+
+func TestSlowALargeWorkspaceIsSavedWhileItIsWritten(t *testing.T) {
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	sh(t, box, python(`import os
+for d in range(3000):
+    os.makedirs(f"m/{d // 50}/{d}")
+    for f in range(10): open(f"m/{d // 50}/{d}/{f}", "wb").write(os.urandom(4000))`))
+	startStamping(t, box, "a:0", "z:0")
+	for range repeats(12) {
+		files := s.Client.SnapshotFiles(rollingSnapshot(t, box))
+		first, err := files.Read(t.Context(), "a")
+		require.NoError(t, err)
+		last, err := files.Read(t.Context(), "z")
+		require.NoError(t, err)
+		requireOneInstant(t, string(first), string(last))
+	}
+	logFreezes(t, s.Client, box)
+}

@@ -1,0 +1,112 @@
+package workloads
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/test/harness"
+)
+
+// Template is the name of the template that BuildTemplate makes.
+const Template = "workloads"
+
+// PostgreSQL finds its files relative to its programs, so they keep their host paths below /opt/postgres.
+const dockerfile = `FROM base
+COPY . /opt/postgres
+ENV PATH=/opt/postgres%s:/usr/local/bin:/usr/bin:/bin LD_LIBRARY_PATH=/opt/postgres/libraries
+USER user
+RUN python3 /opt/postgres/workloads.py %s
+`
+
+// BuildTemplate makes a template with the host's PostgreSQL, and with a set that has been created with some options.
+func BuildTemplate(ctx context.Context, client *paddock.Client, set Set, options ...string) error {
+	bin, files, err := postgresFiles(ctx)
+	if err != nil {
+		return fmt.Errorf("find the host's PostgreSQL, which `make .build/tools/postgres` installs: %w", err)
+	}
+	upload, err := client.Upload(ctx, func(w io.Writer) error { return pack(w, files) })
+	if err != nil {
+		return fmt.Errorf("upload PostgreSQL: %w", err)
+	}
+	var log strings.Builder
+	text := fmt.Sprintf(dockerfile, bin, strings.Join(set.arguments("create", options), " "))
+	req := paddock.BuildRequest{Name: Template, Dockerfile: text, Context: upload, Offline: true}
+	if _, err := client.BuildTemplate(ctx, req, &log); err != nil {
+		return fmt.Errorf("build the template: %w\n%s", err, log.String())
+	}
+	return nil
+}
+
+var (
+	sharedLibrary = regexp.MustCompile(`=> (/\S+)`)
+	// partOfLibc matches the libraries that must come from the sandbox, to fit its dynamic linker.
+	partOfLibc = regexp.MustCompile(`/lib(c|m|dl|rt|pthread|resolv|util)\.so`)
+)
+
+// postgresFiles returns the directory of the programs, and the host's files by their names in the build's context.
+func postgresFiles(ctx context.Context) (bin string, files map[string]string, err error) {
+	server, err := filepath.EvalSymlinks(filepath.Join(harness.Root(), ".build", "tools", "postgres"))
+	if err != nil {
+		return "", nil, err
+	}
+	bin = filepath.Dir(server)
+	out, err := exec.CommandContext(ctx, filepath.Join(bin, "pg_config"), "--sharedir", "--pkglibdir").Output()
+	if err != nil {
+		return "", nil, fmt.Errorf("pg_config: %w", err)
+	}
+	share, modules, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
+	programs := []string{server, bin + "/initdb", bin + "/psql", bin + "/pg_checksums"}
+	programs = append(programs, modules+"/amcheck.so", modules+"/plpgsql.so", modules+"/dict_snowball.so")
+	files = map[string]string{}
+	for _, path := range programs {
+		files[path] = path
+	}
+	for _, pattern := range []string{"*.*", "extension/amcheck*", "extension/plpgsql*", "timezonesets/*", "tsearch_data/*"} {
+		paths, _ := filepath.Glob(filepath.Join(share, pattern)) // the patterns are valid
+		for _, path := range paths {
+			files[path] = path
+		}
+	}
+	out, err = exec.CommandContext(ctx, "ldd", programs...).Output()
+	if err != nil {
+		return "", nil, fmt.Errorf("ldd: %w", err)
+	}
+	for _, match := range sharedLibrary.FindAllStringSubmatch(string(out), -1) {
+		if !partOfLibc.MatchString(match[1]) {
+			files["/libraries/"+filepath.Base(match[1])] = match[1]
+		}
+	}
+	return bin, files, nil
+}
+
+func pack(w io.Writer, files map[string]string) error {
+	archive := tar.NewWriter(w)
+	add := func(name string, content []byte) error {
+		if err := archive.WriteHeader(&tar.Header{Name: name[1:], Mode: 0o755, Size: int64(len(content))}); err != nil {
+			return err
+		}
+		_, err := archive.Write(content)
+		return err
+	}
+	for name, path := range files {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if err := add(name, content); err != nil {
+			return err
+		}
+	}
+	if err := add("/workloads.py", []byte(script)); err != nil {
+		return err
+	}
+	return archive.Close()
+}
