@@ -88,6 +88,9 @@ func run() (err error) {
 	agent.layer = upper.New(layer, vm.IsInit(), agent.volumeIsMapped)
 	agent.layer.Mount(mux)
 	mux.HandleFunc(guestapi.PortPath, servePort)
+	if vm.IsInit() {
+		mux.Handle("POST "+guestapi.DisksPath, vm.DiskLimiter(spoolFile))
+	}
 
 	listener, err := listen(link.AgentPort)
 	if err != nil {

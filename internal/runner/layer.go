@@ -36,7 +36,7 @@ func (m *machine) spoolLayer(
 	if err != nil {
 		return false, err
 	}
-	_, err = io.CopyBuffer(struct{ io.Writer }{f}, stream, make([]byte, 256<<10))
+	_, err = io.CopyBuffer(m.reserve.Writer(ctx, f), stream, make([]byte, 256<<10))
 	return stream.Unchanged(), errors.Join(err, f.Close())
 }
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/driver"
 	"github.com/paddock-run/paddock/internal/gateway"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
@@ -29,6 +30,7 @@ type machine struct {
 	gateway  *gateway.Gateway
 	agent    *guestapi.Client
 	shape    sandbox.Shape
+	reserve  diskspace.Reserve
 	settings *guestpb.Settings
 	// resumed says that the guest comes from a sandbox's checkpoint.
 	resumed bool
@@ -53,6 +55,7 @@ func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRe
 		return nil, err
 	}
 	m := &machine{guest: guest, gateway: gw, shape: shapeOf(req.GetShape()), settings: settingsOf(req), stopped: make(chan struct{})}
+	m.reserve = config.Reserve
 	m.agent = guestapi.NewWithin(maxReply, func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, link.AgentPort) })
 	go m.watch(config)
 	go func() {

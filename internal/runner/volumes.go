@@ -34,7 +34,10 @@ func (r *Runner) openVolumes(ctx context.Context, req *runnerpb.StartRequest) er
 	ctx, cancel := context.WithTimeout(ctx, volumeWait)
 	defer cancel()
 	for _, v := range req.GetVolumes() {
-		c, err := volume.Open(ctx, volume.Options{Dir: filepath.Join(r.config.VolumeDir, filepath.Base(v.GetId())), Key: v.GetKey(), Size: v.GetSize(), ReadOnly: v.GetReadOnly()})
+		c, err := volume.Open(ctx, volume.Options{
+			Dir: filepath.Join(r.config.VolumeDir, filepath.Base(v.GetId())), Key: v.GetKey(), Size: v.GetSize(),
+			ReadOnly: v.GetReadOnly(), Reserve: r.config.Reserve,
+		})
 		if errors.Is(err, volume.ErrBusy) {
 			return fault.New(fault.VolumeInUse, "the volume for %s is being written from outside", v.GetPath()).Next("try again when that has ended")
 		} else if err == nil && (req.GetRestore() == nil || r.mountsOnHost()) { // gVisor keeps a removed file in its checkpoint

@@ -129,7 +129,7 @@ func (c *Copy) vacant(folder *node, name []byte) error {
 	} else if max(c.names, int64(len(c.nodes))) >= MaxNames || len(c.doomed) >= 2*MaxNames {
 		return syscall.ENOSPC
 	}
-	return nil
+	return c.takeSpace(pageSize)
 }
 
 // grow checks that a file may have a size. What awaits deletion may take as much again, and no more.

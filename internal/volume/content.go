@@ -123,6 +123,9 @@ func (c *Copy) writePages(f *file, number uint32, pages []byte, offset int64) er
 
 // write leaves the inode to its caller.
 func (c *Copy) write(n *node, offset int64, data []byte) error {
+	if err := c.takeSpace(room(int64(len(data)))); err != nil {
+		return err
+	}
 	f, err := c.own(n)
 	skip := offset % pageSize
 	pages, first := make([]byte, room(skip+int64(len(data)))), offset-skip
@@ -150,6 +153,9 @@ func (c *Copy) own(n *node) (*file, error) {
 	if syscall.Stat(c.path(number), &stat) != nil {
 		c.made++
 	} else if stat.Nlink > 1 {
+		if err := c.takeSpace(min(size, stat.Blocks*512)); err != nil {
+			return nil, err
+		}
 		if err := c.unshare(number, size); err != nil {
 			return nil, err
 		}

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/crypto/xts"
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/gen/volumepb"
 )
 
@@ -42,6 +43,8 @@ type Options struct {
 	// Size is the limit of its files together.
 	Size     int64
 	ReadOnly bool
+	// Reserve is the free space that writes must leave on the host.
+	Reserve diskspace.Reserve
 }
 
 // Copy is a working copy that is open.
@@ -63,6 +66,8 @@ type Copy struct {
 	dooming int64
 	// made counts the changes to the folders themselves, and madeDurable those that have been synced.
 	made, madeDurable int
+	// credit is how much may be written before the host's disk is measured again.
+	credit int64
 	// changedAt is the time of the last change that was made through this Copy.
 	changedAt time.Time
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/runner"
@@ -157,7 +158,7 @@ func (t *tender) awaitFrom(worked time.Time) {
 
 // attempt runs a step that nobody is waiting for, and so puts its failure in the record.
 func (t *tender) attempt(ctx context.Context, fn func(context.Context, *step) error) error {
-	_, err := t.exclusively(ctx, t.box, func(ctx context.Context, st *step) error {
+	_, err := t.exclusively(diskspace.Automatic(ctx), t.box, func(ctx context.Context, st *step) error {
 		if st.box.Epoch != t.box.Epoch || st.box.State != sandbox.Running {
 			return nil
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
 
 	"github.com/paddock-run/paddock/internal/chunk"
@@ -26,7 +25,7 @@ var ErrUnchanged = errors.New("nothing has changed")
 // If it fails with snapshot.ErrBase, a scan with no base will do.
 func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*store.Usage) error) error {
 	return s.save(ctx, snap, m, func([]*snapshotpb.Entry) (io.ReadCloser, error) {
-		return os.Open(filepath.Join(s.capturePath(snap.ID), runner.LayerFile))
+		return runner.OpenLayer(s.capturePath(snap.ID))
 	}, commit)
 }
 

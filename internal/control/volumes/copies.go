@@ -70,7 +70,7 @@ func (s *Service) exclusively(ctx context.Context, id string, fn func(*state) er
 
 func (s *Service) options(ctx context.Context, v *sandbox.Volume) (volume.Options, error) {
 	_, key, err := s.Ring.Lineage(ctx, v.Team, v.Lineage)
-	return volume.Options{Dir: s.path(v.ID), Key: key, Size: v.Size}, err
+	return volume.Options{Dir: s.path(v.ID), Key: key, Size: v.Size, Reserve: s.Snapshots.Chunks.Reserve}, err
 }
 
 func (s *Service) head(ctx context.Context, id string) (*sandbox.Volume, *sandbox.Snapshot, error) {

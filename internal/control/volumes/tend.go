@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/volume"
@@ -17,6 +18,7 @@ import (
 
 // Run stores what is written, and removes the working copies that are no longer used, until ctx ends.
 func (s *Service) Run(ctx context.Context) {
+	ctx = diskspace.Automatic(ctx)
 	var tending sync.WaitGroup
 	defer tending.Wait()
 	var busy sync.Map
