@@ -90,28 +90,35 @@ func (r Reserve) Check(ctx context.Context, path string, size int64) error {
 
 // Writer returns a writer to file that fails where Check would.
 func (r Reserve) Writer(ctx context.Context, file *os.File) io.Writer {
-	check := func(size int64) error { return r.Check(ctx, file.Name(), size) }
-	return &guardedWriter{file: file, check: check}
+	check := func(size, _ int64) error { return r.Check(ctx, file.Name(), size) }
+	return &guardedWriter{out: file, check: check}
+}
+
+// CopyGuard returns a writer that stores nothing. It is to be given the data that is being staged in dir,
+// and fails when dir no longer has room for the second copy that will be made from the first.
+func (r Reserve) CopyGuard(ctx context.Context, dir string) io.Writer {
+	check := func(size, written int64) error { return r.Check(ctx, dir, written+2*size) }
+	return &guardedWriter{out: io.Discard, check: check}
 }
 
 type guardedWriter struct {
-	file  *os.File
-	check func(size int64) error
-	// credit is how many bytes the last check still covers.
-	credit int64
+	out   io.Writer
+	check func(size, written int64) error
+	// allowed is how many bytes the checks so far have covered.
+	written, allowed int64
 }
 
 func (w *guardedWriter) Write(data []byte) (int, error) {
 	size := int64(len(data))
-	if size > w.credit {
-		credit := max(size, measureEvery)
-		if err := w.check(credit); err != nil {
+	if w.written+size > w.allowed {
+		step := max(size, measureEvery)
+		if err := w.check(step, w.written); err != nil {
 			return 0, err
 		}
-		w.credit = credit
+		w.allowed = w.written + step
 	}
-	w.credit -= size
-	return w.file.Write(data)
+	w.written += size
+	return w.out.Write(data)
 }
 
 // UsedBy returns the space that an open file takes on its disk, even if it has no name any more.

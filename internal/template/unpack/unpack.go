@@ -4,6 +4,7 @@ package unpack
 
 import (
 	"archive/tar"
+	"context"
 	"errors"
 	"io"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/diskspace"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
@@ -31,6 +33,8 @@ const whiteout, opaque = ".wh.", ".wh..wh..opq"
 type Tree struct {
 	root  *node
 	spool *os.File
+	// out appends to the spool.
+	out io.Writer
 	// spooled is the size of the spool. size counts a block for each entry and each hard link's content too, as an image will.
 	spooled, size, limit int64
 	entries, layer       int
@@ -61,7 +65,12 @@ func New(dir string, limit int64) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Tree{root: newFolder(), spool: spool, limit: limit}, os.Remove(spool.Name())
+	return &Tree{root: newFolder(), spool: spool, out: spool, limit: limit}, os.Remove(spool.Name())
+}
+
+// KeepReserve makes the tree fail with fault.StorageFull before its content takes too much of the host's disk.
+func (t *Tree) KeepReserve(reserve diskspace.Reserve) {
+	t.out = reserve.Writer(context.Background(), t.spool)
 }
 
 // Close frees the content.
@@ -190,7 +199,7 @@ func (t *Tree) make(header *tar.Header, content io.Reader, old *node) (*node, er
 		}
 		var err error
 		n.kind, n.offset = tar.TypeReg, t.spooled
-		n.length, err = io.Copy(struct{ io.Writer }{t.spool}, io.LimitReader(content, t.limit-t.size))
+		n.length, err = io.Copy(struct{ io.Writer }{t.out}, io.LimitReader(content, t.limit-t.size))
 		if t.spooled += n.length; err != nil {
 			return nil, errDamaged(err)
 		}
