@@ -152,6 +152,7 @@ func (a *assembly) fleet(ctx context.Context) error {
 	}
 	fleet := runners.New(launcher, config.StartTimeout)
 	a.Templates = templates.New(ctx, builtIns)
+	a.Templates.Aliases = config.Aliases
 	a.Secrets = &secrets.Service{Store: a.db, Ring: a.ring}
 	planner := &network.Planner{Settings: config.Network, Store: a.db, Secrets: a.Secrets, Templates: a.Templates}
 	root, err := a.ring.Keep(ctx, "root certificate", authority.NewRoot)

@@ -16,7 +16,6 @@ import (
 func (a *assembly) handler(ctx context.Context) (http.Handler, error) {
 	key, err := a.ring.Keep(ctx, "pass key", keyring.NewSecret)
 	a.Ports.Passes = &passes.Service{Store: a.db, Keys: a.Access, Key: key}
-	a.Templates.Aliases = a.config.Aliases
 	a.Site.Public = a.config.PublicURL
 	visits := ingress.New(a.Ports)
 	edges := e2b.New(e2b.Services{

@@ -34,18 +34,19 @@ func (f *Fleet) Sweep(ctx context.Context, keep map[string]bool) error {
 
 // Disown leaves a runner to be removed, unless a sandbox soon turns out to have it.
 func (f *Fleet) Disown(id string) {
-	if f.Remote != nil {
-		f.disowned.LoadOrStore(id, time.Now())
-	}
+	f.disowned.LoadOrStore(id, time.Now())
 }
 
 // Own takes that back.
 func (f *Fleet) Own(id string) { f.disowned.Delete(id) }
 
-// Collect removes the runners that nobody has in hand, until ctx ends. It is Sweep for replicas, which never all stand still.
+// Collect removes the runners that nobody has in hand, until ctx ends: those whose removal failed,
+// and in a cluster those of replicas that have gone.
 func (f *Fleet) Collect(ctx context.Context, db Records) {
-	for ticker := time.NewTicker(grace / 2); f.Remote != nil && ctx.Err() == nil; {
-		if f.Replicas.Leads() {
+	ticker := time.NewTicker(grace / 2)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		if f.Remote != nil && f.Replicas.Leads() {
 			f.findOrphans(ctx, db)
 		}
 		var group errgroup.Group

@@ -42,7 +42,7 @@ type Fleet struct {
 
 	// ending keeps one call from removing the files that another is reading.
 	ending singleflight.Group
-	// disowned has since when each remote runner has seemed to be nobody's.
+	// disowned has since when each runner has seemed to be nobody's.
 	disowned     sync.Map
 	startTimeout time.Duration
 	// starting bounds the starts under way. More at once only makes each slower.
@@ -214,7 +214,7 @@ func (f *Fleet) End(id string) error {
 	return err
 }
 
-// Discard is End for a caller that can do nothing about a failure. The next Sweep or Collect tries again.
+// Discard is End for a caller that can do nothing about a failure. Collect tries again.
 func (f *Fleet) Discard(id string) {
 	if err := f.End(id); err != nil {
 		slog.Error("cannot remove a runner", "runner", id, "error", err)

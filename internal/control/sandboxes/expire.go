@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -91,7 +92,11 @@ func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots cha
 		}
 	}
 	// It never pauses itself in the middle of a turn or a lease, which have deadlines of their own.
-	if engaged, _ := s.Store.Engaged(ctx, box.ID); engaged && box.State == sandbox.Running {
+	engaged, engagedErr := s.Store.Engaged(ctx, box.ID)
+	if engagedErr != nil {
+		return fmt.Errorf("asking whether a turn or a lease is under way: %w", engagedErr)
+	}
+	if engaged && box.State == sandbox.Running {
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
