@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/fault"
@@ -32,14 +34,20 @@ type workspace struct {
 	request paddock.CreateRequest
 	// temporary says that the person has not named it, and leased that they have not given it a lifetime either.
 	temporary, leased bool
+	// given is the person's own request, if that has a name and other settings too. checked says that the sandbox has them.
+	given   *paddock.CreateRequest
+	checked atomic.Bool
 }
 
 // newWorkspace takes the person's settings, and what tells this client from every other.
 func newWorkspace(backend Backend, req paddock.CreateRequest, client string) *workspace {
+	w := &workspace{backend: backend, temporary: req.Name == "", leased: req.Name == "" && req.TTL == 0}
+	if !w.temporary && hasSettings(req) {
+		w.given = new(req)
+	}
 	if req.From == "" {
 		req.Template = cmp.Or(req.Template, DefaultTemplate)
 	}
-	w := &workspace{backend: backend, temporary: req.Name == "", leased: req.Name == "" && req.TTL == 0}
 	if w.temporary {
 		req.Name = fmt.Sprintf("mcp-%.10x", sha256.Sum256([]byte(client)))
 		req.TTL, req.OnExpire = cmp.Or(req.TTL, lease), cmp.Or(req.OnExpire, "delete")
@@ -48,10 +56,19 @@ func newWorkspace(backend Backend, req paddock.CreateRequest, client string) *wo
 	return w
 }
 
-// absent takes the error of the server's own backend, or of the SDK.
-func absent(err error) bool {
-	return fault.Is(err, fault.SandboxNotFound) || paddock.ErrorCode(err) == string(fault.SandboxNotFound)
+// hasSettings reports whether a request says more than a name. It goes by what would be sent, where empty fields are left out.
+func hasSettings(req paddock.CreateRequest) bool {
+	req.Name = ""
+	encoded, err := json.Marshal(req)
+	return err != nil || string(encoded) != "{}"
 }
+
+// hasCode takes the error of the server's own backend, or of the SDK.
+func hasCode(err error, code fault.Code) bool {
+	return fault.Is(err, code) || paddock.ErrorCode(err) == string(code)
+}
+
+func absent(err error) bool { return hasCode(err, fault.SandboxNotFound) }
 
 // find returns the sandbox if there is one, and renews its lease.
 func (w *workspace) find(ctx context.Context) (*paddock.SandboxInfo, error) {
@@ -67,10 +84,11 @@ func (w *workspace) call(ctx context.Context, call paddock.ToolCall, report func
 		return nil, err
 	}
 	box, err := w.find(ctx)
-	// A create refuses a sandbox that has the name and another wall.
-	isNew := absent(err) || err == nil && w.request.Isolation != "" && w.request.Isolation != box.Isolation
+	isNew := absent(err)
 	if isNew {
 		box, err = w.create(ctx, report)
+	} else if err == nil {
+		err = w.checkSettings(ctx, box)
 	}
 	if progress, ok := errors.AsType[stillBuilding](err); ok {
 		return failure(string(progress) + ". That takes a few minutes, once. Nothing has been run: tell the user, and make the same call again."), nil
@@ -83,6 +101,25 @@ func (w *workspace) call(ctx context.Context, call paddock.ToolCall, report func
 		result.Content = append(result.Content, paddock.ToolContent{Type: "text", Text: w.introduce(box)})
 	}
 	return result, err
+}
+
+// checkSettings fails if the person gave settings, and the sandbox that already had the name has others.
+func (w *workspace) checkSettings(ctx context.Context, box *paddock.SandboxInfo) error {
+	if w.given == nil || w.checked.Load() {
+		return nil
+	}
+	req := *w.given
+	if req.From == "" {
+		req.Template = cmp.Or(req.Template, box.Template)
+	}
+	// A create compares the settings, and makes nothing while the name is taken.
+	_, err := w.backend.Create(ctx, req)
+	sameIsolation := req.Isolation == "" || req.Isolation == box.Isolation
+	if hasCode(err, fault.Forbidden) && sameIsolation {
+		err = nil // a key that could not make such a sandbox uses the one that it has been given
+	}
+	w.checked.Store(err == nil)
+	return err
 }
 
 // introduce also warns a model whose earlier sandbox has gone.

@@ -120,7 +120,13 @@ type Sandbox struct {
 	// GPU is the device that it has on lease, until it first stops.
 	GPU string
 
-	State   State
+	// Initial is nil for a sandbox that was created before schema 10.
+	Initial *Initial
+
+	State State
+	// Saved says that a sandbox which is pausing for a rewind has been stored whole, so its runner may be ended.
+	// It stays in that state until the next runner is ready, so that it keeps its place within the quotas.
+	Saved   bool
 	Failure *Failure
 	// Runner names the process or pod that holds the sandbox in this epoch.
 	Runner string
@@ -148,6 +154,16 @@ type Sandbox struct {
 	DeletedAt time.Time
 	// DiedAt tells the write that records a death when that came, if it is known. It is not stored.
 	DiedAt time.Time
+}
+
+// Initial has what a sandbox's create asked for, where that can change later.
+// It is part of a stored format: add, but never rename.
+type Initial struct {
+	// Template is the reference as it was given, with its tag.
+	Template string        `json:"template,omitempty"`
+	TTL      time.Duration `json:"ttl,omitempty"`
+	// Access is a digest of the rules and the secrets.
+	Access string `json:"access"`
 }
 
 // Deleted reports whether the record is a tombstone.

@@ -69,8 +69,6 @@ type Contents struct {
 	Volumes map[string]string `json:"volumes,omitempty"`
 	// Serial counts the changes that a volume had had by this version.
 	Serial int64 `json:"serial,omitempty"`
-	// RewoundTo is where the sandbox went from here, if a rewind took this one.
-	RewoundTo string `json:"rewound_to,omitempty"`
 	// Boot names the host's uptime in which a pending one was captured. Its capture was never synced, so it outlasts no other.
 	Boot string `json:"boot,omitempty"`
 }

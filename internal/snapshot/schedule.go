@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,42 +60,89 @@ func (s Schedule) orDefault() Schedule {
 	return s
 }
 
-// Retention is the age at which the last automatic snapshot goes.
-func (s Schedule) Retention() time.Duration {
+// RetentionFor is the age at which the last automatic snapshot goes: a team's own setting, or else the schedule's.
+func (s Schedule) RetentionFor(teamRetention time.Duration) time.Duration {
+	if teamRetention != 0 {
+		return teamRetention
+	}
 	s = s.orDefault()
 	return s[len(s)-1].For
 }
 
-// Spent picks, from snapshots that are oldest first, the automatic ones that are no longer kept.
-// retention, unless zero, replaces the age at which the last of them goes.
-func (s Schedule) Spent(snapshots []*sandbox.Snapshot, now time.Time, retention time.Duration) (spent []*sandbox.Snapshot) {
-	s, retention = s.orDefault(), cmp.Or(retention, s.Retention())
-	// Checkpoints have slots of their own, or each would lose its slot to the files of a minute later.
-	type slot struct {
-		sandbox string
-		memory  bool
-		tier    int
-		start   int64
+// Spent picks the snapshots of a lineage that are no longer kept, given the pasts of its sandboxes.
+// An automatic snapshot is kept for the sake of the sandboxes that can go back to it. Its age counts from
+// when it stopped being a sandbox's newest state, however long before that it was taken.
+func (s Schedule) Spent(lineage []*sandbox.Snapshot, pasts []*sandbox.Past, now time.Time, retention time.Duration) []*sandbox.Snapshot {
+	byID := make(map[string]*sandbox.Snapshot, len(lineage))
+	for _, snap := range lineage {
+		byID[snap.ID] = snap
 	}
-	taken := map[slot]bool{}
-	for _, snap := range slices.Backward(snapshots) {
-		age, tier := now.Sub(snap.CreatedAt), 0
-		for tier < len(s)-1 && age > s[tier].For {
-			tier++
+	kept := map[string]bool{}
+	for _, past := range pasts {
+		kept[past.Origin] = true
+		for _, rewind := range past.Rewinds {
+			if now.Sub(rewind.At) <= retention {
+				kept[rewind.Undo] = true
+				kept[rewind.Target] = true
+			}
 		}
-		at := slot{snap.Sandbox, snap.HasMemory(), tier, snap.CreatedAt.Truncate(s[tier].Every).UnixNano()}
-		switch {
-		case snap.Removed():
+		for _, id := range s.orDefault().thin(past.Periods(lineage), byID, now, retention) {
+			kept[id] = true
+		}
+	}
+	var spent []*sandbox.Snapshot
+	for _, snap := range lineage {
+		automatic := snap.Reason != sandbox.Requested && !snap.Pending
+		if snap.Removed() || automatic && !kept[snap.ID] {
 			spent = append(spent, snap)
-		case snap.Reason == sandbox.Requested || snap.Pending:
-		case age > retention:
-			spent = append(spent, snap)
-		case snap.Reason == sandbox.ForRewind || snap.Reason == sandbox.ForTurn || age <= s[0].For:
-		case taken[at]:
-			spent = append(spent, snap)
-		default:
-			taken[at] = true
 		}
 	}
 	return spent
+}
+
+// thin returns the snapshots that one sandbox keeps: in each slot of time, that of the last period to begin there.
+// A period that outlasts its slot is always the last, so a state that the sandbox was long in is never thinned out.
+func (s Schedule) thin(periods []sandbox.Period, byID map[string]*sandbox.Snapshot, now time.Time, retention time.Duration) []string {
+	// Checkpoints have slots of their own, or each would lose its slot to the files of a minute later.
+	type slot struct {
+		memory bool
+		tier   int
+		start  int64
+	}
+	taken := map[slot]bool{}
+	var kept []string
+	// A snapshot stands for the sandbox's state until the next one that is kept.
+	until := now
+	for _, period := range slices.Backward(periods) {
+		age := now.Sub(until)
+		if age > retention {
+			break
+		}
+		snap := byID[period.Snapshot]
+		if snap == nil || snap.Removed() {
+			continue
+		}
+		tier := s.tierOf(age)
+		at := slot{memory: snap.HasMemory(), tier: tier, start: period.Since.Truncate(s[tier].Every).UnixNano()}
+		recent := age <= s[0].For
+		if taken[at] && !recent && snap.Reason != sandbox.ForTurn {
+			continue
+		}
+		kept = append(kept, snap.ID)
+		// A user may remove a requested snapshot at any time, so it displaces no automatic one.
+		if snap.Reason != sandbox.Requested {
+			taken[at] = true
+			until = period.Since
+		}
+	}
+	return kept
+}
+
+// tierOf returns the index of the tier that covers an age. The last tier goes on for as long as the retention.
+func (s Schedule) tierOf(age time.Duration) int {
+	tier := 0
+	for tier < len(s)-1 && age > s[tier].For {
+		tier++
+	}
+	return tier
 }

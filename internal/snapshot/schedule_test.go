@@ -2,6 +2,7 @@ package snapshot_test
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -16,17 +17,26 @@ func TestTheScheduleKeepsWhatItPublishes(t *testing.T) {
 	schedule, err := snapshot.ParseSchedule(snapshot.DefaultSchedule)
 	require.NoError(t, err)
 	now := time.Date(2026, 1, 1, 0, 0, 17, 0, time.UTC)
-	asked := &sandbox.Snapshot{Reason: sandbox.Requested, CreatedAt: now}
-	undo, paused := &sandbox.Snapshot{Reason: sandbox.ForRewind}, &sandbox.Snapshot{Reason: sandbox.ForPause, Contents: sandbox.Contents{Runtime: "r"}}
+	past := &sandbox.Past{CreatedAt: now}
+	spent := func(kept []*sandbox.Snapshot, now time.Time, retention time.Duration) []*sandbox.Snapshot {
+		return schedule.Spent(kept, []*sandbox.Past{past}, now, schedule.RetentionFor(retention))
+	}
+	asked := &sandbox.Snapshot{ID: "asked", Reason: sandbox.Requested, CreatedAt: now}
+	undo := &sandbox.Snapshot{ID: "undo", Reason: sandbox.ForRewind}
+	paused := &sandbox.Snapshot{ID: "paused", Reason: sandbox.ForPause, Contents: sandbox.Contents{Runtime: "r"}}
 	kept := []*sandbox.Snapshot{asked}
 	for minute := range 9 * 24 * 60 {
 		now = now.Add(time.Minute)
-		if kept = append(kept, &sandbox.Snapshot{Reason: sandbox.Rolling, CreatedAt: now}); minute == 3*24*60 {
-			undo.CreatedAt, paused.CreatedAt, kept = now, now, append(kept, undo, paused)
+		kept = append(kept, &sandbox.Snapshot{ID: strconv.Itoa(minute), Reason: sandbox.Rolling, CreatedAt: now})
+		if minute == 3*24*60 {
+			undo.CreatedAt = now
+			paused.CreatedAt = now
+			kept = append(kept, undo, paused)
+			past.Rewinds = []*sandbox.RewindRecord{{At: now, Undo: undo.ID, Target: asked.ID}}
 		}
 		if minute%5 == 4 {
-			spent := schedule.Spent(kept, now, 0)
-			kept = slices.DeleteFunc(kept, func(s *sandbox.Snapshot) bool { return slices.Contains(spent, s) })
+			gone := spent(kept, now, 0)
+			kept = slices.DeleteFunc(kept, func(s *sandbox.Snapshot) bool { return slices.Contains(gone, s) })
 		}
 	}
 	require.True(t, slices.Contains(kept, asked) && slices.Contains(kept, undo) && slices.Contains(kept, paused))
@@ -36,9 +46,9 @@ func TestTheScheduleKeepsWhatItPublishes(t *testing.T) {
 		tier := slices.IndexFunc(schedule, func(tier snapshot.Tier) bool { return now.Sub(kept[i-1].CreatedAt) <= tier.For })
 		require.LessOrEqual(t, kept[i].CreatedAt.Sub(kept[i-1].CreatedAt), schedule[tier].Every)
 	}
-	require.Len(t, schedule.Spent(kept, now.Add(8*day), 0), len(kept)-1)
-	require.Len(t, schedule.Spent(kept, now, 30*time.Second), len(kept)-2)
-	require.NotContains(t, schedule.Spent(kept, now.Add(8*day), 30*day), undo)
+	require.Len(t, spent(kept, now.Add(8*day), 0), len(kept)-2, "the newest state stays, with the one asked for")
+	require.Len(t, spent(kept, now.Add(time.Minute), 30*time.Second), len(kept)-2)
+	require.NotContains(t, spent(kept, now.Add(8*day), 30*day), undo)
 }
 
 func TestSchedulesAreReadAsPeopleWriteThem(t *testing.T) {

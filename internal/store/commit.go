@@ -27,6 +27,8 @@ type Write struct {
 	Insert  []*sandbox.Sandbox
 	// Update has its version raised.
 	Update *sandbox.Sandbox
+	// Rewound says that Update has just been rewound, which is added to its past.
+	Rewound bool
 	// Limit, if set, is how many sandboxes may have a runner afterwards. Their quotas are then checked too.
 	Limit  int
 	Events []*audit.Event
@@ -122,6 +124,11 @@ func (w Write) apply(ctx context.Context, tx transaction) error {
 		if err := updateSandbox(ctx, tx, box); err != nil {
 			return err
 		}
+		if w.Rewound {
+			if err := insertRewind(ctx, tx, box); err != nil {
+				return err
+			}
+		}
 		check := checkHead
 		if box.Deleted() {
 			check = releaseSnapshots
@@ -186,10 +193,13 @@ func checkHead(ctx context.Context, tx transaction, box *sandbox.Sandbox) error 
 	return err
 }
 
-// releaseSnapshots removes a deleted sandbox's automatic snapshots. A hold lets
-// only an ephemeral sandbox go, or one that never ran, and keeps their snapshots.
+// releaseSnapshots removes a deleted sandbox's automatic snapshots, but for those that another sandbox can go back to.
+// A legal hold lets only an ephemeral sandbox go, or one that never ran, and keeps their snapshots.
 func releaseSnapshots(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
 	if err := errors.Join(release(ctx, tx, box.ID), unmount(ctx, tx, box)); err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, `DELETE FROM rewinds WHERE sandbox_id = $1`, box.ID); err != nil {
 		return err
 	}
 	if err := checkHold(ctx, tx, box.Team); errors.Is(err, ErrHeld) && (box.Ephemeral || !box.Claimed && box.Head == "") {
@@ -197,7 +207,9 @@ func releaseSnapshots(ctx context.Context, tx transaction, box *sandbox.Sandbox)
 	} else if err != nil {
 		return err
 	}
-	_, err := tx.ExecContext(ctx, `UPDATE snapshots SET removed_at = $2 WHERE sandbox_id = $1 AND reason <> $3 AND removed_at = 0`,
-		box.ID, stamp(box.DeletedAt), sandbox.Requested)
+	_, err := tx.ExecContext(ctx, `UPDATE snapshots SET removed_at = $2 WHERE sandbox_id = $1 AND reason <> $3 AND removed_at = 0
+		AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE lineage = $4 AND deleted_at = 0 AND snapshots.id IN (head, origin, undo))
+		AND NOT EXISTS (SELECT 1 FROM rewinds WHERE lineage = $4 AND snapshots.id IN (undo, target))`,
+		box.ID, stamp(box.DeletedAt), sandbox.Requested, box.Lineage)
 	return err
 }

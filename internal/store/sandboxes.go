@@ -50,11 +50,13 @@ func details(s *sandbox.Sandbox) any {
 		IDVariable  *string              `json:"id_variable"`
 		Agent       **sandbox.Agent      `json:"agent"`
 		GPU         *string              `json:"gpu"`
+		Saved       *bool                `json:"saved"`
+		Initial     **sandbox.Initial    `json:"initial"`
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Shape, &s.Enforcement, &s.Background,
 		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
 		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved, &s.Wall, &s.Mounts,
-		&s.Lease, &s.Ingress, &s.IDVariable, &s.Agent, &s.GPU,
+		&s.Lease, &s.Ingress, &s.IDVariable, &s.Agent, &s.GPU, &s.Saved, &s.Initial,
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 // CreateRequest describes a new sandbox. Every field is optional.
 type CreateRequest struct {
-	Name          string            `json:"name,omitempty" doc:"Works wherever an ID does. If a sandbox has the name, that one is returned."`
+	Name          string            `json:"name,omitempty" doc:"Works wherever an ID does. If a sandbox has the name, it is returned, or the create fails with conflict if that has other settings."`
 	Template      string            `json:"template,omitempty" doc:"The default is base"`
 	From          string            `json:"from,omitempty" doc:"A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret."`
 	FilesOnly     bool              `json:"files_only,omitempty" doc:"Leave out that snapshot's memory and processes"`

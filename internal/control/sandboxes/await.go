@@ -57,10 +57,15 @@ func errEnded(box *sandbox.Sandbox) error {
 	case box.State == sandbox.Failed && box.Failure.Reason == sandbox.CloneFailed:
 		return fault.New(fault.CloneFailed, "%s", box.Failure.Message).
 			Next("check the URL and the ref; a private repository needs a secret whose scope covers it")
-	case box.State == sandbox.Failed && (!box.Deleted() || box.Ephemeral):
+	case box.State == sandbox.Failed && (!box.Deleted() || box.Ephemeral || neverStarted(box)):
 		return errFailed(box)
 	}
 	return errDeleted(box)
+}
+
+// neverStarted reports whether a sandbox failed in the call that was to make it.
+func neverStarted(box *sandbox.Sandbox) bool {
+	return box.Failure != nil && (box.Failure.Reason == sandbox.StartFailed || box.Failure.Reason == sandbox.StartTimeout)
 }
 
 func errFailed(box *sandbox.Sandbox) error {
@@ -70,10 +75,12 @@ func errFailed(box *sandbox.Sandbox) error {
 	switch failure.Reason {
 	case sandbox.StartFailed:
 		next = "run `paddock doctor` on the server's host"
+	case sandbox.StartTimeout:
+		next = "check the template's start and ready commands, or raise the server's --start-timeout"
 	case sandbox.OutOfMemory:
 		next = "delete it, and create one with more memory"
 	}
-	if box.Head != "" && !box.Ephemeral {
+	if box.Head != "" && !box.Ephemeral && !box.Deleted() {
 		next = "`paddock resume` takes it back to its newest snapshot; or " + next
 	}
 	return err.Next("%s", next)
@@ -99,6 +106,12 @@ func (s *Service) aftermath(ctx context.Context, box *sandbox.Sandbox) *sandbox.
 // Only a call that is made anew wakes it, since one that was attached would undo every pause.
 func (s *Service) fate(ctx context.Context, box *sandbox.Sandbox) error {
 	latest := s.aftermath(ctx, box)
+	if latest != nil && latest.Saved { // a rewind is under way, whose outcome decides
+		if err := s.repair(ctx, latest); err != nil {
+			return err
+		}
+		latest = s.aftermath(ctx, box)
+	}
 	switch {
 	case latest == nil:
 		return nil

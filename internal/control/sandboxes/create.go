@@ -50,8 +50,8 @@ type Request struct {
 	IDVariable string
 }
 
-// Create returns a running sandbox. If the name is taken, it returns that
-// sandbox, and created is false.
+// Create returns a running sandbox. If a sandbox with the same settings has the name,
+// it returns that sandbox, and created is false. A create that fails leaves no sandbox.
 func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (box *sandbox.Sandbox, created bool, err error) {
 	if err := caller.Require(keys.Manage); err != nil {
 		return nil, false, err
@@ -60,26 +60,32 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 	// A retry finds its sandbox even if the snapshot has gone since.
 	if req.From != "" {
 		if made, err := s.Store.Sandbox(ctx, box.Team, box.ID); err == nil {
-			running, err := s.awaitRunning(ctx, made)
+			running, err := s.awaitCreated(ctx, made)
 			return running, true, err
 		}
 	}
 	// All that can be wrong with the request is found before a build is waited for.
+	onlyName := req.hasOnlyName()
 	from, err := s.describe(ctx, caller, box, &req)
 	if err != nil {
 		return nil, false, err
 	}
+	box.Initial = initialOf(box, req)
 	for {
 		existing, err := s.existing(ctx, box)
 		if err != nil {
 			return nil, false, err
 		}
+		if existing != nil && existing.ID == box.ID { // an earlier try made it
+			running, err := s.awaitCreated(ctx, existing)
+			return running, true, err
+		}
 		if existing != nil {
-			if err := checkSame(existing, box, req.Isolation); err != nil {
+			if err := checkSameSettings(existing, box, req, onlyName); err != nil {
 				return nil, false, err
 			}
 			running, err := s.awaitRunning(ctx, existing)
-			return running, existing.ID == box.ID, err
+			return running, false, err
 		}
 		if err := s.Store.CheckQuotas(ctx, box, 1); err != nil {
 			return nil, false, err
@@ -91,7 +97,7 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 		}
 		if err == nil {
 			audit.About(ctx, box.ID)
-			running, err := s.awaitRunning(ctx, box)
+			running, err := s.awaitCreated(ctx, box)
 			return running, true, err
 		} else if !errors.Is(err, store.ErrExists) && !errors.Is(err, store.ErrInUse) && !errors.Is(err, store.ErrNoVolume) { // the next round says who came first
 			return nil, false, err
@@ -139,6 +145,7 @@ func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.S
 	default:
 		var t *template.Manifest
 		t, err = s.Templates.Describe(ctx, box.Team, cmp.Or(req.Template, template.Default))
+		box.Image = t.Image // empty if it is yet to be built
 		box.Template, box.Shape = t.Name, req.Shape.Or(t.Shape.Within(largest))
 	}
 	if err == nil && (req.Git != "" || req.Ref != "") {

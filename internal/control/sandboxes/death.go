@@ -14,8 +14,8 @@ import (
 // A sandbox that has come back maxInARow times, each within calm of the last, is left as failed.
 const maxInARow, calm = 5, 30 * time.Second
 
-// fail records why, and frees the runner. A sandbox that never ran is deleted too if
-// it is ephemeral or its clone failed, since its creator has had the error and no ID.
+// fail records why, and frees the runner. A sandbox that never ran is deleted too,
+// since its create fails, and a call that fails must leave nothing.
 func (k *keeper) fail(ctx context.Context, cause error) {
 	defer k.service.Fleet.Discard(k.box.Runner)
 	failure, ok := errors.AsType[*sandbox.Failure](cause)
@@ -26,7 +26,6 @@ func (k *keeper) fail(ctx context.Context, cause error) {
 		failure = &sandbox.Failure{Reason: sandbox.StartFailed, Message: cause.Error()}
 	}
 	neverRan := k.box.State == sandbox.Starting && k.box.Timeline == 0 && k.box.Head == ""
-	discard := neverRan && (k.box.Ephemeral || failure.Reason == sandbox.CloneFailed)
 	for ctx.Err() == nil {
 		err := k.step(ctx, sandbox.Failed, func(box *sandbox.Sandbox) *audit.Event {
 			box.DiedAt = k.diedAt
@@ -35,7 +34,7 @@ func (k *keeper) fail(ctx context.Context, cause error) {
 			if failure.Reason == sandbox.Crashed && !box.Ephemeral && !neverRan && !looping {
 				return markLost(ctx, box, failure)
 			}
-			return markFailed(ctx, box, failure, discard)
+			return markFailed(ctx, box, failure, neverRan)
 		})
 		if err == nil {
 			slog.Warn("a sandbox failed", "sandbox", k.box.ID, "reason", failure.Reason, "message", failure.Message)

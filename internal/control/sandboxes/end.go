@@ -19,12 +19,14 @@ func bury(ctx context.Context, box *sandbox.Sandbox, reason string) *audit.Event
 	e := event(ctx, box, audit.SandboxDelete, audit.Details{"reason": reason})
 	box.DeletedAt, box.Name, box.Labels, box.Env = store.Now(), "", nil, nil
 	box.Network, box.Ports, box.Ingress, box.Git, box.Agent = sandbox.Network{}, nil, nil, sandbox.Repository{}, nil
+	box.Initial = nil
 	return e
 }
 
 // markFailed records why a sandbox has failed. With discard, the record is buried too.
 func markFailed(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failure, discard bool) *audit.Event {
 	box.State, box.Failure, box.Timeline, box.GPU = sandbox.Failed, failure, box.Epoch+1, ""
+	box.Saved = false
 	e := event(ctx, box, audit.SandboxFail, audit.Details{"reason": failure.Reason, "deleted": discard, "comes_back": false})
 	if e.Outcome = audit.Failed; discard {
 		bury(ctx, box, failure.Reason)

@@ -44,48 +44,83 @@ type ForkRequest struct {
 	Snapshot string
 }
 
-// Fork returns running copies of a sandbox, all of them or none. They come from a
-// checkpoint that never leaves the host. Its files are stored a moment later, and make them durable.
+// Fork returns running copies of a sandbox, all of them or none. Those of a running parent come from a
+// checkpoint that never leaves the host, whose files are stored a moment later. A paused parent is not woken.
 func (s *Service) Fork(ctx context.Context, t Target, req ForkRequest) ([]*sandbox.Sandbox, error) {
 	if req.Count = cmp.Or(req.Count, 1); req.Count < 1 || req.Count > MaxForks {
 		return nil, fault.New(fault.Invalid, "the count is %d", req.Count).Next("choose from 1 to %d", MaxForks)
 	}
-	id, children := once.ID(ctx, ident.Snapshot), make([]*sandbox.Sandbox, req.Count)
-	childID := func(i int) string { return ident.Derive(ident.Sandbox, fmt.Sprint(id, " ", i)) }
+	id := once.ID(ctx, ident.Snapshot)
+	childIDs := make([]string, req.Count)
+	for i := range childIDs {
+		childIDs[i] = ident.Derive(ident.Sandbox, fmt.Sprint(id, " ", i))
+	}
+	madeEarlier := false
 	_, err := s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
-		if _, err := s.Store.Sandbox(ctx, st.box.Team, childID(0)); !errors.Is(err, store.ErrNotFound) {
-			return err // an earlier try made them
+		_, err := s.Store.Sandbox(ctx, st.box.Team, childIDs[0])
+		if !errors.Is(err, store.ErrNotFound) {
+			madeEarlier = true
+			return err
 		}
-		origin, past := id, (*sandbox.Snapshot)(nil)
-		if req.Snapshot != "" {
-			var err error
-			if past, err = st.target(ctx, RewindRequest{Snapshot: req.Snapshot}, time.Time{}); err != nil {
+		return st.makeChildren(ctx, t.Caller, req, id, childIDs)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.awaitChildren(ctx, t.Caller.Team, childIDs, madeEarlier)
+}
+
+// makeChildren records all the children of a fork in one write. id is for the snapshot of a parent that runs.
+func (st *step) makeChildren(ctx context.Context, caller *keys.Key, req ForkRequest, id string, childIDs []string) error {
+	origin := id
+	children := make([]*sandbox.Sandbox, len(childIDs))
+	describe := func(parent *sandbox.Sandbox) error {
+		for i, childID := range childIDs {
+			child, err := req.child(caller, parent, childID, origin)
+			if err != nil {
 				return err
 			}
-			origin = past.ID
+			children[i] = child
 		}
-		describe := func(parent *sandbox.Sandbox) (err error) {
-			for i := 0; i < len(children) && err == nil; i++ {
-				children[i], err = req.child(t.Caller, parent, childID(i), origin)
-			}
-			return err
-		}
-		if err := cmp.Or(describe(st.box), s.Planner.Apply(ctx, t.Caller, new(*st.box), network.Change{}), s.roomFor(req.Count), s.mayStart(ctx, st.box)); err != nil {
-			return err
-		}
-		if err := s.Store.CheckQuotas(ctx, children[0], req.Count); err != nil {
-			return err
-		} else if past != nil {
-			return st.forkFrom(ctx, past, false, children, describe)
-		} else if err := st.run(ctx); err != nil {
-			return err
-		}
-		return st.fork(ctx, id, children, describe)
-	})
-	for i := 0; i < len(children) && err == nil; i++ {
-		children[i], err = s.awaitRunning(ctx, &sandbox.Sandbox{ID: childID(i), Team: t.Caller.Team, State: sandbox.Starting})
+		return nil
 	}
-	return children, err
+	if err := describe(st.box); err != nil {
+		return err
+	}
+	if err := st.Planner.Apply(ctx, caller, new(*st.box), network.Change{}); err != nil {
+		return err
+	}
+	if err := st.roomFor(len(children)); err != nil {
+		return err
+	}
+	if err := st.mayStart(ctx, st.box); err != nil {
+		return err
+	}
+	if err := st.Store.CheckQuotas(ctx, children[0], len(children)); err != nil {
+		return err
+	}
+
+	var stored *sandbox.Snapshot
+	var err error
+	memory := true
+	switch {
+	case req.Snapshot != "":
+		stored, err = st.target(ctx, RewindRequest{Snapshot: req.Snapshot}, time.Time{})
+	case st.box.State == sandbox.Paused:
+		stored, memory, err = st.pausedState(ctx)
+	case st.box.State == sandbox.Failed:
+		return errFailed(st.box)
+	default:
+		return st.fork(ctx, id, children, describe)
+	}
+	if err != nil {
+		return err
+	}
+	origin = stored.ID
+	if err := describe(st.box); err != nil {
+		return err
+	}
+	return st.forkFrom(ctx, stored, !memory, children, describe)
 }
 
 // roomFor refuses at once what the commit would refuse after all the work.
@@ -109,6 +144,10 @@ func (r ForkRequest) child(caller *keys.Key, parent *sandbox.Sandbox, id, snapsh
 	if parent.Ingress != nil && !r.Exposed {
 		box.Ingress = new(*parent.Ingress)
 		box.Ingress.Public = false
+	}
+	if parent.Lease != nil {
+		box.Lease = new(*parent.Lease)
+		box.Renew(store.Now()) // the child runs, even if its parent is between two terms
 	}
 	for _, port := range parent.Ports {
 		box.Ports = append(box.Ports, sandbox.Port{Number: port.Number, Nonce: rand.Text()})
@@ -135,7 +174,7 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 	}()
 	branches := &volumes.Fork{}
 	defer func() {
-		if err != nil {
+		if err != nil && !errors.Is(err, store.ErrUnsure) { // branches that get no record are removed later
 			st.Volumes.Abandon(branches)
 		}
 	}()
@@ -161,7 +200,7 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 		err = capture.Defer(ctx, snap, m, func() error { return st.insert(ctx, w, began) })
 	}
 	if err != nil {
-		st.discard(runners)
+		st.discard(err, runners...)
 		return err
 	}
 	st.working.Go(func() {
@@ -230,15 +269,21 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 		})
 	}
 	if err := group.Wait(); err != nil {
-		st.discard(runners)
+		st.discard(err, runners...)
 		return nil, err
 	}
 	return runners, nil
 }
 
-func (s *Service) discard(runners []string) {
+// discard removes the runners that were prepared for a write which failed with cause. If that write may have been
+// made all the same, they are removed later, and only if no sandbox turns out to have them.
+func (s *Service) discard(cause error, runners ...string) {
 	for _, id := range runners {
-		if id != "" {
+		switch {
+		case id == "":
+		case errors.Is(cause, store.ErrUnsure):
+			s.Fleet.Disown(id)
+		default:
 			s.Fleet.Discard(id)
 		}
 	}

@@ -50,7 +50,7 @@ func (s *Service) admitFrom(ctx context.Context, box *sandbox.Sandbox, snap *san
 	box.Runner, box.CreatedAt, box.Recovery = p.runner, store.Now(), p.recovery(box)
 	box.SetLifetime(box.CreatedAt, req.TTL)
 	if err = s.insert(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}}, began); err != nil {
-		s.Fleet.Discard(p.runner)
+		s.discard(err, p.runner)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return snapshots.ErrNotFound(snap.ID)

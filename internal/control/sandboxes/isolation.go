@@ -58,15 +58,6 @@ func (s *Service) mayStart(ctx context.Context, box *sandbox.Sandbox) error {
 	return err
 }
 
-// checkSame keeps a create that finds its name taken from handing out another wall than was asked for.
-func checkSame(existing, wanted *sandbox.Sandbox, asked sandbox.Isolation) error {
-	if existing.Isolation == wanted.Isolation || asked == "" && wanted.Isolation == sandbox.GVisor {
-		return nil
-	}
-	return fault.New(fault.Conflict, "the sandbox %q exists, and its isolation is %s and not %s", existing.Name, existing.Isolation, wanted.Isolation).
-		Next("choose another name, or remove that sandbox")
-}
-
 // accept keeps a key that requires a wall from doing more than read in a sandbox with another.
 func accept(caller *keys.Key, scope keys.Scope, box *sandbox.Sandbox) error {
 	if scope == keys.Read {

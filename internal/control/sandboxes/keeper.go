@@ -172,16 +172,16 @@ func (k *keeper) attend(ctx context.Context, fresh bool) {
 
 // outlived reports whether the runner was meant to end, by a replica that could not say so.
 func (k *keeper) outlived(ctx context.Context) (meant bool) {
-	_ = k.persist(ctx, func() error { // else the write that follows finds out
+	_ = persist(ctx, func() error { // else the write that follows finds out
 		box, err := k.service.Store.Sandbox(ctx, k.box.Team, k.box.ID)
-		meant = err == nil && (box.Deleted() || box.Epoch != k.box.Epoch || !box.State.Live())
+		meant = err == nil && (box.Deleted() || box.Epoch != k.box.Epoch || !box.State.Live() || box.Saved)
 		return err
 	})
 	return meant
 }
 
 // persist sees out an outage of the database, which is no reason for a sandbox to fail.
-func (k *keeper) persist(ctx context.Context, fn func() error) error {
+func persist(ctx context.Context, fn func() error) error {
 	for {
 		err := fn()
 		if !fault.Is(err, fault.Unavailable) {
@@ -198,7 +198,7 @@ func (k *keeper) persist(ctx context.Context, fn func() error) error {
 // step moves the state machine on, provided the record is still in this keeper's epoch.
 func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sandbox.Sandbox) *audit.Event) error {
 	var unsure *sandbox.Sandbox
-	return k.persist(ctx, func() error {
+	return persist(ctx, func() error {
 		box, err := k.service.update(ctx, k.box.Team, k.box.ID, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			if unsure != nil && box.State == unsure.State && box.Runner == unsure.Runner {
 				return nil, errUnchanged // the last try was made after all

@@ -107,7 +107,7 @@ func (k *keeper) claim(ctx context.Context) error {
 	k.line = k.connect()
 	line, keeping, req := k.line, ctx, &runnerpb.ClaimRequest{Owner: ownerOf(&k.box)}
 	go line.guest()
-	err := k.persist(ctx, func() error {
+	err := persist(ctx, func() error {
 		box, err := k.service.lookup(ctx, k.box.Team, k.box.ID)
 		if err != nil {
 			return err

@@ -27,7 +27,7 @@ func (st *step) forkFrom(ctx context.Context, snap *sandbox.Snapshot, filesOnly 
 	runners, mounts := make([]string, len(children)), make([][]sandbox.Mount, len(children))
 	defer func() {
 		if err != nil {
-			st.discard(runners)
+			st.discard(err, runners...)
 			for i, child := range children {
 				st.Volumes.Unbranch(ctx, child, mounts[i])
 			}

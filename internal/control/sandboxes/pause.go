@@ -63,6 +63,9 @@ func (st *step) pause(ctx context.Context, p pausing) error {
 func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t taking) error {
 	defer st.freeze(ctx)()
 	if err := st.beginPause(ctx, due); err != nil {
+		if errors.Is(err, store.ErrUnsure) {
+			st.undoPause(ctx)
+		}
 		return err
 	}
 	also := t.also
@@ -88,19 +91,20 @@ func (st *step) beginPause(ctx context.Context, due func(*sandbox.Sandbox) bool)
 	}))
 }
 
-// undoPause works even after an abort. If it fails, whoever has the turn next sees to it.
+// undoPause works even after an abort. If it fails, it is repeated in the background.
 func (st *step) undoPause(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	// A commit that has failed may have been made all the same, and the guest must then stay frozen.
 	if err := st.steady(ctx); err != nil && !fault.Is(err, fault.SandboxNotFound, fault.SandboxFailed) {
 		slog.Error("cannot undo a pause that failed", "sandbox", st.box.ID, "error", err)
+		st.repairLater(st.box)
 	}
 }
 
-// release ends the keeper and the runner of a sandbox whose record says that it has none.
+// release ends the keeper and the runner of a sandbox whose record says that it needs them no more.
 func (st *step) release() error {
-	if st.box.State.Live() {
+	if st.box.State.Live() && !st.box.Saved {
 		return nil
 	}
 	return st.letGo(st.box)
@@ -110,11 +114,15 @@ func (s *Service) letGo(box *sandbox.Sandbox) error {
 	limited, cancel := context.WithTimeout(s.lifetime, dismissTimeout)
 	defer cancel()
 	_, _ = s.peers.dismiss.Ask(limited, box.Keeper, dismissal{box.ID, box.Epoch})
-	err := s.Fleet.End(box.Runner)
-	if err == nil && box.Deleted() {
+	if err := s.Fleet.End(box.Runner); err != nil {
+		// The record has been written, so the caller must not take this for a call that changed nothing.
+		return fault.New(fault.Unavailable, "the sandbox's last runner has not been removed yet: %v", err).
+			Next("try again; the server keeps trying too")
+	}
+	if box.Deleted() {
 		s.Volumes.Detach(s.lifetime, box)
 	}
-	return err
+	return nil
 }
 
 // unpause lets a sandbox that is pausing run on. It thaws first, since Pausing is what tells a later server to.

@@ -1,10 +1,10 @@
 package sandboxes
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -48,10 +48,13 @@ func (s *Service) templateOf(box *sandbox.Sandbox) (*template.Manifest, error) {
 // prepare starts a runner from a snapshot. Its caller must give it to a sandbox, or discard it.
 func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandbox.Snapshot, filesOnly bool) (*prepared, error) {
 	t, err := s.templateOf(box)
-	if err := cmp.Or(err, s.Keys.Usable(box.Team), s.Fleet.Admit(ctx, box.Shape), s.mayStart(ctx, box)); err != nil {
+	if err != nil {
+		return nil, fmt.Errorf("reading the sandbox's template: %w", err)
+	}
+	if err := s.checkHost(ctx, box); err != nil {
 		return nil, err
 	}
-	p := &prepared{from: snap, memory: snap.HasMemory() && !filesOnly && snap.Shape == box.Shape && snap.Isolation == box.Isolation && sameLayout(snap, box)}
+	p := &prepared{from: snap, memory: !filesOnly && memoryFits(snap, box)}
 	// After a death, processes from the past would write over what their later selves had made durable.
 	if p.memory && box.Failure != nil && snap.ID == box.Head {
 		now, err := s.Volumes.Versions(ctx, box)
@@ -71,6 +74,34 @@ func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandb
 		return err
 	})
 	return p, wordStart(err)
+}
+
+// checkHost fails unless the host may start a runner for a sandbox now.
+func (s *Service) checkHost(ctx context.Context, box *sandbox.Sandbox) error {
+	if err := s.Keys.Usable(box.Team); err != nil {
+		return err
+	}
+	if !box.Saved { // else it takes the place of the runner that it had
+		if err := s.Fleet.Admit(ctx, box.Shape); err != nil {
+			return err
+		}
+	}
+	return s.mayStart(ctx, box)
+}
+
+// checkRestorable finds what would keep prepare from starting a snapshot, as far as that needs no runner.
+func (s *Service) checkRestorable(ctx context.Context, box *sandbox.Sandbox, snap *sandbox.Snapshot, filesOnly bool) error {
+	if err := s.checkHost(ctx, box); err != nil {
+		return err
+	}
+	return s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) error {
+		return stored[0].Verify(ctx, !filesOnly && memoryFits(snap, box))
+	})
+}
+
+// memoryFits reports whether a snapshot has processes that can go on in a sandbox.
+func memoryFits(snap *sandbox.Snapshot, box *sandbox.Sandbox) bool {
+	return snap.HasMemory() && snap.Shape == box.Shape && snap.Isolation == box.Isolation && sameLayout(snap, box)
 }
 
 // wordStart turns the failure of a runner that no sandbox had yet into the caller's error.

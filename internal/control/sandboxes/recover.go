@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 )
@@ -65,7 +66,7 @@ func (s *Service) takeOver(ctx context.Context, box *sandbox.Sandbox) {
 		s.keep(ctx, *box, s.startAgain)
 	}
 	if box.State == sandbox.Pausing {
-		s.working.Go(func() { _ = s.repair(ctx, box) })
+		s.repairLater(box)
 	}
 }
 
@@ -73,6 +74,23 @@ func (s *Service) takeOver(ctx context.Context, box *sandbox.Sandbox) {
 func (s *Service) repair(ctx context.Context, box *sandbox.Sandbox) error {
 	_, err := s.exclusively(ctx, box, func(context.Context, *step) error { return nil })
 	return err
+}
+
+// repairLater repeats repair in the background until it works, for a sandbox whose keeper may have ended.
+func (s *Service) repairLater(box *sandbox.Sandbox) {
+	s.working.Go(func() {
+		for {
+			err := s.repair(s.lifetime, box)
+			if err == nil || fault.Is(err, fault.SandboxNotFound, fault.SandboxFailed) {
+				return
+			}
+			select {
+			case <-time.After(time.Second):
+			case <-s.lifetime.Done():
+				return
+			}
+		}
+	})
 }
 
 // doubt reports whether a write that was to give some sandboxes runners may have been made, though it failed. They then get their keepers later.

@@ -1,8 +1,8 @@
 package sandboxes
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/audit"
@@ -64,80 +64,138 @@ type waking struct {
 	ResumeRequest
 
 	reason string
-	// ready, if set, has been prepared from the head.
+	// rewind, if set, has the snapshot to start from, in place of the head.
+	rewind *rewinding
+	// ready, if set, has been prepared from that snapshot.
 	ready *prepared
 }
 
 // wake is the one way back to running: for a resume, a rewind and a recovery alike.
 func (st *step) wake(ctx context.Context, w waking) error {
 	defer st.deadlineChanged()
-	began, p := time.Now(), w.ready
-	err := cmp.Or(st.release(), st.Keys.Usable(st.box.Team), st.Store.CheckQuotas(ctx, st.box, 1)) // there are never two runners
-	if f := st.box.Failure; err == nil && f != nil && f.Reason != sandbox.Crashed {                // it was stopped, and not seen to have died
-		err = st.Fleet.Fence(ctx, st.box.Runner)
-	}
-	var head *sandbox.Snapshot
-	if err == nil && p == nil {
-		if head, err = st.head(ctx); err == nil && head == nil {
-			err = st.mayStart(ctx, st.box)
-		}
-	}
-	if head != nil {
-		if p, err = st.prepare(ctx, st.box, head, w.FilesOnly); err != nil {
-			return err
-		}
-	}
-	runner := ident.New(ident.Runner)
-	if p != nil {
-		runner = p.runner
-	}
-	if err == nil {
-		err = st.admit(ctx, st.box.Team, func() error {
-			err := st.write(ctx, store.Write{Limit: st.MaxSandboxes}, func(box *sandbox.Sandbox) (*audit.Event, error) {
-				box.Runner, box.Keeper = runner, st.Replicas.ID
-				return w.begin(ctx, box, p)
-			})
-			if st.doubt(err, st.box); err == nil {
-				st.keep(ctx, *st.box, func(ctx context.Context, k *keeper) error { return k.resume(ctx, began) })
-			}
-			return err
-		})
-	}
+	began := time.Now()
+	p, err := st.prepareToWake(ctx, w)
 	if err != nil {
-		st.Fleet.Discard(runner)
+		if w.ready != nil {
+			st.Fleet.Discard(w.ready.runner)
+		}
 		return err
 	}
-	if err := st.steady(ctx); err != nil || st.box.State == sandbox.Running {
+	if err := st.recordWake(ctx, w, p, began); err != nil {
+		if p != nil {
+			st.discard(err, p.runner)
+		}
 		return err
+	}
+	if err := st.steady(ctx); err != nil {
+		return err
+	}
+	switch {
+	case st.box.State == sandbox.Running:
+		return nil
+	case st.box.State == sandbox.Paused && w.reason != "died":
+		// The runner died at its claim. The sandbox would come back by itself, so a failure would not be the truth.
+		return st.wake(ctx, waking{reason: "died", ResumeRequest: ResumeRequest{FilesOnly: w.FilesOnly}})
 	}
 	return errFailed(st.box)
 }
 
-// begin takes a record into its next epoch.
-func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) (*audit.Event, error) {
-	box.Renew(store.Now())
-	if err := cmp.Or(become(box, sandbox.Starting), Change{TTL: w.TTL}.apply(box)); err != nil {
+// prepareToWake ends the sandbox's last runner, and returns the next. That is nil for a start from the template.
+func (st *step) prepareToWake(ctx context.Context, w waking) (*prepared, error) {
+	if err := st.release(); err != nil { // there are never two runners
 		return nil, err
 	}
-	if box.Epoch, box.Claimed = box.Epoch+1, false; p == nil || !p.memory {
+	if err := st.Keys.Usable(st.box.Team); err != nil {
+		return nil, err
+	}
+	if !st.box.Saved {
+		if err := st.Store.CheckQuotas(ctx, st.box, 1); err != nil {
+			return nil, err
+		}
+	}
+	if failure := st.box.Failure; failure != nil && failure.Reason != sandbox.Crashed {
+		// It was stopped, and not seen to have died.
+		if err := st.Fleet.Fence(ctx, st.box.Runner); err != nil {
+			return nil, fmt.Errorf("stopping the sandbox's last runner: %w", err)
+		}
+	}
+	if w.ready != nil {
+		return w.ready, nil
+	}
+	from, err := st.head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if w.rewind != nil {
+		from = w.rewind.target
+	}
+	if from == nil {
+		return nil, st.mayStart(ctx, st.box)
+	}
+	return st.prepare(ctx, st.box, from, w.FilesOnly)
+}
+
+// recordWake writes the record that gives the sandbox its next runner, and hands the sandbox to a keeper.
+func (st *step) recordWake(ctx context.Context, w waking, p *prepared, began time.Time) error {
+	runner := ident.New(ident.Runner)
+	if p != nil {
+		runner = p.runner
+	}
+	write := store.Write{Limit: st.MaxSandboxes, Rewound: w.rewind != nil}
+	if st.box.Saved {
+		write.Limit = 0 // it has kept its place, and takes no more than it had
+	}
+	return st.admit(ctx, st.box.Team, func() error {
+		err := st.writeAll(ctx, write, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
+			box.Runner = runner
+			box.Keeper = st.Replicas.ID
+			return w.begin(ctx, box, p)
+		})
+		if err != nil {
+			st.doubt(err, st.box)
+			return err
+		}
+		st.keep(ctx, *st.box, func(ctx context.Context, k *keeper) error { return k.resume(ctx, began) })
+		return nil
+	})
+}
+
+// begin takes a record into its next epoch, and returns the events that say so.
+func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) ([]*audit.Event, error) {
+	box.Renew(store.Now())
+	if err := become(box, sandbox.Starting); err != nil {
+		return nil, err
+	}
+	if err := (Change{TTL: w.TTL}).apply(box); err != nil {
+		return nil, err
+	}
+	memory := p != nil && p.memory
+	box.Epoch++
+	box.Claimed = false
+	box.Saved = false
+	if !memory {
 		box.Timeline = box.Epoch
 	}
 	if box.OnExpire == sandbox.ExpirePause && box.Expired(store.Now()) {
 		box.ExpiresAt = time.Time{}
 	}
-	details := audit.Details{"reason": w.reason, "epoch": box.Epoch, "snapshot": box.Head, "memory": p != nil && p.memory}
-	if w.reason == "rewound" {
-		box.Rewind.Memory = p != nil && p.memory
+	var events []*audit.Event
+	if w.rewind != nil {
+		events = append(events, w.rewind.apply(ctx, box, memory))
 	}
-	r := p.recovery(box)
-	if r == nil {
-		return event(ctx, box, audit.SandboxResume, details), nil
+	details := audit.Details{"reason": w.reason, "epoch": box.Epoch, "snapshot": box.Head, "memory": memory}
+	recovery := p.recovery(box)
+	if recovery == nil {
+		return append(events, event(ctx, box, audit.SandboxResume, details)), nil
 	}
 	if w.reason != "requested" && box.Recovery != nil && time.Since(box.Recovery.At) < calm {
-		r.InARow = box.Recovery.InARow + 1
+		recovery.InARow = box.Recovery.InARow + 1
 	}
-	box.Recovery, box.Failure, details["reason"], details["lost"] = r, nil, r.Reason, r.Lost()
-	return event(ctx, box, audit.SandboxRecover, details), nil
+	box.Recovery = recovery
+	box.Failure = nil
+	details["reason"] = recovery.Reason
+	details["lost"] = recovery.Lost()
+	return append(events, event(ctx, box, audit.SandboxRecover, details)), nil
 }
 
 // resume finishes the start of a sandbox whose record names a prepared runner, or one to start from its template.

@@ -3,6 +3,8 @@ package sandboxes
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -34,23 +36,26 @@ type Rewound struct {
 }
 
 // Rewind puts a sandbox back to a snapshot of its lineage, under today's rules and secrets. It saves the present first.
-// If the snapshot cannot be started, or the present cannot be saved, the sandbox runs on as it was.
+// If the snapshot cannot be started, or the present cannot be saved, the sandbox is as it was.
 func (s *Service) Rewind(ctx context.Context, t Target, req RewindRequest) (*Rewound, error) {
-	id, at := once.ID(ctx, ident.Snapshot), time.Now().Add(-req.Ago)
+	request := once.ID(ctx, ident.Snapshot)
+	at := time.Now().Add(-req.Ago)
 	box, err := s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
-		if done := st.box.Rewind; done != nil && done.Request == id {
-			if st.box.State == sandbox.Paused && st.box.Head == done.Snapshot && !once.Done(ctx) {
-				return st.wake(ctx, waking{reason: "rewound", ResumeRequest: ResumeRequest{FilesOnly: req.FilesOnly}})
-			}
-			return nil
-		} else if _, err := s.Store.Snapshot(ctx, st.box.Team, id); err == nil || once.Done(ctx) {
+		if st.rewoundBy(request) {
+			return nil // an earlier try made it
+		}
+		_, err := s.Store.Rewind(ctx, request)
+		if err == nil || once.Done(ctx) {
 			return fault.New(fault.Conflict, "this rewind has been made, and another since").Next("see `paddock show`")
+		}
+		if !errors.Is(err, store.ErrNotFound) {
+			return fmt.Errorf("looking for an earlier try of the rewind: %w", err)
 		}
 		target, err := st.target(ctx, req, at)
 		if err != nil {
 			return err
 		}
-		return st.rewind(ctx, id, target, req.FilesOnly)
+		return st.rewind(ctx, &rewinding{request: request, target: target}, req.FilesOnly)
 	})
 	if err != nil {
 		return nil, err
@@ -65,12 +70,12 @@ func (st *step) target(ctx context.Context, req RewindRequest, at time.Time) (sn
 		return nil, fault.New(fault.Invalid, "a rewind needs a snapshot, a turn or a time ago, and only one").Next("see the snapshots with `paddock snapshot ls`")
 	}
 	if req.Snapshot != "" {
-		snap, err = st.Snapshots.Find(ctx, st.box.Team, req.Snapshot)
+		snap, err = st.Snapshots.FindFor(ctx, st.box, req.Snapshot)
 	} else {
 		snap, err = st.Snapshots.At(ctx, st.box, at)
 	}
 	if err == nil && snap.Lineage != st.box.Lineage {
-		err = fault.New(fault.Invalid, "the snapshot %s is not of this sandbox or its kin", snap.ID).Next("start from it with `paddock create --from %s`", snap.ID)
+		err = fault.New(fault.Invalid, "the snapshot %s does not belong to this sandbox, its ancestors or their forks", snap.ID).Next("start from it with `paddock create --from %s`", snap.ID)
 	}
 	if err == nil {
 		snap, err = st.Snapshots.Settle(ctx, snap)
@@ -98,42 +103,116 @@ func checkFit(snap *sandbox.Snapshot, box *sandbox.Sandbox, filesOnly bool) erro
 	return nil
 }
 
-// rewind is a pause that leaves the target as the head, and then a resume. So a crash in between loses nothing.
-func (st *step) rewind(ctx context.Context, id string, target *sandbox.Snapshot, filesOnly bool) (err error) {
-	// The past is made ready while the present is being saved.
-	var p *prepared
-	preparing, cancel := context.WithCancel(ctx)
-	before := new(*st.box)
-	await := sync.OnceValue(func() (err error) {
-		if len(volumes.Writable(before)) == 0 { // else the present must let go of them first
-			p, err = st.prepare(preparing, before, target, filesOnly)
-		}
-		return err
-	})
-	go await() //nolint:errcheck // it is asked again
-	turn := func(box *sandbox.Sandbox) (*audit.Event, error) {
-		if err := await(); err != nil {
-			return nil, err
-		}
-		box.Undo, box.Head, box.Timeline, box.State, box.Failure = box.Head, target.ID, box.Epoch+1, sandbox.Paused, nil
-		memory := target.HasMemory() && !filesOnly && (p == nil || p.memory)
-		box.Rewind = &sandbox.Rewind{Request: id, Snapshot: target.ID, From: target.CreatedAt, At: store.Now(), Memory: memory}
-		return event(ctx, box, audit.SandboxRewind, audit.Details{"snapshot": target.ID, "undo": box.Undo, "memory": memory}), nil
+// rewinding describes a rewind that is under way.
+type rewinding struct {
+	request string
+	target  *sandbox.Snapshot
+}
+
+// apply makes the target the sandbox's newest state, and returns the event that says so.
+func (r *rewinding) apply(ctx context.Context, box *sandbox.Sandbox, memory bool) *audit.Event {
+	box.Undo = box.Head
+	box.Head = r.target.ID
+	box.Timeline = box.Epoch
+	box.Failure = nil
+	box.Rewind = &sandbox.Rewind{
+		Request: r.request, Snapshot: r.target.ID, From: r.target.CreatedAt, At: store.Now(), Memory: memory,
 	}
-	defer st.freeze(ctx)()
+	return event(ctx, box, audit.SandboxRewind, audit.Details{"snapshot": box.Head, "undo": box.Undo, "memory": memory})
+}
+
+func (st *step) rewoundBy(request string) bool {
+	return st.box.Rewind != nil && st.box.Rewind.Request == request
+}
+
+// rewind takes effect in one write, which names the target and a runner that already has all of it.
+// Until that write the sandbox's newest state is its present, so a failure or a crash changes nothing.
+func (st *step) rewind(ctx context.Context, r *rewinding, filesOnly bool) error {
+	w := waking{reason: "rewound", rewind: r, ResumeRequest: ResumeRequest{FilesOnly: filesOnly}}
 	if st.box.State == sandbox.Running {
-		err = st.stop(ctx, nil, taking{id: id, reason: sandbox.ForRewind, memory: true, rewoundTo: target.ID, also: turn})
-	} else {
-		err = st.write(ctx, store.Write{}, turn)
+		defer st.freeze(ctx)()
+		ready, err := st.savePresent(ctx, r.target, filesOnly)
+		if err != nil {
+			return err
+		}
+		w.ready = ready
 	}
-	if cancel(); err == nil {
-		return st.wake(ctx, waking{reason: "rewound", ready: p, ResumeRequest: ResumeRequest{FilesOnly: filesOnly}})
+	err := st.wake(ctx, w)
+	if err != nil && st.box.Saved {
+		if st.steady(ctx) != nil {
+			st.repairLater(st.box)
+		}
 	}
-	if await() == nil && p != nil {
-		st.Fleet.Discard(p.runner)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return snapshots.ErrNotFound(target.ID)
+	switch {
+	case st.rewoundBy(r.request) && ctx.Err() == nil:
+		// Even if the guest has died since: the sandbox is in the past, and the caller needs the way back.
+		return nil
+	case errors.Is(err, store.ErrNotFound):
+		return snapshots.ErrNotFound(r.target.ID)
 	}
 	return err
+}
+
+// savePresent stores a running sandbox and leaves it frozen, provided that the target can be started.
+// It returns the runner that has the target, or nil if that must wait for the present runner to end.
+func (st *step) savePresent(ctx context.Context, target *sandbox.Snapshot, filesOnly bool) (*prepared, error) {
+	// The past is made ready while the present is being saved.
+	preparing, cancel := context.WithCancel(ctx)
+	defer cancel()
+	before := new(*st.box)
+	awaitTarget := sync.OnceValues(func() (*prepared, error) {
+		if len(volumes.Writable(before)) > 0 { // only one runner at a time can have those
+			return nil, st.checkRestorable(preparing, before, target, filesOnly)
+		}
+		return st.prepare(preparing, before, target, filesOnly)
+	})
+	go awaitTarget() //nolint:errcheck // the result is read below
+
+	markSaved := func(box *sandbox.Sandbox) (*audit.Event, error) {
+		if _, err := awaitTarget(); err != nil {
+			return nil, err
+		}
+		st.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its rewind
+		if box.State == sandbox.Pausing {
+			box.Saved = true
+			return nil, nil // the snapshot's own event says it all
+		}
+		// The runner has died since the capture, which has cost nothing.
+		box.State = sandbox.Paused
+		box.Failure = nil
+		box.Timeline = before.Timeline
+		return nil, nil
+	}
+	err := st.beginPause(ctx, nil)
+	if err == nil {
+		_, err = st.take(ctx, taking{reason: sandbox.ForRewind, memory: true, hold: true, also: markSaved})
+	}
+	if err == nil {
+		return awaitTarget()
+	}
+	cancel()
+	st.undoPause(ctx)
+	if ready, prepareErr := awaitTarget(); prepareErr == nil && ready != nil {
+		st.Fleet.Discard(ready.runner)
+	}
+	return nil, err
+}
+
+// abandonRewind lets a sandbox go on from the state that was saved for a rewind which did not come about.
+// If no runner can be started, the sandbox is left paused with nothing lost.
+func (st *step) abandonRewind(ctx context.Context) error {
+	err := st.wake(ctx, waking{reason: "not_rewound"})
+	if err == nil || !st.box.Saved || ctx.Err() != nil {
+		return err
+	}
+	slog.Warn("cannot restart a sandbox whose rewind failed", "sandbox", st.box.ID, "error", err)
+	err = st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		box.State = sandbox.Paused
+		box.Saved = false
+		return event(ctx, box, audit.SandboxPause, audit.Details{"reason": "not_rewound", "snapshot": box.Head}), nil
+	})
+	if err != nil {
+		return fmt.Errorf("pausing the sandbox after its rewind failed: %w", err)
+	}
+	return st.release()
 }

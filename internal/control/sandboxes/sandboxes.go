@@ -33,6 +33,7 @@ type Store interface {
 	Commit(ctx context.Context, w store.Write) error
 	Team(ctx context.Context, ref string) (*keys.Team, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
+	Rewind(ctx context.Context, request string) (*sandbox.RewindRecord, error)
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	Sandboxes(ctx context.Context, team string, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error)
@@ -167,29 +168,40 @@ var errUnchanged = errors.New("unchanged")
 // Mutation changes a record, and returns the event, if any, that is written with it.
 type Mutation func(*sandbox.Sandbox) (*audit.Event, error)
 
+func (m Mutation) asMany(box *sandbox.Sandbox) ([]*audit.Event, error) {
+	e, err := m(box)
+	return []*audit.Event{e}, err
+}
+
 func event(ctx context.Context, box *sandbox.Sandbox, kind audit.Type, details audit.Details) *audit.Event {
 	return audit.New(ctx, box.Team, kind, box.Name, details).In(box.ID)
 }
 
 // update applies change to the newest version of a record, as often as another write gets in first.
 func (s *Service) update(ctx context.Context, team, ref string, change Mutation) (*sandbox.Sandbox, error) {
-	return s.commit(ctx, team, ref, store.Write{}, change)
+	return s.commit(ctx, team, ref, store.Write{}, change.asMany)
 }
 
 // commit is update as a part of a larger write.
-func (s *Service) commit(ctx context.Context, team, ref string, with store.Write, change Mutation) (*sandbox.Sandbox, error) {
+func (s *Service) commit(ctx context.Context, team, ref string, with store.Write,
+	change func(*sandbox.Sandbox) ([]*audit.Event, error),
+) (*sandbox.Sandbox, error) {
 	for {
 		box, err := s.find(ctx, team, ref)
 		if err != nil {
 			return nil, err
 		}
-		e, err := change(box)
+		events, err := change(box)
 		if err != nil {
 			return box, err
 		}
 		w := with
-		w.Update, w.Events = box, append(slices.Clip(w.Events), e)
-		if err := s.Store.Commit(ctx, w); !errors.Is(err, store.ErrStale) {
+		w.Update, w.Events = box, slices.Concat(w.Events, events)
+		err = s.Store.Commit(ctx, w)
+		if errors.Is(err, store.ErrUnsure) {
+			s.Fleet.Disown(box.Runner) // the write may have left it to nobody
+		}
+		if !errors.Is(err, store.ErrStale) {
 			return box, err
 		}
 		ref = box.ID

@@ -3,7 +3,6 @@ package sandboxes
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -54,10 +53,15 @@ func (s *Service) snapshot(ctx context.Context, t Target, req SnapshotRequest, o
 		} else if replaced, _ = s.Store.Snapshot(ctx, t.Caller.Team, req.Name); replaced != nil && !over {
 			return taken
 		}
-		if err := st.run(ctx); err != nil {
-			return err
+		wanted := taking{id: id, name: req.Name, reason: sandbox.Requested, memory: !req.FilesOnly, replaced: replaced}
+		switch st.box.State {
+		case sandbox.Failed:
+			return errFailed(st.box)
+		case sandbox.Paused:
+			snap, err = st.takePaused(ctx, wanted)
+		default:
+			snap, err = st.take(ctx, wanted)
 		}
-		snap, err = st.take(ctx, taking{id: id, name: req.Name, reason: sandbox.Requested, memory: !req.FilesOnly, replaced: replaced})
 		return err
 	})
 	switch {
@@ -129,9 +133,8 @@ type taking struct {
 	reason   sandbox.Reason
 	memory   bool
 	// hold leaves the guest frozen.
-	hold      bool
-	rewoundTo string
-	replaced  *sandbox.Snapshot
+	hold     bool
+	replaced *sandbox.Snapshot
 	// also is a change to the sandbox that is committed with the snapshot.
 	also Mutation
 }
@@ -141,17 +144,13 @@ func (st *step) draft(ctx context.Context, t taking) (*sandbox.Snapshot, *snapsh
 	if _, err := st.head(ctx); err != nil {
 		return nil, nil, err
 	}
-	box := st.box
-	m, err := st.templateOf(box)
-	if err != nil {
-		return nil, nil, err
+	if st.box.Locked != nil {
+		return nil, nil, st.box.Locked
 	}
-	recipe, err := json.Marshal(m)
-	return &sandbox.Snapshot{
-		ID: cmp.Or(t.id, ident.New(ident.Snapshot)), Team: box.Team, Name: t.name, Sandbox: box.ID, Lineage: box.Lineage, Parent: box.Head,
-		Reason: t.reason, CreatedAt: store.Now(),
-		Contents: sandbox.Contents{Template: box.Template, Image: box.Image, Isolation: box.Isolation, Shape: box.Shape, Layout: sandbox.Layout(box.Mounts), RewoundTo: t.rewoundTo},
-	}, &snapshotpb.Manifest{Template: recipe, Env: box.Env}, err
+	snap := snapshots.Draft(st.box, t.reason)
+	snap.ID = cmp.Or(t.id, ident.New(ident.Snapshot))
+	snap.Name = t.name
+	return snap, snapshots.DraftManifest(st.box), nil
 }
 
 // take stores a snapshot of a sandbox that has a runner, and makes it the head.
@@ -180,12 +179,8 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 	m.Checkpoint = taken.checkpoint
 	snap.Runtime = m.GetCheckpoint().GetRuntime()
 	return st.Snapshots.Save(ctx, snap, m, func(usage *store.Usage) error {
-		created := snapshots.Creation(ctx, snap)
-		created.Details["frozen"] = audit.Seconds(taken.frozen)
-		w := store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{created}}
-		if w.Replaced = t.replaced; t.replaced != nil {
-			w.Events = append(w.Events, snapshots.Event(ctx, t.replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"}))
-		}
+		w := snapshots.Recording(ctx, snap, t.replaced, usage)
+		w.Events[0].Details["frozen"] = audit.Seconds(taken.frozen)
 		return st.write(ctx, w, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			if box.Head, box.Pending, box.Unsaved = snap.ID, false, ""; t.also != nil {
 				return t.also(box)

@@ -114,11 +114,10 @@ func TestAStartFailsAtItsDeadline(t *testing.T) {
 	service, dir := open(t, "", "false", 2*time.Second)
 	_, _, err := service.Create(t.Context(), caller, sandboxes.Request{Name: "slow"})
 	require.True(t, fault.Is(err, fault.SandboxFailed), err)
-	box, err := service.Get(t.Context(), caller, "slow")
-	require.NoError(t, err)
-	require.Equal(t, sandbox.StartTimeout, box.Failure.Reason)
+	require.ErrorContains(t, err, sandbox.StartTimeout)
+	_, err = service.Get(t.Context(), caller, "slow")
+	require.True(t, fault.Is(err, fault.SandboxNotFound), "a create that fails leaves its name free: %v", err)
 	requireFreed(t, service, dir)
-	require.NoError(t, service.Delete(t.Context(), caller, "slow"))
 }
 
 func TestAFailedStartCommandIsReported(t *testing.T) {

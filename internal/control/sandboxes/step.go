@@ -83,7 +83,7 @@ func (s *Service) beginWork() bool {
 	return true
 }
 
-// steady reads the record, and sees out a start that is under way, or a pause that a crash has cut short.
+// steady reads the record, and sees out a start that is under way, or a pause or rewind that was cut short.
 func (st *step) steady(ctx context.Context) error {
 	box, err := st.lookup(ctx, st.box.Team, st.box.ID)
 	if err == nil {
@@ -94,7 +94,11 @@ func (st *step) steady(ctx context.Context) error {
 	} else if box.Deleted() {
 		return errEnded(box)
 	}
-	if st.box = box; box.State == sandbox.Pausing {
+	st.box = box
+	switch {
+	case box.Saved:
+		return st.abandonRewind(ctx)
+	case box.State == sandbox.Pausing:
 		return st.unpause(ctx)
 	}
 	return nil
@@ -102,7 +106,12 @@ func (st *step) steady(ctx context.Context) error {
 
 // write is update for the step's own sandbox, in the epoch that it knows.
 func (st *step) write(ctx context.Context, w store.Write, change Mutation) error {
-	box, err := st.commit(ctx, st.box.Team, st.box.ID, w, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	return st.writeAll(ctx, w, change.asMany)
+}
+
+// writeAll is write for a change that has several events.
+func (st *step) writeAll(ctx context.Context, w store.Write, change func(*sandbox.Sandbox) ([]*audit.Event, error)) error {
+	box, err := st.commit(ctx, st.box.Team, st.box.ID, w, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
 		if box.Epoch != st.box.Epoch {
 			return nil, errMoved(box)
 		}

@@ -94,7 +94,7 @@ func (c *Capture) Defer(ctx context.Context, snap *sandbox.Snapshot, m *snapshot
 	}
 	snap.Pending, snap.Boot = true, c.service.boot
 	err = record()
-	c.kept = err == nil
+	c.kept = err == nil || errors.Is(err, store.ErrUnsure) // a sweep removes a capture that has no record
 	return err
 }
 

@@ -90,7 +90,11 @@ func (s *Service) thin(ctx context.Context, lineage string) ([]*sandbox.Snapshot
 	if err != nil || team.LegalHold {
 		return snaps, err
 	}
-	purged, err := s.Store.PurgeSnapshots(ctx, s.Schedule.Spent(snaps, time.Now(), team.Retention))
+	spent, err := s.spent(ctx, snaps, team.Retention)
+	if err != nil {
+		return snaps, err
+	}
+	purged, err := s.Store.PurgeSnapshots(ctx, spent)
 	if errors.Is(err, store.ErrHeld) {
 		return snaps, nil
 	} else if err != nil {
@@ -128,7 +132,7 @@ func (s *Service) Status(ctx context.Context, caller *keys.Key) (status Status, 
 	if err != nil {
 		return status, err
 	}
-	status = Status{Settings: s.Settings, Retention: cmp.Or(team.Retention, s.Schedule.Retention())}
+	status = Status{Settings: s.Settings, Retention: s.Schedule.RetentionFor(team.Retention)}
 	if status.Team, err = s.Store.Stored(ctx, caller.Team); err == nil && caller.Require(keys.Operator) == nil {
 		status.All = &store.Stored{}
 		*status.All, err = s.Store.Stored(ctx, "")

@@ -33,6 +33,9 @@ type Store interface {
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	SnapshotAt(ctx context.Context, box string, at time.Time) (*sandbox.Snapshot, error)
+	RewindAt(ctx context.Context, box string, at time.Time) (*sandbox.RewindRecord, error)
+	Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error)
+	ForgetRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error
 	Snapshots(ctx context.Context, team string, filter store.SnapshotFilter, page store.Page) ([]*sandbox.Snapshot, error)
 	PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error)
 	Lineages(ctx context.Context) ([]*string, error)
@@ -119,21 +122,6 @@ func ErrNotFound(ref string) error {
 // ErrHeld says that a legal hold keeps something.
 func ErrHeld(what string) error {
 	return fault.New(fault.LegalHold, "%s cannot be deleted: the team is under a legal hold", what).Next("an operator can lift it with `paddock team set --legal-hold=false`")
-}
-
-// At returns the snapshot of what a sandbox was at a time, as nearly as one is kept.
-func (s *Service) At(ctx context.Context, box *sandbox.Sandbox, at time.Time) (*sandbox.Snapshot, error) {
-	snap, err := s.Store.SnapshotAt(ctx, box.ID, at)
-	switch {
-	case err == nil && snap.RewoundTo != "": // from then on it was that other one
-		return s.Find(ctx, box.Team, snap.RewoundTo)
-	case !errors.Is(err, store.ErrNotFound):
-		return snap, err
-	case box.Origin != "" && !at.Before(box.CreatedAt):
-		return s.Store.Snapshot(ctx, box.Team, box.Origin)
-	}
-	return nil, fault.New(fault.SnapshotNotFound, "the sandbox has no snapshot as old as %s", at.UTC().Format(time.RFC3339)).
-		Next("see those that it has with `paddock snapshot ls %s`", box.ID)
 }
 
 // Get describes a snapshot.

@@ -1,0 +1,94 @@
+package sandboxes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+)
+
+// A create or a fork writes its records before the sandboxes run. If they then do not run, the call deletes them again.
+
+// awaitCreated returns a new sandbox once it runs, and deletes it if it never does.
+func (s *Service) awaitCreated(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
+	running, cause := s.awaitRunning(ctx, box)
+	if cause == nil || ctx.Err() != nil || fault.Is(cause, fault.Unavailable) {
+		return running, cause // a retry finds the sandbox, and goes on waiting
+	}
+	// A retry may come long after the sandbox has run, and must then leave it alone.
+	neverRan := func(box *sandbox.Sandbox) bool { return box.Wall == "" }
+	if err := s.undoStart(ctx, box, fault.Of(cause).Message, neverRan); err != nil {
+		return nil, err
+	}
+	return nil, cause
+}
+
+// awaitChildren returns the children of a fork once they all run. If any does not, it deletes them all.
+// With madeEarlier the call is a retry, and what has become of the children since their start is not its concern.
+func (s *Service) awaitChildren(ctx context.Context, team string, ids []string, madeEarlier bool) ([]*sandbox.Sandbox, error) {
+	children := make([]*sandbox.Sandbox, len(ids))
+	problem := ""
+	for i, id := range ids {
+		child, err := s.awaitStart(ctx, &sandbox.Sandbox{ID: id, Team: team, State: sandbox.Starting})
+		if err != nil {
+			return nil, err
+		}
+		children[i] = child
+		switch {
+		case problem != "":
+		case child.Deleted() && neverStarted(child): // an earlier try has begun to delete them
+			problem = child.Failure.Message
+		case !madeEarlier:
+			problem = startProblem(child)
+		}
+	}
+	if problem == "" {
+		return children, nil
+	}
+	for _, child := range children {
+		if err := s.undoStart(ctx, child, problem, nil); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fault.New(fault.SandboxFailed, "no fork was made, because %s", problem).Next("try again")
+}
+
+// startProblem says why a new child is not the running copy that was asked for, or is empty.
+func startProblem(child *sandbox.Sandbox) string {
+	switch {
+	case child.Deleted():
+		return fmt.Sprintf("the copy %s was deleted while the others were starting", child.ID)
+	case child.Failure != nil:
+		return fmt.Sprintf("the copy %s stopped (%s): %s", child.ID, child.Failure.Reason, child.Failure.Message)
+	case child.Recovery != nil && child.Recovery.Reason != sandbox.Fallback:
+		// It is back, but without the processes that the fork was to give it.
+		return fmt.Sprintf("the copy %s stopped (%s): %s", child.ID, child.Recovery.Reason, child.Recovery.Cause)
+	}
+	return ""
+}
+
+// undoStart deletes a sandbox that its caller was never given. due, unless nil, can call that off.
+func (s *Service) undoStart(ctx context.Context, box *sandbox.Sandbox, problem string, due func(*sandbox.Sandbox) bool) error {
+	ctx = context.WithoutCancel(ctx)
+	undo := func(box *sandbox.Sandbox) (*audit.Event, error) {
+		if due != nil && !due(box) {
+			return nil, errUnchanged
+		}
+		box.State = sandbox.Failed
+		box.Failure = &sandbox.Failure{Reason: sandbox.StartFailed, Message: problem}
+		box.Ephemeral = true // it holds nobody's work, so a legal hold does not keep it
+		return bury(ctx, box, sandbox.StartFailed), nil
+	}
+	// Not given up in an outage: the caller's retry could not tell these sandboxes from ones that it was given.
+	err := persist(s.lifetime, func() error { return s.delete(ctx, box, undo) })
+	if err == nil || errors.Is(err, errUnchanged) {
+		return nil
+	}
+	slog.Error("cannot delete a sandbox whose start failed", "sandbox", box.ID, "error", err)
+	return fault.New(fault.Unavailable, "the start failed (%s), and the sandbox %s could not be deleted: %v", problem, box.ID, err).
+		Next("try again")
+}

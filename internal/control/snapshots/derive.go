@@ -1,0 +1,108 @@
+package snapshots
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"syscall"
+
+	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/layer"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// This file makes the snapshots that need no running guest.
+
+// OfTemplate returns a snapshot of a sandbox as its template made it. The snapshot has no file of its own,
+// so it is stored only when something needs it, and a create pays nothing for it.
+func (s *Service) OfTemplate(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Snapshot, error) {
+	if box.Locked != nil {
+		return nil, box.Locked
+	}
+	snap := Draft(box, sandbox.ForStart)
+	snap.Parent = ""
+	snap.CreatedAt = box.CreatedAt
+	snap.ID = ident.New(ident.Snapshot)
+	root := &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755, Modified: box.CreatedAt.UnixNano()}
+	onlyRoot := func([]*snapshotpb.Entry) (io.ReadCloser, error) {
+		return layer.Pipe(func(out *layer.Writer) error { return out.Entry(layer.Entry, root) }), nil
+	}
+	if err := s.save(ctx, snap, DraftManifest(box), onlyRoot, s.committer(ctx, snap, nil)); err != nil {
+		return nil, fmt.Errorf("storing the snapshot of the sandbox's start: %w", err)
+	}
+	return snap, nil
+}
+
+// Draft returns the record of a sandbox's next snapshot, without its ID and what is known only once it is stored.
+func Draft(box *sandbox.Sandbox, reason sandbox.Reason) *sandbox.Snapshot {
+	return &sandbox.Snapshot{
+		Team: box.Team, Sandbox: box.ID, Lineage: box.Lineage, Parent: box.Head, Reason: reason, CreatedAt: store.Now(),
+		Contents: sandbox.Contents{
+			Template: box.Template, Image: box.Image, Isolation: box.Isolation, Shape: box.Shape,
+			Layout: sandbox.Layout(box.Mounts),
+		},
+	}
+}
+
+// DraftManifest returns the manifest of a sandbox's next snapshot, without its files and its checkpoint.
+func DraftManifest(box *sandbox.Sandbox) *snapshotpb.Manifest {
+	return &snapshotpb.Manifest{Template: box.Manifest, Env: box.Env}
+}
+
+// Copy completes and stores a draft with the files of another snapshot, and with memory its checkpoint too.
+// replaced, unless nil, is removed in the same write.
+func (s *Service) Copy(ctx context.Context, from, snap, replaced *sandbox.Snapshot, manifest *snapshotpb.Manifest, memory bool) error {
+	key, err := s.key(ctx, from.Team, from.Lineage)
+	if err != nil {
+		return err
+	}
+	w, err := s.Chunks.NewWriter(ctx, key)
+	if err != nil {
+		return fmt.Errorf("opening the chunk store: %w", err)
+	}
+	defer w.Close()
+	stored, err := snapshot.Open(ctx, w.Reader, from.Manifest)
+	if err != nil {
+		return fmt.Errorf("opening the snapshot %s: %w", from.ID, err)
+	}
+	if err := stored.CopyInto(ctx, w, manifest, memory); err != nil {
+		return err
+	}
+	snap.Files = from.Files
+	if memory {
+		snap.Runtime = from.Runtime
+		snap.Size = from.Size
+	} else {
+		snap.Size, err = stored.FilesSize(ctx)
+		if err != nil {
+			return err
+		}
+	}
+	snap.Manifest, err = snapshot.Seal(w, manifest)
+	if err != nil {
+		return fmt.Errorf("storing the manifest: %w", err)
+	}
+	return w.Commit(func(usage *store.Usage, added int64) error {
+		snap.Added = added
+		return s.committer(ctx, snap, replaced)(usage)
+	})
+}
+
+// committer returns the function that records a snapshot which changes no sandbox.
+func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapshot) func(*store.Usage) error {
+	return func(usage *store.Usage) error { return s.Store.Commit(ctx, Recording(ctx, snap, replaced, usage)) }
+}
+
+// Recording is the write that adds a snapshot, and removes the one that it replaces unless that is nil.
+// Its first event is the snapshot's creation.
+func Recording(ctx context.Context, snap, replaced *sandbox.Snapshot, usage *store.Usage) store.Write {
+	w := store.Write{Snapshot: snap, Replaced: replaced, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}}
+	if replaced != nil {
+		w.Events = append(w.Events, Event(ctx, replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"}))
+	}
+	return w
+}

@@ -1,0 +1,91 @@
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/store"
+)
+
+// At returns the snapshot of what a sandbox was at a time, as nearly as one is kept.
+func (s *Service) At(ctx context.Context, box *sandbox.Sandbox, at time.Time) (*sandbox.Snapshot, error) {
+	snap, err := s.Store.SnapshotAt(ctx, box.ID, at)
+	if errors.Is(err, store.ErrNotFound) {
+		snap = nil
+	} else if err != nil {
+		return nil, fmt.Errorf("finding the last snapshot: %w", err)
+	}
+	rewind, err := s.Store.RewindAt(ctx, box.ID, at)
+	if errors.Is(err, store.ErrNotFound) {
+		rewind = nil
+	} else if err != nil {
+		return nil, fmt.Errorf("finding the last rewind: %w", err)
+	}
+	switch {
+	case rewind != nil && (snap == nil || !rewind.At.Before(snap.CreatedAt)):
+		return s.FindFor(ctx, box, rewind.Target)
+	case snap != nil:
+		return snap, nil
+	case at.Before(box.CreatedAt):
+		return nil, errNoneAsOld(box, at)
+	case box.Origin != "":
+		return s.FindFor(ctx, box, box.Origin)
+	}
+	retention, err := s.retention(ctx, box.Team)
+	if err != nil {
+		return nil, err
+	}
+	// Beyond the retention, snapshots of that time may have been purged. A clone was never the bare template.
+	if time.Since(at) > retention || box.Git.URL != "" {
+		return nil, errNoneAsOld(box, at)
+	}
+	return s.OfTemplate(ctx, box)
+}
+
+func errNoneAsOld(box *sandbox.Sandbox, at time.Time) error {
+	return fault.New(fault.SnapshotNotFound, "the sandbox has no snapshot as old as %s", at.UTC().Format(time.RFC3339)).
+		Next("see those that it has with `paddock snapshot ls %s`", box.ID)
+}
+
+// FindFor is Find for a sandbox, which can go back to its own start even if that snapshot has been removed.
+func (s *Service) FindFor(ctx context.Context, box *sandbox.Sandbox, ref string) (*sandbox.Snapshot, error) {
+	if ref != box.Origin {
+		return s.Find(ctx, box.Team, ref)
+	}
+	snap, err := s.Store.Snapshot(ctx, box.Team, ref)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, ErrNotFound(ref)
+	}
+	return snap, err
+}
+
+// retention is how long a team's automatic snapshots are kept.
+func (s *Service) retention(ctx context.Context, teamID string) (time.Duration, error) {
+	team, err := s.Store.Team(ctx, teamID)
+	if err != nil {
+		return 0, fmt.Errorf("reading the team's retention: %w", err)
+	}
+	return s.Schedule.RetentionFor(team.Retention), nil
+}
+
+// spent picks the snapshots of a lineage that are no longer kept, and forgets the rewinds that no longer matter.
+func (s *Service) spent(ctx context.Context, lineage []*sandbox.Snapshot, teamRetention time.Duration) ([]*sandbox.Snapshot, error) {
+	pasts, err := s.Store.Pasts(ctx, lineage[0].Lineage)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	retention := s.Schedule.RetentionFor(teamRetention)
+	var stale []*sandbox.RewindRecord
+	for _, past := range pasts {
+		stale = append(stale, past.StaleRewinds(lineage, now.Add(-retention))...)
+	}
+	if err := s.Store.ForgetRewinds(ctx, stale); err != nil {
+		return nil, fmt.Errorf("forgetting old rewinds: %w", err)
+	}
+	return s.Schedule.Spent(lineage, pasts, now, retention), nil
+}

@@ -1,0 +1,68 @@
+package sandbox
+
+import (
+	"slices"
+	"time"
+)
+
+// RewindRecord is one rewind of a sandbox. The records are kept for as long as the sandbox can go back to their time.
+type RewindRecord struct {
+	// Request is the same on every try of one call.
+	Request string
+	Sandbox string
+	At      time.Time
+	// Undo is the snapshot that the sandbox left, and Target the snapshot that it went to.
+	Undo, Target string
+}
+
+// Past is what tells, together with a sandbox's own snapshots, which snapshot held its state at any time.
+type Past struct {
+	Sandbox   string
+	CreatedAt time.Time
+	// Origin is the snapshot that the sandbox began with, or empty for its template.
+	Origin string
+	// Rewinds has the oldest first.
+	Rewinds []*RewindRecord
+}
+
+// Period is the time during which a snapshot was a sandbox's newest state. It ends when the next one begins.
+type Period struct {
+	Snapshot string
+	Since    time.Time
+}
+
+// Periods divides the sandbox's life, oldest first, given the snapshots of its lineage.
+// A snapshot that a user asked for ends no period, so that removing it leaves no gap in the automatic ones.
+func (p *Past) Periods(lineage []*Snapshot) []Period {
+	var periods []Period
+	if p.Origin != "" {
+		periods = append(periods, Period{Snapshot: p.Origin, Since: p.CreatedAt})
+	}
+	for _, snap := range lineage {
+		if snap.Sandbox == p.Sandbox && snap.Reason != Requested && !snap.Removed() {
+			periods = append(periods, Period{Snapshot: snap.ID, Since: snap.CreatedAt})
+		}
+	}
+	for _, rewind := range p.Rewinds {
+		periods = append(periods, Period{Snapshot: rewind.Target, Since: rewind.At})
+	}
+	slices.SortStableFunc(periods, func(a, b Period) int { return a.Since.Compare(b.Since) })
+	return periods
+}
+
+// StaleRewinds returns the rewinds that say nothing about the sandbox's state at the horizon or after it.
+func (p *Past) StaleRewinds(lineage []*Snapshot, horizon time.Time) []*RewindRecord {
+	var since time.Time
+	for _, period := range p.Periods(lineage) {
+		if !period.Since.After(horizon) {
+			since = period.Since
+		}
+	}
+	var stale []*RewindRecord
+	for _, rewind := range p.Rewinds {
+		if rewind.At.Before(since) {
+			stale = append(stale, rewind)
+		}
+	}
+	return stale
+}
