@@ -84,7 +84,8 @@ func TestCallsAreRecordedOnceSQLiteCanBeWrittenAgain(t *testing.T) {
 func TestNothingIsMissingFromTheLogAfterPostgreSQLCrashes(t *testing.T) {
 	t.Parallel()
 	// With this delay, a commit that does not wait for the disk stays in PostgreSQL's memory until the crash.
-	postgres, err := harness.NewPostgres(harness.PostgresOptions{Settings: []string{"fsync=off", "wal_writer_delay=10s"}})
+	settings := []string{"fsync=off", "wal_writer_delay=10s"}
+	postgres, err := harness.NewPostgres(harness.PostgresOptions{Settings: settings})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, postgres.Close()) })
 	s := newWorldServer(t, "PADDOCK_DATABASE="+postgres.Database(t))
@@ -98,7 +99,7 @@ func TestNothingIsMissingFromTheLogAfterPostgreSQLCrashes(t *testing.T) {
 	gate := serve(func(http.ResponseWriter, *http.Request) { <-crashed })
 	script := fmt.Sprintf("curl -s https://%s/[1-5]; curl -s https://%s; curl -s https://%[1]s/6", host, gate)
 	start(t, box, paddock.CommandRequest{Script: script, Background: true})
-	await(t, "the requests before the crash", func() bool { return len(events(t, s.Client, box.ID, "net.request")) == 6 })
+	await(t, "the first requests", func() bool { return len(events(t, s.Client, box.ID, "net.request")) == 6 })
 	postgres.Stop()
 	close(crashed)
 	await(t, "the request in the outage", func() bool { return len(world.Seen(host)) == 6 })

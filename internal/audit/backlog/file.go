@@ -90,7 +90,8 @@ func read(f *os.File) (contents, error) {
 		return stored, fmt.Errorf("it starts with %.40q; run the later release that wrote it, or move it away", first)
 	}
 	if boot != "" && boot != bootID() {
-		stored.entries = append(stored.entries, gapForAll("the host crashed, and the last events may not have been synced"))
+		gap := gapForAll("the host crashed, and the last events may not have been synced")
+		stored.entries = append(stored.entries, gap)
 	}
 	for slot := range stored.tallies {
 		var t tally

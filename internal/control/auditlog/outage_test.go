@@ -143,7 +143,8 @@ func (r journalRunner) Events(ctx context.Context, req *runnerpb.EventsRequest) 
 func TestEventsOutlastACrashOfPostgreSQL(t *testing.T) {
 	t.Parallel()
 	// With this delay, a commit that does not wait for the disk stays in PostgreSQL's memory until the crash.
-	postgres, err := harness.NewPostgres(harness.PostgresOptions{Settings: []string{"fsync=off", "wal_writer_delay=10s"}})
+	settings := []string{"fsync=off", "wal_writer_delay=10s"}
+	postgres, err := harness.NewPostgres(harness.PostgresOptions{Settings: settings})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, postgres.Close()) })
 	s := startAlone(t, openPostgres(t, postgres.Database(t)), t.TempDir())
