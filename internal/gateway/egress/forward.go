@@ -115,7 +115,7 @@ func (f *forwarder) inspect(res *http.Response) error {
 		s := &webSocket{Reader: &counted{ReadCloser: socket, total: &f.received}, WriteCloser: socket, sent: &f.sent}
 		if res.Body = s; f.mask != nil {
 			f.mask.Header(res.Header)
-			s.Reader = f.mask.Stream(s.Reader)
+			s.Reader = f.mask.WebSocket(s.Reader)
 		}
 		return nil
 	}
