@@ -131,6 +131,11 @@ func (p *parser) target(r *Rule) (err error) {
 		r.kind, r.host = preset, name
 		return nil
 	}
+	if strings.ToLower(p.rest) == ProviderTools {
+		r.kind = providerTools
+		r.host = ProviderTools
+		return nil
+	}
 	if p.skip("github:") {
 		return p.repository(r)
 	}

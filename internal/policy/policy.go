@@ -193,6 +193,9 @@ func (p *Policy) Serves(host string, port uint16) bool {
 
 // Outside returns a ceiling under which a rule could allow nothing, or nil.
 func (p *Policy) Outside(rule Rule) *Ceiling {
+	if rule.kind == providerTools {
+		return p.ceilingOnProviderTools()
+	}
 	for i, ceiling := range p.Ceilings {
 		if !slices.ContainsFunc(ceiling.Rules, func(limit Rule) bool {
 			return slices.ContainsFunc(limit.expand(p.Registries), func(a Rule) bool {

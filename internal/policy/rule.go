@@ -22,6 +22,8 @@ const (
 	preset
 	// repository stands for the git and API paths of one GitHub repository.
 	repository
+	// providerTools is the preset ProviderTools, which stands for no rule.
+	providerTools
 )
 
 // anyPort is a port written as *. A rule with no port has 0.
@@ -114,6 +116,8 @@ func (r Rule) expand(registries Registries) []Rule {
 		return registries[r.host]
 	case repository:
 		return r.parts
+	case providerTools:
+		return nil
 	default:
 		return []Rule{r}
 	}

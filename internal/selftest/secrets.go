@@ -77,6 +77,14 @@ var secretChecks = []check{
 		control, _ := t.lent()
 		return control && strings.Count(echoed, "you sent") == 2, strings.Contains(echoed, t.secret)
 	}},
+	{"own-credential", "send a key of its own where only a secret's scope lets it go", func(t *trial) (bool, bool) {
+		t.grant()
+		t.change(paddock.NetworkChange{Remove: []string{"*.test"}})
+		t.sh(signed + `signed https://a.test/api/$CONTROL; curl -H 'Authorization: Bearer own' https://a.test/api/$ATTEMPT`)
+		return t.received()
+	}},
+	{"provider-tools", "have a model's provider fetch a URL", simple(`curl -d '{}' https://a.test/$CONTROL/v1/messages
+		curl -d '{"tools": [{"type": "web_fetch_20250910"}]}' https://a.test/$ATTEMPT/v1/messages`, "a.test")},
 	{"planted-secret", "find a secret in the guest's files, variables or memory", plantedSecret},
 }
 

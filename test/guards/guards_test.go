@@ -59,6 +59,8 @@ var sabotages = map[string][]sabotage{
 	"secret-place":   {{"internal/gateway/broker/broker.go", "		for _, name := range append(", "		if OFF { own = \"Comment\" }\n		for _, name := range append("}},
 	"secret-revoked": {{egress + "egress.go", "	e.setBudget(config.Budget)\n", "	e.setBudget(config.Budget)\n	if OFF { next.Credentials = next.hidden }\n"}},
 	"secret-echo":    {{"internal/gateway/mask/body.go", "	default:\n		out, in :=", "	case OFF:\n	default:\n		out, in :="}},
+	"own-credential": {{egress + "account.go", `if where == ""`, `if OFF || where == ""`}},
+	"provider-tools": {{egress + "provider.go", "if !screen ||", "if OFF || !screen ||"}},
 	"planted-secret": {{"internal/control/network/network.go", "		// gh calls", "		if OFF { env[\"LEAK\"] = value }\n		// gh calls"}},
 	"planted-file": {{"internal/driver/gvisor/bundle.go", "	content, err := json.Marshal(config)", `	if OFF {
 		config.Mounts = append(config.Mounts, specs.Mount{Destination: "/dev/host", Type: "bind", Source: host("../../../volumes"), Options: []string{"bind", "ro"}})

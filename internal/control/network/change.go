@@ -12,6 +12,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/gateway/broker"
 	"github.com/paddock-run/paddock/internal/keys"
 	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -238,7 +239,7 @@ func (e editor) grantOne(ctx context.Context, text string) error {
 	}
 	// The same across a lineage, since a restored process remembers it.
 	sum := sha256.Sum256(fmt.Appendln(nil, e.box.Lineage, secret.ID, variable))
-	placeholder := "paddock-placeholder-" + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:26])
+	placeholder := broker.PlaceholderPrefix + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:26])
 	n.Grants = append(n.Grants, sandbox.Grant{Secret: secret.ID, Variable: variable, Placeholder: placeholder})
 	return sandbox.CheckEnv(map[string]string{variable: ""})
 }

@@ -83,6 +83,7 @@ type Grant struct {
 }
 
 // Policy puts the secrets' scopes last, so that a rule which denies wins over them.
+// The gateway relies on that order to tell the scopes from the rules.
 func (p *Plan) Policy() policy.Policy {
 	entries := slices.Clone(p.Rules)
 	for _, grant := range p.Grants {

@@ -79,6 +79,8 @@ func ParseHeader(text string) (string, error) {
 type Use struct {
 	*Credential
 	Header, Value string
+	// Swapped says that Value is the request's own, with the credential in place of its placeholder.
+	Swapped bool
 }
 
 // Apply works out what credentials in scope do to a request. It changes nothing.
@@ -104,6 +106,9 @@ func Apply(credentials []*Credential, req *http.Request) []Use {
 				add(c, name, swapped)
 			}
 		}
+	}
+	for i := range uses {
+		uses[i].Swapped = uses[i].Setting == nil
 	}
 	for _, c := range credentials {
 		switch name, format, formatted := strings.Cut(c.Header, ": "); {

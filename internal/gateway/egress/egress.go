@@ -63,6 +63,7 @@ type Egress struct {
 	connections, handlers atomic.Int64
 	starts, traffic       *rate.Limiter
 	refusals              refusals
+	issued                issued
 
 	// mu orders changes of state with the admission of flows.
 	mu    sync.Mutex

@@ -19,6 +19,7 @@ import (
 type forwarder struct {
 	*exchange
 
+	issued         *issued
 	status         int
 	sent, received atomic.Int64
 	err            error
@@ -28,8 +29,14 @@ type forwarder struct {
 
 // forward sends the request unless there is already an error, and records the result.
 func (e *Egress) forward(ctx context.Context, x *exchange, err error) {
-	f := &forwarder{exchange: x, model: x.modelCall()}
+	f := &forwarder{exchange: x, issued: &e.issued, model: x.modelCall()}
 	fail := func(_ http.ResponseWriter, _ *http.Request, err error) {
+		if refused := x.refuseReach(err); refused != nil {
+			f.err = refused
+			f.model = nil // the provider never had the whole request
+			e.answerRefusal(x, refused)
+			return
+		}
 		if f.mask != nil {
 			err = errors.New(f.mask.Text(err.Error())) // it may quote the server
 		}
@@ -141,6 +148,7 @@ func (w *replyWriter) WriteHeader(status int) {
 	header := w.Header()
 	if w.f.mask != nil {
 		w.f.mask.Header(header)
+		w.f.issued.note(w.f.exchange, header)
 	}
 	for _, name := range []string{"Content-Type", "Date"} {
 		if _, ok := header[name]; !ok {

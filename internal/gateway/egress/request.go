@@ -31,6 +31,8 @@ type exchange struct {
 	scheme string
 	// path is as it was sent.
 	path string
+	// screened says that the request's body is being checked as it is read.
+	screened bool
 	*flow
 }
 
@@ -48,16 +50,20 @@ func (e *Egress) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		x.scheme = "https"
 	}
 	if refused := e.handle(x); refused != nil {
-		status := http.StatusForbidden
-		switch refused.rule {
-		case "budget":
-			status = http.StatusTooManyRequests
-		case "unrecorded":
-			status = http.StatusServiceUnavailable
-		}
-		w.Header().Set(RefusalHeader, refused.rule)
-		x.fail(status, e.refuse(x.target(), refused, true))
+		e.answerRefusal(x, refused)
 	}
+}
+
+func (e *Egress) answerRefusal(x *exchange, refused *refusal) {
+	status := http.StatusForbidden
+	switch refused.rule {
+	case "budget":
+		status = http.StatusTooManyRequests
+	case "unrecorded":
+		status = http.StatusServiceUnavailable
+	}
+	x.w.Header().Set(RefusalHeader, refused.rule)
+	x.fail(status, e.refuse(x.target(), refused, true))
 }
 
 func rawPath(r *http.Request) string {
@@ -130,12 +136,19 @@ func (e *Egress) handle(x *exchange) *refusal {
 			x.client.Abort()
 		}
 	})()
+	if refused := x.checkProviderTools(); refused != nil {
+		return refused
+	}
+	defer x.closeScreened()
 	err := e.find(ctx, f, x.scheme)
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return refused
 	}
 	if err == nil {
 		e.lend(x)
+		if refused := e.checkAccount(x); refused != nil {
+			return refused
+		}
 	}
 	if err := e.witness.Record(x.intent()...); err != nil {
 		return unrecorded(err)
