@@ -1,4 +1,7 @@
 # The coding agents that `--harness` names. docs/agents.md describes the format.
+#
+# A provider's own web search, web fetch and remote MCP go around the gateway, so each entry turns them off unless
+# .ProviderTools is set. An entry that says nothing of them has none, or only tools that call out from the sandbox.
 version: 1
 default: opencode
 
@@ -59,7 +62,17 @@ harnesses:
     npm: ["@agentclientprotocol/claude-agent-acp@0.101.0", &node "node@22.24.0"]
     # The install script of node has linked the program out of the package that it leaves here.
     prune: [&node-copy "node_modules/node/node_modules", "node_modules/@anthropic-ai/claude-agent-sdk-linux-*-musl"]
-    command: '"$HARNESS/bin/node" "$HARNESS/bin/claude-agent-acp"'
+    files:
+      # WebFetch stays, since it calls out from the sandbox.
+      no-provider-tools: |
+        #!/bin/sh
+        for claude in "$HARNESS"/node_modules/@anthropic-ai/claude-agent-sdk-linux-*/claude; do
+          exec "$claude" "$@" --disallowedTools WebSearch
+        done
+    # A sandbox from an earlier release lacks that file, and relies on the gateway alone.
+    command: >-
+      env $([ -x "$HARNESS_WRAPPER" ] && echo "CLAUDE_CODE_EXECUTABLE=$HARNESS_WRAPPER")
+      "$HARNESS/bin/node" "$HARNESS/bin/claude-agent-acp"
     providers: [anthropic]
     custom: anthropic
     env:
@@ -71,6 +84,7 @@ harnesses:
       CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "false"
       DISABLE_AUTOUPDATER: "1"
       DISABLE_TELEMETRY: "1"
+      HARNESS_WRAPPER: "{{if not .ProviderTools}}{{.Dir}}/no-provider-tools{{end}}"
       # Without it, root may not bypass permissions.
       IS_SANDBOX: "1"
     modes: {allow: bypassPermissions, ask: default}
@@ -95,6 +109,7 @@ harnesses:
       MODEL_PROVIDER: paddock
       CODEX_CONFIG: >-
         { {{if .Model}}"model": {{json .Model}},{{end}} "model_provider": "paddock",
+        {{if not .ProviderTools}}"web_search": "disabled",{{end}}
         "model_providers": {"paddock": {"name": "Paddock", "base_url": {{json .BaseURL}}, "env_key": {{json .Secret}},
         "wire_api": "responses", "supports_websockets": false} } }
       CODEX_PATH: "{{.Dir}}/quiet-codex"
@@ -116,6 +131,9 @@ harnesses:
           "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
           "privacy": {"usageStatisticsEnabled": false}
         }
+      # With directWebFetch it fetches a page from the sandbox, and not through Google.
+      no-provider-tools.json: |
+        {"tools": {"exclude": ["google_web_search"]}, "experimental": {"directWebFetch": true}}
     command: '"$HARNESS/bin/node" "$HARNESS/bin/gemini" --acp'
     providers: [google]
     custom: google
@@ -125,6 +143,7 @@ harnesses:
       GEMINI_CLI_AUTH_OVERRIDE: gemini-api-key
       GEMINI_CLI_NO_RELAUNCH: "true"
       GEMINI_CLI_SYSTEM_DEFAULTS_PATH: "{{.Dir}}/defaults.json"
+      GEMINI_CLI_SYSTEM_SETTINGS_PATH: "{{if not .ProviderTools}}{{.Dir}}/no-provider-tools.json{{end}}"
       GEMINI_CLI_TRUST_WORKSPACE: "true"
     modes: {allow: yolo, ask: default}
     state: [.gemini]
@@ -135,21 +154,23 @@ harnesses:
     title: Amp
     command: amp-acp
     providers: [amp]
+    needs_provider_tools: true
     env:
       AMP_URL: "{{if .Custom}}{{.BaseURL}}{{end}}"
     limit: >-
       The template must have amp and the community's adapter amp-acp, Amp chooses the model, and it is not known whether
-      it works with a placeholder for its key.
+      it works with a placeholder for its key. It runs only with the preset provider-tools.
 
   auggie:
     title: Auggie
     npm: ["@augmentcode/auggie@0.36.0", *node]
     prune: [*node-copy]
-    command: '"$HARNESS/bin/node" "$HARNESS/bin/auggie" --acp ${HARNESS_MODEL:+--model "$HARNESS_MODEL"}'
+    command: '"$HARNESS/bin/node" "$HARNESS/bin/auggie" --acp $HARNESS_FLAGS ${HARNESS_MODEL:+--model "$HARNESS_MODEL"}'
     providers: [augment]
     custom: augment
     env:
       HARNESS_MODEL: "{{.Model}}"
+      HARNESS_FLAGS: "{{if not .ProviderTools}}--remove-tool web-search --remove-tool web-fetch{{end}}"
       AUGMENT_API_URL: "{{.BaseURL}}"
       AUGMENT_DISABLE_AUTO_UPDATE: "1"
     state: [.augment]
@@ -161,12 +182,16 @@ harnesses:
     title: Cline
     npm: ["cline@3.0.76", *node]
     prune: [*node-copy]
+    files:
+      no-provider-tools.json: |
+        {"tools": {"web_search": {"enabled": false}}}
     command: 'env CLINE_API_KEY="$(printenv "$HARNESS_SECRET")" "$HARNESS/bin/node" "$HARNESS/bin/cline" --acp'
     providers: [anthropic, openrouter]
     env:
       HARNESS_SECRET: "{{.Secret}}"
       CLINE_PROVIDER: "{{.Provider}}"
       CLINE_MODEL: "{{.Model}}"
+      CLINE_GLOBAL_SETTINGS_PATH: "{{if not .ProviderTools}}{{.Dir}}/no-provider-tools.json{{end}}"
     state: [.cline]
     limit: It takes no base URL, and calls the provider with your key, so a placeholder should work but has not been tried.
 
@@ -182,6 +207,7 @@ harnesses:
       COPILOT_PROVIDER_TYPE: '{{if eq .Provider "anthropic"}}anthropic{{else}}openai{{end}}'
       COPILOT_PROVIDER_BASE_URL: "{{.BaseURL}}"
       COPILOT_MODEL: "{{.Model}}"
+      # This turns off its web tools too.
       COPILOT_OFFLINE: "true"
     state: [.cache/copilot, .copilot]
     limit: >-
@@ -192,21 +218,23 @@ harnesses:
     title: Cursor
     command: 'cursor-agent ${HARNESS_MODEL:+--model "$HARNESS_MODEL"} acp'
     providers: [cursor]
+    needs_provider_tools: true
     env:
       HARNESS_MODEL: "{{.Model}}"
     state: [.config/cursor, .cursor]
     limit: >-
       The template must have cursor-agent, which trades its key for session tokens, so if a placeholder works at all,
-      which is not known, real tokens enter the sandbox.
+      which is not known, real tokens enter the sandbox. It runs only with the preset provider-tools.
 
   droid:
     title: Factory Droid
     npm: ["droid@0.215.0", *node]
     prune: [*node-copy]
-    command: '"$HARNESS/bin/droid" exec --output-format acp ${HARNESS_MODEL:+--model "$HARNESS_MODEL"}'
+    command: '"$HARNESS/bin/droid" exec --output-format acp $HARNESS_FLAGS ${HARNESS_MODEL:+--model "$HARNESS_MODEL"}'
     providers: [factory]
     env:
       HARNESS_MODEL: "{{.Model}}"
+      HARNESS_FLAGS: "{{if not .ProviderTools}}--remove-tools web_search,fetch_url{{end}}"
       FACTORY_DROID_AUTO_UPDATE_ENABLED: "false"
     state: [.factory]
     limit: It is not known whether it works with a placeholder for its key, or trades the key for tokens that enter the sandbox.
@@ -245,6 +273,9 @@ harnesses:
     title: Mistral Vibe
     command: vibe-acp
     providers: [mistral]
+    env:
+      VIBE_DISABLED_TOOLS: '{{if not .ProviderTools}}["web_search"]{{end}}'
+      VIBE_ENABLE_CONNECTORS: "{{if not .ProviderTools}}false{{end}}"
     state: [.vibe]
     limit: >-
       The template must have vibe-acp, which takes its model and URL from its own settings, and calls Mistral with your
@@ -273,5 +304,6 @@ harnesses:
       HARNESS_SECRET: "{{.Secret}}"
       OPENAI_BASE_URL: "{{.BaseURL}}"
       OPENAI_MODEL: "{{.Model}}"
+      ENABLE_WEB_SEARCH: "{{if not .ProviderTools}}false{{end}}"
     state: [.qwen]
     limit: It needs a model, and calls the provider with your key, so a placeholder should work but has not been tried.

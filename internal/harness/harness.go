@@ -67,6 +67,8 @@ type Harness struct {
 		Allow string `yaml:"allow"`
 		Ask   string `yaml:"ask"`
 	} `yaml:"modes"`
+	// NeedsProviderTools is set if its provider's web tools cannot be turned off. It then runs only where they are allowed.
+	NeedsProviderTools bool `yaml:"needs_provider_tools"`
 	// State has the paths in the home where it keeps its own files.
 	State []string `yaml:"state"`
 }
@@ -110,7 +112,7 @@ func (c *Catalogue) settle(name string, h *Harness) error {
 		}
 		h.Providers = append(h.Providers, c.Providers[provider])
 	}
-	_, err := h.Environment(sandbox.Agent{}, false)
+	_, err := h.Environment(sandbox.Agent{}, Options{ProviderTools: h.NeedsProviderTools})
 	return cmp.Or(sandbox.CheckName("harness", name), err)
 }
 

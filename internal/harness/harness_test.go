@@ -2,6 +2,7 @@ package harness
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -23,7 +24,7 @@ func TestEveryEntryIsPinnedAndKeepsAModelsNameAsText(t *testing.T) {
 		}
 		for _, p := range h.Providers {
 			for _, a := range []sandbox.Agent{{Provider: p.Name}, {Provider: p.Name, Model: model, BaseURL: "https://a.test/"}} {
-				env, err := h.Environment(a, a.Model != "")
+				env, err := h.Environment(a, Options{Ask: a.Model != "", ProviderTools: a.Model != "" || h.NeedsProviderTools})
 				require.NoError(t, err)
 				for name, value := range env {
 					var document map[string]any
@@ -63,5 +64,25 @@ func TestAnOperatorsCatalogue(t *testing.T) {
 	} {
 		_, err := Load(text)
 		require.ErrorContains(t, err, says)
+	}
+}
+
+func TestAProvidersWebToolsAreOffUnlessTheyAreAllowed(t *testing.T) {
+	c, err := Load("")
+	require.NoError(t, err)
+	for name, off := range map[string]string{
+		"claude-code": "no-provider-tools", "codex": `"web_search": "disabled"`, "gemini": "no-provider-tools",
+		"auggie": "--remove-tool", "cline": "no-provider-tools", "droid": "--remove-tools", "mistral-vibe": "web_search",
+		"qwen-code": "ENABLE_WEB_SEARCH:false",
+	} {
+		for _, allowed := range []bool{false, true} {
+			env, err := c.Harnesses[name].Environment(sandbox.Agent{}, Options{ProviderTools: allowed})
+			require.NoError(t, err)
+			require.Equal(t, !allowed, strings.Contains(fmt.Sprint(env), off), name)
+		}
+	}
+	for _, name := range []string{"amp", "cursor"} {
+		_, err := c.Harnesses[name].Environment(sandbox.Agent{}, Options{})
+		require.ErrorContains(t, err, "provider-tools")
 	}
 }

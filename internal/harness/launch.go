@@ -10,6 +10,7 @@ import (
 	"text/template"
 
 	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/policy"
 	"github.com/paddock-run/paddock/internal/sandbox"
 )
 
@@ -90,12 +91,25 @@ func (h *Harness) Mode(ask bool) string {
 	return h.Modes.Allow
 }
 
+// Options are the settings of one start of a harness.
+type Options struct {
+	// Ask has it ask for permission.
+	Ask bool
+	// ProviderTools lets it use its provider's web search, web fetch and remote MCP.
+	ProviderTools bool
+}
+
 // Environment returns its variables.
-func (h *Harness) Environment(a sandbox.Agent, ask bool) (map[string]string, error) {
+func (h *Harness) Environment(a sandbox.Agent, options Options) (map[string]string, error) {
+	if h.NeedsProviderTools && !options.ProviderTools {
+		return nil, fault.New(fault.Forbidden, "%s can reach any URL through its provider, and that cannot be turned off", h.Title).
+			Next("allow that with `paddock net allow SANDBOX %s`, or choose another harness", policy.ProviderTools)
+	}
 	p := cmp.Or(h.Provider(a.Provider), &Provider{})
 	values := map[string]any{
-		"Provider": p.Name, "Secret": p.Secret, "Model": strings.TrimPrefix(a.Model, p.Name+"/"), "Ask": ask, "Dir": h.Dir(),
+		"Provider": p.Name, "Secret": p.Secret, "Model": strings.TrimPrefix(a.Model, p.Name+"/"), "Dir": h.Dir(),
 		"BaseURL": strings.TrimRight(cmp.Or(a.BaseURL, p.URL), "/"), "Custom": a.BaseURL != "",
+		"Ask": options.Ask, "ProviderTools": options.ProviderTools,
 	}
 	functions := template.FuncMap{"json": func(value any) (string, error) {
 		encoded, err := json.Marshal(value)

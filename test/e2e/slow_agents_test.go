@@ -175,6 +175,7 @@ func (r realAgent) requireKeyOutside(variable string, turn *paddock.Turn) {
 	require.Equal(t, paddock.Tokens{Input: calls * model.InputTokens, Output: calls * model.OutputTokens}, metered(t, r.client, paddock.UsageQuery{}).Total.Tokens)
 	require.GreaterOrEqual(t, turn.Tokens.Input, int64(2*model.InputTokens))
 	require.Empty(t, summary(events(t, r.client, r.ID, "net.refusal")))
+	require.NotRegexp(t, `"(name|type)": ?"(WebSearch|google_web_search|web_search)"`, r.lastRequest(), "the provider's web tools are off")
 	placeholder := sh(t, r.Sandbox, "echo $"+variable)
 	require.Regexp(t, "^paddock-placeholder-", placeholder)
 	require.NotEmpty(t, guestHolds(t, r.s, placeholder))

@@ -57,6 +57,8 @@ type Progress struct {
 	Agent       sandbox.Agent `json:"agent"`
 	Permissions string        `json:"permissions"`
 	Timeout     time.Duration `json:"timeout"`
+	// ProviderTools says whether the sandbox's rules let the provider reach the web when the turn began.
+	ProviderTools bool `json:"provider_tools,omitempty"`
 	// Prompt is only the start.
 	Prompt string `json:"prompt"`
 	// Epoch is the sandbox's when it was asked for. It is lost if the sandbox goes back in time after that.

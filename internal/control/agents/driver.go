@@ -114,8 +114,9 @@ func (d *driver) setup(box *sandbox.Sandbox, p *Progress) *acp.Setup {
 }
 
 // settings stands for all that a running harness cannot be told to change.
-func (d *driver) settings(box *sandbox.Sandbox, cwd string) string {
-	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Append(nil, d.turn.Progress.Agent, d.asks(), cwd, box.Network.Grants)))
+func (d *driver) settings(box *sandbox.Sandbox, p *Progress) string {
+	all := fmt.Append(nil, p.Agent, d.asks(), p.Cwd, box.Network.Grants, p.ProviderTools)
+	return fmt.Sprintf("%.12x", sha256.Sum256(all))
 }
 
 // begin takes a turn out of the queue, and finds the conversation that the machine has.
@@ -164,6 +165,12 @@ func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, e
 	if err != nil {
 		return nil, err
 	}
+	plan, err := d.Sandboxes.Planner.Plan(ctx, box)
+	if err != nil {
+		return nil, err
+	}
+	rules := plan.Policy()
+	p.ProviderTools = rules.DecideProviderTools().Allowed
 	if previous, err := d.Book.Store.Job(ctx, box.Team, n.Turn); err == nil && previous.Lineage == box.Lineage && n.Harness == d.harness.Name {
 		p.Previous = previous.ID
 	}
@@ -171,7 +178,7 @@ func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, e
 		p.Client.Session = n.Session
 	}
 	res, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: n.Command})
-	if old := res.GetCommand(); err == nil && old.GetExit() == nil && old.GetStdinBytes() == n.Idle && n.Settings == d.settings(box, p.Cwd) {
+	if old := res.GetCommand(); err == nil && old.GetExit() == nil && old.GetStdinBytes() == n.Idle && n.Settings == d.settings(box, p) {
 		p.Command, p.Read, p.Client.Sent = n.Command, old.GetStdout().GetEnd(), n.Idle
 		p.Client.Prompt(d.setup(box, p))
 		return p, nil

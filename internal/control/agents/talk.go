@@ -12,6 +12,7 @@ import (
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/harness"
 	"github.com/paddock-run/paddock/internal/rpc"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -86,7 +87,7 @@ func (d *driver) talk(ctx context.Context, guest *guestapi.Client) error {
 // launch starts the harness, unless an earlier try has.
 func (c *conversation) launch(ctx context.Context) error {
 	p, box := &c.turn.Progress, sandboxes.Current(ctx)
-	env, err := c.harness.Environment(p.Agent, c.asks())
+	env, err := c.harness.Environment(p.Agent, harness.Options{Ask: c.asks(), ProviderTools: p.ProviderTools})
 	if err != nil {
 		return err
 	}
@@ -136,7 +137,7 @@ func (c *conversation) listen(ctx context.Context) (output <-chan *guestpb.Outpu
 
 func (c *conversation) note(ctx context.Context, idle int64) error {
 	p := &c.turn.Progress
-	n := note{Turn: c.turn.ID, Harness: c.harness.Name, Session: p.Client.Session, Cwd: p.Cwd, Command: p.Command, Settings: c.settings(sandboxes.Current(ctx), p.Cwd), Idle: idle}
+	n := note{Turn: c.turn.ID, Harness: c.harness.Name, Session: p.Client.Session, Cwd: p.Cwd, Command: p.Command, Settings: c.settings(sandboxes.Current(ctx), p), Idle: idle}
 	if err := n.write(ctx, c.guest, c.turn.Session); err != nil {
 		return fmt.Errorf("the session cannot be noted in the sandbox's home: %w", err)
 	}
