@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -34,8 +35,8 @@ func TestVariablesAreEncryptedAtRest(t *testing.T) {
 	request := paddock.CreateRequest{Env: map[string]string{"API_KEY": value}}
 	box := createOn(t, client, request)
 	doomed := createOn(t, client, request)
-	require.Equal(t, value, sh(t, box, "echo $API_KEY"))
-	requireNotInDatabase(t, s, value)
+	require.Equal(t, strconv.Itoa(len(value)), sh(t, box, "echo ${#API_KEY}"))
+	requireNowhere(t, s.Home, value)
 
 	build, err := client.BuildTemplate(t.Context(), paddock.BuildRequest{
 		Name: "own", Dockerfile: "FROM scratch\nARG A\nENV A=$A B=" + value, Args: map[string]string{"A": value},
