@@ -2,18 +2,17 @@ package paddock
 
 import (
 	"context"
-	"errors"
 	"io"
 	"io/fs"
 	"net/http"
 	"os"
-	"path/filepath"
 
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
 // Upload copies a local file to the path remote, or merges a local folder into
-// the folder remote. It keeps modes, and links within a folder.
+// the folder remote. New files get the local modes, and existing files keep their
+// own. Links within a folder are copied as links.
 func (f *Files) Upload(ctx context.Context, local, remote string) (*Entry, error) {
 	source, err := os.Open(local)
 	if err != nil {
@@ -25,7 +24,11 @@ func (f *Files) Upload(ctx context.Context, local, remote string) (*Entry, error
 		return nil, err
 	}
 	if !info.IsDir() {
-		return f.WriteFrom(ctx, remote, source, Mode(info.Mode().Perm()))
+		mode := Mode(info.Mode().Perm())
+		if _, err := f.Stat(ctx, remote); err == nil { // the write reports any other failure
+			mode = 0
+		}
+		return f.WriteFrom(ctx, remote, source, mode)
 	}
 	if err := archive.Check(local); err != nil {
 		return nil, err
@@ -64,33 +67,62 @@ func (f *Files) IsDir(ctx context.Context, path string) (bool, error) {
 	return err == nil, err
 }
 
+// DownloadOptions change what a download may overwrite.
+type DownloadOptions struct {
+	// Force allows writing into the .git of an existing repository, which is otherwise refused
+	// with archive.ErrGitData.
+	Force bool
+}
+
 // Download copies a remote file to the path local, or merges a remote folder
-// into the folder local. Whatever the sandbox sends, nothing else is written,
-// and each file appears whole or not at all.
+// into the folder local. Whatever the sandbox sends, nothing else is written.
+// A download that is refused, cancelled or cut off changes nothing. Existing
+// files keep their modes, and nothing is written into an existing .git.
 func (f *Files) Download(ctx context.Context, remote, local string) error {
+	return f.DownloadWith(ctx, remote, local, DownloadOptions{})
+}
+
+// DownloadWith is Download with options.
+func (f *Files) DownloadWith(ctx context.Context, remote, local string, options DownloadOptions) error {
+	if !options.Force {
+		if err := archive.CheckOutsideGit(local); err != nil {
+			return err
+		}
+	}
 	folder, err := f.IsDir(ctx, remote)
 	if err != nil {
 		return err
 	}
 	if !folder {
-		return f.downloadFile(ctx, remote, local)
+		return f.downloadFile(ctx, remote, local, options)
 	}
-	// An earlier download may have left a link there, aimed wherever its sandbox chose.
-	if info, err := os.Lstat(local); err == nil && info.Mode()&fs.ModeSymlink != 0 {
-		return &fs.PathError{Op: "copy to", Path: local, Err: errors.New("it is a link; remove it, or name the folder itself")}
+	// The merge would refuse one clone over another too, but only after the whole transfer.
+	if refusal := archive.CheckOutsideGit(local + "/.git"); refusal != nil && !options.Force {
+		if _, err := f.Stat(ctx, remote+"/.git"); err == nil {
+			return refusal
+		}
 	}
+	return f.downloadFolder(ctx, remote, local, options)
+}
+
+func (f *Files) downloadFolder(ctx context.Context, remote, local string, options DownloadOptions) error {
+	stage, err := archive.NewStage(local)
+	if err != nil {
+		return err
+	}
+	defer stage.Close()
 	body, err := f.open(ctx, "/files/archive", remote)
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	if err := os.MkdirAll(local, 0o777); err != nil { // less the umask, as mkdir does
+	if err := stage.Unpack(body); err != nil {
 		return err
 	}
-	return archive.Unpack(body, local)
+	return stage.Merge(options.Force)
 }
 
-func (f *Files) downloadFile(ctx context.Context, remote, local string) error {
+func (f *Files) downloadFile(ctx context.Context, remote, local string, options DownloadOptions) error {
 	entry, err := f.Stat(ctx, remote)
 	if err != nil {
 		return err
@@ -104,21 +136,5 @@ func (f *Files) downloadFile(ctx context.Context, remote, local string) error {
 		return err
 	}
 	defer body.Close()
-	if info, err := os.Lstat(local); err == nil && info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe) != 0 {
-		return copyToDevice(local, body)
-	}
-	if err := os.MkdirAll(filepath.Dir(local), 0o777); err != nil { // less the umask
-		return err
-	}
-	return archive.WriteFile(local, body, mode)
-}
-
-// copyToDevice writes to /dev/null and its like, which must not be replaced.
-func copyToDevice(name string, body io.Reader) error {
-	device, err := os.OpenFile(name, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(device, body)
-	return errors.Join(err, device.Close())
+	return archive.Save(local, body, mode, options.Force)
 }

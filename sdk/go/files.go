@@ -127,7 +127,8 @@ func (f *Files) Stat(ctx context.Context, path string) (*Entry, error) {
 
 // List returns what a folder holds, down to depth levels.
 func (f *Files) List(ctx context.Context, path string, depth int) ([]Entry, error) {
-	return list[Entry](ctx, f.client, f.path+"/files/list", f.query(path, "depth", strconv.Itoa(max(depth, 1))))
+	query := f.query(path, "depth", strconv.Itoa(max(depth, 1)), "limit", "1000")
+	return list[Entry](ctx, f.client, f.path+"/files/list", query)
 }
 
 // Mkdir makes a folder and its parents. A mode of 0 is 0755.
