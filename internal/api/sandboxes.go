@@ -7,10 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/fault"
 	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/sandbox"
 	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -26,7 +28,10 @@ func (in InSandbox) target(ctx context.Context) sandboxes.Target {
 }
 
 type (
-	createInput  struct{ Body *paddock.CreateRequest }
+	createInput struct {
+		Withdraw bool `header:"Paddock-Withdraw" doc:"Repeat a create with this header to delete what it made"`
+		Body     *paddock.CreateRequest
+	}
 	createOutput struct {
 		Status int
 		Body   paddock.SandboxInfo
@@ -59,7 +64,9 @@ type (
 func (s *server) sandboxRoutes() {
 	create := operation("POST /v1/sandboxes", "create-sandbox", "Create a sandbox, and wait until it runs")
 	create.DefaultStatus = http.StatusCreated
-	create.Description = "If a sandbox already has the name, that one is returned, with status 200."
+	create.Description = "If a sandbox already has the name, that one is returned, with status 200. " +
+		"A client that gives up waiting repeats the request, under its Idempotency-Key, with Paddock-Withdraw: true. " +
+		"The sandbox that the request made, if any, is then deleted, and the status is 204."
 	handle(s, create, s.createSandbox)
 	handle(s, operation("GET /v1/sandboxes", "list-sandboxes", "List sandboxes"), s.listSandboxes)
 	handle(s, operation("GET /v1/sandboxes/{sandbox}", "get-sandbox", "Show a sandbox"),
@@ -96,6 +103,11 @@ func (s *server) sandboxRoutes() {
 }
 
 func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOutput, error) {
+	if in.Withdraw {
+		// Requests under one key take turns, and each derives the same ID. So no other sandbox can be meant.
+		err := s.Sandboxes.EnsureDeleted(ctx, caller(ctx), once.ID(ctx, ident.Sandbox))
+		return &createOutput{Status: http.StatusNoContent}, err
+	}
 	box, created, err := s.Sandboxes.Create(ctx, caller(ctx), sandboxes.RequestOf(body(in.Body)))
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package paddock
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"time"
@@ -170,13 +171,20 @@ func (c *Client) handle(info *SandboxInfo, err error) (*Sandbox, error) {
 	return box, nil
 }
 
-// Create returns a running sandbox.
+// Create returns a running sandbox. If ctx ends first, Create deletes the sandbox before it returns.
 func (c *Client) Create(ctx context.Context, req CreateRequest) (*Sandbox, error) {
 	if err := checkText(nil, req.Env, req.Labels); err != nil {
 		return nil, err
 	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	var status int
-	box, err := c.handle(fetch[SandboxInfo](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", json: req, status: &status}))
+	create := request{method: http.MethodPost, path: "/v1/sandboxes", json: req, key: rand.Text(), status: &status}
+	box, err := c.handle(fetch[SandboxInfo](ctx, c, create))
+	if err != nil && ctx.Err() != nil {
+		return nil, c.withdraw(ctx, create)
+	}
 	if err == nil {
 		box.Created = status == http.StatusCreated
 	}

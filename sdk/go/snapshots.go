@@ -154,11 +154,24 @@ func (s *Sandbox) Snapshot(ctx context.Context, req SnapshotRequest) (*SnapshotI
 }
 
 // Fork returns running copies of the sandbox, with its memory and processes.
+// If ctx ends first, Fork waits for the children and deletes them before it returns.
 func (s *Sandbox) Fork(ctx context.Context, req ForkRequest) ([]*Sandbox, error) {
 	if err := checkText(nil, req.Labels); err != nil {
 		return nil, err
 	}
-	page, err := fetch[Page[SandboxInfo]](ctx, s.client, s.post("/fork", req))
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	// Only the reply names the children, so it is awaited even if they are no longer wanted.
+	longer, release := outlasting(ctx)
+	defer release()
+	page, err := fetch[Page[SandboxInfo]](longer, s.client, s.post("/fork", req))
+	if ctx.Err() != nil && ErrorCode(err) == "" {
+		for i := 0; err == nil && i < len(page.Items); i++ {
+			err = s.client.Sandbox(page.Items[i].ID).Delete(longer)
+		}
+		return nil, undone(ctx, err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package paddock
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -28,6 +29,8 @@ type request struct {
 	body func() (io.Reader, int64, error)
 	// idempotent says that a repeat is harmless without a key.
 	idempotent bool
+	// key is the idempotency key, if the caller needs to know it.
+	key string
 	// status, if set, gets that of a successful reply.
 	status *int
 }
@@ -37,19 +40,19 @@ var errNoRetry = errors.New("the body cannot be sent again")
 
 // call makes a request, with retries, and decodes the reply into out unless that is nil.
 func (c *Client) call(ctx context.Context, r request, out any) error {
+	if r.header == nil {
+		r.header = http.Header{}
+	}
 	if r.json != nil {
 		encoded, err := json.Marshal(r.json)
 		if err != nil {
 			return err
 		}
-		r.header = http.Header{"Content-Type": {"application/json"}}
+		r.header.Set("Content-Type", "application/json")
 		r.body = func() (io.Reader, int64, error) { return bytes.NewReader(encoded), int64(len(encoded)), nil }
 	}
 	if r.method != http.MethodGet && !r.idempotent {
-		if r.header == nil {
-			r.header = http.Header{}
-		}
-		r.header.Set("Idempotency-Key", rand.Text())
+		r.header.Set("Idempotency-Key", cmp.Or(r.key, rand.Text()))
 	}
 	for retry := c.newRetry(); ; {
 		err := c.try(ctx, r, out)
