@@ -16,18 +16,22 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-var endingSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
-
 // attach runs a command as if it were local: its streams, its terminal and its
 // signals are this process's. With --json the output is collected instead.
 func (a *app) attach(ctx context.Context, box *paddock.Sandbox, flags *commandFlags) (*paddock.CommandInfo, error) {
+	return a.attachTo(ctx, box, flags, paddock.StreamOptions{Stdout: os.Stdout, Stderr: os.Stderr})
+}
+
+// attachTo is attach with other writers for the output. The command is killed if a write fails.
+func (a *app) attachTo(
+	ctx context.Context, box *paddock.Sandbox, flags *commandFlags, output paddock.StreamOptions,
+) (*paddock.CommandInfo, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, append(endingSignals, syscall.SIGWINCH)...)
 	defer signal.Stop(signals)
-	// Makes a write to a closed pipe an error, so that the command can be ended too.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	surviveClosedPipes()
 
 	started := make(chan *paddock.Command, 1)
 	go forward(ctx, cancel, signals, started, flags.terminal)
@@ -47,7 +51,7 @@ func (a *app) attach(ctx context.Context, box *paddock.Sandbox, flags *commandFl
 	if a.json {
 		return command.Wait(ctx)
 	}
-	ended, err := command.Stream(ctx, paddock.StreamOptions{Stdout: os.Stdout, Stderr: os.Stderr})
+	ended, err := command.Stream(ctx, output)
 	if _, lost := errors.AsType[*paddock.ConnectionError](err); lost {
 		return nil, fmt.Errorf("%w; the command %s may still be running", err, command.ID)
 	} else if err != nil {
@@ -56,7 +60,7 @@ func (a *app) attach(ctx context.Context, box *paddock.Sandbox, flags *commandFl
 		_ = command.Kill(limited)
 	}
 	if errors.Is(err, syscall.EPIPE) {
-		err = exitStatus(128 + syscall.SIGPIPE)
+		err = exitBrokenPipe
 	}
 	return ended, err
 }

@@ -19,7 +19,7 @@ type batchFlags struct {
 	sandbox createFlags
 	request paddock.BatchRequest
 	file    *taskfile.File
-	out     string
+	out     batchOutputs
 	detach  bool
 }
 
@@ -32,15 +32,15 @@ func (a *app) runBatch() *cobra.Command {
 		} else if f.detach {
 			return a.print(batch, batch.ID)
 		}
-		if f.out == "" && slices.ContainsFunc(f.request.Tasks, func(task paddock.Task) bool { return len(task.Outputs) > 0 }) {
-			f.out = "batch-" + batch.ID
+		if f.out.folder == "" && slices.ContainsFunc(f.request.Tasks, func(task paddock.Task) bool { return len(task.Outputs) > 0 }) {
+			f.out.folder = "batch-" + batch.ID
 		}
 		return a.watchBatch(ctx, client, batch, f.out)
 	})
 	cmd.Long = cmd.Short + ". A row has an id, and a command or a prompt. It may have\n" +
 		"template, git, ref, env, files, outputs, timeout, check and check_files.\n" +
 		"Results go to stdout as JSON lines, and the summary to stderr. The batch runs in the server: Ctrl-C only stops following it.\n" +
-		"It exits with 0 if every task got a score, whatever that was."
+		"It exits with 0 if every task could be run, whatever its score."
 	cmd.Example = "  paddock batch run tasks.jsonl -j 8 > results.jsonl\n  paddock batch run tasks.csv --harness codex --repeat 3 --max-tokens 5000000 --name codex-v2"
 	r, flags := &f.request, cmd.Flags()
 	flags.IntVarP(&r.Concurrency, "concurrency", "j", 4, "how many tasks run at once")
@@ -48,7 +48,8 @@ func (a *app) runBatch() *cobra.Command {
 	flags.Var(durationFlag(&r.Timeout), "timeout", "of a task that has none of its own (default 1h)")
 	flags.Var(moneyFlag{&r.Budget}, "budget", "stop at this cost")
 	flags.Int64Var(&r.MaxTokens, "max-tokens", 0, "stop at this many tokens")
-	flags.StringVar(&f.out, "out", "", "copy the outputs and transcripts into this `folder` (default batch-ID, if any task has outputs)")
+	flags.StringVar(&f.out.folder, "out", "", "copy the outputs and transcripts into this `folder` (default batch-ID, if any task has outputs)")
+	registerForce(cmd, &f.out.force)
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print the batch's ID and leave it running")
 	f.sandbox.register(flags, true)
 	flags.Lookup("name").Usage = "a name that works wherever the batch's ID does"
@@ -73,7 +74,11 @@ func (f *batchFlags) start(ctx context.Context, client *paddock.Client, name str
 	r := &f.request
 	r.Sandbox, r.Name = f.sandbox.request, f.sandbox.request.Name
 	r.Sandbox.Name = ""
-	if err = f.upload(ctx, client); err == nil {
+	// A signal ends the upload, whose volume is then deleted. Once the batch is asked for, its ID is awaited.
+	uploading, stop := interruptible(ctx)
+	err = f.upload(uploading, client)
+	stop()
+	if err == nil {
 		batch, err = client.StartBatch(ctx, *r)
 	}
 	refusal, refused := errors.AsType[*paddock.Error](err)

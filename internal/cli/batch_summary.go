@@ -85,6 +85,7 @@ func (s *summary) write(w io.Writer, b *paddock.Batch, limit int) error {
 // batchDisplay is a bar on a terminal, and a line for each tenth in a log.
 type batchDisplay struct {
 	mu      sync.Mutex
+	stdout  io.Writer
 	bar     *progressbar.ProgressBar
 	total   int
 	counts  map[string]int
@@ -97,7 +98,7 @@ func (d *batchDisplay) show(r paddock.TaskResult) error {
 	if d.counts[r.Status]++; d.bar != nil {
 		_ = d.bar.Clear()
 	}
-	err := writeLine(os.Stdout, r)
+	err := writeLine(d.stdout, r)
 	if done := int(r.Number); d.bar != nil {
 		d.bar.Describe(describeCounts(d.counts))
 		_ = d.bar.Set(done)
@@ -125,11 +126,11 @@ func (d *batchDisplay) explainWaits(ctx context.Context, client *paddock.Client,
 }
 
 // watchBatch follows a batch until it ends. A signal leaves it running.
-func (a *app) watchBatch(ctx context.Context, client *paddock.Client, batch *paddock.Batch, out string) error {
+func (a *app) watchBatch(ctx context.Context, client *paddock.Client, batch *paddock.Batch, out batchOutputs) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
+	d, s := &batchDisplay{stdout: out.stdout(), total: batch.Total, counts: map[string]int{}}, &summary{}
 	fmt.Fprintf(os.Stderr, "The batch is %s.\n", batch.ID)
-	d, s := &batchDisplay{total: batch.Total, counts: map[string]int{}}, &summary{}
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		d.bar = progressbar.NewOptions(batch.Total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24), progressbar.OptionShowCount(),
 			progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionClearOnFinish(), progressbar.OptionSetRenderBlankState(true))
@@ -145,7 +146,8 @@ func (a *app) watchBatch(ctx context.Context, client *paddock.Client, batch *pad
 	} else if err != nil {
 		return err
 	}
-	if err := cmp.Or(s.write(os.Stderr, ended, 40), fetchOutputs(ctx, client, ended, out)); err != nil {
+	_ = s.write(os.Stderr, ended, 40) // there is nowhere to report that stderr is closed
+	if err := out.fetch(ctx, client, ended); err != nil {
 		return err
 	} else if ended.State != paddock.BatchCompleted || ended.Counts[paddock.TaskError] > 0 {
 		return exitStatus(exitFailure)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 
@@ -59,7 +60,7 @@ func score(value *float64) string {
 
 func (a *app) batchResults() *cobra.Command {
 	var follow bool
-	var out string
+	var out batchOutputs
 	cmd := a.command("results BATCH", "Print a batch's results as JSON lines", 1, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
 		batch, err := client.Batch(ctx, args[0])
 		if err != nil {
@@ -68,30 +69,49 @@ func (a *app) batchResults() *cobra.Command {
 			return a.watchBatch(ctx, client, batch, out)
 		}
 		results, err := client.BatchResults(ctx, batch.ID)
-		for i := 0; i < len(results) && err == nil; i++ {
-			err = writeLine(os.Stdout, results[i])
-		}
 		if err != nil {
 			return err
 		}
-		return fetchOutputs(ctx, client, batch, out)
+		stdout := out.stdout()
+		for _, result := range results {
+			if err := writeLine(stdout, result); err != nil {
+				return err
+			}
+		}
+		return out.fetch(ctx, client, batch)
 	})
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the batch has ended")
-	cmd.Flags().StringVar(&out, "out", "", "copy the outputs and transcripts into this `folder`")
+	cmd.Flags().StringVar(&out.folder, "out", "", "copy the outputs and transcripts into this `folder`")
+	registerForce(cmd, &out.force)
 	return cmd
 }
 
-func fetchOutputs(ctx context.Context, client *paddock.Client, batch *paddock.Batch, out string) error {
-	if out == "" || batch.Volume == "" {
+// batchOutputs says where a batch's outputs are copied, if anywhere.
+type batchOutputs struct {
+	folder string
+	force  bool
+}
+
+// stdout returns where results are printed. If there are outputs to copy, a reader that leaves does not stop that.
+func (o batchOutputs) stdout() io.Writer {
+	if o.folder == "" {
+		return os.Stdout
+	}
+	surviveClosedPipes()
+	return untilClosed{os.Stdout}
+}
+
+func (o batchOutputs) fetch(ctx context.Context, client *paddock.Client, batch *paddock.Batch) error {
+	if o.folder == "" || batch.Volume == "" {
 		return nil
 	}
-	err := client.VolumeFiles(batch.Volume).Download(ctx, "/results/"+batch.ID, out)
+	err := download(ctx, place{files: client.VolumeFiles(batch.Volume), path: "/results/" + batch.ID}, o.folder, o.force)
 	if paddock.ErrorCode(err) == "file_not_found" {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("cannot copy the outputs, which the server still has: %w; try `paddock batch results %s --out FOLDER`", err, batch.ID)
 	}
-	fmt.Fprintf(os.Stderr, "The outputs are in %s.\n", out)
+	fmt.Fprintf(os.Stderr, "The outputs are in %s.\n", o.folder)
 	return nil
 }
 

@@ -50,6 +50,9 @@ func Main(version string) int {
 	if err == nil {
 		return 0
 	}
+	if errors.Is(err, paddock.ErrNotUndone) {
+		a.complain(paddock.ErrNotUndone)
+	}
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,8 @@ func (a *app) code() *cobra.Command {
 	var shown display
 	var file string
 	cmd := a.command("code ID CODE|-", "Run Python, JavaScript, SQL or bash that keeps its state", 1, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
+		surviveClosedPipes()
+		shown.stdout = &drain{out: os.Stdout, hasResults: func() bool { return true }}
 		interrupts := make(chan os.Signal, 1)
 		signal.Notify(interrupts, os.Interrupt)
 		cell, err := client.Sandbox(args[0]).StartCode(ctx, req)
@@ -38,6 +41,9 @@ func (a *app) code() *cobra.Command {
 			}
 		} else if ended, err = cell.Follow(ctx, shown.show); err == nil {
 			explainCell(ended)
+		}
+		if errors.Is(err, syscall.EPIPE) {
+			return exitBrokenPipe
 		}
 		if err != nil {
 			return err

@@ -91,20 +91,62 @@ func (c *createFlags) create(ctx context.Context, client *paddock.Client) (*padd
 func (a *app) create() *cobra.Command {
 	var flags createFlags
 	cmd := a.command("create", "Create a sandbox and print its ID", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
+		ctx, stop := interruptible(ctx)
+		defer stop()
+		surviveClosedPipes()
 		began := time.Now()
 		box, err := flags.create(ctx, client)
 		if err != nil {
 			return err
 		}
 		if !box.Created && !a.json {
-			fmt.Fprintf(os.Stderr, "A sandbox is already named %q. It keeps its own settings, rules and secrets; for a new one, remove it or choose another name.\n", box.Name)
+			fmt.Fprintf(os.Stderr, "A sandbox is already named %q, so no new one was made.\n", box.Name)
 		}
 		a.tellLoss(&box.SandboxInfo, began)
-		return a.print(box.SandboxInfo, box.ID)
+		if !box.Created {
+			return a.print(box.SandboxInfo, box.ID)
+		}
+		return a.handOver(ctx, box.SandboxInfo, box)
 	})
-	cmd.Long = cmd.Short + ". If a sandbox already has the name, that one's ID is printed, and it keeps its own settings."
+	cmd.Long = cmd.Short + ". If a sandbox with the same settings has the name, its ID is printed."
 	cmd.Example = "  paddock create --name work --memory 2g --ttl 8h --label project=search"
 	cmd.PreRunE = flags.resolve
 	flags.register(cmd.Flags(), false)
 	return cmd
+}
+
+// cleanupTimeout bounds a call that tidies up after a command, since no signal ends that call.
+const cleanupTimeout = 10 * time.Second
+
+// handOver prints the IDs of new sandboxes, or value with --json. If a signal has come or the IDs cannot be
+// printed, nobody would know of the sandboxes, so they are deleted.
+func (a *app) handOver(ctx context.Context, value any, boxes ...*paddock.Sandbox) error {
+	ids := make([]string, len(boxes))
+	for i, box := range boxes {
+		ids[i] = box.ID
+	}
+	err := context.Cause(ctx)
+	if err == nil {
+		// In one write, so that a reader who takes only the first line does not make the rest fail.
+		err = a.print(value, strings.Join(ids, "\n"))
+	}
+	if err == nil {
+		return nil
+	}
+	for _, box := range boxes {
+		a.discard(ctx, box)
+	}
+	if readerGone(err) {
+		return exitBrokenPipe
+	}
+	return err
+}
+
+// discard deletes a sandbox even if ctx has ended.
+func (a *app) discard(ctx context.Context, box *paddock.Sandbox) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	if err := box.Delete(ctx); err != nil {
+		a.complain(fmt.Errorf("cannot delete %s: %w; remove it with `paddock rm %[1]s`", box.ID, err))
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,6 +24,8 @@ const widestCell = 80
 type display struct {
 	// dir is where images are saved.
 	dir string
+	// stdout gets the text. Images are saved even after its reader has gone.
+	stdout io.Writer
 	// midLine says that stdout does not end in a newline.
 	midLine bool
 }
@@ -33,7 +36,7 @@ func (d *display) show(out paddock.CellOutput) error {
 			d.midLine = !strings.HasSuffix(out.Stdout, "\n")
 		}
 		_, _ = os.Stderr.WriteString(out.Stderr)
-		_, err := os.Stdout.WriteString(out.Stdout)
+		_, err := io.WriteString(d.stdout, out.Stdout)
 		return err
 	}
 	text, err := d.render(out.Result)
@@ -41,7 +44,7 @@ func (d *display) show(out paddock.CellOutput) error {
 		d.midLine, text = false, "\n"+text
 	}
 	if err == nil {
-		_, err = fmt.Println(text)
+		_, err = fmt.Fprintln(d.stdout, text)
 	}
 	return err
 }
@@ -78,7 +81,11 @@ func (d *display) save(suffix string, content []byte) (string, error) {
 			return "", fmt.Errorf("cannot save an image: %w; name another folder with --images", err)
 		}
 		_, err = f.Write(content)
-		return "Saved " + name, errors.Join(err, f.Close())
+		if err = errors.Join(err, f.Close()); err != nil {
+			_ = os.Remove(name) // a part of an image would pass for the whole
+			return "", fmt.Errorf("cannot save an image: %w; name another folder with --images", err)
+		}
+		return "Saved " + name, nil
 	}
 }
 

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"context"
-	"os"
 	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +17,7 @@ func (a *app) mcp() *cobra.Command {
 		// Neither a signal nor a closed pipe may end the process before the sandbox is deleted.
 		ctx, stop := signal.NotifyContext(ctx, endingSignals...)
 		defer stop()
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		surviveClosedPipes()
 		return mcp.ServeStdio(ctx, mcpBackend{client}, a.version, flags.request)
 	})
 	cmd.Long = cmd.Short + ". The sandbox starts at the first call of a tool.\n" +

@@ -5,27 +5,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/signal"
 	"path"
 	"path/filepath"
-	"strings"
-	"syscall"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
-// lease is the lifetime that run keeps renewing, so that its sandbox goes even if run is killed.
-const lease = 10 * paddock.Minute
+const (
+	// lease is the lifetime that run keeps renewing, so that its sandbox goes even if run is killed.
+	lease = 10 * paddock.Minute
+	// unsavedLease is how long the sandbox is kept when it holds a result that could not be saved.
+	unsavedLease = 24 * paddock.Hour
+)
 
 type runFlags struct {
 	sandbox createFlags
 	command commandFlags
 	in, out []string
+	force   bool
 }
 
 func (a *app) run() *cobra.Command {
@@ -35,9 +38,12 @@ func (a *app) run() *cobra.Command {
 			return a.runIn(ctx, client, &flags)
 		})
 	cmd.Long = cmd.Short + ". The output passes through, and the exit status is the command's.\n" + statusHelp
+	cmd.Long += "\nOf `--out .`, or of a path that was also copied in, only what the command changed comes back.\n" +
+		"If a file changed on both sides, yours stays, and the sandbox's is saved as NAME" + asideSuffix + "."
 	cmd.Example = "  paddock run -- python3 -c 'print(6 * 7)'\n  paddock run --in report.py --in sales.csv --out report.md -- python3 report.py"
 	cmd.Flags().StringArrayVar(&flags.in, "in", nil, "copy this `path` into the sandbox's home first")
 	cmd.Flags().StringArrayVar(&flags.out, "out", nil, "copy this `path` back to the current folder afterwards")
+	registerForce(cmd, &flags.force)
 	flags.command.register(cmd)
 	flags.sandbox.register(cmd.Flags(), true)
 	cmd.Flags().SetInterspersed(false)
@@ -69,6 +75,11 @@ func (f *runFlags) checkPaths() error {
 			return localError("--in", err)
 		}
 	}
+	for _, remote := range f.out {
+		if err := archive.CheckOutsideGit(outName(remote)); err != nil && !f.force {
+			return fmt.Errorf("--out %s: %w", remote, withForceHint(err))
+		}
+	}
 	return cmp.Or(checkDistinct("--in", f.in, inName), checkDistinct("--out", f.out, outName))
 }
 
@@ -83,24 +94,6 @@ func checkDistinct(flag string, paths []string, name func(string) string) error 
 	return nil
 }
 
-// interruptible returns a context that a signal ends, with that signal's exit status as the cause.
-func interruptible(ctx context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, endingSignals...)
-	go func() {
-		select {
-		case received := <-signals:
-			cancel(exitStatus(128 + received.(syscall.Signal))) //nolint:errcheck // on Linux it is
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, func() {
-		signal.Stop(signals)
-		cancel(nil)
-	}
-}
-
 func (a *app) runIn(ctx context.Context, client *paddock.Client, flags *runFlags) error {
 	name := flags.sandbox.request.Name
 	taken := fmt.Errorf("a sandbox is already named %q, and run would delete it; use `paddock exec %s`, or another name", name, name)
@@ -113,72 +106,99 @@ func (a *app) runIn(ctx context.Context, client *paddock.Client, flags *runFlags
 	if leased {
 		flags.sandbox.request.TTL, flags.sandbox.request.OnExpire = lease, "delete"
 	}
-	box, err := flags.sandbox.create(ctx, client)
-	if err == nil && !box.Created {
-		return taken
+	// From here on neither a signal nor a closed pipe may end the process before the sandbox is deleted.
+	surviveClosedPipes()
+	setup, stop := interruptible(ctx)
+	defer stop()
+	box, err := flags.sandbox.create(setup, client)
+	if name != "" && paddock.ErrorCode(err) == "conflict" {
+		return fmt.Errorf("%w (%w)", taken, err)
 	}
 	if err != nil {
 		return err
+	}
+	if !box.Created {
+		return taken
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if leased {
 		go renew(ctx, box)
 	}
-	// From here on a signal must not end the process before the sandbox is deleted.
-	setup, stop := interruptible(ctx)
-	defer stop()
-	keep := false
-	defer func() {
-		if keep {
-			return
-		}
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		if err := box.Delete(limited); err != nil {
-			a.complain(fmt.Errorf("cannot delete %s, which will expire by itself: %w", box.ID, err))
-		}
-	}()
-	for _, local := range flags.in {
-		if _, err := box.Files.Upload(setup, local, inName(local)); err != nil {
-			return fmt.Errorf("--in %s: %w", local, err)
-		}
+	copies, err := copyIn(setup, box, flags)
+	if setup.Err() != nil {
+		err = context.Cause(setup)
 	}
-	ended, err := a.attach(ctx, box, &flags.command)
 	if err != nil {
+		a.discard(ctx, box)
 		return err
 	}
-	status := a.finish(ended, nil)
-	var failed bool
-	if failed, keep = a.copyOut(ctx, box, flags); failed && status == nil {
-		return exitStatus(exitOwnFailure)
+	status := a.finish(a.attachTo(ctx, box, &flags.command, outputOf(ctx, copies)))
+	unsaved, failure := a.saveOutputs(ctx, copies)
+	if len(unsaved) == 0 {
+		a.discard(ctx, box)
+	} else {
+		a.keepUnsaved(ctx, box, unsaved, leased && failure == exitOwnFailure)
+	}
+	if status == nil && failure != 0 {
+		return failure
 	}
 	return status
 }
 
-// copyOut copies what it can, even after a command that failed. If a result
-// exists and could not be saved, the sandbox must be kept, so that it is not lost.
-func (a *app) copyOut(ctx context.Context, box *paddock.Sandbox, flags *runFlags) (failed, keep bool) {
+// outputOf returns where the command prints. A command that has outputs to write outlives the reader of its streams.
+func outputOf(ctx context.Context, copies *runCopies) paddock.StreamOptions {
+	if len(copies.outputs) == 0 {
+		return paddock.StreamOptions{Stdout: os.Stdout, Stderr: os.Stderr}
+	}
+	exist := func() bool { return copies.outputsExist(ctx) }
+	return paddock.StreamOptions{
+		Stdout: &drain{out: os.Stdout, hasResults: exist},
+		Stderr: &drain{out: os.Stderr, hasResults: exist},
+	}
+}
+
+// saveOutputs copies what it can, however the command ended. It returns the paths that the sandbox may hold and
+// that were not saved, and the exit status for a copy that failed or was interrupted.
+func (a *app) saveOutputs(ctx context.Context, copies *runCopies) (unsaved []string, failure exitStatus) {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	files := box.Files.As(flags.command.request.User)
-	for _, remote := range flags.out {
-		source := remote
-		if cwd := flags.command.request.Cwd; cwd != "" && !path.IsAbs(remote) && !strings.HasPrefix(remote, "~") {
-			source = cwd + "/" + remote
+	for _, out := range copies.outputs {
+		notes, err := copies.copyOut(ctx, out)
+		for _, note := range notes {
+			a.complain(errors.New(printable(note)))
 		}
-		err := files.Download(ctx, source, outName(remote))
 		if err == nil {
 			continue
 		}
-		failed = true
-		a.complain(fmt.Errorf("--out %s: %w", remote, err))
-		if _, local := errors.AsType[*fs.PathError](err); local || paddock.ErrorCode(err) == "permission_denied" {
-			keep = true
-			a.complain(fmt.Errorf("the sandbox is kept until it expires; fetch the result with `paddock cp %s:%s DESTINATION`", box.ID, source))
+		if signalled, ok := errors.AsType[exitStatus](context.Cause(ctx)); ok {
+			failure, err = signalled, errors.New("the copy was interrupted")
+		} else {
+			failure = exitOwnFailure
+		}
+		a.complain(fmt.Errorf("--out %s: %w", out.flag, withForceHint(err)))
+		if !slices.Contains([]string{"file_not_found", "sandbox_not_found", "invalid_request"}, paddock.ErrorCode(err)) {
+			unsaved = append(unsaved, out.source)
 		}
 	}
-	return failed, keep
+	return unsaved, failure
+}
+
+// keepUnsaved says how to fetch the results that were not saved. With extend, the user gets a day to notice.
+func (a *app) keepUnsaved(ctx context.Context, box *paddock.Sandbox, unsaved []string, extend bool) {
+	until := "until it expires"
+	if extend {
+		ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
+		defer cancel()
+		_, err := box.Update(ctx, paddock.UpdateRequest{TTL: new(unsavedLease), Idle: new(paddock.Duration(0))})
+		if err == nil {
+			until = "for a day"
+		}
+	}
+	for _, source := range unsaved {
+		a.complain(fmt.Errorf("the sandbox is kept %s; fetch the result with `paddock cp %s DESTINATION`",
+			until, shellQuote(box.ID+":"+source)))
+	}
 }
 
 func renew(ctx context.Context, box *paddock.Sandbox) {

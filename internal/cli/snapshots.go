@@ -73,15 +73,14 @@ func (a *app) fork() *cobra.Command {
 			return err
 		}
 		req.TTL = ifGiven(cmd, "ttl", ttl)
+		ctx, stop := interruptible(ctx)
+		defer stop()
+		surviveClosedPipes()
 		children, err := client.Sandbox(args[0]).Fork(ctx, req)
 		if err != nil {
 			return err
 		}
-		ids := make([]string, len(children))
-		for i, child := range children {
-			ids[i] = child.ID
-		}
-		return a.print(children, ids...)
+		return a.handOver(ctx, children, children...)
 	})
 	cmd.Flags().IntVarP(&req.Count, "count", "n", 1, "how many copies, up to 100")
 	cmd.Flags().Var(durationFlag(&ttl), "ttl", "their lifetime (default until the sandbox's own ends)")
@@ -168,13 +167,12 @@ func (a *app) snapshots() *cobra.Command {
 	cat := a.command("cat SNAPSHOT PATH", "Print a file out of a snapshot, without starting it", 2, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
 		return printFile(ctx, place{files: client.SnapshotFiles(args[0]), path: args[1]})
 	})
+	var force bool
 	cp := a.command("cp SNAPSHOT PATH [DST]", "Copy a file or folder out of a snapshot, to here or to ID:PATH", 2, 3, func(ctx context.Context, client *paddock.Client, args []string) error {
-		destination, err := copyBetween(ctx, place{files: client.SnapshotFiles(args[0]), path: args[1]}, parsePlace(filesAs(client, ""), append(args, ".")[2]))
-		if err != nil {
-			return err
-		}
-		return a.print(map[string]string{"path": destination})
+		from := place{files: client.SnapshotFiles(args[0]), path: args[1]}
+		return a.copyPlaces(ctx, from, parsePlace(filesAs(client, ""), append(args, ".")[2]), force)
 	})
+	registerForce(cp, &force)
 	files := a.command("files SNAPSHOT [PATH]", "List a folder in a snapshot", 1, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
 		return printList(a, entryHeader, entryRow)(client.SnapshotFiles(args[0]).List(ctx, append(args, ".")[1], 1))
 	})

@@ -84,10 +84,21 @@ func exportTemplate(ctx context.Context, client *paddock.Client, args []string) 
 		return err
 	}
 	defer body.Close()
-	if file != "-" {
-		return archive.WriteFile(file, body, 0o644)
+	if file == "-" {
+		_, err = io.Copy(os.Stdout, body)
+		return err
 	}
-	_, err = io.Copy(os.Stdout, body)
+	if !archive.IsStream(file) {
+		// A signal cuts the body off, so that the partial file is removed.
+		interrupted, release := interruptible(ctx)
+		defer release()
+		context.AfterFunc(interrupted, func() { _ = body.Close() })
+		ctx = interrupted
+	}
+	err = archive.Save(file, body, 0o644, false)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	return err
 }
 

@@ -40,7 +40,7 @@ func volumeRow(v paddock.Volume) []string {
 func (a *app) volumes() *cobra.Command {
 	var req paddock.VolumeRequest
 	var depth int
-	var recursive bool
+	var recursive, force bool
 	create := a.command("create NAME", "Create a volume and print its ID", 1, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
 		req.Name = args[0]
 		v, err := client.CreateVolume(ctx, req)
@@ -63,8 +63,9 @@ func (a *app) volumes() *cobra.Command {
 	list.Flags().IntVar(&depth, "depth", 1, "how many levels to list")
 
 	cp := a.command("cp SRC DST", "Copy a file or folder to, from or between volumes", 2, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
-		return a.copyArgs(ctx, args, client.VolumeFiles, "neither side is in a volume; write that side as NAME:PATH")
+		return a.copyArgs(ctx, args, client.VolumeFiles, force, "neither side is in a volume; write that side as NAME:PATH")
 	})
+	registerForce(cp, &force)
 	cp.Long = cp.Short + ". A side in a volume is NAME:PATH, and the rest is as for paddock cp.\nA volume can be written only while no running sandbox has it."
 	cp.Example = "  paddock volume cp ./corpus data:\n  paddock volume cp data:report.pdf ."
 
