@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -95,7 +94,6 @@ func (b *Builder) Build(ctx context.Context, job *Job, into template.Cache) (*te
 	}
 	run.announce("Writing the image")
 	err = last.look(ctx, func(ctx context.Context, v *view) (err error) {
-		v.Revert(last.scratch...)
 		last.Image, err = b.write(into, func(w io.Writer) error { return v.Archive(ctx, w, v.Root(), true) })
 		return err
 	})
@@ -141,7 +139,7 @@ func (b *build) stage(ctx context.Context, index int) (*stage, error) {
 		return nil, recipe.At(source.Location, "FROM", err)
 	}
 	s := b.newStage(&base.Manifest)
-	s.index, s.layer, s.key, s.scratch = index, base.layer, base.key, slices.Clone(base.scratch)
+	s.index, s.layer, s.key = index, base.layer, base.key
 	maps.Copy(s.args, base.args)
 	defer s.stop(ctx)
 	for _, command := range source.Commands {

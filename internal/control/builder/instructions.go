@@ -145,21 +145,20 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 	if err := recipe.CheckMounts(c); err != nil {
 		return err
 	}
-	for _, mount := range instructions.GetMounts(c) {
-		dir, err := s.absolute(ctx, mount.Target)
-		if err == nil {
-			err = s.mkdir(ctx, dir, s.User)
-		}
-		if s.scratch = append(s.scratch, dir); err != nil {
-			return err
-		}
+	mounts, err := s.mounts(ctx, c)
+	if err != nil {
+		return err
 	}
 	job, req := s.build.job, s.request(c.ShellDependantCmdLine)
 	if len(req.GetArgv()) == 0 && req.GetScript() == "" {
 		return fault.New(fault.Invalid, "the command is empty").Next("give one")
 	}
 	offline := instructions.GetNetwork(c) == instructions.NetworkNone
-	return s.change(ctx, []any{"run", req.GetArgv(), req.GetScript(), req.GetUser(), req.GetCwd(), req.GetEnv(), offline}, func(m *Machine) error {
+	inputs := []any{"run", req.GetArgv(), req.GetScript(), req.GetUser(), req.GetCwd(), req.GetEnv(), offline}
+	for _, mount := range mounts {
+		inputs = append(inputs, mount)
+	}
+	return s.change(ctx, inputs, func(m *Machine) error {
 		egress, env, err := job.Network(ctx, offline)
 		if err == nil {
 			_, err = m.client.Reconfigure(ctx, &runnerpb.ReconfigureRequest{Owner: m.owner, Egress: egress})
@@ -170,6 +169,6 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 		if err != nil {
 			return err
 		}
-		return m.Run(ctx, req, job.Log, job.Log)
+		return m.withMounts(ctx, mounts, s.User, func() error { return m.Run(ctx, req, job.Log, job.Log) })
 	})
 }

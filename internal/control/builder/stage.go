@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/guestapi"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/launch"
 	"github.com/paddock-run/paddock/internal/sandbox"
@@ -35,8 +36,6 @@ type stage struct {
 	// layer has what the steps have made of the image. key is its ID, so that no step outlives a new run of the one before.
 	layer *sandbox.Snapshot
 	key   string
-	// scratch has the folders whose changes stay out of the image.
-	scratch []string
 	// ownCmd says that CMD was given in this stage.
 	ownCmd bool
 
@@ -66,7 +65,7 @@ func (s *stage) look(ctx context.Context, fn func(context.Context, *view) error)
 			if v.View, err = stored[0].View(ctx, image); err != nil {
 				return err
 			}
-			v.Revert()
+			v.Revert(guestapi.BuildCacheDir)
 			v.users, v.groups = v.Accounts(ctx)
 			return fn(ctx, v)
 		}

@@ -53,6 +53,10 @@ const (
 	FileServiceDrainProcedure = "/paddock.guest.v1.FileService/Drain"
 	// FileServiceUnwatchProcedure is the fully-qualified name of the FileService's Unwatch RPC.
 	FileServiceUnwatchProcedure = "/paddock.guest.v1.FileService/Unwatch"
+	// FileServiceAttachProcedure is the fully-qualified name of the FileService's Attach RPC.
+	FileServiceAttachProcedure = "/paddock.guest.v1.FileService/Attach"
+	// FileServiceDetachProcedure is the fully-qualified name of the FileService's Detach RPC.
+	FileServiceDetachProcedure = "/paddock.guest.v1.FileService/Detach"
 )
 
 // FileServiceClient is a client for the paddock.guest.v1.FileService service.
@@ -69,6 +73,10 @@ type FileServiceClient interface {
 	// Drain returns at once with the events that no Drain has, for a reader that keeps no cursor.
 	Drain(context.Context, *UnwatchRequest) (*DrainResponse, error)
 	Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error)
+	// Attach mounts a cache or a tmpfs for one step of a build.
+	Attach(context.Context, *AttachRequest) (*emptypb.Empty, error)
+	// Detach undoes every Attach.
+	Detach(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 }
 
 // NewFileServiceClient constructs a client for the paddock.guest.v1.FileService service. By
@@ -142,6 +150,18 @@ func NewFileServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(fileServiceMethods.ByName("Unwatch")),
 			connect.WithClientOptions(opts...),
 		),
+		attach: connect.NewClient[AttachRequest, emptypb.Empty](
+			httpClient,
+			baseURL+FileServiceAttachProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("Attach")),
+			connect.WithClientOptions(opts...),
+		),
+		detach: connect.NewClient[emptypb.Empty, emptypb.Empty](
+			httpClient,
+			baseURL+FileServiceDetachProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("Detach")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -157,6 +177,8 @@ type fileServiceClient struct {
 	changes *connect.Client[ChangesRequest, Change]
 	drain   *connect.Client[UnwatchRequest, DrainResponse]
 	unwatch *connect.Client[UnwatchRequest, emptypb.Empty]
+	attach  *connect.Client[AttachRequest, emptypb.Empty]
+	detach  *connect.Client[emptypb.Empty, emptypb.Empty]
 }
 
 // Stat calls paddock.guest.v1.FileService.Stat.
@@ -245,6 +267,24 @@ func (c *fileServiceClient) Unwatch(ctx context.Context, req *UnwatchRequest) (*
 	return nil, err
 }
 
+// Attach calls paddock.guest.v1.FileService.Attach.
+func (c *fileServiceClient) Attach(ctx context.Context, req *AttachRequest) (*emptypb.Empty, error) {
+	response, err := c.attach.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Detach calls paddock.guest.v1.FileService.Detach.
+func (c *fileServiceClient) Detach(ctx context.Context, req *emptypb.Empty) (*emptypb.Empty, error) {
+	response, err := c.detach.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // FileServiceHandler is an implementation of the paddock.guest.v1.FileService service.
 type FileServiceHandler interface {
 	Stat(context.Context, *Target) (*Entry, error)
@@ -259,6 +299,10 @@ type FileServiceHandler interface {
 	// Drain returns at once with the events that no Drain has, for a reader that keeps no cursor.
 	Drain(context.Context, *UnwatchRequest) (*DrainResponse, error)
 	Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error)
+	// Attach mounts a cache or a tmpfs for one step of a build.
+	Attach(context.Context, *AttachRequest) (*emptypb.Empty, error)
+	// Detach undoes every Attach.
+	Detach(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
 }
 
 // NewFileServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -328,6 +372,18 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(fileServiceMethods.ByName("Unwatch")),
 		connect.WithHandlerOptions(opts...),
 	)
+	fileServiceAttachHandler := connect.NewUnaryHandlerSimple(
+		FileServiceAttachProcedure,
+		svc.Attach,
+		connect.WithSchema(fileServiceMethods.ByName("Attach")),
+		connect.WithHandlerOptions(opts...),
+	)
+	fileServiceDetachHandler := connect.NewUnaryHandlerSimple(
+		FileServiceDetachProcedure,
+		svc.Detach,
+		connect.WithSchema(fileServiceMethods.ByName("Detach")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/paddock.guest.v1.FileService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case FileServiceStatProcedure:
@@ -350,6 +406,10 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 			fileServiceDrainHandler.ServeHTTP(w, r)
 		case FileServiceUnwatchProcedure:
 			fileServiceUnwatchHandler.ServeHTTP(w, r)
+		case FileServiceAttachProcedure:
+			fileServiceAttachHandler.ServeHTTP(w, r)
+		case FileServiceDetachProcedure:
+			fileServiceDetachHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -397,4 +457,12 @@ func (UnimplementedFileServiceHandler) Drain(context.Context, *UnwatchRequest) (
 
 func (UnimplementedFileServiceHandler) Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.FileService.Unwatch is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) Attach(context.Context, *AttachRequest) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.FileService.Attach is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) Detach(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("paddock.guest.v1.FileService.Detach is not implemented"))
 }

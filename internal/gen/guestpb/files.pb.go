@@ -1032,6 +1032,102 @@ func (x *UnwatchRequest) GetId() string {
 	return ""
 }
 
+type AttachRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The folder to mount on. Its user owns the folders that have to be made.
+	Target *Target `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// The ID of a cache, which keeps its files for the next Attach. Empty means a new tmpfs.
+	Cache    string `protobuf:"bytes,2,opt,name=cache,proto3" json:"cache,omitempty"`
+	ReadOnly bool   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// The size of a tmpfs in bytes, or 0 for the kernel's default.
+	Size int64 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	// The permissions and the owner of a new cache. The defaults are 0755 and the target's user.
+	Mode          *uint32 `protobuf:"varint,5,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
+	Uid           *uint32 `protobuf:"varint,6,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Gid           *uint32 `protobuf:"varint,7,opt,name=gid,proto3,oneof" json:"gid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachRequest) Reset() {
+	*x = AttachRequest{}
+	mi := &file_paddock_guest_v1_files_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachRequest) ProtoMessage() {}
+
+func (x *AttachRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_paddock_guest_v1_files_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
+func (*AttachRequest) Descriptor() ([]byte, []int) {
+	return file_paddock_guest_v1_files_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *AttachRequest) GetTarget() *Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *AttachRequest) GetCache() string {
+	if x != nil {
+		return x.Cache
+	}
+	return ""
+}
+
+func (x *AttachRequest) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *AttachRequest) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *AttachRequest) GetMode() uint32 {
+	if x != nil && x.Mode != nil {
+		return *x.Mode
+	}
+	return 0
+}
+
+func (x *AttachRequest) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *AttachRequest) GetGid() uint32 {
+	if x != nil && x.Gid != nil {
+		return *x.Gid
+	}
+	return 0
+}
+
 var File_paddock_guest_v1_files_proto protoreflect.FileDescriptor
 
 const file_paddock_guest_v1_files_proto_rawDesc = "" +
@@ -1114,7 +1210,18 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x122\n" +
 	"\achanges\x18\x02 \x03(\v2\x18.paddock.guest.v1.ChangeR\achanges\" \n" +
 	"\x0eUnwatchRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id*~\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xe8\x01\n" +
+	"\rAttachRequest\x120\n" +
+	"\x06target\x18\x01 \x01(\v2\x18.paddock.guest.v1.TargetR\x06target\x12\x14\n" +
+	"\x05cache\x18\x02 \x01(\tR\x05cache\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\x12\x17\n" +
+	"\x04mode\x18\x05 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x15\n" +
+	"\x03uid\x18\x06 \x01(\rH\x01R\x03uid\x88\x01\x01\x12\x15\n" +
+	"\x03gid\x18\a \x01(\rH\x02R\x03gid\x88\x01\x01B\a\n" +
+	"\x05_modeB\x06\n" +
+	"\x04_uidB\x06\n" +
+	"\x04_gid*~\n" +
 	"\bFileType\x12\x19\n" +
 	"\x15FILE_TYPE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eFILE_TYPE_FILE\x10\x01\x12\x17\n" +
@@ -1129,7 +1236,7 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\x12CHANGE_TYPE_REMOVE\x10\x03\x12\x16\n" +
 	"\x12CHANGE_TYPE_RENAME\x10\x04\x12\x15\n" +
 	"\x11CHANGE_TYPE_CHMOD\x10\x05\x12\x18\n" +
-	"\x14CHANGE_TYPE_OVERFLOW\x10\x062\xc1\x05\n" +
+	"\x14CHANGE_TYPE_OVERFLOW\x10\x062\xbe\x06\n" +
 	"\vFileService\x129\n" +
 	"\x04Stat\x12\x18.paddock.guest.v1.Target\x1a\x17.paddock.guest.v1.Entry\x12N\n" +
 	"\aReadDir\x12 .paddock.guest.v1.ReadDirRequest\x1a!.paddock.guest.v1.ReadDirResponse\x12?\n" +
@@ -1140,7 +1247,9 @@ const file_paddock_guest_v1_files_proto_rawDesc = "" +
 	"\x05Watch\x12\x1e.paddock.guest.v1.WatchRequest\x1a\x1f.paddock.guest.v1.WatchResponse\x12G\n" +
 	"\aChanges\x12 .paddock.guest.v1.ChangesRequest\x1a\x18.paddock.guest.v1.Change0\x01\x12J\n" +
 	"\x05Drain\x12 .paddock.guest.v1.UnwatchRequest\x1a\x1f.paddock.guest.v1.DrainResponse\x12C\n" +
-	"\aUnwatch\x12 .paddock.guest.v1.UnwatchRequest\x1a\x16.google.protobuf.EmptyB5Z3github.com/paddock-run/paddock/internal/gen/guestpbb\x06proto3"
+	"\aUnwatch\x12 .paddock.guest.v1.UnwatchRequest\x1a\x16.google.protobuf.Empty\x12A\n" +
+	"\x06Attach\x12\x1f.paddock.guest.v1.AttachRequest\x1a\x16.google.protobuf.Empty\x128\n" +
+	"\x06Detach\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.EmptyB5Z3github.com/paddock-run/paddock/internal/gen/guestpbb\x06proto3"
 
 var (
 	file_paddock_guest_v1_files_proto_rawDescOnce sync.Once
@@ -1155,7 +1264,7 @@ func file_paddock_guest_v1_files_proto_rawDescGZIP() []byte {
 }
 
 var file_paddock_guest_v1_files_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_paddock_guest_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_paddock_guest_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_paddock_guest_v1_files_proto_goTypes = []any{
 	(FileType)(0),                 // 0: paddock.guest.v1.FileType
 	(ChangeType)(0),               // 1: paddock.guest.v1.ChangeType
@@ -1173,17 +1282,18 @@ var file_paddock_guest_v1_files_proto_goTypes = []any{
 	(*Change)(nil),                // 13: paddock.guest.v1.Change
 	(*DrainResponse)(nil),         // 14: paddock.guest.v1.DrainResponse
 	(*UnwatchRequest)(nil),        // 15: paddock.guest.v1.UnwatchRequest
-	nil,                           // 16: paddock.guest.v1.Transfer.AttributesEntry
-	nil,                           // 17: paddock.guest.v1.Entry.AttributesEntry
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*emptypb.Empty)(nil),         // 19: google.protobuf.Empty
+	(*AttachRequest)(nil),         // 16: paddock.guest.v1.AttachRequest
+	nil,                           // 17: paddock.guest.v1.Transfer.AttributesEntry
+	nil,                           // 18: paddock.guest.v1.Entry.AttributesEntry
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*emptypb.Empty)(nil),         // 20: google.protobuf.Empty
 }
 var file_paddock_guest_v1_files_proto_depIdxs = []int32{
 	2,  // 0: paddock.guest.v1.Transfer.target:type_name -> paddock.guest.v1.Target
-	16, // 1: paddock.guest.v1.Transfer.attributes:type_name -> paddock.guest.v1.Transfer.AttributesEntry
+	17, // 1: paddock.guest.v1.Transfer.attributes:type_name -> paddock.guest.v1.Transfer.AttributesEntry
 	0,  // 2: paddock.guest.v1.Entry.type:type_name -> paddock.guest.v1.FileType
-	18, // 3: paddock.guest.v1.Entry.modified_at:type_name -> google.protobuf.Timestamp
-	17, // 4: paddock.guest.v1.Entry.attributes:type_name -> paddock.guest.v1.Entry.AttributesEntry
+	19, // 3: paddock.guest.v1.Entry.modified_at:type_name -> google.protobuf.Timestamp
+	18, // 4: paddock.guest.v1.Entry.attributes:type_name -> paddock.guest.v1.Entry.AttributesEntry
 	4,  // 5: paddock.guest.v1.Entry.resolved:type_name -> paddock.guest.v1.Entry
 	2,  // 6: paddock.guest.v1.ReadDirRequest.target:type_name -> paddock.guest.v1.Target
 	4,  // 7: paddock.guest.v1.ReadDirResponse.entries:type_name -> paddock.guest.v1.Entry
@@ -1193,31 +1303,36 @@ var file_paddock_guest_v1_files_proto_depIdxs = []int32{
 	2,  // 11: paddock.guest.v1.WatchRequest.target:type_name -> paddock.guest.v1.Target
 	1,  // 12: paddock.guest.v1.Change.type:type_name -> paddock.guest.v1.ChangeType
 	13, // 13: paddock.guest.v1.DrainResponse.changes:type_name -> paddock.guest.v1.Change
-	2,  // 14: paddock.guest.v1.FileService.Stat:input_type -> paddock.guest.v1.Target
-	5,  // 15: paddock.guest.v1.FileService.ReadDir:input_type -> paddock.guest.v1.ReadDirRequest
-	7,  // 16: paddock.guest.v1.FileService.Mkdir:input_type -> paddock.guest.v1.ModeRequest
-	7,  // 17: paddock.guest.v1.FileService.Chmod:input_type -> paddock.guest.v1.ModeRequest
-	8,  // 18: paddock.guest.v1.FileService.Move:input_type -> paddock.guest.v1.MoveRequest
-	9,  // 19: paddock.guest.v1.FileService.Remove:input_type -> paddock.guest.v1.RemoveRequest
-	10, // 20: paddock.guest.v1.FileService.Watch:input_type -> paddock.guest.v1.WatchRequest
-	12, // 21: paddock.guest.v1.FileService.Changes:input_type -> paddock.guest.v1.ChangesRequest
-	15, // 22: paddock.guest.v1.FileService.Drain:input_type -> paddock.guest.v1.UnwatchRequest
-	15, // 23: paddock.guest.v1.FileService.Unwatch:input_type -> paddock.guest.v1.UnwatchRequest
-	4,  // 24: paddock.guest.v1.FileService.Stat:output_type -> paddock.guest.v1.Entry
-	6,  // 25: paddock.guest.v1.FileService.ReadDir:output_type -> paddock.guest.v1.ReadDirResponse
-	4,  // 26: paddock.guest.v1.FileService.Mkdir:output_type -> paddock.guest.v1.Entry
-	4,  // 27: paddock.guest.v1.FileService.Chmod:output_type -> paddock.guest.v1.Entry
-	4,  // 28: paddock.guest.v1.FileService.Move:output_type -> paddock.guest.v1.Entry
-	19, // 29: paddock.guest.v1.FileService.Remove:output_type -> google.protobuf.Empty
-	11, // 30: paddock.guest.v1.FileService.Watch:output_type -> paddock.guest.v1.WatchResponse
-	13, // 31: paddock.guest.v1.FileService.Changes:output_type -> paddock.guest.v1.Change
-	14, // 32: paddock.guest.v1.FileService.Drain:output_type -> paddock.guest.v1.DrainResponse
-	19, // 33: paddock.guest.v1.FileService.Unwatch:output_type -> google.protobuf.Empty
-	24, // [24:34] is the sub-list for method output_type
-	14, // [14:24] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	2,  // 14: paddock.guest.v1.AttachRequest.target:type_name -> paddock.guest.v1.Target
+	2,  // 15: paddock.guest.v1.FileService.Stat:input_type -> paddock.guest.v1.Target
+	5,  // 16: paddock.guest.v1.FileService.ReadDir:input_type -> paddock.guest.v1.ReadDirRequest
+	7,  // 17: paddock.guest.v1.FileService.Mkdir:input_type -> paddock.guest.v1.ModeRequest
+	7,  // 18: paddock.guest.v1.FileService.Chmod:input_type -> paddock.guest.v1.ModeRequest
+	8,  // 19: paddock.guest.v1.FileService.Move:input_type -> paddock.guest.v1.MoveRequest
+	9,  // 20: paddock.guest.v1.FileService.Remove:input_type -> paddock.guest.v1.RemoveRequest
+	10, // 21: paddock.guest.v1.FileService.Watch:input_type -> paddock.guest.v1.WatchRequest
+	12, // 22: paddock.guest.v1.FileService.Changes:input_type -> paddock.guest.v1.ChangesRequest
+	15, // 23: paddock.guest.v1.FileService.Drain:input_type -> paddock.guest.v1.UnwatchRequest
+	15, // 24: paddock.guest.v1.FileService.Unwatch:input_type -> paddock.guest.v1.UnwatchRequest
+	16, // 25: paddock.guest.v1.FileService.Attach:input_type -> paddock.guest.v1.AttachRequest
+	20, // 26: paddock.guest.v1.FileService.Detach:input_type -> google.protobuf.Empty
+	4,  // 27: paddock.guest.v1.FileService.Stat:output_type -> paddock.guest.v1.Entry
+	6,  // 28: paddock.guest.v1.FileService.ReadDir:output_type -> paddock.guest.v1.ReadDirResponse
+	4,  // 29: paddock.guest.v1.FileService.Mkdir:output_type -> paddock.guest.v1.Entry
+	4,  // 30: paddock.guest.v1.FileService.Chmod:output_type -> paddock.guest.v1.Entry
+	4,  // 31: paddock.guest.v1.FileService.Move:output_type -> paddock.guest.v1.Entry
+	20, // 32: paddock.guest.v1.FileService.Remove:output_type -> google.protobuf.Empty
+	11, // 33: paddock.guest.v1.FileService.Watch:output_type -> paddock.guest.v1.WatchResponse
+	13, // 34: paddock.guest.v1.FileService.Changes:output_type -> paddock.guest.v1.Change
+	14, // 35: paddock.guest.v1.FileService.Drain:output_type -> paddock.guest.v1.DrainResponse
+	20, // 36: paddock.guest.v1.FileService.Unwatch:output_type -> google.protobuf.Empty
+	20, // 37: paddock.guest.v1.FileService.Attach:output_type -> google.protobuf.Empty
+	20, // 38: paddock.guest.v1.FileService.Detach:output_type -> google.protobuf.Empty
+	27, // [27:39] is the sub-list for method output_type
+	15, // [15:27] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_paddock_guest_v1_files_proto_init() }
@@ -1227,13 +1342,14 @@ func file_paddock_guest_v1_files_proto_init() {
 	}
 	file_paddock_guest_v1_files_proto_msgTypes[1].OneofWrappers = []any{}
 	file_paddock_guest_v1_files_proto_msgTypes[5].OneofWrappers = []any{}
+	file_paddock_guest_v1_files_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_paddock_guest_v1_files_proto_rawDesc), len(file_paddock_guest_v1_files_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

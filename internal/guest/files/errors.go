@@ -38,7 +38,8 @@ func (t target) explain(err error) error {
 			Next("choose another path, or act as root")
 	case syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG:
 		return fault.New(fault.DiskFull, "%s: the sandbox's disk is full", subject).
-			Next("remove files, or create a sandbox with a larger disk")
+			Next("remove files, or create a sandbox with a larger disk; " +
+				"if df shows room, the host's own disk is at its reserve")
 	case syscall.EISDIR:
 		return fault.New(fault.Invalid, "%s is a folder", subject).Next("name a file, or copy the folder as an archive")
 	case syscall.ENOTDIR:

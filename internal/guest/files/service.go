@@ -25,8 +25,9 @@ import (
 type Service struct {
 	settings func() *guestpb.Settings
 
-	mu      sync.Mutex
-	watches map[string]*watch
+	mu          sync.Mutex
+	watches     map[string]*watch
+	attachments []attachment
 }
 
 // New returns a service with no watches.
