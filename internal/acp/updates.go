@@ -11,6 +11,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"github.com/paddock-run/paddock/internal/sandbox/excerpt"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -33,7 +34,7 @@ type Tool struct {
 	Began  time.Time `json:"began"`
 	// Shown is the hash of its last diffs, which agents repeat.
 	Shown uint64 `json:"shown,omitempty"`
-	// Printed is the start of what it has written to its terminal.
+	// Printed is an excerpt of what it has written to its terminal.
 	Printed string `json:"printed,omitempty"`
 }
 
@@ -88,7 +89,7 @@ func (c *Client) update(params json.RawMessage) []paddock.TurnEvent {
 	}
 	switch text := u.Content.Text; u.SessionUpdate {
 	case "agent_message_chunk":
-		c.Reply += clip(text, maxText-len(c.Reply))
+		c.Reply = excerpt.Append(c.Reply, text, maxText)
 		return textual(paddock.EventText, text)
 	case "agent_thought_chunk":
 		return textual(paddock.EventReasoning, text)
@@ -138,7 +139,8 @@ func Ended(status string) bool { return status == "completed" || status == "fail
 
 func (c *Client) tool(call toolCall) []paddock.TurnEvent {
 	t, use := c.track(call)
-	if t.Printed += clip(call.Meta.Delta.Data, maxPrinted-len(t.Printed)); call.Meta.Delta.Data != "" && !Ended(t.Status) {
+	t.Printed = excerpt.Append(t.Printed, call.Meta.Delta.Data, maxPrinted)
+	if call.Meta.Delta.Data != "" && !Ended(t.Status) {
 		return nil
 	}
 	brief := use
@@ -156,8 +158,9 @@ func (c *Client) tool(call toolCall) []paddock.TurnEvent {
 			diffs = append(diffs, e)
 		}
 	}
-	if use.Output = clip(output.String(), maxText); use.Output == "" && Ended(t.Status) {
-		use.Output = cmp.Or(t.Printed, clip(rawText(call.RawOutput), maxText))
+	use.Output = excerpt.Append("", output.String(), maxText)
+	if use.Output == "" && Ended(t.Status) {
+		use.Output = cmp.Or(t.Printed, excerpt.Append("", rawText(call.RawOutput), maxText))
 	}
 	if len(diffs) == 0 || t.Shown == sum.Sum64() {
 		return []paddock.TurnEvent{{Type: paddock.EventTool, Tool: &use}}

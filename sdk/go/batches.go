@@ -75,7 +75,7 @@ type Batch struct {
 	EndedAt     *time.Time     `json:"ended_at"`
 }
 
-// The statuses of a TaskResult. The first three have a score.
+// The statuses of a TaskResult. The first three have a score, except for a prompt with no check.
 const (
 	TaskPassed    = "passed"
 	TaskFailed    = "failed"
@@ -91,13 +91,14 @@ type TaskResult struct {
 	ID          string   `json:"id" doc:"The task's"`
 	Repeat      int      `json:"repeat" doc:"Which of its runs this is, from 1"`
 	Status      string   `json:"status" doc:"passed, failed or timed_out; error if it could not be run; cancelled or skipped if the batch was stopped"`
-	Score       *float64 `json:"score" doc:"Null unless it passed, failed or timed out"`
+	Score       *float64 `json:"score" doc:"Null unless it passed, failed or timed out, and for a prompt with no check"`
 	Error       string   `json:"error,omitempty"`
 	ExitCode    *int     `json:"exit_code,omitempty" doc:"Of its command"`
-	Stdout      string   `json:"stdout,omitempty" doc:"The first 64 KiB of its command's"`
+	Stdout      string   `json:"stdout,omitempty" doc:"Its command's. Of more than 64 KiB, the start and the end."`
 	Stderr      string   `json:"stderr,omitempty"`
 	Reply       string   `json:"reply,omitempty" doc:"Its agent's last message"`
-	CheckOutput string   `json:"check_output,omitempty" doc:"The last 16 KiB of each of its check's streams"`
+	CheckOutput string   `json:"check_output,omitempty" doc:"Its check's two streams, each cut likewise at 32 KiB"`
+	Truncated   bool     `json:"truncated,omitempty" doc:"Some of the command's or the check's output was cut"`
 	Outputs     string   `json:"outputs,omitempty" doc:"The folder of the batch's volume with what was collected, and an agent's transcript"`
 	Missing     []string `json:"missing,omitempty" doc:"The outputs that could not be collected, and why"`
 	Sandbox     string   `json:"sandbox,omitempty" doc:"Where it ran, for the audit log"`

@@ -32,6 +32,9 @@ func (r *runner) run(ctx, tasks context.Context, index int, run *Run) error {
 			return err
 		}
 		used, result := used.Plus(run.Used), t.result
+		if t.Prompt != "" && t.Check == "" {
+			result.Score = nil // nothing has judged the agent's work, however its turn ended
+		}
 		result.Attempts, result.Duration, result.Tokens, result.Cost = run.Attempt, paddock.Duration(time.Since(run.Began).Round(time.Millisecond)), used.Tokens, used.Cost
 		run = &Run{Attempt: run.Attempt + 1, Began: run.Began, Used: used}
 		_, err = r.update(ctx, func(st *step) error {

@@ -81,6 +81,8 @@ type Progress struct {
 
 	Counts map[string]int `json:"counts"`
 	Scores float64        `json:"scores"`
+	// Unscored counts the results that have a scorable status but no score: those of prompts with no check.
+	Unscored int `json:"unscored,omitempty"`
 	// Used is that of the results.
 	Used    metering.Amounts `json:"used"`
 	Waiting string           `json:"waiting,omitempty"`
@@ -106,12 +108,19 @@ type Run struct {
 // Total is how many results it ends with.
 func (p *Progress) Total() int { return p.Tasks * p.Repeat }
 
+// scorable are the statuses of the results that can have a score.
+var scorable = []string{paddock.TaskPassed, paddock.TaskFailed, paddock.TaskTimedOut}
+
 // Score is the mean of the results that have one, or nil.
 func (p *Progress) Score() *float64 {
-	if n := p.Counts[paddock.TaskPassed] + p.Counts[paddock.TaskFailed] + p.Counts[paddock.TaskTimedOut]; n > 0 {
-		return new(p.Scores / float64(n))
+	scored := -p.Unscored
+	for _, status := range scorable {
+		scored += p.Counts[status]
 	}
-	return nil
+	if scored <= 0 {
+		return nil
+	}
+	return new(p.Scores / float64(scored))
 }
 
 // Resume goes on with the batches that an earlier server left.

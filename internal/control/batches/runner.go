@@ -145,8 +145,11 @@ func (r *runner) blank(index int) paddock.TaskResult {
 func count(st *step, result paddock.TaskResult) {
 	result.Number = st.Next()
 	st.Append(result)
-	if st.Progress.Counts[result.Status]++; result.Score != nil {
+	st.Progress.Counts[result.Status]++
+	if result.Score != nil {
 		st.Progress.Scores += *result.Score
+	} else if slices.Contains(scorable, result.Status) {
+		st.Progress.Unscored++
 	}
 }
 

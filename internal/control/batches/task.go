@@ -1,7 +1,6 @@
 package batches
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -26,9 +25,6 @@ import (
 	"github.com/paddock-run/paddock/internal/sandbox"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
-
-// What a result keeps of the output of a command, and of a check.
-const keptOutput, keptCheck = 64 << 10, 16 << 10
 
 // task is one attempt at a run.
 type task struct {
@@ -120,21 +116,24 @@ func (t *task) timeOut(what string) {
 	t.result.Status, t.result.Score, t.result.Error = paddock.TaskTimedOut, new(0.0), fmt.Sprintf("%s was not done within %v", what, timeoutOf(t.req, t.Task))
 }
 
-func (t *task) script(ctx context.Context, script string, env map[string]string, maxOutput int64) (*guestpb.ResultResponse, error) {
+// script runs a script to its end, and keeps up to limit bytes of each of its streams.
+func (t *task) script(ctx context.Context, script string, env map[string]string, limit int) (ended, error) {
 	env["PADDOCK_TASK"], env["PADDOCK_REPEAT"] = t.ID, strconv.Itoa(t.result.Repeat)
 	req := &guestpb.StartRequest{Script: script, Cwd: t.cwd, Env: env, Timeout: durationpb.New(timeoutOf(t.req, t.Task))}
-	return t.Commands.Start(ctx, t.target, req, true, maxOutput)
+	if _, err := t.Commands.Start(ctx, t.target, req, false, 0); err != nil {
+		return ended{}, err
+	}
+	return t.follow(ctx, req, limit)
 }
-
-func text(output []byte) string { return string(bytes.ToValidUTF8(output, []byte("\ufffd"))) }
 
 func (t *task) command(ctx context.Context) error {
 	res, err := t.script(ctx, t.Command, map[string]string{}, keptOutput)
 	if err != nil {
 		return err
 	}
-	exit, r := res.GetCommand().GetExit(), &t.result
-	r.ExitCode, r.Stdout, r.Stderr, r.Error = new(int(exit.GetCode())), text(res.GetStdout()), text(res.GetStderr()), audit.Clip(exit.GetNotice())
+	exit, r := res.exit, &t.result
+	r.Stdout, r.Stderr = res.stdout, res.stderr
+	r.ExitCode, r.Error = new(int(exit.GetCode())), audit.Clip(exit.GetNotice())
 	if t.settle(exit.GetCode() == 0); exit.GetTimedOut() {
 		t.timeOut("the command")
 	}
@@ -184,25 +183,19 @@ func (t *task) check(ctx context.Context) error {
 			return err
 		}
 	}
-	res, err := t.script(once.Under(ctx, t.seed(t.index, t.run)+" check"), t.Check, env, 0)
+	res, err := t.script(once.Under(ctx, t.seed(t.index, t.run)+" check"), t.Check, env, keptCheck)
 	if err != nil {
 		return err
 	}
-	tails, err := sandboxes.Call(ctx, t.Sandboxes, t.target, keys.Read, func(ctx context.Context, guest *guestapi.Client) (tails [2][]byte, err error) {
-		if tails[0], err = guest.Tail(ctx, res.GetCommand(), guestpb.Stream_STREAM_STDOUT, keptCheck); err == nil {
-			tails[1], err = guest.Tail(ctx, res.GetCommand(), guestpb.Stream_STREAM_STDERR, keptCheck)
-		}
-		return tails, err
-	})
-	exit, r := res.GetCommand().GetExit(), &t.result
-	r.CheckOutput, r.Error = text(tails[0])+text(tails[1]), ""
+	exit, r := res.exit, &t.result
+	r.CheckOutput, r.Error = res.stdout+res.stderr, ""
 	t.settle(exit.GetCode() == 0)
-	if score, given := scoreOf(text(tails[0])); exit.GetTimedOut() {
+	if score, given := scoreOf(res.stdout); exit.GetTimedOut() {
 		t.timeOut("the check")
 	} else if given {
 		r.Score = &score
 	}
-	return err
+	return nil
 }
 
 // A bare number is not taken for a score, since many a check prints one that is none.

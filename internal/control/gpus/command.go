@@ -84,6 +84,13 @@ func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (ex
 		return h.log(ctx, event)
 	}
 	if err = h.Commands.Output(ctx, h.sibling, from, new(int64), each); fault.Is(err, fault.OutputExpired) { // the server was away, and there was much of it
+		gap := &guestpb.OutputEvent{
+			Stream: guestpb.Stream_STREAM_STDERR, Data: []byte("\npaddock: some output was lost while the server was away\n"),
+			StdoutOffset: p.Stdout, StderrOffset: p.Stderr,
+		}
+		if err := h.log(ctx, gap); err != nil {
+			return nil, err
+		}
 		err = h.Commands.Output(ctx, h.sibling, &guestpb.OutputRequest{Id: id, Follow: true}, new(int64), each)
 	}
 	return exit, err

@@ -102,18 +102,20 @@ export interface TaskResult {
   /** Which of its runs this is, from 1. */
   repeat: number;
   status: TaskStatus;
-  /** Null unless it passed, failed or timed out. */
+  /** Null unless it passed, failed or timed out, and for a prompt with no check. */
   score: number | null;
   error?: string;
   /** Of its command. */
   exitCode?: number;
-  /** The first 64 KiB of its command's, as `stderr` is. */
+  /** Its command's, as `stderr` is. Of more than 64 KiB, the start and the end. */
   stdout?: string;
   stderr?: string;
   /** Its agent's last message. */
   reply?: string;
-  /** The last 16 KiB of each of its check's streams. */
+  /** Its check's two streams, each cut likewise at 32 KiB. */
   checkOutput?: string;
+  /** Some of the command's or the check's output was cut. */
+  truncated?: boolean;
   /** The folder of the batch's volume with what was collected, and an agent's transcript. */
   outputs?: string;
   /** The outputs that could not be collected, and why. */

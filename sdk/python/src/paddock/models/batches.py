@@ -50,16 +50,18 @@ class TaskResult:
     status: Literal["passed", "failed", "timed_out", "error", "cancelled", "skipped"]
     """It is error if it could not be run, and cancelled or skipped if the batch was stopped."""
     score: float | None
-    """None unless it passed, failed or timed out."""
+    """None unless it passed, failed or timed out, and for a prompt with no check."""
     error: str | None
     exit_code: int | None
     stdout: str
-    """The first 64 KiB of its command's."""
+    """Its command's. Of more than 64 KiB, the start and the end."""
     stderr: str
     reply: str
     """Its agent's last message."""
     check_output: str
-    """The last 16 KiB of each of its check's streams."""
+    """Its check's two streams, each cut likewise at 32 KiB."""
+    truncated: bool
+    """Some of the command's or the check's output was cut."""
     outputs: str | None
     """The folder of the batch's volume with what was collected, and an agent's transcript."""
     missing: list[str]
