@@ -131,13 +131,14 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if err := home.announce(ctx, listeners.localURL, services.Access, config.OperatorKey); err != nil {
+	endpoint, err := home.announce(ctx, listeners.localURL, services.Access, config.OperatorKey)
+	if err != nil {
 		return err
 	}
 	if config.Ready != nil {
-		config.Ready(home.endpoint)
+		config.Ready(endpoint)
 	}
-	services.background.Go(func() { home.stopIfDeleted(ctx, stop) })
+	services.background.Go(func() { home.tend(ctx, stop) })
 	slog.Info("serving", "url", cmp.Or(listeners.publicURL, listeners.localURL), "home", config.Home, "version", config.Version)
 	if err = serve(ctx, handler, listeners.all); errors.Is(context.Cause(ctx), store.ErrDeposed) {
 		return store.ErrDeposed

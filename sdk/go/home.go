@@ -46,6 +46,8 @@ func localEndpoint(home string) (endpoint Endpoint, err error) {
 	if !locked(f, ServerReadyByte) {
 		return endpoint, ErrNoServer
 	}
-	err = json.NewDecoder(f).Decode(&endpoint)
-	return endpoint, err
+	if json.NewDecoder(f).Decode(&endpoint) != nil || endpoint.APIKey == "" {
+		return Endpoint{}, ErrNoServer // the file is damaged, and its server is about to write it again
+	}
+	return endpoint, nil
 }

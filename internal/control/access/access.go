@@ -56,6 +56,8 @@ type Service struct {
 	Sandboxes Sandboxes
 	Keys      Keys
 	Quotas    Quotas
+	// Revoked, if set, is called after any key has been revoked.
+	Revoked func(context.Context)
 }
 
 // Authenticate returns the key of a secret.

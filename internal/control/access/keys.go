@@ -127,7 +127,13 @@ func (s *Service) RevokeKey(ctx context.Context, caller *keys.Key, id string) er
 	case key.Require(keys.Operator) == nil && notOperator != nil:
 		return notOperator
 	}
-	return s.Store.RevokeKey(ctx, id, store.Now(), audit.New(ctx, key.Team, audit.KeyRevoke, id, nil))
+	if err := s.Store.RevokeKey(ctx, id, store.Now(), audit.New(ctx, key.Team, audit.KeyRevoke, id, nil)); err != nil {
+		return err
+	}
+	if s.Revoked != nil {
+		s.Revoked(ctx)
+	}
+	return nil
 }
 
 // administered returns the ID of a team whose keys the caller may manage.
