@@ -17,8 +17,8 @@ export interface NodeSupport {
   /** As pack, without what a `.dockerignore` names. */
   packContext(path: string): Promise<Packed>;
   readDockerfile(folder: string): Promise<string | undefined>;
-  saveFile(path: string, content: AsyncIterable<Uint8Array>, mode: number): Promise<void>;
-  saveFolder(path: string, archive: AsyncIterable<Uint8Array>): Promise<void>;
+  saveFile(path: string, content: AsyncIterable<Uint8Array>, mode: number, force: boolean): Promise<void>;
+  saveFolder(path: string, archive: AsyncIterable<Uint8Array>, force: boolean): Promise<void>;
   upgrade(transport: Transport, path: string, signal: AbortSignal | undefined): Promise<Socket>;
   listen(connect: (signal: AbortSignal) => Promise<Socket>, options: ListenOptions): Promise<Listener>;
 }

@@ -24,3 +24,30 @@ export async function unlessAborted<T>(work: Promise<T>, outer: AbortSignal | un
     abort();
   }
 }
+
+/** For how many milliseconds an aborted call goes on in order to delete what it made. */
+export const undoTime = 20_000;
+
+/** Awaits work that makes something even if `signal` aborts, and then undoes the work and throws. */
+export async function undoneIfAborted<T>(
+  signal: AbortSignal | undefined,
+  work: (signal: AbortSignal) => Promise<T>,
+  undo: (made: T, signal: AbortSignal) => Promise<unknown>,
+): Promise<T> {
+  signal?.throwIfAborted();
+  const longer = new AbortController();
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const onAbort = (): void => {
+    timer = setTimeout(() => longer.abort(), undoTime);
+  };
+  signal?.addEventListener("abort", onAbort);
+  try {
+    const made = await work(longer.signal);
+    if (signal?.aborted) await undo(made, longer.signal);
+    return made;
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", onAbort);
+    signal?.throwIfAborted();
+  }
+}

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import secrets
 import shutil
 import stat
 import tarfile
@@ -11,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import IO
 
+from ._stage import resolved, staged, temporary_beside
 from .errors import TransferError
 
 
@@ -23,17 +23,32 @@ def whole_file(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def destination(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
-    """Is whole_file for a path that the user named, which may lack its parents, or be /dev/null or its like."""
-    if not path.is_symlink() and (path.is_char_device() or path.is_block_device() or path.is_fifo()):
-        with path.open("wb") as device:
-            yield device
+def destination(path: Path, mode: int = 0o666, *, force: bool = False) -> Iterator[IO[bytes]]:
+    """Is whole_file for a path that the user named, which may lack its parents, or be /dev/null or its like.
+
+    The mode is for a new file, since an existing file keeps its own.
+    """
+    if _is_stream(path):
+        with path.open("ab") as stream:
+            yield stream
         return
     if path.is_dir() and not path.is_symlink():
         raise IsADirectoryError(f"{path} is a folder; name the file to write in it")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with whole_file(path, mode) as file:
+    with staged(resolved(path), force=force) as copy, whole_file(copy, mode) as file:
         yield file
+
+
+def _is_stream(path: Path) -> bool:
+    if path.is_symlink():  # only the system's own, such as /dev/stdout: a sandbox may have aimed any other
+        return str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
+    return path.is_char_device() or path.is_block_device() or path.is_fifo()
+
+
+def save_folder(archive: IO[bytes], target: Path, *, force: bool) -> None:
+    """Merges a tar archive into a resolved target, wholly or not at all."""
+    with staged(target, force=force) as copy:
+        copy.mkdir()
+        unpack(archive, copy)
 
 
 def unpack(archive: IO[bytes], folder: Path) -> None:
@@ -103,7 +118,7 @@ def _place(tar: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path, path: Pat
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    temporary = path.parent / f".paddock-tmp-{secrets.token_hex(8)}"
+    temporary = temporary_beside(path)
     try:
         yield temporary
         temporary.replace(path)

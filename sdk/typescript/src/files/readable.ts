@@ -89,18 +89,25 @@ export class ReadableFiles {
 
   /**
    * Copies a file to the path `local`, or merges a folder into the folder `local`. It needs Node.
-   * Whatever the sandbox sends, nothing else is written, and each file appears whole or not at all.
+   * Whatever the sandbox sends, nothing else is written. A download that is refused, aborted or cut off changes
+   * nothing. Existing files keep their modes, and without `force` nothing is written into an existing `.git`.
    */
-  async download(path: Path, local: string, { signal }: CallOptions = {}): Promise<void> {
+  async download(
+    path: Path,
+    local: string,
+    { force = false, signal }: CallOptions & { force?: boolean } = {},
+  ): Promise<void> {
     const node = needNode("download", "use read, stream or streamArchive");
     const { type, mode } = await this.stat(path, { signal });
     if (type === "directory" || (type === "symlink" && (await this.isDir(path, { signal })))) {
       return this.#transport.call(this.about("GET", "/files/archive", path, signal), (body) =>
-        node.saveFolder(local, body),
+        node.saveFolder(local, body, force),
       );
     }
     const bits = type === "symlink" ? 0o644 : parseInt(mode, 8);
-    return this.#transport.call(this.about("GET", "/files", path, signal), (body) => node.saveFile(local, body, bits));
+    return this.#transport.call(this.about("GET", "/files", path, signal), (body) =>
+      node.saveFile(local, body, bits, force),
+    );
   }
 
   async #find(path: Path, options: CallOptions | undefined, ...absent: string[]): Promise<Entry | undefined> {

@@ -1,3 +1,4 @@
+import { hasCode } from "../errors.js";
 import { type Body, bodyOf, type Content } from "../http/body.js";
 import type { CallOptions } from "../options.js";
 import { needNode } from "../platform.js";
@@ -26,12 +27,19 @@ export class WritableFiles extends ReadableFiles {
     return this.#put("/files/archive", folder, bodyOf(archive), signal);
   }
 
-  /** Copies a local file to `path`, or merges a local folder into the folder `path`, with modes and links. It needs Node. */
+  /**
+   * Copies a local file to `path`, or merges a local folder into the folder `path`, with its links. It needs Node.
+   * New files get the local modes, and existing files keep their own.
+   */
   async upload(local: string, path: Path, { signal }: CallOptions = {}): Promise<Entry> {
     const packed = await needNode("upload", "use write, writeMany or writeArchive").pack(local);
-    return packed.folder
-      ? this.#put("/files/archive", path, packed.body, signal)
-      : this.#put("/files", path, packed.body, signal, packed.mode);
+    if (packed.folder) return this.#put("/files/archive", path, packed.body, signal);
+    const replaces = await this.exists(path, { signal }).catch((error: unknown) => {
+      // The write says what is wrong with the path, and a key may write without being allowed to read.
+      if (hasCode(error, "invalid_request", "permission_denied", "forbidden")) return false;
+      throw error;
+    });
+    return this.#put("/files", path, packed.body, signal, replaces ? undefined : packed.mode);
   }
 
   /** Makes a folder and its parents. The default mode is 0755. */

@@ -36,7 +36,7 @@ export interface Call {
 /** How long a server that has never answered is tried for. It is short because the likely cause is a wrong address. */
 const firstContact = 2000;
 
-function idempotencyKey(): string {
+export function idempotencyKey(): string {
   // randomUUID is missing from pages that are not served over HTTPS.
   return Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("-");
 }
@@ -150,7 +150,7 @@ export class Transport implements Peer {
   async call<T>(call: Call, read: (body: AsyncIterable<Uint8Array>, response: Response) => T | Promise<T>): Promise<T> {
     const headers = { ...call.headers };
     if (call.json) headers["Content-Type"] = "application/json";
-    if (call.method !== "GET" && !call.idempotent) headers["Idempotency-Key"] = idempotencyKey();
+    if (call.method !== "GET" && !call.idempotent) headers["Idempotency-Key"] ??= idempotencyKey();
     const retry = new Retry(this, call.signal);
     try {
       for (;;) {

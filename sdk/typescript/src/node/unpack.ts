@@ -1,19 +1,15 @@
 // A sandbox wrote the archive, so it is hostile. Nothing here follows a link or opens a name that exists.
-import { randomUUID } from "node:crypto";
 import { chmod, link, lstat, mkdir, readlink, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { hasCode, invalid } from "../errors.js";
 import { type TarHeader, tarTypes } from "../files/tar.js";
+import { describe, quoted, raw, spelt, temporaryIn } from "./paths.js";
+import { staged } from "./stage.js";
 import { entriesOf, invalidArchive } from "./untar.js";
-
-// A name need not be UTF-8, so here a path is a string with one character for each of its bytes.
-const spelt = (path: string | Uint8Array): string => Buffer.from(path).toString("latin1");
-const raw = (path: string): Buffer => Buffer.from(path, "latin1");
-const quoted = (path: string): string => JSON.stringify(raw(path).toString());
 
 /** Makes a thing under another name and renames it, so that it appears whole and replaces a link. */
 async function replace(path: string, create: (temporary: Buffer) => Promise<void>): Promise<void> {
-  const temporary = raw(`${dirname(path)}/.paddock-tmp-${randomUUID()}`);
+  const temporary = raw(temporaryIn(dirname(path)));
   try {
     await create(temporary);
     await rename(temporary, raw(path));
@@ -103,33 +99,34 @@ class Unpacker {
   }
 }
 
-async function describe(path: string): Promise<Awaited<ReturnType<typeof lstat>> | undefined> {
-  try {
-    return await lstat(path);
-  } catch (error) {
-    if (hasCode(error, "ENOENT")) return undefined;
-    throw error;
-  }
-}
-
 /** Merges a tar archive into a folder. Owners, set-ID bits, devices and pipes are dropped, and the umask applies. */
-export async function saveFolder(local: string, archive: AsyncIterable<Uint8Array>): Promise<void> {
-  const root = resolve(local);
+export async function saveFolder(local: string, archive: AsyncIterable<Uint8Array>, force: boolean): Promise<void> {
   // An earlier download may have left a link there, aimed wherever its sandbox chose.
-  if ((await describe(root))?.isSymbolicLink())
-    throw invalid(`${local} is a link`, "remove it, or name the folder itself");
-  await mkdir(root, { recursive: true });
-  const unpacker = new Unpacker(spelt(root));
-  for await (const [header, content] of entriesOf(archive)) await unpacker.add(header, content);
-  await unpacker.finish();
+  const present = await describe(spelt(resolve(local)));
+  if (present && !present.isDirectory())
+    throw invalid(`${local} is a link or a file`, "remove it, or name the folder itself");
+  await staged(local, force, async (copy) => {
+    await mkdir(raw(copy));
+    const unpacker = new Unpacker(copy);
+    for await (const [header, content] of entriesOf(archive)) await unpacker.add(header, content);
+    await unpacker.finish();
+  });
 }
 
-export async function saveFile(local: string, content: AsyncIterable<Uint8Array>, mode: number): Promise<void> {
+/** Writes one file. The mode is for a new file, since an existing file keeps its own. */
+export async function saveFile(
+  local: string,
+  content: AsyncIterable<Uint8Array>,
+  mode: number,
+  force: boolean,
+): Promise<void> {
   const path = resolve(local);
-  const present = await describe(path);
+  const present = await describe(spelt(path));
   if (present?.isDirectory()) throw invalid(`${local} is a folder`, "name the file to write in it");
-  // /dev/null and its like must not be replaced.
-  if (present?.isCharacterDevice() || present?.isBlockDevice() || present?.isFIFO()) return writeFile(path, content);
-  await mkdir(dirname(path), { recursive: true });
-  await replace(spelt(path), (temporary) => writeFile(temporary, content, { flag: "wx", mode: mode & 0o777 }));
+  // /dev/null and /dev/stdout must not be replaced. No other link counts, since a sandbox may have aimed it.
+  const isStream = present?.isSymbolicLink()
+    ? ["/dev", "/dev/fd", "/proc/self/fd"].includes(dirname(path))
+    : present && !present.isFile() && !present.isSocket();
+  if (isStream) return writeFile(path, content, { flag: "a" });
+  await staged(local, force, (copy) => writeFile(raw(copy), content, { flag: "wx", mode: mode & 0o777 }));
 }

@@ -28,6 +28,7 @@ import { Network } from "../network.js";
 import type { CallOptions, Duration, Page } from "../options.js";
 import { Ports } from "../ports.js";
 import type { SnapshotInfo, SnapshotOptions } from "../snapshots.js";
+import { undoneIfAborted } from "../signals.js";
 import type * as types from "./types.js";
 
 /** Chooses the server for a call that needs no client of your own. */
@@ -230,12 +231,17 @@ export class Sandbox implements AsyncDisposable {
   /** Makes running copies, with its memory and processes. Disposing of this handle deletes them. */
   async fork<Count extends number = 1>(
     count: Count = 1 as Count,
-    { snapshot, turn, ...options }: types.ForkOptions = {},
+    { snapshot, turn, signal, ...options }: types.ForkOptions = {},
   ): Promise<types.Several<Sandbox, Count>> {
     // To the server, 0 is the default.
     if (!(count >= 1)) throw invalid("the count of forks is not 1 or more", "pass it first, as in fork(2)");
     const past = { snapshot: snapshot && refOf(snapshot), turn: turn === undefined ? turn : refOf(turn) };
-    const { items } = await this.#post<Page<types.SandboxInfo>>("fork", { ...options, ...past, count });
+    // Only the reply names the forks, so it is awaited even if they are no longer wanted.
+    const { items } = await undoneIfAborted(
+      signal,
+      (signal) => this.#post<Page<types.SandboxInfo>>("fork", { ...options, ...past, count, signal }),
+      (page, signal) => Promise.all(page.items.map(({ id }) => this.#client.sandboxes.delete(id, { signal }))),
+    );
     const forks = items.map((info) => new Sandbox(this.#client, info, true));
     this.#forks.push(...forks);
     return forks as types.Several<Sandbox, Count>;

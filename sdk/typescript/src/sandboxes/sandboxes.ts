@@ -1,7 +1,9 @@
 import type { Client } from "../client.js";
 import { hasCode } from "../errors.js";
 import { type Query, step } from "../http/address.js";
+import { idempotencyKey } from "../http/transport.js";
 import type { CallOptions, Page, PageOptions } from "../options.js";
+import { undoTime } from "../signals.js";
 import { Sandbox } from "./sandbox.js";
 import type { CreateOptions, Measurements, SandboxFilter, SandboxInfo } from "./types.js";
 
@@ -20,10 +22,21 @@ export class Sandboxes {
     this.#client = client;
   }
 
-  /** Returns a running sandbox: a new one, or the one that has the name. */
+  /** Returns a running sandbox: a new one, or the one that has the name. An abort deletes what the call has made. */
   async create({ signal, ...json }: CreateOptions = {}): Promise<Sandbox> {
-    const [info, status] = await this.#client.transport.reply<SandboxInfo>({ method: "POST", path, json, signal });
-    return new Sandbox(this.#client, info, status === 201);
+    signal?.throwIfAborted();
+    const call = { method: "POST", path, json, headers: { "Idempotency-Key": idempotencyKey() } } as const;
+    try {
+      const [info, status] = await this.#client.transport.reply<SandboxInfo>({ ...call, signal });
+      return new Sandbox(this.#client, info, status === 201);
+    } catch (error) {
+      if (signal?.aborted) {
+        const headers = { ...call.headers, "Paddock-Withdraw": "true" };
+        const withdrawal = this.#client.transport.done({ ...call, headers, signal: AbortSignal.timeout(undoTime) });
+        await withdrawal.catch(() => undefined); // the caller expects the abort's own error
+      }
+      throw error;
+    }
   }
 
   /** Finds one by its ID or name, and does not wake it. */

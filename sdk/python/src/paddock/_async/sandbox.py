@@ -273,8 +273,12 @@ async def _make(transport: AsyncTransport, request: Request) -> list[AsyncSandbo
         ]
 
     async def unmake() -> None:
-        # The server goes on when its caller has gone. A repeat under the same key says what it made.
-        await delete_made(handles(await transport.send_once(request)))
+        # The server goes on when its caller has gone. A repeat under the same key says what a fork made, and with
+        # this header deletes what a create made, without waiting for a build or a clone.
+        if not request.path.endswith("/fork"):
+            request.headers["Paddock-Withdraw"] = "true"
+        if (response := await transport.send_once(request)).content:
+            await delete_made(handles(response))
 
     async with undoing(unmake):
         return handles(await transport.send(request))

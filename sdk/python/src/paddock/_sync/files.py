@@ -3,11 +3,13 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from .._body import Body, as_bytes
 from .._pack import check_folder, joined, pack_contents, pack_folder
 from .._request import Request, octal
+from ..errors import ForbiddenError
 from ..models import (
     Entry,
     WatchInfo,
@@ -30,7 +32,7 @@ class WritableFiles(ReadableFiles):
         return self._transport.fetch(Entry, self._request("PUT", "", path, Body.of(data), mode=octal(mode)))
 
     def write_many(self, files: Mapping[str, str | bytes], *, folder: RemotePath = ".") -> Entry:
-        """Writes files in one call, by their paths within a folder, each with the mode 0o644."""
+        """Writes files in one call, by their paths within a folder, each new file with the mode 0o644."""
         contents = {name: as_bytes(data) for name, data in files.items()}
         body = Body(lambda: joined(pack_contents(contents)))
         return self._transport.fetch(Entry, self._request("PUT", "/archive", folder, body))
@@ -38,14 +40,19 @@ class WritableFiles(ReadableFiles):
     def upload(self, local: LocalPath, remote: RemotePath | None = None) -> Entry:
         """Copies a local file to the path `remote`, or merges a local folder into the folder `remote`.
 
-        The default is the same name, in the home. It keeps modes, and links within a folder.
+        The default is the same name, in the home. New files get the local modes, and existing files keep their own.
+        Links within a folder are copied as links.
         """
         source = Path(local)
         if remote is None:
             remote = "./" + Path(os.path.normpath(source.absolute())).name
         if not source.is_dir():
             with source.open("rb") as file:
-                return self.write(remote, file, mode=source.stat().st_mode & 0o777)
+                mode: int | None = source.stat().st_mode & 0o777
+                with suppress(ForbiddenError):  # a key may write without being allowed to read
+                    if self.exists(remote):
+                        mode = None
+                return self.write(remote, file, mode=mode)
         runtime.blocking(lambda: check_folder(source))
         body = Body(lambda: joined(pack_folder(source)))
         return self._transport.fetch(Entry, self._request("PUT", "/archive", remote, body))

@@ -7,8 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from .._body import Body
+from .._git import check_outside_git
 from .._request import Request, path_text
-from .._unpack import destination, unpack
+from .._stage import resolved, scratch_folder
+from .._unpack import destination, save_folder
 from ..errors import (
     InvalidRequestError,
     PathNotFoundError,
@@ -62,25 +64,30 @@ class ReadableFiles:
         except _ABSENT:
             return False
 
-    def download(self, remote: RemotePath, local: LocalPath) -> Path:
+    def download(self, remote: RemotePath, local: LocalPath, *, force: bool = False) -> Path:
         """Copies a file to the path `local`, or merges a folder into the folder `local`.
 
-        Whatever the sandbox sends, nothing else is written, and each file appears whole or not at all.
+        Whatever the sandbox sends, nothing else is written. A download that is refused or cut off changes nothing.
+        Existing files keep their modes, and without `force` nothing is written into an existing .git.
         """
         target, entry = Path(local), self.stat(remote)
         if not self._leads_to_folder(remote, entry):
-            with destination(target, 0o644 if entry.type == "symlink" else entry.mode) as file:
+            with destination(target, 0o644 if entry.type == "symlink" else entry.mode, force=force) as file:
                 self._transport.save(self._request("GET", "", remote), file)
             return target
         # An earlier download may have left a link there, aimed wherever its sandbox chose.
         if target.is_symlink():
             raise TransferError(f"{target} is a link; remove it, or name the folder itself")
-        target.mkdir(parents=True, exist_ok=True)
-        # On the target's disk, since the usual temporary folder may be memory.
-        with tempfile.TemporaryFile(dir=target) as archive:
+        folder = resolved(target)
+        if not force:
+            check_outside_git(folder)
+            # The merge would refuse one clone over another too, but only after the whole transfer.
+            if (folder / ".git").exists() and self.exists(path_text(remote) + "/.git"):
+                check_outside_git(folder / ".git")
+        with tempfile.TemporaryFile(dir=scratch_folder(folder)) as archive:
             self._transport.save(self._request("GET", "/archive", remote), archive)
             archive.seek(0)
-            runtime.blocking(lambda: unpack(archive, target))
+            runtime.blocking(lambda: save_folder(archive, folder, force=force))
         return target
 
     def _leads_to_folder(self, path: RemotePath, entry: Entry) -> bool:

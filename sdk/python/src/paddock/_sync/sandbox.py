@@ -265,8 +265,12 @@ def _make(transport: Transport, request: Request) -> list[Sandbox]:
         return [Sandbox(transport, load(SandboxInfo, each), created=created) for each in reply.get("items", [reply])]
 
     def unmake() -> None:
-        # The server goes on when its caller has gone. A repeat under the same key says what it made.
-        delete_made(handles(transport.send_once(request)))
+        # The server goes on when its caller has gone. A repeat under the same key says what a fork made, and with
+        # this header deletes what a create made, without waiting for a build or a clone.
+        if not request.path.endswith("/fork"):
+            request.headers["Paddock-Withdraw"] = "true"
+        if (response := transport.send_once(request)).content:
+            delete_made(handles(response))
 
     with undoing(unmake):
         return handles(transport.send(request))
