@@ -189,6 +189,7 @@ func (b *Builder) Unpack(fill func(*unpack.Tree) error) (string, error) {
 		return "", err
 	}
 	defer tree.Close()
+	tree.KeepReserve(b.Snapshots.Chunks.Reserve)
 	if err := fill(tree); err != nil {
 		return "", err
 	}
@@ -197,7 +198,8 @@ func (b *Builder) Unpack(fill func(*unpack.Tree) error) (string, error) {
 
 func (b *Builder) write(into template.Cache, archive func(io.Writer) error) (digest string, err error) {
 	room := &budget{left: b.MaxSize, limit: b.MaxSize}
-	err = template.Pipe(func(w io.Writer) error { return archive(io.MultiWriter(room, w)) }, func(r io.Reader) (err error) {
+	disk := b.Snapshots.Chunks.Reserve.CopyGuard(context.Background(), into.Dir)
+	err = template.Pipe(func(w io.Writer) error { return archive(io.MultiWriter(room, disk, w)) }, func(r io.Reader) (err error) {
 		digest, err = into.Import(r)
 		return err
 	})
