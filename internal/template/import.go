@@ -46,15 +46,39 @@ func (c Cache) ImportScratch(root io.Reader) (name string, err error) {
 }
 
 func convert(out io.WriteSeeker, root io.Reader, tempDir string) error {
-	image := erofs.Create(out, erofs.WithTempDir(tempDir), erofs.WithBuildTime(0, 0))
+	target := &abortable{WriteSeeker: out}
+	image := erofs.Create(target, erofs.WithTempDir(tempDir), erofs.WithBuildTime(0, 0))
+	if err := addAll(image, root); err != nil {
+		// Only Close frees the writer's temporary file, which may be what has filled the disk.
+		target.aborted = true
+		_ = image.Close()
+		return err
+	}
+	return image.Close()
+}
+
+// abortable refuses every write once it is aborted.
+type abortable struct {
+	io.WriteSeeker
+
+	aborted bool
+}
+
+func (a *abortable) Write(p []byte) (int, error) {
+	if a.aborted {
+		return 0, fs.ErrClosed
+	}
+	return a.WriteSeeker.Write(p)
+}
+
+func addAll(image *erofs.Writer, root io.Reader) error {
 	in := tar.NewReader(root)
 	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			// The source's verdict comes with the end of its stream, after the padding.
-			if _, err = io.Copy(io.Discard, root); err == nil {
-				return image.Close()
-			}
+			_, err = io.Copy(io.Discard, root)
+			return err
 		}
 		if err != nil {
 			return err
