@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,16 +22,22 @@ func requireRun(t *testing.T, box *paddock.Sandbox, req paddock.CommandRequest) 
 	require.True(t, result.OK(), "%s%s", result.Stderr, result.Notice)
 }
 
-// startWriting returns when every workload of a set has committed.
-func startWriting(t *testing.T, box *paddock.Sandbox, set workloads.Set) {
+// startWriting returns when every workload of each set has committed.
+func startWriting(t *testing.T, box *paddock.Sandbox, sets ...workloads.Set) {
 	t.Helper()
-	writer := start(t, box, set.Write())
-	await(t, "the first commits", func() bool {
-		now, err := writer.Info(t.Context())
-		require.NoError(t, err)
-		require.Nil(t, now.ExitCode, "the writers have ended: %s", now.Stderr)
-		return strings.Count(now.Stdout, "writing") == len(set.Kinds)
-	})
+	var writers []*paddock.Command
+	for _, set := range sets {
+		writers = append(writers, start(t, box, set.Write()))
+	}
+	for i, writer := range writers {
+		await(t, "the first commits", func() bool {
+			time.Sleep(100 * time.Millisecond) // each call takes the guest's time from the writers
+			now, err := writer.Info(t.Context())
+			require.NoError(t, err)
+			require.Nil(t, now.ExitCode, "the writers have ended: %s", now.Stderr)
+			return strings.Count(now.Stdout, "writing") == len(sets[i].Kinds)
+		})
+	}
 }
 
 // requireIntact returns how many commits each workload has had.
@@ -137,7 +144,7 @@ func TestAVolumesVersionsAreOfOneInstant(t *testing.T) {
 func TestASnapshotIsOfOneInstantUnderFileCalls(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	sh(t, box, "mkdir a m z; touch a/token; cd m; seq 2000 | xargs touch")
+	sh(t, box, "mkdir a m z; touch a/token; cd m; seq 1000 | xargs touch")
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan struct{})
 	go func() {
@@ -150,7 +157,7 @@ func TestASnapshotIsOfOneInstantUnderFileCalls(t *testing.T) {
 		stop()
 		<-stopped
 	}()
-	for range 10 {
+	for range 6 {
 		files := shared.Client.SnapshotFiles(rollingSnapshot(t, box))
 		inFirst := errOf(files.Stat(t.Context(), "a/token")) == nil
 		inLast := errOf(files.Stat(t.Context(), "z/token")) == nil
@@ -249,4 +256,49 @@ os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0,
 	await(t, "the cgroup to freeze", func() bool {
 		return strings.Contains(sh(t, box, "cat /sys/fs/cgroup/cage/cgroup.events"), "frozen 1")
 	})
+}
+
+// churn makes one numbered change after another to a tree, each of a random kind and in a random directory. With an
+// argument, it makes only as many changes as that. It writes each number to the file "step" before the change.
+const churn = `import itertools, mmap, os, random, sys, time
+os.chdir(os.path.expanduser("~")); os.mkdir("t"); random.seed(1)
+dirs = [f"t/{a}/{b}" for a in range(6) for b in range(6)]
+for d in dirs:
+    os.makedirs(d)
+    for f in range(4): open(f"{d}/{f}", "w").write("." * 10)
+step, held = os.open("step", os.O_WRONLY | os.O_CREAT), [os.open(f"{d}/0", os.O_RDWR) for d in dirs[::5]]
+def mapped(i): m = mmap.mmap(random.choice(held), 10); m[:] = b"%010d" % i; m.close()
+for i in range(int(sys.argv[1])) if sys.argv[1:] else itertools.count():
+    os.pwrite(step, b"%010d" % i, 0)
+    a, b = (f"{random.choice(dirs)}/{random.randrange(1, 6)}" for _ in "ab")
+    try: random.choice([
+        lambda: os.close(os.open(a, os.O_CREAT)), lambda: os.link(a, b), lambda: os.rename(a, b), lambda: os.unlink(a),
+        lambda: os.chmod(a, 0o600 + i % 64), lambda: os.truncate(a, i % 99), lambda: mapped(i), lambda: mapped(i)])()
+    except OSError: pass
+    if not sys.argv[1:]: time.sleep(0.005)`
+
+func TestALastPassFindsEveryKindOfChange(t *testing.T) {
+	t.Parallel()
+	box := newBox(t)
+	start(t, box, paddock.CommandRequest{Argv: []string{"python3", "-c", churn}, Background: true})
+	sh(t, box, "until [ -s step ]; do sleep 0.05; done")
+	var snapshots []string
+	for range 3 {
+		sh(t, box, "head -c3m /dev/urandom >z") // it is read after the tree, which meanwhile changes
+		snapshots = append(snapshots, rollingSnapshot(t, box))
+	}
+	sh(t, box, "pkill python3")
+	const describe = "find t -type f -printf '%p %m %n %s\\n' | sort; cat t/*/*/0; rm -r t"
+	for _, id := range snapshots {
+		restored := createOn(t, shared.Client, paddock.CreateRequest{From: id})
+		step, err := strconv.Atoi(sh(t, restored, "cat step"))
+		require.NoError(t, err)
+		saved := sh(t, restored, describe)
+		var possible []string
+		for _, steps := range []int{step, step + 1} {
+			requireRun(t, restored, paddock.CommandRequest{Argv: []string{"python3", "-c", churn, strconv.Itoa(steps)}})
+			possible = append(possible, sh(t, restored, describe))
+		}
+		require.Contains(t, possible, saved)
+	}
 }

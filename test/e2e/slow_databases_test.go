@@ -40,9 +40,9 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 	if testing.Short() {
 		kills = 4
 	}
-	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1m", "PADDOCK_CHECKPOINT_EVERY=0")
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	onRoot, onVolume := workloads.All("/home/user/work"), workloads.All("/data")
-	require.NoError(t, workloads.BuildTemplate(t.Context(), s.Client, onRoot))
+	require.NoError(t, workloads.BuildTemplate(t.Context(), s.Client, onRoot, "--accounts=4000"))
 	volume := newVolume(t, s.Client, 0)
 	withVolume := func(name string) paddock.CreateRequest {
 		req := mounting(name, false)
@@ -54,29 +54,28 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	commits := map[string]map[string]int{}
 	for kill := 1; kill <= kills; kill++ {
-		startWriting(t, box, onVolume)
-		startWriting(t, box, onRoot)
-		began := time.Now()
-		await(t, "a rolling snapshot", func() bool {
-			head, err := s.Client.Snapshot(t.Context(), info(t, box).Head)
-			return err == nil && head.CreatedAt.After(began)
-		})
+		// PostgreSQL comes first, because it is slow to start beside the other loops.
+		startWriting(t, box, onVolume.Only(workloads.Postgres), onRoot.Only(workloads.Postgres))
+		others := []string{workloads.Git, workloads.SQLiteJournal, workloads.SQLiteWAL}
+		startWriting(t, box, onVolume.Only(others...), onRoot.Only(others...))
+		saved := rollingSnapshot(t, box)
 		// After a kill the volume goes on from its working copy. A lost host would leave only a stored version.
 		stored := fmt.Sprint("stored-", kill)
 		if kill%4 == 0 {
 			require.NoError(t, errOf(s.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: stored, From: volume})))
 		}
-		time.Sleep(time.Duration(random.Int64N(int64(time.Second))))
+		time.Sleep(time.Duration(random.Int64N(int64(time.Second / 2))))
 		epoch := info(t, box).Epoch
 		killRunners(t, s)
 		await(t, "it to come back", func() bool {
+			time.Sleep(100 * time.Millisecond)
 			now := info(t, box)
 			if now.State == "failed" { // it has died too often in a row
 				require.NoError(t, errOf(box.Resume(t.Context(), paddock.ResumeRequest{})))
 			}
 			return now.State == "running" && now.Epoch > epoch
 		})
-		recoveredFrom := info(t, box).Recovery.Snapshot
+		require.Equal(t, saved, info(t, box).Recovery.Snapshot)
 		for _, set := range []workloads.Set{onRoot, onVolume} {
 			recovered := requireIntact(t, box, set)
 			for _, kind := range set.Kinds {
@@ -91,7 +90,7 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 			require.NoError(t, other.Delete(t.Context()))
 			require.NoError(t, s.Client.DeleteVolume(t.Context(), stored))
 		case 2:
-			children, err := box.Fork(t.Context(), paddock.ForkRequest{Snapshot: recoveredFrom})
+			children, err := box.Fork(t.Context(), paddock.ForkRequest{Snapshot: saved})
 			require.NoError(t, err)
 			requireIntact(t, children[0], onVolume)
 			require.NoError(t, children[0].Delete(t.Context()))
@@ -107,8 +106,11 @@ func TestSlowALargeWorkspaceIsSavedWhileItIsWritten(t *testing.T) {
 	sh(t, box, python(`import os
 for d in range(3000):
     os.makedirs(f"m/{d // 50}/{d}")
-    for f in range(10): open(f"m/{d // 50}/{d}/{f}", "wb").write(os.urandom(4000))`))
-	startStamping(t, box, "a:0", "z:0")
+    for f in range(10): open(f"m/{d // 50}/{d}/{f}", "wb").write(os.urandom(1000))`))
+	background(t, box, python(`import itertools, os, time
+a, z = (os.open(name, os.O_WRONLY | os.O_CREAT) for name in "az")
+for i in itertools.count(): os.pwrite(a, b"%010d" % i, 0); os.pwrite(z, b"%010d" % i, 0); time.sleep(0.01)`))
+	sh(t, box, "until [ -s z ]; do sleep 0.05; done")
 	for range repeats(12) {
 		files := s.Client.SnapshotFiles(rollingSnapshot(t, box))
 		first, err := files.Read(t.Context(), "a")

@@ -18,26 +18,35 @@ import (
 // Template is the name of the template that BuildTemplate makes.
 const Template = "workloads"
 
-// PostgreSQL finds its files relative to its programs, so they keep their host paths below /opt/postgres.
+// The programs know the host's paths of their data and modules, so those paths lead into /opt/postgres.
 const dockerfile = `FROM base
 COPY . /opt/postgres
-ENV PATH=/opt/postgres%s:/usr/local/bin:/usr/bin:/bin LD_LIBRARY_PATH=/opt/postgres/libraries
+USER root
+RUN chmod a+x /root; for dir in %s %s; do mkdir -p $(dirname $dir); ln -s /opt/postgres$dir $dir; done
+ENV PATH=/opt/postgres%s:/usr/local/bin:/usr/bin:/bin LD_LIBRARY_PATH=/opt/postgres/libraries TZ=GMT
 USER user
 RUN python3 /opt/postgres/workloads.py %s
 `
 
+// installation is the host's PostgreSQL.
+type installation struct {
+	bin, share, modules string
+	// files has the path of each file that a sandbox needs, by its name in the build's context.
+	files map[string]string
+}
+
 // BuildTemplate makes a template with the host's PostgreSQL, and with a set that has been created with some options.
 func BuildTemplate(ctx context.Context, client *paddock.Client, set Set, options ...string) error {
-	bin, files, err := postgresFiles(ctx)
+	host, err := findPostgres(ctx)
 	if err != nil {
 		return fmt.Errorf("find the host's PostgreSQL, which `make .build/tools/postgres` installs: %w", err)
 	}
-	upload, err := client.Upload(ctx, func(w io.Writer) error { return pack(w, files) })
+	upload, err := client.Upload(ctx, func(w io.Writer) error { return pack(w, host.files) })
 	if err != nil {
 		return fmt.Errorf("upload PostgreSQL: %w", err)
 	}
 	var log strings.Builder
-	text := fmt.Sprintf(dockerfile, bin, strings.Join(set.arguments("create", options), " "))
+	text := fmt.Sprintf(dockerfile, host.share, host.modules, host.bin, strings.Join(set.arguments("create", options), " "))
 	req := paddock.BuildRequest{Name: Template, Dockerfile: text, Context: upload, Offline: true}
 	if _, err := client.BuildTemplate(ctx, req, &log); err != nil {
 		return fmt.Errorf("build the template: %w\n%s", err, log.String())
@@ -51,21 +60,20 @@ var (
 	partOfLibc = regexp.MustCompile(`/lib(c|m|dl|rt|pthread|resolv|util)\.so`)
 )
 
-// postgresFiles returns the directory of the programs, and the host's files by their names in the build's context.
-func postgresFiles(ctx context.Context) (bin string, files map[string]string, err error) {
+func findPostgres(ctx context.Context) (*installation, error) {
 	server, err := filepath.EvalSymlinks(filepath.Join(harness.Root(), ".build", "tools", "postgres"))
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	bin = filepath.Dir(server)
+	bin := filepath.Dir(server)
 	out, err := exec.CommandContext(ctx, filepath.Join(bin, "pg_config"), "--sharedir", "--pkglibdir").Output()
 	if err != nil {
-		return "", nil, fmt.Errorf("pg_config: %w", err)
+		return nil, fmt.Errorf("pg_config: %w", err)
 	}
 	share, modules, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
-	programs := []string{server, bin + "/initdb", bin + "/psql", bin + "/pg_checksums"}
+	programs := []string{server, bin + "/initdb", bin + "/psql"}
 	programs = append(programs, modules+"/amcheck.so", modules+"/plpgsql.so", modules+"/dict_snowball.so")
-	files = map[string]string{}
+	files := map[string]string{}
 	for _, path := range programs {
 		files[path] = path
 	}
@@ -77,14 +85,14 @@ func postgresFiles(ctx context.Context) (bin string, files map[string]string, er
 	}
 	out, err = exec.CommandContext(ctx, "ldd", programs...).Output()
 	if err != nil {
-		return "", nil, fmt.Errorf("ldd: %w", err)
+		return nil, fmt.Errorf("ldd: %w", err)
 	}
 	for _, match := range sharedLibrary.FindAllStringSubmatch(string(out), -1) {
 		if !partOfLibc.MatchString(match[1]) {
 			files["/libraries/"+filepath.Base(match[1])] = match[1]
 		}
 	}
-	return bin, files, nil
+	return &installation{bin: bin, share: share, modules: modules, files: files}, nil
 }
 
 func pack(w io.Writer, files map[string]string) error {

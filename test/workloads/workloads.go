@@ -30,6 +30,9 @@ type Set struct {
 // All returns a set of every kind.
 func All(dir string) Set { return Set{dir, []string{SQLiteJournal, SQLiteWAL, Git, Postgres}} }
 
+// Only returns some kinds of a set.
+func (s Set) Only(kinds ...string) Set { return Set{s.Dir, kinds} }
+
 func (s Set) arguments(action string, options []string) []string {
 	return append(append([]string{action, s.Dir}, s.Kinds...), options...)
 }

@@ -1,10 +1,14 @@
 package process
 
 import (
+	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // Listeners returns the TCP sockets that listen, as a descriptor's link names them.
@@ -31,4 +35,24 @@ func (t *Tree) Holds(files map[string]bool) bool {
 		}
 	}
 	return false
+}
+
+// OpenFiles returns the path and inode of each regular file that a process has open. A path can come more than once.
+func OpenFiles() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		pids, _ := PIDs()
+		for _, pid := range pids {
+			for _, fd := range listNumbers(pid, "fd") {
+				link := fmt.Sprintf("/proc/%d/fd/%d", pid, fd)
+				path, _ := os.Readlink(link)
+				var stat unix.Stat_t
+				if !strings.HasPrefix(path, "/") || unix.Stat(link, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+					continue
+				}
+				if !yield(path, stat.Ino) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -44,11 +44,15 @@ type pastScan struct {
 
 type sighting struct {
 	ctime, atime int64
-	links        uint32
+	// parent is the directory in which it was last seen.
+	parent uint64
+	links  uint32
 	// changed is the scan that found the file as it is now, and seen the last that found it at all.
 	changed, seen uint32
 	// doubted has it read again, whatever its times say.
 	doubted bool
+	// linked is set for a file that has several names.
+	linked bool
 }
 
 // begin starts a scan, and returns its base, whose number is 0 if that is not known.
@@ -91,13 +95,20 @@ func mappedIn(root int) map[uint64]bool {
 // finish makes a scan that went through one that can be a base.
 func (h *history) finish(id string, names uint64) {
 	h.scans = append(h.scans, pastScan{id, h.now, names})
+}
+
+// forgetUnseen is for after a scan that has looked at every name.
+func (h *history) forgetUnseen() {
 	maps.DeleteFunc(h.files, func(_ uint64, s sighting) bool { return s.seen != h.now })
 }
 
 // observe notes a file, and returns the number of the scan that first found it as it is now. Reading is
 // no change, so it puts back in stat the time of access that went with the last one.
-func (h *history) observe(stat *unix.Stat_t) (changed uint32) {
+func (h *history) observe(stat *unix.Stat_t, parent uint64) (changed uint32) {
 	s, known := h.files[stat.Ino]
+	if s.seen == h.now && !s.linked && s.parent != parent {
+		h.doubt(s.parent) // the file got a second name during this scan, and the first name's directory is not told
+	}
 	touched := !known || s.ctime != stat.Ctim.Nano()
 	if touched {
 		s.ctime, s.atime = stat.Ctim.Nano(), nanos(stat.Atim)
@@ -107,6 +118,7 @@ func (h *history) observe(stat *unix.Stat_t) (changed uint32) {
 		s.doubted = h.mayChangeUnseen(stat)
 	}
 	s.seen, stat.Atim = h.now, unix.NsecToTimespec(s.atime)
+	s.parent, s.linked = parent, isLinked(stat)
 	h.files[stat.Ino] = s
 	return s.changed
 }
@@ -133,11 +145,24 @@ func (h *history) doubt(inode uint64) {
 	}
 }
 
-// watch comes before a file is read. Each watch fires once, so the events that wait are bounded.
-func (h *history) watch(path string, inode uint64) {
-	// Linux limits the watches, but there the times do change.
-	if id, err := unix.InotifyAddWatch(h.inotify, path, unix.IN_CLOSE_WRITE|unix.IN_ATTRIB|unix.IN_ONESHOT|unix.IN_DONT_FOLLOW); err == nil {
-		h.watches[int32(id)] = inode
+// watch comes before a file is read or a directory is listed. Each watch fires once, so the events that wait are bounded.
+func (h *history) watch(dir int, name string, stat *unix.Stat_t) {
+	const events = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB |
+		unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MOVE_SELF
+	id, err := unix.InotifyAddWatch(h.inotify, within(dir, name), events|unix.IN_ONESHOT|unix.IN_DONT_FOLLOW|unix.IN_EXCL_UNLINK)
+	if err == nil {
+		h.watches[int32(id)] = stat.Ino
+	}
+	if h.linux {
+		return // Linux limits the watches, but there the times do change
+	}
+	// The watch misses a change that came just before it. A regular file's times are checked after it has been read.
+	now := *stat
+	if err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		err = unix.Fstatat(dir, name, &now, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if err != nil || now.Ino != stat.Ino || now.Ctim != stat.Ctim {
+		h.doubt(stat.Ino)
 	}
 }
 

@@ -20,6 +20,8 @@ type firstPass struct {
 	// entries has the entries that were sent whole, by inode. blocks has the content of the large files.
 	entries map[uint64]sentEntry
 	blocks  map[blockKey]sentBlock
+	// subtrees has the directories, by inode.
+	subtrees map[uint64]sentSubtree
 }
 
 type sentEntry struct {
@@ -38,7 +40,10 @@ type sentBlock struct {
 }
 
 func newFirstPass(id string, number uint32) *firstPass {
-	return &firstPass{id: id, number: number, entries: map[uint64]sentEntry{}, blocks: map[blockKey]sentBlock{}}
+	return &firstPass{
+		id: id, number: number,
+		entries: map[uint64]sentEntry{}, blocks: map[blockKey]sentBlock{}, subtrees: map[uint64]sentSubtree{},
+	}
 }
 
 // recordEntry notes that an entry and its content have been written, from start to the end of the stream so far.

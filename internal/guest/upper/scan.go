@@ -35,8 +35,8 @@ type scanner struct {
 	// sent has the files with several names whose first has been written.
 	sent   map[uint64]bool
 	buffer []byte
-	// names hashes each path and inode, and differs is set once a file is not as the base found it.
-	names   maphash.Hash
+	tally  tally
+	// differs is set once a file is not as the base found it.
 	differs bool
 }
 
@@ -47,7 +47,6 @@ func (l *Layer) scan(
 	ctx context.Context, out *layer.Writer, id, base string, pass guestapi.Pass,
 ) (unchanged bool, err error) {
 	s := &scanner{out: out, history: &l.history, sent: map[uint64]bool{}, buffer: make([]byte, blockSize)}
-	s.names.SetSeed(hashSeed)
 	if pass == guestapi.LastPass && l.first != nil && l.first.id == id {
 		s.first = l.first
 	}
@@ -59,25 +58,42 @@ func (l *Layer) scan(
 	if pass == guestapi.FirstPass {
 		s.recording = newFirstPass(id, l.history.now)
 	}
-	if err := s.visit(ctx, l.root, ".", ""); err != nil {
+	if s.first != nil {
+		s.first.dropDisturbed(&l.history, l.root)
+	}
+	if err := s.visit(ctx, directory{fd: l.root}, ".", ""); err != nil {
 		return false, err
 	}
-	l.history.finish(id, s.names.Sum64())
+	l.history.finish(id, s.tally.names)
+	if s.first == nil {
+		l.history.forgetUnseen()
+	}
 	l.first = s.recording
-	return !s.differs && s.names.Sum64() == s.base.names, nil
+	return !s.differs && s.tally.names == s.base.names, nil
 }
 
-func (s *scanner) visit(ctx context.Context, dir int, name, path string) error {
-	isDir, err := s.entry(ctx, dir, name, path)
-	if err == nil && isDir {
-		return s.descend(ctx, dir, name, path)
-	} else if err != nil && !gone(err) {
+// directory is one that is being walked.
+type directory struct {
+	fd    int
+	inode uint64
+}
+
+func (s *scanner) visit(ctx context.Context, dir directory, name, path string) error {
+	start, before := s.out.Offset(), s.tally
+	enter, err := s.entry(ctx, dir, name, path)
+	if err != nil && !gone(err) {
 		return &fs.PathError{Op: "read", Path: "/" + path, Err: err}
+	} else if err != nil || enter == 0 {
+		return nil
 	}
+	if err := s.descend(ctx, dir.fd, name, path, enter); err != nil {
+		return err
+	}
+	s.recordSubtree(enter, path, start, before)
 	return nil
 }
 
-func (s *scanner) descend(ctx context.Context, parent int, name, path string) error {
+func (s *scanner) descend(ctx context.Context, parent int, name, path string, inode uint64) error {
 	dir, err := openDir(parent, name)
 	var names []string
 	if err == nil {
@@ -88,7 +104,7 @@ func (s *scanner) descend(ctx context.Context, parent int, name, path string) er
 		return &fs.PathError{Op: "list", Path: "/" + path, Err: err}
 	}
 	for _, name := range names {
-		if err := s.visit(ctx, dir, name, join(path, name)); err != nil {
+		if err := s.visit(ctx, directory{dir, inode}, name, join(path, name)); err != nil {
 			return err
 		}
 	}
@@ -96,35 +112,46 @@ func (s *scanner) descend(ctx context.Context, parent int, name, path string) er
 }
 
 // entry writes one name. It starts again if the file is replaced or changed while it is read.
-func (s *scanner) entry(ctx context.Context, dir int, name, path string) (isDir bool, err error) {
+// enter is the inode of a directory whose names must follow, and else 0.
+func (s *scanner) entry(ctx context.Context, dir directory, name, path string) (enter uint64, err error) {
 	for try := 1; ; try++ {
 		var stat unix.Stat_t
-		if err := unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-			return false, err
+		if err := unix.Fstatat(dir.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			return 0, err
 		}
-		_, _ = s.names.WriteString(path) // a hash cannot fail
-		maphash.WriteComparable(&s.names, stat.Ino)
-		isDir = stat.Mode&unix.S_IFMT == unix.S_IFDIR
-		if known, err := s.writeKnown(path, &stat); known {
-			return isDir, err
+		if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+			if repeated, err := s.repeatSubtree(stat.Ino, path); repeated {
+				return 0, err
+			}
+			enter = stat.Ino
+		}
+		s.tally.names += maphash.String(hashSeed, path) ^ maphash.Comparable(hashSeed, stat.Ino)
+		if known, err := s.writeKnown(path, &stat, dir.inode); known {
+			return enter, err
 		}
 		// A first pass leaves a changing file to the last pass.
 		mayRetry := s.recording == nil && try < tries && stat.Size <= retrySize
-		if retracted, err := s.writeWhole(ctx, dir, name, path, &stat, mayRetry); !retracted || err != nil {
-			return isDir, err
+		if retracted, err := s.writeWhole(ctx, dir.fd, name, path, &stat, mayRetry); !retracted || err != nil {
+			return enter, err
 		}
 		if try >= 10*tries {
-			return false, nil
+			return 0, nil
 		}
 	}
 }
 
 // writeKnown writes a name whose file need not be read, and reports false for any other.
-func (s *scanner) writeKnown(path string, stat *unix.Stat_t) (known bool, err error) {
+func (s *scanner) writeKnown(path string, stat *unix.Stat_t, parent uint64) (known bool, err error) {
 	if isWhiteout(stat) {
 		return true, s.out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(path), Removed: true})
 	}
-	changed := s.history.observe(stat)
+	changed := s.history.observe(stat, parent)
+	if isLinked(stat) {
+		s.tally.linked++
+		if changed > s.base.number {
+			s.tally.changedLinked++
+		}
+	}
 	if changed <= s.base.number || s.sent[stat.Ino] {
 		return true, s.out.Entry(layer.Same, &snapshotpb.Entry{Path: []byte(path), Inode: stat.Ino})
 	}
@@ -146,7 +173,7 @@ func isLinked(stat *unix.Stat_t) bool { return stat.Nlink > 1 && stat.Mode&unix.
 func (s *scanner) writeWhole(
 	ctx context.Context, dir int, name, path string, stat *unix.Stat_t, mayRetry bool,
 ) (retracted bool, err error) {
-	s.history.watch(within(dir, name), stat.Ino)
+	s.history.watch(dir, name, stat)
 	e, err := s.describe(dir, name, path, stat)
 	if err != nil {
 		s.history.doubt(stat.Ino)
