@@ -41,6 +41,8 @@ type client struct {
 	name   string
 	random *rand.Rand
 	made   int
+	// hasDatabases is unset for a few clients, whose sandboxes come from the pool of the default template.
+	hasDatabases bool
 
 	box       *paddock.Sandbox
 	log       expectation
@@ -132,6 +134,7 @@ func (c *client) work(ctx context.Context) {
 func (c *client) finish() {
 	defer c.giveUp()
 	c.check("the end")
+	c.checkDatabases("the end")
 	c.checkVolume()
 	for _, snap := range c.snapshots {
 		assert.Equal(c.t, snap.lines, c.read(c.api.SnapshotFiles(snap.id)), "the snapshot %s", snap.id)
@@ -167,10 +170,12 @@ func (c *client) check(after string) {
 	}
 	now, err := c.log.explain(lines, recovered)
 	assert.NoError(c.t, err, "%s, after %s", c.box.ID, after)
-	if !recovered.Equal(c.log.recovered) {
-		c.counts.add("recovered")
-	}
+	hasRecovered := !recovered.Equal(c.log.recovered)
 	c.log = expectation{[]past{now}, recovered}
 	assert.Equal(c.t, c.label, info.Labels["work"], "%s, after %s", c.box.ID, after)
 	assert.WithinDuration(c.t, c.expiresAt, *info.ExpiresAt, 0, "%s, after %s", c.box.ID, after)
+	if hasRecovered {
+		c.counts.add("recovered")
+		c.checkDatabases("a recovery")
+	}
 }

@@ -78,6 +78,12 @@ func (s *soak) kill(random *rand.Rand, program, what string) {
 
 const diskFull, diskMended = "fault: disk full", "fault: disk mended"
 
+// diskFaults counts each filling and each mending of the disk, so it is odd while the disk is full.
+func (s *soak) diskFaults() int { return s.counts.of(diskFull) + s.counts.of(diskMended) }
+
+// diskHadRoomSince reports whether the disk has not been full at any time since diskFaults returned a count.
+func (s *soak) diskHadRoomSince(faults int) bool { return faults%2 == 0 && faults == s.diskFaults() }
+
 // fillDisk takes all the room under the database, the store and the sandboxes, and whatever is freed meanwhile.
 func (s *soak) fillDisk() (mend func()) {
 	s.counts.add(diskFull)

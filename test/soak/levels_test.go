@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/test/harness"
+	"github.com/paddock-run/paddock/test/workloads"
 )
 
 // A gauge has levelled off if it ends within a quarter, and some slack, of where it stood before.
@@ -57,6 +58,7 @@ func (s *soak) checkTheDiskEmpties(crowd []*client) {
 		}
 		require.NoError(t, s.api.DeleteVolume(ctx, c.name))
 	}
+	require.NoError(t, s.api.DeleteTemplate(ctx, workloads.Template))
 	_, err := s.api.CollectStorage(ctx)
 	require.NoError(t, err)
 	// The pins are one copy of the template and the runtime, however much has been done.

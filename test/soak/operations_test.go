@@ -11,6 +11,7 @@ import (
 
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/model"
+	"github.com/paddock-run/paddock/test/workloads"
 )
 
 type operation struct {
@@ -25,6 +26,7 @@ var operations = []operation{
 	{"turn", 3, (*client).turn},
 	{"edit", 8, (*client).edit},
 	{"volume write", 6, (*client).writeVolume},
+	{"database writes", 2, (*client).writeDatabases},
 	{"snapshot", 4, (*client).snapshot},
 	{"pause", 4, (*client).pause},
 	{"fork", 2, (*client).fork},
@@ -67,7 +69,7 @@ func (c *client) cell() {
 }
 
 func (c *client) turn() {
-	work, fills := c.newWork(), c.counts.of(diskFull)+c.counts.of(diskMended)
+	work, fills := c.newWork(), c.diskFaults()
 	sure(c, func(ctx context.Context) (*paddock.Entry, error) {
 		return c.box.Files.Write(ctx, "/home/user/agent.py", []byte(model.Agent))
 	})
@@ -77,8 +79,7 @@ func (c *client) turn() {
 	turn = sure(c, func(ctx context.Context) (*paddock.Turn, error) { return c.api.WaitTurn(ctx, turn.ID) })
 	c.counts.add("turn " + turn.State)
 	// A turn completes even if its tool could not write.
-	roomy := fills%2 == 0 && fills == c.counts.of(diskFull)+c.counts.of(diskMended)
-	c.log.append(work, turn.State == "completed" && roomy)
+	c.log.append(work, turn.State == "completed" && c.diskHadRoomSince(fills))
 }
 
 func (c *client) edit() {
@@ -156,6 +157,7 @@ func (c *client) rewind() {
 		return c.box.Rewind(ctx, paddock.RewindRequest{Snapshot: to.id})
 	})
 	c.log.pasts = []past{{to.lines, len(to.lines)}}
+	c.checkDatabases("a rewind")
 }
 
 func (c *client) replace() {
@@ -169,6 +171,9 @@ func (c *client) replace() {
 func (c *client) create() {
 	req := paddock.CreateRequest{Allow: []string{"http://" + witnessHost}, TTL: paddock.Day, Labels: map[string]string{"client": c.name}}
 	req.Harness = "acp:python3 /home/user/agent.py"
+	if c.hasDatabases {
+		req.Template = workloads.Template
+	}
 	for {
 		box, err := insist(c, func(ctx context.Context) (*paddock.Sandbox, error) { return c.api.Create(ctx, req) }, "sandbox_failed")
 		if err == nil {

@@ -27,6 +27,7 @@ import (
 	"github.com/paddock-run/paddock/internal/selftest/mock"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
+	"github.com/paddock-run/paddock/test/workloads"
 )
 
 var (
@@ -72,7 +73,7 @@ func setUp(t *testing.T) *soak {
 	// Snapshots come and go within minutes, so that the store has time to level off.
 	server, err := harness.New("PADDOCK_SNAPSHOT_SCHEDULE=20s:1m", "PADDOCK_CHECKPOINT_EVERY=1m", "PADDOCK_STORAGE_GRACE=20s")
 	require.NoError(t, err)
-	disk, size := filepath.Join(server.Dir, "disk"), fmt.Sprint(2048+64**clients, "m")
+	disk, size := filepath.Join(server.Dir, "disk"), fmt.Sprint(2048+128**clients, "m")
 	require.NoError(t, os.Mkdir(server.Home, 0o700))
 	for _, argv := range [][]string{{"mkfs.ext4", "-qm0", disk, size}, {"mount", "-o", "loop", disk, server.Home}, {"chmod", "700", server.Home}} {
 		result := harness.Run(exec.CommandContext(t.Context(), argv[0], argv[1:]...))
@@ -96,6 +97,7 @@ func setUp(t *testing.T) *soak {
 	require.NoError(t, server.Start())
 	s.api, err = paddock.NewClient(paddock.Options{Home: server.Home, HTTPClient: &http.Client{Transport: keying{}}})
 	require.NoError(t, err)
+	require.NoError(t, workloads.BuildTemplate(t.Context(), s.api, databases, "--accounts=1000"))
 	return s
 }
 
@@ -108,6 +110,7 @@ func TestSoak(t *testing.T) {
 	crowd := make([]*client, *clients)
 	for i := range crowd {
 		crowd[i] = &client{soak: s, name: fmt.Sprint("c", i), random: rand.New(rand.NewPCG(*seed, uint64(i)))}
+		crowd[i].hasDatabases = i%5 != 4
 		all.Go(func() { crowd[i].work(working) })
 	}
 	// One server lives through the last part, since a new one would hide a leak.
