@@ -103,7 +103,9 @@ func (s *Service) Fetch(digest string) error {
 	}
 	err = fs.ErrNotExist
 	for i := 0; i < len(copies) && err != nil; i++ {
-		err = template.Publish(filepath.Dir(path), func(f *os.File) (string, error) { return path, s.copyFile(s.lifetime, f, copies[i]) })
+		err = template.Publish(filepath.Dir(path), func(f *os.File) (string, error) {
+			return path, s.copyFile(s.lifetime, s.Builder.Snapshots.Chunks.Reserve.Writer(s.lifetime, f), copies[i])
+		})
 	}
 	return err
 }

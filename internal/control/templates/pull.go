@@ -38,6 +38,7 @@ func (s *Service) load(ctx context.Context, team, upload string, log io.Writer) 
 		return nil, err
 	}
 	defer files.Close()
+	files.KeepReserve(s.Builder.Snapshots.Chunks.Reserve)
 	if err := s.unpackUpload(ctx, files, team, upload); err != nil {
 		return nil, err
 	}

@@ -61,11 +61,11 @@ func (s *Service) UploadAs(ctx context.Context, caller *keys.Key, id string, bod
 		defer os.Remove(path)
 	}
 	err := template.Publish(s.uploadDir(), func(f *os.File) (string, error) {
-		n, err := io.Copy(f, io.LimitReader(body, limit+1))
+		n, err := io.Copy(s.Builder.Snapshots.Chunks.Reserve.Writer(ctx, f), io.LimitReader(body, limit+1))
 		switch {
 		case n > limit:
 			err = tooLarge
-		case fault.OutOfSpace(err):
+		case fault.OutOfSpace(err) || fault.Is(err, fault.StorageFull):
 			err = chunk.Blame(ctx, err)
 		case err != nil:
 			err = fault.New(fault.Invalid, "the upload did not arrive whole: %v", err).Next("send it again")
