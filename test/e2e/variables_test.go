@@ -74,7 +74,7 @@ func TestADevcontainerTakesNoVariableFromTheHost(t *testing.T) {
 	u := withTiny(t)
 	value := rand.Text()
 	u.write("project/.devcontainer.json", `{"image": "tiny", "remoteEnv": {"T": "${localEnv:T}"}}`)
-	cmd := shared.Command("template", "build", "dev", filepath.Join(u.Dir, "project"))
+	cmd := u.Command("template", "build", "dev", filepath.Join(u.Dir, "project"))
 	cmd.Env = append(cmd.Env, "T="+value)
 	result := harness.Run(cmd)
 	require.NotZero(t, result.Status)
