@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -318,4 +319,27 @@ func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	require.Equal(t, kept, sh(t, neighbour, "sha1sum *.small"))
 	require.Equal(t, kept, sh(t, h.create(t, paddock.CreateRequest{From: second.ID}), "sha1sum *.small"))
 	requireSound(t, h.Client)
+}
+
+func TestSlowTemplatesStopWithinTheReserve(t *testing.T) {
+	h := newSmallHost(t, false)
+	h.fillTo(t, testReserve+32<<20)
+	lowest := h.free(t)
+	_, err := h.Client.Upload(t.Context(), func(w io.Writer) error {
+		for range 200 {
+			if _, err := w.Write(make([]byte, 1<<20)); err != nil {
+				return err
+			}
+			lowest = min(lowest, h.free(t))
+		}
+		return nil
+	})
+	require.Error(t, err)
+	require.Greater(t, lowest, int64(testReserve/2-reserveSlack))
+
+	// The image has all of the base template, which is larger than the room.
+	build := paddock.BuildRequest{Name: "large", Dockerfile: "FROM base\nRUN touch f\n"}
+	_, err = h.Client.BuildTemplate(t.Context(), build, io.Discard)
+	require.ErrorContains(t, err, "keeps a reserve")
+	require.Greater(t, h.free(t), int64(testReserve))
 }
