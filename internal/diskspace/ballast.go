@@ -89,9 +89,8 @@ func (b *Ballast) Release(size int64) bool {
 		slog.Error("cannot shrink the ballast", "error", err)
 		return false
 	}
+	// No sync follows, because the program that filled the disk would take the space meanwhile.
 	b.size -= size
-	// Some file systems reuse freed blocks only after their journal is committed. A failure shows in the next write.
-	_ = b.file.Sync()
 	return true
 }
 

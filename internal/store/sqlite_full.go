@@ -12,8 +12,8 @@ import (
 const (
 	// ballastSuffix follows the database's path, as the suffixes of SQLite's own side files do.
 	ballastSuffix = "-ballast"
-	// ballastStep is enough for several ordinary transactions.
-	ballastStep = 128 << 10
+	// ballastStep is enough for an ordinary transaction. Another program may take whatever that leaves of it.
+	ballastStep = 64 << 10
 	// startSpace is enough for SQLite's side files and for what a server writes when it starts.
 	startSpace = 512 << 10
 )

@@ -38,7 +38,9 @@ type smallHost struct {
 
 func newSmallHost(t *testing.T, rootless bool, env ...string) smallHost {
 	t.Helper()
-	defaults := []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off", fmt.Sprint("PADDOCK_RESERVE=", testReserve)}
+	defaults := []string{
+		"PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off", fmt.Sprint("PADDOCK_RESERVE=", testReserve),
+	}
 	s, err := harness.New(append(defaults, env...)...)
 	require.NoError(t, err)
 	image, pins := filepath.Join(s.Dir, "disk.img"), filepath.Join(s.Dir, "pins")
@@ -109,7 +111,7 @@ func (h smallHost) requireAtReserve(t *testing.T) {
 	require.InDelta(t, testReserve, h.free(t), reserveSlack)
 }
 
-// fillScript writes to a file until that fails. It prints the error, and whether the file has all that was acknowledged.
+// fillScript writes to a file until that fails. It prints the error, and whether all acknowledged data is there.
 const fillScript = `python3 -c "
 import errno, os, sys, zlib
 block, fd, size, written = os.urandom(1 << 18), os.open(sys.argv[1], os.O_RDWR | os.O_CREAT), 0, 0
@@ -290,8 +292,9 @@ func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	doomed, neighbour := h.create(t, paddock.CreateRequest{}), h.create(t, paddock.CreateRequest{})
 	sh(t, doomed, "head -c20M /dev/urandom >f")
 	// Both snapshots need the small files, which lie between the large ones in every pack.
-	kept := sh(t, neighbour, `for i in $(seq 12); do head -c1500K /dev/urandom >$i.large; head -c500K /dev/urandom >$i.small; done
-		sha1sum *.small`)
+	kept := sh(t, neighbour, `for i in $(seq 12); do
+			head -c1500K /dev/urandom >$i.large; head -c500K /dev/urandom >$i.small
+		done; sha1sum *.small`)
 	first := snapshot(t, neighbour, paddock.SnapshotRequest{FilesOnly: true})
 	sh(t, neighbour, "rm *.large")
 	second := snapshot(t, neighbour, paddock.SnapshotRequest{FilesOnly: true})

@@ -29,7 +29,7 @@ func (a *openArchives) admit(snap *sandbox.Snapshot) (release func(), err error)
 	if a.readers[snap.ID] == 0 {
 		if a.names[snap.Team]+snap.Files > snapshot.MaxEntries {
 			return nil, fault.New(fault.LimitReached,
-				"the snapshots that the team is downloading would have more than %d names together", snapshot.MaxEntries).
+				"the team's downloads of snapshots would hold more than %d names", snapshot.MaxEntries).
 				Next("try again when another download has ended").Retry(5 * time.Second)
 		}
 		a.names[snap.Team] += snap.Files
