@@ -149,10 +149,11 @@ func (a *agent) Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 func (a *agent) Activity(context.Context, *emptypb.Empty) (*guestpb.ActivityResponse, error) {
 	pids, err := process.PIDs()
 	residents := a.commands.Residents()
-	res := &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(a.commands.Live() + a.cells.Live())}
-	if res.GetLiveCommands() == 0 {
-		res.LiveCommands = int32(a.jobs.Count(pids, a.cells.Kernels(), residents))
+	live := a.commands.Live() + a.cells.Live()
+	if live == 0 {
+		live = a.jobs.Count(pids, a.cells.Kernels(), residents)
 	}
+	res := &guestpb.ActivityResponse{Processes: int32(len(pids)), LiveCommands: int32(live)}
 	// A harness's timers and garbage collector would keep the sandbox awake. What it has started still does.
 	res.CpuTime = durationpb.New(process.CPUTime(slices.DeleteFunc(pids, func(pid int) bool { return slices.Contains(residents, pid) })))
 	return res, err

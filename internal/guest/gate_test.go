@@ -50,7 +50,8 @@ func TestTheGateWaitsForAWriteAndLetsReadsThrough(t *testing.T) {
 			}
 		}))
 		call := func(procedure string) {
-			handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, procedure, nil))
+			request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, procedure, nil)
+			handler.ServeHTTP(httptest.NewRecorder(), request)
 		}
 		go call(guestpb.FileServiceRemoveProcedure)
 		synctest.Wait()

@@ -59,6 +59,7 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (*ru
 		_ = r.unpinVolumes() // a pin that is left expires
 		return nil, blameDisk(err)
 	}
+	c.res.Frozen = durationpb.New(0)
 	if frozen {
 		c.res.Running = durationpb.New(c.frozenAt.Sub(c.began))
 		c.res.Frozen = durationpb.New(time.Since(c.frozenAt))

@@ -37,7 +37,7 @@ const (
 
 var pinNames = []string{readerPin, snapshotPin}
 
-var errPinLost = errors.New("the volume's earlier state could not be kept while it was read; the host's disk may be full")
+var errPinLost = errors.New("the volume's state could not be kept while it was read; the host's disk may be full")
 
 func pinPath(dir, name string) string { return filepath.Join(dir, pinsDir, name) }
 
@@ -89,7 +89,8 @@ func fillPin(dir, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(path, lengthFile), strconv.AppendInt(nil, journal.Size(), 10), 0o600); err != nil {
+	length := strconv.AppendInt(nil, journal.Size(), 10)
+	if err := os.WriteFile(filepath.Join(path, lengthFile), length, 0o600); err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(path, pagesFile), nil, 0o600); err != nil {

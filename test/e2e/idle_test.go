@@ -35,11 +35,12 @@ func python(program string) string { return "python3 -uc '" + program + "'" }
 
 func TestWorkInProgressIsNeverIdle(t *testing.T) {
 	const server = "python3 -m http.server 8000"
+	timer := python("import select; select.select([], [], [], 690)")
 	working := map[string]idleCase{
 		"a detached job that writes":  {script: "nohup sh -c 'while :; do date >>f; sleep 5; done' >/dev/null 2>&1 &"},
 		"a detached job that sleeps":  {script: "nohup sh -c 'sleep 690 && touch f' >/dev/null 2>&1 &", ephemeral: true},
-		"a detached job on a timer":   {script: "setsid " + python("import select; select.select([], [], [], 690)") + " &"},
-		"a job beside a server":       {script: server + " & " + python("import select; select.select([], [], [], 690)")},
+		"a detached job on a timer":   {script: "setsid " + timer + " &"},
+		"a job beside a server":       {script: server + " & " + timer},
 		"a listener that prints":      {script: python(listening + "while True: print(1); threading.Event().wait(0.3)")},
 		"a listener that sleeps":      {script: python(listening + "time.sleep(690)")},
 		"a job that a cell has begun": {cell: "import subprocess; subprocess.Popen('sleep 690 && touch f', shell=True)"},
@@ -54,7 +55,8 @@ func TestWorkInProgressIsNeverIdle(t *testing.T) {
 		"a server with a worker": {script: python(`import os, signal, socket
 s = socket.create_server(("", 8000)); os.fork() or s.close(); signal.pause()`)},
 		"a shell in a multiplexer": {script: "setsid " + python(`import os, pty, socket
-s = socket.socket(socket.AF_UNIX); s.bind("/tmp/s"); s.listen(); pty.fork()[0] or os.execlp("bash", "-bash"); s.accept()`) + " &"},
+s = socket.socket(socket.AF_UNIX); s.bind("/tmp/s"); s.listen()
+pty.fork()[0] or os.execlp("bash", "-bash"); s.accept()`) + " &"},
 		"a code context": {cell: "x = 1"},
 	}
 	boxes := map[string]*paddock.Sandbox{}

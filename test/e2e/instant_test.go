@@ -222,7 +222,7 @@ func TestAGuestIsThawedWhenTheServerDiesInASnapshot(t *testing.T) {
 	// The last pass reads a mapped file again, so this one keeps the guest frozen for a while.
 	const script = `import mmap, time
 f = open("f", "w+"); f.truncate(1 << 29); m = mmap.mmap(f.fileno(), 0); print("mapped", flush=True); time.sleep(600)`
-	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: []string{"python3", "-c", script}, Background: true}), "mapped")
+	awaitOutput(t, background(t, box, python(script)), "mapped")
 	frozen := func() bool {
 		state, err := box.Files.Read(t.Context(), "/sys/fs/cgroup/work/cgroup.freeze")
 		return err == nil && strings.TrimSpace(string(state)) == "1"

@@ -54,15 +54,19 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	commits := map[string]map[string]int{}
 	for kill := 1; kill <= kills; kill++ {
-		// PostgreSQL comes first, because it is slow to start beside the other loops.
-		startWriting(t, box, onVolume.Only(workloads.Postgres), onRoot.Only(workloads.Postgres))
-		others := []string{workloads.Git, workloads.SQLiteJournal, workloads.SQLiteWAL}
-		startWriting(t, box, onVolume.Only(others...), onRoot.Only(others...))
+		// The quickest loops come last, because the others are slow to start beside them.
+		for _, kinds := range [][]string{
+			{workloads.Postgres, workloads.Git},
+			{workloads.SQLiteJournal, workloads.SQLiteWAL},
+		} {
+			startWriting(t, box, onVolume.Only(kinds...), onRoot.Only(kinds...))
+		}
 		saved := rollingSnapshot(t, box)
 		// After a kill the volume goes on from its working copy. A lost host would leave only a stored version.
 		stored := fmt.Sprint("stored-", kill)
 		if kill%4 == 0 {
-			require.NoError(t, errOf(s.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: stored, From: volume})))
+			_, err := s.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: stored, From: volume})
+			require.NoError(t, err)
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(time.Second / 2))))
 		epoch := info(t, box).Epoch

@@ -46,7 +46,8 @@ func BuildTemplate(ctx context.Context, client *paddock.Client, set Set, options
 		return fmt.Errorf("upload PostgreSQL: %w", err)
 	}
 	var log strings.Builder
-	text := fmt.Sprintf(dockerfile, host.share, host.modules, host.bin, strings.Join(set.arguments("create", options), " "))
+	create := strings.Join(set.arguments("create", options), " ")
+	text := fmt.Sprintf(dockerfile, host.share, host.modules, host.bin, create)
 	req := paddock.BuildRequest{Name: Template, Dockerfile: text, Context: upload, Offline: true}
 	if _, err := client.BuildTemplate(ctx, req, &log); err != nil {
 		return fmt.Errorf("build the template: %w\n%s", err, log.String())
@@ -77,7 +78,8 @@ func findPostgres(ctx context.Context) (*installation, error) {
 	for _, path := range programs {
 		files[path] = path
 	}
-	for _, pattern := range []string{"*.*", "extension/amcheck*", "extension/plpgsql*", "timezonesets/*", "tsearch_data/*"} {
+	patterns := []string{"*.*", "extension/amcheck*", "extension/plpgsql*", "timezonesets/*", "tsearch_data/*"}
+	for _, pattern := range patterns {
 		paths, _ := filepath.Glob(filepath.Join(share, pattern)) // the patterns are valid
 		for _, path := range paths {
 			files[path] = path

@@ -3,7 +3,8 @@ package sandboxes
 import (
 	"context"
 	"log/slog"
-	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/gen/runnerpb"
@@ -16,7 +17,7 @@ type instant struct {
 	// checkpoint is nil unless memory was asked for.
 	checkpoint *snapshotpb.Checkpoint
 	// frozen is how long the guest stood still. An earlier runner does not say.
-	frozen time.Duration
+	frozen *durationpb.Duration
 }
 
 // captureWithVolumes captures the guest, and sets the snapshot's volumes to versions of the same instant.
@@ -46,7 +47,7 @@ func (st *step) captureWithVolumes(
 	default:
 		snap.Volumes, err = st.Volumes.Versions(ctx, st.box)
 	}
-	return instant{checkpoint: checkpointOf(req, res), frozen: res.GetFrozen().AsDuration()}, err
+	return instant{checkpoint: checkpointOf(req, res), frozen: res.GetFrozen()}, err
 }
 
 func checkpointOf(req *runnerpb.CaptureRequest, res *runnerpb.CaptureResponse) *snapshotpb.Checkpoint {

@@ -180,7 +180,9 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 	snap.Runtime = m.GetCheckpoint().GetRuntime()
 	return st.Snapshots.Save(ctx, snap, m, func(usage *store.Usage) error {
 		w := snapshots.Recording(ctx, snap, t.replaced, usage)
-		w.Events[0].Details["frozen"] = audit.Seconds(taken.frozen)
+		if taken.frozen != nil {
+			w.Events[0].Details["frozen"] = audit.Seconds(taken.frozen.AsDuration())
+		}
 		return st.write(ctx, w, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			if box.Head, box.Pending, box.Unsaved = snap.ID, false, ""; t.also != nil {
 				return t.also(box)

@@ -21,7 +21,9 @@ func (s *Service) PinnedVersions(
 }
 
 // BranchedVersions is PinnedVersions for a capture that made branches, which it removes.
-func (s *Service) BranchedVersions(ctx context.Context, box *sandbox.Sandbox, capture string) (map[string]string, error) {
+func (s *Service) BranchedVersions(
+	ctx context.Context, box *sandbox.Sandbox, capture string,
+) (map[string]string, error) {
 	for _, place := range Writable(box) {
 		defer s.discard(runner.BranchName(capture, int(place)))
 	}
@@ -74,7 +76,7 @@ func (s *Service) versionAt(
 		}
 		defer c.Close()
 		if c.Serial() != serial {
-			return fmt.Errorf("volume %s was captured at change %d, but is pinned at change %d", v.ID, serial, c.Serial())
+			return fmt.Errorf("volume %s was captured at change %d, but pinned at %d", v.ID, serial, c.Serial())
 		}
 		id = ident.New(ident.Snapshot)
 		_, err = s.keep(ctx, c, head, id, lease(box, v.ID, id))

@@ -46,10 +46,10 @@ func OpenFiles() iter.Seq2[string, uint64] {
 				link := fmt.Sprintf("/proc/%d/fd/%d", pid, fd)
 				path, _ := os.Readlink(link)
 				var stat unix.Stat_t
-				if !strings.HasPrefix(path, "/") || unix.Stat(link, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+				if !strings.HasPrefix(path, "/") || unix.Stat(link, &stat) != nil {
 					continue
 				}
-				if !yield(path, stat.Ino) {
+				if stat.Mode&unix.S_IFMT == unix.S_IFREG && !yield(path, stat.Ino) {
 					return
 				}
 			}

@@ -30,7 +30,7 @@ type history struct {
 
 	// A write through a mapping need not change a file's times, so the files that are mapped count as changed.
 	mapped map[uint64]bool
-	// Under gVisor neither does a new link or a new attribute. A watch on each file tells of those.
+	// Under gVisor neither does a new link or a new attribute. A watch on each file tells of any change.
 	inotify int
 	watches map[int32]uint64
 }
@@ -145,11 +145,12 @@ func (h *history) doubt(inode uint64) {
 	}
 }
 
-// watch comes before a file is read or a directory is listed. Each watch fires once, so the events that wait are bounded.
+// watch comes before a file is read or a directory is listed. Each watch fires once, so the event queue is bounded.
 func (h *history) watch(dir int, name string, stat *unix.Stat_t) {
 	const events = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB |
 		unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MOVE_SELF
-	id, err := unix.InotifyAddWatch(h.inotify, within(dir, name), events|unix.IN_ONESHOT|unix.IN_DONT_FOLLOW|unix.IN_EXCL_UNLINK)
+	const options = unix.IN_ONESHOT | unix.IN_DONT_FOLLOW | unix.IN_EXCL_UNLINK
+	id, err := unix.InotifyAddWatch(h.inotify, within(dir, name), events|options)
 	if err == nil {
 		h.watches[int32(id)] = stat.Ino
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/paddock-run/paddock/internal/layer"
 )
 
-// Under gVisor, where a system call is slow, a last pass does not enter the directories below which nothing has happened
+// Under gVisor, where a system call is slow, a last pass skips the directories below which nothing has happened
 // since the first pass. It knows which those are from the history's watches. Under Linux the number of watches is
 // limited and an overlay does not always pass on events, so there a last pass looks at every name.
 
