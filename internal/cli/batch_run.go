@@ -74,12 +74,18 @@ func (f *batchFlags) start(ctx context.Context, client *paddock.Client, name str
 	r := &f.request
 	r.Sandbox, r.Name = f.sandbox.request, f.sandbox.request.Name
 	r.Sandbox.Name = ""
-	// A signal ends the upload, whose volume is then deleted. Once the batch is asked for, its ID is awaited.
-	uploading, stop := interruptible(ctx)
-	err = f.upload(uploading, client)
-	stop()
-	if err == nil {
+	// A signal ends the upload, whose volume is then deleted. Once the batch is asked for, only the reply names it.
+	interrupted, stop := interruptible(ctx)
+	defer stop()
+	if err = f.upload(interrupted, client); err == nil {
 		batch, err = client.StartBatch(ctx, *r)
+	}
+	if err == nil && interrupted.Err() != nil {
+		stop() // cancelling can take a while, so another signal ends this program
+		if _, err := client.CancelBatch(ctx, batch.ID); err != nil {
+			return nil, fmt.Errorf("cannot cancel the batch %s: %w", batch.ID, err)
+		}
+		return nil, context.Cause(interrupted)
 	}
 	refusal, refused := errors.AsType[*paddock.Error](err)
 	if _, unsure := errors.AsType[*paddock.ConnectionError](err); err != nil && !unsure && r.Volume != "" {

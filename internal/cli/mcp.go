@@ -54,7 +54,8 @@ func (mcpBackend) Reach(ctx context.Context) error {
 }
 
 func (b mcpBackend) Create(ctx context.Context, req paddock.CreateRequest) (*paddock.SandboxInfo, error) {
-	box, err := b.Client.Create(ctx, req)
+	// A client may give up on a call during a long clone. Its next call finds the sandbox by name.
+	box, err := b.Client.Create(paddock.WithoutUndo(ctx), req)
 	if err != nil {
 		return nil, err
 	}

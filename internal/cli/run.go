@@ -158,6 +158,9 @@ func outputOf(ctx context.Context, copies *runCopies) paddock.StreamOptions {
 	}
 }
 
+// nothingToFetch are the codes of the failures after which keeping the sandbox would save nothing.
+var nothingToFetch = []string{"file_not_found", "invalid_request", "sandbox_not_found", "sandbox_failed"}
+
 // saveOutputs copies what it can, however the command ended. It returns the paths that the sandbox may hold and
 // that were not saved, and the exit status for a copy that failed or was interrupted.
 func (a *app) saveOutputs(ctx context.Context, copies *runCopies) (unsaved []string, failure exitStatus) {
@@ -177,7 +180,7 @@ func (a *app) saveOutputs(ctx context.Context, copies *runCopies) (unsaved []str
 			failure = exitOwnFailure
 		}
 		a.complain(fmt.Errorf("--out %s: %w", out.flag, withForceHint(err)))
-		if !slices.Contains([]string{"file_not_found", "sandbox_not_found", "invalid_request"}, paddock.ErrorCode(err)) {
+		if !slices.Contains(nothingToFetch, paddock.ErrorCode(err)) {
 			unsaved = append(unsaved, out.source)
 		}
 	}

@@ -182,7 +182,7 @@ func (c *Client) Create(ctx context.Context, req CreateRequest) (*Sandbox, error
 	var status int
 	create := request{method: http.MethodPost, path: "/v1/sandboxes", json: req, key: rand.Text(), status: &status}
 	box, err := c.handle(fetch[SandboxInfo](ctx, c, create))
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && ctx.Value(keepKey{}) == nil {
 		return nil, c.withdraw(ctx, create)
 	}
 	if err == nil {

@@ -17,6 +17,12 @@ const undoTimeout = 20 * time.Second
 // ErrNotUndone accompanies the error of a cancelled Create or Fork whose sandboxes may still exist.
 var ErrNotUndone = errors.New("the interrupted call may have left sandboxes behind; look with `paddock ls`")
 
+type keepKey struct{}
+
+// WithoutUndo returns a context whose end makes Create stop waiting, and leave the sandbox to start. It is for a
+// caller that will find the sandbox again by its name.
+func WithoutUndo(ctx context.Context) context.Context { return context.WithValue(ctx, keepKey{}, true) }
+
 // withdraw deletes the sandbox of a create that ctx has cut short, and returns the error for that create.
 func (c *Client) withdraw(ctx context.Context, create request) error {
 	undo, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"io"
 	"log"
 	"net/http"
@@ -67,6 +68,21 @@ func TestASignalDuringACreateDeletesTheSandbox(t *testing.T) {
 		requireEndedBy(t, cmd, endingSignals[i])
 		require.Equal(t, "[]", u.ok("ls", "--json"))
 	}
+}
+
+func TestACreateWithoutUndoOutlivesItsCaller(t *testing.T) {
+	t.Parallel()
+	client := newTeam(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	stalled := "https://" + serve(func(_ http.ResponseWriter, r *http.Request) {
+		cancel()
+		<-r.Context().Done()
+	}) + "/owner/demo.git"
+	_, err := client.Create(paddock.WithoutUndo(ctx), paddock.CreateRequest{Name: "slow", Git: stalled})
+	require.ErrorIs(t, err, context.Canceled)
+	box := client.Sandbox("slow")
+	require.Equal(t, "starting", info(t, box).State)
+	require.NoError(t, box.Delete(t.Context()))
 }
 
 func TestAnInterruptedCreateSparesTheSandboxThatHasItsName(t *testing.T) {
