@@ -68,7 +68,8 @@ func (s *Store) sealTeam(ctx context.Context, team string) (finished bool, err e
 	} else if err != nil {
 		return false, err
 	}
-	for _, reseal := range []func(context.Context, string, string) error{s.resealSandboxes, s.resealTemplates, s.resealBuilds} {
+	tables := []func(context.Context, string, string) error{s.resealSandboxes, s.resealTemplates, s.resealBuilds}
+	for _, reseal := range tables {
 		if err := reseal(ctx, team, owner); err != nil {
 			return false, err
 		}
@@ -119,7 +120,8 @@ func (s *Store) resealSandbox(ctx context.Context, team, owner, id string) error
 		}
 	}
 	return s.write(ctx, unsynced, of(team), func(ctx context.Context, tx transaction) error {
-		return changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET details = $3, sealed = $4 WHERE id = $1 AND version = $2`,
+		return changeOne(ctx, tx, ErrStale,
+			`UPDATE sandboxes SET details = $3, sealed = $4 WHERE id = $1 AND version = $2`,
 			box.ID, box.Version, plainDetails(box), box.Sealed)
 	}, nil)
 }
@@ -182,7 +184,8 @@ func (s *Store) scrub(ctx context.Context) error {
 		return err
 	case *postgres:
 		// The planner's statistics quote rows too. PostgreSQL skips them unless our role owns the database.
-		for _, statement := range []string{`VACUUM (FULL, ANALYZE) sandboxes, templates, builds`, `VACUUM FULL pg_statistic`} {
+		statements := []string{`VACUUM (FULL, ANALYZE) sandboxes, templates, builds`, `VACUUM FULL pg_statistic`}
+		for _, statement := range statements {
 			if _, err := d.writer.ExecContext(ctx, statement); err != nil {
 				return err
 			}

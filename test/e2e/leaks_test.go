@@ -90,7 +90,9 @@ func TestAScopeTakesNoCredentialOfTheSandboxsOwn(t *testing.T) {
 		require.Equal(t, "403", status(t, box, args), args)
 	}
 	require.Zero(t, reached.Load())
-	await(t, "the refusals", func() bool { return len(events(t, shared.Client, box.ID, "net.refusal")) == len(own) })
+	await(t, "the refusals", func() bool {
+		return len(events(t, shared.Client, box.ID, "net.refusal")) == len(own)
+	})
 	refusals := events(t, shared.Client, box.ID, "net.refusal")
 	require.Equal(t, "own credential", refusals[0].Rule)
 	require.NotContains(t, fmt.Sprint(refusals), "hunter2")
@@ -117,17 +119,19 @@ func TestAProviderDoesNotReachTheWebForASandbox(t *testing.T) {
 		{ cat start; echo '}'; } >long; { cat start; echo ', "tools": [{"type": "web_search"}]}'; } >long-search`)
 	post := func(body, path string) string { return status(t, box, "-d '"+body+"' https://"+host+path) }
 	reaching := map[string]string{
-		`{"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}`:                     "/v1/messages",
-		`{"messages": [{"content": [{"type": "image", "source": {"url": "http://a.test"}}]}]}`: "/v1/messages",
-		`{"tools": [{"type": "mcp", "server_url": "https://a.test"}]}`:                         "/v1/responses",
-		`{"tools": [{"urlContext": {}}]}`:                                                      "/v1beta/models/m:generateContent",
-		"@long-search":                                                                         "/v1/responses",
+		`{"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}`:    "/v1/messages",
+		`{"messages": [{"content": [{"source": {"url": "http://a.test"}}]}]}`: "/v1/messages",
+		`{"tools": [{"type": "mcp", "server_url": "https://a.test"}]}`:        "/v1/responses",
+		`{"tools": [{"urlContext": {}}]}`:                                     "/v1beta/models/m:generateContent",
+		"@long-search":                                                        "/v1/responses",
 	}
 	for body, path := range reaching {
 		require.Equal(t, "403", post(body, path), body)
 	}
 	require.Zero(t, whole.Load())
-	await(t, "the refusals", func() bool { return len(events(t, shared.Client, box.ID, "net.refusal")) == len(reaching) })
+	await(t, "the refusals", func() bool {
+		return len(events(t, shared.Client, box.ID, "net.refusal")) == len(reaching)
+	})
 	require.Equal(t, "provider-tools", events(t, shared.Client, box.ID, "net.refusal")[0].Details["would_allow"])
 	require.Equal(t, "200", post(`{"tools": [{"name": "web_search"}]}`, "/v1/messages"))
 	require.Equal(t, "200", post("@long", "/v1/responses"))

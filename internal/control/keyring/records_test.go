@@ -67,7 +67,8 @@ func postgres(t *testing.T) *database {
 		open: func() (*store.Store, error) { return store.OpenPostgres(t.Context(), url) },
 		files: func() (text string) {
 			require.NoError(t, raw.QueryRow(`SELECT concat((SELECT string_agg(details, '') FROM sandboxes),
-				(SELECT string_agg(manifest, '') FROM templates), (SELECT string_agg(details, '') FROM builds))`).Scan(&text))
+				(SELECT string_agg(manifest, '') FROM templates),
+				(SELECT string_agg(details, '') FROM builds))`).Scan(&text))
 			return text
 		},
 	}
@@ -158,7 +159,8 @@ func TestVariablesAreEncryptedUnderTheTeamsKey(t *testing.T) {
 			revoke := func() { require.NoError(t, os.Remove(teamKey)) }
 			restore := func() { require.NoError(t, os.WriteFile(teamKey, []byte(identity), 0o600)) }
 			restore()
-			require.NoError(t, ring.Rotate(ctx, "a", outside.Key(teamKey), audit.New(ctx, "a", audit.NetLookup, "", nil)))
+			event := audit.New(ctx, "a", audit.TeamUpdate, "", nil)
+			require.NoError(t, ring.Rotate(ctx, "a", outside.Key(teamKey), event))
 			d.storeAsEarlierRelease(t)
 
 			revoke()

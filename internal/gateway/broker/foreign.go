@@ -18,16 +18,17 @@ const PlaceholderPrefix = "paddock-placeholder-"
 // A credential is known by the name of its header or parameter, or by the look of its value.
 // Names are compared in lower case, with only their letters and digits.
 var (
-	credentialName = regexp.MustCompile(`(authorization|authentication|auth|token|secret|password|passwd|credentials?|` +
-		`signature|jwt|bearer|(api|access|app|auth|secret|private|license|subscription)key)$|^(key|sig|pwd|phpsessid|jsessionid)$`)
+	credentialName = regexp.MustCompile(`(authorization|authentication|auth|token|secret|password|passwd|` +
+		`credentials?|signature|jwt|bearer|(api|access|app|auth|secret|private|license|subscription)key)$|` +
+		`^(key|sig|pwd|phpsessid|jsessionid)$`)
 	// credentialHeader adds what is a credential in a header, but in a query is as often the ID of a record.
 	credentialHeader = regexp.MustCompile(`key$`)
 	// otherToken are the tokens and keys that say where a list goes on, or which request this is.
-	otherToken = regexp.MustCompile(`(page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|delta|` +
-		`skip|resume|start|idempotency|websocket|cache|partition|routing|csrf|xsrf|max|per)(token|key)$`)
+	otherToken = regexp.MustCompile(`(page|paging|pagination|next|prev|previous|continuation|continue|cursor|` +
+		`sync|delta|skip|resume|start|idempotency|websocket|cache|partition|routing|csrf|xsrf|max|per)(token|key)$`)
 	// knownKey is how the keys of the large services begin.
-	knownKey = regexp.MustCompile(`^(?i:bearer) \S|(^|api-key\.)(sk-|[sr]k_(live|test)_|gh[pousr]_|github_pat_|glpat-|hf_|` +
-		`xox[abps]-|AIza|npm_|pypi-)[\w-]{16}`)
+	knownKey = regexp.MustCompile(`^(?i:bearer) \S|(^|api-key\.)(sk-|[sr]k_(live|test)_|gh[pousr]_|github_pat_|` +
+		`glpat-|hf_|xox[abps]-|AIza|npm_|pypi-)[\w-]{16}`)
 	// scheme is the word before a credential, as in Bearer or DeepL-Auth-Key.
 	scheme = regexp.MustCompile(`^(?i:bearer|basic|token|oauth|bot|key|api-?key|[a-z-]+-(key|token))$`)
 	// unset is what clients send when they have no key.

@@ -42,13 +42,15 @@ func (e *Egress) checkAccount(x *exchange) *refusal {
 	return r
 }
 
-// expireCookies lets a client's next request pass. Its cookies may be from before a pause, and so unknown to this runner.
+// expireCookies lets a client's next request pass, in case its cookies are from before a pause, and so unknown here.
+//
+//nolint:gosec // these cookies have no value to protect
 func (x *exchange) expireCookies(names []string) {
 	const most = 16
 	for _, name := range names[:min(len(names), most)] {
-		http.SetCookie(x.w, &http.Cookie{Name: name, Path: "/", MaxAge: -1, Secure: x.scheme == "https"}) //nolint:gosec // it has no value
+		http.SetCookie(x.w, &http.Cookie{Name: name, Path: "/", MaxAge: -1, Secure: x.scheme == "https"})
 		for domain := x.req.Host; strings.Contains(domain, "."); _, domain, _ = strings.Cut(domain, ".") {
-			http.SetCookie(x.w, &http.Cookie{Name: name, Path: "/", MaxAge: -1, Domain: domain}) //nolint:gosec // nor has this
+			http.SetCookie(x.w, &http.Cookie{Name: name, Path: "/", MaxAge: -1, Domain: domain})
 		}
 	}
 }

@@ -53,7 +53,8 @@ func (x *exchange) refuseReach(err error) *refusal {
 	if strings.HasPrefix(x.state.Sandbox, string(ident.Build)) {
 		r.fix += fmt.Sprintf(", or build it again with --allow %s", r.allow)
 	} else {
-		r.fix += fmt.Sprintf(", or the sandbox's owner can allow it with: paddock net allow %s %s", x.state.Sandbox, r.allow)
+		r.fix += fmt.Sprintf(", or the sandbox's owner can allow it with: paddock net allow %s %s",
+			x.state.Sandbox, r.allow)
 	}
 	return r
 }

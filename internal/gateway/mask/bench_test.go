@@ -21,8 +21,10 @@ func BenchmarkStream(b *testing.B) {
 		{"backslashes", repeat(`\`)},
 		{"zeros", make([]byte, size)},
 		{"base64", []byte(base64.StdEncoding.EncodeToString(random))[:size]},
-		{"events", repeat(`data: {"type":"content_block_delta","delta":{"text":"Run the \"tests\" again, and see.\n"}}` + "\n\n")},
-		{"html", repeat(`<li><a href="/search?q=some%20words&amp;page=2">The second page of results &raquo;</a></li>` + "\n")},
+		{"events", repeat(`data: {"type":"content_block_delta","delta":` +
+			`{"text":"Run the \"tests\" again, and see.\n"}}` + "\n\n")},
+		{"html", repeat(`<li><a href="/search?q=some%20words&amp;page=2">` +
+			`The second page of results &raquo;</a></li>` + "\n")},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			r := NewReply(New("sk-ant-api03-Zx8Qw2Lm9Vb4Nc7Rt1Yp6Hs3Kd5Fg0J"))

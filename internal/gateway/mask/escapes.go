@@ -160,7 +160,8 @@ func (e *escaped) readNested(at, depth int) []reading {
 		found.all = e.read(nil, at, depth-1)
 		for _, start := range found.all {
 			if startsEscape(start.char) {
-				found.all = e.finish(found.all, append(make([]byte, 0, maxEscape), byte(start.char)), start.end, depth-1)
+				sequence := append(make([]byte, 0, maxEscape), byte(start.char))
+				found.all = e.finish(found.all, sequence, start.end, depth-1)
 			}
 		}
 		found.short = e.short
@@ -174,7 +175,7 @@ func (e *escaped) readNested(at, depth int) []reading {
 	return found.all
 }
 
-// finish appends what an escape can stand for, given its first characters, unless that is among the readings already.
+// finish appends each new reading of an escape whose first characters are given.
 func (e *escaped) finish(all []reading, sequence []byte, at, depth int) []reading {
 	for _, next := range e.read(make([]reading, 0, 2*maxNesting), at, depth) {
 		if next.char >= utf8.RuneSelf {

@@ -96,7 +96,8 @@ func TestAnyMixOfEscapesIsMaskedWhereverAStreamIsCut(t *testing.T) {
 			noise[i] = byte(0x80 + random.IntN(0x80))
 		}
 		r := NewReply(New(secret))
-		got, err := io.ReadAll(r.Stream(&pieces{[]byte(string(noise) + start + echo + "."), []byte{byte(random.IntN(256))}}))
+		sent := string(noise) + start + echo + "."
+		got, err := io.ReadAll(r.Stream(&pieces{[]byte(sent), []byte{byte(random.IntN(256))}}))
 		require.NoError(t, err)
 		require.Equal(t, strings.Repeat("*", len(echo))+".", string(got[len(noise)+len(start):]), echo)
 
@@ -160,7 +161,8 @@ func TestAWebSocketMessageIsMaskedAcrossItsFrames(t *testing.T) {
 		got, err := io.ReadAll(reply().WebSocket(&pieces{[]byte(sent), []byte{byte(cut), 255}}))
 		require.NoError(t, err)
 		require.Equal(t, []string{
-			"9 " + stars, "1 " + stars + "!" + stars, "2 " + long + stars + long[:200], "1 ", "1 " + secret[:9], "1 " + secret[:9],
+			"9 " + stars, "1 " + stars + "!" + stars, "2 " + long + stars + long[:200],
+			"1 ", "1 " + secret[:9], "1 " + secret[:9],
 		}, messagesOf(t, got), cut)
 	}
 	_, err := io.ReadAll(reply().WebSocket(strings.NewReader(frame(finalBit|0x40|text, "compressed"))))

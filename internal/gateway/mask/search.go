@@ -25,7 +25,7 @@ type search struct {
 	open, telling int
 }
 
-// position says that a form's first matched bytes were found before an offset, the last gap bytes of which were skipped.
+// position is how many bytes of a form have matched up to an offset, and how many were skipped since the last of them.
 type position struct{ matched, at, gap int }
 
 // cover overwrites in out each secret that is in raw.
@@ -106,7 +106,7 @@ func (s *search) follow(f form, first reading) (end, unfinishedAt int) {
 	return end, unfinishedAt
 }
 
-// revisits remembers the positions at which a match branches. Without that, a row of backslashes takes exponential time.
+// revisits remembers where a match has branched. Without that, a row of backslashes takes exponential time.
 func (s *search) revisits(p position) bool {
 	if s.seen == nil {
 		s.seen = map[position]bool{}

@@ -32,7 +32,8 @@ var (
 	// socketPaths take the same settings in WebSocket messages, which the gateway does not read.
 	socketPaths = regexp.MustCompile(`(/v1/(responses|realtime)|[./]bidigeneratecontent\w*)$`)
 	// toolPaths search or fetch by themselves: Codex's, Factory's and Kimi's.
-	toolPaths = regexp.MustCompile(`(/alpha/search|/api/tools/(web-search|get-url-contents)|/coding/v1/(search|fetch))$`)
+	toolPaths = regexp.MustCompile(`(/alpha/search|` +
+		`/api/tools/(web-search|get-url-contents)|/coding/v1/(search|fetch))$`)
 )
 
 // Check looks at a request's method and path. It returns a *Reach if those are enough to refuse it,

@@ -28,7 +28,8 @@ var (
 	searchModels = regexp.MustCompile(`:online|-search-(preview|api)|deep-research|^(perplexity/)?sonar|^groq/compound`)
 	// sources are where a prompt has an image, a document or other media, either inline or as a URL.
 	sources = regexp.MustCompile(`^(` +
-		`(messages\.content|system|inputs?|items|prompt\.variables\.[^.]+|images|mask|document)(\.(content|output|source))*` +
+		`(messages\.content|system|inputs?|items|prompt\.variables\.[^.]+|images|mask|document)` +
+		`(\.(content|output|source))*` +
 		`\.(source\.url|(image|video|audio|document|file)url(\.url)?|file\.(filedata|fileurl)|uri)|` +
 		`(contents?|systeminstruction)\.parts(\.functionresponse\.parts)?\.filedata\.fileuri)$`)
 	// inline is data, or a file that the provider already has.
@@ -49,7 +50,8 @@ func normalKey(key string) string { return keyCleaner.Replace(strings.ToLower(ke
 
 // ownData are the keys under which all belongs to the user's own tools, whatever it is called.
 var ownData = map[string]bool{
-	"inputschema": true, "parameters": true, "functiondeclarations": true, "args": true, "schema": true, "metadata": true,
+	"inputschema": true, "parameters": true, "functiondeclarations": true,
+	"args": true, "schema": true, "metadata": true,
 }
 
 // uneventful are the commonest keys in a conversation. No rule is about their values.

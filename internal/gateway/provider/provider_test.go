@@ -77,10 +77,12 @@ var harmless = []string{
 	``,
 	`To=a&Body=web_search`,
 	`{"messages":[{"role":"user","content":"{\"tools\":[{\"type\":\"web_search\"}]} https://a.test"}]}`,
-	`{"tools":[{"name":"web_search","input_schema":{"type":"object","properties":{"mcp_servers":{"type":"string"}}}}]}`,
+	`{"tools":[{"name":"web_search",` +
+		`"input_schema":{"type":"object","properties":{"mcp_servers":{"type":"string"}}}}]}`,
 	`{"tools":[{"type":"function","name":"mcp__a__web_fetch"},{"type":"bash_20250124"},{"type":"custom"}]}`,
 	`{"tools":[{"functionDeclarations":[{"name":"google_web_search"}],"googleSearch":null}],"mcp_servers":[]}`,
-	`{"messages":[{"content":[{"type":"tool_use","input":{"image_url":"https://a.test","source":{"url":"https://a.test"}}}]}]}`,
+	`{"messages":[{"content":[{"type":"tool_use",` +
+		`"input":{"image_url":"https://a.test","source":{"url":"https://a.test"}}}]}]}`,
 	`{"contents":[{"parts":[{"functionResponse":{"response":{"fileData":{"fileUri":"https://a.test"}}}}]}]}`,
 	`{"contents":[{"parts":[{"fileData":{"fileUri":"https://generativelanguage.googleapis.com/v1beta/files/a-1"}}]}]}`,
 	`{"input":[{"content":[{"image_url":"data:image/png;base64,` + strings.Repeat("A", 9999) + `"}]}],"enable_search":false}`,
@@ -100,8 +102,8 @@ func TestRequestsThatReachTheWebAreRefused(t *testing.T) {
 
 func TestOtherRequestsPassUnchanged(t *testing.T) {
 	for _, body := range harmless {
-		for _, source := range []io.Reader{iotest.DataErrReader(strings.NewReader(body)), iotest.OneByteReader(strings.NewReader(body))} {
-			got, err := pass(nil, source)
+		for _, source := range []func(io.Reader) io.Reader{iotest.DataErrReader, iotest.OneByteReader} {
+			got, err := pass(nil, source(strings.NewReader(body)))
 			require.NoError(t, err, "%.200s", body)
 			require.Equal(t, body, got)
 		}
@@ -148,8 +150,9 @@ func TestCompressedRequestsAreRead(t *testing.T) {
 
 func TestTheAPIsThatAreKnown(t *testing.T) {
 	for path, want := range map[string]bool{
-		"/v1/messages": true, "/v1/messages/count_tokens": true, "/v1/messages/batches": true, "/openai/v1/responses/": true,
-		"/v1/%2572esponses;x": true, "/api/v1/chat/completions": true, "/v1beta/models/m:streamGenerateContent": true,
+		"/v1/messages": true, "/v1/messages/count_tokens": true, "/v1/messages/batches": true,
+		"/openai/v1/responses/": true,
+		"/v1/%2572esponses;x":   true, "/api/v1/chat/completions": true, "/v1beta/models/m:streamGenerateContent": true,
 		"/v1beta/cachedContents": true, "/v1/files": false, "/o/r.git/git-receive-pack": false,
 	} {
 		screen, err := Check(http.MethodPost, path, false)
@@ -175,7 +178,8 @@ func FuzzScreen(f *testing.F) {
 }
 
 func BenchmarkScreen(b *testing.B) {
-	message := `{"role":"user","content":[{"type":"text","text":"` + strings.Repeat(`a line of \"code\"\n`, 100) + `"}]},`
+	message := `{"role":"user","content":[{"type":"text","text":"` +
+		strings.Repeat(`a line of \"code\"\n`, 100) + `"}]},`
 	body := `{"messages":[` + strings.Repeat(message, 200) + `{}]}`
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {

@@ -72,7 +72,8 @@ func skipSpace(source *bufio.Reader) []byte {
 // scanJSON refuses what is not strict JSON, since some providers accept single quotes and comments.
 // A key that is given twice is judged each time, so it does not matter which the provider takes.
 func scanJSON(source *bufio.Reader) error {
-	decoder := jsontext.NewDecoder(&clipped{source: source}, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	decoder := jsontext.NewDecoder(&clipped{source: source},
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	// keys has the present key of each object that is open.
 	var keys []string
 	for {
