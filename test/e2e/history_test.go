@@ -62,3 +62,38 @@ func TestASandboxRewindsToBeforeItsFirstSnapshot(t *testing.T) {
 	require.Equal(t, "755", sh(t, box, "test ! -e new && test -e /etc/issue && stat -c %a /"))
 	require.Empty(t, changes(t, box, paddock.ChangesRequest{}))
 }
+
+// A process from the past would write where it remembers the file to end, over what was written since.
+func TestARewindLetsNoProcessOverwriteAVolumesLaterWrites(t *testing.T) {
+	needsVolumes(t)
+	t.Parallel()
+	for name, c := range map[string]struct {
+		open        string
+		keepsMemory bool
+	}{
+		"a descriptor": {open: `f = open("/data/f", "r+")`},
+		"a mapping": {open: `import ctypes, os
+fd = os.open("/data/f", os.O_RDWR)
+ctypes.CDLL(None).mmap(None, ctypes.c_size_t(4), 3, 1, fd, ctypes.c_long(0))
+os.close(fd)`},
+		"a reader":     {open: `f = open("/data/f")`, keepsMemory: true},
+		"an appender":  {open: `f = open("/data/f", "a")`, keepsMemory: true},
+		"another file": {open: `f = open("/data/other", "w")`, keepsMemory: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			box := createOn(t, shared.Client, mounting(newVolume(t, shared.Client, 0), false))
+			sh(t, box, "echo old >/data/f")
+			background(t, box, "python3 - <<'END'\n"+c.open+"\nimport time\nopen('/tmp/ready', 'w').close()\ntime.sleep(600)\nEND")
+			sh(t, box, "until [ -e /tmp/ready ]; do sleep 0.02; done")
+			past := snapshot(t, box, paddock.SnapshotRequest{})
+			sh(t, box, "echo new >>/data/f")
+
+			rewound := rewind(t, box, paddock.RewindRequest{Snapshot: past.ID})
+			require.Equal(t, c.keepsMemory, rewound.Memory)
+			if !c.keepsMemory {
+				require.Contains(t, rewound.Sandbox.Recovery.Lost, `"/data/f" open for writing`)
+			}
+			require.Equal(t, "old\nnew", sh(t, box, "cat /data/f"))
+		})
+	}
+}

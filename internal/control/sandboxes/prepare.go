@@ -134,13 +134,23 @@ func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, box 
 		return "", err
 	}
 	defer capture.Close()
-	return spec.ID, s.Fleet.RestoreWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
+	err = s.Fleet.RestoreWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
 		req, err := s.startRequest(ctx, t, box)
 		if req.Restore = restoreOf(capture.ID, stored.GetCheckpoint()); err != nil {
 			return nil, err
 		}
 		return req, capture.Fill(ctx, stored)
 	})
+	// A resume goes on from the sandbox's own last instant, so its processes have missed none of its writes.
+	resuming := snap.ID == box.Head && box.State != sandbox.Starting
+	if err != nil || resuming {
+		return spec.ID, err
+	}
+	if err := s.checkNoStaleWriter(ctx, box, snap, spec.ID); err != nil {
+		s.Fleet.Discard(spec.ID)
+		return "", err
+	}
+	return spec.ID, nil
 }
 
 func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, stored *snapshot.Stored) (string, error) {
