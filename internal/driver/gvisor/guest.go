@@ -28,9 +28,18 @@ type guest struct {
 	consoleDone chan struct{}
 }
 
+// shortDir is a path of the guest's directory that fits in a socket address. After Stop it leads nowhere.
+func (g *guest) shortDir() string {
+	descriptor := -1
+	// Not File.Fd, which races with the Close in Stop.
+	if conn, err := g.dir.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { descriptor = int(fd) })
+	}
+	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), descriptor)
+}
+
 func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
-	// By a path that fits in a socket address.
-	flags := append(g.driver.flags(), fmt.Sprintf("--root=/proc/%d/fd/%d/runsc", os.Getpid(), g.dir.Fd()), "--panic-log=/dev/stderr")
+	flags := append(g.driver.flags(), "--root="+g.shortDir()+"/runsc", "--panic-log=/dev/stderr")
 	cmd := exec.CommandContext(ctx, g.driver.Runsc, append(flags, args...)...)
 	cmd.Args[0] = "runsc-paddock" // under which it has our verbs
 	// The kernel starts as nobody, who could not reach it by its path in a private home.

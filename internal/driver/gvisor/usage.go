@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -25,10 +26,12 @@ func openMemory(pid int) (*os.File, error) {
 }
 
 func (g *guest) Memory() (driver.Memory, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(int(g.memory.Fd()), &stat); err != nil {
-		return driver.Memory{}, err
+	// Through the file and not its descriptor, since Stop may be closing it.
+	info, err := g.memory.Stat()
+	if err != nil {
+		return driver.Memory{}, fmt.Errorf("measuring the guest's memory file: %w", err)
 	}
+	stat := info.Sys().(*syscall.Stat_t) //nolint:errcheck // on Linux it is
 	private, err := driver.PrivateMemory(g.pid)
 	return driver.Memory{Guest: stat.Blocks * 512, Overhead: private}, err
 }
