@@ -11,9 +11,12 @@ PAYLOAD := internal/bundle/payload
 PACKAGES := github.com/paddock-run/paddock/...
 STRIP := -s -w
 
+# tests_in is a pattern of the names of the tests in some files.
+tests_in = $(shell sed -n 's/^func \(Test\w*\).*/\1/p' $(1) | paste -sd '|')
+
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-agents harnesses test-storage test-microvm test-hosts test-clients fuzz soak lint generate bench dist install clean packages clients base code FORCE
+.PHONY: build demo test test-unit test-race test-upgrade test-full test-agents harnesses test-storage test-microvm test-hosts test-clients fuzz soak lint generate bench dist install clean packages clients base code FORCE
 
 build: bin/paddock
 
@@ -24,7 +27,28 @@ test: bin/paddock code .build/tools/gotestsum .build/tools/postgres
 	@scripts/packages.sh git curl
 	gotestsum --format=testname -- -count=1 -timeout=20m $(PACKAGES)
 
-test-full: test test-web test-clients test-agents test-storage test-microvm test-hosts test-cluster
+# The tests that need no root, network or sandbox, with the race detector. The others' files have the constraint !unit.
+test-unit: .build/tools/gotestsum .build/tools/postgres
+	@scripts/packages.sh gcc git
+	CGO_ENABLED=1 gotestsum --format=pkgname -- -count=1 -timeout=20m -race -tags=unit -short \
+		$$(go list -tags=unit $(PACKAGES) | grep -vE '/test/(e2e|guards)$$')
+
+# The core end-to-end tests, against a server and runners that have the race detector.
+RACE_TESTS = $(call tests_in,$(patsubst %,test/e2e/%_test.go,all_or_nothing commands files fork lifecycle pause restart rewind rules secrets))
+test-race: bin/paddock base .build/tools/gotestsum
+	scripts/race.sh .build/race
+	PADDOCK_TEST_PROGRAM=$(CURDIR)/.build/race/paddock scripts/no-races.sh \
+		gotestsum --format=testname -- -count=1 -timeout=20m -run='^($(RACE_TESTS))$$' ./test/e2e
+
+# The release stores one of everything, and the present executable opens it all. It needs root.
+RELEASE := bb76e0e
+test-upgrade: bin/paddock base .build/release/bin/paddock .build/tools/gotestsum
+	gotestsum --format=testname -- -count=1 -timeout=10m -tags=slow ./test/upgrade
+
+.build/release/bin/paddock: scripts/release.sh
+	scripts/release.sh $(RELEASE) .build/release
+
+test-full: test test-unit test-race test-upgrade test-web test-clients test-agents test-storage test-microvm test-hosts test-cluster
 
 # Our SDKs as packages, E2B's clients and MCP's, each against a real server.
 test-clients: bin/paddock code clients .build/tools/gotestsum
@@ -44,16 +68,17 @@ harnesses: bin/paddock
 
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault .build/tools/postgres
+	@scripts/packages.sh e2fsprogs
 	gotestsum --format=testname -- -count=1 -p=1 -timeout=25m -tags=slow $(TESTFLAGS) -run='^TestSlow' ./test/e2e ./internal/blob
 
 # The driver's suite, the tests of commands and files, and selftest, behind microVMs. It needs root.
 # It emulates, so that it passes on any host: `make test-microvm PADDOCK_MICROVM_ACCEL=kvm` tries the real thing.
 PADDOCK_MICROVM_ACCEL ?= tcg
-CORE_TESTS = $(shell sed -n 's/^func \(Test\w*\).*/\1|/p' test/e2e/commands_test.go test/e2e/files_test.go | tr -d '\n')
+CORE_TESTS = $(call tests_in,test/e2e/commands_test.go test/e2e/files_test.go)
 test-microvm: bin/paddock base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
 	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow -skip=TestBaseTemplate \
-		-run='^($(CORE_TESTS)TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
+		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist code .build/tools/gotestsum

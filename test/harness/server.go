@@ -61,17 +61,26 @@ type Server struct {
 	remote bool
 }
 
-// wallEnv passes on the caller's choice of wall, so that one suite tests each.
-func wallEnv() []string {
+// program is the executable under test: the one that `make build` writes, unless the caller names another.
+func program() string {
+	if name := os.Getenv("PADDOCK_TEST_PROGRAM"); name != "" {
+		return name
+	}
+	return filepath.Join(Root(), "bin", "paddock")
+}
+
+// inheritedEnv passes on the caller's choice of isolation, so that one suite tests each, and the race detector's settings.
+func inheritedEnv() []string {
+	prefixes := []string{"PADDOCK_DEFAULT_ISOLATION=", "PADDOCK_MICROVM_", "GORACE="}
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return !strings.HasPrefix(entry, "PADDOCK_DEFAULT_ISOLATION=") && !strings.HasPrefix(entry, "PADDOCK_MICROVM_")
+		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	})
 }
 
 // New makes a home. It does not start the server.
 func New(env ...string) (*Server, error) {
 	dir, err := TempDir()
-	s := &Server{Dir: dir, Home: filepath.Join(dir, "home"), Cache: Cache(), Program: filepath.Join(Root(), "bin", "paddock"), Env: append(wallEnv(), env...)}
+	s := &Server{Dir: dir, Home: filepath.Join(dir, "home"), Cache: Cache(), Program: program(), Env: append(inheritedEnv(), env...)}
 	if _, statErr := os.Stat(s.Program); statErr != nil {
 		err = fmt.Errorf("%w; run `make build base` first", statErr)
 	}

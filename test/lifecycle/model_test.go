@@ -68,7 +68,11 @@ type model struct {
 }
 
 func TestRandomLivesKeepEveryPromise(t *testing.T) {
-	for seed := range *seeds {
+	lives := *seeds
+	if testing.Short() {
+		lives = 1
+	}
+	for seed := range lives {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			simulate(t, func(t *testing.T, w *world) {

@@ -169,8 +169,12 @@ func TestAnOperationIsWholeOrNothingWhicheverStepFails(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			simulate(t, func(t *testing.T, w *world) {
+				stride := 1
+				if testing.Short() { // as under the race detector, which makes SQLite ten times slower
+					stride = 7
+				}
 				steps := 0
-				for reached := true; reached; steps++ {
+				for reached := true; reached; steps += stride {
 					reached = false
 					for _, kind := range faultKinds {
 						var mounts []sandbox.Mount

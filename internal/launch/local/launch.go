@@ -138,10 +138,11 @@ func namespaces() *syscall.SysProcAttr {
 	return attr
 }
 
-// runnerEnv passes on where the host's root certificates are, and none of the server's keys.
+// runnerEnv passes on where the host's root certificates are and where a race detector reports, and none of the server's keys.
 func runnerEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return !strings.HasPrefix(entry, "SSL_CERT_FILE=") && !strings.HasPrefix(entry, "SSL_CERT_DIR=")
+		name, _, _ := strings.Cut(entry, "=")
+		return name != "SSL_CERT_FILE" && name != "SSL_CERT_DIR" && name != "GORACE"
 	})
 }
 

@@ -1,0 +1,14 @@
+#!/bin/sh
+# Builds an executable whose server and runner have the race detector. Usage: race.sh FOLDER
+# The guest agent is the usual one, since the detector needs a C library and the agent must be static.
+set -eu
+cd "$(dirname "$0")/.."
+out=$PWD/$1
+payload=$PWD/internal/bundle/payload
+mkdir -p "$out/runner"
+
+CGO_ENABLED=1 go build -race -o "$out/runner/paddock-runner" ./cmd/paddock-runner
+go run ./internal/bundle/pack runner "$out/runner" "$out"
+printf '{"Replace": {"%s": "%s", "%s": "%s"}}\n' \
+  "$payload/runner.tar.zst" "$out/runner.tar.zst" "$payload/runner.sha256" "$out/runner.sha256" >"$out/overlay.json"
+CGO_ENABLED=1 go build -race -overlay "$out/overlay.json" -o "$out/paddock" ./cmd/paddock
