@@ -153,6 +153,8 @@ func (r *Reader) Next() (Frame, error) {
 		return f, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(f.Data, f.Entry)
 	case Data, Hole, Retract, Unsettled:
 		return f, nil
+	case Repeat:
+		return f, errors.New("a frame repeats a first pass that the stream does not have")
 	}
 	return f, fmt.Errorf("a frame is of the unknown kind %q", f.Kind)
 }

@@ -51,7 +51,7 @@ func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (*ru
 	err = c.run(ctx)
 	frozen := !c.frozenAt.IsZero()
 	if frozen && (err != nil || !req.GetHold()) {
-		go r.thaw(m)
+		go r.thaw(m) //nolint:gosec // the thaw must outlive the call
 	} else {
 		<-r.capturing
 	}

@@ -81,9 +81,12 @@ type directory struct {
 func (s *scanner) visit(ctx context.Context, dir directory, name, path string) error {
 	start, before := s.out.Offset(), s.tally
 	enter, err := s.entry(ctx, dir, name, path)
-	if err != nil && !gone(err) {
+	switch {
+	case gone(err):
+		return nil
+	case err != nil:
 		return &fs.PathError{Op: "read", Path: "/" + path, Err: err}
-	} else if err != nil || enter == 0 {
+	case enter == 0:
 		return nil
 	}
 	if err := s.descend(ctx, dir.fd, name, path, enter); err != nil {
