@@ -32,7 +32,8 @@ func (a *app) runBatch() *cobra.Command {
 		} else if f.detach {
 			return a.print(batch, batch.ID)
 		}
-		if f.out.folder == "" && slices.ContainsFunc(f.request.Tasks, func(task paddock.Task) bool { return len(task.Outputs) > 0 }) {
+		hasOutputs := func(task paddock.Task) bool { return len(task.Outputs) > 0 }
+		if f.out.folder == "" && slices.ContainsFunc(f.request.Tasks, hasOutputs) {
 			f.out.folder = "batch-" + batch.ID
 		}
 		return a.watchBatch(ctx, client, batch, f.out)
@@ -48,7 +49,8 @@ func (a *app) runBatch() *cobra.Command {
 	flags.Var(durationFlag(&r.Timeout), "timeout", "of a task that has none of its own (default 1h)")
 	flags.Var(moneyFlag{&r.Budget}, "budget", "stop at this cost")
 	flags.Int64Var(&r.MaxTokens, "max-tokens", 0, "stop at this many tokens")
-	flags.StringVar(&f.out.folder, "out", "", "copy the outputs and transcripts into this `folder` (default batch-ID, if any task has outputs)")
+	flags.StringVar(&f.out.folder, "out", "",
+		"copy the outputs and transcripts into this `folder` (default batch-ID, if any task has outputs)")
 	registerForce(cmd, &f.out.force)
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print the batch's ID and leave it running")
 	f.sandbox.register(flags, true)

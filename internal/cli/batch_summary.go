@@ -78,7 +78,8 @@ func (s *summary) write(w io.Writer, b *paddock.Batch, limit int) error {
 		fmt.Fprintln(w, "It is held up:", printable(b.Waiting))
 	}
 	_, err := fmt.Fprintf(w, "\n%s %s, with %d of %d results: %s. Score %s; tokens %s; cost %s.\n",
-		cmp.Or(b.Name, b.ID), strings.ReplaceAll(b.State, "_", " "), b.Done, b.Total, printable(describeCounts(b.Counts)), cmp.Or(score(b.Score), "none"), describeTokens(b.Tokens), money(b.Cost))
+		cmp.Or(b.Name, b.ID), strings.ReplaceAll(b.State, "_", " "), b.Done, b.Total,
+		printable(describeCounts(b.Counts)), cmp.Or(score(b.Score), "none"), describeTokens(b.Tokens), money(b.Cost))
 	return err
 }
 

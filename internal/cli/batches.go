@@ -129,6 +129,7 @@ func (a *app) compareBatches(ctx context.Context, client *paddock.Client, args [
 	}
 	fmt.Printf("\n%d better, %d worse, %d the same, %d unpaired. Score %s to %s; cost %s to %s.\n",
 		c.Better, c.Worse, c.Same, c.Unpaired,
-		cmp.Or(score(c.Before.Score), "none"), cmp.Or(score(c.After.Score), "none"), money(c.Before.Cost), money(c.After.Cost))
+		cmp.Or(score(c.Before.Score), "none"), cmp.Or(score(c.After.Score), "none"),
+		money(c.Before.Cost), money(c.After.Cost))
 	return nil
 }

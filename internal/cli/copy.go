@@ -53,7 +53,8 @@ func (a *app) copy() *cobra.Command {
 	var user string
 	var force bool
 	cmd := a.command("cp SRC DST", "Copy a file or folder to, from or between sandboxes", 2, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
-		return a.copyArgs(ctx, args, filesAs(client, user), force, "neither side is in a sandbox; write that side as ID:PATH")
+		return a.copyArgs(ctx, args, filesAs(client, user), force,
+			"neither side is in a sandbox; write that side as ID:PATH")
 	})
 	cmd.Long = cmd.Short + ". A side in a sandbox is ID:PATH, and - is stdin or stdout.\n" +
 		"As with cp -r, a copy goes inside DST if that is a folder, and SRC/. is what SRC holds.\n" +

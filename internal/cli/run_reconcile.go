@@ -124,7 +124,8 @@ func (r *reconciler) reconcileFile(name string, staged fs.FileInfo) (bool, error
 func (r *reconciler) looksUntouched(name string, staged fs.FileInfo) bool {
 	before := r.before[name]
 	if staged.Mode().IsRegular() {
-		return before.Type == paddock.TypeFile && before.Size == staged.Size() && before.ModifiedAt.Equal(staged.ModTime())
+		return before.Type == paddock.TypeFile && before.Size == staged.Size() &&
+			before.ModifiedAt.Equal(staged.ModTime())
 	}
 	target, err := os.Readlink(r.stagedPath(name))
 	return err == nil && before.Type == paddock.TypeSymlink && before.LinkTarget == target
@@ -213,7 +214,8 @@ func (r *reconciler) noteRemovals() {
 	var removed []string
 	for name, entry := range r.before {
 		_, sent := r.sentAs(name, &entry)
-		if !sent || entry.Type == paddock.TypeDirectory || slices.ContainsFunc(strings.Split(name, "/"), archive.IsGitName) {
+		inGit := slices.ContainsFunc(strings.Split(name, "/"), archive.IsGitName)
+		if !sent || inGit || entry.Type == paddock.TypeDirectory {
 			continue
 		}
 		if lstat(r.stagedPath(name)) == nil && lstat(r.localPath(name)) != nil {

@@ -63,7 +63,8 @@ func (a *app) volumes() *cobra.Command {
 	list.Flags().IntVar(&depth, "depth", 1, "how many levels to list")
 
 	cp := a.command("cp SRC DST", "Copy a file or folder to, from or between volumes", 2, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
-		return a.copyArgs(ctx, args, client.VolumeFiles, force, "neither side is in a volume; write that side as NAME:PATH")
+		return a.copyArgs(ctx, args, client.VolumeFiles, force,
+			"neither side is in a volume; write that side as NAME:PATH")
 	})
 	registerForce(cp, &force)
 	cp.Long = cp.Short + ". A side in a volume is NAME:PATH, and the rest is as for paddock cp.\nA volume can be written only while no running sandbox has it."

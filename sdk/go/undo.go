@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// WithdrawHeader, on a repeat of a create under the same idempotency key, deletes whatever that create made.
-const WithdrawHeader = "Paddock-Withdraw"
+// withdrawHeader, on a repeat of a create under the same idempotency key, deletes whatever that create made.
+const withdrawHeader = "Paddock-Withdraw"
 
 // undoTimeout bounds how long a cancelled call goes on in order to delete what it made.
 const undoTimeout = 20 * time.Second
@@ -27,7 +27,7 @@ func WithoutUndo(ctx context.Context) context.Context { return context.WithValue
 func (c *Client) withdraw(ctx context.Context, create request) error {
 	undo, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTimeout)
 	defer cancel()
-	create.header = http.Header{WithdrawHeader: {"true"}}
+	create.header = http.Header{withdrawHeader: {"true"}}
 	return undone(ctx, c.call(undo, create, nil))
 }
 

@@ -19,11 +19,13 @@ func TestAPromptWithNoCheckHasNoScore(t *testing.T) {
 	const unchecked = `{"id": "unchecked", "prompt": "say done", "files": ["agent.py"]}
 		{"id": "late", "prompt": "run sleep 600", "files": ["agent.py"], "timeout": 1}` + "\n"
 	u.write("alone.jsonl", unchecked)
-	u.write("mixed.jsonl", unchecked+`{"id": "checked", "prompt": "say done", "files": ["agent.py"], "check": "echo score: 0.5"}`)
+	u.write("mixed.jsonl", unchecked+
+		`{"id": "checked", "prompt": "say done", "files": ["agent.py"], "check": "echo score: 0.5"}`)
 	for name, score := range map[string]string{"alone": "none", "mixed": "0.50"} {
 		result := u.CLI("batch", "run", name+".jsonl", "--harness", scripted, "--name", name)
 		require.Zero(t, result.Status, result.Stderr)
-		require.Subset(t, outcomes(parseResults(t, result.Stdout)), []string{"late#1 timed_out 1", "unchecked#1 passed 1"})
+		require.Subset(t, outcomes(parseResults(t, result.Stdout)),
+			[]string{"late#1 timed_out 1", "unchecked#1 passed 1"})
 		require.Contains(t, result.Stderr, "Score "+score+";")
 	}
 	require.Contains(t, u.ok("batch", "show", "alone", "--json"), `"score": null`)

@@ -28,7 +28,9 @@ COPY --from=first / /whole
 `
 	const look = `cat /log; for root in / /whole/; do cd $root; echo app/* app/*/* new* other* .p*; done`
 	const files = "app/m app/t app/m/after app/m/copied app/t/after app/t/before app/t/copied new* other* .p*"
-	want := strings.Join([]string{"mounted:", "between: before copied copied", "again: cached", "by-id: cached", files, files}, "\n")
+	want := strings.Join([]string{
+		"mounted:", "between: before copied copied", "again: cached", "by-id: cached", files, files,
+	}, "\n")
 	// The second build takes the first steps from the cache, and runs the rest on their snapshot.
 	for _, dockerfile := range []string{steps, strings.Replace(steps, "echo again", "echo  again", 1)} {
 		u.write("app/Dockerfile", dockerfile)
@@ -41,7 +43,9 @@ COPY --from=first / /whole
 func TestAStepIsCachedByItsMountsToo(t *testing.T) {
 	t.Parallel()
 	u := withTiny(t)
-	for _, c := range []struct{ flags, want string }{{"", "/tmp/f"}, {"--mount=type=tmpfs,target=/tmp", "/tmp/*"}, {"", "/tmp/f"}} {
+	for _, c := range []struct{ flags, want string }{
+		{"", "/tmp/f"}, {"--mount=type=tmpfs,target=/tmp", "/tmp/*"}, {"", "/tmp/f"},
+	} {
 		u.write("Dockerfile", "FROM tiny\nRUN "+c.flags+" echo >/tmp/f\nRUN echo /tmp/* >/seen\n")
 		u.build("app")
 		require.Equal(t, c.want, u.ok("run", "--template", "app", "--", "cat", "/seen"))

@@ -26,7 +26,8 @@ func (u user) shellCommand(dir, script string) *exec.Cmd {
 	require.NoError(u.t, os.MkdirAll(u.path(dir), 0o755))
 	cmd := exec.Command("bash", "-ec", script)
 	cmd.Dir = u.path(dir)
-	cmd.Env = append(u.Command().Env, "PATH="+filepath.Dir(u.Program)+":"+os.Getenv("PATH"),
+	cmd.Env = u.Command().Env
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(u.Program)+":"+os.Getenv("PATH"),
 		"GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@b", "GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@b")
 	return cmd
 }
@@ -81,14 +82,16 @@ func TestNoCopyWritesIntoAnExistingRepository(t *testing.T) {
 	require.Equal(t, before, treeOf(t, u.path("work")))
 	u.shellOK("work", "paddock rm $(paddock ls -q | grep -v "+box.ID+"); paddock snapshot rm snap")
 
-	require.Equal(t, "theirs\nfirst", u.shellOK("work", "paddock cp --force box:repo .; cd repo; cat a; git log --format=%s"))
+	require.Equal(t, "theirs\nfirst",
+		u.shellOK("work", "paddock cp --force box:repo .; cd repo; cat a; git log --format=%s"))
 }
 
 func TestACopyOverAFileKeepsItsMode(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	box := createOn(t, u.Client, paddock.CreateRequest{Name: "box"})
-	sh(t, box, "mkdir d; echo new >d/.env; echo new >d/fresh; chmod 700 d/fresh; touch script d/script; chmod 755 script d/script")
+	sh(t, box, `mkdir d; echo new >d/.env; echo new >d/fresh; chmod 700 d/fresh
+		touch script d/script; chmod 755 script d/script`)
 	require.Equal(t, "600 new\n600 new\n700", u.shellOK("out", `mkdir d; touch .env d/.env; chmod 600 .env d/.env
 		paddock cp box:d/.env .; paddock cp box:d .
 		for f in .env d/.env; do echo $(stat -c %a $f) $(cat $f); done; stat -c %a d/fresh`))
@@ -98,7 +101,8 @@ func TestACopyOverAFileKeepsItsMode(t *testing.T) {
 	require.Equal(t, "755\n755", u.shellOK("in", `paddock volume create vol >/dev/null; chmod 755 script d/script
 		for round in 1 2; do paddock volume cp script vol:; paddock volume cp d vol:; chmod 644 script d/script; done
 		paddock volume cp vol:/ back; stat -c %a back/script back/d/script`))
-	require.Equal(t, "new", u.shellOK("out", "paddock cp box:d/.env >(cat)"), "a descriptor is written to, and not replaced")
+	require.Equal(t, "new", u.shellOK("out", "paddock cp box:d/.env >(cat)"),
+		"a descriptor is written to, and not replaced")
 }
 
 func TestACopyThatFailsHalfWayChangesNothing(t *testing.T) {
@@ -139,7 +143,8 @@ func TestRunBringsBackOnlyWhatTheCommandChanged(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.shellOK("project", `git init -q; mkdir gone
-		for f in mine theirs both alike removed-here removed-there changed-removed gone/f tool sly .env; do echo old >$f; done
+		for f in mine theirs both alike removed-here removed-there changed-removed gone/f tool sly .env
+		do echo old >$f; done
 		chmod 600 .env; git add -A; git commit -qm first`)
 	result := runWhile(u, "--in . --out .", `git status >/dev/null
 		for f in theirs both changed-removed new-both; do echo sandbox >$f; done; echo same >alike
@@ -153,7 +158,8 @@ func TestRunBringsBackOnlyWhatTheCommandChanged(t *testing.T) {
 		strings.Fields(u.shellOK("project", "grep -r --exclude-dir=.git '' . | LC_ALL=C sort")))
 	require.Equal(t, "600 755 second first", u.shellOK("project",
 		"test -d made/empty; test ! -e gone; git fsck --strict; echo $(stat -c %a .env tool) $(git log --format=%s)"))
-	require.Contains(t, result.Stderr, "both was changed here during the run, so the sandbox's version is saved as both.sandbox")
+	require.Contains(t, result.Stderr,
+		"both was changed here during the run, so the sandbox's version is saved as both.sandbox")
 	require.Contains(t, result.Stderr, "kept here: removed-there\n")
 	require.Equal(t, "[]", u.ok("ls", "--json"))
 }
@@ -171,7 +177,8 @@ func TestRunSavesACommitBesideTheRepository(t *testing.T) {
 	require.Equal(t, "M f\ntheirs", u.shellOK("project",
 		"git status --short; git fetch -q ./.git.sandbox; git log -1 --format=%s FETCH_HEAD"))
 
-	require.Equal(t, "theirs", u.shellOK("project", "paddock run --force"+commit+"; git fsck --strict >&2; git log -1 --format=%s"))
+	require.Equal(t, "theirs",
+		u.shellOK("project", "paddock run --force"+commit+"; git fsck --strict >&2; git log -1 --format=%s"))
 }
 
 func TestRunKeepsBothVersionsOfNamedOutputs(t *testing.T) {
@@ -179,8 +186,9 @@ func TestRunKeepsBothVersionsOfNamedOutputs(t *testing.T) {
 	u := newUser(t)
 	u.shellOK("project", "mkdir src; for f in src/a src/b lone left report stale; do echo old >$f; done")
 	runWhile(u, "--in src --in lone --in left --out src --out lone --out left --out report --out stale --out /etc/issue",
-		"for f in src/b lone report stale; do echo sandbox >$f; done", "for f in src/a lone left report; do echo host >$f; done")
-	require.Equal(t, strings.Fields(`./left:host ./lone.sandbox:sandbox ./lone:host ./report.sandbox:sandbox ./report:host
-		./src/a:host ./src/b:sandbox ./stale:sandbox`),
+		"for f in src/b lone report stale; do echo sandbox >$f; done",
+		"for f in src/a lone left report; do echo host >$f; done")
+	require.Equal(t, strings.Fields(`./left:host ./lone.sandbox:sandbox ./lone:host ./report.sandbox:sandbox
+		./report:host ./src/a:host ./src/b:sandbox ./stale:sandbox`),
 		strings.Fields(u.shellOK("project", "rm issue; grep -r '' . | LC_ALL=C sort")))
 }

@@ -60,7 +60,9 @@ func TestASignalDuringACreateDeletesTheSandbox(t *testing.T) {
 		cloning <- struct{}{}
 		<-r.Context().Done()
 	}) + "/owner/demo.git"
-	for i, args := range [][]string{{"run", "--git", stalled, "true"}, {"create", "--git", stalled}, {"run", "--git", stalled, "true"}} {
+	for i, args := range [][]string{
+		{"run", "--git", stalled, "true"}, {"create", "--git", stalled}, {"run", "--git", stalled, "true"},
+	} {
 		cmd := u.Command(args...)
 		require.NoError(t, cmd.Start())
 		<-cloning
@@ -169,11 +171,15 @@ func TestAnInterruptedCopyChangesNothing(t *testing.T) {
 	sh(t, createOn(t, u.Client, paddock.CreateRequest{Name: "box"}), fill)
 	u.write("work/d/a", "mine")
 	before := treeOf(t, u.path("work"))
-	for i, args := range [][]string{{"cp", "box:d", "."}, {"cp", "box:d/large", "d/a"}, {"run", "--name", "run", "--out", "d", "sh", "-c", fill}} {
+	for i, args := range [][]string{
+		{"cp", "box:d", "."}, {"cp", "box:d/large", "d/a"}, {"run", "--name", "run", "--out", "d", "sh", "-c", fill},
+	} {
 		stalled := make(chan struct{})
 		cmd := u.behindProxy(func(res *http.Response) {
 			if path := res.Request.URL.Path; strings.HasSuffix(path, "/files") || strings.HasSuffix(path, "/archive") {
-				res.Body = &stallingBody{ReadCloser: res.Body, left: 30 << 20, stalled: stalled, gone: res.Request.Context().Done()}
+				res.Body = &stallingBody{
+					ReadCloser: res.Body, left: 30 << 20, stalled: stalled, gone: res.Request.Context().Done(),
+				}
 			}
 		}, args...)
 		cmd.Dir = u.path("work")
@@ -206,8 +212,10 @@ func TestFiguresAreSavedAfterTheirReaderHasGone(t *testing.T) {
 	u := newUser(t)
 	createOn(t, u.Client, paddock.CreateRequest{Name: "box"})
 	u.write("work/figure-1.svg", "mine")
-	u.write("work/cell.py", "print('line\\n' * 100000)\nclass Figure:\n  def _repr_svg_(self): return '<svg/>'\nFigure()")
-	require.Equal(t, "line\nmine<svg/>", u.shellOK("work", "paddock code box -f cell.py | head -1; cat figure-1.svg figure-2.svg"))
+	u.write("work/cell.py",
+		"print('line\\n' * 100000)\nclass Figure:\n  def _repr_svg_(self): return '<svg/>'\nFigure()")
+	require.Equal(t, "line\nmine<svg/>",
+		u.shellOK("work", "paddock code box -f cell.py | head -1; cat figure-1.svg figure-2.svg"))
 }
 
 func TestAHangUpUnderNohupEndsNothing(t *testing.T) {

@@ -85,7 +85,8 @@ func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (ex
 	}
 	if err = h.Commands.Output(ctx, h.sibling, from, new(int64), each); fault.Is(err, fault.OutputExpired) { // the server was away, and there was much of it
 		gap := &guestpb.OutputEvent{
-			Stream: guestpb.Stream_STREAM_STDERR, Data: []byte("\npaddock: some output was lost while the server was away\n"),
+			Stream:       guestpb.Stream_STREAM_STDERR,
+			Data:         []byte("\npaddock: some output was lost while the server was away\n"),
 			StdoutOffset: p.Stdout, StderrOffset: p.Stderr,
 		}
 		if err := h.log(ctx, gap); err != nil {
