@@ -134,7 +134,7 @@ func TestACreateUnderATakenNameMustAskForThatSandbox(t *testing.T) {
 		"not deny a.mock.test":              func(r *paddock.CreateRequest) { r.Deny = []string{"a.mock.test"} },
 		"network rules is allow a.mock":     func(r *paddock.CreateRequest) { r.Allow = nil },
 		"other secrets":                     func(r *paddock.CreateRequest) { r.Secrets = []string{"TOKEN"} },
-		"memory is 1.0 GiB and not 512 MiB":   func(r *paddock.CreateRequest) { r.Memory = 512 * paddock.MiB },
+		"memory is 1.0 GiB and not 512 MiB": func(r *paddock.CreateRequest) { r.Memory = 512 * paddock.MiB },
 		"variable V":                        func(r *paddock.CreateRequest) { r.Env["V"] = "second-password" },
 		"label job":                         func(r *paddock.CreateRequest) { r.Labels["job"] = "2" },
 		"ttl is 1h0m0s and not none":        func(r *paddock.CreateRequest) { r.TTL = 0 },
