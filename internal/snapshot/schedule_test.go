@@ -43,7 +43,7 @@ func TestTheScheduleKeepsWhatItPublishes(t *testing.T) {
 	require.InDelta(t, 155, len(kept), 10)
 	require.InDelta(t, 7*day, now.Sub(kept[1].CreatedAt), float64(6*time.Hour))
 	for i := 2; i < len(kept); i++ {
-		tier := slices.IndexFunc(schedule, func(tier snapshot.Tier) bool { return now.Sub(kept[i-1].CreatedAt) <= tier.For })
+		tier := slices.IndexFunc(schedule, func(tier snapshot.Tier) bool { return now.Sub(kept[i].CreatedAt) <= tier.For })
 		require.LessOrEqual(t, kept[i].CreatedAt.Sub(kept[i-1].CreatedAt), schedule[tier].Every)
 	}
 	require.Len(t, spent(kept, now.Add(8*day), 0), len(kept)-2, "the newest state stays, with the one asked for")

@@ -24,7 +24,7 @@ func TestStalledReadersHoldLittleOfTheServersMemory(t *testing.T) {
 	for _, route := range []string{files + "?path=d/text", files + "?path=random", files + "/archive?path=d"} {
 		var stalled []io.Closer
 		for range 20 {
-			res, err := http.DefaultClient.Do(request(t, s.Client.Endpoint(), route, nil)) //nolint:bodyclose // below
+			res, err := http.DefaultClient.Do(request(t, s.Client.Endpoint(), route, nil))
 			require.NoError(t, err)
 			require.Equal(t, http.StatusOK, res.StatusCode)
 			stalled = append(stalled, res.Body)
