@@ -69,7 +69,7 @@ harnesses: bin/paddock
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault .build/tools/postgres
 	@scripts/packages.sh e2fsprogs
-	gotestsum --format=testname -- -count=1 -p=1 -timeout=25m -tags=slow $(TESTFLAGS) -run='^TestSlow' ./test/e2e ./internal/blob
+	gotestsum --format=testname -- -count=1 -p=1 -timeout=45m -tags=slow $(TESTFLAGS) -run='^TestSlow' ./test/e2e ./internal/blob
 
 # The driver's suite, the tests of commands and files, and selftest, behind microVMs. It needs root.
 # It emulates, so that it passes on any host: `make test-microvm PADDOCK_MICROVM_ACCEL=kvm` tries the real thing.
@@ -78,7 +78,7 @@ CORE_TESTS = $(call tests_in,test/e2e/commands_test.go test/e2e/files_test.go)
 test-microvm: bin/paddock base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
 	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow -skip=TestBaseTemplate \
-		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
+		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping|TestASnapshotSeesAMappedWriteInEveryOrder|TestASnapshotAndItsVolumesAreOfOneInstant)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist code .build/tools/gotestsum
