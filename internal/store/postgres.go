@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -60,7 +61,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	if err := d.attend(ctx, func(ctx context.Context) error { return migratePostgres(ctx, config) }); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the database %s on %s: %w", config.Database, config.Host, err), d.close())
 	}
-	return &Store{dialect: d, reader: d.reader, pulse: d.pulse, queues: &queues{}}, nil
+	return &Store{dialect: d, reader: d.reader, pulse: d.pulse, queues: &queues{}, replicasUpgraded: &atomic.Bool{}}, nil
 }
 
 func parsePostgresURL(url string) (*pgx.ConnConfig, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"sync/atomic"
 
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
@@ -45,7 +46,7 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	if err := migrate(ctx, d.writer, goose.DialectSQLite3, "sqlite"); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the database %s: %w", path, err), d.close())
 	}
-	return &Store{dialect: d, reader: d.reader, pulse: d.reader, queues: &queues{}}, nil
+	return &Store{dialect: d, reader: d.reader, pulse: d.reader, queues: &queues{}, replicasUpgraded: &atomic.Bool{}}, nil
 }
 
 // sqliteDialect makes one write at a time, so it needs no locks.

@@ -51,7 +51,7 @@ type Store struct {
 	queues  *queues
 	// cipher encrypts users' variables, once replicasUpgraded says that every server can decrypt them.
 	cipher           Cipher
-	replicasUpgraded atomic.Bool
+	replicasUpgraded *atomic.Bool
 	// OnEvents, which is set before the first write, is told of the audit events that have been added.
 	OnEvents func([]*audit.Event)
 	// Prices, which are set by then too, are what usage is charged at.

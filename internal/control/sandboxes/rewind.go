@@ -175,13 +175,12 @@ func (st *step) savePresent(ctx context.Context, target *sandbox.Snapshot, files
 		st.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its rewind
 		if box.State == sandbox.Pausing {
 			box.Saved = true
-			return nil, nil // the snapshot's own event says it all
+		} else { // the runner has died since the capture, which has cost nothing
+			box.State = sandbox.Paused
+			box.Failure = nil
+			box.Timeline = before.Timeline
 		}
-		// The runner has died since the capture, which has cost nothing.
-		box.State = sandbox.Paused
-		box.Failure = nil
-		box.Timeline = before.Timeline
-		return nil, nil
+		return nil, nil //nolint:nilnil // the snapshot's own event says it all
 	}
 	err := st.beginPause(ctx, nil)
 	if err == nil {
