@@ -152,7 +152,6 @@ func (a *assembly) fleet(ctx context.Context) error {
 	}
 	fleet := runners.New(launcher, config.StartTimeout)
 	a.Templates = templates.New(ctx, builtIns)
-	a.Templates.Aliases = config.Aliases
 	a.Secrets = &secrets.Service{Store: a.db, Ring: a.ring}
 	planner := &network.Planner{Settings: config.Network, Store: a.db, Secrets: a.Secrets, Templates: a.Templates}
 	root, err := a.ring.Keep(ctx, "root certificate", authority.NewRoot)
@@ -179,7 +178,8 @@ func (a *assembly) fleet(ctx context.Context) error {
 	}
 	err = a.Templates.Open(templates.Config{
 		Store: a.db, Planner: planner, Pools: spares, Ring: a.ring, Cool: host.Cool, Forget: forget, Replicas: a.Replicas,
-		Web: upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
+		Aliases: config.Aliases,
+		Web:     upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
 		Builder: &builder.Builder{
 			Store: a.db, Fleet: fleet, Snapshots: a.Snapshots, Log: a.Log, Images: template.Cache{Dir: host.Images().Own}, MaxSize: cmp.Or(config.MaxTemplateSize, DefaultMaxTemplateSize),
 		},

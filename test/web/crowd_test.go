@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/store"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -28,6 +29,8 @@ func crowd(t *testing.T, s *harness.Server) {
 	require.Zero(t, s.CLI("shutdown").Status)
 
 	db, err := store.OpenSQLite(ctx, filepath.Join(s.Home, "paddock.db"))
+	require.NoError(t, err)
+	_, err = keyring.Load(ctx, db, filepath.Join(s.Home, "master.key")) // records hold encrypted variables
 	require.NoError(t, err)
 	model, err := db.AnyTeamsSandbox(ctx, busy.ID)
 	require.NoError(t, err)
