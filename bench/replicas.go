@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/ident"
 	"github.com/paddock-run/paddock/internal/launch"
@@ -25,9 +26,11 @@ import (
 
 // installation is two replicas in this process, on a database of their own.
 type installation struct {
-	url     string
-	db      *pgxpool.Pool
-	clients []*paddock.Client
+	url string
+	// masterKey is the file of the replicas' key.
+	masterKey string
+	db        *pgxpool.Pool
+	clients   []*paddock.Client
 	// ids are those of the sandboxes that fill has added.
 	ids []string
 
@@ -38,6 +41,7 @@ type installation struct {
 func (in *installation) start(ctx context.Context, dir string, postgres *harness.PostgresServer, pods *simulated) (err error) {
 	ctx, in.stop = context.WithCancel(ctx)
 	key := filepath.Join(dir, "master.key")
+	in.masterKey = key
 	if in.url, err = postgres.NewDatabase(); err != nil {
 		return err
 	} else if in.db, err = pgxpool.New(ctx, in.url); err != nil {
@@ -85,6 +89,9 @@ func (in *installation) fill(ctx context.Context, n int) error {
 		return err
 	}
 	defer db.Close()
+	if _, err := keyring.Load(ctx, db, in.masterKey); err != nil { // records hold encrypted variables
+		return fmt.Errorf("loading the master key: %w", err)
+	}
 	like, err := db.AnyTeamsSandbox(ctx, made.ID)
 	for w := (store.Write{}); err == nil && len(in.ids) < n; {
 		box, i := *like, len(in.ids)
