@@ -136,6 +136,11 @@ func requireAFillerHarmsNobody(t *testing.T, h smallHost) {
 
 	require.Equal(t, "ENOSPC\nwhole", sh(t, filler, fillScript+"big"))
 	h.requireAtReserve(t)
+	// A microVM is refused a few megabytes early, by what it has yet to write back, and its neighbour may use those.
+	if free := h.free(t); free > testReserve+1<<20 {
+		t.Logf("the filler stopped %d bytes above the reserve", free-testReserve)
+		h.fillTo(t, testReserve)
+	}
 	await(t, "the neighbour's writes to be refused", func() bool {
 		more := run(t, neighbour, paddock.CommandRequest{Script: "dd if=/dev/zero of=more bs=1M count=2; rm more"})
 		return strings.Contains(more.Stderr, "No space left on device")
