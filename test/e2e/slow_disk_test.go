@@ -136,13 +136,11 @@ func requireAFillerHarmsNobody(t *testing.T, h smallHost) {
 
 	require.Equal(t, "ENOSPC\nwhole", sh(t, filler, fillScript+"big"))
 	h.requireAtReserve(t)
-	// A microVM is refused a few megabytes early, by what it has yet to write back, and its neighbour may use those.
-	if free := h.free(t); free > testReserve+1<<20 {
-		t.Logf("the filler stopped %d bytes above the reserve", free-testReserve)
-		h.fillTo(t, testReserve)
-	}
+	// The file grows until it is refused. A microVM may still have a little room: the filler is refused early, by what it
+	// has yet to write back, and the neighbour can use again what it deletes before it next hears of its limit.
 	await(t, "the neighbour's writes to be refused", func() bool {
-		more := run(t, neighbour, paddock.CommandRequest{Script: "dd if=/dev/zero of=more bs=1M count=2; rm more"})
+		const grow = "dd if=/dev/zero of=more bs=1M count=1 oflag=append conv=notrunc,fsync; sleep 0.2"
+		more := run(t, neighbour, paddock.CommandRequest{Script: grow})
 		return strings.Contains(more.Stderr, "No space left on device")
 	})
 	requireCode(t, "disk_full", errOf(neighbour.Files.Write(t.Context(), "kept", make([]byte, 2<<20))))
