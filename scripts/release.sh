@@ -2,8 +2,8 @@
 # Builds a released commit, without its dashboard, and its base template. Usage: release.sh COMMIT FOLDER
 set -eu
 cd "$(dirname "$0")/.."
-if ! git cat-file -e "$1^{commit}" 2>/dev/null; then
-  echo "The clone does not have the released commit $1. Fetch its history with: git fetch --unshallow" >&2
+if ! git cat-file -e "$1^{commit}" 2>/dev/null && ! git fetch --quiet --unshallow; then
+  echo "The clone does not have the released commit $1. Use a clone with its whole history." >&2
   exit 1
 fi
 rm -rf "$2"
