@@ -98,7 +98,7 @@ type escaped struct {
 	data []byte
 	// short is set when a reading has needed more data than there is.
 	short bool
-	// nested remembers the readings of escapes within escapes, which would else take exponential time.
+	// nested remembers the readings of escapes within escapes, which would otherwise take exponential time.
 	nested map[place]nestedReadings
 }
 

@@ -23,7 +23,7 @@ const (
 var errUnreadableFrame = errors.New("a WebSocket frame is malformed or uses an extension, so it cannot be masked")
 
 // WebSocket masks the frames that a server sends. A message keeps its length.
-// One that comes in several frames may be cut at other places, as RFC 6455 lets an intermediary do.
+// A message that comes in several frames may be cut at other places, as RFC 6455 lets an intermediary do.
 func (r *Reply) WebSocket(source io.Reader) io.Reader {
 	return &frames{window: window{reply: r}, source: bufio.NewReader(source)}
 }
