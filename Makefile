@@ -7,7 +7,7 @@ export PATH := $(CURDIR)/.build/tools:$(PATH)
 PREFIX ?= /usr/local
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0)
 
-PAYLOAD := internal/bundle/payload
+PAYLOAD := internal/host/bundle/payload
 PACKAGES := github.com/paddock-run/paddock/...
 STRIP := -s -w
 
@@ -69,7 +69,7 @@ harnesses: bin/paddock
 # Large sandboxes, a hundred kills, full disks, and real S3 and Vault servers. It needs root.
 test-storage: bin/paddock base .build/tools/gotestsum .build/tools/weed .build/tools/vault .build/tools/postgres
 	@scripts/packages.sh e2fsprogs
-	gotestsum --format=testname -- -count=1 -p=1 -timeout=45m -tags=slow $(TESTFLAGS) -run='^TestSlow' ./test/e2e ./internal/blob
+	gotestsum --format=testname -- -count=1 -p=1 -timeout=45m -tags=slow $(TESTFLAGS) -run='^TestSlow' ./test/e2e ./internal/storage/blob
 
 # The driver's suite, the tests of commands and files, and selftest, behind microVMs. It needs root.
 # It emulates, so that it passes on any host: `make test-microvm PADDOCK_MICROVM_ACCEL=kvm` tries the real thing.
@@ -78,7 +78,7 @@ CORE_TESTS = $(call tests_in,test/e2e/commands_test.go test/e2e/files_test.go)
 test-microvm: bin/paddock base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
 	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow -skip=TestBaseTemplate \
-		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping|TestASnapshotSeesAMappedWriteInEveryOrder|TestASnapshotAndItsVolumesAreOfOneInstant)$$' ./test/e2e ./internal/driver/microvm ./internal/kernel ./internal/sparse
+		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping|TestASnapshotSeesAMappedWriteInEveryOrder|TestASnapshotAndItsVolumesAreOfOneInstant)$$' ./test/e2e ./internal/host/driver/microvm ./internal/host/driver/microvm/kernel ./internal/sys/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist code .build/tools/gotestsum
@@ -113,7 +113,7 @@ install: bin/paddock .build/NOTICES
 	scripts/install.sh "$(DESTDIR)$(PREFIX)"
 
 clean:
-	rm -rf .build bin dist internal/web/built/app $(PAYLOAD)/*.zst $(PAYLOAD)/*.sha256
+	rm -rf .build bin dist internal/server/dashboard/built/app $(PAYLOAD)/*.zst $(PAYLOAD)/*.sha256
 
 packages:
 	@scripts/packages.sh gcc patch mmdebstrap debian-archive-keyring
@@ -130,19 +130,19 @@ bin/paddock: $(PAYLOAD)/gvisor.sha256 $(PAYLOAD)/guest.sha256 $(PAYLOAD)/runner.
 	@go build -ldflags='$(STRIP)' -o $@.new ./cmd/paddock-guest
 	@cmp -s $@.new $@ || cp $@.new $@
 
-$(PAYLOAD)/guest.sha256: .build/paddock-guest internal/bundle/pack/main.go
-	go run ./internal/bundle/pack guest $< $(PAYLOAD)
+$(PAYLOAD)/guest.sha256: .build/paddock-guest internal/host/bundle/pack/main.go
+	go run ./internal/host/bundle/pack guest $< $(PAYLOAD)
 
 .build/runner/paddock-runner: FORCE
 	@go build -ldflags='$(STRIP)' -o .build/paddock-runner.new ./cmd/paddock-runner
 	@cmp -s .build/paddock-runner.new $@ || install -D .build/paddock-runner.new $@
 
-$(PAYLOAD)/runner.sha256: .build/runner/paddock-runner internal/bundle/pack/main.go
-	go run ./internal/bundle/pack runner $(<D) $(PAYLOAD)
+$(PAYLOAD)/runner.sha256: .build/runner/paddock-runner internal/host/bundle/pack/main.go
+	go run ./internal/host/bundle/pack runner $(<D) $(PAYLOAD)
 
 $(PAYLOAD)/gvisor.sha256: tools/gvisor/go.mod tools/gvisor/go.sum $(wildcard tools/gvisor/*/*.go) $(shell find tools/gvisor/_patches -type f) scripts/gvisor.sh | packages
 	scripts/gvisor.sh .build/gvisor '$(STRIP)'
-	go run ./internal/bundle/pack gvisor .build/gvisor $(PAYLOAD)
+	go run ./internal/host/bundle/pack gvisor .build/gvisor $(PAYLOAD)
 
 .build/NOTICES: go.mod tools/gvisor/go.mod scripts/notices.sh
 	scripts/notices.sh > $@

@@ -9,17 +9,17 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/paddock-run/paddock/internal/bundle"
-	"github.com/paddock-run/paddock/internal/driver"
-	"github.com/paddock-run/paddock/internal/driver/gvisor"
-	"github.com/paddock-run/paddock/internal/gateway"
-	"github.com/paddock-run/paddock/internal/gateway/egress"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/link"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/bundle"
+	"github.com/paddock-run/paddock/internal/host/driver"
+	"github.com/paddock-run/paddock/internal/host/driver/gvisor"
+	"github.com/paddock-run/paddock/internal/host/gateway"
+	"github.com/paddock-run/paddock/internal/host/gateway/egress"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -47,10 +47,10 @@ func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, er
 	if err := errors.Join(unpackErr, err); err != nil {
 		return nil, err
 	}
-	shape := sandbox.Shape{CPUs: like.CPUs, Memory: int64(like.Memory), Disk: int64(like.Disk), Processes: like.Processes}
+	shape := sandbox.Resources{CPUs: like.CPUs, Memory: int64(like.Memory), Disk: int64(like.Disk), Processes: like.Processes}
 	twin := &bare{
 		driver: &gvisor.Driver{Runsc: runtime.Runsc, BootImage: runtime.BootImage},
-		spec:   driver.Spec{Image: template.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Shape: shape}, dir: b.dir,
+		spec:   driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Shape: shape}, dir: b.dir,
 	}
 	if twin.parent, err = twin.start(func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) }); err != nil {
 		return nil, err
@@ -78,12 +78,12 @@ func (b *bare) start(start func(driver.Spec) (driver.Guest, error)) (g *bareGues
 		g.Stop()
 		return nil, err
 	}
-	g.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return g.gateway.Dial(ctx, link.AgentPort) })
+	g.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return g.gateway.Dial(ctx, guestnet.AgentPort) })
 	return g, nil
 }
 
 func (g *bareGuest) run(ctx context.Context, req *guestpb.StartRequest) (string, error) {
-	req.Id = ident.New(ident.Command)
+	req.Id = ids.New(ids.Command)
 	res, err := g.agent.Commands.Run(ctx, &guestpb.RunRequest{Start: req, MaxOutput: 100})
 	if err == nil && res.GetCommand() == nil {
 		res, err = g.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId(), Wait: true, MaxOutput: 100})
@@ -92,8 +92,8 @@ func (g *bareGuest) run(ctx context.Context, req *guestpb.StartRequest) (string,
 }
 
 func (g *bareGuest) cell(ctx context.Context, code string) (value string, err error) {
-	id := ident.New(ident.Cell)
-	in := &guestpb.ContextRequest{Id: ident.New(ident.Context), Name: "python", Language: "python"}
+	id := ids.New(ids.Cell)
+	in := &guestpb.ContextRequest{Id: ids.New(ids.Context), Name: "python", Language: "python"}
 	res, err := g.agent.Code.Run(ctx, &guestpb.CellRequest{Id: id, Context: in, Code: code, Linger: true})
 	if err == nil && res.GetCell().GetEndedAt() == nil {
 		res, err = g.agent.Code.Read(ctx, &guestpb.ReadCellRequest{Id: id, Await: guestpb.Await_AWAIT_END})

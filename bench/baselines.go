@@ -14,8 +14,8 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
@@ -24,7 +24,7 @@ func (b *bench) bundle(ctx context.Context, argv []string) (string, error) {
 	if os.Geteuid() != 0 {
 		return "", errors.New("the baselines need root")
 	}
-	dir := filepath.Join(b.dir, ident.New(ident.Runner))
+	dir := filepath.Join(b.dir, ids.New(ids.Runner))
 	if err := copyShell(filepath.Join(dir, "rootfs")); err != nil {
 		return "", err
 	}
@@ -47,7 +47,7 @@ func copyShell(rootfs string) error {
 	if err != nil {
 		return err
 	}
-	return template.Cache{Dir: harness.Cache()}.ReadImage(base.Image, func(image fs.FS) error {
+	return image.Cache{Dir: harness.Cache()}.ReadImage(base.Image, func(image fs.FS) error {
 		for _, pattern := range []string{"bin/sh", "bin/true", "lib/*/libc.so.6", "lib*/ld-linux-*"} {
 			names, _ := fs.Glob(image, pattern)
 			for _, name := range names {
@@ -97,6 +97,6 @@ func toOutput(cmd func() *exec.Cmd) sample {
 func (b *bench) runc(ctx context.Context, argv []string) (func() *exec.Cmd, error) {
 	dir, err := b.bundle(ctx, argv)
 	return func() *exec.Cmd {
-		return exec.CommandContext(ctx, "runc", "--root", dir+"/state", "run", "--bundle", dir, ident.New(ident.Runner))
+		return exec.CommandContext(ctx, "runc", "--root", dir+"/state", "run", "--bundle", dir, ids.New(ids.Runner))
 	}, err
 }

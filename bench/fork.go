@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/paddock-run/paddock/internal/selftest/mock"
+	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 	"github.com/paddock-run/paddock/test/harness"
 )
 

@@ -14,12 +14,12 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/server"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/storage/database"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -54,8 +54,8 @@ func (in *installation) start(ctx context.Context, dir string, postgres *harness
 		config := server.Config{
 			Home: filepath.Join(dir, name), Cache: harness.Cache(), Storage: filepath.Join(dir, "store"), MasterKey: key, Database: in.url,
 			Cluster: server.Cluster{ReplicaAddress: "127.0.0.1:0"}, MaxSandboxes: server.NoLimit, PoolSize: 2, PoolMax: 16, StartTimeout: time.Minute,
-			Network: network.Settings{Budget: policy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
-			Launch:  func(launch.Launcher) launch.Launcher { return pods }, Ready: func(e paddock.Endpoint) { ready <- e },
+			Network: network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
+			Launch:  func(launcher.Launcher) launcher.Launcher { return pods }, Ready: func(e paddock.Endpoint) { ready <- e },
 		}
 		in.running.Go(func() { ended <- server.Run(ctx, config) })
 		select {
@@ -84,7 +84,7 @@ func (in *installation) fill(ctx context.Context, n int) error {
 	if err != nil {
 		return err
 	}
-	db, err := store.OpenPostgres(ctx, in.url)
+	db, err := database.OpenPostgres(ctx, in.url)
 	if err != nil {
 		return err
 	}
@@ -93,12 +93,12 @@ func (in *installation) fill(ctx context.Context, n int) error {
 		return fmt.Errorf("loading the master key: %w", err)
 	}
 	like, err := db.AnyTeamsSandbox(ctx, made.ID)
-	for w := (store.Write{}); err == nil && len(in.ids) < n; {
+	for w := (database.Write{}); err == nil && len(in.ids) < n; {
 		box, i := *like, len(in.ids)
-		box.ID, box.Runner, box.Name, box.State, box.CreatedAt = ident.New(ident.Sandbox), ident.New(ident.Runner), fmt.Sprint("box-", i), sandbox.Paused, store.Now()
+		box.ID, box.Runner, box.Name, box.State, box.CreatedAt = ids.New(ids.Sandbox), ids.New(ids.Runner), fmt.Sprint("box-", i), sandbox.Paused, database.Now()
 		box.Lineage, box.Labels = box.ID, map[string]string{"run": fmt.Sprint(i / 10)}
 		if in.ids, w.Insert = append(in.ids, box.ID), append(w.Insert, &box); len(w.Insert) == 500 || len(in.ids) == n {
-			w, err = store.Write{}, db.Commit(ctx, w)
+			w, err = database.Write{}, db.Commit(ctx, w)
 		}
 	}
 	if err == nil { // as its own daemon would within a minute

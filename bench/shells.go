@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/host/bundle"
 	"github.com/paddock-run/paddock/test/harness"
 )
 

@@ -12,16 +12,16 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/rpc"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // simulated stands for a cluster's pods, so that control can be measured by itself. Its runners answer over loopback at once, and run nothing.
 type simulated struct {
 	// Remote is nil, for what no create and no delete calls.
-	launch.Remote
+	launcher.Remote
 	runnerpb.UnimplementedRunnerServiceHandler
 
 	listener net.Listener
@@ -39,27 +39,27 @@ func simulate() (*simulated, error) {
 	return s, nil
 }
 
-func (*simulated) Largest() sandbox.Shape {
-	return sandbox.Shape{CPUs: 8, Memory: 32 << 30, Disk: sandbox.MaxDisk, Processes: sandbox.MaxProcesses}
+func (*simulated) Largest() sandbox.Resources {
+	return sandbox.Resources{CPUs: 8, Memory: 32 << 30, Disk: sandbox.MaxDisk, Processes: sandbox.MaxProcesses}
 }
-func (*simulated) Enforcement() sandbox.Enforcement           { return sandbox.Enforcement{} }
-func (*simulated) Admit(context.Context, sandbox.Shape) error { return nil }
-func (*simulated) Provide(context.Context, sandbox.Isolation) (launch.Wall, error) {
-	return launch.Wall{}, nil
+func (*simulated) Enforcement() sandbox.Enforcement               { return sandbox.Enforcement{} }
+func (*simulated) Admit(context.Context, sandbox.Resources) error { return nil }
+func (*simulated) Provide(context.Context, sandbox.Isolation) (launcher.Wall, error) {
+	return launcher.Wall{}, nil
 }
 func (*simulated) Renew(context.Context, string, func() bool) error { return nil }
 func (*simulated) Term() time.Duration                              { return time.Minute }
 func (*simulated) Leaving(string) bool                              { return false }
-func (*simulated) Placed() []launch.Placed                          { return nil }
+func (*simulated) Placed() []launcher.Placed                        { return nil }
 
-func (s *simulated) Launch(_ context.Context, spec launch.Spec) error {
+func (s *simulated) Launch(_ context.Context, spec launcher.Spec) error {
 	s.runners.Store(spec.ID, nil)
 	return nil
 }
 
-func (s *simulated) Inspect(_ context.Context, id string) (launch.Status, error) {
+func (s *simulated) Inspect(_ context.Context, id string) (launcher.Status, error) {
 	_, alive := s.runners.Load(id)
-	return launch.Status{Alive: alive, Gone: !alive}, nil
+	return launcher.Status{Alive: alive, Gone: !alive}, nil
 }
 
 func (s *simulated) Dial(ctx context.Context, id string) (net.Conn, error) {

@@ -2,11 +2,11 @@ version: v2
 clean: true
 plugins:
   - local: protoc-gen-go
-    out: ../internal/gen
-    opt: module=github.com/paddock-run/paddock/internal/gen
+    out: ../internal/wire/gen
+    opt: module=github.com/paddock-run/paddock/internal/wire/gen
   - local: protoc-gen-connect-go
-    out: ../internal/gen
+    out: ../internal/wire/gen
     opt:
-      - module=github.com/paddock-run/paddock/internal/gen
+      - module=github.com/paddock-run/paddock/internal/wire/gen
       - package_suffix
       - simple

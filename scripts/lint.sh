@@ -11,7 +11,7 @@ go mod tidy -diff
 (cd proto && buf lint && buf format --diff --exit-code)
 rm -rf .build/generated
 (cd proto && buf generate --output ../.build/generated/proto)
-diff -r .build/generated/internal/gen internal/gen || { echo "internal/gen is out of date; run make generate" >&2; exit 1; }
+diff -r .build/generated/internal/wire/gen internal/wire/gen || { echo "internal/wire/gen is out of date; run make generate" >&2; exit 1; }
 
 ruff check --quiet
 ruff format --check --quiet

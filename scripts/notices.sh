@@ -23,10 +23,10 @@ echo "$modules" | grep -v '^github.com/paddock-run/' | sort -u | while read -r p
 done
 
 # Vite lists the code that it has put into the dashboard, and not the fonts.
-if [ -f internal/web/built/app/licenses.txt ]; then
+if [ -f internal/server/dashboard/built/app/licenses.txt ]; then
   for font in web/node_modules/@fontsource-variable/*; do
     section "The font ${font##*/}" "$font"
   done
   echo
-  cat internal/web/built/app/licenses.txt
+  cat internal/server/dashboard/built/app/licenses.txt
 fi

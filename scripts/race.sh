@@ -4,11 +4,11 @@
 set -eu
 cd "$(dirname "$0")/.."
 out=$PWD/$1
-payload=$PWD/internal/bundle/payload
+payload=$PWD/internal/host/bundle/payload
 mkdir -p "$out/runner"
 
 CGO_ENABLED=1 go build -race -o "$out/runner/paddock-runner" ./cmd/paddock-runner
-go run ./internal/bundle/pack runner "$out/runner" "$out"
+go run ./internal/host/bundle/pack runner "$out/runner" "$out"
 printf '{"Replace": {"%s": "%s", "%s": "%s"}}\n' \
   "$payload/runner.tar.zst" "$out/runner.tar.zst" "$payload/runner.sha256" "$out/runner.sha256" >"$out/overlay.json"
 CGO_ENABLED=1 go build -race -overlay "$out/overlay.json" -o "$out/paddock" ./cmd/paddock

@@ -1,4 +1,4 @@
-DASHBOARD := internal/web/built/app/index.html
+DASHBOARD := internal/server/dashboard/built/app/index.html
 DASHBOARD_SOURCES = web/src web/test web/public web/index.html web/vite.config.ts
 # What Vite needs. Go alone can build an executable, which then has no dashboard.
 HAS_NODE := $(shell node -e 'const [a, b] = process.versions.node.split(".").map(Number); console.log(a > 20 || (a == 20 && b >= 19))' 2>/dev/null | grep -q true && command -v npm)

@@ -4,7 +4,7 @@ export default defineConfig({
   base: "/dashboard/",
   resolve: { alias: { "@paddock-run/sdk": new URL("../sdk/typescript/src/index.ts", import.meta.url).pathname } },
   build: {
-    outDir: "../internal/web/built/app",
+    outDir: "../internal/server/dashboard/built/app",
     emptyOutDir: true,
     // The content security policy allows no data: URL.
     assetsInlineLimit: 0,

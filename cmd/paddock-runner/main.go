@@ -6,7 +6,7 @@ import (
 	"log"
 	"os"
 
-	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/internal/host/launcher/local"
 )
 
 func main() {

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/paddock-run/paddock/internal/cli"
-	_ "github.com/paddock-run/paddock/internal/headstart"
+	_ "github.com/paddock-run/paddock/internal/sys/gctune"
 )
 
 // version is set by the Makefile.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/paddock-run/paddock/internal/metering"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/metering"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/server"
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

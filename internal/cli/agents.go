@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -82,7 +82,7 @@ func (a *app) turnCommand(name, short string, do func(context.Context, *paddock.
 	var session, ref string
 	cmd := a.command(name+" ID [TURN]", short, 1, 2, func(ctx context.Context, client *paddock.Client, args []string) (err error) {
 		var turn *paddock.Turn
-		if ident.Is(ident.Turn, args[0]) {
+		if ids.Is(ids.Turn, args[0]) {
 			turn, err = client.Turn(ctx, args[0])
 		} else {
 			turn, err = client.Sandbox(args[0]).Turn(ctx, session, cmp.Or(append(args, "")[1], ref, "last"))

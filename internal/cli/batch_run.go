@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-run/paddock/internal/taskfile"
+	"github.com/paddock-run/paddock/internal/cli/taskfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/paddock-run/paddock/internal/launch/kube/devices"
-	"github.com/paddock-run/paddock/internal/launch/kube/node"
-	"github.com/paddock-run/paddock/internal/launch/kube/pod"
-	"github.com/paddock-run/paddock/internal/launch/kube/seccomp"
-	"github.com/paddock-run/paddock/internal/mtls"
+	"github.com/paddock-run/paddock/internal/host/launcher/kube/devices"
+	"github.com/paddock-run/paddock/internal/host/launcher/kube/node"
+	"github.com/paddock-run/paddock/internal/host/launcher/kube/pod"
+	"github.com/paddock-run/paddock/internal/host/launcher/kube/seccomp"
 	"github.com/paddock-run/paddock/internal/server"
+	"github.com/paddock-run/paddock/internal/wire/mtls"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/paddock-run/paddock/internal/harness"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -79,9 +79,9 @@ func (c *createFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 
 func (c *createFlags) create(ctx context.Context, client *paddock.Client) (*paddock.Sandbox, error) {
 	if r := c.request; r.From == "" {
-		name := cmp.Or(r.Template, template.Default)
-		if r.Harness+r.Model+r.BaseURL != "" && !strings.HasPrefix(r.Harness, harness.Prefix) {
-			name = template.With(name, r.Harness)
+		name := cmp.Or(r.Template, image.Default)
+		if r.Harness+r.Model+r.BaseURL != "" && !strings.HasPrefix(r.Harness, sandbox.CommandHarnessPrefix) {
+			name = image.With(name, r.Harness)
 		}
 		defer showBuild(ctx, client, name)()
 	}

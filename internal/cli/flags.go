@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/net/http/httpproxy"
 
-	"github.com/paddock-run/paddock/internal/gateway/upstream"
-	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/host/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
 	"github.com/paddock-run/paddock/internal/server"
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -37,7 +37,7 @@ func (g *gatewaySettings) register(flags *pflag.FlagSet, c *server.Config) {
 	for _, preset := range []string{"pypi", "npm", "go"} {
 		g.mirrors[preset] = flags.String(preset+"-mirror", "", "the `URL` that the preset "+preset+" allows, and that its tools use")
 	}
-	budget, most := &c.Network.Budget, policy.DefaultBudget
+	budget, most := &c.Network.Budget, netpolicy.DefaultBudget
 	flags.IntVar(&budget.Connections, "max-connections", most.Connections, "the most outbound connections of one sandbox at once")
 	flags.IntVar(&budget.Names, "max-names", most.Names, "the most different names that one sandbox looks up")
 	flags.IntVar(&budget.Rate, "max-request-rate", most.Rate, "the lookups, tunnels and requests of one sandbox in a second, over the long run")
@@ -54,7 +54,7 @@ func (g *gatewaySettings) apply(c *server.Config) error {
 	if min(n.Budget.Connections, n.Budget.Names, n.Budget.Rate) < 1 || n.CertificateLifetime < 4*time.Second {
 		return errors.New("max-connections, max-names and max-request-rate must be at least 1, and certificate-ttl at least 4s")
 	}
-	if err := n.Budget.Check(policy.Budget{Connections: 1 << 16, Names: policy.MaxNames}); err != nil {
+	if err := n.Budget.Check(netpolicy.Budget{Connections: 1 << 16, Names: netpolicy.MaxNames}); err != nil {
 		return err
 	}
 	for _, text := range g.resolve {
@@ -65,7 +65,7 @@ func (g *gatewaySettings) apply(c *server.Config) error {
 		n.Upstream.Overrides = append(n.Upstream.Overrides, override)
 	}
 	for _, text := range g.private {
-		rule, _ := policy.Parse(text)
+		rule, _ := netpolicy.Parse(text)
 		prefix, ok := rule.Range()
 		if !ok || strings.HasPrefix(rule.String(), "tcp:") {
 			return fmt.Errorf("private-range is %q; write it like 10.1.0.0/16", text)
@@ -91,7 +91,7 @@ func (g *gatewaySettings) applyMirrors(mirrors map[string]string) error {
 		if err := checkURL(setting, *mirror); err != nil {
 			return err
 		}
-		if _, err := policy.ReadOnly(*mirror); err != nil && preset != "apt" {
+		if _, err := netpolicy.ReadOnly(*mirror); err != nil && preset != "apt" {
 			return fmt.Errorf("%s must name its host, since rules go by names; give it one with --resolve", setting)
 		}
 		mirrors[preset] = *mirror

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-run/paddock/internal/mcp"
+	"github.com/paddock-run/paddock/internal/server/mcp"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-run/paddock/internal/blob"
-	"github.com/paddock-run/paddock/internal/migrate"
+	"github.com/paddock-run/paddock/internal/ops/migrate"
+	"github.com/paddock-run/paddock/internal/storage/blob"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-run/paddock/internal/relay"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

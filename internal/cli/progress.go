@@ -12,13 +12,13 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // showBuild shows a template's build, if there turns out to be one, until stop is called.
 func showBuild(ctx context.Context, client *paddock.Client, name string) (stop func()) {
-	name = cmp.Or(name, template.Default)
+	name = cmp.Or(name, image.Default)
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-run/paddock/internal/cgroup"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/selftest"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/cgroup"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/ops/selftest"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -33,7 +33,7 @@ func (a *app) selftest() *cobra.Command {
 		defer stop()
 		results, err := selftest.Run(ctx, config, only, func(client *paddock.Client) error {
 			defer showBuild(ctx, client, "")()
-			if _, err := client.PrepareTemplate(ctx, template.Default); err != nil || config.DefaultIsolation != sandbox.MicroVM {
+			if _, err := client.PrepareTemplate(ctx, image.Default); err != nil || config.DefaultIsolation != sandbox.MicroVM {
 				return err
 			}
 			// A wall that cannot be had is one error, and not one for each check.

@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-run/paddock/internal/cgroup"
-	"github.com/paddock-run/paddock/internal/doctor"
-	"github.com/paddock-run/paddock/internal/pidfd"
+	"github.com/paddock-run/paddock/internal/host/cgroup"
+	"github.com/paddock-run/paddock/internal/ops/doctor"
 	"github.com/paddock-run/paddock/internal/server"
+	"github.com/paddock-run/paddock/internal/sys/pidfd"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

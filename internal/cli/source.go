@@ -16,10 +16,10 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"github.com/paddock-run/paddock/internal/template/oci"
-	"github.com/paddock-run/paddock/internal/template/recipe"
-	"github.com/paddock-run/paddock/internal/template/unpack"
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
+	"github.com/paddock-run/paddock/internal/storage/image/oci"
+	"github.com/paddock-run/paddock/internal/storage/image/unpack"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
@@ -87,7 +87,7 @@ func (s *source) find(path string) error {
 	if err != nil {
 		return err
 	}
-	dockerfile, err := recipe.Parse(s.request.Dockerfile, s.request.Args)
+	dockerfile, err := dockerfile.Parse(s.request.Dockerfile, s.request.Args)
 	if err == nil {
 		s.images = dockerfile.Images()
 	}
@@ -123,7 +123,7 @@ func (s *source) readSettings(file string) error {
 }
 
 func (s *source) readDevcontainer() error {
-	d, err := recipe.Devcontainer(s.file)
+	d, err := dockerfile.Devcontainer(s.file)
 	if err != nil {
 		return err
 	}
@@ -159,13 +159,13 @@ func (s *source) upload(ctx context.Context, client *paddock.Client) (err error)
 	}
 	if s.workspace != "" && err == nil {
 		r.Contexts = map[string]string{}
-		r.Contexts[recipe.WorkspaceContext], err = uploadFolder(ctx, client, s.workspace, "")
+		r.Contexts[dockerfile.WorkspaceContext], err = uploadFolder(ctx, client, s.workspace, "")
 	}
 	return err
 }
 
-func uploadFolder(ctx context.Context, client *paddock.Client, dir, dockerfile string) (string, error) {
-	ignored, err := recipe.Ignorer(dir, dockerfile)
+func uploadFolder(ctx context.Context, client *paddock.Client, dir, file string) (string, error) {
+	ignored, err := dockerfile.Ignorer(dir, file)
 	if err != nil {
 		return "", err
 	}

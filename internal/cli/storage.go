@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/paddock-run/paddock/internal/server"
-	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

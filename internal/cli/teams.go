@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/paddock-run/paddock/internal/outside"
+	"github.com/paddock-run/paddock/internal/storage/kms"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 func (a *app) teams() *cobra.Command {
 	return group("team", "Make, list, change and delete teams", a.setTeam(),
 		localCommand("keygen", "Print a new key, for a file that `team set --key` can use", 0, 0, func(context.Context, []string) error {
-			key, err := outside.Generate()
+			key, err := kms.Generate()
 			if err != nil {
 				return err
 			}

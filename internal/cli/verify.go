@@ -14,9 +14,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/server"
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

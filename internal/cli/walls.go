@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/server"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -33,10 +33,10 @@ func checkWalls(c *server.Config) (err error) {
 }
 
 func describeWall(b paddock.SandboxInfo) string {
-	switch sandbox.Wall(b.Wall) {
-	case "", sandbox.WallGVisor:
+	switch sandbox.Backend(b.Wall) {
+	case "", sandbox.BackendGVisor:
 		return b.Isolation
-	case sandbox.WallEmulated:
+	case sandbox.BackendQEMUEmulated:
 		return b.Isolation + " (emulated by QEMU: not a security boundary)"
 	default:
 		return b.Isolation + " (" + b.Wall + ")"

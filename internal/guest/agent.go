@@ -16,17 +16,17 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/cells"
 	"github.com/paddock-run/paddock/internal/guest/commands"
+	"github.com/paddock-run/paddock/internal/guest/overlay"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
-	"github.com/paddock-run/paddock/internal/guest/upper"
 	"github.com/paddock-run/paddock/internal/guest/users"
 	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guest/volumes"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // agent serves the calls about the guest as a whole.
@@ -34,7 +34,7 @@ type agent struct {
 	table    *process.Table
 	commands *commands.Service
 	cells    *cells.Service
-	layer    *upper.Layer
+	layer    *overlay.Layer
 	writes   writeGate
 	jobs     process.Jobs
 	settings atomic.Pointer[guestpb.Settings]

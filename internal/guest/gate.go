@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // writeGate stops the agent's own file calls while the guest is frozen. The agent is outside the user's cgroup, so

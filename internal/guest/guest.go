@@ -13,19 +13,19 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/cells"
 	"github.com/paddock-run/paddock/internal/guest/commands"
 	"github.com/paddock-run/paddock/internal/guest/files"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
+	"github.com/paddock-run/paddock/internal/guest/overlay"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
-	"github.com/paddock-run/paddock/internal/guest/spool"
-	"github.com/paddock-run/paddock/internal/guest/upper"
 	"github.com/paddock-run/paddock/internal/guest/vm"
 	"github.com/paddock-run/paddock/internal/guest/volumes"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/link"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // Main serves until the sandbox ends, and exits only after a failure.
@@ -39,7 +39,7 @@ func Main() {
 
 func run() (err error) {
 	if os.Args[0] == volumes.Program && os.Getppid() == 1 {
-		listener, err := listen(link.VolumePort)
+		listener, err := listen(guestnet.VolumePort)
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func run() (err error) {
 		return err
 	}
 	agent.table = table
-	output := spool.New(spoolFile, guestapi.SpoolSize, guestapi.StreamSize)
+	output := outputlog.New(spoolFile, guestapi.SpoolSize, guestapi.StreamSize)
 	agent.commands = commands.New(table, output, agent.settings.Load)
 	agent.cells = cells.New(agent.commands, output, agent.settings.Load)
 	fileService := files.New(agent.settings.Load)
@@ -85,14 +85,14 @@ func run() (err error) {
 	mux.Handle(guestpb.NewCodeServiceHandler(agent.cells, rpc.HandlerOptions()))
 	mux.Handle(guestpb.NewFileServiceHandler(fileService, rpc.HandlerOptions()))
 	fileService.Mount(mux)
-	agent.layer = upper.New(layer, vm.IsInit(), agent.volumeIsMapped)
+	agent.layer = overlay.New(layer, vm.IsInit(), agent.volumeIsMapped)
 	agent.layer.Mount(mux)
 	mux.HandleFunc(guestapi.PortPath, servePort)
 	if vm.IsInit() {
 		mux.Handle("POST "+guestapi.DisksPath, vm.DiskLimiter(spoolFile))
 	}
 
-	listener, err := listen(link.AgentPort)
+	listener, err := listen(guestnet.AgentPort)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func run() (err error) {
 }
 
 func listen(port uint16) (net.Listener, error) {
-	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, port)))
+	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Guest, port)))
 	return runnerOnly{listener}, err
 }
 
@@ -120,7 +120,7 @@ func (l runnerOnly) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && peer.AddrPort().Addr().Unmap() == link.Gateway {
+		if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && peer.AddrPort().Addr().Unmap() == guestnet.Gateway {
 			// The link cannot go quiet without closing, and probes would wake an idle guest.
 			_ = conn.SetKeepAlive(false)
 			return conn, nil

@@ -7,24 +7,24 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/link"
-	"github.com/paddock-run/paddock/internal/relay"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/sys/relay"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // servePort connects from inside, which reaches a server that is bound to loopback too.
 func servePort(w http.ResponseWriter, r *http.Request) {
 	port, _ := strconv.ParseUint(r.URL.Query().Get("port"), 10, 16)
 	var server net.Conn
-	for _, host := range []string{"127.0.0.1", "::1", link.Guest.String()} {
+	for _, host := range []string{"127.0.0.1", "::1", guestnet.Guest.String()} {
 		if server == nil {
 			server, _ = (&net.Dialer{Timeout: 10 * time.Second, KeepAlive: -1}).DialContext(r.Context(), "tcp", net.JoinHostPort(host, strconv.FormatUint(port, 10)))
 		}
 	}
 	if server == nil {
-		rpc.WriteFault(w, fault.New(fault.PortClosed, "nothing in the sandbox listens on port %d", port).
-			Next("start the server first, as with `paddock exec --background`"))
+		rpc.WriteFault(w, errdefs.New(errdefs.PortClosed, "nothing in the sandbox listens on port %d", port).
+			WithHint("start the server first, as with `paddock exec --background`"))
 		return
 	}
 	defer server.Close()

@@ -13,38 +13,38 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/api"
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/authority"
-	"github.com/paddock-run/paddock/internal/control/access"
-	"github.com/paddock-run/paddock/internal/control/agents"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/control/auth"
 	"github.com/paddock-run/paddock/internal/control/cells"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/templates"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
 	"github.com/paddock-run/paddock/internal/control/tools"
 	"github.com/paddock-run/paddock/internal/control/usage"
 	"github.com/paddock-run/paddock/internal/control/volumes"
+	"github.com/paddock-run/paddock/internal/control/warmpool"
 	"github.com/paddock-run/paddock/internal/control/webhooks"
-	"github.com/paddock-run/paddock/internal/gateway/upstream"
-	"github.com/paddock-run/paddock/internal/harness"
-	"github.com/paddock-run/paddock/internal/launch/kube"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/telemetry"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/gateway/ca"
+	"github.com/paddock-run/paddock/internal/host/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/host/launcher/kube"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/server/api"
+	"github.com/paddock-run/paddock/internal/server/telemetry"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 // AuditKeyFile is the file in the home with the audit log's public key, by which an export is checked with no server.
@@ -58,7 +58,7 @@ type assembly struct {
 	api.Services
 
 	config Config
-	db     *store.Store
+	db     *database.DB
 	// portURL is what ports' URLs are subdomains of.
 	portURL string
 
@@ -66,7 +66,7 @@ type assembly struct {
 	telemetry  *telemetry.Telemetry
 	sweeper    *tools.Sweeper
 	desk       *jobs.Desk
-	catalogue  *harness.Catalogue
+	catalogue  *catalog.Catalogue
 	background sync.WaitGroup
 }
 
@@ -108,7 +108,7 @@ func (a *assembly) records(ctx context.Context) (err error) {
 	}
 	a.Version, a.Metrics = a.config.Version, a.telemetry.Metrics
 	a.sweeper, a.desk, a.db.Prices = tools.NewSweeper(), jobs.NewDesk(ctx, a.db, a.ring, a.Replicas), a.config.Prices
-	turns, _ := a.turns().List(ctx, store.JobFilter{Unended: true}, store.Page{}) // as far as they can be opened
+	turns, _ := a.turns().List(ctx, database.JobFilter{Unended: true}, database.Page{}) // as far as they can be opened
 	for _, turn := range turns {
 		if turn != nil {
 			a.telemetry.Recall(turn.Event(audit.TurnStart, nil))
@@ -154,9 +154,9 @@ func (a *assembly) fleet(ctx context.Context) error {
 	a.Templates = templates.New(ctx, builtIns)
 	a.Secrets = &secrets.Service{Store: a.db, Ring: a.ring}
 	planner := &network.Planner{Settings: config.Network, Store: a.db, Secrets: a.Secrets, Templates: a.Templates}
-	root, err := a.ring.Keep(ctx, "root certificate", authority.NewRoot)
+	root, err := a.ring.Keep(ctx, "root certificate", ca.NewRoot)
 	if err == nil {
-		planner.Root, err = authority.Parse(root)
+		planner.Root, err = ca.Parse(root)
 	}
 	if err != nil {
 		return err
@@ -171,7 +171,7 @@ func (a *assembly) fleet(ctx context.Context) error {
 	fleet.Lend, fleet.Salvage = a.Volumes.Lend, func(ctx context.Context, id string, left fs.FS) error {
 		return errors.Join(a.Log.Salvage(ctx, id, left), a.Volumes.Reclaim(ctx, id))
 	}
-	spares := pools.New(fleet, a.Replicas, config.PoolSize, config.PoolMax)
+	spares := warmpool.New(fleet, a.Replicas, config.PoolSize, config.PoolMax)
 	forget := func(string) {}
 	if pods != nil {
 		forget, pods.Crowded = pods.Forget, spares.Yield
@@ -181,7 +181,7 @@ func (a *assembly) fleet(ctx context.Context) error {
 		Aliases: config.Aliases,
 		Web:     upstream.Transport{Dialer: upstream.New(config.Network.Upstream, &upstream.Host{})},
 		Builder: &builder.Builder{
-			Store: a.db, Fleet: fleet, Snapshots: a.Snapshots, Log: a.Log, Images: template.Cache{Dir: host.Images().Own}, MaxSize: cmp.Or(config.MaxTemplateSize, DefaultMaxTemplateSize),
+			Store: a.db, Fleet: fleet, Snapshots: a.Snapshots, Log: a.Log, Images: image.Cache{Dir: host.Images().Own}, MaxSize: cmp.Or(config.MaxTemplateSize, DefaultMaxTemplateSize),
 		},
 	})
 	if err != nil {
@@ -223,8 +223,8 @@ func (a *assembly) edges(ctx context.Context) error {
 	}
 	a.Secrets.Sandboxes = a.Sandboxes
 	a.Usage = &usage.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Prices: a.config.Prices}
-	a.Access = &access.Service{Store: access.NamingCredentials(a.db), Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}
-	a.Ledger = &once.Ledger{Store: a.db, Key: requests, Replicas: a.Replicas}
+	a.Access = &auth.Service{Store: auth.NamingCredentials(a.db), Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}
+	a.Ledger = &idempotency.Ledger{Store: a.db, Key: requests, Replicas: a.Replicas}
 	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Volumes: a.Volumes, Log: a.Log}
 	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}

@@ -12,19 +12,19 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/blob"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/templates"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/launch/kube"
-	"github.com/paddock-run/paddock/internal/launch/local"
-	"github.com/paddock-run/paddock/internal/mtls"
-	"github.com/paddock-run/paddock/internal/shelf"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/launcher/kube"
+	"github.com/paddock-run/paddock/internal/host/launcher/local"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/artifacts"
+	"github.com/paddock-run/paddock/internal/storage/blob"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/wire/mtls"
 )
 
 // patience is how long a replica may be silent before the others take over its work.
@@ -47,7 +47,7 @@ func (c Config) installation() Installation {
 }
 
 // Shelf opens the installation's.
-func (i Installation) Shelf(ctx context.Context) (*shelf.Shelf, error) {
+func (i Installation) Shelf(ctx context.Context) (*artifacts.Shelf, error) {
 	bucket, err := blob.Open(ctx, i.Storage)
 	if err != nil {
 		return nil, fmt.Errorf("--storage: %w", err)
@@ -62,18 +62,18 @@ func (c Config) Shelve(ctx context.Context, bucket blob.Bucket, masterKey string
 	if err := cmp.Or(loadErr, err); err != nil {
 		return err
 	}
-	if err := builtIns.Upload(ctx, shared, template.Default); err != nil && !fault.Is(err, fault.TemplateNotFound) {
+	if err := builtIns.Upload(ctx, shared, image.Default); err != nil && !errdefs.Is(err, errdefs.TemplateNotFound) {
 		return err
 	}
 	return local.Shelve(ctx, c.Home, shared)
 }
 
-func shelfOf(bucket blob.Bucket, masterKey string) (*shelf.Shelf, error) {
+func shelfOf(bucket blob.Bucket, masterKey string) (*artifacts.Shelf, error) {
 	key, err := keyring.Derive(masterKey, "shelf")
 	if err != nil {
 		return nil, err
 	}
-	return shelf.New(bucket, key)
+	return artifacts.New(bucket, key)
 }
 
 // Authority issues the identities of its replicas, nodes and pods.
@@ -86,13 +86,13 @@ func (i Installation) Authority() (*mtls.Authority, error) {
 }
 
 // openDatabase returns it with this server's part among those that use it, which must be left before it is closed.
-func openDatabase(ctx context.Context, config Config, deposed func()) (*store.Store, *replicas.Group, error) {
+func openDatabase(ctx context.Context, config Config, deposed func()) (*database.DB, *cluster.Group, error) {
 	if config.Database == "" {
-		db, err := store.OpenSQLite(ctx, filepath.Join(config.Home, "paddock.db"))
-		return db, &replicas.Group{}, err
+		db, err := database.OpenSQLite(ctx, filepath.Join(config.Home, "paddock.db"))
+		return db, &cluster.Group{}, err
 	}
 	host, _ := os.Hostname()
-	member := replicas.Config{Address: replicas.Host + host + ":" + config.Home, Patience: patience, Deposed: deposed}
+	member := cluster.Config{Address: cluster.Host + host + ":" + config.Home, Patience: patience, Deposed: deposed}
 	if address := config.Cluster.ReplicaAddress; address != "" {
 		authority, err := config.installation().Authority()
 		if err == nil {
@@ -105,12 +105,12 @@ func openDatabase(ctx context.Context, config Config, deposed func()) (*store.St
 		}
 		member.Address = member.Listener.Addr().String()
 	}
-	db, err := store.OpenPostgres(ctx, config.Database)
+	db, err := database.OpenPostgres(ctx, config.Database)
 	if err != nil {
 		return nil, nil, err
 	}
 	member.Store = db
-	group, err := replicas.Join(ctx, member)
+	group, err := cluster.Join(ctx, member)
 	if err != nil {
 		return nil, nil, errors.Join(err, db.Close())
 	}
@@ -118,7 +118,7 @@ func openDatabase(ctx context.Context, config Config, deposed func()) (*store.St
 }
 
 // launcher returns where the runners are to live. host keeps control's side of their files in any case.
-func (a *assembly) launcher(ctx context.Context, host *local.Launcher, builtIns *templates.BuiltIns) (launch.Launcher, error) {
+func (a *assembly) launcher(ctx context.Context, host *local.Launcher, builtIns *templates.BuiltIns) (launcher.Launcher, error) {
 	c := a.config.Cluster
 	if c.Installation == "" {
 		return host, nil

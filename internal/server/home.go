@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/control/access"
+	"github.com/paddock-run/paddock/internal/control/auth"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -37,7 +37,7 @@ var ErrHomeInUse = errors.New("another server is running in this home")
 type home struct {
 	dir    string
 	owner  *os.File
-	access *access.Service
+	access *auth.Service
 
 	mu   sync.Mutex
 	file *os.File

@@ -5,10 +5,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/agents"
-	"github.com/paddock-run/paddock/internal/control/batches"
-	"github.com/paddock-run/paddock/internal/control/gpus"
 	"github.com/paddock-run/paddock/internal/control/jobs"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents"
+	"github.com/paddock-run/paddock/internal/control/jobs/batches"
+	"github.com/paddock-run/paddock/internal/control/jobs/gpus"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

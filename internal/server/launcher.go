@@ -3,12 +3,12 @@ package server
 import (
 	"fmt"
 
-	"github.com/paddock-run/paddock/internal/bundle"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/templates"
-	"github.com/paddock-run/paddock/internal/harness"
-	"github.com/paddock-run/paddock/internal/kernel"
-	"github.com/paddock-run/paddock/internal/launch/local"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/bundle"
+	"github.com/paddock-run/paddock/internal/host/driver/microvm/kernel"
+	"github.com/paddock-run/paddock/internal/host/launcher/local"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	builtin "github.com/paddock-run/paddock/templates"
 )
 
@@ -25,11 +25,11 @@ func (c Config) Launcher(dir string) (*local.Launcher, error) {
 }
 
 // BuiltIns returns the built-in templates as the cache has them, and the harnesses.
-func (c Config) BuiltIns() (*templates.BuiltIns, *harness.Catalogue, error) {
-	catalogue, err := harness.Load(c.Harnesses)
+func (c Config) BuiltIns() (*templates.BuiltIns, *catalog.Catalogue, error) {
+	catalogue, err := catalog.Load(c.Harnesses)
 	if err != nil {
 		return nil, nil, fmt.Errorf("harnesses: %w", err)
 	}
-	builtIns, err := templates.Load(builtin.Sources, template.Cache{Dir: c.Cache}, c.Debian, catalogue)
+	builtIns, err := templates.Load(builtin.Sources, image.Cache{Dir: c.Cache}, c.Debian, catalogue)
 	return builtIns, catalogue, err
 }

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 )
 
 type listeners struct {

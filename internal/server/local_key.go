@@ -7,18 +7,18 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/control/access"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/control/auth"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // announce tells the home's owner where the server is, with a key. It keeps the
 // last key unless that has been revoked, and returns what it announced.
 func (h *home) announce(
-	ctx context.Context, url string, service *access.Service, operatorKey string,
+	ctx context.Context, url string, service *auth.Service, operatorKey string,
 ) (endpoint paddock.Endpoint, err error) {
 	h.access, h.endpoint.URL = service, url
 	if operatorKey != "" {
@@ -39,8 +39,8 @@ func (h *home) renewKey(ctx context.Context) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_, err := h.access.Authenticate(ctx, h.endpoint.APIKey)
-	if fault.Is(err, fault.Unauthenticated) {
-		secret := keys.NewSecret()
+	if errdefs.Is(err, errdefs.Unauthenticated) {
+		secret := apikey.NewSecret()
 		if err := h.access.Bootstrap(ctx, "local", secret); err != nil {
 			return fmt.Errorf("make the local key: %w", err)
 		}
@@ -59,19 +59,19 @@ func (h *home) replaceRevokedKey(ctx context.Context) {
 }
 
 // admitOperator makes a file's key an operator's. One that has been revoked stays so.
-func admitOperator(ctx context.Context, service *access.Service, file string) (string, error) {
+func admitOperator(ctx context.Context, service *auth.Service, file string) (string, error) {
 	secret, err := textfile.Read(file)
 	if err != nil {
 		return "", fmt.Errorf("--operator-key: %w", err)
 	}
 	secret = strings.TrimSpace(secret)
-	if _, ok := keys.Hash(secret); !ok {
+	if _, ok := apikey.Hash(secret); !ok {
 		return "", fmt.Errorf("--operator-key: %s is not pdk_ and 40 hexadecimal digits; make one with `echo pdk_$(openssl rand -hex 20)`", file)
 	}
-	if _, err = service.Authenticate(ctx, secret); fault.Is(err, fault.Unauthenticated) {
+	if _, err = service.Authenticate(ctx, secret); errdefs.Is(err, errdefs.Unauthenticated) {
 		err = service.Bootstrap(ctx, "operator", secret)
 	}
-	if errors.Is(err, store.ErrExists) {
+	if errors.Is(err, database.ErrExists) {
 		err = nil
 	}
 	return secret, err

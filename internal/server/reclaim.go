@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/diskspace"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
 )
 
 // allowReclaiming lets the requests that free disk space draw on the ballast. It wraps every edge, because a request

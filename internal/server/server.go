@@ -13,12 +13,12 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/driver/microvm"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/metering"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template/debian"
+	"github.com/paddock-run/paddock/internal/host/driver/microvm"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/model/metering"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image/debian"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -26,7 +26,7 @@ import (
 const DefaultMaxTemplateSize = 20 << 30
 
 // NoLimit as MaxSandboxes leaves it to the quotas and the scheduler, and spares the teams' creates from waiting for each other.
-const NoLimit = store.NoLimit
+const NoLimit = database.NoLimit
 
 // Config is everything that an operator can set.
 type Config struct {
@@ -82,7 +82,7 @@ type Config struct {
 	OperatorKey string
 
 	// Launch, if set, is given the launcher, and returns the one to use.
-	Launch func(launch.Launcher) launch.Launcher
+	Launch func(launcher.Launcher) launcher.Launcher
 	// Ready, if set, is told where the server is once it can be called.
 	Ready func(paddock.Endpoint)
 }
@@ -104,7 +104,7 @@ func Run(ctx context.Context, config Config) error {
 	asked := ctx
 	ctx, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := func() { end(nil) }
-	db, group, err := openDatabase(asked, config, func() { end(store.ErrDeposed) })
+	db, group, err := openDatabase(asked, config, func() { end(database.ErrFenced) })
 	if err != nil {
 		stop()
 		return err
@@ -140,8 +140,8 @@ func Run(ctx context.Context, config Config) error {
 	}
 	services.background.Go(func() { home.tend(ctx, stop) })
 	slog.Info("serving", "url", cmp.Or(listeners.publicURL, listeners.localURL), "home", config.Home, "version", config.Version)
-	if err = serve(ctx, handler, listeners.all); errors.Is(context.Cause(ctx), store.ErrDeposed) {
-		return store.ErrDeposed
+	if err = serve(ctx, handler, listeners.all); errors.Is(context.Cause(ctx), database.ErrFenced) {
+		return database.ErrFenced
 	}
 	return err
 }

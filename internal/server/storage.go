@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/blob"
-	"github.com/paddock-run/paddock/internal/chunk"
-	"github.com/paddock-run/paddock/internal/diskspace"
+	"github.com/paddock-run/paddock/internal/storage/blob"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
 )
 
 // openStorage refuses a store that is the wrong one. One that has worked before and

@@ -9,22 +9,22 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/authority"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/secrets"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/gateway/ca"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // stored is a home of the second schema, from a dump. Its master key has never sealed anything real.
 type stored struct {
-	db     *store.Store
+	db     *database.DB
 	ring   *keyring.Ring
 	log    *auditlog.Service
-	caller *keys.Key
+	caller *apikey.Key
 }
 
 func openStored(t *testing.T, tampering string) stored {
@@ -38,16 +38,16 @@ func openStored(t *testing.T, tampering string) stored {
 	require.NoError(t, err)
 	require.NoError(t, raw.Close())
 	var s stored
-	s.db, err = store.OpenSQLite(t.Context(), path)
+	s.db, err = database.OpenSQLite(t.Context(), path)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.db.Close()) })
 	s.ring, err = keyring.Load(t.Context(), s.db, "testdata/schema2.key")
 	require.NoError(t, err)
-	s.log, err = auditlog.Open(t.Context(), s.db, s.ring, &replicas.Group{})
+	s.log, err = auditlog.Open(t.Context(), s.db, s.ring, &cluster.Group{})
 	require.NoError(t, err)
 	team, err := s.db.Team(t.Context(), "default")
 	require.NoError(t, err)
-	s.caller = &keys.Key{Team: team.ID, Scopes: keys.AllScopes}
+	s.caller = &apikey.Key{Team: team.ID, Scopes: apikey.AllScopes}
 	return s
 }
 
@@ -65,7 +65,7 @@ func TestSchemaVersion2StillOpens(t *testing.T) {
 	require.Equal(t, "fixture-value", value)
 	root, err := s.ring.Keep(ctx, "root certificate", nil)
 	require.NoError(t, err)
-	_, err = authority.Parse(root)
+	_, err = ca.Parse(root)
 	require.NoError(t, err)
 	box, err := s.db.SandboxByName(ctx, s.caller.Team, "kept")
 	require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	core "k8s.io/api/core/v1"
 
-	"github.com/paddock-run/paddock/internal/mtls"
+	"github.com/paddock-run/paddock/internal/wire/mtls"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/cluster/rig"
 	"github.com/paddock-run/paddock/test/harness"

@@ -9,11 +9,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/bundle"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/launch/kube"
-	"github.com/paddock-run/paddock/internal/launch/launchtest"
-	"github.com/paddock-run/paddock/internal/launch/local"
+	"github.com/paddock-run/paddock/internal/host/bundle"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/launcher/kube"
+	"github.com/paddock-run/paddock/internal/host/launcher/launchertest"
+	"github.com/paddock-run/paddock/internal/host/launcher/local"
 	"github.com/paddock-run/paddock/internal/server"
 	"github.com/paddock-run/paddock/test/cluster/rig"
 	"github.com/paddock-run/paddock/test/harness"
@@ -33,7 +33,7 @@ func testLauncher(t *testing.T, s *site) {
 	runtime, err := bundle.Unpack(harness.Cache())
 	require.NoError(t, err)
 
-	launchtest.Run(t, func() launch.Launcher {
+	launchertest.Run(t, func() launcher.Launcher {
 		host, err := local.New(local.Options{Dir: t.TempDir(), Cache: harness.Cache(), Runtime: runtime})
 		require.NoError(t, err)
 		host.Shelf, err = installation.Shelf(t.Context())

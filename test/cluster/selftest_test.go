@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/selftest"
+	"github.com/paddock-run/paddock/internal/ops/selftest"
 	"github.com/paddock-run/paddock/test/cluster/rig"
 )
 

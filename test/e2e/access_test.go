@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/e2b"
+	"github.com/paddock-run/paddock/internal/server/e2b"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

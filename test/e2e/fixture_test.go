@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -37,7 +37,7 @@ func TestStorageVersion1StillOpens(t *testing.T) {
 	s := storedHome(t, "store1", "schema3.sql")
 	base, err := harness.Base()
 	require.NoError(t, err)
-	images := template.Cache{Dir: s.Cache}
+	images := image.Cache{Dir: s.Cache}
 	require.NoError(t, os.Link(images.ImagePath(base.Image), images.ImagePath("fixture")))
 	require.NoError(t, s.Start())
 	requireSound(t, s.Client)

@@ -29,12 +29,12 @@ func buildNextRelease(t *testing.T) string {
 	agent := writeLocal(t, filepath.Join(dir, "agent"), readLocal(t, filepath.Join(root, ".build", "paddock-guest"))+"\n")
 	replaced := map[string]string{}
 	for _, name := range []string{"guest.tar.zst", "guest.sha256"} {
-		replaced[filepath.Join(root, "internal/bundle/payload", name)] = filepath.Join(dir, name)
+		replaced[filepath.Join(root, "internal/host/bundle/payload", name)] = filepath.Join(dir, name)
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replaced})
 	require.NoError(t, err)
 	for _, args := range [][]string{
-		{"run", "./internal/bundle/pack", "guest", agent, dir},
+		{"run", "./internal/host/bundle/pack", "guest", agent, dir},
 		{"build", "-overlay", writeLocal(t, filepath.Join(dir, "overlay.json"), string(overlay)), "-ldflags=-s -w", "-o", program, "./cmd/paddock"},
 	} {
 		result := harness.Run(exec.Command("go", append([]string{"-C", root}, args...)...))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/selftest"
+	"github.com/paddock-run/paddock/internal/ops/selftest"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
@@ -22,9 +22,9 @@ import (
 type sabotage struct{ file, old, new string }
 
 const (
-	egress = "internal/gateway/egress/"
-	rule   = "internal/policy/rule.go"
-	decide = "internal/policy/policy.go"
+	egress = "internal/host/gateway/egress/"
+	rule   = "internal/model/netpolicy/rule.go"
+	decide = "internal/model/netpolicy/policy.go"
 )
 
 // allowing makes the policy allow the requests that a condition picks.
@@ -39,37 +39,37 @@ var sabotages = map[string][]sabotage{
 	"udp":             allowing("req.Protocol == UDP"),
 	"icmp":            allowing("req.Protocol == ICMP"),
 	"methods":         {{rule, "(len(r.methods) == 0 ||", "(OFF || len(r.methods) == 0 ||"}},
-	"paths":           {{"internal/policy/path.go", "	strict := make(", "	if OFF { return []path{{segments: plain}, {loose: true, segments: plain}} }\n	strict := make("}},
+	"paths":           {{"internal/model/netpolicy/path.go", "	strict := make(", "	if OFF { return []path{{segments: plain}, {loose: true, segments: plain}} }\n	strict := make("}},
 	"preset":          {{decide, "r.Sends && !deny", "r.Sends && !deny && !OFF"}},
 	"ceiling":         {{decide, "return p.matches(rule, r, false) })", "return OFF || p.matches(rule, r, false) })"}},
 	"tls-name":        {{egress + "web.go", "if name != c.to.Host", "if !OFF && name != c.to.Host"}},
 	"host-header":     {{egress + "request.go", "; !sameName(", "; !OFF && !sameName("}},
-	"upstream-tls":    {{"internal/gateway/upstream/transport.go", "RootCAs: t.roots,", "RootCAs: t.roots, InsecureSkipVerify: OFF,"}},
-	"private-address": {{"internal/gateway/upstream/upstream.go", "refusal != nil &&", "!OFF && refusal != nil &&"}},
-	"forged-source":   {{"internal/gateway/screen.go", "case ip.SourceAddress()", "case !OFF && ip.SourceAddress()"}},
+	"upstream-tls":    {{"internal/host/gateway/upstream/transport.go", "RootCAs: t.roots,", "RootCAs: t.roots, InsecureSkipVerify: OFF,"}},
+	"private-address": {{"internal/host/gateway/upstream/upstream.go", "refusal != nil &&", "!OFF && refusal != nil &&"}},
+	"forged-source":   {{"internal/host/gateway/screen.go", "case ip.SourceAddress()", "case !OFF && ip.SourceAddress()"}},
 	"withdrawal":      {{egress + "flow.go", "if !s.judge(f).Allowed ||", "if !OFF && !s.judge(f).Allowed ||"}},
 	"connections": {
 		{egress + "flow.go", "if len(e.flows) >=", "if !OFF && len(e.flows) >="},
 		{egress + "tunnel.go", "> int64(s.Budget.Connections)", "> int64(s.Budget.Connections) && !OFF"},
 	},
-	"names":          {{"internal/gateway/names/names.go", "if len(t.names) >=", "if !OFF && len(t.names) >="}},
+	"names":          {{"internal/host/gateway/dns/names.go", "if len(t.names) >=", "if !OFF && len(t.names) >="}},
 	"bandwidth":      {{egress + "egress.go", "if budget.Bandwidth == 0", "if OFF || budget.Bandwidth == 0"}},
 	"secret-scope":   {{egress + "request.go", "c.Covers(&x.state.Policy, x.req)", "(OFF || c.Covers(&x.state.Policy, x.req))"}},
 	"secret-tls":     {{egress + "request.go", `if x.scheme == "https" && x.r`, `if (OFF || x.scheme == "https") && x.r`}},
-	"secret-place":   {{"internal/gateway/broker/broker.go", "		for _, name := range append(", "		if OFF { own = \"Comment\" }\n		for _, name := range append("}},
+	"secret-place":   {{"internal/host/gateway/inject/broker.go", "		for _, name := range append(", "		if OFF { own = \"Comment\" }\n		for _, name := range append("}},
 	"secret-revoked": {{egress + "egress.go", "	e.setBudget(config.Budget)\n", "	e.setBudget(config.Budget)\n	if OFF { next.Credentials = next.hidden }\n"}},
-	"secret-echo":    {{"internal/gateway/mask/body.go", "	default:\n		out, in :=", "	case OFF:\n	default:\n		out, in :="}},
+	"secret-echo":    {{"internal/host/gateway/mask/body.go", "	default:\n		out, in :=", "	case OFF:\n	default:\n		out, in :="}},
 	"own-credential": {{egress + "account.go", `if where == ""`, `if OFF || where == ""`}},
 	"provider-tools": {{egress + "provider.go", "if !screen ||", "if OFF || !screen ||"}},
 	"planted-secret": {{"internal/control/network/network.go", "		// gh calls", "		if OFF { env[\"LEAK\"] = value }\n		// gh calls"}},
-	"planted-file": {{"internal/driver/gvisor/bundle.go", "	content, err := json.Marshal(config)", `	if OFF {
+	"planted-file": {{"internal/host/driver/gvisor/bundle.go", "	content, err := json.Marshal(config)", `	if OFF {
 		config.Mounts = append(config.Mounts, specs.Mount{Destination: "/dev/host", Type: "bind", Source: host("../../../volumes"), Options: []string{"bind", "ro"}})
 	}
 	content, err := json.Marshal(config)`}},
 	"port-token":  {{"internal/control/ports/visits.go", "err == nil && !port.Public", "err == nil && !OFF && !port.Public"}},
-	"port-origin": {{"internal/ingress/ingress.go", "if foreign &&", "if !OFF && foreign &&"}},
-	"audit":       {{"internal/audit/journal/journal.go", "	var lines bytes.Buffer\n", "	if OFF { return nil }\n	var lines bytes.Buffer\n"}},
-	"audit-edit":  {{"internal/audit/export.go", "|| last.Hash != v.root()", "|| !OFF && last.Hash != v.root()"}},
+	"port-origin": {{"internal/server/ingress/ingress.go", "if foreign &&", "if !OFF && foreign &&"}},
+	"audit":       {{"internal/host/runner/journal/journal.go", "	var lines bytes.Buffer\n", "	if OFF { return nil }\n	var lines bytes.Buffer\n"}},
+	"audit-edit":  {{"internal/model/audit/export.go", "|| last.Hash != v.root()", "|| !OFF && last.Hash != v.root()"}},
 	"unrecorded":  {{egress + "request.go", "Record(x.intent()...); err != nil", "Record(x.intent()...); !OFF && err != nil"}},
 }
 
@@ -81,7 +81,7 @@ var Guard = cmp.Or(os.Getenv("GUARD"), filepath.Base(self))
 func Off(guard string) bool { return Guard == guard }
 `
 
-var passOn = sabotage{"internal/launch/local/launch.go", "Env: runnerEnv()", `Env: append(runnerEnv(), "GUARD="+sabotage.Guard)`}
+var passOn = sabotage{"internal/host/launcher/local/launch.go", "Env: runnerEnv()", `Env: append(runnerEnv(), "GUARD="+sabotage.Guard)`}
 
 func buildSabotaged(t *testing.T, dir string) string {
 	t.Helper()
@@ -114,9 +114,9 @@ func buildSabotaged(t *testing.T, dir string) string {
 		require.Zero(t, result.Status, result.Stderr)
 	}
 	goTool("build", "-overlay", overlay, "-ldflags=-s -w", "-o", filepath.Join(dir, "runner", "paddock-runner"), "./cmd/paddock-runner")
-	goTool("run", "./internal/bundle/pack", "runner", filepath.Join(dir, "runner"), dir)
+	goTool("run", "./internal/host/bundle/pack", "runner", filepath.Join(dir, "runner"), dir)
 	for _, name := range []string{"runner.tar.zst", "runner.sha256"} {
-		replaced[filepath.Join(root, "internal/bundle/payload", name)] = filepath.Join(dir, name)
+		replaced[filepath.Join(root, "internal/host/bundle/payload", name)] = filepath.Join(dir, name)
 	}
 	goTool("build", "-overlay", overlay, "-ldflags=-s -w", "-o", program, "./cmd/paddock")
 	return program

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"syscall"
 
+	catalogue "github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/templates"
-	catalogue "github.com/paddock-run/paddock/internal/harness"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/debian"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/debian"
 	builtin "github.com/paddock-run/paddock/templates"
 )
 
@@ -22,11 +22,11 @@ import (
 const nobody = 65534
 
 // Base returns the base template, which must have been built.
-func Base() (*template.Manifest, error) { return Template(template.Default) }
+func Base() (*image.Manifest, error) { return Template(image.Default) }
 
 // Template returns a built-in one, which must have been built.
-func Template(name string) (*template.Manifest, error) {
-	service, err := templates.Load(builtin.Sources, template.Cache{Dir: Cache()}, debian.Source{}, &catalogue.Catalogue{})
+func Template(name string) (*image.Manifest, error) {
+	service, err := templates.Load(builtin.Sources, image.Cache{Dir: Cache()}, debian.Source{}, &catalogue.Catalogue{})
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func (s *Server) OwnCache() error {
 	s.Cache = filepath.Join(s.Dir, "cache")
 	manifests, _ := filepath.Glob(filepath.Join(shared, "templates", "*"))
 	kernels, _ := filepath.Glob(filepath.Join(shared, "kernels", "*", "*"))
-	for _, name := range append(append(manifests, kernels...), template.Cache{Dir: shared}.ImagePath(base.Image)) {
+	for _, name := range append(append(manifests, kernels...), image.Cache{Dir: shared}.ImagePath(base.Image)) {
 		err = errors.Join(err, share(name, s.Cache+strings.TrimPrefix(name, shared)))
 	}
 	return err

@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/selftest/mock"
+	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 

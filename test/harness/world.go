@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/selftest/mock"
+	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 )
 
 // Reach makes the next server find the mocks, under GitHub's names and any others too, and trust them.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
@@ -31,7 +31,7 @@ func TestTheDebOnAHostWithSystemdAndCgroupV2(t *testing.T) {
 	manifests, _ := filepath.Glob(filepath.Join(harness.Cache(), "templates", "*"))
 	for target, sources := range map[string][]string{
 		"root":                        {released(t, "*.deb"), "testdata/systemd.sh"},
-		"var/cache/paddock/images":    {template.Cache{Dir: harness.Cache()}.ImagePath(base.Image)},
+		"var/cache/paddock/images":    {image.Cache{Dir: harness.Cache()}.ImagePath(base.Image)},
 		"var/cache/paddock/templates": manifests,
 	} {
 		succeed(t, exec.Command("install", append([]string{"-D", "-m", "644", "-t", filepath.Join(root, target)}, sources...)...))

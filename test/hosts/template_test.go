@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/template/debian"
+	"github.com/paddock-run/paddock/internal/storage/image/debian"
 	"github.com/paddock-run/paddock/test/harness"
 )
 

@@ -1,4 +1,4 @@
-// Package layout checks the shape of the source tree.
+// Package layout checks that the folders of the source tree show its architecture.
 package layout
 
 import (
@@ -12,37 +12,35 @@ import (
 
 const module = "github.com/paddock-run/paddock/"
 
-// layers runs from the top down. A package may import its own layer and those below.
-var layers = [][]string{
-	{"bench", "test", "deploy"},
-	{"cmd"},
-	{"internal/cli"},
-	{"internal/server", "internal/doctor", "internal/selftest", "internal/migrate"},
-	{"internal/api", "internal/e2b", "internal/mcp", "internal/ingress", "internal/web", "internal/telemetry"},
-	{"internal/edge"},
-	{"internal/control"},
-	{"internal/launch", "internal/shelf"},
-	{"internal/runner"},
-	{"internal/guest"},
-	{"internal/driver", "internal/gateway", "internal/template", "internal/bundle", "internal/cgroup", "internal/snapshot", "internal/chunk", "internal/kernel", "internal/volume", "internal/harness", "internal/taskfile", "templates"},
-	{"internal/store", "internal/guestapi", "internal/rpc", "internal/gen", "internal/pidfd", "internal/thread", "internal/textfile", "internal/blob", "internal/outside", "internal/layer", "internal/sparse", "internal/diskspace", "internal/weakcache", "internal/folder", "internal/mtls"},
-	{"internal/audit", "internal/authority", "internal/relay", "internal/headstart"},
-	plain,
-	{"sdk/go"},
+// folders lists the top-level folders in the order that imports must follow: a package may import from its own folder
+// and from the folders below.
+var folders = []string{
+	"bench", "deploy", "test", "cmd",
+	"internal/cli",
+	"internal/ops",
+	"internal/server",
+	"internal/control",
+	"internal/host",
+	"internal/guest",
+	"internal/storage",
+	"internal/wire",
+	"internal/sys",
+	"internal/model",
+	"templates", "sdk/go",
 }
 
-// plain packages hold types and rules, and do no I/O.
-var plain = []string{"internal/sandbox", "internal/policy", "internal/keys", "internal/fault", "internal/ident", "internal/link", "internal/metering", "internal/acp"}
-
+// under reports whether a package is in one of the folders.
 func under(pkg string, roots ...string) bool {
-	return slices.ContainsFunc(roots, func(root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") })
+	return slices.ContainsFunc(roots, func(root string) bool {
+		return pkg == root || strings.HasPrefix(pkg, root+"/")
+	})
 }
 
-func layerOf(pkg string) int {
-	return slices.IndexFunc(layers, func(roots []string) bool { return under(pkg, roots...) })
+func rank(pkg string) int {
+	return slices.IndexFunc(folders, func(folder string) bool { return under(pkg, folder) })
 }
 
-// list returns a field of go list for each of our packages, with the module's prefix removed.
+// list returns a field of `go list` for each of Paddock's packages, with the module's prefix removed.
 func list(t *testing.T, field string) map[string][]string {
 	t.Helper()
 	out, err := exec.Command("go", "list", "-f", "{{.ImportPath}} {{join ."+field+` " "}}`, module+"...").Output()
@@ -56,22 +54,25 @@ func list(t *testing.T, field string) map[string][]string {
 	return packages
 }
 
-func TestImportsPointDown(t *testing.T) {
+func TestImportsFollowTheFolders(t *testing.T) {
 	packages := list(t, "Imports")
 	for pkg, imports := range packages {
-		require.GreaterOrEqual(t, layerOf(pkg), 0, "%s is in no layer", pkg)
+		require.GreaterOrEqual(t, rank(pkg), 0, "%s is in none of the known folders", pkg)
 		for _, imported := range imports {
 			if _, ours := packages[imported]; ours {
-				require.GreaterOrEqual(t, layerOf(imported), layerOf(pkg), "%s imports %s, which is above it", pkg, imported)
+				require.GreaterOrEqual(t, rank(imported), rank(pkg), "%s imports %s, which is above it", pkg, imported)
 			}
-			if under(pkg, plain...) {
-				require.NotContains(t, []string{"os", "os/exec", "net", "net/http", "database/sql"}, imported, "%s must do no I/O", pkg)
+			if under(pkg, "internal/model") {
+				doesIO := []string{"os", "os/exec", "net", "net/http", "database/sql"}
+				require.NotContains(t, doesIO, imported, "%s must do no I/O", pkg)
 			}
 			if under(imported, "internal/guest") {
-				require.True(t, under(pkg, "internal/guest", "cmd/paddock-guest"), "%s runs on the host, and imports %s", pkg, imported)
+				inGuest := under(pkg, "internal/guest", "cmd/paddock-guest")
+				require.True(t, inGuest, "%s runs on the host, and imports %s", pkg, imported)
 			}
 			if under(pkg, "internal/cli") {
-				require.False(t, under(imported, "internal/control", "internal/store"), "the CLI must use the SDK, and imports %s", imported)
+				bypassesSDK := under(imported, "internal/control", "internal/storage/database")
+				require.False(t, bypassesSDK, "the CLI must use the SDK, and imports %s", imported)
 			}
 		}
 	}
@@ -80,9 +81,15 @@ func TestImportsPointDown(t *testing.T) {
 func TestTheGuestAgentHasNoHostPackages(t *testing.T) {
 	packages := list(t, "Deps")
 	for _, dep := range packages["cmd/paddock-guest"] {
-		_, ours := packages[dep]
-		shared := under(dep, "internal/guest", "internal/guestapi", "internal/rpc", "internal/gen", "internal/relay", "internal/layer", "internal/sparse", "internal/volume/mount", "sdk/go/archive") || under(dep, plain...)
-		require.False(t, ours && !shared || under(dep, "gvisor.dev", "database/sql", "k8s.io"), "the guest agent depends on %s", dep)
+		require.False(t, under(dep, "gvisor.dev", "database/sql", "k8s.io"), "the guest agent depends on %s", dep)
+		if _, ours := packages[dep]; !ours {
+			continue
+		}
+		allowed := under(dep, "internal/guest", "internal/model",
+			"internal/wire/gen", "internal/wire/guestapi", "internal/wire/guestnet", "internal/wire/layerstream",
+			"internal/wire/rpc", "internal/sys/relay", "internal/sys/sparse",
+			"internal/storage/volume/volumefs", "sdk/go/archive")
+		require.True(t, allowed, "the guest agent depends on %s", dep)
 	}
 }
 
@@ -91,7 +98,9 @@ func TestTheRunnerHasNoServerPackages(t *testing.T) {
 	deps := list(t, "Deps")["cmd/paddock-runner"]
 	require.NotEmpty(t, deps)
 	for _, dep := range deps {
-		require.False(t, dep == "internal/bundle" || under(dep, "internal/control", "internal/store", "internal/kernel", "gocloud.dev"), "the runner depends on %s", dep)
+		serverOnly := dep == "internal/host/bundle" ||
+			under(dep, "internal/control", "internal/storage/database", "internal/host/driver/microvm/kernel", "gocloud.dev")
+		require.False(t, serverOnly, "the runner depends on %s", dep)
 	}
 }
 

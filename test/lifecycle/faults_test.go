@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/paddock-run/paddock/internal/blob"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/blob"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // faultKind is what goes wrong at a step.
@@ -115,14 +115,14 @@ func (in *injector) step(name string, failure, lost error, action func() error) 
 }
 
 var (
-	errDatabaseAway = fault.New(fault.Unavailable, "the database is away")
-	errCommitUnsure = errors.Join(errDatabaseAway, store.ErrUnsure)
+	errDatabaseAway = errdefs.New(errdefs.Unavailable, "the database is away")
+	errCommitUnsure = errors.Join(errDatabaseAway, database.ErrCommitUnknown)
 	errBroken       = errors.New("an injected fault")
 )
 
 // faultyStore is the real database behind an injector.
 type faultyStore struct {
-	*store.Store
+	*database.DB
 
 	faults *injector
 }
@@ -139,20 +139,20 @@ func read[T any](s faultyStore, name string, query func() (T, error)) (result T,
 	return result, err
 }
 
-func (s faultyStore) Commit(ctx context.Context, w store.Write) error {
-	return s.faults.step("commit", errDatabaseAway, errCommitUnsure, func() error { return s.Store.Commit(ctx, w) })
+func (s faultyStore) Commit(ctx context.Context, w database.Write) error {
+	return s.faults.step("commit", errDatabaseAway, errCommitUnsure, func() error { return s.DB.Commit(ctx, w) })
 }
 
 func (s faultyStore) Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error) {
-	return read(s, "read sandbox", func() (*sandbox.Sandbox, error) { return s.Store.Sandbox(ctx, team, id) })
+	return read(s, "read sandbox", func() (*sandbox.Sandbox, error) { return s.DB.Sandbox(ctx, team, id) })
 }
 
 func (s faultyStore) Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
-	return read(s, "read snapshot", func() (*sandbox.Snapshot, error) { return s.Store.Snapshot(ctx, team, ref) })
+	return read(s, "read snapshot", func() (*sandbox.Snapshot, error) { return s.DB.Snapshot(ctx, team, ref) })
 }
 
 func (s faultyStore) Engaged(ctx context.Context, id string) (bool, error) {
-	return read(s, "read jobs", func() (bool, error) { return s.Store.Engaged(ctx, id) })
+	return read(s, "read jobs", func() (bool, error) { return s.DB.Engaged(ctx, id) })
 }
 
 // faultyBucket is a real folder behind an injector.

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // retention is that of the default schedule.
@@ -17,7 +17,7 @@ const retention = 7 * day
 func (w *world) requirePurged(snapshot string) {
 	w.t.Helper()
 	_, err := w.db.Snapshot(w.t.Context(), caller.Team, snapshot)
-	require.ErrorIs(w.t, err, store.ErrNotFound)
+	require.ErrorIs(w.t, err, database.ErrNotFound)
 }
 
 func TestALongPauseIsKeptForTheRetentionAfterItEnds(t *testing.T) {
@@ -125,6 +125,6 @@ func TestASandboxCanGoBackToBeforeItsFirstSnapshot(t *testing.T) {
 		require.Equal(t, running(content{}), w.look()[id])
 
 		_, err := w.sandboxes.Rewind(t.Context(), target(id), sandboxes.RewindRequest{Ago: time.Since(tooEarly)})
-		require.True(t, fault.Is(err, fault.SnapshotNotFound), err)
+		require.True(t, errdefs.Is(err, errdefs.SnapshotNotFound), err)
 	})
 }

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // fakeHost is a launcher whose runners live in this process. Like real ones, they outlive a server.
@@ -44,26 +44,26 @@ func (h *fakeHost) runner(id string) *fakeRunner {
 	return h.runners[id]
 }
 
-func (h *fakeHost) Largest() sandbox.Shape {
-	return sandbox.Shape{CPUs: 8, Memory: 1 << 36, Disk: 1 << 40, Processes: 10000}
+func (h *fakeHost) Largest() sandbox.Resources {
+	return sandbox.Resources{CPUs: 8, Memory: 1 << 36, Disk: 1 << 40, Processes: 10000}
 }
 
 func (h *fakeHost) Enforcement() sandbox.Enforcement { return sandbox.Enforcement{} }
 
-func (h *fakeHost) Admit(context.Context, sandbox.Shape) error {
+func (h *fakeHost) Admit(context.Context, sandbox.Resources) error {
 	if h.full.Load() {
-		return fault.New(fault.HostFull, "the host is full")
+		return errdefs.New(errdefs.HostFull, "the host is full")
 	}
 	return nil
 }
 
-func (h *fakeHost) Provide(context.Context, sandbox.Isolation) (launch.Wall, error) {
-	return launch.Wall{Kind: sandbox.WallGVisor}, nil
+func (h *fakeHost) Provide(context.Context, sandbox.Isolation) (launcher.Wall, error) {
+	return launcher.Wall{Kind: sandbox.BackendGVisor}, nil
 }
 
 func (h *fakeHost) CheckVolumes(sandbox.Isolation) error { return nil }
 
-func (h *fakeHost) Launch(_ context.Context, spec launch.Spec) error {
+func (h *fakeHost) Launch(_ context.Context, spec launcher.Spec) error {
 	// A launch that fails leaves nothing behind, so it cannot have an answer that is lost.
 	return h.injector().step("launch", errBroken, nil, func() error {
 		h.mu.Lock()
@@ -81,9 +81,9 @@ func (h *fakeHost) Dial(_ context.Context, id string) (net.Conn, error) {
 	return near, nil
 }
 
-func (h *fakeHost) Inspect(_ context.Context, id string) (launch.Status, error) {
+func (h *fakeHost) Inspect(_ context.Context, id string) (launcher.Status, error) {
 	r := h.runner(id)
-	return launch.Status{Alive: r != nil && r.alive(), Gone: r == nil}, nil
+	return launcher.Status{Alive: r != nil && r.alive(), Gone: r == nil}, nil
 }
 
 func (h *fakeHost) Stop(_ context.Context, id string) (fs.FS, error) {

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 var (
@@ -293,7 +293,7 @@ func (m *model) changeQuota(string) {
 func (m *model) changeRetention(string) {
 	m.promised() // under the retention that ends now
 	m.retention = pick(m.random, retention, 2*day, 30*day)
-	require.NoError(m.t, m.db.UpdateTeam(m.t.Context(), caller.Team, func(s *keys.Settings) { s.Retention = m.retention }))
+	require.NoError(m.t, m.db.UpdateTeam(m.t.Context(), caller.Team, func(s *apikey.Settings) { s.Retention = m.retention }))
 }
 
 func (m *model) wait(string) {
@@ -361,7 +361,7 @@ func (m *model) deleteEverything() {
 	for id := range m.states {
 		m.delete(id)
 	}
-	left, err := m.snapshots.List(ctx, caller, store.SnapshotFilter{}, store.Page{Limit: 10000})
+	left, err := m.snapshots.List(ctx, caller, database.SnapshotFilter{}, database.Page{Limit: 10000})
 	require.NoError(m.t, err)
 	for _, snap := range left {
 		require.Equal(m.t, sandbox.Requested, snap.Reason)

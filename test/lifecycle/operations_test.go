@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // operation is a call, and what it must have done if it succeeds.
@@ -54,10 +54,10 @@ type outcome struct {
 // then the call may have had its whole effect or none, and the repeat must not have it twice.
 func (w *world) attempt(op operation, before map[string]state) outcome {
 	w.t.Helper()
-	ctx := once.Under(w.t.Context(), rand.Text())
+	ctx := idempotency.Under(w.t.Context(), rand.Text())
 	result := outcome{err: op.call(ctx)}
 	result.fault = w.faults.disarm()
-	unknown := w.faults.isDead() || fault.Is(result.err, fault.Unavailable)
+	unknown := w.faults.isDead() || errdefs.Is(result.err, errdefs.Unavailable)
 	w.settle()
 	result.after = w.look()
 	report := func() string {

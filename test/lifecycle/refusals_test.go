@@ -12,16 +12,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // requireRefused fails unless an operation ends with a code, and changes nothing.
-func (w *world) requireRefused(code fault.Code, op operation) {
+func (w *world) requireRefused(code errdefs.Code, op operation) {
 	w.t.Helper()
 	err := w.attempt(op, w.look()).err
-	require.True(w.t, fault.Is(err, code), "%s: %v", op.name, err)
+	require.True(w.t, errdefs.Is(err, code), "%s: %v", op.name, err)
 }
 
 func TestARewindThatIsRefusedChangesNothing(t *testing.T) {
@@ -34,13 +34,13 @@ func TestARewindThatIsRefusedChangesNothing(t *testing.T) {
 			w.write(id)
 
 			w.host.full.Store(true)
-			w.requireRefused(fault.HostFull, w.rewinding(id, snapshot, past))
+			w.requireRefused(errdefs.HostFull, w.rewinding(id, snapshot, past))
 			require.EqualValues(t, 1, w.record(id).Epoch, "its connections were not disturbed")
 			w.host.full.Store(false)
 
 			w.pause(id)
 			w.setQuota(1)
-			w.requireRefused(fault.QuotaExceeded, w.rewinding(id, snapshot, past))
+			w.requireRefused(errdefs.QuotaExceeded, w.rewinding(id, snapshot, past))
 			w.setQuota(0)
 		}
 	})
@@ -63,7 +63,7 @@ func TestARewindToADamagedSnapshotChangesNothing(t *testing.T) {
 			}
 		}
 		w.write(id)
-		w.requireRefused(fault.SnapshotDamaged, w.rewinding(id, snapshot, past))
+		w.requireRefused(errdefs.SnapshotDamaged, w.rewinding(id, snapshot, past))
 		require.EqualValues(t, 1, w.record(id).Epoch, "its connections were not disturbed")
 	})
 }
@@ -81,7 +81,7 @@ func TestARunningSandboxKeepsItsPlaceThroughARewind(t *testing.T) {
 			_, _, rival = w.sandboxes.Create(t.Context(), caller, sandboxes.Request{})
 		})))
 		require.NoError(t, w.attempt(w.rewinding(id, snapshot, past), w.look()).err)
-		require.True(t, fault.Is(rival, fault.QuotaExceeded), rival)
+		require.True(t, errdefs.Is(rival, errdefs.QuotaExceeded), rival)
 	})
 }
 
@@ -96,7 +96,7 @@ func TestAForkLeavesNoChildIfOneIsDeletedMeanwhile(t *testing.T) {
 				time.Sleep(time.Second)
 			}
 		}))
-		w.requireRefused(fault.SandboxFailed, w.forking(id, 4, has))
+		w.requireRefused(errdefs.SandboxFailed, w.forking(id, 4, has))
 	})
 }
 
@@ -104,20 +104,20 @@ func TestALegalHoldDoesNotKeepTheChildrenOfAFailedFork(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		id := w.create(sandboxes.Request{Idle: neverIdle})
 		has := w.write(id)
-		require.NoError(t, w.db.UpdateTeam(t.Context(), caller.Team, func(s *keys.Settings) { s.LegalHold = true }))
+		require.NoError(t, w.db.UpdateTeam(t.Context(), caller.Team, func(s *apikey.Settings) { s.LegalHold = true }))
 		w.faults.failNext("claim", refused)
-		w.requireRefused(fault.SandboxFailed, w.forking(id, 4, has))
+		w.requireRefused(errdefs.SandboxFailed, w.forking(id, 4, has))
 	})
 }
 
 func TestAForkOfASandboxBetweenTwoLeasesHasATermOfItsOwn(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Lease: &sandbox.Lease{Term: time.Hour, Manual: true, Retention: day}})
+		id := w.create(sandboxes.Request{Lease: &sandbox.Renewal{Term: time.Hour, Manual: true, Retention: day}})
 		w.pause(id)
 		child := w.fork(id)
-		require.False(t, child.Resting())
+		require.False(t, child.BetweenTerms())
 		require.WithinDuration(t, time.Now().Add(time.Hour), child.ExpiresAt, time.Second)
-		require.True(t, w.record(id).Resting())
+		require.True(t, w.record(id).BetweenTerms())
 	})
 }
 

@@ -15,13 +15,13 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/layer"
-	"github.com/paddock-run/paddock/internal/rpc"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // content is all that a fake guest has: one file, and what its processes remember.
@@ -85,7 +85,7 @@ func (r *fakeRunner) alive() bool {
 
 // step makes a call a point at which a fault can be injected, and runs it with the runner's lock.
 func (r *fakeRunner) step(name string, action func() error) error {
-	silence := fault.New(fault.Unavailable, "the sandbox's runner did not answer")
+	silence := errdefs.New(errdefs.Unavailable, "the sandbox's runner did not answer")
 	return r.host.injector().step(name, errBroken, silence, func() error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -123,7 +123,7 @@ func (r *fakeRunner) writeLayer(w http.ResponseWriter, req *http.Request) {
 // readFile returns the content of the one file in a layer's stream.
 func readFile(stream io.Reader) (string, error) {
 	file := ""
-	for frames := layer.NewReader(stream); ; {
+	for frames := layerstream.NewReader(stream); ; {
 		frame, err := frames.Next()
 		if errors.Is(err, io.EOF) {
 			return file, nil
@@ -131,7 +131,7 @@ func readFile(stream io.Reader) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if frame.Kind == layer.Data {
+		if frame.Kind == layerstream.Data {
 			file += string(frame.Data)
 		}
 	}
@@ -176,7 +176,7 @@ func (r *fakeRunner) Claim(_ context.Context, req *runnerpb.ClaimRequest) (*runn
 	}
 	return &runnerpb.ClaimResponse{}, r.step("claim", func() error {
 		if r.owner != nil && !proto.Equal(r.owner, req.GetOwner()) {
-			return fault.New(fault.Conflict, "the runner is another sandbox's")
+			return errdefs.New(errdefs.Conflict, "the runner is another sandbox's")
 		}
 		r.owner = req.GetOwner()
 		r.frozen = false
@@ -212,10 +212,10 @@ func writeLayer(name, file string) error {
 		return err
 	}
 	defer f.Close()
-	out := layer.NewWriter(f)
+	out := layerstream.NewWriter(f)
 	return errors.Join(
-		out.Entry(layer.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755, Inode: 1}),
-		out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte("file"), Mode: syscall.S_IFREG | 0o644, Inode: 2}),
+		out.Entry(layerstream.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755, Inode: 1}),
+		out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte("file"), Mode: syscall.S_IFREG | 0o644, Inode: 2}),
 		out.Content(0, []byte(file)),
 		out.Close(nil),
 	)

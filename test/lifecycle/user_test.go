@@ -12,12 +12,12 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/metering"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/metering"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // These are a user's calls, each of which must succeed, and the ways to look at the result without changing it.
@@ -56,7 +56,7 @@ func newContent() content {
 
 // put replaces what a guest has, as a command would. It wakes a sandbox that is paused.
 func (w *world) put(ctx context.Context, id string, c content) error {
-	return w.sandboxes.Stream(ctx, target(id), keys.Exec, func(ctx context.Context, _ *guestapi.Client) error {
+	return w.sandboxes.Stream(ctx, target(id), apikey.Exec, func(ctx context.Context, _ *guestapi.Client) error {
 		r := w.host.runner(sandboxes.Current(ctx).Runner)
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -118,7 +118,7 @@ func (w *world) delete(id string) {
 // setQuota bounds the team's running sandboxes. Zero is no bound.
 func (w *world) setQuota(n int) {
 	w.t.Helper()
-	quota := &store.Quota{Quota: metering.Quota{Sandboxes: n}, Owner: caller.Team, Team: caller.Team}
+	quota := &database.Quota{Quota: metering.Quota{Sandboxes: n}, Owner: caller.Team, Team: caller.Team}
 	require.NoError(w.t, w.db.SaveQuota(w.t.Context(), quota))
 }
 
@@ -145,7 +145,7 @@ func paused(c content) state { return state{content: c, state: sandbox.Paused} }
 func (w *world) look() map[string]state {
 	w.t.Helper()
 	ctx := w.t.Context()
-	boxes, err := w.db.Sandboxes(ctx, caller.Team, store.SandboxFilter{}, store.Page{Limit: 1000})
+	boxes, err := w.db.Sandboxes(ctx, caller.Team, database.SandboxFilter{}, database.Page{Limit: 1000})
 	require.NoError(w.t, err)
 	states := map[string]state{}
 	var inUse []string

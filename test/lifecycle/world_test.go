@@ -15,23 +15,23 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/authority"
-	"github.com/paddock-run/paddock/internal/blob"
-	"github.com/paddock-run/paddock/internal/chunk"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/control/warmpool"
+	"github.com/paddock-run/paddock/internal/host/gateway/ca"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/blob"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 const (
@@ -39,7 +39,7 @@ const (
 	maxSandboxes = 6
 )
 
-var caller = &keys.Key{ID: "key", Team: "team", Scopes: keys.AllScopes}
+var caller = &apikey.Key{ID: "key", Team: "team", Scopes: apikey.AllScopes}
 
 func TestMain(m *testing.M) {
 	if os.Getenv("LIFECYCLE_LOG") == "" { // the server logs every fault that is injected
@@ -58,7 +58,7 @@ type world struct {
 // server is one run of the control plane.
 type server struct {
 	faults    *injector
-	db        *store.Store
+	db        *database.DB
 	sandboxes *sandboxes.Service
 	snapshots *snapshots.Service
 	volumes   *volumes.Service
@@ -98,16 +98,16 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 // oneTemplate is the only template that there is, under any name.
 type oneTemplate struct{}
 
-func (oneTemplate) Peek(name string) (*template.Manifest, error) {
-	shape := sandbox.Shape{CPUs: 1, Memory: 1 << 30, Disk: 1 << 30, Processes: 100}
-	return &template.Manifest{Name: name, Image: "image", Shape: shape}, nil
+func (oneTemplate) Peek(name string) (*image.Manifest, error) {
+	shape := sandbox.Resources{CPUs: 1, Memory: 1 << 30, Disk: 1 << 30, Processes: 100}
+	return &image.Manifest{Name: name, Image: "image", Resources: shape}, nil
 }
 
-func (o oneTemplate) Describe(_ context.Context, _, name string) (*template.Manifest, error) {
+func (o oneTemplate) Describe(_ context.Context, _, name string) (*image.Manifest, error) {
 	return o.Peek(name)
 }
 
-func (o oneTemplate) Provide(_ context.Context, _ *keys.Key, name string, _ bool) (*template.Manifest, error) {
+func (o oneTemplate) Provide(_ context.Context, _ *apikey.Key, name string, _ bool) (*image.Manifest, error) {
 	return o.Peek(name)
 }
 
@@ -119,12 +119,12 @@ func (w *world) start() {
 	w.host.faults.Store(s.faults)
 
 	var err error
-	s.db, err = store.OpenSQLite(ctx, filepath.Join(dir, "db"))
+	s.db, err = database.OpenSQLite(ctx, filepath.Join(dir, "db"))
 	require.NoError(t, err)
 	if w.server == nil {
-		require.NoError(t, s.db.InsertTeam(ctx, &keys.Team{ID: caller.Team}))
+		require.NoError(t, s.db.InsertTeam(ctx, &apikey.Team{ID: caller.Team}))
 	}
-	db := faultyStore{Store: s.db, faults: s.faults}
+	db := faultyStore{DB: s.db, faults: s.faults}
 	ring, err := keyring.Load(ctx, s.db, filepath.Join(dir, "master.key"))
 	require.NoError(t, err)
 	fleet := runners.New(w.host, time.Minute)
@@ -144,7 +144,7 @@ func (w *world) start() {
 		Store: db, Snapshots: s.snapshots, Ring: ring, Log: auditLog, Replicas: group, Dir: w.host.volumeDir(),
 	}
 	s.sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
-		Store: db, Replicas: group, Templates: oneTemplate{}, Fleet: fleet, Pools: pools.New(fleet, group, 0, 0),
+		Store: db, Replicas: group, Templates: oneTemplate{}, Fleet: fleet, Pools: warmpool.New(fleet, group, 0, 0),
 		Planner: newPlanner(t, s.db), Log: auditLog, Snapshots: s.snapshots, Volumes: s.volumes, Keys: ring,
 		MaxSandboxes: maxSandboxes,
 	})
@@ -161,13 +161,13 @@ func (w *world) start() {
 	w.server = s
 }
 
-func newPlanner(t *testing.T, db *store.Store) *network.Planner {
+func newPlanner(t *testing.T, db *database.DB) *network.Planner {
 	t.Helper()
-	pem, err := authority.NewRoot()
+	pem, err := ca.NewRoot()
 	require.NoError(t, err)
-	root, err := authority.Parse(pem)
+	root, err := ca.Parse(pem)
 	require.NoError(t, err)
-	settings := network.Settings{Budget: policy.DefaultBudget, CertificateLifetime: day}
+	settings := network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: day}
 	return &network.Planner{Settings: settings, Store: db, Templates: oneTemplate{}, Root: root}
 }
 

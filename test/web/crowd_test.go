@@ -11,10 +11,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/database"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )
@@ -28,16 +28,16 @@ func crowd(t *testing.T, s *harness.Server) {
 	require.NoError(t, err)
 	require.Zero(t, s.CLI("shutdown").Status)
 
-	db, err := store.OpenSQLite(ctx, filepath.Join(s.Home, "paddock.db"))
+	db, err := database.OpenSQLite(ctx, filepath.Join(s.Home, "paddock.db"))
 	require.NoError(t, err)
 	_, err = keyring.Load(ctx, db, filepath.Join(s.Home, "master.key")) // records hold encrypted variables
 	require.NoError(t, err)
 	model, err := db.AnyTeamsSandbox(ctx, busy.ID)
 	require.NoError(t, err)
-	var write store.Write
+	var write database.Write
 	for i := 1; i < 1000; i++ {
 		box := *model
-		box.ID, box.Name, box.Labels = ident.New(ident.Sandbox), fmt.Sprintf("box-%03d", i), map[string]string{"shard": fmt.Sprint(i % 10)}
+		box.ID, box.Name, box.Labels = ids.New(ids.Sandbox), fmt.Sprintf("box-%03d", i), map[string]string{"shard": fmt.Sprint(i % 10)}
 		box.Lineage, box.CreatedAt = box.ID, model.CreatedAt.Add(time.Duration(i)*time.Microsecond)
 		write.Insert = append(write.Insert, &box)
 	}

@@ -7,10 +7,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/audit/backlog"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/auditlog/backlog"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // attribute turns entries of the backlog into events that each have a team.
@@ -20,7 +20,7 @@ func (s *Service) attribute(ctx context.Context, entries []backlog.Entry) ([]*au
 		e := eventOf(entry)
 		if entry.Credential != (audit.Credential{}) {
 			err := s.identify(ctx, entry.Credential, e)
-			if errors.Is(err, store.ErrNotFound) {
+			if errors.Is(err, database.ErrNotFound) {
 				continue // a call with no valid key is in no team's log
 			}
 			if err != nil {
@@ -68,14 +68,14 @@ func (s *Service) identify(ctx context.Context, credential audit.Credential, e *
 	endedBefore := func(end time.Time) bool { return !end.IsZero() && end.Before(e.Time) }
 	// A gap event has the time of the last call that it counts, and the key may have been valid for earlier calls.
 	if e.Type != audit.Gap && (endedBefore(key.RevokedAt) || endedBefore(key.ExpiresAt)) {
-		return store.ErrNotFound
+		return database.ErrNotFound
 	}
 	e.Team = key.Team
 	e.Actor = key.ID
 	return nil
 }
 
-func (s *Service) keyOf(ctx context.Context, credential audit.Credential) (*keys.Key, error) {
+func (s *Service) keyOf(ctx context.Context, credential audit.Credential) (*apikey.Key, error) {
 	switch {
 	case credential.KeyHash != "":
 		return s.store.KeyByHash(ctx, credential.KeyHash)
@@ -92,7 +92,7 @@ func (s *Service) keyOf(ctx context.Context, credential audit.Credential) (*keys
 
 // forEveryTeam copies a gap event that could concern any team.
 func (s *Service) forEveryTeam(ctx context.Context, gap *audit.Event) ([]*audit.Event, error) {
-	teams, err := s.store.Teams(ctx, store.Page{Limit: math.MaxInt32})
+	teams, err := s.store.Teams(ctx, database.Page{Limit: math.MaxInt32})
 	if err != nil {
 		return nil, fmt.Errorf("list the teams: %w", err)
 	}

@@ -19,31 +19,31 @@ import (
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/audit/backlog"
+	"github.com/paddock-run/paddock/internal/control/auditlog/backlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Store is what the service needs of the database.
 type Store interface {
 	AppendEvents(ctx context.Context, events ...*audit.Event) error
-	Events(ctx context.Context, team string, filter store.EventFilter, limit int) ([]*store.StoredEvent, error)
-	EventSpan(ctx context.Context, team string, filter store.EventFilter) (first, last time.Time, err error)
-	CountEvents(ctx context.Context, team string, filter store.EventFilter, step time.Duration) ([]*store.EventCount, error)
-	EventOnce(ctx context.Context, once string) (*store.StoredEvent, error)
+	Events(ctx context.Context, team string, filter database.EventFilter, limit int) ([]*database.StoredEvent, error)
+	EventSpan(ctx context.Context, team string, filter database.EventFilter) (first, last time.Time, err error)
+	CountEvents(ctx context.Context, team string, filter database.EventFilter, step time.Duration) ([]*database.EventCount, error)
+	EventOnce(ctx context.Context, once string) (*database.StoredEvent, error)
 	Tree(ctx context.Context, team string) (int64, tlog.HashReader, error)
 	Checkpoint(ctx context.Context, team string) (string, error)
 	SaveCheckpoint(ctx context.Context, team, signed string) error
-	Team(ctx context.Context, ref string) (*keys.Team, error)
-	Teams(ctx context.Context, page store.Page) ([]*keys.Team, error)
-	Key(ctx context.Context, id string) (*keys.Key, error)
-	KeyByHash(ctx context.Context, hash string) (*keys.Key, error)
-	Session(ctx context.Context, hash string) (*store.Session, error)
+	Team(ctx context.Context, ref string) (*apikey.Team, error)
+	Teams(ctx context.Context, page database.Page) ([]*apikey.Team, error)
+	Key(ctx context.Context, id string) (*apikey.Key, error)
+	KeyByHash(ctx context.Context, hash string) (*apikey.Key, error)
+	Session(ctx context.Context, hash string) (*database.Session, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
 }
@@ -56,9 +56,9 @@ type Service struct {
 	store     Store
 	ring      *keyring.Ring
 	signer    note.Signer
-	replicas  *replicas.Group
+	replicas  *cluster.Group
 	tellGrown func(team string)
-	catchUp   replicas.Call[scope, struct{}]
+	catchUp   cluster.Call[scope, struct{}]
 	// verifying keeps the checks of whole logs to one at a time.
 	verifying chan struct{}
 
@@ -67,7 +67,7 @@ type Service struct {
 	backlog        *backlog.Backlog
 	backlogGrown   chan struct{}
 	deliveryWanted chan chan<- struct{}
-	handOver       replicas.Call[[]backlog.Entry, struct{}]
+	handOver       cluster.Call[[]backlog.Entry, struct{}]
 	// stalled is set from a failed write until the next delivery. Meanwhile calls do not wait for the database.
 	stalled atomic.Bool
 	closing atomic.Bool
@@ -85,7 +85,7 @@ type Service struct {
 }
 
 // Open returns the service, and makes the server's signing key if it has none.
-func Open(ctx context.Context, db Store, ring *keyring.Ring, group *replicas.Group) (*Service, error) {
+func Open(ctx context.Context, db Store, ring *keyring.Ring, group *cluster.Group) (*Service, error) {
 	pair, err := ring.Keep(ctx, "audit key", func() ([]byte, error) {
 		private, public, err := note.GenerateKey(rand.Reader, "paddock-"+audit.NewID(4))
 		return []byte(private + " " + public), err
@@ -94,7 +94,7 @@ func Open(ctx context.Context, db Store, ring *keyring.Ring, group *replicas.Gro
 		return nil, err
 	}
 	s := &Service{store: db, ring: ring, verifying: make(chan struct{}, 1), grown: map[string]chan struct{}{}, unsigned: map[string]bool{}, collectors: map[string]*collector{}}
-	s.replicas, s.tellGrown, s.catchUp = group, group.Topic("events", s.noteGrown), replicas.Do(group, "catch-up", s.catchUpHere)
+	s.replicas, s.tellGrown, s.catchUp = group, group.Topic("events", s.noteGrown), cluster.Do(group, "catch-up", s.catchUpHere)
 	s.backlog = &backlog.Backlog{}
 	s.backlogGrown = make(chan struct{}, 1)
 	s.deliveryWanted = make(chan chan<- struct{})
@@ -118,7 +118,7 @@ func (s *Service) noteGrown(team string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	teams := []string{team}
-	if team == replicas.Everything {
+	if team == cluster.Everything {
 		teams = slices.Collect(maps.Keys(s.grown))
 	} else {
 		s.unsigned[team] = true
@@ -140,7 +140,7 @@ func (s *Service) KeepsContent(ctx context.Context, team string) bool {
 
 func (s *Service) keepsContent(ctx context.Context, team string) (bool, error) {
 	t, err := s.store.Team(ctx, team)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	}
 	if err != nil {
@@ -153,11 +153,11 @@ func (s *Service) keepsContent(ctx context.Context, team string) (bool, error) {
 // fails, what they announce must not be done.
 func (s *Service) Record(ctx context.Context, events ...*audit.Event) error {
 	err := s.write(ctx, events)
-	if fault.Is(err, fault.Unavailable) { // it says what is away
+	if errdefs.Is(err, errdefs.Unavailable) { // it says what is away
 		return err
 	} else if err != nil {
 		slog.Error("cannot write to the audit log", "error", err)
-		return fault.New(fault.Unavailable, "the audit log cannot be written").Next("the operator should check the server's log and its disk")
+		return errdefs.New(errdefs.Unavailable, "the audit log cannot be written").WithHint("the operator should check the server's log and its disk")
 	}
 	return nil
 }
@@ -194,19 +194,19 @@ func (s *Service) seal(ctx context.Context, e *audit.Event) error {
 		return err
 	}
 	e.Sealed, err = s.ring.Seal(ctx, e.Team, keyring.AuditContent, plain, e.Team)
-	if fault.Is(err, fault.KeyUnavailable) {
+	if errdefs.Is(err, errdefs.KeyUnavailable) {
 		return nil // on record as content that has been erased
 	}
 	return err
 }
 
 // line returns an event as JSON, with its content if that can still be read.
-func (s *Service) line(ctx context.Context, team string, e *store.StoredEvent) ([]byte, error) {
+func (s *Service) line(ctx context.Context, team string, e *database.StoredEvent) ([]byte, error) {
 	if e.Content == nil {
 		return e.Leaf, nil
 	}
 	attachment, err := s.ring.Open(ctx, e.Content, team)
-	if err != nil && !errors.Is(err, store.ErrNotFound) && !fault.Is(err, fault.KeyUnavailable) {
+	if err != nil && !errors.Is(err, database.ErrNotFound) && !errdefs.Is(err, errdefs.KeyUnavailable) {
 		return nil, fmt.Errorf("the content of event %d cannot be opened: %w", e.Sequence, err)
 	}
 	return audit.Line(e.Leaf, attachment), nil

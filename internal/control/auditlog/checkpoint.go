@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
 // signEvery bounds how long an event is covered by no signature, and is not yet synced.
@@ -28,7 +28,7 @@ func (s *Service) Run(ctx context.Context) {
 		s.unsigned = map[string]bool{}
 		s.mu.Unlock()
 		for team := range teams {
-			if _, _, err := s.sign(context.WithoutCancel(ctx), team); fault.Is(err, fault.Unavailable) {
+			if _, _, err := s.sign(context.WithoutCancel(ctx), team); errdefs.Is(err, errdefs.Unavailable) {
 				s.mu.Lock()
 				maps.Copy(s.unsigned, teams)
 				s.mu.Unlock()
@@ -68,8 +68,8 @@ func (s *Service) sign(ctx context.Context, team string) (signed string, size in
 			err = extends(next, last, hashes)
 		}
 		if err != nil {
-			return "", 0, fault.New(fault.Conflict, "the stored audit log does not match its last checkpoint: %v", err).
-				Next("the database has been changed or damaged; keep a copy of it, and restore a backup")
+			return "", 0, errdefs.New(errdefs.Conflict, "the stored audit log does not match its last checkpoint: %v", err).
+				WithHint("the database has been changed or damaged; keep a copy of it, and restore a backup")
 		}
 	}
 	if signed, err = next.Sign(s.signer); err != nil {

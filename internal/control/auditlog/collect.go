@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/audit/journal"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/runner/journal"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 const (
@@ -152,7 +152,7 @@ func gap(ctx context.Context, box *sandbox.Sandbox, why string) *audit.Event {
 // Salvage takes what a stopped runner has left, before that is removed. left is nil if it has been lost.
 func (s *Service) Salvage(ctx context.Context, runner string, left fs.FS) error {
 	box, err := s.store.AnyTeamsSandbox(ctx, runner)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil // a spare or a build
 	} else if err != nil {
 		return err

@@ -6,12 +6,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/audit/backlog"
+	"github.com/paddock-run/paddock/internal/control/auditlog/backlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 const (
@@ -29,7 +29,7 @@ func (s *Service) OpenBacklog(path string) error {
 		return err
 	}
 	s.backlog = opened
-	s.handOver = replicas.Do(s.replicas, "audit-backlog", s.takeOver)
+	s.handOver = cluster.Do(s.replicas, "audit-backlog", s.takeOver)
 	s.wakeDelivery()
 	return nil
 }
@@ -110,7 +110,7 @@ func (s *Service) takeOver(_ context.Context, entries []backlog.Entry) error {
 	s.postpone(entries)
 	// Checked afterwards: entries that came in time are delivered or handed on by Close.
 	if s.closing.Load() {
-		return fault.New(fault.Unavailable, "this replica is stopping too").Next("try another")
+		return errdefs.New(errdefs.Unavailable, "this replica is stopping too").WithHint("try another")
 	}
 	return nil
 }
@@ -153,5 +153,5 @@ func (s *Service) writeAllPossible(ctx context.Context, events []*audit.Event) e
 }
 
 func isPermanent(err error) bool {
-	return errors.Is(err, store.ErrDamaged) || errors.Is(err, keyring.ErrDamaged) || fault.Is(err, fault.Invalid)
+	return errors.Is(err, database.ErrDamaged) || errors.Is(err, keyring.ErrDamaged) || errdefs.Is(err, errdefs.Invalid)
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // maxEffects is how many are listed. All are counted.
@@ -29,13 +29,13 @@ type Effect struct {
 // Calls to models are left out, since an agent's would bury the rest.
 func (s *Service) Effects(ctx context.Context, team, box string, since, until time.Time) (effects []*Effect, total int, err error) {
 	s.CatchUp(ctx, team, box)
-	filter := store.EventFilter{Sandbox: box, Since: since, Until: until, Types: []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect}}
+	filter := database.EventFilter{Sandbox: box, Since: since, Until: until, Types: []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect}}
 	if filter.Through, _, err = s.store.Tree(ctx, team); err != nil {
 		return nil, 0, err
 	}
 	// asked has the requests whose replies are yet to come.
 	asked := map[string]*Effect{}
-	err = s.each(ctx, team, filter, func(stored *store.StoredEvent) error {
+	err = s.each(ctx, team, filter, func(stored *database.StoredEvent) error {
 		var e audit.Event
 		if err := json.Unmarshal(stored.Leaf, &e); err != nil {
 			return err

@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/audit/backlog"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/auditlog/backlog"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // slowWrite is how long a write may take before its events are also put in the backlog. A database that hangs takes
@@ -103,7 +103,7 @@ func (s *Service) NoteEnd(ctx context.Context, sandbox, id string, describe func
 	}
 	// These goroutines do not pile up: no command or call can start while the database cannot be read.
 	go func() {
-		for fault.Is(err, fault.Unavailable) {
+		for errdefs.Is(err, errdefs.Unavailable) {
 			time.Sleep(retryEvery)
 			err = note()
 		}
@@ -130,7 +130,7 @@ func (s *Service) Find(ctx context.Context, once string) *audit.Event {
 
 func (s *Service) find(ctx context.Context, once string) (*audit.Event, error) {
 	stored, err := s.store.EventOnce(ctx, once)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil, nil //nolint:nilnil // no event is a usual answer
 	}
 	if err != nil {

@@ -12,17 +12,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/audit/journal"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/mtls"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/runner/journal"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/mtls"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
@@ -30,7 +30,7 @@ const team = "team"
 
 // faultyStore lets a test take over the writes of events.
 type faultyStore struct {
-	*store.Store
+	*database.DB
 
 	fault atomic.Pointer[writeFault]
 }
@@ -42,14 +42,14 @@ func (s *faultyStore) inject(f writeFault) { s.fault.Store(&f) }
 func (s *faultyStore) heal() { s.fault.Store(nil) }
 
 func (s *faultyStore) AppendEvents(ctx context.Context, events ...*audit.Event) error {
-	commit := func() error { return s.Store.AppendEvents(ctx, events...) }
+	commit := func() error { return s.DB.AppendEvents(ctx, events...) }
 	if f := s.fault.Load(); f != nil {
 		return (*f)(events, commit)
 	}
 	return commit()
 }
 
-var errAway = fault.New(fault.Unavailable, "the database is away")
+var errAway = errdefs.New(errdefs.Unavailable, "the database is away")
 
 func refuseAll([]*audit.Event, func() error) error { return errAway }
 
@@ -61,11 +61,11 @@ type server struct {
 }
 
 // startServer opens the log as a server does. Servers with the same home have the same backlog file.
-func startServer(t *testing.T, db *store.Store, group *replicas.Group, masterKey, home string) *server {
+func startServer(t *testing.T, db *database.DB, group *cluster.Group, masterKey, home string) *server {
 	t.Helper()
 	ring, err := keyring.Load(t.Context(), db, masterKey)
 	require.NoError(t, err)
-	s := &server{db: &faultyStore{Store: db}}
+	s := &server{db: &faultyStore{DB: db}}
 	s.Service, err = auditlog.Open(t.Context(), s.db, ring, group)
 	require.NoError(t, err)
 	require.NoError(t, s.OpenBacklog(filepath.Join(home, "backlog")))
@@ -81,24 +81,24 @@ func startServer(t *testing.T, db *store.Store, group *replicas.Group, masterKey
 	return s
 }
 
-func startAlone(t *testing.T, db *store.Store, home string) *server {
+func startAlone(t *testing.T, db *database.DB, home string) *server {
 	t.Helper()
-	return startServer(t, db, &replicas.Group{}, filepath.Join(home, "master.key"), home)
+	return startServer(t, db, &cluster.Group{}, filepath.Join(home, "master.key"), home)
 }
 
-func openSQLite(t *testing.T) *store.Store {
+func openSQLite(t *testing.T) *database.DB {
 	t.Helper()
-	db, err := store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db"))
+	db, err := database.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "db"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
-	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: team, Name: team}))
-	require.NoError(t, db.UpdateTeam(t.Context(), team, func(s *keys.Settings) { s.AuditContent = true }))
+	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: team, Name: team}))
+	require.NoError(t, db.UpdateTeam(t.Context(), team, func(s *apikey.Settings) { s.AuditContent = true }))
 	return db
 }
 
-func openPostgres(t *testing.T, url string) *store.Store {
+func openPostgres(t *testing.T, url string) *database.DB {
 	t.Helper()
-	db, err := store.OpenPostgres(t.Context(), url)
+	db, err := database.OpenPostgres(t.Context(), url)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
 	return db
@@ -114,7 +114,7 @@ func (s *server) await(t *testing.T, count int) []audit.Event {
 	var lines []auditlog.Line
 	require.NoError(t, harness.Await(fmt.Sprint(count, " events"), func() bool {
 		var err error
-		lines, err = s.List(t.Context(), &keys.Key{Team: team, Scopes: keys.AllScopes}, auditlog.Query{}, 1000)
+		lines, err = s.List(t.Context(), &apikey.Key{Team: team, Scopes: apikey.AllScopes}, auditlog.Query{}, 1000)
 		return err == nil && len(lines) >= count
 	}))
 	events := make([]audit.Event, len(lines))
@@ -224,7 +224,7 @@ func TestADamagedLogDoesNotHoldUpOtherTeams(t *testing.T) {
 	s.Note(t.Context(), call("damaged", "lost"), call(team, "kept"))
 	s.db.inject(func(events []*audit.Event, commit func() error) error {
 		if events[0].Team == "damaged" {
-			return store.ErrDamaged
+			return database.ErrDamaged
 		}
 		return commit()
 	})
@@ -235,10 +235,10 @@ func TestUncheckedCallsAreRecordedIfTheirKeysWereValid(t *testing.T) {
 	t.Parallel()
 	db := openSQLite(t)
 	for _, id := range []string{"valid", "revoked"} {
-		require.NoError(t, db.InsertKey(t.Context(), &keys.Key{ID: id, Team: team, Name: id, Hash: id + " hash"}))
+		require.NoError(t, db.InsertKey(t.Context(), &apikey.Key{ID: id, Team: team, Name: id, Hash: id + " hash"}))
 	}
 	require.NoError(t, db.RevokeKey(t.Context(), "revoked", time.Now().Add(-time.Hour)))
-	session := &store.Session{Hash: "session", Key: "valid", ExpiresAt: time.Now().Add(time.Hour)}
+	session := &database.Session{Hash: "session", Key: "valid", ExpiresAt: time.Now().Add(time.Hour)}
 	require.NoError(t, db.InsertSession(t.Context(), session))
 	s := startAlone(t, db, t.TempDir())
 
@@ -266,7 +266,7 @@ func TestAStoppingReplicaHandsOverItsBacklog(t *testing.T) {
 		require.NoError(t, err)
 		listener, err := mtls.Listen(t.Context(), "127.0.0.1:0")
 		require.NoError(t, err)
-		group, err := replicas.Join(t.Context(), replicas.Config{
+		group, err := cluster.Join(t.Context(), cluster.Config{
 			Store: db, Address: listener.Addr().String(), Listener: listener, Identity: identity,
 			Patience: time.Hour, Deposed: func() {},
 		})

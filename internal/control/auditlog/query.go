@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // batch is how many events are read at a time.
@@ -40,8 +40,8 @@ type Line struct {
 	JSON     json.RawMessage
 }
 
-func (s *Service) team(ctx context.Context, caller *keys.Key, ref string) (string, error) {
-	if err := caller.Require(keys.Read); err != nil || ref == "" {
+func (s *Service) team(ctx context.Context, caller *apikey.Key, ref string) (string, error) {
+	if err := caller.Require(apikey.Read); err != nil || ref == "" {
 		return caller.Team, err
 	}
 	team, err := s.store.Team(ctx, ref)
@@ -51,17 +51,17 @@ func (s *Service) team(ctx context.Context, caller *keys.Key, ref string) (strin
 	if ref == caller.Team {
 		return ref, nil
 	}
-	if err := caller.Require(keys.Operator); err != nil {
+	if err := caller.Require(apikey.Operator); err != nil {
 		return "", err
 	}
-	if size, _, _ := s.store.Tree(ctx, ref); errors.Is(err, store.ErrNotFound) && size == 0 {
-		return "", fault.New(fault.NotFound, "there is no team %.80q", ref).Next("list them with `paddock team ls`")
+	if size, _, _ := s.store.Tree(ctx, ref); errors.Is(err, database.ErrNotFound) && size == 0 {
+		return "", errdefs.New(errdefs.NotFound, "there is no team %.80q", ref).WithHint("list them with `paddock team ls`")
 	}
 	return ref, nil
 }
 
-func (s *Service) resolve(ctx context.Context, caller *keys.Key, q Query) (team string, filter store.EventFilter, err error) {
-	filter = store.EventFilter{After: q.After, Sandbox: q.Sandbox, Actor: q.Actor, Outcome: q.Outcome, Since: q.Since, Until: q.Until, Search: q.Search, Before: q.Before}
+func (s *Service) resolve(ctx context.Context, caller *apikey.Key, q Query) (team string, filter database.EventFilter, err error) {
+	filter = database.EventFilter{After: q.After, Sandbox: q.Sandbox, Actor: q.Actor, Outcome: q.Outcome, Since: q.Since, Until: q.Until, Search: q.Search, Before: q.Before}
 	if team, err = s.team(ctx, caller, q.Team); err != nil {
 		return "", filter, err
 	}
@@ -87,20 +87,20 @@ func (s *Service) resolve(ctx context.Context, caller *keys.Key, q Query) (team 
 }
 
 func (s *Service) sandbox(ctx context.Context, team, ref string) (string, error) {
-	if ident.Valid(ref) {
-		if first, err := s.store.Events(ctx, team, store.EventFilter{Sandbox: ref}, 1); err != nil || len(first) > 0 {
+	if ids.Valid(ref) {
+		if first, err := s.store.Events(ctx, team, database.EventFilter{Sandbox: ref}, 1); err != nil || len(first) > 0 {
 			return ref, err
 		}
 	} else if box, err := s.store.SandboxByName(ctx, team, ref); err == nil {
 		return box.ID, nil
-	} else if !errors.Is(err, store.ErrNotFound) {
+	} else if !errors.Is(err, database.ErrNotFound) {
 		return "", err
 	}
-	return "", fault.New(fault.SandboxNotFound, "there is no sandbox %.80q", ref).
-		Next("a deleted one goes by its ID, which `paddock audit ls --type sandbox.create` shows")
+	return "", errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", ref).
+		WithHint("a deleted one goes by its ID, which `paddock audit ls --type sandbox.create` shows")
 }
 
-func (s *Service) lines(ctx context.Context, team string, filter store.EventFilter, limit int) ([]Line, error) {
+func (s *Service) lines(ctx context.Context, team string, filter database.EventFilter, limit int) ([]Line, error) {
 	events, err := s.store.Events(ctx, team, filter, limit)
 	lines := make([]Line, len(events))
 	for i, e := range events {
@@ -113,7 +113,7 @@ func (s *Service) lines(ctx context.Context, team string, filter store.EventFilt
 }
 
 // List returns up to limit events, oldest first.
-func (s *Service) List(ctx context.Context, caller *keys.Key, q Query, limit int) ([]Line, error) {
+func (s *Service) List(ctx context.Context, caller *apikey.Key, q Query, limit int) ([]Line, error) {
 	team, filter, err := s.resolve(ctx, caller, q)
 	if err != nil {
 		return nil, err
@@ -122,7 +122,7 @@ func (s *Service) List(ctx context.Context, caller *keys.Key, q Query, limit int
 }
 
 // Follow calls begin with the sequence that it starts after, and then fn with each event, until either fails or ctx ends.
-func (s *Service) Follow(ctx context.Context, caller *keys.Key, q Query, begin func(after int64) error, fn func(Line) error) error {
+func (s *Service) Follow(ctx context.Context, caller *apikey.Key, q Query, begin func(after int64) error, fn func(Line) error) error {
 	team, filter, err := s.resolve(ctx, caller, q)
 	if err == nil {
 		err = begin(filter.After)
@@ -130,7 +130,7 @@ func (s *Service) Follow(ctx context.Context, caller *keys.Key, q Query, begin f
 	if err != nil {
 		return err
 	}
-	return s.Tail(ctx, team, filter, func(e *store.StoredEvent) error {
+	return s.Tail(ctx, team, filter, func(e *database.StoredEvent) error {
 		line, err := s.line(ctx, team, e)
 		if err != nil {
 			return err
@@ -140,7 +140,7 @@ func (s *Service) Follow(ctx context.Context, caller *keys.Key, q Query, begin f
 }
 
 // Tail is Follow for the server's own use.
-func (s *Service) Tail(ctx context.Context, team string, filter store.EventFilter, fn func(*store.StoredEvent) error) (err error) {
+func (s *Service) Tail(ctx context.Context, team string, filter database.EventFilter, fn func(*database.StoredEvent) error) (err error) {
 	for {
 		s.mu.Lock()
 		if s.grown[team] == nil {
@@ -163,7 +163,7 @@ func (s *Service) Tail(ctx context.Context, team string, filter store.EventFilte
 	}
 }
 
-func (s *Service) each(ctx context.Context, team string, filter store.EventFilter, fn func(*store.StoredEvent) error) error {
+func (s *Service) each(ctx context.Context, team string, filter database.EventFilter, fn func(*database.StoredEvent) error) error {
 	for filter.After < filter.Through {
 		events, err := s.store.Events(ctx, team, filter, batch)
 		for _, e := range events {
@@ -179,7 +179,7 @@ func (s *Service) each(ctx context.Context, team string, filter store.EventFilte
 }
 
 // Checkpoint signs a team's log as it is now.
-func (s *Service) Checkpoint(ctx context.Context, caller *keys.Key, ref string) (signed string, size int64, err error) {
+func (s *Service) Checkpoint(ctx context.Context, caller *apikey.Key, ref string) (signed string, size int64, err error) {
 	team, err := s.team(ctx, caller, ref)
 	if err != nil {
 		return "", 0, err
@@ -189,7 +189,7 @@ func (s *Service) Checkpoint(ctx context.Context, caller *keys.Key, ref string) 
 }
 
 // Export calls write with each line of an export, newline included.
-func (s *Service) Export(ctx context.Context, caller *keys.Key, ref string, write func([]byte) error) error {
+func (s *Service) Export(ctx context.Context, caller *apikey.Key, ref string, write func([]byte) error) error {
 	team, err := s.team(ctx, caller, ref)
 	if err != nil {
 		return err
@@ -205,7 +205,7 @@ func (s *Service) export(ctx context.Context, team string, write func([]byte) er
 	if err != nil {
 		return "", err
 	}
-	err = s.each(ctx, team, store.EventFilter{Through: size}, func(e *store.StoredEvent) error {
+	err = s.each(ctx, team, database.EventFilter{Through: size}, func(e *database.StoredEvent) error {
 		line, err := s.line(ctx, team, e)
 		if err != nil {
 			return err

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -24,9 +24,9 @@ const (
 
 // Counts divides a span of time into equal parts, and counts each part's events by type and outcome.
 // The span is the query's, or else that of the events themselves.
-func (s *Service) Counts(ctx context.Context, caller *keys.Key, q Query, parts int) (*paddock.AuditCounts, error) {
+func (s *Service) Counts(ctx context.Context, caller *apikey.Key, q Query, parts int) (*paddock.AuditCounts, error) {
 	if !q.Since.IsZero() && !q.Until.IsZero() && !q.Until.After(q.Since) {
-		return nil, fault.New(fault.Invalid, "until is not after since").Next("give the earlier time as since")
+		return nil, errdefs.New(errdefs.Invalid, "until is not after since").WithHint("give the earlier time as since")
 	}
 	team, filter, err := s.resolve(ctx, caller, q)
 	if err != nil {
@@ -43,7 +43,7 @@ func (s *Service) Counts(ctx context.Context, caller *keys.Key, q Query, parts i
 	}
 	span := filter.Until.Sub(filter.Since)
 	if span > longestSpan {
-		return nil, fault.New(fault.Invalid, "the time is over 200 years long").Next("bring since and until closer, or leave them out")
+		return nil, errdefs.New(errdefs.Invalid, "the time is over 200 years long").WithHint("bring since and until closer, or leave them out")
 	}
 	// Rounded up, so that the parts cover the span.
 	step := ((span - 1) / time.Duration(parts)).Truncate(time.Millisecond) + time.Millisecond
@@ -57,7 +57,7 @@ func (s *Service) Counts(ctx context.Context, caller *keys.Key, q Query, parts i
 }
 
 // Hosts sums up the traffic of a sandbox, or of a whole team, by where it was going. The latest comes first.
-func (s *Service) Hosts(ctx context.Context, caller *keys.Key, q Query) ([]paddock.HostTraffic, error) {
+func (s *Service) Hosts(ctx context.Context, caller *apikey.Key, q Query) ([]paddock.HostTraffic, error) {
 	q.Types = nil
 	team, filter, err := s.resolve(ctx, caller, q)
 	if err != nil {
@@ -68,7 +68,7 @@ func (s *Service) Hosts(ctx context.Context, caller *keys.Key, q Query) ([]paddo
 	}
 	filter.Types = []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect, audit.NetClose, audit.NetRefusal, audit.SecretUse}
 	hosts := map[string]*paddock.HostTraffic{}
-	err = s.each(ctx, team, filter, func(stored *store.StoredEvent) error {
+	err = s.each(ctx, team, filter, func(stored *database.StoredEvent) error {
 		var e audit.Event
 		if err := json.Unmarshal(stored.Leaf, &e); err != nil {
 			return err

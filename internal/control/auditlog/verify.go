@@ -6,17 +6,17 @@ import (
 	"errors"
 	"io"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // Verify checks a team's stored log as `paddock audit verify` checks an export: against the server's
 // key, and against an earlier checkpoint if there is one. A log that fails is a result.
-func (s *Service) Verify(ctx context.Context, caller *keys.Key, ref, earlier string) (*paddock.AuditVerdict, error) {
+func (s *Service) Verify(ctx context.Context, caller *apikey.Key, ref, earlier string) (*paddock.AuditVerdict, error) {
 	team, err := s.team(ctx, caller, ref)
 	if err != nil {
 		return nil, err
@@ -45,9 +45,9 @@ func (s *Service) Verify(ctx context.Context, caller *keys.Key, ref, earlier str
 	})
 	_ = pipe.Close()
 	switch flaw := <-done; {
-	case fault.Is(readErr, fault.Conflict):
-		verdict.Error = fault.Of(readErr).Message
-	case errors.Is(readErr, store.ErrDamaged) || errors.Is(readErr, keyring.ErrDamaged):
+	case errdefs.Is(readErr, errdefs.Conflict):
+		verdict.Error = errdefs.From(readErr).Message
+	case errors.Is(readErr, database.ErrDamaged) || errors.Is(readErr, keyring.ErrDamaged):
 		verdict.Error = readErr.Error()
 	case readErr != nil && !errors.Is(readErr, io.ErrClosedPipe):
 		return nil, readErr

@@ -9,16 +9,16 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // MaxCode is the largest cell.
@@ -34,15 +34,15 @@ type Service struct {
 
 // settle checks a request for a context, and gives it the ID that a new one would have.
 func settle(ctx context.Context, req *guestpb.ContextRequest) (err error) {
-	req.Id = once.ID(ctx, ident.Context)
+	req.Id = idempotency.ID(ctx, ids.Context)
 	if req.GetLanguage() != "" {
 		req.Language, err = sandbox.Language(req.GetLanguage())
 	}
-	if name := req.GetName(); name != "" && !ident.Valid(name) {
+	if name := req.GetName(); name != "" && !ids.Valid(name) {
 		err = cmp.Or(err, sandbox.CheckName("context", name))
 	}
 	if strings.ContainsRune(req.GetCwd()+req.GetUser(), 0) {
-		return fault.New(fault.Invalid, "the cwd or user holds a NUL byte").Next("remove it")
+		return errdefs.New(errdefs.Invalid, "the cwd or user holds a NUL byte").WithHint("remove it")
 	}
 	return cmp.Or(err, sandbox.CheckEnv(req.GetEnv()))
 }
@@ -61,11 +61,11 @@ func check(ctx context.Context, req *guestpb.CellRequest) error {
 	}
 	switch {
 	case len(req.GetCode()) > MaxCode:
-		return fault.New(fault.TooLarge, "the code is over the limit of %s", sandbox.Bytes(MaxCode)).Next("send data as a file")
+		return errdefs.New(errdefs.TooLarge, "the code is over the limit of %s", sandbox.Bytes(MaxCode)).WithHint("send data as a file")
 	case strings.ContainsRune(req.GetCode(), 0):
-		return fault.New(fault.Invalid, "the code holds a NUL byte").Next("if it came from a UTF-16 file, save that as UTF-8")
+		return errdefs.New(errdefs.Invalid, "the code holds a NUL byte").WithHint("if it came from a UTF-16 file, save that as UTF-8")
 	}
-	req.Id, req.Code = once.ID(ctx, ident.Cell), sandbox.FromWindows(req.GetCode())
+	req.Id, req.Code = idempotency.ID(ctx, ids.Cell), sandbox.FromWindows(req.GetCode())
 	return nil
 }
 
@@ -75,7 +75,7 @@ func (s *Service) Run(ctx context.Context, t sandboxes.Target, req *guestpb.Cell
 		return nil, err
 	}
 	req.Linger = wait
-	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
+	err = s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		if begun, err := s.Sandboxes.Begun(ctx, req.GetId()); err != nil {
 			return err
 		} else if !begun {
@@ -83,7 +83,7 @@ func (s *Service) Run(ctx context.Context, t sandboxes.Target, req *guestpb.Cell
 				s.recordEnd(ctx, req.GetId(), res)
 				return err
 			}
-			once.Commit(ctx)
+			idempotency.Commit(ctx)
 			go s.read(context.WithoutCancel(ctx), guest, &guestpb.ReadCellRequest{Id: req.GetId(), Offset: -1, Await: guestpb.Await_AWAIT_END}) //nolint:errcheck // for the record of its end
 		}
 		query := &guestpb.ReadCellRequest{Id: req.GetId(), Offset: -1}
@@ -127,7 +127,7 @@ func (s *Service) Get(ctx context.Context, t sandboxes.Target, id string, wait b
 	if wait {
 		req.Await = guestpb.Await_AWAIT_END
 	}
-	err = s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
+	err = s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		res, err = s.read(ctx, guest, req)
 		return err
 	})
@@ -137,7 +137,7 @@ func (s *Service) Get(ctx context.Context, t sandboxes.Target, id string, wait b
 // Follow calls fn with a cell's outputs from an offset on, in batches, until one has its end. The first may be empty.
 // epoch is the one that the offset is from, or 0. It is set to the present one before fn is called.
 func (s *Service) Follow(ctx context.Context, t sandboxes.Target, id string, offset int64, epoch *int64, fn func(*guestpb.CellResponse) error) error {
-	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
 		if err := sandboxes.Renew(ctx, epoch); err != nil {
 			return err
 		}
@@ -158,7 +158,7 @@ func (s *Service) Follow(ctx context.Context, t sandboxes.Target, id string, off
 
 // Interrupt returns when a cell has ended. Its context keeps its state, unless the kernel has to be killed.
 func (s *Service) Interrupt(ctx context.Context, t sandboxes.Target, id string) (*guestpb.Cell, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Cell, error) {
+	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Cell, error) {
 		return guest.Code.Interrupt(ctx, &guestpb.Reference{Id: id})
 	})
 }
@@ -168,7 +168,7 @@ func (s *Service) Open(ctx context.Context, t sandboxes.Target, req *guestpb.Con
 	if err := settle(ctx, req); err != nil {
 		return nil, err
 	}
-	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Context, error) {
+	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Context, error) {
 		if err := s.recordChange(ctx, "create", cmp.Or(req.GetName(), req.GetId())); err != nil {
 			return nil, err
 		}
@@ -178,7 +178,7 @@ func (s *Service) Open(ctx context.Context, t sandboxes.Target, req *guestpb.Con
 
 // Contexts lists a sandbox's, oldest first.
 func (s *Service) Contexts(ctx context.Context, t sandboxes.Target) ([]*guestpb.Context, error) {
-	list, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.ContextList, error) {
+	list, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.ContextList, error) {
 		return guest.Code.Contexts(ctx, &emptypb.Empty{})
 	})
 	return list.GetContexts(), err
@@ -186,9 +186,9 @@ func (s *Service) Contexts(ctx context.Context, t sandboxes.Target) ([]*guestpb.
 
 // Restart gives a context a new kernel, and ends its cells and their processes.
 func (s *Service) Restart(ctx context.Context, t sandboxes.Target, ref string) (*guestpb.Context, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Context, error) {
-		if once.Done(ctx) {
-			return guest.Code.Open(ctx, &guestpb.ContextRequest{Id: once.ID(ctx, ident.Context), Name: ref})
+	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Context, error) {
+		if idempotency.Done(ctx) {
+			return guest.Code.Open(ctx, &guestpb.ContextRequest{Id: idempotency.ID(ctx, ids.Context), Name: ref})
 		} else if err := s.recordChange(ctx, "restart", ref); err != nil {
 			return nil, err
 		}
@@ -198,10 +198,10 @@ func (s *Service) Restart(ctx context.Context, t sandboxes.Target, ref string) (
 
 // Close removes a context, and ends its cells and their processes.
 func (s *Service) Close(ctx context.Context, t sandboxes.Target, ref string) error {
-	if once.Done(ctx) {
-		return t.Caller.Require(keys.Exec)
+	if idempotency.Done(ctx) {
+		return t.Caller.Require(apikey.Exec)
 	}
-	_, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
+	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
 		_ = s.recordChange(ctx, "delete", ref) // it can be ended even when the log cannot be written
 		return guest.Code.Close(ctx, &guestpb.Reference{Id: ref})
 	})

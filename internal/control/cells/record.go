@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 func (s *Service) recordChange(ctx context.Context, action, ref string) error {

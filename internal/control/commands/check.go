@@ -5,9 +5,9 @@ import (
 	"math"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // Check refuses a command that its user got wrong.
@@ -17,24 +17,24 @@ func check(req *guestpb.StartRequest, wait bool, maxOutput int64) error {
 	argv, script := req.GetArgv(), req.GetScript()
 	switch {
 	case len(argv) > 0 && script != "":
-		return fault.New(fault.Invalid, "the command has both argv and a script").Next("give one of them")
+		return errdefs.New(errdefs.Invalid, "the command has both argv and a script").WithHint("give one of them")
 	case len(argv) == 0 && script == "" && req.GetTerminal() == nil:
-		return fault.New(fault.Invalid, "the command is empty").Next("give argv or a script, or ask for a terminal to get a shell")
+		return errdefs.New(errdefs.Invalid, "the command is empty").WithHint("give argv or a script, or ask for a terminal to get a shell")
 	case len(argv) > 0 && argv[0] == "":
-		return fault.New(fault.Invalid, "the name of the program is empty").Next("put it first in argv")
+		return errdefs.New(errdefs.Invalid, "the name of the program is empty").WithHint("put it first in argv")
 	case wait && req.GetStdinOpen():
-		return fault.New(fault.Invalid, "a call that waits for the command could not write to its stdin").Next("leave wait out")
+		return errdefs.New(errdefs.Invalid, "a call that waits for the command could not write to its stdin").WithHint("leave wait out")
 	case len(req.GetStdin()) > MaxInput:
-		return fault.New(fault.TooLarge, "stdin is over the limit of %s", sandbox.Bytes(MaxInput)).Next("send it in parts with stdin_open, or as a file")
+		return errdefs.New(errdefs.TooLarge, "stdin is over the limit of %s", sandbox.Bytes(MaxInput)).WithHint("send it in parts with stdin_open, or as a file")
 	case strings.ContainsRune(script+req.GetCwd()+req.GetUser(), 0):
-		return fault.New(fault.Invalid, "the script, cwd or user holds a NUL byte").Next("if it came from a UTF-16 file, save that as UTF-8")
+		return errdefs.New(errdefs.Invalid, "the script, cwd or user holds a NUL byte").WithHint("if it came from a UTF-16 file, save that as UTF-8")
 	}
 	for i, arg := range argv {
 		if strings.ContainsRune(arg, 0) {
-			return fault.New(fault.Invalid, "argv[%d] holds a NUL byte", i).Next("pass binary data on stdin or in a file")
+			return errdefs.New(errdefs.Invalid, "argv[%d] holds a NUL byte", i).WithHint("pass binary data on stdin or in a file")
 		}
 		if len(arg) > sandbox.MaxString {
-			return fault.New(fault.TooLarge, "argv[%d] is over Linux's limit of 128 KiB", i).Next("pass it on stdin, in a file, or as a script")
+			return errdefs.New(errdefs.TooLarge, "argv[%d] is over Linux's limit of 128 KiB", i).WithHint("pass it on stdin, in a file, or as a script")
 		}
 	}
 	return cmp.Or(sandbox.CheckEnv(req.GetEnv()), checkTerminal(req.GetTerminal()), checkMaxOutput(maxOutput))
@@ -42,15 +42,15 @@ func check(req *guestpb.StartRequest, wait bool, maxOutput int64) error {
 
 func checkTerminal(size *guestpb.TerminalSize) error {
 	if max(size.GetCols(), size.GetRows()) > math.MaxUint16 {
-		return fault.New(fault.Invalid, "the terminal is too large").Next("give at most %d columns and rows", math.MaxUint16)
+		return errdefs.New(errdefs.Invalid, "the terminal is too large").WithHint("give at most %d columns and rows", math.MaxUint16)
 	}
 	return nil
 }
 
 func checkMaxOutput(n int64) error {
 	if n < 0 || n > MaxOutput {
-		return fault.New(fault.Invalid, "max_output is %s", sandbox.Bytes(n)).
-			Next("ask for at most %s, and read the rest from the command's output", sandbox.Bytes(MaxOutput))
+		return errdefs.New(errdefs.Invalid, "max_output is %s", sandbox.Bytes(n)).
+			WithHint("ask for at most %s, and read the rest from the command's output", sandbox.Bytes(MaxOutput))
 	}
 	return nil
 }

@@ -7,16 +7,16 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // Limits on what one call carries, for each stream.
@@ -38,9 +38,9 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 	if err := check(req, wait, maxOutput); err != nil {
 		return nil, err
 	}
-	req.Id, req.Script = once.ID(ctx, ident.Command), sandbox.FromWindows(req.GetScript())
+	req.Id, req.Script = idempotency.ID(ctx, ids.Command), sandbox.FromWindows(req.GetScript())
 	req.ExpectReader = !wait && !req.GetBackground()
-	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
+	err = s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		defer func() {
 			if command := result.GetCommand(); command.GetExit() != nil {
 				s.recordEnd(ctx, guest, req.GetId(), command)
@@ -54,7 +54,7 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 			if result, err = s.begin(ctx, guest, req, wait, maxOutput); err != nil || result.GetCommand() != nil {
 				return err
 			}
-			once.Commit(ctx)
+			idempotency.Commit(ctx)
 		}
 		query := &guestpb.ResultRequest{Id: req.GetId()}
 		if wait {
@@ -90,7 +90,7 @@ func (s *Service) Result(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	if err := checkMaxOutput(req.GetMaxOutput()); err != nil {
 		return nil, err
 	}
-	err = s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
+	err = s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		result, err = fetch(ctx, guest, req, 0)
 		s.recordEnd(ctx, guest, req.GetId(), result.GetCommand())
 		return err
@@ -112,14 +112,14 @@ func fetch(ctx context.Context, guest *guestapi.Client, req *guestpb.ResultReque
 func bounded(ctx context.Context, limit time.Duration, maxOutput int64, call func(context.Context) (*guestpb.ResultResponse, error)) (*guestpb.ResultResponse, error) {
 	result, err := sandboxes.Within(ctx, limit, call)
 	if err == nil && int64(max(len(result.GetStdout()), len(result.GetStderr()))) > maxOutput {
-		return nil, fault.New(fault.Internal, "the sandbox sent more output than was asked for")
+		return nil, errdefs.New(errdefs.Internal, "the sandbox sent more output than was asked for")
 	}
 	return result, err
 }
 
 // List describes a sandbox's commands, oldest first.
 func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]*guestpb.Command, error) {
-	list, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.CommandList, error) {
+	list, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.CommandList, error) {
 		return guest.Commands.List(ctx, &emptypb.Empty{})
 	})
 	return list.GetCommands(), err
@@ -130,9 +130,9 @@ func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]*guestpb.Comm
 // epoch is the one that the cursor is from, or 0 if that is not known. It is set to the present one before fn is called.
 func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.OutputRequest, epoch *int64, fn func(*guestpb.OutputEvent) error) error {
 	if req.GetStdoutOffset() < 0 || req.GetStderrOffset() < 0 {
-		return fault.New(fault.Invalid, "an offset is negative").Next("count from 0")
+		return errdefs.New(errdefs.Invalid, "an offset is negative").WithHint("count from 0")
 	}
-	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
 		if err := sandboxes.Renew(ctx, epoch); err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 			return fn(event)
 		})
 		if err == nil && req.GetFollow() && !ended {
-			return fault.New(fault.Unavailable, "the output stopped before the command had ended")
+			return errdefs.New(errdefs.Unavailable, "the output stopped before the command had ended")
 		}
 		return err
 	})
@@ -152,8 +152,8 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 
 // Input writes to a command's stdin. It waits for as long as the command does not read.
 func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.InputRequest) error {
-	return s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) error {
-		if once.Done(ctx) {
+	return s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) error {
+		if idempotency.Done(ctx) {
 			return nil
 		}
 		// Without its content, an event for each key that is pressed would say nothing.
@@ -171,8 +171,8 @@ func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.In
 
 // Signal signals a command's tree.
 func (s *Service) Signal(ctx context.Context, t sandboxes.Target, req *guestpb.SignalRequest) (*guestpb.Command, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Command, error) {
-		if once.Done(ctx) {
+	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Command, error) {
+		if idempotency.Done(ctx) {
 			result, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId()})
 			return result.GetCommand(), err
 		}
@@ -187,7 +187,7 @@ func (s *Service) Resize(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	if err := checkTerminal(req.GetSize()); err != nil {
 		return err
 	}
-	_, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
+	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
 		return guest.Commands.Resize(ctx, req)
 	})
 	return err

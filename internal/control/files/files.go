@@ -11,15 +11,15 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 const maxPath = 4095
@@ -33,17 +33,17 @@ type Service struct {
 func checkPath(path []byte) error {
 	switch {
 	case len(path) == 0:
-		return fault.New(fault.Invalid, "the path is empty").Next("give one; . is the user's home")
+		return errdefs.New(errdefs.Invalid, "the path is empty").WithHint("give one; . is the user's home")
 	case len(path) > maxPath:
-		return fault.New(fault.Invalid, "the path has %d bytes", len(path)).Next("Linux allows %d", maxPath)
+		return errdefs.New(errdefs.Invalid, "the path has %d bytes", len(path)).WithHint("Linux allows %d", maxPath)
 	case bytes.IndexByte(path, 0) >= 0:
-		return fault.New(fault.Invalid, "the path holds a NUL byte").Next("remove it")
+		return errdefs.New(errdefs.Invalid, "the path holds a NUL byte").WithHint("remove it")
 	}
 	return nil
 }
 
 // call makes one call about a path.
-func call[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, scope keys.Scope, path *guestpb.Target,
+func call[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, scope apikey.Scope, path *guestpb.Target,
 	method func(guestpb.FileServiceClient, context.Context, Req) (*Res, error), req Req,
 ) (*Res, error) {
 	if err := checkPath(path.GetPath()); err != nil {
@@ -58,10 +58,10 @@ func call[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, sco
 func change[Req any](ctx context.Context, s *Service, t sandboxes.Target, details audit.Details, path, result *guestpb.Target,
 	method func(guestpb.FileServiceClient, context.Context, Req) (*guestpb.Entry, error), req Req,
 ) (*guestpb.Entry, error) {
-	if once.Done(ctx) {
-		return call(ctx, s, t, keys.Exec, result, guestpb.FileServiceClient.Stat, result)
+	if idempotency.Done(ctx) {
+		return call(ctx, s, t, apikey.Exec, result, guestpb.FileServiceClient.Stat, result)
 	}
-	return call(ctx, s, t, keys.Exec, result, announced(s, path, details, method), req)
+	return call(ctx, s, t, apikey.Exec, result, announced(s, path, details, method), req)
 }
 
 // announced has a method record its change first.
@@ -78,12 +78,12 @@ func announced[Req, Res any](s *Service, path *guestpb.Target, details audit.Det
 
 // Stat describes a path.
 func (s *Service) Stat(ctx context.Context, t sandboxes.Target, path *guestpb.Target) (*guestpb.Entry, error) {
-	return call(ctx, s, t, keys.Read, path, guestpb.FileServiceClient.Stat, path)
+	return call(ctx, s, t, apikey.Read, path, guestpb.FileServiceClient.Stat, path)
 }
 
 // List returns a page of a folder.
 func (s *Service) List(ctx context.Context, t sandboxes.Target, req *guestpb.ReadDirRequest) (*guestpb.ReadDirResponse, error) {
-	return call(ctx, s, t, keys.Read, req.GetTarget(), guestpb.FileServiceClient.ReadDir, req)
+	return call(ctx, s, t, apikey.Read, req.GetTarget(), guestpb.FileServiceClient.ReadDir, req)
 }
 
 // Mkdir makes a folder and its parents.
@@ -94,7 +94,7 @@ func (s *Service) Mkdir(ctx context.Context, t sandboxes.Target, req *guestpb.Mo
 // Chmod sets permissions.
 func (s *Service) Chmod(ctx context.Context, t sandboxes.Target, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
 	if req.Mode == nil {
-		return nil, fault.New(fault.Invalid, "the mode is missing").Next("give it in octal, as in 755")
+		return nil, errdefs.New(errdefs.Invalid, "the mode is missing").WithHint("give it in octal, as in 755")
 	}
 	details := audit.Details{"action": "chmod", "mode": fmt.Sprintf("%04o", req.GetMode())}
 	return change(ctx, s, t, details, req.GetTarget(), req.GetTarget(), guestpb.FileServiceClient.Chmod, req)
@@ -112,11 +112,11 @@ func (s *Service) Move(ctx context.Context, t sandboxes.Target, req *guestpb.Mov
 
 // Remove deletes a file or folder.
 func (s *Service) Remove(ctx context.Context, t sandboxes.Target, req *guestpb.RemoveRequest) error {
-	if once.Done(ctx) {
-		return t.Caller.Require(keys.Exec)
+	if idempotency.Done(ctx) {
+		return t.Caller.Require(apikey.Exec)
 	}
 	remove := announced(s, req.GetTarget(), audit.Details{"action": "remove", "recursive": req.GetRecursive()}, guestpb.FileServiceClient.Remove)
-	_, err := call(ctx, s, t, keys.Exec, req.GetTarget(), remove, req)
+	_, err := call(ctx, s, t, apikey.Exec, req.GetTarget(), remove, req)
 	return err
 }
 
@@ -125,7 +125,7 @@ func (s *Service) Download(ctx context.Context, t sandboxes.Target, route string
 	if err := checkPath(req.GetTarget().GetPath()); err != nil {
 		return err
 	}
-	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
 		return s.transfer(ctx, audit.FileRead, route, req.GetTarget(), func(tap *tap) error {
 			download, err := guest.Download(ctx, route, req)
 			if err != nil {
@@ -144,10 +144,10 @@ func (s *Service) Upload(ctx context.Context, t sandboxes.Target, route string, 
 	if err := checkPath(path.GetPath()); err != nil {
 		return nil, err
 	}
-	if once.Done(ctx) {
-		return call(ctx, s, t, keys.Exec, path, guestpb.FileServiceClient.Stat, path)
+	if idempotency.Done(ctx) {
+		return call(ctx, s, t, apikey.Exec, path, guestpb.FileServiceClient.Stat, path)
 	}
-	err = s.Sandboxes.Stream(ctx, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) error {
+	err = s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) error {
 		return s.transfer(ctx, audit.FileWrite, route, path, func(tap *tap) (err error) {
 			tap.ReadCloser = io.NopCloser(body)
 			entry, err = guest.Upload(ctx, route, req, tap, length)
@@ -159,13 +159,13 @@ func (s *Service) Upload(ctx context.Context, t sandboxes.Target, route string, 
 
 // Watch starts recording the changes under a path.
 func (s *Service) Watch(ctx context.Context, t sandboxes.Target, req *guestpb.WatchRequest) (*guestpb.WatchResponse, error) {
-	req.Id = once.ID(ctx, ident.Watch)
-	return call(ctx, s, t, keys.Read, req.GetTarget(), guestpb.FileServiceClient.Watch, req)
+	req.Id = idempotency.ID(ctx, ids.Watch)
+	return call(ctx, s, t, apikey.Read, req.GetTarget(), guestpb.FileServiceClient.Watch, req)
 }
 
 // Changes calls fn with a watch's events after a cursor, until the watch is closed. The first is empty.
 func (s *Service) Changes(ctx context.Context, t sandboxes.Target, req *guestpb.ChangesRequest, fn func(*guestpb.Change) error) error {
-	return s.Sandboxes.Stream(ctx, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) error {
+	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
 		stream, err := guest.Files.Changes(ctx, req)
 		return guestapi.Each(stream, err, fn)
 	})
@@ -173,17 +173,17 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, req *guestpb.
 
 // Drain returns at once with the events of a watch that no Drain has returned.
 func (s *Service) Drain(ctx context.Context, t sandboxes.Target, id string) (*guestpb.DrainResponse, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.DrainResponse, error) {
+	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.DrainResponse, error) {
 		return guest.Files.Drain(ctx, &guestpb.UnwatchRequest{Id: id})
 	})
 }
 
 // Unwatch closes a watch.
 func (s *Service) Unwatch(ctx context.Context, t sandboxes.Target, id string) error {
-	if once.Done(ctx) {
-		return t.Caller.Require(keys.Read)
+	if idempotency.Done(ctx) {
+		return t.Caller.Require(apikey.Read)
 	}
-	_, err := sandboxes.Call(ctx, s.Sandboxes, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
+	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
 		return guest.Files.Unwatch(ctx, &guestpb.UnwatchRequest{Id: id})
 	})
 	return err

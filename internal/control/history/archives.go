@@ -4,9 +4,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // openArchives bounds the memory of a team's downloads. An archive needs its snapshot's whole tree for as long as the
@@ -28,9 +28,9 @@ func (a *openArchives) admit(snap *sandbox.Snapshot) (release func(), err error)
 	}
 	if a.readers[snap.ID] == 0 {
 		if a.names[snap.Team]+snap.Files > snapshot.MaxEntries {
-			return nil, fault.New(fault.LimitReached,
+			return nil, errdefs.New(errdefs.LimitReached,
 				"the team's downloads of snapshots would hold more than %d names", snapshot.MaxEntries).
-				Next("try again when another download has ended").Retry(5 * time.Second)
+				WithHint("try again when another download has ended").WithRetryAfter(5 * time.Second)
 		}
 		a.names[snap.Team] += snap.Files
 	}

@@ -5,9 +5,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 func TestATeamsArchivesHoldAtMostOneLargestTree(t *testing.T) {
@@ -24,7 +24,7 @@ func TestATeamsArchivesHoldAtMostOneLargestTree(t *testing.T) {
 
 	first()
 	_, err = admit("ours", "b")
-	require.True(t, fault.Is(err, fault.LimitReached))
+	require.True(t, errdefs.Is(err, errdefs.LimitReached))
 	second()
 	_, err = admit("ours", "b")
 	require.NoError(t, err)

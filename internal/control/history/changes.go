@@ -8,14 +8,14 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -111,7 +111,7 @@ func (s *Service) ends(ctx context.Context, t sandboxes.Target, q Query) (box *s
 		if ref == box.Head || ref == box.Origin { // even if it has been removed
 			snap, err = s.Snapshots.Store.Snapshot(ctx, box.Team, ref)
 		} else if snap, err = s.Snapshots.Find(ctx, box.Team, ref); err == nil && snap.Lineage != box.Lineage {
-			err = fault.New(fault.Invalid, "the snapshot %s is not of this sandbox or its kin", snap.ID).Next("list its own with `paddock snapshot ls %s`", box.ID)
+			err = errdefs.New(errdefs.Invalid, "the snapshot %s is not of this sandbox or its kin", snap.ID).WithHint("list its own with `paddock snapshot ls %s`", box.ID)
 		}
 		return snap
 	}
@@ -131,7 +131,7 @@ func (s *Service) addVolume(ctx context.Context, f *filling, like *view, team, a
 	}
 	from, fromErr := s.Snapshots.Store.Snapshot(ctx, team, before)
 	to, err := s.Snapshots.Store.Snapshot(ctx, team, after)
-	if err = cmp.Or(fromErr, err); errors.Is(err, store.ErrNotFound) || err == nil && from.Lineage != to.Lineage {
+	if err = cmp.Or(fromErr, err); errors.Is(err, database.ErrNotFound) || err == nil && from.Lineage != to.Lineage {
 		return nil
 	} else if err != nil {
 		return err

@@ -9,19 +9,19 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // Target is a path in a snapshot or a volume, as a caller names it.
 type Target struct {
-	Caller    *keys.Key
+	Caller    *apikey.Key
 	Ref, Path string
 	InVolume  bool
 
@@ -88,14 +88,14 @@ func (s *Service) at(ctx context.Context, t Target, kind uint32, recorded bool, 
 			return err
 		}
 		switch f, err := views[0].Find(name, kind != 0); {
-		case t.InVolume && fault.Is(err, fault.FileNotFound):
-			return fault.New(fault.FileNotFound, "%.200q does not exist in the volume", t.Path).Next("check the path")
+		case t.InVolume && errdefs.Is(err, errdefs.FileNotFound):
+			return errdefs.New(errdefs.FileNotFound, "%.200q does not exist in the volume", t.Path).WithHint("check the path")
 		case err != nil:
 			return err
 		case kind == syscall.S_IFREG && !f.Is(kind):
-			return fault.New(fault.Invalid, "%.200q is not a regular file", t.Path).Next("name a file, or copy a folder as an archive")
+			return errdefs.New(errdefs.Invalid, "%.200q is not a regular file", t.Path).WithHint("name a file, or copy a folder as an archive")
 		case kind == syscall.S_IFDIR && !f.Is(kind):
-			return fault.New(fault.Invalid, "%.200q is not a folder", t.Path).Next("check the path")
+			return errdefs.New(errdefs.Invalid, "%.200q is not a folder", t.Path).WithHint("check the path")
 		default:
 			return fn(ctx, views[0], f)
 		}

@@ -12,9 +12,9 @@ import (
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // Service holds those use cases.
@@ -48,8 +48,8 @@ func (s *Service) look(ctx context.Context, snaps []*sandbox.Snapshot, fn func(c
 	})
 }
 
-func viewsOf(ctx context.Context, stored []*snapshot.Stored, image fs.FS) (views []*view, err error) {
-	var t template.Manifest
+func viewsOf(ctx context.Context, stored []*snapshot.Stored, rootfs fs.FS) (views []*view, err error) {
+	var t image.Manifest
 	if err := json.Unmarshal(stored[len(stored)-1].GetTemplate(), &t); err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func viewsOf(ctx context.Context, stored []*snapshot.Stored, image fs.FS) (views
 			one.Checkpoint = nil // its list of chunks can be long, and no view needs it
 		}
 		v := &view{}
-		if v.View, err = one.View(ctx, image); err != nil {
+		if v.View, err = one.View(ctx, rootfs); err != nil {
 			return nil, err
 		}
 		v.users, v.groups = v.Accounts(ctx)

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
 // runsAtOnce bounds what a reader has in memory.
@@ -14,7 +14,7 @@ const runsAtOnce = 16
 // CheckCursor refuses a number that the log has not reached.
 func (j *Job[P]) CheckCursor(after int64) error {
 	if after < 0 || after > j.Entries {
-		return fault.New(fault.Invalid, "the cursor is %d, and the log of %s has %d entries", after, j.ID, j.Entries).Next("give the number of one, or 0 for the start")
+		return errdefs.New(errdefs.Invalid, "the cursor is %d, and the log of %s has %d entries", after, j.ID, j.Entries).WithHint("give the number of one, or 0 for the start")
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (d *Desk) Watch(subjects ...string) (changed <-chan struct{}, stop func()) 
 
 // Stir wakes those who watch a subject.
 func (d *Desk) Stir(subject string) {
-	if subject != replicas.Everything {
+	if subject != cluster.Everything {
 		d.tell(subject)
 	}
 }
@@ -110,7 +110,7 @@ func (d *Desk) wake(subject string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for w := range d.watches {
-		if subject == replicas.Everything || slices.Contains(w.subjects, subject) {
+		if subject == cluster.Everything || slices.Contains(w.subjects, subject) {
 			select {
 			case w.changed <- struct{}{}:
 			default:

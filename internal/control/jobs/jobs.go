@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // formatVersion is that of the JSON which is sealed. Its fields may be added to, but never renamed.
@@ -21,19 +21,19 @@ const formatVersion = 1
 
 // Store is what a book needs of the database.
 type Store interface {
-	InsertJob(ctx context.Context, j *store.Job, log []store.JobEntries, events ...*audit.Event) error
-	UpdateJob(ctx context.Context, j *store.Job, log []store.JobEntries, events ...*audit.Event) error
-	Job(ctx context.Context, team, id string) (*store.Job, error)
-	Jobs(ctx context.Context, f store.JobFilter, page store.Page) ([]*store.Job, error)
-	JobLog(ctx context.Context, job string, after int64, limit int) ([]*store.JobEntries, error)
-	DeleteJob(ctx context.Context, j *store.Job, events ...*audit.Event) error
+	InsertJob(ctx context.Context, j *database.Job, log []database.JobEntries, events ...*audit.Event) error
+	UpdateJob(ctx context.Context, j *database.Job, log []database.JobEntries, events ...*audit.Event) error
+	Job(ctx context.Context, team, id string) (*database.Job, error)
+	Jobs(ctx context.Context, f database.JobFilter, page database.Page) ([]*database.Job, error)
+	JobLog(ctx context.Context, job string, after int64, limit int) ([]*database.JobEntries, error)
+	DeleteJob(ctx context.Context, j *database.Job, events ...*audit.Event) error
 }
 
 // Desk has what the jobs of every kind share.
 type Desk struct {
 	Store    Store
 	Ring     *keyring.Ring
-	Replicas *replicas.Group
+	Replicas *cluster.Group
 	// Lifetime ends the work, which outlives the calls that began it.
 	Lifetime context.Context //nolint:containedctx // see above
 
@@ -46,7 +46,7 @@ type Desk struct {
 }
 
 // NewDesk returns one whose work ends with lifetime.
-func NewDesk(lifetime context.Context, db Store, ring *keyring.Ring, group *replicas.Group) *Desk {
+func NewDesk(lifetime context.Context, db Store, ring *keyring.Ring, group *cluster.Group) *Desk {
 	d := &Desk{Store: db, Ring: ring, Replicas: group, Lifetime: lifetime}
 	d.tell = group.Topic("jobs", d.wake)
 	return d
@@ -61,7 +61,7 @@ type Book[P, E any] struct {
 
 // Job is a record with its progress.
 type Job[P any] struct {
-	store.Job
+	database.Job
 
 	Progress P
 	// Origin is the call that began it, with a span of the job's own.
@@ -69,13 +69,13 @@ type Job[P any] struct {
 }
 
 // Caller returns a key for the job's own work, whose right to it was checked when it began.
-func (j *Job[P]) Caller() *keys.Key {
-	return &keys.Key{ID: j.Key, Team: j.Team, Scopes: keys.DefaultScopes}
+func (j *Job[P]) Caller() *apikey.Key {
+	return &apikey.Key{ID: j.Key, Team: j.Team, Scopes: apikey.DefaultScopes}
 }
 
 // Event returns an audit event about the job.
 func (j *Job[P]) Event(kind audit.Type, details audit.Details) *audit.Event {
-	return &audit.Event{Time: store.Now(), Team: j.Team, Type: kind, Origin: j.Origin, Sandbox: j.Sandbox, Target: j.ID, Details: details}
+	return &audit.Event{Time: database.Now(), Team: j.Team, Type: kind, Origin: j.Origin, Sandbox: j.Sandbox, Target: j.ID, Details: details}
 }
 
 // Step is one write to a job.
@@ -99,7 +99,7 @@ func (s *Step[P, E]) Record(events ...*audit.Event) { s.events = append(s.events
 func (s *Step[P, E]) Events() []*audit.Event { return s.events }
 
 // End marks the job as ended, and frees its claim.
-func (s *Step[P, E]) End() { s.EndedAt, s.Claim = store.Now(), "" }
+func (s *Step[P, E]) End() { s.EndedAt, s.Claim = database.Now(), "" }
 
 // ErrUnchanged tells Update that there is nothing to write.
 var ErrUnchanged = errors.New("unchanged")
@@ -110,7 +110,7 @@ type envelope[T any] struct {
 	Value   T            `json:"value"`
 }
 
-func (d *Desk) seal(ctx context.Context, j *store.Job, part any, origin audit.Origin, value any) ([]byte, error) {
+func (d *Desk) seal(ctx context.Context, j *database.Job, part any, origin audit.Origin, value any) ([]byte, error) {
 	plain, err := json.Marshal(envelope[any]{formatVersion, origin, value})
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (d *Desk) seal(ctx context.Context, j *store.Job, part any, origin audit.Or
 	return d.Ring.Seal(ctx, j.Team, keyring.Jobs, plain, fmt.Sprint(j.ID, " ", part))
 }
 
-func open[T any](ctx context.Context, d *Desk, j *store.Job, part any, sealed []byte) (e envelope[T], err error) {
+func open[T any](ctx context.Context, d *Desk, j *database.Job, part any, sealed []byte) (e envelope[T], err error) {
 	plain, err := d.Ring.Open(ctx, sealed, fmt.Sprint(j.ID, " ", part))
 	if err == nil {
 		err = json.Unmarshal(plain, &e)
@@ -130,17 +130,17 @@ func open[T any](ctx context.Context, d *Desk, j *store.Job, part any, sealed []
 }
 
 // sealStep leaves the step's job as it is to be stored, and returns the run of its log, if there is one.
-func (b Book[P, E]) sealStep(ctx context.Context, s *Step[P, E]) (log []store.JobEntries, err error) {
+func (b Book[P, E]) sealStep(ctx context.Context, s *Step[P, E]) (log []database.JobEntries, err error) {
 	if s.Sealed, err = b.seal(ctx, &s.Job.Job, "progress", s.Origin, s.Progress); err != nil || len(s.entries) == 0 {
 		return nil, err
 	}
 	s.Entries += int64(len(s.entries))
 	sealed, err := b.seal(ctx, &s.Job.Job, s.Entries, audit.Origin{}, s.entries)
-	return []store.JobEntries{{Last: s.Entries, Sealed: sealed}}, err
+	return []database.JobEntries{{Last: s.Entries, Sealed: sealed}}, err
 }
 
 // Insert records a new job of a caller's, with its request and whatever begin adds. It fails with store.ErrExists if the ID is taken.
-func (b Book[P, E]) Insert(ctx context.Context, caller *keys.Key, j *Job[P], request any, begin func(*Step[P, E])) error {
+func (b Book[P, E]) Insert(ctx context.Context, caller *apikey.Key, j *Job[P], request any, begin func(*Step[P, E])) error {
 	j.Team, j.Key, j.Kind, j.Origin = caller.Team, caller.ID, b.Kind, audit.Child(ctx)
 	s := &Step[P, E]{Job: j}
 	begin(s)
@@ -149,7 +149,7 @@ func (b Book[P, E]) Insert(ctx context.Context, caller *keys.Key, j *Job[P], req
 	if err := errors.Join(logErr, err); err != nil {
 		return err
 	}
-	return b.Store.InsertJob(ctx, &j.Job, append(log, store.JobEntries{Sealed: sealed}), s.events...)
+	return b.Store.InsertJob(ctx, &j.Job, append(log, database.JobEntries{Sealed: sealed}), s.events...)
 }
 
 // Update applies change to the newest version of a job, as often as another write gets in first. One that has ended is left as it is.
@@ -175,13 +175,13 @@ func (b Book[P, E]) Update(ctx context.Context, team, id string, change func(*St
 				b.Stir(j.Kind)
 			}
 			return j, nil
-		} else if !errors.Is(err, store.ErrStale) {
+		} else if !errors.Is(err, database.ErrStale) {
 			return nil, err
 		}
 	}
 }
 
-func (b Book[P, E]) open(ctx context.Context, record *store.Job) (*Job[P], error) {
+func (b Book[P, E]) open(ctx context.Context, record *database.Job) (*Job[P], error) {
 	e, err := open[P](ctx, b.Desk, record, "progress", record.Sealed)
 	return &Job[P]{Job: *record, Progress: e.Value, Origin: e.Origin}, err
 }
@@ -192,13 +192,13 @@ func (b Book[P, E]) Get(ctx context.Context, team, id string) (*Job[P], error) {
 	if err != nil {
 		return nil, err
 	} else if record.Kind != b.Kind {
-		return nil, store.ErrNotFound
+		return nil, database.ErrNotFound
 	}
 	return b.open(ctx, record)
 }
 
 // List returns some jobs.
-func (b Book[P, E]) List(ctx context.Context, f store.JobFilter, page store.Page) ([]*Job[P], error) {
+func (b Book[P, E]) List(ctx context.Context, f database.JobFilter, page database.Page) ([]*Job[P], error) {
 	f.Kind = b.Kind
 	records, err := b.Store.Jobs(ctx, f, page)
 	all := make([]*Job[P], len(records))
@@ -209,9 +209,9 @@ func (b Book[P, E]) List(ctx context.Context, f store.JobFilter, page store.Page
 }
 
 // Newest returns the last job that a filter selects, or nil.
-func (b Book[P, E]) Newest(ctx context.Context, f store.JobFilter) (*Job[P], error) {
+func (b Book[P, E]) Newest(ctx context.Context, f database.JobFilter) (*Job[P], error) {
 	f.Backward = true
-	found, err := b.List(ctx, f, store.Page{Limit: 1})
+	found, err := b.List(ctx, f, database.Page{Limit: 1})
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
@@ -219,10 +219,10 @@ func (b Book[P, E]) Newest(ctx context.Context, f store.JobFilter) (*Job[P], err
 }
 
 // Request returns what a job was inserted with.
-func Request[R any](ctx context.Context, d *Desk, j *store.Job) (request R, err error) {
+func Request[R any](ctx context.Context, d *Desk, j *database.Job) (request R, err error) {
 	runs, err := d.Store.JobLog(ctx, j.ID, -1, 1)
 	if len(runs) == 0 {
-		return request, errors.Join(err, store.ErrNotFound)
+		return request, errors.Join(err, database.ErrNotFound)
 	}
 	e, err := open[R](ctx, d, j, 0, runs[0].Sealed)
 	return e.Value, err

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Observe must be told of every audit event, so that jobs learn what becomes of their sandboxes.
@@ -48,7 +48,7 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 		defer unlock()
 		for ctx, pause := b.Lifetime, time.Duration(0); Sleep(ctx, pause, nil); {
 			j, err := b.Get(ctx, team, id)
-			if errors.Is(err, store.ErrNotFound) || err == nil && j.Ended() {
+			if errors.Is(err, database.ErrNotFound) || err == nil && j.Ended() {
 				return
 			} else if err == nil {
 				err = work(audit.Resume(ctx, j.Origin), j)
@@ -65,7 +65,7 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 // Resume runs the jobs that an earlier server left, and those of each replica that goes.
 func (b Book[P, E]) Resume(work Work[P]) error {
 	return b.Replicas.Repeat(b.Lifetime, "unended jobs", func(ctx context.Context) error {
-		records, err := b.Store.Jobs(ctx, store.JobFilter{Kind: b.Kind, Unended: true}, store.Page{})
+		records, err := b.Store.Jobs(ctx, database.JobFilter{Kind: b.Kind, Unended: true}, database.Page{})
 		for _, record := range records {
 			b.Run(record.Team, record.ID, work)
 		}
@@ -85,12 +85,12 @@ func Sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 
 // Lost reports whether an error says that a sandbox no longer has what a job was doing in it.
 func Lost(err error) bool {
-	return fault.Is(err, fault.SandboxRestarted, fault.SandboxFailed, fault.SandboxNotFound, fault.CommandNotFound)
+	return errdefs.Is(err, errdefs.SandboxRestarted, errdefs.SandboxFailed, errdefs.SandboxNotFound, errdefs.CommandNotFound)
 }
 
 // Passing reports whether the same step may well work later.
 func Passing(err error) bool {
-	return errors.Is(err, context.Canceled) || fault.Is(err, fault.Unavailable, fault.StorageUnavailable, fault.KeyUnavailable) || Blocked(err)
+	return errors.Is(err, context.Canceled) || errdefs.Is(err, errdefs.Unavailable, errdefs.StorageUnavailable, errdefs.KeyUnavailable) || Blocked(err)
 }
 
 // Unrecorded makes the failure of a write one that is Passing, so that it holds a job up and does not fail it.
@@ -98,10 +98,10 @@ func Unrecorded(what string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fault.New(fault.Unavailable, "%s cannot be recorded: %v", what, err)
+	return errdefs.New(errdefs.Unavailable, "%s cannot be recorded: %v", what, err)
 }
 
 // Blocked reports whether a step must wait for room, money or a person.
 func Blocked(err error) bool {
-	return fault.Is(err, fault.SandboxPaused, fault.HostFull, fault.QuotaExceeded, fault.SpendCap)
+	return errdefs.Is(err, errdefs.SandboxPaused, errdefs.HostFull, errdefs.QuotaExceeded, errdefs.SpendCap)
 }

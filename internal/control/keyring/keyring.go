@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/crypto/chacha20poly1305"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Purpose is what a data key seals.
@@ -43,12 +43,12 @@ const formatVersion = 1
 
 // Store is what a ring needs of the database.
 type Store interface {
-	InsertSealer(ctx context.Context, k *store.Sealer, above string) error
-	ReplaceSealer(ctx context.Context, old string, next *store.Sealer, url string, reseal func(*store.Sealer) error, events ...*audit.Event) error
-	Sealers(ctx context.Context, purpose string) ([]*store.Sealer, error)
-	Sealer(ctx context.Context, id string) (*store.Sealer, error)
-	LatestSealer(ctx context.Context, owner, purpose string) (*store.Sealer, error)
-	UseCipher(ctx context.Context, cipher store.Cipher) error
+	InsertSealer(ctx context.Context, k *database.Sealer, above string) error
+	ReplaceSealer(ctx context.Context, old string, next *database.Sealer, url string, reseal func(*database.Sealer) error, events ...*audit.Event) error
+	Sealers(ctx context.Context, purpose string) ([]*database.Sealer, error)
+	Sealer(ctx context.Context, id string) (*database.Sealer, error)
+	LatestSealer(ctx context.Context, owner, purpose string) (*database.Sealer, error)
+	UseCipher(ctx context.Context, cipher database.Cipher) error
 	SealEarlierRecords(ctx context.Context) (done bool, err error)
 }
 
@@ -138,17 +138,17 @@ func (k key) open(sealed []byte, label string) ([]byte, error) {
 }
 
 func (r *Ring) byID(ctx context.Context, id string) (key, error) {
-	return r.find(ctx, func() (*store.Sealer, error) { return r.store.Sealer(ctx, id) })
+	return r.find(ctx, func() (*database.Sealer, error) { return r.store.Sealer(ctx, id) })
 }
 
 // find reads a record again if the key above it is replaced in between.
-func (r *Ring) find(ctx context.Context, read func() (*store.Sealer, error)) (k key, err error) {
+func (r *Ring) find(ctx context.Context, read func() (*database.Sealer, error)) (k key, err error) {
 	for range 3 {
 		record, readErr := read()
 		if readErr != nil {
 			return k, readErr
 		}
-		if k, err = r.unwrap(ctx, record); !errors.Is(err, store.ErrNotFound) {
+		if k, err = r.unwrap(ctx, record); !errors.Is(err, database.ErrNotFound) {
 			break
 		}
 	}
@@ -157,7 +157,7 @@ func (r *Ring) find(ctx context.Context, read func() (*store.Sealer, error)) (k 
 
 // Lineage returns the ID and the secret of the key of a lineage's snapshots.
 func (r *Ring) Lineage(ctx context.Context, team, lineage string) (string, []byte, error) {
-	k, err := r.latest(ctx, team, Purpose(store.LineagePurpose+lineage), NewSecret)
+	k, err := r.latest(ctx, team, Purpose(database.LineagePurpose+lineage), NewSecret)
 	return k.id, k.secret, err
 }
 
@@ -167,9 +167,9 @@ func (r *Ring) Keep(ctx context.Context, name string, generate func() ([]byte, e
 	return k.secret, err
 }
 
-func labelOf(k *store.Sealer) string { return k.ID + " " + k.Owner + " " + k.Purpose }
+func labelOf(k *database.Sealer) string { return k.ID + " " + k.Owner + " " + k.Purpose }
 
-func (r *Ring) unwrap(ctx context.Context, record *store.Sealer) (key, error) {
+func (r *Ring) unwrap(ctx context.Context, record *database.Sealer) (key, error) {
 	if isOutside(record) {
 		return r.borrow(ctx, record)
 	}
@@ -178,10 +178,10 @@ func (r *Ring) unwrap(ctx context.Context, record *store.Sealer) (key, error) {
 }
 
 func (r *Ring) latest(ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error)) (key, error) {
-	read := func() (*store.Sealer, error) { return r.store.LatestSealer(ctx, owner, string(purpose)) }
+	read := func() (*database.Sealer, error) { return r.store.LatestSealer(ctx, owner, string(purpose)) }
 	k, err := r.find(ctx, read)
-	for tries := 0; errors.Is(err, store.ErrNotFound) && tries < 5; tries++ {
-		if err = r.create(ctx, owner, purpose, generate); err == nil || errors.Is(err, store.ErrExists) || errors.Is(err, store.ErrStale) {
+	for tries := 0; errors.Is(err, database.ErrNotFound) && tries < 5; tries++ {
+		if err = r.create(ctx, owner, purpose, generate); err == nil || errors.Is(err, database.ErrExists) || errors.Is(err, database.ErrStale) {
 			k, err = r.find(ctx, read)
 		}
 	}
@@ -197,7 +197,7 @@ func (r *Ring) create(ctx context.Context, owner string, purpose Purpose, genera
 	if err != nil {
 		return err
 	}
-	record := &store.Sealer{ID: ident.New(ident.Sealer), Owner: owner, Purpose: string(purpose), Version: 1}
+	record := &database.Sealer{ID: ids.New(ids.Sealer), Owner: owner, Purpose: string(purpose), Version: 1}
 	if record.Sealed, err = above.seal(secret, labelOf(record)); err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // strikes is how many checks in a row a key must fail, so that a service's hiccup stops nobody.
@@ -42,7 +42,7 @@ func (r *Ring) lend(team string, k key) {
 	l.key, l.failures, l.err = k, 0, nil
 }
 
-func (r *Ring) borrow(ctx context.Context, record *store.Sealer) (key, error) {
+func (r *Ring) borrow(ctx context.Context, record *database.Sealer) (key, error) {
 	r.mu.Lock()
 	l := *r.loanOf(record.Owner)
 	r.mu.Unlock()
@@ -56,7 +56,7 @@ func (r *Ring) borrow(ctx context.Context, record *store.Sealer) (key, error) {
 	return k, err
 }
 
-func (r *Ring) renew(ctx context.Context, record *store.Sealer) (k key, failures int, err error) {
+func (r *Ring) renew(ctx context.Context, record *database.Sealer) (k key, failures int, err error) {
 	secret, err := openOutside(ctx, record)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -125,7 +125,7 @@ func (r *Ring) Watch(ctx context.Context, interval time.Duration, stop func(ctx 
 	}
 }
 
-func (r *Ring) check(ctx context.Context, record *store.Sealer, stop func(context.Context, string, error)) {
+func (r *Ring) check(ctx context.Context, record *database.Sealer, stop func(context.Context, string, error)) {
 	if !isOutside(record) {
 		r.lend(record.Owner, key{}) // the team may have gone back to the master key
 		return
@@ -134,7 +134,7 @@ func (r *Ring) check(ctx context.Context, record *store.Sealer, stop func(contex
 	if failures > 0 && failures <= strikes {
 		slog.Warn("a team's key cannot be used", "team", record.Owner, "checks", failures, "error", err)
 	}
-	if _, readErr := r.store.Sealer(ctx, record.ID); failures < strikes || errors.Is(readErr, store.ErrNotFound) {
+	if _, readErr := r.store.Sealer(ctx, record.ID); failures < strikes || errors.Is(readErr, database.ErrNotFound) {
 		return
 	}
 	stop(ctx, record.Owner, err)

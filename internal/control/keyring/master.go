@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/crypto/chacha20poly1305"
 
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/textfile"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/textfile"
 )
 
 // masterPrefix comes before the key's hexadecimal digits, and names the format's version.
@@ -25,7 +25,7 @@ const masterPrefix = "paddock-master-key-1:"
 // database that has never sealed anything. From then on the database encrypts users' variables with the ring.
 func Load(ctx context.Context, db Store, name string) (*Ring, error) {
 	_, err := db.LatestSealer(ctx, "", string(proof))
-	fresh := errors.Is(err, store.ErrNotFound)
+	fresh := errors.Is(err, database.ErrNotFound)
 	if err != nil && !fresh {
 		return nil, err
 	}

@@ -10,22 +10,22 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/outside"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/store/storetest"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/database/databasetest"
+	"github.com/paddock-run/paddock/internal/storage/kms"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
 const private = "hunter2-private"
 
 // database can be opened again and again, as by a server that restarts.
-type database struct {
-	open   func() (*store.Store, error)
+type fakeDatabase struct {
+	open   func() (*database.DB, error)
 	raw    *sql.DB
 	master string
 	// files returns the bytes that hold the records.
@@ -43,28 +43,28 @@ func readAll(t *testing.T, paths []string) string {
 	return string(all)
 }
 
-func sqlite(t *testing.T) *database {
+func sqlite(t *testing.T) *fakeDatabase {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "db")
 	raw, err := sql.Open("sqlite", path)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = raw.Close() })
-	return &database{
+	return &fakeDatabase{
 		raw: raw, master: filepath.Join(t.TempDir(), "master.key"),
-		open:  func() (*store.Store, error) { return store.OpenSQLite(t.Context(), path) },
+		open:  func() (*database.DB, error) { return database.OpenSQLite(t.Context(), path) },
 		files: func() string { return readAll(t, []string{path, path + "-wal"}) },
 	}
 }
 
-func postgres(t *testing.T) *database {
+func postgres(t *testing.T) *fakeDatabase {
 	t.Helper()
 	url := harness.Postgres(t).Database(t)
 	raw, err := sql.Open("pgx", url)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = raw.Close() })
-	return &database{
+	return &fakeDatabase{
 		raw: raw, master: filepath.Join(t.TempDir(), "master.key"),
-		open: func() (*store.Store, error) { return store.OpenPostgres(t.Context(), url) },
+		open: func() (*database.DB, error) { return database.OpenPostgres(t.Context(), url) },
 		files: func() (text string) {
 			require.NoError(t, raw.QueryRow(`SELECT concat((SELECT string_agg(details, '') FROM sandboxes),
 				(SELECT string_agg(manifest, '') FROM templates),
@@ -75,7 +75,7 @@ func postgres(t *testing.T) *database {
 }
 
 // plain opens a store that writes as the earlier release did.
-func (d *database) plain(t *testing.T) *store.Store {
+func (d *fakeDatabase) plain(t *testing.T) *database.DB {
 	t.Helper()
 	s, err := d.open()
 	require.NoError(t, err)
@@ -83,7 +83,7 @@ func (d *database) plain(t *testing.T) *store.Store {
 	return s
 }
 
-func (d *database) start(t *testing.T) (*store.Store, *keyring.Ring) {
+func (d *fakeDatabase) start(t *testing.T) (*database.DB, *keyring.Ring) {
 	t.Helper()
 	s := d.plain(t)
 	ring, err := keyring.Load(t.Context(), s, d.master)
@@ -91,33 +91,33 @@ func (d *database) start(t *testing.T) (*store.Store, *keyring.Ring) {
 	return s, ring
 }
 
-func (d *database) exec(t *testing.T, statement string) {
+func (d *fakeDatabase) exec(t *testing.T, statement string) {
 	t.Helper()
 	_, err := d.raw.Exec(statement)
 	require.NoError(t, err)
 }
 
-func addSandbox(t *testing.T, s *store.Store, id string) *sandbox.Sandbox {
+func addSandbox(t *testing.T, s *database.DB, id string) *sandbox.Sandbox {
 	t.Helper()
-	box := storetest.Sample(id, "a", "")
+	box := databasetest.Sample(id, "a", "")
 	// Long enough to need pages of its own, which SQLite does not clear when it frees them.
 	box.Env = map[string]string{"KEY": strings.Repeat(private, 1000)}
 	box.Manifest = json.RawMessage(`{"env":{"KEY":"` + private + `"}}`)
 	box.Agent = &sandbox.Agent{Harness: "codex", MCP: []sandbox.MCP{{Name: "a", URL: "https://a.test/?key=" + private}}}
-	require.NoError(t, s.Commit(t.Context(), store.Write{Insert: []*sandbox.Sandbox{box}}))
+	require.NoError(t, s.Commit(t.Context(), database.Write{Insert: []*sandbox.Sandbox{box}}))
 	return box
 }
 
 // storeAsEarlierRelease leaves what the migration finds after an upgrade.
-func (d *database) storeAsEarlierRelease(t *testing.T) {
+func (d *fakeDatabase) storeAsEarlierRelease(t *testing.T) {
 	t.Helper()
 	s := d.plain(t)
 	addSandbox(t, s, "kept")
 	deleted := addSandbox(t, s, "deleted")
-	deleted.DeletedAt = store.Now()
-	require.NoError(t, s.Commit(t.Context(), store.Write{Update: deleted}))
-	failure := store.BuildDetails{Error: fault.New(fault.TemplateFailed, "it printed %s", private)}
-	build := &store.Build{ID: "failed", Team: "a", CreatedAt: store.Now(), EndedAt: store.Now(), BuildDetails: failure}
+	deleted.DeletedAt = database.Now()
+	require.NoError(t, s.Commit(t.Context(), database.Write{Update: deleted}))
+	failure := database.BuildDetails{Error: errdefs.New(errdefs.TemplateFailed, "it printed %s", private)}
+	build := &database.Build{ID: "failed", Team: "a", CreatedAt: database.Now(), EndedAt: database.Now(), BuildDetails: failure}
 	require.NoError(t, s.SaveBuild(t.Context(), build, nil))
 	d.exec(t, `INSERT INTO templates (team_id, name, digest, created_at, manifest)
 		VALUES ('a', 'app', '1', 1, '{"name":"app","env":{"KEY":"`+private+`"}}')`)
@@ -125,7 +125,7 @@ func (d *database) storeAsEarlierRelease(t *testing.T) {
 	require.Contains(t, d.files(), private)
 }
 
-func requireReadable(t *testing.T, s *store.Store) {
+func requireReadable(t *testing.T, s *database.DB) {
 	t.Helper()
 	box, err := s.Sandbox(t.Context(), "a", "kept")
 	require.NoError(t, err)
@@ -141,26 +141,26 @@ func requireReadable(t *testing.T, s *store.Store) {
 	require.Contains(t, build.Error.Message, private)
 }
 
-func addTeam(t *testing.T, s *store.Store) {
+func addTeam(t *testing.T, s *database.DB) {
 	t.Helper()
-	require.NoError(t, s.InsertTeam(t.Context(), &keys.Team{ID: "a", Name: "a", CreatedAt: store.Now()}))
+	require.NoError(t, s.InsertTeam(t.Context(), &apikey.Team{ID: "a", Name: "a", CreatedAt: database.Now()}))
 }
 
 func TestVariablesAreEncryptedUnderTheTeamsKey(t *testing.T) {
-	for name, create := range map[string]func(*testing.T) *database{"SQLite": sqlite, "PostgreSQL": postgres} {
+	for name, create := range map[string]func(*testing.T) *fakeDatabase{"SQLite": sqlite, "PostgreSQL": postgres} {
 		t.Run(name, func(t *testing.T) {
 			ctx := t.Context()
 			d := create(t)
 			s, ring := d.start(t)
 			addTeam(t, s)
 			teamKey := filepath.Join(t.TempDir(), "team.key")
-			identity, err := outside.Generate()
+			identity, err := kms.Generate()
 			require.NoError(t, err)
 			revoke := func() { require.NoError(t, os.Remove(teamKey)) }
 			restore := func() { require.NoError(t, os.WriteFile(teamKey, []byte(identity), 0o600)) }
 			restore()
 			event := audit.New(ctx, "a", audit.TeamUpdate, "", nil)
-			require.NoError(t, ring.Rotate(ctx, "a", outside.Key(teamKey), event))
+			require.NoError(t, ring.Rotate(ctx, "a", kms.Key(teamKey), event))
 			d.storeAsEarlierRelease(t)
 
 			revoke()
@@ -175,16 +175,16 @@ func TestVariablesAreEncryptedUnderTheTeamsKey(t *testing.T) {
 
 			revoke()
 			s, _ = d.start(t)
-			boxes, err := s.Sandboxes(ctx, "a", store.SandboxFilter{}, store.Page{Limit: 9})
+			boxes, err := s.Sandboxes(ctx, "a", database.SandboxFilter{}, database.Page{Limit: 9})
 			require.NoError(t, err)
 			require.Len(t, boxes, 2)
 			for _, box := range boxes {
-				require.True(t, fault.Is(box.Locked, fault.KeyUnavailable), box.Locked)
+				require.True(t, errdefs.Is(box.Locked, errdefs.KeyUnavailable), box.Locked)
 				require.Empty(t, box.Env)
 				if box.ID == "new" {
-					box.DeletedAt = store.Now()
+					box.DeletedAt = database.Now()
 				}
-				require.NoError(t, s.Commit(ctx, store.Write{Update: box}))
+				require.NoError(t, s.Commit(ctx, database.Write{Update: box}))
 			}
 			versions, err := s.Templates(ctx, "a", "")
 			require.NoError(t, err)

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/outside"
-	"github.com/paddock-run/paddock/internal/rpc"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/kms"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // A team's key that is sealed by an outside key is outsideVersion, where that key is and a NUL, and what that key made of it.
@@ -21,36 +21,36 @@ const outsideVersion = 2
 // outsideTimeout bounds each use of an outside key.
 const outsideTimeout = 5 * time.Second
 
-func isOutside(record *store.Sealer) bool {
+func isOutside(record *database.Sealer) bool {
 	return bytes.HasPrefix(record.Sealed, []byte{outsideVersion})
 }
 
-func openOutside(ctx context.Context, record *store.Sealer) ([]byte, error) {
+func openOutside(ctx context.Context, record *database.Sealer) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outsideTimeout)
 	defer cancel()
 	location, sealed, _ := bytes.Cut(record.Sealed[1:], []byte{0})
-	secret, err := outside.Key(location).Open(ctx, sealed)
+	secret, err := kms.Key(location).Open(ctx, sealed)
 	if err != nil {
-		return nil, fault.New(fault.KeyUnavailable, "the team's key %s cannot be used: %s", location, rpc.Text(err.Error())).
-			Next("its snapshots and secrets open again once it can")
+		return nil, errdefs.New(errdefs.KeyUnavailable, "the team's key %s cannot be used: %s", location, rpc.Text(err.Error())).
+			WithHint("its snapshots and secrets open again once it can")
 	}
 	return secret, nil
 }
 
 // Rotate gives a team a new key, sealed by an outside key or with none by the master key.
 // The data keys are sealed anew, and no data is rewritten.
-func (r *Ring) Rotate(ctx context.Context, team string, above outside.Key, e *audit.Event) error {
+func (r *Ring) Rotate(ctx context.Context, team string, above kms.Key, e *audit.Event) error {
 	for {
 		old, err := r.latest(ctx, team, teamKey, NewSecret)
 		if err != nil {
 			return err
 		}
-		record := &store.Sealer{ID: ident.New(ident.Sealer), Owner: team, Purpose: string(teamKey), Version: time.Now().UnixMicro()}
+		record := &database.Sealer{ID: ids.New(ids.Sealer), Owner: team, Purpose: string(teamKey), Version: time.Now().UnixMicro()}
 		next := key{id: record.ID, secret: random(len(old.secret))}
 		if err := r.sealTeamKey(ctx, record, next.secret, above); err != nil {
 			return err
 		}
-		err = r.store.ReplaceSealer(ctx, old.id, record, string(above), func(below *store.Sealer) error {
+		err = r.store.ReplaceSealer(ctx, old.id, record, string(above), func(below *database.Sealer) error {
 			secret, err := old.open(below.Sealed, labelOf(below))
 			if err == nil {
 				below.Sealed, err = next.seal(secret, labelOf(below))
@@ -60,13 +60,13 @@ func (r *Ring) Rotate(ctx context.Context, team string, above outside.Key, e *au
 		if err == nil && above != "" {
 			r.lend(team, next)
 		}
-		if !errors.Is(err, store.ErrStale) {
+		if !errors.Is(err, database.ErrStale) {
 			return err
 		}
 	}
 }
 
-func (r *Ring) sealTeamKey(ctx context.Context, record *store.Sealer, secret []byte, above outside.Key) (err error) {
+func (r *Ring) sealTeamKey(ctx context.Context, record *database.Sealer, secret []byte, above kms.Key) (err error) {
 	if above == "" {
 		record.Sealed, err = r.master.seal(secret, labelOf(record))
 		return err
@@ -83,7 +83,7 @@ func (r *Ring) sealTeamKey(ctx context.Context, record *store.Sealer, secret []b
 		err = errors.New("it does not open what it has sealed")
 	}
 	if err != nil {
-		return fault.New(fault.Invalid, "the key %s cannot be used: %s", above, rpc.Text(err.Error())).Next("check that the server can reach it; nothing has been changed")
+		return errdefs.New(errdefs.Invalid, "the key %s cannot be used: %s", above, rpc.Text(err.Error())).WithHint("check that the server can reach it; nothing has been changed")
 	}
 	record.Sealed = fmt.Appendf(nil, "%c%s\x00%s", outsideVersion, above, sealed)
 	return nil

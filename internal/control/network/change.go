@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gateway/broker"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/gateway/inject"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Entry is a rule as it was typed, and what to do with its traffic.
@@ -35,17 +35,17 @@ type Change struct {
 	Remove, Allow, Deny []string
 	// Revoke has secrets' names, and Grant has [VARIABLE=]NAME.
 	Revoke, Grant []string
-	Budget        policy.Budget
+	Budget        netpolicy.Budget
 	// Headers, unless nil, replaces them all.
 	Headers []Header
 }
 
 // Apply changes a record, which must be thrown away if there is an error.
-func (p *Planner) Apply(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, c Change) error {
+func (p *Planner) Apply(ctx context.Context, caller *apikey.Key, box *sandbox.Sandbox, c Change) error {
 	n := &box.Network
 	for _, ceiling := range caller.Ceilings {
-		if !slices.ContainsFunc(n.Ceilings, func(own policy.Ceiling) bool { return own.Of == ceiling.Of }) {
-			return fault.New(fault.Forbidden, "the API key has a ceiling, and the sandbox is not under it").Next("use the key that made the sandbox")
+		if !slices.ContainsFunc(n.Ceilings, func(own netpolicy.Ceiling) bool { return own.Of == ceiling.Of }) {
+			return errdefs.New(errdefs.Forbidden, "the API key has a ceiling, and the sandbox is not under it").WithHint("use the key that made the sandbox")
 		}
 	}
 	n.Budget = c.Budget.Or(n.Budget)
@@ -61,9 +61,9 @@ func (p *Planner) Apply(ctx context.Context, caller *keys.Key, box *sandbox.Sand
 	if err := cmp.Or(e.replace(c.Rules), e.remove(c.Remove), e.add("allow", c.Allow), e.add("deny", c.Deny), e.revoke(ctx, c.Revoke), e.grant(ctx, c.Grant), e.inject(ctx, c.Headers)); err != nil {
 		return err
 	}
-	if len(n.Rules) > policy.MaxRules || len(n.Grants) > sandbox.MaxGrants {
-		return fault.New(fault.Invalid, "the sandbox would have %d rules and %d secrets", len(n.Rules), len(n.Grants)).
-			Next("keep to %d rules and %d secrets", policy.MaxRules, sandbox.MaxGrants)
+	if len(n.Rules) > netpolicy.MaxRules || len(n.Grants) > sandbox.MaxGrants {
+		return errdefs.New(errdefs.Invalid, "the sandbox would have %d rules and %d secrets", len(n.Rules), len(n.Grants)).
+			WithHint("keep to %d rules and %d secrets", netpolicy.MaxRules, sandbox.MaxGrants)
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func Details(n sandbox.Network) audit.Details {
 	if len(n.Headers) > 0 {
 		details["headers"] = describeHeaders(n.Headers)
 	}
-	if n.Budget != (policy.Budget{}) {
+	if n.Budget != (netpolicy.Budget{}) {
 		details["budget"] = n.Budget
 	}
 	return details
@@ -92,40 +92,40 @@ type editor struct {
 
 	box *sandbox.Sandbox
 	// bounds has the ceilings.
-	bounds policy.Policy
+	bounds netpolicy.Policy
 }
 
 // check refuses a rule that could allow nothing. One that is only partly beyond a ceiling is narrowed by it.
-func (e editor) check(rule policy.Rule) error {
+func (e editor) check(rule netpolicy.Rule) error {
 	if ceiling := e.bounds.Outside(rule); ceiling != nil && (rule.Preset() == "" || len(e.bounds.Registries[rule.Preset()]) > 0) {
-		return fault.New(fault.Forbidden, "%s is beyond the ceiling of %s", rule, ceiling.Of).
-			Next("keep within it: %s", cmp.Or(strings.Join(policy.Strings(ceiling.Rules), ", "), "it allows nothing"))
+		return errdefs.New(errdefs.Forbidden, "%s is beyond the ceiling of %s", rule, ceiling.Of).
+			WithHint("keep within it: %s", cmp.Or(strings.Join(netpolicy.Strings(ceiling.Rules), ", "), "it allows nothing"))
 	}
 	if prefix, ok := rule.Range(); ok && !e.Upstream.Opens(prefix) {
-		return fault.New(fault.Forbidden, "%s has no public address", rule).Next("the operator can open it with `--private-range %s`", prefix)
+		return errdefs.New(errdefs.Forbidden, "%s has no public address", rule).WithHint("the operator can open it with `--private-range %s`", prefix)
 	}
 	return nil
 }
 
-func (e editor) entry(field string, index int, typed Entry) (policy.Entry, error) {
-	rule, err := policy.Parse(typed.Rule)
+func (e editor) entry(field string, index int, typed Entry) (netpolicy.Entry, error) {
+	rule, err := netpolicy.Parse(typed.Rule)
 	if err == nil && !typed.Deny {
 		err = e.check(rule)
 	}
 	if err != nil {
-		return policy.Entry{}, policy.At(field, index, err)
+		return netpolicy.Entry{}, netpolicy.At(field, index, err)
 	}
-	return policy.Entry{Deny: typed.Deny, Rule: rule}, nil
+	return netpolicy.Entry{Deny: typed.Deny, Rule: rule}, nil
 }
 
-func (e editor) entries(field string, typed []Entry) (entries []policy.Entry, err error) {
-	if len(typed) > policy.MaxRules {
-		return nil, fault.New(fault.Invalid, "%s has %d rules", field, len(typed)).Next("give at most %d", policy.MaxRules)
+func (e editor) entries(field string, typed []Entry) (entries []netpolicy.Entry, err error) {
+	if len(typed) > netpolicy.MaxRules {
+		return nil, errdefs.New(errdefs.Invalid, "%s has %d rules", field, len(typed)).WithHint("give at most %d", netpolicy.MaxRules)
 	}
 	for i, one := range typed {
 		if entry, err := e.entry(field, i, one); err == nil {
 			entries = append(entries, entry)
-		} else if !one.IfAllowed || !fault.Is(err, fault.Forbidden) {
+		} else if !one.IfAllowed || !errdefs.Is(err, errdefs.Forbidden) {
 			return nil, err
 		}
 	}
@@ -133,9 +133,9 @@ func (e editor) entries(field string, typed []Entry) (entries []policy.Entry, er
 }
 
 // set keeps the first entry of each rule, since a later one could never match.
-func (e editor) set(entries []policy.Entry) {
+func (e editor) set(entries []netpolicy.Entry) {
 	seen := map[string]bool{}
-	e.box.Network.Rules = slices.DeleteFunc(entries, func(entry policy.Entry) (repeated bool) {
+	e.box.Network.Rules = slices.DeleteFunc(entries, func(entry netpolicy.Entry) (repeated bool) {
 		repeated, seen[entry.Rule.String()] = seen[entry.Rule.String()], true
 		return repeated
 	})
@@ -160,25 +160,25 @@ func (e editor) add(field string, texts []string) error {
 }
 
 func (e editor) remove(texts []string) error {
-	rules, err := policy.ParseAll("remove", texts)
+	rules, err := netpolicy.ParseAll("remove", texts)
 	for _, rule := range rules {
 		n := &e.box.Network
-		i := slices.IndexFunc(n.Rules, func(entry policy.Entry) bool { return entry.Rule.String() == rule.String() })
+		i := slices.IndexFunc(n.Rules, func(entry netpolicy.Entry) bool { return entry.Rule.String() == rule.String() })
 		if i < 0 {
-			return fault.New(fault.NotFound, "the sandbox has no rule %q", rule).
-				Next("list them with `paddock net ls`; to close a secret's scope, revoke the secret or deny it")
+			return errdefs.New(errdefs.NotFound, "the sandbox has no rule %q", rule).
+				WithHint("list them with `paddock net ls`; to close a secret's scope, revoke the secret or deny it")
 		}
 		n.Rules = slices.Delete(n.Rules, i, i+1)
 	}
 	return err
 }
 
-func (e editor) secret(ctx context.Context, name string) (*store.Secret, error) {
+func (e editor) secret(ctx context.Context, name string) (*database.Secret, error) {
 	secret, err := e.Store.Secret(ctx, e.box.Team, name)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		// Cut short, since after VARIABLE= it may be the value itself, given by mistake.
-		return nil, fault.New(fault.SecretNotFound, "there is no secret %.20q", name).
-			Next("list them with `paddock secret ls`, or store one with `paddock secret set`")
+		return nil, errdefs.New(errdefs.SecretNotFound, "there is no secret %.20q", name).
+			WithHint("list them with `paddock secret ls`, or store one with `paddock secret set`")
 	}
 	return secret, err
 }
@@ -188,10 +188,10 @@ func (e editor) revoke(ctx context.Context, names []string) error {
 	for i, name := range names {
 		secret, err := e.secret(ctx, name)
 		if err == nil && !n.Holds(secret.ID) {
-			err = fault.New(fault.NotFound, "the sandbox has not been granted %s", secret.Name).Next("list its secrets with `paddock net ls`")
+			err = errdefs.New(errdefs.NotFound, "the sandbox has not been granted %s", secret.Name).WithHint("list its secrets with `paddock net ls`")
 		}
 		if err != nil {
-			return policy.At("revoke", i, err)
+			return netpolicy.At("revoke", i, err)
 		}
 		n.Grants = slices.DeleteFunc(n.Grants, func(g sandbox.Grant) bool { return g.Secret == secret.ID })
 	}
@@ -201,7 +201,7 @@ func (e editor) revoke(ctx context.Context, names []string) error {
 func (e editor) grant(ctx context.Context, texts []string) error {
 	for i, text := range texts[:min(len(texts), sandbox.MaxGrants+1)] {
 		if err := e.grantOne(ctx, text); err != nil {
-			return policy.At("secrets", i, err)
+			return netpolicy.At("secrets", i, err)
 		}
 	}
 	return nil
@@ -228,18 +228,18 @@ func (e editor) grantOne(ctx context.Context, text string) error {
 		return nil
 	}
 	if _, set := e.box.Env[variable]; set || taken >= 0 {
-		return fault.New(fault.Conflict, "the variable %.80s is already set", variable).Next("name another, as in VARIABLE=%s", secret.Name)
+		return errdefs.New(errdefs.Conflict, "the variable %.80s is already set", variable).WithHint("name another, as in VARIABLE=%s", secret.Name)
 	}
 	if len(secret.Scope) == 0 {
-		return fault.New(fault.Invalid, "the secret %s has no scope, so it can go only into a header that names it", secret.Name).
-			Next("give it one with `paddock secret set %s --scope HOST`", secret.Name)
+		return errdefs.New(errdefs.Invalid, "the secret %s has no scope, so it can go only into a header that names it", secret.Name).
+			WithHint("give it one with `paddock secret set %s --scope HOST`", secret.Name)
 	}
-	if !slices.ContainsFunc(secret.Scope, func(rule policy.Rule) bool { return e.check(rule) == nil }) {
+	if !slices.ContainsFunc(secret.Scope, func(rule netpolicy.Rule) bool { return e.check(rule) == nil }) {
 		return e.check(secret.Scope[0])
 	}
 	// The same across a lineage, since a restored process remembers it.
 	sum := sha256.Sum256(fmt.Appendln(nil, e.box.Lineage, secret.ID, variable))
-	placeholder := broker.PlaceholderPrefix + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:26])
+	placeholder := inject.PlaceholderPrefix + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:26])
 	n.Grants = append(n.Grants, sandbox.Grant{Secret: secret.ID, Variable: variable, Placeholder: placeholder})
 	return sandbox.CheckEnv(map[string]string{variable: ""})
 }

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gateway/broker"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/host/gateway/inject"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // Header is one that the gateway is to set on HTTPS requests to a host. It allows no traffic.
@@ -39,7 +39,7 @@ func (e editor) inject(ctx context.Context, typed []Header) error {
 	if typed == nil {
 		return nil
 	} else if len(typed) > maxHeaders {
-		return fault.New(fault.Invalid, "there are %d headers to set", len(typed)).Next("give at most %d", maxHeaders)
+		return errdefs.New(errdefs.Invalid, "there are %d headers to set", len(typed)).WithHint("give at most %d", maxHeaders)
 	}
 	e.box.Network.Headers = nil
 	for _, h := range typed {
@@ -53,25 +53,25 @@ func (e editor) inject(ctx context.Context, typed []Header) error {
 }
 
 func (e editor) header(ctx context.Context, h Header) (stored sandbox.Header, err error) {
-	if stored.Host, err = policy.Parse(h.Host); err != nil || !stored.Host.NamesHosts() || strings.ContainsAny(stored.Host.String(), ":/ ") {
-		return stored, fault.New(fault.Invalid, "headers cannot be set for %.80q", h.Host).Next("name a host, as in api.example.com or *.example.com")
+	if stored.Host, err = netpolicy.Parse(h.Host); err != nil || !stored.Host.NamesHosts() || strings.ContainsAny(stored.Host.String(), ":/ ") {
+		return stored, errdefs.New(errdefs.Invalid, "headers cannot be set for %.80q", h.Host).WithHint("name a host, as in api.example.com or *.example.com")
 	} else if h.Name == "" {
 		return stored, nil
 	}
 	stored.Name = http.CanonicalHeaderKey(h.Name)
-	if text := strings.Join(h.Text, ""); !broker.Settable(stored.Name) || !httpguts.ValidHeaderFieldValue(text) || len(text) > maxHeaderText || len(h.Secrets) > sandbox.MaxGrants {
-		return stored, fault.New(fault.Invalid, "the header %.80q cannot be set, or not to that value", h.Name).
-			Next("name one such as Authorization, and give one line of up to %s", sandbox.Bytes(maxHeaderText))
+	if text := strings.Join(h.Text, ""); !inject.Settable(stored.Name) || !httpguts.ValidHeaderFieldValue(text) || len(text) > maxHeaderText || len(h.Secrets) > sandbox.MaxGrants {
+		return stored, errdefs.New(errdefs.Invalid, "the header %.80q cannot be set, or not to that value", h.Name).
+			WithHint("name one such as Authorization, and give one line of up to %s", sandbox.Bytes(maxHeaderText))
 	}
 	for _, ref := range h.Secrets {
 		secret, err := e.secret(ctx, ref)
 		if err != nil {
 			return stored, err
 		}
-		within := policy.Policy{Ceilings: []policy.Ceiling{{Rules: secret.Scope}}}
+		within := netpolicy.Policy{Ceilings: []netpolicy.Ceiling{{Rules: secret.Scope}}}
 		if len(secret.Scope) > 0 && within.Outside(stored.Host) != nil {
-			return stored, fault.New(fault.Forbidden, "%s is outside the scope of the secret %s", stored.Host, secret.Name).
-				Next("keep within it: %s", strings.Join(policy.Strings(secret.Scope), ", "))
+			return stored, errdefs.New(errdefs.Forbidden, "%s is outside the scope of the secret %s", stored.Host, secret.Name).
+				WithHint("keep within it: %s", strings.Join(netpolicy.Strings(secret.Scope), ", "))
 		}
 		stored.Secrets = append(stored.Secrets, secret.ID)
 	}
@@ -94,20 +94,20 @@ func (p *Planner) Headers(ctx context.Context, box *sandbox.Sandbox) (all []Head
 }
 
 // injected has a credential for each secret in each header, so that each is masked and its use recorded.
-func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*broker.Credential, err error) {
+func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*inject.Credential, err error) {
 	headers, err := p.Headers(ctx, box)
 	for i := 0; i < len(headers) && err == nil; i++ {
 		host := box.Network.Headers[i].Host
-		setting := &broker.Setting{}
+		setting := &inject.Setting{}
 		for _, other := range box.Network.Headers {
-			if closer := other.Host.String(); closer != host.String() && policy.MatchHost(host.String(), closer) {
+			if closer := other.Host.String(); closer != host.String() && netpolicy.MatchHost(host.String(), closer) {
 				setting.Except = append(setting.Except, other.Host)
 			}
 		}
-		var parts []*broker.Credential
+		var parts []*inject.Credential
 		parts, err = p.fill(ctx, box.Team, headers[i], setting)
 		for _, c := range parts {
-			c.Header, c.Scope, c.Setting = headers[i].Name, []policy.Rule{host}, setting
+			c.Header, c.Scope, c.Setting = headers[i].Name, []netpolicy.Rule{host}, setting
 		}
 		all = append(all, parts...)
 	}
@@ -115,11 +115,11 @@ func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*br
 }
 
 // fill returns nothing for a header one of whose secrets has been deleted.
-func (p *Planner) fill(ctx context.Context, team string, h Header, setting *broker.Setting) (parts []*broker.Credential, err error) {
+func (p *Planner) fill(ctx context.Context, team string, h Header, setting *inject.Setting) (parts []*inject.Credential, err error) {
 	if setting.Value = h.Text[0]; h.Name == "" {
 		return nil, nil
 	} else if len(h.Secrets) == 0 {
-		return []*broker.Credential{{}}, nil
+		return []*inject.Credential{{}}, nil
 	}
 	for i, id := range h.Secrets {
 		secret, err := p.granted(ctx, team, id)
@@ -133,7 +133,7 @@ func (p *Planner) fill(ctx context.Context, team string, h Header, setting *brok
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, &broker.Credential{ID: secret.ID, Name: secret.Name, Value: value})
+		parts = append(parts, &inject.Credential{ID: secret.ID, Name: secret.Name, Value: value})
 	}
 	return parts, nil
 }

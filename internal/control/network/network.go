@@ -11,22 +11,22 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/authority"
-	"github.com/paddock-run/paddock/internal/gateway/broker"
-	"github.com/paddock-run/paddock/internal/gateway/egress"
-	"github.com/paddock-run/paddock/internal/gateway/upstream"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/gateway/ca"
+	"github.com/paddock-run/paddock/internal/host/gateway/egress"
+	"github.com/paddock-run/paddock/internal/host/gateway/inject"
+	"github.com/paddock-run/paddock/internal/host/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 // Settings are the operator's.
 type Settings struct {
 	Upstream upstream.Config
 	// Budget is the most that a sandbox gets, and its default.
-	Budget policy.Budget
+	Budget netpolicy.Budget
 	// Mirrors has a URL for each preset whose usual registry is replaced.
 	Mirrors map[string]string
 	// CertificateLifetime is that of a runner's intermediate CA.
@@ -38,20 +38,20 @@ var mirrorVariables = map[string][]string{"pypi": {"PIP_INDEX_URL", "UV_DEFAULT_
 
 // Store is what a planner needs of the database.
 type Store interface {
-	Team(ctx context.Context, ref string) (*keys.Team, error)
-	Secret(ctx context.Context, team, ref string) (*store.Secret, error)
+	Team(ctx context.Context, ref string) (*apikey.Team, error)
+	Secret(ctx context.Context, team, ref string) (*database.Secret, error)
 }
 
 // Secrets opens a stored secret, and seals other text as one.
 type Secrets interface {
-	Reveal(ctx context.Context, secret *store.Secret) (string, error)
+	Reveal(ctx context.Context, secret *database.Secret) (string, error)
 	Seal(ctx context.Context, team, text, label string) ([]byte, error)
 	Unseal(ctx context.Context, sealed []byte, label string) (string, error)
 }
 
 // Templates has the operator's built-in templates.
 type Templates interface {
-	Peek(name string) (*template.Manifest, error)
+	Peek(name string) (*image.Manifest, error)
 }
 
 // Planner makes plans.
@@ -61,17 +61,17 @@ type Planner struct {
 	Store     Store
 	Secrets   Secrets
 	Templates Templates
-	Root      *authority.Authority
+	Root      *ca.Authority
 }
 
 // Plan is a sandbox's network as it stands. It holds no secret's value.
 type Plan struct {
-	Rules []policy.Entry
+	Rules []netpolicy.Entry
 	// Grants leaves out the secrets that have been deleted.
 	Grants     []Grant
-	Ceilings   []policy.Ceiling
-	Registries policy.Registries
-	Budget     policy.Budget
+	Ceilings   []netpolicy.Ceiling
+	Registries netpolicy.Registries
+	Budget     netpolicy.Budget
 	content    bool
 }
 
@@ -79,17 +79,17 @@ type Plan struct {
 type Grant struct {
 	sandbox.Grant
 
-	Record *store.Secret
+	Record *database.Secret
 }
 
 // Policy puts the secrets' scopes last, so that a rule which denies wins over them.
 // The gateway relies on that order to tell the scopes from the rules.
-func (p *Plan) Policy() policy.Policy {
+func (p *Plan) Policy() netpolicy.Policy {
 	entries := slices.Clone(p.Rules)
 	for _, grant := range p.Grants {
-		entries = append(entries, policy.Allowing(grant.Record.Scope)...)
+		entries = append(entries, netpolicy.Allowing(grant.Record.Scope)...)
 	}
-	return policy.Policy{Entries: entries, Ceilings: p.Ceilings, Registries: p.Registries}
+	return netpolicy.Policy{Entries: entries, Ceilings: p.Ceilings, Registries: p.Registries}
 }
 
 // Plan reads what a sandbox's network depends on.
@@ -101,7 +101,7 @@ func (p *Planner) Plan(ctx context.Context, box *sandbox.Sandbox) (*Plan, error)
 	n := box.Network
 	plan := &Plan{Rules: n.Rules, Ceilings: slices.Clone(n.Ceilings), Budget: n.Budget.Within(p.Budget), content: team.AuditContent}
 	if team.Ceiling != nil {
-		plan.Ceilings = append(plan.Ceilings, policy.Ceiling{Of: team.ID, Rules: team.Ceiling})
+		plan.Ceilings = append(plan.Ceilings, netpolicy.Ceiling{Of: team.ID, Rules: team.Ceiling})
 	}
 	for _, grant := range n.Grants {
 		if secret, err := p.granted(ctx, box.Team, grant.Secret); secret != nil {
@@ -115,9 +115,9 @@ func (p *Planner) Plan(ctx context.Context, box *sandbox.Sandbox) (*Plan, error)
 }
 
 // granted returns nil for a secret that has been deleted.
-func (p *Planner) granted(ctx context.Context, team, id string) (*store.Secret, error) {
+func (p *Planner) granted(ctx context.Context, team, id string) (*database.Secret, error) {
 	secret, err := p.Store.Secret(ctx, team, id)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		err = nil
 	}
 	return secret, err
@@ -125,20 +125,20 @@ func (p *Planner) granted(ctx context.Context, team, id string) (*store.Secret, 
 
 // registries come from the operator alone: from a mirror's setting, or else
 // from what the tools in the built-in template said when it was built.
-func (p *Planner) registries() (policy.Registries, error) {
-	base, err := p.Templates.Peek(template.Default)
+func (p *Planner) registries() (netpolicy.Registries, error) {
+	base, err := p.Templates.Peek(image.Default)
 	if err != nil {
 		return nil, err
 	}
-	registries := policy.Registries{}
-	for _, preset := range policy.Presets {
+	registries := netpolicy.Registries{}
+	for _, preset := range netpolicy.Presets {
 		urls := base.Registries[preset]
 		if mirror := p.Mirrors[preset]; mirror != "" {
 			urls = []string{mirror}
 		}
 		for _, url := range urls {
 			// An archive at a bare address can serve a build, but no preset.
-			if rule, err := policy.ReadOnly(url); err == nil && !slices.Contains(policy.Strings(registries[preset]), rule.String()) {
+			if rule, err := netpolicy.ReadOnly(url); err == nil && !slices.Contains(netpolicy.Strings(registries[preset]), rule.String()) {
 				registries[preset] = append(registries[preset], rule)
 			}
 		}
@@ -169,7 +169,7 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 		if err != nil {
 			return nil, nil, fmt.Errorf("the secret %s cannot be opened: %w", secret.Name, err)
 		}
-		c.Credentials = append(c.Credentials, &broker.Credential{
+		c.Credentials = append(c.Credentials, &inject.Credential{
 			ID: secret.ID, Name: secret.Name, Value: value, Scope: secret.Scope, Header: secret.Header, Placeholder: grant.Placeholder,
 		})
 		// gh calls nothing until it has a token.
@@ -194,7 +194,7 @@ func (p *Planner) MirrorEnv() map[string]string {
 
 // ForBuild returns the config of a built-in template's build, which may read from its archives and from wherever they redirect.
 func (p *Planner) ForBuild(archives []string) ([]byte, error) {
-	c := egress.Config{Sandbox: "build", Budget: policy.DefaultBudget, Upstream: p.Upstream}
+	c := egress.Config{Sandbox: "build", Budget: netpolicy.DefaultBudget, Upstream: p.Upstream}
 	c.Upstream.Overrides = slices.Clone(c.Upstream.Overrides)
 	texts := []string{"GET,HEAD *"}
 	for _, archive := range archives {
@@ -208,11 +208,11 @@ func (p *Planner) ForBuild(archives []string) ([]byte, error) {
 			texts = append(texts, fmt.Sprintf("tcp://%s:%d", host, port))
 		}
 	}
-	rules, err := policy.ParseAll("archives", texts)
+	rules, err := netpolicy.ParseAll("archives", texts)
 	if err != nil {
 		return nil, err
 	}
-	c.Policy.Entries = policy.Allowing(rules)
+	c.Policy.Entries = netpolicy.Allowing(rules)
 	return p.encode(c)
 }
 

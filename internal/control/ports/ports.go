@@ -18,16 +18,16 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/control/passes"
-	"github.com/paddock-run/paddock/internal/control/replicas"
+	"github.com/paddock-run/paddock/internal/control/auth/scopedtoken"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/link"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
 // TokenParameter carries a port's token in its URL.
@@ -43,7 +43,7 @@ type Service struct {
 	Store     Store
 	Sandboxes *sandboxes.Service
 	Log       *auditlog.Service
-	Passes    *passes.Service
+	Passes    *scopedtoken.Service
 	// Key signs the tokens, so that the database holds none.
 	Key []byte
 	// Base is the URL whose subdomains are the ports, so that each is an origin of its own.
@@ -56,7 +56,7 @@ type Service struct {
 	limiters map[string]*rate.Limiter
 	// visits has those under way.
 	visits sync.Map
-	cutOff replicas.Call[cut, struct{}]
+	cutOff cluster.Call[cut, struct{}]
 }
 
 // Address is a port of a sandbox.
@@ -107,8 +107,8 @@ func index(box *sandbox.Sandbox, number uint16) int {
 }
 
 func check(number uint16) error {
-	if number <= link.AgentPort {
-		return fault.New(fault.Invalid, "port %d cannot be reached", number).Next("choose from %d to 65535", link.AgentPort+1)
+	if number <= guestnet.AgentPort {
+		return errdefs.New(errdefs.Invalid, "port %d cannot be reached", number).WithHint("choose from %d to 65535", guestnet.AgentPort+1)
 	}
 	return nil
 }
@@ -116,16 +116,16 @@ func check(number uint16) error {
 // Expose gives a port a URL, or returns the one that it has. public is left as it is if nil.
 func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16, public *bool) (Open, error) {
 	if public != nil && *public {
-		if err := t.Caller.Require(keys.Manage); err != nil {
+		if err := t.Caller.Require(apikey.Manage); err != nil {
 			return Open{}, err
 		}
 	}
-	box, err := s.Sandboxes.Update(ctx, t, keys.Exec, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	box, err := s.Sandboxes.Update(ctx, t, apikey.Exec, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if index(box, number) < 0 {
 			box.Ports = append(box.Ports, sandbox.Port{Number: number, Nonce: rand.Text()})
 		}
 		if len(box.Ports) > sandbox.MaxPorts {
-			return nil, fault.New(fault.LimitReached, "the sandbox has %d ports open", sandbox.MaxPorts).Next("close one with `paddock port --close`")
+			return nil, errdefs.New(errdefs.LimitReached, "the sandbox has %d ports open", sandbox.MaxPorts).WithHint("close one with `paddock port --close`")
 		}
 		port := &box.Ports[index(box, number)]
 		if public != nil {
@@ -147,12 +147,12 @@ func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16,
 }
 
 func errNotOpen(number uint16) error {
-	return fault.New(fault.NotFound, "port %d has no URL", number).Next("make one with `paddock port ID %d`", number)
+	return errdefs.New(errdefs.NotFound, "port %d has no URL", number).WithHint("make one with `paddock port ID %d`", number)
 }
 
 // Close takes a port's URL and token away, and cuts off its visitors.
 func (s *Service) Close(ctx context.Context, t sandboxes.Target, number uint16) error {
-	box, err := s.Sandboxes.Update(ctx, t, keys.Exec, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	box, err := s.Sandboxes.Update(ctx, t, apikey.Exec, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		i := index(box, number)
 		if i < 0 {
 			return nil, errNotOpen(number)
@@ -169,7 +169,7 @@ func (s *Service) Close(ctx context.Context, t sandboxes.Target, number uint16) 
 // List describes the ports that have URLs. Their tokens give as much as a command could.
 func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]Open, error) {
 	box, err := s.Sandboxes.Get(ctx, t.Caller, t.Ref)
-	if err := cmp.Or(t.Caller.Require(keys.Exec), err); err != nil {
+	if err := cmp.Or(t.Caller.Require(apikey.Exec), err); err != nil {
 		return nil, err
 	}
 	all := make([]Open, len(box.Ports))
@@ -185,7 +185,7 @@ func (s *Service) Connect(ctx context.Context, t sandboxes.Target, number uint16
 		return nil, err
 	}
 	whole := ctx
-	return sandboxes.Call(ctx, s.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
+	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
 		context.AfterFunc(whole, s.Sandboxes.Hold(ctx, sandboxes.Current(ctx)))
 		if err := s.Log.Record(ctx, sandboxes.Event(ctx, audit.PortRequest, fmt.Sprint("tcp://:", number), audit.Details{"port": int(number)})); err != nil {
 			return nil, err

@@ -13,17 +13,17 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/passes"
-	"github.com/paddock-run/paddock/internal/control/replicas"
+	"github.com/paddock-run/paddock/internal/control/auth/scopedtoken"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // Visit is a request to a port's URL that has been let in.
@@ -58,10 +58,10 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 	defer s.visits.Delete(pending)
 	box, port, err := s.find(ctx, a)
 	if err == nil && !port.Public && !s.opens(ctx, box, a, port, visitor.Token) {
-		err = fault.New(fault.Unauthenticated, "this port needs its token").Next("open the whole URL that `paddock port` prints")
+		err = errdefs.New(errdefs.Unauthenticated, "this port needs its token").WithHint("open the whole URL that `paddock port` prints")
 	}
 	if err == nil && !s.limiter(a.Sandbox).Allow() {
-		err = fault.New(fault.LimitReached, "the sandbox has had too many visits").Next("try again in a moment")
+		err = errdefs.New(errdefs.LimitReached, "the sandbox has had too many visits").WithHint("try again in a moment")
 	}
 	if err == nil {
 		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"port": int(a.Port), "public": port.Public}).In(box.ID)
@@ -88,8 +88,8 @@ func (s *Service) opens(ctx context.Context, box *sandbox.Sandbox, a Address, po
 	} else if box.Ingress == nil {
 		return false
 	}
-	key, err := s.Passes.Check(ctx, passes.Visits, box.ID, token)
-	return err == nil && key.Require(keys.Exec) == nil
+	key, err := s.Passes.Check(ctx, scopedtoken.Visits, box.ID, token)
+	return err == nil && key.Require(apikey.Exec) == nil
 }
 
 func (s *Service) limiter(sandbox string) *rate.Limiter {
@@ -97,7 +97,7 @@ func (s *Service) limiter(sandbox string) *rate.Limiter {
 	defer s.mu.Unlock()
 	if s.limiters[sandbox] == nil {
 		// One that has filled up again is as good as new.
-		kept := map[string]*rate.Limiter{sandbox: rate.NewLimiter(rate.Limit(s.Rate), s.Rate*policy.SavedSeconds)}
+		kept := map[string]*rate.Limiter{sandbox: rate.NewLimiter(rate.Limit(s.Rate), s.Rate*netpolicy.SavedSeconds)}
 		for id, limiter := range s.limiters {
 			if limiter.Tokens() < float64(limiter.Burst()) {
 				kept[id] = limiter
@@ -111,12 +111,12 @@ func (s *Service) limiter(sandbox string) *rate.Limiter {
 // noteRefusal records a visit that was not let in. box is nil if the sandbox could not be looked up.
 func (s *Service) noteRefusal(ctx context.Context, a Address, box *sandbox.Sandbox, visitor Visitor, why error) {
 	switch {
-	case fault.Is(why, fault.Unavailable) && ident.Valid(a.Sandbox):
+	case errdefs.Is(why, errdefs.Unavailable) && ids.Valid(a.Sandbox):
 		details := audit.Details{"port": int(a.Port), "reason": "the database was unavailable"}
 		e := audit.New(ctx, "", audit.PortRequest, visitor.Target, details)
 		e.Outcome = audit.Failed
 		s.Log.NoteUnchecked(audit.Credential{Sandbox: a.Sandbox}, e)
-	case fault.Is(why, fault.Unauthenticated):
+	case errdefs.Is(why, errdefs.Unauthenticated):
 		// One a second for each sandbox, since anyone at all can cause them.
 		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"reason": "no valid token"}).In(box.ID)
 		e.Outcome, e.Once = audit.Denied, fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
@@ -130,7 +130,7 @@ func (s *Service) find(ctx context.Context, a Address) (*sandbox.Sandbox, sandbo
 	if err == nil && box.Ingress != nil && index(box, a.Port) < 0 && check(a.Port) == nil {
 		return box, sandbox.Port{Number: a.Port, Public: box.Ingress.Public}, nil
 	}
-	if errors.Is(err, store.ErrNotFound) || err == nil && (box.Deleted() || index(box, a.Port) < 0) {
+	if errors.Is(err, database.ErrNotFound) || err == nil && (box.Deleted() || index(box, a.Port) < 0) {
 		err = errNotOpen(a.Port)
 	}
 	if err != nil {
@@ -146,8 +146,8 @@ type cut struct {
 }
 
 // Listen must be called before any visit.
-func (s *Service) Listen(group *replicas.Group) {
-	s.cutOff = replicas.Do(group, "end-visits", func(_ context.Context, c cut) error {
+func (s *Service) Listen(group *cluster.Group) {
+	s.cutOff = cluster.Do(group, "end-visits", func(_ context.Context, c cut) error {
 		for key := range s.visits.Range {
 			if v, ok := key.(*Visit); ok && v.Address == c.Address && (v.public || !c.PublicOnly) {
 				v.cancel()
@@ -168,7 +168,7 @@ func (s *Service) endVisits(ctx context.Context, c cut) {
 // Runs reports whether a sandbox of any team is running. Knowing its ID is all that this takes.
 func (s *Service) Runs(ctx context.Context, id string) (bool, error) {
 	box, err := s.Store.AnyTeamsSandbox(ctx, id)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	}
 	return err == nil && box.ID == id && !box.Deleted() && box.State == sandbox.Running, err
@@ -176,8 +176,8 @@ func (s *Service) Runs(ctx context.Context, id string) (bool, error) {
 
 // Dial connects to the visit's port.
 func (v *Visit) Dial(ctx context.Context) (net.Conn, error) {
-	t := sandboxes.Target{Caller: &keys.Key{Team: v.team, Scopes: []keys.Scope{keys.Exec}}, Ref: v.Sandbox}
-	return sandboxes.Call(ctx, v.service.Sandboxes, t, keys.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
+	t := sandboxes.Target{Caller: &apikey.Key{Team: v.team, Scopes: []apikey.Scope{apikey.Exec}}, Ref: v.Sandbox}
+	return sandboxes.Call(ctx, v.service.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
 		return guest.DialPort(ctx, v.Port)
 	})
 }

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // grace lets a replica that has been handed a runner write the record that names it.
@@ -88,7 +88,7 @@ func (f *Fleet) findOrphans(ctx context.Context, db Records) {
 
 func (f *Fleet) collect(ctx context.Context, db Records, id string) error {
 	box, err := db.AnyTeamsSandbox(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && (box.Deleted() || !box.State.Live()) {
+	if errors.Is(err, database.ErrNotFound) || err == nil && (box.Deleted() || !box.State.Live()) {
 		err = f.End(id)
 	}
 	if err == nil {

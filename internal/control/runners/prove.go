@@ -5,12 +5,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 const (
@@ -22,15 +22,15 @@ const (
 
 // proof is how the boot of a microVM went.
 type proof struct {
-	wall launch.Wall
+	wall launcher.Wall
 	at   time.Time
 	err  error
 }
 
 // Prove boots a guest with no template, and ends it.
 func (f *Fleet) Prove(ctx context.Context, isolation sandbox.Isolation) error {
-	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: isolation, Shape: sandbox.Shape{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk, Processes: 64}}
-	req := runner.StartRequest(&template.Manifest{User: "root"}, spec.Shape)
+	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: isolation, Shape: sandbox.Resources{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk, Processes: 64}}
+	req := runner.StartRequest(&image.Manifest{User: "root"}, spec.Shape)
 	req.Build = true
 	if err := f.Start(ctx, spec, req); err != nil {
 		return err
@@ -40,7 +40,7 @@ func (f *Fleet) Prove(ctx context.Context, isolation sandbox.Isolation) error {
 
 // Offer fails with fault.IsolationUnavailable unless guests of a kind can run here. For
 // a microVM one must have booted, since /dev/kvm opens on hosts where no kernel gets far.
-func (f *Fleet) Offer(ctx context.Context, isolation sandbox.Isolation) (launch.Wall, error) {
+func (f *Fleet) Offer(ctx context.Context, isolation sandbox.Isolation) (launcher.Wall, error) {
 	if isolation != sandbox.MicroVM {
 		return f.Provide(ctx, isolation)
 	}
@@ -49,7 +49,7 @@ func (f *Fleet) Offer(ctx context.Context, isolation sandbox.Isolation) (launch.
 		p := result.Val.(*proof) //nolint:errcheck // see above
 		return p.wall, p.err
 	case <-ctx.Done():
-		return launch.Wall{}, context.Cause(ctx)
+		return launcher.Wall{}, context.Cause(ctx)
 	}
 }
 
@@ -69,10 +69,10 @@ func (f *Fleet) proveMicroVM(ctx context.Context) *proof {
 	if err := f.Prove(ctx, sandbox.MicroVM); err != nil {
 		next := "if it showed no error, KVM does not work here though /dev/kvm opens, as in some virtual machines: use another host, or gvisor. " +
 			"A very slow host needs a longer --microvm-boot-timeout"
-		if p.wall.Kind == sandbox.WallEmulated {
+		if p.wall.Kind == sandbox.BackendQEMUEmulated {
 			next = "a slow host needs a longer --microvm-boot-timeout"
 		}
-		p.err = fault.New(fault.IsolationUnavailable, "this host cannot run microVMs: %v", err).Next("%s", next)
+		p.err = errdefs.New(errdefs.IsolationUnavailable, "this host cannot run microVMs: %v", err).WithHint("%s", next)
 	}
 	p.at = time.Now()
 	f.proof.Store(p)

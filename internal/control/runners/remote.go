@@ -5,25 +5,25 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 // What follows differs for a runner on another host. For one on this, most of it is nothing.
 
 // Capture has a runner copy its guest's state into a capture, and returns when control's folder has that.
-func (f *Fleet) Capture(ctx context.Context, id string, shape sandbox.Shape, req *runnerpb.CaptureRequest) (*runnerpb.CaptureResponse, error) {
+func (f *Fleet) Capture(ctx context.Context, id string, shape sandbox.Resources, req *runnerpb.CaptureRequest) (*runnerpb.CaptureResponse, error) {
 	client := f.Client(id)
 	defer client.Close()
 	if f.Remote == nil {
 		return client.Capture(ctx, req)
 	}
-	folders := []launch.Folder{{Kind: launch.Captures, Name: req.GetId()}}
+	folders := []launcher.Folder{{Kind: launcher.Captures, Name: req.GetId()}}
 	for _, place := range req.GetBranch() {
-		folders = append(folders, launch.Folder{Kind: launch.Volumes, Name: runner.BranchName(req.GetId(), int(place))})
+		folders = append(folders, launcher.Folder{Kind: launcher.Volumes, Name: runner.BranchName(req.GetId(), int(place))})
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
@@ -44,11 +44,11 @@ func (f *Fleet) Capture(ctx context.Context, id string, shape sandbox.Shape, req
 }
 
 // furnish gives a remote runner the files that its start will read. tidy is for when it has.
-func (f *Fleet) furnish(ctx context.Context, spec launch.Spec, req *runnerpb.StartRequest, launchFirst bool) (tidy func(), err error) {
+func (f *Fleet) furnish(ctx context.Context, spec launcher.Spec, req *runnerpb.StartRequest, launchFirst bool) (tidy func(), err error) {
 	if tidy = func() {}; launchFirst {
 		err = f.Launch(ctx, spec)
 	}
-	if capture := (launch.Folder{Kind: launch.Captures, Name: req.GetRestore().GetCapture()}); err == nil && capture.Name != "" {
+	if capture := (launcher.Folder{Kind: launcher.Captures, Name: req.GetRestore().GetCapture()}); err == nil && capture.Name != "" {
 		tidy, err = func() { _ = f.Remote.Drop(ctx, spec.ID, capture) }, f.Remote.Send(ctx, spec.ID, capture)
 	}
 	for _, v := range req.GetVolumes() {

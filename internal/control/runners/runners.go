@@ -16,22 +16,22 @@ import (
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 const removeTimeout = time.Minute
 
 // Fleet is the runners of one launcher.
 type Fleet struct {
-	launch.Launcher
+	launcher.Launcher
 	// Remote is the launcher again if its runners are on other hosts, and else nil.
-	Remote   launch.Remote
-	Replicas *replicas.Group
+	Remote   launcher.Remote
+	Replicas *cluster.Group
 	// Lend gives a remote runner a volume.
 	Lend func(ctx context.Context, id string, v *runnerpb.Volume) error
 
@@ -53,9 +53,9 @@ type Fleet struct {
 }
 
 // New returns a fleet whose runners must be ready within startTimeout.
-func New(launcher launch.Launcher, startTimeout time.Duration) *Fleet {
-	f := &Fleet{Launcher: launcher, Replicas: &replicas.Group{}, startTimeout: startTimeout, starting: make(chan struct{}, 4*runtime.NumCPU())}
-	if f.Remote, _ = launcher.(launch.Remote); f.Remote != nil {
+func New(backend launcher.Launcher, startTimeout time.Duration) *Fleet {
+	f := &Fleet{Launcher: backend, Replicas: &cluster.Group{}, startTimeout: startTimeout, starting: make(chan struct{}, 4*runtime.NumCPU())}
+	if f.Remote, _ = backend.(launcher.Remote); f.Remote != nil {
 		f.starting = make(chan struct{}, 512) // the work is the nodes'
 	}
 	return f
@@ -71,18 +71,18 @@ func (f *Fleet) Client(id string) *runner.Client {
 
 // Start returns when a new runner's guest is ready to be claimed. Unless ctx
 // has ended, a failure is a *sandbox.Failure. It leaves nothing behind.
-func (f *Fleet) Start(ctx context.Context, spec launch.Spec, req *runnerpb.StartRequest) error {
+func (f *Fleet) Start(ctx context.Context, spec launcher.Spec, req *runnerpb.StartRequest) error {
 	return f.start(ctx, spec, req, true)
 }
 
 // StartWhen is Start for a request that takes time to make, which the runner's launch then overlaps.
 // That function's error is returned as it is, and so is a fault that the caller can act on.
-func (f *Fleet) StartWhen(ctx context.Context, spec launch.Spec, request func() (*runnerpb.StartRequest, error)) error {
+func (f *Fleet) StartWhen(ctx context.Context, spec launcher.Spec, request func() (*runnerpb.StartRequest, error)) error {
 	return f.overlap(ctx, spec, func() error { return f.Launch(ctx, spec) }, request)
 }
 
 // RestoreWhen is StartWhen for a checkpoint that is yet to be written or fetched. The start of the wall overlaps that too.
-func (f *Fleet) RestoreWhen(ctx context.Context, spec launch.Spec, request func() (*runnerpb.StartRequest, error)) error {
+func (f *Fleet) RestoreWhen(ctx context.Context, spec launcher.Spec, request func() (*runnerpb.StartRequest, error)) error {
 	return f.overlap(ctx, spec, func() error {
 		err := f.Launch(ctx, spec)
 		if err == nil && !spec.Volumes && f.Remote == nil {
@@ -96,7 +96,7 @@ func (f *Fleet) RestoreWhen(ctx context.Context, spec launch.Spec, request func(
 	}, request)
 }
 
-func (f *Fleet) overlap(ctx context.Context, spec launch.Spec, begin func() error, request func() (*runnerpb.StartRequest, error)) error {
+func (f *Fleet) overlap(ctx context.Context, spec launcher.Spec, begin func() error, request func() (*runnerpb.StartRequest, error)) error {
 	launched := make(chan error, 1)
 	go func() { launched <- begin() }()
 	req, err := request()
@@ -112,7 +112,7 @@ func (f *Fleet) overlap(ctx context.Context, spec launch.Spec, begin func() erro
 	return err
 }
 
-func (f *Fleet) start(ctx context.Context, spec launch.Spec, req *runnerpb.StartRequest, launchFirst bool) (err error) {
+func (f *Fleet) start(ctx context.Context, spec launcher.Spec, req *runnerpb.StartRequest, launchFirst bool) (err error) {
 	select {
 	case f.starting <- struct{}{}:
 		defer func() { <-f.starting }()
@@ -149,12 +149,12 @@ func (f *Fleet) start(ctx context.Context, spec launch.Spec, req *runnerpb.Start
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case fault.Is(err, fault.Incompatible, fault.StorageFull, fault.IsolationUnavailable, fault.VolumeInUse):
+	case errdefs.Is(err, errdefs.Incompatible, errdefs.StorageFull, errdefs.IsolationUnavailable, errdefs.VolumeInUse):
 		return err
 	case time.Until(deadline) < 10*time.Millisecond: // the runner's copy of the deadline is rounded down
 		return &sandbox.Failure{Reason: sandbox.StartTimeout, Message: fmt.Sprintf("it was not ready within %v", f.startTimeout)}
 	}
-	failure := &sandbox.Failure{Reason: sandbox.StartFailed, Message: fault.Of(err).Error()}
+	failure := &sandbox.Failure{Reason: sandbox.StartFailed, Message: errdefs.From(err).Error()}
 	if status, _ := f.Inspect(ctx, id); status.OutOfMemory {
 		failure = sandbox.HardMemoryFailure(shape)
 	} else if !status.Alive && status.Log != "" {
@@ -165,7 +165,7 @@ func (f *Fleet) start(ctx context.Context, spec launch.Spec, req *runnerpb.Start
 
 // Await returns how a runner's guest died, or nil if ctx ends first. A runner
 // that only fails to answer is waited for: it is never taken for dead.
-func (f *Fleet) Await(ctx context.Context, id string, shape sandbox.Shape) *sandbox.Failure {
+func (f *Fleet) Await(ctx context.Context, id string, shape sandbox.Resources) *sandbox.Failure {
 	client := f.Client(id)
 	defer client.Close()
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {

@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // awaitStart returns the record once it is no longer starting.
@@ -24,7 +24,7 @@ func (s *Service) awaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 			break
 		}
 		pause := 250 * time.Millisecond
-		if !s.Replicas.Here(box.Keeper) {
+		if !s.Replicas.Here(box.OwnerReplica) {
 			pause = min(pause, 10*time.Millisecond+time.Since(began)/10)
 		}
 		select {
@@ -55,8 +55,8 @@ func (s *Service) awaitRunning(ctx context.Context, box *sandbox.Sandbox) (*sand
 func errEnded(box *sandbox.Sandbox) error {
 	switch {
 	case box.State == sandbox.Failed && box.Failure.Reason == sandbox.CloneFailed:
-		return fault.New(fault.CloneFailed, "%s", box.Failure.Message).
-			Next("check the URL and the ref; a private repository needs a secret whose scope covers it")
+		return errdefs.New(errdefs.CloneFailed, "%s", box.Failure.Message).
+			WithHint("check the URL and the ref; a private repository needs a secret whose scope covers it")
 	case box.State == sandbox.Failed && (!box.Deleted() || box.Ephemeral || neverStarted(box)):
 		return errFailed(box)
 	}
@@ -70,7 +70,7 @@ func neverStarted(box *sandbox.Sandbox) bool {
 
 func errFailed(box *sandbox.Sandbox) error {
 	failure := cmp.Or(box.Failure, &sandbox.Failure{Reason: sandbox.Crashed})
-	err := fault.New(fault.SandboxFailed, "the sandbox %s has failed (%s): %s", box.ID, failure.Reason, failure.Message)
+	err := errdefs.New(errdefs.SandboxFailed, "the sandbox %s has failed (%s): %s", box.ID, failure.Reason, failure.Message)
 	next := "delete it, and create another"
 	switch failure.Reason {
 	case sandbox.StartFailed:
@@ -83,7 +83,7 @@ func errFailed(box *sandbox.Sandbox) error {
 	if box.Head != "" && !box.Ephemeral && !box.Deleted() {
 		next = "`paddock resume` takes it back to its newest snapshot; or " + next
 	}
-	return err.Next("%s", next)
+	return err.WithHint("%s", next)
 }
 
 // aftermath gives the keeper of a guest that did not answer a moment to record why, and returns the record or nil.
@@ -95,7 +95,7 @@ func (s *Service) aftermath(ctx context.Context, box *sandbox.Sandbox) *sandbox.
 		}
 	}
 	latest, _ := s.lookup(ctx, box.Team, box.ID)
-	for i := 0; i < 10 && latest != nil && !s.Replicas.Here(latest.Keeper) && latest.Epoch == box.Epoch && latest.State.Live() && !latest.Deleted(); i++ {
+	for i := 0; i < 10 && latest != nil && !s.Replicas.Here(latest.OwnerReplica) && latest.Epoch == box.Epoch && latest.State.Live() && !latest.Deleted(); i++ {
 		time.Sleep(100 * time.Millisecond)
 		latest, _ = s.lookup(ctx, box.Team, box.ID)
 	}
@@ -129,18 +129,18 @@ func (s *Service) fate(ctx context.Context, box *sandbox.Sandbox) error {
 		return errSetBack(latest, box.Epoch)
 	}
 	if head, err := s.Store.Snapshot(ctx, latest.Team, latest.Head); err == nil && head.Reason == sandbox.ForMove {
-		return fault.New(fault.Unavailable, "the sandbox has moved to another node while the call was under way").Next("try again; its commands go on")
+		return errdefs.New(errdefs.Unavailable, "the sandbox has moved to another node while the call was under way").WithHint("try again; its commands go on")
 	}
-	return fault.New(fault.SandboxPaused, "the sandbox was paused while the call was under way").Next("the next call wakes it, and its commands go on")
+	return errdefs.New(errdefs.SandboxPaused, "the sandbox was paused while the call was under way").WithHint("the next call wakes it, and its commands go on")
 }
 
 // errSetBack says how a sandbox has lost what it was doing in an epoch.
 func errSetBack(latest *sandbox.Sandbox, epoch int64) error {
 	switch {
 	case latest.Failure != nil:
-		return fault.New(fault.SandboxRestarted, "the sandbox was stopped: %s", latest.Failure.Message).Next("it goes back to its newest snapshot when it next starts")
+		return errdefs.New(errdefs.SandboxRestarted, "the sandbox was stopped: %s", latest.Failure.Message).WithHint("it goes back to its newest snapshot when it next starts")
 	case latest.Recovery != nil && latest.Recovery.Epoch > epoch:
-		return fault.New(fault.SandboxRestarted, "%s", latest.Recovery.Lost()).Next("look at what it has, and repeat what is missing")
+		return errdefs.New(errdefs.SandboxRestarted, "%s", latest.Recovery.Lost()).WithHint("look at what it has, and repeat what is missing")
 	}
-	return fault.New(fault.SandboxRestarted, "the sandbox was rewound, or resumed without its processes, while the call was under way").Next("look at what it has now")
+	return errdefs.New(errdefs.SandboxRestarted, "the sandbox was rewound, or resumed without its processes, while the call was under way").WithHint("look at what it has now")
 }

@@ -8,11 +8,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/rpc"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 const cloneTimeout = 30 * time.Minute
@@ -31,7 +31,7 @@ func (k *keeper) clone(ctx context.Context) error {
 	defer guest.Close()
 	began, span := time.Now(), audit.NewID(8)
 	req := &guestpb.StartRequest{
-		Id: ident.New(ident.Command), Argv: []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Folder()},
+		Id: ids.New(ids.Command), Argv: []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Folder()},
 		Env: map[string]string{"GIT_TERMINAL_PROMPT": "0"}, Timeout: durationpb.New(cloneTimeout),
 	}
 	step := func(kind audit.Type) *audit.Event {

@@ -8,16 +8,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 // Request describes a new sandbox. Every field is optional.
@@ -25,7 +25,7 @@ type Request struct {
 	Name       string
 	Template   string
 	Isolation  sandbox.Isolation
-	Shape      sandbox.Shape
+	Resources  sandbox.Resources
 	Background int
 	Labels     map[string]string
 	Env        map[string]string
@@ -45,15 +45,15 @@ type Request struct {
 	// Agent, unless nil, is the coding agent that it is for.
 	Agent *sandbox.Agent
 
-	Lease      *sandbox.Lease
+	Lease      *sandbox.Renewal
 	Ingress    *sandbox.Ingress
 	IDVariable string
 }
 
 // Create returns a running sandbox. If a sandbox with the same settings has the name,
 // it returns that sandbox, and created is false. A create that fails leaves no sandbox.
-func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (box *sandbox.Sandbox, created bool, err error) {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) Create(ctx context.Context, caller *apikey.Key, req Request) (box *sandbox.Sandbox, created bool, err error) {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return nil, false, err
 	}
 	box = req.record(ctx, caller)
@@ -99,28 +99,28 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (bo
 			audit.About(ctx, box.ID)
 			running, err := s.awaitCreated(ctx, box)
 			return running, true, err
-		} else if !errors.Is(err, store.ErrExists) && !errors.Is(err, store.ErrInUse) && !errors.Is(err, store.ErrNoVolume) { // the next round says who came first
+		} else if !errors.Is(err, database.ErrExists) && !errors.Is(err, database.ErrInUse) && !errors.Is(err, database.ErrNoVolume) { // the next round says who came first
 			return nil, false, err
 		}
 	}
 }
 
 // Vet finds all that is wrong with a request, and makes nothing.
-func (s *Service) Vet(ctx context.Context, caller *keys.Key, req Request) error {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) Vet(ctx context.Context, caller *apikey.Key, req Request) error {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return err
 	}
 	_, err := s.describe(ctx, caller, req.record(ctx, caller), &req)
 	return err
 }
 
-func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox {
+func (r Request) record(ctx context.Context, caller *apikey.Key) *sandbox.Sandbox {
 	box := &sandbox.Sandbox{
-		ID: once.ID(ctx, ident.Sandbox), Team: caller.Team, Key: caller.ID, Name: r.Name, Labels: r.Labels, Env: r.Env, Mounts: slices.Clone(r.Mounts),
-		Background: cmp.Or(r.Background, sandbox.DefaultBackground),
-		State:      sandbox.Starting, Epoch: 1, Version: 1,
+		ID: idempotency.ID(ctx, ids.Sandbox), Team: caller.Team, Key: caller.ID, Name: r.Name, Labels: r.Labels, Env: r.Env, Mounts: slices.Clone(r.Mounts),
+		MaxBackground: cmp.Or(r.Background, sandbox.DefaultBackground),
+		State:         sandbox.Starting, Epoch: 1, Version: 1,
 		Ephemeral: r.Ephemeral, OnExpire: cmp.Or(r.OnExpire, sandbox.ExpirePause), Idle: *cmp.Or(r.Idle, new(sandbox.DefaultIdle)),
-		Network: sandbox.Network{Ceilings: caller.Ceilings}, Lease: r.Lease, Ingress: r.Ingress, IDVariable: r.IDVariable,
+		Network: sandbox.Network{Ceilings: caller.Ceilings}, Renewal: r.Lease, Ingress: r.Ingress, IDVariable: r.IDVariable,
 	}
 	if box.Lineage = box.ID; r.Ephemeral {
 		box.OnExpire = cmp.Or(r.OnExpire, sandbox.ExpireDelete)
@@ -129,7 +129,7 @@ func (r Request) record(ctx context.Context, caller *keys.Key) *sandbox.Sandbox 
 }
 
 // describe fills in the rest of a record, and returns the snapshot that it starts from, if any.
-func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, req *Request) (from *sandbox.Snapshot, err error) {
+func (s *Service) describe(ctx context.Context, caller *apikey.Key, box *sandbox.Sandbox, req *Request) (from *sandbox.Snapshot, err error) {
 	if req.Agent != nil {
 		if err := s.Harnesses.Outfit(ctx, box.Team, req); err != nil {
 			return nil, err
@@ -141,17 +141,17 @@ func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.S
 	case req.From != "":
 		from, err = s.inherit(ctx, box, *req)
 	case req.FilesOnly:
-		err = fault.New(fault.Invalid, "files_only is for a start from a snapshot").Next("name one with --from")
+		err = errdefs.New(errdefs.Invalid, "files_only is for a start from a snapshot").WithHint("name one with --from")
 	default:
-		var t *template.Manifest
-		t, err = s.Templates.Describe(ctx, box.Team, cmp.Or(req.Template, template.Default))
+		var t *image.Manifest
+		t, err = s.Templates.Describe(ctx, box.Team, cmp.Or(req.Template, image.Default))
 		box.Image = t.Image // empty if it is yet to be built
-		box.Template, box.Shape = t.Name, req.Shape.Or(t.Shape.Within(largest))
+		box.Template, box.Resources = t.Name, req.Resources.Or(t.Resources.Within(largest))
 	}
 	if err == nil && (req.Git != "" || req.Ref != "") {
-		var rules []policy.Rule
+		var rules []netpolicy.Rule
 		box.Git, rules, err = sandbox.ParseRepository(req.Git, req.Ref)
-		req.Network.Allow = append(slices.Clip(req.Network.Allow), policy.Strings(rules)...)
+		req.Network.Allow = append(slices.Clip(req.Network.Allow), netpolicy.Strings(rules)...)
 	}
 	if err == nil {
 		err = s.isolate(ctx, caller, box, req.Isolation, from)
@@ -165,34 +165,34 @@ func (s *Service) describe(ctx context.Context, caller *keys.Key, box *sandbox.S
 	if err != nil {
 		return nil, err
 	}
-	return from, cmp.Or(box.Check(), box.Shape.Check(largest), s.Planner.Apply(ctx, caller, box, req.Network))
+	return from, cmp.Or(box.Check(), box.Resources.Check(largest), s.Planner.Apply(ctx, caller, box, req.Network))
 }
 
 // existing finds what an earlier try made, or what has the name.
 func (s *Service) existing(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
 	found, err := s.Store.Sandbox(ctx, box.Team, box.ID)
-	if errors.Is(err, store.ErrNotFound) && box.Name != "" {
+	if errors.Is(err, database.ErrNotFound) && box.Name != "" {
 		found, err = s.Store.SandboxByName(ctx, box.Team, box.Name)
 	}
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil, nil //nolint:nilnil // absence is the usual case
 	}
 	return found, err
 }
 
 // admitNew records a sandbox together with its runner, and hands it to a keeper.
-func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, req Request) error {
+func (s *Service) admitNew(ctx context.Context, caller *apikey.Key, box *sandbox.Sandbox, req Request) error {
 	if _, err := s.Fleet.Offer(ctx, box.Isolation); err != nil {
 		return err
 	}
-	t, err := s.Templates.Provide(ctx, caller, cmp.Or(req.Template, template.Default), box.Network.HasPresets())
+	t, err := s.Templates.Provide(ctx, caller, cmp.Or(req.Template, image.Default), box.Network.HasPresets())
 	if err != nil {
 		return err
 	}
-	box.Image, box.CreatedAt = t.Image, store.Now()
+	box.Image, box.CreatedAt = t.Image, database.Now()
 	box.SetLifetime(box.CreatedAt, req.TTL)
 	box.Manifest, err = json.Marshal(t)
-	if err := cmp.Or(err, s.Fleet.Admit(ctx, box.Shape)); err != nil {
+	if err := cmp.Or(err, s.Fleet.Admit(ctx, box.Resources)); err != nil {
 		return err
 	}
 	return s.admit(ctx, box.Team, func() error {
@@ -200,8 +200,8 @@ func (s *Service) admitNew(ctx context.Context, caller *keys.Key, box *sandbox.S
 		if len(box.Mounts) == 0 { // a runner gets its volumes before its guest starts
 			spare, pooled = s.Pools.Take(ctx, t, kindOf(box))
 		}
-		box.Runner, box.Keeper = cmp.Or(spare, ident.New(ident.Runner)), s.Replicas.ID
-		err := s.Store.Commit(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}, Provisional: true})
+		box.Runner, box.OwnerReplica = cmp.Or(spare, ids.New(ids.Runner)), s.Replicas.ID
+		err := s.Store.Commit(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}, Provisional: true})
 		if err != nil {
 			if !s.doubt(err, box) && pooled {
 				s.Pools.Return(ctx, t, kindOf(box), spare)
@@ -220,26 +220,26 @@ func (s *Service) admit(ctx context.Context, team string, record func() error) e
 	s.admitting.RLock()
 	defer s.admitting.RUnlock()
 	if s.closed {
-		return fault.New(fault.Unavailable, "the server is shutting down")
+		return errdefs.New(errdefs.Unavailable, "the server is shutting down")
 	}
 	err := cmp.Or(context.Cause(ctx), s.Keys.Usable(team))
 	if err == nil {
 		err = record()
 	}
-	if errors.Is(err, store.ErrFull) {
+	if errors.Is(err, database.ErrFull) {
 		return s.errFull()
 	}
 	return err
 }
 
 func (s *Service) errFull() error {
-	return fault.New(fault.HostFull, "the host is full: its limit is %d running sandboxes", s.MaxSandboxes).
-		Next("pause or delete some, try again later, or raise --max-sandboxes").Retry(5 * time.Second)
+	return errdefs.New(errdefs.HostFull, "the host is full: its limit is %d running sandboxes", s.MaxSandboxes).
+		WithHint("pause or delete some, try again later, or raise --max-sandboxes").WithRetryAfter(5 * time.Second)
 }
 
 func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
 	details := network.Details(box.Network)
-	details["template"], details["image"], details["isolation"], details["shape"] = box.Template, box.Image, box.Isolation, box.Shape
+	details["template"], details["image"], details["isolation"], details["shape"] = box.Template, box.Image, box.Isolation, box.Resources
 	if details["labels"], details["expires_at"] = box.Labels, optional(box.ExpiresAt); box.Git.URL != "" {
 		details["git"] = box.Git
 	}

@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // A sandbox that has come back maxInARow times, each within calm of the last, is left as failed.
@@ -39,7 +39,7 @@ func (k *keeper) fail(ctx context.Context, cause error) {
 		if err == nil {
 			slog.Warn("a sandbox failed", "sandbox", k.box.ID, "reason", failure.Reason, "message", failure.Message)
 		}
-		if err == nil || fault.Is(err, fault.SandboxNotFound, fault.Conflict) {
+		if err == nil || errdefs.Is(err, errdefs.SandboxNotFound, errdefs.Conflict) {
 			return
 		}
 		slog.Error("cannot record that a sandbox failed", "sandbox", k.box.ID, "error", err)
@@ -55,7 +55,7 @@ func (s *Service) comeBack(dead *sandbox.Sandbox) {
 		}
 		return st.wake(ctx, waking{reason: "died"})
 	})
-	if err != nil && s.lifetime.Err() == nil && !fault.Is(err, fault.SandboxNotFound) {
+	if err != nil && s.lifetime.Err() == nil && !errdefs.Is(err, errdefs.SandboxNotFound) {
 		slog.Warn("cannot bring a sandbox back", "sandbox", dead.ID, "error", err)
 	}
 }

@@ -7,11 +7,11 @@ import (
 	"maps"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Change describes an edit. Nil fields are left alone.
@@ -31,13 +31,13 @@ type Change struct {
 }
 
 // Edit changes a sandbox's name, labels, lifetime or idle time.
-func (s *Service) Edit(ctx context.Context, caller *keys.Key, ref string, c Change) (*sandbox.Sandbox, error) {
-	box, err := s.Update(ctx, Target{Caller: caller, Ref: ref}, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
+func (s *Service) Edit(ctx context.Context, caller *apikey.Key, ref string, c Change) (*sandbox.Sandbox, error) {
+	box, err := s.Update(ctx, Target{Caller: caller, Ref: ref}, apikey.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		err := c.apply(box)
 		return event(ctx, box, audit.SandboxUpdate, audit.Details{"labels": box.Labels, "expires_at": optional(box.ExpiresAt), "idle": audit.Seconds(box.Idle)}), err
 	})
-	if errors.Is(err, store.ErrExists) {
-		return nil, fault.New(fault.Conflict, "another sandbox is named %q", box.Name).Next("choose another name")
+	if errors.Is(err, database.ErrExists) {
+		return nil, errdefs.New(errdefs.Conflict, "another sandbox is named %q", box.Name).WithHint("choose another name")
 	}
 	if s.deadlineChanged(); err == nil {
 		s.peers.edited(box.ID)
@@ -65,15 +65,15 @@ func (c Change) apply(box *sandbox.Sandbox) error {
 	}
 	box.Labels, box.Idle = labels, *cmp.Or(c.Idle, &box.Idle)
 	if c.Retention != nil {
-		if box.Lease == nil {
-			return fault.New(fault.Conflict, "the sandbox's lifetime runs on while it is paused").Next("set that instead")
+		if box.Renewal == nil {
+			return errdefs.New(errdefs.Conflict, "the sandbox's lifetime runs on while it is paused").WithHint("set that instead")
 		}
-		if box.Lease.Retention = *c.Retention; box.Resting() {
-			box.SetLifetime(store.Now(), *c.Retention)
+		if box.Renewal.Retention = *c.Retention; box.BetweenTerms() {
+			box.SetLifetime(database.Now(), *c.Retention)
 		}
 	}
 	if c.TTL != nil {
-		box.SetLifetime(store.Now(), *c.TTL)
+		box.SetLifetime(database.Now(), *c.TTL)
 	}
 	if !box.ExpiresAt.IsZero() {
 		box.ExpiresAt = box.ExpiresAt.Add(c.Extend)

@@ -4,20 +4,20 @@ import (
 	"context"
 	"errors"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // bury turns a record into a tombstone, which keeps nothing that the user wrote.
 func bury(ctx context.Context, box *sandbox.Sandbox, reason string) *audit.Event {
 	e := event(ctx, box, audit.SandboxDelete, audit.Details{"reason": reason})
-	box.DeletedAt, box.Name, box.Labels, box.Env = store.Now(), "", nil, nil
+	box.DeletedAt, box.Name, box.Labels, box.Env = database.Now(), "", nil, nil
 	box.Network, box.Ports, box.Ingress, box.Git, box.Agent = sandbox.Network{}, nil, nil, sandbox.Repository{}, nil
 	box.Initial = nil
 	return e
@@ -43,9 +43,9 @@ func markLost(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failur
 
 // Delete works from every state, and returns when all is freed. Repeating it by ID is harmless.
 // The automatic snapshots go with the sandbox, and those that were asked for stay.
-func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
+func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
 	// A retry sees to what is left to free, but a name may be another's by now.
-	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) && !ident.Valid(ref) {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) && !ids.Valid(ref) {
 		return err
 	}
 	box, err := s.lookup(ctx, caller.Team, ref)
@@ -53,13 +53,13 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) erro
 		return err
 	}
 	return s.delete(ctx, box, func(box *sandbox.Sandbox) (*audit.Event, error) {
-		return once.With(ctx, bury(ctx, box, "requested")), nil
+		return idempotency.With(ctx, bury(ctx, box, "requested")), nil
 	})
 }
 
 // EnsureDeleted is Delete for a sandbox that may never have been made.
-func (s *Service) EnsureDeleted(ctx context.Context, caller *keys.Key, ref string) error {
-	if err := s.Delete(ctx, caller, ref); !fault.Is(err, fault.SandboxNotFound) {
+func (s *Service) EnsureDeleted(ctx context.Context, caller *apikey.Key, ref string) error {
+	if err := s.Delete(ctx, caller, ref); !errdefs.Is(err, errdefs.SandboxNotFound) {
 		return err
 	}
 	return nil
@@ -78,8 +78,8 @@ func deletion(ctx context.Context, reason string, due func(*sandbox.Sandbox) boo
 // delete does not wait for a step that is under way.
 func (s *Service) delete(ctx context.Context, box *sandbox.Sandbox, change Mutation) error {
 	defer s.Snapshots.Reclaiming(ctx)()
-	err := s.end(ctx, box, fault.New(fault.SandboxNotFound, "the sandbox %s was deleted meanwhile", box.ID).Next("create another"), change)
-	if errors.Is(err, store.ErrHeld) {
+	err := s.end(ctx, box, errdefs.New(errdefs.SandboxNotFound, "the sandbox %s was deleted meanwhile", box.ID).WithHint("create another"), change)
+	if errors.Is(err, database.ErrLegalHold) {
 		return snapshots.ErrHeld("the sandbox")
 	}
 	return err
@@ -89,7 +89,7 @@ func (s *Service) delete(ctx context.Context, box *sandbox.Sandbox, change Mutat
 func (st *step) delete(ctx context.Context, reason string, due func(*sandbox.Sandbox) bool) error {
 	defer st.Snapshots.Reclaiming(ctx)()
 	st.Log.CatchUp(ctx, st.box.Team, st.box.ID)
-	if err := st.write(ctx, store.Write{}, deletion(ctx, reason, due)); err != nil {
+	if err := st.write(ctx, database.Write{}, deletion(ctx, reason, due)); err != nil {
 		return err
 	}
 	return st.letGo(st.box)
@@ -97,10 +97,10 @@ func (st *step) delete(ctx context.Context, reason string, due func(*sandbox.San
 
 // end writes the record first: if the server dies before the runner is removed,
 // the next one sweeps it away. cause is what a step that it cuts short fails with.
-func (s *Service) end(ctx context.Context, box *sandbox.Sandbox, cause *fault.Error, change Mutation) error {
+func (s *Service) end(ctx context.Context, box *sandbox.Sandbox, cause *errdefs.Error, change Mutation) error {
 	s.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its end
 	ended, err := s.update(ctx, box.Team, box.ID, change)
-	if fault.Is(err, fault.SandboxNotFound) {
+	if errdefs.Is(err, errdefs.SandboxNotFound) {
 		ended, err = s.lookup(ctx, box.Team, box.ID) // another call got there first, and may not have finished
 	}
 	if err != nil {

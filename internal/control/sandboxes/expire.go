@@ -8,11 +8,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	expiryRetry = 30 * time.Second
 )
 
-func (s *Service) deadlineChanged() { s.peers.deadline(replicas.Everything) }
+func (s *Service) deadlineChanged() { s.peers.deadline(cluster.Everything) }
 
 // expire sleeps until the next lifetime ends.
 func (s *Service) expire(ctx context.Context) {
@@ -63,8 +63,8 @@ func (s *Service) expireDue(ctx context.Context, slots chan struct{}) (sleep tim
 			continue
 		}
 		s.working.Go(func() {
-			if err := s.expireOne(ctx, box, slots); err != nil && !errors.Is(err, errUnchanged) && !fault.Is(err, fault.SandboxNotFound) && ctx.Err() == nil {
-				if !fault.Is(err, fault.LegalHold) {
+			if err := s.expireOne(ctx, box, slots); err != nil && !errors.Is(err, errUnchanged) && !errdefs.Is(err, errdefs.SandboxNotFound) && ctx.Err() == nil {
+				if !errdefs.Is(err, errdefs.LegalHold) {
 					slog.Warn("cannot expire a sandbox", "sandbox", box.ID, "error", err)
 				}
 				select {
@@ -84,10 +84,10 @@ func (s *Service) expireDue(ctx context.Context, slots chan struct{}) (sleep tim
 
 func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots chan struct{}) (err error) {
 	// Judged on the version that is written, so an extension that came first wins.
-	due := func(box *sandbox.Sandbox) bool { return box.Expired(store.Now()) }
-	if box.Fate() == sandbox.ExpireDelete {
-		doomed := func(box *sandbox.Sandbox) bool { return due(box) && box.Fate() == sandbox.ExpireDelete }
-		if err = s.delete(ctx, box, deletion(ctx, "expired", doomed)); !fault.Is(err, fault.LegalHold) {
+	due := func(box *sandbox.Sandbox) bool { return box.Expired(database.Now()) }
+	if box.ExpiryAction() == sandbox.ExpireDelete {
+		doomed := func(box *sandbox.Sandbox) bool { return due(box) && box.ExpiryAction() == sandbox.ExpireDelete }
+		if err = s.delete(ctx, box, deletion(ctx, "expired", doomed)); !errdefs.Is(err, errdefs.LegalHold) {
 			return err
 		}
 	}
@@ -112,10 +112,10 @@ func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots cha
 	}
 	_, pauseErr := s.exclusively(ctx, box, func(ctx context.Context, st *step) error {
 		if st.box.State == sandbox.Running {
-			return st.report(ctx, st.pause(ctx, pausing{reason: "expired", due: due, filesOnly: st.box.Lease != nil && st.box.Lease.FilesOnly}))
+			return st.report(ctx, st.pause(ctx, pausing{reason: "expired", due: due, filesOnly: st.box.Renewal != nil && st.box.Renewal.FilesOnly}))
 		}
-		return st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
-			if !due(box) || box.Fate() != sandbox.ExpirePause {
+		return st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+			if !due(box) || box.ExpiryAction() != sandbox.ExpirePause {
 				return nil, errUnchanged
 			}
 			box.ExpiresAt = time.Time{}

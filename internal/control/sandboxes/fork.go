@@ -13,17 +13,17 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/once"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // MaxForks is how many children one fork makes at most.
@@ -48,17 +48,17 @@ type ForkRequest struct {
 // checkpoint that never leaves the host, whose files are stored a moment later. A paused parent is not woken.
 func (s *Service) Fork(ctx context.Context, t Target, req ForkRequest) ([]*sandbox.Sandbox, error) {
 	if req.Count = cmp.Or(req.Count, 1); req.Count < 1 || req.Count > MaxForks {
-		return nil, fault.New(fault.Invalid, "the count is %d", req.Count).Next("choose from 1 to %d", MaxForks)
+		return nil, errdefs.New(errdefs.Invalid, "the count is %d", req.Count).WithHint("choose from 1 to %d", MaxForks)
 	}
-	id := once.ID(ctx, ident.Snapshot)
+	id := idempotency.ID(ctx, ids.Snapshot)
 	childIDs := make([]string, req.Count)
 	for i := range childIDs {
-		childIDs[i] = ident.Derive(ident.Sandbox, fmt.Sprint(id, " ", i))
+		childIDs[i] = ids.Derive(ids.Sandbox, fmt.Sprint(id, " ", i))
 	}
 	madeEarlier := false
-	_, err := s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
+	_, err := s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) error {
 		_, err := s.Store.Sandbox(ctx, st.box.Team, childIDs[0])
-		if !errors.Is(err, store.ErrNotFound) {
+		if !errors.Is(err, database.ErrNotFound) {
 			madeEarlier = true
 			return err
 		}
@@ -71,7 +71,7 @@ func (s *Service) Fork(ctx context.Context, t Target, req ForkRequest) ([]*sandb
 }
 
 // makeChildren records all the children of a fork in one write. id is for the snapshot of a parent that runs.
-func (st *step) makeChildren(ctx context.Context, caller *keys.Key, req ForkRequest, id string, childIDs []string) error {
+func (st *step) makeChildren(ctx context.Context, caller *apikey.Key, req ForkRequest, id string, childIDs []string) error {
 	origin := id
 	children := make([]*sandbox.Sandbox, len(childIDs))
 	describe := func(parent *sandbox.Sandbox) error {
@@ -134,9 +134,9 @@ func (s *Service) roomFor(n int) error {
 }
 
 // child has its parent's settings and rules, and an identity and tokens of its own.
-func (r ForkRequest) child(caller *keys.Key, parent *sandbox.Sandbox, id, snapshot string) (*sandbox.Sandbox, error) {
+func (r ForkRequest) child(caller *apikey.Key, parent *sandbox.Sandbox, id, snapshot string) (*sandbox.Sandbox, error) {
 	box := new(*parent)
-	box.ID, box.Name, box.State, box.Epoch, box.Version, box.Claimed, box.CreatedAt = id, "", sandbox.Starting, 1, 1, false, store.Now()
+	box.ID, box.Name, box.State, box.Epoch, box.Version, box.Claimed, box.CreatedAt = id, "", sandbox.Starting, 1, 1, false, database.Now()
 	box.History = sandbox.History{Lineage: parent.Lineage, Parent: parent.ID, Origin: snapshot, Head: snapshot}
 	box.Key, box.Failure, box.Labels, box.Ports, box.GPU = caller.ID, nil, map[string]string{}, nil, ""
 	maps.Copy(box.Labels, parent.Labels)
@@ -145,9 +145,9 @@ func (r ForkRequest) child(caller *keys.Key, parent *sandbox.Sandbox, id, snapsh
 		box.Ingress = new(*parent.Ingress)
 		box.Ingress.Public = false
 	}
-	if parent.Lease != nil {
-		box.Lease = new(*parent.Lease)
-		box.Renew(store.Now()) // the child runs, even if its parent is between two terms
+	if parent.Renewal != nil {
+		box.Renewal = new(*parent.Renewal)
+		box.BeginTerm(database.Now()) // the child runs, even if its parent is between two terms
 	}
 	for _, port := range parent.Ports {
 		box.Ports = append(box.Ports, sandbox.Port{Number: port.Number, Nonce: rand.Text()})
@@ -174,7 +174,7 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 	}()
 	branches := &volumes.Fork{}
 	defer func() {
-		if err != nil && !errors.Is(err, store.ErrUnsure) { // branches that get no record are removed later
+		if err != nil && !errors.Is(err, database.ErrCommitUnknown) { // branches that get no record are removed later
 			st.Volumes.Abandon(branches)
 		}
 	}()
@@ -192,7 +192,7 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 		err = describe(parent)
 	}
 	if err == nil {
-		w := store.Write{Snapshot: snap, Volumes: branches.Records, Insert: children, Limit: st.MaxSandboxes}
+		w := database.Write{Snapshot: snap, Volumes: branches.Records, Insert: children, Limit: st.MaxSandboxes}
 		for i, child := range children {
 			child.Runner, child.Mounts = runners[i], branches.Mounts[i]
 			w.Events = append(w.Events, creation(ctx, child))
@@ -205,7 +205,7 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 	}
 	st.working.Go(func() {
 		time.Sleep(settleDelay)
-		if _, err := st.Snapshots.Settle(st.lifetime, snap); err != nil && st.lifetime.Err() == nil && !fault.Is(err, fault.SnapshotNotFound) {
+		if _, err := st.Snapshots.Settle(st.lifetime, snap); err != nil && st.lifetime.Err() == nil && !errdefs.Is(err, errdefs.SnapshotNotFound) {
 			slog.Warn("cannot store the files of a fork yet", "snapshot", id, "error", err)
 		}
 	})
@@ -239,11 +239,11 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 	if err != nil {
 		return nil, err
 	}
-	runners, shape := make([]string, n), st.box.Shape
+	runners, shape := make([]string, n), st.box.Resources
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(st.Fleet.AtOnce() / 2)
 	start := func(i int, runtime string) error {
-		runners[i] = ident.New(ident.Runner)
+		runners[i] = ids.New(ids.Runner)
 		spec := specOf(st.box, runners[i])
 		spec.Runtime = runtime
 		return st.Fleet.RestoreWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
@@ -262,7 +262,7 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 				return ctx.Err()
 			}
 			err := start(i, "")
-			if c, _ := checkpoint(); fault.Is(err, fault.Incompatible) { // the parent was started by an earlier release, or another monitor
+			if c, _ := checkpoint(); errdefs.Is(err, errdefs.Incompatible) { // the parent was started by an earlier release, or another monitor
 				err = start(i, c.GetRuntime())
 			}
 			return err
@@ -281,7 +281,7 @@ func (s *Service) discard(cause error, runners ...string) {
 	for _, id := range runners {
 		switch {
 		case id == "":
-		case errors.Is(cause, store.ErrUnsure):
+		case errors.Is(cause, database.ErrCommitUnknown):
 			s.Fleet.Disown(id)
 		default:
 			s.Fleet.Discard(id)
@@ -290,11 +290,11 @@ func (s *Service) discard(cause error, runners ...string) {
 }
 
 // insert records sandboxes whose runners have been prepared, and hands them to keepers.
-func (s *Service) insert(ctx context.Context, w store.Write, began time.Time) error {
+func (s *Service) insert(ctx context.Context, w database.Write, began time.Time) error {
 	defer s.deadlineChanged()
 	return s.admit(ctx, w.Insert[0].Team, func() error {
 		for _, box := range w.Insert {
-			box.Keeper = s.Replicas.ID
+			box.OwnerReplica = s.Replicas.ID
 		}
 		err := s.Store.Commit(ctx, w)
 		s.doubt(err, w.Insert...)

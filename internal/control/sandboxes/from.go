@@ -6,12 +6,12 @@ import (
 	"maps"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // inherit gives a new record what it takes from a snapshot: its template, size and variables. It gets no rule and no secret.
@@ -21,9 +21,9 @@ func (s *Service) inherit(ctx context.Context, box *sandbox.Sandbox, req Request
 	case err != nil:
 		return nil, err
 	case req.Git != "" || req.Ref != "" || req.Template != "" && req.Template != snap.Template:
-		return nil, fault.New(fault.Invalid, "a snapshot has its own template and files").Next("leave out the template and the repository")
+		return nil, errdefs.New(errdefs.Invalid, "a snapshot has its own template and files").WithHint("leave out the template and the repository")
 	}
-	box.Template, box.Image, box.Shape = snap.Template, snap.Image, req.Shape.Or(snap.Shape)
+	box.Template, box.Image, box.Resources = snap.Template, snap.Image, req.Resources.Or(snap.Resources)
 	box.History = sandbox.History{Lineage: snap.Lineage, Parent: snap.Sandbox, Origin: snap.ID, Head: snap.ID}
 	return snap, s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(_ context.Context, stored []*snapshot.Stored) error {
 		box.Manifest, box.Env = stored[0].GetTemplate(), map[string]string{}
@@ -47,12 +47,12 @@ func (s *Service) admitFrom(ctx context.Context, box *sandbox.Sandbox, snap *san
 	if err != nil {
 		return err
 	}
-	box.Runner, box.CreatedAt, box.Recovery = p.runner, store.Now(), p.recovery(box)
+	box.Runner, box.CreatedAt, box.Recovery = p.runner, database.Now(), p.recovery(box)
 	box.SetLifetime(box.CreatedAt, req.TTL)
-	if err = s.insert(ctx, store.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}}, began); err != nil {
+	if err = s.insert(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}}, began); err != nil {
 		s.discard(err, p.runner)
 	}
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return snapshots.ErrNotFound(snap.ID)
 	}
 	return err

@@ -7,12 +7,12 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // CallTimeout bounds a call to a guest that has no reason to take long.
@@ -20,7 +20,7 @@ const CallTimeout = 2 * time.Minute
 
 // Target is a sandbox as a caller names it.
 type Target struct {
-	Caller *keys.Key
+	Caller *apikey.Key
 	Ref    string
 	// Since, if set, is an epoch in which a job began. The job does not wake the sandbox, and fails if that has gone back in time.
 	Since int64
@@ -35,13 +35,13 @@ func (t Target) check(box *sandbox.Sandbox) error {
 	case box.Timeline > t.Since:
 		return errSetBack(box, t.Since)
 	case box.State != sandbox.Running:
-		return fault.New(fault.SandboxPaused, "the sandbox is paused")
+		return errdefs.New(errdefs.SandboxPaused, "the sandbox is paused")
 	}
 	return nil
 }
 
 // Stream lets fn use the agent of a sandbox for as long as it likes, if the caller has the scope. It wakes one that is paused.
-func (s *Service) Stream(ctx context.Context, t Target, scope keys.Scope, fn func(context.Context, *guestapi.Client) error) error {
+func (s *Service) Stream(ctx context.Context, t Target, scope apikey.Scope, fn func(context.Context, *guestapi.Client) error) error {
 	return s.use(ctx, t, scope, func(box *sandbox.Sandbox) error {
 		ctx := context.WithValue(ctx, currentKey{}, box)
 		if k := s.keeper(box.ID); k != nil && k.epoch.Load() == box.Epoch && k.guest.Load() != nil {
@@ -64,7 +64,7 @@ func Current(ctx context.Context) *sandbox.Sandbox {
 func Renew(ctx context.Context, epoch *int64) error {
 	box := Current(ctx)
 	if *epoch != 0 && *epoch < box.Timeline {
-		return fault.New(fault.OutputExpired, "the cursor is from before the sandbox went back to a snapshot, and its output may be other now").Next("read it from the start")
+		return errdefs.New(errdefs.OutputExpired, "the cursor is from before the sandbox went back to a snapshot, and its output may be other now").WithHint("read it from the start")
 	}
 	*epoch = box.Epoch
 	return nil
@@ -103,7 +103,7 @@ func (s *Service) lendAll() {
 }
 
 // Call is Stream for one question, which the guest must answer in time.
-func Call[T any](ctx context.Context, s *Service, t Target, scope keys.Scope, fn func(context.Context, *guestapi.Client) (T, error)) (answer T, err error) {
+func Call[T any](ctx context.Context, s *Service, t Target, scope apikey.Scope, fn func(context.Context, *guestapi.Client) (T, error)) (answer T, err error) {
 	err = s.Stream(ctx, t, scope, func(ctx context.Context, guest *guestapi.Client) (err error) {
 		answer, err = Within(ctx, CallTimeout, func(ctx context.Context) (T, error) { return fn(ctx, guest) })
 		return err
@@ -119,12 +119,12 @@ func Within[T any](ctx context.Context, limit time.Duration, fn func(context.Con
 	timer := time.AfterFunc(limit, cancel)
 	answer, err := fn(limited)
 	if !timer.Stop() && err != nil {
-		err = fault.New(fault.Timeout, "the sandbox did not answer within %v", limit).Next("see whether it is overloaded with `paddock show`")
+		err = errdefs.New(errdefs.Timeout, "the sandbox did not answer within %v", limit).WithHint("see whether it is overloaded with `paddock show`")
 	}
 	return answer, err
 }
 
-func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*sandbox.Sandbox) error) error {
+func (s *Service) use(ctx context.Context, t Target, scope apikey.Scope, fn func(*sandbox.Sandbox) error) error {
 	if err := t.Caller.Require(scope); err != nil {
 		return err
 	}
@@ -150,9 +150,9 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 	if err != nil {
 		return err
 	}
-	if err = fn(box); fault.Is(err, fault.CommandNotFound, fault.WatchNotFound, fault.CellNotFound, fault.ContextNotFound) && box.Recovery != nil {
-		return fault.Of(err).Next("it may be from before %s", box.Recovery.Lost())
-	} else if !fault.Is(err, fault.Unavailable) || ctx.Err() != nil {
+	if err = fn(box); errdefs.Is(err, errdefs.CommandNotFound, errdefs.WatchNotFound, errdefs.CellNotFound, errdefs.ContextNotFound) && box.Recovery != nil {
+		return errdefs.From(err).WithHint("it may be from before %s", box.Recovery.Lost())
+	} else if !errdefs.Is(err, errdefs.Unavailable) || ctx.Err() != nil {
 		return err
 	}
 	// A broken connection is seldom the cause: the sandbox has died, or been paused or deleted.
@@ -161,7 +161,7 @@ func (s *Service) use(ctx context.Context, t Target, scope keys.Scope, fn func(*
 
 // Processes lists what runs in a sandbox.
 func (s *Service) Processes(ctx context.Context, t Target) ([]*guestpb.Process, error) {
-	res, err := Call(ctx, s, t, keys.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.ProcessesResponse, error) {
+	res, err := Call(ctx, s, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.ProcessesResponse, error) {
 		return guest.Agent.Processes(ctx, &emptypb.Empty{})
 	})
 	return res.GetProcesses(), err

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // Hold keeps a sandbox from counting as idle, until the function that it returns is called.
@@ -55,14 +55,14 @@ func (s *Service) holdHere(id string) (*seat, func()) {
 
 // holdThere holds a sandbox at whichever other replica keeps it, until ctx ends. No call fails for want of that one.
 func (s *Service) holdThere(ctx context.Context, box *sandbox.Sandbox, tried func(waited bool)) {
-	held, at := replicas.Held{End: func() {}}, ""
+	held, at := cluster.Held{End: func() {}}, ""
 	defer func() { held.End() }()
 	for pause := time.Second; ; pause = min(2*pause, longestLook/2) {
 		waited := false
-		if box.State.Live() && box.Keeper != at && !s.Replicas.Here(box.Keeper) {
-			if thawed, next, err := s.peers.hold.Begin(ctx, box.Keeper, box.ID); err == nil {
+		if box.State.Live() && box.OwnerReplica != at && !s.Replicas.Here(box.OwnerReplica) {
+			if thawed, next, err := s.peers.hold.Begin(ctx, box.OwnerReplica, box.ID); err == nil {
 				held.End()
-				held, at, waited = next, box.Keeper, thawed
+				held, at, waited = next, box.OwnerReplica, thawed
 			}
 		}
 		tried(waited)
@@ -82,10 +82,10 @@ func (s *Service) holdThere(ctx context.Context, box *sandbox.Sandbox, tried fun
 // freeze makes new calls wait, in every replica, until thaw is called.
 func (st *step) freeze(ctx context.Context) (thaw func()) {
 	here := st.seat.freeze()
-	if !st.box.State.Live() || st.Replicas.Here(st.box.Keeper) {
+	if !st.box.State.Live() || st.Replicas.Here(st.box.OwnerReplica) {
 		return here
 	}
-	_, held, err := st.peers.freeze.Begin(ctx, st.box.Keeper, st.box.ID)
+	_, held, err := st.peers.freeze.Begin(ctx, st.box.OwnerReplica, st.box.ID)
 	return func() {
 		if here(); err == nil {
 			held.End()

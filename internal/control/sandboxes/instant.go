@@ -7,9 +7,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // instant is what a capture has left on the host, beside the versions of its volumes.

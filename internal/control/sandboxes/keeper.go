@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 const claimTimeout = 30 * time.Second
@@ -27,7 +27,7 @@ type keeper struct {
 	// box, the time when its start was asked for, and its runner's wall are for the keeper's own goroutine alone.
 	box   sandbox.Sandbox
 	began time.Time
-	wall  sandbox.Wall
+	wall  sandbox.Backend
 	// diedAt is when the guest died, which may have been while no server ran.
 	diedAt time.Time
 	// lend calls a function with the guest's agent. It is set under the service's lock, once there is one.
@@ -159,7 +159,7 @@ func (k *keeper) attend(ctx context.Context, fresh bool) {
 		s.working.Go(func() { s.Volumes.Tend(chores, &box) })
 		s.working.Go(func() { s.awaitEviction(chores, &box) })
 	}
-	failure := s.Fleet.Await(ctx, box.Runner, box.Shape)
+	failure := s.Fleet.Await(ctx, box.Runner, box.Resources)
 	if stop(); failure == nil || k.outlived(ctx) {
 		return
 	}
@@ -184,7 +184,7 @@ func (k *keeper) outlived(ctx context.Context) (meant bool) {
 func persist(ctx context.Context, fn func() error) error {
 	for {
 		err := fn()
-		if !fault.Is(err, fault.Unavailable) {
+		if !errdefs.Is(err, errdefs.Unavailable) {
 			return err
 		}
 		select {
@@ -208,7 +208,7 @@ func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sand
 			box.State = next
 			return change(box), nil
 		})
-		if errors.Is(err, store.ErrUnsure) {
+		if errors.Is(err, database.ErrCommitUnknown) {
 			unsure = box
 		} else if err == nil || errors.Is(err, errUnchanged) {
 			k.box, err = *box, nil

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Marking describes an automatic snapshot that a job needs.
@@ -22,8 +22,8 @@ type Marking struct {
 
 // Mark takes one, unless an earlier try has.
 func (s *Service) Mark(ctx context.Context, t Target, m Marking) (snap *sandbox.Snapshot, err error) {
-	_, err = s.request(ctx, t, keys.Exec, func(ctx context.Context, st *step) (err error) {
-		if snap, err = s.Store.Snapshot(ctx, st.box.Team, m.ID); errors.Is(err, store.ErrNotFound) {
+	_, err = s.request(ctx, t, apikey.Exec, func(ctx context.Context, st *step) (err error) {
+		if snap, err = s.Store.Snapshot(ctx, st.box.Team, m.ID); errors.Is(err, database.ErrNotFound) {
 			if err = t.check(st.box); err == nil {
 				err = st.run(ctx)
 			}
@@ -34,7 +34,7 @@ func (s *Service) Mark(ctx context.Context, t Target, m Marking) (snap *sandbox.
 		if err != nil || m.Holder == "" {
 			return err
 		}
-		return s.Store.Commit(ctx, store.Write{Holds: []store.Hold{{Holder: m.Holder, Snapshot: snap.ID, Until: time.Now().Add(m.Keep)}}})
+		return s.Store.Commit(ctx, database.Write{Holds: []database.Hold{{Holder: m.Holder, Snapshot: snap.ID, Until: time.Now().Add(m.Keep)}}})
 	})
 	return snap, err
 }

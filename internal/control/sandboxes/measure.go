@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 // glance is how long one of many sandboxes may hold up the measurements of the rest.
@@ -34,8 +34,8 @@ type History struct {
 }
 
 // Histories returns the last so many measurements of several sandboxes. It leaves out those that are gone, do not run or do not answer.
-func (s *Service) Histories(ctx context.Context, caller *keys.Key, refs []string, last int) ([]History, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Histories(ctx context.Context, caller *apikey.Key, refs []string, last int) ([]History, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	all := make([]History, len(refs))
@@ -43,7 +43,7 @@ func (s *Service) Histories(ctx context.Context, caller *keys.Key, refs []string
 	for i, ref := range refs {
 		group.Go(func() error {
 			box, err := s.find(ctx, caller.Team, ref)
-			if fault.Is(err, fault.SandboxNotFound) {
+			if errdefs.Is(err, errdefs.SandboxNotFound) {
 				return nil
 			} else if err != nil || box.State != sandbox.Running {
 				return err
@@ -73,8 +73,8 @@ func (s *Service) measure(ctx context.Context, t Target, history bool) (*runnerp
 		return &runnerpb.UsageResponse{}, nil
 	}
 	usage, err := s.askUsage(ctx, box, history, CallTimeout)
-	if fault.Is(err, fault.Unavailable) && ctx.Err() == nil {
-		if err = cmp.Or(s.fate(ctx, box), err); fault.Is(err, fault.SandboxPaused, fault.SandboxRestarted) {
+	if errdefs.Is(err, errdefs.Unavailable) && ctx.Err() == nil {
+		if err = cmp.Or(s.fate(ctx, box), err); errdefs.Is(err, errdefs.SandboxPaused, errdefs.SandboxRestarted) {
 			return &runnerpb.UsageResponse{}, nil
 		}
 	}

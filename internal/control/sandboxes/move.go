@@ -5,11 +5,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // lastStretch is how long a replica that is stopping goes on with a move whose sandbox has no runner just then.
@@ -33,7 +33,7 @@ func (s *Service) awaitEviction(ctx context.Context, box *sandbox.Sandbox) {
 			}
 			return st.move(ctx)
 		})
-		if err != nil && s.lifetime.Err() == nil && !fault.Is(err, fault.SandboxNotFound) {
+		if err != nil && s.lifetime.Err() == nil && !errdefs.Is(err, errdefs.SandboxNotFound) {
 			slog.Warn("cannot move a sandbox", "sandbox", box.ID, "error", err)
 			pause = min(4*pause, longestLook)
 		}
@@ -59,7 +59,7 @@ func (st *step) move(ctx context.Context) error {
 	}
 	if err == nil {
 		st.Log.CatchUp(ctx, st.box.Team, st.box.ID)
-		err = st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		err = st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			box.State, box.Failure, box.Timeline = sandbox.Paused, nil, st.box.Timeline
 			return event(ctx, box, audit.SandboxPause, audit.Details{"reason": "moved", "snapshot": box.Head}), nil
 		})

@@ -9,13 +9,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 // Network describes what a sandbox may reach.
@@ -30,7 +30,7 @@ func (s *Service) Network(ctx context.Context, t Target) (*network.Plan, error) 
 // Headers returns those that a sandbox's gateway sets. Their text may be a credential, so it takes the right to replace them.
 func (s *Service) Headers(ctx context.Context, t Target) ([]network.Header, error) {
 	box, err := s.Get(ctx, t.Caller, t.Ref)
-	if err := cmp.Or(t.Caller.Require(keys.Manage), err); err != nil {
+	if err := cmp.Or(t.Caller.Require(apikey.Manage), err); err != nil {
 		return nil, err
 	}
 	return s.Planner.Headers(ctx, box)
@@ -38,14 +38,14 @@ func (s *Service) Headers(ctx context.Context, t Target) ([]network.Header, erro
 
 // EditNetwork changes a sandbox's rules, secrets or budget. When it returns, the flows that it withdrew have closed.
 func (s *Service) EditNetwork(ctx context.Context, t Target, change network.Change) (*network.Plan, error) {
-	box, err := s.Update(ctx, t, keys.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	box, err := s.Update(ctx, t, apikey.Manage, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		err := s.Planner.Apply(ctx, t.Caller, box, change)
 		return event(ctx, box, audit.NetRules, network.Details(box.Network)), err
 	})
 	if err != nil {
 		return nil, err
 	}
-	once.Commit(ctx)
+	idempotency.Commit(ctx)
 	if err := s.reconfigure(ctx, box); err != nil {
 		return nil, err
 	}
@@ -71,8 +71,8 @@ func (s *Service) Reconfigure(ctx context.Context, team string, which func(*sand
 // reconfigure has a sandbox's keeper pass on what the records now say. If its replica has gone, it waits for the next.
 func (s *Service) reconfigure(ctx context.Context, box *sandbox.Sandbox) error {
 	for began := time.Now(); box.State.Live() || !s.Replicas.Shared(); time.Sleep(250 * time.Millisecond) {
-		_, err := s.peers.reconfigure.Ask(ctx, box.Keeper, box.ID)
-		if err == nil || s.Replicas.Here(box.Keeper) || ctx.Err() != nil {
+		_, err := s.peers.reconfigure.Ask(ctx, box.OwnerReplica, box.ID)
+		if err == nil || s.Replicas.Here(box.OwnerReplica) || ctx.Err() != nil {
 			return err
 		}
 		latest, readErr := s.Store.Sandbox(ctx, box.Team, box.ID)
@@ -84,8 +84,8 @@ func (s *Service) reconfigure(ctx context.Context, box *sandbox.Sandbox) error {
 }
 
 func errNotTaken(id string, cause error) error {
-	return fault.New(fault.Unavailable, "the change is saved, but the sandbox %s has not yet taken it: %v", id, cause).
-		Next("the server keeps trying; to be sure at once, delete the sandbox")
+	return errdefs.New(errdefs.Unavailable, "the change is saved, but the sandbox %s has not yet taken it: %v", id, cause).
+		WithHint("the server keeps trying; to be sure at once, delete the sandbox")
 }
 
 // gateway is a keeper's part in configuring its runner.
@@ -115,7 +115,7 @@ func (k *keeper) claim(ctx context.Context) error {
 		if r := box.Recovery; r != nil && r.Epoch == box.Epoch {
 			req.Notice = r.Lost()
 		}
-		req.Hostname, req.MaxBackground = box.Hostname(), int32(box.Background)
+		req.Hostname, req.MaxBackground = box.Hostname(), int32(box.MaxBackground)
 		req.Egress, req.Env, err = k.service.Planner.Configure(ctx, box)
 		return err
 	})
@@ -130,7 +130,7 @@ func (k *keeper) claim(ctx context.Context) error {
 	res, err := line.runner.Claim(ctx, req)
 	if err == nil {
 		go line.guest().Connect(keeping) // while the record is being written
-		k.gateway.claimed, k.wall = new(k.box), cmp.Or(sandbox.Wall(res.GetWall()), sandbox.WallGVisor)
+		k.gateway.claimed, k.wall = new(k.box), cmp.Or(sandbox.Backend(res.GetWall()), sandbox.BackendGVisor)
 	}
 	return err
 }

@@ -13,11 +13,11 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // forkFrom is fork for a stored snapshot. The parent is not woken.
@@ -58,12 +58,12 @@ func (st *step) forkFrom(ctx context.Context, snap *sandbox.Snapshot, filesOnly 
 	if err != nil {
 		return err
 	}
-	w := store.Write{Insert: children, Limit: st.MaxSandboxes}
+	w := database.Write{Insert: children, Limit: st.MaxSandboxes}
 	for i, child := range children {
 		child.Runner, child.Mounts, child.Recovery = runners[i], mounts[i], ready[i].recovery(child)
 		w.Events = append(w.Events, creation(ctx, child))
 	}
-	if err = st.insert(ctx, w, began); errors.Is(err, store.ErrNotFound) {
+	if err = st.insert(ctx, w, began); errors.Is(err, database.ErrNotFound) {
 		return snapshots.ErrNotFound(snap.ID)
 	}
 	return err
@@ -72,18 +72,18 @@ func (st *step) forkFrom(ctx context.Context, snap *sandbox.Snapshot, filesOnly 
 // Sibling describes a sandbox that has a GPU, and another's files, rules and secrets.
 type Sibling struct {
 	ID, Snapshot, GPU string
-	Shape             sandbox.Shape
+	Shape             sandbox.Resources
 	Labels            map[string]string
 }
 
 // VetSibling fails unless a caller could make a sibling of a sandbox, of some size.
-func (s *Service) VetSibling(ctx context.Context, caller *keys.Key, box *sandbox.Sandbox, shape sandbox.Shape) error {
+func (s *Service) VetSibling(ctx context.Context, caller *apikey.Key, box *sandbox.Sandbox, shape sandbox.Resources) error {
 	if box.Isolation != sandbox.GVisor || box.GPU != "" {
-		return fault.New(fault.GPUUnavailable, "a GPU is lent only to a sandbox under gvisor that has none").Next("create one with --isolation gvisor")
+		return errdefs.New(errdefs.GPUUnavailable, "a GPU is lent only to a sandbox under gvisor that has none").WithHint("create one with --isolation gvisor")
 	}
 	like := new(*box)
-	like.Key, like.Shape = caller.ID, shape.Or(box.Shape)
-	return cmp.Or(like.Shape.Check(s.Fleet.Largest()), s.Planner.Apply(ctx, caller, like, network.Change{}), s.Store.CheckQuotas(ctx, like, 1))
+	like.Key, like.Resources = caller.ID, shape.Or(box.Resources)
+	return cmp.Or(like.Resources.Check(s.Fleet.Largest()), s.Planner.Apply(ctx, caller, like, network.Change{}), s.Store.CheckQuotas(ctx, like, 1))
 }
 
 // driverEnv adds the GPU's driver to where a sandbox looks for programs and libraries.
@@ -97,15 +97,15 @@ func (s *Service) driverEnv(box *sandbox.Sandbox) (map[string]string, error) {
 
 // CreateSibling returns one that runs. It has no lifetime and no open port, and its caller must delete or retire it.
 func (s *Service) CreateSibling(ctx context.Context, t Target, req Sibling) (*sandbox.Sandbox, error) {
-	_, err := s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
-		if _, err := s.Store.Sandbox(ctx, st.box.Team, req.ID); !errors.Is(err, store.ErrNotFound) {
+	_, err := s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) error {
+		if _, err := s.Store.Sandbox(ctx, st.box.Team, req.ID); !errors.Is(err, database.ErrNotFound) {
 			return err // an earlier try made it
 		}
 		snap, err := s.Store.Snapshot(ctx, st.box.Team, req.Snapshot)
 		children := make([]*sandbox.Sandbox, 1)
 		describe := func(parent *sandbox.Sandbox) (err error) {
 			box, err := ForkRequest{TTL: new(time.Duration), Labels: req.Labels}.child(t.Caller, parent, req.ID, req.Snapshot)
-			box.GPU, box.Shape, box.Ports, box.Ingress, box.Lease = req.GPU, req.Shape.Or(box.Shape), nil, nil, nil
+			box.GPU, box.Resources, box.Ports, box.Ingress, box.Renewal = req.GPU, req.Shape.Or(box.Resources), nil, nil, nil
 			box.Ephemeral, box.OnExpire, box.Idle, children[0] = true, sandbox.ExpireDelete, 0, box
 			if err == nil {
 				box.Env, err = s.driverEnv(box)

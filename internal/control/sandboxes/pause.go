@@ -6,13 +6,13 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 // Pause returns when the sandbox holds nothing but storage. If it fails, the sandbox runs on.
@@ -26,14 +26,14 @@ func (s *Service) PauseFiles(ctx context.Context, t Target) (*sandbox.Sandbox, e
 }
 
 func (s *Service) pauseFor(ctx context.Context, t Target, filesOnly bool) (*sandbox.Sandbox, error) {
-	return s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
+	return s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) error {
 		switch {
-		case once.Done(ctx) || st.box.State == sandbox.Paused:
+		case idempotency.Done(ctx) || st.box.State == sandbox.Paused:
 			return st.release()
 		case st.box.State == sandbox.Failed:
 			return errFailed(st.box)
 		case st.box.Ephemeral:
-			return fault.New(fault.Conflict, "the sandbox is ephemeral, so it does not pause").Next("keep its state with `paddock snapshot create`")
+			return errdefs.New(errdefs.Conflict, "the sandbox is ephemeral, so it does not pause").WithHint("keep its state with `paddock snapshot create`")
 		}
 		return st.pause(ctx, pausing{reason: "requested", filesOnly: filesOnly})
 	})
@@ -51,10 +51,10 @@ type pausing struct {
 func (st *step) pause(ctx context.Context, p pausing) error {
 	defer st.deadlineChanged()
 	return st.stop(ctx, p.due, taking{reason: sandbox.ForPause, memory: !p.filesOnly && st.box.GPU == "", also: func(box *sandbox.Sandbox) (*audit.Event, error) {
-		if box.OnExpire == sandbox.ExpirePause && box.Expired(store.Now()) {
+		if box.OnExpire == sandbox.ExpirePause && box.Expired(database.Now()) {
 			box.ExpiresAt = time.Time{} // spent, or it would end again as soon as it woke
 		}
-		box.Rest(store.Now())
+		box.EndTerm(database.Now())
 		return event(ctx, box, audit.SandboxPause, audit.Details{"reason": p.reason, "snapshot": box.Head}), nil
 	}})
 }
@@ -63,7 +63,7 @@ func (st *step) pause(ctx context.Context, p pausing) error {
 func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t taking) error {
 	defer st.freeze(ctx)()
 	if err := st.beginPause(ctx, due); err != nil {
-		if errors.Is(err, store.ErrUnsure) {
+		if errors.Is(err, database.ErrCommitUnknown) {
 			st.undoPause(ctx)
 		}
 		return err
@@ -83,7 +83,7 @@ func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t tak
 }
 
 func (st *step) beginPause(ctx context.Context, due func(*sandbox.Sandbox) bool) error {
-	return st.explain(ctx, st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	return st.explain(ctx, st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if due != nil && !due(box) {
 			return nil, errUnchanged
 		}
@@ -96,7 +96,7 @@ func (st *step) undoPause(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	// A commit that has failed may have been made all the same, and the guest must then stay frozen.
-	if err := st.steady(ctx); err != nil && !fault.Is(err, fault.SandboxNotFound, fault.SandboxFailed) {
+	if err := st.steady(ctx); err != nil && !errdefs.Is(err, errdefs.SandboxNotFound, errdefs.SandboxFailed) {
 		slog.Error("cannot undo a pause that failed", "sandbox", st.box.ID, "error", err)
 		st.repairLater(st.box)
 	}
@@ -113,11 +113,11 @@ func (st *step) release() error {
 func (s *Service) letGo(box *sandbox.Sandbox) error {
 	limited, cancel := context.WithTimeout(s.lifetime, dismissTimeout)
 	defer cancel()
-	_, _ = s.peers.dismiss.Ask(limited, box.Keeper, dismissal{box.ID, box.Epoch})
+	_, _ = s.peers.dismiss.Ask(limited, box.OwnerReplica, dismissal{box.ID, box.Epoch})
 	if err := s.Fleet.End(box.Runner); err != nil {
 		// The record has been written, so the caller must not take this for a call that changed nothing.
-		return fault.New(fault.Unavailable, "the sandbox's last runner has not been removed yet: %v", err).
-			Next("try again; the server keeps trying too")
+		return errdefs.New(errdefs.Unavailable, "the sandbox's last runner has not been removed yet: %v", err).
+			WithHint("try again; the server keeps trying too")
 	}
 	if box.Deleted() {
 		s.Volumes.Detach(s.lifetime, box)
@@ -152,7 +152,7 @@ func (st *step) unpause(ctx context.Context) error {
 
 // halt stops a sandbox at once and unsaved. It goes back to its newest snapshot when it next starts.
 func (s *Service) halt(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failure) error {
-	err := s.end(ctx, box, fault.New(fault.SandboxPaused, "the sandbox was stopped: %s", failure.Message), func(box *sandbox.Sandbox) (*audit.Event, error) {
+	err := s.end(ctx, box, errdefs.New(errdefs.SandboxPaused, "the sandbox was stopped: %s", failure.Message), func(box *sandbox.Sandbox) (*audit.Event, error) {
 		switch {
 		case !box.State.Live():
 			return nil, errUnchanged

@@ -6,7 +6,7 @@ import (
 	"maps"
 
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // A paused sandbox's whole state is in storage, so a fork or a snapshot of it does not wake it.

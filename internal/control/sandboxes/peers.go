@@ -4,23 +4,23 @@ import (
 	"context"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
 // peers is what one replica asks of another. Any may serve a call or take a step, while the one that a record names as its Keeper
 // has the keeper, and counts the calls.
 type peers struct {
-	hold, freeze     replicas.Span[string, bool]
-	abort            replicas.Call[aborting, struct{}]
-	dismiss          replicas.Call[dismissal, struct{}]
-	reconfigure      replicas.Call[string, struct{}]
+	hold, freeze     cluster.Span[string, bool]
+	abort            cluster.Call[aborting, struct{}]
+	dismiss          cluster.Call[dismissal, struct{}]
+	reconfigure      cluster.Call[string, struct{}]
 	edited, deadline func(string)
 }
 
 type aborting struct {
 	Sandbox string
-	Cause   *fault.Error
+	Cause   *errdefs.Error
 }
 
 type dismissal struct {
@@ -34,12 +34,12 @@ const dismissTimeout = 2 * time.Second
 func (s *Service) listen() {
 	g := s.Replicas
 	s.peers = peers{
-		hold: replicas.HandleSpan(g, "hold", func(ctx context.Context, id string) (bool, func()) {
+		hold: cluster.HandleSpan(g, "hold", func(ctx context.Context, id string) (bool, func()) {
 			held, release := s.holdHere(id)
 			waited, _ := held.awaitThaw(ctx) // else the caller has gone
 			return waited, release
 		}),
-		freeze: replicas.HandleSpan(g, "freeze", func(_ context.Context, id string) (bool, func()) {
+		freeze: cluster.HandleSpan(g, "freeze", func(_ context.Context, id string) (bool, func()) {
 			held, leave := s.seat(id)
 			thaw := held.freeze()
 			return true, func() {
@@ -47,20 +47,20 @@ func (s *Service) listen() {
 				leave()
 			}
 		}),
-		abort: replicas.Do(g, "abort", func(_ context.Context, a aborting) error {
+		abort: cluster.Do(g, "abort", func(_ context.Context, a aborting) error {
 			held, leave := s.seat(a.Sandbox)
 			defer leave()
 			held.interrupt(a.Cause)
 			return nil
 		}),
-		dismiss: replicas.Do(g, "dismiss", func(_ context.Context, d dismissal) error {
+		dismiss: cluster.Do(g, "dismiss", func(_ context.Context, d dismissal) error {
 			if k := s.keeper(d.Sandbox); k != nil && k.epoch.Load() <= d.Epoch {
 				k.cancel()
 				<-k.done
 			}
 			return nil
 		}),
-		reconfigure: replicas.Do(g, "reconfigure", func(ctx context.Context, id string) error {
+		reconfigure: cluster.Do(g, "reconfigure", func(ctx context.Context, id string) error {
 			s.adopting.RLock()
 			k := s.keeper(id)
 			s.adopting.RUnlock()

@@ -9,16 +9,16 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // prepared is a runner whose guest has a snapshot's whole state, and has done nothing with it. Like a spare it has no
@@ -32,16 +32,16 @@ type prepared struct {
 }
 
 // templateOf returns the template that a sandbox began with, whatever has that name now.
-func (s *Service) templateOf(box *sandbox.Sandbox) (*template.Manifest, error) {
+func (s *Service) templateOf(box *sandbox.Sandbox) (*image.Manifest, error) {
 	if box.Locked != nil {
-		return &template.Manifest{}, box.Locked
+		return &image.Manifest{}, box.Locked
 	}
 	if len(box.Manifest) == 0 {
 		m, err := s.Templates.Peek(box.Template)
 		m.Image = box.Image
 		return m, err
 	}
-	var m template.Manifest
+	var m image.Manifest
 	return &m, json.Unmarshal(box.Manifest, &m)
 }
 
@@ -65,10 +65,10 @@ func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandb
 	}
 	err = s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) (err error) {
 		if p.memory {
-			if p.runner, err = s.fromCheckpoint(ctx, t, box, snap, stored[0]); !fault.Is(err, fault.Incompatible) {
+			if p.runner, err = s.fromCheckpoint(ctx, t, box, snap, stored[0]); !errdefs.Is(err, errdefs.Incompatible) {
 				return err
 			}
-			p.memory, p.fallback = false, fault.Of(err).Message
+			p.memory, p.fallback = false, errdefs.From(err).Message
 		}
 		p.runner, err = s.fromFiles(ctx, t, box, stored[0])
 		return err
@@ -82,7 +82,7 @@ func (s *Service) checkHost(ctx context.Context, box *sandbox.Sandbox) error {
 		return err
 	}
 	if !box.Saved { // else it takes the place of the runner that it had
-		if err := s.Fleet.Admit(ctx, box.Shape); err != nil {
+		if err := s.Fleet.Admit(ctx, box.Resources); err != nil {
 			return err
 		}
 	}
@@ -101,14 +101,14 @@ func (s *Service) checkRestorable(ctx context.Context, box *sandbox.Sandbox, sna
 
 // memoryFits reports whether a snapshot has processes that can go on in a sandbox.
 func memoryFits(snap *sandbox.Snapshot, box *sandbox.Sandbox) bool {
-	return snap.HasMemory() && snap.Shape == box.Shape && snap.Isolation == box.Isolation && sameLayout(snap, box)
+	return snap.HasMemory() && snap.Resources == box.Resources && snap.Isolation == box.Isolation && sameLayout(snap, box)
 }
 
 // wordStart turns the failure of a runner that no sandbox had yet into the caller's error.
 func wordStart(err error) error {
 	if failure, ok := errors.AsType[*sandbox.Failure](err); ok {
-		return fault.New(fault.SandboxFailed, "the sandbox could not be started (%s): %s", failure.Reason, failure.Message).
-			Next("nothing has been changed; try again, or with --files-only, or run `paddock doctor` on the server's host")
+		return errdefs.New(errdefs.SandboxFailed, "the sandbox could not be started (%s): %s", failure.Reason, failure.Message).
+			WithHint("nothing has been changed; try again, or with --files-only, or run `paddock doctor` on the server's host")
 	}
 	return err
 }
@@ -117,8 +117,8 @@ func sameLayout(snap *sandbox.Snapshot, box *sandbox.Sandbox) bool {
 	return slices.Equal(snap.Layout, sandbox.Layout(box.Mounts))
 }
 
-func (s *Service) startRequest(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox) (req *runnerpb.StartRequest, err error) {
-	req = runner.StartRequest(t, box.Shape)
+func (s *Service) startRequest(ctx context.Context, t *image.Manifest, box *sandbox.Sandbox) (req *runnerpb.StartRequest, err error) {
+	req = runner.StartRequest(t, box.Resources)
 	req.Volumes, err = s.Volumes.Attach(ctx, box)
 	return req, err
 }
@@ -127,8 +127,8 @@ func restoreOf(capture string, checkpoint *snapshotpb.Checkpoint) *runnerpb.Rest
 	return &runnerpb.Restore{Capture: capture, Runtime: checkpoint.GetRuntime(), Names: checkpoint.GetNames()}
 }
 
-func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, snap *sandbox.Snapshot, stored *snapshot.Stored) (string, error) {
-	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: snap.Isolation, Shape: snap.Shape, Image: snap.Image, Runtime: snap.Runtime, Volumes: len(box.Mounts) > 0}
+func (s *Service) fromCheckpoint(ctx context.Context, t *image.Manifest, box *sandbox.Sandbox, snap *sandbox.Snapshot, stored *snapshot.Stored) (string, error) {
+	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: snap.Isolation, Shape: snap.Resources, Image: snap.Image, Runtime: snap.Runtime, Volumes: len(box.Mounts) > 0}
 	capture, err := s.Snapshots.NewCapture(ctx, spec.ID)
 	if err != nil {
 		return "", err
@@ -153,15 +153,15 @@ func (s *Service) fromCheckpoint(ctx context.Context, t *template.Manifest, box 
 	return spec.ID, nil
 }
 
-func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, box *sandbox.Sandbox, stored *snapshot.Stored) (string, error) {
-	spec := specOf(box, ident.New(ident.Runner))
+func (s *Service) fromFiles(ctx context.Context, t *image.Manifest, box *sandbox.Sandbox, stored *snapshot.Stored) (string, error) {
+	spec := specOf(box, ids.New(ids.Runner))
 	err := s.Fleet.StartWhen(ctx, spec, func() (*runnerpb.StartRequest, error) { return s.startRequest(ctx, t, box) })
 	if err != nil {
 		return "", err
 	}
 	guest := s.Fleet.Client(spec.ID).Guest(&runnerpb.Owner{})
 	defer guest.Close()
-	err = template.Pipe(func(w io.Writer) error { return stored.Replay(ctx, w) }, func(r io.Reader) error { return guest.WriteLayer(ctx, r) })
+	err = image.Pipe(func(w io.Writer) error { return stored.Replay(ctx, w) }, func(r io.Reader) error { return guest.WriteLayer(ctx, r) })
 	if err != nil {
 		s.Fleet.Discard(spec.ID)
 	}
@@ -170,7 +170,7 @@ func (s *Service) fromFiles(ctx context.Context, t *template.Manifest, box *sand
 
 // recovery says what a sandbox that starts from p has lost, or is nil if that is nothing. p is nil for its template.
 func (p *prepared) recovery(box *sandbox.Sandbox) *sandbox.Recovery {
-	r := &sandbox.Recovery{At: store.Now(), From: box.CreatedAt, Epoch: box.Epoch}
+	r := &sandbox.Recovery{At: database.Now(), From: box.CreatedAt, Epoch: box.Epoch}
 	if p != nil {
 		r.Snapshot, r.From, r.Memory = p.from.ID, p.from.CreatedAt, p.memory
 	}

@@ -7,9 +7,9 @@ import (
 	"maps"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // recover makes the runners match the records again. It calls no runner, so one
@@ -46,7 +46,7 @@ func (s *Service) adopt(ctx context.Context) error {
 		for _, box := range boxes {
 			s.takeOver(ctx, box)
 		}
-		if s.adopting.Unlock(); errors.Is(err, store.ErrUnsure) {
+		if s.adopting.Unlock(); errors.Is(err, database.ErrCommitUnknown) {
 			s.working.Go(func() { s.reconcile(s.Store.LiveSandboxes) })
 		}
 		if len(boxes) < few {
@@ -81,7 +81,7 @@ func (s *Service) repairLater(box *sandbox.Sandbox) {
 	s.working.Go(func() {
 		for {
 			err := s.repair(s.lifetime, box)
-			if err == nil || fault.Is(err, fault.SandboxNotFound, fault.SandboxFailed) {
+			if err == nil || errdefs.Is(err, errdefs.SandboxNotFound, errdefs.SandboxFailed) {
 				return
 			}
 			select {
@@ -95,8 +95,8 @@ func (s *Service) repairLater(box *sandbox.Sandbox) {
 
 // doubt reports whether a write that was to give some sandboxes runners may have been made, though it failed. They then get their keepers later.
 func (s *Service) doubt(failure error, boxes ...*sandbox.Sandbox) bool {
-	if !errors.Is(failure, store.ErrUnsure) || !s.beginWork() {
-		return errors.Is(failure, store.ErrUnsure)
+	if !errors.Is(failure, database.ErrCommitUnknown) || !s.beginWork() {
+		return errors.Is(failure, database.ErrCommitUnknown)
 	}
 	go func() {
 		defer s.working.Done()
@@ -104,7 +104,7 @@ func (s *Service) doubt(failure error, boxes ...*sandbox.Sandbox) bool {
 			for _, box := range boxes {
 				if box, err := s.Store.Sandbox(ctx, box.Team, box.ID); err == nil {
 					found = append(found, box)
-				} else if !errors.Is(err, store.ErrNotFound) {
+				} else if !errors.Is(err, database.ErrNotFound) {
 					return nil, err
 				}
 			}
@@ -132,7 +132,7 @@ func (s *Service) reconcile(read func(context.Context) ([]*sandbox.Sandbox, erro
 		s.mu.Unlock()
 		boxes, err := read(s.lifetime)
 		for _, box := range boxes {
-			if k := kept[box.ID]; box.State.Live() && !box.Deleted() && s.Replicas.Here(box.Keeper) && (k == nil || k.isSettled() && k.epoch.Load() < box.Epoch) {
+			if k := kept[box.ID]; box.State.Live() && !box.Deleted() && s.Replicas.Here(box.OwnerReplica) && (k == nil || k.isSettled() && k.epoch.Load() < box.Epoch) {
 				s.takeOver(s.lifetime, box)
 			}
 		}

@@ -5,20 +5,20 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Begun reports whether the current sandbox must not be given a command or a cell again. Its guest would know
 // the ID, unless it has forgotten it or has gone back to before it. What the work did outside has not gone back.
 func (s *Service) Begun(ctx context.Context, id string) (bool, error) {
-	if done := once.Done(ctx); done || !once.Repeated(ctx) {
+	if done := idempotency.Done(ctx); done || !idempotency.Repeated(ctx) {
 		return done, nil
 	}
 	var start audit.Event
 	stored, err := s.Store.EventOnce(ctx, id)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	} else if err == nil {
 		err = json.Unmarshal(stored.Leaf, &start)

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // ResumeRequest describes a resume. Every field is optional.
@@ -26,9 +26,9 @@ type ResumeRequest struct {
 // Resume returns a running sandbox. One that has failed goes back to its newest snapshot. If it fails, the sandbox is as it was.
 func (s *Service) Resume(ctx context.Context, t Target, req ResumeRequest) (*sandbox.Sandbox, error) {
 	defer s.deadlineChanged()
-	return s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
+	return s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) error {
 		switch {
-		case once.Done(ctx):
+		case idempotency.Done(ctx):
 			return nil
 		case st.box.State == sandbox.Failed && st.box.Ephemeral:
 			return errFailed(st.box)
@@ -37,7 +37,7 @@ func (s *Service) Resume(ctx context.Context, t Target, req ResumeRequest) (*san
 		case req.TTL == nil, req.AtLeast && !st.box.Expired(time.Now().Add(*req.TTL)):
 			return nil
 		}
-		return st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		return st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			err := Change{TTL: req.TTL}.apply(box)
 			return event(ctx, box, audit.SandboxUpdate, audit.Details{"expires_at": optional(box.ExpiresAt)}), err
 		})
@@ -50,8 +50,8 @@ func (st *step) run(ctx context.Context) error {
 	case sandbox.Failed:
 		return errFailed(st.box)
 	case sandbox.Paused:
-		if st.box.Resting() && st.box.Lease.Manual {
-			return fault.New(fault.SandboxPaused, "the sandbox is paused, and was made not to wake by itself").Next("wake it with `paddock resume`")
+		if st.box.BetweenTerms() && st.box.Renewal.Manual {
+			return errdefs.New(errdefs.SandboxPaused, "the sandbox is paused, and was made not to wake by itself").WithHint("wake it with `paddock resume`")
 		}
 		return st.wake(ctx, waking{reason: "called"})
 	default:
@@ -137,18 +137,18 @@ func (st *step) prepareToWake(ctx context.Context, w waking) (*prepared, error) 
 
 // recordWake writes the record that gives the sandbox its next runner, and hands the sandbox to a keeper.
 func (st *step) recordWake(ctx context.Context, w waking, p *prepared, began time.Time) error {
-	runner := ident.New(ident.Runner)
+	runner := ids.New(ids.Runner)
 	if p != nil {
 		runner = p.runner
 	}
-	write := store.Write{Limit: st.MaxSandboxes, Rewound: w.rewind != nil}
+	write := database.Write{Limit: st.MaxSandboxes, Rewound: w.rewind != nil}
 	if st.box.Saved {
 		write.Limit = 0 // it has kept its place, and takes no more than it had
 	}
 	return st.admit(ctx, st.box.Team, func() error {
 		err := st.writeAll(ctx, write, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
 			box.Runner = runner
-			box.Keeper = st.Replicas.ID
+			box.OwnerReplica = st.Replicas.ID
 			return w.begin(ctx, box, p)
 		})
 		if err != nil {
@@ -162,7 +162,7 @@ func (st *step) recordWake(ctx context.Context, w waking, p *prepared, began tim
 
 // begin takes a record into its next epoch, and returns the events that say so.
 func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) ([]*audit.Event, error) {
-	box.Renew(store.Now())
+	box.BeginTerm(database.Now())
 	if err := become(box, sandbox.Starting); err != nil {
 		return nil, err
 	}
@@ -176,7 +176,7 @@ func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) ([
 	if !memory {
 		box.Timeline = box.Epoch
 	}
-	if box.OnExpire == sandbox.ExpirePause && box.Expired(store.Now()) {
+	if box.OnExpire == sandbox.ExpirePause && box.Expired(database.Now()) {
 		box.ExpiresAt = time.Time{}
 	}
 	var events []*audit.Event

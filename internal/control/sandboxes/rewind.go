@@ -8,16 +8,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // RewindRequest names a snapshot, or else a time before now.
@@ -38,17 +38,17 @@ type Rewound struct {
 // Rewind puts a sandbox back to a snapshot of its lineage, under today's rules and secrets. It saves the present first.
 // If the snapshot cannot be started, or the present cannot be saved, the sandbox is as it was.
 func (s *Service) Rewind(ctx context.Context, t Target, req RewindRequest) (*Rewound, error) {
-	request := once.ID(ctx, ident.Snapshot)
+	request := idempotency.ID(ctx, ids.Snapshot)
 	at := time.Now().Add(-req.Ago)
-	box, err := s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) error {
+	box, err := s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) error {
 		if st.rewoundBy(request) {
 			return nil // an earlier try made it
 		}
 		_, err := s.Store.Rewind(ctx, request)
-		if err == nil || once.Done(ctx) {
-			return fault.New(fault.Conflict, "this rewind has been made, and another since").Next("see `paddock show`")
+		if err == nil || idempotency.Done(ctx) {
+			return errdefs.New(errdefs.Conflict, "this rewind has been made, and another since").WithHint("see `paddock show`")
 		}
-		if !errors.Is(err, store.ErrNotFound) {
+		if !errors.Is(err, database.ErrNotFound) {
 			return fmt.Errorf("looking for an earlier try of the rewind: %w", err)
 		}
 		target, err := st.target(ctx, req, at)
@@ -67,7 +67,7 @@ func (s *Service) Rewind(ctx context.Context, t Target, req RewindRequest) (*Rew
 
 func (st *step) target(ctx context.Context, req RewindRequest, at time.Time) (snap *sandbox.Snapshot, err error) {
 	if (req.Snapshot == "") == (req.Ago <= 0) {
-		return nil, fault.New(fault.Invalid, "a rewind needs a snapshot, a turn or a time ago, and only one").Next("see the snapshots with `paddock snapshot ls`")
+		return nil, errdefs.New(errdefs.Invalid, "a rewind needs a snapshot, a turn or a time ago, and only one").WithHint("see the snapshots with `paddock snapshot ls`")
 	}
 	if req.Snapshot != "" {
 		snap, err = st.Snapshots.FindFor(ctx, st.box, req.Snapshot)
@@ -75,7 +75,7 @@ func (st *step) target(ctx context.Context, req RewindRequest, at time.Time) (sn
 		snap, err = st.Snapshots.At(ctx, st.box, at)
 	}
 	if err == nil && snap.Lineage != st.box.Lineage {
-		err = fault.New(fault.Invalid, "the snapshot %s does not belong to this sandbox, its ancestors or their forks", snap.ID).Next("start from it with `paddock create --from %s`", snap.ID)
+		err = errdefs.New(errdefs.Invalid, "the snapshot %s does not belong to this sandbox, its ancestors or their forks", snap.ID).WithHint("start from it with `paddock create --from %s`", snap.ID)
 	}
 	if err == nil {
 		snap, err = st.Snapshots.Settle(ctx, snap)
@@ -88,17 +88,17 @@ func (st *step) target(ctx context.Context, req RewindRequest, at time.Time) (sn
 
 // checkFit refuses to leave out a checkpoint's processes unasked.
 func checkFit(snap *sandbox.Snapshot, box *sandbox.Sandbox, filesOnly bool) error {
-	switch was := snap.Shape; {
+	switch was := snap.Resources; {
 	case !snap.HasMemory() || filesOnly:
 	case snap.Isolation != box.Isolation:
-		return fault.New(fault.Invalid, "the memory of the checkpoint %s runs only under %s, and the sandbox's isolation is %s", snap.ID, snap.Isolation, box.Isolation).
-			Next("take its files alone with --files-only")
+		return errdefs.New(errdefs.Invalid, "the memory of the checkpoint %s runs only under %s, and the sandbox's isolation is %s", snap.ID, snap.Isolation, box.Isolation).
+			WithHint("take its files alone with --files-only")
 	case !sameLayout(snap, box):
-		return fault.New(fault.Invalid, "the processes of the checkpoint %s need volumes where it had them, and nowhere else: %q", snap.ID, snap.Layout).
-			Next("give each with --volume, or take its files alone with --files-only")
-	case was != box.Shape:
-		return fault.New(fault.Invalid, "the checkpoint %s fits only its own size: %g CPUs, %s of memory, %s of disk and %d processes",
-			snap.ID, was.CPUs, sandbox.Bytes(was.Memory), sandbox.Bytes(was.Disk), was.Processes).Next("keep to that, or take its files alone with --files-only")
+		return errdefs.New(errdefs.Invalid, "the processes of the checkpoint %s need volumes where it had them, and nowhere else: %q", snap.ID, snap.Layout).
+			WithHint("give each with --volume, or take its files alone with --files-only")
+	case was != box.Resources:
+		return errdefs.New(errdefs.Invalid, "the checkpoint %s fits only its own size: %g CPUs, %s of memory, %s of disk and %d processes",
+			snap.ID, was.CPUs, sandbox.Bytes(was.Memory), sandbox.Bytes(was.Disk), was.Processes).WithHint("keep to that, or take its files alone with --files-only")
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func (r *rewinding) apply(ctx context.Context, box *sandbox.Sandbox, memory bool
 	box.Timeline = box.Epoch
 	box.Failure = nil
 	box.Rewind = &sandbox.Rewind{
-		Request: r.request, Snapshot: r.target.ID, From: r.target.CreatedAt, At: store.Now(), Memory: memory,
+		Request: r.request, Snapshot: r.target.ID, From: r.target.CreatedAt, At: database.Now(), Memory: memory,
 	}
 	return event(ctx, box, audit.SandboxRewind, audit.Details{"snapshot": box.Head, "undo": box.Undo, "memory": memory})
 }
@@ -147,7 +147,7 @@ func (st *step) rewind(ctx context.Context, r *rewinding, filesOnly bool) error 
 	case st.rewoundBy(r.request) && ctx.Err() == nil:
 		// Even if the guest has died since: the sandbox is in the past, and the caller needs the way back.
 		return nil
-	case errors.Is(err, store.ErrNotFound):
+	case errors.Is(err, database.ErrNotFound):
 		return snapshots.ErrNotFound(r.target.ID)
 	}
 	return err
@@ -205,7 +205,7 @@ func (st *step) abandonRewind(ctx context.Context) error {
 		return err
 	}
 	slog.Warn("cannot restart a sandbox whose rewind failed", "sandbox", st.box.ID, "error", err)
-	err = st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	err = st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		box.State = sandbox.Paused
 		box.Saved = false
 		return event(ctx, box, audit.SandboxPause, audit.Details{"reason": "not_rewound", "snapshot": box.Head}), nil

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 // A create whose name is taken returns the sandbox that has the name, but only if that is what the create asks for.
@@ -24,14 +24,14 @@ func (r Request) hasOnlyName() bool {
 	change := r.Network
 	lists := len(r.Labels) + len(r.Env) + len(r.Mounts) +
 		len(change.Rules) + len(change.Allow) + len(change.Deny) + len(change.Grant) + len(change.Headers)
-	return texts == "" && lists == 0 && r.Shape == sandbox.Shape{} && change.Budget == policy.Budget{} &&
+	return texts == "" && lists == 0 && r.Resources == sandbox.Resources{} && change.Budget == netpolicy.Budget{} &&
 		r.Background == 0 && r.TTL == 0 && !r.Ephemeral && r.Idle == nil && r.Agent == nil && r.Lease == nil && r.Ingress == nil
 }
 
 func initialOf(box *sandbox.Sandbox, req Request) *sandbox.Initial {
 	access := sha256.Sum256(fmt.Appendf(nil, "%q %q", rulesOf(box), grantsOf(box)))
 	return &sandbox.Initial{
-		Template: strings.TrimSuffix(req.Template, ":"+template.Latest),
+		Template: strings.TrimSuffix(req.Template, ":"+image.Latest),
 		TTL:      req.TTL,
 		Access:   fmt.Sprintf("%.12x", access),
 	}
@@ -64,8 +64,8 @@ func checkSameSettings(existing, wanted *sandbox.Sandbox, req Request, onlyName 
 	if len(found) == 0 {
 		return nil
 	}
-	return fault.New(fault.Conflict, "the sandbox %q exists with other settings: %s", existing.Name, strings.Join(found, "; ")).
-		Next("choose another name, remove it with `paddock rm %s`, or give the name alone to use it as it is", existing.Name)
+	return errdefs.New(errdefs.Conflict, "the sandbox %q exists with other settings: %s", existing.Name, strings.Join(found, "; ")).
+		WithHint("choose another name, remove it with `paddock rm %s`, or give the name alone to use it as it is", existing.Name)
 }
 
 // differences has a phrase for each setting that differs.
@@ -123,11 +123,11 @@ type byteSize int64
 func (b byteSize) String() string { return sandbox.Bytes(int64(b)) }
 
 func (d *differences) compareResources(existing, wanted *sandbox.Sandbox) {
-	d.compare("number of CPUs", existing.Shape.CPUs, wanted.Shape.CPUs)
-	d.compare("memory", byteSize(existing.Shape.Memory), byteSize(wanted.Shape.Memory))
-	d.compare("disk", byteSize(existing.Shape.Disk), byteSize(wanted.Shape.Disk))
-	d.compare("limit on processes", existing.Shape.Processes, wanted.Shape.Processes)
-	d.compare("limit on background commands", existing.Background, wanted.Background)
+	d.compare("number of CPUs", existing.Resources.CPUs, wanted.Resources.CPUs)
+	d.compare("memory", byteSize(existing.Resources.Memory), byteSize(wanted.Resources.Memory))
+	d.compare("disk", byteSize(existing.Resources.Disk), byteSize(wanted.Resources.Disk))
+	d.compare("limit on processes", existing.Resources.Processes, wanted.Resources.Processes)
+	d.compare("limit on background commands", existing.MaxBackground, wanted.MaxBackground)
 	d.compare("list of volumes", strings.Join(mountsOf(existing), ", "), strings.Join(mountsOf(wanted), ", "))
 }
 
@@ -148,7 +148,7 @@ func (d *differences) compareAccess(existing, wanted *sandbox.Sandbox) {
 // allowed more since. So a script that creates a sandbox and then allows it a host can be run again.
 // A wanted deny rule must hold now, and a later rule could override it.
 func grantedMoreSince(existing, wanted *sandbox.Sandbox) bool {
-	denies := func(entry policy.Entry) bool { return entry.Deny }
+	denies := func(entry netpolicy.Entry) bool { return entry.Deny }
 	if existing.Initial == nil || existing.Initial.Access != wanted.Initial.Access {
 		return false
 	}

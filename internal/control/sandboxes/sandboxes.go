@@ -10,48 +10,48 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/control/pools"
-	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/control/warmpool"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w store.Write) error
-	Team(ctx context.Context, ref string) (*keys.Team, error)
+	Commit(ctx context.Context, w database.Write) error
+	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Rewind(ctx context.Context, request string) (*sandbox.RewindRecord, error)
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
-	Sandboxes(ctx context.Context, team string, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error)
+	Sandboxes(ctx context.Context, team string, filter database.SandboxFilter, page database.Page) ([]*sandbox.Sandbox, error)
 	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
 	ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
 	Adopt(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
 	Engaged(ctx context.Context, sandbox string) (bool, error)
 	CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int) error
-	EventOnce(ctx context.Context, once string) (*store.StoredEvent, error)
+	EventOnce(ctx context.Context, once string) (*database.StoredEvent, error)
 	Forget(ctx context.Context, before time.Time) error
 }
 
 // Templates finds a template, building it if need be.
 type Templates interface {
-	Describe(ctx context.Context, team, ref string) (*template.Manifest, error)
-	Provide(ctx context.Context, caller *keys.Key, ref string, presets bool) (*template.Manifest, error)
+	Describe(ctx context.Context, team, ref string) (*image.Manifest, error)
+	Provide(ctx context.Context, caller *apikey.Key, ref string, presets bool) (*image.Manifest, error)
 	// Peek knows the built-in ones alone.
-	Peek(name string) (*template.Manifest, error)
+	Peek(name string) (*image.Manifest, error)
 }
 
 // Harnesses knows the coding agents.
@@ -68,10 +68,10 @@ type Keys interface {
 // Config is what a service is made of.
 type Config struct {
 	Store     Store
-	Replicas  *replicas.Group
+	Replicas  *cluster.Group
 	Templates Templates
 	Fleet     *runners.Fleet
-	Pools     *pools.Pools
+	Pools     *warmpool.Pools
 	Planner   *network.Planner
 	Log       *auditlog.Service
 	Snapshots *snapshots.Service
@@ -133,12 +133,12 @@ func (s *Service) Wait() {
 // lookup finds a sandbox by ID or name. By ID it finds a tombstone too.
 func (s *Service) lookup(ctx context.Context, team, ref string) (*sandbox.Sandbox, error) {
 	find := s.Store.SandboxByName
-	if ident.Valid(ref) {
+	if ids.Valid(ref) {
 		find = s.Store.Sandbox
 	}
 	box, err := find(ctx, team, ref)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, fault.New(fault.SandboxNotFound, "there is no sandbox %.80q", ref).Next("list them with `paddock ls`")
+	if errors.Is(err, database.ErrNotFound) {
+		return nil, errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", ref).WithHint("list them with `paddock ls`")
 	} else if err == nil {
 		audit.About(ctx, box.ID)
 	}
@@ -158,8 +158,8 @@ func errDeleted(box *sandbox.Sandbox) error {
 	if box.Expired(box.DeletedAt) {
 		why = ", when its lifetime ended"
 	}
-	return fault.New(fault.SandboxNotFound, "the sandbox %s was deleted at %s%s", box.ID, box.DeletedAt.Format(time.RFC3339), why).
-		Next("create another")
+	return errdefs.New(errdefs.SandboxNotFound, "the sandbox %s was deleted at %s%s", box.ID, box.DeletedAt.Format(time.RFC3339), why).
+		WithHint("create another")
 }
 
 // errUnchanged tells update that there is nothing to write.
@@ -179,11 +179,11 @@ func event(ctx context.Context, box *sandbox.Sandbox, kind audit.Type, details a
 
 // update applies change to the newest version of a record, as often as another write gets in first.
 func (s *Service) update(ctx context.Context, team, ref string, change Mutation) (*sandbox.Sandbox, error) {
-	return s.commit(ctx, team, ref, store.Write{}, change.asMany)
+	return s.commit(ctx, team, ref, database.Write{}, change.asMany)
 }
 
 // commit is update as a part of a larger write.
-func (s *Service) commit(ctx context.Context, team, ref string, with store.Write,
+func (s *Service) commit(ctx context.Context, team, ref string, with database.Write,
 	change func(*sandbox.Sandbox) ([]*audit.Event, error),
 ) (*sandbox.Sandbox, error) {
 	for {
@@ -198,10 +198,10 @@ func (s *Service) commit(ctx context.Context, team, ref string, with store.Write
 		w := with
 		w.Update, w.Events = box, slices.Concat(w.Events, events)
 		err = s.Store.Commit(ctx, w)
-		if errors.Is(err, store.ErrUnsure) {
+		if errors.Is(err, database.ErrCommitUnknown) {
 			s.Fleet.Disown(box.Runner) // the write may have left it to nobody
 		}
-		if !errors.Is(err, store.ErrStale) {
+		if !errors.Is(err, database.ErrStale) {
 			return box, err
 		}
 		ref = box.ID
@@ -209,11 +209,11 @@ func (s *Service) commit(ctx context.Context, team, ref string, with store.Write
 }
 
 // Update changes a record for a caller who has the scope. A retry of a change that was made only reads it.
-func (s *Service) Update(ctx context.Context, t Target, scope keys.Scope, change Mutation) (*sandbox.Sandbox, error) {
+func (s *Service) Update(ctx context.Context, t Target, scope apikey.Scope, change Mutation) (*sandbox.Sandbox, error) {
 	if err := t.Caller.Require(scope); err != nil {
 		return nil, err
 	}
-	if once.Done(ctx) {
+	if idempotency.Done(ctx) {
 		return s.find(ctx, t.Caller.Team, t.Ref)
 	}
 	return s.update(ctx, t.Caller.Team, t.Ref, func(box *sandbox.Sandbox) (*audit.Event, error) {
@@ -221,13 +221,13 @@ func (s *Service) Update(ctx context.Context, t Target, scope keys.Scope, change
 			return nil, err
 		}
 		e, err := change(box)
-		return once.With(ctx, e), err
+		return idempotency.With(ctx, e), err
 	})
 }
 
 // Get returns a sandbox's record.
-func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*sandbox.Sandbox, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*sandbox.Sandbox, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	return s.find(ctx, caller.Team, ref)
@@ -235,19 +235,19 @@ func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*sandb
 
 // Find is Get for a caller who is about to work in the sandbox, and so need not be able to read it.
 func (s *Service) Find(ctx context.Context, t Target) (*sandbox.Sandbox, error) {
-	if err := t.Caller.Require(keys.Exec); err != nil {
+	if err := t.Caller.Require(apikey.Exec); err != nil {
 		return nil, err
 	}
 	box, err := s.find(ctx, t.Caller.Team, t.Ref)
 	if err != nil {
 		return nil, err
 	}
-	return box, accept(t.Caller, keys.Exec, box)
+	return box, accept(t.Caller, apikey.Exec, box)
 }
 
 // List returns the team's sandboxes, oldest first.
-func (s *Service) List(ctx context.Context, caller *keys.Key, filter store.SandboxFilter, page store.Page) ([]*sandbox.Sandbox, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) List(ctx context.Context, caller *apikey.Key, filter database.SandboxFilter, page database.Page) ([]*sandbox.Sandbox, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	if err := sandbox.CheckLabels(filter.Labels); err != nil {
@@ -259,18 +259,18 @@ func (s *Service) List(ctx context.Context, caller *keys.Key, filter store.Sandb
 // Capacity is what the server can run, and has ready.
 type Capacity struct {
 	MaxSandboxes     int
-	Largest          sandbox.Shape
+	Largest          sandbox.Resources
 	Enforcement      sandbox.Enforcement
 	DefaultIsolation sandbox.Isolation
 	// Pools are shown to operators alone, since they tell what other teams use.
-	Pools []pools.Status
+	Pools []warmpool.Status
 }
 
 // Capacity describes the server.
-func (s *Service) Capacity(ctx context.Context, caller *keys.Key) (Capacity, error) {
+func (s *Service) Capacity(ctx context.Context, caller *apikey.Key) (Capacity, error) {
 	c := Capacity{MaxSandboxes: s.MaxSandboxes, Largest: s.Fleet.Largest(), Enforcement: s.Fleet.Enforcement(), DefaultIsolation: s.DefaultIsolation}
-	if caller.Require(keys.Operator) == nil {
+	if caller.Require(apikey.Operator) == nil {
 		c.Pools = s.Pools.Status(ctx)
 	}
-	return c, caller.Require(keys.Read)
+	return c, caller.Require(apikey.Read)
 }

@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 const (
@@ -26,12 +26,12 @@ const (
 
 // Shutdown pauses every sandbox, deletes the ephemeral ones, and lets none start from then on. If one cannot
 // be paused, it runs on and so does the server. With force none is saved: each will go back to its newest snapshot.
-func (s *Service) Shutdown(ctx context.Context, caller *keys.Key, force bool) (stopped, paused int, err error) {
-	if err := caller.Require(keys.Operator); err != nil {
+func (s *Service) Shutdown(ctx context.Context, caller *apikey.Key, force bool) (stopped, paused int, err error) {
+	if err := caller.Require(apikey.Operator); err != nil {
 		return 0, 0, err
 	}
 	if s.Replicas.Shared() {
-		return 0, 0, fault.New(fault.Conflict, "this server is one replica of a cluster, which Kubernetes would only start again").Next("pause the sandboxes, and scale or uninstall it with Helm")
+		return 0, 0, errdefs.New(errdefs.Conflict, "this server is one replica of a cluster, which Kubernetes would only start again").WithHint("pause the sandboxes, and scale or uninstall it with Helm")
 	}
 	s.setClosed(true)
 	live, err := s.Store.LiveSandboxes(ctx)
@@ -46,10 +46,10 @@ func (s *Service) Shutdown(ctx context.Context, caller *keys.Key, force bool) (s
 			switch err := s.save(ctx, box, "shut_down"); {
 			case err == nil:
 				saved.Add(1)
-			case !fault.Is(err, fault.SandboxNotFound, fault.SandboxRestarted, fault.SandboxFailed):
-				f := fault.Of(err)
-				return fault.New(f.Code, "the sandbox %s cannot be paused: %s", box.ID, f.Message).
-					Next("it runs on, and so does the server; `paddock shutdown --force` gives up what it has not saved")
+			case !errdefs.Is(err, errdefs.SandboxNotFound, errdefs.SandboxRestarted, errdefs.SandboxFailed):
+				f := errdefs.From(err)
+				return errdefs.New(f.Code, "the sandbox %s cannot be paused: %s", box.ID, f.Message).
+					WithHint("it runs on, and so does the server; `paddock shutdown --force` gives up what it has not saved")
 			}
 			return nil
 		})
@@ -101,7 +101,7 @@ func (s *Service) StopTeam(ctx context.Context, team string, cause error) {
 	s.admitting.Unlock()
 	limited, cancel := context.WithTimeout(ctx, lastChance)
 	defer cancel()
-	failure := &sandbox.Failure{Reason: sandbox.KeyRevoked, Message: fault.Of(cause).Message}
+	failure := &sandbox.Failure{Reason: sandbox.KeyRevoked, Message: errdefs.From(cause).Message}
 	var all sync.WaitGroup
 	for _, box := range live {
 		if box.Team != team {

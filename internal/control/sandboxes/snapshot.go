@@ -6,18 +6,18 @@ import (
 	"errors"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // SnapshotRequest describes a snapshot. Every field is optional.
@@ -43,12 +43,12 @@ func (s *Service) snapshot(ctx context.Context, t Target, req SnapshotRequest, o
 			return nil, err
 		}
 	}
-	id := once.ID(ctx, ident.Snapshot)
-	taken := fault.New(fault.Conflict, "another snapshot is named %q", req.Name).Next("choose another name, or remove that one")
-	_, err = s.request(ctx, t, keys.Manage, func(ctx context.Context, st *step) (err error) {
-		if snap, err = s.Store.Snapshot(ctx, t.Caller.Team, id); !errors.Is(err, store.ErrNotFound) {
+	id := idempotency.ID(ctx, ids.Snapshot)
+	taken := errdefs.New(errdefs.Conflict, "another snapshot is named %q", req.Name).WithHint("choose another name, or remove that one")
+	_, err = s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) (err error) {
+		if snap, err = s.Store.Snapshot(ctx, t.Caller.Team, id); !errors.Is(err, database.ErrNotFound) {
 			return err // an earlier try took it
-		} else if once.Done(ctx) {
+		} else if idempotency.Done(ctx) {
 			return snapshots.ErrNotFound(id)
 		} else if replaced, _ = s.Store.Snapshot(ctx, t.Caller.Team, req.Name); replaced != nil && !over {
 			return taken
@@ -65,9 +65,9 @@ func (s *Service) snapshot(ctx context.Context, t Target, req SnapshotRequest, o
 		return err
 	})
 	switch {
-	case errors.Is(err, store.ErrExists):
+	case errors.Is(err, database.ErrExists):
 		return nil, taken
-	case errors.Is(err, store.ErrHeld):
+	case errors.Is(err, database.ErrLegalHold):
 		return nil, snapshots.ErrHeld("the snapshot of that name")
 	case err == nil && replaced != nil:
 		s.Snapshots.Thin(ctx, replaced.Lineage)
@@ -77,7 +77,7 @@ func (s *Service) snapshot(ctx context.Context, t Target, req SnapshotRequest, o
 
 // Newest returns a sandbox with the snapshot of its files as they are now, which is nil if they are its template's. It wakes none.
 func (s *Service) Newest(ctx context.Context, t Target) (box *sandbox.Sandbox, head *sandbox.Snapshot, err error) {
-	box, err = s.request(ctx, t, keys.Read, func(ctx context.Context, st *step) (err error) {
+	box, err = s.request(ctx, t, apikey.Read, func(ctx context.Context, st *step) (err error) {
 		if st.box.State == sandbox.Running {
 			if _, err := st.take(ctx, taking{reason: sandbox.Rolling}); err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
 				return err
@@ -90,8 +90,8 @@ func (s *Service) Newest(ctx context.Context, t Target) (box *sandbox.Sandbox, h
 }
 
 // Files returns a sandbox's template, and the snapshot of its files as they are now, if they are any other. holder has that for a while.
-func (s *Service) Files(ctx context.Context, t Target, holder string, keep time.Duration) (m *template.Manifest, head *sandbox.Snapshot, err error) {
-	box, err := s.request(ctx, t, keys.Read, func(ctx context.Context, st *step) (err error) {
+func (s *Service) Files(ctx context.Context, t Target, holder string, keep time.Duration) (m *image.Manifest, head *sandbox.Snapshot, err error) {
+	box, err := s.request(ctx, t, apikey.Read, func(ctx context.Context, st *step) (err error) {
 		if st.box.State == sandbox.Running {
 			if _, err := st.take(ctx, taking{reason: sandbox.Rolling}); err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
 				return err
@@ -100,7 +100,7 @@ func (s *Service) Files(ctx context.Context, t Target, holder string, keep time.
 		if head, err = st.head(ctx); head == nil {
 			return err
 		}
-		return s.Store.Commit(ctx, store.Write{Holds: []store.Hold{{Holder: holder, Snapshot: head.ID, Until: time.Now().Add(keep)}}})
+		return s.Store.Commit(ctx, database.Write{Holds: []database.Hold{{Holder: holder, Snapshot: head.ID, Until: time.Now().Add(keep)}}})
 	})
 	if err == nil {
 		m, err = s.templateOf(box)
@@ -148,7 +148,7 @@ func (st *step) draft(ctx context.Context, t taking) (*sandbox.Snapshot, *snapsh
 		return nil, nil, st.box.Locked
 	}
 	snap := snapshots.Draft(st.box, t.reason)
-	snap.ID = cmp.Or(t.id, ident.New(ident.Snapshot))
+	snap.ID = cmp.Or(t.id, ids.New(ids.Snapshot))
 	snap.Name = t.name
 	return snap, snapshots.DraftManifest(st.box), nil
 }
@@ -178,7 +178,7 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 	}
 	m.Checkpoint = taken.checkpoint
 	snap.Runtime = m.GetCheckpoint().GetRuntime()
-	return st.Snapshots.Save(ctx, snap, m, func(usage *store.Usage) error {
+	return st.Snapshots.Save(ctx, snap, m, func(usage *database.Usage) error {
 		w := snapshots.Recording(ctx, snap, t.replaced, usage)
 		if taken.frozen != nil {
 			w.Events[0].Details["frozen"] = audit.Seconds(taken.frozen.AsDuration())
@@ -206,13 +206,13 @@ func (st *step) requestCapture(
 	ctx context.Context, snap *sandbox.Snapshot, req *runnerpb.CaptureRequest,
 ) (*runnerpb.CaptureResponse, error) {
 	if req.GetMemory() && st.box.GPU != "" {
-		return nil, fault.New(fault.Conflict, "the memory of a sandbox that has a GPU cannot be saved").Next("take its files alone with --files-only")
+		return nil, errdefs.New(errdefs.Conflict, "the memory of a sandbox that has a GPU cannot be saved").WithHint("take its files alone with --files-only")
 	}
 	if !req.GetBrief() { // during a brief freeze, the guest itself makes calls wait
 		defer st.freeze(ctx)()
 	}
-	req.Owner, req.Id, snap.CreatedAt = ownerOf(st.box), snap.ID, store.Now()
-	res, err := st.Fleet.Capture(ctx, st.box.Runner, st.box.Shape, req)
+	req.Owner, req.Id, snap.CreatedAt = ownerOf(st.box), snap.ID, database.Now()
+	res, err := st.Fleet.Capture(ctx, st.box.Runner, st.box.Resources, req)
 	if err != nil {
 		return nil, err
 	}
@@ -222,15 +222,15 @@ func (st *step) requestCapture(
 
 // explain puts a failure down to the sandbox's death, if that came meanwhile.
 func (st *step) explain(ctx context.Context, err error) error {
-	ordinary := err == nil || errors.Is(err, errUnchanged) || errors.Is(err, snapshots.ErrUnchanged) || errors.Is(err, store.ErrExists) || errors.Is(err, store.ErrHeld)
-	if ordinary || ctx.Err() != nil || !fault.Is(fault.Of(err), fault.Unavailable, fault.Internal, fault.Conflict) {
+	ordinary := err == nil || errors.Is(err, errUnchanged) || errors.Is(err, snapshots.ErrUnchanged) || errors.Is(err, database.ErrExists) || errors.Is(err, database.ErrLegalHold)
+	if ordinary || ctx.Err() != nil || !errdefs.Is(errdefs.From(err), errdefs.Unavailable, errdefs.Internal, errdefs.Conflict) {
 		return err
 	}
 	if latest := st.aftermath(ctx, st.box); latest != nil && latest.State == sandbox.Failed {
 		return errFailed(latest)
 	} else if latest != nil && latest.Failure != nil {
-		return fault.New(fault.SandboxRestarted, "the sandbox stopped meanwhile (%s), and goes back to its newest snapshot", latest.Failure.Reason).
-			Next("see what it has lost with `paddock show`")
+		return errdefs.New(errdefs.SandboxRestarted, "the sandbox stopped meanwhile (%s), and goes back to its newest snapshot", latest.Failure.Reason).
+			WithHint("see what it has lost with `paddock show`")
 	}
 	return err
 }

@@ -9,12 +9,12 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // Volumes are not rewound. A process from the past, such as a database, would go on writing to its open files by what
@@ -37,7 +37,7 @@ func (s *Service) checkNoStaleWriter(ctx context.Context, box *sandbox.Sandbox, 
 	if err != nil || file == "" {
 		return err
 	}
-	return fault.New(fault.Incompatible, "a process has %.200q open for writing, and the volume has other content there by now", file)
+	return errdefs.New(errdefs.Incompatible, "a process has %.200q open for writing, and the volume has other content there by now", file)
 }
 
 // changedSince returns the paths, in a sandbox's writable volumes, of the files that are not as a snapshot had them.
@@ -52,7 +52,7 @@ func (s *Service) changedSince(ctx context.Context, box *sandbox.Sandbox, snap *
 			continue
 		}
 		then, err := s.filesOfVersion(ctx, box.Team, snap.Volumes[mount])
-		if err != nil && !errors.Is(err, store.ErrNotFound) { // without the old version, every file counts as changed
+		if err != nil && !errors.Is(err, database.ErrNotFound) { // without the old version, every file counts as changed
 			return nil, err
 		}
 		now, err := s.filesOfVersion(ctx, box.Team, version)

@@ -5,14 +5,14 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 // start takes the sandbox to Running, on the spare that its record names if pooled.
-func (k *keeper) start(ctx context.Context, t *template.Manifest, pooled bool) error {
+func (k *keeper) start(ctx context.Context, t *image.Manifest, pooled bool) error {
 	if pooled {
 		if err := k.claim(ctx); err == nil || ctx.Err() != nil {
 			return k.finishStart(ctx, t, err)
@@ -32,7 +32,7 @@ func (k *keeper) start(ctx context.Context, t *template.Manifest, pooled bool) e
 	return k.finishStart(ctx, t, err)
 }
 
-func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err error) error {
+func (k *keeper) finishStart(ctx context.Context, t *image.Manifest, err error) error {
 	if err != nil {
 		return err
 	}
@@ -53,8 +53,8 @@ func (k *keeper) finishStart(ctx context.Context, t *template.Manifest, err erro
 // markRunning ends a start. A clone's files become the sandbox's origin, so that they do not count among its changes.
 func (k *keeper) markRunning(ctx context.Context) error {
 	started := func(box *sandbox.Sandbox) *audit.Event {
-		box.Claimed, box.Wall = true, k.wall
-		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "wall": box.Wall, "duration": audit.Seconds(time.Since(k.began))})
+		box.Claimed, box.Backend = true, k.wall
+		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "wall": box.Backend, "duration": audit.Seconds(time.Since(k.began))})
 	}
 	if k.box.Git.URL != "" && k.box.Head == "" && !k.box.Ephemeral {
 		// No other step can be under way, since each waits out a start.
@@ -77,7 +77,7 @@ func (k *keeper) replaceRunner(ctx context.Context) error {
 		return err
 	}
 	return k.step(ctx, sandbox.Starting, func(box *sandbox.Sandbox) *audit.Event {
-		box.Runner, box.Epoch = ident.New(ident.Runner), box.Epoch+1
+		box.Runner, box.Epoch = ids.New(ids.Runner), box.Epoch+1
 		return event(ctx, box, audit.SandboxUpdate, audit.Details{"epoch": box.Epoch, "reason": "its start begins again"})
 	})
 }

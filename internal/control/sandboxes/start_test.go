@@ -10,39 +10,39 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/authority"
-	"github.com/paddock-run/paddock/internal/bundle"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/pools"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/launch/local"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/control/warmpool"
+	"github.com/paddock-run/paddock/internal/host/bundle"
+	"github.com/paddock-run/paddock/internal/host/gateway/ca"
+	"github.com/paddock-run/paddock/internal/host/launcher/local"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-var caller = &keys.Key{Team: "team", Scopes: keys.DefaultScopes}
+var caller = &apikey.Key{Team: "team", Scopes: apikey.DefaultScopes}
 
 // oneTemplate is base with a start command and a readiness check.
-type oneTemplate struct{ manifest *template.Manifest }
+type oneTemplate struct{ manifest *image.Manifest }
 
-func (o oneTemplate) Peek(string) (*template.Manifest, error) { return o.manifest, nil }
+func (o oneTemplate) Peek(string) (*image.Manifest, error) { return o.manifest, nil }
 
-func (o oneTemplate) Describe(context.Context, string, string) (*template.Manifest, error) {
+func (o oneTemplate) Describe(context.Context, string, string) (*image.Manifest, error) {
 	return o.manifest, nil
 }
 
-func (o oneTemplate) Provide(context.Context, *keys.Key, string, bool) (*template.Manifest, error) {
+func (o oneTemplate) Provide(context.Context, *apikey.Key, string, bool) (*image.Manifest, error) {
 	return o.manifest, nil
 }
 
@@ -56,22 +56,22 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*sandboxes
 	require.NoError(t, err)
 	launcher, err := local.New(local.Options{Dir: dir, Cache: harness.Cache(), Runtime: runtime})
 	require.NoError(t, err)
-	db, err := store.OpenSQLite(t.Context(), filepath.Join(dir, "db"))
+	db, err := database.OpenSQLite(t.Context(), filepath.Join(dir, "db"))
 	require.NoError(t, err)
-	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: caller.Team}))
+	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: caller.Team}))
 	fleet := runners.New(launcher, deadline)
 	ring, err := keyring.Load(t.Context(), db, filepath.Join(dir, "master.key"))
 	require.NoError(t, err)
 	log, err := auditlog.Open(t.Context(), db, ring, fleet.Replicas)
 	require.NoError(t, err)
-	root, err := authority.NewRoot()
+	root, err := ca.NewRoot()
 	require.NoError(t, err)
-	planner := &network.Planner{Settings: network.Settings{Budget: policy.DefaultBudget, CertificateLifetime: time.Hour}, Store: db, Templates: oneTemplate{manifest}}
-	planner.Root, err = authority.Parse(root)
+	planner := &network.Planner{Settings: network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: time.Hour}, Store: db, Templates: oneTemplate{manifest}}
+	planner.Root, err = ca.Parse(root)
 	require.NoError(t, err)
 	service, err := sandboxes.Open(t.Context(), sandboxes.Config{
 		Planner: planner, Log: log, Keys: ring, Snapshots: snapshots.New(t.Context(), snapshots.Config{Replicas: fleet.Replicas}), Replicas: fleet.Replicas,
-		Store: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: pools.New(fleet, fleet.Replicas, 0, 0), MaxSandboxes: 10,
+		Store: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: warmpool.New(fleet, fleet.Replicas, 0, 0), MaxSandboxes: 10,
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -108,17 +108,17 @@ func TestDeleteWhileStarting(t *testing.T) {
 		require.NoError(t, service.Delete(t.Context(), caller, box.ID))
 		requireFreed(t, service, dir)
 		require.NoError(t, service.Delete(t.Context(), caller, box.ID))
-		require.True(t, fault.Is(<-created, fault.SandboxNotFound))
+		require.True(t, errdefs.Is(<-created, errdefs.SandboxNotFound))
 	}
 }
 
 func TestAStartFailsAtItsDeadline(t *testing.T) {
 	service, dir := open(t, "", "false", 2*time.Second)
 	_, _, err := service.Create(t.Context(), caller, sandboxes.Request{Name: "slow"})
-	require.True(t, fault.Is(err, fault.SandboxFailed), err)
+	require.True(t, errdefs.Is(err, errdefs.SandboxFailed), err)
 	require.ErrorContains(t, err, sandbox.StartTimeout)
 	_, err = service.Get(t.Context(), caller, "slow")
-	require.True(t, fault.Is(err, fault.SandboxNotFound), "a create that fails leaves its name free: %v", err)
+	require.True(t, errdefs.Is(err, errdefs.SandboxNotFound), "a create that fails leaves its name free: %v", err)
 	requireFreed(t, service, dir)
 }
 
@@ -126,7 +126,7 @@ func TestAFailedStartCommandIsReported(t *testing.T) {
 	service, _ := open(t, "echo no database >&2; exit 3", "false", time.Hour)
 	_, _, err := service.Create(t.Context(), caller, sandboxes.Request{Ephemeral: true})
 	require.ErrorContains(t, err, "status 3: no database")
-	boxes, err := service.List(t.Context(), caller, store.SandboxFilter{}, store.Page{Limit: 1})
+	boxes, err := service.List(t.Context(), caller, database.SandboxFilter{}, database.Page{Limit: 1})
 	require.NoError(t, err)
 	require.Empty(t, boxes)
 }

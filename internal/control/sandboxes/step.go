@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // stepTimeout is the deadline of a snapshot, pause, resume, fork or rewind. It is long since they move a whole disk.
@@ -39,7 +39,7 @@ func (s *Service) exclusively(ctx context.Context, box *sandbox.Sandbox, fn func
 	ctx, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
 	defer context.AfterFunc(s.lifetime, func() { abort(errStopping()) })()
-	defer time.AfterFunc(stepTimeout, func() { abort(fault.New(fault.Timeout, "it was not done within %v", stepTimeout)) }).Stop()
+	defer time.AfterFunc(stepTimeout, func() { abort(errdefs.New(errdefs.Timeout, "it was not done within %v", stepTimeout)) }).Stop()
 	held.mu.Lock()
 	held.abort = abort
 	held.mu.Unlock()
@@ -58,7 +58,7 @@ func (s *Service) exclusively(ctx context.Context, box *sandbox.Sandbox, fn func
 func turnOf(id string) string { return "sandbox " + id }
 
 // seize takes the turn from whichever step has it, for one that cannot wait. The turn must be given back.
-func (s *Service) seize(ctx context.Context, id string, cause *fault.Error) (giveBack func(), err error) {
+func (s *Service) seize(ctx context.Context, id string, cause *errdefs.Error) (giveBack func(), err error) {
 	for ctx = context.WithoutCancel(ctx); ; time.Sleep(10 * time.Millisecond) {
 		if giveBack, err = s.Replicas.TryLock(ctx, turnOf(id)); giveBack != nil || err != nil {
 			return giveBack, err
@@ -69,7 +69,7 @@ func (s *Service) seize(ctx context.Context, id string, cause *fault.Error) (giv
 }
 
 func errStopping() error {
-	return fault.New(fault.Unavailable, "the server is stopping").Next("try again")
+	return errdefs.New(errdefs.Unavailable, "the server is stopping").WithHint("try again")
 }
 
 // beginWork adds to the work that Wait waits for, unless that may have returned.
@@ -105,12 +105,12 @@ func (st *step) steady(ctx context.Context) error {
 }
 
 // write is update for the step's own sandbox, in the epoch that it knows.
-func (st *step) write(ctx context.Context, w store.Write, change Mutation) error {
+func (st *step) write(ctx context.Context, w database.Write, change Mutation) error {
 	return st.writeAll(ctx, w, change.asMany)
 }
 
 // writeAll is write for a change that has several events.
-func (st *step) writeAll(ctx context.Context, w store.Write, change func(*sandbox.Sandbox) ([]*audit.Event, error)) error {
+func (st *step) writeAll(ctx context.Context, w database.Write, change func(*sandbox.Sandbox) ([]*audit.Event, error)) error {
 	box, err := st.commit(ctx, st.box.Team, st.box.ID, w, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
 		if box.Epoch != st.box.Epoch {
 			return nil, errMoved(box)
@@ -133,11 +133,11 @@ func become(box *sandbox.Sandbox, next sandbox.State) error {
 }
 
 func errMoved(box *sandbox.Sandbox) error {
-	return fault.New(fault.Conflict, "the sandbox is %s, in epoch %d", box.State, box.Epoch).Next("see `paddock show`, and try again")
+	return errdefs.New(errdefs.Conflict, "the sandbox is %s, in epoch %d", box.State, box.Epoch).WithHint("see `paddock show`, and try again")
 }
 
 // request is exclusively for a caller who has the scope.
-func (s *Service) request(ctx context.Context, t Target, scope keys.Scope, fn func(context.Context, *step) error) (*sandbox.Sandbox, error) {
+func (s *Service) request(ctx context.Context, t Target, scope apikey.Scope, fn func(context.Context, *step) error) (*sandbox.Sandbox, error) {
 	if err := t.Caller.Require(scope); err != nil {
 		return nil, err
 	}

@@ -7,14 +7,14 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/diskspace"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 const (
@@ -64,7 +64,7 @@ func (k *keeper) tend(ctx context.Context, client *runner.Client, box *sandbox.S
 		case <-ctx.Done():
 			return
 		}
-		if err := t.look(ctx); err != nil && ctx.Err() == nil && t.Replicas.Fresh() && !fault.Is(err, fault.SandboxNotFound, fault.SandboxRestarted, fault.SandboxFailed) {
+		if err := t.look(ctx); err != nil && ctx.Err() == nil && t.Replicas.Fresh() && !errdefs.Is(err, errdefs.SandboxNotFound, errdefs.SandboxRestarted, errdefs.SandboxFailed) {
 			slog.Warn("cannot look after a sandbox", "sandbox", box.ID, "error", err)
 		}
 	}
@@ -172,10 +172,10 @@ func (st *step) report(ctx context.Context, failure error) error {
 	if errors.Is(failure, errUnchanged) || ctx.Err() != nil {
 		return nil //nolint:nilerr // it was called off, and did not fail
 	}
-	if (failure == nil) == (st.box.Unsaved == "") || st.box.Deleted() || fault.Is(failure, fault.SandboxRestarted, fault.SandboxFailed) {
+	if (failure == nil) == (st.box.Unsaved == "") || st.box.Deleted() || errdefs.Is(failure, errdefs.SandboxRestarted, errdefs.SandboxFailed) {
 		return failure
 	}
-	return errors.Join(failure, st.write(ctx, store.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	return errors.Join(failure, st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if box.Unsaved = ""; failure == nil {
 			return nil, nil
 		}

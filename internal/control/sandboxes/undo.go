@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 // A create or a fork writes its records before the sandboxes run. If they then do not run, the call deletes them again.
@@ -16,12 +16,12 @@ import (
 // awaitCreated returns a new sandbox once it runs, and deletes it if it never does.
 func (s *Service) awaitCreated(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
 	running, cause := s.awaitRunning(ctx, box)
-	if cause == nil || ctx.Err() != nil || fault.Is(cause, fault.Unavailable) {
+	if cause == nil || ctx.Err() != nil || errdefs.Is(cause, errdefs.Unavailable) {
 		return running, cause // a retry finds the sandbox, and goes on waiting
 	}
 	// A retry may come long after the sandbox has run, and must then leave it alone.
-	neverRan := func(box *sandbox.Sandbox) bool { return box.Wall == "" }
-	if err := s.undoStart(ctx, box, fault.Of(cause).Message, neverRan); err != nil {
+	neverRan := func(box *sandbox.Sandbox) bool { return box.Backend == "" }
+	if err := s.undoStart(ctx, box, errdefs.From(cause).Message, neverRan); err != nil {
 		return nil, err
 	}
 	return nil, cause
@@ -54,7 +54,7 @@ func (s *Service) awaitChildren(ctx context.Context, team string, ids []string, 
 			return nil, err
 		}
 	}
-	return nil, fault.New(fault.SandboxFailed, "no fork was made, because %s", problem).Next("try again")
+	return nil, errdefs.New(errdefs.SandboxFailed, "no fork was made, because %s", problem).WithHint("try again")
 }
 
 // startProblem says why a new child is not the running copy that was asked for, or is empty.
@@ -89,6 +89,6 @@ func (s *Service) undoStart(ctx context.Context, box *sandbox.Sandbox, problem s
 		return nil
 	}
 	slog.Error("cannot delete a sandbox whose start failed", "sandbox", box.ID, "error", err)
-	return fault.New(fault.Unavailable, "the start failed (%s), and the sandbox %s could not be deleted: %v", problem, box.ID, err).
-		Next("try again")
+	return errdefs.New(errdefs.Unavailable, "the start failed (%s), and the sandbox %s could not be deleted: %v", problem, box.ID, err).
+		WithHint("try again")
 }

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -13,7 +13,7 @@ import (
 func RequestOf(req paddock.CreateRequest) Request {
 	r := Request{
 		Name: req.Name, Template: req.Template, Isolation: sandbox.Isolation(req.Isolation),
-		Shape:      sandbox.Shape{CPUs: req.CPUs, Memory: int64(req.Memory), Disk: int64(req.Disk), Processes: req.Processes},
+		Resources:  sandbox.Resources{CPUs: req.CPUs, Memory: int64(req.Memory), Disk: int64(req.Disk), Processes: req.Processes},
 		Background: req.MaxBackground, Labels: req.Labels, Env: req.Env,
 		TTL: time.Duration(req.TTL), OnExpire: sandbox.Expiry(req.OnExpire), Ephemeral: req.Ephemeral,
 		Idle: (*time.Duration)(req.Idle), From: req.From, FilesOnly: req.FilesOnly, Git: req.Git, Ref: req.Ref,
@@ -38,6 +38,6 @@ func AgentOf(settings paddock.AgentSettings) sandbox.Agent {
 }
 
 // BudgetOf reads a gateway's budget as the API takes it.
-func BudgetOf(b paddock.Budget) policy.Budget {
-	return policy.Budget{Connections: b.MaxConnections, Names: b.MaxNames, Bandwidth: int64(b.MaxBandwidth)}
+func BudgetOf(b paddock.Budget) netpolicy.Budget {
+	return netpolicy.Budget{Connections: b.MaxConnections, Names: b.MaxNames, Bandwidth: int64(b.MaxBandwidth)}
 }

@@ -10,17 +10,17 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/paddock-run/paddock/internal/audit"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gateway/broker"
-	"github.com/paddock-run/paddock/internal/gateway/mask"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/gateway/inject"
+	"github.com/paddock-run/paddock/internal/host/gateway/mask"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Limits on a secret.
@@ -31,9 +31,9 @@ const (
 
 // Store is what the service needs of the database.
 type Store interface {
-	SaveSecret(ctx context.Context, secret *store.Secret, events ...*audit.Event) error
-	Secret(ctx context.Context, team, ref string) (*store.Secret, error)
-	Secrets(ctx context.Context, team string, page store.Page) ([]*store.Secret, error)
+	SaveSecret(ctx context.Context, secret *database.Secret, events ...*audit.Event) error
+	Secret(ctx context.Context, team, ref string) (*database.Secret, error)
+	Secrets(ctx context.Context, team string, page database.Page) ([]*database.Secret, error)
 	DeleteSecret(ctx context.Context, id string, events ...*audit.Event) error
 }
 
@@ -63,16 +63,16 @@ type Loose struct {
 	// Exists says whether there must be one of that name, or must not be.
 	Exists bool
 	// Labels are left as they are if nil, and Guarded is for a new one.
-	store.SecretDetails
+	database.SecretDetails
 }
 
 // label ties a value to where it may go, so that editing the database cannot send it elsewhere.
-func label(secret *store.Secret) string {
-	return fmt.Sprintf("%s %q %q", secret.ID, policy.Strings(secret.Scope), secret.Header)
+func label(secret *database.Secret) string {
+	return fmt.Sprintf("%s %q %q", secret.ID, netpolicy.Strings(secret.Scope), secret.Header)
 }
 
 // Reveal returns a value, for a sandbox's gateway alone.
-func (s *Service) Reveal(ctx context.Context, secret *store.Secret) (string, error) {
+func (s *Service) Reveal(ctx context.Context, secret *database.Secret) (string, error) {
 	return s.Unseal(ctx, secret.Sealed, label(secret))
 }
 
@@ -88,20 +88,20 @@ func (s *Service) Unseal(ctx context.Context, sealed []byte, label string) (stri
 }
 
 // Set makes or rotates a secret. When it returns, no running sandbox will use the old value again.
-func (s *Service) Set(ctx context.Context, caller *keys.Key, req Request) (*store.Secret, error) {
-	return s.set(ctx, caller, req, func(*store.Secret) error { return nil })
+func (s *Service) Set(ctx context.Context, caller *apikey.Key, req Request) (*database.Secret, error) {
+	return s.set(ctx, caller, req, func(*database.Secret) error { return nil })
 }
 
 // SetLoose is Set for a secret that goes wherever a key that may manage sandboxes has a header send it.
-func (s *Service) SetLoose(ctx context.Context, caller *keys.Key, req Loose) (*store.Secret, error) {
-	return s.set(ctx, caller, Request{Name: req.Name, Value: req.Value}, func(secret *store.Secret) error {
+func (s *Service) SetLoose(ctx context.Context, caller *apikey.Key, req Loose) (*database.Secret, error) {
+	return s.set(ctx, caller, Request{Name: req.Name, Value: req.Value}, func(secret *database.Secret) error {
 		switch exists := secret.Version > 0; {
 		case exists && !req.Exists:
-			return fault.New(fault.Conflict, "a secret is named %q already", req.Name).Next("update it, or choose another name")
+			return errdefs.New(errdefs.Conflict, "a secret is named %q already", req.Name).WithHint("update it, or choose another name")
 		case !exists && req.Exists:
 			return errNotFound(req.Name)
 		case !exists:
-			secret.Scope, secret.Guarded = []policy.Rule{}, req.Guarded
+			secret.Scope, secret.Guarded = []netpolicy.Rule{}, req.Guarded
 		}
 		if req.Labels != nil {
 			secret.Labels = req.Labels
@@ -111,25 +111,25 @@ func (s *Service) SetLoose(ctx context.Context, caller *keys.Key, req Loose) (*s
 }
 
 // set lets prepare change the record first, which has no version if it is new.
-func (s *Service) set(ctx context.Context, caller *keys.Key, req Request, prepare func(*store.Secret) error) (secret *store.Secret, err error) {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) set(ctx context.Context, caller *apikey.Key, req Request, prepare func(*database.Secret) error) (secret *database.Secret, err error) {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return nil, err
 	}
-	if once.Done(ctx) {
+	if idempotency.Done(ctx) {
 		secret, err = s.find(ctx, caller.Team, req.Name)
 	} else {
-		for secret, err = s.save(ctx, caller, req, prepare); errors.Is(err, store.ErrStale) || errors.Is(err, store.ErrExists); {
+		for secret, err = s.save(ctx, caller, req, prepare); errors.Is(err, database.ErrStale) || errors.Is(err, database.ErrExists); {
 			secret, err = s.save(ctx, caller, req, prepare)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	once.Commit(ctx)
+	idempotency.Commit(ctx)
 	return secret, s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return box.Network.Uses(secret.ID) })
 }
 
-func (s *Service) save(ctx context.Context, caller *keys.Key, req Request, prepare func(*store.Secret) error) (*store.Secret, error) {
+func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, prepare func(*database.Secret) error) (*database.Secret, error) {
 	team := caller.Team
 	value, err := checkValue(req.Value)
 	if err == nil {
@@ -139,8 +139,8 @@ func (s *Service) save(ctx context.Context, caller *keys.Key, req Request, prepa
 		return nil, err
 	}
 	secret, err := s.Store.Secret(ctx, team, req.Name)
-	if errors.Is(err, store.ErrNotFound) {
-		secret = &store.Secret{ID: ident.New(ident.Secret), Team: team, Name: req.Name, CreatedAt: store.Now()}
+	if errors.Is(err, database.ErrNotFound) {
+		secret = &database.Secret{ID: ids.New(ids.Secret), Team: team, Name: req.Name, CreatedAt: database.Now()}
 	} else if err != nil {
 		return nil, err
 	}
@@ -153,92 +153,92 @@ func (s *Service) save(ctx context.Context, caller *keys.Key, req Request, prepa
 			return nil, err
 		}
 		// A scope is a rule in every sandbox that holds the secret, under this key's ceiling or not.
-		if len(caller.Ceilings) > 0 && secret.Scope != nil && !slices.Equal(policy.Strings(scope), policy.Strings(secret.Scope)) {
-			return nil, fault.New(fault.Forbidden, "an API key with a ceiling cannot change a secret's scope").Next("store it under another name")
+		if len(caller.Ceilings) > 0 && secret.Scope != nil && !slices.Equal(netpolicy.Strings(scope), netpolicy.Strings(secret.Scope)) {
+			return nil, errdefs.New(errdefs.Forbidden, "an API key with a ceiling cannot change a secret's scope").WithHint("store it under another name")
 		}
 		secret.Scope = scope
 	}
 	if req.Header != nil {
-		if secret.Header, err = broker.ParseHeader(*req.Header); err != nil {
+		if secret.Header, err = inject.ParseHeader(*req.Header); err != nil {
 			return nil, err
 		}
 	}
-	secret.Version, secret.UpdatedAt = secret.Version+1, store.Now()
+	secret.Version, secret.UpdatedAt = secret.Version+1, database.Now()
 	if secret.Sealed, err = s.Seal(ctx, team, value, label(secret)); err != nil {
 		return nil, err
 	}
-	return secret, s.Store.SaveSecret(ctx, secret, once.With(ctx, audit.New(ctx, team, audit.SecretSet, secret.Name,
-		audit.Details{"secret_id": secret.ID, "scope": policy.Strings(secret.Scope), "header": secret.Header, "version": secret.Version})))
+	return secret, s.Store.SaveSecret(ctx, secret, idempotency.With(ctx, audit.New(ctx, team, audit.SecretSet, secret.Name,
+		audit.Details{"secret_id": secret.ID, "scope": netpolicy.Strings(secret.Scope), "header": secret.Header, "version": secret.Version})))
 }
 
 // checkValue drops the space around a value, which no header could carry. Its errors never quote it.
 func checkValue(value string) (string, error) {
 	switch value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); {
 	case len(value) < mask.MinSecret:
-		return "", fault.New(fault.Invalid, "the secret's value is empty, or under %d bytes", mask.MinSecret).Next("check that it was passed whole")
+		return "", errdefs.New(errdefs.Invalid, "the secret's value is empty, or under %d bytes", mask.MinSecret).WithHint("check that it was passed whole")
 	case len(value) > MaxValue:
-		return "", fault.New(fault.TooLarge, "the secret's value is over %s", sandbox.Bytes(MaxValue)).Next("check that it is the right file")
+		return "", errdefs.New(errdefs.TooLarge, "the secret's value is over %s", sandbox.Bytes(MaxValue)).WithHint("check that it is the right file")
 	case !httpguts.ValidHeaderFieldValue(value):
-		return "", fault.New(fault.Invalid, "the secret's value has several lines or a control character, so no header could carry it").
-			Next("give the token alone; key files cannot be brokered")
+		return "", errdefs.New(errdefs.Invalid, "the secret's value has several lines or a control character, so no header could carry it").
+			WithHint("give the token alone; key files cannot be brokered")
 	}
 	return value, nil
 }
 
-func parseScope(texts []string) ([]policy.Rule, error) {
+func parseScope(texts []string) ([]netpolicy.Rule, error) {
 	if len(texts) == 0 || len(texts) > maxScope {
-		return nil, fault.New(fault.Invalid, "a secret needs a scope of 1 to %d rules", maxScope).Next("say where it may be sent, as in --scope api.example.com")
+		return nil, errdefs.New(errdefs.Invalid, "a secret needs a scope of 1 to %d rules", maxScope).WithHint("say where it may be sent, as in --scope api.example.com")
 	}
-	rules, err := policy.ParseAll("scope", texts)
-	if i := slices.IndexFunc(rules, func(r policy.Rule) bool { return !r.NamesHosts() }); i >= 0 {
-		return nil, policy.At("scope", i, fault.New(fault.Invalid, "a secret cannot be sent to %s", rules[i]).
-			Next("name its hosts, as in api.example.com or *.example.com; tunnels, addresses and presets never get one"))
+	rules, err := netpolicy.ParseAll("scope", texts)
+	if i := slices.IndexFunc(rules, func(r netpolicy.Rule) bool { return !r.NamesHosts() }); i >= 0 {
+		return nil, netpolicy.At("scope", i, errdefs.New(errdefs.Invalid, "a secret cannot be sent to %s", rules[i]).
+			WithHint("name its hosts, as in api.example.com or *.example.com; tunnels, addresses and presets never get one"))
 	}
 	return rules, err
 }
 
-func (s *Service) find(ctx context.Context, team, ref string) (*store.Secret, error) {
+func (s *Service) find(ctx context.Context, team, ref string) (*database.Secret, error) {
 	secret, err := s.Store.Secret(ctx, team, ref)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil, errNotFound(ref)
 	}
 	return secret, err
 }
 
 func errNotFound(ref string) error {
-	return fault.New(fault.SecretNotFound, "there is no secret %.80q", ref).Next("list them with `paddock secret ls`")
+	return errdefs.New(errdefs.SecretNotFound, "there is no secret %.80q", ref).WithHint("list them with `paddock secret ls`")
 }
 
 // Get describes a secret.
-func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*store.Secret, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*database.Secret, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	return s.find(ctx, caller.Team, ref)
 }
 
 // List describes the team's secrets.
-func (s *Service) List(ctx context.Context, caller *keys.Key, page store.Page) ([]*store.Secret, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) List(ctx context.Context, caller *apikey.Key, page database.Page) ([]*database.Secret, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	return s.Store.Secrets(ctx, caller.Team, page)
 }
 
 // Delete revokes a secret from every sandbox. When it returns, the requests that carry it have been cut off.
-func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return err
 	}
-	if !once.Done(ctx) {
+	if !idempotency.Done(ctx) {
 		secret, err := s.find(ctx, caller.Team, ref)
 		if err == nil {
-			err = s.Store.DeleteSecret(ctx, secret.ID, once.With(ctx, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID})))
+			err = s.Store.DeleteSecret(ctx, secret.ID, idempotency.With(ctx, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID})))
 		}
 		if err != nil {
 			return err
 		}
-		once.Commit(ctx)
+		idempotency.Commit(ctx)
 	}
 	// A retry no longer knows the ID, so every sandbox that has a secret is looked at.
 	return s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return len(box.Network.Grants)+len(box.Network.Headers) > 0 })

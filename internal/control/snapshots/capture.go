@@ -11,15 +11,15 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/chunk"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // A capture is a sandbox's state as plain files on the host, on its way into the
@@ -94,7 +94,7 @@ func (c *Capture) Defer(ctx context.Context, snap *sandbox.Snapshot, m *snapshot
 	}
 	snap.Pending, snap.Boot = true, c.service.boot
 	err = record()
-	c.kept = err == nil || errors.Is(err, store.ErrUnsure) // a sweep removes a capture that has no record
+	c.kept = err == nil || errors.Is(err, database.ErrCommitUnknown) // a sweep removes a capture that has no record
 	return err
 }
 
@@ -107,7 +107,7 @@ func (s *Service) Settle(ctx context.Context, snap *sandbox.Snapshot) (*sandbox.
 		return nil, err
 	}
 	settled, err := s.Store.Snapshot(ctx, snap.Team, snap.ID)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil, ErrNotFound(snap.ID)
 	}
 	return settled, err
@@ -124,13 +124,13 @@ func (s *Service) settleOnce(ctx context.Context, team, id string) error {
 
 func (s *Service) settle(ctx context.Context, team, id string) error {
 	snap, err := s.Store.Snapshot(ctx, team, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && !snap.Pending {
+	if errors.Is(err, database.ErrNotFound) || err == nil && !snap.Pending {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	if snap.Boot != s.boot && s.Replicas.Shared() {
-		if _, err := s.settleThere.Ask(ctx, snap.Boot, [2]string{team, id}); !errors.Is(err, replicas.ErrGone) {
+		if _, err := s.settleThere.Ask(ctx, snap.Boot, [2]string{team, id}); !errors.Is(err, cluster.ErrGone) {
 			return err
 		}
 		return s.abandon(ctx, snap, "the replica that had it was lost before it was stored")
@@ -143,14 +143,14 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 		err = proto.Unmarshal(content, m)
 	}
 	if snap.Pending = false; err == nil {
-		err = s.Save(ctx, snap, m, func(usage *store.Usage) error {
-			return s.Store.Commit(ctx, store.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
+		err = s.Save(ctx, snap, m, func(usage *database.Usage) error {
+			return s.Store.Commit(ctx, database.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
 		})
 	}
 	switch {
-	case err == nil || errors.Is(err, store.ErrNotFound): // or purged meanwhile
+	case err == nil || errors.Is(err, database.ErrNotFound): // or purged meanwhile
 		return os.RemoveAll(s.capturePath(id))
-	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, snapshot.ErrBase) || fault.Is(err, fault.Internal, fault.TooLarge):
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, snapshot.ErrBase) || errdefs.Is(err, errdefs.Internal, errdefs.TooLarge):
 		return s.abandon(ctx, snap, err.Error())
 	}
 	return err
@@ -172,7 +172,7 @@ func (s *Service) SettleAll(ctx context.Context, team string) error {
 		if team != "" && snap.Team != team {
 			continue
 		}
-		if _, err := s.Settle(ctx, snap); !fault.Is(err, fault.SnapshotNotFound) {
+		if _, err := s.Settle(ctx, snap); !errdefs.Is(err, errdefs.SnapshotNotFound) {
 			errs = errors.Join(errs, err)
 		}
 	}

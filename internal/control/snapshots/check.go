@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/paddock-run/paddock/internal/chunk"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // Report is what a check found.
@@ -30,8 +30,8 @@ type Problem struct{ Team, Snapshot, Message string }
 
 // Check makes sure that every snapshot has all its chunks, that collection will
 // keep them, and unless quick, that each is as it was written. It is safe beside all else.
-func (s *Service) Check(ctx context.Context, caller *keys.Key, quick bool) (*Report, error) {
-	if err := caller.Require(keys.Operator); err != nil {
+func (s *Service) Check(ctx context.Context, caller *apikey.Key, quick bool) (*Report, error) {
+	if err := caller.Require(apikey.Operator); err != nil {
 		return nil, err
 	}
 	lineages, err := s.Store.Lineages(ctx)
@@ -44,8 +44,8 @@ func (s *Service) Check(ctx context.Context, caller *keys.Key, quick bool) (*Rep
 		if snaps = slices.DeleteFunc(snaps, func(snap *sandbox.Snapshot) bool { return snap.Pending }); len(snaps) > 0 {
 			err = s.checkLineage(ctx, snaps, quick, report)
 		}
-		if fault.Is(err, fault.KeyUnavailable) {
-			report.Problems = append(report.Problems, Problem{Team: snaps[0].Team, Message: fmt.Sprintf("%d snapshots were not checked: %s", len(snaps), fault.Of(err).Message)})
+		if errdefs.Is(err, errdefs.KeyUnavailable) {
+			report.Problems = append(report.Problems, Problem{Team: snaps[0].Team, Message: fmt.Sprintf("%d snapshots were not checked: %s", len(snaps), errdefs.From(err).Message)})
 		} else if err != nil {
 			return nil, err
 		}
@@ -80,7 +80,7 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 			return err
 		}
 		if message != "" {
-			if _, err := s.Store.Snapshot(ctx, team, snap.ID); errors.Is(err, store.ErrNotFound) {
+			if _, err := s.Store.Snapshot(ctx, team, snap.ID); errors.Is(err, database.ErrNotFound) {
 				continue // purged meanwhile
 			}
 			report.Problems = append(report.Problems, Problem{Team: team, Snapshot: snap.ID, Message: message})
@@ -99,8 +99,8 @@ func (s *Service) checkSnapshot(ctx context.Context, chunks *chunk.Reader, snap 
 	if err == nil && snap.Image != "" {
 		err = s.Host.ReadImage(snap.Image, func(fs.FS) error { return nil })
 	}
-	if fault.Is(err, fault.SnapshotDamaged, fault.Conflict, fault.TemplateNotFound) {
-		return fault.Of(err).Message, nil
+	if errdefs.Is(err, errdefs.SnapshotDamaged, errdefs.Conflict, errdefs.TemplateNotFound) {
+		return errdefs.From(err).Message, nil
 	} else if err != nil {
 		return "", err
 	}

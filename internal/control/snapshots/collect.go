@@ -7,12 +7,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/chunk"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Run thins out and collects, until ctx ends.
@@ -36,8 +36,8 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 // Collect frees at once all that is no longer needed.
-func (s *Service) Collect(ctx context.Context, caller *keys.Key) (chunk.Collected, error) {
-	if err := caller.Require(keys.Operator); err != nil {
+func (s *Service) Collect(ctx context.Context, caller *apikey.Key) (chunk.Collected, error) {
+	if err := caller.Require(apikey.Operator); err != nil {
 		return chunk.Collected{}, err
 	}
 	return s.collect(ctx, 0)
@@ -50,7 +50,7 @@ func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Colle
 	collected, err := s.Chunks.Collect(ctx, grace)
 	// A pending snapshot that has no room yet is no failure of the collection. It stays pending.
 	settleErr := s.SettleAll(ctx, "")
-	if fault.Is(settleErr, fault.StorageFull) {
+	if errdefs.Is(settleErr, errdefs.StorageFull) {
 		settleErr = nil
 	}
 	return collected, cmp.Or(err, errs, settleErr)
@@ -95,7 +95,7 @@ func (s *Service) thin(ctx context.Context, lineage string) ([]*sandbox.Snapshot
 		return snaps, err
 	}
 	purged, err := s.Store.PurgeSnapshots(ctx, spent)
-	if errors.Is(err, store.ErrHeld) {
+	if errors.Is(err, database.ErrLegalHold) {
 		return snaps, nil
 	} else if err != nil {
 		return snaps, err
@@ -118,14 +118,14 @@ type Status struct {
 
 	// Retention is the team's, or else the end of the schedule.
 	Retention time.Duration
-	Team      store.Stored
+	Team      database.Stored
 	// All is nil but for an operator.
-	All *store.Stored
+	All *database.Stored
 }
 
 // Status describes the storage.
-func (s *Service) Status(ctx context.Context, caller *keys.Key) (status Status, err error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Status(ctx context.Context, caller *apikey.Key) (status Status, err error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return status, err
 	}
 	team, err := s.Store.Team(ctx, caller.Team)
@@ -133,8 +133,8 @@ func (s *Service) Status(ctx context.Context, caller *keys.Key) (status Status, 
 		return status, err
 	}
 	status = Status{Settings: s.Settings, Retention: s.Schedule.RetentionFor(team.Retention)}
-	if status.Team, err = s.Store.Stored(ctx, caller.Team); err == nil && caller.Require(keys.Operator) == nil {
-		status.All = &store.Stored{}
+	if status.Team, err = s.Store.Stored(ctx, caller.Team); err == nil && caller.Require(apikey.Operator) == nil {
+		status.All = &database.Stored{}
 		*status.All, err = s.Store.Stored(ctx, "")
 	}
 	return status, err

@@ -6,13 +6,13 @@ import (
 	"io"
 	"syscall"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/layer"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
 // This file makes the snapshots that need no running guest.
@@ -26,10 +26,10 @@ func (s *Service) OfTemplate(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 	snap := Draft(box, sandbox.ForStart)
 	snap.Parent = ""
 	snap.CreatedAt = box.CreatedAt
-	snap.ID = ident.New(ident.Snapshot)
+	snap.ID = ids.New(ids.Snapshot)
 	root := &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755, Modified: box.CreatedAt.UnixNano()}
 	onlyRoot := func([]*snapshotpb.Entry) (io.ReadCloser, error) {
-		return layer.Pipe(func(out *layer.Writer) error { return out.Entry(layer.Entry, root) }), nil
+		return layerstream.Pipe(func(out *layerstream.Writer) error { return out.Entry(layerstream.Entry, root) }), nil
 	}
 	if err := s.save(ctx, snap, DraftManifest(box), onlyRoot, s.committer(ctx, snap, nil)); err != nil {
 		return nil, fmt.Errorf("storing the snapshot of the sandbox's start: %w", err)
@@ -40,9 +40,9 @@ func (s *Service) OfTemplate(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 // Draft returns the record of a sandbox's next snapshot, without its ID and what is known only once it is stored.
 func Draft(box *sandbox.Sandbox, reason sandbox.Reason) *sandbox.Snapshot {
 	return &sandbox.Snapshot{
-		Team: box.Team, Sandbox: box.ID, Lineage: box.Lineage, Parent: box.Head, Reason: reason, CreatedAt: store.Now(),
+		Team: box.Team, Sandbox: box.ID, Lineage: box.Lineage, Parent: box.Head, Reason: reason, CreatedAt: database.Now(),
 		Contents: sandbox.Contents{
-			Template: box.Template, Image: box.Image, Isolation: box.Isolation, Shape: box.Shape,
+			Template: box.Template, Image: box.Image, Isolation: box.Isolation, Resources: box.Resources,
 			Layout: sandbox.Layout(box.Mounts),
 		},
 	}
@@ -86,21 +86,21 @@ func (s *Service) Copy(ctx context.Context, from, snap, replaced *sandbox.Snapsh
 	if err != nil {
 		return fmt.Errorf("storing the manifest: %w", err)
 	}
-	return w.Commit(func(usage *store.Usage, added int64) error {
+	return w.Commit(func(usage *database.Usage, added int64) error {
 		snap.Added = added
 		return s.committer(ctx, snap, replaced)(usage)
 	})
 }
 
 // committer returns the function that records a snapshot which changes no sandbox.
-func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapshot) func(*store.Usage) error {
-	return func(usage *store.Usage) error { return s.Store.Commit(ctx, Recording(ctx, snap, replaced, usage)) }
+func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapshot) func(*database.Usage) error {
+	return func(usage *database.Usage) error { return s.Store.Commit(ctx, Recording(ctx, snap, replaced, usage)) }
 }
 
 // Recording is the write that adds a snapshot, and removes the one that it replaces unless that is nil.
 // Its first event is the snapshot's creation.
-func Recording(ctx context.Context, snap, replaced *sandbox.Snapshot, usage *store.Usage) store.Write {
-	w := store.Write{Snapshot: snap, Replaced: replaced, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}}
+func Recording(ctx context.Context, snap, replaced *sandbox.Snapshot, usage *database.Usage) database.Write {
+	w := database.Write{Snapshot: snap, Replaced: replaced, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}}
 	if replaced != nil {
 		w.Events = append(w.Events, Event(ctx, replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"}))
 	}

@@ -5,31 +5,31 @@ import (
 	"errors"
 	"io"
 
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/layer"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
 // Keep stores a tree that is no sandbox's, as a snapshot that users never see. It lasts while something
 // holds it, which the rest of w must see to. write may be called again, and is given the parent's entries.
 // If it is nil, the tree is that of the snapshot's capture.
-func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w store.Write, write func(*layer.Writer, []*snapshotpb.Entry) error) error {
+func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.Write, write func(*layerstream.Writer, []*snapshotpb.Entry) error) error {
 	if snap.Parent == "" {
 		s.founding.RLock()
 		defer s.founding.RUnlock()
 	}
 	if snap.Parent == "" && s.Replicas.Shared() { // it may be another that deletes the keys
-		unlock, err := s.Replicas.Lock(ctx, store.Founding+snap.Lineage)
+		unlock, err := s.Replicas.Lock(ctx, database.Founding+snap.Lineage)
 		if err != nil {
 			return err
 		}
 		defer unlock()
 	}
-	snap.CreatedAt = store.Now()
+	snap.CreatedAt = database.Now()
 	snap.RemovedAt = snap.CreatedAt
-	commit := func(usage *store.Usage) error {
+	commit := func(usage *database.Usage) error {
 		w.Snapshot, w.Usage = snap, usage
 		return s.Store.Commit(ctx, w)
 	}
@@ -37,7 +37,7 @@ func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w store.Writ
 		return s.Save(ctx, snap, &snapshotpb.Manifest{}, commit)
 	}
 	piped := func(base []*snapshotpb.Entry) (io.ReadCloser, error) {
-		return layer.Pipe(func(out *layer.Writer) error { return write(out, base) }), nil
+		return layerstream.Pipe(func(out *layerstream.Writer) error { return write(out, base) }), nil
 	}
 	err := s.save(ctx, snap, &snapshotpb.Manifest{}, piped, commit)
 	if errors.Is(err, snapshot.ErrBase) {

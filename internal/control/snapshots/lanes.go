@@ -7,7 +7,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // lane bounds how many saves of up to a size run at once, since each holds a tree and some packs in memory.

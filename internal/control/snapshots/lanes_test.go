@@ -13,45 +13,45 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/blob"
-	"github.com/paddock-run/paddock/internal/chunk"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/launch/local"
-	"github.com/paddock-run/paddock/internal/layer"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/launcher/local"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/blob"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
 func serviceForSaves(t *testing.T) *snapshots.Service {
 	t.Helper()
 	dir := t.TempDir()
-	db, err := store.OpenSQLite(t.Context(), filepath.Join(dir, "db"))
+	db, err := database.OpenSQLite(t.Context(), filepath.Join(dir, "db"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
-	require.NoError(t, db.InsertTeam(t.Context(), &keys.Team{ID: "team"}))
+	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: "team"}))
 	ring, err := keyring.Load(t.Context(), db, filepath.Join(dir, "master.key"))
 	require.NoError(t, err)
 	chunks := &chunk.Store{Bucket: blob.Folder(filepath.Join(dir, "store")), Catalog: db}
 	require.NoError(t, chunks.Adopt(t.Context(), "owner"))
 	host, err := local.New(local.Options{Dir: dir})
 	require.NoError(t, err)
-	config := snapshots.Config{Store: db, Replicas: &replicas.Group{}, Chunks: chunks, Ring: ring, Host: host}
+	config := snapshots.Config{Store: db, Replicas: &cluster.Group{}, Chunks: chunks, Ring: ring, Host: host}
 	return snapshots.New(t.Context(), config)
 }
 
 // saveFile stores a tree with one file of so many mebibytes. It calls written when it has sent them, or has failed to.
 func saveFile(ctx context.Context, s *snapshots.Service, mebibytes int, written func(error)) (int64, error) {
-	snap := &sandbox.Snapshot{ID: ident.New(ident.Snapshot), Team: "team", Lineage: ident.New(ident.Volume)}
-	err := s.Keep(ctx, snap, store.Write{}, func(out *layer.Writer, _ []*snapshotpb.Entry) error {
-		if err := out.Entry(layer.Entry, &snapshotpb.Entry{Inode: 1, Mode: syscall.S_IFDIR}); err != nil {
+	snap := &sandbox.Snapshot{ID: ids.New(ids.Snapshot), Team: "team", Lineage: ids.New(ids.Volume)}
+	err := s.Keep(ctx, snap, database.Write{}, func(out *layerstream.Writer, _ []*snapshotpb.Entry) error {
+		if err := out.Entry(layerstream.Entry, &snapshotpb.Entry{Inode: 1, Mode: syscall.S_IFDIR}); err != nil {
 			return err
 		}
-		err := out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte("f"), Inode: 2, Mode: syscall.S_IFREG})
+		err := out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte("f"), Inode: 2, Mode: syscall.S_IFREG})
 		content, file := bytes.Repeat([]byte("x"), 1<<20), out.File()
 		for i := 0; i < mebibytes && err == nil; i++ {
 			_, err = file.Write(content)

@@ -6,21 +6,21 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // At returns the snapshot of what a sandbox was at a time, as nearly as one is kept.
 func (s *Service) At(ctx context.Context, box *sandbox.Sandbox, at time.Time) (*sandbox.Snapshot, error) {
 	snap, err := s.Store.SnapshotAt(ctx, box.ID, at)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		snap = nil
 	} else if err != nil {
 		return nil, fmt.Errorf("finding the last snapshot: %w", err)
 	}
 	rewind, err := s.Store.RewindAt(ctx, box.ID, at)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		rewind = nil
 	} else if err != nil {
 		return nil, fmt.Errorf("finding the last rewind: %w", err)
@@ -47,8 +47,8 @@ func (s *Service) At(ctx context.Context, box *sandbox.Sandbox, at time.Time) (*
 }
 
 func errNoneAsOld(box *sandbox.Sandbox, at time.Time) error {
-	return fault.New(fault.SnapshotNotFound, "the sandbox has no snapshot as old as %s", at.UTC().Format(time.RFC3339)).
-		Next("see those that it has with `paddock snapshot ls %s`", box.ID)
+	return errdefs.New(errdefs.SnapshotNotFound, "the sandbox has no snapshot as old as %s", at.UTC().Format(time.RFC3339)).
+		WithHint("see those that it has with `paddock snapshot ls %s`", box.ID)
 }
 
 // FindFor is Find for a sandbox, which can go back to its own start even if that snapshot has been removed.
@@ -57,7 +57,7 @@ func (s *Service) FindFor(ctx context.Context, box *sandbox.Sandbox, ref string)
 		return s.Find(ctx, box.Team, ref)
 	}
 	snap, err := s.Store.Snapshot(ctx, box.Team, ref)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil, ErrNotFound(ref)
 	}
 	return snap, err

@@ -7,14 +7,14 @@ import (
 	"maps"
 	"path/filepath"
 
-	"github.com/paddock-run/paddock/internal/chunk"
-	"github.com/paddock-run/paddock/internal/diskspace"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
 // ErrUnchanged means that a rolling snapshot would be the same as its parent, and so was not stored.
@@ -23,7 +23,7 @@ var ErrUnchanged = errors.New("nothing has changed")
 // Save stores a snapshot's capture, completes its record and its manifest, and has commit write the record.
 // It never waits for a guest, which could then hold up every other's snapshots.
 // If it fails with snapshot.ErrBase, a scan with no base will do.
-func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*store.Usage) error) error {
+func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*database.Usage) error) error {
 	return s.save(ctx, snap, m, func([]*snapshotpb.Entry) (io.ReadCloser, error) {
 		return runner.OpenLayer(s.capturePath(snap.ID))
 	}, commit)
@@ -32,7 +32,7 @@ func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 // source opens the stream of a tree, given its parent's entries.
 type source func(base []*snapshotpb.Entry) (io.ReadCloser, error)
 
-func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*store.Usage) error) error {
+func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.Usage) error) error {
 	size, err := diskspace.Used(s.capturePath(snap.ID))
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 		s.deleteUnusedPacks(ctx)
 	}
 	err = s.saving.run(ctx, size, func(held *slot) error { return s.saveIn(ctx, held, snap, m, open, commit) })
-	if fault.Is(err, fault.StorageFull) {
+	if errdefs.Is(err, errdefs.StorageFull) {
 		s.deleteUnusedPacks(ctx) // the packs of this save, which would keep the disk at its limit
 	}
 	return err
@@ -49,7 +49,7 @@ func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 
 func (s *Service) saveIn(
 	ctx context.Context, held *slot, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source,
-	commit func(*store.Usage) error,
+	commit func(*database.Usage) error,
 ) error {
 	ctx, release := s.Ring.While(ctx, snap.Team)
 	defer release()
@@ -66,13 +66,13 @@ func (s *Service) saveIn(
 			break
 		}
 	}
-	if ctx.Err() != nil && err != nil || fault.OutOfSpace(err) {
+	if ctx.Err() != nil && err != nil || errdefs.OutOfSpace(err) {
 		return chunk.Blame(ctx, errors.New(err.Error()))
 	}
 	return err
 }
 
-func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*store.Usage) error) error {
+func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.Usage) error) error {
 	w, err := s.Chunks.NewWriter(ctx, key)
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 	if snap.Manifest, err = snapshot.Seal(w, m); err != nil {
 		return err
 	}
-	return w.Commit(func(usage *store.Usage, added int64) error {
+	return w.Commit(func(usage *database.Usage, added int64) error {
 		snap.Added = added
 		return commit(usage)
 	})
@@ -130,7 +130,7 @@ func (s *Service) base(ctx context.Context, chunks *chunk.Reader, snap *sandbox.
 	if err == nil {
 		entries, err = base.Entries(ctx)
 	}
-	if fault.Is(err, fault.SnapshotDamaged) {
+	if errdefs.Is(err, errdefs.SnapshotDamaged) {
 		return nil, nil, nil
 	}
 	return base, entries, err

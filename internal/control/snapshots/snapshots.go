@@ -12,31 +12,31 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/chunk"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w store.Write) error
-	Team(ctx context.Context, ref string) (*keys.Team, error)
+	Commit(ctx context.Context, w database.Write) error
+	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	SnapshotAt(ctx context.Context, box string, at time.Time) (*sandbox.Snapshot, error)
 	RewindAt(ctx context.Context, box string, at time.Time) (*sandbox.RewindRecord, error)
 	Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error)
 	ForgetRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error
-	Snapshots(ctx context.Context, team string, filter store.SnapshotFilter, page store.Page) ([]*sandbox.Snapshot, error)
+	Snapshots(ctx context.Context, team string, filter database.SnapshotFilter, page database.Page) ([]*sandbox.Snapshot, error)
 	PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error)
 	Lineages(ctx context.Context) ([]*string, error)
 	Lineage(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error)
@@ -44,7 +44,7 @@ type Store interface {
 	PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) ([]*sandbox.Snapshot, error)
 	AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
 	DeleteUnusedSealers(ctx context.Context) error
-	Stored(ctx context.Context, team string) (store.Stored, error)
+	Stored(ctx context.Context, team string) (database.Stored, error)
 }
 
 // Host has what snapshots need beside the chunk store.
@@ -73,7 +73,7 @@ type Config struct {
 	Settings
 
 	Store    Store
-	Replicas *replicas.Group
+	Replicas *cluster.Group
 	Chunks   *chunk.Store
 	Ring     *keyring.Ring
 	Host     Host
@@ -95,20 +95,20 @@ type Service struct {
 	founding sync.RWMutex
 	// boot stands for what a capture here does not outlast: the host's boot, or in a cluster this replica.
 	boot        string
-	settleThere replicas.Call[[2]string, struct{}]
+	settleThere cluster.Call[[2]string, struct{}]
 }
 
 // New returns a service that works until lifetime ends. Run does its chores.
 func New(lifetime context.Context, config Config) *Service {
 	s := &Service{Config: config, lifetime: lifetime, saving: newLanes(), boot: cmp.Or(config.Replicas.ID, bootID())}
-	s.settleThere = replicas.Do(s.Replicas, "settle", func(ctx context.Context, ref [2]string) error { return s.settleOnce(ctx, ref[0], ref[1]) })
+	s.settleThere = cluster.Do(s.Replicas, "settle", func(ctx context.Context, ref [2]string) error { return s.settleOnce(ctx, ref[0], ref[1]) })
 	return s
 }
 
 // Find returns a team's snapshot by ID or name.
 func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
 	snap, err := s.Store.Snapshot(ctx, team, ref)
-	if errors.Is(err, store.ErrNotFound) || err == nil && snap.Removed() {
+	if errors.Is(err, database.ErrNotFound) || err == nil && snap.Removed() {
 		return nil, ErrNotFound(ref)
 	}
 	return snap, err
@@ -116,31 +116,31 @@ func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot
 
 // ErrNotFound says that there is no such snapshot.
 func ErrNotFound(ref string) error {
-	return fault.New(fault.SnapshotNotFound, "there is no snapshot %.80q", ref).Next("list them with `paddock snapshot ls`; automatic ones are thinned out as they age")
+	return errdefs.New(errdefs.SnapshotNotFound, "there is no snapshot %.80q", ref).WithHint("list them with `paddock snapshot ls`; automatic ones are thinned out as they age")
 }
 
 // ErrHeld says that a legal hold keeps something.
 func ErrHeld(what string) error {
-	return fault.New(fault.LegalHold, "%s cannot be deleted: the team is under a legal hold", what).Next("an operator can lift it with `paddock team set --legal-hold=false`")
+	return errdefs.New(errdefs.LegalHold, "%s cannot be deleted: the team is under a legal hold", what).WithHint("an operator can lift it with `paddock team set --legal-hold=false`")
 }
 
 // Get describes a snapshot.
-func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*sandbox.Snapshot, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*sandbox.Snapshot, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	return s.Find(ctx, caller.Team, ref)
 }
 
 // List returns the team's snapshots, oldest first. The filter's sandbox is a name, or an ID that may be a deleted one's.
-func (s *Service) List(ctx context.Context, caller *keys.Key, filter store.SnapshotFilter, page store.Page) ([]*sandbox.Snapshot, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) List(ctx context.Context, caller *apikey.Key, filter database.SnapshotFilter, page database.Page) ([]*sandbox.Snapshot, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	if filter.Sandbox != "" && !ident.Valid(filter.Sandbox) {
+	if filter.Sandbox != "" && !ids.Valid(filter.Sandbox) {
 		box, err := s.Store.SandboxByName(ctx, caller.Team, filter.Sandbox)
-		if errors.Is(err, store.ErrNotFound) {
-			return nil, fault.New(fault.SandboxNotFound, "there is no sandbox %.80q", filter.Sandbox).Next("a deleted one goes by its ID")
+		if errors.Is(err, database.ErrNotFound) {
+			return nil, errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", filter.Sandbox).WithHint("a deleted one goes by its ID")
 		} else if err != nil {
 			return nil, err
 		}
@@ -150,18 +150,18 @@ func (s *Service) List(ctx context.Context, caller *keys.Key, filter store.Snaps
 }
 
 // Delete removes a snapshot. Its data stays for as long as a sandbox rests on it.
-func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
-	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
+func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) {
 		return err
 	}
 	snap, err := s.Find(ctx, caller.Team, ref)
 	if err != nil {
 		return err
 	}
-	switch err := s.Store.RemoveSnapshot(ctx, snap, once.With(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
-	case errors.Is(err, store.ErrHeld):
+	switch err := s.Store.RemoveSnapshot(ctx, snap, idempotency.With(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
+	case errors.Is(err, database.ErrLegalHold):
 		return ErrHeld("the snapshot")
-	case err != nil && !errors.Is(err, store.ErrNotFound):
+	case err != nil && !errors.Is(err, database.ErrNotFound):
 		return err
 	}
 	s.Thin(ctx, snap.Lineage)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
 // Reclaiming brackets a deletion, so that it works on a full disk and its space comes back at once.
@@ -35,7 +35,7 @@ func (s *Service) deleteUnusedPacks(ctx context.Context) bool {
 // checkCaptureSpace fails with fault.StorageFull unless a capture may take size more bytes.
 func (s *Service) checkCaptureSpace(ctx context.Context, size int64) error {
 	err := s.Chunks.Reserve.Check(ctx, s.Host.CaptureDir(), size)
-	if fault.Is(err, fault.StorageFull) && s.deleteUnusedPacks(ctx) {
+	if errdefs.Is(err, errdefs.StorageFull) && s.deleteUnusedPacks(ctx) {
 		return s.Chunks.Reserve.Check(ctx, s.Host.CaptureDir(), size)
 	}
 	return err

@@ -9,19 +9,19 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/control/builder"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/debian"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/debian"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // seedTo and setupTo are how far the seed and the script can move the progress bar.
 const seedTo, setupTo = 75, 85
 
 // bootstrap makes the base template: it boots a seed of Debian as a sandbox, runs the script there, and keeps the resulting files as the image.
-func (s *Service) bootstrap(ctx context.Context, b *builtIn, manifest *template.Manifest) error {
+func (s *Service) bootstrap(ctx context.Context, b *builtIn, manifest *image.Manifest) error {
 	var seed string
 	var from float64
 	report := func(step string, percent float64) {
@@ -42,7 +42,7 @@ func (s *Service) bootstrap(ctx context.Context, b *builtIn, manifest *template.
 	}
 	defer m.Close()
 	run := func(req *guestpb.StartRequest, consume func(io.Reader) error) error {
-		return template.Pipe(func(stdout io.Writer) error { return m.Run(ctx, req, stdout, io.Discard) }, consume)
+		return image.Pipe(func(stdout io.Writer) error { return m.Run(ctx, req, stdout, io.Discard) }, consume)
 	}
 	setup := &guestpb.StartRequest{Script: b.text("setup.sh"), Env: map[string]string{
 		"GATEWAY_ROOT":      s.Planner.Trust(),
@@ -80,7 +80,7 @@ func (s *Service) bootSeed(ctx context.Context, seed string) (*builder.Machine, 
 	if err != nil {
 		return nil, err
 	}
-	return builder.Boot(ctx, s.Builder.Fleet, launch.Spec{Isolation: sandbox.GVisor, Shape: builder.Shape, Image: seed}, "build", "", egress)
+	return builder.Boot(ctx, s.Builder.Fleet, launcher.Spec{Isolation: sandbox.GVisor, Shape: builder.Shape, Image: seed}, "build", "", egress)
 }
 
 // followSetup reports the script's progress, and returns where it says that each package tool downloads from.

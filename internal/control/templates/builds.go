@@ -7,14 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/database"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -39,28 +39,28 @@ func (s *Service) runOf(id string) *run {
 }
 
 // Start begins a build, once all that can be wrong with the request itself is known to be right.
-func (s *Service) Start(ctx context.Context, caller *keys.Key, req *paddock.BuildRequest) (*store.Build, error) {
-	return s.start(ctx, caller, once.ID(ctx, ident.Build), req, false)
+func (s *Service) Start(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (*database.Build, error) {
+	return s.start(ctx, caller, idempotency.ID(ctx, ids.Build), req, false)
 }
 
 // StartDraft is Start for a build that has been drafted. It leaves its uploads for others, until they are swept away.
-func (s *Service) StartDraft(ctx context.Context, caller *keys.Key, id string, req *paddock.BuildRequest) (*store.Build, error) {
+func (s *Service) StartDraft(ctx context.Context, caller *apikey.Key, id string, req *paddock.BuildRequest) (*database.Build, error) {
 	return s.start(ctx, caller, id, req, true)
 }
 
-func (s *Service) start(ctx context.Context, caller *keys.Key, id string, req *paddock.BuildRequest, sharesUploads bool) (*store.Build, error) {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) start(ctx context.Context, caller *apikey.Key, id string, req *paddock.BuildRequest, sharesUploads bool) (*database.Build, error) {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return nil, err
 	}
-	record := &store.Build{ID: id, Team: caller.Team, CreatedAt: store.Now(), BuildDetails: store.BuildDetails{Template: req.Name}}
-	if begun, err := s.Store.Build(ctx, record.Team, record.ID); !errors.Is(err, store.ErrNotFound) {
+	record := &database.Build{ID: id, Team: caller.Team, CreatedAt: database.Now(), BuildDetails: database.BuildDetails{Template: req.Name}}
+	if begun, err := s.Store.Build(ctx, record.Team, record.ID); !errors.Is(err, database.ErrNotFound) {
 		return begun, err
 	}
 	unended, err := s.Store.UnendedBuilds(ctx)
-	if unended = slices.DeleteFunc(unended, func(b *store.Build) bool { return b.Team != caller.Team }); err != nil {
+	if unended = slices.DeleteFunc(unended, func(b *database.Build) bool { return b.Team != caller.Team }); err != nil {
 		return nil, err
 	} else if len(unended) >= maxUnended {
-		return nil, fault.New(fault.LimitReached, "the team already has %d builds that run or wait", len(unended)).Next("wait for one to end").Retry(10 * time.Second)
+		return nil, errdefs.New(errdefs.LimitReached, "the team already has %d builds that run or wait", len(unended)).WithHint("wait for one to end").WithRetryAfter(10 * time.Second)
 	}
 	r := &run{team: caller.Team, log: newLog(), done: make(chan struct{})}
 	j, err := s.newJob(ctx, caller, record.ID, req, r.log)
@@ -80,7 +80,7 @@ func (s *Service) start(ctx context.Context, caller *keys.Key, id string, req *p
 		unlock()
 		return nil, err
 	}
-	once.Commit(ctx)
+	idempotency.Commit(ctx)
 	ended := *record
 	s.working.Go(func() {
 		defer unlock()
@@ -90,8 +90,8 @@ func (s *Service) start(ctx context.Context, caller *keys.Key, id string, req *p
 	return record, nil
 }
 
-func (s *Service) attend(ctx context.Context, j *job, record *store.Build) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, builder.Timeout, fault.New(fault.Timeout, "the build was not done within %v", builder.Timeout))
+func (s *Service) attend(ctx context.Context, j *job, record *database.Build) (err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, builder.Timeout, errdefs.New(errdefs.Timeout, "the build was not done within %v", builder.Timeout))
 	defer cancel()
 	ctx, release := s.Ring.While(ctx, record.Team)
 	defer release()
@@ -112,17 +112,17 @@ func (s *Service) attend(ctx context.Context, j *job, record *store.Build) (err 
 	return err
 }
 
-func errStopped() *fault.Error {
-	return fault.New(fault.TemplateFailed, "the server stopped during the build").Next("build again; the steps that were done are cached")
+func errStopped() *errdefs.Error {
+	return errdefs.New(errdefs.TemplateFailed, "the server stopped during the build").WithHint("build again; the steps that were done are cached")
 }
 
-func (s *Service) end(ctx context.Context, record *store.Build, r *run, failure error) {
+func (s *Service) end(ctx context.Context, record *database.Build, r *run, failure error) {
 	defer close(r.done)
 	defer s.running.Delete(record.ID)
 	ctx = context.WithoutCancel(ctx)
-	if record.EndedAt = store.Now(); failure != nil {
-		if record.Digest, record.Error = "", fault.Of(failure); record.Error.Code == fault.Internal {
-			record.Error = fault.New(fault.TemplateFailed, "%s", record.Error.Error())
+	if record.EndedAt = database.Now(); failure != nil {
+		if record.Digest, record.Error = "", errdefs.From(failure); record.Error.Code == errdefs.Internal {
+			record.Error = errdefs.New(errdefs.TemplateFailed, "%s", record.Error.Error())
 		}
 	}
 	content, _ := r.log.from(0)
@@ -151,6 +151,6 @@ func (s *Service) failIfLeft(ctx context.Context, team, id string) error {
 	if err != nil || !record.EndedAt.IsZero() {
 		return err
 	}
-	record.EndedAt, record.Error = store.Now(), errStopped()
+	record.EndedAt, record.Error = database.Now(), errStopped()
 	return s.Store.SaveBuild(ctx, record, nil)
 }

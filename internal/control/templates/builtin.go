@@ -10,20 +10,20 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/harness"
-	"github.com/paddock-run/paddock/internal/rpc"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/debian"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/debian"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // BuiltIns are the templates that every team has. Their images are in a cache that servers may share.
 type BuiltIns struct {
-	cache     template.Cache
+	cache     image.Cache
 	debian    debian.Source
 	recipes   map[string]*builtIn
-	harnesses *harness.Catalogue
+	harnesses *catalog.Catalogue
 	shelf     Shelf
 
 	mu sync.Mutex
@@ -37,7 +37,7 @@ type builtIn struct {
 	// on is the template that it is made from, by a source or by adding a harness.
 	on       string
 	source   fs.FS
-	harness  *harness.Harness
+	harness  *catalog.Harness
 	settings paddock.TemplateSettings
 	status   Status
 	build    *attempt
@@ -49,14 +49,14 @@ type attempt struct {
 }
 
 // Load reads the sources, a folder for each template.
-func Load(sources fs.FS, cache template.Cache, from debian.Source, harnesses *harness.Catalogue) (*BuiltIns, error) {
+func Load(sources fs.FS, cache image.Cache, from debian.Source, harnesses *catalog.Catalogue) (*BuiltIns, error) {
 	all := &BuiltIns{cache: cache, debian: from, harnesses: harnesses, recipes: map[string]*builtIn{}}
 	dirs, err := fs.ReadDir(sources, ".")
 	if err == nil { // first, since the others are built on it
-		all.recipes[template.Default], err = all.read(sources, template.Default)
+		all.recipes[image.Default], err = all.read(sources, image.Default)
 	}
 	for _, dir := range dirs {
-		if err == nil && dir.Name() != template.Default {
+		if err == nil && dir.Name() != image.Default {
 			all.recipes[dir.Name()], err = all.read(sources, dir.Name())
 		}
 	}
@@ -76,7 +76,7 @@ func (all *BuiltIns) read(sources fs.FS, name string) (b *builtIn, err error) {
 		return nil, err
 	}
 	var recipe, portable []byte
-	if base := all.recipes[template.Default]; base == nil {
+	if base := all.recipes[image.Default]; base == nil {
 		recipe = fmt.Append(nil, b.text("template.json"), b.text("setup.sh"), b.text("packages"), all.debian, runtime.GOARCH)
 		portable = fmt.Append(nil, b.text("template.json"), b.text("setup.sh"), b.text("packages"), runtime.GOARCH)
 		err = json.Unmarshal([]byte(b.text("template.json")), &b.status.Manifest)
@@ -86,7 +86,7 @@ func (all *BuiltIns) read(sources fs.FS, name string) (b *builtIn, err error) {
 			recipe, portable = fmt.Append(recipe, base.key, file, b.text(file)), fmt.Append(portable, base.portable, file, b.text(file))
 		}
 		err = json.Unmarshal([]byte(b.text("template.json")), &b.settings)
-		b.on, b.status.Manifest = template.Default, base.status.Manifest
+		b.on, b.status.Manifest = image.Default, base.status.Manifest
 		settle(&b.status.Manifest, name, b.settings)
 	}
 	b.key, b.portable = keyOf(name, recipe), keyOf(name, portable)
@@ -106,7 +106,7 @@ func (b *builtIn) text(file string) string {
 func (all *BuiltIns) look(name string) (*builtIn, error) {
 	b := all.recipes[name]
 	if b == nil {
-		return nil, fault.New(fault.TemplateNotFound, "there is no built-in template %.80q", name)
+		return nil, errdefs.New(errdefs.TemplateNotFound, "there is no built-in template %.80q", name)
 	} else if b.build != nil {
 		return b, nil
 	}
@@ -130,7 +130,7 @@ func (all *BuiltIns) status(name string) (Status, error) {
 }
 
 // Peek returns a built-in template's manifest without building it.
-func (all *BuiltIns) Peek(name string) (*template.Manifest, error) {
+func (all *BuiltIns) Peek(name string) (*image.Manifest, error) {
 	status, err := all.status(name)
 	return &status.Manifest, err
 }
@@ -176,9 +176,9 @@ func (s *Service) finish(b *builtIn, err error) {
 	defer s.mu.Unlock()
 	if err != nil {
 		slog.Error("a template build failed", "template", b.status.Manifest.Name, "error", err)
-		if f := fault.Of(err); f.Code != fault.TemplateFailed || f.Hint == "" {
-			err = fault.New(fault.TemplateFailed, "the template %s could not be built: %v", b.status.Manifest.Name, err).
-				Next("run `paddock doctor`, then try again")
+		if f := errdefs.From(err); f.Code != errdefs.TemplateFailed || f.Hint == "" {
+			err = errdefs.New(errdefs.TemplateFailed, "the template %s could not be built: %v", b.status.Manifest.Name, err).
+				WithHint("run `paddock doctor`, then try again")
 		}
 	}
 	b.build.err = err

@@ -10,16 +10,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/builder"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/recipe"
-	"github.com/paddock-run/paddock/internal/template/unpack"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
+	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 )
 
 // make builds a built-in template into the cache, unless another server has by the time that it may.
-func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest template.Manifest) (err error) {
+func (s *Service) make(ctx context.Context, team string, b *builtIn, manifest image.Manifest) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, builder.Timeout)
 	defer cancel()
 	if s.shelf != nil {
@@ -69,7 +69,7 @@ func (s *Service) jobFor(ctx context.Context, team string, b *builtIn) (*builder
 	on, err := s.provide(ctx, team, b.on)
 	if err != nil {
 		return nil, err
-	} else if b.on != template.Default {
+	} else if b.on != image.Default {
 		s.report(b, "Installing "+b.harness.Title, 0)
 		return s.copying(ctx, team, &on.Manifest, b.harness)
 	}
@@ -79,10 +79,10 @@ func (s *Service) jobFor(ctx context.Context, team string, b *builtIn) (*builder
 	} else {
 		text = b.text("Dockerfile")
 	}
-	dockerfile, err := recipe.Parse(text, nil)
+	dockerfile, err := dockerfile.Parse(text, nil)
 	return &builder.Job{
-		ID: ident.New(ident.Build), Team: team, Dockerfile: dockerfile, Log: io.Discard,
-		Resolve: func(context.Context, string) (*template.Manifest, error) { return &on.Manifest, nil },
+		ID: ids.New(ids.Build), Team: team, Dockerfile: dockerfile, Log: io.Discard,
+		Resolve: func(context.Context, string) (*image.Manifest, error) { return &on.Manifest, nil },
 		Network: func(context.Context, bool) ([]byte, map[string]string, error) {
 			egress, err := s.Planner.ForBuild(slices.Concat(append(slices.Collect(maps.Values(on.Manifest.Registries)), slices.Collect(maps.Values(s.Planner.Mirrors)))...))
 			return egress, s.Planner.MirrorEnv(), err
@@ -90,7 +90,7 @@ func (s *Service) jobFor(ctx context.Context, team string, b *builtIn) (*builder
 	}, err
 }
 
-func (s *Service) derive(ctx context.Context, b *builtIn, job *builder.Job, manifest *template.Manifest) (err error) {
+func (s *Service) derive(ctx context.Context, b *builtIn, job *builder.Job, manifest *image.Manifest) (err error) {
 	defer s.use()()
 	job.Isolation, job.Shared, job.Contexts = sandbox.GVisor, true, map[string]string{}
 	job.Progress = func(step string, done, total int) {

@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gateway/upstream"
-	"github.com/paddock-run/paddock/internal/policy"
+	"github.com/paddock-run/paddock/internal/host/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
 )
 
 // fetcher makes the server's own requests for a build. Each, and so each redirect, is judged and recorded as a step's is.
@@ -26,7 +26,7 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	req := policy.Request{Protocol: policy.HTTP, Host: host, Port: port, Methods: []string{r.Method}, Path: r.URL.EscapedPath(), Sends: r.ContentLength != 0}
+	req := netpolicy.Request{Protocol: netpolicy.HTTP, Host: host, Port: port, Methods: []string{r.Method}, Path: r.URL.EscapedPath(), Sends: r.ContentLength != 0}
 	if req.Addr, err = netip.ParseAddr(host); err == nil {
 		req.Host = ""
 	}
@@ -36,8 +36,8 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	rules := plan.Policy()
 	if f.pulls {
-		everything, _ := policy.ParseAll("pulls", []string{"*"})
-		rules.Entries = append(rules.Entries, policy.Allowing(everything)...)
+		everything, _ := netpolicy.ParseAll("pulls", []string{"*"})
+		rules.Entries = append(rules.Entries, netpolicy.Allowing(everything)...)
 	}
 	decision := rules.Decide(req)
 	e := audit.New(ctx, f.Team, audit.NetRequest, r.Method+" "+origin+req.Path, audit.Details{"method": r.Method}).In(f.ID)
@@ -57,5 +57,5 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	} else if decision.Entry != nil {
 		next = fmt.Sprintf("the rule %q forbids it", decision.Entry)
 	}
-	return nil, fault.New(fault.TemplateFailed, "the build may not send %s", audit.Clip(e.Target)).Next("%s", next)
+	return nil, errdefs.New(errdefs.TemplateFailed, "the build may not send %s", audit.Clip(e.Target)).WithHint("%s", next)
 }

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/rpc"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // visiting is a call on a build that runs.
@@ -31,7 +31,7 @@ func (s *Service) visitHere(ctx context.Context, v visiting) (sight, error) {
 	if r == nil {
 		return sight{}, nil
 	} else if v.Cancel {
-		r.cancel(fault.New(fault.TemplateFailed, "the build was cancelled").Next("the steps that were done are cached"))
+		r.cancel(errdefs.New(errdefs.TemplateFailed, "the build was cancelled").WithHint("the steps that were done are cached"))
 	}
 	var part []byte
 	var changed <-chan struct{}
@@ -52,7 +52,7 @@ func (s *Service) visitHere(ctx context.Context, v visiting) (sight, error) {
 }
 
 // see visits a build in whichever replica runs it. If none does, it returns once the record says so.
-func (s *Service) see(ctx context.Context, record *store.Build, v visiting) (sight, error) {
+func (s *Service) see(ctx context.Context, record *database.Build, v visiting) (sight, error) {
 	for v.ID = record.ID; record.EndedAt.IsZero(); {
 		replica, held, err := s.Replicas.Holder(ctx, lockOf(v.ID))
 		if held {
@@ -73,17 +73,17 @@ func (s *Service) see(ctx context.Context, record *store.Build, v visiting) (sig
 }
 
 // Build describes a build, after its end if wait is set.
-func (s *Service) Build(ctx context.Context, caller *keys.Key, id string, wait bool) (*store.Build, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Build(ctx context.Context, caller *apikey.Key, id string, wait bool) (*database.Build, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	return s.awaitBuild(ctx, caller.Team, id, visiting{Wait: wait})
 }
 
-func (s *Service) awaitBuild(ctx context.Context, team, id string, v visiting) (*store.Build, error) {
+func (s *Service) awaitBuild(ctx context.Context, team, id string, v visiting) (*database.Build, error) {
 	record, err := s.Store.Build(ctx, team, id)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, fault.New(fault.NotFound, "there is no build %.80q", id).Next("list them with `paddock template builds`")
+	if errors.Is(err, database.ErrNotFound) {
+		return nil, errdefs.New(errdefs.NotFound, "there is no build %.80q", id).WithHint("list them with `paddock template builds`")
 	}
 	for v.Wait && err == nil && record.EndedAt.IsZero() {
 		_, err = s.see(ctx, record, v)
@@ -92,23 +92,23 @@ func (s *Service) awaitBuild(ctx context.Context, team, id string, v visiting) (
 }
 
 // Builds lists the team's, oldest first.
-func (s *Service) Builds(ctx context.Context, caller *keys.Key, page store.Page) ([]*store.Build, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Builds(ctx context.Context, caller *apikey.Key, page database.Page) ([]*database.Build, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	return s.Store.Builds(ctx, caller.Team, page)
 }
 
 // Cancel returns when a build has ended.
-func (s *Service) Cancel(ctx context.Context, caller *keys.Key, id string) (*store.Build, error) {
-	if err := cmp.Or(caller.Require(keys.Manage), caller.Require(keys.Read)); err != nil {
+func (s *Service) Cancel(ctx context.Context, caller *apikey.Key, id string) (*database.Build, error) {
+	if err := cmp.Or(caller.Require(apikey.Manage), caller.Require(apikey.Read)); err != nil {
 		return nil, err
 	}
 	return s.awaitBuild(ctx, caller.Team, id, visiting{Cancel: true, Wait: true})
 }
 
 // Follow calls fn with a build's log from an offset on, first perhaps with none of it, and returns the build when it has ended.
-func (s *Service) Follow(ctx context.Context, caller *keys.Key, id string, offset int, fn func([]byte) error) (*store.Build, error) {
+func (s *Service) Follow(ctx context.Context, caller *apikey.Key, id string, offset int, fn func([]byte) error) (*database.Build, error) {
 	record, err := s.Build(ctx, caller, id, false)
 	for wait := false; err == nil && record.EndedAt.IsZero(); wait = true {
 		var seen sight

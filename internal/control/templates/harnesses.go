@@ -8,28 +8,28 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/builder"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/harness"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/recipe"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 )
 
 // TEMPLATE+HARNESS is a template with a harness added. A harness is installed once, in base, and copied from there into the others.
 // The result is a built-in template if the first was, and else one of the team's own.
 
 // equipped returns a manifest that has a harness, and no image yet.
-func equipped(m template.Manifest, h *harness.Harness) template.Manifest {
-	m.Name, m.Description = template.With(m.Name, h.Name), m.Name+" with "+h.Title
-	m.Harnesses, m.Shape.Memory, m.Image, m.Registries = append(slices.Clip(m.Harnesses), h.Name), max(m.Shape.Memory, harness.Memory), "", nil
+func equipped(m image.Manifest, h *catalog.Harness) image.Manifest {
+	m.Name, m.Description = image.With(m.Name, h.Name), m.Name+" with "+h.Title
+	m.Harnesses, m.Resources.Memory, m.Image, m.Registries = append(slices.Clip(m.Harnesses), h.Name), max(m.Resources.Memory, catalog.Memory), "", nil
 	return m
 }
 
-func (all *BuiltIns) equip(name string, h *harness.Harness) {
+func (all *BuiltIns) equip(name string, h *catalog.Harness) {
 	on := all.recipes[name]
 	b := &builtIn{on: name, harness: h, status: Status{State: Missing, Manifest: equipped(on.status.Manifest, h)}}
 	b.key, b.portable = keyOf(b.status.Manifest.Name, []byte(on.key+h.Install())), keyOf(b.status.Manifest.Name, []byte(on.portable+h.Install()))
@@ -42,11 +42,11 @@ func (s *Service) equipment(ctx context.Context, team string, base Status, name 
 	if err != nil || !h.Installs() || slices.Contains(base.Manifest.Harnesses, h.Name) {
 		return base, err
 	} else if base.CreatedAt.IsZero() {
-		return s.status(template.With(base.Manifest.Name, h.Name))
+		return s.status(image.With(base.Manifest.Name, h.Name))
 	}
 	status := Status{Manifest: equipped(base.Manifest, h), State: Missing, on: &base.Manifest, harness: h, locked: base.locked}
 	status.Tags = []string{fmt.Sprintf("%.6x", sha256.Sum256([]byte(base.Manifest.Digest()+h.Install())))}
-	t, _, err := s.own(ctx, team, template.Reference{Name: status.Manifest.Name, Tag: status.Tags[0]})
+	t, _, err := s.own(ctx, team, image.Reference{Name: status.Manifest.Name, Tag: status.Tags[0]})
 	if t != nil {
 		return statusOf(t)
 	}
@@ -54,23 +54,23 @@ func (s *Service) equipment(ctx context.Context, team string, base Status, name 
 }
 
 // copying returns the job that copies a harness into a template.
-func (s *Service) copying(ctx context.Context, team string, into *template.Manifest, h *harness.Harness) (*builder.Job, error) {
-	from, err := s.provide(ctx, team, template.With(template.Default, h.Name))
+func (s *Service) copying(ctx context.Context, team string, into *image.Manifest, h *catalog.Harness) (*builder.Job, error) {
+	from, err := s.provide(ctx, team, image.With(image.Default, h.Name))
 	if err != nil {
 		return nil, err
 	}
-	dockerfile, err := recipe.Parse(fmt.Sprintf("FROM template\nCOPY --from=harness %s %[1]s", h.Dir()), nil)
+	dockerfile, err := dockerfile.Parse(fmt.Sprintf("FROM template\nCOPY --from=harness %s %[1]s", h.Dir()), nil)
 	return &builder.Job{
-		ID: ident.New(ident.Build), Team: team, Dockerfile: dockerfile, Log: io.Discard,
-		Resolve: func(_ context.Context, name string) (*template.Manifest, error) {
-			return map[string]*template.Manifest{"template": into, "harness": &from.Manifest}[name], nil
+		ID: ids.New(ids.Build), Team: team, Dockerfile: dockerfile, Log: io.Discard,
+		Resolve: func(_ context.Context, name string) (*image.Manifest, error) {
+			return map[string]*image.Manifest{"template": into, "harness": &from.Manifest}[name], nil
 		},
 		Network: func(context.Context, bool) ([]byte, map[string]string, error) { return nil, nil, nil },
 	}, err
 }
 
 // equipOwn adds a harness to a team's template. The build goes on if its caller does not wait.
-func (s *Service) equipOwn(ctx context.Context, caller *keys.Key, status Status) (Status, error) {
+func (s *Service) equipOwn(ctx context.Context, caller *apikey.Key, status Status) (Status, error) {
 	isolation, err := s.Sandboxes.Isolation(ctx, caller)
 	if err != nil {
 		return status, err
@@ -93,7 +93,7 @@ func (s *Service) equipOwn(ctx context.Context, caller *keys.Key, status Status)
 		return status, s.publish(ctx, caller.Team, job.ID, &status.Manifest, status.Tags)
 	}):
 		if result.Err != nil {
-			return status, fault.New(fault.TemplateFailed, "%s could not be added to the template: %v", status.harness.Title, result.Err).Next("try again")
+			return status, errdefs.New(errdefs.TemplateFailed, "%s could not be added to the template: %v", status.harness.Title, result.Err).WithHint("try again")
 		}
 		return result.Val.(Status), nil //nolint:errcheck // see above
 	case <-ctx.Done():
@@ -102,9 +102,9 @@ func (s *Service) equipOwn(ctx context.Context, caller *keys.Key, status Status)
 }
 
 // withEquipped returns the versions of a team's template, and the copies of them that have a harness.
-func (s *Service) withEquipped(ctx context.Context, team, name string) ([]*store.Template, error) {
+func (s *Service) withEquipped(ctx context.Context, team, name string) ([]*database.Template, error) {
 	all, err := s.Store.Templates(ctx, team, "")
-	return slices.DeleteFunc(all, func(t *store.Template) bool { return !strings.HasPrefix(t.Name+"+", name+"+") }), err
+	return slices.DeleteFunc(all, func(t *database.Template) bool { return !strings.HasPrefix(t.Name+"+", name+"+") }), err
 }
 
 // listed leaves out the many templates with a harness that nobody has asked for.

@@ -15,36 +15,36 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/builder"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/layer"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
 // A team's image is stored as a snapshot with this one file. The copy in the home is for running it, and can always be made again.
 const imageFile = "image"
 
 // publish stores an image unless the team has it, and then records the template.
-func (s *Service) publish(ctx context.Context, team, build string, m *template.Manifest, tags []string) error {
+func (s *Service) publish(ctx context.Context, team, build string, m *image.Manifest, tags []string) error {
 	id := sandbox.ImageID(team, m.Image)
-	held := store.Write{Holds: []store.Hold{{Holder: build, Snapshot: id, Until: time.Now().Add(builder.Timeout)}}}
-	defer s.Store.Commit(ctx, store.Write{Release: []string{build}}) //nolint:errcheck // its hold runs out anyway
+	held := database.Write{Holds: []database.Hold{{Holder: build, Snapshot: id, Until: time.Now().Add(builder.Timeout)}}}
+	defer s.Store.Commit(ctx, database.Write{Release: []string{build}}) //nolint:errcheck // its hold runs out anyway
 	err := s.Store.Commit(ctx, held)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		if err := s.Builder.Snapshots.Host.ReadImage(m.Image, func(fs.FS) error { return nil }); err != nil { // a built-in one may be only on the shelf
 			return err
 		}
-		snap := &sandbox.Snapshot{ID: id, Team: team, Name: m.Image, Lineage: ident.Derive(ident.Build, team+" template "+m.Name), Reason: sandbox.ForImage}
-		path, _ := template.Cache{Dir: s.cache.Dir, Own: s.Builder.Images.Dir}.Find(m.Image)
+		snap := &sandbox.Snapshot{ID: id, Team: team, Name: m.Image, Lineage: ids.Derive(ids.Build, team+" template "+m.Name), Reason: sandbox.ForImage}
+		path, _ := image.Cache{Dir: s.cache.Dir, Own: s.Builder.Images.Dir}.Find(m.Image)
 		err = s.Builder.Snapshots.Keep(ctx, snap, held, fileTree(path))
 	}
-	if errors.Is(err, store.ErrExists) { // another build has just stored it
+	if errors.Is(err, database.ErrExists) { // another build has just stored it
 		err = s.Store.Commit(ctx, held)
 	}
 	if err != nil {
@@ -53,8 +53,8 @@ func (s *Service) publish(ctx context.Context, team, build string, m *template.M
 	return s.record(ctx, team, m, tags)
 }
 
-func (s *Service) record(ctx context.Context, team string, m *template.Manifest, tags []string) (err error) {
-	t := &store.Template{Team: team, Name: m.Name, Digest: m.Digest(), Tags: tags, CreatedAt: store.Now()}
+func (s *Service) record(ctx context.Context, team string, m *image.Manifest, tags []string) (err error) {
+	t := &database.Template{Team: team, Name: m.Name, Digest: m.Digest(), Tags: tags, CreatedAt: database.Now()}
 	if t.Manifest, err = json.Marshal(m); err != nil {
 		return err
 	}
@@ -62,16 +62,16 @@ func (s *Service) record(ctx context.Context, team string, m *template.Manifest,
 }
 
 // fileTree is a tree of one file.
-func fileTree(path string) func(*layer.Writer, []*snapshotpb.Entry) error {
-	return func(out *layer.Writer, _ []*snapshotpb.Entry) error {
+func fileTree(path string) func(*layerstream.Writer, []*snapshotpb.Entry) error {
+	return func(out *layerstream.Writer, _ []*snapshotpb.Entry) error {
 		f, err := os.Open(path)
 		if err != nil {
 			return err
 		}
 		defer f.Close()
-		_ = out.Entry(layer.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755}) // an error stays for the next write
-		_ = out.Entry(layer.Entry, &snapshotpb.Entry{Path: []byte(imageFile), Mode: syscall.S_IFREG | 0o644, Inode: 1})
-		_, err = io.CopyBuffer(out.File(), struct{ io.Reader }{f}, make([]byte, layer.MaxFrame))
+		_ = out.Entry(layerstream.Entry, &snapshotpb.Entry{Mode: syscall.S_IFDIR | 0o755}) // an error stays for the next write
+		_ = out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte(imageFile), Mode: syscall.S_IFREG | 0o644, Inode: 1})
+		_, err = io.CopyBuffer(out.File(), struct{ io.Reader }{f}, make([]byte, layerstream.MaxFrame))
 		return err
 	}
 }
@@ -103,7 +103,7 @@ func (s *Service) Fetch(digest string) error {
 	}
 	err = fs.ErrNotExist
 	for i := 0; i < len(copies) && err != nil; i++ {
-		err = template.Publish(filepath.Dir(path), func(f *os.File) (string, error) {
+		err = image.Publish(filepath.Dir(path), func(f *os.File) (string, error) {
 			return path, s.copyFile(s.lifetime, s.Builder.Snapshots.Chunks.Reserve.Writer(s.lifetime, f), copies[i])
 		})
 	}
@@ -188,7 +188,7 @@ func (s *Service) Forsake(ctx context.Context, team string) {
 // Open sees to what an earlier server left, and from then on tidies the home until the lifetime ends.
 func (s *Service) Open(config Config) error {
 	s.Config = config
-	s.visit = replicas.Handle(s.Replicas, "build", s.visitHere)
+	s.visit = cluster.Handle(s.Replicas, "build", s.visitHere)
 	shelved := make(chan struct{}, 1)
 	s.tellShelved = s.Replicas.Topic("shelved", func(string) {
 		select {

@@ -11,20 +11,20 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/builder"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/policy"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/recipe"
-	"github.com/paddock-run/paddock/internal/template/unpack"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/netpolicy"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
+	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -33,7 +33,7 @@ type job struct {
 	builder.Job
 
 	service *Service
-	caller  *keys.Key
+	caller  *apikey.Key
 	req     *paddock.BuildRequest
 	// box has the rules and secrets of its steps, and is never stored.
 	box *sandbox.Sandbox
@@ -42,7 +42,7 @@ type job struct {
 	sharesUploads bool
 }
 
-func (s *Service) newJob(ctx context.Context, caller *keys.Key, id string, req *paddock.BuildRequest, log io.Writer) (j *job, err error) {
+func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req *paddock.BuildRequest, log io.Writer) (j *job, err error) {
 	j = &job{service: s, caller: caller, req: req, uploads: map[string]string{}, box: &sandbox.Sandbox{ID: id, Team: caller.Team}}
 	j.Job = builder.Job{
 		ID: id, Team: caller.Team, Memory: int64(req.BuildMemory), Target: req.Target, Args: req.Args, Fresh: req.NoCache, Contexts: map[string]string{},
@@ -52,15 +52,15 @@ func (s *Service) newJob(ctx context.Context, caller *keys.Key, id string, req *
 		j.uploads[""] = req.Context
 	}
 	if sources := slices.DeleteFunc([]string{req.Dockerfile, req.Image, req.Archive, req.Sandbox}, func(s string) bool { return s == "" }); len(sources) != 1 {
-		return nil, fault.New(fault.Invalid, "a build needs one source, and has %d", len(sources)).Next("give a Dockerfile, an image, an image's archive, or a sandbox")
+		return nil, errdefs.New(errdefs.Invalid, "a build needs one source, and has %d", len(sources)).WithHint("give a Dockerfile, an image, an image's archive, or a sandbox")
 	} else if req.Dockerfile == "" && (req.Target != "" || len(req.Args) > 0 || len(j.uploads) > 0) {
-		return nil, fault.New(fault.Invalid, "a target, arguments and contexts are for a Dockerfile").Next("leave them out")
+		return nil, errdefs.New(errdefs.Invalid, "a target, arguments and contexts are for a Dockerfile").WithHint("leave them out")
 	}
 	if req.Name != "" || req.Archive == "" {
-		_, _, err = template.Names(req.Name, req.Tags)
+		_, _, err = image.Names(req.Name, req.Tags)
 	}
 	if err == nil && req.Dockerfile != "" {
-		j.Dockerfile, err = recipe.Parse(req.Dockerfile, req.Args)
+		j.Dockerfile, err = dockerfile.Parse(req.Dockerfile, req.Args)
 	}
 	for _, upload := range append(slices.Collect(maps.Values(j.uploads)), req.Archive) {
 		if err == nil && upload != "" {
@@ -72,7 +72,7 @@ func (s *Service) newJob(ctx context.Context, caller *keys.Key, id string, req *
 	}
 	largest := s.Builder.Fleet.Largest()
 	if err := cmp.Or(err, checkSettings(req.TemplateSettings, largest), sandbox.CheckEnv(req.Args), s.Ring.Usable(caller.Team),
-		sandbox.Shape{Memory: j.Memory}.Or(builder.Shape.Within(largest)).Check(largest)); err != nil {
+		sandbox.Resources{Memory: j.Memory}.Or(builder.Shape.Within(largest)).Check(largest)); err != nil {
 		return nil, err
 	}
 	if j.Isolation, err = s.Sandboxes.Isolation(ctx, caller); err != nil {
@@ -86,7 +86,7 @@ func (j *job) details() audit.Details {
 	details := network.Details(j.box.Network)
 	details["image"], details["from_sandbox"], details["offline"] = audit.Clip(j.req.Image), j.req.Sandbox, j.req.Offline
 	if j.req.Dockerfile != "" {
-		details["dockerfile"] = audit.Clip(recipe.WithoutValues(j.req.Dockerfile))
+		details["dockerfile"] = audit.Clip(dockerfile.WithoutValues(j.req.Dockerfile))
 		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(j.req.Dockerfile)))
 	}
 	return details
@@ -96,8 +96,8 @@ func (j *job) details() audit.Details {
 func (j *job) withPresets() *sandbox.Sandbox {
 	box := *j.box
 	if !j.req.Offline {
-		presets, _ := policy.ParseAll("presets", policy.Presets)
-		box.Network.Rules = slices.Concat(box.Network.Rules, policy.Allowing(presets))
+		presets, _ := netpolicy.ParseAll("presets", netpolicy.Presets)
+		box.Network.Rules = slices.Concat(box.Network.Rules, netpolicy.Allowing(presets))
 	}
 	return &box
 }
@@ -108,7 +108,7 @@ func (j *job) network(ctx context.Context, offline bool) ([]byte, map[string]str
 		box.Network = sandbox.Network{}
 	}
 	if box.Network.HasPresets() {
-		if _, err := j.service.provide(ctx, j.Team, template.Default); err != nil {
+		if _, err := j.service.provide(ctx, j.Team, image.Default); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -116,9 +116,9 @@ func (j *job) network(ctx context.Context, offline bool) ([]byte, map[string]str
 }
 
 // resolve takes a name for a template's before it takes it for an image's.
-func (j *job) resolve(ctx context.Context, name string) (*template.Manifest, error) {
+func (j *job) resolve(ctx context.Context, name string) (*image.Manifest, error) {
 	status, err := j.service.Prepare(ctx, j.caller, name)
-	if !fault.Is(err, fault.TemplateNotFound) {
+	if !errdefs.Is(err, errdefs.TemplateNotFound) {
 		return &status.Manifest, err
 	}
 	return j.pull(ctx, name)
@@ -160,13 +160,13 @@ func (j *job) run(ctx context.Context) (name, digest string, err error) {
 	if err != nil {
 		return j.req.Name, "", err
 	}
-	name, tags, err := template.Names(cmp.Or(j.req.Name, m.Name), j.req.Tags)
+	name, tags, err := image.Names(cmp.Or(j.req.Name, m.Name), j.req.Tags)
 	if err != nil {
 		return j.req.Name, "", err
 	}
 	settle(m, name, j.req.TemplateSettings)
 	if j.req.UseCmd && m.Start == "" {
-		return name, "", fault.New(fault.Invalid, "the image has no ENTRYPOINT or CMD").Next("give a start command instead")
+		return name, "", errdefs.New(errdefs.Invalid, "the image has no ENTRYPOINT or CMD").WithHint("give a start command instead")
 	}
 	if err = j.try(ctx, m); err == nil {
 		fmt.Fprintln(j.Log, "==> Storing the template")
@@ -176,17 +176,17 @@ func (j *job) run(ctx context.Context) (name, digest string, err error) {
 }
 
 // try starts the template once, so that one which cannot start is never stored, and the first sandbox finds a checkpoint.
-func (j *job) try(ctx context.Context, m *template.Manifest) error {
+func (j *job) try(ctx context.Context, m *image.Manifest) error {
 	fmt.Fprintln(j.Log, "==> Starting it once")
 	fleet := j.service.Builder.Fleet
-	spec := launch.Spec{ID: ident.New(ident.Runner), Isolation: j.Isolation, Shape: m.Shape.Within(fleet.Largest()), Image: m.Image}
+	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: j.Isolation, Shape: m.Resources.Within(fleet.Largest()), Image: m.Image}
 	if err := cmp.Or(spec.Shape.Check(fleet.Largest()), sandbox.CheckEnv(m.Env), j.service.Builder.CheckPlace(ctx, m)); err != nil {
 		return err
 	}
 	defer fleet.Discard(spec.ID)
 	err := fleet.Start(ctx, spec, runner.StartRequest(m, spec.Shape))
 	if failure, ok := errors.AsType[*sandbox.Failure](err); ok {
-		return fault.New(fault.TemplateFailed, "the template does not start: %s", failure.Message).Next("check its start and ready commands, which run with no network")
+		return errdefs.New(errdefs.TemplateFailed, "the template does not start: %s", failure.Message).WithHint("check its start and ready commands, which run with no network")
 	}
 	return err
 }

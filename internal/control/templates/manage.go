@@ -7,16 +7,16 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/oci"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/oci"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
 // notOwn is why a reference names none of the team's templates.
@@ -24,15 +24,15 @@ func (s *Service) notOwn(ctx context.Context, team, ref string) error {
 	if _, err := s.named(ctx, team, ref); err != nil {
 		return err
 	}
-	return fault.New(fault.Conflict, "the template %.80q is built in", ref).Next("make one of your own with `paddock template build NAME --image %.80s`", ref)
+	return errdefs.New(errdefs.Conflict, "the template %.80q is built in", ref).WithHint("make one of your own with `paddock template build NAME --image %.80s`", ref)
 }
 
 // Tag moves a tag to a version.
-func (s *Service) Tag(ctx context.Context, caller *keys.Key, ref, tag string) (Status, error) {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) Tag(ctx context.Context, caller *apikey.Key, ref, tag string) (Status, error) {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return Status{}, err
 	}
-	t, _, err := s.own(ctx, caller.Team, template.ParseReference(ref))
+	t, _, err := s.own(ctx, caller.Team, image.ParseReference(ref))
 	if err != nil {
 		return Status{}, err
 	} else if t == nil {
@@ -42,7 +42,7 @@ func (s *Service) Tag(ctx context.Context, caller *keys.Key, ref, tag string) (S
 		return Status{}, t.Locked
 	}
 	status, err := statusOf(t)
-	if err = errors.Join(err, template.CheckTag(tag)); err == nil {
+	if err = errors.Join(err, image.CheckTag(tag)); err == nil {
 		err = s.record(ctx, caller.Team, &status.Manifest, []string{tag})
 	}
 	if err != nil {
@@ -53,13 +53,13 @@ func (s *Service) Tag(ctx context.Context, caller *keys.Key, ref, tag string) (S
 
 // Delete removes every version of a name, with or without a harness, one by its digest, or a tag, with its version if that has no other.
 // Sandboxes and snapshots that were made from them go on working.
-func (s *Service) Delete(ctx context.Context, caller *keys.Key, text string) error {
-	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
+func (s *Service) Delete(ctx context.Context, caller *apikey.Key, text string) error {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) {
 		return err
 	}
-	ref, e := template.ParseReference(text), once.With(ctx, audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil))
+	ref, e := image.ParseReference(text), idempotency.With(ctx, audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil))
 	t, versions, err := s.own(ctx, caller.Team, ref)
-	switch whole := ref == (template.Reference{Name: ref.Name}); {
+	switch whole := ref == (image.Reference{Name: ref.Name}); {
 	case err != nil:
 		return err
 	case whole && len(versions) > 0:
@@ -71,9 +71,9 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, text string) err
 	case ref.Digest == "" && len(t.Tags) > 1:
 		return s.Store.DeleteTag(ctx, t, ref.Tag, e)
 	default:
-		versions = []*store.Template{t}
+		versions = []*database.Template{t}
 	}
-	if err := s.Store.DeleteTemplates(ctx, versions, e); errors.Is(err, store.ErrHeld) {
+	if err := s.Store.DeleteTemplates(ctx, versions, e); errors.Is(err, database.ErrLegalHold) {
 		return snapshots.ErrHeld("the template")
 	} else if err != nil {
 		return err
@@ -93,7 +93,7 @@ func (s *Service) Delete(ctx context.Context, caller *keys.Key, text string) err
 }
 
 // Export writes a template as the archive of a container image.
-func (s *Service) Export(ctx context.Context, caller *keys.Key, ref string, w io.Writer) error {
+func (s *Service) Export(ctx context.Context, caller *apikey.Key, ref string, w io.Writer) error {
 	status, err := s.Get(ctx, caller, ref)
 	if err == nil && status.State != Ready {
 		status, err = s.Prepare(ctx, caller, ref)

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/oci"
-	"github.com/paddock-run/paddock/internal/template/unpack"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/oci"
+	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 )
 
 // pull always asks the registry, so a team that has lost its login loses the image too. It keeps the layers' download for the team.
-func (j *job) pull(ctx context.Context, name string) (*template.Manifest, error) {
+func (j *job) pull(ctx context.Context, name string) (*image.Manifest, error) {
 	s, logins := j.service, map[string]oci.Login{}
 	for host, login := range j.req.Registries {
 		logins[host] = oci.Login{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken}
@@ -32,7 +32,7 @@ func (j *job) pull(ctx context.Context, name string) (*template.Manifest, error)
 }
 
 // load reads an uploaded image.
-func (s *Service) load(ctx context.Context, team, upload string, log io.Writer) (*template.Manifest, error) {
+func (s *Service) load(ctx context.Context, team, upload string, log io.Writer) (*image.Manifest, error) {
 	files, err := unpack.New(s.Builder.Images.Dir, s.Builder.MaxSize)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func (s *Service) load(ctx context.Context, team, upload string, log io.Writer) 
 	return s.convert(image, log)
 }
 
-func (s *Service) convert(image *oci.Image, log io.Writer) (m *template.Manifest, err error) {
+func (s *Service) convert(image *oci.Image, log io.Writer) (m *image.Manifest, err error) {
 	if m, err = image.Manifest(); err == nil {
 		m.Image, err = s.Builder.Unpack(func(tree *unpack.Tree) error { return image.Unpack(tree, log) })
 	}

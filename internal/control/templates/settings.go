@@ -7,43 +7,43 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/recipe"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 const maxDescription = 1024
 
-func shapeOf(settings paddock.TemplateSettings) sandbox.Shape {
-	return sandbox.Shape{CPUs: settings.CPUs, Memory: int64(settings.Memory), Disk: int64(settings.Disk), Processes: settings.Processes}
+func shapeOf(settings paddock.TemplateSettings) sandbox.Resources {
+	return sandbox.Resources{CPUs: settings.CPUs, Memory: int64(settings.Memory), Disk: int64(settings.Disk), Processes: settings.Processes}
 }
 
-func checkSettings(settings paddock.TemplateSettings, largest sandbox.Shape) error {
+func checkSettings(settings paddock.TemplateSettings, largest sandbox.Resources) error {
 	switch {
 	case len(settings.Description) > maxDescription || len(settings.Start)+len(settings.Ready) > sandbox.MaxString:
-		return fault.New(fault.TooLarge, "the description, or the start or ready command, is too long").Next("put a long command in a script in the image")
+		return errdefs.New(errdefs.TooLarge, "the description, or the start or ready command, is too long").WithHint("put a long command in a script in the image")
 	case settings.Cwd != "" && !path.IsAbs(settings.Cwd) || strings.ContainsRune(settings.Cwd+settings.User+settings.Start+settings.Ready, 0):
-		return fault.New(fault.Invalid, "the cwd is not an absolute path, or a setting holds a NUL byte").Next("correct it")
+		return errdefs.New(errdefs.Invalid, "the cwd is not an absolute path, or a setting holds a NUL byte").WithHint("correct it")
 	case settings.UseCmd && settings.Start != "":
-		return fault.New(fault.Invalid, "there is both a start command and use_cmd").Next("give one of them")
+		return errdefs.New(errdefs.Invalid, "there is both a start command and use_cmd").WithHint("give one of them")
 	}
 	for language := range settings.Warm {
 		if !sandbox.IsLanguage(language) {
-			return fault.New(fault.Invalid, "%.40q cannot be kept warm", language).Next("choose from: %s", strings.Join(sandbox.Languages, ", "))
+			return errdefs.New(errdefs.Invalid, "%.40q cannot be kept warm", language).WithHint("choose from: %s", strings.Join(sandbox.Languages, ", "))
 		}
 	}
-	return cmp.Or(sandbox.CheckEnv(settings.Env), shapeOf(settings).Or(template.DefaultShape.Within(largest)).Check(largest))
+	return cmp.Or(sandbox.CheckEnv(settings.Env), shapeOf(settings).Or(image.DefaultResources.Within(largest)).Check(largest))
 }
 
 // settle names a manifest, and lays some settings over what it has inherited.
-func settle(m *template.Manifest, name string, settings paddock.TemplateSettings) {
+func settle(m *image.Manifest, name string, settings paddock.TemplateSettings) {
 	if m.Name != name {
 		m.Name, m.Description = name, ""
 	}
 	m.Description, m.User, m.Cwd = cmp.Or(settings.Description, m.Description), cmp.Or(settings.User, m.User), cmp.Or(settings.Cwd, m.Cwd)
-	m.Shape, m.Registries = shapeOf(settings).Or(m.Shape), nil
+	m.Resources, m.Registries = shapeOf(settings).Or(m.Resources), nil
 	merged := func(under, over map[string]string) map[string]string {
 		all := map[string]string{}
 		maps.Copy(all, under)
@@ -52,9 +52,9 @@ func settle(m *template.Manifest, name string, settings paddock.TemplateSettings
 	}
 	m.Env, m.Warm = merged(m.Env, settings.Env), merged(m.Warm, settings.Warm)
 	if settings.UseCmd {
-		m.Start, m.Ready = recipe.Script(slices.Concat(m.Entrypoint, m.Cmd)), ""
+		m.Start, m.Ready = dockerfile.Script(slices.Concat(m.Entrypoint, m.Cmd)), ""
 		if len(m.Health) > 1 && m.Health[0] == "CMD" {
-			m.Ready = recipe.Script(m.Health[1:])
+			m.Ready = dockerfile.Script(m.Health[1:])
 		} else if len(m.Health) > 1 {
 			m.Ready = m.Health[1]
 		}

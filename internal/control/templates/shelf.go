@@ -5,8 +5,8 @@ import (
 	"context"
 	"os"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 // Shelf has the built-in templates of a cluster, whose replicas each have a cache of their own.
@@ -48,13 +48,13 @@ func (all *BuiltIns) fetch(ctx context.Context, key, as string) error {
 }
 
 // shelve puts the manifest there last, so that none is found without its image.
-func (all *BuiltIns) shelve(ctx context.Context, shelf Shelf, key string, m *template.Manifest) error {
+func (all *BuiltIns) shelve(ctx context.Context, shelf Shelf, key string, m *image.Manifest) error {
 	scratch, err := os.MkdirTemp("", "paddock-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	staged := template.Cache{Dir: scratch}
+	staged := image.Cache{Dir: scratch}
 	if err := cmp.Or(staged.Save(key, m), shelf.Put(ctx, all.cache.ImagePath(m.Image))); err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (all *BuiltIns) Upload(ctx context.Context, shelf Shelf, name string) error
 	if err != nil {
 		return err
 	} else if status.State != Ready {
-		return fault.New(fault.TemplateNotFound, "the template %s has not been built on this host", name).Next("build it with `paddock template prepare %s`", name)
+		return errdefs.New(errdefs.TemplateNotFound, "the template %s has not been built on this host", name).WithHint("build it with `paddock template prepare %s`", name)
 	}
 	return all.shelve(ctx, shelf, all.recipes[name].portable, &status.Manifest)
 }

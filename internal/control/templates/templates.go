@@ -15,19 +15,19 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/builder"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/pools"
-	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/harness"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/control/warmpool"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
 )
 
 // State says whether a template can be used at once.
@@ -42,7 +42,7 @@ const (
 
 // Status describes a template. The manifest has no image until it is Ready.
 type Status struct {
-	Manifest template.Manifest
+	Manifest image.Manifest
 	State    State
 	// Step and Percent describe a build that is under way.
 	Step    string
@@ -52,27 +52,27 @@ type Status struct {
 	CreatedAt time.Time
 
 	// on is set for a team's template to which harness has yet to be added.
-	on      *template.Manifest
-	harness *harness.Harness
+	on      *image.Manifest
+	harness *catalog.Harness
 	// locked is why Manifest lacks its variables. Such a template can be described and deleted, but not used.
 	locked error
 }
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w store.Write) error
+	Commit(ctx context.Context, w database.Write) error
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Held(ctx context.Context, holder string) (*sandbox.Snapshot, error)
 	Images(ctx context.Context, digest string) ([]*sandbox.Snapshot, error)
-	SaveTemplate(ctx context.Context, t *store.Template, image string, events ...*audit.Event) error
-	Templates(ctx context.Context, team, name string) ([]*store.Template, error)
-	DeleteTemplates(ctx context.Context, versions []*store.Template, events ...*audit.Event) error
-	DeleteTag(ctx context.Context, t *store.Template, tag string, events ...*audit.Event) error
-	SaveBuild(ctx context.Context, b *store.Build, log []byte, events ...*audit.Event) error
-	Build(ctx context.Context, team, id string) (*store.Build, error)
+	SaveTemplate(ctx context.Context, t *database.Template, image string, events ...*audit.Event) error
+	Templates(ctx context.Context, team, name string) ([]*database.Template, error)
+	DeleteTemplates(ctx context.Context, versions []*database.Template, events ...*audit.Event) error
+	DeleteTag(ctx context.Context, t *database.Template, tag string, events ...*audit.Event) error
+	SaveBuild(ctx context.Context, b *database.Build, log []byte, events ...*audit.Event) error
+	Build(ctx context.Context, team, id string) (*database.Build, error)
 	BuildLog(ctx context.Context, id string) ([]byte, error)
-	Builds(ctx context.Context, team string, page store.Page) ([]*store.Build, error)
-	UnendedBuilds(ctx context.Context) ([]*store.Build, error)
+	Builds(ctx context.Context, team string, page database.Page) ([]*database.Build, error)
+	UnendedBuilds(ctx context.Context) ([]*database.Build, error)
 }
 
 // Config is what builds need. It must be set before the first.
@@ -81,7 +81,7 @@ type Config struct {
 	Builder   *builder.Builder
 	Planner   *network.Planner
 	Sandboxes *sandboxes.Service
-	Pools     *pools.Pools
+	Pools     *warmpool.Pools
 	Ring      *keyring.Ring
 	// Web reaches the outside by the gateway's rules for addresses.
 	Web http.RoundTripper
@@ -91,7 +91,7 @@ type Config struct {
 	Cool func() error
 	// Forget removes what other hosts have of an image.
 	Forget   func(digest string)
-	Replicas *replicas.Group
+	Replicas *cluster.Group
 }
 
 // Service holds the use cases of templates.
@@ -110,7 +110,7 @@ type Service struct {
 	equipping singleflight.Group
 	// running has each *run by its ID.
 	running     sync.Map
-	visit       replicas.Call[visiting, sight]
+	visit       cluster.Call[visiting, sight]
 	tellShelved func(key string)
 }
 
@@ -122,7 +122,7 @@ func New(lifetime context.Context, builtIns *BuiltIns) *Service {
 // Wait returns when the builds have cleaned up after the end of the lifetime.
 func (s *Service) Wait() { s.working.Wait() }
 
-func statusOf(t *store.Template) (Status, error) {
+func statusOf(t *database.Template) (Status, error) {
 	status := Status{State: Ready, Tags: t.Tags, CreatedAt: t.CreatedAt, locked: t.Locked}
 	if t.Locked != nil {
 		status.Manifest.KnownDigest = t.Digest
@@ -131,10 +131,10 @@ func statusOf(t *store.Template) (Status, error) {
 }
 
 // own finds the version of a team's template that a reference names, or nil, and all versions of that name.
-func (s *Service) own(ctx context.Context, team string, ref template.Reference) (*store.Template, []*store.Template, error) {
+func (s *Service) own(ctx context.Context, team string, ref image.Reference) (*database.Template, []*database.Template, error) {
 	versions, err := s.Store.Templates(ctx, team, cmp.Or(ref.Name, " "))
 	for _, t := range versions {
-		if ref.Digest != "" && strings.HasPrefix(t.Digest, ref.Digest) || ref.Digest == "" && slices.Contains(t.Tags, cmp.Or(ref.Tag, template.Latest)) {
+		if ref.Digest != "" && strings.HasPrefix(t.Digest, ref.Digest) || ref.Digest == "" && slices.Contains(t.Tags, cmp.Or(ref.Tag, image.Latest)) {
 			return t, versions, err
 		}
 	}
@@ -151,10 +151,10 @@ func (s *Service) find(ctx context.Context, team, text string) (Status, error) {
 		return s.equipment(ctx, team, base, text[i+1:])
 	}
 	status, err := s.named(ctx, team, text)
-	if alias := cmp.Or(s.Aliases[text], s.Aliases[strings.TrimSuffix(text, ":"+template.Latest)], s.Aliases[text+":"+template.Latest]); alias != "" && fault.Is(err, fault.TemplateNotFound) {
+	if alias := cmp.Or(s.Aliases[text], s.Aliases[strings.TrimSuffix(text, ":"+image.Latest)], s.Aliases[text+":"+image.Latest]); alias != "" && errdefs.Is(err, errdefs.TemplateNotFound) {
 		// Not a name that is unknown, which a build would go on to pull.
-		if status, err = s.named(ctx, team, alias); fault.Is(err, fault.TemplateNotFound) {
-			err = fault.New(fault.Invalid, "the operator has %.80q stand for the template %q, and the team has none of that name", text, alias).Next("build it first")
+		if status, err = s.named(ctx, team, alias); errdefs.Is(err, errdefs.TemplateNotFound) {
+			err = errdefs.New(errdefs.Invalid, "the operator has %.80q stand for the template %q, and the team has none of that name", text, alias).WithHint("build it first")
 		}
 	}
 	return status, err
@@ -162,14 +162,14 @@ func (s *Service) find(ctx context.Context, team, text string) (Status, error) {
 
 // named prefers a team's own template to a built-in one of its name.
 func (s *Service) named(ctx context.Context, team, text string) (Status, error) {
-	ref := template.ParseReference(text)
+	ref := image.ParseReference(text)
 	t, versions, err := s.own(ctx, team, ref)
 	if err != nil {
 		return Status{}, err
 	} else if t != nil {
 		return statusOf(t)
 	}
-	if s.recipes[ref.Name] != nil && cmp.Or(ref.Tag, template.Latest) == template.Latest {
+	if s.recipes[ref.Name] != nil && cmp.Or(ref.Tag, image.Latest) == image.Latest {
 		if status, err := s.status(ref.Name); ref.Digest == "" || strings.HasPrefix(status.Manifest.Digest(), ref.Digest) {
 			return status, err
 		}
@@ -183,27 +183,27 @@ func (s *Service) named(ctx context.Context, team, text string) (Status, error) 
 			choices = append(choices, t.Name+":"+tag)
 		}
 	}
-	return Status{}, fault.New(fault.TemplateNotFound, "there is no template %.80q", text).
-		Next("choose from: %s; `paddock template ls` has them all, and `paddock template build` makes one", strings.Join(choices, ", "))
+	return Status{}, errdefs.New(errdefs.TemplateNotFound, "there is no template %.80q", text).
+		WithHint("choose from: %s; `paddock template ls` has them all, and `paddock template build` makes one", strings.Join(choices, ", "))
 }
 
 // Describe returns a template's manifest without building it.
-func (s *Service) Describe(ctx context.Context, team, ref string) (*template.Manifest, error) {
+func (s *Service) Describe(ctx context.Context, team, ref string) (*image.Manifest, error) {
 	status, err := s.find(ctx, team, ref)
 	return &status.Manifest, err
 }
 
 // Get describes a template.
-func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (Status, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (Status, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return Status{}, err
 	}
 	return s.find(ctx, caller.Team, ref)
 }
 
 // List describes the built-in templates, and then every version of the team's own.
-func (s *Service) List(ctx context.Context, caller *keys.Key) (all []Status, err error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) List(ctx context.Context, caller *apikey.Key) (all []Status, err error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	versions, err := s.Store.Templates(ctx, caller.Team, "")
@@ -218,8 +218,8 @@ func (s *Service) List(ctx context.Context, caller *keys.Key) (all []Status, err
 }
 
 // Prepare returns a template that is ready, and waits for its build if need be.
-func (s *Service) Prepare(ctx context.Context, caller *keys.Key, ref string) (Status, error) {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) Prepare(ctx context.Context, caller *apikey.Key, ref string) (Status, error) {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return Status{}, err
 	}
 	status, err := s.find(ctx, caller.Team, ref)
@@ -235,10 +235,10 @@ func (s *Service) Prepare(ctx context.Context, caller *keys.Key, ref string) (St
 }
 
 // Provide is Prepare for a sandbox. With presets it builds the built-in base too, whose tools name the registries.
-func (s *Service) Provide(ctx context.Context, caller *keys.Key, ref string, presets bool) (*template.Manifest, error) {
+func (s *Service) Provide(ctx context.Context, caller *apikey.Key, ref string, presets bool) (*image.Manifest, error) {
 	status, err := s.Prepare(ctx, caller, ref)
 	if err == nil && presets {
-		_, err = s.provide(ctx, caller.Team, template.Default)
+		_, err = s.provide(ctx, caller.Team, image.Default)
 	}
 	return &status.Manifest, err
 }

@@ -9,16 +9,16 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/chunk"
-	"github.com/paddock-run/paddock/internal/control/builder"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/template/unpack"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/control/templates/builder"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/image/unpack"
 )
 
 const uploadLasts = builder.Timeout + time.Hour
@@ -26,14 +26,14 @@ const uploadLasts = builder.Timeout + time.Hour
 func (s *Service) uploadDir() string { return filepath.Join(s.Builder.Images.Dir, "uploads") }
 
 // Upload keeps an archive for one build, which removes it. length is -1 if it is not known.
-func (s *Service) Upload(ctx context.Context, caller *keys.Key, body io.Reader, length int64) (string, error) {
-	id := once.ID(ctx, ident.Upload)
+func (s *Service) Upload(ctx context.Context, caller *apikey.Key, body io.Reader, length int64) (string, error) {
+	id := idempotency.ID(ctx, ids.Upload)
 	return id, s.UploadAs(ctx, caller, id, body, length)
 }
 
 // Renew reports whether the team has an upload, and keeps that for as long as a new one.
-func (s *Service) Renew(ctx context.Context, caller *keys.Key, id string) (bool, error) {
-	if err := caller.Require(keys.Manage); err != nil {
+func (s *Service) Renew(ctx context.Context, caller *apikey.Key, id string) (bool, error) {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return false, err
 	}
 	u, _ := s.upload(ctx, caller.Team, id)
@@ -44,31 +44,31 @@ func (s *Service) Renew(ctx context.Context, caller *keys.Key, id string) (bool,
 }
 
 // UploadAs is Upload under an ID that the caller has chosen, in place of any that has it.
-func (s *Service) UploadAs(ctx context.Context, caller *keys.Key, id string, body io.Reader, length int64) error {
+func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, body io.Reader, length int64) error {
 	limit := s.Builder.MaxSize
-	tooLarge := fault.New(fault.TooLarge, "the upload is over the limit of %s", sandbox.Bytes(limit)).Next("leave large files out with .dockerignore")
-	if err := caller.Require(keys.Manage); err != nil {
+	tooLarge := errdefs.New(errdefs.TooLarge, "the upload is over the limit of %s", sandbox.Bytes(limit)).WithHint("leave large files out with .dockerignore")
+	if err := caller.Require(apikey.Manage); err != nil {
 		return err
 	} else if length > limit {
 		return tooLarge
 	} else if err := s.Builder.Fleet.Admit(ctx, builder.Shape); err != nil {
 		return err
 	}
-	snap := &sandbox.Snapshot{ID: ident.New(ident.Snapshot), Team: caller.Team, Lineage: ident.New(ident.Build), Reason: sandbox.ForStep}
+	snap := &sandbox.Snapshot{ID: ids.New(ids.Snapshot), Team: caller.Team, Lineage: ids.New(ids.Build), Reason: sandbox.ForStep}
 	path := filepath.Join(s.uploadDir(), caller.Team+id)
 	if s.Replicas.Shared() {
 		path = filepath.Join(s.uploadDir(), snap.ID)
 		defer os.Remove(path)
 	}
-	err := template.Publish(s.uploadDir(), func(f *os.File) (string, error) {
+	err := image.Publish(s.uploadDir(), func(f *os.File) (string, error) {
 		n, err := io.Copy(s.Builder.Snapshots.Chunks.Reserve.Writer(ctx, f), io.LimitReader(body, limit+1))
 		switch {
 		case n > limit:
 			err = tooLarge
-		case fault.OutOfSpace(err) || fault.Is(err, fault.StorageFull):
+		case errdefs.OutOfSpace(err) || errdefs.Is(err, errdefs.StorageFull):
 			err = chunk.Blame(ctx, err)
 		case err != nil:
-			err = fault.New(fault.Invalid, "the upload did not arrive whole: %v", err).Next("send it again")
+			err = errdefs.New(errdefs.Invalid, "the upload did not arrive whole: %v", err).WithHint("send it again")
 		}
 		return path, err
 	})
@@ -82,9 +82,9 @@ func (s *Service) UploadAs(ctx context.Context, caller *keys.Key, id string, bod
 
 func uploadHolder(team, id string) string { return "upload " + team + id }
 
-func holdUpload(team, id, snapshot string) store.Write {
+func holdUpload(team, id, snapshot string) database.Write {
 	holder := uploadHolder(team, id)
-	return store.Write{Release: []string{holder}, Holds: []store.Hold{{Holder: holder, Snapshot: snapshot, Until: time.Now().Add(uploadLasts)}}}
+	return database.Write{Release: []string{holder}, Holds: []database.Hold{{Holder: holder, Snapshot: snapshot, Until: time.Now().Add(uploadLasts)}}}
 }
 
 // upload is where one is: at a path, or else in a snapshot.
@@ -95,7 +95,7 @@ type upload struct {
 
 func (s *Service) upload(ctx context.Context, team, id string) (u upload, err error) {
 	switch {
-	case !ident.Valid(id):
+	case !ids.Valid(id):
 		err = fs.ErrNotExist
 	case s.Replicas.Shared():
 		u.stored, err = s.Store.Held(ctx, uploadHolder(team, id))
@@ -103,8 +103,8 @@ func (s *Service) upload(ctx context.Context, team, id string) (u upload, err er
 		u.path = filepath.Join(s.uploadDir(), team+id)
 		_, err = os.Stat(u.path)
 	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, store.ErrNotFound) {
-		return u, fault.New(fault.NotFound, "there is no upload %.80q", id).Next("upload it again: each serves one build")
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, database.ErrNotFound) {
+		return u, errdefs.New(errdefs.NotFound, "there is no upload %.80q", id).WithHint("upload it again: each serves one build")
 	}
 	return u, err
 }
@@ -114,7 +114,7 @@ func (s *Service) readUpload(ctx context.Context, team, id string, read func(io.
 	if err != nil {
 		return err
 	} else if u.stored != nil {
-		return template.Pipe(func(w io.Writer) error { return s.copyFile(ctx, w, u.stored) }, read)
+		return image.Pipe(func(w io.Writer) error { return s.copyFile(ctx, w, u.stored) }, read)
 	}
 	f, err := os.Open(u.path)
 	if err != nil {
@@ -131,7 +131,7 @@ func (s *Service) unpackUpload(ctx context.Context, tree *unpack.Tree, team, id 
 // discardUpload leaves what it cannot remove to run out.
 func (s *Service) discardUpload(ctx context.Context, team, id string) {
 	if u, err := s.upload(ctx, team, id); u.stored != nil {
-		_ = s.Store.Commit(ctx, store.Write{Release: []string{uploadHolder(team, id)}})
+		_ = s.Store.Commit(ctx, database.Write{Release: []string{uploadHolder(team, id)}})
 		s.Builder.Snapshots.Thin(ctx, u.stored.Lineage)
 	} else if err == nil {
 		_ = os.Remove(u.path)

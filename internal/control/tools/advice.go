@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
 // mistake is a failure that is already worded for the model.
@@ -16,21 +16,21 @@ func (m mistake) Error() string { return string(m) }
 func mistakef(format string, args ...any) error { return mistake(fmt.Sprintf(format, args...)) }
 
 // steps has the faults that a model can put right, each with a next step that it can take.
-var steps = map[fault.Code]string{
-	fault.Invalid:           "check the arguments",
-	fault.TooLarge:          "send less at a time",
-	fault.Conflict:          "look at the sandbox as it is now, and try again",
-	fault.FileNotFound:      "look for it with list_files; a relative path starts from the home folder",
-	fault.FileExists:        "choose another path",
-	fault.PermissionDenied:  "choose another path, or use sudo in run_command",
-	fault.DiskFull:          "remove files with run_command",
-	fault.CommandNotFound:   "give the same sandbox as when it ran, or run it again",
-	fault.CellNotFound:      "give the same sandbox as when it ran, or run it again",
-	fault.OutputExpired:     "read from a later offset, or run it again with its output sent to a file",
-	fault.LimitReached:      "wait for what is running, or kill some of it with run_command",
-	fault.KernelUnavailable: "use run_command instead",
-	fault.SnapshotNotFound:  "choose another snapshot",
-	fault.Incompatible:      "choose another snapshot",
+var steps = map[errdefs.Code]string{
+	errdefs.Invalid:           "check the arguments",
+	errdefs.TooLarge:          "send less at a time",
+	errdefs.Conflict:          "look at the sandbox as it is now, and try again",
+	errdefs.FileNotFound:      "look for it with list_files; a relative path starts from the home folder",
+	errdefs.FileExists:        "choose another path",
+	errdefs.PermissionDenied:  "choose another path, or use sudo in run_command",
+	errdefs.DiskFull:          "remove files with run_command",
+	errdefs.CommandNotFound:   "give the same sandbox as when it ran, or run it again",
+	errdefs.CellNotFound:      "give the same sandbox as when it ran, or run it again",
+	errdefs.OutputExpired:     "read from a later offset, or run it again with its output sent to a file",
+	errdefs.LimitReached:      "wait for what is running, or kill some of it with run_command",
+	errdefs.KernelUnavailable: "use run_command instead",
+	errdefs.SnapshotNotFound:  "choose another snapshot",
+	errdefs.Incompatible:      "choose another snapshot",
 }
 
 // forPeople matches a hint that takes the CLI or the API.
@@ -41,9 +41,9 @@ func advise(err error) (text string, ok bool) {
 	if m, ok := errors.AsType[mistake](err); ok {
 		return string(m), true
 	}
-	f := fault.Of(err)
+	f := errdefs.From(err)
 	step, ok := steps[f.Code]
-	if (f.Code == fault.Invalid || f.Code == fault.KernelUnavailable) && f.Hint != "" && !forPeople.MatchString(f.Hint) {
+	if (f.Code == errdefs.Invalid || f.Code == errdefs.KernelUnavailable) && f.Hint != "" && !forPeople.MatchString(f.Hint) {
 		step = f.Hint
 	}
 	return fmt.Sprintf("Failed: %s; %s.", f.Message, step), ok

@@ -5,14 +5,14 @@ import (
 	"encoding/json"
 	"reflect"
 
-	"github.com/paddock-run/paddock/internal/keys"
+	"github.com/paddock-run/paddock/internal/model/apikey"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 type tool struct {
 	paddock.Tool
 
-	scope keys.Scope
+	scope apikey.Scope
 	run   func(context.Context, *call, json.RawMessage) error
 }
 
@@ -28,33 +28,33 @@ const (
 
 // The names of the tools and of their arguments are public: add, but never rename.
 var catalogue = []tool{
-	define("run_code", runs, keys.Exec, (*call).runCode,
+	define("run_code", runs, apikey.Exec, (*call).runCode,
 		"Run code in a Linux sandbox, as a notebook cell: variables and imports last from call to call. "+
 			"Returns what it prints and the value of its last expression. Charts come back as images, and data frames as tables. "+
 			"SQL is DuckDB, which reads CSV, Parquet and JSON files by path."),
-	define("run_command", runs, keys.Exec, (*call).runCommand,
+	define("run_command", runs, apikey.Exec, (*call).runCommand,
 		"Run a bash script in the sandbox, and return its output and exit code. Each call is a new shell with empty stdin, so cd and export do not last. "+
 			"Run servers and long jobs in the background."),
-	define("read_output", reads, keys.Read, (*call).readOutput,
+	define("read_output", reads, apikey.Read, (*call).readOutput,
 		"Show the state and output of an earlier command or cell. Use it to check on or wait for a background command, and to read output that was cut."),
-	define("read_file", reads, keys.Read, (*call).readFile,
+	define("read_file", reads, apikey.Read, (*call).readFile,
 		"Read a text file in the sandbox, or look at a PNG or JPEG image. A long file comes a part at a time."),
-	define("write_file", overwrites, keys.Exec, (*call).writeFile,
+	define("write_file", overwrites, apikey.Exec, (*call).writeFile,
 		"Create or replace a text file in the sandbox. Missing folders are made."),
-	define("edit_file", overwrites, keys.Exec, (*call).editFile,
+	define("edit_file", overwrites, apikey.Exec, (*call).editFile,
 		"Replace one exact piece of text in a file in the sandbox. All else stays as it is, line endings included."),
-	define("list_files", reads, keys.Read, (*call).listFiles,
+	define("list_files", reads, apikey.Read, (*call).listFiles,
 		"List a folder in the sandbox, with the sizes of its files."),
-	define("list_changes", reads, keys.Read, (*call).listChanges,
+	define("list_changes", reads, apikey.Read, (*call).listChanges,
 		"List the files that have been added (A), modified (M) or deleted (D) since the sandbox began, or since a snapshot."),
-	define("snapshot", adds, keys.Manage, (*call).snapshot,
+	define("snapshot", adds, apikey.Manage, (*call).snapshot,
 		"Save the sandbox's files, variables and running processes, so that rewind can bring them back. Take one before a risky step."),
-	define("rewind", overwrites, keys.Manage, (*call).rewind,
+	define("rewind", overwrites, apikey.Manage, (*call).rewind,
 		"Put the sandbox's files, variables and processes back as they were at a snapshot. Requests that went to other hosts are not undone."),
-	define("fork", overwrites, keys.Manage, (*call).fork,
+	define("fork", overwrites, apikey.Manage, (*call).fork,
 		"Make running copies of the sandbox, with its files, variables and processes, to try alternatives side by side. "+
 			"Pass a fork's ID as `sandbox` to any tool. To adopt a fork's state, snapshot it and rewind the main sandbox to that. Also deletes forks."),
-	define("expose_port", adds, keys.Exec, (*call).exposePort,
+	define("expose_port", adds, apikey.Exec, (*call).exposePort,
 		"Get a private URL at which the user can open a web server that runs in the sandbox."),
 }
 
@@ -65,7 +65,7 @@ type where struct {
 
 func (w where) fork() string { return w.Sandbox }
 
-func define[Args interface{ fork() string }](name string, r reach, scope keys.Scope, run func(*call, context.Context, Args) error, description string) tool {
+func define[Args interface{ fork() string }](name string, r reach, scope apikey.Scope, run func(*call, context.Context, Args) error, description string) tool {
 	params := parametersOf(reflect.TypeFor[Args]())
 	return tool{
 		Tool:  paddock.Tool{Name: name, Description: description, InputSchema: params.schema(), ReadOnly: r == reads, Destructive: r >= overwrites, OpenWorld: r == runs},

@@ -10,10 +10,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // settling is how long a background command is watched, so that one which fails at once says so.
@@ -38,7 +38,7 @@ func (c *call) runCommand(ctx context.Context, args runCommandArgs) error {
 	if _, err := c.Commands.Start(context.WithoutCancel(ctx), c.target(), req, false, 0); err != nil {
 		return err
 	}
-	once.Commit(ctx)
+	idempotency.Commit(ctx)
 	id := req.GetId()
 	var res *guestpb.ResultResponse
 	var err error

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 const (
@@ -22,13 +22,13 @@ const (
 )
 
 // forksOf selects a model's forks.
-func forksOf(root string) store.SandboxFilter {
-	return store.SandboxFilter{Labels: map[string]string{forkLabel: root}}
+func forksOf(root string) database.SandboxFilter {
+	return database.SandboxFilter{Labels: map[string]string{forkLabel: root}}
 }
 
 // forks leaves out any that a person has taken over by naming it.
 func (c *call) forks(ctx context.Context) ([]*sandbox.Sandbox, error) {
-	all, err := c.Sandboxes.List(ctx, c.caller, forksOf(c.root.ID), store.Page{Limit: pageSize})
+	all, err := c.Sandboxes.List(ctx, c.caller, forksOf(c.root.ID), database.Page{Limit: pageSize})
 	return slices.DeleteFunc(all, func(box *sandbox.Sandbox) bool { return box.Name != "" || box.Lineage != c.root.Lineage }), err
 }
 
@@ -66,7 +66,7 @@ func (c *call) fork(ctx context.Context, args forkArgs) error {
 		args.Count = max(args.Count, 1)
 	}
 	return c.inTurn(ctx, "forks of "+c.root.ID, func() error {
-		if !once.Done(ctx) {
+		if !idempotency.Done(ctx) {
 			if err := c.makeRoom(ctx, args); err != nil {
 				return err
 			}
@@ -108,7 +108,7 @@ func (c *call) makeRoom(ctx context.Context, args forkArgs) error {
 		return mistakef("There can be %d forks at a time, and there are %d: %s. Pass those that you have finished with as discard.", maxForks, len(ids), strings.Join(ids, ", "))
 	}
 	for _, id := range discard {
-		err = errors.Join(err, c.Sandboxes.Delete(once.Under(ctx, id), c.caller, id))
+		err = errors.Join(err, c.Sandboxes.Delete(idempotency.Under(ctx, id), c.caller, id))
 	}
 	return err
 }

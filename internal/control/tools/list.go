@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/history"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 const maxEntries = 500

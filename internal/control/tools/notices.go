@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 const maxRefusals = 5

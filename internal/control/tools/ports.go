@@ -3,8 +3,8 @@ package tools
 import (
 	"context"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
 type exposePortArgs struct {
@@ -15,7 +15,7 @@ type exposePortArgs struct {
 func (c *call) exposePort(ctx context.Context, args exposePortArgs) error {
 	// Whether it is public stays as the person has left it.
 	open, err := c.Ports.Expose(ctx, c.target(), uint16(args.Port), nil)
-	if fault.Is(err, fault.LimitReached) {
+	if errdefs.Is(err, errdefs.LimitReached) {
 		return mistakef("The sandbox has its limit of %d ports with URLs. Serve on one of those.", sandbox.MaxPorts)
 	} else if err != nil {
 		return err
@@ -25,7 +25,7 @@ func (c *call) exposePort(ctx context.Context, args exposePortArgs) error {
 	defer cancel()
 	if conn, err := c.Ports.Connect(probe, c.target(), open.Number); err == nil {
 		_ = conn.Close()
-	} else if fault.Is(err, fault.PortClosed) {
+	} else if errdefs.Is(err, errdefs.PortClosed) {
 		c.say("[Nothing listens there yet. Start the server with run_command in the background.]")
 	}
 	return nil

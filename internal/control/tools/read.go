@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // maxScan is how far into a file a line is looked for.
@@ -39,7 +39,7 @@ func (c *call) download(ctx context.Context, path string, offset int64, fn func(
 }
 
 func notAFolder(path string, err error) error {
-	if fault.Is(err, fault.Invalid) && strings.HasSuffix(fault.Of(err).Message, "is a folder") {
+	if errdefs.Is(err, errdefs.Invalid) && strings.HasSuffix(errdefs.From(err).Message, "is a folder") {
 		return mistakef("%.200q is a folder. See what it holds with list_files.", path)
 	}
 	return err

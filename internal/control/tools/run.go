@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
 )
 
 // defaultTimeout ends a call before the minute after which many clients give up on it, so that the model is told why.
@@ -34,7 +34,7 @@ func awaitAWhile[T any](ctx context.Context, patience time.Duration, wait func(c
 	if patience == 0 {
 		return nil
 	}
-	if _, err := sandboxes.Within(ctx, patience, wait); !fault.Is(err, fault.Timeout) {
+	if _, err := sandboxes.Within(ctx, patience, wait); !errdefs.Is(err, errdefs.Timeout) {
 		return err
 	}
 	return nil
@@ -50,9 +50,9 @@ type readOutputArgs struct {
 
 func (c *call) readOutput(ctx context.Context, args readOutputArgs) error {
 	switch {
-	case ident.Valid(args.ID) && strings.HasPrefix(args.ID, string(ident.Command)):
+	case ids.Valid(args.ID) && strings.HasPrefix(args.ID, string(ids.Command)):
 		return c.readCommand(ctx, args)
-	case ident.Valid(args.ID) && strings.HasPrefix(args.ID, string(ident.Cell)):
+	case ids.Valid(args.ID) && strings.HasPrefix(args.ID, string(ids.Cell)):
 		return c.readCell(ctx, args)
 	}
 	return mistakef("%.80q is not the ID of a command or a cell. Copy it from the result of run_command or run_code.", args.ID)

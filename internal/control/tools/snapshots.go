@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 const (
@@ -31,7 +31,7 @@ func (c *call) prefix() string { return "tool." + c.root.ID + "." }
 
 // snapshotsOf returns those that the model has taken of a sandbox, oldest first.
 func (c *call) snapshotsOf(ctx context.Context, id string) ([]*sandbox.Snapshot, error) {
-	all, err := c.Snapshots.List(ctx, c.caller, store.SnapshotFilter{Sandbox: id, Reason: sandbox.Requested}, store.Page{Limit: pageSize})
+	all, err := c.Snapshots.List(ctx, c.caller, database.SnapshotFilter{Sandbox: id, Reason: sandbox.Requested}, database.Page{Limit: pageSize})
 	return slices.DeleteFunc(all, func(snap *sandbox.Snapshot) bool { return !strings.HasPrefix(snap.Name, c.prefix()) }), err
 }
 
@@ -50,7 +50,7 @@ func (c *call) findSnapshot(ctx context.Context, ref string) (*sandbox.Snapshot,
 		snap, err := c.Snapshots.Get(ctx, c.caller, name)
 		if err == nil && (slices.Contains(family, snap.Sandbox) || snap.ID == c.root.Origin) {
 			return snap, nil
-		} else if err != nil && !fault.Is(err, fault.SnapshotNotFound) {
+		} else if err != nil && !errdefs.Is(err, errdefs.SnapshotNotFound) {
 			return nil, err
 		}
 	}
@@ -76,12 +76,12 @@ type snapshotArgs struct {
 }
 
 func (c *call) snapshot(ctx context.Context, args snapshotArgs) error {
-	name := cmp.Or(args.Name, once.ID(ctx, ident.Snapshot)[:10])
+	name := cmp.Or(args.Name, idempotency.ID(ctx, ids.Snapshot)[:10])
 	if !modelsName.MatchString(name) {
 		return mistakef("%.80q cannot name a snapshot. Use up to 37 letters, digits, dots, dashes and underscores.", name)
 	}
 	_, err := c.Sandboxes.Snapshot(ctx, c.target(), sandboxes.SnapshotRequest{Name: c.prefix() + name})
-	if fault.Is(err, fault.Conflict) && strings.Contains(err.Error(), c.prefix()) {
+	if errdefs.Is(err, errdefs.Conflict) && strings.Contains(err.Error(), c.prefix()) {
 		return mistakef("There is already a snapshot %q. Choose another name.", name)
 	} else if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (c *call) snapshot(ctx context.Context, args snapshotArgs) error {
 	c.say("Saved the snapshot %q.", name)
 	taken, err := c.snapshotsOf(ctx, c.box.ID)
 	for _, old := range taken[:max(len(taken)-maxSnapshots, 0)] {
-		if c.Snapshots.Delete(once.Under(ctx, old.ID), c.caller, old.ID) == nil { // a legal hold keeps it
+		if c.Snapshots.Delete(idempotency.Under(ctx, old.ID), c.caller, old.ID) == nil { // a legal hold keeps it
 			c.say("Dropped the oldest, %q, since %d are kept.", strings.TrimPrefix(old.Name, c.prefix()), maxSnapshots)
 		}
 	}

@@ -6,18 +6,18 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 const pageSize = 1000
 
 // Store is what a sweeper needs of the database.
 type Store interface {
-	Teams(ctx context.Context, page store.Page) ([]*keys.Team, error)
+	Teams(ctx context.Context, page database.Page) ([]*apikey.Team, error)
 }
 
 // Sweeper deletes the forks and snapshots that a model made, once their sandbox has gone. Nobody else knows of them.
@@ -50,13 +50,13 @@ func (w *Sweeper) Run(ctx context.Context, s *Service, db Store) {
 				round = time.After(time.Minute)
 				continue
 			}
-			err = each(func(page store.Page) ([]*keys.Team, error) { return db.Teams(ctx, page) },
-				func(team *keys.Team) (time.Time, string, error) {
+			err = each(func(page database.Page) ([]*apikey.Team, error) { return db.Teams(ctx, page) },
+				func(team *apikey.Team) (time.Time, string, error) {
 					return team.CreatedAt, team.ID, s.sweep(ctx, team.ID, "")
 				})
 		case <-ctx.Done():
 		}
-		if err != nil && ctx.Err() == nil && !fault.Is(err, fault.LegalHold) {
+		if err != nil && ctx.Err() == nil && !errdefs.Is(err, errdefs.LegalHold) {
 			slog.Warn("cannot delete what a model has left", "error", err)
 		}
 	}
@@ -64,24 +64,28 @@ func (w *Sweeper) Run(ctx context.Context, s *Service, db Store) {
 
 // sweep deletes what is left of one sandbox, or if id is empty of any.
 func (s *Service) sweep(ctx context.Context, team, id string) error {
-	server := &keys.Key{Team: team, Scopes: []keys.Scope{keys.Read, keys.Manage}}
+	server := &apikey.Key{Team: team, Scopes: []apikey.Scope{apikey.Read, apikey.Manage}}
 	gone := func(id string) bool {
 		_, err := s.Sandboxes.Get(ctx, server, id)
-		return fault.Is(err, fault.SandboxNotFound)
+		return errdefs.Is(err, errdefs.SandboxNotFound)
 	}
-	var boxes store.SandboxFilter
+	var boxes database.SandboxFilter
 	if id != "" {
 		boxes = forksOf(id)
 	}
-	forksErr := each(func(page store.Page) ([]*sandbox.Sandbox, error) { return s.Sandboxes.List(ctx, server, boxes, page) },
+	forksErr := each(func(page database.Page) ([]*sandbox.Sandbox, error) {
+		return s.Sandboxes.List(ctx, server, boxes, page)
+	},
 		func(box *sandbox.Sandbox) (_ time.Time, _ string, err error) {
 			if root := box.Labels[forkLabel]; root != "" && box.Name == "" && gone(root) {
 				err = s.Sandboxes.Delete(ctx, server, box.ID)
 			}
 			return box.CreatedAt, box.ID, err
 		})
-	taken := store.SnapshotFilter{Sandbox: id, Reason: sandbox.Requested}
-	return errors.Join(forksErr, each(func(page store.Page) ([]*sandbox.Snapshot, error) { return s.Snapshots.List(ctx, server, taken, page) },
+	taken := database.SnapshotFilter{Sandbox: id, Reason: sandbox.Requested}
+	return errors.Join(forksErr, each(func(page database.Page) ([]*sandbox.Snapshot, error) {
+		return s.Snapshots.List(ctx, server, taken, page)
+	},
 		func(snap *sandbox.Snapshot) (_ time.Time, _ string, err error) {
 			if storedName.MatchString(snap.Name) && gone(snap.Sandbox) {
 				err = s.Snapshots.Delete(ctx, server, snap.ID)
@@ -91,8 +95,8 @@ func (s *Service) sweep(ctx context.Context, team, id string) error {
 }
 
 // each visits all of a list, whatever fails. visit returns the item's place in it.
-func each[T any](list func(store.Page) ([]T, error), visit func(T) (time.Time, string, error)) (failed error) {
-	for page := (store.Page{Limit: pageSize}); ; {
+func each[T any](list func(database.Page) ([]T, error), visit func(T) (time.Time, string, error)) (failed error) {
+	for page := (database.Page{Limit: pageSize}); ; {
 		items, listErr := list(page)
 		for _, item := range items {
 			var err error

@@ -13,15 +13,15 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/cells"
+	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/ports"
-	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -38,14 +38,14 @@ type Service struct {
 	// Stopping reports whether the server is, which ends calls and must leave their work running.
 	Stopping func() bool
 
-	Replicas *replicas.Group
+	Replicas *cluster.Group
 }
 
 // call is one use of a tool.
 type call struct {
 	*Service
 
-	caller *keys.Key
+	caller *apikey.Key
 	// root is the sandbox that the model was given, and box is that or the fork which it has named.
 	root, box *sandbox.Sandbox
 	stops     bool
@@ -80,12 +80,12 @@ func (c *call) say(format string, args ...any) {
 }
 
 // List describes the tools.
-func (*Service) List(caller *keys.Key) ([]paddock.Tool, error) {
+func (*Service) List(caller *apikey.Key) ([]paddock.Tool, error) {
 	all := make([]paddock.Tool, len(catalogue))
 	for i, t := range catalogue {
 		all[i] = t.Tool
 	}
-	return all, caller.Require(keys.Read)
+	return all, caller.Require(apikey.Read)
 }
 
 // Call uses a tool. What the model can put right is a result. Only a failure of the key, the sandbox or the server is an error.
@@ -114,7 +114,7 @@ func (c *call) dispatch(ctx context.Context, name string, arguments json.RawMess
 			names = append(names, t.Name)
 		}
 		// A key that only reads is let through for the tools that only read, and for no other name.
-		return cmp.Or(c.caller.Require(keys.Exec), mistakef("There is no tool %.80q. Use one of: %s.", name, strings.Join(names, ", ")))
+		return cmp.Or(c.caller.Require(apikey.Exec), mistakef("There is no tool %.80q. Use one of: %s.", name, strings.Join(names, ", ")))
 	}
 	if err := c.caller.Require(catalogue[i].scope); err != nil {
 		return err

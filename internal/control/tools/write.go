@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/control/once"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/sandbox"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // maxEdited is the largest file that is edited, before and after.
@@ -54,7 +54,7 @@ func (c *call) editFile(ctx context.Context, args editFileArgs) error {
 		return mistakef("old_text is empty. Give the text to replace, or make a file with write_file.")
 	case args.OldText == args.NewText:
 		return mistakef("old_text and new_text are the same. Give the text as it should be in new_text.")
-	case once.Done(ctx):
+	case idempotency.Done(ctx):
 		c.say("Edited %s.", shown([]byte(args.Path)))
 		return nil
 	}

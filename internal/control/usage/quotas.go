@@ -8,13 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/metering"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/metering"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 // Caps are checked each tick. Running sandboxes are charged each minute, and storage, which takes longer to add up, every five.
@@ -22,38 +22,38 @@ const tick, settleEvery, storageEvery = 500 * time.Millisecond, 120, 600
 
 // Status is a quota, and how much of it is taken.
 type Status struct {
-	*store.Quota
+	*database.Quota
 
 	Used metering.Quota
 }
 
 // quota returns that of a key or a team that the caller may see. It is empty if there is none.
-func (s *Service) quota(ctx context.Context, caller *keys.Key, ref string) (_ *store.Quota, err error) {
-	q := &store.Quota{Owner: ref}
-	if !ident.Is(ident.Key, ref) {
+func (s *Service) quota(ctx context.Context, caller *apikey.Key, ref string) (_ *database.Quota, err error) {
+	q := &database.Quota{Owner: ref}
+	if !ids.Is(ids.Key, ref) {
 		if q.Team, err = s.team(ctx, caller, ref); err == nil {
 			q.Owner = q.Team
 			_, err = s.Store.Team(ctx, q.Team)
 		}
-	} else if key, keyErr := s.Store.Key(ctx, ref); keyErr != nil || key.Team != caller.Team && caller.Require(keys.Operator) != nil {
-		err = cmp.Or(keyErr, store.ErrNotFound)
+	} else if key, keyErr := s.Store.Key(ctx, ref); keyErr != nil || key.Team != caller.Team && caller.Require(apikey.Operator) != nil {
+		err = cmp.Or(keyErr, database.ErrNotFound)
 	} else {
 		q.Team = key.Team
 	}
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, fault.New(fault.NotFound, "there is no key or team %.40q", ref).Next("give the ID that `paddock key ls` or `paddock team ls` shows")
+	if errors.Is(err, database.ErrNotFound) {
+		return nil, errdefs.New(errdefs.NotFound, "there is no key or team %.40q", ref).WithHint("give the ID that `paddock key ls` or `paddock team ls` shows")
 	} else if err != nil {
 		return nil, err
 	}
-	if stored, err := s.Store.Quota(ctx, q.Owner); !errors.Is(err, store.ErrNotFound) {
+	if stored, err := s.Store.Quota(ctx, q.Owner); !errors.Is(err, database.ErrNotFound) {
 		return stored, err
 	}
 	return q, nil
 }
 
 // Quota describes that of a key, by its ID, or of a team.
-func (s *Service) Quota(ctx context.Context, caller *keys.Key, ref string) (*Status, error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) Quota(ctx context.Context, caller *apikey.Key, ref string) (*Status, error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	q, err := s.quota(ctx, caller, ref)
@@ -65,8 +65,8 @@ func (s *Service) Quota(ctx context.Context, caller *keys.Key, ref string) (*Sta
 }
 
 // SetQuota replaces one. Sandboxes that already run are left to, unless the spend is at its cap.
-func (s *Service) SetQuota(ctx context.Context, caller *keys.Key, ref string, quota metering.Quota) (*Status, error) {
-	if err := cmp.Or(caller.Require(keys.Admin), quota.Check()); err != nil {
+func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, quota metering.Quota) (*Status, error) {
+	if err := cmp.Or(caller.Require(apikey.Admin), quota.Check()); err != nil {
 		return nil, err
 	}
 	q, err := s.quota(ctx, caller, ref)
@@ -74,18 +74,18 @@ func (s *Service) SetQuota(ctx context.Context, caller *keys.Key, ref string, qu
 	case err != nil:
 		return nil, err
 	case q.Owner == q.Team:
-		err = caller.Require(keys.Operator)
-	case caller.Require(keys.Operator) != nil:
+		err = caller.Require(apikey.Operator)
+	case caller.Require(apikey.Operator) != nil:
 		err = s.Unbounded(ctx, caller)
-		if key, _ := s.Store.Key(ctx, q.Owner); key != nil && key.Require(keys.Operator) == nil {
-			err = caller.Require(keys.Operator)
+		if key, _ := s.Store.Key(ctx, q.Owner); key != nil && key.Require(apikey.Operator) == nil {
+			err = caller.Require(apikey.Operator)
 		}
 	}
 	if err == nil && quota.Spend > 0 && s.Prices.Free() {
 		err = metering.ErrNoPrices("a spend cap")
 	}
-	if q.Quota = quota; err == nil && !once.Done(ctx) {
-		err = s.Store.SaveQuota(ctx, q, once.With(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
+	if q.Quota = quota; err == nil && !idempotency.Done(ctx) {
+		err = s.Store.SaveQuota(ctx, q, idempotency.With(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
 	}
 	if err != nil {
 		return nil, err
@@ -95,12 +95,12 @@ func (s *Service) SetQuota(ctx context.Context, caller *keys.Key, ref string, qu
 }
 
 // Unbounded fails if a key has a quota, which it could else escape by making another key or changing its own.
-func (s *Service) Unbounded(ctx context.Context, caller *keys.Key) error {
+func (s *Service) Unbounded(ctx context.Context, caller *apikey.Key) error {
 	_, err := s.Store.Quota(ctx, caller.ID)
-	if errors.Is(err, store.ErrNotFound) || caller.Require(keys.Operator) == nil {
+	if errors.Is(err, database.ErrNotFound) || caller.Require(apikey.Operator) == nil {
 		return nil
 	}
-	return cmp.Or[error](err, fault.New(fault.Forbidden, "the API key %s has a quota, so it can neither make keys nor change quotas", caller.ID).Next("use a key that has none"))
+	return cmp.Or[error](err, errdefs.New(errdefs.Forbidden, "the API key %s has a quota, so it can neither make keys nor change quotas", caller.ID).WithHint("use a key that has none"))
 }
 
 // Run charges for time as it passes, and pauses the sandboxes of whoever reaches a spend cap, until ctx ends.
@@ -123,7 +123,7 @@ func (s *Service) Run(ctx context.Context) {
 				})
 			}
 		}
-		if err != nil && ctx.Err() == nil && !fault.Is(err, fault.Unavailable) {
+		if err != nil && ctx.Err() == nil && !errdefs.Is(err, errdefs.Unavailable) {
 			slog.Warn("cannot meter", "error", err)
 		}
 		select {
@@ -133,9 +133,9 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-func (s *Service) pause(ctx context.Context, q *store.Quota, used metering.Quota) {
+func (s *Service) pause(ctx context.Context, q *database.Quota, used metering.Quota) {
 	s.Log.Note(ctx, audit.New(ctx, q.Team, audit.QuotaReach, q.Owner, audit.Details{"cap": q.Spend, "spend": used.Spend}))
-	if err := s.Sandboxes.PauseAll(ctx, q.Owner, string(fault.SpendCap)); err != nil && ctx.Err() == nil {
+	if err := s.Sandboxes.PauseAll(ctx, q.Owner, string(errdefs.SpendCap)); err != nil && ctx.Err() == nil {
 		slog.Warn("cannot pause every sandbox at a spend cap", "owner", q.Owner, "error", err)
 		select {
 		case <-time.After(10 * time.Second):

@@ -11,16 +11,16 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/chunk"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/layer"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/snapshot"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/template"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/chunk"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
 const (
@@ -75,7 +75,7 @@ func (s *Service) options(ctx context.Context, v *sandbox.Volume) (volume.Option
 
 func (s *Service) head(ctx context.Context, id string) (*sandbox.Volume, *sandbox.Snapshot, error) {
 	v, err := s.Store.AnyTeamsVolume(ctx, id)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil, nil, errNotFound(id)
 	} else if err != nil {
 		return nil, nil, err
@@ -116,12 +116,12 @@ func (s *Service) refresh(ctx context.Context, id string) (o volume.Options, err
 		return o, err
 	}
 	return o, blameDisk(ctx, s.Snapshots.Read(ctx, []*sandbox.Snapshot{head}, func(ctx context.Context, stored []*snapshot.Stored) error {
-		return template.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return volume.CheckOut(o, head.Serial, r) })
+		return image.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return volume.CheckOut(o, head.Serial, r) })
 	}))
 }
 
 func blameDisk(ctx context.Context, err error) error {
-	if fault.OutOfSpace(err) {
+	if errdefs.OutOfSpace(err) {
 		return chunk.Blame(ctx, err)
 	}
 	return err
@@ -153,7 +153,7 @@ func (s *Service) store(ctx context.Context, id string, pull bool, fn func(*sand
 		if st.due, st.unsaved = time.Now().Add(max(storeEvery, 3*time.Since(began))), ""; err == nil {
 			st.stored = touched
 		} else if ctx.Err() == nil {
-			st.unsaved = fault.Of(err).Message
+			st.unsaved = errdefs.From(err).Message
 		}
 		s.mu.Unlock()
 		if err != nil {
@@ -195,17 +195,17 @@ func (s *Service) advance(
 		return head, nil
 	}
 	defer s.Snapshots.Thin(ctx, v.Lineage)
-	version, err := s.keep(ctx, c, head, ident.New(ident.Snapshot), store.Write{Advance: v})
-	if errors.Is(err, store.ErrNoVolume) {
+	version, err := s.keep(ctx, c, head, ids.New(ids.Snapshot), database.Write{Advance: v})
+	if errors.Is(err, database.ErrNoVolume) {
 		return nil, errNotFound(v.ID)
 	}
 	return version, err
 }
 
 // keep stores a working copy as a version that goes on from another.
-func (s *Service) keep(ctx context.Context, c *volume.Copy, parent *sandbox.Snapshot, id string, w store.Write) (*sandbox.Snapshot, error) {
+func (s *Service) keep(ctx context.Context, c *volume.Copy, parent *sandbox.Snapshot, id string, w database.Write) (*sandbox.Snapshot, error) {
 	version := &sandbox.Snapshot{ID: id, Team: parent.Team, Lineage: parent.Lineage, Parent: parent.ID, Reason: sandbox.ForVolume, Contents: sandbox.Contents{Serial: c.Serial()}}
-	return version, s.Snapshots.Keep(ctx, version, w, func(out *layer.Writer, base []*snapshotpb.Entry) error { return c.Scan(ctx, out, base) })
+	return version, s.Snapshots.Keep(ctx, version, w, func(out *layerstream.Writer, base []*snapshotpb.Entry) error { return c.Scan(ctx, out, base) })
 }
 
 func (s *Service) save(ctx context.Context, id string) error {

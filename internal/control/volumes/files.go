@@ -10,12 +10,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/volume"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
@@ -24,13 +24,13 @@ const writerWait = time.Minute
 
 // Target is a path in a volume, as a caller names it.
 type Target struct {
-	Caller    *keys.Key
+	Caller    *apikey.Key
 	Ref, Path string
 }
 
 // Version returns one with all that has been written so far, for a caller who is about to read it. With details, that goes on record.
 func (s *Service) Version(ctx context.Context, t Target, details audit.Details) (version *sandbox.Snapshot, err error) {
-	v, err := s.get(ctx, t.Caller, keys.Read, t.Ref)
+	v, err := s.get(ctx, t.Caller, apikey.Read, t.Ref)
 	if err == nil && details != nil {
 		err = s.Log.Record(ctx, event(ctx, v, audit.VolumeRead, details))
 	}
@@ -46,8 +46,8 @@ func (s *Service) Version(ctx context.Context, t Target, details audit.Details) 
 
 // edit returns when a change from outside is in the storage. length is what it adds, if that is known.
 func (s *Service) edit(ctx context.Context, t Target, action string, length int64, change func(*volume.Copy) error) error {
-	v, err := s.get(ctx, t.Caller, keys.Exec, t.Ref)
-	if err := cmp.Or(err, sandbox.CheckPath(t.Path)); err != nil || once.Done(ctx) {
+	v, err := s.get(ctx, t.Caller, apikey.Exec, t.Ref)
+	if err := cmp.Or(err, sandbox.CheckPath(t.Path)); err != nil || idempotency.Done(ctx) {
 		return err
 	} else if length > v.Size {
 		return explain(v, t.Path, syscall.ENOSPC)
@@ -75,7 +75,7 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 		s.distrust(v.ID)
 		return err
 	}
-	once.Commit(ctx)
+	idempotency.Commit(ctx)
 	return nil
 }
 
@@ -84,7 +84,7 @@ func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.Copy, er
 	if err != nil {
 		return nil, err
 	} else if users = slices.DeleteFunc(users, func(box *sandbox.Sandbox) bool { return !box.State.Live() }); len(users) > 0 {
-		return nil, errInUse(v, users).Next("write through the sandbox with `paddock cp`, or pause it first")
+		return nil, errInUse(v, users).WithHint("write through the sandbox with `paddock cp`, or pause it first")
 	}
 	if err := s.checkUnlent(ctx, v.ID); err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.Copy, er
 	defer cancel()
 	c, err := volume.Open(ctx, o)
 	if errors.Is(err, volume.ErrBusy) {
-		return nil, fault.New(fault.VolumeInUse, "the volume %s is being written", cmp.Or(v.Name, v.ID)).Next("try again when that has ended")
+		return nil, errdefs.New(errdefs.VolumeInUse, "the volume %s is being written", cmp.Or(v.Name, v.ID)).WithHint("try again when that has ended")
 	}
 	return c, err
 }
@@ -107,22 +107,22 @@ func explain(v *sandbox.Volume, name string, err error) error {
 	errno, _ := err.(syscall.Errno) //nolint:errorlint // see above
 	switch {
 	case errno == syscall.ENOENT:
-		return fault.New(fault.FileNotFound, "%.200q does not exist in the volume", name).Next("check the path")
+		return errdefs.New(errdefs.FileNotFound, "%.200q does not exist in the volume", name).WithHint("check the path")
 	case errno == syscall.EEXIST:
-		return fault.New(fault.FileExists, "%.200q: the name is taken", name).Next("remove what has it, or choose another")
+		return errdefs.New(errdefs.FileExists, "%.200q: the name is taken", name).WithHint("remove what has it, or choose another")
 	case errno == syscall.ENOTEMPTY:
-		return fault.New(fault.Conflict, "%.200q: the folder is not empty", name).Next("remove it with recursive set")
+		return errdefs.New(errdefs.Conflict, "%.200q: the folder is not empty", name).WithHint("remove it with recursive set")
 	case errno == syscall.ENOSPC:
-		return fault.New(fault.DiskFull, "%.200q does not fit in the volume, which holds %s and %d names", name, sandbox.Bytes(v.Size), volume.MaxNames).
-			Next("remove files, or enlarge it with `paddock volume resize`")
+		return errdefs.New(errdefs.DiskFull, "%.200q does not fit in the volume, which holds %s and %d names", name, sandbox.Bytes(v.Size), volume.MaxNames).
+			WithHint("remove files, or enlarge it with `paddock volume resize`")
 	case errno == syscall.EBUSY:
-		return fault.New(fault.Invalid, "%.200q is the volume's top folder", name).Next("name something within it")
+		return errdefs.New(errdefs.Invalid, "%.200q is the volume's top folder", name).WithHint("name something within it")
 	case errno != 0:
-		return fault.New(fault.Invalid, "%.200q: %v", name, errno).Next("check the path; from outside, no link is followed")
+		return errdefs.New(errdefs.Invalid, "%.200q: %v", name, errno).WithHint("check the path; from outside, no link is followed")
 	case errors.Is(err, archive.ErrInvalid) || errors.Is(err, io.ErrUnexpectedEOF):
-		return fault.New(fault.Invalid, "%.200q: %v", name, err).Next("send the whole body; a folder is a tar archive, plain or gzipped")
-	case fault.OutOfSpace(err):
-		return fault.New(fault.StorageFull, "the host's disk has no room for the volume").Next("free some space in the server's home")
+		return errdefs.New(errdefs.Invalid, "%.200q: %v", name, err).WithHint("send the whole body; a folder is a tar archive, plain or gzipped")
+	case errdefs.OutOfSpace(err):
+		return errdefs.New(errdefs.StorageFull, "the host's disk has no room for the volume").WithHint("free some space in the server's home")
 	}
 	return err
 }
@@ -163,7 +163,7 @@ func (s *Service) Mkdir(ctx context.Context, t Target, mode *uint32) error {
 // Chmod sets permissions.
 func (s *Service) Chmod(ctx context.Context, t Target, mode *uint32) error {
 	if mode == nil {
-		return fault.New(fault.Invalid, "there is no mode").Next("give one in octal, such as 0644")
+		return errdefs.New(errdefs.Invalid, "there is no mode").WithHint("give one in octal, such as 0644")
 	}
 	return s.edit(ctx, t, "chmod", 0, func(c *volume.Copy) error { return c.Chmod(t.Path, *mode) })
 }

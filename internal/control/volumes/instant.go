@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/volume"
 )
 
 // PinnedVersions stores a sandbox's writable volumes as a capture pinned them, and returns each version by its mount's
@@ -78,7 +78,7 @@ func (s *Service) versionAt(
 		if c.Serial() != serial {
 			return fmt.Errorf("volume %s was captured at change %d, but pinned at %d", v.ID, serial, c.Serial())
 		}
-		id = ident.New(ident.Snapshot)
+		id = ids.New(ids.Snapshot)
 		_, err = s.keep(ctx, c, head, id, lease(box, v.ID, id))
 		return err
 	})

@@ -7,20 +7,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/runner"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/host/runner"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 // lent is how long a version is held for a record that is about to name it.
 const lent = time.Hour
 
-func lease(box *sandbox.Sandbox, volume, version string) store.Write {
+func lease(box *sandbox.Sandbox, volume, version string) database.Write {
 	holder := box.ID + " " + volume
-	return store.Write{Release: []string{holder}, Holds: []store.Hold{{Holder: holder, Snapshot: version, Until: time.Now().Add(lent)}}}
+	return database.Write{Release: []string{holder}, Holds: []database.Hold{{Holder: holder, Snapshot: version, Until: time.Now().Add(lent)}}}
 }
 
 // Resolve finds the volumes that a new sandbox's mounts name.
@@ -43,7 +43,7 @@ func (s *Service) CheckFree(ctx context.Context, box *sandbox.Sandbox) error {
 		if err := cmp.Or(err, usersErr); err != nil {
 			return err
 		} else if len(users) > 0 && (!m.ReadOnly || !mountOf(users[0], v.ID).ReadOnly) {
-			return errInUse(v, users).Next("a volume is read-only in many sandboxes or writable in one, paused ones included: "+
+			return errInUse(v, users).WithHint("a volume is read-only in many sandboxes or writable in one, paused ones included: "+
 				"remove that sandbox, fork it, or make a copy with `paddock volume create NAME --from %s`", cmp.Or(v.Name, v.ID))
 		}
 	}
@@ -99,7 +99,7 @@ func (s *Service) Detach(ctx context.Context, box *sandbox.Sandbox) {
 	for _, m := range box.Mounts {
 		if m.ReadOnly {
 			continue
-		} else if err := s.save(ctx, m.Volume); fault.Is(err, fault.VolumeNotFound) {
+		} else if err := s.save(ctx, m.Volume); errdefs.Is(err, errdefs.VolumeNotFound) {
 			s.discard(m.Volume) // a branch, which has gone with its sandbox
 		} else if err != nil {
 			slog.Warn("cannot store a volume yet", "volume", m.Volume, "error", err)
@@ -166,7 +166,7 @@ func (s *Service) branch(ctx context.Context, f *Fork, parent *sandbox.Sandbox, 
 		m.Volume = branchID(children[n], i)
 		f.Mounts[n][i], f.Attached[n][i] = m, attachment(m, o)
 		f.Records = append(f.Records, &sandbox.Volume{
-			ID: m.Volume, Team: v.Team, Lineage: v.Lineage, Parent: v.ID, Sandbox: children[n], Size: v.Size, Head: m.Base, CreatedAt: store.Now(),
+			ID: m.Volume, Team: v.Team, Lineage: v.Lineage, Parent: v.ID, Sandbox: children[n], Size: v.Size, Head: m.Base, CreatedAt: database.Now(),
 		})
 		err = cmp.Or(ctx.Err(), c.Branch(s.path(m.Volume)))
 	}

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 func branchID(child string, place int) string {
-	return ident.Derive(ident.Volume, fmt.Sprint(child, " ", place))
+	return ids.Derive(ids.Volume, fmt.Sprint(child, " ", place))
 }
 
 // BranchAt returns the mounts of a child that has no record yet, with a branch of each writable volume as a snapshot had it.
@@ -32,8 +32,8 @@ func (s *Service) BranchAt(ctx context.Context, child *sandbox.Sandbox, versions
 			return mounts, err
 		}
 		m.Volume, m.Name, m.Base = branchID(child.ID, int(i)), "", version.ID
-		branch := &sandbox.Volume{ID: m.Volume, Team: v.Team, Lineage: version.Lineage, Parent: v.ID, Sandbox: child.ID, Size: v.Size, Head: m.Base, CreatedAt: store.Now()}
-		if err := s.Store.Commit(ctx, store.Write{Volumes: []*sandbox.Volume{branch}}); err != nil && !errors.Is(err, store.ErrExists) {
+		branch := &sandbox.Volume{ID: m.Volume, Team: v.Team, Lineage: version.Lineage, Parent: v.ID, Sandbox: child.ID, Size: v.Size, Head: m.Base, CreatedAt: database.Now()}
+		if err := s.Store.Commit(ctx, database.Write{Volumes: []*sandbox.Volume{branch}}); err != nil && !errors.Is(err, database.ErrExists) {
 			return mounts, err
 		}
 	}

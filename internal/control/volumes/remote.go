@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/folder"
-	"github.com/paddock-run/paddock/internal/gen/runnerpb"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/wire/dirstream"
+	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
 // A runner on another host has a working copy of its own, and the records name it as the volume's writer. Each replica's
@@ -34,7 +34,7 @@ func (s *Service) distrust(id string) {
 	}
 }
 
-func folderOf(id string) launch.Folder { return launch.Folder{Kind: launch.Volumes, Name: id} }
+func folderOf(id string) launcher.Folder { return launcher.Folder{Kind: launcher.Volumes, Name: id} }
 
 // prepare makes a volume ready for a runner, as far as that can be done before there is one.
 func (s *Service) prepare(ctx context.Context, id string) (volume.Options, error) {
@@ -59,7 +59,7 @@ func (s *Service) Lend(ctx context.Context, runner string, v *runnerpb.Volume) e
 	if err = s.checkUnlent(ctx, id); err == nil {
 		_, err = s.checkOut(ctx, id)
 	}
-	if err == nil || fault.Is(err, fault.VolumeNotFound) { // a fork's branch has no record yet, and is here
+	if err == nil || errdefs.Is(err, errdefs.VolumeNotFound) { // a fork's branch has no record yet, and is here
 		err = s.exclusively(ctx, id, func(*state) error { return s.Remote.Send(ctx, runner, folderOf(id)) })
 	}
 	if err != nil || v.GetReadOnly() {
@@ -92,7 +92,7 @@ func (s *Service) lost(ctx context.Context, id, writer string, failure error) bo
 	users, err := s.Store.Mounters(ctx, id)
 	if err != nil || slices.ContainsFunc(users, func(box *sandbox.Sandbox) bool { return box.Runner == writer && box.State.Live() }) {
 		return false
-	} else if !fault.Is(failure, fault.Unavailable) {
+	} else if !errdefs.Is(failure, errdefs.Unavailable) {
 		return errors.Is(failure, fs.ErrNotExist)
 	}
 	status, err := s.Remote.Inspect(ctx, writer)
@@ -109,7 +109,7 @@ func (s *Service) checkUnlent(ctx context.Context, id string) error {
 	}
 	writer, err := s.Store.VolumeWriter(ctx, id)
 	if writer != "" {
-		return fault.New(fault.VolumeInUse, "the volume %s is with a sandbox that is starting or stopping", id).Next("try again in a moment")
+		return errdefs.New(errdefs.VolumeInUse, "the volume %s is with a sandbox that is starting or stopping", id).WithHint("try again in a moment")
 	}
 	return err
 }
@@ -134,7 +134,7 @@ func (s *Service) reclaim(ctx context.Context, id, runner string) error {
 	defer unlock()
 	if writer, err := s.Store.VolumeWriter(ctx, id); writer != runner {
 		return err
-	} else if err := s.store(ctx, id, true, func(*sandbox.Snapshot) error { return nil }); err != nil && !fault.Is(err, fault.VolumeNotFound) {
+	} else if err := s.store(ctx, id, true, func(*sandbox.Snapshot) error { return nil }); err != nil && !errdefs.Is(err, errdefs.VolumeNotFound) {
 		return err
 	}
 	return s.Store.SetVolumeWriter(ctx, id, "")
@@ -142,7 +142,7 @@ func (s *Service) reclaim(ctx context.Context, id, runner string) error {
 
 // Tend is Run for the volumes of a sandbox on another host.
 func (s *Service) Tend(ctx context.Context, box *sandbox.Sandbox) {
-	stored := map[uint32]folder.Stamp{}
+	stored := map[uint32]dirstream.Stamp{}
 	for pause, failing := storeEvery, false; len(Writable(box)) > 0; {
 		select {
 		case <-time.After(pause):

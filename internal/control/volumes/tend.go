@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/diskspace"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/sys/diskspace"
 )
 
 // Run stores what is written, and removes the working copies that are no longer used, until ctx ends.
@@ -60,7 +60,7 @@ func (s *Service) tend(ctx context.Context, id string) {
 		return
 	}
 	err := s.withVersion(ctx, id, func(*sandbox.Snapshot) error { return s.evict(ctx, id) })
-	if fault.Is(err, fault.VolumeNotFound) {
+	if errdefs.Is(err, errdefs.VolumeNotFound) {
 		if idleFor(s.path(id), unrecorded) {
 			s.discard(id)
 		}

@@ -10,30 +10,30 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/control/replicas"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/snapshotpb"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/launch"
-	"github.com/paddock-run/paddock/internal/layer"
-	"github.com/paddock-run/paddock/internal/sandbox"
-	"github.com/paddock-run/paddock/internal/store"
-	"github.com/paddock-run/paddock/internal/volume"
+	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w store.Write) error
+	Commit(ctx context.Context, w database.Write) error
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Volume(ctx context.Context, team, ref string) (*sandbox.Volume, error)
 	AnyTeamsVolume(ctx context.Context, id string) (*sandbox.Volume, error)
-	Volumes(ctx context.Context, team string, page store.Page) ([]*sandbox.Volume, error)
+	Volumes(ctx context.Context, team string, page database.Page) ([]*sandbox.Volume, error)
 	Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox, error)
 	VolumeWriter(ctx context.Context, volume string) (string, error)
 	SetVolumeWriter(ctx context.Context, volume, runner string) error
@@ -48,10 +48,10 @@ type Service struct {
 	Snapshots *snapshots.Service
 	Ring      *keyring.Ring
 	Log       *auditlog.Service
-	Replicas  *replicas.Group
+	Replicas  *cluster.Group
 	// Dir has the working copies. Runners reach it too, unless there is a Remote.
 	Dir    string
-	Remote launch.Remote
+	Remote launcher.Remote
 
 	mu     sync.Mutex
 	states map[string]*state
@@ -81,18 +81,18 @@ func event(ctx context.Context, v *sandbox.Volume, kind audit.Type, details audi
 }
 
 func errNotFound(ref string) error {
-	return fault.New(fault.VolumeNotFound, "there is no volume %.80q", ref).Next("list them with `paddock volume ls`, or make one with `paddock volume create`")
+	return errdefs.New(errdefs.VolumeNotFound, "there is no volume %.80q", ref).WithHint("list them with `paddock volume ls`, or make one with `paddock volume create`")
 }
 
 func (s *Service) find(ctx context.Context, team, ref string) (*sandbox.Volume, error) {
 	v, err := s.Store.Volume(ctx, team, ref)
-	if errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, database.ErrNotFound) {
 		return nil, errNotFound(ref)
 	}
 	return v, err
 }
 
-func (s *Service) get(ctx context.Context, caller *keys.Key, scope keys.Scope, ref string) (*sandbox.Volume, error) {
+func (s *Service) get(ctx context.Context, caller *apikey.Key, scope apikey.Scope, ref string) (*sandbox.Volume, error) {
 	if err := caller.Require(scope); err != nil {
 		return nil, err
 	}
@@ -101,40 +101,40 @@ func (s *Service) get(ctx context.Context, caller *keys.Key, scope keys.Scope, r
 
 func checkSize(size int64) error {
 	if size < sandbox.MinVolumeSize || size > sandbox.MaxVolumeSize {
-		return fault.New(fault.Invalid, "the volume's size is %s", sandbox.Bytes(size)).
-			Next("choose from %s to %s", sandbox.Bytes(sandbox.MinVolumeSize), sandbox.Bytes(sandbox.MaxVolumeSize))
+		return errdefs.New(errdefs.Invalid, "the volume's size is %s", sandbox.Bytes(size)).
+			WithHint("choose from %s to %s", sandbox.Bytes(sandbox.MinVolumeSize), sandbox.Bytes(sandbox.MaxVolumeSize))
 	}
 	return nil
 }
 
 // Create returns when the volume is durable.
-func (s *Service) Create(ctx context.Context, caller *keys.Key, req Request) (*Status, error) {
-	v := &sandbox.Volume{ID: once.ID(ctx, ident.Volume), Team: caller.Team, Name: req.Name, Size: cmp.Or(req.Size, sandbox.DefaultVolumeSize), CreatedAt: store.Now()}
-	if err := cmp.Or(caller.Require(keys.Manage), sandbox.CheckName("volume", req.Name), checkSize(v.Size)); err != nil {
+func (s *Service) Create(ctx context.Context, caller *apikey.Key, req Request) (*Status, error) {
+	v := &sandbox.Volume{ID: idempotency.ID(ctx, ids.Volume), Team: caller.Team, Name: req.Name, Size: cmp.Or(req.Size, sandbox.DefaultVolumeSize), CreatedAt: database.Now()}
+	if err := cmp.Or(caller.Require(apikey.Manage), sandbox.CheckName("volume", req.Name), checkSize(v.Size)); err != nil {
 		return nil, err
 	}
 	if made, err := s.Store.Volume(ctx, v.Team, v.ID); err == nil {
 		return s.status(ctx, made) // an earlier try made it
 	}
 	err := s.found(ctx, caller, v, req)
-	if errors.Is(err, store.ErrExists) {
-		return nil, fault.New(fault.Conflict, "a volume is named %q already", req.Name).Next("choose another name, or use that one")
+	if errors.Is(err, database.ErrExists) {
+		return nil, errdefs.New(errdefs.Conflict, "a volume is named %q already", req.Name).WithHint("choose another name, or use that one")
 	} else if err != nil {
 		return nil, err
 	}
 	return s.status(ctx, v)
 }
 
-func (s *Service) found(ctx context.Context, caller *keys.Key, v *sandbox.Volume, req Request) error {
-	write := func() store.Write {
-		return store.Write{Volumes: []*sandbox.Volume{v}, Events: []*audit.Event{event(ctx, v, audit.VolumeCreate, audit.Details{"size": v.Size, "from": v.Parent})}}
+func (s *Service) found(ctx context.Context, caller *apikey.Key, v *sandbox.Volume, req Request) error {
+	write := func() database.Write {
+		return database.Write{Volumes: []*sandbox.Volume{v}, Events: []*audit.Event{event(ctx, v, audit.VolumeCreate, audit.Details{"size": v.Size, "from": v.Parent})}}
 	}
 	if req.From == "" {
-		v.Lineage, v.Head = v.ID, ident.New(ident.Snapshot)
+		v.Lineage, v.Head = v.ID, ids.New(ids.Snapshot)
 		first := &sandbox.Snapshot{ID: v.Head, Team: v.Team, Lineage: v.Lineage, Reason: sandbox.ForVolume}
-		return s.Snapshots.Keep(ctx, first, write(), func(out *layer.Writer, _ []*snapshotpb.Entry) error { return volume.Empty(out) })
+		return s.Snapshots.Keep(ctx, first, write(), func(out *layerstream.Writer, _ []*snapshotpb.Entry) error { return volume.Empty(out) })
 	}
-	from, err := s.get(ctx, caller, keys.Read, req.From)
+	from, err := s.get(ctx, caller, apikey.Read, req.From)
 	if err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (s *Service) status(ctx context.Context, v *sandbox.Volume) (status *Status
 	status = &Status{Volume: v}
 	// A newer version may have put an end to the one that the record named.
 	for range 3 {
-		if status.Stored, err = s.Store.Snapshot(ctx, v.Team, status.Head); !errors.Is(err, store.ErrNotFound) {
+		if status.Stored, err = s.Store.Snapshot(ctx, v.Team, status.Head); !errors.Is(err, database.ErrNotFound) {
 			break
 		} else if status.Volume, err = s.find(ctx, v.Team, v.ID); err != nil {
 			return nil, err
@@ -167,8 +167,8 @@ func (s *Service) status(ctx context.Context, v *sandbox.Volume) (status *Status
 }
 
 // Get describes a volume.
-func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*Status, error) {
-	v, err := s.get(ctx, caller, keys.Read, ref)
+func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*Status, error) {
+	v, err := s.get(ctx, caller, apikey.Read, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -176,15 +176,15 @@ func (s *Service) Get(ctx context.Context, caller *keys.Key, ref string) (*Statu
 }
 
 // List returns the team's volumes, oldest first.
-func (s *Service) List(ctx context.Context, caller *keys.Key, page store.Page) (all []*Status, err error) {
-	if err := caller.Require(keys.Read); err != nil {
+func (s *Service) List(ctx context.Context, caller *apikey.Key, page database.Page) (all []*Status, err error) {
+	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	records, err := s.Store.Volumes(ctx, caller.Team, page)
 	for _, v := range records {
 		if status, err := s.status(ctx, v); err == nil {
 			all = append(all, status)
-		} else if !fault.Is(err, fault.VolumeNotFound) {
+		} else if !errdefs.Is(err, errdefs.VolumeNotFound) {
 			return nil, err
 		}
 	}
@@ -192,14 +192,14 @@ func (s *Service) List(ctx context.Context, caller *keys.Key, page store.Page) (
 }
 
 // Resize sets a volume's limit, which a sandbox that has it learns when it next starts.
-func (s *Service) Resize(ctx context.Context, caller *keys.Key, ref string, size int64) (*Status, error) {
-	v, err := s.get(ctx, caller, keys.Manage, ref)
+func (s *Service) Resize(ctx context.Context, caller *apikey.Key, ref string, size int64) (*Status, error) {
+	v, err := s.get(ctx, caller, apikey.Manage, ref)
 	if err := cmp.Or(err, checkSize(size)); err != nil {
 		return nil, err
 	}
-	if !once.Done(ctx) {
+	if !idempotency.Done(ctx) {
 		v.Size = size
-		if err := s.Store.ResizeVolume(ctx, v, once.With(ctx, event(ctx, v, audit.VolumeUpdate, audit.Details{"size": size}))); err != nil {
+		if err := s.Store.ResizeVolume(ctx, v, idempotency.With(ctx, event(ctx, v, audit.VolumeUpdate, audit.Details{"size": size}))); err != nil {
 			return nil, err
 		}
 	}
@@ -207,20 +207,20 @@ func (s *Service) Resize(ctx context.Context, caller *keys.Key, ref string, size
 }
 
 // Delete erases a volume that no sandbox has.
-func (s *Service) Delete(ctx context.Context, caller *keys.Key, ref string) error {
-	if err := caller.Require(keys.Manage); err != nil || once.Done(ctx) {
+func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) {
 		return err
 	}
 	v, err := s.find(ctx, caller.Team, ref)
 	if err != nil {
 		return err
 	}
-	switch err := s.Store.DeleteVolume(ctx, v, once.With(ctx, event(ctx, v, audit.VolumeDelete, audit.Details{}))); {
-	case errors.Is(err, store.ErrHeld):
+	switch err := s.Store.DeleteVolume(ctx, v, idempotency.With(ctx, event(ctx, v, audit.VolumeDelete, audit.Details{}))); {
+	case errors.Is(err, database.ErrLegalHold):
 		return snapshots.ErrHeld("the volume")
-	case errors.Is(err, store.ErrInUse):
+	case errors.Is(err, database.ErrInUse):
 		if users, _ := s.Store.Mounters(ctx, v.ID); len(users) > 0 {
-			return errInUse(v, users).Next("remove those sandboxes first")
+			return errInUse(v, users).WithHint("remove those sandboxes first")
 		}
 		return errNotFound(ref)
 	case err != nil:
@@ -235,7 +235,7 @@ func mountOf(box *sandbox.Sandbox, id string) sandbox.Mount {
 	return box.Mounts[slices.IndexFunc(box.Mounts, func(m sandbox.Mount) bool { return m.Volume == id })]
 }
 
-func errInUse(v *sandbox.Volume, users []*sandbox.Sandbox) *fault.Error {
+func errInUse(v *sandbox.Volume, users []*sandbox.Sandbox) *errdefs.Error {
 	var names []string
 	for _, box := range users[:min(len(users), 3)] {
 		names = append(names, cmp.Or(box.Name, box.ID))
@@ -247,5 +247,5 @@ func errInUse(v *sandbox.Volume, users []*sandbox.Sandbox) *fault.Error {
 	if mountOf(users[0], v.ID).ReadOnly {
 		how = "read-only"
 	}
-	return fault.New(fault.VolumeInUse, "the volume %s is mounted %s in %s", cmp.Or(v.Name, v.ID), how, strings.Join(names, ", "))
+	return errdefs.New(errdefs.VolumeInUse, "the volume %s is mounted %s in %s", cmp.Or(v.Name, v.ID), how, strings.Join(names, ", "))
 }

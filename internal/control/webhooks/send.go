@@ -15,8 +15,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/audit"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 const (
@@ -56,7 +56,7 @@ func (s *Service) match(ctx context.Context, team string) error {
 	return nil
 }
 
-func (s *Service) start(w store.Webhook) {
+func (s *Service) start(w database.Webhook) {
 	ctx, cancel := context.WithCancel(s.lifetime)
 	done := make(chan struct{})
 	s.senders[w.ID] = sender{w.Team, func() {
@@ -67,7 +67,7 @@ func (s *Service) start(w store.Webhook) {
 		defer close(done)
 		for ctx.Err() == nil {
 			// ErrNotFound means that its team has been deleted.
-			if err := s.follow(ctx, &w); errors.Is(err, store.ErrNotFound) {
+			if err := s.follow(ctx, &w); errors.Is(err, database.ErrNotFound) {
 				cancel()
 			} else if ctx.Err() == nil {
 				s.fail(ctx, &w, err)
@@ -77,12 +77,12 @@ func (s *Service) start(w store.Webhook) {
 }
 
 // follow sends events until one cannot be sent.
-func (s *Service) follow(ctx context.Context, w *store.Webhook) error {
+func (s *Service) follow(ctx context.Context, w *database.Webhook) error {
 	types, err := audit.Select(w.Events)
 	if err != nil {
 		return err
 	}
-	return s.Log.Tail(ctx, w.Team, store.EventFilter{After: w.Position, Types: types}, func(e *store.StoredEvent) error {
+	return s.Log.Tail(ctx, w.Team, database.EventFilter{After: w.Position, Types: types}, func(e *database.StoredEvent) error {
 		if err := s.send(ctx, w, e); err != nil {
 			return err
 		}
@@ -91,10 +91,10 @@ func (s *Service) follow(ctx context.Context, w *store.Webhook) error {
 	})
 }
 
-func (s *Service) fail(ctx context.Context, w *store.Webhook, cause error) {
+func (s *Service) fail(ctx context.Context, w *database.Webhook, cause error) {
 	pause := min(firstPause<<min(w.Failures, 20), longestPause)
 	w.Failures, w.LastError = w.Failures+1, audit.Clip(cause.Error())
-	if err := s.Store.UpdateWebhook(ctx, w); err != nil && !errors.Is(err, store.ErrNotFound) {
+	if err := s.Store.UpdateWebhook(ctx, w); err != nil && !errors.Is(err, database.ErrNotFound) {
 		slog.Error("cannot record that a webhook failed", "webhook", w.ID, "error", err)
 	}
 	select {
@@ -104,7 +104,7 @@ func (s *Service) fail(ctx context.Context, w *store.Webhook, cause error) {
 }
 
 // send posts an event without its content. A redirect is a failure, since it could lead anywhere.
-func (s *Service) send(ctx context.Context, w *store.Webhook, e *store.StoredEvent) error {
+func (s *Service) send(ctx context.Context, w *database.Webhook, e *database.StoredEvent) error {
 	secret, err := s.Ring.Open(ctx, w.Sealed, w.ID+" "+w.URL)
 	if err != nil {
 		return err

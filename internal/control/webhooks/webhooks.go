@@ -12,25 +12,25 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/paddock-run/paddock/internal/audit"
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/keyring"
-	"github.com/paddock-run/paddock/internal/control/once"
-	"github.com/paddock-run/paddock/internal/control/replicas"
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gateway/upstream"
-	"github.com/paddock-run/paddock/internal/ident"
-	"github.com/paddock-run/paddock/internal/keys"
-	"github.com/paddock-run/paddock/internal/store"
+	"github.com/paddock-run/paddock/internal/host/gateway/upstream"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
 const maxWebhooks, maxURL = 20, 2048
 
 // Store is what the service needs of the database.
 type Store interface {
-	InsertWebhook(ctx context.Context, w *store.Webhook, events ...*audit.Event) error
-	UpdateWebhook(ctx context.Context, w *store.Webhook) error
-	Webhooks(ctx context.Context, team string) ([]*store.Webhook, error)
+	InsertWebhook(ctx context.Context, w *database.Webhook, events ...*audit.Event) error
+	UpdateWebhook(ctx context.Context, w *database.Webhook) error
+	Webhooks(ctx context.Context, team string) ([]*database.Webhook, error)
 	DeleteWebhook(ctx context.Context, team, id string, events ...*audit.Event) error
 	Tree(ctx context.Context, team string) (int64, tlog.HashReader, error)
 }
@@ -39,7 +39,7 @@ type Store interface {
 type Config struct {
 	Store    Store
 	Ring     *keyring.Ring
-	Replicas *replicas.Group
+	Replicas *cluster.Group
 	Log      *auditlog.Service
 	// Dialer keeps a team's URL from reaching the server's own network.
 	Dialer *upstream.Dialer
@@ -53,7 +53,7 @@ type Service struct {
 	lifetime context.Context //nolint:containedctx // see above
 	working  sync.WaitGroup
 	// refresh has the replica that leads, which alone sends, look at a team's webhooks.
-	refresh replicas.Call[string, struct{}]
+	refresh cluster.Call[string, struct{}]
 
 	mu sync.Mutex
 	// senders has each by its webhook's ID.
@@ -63,7 +63,7 @@ type Service struct {
 // Open goes on with every webhook's deliveries, until lifetime ends.
 func Open(lifetime context.Context, config Config) (*Service, error) {
 	s := &Service{Config: config, lifetime: lifetime, senders: map[string]sender{}}
-	s.refresh = replicas.Do(s.Replicas, "webhooks", s.match)
+	s.refresh = cluster.Do(s.Replicas, "webhooks", s.match)
 	all := func(ctx context.Context) error { return s.match(ctx, "") }
 	if s.Replicas.Shared() {
 		s.working.Go(func() { s.Replicas.Lead(lifetime, func(ctx context.Context) { _ = all(ctx) }) }) // else it is repeated
@@ -79,8 +79,8 @@ func (s *Service) Wait() {
 }
 
 // Create returns a webhook for the events from now on, and its secret, which can never be read again.
-func (s *Service) Create(ctx context.Context, caller *keys.Key, address string, events []string) (*store.Webhook, string, error) {
-	w := &store.Webhook{ID: once.ID(ctx, ident.Webhook), Team: caller.Team, URL: strings.TrimSpace(address), Events: events, CreatedAt: store.Now()}
+func (s *Service) Create(ctx context.Context, caller *apikey.Key, address string, events []string) (*database.Webhook, string, error) {
+	w := &database.Webhook{ID: idempotency.ID(ctx, ids.Webhook), Team: caller.Team, URL: strings.TrimSpace(address), Events: events, CreatedAt: database.Now()}
 	if err := s.check(ctx, caller, w); err != nil {
 		return nil, "", err
 	}
@@ -96,9 +96,9 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, address string, 
 		host, _, _ := upstream.Destination(w.URL)
 		err = s.Store.InsertWebhook(ctx, w, audit.New(ctx, w.Team, audit.WebhookCreate, w.ID, audit.Details{"host": host, "events": events}))
 	}
-	if errors.Is(err, store.ErrExists) {
-		err = fault.New(fault.IdempotencyConflict, "this request already made the webhook %s, whose secret is not shown again", w.ID).
-			Next("delete that one, and make another")
+	if errors.Is(err, database.ErrExists) {
+		err = errdefs.New(errdefs.IdempotencyConflict, "this request already made the webhook %s, whose secret is not shown again", w.ID).
+			WithHint("delete that one, and make another")
 	}
 	if err != nil {
 		return nil, "", err
@@ -107,27 +107,27 @@ func (s *Service) Create(ctx context.Context, caller *keys.Key, address string, 
 	return w, "whsec_" + base64.StdEncoding.EncodeToString(secret), nil
 }
 
-func (s *Service) check(ctx context.Context, caller *keys.Key, w *store.Webhook) error {
+func (s *Service) check(ctx context.Context, caller *apikey.Key, w *database.Webhook) error {
 	existing, err := s.List(ctx, caller)
 	if err != nil {
 		return err
 	}
 	if len(existing) >= maxWebhooks {
-		return fault.New(fault.LimitReached, "the team has %d webhooks, which is its limit", len(existing)).Next("delete one")
+		return errdefs.New(errdefs.LimitReached, "the team has %d webhooks, which is its limit", len(existing)).WithHint("delete one")
 	}
 	if len(w.Events) == 0 || len(w.Events) > 64 {
-		return fault.New(fault.Invalid, "a webhook needs 1 to 64 types of event").Next("name some, as in net.refusal or sandbox.*")
+		return errdefs.New(errdefs.Invalid, "a webhook needs 1 to 64 types of event").WithHint("name some, as in net.refusal or sandbox.*")
 	}
 	if _, err := audit.Select(w.Events); err != nil {
 		return err
 	}
 	if _, _, err := upstream.Destination(w.URL); err != nil || len(w.URL) > maxURL {
-		return fault.New(fault.Invalid, "the webhook's URL is not a plain http or https one of up to %d bytes", maxURL).Next("write it like https://example.com/hook")
+		return errdefs.New(errdefs.Invalid, "the webhook's URL is not a plain http or https one of up to %d bytes", maxURL).WithHint("write it like https://example.com/hook")
 	}
 	// Only a refusal counts. A name that does not resolve yet may do so by the first delivery.
 	if _, err := s.route(ctx, w.URL); errors.As(err, new(*upstream.Refusal)) {
 		refusal, _ := errors.AsType[*upstream.Refusal](err)
-		return fault.New(fault.Forbidden, "the webhook's host is not public: %s", refusal.Why).Next("%s", refusal.Fix)
+		return errdefs.New(errdefs.Forbidden, "the webhook's host is not public: %s", refusal.Why).WithHint("%s", refusal.Fix)
 	}
 	return nil
 }
@@ -142,21 +142,21 @@ func (s *Service) route(ctx context.Context, address string) (upstream.Route, er
 }
 
 // List describes the team's webhooks.
-func (s *Service) List(ctx context.Context, caller *keys.Key) ([]*store.Webhook, error) {
-	if err := caller.Require(keys.Admin); err != nil {
+func (s *Service) List(ctx context.Context, caller *apikey.Key) ([]*database.Webhook, error) {
+	if err := caller.Require(apikey.Admin); err != nil {
 		return nil, err
 	}
 	return s.Store.Webhooks(ctx, caller.Team)
 }
 
 // Delete stops a webhook for good.
-func (s *Service) Delete(ctx context.Context, caller *keys.Key, id string) error {
-	if err := caller.Require(keys.Admin); err != nil || once.Done(ctx) {
+func (s *Service) Delete(ctx context.Context, caller *apikey.Key, id string) error {
+	if err := caller.Require(apikey.Admin); err != nil || idempotency.Done(ctx) {
 		return err
 	}
-	err := s.Store.DeleteWebhook(ctx, caller.Team, id, once.With(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
-	if errors.Is(err, store.ErrNotFound) {
-		return fault.New(fault.NotFound, "there is no webhook %.40q", id).Next("list them with `paddock webhook ls`")
+	err := s.Store.DeleteWebhook(ctx, caller.Team, id, idempotency.With(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
+	if errors.Is(err, database.ErrNotFound) {
+		return errdefs.New(errdefs.NotFound, "there is no webhook %.40q", id).WithHint("list them with `paddock webhook ls`")
 	}
 	if err == nil {
 		_, _ = s.refresh.Leader(context.WithoutCancel(ctx), caller.Team) // else its sender finds out after one more

@@ -15,11 +15,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guest/spool"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // What a piece of text and a result count for beside their content, so that many small ones fit in a reply too.
@@ -29,7 +29,7 @@ type cell struct {
 	req     *guestpb.CellRequest
 	session *session
 	// log has the outputs, each after its length.
-	log *spool.Log
+	log *outputlog.Log
 	// stop closes when the cell is to be interrupted, and done when it has ended.
 	stop, done chan struct{}
 	interrupt  func()
@@ -41,7 +41,7 @@ type cell struct {
 	text, results int
 }
 
-func newCell(req *guestpb.CellRequest, in *session, log *spool.Log) *cell {
+func newCell(req *guestpb.CellRequest, in *session, log *outputlog.Log) *cell {
 	c := &cell{
 		req: req, session: in, log: log, stop: make(chan struct{}), done: make(chan struct{}), text: guestapi.MaxCellText, results: guestapi.MaxCellResults,
 		info: &guestpb.Cell{Id: req.GetId(), Context: in.spec.GetId(), Language: in.spec.GetLanguage()},
@@ -95,7 +95,7 @@ func (c *cell) add(out *guestpb.CellOutput) {
 		c.results -= size
 	}
 	var frame bytes.Buffer
-	if _, err := protodelim.MarshalTo(&frame, out); err != nil || c.log.Write(spool.Stdout, frame.Bytes()) != nil {
+	if _, err := protodelim.MarshalTo(&frame, out); err != nil || c.log.Write(outputlog.Stdout, frame.Bytes()) != nil {
 		c.info.Truncated = true
 	}
 }
@@ -117,7 +117,7 @@ func (c *cell) await(ctx context.Context, what guestpb.Await, offset int64) erro
 	var changed <-chan struct{}
 	if what == guestpb.Await_AWAIT_OUTPUT {
 		changed = c.log.Changed()
-		if _, end := c.log.Kept(); end[spool.Stdout] != offset {
+		if _, end := c.log.Kept(); end[outputlog.Stdout] != offset {
 			return nil
 		}
 	}
@@ -135,18 +135,18 @@ func (c *cell) read(offset int64) (*guestpb.CellResponse, error) {
 	c.mu.Lock()
 	_, end := c.log.Kept() // not in the middle of an output
 	c.mu.Unlock()
-	if offset < 0 || offset == end[spool.Stdout] {
+	if offset < 0 || offset == end[outputlog.Stdout] {
 		return res, nil
 	}
-	reader, err := c.log.Open(spool.Cursor{offset, spool.Skip})
-	if fault.Is(err, fault.OutputExpired) {
-		return nil, fault.New(fault.OutputExpired, "the cell's output has made way for newer output").Next("run it again")
+	reader, err := c.log.Open(outputlog.Cursor{offset, outputlog.Skip})
+	if errdefs.Is(err, errdefs.OutputExpired) {
+		return nil, errdefs.New(errdefs.OutputExpired, "the cell's output has made way for newer output").WithHint("run it again")
 	} else if err != nil {
 		return nil, errOffset()
 	}
 	defer reader.Close()
-	data := make([]byte, end[spool.Stdout]-offset)
-	if _, _, err := reader.Read(data, spool.Cursor{math.MaxInt64, 0}); err != nil {
+	data := make([]byte, end[outputlog.Stdout]-offset)
+	if _, _, err := reader.Read(data, outputlog.Cursor{math.MaxInt64, 0}); err != nil {
 		return nil, err
 	}
 	rest := bytes.NewReader(data)
@@ -157,11 +157,11 @@ func (c *cell) read(offset int64) (*guestpb.CellResponse, error) {
 		} else if err != nil {
 			return nil, errOffset()
 		}
-		out.Next = end[spool.Stdout] - int64(rest.Len()+frames.Buffered())
+		out.Next = end[outputlog.Stdout] - int64(rest.Len()+frames.Buffered())
 		res.Outputs = append(res.Outputs, out)
 	}
 }
 
 func errOffset() error {
-	return fault.New(fault.Invalid, "the cursor is not one of this cell's").Next("pass the ID of an event as it came")
+	return errdefs.New(errdefs.Invalid, "the cursor is not one of this cell's").WithHint("pass the ID of an event as it came")
 }

@@ -7,10 +7,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/ident"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 func (s *Service) all() []*session {
@@ -30,7 +30,7 @@ func (s *Service) named(ref string) *session {
 }
 
 func errNoContext(ref string) error {
-	return fault.New(fault.ContextNotFound, "the sandbox has no context %q", ref).Next("list them with `paddock context ls`")
+	return errdefs.New(errdefs.ContextNotFound, "the sandbox has no context %q", ref).WithHint("list them with `paddock context ls`")
 }
 
 func (s *Service) session(ref string) (*session, error) {
@@ -47,15 +47,15 @@ func (s *Service) open(req *guestpb.ContextRequest) (c *session, fresh bool, err
 	c = cmp.Or(s.named(req.GetId()), s.named(req.GetName()))
 	switch {
 	case c != nil && req.GetLanguage() != "" && req.GetLanguage() != c.spec.GetLanguage():
-		return nil, false, fault.New(fault.Conflict, "the context %q runs %s, and not %s", req.GetName(), c.spec.GetLanguage(), req.GetLanguage()).
-			Next("leave out the language, or name another context")
+		return nil, false, errdefs.New(errdefs.Conflict, "the context %q runs %s, and not %s", req.GetName(), c.spec.GetLanguage(), req.GetLanguage()).
+			WithHint("leave out the language, or name another context")
 	case c != nil:
 		return c, false, nil
-	case ident.Valid(req.GetName()):
+	case ids.Valid(req.GetName()):
 		return nil, false, errNoContext(req.GetName())
 	case len(s.sessions) >= guestapi.MaxContexts:
-		return nil, false, fault.New(fault.LimitReached, "the sandbox already has %d contexts, which is its limit", len(s.sessions)).
-			Next("remove one with `paddock context rm`")
+		return nil, false, errdefs.New(errdefs.LimitReached, "the sandbox already has %d contexts, which is its limit", len(s.sessions)).
+			WithHint("remove one with `paddock context rm`")
 	}
 	if c, err = newSession(s, req); err == nil {
 		s.sessions = append(s.sessions, c)

@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/process"
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 const startTimeout = 90 * time.Second

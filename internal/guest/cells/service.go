@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/commands"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
 	"github.com/paddock-run/paddock/internal/guest/process"
-	"github.com/paddock-run/paddock/internal/guest/spool"
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 const linger = 250 * time.Millisecond
@@ -30,7 +30,7 @@ type Starter interface {
 // Service implements guestpb.CodeServiceHandler.
 type Service struct {
 	starter  Starter
-	spool    *spool.Spool
+	spool    *outputlog.Spool
 	settings func() *guestpb.Settings
 
 	mu sync.Mutex
@@ -40,7 +40,7 @@ type Service struct {
 }
 
 // New returns a service with no contexts.
-func New(starter Starter, output *spool.Spool, settings func() *guestpb.Settings) *Service {
+func New(starter Starter, output *outputlog.Spool, settings func() *guestpb.Settings) *Service {
 	return &Service{starter: starter, spool: output, settings: settings}
 }
 
@@ -60,7 +60,7 @@ func (s *Service) cell(id string) (*cell, error) {
 	if c := s.find(id); c != nil {
 		return c, nil
 	}
-	return nil, fault.New(fault.CellNotFound, "the sandbox has no cell %q", id).Next("only the last %d that ended are kept", guestapi.MaxEnded)
+	return nil, errdefs.New(errdefs.CellNotFound, "the sandbox has no cell %q", id).WithHint("only the last %d that ended are kept", guestapi.MaxEnded)
 }
 
 // Run queues a cell, unless one with its ID has been.
@@ -91,15 +91,15 @@ func (s *Service) queue(req *guestpb.CellRequest) (*cell, error) {
 		return c, nil
 	}
 	if s.forget(guestapi.MaxEnded); s.live() >= guestapi.MaxRunning {
-		return nil, fault.New(fault.LimitReached, "the sandbox already has %d cells that run or wait, which is its limit", guestapi.MaxRunning).
-			Next("wait for one to end, or restart its context")
+		return nil, errdefs.New(errdefs.LimitReached, "the sandbox already has %d cells that run or wait, which is its limit", guestapi.MaxRunning).
+			WithHint("wait for one to end, or restart its context")
 	}
 	in, _, err := s.open(req.GetContext())
 	if err != nil {
 		return nil, err
 	}
 	if len(req.GetEnv()) > 0 && in.language.foreign {
-		return nil, fault.New(fault.Invalid, "a cell of a Jupyter kernel cannot have variables of its own").Next("give them when you create the context")
+		return nil, errdefs.New(errdefs.Invalid, "a cell of a Jupyter kernel cannot have variables of its own").WithHint("give them when you create the context")
 	}
 	c := newCell(req, in, s.spool.NewLog())
 	s.cells = append(s.cells, c)

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guest/spool"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 func TestACellThatEndsJustAsTheWaitDoesHasItsOutput(t *testing.T) {
@@ -18,7 +18,7 @@ func TestACellThatEndsJustAsTheWaitDoesHasItsOutput(t *testing.T) {
 	require.NoError(t, err)
 	defer storage.Close()
 	req := &guestpb.CellRequest{Id: "cell", Linger: true}
-	c := newCell(req, &session{}, spool.New(storage, 4<<20, 1<<20).NewLog())
+	c := newCell(req, &session{}, outputlog.New(storage, 4<<20, 1<<20).NewLog())
 	c.add(&guestpb.CellOutput{Stdout: "said"})
 	c.update(func(info *guestpb.Cell) { info.EndedAt = timestamppb.Now() })
 

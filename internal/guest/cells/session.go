@@ -11,9 +11,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // patience has the waits after each interrupt, since a kernel that has only just been given its cell misses one. After the last it is killed.
@@ -159,7 +159,7 @@ func (c *session) start(env map[string]string, stop <-chan struct{}) (*kernel, e
 	if c.kernel.Store(nil); c.starts == 1 {
 		c.service.drop(c)
 	}
-	return nil, fault.New(fault.KernelUnavailable, "the %s kernel cannot start: %s", c.spec.GetLanguage(), rpc.Text(err.Error())).Next("%s", c.language.needs)
+	return nil, errdefs.New(errdefs.KernelUnavailable, "the %s kernel cannot start: %s", c.spec.GetLanguage(), rpc.Text(err.Error())).WithHint("%s", c.language.needs)
 }
 
 // provide returns a kernel for a cell, and tells it of one that has died.

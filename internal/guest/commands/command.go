@@ -16,11 +16,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
 	"github.com/paddock-run/paddock/internal/guest/process"
-	"github.com/paddock-run/paddock/internal/guest/spool"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
 // exitTimeout is the status of a command that ran out of time, as in timeout(1).
@@ -31,7 +31,7 @@ type command struct {
 	// info is the part of the description that never changes.
 	info  *guestpb.Command
 	tree  *process.Tree // nil if the program could not be started
-	log   *spool.Log
+	log   *outputlog.Log
 	input *input
 	// news is what the host wants the user to know, whatever the command does.
 	news string
@@ -48,15 +48,15 @@ type command struct {
 	// exit and outputEnd are set before done closes.
 	done      chan struct{}
 	exit      *guestpb.Exit
-	outputEnd spool.Cursor
+	outputEnd outputlog.Cursor
 
 	mu sync.Mutex
 	// reserved hold output for clients that are expected to come, or come back.
-	reserved []*spool.Reader
+	reserved []*outputlog.Reader
 }
 
 // start runs the plan. A program that cannot be run is a result, as in a shell.
-func start(req *guestpb.StartRequest, p *plan, table *process.Table, log *spool.Log, news string) (*command, error) {
+func start(req *guestpb.StartRequest, p *plan, table *process.Table, log *outputlog.Log, news string) (*command, error) {
 	c := &command{id: req.GetId(), info: summarise(req, p), log: log, news: news, done: make(chan struct{})}
 	stdio, err := openStdio(req, p.user)
 	if err == nil {
@@ -72,13 +72,13 @@ func start(req *guestpb.StartRequest, p *plan, table *process.Table, log *spool.
 			log.Remove()
 			return nil, startError(err)
 		}
-		_ = log.Write(spool.Stderr, []byte("paddock: "+refusal.message+"\n"))
+		_ = log.Write(outputlog.Stderr, []byte("paddock: "+refusal.message+"\n"))
 		c.finish(&guestpb.Exit{Code: refusal.code})
 		return c, nil
 	}
 	c.info.Pid = int32(c.tree.PID)
 	if req.GetExpectReader() {
-		if reader, err := log.Open(spool.Cursor{}); err == nil {
+		if reader, err := log.Open(outputlog.Cursor{}); err == nil {
 			c.reserve(reader)
 		}
 	}
@@ -90,10 +90,10 @@ func start(req *guestpb.StartRequest, p *plan, table *process.Table, log *spool.
 func startError(err error) error {
 	switch {
 	case errors.Is(err, syscall.EAGAIN):
-		return fault.New(fault.LimitReached, "the sandbox has reached its limit of processes").
-			Next("stop a command with `paddock kill`, or create a sandbox with more processes")
+		return errdefs.New(errdefs.LimitReached, "the sandbox has reached its limit of processes").
+			WithHint("stop a command with `paddock kill`, or create a sandbox with more processes")
 	case errors.Is(err, syscall.E2BIG):
-		return fault.New(fault.TooLarge, "the arguments and environment are too long for Linux").Next("pass the data in a file")
+		return errdefs.New(errdefs.TooLarge, "the arguments and environment are too long for Linux").WithHint("pass the data in a file")
 	}
 	return err
 }
@@ -131,7 +131,7 @@ func summarise(req *guestpb.StartRequest, p *plan) *guestpb.Command {
 func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
 	var pumps []*pump
 	for stream, file := range stdio.outputs {
-		pumps = append(pumps, startPump(file, c.log, spool.Stream(stream)))
+		pumps = append(pumps, startPump(file, c.log, outputlog.Stream(stream)))
 	}
 	if timeout > 0 {
 		defer time.AfterFunc(timeout, func() {
@@ -192,7 +192,7 @@ func (c *command) ended() bool {
 // hasPrinted reports whether the command has had output since the last call.
 func (c *command) hasPrinted() bool {
 	_, end := c.log.Kept()
-	total := end[spool.Stdout] + end[spool.Stderr]
+	total := end[outputlog.Stdout] + end[outputlog.Stderr]
 	return c.printed.Swap(total) != total
 }
 
@@ -202,8 +202,8 @@ func (c *command) describe() *guestpb.Command {
 		out.Exit = c.exit
 	}
 	start, end := c.log.Kept()
-	out.Stdout = &guestpb.Span{Start: start[spool.Stdout], End: end[spool.Stdout]}
-	out.Stderr = &guestpb.Span{Start: start[spool.Stderr], End: end[spool.Stderr]}
+	out.Stdout = &guestpb.Span{Start: start[outputlog.Stdout], End: end[outputlog.Stdout]}
+	out.Stderr = &guestpb.Span{Start: start[outputlog.Stderr], End: end[outputlog.Stderr]}
 	out.StdinBytes = c.input.written.Load()
 	return out
 }

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // input is the writing end of a command's stdin. It counts bytes, so that a
@@ -44,7 +44,7 @@ func (in *input) begin(first []byte, keepOpen bool) {
 
 func (in *input) write(ctx context.Context, req *guestpb.InputRequest) error {
 	if !in.open {
-		return fault.New(fault.Conflict, "the command's stdin is not open").Next("start the command with stdin_open")
+		return errdefs.New(errdefs.Conflict, "the command's stdin is not open").WithHint("start the command with stdin_open")
 	}
 	select {
 	case in.turn <- struct{}{}:
@@ -56,8 +56,8 @@ func (in *input) write(ctx context.Context, req *guestpb.InputRequest) error {
 	if req.Offset != nil {
 		arrived := in.written.Load() - req.GetOffset()
 		if arrived < 0 {
-			return fault.New(fault.Conflict, "offset %d would leave a gap in the input", req.GetOffset()).
-				Next("continue from offset %d", in.written.Load())
+			return errdefs.New(errdefs.Conflict, "offset %d would leave a gap in the input", req.GetOffset()).
+				WithHint("continue from offset %d", in.written.Load())
 		}
 		data = data[min(arrived, int64(len(data))):]
 	}

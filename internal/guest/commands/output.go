@@ -8,8 +8,8 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guest/spool"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 )
 
 var (
-	noLimit = spool.Cursor{math.MaxInt64, math.MaxInt64}
-	streams = [...]guestpb.Stream{spool.Stdout: guestpb.Stream_STREAM_STDOUT, spool.Stderr: guestpb.Stream_STREAM_STDERR}
+	noLimit = outputlog.Cursor{math.MaxInt64, math.MaxInt64}
+	streams = [...]guestpb.Stream{outputlog.Stdout: guestpb.Stream_STREAM_STDOUT, outputlog.Stderr: guestpb.Stream_STREAM_STDERR}
 )
 
 // Run starts a command and gives it a moment to end.
@@ -61,15 +61,15 @@ func (s *Service) Result(ctx context.Context, req *guestpb.ResultRequest) (*gues
 
 func (c *command) result(maxOutput int64) *guestpb.ResultResponse {
 	res := &guestpb.ResultResponse{Command: c.describe()}
-	res.Stdout = c.oldest(spool.Stdout, res.GetCommand().GetStdout(), maxOutput)
-	res.Stderr = c.oldest(spool.Stderr, res.GetCommand().GetStderr(), maxOutput)
+	res.Stdout = c.oldest(outputlog.Stdout, res.GetCommand().GetStdout(), maxOutput)
+	res.Stderr = c.oldest(outputlog.Stderr, res.GetCommand().GetStderr(), maxOutput)
 	return res
 }
 
 // oldest returns the first bytes of a span. If they have just been dropped it
 // returns none, and the result shows as truncated.
-func (c *command) oldest(stream spool.Stream, span *guestpb.Span, limit int64) []byte {
-	from := spool.Cursor{spool.Skip, spool.Skip}
+func (c *command) oldest(stream outputlog.Stream, span *guestpb.Span, limit int64) []byte {
+	from := outputlog.Cursor{outputlog.Skip, outputlog.Skip}
 	from[stream] = span.GetStart()
 	reader, err := c.log.Open(from)
 	if err != nil {
@@ -87,10 +87,10 @@ func (s *Service) Output(ctx context.Context, req *guestpb.OutputRequest, out *c
 	if err != nil {
 		return err
 	}
-	from := spool.Cursor{spool.Oldest, spool.Oldest}
+	from := outputlog.Cursor{outputlog.Oldest, outputlog.Oldest}
 	for stream, offset := range []*int64{req.StdoutOffset, req.StderrOffset} {
 		if only := req.GetOnly(); only != guestpb.Stream_STREAM_UNSPECIFIED && only != streams[stream] {
-			from[stream] = spool.Skip
+			from[stream] = outputlog.Skip
 		} else if offset != nil {
 			from[stream] = *offset
 		}
@@ -111,10 +111,10 @@ func (s *Service) Output(ctx context.Context, req *guestpb.OutputRequest, out *c
 	return err
 }
 
-func (c *command) stream(ctx context.Context, reader *spool.Reader, follow bool, send func(*guestpb.OutputEvent) error) error {
+func (c *command) stream(ctx context.Context, reader *outputlog.Reader, follow bool, send func(*guestpb.OutputEvent) error) error {
 	emit := func(event *guestpb.OutputEvent) error {
 		cursor := reader.Cursor()
-		event.StdoutOffset, event.StderrOffset = max(cursor[spool.Stdout], 0), max(cursor[spool.Stderr], 0)
+		event.StdoutOffset, event.StderrOffset = max(cursor[outputlog.Stdout], 0), max(cursor[outputlog.Stderr], 0)
 		return send(event)
 	}
 	if err := emit(&guestpb.OutputEvent{}); err != nil {
@@ -159,7 +159,7 @@ func (c *command) stream(ctx context.Context, reader *spool.Reader, follow bool,
 }
 
 // reserve keeps a reader's place until a client comes, or the grace has passed.
-func (c *command) reserve(reader *spool.Reader) {
+func (c *command) reserve(reader *outputlog.Reader) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.reserved = append(c.reserved, reader)
@@ -167,7 +167,7 @@ func (c *command) reserve(reader *spool.Reader) {
 		reader.Close()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.reserved = slices.DeleteFunc(c.reserved, func(other *spool.Reader) bool { return other == reader })
+		c.reserved = slices.DeleteFunc(c.reserved, func(other *outputlog.Reader) bool { return other == reader })
 	})
 }
 

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/users"
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // maxInlineScript is well under what Linux passes as one argument.
@@ -80,8 +80,8 @@ func (p *plan) checkCwd() error {
 	// The final dot makes this a test of entering the folder.
 	err := p.user.Do(func() error { return unix.Stat(p.cwd+"/.", &unix.Stat_t{}) })
 	if err != nil {
-		return fault.New(fault.Invalid, "%s cannot run a command in %q: %v", p.user.Name, p.cwd, err).
-			Next("create that folder first, or choose another cwd")
+		return errdefs.New(errdefs.Invalid, "%s cannot run a command in %q: %v", p.user.Name, p.cwd, err).
+			WithHint("create that folder first, or choose another cwd")
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/guest/spool"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
 )
 
 // maxBuffered is more than a pipe or terminal can hold. It ends a drain that a
@@ -21,12 +21,12 @@ var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 // gone, so that a daemon which inherited it never meets a broken pipe.
 type pump struct {
 	file    *os.File
-	log     *spool.Log
-	stream  spool.Stream
+	log     *outputlog.Log
+	stream  outputlog.Stream
 	drained chan struct{}
 }
 
-func startPump(file *os.File, log *spool.Log, stream spool.Stream) *pump {
+func startPump(file *os.File, log *outputlog.Log, stream outputlog.Stream) *pump {
 	p := &pump{file: file, log: log, stream: stream, drained: make(chan struct{})}
 	go p.run()
 	return p

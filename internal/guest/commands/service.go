@@ -11,17 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
 	"github.com/paddock-run/paddock/internal/guest/process"
-	"github.com/paddock-run/paddock/internal/guest/spool"
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // Service implements guestpb.CommandServiceHandler.
 type Service struct {
 	table    *process.Table
-	spool    *spool.Spool
+	spool    *outputlog.Spool
 	settings func() *guestpb.Settings
 
 	// starting serialises starts, so that limits hold and an ID runs once.
@@ -34,7 +34,7 @@ type Service struct {
 }
 
 // New returns a service with no commands.
-func New(table *process.Table, output *spool.Spool, settings func() *guestpb.Settings) *Service {
+func New(table *process.Table, output *outputlog.Spool, settings func() *guestpb.Settings) *Service {
 	return &Service{table: table, spool: output, settings: settings}
 }
 
@@ -52,8 +52,8 @@ func (s *Service) find(id string) (*command, error) {
 			return c, nil
 		}
 	}
-	return nil, fault.New(fault.CommandNotFound, "the sandbox has no command %q", id).
-		Next("list its commands with `paddock ps --all`; only the last %d that ended are kept", guestapi.MaxEnded)
+	return nil, errdefs.New(errdefs.CommandNotFound, "the sandbox has no command %q", id).
+		WithHint("list its commands with `paddock ps --all`; only the last %d that ended are kept", guestapi.MaxEnded)
 }
 
 // Start runs a command, unless one with its ID has been run.
@@ -107,8 +107,8 @@ func (s *Service) admit(background bool, maxBackground int) error {
 		kind, limit = "background commands", maxBackground
 	}
 	if running >= limit {
-		return fault.New(fault.LimitReached, "the sandbox already runs %d %s, which is its limit", running, kind).
-			Next("wait for one to end, or stop one with `paddock kill`")
+		return errdefs.New(errdefs.LimitReached, "the sandbox already runs %d %s, which is its limit", running, kind).
+			WithHint("wait for one to end, or stop one with `paddock kill`")
 	}
 	return nil
 }
@@ -174,7 +174,7 @@ func parseSignal(name string) (unix.Signal, error) {
 			return sig, nil
 		}
 	}
-	return 0, fault.New(fault.Invalid, "%q is not a signal", name).Next("use a name such as TERM, INT or KILL, or its number")
+	return 0, errdefs.New(errdefs.Invalid, "%q is not a signal", name).WithHint("use a name such as TERM, INT or KILL, or its number")
 }
 
 // Resize changes the size of a command's terminal.
@@ -184,7 +184,7 @@ func (s *Service) Resize(_ context.Context, req *guestpb.ResizeRequest) (*emptyp
 		return nil, err
 	}
 	if !c.info.GetTerminal() {
-		return nil, fault.New(fault.Invalid, "the command has no terminal").Next("start it with one")
+		return nil, errdefs.New(errdefs.Invalid, "the command has no terminal").WithHint("start it with one")
 	}
 	if err := resize(c.input.file, req.GetSize()); err != nil {
 		return nil, errEnded()
@@ -239,5 +239,5 @@ func (s *Service) Residents() (pids []int) {
 }
 
 func errEnded() error {
-	return fault.New(fault.CommandEnded, "the command has ended or has closed its input").Next("read its result")
+	return errdefs.New(errdefs.CommandEnded, "the command has ended or has closed its input").WithHint("read its result")
 }

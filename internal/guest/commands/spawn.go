@@ -3,9 +3,9 @@ package commands
 import (
 	"os"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // Place is who a program would run as, where, and with which variables.

@@ -7,8 +7,8 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // stdio is both ends of a command's standard streams.

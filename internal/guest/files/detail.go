@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 const userAttribute = "user."
@@ -46,9 +46,9 @@ func setAttributes(f *os.File, attributes map[string]string) error {
 	room := maxAttributes
 	for key, value := range attributes {
 		if room -= len(userAttribute+key+value) + 1; room < 0 {
-			return fault.New(fault.TooLarge, "the file's attributes are over %d bytes", maxAttributes).Next("give fewer")
+			return errdefs.New(errdefs.TooLarge, "the file's attributes are over %d bytes", maxAttributes).WithHint("give fewer")
 		} else if err := unix.Fsetxattr(int(f.Fd()), userAttribute+key, []byte(value), 0); err != nil {
-			return fault.New(fault.Invalid, "the attribute %.80q cannot be set: %v", key, err).Next("leave it out; a volume keeps none")
+			return errdefs.New(errdefs.Invalid, "the attribute %.80q cannot be set: %v", key, err).WithHint("leave it out; a volume keeps none")
 		}
 	}
 	return nil

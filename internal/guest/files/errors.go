@@ -9,13 +9,13 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
 // explain turns the failure of a system call into a fault.
 func (t target) explain(err error) error {
-	if _, worded := errors.AsType[*fault.Error](err); err == nil || worded {
+	if _, worded := errors.AsType[*errdefs.Error](err); err == nil || worded {
 		return err
 	}
 	subject := fmt.Sprintf("%q", t.path)
@@ -27,31 +27,31 @@ func (t target) explain(err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch errno {
 	case syscall.ENOENT:
-		return fault.New(fault.FileNotFound, "%s does not exist in the sandbox", subject).
-			Next("check the path; a relative one starts from the user's home")
+		return errdefs.New(errdefs.FileNotFound, "%s does not exist in the sandbox", subject).
+			WithHint("check the path; a relative one starts from the user's home")
 	case syscall.EEXIST:
-		return fault.New(fault.FileExists, "%s already exists", subject).Next("remove it, or choose another name")
+		return errdefs.New(errdefs.FileExists, "%s already exists", subject).WithHint("remove it, or choose another name")
 	case syscall.ENOTEMPTY:
-		return fault.New(fault.Conflict, "%s: the folder is not empty", subject).Next("remove it with recursive set")
+		return errdefs.New(errdefs.Conflict, "%s: the folder is not empty", subject).WithHint("remove it with recursive set")
 	case syscall.EACCES, syscall.EPERM, syscall.EROFS:
-		return fault.New(fault.PermissionDenied, "%s: %v for %s", subject, errno, t.user.Name).
-			Next("choose another path, or act as root")
+		return errdefs.New(errdefs.PermissionDenied, "%s: %v for %s", subject, errno, t.user.Name).
+			WithHint("choose another path, or act as root")
 	case syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG:
-		return fault.New(fault.DiskFull, "%s: the sandbox's disk is full", subject).
-			Next("remove files, or create a sandbox with a larger disk; " +
+		return errdefs.New(errdefs.DiskFull, "%s: the sandbox's disk is full", subject).
+			WithHint("remove files, or create a sandbox with a larger disk; " +
 				"if df shows room, the host's own disk is at its reserve")
 	case syscall.EISDIR:
-		return fault.New(fault.Invalid, "%s is a folder", subject).Next("name a file, or copy the folder as an archive")
+		return errdefs.New(errdefs.Invalid, "%s is a folder", subject).WithHint("name a file, or copy the folder as an archive")
 	case syscall.ENOTDIR:
-		return fault.New(fault.Invalid, "%s is not a folder, or lies below a file", subject).Next("check the path")
+		return errdefs.New(errdefs.Invalid, "%s is not a folder, or lies below a file", subject).WithHint("check the path")
 	case syscall.EXDEV:
-		return fault.New(fault.Invalid, "%s: they are on different file systems", subject).Next("run mv as a command")
+		return errdefs.New(errdefs.Invalid, "%s: they are on different file systems", subject).WithHint("run mv as a command")
 	case 0:
 		if errors.Is(err, archive.ErrInvalid) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return fault.New(fault.Invalid, "%s: %v", subject, err).Next("send the whole body; a folder is a tar archive, plain or gzipped")
+			return errdefs.New(errdefs.Invalid, "%s: %v", subject, err).WithHint("send the whole body; a folder is a tar archive, plain or gzipped")
 		}
-		return fault.New(fault.Invalid, "%v", err)
+		return errdefs.New(errdefs.Invalid, "%v", err)
 	default:
-		return fault.New(fault.Invalid, "%s: %v", subject, errno).Next("check the path")
+		return errdefs.New(errdefs.Invalid, "%s: %v", subject, errno).WithHint("check the path")
 	}
 }

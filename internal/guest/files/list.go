@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // ReadDir returns one page of a folder, by name, with each folder followed by

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // attachment is a mount of a build's step.
@@ -111,8 +111,8 @@ func (s *Service) Detach(context.Context, *emptypb.Empty) (*emptypb.Empty, error
 	for _, a := range slices.Backward(attachments) {
 		// EINVAL means that the step has unmounted the path itself.
 		if err := unix.Unmount(a.path, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) {
-			return nil, fault.New(fault.Invalid, "cannot unmount %q: %v", a.path, err).
-				Next("do not move a mount's target, or a folder above it, in the step that mounts it")
+			return nil, errdefs.New(errdefs.Invalid, "cannot unmount %q: %v", a.path, err).
+				WithHint("do not move a mount's target, or a folder above it, in the step that mounts it")
 		}
 		for _, dir := range a.made {
 			_ = unix.Rmdir(dir) // fails if the step has written there

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 

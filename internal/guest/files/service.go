@@ -16,9 +16,9 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/users"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // Service implements guestpb.FileServiceHandler.
@@ -148,7 +148,7 @@ func (s *Service) Move(_ context.Context, req *guestpb.MoveRequest) (*guestpb.En
 		}
 		to := t.user.Resolve(s.settings().GetCwd(), string(req.GetTo()))
 		if _, err := os.Lstat(to); err == nil && !req.GetOverwrite() {
-			return fault.New(fault.FileExists, "%q already exists", to).Next("choose another name, or ask to overwrite it")
+			return errdefs.New(errdefs.FileExists, "%q already exists", to).WithHint("choose another name, or ask to overwrite it")
 		}
 		if err := os.MkdirAll(parent(to), 0o755); err != nil {
 			return err
@@ -172,7 +172,7 @@ func (s *Service) Remove(_ context.Context, req *guestpb.RemoveRequest) (*emptyp
 		return nil, err
 	}
 	if path.Clean(t.path) == "/" {
-		return nil, fault.New(fault.Invalid, "the root folder cannot be removed").Next("delete the sandbox instead")
+		return nil, errdefs.New(errdefs.Invalid, "the root folder cannot be removed").WithHint("delete the sandbox instead")
 	}
 	return &emptypb.Empty{}, t.do(func() error {
 		err := os.Remove(t.path)

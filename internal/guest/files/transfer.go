@@ -12,11 +12,11 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/users"
-	"github.com/paddock-run/paddock/internal/guestapi"
-	"github.com/paddock-run/paddock/internal/rpc"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
@@ -85,7 +85,7 @@ func checkRegular(t target, info fs.FileInfo) error {
 	case info.IsDir():
 		return unix.EISDIR
 	case !info.Mode().IsRegular():
-		return fault.New(fault.Invalid, "%q is a device, pipe or socket", t.path).Next("use a command on it")
+		return errdefs.New(errdefs.Invalid, "%q is a device, pipe or socket", t.path).WithHint("use a command on it")
 	}
 	return nil
 }

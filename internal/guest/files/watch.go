@@ -12,8 +12,8 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
@@ -106,7 +106,7 @@ func (w *watch) addTree(root string, announce bool) error {
 			return nil
 		}
 		if folders++; folders > maxFolders {
-			return fault.New(fault.LimitReached, "%q holds more than %d folders", w.target.path, maxFolders).Next("watch a part of it")
+			return errdefs.New(errdefs.LimitReached, "%q holds more than %d folders", w.target.path, maxFolders).WithHint("watch a part of it")
 		}
 		_ = w.watcher.Add(name)
 		return nil
@@ -146,7 +146,7 @@ func (w *watch) handle(event fsnotify.Event) {
 		return
 	}
 	if info, err := os.Lstat(event.Name); err == nil && info.IsDir() {
-		if err := w.target.user.Do(func() error { return w.addTree(event.Name, true) }); fault.Is(err, fault.LimitReached) {
+		if err := w.target.user.Do(func() error { return w.addTree(event.Name, true) }); errdefs.Is(err, errdefs.LimitReached) {
 			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path, false)
 		}
 	}
@@ -174,7 +174,7 @@ func (w *watch) since(after int64) ([]*guestpb.Change, <-chan struct{}, error) {
 	dropped := w.sequence - int64(len(w.changes))
 	switch {
 	case after > w.sequence:
-		return nil, nil, fault.New(fault.Invalid, "the watch has no event %d", after).Next("resume from an event that it sent")
+		return nil, nil, errdefs.New(errdefs.Invalid, "the watch has no event %d", after).WithHint("resume from an event that it sent")
 	case after < dropped:
 		lost := &guestpb.Change{Sequence: dropped, Type: guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, Path: []byte(w.target.path)}
 		return append([]*guestpb.Change{lost}, w.changes...), w.changed, nil

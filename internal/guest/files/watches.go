@@ -8,8 +8,8 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/fault"
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // Watch starts recording changes.
@@ -23,7 +23,7 @@ func (s *Service) Watch(_ context.Context, req *guestpb.WatchRequest) (*guestpb.
 	defer s.mu.Unlock()
 	if s.watches[req.GetId()] == nil {
 		if len(s.watches) >= maxWatches {
-			return nil, fault.New(fault.LimitReached, "the sandbox already has %d watches", maxWatches).Next("close one")
+			return nil, errdefs.New(errdefs.LimitReached, "the sandbox already has %d watches", maxWatches).WithHint("close one")
 		}
 		w, err := newWatch(t, req.GetRecursive())
 		if err != nil {
@@ -112,6 +112,6 @@ func (s *Service) unwatch(id string) bool {
 }
 
 func errNoWatch(id string) error {
-	return fault.New(fault.WatchNotFound, "the sandbox has no watch %q", id).
-		Next("start a new one; a watch with no reader ends after %v", watchIdle)
+	return errdefs.New(errdefs.WatchNotFound, "the sandbox has no watch %q", id).
+		WithHint("start a new one; a watch with no reader ends after %v", watchIdle)
 }

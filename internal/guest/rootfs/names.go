@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
 func useGateway() error {
-	return replace("/etc/resolv.conf", fmt.Sprintf("nameserver %s\n", link.Gateway))
+	return replace("/etc/resolv.conf", fmt.Sprintf("nameserver %s\n", guestnet.Gateway))
 }
 
 // SetHostname names the guest, and lets the name resolve, which sudo insists on.

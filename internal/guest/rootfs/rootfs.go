@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // CgroupDir is where the guest's own cgroup v2 tree is mounted.

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/fault"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
 // User is who a command or a file call runs as.
@@ -67,7 +67,7 @@ func lookup(spec string) (*User, error) {
 	}
 	gid, ok := number(group)
 	if !ok {
-		return nil, fault.New(fault.Invalid, "the sandbox has no group %q", group).Next("choose one from its /etc/group")
+		return nil, errdefs.New(errdefs.Invalid, "the sandbox has no group %q", group).WithHint("choose one from its /etc/group")
 	}
 	u.GID = gid
 	return u, nil
@@ -87,7 +87,7 @@ func lookupUser(name string) (*User, error) {
 	case numeric:
 		return &User{Name: name, Home: "/", UID: id, GID: id}, nil
 	default:
-		return nil, fault.New(fault.Invalid, "the sandbox has no user %q", name).Next("choose one from its /etc/passwd, such as root")
+		return nil, errdefs.New(errdefs.Invalid, "the sandbox has no user %q", name).WithHint("choose one from its /etc/passwd, such as root")
 	}
 	u := &User{Name: found.Username, Home: cmp.Or(found.HomeDir, "/")}
 	u.UID, _ = number(found.Uid)

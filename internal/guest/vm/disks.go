@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // DiskLimiter serves guestapi.DisksPath. spool is a file on the spool's disk.

@@ -9,7 +9,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/link"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
 const nic = "eth0"
@@ -19,13 +19,13 @@ func connect() error {
 	if err != nil {
 		return fmt.Errorf("the kernel has found no virtio NIC: %w", err)
 	}
-	index, gateway := device.Attrs().Index, link.Gateway.AsSlice()
+	index, gateway := device.Attrs().Index, guestnet.Gateway.AsSlice()
 	return errors.Join(
 		netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}),
-		netlink.LinkSetMTU(device, link.MTU),
+		netlink.LinkSetMTU(device, guestnet.MTU),
 		netlink.LinkSetUp(device),
-		netlink.AddrAdd(device, &netlink.Addr{IPNet: &net.IPNet{IP: link.Guest.AsSlice(), Mask: net.CIDRMask(link.PrefixLen, 32)}, Flags: unix.IFA_F_NOPREFIXROUTE}),
-		netlink.NeighAdd(&netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: gateway, HardwareAddr: link.GatewayMAC[:]}),
+		netlink.AddrAdd(device, &netlink.Addr{IPNet: &net.IPNet{IP: guestnet.Guest.AsSlice(), Mask: net.CIDRMask(guestnet.PrefixLen, 32)}, Flags: unix.IFA_F_NOPREFIXROUTE}),
+		netlink.NeighAdd(&netlink.Neigh{LinkIndex: index, State: netlink.NUD_PERMANENT, IP: gateway, HardwareAddr: guestnet.GatewayMAC[:]}),
 		// With packets this large, a delayed acknowledgement stalls a whole window.
 		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Scope: netlink.SCOPE_LINK, Dst: &net.IPNet{IP: gateway, Mask: net.CIDRMask(32, 32)}, QuickACK: 1}),
 		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway, QuickACK: 1}),
@@ -35,7 +35,7 @@ func connect() error {
 // Announce sends the one packet by which the driver knows that the agent listens.
 func Announce() error {
 	const discard = 9
-	conn, err := net.DialUDP("udp4", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(link.Gateway, discard)))
+	conn, err := net.DialUDP("udp4", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Gateway, discard)))
 	if err != nil {
 		return err
 	}
@@ -53,13 +53,13 @@ func resetConnections(but netip.AddrPort) error {
 		}
 		for _, socket := range sockets {
 			peer, _ := netip.AddrFromSlice(socket.ID.Destination)
-			if peer = peer.Unmap(); !peer.Is4() || peer.IsUnspecified() || peer.IsLoopback() || peer == link.Guest || netip.AddrPortFrom(peer, socket.ID.DestinationPort) == but {
+			if peer = peer.Unmap(); !peer.Is4() || peer.IsUnspecified() || peer.IsLoopback() || peer == guestnet.Guest || netip.AddrPortFrom(peer, socket.ID.DestinationPort) == but {
 				continue
 			}
 			own, _ := netip.AddrFromSlice(socket.ID.Source)
-			if own.Unmap() == link.Guest {
+			if own.Unmap() == guestnet.Guest {
 				// It may have ended meanwhile.
-				_ = netlink.SocketDestroy(net.TCPAddrFromAddrPort(netip.AddrPortFrom(link.Guest, socket.ID.SourcePort)),
+				_ = netlink.SocketDestroy(net.TCPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Guest, socket.ID.SourcePort)),
 					net.TCPAddrFromAddrPort(netip.AddrPortFrom(peer, socket.ID.DestinationPort)))
 			}
 		}

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
-	"github.com/paddock-run/paddock/internal/volume/mount"
+	"github.com/paddock-run/paddock/internal/storage/volume/volumefs"
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 // Program is the name under which the agent's executable is that process.
@@ -25,7 +25,7 @@ const Program = "paddock-volumes"
 // Serve is that process. It tells of its start by closing its output, or of its failure there.
 func Serve(listener net.Listener) error {
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("-1000"), 0)
-	if err := mount.Serve(rootfs.VolumeDir, mount.Remote(listener), true); err != nil {
+	if err := volumefs.Serve(rootfs.VolumeDir, volumefs.Remote(listener), true); err != nil {
 		return err
 	}
 	_, _ = os.Stdout.Close(), os.Stderr.Close()

@@ -17,7 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/selftest/mock"
+	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 	"github.com/paddock-run/paddock/test/harness"
 )

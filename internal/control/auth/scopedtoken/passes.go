@@ -1,0 +1,118 @@
+// Package scopedtoken issues tokens that stand for an API key, for one thing alone.
+// A token has its key's scopes, and ends with it.
+package scopedtoken
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/storage/database"
+)
+
+// Use is what a token is for. Clients hold on to tokens: add, but never rename.
+type Use string
+
+// The uses.
+const (
+	Guest  Use = "guest"
+	Visits Use = "visits"
+	Volume Use = "volume"
+	Upload Use = "upload"
+	Secret Use = "secret"
+)
+
+// Store is what the service needs of the database.
+type Store interface {
+	AddPass(ctx context.Context, p database.Pass) error
+	Passes(ctx context.Context, sandbox string) ([]*database.Pass, error)
+	AllPasses(ctx context.Context, live bool) ([]*database.Pass, error)
+}
+
+// Keys finds a key that is still valid.
+type Keys interface {
+	Vouch(ctx context.Context, id string) (*apikey.Key, error)
+}
+
+// Service holds the use cases of tokens.
+type Service struct {
+	Store Store
+	Keys  Keys
+	// Key signs the tokens, so that the database holds none.
+	Key []byte
+	// searching keeps strangers, who can ask for a search, to one CPU.
+	searching sync.Mutex
+}
+
+// Token is always the same for a use, a subject and a holder, which is the ID of a key unless only Token itself is to check it.
+func (s *Service) Token(use Use, subject, holder string) string {
+	mac := hmac.New(sha256.New, s.Key)
+	fmt.Fprintf(mac, "pass %q %q %q", use, subject, holder)
+	return fmt.Sprintf("%s-%.20x", holder, mac.Sum(nil))
+}
+
+// Holder returns whom a token was issued to, if it is one for this use and subject.
+func (s *Service) Holder(use Use, subject, token string) (string, bool) {
+	holder, _, _ := strings.Cut(token, "-")
+	return holder, hmac.Equal([]byte(token), []byte(s.Token(use, subject, holder)))
+}
+
+// Check returns the key that a token stands for.
+func (s *Service) Check(ctx context.Context, use Use, subject, token string) (*apikey.Key, error) {
+	holder, ok := s.Holder(use, subject, token)
+	if !ok {
+		return nil, errdefs.New(errdefs.Unauthenticated, "the token is missing, or is not for this").WithHint("connect again to get one")
+	}
+	return s.Keys.Vouch(ctx, holder)
+}
+
+// Note records that a key is about to get tokens for a sandbox of its team, so that Search can find them.
+func (s *Service) Note(ctx context.Context, caller *apikey.Key, sandbox string) error {
+	pass := database.Pass{Sandbox: sandbox, Key: caller.ID}
+	noted, err := s.Store.Passes(ctx, sandbox)
+	if err != nil || slices.ContainsFunc(noted, func(p *database.Pass) bool { return *p == pass }) {
+		return err
+	}
+	return s.Store.AddPass(ctx, pass)
+}
+
+// Noted reports whether any key has had tokens for a sandbox.
+func (s *Service) Noted(ctx context.Context, sandbox string) bool {
+	noted, _ := s.Store.Passes(ctx, sandbox)
+	return len(noted) > 0
+}
+
+// Search finds the sandbox and the key whose Guest token has signed something. With no sandbox given, it tries them all.
+func (s *Service) Search(ctx context.Context, sandbox string, signed func(token string) bool) (string, *apikey.Key, error) {
+	sources := []func() ([]*database.Pass, error){func() ([]*database.Pass, error) { return s.Store.Passes(ctx, sandbox) }}
+	if sandbox == "" {
+		s.searching.Lock()
+		defer s.searching.Unlock()
+		sources = []func() ([]*database.Pass, error){
+			func() ([]*database.Pass, error) { return s.Store.AllPasses(ctx, true) },
+			func() ([]*database.Pass, error) { return s.Store.AllPasses(ctx, false) },
+		}
+	}
+	for _, source := range sources {
+		if ctx.Err() != nil {
+			return "", nil, ctx.Err()
+		}
+		candidates, err := source()
+		if err != nil {
+			return "", nil, err
+		}
+		for _, p := range candidates {
+			if signed(s.Token(Guest, p.Sandbox, p.Key)) {
+				key, err := s.Keys.Vouch(ctx, p.Key)
+				return p.Sandbox, key, err
+			}
+		}
+	}
+	return "", nil, errdefs.New(errdefs.Unauthenticated, "the signature is not valid, or its sandbox is gone").WithHint("make the URL again")
+}

@@ -1,0 +1,127 @@
+package netpolicy
+
+import (
+	"math/rand/v2"
+	"net/url"
+	stdpath "path"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// draw joins a few pieces at random.
+func draw(random *rand.Rand, pieces []string) string {
+	var text strings.Builder
+	for range 1 + random.IntN(8) {
+		text.WriteString(pieces[random.IntN(len(pieces))])
+	}
+	return text.String()
+}
+
+var (
+	rulePieces = strings.Split("GET |post,PUT |https://|tcp://|github:|github|*|*.|a|B.example|ü|.|:|443|/|/x|%2f|%2A|?|203.0.113.9|/24|[::1]|pypi|;", "|")
+	pathPieces = strings.Split(`/|/|/api|/api|/admin|/..|/.|..|%2e|%2E%2e|%2f|%252f|%252e|\|%5c|;|;x|#|%3f|%00|%20|x|*|%`, "|")
+)
+
+func readsBackAsItself(t testing.TB, text string) bool {
+	rule, err := Parse(text)
+	if err != nil {
+		require.ErrorContains(t, err, "at column")
+		return false
+	}
+	again, err := Parse(rule.String())
+	require.NoError(t, err, "%q", text)
+	require.Equal(t, rule, again, "%q", text)
+	return true
+}
+
+func TestARuleReadsBackAsItself(t *testing.T) {
+	random, valid := rand.New(rand.NewPCG(1, 2)), 0
+	for range 20_000 {
+		if readsBackAsItself(t, draw(random, rulePieces)) {
+			valid++
+		}
+	}
+	require.Greater(t, valid, 500)
+}
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{"GET,HEAD example.com/api/*", "tcp://[::1]:1", "https://bücher.example/?x", "10.0.0.0/8", "github:a/b"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) { readsBackAsItself(t, text) })
+}
+
+var escape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+
+// servers lists where servers of several kinds would take a path to lead.
+func servers(raw string) []string {
+	unescape := func(s string) string {
+		return escape.ReplaceAllStringFunc(s, func(code string) string {
+			plain, _ := url.PathUnescape(code)
+			return plain
+		})
+	}
+	var noParameters []string
+	for segment := range strings.SplitSeq(raw, "/") {
+		name, _, _ := strings.Cut(segment, ";")
+		noParameters = append(noParameters, name)
+	}
+	places := []string{unescape(raw), unescape(unescape(raw)), strings.ReplaceAll(unescape(raw), `\`, "/"), unescape(strings.Join(noParameters, "/"))}
+	for i, place := range places {
+		places[i] = stdpath.Clean(place) + "/"
+	}
+	return places
+}
+
+func staysWithinItsRule(t testing.TB, raw string) bool {
+	req := Request{Protocol: HTTP, Host: "a.example", Port: 443, Methods: []string{"GET"}, Path: "/" + raw}
+	only, except := policyOf(t, "a.example/api/*"), policyOf(t, "!a.example/admin/*|a.example")
+	allowed := only.Decide(req).Allowed
+	for _, place := range servers(req.Path) {
+		require.False(t, allowed && !strings.HasPrefix(place, "/api/"), "%q was allowed, and leads to %q", req.Path, place)
+		require.False(t, except.Decide(req).Allowed && strings.HasPrefix(place, "/admin/"), "%q was allowed, and leads to %q", req.Path, place)
+	}
+	require.False(t, allowed && strings.HasPrefix(req.Path, "/admin/"), "%q was allowed, and some servers take it as it is", req.Path)
+	only.Entries = append(Allowing(rules(t, only.Suggest(req))), only.Entries...)
+	require.True(t, only.Decide(req).Allowed, "the suggestion for %q must allow it", req.Path)
+	return allowed
+}
+
+func TestNoReadingOfAPathLeavesItsRule(t *testing.T) {
+	random, allowed := rand.New(rand.NewPCG(3, 4)), 0
+	for range 10_000 {
+		if staysWithinItsRule(t, draw(random, pathPieces)) {
+			allowed++
+		}
+	}
+	require.Greater(t, allowed, 100)
+}
+
+func FuzzMatch(f *testing.F) {
+	for _, seed := range []string{"api/x", "api/..%2fadmin", "x/../admin;y"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, raw string) { staysWithinItsRule(t, raw) })
+}
+
+func TestACeilingOnlyEverNarrows(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	texts := strings.Split("*|*.example|a.example|GET a.example/api/*|b.example:8080|tcp://*:22|203.0.113.0/24|pypi", "|")
+	requests := strings.Split("GET a.example/api/x|POST a.example|GET b.example:8080|tcp a.example:22|udp 203.0.113.9:1|GET index.example", "|")
+	pick := func() Rule { return rules(t, texts[random.IntN(len(texts))])[0] }
+	for range 2000 {
+		p, limit := policyOf(t, "!c.example"), []Rule{pick(), pick()}
+		for range 3 {
+			p.Entries = append(p.Entries, Entry{Deny: random.IntN(3) == 0, Rule: pick()})
+		}
+		req := requestOf(requests[random.IntN(len(requests))])
+		free := p.Decide(req)
+		p.Ceilings = []Ceiling{{"key", limit}}
+		allowed := p.Decide(req).Allowed
+		require.Equal(t, free.Allowed && p.Covers(limit, req), allowed)
+		require.False(t, allowed && p.Outside(free.Entry.Rule) != nil)
+	}
+}

@@ -1,0 +1,50 @@
+package netpolicy
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestWhoMayUseAProvidersTools(t *testing.T) {
+	for _, c := range []struct {
+		entries, ceiling string
+		allowed          bool
+	}{
+		{"", "", false},
+		{"api.example.com;pypi;*.com;GET *;*/docs/*;*:443;tcp://*:*;0.0.0.0/0", "", false},
+		{"*", "", true},
+		{"!a.example;*", "", true},
+		{"Provider-Tools", "", true},
+		{"!provider-tools;*", "", false},
+		{"!*;provider-tools", "", false},
+		{"*", "*.example.com", false},
+		{"*", "provider-tools", true},
+		{"provider-tools", "*", true},
+	} {
+		var p Policy
+		for text := range strings.FieldsFuncSeq(c.entries, func(r rune) bool { return r == ';' }) {
+			rule, err := Parse(strings.TrimPrefix(text, "!"))
+			require.NoError(t, err)
+			p.Entries = append(p.Entries, Entry{Deny: text[0] == '!', Rule: rule})
+		}
+		if c.ceiling != "" {
+			rules, err := ParseAll("ceiling", []string{c.ceiling})
+			require.NoError(t, err)
+			p.Ceilings = []Ceiling{{Rules: rules}}
+		}
+		require.Equal(t, c.allowed, p.DecideProviderTools().Allowed, c)
+	}
+}
+
+func TestThePresetForProviderToolsOpensNoHost(t *testing.T) {
+	rule, err := Parse(ProviderTools)
+	require.NoError(t, err)
+	p := Policy{Entries: Allowing([]Rule{rule})}
+	require.False(t, p.Opens(ProviderTools).Allowed)
+	require.False(t, rule.NamesHosts())
+	require.Nil(t, p.Outside(rule))
+	p.Ceilings = []Ceiling{{}}
+	require.NotNil(t, p.Outside(rule))
+}

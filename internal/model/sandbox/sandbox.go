@@ -1,0 +1,207 @@
+// Package sandbox holds the plain types and rules of a sandbox. It does no I/O.
+package sandbox
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+)
+
+// State is a step of the one state machine that every sandbox follows.
+type State string
+
+// The states. Deletion is allowed from each, and is not one of them.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	// Pausing is frozen while it is saved. Paused holds only storage.
+	Pausing State = "pausing"
+	Paused  State = "paused"
+	Failed  State = "failed"
+)
+
+var transitions = map[State][]State{
+	// A start that a crash interrupted begins again, under a new epoch.
+	Starting: {Starting, Running, Paused, Failed},
+	// It starts again after its death, and is paused unsaved when it must stop at once.
+	Running: {Starting, Pausing, Paused, Failed},
+	// A rewind goes on to Starting, and a pause that fails back to Running.
+	Pausing: {Starting, Running, Paused, Failed},
+	Paused:  {Starting},
+	Failed:  {Starting},
+}
+
+// CanBecome reports whether the state machine has a step from s to next.
+func (s State) CanBecome(next State) bool {
+	return slices.Contains(transitions[s], next)
+}
+
+// Live reports whether a sandbox in the state has a runner.
+func (s State) Live() bool { return s == Starting || s == Running || s == Pausing }
+
+// Expiry is what happens when a sandbox's lifetime ends.
+type Expiry string
+
+// The fates.
+const (
+	ExpirePause  Expiry = "pause"
+	ExpireDelete Expiry = "delete"
+)
+
+// DefaultIdle is how long a sandbox may be idle, and MinIdle the least that can be asked for.
+const (
+	DefaultIdle = 10 * time.Minute
+	MinIdle     = time.Second
+)
+
+// Reasons for which a sandbox fails.
+const (
+	OutOfMemory  = "out_of_memory"
+	Crashed      = "crashed"
+	StartFailed  = "start_failed"
+	StartTimeout = "start_timeout"
+	ShutDown     = "shut_down"
+	CloneFailed  = "clone_failed"
+	KeyRevoked   = "key_revoked"
+	// Fallback is a start from a checkpoint's files, since its memory cannot be restored here.
+	Fallback = "fallback"
+)
+
+// Failure says why a sandbox is in the state Failed.
+type Failure struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// Sandbox is the record of one sandbox.
+type Sandbox struct {
+	ID   string
+	Team string
+	// Key is the API key that made it, and pays for it. An early record has none.
+	Key    string
+	Name   string
+	Labels map[string]string
+	Env    map[string]string
+	// Sealed is Env, Manifest and the agent's MCP servers as the store has encrypted them when it added the record.
+	// An update does not change those three.
+	Sealed []byte
+	// Locked is why Sealed could not be decrypted, as while the team's key is revoked. The three are then empty.
+	Locked error
+
+	Template string
+	// Image is the digest of the template's root file system.
+	Image string
+	// Manifest is the template's, as it was at the start. An early record has none.
+	Manifest  json.RawMessage
+	Isolation Isolation
+	// Backend is empty until it has first run.
+	Backend     Backend
+	Resources   Resources
+	Enforcement Enforcement
+	// MaxBackground is how many background commands may run at once.
+	MaxBackground int
+
+	Network Network
+	Ports   []Port
+	// Ingress, unless nil, gives every other port a URL too.
+	Ingress *Ingress
+	Mounts  []Mount
+	// IDVariable, unless empty, is a variable that holds its ID.
+	IDVariable string
+	// Git has no URL if nothing is cloned.
+	Git Repository
+	// Agent is nil unless it was made for one.
+	Agent *Agent
+	// GPU is the device that it has on lease, until it first stops.
+	GPU string
+
+	// Initial is nil for a sandbox that was created before schema 10.
+	Initial *Initial
+
+	State State
+	// Saved says that a sandbox which is pausing for a rewind has been stored whole, so its runner may be ended.
+	// It stays in that state until the next runner is ready, so that it keeps its place within the quotas.
+	Saved   bool
+	Failure *Failure
+	// Runner names the process or pod that holds the sandbox in this epoch.
+	Runner string
+	// OwnerReplica is the replica of the server that looks after it while it is live. A single host has none.
+	OwnerReplica string
+	// Claimed says that the runner has served the sandbox, and so may have events for the audit log.
+	Claimed bool
+	// Epoch rises with every start, and fences off earlier runners.
+	Epoch int64
+	// Version rises with every write, so that no write is based on a stale read.
+	Version int64
+
+	History
+
+	Ephemeral bool
+	// Idle is how long it may be idle before it pauses, and zero for ever.
+	Idle     time.Duration
+	OnExpire Expiry
+	// Renewal is nil if its lifetime runs on through a pause.
+	Renewal   *Renewal
+	CreatedAt time.Time
+	// ExpiresAt is zero when the sandbox has no lifetime.
+	ExpiresAt time.Time
+	// DeletedAt marks a tombstone, which tells a repeated delete from a wrong ID.
+	DeletedAt time.Time
+	// DiedAt tells the write that records a death when that came, if it is known. It is not stored.
+	DiedAt time.Time
+}
+
+// Initial has what a sandbox's create asked for, where that can change later.
+// It is part of a stored format: add, but never rename.
+type Initial struct {
+	// Template is the reference as it was given, with its tag.
+	Template string        `json:"template,omitempty"`
+	TTL      time.Duration `json:"ttl,omitempty"`
+	// Access is a digest of the rules and the secrets.
+	Access string `json:"access"`
+}
+
+// Deleted reports whether the record is a tombstone.
+func (s *Sandbox) Deleted() bool { return !s.DeletedAt.IsZero() }
+
+// Expired reports whether the sandbox's lifetime has ended by now.
+func (s *Sandbox) Expired(now time.Time) bool {
+	return !s.ExpiresAt.IsZero() && !s.ExpiresAt.After(now)
+}
+
+// SetLifetime makes the sandbox expire ttl after now, or never if ttl is zero.
+func (s *Sandbox) SetLifetime(now time.Time, ttl time.Duration) {
+	s.ExpiresAt = time.Time{}
+	if ttl > 0 {
+		s.ExpiresAt = now.Add(ttl).Truncate(time.Microsecond)
+	}
+}
+
+// Check refuses a record with a field that its user got wrong. Its shape is checked against a host.
+func (s *Sandbox) Check() error {
+	switch {
+	case s.OnExpire != ExpireDelete && s.OnExpire != ExpirePause:
+		return errdefs.New(errdefs.Invalid, "a sandbox cannot %.40q when it expires", s.OnExpire).WithHint("use %q or %q", ExpirePause, ExpireDelete)
+	case s.Ephemeral && s.OnExpire == ExpirePause:
+		return errdefs.New(errdefs.Invalid, "an ephemeral sandbox cannot pause when it expires").WithHint("leave out one of the two")
+	case s.Idle != 0 && s.Idle < MinIdle:
+		return errdefs.New(errdefs.Invalid, "idle is %v", s.Idle).WithHint("give at least %v, or 0 for never", MinIdle)
+	case s.MaxBackground < 1 || s.MaxBackground > MaxBackground:
+		return errdefs.New(errdefs.Invalid, "max_background is %d", s.MaxBackground).WithHint("choose from 1 to %d", MaxBackground)
+	case s.ExpiresAt.Year() > 9000:
+		return errdefs.New(errdefs.Invalid, "the lifetime is too long").WithHint("remove it instead")
+	case s.Name != "":
+		if err := CheckName("sandbox", s.Name); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(s.Isolation.Check(), CheckLabels(s.Labels), CheckEnv(s.Env), s.Ingress.check())
+}
+
+// Hostname is what the guest calls itself.
+func (s *Sandbox) Hostname() string { return s.ID }

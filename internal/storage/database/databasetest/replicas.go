@@ -1,0 +1,154 @@
+package databasetest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+)
+
+// join returns a store on the same connections that has joined as a replica.
+func join(t *testing.T, s *database.DB, id string) *database.DB {
+	t.Helper()
+	replica := new(*s)
+	require.NoError(t, replica.Join(t.Context(), database.Replica{ID: id, Address: "at " + id}))
+	return replica
+}
+
+func replicas(t *testing.T, s *database.DB) {
+	ctx, one, two := t.Context(), join(t, s, "one"), join(t, s, "two")
+	require.ErrorIs(t, new(*s).Join(ctx, database.Replica{ID: "one"}), database.ErrExists)
+	require.NoError(t, two.Beat(ctx))
+	listed, err := one.Replicas(ctx)
+	require.NoError(t, err)
+	require.Equal(t, []*database.Replica{{ID: "one", Address: "at one"}, {ID: "two", Address: "at two", Beats: 1}}, listed)
+	require.ErrorIs(t, one.Depose(ctx, database.Replica{ID: "two"}), database.ErrStale)
+	require.NoError(t, one.Depose(ctx, *listed[1]))
+	require.ErrorIs(t, one.Depose(ctx, *listed[1]), database.ErrStale)
+	require.NoError(t, one.Leave(ctx))
+	listed, err = s.Replicas(ctx)
+	require.NoError(t, err)
+	require.Empty(t, listed)
+}
+
+func fence(t *testing.T, s *database.DB) {
+	ctx, gone, other := t.Context(), join(t, s, "gone"), join(t, s, "other")
+	require.True(t, acquire(t, other, "taken"))
+	require.NoError(t, other.Depose(ctx, database.Replica{ID: "gone"}))
+	_, free := gone.Acquire(ctx, "free")
+	_, taken := gone.Acquire(ctx, "taken")
+	_, founding := gone.Acquire(ctx, database.Founding+"lineage")
+	for i, err := range []error{
+		free, taken, founding, gone.Release(ctx, "taken"), gone.Beat(ctx), gone.Leave(ctx), gone.Depose(ctx, database.Replica{ID: "other"}),
+		insertSandbox(ctx, gone, Sample("box", "a", ""), 9), gone.AppendEvents(ctx, audit.New(ctx, "a", audit.NetLookup, "", nil)),
+		gone.BeginAttempt(ctx, &database.Attempt{}), gone.SetVolumeWriter(ctx, "volume", "runner"), gone.CondemnPacks(ctx),
+	} {
+		require.ErrorIs(t, err, database.ErrFenced, i)
+		require.True(t, errdefs.Is(err, errdefs.Unavailable), i)
+	}
+	_, err := gone.Sandbox(ctx, "a", "box")
+	require.ErrorIs(t, err, database.ErrNotFound, "it still reads, and wrote nothing")
+	insert(t, other, "a", "")
+}
+
+func acquire(t *testing.T, s *database.DB, name string) bool {
+	t.Helper()
+	has, err := s.Acquire(t.Context(), name)
+	require.NoError(t, err)
+	return has
+}
+
+func leases(t *testing.T, s *database.DB) {
+	ctx, one, two, name := t.Context(), join(t, s, "one"), join(t, s, "two"), strings.Repeat("\x00\xff", 200)
+	holder := func() string {
+		replica, err := s.Holder(ctx, name)
+		require.NoError(t, err)
+		return replica
+	}
+	require.Empty(t, holder())
+	require.Equal(t, []bool{true, true, false, true}, []bool{acquire(t, one, name), acquire(t, one, name), acquire(t, two, name), acquire(t, two, name[:398])})
+	require.NoError(t, two.Release(ctx, name))
+	require.Equal(t, "one", holder())
+	require.NoError(t, one.Release(ctx, name))
+	require.True(t, acquire(t, two, name))
+	require.NoError(t, one.Depose(ctx, database.Replica{ID: "two"}))
+	require.True(t, acquire(t, one, name))
+	require.NoError(t, one.Leave(ctx))
+	require.Empty(t, holder())
+}
+
+func adoption(t *testing.T, s *database.DB) {
+	ctx, me, boxes := t.Context(), join(t, s, "me"), map[string]*sandbox.Sandbox{}
+	join(t, s, "other")
+	for i, keeper := range []string{"", "dead", "dead", "zombie", "me", "other", "dead", "dead"} {
+		box := Sample(fmt.Sprint(i), "a", "")
+		box.OwnerReplica, boxes[box.ID] = keeper, box
+		require.NoError(t, insertSandbox(ctx, s, box, 100))
+	}
+	boxes["6"].State, boxes["7"].DeletedAt = sandbox.Paused, database.Now()
+	require.NoError(t, updateSandbox(ctx, s, boxes["6"]))
+	require.NoError(t, updateSandbox(ctx, s, boxes["7"]))
+	adopt := func(limit int) (ids []string) {
+		adopted, err := me.Adopt(ctx, limit)
+		require.NoError(t, err)
+		for _, box := range adopted {
+			was := boxes[box.ID]
+			require.ErrorIs(t, updateSandbox(ctx, s, was), database.ErrStale)
+			was.OwnerReplica, was.Version = "me", was.Version+1
+			require.Equal(t, was, box)
+			ids = append(ids, box.ID)
+		}
+		return ids
+	}
+	first := adopt(2)
+	require.Len(t, first, 2)
+	require.ElementsMatch(t, []string{"0", "1", "2", "3"}, append(first, adopt(9)...))
+	require.Empty(t, adopt(9))
+	boxes["4"].OwnerReplica = "other"
+	require.NoError(t, updateSandbox(ctx, s, boxes["4"]))
+	require.NoError(t, me.Depose(ctx, database.Replica{ID: "other"}))
+	require.ElementsMatch(t, []string{"4", "5"}, adopt(9))
+}
+
+func volumeWriters(t *testing.T, s *database.DB) {
+	ctx := t.Context()
+	for _, w := range [][2]string{{"b", "old"}, {"b", "new"}, {"a", "new"}, {"c", "new"}, {"c", ""}, {"d", ""}} {
+		require.NoError(t, s.SetVolumeWriter(ctx, w[0], w[1]))
+		runner, err := s.VolumeWriter(ctx, w[0])
+		require.NoError(t, err)
+		require.Equal(t, w[1], runner)
+	}
+	for runner, want := range map[string][]*string{"new": {new("a"), new("b")}, "old": nil, "": nil} {
+		volumes, err := s.WrittenBy(ctx, runner)
+		require.NoError(t, err)
+		require.Equal(t, want, volumes)
+	}
+}
+
+func founding(t *testing.T, s *database.DB) {
+	ctx, me := t.Context(), join(t, s, "me")
+	for _, lineage := range []string{"founded", "unused", "box", insert(t, s, "a", "").Lineage} {
+		require.NoError(t, s.InsertSealer(ctx, &database.Sealer{ID: lineage, Owner: "a", Purpose: database.LineagePurpose + lineage, Sealed: []byte{1}}, ""))
+	}
+	require.NoError(t, s.InsertSealer(ctx, &database.Sealer{ID: "other", Owner: "a", Purpose: "secrets", Sealed: []byte{1}}, "box"))
+	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: sampleSnapshot("one", "", sandbox.Requested)}))
+	left := func() (ids []string) {
+		require.NoError(t, s.DeleteUnusedSealers(ctx))
+		for _, id := range []string{"founded", "unused", "box", "other"} {
+			if _, err := s.Sealer(ctx, id); err == nil {
+				ids = append(ids, id)
+			}
+		}
+		return ids
+	}
+	require.True(t, acquire(t, me, database.Founding+"founded"))
+	require.Equal(t, []string{"founded", "box", "other"}, left())
+	require.NoError(t, me.Release(ctx, database.Founding+"founded"))
+	require.Equal(t, []string{"box", "other"}, left())
+}

@@ -1,0 +1,93 @@
+package databasetest
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+)
+
+func isPurged(t *testing.T, s *database.DB, snap *sandbox.Snapshot) bool {
+	t.Helper()
+	purged, err := s.PurgeSnapshots(t.Context(), []*sandbox.Snapshot{snap})
+	require.NoError(t, err)
+	return len(purged) > 0
+}
+
+func templates(t *testing.T, s *database.DB) {
+	ctx, image := t.Context(), sampleSnapshot(sandbox.ImageID("a", "image"), "", sandbox.ForImage)
+	first := &database.Template{Team: "a", Name: "app", Digest: "1", Tags: []string{"latest", "v1"}, CreatedAt: database.Now(), Manifest: json.RawMessage(`{"a":1}`)}
+	second := &database.Template{Team: "a", Name: "app", Digest: "2", Tags: []string{"latest"}, CreatedAt: first.CreatedAt.Add(time.Second), Manifest: first.Manifest}
+	require.ErrorIs(t, s.SaveTemplate(ctx, first, "image"), database.ErrNotFound)
+	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: image, Holds: []database.Hold{{Holder: "lapsed", Snapshot: image.ID, Until: time.Now().Add(-time.Hour)}}}))
+	require.NoError(t, s.SaveTemplate(ctx, first, "image"))
+	require.NoError(t, s.SaveTemplate(ctx, second, "image"))
+	first.Tags = []string{"v1"}
+	for team, want := range map[string][]*database.Template{"a": {second, first}, "b": nil} {
+		found, err := s.Templates(ctx, team, "app")
+		require.NoError(t, err)
+		require.Equal(t, want, found)
+	}
+	for _, version := range []*database.Template{first, second} {
+		require.False(t, isPurged(t, s, image))
+		require.NoError(t, s.DeleteTemplates(ctx, []*database.Template{version}))
+	}
+	require.True(t, isPurged(t, s, image))
+}
+
+func builds(t *testing.T, s *database.DB) {
+	ctx, build := t.Context(), &database.Build{ID: "build", Team: "a", CreatedAt: database.Now()}
+	require.NoError(t, s.SaveBuild(ctx, build, nil))
+	unended, err := s.UnendedBuilds(ctx)
+	require.NoError(t, err)
+	require.Equal(t, []*database.Build{build}, unended)
+	build.EndedAt, build.Error = database.Now(), errdefs.New(errdefs.TemplateFailed, "why").WithHint("what next")
+	require.NoError(t, s.SaveBuild(ctx, build, []byte{0, 255}))
+	found, err := s.Builds(ctx, "a", database.Page{Limit: 9})
+	require.NoError(t, err)
+	require.Equal(t, []*database.Build{build}, found)
+	log, err := s.BuildLog(ctx, build.ID)
+	require.NoError(t, err)
+	require.Equal(t, []byte{0, 255}, log)
+	_, err = s.Build(ctx, "b", build.ID)
+	require.ErrorIs(t, err, database.ErrNotFound)
+}
+
+func volumes(t *testing.T, s *database.DB) {
+	ctx, first, second := t.Context(), sampleSnapshot("first", "", sandbox.ForVolume), sampleSnapshot("second", "first", sandbox.ForVolume)
+	v := &sandbox.Volume{ID: "volume", Team: "a", Name: "data", Lineage: first.Lineage, Size: 1 << 38, Head: first.ID, CreatedAt: database.Now()}
+	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: first, Volumes: []*sandbox.Volume{v}}))
+	require.False(t, isPurged(t, s, first))
+	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: second, Advance: v}))
+	require.True(t, isPurged(t, s, first))
+	found, err := s.Volume(ctx, "a", "data")
+	require.NoError(t, err)
+	v.Head = second.ID
+	require.Equal(t, v, found)
+
+	mounting := func(id string, readOnly bool) *sandbox.Sandbox {
+		box := Sample(id, "a", "")
+		box.Mounts = []sandbox.Mount{{Volume: v.ID, Path: "/data", ReadOnly: readOnly}}
+		return box
+	}
+	readers, writer := []*sandbox.Sandbox{mounting("one", true), mounting("two", true)}, mounting("writer", false)
+	require.NoError(t, s.Commit(ctx, database.Write{Insert: readers}))
+	for _, box := range readers {
+		require.ErrorIs(t, insertSandbox(ctx, s, writer, 9), database.ErrInUse)
+		box.DeletedAt = database.Now()
+		require.NoError(t, updateSandbox(ctx, s, box))
+	}
+	require.NoError(t, insertSandbox(ctx, s, writer, 9))
+	require.ErrorIs(t, insertSandbox(ctx, s, mounting("late", true), 9), database.ErrInUse)
+	require.ErrorIs(t, s.DeleteVolume(ctx, v), database.ErrInUse)
+	writer.DeletedAt = database.Now()
+	require.NoError(t, updateSandbox(ctx, s, writer))
+	require.NoError(t, s.DeleteVolume(ctx, v))
+	require.ErrorIs(t, insertSandbox(ctx, s, mounting("late", true), 9), database.ErrNoVolume)
+	require.True(t, isPurged(t, s, second))
+}

@@ -1,4 +1,0 @@
-package store
-
-// Writers is how many transactions a store has open at once on PostgreSQL.
-const Writers = writers

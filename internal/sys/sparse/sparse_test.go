@@ -1,0 +1,35 @@
+package sparse_test
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/sys/sparse"
+)
+
+func TestACloneHasTheContentAndTheHoles(t *testing.T) {
+	const size = 32 << 20
+	for seed := range uint64(8) {
+		random, from := rand.New(rand.NewPCG(seed, 0)), filepath.Join(t.TempDir(), "from")
+		f, err := os.Create(from)
+		require.NoError(t, err)
+		require.NoError(t, f.Truncate(size))
+		for range seed {
+			_, err := f.WriteAt([]byte("data"), []int64{0, size - 4, size, random.Int64N(size)}[random.IntN(4)])
+			require.NoError(t, err)
+		}
+		require.NoError(t, f.Close())
+		require.NoError(t, sparse.CloneFile(from+".clone", from))
+		want, _ := os.ReadFile(from)
+		got, _ := os.ReadFile(from + ".clone")
+		require.True(t, string(want) == string(got), "seed %d", seed)
+		var stat unix.Stat_t
+		require.NoError(t, unix.Stat(from+".clone", &stat))
+		require.Less(t, stat.Blocks*512, int64(size/8))
+	}
+}

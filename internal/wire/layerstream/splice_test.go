@@ -1,0 +1,63 @@
+package layerstream_test
+
+import (
+	"bytes"
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paddock-run/paddock/internal/wire/layerstream"
+)
+
+func stream(t *testing.T, write func(*layerstream.Writer)) []byte {
+	t.Helper()
+	var buffer bytes.Buffer
+	out := layerstream.NewWriter(&buffer)
+	write(out)
+	require.NoError(t, out.Close(nil))
+	return buffer.Bytes()
+}
+
+func splice(first, last []byte) ([]byte, error) {
+	spliced := layerstream.Splice(io.NewSectionReader(bytes.NewReader(first), 0, int64(len(first))), bytes.NewReader(last))
+	defer spliced.Close()
+	return io.ReadAll(spliced)
+}
+
+func TestSplice(t *testing.T) {
+	data := func(out *layerstream.Writer, text string) {
+		require.NoError(t, out.Frame(layerstream.Data, []byte(text)))
+	}
+	var kept layerstream.Range
+	first := stream(t, func(out *layerstream.Writer) {
+		data(out, "stale")
+		kept.Start = out.Offset()
+		data(out, "a long run of bytes that has not changed")
+		require.NoError(t, out.Hole(1<<30))
+		kept.End = out.Offset()
+	})
+	repeating := func(ranges ...layerstream.Range) []byte {
+		return stream(t, func(out *layerstream.Writer) {
+			data(out, "fresh")
+			for _, r := range ranges {
+				require.NoError(t, out.Repeat(r))
+			}
+		})
+	}
+	got, err := splice(first, repeating(kept))
+	require.NoError(t, err)
+	require.Equal(t, bytes.Replace(first, []byte("stale"), []byte("fresh"), 1), got)
+
+	whole := repeating(kept)
+	for name, last := range map[string][]byte{
+		"more than the first pass has": repeating(kept, kept),
+		"past its end":                 repeating(layerstream.Range{Start: kept.End, End: kept.End + 10}),
+		"before its start":             repeating(layerstream.Range{Start: -1, End: 1}),
+		"backwards":                    repeating(layerstream.Range{Start: 5, End: 1}),
+		"cut short":                    whole[:len(whole)-2],
+	} {
+		_, err := splice(first, last)
+		require.Error(t, err, name)
+	}
+}
