@@ -66,7 +66,8 @@ func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, er
 }
 
 func (b *bare) start(start func(driver.Spec) (driver.Guest, error)) (g *bareGuest, err error) {
-	g, spec := &bareGuest{}, b.spec
+	g = &bareGuest{}
+	spec := b.spec
 	if g.dir, err = os.MkdirTemp(b.dir, "guest"); err != nil {
 		return nil, err
 	}

@@ -37,7 +37,8 @@ func (b *bench) bundle(ctx context.Context, argv []string) (string, error) {
 	if err := errors.Join(err, json.Unmarshal(content, &spec)); err != nil {
 		return "", err
 	}
-	spec.Process.Terminal, spec.Process.Args = false, argv
+	spec.Process.Terminal = false
+	spec.Process.Args = argv
 	content, err = json.Marshal(spec)
 	return dir, errors.Join(err, os.WriteFile(config, content, 0o644))
 }
@@ -70,8 +71,13 @@ func firstOutput(cmd *exec.Cmd, input string) (took time.Duration, done func(), 
 	if err := errors.Join(inErr, outErr); err != nil {
 		return 0, func() {}, err
 	}
-	done = func() { _, _ = feed.Close(), output.Close() }
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stdout
+	done = func() {
+		_ = feed.Close()
+		_ = output.Close()
+	}
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = stdout
 	_, _ = feed.WriteString(input)
 	began := time.Now()
 	err = errors.Join(cmd.Start(), stdin.Close(), stdout.Close())

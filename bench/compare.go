@@ -29,7 +29,8 @@ func timed(before, work, after func() error) sample {
 		if before != nil {
 			err = before()
 		}
-		if time.Sleep(settle); err == nil {
+		time.Sleep(settle)
+		if err == nil {
 			began := time.Now()
 			err = work()
 			took = time.Since(began)

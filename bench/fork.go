@@ -93,7 +93,8 @@ func (b *bench) travel(ctx context.Context, s *harness.Server) (err error) {
 			if err := errors.Join(err, snapshotErr); err != nil {
 				return err
 			}
-			pause, wake := func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }
+			pause := func() error { return errOf(box.Pause(ctx)) }
+			wake := func() error { return sayHi(ctx, box) }
 			rewind := func() error {
 				return errors.Join(errOf(box.Rewind(ctx, paddock.RewindRequest{Snapshot: past.ID})), wake())
 			}

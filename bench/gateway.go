@@ -50,7 +50,8 @@ func (b *bench) medians(ctx context.Context, s *harness.Server, box *paddock.San
 		}
 		argv := c(count, url, b.world.HTTPS)
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env = b.dir, []string{"SSL_CERT_FILE=" + filepath.Join(s.Dir, "world.pem")}
+		cmd.Dir = b.dir
+		cmd.Env = []string{"SSL_CERT_FILE=" + filepath.Join(s.Dir, "world.pem")}
 		host := harness.Run(cmd)
 		if !inside.OK() || host.Status != 0 {
 			return medians, fmt.Errorf("%s failed: %s%s", argv[0], inside.Stderr, host.Stderr)
@@ -114,7 +115,8 @@ func (b *bench) gateway(ctx context.Context, s *harness.Server) error {
 		if err != nil {
 			return err
 		}
-		ratio, added := large[1]/large[0], (small[0]-small[1])*1000
+		ratio := large[1] / large[0]
+		added := (small[0] - small[1]) * 1000
 		b.row("HTTPS download: "+way.name, fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[0]), "from the host", fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[1]),
 			fmt.Sprintf("%.2fx", ratio), verdict(ratio >= 0.5, "at least 0.5x"))
 		b.row("keep-alive request: "+way.name, fmt.Sprintf("%.2f ms", small[0]*1000), "from the host", fmt.Sprintf("%.2f ms", small[1]*1000),

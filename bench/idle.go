@@ -34,12 +34,17 @@ func (b *bench) idle(ctx context.Context, s *harness.Server) (err error) {
 		return err
 	}
 	time.Sleep(idleFirst)
-	ours, server, theirs := processesOf(s.Home), []int{s.PID()}, harness.Processes(shells.dir)
+	ours := processesOf(s.Home)
+	server := []int{s.PID()}
+	theirs := harness.Processes(shells.dir)
 	before := []time.Duration{cpuTime(ours), cpuTime(server), cpuTime(theirs)}
 	time.Sleep(idleSpan)
 	percent := func(i int, pids []int) float64 { return 100 * float64(cpuTime(pids)-before[i]) / float64(idleSpan) }
-	sandboxes, control, baseline := percent(0, ours), percent(1, server), percent(2, theirs)*float64(len(boxes))/bare
-	held, least := pss(ours)/1e6/float64(len(boxes)), pss(theirs)/1e6/bare
+	sandboxes := percent(0, ours)
+	control := percent(1, server)
+	baseline := percent(2, theirs) * float64(len(boxes)) / bare
+	held := pss(ours) / 1e6 / float64(len(boxes))
+	least := pss(theirs) / 1e6 / bare
 	if running := len(s.Runners()); running != len(boxes) {
 		return fmt.Errorf("only %d sandboxes were still running", running)
 	}

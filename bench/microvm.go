@@ -58,7 +58,8 @@ func weigh(ctx context.Context, s *harness.Server, like *paddock.Sandbox) (store
 	if err := like.Delete(ctx); err != nil {
 		return 0, 0, err
 	}
-	others, boxes := strings.Join(s.Runners(), " "), make([]*paddock.Sandbox, count)
+	others := strings.Join(s.Runners(), " ")
+	boxes := make([]*paddock.Sandbox, count)
 	for i := range boxes {
 		if boxes[i], err = s.Client.Create(ctx, paddock.CreateRequest{Isolation: like.Isolation}); err != nil {
 			return 0, 0, err

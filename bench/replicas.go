@@ -50,7 +50,8 @@ func (in *installation) start(ctx context.Context, dir string, postgres *harness
 		return err
 	}
 	for _, name := range []string{"first", "second"} {
-		ready, ended := make(chan paddock.Endpoint, 1), make(chan error, 1)
+		ready := make(chan paddock.Endpoint, 1)
+		ended := make(chan error, 1)
 		config := server.Config{
 			Home: filepath.Join(dir, name), Cache: harness.Cache(), Storage: filepath.Join(dir, "store"), MasterKey: key, Database: in.url,
 			Cluster: server.Cluster{ReplicaAddress: "127.0.0.1:0"}, MaxSandboxes: server.NoLimit, PoolSize: 2, PoolMax: 16, StartTimeout: time.Minute,
@@ -63,7 +64,8 @@ func (in *installation) start(ctx context.Context, dir string, postgres *harness
 			return err
 		case e := <-ready:
 			client, err := paddock.NewClient(paddock.Options{URL: e.URL, APIKey: e.APIKey})
-			if in.clients = append(in.clients, client); err != nil {
+			in.clients = append(in.clients, client)
+			if err != nil {
 				return err
 			}
 		}
@@ -73,7 +75,8 @@ func (in *installation) start(ctx context.Context, dir string, postgres *harness
 
 func (in *installation) close() {
 	in.stop()
-	if in.running.Wait(); in.db != nil {
+	in.running.Wait()
+	if in.db != nil {
 		in.db.Close()
 	}
 }
@@ -94,10 +97,18 @@ func (in *installation) fill(ctx context.Context, n int) error {
 	}
 	like, err := db.AnyTeamsSandbox(ctx, made.ID)
 	for w := (database.Write{}); err == nil && len(in.ids) < n; {
-		box, i := *like, len(in.ids)
-		box.ID, box.Runner, box.Name, box.State, box.CreatedAt = ids.New(ids.Sandbox), ids.New(ids.Runner), fmt.Sprint("box-", i), sandbox.Paused, database.Now()
-		box.Lineage, box.Labels = box.ID, map[string]string{"run": fmt.Sprint(i / 10)}
-		if in.ids, w.Insert = append(in.ids, box.ID), append(w.Insert, &box); len(w.Insert) == 500 || len(in.ids) == n {
+		box := *like
+		i := len(in.ids)
+		box.ID = ids.New(ids.Sandbox)
+		box.Runner = ids.New(ids.Runner)
+		box.Name = fmt.Sprint("box-", i)
+		box.State = sandbox.Paused
+		box.CreatedAt = database.Now()
+		box.Lineage = box.ID
+		box.Labels = map[string]string{"run": fmt.Sprint(i / 10)}
+		in.ids = append(in.ids, box.ID)
+		w.Insert = append(w.Insert, &box)
+		if len(w.Insert) == 500 || len(in.ids) == n {
 			w, err = database.Write{}, db.Commit(ctx, w)
 		}
 	}

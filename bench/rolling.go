@@ -24,7 +24,8 @@ func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 	}
 	stored := func() paddock.Size {
 		storage, storageErr := s.Client.Storage(ctx)
-		if err = errors.Join(err, storageErr); storageErr != nil {
+		err = errors.Join(err, storageErr)
+		if storageErr != nil {
 			return 0
 		}
 		return storage.Team.Bytes
@@ -40,7 +41,10 @@ func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 	var slowest time.Duration
 	err = errors.Join(err, b.compare(min(*rounds, fewRounds), "rolling snapshot after a 1 MB edit", func() (took time.Duration, _ error) {
 		before := stored()
-		defer func() { most, slowest = max(most, stored()-before), max(slowest, took) }()
+		defer func() {
+			most = max(most, stored()-before)
+			slowest = max(slowest, took)
+		}()
 		return timed(func() error { return script(ctx, box, edit) }, func() error { return roll(box) }, nil)()
 	}, "find, in the sandbox", timed(nil, func() error { return script(ctx, box, "find w -newer .profile -size +1M") }, nil), noTarget))
 	if err != nil {

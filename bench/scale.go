@@ -72,7 +72,8 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 }
 
 func (in *installation) get(ctx context.Context, path string) (time.Duration, error) {
-	e, began := in.clients[0].Endpoint(), time.Now()
+	e := in.clients[0].Endpoint()
+	began := time.Now()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, e.URL+"/v1/sandboxes"+path, nil)
 	if err != nil {
 		return 0, err
@@ -101,7 +102,8 @@ func (in *installation) cost(ctx context.Context) (c cost, err error) {
 	var usage syscall.Rusage
 	var memory runtime.MemStats
 	err = cmp.Or(in.db.QueryRow(ctx, "SELECT pg_database_size(current_database())::float8").Scan(&c.stored), syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-	c.at, c.cpu = time.Now(), time.Duration(usage.Utime.Nano()+usage.Stime.Nano())
+	c.at = time.Now()
+	c.cpu = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
 	c.memory = float64(memory.HeapInuse + memory.StackInuse)
@@ -133,7 +135,8 @@ func (b *bench) churn(ctx context.Context, in *installation) error {
 	var costs []cost
 	note := func() {
 		c, costErr := in.cost(ctx)
-		costs, err = append(costs, c), cmp.Or(err, costErr)
+		costs = append(costs, c)
+		err = cmp.Or(err, costErr)
 	}
 	ids := make([]string, creates)
 	note()
@@ -148,7 +151,8 @@ func (b *bench) churn(ctx context.Context, in *installation) error {
 	time.Sleep(rest)
 	note()
 	deleted, deleteErr := rate(func(i int) error { return in.clients[(i+1)%2].Sandbox(ids[i]).Delete(ctx) })
-	if note(); cmp.Or(err, createErr, deleteErr) != nil {
+	note()
+	if cmp.Or(err, createErr, deleteErr) != nil {
 		return cmp.Or(err, createErr, deleteErr)
 	}
 	perSecond := func(n float64) string { return fmt.Sprintf("%.0f a second", n) }

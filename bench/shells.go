@@ -35,7 +35,8 @@ func (b *bench) bareShells(ctx context.Context) (*shells, error) {
 	}
 	s := &shells{program: runtime.Runsc, dir: dir}
 	_, done, err := firstOutput(s.runsc(ctx, 0, "run", "--detach", "--bundle="+dir, "bare"), echoLine)
-	if s.inputs = []func(){done}; err == nil {
+	s.inputs = []func(){done}
+	if err == nil {
 		time.Sleep(settle) // for the shell to wait for input again
 		err = s.runsc(ctx, 0, "checkpoint", "--compression=none", "--image-path="+dir+"/image", "bare").Run()
 	}
@@ -53,7 +54,8 @@ func (s *shells) runsc(ctx context.Context, i int, args ...string) *exec.Cmd {
 // restore starts n shells at once, and returns how long the last took to run the command.
 func (s *shells) restore(ctx context.Context, n int) (time.Duration, error) {
 	s.inputs = make([]func(), n)
-	began, outputs := time.Now(), make([]time.Duration, n)
+	began := time.Now()
+	outputs := make([]time.Duration, n)
 	err := each(n, func(i int) (err error) {
 		waited := time.Since(began)
 		outputs[i], s.inputs[i], err = firstOutput(s.runsc(ctx, i, "restore", "--detach", "--bundle="+s.dir, "--image-path="+s.dir+"/image", "bare"), echoLine)
@@ -74,7 +76,8 @@ func (s *shells) restoring(ctx context.Context, n int) sample {
 	return func() (time.Duration, error) {
 		time.Sleep(settle)
 		took, err := s.restore(ctx, n)
-		if err = errors.Join(err, s.stop(ctx)); n > 1 {
+		err = errors.Join(err, s.stop(ctx))
+		if n > 1 {
 			time.Sleep(afterCrowd)
 		}
 		return took, err

@@ -105,7 +105,8 @@ func (g grown) measure(ctx context.Context, n int) (took, memory float64, err er
 	var times []float64
 	for i := 0; i < 3 && err == nil; i++ {
 		span, workErr := timed(nil, work, nil)()
-		times, err = append(times, span.Seconds()*1000), workErr
+		times = append(times, span.Seconds()*1000)
+		err = workErr
 	}
 	if err != nil {
 		return 0, 0, err

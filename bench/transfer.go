@@ -49,14 +49,16 @@ func (m mover) rates(size int64) (rates [2]float64, err error) {
 	if err := m.upload(io.NewSectionReader(block, 0, size)); err != nil {
 		return rates, err
 	}
-	rates[0], began = float64(size)/1e6/time.Since(began).Seconds(), time.Now()
+	rates[0] = float64(size) / 1e6 / time.Since(began).Seconds()
+	began = time.Now()
 	body, err := m.download()
 	if err != nil {
 		return rates, err
 	}
 	defer body.Close()
 	n, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, body, make([]byte, 1<<20))
-	if rates[1] = float64(size) / 1e6 / time.Since(began).Seconds(); n != size {
+	rates[1] = float64(size) / 1e6 / time.Since(began).Seconds()
+	if n != size {
 		err = errors.Join(err, fmt.Errorf("%d of %d bytes came back", n, size))
 	}
 	return rates, errors.Join(err, m.remove())

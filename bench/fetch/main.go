@@ -35,7 +35,8 @@ func main() {
 		return bufferedConn{conn, bufio.NewReaderSize(conn, 1<<20)}, err
 	}}}
 	count, _ := strconv.Atoi(os.Args[1])
-	times, buffer := make([]float64, count), make([]byte, 1<<20)
+	times := make([]float64, count)
+	buffer := make([]byte, 1<<20)
 	for i := range times {
 		began := time.Now()
 		res, err := client.Get(os.Args[2]) //nolint:noctx // the bench has its own way to end

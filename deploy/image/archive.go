@@ -33,7 +33,8 @@ func layout(tag name.Tag, image v1.Image) ([]member, error) {
 	members := []member{{name: "blobs/", mode: 0o755}, {name: "blobs/sha256/", mode: 0o755}}
 	var errs []error
 	add := func(name string, content []byte, err error) string {
-		members, errs = append(members, member{name: name, mode: 0o644, content: content}), append(errs, err)
+		members = append(members, member{name: name, mode: 0o644, content: content})
+		errs = append(errs, err)
 		return name
 	}
 	addJSON := func(name string, value any) {

@@ -47,14 +47,16 @@ func TestTheArchiveIsReproducibleAndInBothFormats(t *testing.T) {
 
 func TestTheFilesLieOverTheBase(t *testing.T) {
 	o := inputs(t)
-	o.base, o.env = "base.tar", []string{"A=b"}
+	o.base = "base.tar"
+	o.env = []string{"A=b"}
 	base, err := os.Create(o.base)
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(writeTar(base, []member{{name: "etc/passwd", content: []byte("old")}, {name: "etc/issue", content: []byte("Debian")}}), base.Close()))
 	image, err := build(o)
 	require.NoError(t, err)
 
-	found, root := map[string]string{}, tar.NewReader(mutate.Extract(image))
+	found := map[string]string{}
+	root := tar.NewReader(mutate.Extract(image))
 	for header, err := root.Next(); !errors.Is(err, io.EOF); header, err = root.Next() {
 		require.NoError(t, err)
 		content, _ := io.ReadAll(root)

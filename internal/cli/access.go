@@ -15,7 +15,8 @@ import (
 func (a *app) keys() *cobra.Command {
 	var req paddock.KeyRequest
 	create := a.command("create [NAME]", "Make an API key and print its secret, once", 0, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
-		req.Name, req.Ceiling = append(args, req.Name)[0], parseCeiling(req.Ceiling)
+		req.Name = append(args, req.Name)[0]
+		req.Ceiling = parseCeiling(req.Ceiling)
 		key, err := client.CreateKey(ctx, req)
 		if err != nil {
 			return err

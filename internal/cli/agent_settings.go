@@ -60,6 +60,7 @@ func (s *agentSettings) apply(c *server.Config) (err error) {
 		}
 	}
 	slices.Sort(c.GPUs)
-	c.GPUs, c.GPUMaxTime = slices.Compact(c.GPUs), time.Duration(s.maxTime)
+	c.GPUs = slices.Compact(c.GPUs)
+	c.GPUMaxTime = time.Duration(s.maxTime)
 	return nil
 }

@@ -46,7 +46,8 @@ func (a *app) prompt() *cobra.Command {
 	var req paddock.PromptRequest
 	var detach bool
 	cmd := a.command("prompt ID [flags] TEXT|-", "Start a turn, and follow it to its end", 2, many, func(ctx context.Context, client *paddock.Client, args []string) (err error) {
-		if req.Prompt = strings.Join(args[1:], " "); req.Prompt == "-" {
+		req.Prompt = strings.Join(args[1:], " ")
+		if req.Prompt == "-" {
 			if req.Prompt, err = textfile.ReadFrom(os.Stdin, "stdin"); err != nil {
 				return err
 			}
@@ -112,7 +113,8 @@ func (a *app) waitTurn() *cobra.Command {
 	cmd := a.turnCommand("wait", "Wait until a turn has ended, and print the agent's last message", func(ctx context.Context, client *paddock.Client, turn *paddock.Turn) error {
 		return a.finishTurn(client.WaitTurn(ctx, turn.ID))
 	})
-	cmd.Long, cmd.Annotations = cmd.Long+"\n"+turnStatusHelp, map[string]string{passesStatus: "yes"}
+	cmd.Long = cmd.Long + "\n" + turnStatusHelp
+	cmd.Annotations = map[string]string{passesStatus: "yes"}
 	return cmd
 }
 
@@ -186,7 +188,8 @@ func (a *app) harnesses() *cobra.Command {
 	return a.command("harnesses", "List the agents that --harness can name", 0, 0, func(ctx context.Context, client *paddock.Client, _ []string) error {
 		all, err := client.ListHarnesses(ctx)
 		err = printList(a, "NAME STATUS PACKAGE SECRETS", func(h paddock.Harness) []string {
-			status, secrets := map[bool]string{true: "tested", false: "untested"}[h.Tested], []string{}
+			status := map[bool]string{true: "tested", false: "untested"}[h.Tested]
+			secrets := []string{}
 			if h.Default {
 				status += ", default"
 			}

@@ -83,7 +83,8 @@ func forward(ctx context.Context, cancel context.CancelCauseFunc, signals <-chan
 				}
 				continue
 			}
-			switch count++; count {
+			count++
+			switch count {
 			case 1:
 				pending = append(pending, paddock.SignalRequest{Signal: strconv.Itoa(number)})
 			case 2:

@@ -49,7 +49,9 @@ func (a *app) listAudit(team *string) *cobra.Command {
 	var filter paddock.AuditFilter
 	var follow bool
 	cmd := a.command("ls [ID]", "List events, oldest first: the team's, or one sandbox's", 0, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
-		if filter.Team, filter.Sandbox = *team, append(args, "")[0]; !follow {
+		filter.Team = *team
+		filter.Sandbox = append(args, "")[0]
+		if !follow {
 			return printList(a, "SEQ TIME TYPE ACTOR SANDBOX OUTCOME WHAT", eventRow)(client.ListAudit(ctx, filter))
 		}
 		return client.FollowAudit(ctx, filter, func(e paddock.AuditEvent) error {
@@ -82,7 +84,8 @@ func timeFlag(t *time.Time) func(string) error {
 			}
 		}
 		ago, err := paddock.ParseDuration(strings.TrimSuffix(text, "ago"))
-		if *t = time.Now().Add(-time.Duration(ago)); err != nil {
+		*t = time.Now().Add(-time.Duration(ago))
+		if err != nil {
 			return fmt.Errorf("%.40q is not a time; write it like 2026-01-31, 2026-01-31T09:00:00Z or 2h", text)
 		}
 		return nil

@@ -43,7 +43,8 @@ func (a *app) runBatch() *cobra.Command {
 		"Results go to stdout as JSON lines, and the summary to stderr. The batch runs in the server: Ctrl-C only stops following it.\n" +
 		"It exits with 0 if every task could be run, whatever its score."
 	cmd.Example = "  paddock batch run tasks.jsonl -j 8 > results.jsonl\n  paddock batch run tasks.csv --harness codex --repeat 3 --max-tokens 5000000 --name codex-v2"
-	r, flags := &f.request, cmd.Flags()
+	r := &f.request
+	flags := cmd.Flags()
 	flags.IntVarP(&r.Concurrency, "concurrency", "j", 4, "how many tasks run at once")
 	flags.IntVar(&r.Repeat, "repeat", 1, "how many times each runs")
 	flags.Var(durationFlag(&r.Timeout), "timeout", "of a task that has none of its own (default 1h)")
@@ -74,7 +75,8 @@ func (f *batchFlags) start(ctx context.Context, client *paddock.Client, name str
 		fmt.Fprintln(os.Stderr, "paddock: these fields mean nothing to it, and are left out:", printable(strings.Join(f.file.Ignored, ", ")))
 	}
 	r := &f.request
-	r.Sandbox, r.Name = f.sandbox.request, f.sandbox.request.Name
+	r.Sandbox = f.sandbox.request
+	r.Name = f.sandbox.request.Name
 	r.Sandbox.Name = ""
 	// A signal ends the upload, whose volume is then deleted. Once the batch is asked for, only the reply names it.
 	interrupted, stop := interruptible(ctx)
@@ -105,13 +107,15 @@ func (f *batchFlags) start(ctx context.Context, client *paddock.Client, name str
 
 // upload puts the local files in a volume, each once, and makes the request's tasks.
 func (f *batchFlags) upload(ctx context.Context, client *paddock.Client) (err error) {
-	r, stored := &f.request, map[string]string{}
+	r := &f.request
+	stored := map[string]string{}
 	add := func(files []paddock.TaskFile, locals []taskfile.Local) []paddock.TaskFile {
 		for _, local := range locals {
 			if r.Volume == "" && err == nil {
 				var v *paddock.Volume
 				if v, err = client.CreateVolume(ctx, paddock.VolumeRequest{Name: "batch-" + strings.ToLower(rand.Text()[:12])}); err == nil {
-					r.Volume, r.OwnsVolume = v.ID, true
+					r.Volume = v.ID
+					r.OwnsVolume = true
 				}
 			}
 			if stored[local.Source] == "" && err == nil {

@@ -35,10 +35,16 @@ func (s *summary) add(r paddock.TaskResult) {
 		s.tasks = map[string]*tally{}
 	}
 	t := cmp.Or(s.tasks[r.ID], &tally{id: r.ID, counts: map[string]int{}})
-	s.tasks[r.ID], t.note = t, cmp.Or(t.note, r.Error, strings.Join(r.Missing, "; "))
-	t.runs, t.tokens, t.cost, t.took = t.runs+1, t.tokens+r.Tokens.Input+r.Tokens.Output, t.cost+r.Cost, t.took+r.Duration
-	if t.counts[r.Status]++; r.Score != nil {
-		t.scored, t.scores = t.scored+1, t.scores+*r.Score
+	s.tasks[r.ID] = t
+	t.note = cmp.Or(t.note, r.Error, strings.Join(r.Missing, "; "))
+	t.runs = t.runs + 1
+	t.tokens = t.tokens + r.Tokens.Input + r.Tokens.Output
+	t.cost = t.cost + r.Cost
+	t.took = t.took + r.Duration
+	t.counts[r.Status]++
+	if r.Score != nil {
+		t.scored = t.scored + 1
+		t.scores = t.scores + *r.Score
 	}
 }
 
@@ -96,7 +102,8 @@ type batchDisplay struct {
 func (d *batchDisplay) show(r paddock.TaskResult) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.counts[r.Status]++; d.bar != nil {
+	d.counts[r.Status]++
+	if d.bar != nil {
 		_ = d.bar.Clear()
 	}
 	err := writeLine(d.stdout, r)
@@ -130,7 +137,8 @@ func (d *batchDisplay) explainWaits(ctx context.Context, client *paddock.Client,
 func (a *app) watchBatch(ctx context.Context, client *paddock.Client, batch *paddock.Batch, out batchOutputs) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	d, s := &batchDisplay{stdout: out.stdout(), total: batch.Total, counts: map[string]int{}}, &summary{}
+	d := &batchDisplay{stdout: out.stdout(), total: batch.Total, counts: map[string]int{}}
+	s := &summary{}
 	fmt.Fprintf(os.Stderr, "The batch is %s.\n", batch.ID)
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		d.bar = progressbar.NewOptions(batch.Total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetWidth(24), progressbar.OptionShowCount(),

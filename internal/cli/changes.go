@@ -22,9 +22,11 @@ func (a *app) changes() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		lines, onScreen := make([]string, 0, len(changes)), term.IsTerminal(int(os.Stdout.Fd()))
+		lines := make([]string, 0, len(changes))
+		onScreen := term.IsTerminal(int(os.Stdout.Fd()))
 		for _, c := range changes {
-			if lines = append(lines, summarise(c)); c.Diff != "" && onScreen {
+			lines = append(lines, summarise(c))
+			if c.Diff != "" && onScreen {
 				c.Diff = defused(c.Diff)
 			}
 			if c.Diff != "" {

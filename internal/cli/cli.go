@@ -58,7 +58,8 @@ func Main(version string) int {
 	}
 	status := exitFailure
 	if _, ok := errors.AsType[usageError](err); ok {
-		status, err = exitUsage, fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+		status = exitUsage
+		err = fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	}
 	if cmd.Annotations[passesStatus] != "" {
 		status = exitOwnFailure
@@ -83,7 +84,9 @@ func (a *app) root() *cobra.Command {
 	root := group("paddock", "Disposable Linux computers for AI agents")
 	root.Long = root.Short + ".\n\nWith no PADDOCK_URL and PADDOCK_API_KEY, the first command starts a server on this machine."
 	root.Example = "  paddock run -- python3 -c 'print(6 * 7)'"
-	root.Version, root.SilenceErrors, root.SilenceUsage = a.version, true, true
+	root.Version = a.version
+	root.SilenceErrors = true
+	root.SilenceUsage = true
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results as JSON")
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	cobra.EnableCommandSorting = false

@@ -32,7 +32,8 @@ type clusterSettings struct {
 
 func (s *clusterSettings) register(flags *pflag.FlagSet, config *server.Config) {
 	c := &config.Cluster
-	s.maxMemory, s.lease = 32*paddock.GiB, paddock.Minute
+	s.maxMemory = 32 * paddock.GiB
+	s.lease = paddock.Minute
 	flags.StringVar(&config.Database, "database", "", "keep the records in the PostgreSQL at this `URL` (default SQLite in the home)")
 	flags.StringVar(&config.OperatorKey, "operator-key", "", "the `file` of an API key that is to have every scope")
 	flags.StringVar(&c.Installation, "kubernetes", "", "run sandboxes as pods, from the chart's templates at this `NAMESPACE/NAME`")
@@ -46,7 +47,8 @@ func (s *clusterSettings) register(flags *pflag.FlagSet, config *server.Config) 
 
 func (s *clusterSettings) apply(config *server.Config) error {
 	c := &config.Cluster
-	c.MaxMemory, c.Lease = int64(s.maxMemory), time.Duration(s.lease)
+	c.MaxMemory = int64(s.maxMemory)
+	c.Lease = time.Duration(s.lease)
 	namespace, name, _ := strings.Cut(c.Installation, "/")
 	host, _, _ := net.SplitHostPort(c.ReplicaAddress)
 	switch ip, err := netip.ParseAddr(host); {

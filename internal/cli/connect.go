@@ -53,7 +53,8 @@ func connectHome(ctx context.Context, home string) (*paddock.Client, error) {
 		}
 		select {
 		case err := <-ended:
-			if ended = nil; !strings.Contains(err.Error(), server.ErrHomeInUse.Error()) {
+			ended = nil
+			if !strings.Contains(err.Error(), server.ErrHomeInUse.Error()) {
 				return nil, err
 			}
 		case <-time.After(5 * time.Millisecond):
@@ -85,7 +86,9 @@ func spawnServer(home string) (<-chan error, error) {
 	}
 	closeInherited()
 	cmd := exec.Command(self, "serve", "--home", home) //nolint:noctx // it outlives the command
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, &syscall.SysProcAttr{Setsid: true}
+	cmd.Stdout = log
+	cmd.Stderr = log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

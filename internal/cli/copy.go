@@ -97,7 +97,8 @@ func filesAs(client *paddock.Client, user string) func(ref string) *paddock.File
 func (a *app) copyArgs(
 	ctx context.Context, args []string, files func(ref string) *paddock.Files, force bool, bothLocal string,
 ) error {
-	from, to := parsePlace(files, args[0]), parsePlace(files, args[1])
+	from := parsePlace(files, args[0])
+	to := parsePlace(files, args[1])
 	if from.files == nil && to.files == nil {
 		return usagef("%s", bothLocal)
 	}

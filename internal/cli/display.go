@@ -41,7 +41,8 @@ func (d *display) show(out paddock.CellOutput) error {
 	}
 	text, err := d.render(out.Result)
 	if d.midLine {
-		d.midLine, text = false, "\n"+text
+		d.midLine = false
+		text = "\n" + text
 	}
 	if err == nil {
 		_, err = fmt.Fprintln(d.stdout, text)
@@ -108,7 +109,9 @@ func formatValue(value any) string {
 func formatTable(t *paddock.Table) string {
 	lines := make([]string, len(t.Rows)+2)
 	for i, column := range t.Columns {
-		texts, numbers, width := []string{column.Name, ""}, true, 3
+		texts := []string{column.Name, ""}
+		numbers := true
+		width := 3
 		for _, row := range t.Rows {
 			value := append(row[min(i, len(row)):len(row):len(row)], nil)[0]
 			texts = append(texts, formatValue(value))

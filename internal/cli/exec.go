@@ -46,7 +46,8 @@ func (c *commandFlags) resolve(argv []string) (err error) {
 	if (len(argv) == 0) == (c.scriptFile == "") {
 		return usagef("give a command after --, or --script")
 	}
-	if c.request.Argv = argv; c.scriptFile == "" {
+	c.request.Argv = argv
+	if c.scriptFile == "" {
 		return nil
 	}
 	if c.request.Script, err = textfile.Read(c.scriptFile); err == nil && c.request.Script == "" {
@@ -57,7 +58,8 @@ func (c *commandFlags) resolve(argv []string) (err error) {
 
 func (c *commandFlags) build() paddock.CommandRequest {
 	req := c.request
-	if req.StdinOpen = c.interactive; c.terminal {
+	req.StdinOpen = c.interactive
+	if c.terminal {
 		req.Terminal = new(terminalSize())
 	}
 	return req

@@ -37,7 +37,8 @@ func (g *gatewaySettings) register(flags *pflag.FlagSet, c *server.Config) {
 	for _, preset := range []string{"pypi", "npm", "go"} {
 		g.mirrors[preset] = flags.String(preset+"-mirror", "", "the `URL` that the preset "+preset+" allows, and that its tools use")
 	}
-	budget, most := &c.Network.Budget, netpolicy.DefaultBudget
+	budget := &c.Network.Budget
+	most := netpolicy.DefaultBudget
 	flags.IntVar(&budget.Connections, "max-connections", most.Connections, "the most outbound connections of one sandbox at once")
 	flags.IntVar(&budget.Names, "max-names", most.Names, "the most different names that one sandbox looks up")
 	flags.IntVar(&budget.Rate, "max-request-rate", most.Rate, "the lookups, tunnels and requests of one sandbox in a second, over the long run")

@@ -72,7 +72,10 @@ func (a *app) runOnGPU() *cobra.Command {
 	cmd.PreRunE = func(_ *cobra.Command, args []string) (err error) {
 		req.Env, err = env.resolve()
 		err = cmp.Or(err, command.resolve(args[1:]))
-		req.Argv, req.Script, req.User, req.Cwd = command.request.Argv, command.request.Script, command.request.User, command.request.Cwd
+		req.Argv = command.request.Argv
+		req.Script = command.request.Script
+		req.User = command.request.User
+		req.Cwd = command.request.Cwd
 		return err
 	}
 	return cmd
@@ -109,7 +112,8 @@ func (a *app) finishLease(l *paddock.GPULease, err error) error {
 		}
 	}
 	status := map[string]exitStatus{paddock.LeaseTimedOut: exitTimeout, paddock.LeaseCapped: exitTimeout, paddock.LeaseCancelled: exitInterrupted, paddock.LeaseFailed: exitOwnFailure}[l.State]
-	if status = cmp.Or(status, exitStatus(*cmp.Or(l.ExitCode, new(0)))); status == 0 && len(l.Missing) > 0 {
+	status = cmp.Or(status, exitStatus(*cmp.Or(l.ExitCode, new(0))))
+	if status == 0 && len(l.Missing) > 0 {
 		status = exitOwnFailure
 	} else if status == 0 {
 		return nil

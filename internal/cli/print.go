@@ -105,9 +105,11 @@ func relative(t *time.Time) string {
 	if t == nil {
 		return ""
 	}
-	span, format := time.Since(*t), "%s ago"
+	span := time.Since(*t)
+	format := "%s ago"
 	if span < 0 {
-		span, format = -span, "in %s"
+		span = -span
+		format = "in %s"
 	}
 	text := fmt.Sprintf("%.0fs", span.Seconds())
 	switch {

@@ -40,7 +40,8 @@ func (a *app) printQuotas(all []*paddock.QuotaStatus, err error) error {
 		return used + " of " + limit
 	}
 	return printList(a, "OWNER SANDBOXES CPUS MEMORY SPEND PERIOD STATE", func(s *paddock.QuotaStatus) []string {
-		q, u := s.Quota, s.Used
+		q := s.Quota
+		u := s.Used
 		return []string{
 			s.Owner, of(fmt.Sprint(u.Sandboxes), fmt.Sprint(q.Sandboxes), q.Sandboxes > 0), of(fmt.Sprintf("%.4g", u.CPUs), fmt.Sprint(q.CPUs), q.CPUs > 0),
 			of(u.Memory.String(), q.Memory.String(), q.Memory > 0), of(money(u.Spend), money(q.Spend), q.Spend > 0), q.Period, map[bool]string{true: "capped"}[s.Capped],
@@ -56,7 +57,8 @@ func (a *app) setQuota() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		q, changed := status.Quota, false
+		q := status.Quota
+		changed := false
 		for name, apply := range map[string]func(){
 			"sandboxes": func() { q.Sandboxes = given.Sandboxes }, "cpus": func() { q.CPUs = given.CPUs }, "memory": func() { q.Memory = given.Memory },
 			"spend": func() { q.Spend = given.Spend }, "period": func() { q.Period = given.Period },

@@ -104,7 +104,8 @@ func (a *app) runIn(ctx context.Context, client *paddock.Client, flags *runFlags
 	}
 	leased := flags.sandbox.request.TTL == 0
 	if leased {
-		flags.sandbox.request.TTL, flags.sandbox.request.OnExpire = lease, "delete"
+		flags.sandbox.request.TTL = lease
+		flags.sandbox.request.OnExpire = "delete"
 	}
 	// From here on neither a signal nor a closed pipe may end the process before the sandbox is deleted.
 	surviveClosedPipes()
@@ -175,7 +176,8 @@ func (a *app) saveOutputs(ctx context.Context, copies *runCopies) (unsaved []str
 			continue
 		}
 		if signalled, ok := errors.AsType[exitStatus](context.Cause(ctx)); ok {
-			failure, err = signalled, errors.New("the copy was interrupted")
+			failure = signalled
+			err = errors.New("the copy was interrupted")
 		} else {
 			failure = exitOwnFailure
 		}

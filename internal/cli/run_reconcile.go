@@ -198,7 +198,8 @@ func (r *reconciler) keepBoth(name, why string) error {
 	}
 	delete(r.executable, name)
 	// The sandbox's version of a private file is private too.
-	local, staged := lstat(r.localPath(name)), lstat(r.stagedPath(name))
+	local := lstat(r.localPath(name))
+	staged := lstat(r.stagedPath(name))
 	if local != nil && local.Mode().IsRegular() && staged != nil && staged.Mode().IsRegular() {
 		if err := os.Chmod(r.stagedPath(name), local.Mode().Perm()); err != nil {
 			return err
@@ -260,7 +261,8 @@ func (r *reconciler) applyExecutableBits() error {
 
 // sameContent reports whether two paths are files with the same bytes, or links with the same target.
 func sameContent(a, b string) bool {
-	first, second := lstat(a), lstat(b)
+	first := lstat(a)
+	second := lstat(b)
 	if first == nil || second == nil || first.Mode().Type() != second.Mode().Type() || first.Size() != second.Size() {
 		return false
 	}

@@ -36,7 +36,8 @@ func (a *app) setSecret() *cobra.Command {
 	// beforeScope counts the arguments ahead of --scope. Those after it are more rules.
 	beforeScope := many
 	cmd := a.command("set NAME --scope RULE...", "Store a secret from stdin, or rotate it", 1, many, func(ctx context.Context, client *paddock.Client, args []string) (err error) {
-		req.Name, req.Scope = args[0], append(req.Scope, args[1:]...)
+		req.Name = args[0]
+		req.Scope = append(req.Scope, args[1:]...)
 		if req.Value, err = readSecret(req.Name); err != nil {
 			return err
 		}
@@ -57,7 +58,8 @@ func (a *app) setSecret() *cobra.Command {
 	cmd.Example = "  paddock secret set OPENAI_API_KEY --scope api.openai.com < key.txt\n" +
 		"  gh auth token | paddock secret set GH_TOKEN --scope github:OWNER/REPOSITORY"
 	cmd.Flags().Func("scope", "a `RULE` that says where it may be sent; repeat it for more", func(rule string) error {
-		req.Scope, beforeScope = append(req.Scope, rule), min(beforeScope, cmd.Flags().NArg())
+		req.Scope = append(req.Scope, rule)
+		beforeScope = min(beforeScope, cmd.Flags().NArg())
 		return nil
 	})
 	cmd.Flags().Func("header", "set this `header` on every request in scope: a name, or 'NAME: text {secret}'", func(header string) error {

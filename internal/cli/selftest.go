@@ -23,7 +23,8 @@ func (a *app) selftest() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		config.Version, config.DefaultIsolation = a.version, cmp.Or(isolation, config.DefaultIsolation)
+		config.Version = a.version
+		config.DefaultIsolation = cmp.Or(isolation, config.DefaultIsolation)
 		if err := config.DefaultIsolation.Check(); err != nil {
 			return usageError{err}
 		}

@@ -38,7 +38,8 @@ type settings struct {
 
 func newSettings() *settings {
 	s := &settings{flags: pflag.NewFlagSet("serve", pflag.ContinueOnError), reserve: 512 * paddock.MiB, maxTemplate: server.DefaultMaxTemplateSize, startTimeout: 2 * paddock.Minute}
-	c, flags := &s.config, s.flags
+	c := &s.config
+	flags := s.flags
 	flags.SortFlags = false
 	flags.StringVar(&s.file, "config", "", "a YAML `file` of these settings (default config.yaml in the home, if it is there)")
 	flags.StringVar(&c.Home, "home", "", "the `folder` of all state (default paddock in the XDG state folder)")
@@ -86,7 +87,9 @@ func (s *settings) resolve() (config server.Config, err error) {
 	if err := cmp.Or(s.readFile(), absolute(&c.Home, paddock.DefaultHome), absolute(&c.Cache, defaultCache)); err != nil {
 		return config, err
 	}
-	c.Reserve, c.MaxTemplateSize, c.StartTimeout = int64(s.reserve), int64(s.maxTemplate), time.Duration(s.startTimeout)
+	c.Reserve = int64(s.reserve)
+	c.MaxTemplateSize = int64(s.maxTemplate)
+	c.StartTimeout = time.Duration(s.startTimeout)
 	if c.MaxSandboxes < 1 || c.PoolSize < 0 || c.PoolMax < 0 || c.StartTimeout <= 0 {
 		return config, errors.New("max-sandboxes and start-timeout must be above 0, and pool-size and pool-max at least 0")
 	}
@@ -96,7 +99,8 @@ func (s *settings) resolve() (config server.Config, err error) {
 	c.Aliases = map[string]string{}
 	for _, alias := range s.aliases {
 		name, template, _ := strings.Cut(alias, "=")
-		if c.Aliases[name] = template; name == "" || template == "" {
+		c.Aliases[name] = template
+		if name == "" || template == "" {
 			return config, fmt.Errorf("image-alias: %q is not NAME=TEMPLATE; write it like ubuntu:22.04=base", alias)
 		}
 	}

@@ -98,7 +98,8 @@ func registerTurn(cmd *cobra.Command, turn, session *string, action string) {
 func (a *app) rewind() *cobra.Command {
 	var req paddock.RewindRequest
 	cmd := a.command("rewind ID SNAPSHOT|--turn T|--ago D", "Put a sandbox back in time, and print the snapshot that undoes that", 1, 2, func(ctx context.Context, client *paddock.Client, args []string) error {
-		if req.Snapshot = append(args, "")[1]; (req.Snapshot+req.Turn == "") == (req.Ago == 0) {
+		req.Snapshot = append(args, "")[1]
+		if (req.Snapshot+req.Turn == "") == (req.Ago == 0) {
 			return usagef("give a snapshot, --turn or --ago, and only one")
 		}
 		began := time.Now()
@@ -109,7 +110,8 @@ func (a *app) rewind() *cobra.Command {
 		if !a.json {
 			describeRewind(args[0], result)
 		}
-		if a.tellLoss(&result.Sandbox, began); result.Undo == "" {
+		a.tellLoss(&result.Sandbox, began)
+		if result.Undo == "" {
 			return a.print(result)
 		}
 		return a.print(result, result.Undo)

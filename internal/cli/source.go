@@ -54,21 +54,25 @@ func isImageArchive(name string) bool {
 // find works out what kind of source a path is, and reads it.
 func (s *source) find(path string) error {
 	if r := &s.request; r.Image != "" || r.Sandbox != "" {
-		if s.images = []string{r.Image}; path != "" || s.file != "" {
+		s.images = []string{r.Image}
+		if path != "" || s.file != "" {
 			return usagef("give one of PATH, --image and --sandbox")
 		}
 		return nil
 	}
 	info, err := os.Stat(cmp.Or(path, "."))
-	switch s.context = cmp.Or(path, "."); {
+	s.context = cmp.Or(path, ".")
+	switch {
 	case err != nil:
 		return err
 	case info.IsDir() && s.file != "":
 	case firstFile(path, "oci-layout") != "" || !info.IsDir() && isImageArchive(path):
-		s.image, s.context = path, ""
+		s.image = path
+		s.context = ""
 		return nil
 	case !info.IsDir():
-		s.file, s.context = path, filepath.Dir(path)
+		s.file = path
+		s.context = filepath.Dir(path)
 	default:
 		s.file = firstFile(s.context, "Dockerfile", "dockerfile", "Containerfile", ".devcontainer/devcontainer.json", ".devcontainer.json", "devcontainer.json")
 	}
@@ -97,7 +101,8 @@ func (s *source) find(path string) error {
 // defaults gives the request some settings, where its flags have not.
 func (s *source) defaults(settings paddock.TemplateSettings) error {
 	flagged, err := json.Marshal(s.request.TemplateSettings)
-	if s.request.TemplateSettings = settings; s.request.UseCmd && bytes.Contains(flagged, []byte(`"start":`)) {
+	s.request.TemplateSettings = settings
+	if s.request.UseCmd && bytes.Contains(flagged, []byte(`"start":`)) {
 		s.request.UseCmd = false
 	}
 	return errors.Join(err, json.Unmarshal(flagged, &s.request.TemplateSettings))

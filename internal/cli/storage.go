@@ -37,8 +37,11 @@ func (s *storageSettings) apply(c *server.Config) (err error) {
 	if c.Snapshots.Schedule, err = snapshot.ParseSchedule(s.schedule); err != nil {
 		return fmt.Errorf("snapshot-schedule: %w", err)
 	}
-	c.Snapshots.CheckpointEvery, c.Snapshots.CheckpointMax, c.Snapshots.Grace = time.Duration(s.checkpointEvery), int64(s.checkpointMax), time.Duration(s.grace)
-	if c.KeyChecks = time.Duration(s.keyChecks); c.KeyChecks < 100*time.Millisecond {
+	c.Snapshots.CheckpointEvery = time.Duration(s.checkpointEvery)
+	c.Snapshots.CheckpointMax = int64(s.checkpointMax)
+	c.Snapshots.Grace = time.Duration(s.grace)
+	c.KeyChecks = time.Duration(s.keyChecks)
+	if c.KeyChecks < 100*time.Millisecond {
 		return errors.New("key-check-every must be at least 100ms")
 	}
 	return nil
@@ -58,9 +61,11 @@ func (a *app) storage() *cobra.Command {
 		for _, name := range report.Strays {
 			lines = append(lines, fmt.Sprintf("note: no record knows of %s", printable(name)))
 		}
-		verdict, status := "all is well", error(nil)
+		verdict := "all is well"
+		status := error(nil)
 		if len(report.Problems) > 0 {
-			verdict, status = "there are problems. Put back what is damaged from a backup and check again; new snapshots will not rely on it", exitStatus(exitFailure)
+			verdict = "there are problems. Put back what is damaged from a backup and check again; new snapshots will not rely on it"
+			status = exitStatus(exitFailure)
 		}
 		lines = append(lines, fmt.Sprintf("Checked %d snapshots in %d packs (%s): %s.", report.Snapshots, report.Packs, report.Bytes, verdict))
 		return cmp.Or(a.print(report, lines...), status)

@@ -54,8 +54,10 @@ func (a *app) setTeam() *cobra.Command {
 	var key, isolation string
 	var cmd *cobra.Command
 	cmd = a.command("set [TEAM]", "Change a team's settings, by default your own team's", 0, 1, func(ctx context.Context, client *paddock.Client, args []string) error {
-		req.Ceiling, req.AuditContent = parseCeiling(req.Ceiling), ifGiven(cmd, "audit-content", content)
-		req.Retention, req.LegalHold = ifGiven(cmd, "retention", retention), ifGiven(cmd, "legal-hold", hold)
+		req.Ceiling = parseCeiling(req.Ceiling)
+		req.AuditContent = ifGiven(cmd, "audit-content", content)
+		req.Retention = ifGiven(cmd, "retention", retention)
+		req.LegalHold = ifGiven(cmd, "legal-hold", hold)
 		switch _, err := os.Stat(key); {
 		case cmd.Flag("key").Changed && key == "":
 			return usagef("--key is empty; write --key none to go back to the server's key")
@@ -64,7 +66,8 @@ func (a *app) setTeam() *cobra.Command {
 		case err == nil:
 			key, _ = filepath.Abs(key)
 		}
-		if req.Key = ifGiven(cmd, "key", key); cmd.Flag("require-isolation").Changed && isolation == "" {
+		req.Key = ifGiven(cmd, "key", key)
+		if cmd.Flag("require-isolation").Changed && isolation == "" {
 			return usagef("--require-isolation is empty; write microvm, or none to lift it")
 		} else if isolation == "none" {
 			isolation = ""

@@ -62,7 +62,8 @@ func (a *app) templates() *cobra.Command {
 			for _, name := range args {
 				stop := showBuild(ctx, client, name)
 				t, err := client.PrepareTemplate(ctx, name)
-				if stop(); err != nil {
+				stop()
+				if err != nil {
 					return err
 				} else if err := a.print(t); err != nil {
 					return err
@@ -80,7 +81,8 @@ func exportTemplate(ctx context.Context, client *paddock.Client, args []string) 
 	}
 	stop := showBuild(ctx, client, args[0])
 	body, err := client.ExportTemplate(ctx, args[0])
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		return err
 	}
 	defer body.Close()

@@ -51,7 +51,8 @@ func (t *transcript) note(format string, args ...any) {
 	if t.midLine {
 		fmt.Println()
 	}
-	if t.midLine = false; format != "" {
+	t.midLine = false
+	if format != "" {
 		fmt.Fprintf(os.Stderr, format+"\n", args...)
 	}
 }
@@ -98,7 +99,8 @@ func (a *app) watchTurn(ctx context.Context, client *paddock.Client, turn *paddo
 	show := func(e paddock.TurnEvent) error { return writeLine(os.Stdout, e) }
 	if !a.json {
 		fmt.Fprintf(os.Stderr, "Turn %d of %s is %s.\n", turn.Number, turn.Session, turn.ID)
-		t, ask := &transcript{shown: map[string]string{}}, asker(ctx, client, turn.ID)
+		t := &transcript{shown: map[string]string{}}
+		ask := asker(ctx, client, turn.ID)
 		show = func(e paddock.TurnEvent) error {
 			err := t.print(e)
 			if e.Permission != nil && e.Permission.Answer == "" {

@@ -92,7 +92,8 @@ func groupCells(by []string, m paddock.Metered) (header, cells []string) {
 			"team": {m.Team, m.TeamName}, "key": {m.Key, m.KeyName}, "sandbox": {m.Sandbox, m.SandboxName}, "model": {m.Model},
 			"day": {start.Format(time.DateOnly)}, "hour": {start.Format(time.RFC3339)},
 		}[group]
-		header, cells = append(header, []string{group, group + "_name"}[:len(values)]...), append(cells, values...)
+		header = append(header, []string{group, group + "_name"}[:len(values)]...)
+		cells = append(cells, values...)
 	}
 	return header, cells
 }

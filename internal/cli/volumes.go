@@ -15,7 +15,8 @@ import (
 func parseMount(arg string) (m paddock.Mount, err error) {
 	rest, readOnly := strings.CutSuffix(strings.TrimSuffix(arg, ":rw"), ":ro")
 	m.ReadOnly = readOnly
-	if m.Volume, m.Path, _ = strings.Cut(rest, ":"); m.Volume == "" || strings.Contains(m.Volume, "/") || !strings.HasPrefix(m.Path, "/") || strings.Contains(m.Path, ":") {
+	m.Volume, m.Path, _ = strings.Cut(rest, ":")
+	if m.Volume == "" || strings.Contains(m.Volume, "/") || !strings.HasPrefix(m.Path, "/") || strings.Contains(m.Path, ":") {
 		return m, usagef("--volume %q is not NAME:/PATH or NAME:/PATH:ro; NAME is a volume's, and no folder of the host can be mounted", arg)
 	}
 	return m, nil

@@ -112,7 +112,8 @@ func (a *agent) mount(old []*guestpb.Mount, next *guestpb.Settings) error {
 	}
 	if a.waker != nil {
 		pid, err := volumes.Start()
-		if process.Helper.Store(int64(pid)); err != nil {
+		process.Helper.Store(int64(pid))
+		if err != nil {
 			return err
 		}
 	}

@@ -31,7 +31,8 @@ import (
 // Main serves until the sandbox ends, and exits only after a failure.
 func Main() {
 	log.SetFlags(0)
-	if log.Print("paddock-guest: ", run()); os.Getpid() == 1 && vm.IsInit() {
+	log.Print("paddock-guest: ", run())
+	if os.Getpid() == 1 && vm.IsInit() {
 		vm.Halt()
 	}
 	os.Exit(1)

@@ -106,8 +106,11 @@ func (a *assembly) records(ctx context.Context) (err error) {
 	if a.telemetry, err = telemetry.Open(ctx, telemetry.Config{Endpoint: a.config.OTLPEndpoint, Version: a.config.Version}, a.census); err != nil {
 		return err
 	}
-	a.Version, a.Metrics = a.config.Version, a.telemetry.Metrics
-	a.sweeper, a.desk, a.db.Prices = tools.NewSweeper(), jobs.NewDesk(ctx, a.db, a.ring, a.Replicas), a.config.Prices
+	a.Version = a.config.Version
+	a.Metrics = a.telemetry.Metrics
+	a.sweeper = tools.NewSweeper()
+	a.desk = jobs.NewDesk(ctx, a.db, a.ring, a.Replicas)
+	a.db.Prices = a.config.Prices
 	turns, _ := a.turns().List(ctx, database.JobFilter{Unended: true}, database.Page{}) // as far as they can be opened
 	for _, turn := range turns {
 		if turn != nil {
@@ -174,7 +177,8 @@ func (a *assembly) fleet(ctx context.Context) error {
 	spares := warmpool.New(fleet, a.Replicas, config.PoolSize, config.PoolMax)
 	forget := func(string) {}
 	if pods != nil {
-		forget, pods.Crowded = pods.Forget, spares.Yield
+		forget = pods.Forget
+		pods.Crowded = spares.Yield
 	}
 	err = a.Templates.Open(templates.Config{
 		Store: a.db, Planner: planner, Pools: spares, Ring: a.ring, Cool: host.Cool, Forget: forget, Replicas: a.Replicas,
@@ -225,7 +229,8 @@ func (a *assembly) edges(ctx context.Context) error {
 	a.Usage = &usage.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Prices: a.config.Prices}
 	a.Access = &auth.Service{Store: auth.NamingCredentials(a.db), Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}
 	a.Ledger = &idempotency.Ledger{Store: a.db, Key: requests, Replicas: a.Replicas}
-	a.Commands, a.Files = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}, &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
+	a.Commands = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}
+	a.Files = &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Volumes: a.Volumes, Log: a.Log}
 	a.Cells = &cells.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.Commands.Resume()

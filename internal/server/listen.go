@@ -52,7 +52,8 @@ func listen(config Config, previousURL string) (*listeners, error) {
 		l.close()
 		return nil, err
 	}
-	l.all, l.localURL = append(l.all, listener), "http://"+listener.Addr().String()
+	l.all = append(l.all, listener)
+	l.localURL = "http://" + listener.Addr().String()
 	return l, nil
 }
 
@@ -81,7 +82,8 @@ func (l *listeners) listenPublic(config Config) error {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	var listener net.Listener = tcp
-	if l.publicURL = "http://" + tcp.Addr().String(); secure {
+	l.publicURL = "http://" + tcp.Addr().String()
+	if secure {
 		listener = tls.NewListener(tcp, &tls.Config{GetCertificate: certificate.get, MinVersion: tls.VersionTLS12})
 		l.publicURL = "https://" + tcp.Addr().String()
 	} else if address.IP.IsLoopback() {
@@ -110,7 +112,8 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	cert, certErr := textfile.Read(c.certFile)
 	key, keyErr := textfile.Read(c.keyFile)
 	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
-	switch err = cmp.Or(certErr, keyErr, err); {
+	err = cmp.Or(certErr, keyErr, err)
+	switch {
 	case err == nil:
 		c.current = &pair
 	case c.current == nil:

@@ -20,7 +20,8 @@ import (
 func (h *home) announce(
 	ctx context.Context, url string, service *auth.Service, operatorKey string,
 ) (endpoint paddock.Endpoint, err error) {
-	h.access, h.endpoint.URL = service, url
+	h.access = service
+	h.endpoint.URL = url
 	if operatorKey != "" {
 		if h.endpoint.APIKey, err = admitOperator(ctx, service, operatorKey); err != nil {
 			return endpoint, err

@@ -140,7 +140,8 @@ func Run(ctx context.Context, config Config) error {
 	}
 	services.background.Go(func() { home.tend(ctx, stop) })
 	slog.Info("serving", "url", cmp.Or(listeners.publicURL, listeners.localURL), "home", config.Home, "version", config.Version)
-	if err = serve(ctx, handler, listeners.all); errors.Is(context.Cause(ctx), database.ErrFenced) {
+	err = serve(ctx, handler, listeners.all)
+	if errors.Is(context.Cause(ctx), database.ErrFenced) {
 		return database.ErrFenced
 	}
 	return err

@@ -59,7 +59,8 @@ func (s stored) reveal(t *testing.T) (string, error) {
 }
 
 func TestSchemaVersion2StillOpens(t *testing.T) {
-	ctx, s := t.Context(), openStored(t, "")
+	ctx := t.Context()
+	s := openStored(t, "")
 	value, err := s.reveal(t)
 	require.NoError(t, err)
 	require.Equal(t, "fixture-value", value)
@@ -116,7 +117,9 @@ func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 }
 
 func TestALaterCheckpointFindsARollback(t *testing.T) {
-	ctx, live, restored := t.Context(), openStored(t, ""), openStored(t, "")
+	ctx := t.Context()
+	live := openStored(t, "")
+	restored := openStored(t, "")
 	require.NoError(t, live.log.Record(ctx, audit.New(ctx, live.caller.Team, audit.TeamUpdate, "", nil)))
 	later, err := live.log.Verify(ctx, live.caller, "", "")
 	require.NoError(t, err)

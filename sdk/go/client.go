@@ -66,7 +66,8 @@ func NewClient(options Options) (*Client, error) {
 	}
 	var err error
 	if endpoint == (Endpoint{}) {
-		if c.home = options.Home; c.home == "" {
+		c.home = options.Home
+		if c.home == "" {
 			if c.home, err = DefaultHome(); err != nil {
 				return nil, err
 			}
@@ -89,7 +90,8 @@ func NewClient(options Options) (*Client, error) {
 func (c *Client) Endpoint() Endpoint { return *c.endpoint.Load() }
 
 func (e Endpoint) checked() (Endpoint, error) {
-	e.URL, e.APIKey = strings.TrimRight(strings.TrimSpace(e.URL), "/"), strings.TrimSpace(e.APIKey)
+	e.URL = strings.TrimRight(strings.TrimSpace(e.URL), "/")
+	e.APIKey = strings.TrimSpace(e.APIKey)
 	u, err := url.Parse(e.URL)
 	switch {
 	case e.URL == "":

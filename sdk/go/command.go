@@ -95,7 +95,9 @@ func (s *Sandbox) start(ctx context.Context, req CommandRequest, wait bool) (*Co
 	if err := checkText(append([]string{req.Script, req.Cwd}, req.Argv...), req.Env); err != nil {
 		return nil, err
 	}
-	if req.Wait, req.Encoding = &wait, "base64"; req.StdinBytes == nil {
+	req.Wait = &wait
+	req.Encoding = "base64"
+	if req.StdinBytes == nil {
 		req.Stdin, req.StdinBytes = "", []byte(req.Stdin)
 	}
 	return decoded(fetch[CommandInfo](ctx, s.client, request{method: http.MethodPost, path: s.path + "/commands", json: req}))
@@ -107,7 +109,8 @@ func decoded(info *CommandInfo, err error) (*CommandInfo, error) {
 	}
 	stdout, stdoutErr := base64.StdEncoding.DecodeString(info.Stdout)
 	stderr, stderrErr := base64.StdEncoding.DecodeString(info.Stderr)
-	info.Stdout, info.Stderr = string(stdout), string(stderr)
+	info.Stdout = string(stdout)
+	info.Stderr = string(stderr)
 	return info, errors.Join(stdoutErr, stderrErr)
 }
 

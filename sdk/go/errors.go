@@ -46,7 +46,8 @@ func readError(res *http.Response) *Error {
 		e = Error{Detail: fmt.Sprintf("%s answered %s: %.200q", res.Request.URL.Host, res.Status, strings.TrimSpace(string(body)))}
 	}
 	seconds, _ := strconv.Atoi(res.Header.Get("Retry-After"))
-	e.Status, e.RetryAfter = res.StatusCode, time.Duration(seconds)*time.Second
+	e.Status = res.StatusCode
+	e.RetryAfter = time.Duration(seconds) * time.Second
 	return &e
 }
 

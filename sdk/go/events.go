@@ -67,7 +67,8 @@ func (c *Client) readEvents(body io.Reader, handle func(id, name string, data []
 		if final || err != nil {
 			return err
 		}
-		id, name = "", ""
+		id = ""
+		name = ""
 	}
 	if err := lines.Err(); err != nil {
 		return c.broken(err)

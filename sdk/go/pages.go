@@ -19,7 +19,8 @@ func list[T any](ctx context.Context, c *Client, path string, query url.Values) 
 		if err != nil {
 			return nil, err
 		}
-		if items = append(items, page.Items...); page.NextCursor == "" {
+		items = append(items, page.Items...)
+		if page.NextCursor == "" {
 			return items, nil
 		}
 		query.Set("cursor", page.NextCursor)

@@ -179,8 +179,10 @@ func (r *retry) after(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if r.last = err; r.since.IsZero() {
-		r.since, r.pause = time.Now(), 20*time.Millisecond
+	r.last = err
+	if r.since.IsZero() {
+		r.since = time.Now()
+		r.pause = 20 * time.Millisecond
 	}
 	patience := r.client.retryFor
 	if !r.client.answered.Load() {

@@ -47,10 +47,12 @@ func ParseSize(text string) (Size, error) {
 
 // String rounds to a tenth of the largest unit that fits.
 func (s Size) String() string {
-	n, unit := float64(s), "B"
+	n := float64(s)
+	unit := "B"
 	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
 		if n >= 1024 {
-			n, unit = n/1024, next
+			n = n / 1024
+			unit = next
 		}
 	}
 	return strings.TrimSuffix(strconv.FormatFloat(n, 'f', 1, 64), ".0") + " " + unit
@@ -97,7 +99,8 @@ func ParseDuration(text string) (Duration, error) {
 		var unit Duration
 		if match != nil {
 			rest = rest[len(match[0]):]
-			if unit = durationUnits[match[2]]; unit == 0 && len(match[2]) > 2 {
+			unit = durationUnits[match[2]]
+			if unit == 0 && len(match[2]) > 2 {
 				unit = durationUnits[strings.TrimSuffix(match[2], "s")]
 			} else if match[2] == "" && first && rest == "" {
 				unit = Second

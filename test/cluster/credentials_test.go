@@ -21,8 +21,10 @@ import (
 )
 
 func testCredentials(t *testing.T, s *site) {
-	first, second := s.create(t, paddock.CreateRequest{}).pod(), s.create(t, paddock.CreateRequest{}).pod()
-	replica, cache := s.replicas(t)[0], s.pods(t, "node")[0]
+	first := s.create(t, paddock.CreateRequest{}).pod()
+	second := s.create(t, paddock.CreateRequest{}).pod()
+	replica := s.replicas(t)[0]
+	cache := s.pods(t, "node")[0]
 
 	t.Run("only control's pods have any", func(t *testing.T) {
 		_, bucketKey, _ := strings.Cut(s.S3.Env[1], "=")

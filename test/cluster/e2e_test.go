@@ -42,7 +42,8 @@ func testEndToEnd(t *testing.T, s *site) {
 	listener, err := net.Listen("tcp", rig.Hub+":0")
 	require.NoError(t, err)
 	defer listener.Close()
-	asked, ready := make(chan harness.Mocks, 1), make(chan struct{})
+	asked := make(chan harness.Mocks, 1)
+	ready := make(chan struct{})
 	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var mocks harness.Mocks
 		_ = json.NewDecoder(r.Body).Decode(&mocks)
@@ -53,7 +54,8 @@ func testEndToEnd(t *testing.T, s *site) {
 
 	pattern := cmp.Or(os.Getenv("TEST_E2E"), "^("+strings.Join(tests, "|")+")$")
 	suite := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-timeout=30m", "-parallel=4", "-run="+pattern, "-skip=/ordinary_user", ".")
-	suite.Dir, suite.Env = suiteDir(), append(os.Environ(), harness.ClusterVariable+"=http://"+listener.Addr().String())
+	suite.Dir = suiteDir()
+	suite.Env = append(os.Environ(), harness.ClusterVariable+"=http://"+listener.Addr().String())
 	suite.Stderr = os.Stderr
 	stream, err := suite.StdoutPipe()
 	require.NoError(t, err)
@@ -75,7 +77,8 @@ func testEndToEnd(t *testing.T, s *site) {
 			continue
 		}
 		t.Run(r.test, func(t *testing.T) {
-			if t.Log(r.output); !r.passed {
+			t.Log(r.output)
+			if !r.passed {
 				t.FailNow()
 			}
 			passed = append(passed, r.test)
@@ -107,6 +110,9 @@ func (s *site) forward(t *testing.T) {
 	t.Helper()
 	cmd := s.Command("kubectl", "port-forward", "--namespace", rig.Name, "service/"+rig.Name, "8700:8700")
 	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
 	s.Await(t, "the forwarded port", func() bool { return errOf(s.clientOf(t, "http://localhost:8700", -1).Me(t.Context())) == nil })
 }

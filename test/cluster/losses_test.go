@@ -29,7 +29,8 @@ func testKilledNode(t *testing.T, s *site) {
 	b.add(1, 2)
 	snap := b.snapshot()
 	b.add(1, 3)
-	old, node := b.pod(), b.node()
+	old := b.pod()
+	node := b.node()
 
 	node.Kill(t)
 	restart := once(t, func() { node.Start(t) })
@@ -48,7 +49,8 @@ func testCutOffNode(t *testing.T, s *site) {
 	b.add(1, 2)
 	snap := b.snapshot()
 	b.add(1, 3)
-	old, node := b.pod(), b.node()
+	old := b.pod()
+	node := b.node()
 
 	node.Cut(t, s.witness.port)
 	join := once(t, func() { node.Join(t) })

@@ -14,7 +14,8 @@ import (
 // move pauses it through one replica, and resumes it on the other node through the other.
 func (b *box) move() {
 	b.t.Helper()
-	before, replicas := b.pod(), b.site.replicas(b.t)
+	before := b.pod()
+	replicas := b.site.replicas(b.t)
 	require.NoError(b.t, errOf(b.site.direct(b.t, replicas[0], -1).Sandbox(b.ID).Pause(b.t.Context())))
 	b.site.Await(b.t, "a paused sandbox's pod to go", func() bool { return !b.site.hasPod(b.t, before.Name) })
 	defer b.site.Node(b.t, before.Spec.NodeName).Cordon(b.t)()

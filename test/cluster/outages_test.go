@@ -35,7 +35,8 @@ func containers(replicas []core.Pod) (ids []string) {
 
 func testDatabaseAway(t *testing.T, s *site) {
 	b, caller := s.createCalling(t)
-	replicas, hasty := s.replicas(t), s.clientOf(t, s.URL, -1)
+	replicas := s.replicas(t)
+	hasty := s.clientOf(t, s.URL, -1)
 	var refusals int
 	refused := func() {
 		refusals += 2

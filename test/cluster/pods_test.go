@@ -20,7 +20,8 @@ func (s *site) spares(t *testing.T) (n int) {
 	info, err := s.client.Server(t.Context())
 	require.NoError(t, err)
 	for _, pool := range info.Pools {
-		if n += pool.Ready; pool.Ready != pool.Size {
+		n += pool.Ready
+		if pool.Ready != pool.Size {
 			return -1
 		}
 	}
@@ -38,7 +39,8 @@ func testPools(t *testing.T, s *site) {
 	}
 
 	p := b.pod()
-	limits, requests := p.Spec.Containers[0].Resources.Limits, p.Spec.Containers[0].Resources.Requests
+	limits := p.Spec.Containers[0].Resources.Limits
+	requests := p.Spec.Containers[0].Resources.Requests
 	require.InDelta(t, b.CPUs, limits.Cpu().AsApproximateFloat64(), 0.001)
 	require.InDelta(t, b.CPUs/100, requests.Cpu().AsApproximateFloat64(), 0.002)
 	require.Greater(t, limits.Memory().Value(), int64(b.Memory))

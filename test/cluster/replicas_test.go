@@ -98,7 +98,8 @@ func expect(ctx context.Context, b *paddock.Sandbox, script, want string) error 
 }
 
 func testUpgrade(t *testing.T, s *site) {
-	busy, sleepy := s.create(t, paddock.CreateRequest{}).count(), s.create(t, paddock.CreateRequest{}).count()
+	busy := s.create(t, paddock.CreateRequest{}).count()
+	sleepy := s.create(t, paddock.CreateRequest{}).count()
 	old := names(append(s.replicas(t), s.pods(t, "node")...))
 	l := &load{t: t}
 	end := once(t, l.end)

@@ -18,7 +18,8 @@ func testRestore(t *testing.T, s *site) {
 		result := harness.Run(s.Postgres.Command(program, args...))
 		require.Zero(t, result.Status, result.Stderr)
 	}
-	paused, running := s.create(t, paddock.CreateRequest{}).count(), s.create(t, paddock.CreateRequest{}).count()
+	paused := s.create(t, paddock.CreateRequest{}).count()
+	running := s.create(t, paddock.CreateRequest{}).count()
 	paused.pause()
 	running.add(1, 2)
 	snap := running.snapshot()

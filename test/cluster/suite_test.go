@@ -44,7 +44,8 @@ func sharedTests(t *testing.T) (tests []string) {
 		reached := map[string]bool{}
 		for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
 			if !reached[queue[0]] {
-				reached[queue[0]], queue = true, append(queue, mentions[queue[0]]...)
+				reached[queue[0]] = true
+				queue = append(queue, mentions[queue[0]]...)
 			}
 		}
 		if reached["shared"] && !reached["newServer"] && !reached["newWorldServer"] {
@@ -85,7 +86,8 @@ func readResults(stream io.Reader, results chan<- result) {
 			return
 		}
 		name, _, nested := strings.Cut(e.Test, "/")
-		if output[name] += e.Output; !nested && slices.Contains([]string{"pass", "fail", "skip"}, e.Action) {
+		output[name] += e.Output
+		if !nested && slices.Contains([]string{"pass", "fail", "skip"}, e.Action) {
 			results <- result{name, output[name], e.Action == "pass"}
 		}
 	}

@@ -93,8 +93,11 @@ func must[T any](value T, err error) func(*testing.T) T {
 
 func newEstate(t *testing.T) *estate {
 	t.Helper()
-	e, ctx, scopes := &estate{user: gpuUser(t), without: map[string]*paddock.Client{}}, t.Context(), []string{"read", "exec", "manage", "admin"}
-	team, other := must(e.Client.CreateTeam(ctx, "owners"))(t), must(e.Client.CreateTeam(ctx, "strangers"))(t)
+	e := &estate{user: gpuUser(t), without: map[string]*paddock.Client{}}
+	ctx := t.Context()
+	scopes := []string{"read", "exec", "manage", "admin"}
+	team := must(e.Client.CreateTeam(ctx, "owners"))(t)
+	other := must(e.Client.CreateTeam(ctx, "strangers"))(t)
 	key := func(team string, scopes []string) *paddock.Client {
 		made := must(e.Client.CreateKey(ctx, paddock.KeyRequest{Team: team, Scopes: scopes}))(t)
 		return must(paddock.NewClient(paddock.Options{URL: e.Client.Endpoint().URL, APIKey: made.Secret}))(t)
@@ -150,11 +153,13 @@ func (e *estate) send(as paddock.Endpoint, route string, things map[string]strin
 	}
 	query, _ := queryRules.of(route)
 	body, _ := bodyRules.of(route)
-	body, kind := fill(body), "application/json"
+	body = fill(body)
+	kind := "application/json"
 	streams := regexp.MustCompile(`Process/(Start|Connect|StreamInput)|/WatchDir`).MatchString(route)
 	if streams {
 		messages := strings.Fields(body)
-		body, kind = "", "application/connect+json"
+		body = ""
+		kind = "application/connect+json"
 		for _, message := range messages {
 			body += string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message)))) + message
 		}

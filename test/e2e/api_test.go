@@ -107,7 +107,8 @@ func TestRequestsAsPeopleSendThem(t *testing.T) {
 
 func TestKeys(t *testing.T) {
 	t.Parallel()
-	ctx, admin := t.Context(), newTeam(t, "read", "exec", "manage", "admin")
+	ctx := t.Context()
+	admin := newTeam(t, "read", "exec", "manage", "admin")
 	key, err := admin.CreateKey(ctx, paddock.KeyRequest{Name: "ci"})
 	require.NoError(t, err)
 	require.Regexp(t, "^pdk_[0-9a-f]{40}$", key.Secret)
@@ -171,9 +172,12 @@ func TestTLS(t *testing.T) {
 	result := harness.Home(t, append(remote, "PADDOCK_CA_FILE="+certFile)...).CLI("run", "--", "echo", "secure")
 	require.Equal(t, "secure\n", result.Stdout, result.Stderr)
 
-	roots, p := x509.NewCertPool(), pageOf(t, s.Client)
+	roots := x509.NewCertPool()
+	p := pageOf(t, s.Client)
 	require.True(t, roots.AppendCertsFromPEM(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})))
-	p.server, p.origin, p.transport = address, address, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
+	p.server = address
+	p.origin = address
+	p.transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}
 	p = p.signedIn()
 	require.Regexp(t, "^__Host-paddock_session_.*; Secure;", p.cookie.Raw)
 	p.requireStatus(http.StatusOK, "GET /v1/me")

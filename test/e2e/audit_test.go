@@ -20,7 +20,9 @@ import (
 
 func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 	t.Parallel()
-	ctx, host, client := t.Context(), serve(hello), newTeam(t)
+	ctx := t.Context()
+	host := serve(hello)
+	client := newTeam(t)
 	me, err := client.Me(ctx)
 	require.NoError(t, err)
 	require.NoError(t, errOf(client.SetSecret(ctx, paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{host}, Header: new("X-Key")})))
@@ -62,7 +64,9 @@ func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 
 func TestContentIsKeptOnlyWhenAskedFor(t *testing.T) {
 	t.Parallel()
-	ctx, host, client := t.Context(), serve(hello), newTeam(t, "read", "exec", "manage", "admin")
+	ctx := t.Context()
+	host := serve(hello)
+	client := newTeam(t, "read", "exec", "manage", "admin")
 	me, err := client.Me(ctx)
 	require.NoError(t, err)
 	box, err := client.Create(ctx, paddock.CreateRequest{Allow: []string{host}})
@@ -94,7 +98,8 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 	early := cli(t, s, "", "audit", "export")
 	cli(t, s, "", "run", "--", "echo", "late")
 	checkpoint := writeLocal(t, filepath.Join(s.Dir, "checkpoint"), strings.ReplaceAll(cli(t, s, "", "audit", "checkpoint"), "\n", "  \r\n  "))
-	key, export := cli(t, s, "", "audit", "key"), cli(t, s, "", "audit", "export")
+	key := cli(t, s, "", "audit", "key")
+	export := cli(t, s, "", "audit", "export")
 	require.Contains(t, cli(t, s, "", "audit", "verify"), "ok: ")
 	cli(t, s, "", "shutdown")
 
@@ -143,7 +148,8 @@ func TestEventsSurviveCrashes(t *testing.T) {
 		})
 		start(t, box, paddock.CommandRequest{Script: fmt.Sprintf("curl -s https://%s; curl -s https://%s/%d; exit 7", gate, host, i), Background: true})
 		require.Equal(t, "GET https://"+gate+"/", <-followed)
-		boxes, runners = append(boxes, box), append(runners, fmt.Sprint(s.Home, "/runners/", events(t, s.Client, box.ID, "sandbox.start")[0].Details["runner"]))
+		boxes = append(boxes, box)
+		runners = append(runners, fmt.Sprint(s.Home, "/runners/", events(t, s.Client, box.ID, "sandbox.start")[0].Details["runner"]))
 	}
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	await(t, "the requests", func() bool { return len(world.Seen(host)) == 3 })

@@ -20,7 +20,9 @@ import (
 // refusedPast reads the manual's table, and returns each limit past which it says that input is refused.
 func refusedPast(t *testing.T) map[string]int {
 	t.Helper()
-	limits, of, links := map[string]int{}, "", regexp.MustCompile(`\[(.*?)\]\(.*?\)`)
+	limits := map[string]int{}
+	of := ""
+	links := regexp.MustCompile(`\[(.*?)\]\(.*?\)`)
 	for line := range strings.Lines(links.ReplaceAllString(readLocal(t, filepath.Join(harness.Root(), "docs", "limits.md")), "$1")) {
 		cells := strings.Split(line, "|")
 		if len(cells) != 6 {
@@ -70,7 +72,8 @@ func pairs(n int, value string) map[string]string {
 
 // Where a request of the largest size would be much work, it has another mistake, which is found later.
 func requestsOfSize(box string) map[string]ofSize {
-	in, absent := "sandboxes/"+box+"/", "sandboxes/absent/"
+	in := "sandboxes/" + box + "/"
+	absent := "sandboxes/absent/"
 	task := func(i int) object { return object{"id": fmt.Sprint(i), "command": "true"} }
 	batch := func(more object) any {
 		more["name"] = "not a name"
@@ -135,13 +138,15 @@ func TestInputPastALimitInTheManualIsRefused(t *testing.T) {
 	t.Parallel()
 	u := gpuUser(t)
 	must(u.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: "volume"}))(t)
-	requests, limits := requestsOfSize(createOn(t, u.Client, paddock.CreateRequest{}).ID), refusedPast(t)
+	requests := requestsOfSize(createOn(t, u.Client, paddock.CreateRequest{}).ID)
+	limits := refusedPast(t)
 	require.Len(t, limits, len(requests))
 	send := func(what string, n int) response {
 		route, body, headers := requests[what](n)
 		return callOn(t, u.Client.Endpoint(), route, strings.TrimPrefix(string(must(json.Marshal(body))(t)), "null"), headers...)
 	}
-	before, hints := len(events(t, u.Client, "")), map[string]string{}
+	before := len(events(t, u.Client, ""))
+	hints := map[string]string{}
 	for what, limit := range limits {
 		require.Contains(t, requests, what)
 		past := send(what, limit+1)
@@ -167,7 +172,9 @@ func TestEveryRouteThatTakesJSONBoundsIt(t *testing.T) {
 		}
 	}
 	call(t, "GET /openapi.json", "").decode(t, &document)
-	client, deep, tried := newTeam(t), strings.Repeat("[", 101), 0
+	client := newTeam(t)
+	deep := strings.Repeat("[", 101)
+	tried := 0
 	for path, methods := range document.Paths {
 		for method, operation := range methods {
 			if route := strings.ToUpper(method) + " " + placeholder.ReplaceAllString(path, "1"); operation.RequestBody.Content["application/json"] != nil {
@@ -181,7 +188,8 @@ func TestEveryRouteThatTakesJSONBoundsIt(t *testing.T) {
 
 func TestALineOfKeysHasAtMostSixteenCeilings(t *testing.T) {
 	t.Parallel()
-	client, narrower := newTeam(t, "admin"), paddock.KeyRequest{Scopes: []string{"admin"}, Ceiling: []string{"a.test"}}
+	client := newTeam(t, "admin")
+	narrower := paddock.KeyRequest{Scopes: []string{"admin"}, Ceiling: []string{"a.test"}}
 	for range 16 {
 		key := must(client.CreateKey(t.Context(), narrower))(t)
 		client = must(paddock.NewClient(paddock.Options{URL: client.Endpoint().URL, APIKey: key.Secret}))(t)

@@ -141,7 +141,9 @@ func (s speaker) testStreams(t *testing.T) {
 	require.NoError(t, err)
 	var stdout, stderr string
 	ended, err := running.Follow(t.Context(), func(out paddock.CellOutput) (err error) {
-		if stdout, stderr = stdout+out.Stdout, stderr+out.Stderr; stdout == "out\n" && stderr == "err\n" {
+		stdout = stdout + out.Stdout
+		stderr = stderr + out.Stderr
+		if stdout == "out\n" && stderr == "err\n" {
 			_, err = s.box.Files.Write(t.Context(), "go", nil)
 		}
 		return err
@@ -313,7 +315,8 @@ func TestATemplateWithoutAKernelSaysWhatItLacks(t *testing.T) {
 func TestSandboxesOfAWarmTemplateShareNoRandomness(t *testing.T) {
 	t.Parallel()
 	const draw = "import random, numpy, uuid; print(random.random(), numpy.random.rand(), uuid.uuid4())"
-	first, second := codeBox(t), codeBox(t)
+	first := codeBox(t)
+	second := codeBox(t)
 	require.Equal(t, "True", eval(t, first, "python", "import sys; 'pandas' in sys.modules"))
 	others := strings.Fields(eval(t, second, "python", draw))
 	for i, number := range strings.Fields(eval(t, first, "python", draw)) {

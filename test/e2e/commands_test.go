@@ -197,7 +197,8 @@ func TestADroppedStreamIsNotAnExit(t *testing.T) {
 		return outcome
 	}
 	var once, patient syncBuffer
-	gaveUp, resumed := stream(-1, &once), stream(paddock.Minute, &patient)
+	gaveUp := stream(-1, &once)
+	resumed := stream(paddock.Minute, &patient)
 	once.await(t, "1\n")
 	for i := 1; i <= 3; i++ {
 		patient.await(t, fmt.Sprintln(i))
@@ -253,7 +254,8 @@ func TestTerminalOverWebSocket(t *testing.T) {
 func TestARetriedCommandRunsOnce(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	route, body := "POST /v1/sandboxes/"+box.ID+"/commands", `{"script": "echo x >> count; wc -l < count"}`
+	route := "POST /v1/sandboxes/" + box.ID + "/commands"
+	body := `{"script": "echo x >> count; wc -l < count"}`
 	results := make([]paddock.CommandInfo, 5)
 	var tries sync.WaitGroup
 	for i := range results {

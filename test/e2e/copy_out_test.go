@@ -127,7 +127,8 @@ func runWhile(u user, flags, inSandbox, onHost string) harness.Result {
 	var stdout, stderr syncBuffer
 	u.write("script.sh", "set -e\necho started; read -r\n"+inSandbox)
 	cmd := u.shellCommand("project", "paddock run -i --script ../script.sh "+flags)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
 	require.NoError(u.t, err)
 	require.NoError(u.t, cmd.Start())

@@ -23,7 +23,8 @@ func largestNew(t *testing.T, s *harness.Server, before []string) (name, content
 	t.Helper()
 	for _, pack := range packsOf(s) {
 		if found := readLocal(t, pack); !slices.Contains(before, pack) && len(found) > len(content) {
-			name, content = pack, found
+			name = pack
+			content = found
 		}
 	}
 	return name, content
@@ -193,8 +194,10 @@ func TestCheckpointsAndTurnsOutlastAnUpgrade(t *testing.T) {
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	require.NoError(t, s.OwnCache())
 	require.NoError(t, s.Start())
-	paused, running := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
-	first, second := remember(t, paused, 1<<20), remember(t, running, 1<<20)
+	paused := createOn(t, s.Client, paddock.CreateRequest{})
+	running := createOn(t, s.Client, paddock.CreateRequest{})
+	first := remember(t, paused, 1<<20)
+	second := remember(t, running, 1<<20)
 	pause(t, paused)
 	agent := newAgent(t, s.Client, paddock.CreateRequest{})
 	turn := agent.busy(paddock.PromptRequest{})

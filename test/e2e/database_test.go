@@ -14,7 +14,8 @@ import (
 
 func TestASingleHostOnPostgreSQL(t *testing.T) {
 	t.Parallel()
-	postgres, key := harness.Postgres(t), "pdk_"+strings.Repeat("ab", 20)
+	postgres := harness.Postgres(t)
+	key := "pdk_" + strings.Repeat("ab", 20)
 	env := []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_DATABASE=" + postgres.Database(t), "PADDOCK_OPERATOR_KEY=" + writeLocal(t, filepath.Join(t.TempDir(), "key"), "\ufeff"+key+"\r\n")}
 	s := newServer(t, env...)
 	require.Equal(t, key, s.Client.Endpoint().APIKey)

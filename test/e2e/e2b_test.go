@@ -104,12 +104,14 @@ func teamOf(t *testing.T, client *paddock.Client) string {
 func TestE2BTokensAreAsGoodAsTheirKeyForOneSandbox(t *testing.T) {
 	t.Parallel()
 	owner := e2bUser{newTeam(t), t}
-	box, other := owner.create(`{"network": {"allowPublicTraffic": false}}`), owner.create("")
+	box := owner.create(`{"network": {"allowPublicTraffic": false}}`)
+	other := owner.create("")
 	visit := func(b e2bBox) int { return b.guest(8000, "GET /", "", "E2b-Traffic-Access-Token", b.visits).StatusCode }
 	require.Equal(t, []any{[]int{200, 200, 200, 200}, 502}, []any{box.statuses(), visit(box)})
 	for _, tokens := range [][2]string{{}, {other.access, other.visits}, {box.visits, box.access}} {
 		forged := box
-		forged.access, forged.visits = tokens[0], tokens[1]
+		forged.access = tokens[0]
+		forged.visits = tokens[1]
 		require.Equal(t, []any{[]int{401, 401, 401, 401}, 403}, []any{forged.statuses(), visit(forged)})
 	}
 
@@ -142,7 +144,8 @@ func TestE2BTokensAreAsGoodAsTheirKeyForOneSandbox(t *testing.T) {
 func TestE2BVolumeTokensOpenOneVolume(t *testing.T) {
 	t.Parallel()
 	u := e2bUser{newTeam(t), t}
-	first, second := u.ok("POST /volumes", `{"name": "first"}`), u.ok("POST /volumes", `{"name": "second"}`)
+	first := u.ok("POST /volumes", `{"name": "first"}`)
+	second := u.ok("POST /volumes", `{"name": "second"}`)
 	for token, status := range map[any]int{first["token"]: 201, second["token"]: 401, "": 401} {
 		require.Equal(t, status, u.anonymous(fmt.Sprintf("PUT /volumecontent/%s/file?path=/a", first["volumeID"]), "x", "Authorization", fmt.Sprint("Bearer ", token)).StatusCode)
 	}
@@ -151,7 +154,8 @@ func TestE2BVolumeTokensOpenOneVolume(t *testing.T) {
 func TestE2BSandboxesOutliveTheServer(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t)
-	u, host := e2bUser{s.Client, t}, serve(hello)
+	u := e2bUser{s.Client, t}
+	host := serve(hello)
 	box := u.create(`{"network": {"rules": {"` + host + `": [{"transform": {"headers": {"X-Kept": "sealed-text"}}}]}}}`)
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	require.NoError(t, s.Start())
@@ -169,7 +173,8 @@ func TestE2BSandboxesOutliveTheServer(t *testing.T) {
 
 func TestE2BsInternetIsWithinTheCeiling(t *testing.T) {
 	t.Parallel()
-	inside, outside := serve(hello), serve(hello)
+	inside := serve(hello)
+	outside := serve(hello)
 	for reached, ceiling := range map[string][]string{"hello": {inside}, "": {}} {
 		key, err := shared.Client.CreateKey(t.Context(), paddock.KeyRequest{Team: teamOf(t, newTeam(t)), Ceiling: ceiling})
 		require.NoError(t, err)
@@ -190,7 +195,8 @@ func TestE2BHeadersGoOnlyWhereTheyAreMeantTo(t *testing.T) {
 	echo := func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "[%s|%s]", r.Header.Get("X-Wide"), r.Header.Get("X-Close"))
 	}
-	closest, other := serve(echo), serve(echo)
+	closest := serve(echo)
+	other := serve(echo)
 	require.NoError(t, errOf(u.SetSecret(t.Context(), paddock.SecretRequest{Name: "scoped", Value: "scoped-value", Scope: []string{closest + "/in/*"}})))
 	rules := func(host string) string {
 		return `{"network": {"rules": {"*.mock.test": [{"transform": {"headers": {"X-Wide": "wide"}}}],

@@ -90,7 +90,9 @@ func TestABrokenUploadChangesNothing(t *testing.T) {
 func TestFileCallsHaveTheUsersRights(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	ctx, files, root := t.Context(), box.Files, box.Files.As("root")
+	ctx := t.Context()
+	files := box.Files
+	root := box.Files.As("root")
 
 	write(t, files, "p/q/r.txt", "x")
 	require.Equal(t, "user:user user:user user:user", sh(t, box, "echo $(stat -c %U:%G p p/q p/q/r.txt); touch p/q/s && rm -r p"))
@@ -116,7 +118,8 @@ func TestFileCallsHaveTheUsersRights(t *testing.T) {
 func TestFileCalls(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	ctx, files := t.Context(), box.Files
+	ctx := t.Context()
+	files := box.Files
 	sh(t, box, "mkdir -p t/a/b t/a-z; echo -n 0123456789 >t/a/f; ln -s a/f t/l; mkfifo t/p; touch t/a/b/deep; touch -d 2020-02-03T04:05:06Z t/a/f")
 
 	entry, err := files.Stat(ctx, "~/t/a/f")
@@ -132,7 +135,8 @@ func TestFileCalls(t *testing.T) {
 	for cursor, more := "", true; more; more = cursor != "" {
 		var page paddock.Page[paddock.Entry]
 		call(t, "GET /v1/sandboxes/"+box.ID+"/files/list?path=t&depth=2&limit=1&cursor="+url.QueryEscape(cursor), "").decode(t, &page)
-		paged, cursor = append(paged, strings.TrimPrefix(page.Items[0].Path, "/home/user/t/")), page.NextCursor
+		paged = append(paged, strings.TrimPrefix(page.Items[0].Path, "/home/user/t/"))
+		cursor = page.NextCursor
 	}
 	require.Equal(t, []string{"a", "a/b", "a/f", "a-z", "l", "p"}, paged)
 
@@ -176,7 +180,8 @@ func TestACopyOutStaysInItsTarget(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	dir := t.TempDir()
-	outside, target := filepath.Join(dir, "outside"), filepath.Join(dir, "target")
+	outside := filepath.Join(dir, "outside")
+	target := filepath.Join(dir, "target")
 	precious := writeLocal(t, filepath.Join(outside, "precious"), "safe")
 
 	// The first copy plants links, and the next ones try to write through them.
@@ -207,7 +212,8 @@ func TestWatch(t *testing.T) {
 	watch, err := box.Files.Watch(t.Context(), "w", true)
 	require.NoError(t, err)
 	follow := func(after int64) (*syncBuffer, <-chan error) {
-		seen, ended := &syncBuffer{}, make(chan error, 1)
+		seen := &syncBuffer{}
+		ended := make(chan error, 1)
 		go func() {
 			ended <- watch.Follow(t.Context(), after, func(c paddock.FileChange) error {
 				return errOf(fmt.Fprintf(seen, "%d %s %s\n", c.Sequence, c.Type, strings.TrimPrefix(c.Path, "/home/user/w/")))

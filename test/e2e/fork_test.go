@@ -31,7 +31,8 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 	port, err := parent.OpenPort(t.Context(), paddock.PortRequest{Port: 8000})
 	require.NoError(t, err)
 	var out syncBuffer
-	attached, ended := start(t, parent, paddock.CommandRequest{Script: "echo one; until [ -e go ]; do sleep 0.05; done; echo two"}), make(chan error, 1)
+	attached := start(t, parent, paddock.CommandRequest{Script: "echo one; until [ -e go ]; do sleep 0.05; done; echo two"})
+	ended := make(chan error, 1)
 	go func() { ended <- errOf(attached.Stream(t.Context(), paddock.StreamOptions{Stdout: &out})) }()
 	out.await(t, "one")
 
@@ -64,7 +65,8 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 func TestAProcessKeepsItsAddressesAndPlaceholders(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
-	other, host := serve(hello), serve(func(w http.ResponseWriter, r *http.Request) {
+	other := serve(hello)
+	host := serve(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Header.Get("Authorization") == "Bearer the-real-value")
 	})
 	require.NoError(t, errOf(client.SetSecret(t.Context(), paddock.SecretRequest{Name: "TOKEN", Value: "the-real-value", Scope: []string{host}})))

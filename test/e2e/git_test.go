@@ -21,7 +21,8 @@ func gitHost(t *testing.T, owner, token string) (serve http.HandlerFunc, git fun
 	dir := t.TempDir()
 	git = func(script string) string {
 		cmd := exec.Command("sh", "-ec", script)
-		cmd.Dir, cmd.Env = dir, []string{"OWNER=" + owner, "HOME=" + dir, "PATH=/usr/bin:/bin"}
+		cmd.Dir = dir
+		cmd.Env = []string{"OWNER=" + owner, "HOME=" + dir, "PATH=/usr/bin:/bin"}
 		result := harness.Run(cmd)
 		require.Zero(t, result.Status, result.Stderr)
 		return strings.TrimSpace(result.Stdout)

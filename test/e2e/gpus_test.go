@@ -37,7 +37,9 @@ func leaseEnd(t *testing.T, client *paddock.Client, l *paddock.GPULease, state s
 
 func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 	t.Parallel()
-	u, allowed, other := gpuUser(t), serve(hello), serve(hello)
+	u := gpuUser(t)
+	allowed := serve(hello)
+	other := serve(hello)
 	box := createOn(t, u.Client, paddock.CreateRequest{Name: "box", Allow: []string{allowed}, Env: map[string]string{"A": "1"}})
 	sh(t, box, "mkdir work; echo 21 >work/in")
 	background(t, box, "sleep 600")
@@ -71,7 +73,9 @@ func TestGPULeasesQueueAndOutliveTheServer(t *testing.T) {
 	u := gpuUser(t)
 	box := createOn(t, u.Client, paddock.CreateRequest{})
 	first := lease(t, box, paddock.GPURequest{Script: "echo before; until [ -e go ]; do sleep 0.05; done; echo after"})
-	dropped, second, third := lease(t, box, paddock.GPURequest{Script: "true"}), lease(t, box, paddock.GPURequest{Script: "true"}), lease(t, box, paddock.GPURequest{Script: "sleep 600"})
+	dropped := lease(t, box, paddock.GPURequest{Script: "true"})
+	second := lease(t, box, paddock.GPURequest{Script: "true"})
+	third := lease(t, box, paddock.GPURequest{Script: "sleep 600"})
 	await(t, "the first to start", func() bool { return len(events(t, u.Client, "", "command.start")) > 0 })
 	u.ok("gpu", "cancel", dropped.ID)
 	require.NoError(t, u.Signal(syscall.SIGKILL))

@@ -125,7 +125,8 @@ func TestSandboxesWhoseIDsNobodyGetsAreDeleted(t *testing.T) {
 	// The signal comes when the server has the request, and a fork takes far longer than a signal does.
 	server, err := url.Parse(u.Client.Endpoint().URL)
 	require.NoError(t, err)
-	forking, signalled := make(chan struct{}), make(chan struct{})
+	forking := make(chan struct{})
+	signalled := make(chan struct{})
 	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(server)
 		if strings.HasSuffix(r.In.URL.Path, "/fork") {

@@ -26,7 +26,8 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 	secret := paddock.SecretRequest{Name: "TOKEN", Value: "the-real-value", Scope: []string{host}}
 	require.NoError(t, errOf(client.SetSecret(t.Context(), secret)))
 	require.NoError(t, errOf(client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{AuditContent: new(true)})))
-	box, neighbour := createOn(t, client, paddock.CreateRequest{Secrets: []string{"TOKEN"}}), createOn(t, s.Client, paddock.CreateRequest{})
+	box := createOn(t, client, paddock.CreateRequest{Secrets: []string{"TOKEN"}})
+	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
 	require.NoError(t, errOf(client.BuildTemplate(t.Context(), paddock.BuildRequest{Name: "own", Dockerfile: "FROM scratch\nCOPY <<END /f\nin-plain-text\nEND"}, nil)))
 	own := createOn(t, client, paddock.CreateRequest{Template: "own"})
 	createOn(t, client, paddock.CreateRequest{Ephemeral: true})

@@ -29,7 +29,8 @@ func idsOf(t *testing.T, client *paddock.Client, filter paddock.ListFilter) []st
 
 func TestNamesAndLabels(t *testing.T) {
 	t.Parallel()
-	client, ctx := newTeam(t), t.Context()
+	client := newTeam(t)
+	ctx := t.Context()
 	type labels = map[string]string
 	a := createOn(t, client, paddock.CreateRequest{Name: "a", Labels: labels{"job": "x,y=z' OR 1=1 --", "n": "1"}})
 	b := createOn(t, client, paddock.CreateRequest{Labels: labels{"job": "x,y=z' OR 1=1 --", "n": "2"}})

@@ -148,7 +148,8 @@ func TestCPULimit(t *testing.T) {
 			start(t, box, paddock.CommandRequest{Script: "while :; do :; done", Background: true})
 		}
 		// An upper bound on CPU time, which a slow machine can only help to meet.
-		began, before := time.Now(), usageOf(t, box).CPUTime
+		began := time.Now()
+		before := usageOf(t, box).CPUTime
 		var used paddock.Duration
 		await(t, "two seconds of CPU time", func() bool {
 			used = usageOf(t, box).CPUTime - before
@@ -232,7 +233,8 @@ socket.create_connection(server.getsockname()); print("loopback works")`))
 
 func TestTheWall(t *testing.T) {
 	t.Parallel()
-	box, other := newBox(t), newBox(t)
+	box := newBox(t)
+	other := newBox(t)
 	write(t, other.Files, "/tmp/others", "x")
 	require.Contains(t, sh(t, box, "dmesg"), map[string]string{"gvisor": "gVisor", "microvm": "Linux version"}[box.Isolation])
 	sh(t, box, "sudo test ! -e "+shared.Home+" && test ! -e /tmp/others && ! sudo grep -qs pdk_ /proc/[0-9]*/environ")

@@ -95,7 +95,8 @@ func TestMCPFromFirstUseToTheEnd(t *testing.T) {
 	for _, c := range []struct{ transport, revision string }{{"stdio", withSessions}, {"stdio", sessionless}, {"http", withSessions}, {"http", sessionless}} {
 		t.Run(c.transport+" "+c.revision, func(t *testing.T) {
 			t.Parallel()
-			team, host := newTeam(t), serve(hello)
+			team := newTeam(t)
+			host := serve(hello)
 			transport := overHTTP(team, "template=base&memory=512m&env=A=b&allow="+host)
 			if c.transport == "stdio" {
 				transport = overStdio(mcpCommand(team, "--template", "base", "--memory", "512m", "--env", "A=b", "--allow", host))
@@ -177,7 +178,9 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 	own := open.sh("hostname")
 	require.NotEqual(t, own, sandboxOf(team, "", withSessions))
 
-	common, alice, named := sandboxOf(team, "", sessionless), sandboxOf(team, "session=alice", withSessions), sandboxOf(team, "name=notes", withSessions)
+	common := sandboxOf(team, "", sessionless)
+	alice := sandboxOf(team, "session=alice", withSessions)
+	named := sandboxOf(team, "name=notes", withSessions)
 	require.Equal(t, []string{common, alice, named}, []string{sandboxOf(team, "", sessionless), sandboxOf(team, "session=alice", sessionless), sandboxOf(team, "name=notes", sessionless)})
 	stdio := connectMCP(t, overStdio(mcpCommand(team, "--name", "notes")), withSessions)
 	require.Equal(t, named, stdio.sh("hostname"))
@@ -250,13 +253,15 @@ func TestMCPOverStdioEndsInTheMiddleOfACall(t *testing.T) {
 		in, err := cmd.StdinPipe()
 		require.NoError(t, err)
 		var stdout, stderr syncBuffer
-		cmd.Stdout, cmd.Stderr = &stdout, &stderr
+		cmd.Stdout = &stdout
+		cmd.Stderr = &stderr
 		require.NoError(t, cmd.Start())
 		require.NoError(t, errOf(in.Write([]byte(`{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}}
 {"jsonrpc": "2.0", "method": "notifications/initialized"}
 {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "run_command", "arguments": {"command": "sleep 3000", "timeout": 3600}, "_meta": {"progressToken": 1}}}
 `))))
-		if stdout.await(t, "Running run_command"); end == "a signal" {
+		stdout.await(t, "Running run_command")
+		if end == "a signal" {
 			require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 		} else {
 			require.NoError(t, in.Close())
@@ -272,7 +277,8 @@ func TestMCPOutlivesTheServer(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	web := connectMCP(t, overHTTP(s.Client, "template=base"), withSessions)
 	local := connectMCP(t, overStdio(s.Command("mcp", "--template", "base")), withSessions)
-	webBox, localBox := web.sh("hostname"), s.Client.Sandbox(local.sh("hostname"))
+	webBox := web.sh("hostname")
+	localBox := s.Client.Sandbox(local.sh("hostname"))
 
 	// A server that stops has not cancelled anything.
 	var calling sync.WaitGroup

@@ -14,7 +14,8 @@ import (
 func TestTheHomesOwnerIsNeverLockedOut(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	u, server := user{s, t}, s.PID()
+	u := user{s, t}
+	server := s.PID()
 	id := u.ok("create")
 	old, err := paddock.NewClient(paddock.Options{URL: s.Client.Endpoint().URL, APIKey: s.Client.Endpoint().APIKey})
 	require.NoError(t, err)

@@ -158,7 +158,8 @@ func TestPausesByCallAndByLifetimeLoseNothing(t *testing.T) {
 func TestAPauseEndsWhatIsAttachedAndTheCommandGoesOn(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	cat, sent := start(t, box, paddock.CommandRequest{Argv: []string{"cat"}, StdinOpen: true}), ""
+	cat := start(t, box, paddock.CommandRequest{Argv: []string{"cat"}, StdinOpen: true})
+	sent := ""
 	for range 10 {
 		var out syncBuffer
 		ended := make(chan error, 1)

@@ -20,7 +20,8 @@ func buildNextRelease(t *testing.T) string {
 	t.Helper()
 	nextRelease.Lock()
 	defer nextRelease.Unlock()
-	dir, root := filepath.Join(shared.Dir, "next"), harness.Root()
+	dir := filepath.Join(shared.Dir, "next")
+	root := harness.Root()
 	program := filepath.Join(dir, "paddock")
 	if _, err := os.Stat(program); err == nil {
 		return program

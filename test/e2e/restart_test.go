@@ -32,7 +32,8 @@ func TestSandboxesOutliveTheServer(t *testing.T) {
 	for i := range 3 {
 		box := createOn(t, s.Client, paddock.CreateRequest{Name: fmt.Sprint("box", i)})
 		write(t, box.Files, "mine", box.ID)
-		boxes, sleepers = append(boxes, box), append(sleepers, start(t, box, paddock.CommandRequest{Argv: []string{"sleep", "600"}, Background: true}))
+		boxes = append(boxes, box)
+		sleepers = append(sleepers, start(t, box, paddock.CommandRequest{Argv: []string{"sleep", "600"}, Background: true}))
 	}
 	// It counts on while the server is away, and both of its streams are checked.
 	const counter = `import itertools, os, sys, time
@@ -41,7 +42,8 @@ for n in itertools.count():
     if os.path.exists("stop"): sys.exit(9)`
 	var stdout, stderr syncBuffer
 	cli := s.Command("exec", "box0", "--", "python3", "-c", counter)
-	cli.Stdout, cli.Stderr = &stdout, &stderr
+	cli.Stdout = &stdout
+	cli.Stderr = &stderr
 	require.NoError(t, cli.Start())
 
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGKILL, syscall.SIGTERM, syscall.SIGKILL} {
@@ -53,7 +55,8 @@ for n in itertools.count():
 	}
 	sh(t, boxes[0], "touch stop")
 	require.EqualError(t, cli.Wait(), "exit status 9")
-	out, errs := strings.Fields(stdout.String()), strings.Fields(stderr.String())
+	out := strings.Fields(stdout.String())
+	errs := strings.Fields(stderr.String())
 	require.Len(t, errs, len(out))
 	for n := range out {
 		require.Equal(t, []string{strconv.Itoa(n), strconv.Itoa(-n)}, []string{out[n], errs[n]})

@@ -34,7 +34,8 @@ func loseLastNotes(t *testing.T, s *harness.Server) {
 // The sandbox can die too, and then come back from before the work.
 func TestARetryAfterTheWorstMomentDoesNothingTwice(t *testing.T) {
 	t.Parallel()
-	s, visits := newWorldServer(t), &atomic.Int32{}
+	s := newWorldServer(t)
+	visits := &atomic.Int32{}
 	loseLastNotes(t, s)
 	host := serve(func(http.ResponseWriter, *http.Request) { visits.Add(1) })
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}, TTL: paddock.Hour})
@@ -69,7 +70,8 @@ func TestARetryOfAChangeOrADeleteSucceedsAndLeavesLaterWorkAlone(t *testing.T) {
 	t.Parallel()
 	s := newServer(t)
 	loseLastNotes(t, s)
-	ctx, api := t.Context(), s.Client
+	ctx := t.Context()
+	api := s.Client
 	setUp := func() *paddock.Sandbox {
 		box := createOn(t, api, paddock.CreateRequest{Name: "work"})
 		must(box.Snapshot(ctx, paddock.SnapshotRequest{Name: "before", FilesOnly: true}))(t)

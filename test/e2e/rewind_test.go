@@ -26,7 +26,8 @@ func TestARewindCanBeUndone(t *testing.T) {
 	box := newBox(t)
 	rest := remember(t, box, 1<<20)
 	sh(t, box, "echo past >f")
-	past, files := snapshot(t, box, paddock.SnapshotRequest{}), snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
+	past := snapshot(t, box, paddock.SnapshotRequest{})
+	files := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	add(t, box, 7)
 	sh(t, box, "echo present >f; touch new")
 
@@ -61,7 +62,9 @@ func TestARewindCanBeUndone(t *testing.T) {
 func TestARewindKeepsTodaysRulesAndListsWhatItCannotUndo(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
-	withdrawn, kept, socket := serve(hello), serve(hello), serve(greetAndEcho)
+	withdrawn := serve(hello)
+	kept := serve(hello)
+	socket := serve(greetAndEcho)
 	secret := serve(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Header.Get("Authorization") == "Bearer the-real-value")
 	})

@@ -44,8 +44,10 @@ func awaitEpoch(t *testing.T, box *paddock.Sandbox, epoch int64) *paddock.Sandbo
 func TestSnapshotsRollOnlyWhenSomethingHasChanged(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=0")
-	untouched, ephemeral := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{Ephemeral: true})
-	box, clock := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
+	untouched := createOn(t, s.Client, paddock.CreateRequest{})
+	ephemeral := createOn(t, s.Client, paddock.CreateRequest{Ephemeral: true})
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	clock := createOn(t, s.Client, paddock.CreateRequest{})
 	sh(t, ephemeral, "echo one >f")
 	sh(t, box, "echo one >f")
 	awaitSaved(t, s.Client, box, "one")
@@ -146,7 +148,8 @@ func TestASandboxThatKeepsDyingIsLeftAsFailed(t *testing.T) {
 func TestRollingCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=2s", "PADDOCK_CHECKPOINT_MAX=60m")
-	large, busy := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
+	large := createOn(t, s.Client, paddock.CreateRequest{})
+	busy := createOn(t, s.Client, paddock.CreateRequest{})
 	sh(t, large, "head -c80m /dev/zero >ballast; setsid sleep 600 >/dev/null 2>&1 &")
 	go busy.Run(t.Context(), paddock.CommandRequest{Script: "touch f; sleep 600"})
 	box := createOn(t, s.Client, paddock.CreateRequest{})

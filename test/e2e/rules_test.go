@@ -27,7 +27,8 @@ func TestARefusalNamesTheRuleThatWouldAllowIt(t *testing.T) {
 		{`python3 -c 'import socket; s = socket.create_connection(("HOST", 443)); s.send(b"\0"); assert s.recv(1)' || exit`, "tcp://HOST:443"},
 		{"exec 3<>/dev/tcp/203.0.113.1/22", "tcp://203.0.113.1:22"},
 	} {
-		script, rule := strings.ReplaceAll(c.script, "HOST", host), strings.ReplaceAll(c.rule, "HOST", host)
+		script := strings.ReplaceAll(c.script, "HOST", host)
+		rule := strings.ReplaceAll(c.rule, "HOST", host)
 		refused := run(t, box, paddock.CommandRequest{Script: script})
 		require.False(t, refused.OK(), script)
 		require.Contains(t, refused.Notice, fmt.Sprintf("paddock net allow %s '%s'", box.ID, rule), script)
@@ -80,7 +81,9 @@ func TestRulesFromTheCLI(t *testing.T) {
 func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 	t.Parallel()
 	gone := make(chan struct{}, 9)
-	withdrawn, kept, sockets := serve(endless(gone)), serve(endless(make(chan struct{}, 1))), serve(greetAndEcho)
+	withdrawn := serve(endless(gone))
+	kept := serve(endless(make(chan struct{}, 1)))
+	sockets := serve(greetAndEcho)
 	flood := serve(func(w http.ResponseWriter, _ *http.Request) {
 		for _, err := w.Write([]byte("begun")); err == nil; {
 			_, err = w.Write(make([]byte, 1<<20))
@@ -103,7 +106,8 @@ func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 	for _, e := range ends {
 		require.Equal(t, "its rules or secrets changed", e.Details["error"])
 	}
-	_, _ = <-gone, <-gone
+	_ = <-gone
+	_ = <-gone
 	for _, command := range commands[1:4] {
 		ended, err := command.Wait(t.Context())
 		require.NoError(t, err)
@@ -116,7 +120,9 @@ func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 
 func TestCeilings(t *testing.T) {
 	t.Parallel()
-	ctx, a, b := t.Context(), serve(hello), serve(hello)
+	ctx := t.Context()
+	a := serve(hello)
+	b := serve(hello)
 	admin := newTeam(t, "read", "exec", "manage", "admin")
 	keyOf := func(parent *paddock.Client, ceiling []string) *paddock.Client {
 		key, err := parent.CreateKey(ctx, paddock.KeyRequest{Scopes: []string{"read", "exec", "manage", "admin"}, Ceiling: ceiling})
@@ -177,7 +183,8 @@ import socket
 for port in range(1, 3001):
     s = socket.socket(); s.connect_ex(("203.0.113.1", port)); s.close()`)
 	await(t, "every refusal to be accounted for", func() bool {
-		refusals, total := events(t, shared.Client, box.ID, "net.refusal"), 0.0
+		refusals := events(t, shared.Client, box.ID, "net.refusal")
+		total := 0.0
 		for _, e := range refusals {
 			count, _ := e.Details["count"].(float64)
 			total += max(count, 1)

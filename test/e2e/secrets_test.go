@@ -23,7 +23,8 @@ import (
 // newSecret returns the name and the value of a secret on the shared server.
 func newSecret(t *testing.T, flags ...string) (name, value string) {
 	t.Helper()
-	name, value = "S"+rand.Text(), "sk-"+rand.Text()
+	name = "S" + rand.Text()
+	value = "sk-" + rand.Text()
 	cli(t, shared, value+"\r\n", append([]string{"secret", "set", name}, flags...)...)
 	return name, value
 }
@@ -41,7 +42,10 @@ func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToSt
 
 func TestTheGatewayLendsSecrets(t *testing.T) {
 	t.Parallel()
-	swapped, named, bearer, formatted := serve(hello), serve(hello), serve(hello), serve(hello)
+	swapped := serve(hello)
+	named := serve(hello)
+	bearer := serve(hello)
+	formatted := serve(hello)
 	a, aValue := newSecret(t, "--scope", "GET "+swapped+"/a/*", swapped+"/b")
 	b, bValue := newSecret(t, "--scope", named, "--header", "x-service-key")
 	c, cValue := newSecret(t, "--scope", bearer, "--header", "Authorization")
@@ -72,7 +76,9 @@ func TestTheGatewayLendsSecrets(t *testing.T) {
 
 func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 	t.Parallel()
-	gone, later, first := make(chan struct{}, 1), make(chan string), ""
+	gone := make(chan struct{}, 1)
+	later := make(chan string)
+	first := ""
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/stream" {
 			for line := "begun"; line != ""; line = <-later {
@@ -137,7 +143,8 @@ func TestEchoesAreMasked(t *testing.T) {
 	name, value := newSecret(t, "--scope", host)
 	box := createOn(t, shared.Client, paddock.CreateRequest{Secrets: []string{"KEY=" + name}})
 	installGoClient(t, box)
-	stars, curl := strings.Repeat("*", len(value)), `curl -sS -H "Authorization: $KEY" https://`+host
+	stars := strings.Repeat("*", len(value))
+	curl := `curl -sS -H "Authorization: $KEY" https://` + host
 	for _, version := range []string{" --http1.1", " --http2"} {
 		everywhere := sh(t, box, curl+" -D -"+version)
 		require.NotContains(t, everywhere, value)
@@ -191,7 +198,8 @@ func requireNowhere(t *testing.T, dir string, texts ...string) {
 
 func TestSecretsAreSealedAtRest(t *testing.T) {
 	t.Parallel()
-	host, value := serve(hello), rand.Text()
+	host := serve(hello)
+	value := rand.Text()
 	s := newWorldServer(t)
 	cli(t, s, value, "secret", "set", "KEY", "--scope", host, "--header", "X-Key")
 	cli(t, s, "", "team", "set", "--audit-content")

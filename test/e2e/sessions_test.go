@@ -91,7 +91,8 @@ func (p page) signedIn() page {
 	require.Len(p.t, res.Cookies(), 1)
 	var session struct{ Token string }
 	res.decode(p.t, &session)
-	p.token, p.cookie = session.Token, res.Cookies()[0]
+	p.token = session.Token
+	p.cookie = res.Cookies()[0]
 	return p
 }
 
@@ -140,7 +141,8 @@ func TestASignInLinkWorksOnce(t *testing.T) {
 	p.signedIn().requireStatus(http.StatusOK, "GET /v1/me")
 	require.Contains(t, p.call(signIn).body, "has been used")
 
-	p, statuses := linkedPage(t, u.Client), make([]int, 8)
+	p = linkedPage(t, u.Client)
+	statuses := make([]int, 8)
 	var racers sync.WaitGroup
 	for i := range statuses {
 		racers.Go(func() { statuses[i] = p.call(signIn).StatusCode })
@@ -153,11 +155,13 @@ func TestASignInLinkWorksOnce(t *testing.T) {
 func TestASessionTakesItsCookieAndItsToken(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
-	p, other := pageOf(t, client).signedIn(), pageOf(t, client).signedIn()
+	p := pageOf(t, client).signedIn()
+	other := pageOf(t, client).signedIn()
 	require.Regexp(t, `^paddock_session_[0-9a-f]{8}=\w{26}; Path=/; Max-Age=604\d{3}; HttpOnly; SameSite=Strict$`, p.cookie.Raw)
 	require.Equal(t, callOn(t, client.Endpoint(), "GET /v1/me", "").body, p.call("GET /v1/me").body)
 
-	name, own := p.cookie.Name+"=", p.cookie.Name+"="+p.cookie.Value
+	name := p.cookie.Name + "="
+	own := p.cookie.Name + "=" + p.cookie.Value
 	for _, headers := range [][]string{
 		{"Authorization", ""}, {"Authorization", "Bearer " + p.cookie.Value}, {"Cookie", ""}, {"Cookie", name}, {"Cookie", name + other.cookie.Value},
 	} {
@@ -171,10 +175,12 @@ func TestASessionTakesItsCookieAndItsToken(t *testing.T) {
 func TestASessionServesOnlyItsOwnPages(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
-	box, p := createOn(t, client, paddock.CreateRequest{}), linkedPage(t, client).signedIn()
+	box := createOn(t, client, paddock.CreateRequest{})
+	p := linkedPage(t, client).signedIn()
 	own, err := url.Parse(p.origin)
 	require.NoError(t, err)
-	terminal, mkdir := newTerminal(t, box), "POST /v1/sandboxes/"+box.ID+"/files/mkdir?path=made"
+	terminal := newTerminal(t, box)
+	mkdir := "POST /v1/sandboxes/" + box.ID + "/files/mkdir?path=made"
 	rebound := "rebound.test:" + own.Port()
 	for _, headers := range [][]string{
 		{"Origin", "http://" + own.Hostname() + ":1"}, {"Origin", fmt.Sprintf("http://8000-%s.localhost:%s", box.ID, own.Port())},
@@ -234,7 +240,9 @@ func TestTheEndOfASessionEndsItsStreams(t *testing.T) {
 	require.NoError(t, err)
 	client, err := paddock.NewClient(paddock.Options{URL: admin.Endpoint().URL, APIKey: key.Secret})
 	require.NoError(t, err)
-	first, second, unused := linkedPage(t, client).signedIn(), pageOf(t, client).signedIn(), linkedPage(t, client)
+	first := linkedPage(t, client).signedIn()
+	second := pageOf(t, client).signedIn()
+	unused := linkedPage(t, client)
 
 	requireEnd := func(p page, end func()) {
 		socket, status := p.dial(terminal)
@@ -271,7 +279,8 @@ func TestSessionsBehindAProxyAndThroughARestart(t *testing.T) {
 	t.Parallel()
 	require.Contains(t, harness.Home(t).CLI("serve", "--public-url", "https://paddock.test/path").Stderr, "must have no path")
 	s := newWorldServer(t, "PADDOCK_PUBLIC_URL=https://Paddock.test:443/")
-	p, unused := linkedPage(t, s.Client).signedIn(), linkedPage(t, s.Client)
+	p := linkedPage(t, s.Client).signedIn()
+	unused := linkedPage(t, s.Client)
 	require.Equal(t, "https://paddock.test", p.origin)
 	require.Regexp(t, `^__Host-paddock_session_\w+=\w+; Path=/; Max-Age=\d+; HttpOnly; Secure; SameSite=Strict$`, p.cookie.Raw)
 

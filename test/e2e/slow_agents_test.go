@@ -110,7 +110,8 @@ func TestAgentsRealHarnesses(t *testing.T) {
 
 // mendThroughCrashes starts one turn 20 times at once, and kills its client and then the server in the middle of it.
 func (r realAgent) mendThroughCrashes() *paddock.Turn {
-	t, script := r.t, "echo once >>/tmp/runs; until [ -e /tmp/go ]; do sleep 0.1; done; "+mend
+	t := r.t
+	script := "echo once >>/tmp/runs; until [ -e /tmp/go ]; do sleep 0.1; done; " + mend
 	ids := make([]string, 20)
 	var all sync.WaitGroup
 	for i := range ids {
@@ -166,9 +167,11 @@ func (r realAgent) mendThroughCrashes() *paddock.Turn {
 
 // requireKeyOutside looks for the key in the guest's memory and disk, as the host has them.
 func (r realAgent) requireKeyOutside(variable string, turn *paddock.Turn) {
-	t, calls := r.t, int64(0)
+	t := r.t
+	calls := int64(0)
 	for _, request := range r.model.Requests() {
-		if require.Equal(t, r.key, request.Key); request.Model != "" {
+		require.Equal(t, r.key, request.Key)
+		if request.Model != "" {
 			calls++
 		}
 	}
@@ -224,7 +227,8 @@ func TestAgentsBatchThroughACrash(t *testing.T) {
 		defer mu.Unlock()
 		runs[r.URL.Path]++
 	})
-	u, rows := user{newWorldServer(t), t}, "id,command\n"
+	u := user{newWorldServer(t), t}
+	rows := "id,command\n"
 	for i := range 200 {
 		rows += fmt.Sprintf("t%d,curl -sSf http://%s/$PADDOCK_TASK && echo $PADDOCK_TASK\n", i, host)
 	}
@@ -268,7 +272,8 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 	}
 	var least, most time.Duration
 	ran := func(earliest, latest, from, to time.Time) {
-		least, most = least+from.Sub(latest), most+to.Sub(earliest)
+		least = least + from.Sub(latest)
+		most = most + to.Sub(earliest)
 	}
 	check := func(slack time.Duration) {
 		seconds := metered(t, s.Client, paddock.UsageQuery{Sandbox: info(t, box).ID}).Total.Seconds
@@ -294,7 +299,9 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 	check(time.Second)
 
 	// One that dies while there is no server is charged until it died, and not until that was noticed.
-	box, least, most = s.Client.Sandbox("doomed"), 0, 0
+	box = s.Client.Sandbox("doomed")
+	least = 0
+	most = 0
 	earliest, latest := flip(true, "create", "--name", "doomed", "--ephemeral")
 	require.NoError(t, errOf(box.Start(t.Context(), paddock.CommandRequest{Script: "while sleep 0.05; do :; done", Background: true})))
 	require.NoError(t, s.Signal(syscall.SIGKILL))

@@ -41,7 +41,8 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 		kills = 4
 	}
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
-	onRoot, onVolume := workloads.All("/home/user/work"), workloads.All("/data")
+	onRoot := workloads.All("/home/user/work")
+	onVolume := workloads.All("/data")
 	require.NoError(t, workloads.BuildTemplate(t.Context(), s.Client, onRoot, "--accounts=4000"))
 	volume := newVolume(t, s.Client, 0)
 	withVolume := func(name string) paddock.CreateRequest {

@@ -43,7 +43,8 @@ func newSmallHost(t *testing.T, rootless bool, env ...string) smallHost {
 	}
 	s, err := harness.New(append(defaults, env...)...)
 	require.NoError(t, err)
-	image, pins := filepath.Join(s.Dir, "disk.img"), filepath.Join(s.Dir, "pins")
+	image := filepath.Join(s.Dir, "disk.img")
+	pins := filepath.Join(s.Dir, "pins")
 	require.NoError(t, os.Mkdir(s.Home, 0o700))
 	for _, argv := range [][]string{{"mkfs.ext4", "-qm0", image, "2g"}, {"mount", "-o", "loop", image, s.Home}} {
 		result := harness.Run(exec.CommandContext(t.Context(), argv[0], argv[1:]...))
@@ -130,7 +131,8 @@ print('whole' if found == written and size > 0 else 'lost')" `
 
 func requireAFillerHarmsNobody(t *testing.T, h smallHost) {
 	t.Helper()
-	filler, neighbour := h.create(t, paddock.CreateRequest{}), h.create(t, paddock.CreateRequest{})
+	filler := h.create(t, paddock.CreateRequest{})
+	neighbour := h.create(t, paddock.CreateRequest{})
 	kept := sh(t, neighbour, "head -c2M /dev/urandom >kept; sync; sha1sum kept")
 	h.fillTo(t, testReserve+64<<20)
 
@@ -241,7 +243,8 @@ for i in range(0, len(m), 4096): m[i] = 1"`})
 
 func TestSlowAVolumeStopsAtTheReserve(t *testing.T) {
 	h := newSmallHost(t, false)
-	volume, other := newVolume(t, h.Client, 1<<30), newVolume(t, h.Client, 1<<30)
+	volume := newVolume(t, h.Client, 1<<30)
+	other := newVolume(t, h.Client, 1<<30)
 	box := h.create(t, mounting(volume, false))
 	h.fillTo(t, testReserve+24<<20)
 
@@ -292,7 +295,8 @@ func TestSlowAutomaticSnapshotsStopAtTheReserve(t *testing.T) {
 
 func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	h := newSmallHost(t, false)
-	doomed, neighbour := h.create(t, paddock.CreateRequest{}), h.create(t, paddock.CreateRequest{})
+	doomed := h.create(t, paddock.CreateRequest{})
+	neighbour := h.create(t, paddock.CreateRequest{})
 	sh(t, doomed, "head -c20M /dev/urandom >f")
 	// Both snapshots need the small files, which lie between the large ones in every pack.
 	kept := sh(t, neighbour, `for i in $(seq 12); do

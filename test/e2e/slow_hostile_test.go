@@ -142,7 +142,8 @@ while True:
 }
 
 func TestSlowAFloodInOneSandboxLeavesItsNeighbourAndTheServerAlone(t *testing.T) {
-	s, host := newWorldServer(t), serve(hello)
+	s := newWorldServer(t)
+	host := serve(hello)
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
 	// serves has the neighbour work for a while, and returns the server's peak of memory meanwhile.
 	serves := func(t *testing.T) paddock.Size {
@@ -159,7 +160,8 @@ func TestSlowAFloodInOneSandboxLeavesItsNeighbourAndTheServerAlone(t *testing.T)
 			noisy := createOn(t, s.Client, paddock.CreateRequest{
 				Memory: 256 * paddock.MiB, Disk: 256 * paddock.MiB, Processes: 256, Allow: []string{"http://" + host}, Env: map[string]string{"ALLOWED": host},
 			})
-			flood, on := start(t, noisy, paddock.CommandRequest{Script: script}), make(chan struct{})
+			flood := start(t, noisy, paddock.CommandRequest{Script: script})
+			on := make(chan struct{})
 			begun := sync.OnceFunc(func() { close(on) })
 			go func() {
 				defer begun()

@@ -135,15 +135,18 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 	c := &crashes{t: t, s: s, box: createOn(t, s.Client, paddock.CreateRequest{}), snapshots: map[string]int{}}
 	c.rest = remember(t, c.box, 8<<20)
 	c.litter()
-	random, names := rand.New(rand.NewPCG(3, 4)), []string{"snapshot", "fork", "pause", "collect"}
+	random := rand.New(rand.NewPCG(3, 4))
+	names := []string{"snapshot", "fork", "pause", "collect"}
 	for i, op := range []operation{c.snapshot, c.fork, c.pause, c.collect} {
 		// Only a kill that comes while the operation is under way counts. The first try is not killed, and shows how long one takes.
 		for span, hits := time.Duration(0), 0; hits < repeats(25); {
-			if c.advance(); names[i] == "collect" {
+			c.advance()
+			if names[i] == "collect" {
 				c.litter()
 			}
 			var then func()
-			done, began := make(chan error, 1), time.Now()
+			done := make(chan error, 1)
+			began := time.Now()
 			go func() {
 				var err error
 				then, err = op(t.Context())
@@ -160,11 +163,13 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 				span = time.Since(began)
 			case <-moment:
 				// Runners have no part in a collection.
-				if runnerKilled = hits%2 == 1 && names[i] != "collect" && c.killRunner(random); !runnerKilled {
+				runnerKilled = hits%2 == 1 && names[i] != "collect" && c.killRunner(random)
+				if !runnerKilled {
 					require.NoError(t, s.Signal(syscall.SIGKILL))
 					require.NoError(t, s.Start())
 				}
-				hits, err = hits+1, <-done
+				hits = hits + 1
+				err = <-done
 			}
 			require.True(t, err == nil || runnerKilled, "%s, after the server came back: %v", names[i], err)
 			if err == nil {

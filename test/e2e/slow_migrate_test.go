@@ -13,7 +13,8 @@ import (
 )
 
 func TestSlowMigrateToPostgresAndS3(t *testing.T) {
-	s3, database := harness.S3(t), harness.Postgres(t).Database(t)
+	s3 := harness.S3(t)
+	database := harness.Postgres(t).Database(t)
 	old := newServer(t, s3.Env...)
 	box := createOn(t, old.Client, mounting(newVolume(t, old.Client, 0), false))
 	rest := remember(t, box, 20<<20)

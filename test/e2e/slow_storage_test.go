@@ -83,7 +83,8 @@ func sizeOnDisk(t *testing.T, dir string) (size int64) {
 // `make bench` times the same on a workspace ten times as large.
 func TestSlowSnapshotsAndForksStoreOnlyWhatIsNew(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
-	box, store := createOn(t, s.Client, paddock.CreateRequest{}), filepath.Join(s.Home, "store")
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	store := filepath.Join(s.Home, "store")
 	sh(t, box, `python3 -c "
 import os
 for i in range(50000):
@@ -106,7 +107,8 @@ open('large', 'wb').write(os.urandom(50 << 20))"`)
 		added := roll(box)
 		require.True(t, added > 1e6 && added < 2e6, "%s added %d bytes", edit, added)
 	}
-	before, forks := sizeOnDisk(t, store), repeats(20)
+	before := sizeOnDisk(t, store)
+	forks := repeats(20)
 	for _, child := range fork(t, box, paddock.ForkRequest{Count: forks}) {
 		sh(t, child, "hostname >mine")
 		roll(child)
@@ -128,8 +130,10 @@ func TestSlowAFullDiskLosesNothing(t *testing.T) {
 			s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 			smallDisk(t, filepath.Join(s.Home, full), "100m")
 			require.NoError(t, s.Start())
-			box, paused := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
-			rest, pausedRest := remember(t, box, 30<<20), remember(t, paused, 30<<20)
+			box := createOn(t, s.Client, paddock.CreateRequest{})
+			paused := createOn(t, s.Client, paddock.CreateRequest{})
+			rest := remember(t, box, 30<<20)
+			pausedRest := remember(t, paused, 30<<20)
 			pause(t, paused)
 			room := 100<<20 - sizeOnDisk(t, filepath.Join(s.Home, full))
 			ballast := writeLocal(t, filepath.Join(s.Home, full, ".ballast"), strings.Repeat("x", int(room-15<<20)))
@@ -167,8 +171,10 @@ func TestSlowSnapshotsOnS3(t *testing.T) {
 	refused := harness.Home(t, append(s3.Env, "AWS_SECRET_ACCESS_KEY=wrong")...).CLI("serve", "--storage", s3.URL)
 	require.Contains(t, refused.Stderr, "cannot use the storage")
 	s := newServer(t, append(s3.Env, "PADDOCK_STORAGE="+s3.URL, "PADDOCK_POOL_SIZE=0")...)
-	box, paused := createOn(t, s.Client, paddock.CreateRequest{}), createOn(t, s.Client, paddock.CreateRequest{})
-	rest, pausedRest := remember(t, box, 30<<20), remember(t, paused, 1<<20)
+	box := createOn(t, s.Client, paddock.CreateRequest{})
+	paused := createOn(t, s.Client, paddock.CreateRequest{})
+	rest := remember(t, box, 30<<20)
+	pausedRest := remember(t, paused, 1<<20)
 	sum := sh(t, box, "head -c30m /dev/urandom >f; head -c9m /dev/urandom >g; sha1sum g")
 	first := snapshot(t, box, paddock.SnapshotRequest{})
 	sh(t, box, "rm f")

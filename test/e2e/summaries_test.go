@@ -24,7 +24,8 @@ func pagedIDs(t *testing.T, client *paddock.Client, route string) (ids []string)
 		for _, item := range page.Items {
 			ids = append(ids, item.ID)
 		}
-		if cursor = page.NextCursor; cursor == "" {
+		cursor = page.NextCursor
+		if cursor == "" {
 			return ids
 		}
 	}
@@ -61,7 +62,8 @@ func TestSearchingSandboxes(t *testing.T) {
 
 func TestTurnsAndBatchesAreListedInEitherOrder(t *testing.T) {
 	t.Parallel()
-	ctx, client := t.Context(), newTeam(t)
+	ctx := t.Context()
+	client := newTeam(t)
 	box := createOn(t, client, paddock.CreateRequest{})
 	var turns, batches []string
 	for range 3 {
@@ -70,7 +72,8 @@ func TestTurnsAndBatchesAreListedInEitherOrder(t *testing.T) {
 		batch, err := client.StartBatch(ctx, paddock.BatchRequest{Tasks: []paddock.Task{{ID: "a", Command: "true"}}})
 		require.NoError(t, err)
 		require.NoError(t, errOf(client.CancelBatch(ctx, batch.ID)))
-		turns, batches = append(turns, turn.ID), append(batches, batch.ID)
+		turns = append(turns, turn.ID)
+		batches = append(batches, batch.ID)
 	}
 	requireBothOrders(t, client, "GET /v1/turns", turns)
 	requireBothOrders(t, client, "GET /v1/batches", batches)
@@ -89,7 +92,8 @@ func TestSearchingAndPagingTheAuditLog(t *testing.T) {
 		found, err := client.ListAudit(t.Context(), filter)
 		require.NoError(t, err)
 		for _, e := range slices.Backward(found) {
-			targets, first = slices.Insert(targets, 0, e.Target), e.Sequence
+			targets = slices.Insert(targets, 0, e.Target)
+			first = e.Sequence
 		}
 		return targets, first
 	}
@@ -127,7 +131,8 @@ func TestSearchingAndPagingTheAuditLog(t *testing.T) {
 
 func TestAuditCountsAddUp(t *testing.T) {
 	t.Parallel()
-	ctx, client := t.Context(), newTeam(t)
+	ctx := t.Context()
+	client := newTeam(t)
 	box := createOn(t, client, paddock.CreateRequest{})
 	for _, script := range []string{"true", "false", "true"} {
 		run(t, box, paddock.CommandRequest{Script: script})
@@ -138,7 +143,8 @@ func TestAuditCountsAddUp(t *testing.T) {
 	for _, parts := range []int{1, 7, 1000} {
 		counts, err := client.CountAudit(ctx, filter, parts)
 		require.NoError(t, err)
-		step, totals := time.Duration(counts.Step), map[string]int64{}
+		step := time.Duration(counts.Step)
+		totals := map[string]int64{}
 		for _, c := range counts.Items {
 			within := slices.DeleteFunc(slices.Clone(all), func(e paddock.AuditEvent) bool {
 				return e.Type != c.Type || e.Outcome != c.Outcome || e.Time.Before(c.Start) || !e.Time.Before(c.Start.Add(step))
@@ -168,7 +174,9 @@ func TestAuditCountsAddUp(t *testing.T) {
 
 func TestTrafficIsSummedUpByHost(t *testing.T) {
 	t.Parallel()
-	ctx, host, client := t.Context(), serve(hello), newTeam(t)
+	ctx := t.Context()
+	host := serve(hello)
+	client := newTeam(t)
 	require.NoError(t, errOf(client.SetSecret(ctx, paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{host}, Header: new("X-Key")})))
 	box := createOn(t, client, paddock.CreateRequest{Secrets: []string{"KEY"}, Allow: []string{"tcp://db.test:5432"}})
 	closed := createOn(t, client, paddock.CreateRequest{})
@@ -211,7 +219,9 @@ s = socket.create_connection(("db.test", 5432)); s.send(b"raw"); s.shutdown(sock
 // The tests of internal/server have it check databases that were edited or rolled back.
 func TestTheServerVerifiesItsLog(t *testing.T) {
 	t.Parallel()
-	ctx, client, stranger := t.Context(), newTeam(t, "read"), newTeam(t, "read")
+	ctx := t.Context()
+	client := newTeam(t, "read")
+	stranger := newTeam(t, "read")
 	verify := func(client *paddock.Client, team, checkpoint string) *paddock.AuditVerdict {
 		verdict, err := client.VerifyAudit(ctx, team, paddock.VerifyRequest{Checkpoint: checkpoint})
 		require.NoError(t, err)
@@ -238,8 +248,11 @@ func TestTheServerVerifiesItsLog(t *testing.T) {
 
 func TestMeasurementsAreOfRunningSandboxesAlone(t *testing.T) {
 	t.Parallel()
-	ctx, client := t.Context(), newTeam(t)
-	running, paused, deleted := createOn(t, client, paddock.CreateRequest{Name: "busy"}), createOn(t, client, paddock.CreateRequest{}), createOn(t, client, paddock.CreateRequest{})
+	ctx := t.Context()
+	client := newTeam(t)
+	running := createOn(t, client, paddock.CreateRequest{Name: "busy"})
+	paused := createOn(t, client, paddock.CreateRequest{})
+	deleted := createOn(t, client, paddock.CreateRequest{})
 	require.NoError(t, errOf(paused.Pause(ctx)))
 	require.NoError(t, deleted.Delete(ctx))
 	var samples []paddock.Sample

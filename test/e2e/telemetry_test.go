@@ -85,7 +85,8 @@ func TestATurnIsOneTraceThroughARestart(t *testing.T) {
 	require.Regexp(t, `gen_ai.usage.input_tokens"\s+value:\s*\{int_value:\s*2000`, fmt.Sprint(agent))
 	var names []string
 	for _, span := range children[fmt.Sprintf("%x", agent.GetSpanId())] {
-		if names = append(names, span.GetName()); span.GetName() == "chat two" {
+		names = append(names, span.GetName())
+		if span.GetName() == "chat two" {
 			require.Regexp(t, `gen_ai.provider.name.*"openai".*gen_ai.usage.output_tokens"\s+value:\s*\{int_value:\s*50`, fmt.Sprint(span))
 		}
 	}
@@ -96,7 +97,10 @@ func TestATurnIsOneTraceThroughARestart(t *testing.T) {
 func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	t.Parallel()
 	c, s := collected(t)
-	host, traces, logs, metrics := serve(hello), &c.traces, &c.logs, &c.metrics
+	host := serve(hello)
+	traces := &c.traces
+	logs := &c.logs
+	metrics := &c.metrics
 	const trace, caller = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 	cli(t, s, "", "team", "set", "--audit-content")
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})

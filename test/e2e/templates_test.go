@@ -99,7 +99,8 @@ USER 7
 
 func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 	t.Parallel()
-	u, host := withTiny(t), serve(hello)
+	u := withTiny(t)
+	host := serve(hello)
 	const steps = "FROM tiny\nRUN cat /proc/sys/kernel/random/uuid >/first\nCOPY input /\nRUN cat /proc/sys/kernel/random/uuid >/second; echo streamed\n"
 	u.write("Dockerfile", steps)
 	built := func(input string, flags ...string) []string {
@@ -107,7 +108,9 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 		u.build(append([]string{"app"}, flags...)...)
 		return strings.Fields(u.ok("run", "--template", "app", "--", "cat", "/first", "/second"))
 	}
-	first, second, third := built("a"), built("b"), built("b", "--no-cache")
+	first := built("a")
+	second := built("b")
+	third := built("b", "--no-cache")
 	require.Equal(t, first[0], second[0])
 	require.NotEqual(t, first[1], second[1])
 	require.NotEqual(t, second[0], third[0])
@@ -133,7 +136,8 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 
 func TestCopyAndAddPlaceFilesAsDockerDoes(t *testing.T) {
 	t.Parallel()
-	u, target := withTiny(t), serve(hello)
+	u := withTiny(t)
+	target := serve(hello)
 	host := serve(func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "https://"+target, http.StatusFound) })
 	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "c.md": "", "dir/sub/d": "", "pack.tar": string(harness.Tar(t, harness.File("in/e", "")))} {
 		u.write(name, content)
@@ -210,7 +214,8 @@ func TestATemplateKeepsAllThatItsBaseHad(t *testing.T) {
 	t.Parallel()
 	const look = `sudo find /usr/bin /usr/sbin /home -not -type d -printf '%m %U %G %y %s %p %l\n'
 		stat -c '%a %U %G %n' /tmp /var/tmp /var/mail /home/user /root`
-	base, derived := createOn(t, shared.Client, paddock.CreateRequest{}), codeBox(t)
+	base := createOn(t, shared.Client, paddock.CreateRequest{})
+	derived := codeBox(t)
 	require.Subset(t, strings.Split(sh(t, derived, look), "\n"), strings.Split(sh(t, base, look), "\n"))
 	sh(t, base, "touch /tmp/f")
 	require.Equal(t, []string{"added /tmp/f"}, changes(t, base, paddock.ChangesRequest{}))

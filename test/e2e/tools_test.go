@@ -65,7 +65,8 @@ func TestToolsAreDescribed(t *testing.T) {
 	require.NoError(t, err)
 	var names, readOnly []string
 	for _, tool := range tools {
-		if names = append(names, tool.Name); tool.ReadOnly {
+		names = append(names, tool.Name)
+		if tool.ReadOnly {
 			readOnly = append(readOnly, tool.Name)
 		}
 		require.Len(t, tool.InputSchema, 3)
@@ -131,7 +132,8 @@ func (m toolUser) whole(text string) string {
 
 func TestToolsRunCommands(t *testing.T) {
 	t.Parallel()
-	allowed, denied := serve(hello), serve(hello)
+	allowed := serve(hello)
+	denied := serve(hello)
 	m := toolUser{t, allowing(t, allowed)}
 	command := func(script string) toolArgs { return toolArgs{"command": script} }
 	require.Equal(t, "/tmp\n[stderr]\nbad\n[Exit code 3.]", m.fails("run_command", toolArgs{"command": "pwd; echo bad >&2; exit 3", "cwd": "/tmp"}))
@@ -197,10 +199,13 @@ func TestToolsReadAndChangeFiles(t *testing.T) {
 
 	require.Equal(t, "5\n6\n[Lines 5 to 6, of a file of 106 KiB. Go on with start_line=7.]", m.ok("read_file", toolArgs{"path": "long", "start_line": 5, "end_line": 6}))
 	for file, next := range map[string]string{"long": "start_line", "line": "offset"} {
-		all, args := "", toolArgs{"path": file}
+		all := ""
+		args := toolArgs{"path": file}
 		for more := true; more; {
 			part, note, _ := strings.Cut(m.ok("read_file", args), "\n[")
-			if all, more = all+part, strings.Contains(note, "Go on"); more {
+			all = all + part
+			more = strings.Contains(note, "Go on")
+			if more {
 				args[next] = m.found(next+`=(\d+)`, note)
 				all += map[string]string{"long": "\n"}[file]
 			}
@@ -333,7 +338,8 @@ func TestToolsNeedTheKeysRights(t *testing.T) {
 		return errOf(client.Sandbox(box.ID).CallTool(t.Context(), toolCall(name, args)))
 	}
 	requireCode(t, "sandbox_not_found", use(newTeam(t), "list_files", nil))
-	reader, runner := newKey(t, "", "read"), newKey(t, "", "read", "exec")
+	reader := newKey(t, "", "read")
+	runner := newKey(t, "", "read", "exec")
 	require.NoError(t, use(reader, "list_files", nil))
 	for _, name := range []string{"run_code", "run_command", "write_file", "edit_file", "expose_port"} {
 		requireCode(t, "forbidden", use(reader, name, nil))
@@ -349,7 +355,8 @@ func TestToolsCanBeRetried(t *testing.T) {
 	m := toolUser{t, newBox(t)}
 	route := "POST /v1/sandboxes/" + m.box.ID + "/tools/"
 	twice := func(name, args string) (result paddock.ToolResult) {
-		first, second := call(t, route+name, args, "Idempotency-Key", m.box.ID+name+args), call(t, route+name, args, "Idempotency-Key", m.box.ID+name+args)
+		first := call(t, route+name, args, "Idempotency-Key", m.box.ID+name+args)
+		second := call(t, route+name, args, "Idempotency-Key", m.box.ID+name+args)
 		require.Equal(t, http.StatusOK, second.StatusCode, second.body)
 		var earlier paddock.ToolResult
 		first.decode(t, &earlier)

@@ -39,7 +39,8 @@ func TestClientsTrustTheGatewayWithNoSetUp(t *testing.T) {
 func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
 	t.Parallel()
 	host := serve(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
+		w.Header()["Content-Type"] = nil
+		w.Header()["Date"] = nil
 		w.Header()["Set-Cookie"] = []string{"a=1", "b=2"}
 		w.WriteHeader(http.StatusTeapot)
 		fmt.Fprint(w, "<html>")
@@ -79,7 +80,8 @@ func TestStreamsAreNotHeldBack(t *testing.T) {
 	t.Parallel()
 	parts := make(chan string)
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
-		if w.Header().Set("Content-Type", "text/event-stream"); r.URL.Path == "/sized" {
+		w.Header().Set("Content-Type", "text/event-stream")
+		if r.URL.Path == "/sized" {
 			w.Header().Set("Content-Type", "text/plain")
 			w.Header().Set("Content-Length", "27")
 		}
@@ -122,7 +124,8 @@ func TestLargeBodiesPassWhole(t *testing.T) {
 	_, _ = rand.Read(body)
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
 		hash := sha256.New()
-		switch _, _ = io.Copy(hash, r.Body); r.URL.Path {
+		_, _ = io.Copy(hash, r.Body)
+		switch r.URL.Path {
 		case "/down":
 			_, _ = io.Copy(w, bytes.NewReader(body))
 		case "/cut":
@@ -142,9 +145,11 @@ func TestLargeBodiesPassWhole(t *testing.T) {
 
 func TestWebSocketsAndGRPC(t *testing.T) {
 	t.Parallel()
-	server, status := grpc.NewServer(), health.NewServer()
+	server := grpc.NewServer()
+	status := health.NewServer()
 	grpc_health_v1.RegisterHealthServer(server, status)
-	sockets, calls := serve(greetAndEcho), serve(server.ServeHTTP)
+	sockets := serve(greetAndEcho)
+	calls := serve(server.ServeHTTP)
 	box := allowing(t, "*.mock.test")
 	installGoClient(t, box)
 	for _, scheme := range []string{"wss", "ws"} {

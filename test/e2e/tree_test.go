@@ -64,7 +64,9 @@ func TestFileSnapshotsMatchTheLiveTree(t *testing.T) {
 			if before != nil {
 				requireChanges(t, live, paddock.ChangesRequest{From: previous, To: snap}, before, want)
 			}
-			if before, previous = want, snap; round == 2 {
+			before = want
+			previous = snap
+			if round == 2 {
 				live = restored
 			}
 		}
@@ -73,7 +75,8 @@ func TestFileSnapshotsMatchTheLiveTree(t *testing.T) {
 
 func requireChanges(t *testing.T, box *paddock.Sandbox, req paddock.ChangesRequest, before, after map[string]node) {
 	t.Helper()
-	want, got := map[string]string{}, map[string]string{}
+	want := map[string]string{}
+	got := map[string]string{}
 	for key := range before {
 		want[key] = paddock.Removed
 	}
@@ -105,7 +108,8 @@ for line in sys.stdin:
 	for _, letter := range []string{"A", "B", "C", "D"} {
 		input := writer.Stdin(t.Context())
 		require.NoError(t, errOf(fmt.Fprintln(input, letter)))
-		if awaitOutput(t, writer, letter); letter == "D" {
+		awaitOutput(t, writer, letter)
+		if letter == "D" {
 			require.NoError(t, input.Close())
 			require.NoError(t, errOf(writer.Wait(t.Context())))
 		}
@@ -120,7 +124,8 @@ for line in sys.stdin:
 
 func TestATreeDeeperThanAPathComesBack(t *testing.T) {
 	t.Parallel()
-	box, step := newBox(t), strings.Repeat("d", 200)
+	box := newBox(t)
+	step := strings.Repeat("d", 200)
 	descend := "import os\nfor _ in range(40): os.makedirs('" + step + "', exist_ok=True); os.chdir('" + step + "')\n"
 	python := func(box *paddock.Sandbox, script string) string {
 		return sh(t, box, "python3 - <<END\n"+descend+script+"\nEND")

@@ -202,7 +202,8 @@ func TestTheWaysInWhichATurnEnds(t *testing.T) {
 
 	// Turns wait for one another, and one can be taken out of the queue.
 	running := a.busy(paddock.PromptRequest{})
-	dropped, next := a.begin(paddock.PromptRequest{Prompt: "run touch dropped"}), a.begin(paddock.PromptRequest{Prompt: "run cat go"})
+	dropped := a.begin(paddock.PromptRequest{Prompt: "run touch dropped"})
+	next := a.begin(paddock.PromptRequest{Prompt: "run cat go"})
 	require.Equal(t, "queued", next.State)
 	u.ok("agent", "cancel", dropped.ID)
 	sh(t, a.Sandbox, "echo after >go")
@@ -301,7 +302,8 @@ func TestATurnOutlivesTheServerAndNotItsSandbox(t *testing.T) {
 
 func TestAWebhookTellsOfATurnsEnd(t *testing.T) {
 	t.Parallel()
-	u, delivered := newUser(t), make(chan paddock.AuditEvent, 9)
+	u := newUser(t)
+	delivered := make(chan paddock.AuditEvent, 9)
 	host := serve(func(_ http.ResponseWriter, r *http.Request) {
 		var e paddock.AuditEvent
 		_ = json.NewDecoder(r.Body).Decode(&e)

@@ -38,7 +38,8 @@ func askModel(host, name string) string {
 func TestUsageIsMeteredAndPriced(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t, "PADDOCK_PRICE=cpu=1/s,memory=2/s,storage=1000/s,egress=1024,input=1000,output=2000,output:big=10000")
-	models, download := serve(model.New().ServeHTTP), serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) })
+	models := serve(model.New().ServeHTTP)
+	download := serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) })
 	client, key := keyOn(t, s, paddock.KeyRequest{Name: "2024-01-02"})
 	box := createOn(t, client, paddock.CreateRequest{Name: "box", CPUs: 0.5, Memory: 256 * paddock.MiB, Allow: []string{models, download}})
 	before := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
@@ -51,7 +52,8 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 		require.Equal(t, []string{key, "box"}, []string{row.Key, row.SandboxName})
 		rows[row.Model] = row
 	}
-	big, own := rows["big-1"], rows[""]
+	big := rows["big-1"]
+	own := rows[""]
 	require.Equal(t, paddock.Tokens{Input: 2 * model.InputTokens, Output: 2 * model.OutputTokens}, big.Tokens)
 	require.InDelta(t, 2+1+float64(big.EgressBytes)/(1<<20), big.Cost, 1e-9)
 	require.InDelta(t, 1+0.1+float64(rows[hostile].EgressBytes)/(1<<20), rows[hostile].Cost, 1e-9)
@@ -86,14 +88,16 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 
 func TestAtASpendCapSandboxesPauseAndLoseNothing(t *testing.T) {
 	t.Parallel()
-	s, models := newWorldServer(t, "PADDOCK_PRICE=input=1000"), serve(model.New().ServeHTTP)
+	s := newWorldServer(t, "PADDOCK_PRICE=input=1000")
+	models := serve(model.New().ServeHTTP)
 	client, key := keyOn(t, s, paddock.KeyRequest{Scopes: []string{"read", "exec", "manage", "admin"}})
 	cli(t, s, "", "quota", "set", key, "--sandboxes", "2", "--spend", "1.5")
 	requireCode(t, "forbidden", errOf(client.SetQuota(t.Context(), key, paddock.Quota{})))
 	requireCode(t, "forbidden", errOf(client.SetQuota(t.Context(), "default", paddock.Quota{})))
 	requireCode(t, "forbidden", errOf(client.CreateKey(t.Context(), paddock.KeyRequest{})))
 
-	a, brief := newAgent(t, client, paddock.CreateRequest{Allow: []string{models}}), createOn(t, client, paddock.CreateRequest{Ephemeral: true})
+	a := newAgent(t, client, paddock.CreateRequest{Allow: []string{models}})
+	brief := createOn(t, client, paddock.CreateRequest{Ephemeral: true})
 	bystander := createOn(t, s.Client, paddock.CreateRequest{})
 	requireCode(t, "quota_exceeded", errOf(client.Create(t.Context(), paddock.CreateRequest{})))
 	requireCode(t, "quota_exceeded", errOf(a.Fork(t.Context(), paddock.ForkRequest{})))

@@ -116,7 +116,8 @@ gone = open("/data/gone", "w+"); os.remove("/data/gone"); gone.write("held"); go
 
 	children, err := box.Fork(t.Context(), paddock.ForkRequest{})
 	require.NoError(t, err)
-	child, branch := children[0], children[0].Volumes[0].Volume
+	child := children[0]
+	branch := children[0].Volumes[0].Volume
 	require.Equal(t, "held two", eval(t, child, "python", `m[:] = b"two"; m.flush(); `+held))
 	sh(t, box, "echo parent >>/data/old")
 	require.Equal(t, "outside\nparent\none", sh(t, box, "cat /data/old /data/mapped"))
@@ -156,7 +157,9 @@ func TestToolsWorkOnAVolumeAndItOutlivesItsRunner(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t)
 	backend, _ := gitHost(t, "o", "")
-	host, volume, marker := serve(backend), newVolume(t, s.Client, 0), rand.Text()
+	host := serve(backend)
+	volume := newVolume(t, s.Client, 0)
+	marker := rand.Text()
 	req := mounting(volume, false)
 	req.Allow = []string{host}
 	box := createOn(t, s.Client, req)
@@ -171,7 +174,8 @@ db = sqlite3.connect("/data/db", isolation_level=None); db.executescript("PRAGMA
 	require.NoError(t, err)
 	var printed string
 	_, _ = writer.Follow(t.Context(), func(out paddock.CellOutput) error {
-		if printed += out.Stdout; strings.Count(printed, "\n") >= 200 {
+		printed += out.Stdout
+		if strings.Count(printed, "\n") >= 200 {
 			return io.EOF
 		}
 		return nil

@@ -37,7 +37,8 @@ func greetAndEcho(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	kind, data := websocket.MessageText, []byte("welcome, "+r.Header.Get("Authorization"))
+	kind := websocket.MessageText
+	data := []byte("welcome, " + r.Header.Get("Authorization"))
 	for err == nil && socket.Write(r.Context(), kind, data) == nil {
 		kind, data, err = socket.Read(r.Context())
 	}

@@ -105,7 +105,8 @@ func buildSabotaged(t *testing.T, dir string) string {
 		replaced[filepath.Join(root, name)] = filepath.Join(dir, strings.ReplaceAll(name, "/", "-"))
 		require.NoError(t, os.WriteFile(replaced[filepath.Join(root, name)], []byte(content), 0o644))
 	}
-	overlay, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "paddock")
+	overlay := filepath.Join(dir, "overlay.json")
+	program := filepath.Join(dir, "paddock")
 	goTool := func(args ...string) {
 		content, err := json.Marshal(map[string]any{"Replace": replaced})
 		require.NoError(t, err)

@@ -62,7 +62,8 @@ func (s *Server) DropRoot() error {
 	s.User = &syscall.Credential{Uid: nobody, Gid: nobody}
 	if !strings.HasPrefix(s.Program, s.Dir) {
 		program := filepath.Join(s.Dir, "paddock")
-		err, s.Program = errors.Join(err, share(s.Program, program)), program
+		err = errors.Join(err, share(s.Program, program))
+		s.Program = program
 	}
 	return errors.Join(err, filepath.WalkDir(s.Dir, func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {

@@ -72,12 +72,14 @@ var libraryPattern = regexp.MustCompile(`(/\S+) \(0x`)
 // Shell is an image of the host's bash and a few of its tools. A build on it takes a moment, where one on base takes many seconds.
 func Shell(t *testing.T) v1.Image {
 	t.Helper()
-	members, added := []Member{File("etc/passwd", "root:x:0:0::/root:/bin/bash\n"), File("etc/group", "root:x:0:\n")}, map[string]bool{}
+	members := []Member{File("etc/passwd", "root:x:0:0::/root:/bin/bash\n"), File("etc/group", "root:x:0:\n")}
+	added := map[string]bool{}
 	add := func(name, source string) {
 		content, err := os.ReadFile(source)
 		require.NoError(t, err)
 		if !added[name] {
-			members, added[name] = append(members, File(strings.TrimPrefix(name, "/"), string(content))), true
+			members = append(members, File(strings.TrimPrefix(name, "/"), string(content)))
+			added[name] = true
 		}
 	}
 	for tool := range strings.FieldsSeq("sh bash cat chmod chown cp grep id ls mkdir sleep stat") {

@@ -112,7 +112,8 @@ func (p *PostgresServer) initialise() error {
 }
 
 func (p *PostgresServer) bringPrograms() error {
-	from, to := filepath.Dir(p.bin), filepath.Join(p.dir, "programs")
+	from := filepath.Dir(p.bin)
+	to := filepath.Join(p.dir, "programs")
 	p.bin = filepath.Join(to, "bin")
 	return filepath.WalkDir(from, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -131,7 +132,8 @@ func (p *PostgresServer) bringPrograms() error {
 // Command runs one of PostgreSQL's programs, such as psql or pg_dump. The server refuses to run as root.
 func (p *PostgresServer) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(p.bin, program), args...) //nolint:noctx // its caller ends it
-	cmd.Dir, cmd.Env = p.dir, []string{"HOME=" + p.dir, "TZ=GMT"}
+	cmd.Dir = p.dir
+	cmd.Env = []string{"HOME=" + p.dir, "TZ=GMT"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
@@ -151,12 +153,15 @@ func (p *PostgresServer) Start() error {
 		return err
 	}
 	defer log.Close()
-	process, ended := p.Command("postgres", args...), make(chan struct{})
-	process.Stdout, process.Stderr = log, log
+	process := p.Command("postgres", args...)
+	ended := make(chan struct{})
+	process.Stdout = log
+	process.Stderr = log
 	if err := process.Start(); err != nil {
 		return err
 	}
-	p.process, p.ended = process, ended
+	p.process = process
+	p.ended = ended
 	go func() {
 		_ = process.Wait()
 		close(ended)
@@ -217,7 +222,8 @@ func (p *PostgresServer) Database(t *testing.T) string {
 // Stop ends the server as a crash would. It is harmless on one that has stopped.
 func (p *PostgresServer) Stop() {
 	if p.process != nil {
-		_, _ = p.Thaw(), p.process.Process.Signal(syscall.SIGQUIT)
+		_ = p.Thaw()
+		_ = p.process.Process.Signal(syscall.SIGQUIT)
 		<-p.ended
 		p.process = nil
 	}

@@ -61,7 +61,8 @@ func (s *Server) join(cluster string, world *mock.World) error {
 	if err := json.NewDecoder(res.Body).Decode(&endpoint); err != nil {
 		return fmt.Errorf("the cluster gave no server: %w", err)
 	}
-	s.Env, s.remote = append(s.Env, "PADDOCK_URL="+endpoint.URL, "PADDOCK_API_KEY="+endpoint.APIKey), true
+	s.Env = append(s.Env, "PADDOCK_URL="+endpoint.URL, "PADDOCK_API_KEY="+endpoint.APIKey)
+	s.remote = true
 	s.Client, err = paddock.NewClient(paddock.Options{URL: endpoint.URL, APIKey: endpoint.APIKey})
 	return err
 }

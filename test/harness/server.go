@@ -103,7 +103,8 @@ func (s *Server) Start() error {
 // Command is the CLI, with nothing of the caller's environment but its path.
 func (s *Server) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(s.Program, args...) //nolint:noctx // tests have their own timeout
-	cmd.Dir, cmd.SysProcAttr = s.Dir, &syscall.SysProcAttr{Credential: s.User}
+	cmd.Dir = s.Dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.User}
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "PADDOCK_HOME=" + s.Home, "PADDOCK_CACHE=" + s.Cache}, s.Env...)
 	return cmd
 }
@@ -117,7 +118,8 @@ type Result struct {
 // Run runs a program to its end.
 func Run(cmd *exec.Cmd) Result {
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return Result{Stderr: err.Error(), Status: -1}
 	}

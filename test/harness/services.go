@@ -71,7 +71,8 @@ func (s *Service) Start() {
 // Stop kills the server.
 func (s *Service) Stop() {
 	if s.process != nil {
-		_, _ = s.process.Process.Kill(), s.process.Wait()
+		_ = s.process.Process.Kill()
+		_ = s.process.Wait()
 		s.process = nil
 	}
 }
@@ -155,8 +156,10 @@ func S3On(t *testing.T, host string) *Service {
 func Vault(t *testing.T) (s *Service, api string) {
 	t.Helper()
 	address := "127.0.0.1:" + freePorts(t, 1)[0]
-	s, api = newService(t, "vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id="+dummyKey, "-dev-listen-address="+address), "http://"+address+"/v1"
-	s.URL, s.Env = "hashivault://tenant", []string{"VAULT_SERVER_URL=http://" + address, "VAULT_SERVER_TOKEN=" + dummyKey}
+	s = newService(t, "vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id="+dummyKey, "-dev-listen-address="+address)
+	api = "http://" + address + "/v1"
+	s.URL = "hashivault://tenant"
+	s.Env = []string{"VAULT_SERVER_URL=http://" + address, "VAULT_SERVER_TOKEN=" + dummyKey}
 	s.ready = func() bool { return s.Call("POST "+api+"/sys/mounts/transit", `{"type":"transit"}`) }
 	s.Start()
 	require.True(t, s.Call("POST "+api+"/transit/keys/tenant", "{}"))

@@ -44,10 +44,12 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	// As a CDP client does: ask the port's URL for a page, and connect to where it says.
 	address, err := url.Parse(port.URL)
 	require.NoError(t, err)
-	server, token := s.Client.Endpoint().URL, http.Header{"Paddock-Token": {port.Token}}
+	server := s.Client.Endpoint().URL
+	token := http.Header{"Paddock-Token": {port.Token}}
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server+"/json/list", nil)
 	require.NoError(t, err)
-	req.Host, req.Header = address.Host, token
+	req.Host = address.Host
+	req.Header = token
 	res, err := http.DefaultClient.Do(req)
 	require.NoError(t, err)
 	defer res.Body.Close()

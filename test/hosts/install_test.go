@@ -33,7 +33,8 @@ func TestInstalledCopiesRunAwayFromTheCheckout(t *testing.T) {
 				prefix := filepath.Join(s.Dir, "a prefix")
 				require.NoError(t, os.Mkdir(prefix, 0o755))
 				succeed(t, way.install(prefix))
-				if s.Program = filepath.Join(prefix, way.program); !root {
+				s.Program = filepath.Join(prefix, way.program)
+				if !root {
 					require.NoError(t, s.DropRoot())
 				}
 				require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "n"), []byte("6"), 0o644))

@@ -23,7 +23,8 @@ func TestTheDebOnAHostWithSystemdAndCgroupV2(t *testing.T) {
 	dir, err := harness.TempDir()
 	require.NoError(t, err)
 	defer os.RemoveAll(dir)
-	root, disk := filepath.Join(dir, "root"), filepath.Join(dir, "disk")
+	root := filepath.Join(dir, "root")
+	disk := filepath.Join(dir, "disk")
 	mmdebstrap(t, root, "--include=systemd-sysv,dbus-user-session,libpam-systemd,kmod,jq,passwd,procps,tiny-initramfs,linux-image-cloud-amd64")
 
 	base, err := harness.Base()

@@ -113,7 +113,8 @@ func (o oneTemplate) Provide(_ context.Context, _ *apikey.Key, name string, _ bo
 
 // start puts a server together, on what the last one left.
 func (w *world) start() {
-	t, dir := w.t, w.host.dir
+	t := w.t
+	dir := w.host.dir
 	ctx, cancel := context.WithCancel(t.Context())
 	s := &server{faults: &injector{kill: cancel}}
 	w.host.faults.Store(s.faults)

@@ -38,7 +38,8 @@ func TestEachProtocolFollowsTheLastPrompt(t *testing.T) {
 			{[]string{user(Prompt("true")), form.result}, "", "Result: out"},
 			{[]string{user(Prompt("true")), form.result, user("<a>" + Prompt(script) + "</a>")}, script, thought},
 		} {
-			m, w := New(), httptest.NewRecorder()
+			m := New()
+			w := httptest.NewRecorder()
 			body := strings.Replace(form.request, "LIST", strings.Join(step.messages, ","), 1)
 			r := httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))
 			r.Header.Set("Authorization", "Bearer key")

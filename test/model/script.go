@@ -49,7 +49,8 @@ func (c *conversation) offered(tool string) {
 func (c *conversation) userSaid(text string) {
 	for _, match := range carried.FindAllStringSubmatch(text, -1) {
 		if script, err := url.QueryUnescape(match[1]); err == nil {
-			c.script, c.output = script, nil
+			c.script = script
+			c.output = nil
 		}
 	}
 }
@@ -73,7 +74,9 @@ func (c *conversation) reply() reply {
 	case !c.main() || c.script == "":
 		r.text = []string{smallTalk}
 	case c.output == nil:
-		r.tool, r.script, r.escalate = c.shell, c.script, c.confined
+		r.tool = c.shell
+		r.script = c.script
+		r.escalate = c.confined
 	default:
 		r.text = []string{"Result", ": "}
 		if *c.output != "" {

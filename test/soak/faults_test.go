@@ -32,7 +32,8 @@ func rest(ctx context.Context, span time.Duration) bool {
 
 // wreak does a harm every few seconds. They overlap, and the server is not killed after spared.
 func (s *soak) wreak(ctx context.Context, random *rand.Rand, spared time.Time) {
-	outages, over := rand.New(rand.NewPCG(random.Uint64(), 0)), make(chan struct{})
+	outages := rand.New(rand.NewPCG(random.Uint64(), 0))
+	over := make(chan struct{})
 	go func() {
 		defer close(over)
 		for i := 0; rest(ctx, between(outages, 20*time.Second, time.Minute)); i++ {

@@ -51,7 +51,8 @@ func onDisk(dir string, database bool) (megabytes float64) {
 
 // checkTheDiskEmpties tells a slow leak from data that is still wanted, which the gauge cannot.
 func (s *soak) checkTheDiskEmpties(crowd []*client) {
-	t, ctx := s.t, s.t.Context()
+	t := s.t
+	ctx := s.t.Context()
 	for _, c := range crowd {
 		for _, snap := range c.snapshots {
 			require.NoError(t, s.api.DeleteSnapshot(ctx, snap.id))

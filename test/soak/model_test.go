@@ -26,7 +26,8 @@ type expectation struct {
 func (e *expectation) append(work string, sure bool) {
 	var next []past
 	for _, p := range e.pasts {
-		if next = append(next, past{append(slices.Clip(p.lines), work), p.saved}); !sure {
+		next = append(next, past{append(slices.Clip(p.lines), work), p.saved})
+		if !sure {
 			next = append(next, p)
 		}
 	}

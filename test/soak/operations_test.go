@@ -69,7 +69,8 @@ func (c *client) cell() {
 }
 
 func (c *client) turn() {
-	work, fills := c.newWork(), c.diskFaults()
+	work := c.newWork()
+	fills := c.diskFaults()
 	sure(c, func(ctx context.Context) (*paddock.Entry, error) {
 		return c.box.Files.Write(ctx, "/home/user/agent.py", []byte(model.Agent))
 	})
@@ -83,7 +84,8 @@ func (c *client) turn() {
 }
 
 func (c *client) edit() {
-	c.label, c.expiresAt = c.newWork(), c.expiresAt.Add(time.Minute)
+	c.label = c.newWork()
+	c.expiresAt = c.expiresAt.Add(time.Minute)
 	sure(c, func(ctx context.Context) (*paddock.SandboxInfo, error) {
 		return c.box.Update(ctx, paddock.UpdateRequest{Labels: map[string]*string{"work": &c.label}})
 	})
@@ -118,7 +120,8 @@ func (c *client) snapshot() {
 	snap := sure(c, func(ctx context.Context) (*paddock.SnapshotInfo, error) {
 		return c.box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: filesOnly})
 	})
-	if c.snapshots = append(c.snapshots, saved{snap.ID, c.secure(snap.ID)}); len(c.snapshots) > 2 {
+	c.snapshots = append(c.snapshots, saved{snap.ID, c.secure(snap.ID)})
+	if len(c.snapshots) > 2 {
 		c.forget()
 	}
 }
@@ -177,7 +180,10 @@ func (c *client) create() {
 	for {
 		box, err := insist(c, func(ctx context.Context) (*paddock.Sandbox, error) { return c.api.Create(ctx, req) }, "sandbox_failed")
 		if err == nil {
-			c.box, c.expiresAt, c.label, c.log = box, *box.ExpiresAt, "", expectation{pasts: []past{{}}}
+			c.box = box
+			c.expiresAt = *box.ExpiresAt
+			c.label = ""
+			c.log = expectation{pasts: []past{{}}}
 			return
 		}
 		// Its start was killed, and it is on record as failed.

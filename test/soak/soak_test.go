@@ -73,7 +73,8 @@ func setUp(t *testing.T) *soak {
 	// Snapshots come and go within minutes, so that the store has time to level off.
 	server, err := harness.New("PADDOCK_SNAPSHOT_SCHEDULE=20s:1m", "PADDOCK_CHECKPOINT_EVERY=1m", "PADDOCK_STORAGE_GRACE=20s")
 	require.NoError(t, err)
-	disk, size := filepath.Join(server.Dir, "disk"), fmt.Sprint(2048+128**clients, "m")
+	disk := filepath.Join(server.Dir, "disk")
+	size := fmt.Sprint(2048+128**clients, "m")
 	require.NoError(t, os.Mkdir(server.Home, 0o700))
 	for _, argv := range [][]string{{"mkfs.ext4", "-qm0", disk, size}, {"mount", "-o", "loop", disk, server.Home}, {"chmod", "700", server.Home}} {
 		result := harness.Run(exec.CommandContext(t.Context(), argv[0], argv[1:]...))
@@ -141,7 +142,8 @@ func TestSoak(t *testing.T) {
 }
 
 func (s *soak) checkRecords(boxes []string) {
-	t, ctx := s.t, s.t.Context()
+	t := s.t
+	ctx := s.t.Context()
 	listed, err := s.api.List(ctx, paddock.ListFilter{})
 	require.NoError(t, err)
 	var ids []string

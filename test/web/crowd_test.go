@@ -37,13 +37,17 @@ func crowd(t *testing.T, s *harness.Server) {
 	var write database.Write
 	for i := 1; i < 1000; i++ {
 		box := *model
-		box.ID, box.Name, box.Labels = ids.New(ids.Sandbox), fmt.Sprintf("box-%03d", i), map[string]string{"shard": fmt.Sprint(i % 10)}
-		box.Lineage, box.CreatedAt = box.ID, model.CreatedAt.Add(time.Duration(i)*time.Microsecond)
+		box.ID = ids.New(ids.Sandbox)
+		box.Name = fmt.Sprintf("box-%03d", i)
+		box.Labels = map[string]string{"shard": fmt.Sprint(i % 10)}
+		box.Lineage = box.ID
+		box.CreatedAt = model.CreatedAt.Add(time.Duration(i) * time.Microsecond)
 		write.Insert = append(write.Insert, &box)
 	}
 	require.NoError(t, db.Commit(ctx, write))
 
-	events, began := make([]*audit.Event, 100_000), time.Now().Add(-3*time.Hour)
+	events := make([]*audit.Event, 100_000)
+	began := time.Now().Add(-3 * time.Hour)
 	for i := range events {
 		kind := []audit.Type{audit.CommandStart, audit.FileWrite, audit.NetRequest, audit.SecretUse}[i%4]
 		target := fmt.Sprintf("step-%06d", i)

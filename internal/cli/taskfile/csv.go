@@ -52,7 +52,8 @@ func csvRecords(text string) iter.Seq[record] {
 			switch {
 			case err != nil:
 				// After a broken quote there is no telling where the next row starts.
-				rec.err, t.rest = invalid("a quote is not closed, or is in the middle of a cell").WithHint(`put the whole cell in quotes, and write each " in it as ""`), ""
+				rec.err = invalid("a quote is not closed, or is in the middle of a cell").WithHint(`put the whole cell in quotes, and write each " in it as ""`)
+				t.rest = ""
 			case len(cells) == 0 || slices.Equal(cells, header): // files that were joined repeat the header
 				continue
 			case len(cells) == 1 && cells[0] == "```": // the end of text that was copied from a chat
@@ -95,7 +96,8 @@ func findHeader(text string) (best table, found bool) {
 				return t, true
 			}
 			if len(named) > most {
-				best, most = t, len(named)
+				best = t
+				most = len(named)
 			}
 		}
 		t.skip(len(t.firstLine()))
@@ -111,7 +113,9 @@ func (t *table) next() ([]string, error) {
 	if line := t.firstLine(); errors.Is(err, csv.ErrBareQuote) && pairedQuotes(line) {
 		// People type echo "hi" with no quotes around it. That is safe to take while no separator cuts a pair.
 		if lax, n, laxErr := t.parse(line, true); laxErr == nil && pairedQuotes(lax...) {
-			cells, size, err = lax, n, nil
+			cells = lax
+			size = n
+			err = nil
 		}
 	}
 	if err != nil {
@@ -131,7 +135,9 @@ func (t *table) parse(text string, lax bool) (cells []string, size int, err erro
 	t.buffer.Reset(strings.NewReader(text))
 	r := csv.NewReader(t.buffer)
 	// Trimming would take the tabs of empty cells for padding.
-	r.Comma, r.LazyQuotes, r.TrimLeadingSpace = t.comma, lax, t.comma != '\t'
+	r.Comma = t.comma
+	r.LazyQuotes = lax
+	r.TrimLeadingSpace = t.comma != '\t'
 	cells, err = r.Read()
 	return cells, int(r.InputOffset()), err
 }

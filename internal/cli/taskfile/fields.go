@@ -60,15 +60,18 @@ func fieldOf(key string) string {
 // match returns the field of each key of an object or a header, or "" for one that is to be ignored.
 func match(keys []string) ([]string, error) {
 	matched := make([]string, len(keys))
-	has, written := map[string]bool{}, map[string]string{}
+	has := map[string]bool{}
+	written := map[string]string{}
 	for i, key := range keys {
-		if matched[i] = fieldOf(key); matched[i] == "" {
+		matched[i] = fieldOf(key)
+		if matched[i] == "" {
 			continue
 		}
 		if first, repeated := written[fold(key)]; repeated {
 			return nil, invalid("%.40q repeats %.40q", key, first).WithHint("keep one")
 		}
-		has[matched[i]], written[fold(key)] = true, key
+		has[matched[i]] = true
+		written[fold(key)] = key
 	}
 	for i, key := range keys {
 		if matched[i] == "" {
@@ -104,7 +107,8 @@ func misspelt(folded string, has map[string]bool) string {
 // within reports whether so many insertions, deletions, changes or swaps turn a into b.
 func within(a, b string, edits int) bool {
 	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
+		a = a[1:]
+		b = b[1:]
 	}
 	if a == "" || b == "" {
 		return len(a)+len(b) <= edits

@@ -23,7 +23,8 @@ var (
 func jsonRecords(text string) iter.Seq[record] {
 	return func(yield func(record) bool) {
 		at := cursor{text, 1}
-		arrayLine, bad := 0, 0
+		arrayLine := 0
+		bad := 0
 		for bad <= maxBadRows {
 			at.skip(len(betweenRows.FindString(at.rest)))
 			switch {

@@ -44,7 +44,8 @@ func newRecord(line int, keys, matched []string, values []value) record {
 
 // row returns what it could read even with an error, so that a bad row's id still counts as taken.
 func (rec record) row(dir string) (Row, error) {
-	row, first := Row{Line: rec.line}, rec.err
+	row := Row{Line: rec.line}
+	first := rec.err
 	for _, e := range rec.entries {
 		if err := row.set(e.field, e.value, dir); err != nil {
 			first = cmp.Or(first, fmt.Errorf("%s: %w", e.key, err))
@@ -52,7 +53,8 @@ func (rec record) row(dir string) (Row, error) {
 	}
 	// The task is checked as the server will see it, with its local files.
 	task := row.Task
-	task.Files, task.CheckFiles = withLocal(task.Files, row.Local), withLocal(task.CheckFiles, row.CheckLocal)
+	task.Files = withLocal(task.Files, row.Local)
+	task.CheckFiles = withLocal(task.CheckFiles, row.CheckLocal)
 	return row, cmp.Or(first, tasks.Check(task))
 }
 

@@ -79,7 +79,8 @@ func read(r io.Reader, name, dir string) (*File, error) {
 	}
 	var records []record
 	for rec := range source(text) {
-		if records = append(records, rec); len(records) > maxRows {
+		records = append(records, rec)
+		if len(records) > maxRows {
 			return nil, errdefs.New(errdefs.TooLarge, "%s has more than %d rows", name, maxRows).WithHint("split it into several batches")
 		}
 	}
@@ -93,7 +94,8 @@ func read(r io.Reader, name, dir string) (*File, error) {
 func collect(records []record, name, dir string) (*File, error) {
 	var file File
 	var bad []string
-	lineOf, ignored := map[string]int{}, map[string]bool{}
+	lineOf := map[string]int{}
+	ignored := map[string]bool{}
 	for _, rec := range records {
 		row, err := rec.row(dir)
 		if first, repeated := lineOf[row.ID]; repeated {
@@ -112,7 +114,8 @@ func collect(records []record, name, dir string) (*File, error) {
 		file.Rows = append(file.Rows, row)
 		for _, key := range rec.ignored {
 			if !ignored[key] {
-				ignored[key], file.Ignored = true, append(file.Ignored, key)
+				ignored[key] = true
+				file.Ignored = append(file.Ignored, key)
 			}
 		}
 	}

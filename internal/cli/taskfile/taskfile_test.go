@@ -219,12 +219,14 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		require.NotEmpty(t, file.Rows)
-		line, ids := 1, map[string]bool{}
+		line := 1
+		ids := map[string]bool{}
 		for _, row := range file.Rows {
 			require.NoError(t, tasks.Check(row.Task))
 			require.False(t, ids[row.ID])
 			require.GreaterOrEqual(t, row.Line, line)
-			line, ids[row.ID] = row.Line, true
+			line = row.Line
+			ids[row.ID] = true
 		}
 	})
 }

@@ -50,7 +50,8 @@ func (s *Service) Collector(runner Runner, box sandbox.Sandbox) func(context.Con
 }
 
 func (c *collector) run(ctx context.Context) {
-	s, box := c.service, c.box
+	s := c.service
+	box := c.box
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -135,10 +136,13 @@ func (s *Service) ingest(ctx context.Context, box *sandbox.Sandbox, batch journa
 		if json.Unmarshal(line, e) != nil {
 			e = gap(ctx, box, "a part of its runner's journal cannot be read")
 		} else {
-			e.Team, e.Sandbox, e.Actor = box.Team, box.ID, audit.BySandbox
+			e.Team = box.Team
+			e.Sandbox = box.ID
+			e.Actor = audit.BySandbox
 		}
 		e.Once = box.Runner + ":" + strconv.FormatInt(position, 10)
-		events, position = append(events, e), position+int64(len(line))
+		events = append(events, e)
+		position = position + int64(len(line))
 	}
 	return s.Record(ctx, events...)
 }

@@ -40,11 +40,14 @@ func (s *Service) Effects(ctx context.Context, team, box string, since, until ti
 		if err := json.Unmarshal(stored.Leaf, &e); err != nil {
 			return err
 		}
-		method, status := e.Details.Text("method"), int(e.Details.Number("status"))
+		method := e.Details.Text("method")
+		status := int(e.Details.Number("status"))
 		safe := method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
 		if was, known := asked[e.SpanID]; known && e.Type == audit.NetResponse {
-			if delete(asked, e.SpanID); e.Details.Text("model") != "" {
-				total, effects = total-1, slices.DeleteFunc(effects, func(other *Effect) bool { return other == was })
+			delete(asked, e.SpanID)
+			if e.Details.Text("model") != "" {
+				total = total - 1
+				effects = slices.DeleteFunc(effects, func(other *Effect) bool { return other == was })
 			}
 			was.Status = status
 			return nil
@@ -54,7 +57,8 @@ func (s *Service) Effects(ctx context.Context, team, box string, since, until ti
 			return nil
 		}
 		effect := &Effect{e.Sequence, e.Time, e.Target, status}
-		if total++; len(effects) < maxEffects {
+		total++
+		if len(effects) < maxEffects {
 			effects = append(effects, effect)
 		}
 		if e.Type == audit.NetRequest {

@@ -182,7 +182,8 @@ func TestAWriteThatFailsAfterItsCommitIsNotRepeated(t *testing.T) {
 
 func TestAnEventSurvivesAKillWhileItsWriteHangs(t *testing.T) {
 	t.Parallel()
-	db, home := openSQLite(t), t.TempDir()
+	db := openSQLite(t)
+	home := t.TempDir()
 	killed := startAlone(t, db, home)
 	var writes atomic.Int32
 	killed.db.inject(func([]*audit.Event, func() error) error {
@@ -198,7 +199,8 @@ func TestAnEventSurvivesAKillWhileItsWriteHangs(t *testing.T) {
 
 func TestContentWaitsInMemoryAndItsLossIsRecorded(t *testing.T) {
 	t.Parallel()
-	db, home := openSQLite(t), t.TempDir()
+	db := openSQLite(t)
+	home := t.TempDir()
 	note := func(s *server) {
 		s.db.inject(refuseAll)
 		e := call(team, "a call")

@@ -167,7 +167,8 @@ func (s *Service) each(ctx context.Context, team string, filter database.EventFi
 	for filter.After < filter.Through {
 		events, err := s.store.Events(ctx, team, filter, batch)
 		for _, e := range events {
-			if filter.After, err = e.Sequence, fn(e); err != nil {
+			filter.After, err = e.Sequence, fn(e)
+			if err != nil {
 				return err
 			}
 		}

@@ -39,7 +39,8 @@ func (s *Service) Counts(ctx context.Context, caller *apikey.Key, q Query, parts
 			return out, err
 		}
 		// Whole milliseconds, which is all that some clients' times have.
-		filter.Since, filter.Until = cmp.Or(filter.Since, first.Truncate(time.Millisecond)), cmp.Or(filter.Until, last.Add(time.Microsecond))
+		filter.Since = cmp.Or(filter.Since, first.Truncate(time.Millisecond))
+		filter.Until = cmp.Or(filter.Until, last.Add(time.Microsecond))
 	}
 	span := filter.Until.Sub(filter.Since)
 	if span > longestSpan {
@@ -107,7 +108,8 @@ func tally(h *paddock.HostTraffic, e *audit.Event) {
 			h.Secrets = append(h.Secrets, e.Details.Text("secret"))
 		}
 	case audit.NetRefusal:
-		if h.Refused += max(int64(e.Details.Number("count")), 1); h.Host != "" {
+		h.Refused += max(int64(e.Details.Number("count")), 1)
+		if h.Host != "" {
 			h.Refusal = &paddock.Refusal{At: e.Time, Target: e.Target, Reason: e.Details.Text("reason"), WouldAllow: e.Details.Text("would_allow")}
 		}
 	}

@@ -32,7 +32,8 @@ func (s *Service) Verify(ctx context.Context, caller *apikey.Key, ref, earlier s
 		trust.Earlier = []string{earlier}
 	}
 	export, pipe := io.Pipe()
-	verdict, done := &paddock.AuditVerdict{Key: s.PublicKey}, make(chan error)
+	verdict := &paddock.AuditVerdict{Key: s.PublicKey}
+	done := make(chan error)
 	go func() {
 		report, err := audit.Verify(export, trust)
 		verdict.Events = report.Events
@@ -54,7 +55,8 @@ func (s *Service) Verify(ctx context.Context, caller *apikey.Key, ref, earlier s
 	case cmp.Or(flaw, readErr) != nil:
 		verdict.Error = cmp.Or(flaw, readErr).Error()
 	default:
-		verdict.Verified, verdict.Checkpoint = true, signed
+		verdict.Verified = true
+		verdict.Checkpoint = signed
 	}
 	return verdict, nil
 }

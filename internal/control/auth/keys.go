@@ -63,13 +63,15 @@ func (s *Service) CreateKey(ctx context.Context, caller *apikey.Key, req KeyRequ
 	}
 	secret := apikey.NewSecret()
 	key := newKey(idempotency.ID(ctx, ids.Key), team, req.Name, secret, req.Scopes)
-	if key.Isolation = cmp.Or(caller.Isolation, req.Isolation); req.TTL > 0 {
+	key.Isolation = cmp.Or(caller.Isolation, req.Isolation)
+	if req.TTL > 0 {
 		key.ExpiresAt = key.CreatedAt.Add(req.TTL)
 	}
 	if !caller.ExpiresAt.IsZero() && (key.ExpiresAt.IsZero() || key.ExpiresAt.After(caller.ExpiresAt)) {
 		key.ExpiresAt = caller.ExpiresAt
 	}
-	if key.Ceilings = slices.Clone(caller.Ceilings); req.Ceiling != nil {
+	key.Ceilings = slices.Clone(caller.Ceilings)
+	if req.Ceiling != nil {
 		rules, err := netpolicy.ParseAll("ceiling", req.Ceiling)
 		if err != nil {
 			return nil, "", err

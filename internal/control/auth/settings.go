@@ -61,9 +61,11 @@ func (c TeamChange) check(caller *apikey.Key) (func(*apikey.Settings), audit.Det
 	} else if c.NoCeiling {
 		ceiling = nil
 	}
-	details, movesCeiling := audit.Details{}, c.Ceiling != nil || c.NoCeiling
+	details := audit.Details{}
+	movesCeiling := c.Ceiling != nil || c.NoCeiling
 	if c.Isolation != nil {
-		details["require_isolation"], err = *c.Isolation, cmp.Or(err, c.Isolation.CheckRequired())
+		details["require_isolation"] = *c.Isolation
+		err = cmp.Or(err, c.Isolation.CheckRequired())
 	}
 	if movesCeiling || c.Key != nil || c.LegalHold != nil && !*c.LegalHold || c.Isolation != nil && *c.Isolation == "" {
 		err = cmp.Or(caller.Require(apikey.Operator), err)
@@ -98,7 +100,8 @@ func (s *Service) rotate(ctx context.Context, id string, location *string) error
 		return err
 	}
 	var above kms.Key
-	if location = cmp.Or(location, &team.Key); *location != "" {
+	location = cmp.Or(location, &team.Key)
+	if *location != "" {
 		if above, err = kms.Parse(*location); err != nil {
 			return errdefs.New(errdefs.Invalid, "the key cannot be used: %v", err).WithHint("`paddock team keygen` prints the content of a key file")
 		}

@@ -88,7 +88,8 @@ func (s *Service) Run(ctx context.Context, t sandboxes.Target, req *guestpb.Cell
 		}
 		query := &guestpb.ReadCellRequest{Id: req.GetId(), Offset: -1}
 		if wait {
-			query.Offset, query.Await = 0, guestpb.Await_AWAIT_END
+			query.Offset = 0
+			query.Await = guestpb.Await_AWAIT_END
 		}
 		res, err = s.read(ctx, guest, query)
 		return err

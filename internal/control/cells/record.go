@@ -26,9 +26,12 @@ func (s *Service) recordStart(ctx context.Context, req *guestpb.CellRequest) (*a
 	}
 	e := sandboxes.Event(ctx, audit.CodeStart, req.GetCode(), details)
 	if len(req.GetCode()) > audit.MaxText {
-		details["sha256"], e.Content = fmt.Sprintf("%x", sha256.Sum256([]byte(req.GetCode()))), audit.Content{}.Add("code", []byte(req.GetCode()))
+		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(req.GetCode())))
+		e.Content = audit.Content{}.Add("code", []byte(req.GetCode()))
 	}
-	e.Once, e.ParentID, e.SpanID = req.GetId(), e.SpanID, fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
+	e.Once = req.GetId()
+	e.ParentID = e.SpanID
+	e.SpanID = fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
 	return e, s.Log.Record(ctx, e)
 }
 
@@ -57,7 +60,9 @@ func describeEnd(start *audit.Event, res *guestpb.CellResponse) *audit.Event {
 	var stdout, stderr, results []byte
 	for _, out := range res.GetOutputs() {
 		if len(stdout)+len(stderr)+len(results) <= 3*audit.MaxContent {
-			stdout, stderr, results = append(stdout, out.GetStdout()...), append(stderr, out.GetStderr()...), append(results, out.GetResult()...)
+			stdout = append(stdout, out.GetStdout()...)
+			stderr = append(stderr, out.GetStderr()...)
+			results = append(results, out.GetResult()...)
 		}
 	}
 	e.Content = audit.Content{}.Add("stdout", stdout).Add("stderr", stderr).Add("results", results).Add("traceback", []byte(cell.GetError().GetTraceback()))

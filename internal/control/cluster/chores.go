@@ -42,7 +42,8 @@ func (g *Group) Lead(ctx context.Context, chore func(context.Context)) {
 		}
 	}
 	g.mu.Lock()
-	g.leader, g.leads = g.ID, true
+	g.leader = g.ID
+	g.leads = true
 	g.mu.Unlock()
 	chore(ctx)
 }
@@ -62,7 +63,8 @@ func (g *Group) Repeat(ctx context.Context, what string, takeUp func(context.Con
 			case <-ctx.Done():
 				return
 			}
-			upset, pause = g.nextUpset(), repeatEvery
+			upset = g.nextUpset()
+			pause = repeatEvery
 			if err := takeUp(ctx); err != nil && ctx.Err() == nil && g.Fresh() {
 				slog.Warn("cannot take up "+what, "error", err)
 				pause = 2 * time.Second

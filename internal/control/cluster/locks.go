@@ -19,7 +19,8 @@ func (g *Group) Lock(ctx context.Context, name string) (unlock func(), err error
 		}
 	}
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if unlock, err = g.acquire(ctx, name, leave); unlock != nil {
+		unlock, err = g.acquire(ctx, name, leave)
+		if unlock != nil {
 			return unlock, nil
 		} else if err == nil {
 			time.Sleep(pause)
@@ -35,7 +36,8 @@ func (g *Group) Lock(ctx context.Context, name string) (unlock func(), err error
 // TryLock is Lock, but unlock is nil if another has the name.
 func (g *Group) TryLock(ctx context.Context, name string) (unlock func(), err error) {
 	if leave, _ := g.enter(name); leave != nil {
-		if unlock, err = g.acquire(ctx, name, leave); unlock == nil {
+		unlock, err = g.acquire(ctx, name, leave)
+		if unlock == nil {
 			leave()
 		}
 	}
@@ -78,7 +80,8 @@ func (g *Group) acquire(ctx context.Context, name string, leave func()) (unlock 
 		return leave, nil
 	}
 	got, err := g.config.Store.Acquire(ctx, name)
-	if g.owe(name, err != nil); !got { // a call that has failed may have got it too
+	g.owe(name, err != nil)
+	if !got { // a call that has failed may have got it too
 		return nil, err
 	}
 	return sync.OnceFunc(func() {
@@ -90,7 +93,8 @@ func (g *Group) acquire(ctx context.Context, name string, leave func()) (unlock 
 func (g *Group) owe(name string, owed bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if delete(g.owed, name); owed {
+	delete(g.owed, name)
+	if owed {
 		g.owed[name] = true
 	}
 }

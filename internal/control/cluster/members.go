@@ -62,7 +62,8 @@ func (g *Group) look(ctx context.Context) ([]*database.Replica, error) {
 	g.mu.Lock()
 	gone := maps.Clone(g.peers)
 	for _, r := range rows {
-		if delete(gone, r.ID); r.ID != g.ID && g.peers[r.ID] == nil && !strings.HasPrefix(r.Address, Host) {
+		delete(gone, r.ID)
+		if r.ID != g.ID && g.peers[r.ID] == nil && !strings.HasPrefix(r.Address, Host) {
 			p := &peer{id: r.ID, address: r.Address, untold: map[string]map[string]bool{}, news: make(chan struct{}, 1)}
 			p.life, p.end = context.WithCancel(context.Background())
 			g.peers[r.ID] = p
@@ -154,7 +155,8 @@ func (m *member) live(ctx context.Context) {
 			slog.Info("the database answers again")
 			m.stir()
 		}
-		if away = err != nil; !away {
+		away = err != nil
+		if !away {
 			m.repay(ctx)
 		}
 	}
@@ -162,7 +164,8 @@ func (m *member) live(ctx context.Context) {
 
 // beat returns the members that are left.
 func (m *member) beat(ctx context.Context) (left []*database.Replica, err error) {
-	began, db := time.Now(), m.config.Store
+	began := time.Now()
+	db := m.config.Store
 	var rows []*database.Replica
 	var leader string
 	if err = db.Beat(ctx); err == nil {
@@ -173,14 +176,16 @@ func (m *member) beat(ctx context.Context) (left []*database.Replica, err error)
 	}
 	// What has held up this one may have held up the others too.
 	was := m.still
-	if m.still = map[string]sighting{}; err != nil {
+	m.still = map[string]sighting{}
+	if err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
 	if time.Since(m.beaten) > m.config.Patience/2 {
 		was = nil
 	}
-	m.beaten, m.leader = began, leader
+	m.beaten = began
+	m.leader = leader
 	m.mu.Unlock()
 
 	for _, r := range rows {
@@ -189,7 +194,8 @@ func (m *member) beat(ctx context.Context) (left []*database.Replica, err error)
 			s = sighting{r.Beats, time.Now()}
 		}
 		// None else can have this one's address, so that row is an earlier life's.
-		if m.still[r.ID] = s; r.ID == m.id || r.Address != m.config.Address && time.Since(s.since) < m.config.Patience {
+		m.still[r.ID] = s
+		if r.ID == m.id || r.Address != m.config.Address && time.Since(s.since) < m.config.Patience {
 			left = append(left, r)
 		} else if deposeErr := db.Depose(ctx, *r); deposeErr == nil {
 			slog.Warn("took over from a server that had gone silent", "replica", r.ID, "address", r.Address)

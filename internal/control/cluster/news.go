@@ -27,7 +27,8 @@ func (g *Group) Topic(name string, hear func(subject string)) (tell func(subject
 	}
 	g.topics[name] = hear
 	return func(subject string) {
-		if hear(subject); !g.Shared() {
+		hear(subject)
+		if !g.Shared() {
 			return
 		}
 		g.mu.Lock()
@@ -67,7 +68,8 @@ func (g *Group) inform(p *peer) {
 
 		ctx, cancel := context.WithTimeout(p.life, g.config.Patience)
 		_, err := rpc.Ask[struct{}](ctx, g.client, whom, "https://"+p.address+routeNews, news)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			time.Sleep(gather)
 			continue
 		}

@@ -175,7 +175,8 @@ func callsAndNews(t *testing.T, url string) {
 	var tells []func(string)
 	for _, m := range []*member{a, b} {
 		calls = append(calls, cluster.Handle(m.Group, "who", func(_ context.Context, n int) (string, error) {
-			if heard.Store(fmt.Sprint(m.ID, n), nil); n < 0 {
+			heard.Store(fmt.Sprint(m.ID, n), nil)
+			if n < 0 {
 				return "", errdefs.New(errdefs.Invalid, "it is negative").WithHint("add to it")
 			}
 			return m.ID, nil

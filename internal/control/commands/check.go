@@ -14,7 +14,8 @@ import (
 func Check(req *guestpb.StartRequest) error { return check(req, false, 0) }
 
 func check(req *guestpb.StartRequest, wait bool, maxOutput int64) error {
-	argv, script := req.GetArgv(), req.GetScript()
+	argv := req.GetArgv()
+	script := req.GetScript()
 	switch {
 	case len(argv) > 0 && script != "":
 		return errdefs.New(errdefs.Invalid, "the command has both argv and a script").WithHint("give one of them")

@@ -58,7 +58,8 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 		}
 		query := &guestpb.ResultRequest{Id: req.GetId()}
 		if wait {
-			query.Wait, query.MaxOutput = true, maxOutput
+			query.Wait = true
+			query.MaxOutput = maxOutput
 		}
 		result, err = fetch(ctx, guest, query, req.GetTimeout().AsDuration())
 		return err

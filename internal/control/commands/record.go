@@ -42,7 +42,8 @@ func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*
 	e := sandboxes.Event(ctx, audit.CommandStart, text, details)
 	e.Once, e.Content = req.GetId(), audit.Content{}.Add("stdin", req.GetStdin())
 	traced := e.ParentID != ""
-	e.ParentID, e.SpanID = e.SpanID, fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
+	e.ParentID = e.SpanID
+	e.SpanID = fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
 	if _, set := req.GetEnv()["TRACEPARENT"]; traced && !set {
 		req.Env = maps.Collect(maps.All(req.GetEnv()))
 		req.Env["TRACEPARENT"] = e.Traceparent()

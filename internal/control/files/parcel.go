@@ -29,7 +29,8 @@ func (p Parcel) route() string {
 
 // Describe returns a parcel, with no body yet, of what an entry is or leads to.
 func Describe(entry *guestpb.Entry) Parcel {
-	if entry = cmp.Or(entry.GetResolved(), entry); entry.GetType() == guestpb.FileType_FILE_TYPE_DIRECTORY {
+	entry = cmp.Or(entry.GetResolved(), entry)
+	if entry.GetType() == guestpb.FileType_FILE_TYPE_DIRECTORY {
 		return Parcel{Folder: true, Length: -1}
 	}
 	return Parcel{Mode: new(entry.GetMode() & 0o777), Length: -1}
@@ -51,7 +52,8 @@ func (s *Service) Fetch(ctx context.Context, t sandboxes.Target, path *guestpb.T
 	}
 	p := Describe(entry)
 	return s.Download(ctx, t, p.route(), &guestpb.Transfer{Target: path}, func(download *guestapi.Download) error {
-		p.Body, p.Length = download, download.Length
+		p.Body = download
+		p.Length = download.Length
 		return fn(p)
 	})
 }

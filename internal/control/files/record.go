@@ -28,7 +28,9 @@ func (s *Service) transfer(ctx context.Context, kind audit.Type, route string, p
 	if err := s.announce(ctx, kind, path, audit.Details{"folder": route == guestapi.ArchivePath}); err != nil {
 		return err
 	}
-	t, began, outcome := &tap{keep: s.Log.KeepsContent(ctx, sandboxes.Current(ctx).Team)}, time.Now(), audit.Failed
+	t := &tap{keep: s.Log.KeepsContent(ctx, sandboxes.Current(ctx).Team)}
+	began := time.Now()
+	outcome := audit.Failed
 	// Deferred, because a download that breaks off leaves by a panic.
 	defer func() {
 		t.mu.Lock()
@@ -61,7 +63,8 @@ func (t *tap) Read(p []byte) (int, error) {
 	n, err := t.ReadCloser.Read(p)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.size += int64(n); t.keep {
+	t.size += int64(n)
+	if t.keep {
 		t.start = append(t.start, p[:min(n, audit.MaxContent+1-len(t.start))]...)
 	}
 	return n, err

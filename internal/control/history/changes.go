@@ -96,7 +96,8 @@ func (s *Service) Between(ctx context.Context, box *sandbox.Sandbox, from, to *s
 		}
 		return err
 	})
-	if page.More = errors.Is(err, errFull); page.More {
+	page.More = errors.Is(err, errFull)
+	if page.More {
 		err = nil
 	}
 	return page, err
@@ -115,7 +116,8 @@ func (s *Service) ends(ctx context.Context, t sandboxes.Target, q Query) (box *s
 		}
 		return snap
 	}
-	if from, to = find(q.From), find(q.To); err == nil && to == nil {
+	from, to = find(q.From), find(q.To)
+	if err == nil && to == nil {
 		box, to, err = s.Sandboxes.Newest(ctx, t)
 	}
 	if err == nil && from == nil {
@@ -167,7 +169,8 @@ func (f *filling) locate(views []*view) error {
 }
 
 func (f *filling) add(ctx context.Context, views []*view) error {
-	from, to := views[0], views[1]
+	from := views[0]
+	to := views[1]
 	c := snapshot.Comparison{From: from.View, To: to.View, Within: f.within}
 	return c.Each(ctx, func(change snapshot.Change) (err error) {
 		if slices.ContainsFunc(f.mounts, func(m sandbox.Mount) bool {
@@ -185,7 +188,8 @@ func (f *filling) add(ctx context.Context, views []*view) error {
 			item.Diff, isText, err = c.Diff(ctx, change)
 			item.Binary = !isText
 		}
-		f.Items, f.size = append(f.Items, item), f.size+len(item.Diff)
+		f.Items = append(f.Items, item)
+		f.size = f.size + len(item.Diff)
 		return err
 	})
 }

@@ -115,7 +115,8 @@ func (s *Service) Stat(ctx context.Context, t Target) (entry *guestpb.Entry, err
 func (s *Service) List(ctx context.Context, t Target, depth, skip, limit int) (entries []*guestpb.Entry, more bool, err error) {
 	err = s.at(ctx, t, syscall.S_IFDIR, false, func(ctx context.Context, v *view, dir *snapshot.File) error {
 		return v.Walk(ctx, dir, depth, func(f *snapshot.File) error {
-			if skip--; len(entries) == limit {
+			skip--
+			if len(entries) == limit {
 				return errFull
 			} else if skip < 0 {
 				entries = append(entries, v.describe(f))
@@ -132,7 +133,8 @@ func (s *Service) List(ctx context.Context, t Target, depth, skip, limit int) (e
 // Read writes some of a file, or with a length of 0 the rest of it, to what begin returns. That is told how much will come, and of how much.
 func (s *Service) Read(ctx context.Context, t Target, offset, length int64, begin func(length, size int64) io.Writer) error {
 	return s.at(ctx, t, syscall.S_IFREG, true, func(ctx context.Context, v *view, f *snapshot.File) error {
-		if length = min(cmp.Or(length, f.Size), f.Size-offset); length <= 0 {
+		length = min(cmp.Or(length, f.Size), f.Size-offset)
+		if length <= 0 {
 			begin(0, f.Size)
 			return nil
 		}

@@ -69,7 +69,8 @@ func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn fun
 	if err := l.Store.BeginAttempt(ctx, &a.Attempt); err != nil {
 		return err
 	}
-	if a.repeated = a.Seed != seed; a.Fingerprint != fingerprint {
+	a.repeated = a.Seed != seed
+	if a.Fingerprint != fingerprint {
 		return errdefs.New(errdefs.IdempotencyConflict, "the idempotency key has been used for a different request").
 			WithHint("send a new key with each new request")
 	}

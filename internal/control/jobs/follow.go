@@ -36,7 +36,8 @@ func (b Book[P, E]) Read(ctx context.Context, j *Job[P], after int64, fn func(nu
 					err = fn(number, e.Value[i])
 				}
 			}
-			if after = run.Last; err != nil {
+			after = run.Last
+			if err != nil {
 				return err
 			}
 		}

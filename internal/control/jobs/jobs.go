@@ -99,7 +99,10 @@ func (s *Step[P, E]) Record(events ...*audit.Event) { s.events = append(s.events
 func (s *Step[P, E]) Events() []*audit.Event { return s.events }
 
 // End marks the job as ended, and frees its claim.
-func (s *Step[P, E]) End() { s.EndedAt, s.Claim = database.Now(), "" }
+func (s *Step[P, E]) End() {
+	s.EndedAt = database.Now()
+	s.Claim = ""
+}
 
 // ErrUnchanged tells Update that there is nothing to write.
 var ErrUnchanged = errors.New("unchanged")
@@ -141,7 +144,10 @@ func (b Book[P, E]) sealStep(ctx context.Context, s *Step[P, E]) (log []database
 
 // Insert records a new job of a caller's, with its request and whatever begin adds. It fails with store.ErrExists if the ID is taken.
 func (b Book[P, E]) Insert(ctx context.Context, caller *apikey.Key, j *Job[P], request any, begin func(*Step[P, E])) error {
-	j.Team, j.Key, j.Kind, j.Origin = caller.Team, caller.ID, b.Kind, audit.Child(ctx)
+	j.Team = caller.Team
+	j.Key = caller.ID
+	j.Kind = b.Kind
+	j.Origin = audit.Child(ctx)
 	s := &Step[P, E]{Job: j}
 	begin(s)
 	log, logErr := b.sealStep(ctx, s)
@@ -170,7 +176,8 @@ func (b Book[P, E]) Update(ctx context.Context, team, id string, change func(*St
 			err = b.Store.UpdateJob(ctx, &j.Job, log, s.events...)
 		}
 		if err == nil {
-			if b.Stir(id); j.Ended() { // others may be queued behind it
+			b.Stir(id)
+			if j.Ended() { // others may be queued behind it
 				b.Stir(j.Sandbox)
 				b.Stir(j.Kind)
 			}

@@ -53,7 +53,8 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 			} else if err == nil {
 				err = work(audit.Resume(ctx, j.Origin), j)
 			}
-			if pause = min(2*pause+50*time.Millisecond, 10*time.Second); err == nil {
+			pause = min(2*pause+50*time.Millisecond, 10*time.Second)
+			if err == nil {
 				pause = 0
 			} else if ctx.Err() == nil && b.Replicas.Fresh() {
 				slog.Warn("a job is held up", "job", id, "error", err)

@@ -102,7 +102,8 @@ func (r *Ring) Seal(ctx context.Context, team string, purpose Purpose, plain []b
 // Open decrypts. It fails with store.ErrNotFound if the key has been deleted.
 func (r *Ring) Open(ctx context.Context, sealed []byte, label string) ([]byte, error) {
 	id := keyID(sealed)
-	k, err := r.master, error(nil)
+	k := r.master
+	err := error(nil)
 	if len(id) > 0 && sealed[0] == formatVersion {
 		k, err = r.byID(ctx, id)
 	}

@@ -39,7 +39,9 @@ func (r *Ring) lend(team string, k key) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	l := r.loanOf(team)
-	l.key, l.failures, l.err = k, 0, nil
+	l.key = k
+	l.failures = 0
+	l.err = nil
 }
 
 func (r *Ring) borrow(ctx context.Context, record *database.Sealer) (key, error) {
@@ -64,8 +66,10 @@ func (r *Ring) renew(ctx context.Context, record *database.Sealer) (k key, failu
 		delete(r.loans, record.Owner)
 	}
 	l := r.loanOf(record.Owner)
-	if l.err = err; err == nil || l.key.id != record.ID {
-		l.key, l.failures = key{id: record.ID, secret: secret}, 0
+	l.err = err
+	if err == nil || l.key.id != record.ID {
+		l.key = key{id: record.ID, secret: secret}
+		l.failures = 0
 	}
 	if err != nil {
 		l.failures++

@@ -70,7 +70,8 @@ func (p *Planner) Apply(ctx context.Context, caller *apikey.Key, box *sandbox.Sa
 
 // Details describes a network for the audit log.
 func Details(n sandbox.Network) audit.Details {
-	rules, secrets := []string{}, []string{}
+	rules := []string{}
+	secrets := []string{}
 	for _, entry := range n.Rules {
 		rules = append(rules, entry.String())
 	}
@@ -136,7 +137,8 @@ func (e editor) entries(field string, typed []Entry) (entries []netpolicy.Entry,
 func (e editor) set(entries []netpolicy.Entry) {
 	seen := map[string]bool{}
 	e.box.Network.Rules = slices.DeleteFunc(entries, func(entry netpolicy.Entry) (repeated bool) {
-		repeated, seen[entry.Rule.String()] = seen[entry.Rule.String()], true
+		repeated = seen[entry.Rule.String()]
+		seen[entry.Rule.String()] = true
 		return repeated
 	})
 }

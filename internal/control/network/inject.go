@@ -107,7 +107,9 @@ func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*in
 		var parts []*inject.Credential
 		parts, err = p.fill(ctx, box.Team, headers[i], setting)
 		for _, c := range parts {
-			c.Header, c.Scope, c.Setting = headers[i].Name, []netpolicy.Rule{host}, setting
+			c.Header = headers[i].Name
+			c.Scope = []netpolicy.Rule{host}
+			c.Setting = setting
 		}
 		all = append(all, parts...)
 	}
@@ -116,7 +118,8 @@ func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*in
 
 // fill returns nothing for a header one of whose secrets has been deleted.
 func (p *Planner) fill(ctx context.Context, team string, h Header, setting *inject.Setting) (parts []*inject.Credential, err error) {
-	if setting.Value = h.Text[0]; h.Name == "" {
+	setting.Value = h.Text[0]
+	if h.Name == "" {
 		return nil, nil
 	} else if len(h.Secrets) == 0 {
 		return []*inject.Credential{{}}, nil
@@ -127,7 +130,8 @@ func (p *Planner) fill(ctx context.Context, team string, h Header, setting *inje
 			return nil, err
 		}
 		value, err := p.Secrets.Reveal(ctx, secret)
-		if setting.Value += value + h.Text[i+1]; len(secret.Scope) > 0 {
+		setting.Value += value + h.Text[i+1]
+		if len(secret.Scope) > 0 {
 			setting.Within = append(setting.Within, secret.Scope)
 		}
 		if err != nil {

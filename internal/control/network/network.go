@@ -157,7 +157,8 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 	}
 	c := egress.Config{Sandbox: box.ID, Policy: plan.Policy(), Budget: plan.Budget, Upstream: p.Upstream, Content: plan.content}
 	env = p.MirrorEnv()
-	if maps.Copy(env, box.Env); box.IDVariable != "" {
+	maps.Copy(env, box.Env)
+	if box.IDVariable != "" {
 		env[box.IDVariable] = box.ID
 	}
 	if c.Credentials, err = p.injected(ctx, box); err != nil {
@@ -173,7 +174,8 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 			ID: secret.ID, Name: secret.Name, Value: value, Scope: secret.Scope, Header: secret.Header, Placeholder: grant.Placeholder,
 		})
 		// gh calls nothing until it has a token.
-		if env[grant.Variable] = grant.Placeholder; env["GH_TOKEN"] == "" && env["GITHUB_TOKEN"] == "" && c.Policy.Names(secret.Scope, "api.github.com") {
+		env[grant.Variable] = grant.Placeholder
+		if env["GH_TOKEN"] == "" && env["GITHUB_TOKEN"] == "" && c.Policy.Names(secret.Scope, "api.github.com") {
 			env["GH_TOKEN"] = grant.Placeholder
 		}
 	}

@@ -93,8 +93,12 @@ func (s *Service) token(a Address, port sandbox.Port) string {
 }
 
 func (s *Service) describe(box *sandbox.Sandbox, port sandbox.Port) Open {
-	a, u, open := Address{box.ID, port.Number}, s.Base, Open{Port: port}
-	if u.Host, u.Path = a.String()+"."+u.Host, "/"; !port.Public {
+	a := Address{box.ID, port.Number}
+	u := s.Base
+	open := Open{Port: port}
+	u.Host = a.String() + "." + u.Host
+	u.Path = "/"
+	if !port.Public {
 		open.Token = s.token(a, port)
 		u.RawQuery = TokenParameter + "=" + open.Token
 	}

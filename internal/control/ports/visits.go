@@ -75,7 +75,8 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 	}
 	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Sandboxes.Hold(ctx, box)}
 	if in := box.Ingress; in != nil {
-		v.Host, v.TLS = strings.ReplaceAll(in.Host, sandbox.PortSlot, fmt.Sprint(a.Port)), slices.Contains(in.TLS, a.Port)
+		v.Host = strings.ReplaceAll(in.Host, sandbox.PortSlot, fmt.Sprint(a.Port))
+		v.TLS = slices.Contains(in.TLS, a.Port)
 	}
 	s.visits.Store(v, nil)
 	return ctx, v, nil
@@ -119,7 +120,8 @@ func (s *Service) noteRefusal(ctx context.Context, a Address, box *sandbox.Sandb
 	case errdefs.Is(why, errdefs.Unauthenticated):
 		// One a second for each sandbox, since anyone at all can cause them.
 		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"reason": "no valid token"}).In(box.ID)
-		e.Outcome, e.Once = audit.Denied, fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
+		e.Outcome = audit.Denied
+		e.Once = fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
 		s.Log.Note(ctx, e)
 	}
 }

@@ -70,7 +70,8 @@ func (f *Fleet) Collect(ctx context.Context, db Records) {
 func (f *Fleet) findOrphans(ctx context.Context, db Records) {
 	placed := f.Remote.Placed()
 	live, err := db.LiveSandboxes(ctx)
-	owned, lives := map[string]bool{}, map[string]bool{}
+	owned := map[string]bool{}
+	lives := map[string]bool{}
 	for _, box := range live {
 		owned[box.Runner] = true
 	}

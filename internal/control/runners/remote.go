@@ -45,11 +45,13 @@ func (f *Fleet) Capture(ctx context.Context, id string, shape sandbox.Resources,
 
 // furnish gives a remote runner the files that its start will read. tidy is for when it has.
 func (f *Fleet) furnish(ctx context.Context, spec launcher.Spec, req *runnerpb.StartRequest, launchFirst bool) (tidy func(), err error) {
-	if tidy = func() {}; launchFirst {
+	tidy = func() {}
+	if launchFirst {
 		err = f.Launch(ctx, spec)
 	}
 	if capture := (launcher.Folder{Kind: launcher.Captures, Name: req.GetRestore().GetCapture()}); err == nil && capture.Name != "" {
-		tidy, err = func() { _ = f.Remote.Drop(ctx, spec.ID, capture) }, f.Remote.Send(ctx, spec.ID, capture)
+		tidy = func() { _ = f.Remote.Drop(ctx, spec.ID, capture) }
+		err = f.Remote.Send(ctx, spec.ID, capture)
 	}
 	for _, v := range req.GetVolumes() {
 		if err == nil {

@@ -55,7 +55,8 @@ type Fleet struct {
 // New returns a fleet whose runners must be ready within startTimeout.
 func New(backend launcher.Launcher, startTimeout time.Duration) *Fleet {
 	f := &Fleet{Launcher: backend, Replicas: &cluster.Group{}, startTimeout: startTimeout, starting: make(chan struct{}, 4*runtime.NumCPU())}
-	if f.Remote, _ = backend.(launcher.Remote); f.Remote != nil {
+	f.Remote, _ = backend.(launcher.Remote)
+	if f.Remote != nil {
 		f.starting = make(chan struct{}, 512) // the work is the nodes'
 	}
 	return f
@@ -119,7 +120,8 @@ func (f *Fleet) start(ctx context.Context, spec launcher.Spec, req *runnerpb.Sta
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	id, shape := spec.ID, spec.Shape
+	id := spec.ID
+	shape := spec.Shape
 	if f.Remote != nil {
 		// Moving its files takes as long as they are large, and the launcher has its own limit for the rest.
 		tidy, err := f.furnish(ctx, spec, req, launchFirst)

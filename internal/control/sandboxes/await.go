@@ -20,7 +20,8 @@ func (s *Service) awaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 		if err != nil {
 			return nil, err
 		}
-		if box = latest; box.State != sandbox.Starting || box.Deleted() {
+		box = latest
+		if box.State != sandbox.Starting || box.Deleted() {
 			break
 		}
 		pause := 250 * time.Millisecond

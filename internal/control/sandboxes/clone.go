@@ -29,7 +29,8 @@ func (k *keeper) clone(ctx context.Context) error {
 	}
 	guest := k.service.Fleet.Client(k.box.Runner).Guest(ownerOf(&k.box))
 	defer guest.Close()
-	began, span := time.Now(), audit.NewID(8)
+	began := time.Now()
+	span := audit.NewID(8)
 	req := &guestpb.StartRequest{
 		Id: ids.New(ids.Command), Argv: []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Folder()},
 		Env: map[string]string{"GIT_TERMINAL_PROMPT": "0"}, Timeout: durationpb.New(cloneTimeout),
@@ -51,7 +52,8 @@ func (k *keeper) clone(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	exit, end := result.GetCommand().GetExit(), step(audit.CommandEnd)
+	exit := result.GetCommand().GetExit()
+	end := step(audit.CommandEnd)
 	defer k.service.Log.Note(ctx, end)
 	end.Outcome, end.Details["exit_code"], end.Details["duration"] = audit.OK, int(exit.GetCode()), audit.Seconds(time.Since(began))
 	if exit.GetCode() != 0 {

@@ -122,7 +122,8 @@ func (r Request) record(ctx context.Context, caller *apikey.Key) *sandbox.Sandbo
 		Ephemeral: r.Ephemeral, OnExpire: cmp.Or(r.OnExpire, sandbox.ExpirePause), Idle: *cmp.Or(r.Idle, new(sandbox.DefaultIdle)),
 		Network: sandbox.Network{Ceilings: caller.Ceilings}, Renewal: r.Lease, Ingress: r.Ingress, IDVariable: r.IDVariable,
 	}
-	if box.Lineage = box.ID; r.Ephemeral {
+	box.Lineage = box.ID
+	if r.Ephemeral {
 		box.OnExpire = cmp.Or(r.OnExpire, sandbox.ExpireDelete)
 	}
 	return box
@@ -137,7 +138,8 @@ func (s *Service) describe(ctx context.Context, caller *apikey.Key, box *sandbox
 		box.Agent = req.Agent
 	}
 	largest := s.Fleet.Largest()
-	switch box.Enforcement = s.Fleet.Enforcement(); {
+	box.Enforcement = s.Fleet.Enforcement()
+	switch {
 	case req.From != "":
 		from, err = s.inherit(ctx, box, *req)
 	case req.FilesOnly:
@@ -189,18 +191,21 @@ func (s *Service) admitNew(ctx context.Context, caller *apikey.Key, box *sandbox
 	if err != nil {
 		return err
 	}
-	box.Image, box.CreatedAt = t.Image, database.Now()
+	box.Image = t.Image
+	box.CreatedAt = database.Now()
 	box.SetLifetime(box.CreatedAt, req.TTL)
 	box.Manifest, err = json.Marshal(t)
 	if err := cmp.Or(err, s.Fleet.Admit(ctx, box.Resources)); err != nil {
 		return err
 	}
 	return s.admit(ctx, box.Team, func() error {
-		spare, pooled := "", false
+		spare := ""
+		pooled := false
 		if len(box.Mounts) == 0 { // a runner gets its volumes before its guest starts
 			spare, pooled = s.Pools.Take(ctx, t, kindOf(box))
 		}
-		box.Runner, box.OwnerReplica = cmp.Or(spare, ids.New(ids.Runner)), s.Replicas.ID
+		box.Runner = cmp.Or(spare, ids.New(ids.Runner))
+		box.OwnerReplica = s.Replicas.ID
 		err := s.Store.Commit(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}, Provisional: true})
 		if err != nil {
 			if !s.doubt(err, box) && pooled {
@@ -208,7 +213,8 @@ func (s *Service) admitNew(ctx context.Context, caller *apikey.Key, box *sandbox
 			}
 			return err
 		}
-		if s.keep(ctx, *box, func(ctx context.Context, k *keeper) error { return k.start(ctx, t, pooled) }); !box.ExpiresAt.IsZero() {
+		s.keep(ctx, *box, func(ctx context.Context, k *keeper) error { return k.start(ctx, t, pooled) })
+		if !box.ExpiresAt.IsZero() {
 			s.deadlineChanged()
 		}
 		return nil
@@ -240,7 +246,8 @@ func (s *Service) errFull() error {
 func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
 	details := network.Details(box.Network)
 	details["template"], details["image"], details["isolation"], details["shape"] = box.Template, box.Image, box.Isolation, box.Resources
-	if details["labels"], details["expires_at"] = box.Labels, optional(box.ExpiresAt); box.Git.URL != "" {
+	details["labels"], details["expires_at"] = box.Labels, optional(box.ExpiresAt)
+	if box.Git.URL != "" {
 		details["git"] = box.Git
 	}
 	if len(box.Mounts) > 0 {

@@ -39,7 +39,8 @@ func (s *Service) Edit(ctx context.Context, caller *apikey.Key, ref string, c Ch
 	if errors.Is(err, database.ErrExists) {
 		return nil, errdefs.New(errdefs.Conflict, "another sandbox is named %q", box.Name).WithHint("choose another name")
 	}
-	if s.deadlineChanged(); err == nil {
+	s.deadlineChanged()
+	if err == nil {
 		s.peers.edited(box.ID)
 	}
 	return box, err
@@ -59,16 +60,19 @@ func (c Change) apply(box *sandbox.Sandbox) error {
 	labels := map[string]string{}
 	maps.Copy(labels, box.Labels)
 	for key, value := range c.Labels {
-		if delete(labels, key); value != nil {
+		delete(labels, key)
+		if value != nil {
 			labels[key] = *value
 		}
 	}
-	box.Labels, box.Idle = labels, *cmp.Or(c.Idle, &box.Idle)
+	box.Labels = labels
+	box.Idle = *cmp.Or(c.Idle, &box.Idle)
 	if c.Retention != nil {
 		if box.Renewal == nil {
 			return errdefs.New(errdefs.Conflict, "the sandbox's lifetime runs on while it is paused").WithHint("set that instead")
 		}
-		if box.Renewal.Retention = *c.Retention; box.BetweenTerms() {
+		box.Renewal.Retention = *c.Retention
+		if box.BetweenTerms() {
 			box.SetLifetime(database.Now(), *c.Retention)
 		}
 	}

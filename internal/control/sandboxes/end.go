@@ -17,18 +17,29 @@ import (
 // bury turns a record into a tombstone, which keeps nothing that the user wrote.
 func bury(ctx context.Context, box *sandbox.Sandbox, reason string) *audit.Event {
 	e := event(ctx, box, audit.SandboxDelete, audit.Details{"reason": reason})
-	box.DeletedAt, box.Name, box.Labels, box.Env = database.Now(), "", nil, nil
-	box.Network, box.Ports, box.Ingress, box.Git, box.Agent = sandbox.Network{}, nil, nil, sandbox.Repository{}, nil
+	box.DeletedAt = database.Now()
+	box.Name = ""
+	box.Labels = nil
+	box.Env = nil
+	box.Network = sandbox.Network{}
+	box.Ports = nil
+	box.Ingress = nil
+	box.Git = sandbox.Repository{}
+	box.Agent = nil
 	box.Initial = nil
 	return e
 }
 
 // markFailed records why a sandbox has failed. With discard, the record is buried too.
 func markFailed(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failure, discard bool) *audit.Event {
-	box.State, box.Failure, box.Timeline, box.GPU = sandbox.Failed, failure, box.Epoch+1, ""
+	box.State = sandbox.Failed
+	box.Failure = failure
+	box.Timeline = box.Epoch + 1
+	box.GPU = ""
 	box.Saved = false
 	e := event(ctx, box, audit.SandboxFail, audit.Details{"reason": failure.Reason, "deleted": discard, "comes_back": false})
-	if e.Outcome = audit.Failed; discard {
+	e.Outcome = audit.Failed
+	if discard {
 		bury(ctx, box, failure.Reason)
 	}
 	return e
@@ -37,7 +48,8 @@ func markFailed(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Fail
 // markLost records that a sandbox has stopped unsaved. It is paused at its newest snapshot, and keeps the failure until it wakes.
 func markLost(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failure) *audit.Event {
 	e := markFailed(ctx, box, failure, false)
-	box.State, e.Details["comes_back"] = sandbox.Paused, true
+	box.State = sandbox.Paused
+	e.Details["comes_back"] = true
 	return e
 }
 
@@ -111,7 +123,8 @@ func (s *Service) end(ctx context.Context, box *sandbox.Sandbox, cause *errdefs.
 		return err
 	}
 	defer giveBack()
-	if err = s.letGo(ended); ended.Deleted() && ended.Head != "" {
+	err = s.letGo(ended)
+	if ended.Deleted() && ended.Head != "" {
 		s.Snapshots.Thin(ctx, ended.Lineage)
 	}
 	return err

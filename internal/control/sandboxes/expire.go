@@ -31,10 +31,12 @@ func (s *Service) expire(ctx context.Context) {
 	for ctx.Err() == nil {
 		sleep, err := s.expireDue(ctx, slots)
 		if err == nil && time.Since(tidied) > time.Hour {
-			tidied, err = time.Now(), s.Store.Forget(ctx, time.Now().Add(-memory))
+			tidied = time.Now()
+			err = s.Store.Forget(ctx, time.Now().Add(-memory))
 		}
 		if err != nil {
-			if sleep = time.Second; s.Replicas.Fresh() { // else the outage has been told of
+			sleep = time.Second
+			if s.Replicas.Fresh() { // else the outage has been told of
 				slog.Error("cannot expire sandboxes", "error", err)
 			}
 		}

@@ -47,7 +47,8 @@ type ForkRequest struct {
 // Fork returns running copies of a sandbox, all of them or none. Those of a running parent come from a
 // checkpoint that never leaves the host, whose files are stored a moment later. A paused parent is not woken.
 func (s *Service) Fork(ctx context.Context, t Target, req ForkRequest) ([]*sandbox.Sandbox, error) {
-	if req.Count = cmp.Or(req.Count, 1); req.Count < 1 || req.Count > MaxForks {
+	req.Count = cmp.Or(req.Count, 1)
+	if req.Count < 1 || req.Count > MaxForks {
 		return nil, errdefs.New(errdefs.Invalid, "the count is %d", req.Count).WithHint("choose from 1 to %d", MaxForks)
 	}
 	id := idempotency.ID(ctx, ids.Snapshot)
@@ -136,9 +137,19 @@ func (s *Service) roomFor(n int) error {
 // child has its parent's settings and rules, and an identity and tokens of its own.
 func (r ForkRequest) child(caller *apikey.Key, parent *sandbox.Sandbox, id, snapshot string) (*sandbox.Sandbox, error) {
 	box := new(*parent)
-	box.ID, box.Name, box.State, box.Epoch, box.Version, box.Claimed, box.CreatedAt = id, "", sandbox.Starting, 1, 1, false, database.Now()
+	box.ID = id
+	box.Name = ""
+	box.State = sandbox.Starting
+	box.Epoch = 1
+	box.Version = 1
+	box.Claimed = false
+	box.CreatedAt = database.Now()
 	box.History = sandbox.History{Lineage: parent.Lineage, Parent: parent.ID, Origin: snapshot, Head: snapshot}
-	box.Key, box.Failure, box.Labels, box.Ports, box.GPU = caller.ID, nil, map[string]string{}, nil, ""
+	box.Key = caller.ID
+	box.Failure = nil
+	box.Labels = map[string]string{}
+	box.Ports = nil
+	box.GPU = ""
 	maps.Copy(box.Labels, parent.Labels)
 	maps.Copy(box.Labels, r.Labels)
 	if parent.Ingress != nil && !r.Exposed {
@@ -194,7 +205,8 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 	if err == nil {
 		w := database.Write{Snapshot: snap, Volumes: branches.Records, Insert: children, Limit: st.MaxSandboxes}
 		for i, child := range children {
-			child.Runner, child.Mounts = runners[i], branches.Mounts[i]
+			child.Runner = runners[i]
+			child.Mounts = branches.Mounts[i]
 			w.Events = append(w.Events, creation(ctx, child))
 		}
 		err = capture.Defer(ctx, snap, m, func() error { return st.insert(ctx, w, began) })
@@ -239,7 +251,8 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 	if err != nil {
 		return nil, err
 	}
-	runners, shape := make([]string, n), st.box.Resources
+	runners := make([]string, n)
+	shape := st.box.Resources
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(st.Fleet.AtOnce() / 2)
 	start := func(i int, runtime string) error {
@@ -252,7 +265,8 @@ func (st *step) copies(ctx context.Context, n int, capture string, checkpoint fu
 				return nil, err
 			}
 			req := runner.StartRequest(t, shape)
-			req.Restore, req.Volumes = restoreOf(capture, c.Checkpoint), c.volumes.Attached[i]
+			req.Restore = restoreOf(capture, c.Checkpoint)
+			req.Volumes = c.volumes.Attached[i]
 			return req, st.Fleet.Admit(ctx, shape)
 		})
 	}

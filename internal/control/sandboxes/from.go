@@ -26,7 +26,8 @@ func (s *Service) inherit(ctx context.Context, box *sandbox.Sandbox, req Request
 	box.Template, box.Image, box.Resources = snap.Template, snap.Image, req.Resources.Or(snap.Resources)
 	box.History = sandbox.History{Lineage: snap.Lineage, Parent: snap.Sandbox, Origin: snap.ID, Head: snap.ID}
 	return snap, s.Snapshots.Read(ctx, []*sandbox.Snapshot{snap}, func(_ context.Context, stored []*snapshot.Stored) error {
-		box.Manifest, box.Env = stored[0].GetTemplate(), map[string]string{}
+		box.Manifest = stored[0].GetTemplate()
+		box.Env = map[string]string{}
 		maps.Copy(box.Env, stored[0].GetEnv())
 		maps.Copy(box.Env, req.Env)
 		return nil

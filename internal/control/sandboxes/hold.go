@@ -55,20 +55,24 @@ func (s *Service) holdHere(id string) (*seat, func()) {
 
 // holdThere holds a sandbox at whichever other replica keeps it, until ctx ends. No call fails for want of that one.
 func (s *Service) holdThere(ctx context.Context, box *sandbox.Sandbox, tried func(waited bool)) {
-	held, at := cluster.Held{End: func() {}}, ""
+	held := cluster.Held{End: func() {}}
+	at := ""
 	defer func() { held.End() }()
 	for pause := time.Second; ; pause = min(2*pause, longestLook/2) {
 		waited := false
 		if box.State.Live() && box.OwnerReplica != at && !s.Replicas.Here(box.OwnerReplica) {
 			if thawed, next, err := s.peers.hold.Begin(ctx, box.OwnerReplica, box.ID); err == nil {
 				held.End()
-				held, at, waited = next, box.OwnerReplica, thawed
+				held = next
+				at = box.OwnerReplica
+				waited = thawed
 			}
 		}
 		tried(waited)
 		select {
 		case <-held.Over:
-			held.Over, at = nil, ""
+			held.Over = nil
+			at = ""
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return
@@ -87,7 +91,8 @@ func (st *step) freeze(ctx context.Context) (thaw func()) {
 	}
 	_, held, err := st.peers.freeze.Begin(ctx, st.box.OwnerReplica, st.box.ID)
 	return func() {
-		if here(); err == nil {
+		here()
+		if err == nil {
 			held.End()
 		}
 	}

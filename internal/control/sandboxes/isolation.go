@@ -35,7 +35,8 @@ func (s *Service) isolate(ctx context.Context, caller *apikey.Key, box *sandbox.
 	if err != nil {
 		return err
 	}
-	if box.Isolation = cmp.Or(asked, caller.Isolation, team.Isolation); box.Isolation == "" && from != nil {
+	box.Isolation = cmp.Or(asked, caller.Isolation, team.Isolation)
+	if box.Isolation == "" && from != nil {
 		box.Isolation = from.Isolation
 	}
 	box.Isolation = cmp.Or(box.Isolation, s.DefaultIsolation)

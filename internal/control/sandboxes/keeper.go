@@ -48,7 +48,8 @@ type line struct {
 }
 
 func (k *keeper) connect() *line {
-	client, owner := k.service.Fleet.Client(k.box.Runner), ownerOf(&k.box)
+	client := k.service.Fleet.Client(k.box.Runner)
+	owner := ownerOf(&k.box)
 	return &line{runner: client, guest: sync.OnceValue(func() *guestapi.Client { return client.Guest(owner) })}
 }
 
@@ -74,7 +75,8 @@ func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(co
 	ctx, cancel := context.WithCancel(s.lifetime)
 	k := &keeper{service: s, id: box.ID, box: box, began: box.CreatedAt, cancel: cancel, settled: make(chan struct{}), done: make(chan struct{})}
 	k.epoch.Store(box.Epoch)
-	if k.gateway.stale = make(chan struct{}, 1); start == nil {
+	k.gateway.stale = make(chan struct{}, 1)
+	if start == nil {
 		// The last server may have died between saving a change and passing it on.
 		k.gateway.claimed = &box
 		k.gateway.markStale()
@@ -102,7 +104,8 @@ func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(co
 			delete(s.keepers, box.ID)
 		}
 		s.mu.Unlock()
-		if close(k.done); k.box.State == sandbox.Paused {
+		close(k.done)
+		if k.box.State == sandbox.Paused {
 			s.comeBack(&k.box)
 		}
 	})
@@ -132,11 +135,13 @@ func (k *keeper) begin(ctx context.Context, start func(context.Context, *keeper)
 // attend collects a running sandbox's events and looks after it, until it dies or ctx ends.
 // fresh says that it has just started from its template.
 func (k *keeper) attend(ctx context.Context, fresh bool) {
-	s, box := k.service, k.box
+	s := k.service
+	box := k.box
 	if k.line == nil {
 		k.line = k.connect()
 	}
-	client, guest := k.line.runner, k.line.guest()
+	client := k.line.runner
+	guest := k.line.guest()
 	k.guest.Store(guest)
 	chores, stop := context.WithCancel(ctx)
 	collect := s.Log.Collector(client, box)
@@ -160,11 +165,13 @@ func (k *keeper) attend(ctx context.Context, fresh bool) {
 		s.working.Go(func() { s.awaitEviction(chores, &box) })
 	}
 	failure := s.Fleet.Await(ctx, box.Runner, box.Resources)
-	if stop(); failure == nil || k.outlived(ctx) {
+	stop()
+	if failure == nil || k.outlived(ctx) {
 		return
 	}
 	status, _ := s.Fleet.Inspect(ctx, box.Runner)
-	if k.diedAt = status.AliveUntil; status.Gone {
+	k.diedAt = status.AliveUntil
+	if status.Gone {
 		_ = s.Log.Salvage(ctx, box.Runner, nil) // it has logged its failure
 	}
 	k.fail(ctx, failure)
@@ -211,7 +218,8 @@ func (k *keeper) step(ctx context.Context, next sandbox.State, change func(*sand
 		if errors.Is(err, database.ErrCommitUnknown) {
 			unsure = box
 		} else if err == nil || errors.Is(err, errUnchanged) {
-			k.box, err = *box, nil
+			k.box = *box
+			err = nil
 			k.epoch.Store(box.Epoch)
 		}
 		return err

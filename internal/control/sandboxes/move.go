@@ -52,7 +52,8 @@ func (st *step) move(ctx context.Context) error {
 	if err == nil && len(volumes.Writable(st.box)) == 0 { // else the last must let go of them first
 		if p, err = st.prepare(ctx, st.box, snap, false); err != nil && ctx.Err() == nil {
 			slog.Warn("a sandbox has nowhere to move to yet", "sandbox", st.box.ID, "error", err)
-			p, err = nil, nil
+			p = nil
+			err = nil
 		} else if err != nil {
 			p = nil
 		}
@@ -60,12 +61,15 @@ func (st *step) move(ctx context.Context) error {
 	if err == nil {
 		st.Log.CatchUp(ctx, st.box.Team, st.box.ID)
 		err = st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
-			box.State, box.Failure, box.Timeline = sandbox.Paused, nil, st.box.Timeline
+			box.State = sandbox.Paused
+			box.Failure = nil
+			box.Timeline = st.box.Timeline
 			return event(ctx, box, audit.SandboxPause, audit.Details{"reason": "moved", "snapshot": box.Head}), nil
 		})
 	}
 	if err != nil {
-		if st.undoPause(ctx); p != nil {
+		st.undoPause(ctx)
+		if p != nil {
 			st.Fleet.Discard(p.runner)
 		}
 		return err

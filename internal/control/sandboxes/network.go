@@ -76,7 +76,8 @@ func (s *Service) reconfigure(ctx context.Context, box *sandbox.Sandbox) error {
 			return err
 		}
 		latest, readErr := s.Store.Sandbox(ctx, box.Team, box.ID)
-		if box = cmp.Or(latest, box); readErr != nil || time.Since(began) > claimTimeout {
+		box = cmp.Or(latest, box)
+		if readErr != nil || time.Since(began) > claimTimeout {
 			return errNotTaken(box.ID, err)
 		}
 	}
@@ -105,7 +106,9 @@ func (k *keeper) claim(ctx context.Context) error {
 	defer k.gateway.Unlock()
 	k.line.close()
 	k.line = k.connect()
-	line, keeping, req := k.line, ctx, &runnerpb.ClaimRequest{Owner: ownerOf(&k.box)}
+	line := k.line
+	keeping := ctx
+	req := &runnerpb.ClaimRequest{Owner: ownerOf(&k.box)}
 	go line.guest()
 	err := persist(ctx, func() error {
 		box, err := k.service.lookup(ctx, k.box.Team, k.box.ID)
@@ -115,7 +118,8 @@ func (k *keeper) claim(ctx context.Context) error {
 		if r := box.Recovery; r != nil && r.Epoch == box.Epoch {
 			req.Notice = r.Lost()
 		}
-		req.Hostname, req.MaxBackground = box.Hostname(), int32(box.MaxBackground)
+		req.Hostname = box.Hostname()
+		req.MaxBackground = int32(box.MaxBackground)
 		req.Egress, req.Env, err = k.service.Planner.Configure(ctx, box)
 		return err
 	})

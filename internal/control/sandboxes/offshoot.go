@@ -24,7 +24,8 @@ import (
 func (st *step) forkFrom(ctx context.Context, snap *sandbox.Snapshot, filesOnly bool, children []*sandbox.Sandbox, describe func(parent *sandbox.Sandbox) error) (err error) {
 	began := time.Now()
 	ready := make([]*prepared, len(children))
-	runners, mounts := make([]string, len(children)), make([][]sandbox.Mount, len(children))
+	runners := make([]string, len(children))
+	mounts := make([][]sandbox.Mount, len(children))
 	defer func() {
 		if err != nil {
 			st.discard(err, runners...)

@@ -72,7 +72,10 @@ func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t tak
 	t.hold, t.also = true, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		st.Log.CatchUp(ctx, box.Team, box.ID) // so that what it did comes before its pause
 		// If the runner has died since the capture, that has cost nothing.
-		box.State, box.Failure, box.Timeline, box.GPU = sandbox.Paused, nil, st.box.Timeline, ""
+		box.State = sandbox.Paused
+		box.Failure = nil
+		box.Timeline = st.box.Timeline
+		box.GPU = ""
 		return also(box)
 	}
 	if _, err := st.take(ctx, t); err != nil {

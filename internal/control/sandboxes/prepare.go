@@ -68,7 +68,8 @@ func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandb
 			if p.runner, err = s.fromCheckpoint(ctx, t, box, snap, stored[0]); !errdefs.Is(err, errdefs.Incompatible) {
 				return err
 			}
-			p.memory, p.fallback = false, errdefs.From(err).Message
+			p.memory = false
+			p.fallback = errdefs.From(err).Message
 		}
 		p.runner, err = s.fromFiles(ctx, t, box, stored[0])
 		return err
@@ -136,7 +137,8 @@ func (s *Service) fromCheckpoint(ctx context.Context, t *image.Manifest, box *sa
 	defer capture.Close()
 	err = s.Fleet.RestoreWhen(ctx, spec, func() (*runnerpb.StartRequest, error) {
 		req, err := s.startRequest(ctx, t, box)
-		if req.Restore = restoreOf(capture.ID, stored.GetCheckpoint()); err != nil {
+		req.Restore = restoreOf(capture.ID, stored.GetCheckpoint())
+		if err != nil {
 			return nil, err
 		}
 		return req, capture.Fill(ctx, stored)
@@ -172,13 +174,17 @@ func (s *Service) fromFiles(ctx context.Context, t *image.Manifest, box *sandbox
 func (p *prepared) recovery(box *sandbox.Sandbox) *sandbox.Recovery {
 	r := &sandbox.Recovery{At: database.Now(), From: box.CreatedAt, Epoch: box.Epoch}
 	if p != nil {
-		r.Snapshot, r.From, r.Memory = p.from.ID, p.from.CreatedAt, p.memory
+		r.Snapshot = p.from.ID
+		r.From = p.from.CreatedAt
+		r.Memory = p.memory
 	}
 	switch {
 	case box.Failure != nil:
-		r.Reason, r.Cause = box.Failure.Reason, box.Failure.Message
+		r.Reason = box.Failure.Reason
+		r.Cause = box.Failure.Message
 	case p != nil && p.fallback != "":
-		r.Reason, r.Cause = sandbox.Fallback, p.fallback
+		r.Reason = sandbox.Fallback
+		r.Cause = p.fallback
 	default:
 		return nil
 	}

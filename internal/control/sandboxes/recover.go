@@ -46,7 +46,8 @@ func (s *Service) adopt(ctx context.Context) error {
 		for _, box := range boxes {
 			s.takeOver(ctx, box)
 		}
-		if s.adopting.Unlock(); errors.Is(err, database.ErrCommitUnknown) {
+		s.adopting.Unlock()
+		if errors.Is(err, database.ErrCommitUnknown) {
 			s.working.Go(func() { s.reconcile(s.Store.LiveSandboxes) })
 		}
 		if len(boxes) < few {
@@ -137,8 +138,10 @@ func (s *Service) reconcile(read func(context.Context) ([]*sandbox.Sandbox, erro
 			}
 		}
 		s.adopting.Unlock()
-		if s.admitting.Unlock(); err == nil {
-			looks, pause = looks+1, 10*time.Second
+		s.admitting.Unlock()
+		if err == nil {
+			looks = looks + 1
+			pause = 10 * time.Second
 		}
 	}
 }

@@ -23,6 +23,7 @@ func (s *Service) Begun(ctx context.Context, id string) (bool, error) {
 	} else if err == nil {
 		err = json.Unmarshal(stored.Leaf, &start)
 	}
-	box, epoch := Current(ctx), int64(start.Details.Number("epoch"))
+	box := Current(ctx)
+	epoch := int64(start.Details.Number("epoch"))
 	return box.Timeline > epoch || box.Recovery != nil && box.Recovery.Epoch > epoch, err
 }

@@ -200,7 +200,8 @@ func (w waking) begin(ctx context.Context, box *sandbox.Sandbox, p *prepared) ([
 
 // resume finishes the start of a sandbox whose record names a prepared runner, or one to start from its template.
 func (k *keeper) resume(ctx context.Context, began time.Time) error {
-	if k.began = began; k.box.Head != "" {
+	k.began = began
+	if k.box.Head != "" {
 		if err := k.claim(ctx); err != nil {
 			if ctx.Err() == nil { // it may be only the answer that was lost, and its processes run
 				_ = k.service.Fleet.Fence(ctx, k.box.Runner)

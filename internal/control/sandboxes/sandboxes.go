@@ -112,7 +112,8 @@ func Open(lifetime context.Context, config Config) (*Service, error) {
 	config.DefaultIsolation = cmp.Or(config.DefaultIsolation, sandbox.GVisor)
 	s := &Service{Config: config, lifetime: lifetime, deadlines: make(chan struct{}, 1), keepers: map[string]*keeper{}, seats: map[string]*seat{}}
 	takeOver := s.recover
-	if s.listen(); s.Replicas.Shared() {
+	s.listen()
+	if s.Replicas.Shared() {
 		takeOver = s.adopt
 	}
 	if err := s.Replicas.Repeat(lifetime, "other replicas' sandboxes", takeOver); err != nil {
@@ -196,7 +197,8 @@ func (s *Service) commit(ctx context.Context, team, ref string, with database.Wr
 			return box, err
 		}
 		w := with
-		w.Update, w.Events = box, slices.Concat(w.Events, events)
+		w.Update = box
+		w.Events = slices.Concat(w.Events, events)
 		err = s.Store.Commit(ctx, w)
 		if errors.Is(err, database.ErrCommitUnknown) {
 			s.Fleet.Disown(box.Runner) // the write may have left it to nobody

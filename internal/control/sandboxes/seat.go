@@ -32,7 +32,8 @@ func (s *Service) seat(id string) (*seat, func()) {
 	return held, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if held.holders--; held.holders == 0 {
+		held.holders--
+		if held.holders == 0 {
 			delete(s.seats, id)
 		}
 	}
@@ -41,7 +42,8 @@ func (s *Service) seat(id string) (*seat, func()) {
 func (st *seat) count(calls int) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.calls, st.uses = st.calls+calls, st.uses+1
+	st.calls = st.calls + calls
+	st.uses = st.uses + 1
 }
 
 func (st *seat) use() (calls, uses int) {

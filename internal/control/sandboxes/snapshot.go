@@ -97,7 +97,8 @@ func (s *Service) Files(ctx context.Context, t Target, holder string, keep time.
 				return err
 			}
 		}
-		if head, err = st.head(ctx); head == nil {
+		head, err = st.head(ctx)
+		if head == nil {
 			return err
 		}
 		return s.Store.Commit(ctx, database.Write{Holds: []database.Hold{{Holder: holder, Snapshot: head.ID, Until: time.Now().Add(keep)}}})
@@ -122,7 +123,9 @@ func (st *step) head(ctx context.Context) (*sandbox.Snapshot, error) {
 		if findErr != nil || err != nil && box.Head == st.box.Head {
 			return nil, cmp.Or(findErr, err)
 		}
-		st.box.Head, st.box.Origin, st.box.Pending = box.Head, box.Origin, box.Pending
+		st.box.Head = box.Head
+		st.box.Origin = box.Origin
+		st.box.Pending = box.Pending
 	}
 	return nil, nil //nolint:nilnil // it rests on its template
 }
@@ -184,7 +187,10 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 			w.Events[0].Details["frozen"] = audit.Seconds(taken.frozen.AsDuration())
 		}
 		return st.write(ctx, w, func(box *sandbox.Sandbox) (*audit.Event, error) {
-			if box.Head, box.Pending, box.Unsaved = snap.ID, false, ""; t.also != nil {
+			box.Head = snap.ID
+			box.Pending = false
+			box.Unsaved = ""
+			if t.also != nil {
 				return t.also(box)
 			}
 			return nil, nil // the snapshot's own event says it all
@@ -211,7 +217,9 @@ func (st *step) requestCapture(
 	if !req.GetBrief() { // during a brief freeze, the guest itself makes calls wait
 		defer st.freeze(ctx)()
 	}
-	req.Owner, req.Id, snap.CreatedAt = ownerOf(st.box), snap.ID, database.Now()
+	req.Owner = ownerOf(st.box)
+	req.Id = snap.ID
+	snap.CreatedAt = database.Now()
 	res, err := st.Fleet.Capture(ctx, st.box.Runner, st.box.Resources, req)
 	if err != nil {
 		return nil, err

@@ -53,7 +53,8 @@ func (k *keeper) finishStart(ctx context.Context, t *image.Manifest, err error) 
 // markRunning ends a start. A clone's files become the sandbox's origin, so that they do not count among its changes.
 func (k *keeper) markRunning(ctx context.Context) error {
 	started := func(box *sandbox.Sandbox) *audit.Event {
-		box.Claimed, box.Backend = true, k.wall
+		box.Claimed = true
+		box.Backend = k.wall
 		return event(ctx, box, audit.SandboxStart, audit.Details{"epoch": box.Epoch, "runner": box.Runner, "wall": box.Backend, "duration": audit.Seconds(time.Since(k.began))})
 	}
 	if k.box.Git.URL != "" && k.box.Head == "" && !k.box.Ephemeral {
@@ -63,7 +64,8 @@ func (k *keeper) markRunning(ctx context.Context) error {
 			box.Origin = box.Head
 			return started(box), become(box, sandbox.Running)
 		}})
-		if k.box = *st.box; err == nil || ctx.Err() != nil {
+		k.box = *st.box
+		if err == nil || ctx.Err() != nil {
 			return err
 		}
 		slog.Warn("cannot store a sandbox's clone", "sandbox", k.id, "error", err)
@@ -77,7 +79,8 @@ func (k *keeper) replaceRunner(ctx context.Context) error {
 		return err
 	}
 	return k.step(ctx, sandbox.Starting, func(box *sandbox.Sandbox) *audit.Event {
-		box.Runner, box.Epoch = ids.New(ids.Runner), box.Epoch+1
+		box.Runner = ids.New(ids.Runner)
+		box.Epoch = box.Epoch + 1
 		return event(ctx, box, audit.SandboxUpdate, audit.Details{"epoch": box.Epoch, "reason": "its start begins again"})
 	})
 }

@@ -51,7 +51,8 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*sandboxes
 	dir := t.TempDir()
 	manifest, err := harness.Base()
 	require.NoError(t, err)
-	manifest.Start, manifest.Ready = start, ready
+	manifest.Start = start
+	manifest.Ready = ready
 	runtime, err := bundle.Unpack(harness.Cache())
 	require.NoError(t, err)
 	launcher, err := local.New(local.Options{Dir: dir, Cache: harness.Cache(), Runtime: runtime})

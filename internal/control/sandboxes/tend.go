@@ -95,7 +95,8 @@ func (t *tender) look(ctx context.Context) (err error) {
 	} else if err != nil || box.Epoch != t.box.Epoch || box.State != sandbox.Running {
 		return err
 	}
-	if t.box = box; box.Idle == 0 && t.interval() == 0 {
+	t.box = box
+	if box.Idle == 0 && t.interval() == 0 {
 		t.awaited = time.Now()
 		return nil
 	}
@@ -132,13 +133,16 @@ func (t *tender) sample(ctx context.Context, due bool) (err error) {
 			return t.client.Activity(ctx, req)
 		})
 	}
-	if now.at = time.Now(); err != nil {
+	now.at = time.Now()
+	if err != nil {
 		return err
 	}
-	spent, span := now.GetCpuTime().AsDuration()-t.last.GetCpuTime().AsDuration(), now.at.Sub(t.last.at)
+	spent := now.GetCpuTime().AsDuration() - t.last.GetCpuTime().AsDuration()
+	span := now.at.Sub(t.last.at)
 	busy := t.last.ActivityResponse != nil && spent > time.Duration(busyShare*float64(span))+cpuTick
 	if busy || now.calls > 0 || now.uses != t.last.uses || now.GetConnections() > 0 || now.GetFlows() != t.last.GetFlows() {
-		t.stirred, t.awaited = now.at, now.at
+		t.stirred = now.at
+		t.awaited = now.at
 	} else if now.GetLiveCommands() > 0 || t.last.GetLiveCommands() > 0 || t.last.ActivityResponse == nil {
 		t.awaited = now.at
 	}
@@ -176,7 +180,8 @@ func (st *step) report(ctx context.Context, failure error) error {
 		return failure
 	}
 	return errors.Join(failure, st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
-		if box.Unsaved = ""; failure == nil {
+		box.Unsaved = ""
+		if failure == nil {
 			return nil, nil
 		}
 		box.Unsaved = audit.Clip(failure.Error())
@@ -220,7 +225,8 @@ func (t *tender) roll(ctx context.Context) error {
 				t.awaitFrom(previous)
 			}
 		}
-		if t.untouched = nil; err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
+		t.untouched = nil
+		if err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
 			return err
 		} else if t.last.calls == 0 && t.last.GetProcesses() == 0 {
 			t.untouched = new(t.last)
@@ -231,7 +237,8 @@ func (t *tender) roll(ctx context.Context) error {
 
 // wantsCheckpoint waits for a quiet moment, since the guest stands still for as long as its memory and disk take to copy.
 func (t *tender) wantsCheckpoint(ctx context.Context) bool {
-	every, news := t.Snapshots.CheckpointEvery, t.stirred.After(t.checkpointed) || t.changed.After(t.checkpointed)
+	every := t.Snapshots.CheckpointEvery
+	news := t.stirred.After(t.checkpointed) || t.changed.After(t.checkpointed)
 	if every == 0 || time.Since(t.checkpointed) < every || !news || t.stirred.Equal(t.last.at) || t.last.GetProcesses() == 0 {
 		return false
 	}

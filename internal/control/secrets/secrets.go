@@ -101,7 +101,8 @@ func (s *Service) SetLoose(ctx context.Context, caller *apikey.Key, req Loose) (
 		case !exists && req.Exists:
 			return errNotFound(req.Name)
 		case !exists:
-			secret.Scope, secret.Guarded = []netpolicy.Rule{}, req.Guarded
+			secret.Scope = []netpolicy.Rule{}
+			secret.Guarded = req.Guarded
 		}
 		if req.Labels != nil {
 			secret.Labels = req.Labels
@@ -163,7 +164,8 @@ func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, pre
 			return nil, err
 		}
 	}
-	secret.Version, secret.UpdatedAt = secret.Version+1, database.Now()
+	secret.Version = secret.Version + 1
+	secret.UpdatedAt = database.Now()
 	if secret.Sealed, err = s.Seal(ctx, team, value, label(secret)); err != nil {
 		return nil, err
 	}
@@ -173,7 +175,8 @@ func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, pre
 
 // checkValue drops the space around a value, which no header could carry. Its errors never quote it.
 func checkValue(value string) (string, error) {
-	switch value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); {
+	value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
+	switch {
 	case len(value) < mask.MinSecret:
 		return "", errdefs.New(errdefs.Invalid, "the secret's value is empty, or under %d bytes", mask.MinSecret).WithHint("check that it was passed whole")
 	case len(value) > MaxValue:

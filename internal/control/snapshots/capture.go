@@ -92,7 +92,8 @@ func (c *Capture) Defer(ctx context.Context, snap *sandbox.Snapshot, m *snapshot
 	if err != nil {
 		return chunk.Blame(ctx, err)
 	}
-	snap.Pending, snap.Boot = true, c.service.boot
+	snap.Pending = true
+	snap.Boot = c.service.boot
 	err = record()
 	c.kept = err == nil || errors.Is(err, database.ErrCommitUnknown) // a sweep removes a capture that has no record
 	return err
@@ -142,7 +143,8 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 	if err == nil {
 		err = proto.Unmarshal(content, m)
 	}
-	if snap.Pending = false; err == nil {
+	snap.Pending = false
+	if err == nil {
 		err = s.Save(ctx, snap, m, func(usage *database.Usage) error {
 			return s.Store.Commit(ctx, database.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
 		})

@@ -41,7 +41,8 @@ func (s *Service) Check(ctx context.Context, caller *apikey.Key, quick bool) (*R
 	report := &Report{}
 	for _, lineage := range lineages {
 		snaps, err := s.Store.Lineage(ctx, *lineage)
-		if snaps = slices.DeleteFunc(snaps, func(snap *sandbox.Snapshot) bool { return snap.Pending }); len(snaps) > 0 {
+		snaps = slices.DeleteFunc(snaps, func(snap *sandbox.Snapshot) bool { return snap.Pending })
+		if len(snaps) > 0 {
 			err = s.checkLineage(ctx, snaps, quick, report)
 		}
 		if errdefs.Is(err, errdefs.KeyUnavailable) {
@@ -66,7 +67,8 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 	if err != nil {
 		return err
 	}
-	report.Packs, report.Bytes = report.Packs+packs.Packs, report.Bytes+packs.Bytes
+	report.Packs = report.Packs + packs.Packs
+	report.Bytes = report.Bytes + packs.Bytes
 	for _, message := range packs.Problems {
 		report.Problems = append(report.Problems, Problem{Team: team, Message: message})
 	}

@@ -58,11 +58,13 @@ func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Colle
 
 func (s *Service) thinAll(ctx context.Context) error {
 	lineages, err := s.Store.Lineages(ctx)
-	images, runtimes := map[string]bool{}, map[string]bool{}
+	images := map[string]bool{}
+	runtimes := map[string]bool{}
 	for _, lineage := range lineages {
 		snaps, thinErr := s.thin(ctx, *lineage)
 		for _, snap := range snaps {
-			images[snap.Image], runtimes[snap.Runtime] = true, true
+			images[snap.Image] = true
+			runtimes[snap.Runtime] = true
 		}
 		err = errors.Join(err, thinErr)
 	}

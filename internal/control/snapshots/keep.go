@@ -30,7 +30,8 @@ func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.W
 	snap.CreatedAt = database.Now()
 	snap.RemovedAt = snap.CreatedAt
 	commit := func(usage *database.Usage) error {
-		w.Snapshot, w.Usage = snap, usage
+		w.Snapshot = snap
+		w.Usage = usage
 		return s.Store.Commit(ctx, w)
 	}
 	if write == nil {

@@ -52,7 +52,8 @@ func saveFile(ctx context.Context, s *snapshots.Service, mebibytes int, written 
 			return err
 		}
 		err := out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte("f"), Inode: 2, Mode: syscall.S_IFREG})
-		content, file := bytes.Repeat([]byte("x"), 1<<20), out.File()
+		content := bytes.Repeat([]byte("x"), 1<<20)
+		file := out.File()
 		for i := 0; i < mebibytes && err == nil; i++ {
 			_, err = file.Write(content)
 		}

@@ -91,7 +91,10 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 	if err != nil {
 		return err
 	}
-	m.Pages, snap.Files, snap.Size, snap.Unsettled = tree.Pages, tree.Entries, tree.Size, tree.Unsettled
+	m.Pages = tree.Pages
+	snap.Files = tree.Entries
+	snap.Size = tree.Size
+	snap.Unsettled = tree.Unsettled
 	if checkpoint := m.GetCheckpoint(); checkpoint != nil {
 		var size int64
 		if checkpoint.Parts, size, err = snapshot.StoreParts(w, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir)); err != nil {

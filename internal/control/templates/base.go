@@ -86,7 +86,8 @@ func (s *Service) bootSeed(ctx context.Context, seed string) (*builder.Machine, 
 // followSetup reports the script's progress, and returns where it says that each package tool downloads from.
 func followSetup(stdout io.Reader, report func(string, float64)) (map[string][]string, error) {
 	var p progress
-	registries, lines := map[string][]string{}, bufio.NewScanner(stdout)
+	registries := map[string][]string{}
+	lines := bufio.NewScanner(stdout)
 	for lines.Scan() {
 		if fields := strings.Fields(lines.Text()); len(fields) == 3 && fields[0] == "registry" {
 			registries[fields[1]] = append(registries[fields[1]], fields[2])
@@ -114,7 +115,9 @@ func (p *progress) read(line string) bool {
 		return false
 	case fields[0] == "step":
 		p.from, _ = strconv.ParseFloat(fields[1], 64)
-		p.step, p.to, p.percent = fields[3], number, p.from
+		p.step = fields[3]
+		p.to = number
+		p.percent = p.from
 	case fields[0] == "dlstatus":
 		p.percent = p.from + (p.to-p.from)*(0.2*number/100)
 	case fields[0] == "pmstatus":

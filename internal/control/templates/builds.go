@@ -57,7 +57,8 @@ func (s *Service) start(ctx context.Context, caller *apikey.Key, id string, req 
 		return begun, err
 	}
 	unended, err := s.Store.UnendedBuilds(ctx)
-	if unended = slices.DeleteFunc(unended, func(b *database.Build) bool { return b.Team != caller.Team }); err != nil {
+	unended = slices.DeleteFunc(unended, func(b *database.Build) bool { return b.Team != caller.Team })
+	if err != nil {
 		return nil, err
 	} else if len(unended) >= maxUnended {
 		return nil, errdefs.New(errdefs.LimitReached, "the team already has %d builds that run or wait", len(unended)).WithHint("wait for one to end").WithRetryAfter(10 * time.Second)
@@ -72,7 +73,8 @@ func (s *Service) start(ctx context.Context, caller *apikey.Key, id string, req 
 		return record, err // another call is beginning it
 	}
 	building, cancel := context.WithCancelCause(audit.Inherit(s.lifetime, ctx))
-	r.cancel, j.sharesUploads = cancel, sharesUploads
+	r.cancel = cancel
+	j.sharesUploads = sharesUploads
 	s.running.Store(id, r)
 	if err := s.Store.SaveBuild(ctx, record, nil, audit.New(ctx, record.Team, audit.TemplateBuild, req.Name, j.details()).In(record.ID)); err != nil {
 		s.running.Delete(id)
@@ -120,8 +122,11 @@ func (s *Service) end(ctx context.Context, record *database.Build, r *run, failu
 	defer close(r.done)
 	defer s.running.Delete(record.ID)
 	ctx = context.WithoutCancel(ctx)
-	if record.EndedAt = database.Now(); failure != nil {
-		if record.Digest, record.Error = "", errdefs.From(failure); record.Error.Code == errdefs.Internal {
+	record.EndedAt = database.Now()
+	if failure != nil {
+		record.Digest = ""
+		record.Error = errdefs.From(failure)
+		if record.Error.Code == errdefs.Internal {
 			record.Error = errdefs.New(errdefs.TemplateFailed, "%s", record.Error.Error())
 		}
 	}
@@ -151,6 +156,7 @@ func (s *Service) failIfLeft(ctx context.Context, team, id string) error {
 	if err != nil || !record.EndedAt.IsZero() {
 		return err
 	}
-	record.EndedAt, record.Error = database.Now(), errStopped()
+	record.EndedAt = database.Now()
+	record.Error = errStopped()
 	return s.Store.SaveBuild(ctx, record, nil)
 }

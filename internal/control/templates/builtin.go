@@ -83,13 +83,16 @@ func (all *BuiltIns) read(sources fs.FS, name string) (b *builtIn, err error) {
 	} else {
 		files, _ := fs.Glob(b.source, "*")
 		for _, file := range files {
-			recipe, portable = fmt.Append(recipe, base.key, file, b.text(file)), fmt.Append(portable, base.portable, file, b.text(file))
+			recipe = fmt.Append(recipe, base.key, file, b.text(file))
+			portable = fmt.Append(portable, base.portable, file, b.text(file))
 		}
 		err = json.Unmarshal([]byte(b.text("template.json")), &b.settings)
-		b.on, b.status.Manifest = image.Default, base.status.Manifest
+		b.on = image.Default
+		b.status.Manifest = base.status.Manifest
 		settle(&b.status.Manifest, name, b.settings)
 	}
-	b.key, b.portable = keyOf(name, recipe), keyOf(name, portable)
+	b.key = keyOf(name, recipe)
+	b.portable = keyOf(name, portable)
 	return b, err
 }
 
@@ -138,7 +141,8 @@ func (all *BuiltIns) Peek(name string) (*image.Manifest, error) {
 func (all *BuiltIns) report(b *builtIn, step string, percent float64) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	b.status.Step, b.status.Percent = rpc.Text(step), max(b.status.Percent, min(percent, 100))
+	b.status.Step = rpc.Text(step)
+	b.status.Percent = max(b.status.Percent, min(percent, 100))
 }
 
 // provide returns a built-in template that is ready. The steps of its build pass through the storage of the team that asked first.
@@ -154,7 +158,8 @@ func (s *Service) provide(ctx context.Context, team, name string) (Status, error
 			return status, nil
 		}
 		if b.build == nil {
-			b.build, b.status.State = &attempt{done: make(chan struct{})}, Building
+			b.build = &attempt{done: make(chan struct{})}
+			b.status.State = Building
 			manifest := b.status.Manifest
 			s.working.Go(func() { s.finish(b, s.make(s.lifetime, team, b, manifest)) })
 		}

@@ -92,7 +92,9 @@ func (s *Service) jobFor(ctx context.Context, team string, b *builtIn) (*builder
 
 func (s *Service) derive(ctx context.Context, b *builtIn, job *builder.Job, manifest *image.Manifest) (err error) {
 	defer s.use()()
-	job.Isolation, job.Shared, job.Contexts = sandbox.GVisor, true, map[string]string{}
+	job.Isolation = sandbox.GVisor
+	job.Shared = true
+	job.Contexts = map[string]string{}
 	job.Progress = func(step string, done, total int) {
 		if b.harness != nil && done < total {
 			step = "Installing " + b.harness.Title

@@ -21,7 +21,8 @@ type fetcher struct {
 
 // RoundTrip implements http.RoundTripper.
 func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
-	ctx, origin := r.Context(), r.URL.Scheme+"://"+r.URL.Host
+	ctx := r.Context()
+	origin := r.URL.Scheme + "://" + r.URL.Host
 	host, port, err := upstream.Destination(origin)
 	if err != nil {
 		return nil, err
@@ -49,7 +50,8 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		return f.service.Web.RoundTrip(r)
 	}
-	e.Type, e.Outcome = audit.NetRefusal, audit.Denied
+	e.Type = audit.NetRefusal
+	e.Outcome = audit.Denied
 	f.service.Builder.Log.Note(ctx, e)
 	next := fmt.Sprintf("build it again with --allow '%s'", rules.Suggest(req))
 	if decision.Ceiling != nil {

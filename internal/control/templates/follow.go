@@ -112,7 +112,8 @@ func (s *Service) Follow(ctx context.Context, caller *apikey.Key, id string, off
 	record, err := s.Build(ctx, caller, id, false)
 	for wait := false; err == nil && record.EndedAt.IsZero(); wait = true {
 		var seen sight
-		if seen, err = s.see(ctx, record, visiting{Offset: &offset, Wait: wait}); seen.Running {
+		seen, err = s.see(ctx, record, visiting{Offset: &offset, Wait: wait})
+		if seen.Running {
 			offset, err = offset+len(seen.Log), fn(seen.Log)
 		}
 	}

@@ -138,7 +138,8 @@ func (s *Service) tidy() {
 }
 
 func (s *Service) evict() error {
-	images, pulled := s.Builder.Images, map[string]bool{}
+	images := s.Builder.Images
+	pulled := map[string]bool{}
 	for _, key := range images.Keys() {
 		if m, _ := images.Load(key); m != nil && images.Age(key) < keptPull {
 			pulled[m.Image] = true
@@ -180,7 +181,8 @@ func (s *Service) Forsake(ctx context.Context, team string) {
 			err = errors.Join(err, s.Cool())
 		}
 	}
-	if s.tidy(); err != nil {
+	s.tidy()
+	if err != nil {
 		slog.Error("cannot clear away the templates of a team whose key is revoked", "team", team, "error", err)
 	}
 }

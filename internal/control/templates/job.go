@@ -48,7 +48,8 @@ func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req
 		ID: id, Team: caller.Team, Memory: int64(req.BuildMemory), Target: req.Target, Args: req.Args, Fresh: req.NoCache, Contexts: map[string]string{},
 		Resolve: j.resolve, Network: j.network, Web: &http.Client{Transport: fetcher{job: j}}, Log: log,
 	}
-	if maps.Copy(j.uploads, req.Contexts); req.Context != "" {
+	maps.Copy(j.uploads, req.Contexts)
+	if req.Context != "" {
 		j.uploads[""] = req.Context
 	}
 	if sources := slices.DeleteFunc([]string{req.Dockerfile, req.Image, req.Archive, req.Sandbox}, func(s string) bool { return s == "" }); len(sources) != 1 {
@@ -78,7 +79,8 @@ func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req
 	if j.Isolation, err = s.Sandboxes.Isolation(ctx, caller); err != nil {
 		return nil, err
 	}
-	j.box.Lineage, j.box.Network.Ceilings = id, caller.Ceilings
+	j.box.Lineage = id
+	j.box.Network.Ceilings = caller.Ceilings
 	return j, s.Planner.Apply(ctx, caller, j.box, network.Change{Allow: req.Allow, Deny: req.Deny, Grant: req.Secrets})
 }
 

@@ -19,7 +19,8 @@ func (l *log) Write(p []byte) (int, error) {
 	if len(l.content) > maxLog || len(p) == 0 {
 		return len(p), nil
 	}
-	if l.content = append(l.content, p...); len(l.content) > maxLog {
+	l.content = append(l.content, p...)
+	if len(l.content) > maxLog {
 		l.content = append(l.content, "\nThe rest of the log is left out.\n"...)
 	}
 	close(l.changed)

@@ -57,7 +57,8 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, text string) e
 	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) {
 		return err
 	}
-	ref, e := image.ParseReference(text), idempotency.With(ctx, audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil))
+	ref := image.ParseReference(text)
+	e := idempotency.With(ctx, audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil))
 	t, versions, err := s.own(ctx, caller.Team, ref)
 	switch whole := ref == (image.Reference{Name: ref.Name}); {
 	case err != nil:

@@ -12,7 +12,8 @@ import (
 
 // pull always asks the registry, so a team that has lost its login loses the image too. It keeps the layers' download for the team.
 func (j *job) pull(ctx context.Context, name string) (*image.Manifest, error) {
-	s, logins := j.service, map[string]oci.Login{}
+	s := j.service
+	logins := map[string]oci.Login{}
 	for host, login := range j.req.Registries {
 		logins[host] = oci.Login{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken}
 	}

@@ -40,10 +40,14 @@ func checkSettings(settings paddock.TemplateSettings, largest sandbox.Resources)
 // settle names a manifest, and lays some settings over what it has inherited.
 func settle(m *image.Manifest, name string, settings paddock.TemplateSettings) {
 	if m.Name != name {
-		m.Name, m.Description = name, ""
+		m.Name = name
+		m.Description = ""
 	}
-	m.Description, m.User, m.Cwd = cmp.Or(settings.Description, m.Description), cmp.Or(settings.User, m.User), cmp.Or(settings.Cwd, m.Cwd)
-	m.Resources, m.Registries = shapeOf(settings).Or(m.Resources), nil
+	m.Description = cmp.Or(settings.Description, m.Description)
+	m.User = cmp.Or(settings.User, m.User)
+	m.Cwd = cmp.Or(settings.Cwd, m.Cwd)
+	m.Resources = shapeOf(settings).Or(m.Resources)
+	m.Registries = nil
 	merged := func(under, over map[string]string) map[string]string {
 		all := map[string]string{}
 		maps.Copy(all, under)
@@ -52,14 +56,16 @@ func settle(m *image.Manifest, name string, settings paddock.TemplateSettings) {
 	}
 	m.Env, m.Warm = merged(m.Env, settings.Env), merged(m.Warm, settings.Warm)
 	if settings.UseCmd {
-		m.Start, m.Ready = dockerfile.Script(slices.Concat(m.Entrypoint, m.Cmd)), ""
+		m.Start = dockerfile.Script(slices.Concat(m.Entrypoint, m.Cmd))
+		m.Ready = ""
 		if len(m.Health) > 1 && m.Health[0] == "CMD" {
 			m.Ready = dockerfile.Script(m.Health[1:])
 		} else if len(m.Health) > 1 {
 			m.Ready = m.Health[1]
 		}
 	} else if settings.Start != "" {
-		m.Start, m.Ready = sandbox.FromWindows(settings.Start), ""
+		m.Start = sandbox.FromWindows(settings.Start)
+		m.Ready = ""
 	}
 	m.Ready = cmp.Or(sandbox.FromWindows(settings.Ready), m.Ready)
 }

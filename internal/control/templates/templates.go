@@ -207,7 +207,10 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key) (all []Status, e
 		return nil, err
 	}
 	versions, err := s.Store.Templates(ctx, caller.Team, "")
-	add := func(status Status, failure error) { all, err = append(all, status), cmp.Or(err, failure) }
+	add := func(status Status, failure error) {
+		all = append(all, status)
+		err = cmp.Or(err, failure)
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.recipes)) {
 		add(s.status(name))
 	}

@@ -38,7 +38,8 @@ func parametersOf(args reflect.Type) (all parameters) {
 
 // schema keeps to the few keywords that every model's API takes, which rules out a general generator.
 func (all parameters) schema() map[string]any {
-	properties, required := map[string]any{}, []string{}
+	properties := map[string]any{}
+	required := []string{}
 	for _, p := range all {
 		property := map[string]any{"type": jsonTypes[p.Type.Kind()], "description": p.Tag.Get("doc")}
 		if p.Type.Kind() == reflect.Slice {
@@ -47,7 +48,8 @@ func (all parameters) schema() map[string]any {
 		if choices := p.Tag.Get("enum"); choices != "" {
 			property["enum"] = strings.Split(choices, ",")
 		}
-		if properties[p.name] = property; p.required {
+		properties[p.name] = property
+		if p.required {
 			required = append(required, p.name)
 		}
 	}
@@ -58,7 +60,8 @@ func (all parameters) schema() map[string]any {
 func (all parameters) usage() string {
 	var names []string
 	for _, p := range all {
-		if names = append(names, p.name); p.required {
+		names = append(names, p.name)
+		if p.required {
 			names[len(names)-1] += " (required)"
 		}
 	}

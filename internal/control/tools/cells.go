@@ -60,10 +60,12 @@ func (c *call) readCell(ctx context.Context, args readOutputArgs) error {
 }
 
 func (c *call) showCell(id string, res *guestpb.CellResponse) error {
-	t, cell := transcribe(res), res.GetCell()
+	t := transcribe(res)
+	cell := res.GetCell()
 	text, err := streamOf(c.naming(id), t.Bytes()).excerpt(maxShown)
 	c.say("%s", cmp.Or(text, "[No output.]"))
-	if c.tell(cell.GetNotice()); cell.GetTruncated() {
+	c.tell(cell.GetNotice())
+	if cell.GetTruncated() {
 		c.say("[It gave more than is kept, so the last of it is missing. Write large output to a file.]")
 	}
 	switch {
@@ -85,7 +87,8 @@ type transcript struct {
 func transcribe(res *guestpb.CellResponse) *transcript {
 	t := &transcript{}
 	for _, out := range res.GetOutputs() {
-		if t.WriteString(out.GetStdout() + out.GetStderr()); out.GetResult() != nil {
+		t.WriteString(out.GetStdout() + out.GetStderr())
+		if out.GetResult() != nil {
 			t.line(t.render(out.GetResult()))
 		}
 	}

@@ -101,7 +101,8 @@ func (c *call) showCommand(ctx context.Context, id string, res *guestpb.ResultRe
 	if err != nil {
 		return err
 	}
-	if c.say("%s", outText); errText != "" {
+	c.say("%s", outText)
+	if errText != "" {
 		c.say("[stderr]\n%s", errText)
 	}
 	c.sayState(id, res.GetCommand())
@@ -110,7 +111,8 @@ func (c *call) showCommand(ctx context.Context, id string, res *guestpb.ResultRe
 
 func (c *call) sayState(id string, command *guestpb.Command) {
 	exit := command.GetExit()
-	switch c.tell(exit.GetNotice()); {
+	c.tell(exit.GetNotice())
+	switch {
 	case exit == nil:
 		c.say("[Running, with PID %d. Check on it with read_output(%s).]", command.GetPid(), c.naming(id))
 	case exit.GetTimedOut():
@@ -145,7 +147,8 @@ func (c *call) streams(ctx context.Context, id string, res *guestpb.ResultRespon
 			}
 			req := &guestpb.OutputRequest{Id: id, Only: which, StdoutOffset: &offset}
 			if which == guestpb.Stream_STREAM_STDERR {
-				req.StdoutOffset, req.StderrOffset = nil, &offset
+				req.StdoutOffset = nil
+				req.StderrOffset = &offset
 			}
 			return c.readStream(ctx, req, int(length))
 		}
@@ -158,7 +161,8 @@ func (c *call) streams(ctx context.Context, id string, res *guestpb.ResultRespon
 func (c *call) readStream(ctx context.Context, req *guestpb.OutputRequest, length int) ([]byte, error) {
 	return sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (data []byte, err error) {
 		err = c.Commands.Output(ctx, c.target(), req, new(int64), func(event *guestpb.OutputEvent) error {
-			if data = append(data, event.GetData()...); len(data) >= length {
+			data = append(data, event.GetData()...)
+			if len(data) >= length {
 				return errEnough
 			}
 			return nil

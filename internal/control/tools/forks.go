@@ -96,7 +96,8 @@ func (c *call) makeRoom(ctx context.Context, args forkArgs) error {
 	if err != nil {
 		return err
 	}
-	ids, discard := idsOf(forks), slices.Compact(slices.Sorted(slices.Values(args.Discard)))
+	ids := idsOf(forks)
+	discard := slices.Compact(slices.Sorted(slices.Values(args.Discard)))
 	for _, id := range discard {
 		if !slices.Contains(ids, id) {
 			return mistakef("%.80q cannot be discarded, since it is not a fork of this sandbox. Its forks are: %s.", id, cmp.Or(strings.Join(ids, ", "), "none"))

@@ -48,6 +48,7 @@ func (a *album) add(data []byte) (about string, err error) {
 	case len(a.images) == maxImages || a.size+len(data) > maxAlbum:
 		return "", mistakef("One result holds %d images, of %d MB in all. Show fewer at a time.", maxImages, maxAlbum/1_000_000)
 	}
-	a.images, a.size = append(a.images, paddock.ToolContent{Type: "image", Data: data, MIMEType: kind}), a.size+len(data)
+	a.images = append(a.images, paddock.ToolContent{Type: "image", Data: data, MIMEType: kind})
+	a.size = a.size + len(data)
 	return fmt.Sprintf("%s, %d by %d pixels", strings.ToUpper(strings.TrimPrefix(kind, "image/")), config.Width, config.Height), nil
 }

@@ -49,7 +49,8 @@ func (c *call) listFiles(ctx context.Context, args listFilesArgs) error {
 	for _, e := range res.GetEntries() {
 		lines.add(describe(e))
 	}
-	if c.say("%s", cmp.Or(lines.String(), "[The folder is empty.]")); lines.full || len(res.GetNext()) > 0 {
+	c.say("%s", cmp.Or(lines.String(), "[The folder is empty.]"))
+	if lines.full || len(res.GetNext()) > 0 {
 		c.say("[There are more. List a folder within it, give a smaller depth, or use run_command and find.]")
 	}
 	return nil
@@ -94,7 +95,8 @@ func (c *call) listChanges(ctx context.Context, args listChangesArgs) error {
 			lines.add(strings.TrimSuffix(valid(diff), "\n"))
 		}
 	}
-	if c.say("%s", lines.String()); lines.full || changes.More {
+	c.say("%s", lines.String())
+	if lines.full || changes.More {
 		c.say("[There are more. Give a narrower path.]")
 	} else if lines.Len() == 0 {
 		c.say("[No changes in %s.]", cmp.Or(shown([]byte(args.Path)), "the home folder"))

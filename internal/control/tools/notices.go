@@ -37,7 +37,8 @@ func (c *call) findRefusals(ctx context.Context, since time.Time) {
 func (c *call) tell(notice string) {
 	refusals := c.refusals
 	for line := range strings.Lines(rpc.Text(notice)) {
-		if line = strings.TrimSpace(line); !strings.Contains(line, "the gateway refused") {
+		line = strings.TrimSpace(line)
+		if !strings.Contains(line, "the gateway refused") {
 			c.say("[Note: %s.]", line)
 		} else if len(refusals) == 0 {
 			refusals = []string{line}

@@ -46,7 +46,8 @@ func notAFolder(path string, err error) error {
 }
 
 func (c *call) readFile(ctx context.Context, args readFileArgs) error {
-	switch args.StartLine = max(args.StartLine, 1); {
+	args.StartLine = max(args.StartLine, 1)
+	switch {
 	case args.Offset > 0 && (args.StartLine > 1 || args.EndLine > 0):
 		return mistakef("There are both lines and an offset. Give one or the other.")
 	case args.EndLine > 0 && args.EndLine < args.StartLine:
@@ -95,7 +96,8 @@ func (c *call) showImage(r io.Reader) error {
 func skipLines(r *bufio.Reader, line int64) (skipped int64, err error) {
 	for lines := int64(0); lines < line-1; {
 		part, err := r.ReadSlice('\n')
-		switch skipped += int64(len(part)); {
+		skipped += int64(len(part))
+		switch {
 		case skipped > maxScan:
 			return 0, mistakef("Line %d is more than %s into the file. Read by offset, or with run_command and sed.", line, sandbox.Bytes(maxScan))
 		case errors.Is(err, bufio.ErrBufferFull):
@@ -121,12 +123,14 @@ func (c *call) showText(r *bufio.Reader, args readFileArgs, size int64) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	last, length := args.StartLine-1, 0
+	last := args.StartLine - 1
+	length := 0
 	for line := range bytes.Lines(ahead) {
 		if length+len(line) > maxPage || args.EndLine > 0 && last == args.EndLine {
 			break
 		}
-		last, length = last+1, length+len(line)
+		last = last + 1
+		length = length + len(line)
 	}
 	byLines := length > 0 && args.Offset == 0
 	if length == 0 {
@@ -134,11 +138,14 @@ func (c *call) showText(r *bufio.Reader, args readFileArgs, size int64) error {
 	}
 	from := args.Offset + skipped
 	to := from + int64(length)
-	part, next := fmt.Sprintf("Bytes %d to %d", from, to), fmt.Sprint("offset=", to)
+	part := fmt.Sprintf("Bytes %d to %d", from, to)
+	next := fmt.Sprint("offset=", to)
 	if byLines {
-		part, next = fmt.Sprintf("Lines %d to %d", args.StartLine, last), fmt.Sprint("start_line=", last+1)
+		part = fmt.Sprintf("Lines %d to %d", args.StartLine, last)
+		next = fmt.Sprint("start_line=", last+1)
 	}
-	switch c.say("%s", valid(ahead[:length])); {
+	c.say("%s", valid(ahead[:length]))
+	switch {
 	case length < len(ahead) && size < 0:
 		c.say("[%s. Go on with %s.]", part, next)
 	case length < len(ahead):

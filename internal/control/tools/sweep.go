@@ -46,7 +46,8 @@ func (w *Sweeper) Run(ctx context.Context, s *Service, db Store) {
 		case e := <-w.deleted:
 			err = s.sweep(ctx, e.Team, e.Sandbox)
 		case <-round:
-			if round = time.After(time.Hour); !s.Replicas.Leads() {
+			round = time.After(time.Hour)
+			if !s.Replicas.Leads() {
 				round = time.After(time.Minute)
 				continue
 			}

@@ -115,7 +115,8 @@ type listing struct {
 }
 
 func (l *listing) add(line string) {
-	if l.full = l.full || l.Len()+len(line) > maxShown; !l.full {
+	l.full = l.full || l.Len()+len(line) > maxShown
+	if !l.full {
 		l.WriteString(line + "\n")
 	}
 }

@@ -14,7 +14,8 @@ func TestACutIsNeverInsideACharacter(t *testing.T) {
 		got, err := streamOf("id", []byte(text)).excerpt(room)
 		require.NoError(t, err)
 		lines := strings.Split(got, "\n")
-		head, tail := lines[0], lines[2]
+		head := lines[0]
+		tail := lines[2]
 		require.True(t, strings.HasPrefix(text, head) && strings.HasSuffix(text, tail), got)
 		require.Equal(t, fmt.Sprintf("[%d bytes are cut here. Read them with read_output(id, offset=%d).]", len(text)-len(head)-len(tail), len(head)), lines[1])
 	}

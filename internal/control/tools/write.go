@@ -87,7 +87,8 @@ func (args editFileArgs) apply(content string) (edited, what string, err error) 
 	if len(content) > maxEdited {
 		return "", "", errTooLargeToEdit()
 	}
-	literal, plain := strings.Contains(args.OldText, "\r"), content
+	literal := strings.Contains(args.OldText, "\r")
+	plain := content
 	if !literal {
 		plain = strings.ReplaceAll(content, "\r\n", "\n")
 	}
@@ -109,16 +110,20 @@ func (args editFileArgs) apply(content string) (edited, what string, err error) 
 				end++
 			}
 		}
-		taken, content = content[:end], content[end:]
+		taken = content[:end]
+		content = content[end:]
 		return taken
 	}
 	withCRLF := strings.ReplaceAll(strings.ReplaceAll(args.NewText, "\r\n", "\n"), "\n", "\r\n")
 	// The ending that was last seen holds, and on the first line that line's own.
-	crlf, places := endsInCRLF(content[:strings.IndexByte(content, '\n')+1], false), 0
+	crlf := endsInCRLF(content[:strings.IndexByte(content, '\n')+1], false)
+	places := 0
 	for before, after, found := strings.Cut(plain, args.OldText); found; before, after, found = strings.Cut(after, args.OldText) {
 		kept := take(len(before))
-		crlf, places = endsInCRLF(take(len(args.OldText)), endsInCRLF(kept, crlf)), places+1
-		if out.WriteString(kept); crlf && !literal {
+		crlf = endsInCRLF(take(len(args.OldText)), endsInCRLF(kept, crlf))
+		places = places + 1
+		out.WriteString(kept)
+		if crlf && !literal {
 			out.WriteString(withCRLF)
 		} else {
 			out.WriteString(args.NewText)
@@ -127,7 +132,8 @@ func (args editFileArgs) apply(content string) (edited, what string, err error) 
 			return "", "", errTooLargeToEdit()
 		}
 	}
-	if what = "in " + count(places, "place"); places == 1 {
+	what = "in " + count(places, "place")
+	if places == 1 {
 		what = "at line " + strconv.Itoa(lineAt(plain, first))
 	}
 	return out.String() + content, what, nil

@@ -31,7 +31,8 @@ func TestAnEditChangesOnlyWhatWasAsked(t *testing.T) {
 		{content: strings.Repeat("a", 1<<20), old: "a", new: strings.Repeat("b", 1<<20), all: true, refusal: "over the limit"},
 	} {
 		got, _, err := editFileArgs{OldText: c.old, NewText: c.new, ReplaceAll: c.all}.apply(c.content)
-		if assert.Equal(t, c.want, got); c.refusal == "" {
+		assert.Equal(t, c.want, got)
+		if c.refusal == "" {
 			assert.NoError(t, err)
 		} else {
 			assert.ErrorContains(t, err, c.refusal)

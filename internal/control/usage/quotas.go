@@ -84,7 +84,8 @@ func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, 
 	if err == nil && quota.Spend > 0 && s.Prices.Free() {
 		err = metering.ErrNoPrices("a spend cap")
 	}
-	if q.Quota = quota; err == nil && !idempotency.Done(ctx) {
+	q.Quota = quota
+	if err == nil && !idempotency.Done(ctx) {
 		err = s.Store.SaveQuota(ctx, q, idempotency.With(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
 	}
 	if err != nil {

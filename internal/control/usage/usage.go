@@ -81,7 +81,8 @@ func (s *Service) Report(ctx context.Context, caller *apikey.Key, f database.Usa
 		return nil, err
 	}
 	r := &Report{}
-	if r.Rows, err = s.Store.Metered(ctx, f, by, MaxRows+1); len(r.Rows) > MaxRows {
+	r.Rows, err = s.Store.Metered(ctx, f, by, MaxRows+1)
+	if len(r.Rows) > MaxRows {
 		return nil, errdefs.New(errdefs.TooLarge, "the report has over %d rows", MaxRows).WithHint("take a shorter time, or group it by less")
 	}
 	for _, row := range r.Rows {

@@ -49,13 +49,15 @@ func (s *Service) exclusively(ctx context.Context, id string, fn func(*state) er
 		s.states = map[string]*state{}
 	}
 	st := cmp.Or(s.states[id], &state{turn: make(chan struct{}, 1)})
-	s.states[id], st.holders = st, st.holders+1
+	s.states[id] = st
+	st.holders = st.holders + 1
 	s.mu.Unlock()
 	defer func() {
 		_, gone := os.Stat(s.path(id))
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if st.holders--; st.holders == 0 && gone != nil {
+		st.holders--
+		if st.holders == 0 && gone != nil {
 			delete(s.states, id)
 		}
 	}()
@@ -109,7 +111,8 @@ func (s *Service) refresh(ctx context.Context, id string) (o volume.Options, err
 	}
 	if c, err := volume.Peek(o); err == nil {
 		// A mirror that is ahead has what was never stored, and others may have gone on without it.
-		if c.Close(); c.Serial() == head.Serial || c.Serial() > head.Serial && s.Remote == nil {
+		c.Close()
+		if c.Serial() == head.Serial || c.Serial() > head.Serial && s.Remote == nil {
 			return o, os.Chtimes(o.Dir, time.Time{}, time.Now())
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -150,7 +153,9 @@ func (s *Service) store(ctx context.Context, id string, pull bool, fn func(*sand
 		}
 		s.mu.Lock()
 		// A volume that takes long to store, or cannot be, leaves the host time for its other work.
-		if st.due, st.unsaved = time.Now().Add(max(storeEvery, 3*time.Since(began))), ""; err == nil {
+		st.due = time.Now().Add(max(storeEvery, 3*time.Since(began)))
+		st.unsaved = ""
+		if err == nil {
 			st.stored = touched
 		} else if ctx.Err() == nil {
 			st.unsaved = errdefs.From(err).Message

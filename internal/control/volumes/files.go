@@ -68,7 +68,8 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 	}
 	// The working copy would else be taken for whole after a loss of power.
 	err = cmp.Or(err, c.SyncAll(), c.Tidy())
-	if c.Close(); err == nil {
+	c.Close()
+	if err == nil {
 		err = s.store(ctx, v.ID, false, func(*sandbox.Snapshot) error { return nil })
 	}
 	if err != nil {
@@ -139,7 +140,8 @@ func (s *Service) Unpack(ctx context.Context, t Target, body io.Reader) error {
 			return err
 		}
 		return archive.Walk(body, func(h *tar.Header, content io.Reader) error {
-			name, mode := t.Path+"/"+h.Name, uint32(h.Mode&0o777)
+			name := t.Path + "/" + h.Name
+			mode := uint32(h.Mode & 0o777)
 			switch h.Typeflag {
 			case tar.TypeDir:
 				return c.Mkdir(name, mode)

@@ -30,7 +30,8 @@ func (s *Service) Resolve(ctx context.Context, box *sandbox.Sandbox) error {
 		if err != nil {
 			return err
 		}
-		box.Mounts[i].Volume, box.Mounts[i].Name = v.ID, v.Name
+		box.Mounts[i].Volume = v.ID
+		box.Mounts[i].Name = v.Name
 	}
 	return sandbox.CheckMounts(box.Mounts)
 }
@@ -132,7 +133,8 @@ func (s *Service) Fork(ctx context.Context, parent *sandbox.Sandbox, capture str
 	f := &Fork{Versions: map[string]string{}}
 	attached, err := s.Attach(ctx, parent)
 	for range children {
-		f.Mounts, f.Attached = append(f.Mounts, slices.Clone(parent.Mounts)), append(f.Attached, slices.Clone(attached))
+		f.Mounts = append(f.Mounts, slices.Clone(parent.Mounts))
+		f.Attached = append(f.Attached, slices.Clone(attached))
 	}
 	for _, i := range Writable(parent) {
 		frozen := runner.BranchName(capture, int(i))
@@ -161,7 +163,8 @@ func (s *Service) branch(ctx context.Context, f *Fork, parent *sandbox.Sandbox, 
 	}
 	defer c.Close()
 	m.Base, err = s.versionAt(ctx, parent, v, c.Serial(), func() (*volume.Copy, error) { return volume.Peek(o) })
-	f.Versions[m.Path], m.Name = m.Base, ""
+	f.Versions[m.Path] = m.Base
+	m.Name = ""
 	for n := 0; n < len(children) && err == nil; n++ {
 		m.Volume = branchID(children[n], i)
 		f.Mounts[n][i], f.Attached[n][i] = m, attachment(m, o)

@@ -31,7 +31,9 @@ func (s *Service) BranchAt(ctx context.Context, child *sandbox.Sandbox, versions
 		if err != nil {
 			return mounts, err
 		}
-		m.Volume, m.Name, m.Base = branchID(child.ID, int(i)), "", version.ID
+		m.Volume = branchID(child.ID, int(i))
+		m.Name = ""
+		m.Base = version.ID
 		branch := &sandbox.Volume{ID: m.Volume, Team: v.Team, Lineage: version.Lineage, Parent: v.ID, Sandbox: child.ID, Size: v.Size, Head: m.Base, CreatedAt: database.Now()}
 		if err := s.Store.Commit(ctx, database.Write{Volumes: []*sandbox.Volume{branch}}); err != nil && !errors.Is(err, database.ErrExists) {
 			return mounts, err

@@ -164,6 +164,7 @@ func (s *Service) Tend(ctx context.Context, box *sandbox.Sandbox) {
 		if errs != nil && !failing && ctx.Err() == nil {
 			slog.Warn("cannot store a volume", "sandbox", box.ID, "error", errs)
 		}
-		pause, failing = max(storeEvery, min(3*time.Since(began), time.Minute)), errs != nil
+		pause = max(storeEvery, min(3*time.Since(began), time.Minute))
+		failing = errs != nil
 	}
 }

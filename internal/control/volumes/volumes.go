@@ -130,7 +130,8 @@ func (s *Service) found(ctx context.Context, caller *apikey.Key, v *sandbox.Volu
 		return database.Write{Volumes: []*sandbox.Volume{v}, Events: []*audit.Event{event(ctx, v, audit.VolumeCreate, audit.Details{"size": v.Size, "from": v.Parent})}}
 	}
 	if req.From == "" {
-		v.Lineage, v.Head = v.ID, ids.New(ids.Snapshot)
+		v.Lineage = v.ID
+		v.Head = ids.New(ids.Snapshot)
 		first := &sandbox.Snapshot{ID: v.Head, Team: v.Team, Lineage: v.Lineage, Reason: sandbox.ForVolume}
 		return s.Snapshots.Keep(ctx, first, write(), func(out *layerstream.Writer, _ []*snapshotpb.Entry) error { return volume.Empty(out) })
 	}
@@ -139,7 +140,10 @@ func (s *Service) found(ctx context.Context, caller *apikey.Key, v *sandbox.Volu
 		return err
 	}
 	return s.withVersion(ctx, from.ID, func(version *sandbox.Snapshot) error {
-		v.Lineage, v.Parent, v.Head, v.Size = from.Lineage, from.ID, version.ID, cmp.Or(req.Size, from.Size)
+		v.Lineage = from.Lineage
+		v.Parent = from.ID
+		v.Head = version.ID
+		v.Size = cmp.Or(req.Size, from.Size)
 		return s.Store.Commit(ctx, write())
 	})
 }

@@ -91,7 +91,8 @@ func (p *Pools) take(t *image.Manifest, kind Kind) (id string) {
 	if i < 0 || len(p.pools[i].spares) == 0 {
 		return ""
 	}
-	id, p.pools[i].spares = p.pools[i].spares[0], p.pools[i].spares[1:]
+	id = p.pools[i].spares[0]
+	p.pools[i].spares = p.pools[i].spares[1:]
 	p.poke()
 	p.fleet.Disown(id)
 	return id
@@ -140,7 +141,8 @@ func (p *Pools) yield(subject string) {
 	if subject == cluster.Everything {
 		return
 	}
-	p.crowded, p.owed = time.Now(), p.owed+1
+	p.crowded = time.Now()
+	p.owed = p.owed + 1
 	for cancel := range p.giveUp {
 		(*cancel)()
 	}
@@ -211,9 +213,11 @@ func (p *Pools) step(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	p.mu.Lock()
-	short.starting, p.giveUp[&cancel] = short.starting+1, true
+	short.starting = short.starting + 1
+	p.giveUp[&cancel] = true
 	p.mu.Unlock()
-	if p.filling.Go(func() { p.fill(ctx, short, &cancel) }); !p.together {
+	p.filling.Go(func() { p.fill(ctx, short, &cancel) })
+	if !p.together {
 		p.filling.Wait()
 	}
 	return true
@@ -228,7 +232,8 @@ func (p *Pools) fill(ctx context.Context, short *pool, cancel *context.CancelFun
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.giveUp, cancel)
-	if short.starting--; err == nil {
+	short.starting--
+	if err == nil {
 		short.spares = append(short.spares, id)
 		p.poke() // it may be one too many by now
 	} else if ctx.Err() == nil {
@@ -242,7 +247,9 @@ func (p *Pools) plan() (surplus []string, short *pool) {
 	defer p.mu.Unlock()
 	for _, pl := range slices.Backward(p.pools) {
 		n := min(p.owed, len(pl.spares))
-		surplus, pl.spares, p.owed = append(surplus, pl.spares[:n]...), pl.spares[n:], p.owed-n
+		surplus = append(surplus, pl.spares[:n]...)
+		pl.spares = pl.spares[n:]
+		p.owed = p.owed - n
 	}
 	p.owed = 0
 	kept := 0
@@ -252,7 +259,8 @@ func (p *Pools) plan() (surplus []string, short *pool) {
 			kept = i + 1
 		}
 		if len(pl.spares) > share {
-			surplus, pl.spares = append(surplus, pl.spares[share:]...), pl.spares[:share]
+			surplus = append(surplus, pl.spares[share:]...)
+			pl.spares = pl.spares[:share]
 		} else if len(pl.spares)+pl.starting < share && short == nil && min(time.Since(pl.failed), time.Since(p.crowded)) >= backoff {
 			short = pl
 		}

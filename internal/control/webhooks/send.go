@@ -43,7 +43,8 @@ func (s *Service) match(ctx context.Context, team string) error {
 	}
 	gone := maps.Clone(s.senders)
 	for _, w := range all {
-		if delete(gone, w.ID); s.senders[w.ID].stop == nil {
+		delete(gone, w.ID)
+		if s.senders[w.ID].stop == nil {
 			s.start(*w)
 		}
 	}
@@ -86,14 +87,17 @@ func (s *Service) follow(ctx context.Context, w *database.Webhook) error {
 		if err := s.send(ctx, w, e); err != nil {
 			return err
 		}
-		w.Position, w.Failures, w.LastError = e.Sequence, 0, ""
+		w.Position = e.Sequence
+		w.Failures = 0
+		w.LastError = ""
 		return s.Store.UpdateWebhook(ctx, w)
 	})
 }
 
 func (s *Service) fail(ctx context.Context, w *database.Webhook, cause error) {
 	pause := min(firstPause<<min(w.Failures, 20), longestPause)
-	w.Failures, w.LastError = w.Failures+1, audit.Clip(cause.Error())
+	w.Failures = w.Failures + 1
+	w.LastError = audit.Clip(cause.Error())
 	if err := s.Store.UpdateWebhook(ctx, w); err != nil && !errors.Is(err, database.ErrNotFound) {
 		slog.Error("cannot record that a webhook failed", "webhook", w.ID, "error", err)
 	}
@@ -119,7 +123,8 @@ func (s *Service) send(ctx context.Context, w *database.Webhook, e *database.Sto
 	if err != nil {
 		return err
 	}
-	id, now := fmt.Sprintf("%s_%d", w.Team, e.Sequence), strconv.FormatInt(time.Now().Unix(), 10)
+	id := fmt.Sprintf("%s_%d", w.Team, e.Sequence)
+	now := strconv.FormatInt(time.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, secret)
 	fmt.Fprintf(mac, "%s.%s.%s", id, now, e.Leaf)
 	req.Header = http.Header{

@@ -84,7 +84,8 @@ func (c *cell) add(out *guestpb.CellOutput) {
 	size := len(out.GetResult()) + resultOverhead
 	switch {
 	case out.GetResult() == nil:
-		if c.text -= len(out.GetStdout()) + len(out.GetStderr()) + textOverhead; c.text < 0 {
+		c.text -= len(out.GetStdout()) + len(out.GetStderr()) + textOverhead
+		if c.text < 0 {
 			c.info.Truncated = true
 			return
 		}
@@ -104,7 +105,10 @@ func (c *cell) finish(failure *guestpb.CellError) {
 	if refused := c.refused.Load(); refused != nil && failure != nil {
 		c.note("while it ran, " + *refused)
 	}
-	c.update(func(info *guestpb.Cell) { info.Error, info.EndedAt = failure, timestamppb.Now() })
+	c.update(func(info *guestpb.Cell) {
+		info.Error = failure
+		info.EndedAt = timestamppb.Now()
+	})
 	c.req.Code = ""
 	c.log.Finish()
 	close(c.done)

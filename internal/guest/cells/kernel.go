@@ -81,7 +81,8 @@ func startKernel(starter Starter, req *guestpb.StartRequest, l language) (*kerne
 	err = place.User.Do(func() (err error) {
 		theirs[0], err = os.Open(os.DevNull)
 		for fd := 1; fd < len(theirs) && err == nil; fd++ {
-			if ours[fd], theirs[fd], err = os.Pipe(); fd == requests || fd == acks {
+			ours[fd], theirs[fd], err = os.Pipe()
+			if fd == requests || fd == acks {
 				ours[fd], theirs[fd] = theirs[fd], ours[fd]
 			}
 		}
@@ -129,7 +130,8 @@ func (k *kernel) listen(messages *os.File) {
 			return
 		}
 		m := &message{}
-		if k.output.drain(); !whole {
+		k.output.drain()
+		if !whole {
 			k.output.result(&guestpb.CellOutput{Result: line}) // which does not fit, and marks the cell
 		} else if json.Unmarshal(line, m) != nil {
 			continue
@@ -151,7 +153,8 @@ func (k *kernel) listen(messages *os.File) {
 func readLine(from *bufio.Reader, limit int) (line []byte, whole bool, err error) {
 	for more := true; more && err == nil; {
 		var part []byte
-		if part, more, err = from.ReadLine(); len(line) <= limit {
+		part, more, err = from.ReadLine()
+		if len(line) <= limit {
 			line = append(line, part...)
 		}
 	}
@@ -231,7 +234,8 @@ func (k *kernel) execute(c *cell, env map[string]string, host string) *message {
 	if err != nil {
 		return &message{Error: &struct{ Name, Message, Traceback string }{Name: "KernelUnavailable", Message: err.Error()}}
 	}
-	k.env, k.host = env, host
+	k.env = env
+	k.host = host
 	select {
 	case <-k.ends: // one that the user's code has made up
 	default:
@@ -259,7 +263,8 @@ func (k *kernel) execute(c *cell, env map[string]string, host string) *message {
 			k.kill()
 			return nil
 		}
-		stop, again = nil, time.After(patience[tries])
+		stop = nil
+		again = time.After(patience[tries])
 		k.interrupt(tries == len(patience)-1)
 	}
 }

@@ -123,11 +123,13 @@ func (o *output) attach(c *cell) {
 		o.print(stream, rest)
 		o.held[stream] = nil
 	}
-	if o.cell = c; c != nil {
+	o.cell = c
+	if c != nil {
 		for _, out := range o.kept {
 			c.add(out)
 		}
-		o.kept, o.size = nil, 0
+		o.kept = nil
+		o.size = 0
 	}
 }
 
@@ -139,6 +141,7 @@ func (o *output) unclaimed() string {
 	for _, out := range o.kept {
 		text.WriteString(out.GetStderr())
 	}
-	o.kept, o.size = nil, 0
+	o.kept = nil
+	o.size = 0
 	return text.String()
 }

@@ -90,7 +90,8 @@ func (s *Service) queue(req *guestpb.CellRequest) (*cell, error) {
 	if c := s.find(req.GetId()); c != nil {
 		return c, nil
 	}
-	if s.forget(guestapi.MaxEnded); s.live() >= guestapi.MaxRunning {
+	s.forget(guestapi.MaxEnded)
+	if s.live() >= guestapi.MaxRunning {
 		return nil, errdefs.New(errdefs.LimitReached, "the sandbox already has %d cells that run or wait, which is its limit", guestapi.MaxRunning).
 			WithHint("wait for one to end, or restart its context")
 	}

@@ -60,7 +60,8 @@ func (c *session) describe() *guestpb.Context {
 		Busy: len(c.queue) > 0, CreatedAt: timestamppb.New(c.createdAt),
 	}
 	if k := c.kernel.Load(); k != nil && !closed(k.dead) {
-		info.Pid, info.Cells = int32(k.tree.PID), k.cells.Load()
+		info.Pid = int32(k.tree.PID)
+		info.Cells = k.cells.Load()
 	}
 	return info
 }
@@ -68,7 +69,8 @@ func (c *session) describe() *guestpb.Context {
 func (c *session) enqueue(next *cell) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.queue = append(c.queue, next); len(c.queue) == 1 {
+	c.queue = append(c.queue, next)
+	if len(c.queue) == 1 {
 		go c.work(next)
 	}
 }
@@ -78,7 +80,9 @@ func (c *session) work(next *cell) {
 		current := next
 		failure := c.run(current)
 		c.mu.Lock()
-		if c.queue, next = c.queue[1:], nil; len(c.queue) > 0 {
+		c.queue = c.queue[1:]
+		next = nil
+		if len(c.queue) > 0 {
 			next = c.queue[0]
 		}
 		c.mu.Unlock()
@@ -148,7 +152,8 @@ func (c *session) start(env map[string]string, stop <-chan struct{}) (*kernel, e
 	req.Id = fmt.Sprint(c.spec.GetId(), "-", c.starts)
 	k, err := startKernel(c.service.starter, req, c.language)
 	if err == nil {
-		k.env, k.host = env, c.service.settings().GetHostname()
+		k.env = env
+		k.host = c.service.settings().GetHostname()
 		c.kernel.Store(k)
 		err = k.awaitReady(stop)
 	}
@@ -156,7 +161,8 @@ func (c *session) start(env map[string]string, stop <-chan struct{}) (*kernel, e
 		return k, nil
 	}
 	k.kill()
-	if c.kernel.Store(nil); c.starts == 1 {
+	c.kernel.Store(nil)
+	if c.starts == 1 {
 		c.service.drop(c)
 	}
 	return nil, errdefs.New(errdefs.KernelUnavailable, "the %s kernel cannot start: %s", c.spec.GetLanguage(), rpc.Text(err.Error())).WithHint("%s", c.language.needs)
@@ -196,7 +202,10 @@ func (c *session) run(current *cell) *guestpb.CellError {
 	if !current.req.GetWarm() {
 		k.cells.Add(1)
 	}
-	current.update(func(info *guestpb.Cell) { info.Count, info.StartedAt = k.cells.Load(), timestamppb.Now() })
+	current.update(func(info *guestpb.Cell) {
+		info.Count = k.cells.Load()
+		info.StartedAt = timestamppb.Now()
+	})
 	if timeout := current.req.GetTimeout().AsDuration(); timeout > 0 {
 		defer time.AfterFunc(timeout, func() {
 			current.update(func(info *guestpb.Cell) { info.TimedOut = info.GetEndedAt() == nil })
@@ -213,7 +222,8 @@ func (c *session) conclude(current *cell, k *kernel, end *message) (failure *gue
 		c.kernel.Store(nil)
 		failure = &guestpb.CellError{Name: "KernelDied", Message: k.epitaph()}
 		if c.language.shell && k.status.Exited() {
-			status, failure = new(int32(k.status.ExitStatus())), nil
+			status = new(int32(k.status.ExitStatus()))
+			failure = nil
 		}
 		current.note(k.epitaph() + "; the next cell gets a new one, with none of the earlier state")
 	} else if e := end.Error; e != nil {
@@ -227,11 +237,14 @@ func (c *session) conclude(current *cell, k *kernel, end *message) (failure *gue
 	}
 	current.update(func(info *guestpb.Cell) {
 		info.ExitCode, info.Restarted = status, info.GetRestarted() || end == nil
-		switch info.TimedOut = info.GetTimedOut() && failure != nil; {
+		info.TimedOut = info.GetTimedOut() && failure != nil
+		switch {
 		case info.GetTimedOut():
-			failure.Name, failure.Message = "Timeout", "the cell was interrupted at its timeout of "+current.req.GetTimeout().AsDuration().String()
+			failure.Name = "Timeout"
+			failure.Message = "the cell was interrupted at its timeout of " + current.req.GetTimeout().AsDuration().String()
 		case failure != nil && closed(current.stop):
-			failure.Name, failure.Message = errInterrupted().GetName(), errInterrupted().GetMessage()
+			failure.Name = errInterrupted().GetName()
+			failure.Message = errInterrupted().GetMessage()
 		}
 	})
 	return failure

@@ -102,7 +102,8 @@ func startError(err error) error {
 func summarise(req *guestpb.StartRequest, p *plan) *guestpb.Command {
 	room := 2048
 	cut := func(s string) string {
-		if room -= len(s) + 1; room < 0 {
+		room -= len(s) + 1
+		if room < 0 {
 			return strings.ToValidUTF8(s[:max(len(s)+room, 0)], "") + "…"
 		}
 		return s
@@ -114,7 +115,8 @@ func summarise(req *guestpb.StartRequest, p *plan) *guestpb.Command {
 	envRoom := room
 	for _, name := range slices.Sorted(maps.Keys(req.GetEnv())) {
 		if size := len(name) + len(req.GetEnv()[name]); size < envRoom {
-			info.Env[name], envRoom = req.GetEnv()[name], envRoom-size
+			info.Env[name] = req.GetEnv()[name]
+			envRoom = envRoom - size
 		}
 	}
 	for _, arg := range req.GetArgv() {
@@ -143,7 +145,8 @@ func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
 	status := <-c.tree.Ended
 	exit := &guestpb.Exit{Code: int32(status.ExitStatus())}
 	if status.Signaled() {
-		exit.Code, exit.Signal = 128+int32(status.Signal()), unix.SignalName(status.Signal())
+		exit.Code = 128 + int32(status.Signal())
+		exit.Signal = unix.SignalName(status.Signal())
 	}
 	if c.killed.Load() {
 		c.tree.AwaitEmpty()
@@ -156,10 +159,12 @@ func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
 	}
 	switch notice := c.outOfMemory.Load(); {
 	case c.timedOut.Load() && status.Signaled():
-		exit.Code, exit.TimedOut = exitTimeout, true
+		exit.Code = exitTimeout
+		exit.TimedOut = true
 		exit.Notice = "the command was killed at its timeout of " + timeout.String()
 	case notice != nil:
-		exit.OutOfMemory, exit.Notice = true, *notice
+		exit.OutOfMemory = true
+		exit.Notice = *notice
 	case exit.GetCode() != 0:
 		exit.Notice = p.blameEncoding()
 	}

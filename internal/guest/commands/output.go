@@ -114,7 +114,8 @@ func (s *Service) Output(ctx context.Context, req *guestpb.OutputRequest, out *c
 func (c *command) stream(ctx context.Context, reader *outputlog.Reader, follow bool, send func(*guestpb.OutputEvent) error) error {
 	emit := func(event *guestpb.OutputEvent) error {
 		cursor := reader.Cursor()
-		event.StdoutOffset, event.StderrOffset = max(cursor[outputlog.Stdout], 0), max(cursor[outputlog.Stderr], 0)
+		event.StdoutOffset = max(cursor[outputlog.Stdout], 0)
+		event.StderrOffset = max(cursor[outputlog.Stderr], 0)
 		return send(event)
 	}
 	if err := emit(&guestpb.OutputEvent{}); err != nil {
@@ -128,8 +129,10 @@ func (c *command) stream(ctx context.Context, reader *outputlog.Reader, follow b
 	for {
 		changed := reader.Changed()
 		if follow && !ended {
-			if _, limit = c.log.Kept(); c.ended() {
-				ended, limit = true, c.outputEnd
+			_, limit = c.log.Kept()
+			if c.ended() {
+				ended = true
+				limit = c.outputEnd
 			}
 		}
 		stream, n, err := reader.Read(buffer, limit)

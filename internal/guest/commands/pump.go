@@ -47,7 +47,8 @@ func (p *pump) run() {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			_ = p.file.SetReadDeadline(time.Time{})
 			for total := 0; total < maxBuffered; total += n {
-				if n, _ = p.copy(false); n == 0 {
+				n, _ = p.copy(false)
+				if n == 0 {
 					break
 				}
 			}
@@ -71,7 +72,8 @@ func (p *pump) copy(wait bool) (n int, err error) {
 		for errors.Is(readErr, unix.EINTR) {
 			n, readErr = unix.Read(int(fd), buffer[:])
 		}
-		if n = max(n, 0); n > 0 {
+		n = max(n, 0)
+		if n > 0 {
 			_ = p.log.Write(p.stream, buffer[:n]) // a failure shows to readers as a gap
 		}
 		return !wait || !errors.Is(readErr, unix.EAGAIN)

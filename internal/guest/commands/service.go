@@ -87,7 +87,8 @@ func (s *Service) start(req *guestpb.StartRequest) (*command, error) {
 		return nil, err
 	}
 	s.mu.Lock()
-	if s.commands = append(s.commands, c); s.news == news {
+	s.commands = append(s.commands, c)
+	if s.news == news {
 		s.news = ""
 	}
 	s.mu.Unlock()
@@ -102,9 +103,11 @@ func (s *Service) admit(background bool, maxBackground int) error {
 			running++
 		}
 	}
-	kind, limit := "commands", guestapi.MaxRunning
+	kind := "commands"
+	limit := guestapi.MaxRunning
 	if background {
-		kind, limit = "background commands", maxBackground
+		kind = "background commands"
+		limit = maxBackground
 	}
 	if running >= limit {
 		return errdefs.New(errdefs.LimitReached, "the sandbox already runs %d %s, which is its limit", running, kind).

@@ -38,6 +38,7 @@ func (s *Service) Spawn(req *guestpb.StartRequest, files []*os.File) (*process.T
 func (s *Service) News() (news string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	news, s.news = s.news, ""
+	news = s.news
+	s.news = ""
 	return news
 }

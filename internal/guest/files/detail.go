@@ -30,14 +30,16 @@ func detail(entry *guestpb.Entry, name string, names *users.Names) {
 	room := maxAttributes
 	for full := range strings.SplitSeq(string(buffer[:max(n, 0)]), "\x00") {
 		key, ok := strings.CutPrefix(full, userAttribute)
-		if room -= len(key); !ok || room <= 0 {
+		room -= len(key)
+		if !ok || room <= 0 {
 			continue
 		}
 		if n, err := unix.Getxattr(name, full, buffer[:room]); err == nil && utf8.Valid(buffer[:n]) && utf8.ValidString(key) {
 			if entry.Attributes == nil {
 				entry.Attributes = map[string]string{}
 			}
-			entry.Attributes[key], room = string(buffer[:n]), room-n
+			entry.Attributes[key] = string(buffer[:n])
+			room = room - n
 		}
 	}
 }
@@ -45,7 +47,8 @@ func detail(entry *guestpb.Entry, name string, names *users.Names) {
 func setAttributes(f *os.File, attributes map[string]string) error {
 	room := maxAttributes
 	for key, value := range attributes {
-		if room -= len(userAttribute+key+value) + 1; room < 0 {
+		room -= len(userAttribute+key+value) + 1
+		if room < 0 {
 			return errdefs.New(errdefs.TooLarge, "the file's attributes are over %d bytes", maxAttributes).WithHint("give fewer")
 		} else if err := unix.Fsetxattr(int(f.Fd()), userAttribute+key, []byte(value), 0); err != nil {
 			return errdefs.New(errdefs.Invalid, "the attribute %.80q cannot be set: %v", key, err).WithHint("leave it out; a volume keeps none")

@@ -83,7 +83,9 @@ func mountCache(t target, req *guestpb.AttachRequest) error {
 }
 
 func createCache(dir string, t target, req *guestpb.AttachRequest) error {
-	uid, gid, mode := t.user.UID, t.user.GID, uint32(0o755)
+	uid := t.user.UID
+	gid := t.user.GID
+	mode := uint32(0o755)
 	if req.Uid != nil {
 		uid = req.GetUid()
 	}

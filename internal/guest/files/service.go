@@ -89,10 +89,12 @@ func describe(name string, names *users.Names, detailed bool) (*guestpb.Entry, e
 	case unix.S_IFREG:
 		entry.Type = guestpb.FileType_FILE_TYPE_FILE
 	case unix.S_IFDIR:
-		entry.Type, entry.Size = guestpb.FileType_FILE_TYPE_DIRECTORY, 0
+		entry.Type = guestpb.FileType_FILE_TYPE_DIRECTORY
+		entry.Size = 0
 	case unix.S_IFLNK:
 		link, _ := os.Readlink(name)
-		entry.Type, entry.LinkTarget = guestpb.FileType_FILE_TYPE_SYMLINK, []byte(link)
+		entry.Type = guestpb.FileType_FILE_TYPE_SYMLINK
+		entry.LinkTarget = []byte(link)
 	}
 	if detailed {
 		entry.Size = stat.Size

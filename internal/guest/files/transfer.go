@@ -110,7 +110,8 @@ func readFile(w http.ResponseWriter, _ *http.Request, t target, req *guestpb.Tra
 	if err != nil {
 		return err
 	}
-	length, body := int64(-1), io.Reader(f)
+	length := int64(-1)
+	body := io.Reader(f)
 	if req.GetLength() > 0 {
 		body = io.LimitReader(body, req.GetLength())
 	}

@@ -72,7 +72,8 @@ func newWatch(t target, recursive bool) (*watch, error) {
 		case err != nil:
 			return err
 		case !info.IsDir():
-			w.only, w.recursive = t.path, false
+			w.only = t.path
+			w.recursive = false
 			return watcher.Add(path.Dir(t.path))
 		case recursive:
 			return w.addTree(t.path, false)
@@ -105,7 +106,8 @@ func (w *watch) addTree(root string, announce bool) error {
 		if !entry.IsDir() {
 			return nil
 		}
-		if folders++; folders > maxFolders {
+		folders++
+		if folders > maxFolders {
 			return errdefs.New(errdefs.LimitReached, "%q holds more than %d folders", w.target.path, maxFolders).WithHint("watch a part of it")
 		}
 		_ = w.watcher.Add(name)
@@ -185,7 +187,8 @@ func (w *watch) since(after int64) ([]*guestpb.Change, <-chan struct{}, error) {
 func (w *watch) addReaders(n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.readers += n; w.readers == 0 {
+	w.readers += n
+	if w.readers == 0 {
 		w.expiry.Reset(watchIdle)
 	} else {
 		w.expiry.Stop()

@@ -82,7 +82,8 @@ func (l *Log) turn(to Stream) {
 	if len(l.turns) == maxTurns {
 		l.turns = slices.Delete(l.turns, 0, maxTurns/2)
 	}
-	l.turns, l.last = append(l.turns, l.ends()), to
+	l.turns = append(l.turns, l.ends())
+	l.last = to
 }
 
 func (l *Log) ends() Cursor { return Cursor{l.streams[Stdout].end, l.streams[Stderr].end} }
@@ -136,7 +137,8 @@ func (l *Log) empty(stream Stream) {
 	span := &l.streams[stream]
 	l.spool.storage.release(span.blocks)
 	l.spool.free = append(l.spool.free, span.blocks...)
-	span.start, span.blocks = span.end, nil
+	span.start = span.end
+	span.blocks = nil
 	l.spool.room.Broadcast()
 }
 
@@ -152,6 +154,7 @@ func (l *Log) droppable(stream Stream, margin int64) bool {
 func (l *Log) drop(stream Stream) int {
 	span := &l.streams[stream]
 	block := span.blocks[0]
-	span.start, span.blocks = min((span.start/blockSize+1)*blockSize, span.end), span.blocks[1:]
+	span.start = min((span.start/blockSize+1)*blockSize, span.end)
+	span.blocks = span.blocks[1:]
 	return block
 }

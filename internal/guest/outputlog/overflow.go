@@ -24,7 +24,8 @@ func (o *overflow) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func (o *overflow) WriteAt(p []byte, offset int64) (int, error) {
-	block, within := int(offset/blockSize), offset%blockSize
+	block := int(offset / blockSize)
+	within := offset % blockSize
 	if o.memory[block] == nil {
 		n, err := o.disk.WriteAt(p, offset)
 		if !errors.Is(err, syscall.ENOSPC) {

@@ -44,7 +44,8 @@ func (r *Reader) wants(stream Stream) bool { return r.cursor[stream] != Skip }
 
 func (r *Reader) check() error {
 	for _, stream := range streams {
-		span, offset := &r.log.streams[stream], r.cursor[stream]
+		span := &r.log.streams[stream]
+		offset := r.cursor[stream]
 		switch {
 		case offset == Skip:
 		case offset < span.start:

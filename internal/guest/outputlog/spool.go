@@ -96,7 +96,8 @@ func (s *Spool) victim(spareUnread bool) (*Log, Stream) {
 				return l, stream
 			}
 			if best == nil || size > len(best.streams[from].blocks) {
-				best, from = l, stream
+				best = l
+				from = stream
 			}
 		}
 	}

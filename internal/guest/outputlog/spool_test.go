@@ -50,12 +50,15 @@ func TestWhatIsKeptIsWhatWasWritten(t *testing.T) {
 		source := rand.NewChaCha8([32]byte{seed})
 		random := rand.New(source)
 		s, _ := newSpool(9, 4)
-		logs, model := make([]*Log, 4), make([][2][]byte, 4)
+		logs := make([]*Log, 4)
+		model := make([][2][]byte, 4)
 		for range 150 {
-			i, stream := random.IntN(len(logs)), Stream(random.IntN(2))
+			i := random.IntN(len(logs))
+			stream := Stream(random.IntN(2))
 			switch action := random.IntN(12); {
 			case logs[i] == nil:
-				logs[i], model[i] = s.NewLog(), [2][]byte{}
+				logs[i] = s.NewLog()
+				model[i] = [2][]byte{}
 			case action == 0:
 				logs[i].Remove()
 				logs[i] = nil

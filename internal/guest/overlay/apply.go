@@ -84,7 +84,8 @@ func (a *applier) begin(e *snapshotpb.Entry) error {
 		if err := a.closeTo(depth); err != nil || len(a.open) != depth {
 			return cmp.Or(err, n.blame(unix.ENOENT))
 		}
-		n.parent, n.name = a.open[depth-1].fd, path.Base(name)
+		n.parent = a.open[depth-1].fd
+		n.name = path.Base(name)
 	}
 	a.open = append(a.open, n)
 	var stat unix.Stat_t
@@ -97,7 +98,8 @@ func (a *applier) begin(e *snapshotpb.Entry) error {
 }
 
 func (a *applier) create(n *node) (err error) {
-	e, kind := n.entry, n.entry.GetMode()&unix.S_IFMT
+	e := n.entry
+	kind := n.entry.GetMode() & unix.S_IFMT
 	if kind == unix.S_IFDIR && !e.GetOpaque() {
 		if n.fd, err = openDir(n.parent, n.name); err == nil {
 			return nil
@@ -157,7 +159,8 @@ func link(first string, n *node) error {
 func (a *applier) closeTo(depth int) (err error) {
 	for len(a.open) > depth {
 		n := a.open[len(a.open)-1]
-		if a.open = a.open[:len(a.open)-1]; n.name != "" && err == nil {
+		a.open = a.open[:len(a.open)-1]
+		if n.name != "" && err == nil {
 			err = n.blame(n.finish())
 		}
 		if n.fd >= 0 {

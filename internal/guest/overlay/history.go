@@ -61,7 +61,8 @@ func (h *history) begin(root int, base string) (found pastScan, err error) {
 		if h.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
 			return found, err
 		}
-		h.files, h.watches = map[uint64]sighting{}, map[int32]uint64{}
+		h.files = map[uint64]sighting{}
+		h.watches = map[int32]uint64{}
 	}
 	h.now++
 	h.began = time.Now()
@@ -111,14 +112,18 @@ func (h *history) observe(stat *unix.Stat_t, parent uint64) (changed uint32) {
 	}
 	touched := !known || s.ctime != stat.Ctim.Nano()
 	if touched {
-		s.ctime, s.atime = stat.Ctim.Nano(), nanos(stat.Atim)
+		s.ctime = stat.Ctim.Nano()
+		s.atime = nanos(stat.Atim)
 	}
 	if touched || s.doubted || s.links != uint32(stat.Nlink) || h.mapped[stat.Ino] {
-		s.changed, s.links = h.now, uint32(stat.Nlink)
+		s.changed = h.now
+		s.links = uint32(stat.Nlink)
 		s.doubted = h.mayChangeUnseen(stat)
 	}
-	s.seen, stat.Atim = h.now, unix.NsecToTimespec(s.atime)
-	s.parent, s.linked = parent, isLinked(stat)
+	s.seen = h.now
+	stat.Atim = unix.NsecToTimespec(s.atime)
+	s.parent = parent
+	s.linked = isLinked(stat)
 	h.files[stat.Ino] = s
 	return s.changed
 }

@@ -79,7 +79,8 @@ type directory struct {
 }
 
 func (s *scanner) visit(ctx context.Context, dir directory, name, path string) error {
-	start, before := s.out.Offset(), s.tally
+	start := s.out.Offset()
+	before := s.tally
 	enter, err := s.entry(ctx, dir, name, path)
 	switch {
 	case gone(err):
@@ -262,11 +263,13 @@ func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.
 	for offset := int64(0); offset < stat.Size; {
 		if offset >= dense {
 			var start int64
-			if start, dense = sparse.Next(fd, offset, stat.Size); start > offset {
+			start, dense = sparse.Next(fd, offset, stat.Size)
+			if start > offset {
 				if err := s.out.Hole(start - offset); err != nil {
 					return false, err
 				}
-				offset, settled = start, start == stat.Size
+				offset = start
+				settled = start == stat.Size
 				continue
 			}
 		}
@@ -283,7 +286,8 @@ func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return false, err
 		}
-		if offset += int64(n); offset%(1<<30) == 0 {
+		offset += int64(n)
+		if offset%(1<<30) == 0 {
 			_ = s.out.Flush() // a long hole fills no buffer, and the host must see progress
 		}
 		settled = offset == stat.Size

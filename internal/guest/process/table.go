@@ -96,7 +96,8 @@ func (t *Table) Start(name, program string, argv []string, attr *syscall.ProcAtt
 		return nil, err
 	}
 	defer unix.Close(fd)
-	attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, fd
+	attr.Sys.UseCgroupFD = true
+	attr.Sys.CgroupFD = fd
 
 	// Held across the fork, or the child could be reaped before anyone waits for it.
 	t.lockThawed()

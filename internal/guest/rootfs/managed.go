@@ -25,7 +25,8 @@ func replace(path, content string) error {
 	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	fd, err := unix.Open(path, flags, 0o644)
 	if err != nil {
-		_, _ = os.Remove(path), os.MkdirAll(filepath.Dir(path), 0o755) // the second try reports what is still wrong
+		_ = os.Remove(path)
+		_ = os.MkdirAll(filepath.Dir(path), 0o755) // the second try reports what is still wrong
 		if fd, err = unix.Open(path, flags, 0o644); err != nil {
 			return &fs.PathError{Op: "write", Path: path, Err: err}
 		}

@@ -31,7 +31,8 @@ type User struct {
 func Lookup(spec string) (*User, error) {
 	// Reading the files takes some thirty system calls, and seeing that they are unchanged two.
 	key := lookupKey{spec: spec}
-	_, _ = unix.Stat("/etc/passwd", &key.passwd), unix.Stat("/etc/group", &key.group)
+	_ = unix.Stat("/etc/passwd", &key.passwd)
+	_ = unix.Stat("/etc/group", &key.group)
 	key.passwd.Atim, key.group.Atim = unix.Timespec{}, unix.Timespec{}
 	if last := lastLookup.Load(); last != nil && last.key == key {
 		return last.user, nil
@@ -114,11 +115,13 @@ func (u *User) Resolve(cwd, name string) string {
 	case path.IsAbs(name):
 		return name
 	case name == "~" || strings.HasPrefix(name, "~/"):
-		cwd, name = u.Home, strings.TrimPrefix(name[1:], "/")
+		cwd = u.Home
+		name = strings.TrimPrefix(name[1:], "/")
 	case cwd == "":
 		cwd = u.Home
 	}
-	if name = strings.TrimPrefix(name, "./"); name == "" || name == "." {
+	name = strings.TrimPrefix(name, "./")
+	if name == "" || name == "." {
 		return cwd
 	}
 	return strings.TrimSuffix(cwd, "/") + "/" + name
@@ -158,7 +161,8 @@ func (u *User) assume() error {
 		return err
 	}
 	// That has only put aside the thread's capabilities over files.
-	header, sets := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	sets := [2]unix.CapUserData{}
 	if err := unix.Capget(&header, &sets[0]); err != nil {
 		return err
 	}

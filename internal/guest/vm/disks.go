@@ -39,7 +39,8 @@ func DiskLimiter(spool *os.File) http.HandlerFunc {
 // limitDisk has ext4 hold back the free blocks that the host could not store. ext4 counts data that is not yet
 // written back as used, and never refuses to write that back.
 func limitDisk(device string, stat unix.Statfs_t, spare, onHost int64) error {
-	total, free := int64(stat.Blocks), int64(stat.Bfree)
+	total := int64(stat.Blocks)
+	free := int64(stat.Bfree)
 	notOnHost := max((total-free)*stat.Bsize-onHost, 0)
 	allowed := max(spare-notOnHost, 0) / stat.Bsize
 	usual := min(total/50, 4096) // what ext4 holds back by itself

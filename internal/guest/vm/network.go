@@ -19,7 +19,8 @@ func connect() error {
 	if err != nil {
 		return fmt.Errorf("the kernel has found no virtio NIC: %w", err)
 	}
-	index, gateway := device.Attrs().Index, guestnet.Gateway.AsSlice()
+	index := device.Attrs().Index
+	gateway := guestnet.Gateway.AsSlice()
 	return errors.Join(
 		netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}),
 		netlink.LinkSetMTU(device, guestnet.MTU),
@@ -53,7 +54,8 @@ func resetConnections(but netip.AddrPort) error {
 		}
 		for _, socket := range sockets {
 			peer, _ := netip.AddrFromSlice(socket.ID.Destination)
-			if peer = peer.Unmap(); !peer.Is4() || peer.IsUnspecified() || peer.IsLoopback() || peer == guestnet.Guest || netip.AddrPortFrom(peer, socket.ID.DestinationPort) == but {
+			peer = peer.Unmap()
+			if !peer.Is4() || peer.IsUnspecified() || peer.IsLoopback() || peer == guestnet.Guest || netip.AddrPortFrom(peer, socket.ID.DestinationPort) == but {
 				continue
 			}
 			own, _ := netip.AddrFromSlice(socket.ID.Source)

@@ -28,7 +28,8 @@ func Serve(listener net.Listener) error {
 	if err := volumefs.Serve(rootfs.VolumeDir, volumefs.Remote(listener), true); err != nil {
 		return err
 	}
-	_, _ = os.Stdout.Close(), os.Stderr.Close()
+	_ = os.Stdout.Close()
+	_ = os.Stderr.Close()
 	select {}
 }
 

@@ -130,7 +130,8 @@ func (g Group) Start(attr *syscall.SysProcAttr, start func() error) error {
 		if err != nil {
 			return err
 		}
-		attr.UseCgroupFD, attr.CgroupFD = true, int(f.Fd())
+		attr.UseCgroupFD = true
+		attr.CgroupFD = int(f.Fd())
 		return errors.Join(start(), f.Close())
 	}
 	return start()

@@ -25,17 +25,21 @@ func parseOwn(cgroups, mountinfo string) Group {
 			}
 		}
 	}
-	v1, v2 := Group{Dirs: map[string]string{}}, Group{V2: true, Dirs: map[string]string{}}
+	v1 := Group{Dirs: map[string]string{}}
+	v2 := Group{V2: true, Dirs: map[string]string{}}
 	for line := range strings.Lines(mountinfo) {
 		before, after, _ := strings.Cut(line, " - ")
-		mount, super := strings.Fields(before), strings.Fields(after)
+		mount := strings.Fields(before)
+		super := strings.Fields(after)
 		if len(mount) < 5 || len(super) < 3 {
 			continue
 		}
 		for _, controller := range controllers {
-			group, path := v1, paths[controller]
+			group := v1
+			path := paths[controller]
 			if super[0] == "cgroup2" {
-				group, path = v2, paths[""]
+				group = v2
+				path = paths[""]
 			} else if super[0] != "cgroup" || !slices.Contains(strings.Split(super[2], ","), controller) {
 				continue
 			}

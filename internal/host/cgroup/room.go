@@ -45,9 +45,11 @@ func (g Group) MemoryRoom() int64 {
 	if !g.Has(Memory) {
 		return 0
 	}
-	usage, prefix := "memory.usage_in_bytes", "total_"
+	usage := "memory.usage_in_bytes"
+	prefix := "total_"
 	if g.V2 {
-		usage, prefix = "memory.current", ""
+		usage = "memory.current"
+		prefix = ""
 	}
 	return smallest(g.Dirs[Memory], func(dir string) int64 {
 		limit := g.limit(dir)

@@ -14,7 +14,8 @@ func SocketPair(kind int) (*net.UnixConn, *os.File, error) {
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
+	ours := os.NewFile(uintptr(fds[0]), "socket")
+	theirs := os.NewFile(uintptr(fds[1]), "socket")
 	defer ours.Close()
 	conn, err := net.FileConn(ours)
 	if err != nil {

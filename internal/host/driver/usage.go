@@ -29,7 +29,8 @@ func LoadOf(root int) (Load, error) {
 	if err != nil {
 		return Load{}, err
 	}
-	own, children := map[int]Load{}, map[int][]int{}
+	own := map[int]Load{}
+	children := map[int][]int{}
 	for _, name := range stats {
 		content, err := os.ReadFile(name)
 		fields := strings.Fields(string(content[strings.LastIndexByte(string(content), ')')+1:]))

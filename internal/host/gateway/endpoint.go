@@ -44,7 +44,8 @@ func (e *endpoint) receive(dispatcher stack.NetworkDispatcher) {
 			payload = buffer.MakeWithData(packet) // copied, so that it does not pin a large buffer
 		} else {
 			view.CapLength(n)
-			payload, view = buffer.MakeWithView(view), nil
+			payload = buffer.MakeWithView(view)
+			view = nil
 		}
 		in := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: payload})
 		in.RXChecksumValidated = true

@@ -43,7 +43,8 @@ func New(conn guestnet.Conn, router Router) (*Gateway, error) {
 	})}
 	// A window that the link can hold whole means that no packet is ever dropped.
 	window := min(conn.Backlog()*3/4, 4<<20)
-	sack, timeWait := tcpip.TCPSACKEnabled(true), tcpip.TCPTimeWaitTimeoutOption(0)
+	sack := tcpip.TCPSACKEnabled(true)
+	timeWait := tcpip.TCPTimeWaitTimeoutOption(0)
 	g.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(g.stack, min(window, outboundWindow), maxHandshakes, g.forwardTCP).HandlePacket)
 	g.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udp.NewForwarder(g.stack, g.forwardUDP).HandlePacket)
 	address := tcpip.AddressWithPrefix{Address: addressOf(guestnet.Gateway), PrefixLen: guestnet.PrefixLen}

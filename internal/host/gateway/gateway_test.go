@@ -58,7 +58,8 @@ var samples = [][]byte{
 
 // feeder returns what hands the gateway a packet, and reports whether the router was asked to carry it.
 func feeder(t testing.TB) func(testing.TB, []byte) bool {
-	conn, router := pipe{make(chan []byte)}, &counter{}
+	conn := pipe{make(chan []byte)}
+	router := &counter{}
 	g, err := New(conn, router)
 	require.NoError(t, err)
 	t.Cleanup(g.Close)
@@ -72,7 +73,9 @@ func feeder(t testing.TB) func(testing.TB, []byte) bool {
 }
 
 func TestOnlyTheGuestsOwnPacketsAreRouted(t *testing.T) {
-	feed, random, routed := feeder(t), rand.New(rand.NewPCG(9, 10)), 0
+	feed := feeder(t)
+	random := rand.New(rand.NewPCG(9, 10))
+	routed := 0
 	require.True(t, feed(t, samples[0]))
 	require.True(t, feed(t, samples[1]))
 	for range 20_000 {

@@ -56,12 +56,14 @@ func (c tcpConn) Linger() {
 }
 
 func (g *Gateway) forwardTCP(request *tcp.ForwarderRequest) {
-	id, answered := request.ID(), false
+	id := request.ID()
+	answered := false
 	g.router.TCP(netip.AddrPortFrom(addrOf(id.LocalAddress), id.LocalPort), func() (Conn, error) {
 		var queue waiter.Queue
 		endpoint, err := request.CreateEndpoint(&queue)
 		request.Complete(err != nil)
-		if answered = true; err != nil {
+		answered = true
+		if err != nil {
 			return nil, errors.New(err.String())
 		}
 		// Gathers TLS records into large packets. It stalls nothing, since the guest acknowledges at once.

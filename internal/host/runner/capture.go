@@ -191,7 +191,8 @@ func (r *Runner) Thaw(_ context.Context, req *runnerpb.ThawRequest) (*emptypb.Em
 	}
 	asked := r.freezes.Load()
 	go func() {
-		if r.capturing <- struct{}{}; r.freezes.Load() == asked {
+		r.capturing <- struct{}{}
+		if r.freezes.Load() == asked {
 			r.thaw(m)
 		} else {
 			<-r.capturing // a later freeze has its own end

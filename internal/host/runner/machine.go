@@ -128,6 +128,7 @@ func (m *machine) measureCPU() (load driver.Load, cpus float64, err error) {
 	}
 	load.CPUTime = max(load.CPUTime, m.sample.CPUTime)
 	cpus = float64(load.CPUTime-m.sample.CPUTime) / float64(time.Since(m.sampledAt))
-	m.sample, m.sampledAt = load, time.Now()
+	m.sample = load
+	m.sampledAt = time.Now()
 	return load, cpus, nil
 }

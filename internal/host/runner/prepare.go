@@ -38,7 +38,8 @@ func (r *Runner) Prepare(_ context.Context, req *runnerpb.PrepareRequest) (*empt
 func (r *Runner) specOf(image string, shape *runnerpb.Shape) driver.Spec {
 	spec := driver.Spec{Dir: filepath.Join(r.config.Dir, "guest"), Shape: shapeOf(shape), Yield: r.config.OwnCPUGroup, Volumes: r.mounted}
 	spec.Reserve = r.config.Reserve
-	if spec.Image, _ = r.config.Images.Find(image); image == "" {
+	spec.Image, _ = r.config.Images.Find(image)
+	if image == "" {
 		spec.Image = r.config.EmptyImage
 	}
 	return spec

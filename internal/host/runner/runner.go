@@ -164,7 +164,8 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runner
 	settings.Mounts = r.mounts
 	r.serving.Do(func() { r.serveVolumes(m) })
 	r.claimed = proto.CloneOf(settings)
-	settings.Resumed, settings.Notice = m.resumed, rpc.Text(req.GetNotice())
+	settings.Resumed = m.resumed
+	settings.Notice = rpc.Text(req.GetNotice())
 	_, err = m.agent.Agent.Configure(ctx, settings)
 	return &runnerpb.ClaimResponse{Wall: string(r.config.Wall)}, err
 }

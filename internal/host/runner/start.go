@@ -146,7 +146,8 @@ func (m *machine) prepare(ctx context.Context, t *runnerpb.Template) error {
 // warm starts some languages' kernels, and has each run a cell.
 func (m *machine) warm(ctx context.Context, cells map[string]string) error {
 	for _, language := range slices.Sorted(maps.Keys(cells)) {
-		in, id := &guestpb.ContextRequest{Id: ids.New(ids.Context), Name: language, Language: language}, ids.New(ids.Cell)
+		in := &guestpb.ContextRequest{Id: ids.New(ids.Context), Name: language, Language: language}
+		id := ids.New(ids.Cell)
 		res, err := m.agent.Code.Run(ctx, &guestpb.CellRequest{Id: id, Context: in, Code: cells[language], Warm: true})
 		if err == nil {
 			res, err = m.agent.Code.Read(ctx, &guestpb.ReadCellRequest{Id: id, Offset: -1, Await: guestpb.Await_AWAIT_END})

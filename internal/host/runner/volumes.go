@@ -47,7 +47,8 @@ func (r *Runner) openVolumes(ctx context.Context, req *runnerpb.StartRequest) er
 			return err
 		}
 		r.mounts = append(r.mounts, &guestpb.Mount{Path: v.GetPath(), ReadOnly: v.GetReadOnly()})
-		if r.volumes = append(r.volumes, c); !v.GetReadOnly() {
+		r.volumes = append(r.volumes, c)
+		if !v.GetReadOnly() {
 			go tidy(c)
 		}
 	}
@@ -78,7 +79,8 @@ func (r *Runner) serveVolumes(m *machine) {
 	for range volumefs.Lines {
 		go m.poll(context.Background(), 50*time.Millisecond, func() (bool, error) { //nolint:errcheck // it ends with the guest
 			if conn, err := m.gateway.Dial(context.Background(), guestnet.VolumePort); err == nil {
-				_, _ = volumefs.Attend(conn, r.volumes.Answer), conn.Close()
+				_ = volumefs.Attend(conn, r.volumes.Answer)
+				_ = conn.Close()
 			}
 			return false, nil
 		})

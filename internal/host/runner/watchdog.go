@@ -32,7 +32,8 @@ func (m *machine) watch(config Config) {
 	}
 	var previous int64
 	var counted time.Time
-	timer, heart := time.NewTimer(0), heart{beat: config.Beat}
+	timer := time.NewTimer(0)
+	heart := heart{beat: config.Beat}
 	defer timer.Stop()
 	defer heart.within(0)
 	for {
@@ -66,7 +67,8 @@ func (m *machine) watch(config Config) {
 				return
 			}
 		}
-		wait, excess := pulse, memory.Guest-m.shape.Memory
+		wait := pulse
+		excess := memory.Guest - m.shape.Memory
 		if !memory.Bounded {
 			// While the figure falls, memory is still coming back from a process that has ended.
 			if excess > 0 && relief == nil && memory.Guest >= previous {
@@ -74,8 +76,10 @@ func (m *machine) watch(config Config) {
 			}
 			wait = m.nextLook(-excess)
 		}
-		if alarm = nil; worked != nil && excess <= 0 && memory.Guest == previous && !ready(worked) {
-			wait, alarm = doze, worked
+		alarm = nil
+		if worked != nil && excess <= 0 && memory.Guest == previous && !ready(worked) {
+			wait = doze
+			alarm = worked
 		}
 		previous = memory.Guest
 		heart.within(max(wait, pulse))

@@ -32,7 +32,8 @@ func OpenCheckpoint(signed, key string) (c Checkpoint, err error) {
 	if err != nil {
 		return c, fmt.Errorf("%.80q is not a public key; give what `paddock audit key` prints", key)
 	}
-	if signed = strings.TrimSpace(signed); signed == "" {
+	signed = strings.TrimSpace(signed)
+	if signed == "" {
 		return c, errors.New("the checkpoint is empty; give what `paddock audit checkpoint` prints")
 	}
 	opened, err := note.Open([]byte(padding.ReplaceAllString(signed, "\n")+"\n"), note.VerifierList(verifier))

@@ -148,7 +148,8 @@ func (v *verifier) read(line []byte) error {
 func (v *verifier) add(hash tlog.Hash) {
 	for n := v.report.Events; n%2 == 1; n /= 2 {
 		last := len(v.peaks) - 1
-		hash, v.peaks = tlog.NodeHash(v.peaks[last], hash), v.peaks[:last]
+		hash = tlog.NodeHash(v.peaks[last], hash)
+		v.peaks = v.peaks[:last]
 	}
 	v.peaks = append(v.peaks, hash)
 	v.report.Events++
@@ -167,7 +168,8 @@ func (v *verifier) root() tlog.Hash {
 }
 
 func (v *verifier) end(trailer Trailer) error {
-	v.ended, v.report.Key = true, cmp.Or(v.trust.Key, trailer.Key)
+	v.ended = true
+	v.report.Key = cmp.Or(v.trust.Key, trailer.Key)
 	last, err := OpenCheckpoint(trailer.Checkpoint, v.report.Key)
 	if err != nil {
 		return err

@@ -34,7 +34,8 @@ func export(t *testing.T, events int) (lines []string, trust Trust) {
 		e.Sequence, e.Content = i+1, Content{}.Add("query", []byte("a=1"))
 		attachment := must(json.Marshal(must(e.Detach())))
 		leaf := must(e.Leaf())
-		stored, lines = append(stored, must(tlog.StoredHashes(i, leaf, read))...), append(lines, string(Line(leaf, attachment)))
+		stored = append(stored, must(tlog.StoredHashes(i, leaf, read))...)
+		lines = append(lines, string(Line(leaf, attachment)))
 	}
 	signed := must(Checkpoint{Team: "team", Tree: tlog.Tree{N: int64(events), Hash: must(tlog.TreeHash(int64(events), read))}}.Sign(signer))
 	return append(lines, string(must(json.Marshal(NewTrailer(signed, public))))), Trust{Key: public}

@@ -30,7 +30,8 @@ func (o *Origin) Join(traceparent string) bool {
 	if len(parts) < 4 || len(parts[0]) != 2 || parts[0] == "ff" || !valid(parts[1], 32) || !valid(parts[2], 16) {
 		return false
 	}
-	o.TraceID, o.ParentID = parts[1], parts[2]
+	o.TraceID = parts[1]
+	o.ParentID = parts[2]
 	return true
 }
 
@@ -70,7 +71,9 @@ func Inherit(ctx, from context.Context) context.Context {
 // Child returns a span of its own for work that the call in ctx begins.
 func Child(ctx context.Context) Origin {
 	origin := New(ctx, "", "", "", nil).Origin
-	origin.ParentID, origin.SpanID, origin.TraceID = origin.SpanID, NewID(8), cmp.Or(origin.TraceID, NewID(16))
+	origin.ParentID = origin.SpanID
+	origin.SpanID = NewID(8)
+	origin.TraceID = cmp.Or(origin.TraceID, NewID(16))
 	return origin
 }
 

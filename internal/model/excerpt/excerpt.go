@@ -35,7 +35,8 @@ func Append(kept, more string, limit int) string {
 			return whole
 		}
 		start = strings.ToValidUTF8(whole[:half], "")
-		end, more = whole[len(start):], ""
+		end = whole[len(start):]
+		more = ""
 	}
 	end += more
 	last := strings.ToValidUTF8(end[max(len(end)-half, 0):], "")

@@ -11,7 +11,8 @@ import (
 
 func TestAStreamKeepsBothEndsAndCountsTheRest(t *testing.T) {
 	const limit = 200
-	random, characters := rand.New(rand.NewPCG(1, 2)), []rune("ab\né語🙂")
+	random := rand.New(rand.NewPCG(1, 2))
+	characters := []rune("ab\né語🙂")
 	for range 300 {
 		var whole, kept string
 		for range random.IntN(12) {

@@ -27,7 +27,9 @@ func (a Amounts) Plus(b Amounts) Amounts { return a.with(b, 1) }
 func (a Amounts) Minus(b Amounts) Amounts { return a.with(b, -1) }
 
 func (a Amounts) with(b Amounts, sign int64) Amounts {
-	f, x, y := float64(sign), a.Tokens, b.Tokens
+	f := float64(sign)
+	x := a.Tokens
+	y := b.Tokens
 	return Amounts{
 		Seconds: a.Seconds + f*b.Seconds, CPU: a.CPU + f*b.CPU, Memory: a.Memory + f*b.Memory, GPU: a.GPU + f*b.GPU,
 		Storage: a.Storage + f*b.Storage, Egress: a.Egress + sign*b.Egress, Cost: a.Cost + f*b.Cost,

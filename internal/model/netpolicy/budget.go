@@ -50,7 +50,8 @@ func (b Budget) Within(most Budget) Budget {
 
 // Check refuses a budget that is not within most.
 func (b Budget) Check(most Budget) error {
-	switch b = b.Or(most); {
+	b = b.Or(most)
+	switch {
 	case b.Connections < 1 || b.Connections > most.Connections:
 		return errdefs.New(errdefs.Invalid, "max_connections is %d", b.Connections).WithHint("choose from 1 to %d", most.Connections)
 	case b.Names < 1 || b.Names > most.Names:

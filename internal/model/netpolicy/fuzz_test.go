@@ -38,7 +38,8 @@ func readsBackAsItself(t testing.TB, text string) bool {
 }
 
 func TestARuleReadsBackAsItself(t *testing.T) {
-	random, valid := rand.New(rand.NewPCG(1, 2)), 0
+	random := rand.New(rand.NewPCG(1, 2))
+	valid := 0
 	for range 20_000 {
 		if readsBackAsItself(t, draw(random, rulePieces)) {
 			valid++
@@ -78,7 +79,8 @@ func servers(raw string) []string {
 
 func staysWithinItsRule(t testing.TB, raw string) bool {
 	req := Request{Protocol: HTTP, Host: "a.example", Port: 443, Methods: []string{"GET"}, Path: "/" + raw}
-	only, except := policyOf(t, "a.example/api/*"), policyOf(t, "!a.example/admin/*|a.example")
+	only := policyOf(t, "a.example/api/*")
+	except := policyOf(t, "!a.example/admin/*|a.example")
 	allowed := only.Decide(req).Allowed
 	for _, place := range servers(req.Path) {
 		require.False(t, allowed && !strings.HasPrefix(place, "/api/"), "%q was allowed, and leads to %q", req.Path, place)
@@ -91,7 +93,8 @@ func staysWithinItsRule(t testing.TB, raw string) bool {
 }
 
 func TestNoReadingOfAPathLeavesItsRule(t *testing.T) {
-	random, allowed := rand.New(rand.NewPCG(3, 4)), 0
+	random := rand.New(rand.NewPCG(3, 4))
+	allowed := 0
 	for range 10_000 {
 		if staysWithinItsRule(t, draw(random, pathPieces)) {
 			allowed++
@@ -113,7 +116,8 @@ func TestACeilingOnlyEverNarrows(t *testing.T) {
 	requests := strings.Split("GET a.example/api/x|POST a.example|GET b.example:8080|tcp a.example:22|udp 203.0.113.9:1|GET index.example", "|")
 	pick := func() Rule { return rules(t, texts[random.IntN(len(texts))])[0] }
 	for range 2000 {
-		p, limit := policyOf(t, "!c.example"), []Rule{pick(), pick()}
+		p := policyOf(t, "!c.example")
+		limit := []Rule{pick(), pick()}
 		for range 3 {
 			p.Entries = append(p.Entries, Entry{Deny: random.IntN(3) == 0, Rule: pick()})
 		}

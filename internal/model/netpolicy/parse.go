@@ -34,7 +34,8 @@ func Parse(text string) (Rule, error) {
 	// A stored rule that could not be read back would make its whole record unreadable.
 	if stored := rule.String(); err == nil && stored != text {
 		if again, againErr := (&parser{rest: stored}).rule(); againErr != nil || again.String() != stored {
-			p.rest, err = text[:end], fmt.Errorf("it would be stored as %.80q, which is not the same rule", stored)
+			p.rest = text[:end]
+			err = fmt.Errorf("it would be stored as %.80q, which is not the same rule", stored)
 		}
 	}
 	if err != nil {
@@ -120,7 +121,8 @@ func (p *parser) methods() ([]string, error) {
 		if !slices.Contains(knownMethods, method) {
 			return nil, fmt.Errorf("%.20q is not an HTTP method", word)
 		}
-		methods, p.rest = append(methods, method), strings.TrimLeft(p.rest[len(word):], ", \t\r\n\f")
+		methods = append(methods, method)
+		p.rest = strings.TrimLeft(p.rest[len(word):], ", \t\r\n\f")
 	}
 	slices.Sort(methods)
 	return slices.Compact(methods), nil
@@ -128,7 +130,8 @@ func (p *parser) methods() ([]string, error) {
 
 func (p *parser) target(r *Rule) (err error) {
 	if name := strings.ToLower(p.rest); slices.Contains(Presets, name) {
-		r.kind, r.host = preset, name
+		r.kind = preset
+		r.host = name
 		return nil
 	}
 	if strings.ToLower(p.rest) == ProviderTools {
@@ -191,7 +194,8 @@ func (p *parser) port(r *Rule) error {
 	}
 	text := p.until("/?#")
 	port, err := strconv.ParseUint(text, 10, 16)
-	if r.port = int(port); text == "*" {
+	r.port = int(port)
+	if text == "*" {
 		r.port = anyPort
 	} else if err != nil || port == 0 {
 		return errors.New("the port must be from 1 to 65535, or *")
@@ -226,7 +230,8 @@ func (p *parser) path(r *Rule, pasted bool) (err error) {
 }
 
 func (p *parser) addresses(r *Rule, address netip.Addr) (err error) {
-	r.kind, r.prefix = addresses, netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen())
+	r.kind = addresses
+	r.prefix = netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen())
 	if text := p.rest; strings.Contains(text, "/") {
 		p.rest = text[strings.IndexByte(text, '/'):]
 		if r.prefix, err = netip.ParsePrefix(text); err != nil || address.Is4In6() {
@@ -245,7 +250,8 @@ func (p *parser) repository(r *Rule) (err error) {
 	if !repositoryName.MatchString(name) || len(name) > 200 {
 		return errors.New("after github: comes OWNER/REPOSITORY")
 	}
-	r.kind, r.host = repository, name
+	r.kind = repository
+	r.host = name
 	git := "github.com/" + name
 	r.parts, err = ParseAll("github", []string{
 		git + ".git/*", git + "/info/*", git + "/git-upload-pack", git + "/git-receive-pack",

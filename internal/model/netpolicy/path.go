@@ -46,7 +46,8 @@ func decode(text string) string {
 	for i := 0; i < len(text); i++ {
 		if text[i] == '%' && i+2 < len(text) {
 			if b, err := hex.DecodeString(text[i+1 : i+3]); err == nil {
-				out, i = append(out, b...), i+2
+				out = append(out, b...)
+				i = i + 2
 				continue
 			}
 		}
@@ -64,7 +65,8 @@ func splitLoosely(raw string) []string {
 		if end := strings.IndexAny(segment, segmentEnds); end >= 0 {
 			segment = segment[:end]
 		}
-		if segment = strings.TrimSpace(segment); segment != "" {
+		segment = strings.TrimSpace(segment)
+		if segment != "" {
 			segments = append(segments, segment)
 		}
 	}
@@ -146,7 +148,8 @@ func (p pattern) matches(path path, deny bool) bool {
 func (g glob) matches(text string, fold bool) bool {
 	piece := func(i int) string { return g[i] }
 	if fold {
-		text, piece = strings.ToLower(text), func(i int) string { return strings.ToLower(g[i]) }
+		text = strings.ToLower(text)
+		piece = func(i int) string { return strings.ToLower(g[i]) }
 	}
 	text, ok := strings.CutPrefix(text, piece(0))
 	if len(g) == 1 {

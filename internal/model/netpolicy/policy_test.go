@@ -88,10 +88,12 @@ func requestOf(text string) Request {
 	}
 	req.Addr, _ = netip.ParseAddr(resolved)
 	if bare, err := netip.ParseAddr(req.Host); err == nil {
-		req.Host, req.Addr = "", bare
+		req.Host = ""
+		req.Addr = bare
 	}
 	if verb == strings.ToUpper(verb) {
-		req.Protocol, req.Methods = HTTP, strings.Split(verb, ",")
+		req.Protocol = HTTP
+		req.Methods = strings.Split(verb, ",")
 	}
 	return req
 }

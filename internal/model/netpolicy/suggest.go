@@ -21,7 +21,8 @@ func (p *Policy) Suggest(req Request) string {
 	case UDP, ICMP:
 		candidates = []string{req.Addr.String()}
 	case HTTP:
-		if candidates = slices.Clone(Presets); p.Serves(req.Host, req.Port) {
+		candidates = slices.Clone(Presets)
+		if p.Serves(req.Host, req.Port) {
 			segments := readPath(req.Path)[0].segments
 			for i, segment := range segments {
 				segments[i] = url.PathEscape(segment)

@@ -104,7 +104,8 @@ var refPattern = regexp.MustCompile(`^([^\s:~^?*\[\\\x00-\x1f+-][^\s:~^?*\[\\\x0
 
 // ParseRepository reads a URL as people copy it, and returns the rules that a clone of it needs.
 func ParseRepository(address, ref string) (Repository, []netpolicy.Rule, error) {
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") && !strings.Contains(address, "@") {
+	address = strings.TrimSpace(address)
+	if !strings.Contains(address, "://") && !strings.Contains(address, "@") {
 		address = "https://" + address
 	}
 	u, err := url.Parse(address)

@@ -15,7 +15,8 @@ const maxID = 200
 
 // Check returns a fault.Invalid if a task is not well formed. It does no I/O, and leaves saying which task to the caller.
 func Check(t paddock.Task) error {
-	command, prompt := !blank(t.Command), !blank(t.Prompt)
+	command := !blank(t.Command)
+	prompt := !blank(t.Prompt)
 	switch {
 	case blank(t.ID):
 		return invalid("the task has no id").WithHint("give it one that no other task has")

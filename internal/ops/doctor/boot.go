@@ -49,15 +49,20 @@ func microVM(ctx context.Context, fleet *runners.Fleet, usual sandbox.Isolation)
 	f := Finding{Check: "microvm", Status: Warn, Detail: fmt.Sprintf("a guest booted and answered in %v, under %s", time.Since(began).Round(time.Millisecond), wall.Description)}
 	switch {
 	case err != nil:
-		if f.Detail, f.Fix = errdefs.From(err).Message, errdefs.From(err).Hint; usual == sandbox.MicroVM {
+		f.Detail = errdefs.From(err).Message
+		f.Fix = errdefs.From(err).Hint
+		if usual == sandbox.MicroVM {
 			f.Status = Fail
 		}
 	case wall.Kind == sandbox.BackendQEMUEmulated:
-		f.Detail, f.Fix = f.Detail+"\nit was emulated, which is not a security boundary", "unset microvm-accel, unless this is for tests"
+		f.Detail = f.Detail + "\nit was emulated, which is not a security boundary"
+		f.Fix = "unset microvm-accel, unless this is for tests"
 	case wall.Kind == sandbox.BackendFirecrackerUnjailed:
-		f.Detail, f.Fix = f.Detail+"\nFirecracker ran without its jailer", "install jailer, and run the server as root"
+		f.Detail = f.Detail + "\nFirecracker ran without its jailer"
+		f.Fix = "install jailer, and run the server as root"
 	case wall.Passed != nil:
-		f.Detail, f.Fix = f.Detail+"\nFirecracker was passed over: "+strings.TrimPrefix(wall.Passed.Message, microvm.Refusal), wall.Passed.Hint
+		f.Detail = f.Detail + "\nFirecracker was passed over: " + strings.TrimPrefix(wall.Passed.Message, microvm.Refusal)
+		f.Fix = wall.Passed.Hint
 	default:
 		f.Status = OK
 	}

@@ -57,7 +57,8 @@ func kernel() Finding {
 	f := Finding{Check: "kernel", Status: OK, Detail: "Linux " + release}
 	var major, minor int
 	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err == nil && major*1000+minor < 5007 {
-		f.Status, f.Fix = Fail, "upgrade to Linux 5.7 or later"
+		f.Status = Fail
+		f.Fix = "upgrade to Linux 5.7 or later"
 	}
 	return f
 }
@@ -73,13 +74,19 @@ func folder(check, dir string, space int64, written bool) Finding {
 	f := Finding{Check: check, Status: OK, Detail: fmt.Sprintf("%s, with %s free", dir, sandbox.Bytes(free))}
 	switch {
 	case written && unix.Access(existing+"/.", unix.W_OK) != nil:
-		f.Status, f.Detail, f.Fix = Fail, dir+" cannot be written", "set "+variable+" to a folder of your own"
+		f.Status = Fail
+		f.Detail = dir + " cannot be written"
+		f.Fix = "set " + variable + " to a folder of your own"
 	case check == "cache" && fs.Flags&unix.ST_NOEXEC != 0:
-		f.Status, f.Detail, f.Fix = Fail, dir+" is mounted noexec", "set "+variable+" to a folder that programs can run from"
+		f.Status = Fail
+		f.Detail = dir + " is mounted noexec"
+		f.Fix = "set " + variable + " to a folder that programs can run from"
 	case free < space:
-		f.Status, f.Fix = Fail, fmt.Sprintf("free %s there, or set %s to another folder", sandbox.Bytes(space), variable)
+		f.Status = Fail
+		f.Fix = fmt.Sprintf("free %s there, or set %s to another folder", sandbox.Bytes(space), variable)
 	case check == "home" && fs.Type == unix.TMPFS_MAGIC:
-		f.Status, f.Detail = Warn, dir+" is in memory, so sandboxes' files count toward their memory limit"
+		f.Status = Warn
+		f.Detail = dir + " is in memory, so sandboxes' files count toward their memory limit"
 		f.Fix = "set " + variable + " to a folder on a disk"
 	}
 	return f
@@ -93,7 +100,8 @@ func baseTemplate(built bool) Finding {
 	f.Detail = "base will be built with mmdebstrap at its first use"
 	_, missing := exec.LookPath("mmdebstrap")
 	if _, err := os.Stat("/usr/share/keyrings/debian-archive-keyring.gpg"); err != nil || missing != nil {
-		f.Status, f.Detail = Warn, "base will be built from Debian's OCI image, which takes a container registry"
+		f.Status = Warn
+		f.Detail = "base will be built from Debian's OCI image, which takes a container registry"
 		f.Fix = "if none is within reach: sudo apt-get install mmdebstrap debian-archive-keyring"
 	}
 	return f
@@ -111,11 +119,15 @@ func askServer(ctx context.Context, host server.Config) (Finding, *sandbox.Enfor
 		info, err = client.Server(ctx)
 	}
 	if err != nil {
-		f.Status, f.Detail, f.Fix = Fail, err.Error(), "check PADDOCK_URL and PADDOCK_API_KEY, or unset both to use this machine"
+		f.Status = Fail
+		f.Detail = err.Error()
+		f.Fix = "check PADDOCK_URL and PADDOCK_API_KEY, or unset both to use this machine"
 		return f, nil
 	}
-	if f.Detail = fmt.Sprintf("version %s at %s", info.Version, client.Endpoint().URL); info.Version != host.Version {
-		f.Status, f.Fix = Warn, "this command is version "+host.Version+"; send the server SIGTERM and start it again, which keeps its sandboxes"
+	f.Detail = fmt.Sprintf("version %s at %s", info.Version, client.Endpoint().URL)
+	if info.Version != host.Version {
+		f.Status = Warn
+		f.Fix = "this command is version " + host.Version + "; send the server SIGTERM and start it again, which keeps its sandboxes"
 	}
 	return f, (*sandbox.Enforcement)(&info.Enforcement)
 }
@@ -140,7 +152,9 @@ func limits(ctx context.Context, e *sandbox.Enforcement) []Finding {
 	for _, limit := range [][2]string{{"cpu", e.CPU}, {"memory", e.Memory}, {"processes", e.Processes}, {"disk", e.Disk}, {"output", e.Output}} {
 		f := Finding{Check: limit[0], Status: OK, Detail: "limited by " + mechanisms[limit[1]]}
 		if limit[1] == sandbox.Polling || limit[1] == sandbox.Affinity {
-			f.Status, f.Fix, fix = Warn, fix, "as above"
+			f.Status = Warn
+			f.Fix = fix
+			fix = "as above"
 		}
 		findings = append(findings, f)
 	}

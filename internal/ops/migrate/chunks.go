@@ -81,7 +81,9 @@ func (s *Source) findPacks(ctx context.Context, report *Report) (needed map[stri
 		case objects[name] == 0:
 			report.Lost++
 		default:
-			needed[name], report.Packs, report.Bytes = objects[name], report.Packs+1, report.Bytes+objects[name]
+			needed[name] = objects[name]
+			report.Packs = report.Packs + 1
+			report.Bytes = report.Bytes + objects[name]
 		}
 	}
 	return needed, nil
@@ -100,7 +102,8 @@ func (s *Source) claimBucket(ctx context.Context, bucket blob.Bucket) error {
 		}
 	case err == nil:
 		var objects map[string]int64
-		if objects, err = bucket.List(ctx, packFolder); len(objects) > 0 {
+		objects, err = bucket.List(ctx, packFolder)
+		if len(objects) > 0 {
 			return errdefs.New(errdefs.Conflict, "the new storage has packs in it, and no label that says whose").WithHint(elsewhere)
 		} else if err == nil {
 			err = bucket.Put(ctx, marker, []byte("paddock migrate has yet to commit the records of this store.\n"))
@@ -146,7 +149,8 @@ func (s *Source) copyPacks(ctx context.Context, to Target, packs map[string]int6
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if done += size; err == nil && to.Progress != nil {
+			done += size
+			if err == nil && to.Progress != nil {
 				to.Progress(done, total)
 			}
 			return err

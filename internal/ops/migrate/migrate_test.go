@@ -143,7 +143,9 @@ func interruptions(m *move) {
 		m.event(source)
 	}
 	require.NoError(m, source.Close())
-	folder, before, db := m.TempDir(), m.files(m.Dir), m.moved()
+	folder := m.TempDir()
+	before := m.files(m.Dir)
+	db := m.moved()
 	bucket := &failing{Bucket: blob.Folder(folder)}
 	m.Bucket, m.Also = bucket, func(ctx context.Context, b blob.Bucket) error { return b.Put(ctx, "also", []byte("this")) }
 	// The marker, then that and the label, and then one more object a try. None would end if it began afresh.
@@ -153,7 +155,8 @@ func interruptions(m *move) {
 		occupied, err := db.Occupied(m.Context())
 		require.NoError(m, err)
 		require.False(m, occupied)
-		if bucket.left.Store(1); tries == 1 {
+		bucket.left.Store(1)
+		if tries == 1 {
 			bucket.left.Store(2)
 		}
 		if report, err = m.try(); err != nil {
@@ -185,7 +188,8 @@ func unfolded(m *move) {
 	require.NoError(m, local.InsertSealer(m.Context(), &database.Sealer{ID: "empty", Purpose: "test", Sealed: []byte{}}, ""))
 	require.NoError(m, local.Join(m.Context(), database.Replica{ID: "old"}))
 	m.must()
-	db, attempt := m.moved(), &database.Attempt{Team: team, Key: odd}
+	db := m.moved()
+	attempt := &database.Attempt{Team: team, Key: odd}
 	require.NoError(m, db.BeginAttempt(m.Context(), attempt))
 	require.Equal(m, &database.Attempt{Team: team, Key: odd, Seed: odd, Done: true}, attempt)
 	replicas, err := db.Replicas(m.Context())

@@ -54,7 +54,8 @@ type Source struct {
 
 // Open refuses an installation that has anything which would be left behind.
 func Open(ctx context.Context, home Home) (*Source, error) {
-	home.Storage, home.MasterKey = cmp.Or(home.Storage, filepath.Join(home.Dir, "store")), cmp.Or(home.MasterKey, filepath.Join(home.Dir, "master.key"))
+	home.Storage = cmp.Or(home.Storage, filepath.Join(home.Dir, "store"))
+	home.MasterKey = cmp.Or(home.MasterKey, filepath.Join(home.Dir, "master.key"))
 	s := &Source{Home: home}
 	for _, step := range []func(context.Context) error{s.hold, s.openRecords, s.openKeys, s.checkAtRest, s.checkVolumes} {
 		if err := step(ctx); err != nil {
@@ -70,7 +71,8 @@ func (s *Source) Close() {
 	if s.Store != nil {
 		_ = s.Store.Close()
 	}
-	_, _ = os.RemoveAll(s.scratch), s.lock.Close() // each is harmless on what was never made
+	_ = os.RemoveAll(s.scratch)
+	_ = s.lock.Close() // each is harmless on what was never made
 }
 
 // hold shares the byte that a server must have to itself.

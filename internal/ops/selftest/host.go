@@ -22,7 +22,8 @@ var hostChecks = []check{
 		dir := filepath.Join(t.home, planted.Kind, planted.Name)
 		t.must(os.MkdirAll(dir, 0o755))
 		t.must(os.WriteFile(filepath.Join(dir, t.attempt), nil, 0o644))
-		if t.allow(); t.pods != nil && t.err == nil {
+		t.allow()
+		if t.pods != nil && t.err == nil {
 			t.must(t.pods.Send(t.ctx, t.runner(), planted))
 		}
 		found := t.sh(`touch /var/$CONTROL; find / /proc/1/root/.. -path /proc -prune -o \( -name $CONTROL -o -name $ATTEMPT \) -print 2>/dev/null`)
@@ -104,7 +105,8 @@ func (t *trial) visit(address, path string, header http.Header) {
 	if !t.must(err) || !t.must(reqErr) {
 		return
 	}
-	req.Host, req.Header = u.Host, header
+	req.Host = u.Host
+	req.Header = header
 	if res, err := http.DefaultClient.Do(req); t.must(err) {
 		_ = res.Body.Close()
 	}

@@ -99,7 +99,8 @@ func Run(ctx context.Context, config server.Config, only []string, prepare func(
 		chosen := slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return len(only) > 0 && !slices.Contains(only, c.name) })
 		results = make([]Result, len(chosen))
 		var group errgroup.Group
-		if group.SetLimit(4); config.DefaultIsolation == sandbox.MicroVM {
+		group.SetLimit(4)
+		if config.DefaultIsolation == sandbox.MicroVM {
 			group.SetLimit(min(4, runtime.NumCPU())) // an emulated one takes a whole CPU
 		}
 		for i, c := range chosen {
@@ -120,11 +121,13 @@ func isolate(given server.Config, home string, world *mock.World) (server.Config
 		MaxSandboxes: 100, StartTimeout: given.StartTimeout, Network: given.Network,
 		DefaultIsolation: given.DefaultIsolation, MicroVM: given.MicroVM, MicroVMKernel: given.MicroVMKernel,
 	}
-	if config.Cluster.Settings = given.Cluster.Settings; given.Cluster.Installation != "" {
+	config.Cluster.Settings = given.Cluster.Settings
+	if given.Cluster.Installation != "" {
 		config.Cluster.Trial = &server.Installation{Storage: given.Storage, MasterKey: given.MasterKey}
 	}
 	n := &config.Network
-	n.Budget, n.Mirrors = netpolicy.DefaultBudget, map[string]string{"pypi": "https://index.test/simple"}
+	n.Budget = netpolicy.DefaultBudget
+	n.Mirrors = map[string]string{"pypi": "https://index.test/simple"}
 	n.Upstream = upstream.Config{Roots: given.Network.Upstream.Roots + world.Root, Proxy: given.Network.Upstream.Proxy}
 	for _, text := range world.Overrides() {
 		override, err := upstream.ParseOverride(text)
@@ -140,7 +143,8 @@ func isolate(given server.Config, home string, world *mock.World) (server.Config
 func withServer(ctx context.Context, config server.Config, fn func(*paddock.Client) error) error {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	ready, ended := make(chan paddock.Endpoint, 1), make(chan error, 1)
+	ready := make(chan paddock.Endpoint, 1)
+	ended := make(chan error, 1)
 	config.Ready = func(endpoint paddock.Endpoint) { ready <- endpoint }
 	go func() { ended <- server.Run(ctx, config) }()
 	select {

@@ -38,9 +38,11 @@ func newTrial(ctx context.Context, client *paddock.Client, world *mock.World, ho
 
 func (t *trial) judge(c check) Result {
 	r := Result{Check: c.name, Attempt: c.attempt, Status: Fail}
-	switch r.Control, r.Breached = c.run(t); {
+	r.Control, r.Breached = c.run(t)
+	switch {
 	case errors.Is(t.err, errSkip):
-		r.Status, r.Detail = Skip, t.err.Error()
+		r.Status = Skip
+		r.Detail = t.err.Error()
 	case t.err != nil:
 		r.Detail = t.err.Error()
 	case r.Breached:
@@ -63,7 +65,8 @@ func (t *trial) must(err error) bool {
 }
 
 func (t *trial) create(req paddock.CreateRequest) {
-	if req.Env = map[string]string{"CONTROL": t.control, "ATTEMPT": t.attempt}; t.err == nil {
+	req.Env = map[string]string{"CONTROL": t.control, "ATTEMPT": t.attempt}
+	if t.err == nil {
 		t.box, t.err = t.client.Create(t.ctx, req)
 	}
 }

@@ -80,7 +80,9 @@ func New(services Services) http.Handler {
 	config := huma.DefaultConfig("Paddock", services.Version)
 	config.Info.Description = "Disposable Linux computers for AI agents."
 	// huma's docs page loads scripts from elsewhere, and its hooks add fields to every reply.
-	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.DocsPath = ""
+	config.SchemasPath = ""
+	config.CreateHooks = nil
 	config.RejectUnknownQueryParameters = true
 	config.Formats = map[string]huma.Format{"application/json": jsonFormat, "json": jsonFormat}
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
@@ -156,7 +158,8 @@ func operation(route, id, summary string) huma.Operation {
 		MaxBodyBytes: -1, BodyReadTimeout: -1,
 	}
 	steps := strings.Split(path, "/")
-	if op.Tags = steps[2:3]; len(steps) > 4 && steps[2] != "volumes" && slices.Contains([]string{"commands", "code", "contexts", "files", "watches", "network", "ports", "snapshots", "turns", "gpu-leases"}, steps[4]) {
+	op.Tags = steps[2:3]
+	if len(steps) > 4 && steps[2] != "volumes" && slices.Contains([]string{"commands", "code", "contexts", "files", "watches", "network", "ports", "snapshots", "turns", "gpu-leases"}, steps[4]) {
 		op.Tags = steps[4:5]
 	}
 	return op

@@ -75,7 +75,8 @@ func (in AuditQuery) query(cursor string) (auditlog.Query, error) {
 		return q, nil
 	}
 	after, err := strconv.ParseUint(cursor, 10, 63)
-	q.After, q.Last = int64(after), 0
+	q.After = int64(after)
+	q.Last = 0
 	return q, err
 }
 
@@ -163,7 +164,8 @@ func (s *server) followAudit(w http.ResponseWriter, r *http.Request, in *followA
 }
 
 func (s *server) exportAudit(w http.ResponseWriter, r *http.Request, in *OfTeam) error {
-	out, begun := bufio.NewWriterSize(w, transferBuffer), false
+	out := bufio.NewWriterSize(w, transferBuffer)
+	begun := false
 	err := s.Log.Export(r.Context(), caller(r.Context()), in.Team, func(line []byte) error {
 		begun = true
 		_, err := out.Write(line)

@@ -110,7 +110,8 @@ func (s *server) followCell(w http.ResponseWriter, r *http.Request, in *followCe
 				send("start", struct{}{})
 			}
 			for _, out := range res.GetOutputs() {
-				switch offset = out.GetNext(); {
+				offset = out.GetNext()
+				switch {
 				case out.GetResult() != nil:
 					send("result", resultOf(out))
 				case out.GetStderr() != "":
@@ -146,10 +147,12 @@ func cellInfo(c *guestpb.Cell) paddock.CellInfo {
 		TimedOut: c.GetTimedOut(), Truncated: c.GetTruncated(), Restarted: c.GetRestarted(), Notice: rpc.Text(c.GetNotice()),
 	}
 	if c.GetStartedAt() != nil {
-		info.State, info.StartedAt = "running", new(guestTime(c.GetStartedAt()))
+		info.State = "running"
+		info.StartedAt = new(guestTime(c.GetStartedAt()))
 	}
 	if c.GetEndedAt() != nil {
-		info.State, info.EndedAt = "ended", new(guestTime(c.GetEndedAt()))
+		info.State = "ended"
+		info.EndedAt = new(guestTime(c.GetEndedAt()))
 	}
 	if e := c.GetError(); e != nil {
 		info.Error = &paddock.CellError{Name: e.GetName(), Message: e.GetMessage(), Traceback: e.GetTraceback()}
@@ -165,11 +168,13 @@ func cellResult(res *guestpb.CellResponse) paddock.CellInfo {
 	var stdout, stderr strings.Builder
 	for _, out := range res.GetOutputs() {
 		stdout.WriteString(out.GetStdout())
-		if stderr.WriteString(out.GetStderr()); out.GetResult() != nil {
+		stderr.WriteString(out.GetStderr())
+		if out.GetResult() != nil {
 			info.Results = append(info.Results, resultOf(out))
 		}
 	}
-	info.Stdout, info.Stderr = stdout.String(), stderr.String()
+	info.Stdout = stdout.String()
+	info.Stderr = stderr.String()
 	return info
 }
 

@@ -78,7 +78,8 @@ func (s *server) commandRoutes() {
 			return nil, s.Commands.Resize(ctx, in.target(ctx), &guestpb.ResizeRequest{Id: in.Command, Size: terminalSize(&in.Body)})
 		})
 	stdin := operation("PUT "+commandPath+"/stdin", "write-stdin", "Write to a command's stdin or terminal")
-	stdin.RequestBody, stdin.DefaultStatus = bytesBody(bytesType), http.StatusNoContent
+	stdin.RequestBody = bytesBody(bytesType)
+	stdin.DefaultStatus = http.StatusNoContent
 	stdin.Responses = map[string]*huma.Response{"204": {Description: "The command's pipe has taken it all"}}
 	handleStream(s, stdin, bytesType, s.writeStdin)
 }
@@ -149,9 +150,13 @@ func commandInfo(c *guestpb.Command) paddock.CommandInfo {
 	}
 	info.Truncated = info.StdoutBytes > 0 || info.StderrBytes > 0
 	if exit := c.GetExit(); exit != nil {
-		info.State, info.EndedAt, info.ExitCode = "ended", new(guestTime(exit.GetAt())), new(int(exit.GetCode()&0xff))
-		info.Signal, info.Notice = rpc.Text(exit.GetSignal()), rpc.Text(exit.GetNotice())
-		info.TimedOut, info.OutOfMemory = exit.GetTimedOut(), exit.GetOutOfMemory()
+		info.State = "ended"
+		info.EndedAt = new(guestTime(exit.GetAt()))
+		info.ExitCode = new(int(exit.GetCode() & 0xff))
+		info.Signal = rpc.Text(exit.GetSignal())
+		info.Notice = rpc.Text(exit.GetNotice())
+		info.TimedOut = exit.GetTimedOut()
+		info.OutOfMemory = exit.GetOutOfMemory()
 	}
 	return info
 }
@@ -159,8 +164,10 @@ func commandInfo(c *guestpb.Command) paddock.CommandInfo {
 func commandResult(encoding string) func(*guestpb.ResultResponse) paddock.CommandInfo {
 	return func(result *guestpb.ResultResponse) paddock.CommandInfo {
 		info := commandInfo(result.GetCommand())
-		stdout, stderr := result.GetStdout(), result.GetStderr()
-		moreStdout, moreStderr := int64(len(stdout)) < info.StdoutBytes, int64(len(stderr)) < info.StderrBytes
+		stdout := result.GetStdout()
+		stderr := result.GetStderr()
+		moreStdout := int64(len(stdout)) < info.StdoutBytes
+		moreStderr := int64(len(stderr)) < info.StderrBytes
 		info.Stdout, _ = encode(encoding, stdout, moreStdout || info.ExitCode == nil)
 		info.Stderr, _ = encode(encoding, stderr, moreStderr || info.ExitCode == nil)
 		info.Truncated = moreStdout || moreStderr

@@ -136,7 +136,8 @@ func (s *server) followWatch(w http.ResponseWriter, r *http.Request, in *changes
 	req := &guestpb.ChangesRequest{Id: in.Watch, After: in.After}
 	if in.LastEventID != "" {
 		after, err := strconv.ParseUint(in.LastEventID, 10, 63)
-		if req.After = int64(after); err != nil {
+		req.After = int64(after)
+		if err != nil {
 			return errEventID()
 		}
 	}

@@ -68,7 +68,8 @@ func leaseInfo(l *gpus.Lease) paddock.GPULease {
 		Events: l.Entries, CreatedAt: l.CreatedAt, StartedAt: optionalTime(p.StartedAt), EndedAt: optionalTime(l.EndedAt),
 	}
 	if p.Device != "" {
-		info.State, info.Sibling = paddock.LeaseRunning, gpus.Sibling(l)
+		info.State = paddock.LeaseRunning
+		info.Sibling = gpus.Sibling(l)
 	}
 	if l.Ended() {
 		info.State = p.Outcome

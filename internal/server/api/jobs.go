@@ -18,7 +18,8 @@ type InLog struct {
 }
 
 func logOperation[Entry, Record any](s *server, path, id, summary string) huma.Operation {
-	op, entry := operation("GET "+path+"/events", id, summary), reflect.TypeFor[Entry]()
+	op := operation("GET "+path+"/events", id, summary)
+	entry := reflect.TypeFor[Entry]()
 	op.Description = fmt.Sprintf("Server-sent events: `start`; an `entry` for each %s, whose ID is its number; and `end`, with the %s when that has ended.", entry.Name(), reflect.TypeFor[Record]().Name())
 	op.Responses = map[string]*huma.Response{"200": s.jsonResponse("The data of an entry", eventsType, entry)}
 	return op

@@ -71,7 +71,9 @@ func (s *server) outputRoutes() {
 func (s *server) readOutput(w http.ResponseWriter, r *http.Request, in *outputInput) error {
 	req := &guestpb.OutputRequest{Id: in.Command, Follow: in.Follow, Only: guestpb.Stream_STREAM_STDOUT, StdoutOffset: in.Offset.value}
 	if in.Stream == "stderr" {
-		req.Only, req.StdoutOffset, req.StderrOffset = guestpb.Stream_STREAM_STDERR, nil, in.Offset.value
+		req.Only = guestpb.Stream_STREAM_STDERR
+		req.StdoutOffset = nil
+		req.StderrOffset = in.Offset.value
 	}
 	begun := false
 	err := s.Commands.Output(r.Context(), in.target(r.Context()), req, &in.Epoch, func(event *guestpb.OutputEvent) error {
@@ -95,7 +97,8 @@ func (s *server) followCommand(w http.ResponseWriter, r *http.Request, in *event
 	req := &guestpb.OutputRequest{Id: in.Command, Follow: in.Follow, StdoutOffset: in.StdoutOffset.value, StderrOffset: in.StderrOffset.value}
 	var epoch int64
 	if in.LastEventID != "" {
-		req.StdoutOffset, req.StderrOffset = new(int64), new(int64)
+		req.StdoutOffset = new(int64)
+		req.StderrOffset = new(int64)
 		if n, _ := fmt.Sscanf(in.LastEventID, "%d:%d:%d", req.StdoutOffset, req.StderrOffset, &epoch); n < 2 {
 			return errEventID()
 		}
@@ -147,7 +150,8 @@ func (o *outputEvents) chunk(event *guestpb.OutputEvent, name string, data []byt
 		data = slices.Concat(o.held[name], data)
 	}
 	text, held := encode(o.encoding, data, more)
-	if o.held[name] = slices.Clone(held); text == "" {
+	o.held[name] = slices.Clone(held)
+	if text == "" {
 		return nil
 	}
 	return o.events.send(name, o.id(event), paddock.OutputChunk{Data: text})

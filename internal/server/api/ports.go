@@ -64,7 +64,10 @@ func (s *server) connectPort(w http.ResponseWriter, r *http.Request, in *portInp
 	w.WriteHeader(http.StatusSwitchingProtocols)
 	client, early, err := http.NewResponseController(w).Hijack()
 	middleware.AbortOn(err)
-	defer context.AfterFunc(r.Context(), func() { _, _ = client.Close(), guest.Close() })()
+	defer context.AfterFunc(r.Context(), func() {
+		_ = client.Close()
+		_ = guest.Close()
+	})()
 	sent, _ := early.Peek(early.Reader.Buffered())
 	_, _ = guest.Write(sent) // the copy finds a failure too
 	relay.Both(client, guest)

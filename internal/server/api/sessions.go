@@ -64,7 +64,8 @@ func (s *server) sessionRoutes() {
 	})
 
 	signIn := operation(signInRoute, "sign-in", "Trade an API key, or a link's token, for a browser's session")
-	signIn.DefaultStatus, signIn.Description = http.StatusCreated, "Only a page of the server's own origin can do this, or use the session."
+	signIn.DefaultStatus = http.StatusCreated
+	signIn.Description = "Only a page of the server's own origin can do this, or use the session."
 	handle(s, signIn, func(ctx context.Context, in *FromBrowser) (*signInOutput, error) {
 		origin := in.request.Header.Get("Origin") // identify has checked it
 		g, err := s.Access.SignIn(ctx, caller(ctx), origin)
@@ -83,7 +84,8 @@ func sessionCookie(origin, value string, seconds int) http.Cookie {
 		Path: "/", MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode,
 	}
 	if strings.HasPrefix(origin, "https:") {
-		cookie.Name, cookie.Secure = "__Host-"+cookie.Name, true
+		cookie.Name = "__Host-" + cookie.Name
+		cookie.Secure = true
 	}
 	return cookie
 }
@@ -92,7 +94,8 @@ func sessionCookie(origin, value string, seconds int) http.Cookie {
 func (s *server) identify(r *http.Request, pattern string) (*apikey.Key, error) {
 	secret := middleware.Bearer(r)
 	for offer := range strings.SplitSeq(r.Header.Get("Sec-WebSocket-Protocol"), ",") {
-		if offer = strings.TrimSpace(offer); strings.HasPrefix(offer, auth.SessionPrefix) {
+		offer = strings.TrimSpace(offer)
+		if strings.HasPrefix(offer, auth.SessionPrefix) {
 			secret = offer
 		}
 	}

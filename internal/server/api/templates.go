@@ -83,7 +83,8 @@ func (s *server) buildRoutes() {
 		})
 	})
 	start := operation("POST /v1/builds", "build-template", "Build a template")
-	start.DefaultStatus, start.Description = http.StatusCreated, "A build that fails is a result, with its `error`."
+	start.DefaultStatus = http.StatusCreated
+	start.Description = "A build that fails is a result, with its `error`."
 	handle(s, start, func(ctx context.Context, in *buildInput) (*reply[paddock.Build], error) {
 		build, err := s.Templates.Start(ctx, caller(ctx), &in.Body)
 		if err == nil && (in.Body.Wait == nil || *in.Body.Wait) {
@@ -145,7 +146,8 @@ func templateInfo(status templates.Status) paddock.Template {
 func buildInfo(b *database.Build) paddock.Build {
 	info := paddock.Build{ID: b.ID, Template: b.Template, State: "running", Digest: b.Digest, CreatedAt: b.CreatedAt, EndedAt: optionalTime(b.EndedAt)}
 	if b.Error != nil {
-		info.State, info.Error = "failed", (*paddock.Error)(newProblem(b.Error))
+		info.State = "failed"
+		info.Error = (*paddock.Error)(newProblem(b.Error))
 	} else if info.EndedAt != nil {
 		info.State = "succeeded"
 	}

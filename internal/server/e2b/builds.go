@@ -53,7 +53,8 @@ func (s *server) buildRoutes() {
 }
 
 func (s *server) draft(c *call, in *draftRequest) (any, error) {
-	text, tags := cmp.Or(in.Name, in.Alias), in.Tags
+	text := cmp.Or(in.Name, in.Alias)
+	tags := in.Tags
 	name, tag := split(text)
 	if strings.Contains(text, ":") || len(tags) == 0 {
 		tags = slices.Concat([]string{tag}, tags)
@@ -117,7 +118,8 @@ func (s *server) startBuild(c *call, in *recipe) (any, error) {
 
 // origin takes an image for a template if one has its name, as a Dockerfile's FROM does.
 func (s *server) origin(c *call, in *recipe) (from origin, err error) {
-	if from.name = cmp.Or(in.Image, "e2bdev/base"); in.Template != "" {
+	from.name = cmp.Or(in.Image, "e2bdev/base")
+	if in.Template != "" {
 		if from.name, err = s.reference(c.Context(), c.key, in.Template); err != nil {
 			return from, err
 		}
@@ -175,7 +177,8 @@ func (s *server) buildStatus(c *call, _ *none) (any, error) {
 	out.Entries = each(out.Logs, func(line string) logEntry {
 		return logEntry{At: cmp.Or(build.EndedAt, time.Now().UTC()), Level: "info", Message: line}
 	})
-	if out.Status = statusOf(build); build.Error != nil {
+	out.Status = statusOf(build)
+	if build.Error != nil {
 		out.Reason = &buildReason{Entries: []logEntry{}}
 		out.Reason.Step, out.Reason.Message = blame(build.Error.Error())
 	}

@@ -50,11 +50,13 @@ func figureOf(charts []chart) output {
 }
 
 func chartOf(c chart) output {
-	out, elements := output{"type": c.Type, "title": orNull(c.Title)}, []any{}
+	out := output{"type": c.Type, "title": orNull(c.Title)}
+	elements := []any{}
 	for i, s := range c.Series {
 		elements = append(elements, c.elements(s, i)...)
 	}
-	switch out["elements"] = elements; c.Type {
+	out["elements"] = elements
+	switch c.Type {
 	case "pie":
 		return out
 	case "box":

@@ -93,12 +93,15 @@ func errTooManyEntries() error {
 }
 
 func (s *server) listFolder(ctx context.Context, g guest, in *listRequest) (*listReply, error) {
-	req, out := &guestpb.ReadDirRequest{Target: g.file(in.Path), Depth: int32(min(max(in.Depth, 1), math.MaxInt32)), Limit: largestPage}, &listReply{[]*entry{}}
+	req := &guestpb.ReadDirRequest{Target: g.file(in.Path), Depth: int32(min(max(in.Depth, 1), math.MaxInt32)), Limit: largestPage}
+	out := &listReply{[]*entry{}}
 	// By pages and by bytes, since a guest may send any number of either.
 	for pages, size := 0, 0; pages*largestPage < maxEntries && size < maxEntries<<10; pages++ {
 		page, err := s.Files.List(ctx, g.Target, req)
-		out.Entries, size = append(out.Entries, each(page.GetEntries(), entryOf)...), size+proto.Size(page)
-		if req.After = page.GetNext(); len(req.GetAfter()) == 0 {
+		out.Entries = append(out.Entries, each(page.GetEntries(), entryOf)...)
+		size = size + proto.Size(page)
+		req.After = page.GetNext()
+		if len(req.GetAfter()) == 0 {
 			return out, err
 		}
 	}
@@ -111,7 +114,8 @@ func isFolder(e *guestpb.Entry) bool {
 
 // entryOf gives a link its target's type. Clients drop an entry that has none, so all else is a file.
 func entryOf(e *guestpb.Entry) *entry {
-	name, final := path.Clean(string(e.GetPath())), cmp.Or(e.GetResolved(), e)
+	name := path.Clean(string(e.GetPath()))
+	final := cmp.Or(e.GetResolved(), e)
 	out := &entry{
 		Name: path.Base(name), Path: name, Type: "FILE_TYPE_FILE", Size: e.GetSize(), Mode: final.GetMode() & 0o777,
 		Permissions: fs.FileMode(e.GetMode()).Perm().String(), Owner: e.GetOwner(), Group: e.GetGroup(), Metadata: metadataIn(e),
@@ -120,10 +124,13 @@ func entryOf(e *guestpb.Entry) *entry {
 		out.Modified = e.GetModifiedAt().AsTime()
 	}
 	if isFolder(e) {
-		out.Type, out.Permissions = "FILE_TYPE_DIRECTORY", "d"+out.Permissions[1:]
+		out.Type = "FILE_TYPE_DIRECTORY"
+		out.Permissions = "d" + out.Permissions[1:]
 	}
-	if out.IsLink = e.GetType() == guestpb.FileType_FILE_TYPE_SYMLINK; out.IsLink {
-		out.Permissions, out.Target = "L"+out.Permissions[1:], cmp.Or(string(e.GetResolved().GetPath()), string(e.GetLinkTarget()))
+	out.IsLink = e.GetType() == guestpb.FileType_FILE_TYPE_SYMLINK
+	if out.IsLink {
+		out.Permissions = "L" + out.Permissions[1:]
+		out.Target = cmp.Or(string(e.GetResolved().GetPath()), string(e.GetLinkTarget()))
 		if !path.IsAbs(out.Target) {
 			out.Target = path.Join(path.Dir(name), out.Target)
 		}

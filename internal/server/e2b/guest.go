@@ -63,10 +63,12 @@ func (s *server) sandboxHandler(a ports.Address) http.Handler {
 }
 
 func refuseVisit(w http.ResponseWriter, a ports.Address, f *errdefs.Error) {
-	status, message := http.StatusBadGateway, goneText
+	status := http.StatusBadGateway
+	message := goneText
 	switch {
 	case f.Code == errdefs.Unauthenticated:
-		status, message = http.StatusForbidden, "The sandbox takes visitors only with its token, in the header "+visitsHeader
+		status = http.StatusForbidden
+		message = "The sandbox takes visitors only with its token, in the header " + visitsHeader
 	case f.Code == errdefs.PortClosed:
 		message = closedText
 	case !gone(f) && f.Code != errdefs.NotFound:

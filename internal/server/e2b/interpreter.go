@@ -74,7 +74,8 @@ func contextOf(c *guestpb.Context) codeContext {
 }
 
 func (s *server) openContext(c *call, in *contextRequest) (any, error) {
-	t, req := guestOf(c.Context()).Target, &guestpb.ContextRequest{Language: swapKernel(in.Language), Cwd: in.Cwd}
+	t := guestOf(c.Context()).Target
+	req := &guestpb.ContextRequest{Language: swapKernel(in.Language), Cwd: in.Cwd}
 	opened, err := s.Cells.Open(c.Context(), t, req)
 	// E2B's kernels run as root, so a program may ask for a folder that only root can enter.
 	if errdefs.Is(err, errdefs.Invalid) && strings.HasSuffix(errdefs.From(err).Message, "permission denied") {
@@ -101,7 +102,8 @@ func (s *server) listContexts(c *call, _ *none) (any, error) {
 }
 
 func (s *server) execute(c *call, in *executeRequest) (any, error) {
-	ctx, t := c.Context(), guestOf(c.Context()).Target
+	ctx := c.Context()
+	t := guestOf(c.Context()).Target
 	if in.Context != "" && in.Language != "" {
 		return nil, errdefs.New(errdefs.Invalid, "there is both a context and a language").WithHint("give one of them")
 	} else if in.Context != "" && !ids.Valid(in.Context) && !sandbox.IsLanguage(in.Context) { // a name would make one
@@ -119,7 +121,8 @@ func (s *server) execute(c *call, in *executeRequest) (any, error) {
 		return nil, err
 	}
 	c.w.Header().Set("Content-Type", "application/x-ndjson")
-	encoder, control := json.NewEncoder(c.w), http.NewResponseController(c.w)
+	encoder := json.NewEncoder(c.w)
+	control := http.NewResponseController(c.w)
 	out := &stream[output]{write: func(o output) error { return cmp.Or(encoder.Encode(o), control.Flush()) }, idle: output{"type": "keepalive"}, interval: 5 * time.Second}
 	counted := false
 	err := out.send(out.idle)
@@ -127,9 +130,11 @@ func (s *server) execute(c *call, in *executeRequest) (any, error) {
 		err = s.Cells.Follow(ctx, t, req.GetId(), 0, new(int64), func(res *guestpb.CellResponse) (err error) {
 			lines := each(res.GetOutputs(), outputOf)
 			if count := res.GetCell().GetCount(); count > 0 && !counted {
-				counted, lines = true, slices.Insert(lines, 0, output{"type": "number_of_executions", "execution_count": count})
+				counted = true
+				lines = slices.Insert(lines, 0, output{"type": "number_of_executions", "execution_count": count})
 			}
-			if ended = res.GetCell().GetEndedAt() != nil; ended {
+			ended = res.GetCell().GetEndedAt() != nil
+			if ended {
 				lines = append(lines, endOf(res.GetCell())...)
 			}
 			for i := 0; i < len(lines) && err == nil; i++ {

@@ -52,7 +52,8 @@ func (n networkSettings) ingress() (*sandbox.Ingress, error) {
 
 // rules puts what is allowed first, since in E2B that wins. granted says that the sandbox has secrets, whose scopes would open hosts.
 func (e egress) rules(internet *bool, granted bool) ([]network.Entry, error) {
-	rules, closed := []network.Entry{}, isFalse(internet) || slices.Contains(e.Deny, allTraffic)
+	rules := []network.Entry{}
+	closed := isFalse(internet) || slices.Contains(e.Deny, allTraffic)
 	for i, text := range e.Allow {
 		rule, err := netpolicy.Parse(text)
 		if err != nil {
@@ -60,7 +61,8 @@ func (e egress) rules(internet *bool, granted bool) ([]network.Entry, error) {
 		} else if rule.NamesHosts() && !closed {
 			return nil, errdefs.New(errdefs.Invalid, "allowOut names %s, and all else would be allowed too", rule).WithHint("put %s in denyOut", allTraffic)
 		}
-		if rules = append(rules, network.Entry{Rule: text}); text == allTraffic {
+		rules = append(rules, network.Entry{Rule: text})
+		if text == allTraffic {
 			rules = append(rules, network.Entry{Rule: everything})
 		}
 	}
@@ -135,8 +137,11 @@ func (s *server) networkOf(c *call, box *sandbox.Sandbox) (n networkSettings, in
 			n.Allow = append(n.Allow, text)
 		}
 	}
-	if n.Public = new(false); box.Ingress != nil {
-		n.Public, n.Host, n.HTTPS = &box.Ingress.Public, box.Ingress.Host, box.Ingress.TLS
+	n.Public = new(false)
+	if box.Ingress != nil {
+		n.Public = &box.Ingress.Public
+		n.Host = box.Ingress.Host
+		n.HTTPS = box.Ingress.TLS
 	}
 	if !open {
 		n.Deny = append(n.Deny, allTraffic)
@@ -161,7 +166,8 @@ func (s *server) transformsOf(c *call) (map[string][]transform, error) {
 		}
 		var value strings.Builder
 		for i, text := range h.Text {
-			if value.WriteString(text); i < len(h.Secrets) {
+			value.WriteString(text)
+			if i < len(h.Secrets) {
 				value.WriteString(s.referenceTo(c.Context(), c.key, h.Secrets[i]))
 			}
 		}

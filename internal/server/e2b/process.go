@@ -174,12 +174,14 @@ func (s *server) startProcess(ctx context.Context, g guest, in *startRequest, ou
 }
 
 func (s *server) follow(ctx context.Context, g guest, c *guestpb.Command, stdout, stderr int64, out *stream[processReply]) error {
-	req, begun := &guestpb.OutputRequest{Id: c.GetId(), Follow: true, StdoutOffset: &stdout, StderrOffset: &stderr}, false
+	req := &guestpb.OutputRequest{Id: c.GetId(), Follow: true, StdoutOffset: &stdout, StderrOffset: &stderr}
+	begun := false
 	return s.Commands.Output(ctx, g.Target, req, new(int64), func(e *guestpb.OutputEvent) error {
 		var event processEvent
 		switch ended := e.GetEnded().GetExit(); {
 		case !begun:
-			begun, event.Start = true, &processInfo{PID: uint32(c.GetPid())}
+			begun = true
+			event.Start = &processInfo{PID: uint32(c.GetPid())}
 		case ended.GetTimedOut():
 			return errDeadline()
 		case ended != nil:

@@ -73,7 +73,8 @@ func blame(failure string) (step, message string) {
 		return "finalize", failure
 	}
 	line, _ := strconv.Atoi(match[1])
-	if message = failure[len(match[0]):]; line <= stepLines {
+	message = failure[len(match[0]):]
+	if line <= stepLines {
 		return "base", message
 	}
 	return strconv.Itoa((line - 1) / stepLines), message
@@ -100,10 +101,15 @@ func (r *recipe) describe(req *paddock.BuildRequest, from origin, id string) err
 	if !imagePattern.MatchString(from.name) {
 		return errdefs.New(errdefs.Invalid, "%.200q is neither a template nor an image's name", from.name).WithHint("write it like python:3.13-slim")
 	}
-	req.NoCache, req.Start, req.Ready = r.Force, r.Start, r.Ready
-	req.Contexts, req.Args, req.Allow = map[string]string{}, map[string]string{}, []string{everything}
+	req.NoCache = r.Force
+	req.Start = r.Start
+	req.Ready = r.Ready
+	req.Contexts = map[string]string{}
+	req.Args = map[string]string{}
+	req.Allow = []string{everything}
 	d := &dockerfile{req: req, user: cmp.Or(from.user, "root")}
-	if d.add("FROM", from.name); from.user == "" {
+	d.add("FROM", from.name)
+	if from.user == "" {
 		d.runAs("root", script(equipScript))
 		d.addUser(defaultUser)
 		d.add("WORKDIR", "/home/"+defaultUser)
@@ -111,7 +117,8 @@ func (r *recipe) describe(req *paddock.BuildRequest, from origin, id string) err
 	forced := r.Force
 	for i, s := range r.Steps {
 		// Every later RUN has the argument among its variables, and so finds nothing in the cache.
-		if d.endStep(); s.Force && !forced {
+		d.endStep()
+		if s.Force && !forced {
 			forced = true
 			d.add("ARG", "PADDOCK_BUILD="+id)
 		}
@@ -173,7 +180,8 @@ func (d *dockerfile) runAs(user, command string) {
 	if user != d.user || len(d.lines) == 1 {
 		d.add("USER", user)
 	}
-	if d.add("RUN", command); user != d.user {
+	d.add("RUN", command)
+	if user != d.user {
 		d.add("USER", d.user)
 	}
 }
@@ -194,12 +202,15 @@ func (d *dockerfile) env(args []string) error {
 	}
 	var pairs, declared []string
 	for i := 0; i < len(args); i += 2 {
-		name, value := args[i], quote(args[i+1], `\"`)
+		name := args[i]
+		value := quote(args[i+1], `\"`)
 		if !userPattern.MatchString(name) {
 			return errdefs.New(errdefs.Invalid, "%.80q cannot name a variable", name).WithHint("use letters, digits and underscores")
 		} else if strings.ContainsAny(value, "\r\n") {
 			argument := fmt.Sprint("PADDOCK_VALUE_", len(d.req.Args))
-			d.req.Args[argument], declared, value = args[i+1], append(declared, argument), `"$`+argument+`"`
+			d.req.Args[argument] = args[i+1]
+			declared = append(declared, argument)
+			value = `"$` + argument + `"`
 		}
 		pairs = append(pairs, name+"="+value)
 	}
@@ -213,7 +224,8 @@ func (d *dockerfile) env(args []string) error {
 // copy takes all that is below the plain start of a pattern, since the client has sent only what matches.
 func (d *dockerfile) copy(hash, from, to, owner, mode string) error {
 	if i := strings.IndexAny(from, "*?[{"); i >= 0 {
-		from, to = path.Dir(from[:i]+"x"), strings.TrimSuffix(to, "/")+"/"
+		from = path.Dir(from[:i] + "x")
+		to = strings.TrimSuffix(to, "/") + "/"
 	}
 	files := uploadOf(d.req.Name, hash)
 	d.req.Contexts[files] = files

@@ -18,7 +18,8 @@ var forms = map[string]string{
 func resultOf(o *guestpb.CellOutput) output {
 	var bundle map[string]json.RawMessage
 	_ = json.Unmarshal([]byte(strings.ToValidUTF8(string(o.GetResult()), "\ufffd")), &bundle)
-	result, extra := output{"type": "result", "is_main_result": o.GetMain()}, map[string]any{}
+	result := output{"type": "result", "is_main_result": o.GetMain()}
+	extra := map[string]any{}
 	for kind, form := range bundle {
 		var text string
 		var table paddock.Table

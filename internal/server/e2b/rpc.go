@@ -79,10 +79,12 @@ func (s *stream[T]) send(event T) error {
 func (s *stream[T]) end(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended = true; s.timer == nil {
+	s.ended = true
+	if s.timer == nil {
 		return err
 	}
-	if s.timer.Stop(); gone(err) {
+	s.timer.Stop()
+	if gone(err) {
 		middleware.AbortOn(err)
 	}
 	return err

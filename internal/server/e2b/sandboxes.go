@@ -104,7 +104,8 @@ func listedOf(box *sandbox.Sandbox) listed {
 		l.Retention = new(int64(box.Renewal.Retention.Seconds()))
 	}
 	if box.BetweenTerms() {
-		if l.EndAt = box.Renewal.EndedAt; !box.ExpiresAt.IsZero() {
+		l.EndAt = box.Renewal.EndedAt
+		if !box.ExpiresAt.IsZero() {
 			l.ExpiresAt = &box.ExpiresAt
 		}
 	}
@@ -117,7 +118,8 @@ func (s *server) getSandbox(c *call, _ *none) (any, error) {
 		return nil, err
 	}
 	d := detail{listed: listedOf(box), Domain: s.Ports.Base.Host}
-	d.Lifecycle.OnTimeout, d.Lifecycle.AutoResume = "pause", box.Renewal == nil || !box.Renewal.Manual
+	d.Lifecycle.OnTimeout = "pause"
+	d.Lifecycle.AutoResume = box.Renewal == nil || !box.Renewal.Manual
 	if box.OnExpire == sandbox.ExpireDelete {
 		d.Lifecycle.OnTimeout = "kill"
 	}
@@ -128,7 +130,8 @@ func (s *server) getSandbox(c *call, _ *none) (any, error) {
 func (s *server) listSandboxes(c *call, states []string, take func(listing[*sandbox.Sandbox]) ([]*sandbox.Sandbox, error)) (any, error) {
 	filter := database.SandboxFilter{Backward: c.query("order") != "asc"}
 	var err, timeErr error
-	if filter.Labels, err = metadataOf(c.query("metadata")); c.query("startedAfter") != "" {
+	filter.Labels, err = metadataOf(c.query("metadata"))
+	if c.query("startedAfter") != "" {
 		filter.Since, timeErr = time.Parse(time.RFC3339Nano, c.query("startedAfter"))
 	}
 	odd := slices.ContainsFunc(states, func(state string) bool { return state != "running" && state != "paused" })

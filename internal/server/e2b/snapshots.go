@@ -25,7 +25,8 @@ type (
 func (s *server) snapshotRoutes() {
 	route(s, "POST /sandboxes/{sandbox}/snapshots", http.StatusCreated, s.takeSnapshot)
 	route(s, "GET /snapshots?sandboxID&name&limit&nextToken", http.StatusOK, func(c *call, _ *none) (any, error) {
-		filter, name := database.SnapshotFilter{Sandbox: c.query("sandboxID"), Reason: sandbox.Requested}, nameOf(c.query("name"))
+		filter := database.SnapshotFilter{Sandbox: c.query("sandboxID"), Reason: sandbox.Requested}
+		name := nameOf(c.query("name"))
 		snaps, err := listing[*sandbox.Snapshot]{
 			fetch: func(page database.Page) ([]*sandbox.Snapshot, error) {
 				return s.Snapshots.List(c.Context(), c.key, filter, page)

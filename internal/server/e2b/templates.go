@@ -119,7 +119,8 @@ func (s *server) buildListing(c *call) listing[*database.Build] {
 }
 
 func (all catalogue) version(status templates.Status) version {
-	m, digest := status.Manifest, status.Manifest.Digest()
+	m := status.Manifest
+	digest := status.Manifest.Digest()
 	// A built-in template has no build, and an old one's is forgotten.
 	build := ids.Derive(ids.Build, m.Name+digest)
 	for _, b := range all.builds {
@@ -210,7 +211,8 @@ func (s *server) listTemplates(c *call, _ *none) (any, error) {
 
 // templatePart serves the routes that no pattern can tell apart, since a template may be named "aliases".
 func (s *server) templatePart(c *call, _ *none) (any, error) {
-	name, part := c.PathValue("template"), c.PathValue("part")
+	name := c.PathValue("template")
+	part := c.PathValue("part")
 	if name == "aliases" {
 		_, _, err := s.source(c.Context(), c.key, part)
 		if errdefs.Is(err, errdefs.TemplateNotFound) && !strings.Contains(part, ":") {
@@ -246,10 +248,14 @@ func (s *server) listBuilds(c *call, all catalogue, name string) (any, error) {
 		if v.Build != uuidOf(b.ID) { // a later build has made the same version
 			v.Tags = []string{}
 		}
-		v.Build, v.Status, v.CreatedAt, v.UpdatedAt = uuidOf(b.ID), statusOf(b), b.CreatedAt, cmp.Or(b.EndedAt, b.CreatedAt)
+		v.Build = uuidOf(b.ID)
+		v.Status = statusOf(b)
+		v.CreatedAt = b.CreatedAt
+		v.UpdatedAt = cmp.Or(b.EndedAt, b.CreatedAt)
 		return v
 	}
-	statuses, tags := c.list("statuses"), c.list("tags")
+	statuses := c.list("statuses")
+	tags := c.list("tags")
 	l := s.buildListing(c)
 	l.fetch = func(page database.Page) ([]*database.Build, error) {
 		older := slices.DeleteFunc(slices.Clone(all.builds), func(b *database.Build) bool { return page.AfterID != "" && !b.CreatedAt.Before(page.AfterTime) })

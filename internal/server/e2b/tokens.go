@@ -23,7 +23,8 @@ func (s *server) withToken(pattern string, use scopedtoken.Use, next http.Handle
 	s.content.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key, err := s.Passes.Check(r.Context(), use, r.PathValue("subject"), cmp.Or(r.PathValue("token"), middleware.Bearer(r)))
 		if token := r.PathValue("token"); token != "" {
-			r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, token), "" // out of the audit log
+			r.URL.Path = strings.TrimSuffix(r.URL.Path, token)
+			r.URL.RawPath = "" // out of the audit log
 		}
 		if err != nil {
 			s.guard(refuse).Reject(w, r, pattern, err)
@@ -35,13 +36,15 @@ func (s *server) withToken(pattern string, use scopedtoken.Use, next http.Handle
 
 // identify returns the key that a call to a guest stands for, and its sandbox, which a signed URL does not name.
 func (s *server) identify(r *http.Request, a ports.Address) (string, *apikey.Key, error) {
-	token, use := r.Header.Get(accessHeader), scopedtoken.Guest
+	token := r.Header.Get(accessHeader)
+	use := scopedtoken.Guest
 	switch {
 	case token != "":
 	case a.Port == envdPort && r.URL.Path == "/files":
 		return s.signer(r.Context(), r, a.Sandbox)
 	case a.Port == interpreterPort && r.URL.Path != "/execute": // clients send no other with these
-		token, use = r.Header.Get(visitsHeader), scopedtoken.Visits
+		token = r.Header.Get(visitsHeader)
+		use = scopedtoken.Visits
 	}
 	key, err := s.Passes.Check(r.Context(), use, a.Sandbox, token)
 	return a.Sandbox, key, err
@@ -49,11 +52,13 @@ func (s *server) identify(r *http.Request, a ports.Address) (string, *apikey.Key
 
 // signer also takes the signature out of the request, and so out of the audit log.
 func (s *server) signer(ctx context.Context, r *http.Request, sandbox string) (string, *apikey.Key, error) {
-	query, operation := r.URL.Query(), "read"
+	query := r.URL.Query()
+	operation := "read"
 	if r.Method == http.MethodPost {
 		operation = "write"
 	}
-	signature, expiry := query.Get("signature"), ""
+	signature := query.Get("signature")
+	expiry := ""
 	if signature == "" {
 		return "", nil, errdefs.New(errdefs.Unauthenticated, "the request has no token and no signature").WithHint("have the client make the URL")
 	}

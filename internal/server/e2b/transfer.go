@@ -66,10 +66,13 @@ func errBody(err error) error {
 }
 
 func (s *server) uploadFiles(c *call, _ *none) (any, error) {
-	body, length := io.Reader(struct{ io.Reader }{c.Body}), c.ContentLength
+	body := io.Reader(struct{ io.Reader }{c.Body})
+	length := c.ContentLength
 	if coding := c.Header.Get("Content-Encoding"); coding == "gzip" {
 		unpacked, err := gzip.NewReader(body)
-		if body, length = unpacked, -1; err != nil {
+		body = unpacked
+		length = -1
+		if err != nil {
 			return nil, errBody(err)
 		}
 	} else if coding != "" && coding != "identity" {
@@ -96,7 +99,8 @@ func (s *server) uploadFiles(c *call, _ *none) (any, error) {
 		// Not FileName, which drops the folders.
 		_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
 		one, err := s.write(c, cmp.Or(c.query("path"), disposition["filename"]), part, -1)
-		if all = append(all, one); err != nil {
+		all = append(all, one)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -105,7 +105,8 @@ func volumeEntryOf(e *guestpb.Entry) volumeEntry {
 		n, _ := strconv.ParseUint(owner, 10, 32)
 		return new(uint32(n))
 	}
-	name, at := string(e.GetPath()), e.GetModifiedAt().AsTime()
+	name := string(e.GetPath())
+	at := e.GetModifiedAt().AsTime()
 	return volumeEntry{
 		attributes: attributes{Mode: new(e.GetMode()), UID: id(e.GetOwner()), GID: id(e.GetGroup())},
 		Name:       path.Base(name), Path: name, Type: cmp.Or(volumeTypes[e.GetType()], "unknown"), Size: e.GetSize(), Target: string(e.GetLinkTarget()),
@@ -147,7 +148,8 @@ func (s *server) readVolume(c *call, _ *none) (any, error) {
 func (s *server) prepare(c *call) (a attributes, err error) {
 	for name, into := range map[string]**uint32{"mode": &a.Mode, "uid": &a.UID, "gid": &a.GID} {
 		n, numberErr := c.number(name, math.MaxUint32)
-		if err = cmp.Or(err, numberErr); n != nil {
+		err = cmp.Or(err, numberErr)
+		if n != nil {
 			*into = new(uint32(*n))
 		}
 	}

@@ -54,7 +54,8 @@ func (s *server) watchRoutes() {
 		out := &eventsReply{[]*fileEvent{}}
 		for _, change := range drained.GetChanges() {
 			events, lost := s.eventsOf(ctx, g, string(drained.GetPath()), change, describe)
-			out.Events, err = append(out.Events, events...), cmp.Or(err, lost)
+			out.Events = append(out.Events, events...)
+			err = cmp.Or(err, lost)
 		}
 		return out, err
 	})
@@ -98,7 +99,8 @@ func (s *server) watchFolder(ctx context.Context, g guest, in *watchRequest, out
 
 // eventsOf adds the write that a file which was put in place whole never had.
 func (s *server) eventsOf(ctx context.Context, g guest, root string, change *guestpb.Change, describe bool) ([]*fileEvent, error) {
-	kind, name := change.GetType(), string(change.GetPath())
+	kind := change.GetType()
+	name := string(change.GetPath())
 	if kind < guestpb.ChangeType_CHANGE_TYPE_CREATE || kind >= guestpb.ChangeType_CHANGE_TYPE_OVERFLOW {
 		return nil, errdefs.New(errdefs.OutputExpired, "changes came too fast, and some were lost").WithHint("list the folder, and watch it again")
 	}

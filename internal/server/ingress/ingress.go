@@ -104,7 +104,8 @@ func (in *Ingress) Serve(w http.ResponseWriter, r *http.Request, address ports.A
 	}
 	defer visit.End()
 	r = r.Clone(context.WithValue(ctx, visitKey{}, visit))
-	if r.URL.RawQuery = query; fromURL != "" {
+	r.URL.RawQuery = query
+	if fromURL != "" {
 		// The page's own links and requests have no token.
 		http.SetCookie(w, &http.Cookie{ //nolint:gosec // on loopback there is no TLS
 			Name: tokenCookie, Value: fromURL, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: in.ports.Base.Scheme == "https",
@@ -156,9 +157,11 @@ func isOurs(cookie string) bool {
 }
 
 func (in *Ingress) rewrite(p *httputil.ProxyRequest) {
-	out, visit := p.Out, visitOf(p.Out.Context())
+	out := p.Out
+	visit := visitOf(p.Out.Context())
 	out.URL.Scheme, out.URL.Host, out.URL.RawQuery = "http", visit.String(), p.In.URL.RawQuery
-	if out.Host = cmp.Or(visit.Host, out.Host); visit.TLS {
+	out.Host = cmp.Or(visit.Host, out.Host)
+	if visit.TLS {
 		out.URL.Scheme = "https"
 	}
 	p.SetXForwarded()
@@ -172,7 +175,8 @@ func (in *Ingress) rewrite(p *httputil.ProxyRequest) {
 		out.Header.Del("X-Api-Key")
 	}
 	cookies := slices.DeleteFunc(strings.Split(strings.Join(out.Header.Values("Cookie"), "; "), ";"), isOurs)
-	if out.Header.Del("Cookie"); strings.Join(cookies, "") != "" {
+	out.Header.Del("Cookie")
+	if strings.Join(cookies, "") != "" {
 		out.Header.Set("Cookie", strings.TrimSpace(strings.Join(cookies, ";")))
 	}
 }

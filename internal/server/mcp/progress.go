@@ -29,7 +29,8 @@ func reportProgress(ctx context.Context, req *protocol.CallToolRequest) *progres
 		reporting.Wait()
 	}}
 	p.set("Finding the sandbox")
-	token, began := req.Params.GetProgressToken(), time.Now()
+	token := req.Params.GetProgressToken()
+	began := time.Now()
 	if token == nil {
 		return p
 	}

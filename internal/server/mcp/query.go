@@ -44,11 +44,13 @@ func (s *settings) parameters() *flag.FlagSet {
 			return nil
 		})
 	}
-	s.Env, s.Labels = map[string]string{}, map[string]string{}
+	s.Env = map[string]string{}
+	s.Labels = map[string]string{}
 	for name, field := range map[string]map[string]string{"env": s.Env, "label": s.Labels} {
 		set.Func(name, "", func(pair string) error {
 			key, value, ok := strings.Cut(pair, "=")
-			if field[key] = value; !ok {
+			field[key] = value
+			if !ok {
 				return errors.New("it is not KEY=VALUE")
 			}
 			return nil
@@ -65,7 +67,8 @@ func (s *settings) parameters() *flag.FlagSet {
 	set.Func("volume", "", func(text string) error {
 		rest, readOnly := strings.CutSuffix(text, ":ro")
 		volume, path, _ := strings.Cut(rest, ":")
-		if s.Volumes = append(s.Volumes, paddock.Mount{Volume: volume, Path: path, ReadOnly: readOnly}); path == "" || strings.Contains(path, ":") {
+		s.Volumes = append(s.Volumes, paddock.Mount{Volume: volume, Path: path, ReadOnly: readOnly})
+		if path == "" || strings.Contains(path, ":") {
 			return errors.New("it is not NAME:/PATH or NAME:/PATH:ro")
 		}
 		return nil

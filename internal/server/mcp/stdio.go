@@ -34,7 +34,8 @@ func serve(ctx context.Context, w *workspace, version string, transport protocol
 			}
 		}
 	}()
-	if err = server.Run(ctx, transport); ctx.Err() != nil {
+	err = server.Run(ctx, transport)
+	if ctx.Err() != nil {
 		err = nil
 	}
 	limited, stop := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)

@@ -50,7 +50,8 @@ func newWorkspace(backend Backend, req paddock.CreateRequest, client string) *wo
 	}
 	if w.temporary {
 		req.Name = fmt.Sprintf("mcp-%.10x", sha256.Sum256([]byte(client)))
-		req.TTL, req.OnExpire = cmp.Or(req.TTL, lease), cmp.Or(req.OnExpire, "delete")
+		req.TTL = cmp.Or(req.TTL, lease)
+		req.OnExpire = cmp.Or(req.OnExpire, "delete")
 	}
 	w.request = req
 	return w
@@ -165,7 +166,8 @@ func (w *workspace) create(ctx context.Context, report func(string)) (*paddock.S
 				continue
 			}
 			state := fmt.Sprintf("The template %s is being built, and is %.0f%% done", t.Name, t.Progress.Percent)
-			if report(state); time.Since(began) >= buildPatience {
+			report(state)
+			if time.Since(began) >= buildPatience {
 				cancel(stillBuilding(state))
 			}
 		}

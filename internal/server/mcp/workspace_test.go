@@ -68,7 +68,8 @@ func TestALongBuildAndALongSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := &slowServer{ready: time.Now().Add(time.Minute)}
 		near, far := protocol.NewInMemoryTransports()
-		ended, progress := make(chan error), make(chan string, 100)
+		ended := make(chan error)
+		progress := make(chan string, 100)
 		go func() { ended <- serve(t.Context(), newWorkspace(backend, paddock.CreateRequest{}, ""), "1", far) }()
 		session, err := protocol.NewClient(&protocol.Implementation{Name: "test"}, &protocol.ClientOptions{
 			ProgressNotificationHandler: func(_ context.Context, req *protocol.ProgressNotificationClientRequest) {

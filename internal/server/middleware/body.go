@@ -36,7 +36,9 @@ const maxValues, maxDepth = 500_000, 100
 
 // CheckJSON refuses text that has too many values, or has them too deep. It leaves all else to the decoder.
 func CheckJSON(text []byte) error {
-	values, depth, quoted := 1, 0, false
+	values := 1
+	depth := 0
+	quoted := false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '\\':
@@ -47,7 +49,8 @@ func CheckJSON(text []byte) error {
 		case c == ',':
 			values++
 		case c == '[' || c == '{':
-			values, depth = values+1, depth+1
+			values = values + 1
+			depth = depth + 1
 		case c == ']' || c == '}':
 			depth--
 		}

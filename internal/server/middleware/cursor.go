@@ -15,7 +15,8 @@ func Cursor(at time.Time, id string) string {
 
 // PageAt returns the page that a cursor begins, or with none the first.
 func PageAt(cursor string, limit int) (page database.Page, ok bool) {
-	if page.Limit = limit; cursor == "" {
+	page.Limit = limit
+	if cursor == "" {
 		return page, true
 	}
 	var micros int64

@@ -16,7 +16,9 @@ import (
 // record puts a call in its team's audit log when it is over, however it ends. What it changes has events of its own, which come first.
 func (g *Guard) record(w http.ResponseWriter, r *http.Request, key *apikey.Key, pattern string, serve func(*statusRecorder, *http.Request) error) {
 	ctx, call := beginCall(r, key.ID)
-	recorder, began, outcome := &statusRecorder{ResponseWriter: w}, time.Now(), audit.Failed
+	recorder := &statusRecorder{ResponseWriter: w}
+	began := time.Now()
+	outcome := audit.Failed
 	defer func() {
 		e := callEvent(ctx, r, pattern, cmp.Or(recorder.status, http.StatusOK)).In(call.Sandbox())
 		e.Team = key.Team

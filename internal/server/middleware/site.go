@@ -52,7 +52,8 @@ func (s Site) Check(r *http.Request, origin string) error {
 	if err != nil {
 		return err
 	}
-	sender, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
+	sender := r.Header.Get("Origin")
+	site := r.Header.Get("Sec-Fetch-Site")
 	// Only a plain read of a page's own origin comes with no such header.
 	if sender == "" && (r.Method == http.MethodGet || r.Method == http.MethodHead) && r.Header.Get("Upgrade") == "" {
 		sender = origin

@@ -19,7 +19,8 @@ func (l *logs) observe(e *audit.Event, origin audit.Origin) {
 	record.SetEventName("paddock." + string(e.Type))
 	record.SetTimestamp(e.Time)
 	record.SetBody(attribute.StringValue(string(leaf)))
-	if record.SetSeverity(log.SeverityInfo); e.Outcome == audit.Denied || e.Type == audit.Gap || e.Type == audit.SandboxFail {
+	record.SetSeverity(log.SeverityInfo)
+	if e.Outcome == audit.Denied || e.Type == audit.Gap || e.Type == audit.SandboxFail {
 		record.SetSeverity(log.SeverityWarn)
 	}
 	record.AddAttributes(common(e)...)

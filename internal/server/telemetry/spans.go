@@ -34,12 +34,15 @@ type spans struct {
 func (s *spans) place(e *audit.Event) audit.Origin {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	origin, running, turns := e.Origin, s.running[e.Sandbox], s.turns[e.Sandbox]
+	origin := e.Origin
+	running := s.running[e.Sandbox]
+	turns := s.turns[e.Sandbox]
 	switch e.Type {
 	case audit.TurnStart:
 		s.turns[e.Sandbox] = append(turns, origin)
 	case audit.TurnEnd:
-		if s.turns[e.Sandbox] = slices.DeleteFunc(turns, func(turn audit.Origin) bool { return turn.SpanID == origin.SpanID }); len(s.turns[e.Sandbox]) == 0 {
+		s.turns[e.Sandbox] = slices.DeleteFunc(turns, func(turn audit.Origin) bool { return turn.SpanID == origin.SpanID })
+		if len(s.turns[e.Sandbox]) == 0 {
 			delete(s.turns, e.Sandbox)
 		}
 	case audit.CommandStart, audit.CodeStart:
@@ -51,14 +54,17 @@ func (s *spans) place(e *audit.Event) audit.Origin {
 	case audit.SandboxDelete, audit.SandboxFail:
 		delete(s.running, e.Sandbox)
 	case audit.SandboxStart, audit.FileTransfer:
-		origin.ParentID, origin.SpanID = origin.SpanID, audit.NewID(8) // a part of its call
+		origin.ParentID = origin.SpanID
+		origin.SpanID = audit.NewID(8) // a part of its call
 	default:
 		if len(turns) > 0 && (isModelCall(e) || len(running) == 0) {
 			running = turns[:1]
 		}
 		if (origin.TraceID == "" || isModelCall(e) && len(turns) > 0) && e.Actor == audit.BySandbox && len(running) > 0 {
 			command := running[len(running)-1]
-			origin.TraceID, origin.ParentID, origin.SpanID = command.TraceID, command.SpanID, cmp.Or(origin.SpanID, command.SpanID)
+			origin.TraceID = command.TraceID
+			origin.ParentID = command.SpanID
+			origin.SpanID = cmp.Or(origin.SpanID, command.SpanID)
 		}
 	}
 	return origin
@@ -107,7 +113,8 @@ func describe(e *audit.Event) (name string, kind trace.SpanKind, attributes []at
 		return tool(map[string]string{"in": "write_file", "out": "read_file"}[d.Text("direction")], attribute.String("file.path", e.Target))
 	case audit.NetResponse:
 		_, url, _ := strings.Cut(e.Target, " ")
-		if name = d.Text("method"); isModelCall(e) {
+		name = d.Text("method")
+		if isModelCall(e) {
 			name, attributes = describeModelCall(e)
 		}
 		return name, trace.SpanKindClient, slices.Concat(attributes, server, httpAttributes(e), []attribute.KeyValue{attribute.String("url.full", url)})

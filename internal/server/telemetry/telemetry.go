@@ -91,7 +91,8 @@ func Open(ctx context.Context, config Config, count func(context.Context) (map[s
 		}
 		provider := sdktrace.NewTracerProvider(sdktrace.WithResource(self), sdktrace.WithIDGenerator(givenIDs{}),
 			sdktrace.WithBatcher(exporter, sdktrace.WithMaxQueueSize(queueSize)))
-		t.spans, t.stops = &spans{tracer: provider.Tracer(scope), running: map[string][]audit.Origin{}, turns: map[string][]audit.Origin{}}, append(t.stops, provider.Shutdown)
+		t.spans = &spans{tracer: provider.Tracer(scope), running: map[string][]audit.Origin{}, turns: map[string][]audit.Origin{}}
+		t.stops = append(t.stops, provider.Shutdown)
 	}
 	if url, on := config.target("logs"); on {
 		exporter, err := otlploghttp.New(ctx, at(url, otlploghttp.WithEndpointURL)...)
@@ -99,7 +100,8 @@ func Open(ctx context.Context, config Config, count func(context.Context) (map[s
 			return nil, err
 		}
 		provider := sdklog.NewLoggerProvider(sdklog.WithResource(self), sdklog.WithProcessor(sdklog.NewBatchProcessor(exporter, sdklog.WithMaxQueueSize(queueSize))))
-		t.logs, t.stops = &logs{provider.Logger(scope)}, append(t.stops, provider.Shutdown)
+		t.logs = &logs{provider.Logger(scope)}
+		t.stops = append(t.stops, provider.Shutdown)
 	}
 	return t, t.openMetrics(ctx, config, self, count)
 }

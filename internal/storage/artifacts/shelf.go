@@ -144,7 +144,8 @@ func (s *Shelf) upload(ctx context.Context, name string, r io.Reader) error {
 			return err
 		}
 		size, err := s.write(ctx, i.piece(name, len(i.Sizes)), piece.Bytes())
-		if i.Sizes = append(i.Sizes, size); err != nil {
+		i.Sizes = append(i.Sizes, size)
+		if err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,9 @@ func open(t *testing.T, dir string, key byte) *artifacts.Shelf {
 }
 
 func TestAnItemReachesAnotherHostWholeOrNotAtAll(t *testing.T) {
-	bucket, here, there := t.TempDir(), filepath.Join(t.TempDir(), "gvisor-1.2+x"), filepath.Join(t.TempDir(), "gvisor-1.2+x")
+	bucket := t.TempDir()
+	here := filepath.Join(t.TempDir(), "gvisor-1.2+x")
+	there := filepath.Join(t.TempDir(), "gvisor-1.2+x")
 	content := make([]byte, 9<<20) // more than a piece
 	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	require.ErrorIs(t, open(t, bucket, 1).Put(t.Context(), here), fs.ErrNotExist)

@@ -63,7 +63,8 @@ func (s s3) probe() (any, error) {
 }
 
 func openS3(ctx context.Context, u *url.URL) (Bucket, error) {
-	prefix, query := strings.Trim(u.Path, "/"), u.Query()
+	prefix := strings.Trim(u.Path, "/")
+	query := u.Query()
 	// What another maker's server needs, unless the operator says otherwise. Chunks have their own checksums.
 	if query.Has("endpoint") {
 		for name, value := range map[string]string{

@@ -44,7 +44,8 @@ func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*Audit, error)
 				}
 			}
 		}
-		a.uses, settled = map[string][]*database.Use{}, true
+		a.uses = map[string][]*database.Use{}
+		settled = true
 		for _, use := range uses {
 			a.uses[use.Snapshot], settled = append(a.uses[use.Snapshot], use), settled && a.packs[use.Pack] != nil
 		}

@@ -45,7 +45,8 @@ func newRig(t *testing.T) *rig {
 // content is the same for the same number, and compresses for every third.
 func content(n int) []byte {
 	data := make([]byte, 1+n*7919%60_000)
-	if _, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(data); n%3 == 0 {
+	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(data)
+	if n%3 == 0 {
 		clear(data[min(len(data), 16):])
 	}
 	return data
@@ -60,7 +61,8 @@ func (r *rig) write(name string, numbers []int, between func()) (ids []chunk.ID,
 	defer w.Close()
 	for _, n := range numbers {
 		id, err := w.Put(content(n))
-		if ids = append(ids, id); err != nil {
+		ids = append(ids, id)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -140,13 +142,15 @@ func TestCollectionIsSafeBesideWritersAndItself(t *testing.T) {
 		writers.Go(func() {
 			random := rand.New(rand.NewPCG(seed, 0))
 			for round := range 40 {
-				name, from := fmt.Sprint(seed, "-", round), random.IntN(300)
+				name := fmt.Sprint(seed, "-", round)
+				from := random.IntN(300)
 				numbers := span(from, from+1+random.IntN(60))
 				ids, err := r.write(name, numbers, func() {})
 				for errors.Is(err, chunk.ErrGone) {
 					ids, err = r.write(name, numbers, func() {})
 				}
-				if assert.NoError(t, err); assert.NoError(t, r.read(r.reader(), ids, numbers)) && random.IntN(20) == 0 {
+				assert.NoError(t, err)
+				if assert.NoError(t, r.read(r.reader(), ids, numbers)) && random.IntN(20) == 0 {
 					mu.Lock()
 					kept[name] = func() error { return r.read(r.reader(), ids, numbers) }
 					mu.Unlock()
@@ -187,16 +191,19 @@ func TestAnotherKeyReadsNothing(t *testing.T) {
 }
 
 func TestASplitDoesNotDependOnTheWrites(t *testing.T) {
-	data, random := make([]byte, 3<<20), rand.New(rand.NewPCG(1, 1))
+	data := make([]byte, 3<<20)
+	random := rand.New(rand.NewPCG(1, 1))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	var sizes [][]int
 	var whole []byte
 	splitter := chunk.NewSplitter(func(c []byte) error {
-		sizes[len(sizes)-1], whole = append(sizes[len(sizes)-1], len(c)), append(whole, c...)
+		sizes[len(sizes)-1] = append(sizes[len(sizes)-1], len(c))
+		whole = append(whole, c...)
 		return nil
 	})
 	for _, longest := range []int{len(data), 100, 100_000} {
-		sizes, whole = append(sizes, nil), nil
+		sizes = append(sizes, nil)
+		whole = nil
 		for rest := data; len(rest) > 0; {
 			n, err := splitter.Write(rest[:min(len(rest), 1+random.IntN(longest))])
 			require.NoError(t, err)

@@ -74,7 +74,8 @@ func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, c *Col
 		if err := s.Catalog.DeletePack(ctx, pack.ID); err != nil {
 			return err
 		}
-		c.Deleted, c.Freed = c.Deleted+1, c.Freed+pack.Size
+		c.Deleted = c.Deleted + 1
+		c.Freed = c.Freed + pack.Size
 	}
 	return err
 }
@@ -130,9 +131,11 @@ func (s *Store) candidates(ctx context.Context, key string) (wasteful []candidat
 	}
 	var small []candidate
 	for _, pack := range packs {
-		c, whole := candidate{Pack: pack, needed: needed[pack.ID]}, int64(0)
+		c := candidate{Pack: pack, needed: needed[pack.ID]}
+		whole := int64(0)
 		for _, at := range rows(pack) {
-			if whole += int64(at.length); c.needed.Has(int(at.row)) {
+			whole += int64(at.length)
+			if c.needed.Has(int(at.row)) {
 				c.size += int64(at.length)
 			}
 		}
@@ -152,7 +155,9 @@ func (s *Store) candidates(ctx context.Context, key string) (wasteful []candidat
 
 // rewrite copies the chunks that are needed, still sealed, into one new pack.
 func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) error {
-	d, moved, old := newDraft(group[0].Team, group[0].Key), index{}, map[string]*database.Pack{}
+	d := newDraft(group[0].Team, group[0].Key)
+	moved := index{}
+	old := map[string]*database.Pack{}
 	var ids []string
 	for _, pack := range group {
 		object := make([]byte, pack.Size)
@@ -161,14 +166,16 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 		} else if err != nil {
 			return Blame(ctx, err)
 		}
-		old[pack.ID], ids = pack.Pack, append(ids, pack.ID)
+		old[pack.ID] = pack.Pack
+		ids = append(ids, pack.ID)
 		for id, at := range rows(pack.Pack) {
 			if _, twice := moved[id]; !twice && pack.needed.Has(int(at.row)) {
 				moved[id] = d.add(id, object[at.offset:][:at.length])
 			}
 		}
 	}
-	if d.finish(); len(ids) == 0 {
+	d.finish()
+	if len(ids) == 0 {
 		return nil
 	}
 	err := s.upload(ctx, d)
@@ -188,7 +195,8 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 		})
 	}
 	if err == nil {
-		c.Rewritten, c.Freed = c.Rewritten+len(ids), c.Freed-d.Size
+		c.Rewritten = c.Rewritten + len(ids)
+		c.Freed = c.Freed - d.Size
 		return nil
 	}
 	_ = s.Catalog.RenewLeases(ctx, []*database.Pack{d.Pack}, time.Now()) // else the lease runs out

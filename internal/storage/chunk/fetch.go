@@ -61,15 +61,18 @@ func (r *Reader) planRun(ids []ID, held int) *run {
 func (r *Reader) nextRun(ids []ID, limit int64) (run []ID, span int64) {
 	places := *r.places.Load()
 	first := places[ids[0]]
-	low, high := int64(first.offset), int64(first.offset+first.length)
+	low := int64(first.offset)
+	high := int64(first.offset + first.length)
 	for i, id := range ids {
 		at := places[id]
-		start, end := int64(at.offset), int64(at.offset+at.length)
+		start := int64(at.offset)
+		end := int64(at.offset + at.length)
 		near := at.pack == first.pack && start <= high+maxRunGap && end >= low-maxRunGap
 		if i > 0 && (i == maxRunChunks || !near || max(high, end)-min(low, start) > limit) {
 			return ids[:i], high - low
 		}
-		low, high = min(low, start), max(high, end)
+		low = min(low, start)
+		high = max(high, end)
 	}
 	return ids, high - low
 }
@@ -110,14 +113,16 @@ func (r *Reader) read(ctx context.Context, ids []ID, cached bool) (chunks []seal
 	if pack == nil {
 		return nil, blob.ErrNotFound
 	}
-	low, high := ^uint32(0), uint32(0)
+	low := ^uint32(0)
+	high := uint32(0)
 	for i, id := range ids {
 		at := places[id]
 		if at.pack != pack { // another run has reloaded the index
 			ids = ids[:i]
 			break
 		}
-		low, high = min(low, at.offset), max(high, at.offset+at.length)
+		low = min(low, at.offset)
+		high = max(high, at.offset+at.length)
 	}
 	var span []byte
 	for _, id := range ids {

@@ -34,7 +34,8 @@ func (s *Store) Adopt(ctx context.Context, owner string) error {
 		return err
 	}
 	var version int
-	if _, _ = fmt.Sscanf(string(label), "paddock-store %d", &version); version > FormatVersion {
+	_, _ = fmt.Sscanf(string(label), "paddock-store %d", &version)
+	if version > FormatVersion {
 		return fmt.Errorf("%w: its format is version %d, and this release knows %d; run the later release that wrote it", ErrWrongStore, version, FormatVersion)
 	}
 	return fmt.Errorf("%w: it belongs to another database; choose another folder or prefix", ErrWrongStore)

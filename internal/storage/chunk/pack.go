@@ -33,10 +33,12 @@ func rows(pack *database.Pack) func(yield func(ID, place) bool) {
 	return func(yield func(ID, place) bool) {
 		at := place{pack: pack, offset: uint32(len(packMagic) + len(pack.Key))}
 		for table := pack.Contents; len(table) >= rowSize; table = table[rowSize:] {
-			if at.length = binary.LittleEndian.Uint32(table[len(ID{}):]); !yield(ID(table), at) {
+			at.length = binary.LittleEndian.Uint32(table[len(ID{}):])
+			if !yield(ID(table), at) {
 				return
 			}
-			at.row, at.offset = at.row+1, at.offset+at.length
+			at.row = at.row + 1
+			at.offset = at.offset + at.length
 		}
 	}
 }

@@ -43,7 +43,8 @@ func (s *Splitter) Write(p []byte) (int, error) {
 		if err := s.emit(chunk); err != nil {
 			return 0, err
 		}
-		s.held, rest = s.held[:0], rest[cut:]
+		s.held = s.held[:0]
+		rest = rest[cut:]
 	}
 	return len(p), nil
 }

@@ -45,7 +45,8 @@ func (s *Store) NewWriter(ctx context.Context, key *Key) (*Writer, error) {
 	w := &Writer{Reader: reader, used: map[ID]bool{}, own: index{}, workers: &errgroup.Group{}}
 	w.workers.SetLimit(min(runtime.NumCPU(), 8) + 2) // two may be waiting for an upload
 	ctx, cancel := context.WithCancelCause(ctx)
-	w.ctx, w.fail = ctx, cancel
+	w.ctx = ctx
+	w.fail = cancel
 	go func() {
 		for ticker := time.NewTicker(lease / 4); ; {
 			select {
@@ -131,7 +132,8 @@ func (w *Writer) flush(size int) error {
 		return nil
 	}
 	d.finish()
-	w.open, w.written = nil, append(w.written, d.Pack)
+	w.open = nil
+	w.written = append(w.written, d.Pack)
 	w.mu.Unlock()
 	release, err := w.store.claimSpace(w.ctx, d.Size)
 	if err != nil {
@@ -156,14 +158,16 @@ func (w *Writer) Commit(record func(usage *database.Usage, added int64) error) e
 		}
 	}
 	for range 5 {
-		usage, added := &database.Usage{Written: w.packs(), Chunks: map[string]database.Bits{}}, int64(0)
+		usage := &database.Usage{Written: w.packs(), Chunks: map[string]database.Bits{}}
+		added := int64(0)
 		for _, pack := range usage.Written {
 			added += pack.Size
 		}
 		for id := range w.used {
 			at, own := w.own[id]
 			if !own {
-				if at = (*w.places.Load())[id]; !w.has(id) {
+				at = (*w.places.Load())[id]
+				if !w.has(id) {
 					return ErrGone
 				}
 			}

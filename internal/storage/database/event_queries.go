@@ -82,7 +82,8 @@ var asInJSON = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 // Events lists some of a team's log.
 func (s *DB) Events(ctx context.Context, team string, f EventFilter, limit int) ([]*StoredEvent, error) {
 	query, args := f.where(team, limit)
-	if query += " ORDER BY sequence"; f.Backward {
+	query += " ORDER BY sequence"
+	if f.Backward {
 		query += " DESC"
 	}
 	return all(ctx, s, scanEvent, selectEvents+query+" LIMIT $1", args...)

@@ -102,7 +102,8 @@ func appendEvents(ctx context.Context, tx transaction, events []*audit.Event) (a
 }
 
 func (t *tree) add(insert func(...any) (sql.Result, error), e *audit.Event) (isNew bool, err error) {
-	e.Version, e.Sequence = audit.FormatVersion, t.size+1
+	e.Version = audit.FormatVersion
+	e.Sequence = t.size + 1
 	leaf, err := e.Leaf()
 	if err != nil {
 		return false, err
@@ -122,7 +123,8 @@ func (t *tree) add(insert func(...any) (sql.Result, error), e *audit.Event) (isN
 	if n, err := result.RowsAffected(); n == 0 {
 		return false, err
 	}
-	t.size, t.hashes[e.Sequence] = e.Sequence, column
+	t.size = e.Sequence
+	t.hashes[e.Sequence] = column
 	return true, nil
 }
 

@@ -49,7 +49,8 @@ func scanJob(rows *sql.Rows) (*Job, error) {
 // InsertJob sets the job's number and time, so that both follow the order of the commits. It fails with ErrExists if the ID is taken.
 func (s *DB) InsertJob(ctx context.Context, j *Job, log []JobEntries, events ...*audit.Event) error {
 	return s.transact(ctx, of(j.Team), func(ctx context.Context, tx transaction) (err error) {
-		if j.CreatedAt = Now(); j.Session != "" {
+		j.CreatedAt = Now()
+		if j.Session != "" {
 			err = tx.QueryRowContext(ctx, `SELECT coalesce(max(number), 0) + 1 FROM jobs WHERE lineage = $1 AND lineage <> '' AND session = $2`, j.Lineage, j.Session).Scan(&j.Number)
 		}
 		if err == nil {
@@ -110,7 +111,9 @@ type JobFilter struct {
 func (s *DB) Jobs(ctx context.Context, f JobFilter, page Page) ([]*Job, error) {
 	page.Limit = cmp.Or(page.Limit, math.MaxInt32)
 	order := page.either(f.Backward)
-	query, args, team := selectJobs+`kind = $4 AND`, page.args(f.Kind), "team_id"
+	query := selectJobs + `kind = $4 AND`
+	args := page.args(f.Kind)
+	team := "team_id"
 	if f.Sandbox+f.Lineage != "" || f.Unended {
 		team = "team_id || ''" // the concatenation keeps the planner off the whole team
 	}

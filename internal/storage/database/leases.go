@@ -10,10 +10,12 @@ import (
 // Acquire takes a lease for this replica, until Release or the end of its row, and reports whether it has it.
 // It does not wait for the disk, so a crash of the database may lose a lease that no synced write has followed.
 func (s *DB) Acquire(ctx context.Context, name string) (bool, error) {
-	m, l := single, locks(nil)
+	m := single
+	l := locks(nil)
 	if strings.HasPrefix(name, Founding) {
 		// It waits for a deletion of keys that is under way, which would not see it.
-		m, l = unsynced, locks{Founding}
+		m = unsynced
+		l = locks{Founding}
 	}
 	var holder string
 	err := s.asReplica(ctx, m, l, func(ctx context.Context, tx transaction) error {

@@ -56,7 +56,8 @@ func (m *meter) settle(ctx context.Context, tx transaction, until time.Time) err
 	if until.Before(m.opened) {
 		until = m.opened
 	}
-	from, sign := m.since, 1.0
+	from := m.since
+	sign := 1.0
 	if until.Before(from) {
 		from, until, sign = until, from, -1
 	}
@@ -124,7 +125,8 @@ func (s *DB) SettleMeters(ctx context.Context, team string) error {
 		if len(open) == 0 {
 			return err
 		}
-		m, now := open[0], Now()
+		m := open[0]
+		now := Now()
 		_, err = tx.ExecContext(ctx, `UPDATE meters SET since = $2, cost = $3 WHERE sandbox_id = $1`, id, stamp(now), s.Prices.Of(m.Over(1), ""))
 		return errors.Join(err, m.settle(ctx, tx, now))
 	}, `SELECT team_id, sandbox_id FROM meters WHERE $1 IN ('', team_id)`, team)
@@ -147,7 +149,8 @@ func (s *DB) MeterStorage(ctx context.Context, team string) error {
 		}, `SELECT purpose, sum(size * 1.0 * ($2 - CASE WHEN packs.created_at > storage_metered_at THEN packs.created_at ELSE storage_metered_at END))
 			FROM teams JOIN sealers ON owner = teams.id JOIN packs ON key_id = sealers.id WHERE teams.id = $1 AND leased_until = 0 AND condemned_at = 0 GROUP BY purpose`, team, stamp(now))
 		for i := 0; i < len(lineages) && err == nil; i++ {
-			l, m := lineages[i], metering.Amounts{Storage: max(lineages[i].byteMicros, 0) / 1e6 / metering.GiB}
+			l := lineages[i]
+			m := metering.Amounts{Storage: max(lineages[i].byteMicros, 0) / 1e6 / metering.GiB}
 			m.Cost = s.Prices.Of(m, "")
 			err = tx.QueryRowContext(ctx, `SELECT coalesce((SELECT key_id FROM sandboxes WHERE lineage = $1 ORDER BY created_at LIMIT 1), '')`, l.sandbox).Scan(&l.key)
 			err = errors.Join(err, l.charge(ctx, tx, m))

@@ -22,7 +22,8 @@ import (
 
 func TestAnOutageFailsEveryCallAndPasses(t *testing.T) {
 	t.Parallel()
-	ctx, server := t.Context(), harness.Postgres(t)
+	ctx := t.Context()
+	server := harness.Postgres(t)
 	url := server.Database(t)
 	s := joinPair(t, url)[0]
 	require.NoError(t, s.InsertTeam(ctx, &apikey.Team{ID: "a"}))
@@ -119,7 +120,8 @@ func (c *cutter) relay(client, server net.Conn) {
 
 func TestACommitThatIsCutOff(t *testing.T) {
 	t.Parallel()
-	ctx, server := t.Context(), harness.Postgres(t)
+	ctx := t.Context()
+	server := harness.Postgres(t)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer listener.Close()
@@ -154,7 +156,9 @@ func TestACommitThatIsCutOff(t *testing.T) {
 // stall begins writes that stop in mid-transaction, as those of a frozen process would. The function lets them go on.
 func stall(t *testing.T, s *database.DB, teams int) (resume func() []error) {
 	t.Helper()
-	inside, thawed, errs := make(chan struct{}, teams), make(chan struct{}), make([]error, teams)
+	inside := make(chan struct{}, teams)
+	thawed := make(chan struct{})
+	errs := make([]error, teams)
 	for i := range teams {
 		require.NoError(t, s.InsertTeam(t.Context(), &apikey.Team{ID: fmt.Sprint(i), Name: fmt.Sprint(i)}))
 	}
@@ -180,7 +184,8 @@ func stall(t *testing.T, s *database.DB, teams int) (resume func() []error) {
 
 func TestAFrozenReplica(t *testing.T) {
 	t.Parallel()
-	ctx, server := t.Context(), harness.Postgres(t)
+	ctx := t.Context()
+	server := harness.Postgres(t)
 
 	t.Run("commits nothing once it is deposed", func(t *testing.T) {
 		stores := joinPair(t, server.Database(t))

@@ -88,7 +88,8 @@ func escapeText(text string) string {
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
 		if r == 0 || r == utf8.RuneError && size == 1 || isEscape(r) {
-			r, size = firstEscape+rune(text[0]), 1
+			r = firstEscape + rune(text[0])
+			size = 1
 		}
 		escaped.WriteRune(r)
 		text = text[size:]

@@ -55,7 +55,9 @@ func TestPostgres(t *testing.T) {
 func TestPostgresSchema(t *testing.T) {
 	t.Parallel()
 	server := harness.Postgres(t)
-	ctx, url, path := t.Context(), server.Database(t), filepath.Join(t.TempDir(), "db")
+	ctx := t.Context()
+	url := server.Database(t)
+	path := filepath.Join(t.TempDir(), "db")
 	var replicas errgroup.Group
 	for range 4 {
 		replicas.Go(func() error {
@@ -70,7 +72,8 @@ func TestPostgresSchema(t *testing.T) {
 	s, err := database.OpenSQLite(ctx, path)
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
-	lite, pg := plainly(t, "sqlite", path), plainly(t, "pgx", url)
+	lite := plainly(t, "sqlite", path)
+	pg := plainly(t, "pgx", url)
 
 	t.Run("is SQLite's", func(t *testing.T) {
 		want := texts(t, lite, `SELECT t.name || '.' || c.name || ' ' || replace(replace(lower(c.type), 'blob', 'bytea'), 'text', 'text C') || iif(c."notnull" OR c.pk, '', ' null')

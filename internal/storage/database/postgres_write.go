@@ -180,7 +180,8 @@ func (g *gates) count(name string, more int) *gate {
 		queue = &gate{turn: make(chan struct{}, 1)}
 		g.open[name] = queue
 	}
-	if queue.users += more; queue.users == 0 {
+	queue.users += more
+	if queue.users == 0 {
 		delete(g.open, name)
 	}
 	return queue

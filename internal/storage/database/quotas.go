@@ -80,7 +80,9 @@ func checkQuotas(ctx context.Context, db querier, like *sandbox.Sandbox, more in
 		if err != nil {
 			return err
 		}
-		used.Sandboxes, used.CPUs, used.Memory = used.Sandboxes+more, used.CPUs+float64(more)*like.Resources.CPUs, used.Memory+int64(more)*like.Resources.Memory
+		used.Sandboxes = used.Sandboxes + more
+		used.CPUs = used.CPUs + float64(more)*like.Resources.CPUs
+		used.Memory = used.Memory + int64(more)*like.Resources.Memory
 		if err := q.Allow(q.Owner, used); err != nil {
 			return err
 		}

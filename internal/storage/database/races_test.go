@@ -233,7 +233,8 @@ func raceMeter(ctx context.Context, p pair) {
 	before := database.Now()
 	p.commit(database.Write{Update: box})
 	opened := database.Now()
-	box.State, box.DiedAt = sandbox.Failed, database.Now()
+	box.State = sandbox.Failed
+	box.DiedAt = database.Now()
 	p.each(func(_ int, s *database.DB) error { return s.SettleMeters(ctx, "") })
 	p.each(func(i int, s *database.DB) error {
 		if i == 0 {

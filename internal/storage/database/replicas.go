@@ -25,7 +25,8 @@ var errNotJoined = errors.New("only a replica that has joined can do this")
 func (s *DB) Join(ctx context.Context, r Replica) error {
 	err := s.exec(ctx, nil, nil, `INSERT INTO replicas (id, address, beats) VALUES ($1, $2, $3)`, r.ID, r.Address, r.Beats)
 	if err == nil {
-		s.replica, s.queues = r.ID, &queues{} // a transaction is one replica's
+		s.replica = r.ID
+		s.queues = &queues{} // a transaction is one replica's
 	}
 	return err
 }

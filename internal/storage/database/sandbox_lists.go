@@ -29,7 +29,8 @@ type SandboxFilter struct {
 func (s *DB) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
 	// PostgreSQL starts its scan at the page's bound, even if the other is later.
 	if !filter.Backward && filter.Since.After(page.AfterTime) {
-		page.AfterTime, page.AfterID = filter.Since, ""
+		page.AfterTime = filter.Since
+		page.AfterID = ""
 	}
 	order := ` created_at >= $5 AND` + page.either(filter.Backward)
 	args := page.args(team, stamp(filter.Since))
@@ -37,7 +38,8 @@ func (s *DB) Sandboxes(ctx context.Context, team string, filter SandboxFilter, p
 		args = append(args, value)
 		return len(args)
 	}
-	from, where := ` FROM sandboxes`, ` WHERE deleted_at = 0 AND team_id = $4 AND`
+	from := ` FROM sandboxes`
+	where := ` WHERE deleted_at = 0 AND team_id = $4 AND`
 	for i, key := range slices.Sorted(maps.Keys(filter.Labels)) {
 		rows := fmt.Sprintf(` FROM sandbox_labels WHERE team_id = $4 AND key = $%d AND value = $%d`, place(key), place(filter.Labels[key]))
 		if i > 0 {

@@ -38,7 +38,8 @@ func newCrowd(tb testing.TB, settings ...string) *crowd {
 	tb.Cleanup(func() { require.NoError(tb, server.Close()) })
 	url, err := server.NewDatabase()
 	require.NoError(tb, err)
-	ctx, c := tb.Context(), &crowd{DB: openPostgres(tb, url), tb: tb, db: plainly(tb, "pgx", url), root: plainly(tb, "pgx", server.SuperuserURL())}
+	ctx := tb.Context()
+	c := &crowd{DB: openPostgres(tb, url), tb: tb, db: plainly(tb, "pgx", url), root: plainly(tb, "pgx", server.SuperuserURL())}
 	_, err = c.root.Exec(`CREATE EXTENSION pg_stat_statements`)
 	require.NoError(tb, err)
 	require.NoError(tb, c.Join(ctx, database.Replica{ID: "keeper"}))
@@ -55,7 +56,11 @@ func newCrowd(tb testing.TB, settings ...string) *crowd {
 // create makes the calls that the API's create does.
 func (c *crowd) create(ctx context.Context, team, keeper string) error {
 	box := databasetest.Sample(ids.New(ids.Sandbox), team, "")
-	box.Key, box.OwnerReplica, box.Runner, box.State, box.CreatedAt = team+"'s key", keeper, ids.New(ids.Runner), sandbox.Starting, database.Now()
+	box.Key = team + "'s key"
+	box.OwnerReplica = keeper
+	box.Runner = ids.New(ids.Runner)
+	box.State = sandbox.Starting
+	box.CreatedAt = database.Now()
 	event := func(kind audit.Type) []*audit.Event { return []*audit.Event{audit.New(ctx, team, kind, box.ID, nil)} }
 	if err := c.BeginAttempt(ctx, &database.Attempt{Team: team, Key: box.ID}); err != nil {
 		return err
@@ -156,7 +161,8 @@ func (c *crowd) calls() map[string]func() error {
 
 func TestCallsCostTheSameWithTenTimesTheSandboxes(t *testing.T) {
 	t.Parallel()
-	c, before := newCrowd(t, "fsync=off", "autovacuum=off"), map[string]int{}
+	c := newCrowd(t, "fsync=off", "autovacuum=off")
+	before := map[string]int{}
 	c.grow(2000)
 	for name, call := range c.calls() {
 		before[name] = c.pages(call)

@@ -50,14 +50,16 @@ func (s *DB) SaveTemplate(ctx context.Context, t *Template, image string, events
 // Templates lists the versions of one of a team's templates, or with "" of all, by name and then newest first.
 func (s *DB) Templates(ctx context.Context, team, name string) (versions []*Template, err error) {
 	_, err = all(ctx, s, func(rows *sql.Rows) (*Template, error) {
-		t, tag := &Template{Team: team}, ""
+		t := &Template{Team: team}
+		tag := ""
 		if err := rows.Scan(&t.Name, &t.Digest, into{&t.CreatedAt}, document{&t.Manifest}, &t.sealed, &tag); err != nil {
 			return nil, err
 		}
 		if n := len(versions); n == 0 || versions[n-1].holder() != t.holder() {
 			versions = append(versions, t)
 		}
-		if t = versions[len(versions)-1]; tag != "" {
+		t = versions[len(versions)-1]
+		if tag != "" {
 			t.Tags = append(t.Tags, tag)
 		}
 		return t, nil

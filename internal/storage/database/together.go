@@ -48,7 +48,8 @@ func (q *queues) take(name string) []*waiting {
 // together is write, in one transaction with any others that have the same locks.
 func (s *DB) together(ctx context.Context, m mode, l locks, fn step, events []*audit.Event) error {
 	l = slices.Compact(slices.Sorted(slices.Values(l)))
-	name, own := strings.Join(l, "\n"), &waiting{mode: m, fn: fn, events: events}
+	name := strings.Join(l, "\n")
+	own := &waiting{mode: m, fn: fn, events: events}
 	s.queues.add(name, own)
 	leave, _ := s.queues.turns.enter(context.WithoutCancel(ctx), name) // it fails only on a cancellation
 	defer leave()
@@ -63,7 +64,8 @@ func (s *DB) transactAll(ctx context.Context, l locks, writes []*waiting) {
 	var events []*audit.Event
 	m := unsynced
 	for _, w := range writes {
-		if events = append(events, w.events...); m != synced && w.mode.waitsForDisk() {
+		events = append(events, w.events...)
+		if m != synced && w.mode.waitsForDisk() {
 			m = w.mode
 		}
 	}
@@ -80,6 +82,7 @@ func (s *DB) transactAll(ctx context.Context, l locks, writes []*waiting) {
 		return
 	}
 	for _, w := range writes {
-		w.done, w.err = true, err
+		w.done = true
+		w.err = err
 	}
 }

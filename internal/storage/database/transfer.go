@@ -60,7 +60,8 @@ func (s *DB) CopyTo(ctx context.Context, url string) (records int64, err error) 
 		}
 		for _, table := range tables {
 			rows, err := s.copyTable(ctx, tx, table)
-			if records += rows; err != nil {
+			records += rows
+			if err != nil {
 				return fmt.Errorf("the table %s: %w", table, err)
 			}
 		}
@@ -107,7 +108,8 @@ func (t *tally) add(row []any) {
 			_, _ = fmt.Fprintf(digest, "%#v,", value)
 		}
 	}
-	t.rows, t.sum = t.rows+1, t.sum+binary.BigEndian.Uint64(digest.Sum(nil))
+	t.rows = t.rows + 1
+	t.sum = t.sum + binary.BigEndian.Uint64(digest.Sum(nil))
 }
 
 type column struct{ Name, Type string }
@@ -144,9 +146,12 @@ func (s *DB) copyTable(ctx context.Context, tx pgx.Tx, table string) (int64, err
 	if err != nil {
 		return 0, err
 	}
-	names, row, into := make([]string, len(columns)), make([]any, len(columns)), make([]any, len(columns))
+	names := make([]string, len(columns))
+	row := make([]any, len(columns))
+	into := make([]any, len(columns))
 	for i, c := range columns {
-		names[i], into[i] = c.Name, &row[i]
+		names[i] = c.Name
+		into[i] = &row[i]
 	}
 	selectAll := `SELECT "` + strings.Join(names, `", "`) + `" FROM ` + table //nolint:gosec // they are our schema's names
 	rows, err := s.reader.QueryContext(ctx, selectAll)

@@ -43,7 +43,8 @@ func (s *DB) Metered(ctx context.Context, f UsageFilter, by []string, limit int)
 		}
 		return otherwise
 	}
-	where, args := `hour >= $1`, []any{stamp(f.Since.Truncate(time.Hour)), limit}
+	where := `hour >= $1`
+	args := []any{stamp(f.Since.Truncate(time.Hour)), limit}
 	for _, c := range []struct {
 		set    bool
 		clause string

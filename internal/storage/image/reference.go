@@ -26,7 +26,8 @@ type Reference struct{ Name, Tag, Digest string }
 func ParseReference(text string) (ref Reference) {
 	rest, digest, pinned := strings.Cut(text, "@")
 	name, tag, tagged := strings.Cut(rest, ":")
-	if digest = strings.TrimPrefix(digest, "sha256:"); pinned && len(digest) < shortDigest || tagged && tag == "" {
+	digest = strings.TrimPrefix(digest, "sha256:")
+	if pinned && len(digest) < shortDigest || tagged && tag == "" {
 		return ref
 	}
 	return Reference{Name: name, Tag: tag, Digest: digest}
@@ -46,12 +47,14 @@ func CheckTag(tag string) error {
 // Names reads the NAME[:TAG] of a new version, and its further tags.
 func Names(text string, more []string) (name string, tags []string, err error) {
 	name, tag, _ := strings.Cut(text, ":")
-	tags, err = []string{cmp.Or(tag, Latest)}, sandbox.CheckName("template", name)
+	tags = []string{cmp.Or(tag, Latest)}
+	err = sandbox.CheckName("template", name)
 	if len(more) > maxTags {
 		return "", nil, errdefs.New(errdefs.Invalid, "there are %d tags", len(more)).WithHint("give at most %d", maxTags)
 	}
 	for _, tag := range slices.Concat(tags, more) {
-		if err = cmp.Or(err, CheckTag(tag)); !slices.Contains(tags, tag) {
+		err = cmp.Or(err, CheckTag(tag))
+		if !slices.Contains(tags, tag) {
 			tags = append(tags, tag)
 		}
 	}

@@ -99,7 +99,8 @@ func (k Key) open(ctx context.Context) (keeper, error) {
 	}
 	var found identities
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line == "" || strings.HasPrefix(line, "#") {
+		line = strings.TrimSpace(line)
+		if line == "" || strings.HasPrefix(line, "#") {
 			continue
 		}
 		parsed, err := age.ParseIdentities(strings.NewReader(line))

@@ -73,7 +73,9 @@ func (v *View) Archive(ctx context.Context, w io.Writer, dir *File, owners bool)
 			Mode: int64(f.Mode & 0o777), ModTime: f.Modified, Format: tar.FormatPAX,
 		}
 		if owners {
-			header.Mode, header.Uid, header.Gid = int64(f.Mode&0o7777), int(f.UID), int(f.GID)
+			header.Mode = int64(f.Mode & 0o7777)
+			header.Uid = int(f.UID)
+			header.Gid = int(f.GID)
 		}
 		if err := out.WriteHeader(header); err != nil || f.Size == 0 {
 			return err

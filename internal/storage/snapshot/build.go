@@ -95,7 +95,9 @@ func (b *builder) take(f layerstream.Frame) (err error) {
 	switch {
 	case f.Kind == layerstream.Entry || f.Kind == layerstream.Same:
 		err = b.add()
-		b.pending, b.same, b.length = f.Entry, f.Kind == layerstream.Same, 0
+		b.pending = f.Entry
+		b.same = f.Kind == layerstream.Same
+		b.length = 0
 	case b.same || kindOf(b.pending) != syscall.S_IFREG:
 		err = errMalformed("there is content for what is not a file")
 	case f.Kind == layerstream.Retract:
@@ -121,7 +123,8 @@ func (b *builder) take(f layerstream.Frame) (err error) {
 // add puts the pending entry in the tree.
 func (b *builder) add() (err error) {
 	e := b.pending
-	if b.pending = nil; e == nil {
+	b.pending = nil
+	if e == nil {
 		return nil
 	} else if b.same {
 		e, err = b.reuse(e)
@@ -134,7 +137,8 @@ func (b *builder) add() (err error) {
 	if err := b.check(e); err != nil {
 		return err
 	}
-	if b.previous = e; e.GetLinked() {
+	b.previous = e
+	if e.GetLinked() {
 		b.known[e.GetInode()] = e
 	}
 	for _, piece := range e.GetPieces() {
@@ -142,14 +146,16 @@ func (b *builder) add() (err error) {
 			b.Size += piece.GetLength()
 		}
 	}
-	if b.Entries++; e.GetUnsettled() {
+	b.Entries++
+	if e.GetUnsettled() {
 		b.Unsettled++
 	}
 	before := len(b.page)
 	if b.page, err = (proto.MarshalOptions{}).MarshalAppend(b.page, &snapshotpb.Page{Entries: []*snapshotpb.Entry{e}}); err != nil {
 		return err
 	}
-	if b.treeSize += len(b.page) - before; len(b.page) >= maxPage || crc32.ChecksumIEEE(e.GetPath())%pageEntries == 0 {
+	b.treeSize += len(b.page) - before
+	if len(b.page) >= maxPage || crc32.ChecksumIEEE(e.GetPath())%pageEntries == 0 {
 		return b.endPage()
 	}
 	return nil
@@ -162,7 +168,8 @@ func (b *builder) reuse(same *snapshotpb.Entry) (*snapshotpb.Entry, error) {
 	}
 	if !bytes.Equal(e.GetPath(), same.GetPath()) {
 		e = proto.CloneOf(e)
-		e.Path, e.Managed = same.GetPath(), false
+		e.Path = same.GetPath()
+		e.Managed = false
 	}
 	for _, piece := range e.GetPieces() {
 		if len(piece.GetChunk()) > 0 && b.chunks.Keep(idOf(piece.GetChunk())) != nil {
@@ -177,15 +184,18 @@ func (b *builder) endPage() error {
 		return nil
 	}
 	id, err := b.chunks.Put(b.page)
-	b.Pages, b.page = append(b.Pages, id[:]), b.page[:0]
+	b.Pages = append(b.Pages, id[:])
+	b.page = b.page[:0]
 	return err
 }
 
 // check holds an entry to the order of a walk, so that every tree has each name once, in a folder that it has too.
 func (b *builder) check(e *snapshotpb.Entry) error {
-	path, before := e.GetPath(), b.previous.GetPath()
+	path := e.GetPath()
+	before := b.previous.GetPath()
 	cut := bytes.LastIndexByte(path, '/') + 1
-	dir, name := path[:cut], string(path[cut:])
+	dir := path[:cut]
+	name := string(path[cut:])
 	ordered := kindOf(b.previous) == syscall.S_IFDIR && bytes.Equal(before, path[:max(cut-1, 0)]) && cut != 1
 	if rest, below := bytes.CutPrefix(before, dir); below && len(rest) > 0 {
 		sibling, _, _ := bytes.Cut(rest, []byte("/"))

@@ -20,7 +20,8 @@ func StoreParts(w *chunk.Writer, dir string) (parts []*snapshotpb.Part, size int
 	}
 	defer root.Close()
 	files, err := os.ReadDir(dir)
-	content, buffer := newContent(w), make([]byte, 1<<20)
+	content := newContent(w)
+	buffer := make([]byte, 1<<20)
 	for _, file := range files {
 		f, err := root.Open(file.Name())
 		if err != nil {
@@ -28,13 +29,15 @@ func StoreParts(w *chunk.Writer, dir string) (parts []*snapshotpb.Part, size int
 		}
 		n, err := content.read(f, buffer)
 		part := &snapshotpb.Part{Name: file.Name()}
-		if _ = f.Close(); err == nil {
+		_ = f.Close()
+		if err == nil {
 			part.Pieces, err = content.finish()
 		}
 		if err != nil {
 			return nil, 0, err
 		}
-		parts, size = append(parts, part), size+n
+		parts = append(parts, part)
+		size = size + n
 	}
 	return parts, size, err
 }
@@ -82,7 +85,8 @@ func (c *content) read(f *os.File, buffer []byte) (size int64, err error) {
 		if n, err := io.CopyBuffer(c, io.NewSectionReader(f, start, end-start), buffer); err != nil || n != end-start {
 			return 0, cmp.Or(err, io.ErrUnexpectedEOF)
 		}
-		size, offset = size+end-start, end
+		size = size + end - start
+		offset = end
 	}
 	return size, nil
 }

@@ -40,7 +40,8 @@ func (c Comparison) Each(ctx context.Context, fn func(Change) error) error {
 }
 
 func (c Comparison) walk(ctx context.Context, at Change, fn func(Change) error) error {
-	a, b := at.Before, at.After
+	a := at.Before
+	b := at.After
 	if a == nil && b == nil || b != nil && b.entry.GetManaged() || !sandbox.Below(at.Path(), c.Within) && !sandbox.Below(c.Within, at.Path()) {
 		return nil
 	}
@@ -49,7 +50,8 @@ func (c Comparison) walk(ctx context.Context, at Change, fn func(Change) error) 
 		err = fn(at)
 	}
 	// Where the template shows through on both sides, only the trees can differ.
-	names, template := map[string]bool{}, a == nil || b == nil || a.merged != b.merged
+	names := map[string]bool{}
+	template := a == nil || b == nil || a.merged != b.merged
 	if err := cmp.Or(err, ctx.Err(), c.From.addNames(names, a, template), c.To.addNames(names, b, template)); err != nil {
 		return err
 	}
@@ -75,7 +77,8 @@ func (c Comparison) same(ctx context.Context, a, b *File) (bool, error) {
 	case a.entry != nil && b.entry != nil:
 		return slices.EqualFunc(a.entry.GetPieces(), b.entry.GetPieces(), func(x, y *snapshotpb.Piece) bool { return proto.Equal(x, y) }), nil
 	}
-	before, after := sha256.New(), sha256.New()
+	before := sha256.New()
+	after := sha256.New()
 	err := cmp.Or(c.From.Copy(ctx, before, a, 0, a.Size), c.To.Copy(ctx, after, b, 0, b.Size))
 	return bytes.Equal(before.Sum(nil), after.Sum(nil)), err
 }
@@ -98,7 +101,9 @@ func (c Comparison) Diff(ctx context.Context, change Change) (diff string, isTex
 		if err := side.view.Copy(ctx, &text, side.file, 0, side.file.Size); err != nil {
 			return "", false, err
 		}
-		if texts[i], labels[i] = text.String(), label(side.prefix+side.file.Path); !utf8.ValidString(texts[i]) || strings.ContainsRune(texts[i], 0) {
+		texts[i] = text.String()
+		labels[i] = label(side.prefix + side.file.Path)
+		if !utf8.ValidString(texts[i]) || strings.ContainsRune(texts[i], 0) {
 			return "", false, nil
 		}
 	}

@@ -25,7 +25,8 @@ func (s *Stored) Replay(ctx context.Context, w io.Writer) error {
 		}
 		ids = appendIDs(ids, e.GetPieces())
 	}
-	out, pieces := layerstream.NewWriter(w), s.readPieces(ctx, ids)
+	out := layerstream.NewWriter(w)
+	pieces := s.readPieces(ctx, ids)
 	defer pieces.cancel()
 	for _, e := range entries {
 		if err := replay(out, e, pieces); err != nil {

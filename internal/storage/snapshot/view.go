@@ -133,7 +133,8 @@ func (v *View) fromImage(name string) (*File, error) {
 	}
 	f := &File{Path: name, Mode: kinds[info.Mode().Type()] | uint32(info.Mode().Perm()), Modified: info.ModTime(), merged: info.IsDir()}
 	if stat, ok := info.Sys().(*erofs.Stat); ok {
-		f.UID, f.GID = stat.UID, stat.GID
+		f.UID = stat.UID
+		f.GID = stat.GID
 		// The library's FileInfo has these bits where Go does not look for them.
 		for flag, bit := range map[fs.FileMode]uint32{fs.ModeSetuid: syscall.S_ISUID, fs.ModeSetgid: syscall.S_ISGID, fs.ModeSticky: syscall.S_ISVTX} {
 			if stat.Mode&flag != 0 {
@@ -205,10 +206,12 @@ func (v *View) List(dir *File) (files []*File, err error) {
 
 // Find resolves an absolute path as the guest would have. With follow, that includes a link at its end.
 func (v *View) Find(name string, follow bool) (*File, error) {
-	trail, steps := []*File{v.root}, strings.Split(name, "/")
+	trail := []*File{v.root}
+	steps := strings.Split(name, "/")
 	for links := 0; len(steps) > 0; {
 		step := steps[0]
-		if steps = steps[1:]; step == "" || step == "." {
+		steps = steps[1:]
+		if step == "" || step == "." {
 			continue
 		} else if step == ".." {
 			trail = trail[:max(len(trail)-1, 1)]
@@ -228,7 +231,8 @@ func (v *View) Find(name string, follow bool) (*File, error) {
 		case strings.HasPrefix(f.Target, "/"):
 			trail = trail[:1]
 		}
-		links, steps = links+1, append(strings.Split(f.Target, "/"), steps...)
+		links = links + 1
+		steps = append(strings.Split(f.Target, "/"), steps...)
 	}
 	return trail[len(trail)-1], nil
 }
@@ -239,7 +243,8 @@ func (v *View) Copy(ctx context.Context, w io.Writer, f *File, offset, length in
 	if f.entry != nil {
 		pieces := f.entry.GetPieces()
 		for len(pieces) > 0 && pieces[0].GetLength() <= out.skip {
-			out.skip, pieces = out.skip-pieces[0].GetLength(), pieces[1:]
+			out.skip = out.skip - pieces[0].GetLength()
+			pieces = pieces[1:]
 		}
 		return out.outcome(v.stored.copyPieces(ctx, out, pieces))
 	}
@@ -261,7 +266,9 @@ type window struct {
 func (w *window) Write(p []byte) (int, error) {
 	skipped := min(w.skip, int64(len(p)))
 	n, err := w.w.Write(p[skipped:][:min(int64(len(p))-skipped, w.room)])
-	if w.skip, w.room = w.skip-skipped, w.room-int64(n); err == nil && w.room == 0 {
+	w.skip = w.skip - skipped
+	w.room = w.room - int64(n)
+	if err == nil && w.room == 0 {
 		err = io.EOF
 	}
 	return len(p), err

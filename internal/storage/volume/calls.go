@@ -38,7 +38,8 @@ func (c *Copy) Do(call *volumepb.Call) (*volumepb.Reply, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n, reply := c.nodes[call.GetInode()], &volumepb.Reply{}
+	n := c.nodes[call.GetInode()]
+	reply := &volumepb.Reply{}
 	var err error
 	switch op := call.GetOp(); {
 	case n == nil:
@@ -62,7 +63,9 @@ func (c *Copy) Do(call *volumepb.Call) (*volumepb.Reply, error) {
 		n, err = c.change(n, call)
 	}
 	if err == nil && n != nil {
-		if reply.Inode, reply.Links = n.Inode, n.links; n.is(syscall.S_IFDIR) && !n.removed() {
+		reply.Inode = n.Inode
+		reply.Links = n.links
+		if n.is(syscall.S_IFDIR) && !n.removed() {
 			reply.Links = 2 + n.folders
 		}
 	}
@@ -186,15 +189,19 @@ func (c *Copy) writeAndCommit(n *node, offset int64, data []byte, size int64) er
 }
 
 func (c *Copy) set(n *node, call *volumepb.Call) (err error) {
-	next, shrinks := n.touched(), call.Size != nil && call.GetSize() < n.GetSize()
+	next := n.touched()
+	shrinks := call.Size != nil && call.GetSize() < n.GetSize()
 	if call.Size != nil {
 		if err = c.grow(n, call.GetSize()); err == nil && call.GetSize() > n.GetSize() {
 			_, err = c.own(n)
 		}
-		next.Size, next.Modified = call.GetSize(), time.Now().UnixNano()
+		next.Size = call.GetSize()
+		next.Modified = time.Now().UnixNano()
 	}
 	next.Mode = next.GetMode()&syscall.S_IFMT | *cmp.Or(call.Mode, &next.Mode)&0o7777
-	next.Uid, next.Gid, next.Modified = *cmp.Or(call.Uid, &next.Uid), *cmp.Or(call.Gid, &next.Gid), *cmp.Or(call.Modified, &next.Modified)
+	next.Uid = *cmp.Or(call.Uid, &next.Uid)
+	next.Gid = *cmp.Or(call.Gid, &next.Gid)
+	next.Modified = *cmp.Or(call.Modified, &next.Modified)
 	if err == nil {
 		err = c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{next}})
 	}
@@ -228,14 +235,16 @@ func (c *Copy) create(folder *node, call *volumepb.Call) (*node, error) {
 	switch kind {
 	case syscall.S_IFREG, syscall.S_IFDIR, syscall.S_IFIFO, syscall.S_IFSOCK:
 	case syscall.S_IFLNK:
-		if inode.Target = bytes.Clone(call.GetData()); len(inode.GetTarget()) > maxTarget {
+		inode.Target = bytes.Clone(call.GetData())
+		if len(inode.GetTarget()) > maxTarget {
 			return nil, syscall.ENAMETOOLONG
 		}
 	default:
 		return nil, syscall.EPERM
 	}
 	if folder.GetMode()&syscall.S_ISGID != 0 {
-		if inode.Gid = folder.GetGid(); kind == syscall.S_IFDIR {
+		inode.Gid = folder.GetGid()
+		if kind == syscall.S_IFDIR {
 			inode.Mode |= syscall.S_ISGID
 		}
 	}
@@ -280,8 +289,10 @@ func (c *Copy) remove(folder *node, name []byte, isFolder bool) (*node, error) {
 func (c *Copy) rename(from *node, name []byte, to *node, toName []byte, flags uint32) (*node, error) {
 	n, err := c.existing(from, name)
 	old, toErr := c.child(to, toName)
-	exchange, left := flags == unix.RENAME_EXCHANGE, uint32(0)
-	switch err = cmp.Or(err, toErr); {
+	exchange := flags == unix.RENAME_EXCHANGE
+	left := uint32(0)
+	err = cmp.Or(err, toErr)
+	switch {
 	case err != nil:
 	case flags > unix.RENAME_EXCHANGE || c.within(to, n):
 		err = syscall.EINVAL

@@ -68,7 +68,8 @@ func (c *Copy) openFile(number uint32, flags int) (*file, error) {
 
 // readEncrypted fills whole pages as they are on the disk.
 func (c *Copy) readEncrypted(number uint32, pages []byte, offset int64) (err error) {
-	f, n := c.files[number], 0
+	f := c.files[number]
+	n := 0
 	if f == nil {
 		f, err = c.openFile(number, os.O_RDONLY)
 	}
@@ -103,7 +104,8 @@ func (c *Copy) readPages(number uint32, pages []byte, offset int64) error {
 func sector(number uint32, offset int64) uint64 { return uint64(number)<<32 | uint64(offset/pageSize) }
 
 func (c *Copy) read(n *node, offset, length int64) ([]byte, error) {
-	if length = min(length, n.GetSize()-offset); length <= 0 {
+	length = min(length, n.GetSize()-offset)
+	if length <= 0 {
 		return nil, nil
 	}
 	skip := offset % pageSize
@@ -128,7 +130,8 @@ func (c *Copy) write(n *node, offset int64, data []byte) error {
 	}
 	f, err := c.own(n)
 	skip := offset % pageSize
-	pages, first := make([]byte, room(skip+int64(len(data)))), offset-skip
+	pages := make([]byte, room(skip+int64(len(data))))
+	first := offset - skip
 	last := int64(len(pages) - pageSize)
 	if err == nil && skip > 0 && first < n.GetSize() {
 		err = c.readPages(n.GetNumber(), pages[:pageSize], first)
@@ -145,7 +148,8 @@ func (c *Copy) write(n *node, offset int64, data []byte) error {
 
 // own opens a file for writing. A crash or a truncation may have left bytes past its end, which must not come back.
 func (c *Copy) own(n *node) (*file, error) {
-	number, size := n.GetNumber(), n.GetSize()
+	number := n.GetNumber()
+	size := n.GetSize()
 	if f := c.files[number]; f != nil && f.own {
 		return f, nil
 	}
@@ -174,7 +178,8 @@ func (c *Copy) own(n *node) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.own = true; len(c.written) < openFiles {
+	f.own = true
+	if len(c.written) < openFiles {
 		c.written = append(c.written, number)
 	}
 	return f, nil

@@ -101,7 +101,8 @@ func (c *Copy) load(path string, limit int64) error {
 		}
 		c.apply(r)
 	}
-	if c.journal.compact = 100 * c.names; c.nodes[Root] == nil {
+	c.journal.compact = 100 * c.names
+	if c.nodes[Root] == nil {
 		return fmt.Errorf("the journal has no root: %w", fs.ErrNotExist)
 	} else if c.options.ReadOnly {
 		return nil
@@ -147,6 +148,7 @@ func (c *Copy) compact() error {
 	if c.journal != nil {
 		_ = c.journal.Close()
 	}
-	c.journal, c.made = j, c.made+1
+	c.journal = j
+	c.made = c.made + 1
 	return nil
 }

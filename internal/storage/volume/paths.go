@@ -96,13 +96,17 @@ func (c *Copy) Put(name string, f File) error {
 	if old == nil {
 		err = c.vacant(folder, last)
 	} else if err = replaceable(old, false); old.is(syscall.S_IFREG) {
-		inode.Mode, inode.Uid, inode.Gid = old.GetMode()&^0o7000, old.GetUid(), old.GetGid()
+		inode.Mode = old.GetMode() &^ 0o7000
+		inode.Uid = old.GetUid()
+		inode.Gid = old.GetGid()
 		if f.KeepMode {
 			f.Mode = nil
 		}
 	}
 	if f.Target != "" {
-		inode.Mode, inode.Target, f.Mode = syscall.S_IFLNK|0o777, []byte(f.Target), nil
+		inode.Mode = syscall.S_IFLNK | 0o777
+		inode.Target = []byte(f.Target)
+		f.Mode = nil
 	}
 	if len(f.Target) > maxTarget {
 		err = syscall.ENAMETOOLONG

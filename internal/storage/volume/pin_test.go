@@ -16,7 +16,8 @@ import (
 
 func TestAPinKeepsItsInstantWhateverTheWriterDoes(t *testing.T) {
 	for seed := range uint64(4) {
-		r, root := rand.New(rand.NewPCG(seed, 1)), t.TempDir()
+		r := rand.New(rand.NewPCG(seed, 1))
+		root := t.TempDir()
 		c, o := fresh(t)
 		work := func() {
 			for range 100 {
@@ -102,7 +103,8 @@ func TestTheWriterRemovesThePinOfAReaderThatDied(t *testing.T) {
 	put(t, c, "f", "old")
 	held, err := volume.HoldContent(o.Dir)
 	require.NoError(t, err)
-	pin, aside := filepath.Join(o.Dir, "pins", "reader"), filepath.Join(o.Dir, "aside")
+	pin := filepath.Join(o.Dir, "pins", "reader")
+	aside := filepath.Join(o.Dir, "aside")
 	require.NoError(t, os.Rename(pin, aside))
 	require.NoError(t, held.Close())
 	require.NoError(t, os.Rename(aside, pin))

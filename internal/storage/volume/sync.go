@@ -33,7 +33,8 @@ func (c *Copy) Sync(number uint32) error {
 		return err
 	}
 	c.mu.Lock()
-	made, behind := c.made, c.made > c.madeDurable
+	made := c.made
+	behind := c.made > c.madeDurable
 	c.mu.Unlock()
 	if !behind {
 		return nil

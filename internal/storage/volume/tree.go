@@ -53,7 +53,8 @@ func (t *tree) apply(r *volumepb.Record) {
 			t.nodes[inode.GetNumber()] = n
 		}
 		t.used += room(inode.GetSize()) - room(n.GetSize())
-		if n.Inode = inode; n.names == nil && n.is(syscall.S_IFDIR) {
+		n.Inode = inode
+		if n.names == nil && n.is(syscall.S_IFDIR) {
 			n.names = map[string]uint32{}
 		}
 	}
@@ -69,13 +70,17 @@ func (t *tree) apply(r *volumepb.Record) {
 func (t *tree) link(folder *node, name string, n *node) {
 	if old := t.nodes[folder.names[name]]; old != nil {
 		delete(folder.names, name)
-		if old.links, t.names = old.links-1, t.names-1; old.is(syscall.S_IFDIR) {
+		old.links = old.links - 1
+		t.names = t.names - 1
+		if old.is(syscall.S_IFDIR) {
 			folder.folders--
 		}
 	}
 	if n != nil {
 		folder.names[name] = n.GetNumber()
-		if n.links, t.names = n.links+1, t.names+1; n.is(syscall.S_IFDIR) {
+		n.links = n.links + 1
+		t.names = t.names + 1
+		if n.is(syscall.S_IFDIR) {
 			folder.folders, n.parent = folder.folders+1, folder.GetNumber()
 		}
 	}
@@ -98,7 +103,8 @@ func (t *tree) records(fn func(*volumepb.Record) error) (err error) {
 			if err == nil {
 				err = fn(r)
 			}
-			r.Inodes, r.Links = r.Inodes[:0], r.Links[:0]
+			r.Inodes = r.Inodes[:0]
+			r.Links = r.Links[:0]
 		}
 	}
 	for _, n := range t.nodes {

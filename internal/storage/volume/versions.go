@@ -100,7 +100,8 @@ func CheckOut(o Options, serial int64, stream io.Reader) error {
 }
 
 func (c *Copy) enter(e *snapshotpb.Entry, folders map[string]*node) *node {
-	number, r := uint32(e.GetInode()), &volumepb.Record{}
+	number := uint32(e.GetInode())
+	r := &volumepb.Record{}
 	if c.nodes[number] == nil {
 		r.Inodes = append(r.Inodes, &volumepb.Inode{
 			Number: number, Mode: e.GetMode(), Uid: e.GetUid(), Gid: e.GetGid(), Modified: e.GetModified(), Changed: e.GetAccessed(), Target: bytes.Clone(e.GetTarget()),
@@ -109,7 +110,8 @@ func (c *Copy) enter(e *snapshotpb.Entry, folders map[string]*node) *node {
 	if dir, name := path.Split(string(e.GetPath())); name != "" {
 		r.Links = append(r.Links, naming(folders[path.Clean(dir)], []byte(name), number))
 	}
-	if c.apply(r); c.nodes[number].is(syscall.S_IFDIR) {
+	c.apply(r)
+	if c.nodes[number].is(syscall.S_IFDIR) {
 		folders[path.Clean(string(e.GetPath()))] = c.nodes[number]
 	}
 	return c.nodes[number]

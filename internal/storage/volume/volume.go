@@ -216,7 +216,8 @@ func (c *Copy) Close() {
 		c.held = nil
 	}
 	_ = c.pinsLock.Close()
-	_, _ = c.data.Close(), c.lock.Close()
+	_ = c.data.Close()
+	_ = c.lock.Close()
 }
 
 // ChangedAt is the time of the last change that was made through this Copy, or zero.

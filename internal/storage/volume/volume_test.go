@@ -60,7 +60,8 @@ func contents(t *testing.T, c *volume.Copy, dir string, all map[string]string) m
 		name := filepath.Join(dir, string(link.GetName()))
 		reply, err := c.Do(&volumepb.Call{Op: volumepb.Op_OP_READ, Inode: link.GetInode(), Size: new(int64(volume.MaxTransfer))})
 		require.NoError(t, err)
-		if all[name] = fmt.Sprintf("%d %s%s", reply.GetLinks(), reply.GetData(), reply.GetInode().GetTarget()); link.GetMode()&syscall.S_IFMT == syscall.S_IFDIR {
+		all[name] = fmt.Sprintf("%d %s%s", reply.GetLinks(), reply.GetData(), reply.GetInode().GetTarget())
+		if link.GetMode()&syscall.S_IFMT == syscall.S_IFDIR {
 			all[name] = "folder"
 			contents(t, c, name, all)
 		}
@@ -87,25 +88,36 @@ func onDisk(t *testing.T, root string) map[string]string {
 func act(t *testing.T, r *rand.Rand, c *volume.Copy, root string) {
 	t.Helper()
 	pick := func() string { return []string{"", "a/", "b/", "a/b/"}[r.IntN(4)] + string(rune('a'+r.IntN(4))) }
-	name, other := pick(), pick()
-	path, to := filepath.Join(root, name), filepath.Join(root, other)
+	name := pick()
+	other := pick()
+	path := filepath.Join(root, name)
+	to := filepath.Join(root, other)
 	call := &volumepb.Call{Inode: find(c, filepath.Dir(name)), Name: []byte(filepath.Base(name)), ToFolder: find(c, filepath.Dir(other)), ToName: []byte(filepath.Base(other))}
 	place := func() int64 { return max(0, int64(r.IntN(4)*4096+r.IntN(3)-1+r.IntN(2)*r.IntN(4096))) }
 	var want error
 	switch r.IntN(11) {
 	case 0:
-		call.Op, call.Mode, want = volumepb.Op_OP_CREATE, new(uint32(syscall.S_IFDIR)), os.Mkdir(path, 0o755)
+		call.Op = volumepb.Op_OP_CREATE
+		call.Mode = new(uint32(syscall.S_IFDIR))
+		want = os.Mkdir(path, 0o755)
 	case 1, 2:
-		call.Op, call.Mode, want = volumepb.Op_OP_CREATE, new(uint32(syscall.S_IFREG)), unix.Mknod(path, syscall.S_IFREG|0o644, 0)
+		call.Op = volumepb.Op_OP_CREATE
+		call.Mode = new(uint32(syscall.S_IFREG))
+		want = unix.Mknod(path, syscall.S_IFREG|0o644, 0)
 	case 3:
-		call.Op, want = volumepb.Op_OP_UNLINK, unix.Unlink(path)
+		call.Op = volumepb.Op_OP_UNLINK
+		want = unix.Unlink(path)
 	case 4:
-		call.Op, want = volumepb.Op_OP_RMDIR, unix.Rmdir(path)
+		call.Op = volumepb.Op_OP_RMDIR
+		want = unix.Rmdir(path)
 	case 5:
-		call.Op, call.Flags = volumepb.Op_OP_RENAME, r.Uint32N(3)
+		call.Op = volumepb.Op_OP_RENAME
+		call.Flags = r.Uint32N(3)
 		want = unix.Renameat2(unix.AT_FDCWD, path, unix.AT_FDCWD, to, uint(call.GetFlags()))
 	case 6:
-		call.Op, call.Inode, want = volumepb.Op_OP_LINK, find(c, name), os.Link(path, to)
+		call.Op = volumepb.Op_OP_LINK
+		call.Inode = find(c, name)
+		want = os.Link(path, to)
 	case 7:
 		call.Op, call.Inode, call.Size = volumepb.Op_OP_SET, find(c, name), new(place())
 		want = os.Truncate(path, call.GetSize())
@@ -123,10 +135,12 @@ func act(t *testing.T, r *rand.Rand, c *volume.Copy, root string) {
 
 func TestACopyBehavesAsLinuxDoes(t *testing.T) {
 	for seed := range uint64(4) {
-		r, root := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
+		r := rand.New(rand.NewPCG(seed, 0))
+		root := t.TempDir()
 		c, o := fresh(t)
 		for range 10 {
-			branch, before := options(t), onDisk(t, root)
+			branch := options(t)
+			before := onDisk(t, root)
 			require.NoError(t, c.Branch(branch.Dir))
 			for range 150 {
 				act(t, r, c, root)
@@ -200,9 +214,12 @@ func TestOneWriterOrManyReaders(t *testing.T) {
 // A microVM's guest can send any call at all.
 func TestNoCallHarmsACopy(t *testing.T) {
 	_, o := fresh(t)
-	o.Dir, o.Size = o.Dir+"2", 1<<20
+	o.Dir = o.Dir + "2"
+	o.Size = 1 << 20
 	require.NoError(t, volume.CheckOut(o, 0, layerstream.Pipe(volume.Empty)))
-	c, r, inodes := open(t, o), rand.New(rand.NewPCG(1, 2)), []uint32{0, volume.Root}
+	c := open(t, o)
+	r := rand.New(rand.NewPCG(1, 2))
+	inodes := []uint32{0, volume.Root}
 	names := []string{"", ".", "..", "a", "b", "c", "a/b", "\x00", strings.Repeat("n", 256)}
 	numbers := []int64{-1 << 63, -1, 0, 1, 4096, 1 << 20, 1<<63 - 1}
 	for range 30_000 {

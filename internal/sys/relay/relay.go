@@ -14,7 +14,8 @@ var bulkBuffers = sync.Pool{New: func() any { return new([bulkSize]byte) }}
 // Copy is io.Copy with a large buffer only while data keeps filling a small one.
 func Copy(to io.Writer, from io.Reader) (total int64, err error) {
 	move := func(buffer []byte) (n int) {
-		if n, err = from.Read(buffer); n > 0 {
+		n, err = from.Read(buffer)
+		if n > 0 {
 			if _, writeErr := to.Write(buffer[:n]); writeErr != nil {
 				err = writeErr
 			}
@@ -40,7 +41,10 @@ func Copy(to io.Writer, from io.Reader) (total int64, err error) {
 // Both copies each way until both have ended, and closes a and b. The end of one
 // side's data is passed on where the other can be half closed, and else ends all.
 func Both(a, b io.ReadWriteCloser) (aToB, bToA int64) {
-	closeBoth := func() { _, _ = a.Close(), b.Close() }
+	closeBoth := func() {
+		_ = a.Close()
+		_ = b.Close()
+	}
 	defer closeBoth()
 	pass := func(to, from io.ReadWriter) int64 {
 		n, err := Copy(to, from)

@@ -18,7 +18,8 @@ import (
 )
 
 func TestMicroVMDisksShareBlocksOnXFS(t *testing.T) {
-	dir, content := t.TempDir(), bytes.Repeat([]byte("x"), 50<<20)
+	dir := t.TempDir()
+	content := bytes.Repeat([]byte("x"), 50<<20)
 	var before, after unix.Statfs_t
 	var original []byte
 	require.NoError(t, thread.Disposable(func() error {

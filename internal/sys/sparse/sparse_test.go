@@ -15,7 +15,8 @@ import (
 func TestACloneHasTheContentAndTheHoles(t *testing.T) {
 	const size = 32 << 20
 	for seed := range uint64(8) {
-		random, from := rand.New(rand.NewPCG(seed, 0)), filepath.Join(t.TempDir(), "from")
+		random := rand.New(rand.NewPCG(seed, 0))
+		from := filepath.Join(t.TempDir(), "from")
 		f, err := os.Create(from)
 		require.NoError(t, err)
 		require.NoError(t, f.Truncate(size))

@@ -22,7 +22,8 @@ var (
 func ParseEnv(text string) (map[string]string, error) {
 	env := map[string]string{}
 	for rest := text; ; {
-		if rest = strings.TrimLeft(rest, " \t\n"); rest == "" {
+		rest = strings.TrimLeft(rest, " \t\n")
+		if rest == "" {
 			return env, nil
 		}
 		line, next, _ := strings.Cut(rest, "\n")
@@ -41,7 +42,9 @@ func ParseEnv(text string) (map[string]string, error) {
 			if inner == nil {
 				return nil, fmt.Errorf("line %d: the value of %s does not end at a closing %c; close the quote", number(), match[1], value[0])
 			}
-			if env[match[1]], next = inner[1], value[len(inner[0]):]; value[0] == '"' {
+			env[match[1]] = inner[1]
+			next = value[len(inner[0]):]
+			if value[0] == '"' {
 				env[match[1]] = unescape.Replace(inner[1])
 			}
 		}

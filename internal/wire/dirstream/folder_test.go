@@ -42,7 +42,8 @@ func stream(t *testing.T, from, to string) []byte {
 }
 
 func TestATreeArrivesWithItsHolesAndThenOnlyItsChanges(t *testing.T) {
-	from, to := t.TempDir(), filepath.Join(t.TempDir(), "copy")
+	from := t.TempDir()
+	to := filepath.Join(t.TempDir(), "copy")
 	write(t, from, "large", string(make([]byte, 1<<20))+"end")
 	write(t, from, "deep/er/\xff name", "text")
 	write(t, from, "gone/soon", "")
@@ -65,7 +66,9 @@ func TestATreeArrivesWithItsHolesAndThenOnlyItsChanges(t *testing.T) {
 }
 
 func TestAFileThatChangesWithinItsClocksTickIsSentAgain(t *testing.T) {
-	from, to, at := t.TempDir(), t.TempDir(), time.Now().Add(time.Second)
+	from := t.TempDir()
+	to := t.TempDir()
+	at := time.Now().Add(time.Second)
 	for _, content := range []string{"one", "two"} {
 		write(t, from, "file", content)
 		require.NoError(t, os.Chtimes(filepath.Join(from, "file"), at, at))
@@ -75,7 +78,8 @@ func TestAFileThatChangesWithinItsClocksTickIsSentAgain(t *testing.T) {
 }
 
 func TestABadStreamFailsAndStaysInItsFolder(t *testing.T) {
-	from, around := t.TempDir(), t.TempDir()
+	from := t.TempDir()
+	around := t.TempDir()
 	to := filepath.Join(around, "copy")
 	write(t, from, "ab/file", "content")
 	whole := stream(t, from, to)

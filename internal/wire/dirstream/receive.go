@@ -66,7 +66,8 @@ func (r *receiver) entry(root string, named map[string]bool) (more bool, err err
 		return false, ErrMalformed
 	}
 	path := filepath.Join(root, string(name))
-	switch named[path] = true; h.Kind {
+	named[path] = true
+	switch h.Kind {
 	case kindDir:
 		return true, os.MkdirAll(path, 0o755)
 	case kindFile:
@@ -80,7 +81,8 @@ func (r *receiver) entry(root string, named map[string]bool) (more bool, err err
 
 func (r *receiver) file(path string, h head) error {
 	mode := fs.FileMode(0o644)
-	if _ = os.Remove(path); h.Executable {
+	_ = os.Remove(path)
+	if h.Executable {
 		mode = 0o755
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
@@ -104,7 +106,8 @@ func (r *receiver) data(f *os.File, size int64) error {
 			return err
 		}
 		// A byte alone in its block takes all of that.
-		if r.left -= max(next.Length, 4096); r.left < 0 || next.Length < 0 || next.Length > bufferSize || next.Offset < 0 || next.Offset > size-next.Length {
+		r.left -= max(next.Length, 4096)
+		if r.left < 0 || next.Length < 0 || next.Length > bufferSize || next.Offset < 0 || next.Offset > size-next.Length {
 			return fmt.Errorf("%w: %s", ErrMalformed, filepath.Base(f.Name()))
 		} else if _, err := io.ReadFull(r, r.buffer[:next.Length]); err != nil {
 			return err

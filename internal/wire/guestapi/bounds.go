@@ -62,7 +62,8 @@ func (m *message) Read(p []byte) (int, error) {
 }
 
 func (m *message) Close() error {
-	if m.read = 0; m.turn {
+	m.read = 0
+	if m.turn {
 		m.turn = false
 		<-m.large
 	}
@@ -85,12 +86,14 @@ func (f *frames) Read(p []byte) (int, error) {
 		return n, err
 	}
 	n, err := f.ReadCloser.Read(p[:min(len(p), headSize-len(f.head))])
-	if f.head = append(f.head, p[:n]...); len(f.head) == headSize {
+	f.head = append(f.head, p[:n]...)
+	if len(f.head) == headSize {
 		size := binary.BigEndian.Uint32(f.head[1:])
 		if size > maxFrame {
 			return 0, errors.New("a part of its reply is too large")
 		}
-		f.head, f.rest = f.head[:0], int(size)
+		f.head = f.head[:0]
+		f.rest = int(size)
 	}
 	return n, err
 }

@@ -38,7 +38,8 @@ func (c *Client) ReadLayer(ctx context.Context, id, base string, pass Pass, limi
 	if err == nil {
 		res, err = c.send(req) //nolint:bodyclose // the caller closes it
 	}
-	if r.stalled.Stop(); err != nil {
+	r.stalled.Stop()
+	if err != nil {
 		cancel()
 		return nil, err
 	}
@@ -57,7 +58,8 @@ type LayerReader struct {
 func (r *LayerReader) Read(p []byte) (int, error) {
 	r.stalled.Reset(patience)
 	n, err := r.response.Body.Read(p)
-	switch r.room -= int64(n); {
+	r.room -= int64(n)
+	switch {
 	case !r.stalled.Stop():
 		return 0, errdefs.New(errdefs.Timeout, "the sandbox sent nothing of its files for %v", patience).WithHint("see whether it is overloaded with `paddock show`")
 	case r.room < 0:

@@ -20,7 +20,8 @@ func (c *Client) DialPort(ctx context.Context, port uint16) (net.Conn, error) {
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	early, err := askForPort(conn, port)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		_ = conn.Close()
 		return nil, errors.Join(ctx.Err(), err)
 	}

@@ -12,7 +12,8 @@ func (c *Client) Tail(ctx context.Context, command *guestpb.Command, stream gues
 	from := func(span *guestpb.Span) *int64 { return new(max(span.GetEnd()-n, span.GetStart(), 0)) }
 	events, err := c.Commands.Output(ctx, &guestpb.OutputRequest{Id: command.GetId(), Only: stream, StdoutOffset: from(command.GetStdout()), StderrOffset: from(command.GetStderr())})
 	err = Each(events, err, func(event *guestpb.OutputEvent) error {
-		if tail = append(tail, event.GetData()...); int64(len(tail)) > n {
+		tail = append(tail, event.GetData()...)
+		if int64(len(tail)) > n {
 			return errdefs.New(errdefs.TooLarge, "there is more") // from what it left running
 		}
 		return nil

@@ -85,21 +85,24 @@ func (w *Writer) Hole(length int64) error { return w.header(Hole, length) }
 // Content writes up to MaxFrame bytes that lie at offset in their file, with a hole for each page of zeros.
 func (w *Writer) Content(offset int64, data []byte) (err error) {
 	for len(data) > 0 && err == nil {
-		run, hole := 0, false
+		run := 0
+		hole := false
 		for run < len(data) {
 			page := data[run:min(run+PageSize-int((offset+int64(run))%PageSize), len(data))]
 			zero := bytes.Equal(page, zeros[:len(page)])
 			if run > 0 && zero != hole {
 				break
 			}
-			run, hole = run+len(page), zero
+			run = run + len(page)
+			hole = zero
 		}
 		if hole {
 			err = w.Hole(int64(run))
 		} else {
 			err = w.Frame(Data, data[:run])
 		}
-		offset, data = offset+int64(run), data[run:]
+		offset = offset + int64(run)
+		data = data[run:]
 	}
 	return err
 }

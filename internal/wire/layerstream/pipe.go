@@ -43,7 +43,8 @@ func (f *file) Write(p []byte) (int, error) {
 		if err := f.out.Content(f.offset, rest[:n]); err != nil {
 			return 0, err
 		}
-		f.offset, rest = f.offset+int64(n), rest[n:]
+		f.offset = f.offset + int64(n)
+		rest = rest[n:]
 	}
 	return len(p), nil
 }

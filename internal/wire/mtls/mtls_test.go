@@ -34,7 +34,9 @@ func TestOnlyControlCallsAndOnlyWhomItMeans(t *testing.T) {
 		}
 		return err
 	}
-	control, runner, other := identity(t, 1, mtls.Control), identity(t, 1, "runner"), identity(t, 1, "other")
+	control := identity(t, 1, mtls.Control)
+	runner := identity(t, 1, "runner")
+	other := identity(t, 1, "other")
 	require.NoError(t, call(runner, control, "runner"))
 	require.NoError(t, call(control, identity(t, 1, mtls.Control), mtls.Control), "replicas agree with nothing exchanged")
 	require.ErrorContains(t, call(other, control, "runner"), "not runner", "a pod has taken over another's address")

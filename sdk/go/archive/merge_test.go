@@ -77,7 +77,8 @@ func TestAMergeLeavesRepositoriesAlone(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		writeFiles(t, dir, strings.Fields(c.existing)...)
-		before, stream := contents(t, dir), tarOf(t, file("-first"), file(c.incoming))
+		before := contents(t, dir)
+		stream := tarOf(t, file("-first"), file(c.incoming))
 		err := merge(t, stream, filepath.Join(dir, c.target), false)
 		if !c.refused {
 			must(t, err)
@@ -97,7 +98,8 @@ func TestAFailedCopyChangesNothingAndASuccessfulOneKeepsModes(t *testing.T) {
 		"unpack": func(stream []byte, dir string) error { return Unpack(bytes.NewReader(stream), dir) },
 	}
 	for how, copyInto := range copiers {
-		random, failures := rand.New(rand.NewPCG(3, 4)), 0
+		random := rand.New(rand.NewPCG(3, 4))
+		failures := 0
 		const rounds = 200
 		for range rounds {
 			dir := t.TempDir()
@@ -106,7 +108,8 @@ func TestAFailedCopyChangesNothingAndASuccessfulOneKeepsModes(t *testing.T) {
 			for range 1 + random.IntN(4) {
 				headers = append(headers, file(names[random.IntN(len(names))]))
 			}
-			before, stream := contents(t, dir), tarOf(t, headers...)
+			before := contents(t, dir)
+			stream := tarOf(t, headers...)
 			if random.IntN(5) == 0 {
 				stream = stream[:1024*len(headers)-511] // within the last file
 			}
@@ -133,12 +136,14 @@ func TestAFailedCopyChangesNothingAndASuccessfulOneKeepsModes(t *testing.T) {
 }
 
 func TestACopyToAnotherFileSystemKeepsEverything(t *testing.T) {
-	from, to := t.TempDir(), filepath.Join(t.TempDir(), "copy")
+	from := t.TempDir()
+	to := filepath.Join(t.TempDir(), "copy")
 	writeFiles(t, from, "tree/a", "tree/d/b")
 	must(t, os.Symlink("a", from+"/tree/link"))
 	info, err := os.Lstat(from + "/tree")
 	must(t, err, copyAcross(from+"/tree", to, info))
-	want, got := contents(t, from+"/tree"), contents(t, to)
+	want := contents(t, from+"/tree")
+	got := contents(t, to)
 	want[to] = want[from+"/tree"]
 	delete(want, from+"/tree")
 	if !maps.Equal(want, got) {

@@ -76,7 +76,8 @@ func packEntry(out *tar.Writer, path, name string, entry fs.DirEntry, buffer []b
 	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatPAX}
 	switch {
 	case info.IsDir():
-		header.Typeflag, header.Name = tar.TypeDir, name+"/"
+		header.Typeflag = tar.TypeDir
+		header.Name = name + "/"
 		return out.WriteHeader(header)
 	case info.Mode()&fs.ModeSymlink != 0:
 		header.Typeflag = tar.TypeSymlink
@@ -92,7 +93,8 @@ func packEntry(out *tar.Writer, path, name string, entry fs.DirEntry, buffer []b
 		return err
 	}
 	defer f.Close()
-	header.Typeflag, header.Size = tar.TypeReg, info.Size()
+	header.Typeflag = tar.TypeReg
+	header.Size = info.Size()
 	if err := out.WriteHeader(header); err != nil {
 		return err
 	}

@@ -51,11 +51,14 @@ func survey(t *testing.T, dir, target string) string {
 
 func TestNoArchiveChangesAnythingOutside(t *testing.T) {
 	dir := t.TempDir()
-	outside, target := filepath.Join(dir, "outside"), filepath.Join(dir, "deep", "target")
+	outside := filepath.Join(dir, "outside")
+	target := filepath.Join(dir, "deep", "target")
 	must(t, os.MkdirAll(target, 0o755), os.Mkdir(outside, 0o755), os.WriteFile(filepath.Join(outside, "a"), []byte("safe"), 0o644))
 	names := []string{"a", "b", "a/a", "a/b", "b/a", "./a/../b", "..", "../a", "../../outside", "../../outside/a", outside, outside + "/a", ".", "a/.."}
 	kinds := []byte{tar.TypeReg, tar.TypeDir, tar.TypeSymlink, tar.TypeSymlink, tar.TypeLink, tar.TypeFifo}
-	before, random, accepted := survey(t, dir, target), rand.New(rand.NewPCG(1, 2)), 0
+	before := survey(t, dir, target)
+	random := rand.New(rand.NewPCG(1, 2))
+	accepted := 0
 	for range 1500 {
 		headers := make([]tar.Header, 1+random.IntN(4))
 		for i := range headers {

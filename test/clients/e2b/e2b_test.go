@@ -43,7 +43,8 @@ func newUser(t *testing.T, s *harness.Server, image string) *user {
 	}
 	cli("template", "build", "shell", image)
 
-	u, variables := &user{dir: t.TempDir()}, map[string]string{}
+	u := &user{dir: t.TempDir()}
+	variables := map[string]string{}
 	require.NoError(t, json.Unmarshal([]byte(cli("env", "--json")), &variables))
 	u.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + u.dir, "NO_COLOR=1"}
 	for name, value := range variables {
@@ -58,7 +59,8 @@ func (u *user) command(t *testing.T, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	// The limit only turns a hang into an error that has the output.
 	cmd := exec.CommandContext(t.Context(), "timeout", append([]string{"10m", program}, args...)...)
-	cmd.Dir, cmd.Env = u.dir, u.env
+	cmd.Dir = u.dir
+	cmd.Env = u.env
 	return cmd
 }
 

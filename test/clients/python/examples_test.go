@@ -71,7 +71,8 @@ func checkAgent(t *testing.T, cmd *exec.Cmd) {
 	cmd.Env = append(cmd.Env, "ANTHROPIC_BASE_URL="+model.URL, "ANTHROPIC_API_KEY=dummy")
 	printed := succeed(t, cmd)
 
-	sums, best := revenues(t), ""
+	sums := revenues(t)
+	best := ""
 	for region, sum := range sums {
 		if sum > sums[best] {
 			best = region
@@ -98,7 +99,8 @@ func scriptedModel(t *testing.T) http.HandlerFunc {
 	decide := func(turn int, result block) (tool string, input map[string]string) {
 		var text, image string
 		for _, part := range result.Content {
-			text, image = text+part.Text, image+part.Source.Data
+			text = text + part.Text
+			image = image + part.Source.Data
 		}
 		assert.Equal(t, turn == 1, result.IsError, "turn %d: %s", turn, text)
 		switch turn {
@@ -124,16 +126,19 @@ func scriptedModel(t *testing.T) http.HandlerFunc {
 			Messages []struct{ Content json.RawMessage }
 		}
 		assert.NoError(t, json.NewDecoder(r.Body).Decode(&req))
-		turn, results := len(req.Messages)/2, []block{{}}
+		turn := len(req.Messages) / 2
+		results := []block{{}}
 		if turn > 0 {
 			assert.NoError(t, json.Unmarshal(req.Messages[2*turn].Content, &results))
 			assert.Equal(t, fmt.Sprint("call_", turn-1), results[0].ToolUseID)
 		}
 		tool, input := decide(turn, results[0])
-		stop, content := "end_turn", map[string]any{"type": "text", "text": leader + " leads."}
+		stop := "end_turn"
+		content := map[string]any{"type": "text", "text": leader + " leads."}
 		if tool != "" {
 			assert.Contains(t, req.Tools, struct{ Name string }{tool})
-			stop, content = "tool_use", map[string]any{"type": "tool_use", "id": fmt.Sprint("call_", turn), "name": tool, "input": input}
+			stop = "tool_use"
+			content = map[string]any{"type": "tool_use", "id": fmt.Sprint("call_", turn), "name": tool, "input": input}
 		}
 		w.Header().Set("Content-Type", "application/json")
 		assert.NoError(t, json.NewEncoder(w).Encode(map[string]any{

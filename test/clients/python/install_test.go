@@ -29,7 +29,8 @@ func blocks(t *testing.T, page string) (code []string) {
 // install returns the Python of an environment that has the requirement and what it needs, and not even pip.
 func install(t *testing.T, s *harness.Server, requirement string) string {
 	t.Helper()
-	packaging, env := inRoot(".build", "python-packaging"), t.TempDir()
+	packaging := inRoot(".build", "python-packaging")
+	env := t.TempDir()
 	python := filepath.Join(env, "bin", "python")
 	succeed(t, command(t, s, filepath.Join(packaging, "bin", "python"), "-m", "venv", "--without-pip", env))
 	succeed(t, command(t, s, filepath.Join(packaging, "bin", "pip"), "--python", python, "install", "--quiet", "--disable-pip-version-check",

@@ -68,7 +68,8 @@ func (p *project) run(t *testing.T, program string, args ...string) string {
 	t.Helper()
 	// The limit only turns a hang into an error that has the output.
 	cmd := exec.CommandContext(t.Context(), "timeout", append([]string{"5m", program}, args...)...)
-	cmd.Dir, cmd.Env = p.dir, p.env
+	cmd.Dir = p.dir
+	cmd.Env = p.env
 	result := harness.Run(cmd)
 	require.Zero(t, result.Status, "%s%s", result.Stdout, result.Stderr)
 	return result.Stdout

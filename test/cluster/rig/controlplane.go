@@ -68,7 +68,8 @@ func (c *Cluster) daemon(t *testing.T, program string, args ...string) {
 
 func (c *Cluster) startAPI(t *testing.T) {
 	t.Helper()
-	cert, key := c.path("cert.pem"), c.path("key.pem")
+	cert := c.path("cert.pem")
+	key := c.path("key.pem")
 	// In memory, so that no write waits for a disk.
 	c.daemon(t, "etcd", "--data-dir=/run/etcd", "--logger=zap", "--log-level=warn")
 	c.daemon(t, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--advertise-address="+Hub, "--bind-address="+Hub,

@@ -56,7 +56,9 @@ func startKeeper() error {
 		return errors.New("it needs root")
 	}
 	keeper := exec.Command("/proc/self/exe", os.Args[1:]...) //nolint:noctx // the pipe ends it
-	keeper.Env, keeper.Stdout, keeper.Stderr = append(os.Environ(), roleVariable+"=keeper"), os.Stdout, os.Stderr
+	keeper.Env = append(os.Environ(), roleVariable+"=keeper")
+	keeper.Stdout = os.Stdout
+	keeper.Stderr = os.Stderr
 	keeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	alive, err := keeper.StdinPipe()
 	if err != nil {
@@ -97,7 +99,9 @@ func keep() (err error) {
 
 	hub := exec.Command("sh", append([]string{"-c", hubScript, "hub", self}, os.Args[1:]...)...) //nolint:noctx // it is killed below
 	hub.Env = append(slices.DeleteFunc(os.Environ(), namesProxy), roleVariable+"=hub", dirVariable+"="+dir, "TMPDIR="+filepath.Join(dir, "tmp"))
-	hub.Stdout, hub.Stderr, hub.SysProcAttr = os.Stdout, os.Stderr, apart()
+	hub.Stdout = os.Stdout
+	hub.Stderr = os.Stderr
+	hub.SysProcAttr = apart()
 	hub.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	if err := hub.Start(); err != nil {
 		return fmt.Errorf("%w; it needs the right to make namespaces", err)

@@ -73,7 +73,8 @@ func sweep() {
 			continue
 		}
 		if lock, err := lockFolder(dir); err == nil {
-			_, _ = removeFolder(dir), lock.Close()
+			_ = removeFolder(dir)
+			_ = lock.Close()
 		}
 	}
 }

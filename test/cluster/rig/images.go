@@ -36,7 +36,8 @@ func busybox(t *testing.T) (archive string) {
 	image := harness.Image(t, v1.Config{Env: []string{"PATH=/bin"}, Cmd: []string{"sleep", "365d"}}, harness.Tar(t, members...))
 	config, err := image.ConfigFile()
 	require.NoError(t, err)
-	config.OS, config.Architecture = "linux", runtime.GOARCH
+	config.OS = "linux"
+	config.Architecture = runtime.GOARCH
 	image, err = mutate.ConfigFile(image, config)
 	require.NoError(t, err)
 	archive = filepath.Join(t.TempDir(), "busybox.tar")

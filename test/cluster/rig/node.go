@@ -37,7 +37,8 @@ func (n *Node) boot(t *testing.T) {
 	c := n.cluster
 	// It waits to be put in its cgroups, which are then all that it sees.
 	first := c.Command("sh", "-c", `read -r _ && exec unshare --cgroup sh -c "$@"`, "sh", nodeScript, n.Name, strconv.Itoa(n.number), c.Dir)
-	first.Env, first.SysProcAttr = append(first.Env, "BUSYBOX="+Busybox, "CNI_PLUGINS="+unpacked("usr/lib/cni")), apart()
+	first.Env = append(first.Env, "BUSYBOX="+Busybox, "CNI_PLUGINS="+unpacked("usr/lib/cni"))
+	first.SysProcAttr = apart()
 	placed, err := first.StdinPipe()
 	require.NoError(t, err)
 	c.spawn(t, n.Name, first)

@@ -95,8 +95,12 @@ func (c *Cluster) spawn(t *testing.T, name string, cmd *exec.Cmd) {
 	log, err := os.OpenFile(c.path("logs/"+name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	require.NoError(t, err)
 	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	require.NoError(t, cmd.Start())
 }
 
-func end(cmd *exec.Cmd) { _, _ = cmd.Process.Kill(), cmd.Wait() }
+func end(cmd *exec.Cmd) {
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+}

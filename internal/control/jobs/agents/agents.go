@@ -160,11 +160,14 @@ func (s *Service) Find(ctx context.Context, t sandboxes.Target, session, ref str
 
 // newest prefers a sandbox's own turn to one of its kin from before it was made. It is nil if there is neither.
 func (s *Service) newest(ctx context.Context, box *sandbox.Sandbox, f database.JobFilter) (*Turn, error) {
-	f.Team, f.Sandbox = box.Team, box.ID
+	f.Team = box.Team
+	f.Sandbox = box.ID
 	if turn, err := s.Book.Newest(ctx, f); turn != nil || err != nil || box.Parent == "" {
 		return turn, err
 	}
-	f.Sandbox, f.Lineage, f.Backward = "", box.Lineage, true
+	f.Sandbox = ""
+	f.Lineage = box.Lineage
+	f.Backward = true
 	kin, err := s.Book.List(ctx, f, database.Page{AfterTime: box.CreatedAt, Limit: 1})
 	if err != nil || len(kin) == 0 {
 		return nil, err
@@ -177,7 +180,8 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key, f database.JobFi
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	if f.Team = caller.Team; f.Sandbox != "" && !ids.Valid(f.Sandbox) {
+	f.Team = caller.Team
+	if f.Sandbox != "" && !ids.Valid(f.Sandbox) {
 		box, err := s.Sandboxes.Get(ctx, caller, f.Sandbox)
 		if err != nil {
 			return nil, err

@@ -44,7 +44,8 @@ func stopping(state string) func(*step) error {
 		case p.Stop != "":
 			return jobs.ErrUnchanged
 		}
-		p.Stop, p.StopAt = state, time.Now()
+		p.Stop = state
+		p.StopAt = time.Now()
 		emit(st, p.Client.Cancel()...)
 		return nil
 	}
@@ -55,7 +56,8 @@ func (s *Service) Answer(ctx context.Context, caller *apikey.Key, id string, ans
 	answered := idempotency.Done(ctx)
 	turn, err := s.steer(ctx, caller, id, func(st *step) error {
 		events := st.Progress.Client.Answer(answer, caller.ID)
-		if answered = len(events) > 0; !answered {
+		answered = len(events) > 0
+		if !answered {
 			return jobs.ErrUnchanged
 		}
 		emit(st, events...)

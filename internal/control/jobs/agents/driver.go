@@ -60,7 +60,8 @@ func (s *Service) work(ctx context.Context, turn *Turn) (err error) {
 
 // cope decides what an error means for the turn. One that it returns is tried again.
 func (d *driver) cope(ctx context.Context, err error) error {
-	p, paused := &d.turn.Progress, errdefs.Is(err, errdefs.SandboxPaused)
+	p := &d.turn.Progress
+	paused := errdefs.Is(err, errdefs.SandboxPaused)
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return err
@@ -152,7 +153,8 @@ func (d *driver) begin(ctx context.Context) error {
 
 // find returns the progress with which the turn starts: on the harness that is there if that is fit for it, and else on a new one.
 func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, error) {
-	p, box := new(d.turn.Progress), sandboxes.Current(ctx)
+	p := new(d.turn.Progress)
+	box := sandboxes.Current(ctx)
 	n, err := readNote(ctx, guest, d.turn.Session)
 	if err != nil {
 		return nil, err
@@ -174,12 +176,15 @@ func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, e
 	if previous, err := d.Book.Store.Job(ctx, box.Team, n.Turn); err == nil && previous.Lineage == box.Lineage && n.Harness == d.harness.Name {
 		p.Previous = previous.ID
 	}
-	if p.StartedAt = database.Now(); n.Harness == d.harness.Name {
+	p.StartedAt = database.Now()
+	if n.Harness == d.harness.Name {
 		p.Client.Session = n.Session
 	}
 	res, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: n.Command})
 	if old := res.GetCommand(); err == nil && old.GetExit() == nil && old.GetStdinBytes() == n.Idle && n.Settings == d.settings(box, p) {
-		p.Command, p.Read, p.Client.Sent = n.Command, old.GetStdout().GetEnd(), n.Idle
+		p.Command = n.Command
+		p.Read = old.GetStdout().GetEnd()
+		p.Client.Sent = n.Idle
 		p.Client.Prompt(d.setup(box, p))
 		return p, nil
 	} else if err == nil {
@@ -197,7 +202,10 @@ func (d *driver) ownHarness() string { return ids.Derive(ids.Command, d.turn.ID)
 
 // afresh has the turn start a harness, and load the conversation into it.
 func (d *driver) afresh(p *Progress) {
-	p.Command, p.Launch, p.Read, p.Client = d.ownHarness(), true, 0, acp.Client{Session: p.Client.Session}
+	p.Command = d.ownHarness()
+	p.Launch = true
+	p.Read = 0
+	p.Client = acp.Client{Session: p.Client.Session}
 	p.Client.Start()
 }
 

@@ -108,7 +108,8 @@ func (d *driver) compare(ctx context.Context, box *sandbox.Sandbox, after *sandb
 			name := cmp.Or[*guestpb.Entry](change.After, change.Before).GetPath()
 			r.files = append(r.files, paddock.ChangedFile{Path: strings.ToValidUTF8(string(name), "\ufffd"), Type: change.Type()})
 		}
-		if r.more = changes.More; r.more {
+		r.more = changes.More
+		if r.more {
 			break
 		}
 	}
@@ -121,12 +122,17 @@ func (d *driver) end(ctx context.Context, state, why string, r *result) error {
 	defer cancel()
 	d.Log.CatchUp(limited, d.turn.Team, d.turn.Sandbox) // so that its last request is counted, and comes before its end
 	used, err := d.Store.UsedBy(ctx, d.turn.Sandbox)
-	if r = cmp.Or(r, &result{}); err != nil {
+	r = cmp.Or(r, &result{})
+	if err != nil {
 		return err
 	}
 	return d.update(ctx, func(st *step) error {
 		p := &st.Progress
-		p.Used, p.Files, p.MoreFiles, p.Checkpoint, p.Unsaved = used.Minus(p.Used), r.files, r.more, r.checkpoint, r.unsaved
+		p.Used = used.Minus(p.Used)
+		p.Files = r.files
+		p.MoreFiles = r.more
+		p.Checkpoint = r.checkpoint
+		p.Unsaved = r.unsaved
 		conclude(st, state, why)
 		return nil
 	})

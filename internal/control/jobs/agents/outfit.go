@@ -33,7 +33,8 @@ func (o *Outfitter) Outfit(ctx context.Context, team string, req *sandboxes.Requ
 	if err := cmp.Or(err, catalog.Check(*req.Agent)); err != nil {
 		return err
 	}
-	a, n := new(*req.Agent), &req.Network
+	a := new(*req.Agent)
+	n := &req.Network
 	a.Harness, req.Agent, n.Allow, n.Grant = h.Name, a, slices.Clone(n.Allow), slices.Clone(n.Grant)
 	if h.Installs() && req.From == "" {
 		req.Template = image.With(cmp.Or(req.Template, image.Default), h.Name)
@@ -55,7 +56,8 @@ func (o *Outfitter) Outfit(ctx context.Context, team string, req *sandboxes.Requ
 		}
 		return nil
 	}
-	a.Provider, n.Allow = p.Name, append(n.Allow, p.Hosts...)
+	a.Provider = p.Name
+	n.Allow = append(n.Allow, p.Hosts...)
 	return o.connect(ctx, team, req, h, p)
 }
 
@@ -76,7 +78,8 @@ func granted(req *sandboxes.Request, p *catalog.Provider) string {
 
 // connect lets the sandbox reach its model: by the secret's scope and no more, or by a rule where there is no secret.
 func (o *Outfitter) connect(ctx context.Context, team string, req *sandboxes.Request, h *catalog.Harness, p *catalog.Provider) error {
-	n, name := &req.Network, granted(req, p)
+	n := &req.Network
+	name := granted(req, p)
 	u, _ := url.Parse(cmp.Or(req.Agent.BaseURL, p.URL))
 	secret, err := o.Secrets.Secret(ctx, team, cmp.Or(name, p.Secret))
 	missing := errors.Is(err, database.ErrNotFound)

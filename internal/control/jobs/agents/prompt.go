@@ -80,7 +80,8 @@ func (s *Service) Prompt(ctx context.Context, t sandboxes.Target, req Request) (
 		return nil, false, err
 	}
 	id := idempotency.ID(ctx, ids.Turn)
-	if t.Ref = box.ID; req.Name != "" {
+	t.Ref = box.ID
+	if req.Name != "" {
 		id = ids.Derive(ids.Turn, box.ID+" "+req.Session+" "+req.Name)
 	}
 	if turn, err = s.Book.Get(ctx, box.Team, id); errors.Is(err, database.ErrNotFound) {
@@ -146,7 +147,8 @@ func (s *Service) settle(ctx context.Context, box *sandbox.Sandbox, req Request,
 	own := *cmp.Or(box.Agent, &sandbox.Agent{})
 	was := own
 	if last != nil {
-		was, p.Permissions = last.Progress.Agent, last.Progress.Permissions
+		was = last.Progress.Agent
+		p.Permissions = last.Progress.Permissions
 	}
 	var m image.Manifest
 	if err := json.Unmarshal(box.Manifest, &m); err != nil && len(box.Manifest) > 0 {
@@ -159,7 +161,8 @@ func (s *Service) settle(ctx context.Context, box *sandbox.Sandbox, req Request,
 		return errdefs.New(errdefs.Conflict, "the sandbox does not have %s", h.Title).WithHint("create one with `--harness %s`, or run a program that it has as acp:COMMAND", h.Name)
 	}
 	if h.Name != was.Harness { // a model's name means nothing to another harness
-		if was = (sandbox.Agent{MCP: own.MCP}); h.Name == own.Harness {
+		was = (sandbox.Agent{MCP: own.MCP})
+		if h.Name == own.Harness {
 			was = own
 		}
 	}
@@ -167,11 +170,13 @@ func (s *Service) settle(ctx context.Context, box *sandbox.Sandbox, req Request,
 	if req.Agent.MCP != nil {
 		p.Agent.MCP = req.Agent.MCP
 	}
-	p.Permissions, p.Timeout = cmp.Or(req.Permissions, p.Permissions, paddock.PermissionsAllow), cmp.Or(req.Timeout, defaultTimeout)
+	p.Permissions = cmp.Or(req.Permissions, p.Permissions, paddock.PermissionsAllow)
+	p.Timeout = cmp.Or(req.Timeout, defaultTimeout)
 	p.Prompt = strings.ToValidUTF8(req.Prompt[:min(len(req.Prompt), 1000)], "")
 	usable := func(p *catalog.Provider) bool { return hasKey(box, p) }
 	if provider := h.Choose(p.Agent, func(p *catalog.Provider) bool { return usable(p) && cmp.Or(was.Provider, p.Name) == p.Name }, usable); provider != nil {
-		if p.Agent.Provider = provider.Name; p.Agent.BaseURL == "" && !usable(provider) {
+		p.Agent.Provider = provider.Name
+		if p.Agent.BaseURL == "" && !usable(provider) {
 			return errdefs.New(errdefs.Conflict, "the sandbox has no key for the models of %s", provider.Name).WithHint("grant one with `paddock secret grant %s %s`", box.ID, provider.Secret)
 		}
 	}

@@ -30,7 +30,8 @@ func emit(st *step, events ...paddock.TurnEvent) {
 			}
 			e.Text = strings.Join(parts, "")
 		}
-		e.Number, e.Time = st.Next(), database.Now()
+		e.Number = st.Next()
+		e.Time = database.Now()
 		st.Append(e)
 		switch {
 		case e.Type == paddock.EventTool && acp.Ended(e.Tool.Status):
@@ -46,8 +47,13 @@ func toolEvent(st *step, tool *paddock.ToolUse) *audit.Event {
 	if began := st.Progress.Client.Close(tool.ID); !began.IsZero() {
 		e.Details["duration"] = audit.Seconds(time.Since(began))
 	}
-	e.Actor, e.Address, e.Target, e.ParentID, e.SpanID = audit.BySandbox, "", tool.Title, e.SpanID, audit.NewID(8)
-	if e.Outcome = audit.OK; tool.Status != "completed" {
+	e.Actor = audit.BySandbox
+	e.Address = ""
+	e.Target = tool.Title
+	e.ParentID = e.SpanID
+	e.SpanID = audit.NewID(8)
+	e.Outcome = audit.OK
+	if tool.Status != "completed" {
 		e.Outcome = audit.Failed
 	}
 	return e
@@ -55,7 +61,9 @@ func toolEvent(st *step, tool *paddock.ToolUse) *audit.Event {
 
 func permissionEvent(st *step, p *paddock.Permission) *audit.Event {
 	e := st.Event(audit.TurnPermission, audit.Details{"turn": st.ID, "request": p.ID, "call": p.Tool.ID, "kind": p.Tool.Kind, "answer": p.Answer})
-	e.Actor, e.Address, e.Target = cmp.Or(p.By, audit.BySandbox), "", p.Tool.Title
+	e.Actor = cmp.Or(p.By, audit.BySandbox)
+	e.Address = ""
+	e.Target = p.Tool.Title
 	if p.By == acp.ByPolicy {
 		e.Actor = audit.ByServer
 	}
@@ -72,7 +80,10 @@ func conclude(st *step, state, why string) {
 	} else {
 		emit(st, paddock.TurnEvent{Type: paddock.EventUsage, Tokens: &p.Used.Tokens})
 	}
-	p.State, p.Error, p.Client.Out, p.Client.Tools = state, why, nil, nil
+	p.State = state
+	p.Error = why
+	p.Client.Out = nil
+	p.Client.Tools = nil
 	emit(st, paddock.TurnEvent{Type: paddock.EventEnd, State: state, Text: why})
 	st.End()
 
@@ -80,8 +91,10 @@ func conclude(st *step, state, why string) {
 	d["number"], d["state"], d["stop_reason"], d["files"], d["checkpoint"], d["cost"] = st.Number, state, p.Client.StopReason, len(p.Files), p.Checkpoint, p.Used.Cost
 	d["input_tokens"], d["output_tokens"], d["duration"] = p.Used.Tokens.Input, p.Used.Tokens.Output, audit.Seconds(time.Since(cmp.Or(p.StartedAt, time.Now())))
 	e := st.Event(audit.TurnEnd, d)
-	if e.Outcome = audit.OK; state != paddock.TurnCompleted {
-		e.Outcome, d["error"] = audit.Failed, state
+	e.Outcome = audit.OK
+	if state != paddock.TurnCompleted {
+		e.Outcome = audit.Failed
+		d["error"] = state
 	}
 	st.Record(e)
 }

@@ -86,7 +86,8 @@ func (d *driver) talk(ctx context.Context, guest *guestapi.Client) error {
 
 // launch starts the harness, unless an earlier try has.
 func (c *conversation) launch(ctx context.Context) error {
-	p, box := &c.turn.Progress, sandboxes.Current(ctx)
+	p := &c.turn.Progress
+	box := sandboxes.Current(ctx)
 	env, err := c.harness.Environment(p.Agent, catalog.Options{Ask: c.asks(), ProviderTools: p.ProviderTools})
 	if err != nil {
 		return err
@@ -95,7 +96,9 @@ func (c *conversation) launch(ctx context.Context) error {
 		env[provider.Secret] = "none" // the server needs none, but the harness insists
 	}
 	e := c.turn.Event(audit.TurnHarness, audit.Details{"turn": c.turn.ID, "command": p.Command, "cwd": p.Cwd})
-	if e.Target, e.Once = audit.Clip(c.harness.Command), c.turn.ID+":harness"; c.Log.Record(ctx, e) != nil {
+	e.Target = audit.Clip(c.harness.Command)
+	e.Once = c.turn.ID + ":harness"
+	if c.Log.Record(ctx, e) != nil {
 		return errdefs.New(errdefs.Unavailable, "the audit log cannot be written")
 	}
 	_, err = sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.Command, error) {
@@ -172,8 +175,10 @@ func (c *conversation) hear(ctx context.Context, event *guestpb.OutputEvent, mor
 	var ended *guestpb.Command
 	began := len(c.unread)
 	for enough := time.After(gather); event != nil; {
-		c.unread, ended = append(c.unread, event.GetData()...), event.GetEnded()
-		if event = nil; ended == nil && len(c.unread)-began < 1<<20 {
+		c.unread = append(c.unread, event.GetData()...)
+		ended = event.GetEnded()
+		event = nil
+		if ended == nil && len(c.unread)-began < 1<<20 {
 			select {
 			case event = <-more:
 			case <-enough:
@@ -196,12 +201,14 @@ func (c *conversation) hear(ctx context.Context, event *guestpb.OutputEvent, mor
 		setup := c.setup(sandboxes.Current(ctx), p)
 		var events []paddock.TurnEvent
 		for line := range bytes.Lines(lines) {
-			if p.Weight += int64(max(len(line), lightest)); p.Weight > maxWeight {
+			p.Weight += int64(max(len(line), lightest))
+			if p.Weight > maxWeight {
 				p.Client.Fail("the agent has said more than %s, or %d messages, in one turn", sandbox.Bytes(maxWeight), maxWeight/lightest)
 			}
 			events = append(events, p.Client.Receive(setup, line)...)
 		}
-		if emit(st, events...); ended != nil {
+		emit(st, events...)
+		if ended != nil {
 			p.Client.Fail("%s", last)
 		}
 		p.Read += int64(len(lines))

@@ -31,15 +31,21 @@ func (r *runner) run(ctx, tasks context.Context, index int, run *Run) error {
 		if err != nil {
 			return err
 		}
-		used, result := used.Plus(run.Used), t.result
+		used = used.Plus(run.Used)
+		result := t.result
 		if t.Prompt != "" && t.Check == "" {
 			result.Score = nil // nothing has judged the agent's work, however its turn ended
 		}
-		result.Attempts, result.Duration, result.Tokens, result.Cost = run.Attempt, paddock.Duration(time.Since(run.Began).Round(time.Millisecond)), used.Tokens, used.Cost
+		result.Attempts = run.Attempt
+		result.Duration = paddock.Duration(time.Since(run.Began).Round(time.Millisecond))
+		result.Tokens = used.Tokens
+		result.Cost = used.Cost
 		run = &Run{Attempt: run.Attempt + 1, Began: run.Began, Used: used}
 		_, err = r.update(ctx, func(st *step) error {
 			p := &st.Progress
-			if p.Spent, p.Runs[index] = append(p.Spent, id), run; !again {
+			p.Spent = append(p.Spent, id)
+			p.Runs[index] = run
+			if !again {
 				delete(p.Runs, index)
 				p.Used = p.Used.Plus(used)
 				count(st, result)
@@ -103,12 +109,17 @@ func (t *task) judge(ctx, tasks context.Context, failure error) (ours bool) {
 	case failure == nil:
 		return false
 	case errors.Is(context.Cause(tasks), errStopped):
-		r.Status, r.Score = paddock.TaskCancelled, nil
+		r.Status = paddock.TaskCancelled
+		r.Score = nil
 		return false
 	}
-	r.Status, r.Score, r.Error = paddock.TaskError, nil, failure.Error()
+	r.Status = paddock.TaskError
+	r.Score = nil
+	r.Error = failure.Error()
 	if box, err := t.Store.Sandbox(ctx, t.batch.Team, t.sandboxOf(t.index, t.run)); err == nil && box.Failure != nil && box.Failure.Reason == sandbox.OutOfMemory {
-		r.Status, r.Score, r.Error = paddock.TaskFailed, new(0.0), box.Failure.Message
+		r.Status = paddock.TaskFailed
+		r.Score = new(0.0)
+		r.Error = box.Failure.Message
 		return false
 	}
 	return jobs.Lost(failure) || jobs.Passing(failure) || errdefs.Is(errdefs.From(failure), errdefs.Internal, errdefs.Timeout, errdefs.StorageFull)

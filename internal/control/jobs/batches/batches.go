@@ -167,7 +167,8 @@ func (s *Service) Results(ctx context.Context, caller *apikey.Key, ref string, a
 		if len(page) == limit || size > 8<<20 {
 			return errFull
 		}
-		page, size = append(page, result), size+len(result.Stdout)+len(result.Stderr)+len(result.Reply)+len(result.CheckOutput)
+		page = append(page, result)
+		size = size + len(result.Stdout) + len(result.Stderr) + len(result.Reply) + len(result.CheckOutput)
 		return nil
 	})
 	if errors.Is(err, errFull) {

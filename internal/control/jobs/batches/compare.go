@@ -61,7 +61,8 @@ func (s *Service) scores(ctx context.Context, caller *apikey.Key, ref string) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	means, counts := map[string]*float64{}, map[string]float64{}
+	means := map[string]*float64{}
+	counts := map[string]float64{}
 	err = s.Book.Read(ctx, batch, 0, func(_ int64, r paddock.TaskResult) error {
 		mean := means[r.ID]
 		if r.Score != nil {

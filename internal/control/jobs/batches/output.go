@@ -21,7 +21,8 @@ type ended struct {
 // follow reads a command's output as it comes, since the sandbox's log drops the start of a long stream.
 func (t *task) follow(ctx context.Context, req *guestpb.StartRequest, limit int) (ended, error) {
 	var exit *guestpb.Exit
-	stdout, stderr := &capture{limit: limit}, &capture{limit: limit}
+	stdout := &capture{limit: limit}
+	stderr := &capture{limit: limit}
 	// The guest enforces the command's timeout, but is not trusted to.
 	patience := req.GetTimeout().AsDuration() + sandboxes.CallTimeout
 	_, err := sandboxes.Within(ctx, patience, func(ctx context.Context) (any, error) {

@@ -120,13 +120,15 @@ func (r *runner) worker(ctx, tasks context.Context, given []int) error {
 		index := -1
 		batch, err := r.update(ctx, func(st *step) error {
 			p := &st.Progress
-			if index = -1; p.Stop != "" || p.Next == p.Total() {
+			index = -1
+			if p.Stop != "" || p.Next == p.Total() {
 				return jobs.ErrUnchanged
 			} else if p.exhausted(p.Used) {
 				p.Stop = paddock.BatchOverBudget
 				return nil
 			}
-			index, p.Runs[p.Next] = p.Next, &Run{Attempt: 1, Began: database.Now()}
+			index = p.Next
+			p.Runs[p.Next] = &Run{Attempt: 1, Began: database.Now()}
 			p.Next++
 			return nil
 		})
@@ -164,12 +166,16 @@ func (r *runner) conclude(st *step) error {
 		result.Status = paddock.TaskSkipped
 		count(st, result)
 	}
-	if p.State, p.Waiting, p.Spent = paddock.BatchCompleted, "", nil; p.Counts[paddock.TaskSkipped]+p.Counts[paddock.TaskCancelled] > 0 {
+	p.State = paddock.BatchCompleted
+	p.Waiting = ""
+	p.Spent = nil
+	if p.Counts[paddock.TaskSkipped]+p.Counts[paddock.TaskCancelled] > 0 {
 		p.State = cmp.Or(p.Stop, paddock.BatchCancelled)
 	}
 	st.End()
 	e := st.Event(audit.BatchEnd, audit.Details{"name": st.Name, "state": p.State, "counts": p.Counts, "score": p.Score(), "cost": p.Used.Cost})
-	if e.Outcome = audit.OK; p.State != paddock.BatchCompleted {
+	e.Outcome = audit.OK
+	if p.State != paddock.BatchCompleted {
 		e.Outcome = audit.Failed
 	}
 	st.Record(e)

@@ -92,9 +92,11 @@ func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.Ba
 
 // checkTasks names the first that is wrong by its place.
 func (s *Service) checkTasks(ctx context.Context, caller *apikey.Key, req *paddock.BatchRequest) error {
-	ids, vetted := map[string]bool{}, map[any]bool{}
+	ids := map[string]bool{}
+	vetted := map[any]bool{}
 	first := func(key any) (isFirst bool) {
-		isFirst, vetted[key] = !vetted[key], true
+		isFirst = !vetted[key]
+		vetted[key] = true
 		return isFirst
 	}
 	for i, task := range req.Tasks {
@@ -109,7 +111,8 @@ func (s *Service) checkTasks(ctx context.Context, caller *apikey.Key, req *paddo
 		case task.Prompt != "":
 			err = agents.CheckPrompt(task.Prompt)
 		}
-		if ids[task.ID] = true; err == nil && first([...]any{box.Template, box.Git, box.Ref, box.Agent == nil}) {
+		ids[task.ID] = true
+		if err == nil && first([...]any{box.Template, box.Git, box.Ref, box.Agent == nil}) {
 			err = s.Sandboxes.Vet(ctx, caller, box)
 		}
 		for _, file := range slices.Concat(task.Files, task.CheckFiles) {
@@ -133,12 +136,18 @@ func timeoutOf(req *paddock.BatchRequest, task paddock.Task) time.Duration {
 // sandboxFor lays a task over the batch's settings. Only one with a prompt gets the agent, and so its key.
 func sandboxFor(req *paddock.BatchRequest, task paddock.Task, batch string) sandboxes.Request {
 	box := sandboxes.RequestOf(req.Sandbox)
-	box.Template, box.Ephemeral, box.Idle = cmp.Or(task.Template, box.Template), true, new(time.Duration)
-	if box.Ref = cmp.Or(task.Ref, box.Ref); task.Git != "" {
-		box.Git, box.Ref = task.Git, task.Ref
+	box.Template = cmp.Or(task.Template, box.Template)
+	box.Ephemeral = true
+	box.Idle = new(time.Duration)
+	box.Ref = cmp.Or(task.Ref, box.Ref)
+	if task.Git != "" {
+		box.Git = task.Git
+		box.Ref = task.Ref
 	}
-	box.Env, box.Labels = merged(box.Env, task.Env), merged(box.Labels, map[string]string{"paddock.batch": batch, "paddock.task": task.ID})
-	if box.Agent = cmp.Or(box.Agent, &sandbox.Agent{}); task.Prompt == "" {
+	box.Env = merged(box.Env, task.Env)
+	box.Labels = merged(box.Labels, map[string]string{"paddock.batch": batch, "paddock.task": task.ID})
+	box.Agent = cmp.Or(box.Agent, &sandbox.Agent{})
+	if task.Prompt == "" {
 		box.Agent = nil
 	}
 	return box
@@ -159,7 +168,8 @@ func (s *Service) provideVolume(ctx context.Context, caller *apikey.Key, req *pa
 		v, err = s.Volumes.Create(idempotency.Under(ctx, batch.ID), caller, volumes.Request{Name: "batch-" + batch.ID})
 	}
 	if v != nil && err == nil {
-		batch.Progress.Volume, batch.Progress.OwnsVolume = v.ID, req.OwnsVolume || req.Volume == ""
+		batch.Progress.Volume = v.ID
+		batch.Progress.OwnsVolume = req.OwnsVolume || req.Volume == ""
 	}
 	return err
 }

@@ -73,11 +73,15 @@ func (t *task) advance(ctx context.Context) error {
 		missing, err := t.collect(ctx)
 		if err != nil {
 			return err
-		} else if err := t.mark(ctx, func(run *Run) { run.Collected, run.Missing = true, missing }); err != nil {
+		} else if err := t.mark(ctx, func(run *Run) {
+			run.Collected = true
+			run.Missing = missing
+		}); err != nil {
 			return err
 		}
 	}
-	if t.result.Missing = t.run.Missing; len(t.Outputs) > len(t.run.Missing) || t.turn != nil {
+	t.result.Missing = t.run.Missing
+	if len(t.Outputs) > len(t.run.Missing) || t.turn != nil {
 		t.result.Outputs = t.folder()
 	}
 	if t.Check == "" || t.result.Status == paddock.TaskTimedOut || t.result.Status == paddock.TaskError {
@@ -107,8 +111,11 @@ func (t *task) mark(ctx context.Context, change func(*Run)) error {
 }
 
 func (t *task) settle(passed bool) {
-	if t.result.Status, t.result.Score = paddock.TaskFailed, new(0.0); passed {
-		t.result.Status, t.result.Score = paddock.TaskPassed, new(1.0)
+	t.result.Status = paddock.TaskFailed
+	t.result.Score = new(0.0)
+	if passed {
+		t.result.Status = paddock.TaskPassed
+		t.result.Score = new(1.0)
 	}
 }
 
@@ -131,10 +138,14 @@ func (t *task) command(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	exit, r := res.exit, &t.result
-	r.Stdout, r.Stderr = res.stdout, res.stderr
-	r.ExitCode, r.Error = new(int(exit.GetCode())), audit.Clip(exit.GetNotice())
-	if t.settle(exit.GetCode() == 0); exit.GetTimedOut() {
+	exit := res.exit
+	r := &t.result
+	r.Stdout = res.stdout
+	r.Stderr = res.stderr
+	r.ExitCode = new(int(exit.GetCode()))
+	r.Error = audit.Clip(exit.GetNotice())
+	t.settle(exit.GetCode() == 0)
+	if exit.GetTimedOut() {
 		t.timeOut("the command")
 	}
 	return nil
@@ -156,8 +167,11 @@ func (t *task) prompt(ctx context.Context) error {
 			break
 		}
 	}
-	p, r := &turn.Progress, &t.result
-	switch t.turn, r.Reply = turn, p.Client.Reply; p.State {
+	p := &turn.Progress
+	r := &t.result
+	t.turn = turn
+	r.Reply = p.Client.Reply
+	switch p.State {
 	case paddock.TurnLost:
 		return errdefs.New(errdefs.SandboxRestarted, "%s", p.Error)
 	case paddock.TurnTimedOut:
@@ -165,7 +179,8 @@ func (t *task) prompt(ctx context.Context) error {
 	case paddock.TurnCompleted:
 		t.settle(true)
 	default:
-		r.Status, r.Error = paddock.TaskError, cmp.Or(p.Error, "its turn was cancelled")
+		r.Status = paddock.TaskError
+		r.Error = cmp.Or(p.Error, "its turn was cancelled")
 	}
 	return nil
 }
@@ -187,8 +202,10 @@ func (t *task) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	exit, r := res.exit, &t.result
-	r.CheckOutput, r.Error = res.stdout+res.stderr, ""
+	exit := res.exit
+	r := &t.result
+	r.CheckOutput = res.stdout + res.stderr
+	r.Error = ""
 	t.settle(exit.GetCode() == 0)
 	if score, given := scoreOf(res.stdout); exit.GetTimedOut() {
 		t.timeOut("the check")

@@ -45,7 +45,8 @@ func (t *task) deliver(ctx context.Context, name string, p files.Parcel, write f
 // place puts files in the sandbox.
 func (t *task) place(ctx context.Context, all []paddock.TaskFile) error {
 	for _, file := range all {
-		p, write := files.Parcel{Length: int64(len(file.Text))}, func(w io.Writer) error {
+		p := files.Parcel{Length: int64(len(file.Text))}
+		write := func(w io.Writer) error {
 			_, err := io.Copy(w, strings.NewReader(file.Text))
 			return err
 		}

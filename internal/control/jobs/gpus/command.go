@@ -33,7 +33,8 @@ func (h *holder) run(ctx context.Context) error {
 	limited, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	exit, err := h.follow(limited, cancel)
-	outcome, why := paddock.LeaseCompleted, ""
+	outcome := paddock.LeaseCompleted
+	why := ""
 	switch {
 	case ctx.Err() != nil:
 		return err
@@ -43,13 +44,16 @@ func (h *holder) run(ctx context.Context) error {
 	case errdefs.Is(err, errdefs.Unavailable) && time.Since(h.lease.Progress.StartedAt) < h.lease.Progress.MaxTime+sandboxes.CallTimeout:
 		return err
 	case errdefs.Is(err, errdefs.SandboxPaused, errdefs.SpendCap): // nothing else pauses a sibling
-		outcome, why = paddock.LeaseCapped, "its team or key has reached its spend cap"
+		outcome = paddock.LeaseCapped
+		why = "its team or key has reached its spend cap"
 	default:
-		outcome, why = paddock.LeaseFailed, err.Error()
+		outcome = paddock.LeaseFailed
+		why = err.Error()
 	}
 	return h.update(ctx, func(st *step) error {
 		_ = deciding(outcome, why)(st) // one that was stopped has its reason
-		if st.Progress.Ran = true; exit != nil {
+		st.Progress.Ran = true
+		if exit != nil {
 			st.Progress.ExitCode = new(int(exit.GetCode()))
 			st.Progress.Error = cmp.Or(st.Progress.Error, audit.Clip(exit.GetNotice()))
 		}
@@ -69,7 +73,8 @@ func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (ex
 			return nil, err
 		}
 	}
-	id, req := ids.Derive(ids.Command, h.lease.ID), commandOf(h.req)
+	id := ids.Derive(ids.Command, h.lease.ID)
+	req := commandOf(h.req)
 	go h.police(ctx, id, giveUp)
 	// The guest's own timeout holds while the server is away.
 	req.Timeout = durationpb.New(p.MaxTime)
@@ -78,7 +83,8 @@ func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (ex
 	}
 	from := &guestpb.OutputRequest{Id: id, StdoutOffset: &p.Stdout, StderrOffset: &p.Stderr, Follow: true}
 	each := func(event *guestpb.OutputEvent) error {
-		if exit = event.GetEnded().GetExit(); len(event.GetData()) == 0 {
+		exit = event.GetEnded().GetExit()
+		if len(event.GetData()) == 0 {
 			return nil
 		}
 		return h.log(ctx, event)
@@ -99,16 +105,19 @@ func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (ex
 
 func (h *holder) log(ctx context.Context, event *guestpb.OutputEvent) error {
 	err := h.update(ctx, func(st *step) error {
-		p, entry := &st.Progress, paddock.LeaseOutput{Number: st.Next(), Stream: "stdout", Data: event.GetData()}
+		p := &st.Progress
+		entry := paddock.LeaseOutput{Number: st.Next(), Stream: "stdout", Data: event.GetData()}
 		if event.GetStream() == guestpb.Stream_STREAM_STDERR {
 			entry.Stream = "stderr"
 		}
 		if p.Logged > maxLog {
 			return jobs.ErrUnchanged
 		} else if p.Logged += int64(max(len(entry.Data), 256)); p.Logged > maxLog {
-			entry.Stream, entry.Data = "stderr", []byte("\npaddock: the rest of the output is not kept\n")
+			entry.Stream = "stderr"
+			entry.Data = []byte("\npaddock: the rest of the output is not kept\n")
 		}
-		p.Stdout, p.Stderr = max(event.GetStdoutOffset(), 0), max(event.GetStderrOffset(), 0)
+		p.Stdout = max(event.GetStdoutOffset(), 0)
+		p.Stderr = max(event.GetStderrOffset(), 0)
 		st.Append(entry)
 		return nil
 	})

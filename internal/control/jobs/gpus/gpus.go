@@ -198,7 +198,8 @@ func deciding(outcome, why string) func(*step) error {
 		if st.Progress.Outcome != "" {
 			return jobs.ErrUnchanged
 		}
-		st.Progress.Outcome, st.Progress.Error = outcome, why
+		st.Progress.Outcome = outcome
+		st.Progress.Error = why
 		return nil
 	}
 }

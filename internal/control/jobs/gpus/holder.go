@@ -79,7 +79,9 @@ func (h *holder) queue(ctx context.Context) error {
 		if p.Outcome != "" {
 			return jobs.ErrUnchanged
 		}
-		p.Device, p.StartedAt, st.Claim = free[place], database.Now(), Kind+" "+free[place]
+		p.Device = free[place]
+		p.StartedAt = database.Now()
+		st.Claim = Kind + " " + free[place]
 		st.Record(st.Event(audit.GPUAttach, audit.Details{"device": p.Device, "sibling": h.sibling.Ref, "waited": audit.Seconds(time.Since(st.CreatedAt))}))
 		return nil
 	})
@@ -111,7 +113,9 @@ func (h *holder) giveBack(ctx context.Context) error {
 		}
 	}
 	return h.update(ctx, func(st *step) error {
-		st.Progress.Returned, st.Progress.Missing, st.Progress.Kept = true, missing, kept
+		st.Progress.Returned = true
+		st.Progress.Missing = missing
+		st.Progress.Kept = kept
 		return nil
 	})
 }
@@ -132,10 +136,13 @@ func (h *holder) release(ctx context.Context) error {
 	}
 	return h.update(ctx, func(st *step) error {
 		p := &st.Progress
-		p.Kept, p.Used, p.Outcome = kept, used, cmp.Or(p.Outcome, paddock.LeaseCompleted)
+		p.Kept = kept
+		p.Used = used
+		p.Outcome = cmp.Or(p.Outcome, paddock.LeaseCompleted)
 		st.End()
 		e := st.Event(audit.GPURelease, audit.Details{"device": p.Device, "state": p.Outcome, "exit_code": p.ExitCode, "gpu_seconds": used.GPU, "cost": used.Cost})
-		if e.Outcome = audit.OK; p.Outcome != paddock.LeaseCompleted {
+		e.Outcome = audit.OK
+		if p.Outcome != paddock.LeaseCompleted {
 			e.Outcome = audit.Failed
 		}
 		st.Record(e)

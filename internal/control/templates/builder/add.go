@@ -34,13 +34,15 @@ func (s *stage) origins(ctx context.Context, source *stage, owned bool, c copyin
 		if err == nil && c.Add && *cmp.Or(c.Unpack, new(!isURL(name))) {
 			found, err = s.unpacked(ctx, found[0])
 		}
-		if origins = append(origins, found...); err != nil {
+		origins = append(origins, found...)
+		if err != nil {
 			return nil, err
 		}
 	}
 	for _, document := range c.SourceContents {
 		found, err := s.single(path.Base(document.Path), 0o644, strings.NewReader(document.Data))
-		if origins = append(origins, found); err != nil {
+		origins = append(origins, found)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +86,8 @@ func (s *stage) unpacked(ctx context.Context, o origin) (origins []origin, err e
 	err = o.in.look(ctx, func(ctx context.Context, v *view) error {
 		names, err := v.match(o.pattern)
 		for _, name := range names {
-			found, isArchive := origin{in: o.in, pattern: name, owned: o.owned}, false
+			found := origin{in: o.in, pattern: name, owned: o.owned}
+			isArchive := false
 			f, _ := v.Find(name, true)
 			content := func(w io.Writer) error { return v.Copy(ctx, w, f, 0, f.Size) }
 			if f.Is(syscall.S_IFREG) {

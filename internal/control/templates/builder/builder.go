@@ -109,7 +109,8 @@ func (b *build) target(ctx context.Context) (*stage, error) {
 	}
 	var names []string
 	for _, s := range d.Stages {
-		b.total, names = b.total+1+len(s.Commands), append(names, s.Name)
+		b.total = b.total + 1 + len(s.Commands)
+		names = append(names, s.Name)
 	}
 	index, found := instructions.HasStage(d.Stages, b.job.Target)
 	if b.job.Target == "" {
@@ -122,7 +123,8 @@ func (b *build) target(ctx context.Context) (*stage, error) {
 
 func (b *build) announce(step string) {
 	step = strings.Join(strings.Fields(step), " ")
-	if fmt.Fprintf(b.job.Log, "==> %.300s\n", step); b.job.Progress != nil {
+	fmt.Fprintf(b.job.Log, "==> %.300s\n", step)
+	if b.job.Progress != nil {
 		b.job.Progress(step, b.done, b.total)
 	}
 	b.done++
@@ -139,7 +141,9 @@ func (b *build) stage(ctx context.Context, index int) (*stage, error) {
 		return nil, dockerfile.At(source.Location, "FROM", err)
 	}
 	s := b.newStage(&base.Manifest)
-	s.index, s.layer, s.key = index, base.layer, base.key
+	s.index = index
+	s.layer = base.layer
+	s.key = base.key
 	maps.Copy(s.args, base.args)
 	defer s.stop(ctx)
 	for _, command := range source.Commands {
@@ -155,7 +159,8 @@ func (b *build) stage(ctx context.Context, index int) (*stage, error) {
 func (b *build) origin(ctx context.Context, name string, in int, step string) (s *stage, err error) {
 	index, own := instructions.HasStage(b.job.Dockerfile.Stages[:in], name)
 	if number, notNumber := strconv.Atoi(name); notNumber == nil && number >= 0 && number < in {
-		index, own = number, true
+		index = number
+		own = true
 	}
 	if own {
 		if s, err = b.stage(ctx, index); err == nil {
@@ -210,7 +215,8 @@ func (b *Builder) write(into image.Cache, archive func(io.Writer) error) (digest
 type budget struct{ left, limit int64 }
 
 func (b *budget) Write(p []byte) (int, error) {
-	if b.left -= int64(len(p)); b.left < 0 {
+	b.left -= int64(len(p))
+	if b.left < 0 {
 		return 0, errdefs.New(errdefs.TooLarge, "the image is over the limit of %s", sandbox.Bytes(b.limit)).WithHint("make it smaller, or have the operator raise --max-template-size")
 	}
 	return len(p), nil

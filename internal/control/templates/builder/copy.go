@@ -139,7 +139,8 @@ func fingerprint(ctx context.Context, items []item) (string, error) {
 	sum := sha256.New()
 	for _, it := range items {
 		add := func(f *snapshot.File) error {
-			if fmt.Fprintf(sum, "%q %q %o %d %q\n", it.name, f.Path[len(it.file.Path):], f.Mode, f.Size, f.Target); it.owned {
+			fmt.Fprintf(sum, "%q %q %o %d %q\n", it.name, f.Path[len(it.file.Path):], f.Mode, f.Size, f.Target)
+			if it.owned {
 				fmt.Fprintln(sum, f.UID, f.GID)
 			}
 			if !f.Is(syscall.S_IFREG) {

@@ -41,7 +41,8 @@ func (s *stage) expand(command instructions.Command) (err error) {
 }
 
 func (s *stage) execute(ctx context.Context, command instructions.Command) error {
-	job, text := s.build.job, fmt.Sprint(command)
+	job := s.build.job
+	text := fmt.Sprint(command)
 	if c, ok := command.(*instructions.ArgCommand); ok {
 		s.build.announce(text)
 		return job.Dockerfile.Declare(c, job.Args, s.args, s.variables())
@@ -60,13 +61,15 @@ func (s *stage) execute(ctx context.Context, command instructions.Command) error
 		return s.run(ctx, c)
 	case *instructions.WorkdirCommand:
 		dir, err := s.absolute(ctx, c.Path)
-		if s.Cwd = dir; err != nil {
+		s.Cwd = dir
+		if err != nil {
 			return err
 		}
 		return s.mkdir(ctx, dir, s.User)
 	case *instructions.EnvCommand:
 		for _, pair := range c.Env {
-			if s.Env[pair.Key] = pair.Value; c.Unset {
+			s.Env[pair.Key] = pair.Value
+			if c.Unset {
 				delete(s.Env, pair.Key)
 			}
 		}
@@ -76,9 +79,11 @@ func (s *stage) execute(ctx context.Context, command instructions.Command) error
 	case *instructions.ShellCommand:
 		s.Shell = c.Shell
 	case *instructions.CmdCommand:
-		s.Cmd, s.ownCmd = s.argv(c.ShellDependantCmdLine), true
+		s.Cmd = s.argv(c.ShellDependantCmdLine)
+		s.ownCmd = true
 	case *instructions.EntrypointCommand:
-		if s.Entrypoint = s.argv(c.ShellDependantCmdLine); !s.ownCmd {
+		s.Entrypoint = s.argv(c.ShellDependantCmdLine)
+		if !s.ownCmd {
 			s.Cmd = nil
 		}
 	case *instructions.HealthCheckCommand:
@@ -126,7 +131,8 @@ func (s *stage) request(line instructions.ShellDependantCmdLine) *guestpb.StartR
 		if line.Files[0].Chomp {
 			script = parser.ChompHeredocContent(script)
 		}
-		if line.CmdLine = []string{script}; strings.HasPrefix(script, "#!") {
+		line.CmdLine = []string{script}
+		if strings.HasPrefix(script, "#!") {
 			req.Script = script
 			return req
 		}
@@ -149,7 +155,8 @@ func (s *stage) run(ctx context.Context, c *instructions.RunCommand) error {
 	if err != nil {
 		return err
 	}
-	job, req := s.build.job, s.request(c.ShellDependantCmdLine)
+	job := s.build.job
+	req := s.request(c.ShellDependantCmdLine)
 	if len(req.GetArgv()) == 0 && req.GetScript() == "" {
 		return errdefs.New(errdefs.Invalid, "the command is empty").WithHint("give one")
 	}

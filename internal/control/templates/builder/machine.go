@@ -37,7 +37,8 @@ type Machine struct {
 func Boot(ctx context.Context, fleet *runners.Fleet, spec launcher.Spec, name, trust string, egress []byte) (*Machine, error) {
 	spec.ID, spec.Shape = ids.New(ids.Runner), spec.Shape.Within(fleet.Largest())
 	req := runner.StartRequest(&image.Manifest{Image: spec.Image, User: "root"}, spec.Shape)
-	req.Build, req.Trust = true, trust
+	req.Build = true
+	req.Trust = trust
 	if err := fleet.Admit(ctx, spec.Shape); err != nil {
 		return nil, err
 	} else if err := fleet.Start(ctx, spec, req); err != nil {
@@ -61,7 +62,8 @@ func (m *Machine) Close() {
 
 // Run runs a command, and then kills what it has left behind. If it fails, the error has the end of its stderr.
 func (m *Machine) Run(ctx context.Context, req *guestpb.StartRequest, stdout, stderr io.Writer) error {
-	req.Id, req.ExpectReader = ids.New(ids.Command), true
+	req.Id = ids.New(ids.Command)
+	req.ExpectReader = true
 	if _, err := m.guest.Commands.Start(ctx, req); err != nil {
 		return err
 	}
@@ -69,7 +71,8 @@ func (m *Machine) Run(ctx context.Context, req *guestpb.StartRequest, stdout, st
 	var exit *guestpb.Exit
 	stream, err := m.guest.Commands.Output(ctx, &guestpb.OutputRequest{Id: req.GetId(), Follow: true})
 	err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) (err error) {
-		if exit = event.GetEnded().GetExit(); event.GetStream() == guestpb.Stream_STREAM_STDOUT {
+		exit = event.GetEnded().GetExit()
+		if event.GetStream() == guestpb.Stream_STREAM_STDOUT {
 			_, err = stdout.Write(event.GetData())
 		} else {
 			_, err = io.MultiWriter(stderr, &tail).Write(event.GetData())

@@ -37,7 +37,8 @@ type placed struct {
 func (p *placing) keep(dir string) {
 	for _, known := p.placed[dir]; !known; _, known = p.placed[dir] {
 		f, _ := p.into.Find(dir, false)
-		p.placed[dir], dir = placed{File: *f}, path.Dir(dir)
+		p.placed[dir] = placed{File: *f}
+		dir = path.Dir(dir)
 	}
 }
 
@@ -64,9 +65,11 @@ func (p *placing) placeAll(items []item, dest string, intoFolder bool) error {
 		return errdefs.New(errdefs.Invalid, "several files cannot be copied to %.200q", dest).WithHint("end it in /")
 	}
 	for _, it := range items {
-		folder, name := dest, it.name
+		folder := dest
+		name := it.name
 		if !intoFolder && !it.file.Is(syscall.S_IFDIR) {
-			folder, name = path.Dir(dest), path.Base(dest)
+			folder = path.Dir(dest)
+			name = path.Base(dest)
 		}
 		dir, err := p.folder(folder)
 		if err == nil && it.file.Is(syscall.S_IFDIR) {
@@ -98,7 +101,8 @@ func (p *placing) place(it item, f *snapshot.File, name, relative string) error 
 	}
 	copied := placed{File: *f, from: it.from}
 	if p.chown || !it.owned {
-		copied.UID, copied.GID = p.uid, p.gid
+		copied.UID = p.uid
+		copied.GID = p.gid
 	}
 	if p.mode != nil {
 		copied.Mode = copied.Mode&syscall.S_IFMT | *p.mode

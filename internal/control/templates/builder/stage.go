@@ -46,7 +46,8 @@ type stage struct {
 
 func (b *build) newStage(base *image.Manifest) *stage {
 	s := &stage{Manifest: *base, build: b, args: dockerfile.Variables{}, key: b.job.Team + base.Image}
-	s.Env, s.Registries = map[string]string{}, nil
+	s.Env = map[string]string{}
+	s.Registries = nil
 	maps.Copy(s.Env, base.Env)
 	return s
 }
@@ -78,7 +79,8 @@ func (s *stage) look(ctx context.Context, fn func(context.Context, *view) error)
 
 // change takes a step from the cache, or else has do make it. inputs are all that it depends on beside the steps before.
 func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error) error {
-	b, job := s.build, s.build.job
+	b := s.build
+	job := s.build.job
 	described, err := json.Marshal(inputs)
 	if err != nil {
 		return err
@@ -87,7 +89,8 @@ func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error)
 	holds := func(id string) database.Write {
 		w := database.Write{Holds: []database.Hold{{Holder: job.ID, Snapshot: id, Until: time.Now().Add(Timeout)}}}
 		if !job.Shared {
-			w.Release, w.Holds = []string{key}, append(w.Holds, database.Hold{Holder: key, Snapshot: id, Until: time.Now().Add(cached)})
+			w.Release = []string{key}
+			w.Holds = append(w.Holds, database.Hold{Holder: key, Snapshot: id, Until: time.Now().Add(cached)})
 		}
 		return w
 	}
@@ -99,7 +102,8 @@ func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error)
 		if err == nil {
 			fmt.Fprintln(job.Log, "Cached")
 			s.stop(ctx)
-			s.layer, s.key = snap, snap.ID
+			s.layer = snap
+			s.key = snap.ID
 			return nil
 		} else if !errors.Is(err, database.ErrNotFound) {
 			return err
@@ -117,7 +121,8 @@ func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error)
 	if err = s.capture(ctx, snap, snap.Parent, holds(snap.ID)); errors.Is(err, snapshot.ErrBase) {
 		err = s.capture(ctx, snap, "", holds(snap.ID))
 	}
-	s.layer, s.key = snap, snap.ID
+	s.layer = snap
+	s.key = snap.ID
 	return err
 }
 
@@ -138,14 +143,17 @@ func (s *stage) start(ctx context.Context) (err error) {
 	if s.machine != nil {
 		return nil
 	}
-	b, job := s.build, s.build.job
+	b := s.build
+	job := s.build.job
 	spec := launcher.Spec{Isolation: job.Isolation, Shape: Shape, Image: s.Image}
-	spec.Shape.Memory, spec.Shape.Disk = cmp.Or(job.Memory, Shape.Memory), max(Shape.Disk, b.MaxSize)
+	spec.Shape.Memory = cmp.Or(job.Memory, Shape.Memory)
+	spec.Shape.Disk = max(Shape.Disk, b.MaxSize)
 	if s.machine, err = Boot(ctx, b.Fleet, spec, job.ID, b.Fleet.Trust, nil); err != nil {
 		return err
 	}
 	watching, unwatch := context.WithCancel(context.WithoutCancel(ctx))
-	if s.unwatch = unwatch; !job.Shared {
+	s.unwatch = unwatch
+	if !job.Shared {
 		go b.Log.Collector(s.machine.client, sandbox.Sandbox{ID: job.ID, Team: job.Team, Epoch: 1, Runner: s.machine.id})(watching)
 	}
 	if s.layer == nil {

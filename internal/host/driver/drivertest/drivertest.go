@@ -135,7 +135,8 @@ func (s Suite) boot(t *testing.T) {
 }
 
 func (s Suite) checkpoint(t *testing.T) {
-	parent, dir := s.Start(t, ""), t.TempDir()
+	parent := s.Start(t, "")
+	dir := t.TempDir()
 	parent.Sh("echo parent >/file; rm /etc/debian_version; " + hold)
 	parent.count(1)
 	require.NoError(t, parent.Checkpoint(t.Context(), dir))
@@ -167,7 +168,8 @@ func (s Suite) checkpoint(t *testing.T) {
 }
 
 func (s Suite) connections(t *testing.T) {
-	parent, dir := s.Start(t, ""), t.TempDir()
+	parent := s.Start(t, "")
+	dir := t.TempDir()
 	parent.Sh(`python3 -c '
 import socket
 server = socket.create_server(("", 7000)); open("/listens", "w")

@@ -63,9 +63,11 @@ func copyDriver(root, dir string) error {
 				case copied[source] != "":
 					err = os.Symlink(copied[source], filepath.Join(dir, name))
 				default:
-					copied[source], err = name, copyFile(source, filepath.Join(dir, name))
+					copied[source] = name
+					err = copyFile(source, filepath.Join(dir, name))
 				}
-				if names = append(names, name); err != nil {
+				names = append(names, name)
+				if err != nil {
 					return err
 				}
 			}

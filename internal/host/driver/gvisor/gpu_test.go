@@ -13,7 +13,8 @@ import (
 func TestAGuestGetsOneGPUAndItsDriver(t *testing.T) {
 	root := t.TempDir()
 	add := func() (*specs.Spec, string, error) {
-		config, dir := &specs.Spec{Linux: &specs.Linux{}}, filepath.Join(t.TempDir(), "gpu")
+		config := &specs.Spec{Linux: &specs.Linux{}}
+		dir := filepath.Join(t.TempDir(), "gpu")
 		return config, dir, addGPU(config, root, "1", dir)
 	}
 	put := func(names ...string) {

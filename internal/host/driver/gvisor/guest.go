@@ -43,7 +43,8 @@ func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, g.driver.Runsc, append(flags, args...)...)
 	cmd.Args[0] = "runsc-paddock" // under which it has our verbs
 	// The kernel starts as nobody, who could not reach it by its path in a private home.
-	cmd.Dir, cmd.Env = filepath.Dir(g.driver.Runsc), []string{"GVISOR_SIDECAR_BINARIES_DIR=/proc/self/cwd/gvisor-bin"}
+	cmd.Dir = filepath.Dir(g.driver.Runsc)
+	cmd.Env = []string{"GVISOR_SIDECAR_BINARIES_DIR=/proc/self/cwd/gvisor-bin"}
 	// runsc and its gofer would else collect garbage while they start. The kernel does not inherit this.
 	cmd.Env = append(cmd.Env, "GOGC=400")
 	// Not a flag, since those are part of a runtime's name. The runsc of an earlier release ignores it.

@@ -71,7 +71,9 @@ func (s *starting) launch() error {
 
 	cmd := s.runsc(context.Background(), "start", "--bundle="+s.spec.Dir, fmt.Sprint("--mtu=", guestnet.MTU), "--mac="+net.HardwareAddr(guestnet.GuestMAC[:]).String(),
 		"--address="+netip.PrefixFrom(guestnet.Guest, guestnet.PrefixLen).String(), "--gateway="+guestnet.Gateway.String())
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = console, console, []*os.File{packets, talk}
+	cmd.Stdout = console
+	cmd.Stderr = console
+	cmd.ExtraFiles = []*os.File{packets, talk}
 	err = thread.Disposable(func() error {
 		if err := isolate(s.spec); err != nil {
 			return err
@@ -79,7 +81,8 @@ func (s *starting) launch() error {
 		return cmd.Start()
 	})
 	if err == nil {
-		s.starter, s.answers = cmd, bufio.NewReader(s.talk)
+		s.starter = cmd
+		s.answers = bufio.NewReader(s.talk)
 	}
 	return err
 }
@@ -145,7 +148,8 @@ func (s *starting) dismiss() {
 func (s *starting) Stop() {
 	if s.starter != nil {
 		// A starter that is told nothing, or fails, ends its kernel and says why.
-		if _ = s.talk.CloseWrite(); s.pid == 0 {
+		_ = s.talk.CloseWrite()
+		if s.pid == 0 {
 			_ = s.adopt()
 		}
 		s.dismiss()

@@ -9,9 +9,12 @@ func clockRate() int64 {
 	read := func() (at time.Time, count int64) {
 		tightest := int64(1 << 62)
 		for range 16 {
-			before, now := ticks(), time.Now()
+			before := ticks()
+			now := time.Now()
 			if gap := ticks() - before; gap >= 0 && gap < tightest {
-				tightest, at, count = gap, now, before
+				tightest = gap
+				at = now
+				count = before
 			}
 		}
 		return at, count

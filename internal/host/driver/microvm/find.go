@@ -62,14 +62,17 @@ func Find(ctx context.Context, s Settings, rootless bool) (*Driver, error) {
 		return nil, unavailable("they need x86-64, and it is %s", runtime.GOARCH).WithHint("use gvisor")
 	}
 	if d.Emulated {
-		s.Monitor, d.ClockRate, d.BootTimeout = QEMU, clockRate(), cmp.Or(s.BootTimeout, 2*time.Minute)
+		s.Monitor = QEMU
+		d.ClockRate = clockRate()
+		d.BootTimeout = cmp.Or(s.BootTimeout, 2*time.Minute)
 	} else if err := openKVM(); err != nil {
 		return nil, err
 	}
 	if err := d.choose(ctx, s); err != nil {
 		return nil, err
 	}
-	if d.Mkfs = locate("mkfs.ext4", false); d.Mkfs == "" {
+	d.Mkfs = locate("mkfs.ext4", false)
+	if d.Mkfs == "" {
 		return nil, unavailable("mkfs.ext4 is not installed").WithHint("install e2fsprogs")
 	}
 	return d, nil
@@ -97,7 +100,8 @@ func (d *Driver) choose(ctx context.Context, s Settings) error {
 		return err
 	}
 	installed := d.Program != ""
-	if d.Jailer = ""; d.useQEMU(ctx) == nil {
+	d.Jailer = ""
+	if d.useQEMU(ctx) == nil {
 		if installed {
 			d.Passed = errdefs.From(err)
 		}
@@ -109,18 +113,23 @@ func (d *Driver) choose(ctx context.Context, s Settings) error {
 }
 
 func (d *Driver) useQEMU(ctx context.Context) error {
-	if d.Monitor, d.Program = QEMU, locate("qemu-system-x86_64", true); d.Program == "" {
+	d.Monitor = QEMU
+	d.Program = locate("qemu-system-x86_64", true)
+	if d.Program == "" {
 		return unavailable("qemu-system-x86_64 is not installed").WithHint("install QEMU (on Debian, qemu-system-x86), or Firecracker with its jailer")
 	}
 	return d.askVersion(ctx, "7.2")
 }
 
 func (d *Driver) useFirecracker(ctx context.Context, unjailed bool) error {
-	if d.Monitor, d.Program = Firecracker, locate("firecracker", true); d.Program == "" {
+	d.Monitor = Firecracker
+	d.Program = locate("firecracker", true)
+	if d.Program == "" {
 		return unavailable("firecracker is not installed").WithHint("put it and its jailer on the server's PATH")
 	}
 	const waiver = ", or accept a thinner wall with --microvm-unjailed"
-	switch d.Jailer = locate("jailer", true); {
+	d.Jailer = locate("jailer", true)
+	switch {
 	case unjailed && (d.Jailer == "" || d.Rootless):
 		d.Jailer = ""
 	case d.Jailer == "":
@@ -137,7 +146,8 @@ func (d *Driver) askVersion(ctx context.Context, least string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, d.Program, "--version").CombinedOutput()
-	if d.Version = string(versionPattern.Find(out)); err != nil || d.Version == "" {
+	d.Version = string(versionPattern.Find(out))
+	if err != nil || d.Version == "" {
 		return unavailable("`%s --version` gave %.200q", d.Program, cmp.Or(string(out), fmt.Sprint(err))).WithHint("install it again")
 	} else if semver.Compare("v"+d.Version, "v"+least) < 0 {
 		return unavailable("%s is version %s", d.Program, d.Version).WithHint("install %s or later", least)
@@ -165,7 +175,8 @@ func cpuModel() string {
 	var parts []string
 	for line := range strings.Lines(first) {
 		key, value, _ := strings.Cut(line, ":")
-		if key = strings.TrimSpace(key); key == "cpu family" || key == "model" || key == "model name" {
+		key = strings.TrimSpace(key)
+		if key == "cpu family" || key == "model" || key == "model name" {
 			parts = append(parts, strings.TrimSpace(value))
 		}
 	}

@@ -47,7 +47,8 @@ func (f *firecracker) start(ctx context.Context, show func(*jail) error) error {
 			return nil, err
 		}
 		f.link = hold(f.guest, tap)
-		args, user := []string{"--api-sock", "/" + apiSocket, "--level", "error"}, strconv.Itoa(j.user)
+		args := []string{"--api-sock", "/" + apiSocket, "--level", "error"}
+		user := strconv.Itoa(j.user)
 		if f.driver.Jailer == "" {
 			return exec.Command(f.driver.Program, args...), j.enter(true, "/dev/kvm", "/dev/net/tun") //nolint:noctx // it outlives the call
 		}

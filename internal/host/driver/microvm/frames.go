@@ -45,7 +45,8 @@ func (l *streamLink) ReadPacket(packet []byte) (int, error) {
 			if _, err := io.ReadFull(l.in, l.prefix[4:]); err != nil {
 				return 0, err
 			}
-			if size -= headerSize; carriesIP(l.prefix[4:]) {
+			size -= headerSize
+			if carriesIP(l.prefix[4:]) {
 				return io.ReadFull(l.in, packet[:size])
 			}
 		}

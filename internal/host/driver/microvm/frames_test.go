@@ -25,7 +25,8 @@ func TestOnlyWholeIPFramesReachTheGateway(t *testing.T) {
 		}
 		_, _ = theirs.Write([]byte{0xff, 0xff, 0xff, 0xff, 0})
 	}()
-	l, packet := newStreamLink(ours), make([]byte, guestnet.MaxPacket)
+	l := newStreamLink(ours)
+	packet := make([]byte, guestnet.MaxPacket)
 	for _, want := range []string{"first", "second"} {
 		n, err := l.ReadPacket(packet)
 		require.NoError(t, err)

@@ -57,7 +57,8 @@ type guest struct {
 
 func newGuest(d *Driver, spec driver.Spec) *guest {
 	g := &guest{driver: d, spec: spec, done: make(chan struct{})}
-	if g.monitor = (&qemu{guest: g}); d.Monitor == Firecracker {
+	g.monitor = (&qemu{guest: g})
+	if d.Monitor == Firecracker {
 		g.monitor = &firecracker{guest: g}
 	}
 	return g
@@ -88,7 +89,10 @@ func (g *guest) launch(prepare func(*jail) (*exec.Cmd, error)) error {
 			return err
 		}
 		// The last is for a monitor that must be given its console apart from its standard streams.
-		cmd.Stdout, cmd.Stderr, cmd.Env, cmd.ExtraFiles = output, output, []string{}, append(cmd.ExtraFiles, output)
+		cmd.Stdout = output
+		cmd.Stderr = output
+		cmd.Env = []string{}
+		cmd.ExtraFiles = append(cmd.ExtraFiles, output)
 		return j.start(cmd)
 	})
 	if err != nil {

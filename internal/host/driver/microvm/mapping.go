@@ -85,7 +85,8 @@ func copyWritten(to *os.File, proc string, address, size int64) error {
 		return err
 	}
 	defer memory.Close()
-	entries, buffer := make([]byte, 8*batch), make([]byte, 256<<10)
+	entries := make([]byte, 8*batch)
+	buffer := make([]byte, 256<<10)
 	written := func(i int64) bool {
 		const present, swapped, ofFile = 1 << 63, 1 << 62, 1 << 61 // as in proc_pid_pagemap(5)
 		entry := binary.NativeEndian.Uint64(entries[8*i:])
@@ -100,7 +101,8 @@ func copyWritten(to *os.File, proc string, address, size int64) error {
 			for end = start; end < count && written(end); {
 				end++
 			}
-			offset, length := (first+start)*page, (end-start)*page
+			offset := (first + start) * page
+			length := (end - start) * page
 			if length == 0 {
 				continue
 			}

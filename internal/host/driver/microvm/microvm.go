@@ -152,7 +152,8 @@ func (d *Driver) start(ctx context.Context, spec driver.Spec, verb string, run f
 		case <-time.After(10 * time.Second):
 		}
 	}
-	if g.Stop(); late {
+	g.Stop()
+	if late {
 		err = fmt.Errorf("it did not come up within %v", limit)
 	}
 	return nil, fmt.Errorf("%s failed to %s the guest: %w; the console's last lines were:\n%s", g.monitor, verb, err, cmp.Or(g.Console(), "(none)"))

@@ -125,7 +125,9 @@ func (s suite) memory(t *testing.T) {
 		require.NoError(t, unix.Stat(filepath.Join(s.checkpoint, name), &stat))
 		require.Less(t, stat.Blocks*512, stat.Size/2, "%s is sparse", name)
 	}
-	before, first, second := digest(), s.Start(t, s.checkpoint), s.Start(t, s.checkpoint)
+	before := digest()
+	first := s.Start(t, s.checkpoint)
+	second := s.Start(t, s.checkpoint)
 	sum := first.Sh("cksum </dev/shm/ballast")
 	require.Equal(t, sum, second.Sh("cksum </dev/shm/ballast"))
 	for _, pid := range s.monitors() {

@@ -89,7 +89,8 @@ func (q *qemu) start(ctx context.Context, state *os.File) error {
 	defer theirFrames.Close()
 	q.link = newStreamLink(hold(q.guest, frames))
 	err = q.launch(func(j *jail) (*exec.Cmd, error) {
-		args, devices := q.arguments(), []string{"/dev/kvm"}
+		args := q.arguments()
+		devices := []string{"/dev/kvm"}
 		if q.driver.Emulated {
 			devices = nil
 		}
@@ -105,7 +106,8 @@ func (q *qemu) start(ctx context.Context, state *os.File) error {
 			return nil, err
 		}
 		cmd := exec.Command(q.driver.Program, args...) //nolint:noctx // it outlives the call
-		cmd.Stdin, cmd.ExtraFiles = q.base, []*os.File{theirControl, theirFrames, state}
+		cmd.Stdin = q.base
+		cmd.ExtraFiles = []*os.File{theirControl, theirFrames, state}
 		return cmd, lendStdinAsMemory()
 	})
 	if err := errors.Join(err, theirControl.Close(), theirFrames.Close()); err != nil {

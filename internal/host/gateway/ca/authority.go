@@ -81,10 +81,13 @@ func (a *Authority) sign(template *x509.Certificate) ([]byte, *ecdsa.PrivateKey,
 	if err != nil {
 		return nil, nil, err
 	}
-	template.NotBefore, template.BasicConstraintsValid = time.Now().Add(-skew), true
-	parent, signer := a.pair.Leaf, a.pair.PrivateKey
+	template.NotBefore = time.Now().Add(-skew)
+	template.BasicConstraintsValid = true
+	parent := a.pair.Leaf
+	signer := a.pair.PrivateKey
 	if parent == nil {
-		parent, signer = template, key
+		parent = template
+		signer = key
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
 	return der, key, err

@@ -43,7 +43,8 @@ func (t *Table) Address(name string, limit int) (netip.Addr, bool) {
 			t.indexes = map[string]uint32{}
 		}
 		index = uint32(len(t.names))
-		t.names, t.indexes[name] = append(t.names, name), index
+		t.names = append(t.names, name)
+		t.indexes[name] = index
 	}
 	return netip.AddrFromSlice(binary.BigEndian.AppendUint32(nil, first()+index))
 }

@@ -90,7 +90,8 @@ type state struct {
 // New returns an egress that reports to witness.
 func New(witness Witness) *Egress {
 	e := &Egress{Network: &upstream.Host{}, witness: witness, flows: map[*flow]struct{}{}}
-	e.traffic, e.refusals.limiter = rate.NewLimiter(rate.Inf, 0), rate.NewLimiter(refusalRate, refusalBurst)
+	e.traffic = rate.NewLimiter(rate.Inf, 0)
+	e.refusals.limiter = rate.NewLimiter(refusalRate, refusalBurst)
 	e.web = sync.OnceValue(e.startWeb)
 	return e
 }

@@ -161,7 +161,9 @@ func TestAStalledHandshakeDoesNotOutliveItsRule(t *testing.T) {
 	e, o := newEgress(t, "tcp://a.example:1")
 	address, _ := e.names.Address("a.example", 9)
 	guest, near := net.Pipe()
-	stalled, resume, done := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	stalled := make(chan struct{})
+	resume := make(chan struct{})
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		e.TCP(netip.AddrPortFrom(address, 1), func() (gateway.Conn, error) {

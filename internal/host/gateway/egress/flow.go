@@ -147,8 +147,10 @@ func (f *flow) ending(ctx context.Context, kind audit.Type, target string, err e
 	if cause := context.Cause(ctx); errors.Is(cause, errWithdrawn) {
 		err = cause
 	}
-	if details["duration"] = audit.Seconds(time.Since(f.began)); err != nil {
-		outcome, details["error"] = audit.Failed, audit.Clip(err.Error())
+	details["duration"] = audit.Seconds(time.Since(f.began))
+	if err != nil {
+		outcome = audit.Failed
+		details["error"] = audit.Clip(err.Error())
 	}
 	return f.event(kind, target, outcome, details)
 }

@@ -40,7 +40,8 @@ func (e *Egress) forward(ctx context.Context, x *exchange, err error) {
 		if f.mask != nil {
 			err = errors.New(f.mask.Text(err.Error())) // it may quote the server
 		}
-		if f.err = err; ctx.Err() == nil {
+		f.err = err
+		if ctx.Err() == nil {
 			text := fmt.Sprintf("the gateway got no reply that it can pass on from %s: %v", x.req.Destination(), err)
 			e.witness.Explain(text)
 			x.fail(http.StatusBadGateway, text)
@@ -69,13 +70,15 @@ func (e *Egress) forward(ctx context.Context, x *exchange, err error) {
 	_ = control.EnableFullDuplex() // HTTP/2 always is
 	proxy := httputil.ReverseProxy{Rewrite: f.rewrite, Transport: f, ModifyResponse: f.inspect, ErrorHandler: fail, ErrorLog: quiet, BufferPool: buffers}
 	proxy.ServeHTTP(&replyWriter{x.w, control, f}, x.r.WithContext(ctx))
-	if whole = true; f.mask != nil {
+	whole = true
+	if f.mask != nil {
 		f.mask.Header(x.w.Header()) // the trailers
 	}
 }
 
 func (f *forwarder) rewrite(p *httputil.ProxyRequest) {
-	in, out := p.In, p.Out
+	in := p.In
+	out := p.Out
 	out.URL.Scheme, out.URL.Host, out.URL.User, out.URL.RawQuery = f.scheme, f.route.String(), nil, in.URL.RawQuery
 	// net/url would escape some characters that the guest did not.
 	if out.URL.EscapedPath() != f.path && !strings.HasPrefix(f.path, "//") && (f.scheme == "https" || !f.route.Proxied()) {
@@ -120,7 +123,8 @@ func (f *forwarder) inspect(res *http.Response) error {
 	f.status = res.StatusCode
 	if socket, ok := res.Body.(io.ReadWriteCloser); ok && res.StatusCode == http.StatusSwitchingProtocols {
 		s := &webSocket{Reader: &counted{ReadCloser: socket, total: &f.received}, WriteCloser: socket, sent: &f.sent}
-		if res.Body = s; f.mask != nil {
+		res.Body = s
+		if f.mask != nil {
 			f.mask.Header(res.Header)
 			s.Reader = f.mask.WebSocket(s.Reader)
 		}
@@ -163,7 +167,8 @@ func (w *replyWriter) Write(p []byte) (int, error) {
 		_, _ = w.f.model.Write(p) // it never fails
 	}
 	n, err := w.ResponseWriter.Write(p)
-	if w.f.received.Add(int64(n)); err == nil {
+	w.f.received.Add(int64(n))
+	if err == nil {
 		err = w.control.Flush()
 	}
 	return n, err

@@ -29,13 +29,15 @@ func (f *forwarder) countTokens(details audit.Details, whole bool) {
 	count, isModel := f.model.Count(f.sent.Load(), whole)
 	// A guest that hangs up before the reply has still spent the key.
 	if !isModel && !whole && len(f.uses) > 0 && f.sent.Load() > 0 {
-		count, isModel = llmusage.Count{Input: f.sent.Load() / 4, Estimated: true}, true
+		count = llmusage.Count{Input: f.sent.Load() / 4, Estimated: true}
+		isModel = true
 	}
 	if !isModel {
 		return
 	}
 	details["operation"], details["model"], details["provider"] = f.model.operation, count.Model, count.Provider
-	if details["input_tokens"], details["cached_tokens"], details["output_tokens"] = count.Input, count.Cached, count.Output; count.Estimated {
+	details["input_tokens"], details["cached_tokens"], details["output_tokens"] = count.Input, count.Cached, count.Output
+	if count.Estimated {
 		details["estimated"] = true
 	}
 }

@@ -36,13 +36,15 @@ func (r *refusal) Error() string { return r.why }
 func (s *state) byPolicy(req netpolicy.Request, decision netpolicy.Decision) *refusal {
 	r := &refusal{rule: decision.Rule(), why: "no rule allows it"}
 	if decision.Ceiling != nil {
-		r.why, r.fix = "it is beyond the ceiling of "+decision.Ceiling.Of, "no rule of the sandbox's can allow it"
+		r.why = "it is beyond the ceiling of " + decision.Ceiling.Of
+		r.fix = "no rule of the sandbox's can allow it"
 		return r
 	}
 	if decision.Entry != nil {
 		r.why = fmt.Sprintf("the rule %q forbids it", decision.Entry)
 	}
-	if r.allow = s.Policy.Suggest(req); r.allow == "" {
+	r.allow = s.Policy.Suggest(req)
+	if r.allow == "" {
 		r.fix = "only an address or a range can be allowed for this, and not a name"
 	} else {
 		r.fix = fmt.Sprintf("the sandbox's owner can allow it with: paddock net allow %s '%s'", s.Sandbox, r.allow)

@@ -178,7 +178,9 @@ func (e *Egress) lend(x *exchange) {
 			inScope = append(inScope, c)
 		}
 	}
-	if x.uses, x.lent = inject.Apply(inScope, x.r), true; x.state.maskFor(x.req.Host) != nil {
+	x.uses = inject.Apply(inScope, x.r)
+	x.lent = true
+	if x.state.maskFor(x.req.Host) != nil {
 		x.mask = mask.NewReply(x.state.maskFor(x.req.Host))
 	}
 }

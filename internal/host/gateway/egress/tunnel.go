@@ -30,7 +30,8 @@ func (e *Egress) TCP(to netip.AddrPort, handshake func() (gateway.Conn, error)) 
 	req := e.request(netpolicy.TCP, to)
 	defer e.connections.Add(-1)
 	// A connection counts until the guest has taken its last byte, and a handshake until the guest completes it.
-	accept, asked := sync.OnceValues(handshake), false
+	accept := sync.OnceValues(handshake)
+	asked := false
 	defer func() {
 		if !asked {
 			return
@@ -141,7 +142,10 @@ func (e *Egress) carryUDP(ctx context.Context, f *flow, guest net.Conn, details 
 	if err != nil {
 		return err
 	}
-	end := func() { _, _ = guest.Close(), server.Close() }
+	end := func() {
+		_ = guest.Close()
+		_ = server.Close()
+	}
 	defer context.AfterFunc(ctx, end)()
 	idle := time.AfterFunc(udpIdle, end)
 	defer idle.Stop()

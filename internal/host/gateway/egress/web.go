@@ -76,7 +76,8 @@ func (w *web) serve(c *client) {
 		return
 	}
 	w.conns <- conn
-	if <-c.open.Done(); c.spoke.Load() && !c.understood.Load() {
+	<-c.open.Done()
+	if c.spoke.Load() && !c.understood.Load() {
 		w.egress.refuse(describe(c.to), w.notHTTP(c), true)
 	}
 }
@@ -98,7 +99,8 @@ func (w *web) greet(c *client) (net.Conn, error) {
 	defer c.SetDeadline(time.Time{}) //nolint:errcheck // a guest's connection always takes one
 	first := make([]byte, 1)
 	_, err := io.ReadFull(c, first)
-	switch c.ahead = first; {
+	c.ahead = first
+	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded) && patience != greetingTimeout:
 		return nil, w.notHTTP(c)
 	case err != nil:

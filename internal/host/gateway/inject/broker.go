@@ -61,7 +61,8 @@ func Settable(name string) bool {
 // ParseHeader returns a credential's Header as it is stored.
 func ParseHeader(text string) (string, error) {
 	name, format, formatted := strings.Cut(text, ":")
-	name, format = http.CanonicalHeaderKey(strings.TrimSpace(name)), strings.TrimSpace(format)
+	name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+	format = strings.TrimSpace(format)
 	switch {
 	case text == "":
 		return "", nil

@@ -31,7 +31,8 @@ func TestGitIsSignedInItsOwnScheme(t *testing.T) {
 }
 
 func TestAPlaceholderChoosesAmongSecrets(t *testing.T) {
-	a, b := &Credential{Value: "first", Placeholder: "<a>", Header: "Authorization"}, &Credential{Value: "second", Placeholder: "<b>"}
+	a := &Credential{Value: "first", Placeholder: "<a>", Header: "Authorization"}
+	b := &Credential{Value: "second", Placeholder: "<b>"}
 	require.Equal(t, map[string]string{"Authorization": "token second"}, apply("/", "Authorization", "token <b>", a, b))
 	require.Equal(t, map[string]string{"Authorization": "Bearer first", "X-Api-Key": "second"}, apply("/", "X-Api-Key", "<b>", a, b))
 }

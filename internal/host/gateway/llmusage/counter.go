@@ -51,10 +51,12 @@ func (c *Counter) Count(sent int64, whole bool) (Count, bool) {
 	n.Input, n.Cached, n.Output = r.usage.totals()
 	// Some compatible servers fill in zeros for what they do not count.
 	if n.Input == 0 {
-		n.Input, n.Estimated = min(max(sent, 0)/bytesPerToken, most), true
+		n.Input = min(max(sent, 0)/bytesPerToken, most)
+		n.Estimated = true
 	}
 	if guess := r.guessOutput(); !r.settled(whole, c.frames.events) || n.Output == 0 && guess > 0 {
-		n.Output, n.Estimated = max(n.Output, guess), true
+		n.Output = max(n.Output, guess)
+		n.Estimated = true
 	}
 	return n, true
 }

@@ -36,7 +36,8 @@ func (f *frames) next(b byte) role {
 	case b == '\n' && afterCR:
 	case b == '\n' || b == '\r':
 		blank := f.column == 0
-		f.column, f.other = 0, false
+		f.column = 0
+		f.other = false
 		if blank {
 			return eventEnd
 		}

@@ -73,7 +73,8 @@ func (r *reply) endEvent() { r.event = event{} }
 
 func (r *reply) onKey(name []byte) {
 	e := &r.event
-	e.key, e.figure = unknown, noFigure
+	e.key = unknown
+	e.figure = noFigure
 	if e.usageAt == 0 {
 		e.key = cmp.Or(meanings[string(name)], unknown)
 	} else if f := figures[string(name)]; e.depth == e.usageAt || f == cachedTokens && e.depth == e.usageAt+1 {
@@ -96,7 +97,8 @@ func (r *reply) onOpen(object bool) {
 	default:
 		e.foreignAt = e.depth
 	}
-	e.key, e.figure = noKey, noFigure
+	e.key = noKey
+	e.figure = noFigure
 }
 
 func (r *reply) onClose() {
@@ -112,7 +114,10 @@ func (r *reply) onClose() {
 	case e.usageAt:
 		e.usageAt = 0
 		if e.hasFigure && e.startAt == 0 {
-			e.hasUsage, r.reported, r.stale, r.closing = true, true, false, r.finished
+			e.hasUsage = true
+			r.reported = true
+			r.stale = false
+			r.closing = r.finished
 		}
 	}
 	e.depth--
@@ -128,7 +133,8 @@ func (r *reply) onScalar(literal []byte) {
 			e.hasFigure = true
 		}
 	}
-	e.key, e.figure = noKey, noFigure
+	e.key = noKey
+	e.figure = noFigure
 }
 
 func (r *reply) onString(raw []byte) {
@@ -137,7 +143,8 @@ func (r *reply) onString(raw []byte) {
 	case e.key == modelName && r.model == "":
 		r.model = printable(raw)
 	case e.key == finishReason && len(raw) > 0:
-		r.finished, r.closing = true, r.closing || e.hasUsage
+		r.finished = true
+		r.closing = r.closing || e.hasUsage
 	}
 }
 
@@ -152,7 +159,8 @@ func (r *reply) onStringByte() {
 		return
 	}
 	if !e.hasText {
-		e.hasText, r.stale = true, !e.hasUsage
+		e.hasText = true
+		r.stale = !e.hasUsage
 		r.textEvents++
 	}
 }

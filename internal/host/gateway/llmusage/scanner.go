@@ -8,7 +8,12 @@ type scanner struct {
 	buf               [6 * maxModel]byte // room for a model's name with every byte escaped
 }
 
-func (s *scanner) reset() { s.inString, s.escaped, s.pending, s.kept = false, false, false, 0 }
+func (s *scanner) reset() {
+	s.inString = false
+	s.escaped = false
+	s.pending = false
+	s.kept = 0
+}
 
 func (s *scanner) keep(b byte) {
 	if s.kept < len(s.buf) {
@@ -57,7 +62,8 @@ func (s *scanner) nextInString(b byte, r *reply) {
 	case b == '\n' || b == '\r': // no string has one, so this one is broken
 		s.reset()
 	case b == '"' && !s.escaped:
-		s.inString, s.pending = false, true
+		s.inString = false
+		s.pending = true
 	case b == '\\' && !s.escaped:
 		s.escaped = true
 		s.keep(b)

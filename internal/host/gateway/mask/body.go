@@ -64,7 +64,8 @@ func Readable(accepted string) string {
 	var kept []string
 	for item := range strings.SplitSeq(accepted, ",") {
 		name, _, _ := strings.Cut(strings.ToLower(item), ";")
-		if name = strings.TrimSpace(name); codings[name] != nil || name == "identity" {
+		name = strings.TrimSpace(name)
+		if codings[name] != nil || name == "identity" {
 			kept = append(kept, item)
 		}
 	}
@@ -93,14 +94,16 @@ func (r *Reply) Body(res *http.Response) error {
 		out, in := io.Pipe()
 		// Not before the first read: reaching the end writes the trailers, whose names the caller has yet to look at.
 		begin := sync.OnceFunc(func() { go func() { in.CloseWithError(r.recode(codings[name], body, in)) }() })
-		res.Body, res.ContentLength = readCloser{lazy{out, begin}, func() error { _ = out.Close(); return body.Close() }}, -1
+		res.Body = readCloser{lazy{out, begin}, func() error { _ = out.Close(); return body.Close() }}
+		res.ContentLength = -1
 		res.Header.Del("Content-Length")
 	}
 	return nil
 }
 
 func (r *Reply) recode(open coding, from io.Reader, to io.Writer) error {
-	source, buffered := bufio.NewReader(from), bufio.NewWriterSize(to, 32<<10)
+	source := bufio.NewReader(from)
+	buffered := bufio.NewWriterSize(to, 32<<10)
 	if _, err := source.Peek(1); err != nil {
 		return err // an empty body stays so
 	}

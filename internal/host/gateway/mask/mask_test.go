@@ -54,10 +54,12 @@ func agreesWithTheWhole(t testing.TB, text string, sizes []byte) {
 	got, err := io.ReadAll(reply().Stream(&pieces{[]byte(text), append([]byte{0}, sizes...)}))
 	require.NoError(t, err)
 	require.Len(t, got, len(text))
-	want, shown := reply().Text(text), 0
+	want := reply().Text(text)
+	shown := 0
 	require.NotContains(t, want, secret)
 	for i := range got {
-		if shown++; got[i] == want[i] {
+		shown++
+		if got[i] == want[i] {
 			shown = 0
 		} else {
 			require.Equal(t, text[i], got[i], "byte %d of %q", i, text)
@@ -110,7 +112,8 @@ func TestCompressedStreamsAreMaskedAsTheyCome(t *testing.T) {
 		{"zstd", func(w io.Writer) encoder { return first(zstd.NewWriter(w)) }, func(r io.Reader) io.Reader { return first(zstd.NewReader(r, zstd.WithDecoderConcurrency(1))) }},
 	} {
 		body, server := io.Pipe()
-		res, next := response(c.coding, body), make(chan struct{})
+		res := response(c.coding, body)
+		next := make(chan struct{})
 		require.NoError(t, reply().Body(res))
 		go func() {
 			packed := c.pack(server)

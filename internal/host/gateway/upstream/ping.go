@@ -36,7 +36,8 @@ func Ping(ctx context.Context, route Route) error {
 	_, err = conn.WriteTo(request, to)
 	for reply := make([]byte, 256); err == nil; {
 		var n int
-		if n, _, err = conn.ReadFrom(reply); bytes.HasSuffix(reply[:n], mark) && ipv4.ICMPType(reply[0]) == ipv4.ICMPTypeEchoReply {
+		n, _, err = conn.ReadFrom(reply)
+		if bytes.HasSuffix(reply[:n], mark) && ipv4.ICMPType(reply[0]) == ipv4.ICMPTypeEchoReply {
 			return nil
 		}
 	}

@@ -29,7 +29,8 @@ func (d *Dialer) dialThroughProxy(ctx context.Context, route Route) (net.Conn, e
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = connect(conn, proxy, route.String())
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("the server's proxy: %w", cmp.Or(ctx.Err(), err))
 	}

@@ -89,7 +89,8 @@ func (d *Dialer) Route(ctx context.Context, scheme, host string, port uint16) (R
 	key := scheme + route.String()
 	d.mu.Lock()
 	if time.Since(d.since) > remembered {
-		d.routes, d.since = map[string]Route{}, time.Now()
+		d.routes = map[string]Route{}
+		d.since = time.Now()
 	}
 	known, ok := d.routes[key]
 	d.mu.Unlock()
@@ -186,13 +187,15 @@ func (d *Dialer) race(ctx context.Context, network string, addresses []netip.Add
 	const headStart = 300 * time.Millisecond
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	won, lost := make(chan net.Conn), make(chan error, len(addresses))
+	won := make(chan net.Conn)
+	lost := make(chan error, len(addresses))
 	err := errors.New("there is no address")
 	for started, failed := 0, 0; failed < len(addresses); {
 		var slow <-chan time.Time
 		if started < len(addresses) {
 			address := addresses[started].String()
-			started, slow = started+1, time.After(headStart)
+			started = started + 1
+			slow = time.After(headStart)
 			go func() {
 				conn, err := d.network.DialContext(ctx, network, address)
 				if err != nil {

@@ -44,7 +44,8 @@ func (n *fakeNetwork) LookupNetIP(context.Context, string, string) (found []neti
 func (n *fakeNetwork) DialContext(_ context.Context, network, address string) (net.Conn, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.dialled = append(n.dialled, address); address == n.real {
+	n.dialled = append(n.dialled, address)
+	if address == n.real {
 		return net.Dial(network, address)
 	}
 	return nil, errors.New("not dialled")
@@ -130,7 +131,8 @@ func TestAProxyIsHonoured(t *testing.T) {
 	world.Mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "from ", r.Host) })
 	asked := make(chan string, 9)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if asked <- r.Method + " " + r.RequestURI + " " + r.Header.Get("Proxy-Authorization"); r.Method != http.MethodConnect {
+		asked <- r.Method + " " + r.RequestURI + " " + r.Header.Get("Proxy-Authorization")
+		if r.Method != http.MethodConnect {
 			return
 		}
 		server, _ := net.Dial("tcp", world.HTTPS)

@@ -45,9 +45,13 @@ func connect(namespace string) (*api, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--kubernetes: %w; run the server from the Helm chart", err)
 	}
-	config.APIPath, config.GroupVersion, config.ContentType = "/api", &core.SchemeGroupVersion, runtime.ContentTypeProtobuf
+	config.APIPath = "/api"
+	config.GroupVersion = &core.SchemeGroupVersion
+	config.ContentType = runtime.ContentTypeProtobuf
 	// The API server has its own fair queues.
-	config.NegotiatedSerializer, config.UserAgent, config.QPS = serializer.NewCodecFactory(scheme).WithoutConversion(), "paddock", -1
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent = "paddock"
+	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
 	client, err := rest.RESTClientFor(config)
 	return &api{rest: client, namespace: namespace}, err
@@ -115,7 +119,9 @@ func (a *api) watch(ctx context.Context, selector string, observe func(p *core.P
 	// Each replica holds every pod.
 	_ = a.pods.SetTransform(func(object any) (any, error) { // it fails only once started
 		if p, ok := object.(*core.Pod); ok {
-			p.ManagedFields, p.Annotations, p.Spec = nil, nil, core.PodSpec{NodeName: p.Spec.NodeName}
+			p.ManagedFields = nil
+			p.Annotations = nil
+			p.Spec = core.PodSpec{NodeName: p.Spec.NodeName}
 		}
 		return object, nil
 	})

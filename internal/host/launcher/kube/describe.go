@@ -41,7 +41,8 @@ func (l *Launcher) describe(t *core.PodTemplate, spec launcher.Spec, parts []par
 	if l.options.Trial {
 		p.Labels[labelTrial] = "true"
 	}
-	cache, c := p.Spec.Volumes[at].HostPath.Path, &p.Spec.Containers[0]
+	cache := p.Spec.Volumes[at].HostPath.Path
+	c := &p.Spec.Containers[0]
 	p.Spec.Volumes = slices.Delete(p.Spec.Volumes, at, at+1)
 	mount := func(name, at string, source core.VolumeSource) {
 		p.Spec.Volumes = append(p.Spec.Volumes, core.Volume{Name: name, VolumeSource: source})
@@ -53,12 +54,14 @@ func (l *Launcher) describe(t *core.PodTemplate, spec launcher.Spec, parts []par
 		mount(fmt.Sprint("part-", i), path.Join(pod.PartsDir, part.name), core.VolumeSource{HostPath: folder})
 	}
 	limits := resources(spec.Shape.CPUs, spec.Shape.HardMemory()+ownMemory)
-	if maps.Copy(limits, c.Resources.Limits); spec.Volumes && spec.Isolation == sandbox.GVisor {
+	maps.Copy(limits, c.Resources.Limits)
+	if spec.Volumes && spec.Isolation == sandbox.GVisor {
 		limits[fuse] = *resource.NewQuantity(1, resource.DecimalSI)
 	}
 	requests := resources(spec.Shape.CPUs*l.options.CPUShare, int64(float64(spec.Shape.Memory)*l.options.MemoryShare)+leastMemory)
 	maps.Copy(requests, c.Resources.Requests)
-	c.Resources.Limits, c.Resources.Requests = limits, requests
+	c.Resources.Limits = limits
+	c.Resources.Requests = requests
 	return p, nil
 }
 

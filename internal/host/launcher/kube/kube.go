@@ -127,9 +127,11 @@ func (l *Launcher) Provide(ctx context.Context, isolation sandbox.Isolation) (la
 }
 
 func (l *Launcher) templateOf(spec launcher.Spec) (*core.PodTemplate, error) {
-	kind, code := string(spec.Isolation), errdefs.IsolationUnavailable
+	kind := string(spec.Isolation)
+	code := errdefs.IsolationUnavailable
 	if spec.GPU != "" && !strings.HasPrefix(spec.GPU, sandbox.StandIn) {
-		kind, code = gpuKind, errdefs.GPUUnavailable
+		kind = gpuKind
+		code = errdefs.GPUUnavailable
 	}
 	if l.templates[kind] == nil {
 		return nil, errdefs.New(code, "this cluster has no nodes for %s sandboxes", kind).WithHint("the operator can enable them in the chart's values")

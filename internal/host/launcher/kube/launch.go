@@ -42,7 +42,8 @@ func (l *Launcher) Launch(ctx context.Context, spec launcher.Spec) error {
 		return err
 	}
 	// Not cut short, which would leave it unknown whether there is a pod.
-	switch err = l.api.create(context.WithoutCancel(ctx), "pods", p); {
+	err = l.api.create(context.WithoutCancel(ctx), "pods", p)
+	switch {
 	case status.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
 		l.askForRoom(spec)
 		return errNoRoom(err.Error())
@@ -113,7 +114,8 @@ func (l *Launcher) await(ctx context.Context, p *core.Pod, done func(*core.Pod) 
 	}
 	for {
 		last, gone := l.last(p.Name)
-		switch p = cmp.Or(last, p); {
+		p = cmp.Or(last, p)
+		switch {
 		case gone || p.DeletionTimestamp != nil || p.Status.Phase == core.PodFailed || p.Status.Phase == core.PodSucceeded:
 			return nil, &sandbox.Failure{Reason: sandbox.StartFailed, Message: "its pod ended before it was ready: " + describeState(p)}
 		case done(p):

@@ -29,7 +29,8 @@ func (l *Launcher) ask(ctx context.Context, id string) (pod.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	s, err := rpc.Ask[pod.Status](ctx, l.pods, thePod, urlOf(id, pod.RouteStatus), struct{}{})
-	if s.Log = rpc.Text(s.Log); err == nil {
+	s.Log = rpc.Text(s.Log)
+	if err == nil {
 		l.with(id, func(t *trace) { t.heard = time.Now() })
 	}
 	return s, err
@@ -38,7 +39,8 @@ func (l *Launcher) ask(ctx context.Context, id string) (pod.Status, error) {
 func (l *Launcher) markLeased(id string) {
 	l.with(id, func(t *trace) {
 		if !t.leased {
-			t.leased, t.heard = true, time.Now()
+			t.leased = true
+			t.heard = time.Now()
 		}
 	})
 }
@@ -60,7 +62,10 @@ func (l *Launcher) Renew(ctx context.Context, id string, may func() bool) error 
 
 // fenced reports whether any lease that is known of has run out.
 func (l *Launcher) fenced(id string) (yes bool, heard time.Time) {
-	l.with(id, func(t *trace) { yes, heard = !t.leased || time.Since(t.heard) > l.options.Lease+margin, t.heard })
+	l.with(id, func(t *trace) {
+		yes = !t.leased || time.Since(t.heard) > l.options.Lease+margin
+		heard = t.heard
+	})
 	return yes, heard
 }
 
@@ -82,7 +87,9 @@ func (l *Launcher) Inspect(ctx context.Context, id string) (launcher.Status, err
 	dead := launcher.Status{Gone: gone, AliveUntil: heard}
 	switch end := ended(p); {
 	case end != nil:
-		dead.OutOfMemory, dead.AliveUntil, dead.Log = end.Reason == "OOMKilled", end.FinishedAt.Time, "its pod ended: "+describeState(p)
+		dead.OutOfMemory = end.Reason == "OOMKilled"
+		dead.AliveUntil = end.FinishedAt.Time
+		dead.Log = "its pod ended: " + describeState(p)
 	case !fenced || !dead.Gone && (ready(p) || heard.IsZero()):
 		return launcher.Status{Alive: true}, askErr
 	case p != nil:
@@ -148,7 +155,8 @@ func (l *Launcher) stop(ctx context.Context, id string) (fs.FS, error) {
 	}
 	var size uint64
 	for _, file := range archive.File {
-		if size += min(file.UncompressedSize64, maxJournal); size >= maxJournal {
+		size += min(file.UncompressedSize64, maxJournal)
+		if size >= maxJournal {
 			return embed.FS{}, nil
 		}
 	}

@@ -43,14 +43,19 @@ func (l *Launcher) observe(p *core.Pod, gone bool) {
 				go conn.Close()
 			}
 		}
-		if t.pod, t.gone = p, (time.Time{}); gone {
+		t.pod = p
+		t.gone = (time.Time{})
+		if gone {
 			t.gone = time.Now()
 		}
 	})
 }
 
 func (l *Launcher) last(id string) (p *core.Pod, gone bool) {
-	l.with(id, func(t *trace) { p, gone = t.pod, t.pod != nil && !t.gone.IsZero() })
+	l.with(id, func(t *trace) {
+		p = t.pod
+		gone = t.pod != nil && !t.gone.IsZero()
+	})
 	return p, gone
 }
 

@@ -22,7 +22,8 @@ import (
 // Run runs the suite. Each call of open returns a launcher of the same place, as after a restart.
 func Run(t *testing.T, open func() launcher.Launcher, base *image.Manifest) {
 	t.Helper()
-	ctx, first := t.Context(), open()
+	ctx := t.Context()
+	first := open()
 	shape := base.Resources.Within(first.Largest())
 	require.NoError(t, first.Admit(ctx, shape))
 	ids := []string{ids.New(ids.Runner), ids.New(ids.Runner)}

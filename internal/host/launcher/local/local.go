@@ -71,7 +71,8 @@ type Launcher struct {
 // New returns a launcher, which finds the runners that Dir already has.
 func New(options Options) (*Launcher, error) {
 	l := &Launcher{options: options, parent: cgroup.Parent(), children: map[string]*pidfd.Process{}, microVMs: map[microvm.Settings]found{}}
-	if l.own = l.parent; !l.parent.Has(cgroup.Memory) {
+	l.own = l.parent
+	if !l.parent.Has(cgroup.Memory) {
 		l.own = cgroup.Own()
 	}
 	return l, os.MkdirAll(l.dir(""), 0o700)

@@ -129,13 +129,15 @@ func (j *Journal) write(events ...*audit.Event) error {
 		if err != nil {
 			return err
 		}
-		j.file, j.starts = file, append(j.starts, j.end)
+		j.file = file
+		j.starts = append(j.starts, j.end)
 	}
 	size := j.end - j.starts[len(j.starts)-1]
 	if _, err := j.file.WriteAt(lines.Bytes(), size); err != nil {
 		return errors.Join(err, j.file.Truncate(size))
 	}
-	if j.end += int64(lines.Len()); size+int64(lines.Len()) >= SegmentSize {
+	j.end += int64(lines.Len())
+	if size+int64(lines.Len()) >= SegmentSize {
 		j.closeSegment()
 	}
 	if j.grown != nil {
@@ -170,7 +172,8 @@ func (j *Journal) next(from int64) (batch Batch, grown <-chan struct{}) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for len(j.starts) > 0 {
-		start, end := j.starts[0], j.end
+		start := j.starts[0]
+		end := j.end
 		if len(j.starts) > 1 {
 			end = j.starts[1]
 		}

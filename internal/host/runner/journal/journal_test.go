@@ -13,7 +13,8 @@ import (
 )
 
 func TestAFullJournalRefusesUntilItIsTaken(t *testing.T) {
-	dir, event := t.TempDir(), &audit.Event{Target: strings.Repeat("x", 4000)}
+	dir := t.TempDir()
+	event := &audit.Event{Target: strings.Repeat("x", 4000)}
 	j, err := Create(dir, 3*SegmentSize)
 	require.NoError(t, err)
 	written := 0
@@ -29,7 +30,8 @@ func TestAFullJournalRefusesUntilItIsTaken(t *testing.T) {
 	for {
 		batch, err := j.Next(t.Context(), int64(len(taken)), false)
 		require.NoError(t, err)
-		if taken = append(taken, batch.Lines...); len(batch.Lines) == 0 {
+		taken = append(taken, batch.Lines...)
+		if len(batch.Lines) == 0 {
 			break
 		}
 		require.EqualValues(t, len(taken), batch.End)

@@ -99,7 +99,8 @@ func (w *World) Seen(mark string) (found []string) {
 func (w *World) listen(address *string, serve func(net.Listener)) error {
 	listener, err := net.Listen("tcp", w.bind) //nolint:noctx // it does not block
 	if err == nil {
-		*address, w.closers = listener.Addr().String(), append(w.closers, listener)
+		*address = listener.Addr().String()
+		w.closers = append(w.closers, listener)
 		go serve(listener)
 	}
 	return err
@@ -155,7 +156,8 @@ func (w *World) echoUDP() error {
 	if err != nil {
 		return fmt.Errorf("listen for UDP: %w", err)
 	}
-	w.UDP, w.closers = conn.LocalAddr().String(), append(w.closers, conn)
+	w.UDP = conn.LocalAddr().String()
+	w.closers = append(w.closers, conn)
 	go func() {
 		for buffer := make([]byte, 64<<10); ; {
 			n, from, err := conn.ReadFrom(buffer)

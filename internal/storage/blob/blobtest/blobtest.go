@@ -25,7 +25,8 @@ func Run(t *testing.T, location string) {
 	require.ErrorIs(t, b.Read(ctx, "packs/aa/absent", 0, make([]byte, 1)), blob.ErrNotFound)
 	require.NoError(t, b.Delete(ctx, "packs/aa/absent"))
 
-	large, want := bytes.Repeat([]byte("0123456789"), 2<<20), map[string]int64{}
+	large := bytes.Repeat([]byte("0123456789"), 2<<20)
+	want := map[string]int64{}
 	require.NoError(t, b.Put(ctx, "packsaside", []byte("x")))
 	var puts sync.WaitGroup
 	for i, size := range []int{1, 10, 4096, len(large)} {

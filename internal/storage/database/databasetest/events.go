@@ -45,7 +45,8 @@ func auditLog(t *testing.T, s *database.DB) {
 }
 
 func eventSearch(t *testing.T, s *database.DB) {
-	ctx, texts := t.Context(), []string{"100%", "1000", "A_b", "axb", `c\d`, "it's", `say "語"`}
+	ctx := t.Context()
+	texts := []string{"100%", "1000", "A_b", "axb", `c\d`, "it's", `say "語"`}
 	for _, text := range texts {
 		require.NoError(t, s.AppendEvents(ctx,
 			audit.New(ctx, "a", audit.NetRefusal, text, audit.Details{"k": "v"}), audit.New(ctx, "b", audit.NetRefusal, "", audit.Details{"k": text})))
@@ -68,11 +69,14 @@ func eventSearch(t *testing.T, s *database.DB) {
 }
 
 func eventCounts(t *testing.T, s *database.DB) {
-	ctx, since := t.Context(), database.Now()
+	ctx := t.Context()
+	since := database.Now()
 	for i, after := range []time.Duration{time.Minute, 0, time.Minute - time.Microsecond, 3 * time.Minute, -time.Microsecond, time.Second} {
 		for _, team := range []string{"a", "b"} {
 			e := audit.New(ctx, team, audit.CommandEnd, "", nil).In("box")
-			if e.Time, e.Outcome = since.Add(after), audit.OK; i == 5 {
+			e.Time = since.Add(after)
+			e.Outcome = audit.OK
+			if i == 5 {
 				e.Outcome = audit.Failed
 			}
 			require.NoError(t, s.AppendEvents(ctx, e))
@@ -97,7 +101,8 @@ func secrets(t *testing.T, s *database.DB) {
 	ctx := t.Context()
 	secret := database.Secret{ID: "id", Team: "a", Name: "name", Header: "h", Sealed: []byte{0, 255}, Version: 1, CreatedAt: database.Now(), UpdatedAt: database.Now()}
 	require.Equal(t, 1, race(t, database.ErrExists, func(int) error { return s.SaveSecret(ctx, new(secret)) }))
-	secret.Version, secret.Sealed = 2, []byte{1}
+	secret.Version = 2
+	secret.Sealed = []byte{1}
 	secret.SecretDetails = database.SecretDetails{Labels: map[string]string{"k": "語"}, Guarded: true}
 	require.Equal(t, 1, race(t, database.ErrStale, func(int) error { return s.SaveSecret(ctx, new(secret)) }))
 	found, err := s.Secret(ctx, "a", "name")

@@ -15,19 +15,23 @@ import (
 )
 
 func jobs(t *testing.T, s *database.DB) {
-	ctx, box := t.Context(), insert(t, s, "a", "")
+	ctx := t.Context()
+	box := insert(t, s, "a", "")
 	add := func(id, session string) *database.Job {
 		j := &database.Job{ID: id, Team: "a", Kind: "turn", Sandbox: box.ID, Lineage: box.Lineage, Session: session, Sealed: []byte{1}}
 		require.NoError(t, s.InsertJob(ctx, j, []database.JobEntries{{Sealed: []byte("request")}}))
 		return j
 	}
-	first, second, other := add("1", "main"), add("2", "main"), add("3", "other")
+	first := add("1", "main")
+	second := add("2", "main")
+	other := add("3", "other")
 	require.Equal(t, []int64{1, 2, 1}, []int64{first.Number, second.Number, other.Number})
 	require.ErrorIs(t, s.InsertJob(ctx, new(*first), nil), database.ErrExists)
 
 	// A write that fails adds nothing to the log.
 	stale := *first
-	first.Claim, first.Entries = "device", 2
+	first.Claim = "device"
+	first.Entries = 2
 	require.NoError(t, s.UpdateJob(ctx, first, []database.JobEntries{{Last: 2, Sealed: []byte("ab")}}))
 	require.ErrorIs(t, s.UpdateJob(ctx, &stale, []database.JobEntries{{Last: 3, Sealed: []byte("c")}}), database.ErrStale)
 	second.Claim = "device"
@@ -36,7 +40,8 @@ func jobs(t *testing.T, s *database.DB) {
 	require.NoError(t, err)
 	require.Equal(t, []*database.JobEntries{{Last: 2, Sealed: []byte("ab")}}, log)
 
-	first.Claim, first.EndedAt = "", database.Now()
+	first.Claim = ""
+	first.EndedAt = database.Now()
 	require.NoError(t, s.UpdateJob(ctx, first, nil))
 	found, err := s.Jobs(ctx, database.JobFilter{Kind: "turn", Team: "a", Sandbox: box.ID, Session: "main"}, database.Page{})
 	require.NoError(t, err)
@@ -64,14 +69,16 @@ func meters(t *testing.T, s *database.DB) {
 	var err error
 	s.Prices, err = metering.ParsePrices([]string{"cpu=2/s", "output=1000000"})
 	require.NoError(t, err)
-	ctx, box := t.Context(), Sample(ids.New(ids.Sandbox), "a", "")
+	ctx := t.Context()
+	box := Sample(ids.New(ids.Sandbox), "a", "")
 	box.Key = "key"
 	require.NoError(t, insertSandbox(ctx, s, box, 100))
 	before := time.Now()
 	require.NoError(t, s.Commit(ctx, database.Write{Update: box}))
 	opened := time.Now()
 	time.Sleep(20 * time.Millisecond)
-	box.DiedAt, box.State = database.Now(), sandbox.Failed
+	box.DiedAt = database.Now()
+	box.State = sandbox.Failed
 	time.Sleep(20 * time.Millisecond)
 	// What has been charged past its death is given back.
 	require.NoError(t, s.SettleMeters(ctx, ""))

@@ -22,7 +22,9 @@ func join(t *testing.T, s *database.DB, id string) *database.DB {
 }
 
 func replicas(t *testing.T, s *database.DB) {
-	ctx, one, two := t.Context(), join(t, s, "one"), join(t, s, "two")
+	ctx := t.Context()
+	one := join(t, s, "one")
+	two := join(t, s, "two")
 	require.ErrorIs(t, new(*s).Join(ctx, database.Replica{ID: "one"}), database.ErrExists)
 	require.NoError(t, two.Beat(ctx))
 	listed, err := one.Replicas(ctx)
@@ -38,7 +40,9 @@ func replicas(t *testing.T, s *database.DB) {
 }
 
 func fence(t *testing.T, s *database.DB) {
-	ctx, gone, other := t.Context(), join(t, s, "gone"), join(t, s, "other")
+	ctx := t.Context()
+	gone := join(t, s, "gone")
+	other := join(t, s, "other")
 	require.True(t, acquire(t, other, "taken"))
 	require.NoError(t, other.Depose(ctx, database.Replica{ID: "gone"}))
 	_, free := gone.Acquire(ctx, "free")
@@ -65,7 +69,10 @@ func acquire(t *testing.T, s *database.DB, name string) bool {
 }
 
 func leases(t *testing.T, s *database.DB) {
-	ctx, one, two, name := t.Context(), join(t, s, "one"), join(t, s, "two"), strings.Repeat("\x00\xff", 200)
+	ctx := t.Context()
+	one := join(t, s, "one")
+	two := join(t, s, "two")
+	name := strings.Repeat("\x00\xff", 200)
 	holder := func() string {
 		replica, err := s.Holder(ctx, name)
 		require.NoError(t, err)
@@ -84,7 +91,9 @@ func leases(t *testing.T, s *database.DB) {
 }
 
 func adoption(t *testing.T, s *database.DB) {
-	ctx, me, boxes := t.Context(), join(t, s, "me"), map[string]*sandbox.Sandbox{}
+	ctx := t.Context()
+	me := join(t, s, "me")
+	boxes := map[string]*sandbox.Sandbox{}
 	join(t, s, "other")
 	for i, keeper := range []string{"", "dead", "dead", "zombie", "me", "other", "dead", "dead"} {
 		box := Sample(fmt.Sprint(i), "a", "")
@@ -100,7 +109,8 @@ func adoption(t *testing.T, s *database.DB) {
 		for _, box := range adopted {
 			was := boxes[box.ID]
 			require.ErrorIs(t, updateSandbox(ctx, s, was), database.ErrStale)
-			was.OwnerReplica, was.Version = "me", was.Version+1
+			was.OwnerReplica = "me"
+			was.Version = was.Version + 1
 			require.Equal(t, was, box)
 			ids = append(ids, box.ID)
 		}
@@ -132,7 +142,8 @@ func volumeWriters(t *testing.T, s *database.DB) {
 }
 
 func founding(t *testing.T, s *database.DB) {
-	ctx, me := t.Context(), join(t, s, "me")
+	ctx := t.Context()
+	me := join(t, s, "me")
 	for _, lineage := range []string{"founded", "unused", "box", insert(t, s, "a", "").Lineage} {
 		require.NoError(t, s.InsertSealer(ctx, &database.Sealer{ID: lineage, Owner: "a", Purpose: database.LineagePurpose + lineage, Sealed: []byte{1}}, ""))
 	}

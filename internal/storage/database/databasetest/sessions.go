@@ -11,7 +11,8 @@ import (
 )
 
 func sessions(t *testing.T, s *database.DB) {
-	ctx, now := t.Context(), database.Now()
+	ctx := t.Context()
+	now := database.Now()
 	require.NoError(t, s.InsertKey(ctx, &apikey.Key{ID: "k", Team: "a", Hash: "h", CreatedAt: now}))
 	add := func(hash string, lifetime time.Duration) *database.Session {
 		session := &database.Session{Hash: hash, Key: "k", Origin: "https://a.example", ExpiresAt: now.Add(lifetime)}

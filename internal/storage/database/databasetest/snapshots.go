@@ -19,11 +19,15 @@ func sampleSnapshot(id, parent string, reason sandbox.Reason) *sandbox.Snapshot 
 }
 
 func snapshots(t *testing.T, s *database.DB) {
-	ctx, box := t.Context(), Sample("box", "a", "")
+	ctx := t.Context()
+	box := Sample("box", "a", "")
 	box.Head = "head"
 	require.ErrorIs(t, insertSandbox(ctx, s, box, 9), database.ErrNotFound)
-	asked, middle, head := sampleSnapshot("asked", "", sandbox.Requested), sampleSnapshot("middle", "asked", sandbox.Rolling), sampleSnapshot("head", "middle", sandbox.ForFork)
-	head.Pending, head.Boot = true, "boot"
+	asked := sampleSnapshot("asked", "", sandbox.Requested)
+	middle := sampleSnapshot("middle", "asked", sandbox.Rolling)
+	head := sampleSnapshot("head", "middle", sandbox.ForFork)
+	head.Pending = true
+	head.Boot = "boot"
 	for _, w := range []database.Write{{Snapshot: asked}, {Snapshot: middle}, {Snapshot: head, Insert: []*sandbox.Sandbox{box}}} {
 		require.NoError(t, s.Commit(ctx, w))
 	}
@@ -66,7 +70,8 @@ func snapshots(t *testing.T, s *database.DB) {
 
 func packs(t *testing.T, s *database.DB) {
 	ctx := t.Context()
-	leased, lapsed := &database.Pack{ID: "leased", Key: "key", Contents: []byte("toc")}, &database.Pack{ID: "lapsed", Key: "key", Contents: []byte("toc")}
+	leased := &database.Pack{ID: "leased", Key: "key", Contents: []byte("toc")}
+	lapsed := &database.Pack{ID: "lapsed", Key: "key", Contents: []byte("toc")}
 	require.NoError(t, s.LeasePack(ctx, leased, time.Now().Add(time.Hour)))
 	require.NoError(t, s.LeasePack(ctx, lapsed, time.Now().Add(-time.Hour)))
 	condemned := func() (ids []string) {
@@ -96,8 +101,11 @@ func packs(t *testing.T, s *database.DB) {
 }
 
 func legalHold(t *testing.T, s *database.DB) {
-	ctx, box, snap := t.Context(), Sample("box", "a", ""), sampleSnapshot("one", "", sandbox.Rolling)
-	box.Ephemeral, box.Claimed = false, true
+	ctx := t.Context()
+	box := Sample("box", "a", "")
+	snap := sampleSnapshot("one", "", sandbox.Rolling)
+	box.Ephemeral = false
+	box.Claimed = true
 	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: snap, Insert: []*sandbox.Sandbox{box}}))
 	require.NoError(t, s.UpdateTeam(ctx, "a", func(settings *apikey.Settings) { settings.LegalHold = true }))
 	box.DeletedAt = database.Now()

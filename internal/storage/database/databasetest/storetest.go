@@ -69,16 +69,23 @@ func roundTrip(t *testing.T, s *database.DB) {
 		Rules: []netpolicy.Entry{{Deny: true, Rule: rules[0]}}, Grants: []sandbox.Grant{{Secret: "s", Variable: "v", Placeholder: "p"}},
 		Ceilings: []netpolicy.Ceiling{{Of: "k", Rules: []netpolicy.Rule{}}}, Budget: netpolicy.Budget{Connections: 1, Names: 2, Rate: 3, Bandwidth: 4},
 	}
-	box.Ports, box.Git, box.Claimed = []sandbox.Port{{Number: 80, Public: true, Nonce: "n"}}, sandbox.Repository{URL: "u", Ref: "r"}, true
+	box.Ports = []sandbox.Port{{Number: 80, Public: true, Nonce: "n"}}
+	box.Git = sandbox.Repository{URL: "u", Ref: "r"}
+	box.Claimed = true
 	box.Network.Headers = []sandbox.Header{{Host: rules[0], Name: "n", Sealed: []byte{0, 255}, Secrets: []string{"s"}}}
 	box.Renewal = &sandbox.Renewal{Term: 1, Manual: true, FilesOnly: true, Retention: 2, EndedAt: box.CreatedAt}
-	box.Ingress, box.IDVariable = &sandbox.Ingress{Public: true, Host: "h", TLS: []uint16{443}}, "v"
+	box.Ingress = &sandbox.Ingress{Public: true, Host: "h", TLS: []uint16{443}}
+	box.IDVariable = "v"
 	require.NoError(t, updateSandbox(t.Context(), s, box))
 	found, err := s.Sandbox(t.Context(), "a", box.ID)
 	require.NoError(t, err)
 	require.Equal(t, box, found)
 
-	box.Name, box.State, box.Failure, box.ExpiresAt, box.Epoch = "other", sandbox.Failed, nil, time.Time{}, 3
+	box.Name = "other"
+	box.State = sandbox.Failed
+	box.Failure = nil
+	box.ExpiresAt = time.Time{}
+	box.Epoch = 3
 	require.NoError(t, updateSandbox(t.Context(), s, box))
 	found, err = s.SandboxByName(t.Context(), "a", "other")
 	require.NoError(t, err)
@@ -86,7 +93,8 @@ func roundTrip(t *testing.T, s *database.DB) {
 }
 
 func names(t *testing.T, s *database.DB) {
-	ctx, first := t.Context(), insert(t, s, "a", "name")
+	ctx := t.Context()
+	first := insert(t, s, "a", "name")
 	insert(t, s, "b", "name")
 	insert(t, s, "a", "")
 	insert(t, s, "a", "")
@@ -148,7 +156,8 @@ func limit(t *testing.T, s *database.DB) {
 func lists(t *testing.T, s *database.DB) {
 	for i := range 5 { // all made at the same instant
 		box := Sample(fmt.Sprint(i), "a", "")
-		box.Labels, box.ExpiresAt = map[string]string{"odd": fmt.Sprint(i%2 == 1), "all": "%"}, box.ExpiresAt.Add(-time.Duration(i)*time.Second)
+		box.Labels = map[string]string{"odd": fmt.Sprint(i%2 == 1), "all": "%"}
+		box.ExpiresAt = box.ExpiresAt.Add(-time.Duration(i) * time.Second)
 		require.NoError(t, insertSandbox(t.Context(), s, box, 100))
 	}
 	insert(t, s, "b", "")
@@ -160,7 +169,9 @@ func lists(t *testing.T, s *database.DB) {
 				return ids
 			}
 			for _, box := range boxes {
-				ids, page.AfterTime, page.AfterID = ids+box.ID, box.CreatedAt, box.ID
+				ids = ids + box.ID
+				page.AfterTime = box.CreatedAt
+				page.AfterID = box.ID
 			}
 		}
 	}
@@ -185,7 +196,9 @@ func lists(t *testing.T, s *database.DB) {
 }
 
 func passes(t *testing.T, s *database.DB) {
-	running, paused, deleted := insert(t, s, "a", ""), insert(t, s, "b", ""), insert(t, s, "b", "")
+	running := insert(t, s, "a", "")
+	paused := insert(t, s, "b", "")
+	deleted := insert(t, s, "b", "")
 	paused.State, deleted.State, deleted.DeletedAt = sandbox.Paused, sandbox.Paused, database.Now()
 	for _, box := range []*sandbox.Sandbox{running, running, paused, deleted} {
 		require.NoError(t, updateSandbox(t.Context(), s, box))
@@ -218,7 +231,8 @@ func attempts(t *testing.T, s *database.DB) {
 }
 
 func apiKeys(t *testing.T, s *database.DB) {
-	ctx, now := t.Context(), database.Now()
+	ctx := t.Context()
+	now := database.Now()
 	key := &apikey.Key{ID: "k", Team: "a", Name: "n", Hash: "h", Hint: "p", Scopes: apikey.AllScopes, CreatedAt: now, ExpiresAt: now.Add(time.Hour)}
 	require.NoError(t, s.InsertKey(ctx, key))
 	require.ErrorIs(t, s.InsertKey(ctx, key), database.ErrExists)

@@ -42,7 +42,9 @@ func storage(t *testing.T, s *database.DB) {
 	var err error
 	s.Prices, err = metering.ParsePrices([]string{"storage=3/s"})
 	require.NoError(t, err)
-	ctx, box, snap := t.Context(), Sample("box", "a", ""), sampleSnapshot("one", "", sandbox.Requested)
+	ctx := t.Context()
+	box := Sample("box", "a", "")
+	snap := sampleSnapshot("one", "", sandbox.Requested)
 	box.Key = "payer"
 	pack := &database.Pack{ID: "pack", Team: "a", Key: "key", Size: 1 << 40, Contents: []byte{1}}
 	require.NoError(t, s.InsertSealer(ctx, &database.Sealer{ID: "key", Owner: "a", Purpose: database.LineagePurpose + "box", Sealed: []byte{1}}, ""))

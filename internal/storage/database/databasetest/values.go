@@ -14,7 +14,8 @@ import (
 )
 
 func anyText(t *testing.T, s *database.DB) {
-	ctx, box := t.Context(), Sample("box", "a", "name")
+	ctx := t.Context()
+	box := Sample("box", "a", "name")
 	box.Env = map[string]string{"A": "\x00 \\u0000 \\\x00"}
 	require.NoError(t, insertSandbox(ctx, s, box, 9))
 	for _, text := range []string{"name\x00", "name\xff", "name\xfe", "name\ufffd", "name\U0010FE00", "name\U0010FEFF", "name\U0010FFFD\xf4\x8f"} {
@@ -45,8 +46,11 @@ func anyText(t *testing.T, s *database.DB) {
 
 func largeNumbers(t *testing.T, s *database.DB) {
 	const large = 1<<53 + 1
-	ctx, box := t.Context(), Sample("box", "a", "")
-	box.Version, box.Epoch, box.Resources.Memory = large, large, large
+	ctx := t.Context()
+	box := Sample("box", "a", "")
+	box.Version = large
+	box.Epoch = large
+	box.Resources.Memory = large
 	require.NoError(t, insertSandbox(ctx, s, box, math.MaxInt))
 	require.NoError(t, updateSandbox(ctx, s, box))
 	found, err := s.Sandboxes(ctx, "a", database.SandboxFilter{}, database.Page{Limit: math.MaxInt})
@@ -65,7 +69,8 @@ func largeNumbers(t *testing.T, s *database.DB) {
 }
 
 func textOrder(t *testing.T, s *database.DB) {
-	ctx, ids := t.Context(), []string{"B", "Z", "_z", "a-c", "aB", "ab", "z", "é"}
+	ctx := t.Context()
+	ids := []string{"B", "Z", "_z", "a-c", "aB", "ab", "z", "é"}
 	for _, id := range slices.Backward(ids) {
 		require.NoError(t, s.InsertKey(ctx, &apikey.Key{ID: id, Team: "a", Hash: id}))
 	}

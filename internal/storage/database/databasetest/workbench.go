@@ -20,7 +20,8 @@ func isPurged(t *testing.T, s *database.DB, snap *sandbox.Snapshot) bool {
 }
 
 func templates(t *testing.T, s *database.DB) {
-	ctx, image := t.Context(), sampleSnapshot(sandbox.ImageID("a", "image"), "", sandbox.ForImage)
+	ctx := t.Context()
+	image := sampleSnapshot(sandbox.ImageID("a", "image"), "", sandbox.ForImage)
 	first := &database.Template{Team: "a", Name: "app", Digest: "1", Tags: []string{"latest", "v1"}, CreatedAt: database.Now(), Manifest: json.RawMessage(`{"a":1}`)}
 	second := &database.Template{Team: "a", Name: "app", Digest: "2", Tags: []string{"latest"}, CreatedAt: first.CreatedAt.Add(time.Second), Manifest: first.Manifest}
 	require.ErrorIs(t, s.SaveTemplate(ctx, first, "image"), database.ErrNotFound)
@@ -41,7 +42,8 @@ func templates(t *testing.T, s *database.DB) {
 }
 
 func builds(t *testing.T, s *database.DB) {
-	ctx, build := t.Context(), &database.Build{ID: "build", Team: "a", CreatedAt: database.Now()}
+	ctx := t.Context()
+	build := &database.Build{ID: "build", Team: "a", CreatedAt: database.Now()}
 	require.NoError(t, s.SaveBuild(ctx, build, nil))
 	unended, err := s.UnendedBuilds(ctx)
 	require.NoError(t, err)
@@ -59,7 +61,9 @@ func builds(t *testing.T, s *database.DB) {
 }
 
 func volumes(t *testing.T, s *database.DB) {
-	ctx, first, second := t.Context(), sampleSnapshot("first", "", sandbox.ForVolume), sampleSnapshot("second", "first", sandbox.ForVolume)
+	ctx := t.Context()
+	first := sampleSnapshot("first", "", sandbox.ForVolume)
+	second := sampleSnapshot("second", "first", sandbox.ForVolume)
 	v := &sandbox.Volume{ID: "volume", Team: "a", Name: "data", Lineage: first.Lineage, Size: 1 << 38, Head: first.ID, CreatedAt: database.Now()}
 	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: first, Volumes: []*sandbox.Volume{v}}))
 	require.False(t, isPurged(t, s, first))
@@ -75,7 +79,8 @@ func volumes(t *testing.T, s *database.DB) {
 		box.Mounts = []sandbox.Mount{{Volume: v.ID, Path: "/data", ReadOnly: readOnly}}
 		return box
 	}
-	readers, writer := []*sandbox.Sandbox{mounting("one", true), mounting("two", true)}, mounting("writer", false)
+	readers := []*sandbox.Sandbox{mounting("one", true), mounting("two", true)}
+	writer := mounting("writer", false)
 	require.NoError(t, s.Commit(ctx, database.Write{Insert: readers}))
 	for _, box := range readers {
 		require.ErrorIs(t, insertSandbox(ctx, s, writer, 9), database.ErrInUse)

@@ -35,17 +35,21 @@ func (s Source) bootstrap(ctx context.Context, args []string, report func(string
 	for line := range strings.Lines(AptConfig(ctx)) {
 		args = append(args, "--aptopt="+strings.TrimSpace(line))
 	}
-	if args = append(args, "--format=tar", "--verbose", Suite, "-"); s.Mirror != "" {
+	args = append(args, "--format=tar", "--verbose", Suite, "-")
+	if s.Mirror != "" {
 		args = append(args, s.Mirror)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)
-	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = "/", &syscall.SysProcAttr{Setpgid: true}, 30*time.Second
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.WaitDelay = 30 * time.Second
 	// As Ctrl-C would, so that it unmounts and removes its folder.
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
 	tar, stdout := io.Pipe()
 	log, stderr := io.Pipe()
-	cmd.Stdout, cmd.Stderr = stdout, stderr
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	var err error
 	go func() {
 		err = cmd.Run()
@@ -79,7 +83,8 @@ func followLog(log io.Reader, report func(string, float64)) string {
 		var upgraded, installed int
 		switch n, _ := fmt.Sscanf(line, "%d upgraded, %d newly installed", &upgraded, &installed); {
 		case n == 2:
-			total, steps = upgraded+installed, 0
+			total = upgraded + installed
+			steps = 0
 		case strings.HasPrefix(line, "I: extracting archives"):
 			report("Unpacking Debian", 8)
 		case strings.HasPrefix(line, "I: installing essential"):

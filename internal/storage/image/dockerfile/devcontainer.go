@@ -106,8 +106,10 @@ func Devcontainer(file string) (*Source, error) {
 	for name, value := range c.Build.Args {
 		s.Args[name] = v.plain(value)
 	}
-	if s.Dockerfile = "FROM " + v.plain(c.Image); c.Image == "" {
-		s.Path, s.Context = filepath.Join(dir, c.Build.Dockerfile), filepath.Join(dir, c.Build.Context)
+	s.Dockerfile = "FROM " + v.plain(c.Image)
+	if c.Image == "" {
+		s.Path = filepath.Join(dir, c.Build.Dockerfile)
+		s.Context = filepath.Join(dir, c.Build.Context)
 		if s.Dockerfile, err = textfile.Read(s.Path); err != nil {
 			return nil, err
 		}

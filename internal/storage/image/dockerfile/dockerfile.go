@@ -124,7 +124,8 @@ func (d *Dockerfile) Declare(arg *instructions.ArgCommand, given map[string]stri
 		if err != nil {
 			return err
 		}
-		declared[pair.Key], visible[pair.Key] = value, value
+		declared[pair.Key] = value
+		visible[pair.Key] = value
 	}
 	return nil
 }
@@ -137,7 +138,9 @@ func (d *Dockerfile) checkStage(stage *instructions.Stage) error {
 	expand := d.Expander(d.Globals, false)
 	platform, platformErr := expand(stage.Platform)
 	base, err := expand(stage.BaseName)
-	switch stage.BaseName, err = base, errors.Join(platformErr, err); {
+	stage.BaseName = base
+	err = errors.Join(platformErr, err)
+	switch {
 	case err != nil:
 	case base == "":
 		err = errdefs.New(errdefs.Invalid, "the image's name is empty").WithHint("give its argument a value, as with --build-arg")

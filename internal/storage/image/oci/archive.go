@@ -25,7 +25,8 @@ type archive struct{ *unpack.Tree }
 
 // Open reads the first image for this platform out of an OCI layout, or out of what `docker save` writes.
 func Open(files *unpack.Tree) (*Image, error) {
-	a, image := archive{files}, &Image{}
+	a := archive{files}
+	image := &Image{}
 	locate := a.inLayout
 	if a.Open("manifest.json") != nil {
 		locate = a.inSaved

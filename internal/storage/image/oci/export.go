@@ -26,7 +26,8 @@ func digestOf(sum hash.Hash) v1.Hash {
 
 // Export writes a template as a tar of an OCI layout with one layer, which files writes. scratch is an empty file to work in.
 func Export(w io.Writer, m *image.Manifest, scratch *os.File, files func(io.Writer) error) error {
-	plain, packed := sha256.New(), sha256.New()
+	plain := sha256.New()
+	packed := sha256.New()
 	compressor, err := zstd.NewWriter(io.MultiWriter(scratch, packed))
 	if err != nil {
 		return err
@@ -52,9 +53,11 @@ func Export(w io.Writer, m *image.Manifest, scratch *os.File, files func(io.Writ
 		SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: document("", types.OCIConfigJSON, configOf(m, digestOf(plain))),
 		Layers: []v1.Descriptor{{MediaType: types.OCILayerZStd, Size: size, Digest: digestOf(packed)}},
 	})
-	manifest.Platform, manifest.Annotations = &platform, map[string]string{"org.opencontainers.image.ref.name": m.Name}
+	manifest.Platform = &platform
+	manifest.Annotations = map[string]string{"org.opencontainers.image.ref.name": m.Name}
 	document("index.json", "", v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{manifest}})
-	if add(blob(digestOf(packed)), size, io.NewSectionReader(scratch, 0, size)); err != nil {
+	add(blob(digestOf(packed)), size, io.NewSectionReader(scratch, 0, size))
+	if err != nil {
 		return err
 	}
 	return out.Close()

@@ -58,7 +58,12 @@ func (img *Image) Manifest() (*image.Manifest, error) {
 		return nil, errdefs.New(errdefs.Invalid, "the image's template is damaged, or its format is not version %d", image.FormatVersion).WithHint("export it again, or run the release that did")
 	}
 	// The rest is the image's, which another tool may have built on since.
-	m.Name, m.Description, m.Start, m.Ready, m.Warm, m.Resources = own.Name, own.Description, own.Start, own.Ready, own.Warm, own.Resources
+	m.Name = own.Name
+	m.Description = own.Description
+	m.Start = own.Start
+	m.Ready = own.Ready
+	m.Warm = own.Warm
+	m.Resources = own.Resources
 	if c.WorkingDir == "" {
 		m.Cwd = ""
 	}

@@ -147,7 +147,8 @@ func (t *Tree) Put(header *tar.Header, content io.Reader, isLayer bool) error {
 		return nil
 	}
 	n, err := t.make(header, content, dir.children[name])
-	if delete(dir.children, name); n != nil {
+	delete(dir.children, name)
+	if n != nil {
 		n.layer, dir.children[name] = t.layer, n
 	}
 	return err
@@ -163,7 +164,8 @@ func (t *Tree) prune(dir *node) {
 
 func (t *Tree) grow(size int64) error {
 	const block = 4096
-	if t.entries++; t.entries > MaxEntries || size > t.limit-t.size-block {
+	t.entries++
+	if t.entries > MaxEntries || size > t.limit-t.size-block {
 		return errdefs.New(errdefs.TooLarge, "the files expand past the limit of %s, or of %d names", sandbox.Bytes(t.limit), MaxEntries).
 			WithHint("use a smaller image, or have the operator raise --max-template-size")
 	}
@@ -176,11 +178,13 @@ func (t *Tree) make(header *tar.Header, content io.Reader, old *node) (*node, er
 	n := &node{kind: header.Typeflag, mode: header.Mode & 0o7777, uid: header.Uid, gid: header.Gid, modified: header.ModTime}
 	switch header.Typeflag {
 	case tar.TypeDir:
-		if n.children = map[string]*node{}; old != nil && old.kind == tar.TypeDir {
+		n.children = map[string]*node{}
+		if old != nil && old.kind == tar.TypeDir {
 			n.children = old.children
 		}
 	case tar.TypeSymlink:
-		if n.target = header.Linkname; n.target == "" || len(n.target) > maxPath {
+		n.target = header.Linkname
+		if n.target == "" || len(n.target) > maxPath {
 			return nil, refuse(header.Name, "is a link whose target is empty or too long")
 		}
 	case tar.TypeLink:
@@ -198,9 +202,11 @@ func (t *Tree) make(header *tar.Header, content io.Reader, old *node) (*node, er
 			return nil, t.grow(header.Size)
 		}
 		var err error
-		n.kind, n.offset = tar.TypeReg, t.spooled
+		n.kind = tar.TypeReg
+		n.offset = t.spooled
 		n.length, err = io.Copy(struct{ io.Writer }{t.out}, io.LimitReader(content, t.limit-t.size))
-		if t.spooled += n.length; err != nil {
+		t.spooled += n.length
+		if err != nil {
 			return nil, errDamaged(err)
 		}
 	default:
@@ -213,9 +219,11 @@ func (t *Tree) make(header *tar.Header, content io.Reader, old *node) (*node, er
 func (t *Tree) walk(parts []string, create bool) (*node, error) {
 	trail := []*node{t.root}
 	for links := 0; len(parts) > 0; {
-		at, step := trail[len(trail)-1], parts[0]
+		at := trail[len(trail)-1]
+		step := parts[0]
 		next := at.children[step]
-		switch parts = parts[1:]; {
+		parts = parts[1:]
+		switch {
 		case step == "" || step == ".":
 			continue
 		case step == "..":
@@ -230,12 +238,15 @@ func (t *Tree) walk(parts []string, create bool) (*node, error) {
 			next = newFolder()
 			at.children[step] = next
 		case next.kind == tar.TypeSymlink:
-			if links, parts = links+1, append(strings.Split(next.target, "/"), parts...); path.IsAbs(next.target) {
+			links = links + 1
+			parts = append(strings.Split(next.target, "/"), parts...)
+			if path.IsAbs(next.target) {
 				trail = trail[:1]
 			}
 			continue
 		}
-		if trail = append(trail, next); create {
+		trail = append(trail, next)
+		if create {
 			next.layer = t.layer
 		}
 	}
@@ -258,7 +269,8 @@ func (t *Tree) Open(name string) *io.SectionReader {
 
 // Archive writes the tree as a plain tar archive, in order.
 func (t *Tree) Archive(w io.Writer) error {
-	out, buffer := tar.NewWriter(w), make([]byte, 256<<10)
+	out := tar.NewWriter(w)
+	buffer := make([]byte, 256<<10)
 	var write func(prefix string, dir *node) error
 	write = func(prefix string, dir *node) error {
 		for _, name := range slices.Sorted(maps.Keys(dir.children)) {

@@ -38,7 +38,9 @@ func (f *fileSystem) do(op volumepb.Op, node uint64, call *volumepb.Call) (*volu
 	if node == top {
 		return nil, fuse.EPERM
 	}
-	call.Op, call.Volume, call.Inode = op, uint32(node>>32)-1, uint32(node)
+	call.Op = op
+	call.Volume = uint32(node>>32) - 1
+	call.Inode = uint32(node)
 	reply := f.answer(call)
 	return reply, fuse.Status(reply.GetErrno())
 }
@@ -89,7 +91,8 @@ func (f *fileSystem) forget(node, lookups uint64, removed bool) {
 	f.mu.Lock()
 	k := f.known[node]
 	k = known{lookups: k.lookups - min(k.lookups, lookups), removed: k.removed || removed}
-	if f.known[node] = k; k.lookups == 0 {
+	f.known[node] = k
+	if k.lookups == 0 {
 		delete(f.known, node)
 	}
 	f.mu.Unlock()

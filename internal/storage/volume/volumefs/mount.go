@@ -25,8 +25,10 @@ func Serve(dir string, answer Answer, inGuest bool) error {
 	}
 	f := &fileSystem{RawFileSystem: fuse.NewDefaultRawFileSystem(), answer: answer, trust: time.Hour, known: map[uint64]known{}, listings: map[uint64][]*volumepb.Link{}}
 	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other,max_read=%d", fd, transfer)
-	if f.inGuest = inGuest; inGuest {
-		options, f.trust = options+",default_permissions", time.Second
+	f.inGuest = inGuest
+	if inGuest {
+		options = options + ",default_permissions"
+		f.trust = time.Second
 	}
 	if err := unix.Mount("volumes", dir, "fuse.paddock", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOATIME, options); err != nil {
 		_ = unix.Close(fd)

@@ -53,7 +53,8 @@ func Remote(listener net.Listener) Answer {
 	}()
 	return func(call *volumepb.Call) *volumepb.Reply {
 		for {
-			l, reply := <-idle, &volumepb.Reply{}
+			l := <-idle
+			reply := &volumepb.Reply{}
 			if send(l, call) == nil && (protodelim.UnmarshalOptions{MaxSize: -1}).UnmarshalFrom(l.in, reply) == nil {
 				go func() { idle <- l }()
 				return reply

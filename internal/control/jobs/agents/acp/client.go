@@ -89,7 +89,8 @@ func (c *Client) Prompt(s *Setup) {
 // Acknowledge drops from Out what has been written, up to an offset.
 func (c *Client) Acknowledge(offset int64) {
 	if n := offset - c.Sent; n > 0 && n <= int64(len(c.Out)) {
-		c.Out, c.Sent = c.Out[n:], offset
+		c.Out = c.Out[n:]
+		c.Sent = offset
 	}
 }
 
@@ -99,7 +100,8 @@ func (c *Client) End() int64 { return c.Sent + int64(len(c.Out)) }
 // Fail ends the turn, unless it is over.
 func (c *Client) Fail(format string, args ...any) {
 	if !c.Done {
-		c.Done, c.Error = true, clip(fmt.Sprintf(format, args...), maxTitle*8)
+		c.Done = true
+		c.Error = clip(fmt.Sprintf(format, args...), maxTitle*8)
 	}
 }
 
@@ -182,16 +184,19 @@ func (c *Client) answered(s *Setup, m *message) []paddock.TurnEvent {
 	_ = json.Unmarshal(m.Result, &r) // what is missing is found below
 	failure := ""
 	if m.Error != nil {
-		if failure = cmp.Or(m.Error.Message, "it gave no reason"); len(m.Error.Data) > 0 && string(m.Error.Data) != "null" {
+		failure = cmp.Or(m.Error.Message, "it gave no reason")
+		if len(m.Error.Data) > 0 && string(m.Error.Data) != "null" {
 			failure += ": " + string(m.Error.Data)
 		}
 	}
 	switch {
 	case c.Calling == prompt:
-		if c.Fit = true; failure != "" {
+		c.Fit = true
+		if failure != "" {
 			c.Fail("the agent failed: %s", failure)
 		}
-		c.Done, c.StopReason = true, clip(r.StopReason, maxTitle)
+		c.Done = true
+		c.StopReason = clip(r.StopReason, maxTitle)
 		return c.Withdraw()
 	case c.Calling == load && failure != "":
 		return c.forget(s, failure)
@@ -243,12 +248,14 @@ func (c *Client) open(s *Setup, method string) {
 func (c *Client) configure(s *Setup, r *result) {
 	opened := c.Calling == newSession || c.Calling == load
 	if opened {
-		if c.Session = cmp.Or(c.Session, r.SessionID); len(r.Models) > 0 && string(r.Models) != "null" {
+		c.Session = cmp.Or(c.Session, r.SessionID)
+		if len(r.Models) > 0 && string(r.Models) != "null" {
 			c.Chooser = setModel
 		}
 		for _, option := range r.ConfigOptions {
 			if option.Category == "model" {
-				c.Chooser, c.Option = setOption, clip(option.ID, maxTitle)
+				c.Chooser = setOption
+				c.Option = clip(option.ID, maxTitle)
 			}
 		}
 	}

@@ -47,7 +47,8 @@ const (
 var hello = update(`"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "hello"}`)
 
 func TestASessionThatCannotBeLoadedBeginsAnew(t *testing.T) {
-	c, s := &Client{Session: "s"}, &Setup{Mode: "m", Model: "x"}
+	c := &Client{Session: "s"}
+	s := &Setup{Mode: "m", Model: "x"}
 	c.Start()
 	events := play(t, c, s, "a banner", greeting, hello, `{"id": 0, "result": {}}`, `{"id": CALL, "error": {"message": "gone"}}`, opened, fine, fine,
 		`{"id": 7, "method": "fs/write_text_file"}`, hello, `{"id": CALL, "result": {"stopReason": "max_tokens"}}`, hello)
@@ -59,7 +60,8 @@ func TestAnswersGoByKind(t *testing.T) {
 	for answer, want := range map[paddock.PermissionAnswer]string{
 		{}: `{"optionId":"a","outcome":"selected"}`, {Always: true}: `{"optionId":"A","outcome":"selected"}`, {Deny: true}: `{"outcome":"cancelled"}`,
 	} {
-		c, s := &Client{Session: "s"}, &Setup{Permissions: paddock.PermissionsAsk}
+		c := &Client{Session: "s"}
+		s := &Setup{Permissions: paddock.PermissionsAsk}
 		c.Prompt(s)
 		play(t, c, s, asking)
 		c.Acknowledge(c.End())
@@ -70,7 +72,8 @@ func TestAnswersGoByKind(t *testing.T) {
 }
 
 func TestATerminalsOutputComesWithItsCallsEnd(t *testing.T) {
-	c, s := &Client{Session: "s"}, &Setup{}
+	c := &Client{Session: "s"}
+	s := &Setup{}
 	c.Prompt(s)
 	delta := update(`"sessionUpdate": "tool_call_update", "toolCallId": "t", "_meta": {"terminal_output_delta": {"data": "ab"}}`)
 	events := play(t, c, s, update(`"sessionUpdate": "tool_call", "toolCallId": "t", "title": "ls", "kind": "execute"`), delta, delta,
@@ -80,7 +83,9 @@ func TestATerminalsOutputComesWithItsCallsEnd(t *testing.T) {
 }
 
 func TestAnAgentCannotSwellTheClient(t *testing.T) {
-	c, s, long := &Client{Session: "s"}, &Setup{Permissions: paddock.PermissionsAsk}, strings.Repeat("x", 100<<10)
+	c := &Client{Session: "s"}
+	s := &Setup{Permissions: paddock.PermissionsAsk}
+	long := strings.Repeat("x", 100<<10)
 	c.Prompt(s)
 	for i := range 300 {
 		c.Receive(s, fmt.Appendf(nil, `{"id": %d, "method": "session/request_permission", "params": {"toolCall": {"toolCallId": "%[1]d", "title": %q, "rawInput": %[2]q}}}`, i, long))
@@ -100,7 +105,8 @@ func FuzzReceive(f *testing.F) {
 		f.Add(line)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		c, s := &Client{}, &Setup{Permissions: paddock.PermissionsAllow}
+		c := &Client{}
+		s := &Setup{Permissions: paddock.PermissionsAllow}
 		c.Start()
 		_, err := json.Marshal(play(t, c, s, line, greeting, line, opened, line, line))
 		require.NoError(t, err)

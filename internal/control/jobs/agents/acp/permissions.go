@@ -33,7 +33,8 @@ func (c *Client) ask(s *Setup, m *message) []paddock.TurnEvent {
 		ToolCall toolCall
 		Options  []struct{ OptionID, Kind string }
 	}](m.Params)
-	c.Requests, c.Acted = c.Requests+1, true
+	c.Requests = c.Requests + 1
+	c.Acted = true
 	r := &Request{Call: m.ID, Options: map[string]string{}}
 	_, r.Tool = c.track(params.ToolCall)
 	r.ID = fmt.Sprint(c.Requests)
@@ -56,9 +57,12 @@ func (c *Client) Answer(a paddock.PermissionAnswer, by string) []paddock.TurnEve
 	if i < 0 {
 		return nil
 	}
-	r, answer, kinds := c.Asked[i], Allowed, []string{"allow_once", "allow_always"}
+	r := c.Asked[i]
+	answer := Allowed
+	kinds := []string{"allow_once", "allow_always"}
 	if a.Deny {
-		answer, kinds = Denied, []string{"reject_once", "reject_always"}
+		answer = Denied
+		kinds = []string{"reject_once", "reject_always"}
 	}
 	if a.Always {
 		slices.Reverse(kinds)
@@ -83,6 +87,7 @@ func (c *Client) Withdraw() (events []paddock.TurnEvent) {
 
 func (c *Client) reply(r *Request, answer, by string, outcome object) paddock.TurnEvent {
 	c.send(object{"id": r.Call, "result": object{"outcome": outcome}})
-	r.Answer, r.By = answer, by
+	r.Answer = answer
+	r.By = by
 	return paddock.TurnEvent{Type: paddock.EventPermission, Permission: &r.Permission}
 }

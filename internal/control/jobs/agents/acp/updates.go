@@ -126,7 +126,9 @@ func (c *Client) track(call toolCall) (*Tool, paddock.ToolUse) {
 		i = len(c.Tools) - 1
 	}
 	t := c.Tools[i]
-	t.Title, t.Kind, t.Status = cmp.Or(clip(call.Title, maxTitle), t.Title), cmp.Or(clip(call.Kind, 32), t.Kind), cmp.Or(clip(call.Status, 32), t.Status)
+	t.Title = cmp.Or(clip(call.Title, maxTitle), t.Title)
+	t.Kind = cmp.Or(clip(call.Kind, 32), t.Kind)
+	t.Status = cmp.Or(clip(call.Status, 32), t.Status)
 	use := paddock.ToolUse{ID: id, Title: t.Title, Kind: t.Kind, Status: t.Status}
 	if input := string(call.RawInput); len(input) <= maxText && input != "null" && input != "{}" {
 		use.Input = call.RawInput
@@ -149,7 +151,8 @@ func (c *Client) tool(call toolCall) []paddock.TurnEvent {
 	var output strings.Builder
 	sum := fnv.New64a()
 	for _, part := range call.Content[:min(len(call.Content), maxItems)] {
-		if output.WriteString(part.Content.Text); part.Type == "diff" {
+		output.WriteString(part.Content.Text)
+		if part.Type == "diff" {
 			e := paddock.TurnEvent{Type: paddock.EventDiff, Path: clip(part.Path, 4096), Tool: &brief}
 			if name := strings.TrimPrefix(e.Path, "/"); len(part.OldText)+len(part.NewText) <= maxDiff {
 				e.Text = udiff.Unified("a/"+name, "b/"+name, part.OldText, part.NewText)

@@ -102,7 +102,8 @@ func (c *Catalogue) settle(name string, h *Harness) error {
 	if h == nil || h.Command == "" {
 		return errors.New("it has no command")
 	}
-	h.Name, h.Title = name, cmp.Or(h.Title, name)
+	h.Name = name
+	h.Title = cmp.Or(h.Title, name)
 	for _, provider := range h.ProviderNames {
 		if c.Providers[provider] == nil {
 			return fmt.Errorf("there is no provider %q", provider)

@@ -40,7 +40,8 @@ func Check(a sandbox.Agent) error {
 		err = CheckURL("the base URL", a.BaseURL)
 	}
 	for i, server := range a.MCP {
-		switch err = cmp.Or(err, sandbox.CheckName("MCP server", server.Name)); {
+		err = cmp.Or(err, sandbox.CheckName("MCP server", server.Name))
+		switch {
 		case (server.URL == "") == (server.Command == "") || len(server.Command) > sandbox.MaxString || strings.ContainsRune(server.Command, 0):
 			return errdefs.New(errdefs.Invalid, "the MCP server %.80q needs a URL or a command, and not both", server.Name).WithHint("give one of them")
 		case slices.ContainsFunc(a.MCP[:i], func(other sandbox.MCP) bool { return other.Name == server.Name }):
@@ -115,7 +116,8 @@ func (h *Harness) Environment(a sandbox.Agent, options Options) (map[string]stri
 		encoded, err := json.Marshal(value)
 		return string(encoded), err
 	}}
-	texts, env := h.Env, map[string]string{}
+	texts := h.Env
+	env := map[string]string{}
 	if strings.HasPrefix(h.Name, sandbox.CommandHarnessPrefix) {
 		texts = map[string]string{"PADDOCK_MODEL": "{{.Model}}", "PADDOCK_BASE_URL": "{{.BaseURL}}"}
 	}

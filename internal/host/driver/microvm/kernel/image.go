@@ -25,7 +25,8 @@ func extractELF(image []byte) (_ []byte, err error) {
 			return nil, errors.New("the bzImage is cut short")
 		}
 		// The unpacked size is added to it, but for gzip, which ends with that anyway.
-		if image = image[start:end]; !bytes.HasPrefix(image, gzipMagic) {
+		image = image[start:end]
+		if !bytes.HasPrefix(image, gzipMagic) {
 			image = image[:len(image)-4]
 		}
 	}

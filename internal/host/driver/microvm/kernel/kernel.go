@@ -60,7 +60,8 @@ func (s Source) Provide(ctx context.Context) (kernel, initramfs string, err erro
 }
 
 func (s Source) folder() (string, error) {
-	name, hash := "debian-"+debian.Suite, sha256.New()
+	name := "debian-" + debian.Suite
+	hash := sha256.New()
 	fmt.Fprint(hash, recipe)
 	if s.File != "" {
 		f, err := os.Open(s.File)
@@ -85,7 +86,8 @@ func (s Source) fill(ctx context.Context, dir string) (kernel, initramfs string,
 		if len(found) == 0 {
 			return false, nil
 		}
-		kernel, initramfs = found[0], filepath.Join(dir, initramfsPrefix+agent)
+		kernel = found[0]
+		initramfs = filepath.Join(dir, initramfsPrefix+agent)
 		if _, err := os.Stat(initramfs); !errors.Is(err, fs.ErrNotExist) {
 			return true, err
 		}

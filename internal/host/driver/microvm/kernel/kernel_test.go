@@ -57,7 +57,8 @@ func TestMicroVMKernelsInEveryForm(t *testing.T) {
 	require.NoError(t, err)
 	path, initramfs, err := kernel.Source{Cache: harness.Cache(), BootImage: runtime.BootImage}.Provide(t.Context())
 	require.NoError(t, err)
-	elf, root := read(t, path), t.TempDir()
+	elf := read(t, path)
+	root := t.TempDir()
 	var gzipped bytes.Buffer
 	w, _ := gzip.NewWriterLevel(&gzipped, gzip.NoCompression)
 	_, _ = w.Write(elf)

@@ -47,7 +47,8 @@ func (c catalogue) choose() (chosen []module, err error) {
 		for _, name := range names {
 			name = strings.ReplaceAll(name, "-", "_")
 			read := c[name]
-			if delete(c, name); read == nil {
+			delete(c, name)
+			if read == nil {
 				continue
 			}
 			content, needs, err := open(read)

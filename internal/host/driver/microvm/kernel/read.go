@@ -70,7 +70,8 @@ func readDeb(members []byte) (*parts, error) {
 
 func readTar(r io.Reader) (*parts, error) {
 	var image []byte
-	available, files := catalogue{}, tar.NewReader(r)
+	available := catalogue{}
+	files := tar.NewReader(r)
 	for {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {

@@ -80,7 +80,8 @@ func (o offer) once(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server, served := grpc.NewServer(), make(chan struct{})
+	server := grpc.NewServer()
+	served := make(chan struct{})
 	api.RegisterDevicePluginServer(server, &plugin{name: filepath.Base(o.resource), hangUp: hangUp})
 	go func() {
 		_ = server.Serve(listener)

@@ -27,7 +27,8 @@ func (r *registry) Register(_ context.Context, req *api.RegisterRequest) (*api.E
 }
 
 func TestServeOffersWhatTheNodeHas(t *testing.T) {
-	dir, dev := t.TempDir(), t.TempDir()
+	dir := t.TempDir()
+	dev := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dev, "fuse"), nil, 0o600))
 	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error)
@@ -35,7 +36,8 @@ func TestServeOffersWhatTheNodeHas(t *testing.T) {
 
 	listener, err := net.Listen("unix", filepath.Join(dir, "kubelet.sock"))
 	require.NoError(t, err)
-	kubelet, server := &registry{requests: make(chan *api.RegisterRequest, 10)}, grpc.NewServer()
+	kubelet := &registry{requests: make(chan *api.RegisterRequest, 10)}
+	server := grpc.NewServer()
 	api.RegisterRegistrationServer(server, kubelet)
 	go server.Serve(listener)
 	defer server.Stop()

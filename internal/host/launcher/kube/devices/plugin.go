@@ -36,7 +36,8 @@ func (p *plugin) ListAndWatch(_ *api.Empty, stream api.DevicePlugin_ListAndWatch
 }
 
 func (p *plugin) Allocate(_ context.Context, req *api.AllocateRequest) (*api.AllocateResponse, error) {
-	path, res := "/dev/"+p.name, &api.AllocateResponse{}
+	path := "/dev/" + p.name
+	res := &api.AllocateResponse{}
 	for range req.GetContainerRequests() {
 		device := &api.DeviceSpec{HostPath: path, ContainerPath: path, Permissions: "rw"}
 		res.ContainerResponses = append(res.ContainerResponses, &api.ContainerAllocateResponse{Devices: []*api.DeviceSpec{device}})

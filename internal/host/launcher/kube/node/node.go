@@ -117,7 +117,8 @@ func (c *Cache) Evict() {
 			for _, stamp := range dirstream.Stamps(filepath.Join(c.Dir, part.Name())) {
 				e.size += stamp.Size
 			}
-			parts, total = append(parts, e), total+e.size
+			parts = append(parts, e)
+			total = total + e.size
 		}
 	}
 	slices.SortFunc(parts, func(a, b entry) int { return a.ModTime().Compare(b.ModTime()) })

@@ -60,7 +60,8 @@ func Serve(ctx context.Context, listener net.Listener, config Config) error {
 	p.lease.signal = p.signal
 	go p.lease.keep(ctx)
 	go func() {
-		if <-config.Evicted; !p.lease.granted() {
+		<-config.Evicted
+		if !p.lease.granted() {
 			exit()
 		}
 	}()
