@@ -1,12 +1,10 @@
 package guest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"net/netip"
-	"path"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -201,35 +199,4 @@ func (a *agent) Processes(context.Context, *emptypb.Empty) (*guestpb.ProcessesRe
 		})
 	}
 	return &out, err
-}
-
-func (a *agent) Relieve(ctx context.Context, req *guestpb.RelieveRequest) (*emptypb.Empty, error) {
-	pids, err := process.PIDs()
-	if err != nil {
-		return nil, err
-	}
-	resident := make(map[int]int64, len(pids))
-	for _, pid := range pids {
-		resident[pid] = process.Resident(pid)
-	}
-	slices.SortFunc(pids, func(a, b int) int { return cmp.Compare(resident[b], resident[a]) })
-
-	var killed []int
-	for excess := req.GetExcess(); excess > 0 && len(pids) > 0; pids = pids[1:] {
-		pid := pids[0]
-		info, ok := process.Inspect(pid)
-		if !ok {
-			continue
-		}
-		// Noted first, so that the command cannot end without its explanation.
-		notice := fmt.Sprintf("%s (pid %d) was killed: it held %d MiB, and %s",
-			path.Base(info.Argv[0]), pid, resident[pid]>>20, process.Exhausted(a.settings.Load().GetMemory()))
-		a.commands.OutOfMemory(info.Tree, notice)
-		a.cells.OutOfMemory(info.Tree, notice)
-		_ = unix.Kill(pid, unix.SIGKILL)
-		killed = append(killed, pid)
-		excess -= resident[pid]
-	}
-	process.AwaitRelease(ctx, killed)
-	return &emptypb.Empty{}, nil
 }

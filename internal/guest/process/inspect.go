@@ -1,7 +1,6 @@
 package process
 
 import (
-	"context"
 	"os"
 	"slices"
 	"strconv"
@@ -140,14 +139,4 @@ func Inspect(pid int) (Info, bool) {
 		info.Tree, _, _ = strings.Cut(strings.TrimSpace(tree), "/")
 	}
 	return info, true
-}
-
-// AwaitRelease waits a moment for killed processes to give up their memory.
-func AwaitRelease(ctx context.Context, pids []int) {
-	deadline := time.Now().Add(time.Second)
-	for _, pid := range pids {
-		for Resident(pid) > 0 && ctx.Err() == nil && time.Now().Before(deadline) {
-			time.Sleep(2 * time.Millisecond)
-		}
-	}
 }
