@@ -1,8 +1,6 @@
 // Package metering holds the plain types and rules of usage, prices and quotas.
 package metering
 
-import paddock "github.com/paddock-run/paddock/sdk/go"
-
 // GiB is the unit of memory, storage and priced egress.
 const GiB = 1 << 30
 
@@ -14,10 +12,18 @@ type Amounts struct {
 	Memory  float64 `json:"memory"`
 	GPU     float64 `json:"gpu"`
 	// Storage is in GiB-seconds, and Egress in bytes.
-	Storage float64        `json:"storage"`
-	Egress  int64          `json:"egress"`
-	Tokens  paddock.Tokens `json:"tokens"`
-	Cost    float64        `json:"cost"`
+	Storage float64 `json:"storage"`
+	Egress  int64   `json:"egress"`
+	Tokens  Tokens  `json:"tokens"`
+	Cost    float64 `json:"cost"`
+}
+
+// Tokens counts a model's tokens. It is part of a stored format: add fields, but never rename a key.
+type Tokens struct {
+	// Input includes Cached, the part that the provider read from its cache.
+	Input  int64 `json:"input"`
+	Cached int64 `json:"cached"`
+	Output int64 `json:"output"`
 }
 
 // Plus returns the sum.
@@ -33,7 +39,7 @@ func (a Amounts) with(b Amounts, sign int64) Amounts {
 	return Amounts{
 		Seconds: a.Seconds + f*b.Seconds, CPU: a.CPU + f*b.CPU, Memory: a.Memory + f*b.Memory, GPU: a.GPU + f*b.GPU,
 		Storage: a.Storage + f*b.Storage, Egress: a.Egress + sign*b.Egress, Cost: a.Cost + f*b.Cost,
-		Tokens: paddock.Tokens{Input: x.Input + sign*y.Input, Cached: x.Cached + sign*y.Cached, Output: x.Output + sign*y.Output},
+		Tokens: Tokens{Input: x.Input + sign*y.Input, Cached: x.Cached + sign*y.Cached, Output: x.Output + sign*y.Output},
 	}
 }
 

@@ -5,15 +5,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 func TestPrices(t *testing.T) {
 	p, err := ParsePrices([]string{"cpu=$3.6", "memory=60/min", "storage=730/month", "GPU=2/s", "egress=8", "input=3", "output=15", "output:Big=75", "output:big-mini=5", "cached:big=0.5"})
 	require.NoError(t, err)
 	require.False(t, p.Free())
-	million := paddock.Tokens{Input: 3e6, Cached: 2e6, Output: 1e6}
+	million := Tokens{Input: 3e6, Cached: 2e6, Output: 1e6}
 	for _, c := range []struct {
 		used  Amounts
 		model string

@@ -98,7 +98,7 @@ func batchInfo(b *batches.Batch) paddock.Batch {
 	p := &b.Progress
 	return paddock.Batch{
 		ID: b.ID, Name: b.Name, State: cmp.Or(p.State, paddock.BatchRunning), Tasks: p.Tasks, Repeat: p.Repeat, Concurrency: p.Concurrency,
-		Total: p.Total(), Done: int(b.Entries), Running: len(p.Runs), Counts: p.Counts, Score: p.Score(), Tokens: p.Used.Tokens, Cost: p.Used.Cost,
+		Total: p.Total(), Done: int(b.Entries), Running: len(p.Runs), Counts: p.Counts, Score: p.Score(), Tokens: paddock.Tokens(p.Used.Tokens), Cost: p.Used.Cost,
 		Budget: p.Budget, MaxTokens: p.MaxTokens, Waiting: p.Waiting, Volume: p.Volume, CreatedAt: b.CreatedAt, EndedAt: optionalTime(b.EndedAt),
 	}
 }

@@ -121,7 +121,7 @@ func turnInfo(turn *agents.Turn) paddock.Turn {
 		Events: turn.Entries, TraceID: turn.Origin.TraceID, CreatedAt: turn.CreatedAt, StartedAt: optionalTime(p.StartedAt), EndedAt: optionalTime(turn.EndedAt),
 	}
 	if turn.Ended() {
-		info.Tokens = p.Used.Tokens
+		info.Tokens = paddock.Tokens(p.Used.Tokens)
 		info.Cost = p.Used.Cost
 	}
 	return info

@@ -55,7 +55,7 @@ func (s *server) usageReport(r *usage.Report) paddock.UsageReport {
 func usageRow(r *database.UsageRow) paddock.Metered {
 	return paddock.Metered{
 		Team: r.Team, TeamName: r.TeamName, Key: r.Key, KeyName: r.KeyName, Sandbox: r.Sandbox, SandboxName: r.SandboxName, Model: r.Model, Start: optionalTime(r.Start),
-		Seconds: r.Seconds, CPUSeconds: r.CPU, MemorySeconds: r.Memory, StorageSeconds: r.Storage, GPUSeconds: r.GPU, EgressBytes: r.Egress, Tokens: r.Tokens, Cost: r.Cost,
+		Seconds: r.Seconds, CPUSeconds: r.CPU, MemorySeconds: r.Memory, StorageSeconds: r.Storage, GPUSeconds: r.GPU, EgressBytes: r.Egress, Tokens: paddock.Tokens(r.Tokens), Cost: r.Cost,
 	}
 }
 

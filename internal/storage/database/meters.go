@@ -10,7 +10,6 @@ import (
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/metering"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // Usage is written in the transaction of the step or the event that it comes from, so no crash can lose it or count it twice.
@@ -103,7 +102,7 @@ func (s *DB) meterTraffic(ctx context.Context, tx transaction, events []*audit.E
 			a := account{team: e.Team, sandbox: e.Sandbox, model: d.Text("model"), hour: e.Time.UTC().Truncate(time.Hour)}
 			sums[a] = sums[a].Plus(metering.Amounts{
 				Egress: int64(d.Number("sent") + d.Number("received")),
-				Tokens: paddock.Tokens{Input: int64(d.Number("input_tokens")), Cached: int64(d.Number("cached_tokens")), Output: int64(d.Number("output_tokens"))},
+				Tokens: metering.Tokens{Input: int64(d.Number("input_tokens")), Cached: int64(d.Number("cached_tokens")), Output: int64(d.Number("output_tokens"))},
 			})
 		}
 	}

@@ -78,7 +78,7 @@ func conclude(st *step, state, why string) {
 	if p.StartedAt.IsZero() {
 		p.Used = metering.Amounts{}
 	} else {
-		emit(st, paddock.TurnEvent{Type: paddock.EventUsage, Tokens: &p.Used.Tokens})
+		emit(st, paddock.TurnEvent{Type: paddock.EventUsage, Tokens: new(paddock.Tokens(p.Used.Tokens))})
 	}
 	p.State = state
 	p.Error = why

@@ -38,7 +38,7 @@ func (r *runner) run(ctx, tasks context.Context, index int, run *Run) error {
 		}
 		result.Attempts = run.Attempt
 		result.Duration = paddock.Duration(time.Since(run.Began).Round(time.Millisecond))
-		result.Tokens = used.Tokens
+		result.Tokens = paddock.Tokens(used.Tokens)
 		result.Cost = used.Cost
 		run = &Run{Attempt: run.Attempt + 1, Began: run.Began, Used: used}
 		_, err = r.update(ctx, func(st *step) error {
