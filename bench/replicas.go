@@ -95,8 +95,8 @@ func (in *installation) fill(ctx context.Context, n int) error {
 	if _, err := keyring.Load(ctx, db, in.masterKey); err != nil { // records hold encrypted variables
 		return fmt.Errorf("loading the master key: %w", err)
 	}
-	like, err := db.AnyTeamsSandbox(ctx, made.ID)
-	for w := (database.Write{}); err == nil && len(in.ids) < n; {
+	like, err := db.SandboxInAnyTeam(ctx, made.ID)
+	for w := (database.ChangeSet{}); err == nil && len(in.ids) < n; {
 		box := *like
 		i := len(in.ids)
 		box.ID = ids.New(ids.Sandbox)
@@ -109,7 +109,7 @@ func (in *installation) fill(ctx context.Context, n int) error {
 		in.ids = append(in.ids, box.ID)
 		w.Insert = append(w.Insert, &box)
 		if len(w.Insert) == 500 || len(in.ids) == n {
-			w, err = database.Write{}, db.Commit(ctx, w)
+			w, err = database.ChangeSet{}, db.Commit(ctx, w)
 		}
 	}
 	if err == nil { // as its own daemon would within a minute

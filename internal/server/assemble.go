@@ -111,20 +111,20 @@ func (a *assembly) records(ctx context.Context) (err error) {
 	a.sweeper = tools.NewSweeper()
 	a.desk = jobs.NewDesk(ctx, a.db, a.ring, a.Replicas)
 	a.db.Prices = a.config.Prices
-	turns, _ := a.turns().List(ctx, database.JobFilter{Unended: true}, database.Page{}) // as far as they can be opened
+	turns, _ := a.turns().List(ctx, database.JobFilter{Active: true}, database.Page{}) // as far as they can be opened
 	for _, turn := range turns {
 		if turn != nil {
 			a.telemetry.Recall(turn.Event(audit.TurnStart, nil))
 		}
 	}
 	a.db.OnEvents = func(events []*audit.Event) {
-		a.Log.Added(events)
+		a.Log.EventsAdded(events)
 		a.telemetry.Observe(events)
 		a.sweeper.Observe(events)
 		a.desk.Observe(events)
 	}
-	a.background.Go(func() { a.Replicas.Lead(ctx, a.Log.Run) })
-	a.background.Go(func() { a.Log.Deliver(ctx) })
+	a.background.Go(func() { a.Replicas.RunAsLeader(ctx, a.Log.SignCheckpoints) })
+	a.background.Go(func() { a.Log.DeliverBacklog(ctx) })
 	return os.WriteFile(filepath.Join(a.config.Home, AuditKeyFile), []byte(a.Log.PublicKey+"\n"), 0o644)
 }
 
@@ -157,7 +157,7 @@ func (a *assembly) fleet(ctx context.Context) error {
 	a.Templates = templates.New(ctx, builtIns)
 	a.Secrets = &secrets.Service{Store: a.db, Ring: a.ring}
 	planner := &network.Planner{Settings: config.Network, Store: a.db, Secrets: a.Secrets, Templates: a.Templates}
-	root, err := a.ring.Keep(ctx, "root certificate", ca.NewRoot)
+	root, err := a.ring.ServerSecret(ctx, "root certificate", ca.NewRoot)
 	if err == nil {
 		planner.Root, err = ca.Parse(root)
 	}
@@ -219,8 +219,8 @@ func (a *assembly) fleet(ctx context.Context) error {
 
 // edges makes the use cases that stand on the sandboxes.
 func (a *assembly) edges(ctx context.Context) error {
-	requests, requestsErr := a.ring.Keep(ctx, "request key", keyring.NewSecret)
-	tokens, tokensErr := a.ring.Keep(ctx, "token key", keyring.NewSecret)
+	requests, requestsErr := a.ring.ServerSecret(ctx, "request key", keyring.NewSecret)
+	tokens, tokensErr := a.ring.ServerSecret(ctx, "token key", keyring.NewSecret)
 	base, err := url.Parse(a.portURL)
 	if err := cmp.Or(requestsErr, tokensErr, err); err != nil {
 		return err
@@ -228,7 +228,7 @@ func (a *assembly) edges(ctx context.Context) error {
 	a.Secrets.Sandboxes = a.Sandboxes
 	a.Usage = &usage.Service{Store: a.db, Sandboxes: a.Sandboxes, Log: a.Log, Prices: a.config.Prices}
 	a.Access = &auth.Service{Store: auth.NamingCredentials(a.db), Sandboxes: a.Sandboxes, Keys: a.ring, Quotas: a.Usage}
-	a.Ledger = &idempotency.Ledger{Store: a.db, Key: requests, Replicas: a.Replicas}
+	a.Ledger = &idempotency.KeyStore{DB: a.db, FingerprintKey: requests, Replicas: a.Replicas}
 	a.Commands = &commands.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.Files = &files.Service{Sandboxes: a.Sandboxes, Log: a.Log}
 	a.History = &history.Service{Sandboxes: a.Sandboxes, Snapshots: a.Snapshots, Volumes: a.Volumes, Log: a.Log}

@@ -92,7 +92,7 @@ func openDatabase(ctx context.Context, config Config, deposed func()) (*database
 		return db, &cluster.Group{}, err
 	}
 	host, _ := os.Hostname()
-	member := cluster.Config{Address: cluster.Host + host + ":" + config.Home, Patience: patience, Deposed: deposed}
+	member := cluster.Config{Address: cluster.SingleHostPrefix + host + ":" + config.Home, HeartbeatTimeout: patience, OnFenced: deposed}
 	if address := config.Cluster.ReplicaAddress; address != "" {
 		authority, err := config.installation().Authority()
 		if err == nil {
@@ -109,7 +109,7 @@ func openDatabase(ctx context.Context, config Config, deposed func()) (*database
 	if err != nil {
 		return nil, nil, err
 	}
-	member.Store = db
+	member.DB = db
 	group, err := cluster.Join(ctx, member)
 	if err != nil {
 		return nil, nil, errors.Join(err, db.Close())

@@ -14,7 +14,7 @@ import (
 
 // handler has every edge, on one origin.
 func (a *assembly) handler(ctx context.Context) (http.Handler, error) {
-	key, err := a.ring.Keep(ctx, "pass key", keyring.NewSecret)
+	key, err := a.ring.ServerSecret(ctx, "pass key", keyring.NewSecret)
 	a.Ports.Passes = &scopedtoken.Service{Store: a.db, Keys: a.Access, Key: key}
 	a.Site.Public = a.config.PublicURL
 	visits := ingress.New(a.Ports)

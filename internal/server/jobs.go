@@ -32,6 +32,6 @@ func (a *assembly) jobs(ctx context.Context) error {
 		Store: a.db, Sandboxes: a.Sandboxes, Commands: a.Commands, Files: a.Files, Devices: a.config.GPUs, MaxTime: cmp.Or(a.config.GPUMaxTime, DefaultGPUMaxTime),
 	}
 	a.background.Go(a.desk.Wait)
-	a.background.Go(func() { a.Replicas.Lead(ctx, a.Usage.Run) })
+	a.background.Go(func() { a.Replicas.RunAsLeader(ctx, a.Usage.Run) })
 	return cmp.Or(a.Agents.Resume(), a.Batches.Resume(), a.GPUs.Resume())
 }

@@ -120,7 +120,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := services.run(ctx); err != nil {
 		return err
 	}
-	if group.Shared() && starting() {
+	if group.Clustered() && starting() {
 		defer context.AfterFunc(asked, func() {
 			services.handOver()
 			stop()

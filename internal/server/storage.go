@@ -32,7 +32,7 @@ func (a *assembly) openStorage(ctx context.Context) (*chunk.Store, error) {
 	if err == nil {
 		return chunks, nil
 	}
-	if stored, _ := a.db.Stored(ctx, ""); stored.Packs == 0 || errors.Is(err, chunk.ErrWrongStore) {
+	if stored, _ := a.db.StorageTotals(ctx, ""); stored.Packs == 0 || errors.Is(err, chunk.ErrWrongStore) {
 		return nil, fmt.Errorf("cannot use the storage %s: %w", cmp.Or(a.config.Storage, "in the home"), err)
 	}
 	slog.Warn("the storage does not answer", "error", err)

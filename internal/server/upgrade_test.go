@@ -64,7 +64,7 @@ func TestSchemaVersion2StillOpens(t *testing.T) {
 	value, err := s.reveal(t)
 	require.NoError(t, err)
 	require.Equal(t, "fixture-value", value)
-	root, err := s.ring.Keep(ctx, "root certificate", nil)
+	root, err := s.ring.ServerSecret(ctx, "root certificate", nil)
 	require.NoError(t, err)
 	_, err = ca.Parse(root)
 	require.NoError(t, err)

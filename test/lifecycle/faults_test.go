@@ -139,7 +139,7 @@ func read[T any](s faultyStore, name string, query func() (T, error)) (result T,
 	return result, err
 }
 
-func (s faultyStore) Commit(ctx context.Context, w database.Write) error {
+func (s faultyStore) Commit(ctx context.Context, w database.ChangeSet) error {
 	return s.faults.step("commit", errDatabaseAway, errCommitUnsure, func() error { return s.DB.Commit(ctx, w) })
 }
 
@@ -151,8 +151,8 @@ func (s faultyStore) Snapshot(ctx context.Context, team, ref string) (*sandbox.S
 	return read(s, "read snapshot", func() (*sandbox.Snapshot, error) { return s.DB.Snapshot(ctx, team, ref) })
 }
 
-func (s faultyStore) Engaged(ctx context.Context, id string) (bool, error) {
-	return read(s, "read jobs", func() (bool, error) { return s.DB.Engaged(ctx, id) })
+func (s faultyStore) HasActiveJob(ctx context.Context, id string) (bool, error) {
+	return read(s, "read jobs", func() (bool, error) { return s.DB.HasActiveJob(ctx, id) })
 }
 
 // faultyBucket is a real folder behind an injector.

@@ -54,7 +54,7 @@ type outcome struct {
 // then the call may have had its whole effect or none, and the repeat must not have it twice.
 func (w *world) attempt(op operation, before map[string]state) outcome {
 	w.t.Helper()
-	ctx := idempotency.Under(w.t.Context(), rand.Text())
+	ctx := idempotency.WithSeed(w.t.Context(), rand.Text())
 	result := outcome{err: op.call(ctx)}
 	result.fault = w.faults.disarm()
 	unknown := w.faults.isDead() || errdefs.Is(result.err, errdefs.Unavailable)

@@ -32,9 +32,9 @@ func crowd(t *testing.T, s *harness.Server) {
 	require.NoError(t, err)
 	_, err = keyring.Load(ctx, db, filepath.Join(s.Home, "master.key")) // records hold encrypted variables
 	require.NoError(t, err)
-	model, err := db.AnyTeamsSandbox(ctx, busy.ID)
+	model, err := db.SandboxInAnyTeam(ctx, busy.ID)
 	require.NoError(t, err)
-	var write database.Write
+	var write database.ChangeSet
 	for i := 1; i < 1000; i++ {
 		box := *model
 		box.ID = ids.New(ids.Sandbox)

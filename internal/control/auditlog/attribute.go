@@ -35,7 +35,7 @@ func (s *Service) attribute(ctx context.Context, entries []backlog.Entry) ([]*au
 			events = append(events, copies...)
 			continue
 		}
-		if entry.HadContent && len(e.Content) == 0 && s.KeepsContent(ctx, e.Team) {
+		if entry.HadContent && len(e.Content) == 0 && s.StoresContent(ctx, e.Team) {
 			markContentLost(e)
 		}
 		events = append(events, e)
@@ -53,7 +53,7 @@ func markContentLost(e *audit.Event) {
 // identify sets the event's team and actor. It fails with store.ErrNotFound if the credential was not valid.
 func (s *Service) identify(ctx context.Context, credential audit.Credential, e *audit.Event) error {
 	if credential.Sandbox != "" {
-		box, err := s.store.AnyTeamsSandbox(ctx, credential.Sandbox)
+		box, err := s.store.SandboxInAnyTeam(ctx, credential.Sandbox)
 		if err != nil {
 			return err
 		}

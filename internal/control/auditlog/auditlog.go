@@ -29,23 +29,23 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// Store is what the service needs of the database.
-type Store interface {
+// Database is what the service needs of the database.
+type Database interface {
 	AppendEvents(ctx context.Context, events ...*audit.Event) error
 	Events(ctx context.Context, team string, filter database.EventFilter, limit int) ([]*database.StoredEvent, error)
 	EventSpan(ctx context.Context, team string, filter database.EventFilter) (first, last time.Time, err error)
 	CountEvents(ctx context.Context, team string, filter database.EventFilter, step time.Duration) ([]*database.EventCount, error)
-	EventOnce(ctx context.Context, once string) (*database.StoredEvent, error)
-	Tree(ctx context.Context, team string) (int64, tlog.HashReader, error)
-	Checkpoint(ctx context.Context, team string) (string, error)
-	SaveCheckpoint(ctx context.Context, team, signed string) error
+	EventByDedupKey(ctx context.Context, once string) (*database.StoredEvent, error)
+	AuditTree(ctx context.Context, team string) (int64, tlog.HashReader, error)
+	AuditCheckpoint(ctx context.Context, team string) (string, error)
+	SaveAuditCheckpoint(ctx context.Context, team, signed string) error
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	Teams(ctx context.Context, page database.Page) ([]*apikey.Team, error)
 	Key(ctx context.Context, id string) (*apikey.Key, error)
 	KeyByHash(ctx context.Context, hash string) (*apikey.Key, error)
 	Session(ctx context.Context, hash string) (*database.Session, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
-	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
+	SandboxInAnyTeam(ctx context.Context, id string) (*sandbox.Sandbox, error)
 }
 
 // Service holds the use cases of the audit log.
@@ -53,7 +53,7 @@ type Service struct {
 	// PublicKey verifies the checkpoints.
 	PublicKey string
 
-	store     Store
+	store     Database
 	ring      *keyring.Ring
 	signer    note.Signer
 	replicas  *cluster.Group
@@ -85,8 +85,8 @@ type Service struct {
 }
 
 // Open returns the service, and makes the server's signing key if it has none.
-func Open(ctx context.Context, db Store, ring *keyring.Ring, group *cluster.Group) (*Service, error) {
-	pair, err := ring.Keep(ctx, "audit key", func() ([]byte, error) {
+func Open(ctx context.Context, db Database, ring *keyring.Ring, group *cluster.Group) (*Service, error) {
+	pair, err := ring.ServerSecret(ctx, "audit key", func() ([]byte, error) {
 		private, public, err := note.GenerateKey(rand.Reader, "paddock-"+audit.NewID(4))
 		return []byte(private + " " + public), err
 	})
@@ -94,7 +94,7 @@ func Open(ctx context.Context, db Store, ring *keyring.Ring, group *cluster.Grou
 		return nil, err
 	}
 	s := &Service{store: db, ring: ring, verifying: make(chan struct{}, 1), grown: map[string]chan struct{}{}, unsigned: map[string]bool{}, collectors: map[string]*collector{}}
-	s.replicas, s.tellGrown, s.catchUp = group, group.Topic("events", s.noteGrown), cluster.Do(group, "catch-up", s.catchUpHere)
+	s.replicas, s.tellGrown, s.catchUp = group, group.Topic("events", s.noteGrown), cluster.HandleAction(group, "catch-up", s.catchUpHere)
 	s.backlog = &backlog.Backlog{}
 	s.backlogGrown = make(chan struct{}, 1)
 	s.deliveryWanted = make(chan chan<- struct{})
@@ -105,8 +105,8 @@ func Open(ctx context.Context, db Store, ring *keyring.Ring, group *cluster.Grou
 	return s, err
 }
 
-// Added must be told of every event that reaches the store.
-func (s *Service) Added(events []*audit.Event) {
+// EventsAdded must be told of every event that reaches the store.
+func (s *Service) EventsAdded(events []*audit.Event) {
 	for i, e := range events {
 		if i == 0 || e.Team != events[i-1].Team {
 			s.tellGrown(e.Team)
@@ -118,7 +118,7 @@ func (s *Service) noteGrown(team string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	teams := []string{team}
-	if team == cluster.Everything {
+	if team == cluster.AllSubjects {
 		teams = slices.Collect(maps.Keys(s.grown))
 	} else {
 		s.unsigned[team] = true
@@ -131,9 +131,9 @@ func (s *Service) noteGrown(team string) {
 	}
 }
 
-// KeepsContent reports whether content is worth gathering for a team's events. It is true if the team's setting
+// StoresContent reports whether content is worth gathering for a team's events. It is true if the team's setting
 // cannot be read, because the setting is read again before anything is stored.
-func (s *Service) KeepsContent(ctx context.Context, team string) bool {
+func (s *Service) StoresContent(ctx context.Context, team string) bool {
 	keeps, err := s.keepsContent(ctx, team)
 	return keeps || err != nil
 }
@@ -193,7 +193,7 @@ func (s *Service) seal(ctx context.Context, e *audit.Event) error {
 	if err != nil {
 		return err
 	}
-	e.Sealed, err = s.ring.Seal(ctx, e.Team, keyring.AuditContent, plain, e.Team)
+	e.Sealed, err = s.ring.Encrypt(ctx, e.Team, keyring.AuditContent, plain, e.Team)
 	if errdefs.Is(err, errdefs.KeyUnavailable) {
 		return nil // on record as content that has been erased
 	}
@@ -205,7 +205,7 @@ func (s *Service) line(ctx context.Context, team string, e *database.StoredEvent
 	if e.Content == nil {
 		return e.Leaf, nil
 	}
-	attachment, err := s.ring.Open(ctx, e.Content, team)
+	attachment, err := s.ring.Decrypt(ctx, e.Content, team)
 	if err != nil && !errors.Is(err, database.ErrNotFound) && !errdefs.Is(err, errdefs.KeyUnavailable) {
 		return nil, fmt.Errorf("the content of event %d cannot be opened: %w", e.Sequence, err)
 	}

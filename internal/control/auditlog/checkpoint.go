@@ -16,8 +16,8 @@ import (
 // signEvery bounds how long an event is covered by no signature, and is not yet synced.
 const signEvery = 2 * time.Second
 
-// Run signs the logs that have grown, until ctx ends.
-func (s *Service) Run(ctx context.Context) {
+// SignCheckpoints signs the logs that have grown, until ctx ends.
+func (s *Service) SignCheckpoints(ctx context.Context) {
 	for ticker := time.NewTicker(signEvery); ctx.Err() == nil; {
 		select {
 		case <-ticker.C:
@@ -48,10 +48,10 @@ func (s *Service) sign(ctx context.Context, team string) (signed string, size in
 		return "", 0, err
 	}
 	defer unlock()
-	if signed, err = s.store.Checkpoint(ctx, team); err != nil {
+	if signed, err = s.store.AuditCheckpoint(ctx, team); err != nil {
 		return "", 0, err
 	}
-	size, hashes, err := s.store.Tree(ctx, team)
+	size, hashes, err := s.store.AuditTree(ctx, team)
 	if err != nil {
 		return "", 0, err
 	}
@@ -75,7 +75,7 @@ func (s *Service) sign(ctx context.Context, team string) (signed string, size in
 	if signed, err = next.Sign(s.signer); err != nil {
 		return "", 0, err
 	}
-	return signed, size, s.store.SaveCheckpoint(ctx, team, signed)
+	return signed, size, s.store.SaveAuditCheckpoint(ctx, team, signed)
 }
 
 func extends(next, last audit.Checkpoint, hashes tlog.HashReader) error {

@@ -99,7 +99,7 @@ func (s *Service) CatchUp(ctx context.Context, team, only string) {
 	if here {
 		_ = s.catchUpHere(ctx, scope{team, only})
 	} else {
-		_ = s.catchUp.All(ctx, scope{team, only}) // what is missed comes a moment later
+		_ = s.catchUp.OnAll(ctx, scope{team, only}) // what is missed comes a moment later
 	}
 }
 
@@ -155,7 +155,7 @@ func gap(ctx context.Context, box *sandbox.Sandbox, why string) *audit.Event {
 
 // Salvage takes what a stopped runner has left, before that is removed. left is nil if it has been lost.
 func (s *Service) Salvage(ctx context.Context, runner string, left fs.FS) error {
-	box, err := s.store.AnyTeamsSandbox(ctx, runner)
+	box, err := s.store.SandboxInAnyTeam(ctx, runner)
 	if errors.Is(err, database.ErrNotFound) {
 		return nil // a spare or a build
 	} else if err != nil {
@@ -168,6 +168,6 @@ func (s *Service) Salvage(ctx context.Context, runner string, left fs.FS) error 
 	if err != nil || whole || !box.Claimed {
 		return err
 	}
-	s.Note(ctx, gap(ctx, box, "its runner's journal was lost or full, or the host restarted before it had been synced"))
+	s.RecordOrQueue(ctx, gap(ctx, box, "its runner's journal was lost or full, or the host restarted before it had been synced"))
 	return nil
 }

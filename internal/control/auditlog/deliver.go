@@ -29,13 +29,13 @@ func (s *Service) OpenBacklog(path string) error {
 		return err
 	}
 	s.backlog = opened
-	s.handOver = cluster.Do(s.replicas, "audit-backlog", s.takeOver)
+	s.handOver = cluster.HandleAction(s.replicas, "audit-backlog", s.takeOver)
 	s.wakeDelivery()
 	return nil
 }
 
-// Deliver moves the backlog into the log whenever it has entries, until ctx ends. Every replica runs it.
-func (s *Service) Deliver(ctx context.Context) {
+// DeliverBacklog moves the backlog into the log whenever it has entries, until ctx ends. Every replica runs it.
+func (s *Service) DeliverBacklog(ctx context.Context) {
 	failing := false
 	for {
 		// New entries must not make a failing database be tried more often.
@@ -94,10 +94,10 @@ func (s *Service) awaitDelivery(ctx context.Context) {
 // tries the database once more, and then gives the backlog to another replica. Deliver must have returned.
 func (s *Service) Close(ctx context.Context) error {
 	s.closing.Store(true)
-	if s.replicas.Shared() && s.deliverBacklog(ctx) != nil {
+	if s.replicas.Clustered() && s.deliverBacklog(ctx) != nil {
 		ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 		defer cancel()
-		err := s.backlog.Deliver(func(entries []backlog.Entry) error { return s.handOver.AnyOther(ctx, entries) })
+		err := s.backlog.Deliver(func(entries []backlog.Entry) error { return s.handOver.OnAnyPeer(ctx, entries) })
 		if err != nil {
 			slog.Error("no other replica took the audit events that wait for the database", "error", err)
 		}

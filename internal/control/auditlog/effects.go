@@ -30,7 +30,7 @@ type Effect struct {
 func (s *Service) Effects(ctx context.Context, team, box string, since, until time.Time) (effects []*Effect, total int, err error) {
 	s.CatchUp(ctx, team, box)
 	filter := database.EventFilter{Sandbox: box, Since: since, Until: until, Types: []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect}}
-	if filter.Through, _, err = s.store.Tree(ctx, team); err != nil {
+	if filter.Through, _, err = s.store.AuditTree(ctx, team); err != nil {
 		return nil, 0, err
 	}
 	// asked has the requests whose replies are yet to come.

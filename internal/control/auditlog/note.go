@@ -18,8 +18,8 @@ import (
 // seconds to fail, and the server may be stopped meanwhile.
 const slowWrite = 250 * time.Millisecond
 
-// Note records what has already happened. If the database cannot be written, the events wait in the backlog.
-func (s *Service) Note(ctx context.Context, events ...*audit.Event) {
+// RecordOrQueue records what has already happened. If the database cannot be written, the events wait in the backlog.
+func (s *Service) RecordOrQueue(ctx context.Context, events ...*audit.Event) {
 	entries := make([]backlog.Entry, len(events))
 	for i, e := range events {
 		entries[i] = s.entryOf(e)
@@ -33,9 +33,9 @@ func (s *Service) Note(ctx context.Context, events ...*audit.Event) {
 	s.postpone(entries)
 }
 
-// NoteUnchecked records a call that was refused because its credential could not be looked up. The event has no
+// QueueUnverified records a call that was refused because its credential could not be looked up. The event has no
 // team yet. It is dropped if the credential turns out to be invalid.
-func (s *Service) NoteUnchecked(credential audit.Credential, e *audit.Event) {
+func (s *Service) QueueUnverified(credential audit.Credential, e *audit.Event) {
 	entry := s.entryOf(e)
 	entry.Credential = credential
 	s.postpone([]backlog.Entry{entry})
@@ -80,10 +80,10 @@ func (s *Service) postpone(entries []backlog.Entry) {
 	s.wakeDelivery()
 }
 
-// NoteEnd records, once, the end of the command or cell whose start event has id as its Once. It ignores an id that
+// RecordEnd records, once, the end of the command or cell whose start event has id as its Once. It ignores an id that
 // was not started in the given sandbox, since the guest reports the end. describe makes the event. If the database
 // is unavailable, NoteEnd returns, and calls describe when the start can be read.
-func (s *Service) NoteEnd(ctx context.Context, sandbox, id string, describe func(start *audit.Event) *audit.Event) {
+func (s *Service) RecordEnd(ctx context.Context, sandbox, id string, describe func(start *audit.Event) *audit.Event) {
 	ended := time.Now()
 	note := func() error {
 		start, err := s.findUnended(ctx, id)
@@ -94,7 +94,7 @@ func (s *Service) NoteEnd(ctx context.Context, sandbox, id string, describe func
 		e.Once = id + ":end"
 		e.Time = ended
 		s.CatchUp(ctx, e.Team, e.Sandbox) // so that what the command did comes before its end
-		s.Note(ctx, e)
+		s.RecordOrQueue(ctx, e)
 		return nil
 	}
 	err := note()
@@ -129,7 +129,7 @@ func (s *Service) Find(ctx context.Context, once string) *audit.Event {
 }
 
 func (s *Service) find(ctx context.Context, once string) (*audit.Event, error) {
-	stored, err := s.store.EventOnce(ctx, once)
+	stored, err := s.store.EventByDedupKey(ctx, once)
 	if errors.Is(err, database.ErrNotFound) {
 		return nil, nil //nolint:nilnil // no event is a usual answer
 	}

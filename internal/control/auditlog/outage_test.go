@@ -71,7 +71,7 @@ func startServer(t *testing.T, db *database.DB, group *cluster.Group, masterKey,
 	require.NoError(t, s.OpenBacklog(filepath.Join(home, "backlog")))
 	ctx, cancel := context.WithCancel(t.Context())
 	var delivering sync.WaitGroup
-	delivering.Go(func() { s.Deliver(ctx) })
+	delivering.Go(func() { s.DeliverBacklog(ctx) })
 	s.stop = sync.OnceFunc(func() {
 		cancel()
 		delivering.Wait()
@@ -154,7 +154,7 @@ func TestEventsOutlastACrashOfPostgreSQL(t *testing.T) {
 
 	require.NoError(t, written.Append(&audit.Event{Type: audit.NetRequest, Target: "before"}))
 	s.await(t, 1)
-	s.Note(t.Context(), call(team, "a call"))
+	s.RecordOrQueue(t.Context(), call(team, "a call"))
 	postgres.Stop()
 	require.NoError(t, written.Append(&audit.Event{Type: audit.NetRequest, Target: "meanwhile"}))
 	require.NoError(t, postgres.Start())
@@ -174,9 +174,9 @@ func TestAWriteThatFailsAfterItsCommitIsNotRepeated(t *testing.T) {
 	s.db.inject(func(_ []*audit.Event, commit func() error) error {
 		return fmt.Errorf("%w (%w)", errAway, commit())
 	})
-	s.Note(t.Context(), call(team, "first"))
+	s.RecordOrQueue(t.Context(), call(team, "first"))
 	s.db.heal()
-	s.Note(t.Context(), call(team, "second"))
+	s.RecordOrQueue(t.Context(), call(team, "second"))
 	require.Equal(t, []string{"first", "second"}, targets(s.await(t, 2)))
 }
 
@@ -191,7 +191,7 @@ func TestAnEventSurvivesAKillWhileItsWriteHangs(t *testing.T) {
 		<-t.Context().Done()
 		return errAway
 	})
-	go killed.Note(t.Context(), call(team, "hung"))
+	go killed.RecordOrQueue(t.Context(), call(team, "hung"))
 	// The second write is the backlog's own.
 	require.NoError(t, harness.Await("the backlog to have the event", func() bool { return writes.Load() == 2 }))
 	require.Equal(t, []string{"hung"}, targets(startAlone(t, db, home).await(t, 1)))
@@ -205,7 +205,7 @@ func TestContentWaitsInMemoryAndItsLossIsRecorded(t *testing.T) {
 		s.db.inject(refuseAll)
 		e := call(team, "a call")
 		e.Content = audit.Content{"query": "a=b"}
-		s.Note(t.Context(), e)
+		s.RecordOrQueue(t.Context(), e)
 	}
 	s := startAlone(t, db, home)
 	note(s)
@@ -223,7 +223,7 @@ func TestADamagedLogDoesNotHoldUpOtherTeams(t *testing.T) {
 	t.Parallel()
 	s := startAlone(t, openSQLite(t), t.TempDir())
 	s.db.inject(refuseAll)
-	s.Note(t.Context(), call("damaged", "lost"), call(team, "kept"))
+	s.RecordOrQueue(t.Context(), call("damaged", "lost"), call(team, "kept"))
 	s.db.inject(func(events []*audit.Event, commit func() error) error {
 		if events[0].Team == "damaged" {
 			return database.ErrDamaged
@@ -244,11 +244,11 @@ func TestUncheckedCallsAreRecordedIfTheirKeysWereValid(t *testing.T) {
 	require.NoError(t, db.InsertSession(t.Context(), session))
 	s := startAlone(t, db, t.TempDir())
 
-	s.NoteUnchecked(audit.Credential{KeyHash: "made up"}, call("", "by a stranger"))
-	s.NoteUnchecked(audit.Credential{KeyHash: "revoked hash"}, call("", "by a revoked key"))
-	s.NoteUnchecked(audit.Credential{KeyHash: "valid hash"}, call("", "by a key"))
-	s.NoteUnchecked(audit.Credential{KeyID: "valid"}, call("", "by a token"))
-	s.NoteUnchecked(audit.Credential{SessionHash: "session"}, call("", "by a session"))
+	s.QueueUnverified(audit.Credential{KeyHash: "made up"}, call("", "by a stranger"))
+	s.QueueUnverified(audit.Credential{KeyHash: "revoked hash"}, call("", "by a revoked key"))
+	s.QueueUnverified(audit.Credential{KeyHash: "valid hash"}, call("", "by a key"))
+	s.QueueUnverified(audit.Credential{KeyID: "valid"}, call("", "by a token"))
+	s.QueueUnverified(audit.Credential{SessionHash: "session"}, call("", "by a session"))
 	events := s.await(t, 3)
 	require.Equal(t, []string{"by a key", "by a token", "by a session"}, targets(events))
 	for _, e := range events {
@@ -269,8 +269,8 @@ func TestAStoppingReplicaHandsOverItsBacklog(t *testing.T) {
 		listener, err := mtls.Listen(t.Context(), "127.0.0.1:0")
 		require.NoError(t, err)
 		group, err := cluster.Join(t.Context(), cluster.Config{
-			Store: db, Address: listener.Addr().String(), Listener: listener, Identity: identity,
-			Patience: time.Hour, Deposed: func() {},
+			DB: db, Address: listener.Addr().String(), Listener: listener, Identity: identity,
+			HeartbeatTimeout: time.Hour, OnFenced: func() {},
 		})
 		require.NoError(t, err)
 		t.Cleanup(group.Leave)
@@ -280,7 +280,7 @@ func TestAStoppingReplicaHandsOverItsBacklog(t *testing.T) {
 	}
 	staying := join()
 	leaving := join()
-	leaving.Note(t.Context(), call(team, "a call"))
+	leaving.RecordOrQueue(t.Context(), call(team, "a call"))
 	leaving.stop()
 	staying.db.heal()
 	require.Equal(t, []string{"a call"}, targets(staying.await(t, 1)))

@@ -54,7 +54,7 @@ func (s *Service) team(ctx context.Context, caller *apikey.Key, ref string) (str
 	if err := caller.Require(apikey.Operator); err != nil {
 		return "", err
 	}
-	if size, _, _ := s.store.Tree(ctx, ref); errors.Is(err, database.ErrNotFound) && size == 0 {
+	if size, _, _ := s.store.AuditTree(ctx, ref); errors.Is(err, database.ErrNotFound) && size == 0 {
 		return "", errdefs.New(errdefs.NotFound, "there is no team %.80q", ref).WithHint("list them with `paddock team ls`")
 	}
 	return ref, nil
@@ -76,7 +76,7 @@ func (s *Service) resolve(ctx context.Context, caller *apikey.Key, q Query) (tea
 	s.CatchUp(ctx, team, filter.Sandbox)
 	if q.Last > 0 {
 		backward := filter
-		backward.Backward = true
+		backward.NewestFirst = true
 		last, err := s.store.Events(ctx, team, backward, q.Last)
 		if len(last) > 0 {
 			filter.After = last[len(last)-1].Sequence - 1
@@ -148,7 +148,7 @@ func (s *Service) Tail(ctx context.Context, team string, filter database.EventFi
 		}
 		grown := s.grown[team]
 		s.mu.Unlock()
-		if filter.Through, _, err = s.store.Tree(ctx, team); err != nil {
+		if filter.Through, _, err = s.store.AuditTree(ctx, team); err != nil {
 			return err
 		}
 		if err := s.each(ctx, team, filter, fn); err != nil {

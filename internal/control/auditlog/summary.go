@@ -51,7 +51,7 @@ func (s *Service) Counts(ctx context.Context, caller *apikey.Key, q Query, parts
 	counts, err := s.store.CountEvents(ctx, team, filter, step)
 	out.Step = paddock.Duration(step)
 	for _, c := range counts {
-		start := filter.Since.Add(time.Duration(c.Part) * step).UTC()
+		start := filter.Since.Add(time.Duration(c.Bucket) * step).UTC()
 		out.Items = append(out.Items, paddock.AuditCount{Start: start, Type: c.Type, Outcome: c.Outcome, Count: c.Count})
 	}
 	return out, err
@@ -64,7 +64,7 @@ func (s *Service) Hosts(ctx context.Context, caller *apikey.Key, q Query) ([]pad
 	if err != nil {
 		return nil, err
 	}
-	if filter.Through, _, err = s.store.Tree(ctx, team); err != nil {
+	if filter.Through, _, err = s.store.AuditTree(ctx, team); err != nil {
 		return nil, err
 	}
 	filter.Types = []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect, audit.NetClose, audit.NetRefusal, audit.SecretUse}

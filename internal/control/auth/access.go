@@ -42,7 +42,7 @@ type Sandboxes interface {
 // Keys seals teams' data.
 type Keys interface {
 	Rotate(ctx context.Context, team string, above kms.Key, e *audit.Event) error
-	Usable(team string) error
+	CheckKey(team string) error
 }
 
 // Quotas knows which keys have one.

@@ -37,11 +37,11 @@ func (s *Service) UpdateTeam(ctx context.Context, caller *apikey.Key, ref string
 		return nil, err
 	}
 	apply, details, err := c.check(caller)
-	if err == nil && !idempotency.Done(ctx) && (c.Key != nil || c.RotateKey) {
+	if err == nil && !idempotency.AlreadyDone(ctx) && (c.Key != nil || c.RotateKey) {
 		err = s.rotate(ctx, id, c.Key)
 	}
-	if err == nil && !idempotency.Done(ctx) && len(details) > 0 {
-		err = s.Store.UpdateTeam(ctx, id, apply, idempotency.With(ctx, audit.New(ctx, id, audit.TeamUpdate, "", details)))
+	if err == nil && !idempotency.AlreadyDone(ctx) && len(details) > 0 {
+		err = s.Store.UpdateTeam(ctx, id, apply, idempotency.CommitWith(ctx, audit.New(ctx, id, audit.TeamUpdate, "", details)))
 	}
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (s *Service) rotate(ctx context.Context, id string, location *string) error
 			return errdefs.New(errdefs.Invalid, "the key cannot be used: %v", err).WithHint("`paddock team keygen` prints the content of a key file")
 		}
 	}
-	if err := s.Keys.Usable(id); err != nil {
+	if err := s.Keys.CheckKey(id); err != nil {
 		return err
 	}
 	return s.Keys.Rotate(ctx, id, above, audit.New(ctx, id, audit.TeamUpdate, "", audit.Details{"key": audit.Clip(string(above)), "rotated": true}))

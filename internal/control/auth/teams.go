@@ -54,7 +54,7 @@ func (s *Service) ListTeams(ctx context.Context, caller *apikey.Key, page databa
 
 // DeleteTeam deletes a team that has no sandboxes, with its keys.
 func (s *Service) DeleteTeam(ctx context.Context, caller *apikey.Key, ref string) error {
-	if err := caller.Require(apikey.Operator); err != nil || idempotency.Done(ctx) {
+	if err := caller.Require(apikey.Operator); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	}
 	team, err := s.team(ctx, ref)
@@ -64,7 +64,7 @@ func (s *Service) DeleteTeam(ctx context.Context, caller *apikey.Key, ref string
 	if team.ID == caller.Team || team.Name == defaultTeam {
 		return errdefs.New(errdefs.Conflict, "the team %s is the default one or the caller's own", team.Name).WithHint("revoke its keys instead")
 	}
-	err = s.Store.DeleteTeam(ctx, team.ID, idempotency.With(ctx, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil)))
+	err = s.Store.DeleteTeam(ctx, team.ID, idempotency.CommitWith(ctx, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil)))
 	if errors.Is(err, database.ErrInUse) {
 		return errdefs.New(errdefs.Conflict, "the team %s still has sandboxes, snapshots, templates or volumes", team.Name).WithHint("delete them first")
 	} else if errors.Is(err, database.ErrLegalHold) {

@@ -104,7 +104,7 @@ func (s *Service) begin(ctx context.Context, guest *guestapi.Client, req *guestp
 	}
 	res, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Run(ctx, req) })
 	if err != nil && ctx.Err() == nil {
-		s.Log.Note(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Clip(err.Error())}))
+		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Clip(err.Error())}))
 	}
 	return res, err
 }
@@ -115,7 +115,7 @@ func (s *Service) read(ctx context.Context, guest *guestapi.Client, req *guestpb
 		limit = sandboxes.CallTimeout
 	}
 	res, err := sandboxes.Within(ctx, limit, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Read(ctx, req) })
-	if err == nil && req.GetOffset() != 0 && res.GetCell().GetEndedAt() != nil && s.Log.KeepsContent(ctx, sandboxes.Current(ctx).Team) {
+	if err == nil && req.GetOffset() != 0 && res.GetCell().GetEndedAt() != nil && s.Log.StoresContent(ctx, sandboxes.Current(ctx).Team) {
 		_, _ = s.read(ctx, guest, &guestpb.ReadCellRequest{Id: req.GetId()}) // which records the end with all of it
 	}
 	s.recordEnd(ctx, req.GetId(), res)
@@ -188,7 +188,7 @@ func (s *Service) Contexts(ctx context.Context, t sandboxes.Target) ([]*guestpb.
 // Restart gives a context a new kernel, and ends its cells and their processes.
 func (s *Service) Restart(ctx context.Context, t sandboxes.Target, ref string) (*guestpb.Context, error) {
 	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Context, error) {
-		if idempotency.Done(ctx) {
+		if idempotency.AlreadyDone(ctx) {
 			return guest.Code.Open(ctx, &guestpb.ContextRequest{Id: idempotency.ID(ctx, ids.Context), Name: ref})
 		} else if err := s.recordChange(ctx, "restart", ref); err != nil {
 			return nil, err
@@ -199,7 +199,7 @@ func (s *Service) Restart(ctx context.Context, t sandboxes.Target, ref string) (
 
 // Close removes a context, and ends its cells and their processes.
 func (s *Service) Close(ctx context.Context, t sandboxes.Target, ref string) error {
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		return t.Caller.Require(apikey.Exec)
 	}
 	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {

@@ -45,7 +45,7 @@ func (s *Service) recordEnd(ctx context.Context, id string, res *guestpb.CellRes
 	if res.GetCell().GetEndedAt() == nil {
 		return
 	}
-	s.Log.NoteEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
+	s.Log.RecordEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
 		return describeEnd(start, res)
 	})
 }

@@ -15,8 +15,8 @@ import (
 // whom is what a failed call is put down to.
 const whom = "another replica of the server"
 
-// ErrGone is the error of a call to a replica that is no member.
-var ErrGone error = errdefs.New(errdefs.Unavailable, "the replica of the server that had this in hand has gone").WithHint("try again in a few seconds")
+// ErrReplicaGone is the error of a call to a replica that is no member.
+var ErrReplicaGone error = errdefs.New(errdefs.Unavailable, "the replica of the server that had this in hand has gone").WithHint("try again in a few seconds")
 
 // Call is a function that every replica has. Releases meet during an upgrade, so none is renamed.
 type Call[In, Out any] struct {
@@ -28,14 +28,14 @@ type Call[In, Out any] struct {
 // Handle lets the others call fn.
 func Handle[In, Out any](g *Group, name string, fn func(context.Context, In) (Out, error)) Call[In, Out] {
 	c := Call[In, Out]{g, "/v1/" + name, fn}
-	if g.Shared() {
+	if g.Clustered() {
 		g.mux.Handle(c.route, rpc.Answer(fn))
 	}
 	return c
 }
 
-// Do is Handle for a function with no result.
-func Do[In any](g *Group, name string, fn func(context.Context, In) error) Call[In, struct{}] {
+// HandleAction is Handle for a function with no result.
+func HandleAction[In any](g *Group, name string, fn func(context.Context, In) error) Call[In, struct{}] {
 	return Handle(g, name, func(ctx context.Context, in In) (struct{}, error) { return struct{}{}, fn(ctx, in) })
 }
 
@@ -52,14 +52,14 @@ func (p *peer) reach(ctx context.Context) (context.Context, func()) {
 func (g *Group) find(ctx context.Context, replica string) (*peer, error) {
 	p, err := g.peer(ctx, replica)
 	if p == nil && err == nil {
-		err = ErrGone
+		err = ErrReplicaGone
 	}
 	return p, err
 }
 
-// Ask calls one replica's, which may be this one's.
-func (c Call[In, Out]) Ask(ctx context.Context, replica string, in In) (out Out, err error) {
-	if c.group.Here(replica) {
+// On calls one replica's, which may be this one's.
+func (c Call[In, Out]) On(ctx context.Context, replica string, in In) (out Out, err error) {
+	if c.group.IsSelf(replica) {
 		return c.fn(ctx, in)
 	}
 	p, err := c.group.find(ctx, replica)
@@ -71,22 +71,22 @@ func (c Call[In, Out]) Ask(ctx context.Context, replica string, in In) (out Out,
 	return rpc.Ask[Out](ctx, c.group.client, whom, "https://"+p.address+c.route, in)
 }
 
-// Leader calls that of the replica that does the chores.
-func (c Call[In, Out]) Leader(ctx context.Context, in In) (Out, error) {
+// OnLeader calls that of the replica that does the chores.
+func (c Call[In, Out]) OnLeader(ctx context.Context, in In) (Out, error) {
 	c.group.mu.Lock()
 	leader := c.group.leader
 	c.group.mu.Unlock()
-	return c.Ask(ctx, leader, in)
+	return c.On(ctx, leader, in)
 }
 
-// All calls every replica's at once.
-func (c Call[In, Out]) All(ctx context.Context, in In) error {
+// OnAll calls every replica's at once.
+func (c Call[In, Out]) OnAll(ctx context.Context, in In) error {
 	others := c.group.others()
 	errs := make([]error, len(others))
 	var all sync.WaitGroup
 	for i, p := range others {
 		all.Go(func() {
-			if _, err := c.Ask(ctx, p.id, in); p.life.Err() == nil {
+			if _, err := c.On(ctx, p.id, in); p.life.Err() == nil {
 				errs[i] = err
 			}
 		})
@@ -96,11 +96,11 @@ func (c Call[In, Out]) All(ctx context.Context, in In) error {
 	return errors.Join(append(errs, err)...)
 }
 
-// AnyOther calls the other replicas' in turn until one succeeds. It needs no database.
-func (c Call[In, Out]) AnyOther(ctx context.Context, in In) error {
-	err := ErrGone
+// OnAnyPeer calls the other replicas' in turn until one succeeds. It needs no database.
+func (c Call[In, Out]) OnAnyPeer(ctx context.Context, in In) error {
+	err := ErrReplicaGone
 	for _, p := range c.group.others() {
-		if _, err = c.Ask(ctx, p.id, in); err == nil {
+		if _, err = c.On(ctx, p.id, in); err == nil {
 			break
 		}
 	}

@@ -20,23 +20,23 @@ func (g *Group) nextUpset() <-chan struct{} {
 	return g.upset
 }
 
-// Leads reports whether this replica does the chores.
-func (g *Group) Leads() bool {
+// IsLeader reports whether this replica does the chores.
+func (g *Group) IsLeader() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.leads || !g.Shared()
+	return g.leads || !g.Clustered()
 }
 
-// Lead calls chore once this replica leads, unless ctx ends first.
-func (g *Group) Lead(ctx context.Context, chore func(context.Context)) {
-	for !g.Leads() {
+// RunAsLeader calls chore once this replica leads, unless ctx ends first.
+func (g *Group) RunAsLeader(ctx context.Context, chore func(context.Context)) {
+	for !g.IsLeader() {
 		upset := g.nextUpset()
-		if won, _ := g.config.Store.Acquire(ctx, leadership); won { // the beat tells of an outage
+		if won, _ := g.config.DB.TryLock(ctx, leadership); won { // the beat tells of an outage
 			break
 		}
 		select {
 		case <-upset:
-		case <-time.After(g.config.Patience):
+		case <-time.After(g.config.HeartbeatTimeout):
 		case <-ctx.Done():
 			return
 		}
@@ -48,11 +48,11 @@ func (g *Group) Lead(ctx context.Context, chore func(context.Context)) {
 	chore(ctx)
 }
 
-// Repeat has takeUp look for work that nobody is doing. That is once for a server that is alone.
+// Reconcile has takeUp look for work that nobody is doing. That is once for a server that is alone.
 // A replica goes on in the background until ctx ends, and looks at once when another has gone.
-func (g *Group) Repeat(ctx context.Context, what string, takeUp func(context.Context) error) error {
+func (g *Group) Reconcile(ctx context.Context, what string, takeUp func(context.Context) error) error {
 	upset := g.nextUpset()
-	if err := takeUp(ctx); err != nil || !g.Shared() {
+	if err := takeUp(ctx); err != nil || !g.Clustered() {
 		return err
 	}
 	g.working.Go(func() {
@@ -65,7 +65,7 @@ func (g *Group) Repeat(ctx context.Context, what string, takeUp func(context.Con
 			}
 			upset = g.nextUpset()
 			pause = repeatEvery
-			if err := takeUp(ctx); err != nil && ctx.Err() == nil && g.Fresh() {
+			if err := takeUp(ctx); err != nil && ctx.Err() == nil && g.HeartbeatFresh() {
 				slog.Warn("cannot take up "+what, "error", err)
 				pause = 2 * time.Second
 			}
@@ -76,11 +76,11 @@ func (g *Group) Repeat(ctx context.Context, what string, takeUp func(context.Con
 
 // findLeader also sees to a lease that the database has lost in a crash, before it was synced.
 func (g *Group) findLeader(ctx context.Context) (string, error) {
-	led := g.Shared() && g.Leads()
-	leader, err := g.config.Store.Holder(ctx, leadership)
+	led := g.Clustered() && g.IsLeader()
+	leader, err := g.config.DB.LockHolder(ctx, leadership)
 	if err != nil || !led || leader == g.ID {
 		return leader, err
-	} else if won, err := g.config.Store.Acquire(ctx, leadership); won || err != nil {
+	} else if won, err := g.config.DB.TryLock(ctx, leadership); won || err != nil {
 		return g.ID, err
 	}
 	return "", database.ErrFenced

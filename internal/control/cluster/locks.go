@@ -44,13 +44,13 @@ func (g *Group) TryLock(ctx context.Context, name string) (unlock func(), err er
 	return unlock, err
 }
 
-// Holder returns the replica that has a name, which may be this one, and whether any has.
-func (g *Group) Holder(ctx context.Context, name string) (replica string, held bool, err error) {
+// LockHolder returns the replica that has a name, which may be this one, and whether any has.
+func (g *Group) LockHolder(ctx context.Context, name string) (replica string, held bool, err error) {
 	g.mu.Lock()
 	held = g.turns[name] != nil
 	g.mu.Unlock()
-	if g.Shared() {
-		replica, err = g.config.Store.Holder(ctx, name)
+	if g.Clustered() {
+		replica, err = g.config.DB.LockHolder(ctx, name)
 		held = replica != ""
 	}
 	return replica, held, err
@@ -76,17 +76,17 @@ func (g *Group) enter(name string) (leave func(), taken <-chan struct{}) {
 }
 
 func (g *Group) acquire(ctx context.Context, name string, leave func()) (unlock func(), err error) {
-	if !g.Shared() {
+	if !g.Clustered() {
 		return leave, nil
 	}
-	got, err := g.config.Store.Acquire(ctx, name)
+	got, err := g.config.DB.TryLock(ctx, name)
 	g.owe(name, err != nil)
 	if !got { // a call that has failed may have got it too
 		return nil, err
 	}
 	return sync.OnceFunc(func() {
 		defer leave()
-		g.owe(name, g.config.Store.Release(ctx, name) != nil)
+		g.owe(name, g.config.DB.Unlock(ctx, name) != nil)
 	}), nil
 }
 
@@ -104,9 +104,9 @@ func (g *Group) repay(ctx context.Context) {
 	g.mu.Lock()
 	names := slices.Collect(maps.Keys(g.owed))
 	g.mu.Unlock()
-	for began := time.Now(); len(names) > 0 && time.Since(began) < g.config.Patience/10; names = names[1:] {
+	for began := time.Now(); len(names) > 0 && time.Since(began) < g.config.HeartbeatTimeout/10; names = names[1:] {
 		if leave, _ := g.enter(names[0]); leave != nil {
-			g.owe(names[0], g.config.Store.Release(ctx, names[0]) != nil)
+			g.owe(names[0], g.config.DB.Unlock(ctx, names[0]) != nil)
 			leave()
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// Host begins the address of a server whose sandboxes are its own processes, so that no other could serve them.
-const Host = "host:"
+// SingleHostPrefix begins the address of a server whose sandboxes are its own processes, so that no other could serve them.
+const SingleHostPrefix = "host:"
 
 // peer is another replica.
 type peer struct {
@@ -55,15 +55,15 @@ func (g *Group) look(ctx context.Context) ([]*database.Replica, error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	rows, err := g.config.Store.Replicas(ctx)
-	if err != nil || !g.Shared() {
+	rows, err := g.config.DB.Replicas(ctx)
+	if err != nil || !g.Clustered() {
 		return rows, err
 	}
 	g.mu.Lock()
 	gone := maps.Clone(g.peers)
 	for _, r := range rows {
 		delete(gone, r.ID)
-		if r.ID != g.ID && g.peers[r.ID] == nil && !strings.HasPrefix(r.Address, Host) {
+		if r.ID != g.ID && g.peers[r.ID] == nil && !strings.HasPrefix(r.Address, SingleHostPrefix) {
 			p := &peer{id: r.ID, address: r.Address, untold: map[string]map[string]bool{}, news: make(chan struct{}, 1)}
 			p.life, p.end = context.WithCancel(context.Background())
 			g.peers[r.ID] = p
@@ -89,7 +89,7 @@ func (g *Group) stir() {
 	topics := maps.Clone(g.topics)
 	g.mu.Unlock()
 	for _, hear := range topics {
-		hear(Everything)
+		hear(AllSubjects)
 	}
 }
 
@@ -108,7 +108,7 @@ type sighting struct {
 
 func (m *member) pause(ctx context.Context) bool {
 	select {
-	case <-time.After(m.config.Patience / 10):
+	case <-time.After(m.config.HeartbeatTimeout / 10):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
@@ -123,13 +123,13 @@ func (m *member) settleIn(ctx context.Context) error {
 			return err
 		}
 		rows = slices.DeleteFunc(rows, func(r *database.Replica) bool {
-			return r.ID == m.id || m.Shared() && !strings.HasPrefix(r.Address, Host)
+			return r.ID == m.id || m.Clustered() && !strings.HasPrefix(r.Address, SingleHostPrefix)
 		})
 		for _, r := range rows {
-			if beats, seen := first[r.ID]; seen && beats != r.Beats {
+			if beats, seen := first[r.ID]; seen && beats != r.Heartbeats {
 				return fmt.Errorf("the server at %s is using this database, and only those that run with --kubernetes can share one; stop it first", r.Address)
 			}
-			first[r.ID] = r.Beats
+			first[r.ID] = r.Heartbeats
 		}
 		if len(rows) == 0 || !m.pause(ctx) {
 			return ctx.Err()
@@ -147,7 +147,7 @@ func (m *member) live(ctx context.Context) {
 		_, err := m.beat(ctx)
 		switch {
 		case errors.Is(err, database.ErrFenced):
-			m.config.Deposed()
+			m.config.OnFenced()
 			return
 		case err != nil && !away && ctx.Err() == nil:
 			slog.Error("the database does not answer", "error", err)
@@ -165,10 +165,10 @@ func (m *member) live(ctx context.Context) {
 // beat returns the members that are left.
 func (m *member) beat(ctx context.Context) (left []*database.Replica, err error) {
 	began := time.Now()
-	db := m.config.Store
+	db := m.config.DB
 	var rows []*database.Replica
 	var leader string
-	if err = db.Beat(ctx); err == nil {
+	if err = db.Heartbeat(ctx); err == nil {
 		rows, err = m.look(ctx)
 	}
 	if err == nil {
@@ -181,7 +181,7 @@ func (m *member) beat(ctx context.Context) (left []*database.Replica, err error)
 		return nil, err
 	}
 	m.mu.Lock()
-	if time.Since(m.beaten) > m.config.Patience/2 {
+	if time.Since(m.beaten) > m.config.HeartbeatTimeout/2 {
 		was = nil
 	}
 	m.beaten = began
@@ -190,14 +190,14 @@ func (m *member) beat(ctx context.Context) (left []*database.Replica, err error)
 
 	for _, r := range rows {
 		s, seen := was[r.ID]
-		if !seen || s.beats != r.Beats {
-			s = sighting{r.Beats, time.Now()}
+		if !seen || s.beats != r.Heartbeats {
+			s = sighting{r.Heartbeats, time.Now()}
 		}
 		// None else can have this one's address, so that row is an earlier life's.
 		m.still[r.ID] = s
-		if r.ID == m.id || r.Address != m.config.Address && time.Since(s.since) < m.config.Patience {
+		if r.ID == m.id || r.Address != m.config.Address && time.Since(s.since) < m.config.HeartbeatTimeout {
 			left = append(left, r)
-		} else if deposeErr := db.Depose(ctx, *r); deposeErr == nil {
+		} else if deposeErr := db.Fence(ctx, *r); deposeErr == nil {
 			slog.Warn("took over from a server that had gone silent", "replica", r.ID, "address", r.Address)
 		} else if left = append(left, r); !errors.Is(deposeErr, database.ErrStale) {
 			err = cmp.Or(err, deposeErr)

@@ -8,8 +8,8 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// Everything is the subject that is heard when news may have been lost.
-const Everything = ""
+// AllSubjects is the subject that is heard when news may have been lost.
+const AllSubjects = ""
 
 const (
 	routeNews = "/v1/news"
@@ -28,7 +28,7 @@ func (g *Group) Topic(name string, hear func(subject string)) (tell func(subject
 	g.topics[name] = hear
 	return func(subject string) {
 		hear(subject)
-		if !g.Shared() {
+		if !g.Clustered() {
 			return
 		}
 		g.mu.Lock()
@@ -44,7 +44,7 @@ func (p *peer) note(topic, subject string) {
 	if subjects := p.untold[topic]; subjects == nil {
 		p.untold[topic] = map[string]bool{}
 	} else if len(subjects) >= mostUntold {
-		p.untold[topic] = map[string]bool{Everything: true}
+		p.untold[topic] = map[string]bool{AllSubjects: true}
 	}
 	p.untold[topic][subject] = true
 	select {
@@ -66,7 +66,7 @@ func (g *Group) inform(p *peer) {
 		p.untold = map[string]map[string]bool{}
 		g.mu.Unlock()
 
-		ctx, cancel := context.WithTimeout(p.life, g.config.Patience)
+		ctx, cancel := context.WithTimeout(p.life, g.config.HeartbeatTimeout)
 		_, err := rpc.Ask[struct{}](ctx, g.client, whom, "https://"+p.address+routeNews, news)
 		cancel()
 		if err == nil {
@@ -80,7 +80,7 @@ func (g *Group) inform(p *peer) {
 			}
 		}
 		g.mu.Unlock()
-		time.Sleep(g.config.Patience / 20)
+		time.Sleep(g.config.HeartbeatTimeout / 20)
 	}
 }
 

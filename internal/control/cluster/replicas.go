@@ -15,29 +15,29 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/mtls"
 )
 
-// Store is what a group needs of the database.
-type Store interface {
+// Database is what a group needs of the database.
+type Database interface {
 	Join(ctx context.Context, r database.Replica) error
-	Beat(ctx context.Context) error
+	Heartbeat(ctx context.Context) error
 	Replicas(ctx context.Context) ([]*database.Replica, error)
-	Depose(ctx context.Context, r database.Replica) error
+	Fence(ctx context.Context, r database.Replica) error
 	Leave(ctx context.Context) error
-	Acquire(ctx context.Context, name string) (bool, error)
-	Release(ctx context.Context, name string) error
-	Holder(ctx context.Context, name string) (string, error)
+	TryLock(ctx context.Context, name string) (bool, error)
+	Unlock(ctx context.Context, name string) error
+	LockHolder(ctx context.Context, name string) (string, error)
 }
 
 // Config is what a member is made of.
 type Config struct {
-	Store Store
+	DB Database
 	// Address is where the others reach Listener. With no Listener it only names a server that must have the database to itself.
 	Address  string
 	Listener net.Listener
 	Identity *mtls.Identity
-	// Patience is how long a replica may be silent.
-	Patience time.Duration
-	// Deposed is called if the others have taken this one for dead. It can then do nothing but end.
-	Deposed func()
+	// HeartbeatTimeout is how long a replica may be silent.
+	HeartbeatTimeout time.Duration
+	// OnFenced is called if the others have taken this one for dead. It can then do nothing but end.
+	OnFenced func()
 }
 
 // Group is this server's part in the whole. The zero value is a server that is alone, and does all in its own memory.
@@ -78,7 +78,7 @@ func Join(ctx context.Context, config Config) (*Group, error) {
 			return config.Identity.Dial(ctx, host, mtls.Control)
 		})
 	}
-	if err := config.Store.Join(ctx, database.Replica{ID: id, Address: config.Address}); err != nil {
+	if err := config.DB.Join(ctx, database.Replica{ID: id, Address: config.Address}); err != nil {
 		return nil, err
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -89,7 +89,7 @@ func Join(ctx context.Context, config Config) (*Group, error) {
 		return nil, err
 	}
 	g.working.Go(func() { m.live(life) })
-	if g.Shared() {
+	if g.Clustered() {
 		g.routes()
 		g.working.Go(func() { _ = config.Identity.Serve(life, config.Listener, &g.mux, nil) }) // it ends only with life
 		g.greet(ctx)
@@ -106,27 +106,27 @@ func (g *Group) Leave() {
 	g.working.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	if g.config.Store.Leave(ctx) == nil && g.Shared() { // else they will find it silent
+	if g.config.DB.Leave(ctx) == nil && g.Clustered() { // else they will find it silent
 		g.greet(ctx)
 	}
 }
 
-// Shared reports whether there may be other replicas.
-func (g *Group) Shared() bool { return g.ID != "" }
+// Clustered reports whether there may be other replicas.
+func (g *Group) Clustered() bool { return g.ID != "" }
 
-// Here reports whether a replica is this one.
-func (g *Group) Here(replica string) bool { return !g.Shared() || replica == g.ID }
+// IsSelf reports whether a replica is this one.
+func (g *Group) IsSelf(replica string) bool { return !g.Clustered() || replica == g.ID }
 
-// Fresh reports whether this replica surely has not been deposed.
-func (g *Group) Fresh() bool {
+// HeartbeatFresh reports whether this replica surely has not been deposed.
+func (g *Group) HeartbeatFresh() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return !g.Shared() || time.Since(g.beaten) < g.config.Patience
+	return !g.Clustered() || time.Since(g.beaten) < g.config.HeartbeatTimeout
 }
 
-// Lives reports whether a replica is a member.
-func (g *Group) Lives(ctx context.Context, replica string) (bool, error) {
-	if g.Here(replica) {
+// IsMember reports whether a replica is a member.
+func (g *Group) IsMember(ctx context.Context, replica string) (bool, error) {
+	if g.IsSelf(replica) {
 		return true, nil
 	}
 	p, err := g.peer(ctx, replica)

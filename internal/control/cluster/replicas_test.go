@@ -29,18 +29,18 @@ type link struct {
 
 var errCut = errors.New("the link is cut")
 
-func (l *link) Beat(ctx context.Context) error {
+func (l *link) Heartbeat(ctx context.Context) error {
 	if l.cut.Load() {
 		return errCut
 	}
-	return l.DB.Beat(ctx)
+	return l.DB.Heartbeat(ctx)
 }
 
-func (l *link) Release(ctx context.Context, name string) error {
+func (l *link) Unlock(ctx context.Context, name string) error {
 	if l.cut.Load() {
 		return errCut
 	}
-	return l.DB.Release(ctx, name)
+	return l.DB.Unlock(ctx, name)
 }
 
 type member struct {
@@ -57,7 +57,7 @@ func join(t *testing.T, url, host string, patience time.Duration) (*member, erro
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, db.Close()) })
 	m := &member{link: &link{DB: db}, deposed: make(chan struct{})}
-	config := cluster.Config{Store: m.link, Address: cluster.Host + host, Patience: patience, Deposed: func() { close(m.deposed) }}
+	config := cluster.Config{DB: m.link, Address: cluster.SingleHostPrefix + host, HeartbeatTimeout: patience, OnFenced: func() { close(m.deposed) }}
 	if host == "" {
 		authority, err := mtls.NewAuthority(make([]byte, 32))
 		require.NoError(t, err)
@@ -79,7 +79,7 @@ func pair(t *testing.T, url string, patience time.Duration) (a, b *member) {
 	require.NoError(t, err)
 	b, err = join(t, url, "", patience)
 	require.NoError(t, err)
-	lives, err := a.Lives(t.Context(), b.ID)
+	lives, err := a.IsMember(t.Context(), b.ID)
 	require.NoError(t, err)
 	require.True(t, lives)
 	return a, b
@@ -129,7 +129,7 @@ func aLockHasOneHolder(t *testing.T, url string) {
 		unlock, err := m.TryLock(t.Context(), "it")
 		require.NoError(t, err)
 		require.Nil(t, unlock)
-		holder, _, err := m.Holder(t.Context(), "it")
+		holder, _, err := m.LockHolder(t.Context(), "it")
 		require.NoError(t, err)
 		require.Equal(t, a.ID, holder)
 	}
@@ -137,16 +137,16 @@ func aLockHasOneHolder(t *testing.T, url string) {
 
 func aSilentOneIsDeposed(t *testing.T, url string) {
 	a, b := pair(t, url, patience)
-	a.Lead(t.Context(), func(context.Context) {})
+	a.RunAsLeader(t.Context(), func(context.Context) {})
 	_, err := a.Lock(t.Context(), "it")
 	require.NoError(t, err)
 	var looks atomic.Int64
-	require.NoError(t, b.Repeat(t.Context(), "nothing", func(context.Context) error { looks.Add(1); return nil }))
-	require.False(t, b.Leads())
+	require.NoError(t, b.Reconcile(t.Context(), "nothing", func(context.Context) error { looks.Add(1); return nil }))
+	require.False(t, b.IsLeader())
 
 	a.link.cut.Store(true)
-	b.Lead(t.Context(), func(context.Context) { require.False(t, a.Fresh(), "it could still be renewing pods' leases") })
-	require.True(t, b.Leads())
+	b.RunAsLeader(t.Context(), func(context.Context) { require.False(t, a.HeartbeatFresh(), "it could still be renewing pods' leases") })
+	require.True(t, b.IsLeader())
 	_, err = b.Lock(t.Context(), "it")
 	require.NoError(t, err)
 	require.Eventually(t, func() bool { return looks.Load() > 1 }, atLast, often)
@@ -165,7 +165,7 @@ func aLeaseIsRepaid(t *testing.T, url string) {
 	a.link.cut.Store(false)
 	_, err = b.Lock(t.Context(), "it")
 	require.NoError(t, err)
-	require.NoError(t, a.link.Beat(t.Context()), "it was deposed, and did not give the lease back")
+	require.NoError(t, a.link.Heartbeat(t.Context()), "it was deposed, and did not give the lease back")
 }
 
 func callsAndNews(t *testing.T, url string) {
@@ -185,22 +185,22 @@ func callsAndNews(t *testing.T, url string) {
 	}
 	has := func(key string) bool { _, ok := heard.Load(key); return ok }
 	for _, m := range []*member{a, b} {
-		who, err := calls[0].Ask(t.Context(), m.ID, 1)
+		who, err := calls[0].On(t.Context(), m.ID, 1)
 		require.NoError(t, err)
 		require.Equal(t, m.ID, who)
-		_, err = calls[0].Ask(t.Context(), m.ID, -1)
+		_, err = calls[0].On(t.Context(), m.ID, -1)
 		require.Equal(t, "add to it", errdefs.From(err).Hint)
 	}
-	require.NoError(t, calls[1].All(t.Context(), 2))
+	require.NoError(t, calls[1].OnAll(t.Context(), 2))
 	require.True(t, has(a.ID+"2") && has(b.ID+"2"))
 	tells[0]("this")
 	require.True(t, has(a.ID+"this"))
 	require.Eventually(t, func() bool { return has(b.ID + "this") }, atLast, often)
 
 	b.Leave()
-	require.Eventually(t, func() bool { return has(a.ID + cluster.Everything) }, atLast, often)
-	_, err := calls[0].Ask(t.Context(), b.ID, 1)
-	require.ErrorIs(t, err, cluster.ErrGone)
+	require.Eventually(t, func() bool { return has(a.ID + cluster.AllSubjects) }, atLast, often)
+	_, err := calls[0].On(t.Context(), b.ID, 1)
+	require.ErrorIs(t, err, cluster.ErrReplicaGone)
 }
 
 func spans(t *testing.T, url string) {
@@ -210,8 +210,8 @@ func spans(t *testing.T, url string) {
 		open.Add(1)
 		return n + 1, func() { open.Add(-1) }
 	}
-	span := cluster.HandleSpan(a.Group, "hold", begin)
-	cluster.HandleSpan(b.Group, "hold", begin)
+	span := cluster.HandleLongCall(a.Group, "hold", begin)
+	cluster.HandleLongCall(b.Group, "hold", begin)
 	for n := range 20 {
 		ctx, cancel := context.WithCancel(t.Context())
 		out, held, err := span.Begin(ctx, b.ID, n)
@@ -219,20 +219,20 @@ func spans(t *testing.T, url string) {
 		require.NoError(t, err)
 		require.Equal(t, []int64{int64(n + 1), 1}, []int64{int64(out), open.Load()})
 		held.End()
-		<-held.Over
+		<-held.Done
 		require.Zero(t, open.Load())
 	}
 	_, held, err := span.Begin(t.Context(), b.ID, 0)
 	require.NoError(t, err)
 	a.Leave()
-	<-held.Over
+	<-held.Done
 	require.Eventually(t, func() bool { return open.Load() == 0 }, atLast, often)
 }
 
 func aHostIsAlone(t *testing.T, url string) {
 	first, err := join(t, url, "first", patience)
 	require.NoError(t, err)
-	require.False(t, first.Shared())
+	require.False(t, first.Clustered())
 	for _, other := range []string{"second", ""} {
 		_, err = join(t, url, other, atLast/4)
 		require.ErrorContains(t, err, "the server at host:first is using this database")

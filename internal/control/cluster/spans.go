@@ -10,16 +10,16 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// Span is something that one replica holds for another, until that lets go or dies.
-type Span[In, Out any] struct {
+// LongCall is something that one replica holds for another, until that lets go or dies.
+type LongCall[In, Out any] struct {
 	group *Group
 	route string
 }
 
-// HandleSpan lets the others call begin, which must not fail. What it returns is called at the span's end.
-func HandleSpan[In, Out any](g *Group, name string, begin func(context.Context, In) (Out, func())) Span[In, Out] {
-	s := Span[In, Out]{g, "/v1/" + name}
-	if !g.Shared() {
+// HandleLongCall lets the others call begin, which must not fail. What it returns is called at the span's end.
+func HandleLongCall[In, Out any](g *Group, name string, begin func(context.Context, In) (Out, func())) LongCall[In, Out] {
+	s := LongCall[In, Out]{g, "/v1/" + name}
+	if !g.Clustered() {
 		return s
 	}
 	// The span is the request's body, so its connection can carry the next.
@@ -46,15 +46,15 @@ func HandleSpan[In, Out any](g *Group, name string, begin func(context.Context, 
 	return s
 }
 
-// Held is a span that has begun.
-type Held struct {
-	// Over closes at its end, or when it breaks.
-	Over <-chan struct{}
+// OpenCall is a span that has begun.
+type OpenCall struct {
+	// Done closes at its end, or when it breaks.
+	Done <-chan struct{}
 	End  func()
 }
 
 // Begin returns when another replica holds it. It lasts beyond ctx.
-func (s Span[In, Out]) Begin(ctx context.Context, replica string, in In) (out Out, held Held, err error) {
+func (s LongCall[In, Out]) Begin(ctx context.Context, replica string, in In) (out Out, held OpenCall, err error) {
 	p, err := s.group.find(ctx, replica)
 	if err != nil {
 		return out, held, err
@@ -82,5 +82,5 @@ func (s Span[In, Out]) Begin(ctx context.Context, replica string, in In) (out Ou
 		defer body.Close()
 		_, _ = io.Copy(io.Discard, body)
 	}()
-	return out, Held{over, func() { _ = closer.Close() }}, nil
+	return out, OpenCall{over, func() { _ = closer.Close() }}, nil
 }

@@ -81,7 +81,7 @@ func (s *Service) begin(ctx context.Context, guest *guestapi.Client, req *guestp
 		return &guestpb.ResultResponse{Command: command}, err
 	})
 	if err != nil && ctx.Err() == nil {
-		s.Log.Note(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Clip(err.Error())}))
+		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Clip(err.Error())}))
 	}
 	return result, err
 }
@@ -154,11 +154,11 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 // Input writes to a command's stdin. It waits for as long as the command does not read.
 func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.InputRequest) error {
 	return s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) error {
-		if idempotency.Done(ctx) {
+		if idempotency.AlreadyDone(ctx) {
 			return nil
 		}
 		// Without its content, an event for each key that is pressed would say nothing.
-		if len(req.GetData()) > 0 && s.Log.KeepsContent(ctx, t.Caller.Team) {
+		if len(req.GetData()) > 0 && s.Log.StoresContent(ctx, t.Caller.Team) {
 			e := sandboxes.Event(ctx, audit.CommandInput, "", audit.Details{"command": req.GetId(), "bytes": len(req.GetData())})
 			e.Content = audit.Content{}.Add("stdin", req.GetData())
 			if err := s.Log.Record(ctx, e); err != nil {
@@ -173,12 +173,12 @@ func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.In
 // Signal signals a command's tree.
 func (s *Service) Signal(ctx context.Context, t sandboxes.Target, req *guestpb.SignalRequest) (*guestpb.Command, error) {
 	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Command, error) {
-		if idempotency.Done(ctx) {
+		if idempotency.AlreadyDone(ctx) {
 			result, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId()})
 			return result.GetCommand(), err
 		}
 		// Not Record: a command can be killed even when the log cannot be written.
-		s.Log.Note(ctx, sandboxes.Event(ctx, audit.CommandSignal, req.GetSignal(), audit.Details{"command": req.GetId()}))
+		s.Log.RecordOrQueue(ctx, sandboxes.Event(ctx, audit.CommandSignal, req.GetSignal(), audit.Details{"command": req.GetId()}))
 		return guest.Commands.Signal(ctx, req)
 	})
 }

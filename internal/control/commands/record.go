@@ -61,7 +61,7 @@ func (s *Service) recordEnd(ctx context.Context, guest *guestapi.Client, id stri
 	if command.GetExit() == nil {
 		return
 	}
-	s.Log.NoteEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
+	s.Log.RecordEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
 		return s.describeEnd(ctx, guest, id, command, start)
 	})
 }
@@ -78,7 +78,7 @@ func (s *Service) describeEnd(
 	if exit.GetCode() != 0 {
 		e.Outcome, e.Details["timed_out"], e.Details["out_of_memory"] = audit.Failed, exit.GetTimedOut(), exit.GetOutOfMemory()
 	}
-	if s.Log.KeepsContent(ctx, e.Team) {
+	if s.Log.StoresContent(ctx, e.Team) {
 		result, _ := fetch(ctx, guest, &guestpb.ResultRequest{Id: id, MaxOutput: audit.MaxContent}, 0) // the end is recorded without it
 		e.Content = audit.Content{}.Add("stdout", result.GetStdout()).Add("stderr", result.GetStderr())
 	}

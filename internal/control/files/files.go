@@ -58,7 +58,7 @@ func call[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, sco
 func change[Req any](ctx context.Context, s *Service, t sandboxes.Target, details audit.Details, path, result *guestpb.Target,
 	method func(guestpb.FileServiceClient, context.Context, Req) (*guestpb.Entry, error), req Req,
 ) (*guestpb.Entry, error) {
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		return call(ctx, s, t, apikey.Exec, result, guestpb.FileServiceClient.Stat, result)
 	}
 	return call(ctx, s, t, apikey.Exec, result, announced(s, path, details, method), req)
@@ -112,7 +112,7 @@ func (s *Service) Move(ctx context.Context, t sandboxes.Target, req *guestpb.Mov
 
 // Remove deletes a file or folder.
 func (s *Service) Remove(ctx context.Context, t sandboxes.Target, req *guestpb.RemoveRequest) error {
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		return t.Caller.Require(apikey.Exec)
 	}
 	remove := announced(s, req.GetTarget(), audit.Details{"action": "remove", "recursive": req.GetRecursive()}, guestpb.FileServiceClient.Remove)
@@ -144,7 +144,7 @@ func (s *Service) Upload(ctx context.Context, t sandboxes.Target, route string, 
 	if err := checkPath(path.GetPath()); err != nil {
 		return nil, err
 	}
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		return call(ctx, s, t, apikey.Exec, path, guestpb.FileServiceClient.Stat, path)
 	}
 	err = s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) error {
@@ -180,7 +180,7 @@ func (s *Service) Drain(ctx context.Context, t sandboxes.Target, id string) (*gu
 
 // Unwatch closes a watch.
 func (s *Service) Unwatch(ctx context.Context, t sandboxes.Target, id string) error {
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		return t.Caller.Require(apikey.Read)
 	}
 	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {

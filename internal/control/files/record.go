@@ -28,7 +28,7 @@ func (s *Service) transfer(ctx context.Context, kind audit.Type, route string, p
 	if err := s.announce(ctx, kind, path, audit.Details{"folder": route == guestapi.ArchivePath}); err != nil {
 		return err
 	}
-	t := &tap{keep: s.Log.KeepsContent(ctx, sandboxes.Current(ctx).Team)}
+	t := &tap{keep: s.Log.StoresContent(ctx, sandboxes.Current(ctx).Team)}
 	began := time.Now()
 	outcome := audit.Failed
 	// Deferred, because a download that breaks off leaves by a panic.
@@ -39,7 +39,7 @@ func (s *Service) transfer(ctx context.Context, kind audit.Type, route string, p
 			"direction": map[audit.Type]string{audit.FileRead: "out", audit.FileWrite: "in"}[kind], "bytes": t.size, "duration": audit.Seconds(time.Since(began)),
 		})
 		e.Outcome, e.Content = outcome, audit.Content{}.Add("body", t.start)
-		s.Log.Note(context.WithoutCancel(ctx), e)
+		s.Log.RecordOrQueue(context.WithoutCancel(ctx), e)
 	}()
 	err := move(t)
 	if err == nil {

@@ -25,23 +25,23 @@ import (
 
 const maxKey = 255
 
-// Store is what a ledger needs of the database.
-type Store interface {
-	BeginAttempt(ctx context.Context, a *database.Attempt) error
-	FinishAttempt(ctx context.Context, team, key string, decisive bool) error
+// Database is what a ledger needs of the database.
+type Database interface {
+	BeginIdempotentRequest(ctx context.Context, a *database.IdempotentRequest) error
+	FinishIdempotentRequest(ctx context.Context, team, key string, decisive bool) error
 }
 
-// Ledger records attempts.
-type Ledger struct {
-	Store Store
-	// Key hides the requests behind their fingerprints, since one may hold a password.
-	Key []byte
+// KeyStore records attempts.
+type KeyStore struct {
+	DB Database
+	// FingerprintKey hides the requests behind their fingerprints, since one may hold a password.
+	FingerprintKey []byte
 
 	Replicas *cluster.Group
 }
 
 type attempt struct {
-	database.Attempt
+	database.IdempotentRequest
 	commit   func()
 	repeated bool
 	// asked says that the work goes by Done, and would not find itself made.
@@ -52,7 +52,7 @@ type contextKey struct{}
 
 // Do runs fn under a team's key. digest stands for the request, and fn
 // reports whether it succeeded. Tries under one key run one after another.
-func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn func(context.Context) bool) error {
+func (l *KeyStore) Do(ctx context.Context, team, key string, digest []byte, fn func(context.Context) bool) error {
 	if len(key) > maxKey {
 		return errdefs.New(errdefs.Invalid, "the idempotency key has %d bytes", len(key)).WithHint("use at most %d, such as a UUID", maxKey)
 	}
@@ -61,12 +61,12 @@ func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn fun
 		return err
 	}
 	defer release()
-	mac := hmac.New(sha256.New, l.Key)
+	mac := hmac.New(sha256.New, l.FingerprintKey)
 	mac.Write(digest)
 	fingerprint := hex.EncodeToString(mac.Sum(nil))
-	a := &attempt{Attempt: database.Attempt{Team: team, Key: key, Fingerprint: fingerprint, Seed: rand.Text(), CreatedAt: database.Now()}}
+	a := &attempt{IdempotentRequest: database.IdempotentRequest{Team: team, Key: key, Fingerprint: fingerprint, Seed: rand.Text(), CreatedAt: database.Now()}}
 	seed := a.Seed
-	if err := l.Store.BeginAttempt(ctx, &a.Attempt); err != nil {
+	if err := l.DB.BeginIdempotentRequest(ctx, &a.IdempotentRequest); err != nil {
 		return err
 	}
 	a.repeated = a.Seed != seed
@@ -76,7 +76,7 @@ func (l *Ledger) Do(ctx context.Context, team, key string, digest []byte, fn fun
 	}
 	a.commit = sync.OnceFunc(func() {
 		defer release()
-		if err := l.Store.FinishAttempt(ctx, team, key, a.asked.Load()); err != nil {
+		if err := l.DB.FinishIdempotentRequest(ctx, team, key, a.asked.Load()); err != nil {
 			slog.Error("cannot record a finished request", "error", err)
 		}
 	})
@@ -94,8 +94,8 @@ func ID(ctx context.Context, kind ids.Kind) string {
 	return ids.New(kind)
 }
 
-// Done reports whether an earlier try has done the work.
-func Done(ctx context.Context) bool {
+// AlreadyDone reports whether an earlier try has done the work.
+func AlreadyDone(ctx context.Context) bool {
 	a, ok := ctx.Value(contextKey{}).(*attempt)
 	if ok {
 		a.asked.Store(true)
@@ -103,15 +103,15 @@ func Done(ctx context.Context) bool {
 	return ok && a.Done
 }
 
-// Repeated reports whether there has been an earlier try. One that is not Done may have done the work all the same, and died before it could say so.
-func Repeated(ctx context.Context) bool {
+// IsRetry reports whether there has been an earlier try. One that is not Done may have done the work all the same, and died before it could say so.
+func IsRetry(ctx context.Context) bool {
 	a, ok := ctx.Value(contextKey{}).(*attempt)
 	return ok && a.repeated
 }
 
-// With has the write of an event record the work as done, so that no crash comes between the two. It returns the event.
+// CommitWith has the write of an event record the work as done, so that no crash comes between the two. It returns the event.
 // A use case that is only a part of another's work must be called Under a seed.
-func With(ctx context.Context, e *audit.Event) *audit.Event {
+func CommitWith(ctx context.Context, e *audit.Event) *audit.Event {
 	if a, ok := ctx.Value(contextKey{}).(*attempt); ok && a.Key != "" && e != nil {
 		e.Finishes = &audit.Request{Team: a.Team, Key: a.Key}
 	}
@@ -125,7 +125,7 @@ func Commit(ctx context.Context) {
 	}
 }
 
-// Under returns a context in which ID gives what a seed stands for. It is for the server's own work, which keeps its own record of what is done.
-func Under(ctx context.Context, seed string) context.Context {
-	return context.WithValue(ctx, contextKey{}, &attempt{Attempt: database.Attempt{Seed: seed}, commit: func() {}})
+// WithSeed returns a context in which ID gives what a seed stands for. It is for the server's own work, which keeps its own record of what is done.
+func WithSeed(ctx context.Context, seed string) context.Context {
+	return context.WithValue(ctx, contextKey{}, &attempt{IdempotentRequest: database.IdempotentRequest{Seed: seed}, commit: func() {}})
 }

@@ -30,7 +30,7 @@ func (b Book[P, E]) Read(ctx context.Context, j *Job[P], after int64, fn func(nu
 			return err // it has been deleted
 		}
 		for _, run := range runs {
-			e, err := open[[]E](ctx, b.Desk, &j.Job, run.Last, run.Sealed)
+			e, err := open[[]E](ctx, b.Desk, &j.Job, run.Last, run.Ciphertext)
 			for i, first := 0, run.Last-int64(len(e.Value))+1; i < len(e.Value) && err == nil; i++ {
 				if number := first + int64(i); number > after && number <= j.Entries {
 					err = fn(number, e.Value[i])
@@ -102,7 +102,7 @@ func (d *Desk) Watch(subjects ...string) (changed <-chan struct{}, stop func()) 
 
 // Stir wakes those who watch a subject.
 func (d *Desk) Stir(subject string) {
-	if subject != cluster.Everything {
+	if subject != cluster.AllSubjects {
 		d.tell(subject)
 	}
 }
@@ -111,7 +111,7 @@ func (d *Desk) wake(subject string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for w := range d.watches {
-		if subject == cluster.Everything || slices.Contains(w.subjects, subject) {
+		if subject == cluster.AllSubjects || slices.Contains(w.subjects, subject) {
 			select {
 			case w.changed <- struct{}{}:
 			default:

@@ -118,11 +118,11 @@ func (d *Desk) seal(ctx context.Context, j *database.Job, part any, origin audit
 	if err != nil {
 		return nil, err
 	}
-	return d.Ring.Seal(ctx, j.Team, keyring.Jobs, plain, fmt.Sprint(j.ID, " ", part))
+	return d.Ring.Encrypt(ctx, j.Team, keyring.Jobs, plain, fmt.Sprint(j.ID, " ", part))
 }
 
 func open[T any](ctx context.Context, d *Desk, j *database.Job, part any, sealed []byte) (e envelope[T], err error) {
-	plain, err := d.Ring.Open(ctx, sealed, fmt.Sprint(j.ID, " ", part))
+	plain, err := d.Ring.Decrypt(ctx, sealed, fmt.Sprint(j.ID, " ", part))
 	if err == nil {
 		err = json.Unmarshal(plain, &e)
 	}
@@ -134,12 +134,12 @@ func open[T any](ctx context.Context, d *Desk, j *database.Job, part any, sealed
 
 // sealStep leaves the step's job as it is to be stored, and returns the run of its log, if there is one.
 func (b Book[P, E]) sealStep(ctx context.Context, s *Step[P, E]) (log []database.JobEntries, err error) {
-	if s.Sealed, err = b.seal(ctx, &s.Job.Job, "progress", s.Origin, s.Progress); err != nil || len(s.entries) == 0 {
+	if s.Ciphertext, err = b.seal(ctx, &s.Job.Job, "progress", s.Origin, s.Progress); err != nil || len(s.entries) == 0 {
 		return nil, err
 	}
 	s.Entries += int64(len(s.entries))
 	sealed, err := b.seal(ctx, &s.Job.Job, s.Entries, audit.Origin{}, s.entries)
-	return []database.JobEntries{{Last: s.Entries, Sealed: sealed}}, err
+	return []database.JobEntries{{Last: s.Entries, Ciphertext: sealed}}, err
 }
 
 // Insert records a new job of a caller's, with its request and whatever begin adds. It fails with store.ErrExists if the ID is taken.
@@ -155,7 +155,7 @@ func (b Book[P, E]) Insert(ctx context.Context, caller *apikey.Key, j *Job[P], r
 	if err := errors.Join(logErr, err); err != nil {
 		return err
 	}
-	return b.Store.InsertJob(ctx, &j.Job, append(log, database.JobEntries{Sealed: sealed}), s.events...)
+	return b.Store.InsertJob(ctx, &j.Job, append(log, database.JobEntries{Ciphertext: sealed}), s.events...)
 }
 
 // Update applies change to the newest version of a job, as often as another write gets in first. One that has ended is left as it is.
@@ -189,7 +189,7 @@ func (b Book[P, E]) Update(ctx context.Context, team, id string, change func(*St
 }
 
 func (b Book[P, E]) open(ctx context.Context, record *database.Job) (*Job[P], error) {
-	e, err := open[P](ctx, b.Desk, record, "progress", record.Sealed)
+	e, err := open[P](ctx, b.Desk, record, "progress", record.Ciphertext)
 	return &Job[P]{Job: *record, Progress: e.Value, Origin: e.Origin}, err
 }
 
@@ -217,7 +217,7 @@ func (b Book[P, E]) List(ctx context.Context, f database.JobFilter, page databas
 
 // Newest returns the last job that a filter selects, or nil.
 func (b Book[P, E]) Newest(ctx context.Context, f database.JobFilter) (*Job[P], error) {
-	f.Backward = true
+	f.NewestFirst = true
 	found, err := b.List(ctx, f, database.Page{Limit: 1})
 	if err != nil || len(found) == 0 {
 		return nil, err
@@ -231,6 +231,6 @@ func Request[R any](ctx context.Context, d *Desk, j *database.Job) (request R, e
 	if len(runs) == 0 {
 		return request, errors.Join(err, database.ErrNotFound)
 	}
-	e, err := open[R](ctx, d, j, 0, runs[0].Sealed)
+	e, err := open[R](ctx, d, j, 0, runs[0].Ciphertext)
 	return e.Value, err
 }

@@ -56,7 +56,7 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 			pause = min(2*pause+50*time.Millisecond, 10*time.Second)
 			if err == nil {
 				pause = 0
-			} else if ctx.Err() == nil && b.Replicas.Fresh() {
+			} else if ctx.Err() == nil && b.Replicas.HeartbeatFresh() {
 				slog.Warn("a job is held up", "job", id, "error", err)
 			}
 		}
@@ -65,8 +65,8 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 
 // Resume runs the jobs that an earlier server left, and those of each replica that goes.
 func (b Book[P, E]) Resume(work Work[P]) error {
-	return b.Replicas.Repeat(b.Lifetime, "unended jobs", func(ctx context.Context) error {
-		records, err := b.Store.Jobs(ctx, database.JobFilter{Kind: b.Kind, Unended: true}, database.Page{})
+	return b.Replicas.Reconcile(b.Lifetime, "unended jobs", func(ctx context.Context) error {
+		records, err := b.Store.Jobs(ctx, database.JobFilter{Kind: b.Kind, Active: true}, database.Page{})
 		for _, record := range records {
 			b.Run(record.Team, record.ID, work)
 		}

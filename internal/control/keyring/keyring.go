@@ -41,21 +41,21 @@ const (
 // and XChaCha20-Poly1305. The master key's ID is empty.
 const formatVersion = 1
 
-// Store is what a ring needs of the database.
-type Store interface {
-	InsertSealer(ctx context.Context, k *database.Sealer, above string) error
-	ReplaceSealer(ctx context.Context, old string, next *database.Sealer, url string, reseal func(*database.Sealer) error, events ...*audit.Event) error
-	Sealers(ctx context.Context, purpose string) ([]*database.Sealer, error)
-	Sealer(ctx context.Context, id string) (*database.Sealer, error)
-	LatestSealer(ctx context.Context, owner, purpose string) (*database.Sealer, error)
+// Database is what a ring needs of the database.
+type Database interface {
+	InsertWrappedKey(ctx context.Context, k *database.WrappedKey, above string) error
+	ReplaceTeamKey(ctx context.Context, old string, next *database.WrappedKey, url string, reseal func(*database.WrappedKey) error, events ...*audit.Event) error
+	WrappedKeys(ctx context.Context, purpose string) ([]*database.WrappedKey, error)
+	WrappedKey(ctx context.Context, id string) (*database.WrappedKey, error)
+	LatestWrappedKey(ctx context.Context, owner, purpose string) (*database.WrappedKey, error)
 	UseCipher(ctx context.Context, cipher database.Cipher) error
-	SealEarlierRecords(ctx context.Context) (done bool, err error)
+	EncryptPlaintextRecords(ctx context.Context) (done bool, err error)
 }
 
 // Ring seals and opens. It keeps only the master key, the keys that it has on loan and the keys of records,
 // so any other key that is deleted is gone at once.
 type Ring struct {
-	store  Store
+	store  Database
 	master key
 
 	mu sync.Mutex
@@ -90,8 +90,8 @@ func (k key) seal(plain []byte, label string) ([]byte, error) {
 	return aead.Seal(fmt.Appendf(nil, "%c%s\x00%s", formatVersion, k.id, nonce), nonce, plain, []byte(label)), nil
 }
 
-// Seal encrypts a team's data. Open must be given the same label, so that one record's bytes cannot pass for another's.
-func (r *Ring) Seal(ctx context.Context, team string, purpose Purpose, plain []byte, label string) ([]byte, error) {
+// Encrypt encrypts a team's data. Open must be given the same label, so that one record's bytes cannot pass for another's.
+func (r *Ring) Encrypt(ctx context.Context, team string, purpose Purpose, plain []byte, label string) ([]byte, error) {
 	k, err := r.latest(ctx, team, purpose, NewSecret)
 	if err != nil {
 		return nil, err
@@ -99,8 +99,8 @@ func (r *Ring) Seal(ctx context.Context, team string, purpose Purpose, plain []b
 	return k.seal(plain, label)
 }
 
-// Open decrypts. It fails with store.ErrNotFound if the key has been deleted.
-func (r *Ring) Open(ctx context.Context, sealed []byte, label string) ([]byte, error) {
+// Decrypt decrypts. It fails with store.ErrNotFound if the key has been deleted.
+func (r *Ring) Decrypt(ctx context.Context, sealed []byte, label string) ([]byte, error) {
 	id := keyID(sealed)
 	k := r.master
 	err := error(nil)
@@ -139,11 +139,11 @@ func (k key) open(sealed []byte, label string) ([]byte, error) {
 }
 
 func (r *Ring) byID(ctx context.Context, id string) (key, error) {
-	return r.find(ctx, func() (*database.Sealer, error) { return r.store.Sealer(ctx, id) })
+	return r.find(ctx, func() (*database.WrappedKey, error) { return r.store.WrappedKey(ctx, id) })
 }
 
 // find reads a record again if the key above it is replaced in between.
-func (r *Ring) find(ctx context.Context, read func() (*database.Sealer, error)) (k key, err error) {
+func (r *Ring) find(ctx context.Context, read func() (*database.WrappedKey, error)) (k key, err error) {
 	for range 3 {
 		record, readErr := read()
 		if readErr != nil {
@@ -156,30 +156,30 @@ func (r *Ring) find(ctx context.Context, read func() (*database.Sealer, error)) 
 	return k, err
 }
 
-// Lineage returns the ID and the secret of the key of a lineage's snapshots.
-func (r *Ring) Lineage(ctx context.Context, team, lineage string) (string, []byte, error) {
+// LineageKey returns the ID and the secret of the key of a lineage's snapshots.
+func (r *Ring) LineageKey(ctx context.Context, team, lineage string) (string, []byte, error) {
 	k, err := r.latest(ctx, team, Purpose(database.LineagePurpose+lineage), NewSecret)
 	return k.id, k.secret, err
 }
 
-// Keep returns one of the server's own secrets, which generate makes the first time.
-func (r *Ring) Keep(ctx context.Context, name string, generate func() ([]byte, error)) ([]byte, error) {
+// ServerSecret returns one of the server's own secrets, which generate makes the first time.
+func (r *Ring) ServerSecret(ctx context.Context, name string, generate func() ([]byte, error)) ([]byte, error) {
 	k, err := r.latest(ctx, "", Purpose(name), generate)
 	return k.secret, err
 }
 
-func labelOf(k *database.Sealer) string { return k.ID + " " + k.Owner + " " + k.Purpose }
+func labelOf(k *database.WrappedKey) string { return k.ID + " " + k.Owner + " " + k.Purpose }
 
-func (r *Ring) unwrap(ctx context.Context, record *database.Sealer) (key, error) {
+func (r *Ring) unwrap(ctx context.Context, record *database.WrappedKey) (key, error) {
 	if isOutside(record) {
 		return r.borrow(ctx, record)
 	}
-	secret, err := r.Open(ctx, record.Sealed, labelOf(record))
+	secret, err := r.Decrypt(ctx, record.Ciphertext, labelOf(record))
 	return key{id: record.ID, secret: secret}, err
 }
 
 func (r *Ring) latest(ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error)) (key, error) {
-	read := func() (*database.Sealer, error) { return r.store.LatestSealer(ctx, owner, string(purpose)) }
+	read := func() (*database.WrappedKey, error) { return r.store.LatestWrappedKey(ctx, owner, string(purpose)) }
 	k, err := r.find(ctx, read)
 	for tries := 0; errors.Is(err, database.ErrNotFound) && tries < 5; tries++ {
 		if err = r.create(ctx, owner, purpose, generate); err == nil || errors.Is(err, database.ErrExists) || errors.Is(err, database.ErrStale) {
@@ -198,9 +198,9 @@ func (r *Ring) create(ctx context.Context, owner string, purpose Purpose, genera
 	if err != nil {
 		return err
 	}
-	record := &database.Sealer{ID: ids.New(ids.Sealer), Owner: owner, Purpose: string(purpose), Version: 1}
-	if record.Sealed, err = above.seal(secret, labelOf(record)); err != nil {
+	record := &database.WrappedKey{ID: ids.New(ids.Sealer), Owner: owner, Purpose: string(purpose), Version: 1}
+	if record.Ciphertext, err = above.seal(secret, labelOf(record)); err != nil {
 		return err
 	}
-	return r.store.InsertSealer(ctx, record, above.id)
+	return r.store.InsertWrappedKey(ctx, record, above.id)
 }

@@ -44,7 +44,7 @@ func (r *Ring) lend(team string, k key) {
 	l.err = nil
 }
 
-func (r *Ring) borrow(ctx context.Context, record *database.Sealer) (key, error) {
+func (r *Ring) borrow(ctx context.Context, record *database.WrappedKey) (key, error) {
 	r.mu.Lock()
 	l := *r.loanOf(record.Owner)
 	r.mu.Unlock()
@@ -58,7 +58,7 @@ func (r *Ring) borrow(ctx context.Context, record *database.Sealer) (key, error)
 	return k, err
 }
 
-func (r *Ring) renew(ctx context.Context, record *database.Sealer) (k key, failures int, err error) {
+func (r *Ring) renew(ctx context.Context, record *database.WrappedKey) (k key, failures int, err error) {
 	secret, err := openOutside(ctx, record)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -77,8 +77,8 @@ func (r *Ring) renew(ctx context.Context, record *database.Sealer) (k key, failu
 	return l.key, l.failures, err
 }
 
-// Usable fails with fault.KeyUnavailable if a team's key is revoked, or is being given up.
-func (r *Ring) Usable(team string) error {
+// CheckKey fails with fault.KeyUnavailable if a team's key is revoked, or is being given up.
+func (r *Ring) CheckKey(team string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if l := r.loans[team]; l != nil && l.err != nil && (l.failures >= strikes || l.key.secret == nil) {
@@ -87,8 +87,8 @@ func (r *Ring) Usable(team string) error {
 	return nil
 }
 
-// While returns a context that ends if a team's key is revoked, for work that holds a data key.
-func (r *Ring) While(ctx context.Context, team string) (context.Context, func()) {
+// UntilRevoked returns a context that ends if a team's key is revoked, for work that holds a data key.
+func (r *Ring) UntilRevoked(ctx context.Context, team string) (context.Context, func()) {
 	r.mu.Lock()
 	lent := r.loanOf(team).lent
 	r.mu.Unlock()
@@ -109,7 +109,7 @@ func (r *Ring) Watch(ctx context.Context, interval time.Duration, stop func(ctx 
 	defer checks.Wait()
 	checks.Go(func() { r.keepSealing(ctx, interval) })
 	for ticker := time.NewTicker(interval); ; {
-		records, err := r.store.Sealers(ctx, string(teamKey))
+		records, err := r.store.WrappedKeys(ctx, string(teamKey))
 		if err != nil {
 			slog.Error("cannot list the teams' keys", "error", err)
 		}
@@ -129,7 +129,7 @@ func (r *Ring) Watch(ctx context.Context, interval time.Duration, stop func(ctx 
 	}
 }
 
-func (r *Ring) check(ctx context.Context, record *database.Sealer, stop func(context.Context, string, error)) {
+func (r *Ring) check(ctx context.Context, record *database.WrappedKey, stop func(context.Context, string, error)) {
 	if !isOutside(record) {
 		r.lend(record.Owner, key{}) // the team may have gone back to the master key
 		return
@@ -138,7 +138,7 @@ func (r *Ring) check(ctx context.Context, record *database.Sealer, stop func(con
 	if failures > 0 && failures <= strikes {
 		slog.Warn("a team's key cannot be used", "team", record.Owner, "checks", failures, "error", err)
 	}
-	if _, readErr := r.store.Sealer(ctx, record.ID); failures < strikes || errors.Is(readErr, database.ErrNotFound) {
+	if _, readErr := r.store.WrappedKey(ctx, record.ID); failures < strikes || errors.Is(readErr, database.ErrNotFound) {
 		return
 	}
 	stop(ctx, record.Owner, err)

@@ -23,8 +23,8 @@ const masterPrefix = "paddock-master-key-1:"
 
 // Load returns the ring of a master key's file. It makes that file only for a
 // database that has never sealed anything. From then on the database encrypts users' variables with the ring.
-func Load(ctx context.Context, db Store, name string) (*Ring, error) {
-	_, err := db.LatestSealer(ctx, "", string(proof))
+func Load(ctx context.Context, db Database, name string) (*Ring, error) {
+	_, err := db.LatestWrappedKey(ctx, "", string(proof))
 	fresh := errors.Is(err, database.ErrNotFound)
 	if err != nil && !fresh {
 		return nil, err
@@ -42,7 +42,7 @@ func Load(ctx context.Context, db Store, name string) (*Ring, error) {
 		return nil, err
 	}
 	r := &Ring{store: db, master: key{secret: secret}, loans: map[string]*loan{}, recordKeys: map[string]key{}}
-	if _, err := r.Keep(ctx, string(proof), NewSecret); err != nil {
+	if _, err := r.ServerSecret(ctx, string(proof), NewSecret); err != nil {
 		return nil, fmt.Errorf("%s is not the master key of this database (%w); restore the one that is", name, err)
 	}
 	if err := db.UseCipher(ctx, r); err != nil {

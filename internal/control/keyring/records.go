@@ -26,8 +26,8 @@ func (r *Ring) recordKey(ctx context.Context, team string) (key, error) {
 	return k, nil
 }
 
-// SealRecord implements store.Cipher.
-func (r *Ring) SealRecord(ctx context.Context, team string, plain []byte, label string) ([]byte, error) {
+// EncryptRecord implements store.Cipher.
+func (r *Ring) EncryptRecord(ctx context.Context, team string, plain []byte, label string) ([]byte, error) {
 	k, err := r.recordKey(ctx, team)
 	if err != nil {
 		return nil, err
@@ -35,19 +35,19 @@ func (r *Ring) SealRecord(ctx context.Context, team string, plain []byte, label 
 	return k.seal(plain, label)
 }
 
-// OpenRecord implements store.Cipher.
-func (r *Ring) OpenRecord(ctx context.Context, team string, sealed []byte, label string) ([]byte, error) {
+// DecryptRecord implements store.Cipher.
+func (r *Ring) DecryptRecord(ctx context.Context, team string, sealed []byte, label string) ([]byte, error) {
 	k, err := r.recordKey(ctx, team)
 	if err == nil && keyID(sealed) == k.id {
 		return k.open(sealed, label)
 	}
-	return r.Open(ctx, sealed, label)
+	return r.Decrypt(ctx, sealed, label)
 }
 
 // sealEarlierRecords encrypts what an earlier release stored in plain text, as far as that can be done now.
 // A failure does not stop the server, since the records can be read either way, and keepSealing tries again.
 func (r *Ring) sealEarlierRecords(ctx context.Context) (failed bool) {
-	done, err := r.store.SealEarlierRecords(ctx)
+	done, err := r.store.EncryptPlaintextRecords(ctx)
 	if err != nil && !errors.Is(err, context.Canceled) {
 		slog.Warn("cannot yet encrypt the variables that an earlier release stored", "error", err)
 	}

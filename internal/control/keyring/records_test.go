@@ -104,7 +104,7 @@ func addSandbox(t *testing.T, s *database.DB, id string) *sandbox.Sandbox {
 	box.Env = map[string]string{"KEY": strings.Repeat(private, 1000)}
 	box.Manifest = json.RawMessage(`{"env":{"KEY":"` + private + `"}}`)
 	box.Agent = &sandbox.Agent{Harness: "codex", MCP: []sandbox.MCP{{Name: "a", URL: "https://a.test/?key=" + private}}}
-	require.NoError(t, s.Commit(t.Context(), database.Write{Insert: []*sandbox.Sandbox{box}}))
+	require.NoError(t, s.Commit(t.Context(), database.ChangeSet{Insert: []*sandbox.Sandbox{box}}))
 	return box
 }
 
@@ -115,7 +115,7 @@ func (d *fakeDatabase) storeAsEarlierRelease(t *testing.T) {
 	addSandbox(t, s, "kept")
 	deleted := addSandbox(t, s, "deleted")
 	deleted.DeletedAt = database.Now()
-	require.NoError(t, s.Commit(t.Context(), database.Write{Update: deleted}))
+	require.NoError(t, s.Commit(t.Context(), database.ChangeSet{Update: deleted}))
 	failure := database.BuildDetails{Error: errdefs.New(errdefs.TemplateFailed, "it printed %s", private)}
 	build := &database.Build{ID: "failed", Team: "a", CreatedAt: database.Now(), EndedAt: database.Now(), BuildDetails: failure}
 	require.NoError(t, s.SaveBuild(t.Context(), build, nil))
@@ -184,7 +184,7 @@ func TestVariablesAreEncryptedUnderTheTeamsKey(t *testing.T) {
 				if box.ID == "new" {
 					box.DeletedAt = database.Now()
 				}
-				require.NoError(t, s.Commit(ctx, database.Write{Update: box}))
+				require.NoError(t, s.Commit(ctx, database.ChangeSet{Update: box}))
 			}
 			versions, err := s.Templates(ctx, "a", "")
 			require.NoError(t, err)
@@ -206,7 +206,7 @@ func TestEncryptionWaitsForTheEndOfARollingUpgrade(t *testing.T) {
 	require.Nil(t, addSandbox(t, s, "during").Sealed, "the old replica may have to resume it")
 
 	d.exec(t, `DELETE FROM replicas`)
-	done, err := s.SealEarlierRecords(t.Context())
+	done, err := s.EncryptPlaintextRecords(t.Context())
 	require.NoError(t, err)
 	require.True(t, done)
 	require.NotContains(t, d.files(), private)

@@ -21,15 +21,15 @@ const outsideVersion = 2
 // outsideTimeout bounds each use of an outside key.
 const outsideTimeout = 5 * time.Second
 
-func isOutside(record *database.Sealer) bool {
-	return bytes.HasPrefix(record.Sealed, []byte{outsideVersion})
+func isOutside(record *database.WrappedKey) bool {
+	return bytes.HasPrefix(record.Ciphertext, []byte{outsideVersion})
 }
 
-func openOutside(ctx context.Context, record *database.Sealer) ([]byte, error) {
+func openOutside(ctx context.Context, record *database.WrappedKey) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), outsideTimeout)
 	defer cancel()
-	location, sealed, _ := bytes.Cut(record.Sealed[1:], []byte{0})
-	secret, err := kms.Key(location).Open(ctx, sealed)
+	location, sealed, _ := bytes.Cut(record.Ciphertext[1:], []byte{0})
+	secret, err := kms.Key(location).Decrypt(ctx, sealed)
 	if err != nil {
 		return nil, errdefs.New(errdefs.KeyUnavailable, "the team's key %s cannot be used: %s", location, rpc.Text(err.Error())).
 			WithHint("its snapshots and secrets open again once it can")
@@ -45,15 +45,15 @@ func (r *Ring) Rotate(ctx context.Context, team string, above kms.Key, e *audit.
 		if err != nil {
 			return err
 		}
-		record := &database.Sealer{ID: ids.New(ids.Sealer), Owner: team, Purpose: string(teamKey), Version: time.Now().UnixMicro()}
+		record := &database.WrappedKey{ID: ids.New(ids.Sealer), Owner: team, Purpose: string(teamKey), Version: time.Now().UnixMicro()}
 		next := key{id: record.ID, secret: random(len(old.secret))}
 		if err := r.sealTeamKey(ctx, record, next.secret, above); err != nil {
 			return err
 		}
-		err = r.store.ReplaceSealer(ctx, old.id, record, string(above), func(below *database.Sealer) error {
-			secret, err := old.open(below.Sealed, labelOf(below))
+		err = r.store.ReplaceTeamKey(ctx, old.id, record, string(above), func(below *database.WrappedKey) error {
+			secret, err := old.open(below.Ciphertext, labelOf(below))
 			if err == nil {
-				below.Sealed, err = next.seal(secret, labelOf(below))
+				below.Ciphertext, err = next.seal(secret, labelOf(below))
 			}
 			return err
 		}, e)
@@ -66,18 +66,18 @@ func (r *Ring) Rotate(ctx context.Context, team string, above kms.Key, e *audit.
 	}
 }
 
-func (r *Ring) sealTeamKey(ctx context.Context, record *database.Sealer, secret []byte, above kms.Key) (err error) {
+func (r *Ring) sealTeamKey(ctx context.Context, record *database.WrappedKey, secret []byte, above kms.Key) (err error) {
 	if above == "" {
-		record.Sealed, err = r.master.seal(secret, labelOf(record))
+		record.Ciphertext, err = r.master.seal(secret, labelOf(record))
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*outsideTimeout)
 	defer cancel()
 	// A key that seals and does not open would lose everything.
 	var opened []byte
-	sealed, err := above.Seal(ctx, secret)
+	sealed, err := above.Encrypt(ctx, secret)
 	if err == nil {
-		opened, err = above.Open(ctx, sealed)
+		opened, err = above.Decrypt(ctx, sealed)
 	}
 	if err == nil && !bytes.Equal(opened, secret) {
 		err = errors.New("it does not open what it has sealed")
@@ -85,6 +85,6 @@ func (r *Ring) sealTeamKey(ctx context.Context, record *database.Sealer, secret 
 	if err != nil {
 		return errdefs.New(errdefs.Invalid, "the key %s cannot be used: %s", above, rpc.Text(err.Error())).WithHint("check that the server can reach it; nothing has been changed")
 	}
-	record.Sealed = fmt.Appendf(nil, "%c%s\x00%s", outsideVersion, above, sealed)
+	record.Ciphertext = fmt.Appendf(nil, "%c%s\x00%s", outsideVersion, above, sealed)
 	return nil
 }

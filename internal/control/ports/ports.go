@@ -35,7 +35,7 @@ const TokenParameter = "paddock_token"
 
 // Store is what the service needs of the database.
 type Store interface {
-	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
+	SandboxInAnyTeam(ctx context.Context, id string) (*sandbox.Sandbox, error)
 }
 
 // Service holds the use cases of ports.

@@ -116,19 +116,19 @@ func (s *Service) noteRefusal(ctx context.Context, a Address, box *sandbox.Sandb
 		details := audit.Details{"port": int(a.Port), "reason": "the database was unavailable"}
 		e := audit.New(ctx, "", audit.PortRequest, visitor.Target, details)
 		e.Outcome = audit.Failed
-		s.Log.NoteUnchecked(audit.Credential{Sandbox: a.Sandbox}, e)
+		s.Log.QueueUnverified(audit.Credential{Sandbox: a.Sandbox}, e)
 	case errdefs.Is(why, errdefs.Unauthenticated):
 		// One a second for each sandbox, since anyone at all can cause them.
 		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"reason": "no valid token"}).In(box.ID)
 		e.Outcome = audit.Denied
 		e.Once = fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
-		s.Log.Note(ctx, e)
+		s.Log.RecordOrQueue(ctx, e)
 	}
 }
 
 // find gives one error for all that a visitor has no right to tell apart.
 func (s *Service) find(ctx context.Context, a Address) (*sandbox.Sandbox, sandbox.Port, error) {
-	box, err := s.Store.AnyTeamsSandbox(ctx, a.Sandbox)
+	box, err := s.Store.SandboxInAnyTeam(ctx, a.Sandbox)
 	if err == nil && box.Ingress != nil && index(box, a.Port) < 0 && check(a.Port) == nil {
 		return box, sandbox.Port{Number: a.Port, Public: box.Ingress.Public}, nil
 	}
@@ -149,7 +149,7 @@ type cut struct {
 
 // Listen must be called before any visit.
 func (s *Service) Listen(group *cluster.Group) {
-	s.cutOff = cluster.Do(group, "end-visits", func(_ context.Context, c cut) error {
+	s.cutOff = cluster.HandleAction(group, "end-visits", func(_ context.Context, c cut) error {
 		for key := range s.visits.Range {
 			if v, ok := key.(*Visit); ok && v.Address == c.Address && (v.public || !c.PublicOnly) {
 				v.cancel()
@@ -162,14 +162,14 @@ func (s *Service) Listen(group *cluster.Group) {
 func (s *Service) endVisits(ctx context.Context, c cut) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 	defer cancel()
-	if s.cutOff.All(ctx, c) != nil {
+	if s.cutOff.OnAll(ctx, c) != nil {
 		slog.Warn("cannot cut off a port's visitors in every replica", "port", c.Address)
 	}
 }
 
 // Runs reports whether a sandbox of any team is running. Knowing its ID is all that this takes.
 func (s *Service) Runs(ctx context.Context, id string) (bool, error) {
-	box, err := s.Store.AnyTeamsSandbox(ctx, id)
+	box, err := s.Store.SandboxInAnyTeam(ctx, id)
 	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	}

@@ -18,7 +18,7 @@ const grace = 20 * time.Second
 // Records say which runners are sandboxes'.
 type Records interface {
 	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
-	AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error)
+	SandboxInAnyTeam(ctx context.Context, id string) (*sandbox.Sandbox, error)
 }
 
 // Sweep removes every runner but those to keep. It is for a server that is alone, and has none in hand yet.
@@ -46,7 +46,7 @@ func (f *Fleet) Collect(ctx context.Context, db Records) {
 	ticker := time.NewTicker(grace / 2)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		if f.Remote != nil && f.Replicas.Leads() {
+		if f.Remote != nil && f.Replicas.IsLeader() {
 			f.findOrphans(ctx, db)
 		}
 		var group errgroup.Group
@@ -56,7 +56,7 @@ func (f *Fleet) Collect(ctx context.Context, db Records) {
 				group.Go(func() error { return f.collect(ctx, db, id) })
 			}
 		}
-		if err := group.Wait(); err != nil && ctx.Err() == nil && f.Replicas.Fresh() {
+		if err := group.Wait(); err != nil && ctx.Err() == nil && f.Replicas.HeartbeatFresh() {
 			slog.Warn("cannot remove every abandoned runner", "error", err)
 		}
 		select {
@@ -79,16 +79,16 @@ func (f *Fleet) findOrphans(ctx context.Context, db Records) {
 		if owned[p.ID] || err != nil {
 			continue
 		} else if _, known := lives[p.Replica]; !known {
-			lives[p.Replica], err = f.Replicas.Lives(ctx, p.Replica)
+			lives[p.Replica], err = f.Replicas.IsMember(ctx, p.Replica)
 		}
-		if _, unrecorded := db.AnyTeamsSandbox(ctx, p.ID); err == nil && (unrecorded == nil || !lives[p.Replica]) {
+		if _, unrecorded := db.SandboxInAnyTeam(ctx, p.ID); err == nil && (unrecorded == nil || !lives[p.Replica]) {
 			f.Disown(p.ID)
 		}
 	}
 }
 
 func (f *Fleet) collect(ctx context.Context, db Records, id string) error {
-	box, err := db.AnyTeamsSandbox(ctx, id)
+	box, err := db.SandboxInAnyTeam(ctx, id)
 	if errors.Is(err, database.ErrNotFound) || err == nil && (box.Deleted() || !box.State.Live()) {
 		err = f.End(id)
 	}

@@ -66,7 +66,7 @@ func (f *Fleet) Renew(ctx context.Context, id string) error {
 	if f.Remote == nil {
 		return nil
 	}
-	return f.Remote.Renew(ctx, id, f.Replicas.Fresh)
+	return f.Remote.Renew(ctx, id, f.Replicas.HeartbeatFresh)
 }
 
 // Sustain goes on renewing it until ctx ends.
@@ -82,7 +82,7 @@ func (f *Fleet) Sustain(ctx context.Context, id string) {
 			return
 		}
 		err := f.Renew(ctx, id)
-		if err != nil && !failing && ctx.Err() == nil && f.Replicas.Fresh() {
+		if err != nil && !failing && ctx.Err() == nil && f.Replicas.HeartbeatFresh() {
 			slog.Warn("cannot renew a runner's lease", "runner", id, "error", err)
 		}
 		failing = err != nil

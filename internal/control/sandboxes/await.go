@@ -25,7 +25,7 @@ func (s *Service) awaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 			break
 		}
 		pause := 250 * time.Millisecond
-		if !s.Replicas.Here(box.OwnerReplica) {
+		if !s.Replicas.IsSelf(box.OwnerReplica) {
 			pause = min(pause, 10*time.Millisecond+time.Since(began)/10)
 		}
 		select {
@@ -96,7 +96,7 @@ func (s *Service) aftermath(ctx context.Context, box *sandbox.Sandbox) *sandbox.
 		}
 	}
 	latest, _ := s.lookup(ctx, box.Team, box.ID)
-	for i := 0; i < 10 && latest != nil && !s.Replicas.Here(latest.OwnerReplica) && latest.Epoch == box.Epoch && latest.State.Live() && !latest.Deleted(); i++ {
+	for i := 0; i < 10 && latest != nil && !s.Replicas.IsSelf(latest.OwnerReplica) && latest.Epoch == box.Epoch && latest.State.Live() && !latest.Deleted(); i++ {
 		time.Sleep(100 * time.Millisecond)
 		latest, _ = s.lookup(ctx, box.Team, box.ID)
 	}

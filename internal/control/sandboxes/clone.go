@@ -54,7 +54,7 @@ func (k *keeper) clone(ctx context.Context) error {
 	}
 	exit := result.GetCommand().GetExit()
 	end := step(audit.CommandEnd)
-	defer k.service.Log.Note(ctx, end)
+	defer k.service.Log.RecordOrQueue(ctx, end)
 	end.Outcome, end.Details["exit_code"], end.Details["duration"] = audit.OK, int(exit.GetCode()), audit.Seconds(time.Since(began))
 	if exit.GetCode() != 0 {
 		end.Outcome = audit.Failed

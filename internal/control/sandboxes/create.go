@@ -206,7 +206,7 @@ func (s *Service) admitNew(ctx context.Context, caller *apikey.Key, box *sandbox
 		}
 		box.Runner = cmp.Or(spare, ids.New(ids.Runner))
 		box.OwnerReplica = s.Replicas.ID
-		err := s.Store.Commit(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}, Provisional: true})
+		err := s.Store.Commit(ctx, database.ChangeSet{Insert: []*sandbox.Sandbox{box}, MaxLive: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}, Provisional: true})
 		if err != nil {
 			if !s.doubt(err, box) && pooled {
 				s.Pools.Return(ctx, t, kindOf(box), spare)
@@ -228,11 +228,11 @@ func (s *Service) admit(ctx context.Context, team string, record func() error) e
 	if s.closed {
 		return errdefs.New(errdefs.Unavailable, "the server is shutting down")
 	}
-	err := cmp.Or(context.Cause(ctx), s.Keys.Usable(team))
+	err := cmp.Or(context.Cause(ctx), s.Keys.CheckKey(team))
 	if err == nil {
 		err = record()
 	}
-	if errors.Is(err, database.ErrFull) {
+	if errors.Is(err, database.ErrTooManySandboxes) {
 		return s.errFull()
 	}
 	return err

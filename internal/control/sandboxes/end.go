@@ -57,7 +57,7 @@ func markLost(ctx context.Context, box *sandbox.Sandbox, failure *sandbox.Failur
 // The automatic snapshots go with the sandbox, and those that were asked for stay.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
 	// A retry sees to what is left to free, but a name may be another's by now.
-	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) && !ids.Valid(ref) {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.AlreadyDone(ctx) && !ids.Valid(ref) {
 		return err
 	}
 	box, err := s.lookup(ctx, caller.Team, ref)
@@ -65,7 +65,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 		return err
 	}
 	return s.delete(ctx, box, func(box *sandbox.Sandbox) (*audit.Event, error) {
-		return idempotency.With(ctx, bury(ctx, box, "requested")), nil
+		return idempotency.CommitWith(ctx, bury(ctx, box, "requested")), nil
 	})
 }
 
@@ -101,7 +101,7 @@ func (s *Service) delete(ctx context.Context, box *sandbox.Sandbox, change Mutat
 func (st *step) delete(ctx context.Context, reason string, due func(*sandbox.Sandbox) bool) error {
 	defer st.Snapshots.Reclaiming(ctx)()
 	st.Log.CatchUp(ctx, st.box.Team, st.box.ID)
-	if err := st.write(ctx, database.Write{}, deletion(ctx, reason, due)); err != nil {
+	if err := st.write(ctx, database.ChangeSet{}, deletion(ctx, reason, due)); err != nil {
 		return err
 	}
 	return st.letGo(st.box)

@@ -22,7 +22,7 @@ const (
 	expiryRetry = 30 * time.Second
 )
 
-func (s *Service) deadlineChanged() { s.peers.deadline(cluster.Everything) }
+func (s *Service) deadlineChanged() { s.peers.deadline(cluster.AllSubjects) }
 
 // expire sleeps until the next lifetime ends.
 func (s *Service) expire(ctx context.Context) {
@@ -32,11 +32,11 @@ func (s *Service) expire(ctx context.Context) {
 		sleep, err := s.expireDue(ctx, slots)
 		if err == nil && time.Since(tidied) > time.Hour {
 			tidied = time.Now()
-			err = s.Store.Forget(ctx, time.Now().Add(-memory))
+			err = s.Store.Prune(ctx, time.Now().Add(-memory))
 		}
 		if err != nil {
 			sleep = time.Second
-			if s.Replicas.Fresh() { // else the outage has been told of
+			if s.Replicas.HeartbeatFresh() { // else the outage has been told of
 				slog.Error("cannot expire sandboxes", "error", err)
 			}
 		}
@@ -94,7 +94,7 @@ func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots cha
 		}
 	}
 	// It never pauses itself in the middle of a turn or a lease, which have deadlines of their own.
-	engaged, engagedErr := s.Store.Engaged(ctx, box.ID)
+	engaged, engagedErr := s.Store.HasActiveJob(ctx, box.ID)
 	if engagedErr != nil {
 		return fmt.Errorf("asking whether a turn or a lease is under way: %w", engagedErr)
 	}
@@ -116,7 +116,7 @@ func (s *Service) expireOne(ctx context.Context, box *sandbox.Sandbox, slots cha
 		if st.box.State == sandbox.Running {
 			return st.report(ctx, st.pause(ctx, pausing{reason: "expired", due: due, filesOnly: st.box.Renewal != nil && st.box.Renewal.FilesOnly}))
 		}
-		return st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		return st.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			if !due(box) || box.ExpiryAction() != sandbox.ExpirePause {
 				return nil, errUnchanged
 			}

@@ -203,7 +203,7 @@ func (st *step) fork(ctx context.Context, id string, children []*sandbox.Sandbox
 		err = describe(parent)
 	}
 	if err == nil {
-		w := database.Write{Snapshot: snap, Volumes: branches.Records, Insert: children, Limit: st.MaxSandboxes}
+		w := database.ChangeSet{Snapshot: snap, Volumes: branches.Records, Insert: children, MaxLive: st.MaxSandboxes}
 		for i, child := range children {
 			child.Runner = runners[i]
 			child.Mounts = branches.Mounts[i]
@@ -304,7 +304,7 @@ func (s *Service) discard(cause error, runners ...string) {
 }
 
 // insert records sandboxes whose runners have been prepared, and hands them to keepers.
-func (s *Service) insert(ctx context.Context, w database.Write, began time.Time) error {
+func (s *Service) insert(ctx context.Context, w database.ChangeSet, began time.Time) error {
 	defer s.deadlineChanged()
 	return s.admit(ctx, w.Insert[0].Team, func() error {
 		for _, box := range w.Insert {

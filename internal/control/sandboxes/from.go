@@ -50,7 +50,7 @@ func (s *Service) admitFrom(ctx context.Context, box *sandbox.Sandbox, snap *san
 	}
 	box.Runner, box.CreatedAt, box.Recovery = p.runner, database.Now(), p.recovery(box)
 	box.SetLifetime(box.CreatedAt, req.TTL)
-	if err = s.insert(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Limit: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}}, began); err != nil {
+	if err = s.insert(ctx, database.ChangeSet{Insert: []*sandbox.Sandbox{box}, MaxLive: s.MaxSandboxes, Events: []*audit.Event{creation(ctx, box)}}, began); err != nil {
 		s.discard(err, p.runner)
 	}
 	if errors.Is(err, database.ErrNotFound) {

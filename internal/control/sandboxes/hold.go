@@ -12,7 +12,7 @@ import (
 // Hold keeps a sandbox from counting as idle, until the function that it returns is called.
 func (s *Service) Hold(ctx context.Context, box *sandbox.Sandbox) (release func()) {
 	_, release = s.holdHere(box.ID)
-	if !s.Replicas.Shared() {
+	if !s.Replicas.Clustered() {
 		return release
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -24,7 +24,7 @@ func (s *Service) Hold(ctx context.Context, box *sandbox.Sandbox) (release func(
 // enter is Hold for a call to the guest, which waits while that is frozen. It reports whether it has.
 func (s *Service) enter(ctx context.Context, box *sandbox.Sandbox) (release func(), waited bool, err error) {
 	held, release := s.holdHere(box.ID)
-	if s.Replicas.Shared() {
+	if s.Replicas.Clustered() {
 		holding, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		context.AfterFunc(holding, release)
 		begun := make(chan bool, 1)
@@ -55,12 +55,12 @@ func (s *Service) holdHere(id string) (*seat, func()) {
 
 // holdThere holds a sandbox at whichever other replica keeps it, until ctx ends. No call fails for want of that one.
 func (s *Service) holdThere(ctx context.Context, box *sandbox.Sandbox, tried func(waited bool)) {
-	held := cluster.Held{End: func() {}}
+	held := cluster.OpenCall{End: func() {}}
 	at := ""
 	defer func() { held.End() }()
 	for pause := time.Second; ; pause = min(2*pause, longestLook/2) {
 		waited := false
-		if box.State.Live() && box.OwnerReplica != at && !s.Replicas.Here(box.OwnerReplica) {
+		if box.State.Live() && box.OwnerReplica != at && !s.Replicas.IsSelf(box.OwnerReplica) {
 			if thawed, next, err := s.peers.hold.Begin(ctx, box.OwnerReplica, box.ID); err == nil {
 				held.End()
 				held = next
@@ -70,8 +70,8 @@ func (s *Service) holdThere(ctx context.Context, box *sandbox.Sandbox, tried fun
 		}
 		tried(waited)
 		select {
-		case <-held.Over:
-			held.Over = nil
+		case <-held.Done:
+			held.Done = nil
 			at = ""
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -86,7 +86,7 @@ func (s *Service) holdThere(ctx context.Context, box *sandbox.Sandbox, tried fun
 // freeze makes new calls wait, in every replica, until thaw is called.
 func (st *step) freeze(ctx context.Context) (thaw func()) {
 	here := st.seat.freeze()
-	if !st.box.State.Live() || st.Replicas.Here(st.box.OwnerReplica) {
+	if !st.box.State.Live() || st.Replicas.IsSelf(st.box.OwnerReplica) {
 		return here
 	}
 	_, held, err := st.peers.freeze.Begin(ctx, st.box.OwnerReplica, st.box.ID)

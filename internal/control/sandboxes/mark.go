@@ -34,7 +34,7 @@ func (s *Service) Mark(ctx context.Context, t Target, m Marking) (snap *sandbox.
 		if err != nil || m.Holder == "" {
 			return err
 		}
-		return s.Store.Commit(ctx, database.Write{Holds: []database.Hold{{Holder: m.Holder, Snapshot: snap.ID, Until: time.Now().Add(m.Keep)}}})
+		return s.Store.Commit(ctx, database.ChangeSet{Pins: []database.Pin{{Owner: m.Holder, Snapshot: snap.ID, Until: time.Now().Add(m.Keep)}}})
 	})
 	return snap, err
 }

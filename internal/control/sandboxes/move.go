@@ -60,7 +60,7 @@ func (st *step) move(ctx context.Context) error {
 	}
 	if err == nil {
 		st.Log.CatchUp(ctx, st.box.Team, st.box.ID)
-		err = st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		err = st.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			box.State = sandbox.Paused
 			box.Failure = nil
 			box.Timeline = st.box.Timeline

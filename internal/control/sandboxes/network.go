@@ -70,9 +70,9 @@ func (s *Service) Reconfigure(ctx context.Context, team string, which func(*sand
 
 // reconfigure has a sandbox's keeper pass on what the records now say. If its replica has gone, it waits for the next.
 func (s *Service) reconfigure(ctx context.Context, box *sandbox.Sandbox) error {
-	for began := time.Now(); box.State.Live() || !s.Replicas.Shared(); time.Sleep(250 * time.Millisecond) {
-		_, err := s.peers.reconfigure.Ask(ctx, box.OwnerReplica, box.ID)
-		if err == nil || s.Replicas.Here(box.OwnerReplica) || ctx.Err() != nil {
+	for began := time.Now(); box.State.Live() || !s.Replicas.Clustered(); time.Sleep(250 * time.Millisecond) {
+		_, err := s.peers.reconfigure.On(ctx, box.OwnerReplica, box.ID)
+		if err == nil || s.Replicas.IsSelf(box.OwnerReplica) || ctx.Err() != nil {
 			return err
 		}
 		latest, readErr := s.Store.Sandbox(ctx, box.Team, box.ID)

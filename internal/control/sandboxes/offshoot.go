@@ -59,7 +59,7 @@ func (st *step) forkFrom(ctx context.Context, snap *sandbox.Snapshot, filesOnly 
 	if err != nil {
 		return err
 	}
-	w := database.Write{Insert: children, Limit: st.MaxSandboxes}
+	w := database.ChangeSet{Insert: children, MaxLive: st.MaxSandboxes}
 	for i, child := range children {
 		child.Runner, child.Mounts, child.Recovery = runners[i], mounts[i], ready[i].recovery(child)
 		w.Events = append(w.Events, creation(ctx, child))

@@ -28,7 +28,7 @@ func (s *Service) PauseFiles(ctx context.Context, t Target) (*sandbox.Sandbox, e
 func (s *Service) pauseFor(ctx context.Context, t Target, filesOnly bool) (*sandbox.Sandbox, error) {
 	return s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) error {
 		switch {
-		case idempotency.Done(ctx) || st.box.State == sandbox.Paused:
+		case idempotency.AlreadyDone(ctx) || st.box.State == sandbox.Paused:
 			return st.release()
 		case st.box.State == sandbox.Failed:
 			return errFailed(st.box)
@@ -86,7 +86,7 @@ func (st *step) stop(ctx context.Context, due func(*sandbox.Sandbox) bool, t tak
 }
 
 func (st *step) beginPause(ctx context.Context, due func(*sandbox.Sandbox) bool) error {
-	return st.explain(ctx, st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	return st.explain(ctx, st.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		if due != nil && !due(box) {
 			return nil, errUnchanged
 		}
@@ -116,7 +116,7 @@ func (st *step) release() error {
 func (s *Service) letGo(box *sandbox.Sandbox) error {
 	limited, cancel := context.WithTimeout(s.lifetime, dismissTimeout)
 	defer cancel()
-	_, _ = s.peers.dismiss.Ask(limited, box.OwnerReplica, dismissal{box.ID, box.Epoch})
+	_, _ = s.peers.dismiss.On(limited, box.OwnerReplica, dismissal{box.ID, box.Epoch})
 	if err := s.Fleet.End(box.Runner); err != nil {
 		// The record has been written, so the caller must not take this for a call that changed nothing.
 		return errdefs.New(errdefs.Unavailable, "the sandbox's last runner has not been removed yet: %v", err).

@@ -11,7 +11,7 @@ import (
 // peers is what one replica asks of another. Any may serve a call or take a step, while the one that a record names as its Keeper
 // has the keeper, and counts the calls.
 type peers struct {
-	hold, freeze     cluster.Span[string, bool]
+	hold, freeze     cluster.LongCall[string, bool]
 	abort            cluster.Call[aborting, struct{}]
 	dismiss          cluster.Call[dismissal, struct{}]
 	reconfigure      cluster.Call[string, struct{}]
@@ -34,12 +34,12 @@ const dismissTimeout = 2 * time.Second
 func (s *Service) listen() {
 	g := s.Replicas
 	s.peers = peers{
-		hold: cluster.HandleSpan(g, "hold", func(ctx context.Context, id string) (bool, func()) {
+		hold: cluster.HandleLongCall(g, "hold", func(ctx context.Context, id string) (bool, func()) {
 			held, release := s.holdHere(id)
 			waited, _ := held.awaitThaw(ctx) // else the caller has gone
 			return waited, release
 		}),
-		freeze: cluster.HandleSpan(g, "freeze", func(_ context.Context, id string) (bool, func()) {
+		freeze: cluster.HandleLongCall(g, "freeze", func(_ context.Context, id string) (bool, func()) {
 			held, leave := s.seat(id)
 			thaw := held.freeze()
 			return true, func() {
@@ -47,20 +47,20 @@ func (s *Service) listen() {
 				leave()
 			}
 		}),
-		abort: cluster.Do(g, "abort", func(_ context.Context, a aborting) error {
+		abort: cluster.HandleAction(g, "abort", func(_ context.Context, a aborting) error {
 			held, leave := s.seat(a.Sandbox)
 			defer leave()
 			held.interrupt(a.Cause)
 			return nil
 		}),
-		dismiss: cluster.Do(g, "dismiss", func(_ context.Context, d dismissal) error {
+		dismiss: cluster.HandleAction(g, "dismiss", func(_ context.Context, d dismissal) error {
 			if k := s.keeper(d.Sandbox); k != nil && k.epoch.Load() <= d.Epoch {
 				k.cancel()
 				<-k.done
 			}
 			return nil
 		}),
-		reconfigure: cluster.Do(g, "reconfigure", func(ctx context.Context, id string) error {
+		reconfigure: cluster.HandleAction(g, "reconfigure", func(ctx context.Context, id string) error {
 			s.adopting.RLock()
 			k := s.keeper(id)
 			s.adopting.RUnlock()

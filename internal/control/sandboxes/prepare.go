@@ -79,7 +79,7 @@ func (s *Service) prepare(ctx context.Context, box *sandbox.Sandbox, snap *sandb
 
 // checkHost fails unless the host may start a runner for a sandbox now.
 func (s *Service) checkHost(ctx context.Context, box *sandbox.Sandbox) error {
-	if err := s.Keys.Usable(box.Team); err != nil {
+	if err := s.Keys.CheckKey(box.Team); err != nil {
 		return err
 	}
 	if !box.Saved { // else it takes the place of the runner that it had

@@ -133,7 +133,7 @@ func (s *Service) reconcile(read func(context.Context) ([]*sandbox.Sandbox, erro
 		s.mu.Unlock()
 		boxes, err := read(s.lifetime)
 		for _, box := range boxes {
-			if k := kept[box.ID]; box.State.Live() && !box.Deleted() && s.Replicas.Here(box.OwnerReplica) && (k == nil || k.isSettled() && k.epoch.Load() < box.Epoch) {
+			if k := kept[box.ID]; box.State.Live() && !box.Deleted() && s.Replicas.IsSelf(box.OwnerReplica) && (k == nil || k.isSettled() && k.epoch.Load() < box.Epoch) {
 				s.takeOver(s.lifetime, box)
 			}
 		}

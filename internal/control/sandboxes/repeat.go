@@ -13,11 +13,11 @@ import (
 // Begun reports whether the current sandbox must not be given a command or a cell again. Its guest would know
 // the ID, unless it has forgotten it or has gone back to before it. What the work did outside has not gone back.
 func (s *Service) Begun(ctx context.Context, id string) (bool, error) {
-	if done := idempotency.Done(ctx); done || !idempotency.Repeated(ctx) {
+	if done := idempotency.AlreadyDone(ctx); done || !idempotency.IsRetry(ctx) {
 		return done, nil
 	}
 	var start audit.Event
-	stored, err := s.Store.EventOnce(ctx, id)
+	stored, err := s.Store.EventByDedupKey(ctx, id)
 	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	} else if err == nil {

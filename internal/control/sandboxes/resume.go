@@ -28,7 +28,7 @@ func (s *Service) Resume(ctx context.Context, t Target, req ResumeRequest) (*san
 	defer s.deadlineChanged()
 	return s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) error {
 		switch {
-		case idempotency.Done(ctx):
+		case idempotency.AlreadyDone(ctx):
 			return nil
 		case st.box.State == sandbox.Failed && st.box.Ephemeral:
 			return errFailed(st.box)
@@ -37,7 +37,7 @@ func (s *Service) Resume(ctx context.Context, t Target, req ResumeRequest) (*san
 		case req.TTL == nil, req.AtLeast && !st.box.Expired(time.Now().Add(*req.TTL)):
 			return nil
 		}
-		return st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+		return st.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 			err := Change{TTL: req.TTL}.apply(box)
 			return event(ctx, box, audit.SandboxUpdate, audit.Details{"expires_at": optional(box.ExpiresAt)}), err
 		})
@@ -105,7 +105,7 @@ func (st *step) prepareToWake(ctx context.Context, w waking) (*prepared, error) 
 	if err := st.release(); err != nil { // there are never two runners
 		return nil, err
 	}
-	if err := st.Keys.Usable(st.box.Team); err != nil {
+	if err := st.Keys.CheckKey(st.box.Team); err != nil {
 		return nil, err
 	}
 	if !st.box.Saved {
@@ -141,9 +141,9 @@ func (st *step) recordWake(ctx context.Context, w waking, p *prepared, began tim
 	if p != nil {
 		runner = p.runner
 	}
-	write := database.Write{Limit: st.MaxSandboxes, Rewound: w.rewind != nil}
+	write := database.ChangeSet{MaxLive: st.MaxSandboxes, Rewound: w.rewind != nil}
 	if st.box.Saved {
-		write.Limit = 0 // it has kept its place, and takes no more than it had
+		write.MaxLive = 0 // it has kept its place, and takes no more than it had
 	}
 	return st.admit(ctx, st.box.Team, func() error {
 		err := st.writeAll(ctx, write, func(box *sandbox.Sandbox) ([]*audit.Event, error) {

@@ -45,7 +45,7 @@ func (s *Service) Rewind(ctx context.Context, t Target, req RewindRequest) (*Rew
 			return nil // an earlier try made it
 		}
 		_, err := s.Store.Rewind(ctx, request)
-		if err == nil || idempotency.Done(ctx) {
+		if err == nil || idempotency.AlreadyDone(ctx) {
 			return errdefs.New(errdefs.Conflict, "this rewind has been made, and another since").WithHint("see `paddock show`")
 		}
 		if !errors.Is(err, database.ErrNotFound) {
@@ -205,7 +205,7 @@ func (st *step) abandonRewind(ctx context.Context) error {
 		return err
 	}
 	slog.Warn("cannot restart a sandbox whose rewind failed", "sandbox", st.box.ID, "error", err)
-	err = st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	err = st.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		box.State = sandbox.Paused
 		box.Saved = false
 		return event(ctx, box, audit.SandboxPause, audit.Details{"reason": "not_rewound", "snapshot": box.Head}), nil

@@ -30,7 +30,7 @@ import (
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w database.Write) error
+	Commit(ctx context.Context, w database.ChangeSet) error
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Rewind(ctx context.Context, request string) (*sandbox.RewindRecord, error)
@@ -40,10 +40,10 @@ type Store interface {
 	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
 	ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
 	Adopt(ctx context.Context, limit int) ([]*sandbox.Sandbox, error)
-	Engaged(ctx context.Context, sandbox string) (bool, error)
+	HasActiveJob(ctx context.Context, sandbox string) (bool, error)
 	CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int) error
-	EventOnce(ctx context.Context, once string) (*database.StoredEvent, error)
-	Forget(ctx context.Context, before time.Time) error
+	EventByDedupKey(ctx context.Context, once string) (*database.StoredEvent, error)
+	Prune(ctx context.Context, before time.Time) error
 }
 
 // Templates finds a template, building it if need be.
@@ -62,7 +62,7 @@ type Harnesses interface {
 
 // Keys knows whose key is revoked.
 type Keys interface {
-	Usable(team string) error
+	CheckKey(team string) error
 }
 
 // Config is what a service is made of.
@@ -113,13 +113,13 @@ func Open(lifetime context.Context, config Config) (*Service, error) {
 	s := &Service{Config: config, lifetime: lifetime, deadlines: make(chan struct{}, 1), keepers: map[string]*keeper{}, seats: map[string]*seat{}}
 	takeOver := s.recover
 	s.listen()
-	if s.Replicas.Shared() {
+	if s.Replicas.Clustered() {
 		takeOver = s.adopt
 	}
-	if err := s.Replicas.Repeat(lifetime, "other replicas' sandboxes", takeOver); err != nil {
+	if err := s.Replicas.Reconcile(lifetime, "other replicas' sandboxes", takeOver); err != nil {
 		return nil, err
 	}
-	s.working.Go(func() { s.Replicas.Lead(lifetime, s.expire) })
+	s.working.Go(func() { s.Replicas.RunAsLeader(lifetime, s.expire) })
 	return s, nil
 }
 
@@ -180,11 +180,11 @@ func event(ctx context.Context, box *sandbox.Sandbox, kind audit.Type, details a
 
 // update applies change to the newest version of a record, as often as another write gets in first.
 func (s *Service) update(ctx context.Context, team, ref string, change Mutation) (*sandbox.Sandbox, error) {
-	return s.commit(ctx, team, ref, database.Write{}, change.asMany)
+	return s.commit(ctx, team, ref, database.ChangeSet{}, change.asMany)
 }
 
 // commit is update as a part of a larger write.
-func (s *Service) commit(ctx context.Context, team, ref string, with database.Write,
+func (s *Service) commit(ctx context.Context, team, ref string, with database.ChangeSet,
 	change func(*sandbox.Sandbox) ([]*audit.Event, error),
 ) (*sandbox.Sandbox, error) {
 	for {
@@ -215,7 +215,7 @@ func (s *Service) Update(ctx context.Context, t Target, scope apikey.Scope, chan
 	if err := t.Caller.Require(scope); err != nil {
 		return nil, err
 	}
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		return s.find(ctx, t.Caller.Team, t.Ref)
 	}
 	return s.update(ctx, t.Caller.Team, t.Ref, func(box *sandbox.Sandbox) (*audit.Event, error) {
@@ -223,7 +223,7 @@ func (s *Service) Update(ctx context.Context, t Target, scope apikey.Scope, chan
 			return nil, err
 		}
 		e, err := change(box)
-		return idempotency.With(ctx, e), err
+		return idempotency.CommitWith(ctx, e), err
 	})
 }
 

@@ -30,7 +30,7 @@ func (s *Service) Shutdown(ctx context.Context, caller *apikey.Key, force bool) 
 	if err := caller.Require(apikey.Operator); err != nil {
 		return 0, 0, err
 	}
-	if s.Replicas.Shared() {
+	if s.Replicas.Clustered() {
 		return 0, 0, errdefs.New(errdefs.Conflict, "this server is one replica of a cluster, which Kubernetes would only start again").WithHint("pause the sandboxes, and scale or uninstall it with Helm")
 	}
 	s.setClosed(true)

@@ -48,7 +48,7 @@ func (s *Service) snapshot(ctx context.Context, t Target, req SnapshotRequest, o
 	_, err = s.request(ctx, t, apikey.Manage, func(ctx context.Context, st *step) (err error) {
 		if snap, err = s.Store.Snapshot(ctx, t.Caller.Team, id); !errors.Is(err, database.ErrNotFound) {
 			return err // an earlier try took it
-		} else if idempotency.Done(ctx) {
+		} else if idempotency.AlreadyDone(ctx) {
 			return snapshots.ErrNotFound(id)
 		} else if replaced, _ = s.Store.Snapshot(ctx, t.Caller.Team, req.Name); replaced != nil && !over {
 			return taken
@@ -101,7 +101,7 @@ func (s *Service) Files(ctx context.Context, t Target, holder string, keep time.
 		if head == nil {
 			return err
 		}
-		return s.Store.Commit(ctx, database.Write{Holds: []database.Hold{{Holder: holder, Snapshot: head.ID, Until: time.Now().Add(keep)}}})
+		return s.Store.Commit(ctx, database.ChangeSet{Pins: []database.Pin{{Owner: holder, Snapshot: head.ID, Until: time.Now().Add(keep)}}})
 	})
 	if err == nil {
 		m, err = s.templateOf(box)
@@ -181,7 +181,7 @@ func (st *step) takeFrom(ctx context.Context, t taking, snap *sandbox.Snapshot, 
 	}
 	m.Checkpoint = taken.checkpoint
 	snap.Runtime = m.GetCheckpoint().GetRuntime()
-	return st.Snapshots.Save(ctx, snap, m, func(usage *database.Usage) error {
+	return st.Snapshots.Save(ctx, snap, m, func(usage *database.PackUsage) error {
 		w := snapshots.Recording(ctx, snap, t.replaced, usage)
 		if taken.frozen != nil {
 			w.Events[0].Details["frozen"] = audit.Seconds(taken.frozen.AsDuration())

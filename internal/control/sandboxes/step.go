@@ -62,8 +62,8 @@ func (s *Service) seize(ctx context.Context, id string, cause *errdefs.Error) (g
 	for ctx = context.WithoutCancel(ctx); ; time.Sleep(10 * time.Millisecond) {
 		if giveBack, err = s.Replicas.TryLock(ctx, turnOf(id)); giveBack != nil || err != nil {
 			return giveBack, err
-		} else if replica, held, _ := s.Replicas.Holder(ctx, turnOf(id)); held {
-			_, _ = s.peers.abort.Ask(ctx, replica, aborting{id, cause}) // one that does not answer soon loses the turn anyway
+		} else if replica, held, _ := s.Replicas.LockHolder(ctx, turnOf(id)); held {
+			_, _ = s.peers.abort.On(ctx, replica, aborting{id, cause}) // one that does not answer soon loses the turn anyway
 		}
 	}
 }
@@ -105,12 +105,12 @@ func (st *step) steady(ctx context.Context) error {
 }
 
 // write is update for the step's own sandbox, in the epoch that it knows.
-func (st *step) write(ctx context.Context, w database.Write, change Mutation) error {
+func (st *step) write(ctx context.Context, w database.ChangeSet, change Mutation) error {
 	return st.writeAll(ctx, w, change.asMany)
 }
 
 // writeAll is write for a change that has several events.
-func (st *step) writeAll(ctx context.Context, w database.Write, change func(*sandbox.Sandbox) ([]*audit.Event, error)) error {
+func (st *step) writeAll(ctx context.Context, w database.ChangeSet, change func(*sandbox.Sandbox) ([]*audit.Event, error)) error {
 	box, err := st.commit(ctx, st.box.Team, st.box.ID, w, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
 		if box.Epoch != st.box.Epoch {
 			return nil, errMoved(box)

@@ -64,7 +64,7 @@ func (k *keeper) tend(ctx context.Context, client *runner.Client, box *sandbox.S
 		case <-ctx.Done():
 			return
 		}
-		if err := t.look(ctx); err != nil && ctx.Err() == nil && t.Replicas.Fresh() && !errdefs.Is(err, errdefs.SandboxNotFound, errdefs.SandboxRestarted, errdefs.SandboxFailed) {
+		if err := t.look(ctx); err != nil && ctx.Err() == nil && t.Replicas.HeartbeatFresh() && !errdefs.Is(err, errdefs.SandboxNotFound, errdefs.SandboxRestarted, errdefs.SandboxFailed) {
 			slog.Warn("cannot look after a sandbox", "sandbox", box.ID, "error", err)
 		}
 	}
@@ -124,7 +124,7 @@ func (t *tender) sample(ctx context.Context, due bool) (err error) {
 	now.calls, now.uses = t.seat.use()
 	// With no process and no call, nothing can have happened, and asking would be most of what an idle sandbox costs.
 	// Among replicas a call can go uncounted.
-	if was := t.last; was.ActivityResponse != nil && was.GetProcesses() == 0 && was.GetConnections() == 0 && was.calls == 0 && was.uses == now.uses && !t.Replicas.Shared() {
+	if was := t.last; was.ActivityResponse != nil && was.GetProcesses() == 0 && was.GetConnections() == 0 && was.calls == 0 && was.uses == now.uses && !t.Replicas.Clustered() {
 		now.ActivityResponse = &runnerpb.ActivityResponse{CpuTime: was.GetCpuTime(), Flows: was.GetFlows()}
 	} else {
 		// A walk of the guest's files is worth its cost only just before a pause, and if a process could have written.
@@ -179,7 +179,7 @@ func (st *step) report(ctx context.Context, failure error) error {
 	if (failure == nil) == (st.box.Unsaved == "") || st.box.Deleted() || errdefs.Is(failure, errdefs.SandboxRestarted, errdefs.SandboxFailed) {
 		return failure
 	}
-	return errors.Join(failure, st.write(ctx, database.Write{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
+	return errors.Join(failure, st.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) (*audit.Event, error) {
 		box.Unsaved = ""
 		if failure == nil {
 			return nil, nil
@@ -194,7 +194,7 @@ func (st *step) report(ctx context.Context, failure error) error {
 // rest pauses an idle sandbox, unless a call has come since the last look. One that comes later waits, and then wakes it.
 func (t *tender) rest(ctx context.Context, st *step) error {
 	defer st.freeze(ctx)()
-	if engaged, err := st.Store.Engaged(ctx, st.box.ID); engaged || err != nil {
+	if engaged, err := st.Store.HasActiveJob(ctx, st.box.ID); engaged || err != nil {
 		return cmp.Or(err, errUnchanged)
 	}
 	due := func(box *sandbox.Sandbox) bool {

@@ -73,17 +73,17 @@ func label(secret *database.Secret) string {
 
 // Reveal returns a value, for a sandbox's gateway alone.
 func (s *Service) Reveal(ctx context.Context, secret *database.Secret) (string, error) {
-	return s.Unseal(ctx, secret.Sealed, label(secret))
+	return s.Unseal(ctx, secret.Ciphertext, label(secret))
 }
 
 // Seal encrypts a team's text as it would a secret. Unseal must be given the same label.
 func (s *Service) Seal(ctx context.Context, team, text, label string) ([]byte, error) {
-	return s.Ring.Seal(ctx, team, keyring.Secrets, []byte(text), label)
+	return s.Ring.Encrypt(ctx, team, keyring.Secrets, []byte(text), label)
 }
 
 // Unseal decrypts.
 func (s *Service) Unseal(ctx context.Context, sealed []byte, label string) (string, error) {
-	text, err := s.Ring.Open(ctx, sealed, label)
+	text, err := s.Ring.Decrypt(ctx, sealed, label)
 	return string(text), err
 }
 
@@ -116,7 +116,7 @@ func (s *Service) set(ctx context.Context, caller *apikey.Key, req Request, prep
 	if err := caller.Require(apikey.Manage); err != nil {
 		return nil, err
 	}
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		secret, err = s.find(ctx, caller.Team, req.Name)
 	} else {
 		for secret, err = s.save(ctx, caller, req, prepare); errors.Is(err, database.ErrStale) || errors.Is(err, database.ErrExists); {
@@ -166,10 +166,10 @@ func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, pre
 	}
 	secret.Version = secret.Version + 1
 	secret.UpdatedAt = database.Now()
-	if secret.Sealed, err = s.Seal(ctx, team, value, label(secret)); err != nil {
+	if secret.Ciphertext, err = s.Seal(ctx, team, value, label(secret)); err != nil {
 		return nil, err
 	}
-	return secret, s.Store.SaveSecret(ctx, secret, idempotency.With(ctx, audit.New(ctx, team, audit.SecretSet, secret.Name,
+	return secret, s.Store.SaveSecret(ctx, secret, idempotency.CommitWith(ctx, audit.New(ctx, team, audit.SecretSet, secret.Name,
 		audit.Details{"secret_id": secret.ID, "scope": netpolicy.Strings(secret.Scope), "header": secret.Header, "version": secret.Version})))
 }
 
@@ -233,10 +233,10 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 	if err := caller.Require(apikey.Manage); err != nil {
 		return err
 	}
-	if !idempotency.Done(ctx) {
+	if !idempotency.AlreadyDone(ctx) {
 		secret, err := s.find(ctx, caller.Team, ref)
 		if err == nil {
-			err = s.Store.DeleteSecret(ctx, secret.ID, idempotency.With(ctx, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID})))
+			err = s.Store.DeleteSecret(ctx, secret.ID, idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID})))
 		}
 		if err != nil {
 			return err

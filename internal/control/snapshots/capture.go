@@ -130,8 +130,8 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 	} else if err != nil {
 		return err
 	}
-	if snap.Boot != s.boot && s.Replicas.Shared() {
-		if _, err := s.settleThere.Ask(ctx, snap.Boot, [2]string{team, id}); !errors.Is(err, cluster.ErrGone) {
+	if snap.Boot != s.boot && s.Replicas.Clustered() {
+		if _, err := s.settleThere.On(ctx, snap.Boot, [2]string{team, id}); !errors.Is(err, cluster.ErrReplicaGone) {
 			return err
 		}
 		return s.abandon(ctx, snap, "the replica that had it was lost before it was stored")
@@ -145,8 +145,8 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 	}
 	snap.Pending = false
 	if err == nil {
-		err = s.Save(ctx, snap, m, func(usage *database.Usage) error {
-			return s.Store.Commit(ctx, database.Write{Snapshot: snap, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
+		err = s.Save(ctx, snap, m, func(usage *database.PackUsage) error {
+			return s.Store.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
 		})
 	}
 	switch {
@@ -185,7 +185,7 @@ func (s *Service) SettleAll(ctx context.Context, team string) error {
 func (s *Service) Forsake(ctx context.Context, team string) error {
 	pending, err := s.Store.PendingSnapshots(ctx)
 	for _, snap := range pending {
-		if snap.Team == team && s.Replicas.Here(snap.Boot) {
+		if snap.Team == team && s.Replicas.IsSelf(snap.Boot) {
 			err = errors.Join(err, s.abandon(ctx, snap, "the team's key was revoked before it was stored"))
 		}
 	}

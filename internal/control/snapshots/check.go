@@ -40,7 +40,7 @@ func (s *Service) Check(ctx context.Context, caller *apikey.Key, quick bool) (*R
 	}
 	report := &Report{}
 	for _, lineage := range lineages {
-		snaps, err := s.Store.Lineage(ctx, *lineage)
+		snaps, err := s.Store.LineageSnapshots(ctx, *lineage)
 		snaps = slices.DeleteFunc(snaps, func(snap *sandbox.Snapshot) bool { return snap.Pending })
 		if len(snaps) > 0 {
 			err = s.checkLineage(ctx, snaps, quick, report)
@@ -57,7 +57,7 @@ func (s *Service) Check(ctx context.Context, caller *apikey.Key, quick bool) (*R
 
 func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, quick bool, report *Report) error {
 	team := snaps[0].Team
-	ctx, release := s.Ring.While(ctx, team)
+	ctx, release := s.Ring.UntilRevoked(ctx, team)
 	defer release()
 	key, err := s.key(ctx, team, snaps[0].Lineage)
 	if err != nil {

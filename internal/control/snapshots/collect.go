@@ -20,7 +20,7 @@ func (s *Service) Run(ctx context.Context) {
 	period := min(5*cmp.Or(s.Schedule.Interval(), time.Minute), 5*time.Minute)
 	for ctx.Err() == nil {
 		var err error
-		if s.Replicas.Leads() {
+		if s.Replicas.IsLeader() {
 			_, err = s.collect(ctx, s.Grace)
 		} else {
 			err = s.sweepCaptures(ctx)
@@ -84,7 +84,7 @@ func (s *Service) Thin(ctx context.Context, lineage string) {
 
 // thin returns the snapshots that there were.
 func (s *Service) thin(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error) {
-	snaps, err := s.Store.Lineage(ctx, lineage)
+	snaps, err := s.Store.LineageSnapshots(ctx, lineage)
 	if len(snaps) == 0 {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (s *Service) thin(ctx context.Context, lineage string) ([]*sandbox.Snapshot
 		}
 	}
 	if len(events) > 0 {
-		s.Log.Note(ctx, events...)
+		s.Log.RecordOrQueue(ctx, events...)
 	}
 	return snaps, nil
 }
@@ -120,9 +120,9 @@ type Status struct {
 
 	// Retention is the team's, or else the end of the schedule.
 	Retention time.Duration
-	Team      database.Stored
+	Team      database.StorageTotals
 	// All is nil but for an operator.
-	All *database.Stored
+	All *database.StorageTotals
 }
 
 // Status describes the storage.
@@ -135,9 +135,9 @@ func (s *Service) Status(ctx context.Context, caller *apikey.Key) (status Status
 		return status, err
 	}
 	status = Status{Settings: s.Settings, Retention: s.Schedule.RetentionFor(team.Retention)}
-	if status.Team, err = s.Store.Stored(ctx, caller.Team); err == nil && caller.Require(apikey.Operator) == nil {
-		status.All = &database.Stored{}
-		*status.All, err = s.Store.Stored(ctx, "")
+	if status.Team, err = s.Store.StorageTotals(ctx, caller.Team); err == nil && caller.Require(apikey.Operator) == nil {
+		status.All = &database.StorageTotals{}
+		*status.All, err = s.Store.StorageTotals(ctx, "")
 	}
 	return status, err
 }

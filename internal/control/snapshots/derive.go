@@ -86,21 +86,23 @@ func (s *Service) Copy(ctx context.Context, from, snap, replaced *sandbox.Snapsh
 	if err != nil {
 		return fmt.Errorf("storing the manifest: %w", err)
 	}
-	return w.Commit(func(usage *database.Usage, added int64) error {
+	return w.Commit(func(usage *database.PackUsage, added int64) error {
 		snap.Added = added
 		return s.committer(ctx, snap, replaced)(usage)
 	})
 }
 
 // committer returns the function that records a snapshot which changes no sandbox.
-func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapshot) func(*database.Usage) error {
-	return func(usage *database.Usage) error { return s.Store.Commit(ctx, Recording(ctx, snap, replaced, usage)) }
+func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapshot) func(*database.PackUsage) error {
+	return func(usage *database.PackUsage) error {
+		return s.Store.Commit(ctx, Recording(ctx, snap, replaced, usage))
+	}
 }
 
 // Recording is the write that adds a snapshot, and removes the one that it replaces unless that is nil.
 // Its first event is the snapshot's creation.
-func Recording(ctx context.Context, snap, replaced *sandbox.Snapshot, usage *database.Usage) database.Write {
-	w := database.Write{Snapshot: snap, Replaced: replaced, Usage: usage, Events: []*audit.Event{Creation(ctx, snap)}}
+func Recording(ctx context.Context, snap, replaced *sandbox.Snapshot, usage *database.PackUsage) database.ChangeSet {
+	w := database.ChangeSet{Snapshot: snap, ReplacedSnapshot: replaced, PackUsage: usage, Events: []*audit.Event{Creation(ctx, snap)}}
 	if replaced != nil {
 		w.Events = append(w.Events, Event(ctx, replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"}))
 	}

@@ -15,13 +15,13 @@ import (
 // Keep stores a tree that is no sandbox's, as a snapshot that users never see. It lasts while something
 // holds it, which the rest of w must see to. write may be called again, and is given the parent's entries.
 // If it is nil, the tree is that of the snapshot's capture.
-func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.Write, write func(*layerstream.Writer, []*snapshotpb.Entry) error) error {
+func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.ChangeSet, write func(*layerstream.Writer, []*snapshotpb.Entry) error) error {
 	if snap.Parent == "" {
 		s.founding.RLock()
 		defer s.founding.RUnlock()
 	}
-	if snap.Parent == "" && s.Replicas.Shared() { // it may be another that deletes the keys
-		unlock, err := s.Replicas.Lock(ctx, database.Founding+snap.Lineage)
+	if snap.Parent == "" && s.Replicas.Clustered() { // it may be another that deletes the keys
+		unlock, err := s.Replicas.Lock(ctx, database.FirstSnapshotLock+snap.Lineage)
 		if err != nil {
 			return err
 		}
@@ -29,9 +29,9 @@ func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.W
 	}
 	snap.CreatedAt = database.Now()
 	snap.RemovedAt = snap.CreatedAt
-	commit := func(usage *database.Usage) error {
+	commit := func(usage *database.PackUsage) error {
 		w.Snapshot = snap
-		w.Usage = usage
+		w.PackUsage = usage
 		return s.Store.Commit(ctx, w)
 	}
 	if write == nil {
@@ -53,5 +53,5 @@ func (s *Service) deleteUnusedKeys(ctx context.Context) error {
 		return nil
 	}
 	defer s.founding.Unlock()
-	return s.Store.DeleteUnusedSealers(ctx)
+	return s.Store.DeleteUnusedLineageKeys(ctx)
 }

@@ -84,7 +84,7 @@ func (s *Service) spent(ctx context.Context, lineage []*sandbox.Snapshot, teamRe
 	for _, past := range pasts {
 		stale = append(stale, past.StaleRewinds(lineage, now.Add(-retention))...)
 	}
-	if err := s.Store.ForgetRewinds(ctx, stale); err != nil {
+	if err := s.Store.DeleteRewinds(ctx, stale); err != nil {
 		return nil, fmt.Errorf("forgetting old rewinds: %w", err)
 	}
 	return s.Schedule.Spent(lineage, pasts, now, retention), nil

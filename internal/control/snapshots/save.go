@@ -23,7 +23,7 @@ var ErrUnchanged = errors.New("nothing has changed")
 // Save stores a snapshot's capture, completes its record and its manifest, and has commit write the record.
 // It never waits for a guest, which could then hold up every other's snapshots.
 // If it fails with snapshot.ErrBase, a scan with no base will do.
-func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*database.Usage) error) error {
+func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*database.PackUsage) error) error {
 	return s.save(ctx, snap, m, func([]*snapshotpb.Entry) (io.ReadCloser, error) {
 		return runner.OpenLayer(s.capturePath(snap.ID))
 	}, commit)
@@ -32,7 +32,7 @@ func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 // source opens the stream of a tree, given its parent's entries.
 type source func(base []*snapshotpb.Entry) (io.ReadCloser, error)
 
-func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.Usage) error) error {
+func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.PackUsage) error) error {
 	size, err := diskspace.Used(s.capturePath(snap.ID))
 	if err != nil {
 		return err
@@ -49,9 +49,9 @@ func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotp
 
 func (s *Service) saveIn(
 	ctx context.Context, held *slot, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source,
-	commit func(*database.Usage) error,
+	commit func(*database.PackUsage) error,
 ) error {
-	ctx, release := s.Ring.While(ctx, snap.Team)
+	ctx, release := s.Ring.UntilRevoked(ctx, snap.Team)
 	defer release()
 	key, err := s.key(ctx, snap.Team, snap.Lineage)
 	if err != nil {
@@ -72,7 +72,7 @@ func (s *Service) saveIn(
 	return err
 }
 
-func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.Usage) error) error {
+func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.PackUsage) error) error {
 	w, err := s.Chunks.NewWriter(ctx, key)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Sn
 	if snap.Manifest, err = snapshot.Seal(w, m); err != nil {
 		return err
 	}
-	return w.Commit(func(usage *database.Usage, added int64) error {
+	return w.Commit(func(usage *database.PackUsage, added int64) error {
 		snap.Added = added
 		return commit(usage)
 	})

@@ -28,23 +28,23 @@ import (
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w database.Write) error
+	Commit(ctx context.Context, w database.ChangeSet) error
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	SnapshotAt(ctx context.Context, box string, at time.Time) (*sandbox.Snapshot, error)
 	RewindAt(ctx context.Context, box string, at time.Time) (*sandbox.RewindRecord, error)
 	Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error)
-	ForgetRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error
+	DeleteRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error
 	Snapshots(ctx context.Context, team string, filter database.SnapshotFilter, page database.Page) ([]*sandbox.Snapshot, error)
 	PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error)
 	Lineages(ctx context.Context) ([]*string, error)
-	Lineage(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error)
+	LineageSnapshots(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error)
 	RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
 	PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) ([]*sandbox.Snapshot, error)
 	AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
-	DeleteUnusedSealers(ctx context.Context) error
-	Stored(ctx context.Context, team string) (database.Stored, error)
+	DeleteUnusedLineageKeys(ctx context.Context) error
+	StorageTotals(ctx context.Context, team string) (database.StorageTotals, error)
 }
 
 // Host has what snapshots need beside the chunk store.
@@ -101,7 +101,7 @@ type Service struct {
 // New returns a service that works until lifetime ends. Run does its chores.
 func New(lifetime context.Context, config Config) *Service {
 	s := &Service{Config: config, lifetime: lifetime, saving: newLanes(), boot: cmp.Or(config.Replicas.ID, bootID())}
-	s.settleThere = cluster.Do(s.Replicas, "settle", func(ctx context.Context, ref [2]string) error { return s.settleOnce(ctx, ref[0], ref[1]) })
+	s.settleThere = cluster.HandleAction(s.Replicas, "settle", func(ctx context.Context, ref [2]string) error { return s.settleOnce(ctx, ref[0], ref[1]) })
 	return s
 }
 
@@ -151,14 +151,14 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key, filter database.
 
 // Delete removes a snapshot. Its data stays for as long as a sandbox rests on it.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
-	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	}
 	snap, err := s.Find(ctx, caller.Team, ref)
 	if err != nil {
 		return err
 	}
-	switch err := s.Store.RemoveSnapshot(ctx, snap, idempotency.With(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
+	switch err := s.Store.RemoveSnapshot(ctx, snap, idempotency.CommitWith(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
 	case errors.Is(err, database.ErrLegalHold):
 		return ErrHeld("the snapshot")
 	case err != nil && !errors.Is(err, database.ErrNotFound):
@@ -183,7 +183,7 @@ func Creation(ctx context.Context, snap *sandbox.Snapshot) *audit.Event {
 
 // key returns that of a lineage.
 func (s *Service) key(ctx context.Context, team, lineage string) (*chunk.Key, error) {
-	id, secret, err := s.Ring.Lineage(ctx, team, lineage)
+	id, secret, err := s.Ring.LineageKey(ctx, team, lineage)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +193,7 @@ func (s *Service) key(ctx context.Context, team, lineage string) (*chunk.Key, er
 // Read lends fn some snapshots of one lineage, for as long as the team's key allows. Any but the last may be nil, and stays so.
 func (s *Service) Read(ctx context.Context, snaps []*sandbox.Snapshot, fn func(context.Context, []*snapshot.Stored) error) (err error) {
 	last := snaps[len(snaps)-1]
-	ctx, release := s.Ring.While(ctx, last.Team)
+	ctx, release := s.Ring.UntilRevoked(ctx, last.Team)
 	defer release()
 	for i, snap := range snaps {
 		if snaps[i], err = s.Settle(ctx, snap); err != nil {

@@ -56,7 +56,7 @@ func (s *Service) start(ctx context.Context, caller *apikey.Key, id string, req 
 	if begun, err := s.Store.Build(ctx, record.Team, record.ID); !errors.Is(err, database.ErrNotFound) {
 		return begun, err
 	}
-	unended, err := s.Store.UnendedBuilds(ctx)
+	unended, err := s.Store.ActiveBuilds(ctx)
 	unended = slices.DeleteFunc(unended, func(b *database.Build) bool { return b.Team != caller.Team })
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (s *Service) start(ctx context.Context, caller *apikey.Key, id string, req 
 func (s *Service) attend(ctx context.Context, j *job, record *database.Build) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, builder.Timeout, errdefs.New(errdefs.Timeout, "the build was not done within %v", builder.Timeout))
 	defer cancel()
-	ctx, release := s.Ring.While(ctx, record.Team)
+	ctx, release := s.Ring.UntilRevoked(ctx, record.Team)
 	defer release()
 	defer j.discardUploads(context.WithoutCancel(ctx))
 	select {
@@ -131,7 +131,7 @@ func (s *Service) end(ctx context.Context, record *database.Build, r *run, failu
 		}
 	}
 	content, _ := r.log.from(0)
-	sealed, _ := s.Ring.Seal(ctx, record.Team, keyring.BuildLogs, content, record.ID) // a team whose key is revoked has no log
+	sealed, _ := s.Ring.Encrypt(ctx, record.Team, keyring.BuildLogs, content, record.ID) // a team whose key is revoked has no log
 	if err := s.Store.SaveBuild(ctx, record, sealed); err != nil {
 		slog.Error("cannot record the end of a build", "build", record.ID, "error", err)
 	}
@@ -139,7 +139,7 @@ func (s *Service) end(ctx context.Context, record *database.Build, r *run, failu
 
 // failUnended ends the builds that an earlier server, or a replica that has gone, has left.
 func (s *Service) failUnended(ctx context.Context) error {
-	builds, err := s.Store.UnendedBuilds(ctx)
+	builds, err := s.Store.ActiveBuilds(ctx)
 	for _, b := range builds {
 		err = errors.Join(err, s.failIfLeft(ctx, b.Team, b.ID))
 	}

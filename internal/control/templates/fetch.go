@@ -52,7 +52,7 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	e.Type = audit.NetRefusal
 	e.Outcome = audit.Denied
-	f.service.Builder.Log.Note(ctx, e)
+	f.service.Builder.Log.RecordOrQueue(ctx, e)
 	next := fmt.Sprintf("build it again with --allow '%s'", rules.Suggest(req))
 	if decision.Ceiling != nil {
 		next = "it is beyond the ceiling of " + decision.Ceiling.Of

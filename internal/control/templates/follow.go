@@ -54,9 +54,9 @@ func (s *Service) visitHere(ctx context.Context, v visiting) (sight, error) {
 // see visits a build in whichever replica runs it. If none does, it returns once the record says so.
 func (s *Service) see(ctx context.Context, record *database.Build, v visiting) (sight, error) {
 	for v.ID = record.ID; record.EndedAt.IsZero(); {
-		replica, held, err := s.Replicas.Holder(ctx, lockOf(v.ID))
+		replica, held, err := s.Replicas.LockHolder(ctx, lockOf(v.ID))
 		if held {
-			if seen, _ := s.visit.Ask(ctx, replica, v); seen.Running { // one that does not answer soon loses it
+			if seen, _ := s.visit.On(ctx, replica, v); seen.Running { // one that does not answer soon loses it
 				return seen, nil
 			}
 			time.Sleep(20 * time.Millisecond)
@@ -123,7 +123,7 @@ func (s *Service) Follow(ctx context.Context, caller *apikey.Key, id string, off
 	whole := newLog()
 	sealed, err := s.Store.BuildLog(ctx, id)
 	if err == nil && sealed != nil {
-		whole.content, err = s.Ring.Open(ctx, sealed, id)
+		whole.content, err = s.Ring.Decrypt(ctx, sealed, id)
 	}
 	if rest, _ := whole.from(offset); err == nil {
 		err = fn(rest)

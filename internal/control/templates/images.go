@@ -33,8 +33,8 @@ const imageFile = "image"
 // publish stores an image unless the team has it, and then records the template.
 func (s *Service) publish(ctx context.Context, team, build string, m *image.Manifest, tags []string) error {
 	id := sandbox.ImageID(team, m.Image)
-	held := database.Write{Holds: []database.Hold{{Holder: build, Snapshot: id, Until: time.Now().Add(builder.Timeout)}}}
-	defer s.Store.Commit(ctx, database.Write{Release: []string{build}}) //nolint:errcheck // its hold runs out anyway
+	held := database.ChangeSet{Pins: []database.Pin{{Owner: build, Snapshot: id, Until: time.Now().Add(builder.Timeout)}}}
+	defer s.Store.Commit(ctx, database.ChangeSet{Unpin: []string{build}}) //nolint:errcheck // its hold runs out anyway
 	err := s.Store.Commit(ctx, held)
 	if errors.Is(err, database.ErrNotFound) {
 		if err := s.Builder.Snapshots.Host.ReadImage(m.Image, func(fs.FS) error { return nil }); err != nil { // a built-in one may be only on the shelf
@@ -97,7 +97,7 @@ func (s *Service) Fetch(digest string) error {
 	defer s.fetching.Unlock()
 	defer s.use()()
 	path, there := s.Builder.Images.Find(digest)
-	copies, err := s.Store.Images(s.lifetime, digest)
+	copies, err := s.Store.ImageSnapshots(s.lifetime, digest)
 	if there || err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (s *Service) evict() error {
 	files, _ := os.ReadDir(dir)
 	for _, file := range files {
 		digest := strings.TrimSuffix(file.Name(), ".erofs")
-		copies, err := s.Store.Images(s.lifetime, digest)
+		copies, err := s.Store.ImageSnapshots(s.lifetime, digest)
 		if err == nil && !pulled[digest] && len(copies) == 0 {
 			s.Pools.Drop(digest)
 			s.Forget(digest)
@@ -175,7 +175,7 @@ func (s *Service) Forsake(ctx context.Context, team string) {
 	for _, t := range versions {
 		status, _ := statusOf(t)
 		// Another team that has the very same image fetches it again.
-		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil || s.Replicas.Shared() {
+		if os.Remove(s.Builder.Images.ImagePath(status.Manifest.Image)) == nil || s.Replicas.Clustered() {
 			s.Forget(status.Manifest.Image)
 			s.Pools.Drop(status.Manifest.Image)
 			err = errors.Join(err, s.Cool())
@@ -211,5 +211,5 @@ func (s *Service) Open(config Config) error {
 			}
 		}
 	})
-	return s.Replicas.Repeat(s.lifetime, "unended builds", s.failUnended)
+	return s.Replicas.Reconcile(s.lifetime, "unended builds", s.failUnended)
 }

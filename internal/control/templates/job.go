@@ -72,7 +72,7 @@ func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req
 		_, err = s.Sandboxes.Get(ctx, caller, req.Sandbox)
 	}
 	largest := s.Builder.Fleet.Largest()
-	if err := cmp.Or(err, checkSettings(req.TemplateSettings, largest), sandbox.CheckEnv(req.Args), s.Ring.Usable(caller.Team),
+	if err := cmp.Or(err, checkSettings(req.TemplateSettings, largest), sandbox.CheckEnv(req.Args), s.Ring.CheckKey(caller.Team),
 		sandbox.Resources{Memory: j.Memory}.Or(builder.Shape.Within(largest)).Check(largest)); err != nil {
 		return nil, err
 	}

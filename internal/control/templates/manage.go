@@ -38,8 +38,8 @@ func (s *Service) Tag(ctx context.Context, caller *apikey.Key, ref, tag string) 
 	} else if t == nil {
 		return Status{}, s.notOwn(ctx, caller.Team, ref)
 	}
-	if t.Locked != nil {
-		return Status{}, t.Locked
+	if t.DecryptErr != nil {
+		return Status{}, t.DecryptErr
 	}
 	status, err := statusOf(t)
 	if err = errors.Join(err, image.CheckTag(tag)); err == nil {
@@ -54,11 +54,11 @@ func (s *Service) Tag(ctx context.Context, caller *apikey.Key, ref, tag string) 
 // Delete removes every version of a name, with or without a harness, one by its digest, or a tag, with its version if that has no other.
 // Sandboxes and snapshots that were made from them go on working.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, text string) error {
-	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	}
 	ref := image.ParseReference(text)
-	e := idempotency.With(ctx, audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil))
+	e := idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.TemplateDelete, text, nil))
 	t, versions, err := s.own(ctx, caller.Team, ref)
 	switch whole := ref == (image.Reference{Name: ref.Name}); {
 	case err != nil:
@@ -84,7 +84,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, text string) e
 		if image, err := s.Store.Snapshot(ctx, t.Team, sandbox.ImageID(t.Team, status.Manifest.Image)); err == nil {
 			s.Builder.Snapshots.Thin(ctx, image.Lineage)
 		}
-		if copies, err := s.Store.Images(ctx, status.Manifest.Image); err == nil && len(copies) == 0 && s.shelf != nil && !s.shelf.Has(s.cache.ImagePath(status.Manifest.Image)) {
+		if copies, err := s.Store.ImageSnapshots(ctx, status.Manifest.Image); err == nil && len(copies) == 0 && s.shelf != nil && !s.shelf.Has(s.cache.ImagePath(status.Manifest.Image)) {
 			s.Pools.Drop(status.Manifest.Image) // no replica need have a copy to miss
 			s.Forget(status.Manifest.Image)
 		}
@@ -100,7 +100,7 @@ func (s *Service) Export(ctx context.Context, caller *apikey.Key, ref string, w 
 		status, err = s.Prepare(ctx, caller, ref)
 	}
 	if err == nil {
-		err = errors.Join(status.locked, s.Ring.Usable(caller.Team), os.MkdirAll(s.uploadDir(), 0o700))
+		err = errors.Join(status.locked, s.Ring.CheckKey(caller.Team), os.MkdirAll(s.uploadDir(), 0o700))
 	}
 	if err == nil {
 		err = s.Builder.Log.Record(ctx, audit.New(ctx, caller.Team, audit.TemplateExport, ref, audit.Details{"digest": status.Manifest.Digest()}))

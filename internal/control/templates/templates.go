@@ -60,10 +60,10 @@ type Status struct {
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w database.Write) error
+	Commit(ctx context.Context, w database.ChangeSet) error
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
-	Held(ctx context.Context, holder string) (*sandbox.Snapshot, error)
-	Images(ctx context.Context, digest string) ([]*sandbox.Snapshot, error)
+	PinnedSnapshot(ctx context.Context, holder string) (*sandbox.Snapshot, error)
+	ImageSnapshots(ctx context.Context, digest string) ([]*sandbox.Snapshot, error)
 	SaveTemplate(ctx context.Context, t *database.Template, image string, events ...*audit.Event) error
 	Templates(ctx context.Context, team, name string) ([]*database.Template, error)
 	DeleteTemplates(ctx context.Context, versions []*database.Template, events ...*audit.Event) error
@@ -72,7 +72,7 @@ type Store interface {
 	Build(ctx context.Context, team, id string) (*database.Build, error)
 	BuildLog(ctx context.Context, id string) ([]byte, error)
 	Builds(ctx context.Context, team string, page database.Page) ([]*database.Build, error)
-	UnendedBuilds(ctx context.Context) ([]*database.Build, error)
+	ActiveBuilds(ctx context.Context) ([]*database.Build, error)
 }
 
 // Config is what builds need. It must be set before the first.
@@ -123,8 +123,8 @@ func New(lifetime context.Context, builtIns *BuiltIns) *Service {
 func (s *Service) Wait() { s.working.Wait() }
 
 func statusOf(t *database.Template) (Status, error) {
-	status := Status{State: Ready, Tags: t.Tags, CreatedAt: t.CreatedAt, locked: t.Locked}
-	if t.Locked != nil {
+	status := Status{State: Ready, Tags: t.Tags, CreatedAt: t.CreatedAt, locked: t.DecryptErr}
+	if t.DecryptErr != nil {
 		status.Manifest.KnownDigest = t.Digest
 	}
 	return status, json.Unmarshal(t.Manifest, &status.Manifest)

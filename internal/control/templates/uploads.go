@@ -56,7 +56,7 @@ func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, b
 	}
 	snap := &sandbox.Snapshot{ID: ids.New(ids.Snapshot), Team: caller.Team, Lineage: ids.New(ids.Build), Reason: sandbox.ForStep}
 	path := filepath.Join(s.uploadDir(), caller.Team+id)
-	if s.Replicas.Shared() {
+	if s.Replicas.Clustered() {
 		path = filepath.Join(s.uploadDir(), snap.ID)
 		defer os.Remove(path)
 	}
@@ -72,7 +72,7 @@ func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, b
 		}
 		return path, err
 	})
-	if err != nil || !s.Replicas.Shared() {
+	if err != nil || !s.Replicas.Clustered() {
 		return err
 	}
 	return s.Builder.Snapshots.Keep(ctx, snap, holdUpload(caller.Team, id, snap.ID), fileTree(path))
@@ -82,9 +82,9 @@ func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, b
 
 func uploadHolder(team, id string) string { return "upload " + team + id }
 
-func holdUpload(team, id, snapshot string) database.Write {
+func holdUpload(team, id, snapshot string) database.ChangeSet {
 	holder := uploadHolder(team, id)
-	return database.Write{Release: []string{holder}, Holds: []database.Hold{{Holder: holder, Snapshot: snapshot, Until: time.Now().Add(uploadLasts)}}}
+	return database.ChangeSet{Unpin: []string{holder}, Pins: []database.Pin{{Owner: holder, Snapshot: snapshot, Until: time.Now().Add(uploadLasts)}}}
 }
 
 // upload is where one is: at a path, or else in a snapshot.
@@ -97,8 +97,8 @@ func (s *Service) upload(ctx context.Context, team, id string) (u upload, err er
 	switch {
 	case !ids.Valid(id):
 		err = fs.ErrNotExist
-	case s.Replicas.Shared():
-		u.stored, err = s.Store.Held(ctx, uploadHolder(team, id))
+	case s.Replicas.Clustered():
+		u.stored, err = s.Store.PinnedSnapshot(ctx, uploadHolder(team, id))
 	default:
 		u.path = filepath.Join(s.uploadDir(), team+id)
 		_, err = os.Stat(u.path)
@@ -131,7 +131,7 @@ func (s *Service) unpackUpload(ctx context.Context, tree *unpack.Tree, team, id 
 // discardUpload leaves what it cannot remove to run out.
 func (s *Service) discardUpload(ctx context.Context, team, id string) {
 	if u, err := s.upload(ctx, team, id); u.stored != nil {
-		_ = s.Store.Commit(ctx, database.Write{Release: []string{uploadHolder(team, id)}})
+		_ = s.Store.Commit(ctx, database.ChangeSet{Unpin: []string{uploadHolder(team, id)}})
 		s.Builder.Snapshots.Thin(ctx, u.stored.Lineage)
 	} else if err == nil {
 		_ = os.Remove(u.path)

@@ -66,7 +66,7 @@ func (c *call) fork(ctx context.Context, args forkArgs) error {
 		args.Count = max(args.Count, 1)
 	}
 	return c.inTurn(ctx, "forks of "+c.root.ID, func() error {
-		if !idempotency.Done(ctx) {
+		if !idempotency.AlreadyDone(ctx) {
 			if err := c.makeRoom(ctx, args); err != nil {
 				return err
 			}
@@ -109,7 +109,7 @@ func (c *call) makeRoom(ctx context.Context, args forkArgs) error {
 		return mistakef("There can be %d forks at a time, and there are %d: %s. Pass those that you have finished with as discard.", maxForks, len(ids), strings.Join(ids, ", "))
 	}
 	for _, id := range discard {
-		err = errors.Join(err, c.Sandboxes.Delete(idempotency.Under(ctx, id), c.caller, id))
+		err = errors.Join(err, c.Sandboxes.Delete(idempotency.WithSeed(ctx, id), c.caller, id))
 	}
 	return err
 }

@@ -89,7 +89,7 @@ func (c *call) snapshot(ctx context.Context, args snapshotArgs) error {
 	c.say("Saved the snapshot %q.", name)
 	taken, err := c.snapshotsOf(ctx, c.box.ID)
 	for _, old := range taken[:max(len(taken)-maxSnapshots, 0)] {
-		if c.Snapshots.Delete(idempotency.Under(ctx, old.ID), c.caller, old.ID) == nil { // a legal hold keeps it
+		if c.Snapshots.Delete(idempotency.WithSeed(ctx, old.ID), c.caller, old.ID) == nil { // a legal hold keeps it
 			c.say("Dropped the oldest, %q, since %d are kept.", strings.TrimPrefix(old.Name, c.prefix()), maxSnapshots)
 		}
 	}

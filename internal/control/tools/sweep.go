@@ -47,7 +47,7 @@ func (w *Sweeper) Run(ctx context.Context, s *Service, db Store) {
 			err = s.sweep(ctx, e.Team, e.Sandbox)
 		case <-round:
 			round = time.After(time.Hour)
-			if !s.Replicas.Leads() {
+			if !s.Replicas.IsLeader() {
 				round = time.After(time.Minute)
 				continue
 			}

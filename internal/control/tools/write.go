@@ -54,7 +54,7 @@ func (c *call) editFile(ctx context.Context, args editFileArgs) error {
 		return mistakef("old_text is empty. Give the text to replace, or make a file with write_file.")
 	case args.OldText == args.NewText:
 		return mistakef("old_text and new_text are the same. Give the text as it should be in new_text.")
-	case idempotency.Done(ctx):
+	case idempotency.AlreadyDone(ctx):
 		c.say("Edited %s.", shown([]byte(args.Path)))
 		return nil
 	}

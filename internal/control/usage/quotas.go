@@ -85,8 +85,8 @@ func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, 
 		err = metering.ErrNoPrices("a spend cap")
 	}
 	q.Quota = quota
-	if err == nil && !idempotency.Done(ctx) {
-		err = s.Store.SaveQuota(ctx, q, idempotency.With(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
+	if err == nil && !idempotency.AlreadyDone(ctx) {
+		err = s.Store.SaveQuota(ctx, q, idempotency.CommitWith(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
 	}
 	if err != nil {
 		return nil, err
@@ -110,7 +110,7 @@ func (s *Service) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	for n := 0; ctx.Err() == nil; n++ {
-		quotas, err := s.Store.Quotas(ctx)
+		quotas, err := s.Store.ActiveQuotas(ctx)
 		if err == nil && n%settleEvery == 0 {
 			err = s.settle(ctx, "", n%storageEvery == 0)
 		}
@@ -135,7 +135,7 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 func (s *Service) pause(ctx context.Context, q *database.Quota, used metering.Quota) {
-	s.Log.Note(ctx, audit.New(ctx, q.Team, audit.QuotaReach, q.Owner, audit.Details{"cap": q.Spend, "spend": used.Spend}))
+	s.Log.RecordOrQueue(ctx, audit.New(ctx, q.Team, audit.QuotaReach, q.Owner, audit.Details{"cap": q.Spend, "spend": used.Spend}))
 	if err := s.Sandboxes.PauseAll(ctx, q.Owner, string(errdefs.SpendCap)); err != nil && ctx.Err() == nil {
 		slog.Warn("cannot pause every sandbox at a spend cap", "owner", q.Owner, "error", err)
 		select {

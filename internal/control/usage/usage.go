@@ -21,12 +21,12 @@ const MaxRows = 100_000
 
 // Store is what the service needs of the database.
 type Store interface {
-	SettleMeters(ctx context.Context, team string) error
+	FlushMeters(ctx context.Context, team string) error
 	MeterStorage(ctx context.Context, team string) error
-	Metered(ctx context.Context, f database.UsageFilter, by []string, limit int) ([]*database.UsageRow, error)
+	UsageReport(ctx context.Context, f database.UsageFilter, by []string, limit int) ([]*database.UsageRow, error)
 	SaveQuota(ctx context.Context, q *database.Quota, events ...*audit.Event) error
 	Quota(ctx context.Context, owner string) (*database.Quota, error)
-	Quotas(ctx context.Context) ([]*database.Quota, error)
+	ActiveQuotas(ctx context.Context) ([]*database.Quota, error)
 	QuotaUsed(ctx context.Context, q *database.Quota) (metering.Quota, error)
 	Teams(ctx context.Context, page database.Page) ([]*apikey.Team, error)
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
@@ -81,7 +81,7 @@ func (s *Service) Report(ctx context.Context, caller *apikey.Key, f database.Usa
 		return nil, err
 	}
 	r := &Report{}
-	r.Rows, err = s.Store.Metered(ctx, f, by, MaxRows+1)
+	r.Rows, err = s.Store.UsageReport(ctx, f, by, MaxRows+1)
 	if len(r.Rows) > MaxRows {
 		return nil, errdefs.New(errdefs.TooLarge, "the report has over %d rows", MaxRows).WithHint("take a shorter time, or group it by less")
 	}
@@ -112,7 +112,7 @@ func (s *Service) team(ctx context.Context, caller *apikey.Key, ref string) (str
 
 // settle charges a team, or with "" every team, up to now.
 func (s *Service) settle(ctx context.Context, team string, storage bool) error {
-	if err := s.Store.SettleMeters(ctx, team); err != nil || !storage {
+	if err := s.Store.FlushMeters(ctx, team); err != nil || !storage {
 		return err
 	} else if team != "" {
 		return s.Store.MeterStorage(ctx, team)

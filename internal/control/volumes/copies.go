@@ -71,12 +71,12 @@ func (s *Service) exclusively(ctx context.Context, id string, fn func(*state) er
 }
 
 func (s *Service) options(ctx context.Context, v *sandbox.Volume) (volume.Options, error) {
-	_, key, err := s.Ring.Lineage(ctx, v.Team, v.Lineage)
+	_, key, err := s.Ring.LineageKey(ctx, v.Team, v.Lineage)
 	return volume.Options{Dir: s.path(v.ID), Key: key, Size: v.Size, Reserve: s.Snapshots.Chunks.Reserve}, err
 }
 
 func (s *Service) head(ctx context.Context, id string) (*sandbox.Volume, *sandbox.Snapshot, error) {
-	v, err := s.Store.AnyTeamsVolume(ctx, id)
+	v, err := s.Store.VolumeInAnyTeam(ctx, id)
 	if errors.Is(err, database.ErrNotFound) {
 		return nil, nil, errNotFound(id)
 	} else if err != nil {
@@ -200,7 +200,7 @@ func (s *Service) advance(
 		return head, nil
 	}
 	defer s.Snapshots.Thin(ctx, v.Lineage)
-	version, err := s.keep(ctx, c, head, ids.New(ids.Snapshot), database.Write{Advance: v})
+	version, err := s.keep(ctx, c, head, ids.New(ids.Snapshot), database.ChangeSet{AdvanceVolume: v})
 	if errors.Is(err, database.ErrNoVolume) {
 		return nil, errNotFound(v.ID)
 	}
@@ -208,7 +208,7 @@ func (s *Service) advance(
 }
 
 // keep stores a working copy as a version that goes on from another.
-func (s *Service) keep(ctx context.Context, c *volume.Copy, parent *sandbox.Snapshot, id string, w database.Write) (*sandbox.Snapshot, error) {
+func (s *Service) keep(ctx context.Context, c *volume.Copy, parent *sandbox.Snapshot, id string, w database.ChangeSet) (*sandbox.Snapshot, error) {
 	version := &sandbox.Snapshot{ID: id, Team: parent.Team, Lineage: parent.Lineage, Parent: parent.ID, Reason: sandbox.ForVolume, Contents: sandbox.Contents{Serial: c.Serial()}}
 	return version, s.Snapshots.Keep(ctx, version, w, func(out *layerstream.Writer, base []*snapshotpb.Entry) error { return c.Scan(ctx, out, base) })
 }

@@ -47,12 +47,12 @@ func (s *Service) Version(ctx context.Context, t Target, details audit.Details) 
 // edit returns when a change from outside is in the storage. length is what it adds, if that is known.
 func (s *Service) edit(ctx context.Context, t Target, action string, length int64, change func(*volume.Copy) error) error {
 	v, err := s.get(ctx, t.Caller, apikey.Exec, t.Ref)
-	if err := cmp.Or(err, sandbox.CheckPath(t.Path)); err != nil || idempotency.Done(ctx) {
+	if err := cmp.Or(err, sandbox.CheckPath(t.Path)); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	} else if length > v.Size {
 		return explain(v, t.Path, syscall.ENOSPC)
 	}
-	ctx, release := s.Ring.While(ctx, v.Team)
+	ctx, release := s.Ring.UntilRevoked(ctx, v.Team)
 	defer release()
 	unlock, err := s.lock(ctx, v.ID)
 	if err != nil {
@@ -81,7 +81,7 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 }
 
 func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.Copy, error) {
-	users, err := s.Store.Mounters(ctx, v.ID)
+	users, err := s.Store.SandboxesMounting(ctx, v.ID)
 	if err != nil {
 		return nil, err
 	} else if users = slices.DeleteFunc(users, func(box *sandbox.Sandbox) bool { return !box.State.Live() }); len(users) > 0 {

@@ -18,9 +18,9 @@ import (
 // lent is how long a version is held for a record that is about to name it.
 const lent = time.Hour
 
-func lease(box *sandbox.Sandbox, volume, version string) database.Write {
+func lease(box *sandbox.Sandbox, volume, version string) database.ChangeSet {
 	holder := box.ID + " " + volume
-	return database.Write{Release: []string{holder}, Holds: []database.Hold{{Holder: holder, Snapshot: version, Until: time.Now().Add(lent)}}}
+	return database.ChangeSet{Unpin: []string{holder}, Pins: []database.Pin{{Owner: holder, Snapshot: version, Until: time.Now().Add(lent)}}}
 }
 
 // Resolve finds the volumes that a new sandbox's mounts name.
@@ -40,7 +40,7 @@ func (s *Service) Resolve(ctx context.Context, box *sandbox.Sandbox) error {
 func (s *Service) CheckFree(ctx context.Context, box *sandbox.Sandbox) error {
 	for _, m := range box.Mounts {
 		v, err := s.find(ctx, box.Team, m.Volume)
-		users, usersErr := s.Store.Mounters(ctx, m.Volume)
+		users, usersErr := s.Store.SandboxesMounting(ctx, m.Volume)
 		if err := cmp.Or(err, usersErr); err != nil {
 			return err
 		} else if len(users) > 0 && (!m.ReadOnly || !mountOf(users[0], v.ID).ReadOnly) {

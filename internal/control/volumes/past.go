@@ -35,7 +35,7 @@ func (s *Service) BranchAt(ctx context.Context, child *sandbox.Sandbox, versions
 		m.Name = ""
 		m.Base = version.ID
 		branch := &sandbox.Volume{ID: m.Volume, Team: v.Team, Lineage: version.Lineage, Parent: v.ID, Sandbox: child.ID, Size: v.Size, Head: m.Base, CreatedAt: database.Now()}
-		if err := s.Store.Commit(ctx, database.Write{Volumes: []*sandbox.Volume{branch}}); err != nil && !errors.Is(err, database.ErrExists) {
+		if err := s.Store.Commit(ctx, database.ChangeSet{Volumes: []*sandbox.Volume{branch}}); err != nil && !errors.Is(err, database.ErrExists) {
 			return mounts, err
 		}
 	}

@@ -89,7 +89,7 @@ func (s *Service) pull(ctx context.Context, v *sandbox.Volume, head *sandbox.Sna
 
 // lost reports whether a writer that has failed to hand over its copy never will. While it is a sandbox's, that is for the keeper to say.
 func (s *Service) lost(ctx context.Context, id, writer string, failure error) bool {
-	users, err := s.Store.Mounters(ctx, id)
+	users, err := s.Store.SandboxesMounting(ctx, id)
 	if err != nil || slices.ContainsFunc(users, func(box *sandbox.Sandbox) bool { return box.Runner == writer && box.State.Live() }) {
 		return false
 	} else if !errdefs.Is(failure, errdefs.Unavailable) {
@@ -119,7 +119,7 @@ func (s *Service) Reclaim(ctx context.Context, runner string) error {
 	if s.Remote == nil {
 		return nil
 	}
-	ids, err := s.Store.WrittenBy(ctx, runner)
+	ids, err := s.Store.VolumesWrittenBy(ctx, runner)
 	for i := 0; i < len(ids) && err == nil; i++ {
 		err = s.reclaim(ctx, *ids[i], runner)
 	}

@@ -80,7 +80,7 @@ func (s *Service) evict(ctx context.Context, id string) error {
 		return err
 	}
 	o, err := s.options(ctx, v)
-	users, usersErr := s.Store.Mounters(ctx, id)
+	users, usersErr := s.Store.SandboxesMounting(ctx, id)
 	if err := cmp.Or(err, usersErr); err != nil {
 		return err
 	}

@@ -29,15 +29,15 @@ import (
 
 // Store is what the service needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w database.Write) error
+	Commit(ctx context.Context, w database.ChangeSet) error
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	Volume(ctx context.Context, team, ref string) (*sandbox.Volume, error)
-	AnyTeamsVolume(ctx context.Context, id string) (*sandbox.Volume, error)
+	VolumeInAnyTeam(ctx context.Context, id string) (*sandbox.Volume, error)
 	Volumes(ctx context.Context, team string, page database.Page) ([]*sandbox.Volume, error)
-	Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox, error)
+	SandboxesMounting(ctx context.Context, volume string) ([]*sandbox.Sandbox, error)
 	VolumeWriter(ctx context.Context, volume string) (string, error)
 	SetVolumeWriter(ctx context.Context, volume, runner string) error
-	WrittenBy(ctx context.Context, runner string) ([]*string, error)
+	VolumesWrittenBy(ctx context.Context, runner string) ([]*string, error)
 	ResizeVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error
 	DeleteVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error
 }
@@ -126,8 +126,8 @@ func (s *Service) Create(ctx context.Context, caller *apikey.Key, req Request) (
 }
 
 func (s *Service) found(ctx context.Context, caller *apikey.Key, v *sandbox.Volume, req Request) error {
-	write := func() database.Write {
-		return database.Write{Volumes: []*sandbox.Volume{v}, Events: []*audit.Event{event(ctx, v, audit.VolumeCreate, audit.Details{"size": v.Size, "from": v.Parent})}}
+	write := func() database.ChangeSet {
+		return database.ChangeSet{Volumes: []*sandbox.Volume{v}, Events: []*audit.Event{event(ctx, v, audit.VolumeCreate, audit.Details{"size": v.Size, "from": v.Parent})}}
 	}
 	if req.From == "" {
 		v.Lineage = v.ID
@@ -166,7 +166,7 @@ func (s *Service) status(ctx context.Context, v *sandbox.Volume) (status *Status
 		status.Unsaved = st.unsaved
 	}
 	s.mu.Unlock()
-	status.Users, err = s.Store.Mounters(ctx, v.ID)
+	status.Users, err = s.Store.SandboxesMounting(ctx, v.ID)
 	return status, err
 }
 
@@ -201,9 +201,9 @@ func (s *Service) Resize(ctx context.Context, caller *apikey.Key, ref string, si
 	if err := cmp.Or(err, checkSize(size)); err != nil {
 		return nil, err
 	}
-	if !idempotency.Done(ctx) {
+	if !idempotency.AlreadyDone(ctx) {
 		v.Size = size
-		if err := s.Store.ResizeVolume(ctx, v, idempotency.With(ctx, event(ctx, v, audit.VolumeUpdate, audit.Details{"size": size}))); err != nil {
+		if err := s.Store.ResizeVolume(ctx, v, idempotency.CommitWith(ctx, event(ctx, v, audit.VolumeUpdate, audit.Details{"size": size}))); err != nil {
 			return nil, err
 		}
 	}
@@ -212,18 +212,18 @@ func (s *Service) Resize(ctx context.Context, caller *apikey.Key, ref string, si
 
 // Delete erases a volume that no sandbox has.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
-	if err := caller.Require(apikey.Manage); err != nil || idempotency.Done(ctx) {
+	if err := caller.Require(apikey.Manage); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	}
 	v, err := s.find(ctx, caller.Team, ref)
 	if err != nil {
 		return err
 	}
-	switch err := s.Store.DeleteVolume(ctx, v, idempotency.With(ctx, event(ctx, v, audit.VolumeDelete, audit.Details{}))); {
+	switch err := s.Store.DeleteVolume(ctx, v, idempotency.CommitWith(ctx, event(ctx, v, audit.VolumeDelete, audit.Details{}))); {
 	case errors.Is(err, database.ErrLegalHold):
 		return snapshots.ErrHeld("the volume")
 	case errors.Is(err, database.ErrInUse):
-		if users, _ := s.Store.Mounters(ctx, v.ID); len(users) > 0 {
+		if users, _ := s.Store.SandboxesMounting(ctx, v.ID); len(users) > 0 {
 			return errInUse(v, users).WithHint("remove those sandboxes first")
 		}
 		return errNotFound(ref)

@@ -28,11 +28,11 @@ type order struct {
 func (p *Pools) listen(g *cluster.Group) {
 	p.leader = leader{
 		take: cluster.Handle(g, "take-spare", func(_ context.Context, o order) (string, error) { return p.take(o.Template, o.Kind), nil }),
-		putBack: cluster.Do(g, "return-spare", func(_ context.Context, o order) error {
+		putBack: cluster.HandleAction(g, "return-spare", func(_ context.Context, o order) error {
 			p.putBack(o.Template, o.Kind, o.Spare)
 			return nil
 		}),
-		want: cluster.Do(g, "want-spares", func(_ context.Context, o order) error {
+		want: cluster.HandleAction(g, "want-spares", func(_ context.Context, o order) error {
 			p.want(o.Template, o.Kind)
 			return nil
 		}),
@@ -46,7 +46,7 @@ func ask[In, Out any](ctx context.Context, p *Pools, call cluster.Call[In, Out],
 	if p.size > 0 {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 		defer cancel()
-		out, _ = call.Leader(ctx, in)
+		out, _ = call.OnLeader(ctx, in)
 	}
 	return out
 }

@@ -74,7 +74,7 @@ type pool struct {
 
 // New returns empty pools. Run fills them.
 func New(fleet Fleet, group *cluster.Group, size, total int) *Pools {
-	p := &Pools{fleet: fleet, size: size, total: total, together: group.Shared(), wake: make(chan struct{}, 1), giveUp: map[*context.CancelFunc]bool{}}
+	p := &Pools{fleet: fleet, size: size, total: total, together: group.Clustered(), wake: make(chan struct{}, 1), giveUp: map[*context.CancelFunc]bool{}}
 	p.listen(group)
 	return p
 }
@@ -138,7 +138,7 @@ func (p *Pools) drop(image string) {
 func (p *Pools) yield(subject string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if subject == cluster.Everything {
+	if subject == cluster.AllSubjects {
 		return
 	}
 	p.crowded = time.Now()

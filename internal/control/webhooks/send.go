@@ -34,7 +34,7 @@ type sender struct {
 func (s *Service) match(ctx context.Context, team string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.Replicas.Leads() || s.lifetime.Err() != nil {
+	if !s.Replicas.IsLeader() || s.lifetime.Err() != nil {
 		return nil
 	}
 	all, err := s.Store.Webhooks(ctx, team)
@@ -109,7 +109,7 @@ func (s *Service) fail(ctx context.Context, w *database.Webhook, cause error) {
 
 // send posts an event without its content. A redirect is a failure, since it could lead anywhere.
 func (s *Service) send(ctx context.Context, w *database.Webhook, e *database.StoredEvent) error {
-	secret, err := s.Ring.Open(ctx, w.Sealed, w.ID+" "+w.URL)
+	secret, err := s.Ring.Decrypt(ctx, w.Ciphertext, w.ID+" "+w.URL)
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,7 @@ type Store interface {
 	UpdateWebhook(ctx context.Context, w *database.Webhook) error
 	Webhooks(ctx context.Context, team string) ([]*database.Webhook, error)
 	DeleteWebhook(ctx context.Context, team, id string, events ...*audit.Event) error
-	Tree(ctx context.Context, team string) (int64, tlog.HashReader, error)
+	AuditTree(ctx context.Context, team string) (int64, tlog.HashReader, error)
 }
 
 // Config is what a service is made of.
@@ -63,12 +63,12 @@ type Service struct {
 // Open goes on with every webhook's deliveries, until lifetime ends.
 func Open(lifetime context.Context, config Config) (*Service, error) {
 	s := &Service{Config: config, lifetime: lifetime, senders: map[string]sender{}}
-	s.refresh = cluster.Do(s.Replicas, "webhooks", s.match)
+	s.refresh = cluster.HandleAction(s.Replicas, "webhooks", s.match)
 	all := func(ctx context.Context) error { return s.match(ctx, "") }
-	if s.Replicas.Shared() {
-		s.working.Go(func() { s.Replicas.Lead(lifetime, func(ctx context.Context) { _ = all(ctx) }) }) // else it is repeated
+	if s.Replicas.Clustered() {
+		s.working.Go(func() { s.Replicas.RunAsLeader(lifetime, func(ctx context.Context) { _ = all(ctx) }) }) // else it is repeated
 	}
-	return s, s.Replicas.Repeat(lifetime, "webhooks", all)
+	return s, s.Replicas.Reconcile(lifetime, "webhooks", all)
 }
 
 // Wait returns when the senders have stopped, after the end of the lifetime.
@@ -86,10 +86,10 @@ func (s *Service) Create(ctx context.Context, caller *apikey.Key, address string
 	}
 	secret, err := keyring.NewSecret()
 	if err == nil {
-		w.Sealed, err = s.Ring.Seal(ctx, w.Team, keyring.Secrets, secret, w.ID+" "+w.URL)
+		w.Ciphertext, err = s.Ring.Encrypt(ctx, w.Team, keyring.Secrets, secret, w.ID+" "+w.URL)
 	}
 	if err == nil {
-		w.Position, _, err = s.Store.Tree(ctx, w.Team)
+		w.Position, _, err = s.Store.AuditTree(ctx, w.Team)
 	}
 	if err == nil {
 		// The rest of a URL is often its password.
@@ -103,7 +103,7 @@ func (s *Service) Create(ctx context.Context, caller *apikey.Key, address string
 	if err != nil {
 		return nil, "", err
 	}
-	_, _ = s.refresh.Leader(context.WithoutCancel(ctx), w.Team) // else its deliveries begin a little later
+	_, _ = s.refresh.OnLeader(context.WithoutCancel(ctx), w.Team) // else its deliveries begin a little later
 	return w, "whsec_" + base64.StdEncoding.EncodeToString(secret), nil
 }
 
@@ -151,15 +151,15 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key) ([]*database.Web
 
 // Delete stops a webhook for good.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, id string) error {
-	if err := caller.Require(apikey.Admin); err != nil || idempotency.Done(ctx) {
+	if err := caller.Require(apikey.Admin); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	}
-	err := s.Store.DeleteWebhook(ctx, caller.Team, id, idempotency.With(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
+	err := s.Store.DeleteWebhook(ctx, caller.Team, id, idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
 	if errors.Is(err, database.ErrNotFound) {
 		return errdefs.New(errdefs.NotFound, "there is no webhook %.40q", id).WithHint("list them with `paddock webhook ls`")
 	}
 	if err == nil {
-		_, _ = s.refresh.Leader(context.WithoutCancel(ctx), caller.Team) // else its sender finds out after one more
+		_, _ = s.refresh.OnLeader(context.WithoutCancel(ctx), caller.Team) // else its sender finds out after one more
 	}
 	return err
 }

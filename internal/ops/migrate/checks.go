@@ -48,7 +48,7 @@ func (s *Source) checkVolumes(ctx context.Context) error {
 }
 
 func (s *Source) checkVolume(ctx context.Context, id string) error {
-	v, err := s.Store.AnyTeamsVolume(ctx, id)
+	v, err := s.Store.VolumeInAnyTeam(ctx, id)
 	if errors.Is(err, database.ErrNotFound) {
 		return nil
 	} else if err != nil {
@@ -56,8 +56,8 @@ func (s *Source) checkVolume(ctx context.Context, id string) error {
 	}
 	name := cmp.Or(v.Name, v.ID)
 	head, headErr := s.Store.Snapshot(ctx, v.Team, v.Head)
-	users, usersErr := s.Store.Mounters(ctx, id)
-	_, key, err := s.ring.Lineage(ctx, v.Team, v.Lineage)
+	users, usersErr := s.Store.SandboxesMounting(ctx, id)
+	_, key, err := s.ring.LineageKey(ctx, v.Team, v.Lineage)
 	var c *volume.Copy
 	if err = cmp.Or(headErr, usersErr, err); err == nil {
 		c, err = volume.Peek(volume.Options{Dir: filepath.Join(s.Dir, "volumes", id), Key: key, Size: v.Size})
@@ -80,9 +80,9 @@ func (s *Source) checkVolume(ctx context.Context, id string) error {
 
 // checkMoved makes sure that a database is this installation's, and has every audit log at least as far as the home does.
 func (s *Source) checkMoved(ctx context.Context, db *database.DB) error {
-	identity, err := s.Store.LatestSealer(ctx, "", auditKey)
+	identity, err := s.Store.LatestWrappedKey(ctx, "", auditKey)
 	if err == nil {
-		_, err = db.Sealer(ctx, identity.ID)
+		_, err = db.WrappedKey(ctx, identity.ID)
 	}
 	if errors.Is(err, database.ErrNotFound) {
 		return errOccupied()
@@ -98,8 +98,8 @@ func (s *Source) checkMoved(ctx context.Context, db *database.DB) error {
 }
 
 func (s *Source) hasLog(ctx context.Context, db *database.DB, team string) (bool, error) {
-	size, ours, ourErr := s.Store.Tree(ctx, team)
-	moved, theirs, err := db.Tree(ctx, team)
+	size, ours, ourErr := s.Store.AuditTree(ctx, team)
+	moved, theirs, err := db.AuditTree(ctx, team)
 	if err := cmp.Or(ourErr, err); err != nil || moved < size {
 		return false, err
 	}

@@ -53,7 +53,7 @@ func (s *Source) Move(ctx context.Context, to Target) (*Report, error) {
 			report.TeamKeys[team.Name] = team.Key
 		}
 	}
-	if report.Already, err = db.Occupied(ctx); err == nil && !report.Already {
+	if report.Already, err = db.HasRecords(ctx); err == nil && !report.Already {
 		err = s.copy(ctx, to, report)
 	}
 	if err == nil {
@@ -82,7 +82,7 @@ func (s *Source) copy(ctx context.Context, to Target, report *Report) error {
 	if err == nil {
 		report.Records, err = s.Store.CopyTo(ctx, to.Database)
 	}
-	if errors.Is(err, database.ErrOccupied) {
+	if errors.Is(err, database.ErrNotEmpty) {
 		return errOccupied()
 	} else if err != nil {
 		return fmt.Errorf("the move stopped, and the same command goes on with it: %w", cmp.Or(context.Cause(ctx), err))

@@ -152,7 +152,7 @@ func interruptions(m *move) {
 	var report *migrate.Report
 	for tries := 0; report == nil; tries++ {
 		require.Less(m, tries, 12)
-		occupied, err := db.Occupied(m.Context())
+		occupied, err := db.HasRecords(m.Context())
 		require.NoError(m, err)
 		require.False(m, occupied)
 		bucket.left.Store(1)
@@ -183,15 +183,15 @@ func interruptions(m *move) {
 func unfolded(m *move) {
 	const odd = "\x00\xff\U0010FE00"
 	local := m.local() // it stays open, as a killed server's would have
-	require.NoError(m, local.BeginAttempt(m.Context(), &database.Attempt{Team: team, Key: odd, Seed: odd}))
-	require.NoError(m, local.FinishAttempt(m.Context(), team, odd, true))
-	require.NoError(m, local.InsertSealer(m.Context(), &database.Sealer{ID: "empty", Purpose: "test", Sealed: []byte{}}, ""))
+	require.NoError(m, local.BeginIdempotentRequest(m.Context(), &database.IdempotentRequest{Team: team, Key: odd, Seed: odd}))
+	require.NoError(m, local.FinishIdempotentRequest(m.Context(), team, odd, true))
+	require.NoError(m, local.InsertWrappedKey(m.Context(), &database.WrappedKey{ID: "empty", Purpose: "test", Ciphertext: []byte{}}, ""))
 	require.NoError(m, local.Join(m.Context(), database.Replica{ID: "old"}))
 	m.must()
 	db := m.moved()
-	attempt := &database.Attempt{Team: team, Key: odd}
-	require.NoError(m, db.BeginAttempt(m.Context(), attempt))
-	require.Equal(m, &database.Attempt{Team: team, Key: odd, Seed: odd, Done: true}, attempt)
+	attempt := &database.IdempotentRequest{Team: team, Key: odd}
+	require.NoError(m, db.BeginIdempotentRequest(m.Context(), attempt))
+	require.Equal(m, &database.IdempotentRequest{Team: team, Key: odd, Seed: odd, Done: true}, attempt)
 	replicas, err := db.Replicas(m.Context())
 	require.NoError(m, err)
 	require.Empty(m, replicas)
@@ -201,7 +201,7 @@ func damaged(m *move) {
 	require.NoError(m, os.Remove(m.in("store/packs/ln", pack)))
 	_, err := m.try()
 	require.ErrorContains(m, err, pack+" is missing")
-	require.NoError(m, m.local().MarkPack(m.Context(), pack, true))
+	require.NoError(m, m.local().SetPackDamaged(m.Context(), pack, true))
 	require.EqualValues(m, 1, m.must().Lost)
 }
 
@@ -224,7 +224,7 @@ func volumes(m *move) {
 	m.edit(`UPDATE snapshots SET details = json_set(details, '$.serial', 999) WHERE reason = 'volume'`)
 	ring, err := keyring.Load(m.Context(), m.local(), m.in("master.key"))
 	require.NoError(m, err)
-	_, key, err := ring.Lineage(m.Context(), team, volumeID)
+	_, key, err := ring.LineageKey(m.Context(), team, volumeID)
 	require.NoError(m, err)
 	c, err := volume.Open(m.Context(), volume.Options{Dir: m.in("volumes", volumeID), Key: key, Size: 1 << 22})
 	require.NoError(m, err)

@@ -130,7 +130,7 @@ func (s *Source) openKeys(ctx context.Context) (err error) {
 	if s.ring, err = keyring.Load(ctx, s.Store, s.MasterKey); err != nil {
 		return err
 	}
-	pair, err := s.ring.Keep(ctx, auditKey, func() ([]byte, error) {
+	pair, err := s.ring.ServerSecret(ctx, auditKey, func() ([]byte, error) {
 		return nil, errdefs.New(errdefs.Conflict, "the home has no audit key yet").WithHint(settle)
 	})
 	_, public, _ := bytes.Cut(pair, []byte(" "))

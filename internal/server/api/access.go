@@ -108,7 +108,7 @@ func (s *server) teamInfo(t *apikey.Team) paddock.Team {
 		ID: t.ID, Name: t.Name, CreatedAt: t.CreatedAt, AuditContent: t.AuditContent,
 		Retention: paddock.Duration(t.Retention), LegalHold: t.LegalHold, Key: t.Key, RequireIsolation: string(t.Isolation),
 	}
-	if err := s.Access.Keys.Usable(t.ID); err != nil {
+	if err := s.Access.Keys.CheckKey(t.ID); err != nil {
 		info.KeyError = errdefs.From(err).Message
 	}
 	if t.Ceiling != nil {

@@ -42,7 +42,7 @@ import (
 // Services are the use cases.
 type Services struct {
 	Access    *auth.Service
-	Ledger    *idempotency.Ledger
+	Ledger    *idempotency.KeyStore
 	Templates *templates.Service
 	Sandboxes *sandboxes.Service
 	Commands  *commands.Service

@@ -116,7 +116,7 @@ func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOut
 }
 
 func (s *server) listSandboxes(ctx context.Context, in *listInput) (*reply[paddock.Page[paddock.SandboxInfo]], error) {
-	filter := database.SandboxFilter{State: sandbox.State(in.State), Labels: map[string]string{}, Search: in.Search, Lineage: in.Lineage, Backward: in.backward()}
+	filter := database.SandboxFilter{State: sandbox.State(in.State), Labels: map[string]string{}, Search: in.Search, Lineage: in.Lineage, NewestFirst: in.backward()}
 	for _, label := range in.Labels {
 		key, value, ok := strings.Cut(label, "=")
 		if _, repeated := filter.Labels[key]; !ok || repeated {

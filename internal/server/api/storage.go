@@ -37,7 +37,7 @@ func (s *server) storageRoutes() {
 }
 
 func storageInfo(status snapshots.Status) paddock.StorageInfo {
-	stored := func(s database.Stored) paddock.Stored {
+	stored := func(s database.StorageTotals) paddock.Stored {
 		return paddock.Stored{Snapshots: s.Snapshots, Packs: s.Packs, Bytes: paddock.Size(s.Bytes)}
 	}
 	info := paddock.StorageInfo{

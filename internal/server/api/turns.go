@@ -72,7 +72,7 @@ func (s *server) turnRoutes() {
 		func(ctx context.Context, in *listTurnsInput) (*reply[paddock.Page[paddock.Turn]], error) {
 			return pageOf(in.Paging,
 				func(page database.Page) ([]*agents.Turn, error) {
-					return s.Agents.List(ctx, caller(ctx), database.JobFilter{Sandbox: in.Sandbox, Session: in.Session, Unended: in.Unended, Backward: in.backward()}, page)
+					return s.Agents.List(ctx, caller(ctx), database.JobFilter{Sandbox: in.Sandbox, Session: in.Session, Active: in.Unended, NewestFirst: in.backward()}, page)
 				},
 				func(turn *agents.Turn) (time.Time, string) { return turn.CreatedAt, turn.ID },
 				turnInfo)

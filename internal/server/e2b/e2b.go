@@ -40,7 +40,7 @@ const (
 // Services are the use cases.
 type Services struct {
 	Access    *auth.Service
-	Ledger    *idempotency.Ledger
+	Ledger    *idempotency.KeyStore
 	Log       *auditlog.Service
 	Passes    *scopedtoken.Service
 	Templates *templates.Service

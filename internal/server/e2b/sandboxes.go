@@ -128,7 +128,7 @@ func (s *server) getSandbox(c *call, _ *none) (any, error) {
 }
 
 func (s *server) listSandboxes(c *call, states []string, take func(listing[*sandbox.Sandbox]) ([]*sandbox.Sandbox, error)) (any, error) {
-	filter := database.SandboxFilter{Backward: c.query("order") != "asc"}
+	filter := database.SandboxFilter{NewestFirst: c.query("order") != "asc"}
 	var err, timeErr error
 	filter.Labels, err = metadataOf(c.query("metadata"))
 	if c.query("startedAfter") != "" {

@@ -77,11 +77,11 @@ func (s *server) templateRoutes() {
 	route(s, "GET /templates/{template}/{part}?statuses&tags&limit&nextToken", http.StatusOK, s.templatePart)
 	route(s, "POST /templates/tags", http.StatusCreated, s.assignTags)
 	route(s, "DELETE /templates/tags", http.StatusNoContent, func(c *call, in *tagsRequest) (_ any, err error) {
-		for i := 0; i < len(in.Tags) && err == nil && !idempotency.Done(c.Context()); i++ {
+		for i := 0; i < len(in.Tags) && err == nil && !idempotency.AlreadyDone(c.Context()); i++ {
 			// A tag that is empty or has a digest in it would name more.
 			err = image.CheckTag(in.Tags[i])
 			if err == nil {
-				err = s.Templates.Delete(idempotency.Under(c.Context(), in.Tags[i]), c.key, nameOf(in.Name)+":"+swapTag(in.Tags[i]))
+				err = s.Templates.Delete(idempotency.WithSeed(c.Context(), in.Tags[i]), c.key, nameOf(in.Name)+":"+swapTag(in.Tags[i]))
 			}
 		}
 		return nil, err

@@ -23,7 +23,7 @@ const IdempotencyHeader = "Idempotency-Key"
 // Guard stands before an edge's routes.
 type Guard struct {
 	Access *auth.Service
-	Ledger *idempotency.Ledger
+	Ledger *idempotency.KeyStore
 	Log    *auditlog.Service
 	// Refuse writes a failure in the edge's own form.
 	Refuse func(http.ResponseWriter, *http.Request, error)

@@ -24,7 +24,7 @@ func (g *Guard) record(w http.ResponseWriter, r *http.Request, key *apikey.Key, 
 		e.Team = key.Team
 		e.Outcome = outcome
 		e.Details["duration"] = audit.Seconds(time.Since(began))
-		g.Log.Note(context.WithoutCancel(ctx), e)
+		g.Log.RecordOrQueue(context.WithoutCancel(ctx), e)
 	}()
 	r = r.WithContext(ctx)
 	if err := g.admit(recorder, r, key, serve); err != nil {
@@ -46,7 +46,7 @@ func (g *Guard) Reject(w http.ResponseWriter, r *http.Request, pattern string, r
 		ctx, _ := beginCall(r, "")
 		e := callEvent(ctx, r, pattern, recorder.status)
 		e.Outcome = audit.Failed
-		g.Log.NoteUnchecked(unchecked.Credential, e)
+		g.Log.QueueUnverified(unchecked.Credential, e)
 	}
 }
 

@@ -22,17 +22,17 @@ type Audit struct {
 	Problems []string
 
 	packs map[string]*database.Pack
-	uses  map[string][]*database.Use
+	uses  map[string][]*database.PackRef
 	// bad has the chunks that cannot be read, by their pack.
-	bad map[string]database.Bits
+	bad map[string]database.ChunkSet
 }
 
 // Check reads every pack of a key, or if quick only their ends, and marks those that are damaged.
 func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*Audit, error) {
-	a := &Audit{packs: map[string]*database.Pack{}, bad: map[string]database.Bits{}}
+	a := &Audit{packs: map[string]*database.Pack{}, bad: map[string]database.ChunkSet{}}
 	// Compaction may replace packs meanwhile, so it goes on until the uses name only packs that it has seen.
 	for settled := false; !settled; {
-		uses, usesErr := s.Catalog.Uses(ctx, key.ID)
+		uses, usesErr := s.Catalog.PackRefs(ctx, key.ID)
 		packs, err := s.Catalog.Packs(ctx, key.ID)
 		if err := errors.Join(usesErr, err); err != nil {
 			return nil, err
@@ -44,7 +44,7 @@ func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*Audit, error)
 				}
 			}
 		}
-		a.uses = map[string][]*database.Use{}
+		a.uses = map[string][]*database.PackRef{}
 		settled = true
 		for _, use := range uses {
 			a.uses[use.Snapshot], settled = append(a.uses[use.Snapshot], use), settled && a.packs[use.Pack] != nil
@@ -70,7 +70,7 @@ func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, qu
 	} else if err != nil {
 		return Blame(ctx, err)
 	}
-	var bad database.Bits
+	var bad database.ChunkSet
 	count := 0
 	for id, at := range rows(pack) {
 		if missing || !quick && !key.verify(id, object[at.offset:][:at.length]) {
@@ -96,7 +96,7 @@ func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, qu
 	if pack.Damaged == (problem != "") {
 		return nil
 	}
-	return s.Catalog.MarkPack(ctx, pack.ID, problem != "")
+	return s.Catalog.SetPackDamaged(ctx, pack.ID, problem != "")
 }
 
 func (k *Key) verify(id ID, sealed []byte) bool {

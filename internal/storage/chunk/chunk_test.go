@@ -67,8 +67,8 @@ func (r *rig) write(name string, numbers []int, between func()) (ids []chunk.ID,
 		}
 	}
 	between()
-	return ids, w.Commit(func(usage *database.Usage, _ int64) error {
-		return r.db.Commit(r.t.Context(), database.Write{Snapshot: &sandbox.Snapshot{ID: name, Team: "team"}, Usage: usage})
+	return ids, w.Commit(func(usage *database.PackUsage, _ int64) error {
+		return r.db.Commit(r.t.Context(), database.ChangeSet{Snapshot: &sandbox.Snapshot{ID: name, Team: "team"}, PackUsage: usage})
 	})
 }
 

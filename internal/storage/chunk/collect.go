@@ -43,13 +43,13 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (c Collected, 
 	if err := s.deleteCondemned(ctx, grace, &c); err != nil {
 		return c, err
 	}
-	keys, err := s.Catalog.TakeLooseKeys(ctx)
+	keys, err := s.Catalog.TakeKeysToCompact(ctx)
 	for _, key := range keys {
 		compactErr := s.compact(ctx, *key, &c)
 		if compactErr == nil {
 			continue
 		}
-		err = errors.Join(err, s.Catalog.MarkLoose(context.WithoutCancel(ctx), *key))
+		err = errors.Join(err, s.Catalog.MarkForCompaction(context.WithoutCancel(ctx), *key))
 		if errdefs.Is(compactErr, errdefs.StorageFull) {
 			slog.Warn("the disk has no room to rewrite a pack; the next collection tries again", "key", *key)
 		} else {
@@ -84,7 +84,7 @@ func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, c *Col
 type candidate struct {
 	*database.Pack
 
-	needed database.Bits
+	needed database.ChunkSet
 	size   int64
 }
 
@@ -123,8 +123,8 @@ func (s *Store) compact(ctx context.Context, key string, c *Collected) error {
 
 func (s *Store) candidates(ctx context.Context, key string) (wasteful []candidate, err error) {
 	packs, packsErr := s.Catalog.Packs(ctx, key)
-	uses, err := s.Catalog.Uses(ctx, key)
-	needed := map[string]database.Bits{}
+	uses, err := s.Catalog.PackRefs(ctx, key)
+	needed := map[string]database.ChunkSet{}
 	for _, use := range uses {
 		use.Chunks.Merge(needed[use.Pack])
 		needed[use.Pack] = use.Chunks
@@ -183,7 +183,7 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 		err = Blame(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))
 	}
 	if err == nil {
-		err = s.Catalog.ReplacePacks(ctx, ids, d.Pack, func(use *database.Use) (chunks database.Bits, ok bool) {
+		err = s.Catalog.ReplacePacks(ctx, ids, d.Pack, func(use *database.PackRef) (chunks database.ChunkSet, ok bool) {
 			for id, at := range rows(old[use.Pack]) {
 				if to, copied := moved[id]; use.Chunks.Has(int(at.row)) && !copied {
 					return nil, false
@@ -199,7 +199,7 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 		c.Freed = c.Freed - d.Size
 		return nil
 	}
-	_ = s.Catalog.RenewLeases(ctx, []*database.Pack{d.Pack}, time.Now()) // else the lease runs out
+	_ = s.Catalog.ExtendReservations(ctx, []*database.Pack{d.Pack}, time.Now()) // else the lease runs out
 	if errors.Is(err, database.ErrStale) || errors.Is(err, database.ErrCondemned) {
 		return nil // a new snapshot needs more of them than was copied
 	}

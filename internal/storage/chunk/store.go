@@ -23,13 +23,13 @@ import (
 type Catalog interface {
 	Packs(ctx context.Context, key string) ([]*database.Pack, error)
 	PackIDs(ctx context.Context) ([]*string, error)
-	Uses(ctx context.Context, key string) ([]*database.Use, error)
-	LeasePack(ctx context.Context, p *database.Pack, until time.Time) error
-	RenewLeases(ctx context.Context, packs []*database.Pack, until time.Time) error
-	MarkPack(ctx context.Context, id string, damaged bool) error
-	TakeLooseKeys(ctx context.Context) ([]*string, error)
-	MarkLoose(ctx context.Context, key string) error
-	ReplacePacks(ctx context.Context, old []string, next *database.Pack, move func(*database.Use) (database.Bits, bool)) error
+	PackRefs(ctx context.Context, key string) ([]*database.PackRef, error)
+	ReservePack(ctx context.Context, p *database.Pack, until time.Time) error
+	ExtendReservations(ctx context.Context, packs []*database.Pack, until time.Time) error
+	SetPackDamaged(ctx context.Context, id string, damaged bool) error
+	TakeKeysToCompact(ctx context.Context) ([]*string, error)
+	MarkForCompaction(ctx context.Context, key string) error
+	ReplacePacks(ctx context.Context, old []string, next *database.Pack, move func(*database.PackRef) (database.ChunkSet, bool)) error
 	CondemnPacks(ctx context.Context) error
 	CondemnedPacks(ctx context.Context, before time.Time) ([]*database.Pack, error)
 	DeletePack(ctx context.Context, id string) error
@@ -60,7 +60,7 @@ func (s *Store) upload(ctx context.Context, d *draft) error {
 	if err := s.present(ctx); err != nil {
 		return err
 	}
-	if err := s.Catalog.LeasePack(ctx, d.Pack, time.Now().Add(lease)); err != nil {
+	if err := s.Catalog.ReservePack(ctx, d.Pack, time.Now().Add(lease)); err != nil {
 		return Blame(ctx, err)
 	}
 	return Blame(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))

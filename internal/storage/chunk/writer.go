@@ -68,7 +68,7 @@ func (w *Writer) packs() []*database.Pack {
 
 func (w *Writer) renew(until time.Time) {
 	if packs := w.packs(); len(packs) > 0 {
-		if err := w.store.Catalog.RenewLeases(w.ctx, packs, until); err != nil {
+		if err := w.store.Catalog.ExtendReservations(w.ctx, packs, until); err != nil {
 			slog.Warn("cannot renew the lease of some packs", "error", err) // the commit will tell if it mattered
 		}
 	}
@@ -145,7 +145,7 @@ func (w *Writer) flush(size int) error {
 
 // Commit makes every chunk durable, and then has record write down what they are
 // for. That must fail with store.ErrCondemned if a pack is going, and is then tried again.
-func (w *Writer) Commit(record func(usage *database.Usage, added int64) error) error {
+func (w *Writer) Commit(record func(usage *database.PackUsage, added int64) error) error {
 	_ = w.workers.Wait()
 	if err := context.Cause(w.ctx); err != nil {
 		return err
@@ -158,7 +158,7 @@ func (w *Writer) Commit(record func(usage *database.Usage, added int64) error) e
 		}
 	}
 	for range 5 {
-		usage := &database.Usage{Written: w.packs(), Chunks: map[string]database.Bits{}}
+		usage := &database.PackUsage{Written: w.packs(), Chunks: map[string]database.ChunkSet{}}
 		added := int64(0)
 		for _, pack := range usage.Written {
 			added += pack.Size

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Attempt is the record of an idempotency key. It holds nothing of the request or its result.
-type Attempt struct {
+// IdempotentRequest is the record of an idempotency key. It holds nothing of the request or its result.
+type IdempotentRequest struct {
 	Team, Key   string
 	Fingerprint string
 	// Seed is what the IDs of new things are derived from.
@@ -15,8 +15,8 @@ type Attempt struct {
 	CreatedAt time.Time
 }
 
-// BeginAttempt records a, or overwrites it with the earlier attempt under its key.
-func (s *DB) BeginAttempt(ctx context.Context, a *Attempt) error {
+// BeginIdempotentRequest records a, or overwrites it with the earlier attempt under its key.
+func (s *DB) BeginIdempotentRequest(ctx context.Context, a *IdempotentRequest) error {
 	return s.write(ctx, provisional, nil, func(ctx context.Context, tx transaction) error {
 		return tx.QueryRowContext(ctx, `INSERT INTO attempts (team_id, key, fingerprint, seed, done, created_at)
 			VALUES ($1, $2, $3, $4, FALSE, $5) ON CONFLICT (team_id, key) DO UPDATE SET done = attempts.done
@@ -25,8 +25,8 @@ func (s *DB) BeginAttempt(ctx context.Context, a *Attempt) error {
 	}, nil)
 }
 
-// FinishAttempt records that the attempt's work has been done. It waits for the disk only if a retry would go by that.
-func (s *DB) FinishAttempt(ctx context.Context, team, key string, decisive bool) error {
+// FinishIdempotentRequest records that the attempt's work has been done. It waits for the disk only if a retry would go by that.
+func (s *DB) FinishIdempotentRequest(ctx context.Context, team, key string, decisive bool) error {
 	return s.write(ctx, provisionalIf(!decisive), nil, func(ctx context.Context, tx transaction) error {
 		return finishAttempt(ctx, tx, team, key)
 	}, nil)
@@ -37,8 +37,8 @@ func finishAttempt(ctx context.Context, tx transaction, team, key string) error 
 	return err
 }
 
-// Forget drops the attempts and the tombstones from before a time, and the jobs that went with those.
-func (s *DB) Forget(ctx context.Context, before time.Time) error {
+// Prune drops the attempts and the tombstones from before a time, and the jobs that went with those.
+func (s *DB) Prune(ctx context.Context, before time.Time) error {
 	for _, statement := range []string{
 		`DELETE FROM attempts WHERE created_at < $1`,
 		`DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`,

@@ -11,27 +11,27 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// Write is one step of the lives of some sandboxes. Every field is optional.
-type Write struct {
+// ChangeSet is one step of the lives of some sandboxes. Every field is optional.
+type ChangeSet struct {
 	// Snapshot is added, or if it was pending, completed. Usage is what it needs of the packs.
-	Snapshot *sandbox.Snapshot
-	Usage    *Usage
-	// Replaced is removed first, which frees its name.
-	Replaced *sandbox.Snapshot
-	// Release has holders that let go of all they have, before Holds are added.
-	Release []string
-	Holds   []Hold
+	Snapshot  *sandbox.Snapshot
+	PackUsage *PackUsage
+	// ReplacedSnapshot is removed first, which frees its name.
+	ReplacedSnapshot *sandbox.Snapshot
+	// Unpin has holders that let go of all they have, before Holds are added.
+	Unpin []string
+	Pins  []Pin
 	// Volumes are added, and Advance has Snapshot as its head from then on.
-	Volumes []*sandbox.Volume
-	Advance *sandbox.Volume
-	Insert  []*sandbox.Sandbox
+	Volumes       []*sandbox.Volume
+	AdvanceVolume *sandbox.Volume
+	Insert        []*sandbox.Sandbox
 	// Update has its version raised.
 	Update *sandbox.Sandbox
 	// Rewound says that Update has just been rewound, which is added to its past.
 	Rewound bool
 	// Limit, if set, is how many sandboxes may have a runner afterwards. Their quotas are then checked too.
-	Limit  int
-	Events []*audit.Event
+	MaxLive int
+	Events  []*audit.Event
 	// Provisional says that nothing is acknowledged until a later write, so this one need not outlast a crash of the guests' host.
 	Provisional bool
 }
@@ -47,7 +47,7 @@ const NoLimit = math.MaxInt32
 //   - ErrInUse or ErrNoVolume if it cannot have one of its volumes,
 //   - ErrCondemned if the snapshot would rest on a pack that is going, and
 //   - ErrHeld if it would delete a sandbox or snapshot that a legal hold keeps.
-func (s *DB) Commit(ctx context.Context, w Write) error {
+func (s *DB) Commit(ctx context.Context, w ChangeSet) error {
 	teams, err := s.teamsOf(ctx, w)
 	if err != nil {
 		return err
@@ -68,8 +68,8 @@ func (s *DB) Commit(ctx context.Context, w Write) error {
 }
 
 // teamsOf lists the teams whose records a write rests on. Letting go of a hold rests on none.
-func (s *DB) teamsOf(ctx context.Context, w Write) (teams []string, err error) {
-	for _, snap := range []*sandbox.Snapshot{w.Snapshot, w.Replaced} {
+func (s *DB) teamsOf(ctx context.Context, w ChangeSet) (teams []string, err error) {
+	for _, snap := range []*sandbox.Snapshot{w.Snapshot, w.ReplacedSnapshot} {
 		if snap != nil {
 			teams = append(teams, snap.Team)
 		}
@@ -82,7 +82,7 @@ func (s *DB) teamsOf(ctx context.Context, w Write) (teams []string, err error) {
 	for _, v := range w.Volumes {
 		teams = append(teams, v.Team)
 	}
-	for _, h := range w.Holds {
+	for _, h := range w.Pins {
 		if w.Snapshot != nil && h.Snapshot == w.Snapshot.ID {
 			continue
 		}
@@ -95,14 +95,14 @@ func (s *DB) teamsOf(ctx context.Context, w Write) (teams []string, err error) {
 	return teams, nil
 }
 
-func (w Write) apply(ctx context.Context, tx transaction) error {
-	if w.Replaced != nil {
-		if err := removeSnapshot(ctx, tx, w.Replaced); err != nil && !errors.Is(err, ErrNotFound) {
+func (w ChangeSet) apply(ctx context.Context, tx transaction) error {
+	if w.ReplacedSnapshot != nil {
+		if err := removeSnapshot(ctx, tx, w.ReplacedSnapshot); err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
 	}
 	if w.Snapshot != nil {
-		if err := saveSnapshot(ctx, tx, w.Snapshot, w.Usage); err != nil {
+		if err := saveSnapshot(ctx, tx, w.Snapshot, w.PackUsage); err != nil {
 			return err
 		}
 		if err := holdAll(ctx, tx, w.Snapshot.ID, slices.Collect(maps.Values(w.Snapshot.Volumes))...); err != nil {
@@ -137,20 +137,20 @@ func (w Write) apply(ctx context.Context, tx transaction) error {
 			return err
 		}
 	}
-	if w.Limit == 0 {
+	if w.MaxLive == 0 {
 		return nil
 	}
 	return w.checkRoom(ctx, tx)
 }
 
-func (w Write) checkRoom(ctx context.Context, tx transaction) error {
+func (w ChangeSet) checkRoom(ctx context.Context, tx transaction) error {
 	// Those of one write have one team and one key.
 	if box := append(slices.Clip(w.Insert), w.Update)[0]; box != nil {
 		if err := checkQuotas(ctx, tx, box, 0); err != nil {
 			return err
 		}
 	}
-	if w.Limit >= NoLimit {
+	if w.MaxLive >= NoLimit {
 		return nil
 	}
 	// The limit is on all teams together.
@@ -159,26 +159,26 @@ func (w Write) checkRoom(ctx context.Context, tx transaction) error {
 	}
 	var live int
 	err := tx.QueryRowContext(ctx, `SELECT count(*) FROM sandboxes WHERE `+isLive).Scan(&live)
-	if err == nil && live > w.Limit {
-		return ErrFull
+	if err == nil && live > w.MaxLive {
+		return ErrTooManySandboxes
 	}
 	return err
 }
 
-func (w Write) applyHolds(ctx context.Context, tx transaction) (err error) {
-	for i := 0; i < len(w.Release) && err == nil; i++ {
-		err = release(ctx, tx, w.Release[i])
+func (w ChangeSet) applyHolds(ctx context.Context, tx transaction) (err error) {
+	for i := 0; i < len(w.Unpin) && err == nil; i++ {
+		err = release(ctx, tx, w.Unpin[i])
 	}
-	for i := 0; i < len(w.Holds) && err == nil; i++ {
-		err = w.Holds[i].add(ctx, tx)
+	for i := 0; i < len(w.Pins) && err == nil; i++ {
+		err = w.Pins[i].add(ctx, tx)
 	}
 	for i := 0; i < len(w.Volumes) && err == nil; i++ {
 		err = insertVolume(ctx, tx, w.Volumes[i])
 	}
-	if w.Advance == nil || err != nil {
+	if w.AdvanceVolume == nil || err != nil {
 		return err
 	}
-	return changeOne(ctx, tx, ErrNoVolume, `UPDATE volumes SET head = $2 WHERE id = $1`, w.Advance.ID, w.Snapshot.ID)
+	return changeOne(ctx, tx, ErrNoVolume, `UPDATE volumes SET head = $2 WHERE id = $1`, w.AdvanceVolume.ID, w.Snapshot.ID)
 }
 
 func checkHead(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {

@@ -19,8 +19,8 @@ type EventFilter struct {
 	Since, Until            time.Time
 	// Search has words, each of which must be in the target or the details.
 	Search string
-	// Backward lists the newest first.
-	Backward bool
+	// NewestFirst lists the newest first.
+	NewestFirst bool
 }
 
 // StoredEvent is an event as the log has it.
@@ -83,7 +83,7 @@ var asInJSON = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 func (s *DB) Events(ctx context.Context, team string, f EventFilter, limit int) ([]*StoredEvent, error) {
 	query, args := f.where(team, limit)
 	query += " ORDER BY sequence"
-	if f.Backward {
+	if f.NewestFirst {
 		query += " DESC"
 	}
 	return all(ctx, s, scanEvent, selectEvents+query+" LIMIT $1", args...)
@@ -98,7 +98,7 @@ func (s *DB) EventSpan(ctx context.Context, team string, f EventFilter) (first, 
 
 // EventCount is how many events of one kind fall in a part of a span.
 type EventCount struct {
-	Part          int64
+	Bucket        int64
 	Type, Outcome string
 	Count         int64
 }
@@ -108,11 +108,11 @@ func (s *DB) CountEvents(ctx context.Context, team string, f EventFilter, step t
 	query, args := f.where(team, stamp(f.Since), step.Microseconds())
 	return all(ctx, s, func(rows *sql.Rows) (*EventCount, error) {
 		var c EventCount
-		return &c, rows.Scan(&c.Part, &c.Type, &c.Outcome, &c.Count)
+		return &c, rows.Scan(&c.Bucket, &c.Type, &c.Outcome, &c.Count)
 	}, `SELECT (time - $1) / $2, type, outcome, count(*) FROM audit_events WHERE `+query+` GROUP BY 1, 2, 3 ORDER BY 1, 2, 3`, args...)
 }
 
-// EventOnce finds the event that has a value of Once.
-func (s *DB) EventOnce(ctx context.Context, once string) (*StoredEvent, error) {
+// EventByDedupKey finds the event that has a value of Once.
+func (s *DB) EventByDedupKey(ctx context.Context, once string) (*StoredEvent, error) {
 	return one(ctx, s, scanEvent, selectEvents+`once = $1 AND once <> ''`, once)
 }

@@ -128,19 +128,19 @@ func (t *tree) add(insert func(...any) (sql.Result, error), e *audit.Event) (isN
 	return true, nil
 }
 
-// Tree returns the size of a team's log, and the hashes of its tree.
-func (s *DB) Tree(ctx context.Context, team string) (int64, tlog.HashReader, error) {
+// AuditTree returns the size of a team's log, and the hashes of its tree.
+func (s *DB) AuditTree(ctx context.Context, team string) (int64, tlog.HashReader, error) {
 	t, err := openTree(team, func(statement string, args ...any) row { return s.row(ctx, statement, args...) })
 	return t.size, t, err
 }
 
-// Checkpoint returns the latest signed checkpoint of a team's log, or "".
-func (s *DB) Checkpoint(ctx context.Context, team string) (signed string, err error) {
+// AuditCheckpoint returns the latest signed checkpoint of a team's log, or "".
+func (s *DB) AuditCheckpoint(ctx context.Context, team string) (signed string, err error) {
 	err = s.row(ctx, `SELECT coalesce(max(signed), '') FROM audit_checkpoints WHERE team_id = $1`, team).Scan(&signed)
 	return signed, err
 }
 
-// SaveCheckpoint replaces it.
-func (s *DB) SaveCheckpoint(ctx context.Context, team, signed string) error {
+// SaveAuditCheckpoint replaces it.
+func (s *DB) SaveAuditCheckpoint(ctx context.Context, team, signed string) error {
 	return s.exec(ctx, nil, nil, `INSERT INTO audit_checkpoints (team_id, signed) VALUES ($1, $2) ON CONFLICT (team_id) DO UPDATE SET signed = $2`, team, signed)
 }

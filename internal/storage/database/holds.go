@@ -7,16 +7,16 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// Hold keeps a snapshot from being purged, until a time or else until its holder lets go.
-type Hold struct {
-	Holder, Snapshot string
-	Until            time.Time
+// Pin keeps a snapshot from being purged, until a time or else until its holder lets go.
+type Pin struct {
+	Owner, Snapshot string
+	Until           time.Time
 }
 
 // add fails with ErrNotFound if the snapshot is gone.
-func (h Hold) add(ctx context.Context, tx transaction) error {
+func (h Pin) add(ctx context.Context, tx transaction) error {
 	return changeOne(ctx, tx, ErrNotFound, `INSERT INTO holds (holder, snapshot_id, until) SELECT $1, id, $3 FROM snapshots WHERE id = $2
-		ON CONFLICT (holder, snapshot_id) DO UPDATE SET until = $3`, h.Holder, h.Snapshot, stamp(h.Until))
+		ON CONFLICT (holder, snapshot_id) DO UPDATE SET until = $3`, h.Owner, h.Snapshot, stamp(h.Until))
 }
 
 func release(ctx context.Context, tx transaction, holder string) error {
@@ -35,12 +35,12 @@ func holdAll(ctx context.Context, tx transaction, holder string, snapshots ...st
 	return nil
 }
 
-// Held finds a snapshot that a holder has.
-func (s *DB) Held(ctx context.Context, holder string) (*sandbox.Snapshot, error) {
+// PinnedSnapshot finds a snapshot that a holder has.
+func (s *DB) PinnedSnapshot(ctx context.Context, holder string) (*sandbox.Snapshot, error) {
 	return one(ctx, s, scanSnapshot, selectSnapshots+`id IN (SELECT snapshot_id FROM holds WHERE holder = $1)`, holder)
 }
 
-// Images lists the stored copies of an image, one for each team that has it.
-func (s *DB) Images(ctx context.Context, digest string) ([]*sandbox.Snapshot, error) {
+// ImageSnapshots lists the stored copies of an image, one for each team that has it.
+func (s *DB) ImageSnapshots(ctx context.Context, digest string) ([]*sandbox.Snapshot, error) {
 	return all(ctx, s, scanSnapshot, selectSnapshots+`reason = 'image' AND name = $1`, digest)
 }

@@ -26,7 +26,7 @@ type Job struct {
 	Entries            int64
 	Version            int64
 	CreatedAt, EndedAt time.Time
-	Sealed             []byte
+	Ciphertext         []byte
 }
 
 // Ended reports whether it has.
@@ -34,8 +34,8 @@ func (j *Job) Ended() bool { return !j.EndedAt.IsZero() }
 
 // JobEntries is a run of a job's log, up to the entry Last. With 0, it is the job's request.
 type JobEntries struct {
-	Last   int64
-	Sealed []byte
+	Last       int64
+	Ciphertext []byte
 }
 
 const selectJobs = `SELECT id, team_id, kind, key_id, sandbox_id, lineage, session, number, name, claim, entries, version, created_at, ended_at, progress FROM jobs WHERE `
@@ -43,7 +43,7 @@ const selectJobs = `SELECT id, team_id, kind, key_id, sandbox_id, lineage, sessi
 func scanJob(rows *sql.Rows) (*Job, error) {
 	var j Job
 	return &j, rows.Scan(&j.ID, &j.Team, &j.Kind, &j.Key, &j.Sandbox, &j.Lineage, &j.Session, &j.Number, &j.Name, &j.Claim,
-		&j.Entries, &j.Version, into{&j.CreatedAt}, into{&j.EndedAt}, &j.Sealed)
+		&j.Entries, &j.Version, into{&j.CreatedAt}, into{&j.EndedAt}, &j.Ciphertext)
 }
 
 // InsertJob sets the job's number and time, so that both follow the order of the commits. It fails with ErrExists if the ID is taken.
@@ -56,7 +56,7 @@ func (s *DB) InsertJob(ctx context.Context, j *Job, log []JobEntries, events ...
 		if err == nil {
 			_, err = tx.ExecContext(ctx, `INSERT INTO jobs (id, team_id, kind, key_id, sandbox_id, lineage, session, number, name, claim, entries, version, created_at, ended_at, progress)
 				VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, 0, $14)`,
-				j.ID, j.Team, j.Kind, j.Key, j.Sandbox, j.Lineage, j.Session, j.Number, j.Name, j.Claim, j.Entries, j.Version, stamp(j.CreatedAt), j.Sealed)
+				j.ID, j.Team, j.Kind, j.Key, j.Sandbox, j.Lineage, j.Session, j.Number, j.Name, j.Claim, j.Entries, j.Version, stamp(j.CreatedAt), j.Ciphertext)
 		}
 		if err != nil {
 			return err
@@ -67,7 +67,7 @@ func (s *DB) InsertJob(ctx context.Context, j *Job, log []JobEntries, events ...
 
 func appendEntries(ctx context.Context, tx transaction, job string, log []JobEntries) (err error) {
 	for i := 0; i < len(log) && err == nil; i++ {
-		_, err = tx.ExecContext(ctx, `INSERT INTO job_entries (job_id, last, sealed) VALUES ($1, $2, $3)`, job, log[i].Last, log[i].Sealed)
+		_, err = tx.ExecContext(ctx, `INSERT INTO job_entries (job_id, last, sealed) VALUES ($1, $2, $3)`, job, log[i].Last, log[i].Ciphertext)
 	}
 	return err
 }
@@ -77,7 +77,7 @@ func appendEntries(ctx context.Context, tx transaction, job string, log []JobEnt
 func (s *DB) UpdateJob(ctx context.Context, j *Job, log []JobEntries, events ...*audit.Event) error {
 	err := s.transact(ctx, of(j.Team), func(ctx context.Context, tx transaction) error {
 		err := changeOne(ctx, tx, ErrStale, `UPDATE jobs SET version = version + 1, claim = $3, entries = $4, ended_at = $5, progress = $6 WHERE id = $1 AND version = $2`,
-			j.ID, j.Version, j.Claim, j.Entries, stamp(j.EndedAt), j.Sealed)
+			j.ID, j.Version, j.Claim, j.Entries, stamp(j.EndedAt), j.Ciphertext)
 		if err == nil && j.Ended() {
 			err = release(ctx, tx, j.ID)
 		}
@@ -102,19 +102,19 @@ type JobFilter struct {
 	Kind, Team                      string
 	Sandbox, Lineage, Session, Name string
 	Number                          int64
-	Unended                         bool
-	// Backward lists the newest first.
-	Backward bool
+	Active                          bool
+	// NewestFirst lists the newest first.
+	NewestFirst bool
 }
 
 // Jobs lists some. A page with no limit has them all.
 func (s *DB) Jobs(ctx context.Context, f JobFilter, page Page) ([]*Job, error) {
 	page.Limit = cmp.Or(page.Limit, math.MaxInt32)
-	order := page.either(f.Backward)
+	order := page.either(f.NewestFirst)
 	query := selectJobs + `kind = $4 AND`
 	args := page.args(f.Kind)
 	team := "team_id"
-	if f.Sandbox+f.Lineage != "" || f.Unended {
+	if f.Sandbox+f.Lineage != "" || f.Active {
 		team = "team_id || ''" // the concatenation keeps the planner off the whole team
 	}
 	for _, c := range [][2]string{{team, f.Team}, {"sandbox_id", f.Sandbox}, {"lineage", f.Lineage}, {"session", f.Session}, {"name", f.Name}} {
@@ -127,14 +127,14 @@ func (s *DB) Jobs(ctx context.Context, f JobFilter, page Page) ([]*Job, error) {
 		args = append(args, f.Number)
 		query += fmt.Sprintf(" number = $%d AND", len(args))
 	}
-	if f.Unended {
+	if f.Active {
 		query += " ended_at = 0 AND"
 	}
 	return all(ctx, s, scanJob, query+order, args...)
 }
 
-// Engaged reports whether a job that has not ended is about a sandbox.
-func (s *DB) Engaged(ctx context.Context, sandbox string) (engaged bool, err error) {
+// HasActiveJob reports whether a job that has not ended is about a sandbox.
+func (s *DB) HasActiveJob(ctx context.Context, sandbox string) (engaged bool, err error) {
 	err = s.row(ctx, `SELECT EXISTS (SELECT 1 FROM jobs WHERE sandbox_id = $1 AND sandbox_id <> '' AND ended_at = 0)`, sandbox).Scan(&engaged)
 	return engaged, err
 }
@@ -143,7 +143,7 @@ func (s *DB) Engaged(ctx context.Context, sandbox string) (engaged bool, err err
 func (s *DB) JobLog(ctx context.Context, job string, after int64, limit int) ([]*JobEntries, error) {
 	return all(ctx, s, func(rows *sql.Rows) (*JobEntries, error) {
 		var e JobEntries
-		return &e, rows.Scan(&e.Last, &e.Sealed)
+		return &e, rows.Scan(&e.Last, &e.Ciphertext)
 	}, `SELECT last, sealed FROM job_entries WHERE job_id = $1 AND last > $2 ORDER BY last LIMIT $3`, job, after, limit)
 }
 

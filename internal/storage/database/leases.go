@@ -7,15 +7,15 @@ import (
 	"strings"
 )
 
-// Acquire takes a lease for this replica, until Release or the end of its row, and reports whether it has it.
+// TryLock takes a lease for this replica, until Release or the end of its row, and reports whether it has it.
 // It does not wait for the disk, so a crash of the database may lose a lease that no synced write has followed.
-func (s *DB) Acquire(ctx context.Context, name string) (bool, error) {
+func (s *DB) TryLock(ctx context.Context, name string) (bool, error) {
 	m := single
 	l := locks(nil)
-	if strings.HasPrefix(name, Founding) {
+	if strings.HasPrefix(name, FirstSnapshotLock) {
 		// It waits for a deletion of keys that is under way, which would not see it.
 		m = unsynced
-		l = locks{Founding}
+		l = locks{FirstSnapshotLock}
 	}
 	var holder string
 	err := s.asReplica(ctx, m, l, func(ctx context.Context, tx transaction) error {
@@ -29,8 +29,8 @@ func (s *DB) Acquire(ctx context.Context, name string) (bool, error) {
 	return err == nil && holder == s.replica, err
 }
 
-// Release is harmless on a lease that this replica does not have.
-func (s *DB) Release(ctx context.Context, name string) error {
+// Unlock is harmless on a lease that this replica does not have.
+func (s *DB) Unlock(ctx context.Context, name string) error {
 	return s.asReplica(ctx, single, nil, func(ctx context.Context, tx transaction) error {
 		err := changeOne(ctx, tx, ErrNotFound, `DELETE FROM leases WHERE name = $1 AND replica_id = $2`, name, s.replica)
 		if errors.Is(err, ErrNotFound) {
@@ -40,8 +40,8 @@ func (s *DB) Release(ctx context.Context, name string) error {
 	})
 }
 
-// Holder returns the replica that has a lease, or "".
-func (s *DB) Holder(ctx context.Context, name string) (replica string, err error) {
+// LockHolder returns the replica that has a lease, or "".
+func (s *DB) LockHolder(ctx context.Context, name string) (replica string, err error) {
 	err = s.row(ctx, `SELECT coalesce((SELECT replica_id FROM leases WHERE name = $1), '')`, name).Scan(&replica)
 	return replica, err
 }

@@ -117,8 +117,8 @@ func (s *DB) meterTraffic(ctx context.Context, tx transaction, events []*audit.E
 	return nil
 }
 
-// SettleMeters brings the usage of a team's running sandboxes, or with "" of every team's, up to now. From then on they run at today's prices.
-func (s *DB) SettleMeters(ctx context.Context, team string) error {
+// FlushMeters brings the usage of a team's running sandboxes, or with "" of every team's, up to now. From then on they run at today's prices.
+func (s *DB) FlushMeters(ctx context.Context, team string) error {
 	return s.sweep(ctx, unsynced, nil, func(ctx context.Context, tx transaction, id string) error {
 		open, err := query(ctx, tx, scanMeter, selectMeters+`sandbox_id = $1`, id)
 		if len(open) == 0 {

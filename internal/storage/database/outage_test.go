@@ -29,13 +29,13 @@ func TestAnOutageFailsEveryCallAndPasses(t *testing.T) {
 	require.NoError(t, s.InsertTeam(ctx, &apikey.Team{ID: "a"}))
 	calls := []func() error{
 		func() error { _, err := s.Team(ctx, "a"); return err },
-		func() error { _, _, err := s.Tree(ctx, "a"); return err },
+		func() error { _, _, err := s.AuditTree(ctx, "a"); return err },
 		func() error { _, err := s.Replicas(ctx); return err },
-		func() error { _, err := s.Acquire(ctx, "lease"); return err },
+		func() error { _, err := s.TryLock(ctx, "lease"); return err },
 		func() error { return s.UpdateTeam(ctx, "a", func(*apikey.Settings) {}) },
-		func() error { return s.FinishAttempt(ctx, "a", "key", true) },
-		func() error { return s.Commit(ctx, database.Write{Release: []string{"holder"}}) },
-		func() error { return s.Beat(ctx) },
+		func() error { return s.FinishIdempotentRequest(ctx, "a", "key", true) },
+		func() error { return s.Commit(ctx, database.ChangeSet{Unpin: []string{"holder"}}) },
+		func() error { return s.Heartbeat(ctx) },
 		func() error {
 			other, err := database.OpenPostgres(ctx, url)
 			if err != nil {
@@ -190,10 +190,10 @@ func TestAFrozenReplica(t *testing.T) {
 	t.Run("commits nothing once it is deposed", func(t *testing.T) {
 		stores := joinPair(t, server.Database(t))
 		resume := stall(t, stores[0], database.Writers+2)
-		require.NoError(t, stores[0].Beat(ctx), "with every connection for writes taken")
+		require.NoError(t, stores[0].Heartbeat(ctx), "with every connection for writes taken")
 		replicas, err := stores[0].Replicas(ctx)
 		require.NoError(t, err)
-		require.NoError(t, stores[1].Depose(ctx, *replicas[0]))
+		require.NoError(t, stores[1].Fence(ctx, *replicas[0]))
 		for _, err := range resume() {
 			require.True(t, errdefs.Is(err, errdefs.Unavailable) && !errors.Is(err, database.ErrCommitUnknown), err)
 		}

@@ -17,38 +17,38 @@ type Pack struct {
 	Damaged bool
 }
 
-// Bits is a set of a pack's chunks.
-type Bits []byte
+// ChunkSet is a set of a pack's chunks.
+type ChunkSet []byte
 
 // Set adds a chunk.
-func (b *Bits) Set(i int) {
+func (b *ChunkSet) Set(i int) {
 	*b = append(*b, make([]byte, max(i/8+1-len(*b), 0))...)
 	(*b)[i/8] |= 1 << (i % 8)
 }
 
 // Has reports whether a chunk is in the set.
-func (b Bits) Has(i int) bool { return i/8 < len(b) && b[i/8]&(1<<(i%8)) != 0 }
+func (b ChunkSet) Has(i int) bool { return i/8 < len(b) && b[i/8]&(1<<(i%8)) != 0 }
 
 // Merge adds another set's chunks.
-func (b *Bits) Merge(other Bits) {
+func (b *ChunkSet) Merge(other ChunkSet) {
 	*b = append(*b, make([]byte, max(len(other)-len(*b), 0))...)
 	for i, bits := range other {
 		(*b)[i] |= bits
 	}
 }
 
-// Usage is what a snapshot needs of the packs.
-type Usage struct {
+// PackUsage is what a snapshot needs of the packs.
+type PackUsage struct {
 	// Written are the packs that were leased and uploaded for it.
 	Written []*Pack
-	Chunks  map[string]Bits
+	Chunks  map[string]ChunkSet
 }
 
 func (p *Pack) commit(ctx context.Context, tx transaction) error {
 	return changeOne(ctx, tx, ErrCondemned, `UPDATE packs SET leased_until = 0, size = $2, contents = $3 WHERE id = $1 AND condemned_at = 0`, p.ID, p.Size, p.Contents)
 }
 
-func (u *Usage) save(ctx context.Context, tx transaction, snapshot string) error {
+func (u *PackUsage) save(ctx context.Context, tx transaction, snapshot string) error {
 	for _, pack := range u.Written {
 		if err := pack.commit(ctx, tx); err != nil {
 			return err
@@ -62,14 +62,14 @@ func (u *Usage) save(ctx context.Context, tx transaction, snapshot string) error
 	return nil
 }
 
-func use(ctx context.Context, tx transaction, snapshot, pack string, chunks Bits) error {
+func use(ctx context.Context, tx transaction, snapshot, pack string, chunks ChunkSet) error {
 	return changeOne(ctx, tx, ErrCondemned, `INSERT INTO snapshot_packs (snapshot_id, pack_id, chunks)
 		SELECT $1, id, $3 FROM packs WHERE id = $2 AND condemned_at = 0`, snapshot, pack, []byte(chunks))
 }
 
-// LeasePack records a pack that is about to be uploaded. A crash of the host
+// ReservePack records a pack that is about to be uploaded. A crash of the host
 // may lose the record, which leaves a stray object and nothing worse.
-func (s *DB) LeasePack(ctx context.Context, p *Pack, until time.Time) error {
+func (s *DB) ReservePack(ctx context.Context, p *Pack, until time.Time) error {
 	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO packs (id, team_id, key_id, size, leased_until, condemned_at, loose, damaged, contents, created_at)
 			VALUES ($1, $2, $3, $4, $5, 0, FALSE, FALSE, $6, $7)`, p.ID, p.Team, p.Key, p.Size, stamp(until), []byte{0}, stamp(Now()))
@@ -77,8 +77,8 @@ func (s *DB) LeasePack(ctx context.Context, p *Pack, until time.Time) error {
 	}, nil)
 }
 
-// RenewLeases moves the ends of the leases of packs that have not been committed.
-func (s *DB) RenewLeases(ctx context.Context, packs []*Pack, until time.Time) error {
+// ExtendReservations moves the ends of the leases of packs that have not been committed.
+func (s *DB) ExtendReservations(ctx context.Context, packs []*Pack, until time.Time) error {
 	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
 		for _, p := range packs {
 			if _, err := tx.ExecContext(ctx, `UPDATE packs SET leased_until = $2 WHERE id = $1 AND leased_until <> 0`, p.ID, stamp(until)); err != nil {
@@ -110,31 +110,31 @@ func (s *DB) PackIDs(ctx context.Context) ([]*string, error) {
 	return all(ctx, s, scanText, `SELECT id FROM packs`)
 }
 
-// MarkPack says whether a pack is damaged.
-func (s *DB) MarkPack(ctx context.Context, id string, damaged bool) error {
+// SetPackDamaged says whether a pack is damaged.
+func (s *DB) SetPackDamaged(ctx context.Context, id string, damaged bool) error {
 	return s.exec(ctx, nil, nil, `UPDATE packs SET damaged = $2 WHERE id = $1`, id, damaged)
 }
 
-// Use is the chunks that one snapshot needs of one pack.
-type Use struct {
+// PackRef is the chunks that one snapshot needs of one pack.
+type PackRef struct {
 	Snapshot, Pack string
-	Chunks         Bits
+	Chunks         ChunkSet
 }
 
 const selectUses = `SELECT snapshot_id, pack_id, chunks FROM snapshot_packs WHERE `
 
-func scanUse(rows *sql.Rows) (*Use, error) {
-	var u Use
+func scanUse(rows *sql.Rows) (*PackRef, error) {
+	var u PackRef
 	return &u, rows.Scan(&u.Snapshot, &u.Pack, (*[]byte)(&u.Chunks))
 }
 
-// Uses lists the uses of a key's packs.
-func (s *DB) Uses(ctx context.Context, key string) ([]*Use, error) {
+// PackRefs lists the uses of a key's packs.
+func (s *DB) PackRefs(ctx context.Context, key string) ([]*PackRef, error) {
 	return all(ctx, s, scanUse, selectUses+`pack_id IN (SELECT id FROM packs WHERE key_id = $1)`, key)
 }
 
-// TakeLooseKeys lists the keys whose packs have lost a user since it was last called.
-func (s *DB) TakeLooseKeys(ctx context.Context) (keys []*string, err error) {
+// TakeKeysToCompact lists the keys whose packs have lost a user since it was last called.
+func (s *DB) TakeKeysToCompact(ctx context.Context) (keys []*string, err error) {
 	err = s.sweep(ctx, unsynced, nil, func(ctx context.Context, tx transaction, key string) error {
 		err := changeOne(ctx, tx, ErrNotFound, `UPDATE packs SET loose = FALSE WHERE key_id = $1 AND loose`, key)
 		if errors.Is(err, ErrNotFound) { // another caller has it
@@ -146,17 +146,17 @@ func (s *DB) TakeLooseKeys(ctx context.Context) (keys []*string, err error) {
 	return keys, err
 }
 
-// MarkLoose has TakeLooseKeys list a key again, after a compaction of its packs has failed.
-func (s *DB) MarkLoose(ctx context.Context, key string) error {
+// MarkForCompaction has TakeLooseKeys list a key again, after a compaction of its packs has failed.
+func (s *DB) MarkForCompaction(ctx context.Context, key string) error {
 	return s.exec(ctx, nil, nil, `UPDATE packs SET loose = TRUE WHERE id =
 		(SELECT min(id) FROM packs WHERE key_id = $1 AND leased_until = 0 AND condemned_at = 0)`, key)
 }
 
 // ReplacePacks commits a pack in the place of others, which it condemns. move
 // gives a use's chunks in the new pack, or false if one of them is not there, which is ErrStale.
-func (s *DB) ReplacePacks(ctx context.Context, old []string, next *Pack, move func(*Use) (Bits, bool)) error {
+func (s *DB) ReplacePacks(ctx context.Context, old []string, next *Pack, move func(*PackRef) (ChunkSet, bool)) error {
 	return s.transact(ctx, of(next.Team), func(ctx context.Context, tx transaction) error {
-		moved := map[string]Bits{}
+		moved := map[string]ChunkSet{}
 		for _, id := range old {
 			uses, err := query(ctx, tx, scanUse, selectUses+`pack_id = $1`, id)
 			if err != nil {
@@ -209,13 +209,13 @@ func (s *DB) DeletePack(ctx context.Context, id string) error {
 	}, nil)
 }
 
-// Stored is how much is in the chunk store.
-type Stored struct {
+// StorageTotals is how much is in the chunk store.
+type StorageTotals struct {
 	Snapshots, Packs, Bytes int64
 }
 
-// Stored adds up what a team has, or with "" what all have. It leaves out the packs that are coming or going.
-func (s *DB) Stored(ctx context.Context, team string) (t Stored, err error) {
+// StorageTotals adds up what a team has, or with "" what all have. It leaves out the packs that are coming or going.
+func (s *DB) StorageTotals(ctx context.Context, team string) (t StorageTotals, err error) {
 	err = s.row(ctx, `SELECT count(*), coalesce(sum(size), 0),
 		(SELECT count(*) FROM snapshots WHERE removed_at = 0 AND $1 IN ('', team_id))
 		FROM packs WHERE leased_until = 0 AND condemned_at = 0 AND $1 IN ('', team_id)`, team).Scan(&t.Packs, &t.Bytes, &t.Snapshots)

@@ -5,29 +5,29 @@ import (
 	"database/sql"
 )
 
-// Pass says that a key has been given a token for a sandbox.
-type Pass struct{ Sandbox, Key string }
+// TokenGrant says that a key has been given a token for a sandbox.
+type TokenGrant struct{ Sandbox, Key string }
 
-// AddPass is harmless on one that is there. It need not be synced: a client that connects again adds it again.
-func (s *DB) AddPass(ctx context.Context, p Pass) error {
+// AddTokenGrant is harmless on one that is there. It need not be synced: a client that connects again adds it again.
+func (s *DB) AddTokenGrant(ctx context.Context, p TokenGrant) error {
 	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO passes (sandbox_id, key_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, p.Sandbox, p.Key)
 		return err
 	}, nil)
 }
 
-func scanPass(rows *sql.Rows) (*Pass, error) {
-	var p Pass
+func scanPass(rows *sql.Rows) (*TokenGrant, error) {
+	var p TokenGrant
 	return &p, rows.Scan(&p.Sandbox, &p.Key)
 }
 
-// Passes lists those of a sandbox, even a deleted one.
-func (s *DB) Passes(ctx context.Context, sandbox string) ([]*Pass, error) {
+// TokenGrants lists those of a sandbox, even a deleted one.
+func (s *DB) TokenGrants(ctx context.Context, sandbox string) ([]*TokenGrant, error) {
 	return all(ctx, s, scanPass, `SELECT sandbox_id, key_id FROM passes WHERE sandbox_id = $1`, sandbox)
 }
 
-// AllPasses lists those of every team's sandboxes that run, or else of those that do not.
-func (s *DB) AllPasses(ctx context.Context, live bool) ([]*Pass, error) {
+// AllTokenGrants lists those of every team's sandboxes that run, or else of those that do not.
+func (s *DB) AllTokenGrants(ctx context.Context, live bool) ([]*TokenGrant, error) {
 	which := `deleted_at = 0 AND NOT (` + isLive + `)`
 	if live {
 		which = isLive

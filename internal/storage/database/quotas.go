@@ -36,8 +36,8 @@ func (s *DB) Quota(ctx context.Context, owner string) (*Quota, error) {
 	return one(ctx, s, scanQuota, selectQuotas+` WHERE owner = $1`, owner)
 }
 
-// Quotas lists those whose owner has a sandbox running.
-func (s *DB) Quotas(ctx context.Context) ([]*Quota, error) {
+// ActiveQuotas lists those whose owner has a sandbox running.
+func (s *DB) ActiveQuotas(ctx context.Context) ([]*Quota, error) {
 	return all(ctx, s, scanQuota, selectQuotas+` WHERE owner IN (SELECT team_id FROM meters UNION SELECT key_id FROM meters)`)
 }
 

@@ -70,13 +70,13 @@ func (p pair) snapshot() *sandbox.Snapshot {
 	return &sandbox.Snapshot{ID: p.id("snapshot"), Team: p.team, Lineage: p.id(0)}
 }
 
-func (p pair) commit(w database.Write) {
+func (p pair) commit(w database.ChangeSet) {
 	p.Helper()
 	require.NoError(p, p.stores[0].Commit(p.Context(), w))
 }
 
-func inserting(box *sandbox.Sandbox, limit int) database.Write {
-	return database.Write{Insert: []*sandbox.Sandbox{box}, Limit: limit}
+func inserting(box *sandbox.Sandbox, limit int) database.ChangeSet {
+	return database.ChangeSet{Insert: []*sandbox.Sandbox{box}, MaxLive: limit}
 }
 
 func TestTwoReplicasKeepEachInvariant(t *testing.T) {
@@ -109,7 +109,7 @@ func raceEvents(ctx context.Context, p pair) {
 	})
 	events, err := p.stores[0].Events(ctx, p.team, database.EventFilter{}, 99)
 	require.NoError(p, err)
-	size, hashes, err := p.stores[1].Tree(ctx, p.team)
+	size, hashes, err := p.stores[1].AuditTree(ctx, p.team)
 	require.NoError(p, err)
 	require.Equal(p, []int{10, 10}, []int{len(events), int(size)})
 	root, err := tlog.TreeHash(size, hashes)
@@ -126,7 +126,7 @@ func raceLimit(ctx context.Context, p pair) {
 	require.NoError(p, err)
 	require.NoError(p, p.stores[0].InsertTeam(ctx, &apikey.Team{ID: p.id("other"), Name: p.id("other")}))
 	boxes := []*sandbox.Sandbox{p.box(0), databasetest.Sample(p.id(1), p.id("other"), "")}
-	require.ErrorIs(p, p.either(func(i int, s *database.DB) error { return s.Commit(ctx, inserting(boxes[i], len(live)+1)) }), database.ErrFull)
+	require.ErrorIs(p, p.either(func(i int, s *database.DB) error { return s.Commit(ctx, inserting(boxes[i], len(live)+1)) }), database.ErrTooManySandboxes)
 }
 
 func raceQuota(ctx context.Context, p pair) {
@@ -136,7 +136,7 @@ func raceQuota(ctx context.Context, p pair) {
 }
 
 func raceMounts(ctx context.Context, p pair) {
-	p.commit(database.Write{Snapshot: p.snapshot(), Volumes: []*sandbox.Volume{{ID: p.id("volume"), Team: p.team, Head: p.snapshot().ID}}})
+	p.commit(database.ChangeSet{Snapshot: p.snapshot(), Volumes: []*sandbox.Volume{{ID: p.id("volume"), Team: p.team, Head: p.snapshot().ID}}})
 	require.ErrorIs(p, p.either(func(i int, s *database.DB) error {
 		box := p.box(i)
 		box.Mounts = []sandbox.Mount{{Volume: p.id("volume")}}
@@ -145,8 +145,8 @@ func raceMounts(ctx context.Context, p pair) {
 }
 
 // racePurge has a snapshot either purged, or kept by a write.
-func racePurge(ctx context.Context, p pair, keep database.Write) {
-	p.commit(database.Write{Snapshot: p.snapshot()})
+func racePurge(ctx context.Context, p pair, keep database.ChangeSet) {
+	p.commit(database.ChangeSet{Snapshot: p.snapshot()})
 	require.ErrorIs(p, p.either(func(i int, s *database.DB) error {
 		if i == 0 {
 			return s.Commit(ctx, keep)
@@ -160,7 +160,7 @@ func racePurge(ctx context.Context, p pair, keep database.Write) {
 }
 
 func raceHold(ctx context.Context, p pair) {
-	racePurge(ctx, p, database.Write{Holds: []database.Hold{{Holder: "holder", Snapshot: p.snapshot().ID}}})
+	racePurge(ctx, p, database.ChangeSet{Pins: []database.Pin{{Owner: "holder", Snapshot: p.snapshot().ID}}})
 }
 
 func raceHead(ctx context.Context, p pair) {
@@ -171,12 +171,12 @@ func raceHead(ctx context.Context, p pair) {
 
 func racePack(ctx context.Context, p pair) {
 	pack := &database.Pack{ID: p.id("pack"), Team: p.team, Key: p.id("key"), Contents: []byte{1}}
-	require.NoError(p, p.stores[0].LeasePack(ctx, pack, time.Now().Add(-time.Hour)))
+	require.NoError(p, p.stores[0].ReservePack(ctx, pack, time.Now().Add(-time.Hour)))
 	errs := p.both(func(i int, s *database.DB) error {
 		if i == 0 {
 			return s.CondemnPacks(ctx)
 		}
-		return s.Commit(ctx, database.Write{Snapshot: p.snapshot(), Usage: &database.Usage{Written: []*database.Pack{pack}, Chunks: map[string]database.Bits{pack.ID: {1}}}})
+		return s.Commit(ctx, database.ChangeSet{Snapshot: p.snapshot(), PackUsage: &database.PackUsage{Written: []*database.Pack{pack}, Chunks: map[string]database.ChunkSet{pack.ID: {1}}}})
 	})
 	require.NoError(p, errs[0])
 	live, err := p.stores[0].Packs(ctx, pack.Key)
@@ -189,22 +189,22 @@ func racePack(ctx context.Context, p pair) {
 }
 
 func raceSealer(ctx context.Context, p pair) {
-	sealer := func(name string) *database.Sealer {
-		return &database.Sealer{ID: p.id(name), Owner: p.team, Purpose: name, Sealed: []byte("by the old")}
+	sealer := func(name string) *database.WrappedKey {
+		return &database.WrappedKey{ID: p.id(name), Owner: p.team, Purpose: name, Ciphertext: []byte("by the old")}
 	}
-	require.NoError(p, p.stores[0].InsertSealer(ctx, sealer("old"), ""))
+	require.NoError(p, p.stores[0].InsertWrappedKey(ctx, sealer("old"), ""))
 	errs := p.both(func(i int, s *database.DB) error {
 		if i == 0 {
-			return s.InsertSealer(ctx, sealer("below"), p.id("old"))
+			return s.InsertWrappedKey(ctx, sealer("below"), p.id("old"))
 		}
-		return s.ReplaceSealer(ctx, p.id("old"), sealer("new"), "", func(k *database.Sealer) error {
-			k.Sealed = []byte("by the new")
+		return s.ReplaceTeamKey(ctx, p.id("old"), sealer("new"), "", func(k *database.WrappedKey) error {
+			k.Ciphertext = []byte("by the new")
 			return nil
 		})
 	})
 	require.NoError(p, errs[1])
-	if below, err := p.stores[0].Sealer(ctx, p.id("below")); err == nil {
-		require.Equal(p, "by the new", string(below.Sealed))
+	if below, err := p.stores[0].WrappedKey(ctx, p.id("below")); err == nil {
+		require.Equal(p, "by the new", string(below.Ciphertext))
 	} else {
 		require.ErrorIs(p, errs[0], database.ErrStale)
 	}
@@ -212,18 +212,18 @@ func raceSealer(ctx context.Context, p pair) {
 
 func raceFounding(ctx context.Context, p pair) {
 	for i := range 4 { // the others keep the deletion open for longer
-		require.NoError(p, p.stores[0].InsertSealer(ctx, &database.Sealer{ID: p.id(i), Owner: p.team, Purpose: database.LineagePurpose + p.id(i), Sealed: []byte{1}}, ""))
+		require.NoError(p, p.stores[0].InsertWrappedKey(ctx, &database.WrappedKey{ID: p.id(i), Owner: p.team, Purpose: database.LineagePurpose + p.id(i), Ciphertext: []byte{1}}, ""))
 	}
 	var read error
 	p.each(func(i int, s *database.DB) error {
 		if i == 0 {
-			return s.DeleteUnusedSealers(ctx)
+			return s.DeleteUnusedLineageKeys(ctx)
 		}
-		_, err := s.Acquire(ctx, database.Founding+p.id(0))
-		_, read = s.Sealer(ctx, p.id(0))
+		_, err := s.TryLock(ctx, database.FirstSnapshotLock+p.id(0))
+		_, read = s.WrappedKey(ctx, p.id(0))
 		return err
 	})
-	_, err := p.stores[0].Sealer(ctx, p.id(0))
+	_, err := p.stores[0].WrappedKey(ctx, p.id(0))
 	require.Equal(p, read, err, "a key that was read under the lease is still there")
 }
 
@@ -231,18 +231,18 @@ func raceMeter(ctx context.Context, p pair) {
 	box := p.box(0)
 	p.commit(inserting(box, 0))
 	before := database.Now()
-	p.commit(database.Write{Update: box})
+	p.commit(database.ChangeSet{Update: box})
 	opened := database.Now()
 	box.State = sandbox.Failed
 	box.DiedAt = database.Now()
-	p.each(func(_ int, s *database.DB) error { return s.SettleMeters(ctx, "") })
+	p.each(func(_ int, s *database.DB) error { return s.FlushMeters(ctx, "") })
 	p.each(func(i int, s *database.DB) error {
 		if i == 0 {
-			return s.SettleMeters(ctx, p.team)
+			return s.FlushMeters(ctx, p.team)
 		}
-		return s.Commit(ctx, database.Write{Update: box})
+		return s.Commit(ctx, database.ChangeSet{Update: box})
 	})
-	used, err := p.stores[0].UsedBy(ctx, box.ID)
+	used, err := p.stores[0].SandboxUsage(ctx, box.ID)
 	require.NoError(p, err)
 	require.GreaterOrEqual(p, used.Seconds, box.DiedAt.Sub(opened).Seconds()-1e-6)
 	require.LessOrEqual(p, used.Seconds, box.DiedAt.Sub(before).Seconds()+1e-6)
@@ -251,7 +251,7 @@ func raceMeter(ctx context.Context, p pair) {
 func raceJobs(ctx context.Context, p pair) {
 	var jobs [2]database.Job
 	p.each(func(i int, s *database.DB) error {
-		jobs[i] = database.Job{ID: p.id(i), Team: p.team, Lineage: p.id(0), Session: "main", Sealed: []byte{1}}
+		jobs[i] = database.Job{ID: p.id(i), Team: p.team, Lineage: p.id(0), Session: "main", Ciphertext: []byte{1}}
 		return s.InsertJob(ctx, &jobs[i], nil)
 	})
 	require.ElementsMatch(p, []int64{1, 2}, []int64{jobs[0].Number, jobs[1].Number})
@@ -278,14 +278,14 @@ func raceSettings(ctx context.Context, p pair) {
 func raceLease(ctx context.Context, p pair) {
 	var has [2]bool
 	p.each(func(i int, s *database.DB) (err error) {
-		has[i], err = s.Acquire(ctx, p.team)
+		has[i], err = s.TryLock(ctx, p.team)
 		return err
 	})
 	require.NotEqual(p, has[0], has[1])
 }
 
 func raceAdoption(ctx context.Context, p pair) {
-	p.commit(database.Write{Insert: []*sandbox.Sandbox{p.box(0), p.box(1), p.box(2)}})
+	p.commit(database.ChangeSet{Insert: []*sandbox.Sandbox{p.box(0), p.box(1), p.box(2)}})
 	var adopted [2][]*sandbox.Sandbox
 	p.each(func(i int, s *database.DB) (err error) {
 		adopted[i], err = s.Adopt(ctx, 2)

@@ -12,8 +12,8 @@ import (
 // Replica is one of the servers that share a database. No later one has its ID.
 type Replica struct {
 	ID, Address string
-	// Beats rises for as long as it lives.
-	Beats int64
+	// Heartbeats rises for as long as it lives.
+	Heartbeats int64
 }
 
 // ErrFenced is what every write of a replica gets once its row is gone.
@@ -23,7 +23,7 @@ var errNotJoined = errors.New("only a replica that has joined can do this")
 
 // Join adds the replica's row, on which every later write of this Store depends. Call it once, before any other goroutine writes.
 func (s *DB) Join(ctx context.Context, r Replica) error {
-	err := s.exec(ctx, nil, nil, `INSERT INTO replicas (id, address, beats) VALUES ($1, $2, $3)`, r.ID, r.Address, r.Beats)
+	err := s.exec(ctx, nil, nil, `INSERT INTO replicas (id, address, beats) VALUES ($1, $2, $3)`, r.ID, r.Address, r.Heartbeats)
 	if err == nil {
 		s.replica = r.ID
 		s.queues = &queues{} // a transaction is one replica's
@@ -48,8 +48,8 @@ func (s *DB) asReplica(ctx context.Context, m mode, l locks, fn step) error {
 	return s.write(ctx, m, l, fn, nil)
 }
 
-// Beat shows the others that this replica lives.
-func (s *DB) Beat(ctx context.Context) error {
+// Heartbeat shows the others that this replica lives.
+func (s *DB) Heartbeat(ctx context.Context) error {
 	return s.asReplica(ctx, beating, nil, func(ctx context.Context, tx transaction) error {
 		return changeOne(ctx, tx, ErrFenced, `UPDATE replicas SET beats = beats + 1 WHERE id = $1`, s.replica)
 	})
@@ -60,7 +60,7 @@ func (s *DB) Replicas(ctx context.Context) (replicas []*Replica, err error) {
 	err = s.read(ctx, func(ctx context.Context) error {
 		replicas, err = query(ctx, s.pulse, func(rows *sql.Rows) (*Replica, error) {
 			var r Replica
-			return &r, rows.Scan(&r.ID, &r.Address, &r.Beats)
+			return &r, rows.Scan(&r.ID, &r.Address, &r.Heartbeats)
 		}, `SELECT id, address, beats FROM replicas ORDER BY id`)
 		return err
 	})
@@ -70,13 +70,13 @@ func (s *DB) Replicas(ctx context.Context) (replicas []*Replica, err error) {
 // membership keeps two replicas from deposing each other.
 var membership = locks{"replicas"}
 
-// Depose deletes a replica's row and its leases. No write of that replica commits afterwards.
+// Fence deletes a replica's row and its leases. No write of that replica commits afterwards.
 // It fails with ErrStale if the replica has beaten since r was read, or is gone.
-func (s *DB) Depose(ctx context.Context, r Replica) error {
+func (s *DB) Fence(ctx context.Context, r Replica) error {
 	const silent = ` FROM replicas WHERE id = $1 AND beats = $2`
 	return s.write(ctx, deposing, membership, func(ctx context.Context, tx transaction) error {
 		var still bool
-		if err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1`+silent+`)`, r.ID, r.Beats).Scan(&still); err != nil {
+		if err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1`+silent+`)`, r.ID, r.Heartbeats).Scan(&still); err != nil {
 			return err
 		} else if !still {
 			return ErrStale
@@ -84,7 +84,7 @@ func (s *DB) Depose(ctx context.Context, r Replica) error {
 		if err := tx.evict(ctx, r.ID); err != nil {
 			return err
 		}
-		return changeOne(ctx, tx, ErrStale, `DELETE`+silent, r.ID, r.Beats)
+		return changeOne(ctx, tx, ErrStale, `DELETE`+silent, r.ID, r.Heartbeats)
 	}, nil)
 }
 

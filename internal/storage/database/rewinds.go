@@ -63,8 +63,8 @@ func (s *DB) Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error)
 	return pasts, nil
 }
 
-// ForgetRewinds deletes the records of some rewinds.
-func (s *DB) ForgetRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error {
+// DeleteRewinds deletes the records of some rewinds.
+func (s *DB) DeleteRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error {
 	if len(rewinds) == 0 {
 		return nil
 	}

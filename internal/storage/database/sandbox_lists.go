@@ -21,18 +21,18 @@ type SandboxFilter struct {
 	Lineage string
 	// Since is the earliest creation.
 	Since time.Time
-	// Backward lists the newest first, from before the page's record if it has one.
-	Backward bool
+	// NewestFirst lists the newest first, from before the page's record if it has one.
+	NewestFirst bool
 }
 
 // Sandboxes lists a team's sandboxes.
 func (s *DB) Sandboxes(ctx context.Context, team string, filter SandboxFilter, page Page) ([]*sandbox.Sandbox, error) {
 	// PostgreSQL starts its scan at the page's bound, even if the other is later.
-	if !filter.Backward && filter.Since.After(page.AfterTime) {
+	if !filter.NewestFirst && filter.Since.After(page.AfterTime) {
 		page.AfterTime = filter.Since
 		page.AfterID = ""
 	}
-	order := ` created_at >= $5 AND` + page.either(filter.Backward)
+	order := ` created_at >= $5 AND` + page.either(filter.NewestFirst)
 	args := page.args(team, stamp(filter.Since))
 	place := func(value any) int {
 		args = append(args, value)

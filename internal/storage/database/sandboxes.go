@@ -118,8 +118,8 @@ func (s *DB) SandboxByName(ctx context.Context, team, name string) (*sandbox.San
 	return s.oneSandbox(ctx, selectSandboxes+`team_id = $1 AND name = $2 AND name <> '' AND deleted_at = 0`, team, name)
 }
 
-// AnyTeamsSandbox finds a sandbox by its ID or its runner's, even a deleted one.
-func (s *DB) AnyTeamsSandbox(ctx context.Context, id string) (*sandbox.Sandbox, error) {
+// SandboxInAnyTeam finds a sandbox by its ID or its runner's, even a deleted one.
+func (s *DB) SandboxInAnyTeam(ctx context.Context, id string) (*sandbox.Sandbox, error) {
 	return s.oneSandbox(ctx, selectSandboxes+`id = $1 OR runner_id = $1`, id)
 }
 

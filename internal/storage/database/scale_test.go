@@ -62,18 +62,18 @@ func (c *crowd) create(ctx context.Context, team, keeper string) error {
 	box.State = sandbox.Starting
 	box.CreatedAt = database.Now()
 	event := func(kind audit.Type) []*audit.Event { return []*audit.Event{audit.New(ctx, team, kind, box.ID, nil)} }
-	if err := c.BeginAttempt(ctx, &database.Attempt{Team: team, Key: box.ID}); err != nil {
+	if err := c.BeginIdempotentRequest(ctx, &database.IdempotentRequest{Team: team, Key: box.ID}); err != nil {
 		return err
 	} else if err := c.CheckQuotas(ctx, box, 1); err != nil {
 		return err
-	} else if err := c.Commit(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Limit: database.NoLimit, Events: event(audit.SandboxCreate)}); err != nil {
+	} else if err := c.Commit(ctx, database.ChangeSet{Insert: []*sandbox.Sandbox{box}, MaxLive: database.NoLimit, Events: event(audit.SandboxCreate)}); err != nil {
 		return err
 	}
 	box.State = sandbox.Running
-	if err := c.Commit(ctx, database.Write{Update: box, Events: event(audit.SandboxUpdate)}); err != nil {
+	if err := c.Commit(ctx, database.ChangeSet{Update: box, Events: event(audit.SandboxUpdate)}); err != nil {
 		return err
 	}
-	return c.FinishAttempt(ctx, team, box.ID, true)
+	return c.FinishIdempotentRequest(ctx, team, box.ID, true)
 }
 
 // grow adds rows by SQL, which is far quicker. Each run of 500 is a batch, and each 10 a lineage.
@@ -129,21 +129,21 @@ func (c *crowd) calls() map[string]func() error {
 	return map[string]func() error{
 		"list":                       list(50, database.SandboxFilter{}, first),
 		"list a later page":          list(50, database.SandboxFilter{}, database.Page{AfterTime: time.UnixMicro(int64(c.size - 99))}),
-		"list backward":              list(50, database.SandboxFilter{Backward: true}, first),
+		"list backward":              list(50, database.SandboxFilter{NewestFirst: true}, first),
 		"list since":                 list(50, database.SandboxFilter{Since: time.UnixMicro(int64(c.size - 99))}, first),
 		"list a common state":        list(50, database.SandboxFilter{State: sandbox.Running}, first),
-		"list a rare state":          list(5, database.SandboxFilter{State: sandbox.Failed, Backward: true}, first),
+		"list a rare state":          list(5, database.SandboxFilter{State: sandbox.Failed, NewestFirst: true}, first),
 		"list a lineage":             list(10, database.SandboxFilter{Lineage: "lineage-" + newest(10)}, first),
 		"list a common label":        list(50, database.SandboxFilter{Labels: labels{"all": "same"}}, first),
 		"list a batch's label":       list(50, database.SandboxFilter{Labels: labels{"batch": newest(500)}}, first),
 		"list a rare label":          list(1, database.SandboxFilter{Labels: labels{"own": newest(1)}}, first),
 		"list two labels":            list(1, database.SandboxFilter{Labels: labels{"all": "same", "own": newest(1)}}, first),
-		"list a label and a state":   list(5, database.SandboxFilter{Labels: labels{"all": "same"}, State: sandbox.Failed, Backward: true}, first),
+		"list a label and a state":   list(5, database.SandboxFilter{Labels: labels{"all": "same"}, State: sandbox.Failed, NewestFirst: true}, first),
 		"search for a common word":   list(50, database.SandboxFilter{Search: "base"}, first),
 		"search for a part of an ID": list(1, database.SandboxFilter{Search: last.ID[4:14]}, first),
 		"look up an ID":              func() error { _, err := c.Sandbox(ctx, "big", last.ID); return err },
 		"look up a name":             func() error { _, err := c.SandboxByName(ctx, "big", last.Name); return err },
-		"look up a runner":           func() error { _, err := c.AnyTeamsSandbox(ctx, last.Runner); return err },
+		"look up a runner":           func() error { _, err := c.SandboxInAnyTeam(ctx, last.Runner); return err },
 		"check quotas":               func() error { return c.CheckQuotas(ctx, &sandbox.Sandbox{Team: "small", Key: "small's key"}, 1) },
 		"create":                     func() error { return c.create(ctx, "big", "keeper") },
 		"create under quotas":        func() error { return c.create(ctx, "small", "keeper") },

@@ -13,10 +13,10 @@ import (
 // Cipher encrypts the parts of records that can hold a user's variables.
 // Its methods may read and write the store, so they are never called within a transaction or an open query.
 type Cipher interface {
-	// SealRecord uses a team's key, or the server's own if team is empty.
-	SealRecord(ctx context.Context, team string, plain []byte, label string) ([]byte, error)
-	// OpenRecord decrypts a record of a team, whichever of the two keys was used.
-	OpenRecord(ctx context.Context, team string, sealed []byte, label string) ([]byte, error)
+	// EncryptRecord uses a team's key, or the server's own if team is empty.
+	EncryptRecord(ctx context.Context, team string, plain []byte, label string) ([]byte, error)
+	// DecryptRecord decrypts a record of a team, whichever of the two keys was used.
+	DecryptRecord(ctx context.Context, team string, sealed []byte, label string) ([]byte, error)
 }
 
 // UseCipher must be called before the store is shared. Until then, records are written in plain text.
@@ -41,14 +41,14 @@ func (s *DB) seal(ctx context.Context, owner, label string, value any) ([]byte, 
 	if err != nil {
 		return nil, fmt.Errorf("encode %s: %w", label, err)
 	}
-	return s.cipher.SealRecord(ctx, owner, plain, label)
+	return s.cipher.EncryptRecord(ctx, owner, plain, label)
 }
 
 func (s *DB) open(ctx context.Context, team, label string, sealed []byte, into any) error {
 	if s.cipher == nil {
 		return errNoCipher
 	}
-	plain, err := s.cipher.OpenRecord(ctx, team, sealed, label)
+	plain, err := s.cipher.DecryptRecord(ctx, team, sealed, label)
 	if err != nil {
 		return fmt.Errorf("decrypt %s: %w", label, err)
 	}
@@ -94,7 +94,7 @@ func plainDetails(box *sandbox.Sandbox) document {
 }
 
 // sealSandboxes sets Sealed in each record of a write.
-func (s *DB) sealSandboxes(ctx context.Context, w Write) (err error) {
+func (s *DB) sealSandboxes(ctx context.Context, w ChangeSet) (err error) {
 	for _, box := range w.Insert {
 		if box.Locked != nil {
 			return box.Locked

@@ -26,11 +26,11 @@ func (s *DB) hasEarlierReplicas(ctx context.Context) (bool, error) {
 	return found, nil
 }
 
-// SealEarlierRecords encrypts what earlier releases stored in plain text, and then erases that text from the
+// EncryptPlaintextRecords encrypts what earlier releases stored in plain text, and then erases that text from the
 // database's files. It can be interrupted and repeated, and must be called again until it reports that it is done.
 //
 // The records of a team whose key is revoked are encrypted under the server's key until the team's works again.
-func (s *DB) SealEarlierRecords(ctx context.Context) (done bool, err error) {
+func (s *DB) EncryptPlaintextRecords(ctx context.Context) (done bool, err error) {
 	const backlog = `SELECT id FROM sealing_backlog WHERE kind = $1`
 	earlier, err := s.hasEarlierReplicas(ctx)
 	if err != nil || earlier {
@@ -62,7 +62,7 @@ func (s *DB) SealEarlierRecords(ctx context.Context) (done bool, err error) {
 // sealTeam reports whether it could use the team's own key.
 func (s *DB) sealTeam(ctx context.Context, team string) (finished bool, err error) {
 	owner := team
-	_, err = s.cipher.SealRecord(ctx, team, nil, "")
+	_, err = s.cipher.EncryptRecord(ctx, team, nil, "")
 	if errdefs.Is(err, errdefs.KeyUnavailable) {
 		owner = ""
 	} else if err != nil {
@@ -132,7 +132,7 @@ func (s *DB) resealTemplates(ctx context.Context, team, owner string) error {
 		return err
 	}
 	for _, t := range versions {
-		if !needsSealing(owner, t.sealed, t.Locked) {
+		if !needsSealing(owner, t.sealed, t.DecryptErr) {
 			continue
 		}
 		plain, sealed, err := s.sealTemplate(ctx, owner, t)

@@ -13,9 +13,9 @@ import (
 type Secret struct {
 	ID, Team, Name string
 	// Scope is empty for one that cannot be granted, and goes only into the headers that name it.
-	Scope  []netpolicy.Rule
-	Header string
-	Sealed []byte
+	Scope      []netpolicy.Rule
+	Header     string
+	Ciphertext []byte
 	// Version rises with every write.
 	Version              int64
 	CreatedAt, UpdatedAt time.Time
@@ -34,14 +34,14 @@ const selectSecrets = `SELECT id, team_id, name, scope, header, sealed, version,
 
 func scanSecret(rows *sql.Rows) (*Secret, error) {
 	var c Secret
-	return &c, rows.Scan(&c.ID, &c.Team, &c.Name, document{&c.Scope}, &c.Header, &c.Sealed, &c.Version, into{&c.CreatedAt}, into{&c.UpdatedAt}, document{&c.SecretDetails})
+	return &c, rows.Scan(&c.ID, &c.Team, &c.Name, document{&c.Scope}, &c.Header, &c.Ciphertext, &c.Version, into{&c.CreatedAt}, into{&c.UpdatedAt}, document{&c.SecretDetails})
 }
 
 // SaveSecret writes version 1 of a secret, or the one after that which is
 // stored. It fails with ErrExists or ErrStale if another write came first.
 func (s *DB) SaveSecret(ctx context.Context, c *Secret, events ...*audit.Event) error {
 	return s.transact(ctx, of(c.Team), func(ctx context.Context, tx transaction) error {
-		args := []any{c.ID, document{c.Scope}, c.Header, c.Sealed, c.Version, stamp(c.UpdatedAt), document{c.SecretDetails}}
+		args := []any{c.ID, document{c.Scope}, c.Header, c.Ciphertext, c.Version, stamp(c.UpdatedAt), document{c.SecretDetails}}
 		if c.Version > 1 {
 			return changeOne(ctx, tx, ErrStale, `UPDATE secrets SET scope = $2, header = $3, sealed = $4, version = $5, updated_at = $6, details = $7
 				WHERE id = $1 AND version + 1 = $5`, args...)

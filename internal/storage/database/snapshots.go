@@ -20,7 +20,7 @@ func scanSnapshot(rows *sql.Rows) (*sandbox.Snapshot, error) {
 		into{&s.CreatedAt}, into{&s.RemovedAt}, document{&s.Contents})
 }
 
-func saveSnapshot(ctx context.Context, tx transaction, s *sandbox.Snapshot, usage *Usage) error {
+func saveSnapshot(ctx context.Context, tx transaction, s *sandbox.Snapshot, usage *PackUsage) error {
 	err := changeOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET pending = $2, details = $3 WHERE id = $1 AND pending`, s.ID, s.Pending, document{s.Contents})
 	// One that was pending has a boot, and must not come back if it has been purged meanwhile.
 	if errors.Is(err, ErrNotFound) && (s.Pending || s.Boot == "") {
@@ -79,8 +79,8 @@ func scanText(rows *sql.Rows) (*string, error) {
 	return &text, rows.Scan(&text)
 }
 
-// Lineage lists all of a lineage's snapshots, removed ones too, oldest first.
-func (s *DB) Lineage(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error) {
+// LineageSnapshots lists all of a lineage's snapshots, removed ones too, oldest first.
+func (s *DB) LineageSnapshots(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error) {
 	return all(ctx, s, scanSnapshot, selectSnapshots+`lineage = $1 ORDER BY created_at, id`, lineage)
 }
 

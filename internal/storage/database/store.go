@@ -29,14 +29,14 @@ var migrations embed.FS
 
 // The outcomes that callers act on.
 var (
-	ErrNotFound  = errors.New("no such record")
-	ErrExists    = errors.New("the ID or name is taken")
-	ErrStale     = errors.New("the record has changed since it was read")
-	ErrFull      = errors.New("there are too many records")
-	ErrInUse     = errors.New("the record is in use")
-	ErrCondemned = errors.New("a pack has been condemned")
-	ErrLegalHold = errors.New("the team is under a legal hold")
-	ErrDamaged   = errors.New("the database is damaged")
+	ErrNotFound         = errors.New("no such record")
+	ErrExists           = errors.New("the ID or name is taken")
+	ErrStale            = errors.New("the record has changed since it was read")
+	ErrTooManySandboxes = errors.New("there are too many records")
+	ErrInUse            = errors.New("the record is in use")
+	ErrCondemned        = errors.New("a pack has been condemned")
+	ErrLegalHold        = errors.New("the team is under a legal hold")
+	ErrDamaged          = errors.New("the database is damaged")
 	// ErrCommitUnknown comes with a fault.Unavailable when the database went away in mid-commit.
 	ErrCommitUnknown = errors.New("the write may or may not have been made")
 )

@@ -17,9 +17,9 @@ type Template struct {
 	Tags               []string
 	CreatedAt          time.Time
 	Manifest           json.RawMessage
-	// Locked is why Manifest lacks its variables, as while the team's key is revoked.
-	Locked error
-	sealed []byte
+	// DecryptErr is why Manifest lacks its variables, as while the team's key is revoked.
+	DecryptErr error
+	sealed     []byte
 }
 
 func (t *Template) holder() string { return t.Team + " " + t.Name + "@" + t.Digest }
@@ -43,7 +43,7 @@ func (s *DB) SaveTemplate(ctx context.Context, t *Template, image string, events
 		if err != nil {
 			return err
 		}
-		return Hold{Holder: t.holder(), Snapshot: sandbox.ImageID(t.Team, image)}.add(ctx, tx)
+		return Pin{Owner: t.holder(), Snapshot: sandbox.ImageID(t.Team, image)}.add(ctx, tx)
 	}, events...)
 }
 
@@ -67,7 +67,7 @@ func (s *DB) Templates(ctx context.Context, team, name string) (versions []*Temp
 		WHERE team_id = $1 AND $2 IN ('', name) ORDER BY name, created_at DESC, digest, tag`, team, name)
 	for _, t := range versions {
 		if t.sealed != nil {
-			t.Locked = s.open(ctx, team, t.label(), t.sealed, &t.Manifest)
+			t.DecryptErr = s.open(ctx, team, t.label(), t.sealed, &t.Manifest)
 		}
 	}
 	return versions, err
@@ -169,7 +169,7 @@ func (s *DB) Builds(ctx context.Context, team string, page Page) ([]*Build, erro
 	return builds, err
 }
 
-// UnendedBuilds lists those of every team.
-func (s *DB) UnendedBuilds(ctx context.Context) ([]*Build, error) {
+// ActiveBuilds lists those of every team.
+func (s *DB) ActiveBuilds(ctx context.Context) ([]*Build, error) {
 	return all(ctx, s, scanBuild, selectBuilds+`ended_at = 0`)
 }

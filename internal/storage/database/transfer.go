@@ -14,13 +14,13 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// ErrOccupied is a database that has been used.
-var ErrOccupied = errors.New("the database has records")
+// ErrNotEmpty is a database that has been used.
+var ErrNotEmpty = errors.New("the database has records")
 
 const selectOccupied = `SELECT EXISTS (SELECT 1 FROM teams) OR EXISTS (SELECT 1 FROM sealers) OR EXISTS (SELECT 1 FROM replicas)`
 
-// Occupied reports whether a server has ever used the database.
-func (s *DB) Occupied(ctx context.Context) (occupied bool, err error) {
+// HasRecords reports whether a server has ever used the database.
+func (s *DB) HasRecords(ctx context.Context) (occupied bool, err error) {
 	err = s.row(ctx, selectOccupied).Scan(&occupied)
 	return occupied, err
 }
@@ -56,7 +56,7 @@ func (s *DB) CopyTo(ctx context.Context, url string) (records int64, err error) 
 		if err != nil {
 			return err
 		} else if occupied {
-			return ErrOccupied
+			return ErrNotEmpty
 		}
 		for _, table := range tables {
 			rows, err := s.copyTable(ctx, tx, table)

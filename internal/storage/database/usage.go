@@ -35,8 +35,8 @@ type UsageRow struct {
 	Start                                                     time.Time
 }
 
-// Metered sums what has been charged, oldest and then dearest first.
-func (s *DB) Metered(ctx context.Context, f UsageFilter, by []string, limit int) ([]*UsageRow, error) {
+// UsageReport sums what has been charged, oldest and then dearest first.
+func (s *DB) UsageReport(ctx context.Context, f UsageFilter, by []string, limit int) ([]*UsageRow, error) {
 	column := func(group, expression, otherwise string) string {
 		if slices.Contains(by, group) {
 			return expression
@@ -66,8 +66,8 @@ func (s *DB) Metered(ctx context.Context, f UsageFilter, by []string, limit int)
 		column("hour", "hour", column("day", "hour - hour % 86400000000", "0")), where), args...)
 }
 
-// UsedBy returns all that a sandbox has used up to this moment.
-func (s *DB) UsedBy(ctx context.Context, sandbox string) (used metering.Amounts, err error) {
+// SandboxUsage returns all that a sandbox has used up to this moment.
+func (s *DB) SandboxUsage(ctx context.Context, sandbox string) (used metering.Amounts, err error) {
 	var open meter
 	// One statement, so that a settlement cannot come between the two tables.
 	err = s.row(ctx, `SELECT total.*, coalesce(cpus, 0), coalesce(memory, 0), coalesce(gpus, 0), coalesce(cost, 0), coalesce(since, 0)

@@ -16,7 +16,7 @@ func (s *DB) SetVolumeWriter(ctx context.Context, volume, runner string) error {
 	return s.exec(ctx, nil, nil, `INSERT INTO volume_writers (volume_id, runner_id) VALUES ($1, $2) ON CONFLICT (volume_id) DO UPDATE SET runner_id = $2`, volume, runner)
 }
 
-// WrittenBy lists the volumes whose writer is a runner.
-func (s *DB) WrittenBy(ctx context.Context, runner string) (volumes []*string, err error) {
+// VolumesWrittenBy lists the volumes whose writer is a runner.
+func (s *DB) VolumesWrittenBy(ctx context.Context, runner string) (volumes []*string, err error) {
 	return all(ctx, s, scanText, `SELECT volume_id FROM volume_writers WHERE runner_id = $1 ORDER BY volume_id`, runner)
 }

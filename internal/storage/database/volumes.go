@@ -61,8 +61,8 @@ func (s *DB) Volume(ctx context.Context, team, ref string) (*sandbox.Volume, err
 	return one(ctx, s, scanVolume, selectVolumes+`id = $2 AND team_id = $1 UNION ALL `+selectVolumes+`team_id = $1 AND name = $2 AND name <> ''`, team, ref)
 }
 
-// AnyTeamsVolume finds one by ID.
-func (s *DB) AnyTeamsVolume(ctx context.Context, id string) (*sandbox.Volume, error) {
+// VolumeInAnyTeam finds one by ID.
+func (s *DB) VolumeInAnyTeam(ctx context.Context, id string) (*sandbox.Volume, error) {
 	return one(ctx, s, scanVolume, selectVolumes+`id = $1`, id)
 }
 
@@ -71,8 +71,8 @@ func (s *DB) Volumes(ctx context.Context, team string, page Page) ([]*sandbox.Vo
 	return all(ctx, s, scanVolume, selectVolumes+`team_id = $4 AND`+pageClause, page.args(team)...)
 }
 
-// Mounters lists the sandboxes that have a volume.
-func (s *DB) Mounters(ctx context.Context, volume string) ([]*sandbox.Sandbox, error) {
+// SandboxesMounting lists the sandboxes that have a volume.
+func (s *DB) SandboxesMounting(ctx context.Context, volume string) ([]*sandbox.Sandbox, error) {
 	return s.allSandboxes(ctx, selectSandboxes+`id IN (SELECT sandbox_id FROM mounts WHERE volume_id = $1) ORDER BY created_at, id`, volume)
 }
 

@@ -13,8 +13,8 @@ type Webhook struct {
 	ID, Team, URL string
 	// Events are patterns for audit.Select.
 	Events []string
-	// Sealed is the secret that signs.
-	Sealed []byte
+	// Ciphertext is the secret that signs.
+	Ciphertext []byte
 	// Position is the sequence of the last event that has been dealt with.
 	Position int64
 	// Failures counts the tries since the last success.
@@ -27,13 +27,13 @@ const selectWebhooks = `SELECT id, team_id, url, events, sealed, position, failu
 
 func scanWebhook(rows *sql.Rows) (*Webhook, error) {
 	var w Webhook
-	return &w, rows.Scan(&w.ID, &w.Team, &w.URL, document{&w.Events}, &w.Sealed, &w.Position, &w.Failures, &w.LastError, into{&w.CreatedAt})
+	return &w, rows.Scan(&w.ID, &w.Team, &w.URL, document{&w.Events}, &w.Ciphertext, &w.Position, &w.Failures, &w.LastError, into{&w.CreatedAt})
 }
 
 // InsertWebhook fails with ErrExists if the ID is taken.
 func (s *DB) InsertWebhook(ctx context.Context, w *Webhook, events ...*audit.Event) error {
 	return s.exec(ctx, of(w.Team), events, `INSERT INTO webhooks (id, team_id, url, events, sealed, position, failures, last_error, created_at)
-		VALUES ($1, $2, $3, $4, $5, $6, 0, '', $7)`, w.ID, w.Team, w.URL, document{w.Events}, w.Sealed, w.Position, stamp(w.CreatedAt))
+		VALUES ($1, $2, $3, $4, $5, $6, 0, '', $7)`, w.ID, w.Team, w.URL, document{w.Events}, w.Ciphertext, w.Position, stamp(w.CreatedAt))
 }
 
 // UpdateWebhook records how delivery stands. It fails with ErrNotFound if the webhook has been deleted.

@@ -58,13 +58,13 @@ type keeper interface {
 	Close() error
 }
 
-// Seal encrypts a few bytes.
-func (k Key) Seal(ctx context.Context, plain []byte) ([]byte, error) {
+// Encrypt encrypts a few bytes.
+func (k Key) Encrypt(ctx context.Context, plain []byte) ([]byte, error) {
 	return k.use(ctx, keeper.Encrypt, plain)
 }
 
-// Open decrypts them.
-func (k Key) Open(ctx context.Context, sealed []byte) ([]byte, error) {
+// Decrypt decrypts them.
+func (k Key) Decrypt(ctx context.Context, sealed []byte) ([]byte, error) {
 	return k.use(ctx, keeper.Decrypt, sealed)
 }
 

@@ -95,8 +95,8 @@ func builder(tb testing.TB) func([]byte) (*snapshot.Stored, error) {
 			return nil, err
 		}
 		manifest, err := snapshot.Seal(w, &snapshotpb.Manifest{Pages: tree.Pages})
-		err = errors.Join(err, w.Commit(func(usage *database.Usage, _ int64) error {
-			return db.Commit(ctx, database.Write{Snapshot: &sandbox.Snapshot{ID: id, Team: "team"}, Usage: usage})
+		err = errors.Join(err, w.Commit(func(usage *database.PackUsage, _ int64) error {
+			return db.Commit(ctx, database.ChangeSet{Snapshot: &sandbox.Snapshot{ID: id, Team: "team"}, PackUsage: usage})
 		}))
 		reader, _ := chunks.NewReader(ctx, key)
 		stored, openErr := snapshot.Open(ctx, reader, manifest)

@@ -30,9 +30,9 @@ const (
 
 // Store is what the service needs of the database.
 type Store interface {
-	AddPass(ctx context.Context, p database.Pass) error
-	Passes(ctx context.Context, sandbox string) ([]*database.Pass, error)
-	AllPasses(ctx context.Context, live bool) ([]*database.Pass, error)
+	AddTokenGrant(ctx context.Context, p database.TokenGrant) error
+	TokenGrants(ctx context.Context, sandbox string) ([]*database.TokenGrant, error)
+	AllTokenGrants(ctx context.Context, live bool) ([]*database.TokenGrant, error)
 }
 
 // Keys finds a key that is still valid.
@@ -74,29 +74,29 @@ func (s *Service) Check(ctx context.Context, use Use, subject, token string) (*a
 
 // Note records that a key is about to get tokens for a sandbox of its team, so that Search can find them.
 func (s *Service) Note(ctx context.Context, caller *apikey.Key, sandbox string) error {
-	pass := database.Pass{Sandbox: sandbox, Key: caller.ID}
-	noted, err := s.Store.Passes(ctx, sandbox)
-	if err != nil || slices.ContainsFunc(noted, func(p *database.Pass) bool { return *p == pass }) {
+	pass := database.TokenGrant{Sandbox: sandbox, Key: caller.ID}
+	noted, err := s.Store.TokenGrants(ctx, sandbox)
+	if err != nil || slices.ContainsFunc(noted, func(p *database.TokenGrant) bool { return *p == pass }) {
 		return err
 	}
-	return s.Store.AddPass(ctx, pass)
+	return s.Store.AddTokenGrant(ctx, pass)
 }
 
 // Noted reports whether any key has had tokens for a sandbox.
 func (s *Service) Noted(ctx context.Context, sandbox string) bool {
-	noted, _ := s.Store.Passes(ctx, sandbox)
+	noted, _ := s.Store.TokenGrants(ctx, sandbox)
 	return len(noted) > 0
 }
 
 // Search finds the sandbox and the key whose Guest token has signed something. With no sandbox given, it tries them all.
 func (s *Service) Search(ctx context.Context, sandbox string, signed func(token string) bool) (string, *apikey.Key, error) {
-	sources := []func() ([]*database.Pass, error){func() ([]*database.Pass, error) { return s.Store.Passes(ctx, sandbox) }}
+	sources := []func() ([]*database.TokenGrant, error){func() ([]*database.TokenGrant, error) { return s.Store.TokenGrants(ctx, sandbox) }}
 	if sandbox == "" {
 		s.searching.Lock()
 		defer s.searching.Unlock()
-		sources = []func() ([]*database.Pass, error){
-			func() ([]*database.Pass, error) { return s.Store.AllPasses(ctx, true) },
-			func() ([]*database.Pass, error) { return s.Store.AllPasses(ctx, false) },
+		sources = []func() ([]*database.TokenGrant, error){
+			func() ([]*database.TokenGrant, error) { return s.Store.AllTokenGrants(ctx, true) },
+			func() ([]*database.TokenGrant, error) { return s.Store.AllTokenGrants(ctx, false) },
 		}
 	}
 	for _, source := range sources {

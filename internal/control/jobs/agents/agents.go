@@ -33,7 +33,7 @@ type Store interface {
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
 	RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error
-	UsedBy(ctx context.Context, sandbox string) (metering.Amounts, error)
+	SandboxUsage(ctx context.Context, sandbox string) (metering.Amounts, error)
 }
 
 // Service holds the use cases of turns.
@@ -167,7 +167,7 @@ func (s *Service) newest(ctx context.Context, box *sandbox.Sandbox, f database.J
 	}
 	f.Sandbox = ""
 	f.Lineage = box.Lineage
-	f.Backward = true
+	f.NewestFirst = true
 	kin, err := s.Book.List(ctx, f, database.Page{AfterTime: box.CreatedAt, Limit: 1})
 	if err != nil || len(kin) == 0 {
 		return nil, err

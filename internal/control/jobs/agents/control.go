@@ -15,7 +15,7 @@ import (
 // steer changes a turn for a caller who may work in its sandbox.
 func (s *Service) steer(ctx context.Context, caller *apikey.Key, id string, change func(*step) error) (*Turn, error) {
 	turn, err := s.get(ctx, caller, apikey.Exec, id)
-	if err != nil || idempotency.Done(ctx) {
+	if err != nil || idempotency.AlreadyDone(ctx) {
 		return turn, err
 	}
 	if box, err := s.Store.Sandbox(ctx, turn.Team, turn.Sandbox); err == nil && caller.Accept(box.Isolation) != nil {
@@ -53,7 +53,7 @@ func stopping(state string) func(*step) error {
 
 // Answer answers the agent's request for permission.
 func (s *Service) Answer(ctx context.Context, caller *apikey.Key, id string, answer paddock.PermissionAnswer) (*Turn, error) {
-	answered := idempotency.Done(ctx)
+	answered := idempotency.AlreadyDone(ctx)
 	turn, err := s.steer(ctx, caller, id, func(st *step) error {
 		events := st.Progress.Client.Answer(answer, caller.ID)
 		answered = len(events) > 0
@@ -62,7 +62,7 @@ func (s *Service) Answer(ctx context.Context, caller *apikey.Key, id string, ans
 		}
 		emit(st, events...)
 		for _, e := range st.Events() {
-			idempotency.With(ctx, e) // a retry would else answer the next request too
+			idempotency.CommitWith(ctx, e) // a retry would else answer the next request too
 		}
 		return nil
 	})

@@ -123,7 +123,7 @@ func (d *driver) settings(box *sandbox.Sandbox, p *Progress) string {
 // begin takes a turn out of the queue, and finds the conversation that the machine has.
 func (d *driver) begin(ctx context.Context) error {
 	turn := d.turn
-	first, err := d.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Sandbox: turn.Sandbox, Session: turn.Session, Unended: true}, database.Page{Limit: 1})
+	first, err := d.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Sandbox: turn.Sandbox, Session: turn.Session, Active: true}, database.Page{Limit: 1})
 	if err != nil || len(first) == 0 {
 		return err
 	} else if first[0].ID != turn.ID {
@@ -142,7 +142,7 @@ func (d *driver) begin(ctx context.Context) error {
 		next.Before = before.ID
 	}
 	d.Log.CatchUp(ctx, turn.Team, turn.Sandbox)
-	if next.Used, err = d.Store.UsedBy(ctx, turn.Sandbox); err != nil {
+	if next.Used, err = d.Store.SandboxUsage(ctx, turn.Sandbox); err != nil {
 		return err
 	}
 	return d.update(ctx, func(st *step) error {
@@ -217,7 +217,7 @@ func (d *driver) stale(ctx context.Context) bool {
 		return false
 	}
 	sent, _, err := d.Log.Effects(ctx, d.turn.Team, d.turn.Sandbox, p.StartedAt, time.Time{})
-	used, usedErr := d.Store.UsedBy(ctx, d.turn.Sandbox)
+	used, usedErr := d.Store.SandboxUsage(ctx, d.turn.Sandbox)
 	return cmp.Or(err, usedErr) == nil && len(sent) == 0 && used.Egress == p.Used.Egress
 }
 

@@ -121,7 +121,7 @@ func (d *driver) end(ctx context.Context, state, why string, r *result) error {
 	limited, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	d.Log.CatchUp(limited, d.turn.Team, d.turn.Sandbox) // so that its last request is counted, and comes before its end
-	used, err := d.Store.UsedBy(ctx, d.turn.Sandbox)
+	used, err := d.Store.SandboxUsage(ctx, d.turn.Sandbox)
 	r = cmp.Or(r, &result{})
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func (s *Service) stopStrays(ctx context.Context, guest *guestapi.Client) {
 		if err != nil {
 			return nil, err
 		}
-		turns, err := s.Book.List(ctx, database.JobFilter{Sandbox: box.ID, Unended: true}, database.Page{})
+		turns, err := s.Book.List(ctx, database.JobFilter{Sandbox: box.ID, Active: true}, database.Page{})
 		for _, command := range list.GetCommands() {
 			session, isHarness := strings.CutPrefix(command.GetTag(), tag)
 			if err != nil || !isHarness || !command.GetResident() || command.GetExit() != nil ||

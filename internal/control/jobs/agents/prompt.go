@@ -104,7 +104,7 @@ func (s *Service) Prompt(ctx context.Context, t sandboxes.Target, req Request) (
 
 func (s *Service) queue(ctx context.Context, t sandboxes.Target, box *sandbox.Sandbox, id string, req Request) (*Turn, error) {
 	turn := &Turn{Job: database.Job{ID: id, Sandbox: box.ID, Lineage: box.Lineage, Session: req.Session, Name: req.Name}}
-	waiting, err := s.Book.List(ctx, database.JobFilter{Sandbox: box.ID, Session: req.Session, Unended: true}, database.Page{})
+	waiting, err := s.Book.List(ctx, database.JobFilter{Sandbox: box.ID, Session: req.Session, Active: true}, database.Page{})
 	if err := cmp.Or(err, s.settle(ctx, box, req, &turn.Progress)); err != nil {
 		return nil, err
 	} else if len(waiting) > maxQueued {

@@ -50,7 +50,7 @@ func (d *driver) talk(ctx context.Context, guest *guestapi.Client) error {
 		}
 	}
 	// The meter stands still in a pause, and runs on while the server is away.
-	used, err := d.Store.UsedBy(ctx, d.turn.Sandbox)
+	used, err := d.Store.SandboxUsage(ctx, d.turn.Sandbox)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (r *runner) run(ctx, tasks context.Context, index int, run *Run) error {
 		id := r.sandboxOf(index, run)
 		again = t.judge(ctx, tasks, failure) && run.Attempt < maxAttempts
 		r.Log.CatchUp(ctx, r.batch.Team, id)
-		used, err := r.Store.UsedBy(ctx, id)
+		used, err := r.Store.SandboxUsage(ctx, id)
 		if err != nil {
 			return err
 		}

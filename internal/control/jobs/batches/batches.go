@@ -34,7 +34,7 @@ const Kind = "batch"
 // Store is what the service needs of the database.
 type Store interface {
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
-	UsedBy(ctx context.Context, sandbox string) (metering.Amounts, error)
+	SandboxUsage(ctx context.Context, sandbox string) (metering.Amounts, error)
 }
 
 // Keys returns a key by its ID, while it works.
@@ -151,7 +151,7 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key, backward bool, p
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	return s.Book.List(ctx, database.JobFilter{Team: caller.Team, Backward: backward}, page)
+	return s.Book.List(ctx, database.JobFilter{Team: caller.Team, NewestFirst: backward}, page)
 }
 
 var errFull = errors.New("the page is full")
@@ -201,7 +201,7 @@ func stopping(why string) func(*step) error {
 
 // Delete deletes a batch that has ended, with its results and its own volume.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
-	if idempotency.Done(ctx) {
+	if idempotency.AlreadyDone(ctx) {
 		return caller.Require(apikey.Manage)
 	}
 	batch, err := s.find(ctx, caller, apikey.Manage, ref)
@@ -211,11 +211,11 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 		return errdefs.New(errdefs.Conflict, "the batch is still running").WithHint("stop it first with `paddock batch cancel %s`", batch.ID)
 	}
 	if batch.Progress.OwnsVolume {
-		if err := s.Volumes.Delete(idempotency.Under(ctx, batch.ID), caller, batch.Progress.Volume); err != nil && !errdefs.Is(err, errdefs.VolumeNotFound) {
+		if err := s.Volumes.Delete(idempotency.WithSeed(ctx, batch.ID), caller, batch.Progress.Volume); err != nil && !errdefs.Is(err, errdefs.VolumeNotFound) {
 			return fmt.Errorf("its volume cannot be deleted: %w", err)
 		}
 	}
-	err = s.Book.Store.DeleteJob(ctx, &batch.Job, idempotency.With(ctx, audit.New(ctx, batch.Team, audit.BatchDelete, batch.ID, nil)))
+	err = s.Book.Store.DeleteJob(ctx, &batch.Job, idempotency.CommitWith(ctx, audit.New(ctx, batch.Team, audit.BatchDelete, batch.ID, nil)))
 	if errors.Is(err, database.ErrLegalHold) {
 		return snapshots.ErrHeld("the batch")
 	}

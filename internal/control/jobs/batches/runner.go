@@ -100,7 +100,7 @@ func (r *runner) supervise(ctx context.Context, stop context.CancelCauseFunc) {
 		}
 		used := p.Used
 		for index, run := range p.Runs {
-			now, _ := r.Store.UsedBy(ctx, r.sandboxOf(index, run)) // the next look counts it
+			now, _ := r.Store.SandboxUsage(ctx, r.sandboxOf(index, run)) // the next look counts it
 			used = used.Plus(run.Used).Plus(now)
 		}
 		if p.exhausted(used) {

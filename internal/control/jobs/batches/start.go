@@ -64,7 +64,7 @@ func (s *Service) Start(ctx context.Context, caller *apikey.Key, req *paddock.Ba
 }
 
 func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.BatchRequest, p *Progress) error {
-	running, err := s.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Team: caller.Team, Unended: true}, database.Page{})
+	running, err := s.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Team: caller.Team, Active: true}, database.Page{})
 	switch box := req.Sandbox; {
 	case err != nil:
 		return err
@@ -165,7 +165,7 @@ func (s *Service) provideVolume(ctx context.Context, caller *apikey.Key, req *pa
 	case req.Volume != "":
 		v, err = s.Volumes.Get(ctx, caller, req.Volume)
 	case slices.ContainsFunc(req.Tasks, func(task paddock.Task) bool { return len(task.Outputs) > 0 || task.Prompt != "" }):
-		v, err = s.Volumes.Create(idempotency.Under(ctx, batch.ID), caller, volumes.Request{Name: "batch-" + batch.ID})
+		v, err = s.Volumes.Create(idempotency.WithSeed(ctx, batch.ID), caller, volumes.Request{Name: "batch-" + batch.ID})
 	}
 	if v != nil && err == nil {
 		batch.Progress.Volume = v.ID

@@ -50,7 +50,7 @@ func (t *task) advance(ctx context.Context) error {
 		return err
 	}
 	ctx, _ = audit.Begin(ctx, caller.ID, "", "") // each task is a trace of its own
-	box, err := t.create(idempotency.Under(ctx, t.seed(t.index, t.run)), caller)
+	box, err := t.create(idempotency.WithSeed(ctx, t.seed(t.index, t.run)), caller)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (t *task) advance(ctx context.Context) error {
 	if t.Prompt != "" {
 		work = t.prompt
 	}
-	if err := work(idempotency.Under(ctx, t.seed(t.index, t.run))); err != nil {
+	if err := work(idempotency.WithSeed(ctx, t.seed(t.index, t.run))); err != nil {
 		return err
 	}
 	if !t.run.Collected {
@@ -198,7 +198,7 @@ func (t *task) check(ctx context.Context) error {
 			return err
 		}
 	}
-	res, err := t.script(idempotency.Under(ctx, t.seed(t.index, t.run)+" check"), t.Check, env, keptCheck)
+	res, err := t.script(idempotency.WithSeed(ctx, t.seed(t.index, t.run)+" check"), t.Check, env, keptCheck)
 	if err != nil {
 		return err
 	}

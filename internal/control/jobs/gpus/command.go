@@ -78,7 +78,7 @@ func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (ex
 	go h.police(ctx, id, giveUp)
 	// The guest's own timeout holds while the server is away.
 	req.Timeout = durationpb.New(p.MaxTime)
-	if _, err := h.Commands.Start(idempotency.Under(ctx, h.lease.ID), h.sibling, req, false, 0); err != nil {
+	if _, err := h.Commands.Start(idempotency.WithSeed(ctx, h.lease.ID), h.sibling, req, false, 0); err != nil {
 		return nil, err
 	}
 	from := &guestpb.OutputRequest{Id: id, StdoutOffset: &p.Stdout, StderrOffset: &p.Stderr, Follow: true}
@@ -128,7 +128,7 @@ func (h *holder) log(ctx context.Context, event *guestpb.OutputEvent) error {
 func (h *holder) police(ctx context.Context, command string, giveUp context.CancelCauseFunc) {
 	for jobs.Sleep(ctx, tick, nil) {
 		lease, leaseErr := h.Book.Get(ctx, h.lease.Team, h.lease.ID)
-		used, err := h.Store.UsedBy(ctx, h.sibling.Ref)
+		used, err := h.Store.SandboxUsage(ctx, h.sibling.Ref)
 		if cmp.Or(leaseErr, err) != nil {
 			continue
 		}

@@ -38,7 +38,7 @@ const (
 
 // Store is what the service needs of the database.
 type Store interface {
-	UsedBy(ctx context.Context, sandbox string) (metering.Amounts, error)
+	SandboxUsage(ctx context.Context, sandbox string) (metering.Amounts, error)
 }
 
 // Service holds the use cases of GPU leases.
@@ -101,7 +101,7 @@ func shapeOf(req *paddock.GPURequest) sandbox.Resources {
 }
 
 func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.GPURequest) error {
-	unended, err := s.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Team: caller.Team, Unended: true}, database.Page{})
+	unended, err := s.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Team: caller.Team, Active: true}, database.Page{})
 	switch {
 	case len(s.Devices) == 0:
 		return errdefs.New(errdefs.GPUUnavailable, "this server has no GPU to lend").WithHint("on a host that has one, the operator lends it with `paddock serve --gpu all`")

@@ -60,7 +60,7 @@ func (h *holder) queue(ctx context.Context) error {
 	} else if len(h.Devices) == 0 {
 		return h.update(ctx, deciding(paddock.LeaseFailed, "the server no longer has a GPU to lend"))
 	}
-	unended, err := h.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Unended: true}, database.Page{})
+	unended, err := h.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Active: true}, database.Page{})
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (h *holder) release(ctx context.Context) error {
 			return err
 		}
 	}
-	used, err := h.Store.UsedBy(ctx, h.sibling.Ref)
+	used, err := h.Store.SandboxUsage(ctx, h.sibling.Ref)
 	if err != nil {
 		return err
 	}

@@ -28,8 +28,8 @@ import (
 
 // Store is what a builder needs of the database.
 type Store interface {
-	Commit(ctx context.Context, w database.Write) error
-	Held(ctx context.Context, holder string) (*sandbox.Snapshot, error)
+	Commit(ctx context.Context, w database.ChangeSet) error
+	PinnedSnapshot(ctx context.Context, holder string) (*sandbox.Snapshot, error)
 }
 
 // Builder has what all builds share.
@@ -84,7 +84,7 @@ type build struct {
 // Build returns the manifest of the result, whose image it has put in a cache.
 func (b *Builder) Build(ctx context.Context, job *Job, into image.Cache) (*image.Manifest, error) {
 	run := &build{Builder: b, job: job, stages: map[int]*stage{}, bases: map[string]*image.Manifest{}}
-	defer b.Store.Commit(ctx, database.Write{Release: []string{job.ID}}) //nolint:errcheck // its holds run out anyway
+	defer b.Store.Commit(ctx, database.ChangeSet{Unpin: []string{job.ID}}) //nolint:errcheck // its holds run out anyway
 	last, err := run.target(ctx)
 	if err != nil {
 		return nil, err

@@ -86,16 +86,16 @@ func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error)
 		return err
 	}
 	key := fmt.Sprintf("step %x", sha256.Sum256(append([]byte(s.key), described...)))
-	holds := func(id string) database.Write {
-		w := database.Write{Holds: []database.Hold{{Holder: job.ID, Snapshot: id, Until: time.Now().Add(Timeout)}}}
+	holds := func(id string) database.ChangeSet {
+		w := database.ChangeSet{Pins: []database.Pin{{Owner: job.ID, Snapshot: id, Until: time.Now().Add(Timeout)}}}
 		if !job.Shared {
-			w.Release = []string{key}
-			w.Holds = append(w.Holds, database.Hold{Holder: key, Snapshot: id, Until: time.Now().Add(cached)})
+			w.Unpin = []string{key}
+			w.Pins = append(w.Pins, database.Pin{Owner: key, Snapshot: id, Until: time.Now().Add(cached)})
 		}
 		return w
 	}
 	if !job.Fresh && !job.Shared {
-		snap, err := b.Store.Held(ctx, key)
+		snap, err := b.Store.PinnedSnapshot(ctx, key)
 		if err == nil {
 			err = b.Store.Commit(ctx, holds(snap.ID))
 		}
@@ -126,7 +126,7 @@ func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error)
 	return err
 }
 
-func (s *stage) capture(ctx context.Context, snap *sandbox.Snapshot, base string, w database.Write) error {
+func (s *stage) capture(ctx context.Context, snap *sandbox.Snapshot, base string, w database.ChangeSet) error {
 	capture, err := s.build.Snapshots.NewCapture(ctx, snap.ID)
 	if err != nil {
 		return err

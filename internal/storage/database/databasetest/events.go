@@ -25,7 +25,7 @@ func auditLog(t *testing.T, s *database.DB) {
 
 	all, err := s.Events(ctx, "a", database.EventFilter{}, 99)
 	require.NoError(t, err)
-	size, hashes, err := s.Tree(ctx, "a")
+	size, hashes, err := s.AuditTree(ctx, "a")
 	require.NoError(t, err)
 	require.Equal(t, []int{11, 11}, []int{len(all), int(size)}, "each is there once")
 	root, err := tlog.TreeHash(size, hashes)
@@ -65,7 +65,7 @@ func eventSearch(t *testing.T, s *database.DB) {
 		require.Equal(t, want, sequences("a", database.EventFilter{Search: search}), "%s in the target", search)
 		require.Equal(t, want, sequences("b", database.EventFilter{Search: search}), "%s in the details", search)
 	}
-	require.Equal(t, "32", sequences("a", database.EventFilter{After: 1, Before: 4, Backward: true}))
+	require.Equal(t, "32", sequences("a", database.EventFilter{After: 1, Before: 4, NewestFirst: true}))
 }
 
 func eventCounts(t *testing.T, s *database.DB) {
@@ -93,16 +93,16 @@ func eventCounts(t *testing.T, s *database.DB) {
 	require.NoError(t, err)
 	const kind = string(audit.CommandEnd)
 	require.Equal(t, []*database.EventCount{
-		{Type: kind, Outcome: audit.Failed, Count: 1}, {Type: kind, Outcome: audit.OK, Count: 2}, {Part: 1, Type: kind, Outcome: audit.OK, Count: 1},
+		{Type: kind, Outcome: audit.Failed, Count: 1}, {Type: kind, Outcome: audit.OK, Count: 2}, {Bucket: 1, Type: kind, Outcome: audit.OK, Count: 1},
 	}, counts)
 }
 
 func secrets(t *testing.T, s *database.DB) {
 	ctx := t.Context()
-	secret := database.Secret{ID: "id", Team: "a", Name: "name", Header: "h", Sealed: []byte{0, 255}, Version: 1, CreatedAt: database.Now(), UpdatedAt: database.Now()}
+	secret := database.Secret{ID: "id", Team: "a", Name: "name", Header: "h", Ciphertext: []byte{0, 255}, Version: 1, CreatedAt: database.Now(), UpdatedAt: database.Now()}
 	require.Equal(t, 1, race(t, database.ErrExists, func(int) error { return s.SaveSecret(ctx, new(secret)) }))
 	secret.Version = 2
-	secret.Sealed = []byte{1}
+	secret.Ciphertext = []byte{1}
 	secret.SecretDetails = database.SecretDetails{Labels: map[string]string{"k": "語"}, Guarded: true}
 	require.Equal(t, 1, race(t, database.ErrStale, func(int) error { return s.SaveSecret(ctx, new(secret)) }))
 	found, err := s.Secret(ctx, "a", "name")

@@ -18,8 +18,8 @@ func jobs(t *testing.T, s *database.DB) {
 	ctx := t.Context()
 	box := insert(t, s, "a", "")
 	add := func(id, session string) *database.Job {
-		j := &database.Job{ID: id, Team: "a", Kind: "turn", Sandbox: box.ID, Lineage: box.Lineage, Session: session, Sealed: []byte{1}}
-		require.NoError(t, s.InsertJob(ctx, j, []database.JobEntries{{Sealed: []byte("request")}}))
+		j := &database.Job{ID: id, Team: "a", Kind: "turn", Sandbox: box.ID, Lineage: box.Lineage, Session: session, Ciphertext: []byte{1}}
+		require.NoError(t, s.InsertJob(ctx, j, []database.JobEntries{{Ciphertext: []byte("request")}}))
 		return j
 	}
 	first := add("1", "main")
@@ -32,13 +32,13 @@ func jobs(t *testing.T, s *database.DB) {
 	stale := *first
 	first.Claim = "device"
 	first.Entries = 2
-	require.NoError(t, s.UpdateJob(ctx, first, []database.JobEntries{{Last: 2, Sealed: []byte("ab")}}))
-	require.ErrorIs(t, s.UpdateJob(ctx, &stale, []database.JobEntries{{Last: 3, Sealed: []byte("c")}}), database.ErrStale)
+	require.NoError(t, s.UpdateJob(ctx, first, []database.JobEntries{{Last: 2, Ciphertext: []byte("ab")}}))
+	require.ErrorIs(t, s.UpdateJob(ctx, &stale, []database.JobEntries{{Last: 3, Ciphertext: []byte("c")}}), database.ErrStale)
 	second.Claim = "device"
 	require.ErrorIs(t, s.UpdateJob(ctx, second, nil), database.ErrExists)
 	log, err := s.JobLog(ctx, "1", 1, 9)
 	require.NoError(t, err)
-	require.Equal(t, []*database.JobEntries{{Last: 2, Sealed: []byte("ab")}}, log)
+	require.Equal(t, []*database.JobEntries{{Last: 2, Ciphertext: []byte("ab")}}, log)
 
 	first.Claim = ""
 	first.EndedAt = database.Now()
@@ -47,19 +47,19 @@ func jobs(t *testing.T, s *database.DB) {
 	require.NoError(t, err)
 	second.Claim = ""
 	require.Equal(t, []*database.Job{first, second}, found)
-	found, err = s.Jobs(ctx, database.JobFilter{Kind: "turn", Team: "a", Backward: true}, database.Page{AfterTime: other.CreatedAt, AfterID: other.ID})
+	found, err = s.Jobs(ctx, database.JobFilter{Kind: "turn", Team: "a", NewestFirst: true}, database.Page{AfterTime: other.CreatedAt, AfterID: other.ID})
 	require.NoError(t, err)
 	require.Equal(t, []*database.Job{second, first}, found)
 	_, err = s.Job(ctx, "b", "1")
 	require.ErrorIs(t, err, database.ErrNotFound)
 
 	// One that has ended goes with the last of its lineage.
-	require.NoError(t, s.Forget(ctx, time.Now()))
+	require.NoError(t, s.Prune(ctx, time.Now()))
 	box.DeletedAt = database.Now()
-	require.NoError(t, s.Commit(ctx, database.Write{Update: box}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Update: box}))
 	_, err = s.Job(ctx, "a", "1")
 	require.NoError(t, err)
-	require.NoError(t, s.Forget(ctx, time.Now().Add(time.Second)))
+	require.NoError(t, s.Prune(ctx, time.Now().Add(time.Second)))
 	found, err = s.Jobs(ctx, database.JobFilter{Kind: "turn"}, database.Page{})
 	require.NoError(t, err)
 	require.Len(t, found, 2)
@@ -74,15 +74,15 @@ func meters(t *testing.T, s *database.DB) {
 	box.Key = "key"
 	require.NoError(t, insertSandbox(ctx, s, box, 100))
 	before := time.Now()
-	require.NoError(t, s.Commit(ctx, database.Write{Update: box}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Update: box}))
 	opened := time.Now()
 	time.Sleep(20 * time.Millisecond)
 	box.DiedAt = database.Now()
 	box.State = sandbox.Failed
 	time.Sleep(20 * time.Millisecond)
 	// What has been charged past its death is given back.
-	require.NoError(t, s.SettleMeters(ctx, ""))
-	require.NoError(t, s.Commit(ctx, database.Write{Update: box}))
+	require.NoError(t, s.FlushMeters(ctx, ""))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Update: box}))
 
 	// An event that comes twice is charged once.
 	for range 2 {
@@ -90,12 +90,12 @@ func meters(t *testing.T, s *database.DB) {
 		e.Once = "once"
 		require.NoError(t, s.AppendEvents(ctx, e))
 	}
-	used, err := s.UsedBy(ctx, box.ID)
+	used, err := s.SandboxUsage(ctx, box.ID)
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, used.Seconds, box.DiedAt.Sub(opened).Seconds()-1e-5)
 	require.LessOrEqual(t, used.Seconds, box.DiedAt.Sub(before).Seconds()+1e-5)
 	require.InDeltaSlice(t, []float64{1.5 * used.Seconds, 8 * used.Seconds, 3*used.Seconds + 7, 3}, []float64{used.CPU, used.Memory, used.Cost, float64(used.Egress)}, 1e-9)
-	rows, err := s.Metered(ctx, database.UsageFilter{Team: "a", Key: "key"}, []string{"team", "model"}, 9)
+	rows, err := s.UsageReport(ctx, database.UsageFilter{Team: "a", Key: "key"}, []string{"team", "model"}, 9)
 	require.NoError(t, err)
 	require.Equal(t, []any{2, "team a", "m", ""}, []any{len(rows), rows[0].TeamName, rows[0].Model, rows[0].Sandbox})
 	for _, owner := range []string{"a", "key"} {
@@ -113,6 +113,6 @@ func quotas(t *testing.T, s *database.DB) {
 		require.True(t, errdefs.Is(insertSandbox(ctx, s, Sample(ids.New(ids.Sandbox), "a", ""), 100), errdefs.QuotaExceeded), q)
 		insert(t, s, "b", "")
 		box.State = sandbox.Paused
-		require.NoError(t, s.Commit(ctx, database.Write{Update: box}))
+		require.NoError(t, s.Commit(ctx, database.ChangeSet{Update: box}))
 	}
 }

@@ -26,13 +26,13 @@ func replicas(t *testing.T, s *database.DB) {
 	one := join(t, s, "one")
 	two := join(t, s, "two")
 	require.ErrorIs(t, new(*s).Join(ctx, database.Replica{ID: "one"}), database.ErrExists)
-	require.NoError(t, two.Beat(ctx))
+	require.NoError(t, two.Heartbeat(ctx))
 	listed, err := one.Replicas(ctx)
 	require.NoError(t, err)
-	require.Equal(t, []*database.Replica{{ID: "one", Address: "at one"}, {ID: "two", Address: "at two", Beats: 1}}, listed)
-	require.ErrorIs(t, one.Depose(ctx, database.Replica{ID: "two"}), database.ErrStale)
-	require.NoError(t, one.Depose(ctx, *listed[1]))
-	require.ErrorIs(t, one.Depose(ctx, *listed[1]), database.ErrStale)
+	require.Equal(t, []*database.Replica{{ID: "one", Address: "at one"}, {ID: "two", Address: "at two", Heartbeats: 1}}, listed)
+	require.ErrorIs(t, one.Fence(ctx, database.Replica{ID: "two"}), database.ErrStale)
+	require.NoError(t, one.Fence(ctx, *listed[1]))
+	require.ErrorIs(t, one.Fence(ctx, *listed[1]), database.ErrStale)
 	require.NoError(t, one.Leave(ctx))
 	listed, err = s.Replicas(ctx)
 	require.NoError(t, err)
@@ -44,14 +44,14 @@ func fence(t *testing.T, s *database.DB) {
 	gone := join(t, s, "gone")
 	other := join(t, s, "other")
 	require.True(t, acquire(t, other, "taken"))
-	require.NoError(t, other.Depose(ctx, database.Replica{ID: "gone"}))
-	_, free := gone.Acquire(ctx, "free")
-	_, taken := gone.Acquire(ctx, "taken")
-	_, founding := gone.Acquire(ctx, database.Founding+"lineage")
+	require.NoError(t, other.Fence(ctx, database.Replica{ID: "gone"}))
+	_, free := gone.TryLock(ctx, "free")
+	_, taken := gone.TryLock(ctx, "taken")
+	_, founding := gone.TryLock(ctx, database.FirstSnapshotLock+"lineage")
 	for i, err := range []error{
-		free, taken, founding, gone.Release(ctx, "taken"), gone.Beat(ctx), gone.Leave(ctx), gone.Depose(ctx, database.Replica{ID: "other"}),
+		free, taken, founding, gone.Unlock(ctx, "taken"), gone.Heartbeat(ctx), gone.Leave(ctx), gone.Fence(ctx, database.Replica{ID: "other"}),
 		insertSandbox(ctx, gone, Sample("box", "a", ""), 9), gone.AppendEvents(ctx, audit.New(ctx, "a", audit.NetLookup, "", nil)),
-		gone.BeginAttempt(ctx, &database.Attempt{}), gone.SetVolumeWriter(ctx, "volume", "runner"), gone.CondemnPacks(ctx),
+		gone.BeginIdempotentRequest(ctx, &database.IdempotentRequest{}), gone.SetVolumeWriter(ctx, "volume", "runner"), gone.CondemnPacks(ctx),
 	} {
 		require.ErrorIs(t, err, database.ErrFenced, i)
 		require.True(t, errdefs.Is(err, errdefs.Unavailable), i)
@@ -63,7 +63,7 @@ func fence(t *testing.T, s *database.DB) {
 
 func acquire(t *testing.T, s *database.DB, name string) bool {
 	t.Helper()
-	has, err := s.Acquire(t.Context(), name)
+	has, err := s.TryLock(t.Context(), name)
 	require.NoError(t, err)
 	return has
 }
@@ -74,17 +74,17 @@ func leases(t *testing.T, s *database.DB) {
 	two := join(t, s, "two")
 	name := strings.Repeat("\x00\xff", 200)
 	holder := func() string {
-		replica, err := s.Holder(ctx, name)
+		replica, err := s.LockHolder(ctx, name)
 		require.NoError(t, err)
 		return replica
 	}
 	require.Empty(t, holder())
 	require.Equal(t, []bool{true, true, false, true}, []bool{acquire(t, one, name), acquire(t, one, name), acquire(t, two, name), acquire(t, two, name[:398])})
-	require.NoError(t, two.Release(ctx, name))
+	require.NoError(t, two.Unlock(ctx, name))
 	require.Equal(t, "one", holder())
-	require.NoError(t, one.Release(ctx, name))
+	require.NoError(t, one.Unlock(ctx, name))
 	require.True(t, acquire(t, two, name))
-	require.NoError(t, one.Depose(ctx, database.Replica{ID: "two"}))
+	require.NoError(t, one.Fence(ctx, database.Replica{ID: "two"}))
 	require.True(t, acquire(t, one, name))
 	require.NoError(t, one.Leave(ctx))
 	require.Empty(t, holder())
@@ -122,7 +122,7 @@ func adoption(t *testing.T, s *database.DB) {
 	require.Empty(t, adopt(9))
 	boxes["4"].OwnerReplica = "other"
 	require.NoError(t, updateSandbox(ctx, s, boxes["4"]))
-	require.NoError(t, me.Depose(ctx, database.Replica{ID: "other"}))
+	require.NoError(t, me.Fence(ctx, database.Replica{ID: "other"}))
 	require.ElementsMatch(t, []string{"4", "5"}, adopt(9))
 }
 
@@ -135,7 +135,7 @@ func volumeWriters(t *testing.T, s *database.DB) {
 		require.Equal(t, w[1], runner)
 	}
 	for runner, want := range map[string][]*string{"new": {new("a"), new("b")}, "old": nil, "": nil} {
-		volumes, err := s.WrittenBy(ctx, runner)
+		volumes, err := s.VolumesWrittenBy(ctx, runner)
 		require.NoError(t, err)
 		require.Equal(t, want, volumes)
 	}
@@ -145,21 +145,21 @@ func founding(t *testing.T, s *database.DB) {
 	ctx := t.Context()
 	me := join(t, s, "me")
 	for _, lineage := range []string{"founded", "unused", "box", insert(t, s, "a", "").Lineage} {
-		require.NoError(t, s.InsertSealer(ctx, &database.Sealer{ID: lineage, Owner: "a", Purpose: database.LineagePurpose + lineage, Sealed: []byte{1}}, ""))
+		require.NoError(t, s.InsertWrappedKey(ctx, &database.WrappedKey{ID: lineage, Owner: "a", Purpose: database.LineagePurpose + lineage, Ciphertext: []byte{1}}, ""))
 	}
-	require.NoError(t, s.InsertSealer(ctx, &database.Sealer{ID: "other", Owner: "a", Purpose: "secrets", Sealed: []byte{1}}, "box"))
-	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: sampleSnapshot("one", "", sandbox.Requested)}))
+	require.NoError(t, s.InsertWrappedKey(ctx, &database.WrappedKey{ID: "other", Owner: "a", Purpose: "secrets", Ciphertext: []byte{1}}, "box"))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: sampleSnapshot("one", "", sandbox.Requested)}))
 	left := func() (ids []string) {
-		require.NoError(t, s.DeleteUnusedSealers(ctx))
+		require.NoError(t, s.DeleteUnusedLineageKeys(ctx))
 		for _, id := range []string{"founded", "unused", "box", "other"} {
-			if _, err := s.Sealer(ctx, id); err == nil {
+			if _, err := s.WrappedKey(ctx, id); err == nil {
 				ids = append(ids, id)
 			}
 		}
 		return ids
 	}
-	require.True(t, acquire(t, me, database.Founding+"founded"))
+	require.True(t, acquire(t, me, database.FirstSnapshotLock+"founded"))
 	require.Equal(t, []string{"founded", "box", "other"}, left())
-	require.NoError(t, me.Release(ctx, database.Founding+"founded"))
+	require.NoError(t, me.Unlock(ctx, database.FirstSnapshotLock+"founded"))
 	require.Equal(t, []string{"box", "other"}, left())
 }

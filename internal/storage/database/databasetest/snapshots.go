@@ -28,10 +28,10 @@ func snapshots(t *testing.T, s *database.DB) {
 	head := sampleSnapshot("head", "middle", sandbox.ForFork)
 	head.Pending = true
 	head.Boot = "boot"
-	for _, w := range []database.Write{{Snapshot: asked}, {Snapshot: middle}, {Snapshot: head, Insert: []*sandbox.Sandbox{box}}} {
+	for _, w := range []database.ChangeSet{{Snapshot: asked}, {Snapshot: middle}, {Snapshot: head, Insert: []*sandbox.Sandbox{box}}} {
 		require.NoError(t, s.Commit(ctx, w))
 	}
-	require.ErrorIs(t, s.Commit(ctx, database.Write{Snapshot: asked}), database.ErrExists)
+	require.ErrorIs(t, s.Commit(ctx, database.ChangeSet{Snapshot: asked}), database.ErrExists)
 	found, err := s.Snapshot(ctx, "a", "name-asked")
 	require.NoError(t, err)
 	require.Equal(t, asked, found)
@@ -51,7 +51,7 @@ func snapshots(t *testing.T, s *database.DB) {
 	require.True(t, isPending())
 	require.Empty(t, purge(), "a sandbox rests on one, and that is still to be built on the other")
 	head.Pending = false
-	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: head}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: head}))
 	require.False(t, isPending())
 	require.Equal(t, []*sandbox.Snapshot{middle}, purge())
 	found, err = s.Snapshot(ctx, "a", "head")
@@ -64,7 +64,7 @@ func snapshots(t *testing.T, s *database.DB) {
 	require.NoError(t, err)
 	require.Equal(t, []*sandbox.Snapshot{asked}, listed)
 	require.Contains(t, purge(), head)
-	require.ErrorIs(t, s.Commit(ctx, database.Write{Snapshot: head}), database.ErrNotFound, "one that was pending does not come back")
+	require.ErrorIs(t, s.Commit(ctx, database.ChangeSet{Snapshot: head}), database.ErrNotFound, "one that was pending does not come back")
 	require.ErrorIs(t, s.DeleteTeam(ctx, "a"), database.ErrInUse)
 }
 
@@ -72,8 +72,8 @@ func packs(t *testing.T, s *database.DB) {
 	ctx := t.Context()
 	leased := &database.Pack{ID: "leased", Key: "key", Contents: []byte("toc")}
 	lapsed := &database.Pack{ID: "lapsed", Key: "key", Contents: []byte("toc")}
-	require.NoError(t, s.LeasePack(ctx, leased, time.Now().Add(time.Hour)))
-	require.NoError(t, s.LeasePack(ctx, lapsed, time.Now().Add(-time.Hour)))
+	require.NoError(t, s.ReservePack(ctx, leased, time.Now().Add(time.Hour)))
+	require.NoError(t, s.ReservePack(ctx, lapsed, time.Now().Add(-time.Hour)))
 	condemned := func() (ids []string) {
 		require.NoError(t, s.CondemnPacks(ctx))
 		packs, err := s.CondemnedPacks(ctx, time.Now())
@@ -86,7 +86,7 @@ func packs(t *testing.T, s *database.DB) {
 	require.Equal(t, []string{"lapsed"}, condemned())
 	snap := sampleSnapshot("one", "", sandbox.Requested)
 	commit := func(written *database.Pack, used string) error {
-		return s.Commit(ctx, database.Write{Snapshot: snap, Usage: &database.Usage{Written: []*database.Pack{written}, Chunks: map[string]database.Bits{used: {1}}}})
+		return s.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: &database.PackUsage{Written: []*database.Pack{written}, Chunks: map[string]database.ChunkSet{used: {1}}}})
 	}
 	require.ErrorIs(t, commit(lapsed, "leased"), database.ErrCondemned)
 	require.ErrorIs(t, commit(leased, "lapsed"), database.ErrCondemned)
@@ -106,7 +106,7 @@ func legalHold(t *testing.T, s *database.DB) {
 	snap := sampleSnapshot("one", "", sandbox.Rolling)
 	box.Ephemeral = false
 	box.Claimed = true
-	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: snap, Insert: []*sandbox.Sandbox{box}}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: snap, Insert: []*sandbox.Sandbox{box}}))
 	require.NoError(t, s.UpdateTeam(ctx, "a", func(settings *apikey.Settings) { settings.LegalHold = true }))
 	box.DeletedAt = database.Now()
 	_, err := s.PurgeSnapshots(ctx, []*sandbox.Snapshot{snap})

@@ -109,10 +109,10 @@ func names(t *testing.T, s *database.DB) {
 	first.DeletedAt = database.Now()
 	require.NoError(t, updateSandbox(ctx, s, first))
 	insert(t, s, "a", "name")
-	require.NoError(t, s.Forget(ctx, first.DeletedAt))
+	require.NoError(t, s.Prune(ctx, first.DeletedAt))
 	_, err = s.Sandbox(ctx, "a", first.ID)
 	require.NoError(t, err, "the tombstone is not old enough to go")
-	require.NoError(t, s.Forget(ctx, first.DeletedAt.Add(time.Second)))
+	require.NoError(t, s.Prune(ctx, first.DeletedAt.Add(time.Second)))
 	_, err = s.Sandbox(ctx, "a", first.ID)
 	require.ErrorIs(t, err, database.ErrNotFound)
 }
@@ -144,7 +144,7 @@ func staleWrites(t *testing.T, s *database.DB) {
 }
 
 func limit(t *testing.T, s *database.DB) {
-	require.Equal(t, 3, race(t, database.ErrFull, func(i int) error { return insertSandbox(t.Context(), s, Sample(fmt.Sprint(i), "a", ""), 3) }))
+	require.Equal(t, 3, race(t, database.ErrTooManySandboxes, func(i int) error { return insertSandbox(t.Context(), s, Sample(fmt.Sprint(i), "a", ""), 3) }))
 	live, err := s.LiveSandboxes(t.Context())
 	require.NoError(t, err)
 	require.Len(t, live, 3)
@@ -176,13 +176,13 @@ func lists(t *testing.T, s *database.DB) {
 		}
 	}
 	require.Equal(t, "01234", ids(database.SandboxFilter{State: sandbox.Running}))
-	require.Equal(t, "43210", ids(database.SandboxFilter{Backward: true, Since: Sample("", "", "").CreatedAt}))
+	require.Equal(t, "43210", ids(database.SandboxFilter{NewestFirst: true, Since: Sample("", "", "").CreatedAt}))
 	require.Equal(t, "01234", ids(database.SandboxFilter{Since: Sample("", "", "").CreatedAt}))
 	require.Empty(t, ids(database.SandboxFilter{Since: database.Now()}))
 	require.Equal(t, "13", ids(database.SandboxFilter{Labels: map[string]string{"odd": "true", "all": "%"}}))
 	require.Empty(t, ids(database.SandboxFilter{Labels: map[string]string{"odd": "%"}}))
 	require.Empty(t, ids(database.SandboxFilter{State: sandbox.Failed}))
-	require.Equal(t, "31", ids(database.SandboxFilter{Search: "ODD=t bas =%", Backward: true}))
+	require.Equal(t, "31", ids(database.SandboxFilter{Search: "ODD=t bas =%", NewestFirst: true}))
 	require.Empty(t, ids(database.SandboxFilter{Search: "odd=%"}))
 	require.Equal(t, "2", ids(database.SandboxFilter{Lineage: "2"}))
 	soonest, err := s.ExpiringSandboxes(t.Context(), 1)
@@ -191,7 +191,7 @@ func lists(t *testing.T, s *database.DB) {
 
 	soonest[0].Labels["odd"] = "true"
 	require.NoError(t, updateSandbox(t.Context(), s, soonest[0]))
-	require.Equal(t, "431", ids(database.SandboxFilter{Labels: map[string]string{"odd": "true"}, Search: "odd=true", State: sandbox.Running, Backward: true}))
+	require.Equal(t, "431", ids(database.SandboxFilter{Labels: map[string]string{"odd": "true"}, Search: "odd=true", State: sandbox.Running, NewestFirst: true}))
 	require.Equal(t, "02", ids(database.SandboxFilter{Labels: map[string]string{"odd": "false"}}))
 }
 
@@ -202,31 +202,31 @@ func passes(t *testing.T, s *database.DB) {
 	paused.State, deleted.State, deleted.DeletedAt = sandbox.Paused, sandbox.Paused, database.Now()
 	for _, box := range []*sandbox.Sandbox{running, running, paused, deleted} {
 		require.NoError(t, updateSandbox(t.Context(), s, box))
-		require.NoError(t, s.AddPass(t.Context(), database.Pass{Sandbox: box.ID, Key: "k"}))
+		require.NoError(t, s.AddTokenGrant(t.Context(), database.TokenGrant{Sandbox: box.ID, Key: "k"}))
 	}
 	for live, box := range map[bool]*sandbox.Sandbox{true: running, false: paused} {
-		found, err := s.AllPasses(t.Context(), live)
+		found, err := s.AllTokenGrants(t.Context(), live)
 		require.NoError(t, err)
-		require.Equal(t, []*database.Pass{{Sandbox: box.ID, Key: "k"}}, found)
+		require.Equal(t, []*database.TokenGrant{{Sandbox: box.ID, Key: "k"}}, found)
 	}
-	found, err := s.Passes(t.Context(), deleted.ID)
+	found, err := s.TokenGrants(t.Context(), deleted.ID)
 	require.NoError(t, err)
 	require.Len(t, found, 1)
 }
 
 func attempts(t *testing.T, s *database.DB) {
-	begin := func(team, seed string) database.Attempt {
-		a := database.Attempt{Team: team, Key: "key", Fingerprint: "of " + seed, Seed: seed, CreatedAt: database.Now()}
-		require.NoError(t, s.BeginAttempt(t.Context(), &a))
+	begin := func(team, seed string) database.IdempotentRequest {
+		a := database.IdempotentRequest{Team: team, Key: "key", Fingerprint: "of " + seed, Seed: seed, CreatedAt: database.Now()}
+		require.NoError(t, s.BeginIdempotentRequest(t.Context(), &a))
 		return a
 	}
 	first := begin("a", "first")
 	require.Equal(t, first, begin("a", "second"))
 	require.Equal(t, "other", begin("b", "other").Seed)
-	require.NoError(t, s.FinishAttempt(t.Context(), "a", "key", true))
+	require.NoError(t, s.FinishIdempotentRequest(t.Context(), "a", "key", true))
 	require.True(t, begin("a", "third").Done)
 	require.False(t, begin("b", "third").Done)
-	require.NoError(t, s.Forget(t.Context(), time.Now().Add(time.Second)))
+	require.NoError(t, s.Prune(t.Context(), time.Now().Add(time.Second)))
 	require.Equal(t, "fourth", begin("a", "fourth").Seed)
 }
 
@@ -248,9 +248,9 @@ func apiKeys(t *testing.T, s *database.DB) {
 }
 
 func insertSandbox(ctx context.Context, s *database.DB, box *sandbox.Sandbox, limit int) error {
-	return s.Commit(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Limit: limit})
+	return s.Commit(ctx, database.ChangeSet{Insert: []*sandbox.Sandbox{box}, MaxLive: limit})
 }
 
 func updateSandbox(ctx context.Context, s *database.DB, box *sandbox.Sandbox) error {
-	return s.Commit(ctx, database.Write{Update: box})
+	return s.Commit(ctx, database.ChangeSet{Update: box})
 }

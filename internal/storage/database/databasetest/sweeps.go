@@ -18,7 +18,7 @@ func sweeps(t *testing.T, s *database.DB) {
 	const count = 150
 	ctx := t.Context()
 	for i := range count {
-		require.NoError(t, s.LeasePack(ctx, &database.Pack{ID: fmt.Sprint(i), Team: []string{"a", "b"}[i%2]}, time.Now().Add(-time.Hour)))
+		require.NoError(t, s.ReservePack(ctx, &database.Pack{ID: fmt.Sprint(i), Team: []string{"a", "b"}[i%2]}, time.Now().Add(-time.Hour)))
 	}
 	require.NoError(t, s.CondemnPacks(ctx))
 	condemned, err := s.CondemnedPacks(ctx, time.Now())
@@ -27,12 +27,12 @@ func sweeps(t *testing.T, s *database.DB) {
 
 	require.NoError(t, s.UpdateTeam(ctx, "a", func(settings *apikey.Settings) { settings.LegalHold = true }))
 	for _, team := range []string{"a", "b"} {
-		j := &database.Job{ID: team, Team: team, Kind: "turn", Lineage: "gone", Sealed: []byte{1}}
+		j := &database.Job{ID: team, Team: team, Kind: "turn", Lineage: "gone", Ciphertext: []byte{1}}
 		require.NoError(t, s.InsertJob(ctx, j, nil))
 		j.EndedAt = database.Now()
 		require.NoError(t, s.UpdateJob(ctx, j, nil))
 	}
-	require.NoError(t, s.Forget(ctx, time.Now()))
+	require.NoError(t, s.Prune(ctx, time.Now()))
 	jobs, err := s.Jobs(ctx, database.JobFilter{Kind: "turn"}, database.Page{})
 	require.NoError(t, err)
 	require.Equal(t, []any{1, "a"}, []any{len(jobs), jobs[0].Team}, "a legal hold keeps its team's")
@@ -47,17 +47,17 @@ func storage(t *testing.T, s *database.DB) {
 	snap := sampleSnapshot("one", "", sandbox.Requested)
 	box.Key = "payer"
 	pack := &database.Pack{ID: "pack", Team: "a", Key: "key", Size: 1 << 40, Contents: []byte{1}}
-	require.NoError(t, s.InsertSealer(ctx, &database.Sealer{ID: "key", Owner: "a", Purpose: database.LineagePurpose + "box", Sealed: []byte{1}}, ""))
+	require.NoError(t, s.InsertWrappedKey(ctx, &database.WrappedKey{ID: "key", Owner: "a", Purpose: database.LineagePurpose + "box", Ciphertext: []byte{1}}, ""))
 	before := database.Now()
-	require.NoError(t, s.LeasePack(ctx, pack, time.Now().Add(time.Hour)))
-	usage := &database.Usage{Written: []*database.Pack{pack}, Chunks: map[string]database.Bits{"pack": {1}}}
-	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: snap, Usage: usage, Insert: []*sandbox.Sandbox{box}}))
-	stored, err := s.Stored(ctx, "")
+	require.NoError(t, s.ReservePack(ctx, pack, time.Now().Add(time.Hour)))
+	usage := &database.PackUsage{Written: []*database.Pack{pack}, Chunks: map[string]database.ChunkSet{"pack": {1}}}
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: usage, Insert: []*sandbox.Sandbox{box}}))
+	stored, err := s.StorageTotals(ctx, "")
 	require.NoError(t, err)
-	require.Equal(t, database.Stored{Snapshots: 1, Packs: 1, Bytes: 1 << 40}, stored)
+	require.Equal(t, database.StorageTotals{Snapshots: 1, Packs: 1, Bytes: 1 << 40}, stored)
 
 	require.Equal(t, 10, race(t, database.ErrStale, func(int) error { return s.MeterStorage(ctx, "a") }))
-	rows, err := s.Metered(ctx, database.UsageFilter{Until: time.Now()}, database.UsageGroups[:4], 9)
+	rows, err := s.UsageReport(ctx, database.UsageFilter{Until: time.Now()}, database.UsageGroups[:4], 9)
 	require.NoError(t, err)
 	require.Equal(t, []any{1, "a", "payer", "box"}, []any{len(rows), rows[0].Team, rows[0].Key, rows[0].Sandbox})
 	require.Positive(t, rows[0].Storage)
@@ -69,7 +69,7 @@ func storage(t *testing.T, s *database.DB) {
 		require.InEpsilon(t, rows[0].Cost, taken.Spend, 1e-9)
 	}
 	for group, span := range map[string]time.Duration{"hour": time.Hour, "day": 24 * time.Hour} {
-		rows, err = s.Metered(ctx, database.UsageFilter{}, []string{group}, 9)
+		rows, err = s.UsageReport(ctx, database.UsageFilter{}, []string{group}, 9)
 		require.NoError(t, err)
 		require.WithinRange(t, rows[0].Start, before.Truncate(span), time.Now().Truncate(span))
 	}
@@ -77,7 +77,7 @@ func storage(t *testing.T, s *database.DB) {
 	_, err = s.PurgeSnapshots(ctx, []*sandbox.Snapshot{snap})
 	require.NoError(t, err)
 	for _, want := range [][]*string{{new("key")}, nil} {
-		loose, err := s.TakeLooseKeys(ctx)
+		loose, err := s.TakeKeysToCompact(ctx)
 		require.NoError(t, err)
 		require.Equal(t, want, loose)
 	}

@@ -23,7 +23,7 @@ func crowdedWrites(t *testing.T, s *database.DB) {
 			box := Sample(fmt.Sprint(i), "a", fmt.Sprint("name", i%names))
 			e := audit.New(ctx, "a", audit.SandboxCreate, box.ID, nil)
 			e.Sandbox = box.ID
-			errs[i] = s.Commit(ctx, database.Write{Insert: []*sandbox.Sandbox{box}, Events: []*audit.Event{e}})
+			errs[i] = s.Commit(ctx, database.ChangeSet{Insert: []*sandbox.Sandbox{box}, Events: []*audit.Event{e}})
 		})
 	}
 	writes.Wait()
@@ -40,7 +40,7 @@ func crowdedWrites(t *testing.T, s *database.DB) {
 			require.Empty(t, events)
 		}
 	}
-	size, _, err := s.Tree(ctx, "a")
+	size, _, err := s.AuditTree(ctx, "a")
 	require.NoError(t, err)
 	require.EqualValues(t, names, size)
 }

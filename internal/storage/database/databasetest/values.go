@@ -28,8 +28,8 @@ func anyText(t *testing.T, s *database.DB) {
 		require.Empty(t, found)
 
 		// Each is a key of its own, and comes back as it went in.
-		a := &database.Attempt{Team: "a", Key: text, Seed: text}
-		require.NoError(t, s.BeginAttempt(ctx, a))
+		a := &database.IdempotentRequest{Team: "a", Key: text, Seed: text}
+		require.NoError(t, s.BeginIdempotentRequest(ctx, a))
 		require.Equal(t, text, a.Seed)
 	}
 	found, err := s.Sandboxes(ctx, "a", database.SandboxFilter{Search: "base"}, database.Page{Limit: 9})
@@ -64,7 +64,7 @@ func largeNumbers(t *testing.T, s *database.DB) {
 	require.NoError(t, err)
 	_, err = s.JobLog(ctx, "job", large, large)
 	require.NoError(t, err)
-	_, err = s.Jobs(ctx, database.JobFilter{Number: large, Unended: true}, database.Page{})
+	_, err = s.Jobs(ctx, database.JobFilter{Number: large, Active: true}, database.Page{})
 	require.NoError(t, err)
 }
 

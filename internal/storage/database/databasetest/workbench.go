@@ -25,7 +25,7 @@ func templates(t *testing.T, s *database.DB) {
 	first := &database.Template{Team: "a", Name: "app", Digest: "1", Tags: []string{"latest", "v1"}, CreatedAt: database.Now(), Manifest: json.RawMessage(`{"a":1}`)}
 	second := &database.Template{Team: "a", Name: "app", Digest: "2", Tags: []string{"latest"}, CreatedAt: first.CreatedAt.Add(time.Second), Manifest: first.Manifest}
 	require.ErrorIs(t, s.SaveTemplate(ctx, first, "image"), database.ErrNotFound)
-	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: image, Holds: []database.Hold{{Holder: "lapsed", Snapshot: image.ID, Until: time.Now().Add(-time.Hour)}}}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: image, Pins: []database.Pin{{Owner: "lapsed", Snapshot: image.ID, Until: time.Now().Add(-time.Hour)}}}))
 	require.NoError(t, s.SaveTemplate(ctx, first, "image"))
 	require.NoError(t, s.SaveTemplate(ctx, second, "image"))
 	first.Tags = []string{"v1"}
@@ -45,7 +45,7 @@ func builds(t *testing.T, s *database.DB) {
 	ctx := t.Context()
 	build := &database.Build{ID: "build", Team: "a", CreatedAt: database.Now()}
 	require.NoError(t, s.SaveBuild(ctx, build, nil))
-	unended, err := s.UnendedBuilds(ctx)
+	unended, err := s.ActiveBuilds(ctx)
 	require.NoError(t, err)
 	require.Equal(t, []*database.Build{build}, unended)
 	build.EndedAt, build.Error = database.Now(), errdefs.New(errdefs.TemplateFailed, "why").WithHint("what next")
@@ -65,9 +65,9 @@ func volumes(t *testing.T, s *database.DB) {
 	first := sampleSnapshot("first", "", sandbox.ForVolume)
 	second := sampleSnapshot("second", "first", sandbox.ForVolume)
 	v := &sandbox.Volume{ID: "volume", Team: "a", Name: "data", Lineage: first.Lineage, Size: 1 << 38, Head: first.ID, CreatedAt: database.Now()}
-	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: first, Volumes: []*sandbox.Volume{v}}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: first, Volumes: []*sandbox.Volume{v}}))
 	require.False(t, isPurged(t, s, first))
-	require.NoError(t, s.Commit(ctx, database.Write{Snapshot: second, Advance: v}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: second, AdvanceVolume: v}))
 	require.True(t, isPurged(t, s, first))
 	found, err := s.Volume(ctx, "a", "data")
 	require.NoError(t, err)
@@ -81,7 +81,7 @@ func volumes(t *testing.T, s *database.DB) {
 	}
 	readers := []*sandbox.Sandbox{mounting("one", true), mounting("two", true)}
 	writer := mounting("writer", false)
-	require.NoError(t, s.Commit(ctx, database.Write{Insert: readers}))
+	require.NoError(t, s.Commit(ctx, database.ChangeSet{Insert: readers}))
 	for _, box := range readers {
 		require.ErrorIs(t, insertSandbox(ctx, s, writer, 9), database.ErrInUse)
 		box.DeletedAt = database.Now()
