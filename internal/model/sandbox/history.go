@@ -8,22 +8,22 @@ import (
 // History is where a sandbox stands among the snapshots. Those that it names are kept for as long as it is.
 type History struct {
 	// Lineage is the ID of its first ancestor, which may be itself. A lineage shares its stored chunks.
-	Lineage string
+	Lineage string `json:"-"`
 	// Parent is the sandbox that it was forked from, or whose snapshot it was made from.
-	Parent string
+	Parent string `json:"parent"`
 	// Origin is the snapshot of how it began, and Head that of its newest state. Without one, that is its template.
-	Origin, Head string
+	Origin, Head string `json:"-"`
 	// Pending says that Head is still on its way to storage. It is read, and never written.
-	Pending bool
+	Pending bool `json:"-"`
 	// Undo is the snapshot that the last rewind left behind.
-	Undo   string
-	Rewind *Rewind
+	Undo   string  `json:"-"`
+	Rewind *Rewind `json:"rewind"`
 	// Recovery is the last time that it came back with less than it had.
-	Recovery *Recovery
+	Recovery *Recovery `json:"recovery"`
 	// Timeline is the epoch of its last rewind or recovery. A cursor from an earlier one points into a past that was abandoned.
-	Timeline int64
+	Timeline int64 `json:"timeline"`
 	// Unsaved is why its automatic snapshots fail, while they do.
-	Unsaved string
+	Unsaved string `json:"unsaved"`
 }
 
 // Rewind is a step back in time. It is part of a stored format: add, but never rename.

@@ -79,81 +79,84 @@ type Failure struct {
 func (f *Failure) Error() string { return f.Message }
 
 // Sandbox is the record of one sandbox.
+//
+// The JSON form is a stored format, the details column of the database: add fields, but never rename a key.
+// A field tagged "-" has a column of its own, or is not stored.
 type Sandbox struct {
-	ID   string
-	Team string
+	ID   string `json:"-"`
+	Team string `json:"-"`
 	// Key is the API key that made it, and pays for it. An early record has none.
-	Key    string
-	Name   string
-	Labels map[string]string
-	Env    map[string]string
+	Key    string            `json:"-"`
+	Name   string            `json:"-"`
+	Labels map[string]string `json:"labels"`
+	Env    map[string]string `json:"env"`
 	// Sealed is Env, Manifest and the agent's MCP servers as the store has encrypted them when it added the record.
 	// An update does not change those three.
-	Sealed []byte
+	Sealed []byte `json:"-"`
 	// Locked is why Sealed could not be decrypted, as while the team's key is revoked. The three are then empty.
-	Locked error
+	Locked error `json:"-"`
 
-	Template string
+	Template string `json:"template"`
 	// Image is the digest of the template's root file system.
-	Image string
+	Image string `json:"image"`
 	// Manifest is the template's, as it was at the start. An early record has none.
-	Manifest  json.RawMessage
-	Isolation Isolation
+	Manifest  json.RawMessage `json:"manifest"`
+	Isolation Isolation       `json:"isolation"`
 	// Backend is empty until it has first run.
-	Backend     Backend
-	Resources   Resources
-	Enforcement Enforcement
+	Backend     Backend     `json:"wall"`
+	Resources   Resources   `json:"shape"`
+	Enforcement Enforcement `json:"enforcement"`
 	// MaxBackground is how many background commands may run at once.
-	MaxBackground int
+	MaxBackground int `json:"background"`
 
-	Network Network
-	Ports   []Port
+	Network Network `json:"network"`
+	Ports   []Port  `json:"ports"`
 	// Ingress, unless nil, gives every other port a URL too.
-	Ingress *Ingress
-	Mounts  []Mount
+	Ingress *Ingress `json:"ingress"`
+	Mounts  []Mount  `json:"mounts"`
 	// IDVariable, unless empty, is a variable that holds its ID.
-	IDVariable string
+	IDVariable string `json:"id_variable"`
 	// Git has no URL if nothing is cloned.
-	Git Repository
+	Git Repository `json:"git"`
 	// Agent is nil unless it was made for one.
-	Agent *Agent
+	Agent *Agent `json:"agent"`
 	// GPU is the device that it has on lease, until it first stops.
-	GPU string
+	GPU string `json:"gpu"`
 
 	// Initial is nil for a sandbox that was created before schema 10.
-	Initial *Initial
+	Initial *Initial `json:"initial"`
 
-	State State
+	State State `json:"-"`
 	// Saved says that a sandbox which is pausing for a rewind has been stored whole, so its runner may be ended.
 	// It stays in that state until the next runner is ready, so that it keeps its place within the quotas.
-	Saved   bool
-	Failure *Failure
+	Saved   bool     `json:"saved"`
+	Failure *Failure `json:"failure"`
 	// Runner names the process or pod that holds the sandbox in this epoch.
-	Runner string
+	Runner string `json:"-"`
 	// OwnerReplica is the replica of the server that looks after it while it is live. A single host has none.
-	OwnerReplica string
+	OwnerReplica string `json:"-"`
 	// Claimed says that the runner has served the sandbox, and so may have events for the audit log.
-	Claimed bool
+	Claimed bool `json:"claimed"`
 	// Epoch rises with every start, and fences off earlier runners.
-	Epoch int64
+	Epoch int64 `json:"-"`
 	// Version rises with every write, so that no write is based on a stale read.
-	Version int64
+	Version int64 `json:"-"`
 
 	History
 
-	Ephemeral bool
+	Ephemeral bool `json:"ephemeral"`
 	// Idle is how long it may be idle before it pauses, and zero for ever.
-	Idle     time.Duration
-	OnExpire Expiry
+	Idle     time.Duration `json:"idle"`
+	OnExpire Expiry        `json:"on_expire"`
 	// Renewal is nil if its lifetime runs on through a pause.
-	Renewal   *Renewal
-	CreatedAt time.Time
+	Renewal   *Renewal  `json:"lease"`
+	CreatedAt time.Time `json:"-"`
 	// ExpiresAt is zero when the sandbox has no lifetime.
-	ExpiresAt time.Time
+	ExpiresAt time.Time `json:"-"`
 	// DeletedAt marks a tombstone, which tells a repeated delete from a wrong ID.
-	DeletedAt time.Time
+	DeletedAt time.Time `json:"-"`
 	// DiedAt tells the write that records a death when that came, if it is known. It is not stored.
-	DiedAt time.Time
+	DiedAt time.Time `json:"-"`
 }
 
 // Initial has what a sandbox's create asked for, where that can change later.
