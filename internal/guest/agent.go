@@ -191,11 +191,11 @@ func (a *agent) Processes(context.Context, *emptypb.Empty) (*guestpb.ProcessesRe
 			continue
 		}
 		for i, arg := range info.Argv {
-			info.Argv[i] = rpc.Text(arg)
+			info.Argv[i] = rpc.Sanitize(arg)
 		}
 		out.Processes = append(out.Processes, &guestpb.Process{
 			Pid: int32(pid), Parent: int32(info.Parent), User: names.User(info.UID),
-			Argv: info.Argv, Memory: process.Resident(pid), Command: rpc.Text(info.Tree),
+			Argv: info.Argv, Memory: process.Resident(pid), Command: rpc.Sanitize(info.Tree),
 		})
 	}
 	return &out, err

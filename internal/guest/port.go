@@ -23,7 +23,7 @@ func servePort(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if server == nil {
-		rpc.WriteFault(w, errdefs.New(errdefs.PortClosed, "nothing in the sandbox listens on port %d", port).
+		rpc.WriteError(w, errdefs.New(errdefs.PortClosed, "nothing in the sandbox listens on port %d", port).
 			WithHint("start the server first, as with `paddock exec --background`"))
 		return
 	}

@@ -78,7 +78,7 @@ func shelfOf(bucket blob.Bucket, masterKey string) (*artifacts.Shelf, error) {
 
 // Authority issues the identities of its replicas, nodes and pods.
 func (i Installation) Authority() (*mtls.Authority, error) {
-	seed, err := keyring.Derive(i.MasterKey, mtls.Purpose)
+	seed, err := keyring.Derive(i.MasterKey, mtls.KeyPurpose)
 	if err != nil {
 		return nil, err
 	}

@@ -60,13 +60,13 @@ func testCredentials(t *testing.T, s *site) {
 			first.Name: first.Status.PodIP + ":8702", second.Name: second.Status.PodIP + ":8702",
 			mtls.Node: cache.Status.PodIP + ":8702", mtls.Control: replica.Status.PodIP + ":8701",
 		} {
-			config := identity.Client(name)
+			config := identity.ClientConfig(name)
 			require.ErrorContains(t, greet(address, config), "remote error: tls: bad certificate", name)
 			config.Certificates = nil
 			require.ErrorContains(t, greet(address, config), "remote error: tls: certificate required", name)
 		}
 		var wrongName *tls.CertificateVerificationError
-		require.ErrorAs(t, greet(net.JoinHostPort(first.Status.PodIP, "8702"), identity.Client(second.Name)), &wrongName, "one pod cannot answer for another")
+		require.ErrorAs(t, greet(net.JoinHostPort(first.Status.PodIP, "8702"), identity.ClientConfig(second.Name)), &wrongName, "one pod cannot answer for another")
 	})
 }
 

@@ -116,7 +116,7 @@ func (r *fakeRunner) writeLayer(w http.ResponseWriter, req *http.Request) {
 		})
 	}
 	if err != nil {
-		rpc.WriteFault(w, err)
+		rpc.WriteError(w, err)
 	}
 }
 

@@ -54,7 +54,7 @@ func crowd(t *testing.T, s *harness.Server) {
 		if kind == audit.NetRequest || kind == audit.SecretUse {
 			target = fmt.Sprintf("GET https://host-%d.test/%s", i%50, target)
 		}
-		events[i] = audit.New(ctx, model.Team, kind, target, audit.Details{"secret": "TOKEN"}).In(model.ID)
+		events[i] = audit.New(ctx, model.Team, kind, target, audit.Details{"secret": "TOKEN"}).WithSandbox(model.ID)
 		events[i].Time = began.Add(time.Duration(i) * 100 * time.Millisecond)
 	}
 	for some := range slices.Chunk(events, 5000) {

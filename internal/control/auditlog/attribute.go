@@ -100,7 +100,7 @@ func (s *Service) forEveryTeam(ctx context.Context, gap *audit.Event) ([]*audit.
 	for i, team := range teams {
 		e := *gap
 		e.Team = team.ID
-		e.Once += ":" + team.ID
+		e.DedupKey += ":" + team.ID
 		copies[i] = &e
 	}
 	return copies, nil

@@ -185,7 +185,7 @@ func (s *Service) seal(ctx context.Context, e *audit.Event) error {
 		e.Attachment = audit.Attachment{}
 		return nil
 	}
-	attachment, err := e.Detach()
+	attachment, err := e.DetachContent()
 	if err != nil {
 		return err
 	}
@@ -193,7 +193,7 @@ func (s *Service) seal(ctx context.Context, e *audit.Event) error {
 	if err != nil {
 		return err
 	}
-	e.Sealed, err = s.ring.Encrypt(ctx, e.Team, keyring.AuditContent, plain, e.Team)
+	e.EncryptedAttachment, err = s.ring.Encrypt(ctx, e.Team, keyring.AuditContent, plain, e.Team)
 	if errdefs.Is(err, errdefs.KeyUnavailable) {
 		return nil // on record as content that has been erased
 	}
@@ -209,5 +209,5 @@ func (s *Service) line(ctx context.Context, team string, e *database.StoredEvent
 	if err != nil && !errors.Is(err, database.ErrNotFound) && !errdefs.Is(err, errdefs.KeyUnavailable) {
 		return nil, fmt.Errorf("the content of event %d cannot be opened: %w", e.Sequence, err)
 	}
-	return audit.Line(e.Leaf, attachment), nil
+	return audit.ExportLine(e.Leaf, attachment), nil
 }

@@ -60,7 +60,7 @@ func (s *Service) sign(ctx context.Context, team string) (signed string, size in
 		return "", 0, err
 	}
 	if signed != "" {
-		last, err := audit.OpenCheckpoint(signed, s.PublicKey)
+		last, err := audit.VerifyCheckpoint(signed, s.PublicKey)
 		if last == next {
 			return signed, size, err
 		}

@@ -140,7 +140,7 @@ func (s *Service) ingest(ctx context.Context, box *sandbox.Sandbox, batch journa
 			e.Sandbox = box.ID
 			e.Actor = audit.BySandbox
 		}
-		e.Once = box.Runner + ":" + strconv.FormatInt(position, 10)
+		e.DedupKey = box.Runner + ":" + strconv.FormatInt(position, 10)
 		events = append(events, e)
 		position = position + int64(len(line))
 	}
@@ -148,8 +148,8 @@ func (s *Service) ingest(ctx context.Context, box *sandbox.Sandbox, batch journa
 }
 
 func gap(ctx context.Context, box *sandbox.Sandbox, why string) *audit.Event {
-	e := audit.New(ctx, box.Team, audit.Gap, "", audit.Details{"reason": why}).In(box.ID)
-	e.Once = box.Runner + ":gap"
+	e := audit.New(ctx, box.Team, audit.Gap, "", audit.Details{"reason": why}).WithSandbox(box.ID)
+	e.DedupKey = box.Runner + ":gap"
 	return e
 }
 

@@ -43,7 +43,7 @@ func (s *Service) QueueUnverified(credential audit.Credential, e *audit.Event) {
 
 // entryOf gives every event a value of Once, because a write that fails may still have been committed.
 func (s *Service) entryOf(e *audit.Event) backlog.Entry {
-	once := e.Once
+	once := e.DedupKey
 	if once == "" {
 		// Values that rise keep the inserts at one place in the index.
 		once = fmt.Sprintf("%s%08x", s.oncePrefix, s.noted.Add(1))
@@ -54,7 +54,7 @@ func (s *Service) entryOf(e *audit.Event) backlog.Entry {
 // eventOf returns a copy of the entry's event, which a write may change.
 func eventOf(entry backlog.Entry) *audit.Event {
 	e := *entry.Event
-	e.Once = entry.Once
+	e.DedupKey = entry.Once
 	return &e
 }
 
@@ -91,7 +91,7 @@ func (s *Service) RecordEnd(ctx context.Context, sandbox, id string, describe fu
 			return err
 		}
 		e := describe(start)
-		e.Once = id + ":end"
+		e.DedupKey = id + ":end"
 		e.Time = ended
 		s.CatchUp(ctx, e.Team, e.Sandbox) // so that what the command did comes before its end
 		s.RecordOrQueue(ctx, e)

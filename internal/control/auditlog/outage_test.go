@@ -159,7 +159,7 @@ func TestEventsOutlastACrashOfPostgreSQL(t *testing.T) {
 	require.NoError(t, written.Append(&audit.Event{Type: audit.NetRequest, Target: "meanwhile"}))
 	require.NoError(t, postgres.Start())
 	require.NoError(t, harness.Await("the database", func() bool {
-		return s.Record(t.Context(), &audit.Event{Team: "another", Once: "probe"}) == nil
+		return s.Record(t.Context(), &audit.Event{Team: "another", DedupKey: "probe"}) == nil
 	}))
 	require.NoError(t, harness.Await("the last event", func() bool {
 		events := s.await(t, 1)

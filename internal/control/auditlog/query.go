@@ -65,7 +65,7 @@ func (s *Service) resolve(ctx context.Context, caller *apikey.Key, q Query) (tea
 	if team, err = s.team(ctx, caller, q.Team); err != nil {
 		return "", filter, err
 	}
-	if filter.Types, err = audit.Select(q.Types); err != nil {
+	if filter.Types, err = audit.SelectTypes(q.Types); err != nil {
 		return "", filter, err
 	}
 	if q.Sandbox != "" {

@@ -109,5 +109,5 @@ func (s *Service) rotate(ctx context.Context, id string, location *string) error
 	if err := s.Keys.CheckKey(id); err != nil {
 		return err
 	}
-	return s.Keys.Rotate(ctx, id, above, audit.New(ctx, id, audit.TeamUpdate, "", audit.Details{"key": audit.Clip(string(above)), "rotated": true}))
+	return s.Keys.Rotate(ctx, id, above, audit.New(ctx, id, audit.TeamUpdate, "", audit.Details{"key": audit.Truncate(string(above)), "rotated": true}))
 }

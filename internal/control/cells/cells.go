@@ -104,7 +104,7 @@ func (s *Service) begin(ctx context.Context, guest *guestapi.Client, req *guestp
 	}
 	res, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Run(ctx, req) })
 	if err != nil && ctx.Err() == nil {
-		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Clip(err.Error())}))
+		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Truncate(err.Error())}))
 	}
 	return res, err
 }

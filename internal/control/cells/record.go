@@ -22,14 +22,14 @@ func (s *Service) recordChange(ctx context.Context, action, ref string) error {
 func (s *Service) recordStart(ctx context.Context, req *guestpb.CellRequest) (*audit.Event, error) {
 	details := audit.Details{"cell": req.GetId(), "epoch": sandboxes.Current(ctx).Epoch, "context": req.GetContext().GetName(), "language": req.GetContext().GetLanguage()}
 	if len(req.GetEnv()) > 0 { // their values may be secrets
-		details["variables"] = audit.Clip(strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " "))
+		details["variables"] = audit.Truncate(strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " "))
 	}
 	e := sandboxes.Event(ctx, audit.CodeStart, req.GetCode(), details)
 	if len(req.GetCode()) > audit.MaxText {
 		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(req.GetCode())))
 		e.Content = audit.Content{}.Add("code", []byte(req.GetCode()))
 	}
-	e.Once = req.GetId()
+	e.DedupKey = req.GetId()
 	e.ParentID = e.SpanID
 	e.SpanID = fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
 	return e, s.Log.Record(ctx, e)
@@ -37,7 +37,7 @@ func (s *Service) recordStart(ctx context.Context, req *guestpb.CellRequest) (*a
 
 func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Event {
 	details["cell"] = start.Details["cell"]
-	return start.Sequel(audit.CodeEnd, outcome, details)
+	return start.FollowUp(audit.CodeEnd, outcome, details)
 }
 
 // recordEnd records, once, how the guest says that a cell ended. It ignores one that the host never queued there.
@@ -55,7 +55,7 @@ func describeEnd(start *audit.Event, res *guestpb.CellResponse) *audit.Event {
 	took := max(min(cell.GetEndedAt().AsTime().Sub(cell.GetStartedAt().AsTime()), time.Since(start.Time)), 0)
 	e := endOf(start, audit.OK, audit.Details{"duration": audit.Seconds(took)})
 	if cell.GetError() != nil {
-		e.Outcome, e.Details["error"], e.Details["restarted"] = audit.Failed, audit.Clip(cell.GetError().GetName()), cell.GetRestarted()
+		e.Outcome, e.Details["error"], e.Details["restarted"] = audit.Failed, audit.Truncate(cell.GetError().GetName()), cell.GetRestarted()
 	}
 	var stdout, stderr, results []byte
 	for _, out := range res.GetOutputs() {

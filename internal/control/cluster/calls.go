@@ -29,7 +29,7 @@ type Call[In, Out any] struct {
 func Handle[In, Out any](g *Group, name string, fn func(context.Context, In) (Out, error)) Call[In, Out] {
 	c := Call[In, Out]{g, "/v1/" + name, fn}
 	if g.Clustered() {
-		g.mux.Handle(c.route, rpc.Answer(fn))
+		g.mux.Handle(c.route, rpc.JSONHandler(fn))
 	}
 	return c
 }
@@ -68,7 +68,7 @@ func (c Call[In, Out]) On(ctx context.Context, replica string, in In) (out Out, 
 	}
 	ctx, done := p.reach(ctx)
 	defer done()
-	return rpc.Ask[Out](ctx, c.group.client, whom, "https://"+p.address+c.route, in)
+	return rpc.CallJSON[Out](ctx, c.group.client, whom, "https://"+p.address+c.route, in)
 }
 
 // OnLeader calls that of the replica that does the chores.
@@ -110,12 +110,12 @@ func (c Call[In, Out]) OnAnyPeer(ctx context.Context, in In) error {
 const routeHello = "/v1/hello"
 
 func (g *Group) routes() {
-	g.mux.Handle(routeHello, rpc.Answer(func(ctx context.Context, _ struct{}) (struct{}, error) {
+	g.mux.Handle(routeHello, rpc.JSONHandler(func(ctx context.Context, _ struct{}) (struct{}, error) {
 		_, err := g.look(ctx)
 		return struct{}{}, err
 	}))
-	g.mux.Handle(routeNews, rpc.Answer(g.hear))
-	g.mux.Handle("/", rpc.Stream(func(io.Writer, *http.Request) error {
+	g.mux.Handle(routeNews, rpc.JSONHandler(g.hear))
+	g.mux.Handle("/", rpc.StreamHandler(func(io.Writer, *http.Request) error {
 		return errdefs.New(errdefs.Unavailable, "%s is starting, or is of another release", whom).WithHint("try again")
 	}))
 }
@@ -126,7 +126,9 @@ func (g *Group) greet(ctx context.Context) {
 	defer cancel()
 	var all sync.WaitGroup
 	for _, p := range g.others() {
-		all.Go(func() { _, _ = rpc.Ask[struct{}](ctx, g.client, whom, "https://"+p.address+routeHello, struct{}{}) })
+		all.Go(func() {
+			_, _ = rpc.CallJSON[struct{}](ctx, g.client, whom, "https://"+p.address+routeHello, struct{}{})
+		})
 	}
 	all.Wait()
 }

@@ -67,7 +67,7 @@ func (g *Group) inform(p *peer) {
 		g.mu.Unlock()
 
 		ctx, cancel := context.WithTimeout(p.life, g.config.HeartbeatTimeout)
-		_, err := rpc.Ask[struct{}](ctx, g.client, whom, "https://"+p.address+routeNews, news)
+		_, err := rpc.CallJSON[struct{}](ctx, g.client, whom, "https://"+p.address+routeNews, news)
 		cancel()
 		if err == nil {
 			time.Sleep(gather)

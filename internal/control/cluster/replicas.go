@@ -74,7 +74,7 @@ func Join(ctx context.Context, config Config) (*Group, error) {
 	g := &Group{config: config, looking: make(chan struct{}, 1), peers: map[string]*peer{}, upset: make(chan struct{}), owed: map[string]bool{}}
 	if config.Listener != nil {
 		g.ID = id
-		g.client = mtls.HTTP(func(ctx context.Context, host string) (net.Conn, error) {
+		g.client = mtls.NewHTTPClient(func(ctx context.Context, host string) (net.Conn, error) {
 			return config.Identity.Dial(ctx, host, mtls.Control)
 		})
 	}

@@ -73,7 +73,7 @@ func (s LongCall[In, Out]) Begin(ctx context.Context, replica string, in In) (ou
 		return out, held, err
 	} else if err = json.NewDecoder(body).Decode(&out); err != nil {
 		done()
-		return out, held, rpc.Unanswered(whom, err)
+		return out, held, rpc.NoAnswerError(whom, err)
 	}
 	over := make(chan struct{})
 	go func() {

@@ -81,7 +81,7 @@ func (s *Service) begin(ctx context.Context, guest *guestapi.Client, req *guestp
 		return &guestpb.ResultResponse{Command: command}, err
 	})
 	if err != nil && ctx.Err() == nil {
-		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Clip(err.Error())}))
+		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Truncate(err.Error())}))
 	}
 	return result, err
 }
@@ -139,7 +139,7 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 		}
 		stream, err := guest.Commands.Output(ctx, req)
 		ended := false
-		err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) error {
+		err = guestapi.ForEachMessage(stream, err, func(event *guestpb.OutputEvent) error {
 			ended = event.GetEnded().GetExit() != nil
 			s.recordEnd(ctx, guest, req.GetId(), event.GetEnded())
 			return fn(event)

@@ -33,14 +33,14 @@ func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*
 	variables := strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " ")
 	for name, value := range map[string]string{"user": req.GetUser(), "cwd": req.GetCwd(), "variables": variables} {
 		if value != "" {
-			details[name] = audit.Clip(value)
+			details[name] = audit.Truncate(value)
 		}
 	}
 	if req.GetTerminal() != nil {
 		details["terminal"] = true
 	}
 	e := sandboxes.Event(ctx, audit.CommandStart, text, details)
-	e.Once, e.Content = req.GetId(), audit.Content{}.Add("stdin", req.GetStdin())
+	e.DedupKey, e.Content = req.GetId(), audit.Content{}.Add("stdin", req.GetStdin())
 	traced := e.ParentID != ""
 	e.ParentID = e.SpanID
 	e.SpanID = fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
@@ -53,7 +53,7 @@ func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*
 
 func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Event {
 	details["command"] = start.Details["command"]
-	return start.Sequel(audit.CommandEnd, outcome, details)
+	return start.FollowUp(audit.CommandEnd, outcome, details)
 }
 
 // recordEnd records, once, how the guest says that a command ended. It ignores one that the host never started there.

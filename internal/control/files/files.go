@@ -107,7 +107,7 @@ func (s *Service) Move(ctx context.Context, t sandboxes.Target, req *guestpb.Mov
 	}
 	to := proto.CloneOf(req.GetTarget())
 	to.Path = req.GetTo()
-	return change(ctx, s, t, audit.Details{"action": "move", "to": audit.Clip(string(req.GetTo()))}, req.GetTarget(), to, guestpb.FileServiceClient.Move, req)
+	return change(ctx, s, t, audit.Details{"action": "move", "to": audit.Truncate(string(req.GetTo()))}, req.GetTarget(), to, guestpb.FileServiceClient.Move, req)
 }
 
 // Remove deletes a file or folder.
@@ -167,7 +167,7 @@ func (s *Service) Watch(ctx context.Context, t sandboxes.Target, req *guestpb.Wa
 func (s *Service) Changes(ctx context.Context, t sandboxes.Target, req *guestpb.ChangesRequest, fn func(*guestpb.Change) error) error {
 	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
 		stream, err := guest.Files.Changes(ctx, req)
-		return guestapi.Each(stream, err, fn)
+		return guestapi.ForEachMessage(stream, err, fn)
 	})
 }
 

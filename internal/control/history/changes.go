@@ -70,7 +70,7 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, q Query) (*Ch
 	if err != nil || to == nil {
 		return &Changes{}, err
 	}
-	details := audit.Details{"compared_with": cmp.Or(from, &sandbox.Snapshot{}).ID, "diffs": q.Diffs, "path": audit.Clip(q.Path)}
+	details := audit.Details{"compared_with": cmp.Or(from, &sandbox.Snapshot{}).ID, "diffs": q.Diffs, "path": audit.Truncate(q.Path)}
 	if err := s.Log.Record(ctx, snapshots.Event(ctx, to, audit.SnapshotRead, details)); err != nil {
 		return nil, err
 	}

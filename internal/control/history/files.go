@@ -80,7 +80,7 @@ func (s *Service) find(ctx context.Context, t Target, details audit.Details) (*s
 func (s *Service) at(ctx context.Context, t Target, kind uint32, recorded bool, fn func(context.Context, *view, *snapshot.File) error) error {
 	var details audit.Details
 	if recorded {
-		details = audit.Details{"path": audit.Clip(t.Path), "folder": kind == syscall.S_IFDIR}
+		details = audit.Details{"path": audit.Truncate(t.Path), "folder": kind == syscall.S_IFDIR}
 	}
 	return s.open(ctx, t, details, func(ctx context.Context, views []*view) error {
 		name, err := views[0].absolute(t.Path)

@@ -113,7 +113,7 @@ func IsRetry(ctx context.Context) bool {
 // A use case that is only a part of another's work must be called Under a seed.
 func CommitWith(ctx context.Context, e *audit.Event) *audit.Event {
 	if a, ok := ctx.Value(contextKey{}).(*attempt); ok && a.Key != "" && e != nil {
-		e.Finishes = &audit.Request{Team: a.Team, Key: a.Key}
+		e.CompletesRequest = &audit.IdempotentRequest{Team: a.Team, Key: a.Key}
 	}
 	return e
 }

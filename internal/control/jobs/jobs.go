@@ -147,7 +147,7 @@ func (b Book[P, E]) Insert(ctx context.Context, caller *apikey.Key, j *Job[P], r
 	j.Team = caller.Team
 	j.Key = caller.ID
 	j.Kind = b.Kind
-	j.Origin = audit.Child(ctx)
+	j.Origin = audit.ChildOrigin(ctx)
 	s := &Step[P, E]{Job: j}
 	begin(s)
 	log, logErr := b.sealStep(ctx, s)

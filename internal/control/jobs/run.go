@@ -51,7 +51,7 @@ func (b Book[P, E]) Run(team, id string, work Work[P]) {
 			if errors.Is(err, database.ErrNotFound) || err == nil && j.Ended() {
 				return
 			} else if err == nil {
-				err = work(audit.Resume(ctx, j.Origin), j)
+				err = work(audit.WithOrigin(ctx, j.Origin), j)
 			}
 			pause = min(2*pause+50*time.Millisecond, 10*time.Second)
 			if err == nil {

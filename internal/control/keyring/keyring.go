@@ -198,7 +198,7 @@ func (r *Ring) create(ctx context.Context, owner string, purpose Purpose, genera
 	if err != nil {
 		return err
 	}
-	record := &database.WrappedKey{ID: ids.New(ids.Sealer), Owner: owner, Purpose: string(purpose), Version: 1}
+	record := &database.WrappedKey{ID: ids.New(ids.DataKey), Owner: owner, Purpose: string(purpose), Version: 1}
 	if record.Ciphertext, err = above.seal(secret, labelOf(record)); err != nil {
 		return err
 	}

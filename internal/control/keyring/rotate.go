@@ -31,7 +31,7 @@ func openOutside(ctx context.Context, record *database.WrappedKey) ([]byte, erro
 	location, sealed, _ := bytes.Cut(record.Ciphertext[1:], []byte{0})
 	secret, err := kms.Key(location).Decrypt(ctx, sealed)
 	if err != nil {
-		return nil, errdefs.New(errdefs.KeyUnavailable, "the team's key %s cannot be used: %s", location, rpc.Text(err.Error())).
+		return nil, errdefs.New(errdefs.KeyUnavailable, "the team's key %s cannot be used: %s", location, rpc.Sanitize(err.Error())).
 			WithHint("its snapshots and secrets open again once it can")
 	}
 	return secret, nil
@@ -45,7 +45,7 @@ func (r *Ring) Rotate(ctx context.Context, team string, above kms.Key, e *audit.
 		if err != nil {
 			return err
 		}
-		record := &database.WrappedKey{ID: ids.New(ids.Sealer), Owner: team, Purpose: string(teamKey), Version: time.Now().UnixMicro()}
+		record := &database.WrappedKey{ID: ids.New(ids.DataKey), Owner: team, Purpose: string(teamKey), Version: time.Now().UnixMicro()}
 		next := key{id: record.ID, secret: random(len(old.secret))}
 		if err := r.sealTeamKey(ctx, record, next.secret, above); err != nil {
 			return err
@@ -83,7 +83,7 @@ func (r *Ring) sealTeamKey(ctx context.Context, record *database.WrappedKey, sec
 		err = errors.New("it does not open what it has sealed")
 	}
 	if err != nil {
-		return errdefs.New(errdefs.Invalid, "the key %s cannot be used: %s", above, rpc.Text(err.Error())).WithHint("check that the server can reach it; nothing has been changed")
+		return errdefs.New(errdefs.Invalid, "the key %s cannot be used: %s", above, rpc.Sanitize(err.Error())).WithHint("check that the server can reach it; nothing has been changed")
 	}
 	record.Ciphertext = fmt.Appendf(nil, "%c%s\x00%s", outsideVersion, above, sealed)
 	return nil

@@ -135,7 +135,7 @@ func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16,
 		if public != nil {
 			port.Public = *public
 		}
-		return audit.New(ctx, box.Team, audit.PortOpen, fmt.Sprint(number), audit.Details{"public": port.Public}).In(box.ID), check(number)
+		return audit.New(ctx, box.Team, audit.PortOpen, fmt.Sprint(number), audit.Details{"public": port.Public}).WithSandbox(box.ID), check(number)
 	})
 	if err != nil {
 		return Open{}, err
@@ -162,7 +162,7 @@ func (s *Service) Close(ctx context.Context, t sandboxes.Target, number uint16) 
 			return nil, errNotOpen(number)
 		}
 		box.Ports = slices.Delete(box.Ports, i, i+1)
-		return audit.New(ctx, box.Team, audit.PortClose, fmt.Sprint(number), nil).In(box.ID), nil
+		return audit.New(ctx, box.Team, audit.PortClose, fmt.Sprint(number), nil).WithSandbox(box.ID), nil
 	})
 	if err == nil {
 		s.endVisits(ctx, cut{Address: Address{box.ID, number}})

@@ -64,7 +64,7 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 		err = errdefs.New(errdefs.LimitReached, "the sandbox has had too many visits").WithHint("try again in a moment")
 	}
 	if err == nil {
-		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"port": int(a.Port), "public": port.Public}).In(box.ID)
+		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"port": int(a.Port), "public": port.Public}).WithSandbox(box.ID)
 		e.Outcome, e.Content = audit.Allowed, audit.Content{}.Add("query", []byte(visitor.Query))
 		err = s.Log.Record(ctx, e)
 	}
@@ -119,9 +119,9 @@ func (s *Service) noteRefusal(ctx context.Context, a Address, box *sandbox.Sandb
 		s.Log.QueueUnverified(audit.Credential{Sandbox: a.Sandbox}, e)
 	case errdefs.Is(why, errdefs.Unauthenticated):
 		// One a second for each sandbox, since anyone at all can cause them.
-		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"reason": "no valid token"}).In(box.ID)
+		e := audit.New(ctx, box.Team, audit.PortRequest, visitor.Target, audit.Details{"reason": "no valid token"}).WithSandbox(box.ID)
 		e.Outcome = audit.Denied
-		e.Once = fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
+		e.DedupKey = fmt.Sprint(box.ID, ":visitor:", time.Now().Unix())
 		s.Log.RecordOrQueue(ctx, e)
 	}
 }

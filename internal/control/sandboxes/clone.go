@@ -37,7 +37,7 @@ func (k *keeper) clone(ctx context.Context) error {
 	}
 	step := func(kind audit.Type) *audit.Event {
 		e := event(ctx, &k.box, kind, audit.Details{"command": req.GetId()})
-		e.Target, e.SpanID, e.ParentID = audit.Clip(strings.TrimSpace("git clone "+git.URL+" "+git.Ref)), span, e.SpanID
+		e.Target, e.SpanID, e.ParentID = audit.Truncate(strings.TrimSpace("git clone "+git.URL+" "+git.Ref)), span, e.SpanID
 		return e
 	}
 	if err := k.service.Log.Record(ctx, step(audit.CommandStart)); err != nil {
@@ -59,7 +59,7 @@ func (k *keeper) clone(ctx context.Context) error {
 	if exit.GetCode() != 0 {
 		end.Outcome = audit.Failed
 		said := strings.TrimSpace(string(result.GetStderr()) + exit.GetNotice())
-		return &sandbox.Failure{Reason: sandbox.CloneFailed, Message: fmt.Sprintf("cannot clone %s: %s", git.URL, rpc.Text(said))}
+		return &sandbox.Failure{Reason: sandbox.CloneFailed, Message: fmt.Sprintf("cannot clone %s: %s", git.URL, rpc.Sanitize(said))}
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func (s *Service) Create(ctx context.Context, caller *apikey.Key, req Request) (
 			err = s.admitNew(ctx, caller, box, req)
 		}
 		if err == nil {
-			audit.About(ctx, box.ID)
+			audit.SetSandbox(ctx, box.ID)
 			running, err := s.awaitCreated(ctx, box)
 			return running, true, err
 		} else if !errors.Is(err, database.ErrExists) && !errors.Is(err, database.ErrInUse) && !errors.Is(err, database.ErrNoVolume) { // the next round says who came first
@@ -257,7 +257,7 @@ func creation(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
 		details["ingress"] = box.Ingress
 	}
 	if box.Agent != nil {
-		details["harness"], details["model"] = audit.Clip(box.Agent.Harness), box.Agent.Model
+		details["harness"], details["model"] = audit.Truncate(box.Agent.Harness), box.Agent.Model
 	}
 	if box.GPU != "" {
 		details["gpu"] = box.GPU

@@ -73,7 +73,7 @@ func Renew(ctx context.Context, epoch *int64) error {
 // Event returns an event about the current sandbox.
 func Event(ctx context.Context, kind audit.Type, target string, details audit.Details) *audit.Event {
 	box := Current(ctx)
-	return audit.New(ctx, box.Team, kind, target, details).In(box.ID)
+	return audit.New(ctx, box.Team, kind, target, details).WithSandbox(box.ID)
 }
 
 // WhenRunning lends fn the agent of every sandbox that runs, and of each that is resumed from now on.

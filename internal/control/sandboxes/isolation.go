@@ -40,7 +40,7 @@ func (s *Service) isolate(ctx context.Context, caller *apikey.Key, box *sandbox.
 		box.Isolation = from.Isolation
 	}
 	box.Isolation = cmp.Or(box.Isolation, s.DefaultIsolation)
-	if err := cmp.Or(box.Isolation.Check(), caller.Accept(box.Isolation)); err != nil || box.Isolation.Meets(team.Isolation) {
+	if err := cmp.Or(box.Isolation.Check(), caller.RequireIsolation(box.Isolation)); err != nil || box.Isolation.Meets(team.Isolation) {
 		return err
 	}
 	return errdefs.New(errdefs.Forbidden, "the team requires %s", team.Isolation).WithHint("leave out --isolation")
@@ -64,5 +64,5 @@ func accept(caller *apikey.Key, scope apikey.Scope, box *sandbox.Sandbox) error 
 	if scope == apikey.Read {
 		return nil
 	}
-	return caller.Accept(box.Isolation)
+	return caller.RequireIsolation(box.Isolation)
 }

@@ -94,7 +94,7 @@ func (s *Service) keep(cause context.Context, box sandbox.Sandbox, start func(co
 			// Even a try that fails tells the launcher of the last keeper's lease, which must run out before the runner counts as dead.
 			_ = s.Fleet.Renew(ctx, box.Runner)
 		}
-		if start == nil || k.begin(audit.Inherit(ctx, cause), start) {
+		if start == nil || k.begin(audit.InheritCall(ctx, cause), start) {
 			k.attend(ctx, start != nil && k.box.Head == "")
 		}
 		cancel()

@@ -133,7 +133,7 @@ func (k *keeper) claim(ctx context.Context) error {
 	}
 	res, err := line.runner.Claim(ctx, req)
 	if err == nil {
-		go line.guest().Connect(keeping) // while the record is being written
+		go line.guest().Preconnect(keeping) // while the record is being written
 		k.gateway.claimed, k.wall = new(k.box), cmp.Or(sandbox.Backend(res.GetWall()), sandbox.BackendGVisor)
 	}
 	return err

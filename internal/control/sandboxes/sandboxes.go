@@ -141,7 +141,7 @@ func (s *Service) lookup(ctx context.Context, team, ref string) (*sandbox.Sandbo
 	if errors.Is(err, database.ErrNotFound) {
 		return nil, errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", ref).WithHint("list them with `paddock ls`")
 	} else if err == nil {
-		audit.About(ctx, box.ID)
+		audit.SetSandbox(ctx, box.ID)
 	}
 	return box, err
 }
@@ -175,7 +175,7 @@ func (m Mutation) asMany(box *sandbox.Sandbox) ([]*audit.Event, error) {
 }
 
 func event(ctx context.Context, box *sandbox.Sandbox, kind audit.Type, details audit.Details) *audit.Event {
-	return audit.New(ctx, box.Team, kind, box.Name, details).In(box.ID)
+	return audit.New(ctx, box.Team, kind, box.Name, details).WithSandbox(box.ID)
 }
 
 // update applies change to the newest version of a record, as often as another write gets in first.

@@ -184,7 +184,7 @@ func (st *step) report(ctx context.Context, failure error) error {
 		if failure == nil {
 			return nil, nil
 		}
-		box.Unsaved = audit.Clip(failure.Error())
+		box.Unsaved = audit.Truncate(failure.Error())
 		e := event(ctx, box, audit.SnapshotFail, audit.Details{"error": box.Unsaved})
 		e.Outcome = audit.Failed
 		return e, nil

@@ -159,7 +159,7 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 }
 
 func (s *Service) abandon(ctx context.Context, snap *sandbox.Snapshot, why string) error {
-	e := Event(ctx, snap, audit.SnapshotFail, audit.Details{"reason": snap.Reason, "error": audit.Clip(why)})
+	e := Event(ctx, snap, audit.SnapshotFail, audit.Details{"reason": snap.Reason, "error": audit.Truncate(why)})
 	e.Outcome = audit.Failed
 	if err := s.Store.AbandonSnapshot(ctx, snap, e); err != nil {
 		return err

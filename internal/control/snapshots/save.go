@@ -66,7 +66,7 @@ func (s *Service) saveIn(
 			break
 		}
 	}
-	if ctx.Err() != nil && err != nil || errdefs.OutOfSpace(err) {
+	if ctx.Err() != nil && err != nil || errdefs.IsOutOfSpace(err) {
 		return chunk.Blame(ctx, errors.New(err.Error()))
 	}
 	return err

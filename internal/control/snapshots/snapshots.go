@@ -170,7 +170,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 
 // Event returns one about a snapshot.
 func Event(ctx context.Context, snap *sandbox.Snapshot, kind audit.Type, details audit.Details) *audit.Event {
-	return audit.New(ctx, snap.Team, kind, snap.ID, details).In(snap.Sandbox)
+	return audit.New(ctx, snap.Team, kind, snap.ID, details).WithSandbox(snap.Sandbox)
 }
 
 // Creation is the event of a snapshot's commit.

@@ -72,11 +72,11 @@ func (s *Service) start(ctx context.Context, caller *apikey.Key, id string, req 
 	if unlock == nil {
 		return record, err // another call is beginning it
 	}
-	building, cancel := context.WithCancelCause(audit.Inherit(s.lifetime, ctx))
+	building, cancel := context.WithCancelCause(audit.InheritCall(s.lifetime, ctx))
 	r.cancel = cancel
 	j.sharesUploads = sharesUploads
 	s.running.Store(id, r)
-	if err := s.Store.SaveBuild(ctx, record, nil, audit.New(ctx, record.Team, audit.TemplateBuild, req.Name, j.details()).In(record.ID)); err != nil {
+	if err := s.Store.SaveBuild(ctx, record, nil, audit.New(ctx, record.Team, audit.TemplateBuild, req.Name, j.details()).WithSandbox(record.ID)); err != nil {
 		s.running.Delete(id)
 		close(r.done)
 		unlock()

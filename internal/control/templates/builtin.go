@@ -141,7 +141,7 @@ func (all *BuiltIns) Peek(name string) (*image.Manifest, error) {
 func (all *BuiltIns) report(b *builtIn, step string, percent float64) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	b.status.Step = rpc.Text(step)
+	b.status.Step = rpc.Sanitize(step)
 	b.status.Percent = max(b.status.Percent, min(percent, 100))
 }
 

@@ -41,7 +41,7 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 		rules.Entries = append(rules.Entries, netpolicy.Allowing(everything)...)
 	}
 	decision := rules.Decide(req)
-	e := audit.New(ctx, f.Team, audit.NetRequest, r.Method+" "+origin+req.Path, audit.Details{"method": r.Method}).In(f.ID)
+	e := audit.New(ctx, f.Team, audit.NetRequest, r.Method+" "+origin+req.Path, audit.Details{"method": r.Method}).WithSandbox(f.ID)
 	e.Outcome, e.Rule = audit.Allowed, decision.Rule()
 	// No wildcard takes in a bare address.
 	if decision.Allowed || f.pulls && decision.Entry == nil && len(rules.Ceilings) == 0 {
@@ -59,5 +59,5 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	} else if decision.Entry != nil {
 		next = fmt.Sprintf("the rule %q forbids it", decision.Entry)
 	}
-	return nil, errdefs.New(errdefs.TemplateFailed, "the build may not send %s", audit.Clip(e.Target)).WithHint("%s", next)
+	return nil, errdefs.New(errdefs.TemplateFailed, "the build may not send %s", audit.Truncate(e.Target)).WithHint("%s", next)
 }

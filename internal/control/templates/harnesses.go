@@ -77,7 +77,7 @@ func (s *Service) equipOwn(ctx context.Context, caller *apikey.Key, status Statu
 	}
 	select {
 	case result := <-s.equipping.DoChan(caller.Team+status.Tags[0], func() (any, error) {
-		ctx, cancel := context.WithTimeout(audit.Inherit(s.lifetime, ctx), builder.Timeout)
+		ctx, cancel := context.WithTimeout(audit.InheritCall(s.lifetime, ctx), builder.Timeout)
 		defer cancel()
 		job, err := s.copying(ctx, caller.Team, status.on, status.harness)
 		if err != nil {

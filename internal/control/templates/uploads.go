@@ -65,7 +65,7 @@ func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, b
 		switch {
 		case n > limit:
 			err = tooLarge
-		case errdefs.OutOfSpace(err) || errdefs.Is(err, errdefs.StorageFull):
+		case errdefs.IsOutOfSpace(err) || errdefs.Is(err, errdefs.StorageFull):
 			err = chunk.Blame(ctx, err)
 		case err != nil:
 			err = errdefs.New(errdefs.Invalid, "the upload did not arrive whole: %v", err).WithHint("send it again")

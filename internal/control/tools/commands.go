@@ -118,7 +118,7 @@ func (c *call) sayState(id string, command *guestpb.Command) {
 	case exit.GetTimedOut():
 		c.say("[Give a longer timeout, or run it in the background.]")
 	case exit.GetSignal() != "":
-		c.say("[Exit code %d, from %.20s.]", exit.GetCode(), rpc.Text(exit.GetSignal()))
+		c.say("[Exit code %d, from %.20s.]", exit.GetCode(), rpc.Sanitize(exit.GetSignal()))
 	default:
 		c.say("[Exit code %d.]", exit.GetCode())
 	}

@@ -36,7 +36,7 @@ func (c *call) findRefusals(ctx context.Context, since time.Time) {
 // tell passes on what the output does not explain.
 func (c *call) tell(notice string) {
 	refusals := c.refusals
-	for line := range strings.Lines(rpc.Text(notice)) {
+	for line := range strings.Lines(rpc.Sanitize(notice)) {
 		line = strings.TrimSpace(line)
 		if !strings.Contains(line, "the gateway refused") {
 			c.say("[Note: %s.]", line)

@@ -21,7 +21,7 @@ func await[T any](ctx context.Context, c *call, timeout time.Duration, wait func
 	ended, err := sandboxes.Within(ctx, timeout+sandboxes.CallTimeout, wait)
 	if err != nil && ctx.Err() != nil && c.stops && !c.Stopping() {
 		// Not ctx, under which a retry would take the stop for done.
-		fresh, _ := audit.Begin(context.Background(), c.caller.ID, "", "")
+		fresh, _ := audit.BeginCall(context.Background(), c.caller.ID, "", "")
 		_ = stop(fresh) // its timeout remains
 	} else if err == nil {
 		c.findRefusals(ctx, c.began)

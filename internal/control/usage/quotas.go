@@ -66,7 +66,7 @@ func (s *Service) Quota(ctx context.Context, caller *apikey.Key, ref string) (*S
 
 // SetQuota replaces one. Sandboxes that already run are left to, unless the spend is at its cap.
 func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, quota metering.Quota) (*Status, error) {
-	if err := cmp.Or(caller.Require(apikey.Admin), quota.Check()); err != nil {
+	if err := cmp.Or(caller.Require(apikey.Admin), quota.Validate()); err != nil {
 		return nil, err
 	}
 	q, err := s.quota(ctx, caller, ref)
@@ -81,8 +81,8 @@ func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, 
 			err = caller.Require(apikey.Operator)
 		}
 	}
-	if err == nil && quota.Spend > 0 && s.Prices.Free() {
-		err = metering.ErrNoPrices("a spend cap")
+	if err == nil && quota.Spend > 0 && s.Prices.IsFree() {
+		err = metering.NoPricesError("a spend cap")
 	}
 	q.Quota = quota
 	if err == nil && !idempotency.AlreadyDone(ctx) {
@@ -115,7 +115,7 @@ func (s *Service) Run(ctx context.Context) {
 			err = s.settle(ctx, "", n%storageEvery == 0)
 		}
 		for _, q := range quotas {
-			if used, usedErr := s.Store.QuotaUsed(ctx, q); !q.Capped(used) {
+			if used, usedErr := s.Store.QuotaUsed(ctx, q); !q.SpendCapReached(used) {
 				err = cmp.Or(err, usedErr)
 			} else if _, begun := pausing.LoadOrStore(q.Owner, nil); !begun {
 				all.Go(func() {

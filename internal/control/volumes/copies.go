@@ -124,7 +124,7 @@ func (s *Service) refresh(ctx context.Context, id string) (o volume.Options, err
 }
 
 func blameDisk(ctx context.Context, err error) error {
-	if errdefs.OutOfSpace(err) {
+	if errdefs.IsOutOfSpace(err) {
 		return chunk.Blame(ctx, err)
 	}
 	return err

@@ -63,7 +63,7 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 	if err != nil {
 		return err
 	}
-	if err = s.Log.Record(ctx, event(ctx, v, audit.VolumeWrite, audit.Details{"action": action, "path": audit.Clip(t.Path)})); err == nil {
+	if err = s.Log.Record(ctx, event(ctx, v, audit.VolumeWrite, audit.Details{"action": action, "path": audit.Truncate(t.Path)})); err == nil {
 		err = explain(v, t.Path, change(c))
 	}
 	// The working copy would else be taken for whole after a loss of power.
@@ -122,7 +122,7 @@ func explain(v *sandbox.Volume, name string, err error) error {
 		return errdefs.New(errdefs.Invalid, "%.200q: %v", name, errno).WithHint("check the path; from outside, no link is followed")
 	case errors.Is(err, archive.ErrInvalid) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errdefs.New(errdefs.Invalid, "%.200q: %v", name, err).WithHint("send the whole body; a folder is a tar archive, plain or gzipped")
-	case errdefs.OutOfSpace(err):
+	case errdefs.IsOutOfSpace(err):
 		return errdefs.New(errdefs.StorageFull, "the host's disk has no room for the volume").WithHint("free some space in the server's home")
 	}
 	return err

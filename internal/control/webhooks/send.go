@@ -79,7 +79,7 @@ func (s *Service) start(w database.Webhook) {
 
 // follow sends events until one cannot be sent.
 func (s *Service) follow(ctx context.Context, w *database.Webhook) error {
-	types, err := audit.Select(w.Events)
+	types, err := audit.SelectTypes(w.Events)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (s *Service) follow(ctx context.Context, w *database.Webhook) error {
 func (s *Service) fail(ctx context.Context, w *database.Webhook, cause error) {
 	pause := min(firstPause<<min(w.Failures, 20), longestPause)
 	w.Failures = w.Failures + 1
-	w.LastError = audit.Clip(cause.Error())
+	w.LastError = audit.Truncate(cause.Error())
 	if err := s.Store.UpdateWebhook(ctx, w); err != nil && !errors.Is(err, database.ErrNotFound) {
 		slog.Error("cannot record that a webhook failed", "webhook", w.ID, "error", err)
 	}

@@ -118,7 +118,7 @@ func (s *Service) check(ctx context.Context, caller *apikey.Key, w *database.Web
 	if len(w.Events) == 0 || len(w.Events) > 64 {
 		return errdefs.New(errdefs.Invalid, "a webhook needs 1 to 64 types of event").WithHint("name some, as in net.refusal or sandbox.*")
 	}
-	if _, err := audit.Select(w.Events); err != nil {
+	if _, err := audit.SelectTypes(w.Events); err != nil {
 		return err
 	}
 	if _, _, err := upstream.Destination(w.URL); err != nil || len(w.URL) > maxURL {

@@ -74,7 +74,9 @@ func (c *cell) describe() *guestpb.Cell {
 }
 
 func (c *cell) note(text string) {
-	c.update(func(info *guestpb.Cell) { info.Notice = rpc.Text(strings.TrimSpace(info.GetNotice() + "\n" + text)) })
+	c.update(func(info *guestpb.Cell) {
+		info.Notice = rpc.Sanitize(strings.TrimSpace(info.GetNotice() + "\n" + text))
+	})
 }
 
 // add keeps the start of the text, and each result that fits.

@@ -60,7 +60,7 @@ func (s *Service) cell(id string) (*cell, error) {
 	if c := s.find(id); c != nil {
 		return c, nil
 	}
-	return nil, errdefs.New(errdefs.CellNotFound, "the sandbox has no cell %q", id).WithHint("only the last %d that ended are kept", guestapi.MaxEnded)
+	return nil, errdefs.New(errdefs.CellNotFound, "the sandbox has no cell %q", id).WithHint("only the last %d that ended are kept", guestapi.MaxFinished)
 }
 
 // Run queues a cell, unless one with its ID has been.
@@ -90,7 +90,7 @@ func (s *Service) queue(req *guestpb.CellRequest) (*cell, error) {
 	if c := s.find(req.GetId()); c != nil {
 		return c, nil
 	}
-	s.forget(guestapi.MaxEnded)
+	s.forget(guestapi.MaxFinished)
 	if s.live() >= guestapi.MaxRunning {
 		return nil, errdefs.New(errdefs.LimitReached, "the sandbox already has %d cells that run or wait, which is its limit", guestapi.MaxRunning).
 			WithHint("wait for one to end, or restart its context")

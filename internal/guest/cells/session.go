@@ -44,7 +44,7 @@ func newSession(s *Service, spec *guestpb.ContextRequest) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec.User, spec.Cwd = cmp.Or(spec.GetUser(), rpc.Text(place.User.Name)), cmp.Or(spec.GetCwd(), rpc.Text(place.Cwd))
+	spec.User, spec.Cwd = cmp.Or(spec.GetUser(), rpc.Sanitize(place.User.Name)), cmp.Or(spec.GetCwd(), rpc.Sanitize(place.Cwd))
 	return c, nil
 }
 
@@ -165,7 +165,7 @@ func (c *session) start(env map[string]string, stop <-chan struct{}) (*kernel, e
 	if c.starts == 1 {
 		c.service.drop(c)
 	}
-	return nil, errdefs.New(errdefs.KernelUnavailable, "the %s kernel cannot start: %s", c.spec.GetLanguage(), rpc.Text(err.Error())).WithHint("%s", c.language.needs)
+	return nil, errdefs.New(errdefs.KernelUnavailable, "the %s kernel cannot start: %s", c.spec.GetLanguage(), rpc.Sanitize(err.Error())).WithHint("%s", c.language.needs)
 }
 
 // provide returns a kernel for a cell, and tells it of one that has died.
@@ -197,7 +197,7 @@ func (c *session) run(current *cell) *guestpb.CellError {
 	if closed(current.stop) {
 		return errInterrupted()
 	} else if err != nil {
-		return &guestpb.CellError{Name: "KernelUnavailable", Message: rpc.Text(err.Error())}
+		return &guestpb.CellError{Name: "KernelUnavailable", Message: rpc.Sanitize(err.Error())}
 	}
 	if !current.req.GetWarm() {
 		k.cells.Add(1)
@@ -227,7 +227,7 @@ func (c *session) conclude(current *cell, k *kernel, end *message) (failure *gue
 		}
 		current.note(k.epitaph() + "; the next cell gets a new one, with none of the earlier state")
 	} else if e := end.Error; e != nil {
-		failure = &guestpb.CellError{Name: rpc.Text(e.Name), Message: clip(e.Message), Traceback: clip(e.Traceback)}
+		failure = &guestpb.CellError{Name: rpc.Sanitize(e.Name), Message: clip(e.Message), Traceback: clip(e.Traceback)}
 	}
 	if status != nil && *status != 0 {
 		failure = &guestpb.CellError{Name: "ExitStatus", Message: fmt.Sprint("the last command ended with status ", *status)}

@@ -109,8 +109,8 @@ func summarise(req *guestpb.StartRequest, p *plan) *guestpb.Command {
 		return s
 	}
 	info := &guestpb.Command{
-		Id: req.GetId(), Script: strings.Clone(cut(req.GetScript())), User: rpc.Text(p.user.Name), Cwd: rpc.Text(p.cwd),
-		Background: req.GetBackground(), Resident: req.GetResident(), Terminal: req.GetTerminal() != nil, StartedAt: timestamppb.Now(), Tag: rpc.Text(req.GetTag()), Env: map[string]string{},
+		Id: req.GetId(), Script: strings.Clone(cut(req.GetScript())), User: rpc.Sanitize(p.user.Name), Cwd: rpc.Sanitize(p.cwd),
+		Background: req.GetBackground(), Resident: req.GetResident(), Terminal: req.GetTerminal() != nil, StartedAt: timestamppb.Now(), Tag: rpc.Sanitize(req.GetTag()), Env: map[string]string{},
 	}
 	envRoom := room
 	for _, name := range slices.Sorted(maps.Keys(req.GetEnv())) {
@@ -178,7 +178,7 @@ func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
 }
 
 func (c *command) finish(exit *guestpb.Exit) {
-	exit.At, exit.Notice = timestamppb.Now(), rpc.Text(strings.TrimSpace(c.news+"\n"+exit.GetNotice()))
+	exit.At, exit.Notice = timestamppb.Now(), rpc.Sanitize(strings.TrimSpace(c.news+"\n"+exit.GetNotice()))
 	c.exit = exit
 	_, c.outputEnd = c.log.Kept()
 	c.log.Finish()

@@ -53,7 +53,7 @@ func (s *Service) find(id string) (*command, error) {
 		}
 	}
 	return nil, errdefs.New(errdefs.CommandNotFound, "the sandbox has no command %q", id).
-		WithHint("list its commands with `paddock ps --all`; only the last %d that ended are kept", guestapi.MaxEnded)
+		WithHint("list its commands with `paddock ps --all`; only the last %d that ended are kept", guestapi.MaxFinished)
 }
 
 // Start runs a command, unless one with its ID has been run.
@@ -92,7 +92,7 @@ func (s *Service) start(req *guestpb.StartRequest) (*command, error) {
 		s.news = ""
 	}
 	s.mu.Unlock()
-	go s.Forget(guestapi.MaxEnded)
+	go s.Forget(guestapi.MaxFinished)
 	return c, nil
 }
 

@@ -35,7 +35,7 @@ type handler func(w http.ResponseWriter, r *http.Request, t target, req *guestpb
 
 func (s *Service) route(handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		req, err := guestapi.TransferOf(r)
+		req, err := guestapi.ParseTransfer(r)
 		var t target
 		if err == nil {
 			t, err = s.resolve(req.GetTarget())
@@ -55,7 +55,7 @@ func refuse(w http.ResponseWriter, r *http.Request, err error) {
 	control := http.NewResponseController(w)
 	_ = control.EnableFullDuplex()
 	w.Header().Set("Connection", "close")
-	rpc.WriteFault(w, err)
+	rpc.WriteError(w, err)
 	_ = control.Flush()
 	_ = control.SetReadDeadline(time.Now().Add(10 * time.Second))
 	_, _ = io.Copy(io.Discard, r.Body)

@@ -200,7 +200,7 @@ func (s *scanner) writeWhole(
 	case settled:
 		s.recordEntry(stat.Ino, path, start)
 	default:
-		err = s.out.Frame(layerstream.Unsettled, nil)
+		err = s.out.Frame(layerstream.Unstable, nil)
 	}
 	if e.GetLinked() {
 		s.sent[stat.Ino] = true

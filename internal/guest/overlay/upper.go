@@ -59,7 +59,7 @@ func (l *Layer) Mount(mux *http.ServeMux) {
 			err = errdefs.New(errdefs.DiskFull, "the snapshot's files do not fit on the sandbox's disk").WithHint("give it a larger one")
 		}
 		if err != nil {
-			rpc.WriteFault(w, err)
+			rpc.WriteError(w, err)
 		}
 	})
 }

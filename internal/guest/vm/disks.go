@@ -26,8 +26,8 @@ func DiskLimiter(spool *os.File) http.HandlerFunc {
 		err := errors.Join(unix.Statfs("/", &layerStat), unix.Fstatfs(int(spool.Fd()), &spoolStat))
 		if err == nil {
 			err = errors.Join(
-				limitDisk("vdb", layerStat, limit.Spare, limit.Layer),
-				limitDisk("vdc", spoolStat, limit.Spare, limit.Spool))
+				limitDisk("vdb", layerStat, limit.Available, limit.Layer),
+				limitDisk("vdc", spoolStat, limit.Available, limit.Spool))
 		}
 		if err != nil {
 			// The guest's root may have hidden /sys. The sandbox must still start, and the host has its own guard.

@@ -64,7 +64,7 @@ func (e *endpoint) WritePackets(packets stack.PacketBufferList) (int, tcpip.Erro
 }
 
 func (e *endpoint) Capabilities() stack.LinkEndpointCapabilities {
-	if e.conn.Verifies() {
+	if e.conn.VerifiesChecksums() {
 		return stack.CapabilityRXChecksumOffload
 	}
 	return stack.CapabilityRXChecksumOffload | stack.CapabilityTXChecksumOffload

@@ -27,7 +27,7 @@ func (p pipe) ReadPacket(out []byte) (int, error) {
 }
 
 func (pipe) WritePacket([][]byte) error { return nil }
-func (pipe) Verifies() bool             { return false }
+func (pipe) VerifiesChecksums() bool    { return false }
 func (pipe) Backlog() int               { return 1 << 20 }
 func (p pipe) Close() error             { close(p.packets); return nil }
 

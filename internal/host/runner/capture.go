@@ -159,7 +159,7 @@ func (c *capture) pinVolumes() (err error) {
 }
 
 func blameDisk(err error) error {
-	if errdefs.OutOfSpace(err) {
+	if errdefs.IsOutOfSpace(err) {
 		return errdefs.New(errdefs.StorageFull, "the host's disk has no room for the sandbox's state").WithHint("free some space in the server's home")
 	}
 	return err
@@ -176,7 +176,7 @@ func (r *Runner) thaw(m *machine) {
 		ctx, cancel := context.WithTimeout(context.Background(), freezeTimeout)
 		defer cancel()
 		if m.ownKernel {
-			_, _ = m.agent.Greet(ctx) // a checkpoint stops its clock
+			_, _ = m.agent.Handshake(ctx) // a checkpoint stops its clock
 		}
 		_, err := m.agent.Agent.Thaw(ctx, &emptypb.Empty{})
 		return err == nil, nil

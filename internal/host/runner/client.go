@@ -30,7 +30,7 @@ func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 		MaxIdleConnsPerHost: 2,
 	}
 	options := rpc.ClientOptions(func(err error) error {
-		if f := rpc.Fault(err); f != nil {
+		if f := rpc.PeerError(err); f != nil {
 			return f
 		}
 		return errdefs.New(errdefs.Unavailable, "the sandbox's runner did not answer: %v", err)

@@ -43,9 +43,9 @@ func (m *machine) guardDisks(ctx context.Context) error {
 // diskLimit is the same for all measurements at which the host has room for the guest's whole disks.
 func (m *machine) diskLimit(use driver.DiskUse) guestapi.DiskLimit {
 	if plenty := 2 * (m.shape.Disk + guestapi.SpoolSize); use.Host.Spare() >= plenty {
-		return guestapi.DiskLimit{Spare: plenty}
+		return guestapi.DiskLimit{Available: plenty}
 	}
-	return guestapi.DiskLimit{Spare: max(use.Host.Spare(), 0), Layer: use.Layer, Spool: use.Spool}
+	return guestapi.DiskLimit{Available: max(use.Host.Spare(), 0), Layer: use.Layer, Spool: use.Spool}
 }
 
 func (m *machine) pollDisks(ctx context.Context, guard driver.DiskGuard, limits chan<- guestapi.DiskLimit) {
@@ -95,6 +95,6 @@ func (m *machine) sendDiskLimits(ctx context.Context, sent guestapi.DiskLimit, l
 // differsEnough keeps an idle guest from being woken by every small change on the host.
 func differsEnough(sent, next guestapi.DiskLimit) bool {
 	distance := func(a, b int64) int64 { return max(a-b, b-a) }
-	change := distance(sent.Spare, next.Spare) + distance(sent.Layer, next.Layer) + distance(sent.Spool, next.Spool)
-	return change > max(sent.Spare/16, 256<<10)
+	change := distance(sent.Available, next.Available) + distance(sent.Layer, next.Layer) + distance(sent.Spool, next.Spool)
+	return change > max(sent.Available/16, 256<<10)
 }

@@ -86,6 +86,6 @@ func (r *Runner) Explain(text string) {
 		return
 	}
 	if m := r.machine.Load(); m != nil {
-		_, _ = m.agent.Agent.Explain(ctx, &guestpb.ExplainRequest{Text: rpc.Text(text)}) // it is a courtesy
+		_, _ = m.agent.Agent.Explain(ctx, &guestpb.ExplainRequest{Text: rpc.Sanitize(text)}) // it is a courtesy
 	}
 }

@@ -56,7 +56,7 @@ func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRe
 	}
 	m := &machine{guest: guest, gateway: gw, shape: shapeOf(req.GetShape()), settings: settingsOf(req), stopped: make(chan struct{})}
 	m.reserve = config.Reserve
-	m.agent = guestapi.NewWithin(maxReply, func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, guestnet.AgentPort) })
+	m.agent = guestapi.NewWithLimit(maxReply, func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, guestnet.AgentPort) })
 	go m.watch(config)
 	go func() {
 		<-guest.Done()

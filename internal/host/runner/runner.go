@@ -165,7 +165,7 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runner
 	r.serving.Do(func() { r.serveVolumes(m) })
 	r.claimed = proto.CloneOf(settings)
 	settings.Resumed = m.resumed
-	settings.Notice = rpc.Text(req.GetNotice())
+	settings.Notice = rpc.Sanitize(req.GetNotice())
 	_, err = m.agent.Agent.Configure(ctx, settings)
 	return &runnerpb.ClaimResponse{Wall: string(r.config.Wall)}, err
 }
@@ -212,7 +212,7 @@ func (r *Runner) Wait(ctx context.Context, _ *emptypb.Empty) (*runnerpb.WaitResp
 	select {
 	case <-m.stopped:
 		failure := m.failure()
-		return &runnerpb.WaitResponse{Reason: failure.Reason, Message: rpc.Text(failure.Message)}, nil
+		return &runnerpb.WaitResponse{Reason: failure.Reason, Message: rpc.Sanitize(failure.Message)}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

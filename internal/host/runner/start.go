@@ -27,7 +27,7 @@ func (r *Runner) bringUp(ctx context.Context, req *runnerpb.StartRequest) (m *ma
 	cold := req.GetBuild() || r.config.Cold
 	if !cold && warm.exists() {
 		m, err := r.launch(ctx, req, warm.dir)
-		if err == nil || ctx.Err() != nil || errdefs.OutOfSpace(err) {
+		if err == nil || ctx.Err() != nil || errdefs.IsOutOfSpace(err) {
 			return m, true, blameDisk(err)
 		}
 		// As after a move to another CPU. A boot gives the same guest, only later.
@@ -77,7 +77,7 @@ func (r *Runner) launch(ctx context.Context, req *runnerpb.StartRequest, checkpo
 
 func (m *machine) awaitAgent(ctx context.Context) error {
 	return m.poll(ctx, 2*time.Millisecond, func() (bool, error) {
-		ownKernel, err := m.agent.Greet(ctx)
+		ownKernel, err := m.agent.Handshake(ctx)
 		m.ownKernel = ownKernel
 		return err == nil, nil
 	})
@@ -92,7 +92,7 @@ func (m *machine) keepTime(ctx context.Context) {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		_, _ = m.agent.Greet(ctx) // the next one tries again
+		_, _ = m.agent.Handshake(ctx) // the next one tries again
 		cancel()
 	}
 }
@@ -133,7 +133,7 @@ func (m *machine) prepare(ctx context.Context, t *runnerpb.Template) error {
 		if t.GetStart() != "" {
 			res, err := m.agent.Commands.Result(ctx, &guestpb.ResultRequest{Id: start.GetId(), MaxOutput: 2048})
 			if code := res.GetCommand().GetExit().GetCode(); code != 0 {
-				err = fmt.Errorf("the template's start command ended with status %d: %s", code, rpc.Text(string(res.GetStderr())))
+				err = fmt.Errorf("the template's start command ended with status %d: %s", code, rpc.Sanitize(string(res.GetStderr())))
 			}
 			if err != nil {
 				return false, err
@@ -153,7 +153,7 @@ func (m *machine) warm(ctx context.Context, cells map[string]string) error {
 			res, err = m.agent.Code.Read(ctx, &guestpb.ReadCellRequest{Id: id, Offset: -1, Await: guestpb.Await_AWAIT_END})
 		}
 		if e := res.GetCell().GetError(); e != nil {
-			err = fmt.Errorf("the template's %s cell failed: %s", language, rpc.Text(e.GetName()+": "+e.GetMessage()))
+			err = fmt.Errorf("the template's %s cell failed: %s", language, rpc.Sanitize(e.GetName()+": "+e.GetMessage()))
 		}
 		if err != nil {
 			return err

@@ -50,7 +50,7 @@ func (r *Runner) dialGuest(ctx context.Context, target string) (net.Conn, error)
 func (r *Runner) tunnel(w http.ResponseWriter, req *http.Request) {
 	guest, err := r.dialGuest(req.Context(), req.Host)
 	if err != nil {
-		rpc.WriteFault(w, err)
+		rpc.WriteError(w, err)
 		return
 	}
 	defer guest.Close()
@@ -78,7 +78,7 @@ func openTunnel(ctx context.Context, conn net.Conn, owner *runnerpb.Owner, port 
 		return err
 	}
 	if res.StatusCode != http.StatusOK {
-		return rpc.ReadFault(res)
+		return rpc.ReadError(res)
 	}
 	return nil
 }

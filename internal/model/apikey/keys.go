@@ -92,8 +92,8 @@ func (k *Key) Require(scope Scope) error {
 	return nil
 }
 
-// Accept fails if the key requires another kind of wall.
-func (k *Key) Accept(isolation sandbox.Isolation) error {
+// RequireIsolation fails if the key requires another kind of wall.
+func (k *Key) RequireIsolation(isolation sandbox.Isolation) error {
 	if !isolation.Meets(k.Isolation) {
 		return errdefs.New(errdefs.Forbidden, "the API key %s requires %s, and the sandbox's isolation is %s", k.ID, k.Isolation, isolation).
 			WithHint("create one with --isolation %s, or use another key", k.Isolation)

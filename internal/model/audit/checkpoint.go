@@ -26,8 +26,8 @@ func (c Checkpoint) Sign(signer note.Signer) (string, error) {
 // padding is what a copy from a terminal or a mail adds to the ends of lines.
 var padding = regexp.MustCompile(`[ \t\r]*\n[ \t]*`)
 
-// OpenCheckpoint reads a signed note, and fails unless the public key signed it.
-func OpenCheckpoint(signed, key string) (c Checkpoint, err error) {
+// VerifyCheckpoint reads a signed note, and fails unless the public key signed it.
+func VerifyCheckpoint(signed, key string) (c Checkpoint, err error) {
 	verifier, err := note.NewVerifier(strings.TrimSpace(key))
 	if err != nil {
 		return c, fmt.Errorf("%.80q is not a public key; give what `paddock audit key` prints", key)

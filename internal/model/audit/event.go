@@ -83,15 +83,15 @@ type Event struct {
 	Attachment
 
 	// Once, if set, keeps a second event with the same value out of the logs.
-	Once string `json:"-"`
+	DedupKey string `json:"-"`
 	// Finishes, if set, is the request whose work is the write that has this event.
-	Finishes *Request `json:"-"`
-	// Sealed is the attachment as it is stored.
-	Sealed []byte `json:"-"`
+	CompletesRequest *IdempotentRequest `json:"-"`
+	// EncryptedAttachment is the attachment as it is stored.
+	EncryptedAttachment []byte `json:"-"`
 }
 
-// Request is a team's idempotency key.
-type Request struct{ Team, Key string }
+// IdempotentRequest is a team's idempotency key.
+type IdempotentRequest struct{ Team, Key string }
 
 // Attachment is the part of an event that is outside the tree.
 type Attachment struct {
@@ -100,8 +100,8 @@ type Attachment struct {
 	Salt string `json:"content_salt,omitempty"`
 }
 
-// Detach moves the content out of the event, and leaves its hash.
-func (e *Event) Detach() (Attachment, error) {
+// DetachContent moves the content out of the event, and leaves its hash.
+func (e *Event) DetachContent() (Attachment, error) {
 	attachment := Attachment{Content: e.Content, Salt: rand.Text()}
 	content, err := canonical(e.Content)
 	e.ContentHash, e.Attachment = hashContent(attachment.Salt, content), Attachment{}
@@ -129,8 +129,8 @@ func canonical(value any) ([]byte, error) {
 	return text, err
 }
 
-// Clip bounds a text that a user or a guest chose.
-func Clip(text string) string {
+// Truncate bounds a text that a user or a guest chose.
+func Truncate(text string) string {
 	if len(text) > MaxText {
 		text = text[:MaxText] + "…"
 	}
@@ -159,8 +159,8 @@ func (d Details) Text(name string) string {
 // Seconds is a duration as a detail.
 func Seconds(d time.Duration) float64 { return float64(max(d, 0).Microseconds()) / 1e6 }
 
-// Sequel returns the event that ends what e began.
-func (e *Event) Sequel(kind Type, outcome string, details Details) *Event {
+// FollowUp returns the event that ends what e began.
+func (e *Event) FollowUp(kind Type, outcome string, details Details) *Event {
 	return &Event{Time: time.Now(), Team: e.Team, Type: kind, Origin: e.Origin, Sandbox: e.Sandbox, Target: e.Target, Outcome: outcome, Details: details}
 }
 

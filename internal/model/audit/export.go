@@ -36,8 +36,8 @@ func NewTrailer(checkpoint, key string) Trailer {
 	return Trailer{Version: FormatVersion, Type: trailerType, Checkpoint: checkpoint, Key: key}
 }
 
-// Line returns a stored leaf with its attachment, which is JSON or nil, as one object.
-func Line(leaf, attachment []byte) []byte {
+// ExportLine returns a stored leaf with its attachment, which is JSON or nil, as one object.
+func ExportLine(leaf, attachment []byte) []byte {
 	if len(attachment) <= len("{}") {
 		return leaf
 	}
@@ -69,7 +69,7 @@ func Verify(export io.Reader, trust Trust) (Report, error) {
 		return v.report, errors.New("an earlier checkpoint can be believed only under a key; give the key too")
 	}
 	for _, signed := range trust.Earlier {
-		checkpoint, err := OpenCheckpoint(signed, trust.Key)
+		checkpoint, err := VerifyCheckpoint(signed, trust.Key)
 		if err != nil {
 			return v.report, err
 		}
@@ -170,7 +170,7 @@ func (v *verifier) root() tlog.Hash {
 func (v *verifier) end(trailer Trailer) error {
 	v.ended = true
 	v.report.Key = cmp.Or(v.trust.Key, trailer.Key)
-	last, err := OpenCheckpoint(trailer.Checkpoint, v.report.Key)
+	last, err := VerifyCheckpoint(trailer.Checkpoint, v.report.Key)
 	if err != nil {
 		return err
 	}

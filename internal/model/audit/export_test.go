@@ -32,10 +32,10 @@ func export(t *testing.T, events int) (lines []string, trust Trust) {
 	for i := range int64(events) {
 		e := New(t.Context(), "team", NetRequest, fmt.Sprint("<語\u2028\xff", i), Details{"duration": 0.000001, "bytes": int64(1) << 40})
 		e.Sequence, e.Content = i+1, Content{}.Add("query", []byte("a=1"))
-		attachment := must(json.Marshal(must(e.Detach())))
+		attachment := must(json.Marshal(must(e.DetachContent())))
 		leaf := must(e.Leaf())
 		stored = append(stored, must(tlog.StoredHashes(i, leaf, read))...)
-		lines = append(lines, string(Line(leaf, attachment)))
+		lines = append(lines, string(ExportLine(leaf, attachment)))
 	}
 	signed := must(Checkpoint{Team: "team", Tree: tlog.Tree{N: int64(events), Hash: must(tlog.TreeHash(int64(events), read))}}.Sign(signer))
 	return append(lines, string(must(json.Marshal(NewTrailer(signed, public))))), Trust{Key: public}

@@ -21,8 +21,8 @@ type Origin struct {
 	ParentID string `json:"parent_id,omitempty"`
 }
 
-// Join makes the origin the child of a W3C traceparent, and reports whether that was valid.
-func (o *Origin) Join(traceparent string) bool {
+// JoinTrace makes the origin the child of a W3C traceparent, and reports whether that was valid.
+func (o *Origin) JoinTrace(traceparent string) bool {
 	parts := strings.Split(strings.TrimSpace(traceparent), "-")
 	valid := func(id string, size int) bool {
 		return len(id) == size && strings.Trim(id, "0123456789abcdef") == "" && strings.Trim(id, "0") != ""
@@ -54,22 +54,22 @@ type Call struct {
 
 type callKey struct{}
 
-// Begin starts a call, in the trace of traceparent or else in a new one.
-func Begin(ctx context.Context, actor, address, traceparent string) (context.Context, *Call) {
+// BeginCall starts a call, in the trace of traceparent or else in a new one.
+func BeginCall(ctx context.Context, actor, address, traceparent string) (context.Context, *Call) {
 	call := &Call{Origin: Origin{Actor: actor, Address: address, SpanID: NewID(8)}}
-	if !call.Join(traceparent) {
+	if !call.JoinTrace(traceparent) {
 		call.TraceID = NewID(16)
 	}
 	return context.WithValue(ctx, callKey{}, call), call
 }
 
-// Inherit gives ctx the call of another context, for work that outlives that call.
-func Inherit(ctx, from context.Context) context.Context {
+// InheritCall gives ctx the call of another context, for work that outlives that call.
+func InheritCall(ctx, from context.Context) context.Context {
 	return context.WithValue(ctx, callKey{}, from.Value(callKey{}))
 }
 
-// Child returns a span of its own for work that the call in ctx begins.
-func Child(ctx context.Context) Origin {
+// ChildOrigin returns a span of its own for work that the call in ctx begins.
+func ChildOrigin(ctx context.Context) Origin {
 	origin := New(ctx, "", "", "", nil).Origin
 	origin.ParentID = origin.SpanID
 	origin.SpanID = NewID(8)
@@ -77,13 +77,13 @@ func Child(ctx context.Context) Origin {
 	return origin
 }
 
-// Resume puts all that is done under a context down to an origin that has been stored.
-func Resume(ctx context.Context, origin Origin) context.Context {
+// WithOrigin puts all that is done under a context down to an origin that has been stored.
+func WithOrigin(ctx context.Context, origin Origin) context.Context {
 	return context.WithValue(ctx, callKey{}, &Call{Origin: origin})
 }
 
-// About notes which sandbox a call turned out to be about.
-func About(ctx context.Context, sandbox string) {
+// SetSandbox notes which sandbox a call turned out to be about.
+func SetSandbox(ctx context.Context, sandbox string) {
 	if call, ok := ctx.Value(callKey{}).(*Call); ok {
 		call.sandbox.Store(&sandbox)
 	}
@@ -99,15 +99,15 @@ func (c *Call) Sandbox() string {
 
 // New returns an event of this instant, caused by the call in ctx or else by the server.
 func New(ctx context.Context, team string, kind Type, target string, details Details) *Event {
-	e := &Event{Time: time.Now(), Team: team, Type: kind, Origin: Origin{Actor: ByServer}, Target: Clip(target), Details: details}
+	e := &Event{Time: time.Now(), Team: team, Type: kind, Origin: Origin{Actor: ByServer}, Target: Truncate(target), Details: details}
 	if call, ok := ctx.Value(callKey{}).(*Call); ok {
 		e.Origin = call.Origin
 	}
 	return e
 }
 
-// In says which sandbox the event is about, and returns it.
-func (e *Event) In(sandbox string) *Event {
+// WithSandbox says which sandbox the event is about, and returns it.
+func (e *Event) WithSandbox(sandbox string) *Event {
 	e.Sandbox = sandbox
 	return e
 }

@@ -117,8 +117,8 @@ var types = []Type{
 	SessionLink, SessionStart, SessionEnd, Gap,
 }
 
-// Select returns the types that patterns name. A pattern is a type, a group as in net or net.*, or *.
-func Select(patterns []string) ([]Type, error) {
+// SelectTypes returns the types that patterns name. A pattern is a type, a group as in net or net.*, or *.
+func SelectTypes(patterns []string) ([]Type, error) {
 	var selected []Type
 	for _, pattern := range patterns {
 		name := strings.ToLower(strings.TrimSpace(pattern))

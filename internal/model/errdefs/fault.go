@@ -130,7 +130,7 @@ func From(err error) *Error {
 	return &Error{Code: Internal, Message: err.Error()}
 }
 
-// OutOfSpace reports whether a disk is full. It goes by the text, since the error may be another program's.
-func OutOfSpace(err error) bool {
+// IsOutOfSpace reports whether a disk is full. It goes by the text, since the error may be another program's.
+func IsOutOfSpace(err error) bool {
 	return err != nil && (strings.Contains(err.Error(), "no space left on device") || strings.Contains(err.Error(), "disk quota exceeded"))
 }

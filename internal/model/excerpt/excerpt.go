@@ -16,8 +16,8 @@ const markRoom = 48
 
 var markAtStart = regexp.MustCompile(`^\n\[paddock: (\d{1,18}) bytes cut\]\n`)
 
-// Half is how many bytes each end may have in an excerpt of up to limit bytes.
-func Half(limit int) int { return (limit - markRoom) / 2 }
+// SideLimit is how many bytes each end may have in an excerpt of up to limit bytes.
+func SideLimit(limit int) int { return (limit - markRoom) / 2 }
 
 // Join puts the mark between the two ends of a text, from which cut bytes are missing.
 func Join(start string, cut int64, end string) string {
@@ -27,7 +27,7 @@ func Join(start string, cut int64, end string) string {
 // Append returns a UTF-8 text of up to limit bytes: all of kept and more if they fit, and otherwise an excerpt.
 // kept is empty, or what an earlier call with that limit returned. So a stream can be kept with no other state.
 func Append(kept, more string, limit int) string {
-	half := Half(limit)
+	half := SideLimit(limit)
 	start, cut, end, wasCut := split(kept, half)
 	if !wasCut {
 		whole := kept + more

@@ -27,10 +27,10 @@ func TestAStreamKeepsBothEndsAndCountsTheRest(t *testing.T) {
 			require.Equal(t, whole, kept)
 			continue
 		}
-		start, cut, end, found := split(kept, Half(limit))
+		start, cut, end, found := split(kept, SideLimit(limit))
 		require.True(t, found && len(kept) <= limit && utf8.ValidString(kept), kept)
 		require.True(t, strings.HasPrefix(whole, start) && strings.HasSuffix(whole, end), kept)
 		require.Equal(t, len(whole), len(start)+int(cut)+len(end))
-		require.Greater(t, min(len(start), len(end)), Half(limit)-4)
+		require.Greater(t, min(len(start), len(end)), SideLimit(limit)-4)
 	}
 }

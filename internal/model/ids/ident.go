@@ -23,8 +23,8 @@ const (
 	Key     Kind = "ky"
 	Secret  Kind = "sc"
 	Webhook Kind = "wh"
-	// Sealer is a key that encrypts.
-	Sealer   Kind = "sk"
+	// DataKey is a key that encrypts.
+	DataKey  Kind = "sk"
 	Snapshot Kind = "sn"
 	Pack     Kind = "pk"
 	Context  Kind = "cx"
@@ -34,7 +34,7 @@ const (
 	Upload   Kind = "up"
 	Turn     Kind = "tn"
 	Batch    Kind = "bt"
-	Lease    Kind = "gl"
+	GPULease Kind = "gl"
 )
 
 var (

@@ -47,8 +47,8 @@ func ParsePrices(texts []string) (Prices, error) {
 	return p, nil
 }
 
-// Free reports whether nothing costs anything.
-func (p Prices) Free() bool {
+// IsFree reports whether nothing costs anything.
+func (p Prices) IsFree() bool {
 	for _, price := range p.each {
 		if price > 0 {
 			return false
@@ -70,8 +70,8 @@ func (p Prices) token(name, model string) (price float64, length int) {
 	return 0, -1
 }
 
-// Of returns the cost of some amounts, whose tokens are of one model.
-func (p Prices) Of(a Amounts, model string) float64 {
+// Cost returns the cost of some amounts, whose tokens are of one model.
+func (p Prices) Cost(a Amounts, model string) float64 {
 	model = strings.ToLower(model)
 	input, _ := p.token("input", model)
 	output, _ := p.token("output", model)

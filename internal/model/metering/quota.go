@@ -27,8 +27,8 @@ type Quota struct {
 	Period    string  `json:"period,omitempty"`
 }
 
-// Check refuses a quota that its user got wrong.
-func (q Quota) Check() error {
+// Validate refuses a quota that its user got wrong.
+func (q Quota) Validate() error {
 	switch {
 	case q.Sandboxes < 0 || q.Memory < 0 || !(q.CPUs >= 0 && q.Spend >= 0) || math.IsInf(q.CPUs+q.Spend, 0):
 		return errdefs.New(errdefs.Invalid, "a quota cannot be negative").WithHint("give 0 for no bound")
@@ -38,8 +38,8 @@ func (q Quota) Check() error {
 	return nil
 }
 
-// Start returns when the period that is under way began.
-func (q Quota) Start(now time.Time) time.Time {
+// PeriodStart returns when the period that is under way began.
+func (q Quota) PeriodStart(now time.Time) time.Time {
 	year, month, day := now.UTC().Date()
 	switch q.Period {
 	case Total:
@@ -50,18 +50,18 @@ func (q Quota) Start(now time.Time) time.Time {
 	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
 }
 
-// Capped reports whether the spend has reached the cap.
-func (q Quota) Capped(used Quota) bool { return q.Spend > 0 && used.Spend >= q.Spend }
+// SpendCapReached reports whether the spend has reached the cap.
+func (q Quota) SpendCapReached(used Quota) bool { return q.Spend > 0 && used.Spend >= q.Spend }
 
-// Allow fails if what an owner has used, with the sandboxes that are about to start, is beyond its quota.
-func (q Quota) Allow(owner string, used Quota) error {
+// Enforce fails if what an owner has used, with the sandboxes that are about to start, is beyond its quota.
+func (q Quota) Enforce(owner string, used Quota) error {
 	var over string
 	who := "the team"
 	if ids.Is(ids.Key, owner) {
 		who = "the API key " + owner
 	}
 	switch {
-	case q.Capped(used):
+	case q.SpendCapReached(used):
 		within := map[string]string{Day: " a day", Month: " a month"}[cmp.Or(q.Period, Month)]
 		return errdefs.New(errdefs.SpendCap, "%s has reached its spend cap of %g%s", who, q.Spend, within).
 			WithHint("its sandboxes are paused, and have lost nothing; have it raised with `paddock quota set %s --spend`", owner)
@@ -78,7 +78,7 @@ func (q Quota) Allow(owner string, used Quota) error {
 		WithHint("pause or delete some, or see `paddock quota show %s`", owner).WithRetryAfter(5 * time.Second)
 }
 
-// ErrNoPrices refuses a bound on cost that could never be reached.
-func ErrNoPrices(what string) error {
+// NoPricesError refuses a bound on cost that could never be reached.
+func NoPricesError(what string) error {
 	return errdefs.New(errdefs.Invalid, "the server has no prices, so %s would never be reached", what).WithHint("the operator can set some with `paddock serve --price`")
 }

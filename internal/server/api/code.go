@@ -130,7 +130,7 @@ func (s *server) followCell(w http.ResponseWriter, r *http.Request, in *followCe
 
 func contextInfo(c *guestpb.Context) paddock.ContextInfo {
 	info := paddock.ContextInfo{
-		ID: rpc.Text(c.GetId()), Name: c.GetName(), Language: c.GetLanguage(), State: "idle", User: c.GetUser(), Cwd: c.GetCwd(),
+		ID: rpc.Sanitize(c.GetId()), Name: c.GetName(), Language: c.GetLanguage(), State: "idle", User: c.GetUser(), Cwd: c.GetCwd(),
 		PID: int(c.GetPid()), Cells: c.GetCells(), CreatedAt: guestTime(c.GetCreatedAt()),
 	}
 	if c.GetBusy() {
@@ -143,8 +143,8 @@ func contextInfo(c *guestpb.Context) paddock.ContextInfo {
 
 func cellInfo(c *guestpb.Cell) paddock.CellInfo {
 	info := paddock.CellInfo{
-		ID: rpc.Text(c.GetId()), Context: rpc.Text(c.GetContext()), Language: c.GetLanguage(), State: "queued", Count: c.GetCount(), Results: []paddock.Result{},
-		TimedOut: c.GetTimedOut(), Truncated: c.GetTruncated(), Restarted: c.GetRestarted(), Notice: rpc.Text(c.GetNotice()),
+		ID: rpc.Sanitize(c.GetId()), Context: rpc.Sanitize(c.GetContext()), Language: c.GetLanguage(), State: "queued", Count: c.GetCount(), Results: []paddock.Result{},
+		TimedOut: c.GetTimedOut(), Truncated: c.GetTruncated(), Restarted: c.GetRestarted(), Notice: rpc.Sanitize(c.GetNotice()),
 	}
 	if c.GetStartedAt() != nil {
 		info.State = "running"

@@ -143,7 +143,7 @@ func guestTime(t *timestamppb.Timestamp) time.Time {
 
 func commandInfo(c *guestpb.Command) paddock.CommandInfo {
 	info := paddock.CommandInfo{
-		ID: rpc.Text(c.GetId()), State: "running", PID: int(c.GetPid()), Argv: c.GetArgv(), Script: c.GetScript(),
+		ID: rpc.Sanitize(c.GetId()), State: "running", PID: int(c.GetPid()), Argv: c.GetArgv(), Script: c.GetScript(),
 		User: c.GetUser(), Cwd: c.GetCwd(), Background: c.GetBackground(), Terminal: c.GetTerminal(), StartedAt: guestTime(c.GetStartedAt()),
 		StdoutBytes: c.GetStdout().GetEnd(), StderrBytes: c.GetStderr().GetEnd(),
 		StdoutStart: c.GetStdout().GetStart(), StderrStart: c.GetStderr().GetStart(), StdinBytes: c.GetStdinBytes(),
@@ -153,8 +153,8 @@ func commandInfo(c *guestpb.Command) paddock.CommandInfo {
 		info.State = "ended"
 		info.EndedAt = new(guestTime(exit.GetAt()))
 		info.ExitCode = new(int(exit.GetCode() & 0xff))
-		info.Signal = rpc.Text(exit.GetSignal())
-		info.Notice = rpc.Text(exit.GetNotice())
+		info.Signal = rpc.Sanitize(exit.GetSignal())
+		info.Notice = rpc.Sanitize(exit.GetNotice())
 		info.TimedOut = exit.GetTimedOut()
 		info.OutOfMemory = exit.GetOutOfMemory()
 	}

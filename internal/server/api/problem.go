@@ -90,5 +90,5 @@ func invalidRequest(status int, message string, errs ...error) huma.StatusError 
 			causes = append(causes, place+": "+detail.Message)
 		}
 	}
-	return newProblem(errdefs.New(errdefs.Invalid, "%s", rpc.Text(cmp.Or(strings.Join(causes, "; "), message))).WithHint("see /openapi.json"))
+	return newProblem(errdefs.New(errdefs.Invalid, "%s", rpc.Sanitize(cmp.Or(strings.Join(causes, "; "), message))).WithHint("see /openapi.json"))
 }

@@ -63,5 +63,5 @@ func quotaStatus(s *usage.Status) paddock.QuotaStatus {
 	info := func(q metering.Quota) paddock.Quota {
 		return paddock.Quota{Sandboxes: q.Sandboxes, CPUs: q.CPUs, Memory: paddock.Size(q.Memory), Spend: q.Spend, Period: cmp.Or(s.Period, metering.Month)}
 	}
-	return paddock.QuotaStatus{Owner: s.Owner, Quota: info(s.Quota.Quota), Used: info(s.Used), Capped: s.Capped(s.Used)}
+	return paddock.QuotaStatus{Owner: s.Owner, Quota: info(s.Quota.Quota), Used: info(s.Used), Capped: s.SpendCapReached(s.Used)}
 }

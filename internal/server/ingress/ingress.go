@@ -94,7 +94,7 @@ func Refuse(w http.ResponseWriter, f *errdefs.Error) {
 func (in *Ingress) Serve(w http.ResponseWriter, r *http.Request, address ports.Address, refuse Refusal) {
 	fromURL, query := cutToken(r.URL.RawQuery)
 	remote, _, _ := net.SplitHostPort(r.RemoteAddr)
-	ctx, _ := audit.Begin(r.Context(), audit.ByVisitor, remote, r.Header.Get("Traceparent"))
+	ctx, _ := audit.BeginCall(r.Context(), audit.ByVisitor, remote, r.Header.Get("Traceparent"))
 	ctx, visit, err := in.ports.Admit(ctx, address, ports.Visitor{
 		Token: cmp.Or(fromURL, r.Header.Get(TokenHeader), cookieToken(r)), Target: r.Method + " " + r.URL.EscapedPath(), Query: query,
 	})

@@ -73,7 +73,7 @@ func Explain(ctx context.Context, err error) *errdefs.Error {
 	f := *errdefs.From(err)
 	if f.Code == errdefs.Internal {
 		slog.Error("a request failed", "error", err)
-		if errdefs.OutOfSpace(err) { // any step may be the first to find that out
+		if errdefs.IsOutOfSpace(err) { // any step may be the first to find that out
 			return errdefs.New(errdefs.StorageFull, "the server's disk is full").WithHint("free some space in its home; its log names the file")
 		}
 		f.Hint = cmp.Or(f.Hint, "see the server's log")

@@ -20,7 +20,7 @@ func (g *Guard) record(w http.ResponseWriter, r *http.Request, key *apikey.Key, 
 	began := time.Now()
 	outcome := audit.Failed
 	defer func() {
-		e := callEvent(ctx, r, pattern, cmp.Or(recorder.status, http.StatusOK)).In(call.Sandbox())
+		e := callEvent(ctx, r, pattern, cmp.Or(recorder.status, http.StatusOK)).WithSandbox(call.Sandbox())
 		e.Team = key.Team
 		e.Outcome = outcome
 		e.Details["duration"] = audit.Seconds(time.Since(began))
@@ -52,13 +52,13 @@ func (g *Guard) Reject(w http.ResponseWriter, r *http.Request, pattern string, r
 
 func beginCall(r *http.Request, actor string) (context.Context, *audit.Call) {
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return audit.Begin(r.Context(), actor, address, r.Header.Get("Traceparent"))
+	return audit.BeginCall(r.Context(), actor, address, r.Header.Get("Traceparent"))
 }
 
 // callEvent returns an event that has no team or outcome yet.
 func callEvent(ctx context.Context, r *http.Request, pattern string, status int) *audit.Event {
 	route := pattern[strings.Index(pattern, " ")+1:]
-	details := audit.Details{"method": audit.Clip(r.Method), "route": route, "status": status}
+	details := audit.Details{"method": audit.Truncate(r.Method), "route": route, "status": status}
 	e := audit.New(ctx, "", audit.APIRequest, r.Method+" "+r.URL.EscapedPath(), details)
 	e.Content = audit.Content{}.Add("query", []byte(r.URL.RawQuery))
 	return e

@@ -73,7 +73,7 @@ func Blame(ctx context.Context, err error) error {
 		return err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case errdefs.OutOfSpace(err):
+	case errdefs.IsOutOfSpace(err):
 		return errdefs.New(errdefs.StorageFull, "the storage is full").WithHint("free some space there, as with `paddock snapshot rm` and `paddock storage gc`")
 	}
 	return errdefs.New(errdefs.StorageUnavailable, "the storage cannot be used: %v", err).WithHint("check the server's --storage, and try again")

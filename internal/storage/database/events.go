@@ -116,7 +116,7 @@ func (t *tree) add(insert func(...any) (sql.Result, error), e *audit.Event) (isN
 	for _, hash := range hashes {
 		column = append(column, hash[:]...)
 	}
-	result, err := insert(e.Team, e.Sequence, stamp(e.Time), e.Type, e.Sandbox, e.Actor, e.Outcome, e.Once, string(leaf), column, e.Sealed)
+	result, err := insert(e.Team, e.Sequence, stamp(e.Time), e.Type, e.Sandbox, e.Actor, e.Outcome, e.DedupKey, string(leaf), column, e.EncryptedAttachment)
 	if err != nil {
 		return false, err
 	}

@@ -79,7 +79,7 @@ func (s *DB) meterSandbox(ctx context.Context, tx transaction, box *sandbox.Sand
 			r.GPUs = 1
 		}
 		_, err := tx.ExecContext(ctx, `INSERT INTO meters (sandbox_id, team_id, key_id, cpus, memory, gpus, cost, opened_at, since)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8) ON CONFLICT DO NOTHING`, box.ID, box.Team, box.Key, r.CPUs, r.Memory, r.GPUs, s.Prices.Of(r.Over(1), ""), stamp(Now()))
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8) ON CONFLICT DO NOTHING`, box.ID, box.Team, box.Key, r.CPUs, r.Memory, r.GPUs, s.Prices.Cost(r.Over(1), ""), stamp(Now()))
 		return err
 	}
 	open, err := query(ctx, tx, scanMeter, selectMeters+`sandbox_id = $1`, box.ID)
@@ -107,7 +107,7 @@ func (s *DB) meterTraffic(ctx context.Context, tx transaction, events []*audit.E
 		}
 	}
 	for a, m := range sums {
-		m.Cost = s.Prices.Of(m, a.model)
+		m.Cost = s.Prices.Cost(m, a.model)
 		if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(key_id), '') FROM sandboxes WHERE id = $1`, a.sandbox).Scan(&a.key); err != nil {
 			return err
 		} else if err := a.charge(ctx, tx, m); err != nil {
@@ -126,7 +126,7 @@ func (s *DB) FlushMeters(ctx context.Context, team string) error {
 		}
 		m := open[0]
 		now := Now()
-		_, err = tx.ExecContext(ctx, `UPDATE meters SET since = $2, cost = $3 WHERE sandbox_id = $1`, id, stamp(now), s.Prices.Of(m.Over(1), ""))
+		_, err = tx.ExecContext(ctx, `UPDATE meters SET since = $2, cost = $3 WHERE sandbox_id = $1`, id, stamp(now), s.Prices.Cost(m.Over(1), ""))
 		return errors.Join(err, m.settle(ctx, tx, now))
 	}, `SELECT team_id, sandbox_id FROM meters WHERE $1 IN ('', team_id)`, team)
 }
@@ -150,7 +150,7 @@ func (s *DB) MeterStorage(ctx context.Context, team string) error {
 		for i := 0; i < len(lineages) && err == nil; i++ {
 			l := lineages[i]
 			m := metering.Amounts{Storage: max(lineages[i].byteMicros, 0) / 1e6 / metering.GiB}
-			m.Cost = s.Prices.Of(m, "")
+			m.Cost = s.Prices.Cost(m, "")
 			err = tx.QueryRowContext(ctx, `SELECT coalesce((SELECT key_id FROM sandboxes WHERE lineage = $1 ORDER BY created_at LIMIT 1), '')`, l.sandbox).Scan(&l.key)
 			err = errors.Join(err, l.charge(ctx, tx, m))
 		}

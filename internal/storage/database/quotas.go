@@ -63,7 +63,7 @@ func (q *Quota) used(ctx context.Context, db querier, sandboxes, spend bool) (us
 	if now := Now(); spend && err == nil {
 		err = db.QueryRowContext(ctx, `SELECT (SELECT coalesce(sum(cost), 0) FROM spend WHERE owner = $1 AND day >= $2) +
 			(SELECT coalesce(sum(cost * ($3 - CASE WHEN since > $2 THEN since ELSE $2 END)), 0) / 1e6 FROM meters WHERE `+owned+`)`,
-			q.Owner, stamp(q.Start(now)), stamp(now)).Scan(&used.Spend)
+			q.Owner, stamp(q.PeriodStart(now)), stamp(now)).Scan(&used.Spend)
 	}
 	return used, err
 }
@@ -83,7 +83,7 @@ func checkQuotas(ctx context.Context, db querier, like *sandbox.Sandbox, more in
 		used.Sandboxes = used.Sandboxes + more
 		used.CPUs = used.CPUs + float64(more)*like.Resources.CPUs
 		used.Memory = used.Memory + int64(more)*like.Resources.Memory
-		if err := q.Allow(q.Owner, used); err != nil {
+		if err := q.Enforce(q.Owner, used); err != nil {
 			return err
 		}
 	}

@@ -87,10 +87,10 @@ func (s *DB) write(ctx context.Context, m mode, l locks, fn step, events []*audi
 				return err
 			}
 			for _, e := range events {
-				if e.Finishes == nil {
+				if e.CompletesRequest == nil {
 					continue
 				}
-				if err := finishAttempt(ctx, tx, e.Finishes.Team, e.Finishes.Key); err != nil {
+				if err := finishAttempt(ctx, tx, e.CompletesRequest.Team, e.CompletesRequest.Key); err != nil {
 					return err
 				}
 			}

@@ -103,7 +103,7 @@ func (b *builder) take(f layerstream.Frame) (err error) {
 	case f.Kind == layerstream.Retract:
 		b.pending = nil
 		_, err = b.content.finish()
-	case f.Kind == layerstream.Unsettled:
+	case f.Kind == layerstream.Unstable:
 		b.pending.Unsettled = true
 	case f.Length > math.MaxInt64-b.length:
 		err = errMalformed("a file is endless")

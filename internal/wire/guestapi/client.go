@@ -35,11 +35,11 @@ type Client struct {
 
 // New returns a client whose connections come from dial.
 func New(dial func(context.Context) (net.Conn, error)) *Client {
-	return NewWithin(rpc.MaxMessage, dial)
+	return NewWithLimit(rpc.MaxMessage, dial)
 }
 
-// NewWithin is New for a caller that expects no message of more than limit bytes.
-func NewWithin(limit int, dial func(context.Context) (net.Conn, error)) *Client {
+// NewWithLimit is New for a caller that expects no message of more than limit bytes.
+func NewWithLimit(limit int, dial func(context.Context) (net.Conn, error)) *Client {
 	client := &http.Client{
 		Transport: &http.Transport{
 			DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
@@ -66,8 +66,8 @@ func NewWithin(limit int, dial func(context.Context) (net.Conn, error)) *Client 
 // Close drops the connections that are not in use.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Each takes what a streaming call returned, calls fn with every message, and closes the stream.
-func Each[T any](stream *connect.ServerStreamForClient[T], err error, fn func(*T) error) error {
+// ForEachMessage takes what a streaming call returned, calls fn with every message, and closes the stream.
+func ForEachMessage[T any](stream *connect.ServerStreamForClient[T], err error, fn func(*T) error) error {
 	if err != nil {
 		return distrust(err)
 	}
@@ -84,7 +84,7 @@ func Each[T any](stream *connect.ServerStreamForClient[T], err error, fn func(*T
 }
 
 func distrust(err error) error {
-	if f := rpc.Fault(err); f != nil {
+	if f := rpc.PeerError(err); f != nil {
 		return vet(f)
 	}
 	if f, ok := errors.AsType[*errdefs.Error](err); ok {
@@ -94,7 +94,7 @@ func distrust(err error) error {
 		return errdefs.New(errdefs.Conflict, "the sandbox was started by an earlier release, which cannot do this").
 			WithHint("pause it, and bring it back with `paddock resume --files-only`")
 	}
-	return errdefs.New(errdefs.Unavailable, "the sandbox did not answer: %s", rpc.Text(err.Error()))
+	return errdefs.New(errdefs.Unavailable, "the sandbox did not answer: %s", rpc.Sanitize(err.Error()))
 }
 
 // vet keeps a guest from speaking for the host, as by claiming that a key is bad.

@@ -31,7 +31,7 @@ func clientOf(t *testing.T, guest http.HandlerFunc) *Client {
 
 func TestAGuestCannotSpeakForTheHost(t *testing.T) {
 	client := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
-		rpc.WriteFault(w, errdefs.New(errdefs.Unauthenticated, "\x1b[2J%s", strings.Repeat("x", 1<<20)))
+		rpc.WriteError(w, errdefs.New(errdefs.Unauthenticated, "\x1b[2J%s", strings.Repeat("x", 1<<20)))
 	})
 	_, err := client.Download(t.Context(), FilePath, &guestpb.Transfer{})
 	require.True(t, errdefs.Is(err, errdefs.Internal), err)
@@ -46,7 +46,7 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 			_, err = w.Write(chunk)
 		}
 	})
-	_, err := client.Greet(t.Context())
+	_, err := client.Handshake(t.Context())
 	require.ErrorContains(t, err, "larger than")
 }
 
@@ -120,6 +120,6 @@ func TestAHugePartOfAStreamIsRefusedUnread(t *testing.T) {
 	})
 	parts := 0
 	stream, err := client.Commands.Output(t.Context(), &guestpb.OutputRequest{})
-	require.ErrorContains(t, Each(stream, err, func(*guestpb.OutputEvent) error { parts++; return nil }), "too large")
+	require.ErrorContains(t, ForEachMessage(stream, err, func(*guestpb.OutputEvent) error { parts++; return nil }), "too large")
 	require.Equal(t, 1, parts)
 }

@@ -16,8 +16,8 @@ const DisksPath = "/disks"
 // DiskLimit tells a microVM how much the host can still store. Its kernel accepts a write long before the host sees
 // it, so the kernel has to know the limit beforehand.
 type DiskLimit struct {
-	// Spare is how many more bytes the host will give.
-	Spare int64 `json:"spare"`
+	// Available is how many more bytes the host will give.
+	Available int64 `json:"spare"`
 	// Layer and Spool are what each disk took on the host at that time. Anything more that a disk holds has yet
 	// to be written back, and counts against Spare.
 	Layer int64 `json:"layer"`

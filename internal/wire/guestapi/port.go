@@ -38,7 +38,7 @@ func askForPort(conn net.Conn, port uint16) (early []byte, err error) {
 		return nil, distrust(err)
 	}
 	if res.StatusCode != http.StatusSwitchingProtocols {
-		return nil, vet(rpc.ReadFault(res))
+		return nil, vet(rpc.ReadError(res))
 	}
 	return reply.Peek(reply.Buffered())
 }

@@ -65,8 +65,8 @@ const (
 	StreamSize = 64 << 20
 	// MaxRunning is how many commands may run at once, beside background ones.
 	MaxRunning = 256
-	// MaxEnded is how many ended commands are remembered.
-	MaxEnded = 256
+	// MaxFinished is how many ended commands are remembered.
+	MaxFinished = 256
 	// MaxContexts is how many a sandbox may have.
 	MaxContexts = 64
 	// MaxCellText is how much of what a cell prints is kept.
@@ -90,8 +90,8 @@ const (
 	transferHeader = "Paddock-Transfer"
 )
 
-// TransferOf reads the description of a body from its request.
-func TransferOf(r *http.Request) (*guestpb.Transfer, error) {
+// ParseTransfer reads the description of a body from its request.
+func ParseTransfer(r *http.Request) (*guestpb.Transfer, error) {
 	var t guestpb.Transfer
 	raw, err := base64.StdEncoding.DecodeString(r.Header.Get(transferHeader))
 	if err != nil || proto.Unmarshal(raw, &t) != nil {

@@ -11,7 +11,7 @@ import (
 func (c *Client) Tail(ctx context.Context, command *guestpb.Command, stream guestpb.Stream, n int64) (tail []byte, err error) {
 	from := func(span *guestpb.Span) *int64 { return new(max(span.GetEnd()-n, span.GetStart(), 0)) }
 	events, err := c.Commands.Output(ctx, &guestpb.OutputRequest{Id: command.GetId(), Only: stream, StdoutOffset: from(command.GetStdout()), StderrOffset: from(command.GetStderr())})
-	err = Each(events, err, func(event *guestpb.OutputEvent) error {
+	err = ForEachMessage(events, err, func(event *guestpb.OutputEvent) error {
 		tail = append(tail, event.GetData()...)
 		if int64(len(tail)) > n {
 			return errdefs.New(errdefs.TooLarge, "there is more") // from what it left running

@@ -76,7 +76,7 @@ func (c *Client) send(req *http.Request) (*http.Response, error) {
 	}
 	if res.StatusCode != http.StatusOK {
 		defer res.Body.Close()
-		return nil, vet(rpc.ReadFault(res))
+		return nil, vet(rpc.ReadError(res))
 	}
 	return res, nil
 }

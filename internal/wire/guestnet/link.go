@@ -38,7 +38,7 @@ type Conn interface {
 	WritePacket(parts [][]byte) error
 	// Backlog is how many bytes the guest can send before it must drop a packet.
 	Backlog() int
-	// Verifies says that the guest drops a packet with no checksum.
-	Verifies() bool
+	// VerifiesChecksums says that the guest drops a packet with no checksum.
+	VerifiesChecksums() bool
 	Close() error
 }

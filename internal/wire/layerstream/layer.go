@@ -28,8 +28,8 @@ const (
 	Data Kind = 'D'
 	Hole Kind = 'H'
 	// Retract takes the last entry back, and Unsettled says that it changed while it was read.
-	Retract   Kind = 'R'
-	Unsettled Kind = 'U'
+	Retract  Kind = 'R'
+	Unstable Kind = 'U'
 	// Repeat stands for frames that a first pass has sent. It has their offset and length, as two varints.
 	// Only a last pass has such frames, and Splice replaces them.
 	Repeat Kind = 'P'
@@ -154,7 +154,7 @@ func (r *Reader) Next() (Frame, error) {
 	case Entry, Same:
 		f.Entry = &snapshotpb.Entry{}
 		return f, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(f.Data, f.Entry)
-	case Data, Hole, Retract, Unsettled:
+	case Data, Hole, Retract, Unstable:
 		return f, nil
 	case Repeat:
 		return f, errors.New("a frame repeats a first pass that the stream does not have")

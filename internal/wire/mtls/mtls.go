@@ -20,11 +20,11 @@ const (
 	Node    = "node"
 )
 
-// Purpose is what an authority's seed is derived from the master key for.
-const Purpose = "cluster authority"
+// KeyPurpose is what an authority's seed is derived from the master key for.
+const KeyPurpose = "cluster authority"
 
-// File is where a pod has its identity.
-const File = "/run/paddock/identity/identity.pem"
+// IdentityFile is where a pod has its identity.
+const IdentityFile = "/run/paddock/identity/identity.pem"
 
 // An identity is worth nothing beyond what it names, so none expires: a sandbox may run for years.
 var since, never = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -104,9 +104,9 @@ func Parse(content []byte) (*Identity, error) {
 
 // Load reads File.
 func Load() (*Identity, error) {
-	content, err := os.ReadFile(File)
+	content, err := os.ReadFile(IdentityFile)
 	if err != nil {
-		return nil, errors.New("there is no identity at " + File + "; this command is for the pods that Paddock's Helm chart describes")
+		return nil, errors.New("there is no identity at " + IdentityFile + "; this command is for the pods that Paddock's Helm chart describes")
 	}
 	return Parse(content)
 }
@@ -114,15 +114,15 @@ func Load() (*Identity, error) {
 // Name is what the identity was issued for.
 func (id *Identity) Name() string { return id.pair.Leaf.Subject.CommonName }
 
-// Server takes calls from control alone, since no other certificate is good for a client.
-func (id *Identity) Server(protocols ...string) *tls.Config {
+// ServerConfig takes calls from control alone, since no other certificate is good for a client.
+func (id *Identity) ServerConfig(protocols ...string) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{id.pair}, NextProtos: protocols,
 		ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: id.roots, SessionTicketsDisabled: true,
 	}
 }
 
-// Client calls only the holder of a name, whoever has its address by now.
-func (id *Identity) Client(name string, protocols ...string) *tls.Config {
+// ClientConfig calls only the holder of a name, whoever has its address by now.
+func (id *Identity) ClientConfig(name string, protocols ...string) *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{id.pair}, NextProtos: protocols, RootCAs: id.roots, ServerName: name}
 }

@@ -27,7 +27,7 @@ func TestOnlyControlCallsAndOnlyWhomItMeans(t *testing.T) {
 		listener, err := mtls.Listen(t.Context(), "127.0.0.1:0")
 		require.NoError(t, err)
 		go server.Serve(t.Context(), listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), nil)
-		body, err := rpc.Do(t.Context(), mtls.HTTP(func(ctx context.Context, host string) (net.Conn, error) { return client.Dial(ctx, host, meant) }),
+		body, err := rpc.Do(t.Context(), mtls.NewHTTPClient(func(ctx context.Context, host string) (net.Conn, error) { return client.Dial(ctx, host, meant) }),
 			"it", http.MethodGet, "https://"+listener.Addr().String(), nil)
 		if err == nil {
 			err = body.Close()

@@ -17,12 +17,12 @@ var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 6 * time.Second, Interva
 
 // Dial connects to the holder of a name.
 func (id *Identity) Dial(ctx context.Context, address, name string, protocols ...string) (net.Conn, error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: keepAlive}, Config: id.Client(name, protocols...)}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: keepAlive}, Config: id.ClientConfig(name, protocols...)}
 	return dialer.DialContext(ctx, "tcp", address)
 }
 
-// HTTP returns a client whose connections come from dial, which must end in a call of Dial.
-func HTTP(dial func(ctx context.Context, host string) (net.Conn, error)) *http.Client {
+// NewHTTPClient returns a client whose connections come from dial, which must end in a call of Dial.
+func NewHTTPClient(dial func(ctx context.Context, host string) (net.Conn, error)) *http.Client {
 	return &http.Client{Transport: &http.Transport{
 		DialTLSContext:     func(ctx context.Context, _, host string) (net.Conn, error) { return dial(ctx, host) },
 		DisableCompression: true, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 64,
@@ -48,7 +48,7 @@ func (id *Identity) Serve(ctx context.Context, listener net.Listener, handler ht
 		protocols, server.TLSNextProto[name] = append(protocols, name), func(_ *http.Server, conn *tls.Conn, _ http.Handler) { serve(conn) }
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(tls.NewListener(listener, id.Server(protocols...))); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(tls.NewListener(listener, id.ServerConfig(protocols...))); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

@@ -19,11 +19,11 @@ const maxText = 4096
 
 func toProto(err error) *faultpb.Fault {
 	f := errdefs.From(err)
-	return &faultpb.Fault{Code: string(f.Code), Message: Text(f.Message), Hint: Text(f.Hint)}
+	return &faultpb.Fault{Code: string(f.Code), Message: Sanitize(f.Message), Hint: Sanitize(f.Hint)}
 }
 
 func fromProto(f *faultpb.Fault) *errdefs.Error {
-	return &errdefs.Error{Code: errdefs.Code(f.GetCode()), Message: Text(f.GetMessage()), Hint: Text(f.GetHint())}
+	return &errdefs.Error{Code: errdefs.Code(f.GetCode()), Message: Sanitize(f.GetMessage()), Hint: Sanitize(f.GetHint())}
 }
 
 func encode(err error) error {
@@ -38,9 +38,9 @@ func encode(err error) error {
 	return out
 }
 
-// Fault returns the fault that the peer answered with, or nil if the call
+// PeerError returns the fault that the peer answered with, or nil if the call
 // failed without an answer.
-func Fault(err error) *errdefs.Error {
+func PeerError(err error) *errdefs.Error {
 	wire, ok := errors.AsType[*connect.Error](err)
 	if !ok {
 		return nil
@@ -54,16 +54,16 @@ func Fault(err error) *errdefs.Error {
 	return nil
 }
 
-// WriteFault answers a plain HTTP call with err.
-func WriteFault(w http.ResponseWriter, err error) {
+// WriteError answers a plain HTTP call with err.
+func WriteError(w http.ResponseWriter, err error) {
 	body, _ := proto.Marshal(toProto(err))
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(http.StatusUnprocessableEntity)
 	_, _ = w.Write(body)
 }
 
-// ReadFault reads what WriteFault wrote.
-func ReadFault(res *http.Response) *errdefs.Error {
+// ReadError reads what WriteFault wrote.
+func ReadError(res *http.Response) *errdefs.Error {
 	var f faultpb.Fault
 	body, err := io.ReadAll(io.LimitReader(res.Body, 4*maxText))
 	if err != nil || res.StatusCode != http.StatusUnprocessableEntity || proto.Unmarshal(body, &f) != nil {
@@ -72,9 +72,9 @@ func ReadFault(res *http.Response) *errdefs.Error {
 	return fromProto(&f)
 }
 
-// Text makes a peer's words safe for a message: short, valid UTF-8, and free of
+// Sanitize makes a peer's words safe for a message: short, valid UTF-8, and free of
 // the control characters that would drive a terminal.
-func Text(s string) string {
+func Sanitize(s string) string {
 	if len(s) > maxText {
 		s = s[:maxText] + "…"
 	}

@@ -21,21 +21,21 @@ func Do(ctx context.Context, client *http.Client, whom, method, url string, body
 	}
 	res, err := client.Do(req)
 	if err != nil {
-		return nil, Unanswered(whom, err)
+		return nil, NoAnswerError(whom, err)
 	} else if res.StatusCode == http.StatusOK {
 		return res.Body, nil
 	}
 	defer res.Body.Close()
-	return nil, ReadFault(res)
+	return nil, ReadError(res)
 }
 
-// Unanswered words a connection's failure.
-func Unanswered(whom string, err error) error {
+// NoAnswerError words a connection's failure.
+func NoAnswerError(whom string, err error) error {
 	return errdefs.New(errdefs.Unavailable, "%s did not answer: %v", whom, err).WithHint("try again")
 }
 
-// Post is Do with a request in JSON.
-func Post(ctx context.Context, client *http.Client, whom, url string, in any) (io.ReadCloser, error) {
+// PostJSON is Do with a request in JSON.
+func PostJSON(ctx context.Context, client *http.Client, whom, url string, in any) (io.ReadCloser, error) {
 	content, err := json.Marshal(in)
 	if err != nil {
 		return nil, err
@@ -43,23 +43,23 @@ func Post(ctx context.Context, client *http.Client, whom, url string, in any) (i
 	return Do(ctx, client, whom, http.MethodPost, url, bytes.NewReader(content))
 }
 
-// Ask is Post with a reply in JSON too.
-func Ask[Out any](ctx context.Context, client *http.Client, whom, url string, in any) (out Out, err error) {
-	body, err := Post(ctx, client, whom, url, in)
+// CallJSON is Post with a reply in JSON too.
+func CallJSON[Out any](ctx context.Context, client *http.Client, whom, url string, in any) (out Out, err error) {
+	body, err := PostJSON(ctx, client, whom, url, in)
 	if err != nil {
 		return out, err
 	}
 	defer body.Close()
 	content, err := io.ReadAll(io.LimitReader(body, MaxMessage))
 	if err != nil {
-		return out, Unanswered(whom, err)
+		return out, NoAnswerError(whom, err)
 	}
 	return out, json.Unmarshal(content, &out)
 }
 
-// Answer is the other end of Ask.
-func Answer[In, Out any](fn func(context.Context, In) (Out, error)) http.HandlerFunc {
-	return Stream(func(w io.Writer, r *http.Request) error {
+// JSONHandler is the other end of Ask.
+func JSONHandler[In, Out any](fn func(context.Context, In) (Out, error)) http.HandlerFunc {
+	return StreamHandler(func(w io.Writer, r *http.Request) error {
 		var in In
 		content, err := io.ReadAll(r.Body) // to its end, so that a caller's going is noticed
 		if err == nil {
@@ -76,14 +76,14 @@ func Answer[In, Out any](fn func(context.Context, In) (Out, error)) http.Handler
 	})
 }
 
-// Stream answers fn's failure as a fault, or once it has begun to write by breaking the connection.
-func Stream(fn func(io.Writer, *http.Request) error) http.HandlerFunc {
+// StreamHandler answers fn's failure as a fault, or once it has begun to write by breaking the connection.
+func StreamHandler(fn func(io.Writer, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		out := &noting{Writer: w}
 		if err := fn(out, r); err != nil && out.written {
 			panic(http.ErrAbortHandler)
 		} else if err != nil {
-			WriteFault(w, err)
+			WriteError(w, err)
 		}
 	}
 }

@@ -18,8 +18,8 @@ func (s *Service) steer(ctx context.Context, caller *apikey.Key, id string, chan
 	if err != nil || idempotency.AlreadyDone(ctx) {
 		return turn, err
 	}
-	if box, err := s.Store.Sandbox(ctx, turn.Team, turn.Sandbox); err == nil && caller.Accept(box.Isolation) != nil {
-		return nil, caller.Accept(box.Isolation)
+	if box, err := s.Store.Sandbox(ctx, turn.Team, turn.Sandbox); err == nil && caller.RequireIsolation(box.Isolation) != nil {
+		return nil, caller.RequireIsolation(box.Isolation)
 	}
 	return s.Book.Update(ctx, turn.Team, turn.ID, change)
 }

@@ -132,7 +132,7 @@ func folder(ctx context.Context, guest *guestapi.Client, name string) (string, e
 	if err == nil && entry.GetType() == guestpb.FileType_FILE_TYPE_FILE {
 		err = errdefs.New(errdefs.Invalid, "%.200q is not a folder", name).WithHint("choose another cwd")
 	}
-	return audit.Clip(string(entry.GetPath())), err
+	return audit.Truncate(string(entry.GetPath())), err
 }
 
 // settle lays a request over the session's last turn, or else over the sandbox's agent.

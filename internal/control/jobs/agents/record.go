@@ -15,7 +15,7 @@ import (
 func describe(turn *Turn) audit.Details {
 	p := &turn.Progress
 	return audit.Details{
-		"session": turn.Session, "name": turn.Name, "harness": audit.Clip(p.Agent.Harness), "model": p.Agent.Model, "provider": p.Agent.Provider, "permissions": p.Permissions,
+		"session": turn.Session, "name": turn.Name, "harness": audit.Truncate(p.Agent.Harness), "model": p.Agent.Model, "provider": p.Agent.Provider, "permissions": p.Permissions,
 	}
 }
 

@@ -96,8 +96,8 @@ func (c *conversation) launch(ctx context.Context) error {
 		env[provider.Secret] = "none" // the server needs none, but the harness insists
 	}
 	e := c.turn.Event(audit.TurnHarness, audit.Details{"turn": c.turn.ID, "command": p.Command, "cwd": p.Cwd})
-	e.Target = audit.Clip(c.harness.Command)
-	e.Once = c.turn.ID + ":harness"
+	e.Target = audit.Truncate(c.harness.Command)
+	e.DedupKey = c.turn.ID + ":harness"
 	if c.Log.Record(ctx, e) != nil {
 		return errdefs.New(errdefs.Unavailable, "the audit log cannot be written")
 	}
@@ -123,7 +123,7 @@ func (c *conversation) listen(ctx context.Context) (output <-chan *guestpb.Outpu
 	go func() {
 		defer close(events)
 		stream, err := c.guest.Commands.Output(ctx, req)
-		*broke = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) error {
+		*broke = guestapi.ForEachMessage(stream, err, func(event *guestpb.OutputEvent) error {
 			select {
 			case events <- event:
 				return nil
@@ -226,6 +226,6 @@ func (c *conversation) lastWords(ctx context.Context, ended *guestpb.Command) st
 	said, _ := sandboxes.Within(ctx, grace, func(ctx context.Context) ([]byte, error) {
 		return c.guest.Tail(ctx, ended, guestpb.Stream_STREAM_STDERR, 1000)
 	})
-	text := rpc.Text(strings.TrimSpace(string(said) + "\n" + ended.GetExit().GetNotice()))
+	text := rpc.Sanitize(strings.TrimSpace(string(said) + "\n" + ended.GetExit().GetNotice()))
 	return strings.TrimSuffix(fmt.Sprintf("the harness ended with status %d: %s", ended.GetExit().GetCode(), text), ": ")
 }

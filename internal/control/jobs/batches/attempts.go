@@ -49,7 +49,7 @@ func (r *runner) run(ctx, tasks context.Context, index int, run *Run) error {
 				delete(p.Runs, index)
 				p.Used = p.Used.Plus(used)
 				count(st, result)
-				st.Record(st.Event(audit.BatchResult, audit.Details{"task": result.ID, "repeat": result.Repeat, "status": result.Status, "score": result.Score}).In(result.Sandbox))
+				st.Record(st.Event(audit.BatchResult, audit.Details{"task": result.ID, "repeat": result.Repeat, "status": result.Status, "score": result.Score}).WithSandbox(result.Sandbox))
 			}
 			return nil
 		})

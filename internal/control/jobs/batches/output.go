@@ -61,7 +61,7 @@ func (c *capture) add(data []byte, offset int64) {
 		c.start = append(c.start, data[:min(len(data), c.limit-len(c.start))]...)
 	}
 	c.size = offset
-	half := excerpt.Half(c.limit)
+	half := excerpt.SideLimit(c.limit)
 	c.end = append(c.end, data[max(len(data)-half, 0):]...)
 	c.end = c.end[max(len(c.end)-half, 0):]
 }
@@ -72,7 +72,7 @@ func (c *capture) String() string {
 	if !c.cut() {
 		return text(c.start)
 	}
-	start := c.start[:min(len(c.start), excerpt.Half(c.limit))]
+	start := c.start[:min(len(c.start), excerpt.SideLimit(c.limit))]
 	return excerpt.Join(text(start), c.size-int64(len(start)+len(c.end)), text(c.end))
 }
 

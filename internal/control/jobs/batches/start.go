@@ -78,8 +78,8 @@ func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.Ba
 		return errdefs.New(errdefs.Invalid, "the concurrency is %d", p.Concurrency).WithHint("choose from 1 to %d", maxConcurrency)
 	case !(p.Budget >= 0) || math.IsInf(p.Budget, 0) || p.MaxTokens < 0:
 		return errdefs.New(errdefs.Invalid, "the budget is negative").WithHint("leave it out for none")
-	case p.Budget > 0 && s.Prices.Free():
-		return errdefs.From(metering.ErrNoPrices("the budget")).WithHint("bound it with --max-tokens, or have the operator set some with `paddock serve --price`")
+	case p.Budget > 0 && s.Prices.IsFree():
+		return errdefs.From(metering.NoPricesError("the budget")).WithHint("bound it with --max-tokens, or have the operator set some with `paddock serve --price`")
 	case box.Name != "" || box.TTL != 0 || box.Idle != nil || box.OnExpire != "":
 		return errdefs.New(errdefs.Invalid, "a batch's sandboxes have no name, and last as long as their tasks").WithHint("leave out their name, ttl, idle and on_expire")
 	case slices.ContainsFunc(box.Volumes, func(m paddock.Mount) bool { return !m.ReadOnly }):

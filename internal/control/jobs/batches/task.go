@@ -49,7 +49,7 @@ func (t *task) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ctx, _ = audit.Begin(ctx, caller.ID, "", "") // each task is a trace of its own
+	ctx, _ = audit.BeginCall(ctx, caller.ID, "", "") // each task is a trace of its own
 	box, err := t.create(idempotency.WithSeed(ctx, t.seed(t.index, t.run)), caller)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (t *task) command(ctx context.Context) error {
 	r.Stdout = res.stdout
 	r.Stderr = res.stderr
 	r.ExitCode = new(int(exit.GetCode()))
-	r.Error = audit.Clip(exit.GetNotice())
+	r.Error = audit.Truncate(exit.GetNotice())
 	t.settle(exit.GetCode() == 0)
 	if exit.GetTimedOut() {
 		t.timeOut("the command")

@@ -55,7 +55,7 @@ func (h *holder) run(ctx context.Context) error {
 		st.Progress.Ran = true
 		if exit != nil {
 			st.Progress.ExitCode = new(int(exit.GetCode()))
-			st.Progress.Error = cmp.Or(st.Progress.Error, audit.Clip(exit.GetNotice()))
+			st.Progress.Error = cmp.Or(st.Progress.Error, audit.Truncate(exit.GetNotice()))
 		}
 		return nil
 	})

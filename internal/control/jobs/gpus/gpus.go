@@ -127,7 +127,7 @@ func (s *Service) Request(ctx context.Context, t sandboxes.Target, req *paddock.
 	if err := cmp.Or(t.Caller.Require(apikey.Manage), t.Caller.Require(apikey.Exec)); err != nil {
 		return nil, err
 	}
-	id := idempotency.ID(ctx, ids.Lease)
+	id := idempotency.ID(ctx, ids.GPULease)
 	if made, err := s.Book.Get(ctx, t.Caller.Team, id); !errors.Is(err, database.ErrNotFound) {
 		return made, err
 	}
@@ -142,7 +142,7 @@ func (s *Service) Request(ctx context.Context, t sandboxes.Target, req *paddock.
 		return nil, err
 	}
 	lease := &Lease{Job: database.Job{ID: id, Sandbox: box.ID, Lineage: box.Lineage}, Progress: Progress{
-		Command: audit.Clip(cmp.Or(req.Script, strings.Join(req.Argv, " "))), Snapshot: snap.ID,
+		Command: audit.Truncate(cmp.Or(req.Script, strings.Join(req.Argv, " "))), Snapshot: snap.ID,
 		MaxTime: cmp.Or(time.Duration(req.MaxTime), min(defaultTime, s.MaxTime)), MaxSpend: req.MaxSpend,
 	}}
 	err = s.Book.Insert(ctx, t.Caller, lease, req, func(st *step) {

@@ -70,7 +70,7 @@ func (m *Machine) Run(ctx context.Context, req *guestpb.StartRequest, stdout, st
 	var tail driver.Console
 	var exit *guestpb.Exit
 	stream, err := m.guest.Commands.Output(ctx, &guestpb.OutputRequest{Id: req.GetId(), Follow: true})
-	err = guestapi.Each(stream, err, func(event *guestpb.OutputEvent) (err error) {
+	err = guestapi.ForEachMessage(stream, err, func(event *guestpb.OutputEvent) (err error) {
 		exit = event.GetEnded().GetExit()
 		if event.GetStream() == guestpb.Stream_STREAM_STDOUT {
 			_, err = stdout.Write(event.GetData())
@@ -84,7 +84,7 @@ func (m *Machine) Run(ctx context.Context, req *guestpb.StartRequest, stdout, st
 		return cmp.Or(err, io.ErrUnexpectedEOF)
 	case exit.GetCode() != 0:
 		said := strings.TrimSpace(tail.String() + "\n" + exit.GetNotice())
-		said = strings.TrimSuffix(":\n"+rpc.Text(said[max(len(said)-1000, 0):]), ":\n")
+		said = strings.TrimSuffix(":\n"+rpc.Sanitize(said[max(len(said)-1000, 0):]), ":\n")
 		return errdefs.New(errdefs.TemplateFailed, "the step ended with status %d%s", exit.GetCode(), said)
 	}
 	_, err = m.guest.Commands.Signal(ctx, &guestpb.SignalRequest{Id: req.GetId(), Signal: "KILL"})

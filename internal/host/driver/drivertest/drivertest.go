@@ -75,7 +75,7 @@ func (s Suite) Start(t *testing.T, checkpoint string) *Guest {
 	g.gateway = gw
 	g.agent = guestapi.New(func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, guestnet.AgentPort) })
 	require.Eventually(t, func() bool {
-		_, err := g.agent.Greet(t.Context())
+		_, err := g.agent.Handshake(t.Context())
 		return err == nil
 	}, patience, 10*time.Millisecond)
 	_, err = g.agent.Agent.Configure(t.Context(), &guestpb.Settings{Hostname: "guest", User: "root", Memory: shape.Memory, MaxProcesses: 128})

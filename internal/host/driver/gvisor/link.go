@@ -53,4 +53,4 @@ func (c *packetConn) WritePacket(parts [][]byte) error {
 
 func (c *packetConn) Backlog() int { return c.backlog }
 
-func (*packetConn) Verifies() bool { return false }
+func (*packetConn) VerifiesChecksums() bool { return false }

@@ -69,4 +69,4 @@ func (l *streamLink) WritePacket(parts [][]byte) error {
 // Backlog is no limit of the link's, since QEMU waits where another would drop.
 func (*streamLink) Backlog() int { return 4 << 20 }
 
-func (*streamLink) Verifies() bool { return true }
+func (*streamLink) VerifiesChecksums() bool { return true }

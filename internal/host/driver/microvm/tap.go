@@ -92,4 +92,4 @@ func (l *tapLink) WritePacket(parts [][]byte) (err error) {
 
 func (l *tapLink) Backlog() int { return l.backlog }
 
-func (*tapLink) Verifies() bool { return true }
+func (*tapLink) VerifiesChecksums() bool { return true }

@@ -137,7 +137,7 @@ func awaitEnd(flows []*flow) error {
 func (f *flow) event(kind audit.Type, target, outcome string, details audit.Details) *audit.Event {
 	details["protocol"], details["host"], details["port"] = f.req.Protocol, cmp.Or(f.req.Host, f.req.Addr.String()), int(f.req.Port)
 	return &audit.Event{
-		Time: time.Now(), Type: kind, Origin: f.span, Target: audit.Clip(target), Outcome: outcome, Rule: f.decision.Rule(), Details: details,
+		Time: time.Now(), Type: kind, Origin: f.span, Target: audit.Truncate(target), Outcome: outcome, Rule: f.decision.Rule(), Details: details,
 	}
 }
 
@@ -150,7 +150,7 @@ func (f *flow) ending(ctx context.Context, kind audit.Type, target string, err e
 	details["duration"] = audit.Seconds(time.Since(f.began))
 	if err != nil {
 		outcome = audit.Failed
-		details["error"] = audit.Clip(err.Error())
+		details["error"] = audit.Truncate(err.Error())
 	}
 	return f.event(kind, target, outcome, details)
 }

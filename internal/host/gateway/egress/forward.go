@@ -55,7 +55,7 @@ func (e *Egress) forward(ctx context.Context, x *exchange, err error) {
 		} else if !whole && f.err == nil {
 			f.err = errors.New("the reply broke off")
 		}
-		details := audit.Details{"method": audit.Clip(x.r.Method), "status": f.status, "sent": f.sent.Load(), "received": f.received.Load()}
+		details := audit.Details{"method": audit.Truncate(x.r.Method), "status": f.status, "sent": f.sent.Load(), "received": f.received.Load()}
 		f.countTokens(details, whole && f.err == nil)
 		if f.mask != nil && f.mask.Hidden.Load() > 0 {
 			details["masked"] = f.mask.Hidden.Load()

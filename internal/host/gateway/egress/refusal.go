@@ -76,14 +76,14 @@ func mismatch(what, found, looked string) *refusal {
 // refuse records a refusal, and returns its explanation. The guest is told too,
 // before the caller answers if that can wait, so that the failing command carries it.
 func (e *Egress) refuse(target string, r *refusal, wait bool) string {
-	text := fmt.Sprintf("the gateway refused %s: %s; %s", audit.Clip(target), r.why, r.fix)
+	text := fmt.Sprintf("the gateway refused %s: %s; %s", audit.Truncate(target), r.why, r.fix)
 	if !e.refusals.limiter.Allow() {
 		if e.refusals.uncounted.Add(1) == 1 {
 			time.AfterFunc(time.Second, e.recordFlood)
 		}
 		return text
 	}
-	details := audit.Details{"reason": audit.Clip(r.why)}
+	details := audit.Details{"reason": audit.Truncate(r.why)}
 	if r.allow != "" {
 		details["would_allow"] = r.allow
 	}
@@ -103,7 +103,7 @@ func (e *Egress) recordFlood() {
 func (e *Egress) recordRefusal(target, rule string, details audit.Details) {
 	_ = e.witness.Record(&audit.Event{ // it is refused either way
 		Time: time.Now(), Type: audit.NetRefusal, Origin: audit.Origin{Actor: audit.BySandbox},
-		Target: audit.Clip(target), Outcome: audit.Denied, Rule: rule, Details: details,
+		Target: audit.Truncate(target), Outcome: audit.Denied, Rule: rule, Details: details,
 	})
 }
 

@@ -129,7 +129,7 @@ func (e *Egress) handle(x *exchange) *refusal {
 	}
 	defer e.release(f)
 	x.flow = f
-	f.span.Join(x.r.Header.Get("Traceparent"))
+	f.span.JoinTrace(x.r.Header.Get("Traceparent"))
 	// The whole connection goes, since a guest that does not read could hold up anything less.
 	defer context.AfterFunc(ctx, func() {
 		if errors.Is(context.Cause(ctx), errWithdrawn) {
@@ -186,7 +186,7 @@ func (e *Egress) lend(x *exchange) {
 }
 
 func (x *exchange) intent() []*audit.Event {
-	request := x.event(audit.NetRequest, x.target(), audit.Allowed, audit.Details{"method": audit.Clip(x.r.Method)})
+	request := x.event(audit.NetRequest, x.target(), audit.Allowed, audit.Details{"method": audit.Truncate(x.r.Method)})
 	if x.state.Content {
 		request.Content = audit.Content{}.Add("query", []byte(x.r.URL.RawQuery))
 	}

@@ -48,7 +48,7 @@ func (l *Launcher) describe(t *core.PodTemplate, spec launcher.Spec, parts []par
 		p.Spec.Volumes = append(p.Spec.Volumes, core.Volume{Name: name, VolumeSource: source})
 		c.VolumeMounts = append(c.VolumeMounts, core.VolumeMount{Name: name, MountPath: at, ReadOnly: true})
 	}
-	mount("identity", path.Dir(mtls.File), core.VolumeSource{Secret: &core.SecretVolumeSource{SecretName: spec.ID, DefaultMode: new(int32(0o400))}})
+	mount("identity", path.Dir(mtls.IdentityFile), core.VolumeSource{Secret: &core.SecretVolumeSource{SecretName: spec.ID, DefaultMode: new(int32(0o400))}})
 	for i, part := range parts {
 		folder := &core.HostPathVolumeSource{Path: path.Join(cache, part.name), Type: new(core.HostPathDirectoryOrCreate)}
 		mount(fmt.Sprint("part-", i), path.Join(pod.PartsDir, part.name), core.VolumeSource{HostPath: folder})
@@ -77,6 +77,6 @@ func (l *Launcher) secret(name, identity string, owner []meta.OwnerReference) (*
 	content, err := l.options.Authority.Issue(identity)
 	return &core.Secret{
 		ObjectMeta: meta.ObjectMeta{Name: name, OwnerReferences: owner, Labels: map[string]string{labelInstallation: l.name}},
-		Immutable:  new(true), Data: map[string][]byte{path.Base(mtls.File): content},
+		Immutable:  new(true), Data: map[string][]byte{path.Base(mtls.IdentityFile): content},
 	}, err
 }

@@ -51,7 +51,7 @@ func (l *Launcher) Send(ctx context.Context, id string, f launcher.Folder) error
 // Fetch implements launch.Remote.
 func (l *Launcher) Fetch(ctx context.Context, id string, f launcher.Folder, limit int64) error {
 	dir, url := l.places(id, f)
-	body, err := rpc.Post(ctx, l.pods, thePod, url, dirstream.Stamps(dir))
+	body, err := rpc.PostJSON(ctx, l.pods, thePod, url, dirstream.Stamps(dir))
 	if err != nil {
 		return absent(err)
 	}
@@ -60,7 +60,7 @@ func (l *Launcher) Fetch(ctx context.Context, id string, f launcher.Folder, limi
 	if _, own := errors.AsType[*fs.PathError](err); err == nil || own || errors.Is(err, dirstream.ErrMalformed) {
 		return err
 	}
-	return rpc.Unanswered(thePod, err)
+	return rpc.NoAnswerError(thePod, err)
 }
 
 // Drop implements launch.Remote.
@@ -73,6 +73,6 @@ func (l *Launcher) Drop(ctx context.Context, id string, f launcher.Folder) error
 func (l *Launcher) Touched(ctx context.Context, id, volume string) (dirstream.Stamp, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	stamp, err := rpc.Ask[dirstream.Stamp](ctx, l.pods, thePod, urlOf(id, pod.RouteTouched), volume)
+	stamp, err := rpc.CallJSON[dirstream.Stamp](ctx, l.pods, thePod, urlOf(id, pod.RouteTouched), volume)
 	return stamp, absent(err)
 }

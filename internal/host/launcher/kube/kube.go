@@ -85,7 +85,7 @@ func Open(ctx context.Context, options Options) (l *Launcher, err error) {
 	if l.identity, err = options.Authority.Identity(mtls.Control); err != nil {
 		return nil, err
 	}
-	l.pods, l.nodes = mtls.HTTP(l.dialPod), mtls.HTTP(l.dialNode)
+	l.pods, l.nodes = mtls.NewHTTPClient(l.dialPod), mtls.NewHTTPClient(l.dialNode)
 	if l.api, err = connect(namespace); err != nil {
 		return nil, err
 	}

@@ -101,7 +101,7 @@ func (l *Launcher) start(ctx context.Context, p *core.Pod, parts []part, req pod
 		})
 	}
 	if err == nil {
-		_, err = rpc.Ask[struct{}](ctx, l.pods, thePod, urlOf(p.Name, pod.RouteLaunch), req)
+		_, err = rpc.CallJSON[struct{}](ctx, l.pods, thePod, urlOf(p.Name, pod.RouteLaunch), req)
 	}
 	return err
 }

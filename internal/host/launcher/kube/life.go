@@ -28,8 +28,8 @@ const (
 func (l *Launcher) ask(ctx context.Context, id string) (pod.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	s, err := rpc.Ask[pod.Status](ctx, l.pods, thePod, urlOf(id, pod.RouteStatus), struct{}{})
-	s.Log = rpc.Text(s.Log)
+	s, err := rpc.CallJSON[pod.Status](ctx, l.pods, thePod, urlOf(id, pod.RouteStatus), struct{}{})
+	s.Log = rpc.Sanitize(s.Log)
 	if err == nil {
 		l.with(id, func(t *trace) { t.heard = time.Now() })
 	}
@@ -56,7 +56,7 @@ func (l *Launcher) Renew(ctx context.Context, id string, may func() bool) error 
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	_, err = rpc.Ask[struct{}](ctx, l.pods, thePod, urlOf(id, pod.RouteLease), s.Clock+l.options.Lease)
+	_, err = rpc.CallJSON[struct{}](ctx, l.pods, thePod, urlOf(id, pod.RouteLease), s.Clock+l.options.Lease)
 	return err
 }
 
@@ -140,7 +140,7 @@ func (l *Launcher) Stop(ctx context.Context, id string) (fs.FS, error) {
 func (l *Launcher) stop(ctx context.Context, id string) (fs.FS, error) {
 	ctx, cancel := context.WithTimeout(ctx, stopPatience)
 	defer cancel()
-	body, err := rpc.Post(ctx, l.pods, thePod, urlOf(id, pod.RouteStop), struct{}{})
+	body, err := rpc.PostJSON(ctx, l.pods, thePod, urlOf(id, pod.RouteStop), struct{}{})
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (l *Launcher) Remove(ctx context.Context, id string) error {
 	// Its kubelet would take two seconds.
 	limited, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if body, err := rpc.Post(limited, l.pods, thePod, urlOf(id, pod.RouteExit), struct{}{}); err == nil {
+	if body, err := rpc.PostJSON(limited, l.pods, thePod, urlOf(id, pod.RouteExit), struct{}{}); err == nil {
 		_ = body.Close()
 	}
 	return nil

@@ -48,5 +48,5 @@ func describeState(p *core.Pod) string {
 		}
 	}
 	words = slices.DeleteFunc(words, func(word string) bool { return word == "" })
-	return rpc.Text(cmp.Or(strings.Join(words, ": "), "it is "+string(p.Status.Phase)))
+	return rpc.Sanitize(cmp.Or(strings.Join(words, ": "), "it is "+string(p.Status.Phase)))
 }

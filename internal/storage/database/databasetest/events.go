@@ -16,8 +16,8 @@ import (
 func auditLog(t *testing.T, s *database.DB) {
 	ctx := t.Context()
 	event := func(team string, i int) *audit.Event {
-		e := audit.New(ctx, team, []audit.Type{audit.NetLookup, audit.NetRefusal}[i%2], "'", nil).In(fmt.Sprint("box", i%3))
-		e.Once = fmt.Sprint(team, i)
+		e := audit.New(ctx, team, []audit.Type{audit.NetLookup, audit.NetRefusal}[i%2], "'", nil).WithSandbox(fmt.Sprint("box", i%3))
+		e.DedupKey = fmt.Sprint(team, i)
 		return e
 	}
 	require.Equal(t, 10, race(t, database.ErrStale, func(i int) error { return s.AppendEvents(ctx, event("a", i), event("b", i), event("a", i+1)) }))
@@ -73,7 +73,7 @@ func eventCounts(t *testing.T, s *database.DB) {
 	since := database.Now()
 	for i, after := range []time.Duration{time.Minute, 0, time.Minute - time.Microsecond, 3 * time.Minute, -time.Microsecond, time.Second} {
 		for _, team := range []string{"a", "b"} {
-			e := audit.New(ctx, team, audit.CommandEnd, "", nil).In("box")
+			e := audit.New(ctx, team, audit.CommandEnd, "", nil).WithSandbox("box")
 			e.Time = since.Add(after)
 			e.Outcome = audit.OK
 			if i == 5 {

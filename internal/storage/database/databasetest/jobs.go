@@ -86,8 +86,8 @@ func meters(t *testing.T, s *database.DB) {
 
 	// An event that comes twice is charged once.
 	for range 2 {
-		e := audit.New(ctx, "a", audit.NetResponse, "", audit.Details{"model": "m", "output_tokens": 7, "sent": 1, "received": 2}).In(box.ID)
-		e.Once = "once"
+		e := audit.New(ctx, "a", audit.NetResponse, "", audit.Details{"model": "m", "output_tokens": 7, "sent": 1, "received": 2}).WithSandbox(box.ID)
+		e.DedupKey = "once"
 		require.NoError(t, s.AppendEvents(ctx, e))
 	}
 	used, err := s.SandboxUsage(ctx, box.ID)

@@ -106,7 +106,7 @@ func (t *Tree) Add(archive io.Reader, isLayer bool) error {
 }
 
 func errDamaged(err error) error {
-	if _, worded := errors.AsType[*errdefs.Error](err); err == nil || worded || errdefs.OutOfSpace(err) {
+	if _, worded := errors.AsType[*errdefs.Error](err); err == nil || worded || errdefs.IsOutOfSpace(err) {
 		return err
 	}
 	return errdefs.New(errdefs.Invalid, "the archive is not a whole tar file: %v", err).WithHint("make or fetch it again")

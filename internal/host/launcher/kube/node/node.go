@@ -56,7 +56,7 @@ func (c *Cache) Serve(ctx context.Context, listener net.Listener, identity *mtls
 	}()
 	mux := http.NewServeMux()
 	for method, fn := range map[string]func(part string, body io.Reader) error{http.MethodGet: c.keep, http.MethodPut: c.put, http.MethodDelete: c.forget} {
-		mux.Handle(method+" "+RouteParts+"/{name}", rpc.Stream(func(_ io.Writer, r *http.Request) error {
+		mux.Handle(method+" "+RouteParts+"/{name}", rpc.StreamHandler(func(_ io.Writer, r *http.Request) error {
 			return fn(filepath.Join(c.Dir, filepath.Base(r.PathValue("name"))), r.Body)
 		}))
 	}
@@ -84,7 +84,7 @@ func (c *Cache) put(part string, body io.Reader) error {
 	if err == nil {
 		_, err = io.Copy(io.Discard, body) // another may have sent it meanwhile
 	}
-	if errdefs.OutOfSpace(err) {
+	if errdefs.IsOutOfSpace(err) {
 		return errdefs.New(errdefs.StorageFull, "the node's disk has no room for the template").WithHint("free some space there, or lower the chart's size of its cache")
 	}
 	return err

@@ -23,7 +23,7 @@ import (
 func (p *pod) folderRoutes(mux *http.ServeMux) {
 	for _, kind := range []string{launcher.Captures, launcher.Volumes} {
 		route := func(method string, fn func(w io.Writer, body io.Reader, dir string) error) {
-			mux.Handle(method+" "+RouteFolders+"/"+kind+"/{name}", rpc.Stream(func(w io.Writer, r *http.Request) error {
+			mux.Handle(method+" "+RouteFolders+"/"+kind+"/{name}", rpc.StreamHandler(func(w io.Writer, r *http.Request) error {
 				return word(fn(w, r.Body, filepath.Join(p.Dir, kind, filepath.Base(r.PathValue("name")))))
 			}))
 		}
@@ -33,10 +33,10 @@ func (p *pod) folderRoutes(mux *http.ServeMux) {
 		route(http.MethodDelete, func(_ io.Writer, _ io.Reader, dir string) error { return os.RemoveAll(dir) })
 		route(http.MethodPost, func(w io.Writer, body io.Reader, dir string) error { return send(w, body, kind, dir) })
 	}
-	mux.Handle(http.MethodDelete+" "+path.Join(RouteFolders, launcher.Journal.Kind, launcher.Journal.Name), rpc.Stream(func(io.Writer, *http.Request) error {
+	mux.Handle(http.MethodDelete+" "+path.Join(RouteFolders, launcher.Journal.Kind, launcher.Journal.Name), rpc.StreamHandler(func(io.Writer, *http.Request) error {
 		return os.RemoveAll(filepath.Join(p.Dir, "runners", p.id, journal.Dir))
 	}))
-	mux.Handle(RouteTouched, rpc.Answer(func(_ context.Context, id string) (dirstream.Stamp, error) {
+	mux.Handle(RouteTouched, rpc.JSONHandler(func(_ context.Context, id string) (dirstream.Stamp, error) {
 		info, err := volume.Touched(filepath.Join(p.Dir, launcher.Volumes, filepath.Base(id)))
 		if err != nil {
 			return dirstream.Stamp{}, word(err)
@@ -64,7 +64,7 @@ func word(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return errdefs.New(errdefs.NotFound, "%v", err)
-	case errdefs.OutOfSpace(err):
+	case errdefs.IsOutOfSpace(err):
 		return errdefs.New(errdefs.StorageFull, "the node's disk has no room for the sandbox's state").WithHint("free some space there")
 	}
 	return err
