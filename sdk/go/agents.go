@@ -81,7 +81,7 @@ type Turn struct {
 	Harness    string        `json:"harness"`
 	Model      string        `json:"model,omitempty"`
 	Prompt     string        `json:"prompt" doc:"Its start. The first event has all of it."`
-	State      string        `json:"state" doc:"queued, running, or waiting for a person; then completed, failed, cancelled, timed_out or lost"`
+	State      string        `json:"state" enum:"queued,running,waiting,completed,failed,cancelled,timed_out,lost" doc:"queued, running, or waiting for a person; then completed, failed, cancelled, timed_out or lost"`
 	StopReason string        `json:"stop_reason,omitempty" doc:"As the agent gave it: end_turn, max_tokens, max_turn_requests, refusal or cancelled"`
 	Error      string        `json:"error,omitempty" doc:"Why it did not complete"`
 	Reply      string        `json:"reply" doc:"The agent's last message, up to 64 KiB"`

@@ -21,7 +21,7 @@ type AuditEvent struct {
 	Address  string         `json:"address,omitempty" doc:"Where the call came from"`
 	Sandbox  string         `json:"sandbox,omitempty"`
 	Target   string         `json:"target,omitempty" doc:"The command, path, URL or name"`
-	Outcome  string         `json:"outcome,omitempty" doc:"ok, failed, allowed or denied"`
+	Outcome  string         `json:"outcome,omitempty" enum:"ok,failed,allowed,denied" doc:"ok, failed, allowed or denied"`
 	Rule     string         `json:"rule,omitempty" doc:"What decided"`
 	Details  map[string]any `json:"details,omitempty"`
 	TraceID  string         `json:"trace_id,omitempty"`

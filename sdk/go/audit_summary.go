@@ -17,7 +17,7 @@ type AuditCounts struct {
 type AuditCount struct {
 	Start   time.Time `json:"start"`
 	Type    string    `json:"type"`
-	Outcome string    `json:"outcome,omitempty"`
+	Outcome string    `json:"outcome,omitempty" enum:"ok,failed,allowed,denied"`
 	Count   int64     `json:"count"`
 }
 

@@ -56,7 +56,7 @@ const (
 type Batch struct {
 	ID          string         `json:"id"`
 	Name        string         `json:"name,omitempty"`
-	State       string         `json:"state" doc:"running; then completed, cancelled or over_budget"`
+	State       string         `json:"state" enum:"running,completed,cancelled,over_budget" doc:"running; then completed, cancelled or over_budget"`
 	Tasks       int            `json:"tasks"`
 	Repeat      int            `json:"repeat"`
 	Concurrency int            `json:"concurrency"`
@@ -90,7 +90,7 @@ type TaskResult struct {
 	Number      int64    `json:"number" doc:"Counts the batch's results from 1, in the order that they came"`
 	ID          string   `json:"id" doc:"The task's"`
 	Repeat      int      `json:"repeat" doc:"Which of its runs this is, from 1"`
-	Status      string   `json:"status" doc:"passed, failed or timed_out; error if it could not be run; cancelled or skipped if the batch was stopped"`
+	Status      string   `json:"status" enum:"passed,failed,timed_out,error,cancelled,skipped" doc:"passed, failed or timed_out; error if it could not be run; cancelled or skipped if the batch was stopped"`
 	Score       *float64 `json:"score" doc:"Null unless it passed, failed or timed out, and for a prompt with no check"`
 	Error       string   `json:"error,omitempty"`
 	ExitCode    *int     `json:"exit_code,omitempty" doc:"Of its command"`

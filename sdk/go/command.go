@@ -40,7 +40,7 @@ type TerminalSize struct {
 // CommandInfo describes a command, and is its result once it has ended.
 type CommandInfo struct {
 	ID         string     `json:"id"`
-	State      string     `json:"state" doc:"running or ended"`
+	State      string     `json:"state" enum:"running,ended" doc:"running or ended"`
 	PID        int        `json:"pid"`
 	Argv       []string   `json:"argv,omitempty" doc:"Cut at 2 KiB"`
 	Script     string     `json:"script,omitempty" doc:"Cut at 2 KiB"`

@@ -36,7 +36,7 @@ type GPULease struct {
 	ID        string     `json:"id"`
 	Sandbox   string     `json:"sandbox"`
 	Sibling   string     `json:"sibling,omitempty" doc:"Where the command runs"`
-	State     string     `json:"state" doc:"queued or running; then completed, whatever the exit code, timed_out, capped, cancelled or failed"`
+	State     string     `json:"state" enum:"queued,running,completed,timed_out,capped,cancelled,failed" doc:"queued or running; then completed, whatever the exit code, timed_out, capped, cancelled or failed"`
 	Device    string     `json:"device,omitempty" doc:"The GPU's number on its host, or stand-in-N where there is no device at all"`
 	Command   string     `json:"command" doc:"Its start"`
 	ExitCode  *int       `json:"exit_code"`

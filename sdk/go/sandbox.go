@@ -43,7 +43,7 @@ type CreateRequest struct {
 type SandboxInfo struct {
 	ID            string            `json:"id"`
 	Name          string            `json:"name,omitempty"`
-	State         string            `json:"state" doc:"starting, running, pausing, paused or failed"`
+	State         string            `json:"state" enum:"starting,running,pausing,paused,failed" doc:"starting, running, pausing, paused or failed"`
 	Failure       *Failure          `json:"failure,omitempty" doc:"Why it has failed, or if it is paused, why it stopped without being saved"`
 	Template      string            `json:"template"`
 	Image         string            `json:"image" doc:"The SHA-256 of the template's file system"`
@@ -60,7 +60,7 @@ type SandboxInfo struct {
 	Agent         *AgentSettings    `json:"agent,omitempty" doc:"The coding agent that it was made for"`
 	GPU           string            `json:"gpu,omitempty" doc:"The device that it has on lease"`
 	Ephemeral     bool              `json:"ephemeral"`
-	OnExpire      string            `json:"on_expire"`
+	OnExpire      string            `json:"on_expire" enum:"pause,delete"`
 	Idle          Duration          `json:"idle" doc:"0 if it never pauses for being idle"`
 	Lineage       string            `json:"lineage" doc:"The ID of its first ancestor, which may be itself"`
 	Parent        string            `json:"parent,omitempty" doc:"The sandbox that it was forked from, or whose snapshot it was made from"`

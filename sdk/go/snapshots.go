@@ -20,7 +20,7 @@ type SnapshotInfo struct {
 	Sandbox   string    `json:"sandbox" doc:"The sandbox that it was taken of"`
 	Lineage   string    `json:"lineage" doc:"The ID of that sandbox's first ancestor"`
 	Parent    string    `json:"parent,omitempty" doc:"The nearest earlier snapshot that it descends from and that is still kept"`
-	Reason    string    `json:"reason" doc:"requested; or for an automatic one, rolling, pause, fork, rewind, start, turn or move"`
+	Reason    string    `json:"reason" enum:"requested,rolling,pause,fork,rewind,start,turn,move" doc:"requested; or for an automatic one, rolling, pause, fork, rewind, start, turn or move"`
 	Memory    bool      `json:"memory" doc:"It is a checkpoint: it has memory and processes, and not only files"`
 	Durable   bool      `json:"durable" doc:"False for the moment in which that of a fork is still being stored"`
 	Template  string    `json:"template"`

@@ -54,7 +54,7 @@ type ToolUse struct {
 type Permission struct {
 	ID     string  `json:"id"`
 	Tool   ToolUse `json:"tool"`
-	Answer string  `json:"answer,omitempty" doc:"allowed, denied or cancelled; absent while it waits"`
+	Answer string  `json:"answer,omitempty" enum:"allowed,denied,cancelled" doc:"allowed, denied or cancelled; absent while it waits"`
 	By     string  `json:"by,omitempty" doc:"policy, or the ID of the key that answered"`
 }
 

@@ -77,6 +77,25 @@ type server struct {
 
 // New returns the handler of every route.
 func New(services Services) http.Handler {
+	s, mux := newServer(services)
+	// Neither asks the database: if that is away, a clear error is better than no server.
+	for _, probe := range []string{"GET /healthz", "GET /readyz"} {
+		mux.HandleFunc(probe, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	}
+	mux.HandleFunc("GET /metrics", s.serveMetrics)
+	mux.Handle("/mcp", s.mcpHandler())
+	return s.guard(mux)
+}
+
+// OpenAPI returns the document that a server publishes at /openapi.json. It depends only on the routes and their
+// types, so it needs no services.
+func OpenAPI() *huma.OpenAPI {
+	s, _ := newServer(Services{})
+	return s.api.OpenAPI()
+}
+
+// newServer registers every route that the OpenAPI document describes.
+func newServer(services Services) (*server, *http.ServeMux) {
 	config := huma.DefaultConfig("Paddock", services.Version)
 	config.Info.Description = "Disposable Linux computers for AI agents."
 	// huma's docs page loads scripts from elsewhere, and its hooks add fields to every reply.
@@ -115,13 +134,7 @@ func New(services Services) http.Handler {
 	s.sessionRoutes()
 	s.storageRoutes()
 	s.serverRoutes()
-	// Neither asks the database: if that is away, a clear error is better than no server.
-	for _, probe := range []string{"GET /healthz", "GET /readyz"} {
-		mux.HandleFunc(probe, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	}
-	mux.HandleFunc("GET /metrics", s.serveMetrics)
-	mux.Handle("/mcp", s.mcpHandler())
-	return s.guard(mux)
+	return s, mux
 }
 
 var jsonFormat = huma.Format{
