@@ -1,60 +1,59 @@
 package server
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
-
-	"github.com/paddock-run/paddock/internal/sys/textfile"
 )
 
+// listeners are the sockets on which the server takes requests.
 type listeners struct {
 	all []net.Listener
-	// localURL is plain HTTP on loopback, for the home's own clients.
-	localURL, publicURL string
+	// localURL is plain HTTP on loopback, for the clients that find the server through its home.
+	localURL string
+	// publicURL is the address that the operator chose, if any.
+	publicURL string
 }
 
-func (l *listeners) close() {
-	for _, listener := range l.all {
-		_ = listener.Close()
-	}
-}
-
-// localhost is localURL by a name, whose subdomains browsers and curl take for loopback too.
-func (l *listeners) localhost() string {
-	return "http://localhost" + l.localURL[strings.LastIndex(l.localURL, ":"):]
-}
-
-// listen opens the operator's address, and a loopback one unless that is it.
+// listen opens the operator's address, if there is one. It also opens a loopback port for local clients, unless the
+// operator's address can serve them. previousURL is the local URL of the home's last server, if any.
 func listen(config Config, previousURL string) (*listeners, error) {
-	l := &listeners{}
-	if (config.TLSCert == "") != (config.TLSKey == "") || config.TLSCert != "" && config.Listen == "" {
+	hasCert := config.TLSCert != ""
+	hasKey := config.TLSKey != ""
+	if hasCert != hasKey || hasCert && config.Listen == "" {
 		return nil, errors.New("TLS takes --tls-cert, --tls-key and --listen together; give all three")
 	}
+
+	l := &listeners{}
 	if config.Listen != "" {
-		if err := l.listenPublic(config); err != nil || l.localURL != "" {
-			return l, err
+		if err := l.listenPublic(config); err != nil {
+			return nil, err
 		}
 	}
-	// The last port again, so that clients which were told it find the new server.
-	listener, err := net.Listen("tcp4", "127.0.0.1:"+previousURL[strings.LastIndex(previousURL, ":")+1:]) //nolint:noctx // it does not block
+	if l.localURL == "" {
+		if err := l.listenLocal(portOf(previousURL)); err != nil {
+			l.close()
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// listenLocal prefers the last server's port, so that the clients which know that port find the new server.
+func (l *listeners) listenLocal(previousPort string) error {
+	listener, err := net.Listen("tcp4", "127.0.0.1:"+previousPort) //nolint:noctx // it does not block
 	if err != nil {
-		listener, err = net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // as above
+		listener, err = net.Listen("tcp4", "127.0.0.1:0") //nolint:noctx // it does not block
 	}
 	if err != nil {
-		l.close()
-		return nil, err
+		return fmt.Errorf("open a loopback port: %w", err)
 	}
 	l.all = append(l.all, listener)
 	l.localURL = "http://" + listener.Addr().String()
-	return l, nil
+	return nil
 }
 
 func (l *listeners) listenPublic(config Config) error {
@@ -66,60 +65,49 @@ func (l *listeners) listenPublic(config Config) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w; write it like 127.0.0.1:8700 or :8443", err)
 	}
-	secure := config.TLSCert != ""
-	if !secure && !address.IP.IsLoopback() && !config.AllowPlaintext {
+
+	useTLS := config.TLSCert != ""
+	if !useTLS && !address.IP.IsLoopback() && !config.AllowPlaintext {
 		return fmt.Errorf("on %s, API keys would cross the network in the clear; "+
 			"give --tls-cert and --tls-key, or --allow-plaintext if a proxy adds TLS", given)
 	}
-	certificate := &certificate{certFile: config.TLSCert, keyFile: config.TLSKey}
-	if secure {
-		if _, err := certificate.get(nil); err != nil {
+	certificates := &certificateLoader{certFile: config.TLSCert, keyFile: config.TLSKey}
+	if useTLS {
+		if _, err := certificates.get(nil); err != nil {
 			return fmt.Errorf("cannot load --tls-cert and --tls-key: %w; both must be PEM files", err)
 		}
 	}
+
 	tcp, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	var listener net.Listener = tcp
-	l.publicURL = "http://" + tcp.Addr().String()
-	if secure {
-		listener = tls.NewListener(tcp, &tls.Config{GetCertificate: certificate.get, MinVersion: tls.VersionTLS12})
+	if useTLS {
+		tlsConfig := &tls.Config{GetCertificate: certificates.get, MinVersion: tls.VersionTLS12}
+		l.all = append(l.all, tls.NewListener(tcp, tlsConfig))
 		l.publicURL = "https://" + tcp.Addr().String()
-	} else if address.IP.IsLoopback() {
+		return nil
+	}
+	l.all = append(l.all, tcp)
+	l.publicURL = "http://" + tcp.Addr().String()
+	if address.IP.IsLoopback() {
 		l.localURL = l.publicURL
 	}
-	l.all = append(l.all, listener)
 	return nil
 }
 
-// certificate follows its files, so that a renewal needs no restart.
-type certificate struct {
-	certFile, keyFile string
-
-	mu      sync.Mutex
-	current *tls.Certificate
-	checked time.Time
+// localhostURL is localURL with the name localhost, whose subdomains browsers and curl also resolve to loopback.
+func (l *listeners) localhostURL() string {
+	return "http://localhost:" + portOf(l.localURL)
 }
 
-func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.current != nil && time.Since(c.checked) < time.Minute {
-		return c.current, nil
+func (l *listeners) close() {
+	for _, listener := range l.all {
+		_ = listener.Close()
 	}
-	c.checked = time.Now()
-	cert, certErr := textfile.Read(c.certFile)
-	key, keyErr := textfile.Read(c.keyFile)
-	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
-	err = cmp.Or(certErr, keyErr, err)
-	switch {
-	case err == nil:
-		c.current = &pair
-	case c.current == nil:
-		return nil, err
-	default:
-		slog.Warn("keeping the old TLS certificate", "error", err)
-	}
-	return c.current, nil
+}
+
+// portOf returns the port of a URL that has no path, or "" for an empty URL.
+func portOf(url string) string {
+	return url[strings.LastIndex(url, ":")+1:]
 }
