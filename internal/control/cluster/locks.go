@@ -6,108 +6,109 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/cenkalti/backoff/v7"
 )
 
-// Lock returns when nobody else, here or in another replica, has a name. unlock may be called more than once.
+// Lock waits until no other caller, in this server or in another replica, holds the named lock.
+// Calls of unlock after the first do nothing.
 func (g *Group) Lock(ctx context.Context, name string) (unlock func(), err error) {
-	leave, taken := g.enter(name)
-	for ; leave == nil; leave, taken = g.enter(name) {
-		select {
-		case <-taken:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
+	unlockLocal, err := g.locks.Lock(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		unlock, err = g.acquire(ctx, name, leave)
+
+	// The database does not tell a waiter when a lock is released, so the waiter polls, at least every 100 ms.
+	poll := backoff.ExponentialBackOff{
+		InitialInterval:     2 * time.Millisecond,
+		MaxInterval:         80 * time.Millisecond,
+		Multiplier:          2,
+		RandomizationFactor: 0.25,
+	}
+	for {
+		unlock, err := g.topology().tryLock(ctx, name, unlockLocal)
+		if err != nil {
+			unlockLocal()
+			return nil, err
+		}
 		if unlock != nil {
 			return unlock, nil
-		} else if err == nil {
-			time.Sleep(pause)
-			err = context.Cause(ctx)
 		}
-		if err != nil {
-			leave()
-			return nil, err
+		if !sleep(ctx, poll.NextBackOff()) {
+			unlockLocal()
+			return nil, context.Cause(ctx)
 		}
 	}
 }
 
-// TryLock is Lock, but unlock is nil if another has the name.
+// TryLock is like Lock, but returns a nil unlock instead of waiting if the lock is held.
 func (g *Group) TryLock(ctx context.Context, name string) (unlock func(), err error) {
-	if leave, _ := g.enter(name); leave != nil {
-		unlock, err = g.acquire(ctx, name, leave)
-		if unlock == nil {
-			leave()
-		}
+	unlockLocal, ok := g.locks.TryLock(name)
+	if !ok {
+		return nil, nil
+	}
+
+	unlock, err = g.topology().tryLock(ctx, name, unlockLocal)
+	if unlock == nil {
+		unlockLocal()
 	}
 	return unlock, err
 }
 
-// LockHolder returns the replica that has a name, which may be this one, and whether any has.
-func (g *Group) LockHolder(ctx context.Context, name string) (replica string, held bool, err error) {
-	g.mu.Lock()
-	held = g.turns[name] != nil
-	g.mu.Unlock()
-	if g.Clustered() {
-		replica, err = g.config.DB.LockHolder(ctx, name)
-		held = replica != ""
-	}
-	return replica, held, err
+// LockHolder reports whether the named lock is held, and returns the ID of the replica that holds it.
+func (g *Group) LockHolder(ctx context.Context, name string) (id string, locked bool, err error) {
+	return g.topology().lockHolder(ctx, name)
 }
 
-// enter takes a name among this server's own callers, or else returns what closes when it is free.
-func (g *Group) enter(name string) (leave func(), taken <-chan struct{}) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if other := g.turns[name]; other != nil {
-		return nil, other
-	} else if g.turns == nil {
-		g.turns = map[string]chan struct{}{}
-	}
-	mine := make(chan struct{})
-	g.turns[name] = mine
-	return sync.OnceFunc(func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		delete(g.turns, name)
-		close(mine)
-	}), nil
+func (r *replica) lockHolder(ctx context.Context, name string) (string, bool, error) {
+	id, err := r.db.LockHolder(ctx, name)
+	return id, id != "", err
 }
 
-func (g *Group) acquire(ctx context.Context, name string, leave func()) (unlock func(), err error) {
-	if !g.Clustered() {
-		return leave, nil
-	}
-	got, err := g.config.DB.TryLock(ctx, name)
-	g.owe(name, err != nil)
-	if !got { // a call that has failed may have got it too
+func (r *replica) tryLock(ctx context.Context, name string, unlockLocal func()) (func(), error) {
+	acquired, err := r.db.TryLock(ctx, name)
+	r.setLeaked(name, err != nil) // A call that failed may still have taken the lock.
+	if !acquired {
 		return nil, err
 	}
+
 	return sync.OnceFunc(func() {
-		defer leave()
-		g.owe(name, g.config.DB.Unlock(ctx, name) != nil)
+		defer unlockLocal()
+		r.unlockInDatabase(ctx, name)
 	}), nil
 }
 
-func (g *Group) owe(name string, owed bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	delete(g.owed, name)
-	if owed {
-		g.owed[name] = true
+// unlockInDatabase must be called with the local lock held, or it could release a later caller's lock.
+func (r *replica) unlockInDatabase(ctx context.Context, name string) {
+	err := r.db.Unlock(ctx, name)
+	r.setLeaked(name, err != nil)
+}
+
+func (r *replica) setLeaked(name string, leaked bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if leaked {
+		r.leakedLocks[name] = struct{}{}
+	} else {
+		delete(r.leakedLocks, name)
 	}
 }
 
-// repay gives back the leases that could not be while the database was away.
-func (g *Group) repay(ctx context.Context) {
-	g.mu.Lock()
-	names := slices.Collect(maps.Keys(g.owed))
-	g.mu.Unlock()
-	for began := time.Now(); len(names) > 0 && time.Since(began) < g.config.HeartbeatTimeout/10; names = names[1:] {
-		if leave, _ := g.enter(names[0]); leave != nil {
-			g.owe(names[0], g.config.DB.Unlock(ctx, names[0]) != nil)
-			leave()
+// releaseLeakedLocks releases the locks that could not be released while the database was unavailable. It runs between
+// heartbeats, so it stops after one heartbeat interval and leaves the rest for the next call.
+func (r *replica) releaseLeakedLocks(ctx context.Context) {
+	r.mu.Lock()
+	names := slices.Collect(maps.Keys(r.leakedLocks))
+	r.mu.Unlock()
+
+	began := time.Now()
+	for _, name := range names {
+		if time.Since(began) >= r.member.heartbeatInterval() {
+			return
+		}
+		if unlockLocal, ok := r.locks.TryLock(name); ok {
+			r.unlockInDatabase(ctx, name)
+			unlockLocal()
 		}
 	}
 }
