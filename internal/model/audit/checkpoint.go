@@ -11,7 +11,8 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 )
 
-// Checkpoint commits to the first N events of a team's log. Signed, it is a C2SP tlog-checkpoint.
+// Checkpoint is the root hash of the Merkle tree over the first N events of a team's log. Its signed form follows the
+// C2SP tlog-checkpoint specification. It has nothing to do with a sandbox's checkpoint.
 type Checkpoint struct {
 	Team string
 	tlog.Tree
@@ -19,36 +20,54 @@ type Checkpoint struct {
 
 // Sign returns the checkpoint as a signed note.
 func (c Checkpoint) Sign(signer note.Signer) (string, error) {
-	signed, err := note.Sign(&note.Note{Text: fmt.Sprintf("%s/%s\n%d\n%s\n", signer.Name(), c.Team, c.N, c.Hash)}, signer)
-	return string(signed), err
+	text := fmt.Sprintf("%s/%s\n%d\n%s\n", signer.Name(), c.Team, c.N, c.Hash)
+	signed, err := note.Sign(&note.Note{Text: text}, signer)
+	if err != nil {
+		return "", fmt.Errorf("sign the audit checkpoint: %w", err)
+	}
+	return string(signed), nil
 }
 
-// padding is what a copy from a terminal or a mail adds to the ends of lines.
-var padding = regexp.MustCompile(`[ \t\r]*\n[ \t]*`)
+// paddedNewline matches a line break with the white space that copying from a terminal or an email adds around it.
+var paddedNewline = regexp.MustCompile(`[ \t\r]*\n[ \t]*`)
 
-// VerifyCheckpoint reads a signed note, and fails unless the public key signed it.
-func VerifyCheckpoint(signed, key string) (c Checkpoint, err error) {
+// VerifyCheckpoint checks that a note was signed by the given public key, and returns the checkpoint in it.
+func VerifyCheckpoint(signed, key string) (Checkpoint, error) {
 	verifier, err := note.NewVerifier(strings.TrimSpace(key))
 	if err != nil {
-		return c, fmt.Errorf("%.80q is not a public key; give what `paddock audit key` prints", key)
+		return Checkpoint{}, fmt.Errorf("%.80q is not a public key; use the output of `paddock audit key`", key)
 	}
 	signed = strings.TrimSpace(signed)
 	if signed == "" {
-		return c, errors.New("the checkpoint is empty; give what `paddock audit checkpoint` prints")
+		return Checkpoint{}, errors.New("the checkpoint is empty; use the output of `paddock audit checkpoint`")
 	}
-	opened, err := note.Open([]byte(padding.ReplaceAllString(signed, "\n")+"\n"), note.VerifierList(verifier))
+
+	signed = paddedNewline.ReplaceAllString(signed, "\n") + "\n"
+	verified, err := note.Open([]byte(signed), note.VerifierList(verifier))
 	if _, unverified := errors.AsType[*note.UnverifiedNoteError](err); unverified {
-		return c, fmt.Errorf("the checkpoint is not signed by the key %s; if it is from another server, give that server's key", key)
-	} else if err != nil {
-		return c, fmt.Errorf("the checkpoint has been altered: %w", err)
+		return Checkpoint{}, fmt.Errorf(
+			"the checkpoint is not signed by the key %s; if it is from another server, use that server's key", key)
 	}
-	lines := strings.Split(opened.Text, "\n")
+	if err != nil {
+		return Checkpoint{}, fmt.Errorf("the checkpoint has been altered: %w", err)
+	}
+	return parseCheckpoint(verified.Text, verifier.Name())
+}
+
+// parseCheckpoint parses the text that Sign wrote.
+func parseCheckpoint(text, signerName string) (Checkpoint, error) {
+	lines := strings.Split(text, "\n")
 	if len(lines) < 4 {
-		return c, errors.New("the signed note is not a checkpoint")
+		return Checkpoint{}, errors.New("the signed note is not a checkpoint")
 	}
-	c.Team = strings.TrimPrefix(lines[0], verifier.Name()+"/")
-	if c.N, err = strconv.ParseInt(lines[1], 10, 64); err == nil {
-		c.Hash, err = tlog.ParseHash(lines[2])
+	size, err := strconv.ParseInt(lines[1], 10, 64)
+	if err != nil {
+		return Checkpoint{}, fmt.Errorf("parse the checkpoint's size: %w", err)
 	}
-	return c, err
+	hash, err := tlog.ParseHash(lines[2])
+	if err != nil {
+		return Checkpoint{}, fmt.Errorf("parse the checkpoint's hash: %w", err)
+	}
+	team := strings.TrimPrefix(lines[0], signerName+"/")
+	return Checkpoint{Team: team, Tree: tlog.Tree{N: size, Hash: hash}}, nil
 }

@@ -1,7 +1,7 @@
 package audit
 
-// Credential names a caller whom the server could not identify because the database was unavailable. It holds no
-// secret. One field is set, and it is looked up once the database is back.
+// Credential is what a caller presented while the database was unavailable. The server keeps it with the request's
+// event, and identifies the caller once the database is back. Exactly one field is set, and none holds a secret.
 type Credential struct {
 	KeyHash     string `json:"key_hash,omitempty"`
 	KeyID       string `json:"key_id,omitempty"`
@@ -10,7 +10,7 @@ type Credential struct {
 	Sandbox string `json:"sandbox,omitempty"`
 }
 
-// UncheckedError is a failure to look up a credential, which may well be valid.
+// UncheckedError means that a credential could not be looked up. The credential may still be valid.
 type UncheckedError struct {
 	Credential Credential
 	Err        error

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,4 +23,9 @@ func TestHost(t *testing.T) {
 	} {
 		require.Equal(t, want, (&Event{Target: target}).Host(), target)
 	}
+}
+
+func TestContentIsTruncatedBetweenCharacters(t *testing.T) {
+	content := Content{}.Add("out", []byte("ab"+strings.Repeat("語", MaxContent)))
+	require.Len(t, content["out"], MaxContent-2)
 }

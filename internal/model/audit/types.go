@@ -7,10 +7,10 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-// Type is a kind of event. Types are public: add, but never rename.
+// Type says what an event records. Types are part of the public API: add types, but never rename them.
 type Type string
 
-// The types. docs/audit.md says what each holds.
+// The event types. docs/audit.md lists the fields of each. A new type must also be added to allTypes.
 const (
 	APIRequest Type = "api.request"
 
@@ -100,36 +100,57 @@ const (
 	SessionStart Type = "session.start"
 	SessionEnd   Type = "session.end"
 
-	// Gap says that some events of a sandbox or a team may have been lost.
+	// Gap records that some events of a sandbox or a team may have been lost.
 	Gap Type = "audit.gap"
 )
 
-var types = []Type{
-	APIRequest, SandboxCreate, SandboxStart, SandboxUpdate, SandboxFail, SandboxDelete,
-	SandboxPause, SandboxResume, SandboxRewind, SandboxRecover, SnapshotCreate, SnapshotFail, SnapshotRead, SnapshotDelete,
-	CommandStart, CommandInput, CommandSignal, CommandEnd, FileRead, FileWrite, FileTransfer, FileChange,
-	CodeStart, CodeEnd, CodeContext, TemplateBuild, TemplateCreate, TemplateExport, TemplateDelete,
-	TurnStart, TurnHarness, TurnTool, TurnPermission, TurnEnd, BatchStart, BatchResult, BatchEnd, BatchDelete,
-	GPURequest, GPUAttach, GPURelease, QuotaSet, QuotaReach,
+var allTypes = []Type{
+	APIRequest,
+	SandboxCreate, SandboxStart, SandboxUpdate, SandboxFail, SandboxDelete,
+	SandboxPause, SandboxResume, SandboxRewind, SandboxRecover,
+	SnapshotCreate, SnapshotFail, SnapshotRead, SnapshotDelete,
+	CommandStart, CommandInput, CommandSignal, CommandEnd,
+	FileRead, FileWrite, FileTransfer, FileChange,
+	CodeStart, CodeEnd, CodeContext,
+	TemplateBuild, TemplateCreate, TemplateExport, TemplateDelete,
+	TurnStart, TurnHarness, TurnTool, TurnPermission, TurnEnd,
+	BatchStart, BatchResult, BatchEnd, BatchDelete,
+	GPURequest, GPUAttach, GPURelease,
+	QuotaSet, QuotaReach,
 	VolumeCreate, VolumeUpdate, VolumeRead, VolumeWrite, VolumeDelete,
-	NetRules, NetLookup, NetConnect, NetClose, NetRequest, NetResponse, NetRefusal, PortOpen, PortClose, PortRequest,
-	SecretSet, SecretDelete, SecretUse, KeyCreate, KeyRevoke, TeamCreate, TeamUpdate, TeamDelete, WebhookCreate, WebhookDelete,
-	SessionLink, SessionStart, SessionEnd, Gap,
+	NetRules, NetLookup, NetConnect, NetClose, NetRequest, NetResponse, NetRefusal,
+	PortOpen, PortClose, PortRequest,
+	SecretSet, SecretDelete, SecretUse,
+	KeyCreate, KeyRevoke,
+	TeamCreate, TeamUpdate, TeamDelete,
+	WebhookCreate, WebhookDelete,
+	SessionLink, SessionStart, SessionEnd,
+	Gap,
 }
 
-// SelectTypes returns the types that patterns name. A pattern is a type, a group as in net or net.*, or *.
+// SelectTypes returns the sorted types that match any of the patterns. A pattern is a type, a group such as "net" or
+// "net.*", or "*". A pattern that matches nothing is an error.
 func SelectTypes(patterns []string) ([]Type, error) {
 	var selected []Type
 	for _, pattern := range patterns {
-		name := strings.ToLower(strings.TrimSpace(pattern))
-		matching := slices.DeleteFunc(slices.Clone(types), func(t Type) bool {
-			return name != "*" && name != string(t) && !strings.HasPrefix(string(t), strings.TrimSuffix(name, ".*")+".")
-		})
+		matching := typesMatching(strings.ToLower(strings.TrimSpace(pattern)))
 		if len(matching) == 0 {
-			return nil, errdefs.New(errdefs.Invalid, "%.40q is not a type of event", pattern).WithHint("give *, a group as in net.*, or one of %v", types)
+			return nil, errdefs.New(errdefs.Invalid, "%.40q is not a type of event", pattern).
+				WithHint("use *, a group such as net.*, or one of %v", allTypes)
 		}
 		selected = append(selected, matching...)
 	}
 	slices.Sort(selected)
 	return slices.Compact(selected), nil
+}
+
+func typesMatching(pattern string) []Type {
+	group := strings.TrimSuffix(pattern, ".*") + "."
+	var matching []Type
+	for _, t := range allTypes {
+		if pattern == "*" || pattern == string(t) || strings.HasPrefix(string(t), group) {
+			matching = append(matching, t)
+		}
+	}
+	return matching
 }

@@ -1,5 +1,5 @@
-// Package excerpt shortens long output to its start and its end, with a line between them that says how much is
-// missing. The start says what ran, and the end usually has the error or the answer.
+// Package excerpt shortens long output to its head and its tail, with a marker between them that says how much is
+// missing. The head shows what ran, and the tail usually has the error or the answer. It is used by the server.
 package excerpt
 
 import (
@@ -7,50 +7,62 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
-const markFormat = "\n[paddock: %d bytes cut]\n"
+const markerFormat = "\n[paddock: %d bytes cut]\n"
 
-// markRoom is enough for a mark with any count.
-const markRoom = 48
+// maxMarkerSize is enough for a marker with any count.
+const maxMarkerSize = 48
 
-var markAtStart = regexp.MustCompile(`^\n\[paddock: (\d{1,18}) bytes cut\]\n`)
+var leadingMarker = regexp.MustCompile(`^\n\[paddock: (\d{1,18}) bytes cut\]\n`)
 
-// SideLimit is how many bytes each end may have in an excerpt of up to limit bytes.
-func SideLimit(limit int) int { return (limit - markRoom) / 2 }
+// SideLimit returns how many bytes the head and the tail may each have in an excerpt of at most limit bytes.
+func SideLimit(limit int) int { return (limit - maxMarkerSize) / 2 }
 
-// Join puts the mark between the two ends of a text, from which cut bytes are missing.
-func Join(start string, cut int64, end string) string {
-	return start + fmt.Sprintf(markFormat, cut) + end
+// Join builds an excerpt from the two ends of a text and the number of bytes omitted between them.
+func Join(head string, omitted int64, tail string) string {
+	return head + fmt.Sprintf(markerFormat, omitted) + tail
 }
 
-// Append returns a UTF-8 text of up to limit bytes: all of kept and more if they fit, and otherwise an excerpt.
-// kept is empty, or what an earlier call with that limit returned. So a stream can be kept with no other state.
+// Append adds more text to kept, and returns the whole if that fits in limit bytes, or else an excerpt in valid UTF-8.
+// kept must be empty, or the result of an earlier call with the same limit. A caller can therefore follow a stream
+// with no state but that string.
 func Append(kept, more string, limit int) string {
-	half := SideLimit(limit)
-	start, cut, end, wasCut := split(kept, half)
-	if !wasCut {
+	sideLimit := SideLimit(limit)
+	p, isExcerpt := split(kept, sideLimit)
+	if isExcerpt {
+		p.tail += more
+	} else {
 		whole := kept + more
 		if len(whole) <= limit {
 			return whole
 		}
-		start = strings.ToValidUTF8(whole[:half], "")
-		end = whole[len(start):]
-		more = ""
+		p.head = strings.ToValidUTF8(whole[:sideLimit], "")
+		p.tail = whole[len(p.head):]
 	}
-	end += more
-	last := strings.ToValidUTF8(end[max(len(end)-half, 0):], "")
-	return Join(start, cut+int64(len(end)-len(last)), last)
+
+	tail := strings.ToValidUTF8(p.tail[max(len(p.tail)-sideLimit, 0):], "")
+	return Join(p.head, p.omitted+int64(len(p.tail)-len(tail)), tail)
 }
 
-// split finds the mark of an excerpt, which follows the last whole character of its first half.
-func split(text string, half int) (start string, cut int64, end string, found bool) {
-	const longestCharacter = 4
-	for at := min(half, len(text)); at > half-longestCharacter; at-- {
-		if mark := markAtStart.FindStringSubmatch(text[at:]); mark != nil {
-			cut, _ = strconv.ParseInt(mark[1], 10, 64) // 18 digits fit
-			return text[:at], cut, text[at+len(mark[0]):], true
+// parts are the arguments that Join was given.
+type parts struct {
+	head    string
+	omitted int64
+	tail    string
+}
+
+// split undoes Join, or reports false if text is not an excerpt. It looks for the marker only where Append puts it:
+// after the last whole character within sideLimit.
+func split(text string, sideLimit int) (parts, bool) {
+	for at := min(sideLimit, len(text)); at > sideLimit-utf8.UTFMax; at-- {
+		marker := leadingMarker.FindStringSubmatch(text[at:])
+		if marker == nil {
+			continue
 		}
+		omitted, _ := strconv.ParseInt(marker[1], 10, 64) // Any 18 digits fit.
+		return parts{head: text[:at], omitted: omitted, tail: text[at+len(marker[0]):]}, true
 	}
-	return "", 0, "", false
+	return parts{}, false
 }

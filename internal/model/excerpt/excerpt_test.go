@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAStreamKeepsBothEndsAndCountsTheRest(t *testing.T) {
+func TestAppendKeepsBothEndsAndCountsOmittedBytes(t *testing.T) {
 	const limit = 200
 	random := rand.New(rand.NewPCG(1, 2))
 	characters := []rune("ab\né語🙂")
@@ -27,10 +27,13 @@ func TestAStreamKeepsBothEndsAndCountsTheRest(t *testing.T) {
 			require.Equal(t, whole, kept)
 			continue
 		}
-		start, cut, end, found := split(kept, SideLimit(limit))
-		require.True(t, found && len(kept) <= limit && utf8.ValidString(kept), kept)
-		require.True(t, strings.HasPrefix(whole, start) && strings.HasSuffix(whole, end), kept)
-		require.Equal(t, len(whole), len(start)+int(cut)+len(end))
-		require.Greater(t, min(len(start), len(end)), SideLimit(limit)-4)
+		got, found := split(kept, SideLimit(limit))
+		require.True(t, found, kept)
+		require.LessOrEqual(t, len(kept), limit)
+		require.True(t, utf8.ValidString(kept), kept)
+		require.True(t, strings.HasPrefix(whole, got.head), kept)
+		require.True(t, strings.HasSuffix(whole, got.tail), kept)
+		require.Equal(t, len(whole), len(got.head)+int(got.omitted)+len(got.tail))
+		require.Greater(t, min(len(got.head), len(got.tail)), SideLimit(limit)-utf8.UTFMax)
 	}
 }

@@ -1,21 +1,26 @@
-// Package metering holds the plain types and rules of usage, prices and quotas.
+// Package metering defines usage, prices and quotas, and the arithmetic on them. It does no I/O, and is used by the
+// server.
 package metering
 
-// GiB is the unit of memory, storage and priced egress.
+// GiB is the unit in which memory, storage and egress are priced.
 const GiB = 1 << 30
 
-// Amounts is what has been used. It is part of a stored format: add, but never rename.
+// Amounts is a record of usage. It is part of a stored format: add fields, but never rename a key.
 type Amounts struct {
-	// Seconds is time spent running. CPU, Memory and GPU are that by the CPUs, GiB and devices held.
+	// Seconds is the time spent running.
 	Seconds float64 `json:"seconds"`
-	CPU     float64 `json:"cpu"`
-	Memory  float64 `json:"memory"`
-	GPU     float64 `json:"gpu"`
-	// Storage is in GiB-seconds, and Egress in bytes.
+	// CPU is in CPU-seconds, counted by the CPUs allocated.
+	CPU float64 `json:"cpu"`
+	// Memory is in GiB-seconds, counted by the memory allocated.
+	Memory float64 `json:"memory"`
+	// GPU is in device-seconds.
+	GPU float64 `json:"gpu"`
+	// Storage is in GiB-seconds.
 	Storage float64 `json:"storage"`
-	Egress  int64   `json:"egress"`
-	Tokens  Tokens  `json:"tokens"`
-	Cost    float64 `json:"cost"`
+	// Egress is in bytes.
+	Egress int64   `json:"egress"`
+	Tokens Tokens  `json:"tokens"`
+	Cost   float64 `json:"cost"`
 }
 
 // Tokens counts a model's tokens. It is part of a stored format: add fields, but never rename a key.
@@ -26,27 +31,40 @@ type Tokens struct {
 	Output int64 `json:"output"`
 }
 
-// Plus returns the sum.
-func (a Amounts) Plus(b Amounts) Amounts { return a.with(b, 1) }
+// Plus returns a + b, field by field.
+func (a Amounts) Plus(b Amounts) Amounts { return a.addScaled(b, 1) }
 
-// Minus returns the difference.
-func (a Amounts) Minus(b Amounts) Amounts { return a.with(b, -1) }
+// Minus returns a - b, field by field.
+func (a Amounts) Minus(b Amounts) Amounts { return a.addScaled(b, -1) }
 
-func (a Amounts) with(b Amounts, sign int64) Amounts {
-	f := float64(sign)
-	x := a.Tokens
-	y := b.Tokens
+func (a Amounts) addScaled(b Amounts, factor int64) Amounts {
+	scale := float64(factor)
 	return Amounts{
-		Seconds: a.Seconds + f*b.Seconds, CPU: a.CPU + f*b.CPU, Memory: a.Memory + f*b.Memory, GPU: a.GPU + f*b.GPU,
-		Storage: a.Storage + f*b.Storage, Egress: a.Egress + sign*b.Egress, Cost: a.Cost + f*b.Cost,
-		Tokens: Tokens{Input: x.Input + sign*y.Input, Cached: x.Cached + sign*y.Cached, Output: x.Output + sign*y.Output},
+		Seconds: a.Seconds + scale*b.Seconds,
+		CPU:     a.CPU + scale*b.CPU,
+		Memory:  a.Memory + scale*b.Memory,
+		GPU:     a.GPU + scale*b.GPU,
+		Storage: a.Storage + scale*b.Storage,
+		Egress:  a.Egress + factor*b.Egress,
+		Tokens: Tokens{
+			Input:  a.Tokens.Input + factor*b.Tokens.Input,
+			Cached: a.Tokens.Cached + factor*b.Tokens.Cached,
+			Output: a.Tokens.Output + factor*b.Tokens.Output,
+		},
+		Cost: a.Cost + scale*b.Cost,
 	}
 }
 
-// Rate is what a running sandbox uses each second.
+// Rate is what a running sandbox uses in each second. Memory is in GiB.
 type Rate struct{ CPUs, Memory, GPUs, Cost float64 }
 
-// Over returns what it comes to in some seconds.
+// Over returns the usage of running at this rate for the given number of seconds.
 func (r Rate) Over(seconds float64) Amounts {
-	return Amounts{Seconds: seconds, CPU: r.CPUs * seconds, Memory: r.Memory * seconds, GPU: r.GPUs * seconds, Cost: r.Cost * seconds}
+	return Amounts{
+		Seconds: seconds,
+		CPU:     r.CPUs * seconds,
+		Memory:  r.Memory * seconds,
+		GPU:     r.GPUs * seconds,
+		Cost:    r.Cost * seconds,
+	}
 }

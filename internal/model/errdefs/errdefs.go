@@ -1,18 +1,19 @@
-// Package errdefs is the one error type that travels from the guest to the user:
-// a stable code for programs, and a cause and a next step for people.
+// Package errdefs defines the errors that users see. Each has a stable code for programs, and a cause and a next step
+// for people. The guest agent, the runner and the server all use it, so an error keeps its code on its way to the user.
 package errdefs
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
 
-// Code names a kind of failure. Codes are public: add, but never rename.
+// Code identifies a class of error. Codes are part of the public API: add codes, but never rename them.
 type Code string
 
-// The codes. docs/api.md gives the HTTP status of each.
+// The error codes. docs/api.md lists the HTTP status of each.
 const (
 	Invalid             Code = "invalid_request"
 	TooLarge            Code = "too_large"
@@ -26,7 +27,7 @@ const (
 	Unavailable         Code = "unavailable"
 	Internal            Code = "internal"
 
-	// IsolationUnavailable is a kind of wall that this host cannot put up.
+	// IsolationUnavailable means that this host cannot provide the requested isolation.
 	IsolationUnavailable Code = "isolation_unavailable"
 
 	TemplateNotFound Code = "template_not_found"
@@ -34,7 +35,7 @@ const (
 
 	SandboxNotFound Code = "sandbox_not_found"
 	SandboxFailed   Code = "sandbox_failed"
-	// SandboxPaused and SandboxRestarted end a call that was under way.
+	// SandboxPaused and SandboxRestarted abort a request that was in progress at the time.
 	SandboxPaused    Code = "sandbox_paused"
 	SandboxRestarted Code = "sandbox_restarted"
 
@@ -44,7 +45,7 @@ const (
 	StorageFull        Code = "storage_full"
 	KeyUnavailable     Code = "key_unavailable"
 	LegalHold          Code = "legal_hold"
-	// Incompatible is a checkpoint that this host can never restore.
+	// Incompatible means that this host can never restore the checkpoint.
 	Incompatible Code = "incompatible"
 
 	CommandNotFound Code = "command_not_found"
@@ -77,28 +78,28 @@ const (
 	SpendCap       Code = "spend_cap"
 )
 
-// Error is a failure that may be shown to the user.
+// Error is an error that is safe and useful to show to the user. Wrapping it does not change what the user sees.
 type Error struct {
 	Code    Code   `json:"code"`
 	Message string `json:"message"`
-	// Hint is the next step.
+	// Hint tells the user what to do next.
 	Hint string `json:"hint,omitempty"`
-	// RetryAfter is set when the same call may succeed later.
+	// RetryAfter is how long to wait before a retry. It is zero unless the same request may succeed later.
 	RetryAfter time.Duration `json:"-"`
 }
 
-// New returns an error whose message names the cause.
+// New returns an Error. The message should state the cause, and leave the remedy to WithHint.
 func New(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-// WithHint sets the next step and returns e.
+// WithHint sets the advice on what to do next, and returns e.
 func (e *Error) WithHint(format string, args ...any) *Error {
 	e.Hint = fmt.Sprintf(format, args...)
 	return e
 }
 
-// WithRetryAfter says when to try again and returns e.
+// WithRetryAfter sets how long the client should wait before a retry, and returns e.
 func (e *Error) WithRetryAfter(after time.Duration) *Error {
 	e.RetryAfter = after
 	return e
@@ -111,18 +112,13 @@ func (e *Error) Error() string {
 	return e.Message + "; " + e.Hint
 }
 
-// Is reports whether err is an Error with one of the codes.
+// Is reports whether the first Error in err's chain has any of the codes.
 func Is(err error, codes ...Code) bool {
 	e, ok := errors.AsType[*Error](err)
-	for _, code := range codes {
-		if ok && e.Code == code {
-			return true
-		}
-	}
-	return false
+	return ok && slices.Contains(codes, e.Code)
 }
 
-// From returns the Error in err's chain, or describes err as an internal one.
+// From returns the first Error in err's chain. If there is none, it returns an Internal error with err's text.
 func From(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
@@ -130,7 +126,12 @@ func From(err error) *Error {
 	return &Error{Code: Internal, Message: err.Error()}
 }
 
-// IsOutOfSpace reports whether a disk is full. It goes by the text, since the error may be another program's.
+// IsOutOfSpace reports whether err was caused by a full disk. It matches on the text, because the error may have come
+// from another process.
 func IsOutOfSpace(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "no space left on device") || strings.Contains(err.Error(), "disk quota exceeded"))
+	if err == nil {
+		return false
+	}
+	text := err.Error()
+	return strings.Contains(text, "no space left on device") || strings.Contains(text, "disk quota exceeded")
 }
