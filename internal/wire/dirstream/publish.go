@@ -9,56 +9,73 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// StagePrefix begins the name of what a Publish that was killed leaves beside its target.
+// StagePrefix starts the name of the staging directory that Publish creates beside its target. The directory is left
+// behind if the process is killed.
 const StagePrefix = ".staged-"
 
-// Publish has fill make a file or folder in another place, and then makes it appear whole, unless another has.
-// Those who publish one target take turns in one place, so that a crowd makes one copy and a kill leaves at most one.
+// Publish creates a file or a directory atomically, unless target already exists. It calls fill to create the content
+// at a staging path, and then renames that to target.
+//
+// All callers for one target share a staging directory and lock it, even across processes. So concurrent callers
+// make only one copy, and a crash leaves at most one partial copy behind.
 func Publish(target string, fill func(staged string) error) error {
-	place := filepath.Join(filepath.Dir(target), StagePrefix+filepath.Base(target))
-	turn, err := takeTurn(place)
+	stagingDir := filepath.Join(filepath.Dir(target), StagePrefix+filepath.Base(target))
+	lock, err := lockDir(stagingDir)
 	if err != nil {
 		return err
 	}
-	defer turn.Close()
-	defer os.RemoveAll(place)
+	defer lock.Close()
+	defer os.RemoveAll(stagingDir)
+
 	if _, err := os.Lstat(target); !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return err // This is nil if the target has been published already.
 	}
-	staged := filepath.Join(place, "content")
+
+	staged := filepath.Join(stagingDir, "content")
 	if err := os.RemoveAll(staged); err != nil {
 		return err
-	} else if err := fill(staged); err != nil {
+	}
+	if err := fill(staged); err != nil {
 		return err
-	} else if err := os.Rename(staged, target); !errors.Is(err, fs.ErrExist) {
+	}
+	if err := os.Rename(staged, target); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
 }
 
-// takeTurn locks a folder, which each holder removes when it is done.
-func takeTurn(place string) (*os.File, error) {
+// lockDir creates a directory and locks it until the returned file is closed. Each holder removes the directory before
+// it unlocks, so lockDir starts again whenever the directory that it opened is no longer at that path.
+func lockDir(path string) (*os.File, error) {
 	for {
-		if err := os.MkdirAll(place, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := os.MkdirAll(path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 			return nil, err
 		}
-		f, err := os.Open(place)
+		dir, err := os.Open(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		if err := unix.Flock(int(f.Fd()), unix.LOCK_EX); err != nil && !errors.Is(err, unix.EINTR) {
-			return nil, errors.Join(os.NewSyscallError("flock", err), f.Close())
-		} else if err == nil && isAt(f, place) {
-			return f, nil
+
+		err = unix.Flock(int(dir.Fd()), unix.LOCK_EX)
+		if err == nil && isStillAt(dir, path) {
+			return dir, nil
 		}
-		_ = f.Close()
+		_ = dir.Close()
+		if err != nil && !errors.Is(err, unix.EINTR) {
+			return nil, os.NewSyscallError("flock", err)
+		}
 	}
 }
 
-func isAt(f *os.File, name string) bool {
-	held, heldErr := f.Stat()
-	named, err := os.Stat(name)
-	return heldErr == nil && err == nil && os.SameFile(held, named)
+// isStillAt reports whether path still leads to the open file.
+func isStillAt(f *os.File, path string) bool {
+	opened, err := f.Stat()
+	if err != nil {
+		return false
+	}
+	current, err := os.Stat(path)
+	return err == nil && os.SameFile(opened, current)
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestACrowdPublishesOnceAndClearsWhatAKillLeft(t *testing.T) {
+func TestConcurrentPublishersFillOnceAndRemoveAStaleStagingDirectory(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.MkdirAll(filepath.Join(dir, StagePrefix+"image", "content", "half"), 0o755))
+
 	var fills atomic.Int32
-	var all sync.WaitGroup
+	var publishers sync.WaitGroup
 	for range 50 {
-		all.Go(func() {
+		publishers.Go(func() {
 			assert.NoError(t, Publish(filepath.Join(dir, "image"), func(staged string) error {
 				if fills.Add(1) == 1 {
 					return os.WriteFile(staged, []byte("whole"), 0o600)
@@ -26,7 +27,8 @@ func TestACrowdPublishesOnceAndClearsWhatAKillLeft(t *testing.T) {
 			}))
 		})
 	}
-	all.Wait()
+	publishers.Wait()
+
 	left, err := filepath.Glob(filepath.Join(dir, "*"))
 	require.NoError(t, err)
 	require.Equal(t, []string{filepath.Join(dir, "image")}, left)

@@ -2,9 +2,9 @@ package dirstream
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -13,63 +13,81 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/sparse"
 )
 
-type sender struct {
-	*bufio.Writer
-
-	root   string
-	has    map[string]Stamp
-	buffer []byte
-}
-
-// Send writes a tree, but for the files that the receiver has. It reads a folder's files before those
-// of its subfolders, and bears with a tree that is changing.
-func Send(w io.Writer, root string, has map[string]Stamp) error {
+// Send writes the file or the directory tree at root as a stream. It omits the data of each file whose stamp matches
+// receiverHas, which comes from Stamps on the receiving side.
+//
+// The tree may change meanwhile: entries that disappear are skipped. Callers can rely on a directory's own files being
+// read before those of its subdirectories.
+func Send(w io.Writer, root string, receiverHas map[string]Stamp) error {
 	info, err := os.Stat(root)
 	if err != nil {
 		return err
 	}
-	s := &sender{Writer: bufio.NewWriterSize(w, bufferSize), root: root, has: has, buffer: make([]byte, bufferSize)}
-	_, _ = s.WriteString(magic) // an error stays for the next write
+	s := &sender{
+		out:         bufio.NewWriterSize(w, maxExtent),
+		root:        root,
+		receiverHas: receiverHas,
+		buffer:      make([]byte, maxExtent),
+	}
+	_, _ = s.out.WriteString(magic) // A bufio.Writer repeats its error at the next write.
+
 	if info.IsDir() {
-		err = s.dir(".")
+		err = s.sendDir(".")
 	} else {
-		err = s.file(".")
+		err = s.sendFile(".")
 	}
 	if err != nil {
 		return err
 	}
-	return cmp.Or(s.head(head{Kind: kindEnd}, ""), s.Flush())
+
+	if err := s.writeHeader(header{Kind: kindEnd}, ""); err != nil {
+		return err
+	}
+	if err := s.out.Flush(); err != nil {
+		return fmt.Errorf("flush the stream of files: %w", err)
+	}
+	return nil
 }
 
-func (s *sender) head(h head, name string) error {
-	h.NameLength = uint16(len(name))
-	_ = binary.Write(s, binary.LittleEndian, h)
-	_, err := s.WriteString(name)
-	return err
+type sender struct {
+	out         *bufio.Writer
+	root        string
+	receiverHas map[string]Stamp
+	buffer      []byte
 }
 
-func (s *sender) dir(name string) error {
+func (s *sender) sendDir(name string) error {
 	entries, err := os.ReadDir(filepath.Join(s.root, name))
 	if name != "." && errors.Is(err, fs.ErrNotExist) {
-		return nil // it was removed after its parent was listed
+		return nil // The directory was removed after its parent was listed.
 	}
-	err = cmp.Or(err, s.head(head{Kind: kindDir}, name))
+	if err != nil {
+		return err
+	}
+	if err := s.writeHeader(header{Kind: kindDir}, name); err != nil {
+		return err
+	}
+
 	for _, entry := range entries {
-		if err == nil && entry.Type().IsRegular() {
-			if err = s.file(filepath.Join(name, entry.Name())); errors.Is(err, fs.ErrNotExist) {
-				err = nil
-			}
+		if !entry.Type().IsRegular() {
+			continue
+		}
+		if err := s.sendFile(filepath.Join(name, entry.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
 	for _, entry := range entries {
-		if err == nil && entry.IsDir() {
-			err = s.dir(filepath.Join(name, entry.Name()))
+		if !entry.IsDir() {
+			continue
+		}
+		if err := s.sendDir(filepath.Join(name, entry.Name())); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func (s *sender) file(name string) error {
+func (s *sender) sendFile(name string) error {
 	f, err := os.Open(filepath.Join(s.root, name))
 	if err != nil {
 		return err
@@ -79,35 +97,58 @@ func (s *sender) file(name string) error {
 	if err != nil {
 		return err
 	}
-	h := head{Kind: kindFile, Executable: info.Mode()&0o100 != 0, Stamp: StampOf(info)}
-	if h.Same(s.has[name]) {
-		return s.head(head{Kind: kindSame}, name)
-	} else if err := s.head(h, name); err != nil {
+
+	stamp := StampOf(info)
+	if stamp.Same(s.receiverHas[name]) {
+		return s.writeHeader(header{Kind: kindUnchanged}, name)
+	}
+	executable := info.Mode()&0o100 != 0
+	if err := s.writeHeader(header{Kind: kindFile, Executable: executable, Stamp: stamp}, name); err != nil {
 		return err
 	}
-	for offset := int64(0); offset < h.Size; {
-		start, end := sparse.Next(int(f.Fd()), offset, h.Size)
-		if err := s.data(f, start, end); err != nil {
+
+	for offset := int64(0); offset < stamp.Size; {
+		start, end := sparse.Next(int(f.Fd()), offset, stamp.Size)
+		if err := s.sendRange(f, start, end); err != nil {
 			return err
 		}
 		offset = end
 	}
-	return binary.Write(s, binary.LittleEndian, run{})
+	return s.writeExtent(0, nil)
 }
 
-func (s *sender) data(f *os.File, start, end int64) error {
+// sendRange sends the bytes of a file from start up to end, in as many extents as that takes.
+func (s *sender) sendRange(f *os.File, start, end int64) error {
 	for start < end {
-		n, err := f.ReadAt(s.buffer[:min(end-start, bufferSize)], start)
+		n, err := f.ReadAt(s.buffer[:min(end-start, maxExtent)], start)
 		if n == 0 && errors.Is(err, io.EOF) {
-			return nil // it has shrunk
-		} else if n == 0 {
+			return nil // The file has shrunk.
+		}
+		if n == 0 {
 			return err
 		}
-		_ = binary.Write(s, binary.LittleEndian, run{start, int64(n)})
-		if _, err := s.Write(s.buffer[:n]); err != nil {
+		if err := s.writeExtent(start, s.buffer[:n]); err != nil {
 			return err
 		}
 		start += int64(n)
+	}
+	return nil
+}
+
+func (s *sender) writeHeader(h header, name string) error {
+	h.NameLength = uint16(len(name))
+	return s.write(h, []byte(name))
+}
+
+func (s *sender) writeExtent(offset int64, data []byte) error {
+	return s.write(extent{Offset: offset, Length: int64(len(data))}, data)
+}
+
+// write writes a struct of a fixed size, and then the bytes that it describes.
+func (s *sender) write(fixed any, data []byte) error {
+	_ = binary.Write(s.out, binary.LittleEndian, fixed) // The next write repeats any error.
+	if _, err := s.out.Write(data); err != nil {
+		return fmt.Errorf("write the stream of files: %w", err)
 	}
 	return nil
 }

@@ -10,35 +10,33 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-// DisksPath takes a POST of a DiskLimit as JSON. Only the agent in a microVM has it.
-const DisksPath = "/disks"
-
-// DiskLimit tells a microVM how much the host can still store. Its kernel accepts a write long before the host sees
-// it, so the kernel has to know the limit beforehand.
+// DiskLimit tells a microVM how much more the host can store. The guest's kernel acknowledges a write long before the
+// host sees it, so it must know the limit in advance in order to refuse writes instead of losing them.
 type DiskLimit struct {
-	// Available is how many more bytes the host will give.
+	// Available is how many more bytes the host will store.
 	Available int64 `json:"spare"`
-	// Layer and Spool are what each disk took on the host at that time. Anything more that a disk holds has yet
-	// to be written back, and counts against Spare.
+	// Layer and Spool are how many bytes each disk took on the host at that moment. Whatever a disk holds beyond that
+	// has yet to be written back, and counts against Available.
 	Layer int64 `json:"layer"`
 	Spool int64 `json:"spool"`
 }
 
-// LimitDisks sets the limit. It does nothing to the agent of an earlier release, which lacks the route.
+// LimitDisks sends the limit to a microVM. A guest agent with capability 6 lacks the route, which is not an error.
 func (c *Client) LimitDisks(ctx context.Context, limit DiskLimit) error {
 	body, err := json.Marshal(limit)
 	if err != nil {
 		return fmt.Errorf("encode the disk limit: %w", err)
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, origin+DisksPath, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, baseURL+DisksPath, bytes.NewReader(body))
 	if err != nil {
-		return fmt.Errorf("send the disk limit: %w", err)
+		return fmt.Errorf("build the request for the disk limit: %w", err)
 	}
 	res, err := c.http.Do(req)
 	if err != nil {
-		return distrust(err)
+		return convertError(err)
 	}
 	defer res.Body.Close()
+
 	if res.StatusCode != http.StatusOK && res.StatusCode != http.StatusNotFound {
 		return errdefs.New(errdefs.Unavailable, "the guest refused its disk limit with status %d", res.StatusCode)
 	}

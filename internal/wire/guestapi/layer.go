@@ -3,6 +3,7 @@ package guestapi
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -11,79 +12,88 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-// patience is how long a guest may keep the host waiting for more of its layer.
-const patience = 5 * time.Minute
+// layerStallTimeout is how long the host waits for the guest to send more of its writable layer.
+const layerStallTimeout = 5 * time.Minute
 
-// Pass says what part a reading of the layer has in a snapshot.
+// Pass is the role that a scan of the writable layer has in a snapshot. A snapshot takes either one pass with the guest
+// frozen, or two passes, so that the guest is frozen only for the second and shorter of them.
 type Pass string
 
-// The passes.
+// The passes of a snapshot.
 const (
 	// OnlyPass reads a guest that is frozen throughout.
 	OnlyPass Pass = ""
-	// FirstPass reads a guest that is running, so its stream need not be of one instant.
+	// FirstPass reads a running guest, so its stream need not be consistent.
 	FirstPass Pass = "first"
-	// LastPass follows a first pass with the same ID, once the guest is frozen. See layer.Splice.
+	// LastPass follows a first pass with the same ID, once the guest is frozen. layerstream.Splice combines the two.
 	LastPass Pass = "last"
 )
 
-// ReadLayer returns up to limit bytes of the writable layer, as it differs from
-// what the scan base found. id names this scan, so that it can be a base in turn.
+// ReadLayer scans the guest's writable layer, and returns it in the format of package layerstream. The stream has only
+// the names of the files that are unchanged since the earlier scan whose ID is base. id identifies this scan, so that a
+// later scan can use it as a base. Reading more than limit bytes is an error.
 func (c *Client) ReadLayer(ctx context.Context, id, base string, pass Pass, limit int64) (*LayerReader, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	r := &LayerReader{cancel: cancel, stalled: time.AfterFunc(patience, cancel), room: limit}
 	query := url.Values{"id": {id}, "base": {base}, "pass": {string(pass)}}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, origin+LayerPath+"?"+query.Encode(), nil)
-	var res *http.Response
-	if err == nil {
-		res, err = c.send(req) //nolint:bodyclose // the caller closes it
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, baseURL+LayerPath+"?"+query.Encode(), nil)
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("build the request for the layer: %w", err)
 	}
-	r.stalled.Stop()
+
+	stallTimer := time.AfterFunc(layerStallTimeout, cancel)
+	res, err := c.send(req) //nolint:bodyclose // LayerReader.Close closes the body.
+	stallTimer.Stop()
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-	r.response = res
-	return r, nil
+	return &LayerReader{response: res, cancel: cancel, stallTimer: stallTimer, remaining: limit}, nil
 }
 
-// LayerReader is the stream of one pass.
+// LayerReader reads the stream of one pass.
 type LayerReader struct {
 	response *http.Response
 	cancel   context.CancelFunc
-	stalled  *time.Timer
-	room     int64
+	// stallTimer cancels the request. It runs only during a Read, so a slow consumer does not count as a stalled guest.
+	stallTimer *time.Timer
+	remaining  int64
 }
 
 func (r *LayerReader) Read(p []byte) (int, error) {
-	r.stalled.Reset(patience)
+	r.stallTimer.Reset(layerStallTimeout)
 	n, err := r.response.Body.Read(p)
-	r.room -= int64(n)
-	switch {
-	case !r.stalled.Stop():
-		return 0, errdefs.New(errdefs.Timeout, "the sandbox sent nothing of its files for %v", patience).WithHint("see whether it is overloaded with `paddock show`")
-	case r.room < 0:
+	stalled := !r.stallTimer.Stop()
+	r.remaining -= int64(n)
+
+	if stalled {
+		return 0, errdefs.New(errdefs.Timeout, "the sandbox stopped sending its files for %v", layerStallTimeout).
+			WithHint("check whether it is overloaded with `paddock show`")
+	}
+	if r.remaining < 0 {
 		return 0, errdefs.New(errdefs.TooLarge, "the sandbox sent more files than its disk can hold")
-	case err != nil && !errors.Is(err, io.EOF):
-		return n, distrust(err)
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return n, convertError(err)
 	}
 	return n, err
 }
 
-// Unchanged reports whether the stream, which has been read to its end, had the UnchangedTrailer.
+// Unchanged reports whether the guest sent UnchangedTrailer. Call it only after reading the stream to its end.
 func (r *LayerReader) Unchanged() bool { return r.response.Trailer.Get(UnchangedTrailer) != "" }
 
-// Close ends the pass.
+// Close releases the connection, and aborts the scan if it has not finished.
 func (r *LayerReader) Close() error {
 	defer r.cancel()
 	return r.response.Body.Close()
 }
 
-// WriteLayer gives a guest that has just started the files of a snapshot.
+// WriteLayer restores a snapshot's files into a guest that has just started. stream is in the format of package
+// layerstream.
 func (c *Client) WriteLayer(ctx context.Context, stream io.Reader) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPut, origin+LayerPath, stream)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPut, baseURL+LayerPath, stream)
 	if err != nil {
-		return err
+		return fmt.Errorf("build the request to restore the layer: %w", err)
 	}
 	res, err := c.send(req)
 	if err != nil {

@@ -9,91 +9,104 @@ import (
 	"strings"
 )
 
-// A guest may answer all its open calls at once, each as fully as it likes. So only a few replies of more than small are read at a time.
-const small, largeAtOnce = 256 << 10, 2
+// A hostile guest can answer all of its open calls at once, each with the largest reply allowed. To bound the host's
+// memory, a client reads only a few large replies at a time.
+const (
+	maxSmallReply        = 256 << 10
+	maxConcurrentLarge   = 2
+	maxStreamMessageSize = 1 << 20
+)
 
-// maxFrame bounds a message of a stream.
-const maxFrame = 1 << 20
-
-// bounded cuts off a reply that is too large. Connect refuses one too, but only after reading it to its end, which may never come.
-type bounded struct {
-	*http.Client
-
-	limit int64
-	large chan struct{}
+// limitedClient is an HTTP client that cuts off replies which are too large. Connect rejects such a reply too, but only
+// after reading to its end, and a hostile guest need never end it.
+type limitedClient struct {
+	client   *http.Client
+	maxReply int64
+	// largeSlots is a semaphore with a slot for each large reply that is being read.
+	largeSlots chan struct{}
 }
 
-func (b bounded) Do(req *http.Request) (*http.Response, error) {
-	res, err := b.Client.Do(req)
+// Do implements connect.HTTPClient.
+func (c limitedClient) Do(req *http.Request) (*http.Response, error) {
+	res, err := c.client.Do(req)
 	if err != nil {
 		return nil, err
 	}
-	if strings.HasPrefix(req.Header.Get("Content-Type"), "application/connect+") && res.StatusCode == http.StatusOK {
-		res.Body = &frames{ReadCloser: res.Body}
-	} else {
-		res.Body = &message{ReadCloser: http.MaxBytesReader(nil, res.Body, b.limit+1), ctx: req.Context(), large: b.large}
+	isStream := strings.HasPrefix(req.Header.Get("Content-Type"), "application/connect+")
+	if isStream && res.StatusCode == http.StatusOK {
+		res.Body = &streamBody{ReadCloser: res.Body}
+		return res, nil
+	}
+	res.Body = &unaryBody{
+		// The extra byte lets Connect see that its own limit has been exceeded, and report that.
+		ReadCloser: http.MaxBytesReader(nil, res.Body, c.maxReply+1),
+		ctx:        req.Context(),
+		largeSlots: c.largeSlots,
 	}
 	return res, nil
 }
 
-// message is a reply that is held in memory whole.
-type message struct {
+// unaryBody is a reply that Connect will hold in memory whole. Once it turns out to be large, Read waits for a slot.
+type unaryBody struct {
 	io.ReadCloser
 
-	ctx   context.Context //nolint:containedctx // the request's
-	large chan struct{}
-	read  int
-	// turn is set while it has a place among the large.
-	turn bool
+	ctx        context.Context //nolint:containedctx // Read has no other way to get the request's context.
+	largeSlots chan struct{}
+	bytesRead  int
+	hasSlot    bool
 }
 
-func (m *message) Read(p []byte) (int, error) {
-	if m.read > small && !m.turn {
+func (b *unaryBody) Read(p []byte) (int, error) {
+	if b.bytesRead > maxSmallReply && !b.hasSlot {
 		select {
-		case m.large <- struct{}{}:
-			m.turn = true
-		case <-m.ctx.Done():
-			return 0, m.ctx.Err()
+		case b.largeSlots <- struct{}{}:
+			b.hasSlot = true
+		case <-b.ctx.Done():
+			return 0, b.ctx.Err()
 		}
 	}
-	n, err := m.ReadCloser.Read(p)
-	m.read += n
+	n, err := b.ReadCloser.Read(p)
+	b.bytesRead += n
 	return n, err
 }
 
-func (m *message) Close() error {
-	m.read = 0
-	if m.turn {
-		m.turn = false
-		<-m.large
+func (b *unaryBody) Close() error {
+	b.bytesRead = 0 // A Read after Close must not take a slot that nothing would release.
+	if b.hasSlot {
+		b.hasSlot = false
+		<-b.largeSlots
 	}
-	return m.ReadCloser.Close()
+	return b.ReadCloser.Close()
 }
 
-// frames is a stream of Connect's, in which each message follows a flag and its length.
-type frames struct {
+// streamBody is the reply to a streaming call. It fails as soon as the header of an oversized message arrives.
+type streamBody struct {
 	io.ReadCloser
 
-	head []byte
-	rest int
+	// header is as much of the next message's header as has been read.
+	header []byte
+	// remaining is how many bytes of the current message are still unread.
+	remaining int
 }
 
-func (f *frames) Read(p []byte) (int, error) {
-	const headSize = 5
-	if f.rest > 0 {
-		n, err := f.ReadCloser.Read(p[:min(len(p), f.rest)])
-		f.rest -= n
+func (b *streamBody) Read(p []byte) (int, error) {
+	if b.remaining > 0 {
+		n, err := b.ReadCloser.Read(p[:min(len(p), b.remaining)])
+		b.remaining -= n
 		return n, err
 	}
-	n, err := f.ReadCloser.Read(p[:min(len(p), headSize-len(f.head))])
-	f.head = append(f.head, p[:n]...)
-	if len(f.head) == headSize {
-		size := binary.BigEndian.Uint32(f.head[1:])
-		if size > maxFrame {
-			return 0, errors.New("a part of its reply is too large")
+
+	// In Connect's protocol, each message follows a byte of flags and four bytes of length.
+	const headerSize = 5
+	n, err := b.ReadCloser.Read(p[:min(len(p), headerSize-len(b.header))])
+	b.header = append(b.header, p[:n]...)
+	if len(b.header) == headerSize {
+		size := binary.BigEndian.Uint32(b.header[1:])
+		if size > maxStreamMessageSize {
+			return 0, errors.New("a message in its reply is too large")
 		}
-		f.head = f.head[:0]
-		f.rest = int(size)
+		b.header = b.header[:0]
+		b.remaining = int(size)
 	}
 	return n, err
 }

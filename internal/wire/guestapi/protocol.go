@@ -1,101 +1,93 @@
-// Package guestapi is the host's client of the guest agent, and the few facts
-// beyond protobuf that the two share. The client trusts nothing it receives.
+// Package guestapi is the client with which the server and the runner call the guest agent. It also defines what the
+// host and the guest agent agree on outside the protobuf files: paths, limits and HTTP routes.
+//
+// The guest is untrusted, so the client bounds and sanitizes everything that it receives.
 package guestapi
 
-import (
-	"encoding/base64"
-	"net/http"
-
-	"google.golang.org/protobuf/proto"
-
-	"github.com/paddock-run/paddock/internal/model/errdefs"
-	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-)
-
-// Capability is what this release's agent can do. The host keeps speaking to
-// every earlier number.
+// Capability is the version of the protocol that this release's guest agent speaks. Raise it with each addition.
 //
-//	1: commands, terminals, files, watches, ports, trust, notices
-//	2: freezing, activity, and reading and writing the layer
-//	3: running as init, and taking the time and a seed from Hello
-//	4: cells and volumes
-//	5: detailed entries, privileged file calls, attributes, draining watches, and commands' tags
-//	6: resident commands
-//	7: reading the layer in two passes, freezing file calls, finding detached jobs, and mounts for a build's steps
+// A sandbox keeps its guest agent for as long as it keeps its memory, so the host must work with every number here:
+//
+//	6: the first release
+//	7: snapshots in two passes, freezing file calls, finding detached jobs, and mounts for a build's steps
 const Capability = 7
 
-// TwoPassCapability is the first that has FirstPass, LastPass and SinceLastWrite.
+// TwoPassCapability is the lowest capability that supports FirstPass, LastPass and the SinceLastWrite call.
 const TwoPassCapability = 7
 
-// What every driver gives the agent at boot.
+// The paths that every isolation backend provides to the guest agent at boot.
 const (
-	// Program is the agent itself.
+	// Program is the guest agent's executable.
 	Program = "/paddock-guest"
-	// TemplateDir holds the template, read-only.
+	// TemplateDir has the template's image, mounted read-only.
 	TemplateDir = "/template"
-	// LayerDir is an empty file system of the sandbox's disk size.
+	// LayerDir is an empty file system of the sandbox's disk size, for the writable layer.
 	LayerDir = "/layer"
-	// SpoolDir is an empty file system of SpoolSize, apart from the layer so
-	// that commands still have output when the disk is full.
+	// SpoolDir is an empty file system of SpoolSize, for command output. It is separate from the writable layer, so that
+	// commands still have output when the sandbox's disk is full.
 	SpoolDir = "/spool"
-	// VolumeDir, under gVisor, has a folder for each volume, named by its place from 0.
+	// VolumeDir exists only under gVisor. It has a directory for each volume, named by the volume's index from 0.
 	VolumeDir = "/mnt"
-	// GPUDir, in a guest that has a GPU, has its driver's libraries and tools. Under /dev it needs no folder in an image, and is in no snapshot.
+	// GPUDir has the libraries and tools of the GPU's driver, if the guest has a GPU. Because it is under /dev, it needs
+	// no mount point in the image and is never part of a snapshot.
 	GPUDir = "/dev/gpu-driver"
-	// RootDir is where the agent assembles the root.
+	// RootDir is where the guest agent assembles the root file system.
 	RootDir = "/root"
 )
 
-// What a microVM's initramfs has. From these and three disks, the agent makes the rest itself.
+// The contents of a microVM's initramfs. The guest agent sets up the paths above itself, from these and three disks.
 const (
-	// Init is the agent itself.
+	// Init is the guest agent's executable.
 	Init = "/init"
-	// ModuleDir has kernel modules, which load in the order of their names.
+	// ModuleDir has kernel modules, which are loaded in the order of their names.
 	ModuleDir = "/modules"
 )
 
-// DefaultPath is the PATH of a command that is given none.
+// BuildCacheDir holds the directories behind a build's cache mounts. It is part of each step's snapshot, so that a
+// later step finds a cache as the earlier steps left it, but it is left out of the final image.
+const BuildCacheDir = "/.paddock-build-cache"
+
+// DefaultPath is a command's PATH, unless the template, the sandbox or the command sets another.
 const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Limits that the agent applies and the host relies on.
+// Limits that the guest agent applies and the host relies on.
 const (
-	// SpoolSize is how much output a sandbox keeps in all.
+	// SpoolSize is how many bytes of output a sandbox keeps in total.
 	SpoolSize = 256 << 20
-	// StreamSize is how much of one stream of one command is kept.
+	// StreamSize is how many bytes are kept of one command's stdout, and of its stderr.
 	StreamSize = 64 << 20
-	// MaxRunning is how many commands may run at once, beside background ones.
+	// MaxRunning is how many foreground commands may run at once. It also limits the cells that are running or queued.
 	MaxRunning = 256
-	// MaxFinished is how many ended commands are remembered.
+	// MaxFinished is how many finished commands are remembered, and how many finished cells.
 	MaxFinished = 256
-	// MaxContexts is how many a sandbox may have.
+	// MaxContexts is how many code contexts a sandbox may have.
 	MaxContexts = 64
-	// MaxCellText is how much of what a cell prints is kept.
+	// MaxCellText is how many bytes are kept of what a cell prints.
 	MaxCellText = 8 << 20
-	// MaxCellResults is how much of its results.
+	// MaxCellResults is how many bytes are kept of a cell's results, such as images and tables.
 	MaxCellResults = 24 << 20
 )
 
-// The routes for bodies. They skip protobuf so that no byte is copied twice.
+// The guest agent's plain HTTP routes. Bulk data uses these, so that it is not copied into protobuf messages.
 const (
-	FilePath    = "/file"
+	// FilePath reads a file with GET, and writes a file with PUT.
+	FilePath = "/file"
+	// ArchivePath is like FilePath, but for a directory as a tar archive.
 	ArchivePath = "/archive"
-	// PortPath, with ?port=, upgrades to a connection to that port within the guest.
+	// PortPath, with ?port=, upgrades the connection to a tunnel to that TCP port in the guest.
 	PortPath = "/port"
-	// LayerPath is the writable layer, as a stream of package layer. GET takes ?id=, ?base= and ?pass=.
+	// LayerPath reads the writable layer with GET, which takes ?id=, ?base= and ?pass=, and restores it with PUT.
 	LayerPath = "/layer"
-	// UnchangedTrailer follows a first pass that found every file as the base has it, so that no last pass is needed.
-	UnchangedTrailer = "Paddock-Unchanged"
-	// SizeHeader is the size of the whole file, where that is known.
-	SizeHeader     = "Paddock-Size"
-	transferHeader = "Paddock-Transfer"
+	// DisksPath takes a POST of a DiskLimit as JSON. Only the guest agent in a microVM serves it.
+	DisksPath = "/disks"
 )
 
-// ParseTransfer reads the description of a body from its request.
-func ParseTransfer(r *http.Request) (*guestpb.Transfer, error) {
-	var t guestpb.Transfer
-	raw, err := base64.StdEncoding.DecodeString(r.Header.Get(transferHeader))
-	if err != nil || proto.Unmarshal(raw, &t) != nil {
-		return nil, errdefs.New(errdefs.Invalid, "the transfer is malformed")
-	}
-	return &t, nil
-}
+// The headers and trailers of those routes.
+const (
+	// UnchangedTrailer follows a first pass that found no change since its base, so that no last pass is needed.
+	UnchangedTrailer = "Paddock-Unchanged"
+	// SizeHeader gives the size of the whole file in a download, if that is known.
+	SizeHeader = "Paddock-Size"
+	// transferHeader has the guestpb.Transfer that describes an upload or a download, in base64.
+	transferHeader = "Paddock-Transfer"
+)

@@ -2,24 +2,35 @@ package guestapi
 
 import (
 	"context"
+	"errors"
 
-	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// Tail returns up to the last n bytes that a command had written to a stream when it was described.
-func (c *Client) Tail(ctx context.Context, command *guestpb.Command, stream guestpb.Stream, n int64) (tail []byte, err error) {
-	from := func(span *guestpb.Span) *int64 { return new(max(span.GetEnd()-n, span.GetStart(), 0)) }
-	events, err := c.Commands.Output(ctx, &guestpb.OutputRequest{Id: command.GetId(), Only: stream, StdoutOffset: from(command.GetStdout()), StderrOffset: from(command.GetStderr())})
+var errTailFull = errors.New("enough output has been read")
+
+// Tail returns the last size bytes of a command's stdout or stderr, as of when command was fetched.
+func (c *Client) Tail(
+	ctx context.Context, command *guestpb.Command, stream guestpb.Stream, size int64,
+) ([]byte, error) {
+	tailOffset := func(span *guestpb.Span) *int64 { return new(max(span.GetEnd()-size, span.GetStart(), 0)) }
+	events, err := c.Commands.Output(ctx, &guestpb.OutputRequest{
+		Id:           command.GetId(),
+		Only:         stream,
+		StdoutOffset: tailOffset(command.GetStdout()),
+		StderrOffset: tailOffset(command.GetStderr()),
+	})
+
+	var tail []byte
 	err = ForEachMessage(events, err, func(event *guestpb.OutputEvent) error {
 		tail = append(tail, event.GetData()...)
-		if int64(len(tail)) > n {
-			return errdefs.New(errdefs.TooLarge, "there is more") // from what it left running
+		if int64(len(tail)) > size {
+			return errTailFull // A process that the command left running has written more since.
 		}
 		return nil
 	})
-	if int64(len(tail)) > n {
-		return tail[:n], nil
+	if errors.Is(err, errTailFull) {
+		return tail[:size], nil
 	}
 	return tail, err
 }

@@ -3,30 +3,40 @@ package guestapi
 import (
 	"context"
 	"encoding/base64"
-	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// Download is the body of a file or of a folder's archive.
+// maxUploadReply is far more than the entry that describes an uploaded file needs.
+const maxUploadReply = 64 << 10
+
+// Download is the content of a file, or the archive of a directory. The caller must close it.
 type Download struct {
 	io.ReadCloser
-	// Length is the size of the body and Size that of the whole file; -1 if unknown.
-	Length, Size int64
+	// Length is the size of this body, or -1 if that is unknown.
+	Length int64
+	// Size is the size of the whole file, of which the body may be a range, or -1 if that is unknown.
+	Size int64
 }
 
-// Download reads from route, which is FilePath or ArchivePath.
-func (c *Client) Download(ctx context.Context, route string, t *guestpb.Transfer) (*Download, error) {
-	res, err := c.transfer(ctx, http.MethodGet, route, t, nil, 0) //nolint:bodyclose // the caller closes it
+// Download reads a file or a directory from the guest. route is FilePath or ArchivePath.
+func (c *Client) Download(ctx context.Context, route string, transfer *guestpb.Transfer) (*Download, error) {
+	req, err := newTransferRequest(ctx, http.MethodGet, route, transfer, nil)
 	if err != nil {
 		return nil, err
 	}
+	res, err := c.send(req) //nolint:bodyclose // The caller closes the Download.
+	if err != nil {
+		return nil, err
+	}
+
 	size, err := strconv.ParseInt(res.Header.Get(SizeHeader), 10, 64)
 	if err != nil {
 		size = -1
@@ -34,49 +44,57 @@ func (c *Client) Download(ctx context.Context, route string, t *guestpb.Transfer
 	return &Download{ReadCloser: res.Body, Length: res.ContentLength, Size: size}, nil
 }
 
-// Upload writes body to route. length is -1 if unknown.
-func (c *Client) Upload(ctx context.Context, route string, t *guestpb.Transfer, body io.Reader, length int64) (*guestpb.Entry, error) {
-	res, err := c.transfer(ctx, http.MethodPut, route, t, body, length)
-	if err != nil {
-		return nil, err
-	}
-	defer res.Body.Close()
-	var entry guestpb.Entry
-	raw, err := io.ReadAll(io.LimitReader(res.Body, 64<<10))
-	if err == nil {
-		err = proto.Unmarshal(raw, &entry)
-	}
-	if err != nil {
-		return nil, distrust(err)
-	}
-	return &entry, nil
-}
-
-func (c *Client) transfer(ctx context.Context, method, route string, t *guestpb.Transfer, body io.Reader, length int64) (*http.Response, error) {
-	description, err := proto.Marshal(t)
-	if err != nil {
-		return nil, err
-	}
+// Upload writes a file or a directory to the guest, and describes the result. route is FilePath or ArchivePath. length
+// is the size of body, or -1 if that is unknown.
+func (c *Client) Upload(
+	ctx context.Context, route string, transfer *guestpb.Transfer, body io.Reader, length int64,
+) (*guestpb.Entry, error) {
 	if length == 0 {
-		body = nil
+		body = nil // With a body, net/http takes a length of 0 to mean unknown.
 	}
-	req, err := http.NewRequestWithContext(ctx, method, origin+route, body)
+	req, err := newTransferRequest(ctx, http.MethodPut, route, transfer, body)
 	if err != nil {
 		return nil, err
 	}
 	req.ContentLength = length
-	req.Header.Set(transferHeader, base64.StdEncoding.EncodeToString(description))
-	return c.send(req)
+	res, err := c.send(req)
+	if err != nil {
+		return nil, err
+	}
+	defer res.Body.Close()
+
+	reply, err := io.ReadAll(io.LimitReader(res.Body, maxUploadReply))
+	if err != nil {
+		return nil, convertError(err)
+	}
+	var entry guestpb.Entry
+	if err := proto.Unmarshal(reply, &entry); err != nil {
+		return nil, convertError(err)
+	}
+	return &entry, nil
 }
 
-func (c *Client) send(req *http.Request) (*http.Response, error) {
-	res, err := c.http.Do(req)
+func newTransferRequest(
+	ctx context.Context, method, route string, transfer *guestpb.Transfer, body io.Reader,
+) (*http.Request, error) {
+	encoded, err := proto.Marshal(transfer)
 	if err != nil {
-		return nil, errors.Join(req.Context().Err(), distrust(err))
+		return nil, fmt.Errorf("encode the file transfer: %w", err)
 	}
-	if res.StatusCode != http.StatusOK {
-		defer res.Body.Close()
-		return nil, vet(rpc.ReadError(res))
+	req, err := http.NewRequestWithContext(ctx, method, baseURL+route, body)
+	if err != nil {
+		return nil, fmt.Errorf("build the request for the file transfer: %w", err)
 	}
-	return res, nil
+	req.Header.Set(transferHeader, base64.StdEncoding.EncodeToString(encoded))
+	return req, nil
+}
+
+// ParseTransfer returns the Transfer in a request from Download or Upload. The guest agent calls it.
+func ParseTransfer(r *http.Request) (*guestpb.Transfer, error) {
+	var transfer guestpb.Transfer
+	encoded, err := base64.StdEncoding.DecodeString(r.Header.Get(transferHeader))
+	if err != nil || proto.Unmarshal(encoded, &transfer) != nil {
+		return nil, errdefs.New(errdefs.Invalid, "the %s header is malformed", transferHeader)
+	}
+	return &transfer, nil
 }

@@ -2,49 +2,31 @@ package layerstream
 
 import "io"
 
-// Pipe returns the stream that write makes. Its failure is the reader's, and Close waits for it.
+// Pipe calls write in a new goroutine, and returns the stream that it writes. If write fails, reading returns its
+// error. Closing the stream waits for write to return.
 func Pipe(write func(*Writer) error) io.ReadCloser {
-	r, w := io.Pipe()
+	reader, writer := io.Pipe()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		out := NewWriter(w)
-		err := write(out)
-		if err == nil {
-			err = out.Close(nil)
+		out := NewWriter(writer)
+		if err := write(out); err != nil {
+			writer.CloseWithError(err)
+			return
 		}
-		w.CloseWithError(err)
+		writer.CloseWithError(out.Close(nil))
 	}()
-	return pipe{r, done}
+	return pipeReader{PipeReader: reader, writerDone: done}
 }
 
-type pipe struct {
+type pipeReader struct {
 	*io.PipeReader
 
-	done <-chan struct{}
+	writerDone <-chan struct{}
 }
 
-func (p pipe) Close() error {
-	defer func() { <-p.done }()
-	return p.PipeReader.Close()
-}
-
-// File returns a writer of the last entry's content.
-func (w *Writer) File() io.Writer { return &file{out: w} }
-
-type file struct {
-	out    *Writer
-	offset int64
-}
-
-func (f *file) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
-		n := min(len(rest), MaxFrame)
-		if err := f.out.Content(f.offset, rest[:n]); err != nil {
-			return 0, err
-		}
-		f.offset = f.offset + int64(n)
-		rest = rest[n:]
-	}
-	return len(p), nil
+func (p pipeReader) Close() error {
+	_ = p.PipeReader.Close() // Closing a pipe never fails.
+	<-p.writerDone
+	return nil
 }

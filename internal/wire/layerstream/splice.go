@@ -7,61 +7,74 @@ import (
 	"io"
 )
 
-// Range is a run of whole frames in a stream.
+// Range is the byte offsets of a run of whole frames in a stream.
 type Range struct{ Start, End int64 }
 
-// Offset is how many bytes have been written so far.
-func (w *Writer) Offset() int64 { return w.offset }
-
-// Repeat writes a frame that stands for a range of the first pass's stream.
+// Repeat writes a frame that refers to a range of the first pass's stream.
 func (w *Writer) Repeat(r Range) error {
 	payload := binary.AppendUvarint(nil, uint64(r.Start))
-	return w.Frame(Repeat, binary.AppendUvarint(payload, uint64(r.End-r.Start)))
+	payload = binary.AppendUvarint(payload, uint64(r.End-r.Start))
+	return w.Frame(Repeat, payload)
 }
 
-// Splice returns the stream of a last pass, with each Repeat frame replaced by the frames that it stands for.
-// Neither stream is trusted. The result is never longer than the two together.
+// Splice combines the two passes of a snapshot into one ordinary stream. That is the last pass, with each Repeat frame
+// replaced by the frames of the first pass that it refers to.
+//
+// Neither pass is trusted. The result is never longer than the two together, so a guest cannot use Repeat frames to
+// fill the host's disk.
 func Splice(first *io.SectionReader, last io.Reader) io.ReadCloser {
 	return Pipe(func(out *Writer) error {
-		in := NewReader(last)
-		budget := first.Size()
-		for {
-			frame, err := in.read()
-			switch {
-			case errors.Is(err, io.EOF):
-				return io.ErrUnexpectedEOF
-			case err != nil:
-				return err
-			case frame.Kind == End:
-				return nil
-			case frame.Kind == Hole:
-				err = out.Hole(frame.Length)
-			case frame.Kind == Repeat:
-				err = out.expand(first, frame.Data, &budget)
-			case frame.Kind == Failure:
-				return fmt.Errorf("%.1000q", frame.Data)
-			default:
-				err = out.Frame(frame.Kind, frame.Data)
-			}
-			if err != nil {
-				return err
-			}
-		}
+		s := &splicer{first: first, out: out, budget: first.Size()}
+		return s.copyFrames(NewReader(last))
 	})
 }
 
-// expand copies the range that a Repeat frame names, and takes its length from the budget.
-func (w *Writer) expand(first *io.SectionReader, payload []byte, budget *int64) error {
+type splicer struct {
+	first *io.SectionReader
+	out   *Writer
+	// budget is how many more bytes may be copied from the first pass.
+	budget int64
+}
+
+func (s *splicer) copyFrames(last *Reader) error {
+	for {
+		frame, err := last.readRaw()
+		if err != nil {
+			return err
+		}
+		switch frame.Kind {
+		case End:
+			return nil
+		case Failure:
+			return writerError(frame)
+		case Hole:
+			err = s.out.Hole(frame.Length)
+		case Repeat:
+			err = s.copyRange(frame.Data)
+		default:
+			err = s.out.Frame(frame.Kind, frame.Data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// copyRange copies the part of the first pass that the payload of a Repeat frame refers to.
+func (s *splicer) copyRange(payload []byte) error {
 	start, n := binary.Uvarint(payload)
 	if n <= 0 {
-		return errors.New("a repeat has no start")
+		return errors.New("a repeat frame has no offset")
 	}
 	length, n := binary.Uvarint(payload[n:])
-	if n <= 0 || length > uint64(*budget) || start > uint64(first.Size())-length {
-		return errors.New("a repeat names more than the first pass sent")
+	if n <= 0 || length > uint64(s.budget) || start > uint64(s.first.Size())-length {
+		return errors.New("a repeat frame refers to more than the first pass sent")
 	}
-	*budget -= int64(length)
-	w.offset += int64(length)
-	_, err := io.Copy(w.out, io.NewSectionReader(first, int64(start), int64(length)))
-	return err
+
+	s.budget -= int64(length)
+	s.out.offset += int64(length)
+	if _, err := io.Copy(s.out.out, io.NewSectionReader(s.first, int64(start), int64(length))); err != nil {
+		return fmt.Errorf("copy frames from the first pass: %w", err)
+	}
+	return nil
 }

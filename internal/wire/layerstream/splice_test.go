@@ -10,7 +10,7 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-func stream(t *testing.T, write func(*layerstream.Writer)) []byte {
+func encode(t *testing.T, write func(*layerstream.Writer)) []byte {
 	t.Helper()
 	var buffer bytes.Buffer
 	out := layerstream.NewWriter(&buffer)
@@ -20,42 +20,43 @@ func stream(t *testing.T, write func(*layerstream.Writer)) []byte {
 }
 
 func splice(first, last []byte) ([]byte, error) {
-	spliced := layerstream.Splice(io.NewSectionReader(bytes.NewReader(first), 0, int64(len(first))), bytes.NewReader(last))
+	firstPass := io.NewSectionReader(bytes.NewReader(first), 0, int64(len(first)))
+	spliced := layerstream.Splice(firstPass, bytes.NewReader(last))
 	defer spliced.Close()
 	return io.ReadAll(spliced)
 }
 
 func TestSplice(t *testing.T) {
-	data := func(out *layerstream.Writer, text string) {
+	writeData := func(out *layerstream.Writer, text string) {
 		require.NoError(t, out.Frame(layerstream.Data, []byte(text)))
 	}
-	var kept layerstream.Range
-	first := stream(t, func(out *layerstream.Writer) {
-		data(out, "stale")
-		kept.Start = out.Offset()
-		data(out, "a long run of bytes that has not changed")
+	var unchanged layerstream.Range
+	first := encode(t, func(out *layerstream.Writer) {
+		writeData(out, "stale")
+		unchanged.Start = out.Offset()
+		writeData(out, "a long run of bytes that has not changed")
 		require.NoError(t, out.Hole(1<<30))
-		kept.End = out.Offset()
+		unchanged.End = out.Offset()
 	})
 	repeating := func(ranges ...layerstream.Range) []byte {
-		return stream(t, func(out *layerstream.Writer) {
-			data(out, "fresh")
+		return encode(t, func(out *layerstream.Writer) {
+			writeData(out, "fresh")
 			for _, r := range ranges {
 				require.NoError(t, out.Repeat(r))
 			}
 		})
 	}
-	got, err := splice(first, repeating(kept))
+	got, err := splice(first, repeating(unchanged))
 	require.NoError(t, err)
 	require.Equal(t, bytes.Replace(first, []byte("stale"), []byte("fresh"), 1), got)
 
-	whole := repeating(kept)
+	whole := repeating(unchanged)
 	for name, last := range map[string][]byte{
-		"more than the first pass has": repeating(kept, kept),
-		"past its end":                 repeating(layerstream.Range{Start: kept.End, End: kept.End + 10}),
+		"more than the first pass has": repeating(unchanged, unchanged),
+		"past its end":                 repeating(layerstream.Range{Start: unchanged.End, End: unchanged.End + 10}),
 		"before its start":             repeating(layerstream.Range{Start: -1, End: 1}),
 		"backwards":                    repeating(layerstream.Range{Start: 5, End: 1}),
-		"cut short":                    whole[:len(whole)-2],
+		"truncated":                    whole[:len(whole)-2],
 	} {
 		_, err := splice(first, last)
 		require.Error(t, err, name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -12,44 +13,68 @@ import (
 
 const dialTimeout = 5 * time.Second
 
-// A node that has died sends nothing, not even a reset. These end its quiet connections in about 15 s.
+// keepAlive closes an idle connection to a dead node after about 15 seconds. Such a node does not even send a reset.
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 6 * time.Second, Interval: 3 * time.Second, Count: 3}
 
-// Dial connects to the holder of a name.
+// Dial connects to address, and verifies that the peer's certificate is for name. protocols are for ALPN.
 func (id *Identity) Dial(ctx context.Context, address, name string, protocols ...string) (net.Conn, error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: keepAlive}, Config: id.ClientConfig(name, protocols...)}
-	return dialer.DialContext(ctx, "tcp", address)
+	dialer := tls.Dialer{
+		NetDialer: &net.Dialer{Timeout: dialTimeout, KeepAliveConfig: keepAlive},
+		Config:    id.ClientConfig(name, protocols...),
+	}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", name, err)
+	}
+	return conn, nil
 }
 
-// NewHTTPClient returns a client whose connections come from dial, which must end in a call of Dial.
+// NewHTTPClient returns a client that gets its HTTPS connections from dial. The client adds no TLS of its own, so dial
+// must connect with Identity.Dial.
 func NewHTTPClient(dial func(ctx context.Context, host string) (net.Conn, error)) *http.Client {
 	return &http.Client{Transport: &http.Transport{
-		DialTLSContext:     func(ctx context.Context, _, host string) (net.Conn, error) { return dial(ctx, host) },
-		DisableCompression: true, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 64,
+		DialTLSContext:      func(ctx context.Context, _, host string) (net.Conn, error) { return dial(ctx, host) },
+		DisableCompression:  true,
+		IdleConnTimeout:     30 * time.Second,
+		MaxIdleConnsPerHost: 64,
 	}}
 }
 
-// Listen opens an address for Serve.
+// Listen opens a TCP listener for Serve.
 func Listen(ctx context.Context, address string) (net.Listener, error) {
-	return (&net.ListenConfig{KeepAliveConfig: keepAlive}).Listen(ctx, "tcp", address)
+	config := net.ListenConfig{KeepAliveConfig: keepAlive}
+	listener, err := config.Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("listen for the cluster's calls: %w", err)
+	}
+	return listener, nil
 }
 
-// Serve answers control until ctx ends. A connection that asks for one of the other protocols is given to its function.
-func (id *Identity) Serve(ctx context.Context, listener net.Listener, handler http.Handler, others map[string]func(net.Conn)) error {
+// Serve answers the replicas' HTTPS requests until ctx is done. A connection that negotiates a key of protocols by ALPN
+// goes to that key's function instead of to handler.
+func (id *Identity) Serve(
+	ctx context.Context, listener net.Listener, handler http.Handler, protocols map[string]func(net.Conn),
+) error {
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		// Each probe of the port is a handshake that fails.
+		Handler:           handler,
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		// Every health probe of the port is a failed handshake, which is not worth a warning.
 		ErrorLog:     slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){},
 	}
-	var protocols []string
-	for name, serve := range others {
-		protocols, server.TLSNextProto[name] = append(protocols, name), func(_ *http.Server, conn *tls.Conn, _ http.Handler) { serve(conn) }
+	var names []string
+	for name, serve := range protocols {
+		names = append(names, name)
+		server.TLSNextProto[name] = func(_ *http.Server, conn *tls.Conn, _ http.Handler) { serve(conn) }
 	}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(tls.NewListener(listener, id.ServerConfig(protocols...))); !errors.Is(err, http.ErrServerClosed) {
-		return err
+
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
+	defer stop()
+	err := server.Serve(tls.NewListener(listener, id.ServerConfig(names...)))
+	if !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve the cluster's calls: %w", err)
 	}
 	return nil
 }

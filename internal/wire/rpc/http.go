@@ -4,97 +4,116 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-// The parts of a cluster call each other in plain HTTP, since most of what they carry is files. Releases
-// meet during an upgrade, so a field of their JSON is never renamed.
+// The parts of a cluster call each other over plain HTTP instead of Connect, because most of what they send is files.
+// Two releases run side by side during an upgrade, so a JSON field in these calls must never be renamed.
 
-// Do returns the body of a reply, or the fault that was answered. Any other failure is whom's not answering.
-func Do(ctx context.Context, client *http.Client, whom, method, url string, body io.Reader) (io.ReadCloser, error) {
+// Do sends a request, and returns the body of a successful response for the caller to close. If the handler failed, it
+// returns the handler's error. peer describes the other side in error messages, as in "the sandbox's pod".
+func Do(ctx context.Context, client *http.Client, peer, method, url string, body io.Reader) (io.ReadCloser, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("build a request to %s: %w", peer, err)
 	}
 	res, err := client.Do(req)
 	if err != nil {
-		return nil, NoAnswerError(whom, err)
-	} else if res.StatusCode == http.StatusOK {
-		return res.Body, nil
+		return nil, NoAnswerError(peer, err)
 	}
-	defer res.Body.Close()
-	return nil, ReadError(res)
-}
-
-// NoAnswerError words a connection's failure.
-func NoAnswerError(whom string, err error) error {
-	return errdefs.New(errdefs.Unavailable, "%s did not answer: %v", whom, err).WithHint("try again")
-}
-
-// PostJSON is Do with a request in JSON.
-func PostJSON(ctx context.Context, client *http.Client, whom, url string, in any) (io.ReadCloser, error) {
-	content, err := json.Marshal(in)
-	if err != nil {
-		return nil, err
+	if res.StatusCode != http.StatusOK {
+		defer res.Body.Close()
+		return nil, ReadError(res)
 	}
-	return Do(ctx, client, whom, http.MethodPost, url, bytes.NewReader(content))
+	return res.Body, nil
 }
 
-// CallJSON is Post with a reply in JSON too.
-func CallJSON[Out any](ctx context.Context, client *http.Client, whom, url string, in any) (out Out, err error) {
-	body, err := PostJSON(ctx, client, whom, url, in)
+// NoAnswerError returns the Unavailable error for a connection to peer that has failed.
+func NoAnswerError(peer string, err error) error {
+	return errdefs.New(errdefs.Unavailable, "%s did not answer: %v", peer, err).WithHint("try again")
+}
+
+// PostJSON is like Do, but posts the request as JSON.
+func PostJSON(ctx context.Context, client *http.Client, peer, url string, request any) (io.ReadCloser, error) {
+	encoded, err := json.Marshal(request)
 	if err != nil {
-		return out, err
+		return nil, fmt.Errorf("encode a request to %s: %w", peer, err)
+	}
+	return Do(ctx, client, peer, http.MethodPost, url, bytes.NewReader(encoded))
+}
+
+// CallJSON posts a request as JSON, and decodes the JSON response. The other side serves it with JSONHandler.
+func CallJSON[Response any](ctx context.Context, client *http.Client, peer, url string, request any) (Response, error) {
+	var response Response
+	body, err := PostJSON(ctx, client, peer, url, request)
+	if err != nil {
+		return response, err
 	}
 	defer body.Close()
-	content, err := io.ReadAll(io.LimitReader(body, MaxMessage))
+
+	encoded, err := io.ReadAll(io.LimitReader(body, MaxMessage))
 	if err != nil {
-		return out, NoAnswerError(whom, err)
+		return response, NoAnswerError(peer, err)
 	}
-	return out, json.Unmarshal(content, &out)
+	if err := json.Unmarshal(encoded, &response); err != nil {
+		return response, fmt.Errorf("decode the response from %s: %w", peer, err)
+	}
+	return response, nil
 }
 
-// JSONHandler is the other end of Ask.
-func JSONHandler[In, Out any](fn func(context.Context, In) (Out, error)) http.HandlerFunc {
+// JSONHandler adapts a function to serve the requests that CallJSON sends.
+func JSONHandler[Request, Response any](handle func(context.Context, Request) (Response, error)) http.HandlerFunc {
 	return StreamHandler(func(w io.Writer, r *http.Request) error {
-		var in In
-		content, err := io.ReadAll(r.Body) // to its end, so that a caller's going is noticed
-		if err == nil {
-			err = json.Unmarshal(content, &in)
+		// net/http cancels the context on a disconnect only after the body has been read to its end.
+		encoded, err := io.ReadAll(r.Body)
+		if err != nil {
+			return fmt.Errorf("read the request: %w", err)
 		}
+		var request Request
+		if err := json.Unmarshal(encoded, &request); err != nil {
+			return fmt.Errorf("decode the request: %w", err)
+		}
+
+		response, err := handle(r.Context(), request)
 		if err != nil {
 			return err
 		}
-		out, err := fn(r.Context(), in)
-		if err != nil {
-			return err
+		if err := json.NewEncoder(w).Encode(response); err != nil {
+			return fmt.Errorf("write the response: %w", err)
 		}
-		return json.NewEncoder(w).Encode(out)
+		return nil
 	})
 }
 
-// StreamHandler answers fn's failure as a fault, or once it has begun to write by breaking the connection.
-func StreamHandler(fn func(io.Writer, *http.Request) error) http.HandlerFunc {
+// StreamHandler adapts a function that writes a response body. If the function fails before it has written anything,
+// the client receives its error. If it fails later, the connection is broken, so that the client cannot mistake a
+// partial body for a complete one.
+func StreamHandler(handle func(io.Writer, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		out := &noting{Writer: w}
-		if err := fn(out, r); err != nil && out.written {
-			panic(http.ErrAbortHandler)
-		} else if err != nil {
-			WriteError(w, err)
+		body := &trackingWriter{Writer: w}
+		err := handle(body, r)
+		if err == nil {
+			return
 		}
+		if body.written {
+			panic(http.ErrAbortHandler)
+		}
+		WriteError(w, err)
 	}
 }
 
-type noting struct {
+// trackingWriter records whether Write has been called.
+type trackingWriter struct {
 	io.Writer
 
 	written bool
 }
 
-func (n *noting) Write(p []byte) (int, error) {
-	n.written = true
-	return n.Writer.Write(p)
+func (t *trackingWriter) Write(p []byte) (int, error) {
+	t.written = true
+	return t.Writer.Write(p)
 }
