@@ -1,5 +1,5 @@
-// Package bundle holds the programs that the executable carries, and unpacks
-// each once, into a folder named by its digest.
+// Package bundle embeds gVisor, the guest agent and the runner in the paddock executable. It runs in the server,
+// which unpacks each part once into a directory of the cache that is named after the part's digest.
 package bundle
 
 import (
@@ -22,64 +22,82 @@ import (
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
+// payload has a PART.tar.zst and a PART.sha256 for each part. The pack command writes them.
+//
 //go:embed payload
 var payload embed.FS
 
-// Unpack makes sure that the cache has this executable's runtime.
+// Unpack makes sure that the cache contains this executable's runtime, and returns the paths of its programs.
 func Unpack(cache string) (unpacked.Runtime, error) {
-	gvisor, err := unpack(cache, "gvisor")
+	gvisorDir, err := unpackPart(cache, "gvisor")
 	if err != nil {
 		return unpacked.Runtime{}, err
 	}
-	guest, err := unpack(cache, "guest")
+	guestDir, err := unpackPart(cache, "guest")
 	if err != nil {
 		return unpacked.Runtime{}, err
 	}
-	runtime := unpacked.At(cache, filepath.Base(gvisor)+"+"+filepath.Base(guest))
-	runner, err := unpack(cache, "runner")
-	runtime.Runner = filepath.Join(runner, "paddock-runner")
-	return runtime, err
+	runnerDir, err := unpackPart(cache, "runner")
+	if err != nil {
+		return unpacked.Runtime{}, err
+	}
+
+	runtime := unpacked.At(cache, filepath.Base(gvisorDir)+"+"+filepath.Base(guestDir))
+	runtime.Runner = filepath.Join(runnerDir, unpacked.RunnerProgram)
+	return runtime, nil
 }
 
-func unpack(cache, part string) (string, error) {
+// unpackPart unpacks one part unless the cache already has it, and returns the part's directory.
+func unpackPart(cache, part string) (string, error) {
 	digest, err := payload.ReadFile("payload/" + part + ".sha256")
 	if err != nil {
-		return "", errdefs.New(errdefs.Internal, "this executable was built without its runtime").WithHint("build it with `make build`")
+		return "", errdefs.New(errdefs.Internal, "this executable was built without its runtime").
+			WithHint("build it with `make build`")
 	}
-	dir := filepath.Join(cache, "runtimes", fmt.Sprintf("%s-%.16s", part, digest))
+
+	dir := unpacked.PartDir(cache, fmt.Sprintf("%s-%.16s", part, digest))
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return dir, err
 	}
-	if err := dirstream.Publish(dir, func(staged string) error { return install(part, string(digest), staged) }); err != nil {
+
+	err = dirstream.Publish(dir, func(staged string) error { return extract(part, string(digest), staged) })
+	if err != nil {
 		return "", errdefs.New(errdefs.Internal, "cannot unpack the runtime into %s: %v", cache, err).
-			WithHint("free some space there, or set PADDOCK_CACHE to another folder")
+			WithHint("free some space there, or set PADDOCK_CACHE to another directory")
 	}
 	return dir, nil
 }
 
-func install(part, digest, dir string) error {
+// extract writes the files of a part into a new directory, verifies their digest, and flushes them to disk.
+func extract(part, digest, dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	packed, err := payload.Open("payload/" + part + ".tar.zst")
+	compressed, err := payload.Open("payload/" + part + ".tar.zst")
 	if err != nil {
-		return err
+		return fmt.Errorf("open the embedded archive: %w", err)
 	}
-	defer packed.Close()
-	plain, err := zstd.NewReader(packed, zstd.WithDecoderConcurrency(1))
+	defer compressed.Close()
+	tarball, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1))
 	if err != nil {
-		return err
+		return fmt.Errorf("decompress the embedded archive: %w", err)
 	}
-	defer plain.Close()
+	defer tarball.Close()
+
 	hash := sha256.New()
-	if err := archive.Unpack(io.TeeReader(plain, hash), dir); err != nil {
-		return err
+	if err := archive.Unpack(io.TeeReader(tarball, hash), dir); err != nil {
+		return fmt.Errorf("extract the embedded archive: %w", err)
 	}
-	if _, err := io.Copy(hash, plain); err != nil {
-		return err
+	// The digest also covers any padding after the last file.
+	if _, err := io.Copy(hash, tarball); err != nil {
+		return fmt.Errorf("read the end of the embedded archive: %w", err)
 	}
 	if hex.EncodeToString(hash.Sum(nil)) != digest {
-		return errors.New("the executable is damaged")
+		return errors.New("the executable is damaged: its embedded archive has the wrong digest")
 	}
-	return errors.Join(os.Chmod(dir, 0o755), sparse.Sync(dir))
+
+	if err := os.Chmod(dir, 0o755); err != nil {
+		return err
+	}
+	return sparse.Sync(dir)
 }

@@ -11,122 +11,183 @@ import (
 
 var controllers = []string{CPU, Memory, Pids}
 
-// Own returns the cgroup of the calling process.
+// Current returns the cgroup of the calling process.
 func Own() Group {
-	return parseOwn(read("/proc/self", "cgroup"), read("/proc/self", "mountinfo"))
+	return parseCurrent(readFile("/proc/self", "cgroup"), readFile("/proc/self", "mountinfo"))
 }
 
-func parseOwn(cgroups, mountinfo string) Group {
-	paths := map[string]string{} // by controller; "" is v2
-	for line := range strings.Lines(cgroups) {
-		if parts := strings.SplitN(strings.TrimSpace(line), ":", 3); len(parts) == 3 {
-			for controller := range strings.SplitSeq(parts[1], ",") {
-				paths[controller] = parts[2]
-			}
-		}
-	}
+// parseCurrent finds a process's cgroup directories from its /proc/PID/cgroup and /proc/PID/mountinfo. A hybrid host
+// mounts both versions but attaches the controllers to v1, so v1 is preferred.
+func parseCurrent(cgroups, mountinfo string) Group {
+	paths := parsePaths(cgroups)
 	v1 := Group{Dirs: map[string]string{}}
 	v2 := Group{V2: true, Dirs: map[string]string{}}
+
 	for line := range strings.Lines(mountinfo) {
-		before, after, _ := strings.Cut(line, " - ")
-		mount := strings.Fields(before)
-		super := strings.Fields(after)
-		if len(mount) < 5 || len(super) < 3 {
+		mount, ok := parseMount(line)
+		if !ok {
 			continue
 		}
 		for _, controller := range controllers {
-			group := v1
-			path := paths[controller]
-			if super[0] == "cgroup2" {
-				group = v2
-				path = paths[""]
-			} else if super[0] != "cgroup" || !slices.Contains(strings.Split(super[2], ","), controller) {
-				continue
-			}
-			if below, err := filepath.Rel(mount[3], path); err == nil && filepath.IsLocal(below) {
-				group.Dirs[controller] = filepath.Join(mount[4], below)
+			switch {
+			case mount.fsType == "cgroup2":
+				v2.addIfVisible(controller, mount, paths[""])
+			case mount.fsType == "cgroup" && slices.Contains(mount.options, controller):
+				v1.addIfVisible(controller, mount, paths[controller])
 			}
 		}
 	}
+
 	if len(v1.Dirs) > 0 {
 		return v1
 	}
 	return v2
 }
 
-// leaf is where a server moves itself, since under v2 a group that hands
-// controllers to its children may hold no process.
-const leaf = "paddock-server"
+// parsePaths maps each controller in /proc/PID/cgroup to its path in the hierarchy. The key of the v2 path is "".
+func parsePaths(cgroups string) map[string]string {
+	paths := map[string]string{}
+	for line := range strings.Lines(cgroups) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) != 3 {
+			continue
+		}
+		for controller := range strings.SplitSeq(fields[1], ",") {
+			paths[controller] = fields[2]
+		}
+	}
+	return paths
+}
 
-// Parent returns a group under which the caller may create groups, with as many
-// controllers as it is allowed: perhaps none. It prefers the caller's own, so
-// that limits on the server hold for its sandboxes too.
+// mountInfo is one line of proc_pid_mountinfo(5).
+type mountInfo struct {
+	// root is the directory of the file system that appears at mountPoint.
+	root       string
+	mountPoint string
+	fsType     string
+	options    []string
+}
+
+func parseMount(line string) (mountInfo, bool) {
+	before, after, _ := strings.Cut(line, " - ")
+	mount := strings.Fields(before)
+	superblock := strings.Fields(after)
+	if len(mount) < 5 || len(superblock) < 3 {
+		return mountInfo{}, false
+	}
+	return mountInfo{
+		root:       mount[3],
+		mountPoint: mount[4],
+		fsType:     superblock[0],
+		options:    strings.Split(superblock[2], ","),
+	}, true
+}
+
+// addIfVisible records the directory of a controller, unless path lies outside the subtree that the mount shows.
+func (g Group) addIfVisible(controller string, mount mountInfo, path string) {
+	relative, err := filepath.Rel(mount.root, path)
+	if err == nil && filepath.IsLocal(relative) {
+		g.Dirs[controller] = filepath.Join(mount.mountPoint, relative)
+	}
+}
+
+// serverLeaf is the child cgroup into which a server moves itself. Under v2, a cgroup that enables controllers for
+// its children may not contain any process.
+const serverLeaf = "paddock-server"
+
+// Parent returns a group under which the caller may create groups. The group has only the controllers that the caller
+// is allowed to use, which may be none. Parent prefers the caller's own cgroup, so that limits on the server also
+// apply to its sandboxes.
+//
+// Under v2, Parent may move the calling process into a child cgroup.
 func Parent() Group {
-	own := Own()
-	parent := Group{V2: own.V2, Dirs: map[string]string{}}
-	if !own.V2 {
-		for controller, dir := range own.Dirs {
-			if writable(dir) && (controller != CPU || read(dir, "cpu.cfs_quota_us") != "") {
-				parent.Dirs[controller] = dir
-			}
-		}
-		return parent
+	current := Own()
+	if current.V2 {
+		return parentV2(current)
 	}
-	if !own.Has(Memory) {
-		return parent
-	}
-	dir := own.Dirs[Memory]
-	switch {
-	case filepath.Base(dir) == leaf:
-		dir = filepath.Dir(dir)
-	case delegated(dir) && len(strings.Fields(read(dir, "cgroup.procs"))) == 1:
-		_ = os.Mkdir(filepath.Join(dir, leaf), 0o755)
-		_ = write(filepath.Join(dir, leaf), "cgroup.procs", "0")
-	case os.Geteuid() == 0:
-		// Root in a login session: a tree of its own at the top, as container engines make.
-		top := dir
-		for isGroup(filepath.Dir(top)) {
-			top = filepath.Dir(top)
-		}
-		enable(top)
-		dir = filepath.Join(top, "paddock")
-		_ = os.Mkdir(dir, 0o755)
-	}
-	// Starting a child there takes the right to write here as well.
-	if writable(dir) && writable(filepath.Join(dir, "cgroup.procs")) {
-		for _, controller := range enable(dir) {
+	return parentV1(current)
+}
+
+func parentV1(current Group) Group {
+	parent := Group{Dirs: map[string]string{}}
+	for controller, dir := range current.Dirs {
+		// A kernel can have the CPU controller without support for quotas.
+		canLimit := controller != CPU || readFile(dir, "cpu.cfs_quota_us") != ""
+		if canLimit && isWritable(dir) {
 			parent.Dirs[controller] = dir
 		}
 	}
 	return parent
 }
 
-// delegated reports whether the caller may arrange dir as it likes. Root can
-// write anywhere, but where systemd runs it must have been told so.
-func delegated(dir string) bool {
+func parentV2(current Group) Group {
+	parent := Group{V2: true, Dirs: map[string]string{}}
+	if !current.Has(Memory) {
+		return parent
+	}
+
+	dir := prepareParentDir(current.Dirs[Memory])
+	// Starting a process in a child cgroup also requires write access to the parent's cgroup.procs.
+	if isWritable(dir) && isWritable(filepath.Join(dir, "cgroup.procs")) {
+		for _, controller := range enableControllers(dir) {
+			parent.Dirs[controller] = dir
+		}
+	}
+	return parent
+}
+
+// prepareParentDir returns the v2 cgroup to create sandboxes under, given the caller's cgroup. It ignores failures,
+// because each failure shows afterwards as controllers that cannot be enabled.
+func prepareParentDir(current string) string {
+	if filepath.Base(current) == serverLeaf {
+		return filepath.Dir(current)
+	}
+
+	if isDelegated(current) && len(strings.Fields(readFile(current, "cgroup.procs"))) == 1 {
+		leaf := filepath.Join(current, serverLeaf)
+		_ = os.Mkdir(leaf, 0o755)
+		_ = writeFile(leaf, "cgroup.procs", "0")
+		return current
+	}
+
+	if os.Geteuid() != 0 {
+		return current
+	}
+	// Root in a login session creates a tree at the top of the hierarchy, as container engines do.
+	top := current
+	for isCgroup(filepath.Dir(top)) {
+		top = filepath.Dir(top)
+	}
+	enableControllers(top)
+	dir := filepath.Join(top, "paddock")
+	_ = os.Mkdir(dir, 0o755)
+	return dir
+}
+
+// isDelegated reports whether the caller may manage the cgroup dir. Root can write to every cgroup, but on a host
+// with systemd it may only manage a cgroup that systemd has marked as delegated.
+func isDelegated(dir string) bool {
 	if _, err := os.Stat("/run/systemd/system"); err != nil || os.Geteuid() != 0 {
-		return writable(dir)
+		return isWritable(dir)
 	}
 	_, err := unix.Getxattr(dir, "trusted.delegate", nil)
 	return err == nil
 }
 
-// enable hands the controllers down from dir, and returns those that it could.
-// Memory is the test of the whole: a group that holds processes refuses it, yet
-// accepts the others and then cannot take a child process.
-func enable(dir string) (enabled []string) {
-	for _, controller := range []string{Memory, CPU, Pids} {
-		if write(dir, "cgroup.subtree_control", "+"+controller) == nil {
+// enableControllers enables the controllers for the children of dir, and returns the controllers that it enabled.
+//
+// If the memory controller is refused, no other is tried. A cgroup that contains processes refuses the memory
+// controller but accepts the others, and its children then cannot take a process.
+func enableControllers(dir string) []string {
+	if writeFile(dir, "cgroup.subtree_control", "+"+Memory) != nil {
+		return nil
+	}
+
+	enabled := []string{Memory}
+	for _, controller := range []string{CPU, Pids} {
+		if writeFile(dir, "cgroup.subtree_control", "+"+controller) == nil {
 			enabled = append(enabled, controller)
-		} else if controller == Memory {
-			return nil
 		}
 	}
 	return enabled
-}
-
-func writable(path string) bool { return unix.Access(path, unix.W_OK) == nil }
-
-func isGroup(dir string) bool {
-	return unix.Access(filepath.Join(dir, "cgroup.procs"), unix.F_OK) == nil
 }

@@ -9,30 +9,42 @@ import (
 	"time"
 )
 
-// delegatedMark stops a second try in the process that the first has started.
-const delegatedMark = "PADDOCK_CGROUP_DELEGATED"
+const (
+	// delegatedEnv is set in the process that Delegate executes, so that the process does not try again.
+	delegatedEnv = "PADDOCK_CGROUP_DELEGATED"
+	probeTimeout = 5 * time.Second
+)
 
-var scopeArgs = []string{"systemd-run", "--user", "--scope", "--quiet", "--collect", "--property=Delegate=yes", "--"}
+// scopeCommand runs the command that follows it in a new systemd scope with a delegated cgroup.
+var scopeCommand = []string{"systemd-run", "--user", "--scope", "--quiet", "--collect", "--property=Delegate=yes", "--"}
 
-// CanDelegate reports whether systemd would give an ordinary user a cgroup v2 tree of their own.
+// CanDelegate reports whether the caller is an ordinary user to whom systemd would delegate a cgroup v2 subtree.
 func CanDelegate(ctx context.Context) bool {
-	if os.Geteuid() == 0 || !Own().V2 || os.Getenv(delegatedMark) != "" {
+	if os.Geteuid() == 0 || !Own().V2 || os.Getenv(delegatedEnv) != "" {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	return exec.CommandContext(ctx, scopeArgs[0], slices.Concat(scopeArgs[1:], []string{"true"})...).Run() == nil
+	args := slices.Concat(scopeCommand[1:], []string{"true"})
+	return exec.CommandContext(ctx, scopeCommand[0], args...).Run() == nil
 }
 
-// Delegate replaces the process with itself in such a tree, if it has none and
-// can have one. Otherwise it returns.
+// Delegate re-executes the calling program in a cgroup subtree that systemd delegates to it. Delegate returns only if
+// the program can already create cgroups, or cannot get such a subtree.
 func Delegate(ctx context.Context) {
 	if Parent().Has(Memory) || !CanDelegate(ctx) {
 		return
 	}
-	program, lookErr := exec.LookPath(scopeArgs[0])
-	self, selfErr := os.Executable()
-	if lookErr == nil && selfErr == nil {
-		_ = syscall.Exec(program, slices.Concat(scopeArgs, []string{self}, os.Args[1:]), append(os.Environ(), delegatedMark+"=1"))
+	systemdRun, err := exec.LookPath(scopeCommand[0])
+	if err != nil {
+		return
 	}
+	self, err := os.Executable()
+	if err != nil {
+		return
+	}
+
+	args := slices.Concat(scopeCommand, []string{self}, os.Args[1:])
+	_ = syscall.Exec(systemdRun, args, append(os.Environ(), delegatedEnv+"=1"))
 }

@@ -9,23 +9,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxBallast is enough for hundreds of deletions, or for the rewrite of a pack.
+// maxBallast is enough space to record hundreds of deletions, or to rewrite one pack of the chunk store.
 const maxBallast = 32 << 20
 
-// Ballast is a file that only holds disk space. The reserve does not bind other programs, and when one of them has
-// filled the disk, shrinking the ballast makes room for the writes that a deletion needs.
-// A nil Ballast has nothing to release.
+// Ballast is a file whose only purpose is to occupy disk space. Other programs do not respect the reserve, and when
+// another program has filled the disk, shrinking the ballast makes room for the writes that a deletion needs.
+//
+// A nil Ballast is valid and has nothing to release.
 type Ballast struct {
-	file *os.File
-	full int64
+	file     *os.File
+	fullSize int64
 
 	mu   sync.Mutex
 	size int64
-	// reclaiming counts the operations under way that will free space.
+	// reclaiming counts the operations in progress that will free space.
 	reclaiming int
 }
 
-// OpenBallast opens or creates the file, and grows it as far as the disk allows.
+// OpenBallast opens or creates the ballast file at path, and grows the file as far as the disk allows.
 func OpenBallast(path string) (*Ballast, error) {
 	level, err := Reserve(0).Measure(path)
 	if err != nil {
@@ -40,13 +41,14 @@ func OpenBallast(path string) (*Ballast, error) {
 		_ = file.Close()
 		return nil, err
 	}
-	b := &Ballast{file: file, full: min(maxBallast, level.Size/16)}
-	b.size = min(used, b.full)
+
+	b := &Ballast{file: file, fullSize: min(maxBallast, level.Size/16)}
+	b.size = min(used, b.fullSize)
 	b.Refill()
 	return b, nil
 }
 
-// Close leaves the file as it is, for the next server.
+// Close closes the file without shrinking it, so that the next server finds the space still occupied.
 func (b *Ballast) Close() error {
 	if b == nil {
 		return nil
@@ -54,8 +56,9 @@ func (b *Ballast) Close() error {
 	return b.file.Close()
 }
 
-// Reclaiming opens the whole ballast to Release until done is called. It is for an operation that frees space.
-// At other times only a quarter can be released, so that ordinary work cannot use up the way out.
+// Reclaiming marks the start of an operation that frees space. Until done is called, Release may use nearly all of
+// the ballast. At other times Release may use only a quarter, so that ordinary writes cannot exhaust the space
+// that a deletion needs.
 func (b *Ballast) Reclaiming() (done func()) {
 	if b == nil {
 		return func() {}
@@ -77,12 +80,13 @@ func (b *Ballast) Release(size int64) bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	kept := b.full * 3 / 4
+
+	minSize := b.fullSize * 3 / 4
 	if b.reclaiming > 0 {
-		// A large request must leave the database enough to record its result.
-		kept = size / 2
+		// A large request must leave the database enough space to record the result.
+		minSize = size / 2
 	}
-	if b.size-size < kept {
+	if b.size-size < minSize {
 		return false
 	}
 	if err := b.file.Truncate(b.size - size); err != nil {
@@ -94,22 +98,23 @@ func (b *Ballast) Release(size int64) bool {
 	return true
 }
 
-// Refill takes back what was released, if that leaves the disk as much free space as a full ballast holds.
-// It costs nothing while the ballast is full.
+// Refill grows the ballast back toward its full size, but always leaves as much free space as a full ballast
+// occupies. Refill makes no system call while the ballast is full.
 func (b *Ballast) Refill() {
 	if b == nil {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.size == b.full {
+
+	if b.size == b.fullSize {
 		return
 	}
 	level, err := Reserve(0).Measure(b.file.Name())
 	if err != nil {
 		return
 	}
-	size := min(b.full, b.size+level.Free-b.full)
+	size := min(b.fullSize, b.size+level.Free-b.fullSize)
 	if size > b.size && unix.Fallocate(int(b.file.Fd()), 0, 0, size) == nil {
 		b.size = size
 	}

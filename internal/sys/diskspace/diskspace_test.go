@@ -11,7 +11,7 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
 )
 
-// Other programs use the same disk, so every size here is far from the level that it tests.
+// Other programs use the same disk, so every size here is far from the threshold under test.
 func TestAutomaticWorkStopsBeforeRequestedWork(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "not", "yet")
 	level, err := diskspace.Reserve(0).Measure(missing)

@@ -1,6 +1,7 @@
 package sparse_test
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -13,7 +14,7 @@ import (
 )
 
 func TestACloneHasTheContentAndTheHoles(t *testing.T) {
-	const size = 32 << 20
+	const size = 8 << 20
 	for seed := range uint64(8) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		from := filepath.Join(t.TempDir(), "from")
@@ -21,14 +22,19 @@ func TestACloneHasTheContentAndTheHoles(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, f.Truncate(size))
 		for range seed {
-			_, err := f.WriteAt([]byte("data"), []int64{0, size - 4, size, random.Int64N(size)}[random.IntN(4)])
+			offsets := []int64{0, size - 4, size, random.Int64N(size)}
+			_, err := f.WriteAt([]byte("data"), offsets[random.IntN(len(offsets))])
 			require.NoError(t, err)
 		}
 		require.NoError(t, f.Close())
+
 		require.NoError(t, sparse.CloneFile(from+".clone", from))
-		want, _ := os.ReadFile(from)
-		got, _ := os.ReadFile(from + ".clone")
-		require.True(t, string(want) == string(got), "seed %d", seed)
+
+		want, err := os.ReadFile(from)
+		require.NoError(t, err)
+		got, err := os.ReadFile(from + ".clone")
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want, got), "seed %d", seed)
 		var stat unix.Stat_t
 		require.NoError(t, unix.Stat(from+".clone", &stat))
 		require.Less(t, stat.Blocks*512, int64(size/8))

@@ -1,5 +1,5 @@
-// Package weakcache lets concurrent users share one copy of a large value that never changes.
-// A value stays in memory only while somebody refers to it.
+// Package weakcache lets concurrent callers share one copy of a large, immutable value. A value stays in memory only
+// while some caller still refers to it. It runs in the server.
 package weakcache
 
 import (
@@ -7,63 +7,53 @@ import (
 	"maps"
 	"sync"
 	"weak"
+
+	"github.com/paddock-run/paddock/internal/sys/keylock"
 )
 
-// Cache finds values by key. Its zero value is ready to use.
+// Cache maps keys to weakly held values. The zero Cache is ready to use.
 type Cache[V any] struct {
-	mu      sync.Mutex
-	entries map[string]*entry[V]
+	// loading makes concurrent callers with the same key wait for a single load.
+	loading keylock.Map
+
+	mu     sync.Mutex
+	values map[string]weak.Pointer[V]
 }
 
-type entry[V any] struct {
-	// lock is held to read or load the value.
-	lock  chan struct{}
-	value weak.Pointer[V]
-	// callers counts the calls of Get that use the entry. The cache's mutex guards it.
-	callers int
-}
-
-// Get returns the value of a key, and calls load if nobody has it. Calls for one key run one after another.
+// Get returns the value of a key, and calls load if the value is not in memory. Calls with the same key run one at
+// a time. A failed load is not cached.
 func (c *Cache[V]) Get(ctx context.Context, key string, load func() (*V, error)) (*V, error) {
-	e := c.enter(key)
-	defer c.leave(e)
-	select {
-	case e.lock <- struct{}{}:
-		defer func() { <-e.lock }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	unlock, err := c.loading.Lock(ctx, key)
+	if err != nil {
+		return nil, err
 	}
-	if value := e.value.Value(); value != nil {
+	defer unlock()
+
+	if value := c.lookup(key); value != nil {
 		return value, nil
 	}
 	value, err := load()
 	if err != nil {
 		return nil, err
 	}
-	e.value = weak.Make(value)
+	c.store(key, value)
 	return value, nil
 }
 
-func (c *Cache[V]) enter(key string) *entry[V] {
+func (c *Cache[V]) lookup(key string) *V {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e := c.entries[key]
-	if e == nil {
-		if c.entries == nil {
-			c.entries = map[string]*entry[V]{}
-		}
-		maps.DeleteFunc(c.entries, func(_ string, old *entry[V]) bool {
-			return old.callers == 0 && old.value.Value() == nil
-		})
-		e = &entry[V]{lock: make(chan struct{}, 1)}
-		c.entries[key] = e
-	}
-	e.callers++
-	return e
+	return c.values[key].Value()
 }
 
-func (c *Cache[V]) leave(e *entry[V]) {
+// store adds a value, and drops the keys whose values have been garbage collected.
+func (c *Cache[V]) store(key string, value *V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e.callers--
+
+	if c.values == nil {
+		c.values = map[string]weak.Pointer[V]{}
+	}
+	maps.DeleteFunc(c.values, func(_ string, old weak.Pointer[V]) bool { return old.Value() == nil })
+	c.values[key] = weak.Make(value)
 }

@@ -58,7 +58,7 @@ func (l *Launcher) Admit(context.Context, sandbox.Resources) error {
 	if err := errors.Join(err, unix.Statfs(l.options.Dir, &fs)); err != nil {
 		return err
 	}
-	if room := l.own.MemoryRoom(); room > 0 {
+	if room := l.own.MemoryAvailable(); room > 0 {
 		memory = min(memory, room)
 	}
 	for _, free := range []struct {

@@ -61,7 +61,7 @@ func (l *Launcher) needs(digest, runtime string) (paths []string) {
 		paths = append(paths, image.Cache{Dir: l.options.Cache}.ImagePath(digest))
 	}
 	if runtime != "" && microvm.MonitorOf(runtime) == "" { // a microVM's checkpoint holds its kernel and agent
-		kernel, agent := unpacked.Folders(l.options.Cache, gvisor.VersionOf(runtime))
+		kernel, agent := unpacked.Dirs(l.options.Cache, gvisor.VersionOf(runtime))
 		paths = append(paths, kernel, agent)
 	}
 	return paths
@@ -80,7 +80,7 @@ func (l *Launcher) Pin(image, runtime string) error {
 
 // PinRuntime puts the runtime that new runners get on the shelf.
 func (l *Launcher) PinRuntime(ctx context.Context) error {
-	kernel, agent := unpacked.Folders(l.options.Cache, l.options.Runtime.Version)
+	kernel, agent := unpacked.Dirs(l.options.Cache, l.options.Runtime.Version)
 	return errors.Join(l.Shelf.Put(ctx, kernel), l.Shelf.Put(ctx, agent))
 }
 

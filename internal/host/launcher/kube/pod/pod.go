@@ -95,7 +95,7 @@ func (p *pod) launch(ctx context.Context, req Launch) (none struct{}, err error)
 	}
 	cache := filepath.Join(p.Dir, "cache")
 	runtime := unpacked.At(cache, req.Version)
-	gvisor, guest := unpacked.Folders(cache, req.Version)
+	gvisor, guest := unpacked.Dirs(cache, req.Version)
 	runtime.Runner = filepath.Join(cache, "runtimes", req.Runner, "paddock-runner")
 	parts := []string{gvisor, guest, filepath.Dir(runtime.Runner)}
 	if req.Image != "" {
