@@ -1,16 +1,20 @@
 package driver
 
 import (
+	"io"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 )
 
-const consoleSize = 8 << 10
+const (
+	consoleBytes = 8 << 10
+	consoleLines = 20
+)
 
-// Console keeps the end of what is written to it. A guest can write without
-// limit, so its console never goes to a file.
+// Console is a writer that keeps only the end of its input. A guest can write to its console without limit, so the
+// output never goes to a file. The zero Console is ready to use, and is safe for concurrent use.
 type Console struct {
 	mu   sync.Mutex
 	tail []byte
@@ -19,23 +23,33 @@ type Console struct {
 func (c *Console) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	c.tail = append(c.tail, p...)
-	if extra := len(c.tail) - consoleSize; extra > 0 {
-		c.tail = append(c.tail[:0], c.tail[extra:]...)
+	if excess := len(c.tail) - consoleBytes; excess > 0 {
+		c.tail = append(c.tail[:0], c.tail[excess:]...)
 	}
 	return len(p), nil
 }
 
-// String returns the last lines.
+// Drain copies r into the console until r ends or fails.
+func (c *Console) Drain(r io.Reader) {
+	// Hiding a file's WriteTo method makes io.CopyBuffer use this small buffer, which lives as long as the guest.
+	onlyReader := struct{ io.Reader }{r}
+	_, _ = io.CopyBuffer(c, onlyReader, make([]byte, 4096))
+}
+
+// String returns the last lines of output.
 func (c *Console) String() string { return c.Without(nil) }
 
-// Without returns the last of the lines that are not noise.
+// Without returns the last lines of output that do not match noise. A nil noise matches nothing.
 func (c *Console) Without(noise *regexp.Regexp) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(c.tail), "\r", "")), "\n")
+
+	text := strings.TrimSpace(strings.ReplaceAll(string(c.tail), "\r", ""))
+	lines := strings.Split(text, "\n")
 	if noise != nil {
 		lines = slices.DeleteFunc(lines, noise.MatchString)
 	}
-	return strings.Join(lines[max(len(lines)-20, 0):], "\n")
+	return strings.Join(lines[max(len(lines)-consoleLines, 0):], "\n")
 }

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,44 +10,81 @@ import (
 	"time"
 )
 
-// tick is the unit of times in /proc on every Linux that Paddock supports.
-const tick = 10 * time.Millisecond
+// clockTick is the unit of CPU times in /proc on every Linux that Paddock supports.
+const clockTick = 10 * time.Millisecond
 
-// PrivateMemory is what a process holds that is in no file.
+// The numbers of fields in proc_pid_stat(5).
+const (
+	statState           = 3
+	statParent          = 4
+	statUserTime        = 14
+	statSystemTime      = 15
+	statChildUserTime   = 16
+	statChildSystemTime = 17
+	statThreads         = 20
+)
+
+// PrivateMemory returns the resident memory of a process that no file backs, in bytes.
 func PrivateMemory(pid int) (int64, error) {
 	statm, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/statm")
 	if err != nil {
 		return 0, err
 	}
 	var size, resident, shared int64
-	_, err = fmt.Sscan(string(statm), &size, &resident, &shared)
-	return (resident - shared) * int64(os.Getpagesize()), err
+	if _, err := fmt.Sscan(string(statm), &size, &resident, &shared); err != nil {
+		return 0, fmt.Errorf("parse the memory use of process %d: %w", pid, err)
+	}
+	return (resident - shared) * int64(os.Getpagesize()), nil
 }
 
-// LoadOf adds up a process and its descendants.
-func LoadOf(root int) (Load, error) {
-	stats, err := filepath.Glob("/proc/[0-9]*/stat")
+// ProcessTreeLoad adds up the load of a process and all of its descendants.
+func ProcessTreeLoad(rootPID int) (Load, error) {
+	statFiles, err := filepath.Glob("/proc/[0-9]*/stat")
 	if err != nil {
-		return Load{}, err
+		return Load{}, fmt.Errorf("list processes: %w", err)
 	}
-	own := map[int]Load{}
+
+	loads := map[int]Load{}
 	children := map[int][]int{}
-	for _, name := range stats {
-		content, err := os.ReadFile(name)
-		fields := strings.Fields(string(content[strings.LastIndexByte(string(content), ')')+1:]))
-		if err != nil || len(fields) < 18 {
+	for _, name := range statFiles {
+		load, parent, ok := readStat(name)
+		if !ok {
 			continue
 		}
-		// Numbered as in proc_pid_stat(5).
-		field := func(n int) int { value, _ := strconv.Atoi(fields[n-3]); return value }
 		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(name)))
-		children[field(4)] = append(children[field(4)], pid)
-		own[pid] = Load{CPUTime: time.Duration(field(14)+field(15)+field(16)+field(17)) * tick, Threads: field(20)}
+		loads[pid] = load
+		children[parent] = append(children[parent], pid)
 	}
+
 	var total Load
-	for queue := []int{root}; len(queue) > 0; queue = append(queue[1:], children[queue[0]]...) {
-		total.CPUTime += own[queue[0]].CPUTime
-		total.Threads += own[queue[0]].Threads
+	queue := []int{rootPID}
+	for len(queue) > 0 {
+		pid := queue[0]
+		queue = append(queue[1:], children[pid]...)
+		total.CPUTime += loads[pid].CPUTime
+		total.Threads += loads[pid].Threads
 	}
 	return total, nil
+}
+
+// readStat returns the load and the parent's PID from a /proc/PID/stat file. It reports false if the process has
+// exited.
+func readStat(name string) (load Load, parent int, ok bool) {
+	content, err := os.ReadFile(name)
+	if err != nil {
+		return Load{}, 0, false
+	}
+	// The command's name comes before the state, in parentheses, and may itself contain spaces and parentheses.
+	afterName := content[bytes.LastIndexByte(content, ')')+1:]
+	fields := strings.Fields(string(afterName))
+	if len(fields) <= statThreads-statState {
+		return Load{}, 0, false
+	}
+
+	field := func(number int) int {
+		value, _ := strconv.Atoi(fields[number-statState])
+		return value
+	}
+	ticks := field(statUserTime) + field(statSystemTime) + field(statChildUserTime) + field(statChildSystemTime)
+	return Load{CPUTime: time.Duration(ticks) * clockTick, Threads: field(statThreads)}, field(statParent), true
 }

@@ -12,45 +12,61 @@ import (
 	"github.com/paddock-run/paddock/internal/host/driver"
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
 	"github.com/paddock-run/paddock/internal/sys/pidfd"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
+// consoleDrainTimeout bounds how long Stop waits for the last console output.
+const consoleDrainTimeout = time.Second
+
+// guest implements driver.Guest.
 type guest struct {
 	driver *Driver
 	spec   driver.Spec
-	dir    *os.File
-	link   *packetConn
-	// kernel is the sentry. gVisor's other processes end when it does.
-	kernel *pidfd.Process
-	pid    int
-	memory *os.File
+	// dir is spec.Dir, kept open for shortDir.
+	dir  *os.File
+	link *packetConn
 
-	console     driver.Console
+	// sentry is gVisor's kernel. gVisor's other processes exit when the sentry does.
+	sentry    *pidfd.Process
+	sentryPID int
+	// memoryFile is the file in which the sentry keeps all guest memory.
+	memoryFile *os.File
+
+	console driver.Console
+	// consoleDone closes when all console output has been read.
 	consoleDone chan struct{}
 }
 
-// shortDir is a path of the guest's directory that fits in a socket address. After Stop it leads nowhere.
+// shortDir returns a path to the guest's directory that is short enough for a socket address. After Stop the path
+// does not exist.
 func (g *guest) shortDir() string {
 	descriptor := -1
-	// Not File.Fd, which races with the Close in Stop.
-	if conn, err := g.dir.SyscallConn(); err == nil {
-		_ = conn.Control(func(fd uintptr) { descriptor = int(fd) })
+	// File.Fd would race with the Close in Stop.
+	if raw, err := g.dir.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { descriptor = int(fd) })
 	}
 	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), descriptor)
 }
 
+// runsc returns a command that runs one of the subcommands in tools/gvisor/runsc for this guest.
 func (g *guest) runsc(ctx context.Context, args ...string) *exec.Cmd {
 	flags := append(g.driver.flags(), "--root="+g.shortDir()+"/runsc", "--panic-log=/dev/stderr")
 	cmd := exec.CommandContext(ctx, g.driver.Runsc, append(flags, args...)...)
-	cmd.Args[0] = "runsc-paddock" // under which it has our verbs
-	// The kernel starts as nobody, who could not reach it by its path in a private home.
+	// Under this name, runsc has Paddock's subcommands instead of its own.
+	cmd.Args[0] = "runsc-paddock"
 	cmd.Dir = filepath.Dir(g.driver.Runsc)
-	cmd.Env = []string{"GVISOR_SIDECAR_BINARIES_DIR=/proc/self/cwd/gvisor-bin"}
-	// runsc and its gofer would else collect garbage while they start. The kernel does not inherit this.
-	cmd.Env = append(cmd.Env, "GOGC=400")
-	// Not a flag, since those are part of a runtime's name. The runsc of an earlier release ignores it.
-	cmd.Env = append(cmd.Env, fmt.Sprint("PADDOCK_DISK_RESERVE=", g.spec.Reserve))
+	cmd.Env = []string{
+		// The sentry starts as the user nobody, who cannot reach a private home by an absolute path.
+		"GVISOR_SIDECAR_BINARIES_DIR=/proc/self/cwd/gvisor-bin",
+		// This keeps runsc and its gofer from collecting garbage while they start. The sentry does not inherit it.
+		"GOGC=400",
+		// This is not a flag, because flags are part of Driver.Runtime. The runsc of an earlier release ignores it.
+		fmt.Sprint("PADDOCK_DISK_RESERVE=", g.spec.Reserve),
+	}
 	return cmd
 }
+
+func (g *guest) Link() guestnet.Conn { return g.link }
 
 func (g *guest) Checkpoint(ctx context.Context, dir string) error {
 	if err := g.checkCheckpointSpace(ctx, dir); err != nil {
@@ -62,9 +78,9 @@ func (g *guest) Checkpoint(ctx context.Context, dir string) error {
 	return nil
 }
 
-// checkCheckpointSpace fails with fault.StorageFull unless dir has room for the guest's memory and disks.
+// checkCheckpointSpace returns errdefs.StorageFull unless dir has room for the guest's memory and disks.
 func (g *guest) checkCheckpointSpace(ctx context.Context, dir string) error {
-	disks, err := diskspace.Used(filepath.Join(g.spec.Dir, "layer"), filepath.Join(g.spec.Dir, "spool"))
+	disks, err := diskspace.Used(filepath.Join(g.spec.Dir, layerDir), filepath.Join(g.spec.Dir, outputLogDir))
 	if err != nil {
 		return err
 	}
@@ -75,22 +91,24 @@ func (g *guest) checkCheckpointSpace(ctx context.Context, dir string) error {
 	return g.spec.Reserve.Check(ctx, dir, disks+memory.Guest)
 }
 
-func (g *guest) Done() <-chan struct{} { return g.kernel.Done() }
+func (g *guest) Done() <-chan struct{} { return g.sentry.Done() }
 
 func (g *guest) Console() string { return g.console.String() }
 
+// Stop also cleans up after a failed start, so it allows for fields that were never set.
 func (g *guest) Stop() {
-	if g.kernel != nil {
-		g.kernel.Kill()
-		<-g.kernel.Done()
+	if g.sentry != nil {
+		g.sentry.Kill()
+		<-g.sentry.Done()
 	}
 	select {
 	case <-g.consoleDone:
-	case <-time.After(time.Second):
+	case <-time.After(consoleDrainTimeout):
 	}
+
 	if g.link != nil {
 		_ = g.link.Close()
 	}
-	_ = g.memory.Close()
+	_ = g.memoryFile.Close()
 	_ = g.dir.Close()
 }

@@ -23,7 +23,8 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-const rootless = "PADDOCK_TEST_ROOTLESS"
+// rootlessEnv is set when TestMain has restarted the tests in a user namespace.
+const rootlessEnv = "PADDOCK_TEST_ROOTLESS"
 
 // TestMain makes an ordinary user root in a user namespace, as the launcher does for a runner.
 func TestMain(m *testing.M) {
@@ -33,7 +34,7 @@ func TestMain(m *testing.M) {
 	cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 	cmd.Stdout = os.Stdout
 	cmd.Stderr = os.Stderr
-	cmd.Env = append(os.Environ(), rootless+"=1")
+	cmd.Env = append(os.Environ(), rootlessEnv+"=1")
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}},
@@ -50,21 +51,35 @@ func setUp(t *testing.T) (*gvisor.Driver, driver.Spec) {
 	require.NoError(t, err)
 	runtime, err := bundle.Unpack(harness.Cache())
 	require.NoError(t, err)
-	return &gvisor.Driver{Runsc: runtime.Runsc, BootImage: runtime.BootImage, Version: runtime.Version, Rootless: os.Getenv(rootless) != ""},
-		driver.Spec{Dir: t.TempDir(), Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Shape: sandbox.Resources{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk}}
+
+	d := &gvisor.Driver{
+		Runsc:     runtime.Runsc,
+		BootImage: runtime.BootImage,
+		Version:   runtime.Version,
+		Rootless:  os.Getenv(rootlessEnv) != "",
+	}
+	spec := driver.Spec{
+		Dir:   t.TempDir(),
+		Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image),
+		Shape: sandbox.Resources{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk},
+	}
+	return d, spec
 }
+
+// sentries returns the PIDs of the sentries that run from a guest's directory.
+func sentries(spec driver.Spec) []int { return harness.Processes("boot\x00--bundle=" + spec.Dir) }
 
 func TestDriver(t *testing.T) {
 	d, spec := setUp(t)
 	drivertest.Suite{Driver: d, Image: spec.Image}.Run(t)
 }
 
-func TestAPreparedWallThatIsStoppedLeavesNothing(t *testing.T) {
+func TestStoppingAPreparedGuestLeavesNoProcess(t *testing.T) {
 	d, spec := setUp(t)
-	wall, err := d.Prepare(spec)
+	prepared, err := d.Prepare(spec)
 	require.NoError(t, err)
-	require.NoError(t, harness.Await("the kernel", func() bool { return len(harness.Processes("boot\x00--bundle="+spec.Dir)) > 0 }))
-	wall.Stop()
+	require.NoError(t, harness.Await("the sentry", func() bool { return len(sentries(spec)) > 0 }))
+	prepared.Stop()
 	require.Empty(t, harness.Processes(spec.Dir))
 }
 
@@ -73,20 +88,30 @@ func TestTheKernelIsConfined(t *testing.T) {
 	guest, err := d.Boot(t.Context(), spec)
 	require.NoError(t, err)
 	defer guest.Stop()
-	require.Empty(t, harness.Processes("gofer\x00--bundle\x00"+spec.Dir), "nothing of the host's files is served")
-	kernel := harness.Processes("boot\x00--bundle=" + spec.Dir)[0]
+	require.Empty(t, harness.Processes("gofer\x00--bundle\x00"+spec.Dir), "no gofer may serve host files")
+
+	sentry := sentries(spec)[0]
 	for _, kind := range []string{"net", "mnt", "pid", "user", "ipc"} {
 		ours, _ := os.Readlink("/proc/self/ns/" + kind)
-		theirs, err := os.Readlink(fmt.Sprint("/proc/", kernel, "/ns/", kind))
+		theirs, err := os.Readlink(fmt.Sprint("/proc/", sentry, "/ns/", kind))
 		require.NoError(t, err)
 		require.NotEqual(t, ours, theirs)
 	}
-	require.NoFileExists(t, fmt.Sprint("/proc/", kernel, "/root/etc/passwd"))
-	threads, err := os.ReadDir(fmt.Sprint("/proc/", kernel, "/task"))
+	require.NoFileExists(t, fmt.Sprint("/proc/", sentry, "/root/etc/passwd"))
+
+	threads, err := os.ReadDir(fmt.Sprint("/proc/", sentry, "/task"))
 	require.NoError(t, err)
-	want := map[string]string{"Seccomp": "2", "NoNewPrivs": "1", "CapAmb": "0000000000000000"}
+	const noCapabilities = "0000000000000000"
+	want := map[string]string{"Seccomp": "2", "NoNewPrivs": "1", "CapAmb": noCapabilities}
 	if !d.Rootless {
-		maps.Copy(want, map[string]string{"Uid": "65534", "Gid": "65534", "CapEff": want["CapAmb"], "CapPrm": want["CapAmb"], "CapInh": want["CapAmb"], "CapBnd": want["CapAmb"]})
+		maps.Copy(want, map[string]string{
+			"Uid":    "65534",
+			"Gid":    "65534",
+			"CapEff": noCapabilities,
+			"CapPrm": noCapabilities,
+			"CapInh": noCapabilities,
+			"CapBnd": noCapabilities,
+		})
 	}
 	for _, thread := range threads {
 		id, _ := strconv.Atoi(thread.Name())

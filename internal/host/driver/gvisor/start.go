@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -20,14 +19,15 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
-// starting is a kernel that comes up with nothing to run yet.
-type starting struct {
+// preparedGuest implements driver.Prepared. It is a sentry that is starting and has not been told what to run.
+type preparedGuest struct {
 	*guest
 
+	// starter is the `runsc start` process, which exits once the guest runs.
 	starter *exec.Cmd
-	// talk is the line to the starter, in the protocol of tools/gvisor/runsc/start.go.
-	talk    *net.UnixConn
-	answers *bufio.Reader
+	// control is the connection to the starter. tools/gvisor/runsc/start.go describes the protocol.
+	control *net.UnixConn
+	replies *bufio.Reader
 }
 
 // Prepare implements driver.Preparer.
@@ -36,125 +36,167 @@ func (d *Driver) Prepare(spec driver.Spec) (driver.Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &starting{guest: &guest{driver: d, spec: spec, dir: dir, consoleDone: make(chan struct{})}}
-	if err := s.launch(); err != nil {
-		s.Stop()
+
+	p := &preparedGuest{guest: &guest{driver: d, spec: spec, dir: dir, consoleDone: make(chan struct{})}}
+	if err := p.launchStarter(); err != nil {
+		p.Stop()
 		return nil, fmt.Errorf("gVisor failed to start: %w", err)
 	}
-	return s, nil
+	return p, nil
 }
 
-func (s *starting) launch() error {
-	// A real pipe, because the kernel keeps it and exec would wait for that.
-	fromGuest, console, err := os.Pipe()
+func (p *preparedGuest) launchStarter() error {
+	console, err := p.openConsole()
 	if err != nil {
 		return err
 	}
 	defer console.Close()
-	go func() {
-		defer close(s.consoleDone)
-		defer fromGuest.Close()
-		_, _ = io.CopyBuffer(&s.console, struct{ io.Reader }{fromGuest}, make([]byte, 4096))
-	}()
-	if err := s.driver.writeBundle(s.spec); err != nil {
+	if err := p.driver.writeBundle(p.spec); err != nil {
 		return err
 	}
-	var packets, talk *os.File
-	if s.link, packets, err = newLink(); err != nil {
-		return err
-	}
-	defer packets.Close()
-	if s.talk, talk, err = driver.SocketPair(unix.SOCK_STREAM); err != nil {
-		return err
-	}
-	defer talk.Close()
 
-	cmd := s.runsc(context.Background(), "start", "--bundle="+s.spec.Dir, fmt.Sprint("--mtu=", guestnet.MTU), "--mac="+net.HardwareAddr(guestnet.GuestMAC[:]).String(),
-		"--address="+netip.PrefixFrom(guestnet.Guest, guestnet.PrefixLen).String(), "--gateway="+guestnet.Gateway.String())
+	link, guestLink, err := newLink()
+	if err != nil {
+		return err
+	}
+	defer guestLink.Close()
+	p.link = link
+
+	control, starterControl, err := driver.SocketPair(unix.SOCK_STREAM)
+	if err != nil {
+		return err
+	}
+	defer starterControl.Close()
+	p.control = control
+	p.replies = bufio.NewReader(control)
+
+	cmd := p.runsc(context.Background(), "start",
+		"--bundle="+p.spec.Dir,
+		fmt.Sprint("--mtu=", guestnet.MTU),
+		"--mac="+net.HardwareAddr(guestnet.GuestMAC[:]).String(),
+		"--address="+netip.PrefixFrom(guestnet.Guest, guestnet.PrefixLen).String(),
+		"--gateway="+guestnet.Gateway.String(),
+	)
 	cmd.Stdout = console
 	cmd.Stderr = console
-	cmd.ExtraFiles = []*os.File{packets, talk}
+	cmd.ExtraFiles = []*os.File{guestLink, starterControl}
 	err = thread.Disposable(func() error {
-		if err := isolate(s.spec); err != nil {
+		if err := prepareThread(p.spec); err != nil {
 			return err
 		}
 		return cmd.Start()
 	})
-	if err == nil {
-		s.starter = cmd
-		s.answers = bufio.NewReader(s.talk)
+	if err != nil {
+		return err
 	}
-	return err
+	p.starter = cmd
+	return nil
 }
 
-// Restore implements driver.Prepared. With no checkpoint it boots.
-func (s *starting) Restore(ctx context.Context, checkpoint string) (driver.Guest, error) {
-	err := s.run(ctx, checkpoint)
-	if err == nil {
-		return s.guest, nil
+// openConsole returns the write end of a pipe into the guest's console. If package exec created the pipe, waiting for
+// the starter would also wait for the sentry, which inherits the pipe.
+func (p *preparedGuest) openConsole() (*os.File, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
 	}
-	s.Stop()
-	switch console := s.Console(); {
+	go func() {
+		defer close(p.consoleDone)
+		defer reader.Close()
+		p.console.Drain(reader)
+	}()
+	return writer, nil
+}
+
+// Restore implements driver.Prepared. If checkpoint is empty, it boots a new guest.
+func (p *preparedGuest) Restore(ctx context.Context, checkpoint string) (driver.Guest, error) {
+	if err := p.run(ctx, checkpoint); err != nil {
+		p.Stop()
+		return nil, p.explainFailure(ctx, checkpoint, err)
+	}
+	return p.guest, nil
+}
+
+// run tells the starter what to run, and returns when the guest is running.
+func (p *preparedGuest) run(ctx context.Context, checkpoint string) error {
+	if strings.Contains(checkpoint, "\n") {
+		return fmt.Errorf("the directory %q has a line break in its name", checkpoint)
+	}
+	if _, err := fmt.Fprintln(p.control, checkpoint); err != nil {
+		return fmt.Errorf("tell runsc what to run: %w", err)
+	}
+
+	stopWatching := context.AfterFunc(ctx, func() { _ = p.starter.Process.Kill() })
+	defer stopWatching()
+	if err := p.watchSentry(); err != nil {
+		return err
+	}
+	if _, err := p.replies.ReadString('\n'); err != nil {
+		return fmt.Errorf("wait for runsc: %w", err)
+	}
+	go wakeSysmon(p.sentryPID)
+
+	memoryFile, err := openMemoryFile(p.sentryPID)
+	if err != nil {
+		return err
+	}
+	p.memoryFile = memoryFile
+	go p.reapStarter()
+	return nil
+}
+
+// explainFailure returns the error for a failed start. The console usually has the cause, whereas err only says that
+// the starter hung up.
+func (p *preparedGuest) explainFailure(ctx context.Context, checkpoint string, err error) error {
+	console := p.Console()
+	switch {
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case strings.Contains(console, "incompatible FeatureSet"):
-		return nil, driver.ErrIncompatible
-	case s.spec.Volumes != "" && strings.Contains(console, `restore for filesystem type "9p"`):
-		return nil, driver.ErrMissingFile
+		return driver.ErrIncompatible
+	case p.spec.Volumes != "" && strings.Contains(console, `restore for filesystem type "9p"`):
+		return driver.ErrMissingFile
 	case console != "":
 		err = errors.New(console)
 	}
+
 	if checkpoint == "" {
-		return nil, fmt.Errorf("gVisor failed to boot the guest: %w", err)
+		return fmt.Errorf("gVisor failed to boot the guest: %w", err)
 	}
-	return nil, fmt.Errorf("gVisor failed to restore the guest: %w", err)
+	return fmt.Errorf("gVisor failed to restore the guest: %w", err)
 }
 
-func (s *starting) run(ctx context.Context, checkpoint string) (err error) {
-	if strings.Contains(checkpoint, "\n") {
-		return fmt.Errorf("the folder %q has a line break in its name", checkpoint)
+// watchSentry reads the sentry's PID from the starter, and opens a handle on that process.
+func (p *preparedGuest) watchSentry() error {
+	if _, err := fmt.Fscanln(p.replies, &p.sentryPID); err != nil {
+		return fmt.Errorf("read the sentry's PID: %w", err)
 	}
-	if _, err := fmt.Fprintln(s.talk, checkpoint); err != nil {
+	sentry, err := pidfd.Open(p.sentryPID)
+	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { _ = s.starter.Process.Kill() })()
-	if err := s.adopt(); err != nil {
-		return err
-	}
-	if _, err := s.answers.ReadString('\n'); err != nil {
-		return err
-	}
-	go nudge(s.pid)
-	if s.memory, err = openMemory(s.pid); err == nil {
-		go s.dismiss()
-	}
-	return err
+	p.sentry = sentry
+	return nil
 }
 
-func (s *starting) adopt() (err error) {
-	if _, err := fmt.Fscanln(s.answers, &s.pid); err != nil {
-		return err
-	}
-	s.kernel, err = pidfd.Open(s.pid)
-	return err
-}
-
-func (s *starting) dismiss() {
-	_ = s.talk.Close()
-	_ = s.starter.Wait()
+func (p *preparedGuest) reapStarter() {
+	_ = p.control.Close()
+	_ = p.starter.Wait()
 }
 
 // Stop implements driver.Prepared.
-func (s *starting) Stop() {
-	if s.starter != nil {
-		// A starter that is told nothing, or fails, ends its kernel and says why.
-		_ = s.talk.CloseWrite()
-		if s.pid == 0 {
-			_ = s.adopt()
+func (p *preparedGuest) Stop() {
+	switch {
+	case p.starter != nil:
+		// A starter that reads EOF, or that fails, kills its sentry and writes the reason to the console.
+		_ = p.control.CloseWrite()
+		if p.sentryPID == 0 {
+			// With a handle on the sentry, guest.Stop can wait for it to exit.
+			_ = p.watchSentry()
 		}
-		s.dismiss()
-	} else if s.talk != nil {
-		_ = s.talk.Close()
+		p.reapStarter()
+	case p.control != nil:
+		_ = p.control.Close()
 	}
-	s.guest.Stop()
+	p.guest.Stop()
 }

@@ -7,54 +7,66 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/host/driver"
 )
 
-// openMemory finds the file in which the sentry keeps all guest memory. Its
-// size on disk is that memory, exactly, with or without a cgroup.
-func openMemory(pid int) (*os.File, error) {
-	fds, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+// activityThreshold is how much CPU time the sentry must use before the guest counts as active.
+const activityThreshold = 2 * time.Millisecond
+
+// openMemoryFile finds the file in which the sentry keeps all guest memory. The space that the file occupies is the
+// exact size of that memory, with or without a cgroup.
+func openMemoryFile(sentryPID int) (*os.File, error) {
+	fds, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", sentryPID))
+	if err != nil {
+		return nil, fmt.Errorf("list the sentry's open files: %w", err)
+	}
 	for _, fd := range fds {
 		if target, _ := os.Readlink(fd); strings.HasPrefix(target, "/memfd:runsc-memory ") {
 			return os.OpenFile(fd, unix.O_PATH, 0)
 		}
 	}
-	return nil, errors.Join(errors.New("the guest's memory cannot be measured"), err)
+	return nil, errors.New("cannot measure the guest's memory: the sentry has no memory file")
 }
 
 func (g *guest) Memory() (driver.Memory, error) {
-	// Through the file and not its descriptor, since Stop may be closing it.
-	info, err := g.memory.Stat()
+	// Unlike fstat on the raw descriptor, File.Stat is safe while Stop closes the file.
+	info, err := g.memoryFile.Stat()
 	if err != nil {
-		return driver.Memory{}, fmt.Errorf("measuring the guest's memory file: %w", err)
+		return driver.Memory{}, fmt.Errorf("measure the guest's memory file: %w", err)
 	}
-	stat := info.Sys().(*syscall.Stat_t) //nolint:errcheck // on Linux it is
-	private, err := driver.PrivateMemory(g.pid)
-	return driver.Memory{Guest: stat.Blocks * 512, Overhead: private}, err
+	stat := info.Sys().(*syscall.Stat_t) //nolint:errcheck // always this type on Linux
+
+	overhead, err := driver.PrivateMemory(g.sentryPID)
+	return driver.Memory{Guest: stat.Blocks * 512, Overhead: overhead}, err
 }
 
-// Load counts the sentry's descendants too, which run the guest's code.
-func (g *guest) Load() (driver.Load, error) { return driver.LoadOf(g.pid) }
+// Load includes the sentry's descendants, because those processes run the guest's code.
+func (g *guest) Load() (driver.Load, error) { return driver.ProcessTreeLoad(g.sentryPID) }
 
-// Worked implements driver.Stirrer. No page comes to the guest but through its kernel, which an idle guest leaves at rest.
+// Activity implements driver.ActivityNotifier. The guest only gets memory through the sentry, and an idle guest leaves
+// the sentry idle too. So Activity sleeps on the sentry's CPU clock.
 func (g *guest) Worked() <-chan struct{} {
-	worked := make(chan struct{})
+	activity := make(chan struct{})
 	go func() {
-		clock := ^int32(g.pid)<<3 | 2 // the kernel's CPU time, as clock_getcpuclockid(3) names it
+		// This is the ID that clock_getcpuclockid(3) would return for the sentry.
+		cpuClock := ^int32(g.sentryPID)<<3 | 2
+		threshold := unix.NsecToTimespec(activityThreshold.Nanoseconds())
 		for {
-			// If it fails, each look finds that work has been done. If the kernel ends meanwhile, it sleeps until the runner does.
-			if err := unix.ClockNanosleep(clock, 0, &unix.Timespec{Nsec: 2e6}, nil); errors.Is(err, unix.EINTR) {
+			// Any other error is reported as activity, so the caller falls back to plain polling. If the sentry
+			// exits during the sleep, the sleep lasts until the runner exits.
+			if err := unix.ClockNanosleep(cpuClock, 0, &threshold, nil); errors.Is(err, unix.EINTR) {
 				continue
 			}
 			select {
-			case worked <- struct{}{}:
+			case activity <- struct{}{}:
 			case <-g.Done():
 				return
 			}
 		}
 	}()
-	return worked
+	return activity
 }

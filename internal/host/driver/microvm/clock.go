@@ -1,26 +1,31 @@
 package microvm
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
-// clockRate measures the time stamp counter, which an emulated guest reads as its own, in kHz.
-// The rate that /proc/cpuinfo gives is the CPU's of the moment, which may be far from it.
-func clockRate() int64 {
-	// The tightest of some tries, since the thread may lose its CPU between the two readings.
-	read := func() (at time.Time, count int64) {
-		tightest := int64(1 << 62)
-		for range 16 {
-			before := ticks()
-			now := time.Now()
-			if gap := ticks() - before; gap >= 0 && gap < tightest {
-				tightest = gap
-				at = now
-				count = before
-			}
-		}
-		return at, count
-	}
-	began, first := read()
+// measureTSCRate returns the rate of the CPU's time stamp counter in kHz. An emulated guest reads the host's counter
+// as its own. /proc/cpuinfo only gives the CPU's current frequency, which may be very different.
+func measureTSCRate() int64 {
+	start, startCount := sampleTSC()
 	time.Sleep(50 * time.Millisecond)
-	ended, last := read()
-	return int64(float64(last-first) / ended.Sub(began).Seconds() / 1000)
+	end, endCount := sampleTSC()
+	return int64(float64(endCount-startCount) / end.Sub(start).Seconds() / 1000)
+}
+
+// sampleTSC reads the time and the counter as close together as it can. It keeps the best of several attempts,
+// because the thread may be preempted between the two readings.
+func sampleTSC() (at time.Time, count int64) {
+	smallestGap := int64(math.MaxInt64)
+	for range 16 {
+		before := readTSC()
+		now := time.Now()
+		if gap := readTSC() - before; gap >= 0 && gap < smallestGap {
+			smallestGap = gap
+			at = now
+			count = before
+		}
+	}
+	return at, count
 }

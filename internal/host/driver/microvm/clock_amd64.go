@@ -1,3 +1,4 @@
 package microvm
 
-func ticks() int64
+// readTSC returns the CPU's time stamp counter.
+func readTSC() int64

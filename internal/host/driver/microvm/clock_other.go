@@ -2,5 +2,5 @@
 
 package microvm
 
-// ticks is never called, since Find refuses this architecture.
-func ticks() int64 { return 0 }
+// readTSC is never called, because Find rejects every architecture but x86-64.
+func readTSC() int64 { return 0 }

@@ -1,11 +1,8 @@
 package microvm
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,118 +12,124 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-// The files of a checkpoint. A guest's own folder has the same, but that its memory is mapped from where it lies.
+// The files of a checkpoint. A guest's own directory has the same files, except that a restored guest maps its
+// memory straight from the checkpoint.
 const (
-	// memoryFile is the guest's RAM, byte for byte, with holes.
+	// memoryFile is the guest's RAM, byte for byte, as a sparse file.
 	memoryFile = "memory"
-	// stateFile is its CPUs and devices, in the monitor's format.
+	// stateFile is the state of the CPUs and devices, in the monitor's format.
 	stateFile = "state"
+	// layerFile is the disk of the writable layer.
 	layerFile = "layer"
-	spoolFile = "spool"
+	// outputLogFile is the disk that holds the output of commands.
+	outputLogFile = "spool"
 )
 
-// maxState is far more than the devices of a microVM take.
-const maxState = 16 << 20
+// ext4Features names every feature, so that the host's mke2fs.conf cannot add a feature that the guest's kernel lacks.
+// There is no journal, because a disk is only ever reused together with the memory of the guest that wrote it.
+const ext4Features = "none,filetype,extent,flex_bg,64bit,sparse_super,sparse_super2,large_file,huge_file,uninit_bg," +
+	"dir_index,dir_nlink,extra_isize,ext_attr,ea_inode"
 
+const (
+	ext4BlockSize = 4096
+	ext4InodeSize = 256
+)
+
+// path returns the path of a file in the guest's directory.
 func (g *guest) path(name string) string { return filepath.Join(g.spec.Dir, name) }
 
-// disk is an ext4 file system, with room for so many bytes and files.
-type disk struct{ room, inodes int64 }
-
-// size adds what ext4 keeps for itself: inodes, bitmaps and a reserve.
-func (d disk) size() int64 {
-	return (d.room + d.inodes*256 + d.room/8192 + min(d.room/50, 16<<20) + 256<<10) &^ 4095
+// disk describes an ext4 file system in a file of the guest's directory.
+type disk struct {
+	file string
+	// capacity is how many bytes of data the guest can store.
+	capacity int64
+	inodes   int64
 }
 
-func (g *guest) disks() map[string]disk {
-	room := g.spec.Shape.Disk
-	return map[string]disk{layerFile: {room, min(max(room>>13, 1<<14), 1<<26)}, spoolFile: {guestapi.SpoolSize + 1<<20, 16}}
+// imageSize returns the size of the disk's file, which adds ext4's own overhead to the capacity.
+func (d disk) imageSize() int64 {
+	inodeTables := d.inodes * ext4InodeSize
+	bitmaps := d.capacity / 8192
+	reserved := min(d.capacity/50, 16<<20) + 256<<10
+	return (d.capacity + inodeTables + bitmaps + reserved) / ext4BlockSize * ext4BlockSize
 }
 
-func blank(name string, size int64) error {
-	return cmp.Or(os.WriteFile(name, nil, 0o600), os.Truncate(name, size))
+func (g *guest) writableDisks() []disk {
+	const bytesPerInode = 8 << 10
+	capacity := g.spec.Shape.Disk
+	return []disk{
+		{file: layerFile, capacity: capacity, inodes: min(max(capacity/bytesPerInode, 1<<14), 1<<26)},
+		{file: outputLogFile, capacity: guestapi.SpoolSize + 1<<20, inodes: 16},
+	}
 }
 
-func (g *guest) blankFiles(ctx context.Context) error {
-	for name, d := range g.disks() {
-		if err := blank(g.path(name), d.size()); err != nil {
+// createFiles creates the empty disks and memory of a guest that is about to boot.
+func (g *guest) createFiles(ctx context.Context) error {
+	for _, disk := range g.writableDisks() {
+		if err := createSparseFile(g.path(disk.file), disk.imageSize()); err != nil {
 			return err
-		} else if err := g.format(ctx, name, d.inodes); err != nil {
+		}
+		if err := g.format(ctx, disk); err != nil {
 			return err
 		}
 	}
-	if err := cmp.Or(blank(g.path(stateFile), 0), blank(g.path(memoryFile), g.ram())); err != nil {
+
+	if err := createSparseFile(g.path(stateFile), 0); err != nil {
 		return err
 	}
-	return g.openBase(g.path(memoryFile))
+	if err := createSparseFile(g.path(memoryFile), g.ramSize()); err != nil {
+		return err
+	}
+	return g.openBaseMemory(g.path(memoryFile))
 }
 
-// format names every feature, so that the host's mke2fs.conf can add none that the guest's kernel lacks.
-// There is no journal, since no guest ever mounts a disk that another left without its memory.
-func (g *guest) format(ctx context.Context, name string, inodes int64) error {
-	const features = "none,filetype,extent,flex_bg,64bit,sparse_super,sparse_super2,large_file,huge_file,uninit_bg,dir_index,dir_nlink,extra_isize,ext_attr,ea_inode"
-	out, err := exec.CommandContext(ctx, g.driver.Mkfs, "-q", "-F", "-b", "4096", "-I", "256", "-m", "0", "-N", strconv.FormatInt(inodes, 10),
-		"-O", features, "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner=0:0", g.path(name)).CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("%s: %w: %s", g.driver.Mkfs, err, out)
+func createSparseFile(name string, size int64) error {
+	if err := os.WriteFile(name, nil, 0o600); err != nil {
+		return err
+	}
+	return os.Truncate(name, size)
+}
+
+func (g *guest) format(ctx context.Context, d disk) error {
+	mkfs := exec.CommandContext(ctx, g.driver.Mkfs, "-q", "-F",
+		"-b", strconv.Itoa(ext4BlockSize),
+		"-I", strconv.Itoa(ext4InodeSize),
+		"-m", "0",
+		"-N", strconv.FormatInt(d.inodes, 10),
+		"-O", ext4Features,
+		"-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0,root_owner=0:0",
+		g.path(d.file),
+	)
+	if out, err := mkfs.CombinedOutput(); err != nil {
+		return fmt.Errorf("format a disk with %s: %w: %s", g.driver.Mkfs, err, out)
 	}
 	return nil
 }
 
-func (g *guest) inheritFiles(checkpoint string) error {
-	for _, name := range []string{stateFile, layerFile, spoolFile} {
+// cloneFiles gives a guest that is about to be restored its own copies of a checkpoint's state and disks.
+func (g *guest) cloneFiles(checkpoint string) error {
+	for _, name := range []string{stateFile, layerFile, outputLogFile} {
 		if err := sparse.CloneFile(g.path(name), filepath.Join(checkpoint, name)); err != nil {
 			return err
 		}
 	}
-	return g.openBase(filepath.Join(checkpoint, memoryFile))
+	return g.openBaseMemory(filepath.Join(checkpoint, memoryFile))
 }
 
-func (g *guest) openBase(name string) (err error) {
-	if g.base, err = os.Open(name); err != nil {
-		return err
-	}
-	hold(g, g.base)
-	info, err := g.base.Stat()
-	if err == nil && info.Size() != g.ram() {
-		return fmt.Errorf("its memory has %d bytes, and not %d", info.Size(), g.ram())
-	}
-	return err
-}
-
-// writeFiles fills a checkpoint's folder. The monitor never holds any of its files, so it can change none for those who map them.
-func (g *guest) writeFiles(dir string, save func(memory *os.File, disks func() error) error) error {
-	memory, err := os.OpenFile(filepath.Join(dir, memoryFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func (g *guest) openBaseMemory(name string) error {
+	file, err := os.Open(name)
 	if err != nil {
 		return err
 	}
-	limits := map[string]int64{stateFile: maxState}
-	for name, d := range g.disks() {
-		limits[name] = d.size()
-	}
-	return errors.Join(save(memory, func() error {
-		for name, limit := range limits {
-			if err := checkSize(g.path(name), limit); err != nil {
-				return err
-			} else if err := sparse.CloneFile(filepath.Join(dir, name), g.path(name)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}), memory.Close())
-}
+	g.baseMemory = file
+	g.closeOnStop(file)
 
-// checkSize is for a file that the monitor can write.
-func checkSize(name string, limit int64) error {
-	info, err := os.Stat(name)
-	if err == nil && info.Size() > limit {
-		return fmt.Errorf("its %s has grown to %d bytes", info.Name(), info.Size())
+	info, err := file.Stat()
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// hold has Stop close something.
-func hold[T io.Closer](g *guest, thing T) T {
-	g.held = append(g.held, thing)
-	return thing
+	if info.Size() != g.ramSize() {
+		return fmt.Errorf("the memory file has %d bytes, but the guest needs %d", info.Size(), g.ramSize())
+	}
+	return nil
 }

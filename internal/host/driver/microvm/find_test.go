@@ -12,56 +12,90 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// The programs only tell their versions, which is all that a choice asks of them.
-func TestChoosingAMonitor(t *testing.T) {
-	const firecracker, jailer, qemu = "firecracker=v1.16.1 ", "jailer=v1.16.1 ", "qemu-system-x86_64=10.0.2 "
-	for _, c := range []struct {
-		installed string
-		settings  Settings
-		rootless  bool
-		wall      sandbox.Backend
-		// says is the refusal, or why Firecracker was passed over.
-		says string
-	}{
-		{installed: firecracker + jailer + qemu, wall: sandbox.BackendFirecracker},
-		{installed: firecracker + jailer + qemu, settings: Settings{Unjailed: true}, wall: sandbox.BackendFirecracker},
-		{installed: firecracker + jailer + qemu, settings: Settings{Monitor: QEMU}, wall: sandbox.BackendQEMU},
-		{installed: qemu, wall: sandbox.BackendQEMU},
-		{installed: firecracker + qemu, wall: sandbox.BackendQEMU, says: "jailer is not installed"},
-		{installed: firecracker + jailer + qemu, rootless: true, wall: sandbox.BackendQEMU, says: "jailer needs root"},
-		{installed: "firecracker=v1.9.0 " + jailer + qemu, wall: sandbox.BackendQEMU, says: "install 1.14 or later"},
-		{installed: firecracker, says: "jailer is not installed"},
-		{installed: firecracker + qemu, settings: Settings{Monitor: Firecracker}, says: "--microvm-unjailed"},
-		{installed: firecracker, settings: Settings{Unjailed: true}, wall: sandbox.BackendFirecrackerUnjailed},
-		{installed: firecracker + jailer, settings: Settings{Unjailed: true}, rootless: true, wall: sandbox.BackendFirecrackerUnjailed},
-		{installed: "qemu-system-x86_64=6.2.0", says: "install 7.2 or later"},
-		{says: "qemu-system-x86_64 is not installed"},
-	} {
-		dir := t.TempDir()
-		t.Setenv("PATH", dir)
-		for program := range strings.FieldsSeq(c.installed) {
-			name, version, _ := strings.Cut(program, "=")
-			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\necho version "+version), 0o755))
-		}
-		d := &Driver{Rootless: c.rootless}
-		switch err := d.choose(t.Context(), c.settings); {
-		case c.wall == "":
-			require.True(t, errdefs.Is(err, errdefs.IsolationUnavailable), "%+v", c)
-			require.ErrorContains(t, err, c.says)
-		case c.says == "":
-			require.Equal(t, []any{nil, c.wall, true}, []any{err, d.Wall(), d.Passed == nil}, "%+v", c)
-		default:
-			require.Equal(t, []any{nil, c.wall}, []any{err, d.Wall()}, "%+v", c)
-			require.ErrorContains(t, d.Passed, c.says)
-		}
+// installPrograms puts scripts on PATH that only print their versions, which is all that choosing a monitor needs.
+// The list has the form "NAME=VERSION NAME=VERSION".
+func installPrograms(t *testing.T, list string) {
+	t.Helper()
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	for program := range strings.FieldsSeq(list) {
+		name, version, _ := strings.Cut(program, "=")
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\necho version "+version), 0o755))
 	}
 }
 
-func TestEmulationIsNeverChosenUnasked(t *testing.T) {
-	d, err := Find(t.Context(), Settings{}, false)
-	if err == nil {
-		require.False(t, d.Emulated)
-	} else {
-		require.True(t, errdefs.Is(err, errdefs.IsolationUnavailable), err)
+func TestChoosingAMonitor(t *testing.T) {
+	const (
+		firecracker = "firecracker=v1.16.1 "
+		jailer      = "jailer=v1.16.1 "
+		qemu        = "qemu-system-x86_64=10.0.2 "
+		all         = firecracker + jailer + qemu
+	)
+	unjailed := Settings{Unjailed: true}
+	cases := map[string]struct {
+		installed string
+		settings  Settings
+		rootless  bool
+		// backend is empty if no monitor can be used.
+		backend sandbox.Backend
+		// message is part of the error, or of the reason why Firecracker is not used.
+		message string
+	}{
+		"Firecracker is preferred": {installed: all, backend: sandbox.BackendFirecracker},
+		"a jailer is always used":  {installed: all, settings: unjailed, backend: sandbox.BackendFirecracker},
+		"QEMU is requested":        {installed: all, settings: Settings{Monitor: QEMU}, backend: sandbox.BackendQEMU},
+		"only QEMU":                {installed: qemu, backend: sandbox.BackendQEMU},
+		"QEMU for want of a jailer": {
+			installed: firecracker + qemu, backend: sandbox.BackendQEMU, message: "jailer is not installed",
+		},
+		"QEMU for want of root": {
+			installed: all, rootless: true, backend: sandbox.BackendQEMU, message: "jailer needs root",
+		},
+		"QEMU because Firecracker is too old": {
+			installed: "firecracker=v1.9.0 " + jailer + qemu, backend: sandbox.BackendQEMU, message: "install 1.14 or later",
+		},
+		"neither a jailer nor QEMU": {installed: firecracker, message: "jailer is not installed"},
+		"Firecracker is requested without a jailer": {
+			installed: firecracker + qemu, settings: Settings{Monitor: Firecracker}, message: "--microvm-unjailed",
+		},
+		"unjailed for want of a jailer": {
+			installed: firecracker, settings: unjailed, backend: sandbox.BackendFirecrackerUnjailed,
+		},
+		"unjailed for want of root": {
+			installed: firecracker + jailer, settings: unjailed, rootless: true, backend: sandbox.BackendFirecrackerUnjailed,
+		},
+		"QEMU is too old":      {installed: "qemu-system-x86_64=6.2.0", message: "install 7.2 or later"},
+		"nothing is installed": {message: "qemu-system-x86_64 is not installed"},
 	}
+
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			installPrograms(t, c.installed)
+			d := &Driver{Rootless: c.rootless}
+
+			err := d.chooseMonitor(t.Context(), c.settings)
+
+			if c.backend == "" {
+				require.True(t, errdefs.Is(err, errdefs.IsolationUnavailable), err)
+				require.ErrorContains(t, err, c.message)
+				return
+			}
+			require.NoError(t, err)
+			require.Equal(t, c.backend, d.Backend())
+			if c.message == "" {
+				require.Nil(t, d.FallbackReason)
+			} else {
+				require.ErrorContains(t, d.FallbackReason, c.message)
+			}
+		})
+	}
+}
+
+func TestEmulationIsNeverChosenByDefault(t *testing.T) {
+	d, err := Find(t.Context(), Settings{}, false)
+	if err != nil {
+		require.True(t, errdefs.Is(err, errdefs.IsolationUnavailable), err)
+		return
+	}
+	require.False(t, d.Emulated)
 }

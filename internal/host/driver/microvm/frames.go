@@ -11,62 +11,80 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
-// A NIC carries Ethernet frames, and the gateway bare IP packets. The guest is told the gateway's
-// address and so never asks for it. Frames of any other protocol go nowhere.
+// A microVM's network card carries Ethernet frames, but the gateway expects bare IP packets. The links in this package
+// add and strip the Ethernet header, and drop every frame that does not carry IPv4. ARP is not needed, because the
+// guest is configured with the gateway's MAC address.
 
-const headerSize = 14
-
-var (
-	ipv4    = []byte{0x08, 0x00}
-	toGuest = slices.Concat(guestnet.GuestMAC[:], guestnet.GatewayMAC[:], ipv4)
+const (
+	ethernetHeaderSize = 14
+	// lengthSize is the size of the length that precedes each frame on QEMU's socket.
+	lengthSize = 4
 )
 
-func carriesIP(header []byte) bool { return bytes.Equal(header[headerSize-2:headerSize], ipv4) }
+var (
+	etherTypeIPv4 = []byte{0x08, 0x00}
+	// headerToGuest is the Ethernet header of every frame that the gateway sends.
+	headerToGuest = slices.Concat(guestnet.GuestMAC[:], guestnet.GatewayMAC[:], etherTypeIPv4)
+)
 
-// streamLink is QEMU's socket, on which each frame follows its length.
+func carriesIPv4(header []byte) bool {
+	return bytes.Equal(header[ethernetHeaderSize-len(etherTypeIPv4):ethernetHeaderSize], etherTypeIPv4)
+}
+
+// streamLink implements guestnet.Conn on QEMU's stream socket, where each frame follows its big-endian length.
 type streamLink struct {
 	net.Conn
 
-	in     *bufio.Reader
-	prefix [4 + headerSize]byte
+	reader *bufio.Reader
+	// These buffers are fields so that reading a packet does not allocate.
+	length [lengthSize]byte
+	header [ethernetHeaderSize]byte
 }
 
 func newStreamLink(conn net.Conn) *streamLink {
-	return &streamLink{Conn: conn, in: bufio.NewReader(conn)}
+	return &streamLink{Conn: conn, reader: bufio.NewReader(conn)}
 }
 
+// ReadPacket returns the next IPv4 packet. It skips frames that are empty, too large or of another protocol.
+//
+//nolint:wrapcheck // io.EOF must stay bare
 func (l *streamLink) ReadPacket(packet []byte) (int, error) {
 	for {
-		if _, err := io.ReadFull(l.in, l.prefix[:4]); err != nil {
+		if _, err := io.ReadFull(l.reader, l.length[:]); err != nil {
 			return 0, err
 		}
-		size := int(binary.BigEndian.Uint32(l.prefix[:]))
-		if size > headerSize && size <= headerSize+len(packet) {
-			if _, err := io.ReadFull(l.in, l.prefix[4:]); err != nil {
+		remaining := int(binary.BigEndian.Uint32(l.length[:]))
+
+		if remaining > ethernetHeaderSize && remaining <= ethernetHeaderSize+len(packet) {
+			if _, err := io.ReadFull(l.reader, l.header[:]); err != nil {
 				return 0, err
 			}
-			size -= headerSize
-			if carriesIP(l.prefix[4:]) {
-				return io.ReadFull(l.in, packet[:size])
+			remaining -= ethernetHeaderSize
+			if carriesIPv4(l.header[:]) {
+				return io.ReadFull(l.reader, packet[:remaining])
 			}
 		}
-		if _, err := l.in.Discard(size); err != nil {
+
+		if _, err := l.reader.Discard(remaining); err != nil {
 			return 0, err
 		}
 	}
 }
 
 func (l *streamLink) WritePacket(parts [][]byte) error {
-	size := headerSize
+	size := ethernetHeaderSize
 	for _, part := range parts {
 		size += len(part)
 	}
-	buffers := append(net.Buffers{binary.BigEndian.AppendUint32(nil, uint32(size)), toGuest}, parts...)
-	_, err := buffers.WriteTo(l.Conn) // under one lock, so no two frames mingle
-	return err
+
+	// WriteTo holds the connection's write lock throughout, so concurrent frames cannot interleave.
+	buffers := append(net.Buffers{binary.BigEndian.AppendUint32(nil, uint32(size)), headerToGuest}, parts...)
+	_, err := buffers.WriteTo(l.Conn)
+	return err //nolint:wrapcheck // a net.OpError names its operation
 }
 
-// Backlog is no limit of the link's, since QEMU waits where another would drop.
+// Backlog returns a generous constant. QEMU waits when the socket is full, so this link never drops a packet.
 func (*streamLink) Backlog() int { return 4 << 20 }
 
+// VerifiesChecksums returns true, because the guest's kernel verifies checksums.
 func (*streamLink) VerifiesChecksums() bool { return true }

@@ -13,25 +13,33 @@ import (
 )
 
 func TestOnlyWholeIPFramesReachTheGateway(t *testing.T) {
-	ours, theirs := net.Pipe()
-	arp := slices.Concat(toGuest[:12], []byte{8, 6}, []byte("who has"))
+	etherTypeARP := []byte{0x08, 0x06}
+	frames := [][]byte{
+		{},
+		headerToGuest[:5],
+		headerToGuest,
+		slices.Concat(headerToGuest[:12], etherTypeARP, []byte("who has")),
+		slices.Concat(headerToGuest, []byte("first")),
+		slices.Concat(headerToGuest, make([]byte, guestnet.MaxPacket+1)),
+		slices.Concat(headerToGuest, []byte("second")),
+	}
+	hostEnd, guestEnd := net.Pipe()
 	go func() {
-		defer theirs.Close()
-		for _, frame := range [][]byte{
-			{}, toGuest[:5], toGuest, arp, slices.Concat(toGuest, []byte("first")),
-			slices.Concat(toGuest, make([]byte, guestnet.MaxPacket+1)), slices.Concat(toGuest, []byte("second")),
-		} {
-			_, _ = theirs.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
+		defer guestEnd.Close()
+		for _, frame := range frames {
+			_, _ = guestEnd.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
 		}
-		_, _ = theirs.Write([]byte{0xff, 0xff, 0xff, 0xff, 0})
+		// The last frame claims to be 4 GiB long, and is cut short.
+		_, _ = guestEnd.Write([]byte{0xff, 0xff, 0xff, 0xff, 0})
 	}()
-	l := newStreamLink(ours)
+
+	link := newStreamLink(hostEnd)
 	packet := make([]byte, guestnet.MaxPacket)
 	for _, want := range []string{"first", "second"} {
-		n, err := l.ReadPacket(packet)
+		n, err := link.ReadPacket(packet)
 		require.NoError(t, err)
 		require.Equal(t, want, string(packet[:n]))
 	}
-	_, err := l.ReadPacket(packet)
+	_, err := link.ReadPacket(packet)
 	require.ErrorIs(t, err, io.EOF)
 }

@@ -1,7 +1,6 @@
 package microvm
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,188 +14,274 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// What a monitor finds in its root, beside the guest's own files.
+// The files in a jail's root, besides the guest's own files.
 const (
 	kernelFile    = "kernel"
 	initramfsFile = "initramfs"
 	templateFile  = "template"
 )
 
-// jailID is the jailer's name for every guest. Each has a base folder of its own.
+// jailID is the ID that Firecracker's jailer gets for every guest. It need not be unique, because each guest has its
+// own base directory.
 const jailID = "guest"
 
-// jail is the root, user and namespaces of one monitor, so that a guest which breaks into that finds nothing more.
-// Its methods are for the thread that made it.
+// rootMode says whether a monitor may create files in the root of its jail.
+type rootMode int
+
+const (
+	readOnlyRoot rootMode = iota
+	writableRoot
+)
+
+// jail is the root directory, user and namespaces of one monitor. A guest that breaks into its monitor finds nothing
+// there but its own files.
+//
+// A jail changes the state of the thread that creates it. Create and use it within one call of thread.Disposable.
 type jail struct {
 	guest *guest
-	// base and root are as the jailer wants them. root is a small file system in memory.
-	base, root string
-	// user is 0 if the caller is rootless.
-	user    int
+	// base and root follow the layout that Firecracker's jailer expects. root is a small tmpfs.
+	base string
+	root string
+	// uid is the monitor's user and group ID. It is 0 if the driver is rootless.
+	uid int
+	// entered means that enter has confined the thread, so that no jailer will.
 	entered bool
 }
 
+// newJail moves the calling thread into new namespaces, and creates a root that has the guest's disks and state file.
 func newJail(g *guest) (*jail, error) {
 	j := &jail{guest: g, base: g.path("jail")}
 	j.root = filepath.Join(j.base, filepath.Base(g.driver.Program), jailID, "root")
 	if !g.driver.Rootless {
-		j.user = strangerID()
+		j.uid = unusedUID()
 	}
+
 	if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS); err != nil {
-		return nil, fmt.Errorf("make namespaces: %w", err)
+		return nil, fmt.Errorf("create namespaces: %w", err)
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return nil, fmt.Errorf("detach from the host's mounts: %w", err)
 	}
-	err := os.MkdirAll(j.root, 0o700)
-	if err == nil {
-		err = unix.Mount("jail", j.root, "tmpfs", unix.MS_NOSUID, fmt.Sprintf("size=128m,nr_inodes=256,mode=755,uid=%d", j.user))
+	if err := os.MkdirAll(j.root, 0o700); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	options := fmt.Sprintf("size=128m,nr_inodes=256,mode=755,uid=%d", j.uid)
+	if err := unix.Mount("jail", j.root, "tmpfs", unix.MS_NOSUID, options); err != nil {
 		return nil, fmt.Errorf("mount the monitor's root: %w", err)
 	}
-	return j, errors.Join(j.show(templateFile, g.spec.Image), j.give(stateFile), j.give(layerFile), j.give(spoolFile))
+
+	if err := j.bindReadOnly(templateFile, g.spec.Image); err != nil {
+		return nil, err
+	}
+	for _, name := range []string{stateFile, layerFile, outputLogFile} {
+		if err := j.bindWritable(name); err != nil {
+			return nil, err
+		}
+	}
+	return j, nil
 }
 
-// strangerID is a user whom no other process runs as. It is nobody in a container that maps too few.
-func strangerID() int {
-	const first, count, nobody = 0x7100_0000, 1 << 24, 65534 // a range that neither distributions nor systemd hand out
-	if users, _ := os.ReadFile("/proc/self/uid_map"); !strings.Contains(string(users), " 4294967295") {
+// unusedUID picks a user ID that no other process is likely to have. In a user namespace that does not map every ID,
+// it falls back to the user nobody.
+func unusedUID() int {
+	const (
+		// Neither distributions nor systemd assign IDs from this range.
+		first  = 0x7100_0000
+		count  = 1 << 24
+		nobody = 65534
+	)
+	uidMap, _ := os.ReadFile("/proc/self/uid_map")
+	if !strings.Contains(string(uidMap), " 4294967295") {
 		return nobody
 	}
-	return first + rand.IntN(count) //nolint:gosec // not a secret
+	return first + rand.IntN(count) //nolint:gosec // the ID is not a secret
 }
 
-// bind puts a file or folder of the host's in the root.
-func (j *jail) bind(name, source string) (target string, err error) {
-	target = filepath.Join(j.root, name)
+// bind mounts a host file or directory at name within the jail's root, and returns the mount point.
+func (j *jail) bind(name, source string) (string, error) {
 	info, err := os.Stat(source)
 	if err != nil {
 		return "", err
 	}
-	if err = os.MkdirAll(filepath.Dir(target), 0o755); err == nil && info.IsDir() {
-		err = os.MkdirAll(target, 0o755)
-	} else if err == nil {
-		err = os.WriteFile(target, nil, 0o600)
+
+	target := filepath.Join(j.root, name)
+	if err := createMountPoint(target, info.IsDir()); err != nil {
+		return "", fmt.Errorf("bind %s: %w", source, err)
 	}
-	if err == nil {
-		err = unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, "")
-	}
-	if err != nil {
+	if err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return "", fmt.Errorf("bind %s: %w", source, err)
 	}
 	return target, nil
 }
 
-// show lets the monitor read something, and never write it.
-func (j *jail) show(name, source string) error {
+func createMountPoint(path string, isDir bool) error {
+	if isDir {
+		return os.MkdirAll(path, 0o755)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, nil, 0o600)
+}
+
+// bindReadOnly lets the monitor read a host file or directory.
+func (j *jail) bindReadOnly(name, source string) error {
 	target, err := j.bind(name, source)
 	if err != nil {
 		return err
 	}
-	return makeReadOnly(target)
+	return remountReadOnly(target)
 }
 
-func makeReadOnly(mount string) error {
+func remountReadOnly(mountPoint string) error {
 	var stat unix.Statfs_t
-	if err := unix.Statfs(mount, &stat); err != nil {
+	if err := unix.Statfs(mountPoint, &stat); err != nil {
+		return fmt.Errorf("read the mount flags of %s: %w", mountPoint, err)
+	}
+
+	// A user namespace may not clear these flags. The ST_ constants have the same values as their MS_ counterparts.
+	locked := uintptr(stat.Flags) & (unix.ST_NODEV | unix.ST_NOEXEC)
+	flags := unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY | unix.MS_NOSUID | locked
+	if err := unix.Mount("", mountPoint, "", flags, ""); err != nil {
+		return fmt.Errorf("remount %s read-only: %w", mountPoint, err)
+	}
+	return nil
+}
+
+// bindWritable lets the monitor write to a file of the guest's directory. Because the file is a mount point in the
+// jail, the monitor cannot replace the file.
+func (j *jail) bindWritable(name string) error {
+	source := j.guest.path(name)
+	if _, err := j.bind(name, source); err != nil {
 		return err
 	}
-	// A user namespace may not clear these. They have the same values as flags of mount.
-	kept := uintptr(stat.Flags) & (unix.ST_NODEV | unix.ST_NOEXEC)
-	return os.NewSyscallError("remount", unix.Mount("", mount, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|unix.MS_NOSUID|kept, ""))
+	return os.Chown(source, j.uid, j.uid)
 }
 
-// give lets the monitor write a file of the guest's folder, and never replace it.
-func (j *jail) give(name string) error {
-	_, err := j.bind(name, j.guest.path(name))
-	return cmp.Or(err, os.Chown(j.guest.path(name), j.user, j.user))
+// bindKernel adds the files that only a boot needs.
+func (j *jail) bindKernel() error {
+	if err := j.bindReadOnly(kernelFile, j.guest.driver.Kernel); err != nil {
+		return err
+	}
+	return j.bindReadOnly(initramfsFile, j.guest.driver.Initramfs)
 }
 
-func (j *jail) showKernel() error {
-	return errors.Join(j.show(kernelFile, j.guest.driver.Kernel), j.show(initramfsFile, j.guest.driver.Initramfs))
-}
-
-// device gives the monitor a node of its own where it can, so that it needs no group of the host's.
-func (j *jail) device(name string) error {
+// addDevice gives the monitor a device of the host. Where possible it creates a node that the monitor's user owns, so
+// that the user need not be in a host group such as kvm. Otherwise it binds the host's node.
+func (j *jail) addDevice(path string) error {
 	var stat unix.Stat_t
-	target := filepath.Join(j.root, name)
-	if err := cmp.Or(os.NewSyscallError("stat "+name, unix.Stat(name, &stat)), os.MkdirAll(filepath.Dir(target), 0o755)); err != nil {
+	if err := unix.Stat(path, &stat); err != nil {
+		return fmt.Errorf("stat %s: %w", path, err)
+	}
+	target := filepath.Join(j.root, path)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 		return err
 	}
-	if j.user != 0 && unix.Mknod(target, unix.S_IFCHR|0o600, int(stat.Rdev)) == nil {
-		return os.Chown(target, j.user, j.user)
+
+	if j.uid != 0 && unix.Mknod(target, unix.S_IFCHR|0o600, int(stat.Rdev)) == nil {
+		return os.Chown(target, j.uid, j.uid)
 	}
-	_, err := j.bind(name, name)
+	_, err := j.bind(path, path)
 	return err
 }
 
-// enter does the jailer's work for a monitor that has none: it leaves the thread nothing but the
-// root, with the monitor's program and libraries and some devices, and no way back to any privilege.
-func (j *jail) enter(writable bool, devices ...string) error {
-	program := j.guest.driver.Program
-	prefix := filepath.Dir(filepath.Dir(program))
-	needed := []string{"/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache"}
-	if !strings.HasPrefix(program, "/usr/") && prefix != "/" {
-		needed = append(needed, program, prefix+"/lib", prefix+"/lib64", prefix+"/share/qemu")
-	}
-	for _, name := range needed {
-		if err := j.show(name, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// enter does the jailer's work for a monitor that runs without Firecracker's jailer. It adds the monitor's program,
+// its libraries and the given devices to the root, confines the thread to that root, and makes sure that no child
+// process can gain a privilege.
+func (j *jail) enter(mode rootMode, devices ...string) error {
+	for _, path := range programPaths(j.guest.driver.Program) {
+		if err := j.bindReadOnly(path, path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	for _, name := range append(devices, "/dev/null", "/dev/urandom") {
-		if err := j.device(name); err != nil {
+	for _, path := range append(devices, "/dev/null", "/dev/urandom") {
+		if err := j.addDevice(path); err != nil {
 			return err
 		}
 	}
-	if err := j.pivot(writable); err != nil {
+
+	if err := j.pivotRoot(mode); err != nil {
 		return fmt.Errorf("enter the monitor's root: %w", err)
 	}
-	// With none of these left, not even root gains a capability when it starts a program.
+	if err := dropPrivileges(); err != nil {
+		return err
+	}
+	j.entered = true
+	return nil
+}
+
+// programPaths lists the host paths that a monitor may need in order to run. Not all of them exist on every host.
+func programPaths(program string) []string {
+	paths := []string{"/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache"}
+	prefix := filepath.Dir(filepath.Dir(program))
+	if !strings.HasPrefix(program, "/usr/") && prefix != "/" {
+		paths = append(paths, program, prefix+"/lib", prefix+"/lib64", prefix+"/share/qemu")
+	}
+	return paths
+}
+
+// dropPrivileges empties the calling thread's capability bounding set, after which not even root gains a capability
+// by executing a program.
+func dropPrivileges() error {
 	for capability := uintptr(0); ; capability++ {
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
+		if errors.Is(err, unix.EINVAL) {
+			// This number is past the kernel's last capability.
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("drop capabilities: %w", err)
 		}
 	}
-	j.entered = true
-	return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	return os.NewSyscallError("set no_new_privs", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
 }
 
-func (j *jail) pivot(writable bool) error {
-	// The umask is the operator's, and the monitor is another user.
-	err := filepath.WalkDir(j.root, func(name string, entry fs.DirEntry, err error) error {
-		var stat, root unix.Stat_t
-		if err != nil || !entry.IsDir() {
+// pivotRoot makes the jail's root the root of the calling thread, and unmounts the host's file system.
+func (j *jail) pivotRoot(mode rootMode) error {
+	if err := filepath.WalkDir(j.root, j.makeSearchable); err != nil {
+		return fmt.Errorf("set the modes of directories: %w", err)
+	}
+	if mode != writableRoot {
+		if err := remountReadOnly(j.root); err != nil {
 			return err
-		} else if unix.Stat(name, &stat) != nil || unix.Stat(j.root, &root) != nil || stat.Dev != root.Dev {
-			return fs.SkipDir
-		}
-		return os.Chmod(name, 0o755)
-	})
-	if err == nil && !writable {
-		err = makeReadOnly(j.root)
-	}
-	for _, step := range []func() error{
-		func() error { return unix.Chdir(j.root) },
-		func() error { return unix.PivotRoot(".", ".") },
-		func() error { return unix.Unmount(".", unix.MNT_DETACH) },
-		func() error { return unix.Chdir("/") },
-	} {
-		if err == nil {
-			err = step()
 		}
 	}
-	return err
+
+	if err := unix.Chdir(j.root); err != nil {
+		return os.NewSyscallError("chdir", err)
+	}
+	// This stacks the old root on top of the new root, from where the unmount removes it. See pivot_root(2).
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return os.NewSyscallError("pivot_root", err)
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return os.NewSyscallError("umount", err)
+	}
+	return os.NewSyscallError("chdir", unix.Chdir("/"))
 }
 
-// start makes the monitor the first process of a PID namespace, from which it can signal no other.
+// makeSearchable is a fs.WalkDirFunc that opens the jail's own directories to the monitor's user, whatever the
+// operator's umask was. It skips the directories that are bound from the host.
+func (j *jail) makeSearchable(name string, entry fs.DirEntry, err error) error {
+	if err != nil || !entry.IsDir() {
+		return err
+	}
+	var dir, root unix.Stat_t
+	if unix.Stat(name, &dir) != nil || unix.Stat(j.root, &root) != nil || dir.Dev != root.Dev {
+		return fs.SkipDir
+	}
+	return os.Chmod(name, 0o755)
+}
+
+// start starts the monitor as PID 1 of a new PID namespace, from where it cannot signal any other process.
 func (j *jail) start(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Setsid: true}
-	if j.entered && j.user != 0 {
-		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(j.user), Gid: uint32(j.user)}
+	// Firecracker's jailer must start as root, and changes the user by itself.
+	if j.entered && j.uid != 0 {
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(j.uid), Gid: uint32(j.uid)}
 	}
-	return cmd.Start()
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start the monitor: %w", err)
+	}
+	return nil
 }

@@ -45,40 +45,50 @@ type suite struct {
 	drivertest.Suite
 
 	driver *microvm.Driver
-	// checkpoint is of a guest with 64 MiB of one byte in a file of its memory.
+	// checkpoint is the checkpoint of a guest that has a 64 MiB file in /dev/shm.
 	checkpoint string
 }
 
 func runSuite(t *testing.T, settings microvm.Settings) {
-	require.Zero(t, os.Geteuid(), "these tests need root; the end-to-end ones try an ordinary user")
+	require.Zero(t, os.Geteuid(), "these tests need root; the end-to-end tests cover an ordinary user")
 	base, err := harness.Base()
 	require.NoError(t, err)
 	runtime, err := bundle.Unpack(harness.Cache())
 	require.NoError(t, err)
-	settings.BootTimeout = 5 * time.Minute // which allows for KVM in an emulated host
+
+	// This allows for KVM inside a host that is itself emulated.
+	settings.BootTimeout = 5 * time.Minute
 	d, err := microvm.Find(t.Context(), settings, false)
 	require.NoError(t, err)
-	d.Kernel, d.Initramfs, err = kernel.Source{Cache: harness.Cache(), BootImage: runtime.BootImage}.Provide(t.Context())
+	files, err := kernel.Source{Cache: harness.Cache(), BootImage: runtime.BootImage}.BootFiles(t.Context())
 	require.NoError(t, err)
-	t.Log(d.Program, d.Version, d.Wall())
-	s := suite{drivertest.Suite{Driver: d, Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image)}, d, t.TempDir()}
+	d.Kernel = files.Kernel
+	d.Initramfs = files.Initramfs
+	t.Log(d.Program, d.Version, d.Backend())
+
+	s := suite{
+		Suite:      drivertest.Suite{Driver: d, Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image)},
+		driver:     d,
+		checkpoint: t.TempDir(),
+	}
 	s.Run(t)
 
 	parent := s.Start(t, "")
 	parent.Sh("head -c 64M /dev/zero | tr '\\0' x >/dev/shm/ballast")
 	require.NoError(t, parent.Checkpoint(t.Context(), s.checkpoint))
 	parent.Stop()
-	t.Run("children share clean pages, give back free ones, and change none", s.memory)
-	t.Run("the monitor is confined", s.confinement)
-	t.Run("a monitor that is killed is seen to end", s.crash)
-	t.Run("a guest that panics or never comes up says so", s.hang)
+	t.Run("children share clean pages, return free pages, and never change the checkpoint", s.testMemory)
+	t.Run("the monitor is confined", s.testConfinement)
+	t.Run("killing the monitor ends the guest", s.testCrash)
+	t.Run("a guest that panics or never comes up says so", s.testFailedBoot)
+
 	require.Empty(t, s.monitors())
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
 	require.NoError(t, err)
 	require.NotContains(t, string(mounts), "/jail/")
 }
 
-// monitors lists the processes of this test's.
+// monitors returns the PIDs of the test's child processes, all of which are monitors.
 func (s suite) monitors() (pids []int) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
@@ -89,28 +99,33 @@ func (s suite) monitors() (pids []int) {
 	return pids
 }
 
-func read(t *testing.T, pid int, name string) string {
+func readProc(t *testing.T, pid int, name string) string {
 	t.Helper()
 	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
 	require.NoError(t, err)
 	return string(content)
 }
 
-// sharedMemory is how much of a checkpoint's memory a process has in common with another.
+// sharedMemory returns how many bytes of a checkpoint's memory file a process shares with other processes.
 func sharedMemory(t *testing.T, pid int) (total int64) {
-	ours := false
-	for line := range strings.Lines(read(t, pid, "smaps")) {
-		var kilobytes int64
-		if fields := strings.Fields(line); !strings.HasSuffix(fields[0], ":") {
-			ours = strings.HasSuffix(line, "/memory\n")
-		} else if _, err := fmt.Sscan(fields[1], &kilobytes); err == nil && ours && (fields[0] == "Shared_Clean:" || fields[0] == "Shared_Dirty:") {
+	inMemoryFile := false
+	for line := range strings.Lines(readProc(t, pid, "smaps")) {
+		fields := strings.Fields(line)
+		if !strings.HasSuffix(fields[0], ":") {
+			// This line begins the next mapping.
+			inMemoryFile = strings.HasSuffix(line, "/memory\n")
+			continue
+		}
+		if inMemoryFile && (fields[0] == "Shared_Clean:" || fields[0] == "Shared_Dirty:") {
+			kilobytes, err := strconv.ParseInt(fields[1], 10, 64)
+			require.NoError(t, err)
 			total += kilobytes << 10
 		}
 	}
 	return total
 }
 
-func (s suite) memory(t *testing.T) {
+func (s suite) testMemory(t *testing.T) {
 	digest := func() []byte {
 		f, err := os.Open(filepath.Join(s.checkpoint, "memory"))
 		require.NoError(t, err)
@@ -125,6 +140,7 @@ func (s suite) memory(t *testing.T) {
 		require.NoError(t, unix.Stat(filepath.Join(s.checkpoint, name), &stat))
 		require.Less(t, stat.Blocks*512, stat.Size/2, "%s is sparse", name)
 	}
+
 	before := digest()
 	first := s.Start(t, s.checkpoint)
 	second := s.Start(t, s.checkpoint)
@@ -147,7 +163,7 @@ func (s suite) memory(t *testing.T) {
 	require.Equal(t, before, digest())
 }
 
-func (s suite) confinement(t *testing.T) {
+func (s suite) testConfinement(t *testing.T) {
 	s.Start(t, s.checkpoint)
 	require.Len(t, s.monitors(), 1)
 	pid := s.monitors()[0]
@@ -159,6 +175,7 @@ func (s suite) confinement(t *testing.T) {
 		require.NoError(t, err)
 		require.NotEqual(t, ours, theirs)
 	}
+
 	root := fmt.Sprintf("/proc/%d/root", pid)
 	require.FileExists(t, root+"/template")
 	for _, name := range []string{"/etc/passwd", "/proc", s.checkpoint, harness.Cache()} {
@@ -166,6 +183,7 @@ func (s suite) confinement(t *testing.T) {
 		require.ErrorIs(t, err, os.ErrNotExist)
 	}
 	require.ErrorIs(t, unix.Access(root+"/template", unix.W_OK), unix.EROFS)
+
 	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, link := range links {
 		if target, _ := os.Readlink(link); strings.HasSuffix(target, "/memory") {
@@ -174,13 +192,14 @@ func (s suite) confinement(t *testing.T) {
 			require.Zero(t, info.Mode()&0o200, "the shared memory is open for writing")
 		}
 	}
+
 	var interfaces []string
-	for _, line := range strings.Split(strings.TrimSpace(read(t, pid, "net/dev")), "\n")[2:] {
+	for _, line := range strings.Split(strings.TrimSpace(readProc(t, pid, "net/dev")), "\n")[2:] {
 		interfaces = append(interfaces, strings.Fields(line)[0])
 	}
-	require.Len(t, strings.Split(strings.TrimSpace(read(t, pid, "net/route")), "\n"), 1, "it has no route")
+	require.Len(t, strings.Split(strings.TrimSpace(readProc(t, pid, "net/route")), "\n"), 1, "there must be no route")
 	if s.driver.Monitor == microvm.QEMU {
-		require.Equal(t, "2", harness.Status(pid, "Seccomp_filters"), "ours and its own")
+		require.Equal(t, "2", harness.Status(pid, "Seccomp_filters"), "the driver's filter and QEMU's own")
 		require.NotContains(t, interfaces, "tap0:")
 	} else {
 		require.Contains(t, interfaces, "tap0:")
@@ -188,19 +207,19 @@ func (s suite) confinement(t *testing.T) {
 	}
 }
 
-func (s suite) crash(t *testing.T) {
+func (s suite) testCrash(t *testing.T) {
 	g := s.Start(t, s.checkpoint)
 	require.NoError(t, unix.Kill(s.monitors()[0], unix.SIGKILL))
 	<-g.Done()
 	require.ErrorContains(t, g.Checkpoint(t.Context(), t.TempDir()), "failed to checkpoint")
 }
 
-func (s suite) hang(t *testing.T) {
+func (s suite) testFailedBoot(t *testing.T) {
 	d := *s.driver
 	d.Initramfs = filepath.Join(t.TempDir(), "initramfs")
 	require.NoError(t, os.WriteFile(d.Initramfs, make([]byte, 4096), 0o644))
 	_, err := d.Boot(t.Context(), s.Spec(t))
-	require.ErrorContains(t, err, "failed to boot the guest: it ended")
+	require.ErrorContains(t, err, "failed to boot the guest: the monitor exited")
 	require.ErrorContains(t, err, "Kernel panic")
 
 	d = *s.driver

@@ -19,105 +19,156 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
+// The descriptors that QEMU inherits after its three standard streams.
+const (
+	controlFD = 3
+	linkFD    = 4
+	stateFD   = 5
+	consoleFD = 6
+)
+
+const (
+	// emulatedCPU has the features of x86-64-v3, which DuckDB's builds need. QEMU emulates them from version 7.2.
+	emulatedCPU = "Westmere-v1,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+fma,+f16c,+abm,+movbe"
+	// maxCPUsOfDefaultFirmware is how many CPUs the default firmware's ACPI tables can describe in one page.
+	maxCPUsOfDefaultFirmware = 40
+)
+
+// qemu implements monitor.
 type qemu struct {
 	*guest
 
-	qmp *qmp
-	// address is where the process has the guest's RAM.
-	address int64
+	qmp *qmpClient
+	// ramAddress is where QEMU's process has mapped the guest's RAM.
+	ramAddress int64
 }
 
 func (*qemu) String() string { return "QEMU" }
 
-// The descriptors that follow the three standard streams.
-const controlFD, linkFD, stateFD, consoleFD = 3, 4, 5, 6
-
-// emulatedCPU is x86-64-v3, which DuckDB's builds need. QEMU emulates that from 7.2 on.
-const emulatedCPU = "Westmere-v1,level=13,+rdrand,+xsave,+xsaveopt,+avx,+avx2,+bmi1,+bmi2,+fma,+f16c,+abm,+movbe"
-
-func (q *qemu) arguments() []string {
-	args := []string{"-accel", "kvm", "-cpu", "host"}
-	if q.driver.Emulated {
-		// With a thread for each CPU, one can run code that the kernel is patching on the other, and panic.
-		args = []string{"-accel", "tcg,thread=single,tb-size=128", "-cpu", emulatedCPU}
-	}
-	args = append(args,
-		"-machine", "microvm,memory-backend=ram,suppress-vmdesc=on", "-smp", strconv.Itoa(q.spec.Shape.Cores()), "-m", fmt.Sprint(q.ram()>>20, "M"),
-		"-object", fmt.Sprintf("memory-backend-file,id=ram,size=%d,share=off,mem-path=/%s", q.ram(), memoryFile),
+// machineArgs returns the arguments that a boot and a restore have in common.
+func (q *qemu) machineArgs() []string {
+	return slices.Concat(q.cpuArgs(), []string{
+		"-machine", "microvm,memory-backend=ram,suppress-vmdesc=on",
+		"-smp", strconv.Itoa(q.spec.Shape.Cores()),
+		"-m", fmt.Sprintf("%dM", q.ramSize()>>20),
+		"-object", fmt.Sprintf("memory-backend-file,id=ram,size=%d,share=off,mem-path=/%s", q.ramSize(), memoryFile),
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		"-global", "virtio-mmio.force-legacy=false",
-		// The devices' state is saved with neither this section nor a description.
+		// The saved state of the devices has neither a configuration section nor a description of the machine, so a
+		// restore must not expect them.
 		"-global", "migration.send-configuration=off",
-		"-chardev", fmt.Sprint("socket,id=control,fd=", controlFD), "-mon", "chardev=control,mode=control",
-		"-add-fd", fmt.Sprint("set=1,fd=", consoleFD), "-chardev", "file,id=console,path=/dev/fdset/1,append=on", "-serial", "chardev:console",
-	)
-	// The default firmware keeps its tables at the top of RAM. With many CPUs they outgrow the one page that the
-	// initramfs leaves free there, and the guest hangs. qboot keeps them in low memory.
-	if q.spec.Shape.Cores() > 40 {
-		args = append(args, "-bios", "qboot.rom")
+		"-chardev", fmt.Sprint("socket,id=control,fd=", controlFD),
+		"-mon", "chardev=control,mode=control",
+		"-add-fd", fmt.Sprint("set=1,fd=", consoleFD),
+		"-chardev", "file,id=console,path=/dev/fdset/1,append=on",
+		"-serial", "chardev:console",
+	}, q.firmwareArgs(), deviceArgs())
+}
+
+func (q *qemu) cpuArgs() []string {
+	if !q.driver.Emulated {
+		return []string{"-accel", "kvm", "-cpu", "host"}
 	}
-	for _, disk := range []string{templateFile, layerFile, spoolFile} {
+	// With a thread for each CPU, one CPU can run code that the kernel is patching on another, and the guest panics.
+	return []string{"-accel", "tcg,thread=single,tb-size=128", "-cpu", emulatedCPU}
+}
+
+// firmwareArgs selects qboot for a guest with many CPUs. The default firmware keeps its ACPI tables at the top of RAM,
+// and the guest hangs if they outgrow the one page that the initramfs leaves free there. qboot keeps the tables in low
+// memory.
+func (q *qemu) firmwareArgs() []string {
+	if q.spec.Shape.Cores() > maxCPUsOfDefaultFirmware {
+		return []string{"-bios", "qboot.rom"}
+	}
+	return nil
+}
+
+func deviceArgs() []string {
+	// Only a snapshot outlives the host, so the disks are never synced. When the host's disk is full, werror=enospc
+	// makes QEMU pause the guest and keep the write. The guest's kernel has already acknowledged that write, and would
+	// drop it after an error. GuardDisks resumes the guest.
+	const driveOptions = "format=raw,if=none,cache=unsafe,file.locking=off,werror=enospc"
+
+	var args []string
+	for _, disk := range diskOrder {
 		access := "discard=unmap"
 		if disk == templateFile {
 			access = "readonly=on"
 		}
-		// Only a snapshot outlasts the host, so nothing is synced. On a full host QEMU pauses the guest and keeps
-		// the write, which the guest's kernel has acknowledged and would drop after an error. GuardDisks resumes it.
-		args = append(args, "-drive", fmt.Sprintf("id=%s,file=/%[1]s,format=raw,if=none,cache=unsafe,file.locking=off,werror=enospc,%s", disk, access),
-			"-device", "virtio-blk-device,drive="+disk)
+		args = append(args,
+			"-drive", fmt.Sprintf("id=%s,file=/%s,%s,%s", disk, disk, driveOptions, access),
+			"-device", "virtio-blk-device,drive="+disk,
+		)
 	}
+
+	mac := net.HardwareAddr(guestnet.GuestMAC[:])
 	return append(args,
 		"-netdev", fmt.Sprint("socket,id=link,fd=", linkFD),
-		"-device", fmt.Sprintf("virtio-net-device,netdev=link,mac=%s,host_mtu=%d", net.HardwareAddr(guestnet.GuestMAC[:]), guestnet.MTU),
+		"-device", fmt.Sprintf("virtio-net-device,netdev=link,mac=%s,host_mtu=%d", mac, guestnet.MTU),
 		"-device", "virtio-balloon-device,free-page-reporting=on",
 	)
 }
 
-// start leaves the guest stopped. It boots unless there is a state to load.
+// start starts QEMU with the guest's CPUs stopped. QEMU loads the devices' state from state, or boots the kernel if
+// state is nil.
 func (q *qemu) start(ctx context.Context, state *os.File) error {
-	control, theirControl, err := driver.SocketPair(unix.SOCK_STREAM)
+	control, qemuControl, err := driver.SocketPair(unix.SOCK_STREAM)
 	if err != nil {
 		return err
 	}
-	defer theirControl.Close()
-	q.qmp = newQMP(hold(q.guest, control))
-	frames, theirFrames, err := driver.SocketPair(unix.SOCK_STREAM)
+	defer qemuControl.Close()
+	q.closeOnStop(control)
+	q.qmp = newQMPClient(control)
+
+	link, qemuLink, err := driver.SocketPair(unix.SOCK_STREAM)
 	if err != nil {
 		return err
 	}
-	defer theirFrames.Close()
-	q.link = newStreamLink(hold(q.guest, frames))
-	err = q.launch(func(j *jail) (*exec.Cmd, error) {
-		args := q.arguments()
-		devices := []string{"/dev/kvm"}
-		if q.driver.Emulated {
-			devices = nil
-		}
-		if state != nil {
-			args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
-		} else {
-			if err := j.showKernel(); err != nil {
-				return nil, err
-			}
-			args = slices.Concat(args, []string{"-kernel", "/" + kernelFile, "-initrd", "/" + initramfsFile, "-append", q.driver.commandLine()})
-		}
-		if err := j.enter(false, devices...); err != nil {
-			return nil, err
-		}
-		cmd := exec.Command(q.driver.Program, args...) //nolint:noctx // it outlives the call
-		cmd.Stdin = q.base
-		cmd.ExtraFiles = []*os.File{theirControl, theirFrames, state}
-		return cmd, lendStdinAsMemory()
-	})
-	if err := errors.Join(err, theirControl.Close(), theirFrames.Close()); err != nil {
+	defer qemuLink.Close()
+	q.closeOnStop(link)
+	q.link = newStreamLink(link)
+
+	err = q.launch(func(j *jail) (*exec.Cmd, error) { return q.command(j, qemuControl, qemuLink, state) })
+	// QEMU's ends are closed before the first call, so that the call fails if QEMU exits.
+	if err := errors.Join(err, qemuControl.Close(), qemuLink.Close()); err != nil {
 		return err
 	}
+
 	if err := q.qmp.call(ctx, "qmp_capabilities", nil, nil); err != nil {
 		return err
 	}
-	q.address, err = findMapping(q.proc("maps"), q.base)
+	q.ramAddress, err = findMapping(q.procPath("maps"), q.baseMemory)
 	return err
+}
+
+// command completes and enters the jail, and returns the command that starts QEMU.
+func (q *qemu) command(j *jail, control, link, state *os.File) (*exec.Cmd, error) {
+	args := q.machineArgs()
+	if state != nil {
+		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
+	} else {
+		if err := j.bindKernel(); err != nil {
+			return nil, err
+		}
+		args = append(args, "-kernel", "/"+kernelFile, "-initrd", "/"+initramfsFile, "-append", q.driver.kernelCommandLine())
+	}
+
+	var devices []string
+	if !q.driver.Emulated {
+		devices = append(devices, "/dev/kvm")
+	}
+	if err := j.enter(readOnlyRoot, devices...); err != nil {
+		return nil, err
+	}
+	if err := useStdinAsMemoryFile(); err != nil {
+		return nil, err
+	}
+
+	cmd := exec.Command(q.driver.Program, args...) //nolint:noctx // the process outlives the call
+	cmd.Stdin = q.baseMemory
+	cmd.ExtraFiles = []*os.File{control, link, state}
+	return cmd, nil
 }
 
 func (q *qemu) boot(ctx context.Context) error {
@@ -133,41 +184,58 @@ func (q *qemu) restore(ctx context.Context) error {
 		return err
 	}
 	defer state.Close()
-	// A pipe, since later releases refuse a file here.
-	stream, w, err := os.Pipe()
+
+	// The state goes through a pipe, because recent releases of QEMU refuse a regular file here.
+	pipeReader, pipeWriter, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer stream.Close()
+	defer pipeReader.Close()
 	go func() {
-		defer w.Close()
-		_, _ = io.Copy(w, state) // QEMU ends if it gets less
+		defer pipeWriter.Close()
+		// If the copy fails, QEMU reads a truncated state and exits.
+		_, _ = io.Copy(pipeWriter, state)
 	}()
-	err = q.start(ctx, stream)
-	for status := (struct{ Status string }{"inmigrate"}); err == nil && status.Status == "inmigrate"; {
-		time.Sleep(time.Millisecond)
-		err = q.qmp.call(ctx, "query-status", nil, &status)
+
+	if err := q.start(ctx, pipeReader); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := q.waitUntilLoaded(ctx); err != nil {
 		return err
 	}
 	return q.resume(ctx)
 }
 
-func (q *qemu) save(ctx context.Context, memory *os.File, still func(func() error) error) error {
-	if err := sparse.Clone(memory, q.base); err != nil {
-		return err
-	}
-	return still(func() error {
-		// A migration would put RAM in its stream, which no child could map. This leaves RAM out, and has nothing to do with Xen.
-		if err := q.qmp.call(ctx, "xen-save-devices-state", object{"filename": "/" + stateFile, "live": false}, nil); err != nil {
+// waitUntilLoaded polls until QEMU has loaded the devices' state.
+func (q *qemu) waitUntilLoaded(ctx context.Context) error {
+	const loading = "inmigrate"
+	reply := struct{ Status string }{Status: loading}
+	for reply.Status == loading {
+		time.Sleep(time.Millisecond)
+		if err := q.qmp.call(ctx, "query-status", nil, &reply); err != nil {
 			return err
 		}
-		return copyWritten(memory, q.proc(""), q.address, q.ram())
-	})
+	}
+	return nil
 }
 
-func (q *qemu) stoppedForSpace() bool { return q.qmp.stoppedByError.Swap(false) }
+// prepareSave starts from the base memory, so that only the written pages must be copied during the pause.
+func (q *qemu) prepareSave(memory *os.File) error { return sparse.Clone(memory, q.baseMemory) }
 
-func (q *qemu) pause(ctx context.Context) error  { return q.qmp.call(ctx, "stop", nil, nil) }
+func (q *qemu) saveWhilePaused(ctx context.Context, memory *os.File) error {
+	// A migration would put the RAM into its stream, from which no restored guest could map it. This command saves
+	// only the devices and, despite its name, does not need Xen.
+	arguments := object{"filename": "/" + stateFile, "live": false}
+	if err := q.qmp.call(ctx, "xen-save-devices-state", arguments, nil); err != nil {
+		return err
+	}
+	return copyWrittenPages(memory, q.procPath(""), q.ramAddress, q.ramSize())
+}
+
+func (*qemu) finishSave(*os.File) error { return nil }
+
+func (q *qemu) pause(ctx context.Context) error { return q.qmp.call(ctx, "stop", nil, nil) }
+
 func (q *qemu) resume(ctx context.Context) error { return q.qmp.call(ctx, "cont", nil, nil) }
+
+func (q *qemu) stoppedForSpace() bool { return q.qmp.stoppedByError.Swap(false) }

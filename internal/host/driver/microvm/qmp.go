@@ -8,26 +8,20 @@ import (
 	"io"
 	"net"
 	"sync/atomic"
-	"time"
 )
 
-// object is the body of a request to a monitor.
-type object map[string]any
-
-// callTimeout is for a monitor that has hung. Saving a large guest to a slow disk takes minutes.
-const callTimeout = 30 * time.Minute
-
-// qmp speaks QEMU's control protocol, for one caller at a time.
-type qmp struct {
-	conn  net.Conn
-	calls int
-	// replies has the latest reply that no call has taken. It closes with the connection.
+// qmpClient speaks the QEMU Machine Protocol, which is JSON lines on a socket. Only one call may be in progress at a
+// time.
+type qmpClient struct {
+	conn   net.Conn
+	lastID int
+	// replies holds the latest reply that no call has received. It is closed when the connection ends.
 	replies chan qmpMessage
-	// stoppedByError is set when QEMU says that it has paused the guest after a failed write.
+	// stoppedByError is set when QEMU reports that it has paused the guest after a failed write.
 	stoppedByError atomic.Bool
 }
 
-// qmpMessage is a reply, or with no ID an event or the greeting.
+// qmpMessage is a reply to a call. If ID is zero, it is an event or QEMU's greeting.
 type qmpMessage struct {
 	ID     int
 	Return json.RawMessage
@@ -36,69 +30,79 @@ type qmpMessage struct {
 	Data   struct{ Action string }
 }
 
-func newQMP(conn net.Conn) *qmp {
-	q := &qmp{conn: conn, replies: make(chan qmpMessage, 1)}
-	go q.receive()
-	return q
+func newQMPClient(conn net.Conn) *qmpClient {
+	c := &qmpClient{conn: conn, replies: make(chan qmpMessage, 1)}
+	go c.receive()
+	return c
 }
 
-func (q *qmp) receive() {
-	defer close(q.replies)
-	for lines := bufio.NewScanner(q.conn); lines.Scan(); {
+func (c *qmpClient) receive() {
+	defer close(c.replies)
+
+	lines := bufio.NewScanner(c.conn)
+	for lines.Scan() {
 		var message qmpMessage
 		if json.Unmarshal(lines.Bytes(), &message) != nil {
 			return
 		}
 		if message.Event == "BLOCK_IO_ERROR" && message.Data.Action == "stop" {
-			q.stoppedByError.Store(true)
+			c.stoppedByError.Store(true)
 		}
 		if message.ID == 0 {
 			continue
 		}
+
+		// A reply that is still waiting belongs to a call that was canceled.
 		select {
-		case <-q.replies: // of a call that gave up
+		case <-c.replies:
 		default:
 		}
-		q.replies <- message
+		c.replies <- message
 	}
 }
 
-func (q *qmp) call(ctx context.Context, command string, arguments object, result any) error {
+// call runs a command, and decodes its return value into result unless result is nil.
+func (c *qmpClient) call(ctx context.Context, command string, arguments object, result any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	q.calls++
-	request := object{"execute": command, "id": q.calls}
+
+	c.lastID++
+	request := object{"execute": command, "id": c.lastID}
 	if arguments != nil {
 		request["arguments"] = arguments
 	}
 	deadline, _ := ctx.Deadline()
-	_ = q.conn.SetWriteDeadline(deadline) // it fails only on a closed connection, as the write then does
-	if err := json.NewEncoder(q.conn).Encode(request); err != nil {
-		return fmt.Errorf("%s: %w", command, err)
+	// This only fails on a closed connection, which the write reports too.
+	_ = c.conn.SetWriteDeadline(deadline)
+	if err := json.NewEncoder(c.conn).Encode(request); err != nil {
+		return fmt.Errorf("send %s to QEMU: %w", command, err)
 	}
-	reply, err := q.awaitReply(ctx)
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s: %w", command, err)
-	case reply.Error != nil:
-		return fmt.Errorf("%s: %.500s", command, reply.Error.Desc)
-	case result == nil:
+
+	reply, err := c.awaitReply(ctx)
+	if err != nil {
+		return fmt.Errorf("wait for QEMU's reply to %s: %w", command, err)
+	}
+	if reply.Error != nil {
+		return fmt.Errorf("QEMU's %s failed: %.500s", command, reply.Error.Desc)
+	}
+	if result == nil {
 		return nil
 	}
 	if err := json.Unmarshal(reply.Return, result); err != nil {
-		return fmt.Errorf("%s: %w", command, err)
+		return fmt.Errorf("decode QEMU's reply to %s: %w", command, err)
 	}
 	return nil
 }
 
-func (q *qmp) awaitReply(ctx context.Context) (qmpMessage, error) {
+// awaitReply returns the reply to the latest call, and skips replies to earlier calls.
+func (c *qmpClient) awaitReply(ctx context.Context) (qmpMessage, error) {
 	for {
 		select {
-		case reply, open := <-q.replies:
+		case reply, open := <-c.replies:
 			if !open {
-				return reply, io.ErrUnexpectedEOF
+				return qmpMessage{}, io.ErrUnexpectedEOF
 			}
-			if reply.ID == q.calls {
+			if reply.ID == c.lastID {
 				return reply, nil
 			}
 		case <-ctx.Done():

@@ -15,8 +15,8 @@ import (
 	"github.com/paddock-run/paddock/internal/host/bundle"
 )
 
-// A guest whose ACPI tables are overwritten hangs without a message. Whether they were depended on the sizes of the
-// guest agent and the modules, so one build in several could not boot a microVM under QEMU.
+// A guest whose ACPI tables are overwritten hangs without a message. Whether the initramfs reaches the tables
+// depends on the sizes of the guest agent and the modules, so the test tries several sizes.
 func TestTheInitramfsStaysClearOfTheACPITables(t *testing.T) {
 	runtime, err := bundle.Unpack(t.TempDir())
 	require.NoError(t, err)
@@ -26,7 +26,7 @@ func TestTheInitramfsStaysClearOfTheACPITables(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "00-test.ko"), module, 0o644))
 		out, err := os.Create(filepath.Join(dir, "initramfs"))
 		require.NoError(t, err)
-		require.NoError(t, assemble(out, runtime.BootImage, dir))
+		require.NoError(t, writeInitramfs(out, runtime.BootImage, dir))
 		require.NoError(t, out.Close())
 		initramfs, err := os.ReadFile(out.Name())
 		require.NoError(t, err)

@@ -1,5 +1,5 @@
-// Package kernel makes what a microVM boots: a Linux kernel as an ELF file,
-// and an initramfs with the guest agent as init and the modules that it loads.
+// Package kernel prepares the two files that a microVM boots from: a Linux kernel in ELF form, and an initramfs with
+// the guest agent as init and the modules that the agent loads. It runs in the server and in a sandbox's pod.
 package kernel
 
 import (
@@ -12,131 +12,169 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/paddock-run/paddock/internal/host/driver/microvm"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/debian"
 )
 
-// Package is Debian's kernel for virtual machines.
-const Package = "linux-image-cloud-amd64"
-
-// recipe rises when the choice of modules changes.
-const recipe = 1
+const (
+	// debianPackage is Debian's kernel for virtual machines.
+	debianPackage = "linux-image-cloud-amd64"
+	// moduleSetVersion is part of the name of a kernel's cache directory. Raise it when requiredModules changes.
+	moduleSetVersion = 1
+	// initramfsPrefix must change when writeInitramfs does. A cached initramfs is then rebuilt, and the kernel is kept.
+	initramfsPrefix = "initramfs-2-"
+)
 
 // Source says where the kernel comes from.
 type Source struct {
+	// Cache is the directory under which the prepared files are stored.
 	Cache string
-	// File is the operator's kernel or Debian package, or empty to fetch Package.
+	// File is the operator's own kernel or kernel package. If it is empty, Debian's kernel is downloaded.
 	File   string
 	Debian debian.Source
-	// BootImage holds the guest agent.
+	// BootImage is the path of the EROFS image that contains the guest agent.
 	BootImage string
 }
 
-// initramfsPrefix changes when assemble does, so that a cached initramfs is made again and the kernel is kept.
-const initramfsPrefix = "initramfs-2-"
+// BootFiles makes sure that the cache has the kernel and the initramfs, and returns their paths. A path changes
+// whenever the content of its file does.
+func (s Source) BootFiles(ctx context.Context) (microvm.BootFiles, error) {
+	files, err := s.prepare(ctx)
+	if err == nil || ctx.Err() != nil {
+		return files, err
+	}
 
-// parts are a kernel and its modules, in the order in which they load.
-type parts struct {
-	image   []byte
+	if s.File != "" {
+		return files, errdefs.New(errdefs.IsolationUnavailable, "the microVM kernel %s cannot be used: %v", s.File, err).
+			WithHint("give --microvm-kernel a vmlinux, a bzImage or a kernel's .deb, for x86-64")
+	}
+	return files, errdefs.New(errdefs.IsolationUnavailable, "cannot fetch the microVM kernel: %v", err).
+		WithHint("install mmdebstrap and debian-archive-keyring; or download the linux-image-VERSION-cloud-amd64 "+
+			"package of Debian %s, and give it as --microvm-kernel", debian.Suite)
+}
+
+func (s Source) prepare(ctx context.Context) (microvm.BootFiles, error) {
+	dir, err := s.cacheDir()
+	if err != nil {
+		return microvm.BootFiles{}, err
+	}
+	if vmlinux := findVmlinux(dir); vmlinux != "" {
+		return s.addInitramfs(dir, vmlinux)
+	}
+
+	unlock, err := image.Cache{Dir: filepath.Dir(dir)}.Lock(ctx, func() {})
+	if err != nil {
+		return microvm.BootFiles{}, err
+	}
+	defer unlock()
+
+	// Another process may have stored the kernel while this process waited for the lock.
+	if findVmlinux(dir) == "" {
+		kernel, err := s.load(ctx)
+		if err != nil {
+			return microvm.BootFiles{}, err
+		}
+		if err := kernel.store(dir); err != nil {
+			return microvm.BootFiles{}, err
+		}
+	}
+	return s.addInitramfs(dir, findVmlinux(dir))
+}
+
+// cacheDir returns the directory of this source's kernel. The name of the directory depends on the content of File.
+func (s Source) cacheDir() (string, error) {
+	origin := "debian-" + debian.Suite
+	hash := sha256.New()
+	fmt.Fprint(hash, moduleSetVersion)
+	if s.File != "" {
+		origin = "own"
+		if err := hashFile(hash, s.File); err != nil {
+			return "", err
+		}
+	}
+	return filepath.Join(s.Cache, "kernels", fmt.Sprintf("%s-%.8x", origin, hash.Sum(nil))), nil
+}
+
+func hashFile(hash io.Writer, name string) error {
+	f, err := os.Open(name)
+	if err != nil {
+		// The caller's message already names the file.
+		return errors.Unwrap(err)
+	}
+	defer f.Close()
+
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
+		return errors.New("it is not a regular file of at most 1 GiB")
+	}
+	if _, err := io.Copy(hash, f); err != nil {
+		return fmt.Errorf("hash the file: %w", err)
+	}
+	return nil
+}
+
+// findVmlinux returns the path of the kernel in a cache directory, or "" if the directory is missing or incomplete.
+func findVmlinux(dir string) string {
+	matches, _ := filepath.Glob(filepath.Join(dir, "vmlinux-*"))
+	if len(matches) == 0 {
+		return ""
+	}
+	return matches[0]
+}
+
+// addInitramfs builds the initramfs for this source's guest agent next to a cached kernel, unless it exists.
+func (s Source) addInitramfs(dir, vmlinux string) (microvm.BootFiles, error) {
+	agentVersion := filepath.Base(filepath.Dir(s.BootImage))
+	files := microvm.BootFiles{Kernel: vmlinux, Initramfs: filepath.Join(dir, initramfsPrefix+agentVersion)}
+	if _, err := os.Stat(files.Initramfs); !errors.Is(err, fs.ErrNotExist) {
+		return files, err
+	}
+
+	err := image.Publish(dir, func(f *os.File) (string, error) {
+		return files.Initramfs, writeInitramfs(f, s.BootImage, dir)
+	})
+	return files, err
+}
+
+func (s Source) load(ctx context.Context) (*loadedKernel, error) {
+	if s.File != "" {
+		return loadFile(s.File)
+	}
+
+	var kernel *loadedKernel
+	err := s.Debian.Extract(ctx, debianPackage, func(files io.Reader) (err error) {
+		kernel, err = loadTar(files)
+		return err
+	})
+	return kernel, err
+}
+
+// loadedKernel is a kernel in memory.
+type loadedKernel struct {
+	vmlinux []byte
+	// modules are in the order in which they must be loaded.
 	modules []module
 }
 
-// Provide makes sure that the cache has both files, and returns their paths. Those change whenever their content does.
-func (s Source) Provide(ctx context.Context) (kernel, initramfs string, err error) {
-	dir, err := s.folder()
-	if err == nil {
-		kernel, initramfs, err = s.fill(ctx, dir)
-	}
-	switch {
-	case err == nil || ctx.Err() != nil:
-		return kernel, initramfs, err
-	case s.File != "":
-		return "", "", errdefs.New(errdefs.IsolationUnavailable, "the microVM kernel %s cannot be used: %v", s.File, err).
-			WithHint("give --microvm-kernel a vmlinux, a bzImage or a kernel's .deb, for x86-64")
-	}
-	return "", "", errdefs.New(errdefs.IsolationUnavailable, "cannot fetch the microVM kernel: %v", err).
-		WithHint("install mmdebstrap and debian-archive-keyring; or download the linux-image-VERSION-cloud-amd64 package of Debian %s, and give it as --microvm-kernel", debian.Suite)
-}
-
-func (s Source) folder() (string, error) {
-	name := "debian-" + debian.Suite
-	hash := sha256.New()
-	fmt.Fprint(hash, recipe)
-	if s.File != "" {
-		f, err := os.Open(s.File)
-		if err != nil {
-			return "", errors.Unwrap(err)
-		}
-		defer f.Close()
-		if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
-			return "", errors.New("it is not a file of at most 1 GiB")
-		} else if _, err := io.Copy(hash, f); err != nil {
-			return "", err
-		}
-		name = "own"
-	}
-	return filepath.Join(s.Cache, "kernels", fmt.Sprintf("%s-%.8x", name, hash.Sum(nil))), nil
-}
-
-func (s Source) fill(ctx context.Context, dir string) (kernel, initramfs string, err error) {
-	agent := filepath.Base(filepath.Dir(s.BootImage))
-	find := func() (bool, error) {
-		found, _ := filepath.Glob(filepath.Join(dir, "vmlinux-*"))
-		if len(found) == 0 {
-			return false, nil
-		}
-		kernel = found[0]
-		initramfs = filepath.Join(dir, initramfsPrefix+agent)
-		if _, err := os.Stat(initramfs); !errors.Is(err, fs.ErrNotExist) {
-			return true, err
-		}
-		return true, image.Publish(dir, func(f *os.File) (string, error) { return initramfs, assemble(f, s.BootImage, dir) })
-	}
-	if found, err := find(); found {
-		return kernel, initramfs, err
-	}
-	unlock, err := image.Cache{Dir: filepath.Dir(dir)}.Lock(ctx, func() {})
-	if err != nil {
-		return "", "", err
-	}
-	defer unlock()
-	if found, err := find(); found {
-		return kernel, initramfs, err
-	}
-	if err := s.unpack(ctx, dir); err != nil {
-		return "", "", err
-	}
-	_, err = find()
-	return kernel, initramfs, err
-}
-
-// unpack writes the kernel last, since that is what marks a folder as whole.
-func (s Source) unpack(ctx context.Context, dir string) (err error) {
-	var p *parts
-	if s.File != "" {
-		p, err = readFile(s.File)
-	} else {
-		err = s.Debian.Extract(ctx, Package, func(tar io.Reader) (err error) {
-			p, err = readTar(tar)
-			return err
-		})
-	}
-	if err != nil {
-		return err
-	}
+// store replaces dir with the kernel's files. It writes the vmlinux last, because that file marks dir as complete.
+func (k *loadedKernel) store(dir string) error {
 	write := func(name string, content []byte) error {
 		return image.Publish(dir, func(f *os.File) (string, error) {
 			_, err := f.Write(content)
 			return filepath.Join(dir, name), err
 		})
 	}
-	err = os.RemoveAll(dir)
-	for i := 0; i < len(p.modules) && err == nil; i++ {
-		err = write(fmt.Sprintf("%02d-%s.ko", i, p.modules[i].name), p.modules[i].content)
-	}
-	if err != nil {
+
+	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	return write(fmt.Sprintf("vmlinux-%.8x", sha256.Sum256(p.image)), p.image)
+	for i, module := range k.modules {
+		// The number keeps the load order when the names are sorted.
+		if err := write(fmt.Sprintf("%02d-%s.ko", i, module.name), module.content); err != nil {
+			return err
+		}
+	}
+	return write(fmt.Sprintf("vmlinux-%.8x", sha256.Sum256(k.vmlinux)), k.vmlinux)
 }

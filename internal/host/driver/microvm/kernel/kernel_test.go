@@ -11,25 +11,27 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/host/bundle"
+	"github.com/paddock-run/paddock/internal/host/driver/microvm"
 	"github.com/paddock-run/paddock/internal/host/driver/microvm/kernel"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func read(t *testing.T, name string) []byte {
+func readFile(t *testing.T, name string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(name)
 	require.NoError(t, err)
 	return content
 }
 
+// bzImage wraps a compressed kernel in the least header that makes a bzImage.
 func bzImage(payload []byte) []byte {
 	image := make([]byte, 1024)
 	image[0x1f1] = 1
@@ -38,6 +40,7 @@ func bzImage(payload []byte) []byte {
 	return append(append(image, payload...), "the decompressor"...)
 }
 
+// deb returns a Debian package that has the given files.
 func deb(t *testing.T, files map[string][]byte) []byte {
 	t.Helper()
 	var data bytes.Buffer
@@ -48,53 +51,95 @@ func deb(t *testing.T, files map[string][]byte) []byte {
 		require.NoError(t, err)
 	}
 	require.NoError(t, w.Close())
-	return fmt.Appendf(nil, "!<arch>\n%-48s%-10d`\n2.0\n%-48s%-10d`\nodd\n%-48s%-10d`\n%s", "debian-binary", 4, "control.tar", 3, "data.tar", data.Len(), data.Bytes())
+
+	member := func(name, content string) string { return fmt.Sprintf("%-48s%-10d`\n%s", name, len(content), content) }
+	const padding = "\n"
+	return []byte("!<arch>\n" +
+		member("debian-binary", "2.0\n") +
+		member("control.tar", "odd") + padding +
+		member("data.tar", data.String()))
 }
 
-// Debian's kernel is packed again in each form, and must come out as it went in.
+func gzipped(t *testing.T, content []byte) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	w, err := gzip.NewWriterLevel(&out, gzip.NoCompression)
+	require.NoError(t, err)
+	_, err = w.Write(content)
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+	return out.Bytes()
+}
+
+// compressedModules returns the cached modules of a kernel by the paths at which a distribution would install them.
+func compressedModules(t *testing.T, encoder *zstd.Encoder, dir string) map[string][]byte {
+	t.Helper()
+	names, _ := filepath.Glob(filepath.Join(dir, "*.ko"))
+	require.NotEmpty(t, names)
+
+	modules := map[string][]byte{}
+	for _, name := range names {
+		content := readFile(t, name)
+		release := regexp.MustCompile(`vermagic=(\S+)`).FindSubmatch(content)[1]
+		_, withoutNumber, _ := strings.Cut(filepath.Base(name), "-")
+		modules[fmt.Sprintf("usr/lib/modules/%s/kernel/%s.zst", release, withoutNumber)] = encoder.EncodeAll(content, nil)
+	}
+	return modules
+}
+
+// The test repacks Debian's kernel in each supported form, and expects to get the same boot files back.
 func TestMicroVMKernelsInEveryForm(t *testing.T) {
 	runtime, err := bundle.Unpack(harness.Cache())
 	require.NoError(t, err)
-	path, initramfs, err := kernel.Source{Cache: harness.Cache(), BootImage: runtime.BootImage}.Provide(t.Context())
+	original, err := kernel.Source{Cache: harness.Cache(), BootImage: runtime.BootImage}.BootFiles(t.Context())
 	require.NoError(t, err)
-	elf := read(t, path)
-	root := t.TempDir()
-	var gzipped bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&gzipped, gzip.NoCompression)
-	_, _ = w.Write(elf)
-	require.NoError(t, w.Close())
-	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest))
-	packed := bzImage(append(encoder.EncodeAll(elf, nil), "size"...))
+	vmlinux := readFile(t, original.Kernel)
 
-	files := map[string][]byte{"boot/vmlinuz-1": packed}
-	modules, _ := filepath.Glob(filepath.Join(filepath.Dir(path), "*.ko"))
-	require.NotEmpty(t, modules)
-	for _, name := range modules {
-		release := regexp.MustCompile(`vermagic=(\S+)`).FindSubmatch(read(t, name))[1]
-		files[fmt.Sprintf("usr/lib/modules/%s/kernel/%s.zst", release, filepath.Base(name)[3:])] = encoder.EncodeAll(read(t, name), nil)
+	root := t.TempDir()
+	install := func(name string, content []byte) (microvm.BootFiles, error) {
+		path := filepath.Join(root, name)
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		require.NoError(t, os.WriteFile(path, content, 0o644))
+		return kernel.Source{Cache: t.TempDir(), File: path, BootImage: runtime.BootImage}.BootFiles(t.Context())
 	}
-	provide := func(name string, content []byte) (string, string, error) {
-		name = filepath.Join(root, name)
-		require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o755))
-		require.NoError(t, os.WriteFile(name, content, 0o644))
-		return kernel.Source{Cache: t.TempDir(), File: name, BootImage: runtime.BootImage}.Provide(t.Context())
+
+	// This also leaves the modules under root, where the kernels in root/boot will find them.
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest))
+	require.NoError(t, err)
+	packageFiles := compressedModules(t, encoder, filepath.Dir(original.Kernel))
+	for name, content := range packageFiles {
+		_, err := install(name, content)
+		require.ErrorContains(t, err, "not a whole Linux kernel")
 	}
-	for name, content := range files {
-		if _, _, err := provide(name, content); name != "boot/vmlinuz-1" {
-			require.ErrorContains(t, err, "not a whole Linux kernel")
-		}
+
+	zstdImage := bzImage(append(encoder.EncodeAll(vmlinux, nil), "size"...))
+	packageFiles["boot/vmlinuz-1"] = zstdImage
+	forms := map[string][]byte{
+		"boot/vmlinux":   vmlinux,
+		"boot/zstd":      zstdImage,
+		"boot/gzip":      bzImage(gzipped(t, vmlinux)),
+		"a/b/kernel.deb": deb(t, packageFiles),
 	}
-	for name, content := range map[string][]byte{"boot/vmlinux": elf, "boot/zstd": packed, "boot/gzip": bzImage(gzipped.Bytes()), "a/b/kernel.deb": deb(t, files)} {
-		gotPath, gotInitramfs, err := provide(name, content)
+	for name, content := range forms {
+		got, err := install(name, content)
 		require.NoError(t, err, name)
-		require.True(t, slices.Equal(elf, read(t, gotPath)) && slices.Equal(read(t, initramfs), read(t, gotInitramfs)), name)
+		require.True(t, bytes.Equal(vmlinux, readFile(t, got.Kernel)), name)
+		require.True(t, bytes.Equal(readFile(t, original.Initramfs), readFile(t, got.Initramfs)), name)
 	}
-	for content, cause := range map[*[]byte]string{
-		{}: "not a whole Linux kernel", new(elf[:len(elf)/2]): "not a whole Linux kernel", new(packed[:len(packed)/2]): "cut short",
-		new(deb(t, files)[:9999]): "cut short", new(deb(t, nil)): "has no kernel",
-	} {
-		_, _, err := provide("bad", *content)
+
+	damaged := []struct {
+		content []byte
+		cause   string
+	}{
+		{nil, "not a whole Linux kernel"},
+		{vmlinux[:len(vmlinux)/2], "not a whole Linux kernel"},
+		{zstdImage[:len(zstdImage)/2], "cut short"},
+		{deb(t, packageFiles)[:9999], "cut short"},
+		{deb(t, nil), "has no kernel"},
+	}
+	for _, file := range damaged {
+		_, err := install("bad", file.content)
 		require.True(t, errdefs.Is(err, errdefs.IsolationUnavailable), err)
-		require.ErrorContains(t, err, cause)
+		require.ErrorContains(t, err, file.cause)
 	}
 }

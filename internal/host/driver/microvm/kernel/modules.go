@@ -9,78 +9,99 @@ import (
 	"strings"
 )
 
-// wanted are the modules that every guest loads, with those that they depend on. One that is not found is taken to be built in.
-var wanted = []string{
-	"crc32c_generic", // which others ask for by an alias
+// requiredModules are the modules that every guest loads, together with their dependencies. A module that the kernel
+// does not ship is assumed to be built in.
+var requiredModules = []string{
+	"crc32c_generic", // other modules ask for it by an alias, so they do not list it as a dependency
 	"virtio_mmio", "virtio_blk", "virtio_net", "virtio_balloon", "erofs", "ext4", "overlay",
 	"af_packet", "unix", "fuse", "tun",
-	"tcp_diag", // by which the agent resets connections
+	"tcp_diag", // the guest agent resets connections with it
 }
 
+// module is an uncompressed kernel module.
 type module struct {
 	name    string
 	content []byte
 }
 
-// catalogue reads each of a kernel's modules, by name.
-type catalogue map[string]func() ([]byte, error)
+// moduleCatalog maps the name of each module that a kernel ships to a function that reads the module's file.
+type moduleCatalog map[string]func() ([]byte, error)
 
-var modulePattern = regexp.MustCompile(`^([\w-]+)\.ko(\.(xz|zst|gz))?$`)
+var moduleFilePattern = regexp.MustCompile(`^([\w-]+)\.ko(\.(xz|zst|gz))?$`)
 
+// moduleName returns the name of the module in a file, or "" if the file is not a module.
 func moduleName(file string) string {
-	if match := modulePattern.FindStringSubmatch(path.Base(file)); match != nil {
-		return strings.ReplaceAll(match[1], "-", "_")
+	match := moduleFilePattern.FindStringSubmatch(path.Base(file))
+	if match == nil {
+		return ""
 	}
-	return ""
+	return canonicalName(match[1])
 }
 
-func (c catalogue) add(file string, read func() ([]byte, error)) {
+// canonicalName spells a module's name as the kernel does, which treats "-" and "_" as the same.
+func canonicalName(name string) string { return strings.ReplaceAll(name, "-", "_") }
+
+// add adds a file to the catalog if the file is a module.
+func (c moduleCatalog) add(file string, read func() ([]byte, error)) {
 	if name := moduleName(file); name != "" {
 		c[name] = read
 	}
 }
 
-// choose takes the wanted modules out of the catalogue, each after those that it needs.
-func (c catalogue) choose() (chosen []module, err error) {
-	var take func(names []string) error
-	take = func(names []string) error {
-		for _, name := range names {
-			name = strings.ReplaceAll(name, "-", "_")
-			read := c[name]
-			delete(c, name)
-			if read == nil {
-				continue
-			}
-			content, needs, err := open(read)
-			if err != nil {
-				return fmt.Errorf("the module %s: %w", name, err)
-			} else if err := take(needs); err != nil {
-				return err
-			}
-			chosen = append(chosen, module{name, content})
+// take returns the named modules, each after its dependencies. It removes them from the catalog, so that no module is
+// returned twice.
+func (c moduleCatalog) take(names []string) ([]module, error) {
+	var modules []module
+	for _, name := range names {
+		name = canonicalName(name)
+		read, ok := c[name]
+		if !ok {
+			continue
 		}
-		return nil
+		delete(c, name)
+
+		content, dependsOn, err := readModule(read)
+		if err != nil {
+			return nil, fmt.Errorf("read the module %s: %w", name, err)
+		}
+		dependencies, err := c.take(dependsOn)
+		if err != nil {
+			return nil, err
+		}
+		modules = append(modules, dependencies...)
+		modules = append(modules, module{name: name, content: content})
 	}
-	err = take(wanted)
-	return chosen, err
+	return modules, nil
 }
 
-// open reads a module's own list of what it needs, since a package has no modules.dep.
-func open(read func() ([]byte, error)) (content []byte, needs []string, err error) {
-	if content, err = read(); err != nil {
+// readModule returns a module's uncompressed content and its dependencies. The dependencies come from the module
+// itself, because a kernel package has no modules.dep.
+func readModule(read func() ([]byte, error)) (content []byte, dependsOn []string, err error) {
+	raw, err := read()
+	if err != nil {
 		return nil, nil, err
-	} else if content, err = decompress(content); err != nil {
+	}
+	content, err = decompress(raw)
+	if err != nil {
 		return nil, nil, err
 	}
 	file, err := elf.NewFile(bytes.NewReader(content))
-	if err != nil || file.Section(".modinfo") == nil {
-		return content, nil, err
+	if err != nil {
+		return nil, nil, fmt.Errorf("parse ELF: %w", err)
 	}
-	info, err := file.Section(".modinfo").Data()
+
+	section := file.Section(".modinfo")
+	if section == nil {
+		return content, nil, nil
+	}
+	info, err := section.Data()
+	if err != nil {
+		return nil, nil, fmt.Errorf("read .modinfo: %w", err)
+	}
 	for field := range strings.SplitSeq(string(info), "\x00") {
 		if list, ok := strings.CutPrefix(field, "depends="); ok {
-			needs = strings.Split(list, ",")
+			dependsOn = strings.Split(list, ",")
 		}
 	}
-	return content, needs, err
+	return content, dependsOn, nil
 }
