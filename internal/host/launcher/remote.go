@@ -7,42 +7,56 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/dirstream"
 )
 
-// The folders that control and a runner both have.
+// The kinds of directory that both the server and a runner use. Each is also the name of their parent directory.
 const (
 	Captures = "captures"
 	Volumes  = "volumes"
 )
 
-// Folder is a capture, or a volume's working copy.
-type Folder struct{ Kind, Name string }
+// Dir identifies the directory of one capture, or of one volume's working copy.
+type Folder struct {
+	// Kind is Captures or Volumes.
+	Kind string
+	Name string
+}
 
-// Journal can only be dropped, which is how a selftest breaks a runner's.
-var Journal = Folder{"runner", "journal"}
+// JournalDir is the directory of a runner's journal. It can only be removed, which the self-test does to break the
+// journal on purpose.
+var Journal = Folder{Kind: "runner", Name: "journal"}
 
-// Placed is a runner, with the replica of control that launched it.
+// Placement pairs a runner's ID with the replica that launched the runner.
 type Placed struct{ ID, Replica string }
 
-// Remote is a launcher whose runners are on other hosts. They share no folder with control, and may be cut off from it.
+// Remote is a launcher whose runners are on other hosts. Those runners share no file system with the server, and the
+// network between them and the server can fail.
+//
+// So that two copies of a sandbox never act at once, a remote runner has a deadline that the server keeps extending.
+// When the deadline passes, the runner is fenced: no traffic passes in or out until the deadline is extended again.
 type Remote interface {
 	Launcher
-	// Send makes a runner's folder the same as control's.
-	Send(ctx context.Context, id string, f Folder) error
-	// Fetch makes control's the same as the runner's, within a limit of bytes. It fails with fs.ErrNotExist if the runner has none.
-	Fetch(ctx context.Context, id string, f Folder, limit int64) error
-	// Drop removes the runner's.
-	Drop(ctx context.Context, id string, f Folder) error
-	// Touched returns the stamp of a volume's journal.
+
+	// SendDir makes the runner's copy of a directory equal to the server's copy.
+	Send(ctx context.Context, id string, dir Folder) error
+	// FetchDir makes the server's copy of a directory equal to the runner's copy, and accepts at most limit bytes. It
+	// returns fs.ErrNotExist if the runner has no such directory.
+	Fetch(ctx context.Context, id string, dir Folder, limit int64) error
+	// RemoveDir removes the runner's copy of a directory.
+	Drop(ctx context.Context, id string, dir Folder) error
+	// VolumeStamp returns the size and modification time of a volume's journal, which change with every write.
 	Touched(ctx context.Context, id, volume string) (dirstream.Stamp, error)
 
-	// Renew extends a runner's lease, if may is true after the runner has been heard from. From the first renewal on, a runner whose
-	// lease has run out lets nothing in or out, and Inspect does not take one that is silent for dead before then.
-	Renew(ctx context.Context, id string, may func() bool) error
-	// Term is how long a lease lasts.
+	// ExtendDeadline moves a runner's deadline to FenceTimeout from now. It first gets an answer from the runner, and
+	// then extends the deadline only if allowed returns true.
+	//
+	// A runner has no deadline until the first call. From that call on, Inspect does not report an unreachable runner
+	// as dead before the runner's deadline has passed.
+	Renew(ctx context.Context, id string, allowed func() bool) error
+	// FenceTimeout returns how long a runner keeps running after its deadline was last extended.
 	Term() time.Duration
-	// Outlast returns when a runner that has been removed has surely ended, or its lease has.
+	// WaitStopped returns when a removed runner has certainly exited or been fenced.
 	Outlast(ctx context.Context, id string) error
-	// Leaving reports whether a runner has been asked to leave its host.
+	// Evicting reports whether a runner has been asked to leave its host, for example by a node drain.
 	Leaving(id string) bool
-	// Placed is List, perhaps a moment late.
+	// Placements is like List, but answers from a cache that may be slightly out of date.
 	Placed() []Placed
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	core "k8s.io/api/core/v1"
-	status "k8s.io/apimachinery/pkg/api/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	meta "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -22,136 +22,169 @@ import (
 
 const (
 	apiTimeout = 15 * time.Second
-	byRole     = "role"
+	// initialSyncTimeout bounds the wait for the first list of pods.
+	initialSyncTimeout = time.Minute
+	// roleIndex is the name of the index of watched pods by their role label.
+	roleIndex = "role"
 )
 
-// api is all that is asked of Kubernetes. It knows the core group alone: the whole clientset would slow every command's start.
-type api struct {
+// apiClient makes the launcher's few calls to the Kubernetes API, all in one namespace. It only knows the core API
+// group, because linking the whole clientset would slow the start of every paddock command.
+type apiClient struct {
 	rest      *rest.RESTClient
 	namespace string
-	pods      cache.SharedIndexInformer
+	// informer is set by watchPods.
+	informer cache.SharedIndexInformer
 }
 
-func connect(namespace string) (*api, error) {
+func newAPIClient(namespace string) (*apiClient, error) {
 	klog.SetSlogLogger(slog.Default())
 	config, err := rest.InClusterConfig()
 	if file := os.Getenv("KUBECONFIG"); file != "" {
 		config, err = clientcmd.BuildConfigFromFlags("", file)
 	}
-	scheme := runtime.NewScheme()
-	if err == nil {
-		err = core.AddToScheme(scheme)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("--kubernetes: %w; run the server from the Helm chart", err)
 	}
+	scheme := runtime.NewScheme()
+	if err := core.AddToScheme(scheme); err != nil {
+		return nil, fmt.Errorf("register the Kubernetes types: %w", err)
+	}
+
 	config.APIPath = "/api"
 	config.GroupVersion = &core.SchemeGroupVersion
 	config.ContentType = runtime.ContentTypeProtobuf
-	// The API server has its own fair queues.
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.UserAgent = "paddock"
-	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
+	// The client needs no rate limit, because the API server has its own fair queuing.
+	config.QPS = -1
+
 	client, err := rest.RESTClientFor(config)
-	return &api{rest: client, namespace: namespace}, err
-}
-
-func (a *api) request(verb, resource string) *rest.Request {
-	return a.rest.Verb(verb).Namespace(a.namespace).Resource(resource).Timeout(apiTimeout)
-}
-
-func blame(doing string, err error) error {
-	if err == nil {
-		return nil
+	if err != nil {
+		return nil, fmt.Errorf("create the Kubernetes client: %w", err)
 	}
-	return errdefs.New(errdefs.Unavailable, "Kubernetes could not %s: %v", doing, err).WithHint("try again, or check the cluster")
+	return &apiClient{rest: client, namespace: namespace}, nil
 }
 
-// get returns nil for what is not there.
-func get[T any, P interface {
-	*T
-	runtime.Object
-}](ctx context.Context, a *api, resource, name string) (P, error) {
-	object := P(new(T))
-	if err := a.request("GET", resource).Name(name).Do(ctx).Into(object); status.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, blame("read "+resource+"/"+name, err)
+// apiError turns the failure of a call to Kubernetes into an errdefs.Unavailable error.
+func apiError(operation string, err error) error {
+	return errdefs.New(errdefs.Unavailable, "Kubernetes could not %s: %v", operation, err).
+		WithHint("try again, or check the cluster")
+}
+
+func (c *apiClient) request(verb, resource string) *rest.Request {
+	return c.rest.Verb(verb).Namespace(c.namespace).Resource(resource).Timeout(apiTimeout)
+}
+
+// get reads an object into result, and reports whether the object exists.
+func (c *apiClient) get(ctx context.Context, resource, name string, result runtime.Object) (bool, error) {
+	err := c.request("GET", resource).Name(name).Do(ctx).Into(result)
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, apiError("read "+resource+"/"+name, err)
+	}
+	return true, nil
+}
+
+// getPodTemplate returns nil if the template does not exist.
+func (c *apiClient) getPodTemplate(ctx context.Context, name string) (*core.PodTemplate, error) {
+	var template core.PodTemplate
+	if found, err := c.get(ctx, "podtemplates", name, &template); !found {
+		return nil, err
+	}
+	return &template, nil
+}
+
+// getPod returns nil if the pod does not exist.
+func (c *apiClient) getPod(ctx context.Context, name string) (*core.Pod, error) {
+	var p core.Pod
+	if found, err := c.get(ctx, "pods", name, &p); !found {
+		return nil, err
+	}
+	return &p, nil
+}
+
+func (c *apiClient) listPods(ctx context.Context, selector string) ([]*core.Pod, error) {
+	var list core.PodList
+	if err := c.request("GET", "pods").Param("labelSelector", selector).Do(ctx).Into(&list); err != nil {
+		return nil, apiError("list pods", err)
+	}
+	pods := make([]*core.Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = &list.Items[i]
+	}
+	return pods, nil
+}
+
+// create creates an object, and updates it with the fields that Kubernetes fills in. Unlike the other methods it
+// returns the error of Kubernetes itself, so that the caller can tell a conflict or a full quota from a failure.
+func (c *apiClient) create(ctx context.Context, resource string, object runtime.Object) error {
+	return c.request("POST", resource).Body(object).Do(ctx).Into(object) //nolint:wrapcheck // see above
+}
+
+// deletePod succeeds if the pod does not exist.
+func (c *apiClient) deletePod(ctx context.Context, name string, graceSeconds int64) error {
+	options := &meta.DeleteOptions{GracePeriodSeconds: &graceSeconds}
+	err := c.request("DELETE", "pods").Name(name).Body(options).Do(ctx).Error()
+	if err != nil && !apierrors.IsNotFound(err) {
+		return apiError("delete a pod", err)
+	}
+	return nil
+}
+
+// watchPods calls onChange for each existing pod that matches selector, and for each later change, until ctx is
+// canceled. It returns once the existing pods have been listed.
+func (c *apiClient) watchPods(ctx context.Context, selector string, onChange func(p *core.Pod, deleted bool)) error {
+	source := cache.NewFilteredListWatchFromClient(c.rest, "pods", c.namespace, func(options *meta.ListOptions) {
+		options.LabelSelector = selector
+	})
+	roleOf := func(object any) ([]string, error) { return []string{asPod(object).Labels[labelRole]}, nil }
+	c.informer = cache.NewSharedIndexInformer(source, &core.Pod{}, 0, cache.Indexers{roleIndex: roleOf})
+
+	// These two calls can only fail after the informer has been started.
+	_ = c.informer.SetTransform(trimPod)
+	_, _ = c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { onChange(asPod(object), false) },
+		UpdateFunc: func(_, object any) { onChange(asPod(object), false) },
+		DeleteFunc: func(object any) { onChange(asPod(object), true) },
+	})
+	go c.informer.RunWithContext(ctx)
+
+	syncCtx, cancel := context.WithTimeout(ctx, initialSyncTimeout)
+	defer cancel()
+	if !cache.WaitForCacheSync(syncCtx.Done(), c.informer.HasSynced) {
+		return fmt.Errorf("cannot watch the pods of %s; check the Role of the server's service account", c.namespace)
+	}
+	return nil
+}
+
+// trimPod drops the large fields that the launcher never reads, because every replica keeps every pod in memory.
+func trimPod(object any) (any, error) {
+	if p, ok := object.(*core.Pod); ok {
+		p.ManagedFields = nil
+		p.Annotations = nil
+		p.Spec = core.PodSpec{NodeName: p.Spec.NodeName}
 	}
 	return object, nil
 }
 
-func (a *api) template(ctx context.Context, name string) (*core.PodTemplate, error) {
-	return get[core.PodTemplate](ctx, a, "podtemplates", name)
-}
-
-func (a *api) pod(ctx context.Context, name string) (*core.Pod, error) {
-	return get[core.Pod](ctx, a, "pods", name)
-}
-
-func (a *api) list(ctx context.Context, selector string) (pods []*core.Pod, err error) {
-	var list core.PodList
-	err = a.request("GET", "pods").Param("labelSelector", selector).Do(ctx).Into(&list)
-	for i := range list.Items {
-		pods = append(pods, &list.Items[i])
-	}
-	return pods, blame("list pods", err)
-}
-
-func (a *api) create(ctx context.Context, resource string, object runtime.Object) error {
-	return a.request("POST", resource).Body(object).Do(ctx).Into(object)
-}
-
-func (a *api) deletePod(ctx context.Context, name string, grace int64) error {
-	if err := a.request("DELETE", "pods").Name(name).Body(&meta.DeleteOptions{GracePeriodSeconds: &grace}).Do(ctx).Error(); !status.IsNotFound(err) {
-		return blame("delete a pod", err)
-	}
-	return nil
-}
-
-// watch returns once it knows the pods. observe is then told of each change.
-func (a *api) watch(ctx context.Context, selector string, observe func(p *core.Pod, gone bool)) error {
-	source := cache.NewFilteredListWatchFromClient(a.rest, "pods", a.namespace, func(o *meta.ListOptions) { o.LabelSelector = selector })
-	a.pods = cache.NewSharedIndexInformer(source, &core.Pod{}, 0, cache.Indexers{byRole: func(object any) ([]string, error) {
-		return []string{asPod(object).Labels[labelRole]}, nil
-	}})
-	// Each replica holds every pod.
-	_ = a.pods.SetTransform(func(object any) (any, error) { // it fails only once started
-		if p, ok := object.(*core.Pod); ok {
-			p.ManagedFields = nil
-			p.Annotations = nil
-			p.Spec = core.PodSpec{NodeName: p.Spec.NodeName}
-		}
-		return object, nil
-	})
-	_, _ = a.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{ // it fails only once stopped
-		AddFunc:    func(object any) { observe(asPod(object), false) },
-		UpdateFunc: func(_, object any) { observe(asPod(object), false) },
-		DeleteFunc: func(object any) { observe(asPod(object), true) },
-	})
-	go a.pods.RunWithContext(ctx)
-	limited, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if !cache.WaitForCacheSync(limited.Done(), a.pods.HasSynced) {
-		return fmt.Errorf("cannot watch the pods of %s; check the Role of the server's service account", a.namespace)
-	}
-	return nil
-}
-
+// asPod returns the pod in an informer's object, which is a tombstone if the watch missed the pod's deletion.
 func asPod(object any) *core.Pod {
-	if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-		object = missed.Obj
+	if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = tombstone.Obj
 	}
-	return object.(*core.Pod) //nolint:errcheck // nothing else is watched
+	return object.(*core.Pod) //nolint:errcheck // only pods are watched
 }
 
-func (a *api) withRole(role string) (pods []*core.Pod) {
-	objects, _ := a.pods.GetIndexer().ByIndex(byRole, role) // the index exists
-	for _, object := range objects {
-		pods = append(pods, asPod(object))
+// watchedPods returns the pods with a role from the watch's cache.
+func (c *apiClient) watchedPods(role string) []*core.Pod {
+	objects, _ := c.informer.GetIndexer().ByIndex(roleIndex, role) // it fails only for an unknown index
+	pods := make([]*core.Pod, len(objects))
+	for i, object := range objects {
+		pods[i] = asPod(object)
 	}
 	return pods
 }
-
-func (a *api) known() []*core.Pod { return a.withRole(roleSandbox) }

@@ -17,62 +17,72 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-func (l *Launcher) places(id string, f launcher.Folder) (dir, url string) {
-	return filepath.Join(l.options.Dir, f.Kind, f.Name), urlOf(id, path.Join(pod.RouteFolders, f.Kind, f.Name))
+// localPath returns the path of the server's copy of a directory.
+func (l *Launcher) localPath(dir launcher.Folder) string {
+	return filepath.Join(l.options.Dir, dir.Kind, dir.Name)
 }
 
-// call is for a reply that says nothing.
-func call(ctx context.Context, client *http.Client, whom, method, url string, request io.Reader) error {
-	body, err := rpc.Do(ctx, client, whom, method, url, request)
+// dirURL returns the URL of a pod's copy of a directory.
+func dirURL(id string, dir launcher.Folder) string {
+	return podURL(id, path.Join(pod.RouteDirs, dir.Kind, dir.Name))
+}
+
+// SendDir implements launcher.Remote.
+func (l *Launcher) Send(ctx context.Context, id string, dir launcher.Folder) error {
+	return upload(ctx, l.podClient, podPeer, dirURL(id, dir), l.localPath(dir))
+}
+
+// FetchDir implements launcher.Remote. The pod is told which files the server has, and sends only the others.
+func (l *Launcher) Fetch(ctx context.Context, id string, dir launcher.Folder, limit int64) error {
+	target := l.localPath(dir)
+	body, err := rpc.PostJSON(ctx, l.podClient, podPeer, dirURL(id, dir), dirstream.Stamps(target))
+	if err != nil {
+		return notFoundAsNotExist(err)
+	}
+	defer body.Close()
+
+	err = dirstream.Receive(body, target, limit)
+	_, isLocalFailure := errors.AsType[*fs.PathError](err)
+	if err == nil || isLocalFailure || errors.Is(err, dirstream.ErrMalformed) {
+		return err
+	}
+	// Any other error means that the stream broke off.
+	return rpc.NoAnswerError(podPeer, err)
+}
+
+// RemoveDir implements launcher.Remote.
+func (l *Launcher) Drop(ctx context.Context, id string, dir launcher.Folder) error {
+	return send(ctx, l.podClient, podPeer, http.MethodDelete, dirURL(id, dir), nil)
+}
+
+// VolumeStamp implements launcher.Remote.
+func (l *Launcher) Touched(ctx context.Context, id, volume string) (dirstream.Stamp, error) {
+	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
+	defer cancel()
+	stamp, err := rpc.CallJSON[dirstream.Stamp](ctx, l.podClient, podPeer, podURL(id, pod.RouteVolumeStamp), volume)
+	return stamp, notFoundAsNotExist(err)
+}
+
+// send makes a request whose reply has no content. peer names the other side in errors.
+func send(ctx context.Context, client *http.Client, peer, method, url string, body io.Reader) error {
+	reply, err := rpc.Do(ctx, client, peer, method, url, body)
 	if err != nil {
 		return err
 	}
-	return body.Close()
+	_ = reply.Close()
+	return nil
 }
 
-func put(ctx context.Context, client *http.Client, whom, url, from string) error {
-	return image.Pipe(func(w io.Writer) error { return dirstream.Send(w, from, nil) },
-		func(r io.Reader) error { return call(ctx, client, whom, http.MethodPut, url, r) })
+// upload streams the file or directory at source to url.
+func upload(ctx context.Context, client *http.Client, peer, url, source string) error {
+	produce := func(w io.Writer) error { return dirstream.Send(w, source, nil) }
+	consume := func(r io.Reader) error { return send(ctx, client, peer, http.MethodPut, url, r) }
+	return image.Pipe(produce, consume)
 }
 
-func absent(err error) error {
+func notFoundAsNotExist(err error) error {
 	if errdefs.Is(err, errdefs.NotFound) {
 		return fs.ErrNotExist
 	}
 	return err
-}
-
-// Send implements launch.Remote.
-func (l *Launcher) Send(ctx context.Context, id string, f launcher.Folder) error {
-	dir, url := l.places(id, f)
-	return put(ctx, l.pods, thePod, url, dir)
-}
-
-// Fetch implements launch.Remote.
-func (l *Launcher) Fetch(ctx context.Context, id string, f launcher.Folder, limit int64) error {
-	dir, url := l.places(id, f)
-	body, err := rpc.PostJSON(ctx, l.pods, thePod, url, dirstream.Stamps(dir))
-	if err != nil {
-		return absent(err)
-	}
-	defer body.Close()
-	err = dirstream.Receive(body, dir, limit)
-	if _, own := errors.AsType[*fs.PathError](err); err == nil || own || errors.Is(err, dirstream.ErrMalformed) {
-		return err
-	}
-	return rpc.NoAnswerError(thePod, err)
-}
-
-// Drop implements launch.Remote.
-func (l *Launcher) Drop(ctx context.Context, id string, f launcher.Folder) error {
-	_, url := l.places(id, f)
-	return call(ctx, l.pods, thePod, http.MethodDelete, url, nil)
-}
-
-// Touched implements launch.Remote.
-func (l *Launcher) Touched(ctx context.Context, id, volume string) (dirstream.Stamp, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	stamp, err := rpc.CallJSON[dirstream.Stamp](ctx, l.pods, thePod, urlOf(id, pod.RouteTouched), volume)
-	return stamp, absent(err)
 }

@@ -1,14 +1,17 @@
-// Package kube runs each runner in a pod. What a pod is like is the chart's to say, in a PodTemplate for each
-// kind of sandbox. The launcher adds its size, its identity and its parts of the node's cache.
+// Package kube is the launcher that runs each runner in a Kubernetes pod. It runs in the server.
+//
+// The Helm chart defines a PodTemplate for each kind of sandbox. The launcher adds a pod's resources, its TLS identity,
+// and read-only mounts of the "parts" that the pod needs: gVisor, the guest agent, the runner and the template's image.
+//
+// Package pod is PID 1 of each sandbox's pod. Packages node, devices and seccomp run in a DaemonSet: node caches the
+// parts, devices offers /dev/fuse and /dev/kvm, and seccomp installs the pods' profile.
 package kube
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -21,156 +24,244 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/mtls"
 )
 
-// The labels of pods, and a template's annotation.
+// The labels of pods. The chart uses the same names.
 const (
-	labelInstallation, labelRole = "paddock.run/installation", "paddock.run/role"
-	labelReplica, labelTrial     = "paddock.run/replica", "paddock.run/trial"
-	annotationWall               = "paddock.run/wall"
-	roleSandbox, roleNode        = "sandbox", "node"
+	labelInstallation = "paddock.run/installation"
+	labelRole         = "paddock.run/role"
+	labelReplica      = "paddock.run/replica"
+	labelTrial        = "paddock.run/trial"
 )
 
-// gpuKind is the template of sandboxes that have one. The others are named by their isolation.
-const gpuKind = "gpu"
+// The values of labelRole.
+const (
+	roleSandbox = "sandbox"
+	roleNode    = "node"
+)
 
-// Settings are the operator's.
+// annotationBackend is the annotation by which a PodTemplate names its isolation backend.
+const annotationBackend = "paddock.run/wall"
+
+// The kinds of PodTemplate. A template's name is the installation's name, a hyphen and the kind.
+const (
+	kindGVisor  = string(sandbox.GVisor)
+	kindMicroVM = string(sandbox.MicroVM)
+	kindGPU     = "gpu"
+)
+
+const (
+	// trialPrefix begins the replica label of the pods of a trial. See Options.Trial.
+	trialPrefix = "trial-"
+	// trialGrace is how long the installation ignores a trial's pod. After that the pod counts as an orphan.
+	trialGrace = time.Hour
+)
+
+// Settings are the operator's choices for a cluster.
 type Settings struct {
-	// Installation is NAMESPACE/NAME, where the pods go and what their templates' names begin with.
+	// Installation has the form NAMESPACE/NAME. Pods are created in the namespace, and the names of their templates
+	// begin with the name.
 	Installation string
-	// CPUShare and MemoryShare are a pod's requests, as shares of its sandbox's limits.
+	// CPUShare and MemoryShare are a pod's requests, as fractions of its sandbox's limits.
 	CPUShare, MemoryShare float64
-	// MaxCPUs and MaxMemory bound a sandbox.
+	// MaxCPUs and MaxMemory are the largest limits that a sandbox may have.
 	MaxCPUs   float64
 	MaxMemory int64
-	// Lease is how long a sandbox keeps its network without a word from control.
+	// FenceTimeout is how long a sandbox keeps its network without hearing from the server.
 	Lease time.Duration
 }
 
-// Options are what a launcher is made of.
+// Options configure a Launcher.
 type Options struct {
 	Settings
 
-	// Replica marks the pods that this launches.
+	// Replica is the ID of this replica, which labels the pods that it launches.
 	Replica string
-	// Trial keeps it to those pods, so that it can run beside the installation.
-	Trial        bool
-	Authority    *mtls.Authority
+	// Trial is for a temporary server, such as the self-test's, that runs next to the real installation. A trial's
+	// launcher only sees its own pods, and the installation leaves those pods alone.
+	Trial bool
+	// Authority issues the TLS identities of the server, the pods and the nodes' caches.
+	Authority *mtls.Authority
+	// StartTimeout bounds each wait of a launch: for the scheduler, for the node's cache and for the container.
 	StartTimeout time.Duration
-	// Host has control's side of the folders, and the parts that nodes are given. Dir is its own.
+	// Host provides the server's copies of the parts that nodes are sent. It launches nothing.
 	Host *local.Launcher
-	Dir  string
+	// Dir is the directory of Host, which has the server's copies of captures and volumes.
+	Dir string
 }
 
-// Launcher implements launch.Remote.
+// Launcher implements launcher.Remote.
 type Launcher struct {
-	// Crowded, if set, is called each second for each runner that somebody waits for, and that the cluster has no room for.
+	// OnNoRoom, if set, is called every second for each runner that a request is waiting for and that does not fit in
+	// the cluster. The server can then make room, for example by removing a warm runner.
 	Crowded func()
 
-	options   Options
-	name      string
-	api       *api
+	options Options
+	// installation is the NAME of Settings.Installation.
+	installation string
+	api          *apiClient
+	// templates has the chart's templates by kind. A kind that is not enabled has nil.
 	templates map[string]*core.PodTemplate
-	identity  *mtls.Identity
-	// pods and nodes call the first processes of those.
-	pods, nodes *http.Client
-	stocking    singleflight.Group
+	tracker   tracker
 
-	mu     sync.Mutex
-	traces map[string]*trace
+	identity *mtls.Identity
+	// podClient calls PID 1 of a sandbox's pod, and nodeClient calls a node's cache.
+	podClient  *http.Client
+	nodeClient *http.Client
+	// uploads merges concurrent uploads of the same part to the same node.
+	uploads singleflight.Group
 }
 
-// Open returns a launcher that watches its pods until ctx ends.
-func Open(ctx context.Context, options Options) (l *Launcher, err error) {
-	namespace, name, _ := strings.Cut(options.Installation, "/")
-	l = &Launcher{options: options, name: name, templates: map[string]*core.PodTemplate{}, traces: map[string]*trace{}}
-	if l.identity, err = options.Authority.Identity(mtls.Control); err != nil {
+// Open returns a launcher that watches the installation's pods until ctx is canceled.
+func Open(ctx context.Context, options Options) (*Launcher, error) {
+	namespace, installation, _ := strings.Cut(options.Installation, "/")
+	identity, err := options.Authority.Identity(mtls.Control)
+	if err != nil {
+		return nil, fmt.Errorf("issue the server's certificate: %w", err)
+	}
+	api, err := newAPIClient(namespace)
+	if err != nil {
 		return nil, err
 	}
-	l.pods, l.nodes = mtls.NewHTTPClient(l.dialPod), mtls.NewHTTPClient(l.dialNode)
-	if l.api, err = connect(namespace); err != nil {
+
+	l := &Launcher{options: options, installation: installation, api: api, identity: identity}
+	l.podClient = mtls.NewHTTPClient(l.dialPod)
+	l.nodeClient = mtls.NewHTTPClient(l.dialNode)
+	if err := l.loadTemplates(ctx); err != nil {
 		return nil, err
 	}
-	for _, kind := range []string{string(sandbox.GVisor), string(sandbox.MicroVM), gpuKind} {
-		if l.templates[kind], err = l.api.template(ctx, name+"-"+kind); err != nil {
-			return nil, err
+	if err := l.createNodeIdentity(ctx); err != nil {
+		return nil, err
+	}
+	if err := api.watchPods(ctx, l.selector(), l.tracker.observe); err != nil {
+		return nil, err
+	}
+
+	// A deleted pod must be remembered until well after its deadline has passed.
+	go l.tracker.pruneLoop(ctx, 2*options.Lease+time.Minute)
+	return l, nil
+}
+
+// selector returns the label selector of all the installation's pods.
+func (l *Launcher) selector() string { return labelInstallation + "=" + l.installation }
+
+func (l *Launcher) loadTemplates(ctx context.Context) error {
+	l.templates = map[string]*core.PodTemplate{}
+	for _, kind := range []string{kindGVisor, kindMicroVM, kindGPU} {
+		template, err := l.api.getPodTemplate(ctx, l.installation+"-"+kind)
+		if err != nil {
+			return err
 		}
+		l.templates[kind] = template
 	}
-	if l.templates[string(sandbox.GVisor)] == nil {
-		return nil, fmt.Errorf("the namespace %s has no PodTemplate %s-gvisor; install Paddock with its Helm chart", namespace, name)
+
+	if l.templates[kindGVisor] == nil {
+		return fmt.Errorf("the namespace %s has no PodTemplate %s-gvisor; install Paddock with its Helm chart",
+			l.api.namespace, l.installation)
 	}
-	go l.forgetTraces(ctx)
-	return l, cmp.Or(l.identifyNodes(ctx), l.api.watch(ctx, labelInstallation+"="+name, l.observe))
+	return nil
 }
 
-// Largest implements launch.Launcher.
+func (l *Launcher) templateFor(spec launcher.Spec) (*core.PodTemplate, error) {
+	kind := string(spec.Isolation)
+	code := errdefs.IsolationUnavailable
+	if spec.NeedsGPUDevice() {
+		kind = kindGPU
+		code = errdefs.GPUUnavailable
+	}
+
+	template := l.templates[kind]
+	if template == nil {
+		return nil, errdefs.New(code, "this cluster has no nodes for %s sandboxes", kind).
+			WithHint("the operator can enable them in the chart's values")
+	}
+	return template, nil
+}
+
+// MaxResources implements launcher.Launcher.
 func (l *Launcher) Largest() sandbox.Resources {
-	return sandbox.Resources{CPUs: l.options.MaxCPUs, Memory: l.options.MaxMemory, Disk: sandbox.MaxDisk, Processes: sandbox.MaxProcesses}
+	return sandbox.Resources{
+		CPUs:      l.options.MaxCPUs,
+		Memory:    l.options.MaxMemory,
+		Disk:      sandbox.MaxDisk,
+		Processes: sandbox.MaxProcesses,
+	}
 }
 
-// Enforcement implements launch.Launcher. A pod has no limit of its own on processes.
+// Enforcement implements launcher.Launcher. Kubernetes has no limit on processes for an individual pod.
 func (l *Launcher) Enforcement() sandbox.Enforcement {
-	return sandbox.Enforcement{CPU: sandbox.Pod, Memory: sandbox.Pod, Processes: sandbox.Polling, Disk: sandbox.FileSystem, Output: sandbox.FileSystem}
+	return sandbox.Enforcement{
+		CPU:       sandbox.Pod,
+		Memory:    sandbox.Pod,
+		Processes: sandbox.Polling,
+		Disk:      sandbox.FileSystem,
+		Output:    sandbox.FileSystem,
+	}
 }
 
-// Admit implements launch.Launcher. Only the scheduler knows, and a pod that waits is what makes a cluster grow.
+// Admit implements launcher.Launcher, and admits everything. Only the scheduler knows whether there is room, and a
+// pending pod is what makes an autoscaler add nodes.
 func (l *Launcher) Admit(context.Context, sandbox.Resources) error { return nil }
 
-// Provide implements launch.Launcher.
+// CheckVolumes implements launcher.Launcher, and always succeeds. The scheduler finds a node that has FUSE.
+func (l *Launcher) CheckVolumes(sandbox.Isolation) error { return nil }
+
+// PrepareBackend implements launcher.Launcher. A microVM's monitor and kernel come with the image of its pod.
 func (l *Launcher) Provide(ctx context.Context, isolation sandbox.Isolation) (launcher.Wall, error) {
 	if isolation != sandbox.MicroVM {
 		return l.options.Host.Provide(ctx, isolation)
 	}
-	t, err := l.templateOf(launcher.Spec{Isolation: isolation})
+
+	template, err := l.templateFor(launcher.Spec{Isolation: isolation})
 	if err != nil {
 		return launcher.Wall{}, err
 	}
-	return launcher.Wall{Kind: sandbox.Backend(t.Template.Annotations[annotationWall]), Description: t.Template.Spec.Containers[0].Image}, nil
+	return launcher.Wall{
+		Kind:        sandbox.Backend(template.Template.Annotations[annotationBackend]),
+		Description: template.Template.Spec.Containers[0].Image,
+	}, nil
 }
 
-func (l *Launcher) templateOf(spec launcher.Spec) (*core.PodTemplate, error) {
-	kind := string(spec.Isolation)
-	code := errdefs.IsolationUnavailable
-	if spec.GPU != "" && !strings.HasPrefix(spec.GPU, sandbox.StandIn) {
-		kind = gpuKind
-		code = errdefs.GPUUnavailable
+// List implements launcher.Launcher.
+func (l *Launcher) List(ctx context.Context) ([]string, error) {
+	pods, err := l.api.listPods(ctx, l.selector())
+	if err != nil {
+		return nil, err
 	}
-	if l.templates[kind] == nil {
-		return nil, errdefs.New(code, "this cluster has no nodes for %s sandboxes", kind).WithHint("the operator can enable them in the chart's values")
+	var ids []string
+	for _, placement := range l.placementsOf(pods) {
+		ids = append(ids, placement.ID)
 	}
-	return l.templates[kind], nil
+	return ids, nil
 }
 
-// CheckVolumes implements launch.Launcher. The scheduler finds a node that has FUSE.
-func (l *Launcher) CheckVolumes(sandbox.Isolation) error { return nil }
+// Placements implements launcher.Remote.
+func (l *Launcher) Placed() []launcher.Placed { return l.placementsOf(l.api.watchedPods(roleSandbox)) }
 
-// Placed implements launch.Remote.
-func (l *Launcher) Placed() []launcher.Placed { return l.placed(l.api.known()) }
+func (l *Launcher) placementsOf(pods []*core.Pod) []launcher.Placed {
+	var placements []launcher.Placed
+	for _, p := range pods {
+		if p.Labels[labelRole] == roleSandbox && !l.isRemoved(p) && l.isResponsibleFor(p) {
+			placements = append(placements, launcher.Placed{ID: p.Name, Replica: p.Labels[labelReplica]})
+		}
+	}
+	return placements
+}
 
-// trialLasts is how long the installation leaves a trial's pods alone.
-const trialLasts, trialPrefix = time.Hour, "trial-"
+// isResponsibleFor reports whether this launcher may list a pod, and so whether the server may remove it as an orphan.
+func (l *Launcher) isResponsibleFor(p *core.Pod) bool {
+	replica := p.Labels[labelReplica]
+	if replica == l.replicaLabel() {
+		return true
+	}
+	if l.options.Trial {
+		return false
+	}
+	return !strings.HasPrefix(replica, trialPrefix) || time.Since(p.CreationTimestamp.Time) >= trialGrace
+}
 
-func (l *Launcher) replica() string {
+// replicaLabel returns the value of labelReplica for the pods that this launcher creates.
+func (l *Launcher) replicaLabel() string {
 	if l.options.Trial {
 		return trialPrefix + l.options.Replica
 	}
 	return l.options.Replica
-}
-
-func (l *Launcher) placed(pods []*core.Pod) (all []launcher.Placed) {
-	for _, p := range pods {
-		replica := p.Labels[labelReplica]
-		foreign := l.options.Trial || strings.HasPrefix(replica, trialPrefix) && time.Since(p.CreationTimestamp.Time) < trialLasts
-		if p.Labels[labelRole] == roleSandbox && !l.wasRemoved(p) && (replica == l.replica() || !foreign) {
-			all = append(all, launcher.Placed{ID: p.Name, Replica: replica})
-		}
-	}
-	return all
-}
-
-// List implements launch.Launcher.
-func (l *Launcher) List(ctx context.Context) (ids []string, err error) {
-	pods, err := l.api.list(ctx, labelInstallation+"="+l.name)
-	for _, p := range l.placed(pods) {
-		ids = append(ids, p.ID)
-	}
-	return ids, err
 }

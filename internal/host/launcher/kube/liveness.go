@@ -1,14 +1,11 @@
 package kube
 
 import (
-	"archive/zip"
-	"bytes"
 	"context"
-	"embed"
 	"errors"
-	"io"
-	"io/fs"
 	"time"
+
+	core "k8s.io/api/core/v1"
 
 	"github.com/paddock-run/paddock/internal/host/launcher"
 	"github.com/paddock-run/paddock/internal/host/launcher/kube/pod"
@@ -17,166 +14,148 @@ import (
 )
 
 const (
-	askTimeout = 3 * time.Second
-	// margin allows for a pod that sees the end of its lease late, and for its clock's pace.
-	margin = pod.Tick + 2*time.Second
-	// stopPatience is how long a pod that should run is tried, before its journal is given up.
-	stopPatience = 15 * time.Second
-	maxJournal   = 64 << 20
+	// podCallTimeout bounds a call to a pod that transfers no files.
+	podCallTimeout = 3 * time.Second
+	// fenceMargin allows for a pod that notices its deadline late, and for a pod's clock that runs slow.
+	fenceMargin = pod.FenceCheckInterval + 2*time.Second
+	// stopPollInterval is the wait between two checks of a pod that is being stopped.
+	stopPollInterval = 100 * time.Millisecond
 )
 
-func (l *Launcher) ask(ctx context.Context, id string) (pod.Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+// askStatus gets the status from a pod's PID 1, and records that the pod has answered.
+func (l *Launcher) askStatus(ctx context.Context, id string) (pod.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
 	defer cancel()
-	s, err := rpc.CallJSON[pod.Status](ctx, l.pods, thePod, urlOf(id, pod.RouteStatus), struct{}{})
-	s.Log = rpc.Sanitize(s.Log)
-	if err == nil {
-		l.with(id, func(t *trace) { t.heard = time.Now() })
+
+	status, err := rpc.CallJSON[pod.Status](ctx, l.podClient, podPeer, podURL(id, pod.RouteStatus), struct{}{})
+	if err != nil {
+		return pod.Status{}, err
 	}
-	return s, err
+	l.tracker.markAnswered(id)
+	status.Log = rpc.Sanitize(status.Log)
+	return status, nil
 }
 
-func (l *Launcher) markLeased(id string) {
-	l.with(id, func(t *trace) {
-		if !t.leased {
-			t.leased = true
-			t.heard = time.Now()
-		}
-	})
+// findPod returns the latest version of a pod, and whether the pod has been deleted. It asks Kubernetes if the watch
+// has not yet reported the pod's address. The pod is nil after an error, and may be nil if it has been deleted.
+func (l *Launcher) findPod(ctx context.Context, id string) (p *core.Pod, deleted bool, err error) {
+	p, deleted = l.tracker.latest(id)
+	if p != nil && (deleted || p.Status.PodIP != "") {
+		return p, deleted, nil
+	}
+
+	p, err = l.api.getPod(ctx, id)
+	if err != nil {
+		return nil, false, err
+	}
+	return p, p == nil, nil
 }
 
-// Renew implements launch.Remote. The lease is counted from an answer that has arrived, so its end is known even if this call's is lost.
-func (l *Launcher) Renew(ctx context.Context, id string, may func() bool) error {
-	l.markLeased(id)
-	s, err := l.ask(ctx, id)
+// FenceTimeout implements launcher.Remote.
+func (l *Launcher) Term() time.Duration { return l.options.Lease }
+
+// ExtendDeadline implements launcher.Remote. The new deadline is counted from the pod's clock in an answer that has
+// already arrived. So the server knows an upper bound for the deadline even if the extension or its reply is lost.
+func (l *Launcher) Renew(ctx context.Context, id string, allowed func() bool) error {
+	l.tracker.markHasDeadline(id)
+	status, err := l.askStatus(ctx, id)
 	if err != nil {
 		return err
-	} else if !may() {
-		return errdefs.New(errdefs.Unavailable, "the server has lost touch with its database").WithHint("try again")
 	}
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	if !allowed() {
+		return errdefs.New(errdefs.Unavailable, "the server has lost contact with its database").WithHint("try again")
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
 	defer cancel()
-	_, err = rpc.CallJSON[struct{}](ctx, l.pods, thePod, urlOf(id, pod.RouteLease), s.Clock+l.options.Lease)
+	deadline := status.Clock + l.options.Lease
+	_, err = rpc.CallJSON[struct{}](ctx, l.podClient, podPeer, podURL(id, pod.RouteDeadline), deadline)
 	return err
 }
 
-// fenced reports whether any lease that is known of has run out.
-func (l *Launcher) fenced(id string) (yes bool, heard time.Time) {
-	l.with(id, func(t *trace) {
-		yes = !t.leased || time.Since(t.heard) > l.options.Lease+margin
-		heard = t.heard
-	})
-	return yes, heard
+// deadlinePassed reports whether every deadline that this launcher may have given a pod has passed. It also returns
+// when the pod last answered, which is zero if the pod never has and has no deadline.
+func (l *Launcher) deadlinePassed(id string) (passed bool, lastContact time.Time) {
+	lastContact, hasDeadline := l.tracker.contact(id)
+	return !hasDeadline || time.Since(lastContact) > l.options.Lease+fenceMargin, lastContact
 }
 
-// Inspect implements launch.Launcher. Silence alone is no death, since it may be control that is cut off: Kubernetes must have lost the pod too.
+// Inspect implements launcher.Launcher.
 func (l *Launcher) Inspect(ctx context.Context, id string) (launcher.Status, error) {
-	s, askErr := l.ask(ctx, id)
-	p, gone, err := l.find(ctx, id)
+	answer, askErr := l.askStatus(ctx, id)
+	status := answer.Status
+
+	p, deleted, err := l.findPod(ctx, id)
 	if err != nil {
-		s.Alive = s.Alive || askErr != nil
-		return s.Status, errors.Join(err, askErr)
+		// Unless the pod itself has said otherwise, the runner must be assumed to be alive.
+		status.Alive = status.Alive || askErr != nil
+		return status, errors.Join(err, askErr)
 	}
-	gone = gone || l.wasRemoved(p)
-	if askErr == nil {
-		// A removed pod's first process answers until it has exited, and knows nothing of the removal.
-		s.Gone = s.Gone || gone && !s.Alive
-		return s.Status, nil
+	gone := deleted || l.isRemoved(p)
+	if askErr != nil {
+		return l.inspectUnreachable(id, p, gone, askErr)
 	}
-	fenced, heard := l.fenced(id)
-	dead := launcher.Status{Gone: gone, AliveUntil: heard}
-	switch end := ended(p); {
-	case end != nil:
-		dead.OutOfMemory = end.Reason == "OOMKilled"
-		dead.AliveUntil = end.FinishedAt.Time
-		dead.Log = "its pod ended: " + describeState(p)
-	case !fenced || !dead.Gone && (ready(p) || heard.IsZero()):
-		return launcher.Status{Alive: true}, askErr
-	case p != nil:
-		dead.Lost = p.Spec.NodeName
+
+	// PID 1 of a removed pod answers until it exits, and knows nothing of the removal.
+	if gone && !status.Alive {
+		status.Gone = true
 	}
-	return dead, nil
+	return status, nil
 }
 
-// Outlast implements launch.Remote.
+// inspectUnreachable returns the status of a pod that did not answer. p may be nil if gone is true.
+//
+// Silence alone does not prove that the runner is dead, because it may be the server that is cut off. Either the
+// kubelet must report that the container ended, or the pod's deadline must have passed and Kubernetes must have lost
+// the pod too.
+func (l *Launcher) inspectUnreachable(id string, p *core.Pod, gone bool, askErr error) (launcher.Status, error) {
+	fenced, lastContact := l.deadlinePassed(id)
+	if end := termination(p); end != nil {
+		return launcher.Status{
+			Gone:        gone,
+			OutOfMemory: end.Reason == "OOMKilled",
+			AliveUntil:  end.FinishedAt.Time,
+			Log:         "the sandbox's pod ended: " + describeStatus(p),
+		}, nil
+	}
+
+	// A pod that has never answered and is not ready may simply still be starting.
+	lostByKubernetes := gone || (!isReady(p) && !lastContact.IsZero())
+	if !fenced || !lostByKubernetes {
+		return launcher.Status{Alive: true}, askErr
+	}
+
+	status := launcher.Status{Gone: gone, AliveUntil: lastContact}
+	if p != nil {
+		status.Lost = p.Spec.NodeName
+	}
+	return status, nil
+}
+
+// WaitStopped implements launcher.Remote.
 func (l *Launcher) Outlast(ctx context.Context, id string) error {
-	for l.markLeased(id); ; {
-		p, gone, err := l.find(ctx, id)
-		if fenced, _ := l.fenced(id); err != nil || gone || fenced || ended(p) != nil {
+	// Another replica may have given the pod a deadline, so the wait must assume that the pod has one.
+	l.tracker.markHasDeadline(id)
+	for {
+		p, deleted, err := l.findPod(ctx, id)
+		if err != nil {
 			return err
 		}
+		fenced, _ := l.deadlinePassed(id)
+		if deleted || fenced || termination(p) != nil {
+			return nil
+		}
+
 		select {
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(stopPollInterval):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// Leaving implements launch.Remote.
+// Evicting implements launcher.Remote.
 func (l *Launcher) Leaving(id string) bool {
-	p, _ := l.last(id)
-	return p != nil && p.DeletionTimestamp != nil && !l.wasRemoved(p)
+	p, _ := l.tracker.latest(id)
+	return p != nil && p.DeletionTimestamp != nil && !l.isRemoved(p)
 }
-
-// Stop implements launch.Launcher. A pod that cannot be reached has left nothing, and its kubelet or its lease ends it.
-func (l *Launcher) Stop(ctx context.Context, id string) (fs.FS, error) {
-	for began := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		p, gone, err := l.find(ctx, id)
-		if err != nil || gone || l.wasRemoved(p) {
-			return nil, err
-		}
-		left, err := l.stop(ctx, id)
-		if err == nil || ctx.Err() != nil {
-			return left, err
-		} else if p, err = l.api.pod(ctx, id); err == nil && (p == nil || removed(p)) {
-			return nil, nil //nolint:nilnil // another call has just had all that it left
-		} else if err == nil && !ready(p) || time.Since(began) > stopPatience {
-			return embed.FS{}, nil
-		}
-	}
-}
-
-func (l *Launcher) stop(ctx context.Context, id string) (fs.FS, error) {
-	ctx, cancel := context.WithTimeout(ctx, stopPatience)
-	defer cancel()
-	body, err := rpc.PostJSON(ctx, l.pods, thePod, urlOf(id, pod.RouteStop), struct{}{})
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	content, err := io.ReadAll(io.LimitReader(body, maxJournal))
-	if err != nil {
-		return nil, err
-	}
-	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
-	if err != nil {
-		return nil, err
-	}
-	var size uint64
-	for _, file := range archive.File {
-		size += min(file.UncompressedSize64, maxJournal)
-		if size >= maxJournal {
-			return embed.FS{}, nil
-		}
-	}
-	return archive, nil
-}
-
-// Remove implements launch.Launcher. The pod's Secret goes with it.
-func (l *Launcher) Remove(ctx context.Context, id string) error {
-	if err := l.api.deletePod(ctx, id, removalGrace); err != nil {
-		return err
-	}
-	l.with(id, func(t *trace) { t.removed = true })
-	// Its kubelet would take two seconds.
-	limited, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if body, err := rpc.PostJSON(limited, l.pods, thePod, urlOf(id, pod.RouteExit), struct{}{}); err == nil {
-		_ = body.Close()
-	}
-	return nil
-}
-
-// Term implements launch.Remote.
-func (l *Launcher) Term() time.Duration { return l.options.Lease }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	core "k8s.io/api/core/v1"
@@ -19,8 +22,9 @@ import (
 	"github.com/paddock-run/paddock/internal/host/launcher/kube/pod"
 )
 
-// launcherOf returns a launcher that has seen one ready pod, and whose watch tells it nothing more.
-func launcherOf(t *testing.T, id string, firstProcess *httptest.Server) *Launcher {
+// newTestLauncher returns a launcher that has seen one ready pod, and whose watch reports nothing more. podServer plays
+// the pod's PID 1.
+func newTestLauncher(t *testing.T, id string, podServer *httptest.Server) *Launcher {
 	t.Helper()
 	apiServer := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(apiServer.Close)
@@ -29,28 +33,59 @@ func launcherOf(t *testing.T, id string, firstProcess *httptest.Server) *Launche
   clusters: [{name: c, cluster: {server: %q}}]}`
 	require.NoError(t, os.WriteFile(kubeconfig, fmt.Appendf([]byte("---\n"), format, apiServer.URL), 0o600))
 	t.Setenv("KUBECONFIG", kubeconfig)
-	api, err := connect("sandboxes")
+	api, err := newAPIClient("sandboxes")
 	require.NoError(t, err)
 
 	dial := func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, firstProcess.Listener.Addr().String())
+		return new(net.Dialer).DialContext(ctx, network, podServer.Listener.Addr().String())
 	}
-	pods := &http.Client{Transport: &http.Transport{DialTLSContext: dial}}
-	l := &Launcher{api: api, pods: pods, traces: map[string]*trace{}}
-	isReady := core.PodCondition{Type: core.PodReady, Status: core.ConditionTrue}
-	status := core.PodStatus{PodIP: "127.0.0.1", Conditions: []core.PodCondition{isReady}}
-	l.observe(&core.Pod{ObjectMeta: meta.ObjectMeta{Name: id}, Status: status}, false)
+	l := &Launcher{api: api, podClient: &http.Client{Transport: &http.Transport{DialTLSContext: dial}}}
+	l.tracker.observe(newRunningPod(id, core.ConditionTrue), false)
 	return l
 }
 
-// The pod outlasts Remove by a moment, and the watch tells of the deletion at any time after that.
+func newRunningPod(id string, ready core.ConditionStatus) *core.Pod {
+	return &core.Pod{
+		ObjectMeta: meta.ObjectMeta{Name: id},
+		Spec:       core.PodSpec{NodeName: "node-1"},
+		Status: core.PodStatus{
+			PodIP:      "127.0.0.1",
+			Conditions: []core.PodCondition{{Type: core.PodReady, Status: ready}},
+		},
+	}
+}
+
+// Reporting a live runner as dead would let two copies of its sandbox run at once.
+func TestAnUnreachablePodIsDeadOnlyOnceFencedAndLostByKubernetes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const id = "runner"
+		l := &Launcher{options: Options{Settings: Settings{Lease: time.Minute}}}
+		inspect := func(ready core.ConditionStatus) launcher.Status {
+			status, err := l.inspectUnreachable(id, newRunningPod(id, ready), false, io.EOF)
+			require.Equal(t, status.Alive, err != nil, "only an uncertain status comes with an error")
+			return status
+		}
+		require.True(t, inspect(core.ConditionFalse).Alive, "the pod may still be starting")
+
+		l.tracker.markHasDeadline(id)
+		lastContact := time.Now()
+		time.Sleep(time.Minute + fenceMargin)
+		require.True(t, inspect(core.ConditionFalse).Alive, "the pod may not be fenced yet")
+
+		time.Sleep(time.Second)
+		require.True(t, inspect(core.ConditionTrue).Alive, "it may be the server that is cut off")
+		require.Equal(t, launcher.Status{Lost: "node-1", AliveUntil: lastContact}, inspect(core.ConditionFalse))
+	})
+}
+
+// The pod outlives Remove by a moment, and the watch may report the deletion at any time after that.
 func TestARemovedRunnerIsGoneAtOnce(t *testing.T) {
 	const id = "runner"
-	firstProcess := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	podServer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(pod.Status{Status: launcher.Status{Alive: false}})
 	}))
-	defer firstProcess.Close()
-	l := launcherOf(t, id, firstProcess)
+	defer podServer.Close()
+	l := newTestLauncher(t, id, podServer)
 	requireGone := func(gone bool, when string) {
 		status, err := l.Inspect(t.Context(), id)
 		require.NoError(t, err, when)
@@ -61,9 +96,9 @@ func TestARemovedRunnerIsGoneAtOnce(t *testing.T) {
 	requireGone(false, "when the runner has only been stopped")
 	require.NoError(t, l.Remove(t.Context(), id))
 	requireGone(true, "while the pod still answers")
-	firstProcess.Close()
-	requireGone(true, "before the watch has told of the deletion")
-	left, err := l.Stop(t.Context(), id)
+	podServer.Close()
+	requireGone(true, "before the watch has reported the deletion")
+	files, err := l.Stop(t.Context(), id)
 	require.NoError(t, err)
-	require.Nil(t, left)
+	require.Nil(t, files)
 }

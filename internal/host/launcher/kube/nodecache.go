@@ -2,86 +2,101 @@ package kube
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
-	"net"
 	"net/http"
 	"path"
 	"path/filepath"
 	"sync"
 	"time"
 
-	status "k8s.io/apimachinery/pkg/api/errors"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/paddock-run/paddock/internal/host/bundle/unpacked"
 	"github.com/paddock-run/paddock/internal/host/launcher"
 	"github.com/paddock-run/paddock/internal/host/launcher/kube/node"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
-	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/mtls"
 )
 
-// stockTimeout allows for the largest template, from the storage to a node.
-const stockTimeout = 30 * time.Minute
+const (
+	// uploadTimeout allows for fetching the largest template from storage and sending it to a node.
+	uploadTimeout = 30 * time.Minute
+	// nodeRetryInterval is the wait between two attempts to reach a node's cache.
+	nodeRetryInterval = 200 * time.Millisecond
+)
 
-// part is something that a pod needs of its node's cache. provide returns control's copy.
+// part is a file or directory that a pod needs from its node's cache.
 type part struct {
-	name    string
-	provide func() (string, error)
+	name string
+	// localPath makes sure that the server has the part, and returns its path. It is only called if a node lacks the
+	// part.
+	localPath func() (string, error)
 }
 
-func (l *Launcher) parts(spec launcher.Spec, runtime unpacked.Runtime) (parts []part) {
+// partsFor lists the parts that a runner needs.
+func (l *Launcher) partsFor(spec launcher.Spec, runtime unpacked.Runtime) []part {
+	var parts []part
 	for _, program := range []string{runtime.Runsc, runtime.BootImage, runtime.Runner} {
 		dir := filepath.Dir(program)
-		parts = append(parts, part{filepath.Base(dir), func() (string, error) { return dir, nil }})
+		parts = append(parts, part{name: filepath.Base(dir), localPath: func() (string, error) { return dir, nil }})
 	}
-	if host := l.options.Host; spec.Image != "" {
-		parts = append(parts, part{l.imagePart(spec.Image), func() (string, error) {
-			err := host.ProvideImage(spec.Image)
-			file, _ := host.Images().Find(spec.Image)
-			return file, err
-		}})
+	if spec.Image != "" {
+		localPath := func() (string, error) { return l.localImagePath(spec.Image) }
+		parts = append(parts, part{name: l.imagePartName(spec.Image), localPath: localPath})
 	}
 	return parts
 }
 
-func (l *Launcher) imagePart(digest string) string {
+func (l *Launcher) imagePartName(digest string) string {
 	return filepath.Base(l.options.Host.Images().ImagePath(digest))
 }
 
-// identifyNodes makes the Secret that the nodes' caches wait for.
-func (l *Launcher) identifyNodes(ctx context.Context) error {
-	secret, err := l.secret(l.name+"-node", mtls.Node, ownedBy("PodTemplate", l.templates[string(sandbox.GVisor)]))
-	if err == nil {
-		err = l.api.create(ctx, "secrets", secret)
+func (l *Launcher) localImagePath(digest string) (string, error) {
+	if err := l.options.Host.EnsureImage(digest); err != nil {
+		return "", err
 	}
-	if status.IsAlreadyExists(err) {
-		return nil
-	}
-	return blame("make the nodes' identity", err)
+	file, _ := l.options.Host.Images().Find(digest)
+	return file, nil
 }
 
-func (l *Launcher) dialNode(ctx context.Context, address string) (net.Conn, error) {
-	return l.identity.Dial(ctx, address, mtls.Node)
+// createNodeIdentity creates the Secret without which the pods of the nodes' caches cannot start, unless it exists.
+func (l *Launcher) createNodeIdentity(ctx context.Context) error {
+	const operation = "create the nodes' identity"
+	owner := ownedBy("PodTemplate", l.templates[kindGVisor])
+	secret, err := l.newIdentitySecret(l.installation+"-node", mtls.Node, owner)
+	if err != nil {
+		return apiError(operation, err)
+	}
+	if err := l.api.create(ctx, "secrets", secret); err != nil && !apierrors.IsAlreadyExists(err) {
+		return apiError(operation, err)
+	}
+	return nil
 }
 
-// caches returns the address of each node's, by the node's name.
-func (l *Launcher) caches() map[string]string {
+// cacheAddresses returns the address of each node's cache, by the name of the node.
+func (l *Launcher) cacheAddresses() map[string]string {
 	addresses := map[string]string{}
-	for _, p := range l.api.withRole(roleNode) {
+	for _, p := range l.api.watchedPods(roleNode) {
 		if p.Status.PodIP != "" && p.DeletionTimestamp == nil {
-			addresses[p.Spec.NodeName] = addressOf(p)
+			addresses[p.Spec.NodeName] = podAddress(p)
 		}
 	}
 	return addresses
 }
 
-// stock returns when a node has some parts. A transfer goes on if its caller does not wait, so that the next try finds it done.
-func (l *Launcher) stock(ctx context.Context, nodeName string, parts []part) error {
+func partURL(cacheAddress, name string) string {
+	return "https://" + path.Join(cacheAddress, node.RouteParts, name)
+}
+
+// ensureParts returns when a node's cache has all the parts. An upload continues even if ctx is canceled, so that the
+// next attempt finds it finished.
+func (l *Launcher) ensureParts(ctx context.Context, nodeName string, parts []part) error {
 	for _, part := range parts {
+		done := l.uploads.DoChan(nodeName+" "+part.name, func() (any, error) {
+			return nil, l.ensurePart(context.WithoutCancel(ctx), nodeName, part)
+		})
 		select {
-		case result := <-l.stocking.DoChan(nodeName+" "+part.name, func() (any, error) { return nil, l.stockOne(context.WithoutCancel(ctx), nodeName, part) }):
+		case result := <-done:
 			if result.Err != nil {
 				return result.Err
 			}
@@ -92,44 +107,59 @@ func (l *Launcher) stock(ctx context.Context, nodeName string, parts []part) err
 	return nil
 }
 
-func (l *Launcher) stockOne(ctx context.Context, nodeName string, part part) error {
-	ctx, cancel := context.WithTimeout(ctx, stockTimeout)
+// ensurePart uploads a part to a node's cache unless the cache has it. It retries while the cache is unavailable,
+// because the cache's own pod may still be starting, as on a new node or during an upgrade.
+func (l *Launcher) ensurePart(ctx context.Context, nodeName string, part part) error {
+	ctx, cancel := context.WithTimeout(ctx, uploadTimeout)
 	defer cancel()
-	whom := "the cache of the node " + nodeName
-	// Its own pod may be starting, as on a new node or in an upgrade.
-	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
-		address := l.caches()[nodeName]
-		url := "https://" + path.Join(address, node.RouteParts, part.name)
-		var err error = errdefs.New(errdefs.Unavailable, "%s does not run", whom).WithHint("check Paddock's DaemonSet")
-		if address != "" {
-			limited, cancel := context.WithTimeout(ctx, apiTimeout)
-			err = absent(call(limited, l.nodes, whom, http.MethodGet, url, nil))
-			cancel()
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			from, provideErr := part.provide()
-			if provideErr != nil {
-				return provideErr
-			}
-			err = put(ctx, l.nodes, whom, url, from)
-		}
-		if !errdefs.Is(err, errdefs.Unavailable) || time.Since(began) > l.options.StartTimeout {
+
+	start := time.Now()
+	for {
+		retryable, err := l.tryEnsurePart(ctx, nodeName, part)
+		if !retryable || time.Since(start) > l.options.StartTimeout {
 			return err
 		}
+		time.Sleep(nodeRetryInterval)
 	}
 }
 
-// Forget has the nodes evict an image, once no pod runs it. One that is away keeps it until it needs the room.
+func (l *Launcher) tryEnsurePart(ctx context.Context, nodeName string, part part) (retryable bool, err error) {
+	peer := "the cache of the node " + nodeName
+	address, ok := l.cacheAddresses()[nodeName]
+	if !ok {
+		return true, errdefs.New(errdefs.Unavailable, "%s is not running", peer).WithHint("check Paddock's DaemonSet")
+	}
+	url := partURL(address, part.name)
+
+	checkCtx, cancel := context.WithTimeout(ctx, apiTimeout)
+	err = send(checkCtx, l.nodeClient, peer, http.MethodGet, url, nil)
+	cancel()
+	if !errdefs.Is(err, errdefs.NotFound) {
+		return errdefs.Is(err, errdefs.Unavailable), err
+	}
+
+	source, err := part.localPath()
+	if err != nil {
+		return false, err
+	}
+	err = upload(ctx, l.nodeClient, peer, url, source)
+	return errdefs.Is(err, errdefs.Unavailable), err
+}
+
+// EvictImage tells every node to evict an image as soon as no pod uses it. A node that cannot be reached keeps the
+// image until it needs the space.
 func (l *Launcher) Forget(digest string) {
-	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), podCallTimeout)
 	defer cancel()
-	var all sync.WaitGroup
-	defer all.Wait()
-	for name, address := range l.caches() {
-		all.Go(func() {
-			if err := call(ctx, l.nodes, name, http.MethodDelete, "https://"+path.Join(address, node.RouteParts, l.imagePart(digest)), nil); err != nil {
+
+	var calls sync.WaitGroup
+	for nodeName, address := range l.cacheAddresses() {
+		calls.Go(func() {
+			url := partURL(address, l.imagePartName(digest))
+			if err := send(ctx, l.nodeClient, nodeName, http.MethodDelete, url, nil); err != nil {
 				slog.Warn("cannot remove an image from a node", "image", digest, "error", err)
 			}
 		})
 	}
+	calls.Wait()
 }

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -10,43 +9,54 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// removalGrace marks a pod that Remove has had. Its runner has been stopped, so a second is enough.
-const removalGrace = 1
-
-func removed(p *core.Pod) bool {
-	return p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds <= removalGrace
+// termination returns how a pod's container ended, or nil unless the kubelet has seen it end. p may be nil.
+func termination(p *core.Pod) *core.ContainerStateTerminated {
+	if p == nil || len(p.Status.ContainerStatuses) == 0 {
+		return nil
+	}
+	end := p.Status.ContainerStatuses[0].State.Terminated
+	// With this reason Kubernetes is only guessing, and the container may still be running on an unreachable node.
+	if end != nil && end.Reason == "ContainerStatusUnknown" {
+		return nil
+	}
+	return end
 }
 
-// ended returns how a pod's container did, if its kubelet has seen that. Of a node that is silent, Kubernetes only guesses.
-func ended(p *core.Pod) *core.ContainerStateTerminated {
-	if p != nil && len(p.Status.ContainerStatuses) > 0 {
-		if end := p.Status.ContainerStatuses[0].State.Terminated; end != nil && end.Reason != "ContainerStatusUnknown" {
-			return end
-		}
-	}
-	return nil
+// isReady reports whether a pod has the Ready condition, which a pod also loses when its node has been unreachable for
+// a while. p may be nil.
+func isReady(p *core.Pod) bool {
+	return p != nil && slices.ContainsFunc(p.Status.Conditions, func(c core.PodCondition) bool {
+		return c.Type == core.PodReady && c.Status == core.ConditionTrue
+	})
 }
 
-// ready is false, among other times, once the pod's node has been silent for a while.
-func ready(p *core.Pod) bool {
-	return p != nil && slices.ContainsFunc(p.Status.Conditions, func(c core.PodCondition) bool { return c.Type == core.PodReady && c.Status == core.ConditionTrue })
+// isEnding reports whether a pod has finished or is being deleted.
+func isEnding(p *core.Pod) bool {
+	return p.DeletionTimestamp != nil || p.Status.Phase == core.PodFailed || p.Status.Phase == core.PodSucceeded
 }
 
-// describeState gives Kubernetes' own words on a pod that does not run.
-func describeState(p *core.Pod) string {
-	words := []string{p.Status.Reason, p.Status.Message}
-	for _, c := range p.Status.Conditions {
-		if c.Type == core.PodScheduled && c.Status != core.ConditionTrue || c.Type == core.DisruptionTarget {
-			words = append(words, c.Message)
+// describeStatus returns the reasons that Kubernetes gives for a pod that is not running.
+func describeStatus(p *core.Pod) string {
+	reasons := []string{p.Status.Reason, p.Status.Message}
+	for _, condition := range p.Status.Conditions {
+		unscheduled := condition.Type == core.PodScheduled && condition.Status != core.ConditionTrue
+		if unscheduled || condition.Type == core.DisruptionTarget {
+			reasons = append(reasons, condition.Message)
 		}
 	}
-	for _, c := range p.Status.ContainerStatuses {
-		if state := c.State.Waiting; state != nil {
-			words = append(words, state.Reason, state.Message)
-		} else if state := c.State.Terminated; state != nil {
-			words = append(words, state.Reason, strings.TrimSpace(state.Message))
+	for _, container := range p.Status.ContainerStatuses {
+		state := container.State
+		switch {
+		case state.Waiting != nil:
+			reasons = append(reasons, state.Waiting.Reason, state.Waiting.Message)
+		case state.Terminated != nil:
+			reasons = append(reasons, state.Terminated.Reason, strings.TrimSpace(state.Terminated.Message))
 		}
 	}
-	words = slices.DeleteFunc(words, func(word string) bool { return word == "" })
-	return rpc.Sanitize(cmp.Or(strings.Join(words, ": "), "it is "+string(p.Status.Phase)))
+
+	reasons = slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" })
+	if len(reasons) == 0 {
+		reasons = []string{"the pod is " + string(p.Status.Phase)}
+	}
+	return rpc.Sanitize(strings.Join(reasons, ": "))
 }

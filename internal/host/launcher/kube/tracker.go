@@ -1,135 +1,149 @@
 package kube
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"net"
-	"strconv"
+	"sync"
 	"time"
 
 	core "k8s.io/api/core/v1"
-
-	"github.com/paddock-run/paddock/internal/host/launcher/kube/pod"
-	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-// trace is what is known of a pod, for a while after its end too. It is guarded by the launcher's lock.
-type trace struct {
-	// pod is as it was last watched, and gone when its deletion was, or else when the trace was begun for one that is not watched.
-	pod  *core.Pod
-	gone time.Time
-	// heard is its last answer, or the first renewal that was tried: no lease was granted later.
-	heard  time.Time
-	leased bool
-	// removed says that Remove has deleted the pod. The watch tells of that later.
+// tracker remembers what this replica knows about each pod, and keeps that for a while after the pod is deleted.
+// The zero tracker is ready to use, and is safe for concurrent use.
+type tracker struct {
+	mu   sync.Mutex
+	pods map[string]*podRecord
+}
+
+type podRecord struct {
+	// pod is the latest version from the watch, or nil if the watch has not reported the pod.
+	pod *core.Pod
+	// absentSince is when the watch reported the pod's deletion or, if pod is nil, when the record was created. It is
+	// zero while the pod exists.
+	absentSince time.Time
+	// hasDeadline means that the pod may have been given a deadline.
+	hasDeadline bool
+	// lastContact is the time of the pod's last answer, or the time at which hasDeadline was set if that is later.
+	// None of the pod's deadlines was counted from a later time.
+	lastContact time.Time
+	// removed means that this replica has called Remove. The watch only reports the deletion later.
 	removed bool
-	conns   map[net.Conn]bool
+	// conns are the open connections to the pod.
+	conns map[net.Conn]struct{}
 }
 
-func (l *Launcher) with(id string, fn func(*trace)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.traces[id] == nil {
-		l.traces[id] = &trace{gone: time.Now(), conns: map[net.Conn]bool{}}
+// recordLocked returns the record of a pod, and creates the record if there is none. The caller holds t.mu.
+func (t *tracker) recordLocked(id string) *podRecord {
+	if record := t.pods[id]; record != nil {
+		return record
 	}
-	fn(l.traces[id])
+	if t.pods == nil {
+		t.pods = map[string]*podRecord{}
+	}
+	record := &podRecord{absentSince: time.Now(), conns: map[net.Conn]struct{}{}}
+	t.pods[id] = record
+	return record
 }
 
-func (l *Launcher) observe(p *core.Pod, gone bool) {
-	l.with(p.Name, func(t *trace) {
-		// A call to a node that has died would else wait for a quarter of an hour.
-		if gone || ready(t.pod) && !ready(p) && ended(p) == nil {
-			for conn := range t.conns {
-				go conn.Close()
-			}
+// observe records a change that the watch has reported.
+func (t *tracker) observe(p *core.Pod, deleted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	record := t.recordLocked(p.Name)
+
+	// Unless the connections are closed here, a call to a dead node waits a quarter of an hour for TCP to give up.
+	nodeLost := isReady(record.pod) && !isReady(p) && termination(p) == nil
+	if deleted || nodeLost {
+		for conn := range record.conns {
+			// Close takes t.mu, and may block on the network.
+			go conn.Close()
 		}
-		t.pod = p
-		t.gone = (time.Time{})
-		if gone {
-			t.gone = time.Now()
+	}
+
+	record.pod = p
+	record.absentSince = time.Time{}
+	if deleted {
+		record.absentSince = time.Now()
+	}
+}
+
+// latest returns the last version of a pod that the watch has reported, or nil, and whether the pod has been deleted.
+func (t *tracker) latest(id string) (p *core.Pod, deleted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	record := t.recordLocked(id)
+	return record.pod, record.pod != nil && !record.absentSince.IsZero()
+}
+
+func (t *tracker) markAnswered(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.recordLocked(id).lastContact = time.Now()
+}
+
+// markHasDeadline records that a pod may have a deadline. The first call counts as contact with the pod, because
+// another replica may have extended the deadline just before.
+func (t *tracker) markHasDeadline(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if record := t.recordLocked(id); !record.hasDeadline {
+		record.hasDeadline = true
+		record.lastContact = time.Now()
+	}
+}
+
+func (t *tracker) contact(id string) (lastContact time.Time, hasDeadline bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	record := t.recordLocked(id)
+	return record.lastContact, record.hasDeadline
+}
+
+func (t *tracker) markRemoved(id string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.recordLocked(id).removed = true
+}
+
+func (t *tracker) wasRemoved(id string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.recordLocked(id).removed
+}
+
+func (t *tracker) addConn(id string, conn net.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.recordLocked(id).conns[conn] = struct{}{}
+}
+
+func (t *tracker) removeConn(id string, conn net.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.recordLocked(id).conns, conn)
+}
+
+// pruneLoop periodically drops the records of pods that have been absent for longer than retention, until ctx is
+// canceled.
+func (t *tracker) pruneLoop(ctx context.Context, retention time.Duration) {
+	ticker := time.NewTicker(time.Minute)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			t.prune(retention)
+		case <-ctx.Done():
+			return
 		}
+	}
+}
+
+func (t *tracker) prune(retention time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.pods, func(_ string, record *podRecord) bool {
+		return !record.absentSince.IsZero() && time.Since(record.absentSince) > retention
 	})
-}
-
-func (l *Launcher) last(id string) (p *core.Pod, gone bool) {
-	l.with(id, func(t *trace) {
-		p = t.pod
-		gone = t.pod != nil && !t.gone.IsZero()
-	})
-	return p, gone
-}
-
-// wasRemoved reports whether this launcher or another has removed a pod, which may still exist for a moment.
-func (l *Launcher) wasRemoved(p *core.Pod) (yes bool) {
-	l.with(p.Name, func(t *trace) { yes = t.removed })
-	return yes || removed(p)
-}
-
-// find is last, but asks Kubernetes about a pod that the watch has yet to tell of.
-func (l *Launcher) find(ctx context.Context, id string) (p *core.Pod, gone bool, err error) {
-	if p, gone = l.last(id); p != nil && (gone || p.Status.PodIP != "") {
-		return p, gone, nil
-	}
-	p, err = l.api.pod(ctx, id)
-	return p, p == nil && err == nil, err
-}
-
-func (l *Launcher) forgetTraces(ctx context.Context) {
-	for ticker := time.NewTicker(time.Minute); ctx.Err() == nil; <-ticker.C {
-		l.mu.Lock()
-		for id, t := range l.traces {
-			if !t.gone.IsZero() && time.Since(t.gone) > 2*l.options.Lease+time.Minute {
-				delete(l.traces, id)
-			}
-		}
-		l.mu.Unlock()
-	}
-}
-
-// thePod is whom a failed call is put down to.
-const thePod = "the sandbox's pod"
-
-func urlOf(id, route string) string { return "https://" + id + route }
-
-func addressOf(p *core.Pod) string { return net.JoinHostPort(p.Status.PodIP, strconv.Itoa(pod.Port)) }
-
-// Dial implements launch.Launcher.
-func (l *Launcher) Dial(ctx context.Context, id string) (net.Conn, error) {
-	return l.dial(ctx, id, pod.RunnerProtocol)
-}
-
-func (l *Launcher) dialPod(ctx context.Context, host string) (net.Conn, error) {
-	id, _, _ := net.SplitHostPort(host)
-	return l.dial(ctx, id)
-}
-
-func (l *Launcher) dial(ctx context.Context, id string, protocols ...string) (net.Conn, error) {
-	p, gone, err := l.find(ctx, id)
-	if err != nil || gone || p.Status.PodIP == "" || ended(p) != nil {
-		return nil, cmp.Or[error](err, errdefs.New(errdefs.Unavailable, "its pod does not run"))
-	}
-	conn, err := l.identity.Dial(ctx, addressOf(p), id, protocols...)
-	if err != nil {
-		return nil, err
-	}
-	c := &traced{Conn: conn}
-	c.forget = func() { l.with(id, func(t *trace) { delete(t.conns, c) }) }
-	l.with(id, func(t *trace) { t.conns[c] = true })
-	return c, nil
-}
-
-type traced struct {
-	net.Conn
-
-	forget func()
-}
-
-func (c *traced) Close() error {
-	c.forget()
-	return c.Conn.Close()
-}
-
-// CloseWrite passes on the end of a tunnel's data.
-func (c *traced) CloseWrite() error {
-	return c.Conn.(interface{ CloseWrite() error }).CloseWrite() //nolint:errcheck // it is TLS
 }

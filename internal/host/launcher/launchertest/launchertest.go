@@ -1,4 +1,5 @@
-// Package launchertest is the suite that every launcher must pass, on real runners.
+// Package launchertest is the conformance suite that every launcher must pass. It starts real runners, and only tests
+// import it.
 package launchertest
 
 import (
@@ -19,66 +20,102 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
-// Run runs the suite. Each call of open returns a launcher of the same place, as after a restart.
+// Run runs the suite with guests of the template base. Each call of open must return a new launcher for the same host
+// or cluster, as a restart of the server would.
 func Run(t *testing.T, open func() launcher.Launcher, base *image.Manifest) {
 	t.Helper()
 	ctx := t.Context()
-	first := open()
-	shape := base.Resources.Within(first.Largest())
-	require.NoError(t, first.Admit(ctx, shape))
-	ids := []string{ids.New(ids.Runner), ids.New(ids.Runner)}
-	for _, id := range ids {
-		require.NoError(t, first.Launch(ctx, launcher.Spec{ID: id, Shape: shape, Isolation: sandbox.GVisor, Image: base.Image}))
-		t.Cleanup(func() { require.NoError(t, first.Remove(context.WithoutCancel(ctx), id)) })
+	original := open()
+	resources := base.Resources.Within(original.Largest())
+	require.NoError(t, original.Admit(ctx, resources))
+
+	// The tests use the first runner. The second runner shows that they leave other runners alone.
+	id := ids.New(ids.Runner)
+	bystander := ids.New(ids.Runner)
+	for _, id := range []string{id, bystander} {
+		spec := launcher.Spec{ID: id, Shape: resources, Isolation: sandbox.GVisor, Image: base.Image}
+		require.NoError(t, original.Launch(ctx, spec))
+		t.Cleanup(func() { require.NoError(t, original.Remove(context.WithoutCancel(ctx), id)) })
 	}
-	require.Error(t, first.Launch(ctx, launcher.Spec{ID: ids[0], Shape: shape, Isolation: sandbox.GVisor}), "an ID is launched once")
-	clientOf := func(l launcher.Launcher) *runner.Client {
-		return runner.NewClient(func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, ids[0]) })
-	}
+	duplicate := launcher.Spec{ID: id, Shape: resources, Isolation: sandbox.GVisor}
+	require.Error(t, original.Launch(ctx, duplicate), "an ID can only be launched once")
+
 	owner := &runnerpb.Owner{Sandbox: "box", Epoch: 2}
-	_, err := clientOf(first).Start(ctx, runner.StartRequest(base, shape))
+	_, err := clientOf(original, id).Start(ctx, runner.StartRequest(base, resources))
 	require.NoError(t, err)
-	claimed, err := clientOf(first).Claim(ctx, &runnerpb.ClaimRequest{Owner: owner, Hostname: "box"})
+	claimed, err := clientOf(original, id).Claim(ctx, &runnerpb.ClaimRequest{Owner: owner, Hostname: "box"})
 	require.NoError(t, err)
 	require.EqualValues(t, sandbox.BackendGVisor, claimed.GetWall())
 
-	second := open()
-	listed, err := second.List(ctx)
+	restarted := open()
+	listed, err := restarted.List(ctx)
 	require.NoError(t, err)
-	require.ElementsMatch(t, ids, listed)
-	_, err = clientOf(second).Guest(owner).Agent.Stats(ctx, &emptypb.Empty{})
+	require.ElementsMatch(t, []string{id, bystander}, listed)
+	requireOnlyOwnerIsServed(t, restarted, id, owner)
+	requireStop(t, original, restarted, id)
+	requireRemove(t, restarted, id)
+
+	status, err := restarted.Inspect(ctx, bystander)
 	require.NoError(t, err)
-	for _, stale := range []*runnerpb.Owner{{Sandbox: "box", Epoch: 1}, {Sandbox: "other", Epoch: 2}} {
-		_, err = clientOf(second).Guest(stale).Agent.Stats(ctx, &emptypb.Empty{})
+	require.True(t, status.Alive)
+	require.False(t, status.Gone)
+	listed, err = original.List(ctx)
+	require.NoError(t, err)
+	require.Equal(t, []string{bystander}, listed)
+}
+
+func clientOf(l launcher.Launcher, id string) *runner.Client {
+	return runner.NewClient(func(ctx context.Context) (net.Conn, error) { return l.Dial(ctx, id) })
+}
+
+// requireOnlyOwnerIsServed checks that a runner refuses calls from an earlier epoch and for another sandbox.
+func requireOnlyOwnerIsServed(t *testing.T, l launcher.Launcher, id string, owner *runnerpb.Owner) {
+	t.Helper()
+	ctx := t.Context()
+	_, err := clientOf(l, id).Guest(owner).Agent.Stats(ctx, &emptypb.Empty{})
+	require.NoError(t, err)
+
+	earlierEpoch := &runnerpb.Owner{Sandbox: owner.GetSandbox(), Epoch: owner.GetEpoch() - 1}
+	otherSandbox := &runnerpb.Owner{Sandbox: "other", Epoch: owner.GetEpoch()}
+	for _, stale := range []*runnerpb.Owner{earlierEpoch, otherSandbox} {
+		_, err = clientOf(l, id).Guest(stale).Agent.Stats(ctx, &emptypb.Empty{})
 		require.True(t, errdefs.Is(err, errdefs.Conflict), "a call for %v gave: %v", stale, err)
-		_, err = clientOf(second).Claim(ctx, &runnerpb.ClaimRequest{Owner: stale})
+		_, err = clientOf(l, id).Claim(ctx, &runnerpb.ClaimRequest{Owner: stale})
 		require.True(t, errdefs.Is(err, errdefs.Conflict), "a claim for %v gave: %v", stale, err)
 	}
+}
 
-	died := make(chan error, 1)
+// requireStop checks that one launcher can stop a runner that another launched, and can then read its journal.
+func requireStop(t *testing.T, original, restarted launcher.Launcher, id string) {
+	t.Helper()
+	ctx := t.Context()
+	waitErr := make(chan error, 1)
 	go func() {
-		_, err := clientOf(first).Wait(ctx, &emptypb.Empty{})
-		died <- err
+		_, err := clientOf(original, id).Wait(ctx, &emptypb.Empty{})
+		waitErr <- err
 	}()
-	left, err := second.Stop(ctx, ids[0])
+
+	files, err := restarted.Stop(ctx, id)
 	require.NoError(t, err)
-	require.Error(t, <-died)
-	whole, err := journal.Salvage(left, func(journal.Batch) error { return nil })
+	require.Error(t, <-waitErr)
+	complete, err := journal.Salvage(files, func(journal.Batch) error { return nil })
 	require.NoError(t, err)
-	require.True(t, whole, "a stopped runner's journal can be read")
+	require.True(t, complete, "the journal of a stopped runner must be readable")
+}
+
+// requireRemove checks that a runner can be removed repeatedly, and is then gone.
+func requireRemove(t *testing.T, l launcher.Launcher, id string) {
+	t.Helper()
+	ctx := t.Context()
 	for range 2 {
-		require.NoError(t, second.Remove(ctx, ids[0]))
+		require.NoError(t, l.Remove(ctx, id))
 	}
-	left, err = second.Stop(ctx, ids[0])
+
+	files, err := l.Stop(ctx, id)
 	require.NoError(t, err)
-	require.Nil(t, left)
-	for i, id := range ids {
-		status, err := second.Inspect(ctx, id)
-		require.NoError(t, err)
-		require.Equal(t, i == 1, status.Alive)
-		require.Equal(t, i == 0, status.Gone)
-	}
-	listed, err = first.List(ctx)
+	require.Nil(t, files)
+	status, err := l.Inspect(ctx, id)
 	require.NoError(t, err)
-	require.Equal(t, ids[1:], listed)
+	require.False(t, status.Alive)
+	require.True(t, status.Gone)
 }

@@ -2,10 +2,9 @@ package local
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,9 +21,10 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/thread"
 )
 
-// Launch implements launch.Launcher.
+// Launch implements launcher.Launcher.
 func (l *Launcher) Launch(ctx context.Context, spec launcher.Spec) error {
-	if err := os.Mkdir(l.dir(spec.ID), 0o700); err != nil {
+	// This fails for an ID that is in use, and the existing runner must then not be removed.
+	if err := os.Mkdir(l.runnerDir(spec.ID), 0o700); err != nil {
 		return err
 	}
 	if err := l.launch(ctx, spec); err != nil {
@@ -34,103 +34,110 @@ func (l *Launcher) Launch(ctx context.Context, spec launcher.Spec) error {
 }
 
 func (l *Launcher) launch(ctx context.Context, spec launcher.Spec) error {
-	runtime, err := l.provide(spec)
+	config, err := l.configFor(ctx, spec)
 	if err != nil {
 		return err
 	}
-	dir := l.dir(spec.ID)
-	config := runnerConfig{
-		Version: 1, Cgroup: l.parent.Child("paddock-" + spec.ID), Runtime: runtime, CaptureDir: l.CaptureDir(), VolumeDir: l.VolumeDir(),
-		Cache: l.options.Cache, OwnImages: l.Images().Own, WarmDir: l.warmDir(), Rootless: rootless(), GPU: spec.GPU, Cold: l.options.Cold,
-		Reserve: l.options.Reserve,
-	}
-	if spec.Isolation != sandbox.GVisor {
-		if err := spec.Isolation.Check(); err != nil {
-			return err
-		} else if config.MicroVM, err = l.microVM(ctx, spec.Runtime); err != nil {
-			return err
-		}
-	}
-	content, err := json.Marshal(config)
-	if err := errors.Join(err,
-		os.WriteFile(filepath.Join(dir, configFile), content, 0o600),
-		os.WriteFile(filepath.Join(dir, lockFile), nil, 0o600)); err != nil {
+	dir := l.runnerDir(spec.ID)
+	if err := writeConfig(dir, config); err != nil {
 		return err
 	}
+	if err := os.WriteFile(filepath.Join(dir, lockFile), nil, 0o600); err != nil {
+		return err
+	}
+
 	limits := cgroup.Limits{CPUs: spec.Shape.CPUs, Memory: spec.Shape.HardMemory(), Threads: spec.Shape.HardProcesses()}
 	if err := config.Cgroup.Create(limits); err != nil {
-		return err
+		return fmt.Errorf("create the runner's cgroup: %w", err)
 	}
-	// Listening before the runner exists spares waiting for it to be ready.
+	return l.startProcess(spec, config.Cgroup)
+}
+
+// configFor makes sure that the cache has everything that a runner needs, and returns the runner's config.
+func (l *Launcher) configFor(ctx context.Context, spec launcher.Spec) (runnerConfig, error) {
+	if spec.Image != "" {
+		if err := l.EnsureImage(spec.Image); err != nil {
+			return runnerConfig{}, err
+		}
+	}
+	runtime, err := l.EnsureRuntime(spec)
+	if err != nil {
+		return runnerConfig{}, err
+	}
+
+	config := runnerConfig{
+		Version:    configVersion,
+		Cgroup:     l.parentCgroup.Child("paddock-" + spec.ID),
+		Runtime:    runtime,
+		Cache:      l.options.Cache,
+		TeamImages: l.Images().Own,
+		WarmDir:    l.warmDir(),
+		Rootless:   isRootless(),
+		CaptureDir: l.CaptureDir(),
+		VolumeDir:  l.VolumeDir(),
+		GPU:        spec.GPU,
+		ColdBoot:   l.options.ColdBoot,
+		Reserve:    l.options.Reserve,
+	}
+	if spec.Isolation == sandbox.GVisor {
+		return config, nil
+	}
+
+	if err := spec.Isolation.Check(); err != nil {
+		return runnerConfig{}, err
+	}
+	config.MicroVM, err = l.microVMDriver(ctx, spec.Runtime)
+	return config, err
+}
+
+// startProcess starts the runner's process in its cgroup.
+func (l *Launcher) startProcess(spec launcher.Spec, group cgroup.Group) error {
+	// The runner inherits a socket that is already listening, so nobody has to wait for the runner to be ready.
 	socket, err := l.listen(spec.ID)
 	if err != nil {
 		return err
 	}
 	defer socket.Close()
-	log, err := os.OpenFile(filepath.Join(dir, logFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(filepath.Join(l.runnerDir(spec.ID), logFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 
-	attr := &syscall.ProcAttr{
-		Dir: "/", Env: runnerEnv(), Sys: namespaces(),
-		Files: []uintptr{log.Fd(), log.Fd(), log.Fd(), socket.Fd()},
-	}
+	files := []uintptr{log.Fd(), log.Fd(), log.Fd(), socket.Fd()}
+	attr := &syscall.ProcAttr{Dir: "/", Env: runnerEnv(), Files: files, Sys: newNamespaces()}
 	return thread.Disposable(func() error {
-		if !config.Cgroup.Has(cgroup.CPU) {
-			if err := pin(spec.Shape.Cores()); err != nil {
+		if !group.Has(cgroup.CPU) {
+			if err := limitAffinity(spec.Shape.Cores()); err != nil {
 				return err
 			}
 		}
-		return config.Cgroup.Start(attr.Sys, func() error { return l.fork(spec.ID, attr) })
+		return group.Start(attr.Sys, func() error { return l.forkExec(spec.ID, attr) })
 	})
 }
 
-func (l *Launcher) fork(id string, attr *syscall.ProcAttr) error {
-	pid, err := syscall.ForkExec(l.options.Runtime.Runner, []string{filepath.Base(l.options.Runtime.Runner), l.dir(id)}, attr)
+func (l *Launcher) forkExec(id string, attr *syscall.ProcAttr) error {
+	program := l.RunnerProgram()
+	pid, err := syscall.ForkExec(program, []string{filepath.Base(program), l.runnerDir(id)}, attr)
 	if err != nil {
-		return errdefs.New(errdefs.Internal, "cannot start a runner in new namespaces: %v", err).WithHint("run `paddock doctor`")
+		return errdefs.New(errdefs.Internal, "cannot start a runner in new namespaces: %v", err).
+			WithHint("run `paddock doctor`")
 	}
 	process, err := pidfd.Open(pid)
 	if err != nil {
 		return errors.Join(err, unix.Kill(pid, unix.SIGKILL))
 	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.children[id] = process
 	return nil
 }
 
-func (l *Launcher) listen(id string) (socket *os.File, err error) {
-	err = l.withSocket(id, func(address string) error {
-		listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: address})
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		listener.SetUnlinkOnClose(false)
-		socket, err = listener.File()
-		return err
-	})
-	return socket, err
-}
-
-// rootless reports whether runners need a user namespace to be root in: the
-// caller is an ordinary user, or root with no power over mounts or other users.
-func rootless() bool {
-	var capabilities [2]unix.CapUserData
-	if os.Geteuid() != 0 || unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]) != nil {
-		return true
-	}
-	const needed = 1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_SYS_PTRACE | 1<<unix.CAP_SETUID | 1<<unix.CAP_SETGID
-	users, _ := os.ReadFile("/proc/self/uid_map")
-	return capabilities[0].Effective&needed != needed || slices.Equal(strings.Fields(string(users))[2:], []string{"1"})
-}
-
-func namespaces() *syscall.SysProcAttr {
+// newNamespaces returns the attributes that make a runner root and PID 1 in namespaces of its own.
+func newNamespaces() *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS}
-	if rootless() {
+	if isRootless() {
 		attr.Cloneflags |= unix.CLONE_NEWUSER
 		attr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
@@ -138,25 +145,31 @@ func namespaces() *syscall.SysProcAttr {
 	return attr
 }
 
-// runnerEnv passes on where the host's root certificates are and where a race detector reports, and none of the server's keys.
+// inheritedEnv lists the only variables that a runner inherits: the location of the host's root certificates, and the
+// settings of the race detector. The rest of the server's environment may contain keys.
+var inheritedEnv = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "GORACE"}
+
 func runnerEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return name != "SSL_CERT_FILE" && name != "SSL_CERT_DIR" && name != "GORACE"
+		return !slices.Contains(inheritedEnv, name)
 	})
 }
 
-// pin confines the calling thread to n of its CPUs, chosen at random to spread sandboxes out.
-func pin(n int) error {
+// limitAffinity confines the calling thread to count of its CPUs, which stands in for a CPU quota on a host without
+// cgroups. The CPUs are chosen at random, to spread sandboxes over the host.
+func limitAffinity(count int) error {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return err
+		return os.NewSyscallError("sched_getaffinity", err)
 	}
+
+	const cpusPerWord = 64
 	var chosen unix.CPUSet
-	for _, cpu := range rand.Perm(len(allowed) * 64) { //nolint:gosec // not a secret
-		if allowed.IsSet(cpu) && chosen.Count() < n {
+	for _, cpu := range rand.Perm(len(allowed) * cpusPerWord) { //nolint:gosec // the choice is not a secret
+		if allowed.IsSet(cpu) && chosen.Count() < count {
 			chosen.Set(cpu)
 		}
 	}
-	return unix.SchedSetaffinity(0, &chosen)
+	return os.NewSyscallError("sched_setaffinity", unix.SchedSetaffinity(0, &chosen))
 }

@@ -1,17 +1,15 @@
-// Package local runs each runner as a process on this host.
+// Package local is the launcher that runs each runner as a process on this host. The Launcher runs in the server and in
+// a sandbox's pod, and Run is the entry point of the runner that it starts.
 //
-// A runner is the first process of its own PID and mount namespaces, so when it
-// ends, however it ends, the kernel clears away its guest and its mounts. Its
-// folder holds all that is needed to find it again.
+// A runner is PID 1 of its own PID and mount namespaces. However the runner exits, the kernel therefore kills its guest
+// and removes its mounts. The runner's directory has everything that a later server needs to find the runner again.
 package local
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,206 +25,202 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/pidfd"
 )
 
-// The files in a runner's folder.
-const (
-	configFile = "runner.json"
-	socketFile = "socket"
-	lockFile   = "lock"
-	logFile    = "log"
-)
+// maxLogTail is how many bytes of a runner's log Inspect returns.
+const maxLogTail = 2048
 
-// Options say where things are.
+// Options configure a Launcher.
 type Options struct {
-	// Dir holds the runners' folders, the warm checkpoints, the captures and the pins.
+	// Dir is the server's home. It holds the runners' directories, the warm checkpoints, the captures and the pins.
 	Dir string
-	// Cache holds the template images.
-	Cache   string
+	// Cache holds the runtimes and the images of the built-in templates.
+	Cache string
+	// Runtime is what a new sandbox runs on.
 	Runtime unpacked.Runtime
-	// Reserve is the memory and the disk space that sandboxes must leave to the host.
+	// Reserve is how many bytes of memory, and of disk space, sandboxes must leave to the host.
 	Reserve int64
 	MicroVM microvm.Settings
-	Kernel  Kernel
-	// Cold is for a place that only ever has one runner, so that none would use a checkpoint of its booted template.
-	Cold bool
+	Kernel  KernelSource
+	// ColdBoot keeps runners from saving and restoring checkpoints of booted templates. It suits a pod, which only
+	// ever has one runner and so would never reuse such a checkpoint.
+	ColdBoot bool
 }
 
-// Launcher implements launch.Launcher.
+// Launcher implements launcher.Launcher. Set its exported fields before the first launch.
 type Launcher struct {
-	// Fetch, if set, puts an image that this host lacks among its own. It fails with fs.ErrNotExist if there is none.
+	// FetchImage, if set, downloads a team's image that this host lacks into Images. It returns fs.ErrNotExist if there
+	// is no such image.
 	Fetch func(digest string) error
-	// Shelf, if set, keeps the pins in place of Dir, where other hosts find them too.
+	// Artifacts, if set, stores the pins instead of Options.Dir, so that other hosts can use them too.
 	Shelf Shelf
 
 	options Options
-	parent  cgroup.Group
-	// own is the cgroup whose limits the runners fall under.
-	own cgroup.Group
+	// parentCgroup is where the runners' cgroups are created.
+	parentCgroup cgroup.Group
+	// enclosingCgroup is the cgroup whose memory limit applies to all runners together.
+	enclosingCgroup cgroup.Group
 
 	mu sync.Mutex
-	// children are the runners that this process started.
-	children map[string]*pidfd.Process
-	microVMs map[microvm.Settings]found
+	// children are the runners that this process started, by ID.
+	children       map[string]*pidfd.Process
+	microVMDrivers map[microvm.Settings]cachedDriver
 }
 
-// New returns a launcher, which finds the runners that Dir already has.
+// New returns a launcher that also manages the runners which already exist in options.Dir.
 func New(options Options) (*Launcher, error) {
-	l := &Launcher{options: options, parent: cgroup.Parent(), children: map[string]*pidfd.Process{}, microVMs: map[microvm.Settings]found{}}
-	l.own = l.parent
-	if !l.parent.Has(cgroup.Memory) {
-		l.own = cgroup.Own()
+	l := &Launcher{
+		options:        options,
+		parentCgroup:   cgroup.Parent(),
+		children:       map[string]*pidfd.Process{},
+		microVMDrivers: map[microvm.Settings]cachedDriver{},
 	}
-	return l, os.MkdirAll(l.dir(""), 0o700)
+	l.enclosingCgroup = l.parentCgroup
+	if !l.parentCgroup.Has(cgroup.Memory) {
+		// The runners then stay in the server's own memory cgroup.
+		l.enclosingCgroup = cgroup.Own()
+	}
+
+	if err := os.MkdirAll(l.runnersDir(), 0o700); err != nil {
+		return nil, err
+	}
+	return l, nil
 }
 
-func (l *Launcher) dir(id string) string { return filepath.Join(l.options.Dir, "runners", id) }
+// RunnerDir returns the directory of a runner, given the Options.Dir of its launcher.
+func RunnerDir(home, id string) string { return filepath.Join(home, "runners", id) }
 
-// Images is where runners find templates' images.
+func (l *Launcher) runnerDir(id string) string { return RunnerDir(l.options.Dir, id) }
+
+func (l *Launcher) runnersDir() string { return l.runnerDir("") }
+
+func (l *Launcher) warmDir() string { return filepath.Join(l.options.Dir, "warm") }
+
+// Images returns the cache in which runners find the images of templates.
 func (l *Launcher) Images() image.Cache {
 	return image.Cache{Dir: l.options.Cache, Own: filepath.Join(l.options.Dir, "templates")}
 }
 
-func (l *Launcher) warmDir() string { return filepath.Join(l.options.Dir, "warm") }
-
-// Cool removes the checkpoints of booted templates, which runners make again.
-func (l *Launcher) Cool() error { return os.RemoveAll(l.warmDir()) }
-
-// Runner is the program that it runs.
-func (l *Launcher) Runner() string { return l.options.Runtime.Runner }
-
-// CaptureDir is where runners write captures and read checkpoints.
+// CaptureDir returns the directory in which runners write captures and read checkpoints.
 func (l *Launcher) CaptureDir() string { return filepath.Join(l.options.Dir, launcher.Captures) }
 
-// VolumeDir is where runners find volumes' working copies.
+// VolumeDir returns the directory in which runners find the working copies of volumes.
 func (l *Launcher) VolumeDir() string { return filepath.Join(l.options.Dir, launcher.Volumes) }
 
-// List implements launch.Launcher.
+// RunnerProgram returns the path of the runner's executable.
+func (l *Launcher) RunnerProgram() string { return l.options.Runtime.Runner }
+
+// PurgeWarmCheckpoints removes the checkpoints of booted templates. Runners create them again when they are needed.
+func (l *Launcher) Cool() error { return os.RemoveAll(l.warmDir()) }
+
+// List implements launcher.Launcher.
 func (l *Launcher) List(context.Context) ([]string, error) {
-	entries, err := os.ReadDir(l.dir(""))
+	entries, err := os.ReadDir(l.runnersDir())
+	if err != nil {
+		return nil, err
+	}
 	ids := make([]string, len(entries))
 	for i, entry := range entries {
 		ids[i] = entry.Name()
 	}
-	return ids, err
+	return ids, nil
 }
 
-// withSocket calls fn with a name for a runner's socket that is short enough
-// for a socket address, however deep the folder lies.
-func (l *Launcher) withSocket(id string, fn func(address string) error) error {
-	dir, err := os.Open(l.dir(id))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return fn(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketFile))
-}
-
-// Dial implements launch.Launcher.
-func (l *Launcher) Dial(ctx context.Context, id string) (conn net.Conn, err error) {
-	err = l.withSocket(id, func(address string) error {
-		conn, err = (&net.Dialer{}).DialContext(ctx, "unix", address)
-		return err
-	})
-	return conn, err
-}
-
-// Inspect implements launch.Launcher.
+// Inspect implements launcher.Launcher.
 func (l *Launcher) Inspect(ctx context.Context, id string) (launcher.Status, error) {
-	var status launcher.Status
-	// Only the runner holds its socket, from before its birth until its death.
-	conn, err := l.Dial(ctx, id)
-	switch {
-	case err == nil:
-		status.Alive = true
-		_ = conn.Close()
-	case !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, fs.ErrNotExist):
+	alive, err := l.isListening(ctx, id)
+	if err != nil {
 		return launcher.Status{Alive: true}, err
 	}
-	if config, err := readConfig(l.dir(id)); err == nil {
+
+	status := launcher.Status{Alive: alive}
+	dir := l.runnerDir(id)
+	if config, err := readConfig(dir); err == nil {
 		status.OutOfMemory = config.Cgroup.OOMKilled()
 	}
-	if info, err := os.Stat(filepath.Join(l.dir(id), lockFile)); err == nil {
+	// The runner's heartbeat sets the modification time of the lock file.
+	if info, err := os.Stat(filepath.Join(dir, lockFile)); err == nil {
 		status.AliveUntil = info.ModTime()
 	}
-	log, err := os.ReadFile(filepath.Join(l.dir(id), logFile))
+
+	log, err := os.ReadFile(filepath.Join(dir, logFile))
 	status.Gone = errors.Is(err, fs.ErrNotExist)
-	status.Log = strings.TrimSpace(string(log[max(len(log)-2048, 0):]))
+	status.Log = strings.TrimSpace(string(log[max(len(log)-maxLogTail, 0):]))
 	return status, nil
 }
 
-// Signal signals a runner that this process has launched.
-func (l *Launcher) Signal(id string, signal unix.Signal) {
+// isListening reports whether a runner's socket accepts connections. That is the same as whether the runner is alive,
+// because the runner inherits the socket when it starts and no other process keeps the socket open.
+func (l *Launcher) isListening(ctx context.Context, id string) (bool, error) {
+	conn, err := l.Dial(ctx, id)
+	if errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	_ = conn.Close()
+	return true, nil
+}
+
+// child returns the process of a runner that this process started, or nil.
+func (l *Launcher) child(id string) *pidfd.Process {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if process := l.children[id]; process != nil {
+	return l.children[id]
+}
+
+// Signal sends a signal to a runner. It does nothing unless this process started the runner.
+func (l *Launcher) Signal(id string, signal unix.Signal) {
+	if process := l.child(id); process != nil {
 		process.Signal(signal)
 	}
 }
 
-// Stop implements launch.Launcher.
+// Stop implements launcher.Launcher.
 func (l *Launcher) Stop(ctx context.Context, id string) (fs.FS, error) {
-	l.mu.Lock()
-	process := l.children[id]
-	l.mu.Unlock()
-	if process == nil {
-		var err error
-		if process, err = findHolder(filepath.Join(l.dir(id), lockFile)); err != nil {
-			return nil, err
-		}
+	if err := l.kill(ctx, id); err != nil {
+		return nil, err
 	}
-	if process != nil {
-		process.Kill()
-		select {
-		case <-process.Done():
-		case <-ctx.Done():
-			return nil, fmt.Errorf("the runner %s does not end: %w", id, ctx.Err())
-		}
+	dir := l.runnerDir(id)
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil //nolint:nilnil // the interface returns nil for a removed runner
 	}
-	if _, err := os.Stat(l.dir(id)); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil //nolint:nilnil // it is gone
-	}
-	return os.DirFS(l.dir(id)), nil
+	return os.DirFS(dir), nil
 }
 
-// Remove implements launch.Launcher.
+// kill kills a runner if it is alive, and waits until it has exited.
+func (l *Launcher) kill(ctx context.Context, id string) error {
+	process := l.child(id)
+	if process == nil {
+		holder, err := revokeLock(filepath.Join(l.runnerDir(id), lockFile))
+		if err != nil || holder == nil {
+			return err
+		}
+		process = holder
+	}
+
+	process.Kill()
+	select {
+	case <-process.Done():
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("wait for the runner %s to exit: %w", id, ctx.Err())
+	}
+}
+
+// Remove implements launcher.Launcher.
 func (l *Launcher) Remove(ctx context.Context, id string) error {
-	if _, err := l.Stop(ctx, id); err != nil {
+	if err := l.kill(ctx, id); err != nil {
 		return err
 	}
-	if config, err := readConfig(l.dir(id)); err == nil {
+	// A launch writes the config before it creates the cgroup, so a runner without a config has no cgroup.
+	if config, err := readConfig(l.runnerDir(id)); err == nil {
 		if err := config.Cgroup.Remove(ctx); err != nil {
 			return err
 		}
 	}
+
 	l.mu.Lock()
 	delete(l.children, id)
 	l.mu.Unlock()
-	return os.RemoveAll(l.dir(id))
-}
-
-// runnerConfig is written before anything else is made, so that Remove can undo
-// a launch that a crash cut short. Later releases read it, so keep its fields.
-type runnerConfig struct {
-	Version    int              `json:"version"`
-	Cgroup     cgroup.Group     `json:"cgroup"`
-	Runtime    unpacked.Runtime `json:"runtime"`
-	Cache      string           `json:"cache"`
-	OwnImages  string           `json:"own_images"`
-	WarmDir    string           `json:"warm_dir"`
-	Rootless   bool             `json:"rootless"`
-	CaptureDir string           `json:"capture_dir"`
-	VolumeDir  string           `json:"volume_dir"`
-	GPU        string           `json:"gpu,omitempty"`
-	Cold       bool             `json:"cold,omitempty"`
-	Reserve    int64            `json:"reserve,omitempty"`
-	// MicroVM is nil for gVisor.
-	MicroVM *microvm.Driver `json:"microvm,omitempty"`
-}
-
-func readConfig(dir string) (config runnerConfig, err error) {
-	content, err := os.ReadFile(filepath.Join(dir, configFile))
-	if err != nil {
-		return config, err
-	}
-	err = json.Unmarshal(content, &config)
-	return config, err
+	return os.RemoveAll(l.runnerDir(id))
 }

@@ -21,8 +21,8 @@ func TestLauncher(t *testing.T) {
 	require.NoError(t, err)
 	dir := t.TempDir()
 	launchertest.Run(t, func() launcher.Launcher {
-		launcher, err := local.New(local.Options{Dir: dir, Cache: harness.Cache(), Runtime: runtime})
+		l, err := local.New(local.Options{Dir: dir, Cache: harness.Cache(), Runtime: runtime})
 		require.NoError(t, err)
-		return launcher
+		return l
 	}, base)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/paddock-run/paddock/internal/host/driver/microvm"
 	"github.com/paddock-run/paddock/internal/host/launcher"
@@ -12,73 +13,93 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// Kernel provides what a microVM boots.
-type Kernel interface {
-	Provide(ctx context.Context) (kernel, initramfs string, err error)
+// KernelSource provides the files that a microVM boots from. It is an interface so that the runner, which also imports
+// this package, does not link the code that downloads and unpacks kernels.
+type KernelSource interface {
+	BootFiles(ctx context.Context) (microvm.BootFiles, error)
 }
 
-// found is a driver, with the state of its files at that time.
-type found struct {
-	*microvm.Driver
-
-	stamp string
+// cachedDriver is the result of microvm.Find, which stays valid while the fingerprint of its files does not change.
+type cachedDriver struct {
+	driver      *microvm.Driver
+	fingerprint string
 }
 
-// stampOf changes when the monitor is upgraded or the cache is cleared.
-func stampOf(d *microvm.Driver) (stamp string) {
+// fingerprint returns a string that changes when the monitor is upgraded or the cache is cleared.
+func fingerprint(d *microvm.Driver) string {
+	var b strings.Builder
 	for _, name := range []string{d.Program, d.Jailer, d.Kernel, d.Initramfs} {
 		if info, err := os.Stat(name); err == nil {
-			stamp += fmt.Sprintln(name, info.ModTime())
+			fmt.Fprintln(&b, name, info.ModTime())
 		}
 	}
-	return stamp
+	return b.String()
 }
 
-// microVM returns the driver for a new guest, or for a checkpoint of a runtime.
-func (l *Launcher) microVM(ctx context.Context, runtime string) (*microvm.Driver, error) {
-	settings := l.options.MicroVM
-	d, err := l.find(ctx, settings)
-	// So that installing Firecracker costs no sandbox of QEMU's its memory.
-	if wrote := microvm.MonitorOf(runtime); err == nil && wrote != "" && wrote != d.Monitor && settings.Monitor == "" {
-		settings.Monitor = wrote
-		if other, err := l.find(ctx, settings); err == nil {
-			d = other
-		}
-	}
-	if err == nil && runtime != "" && runtime != d.Runtime() {
-		return nil, errdefs.New(errdefs.Incompatible, "it was written by %q, and this host has %q", runtime, d.Runtime())
-	}
-	return d, err
-}
-
-func (l *Launcher) find(ctx context.Context, settings microvm.Settings) (*microvm.Driver, error) {
-	l.mu.Lock()
-	known := l.microVMs[settings]
-	l.mu.Unlock()
-	if known.Driver != nil && known.stamp == stampOf(known.Driver) {
-		return known.Driver, nil
-	}
-	d, err := microvm.Find(ctx, settings, rootless())
-	if err == nil {
-		d.Kernel, d.Initramfs, err = l.options.Kernel.Provide(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.microVMs[settings] = found{d, stampOf(d)}
-	return d, nil
-}
-
-// Provide implements launch.Launcher.
+// PrepareBackend implements launcher.Launcher.
 func (l *Launcher) Provide(ctx context.Context, isolation sandbox.Isolation) (launcher.Wall, error) {
 	if isolation != sandbox.MicroVM {
 		return launcher.Wall{Kind: sandbox.BackendGVisor, Description: l.options.Runtime.Version}, nil
 	}
-	d, err := l.microVM(ctx, "")
+
+	d, err := l.microVMDriver(ctx, "")
 	if err != nil {
 		return launcher.Wall{}, err
 	}
-	return launcher.Wall{Kind: d.Wall(), Passed: d.Passed, Description: fmt.Sprintf("%s %s with %s", filepath.Base(d.Program), d.Version, d.Kernel)}, nil
+	return launcher.Wall{
+		Kind:        d.Backend(),
+		Description: fmt.Sprintf("%s %s with %s", filepath.Base(d.Program), d.Version, d.Kernel),
+		Passed:      d.FallbackReason,
+	}, nil
+}
+
+// microVMDriver returns the driver that can restore a checkpoint of the given runtime. If runtime is empty, it returns
+// the driver for a new guest.
+func (l *Launcher) microVMDriver(ctx context.Context, runtime string) (*microvm.Driver, error) {
+	settings := l.options.MicroVM
+	d, err := l.findDriver(ctx, settings)
+	if err != nil || runtime == "" {
+		return d, err
+	}
+
+	// Unless the operator has chosen a monitor, a checkpoint is restored by the monitor that wrote it. Installing
+	// Firecracker then does not cost the sandboxes that were paused under QEMU their memory.
+	if monitor := microvm.MonitorOf(runtime); monitor != "" && monitor != d.Monitor && settings.Monitor == "" {
+		settings.Monitor = monitor
+		if other, err := l.findDriver(ctx, settings); err == nil {
+			d = other
+		}
+	}
+
+	if runtime != d.Runtime() {
+		return nil, errdefs.New(errdefs.Incompatible, "the checkpoint was written by %q, and this host has %q",
+			runtime, d.Runtime())
+	}
+	return d, nil
+}
+
+// findDriver returns a driver that is ready to boot, from the cache if its files have not changed.
+func (l *Launcher) findDriver(ctx context.Context, settings microvm.Settings) (*microvm.Driver, error) {
+	l.mu.Lock()
+	cached, ok := l.microVMDrivers[settings]
+	l.mu.Unlock()
+	if ok && cached.fingerprint == fingerprint(cached.driver) {
+		return cached.driver, nil
+	}
+
+	d, err := microvm.Find(ctx, settings, isRootless())
+	if err != nil {
+		return nil, err
+	}
+	files, err := l.options.Kernel.BootFiles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d.Kernel = files.Kernel
+	d.Initramfs = files.Initramfs
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.microVMDrivers[settings] = cachedDriver{driver: d, fingerprint: fingerprint(d)}
+	return d, nil
 }

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -17,60 +16,51 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
-	"github.com/paddock-run/paddock/internal/sys/sparse"
-	"github.com/paddock-run/paddock/internal/wire/dirstream"
 )
 
-// A snapshot needs its template's image, and a checkpoint its runtime too. Those
-// are in the cache, which anyone may clear, so the home has a pin of each: a
-// folder with hard links to them, or with copies if it is on another file system.
+// A snapshot needs the image of its template, and a checkpoint also needs the runtime that wrote it. Both are in the
+// cache, which anyone may clear. So the server's home keeps a pin of each: a directory with hard links to the files, or
+// with copies if the home is on another file system. A cluster keeps its pins in the artifact cache instead.
 
-// pinGrace keeps a pin whose snapshot has yet to be committed.
+// pinGrace is how long an unused pin is kept, in case its snapshot has not been committed yet.
 const pinGrace = 2 * time.Hour
 
-// Shelf keeps what is in a cache. Each call fails with fs.ErrNotExist if there is nothing to copy.
+// ArtifactCache stores files and directories of the cache for all the replicas of a cluster. It identifies an artifact
+// by the last element of its path. Both methods return fs.ErrNotExist if there is nothing to copy.
 type Shelf interface {
 	Put(ctx context.Context, cached string) error
 	Get(ctx context.Context, cached string) error
 }
 
-func (l *Launcher) pin(cached string) error {
-	if l.Shelf != nil {
-		return l.Shelf.Put(context.Background(), cached)
-	}
-	defer os.Chtimes(filepath.Dir(l.pinOf(cached)), time.Time{}, time.Now()) //nolint:errcheck // there may be no pin
-	return mirror(cached, l.pinOf(cached), diskspace.Reserve(l.options.Reserve))
+func pinsDir(home string) string { return filepath.Join(home, "pins") }
+
+// pinPath returns where a home keeps its pin of a path in the cache.
+func pinPath(home, cached string) string {
+	return filepath.Join(pinsDir(home), filepath.Base(cached), "content")
 }
 
-func (l *Launcher) putBack(cached string) error {
-	if l.Shelf != nil {
-		return l.Shelf.Get(context.Background(), cached)
-	}
-	return mirror(l.pinOf(cached), cached, 0)
+func (l *Launcher) imagePath(digest string) string {
+	return image.Cache{Dir: l.options.Cache}.ImagePath(digest)
 }
 
-func (l *Launcher) pinDir() string { return filepath.Join(l.options.Dir, "pins") }
-
-func (l *Launcher) pinOf(cached string) string {
-	return filepath.Join(l.pinDir(), filepath.Base(cached), "content")
-}
-
-// needs lists the places in the cache of an image and a runtime. Either may be empty.
-func (l *Launcher) needs(digest, runtime string) (paths []string) {
+// cachePaths lists the paths in the cache that an image and a runtime consist of. Either argument may be empty.
+func (l *Launcher) cachePaths(digest, runtime string) []string {
+	var paths []string
 	if digest != "" {
-		paths = append(paths, image.Cache{Dir: l.options.Cache}.ImagePath(digest))
+		paths = append(paths, l.imagePath(digest))
 	}
-	if runtime != "" && microvm.MonitorOf(runtime) == "" { // a microVM's checkpoint holds its kernel and agent
-		kernel, agent := unpacked.Dirs(l.options.Cache, gvisor.VersionOf(runtime))
-		paths = append(paths, kernel, agent)
+	// A microVM's runtime needs no files, because its checkpoint contains the kernel and the guest agent.
+	if runtime != "" && microvm.MonitorOf(runtime) == "" {
+		gvisorDir, guestDir := unpacked.Dirs(l.options.Cache, gvisor.VersionOf(runtime))
+		paths = append(paths, gvisorDir, guestDir)
 	}
 	return paths
 }
 
-// Pin makes an image and a runtime outlast the cache.
-func (l *Launcher) Pin(image, runtime string) error {
-	for _, cached := range l.needs(image, runtime) {
-		// What is gone already cannot be pinned, and the snapshot's files are still worth having.
+// Pin keeps an image and a runtime available even if the cache is cleared. Either argument may be empty.
+func (l *Launcher) Pin(digest, runtime string) error {
+	for _, cached := range l.cachePaths(digest, runtime) {
+		// A file that is already gone cannot be pinned, but the snapshot's own files are still worth saving.
 		if err := l.pin(cached); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -78,145 +68,124 @@ func (l *Launcher) Pin(image, runtime string) error {
 	return nil
 }
 
-// PinRuntime puts the runtime that new runners get on the shelf.
-func (l *Launcher) PinRuntime(ctx context.Context) error {
-	kernel, agent := unpacked.Dirs(l.options.Cache, l.options.Runtime.Version)
-	return errors.Join(l.Shelf.Put(ctx, kernel), l.Shelf.Put(ctx, agent))
+func (l *Launcher) pin(cached string) error {
+	if l.Shelf != nil {
+		return l.Shelf.Put(context.Background(), cached)
+	}
+
+	pin := pinPath(l.options.Dir, cached)
+	err := mirror(cached, pin, diskspace.Reserve(l.options.Reserve))
+	// This restarts the grace period of the pin, if there is a pin.
+	_ = os.Chtimes(filepath.Dir(pin), time.Time{}, time.Now())
+	return err
 }
 
-// Shelve copies the pins of a home to a shelf, for a cluster that is to take over the snapshots.
-func Shelve(ctx context.Context, home string, shelf Shelf) error {
-	l := &Launcher{options: Options{Dir: home}}
-	scratch, err := os.MkdirTemp("", "paddock-")
+// restoreFromPin makes sure that the cache has a path. It returns fs.ErrNotExist if the path is missing and has no pin.
+func (l *Launcher) restoreFromPin(cached string) error {
+	if l.Shelf != nil {
+		return l.Shelf.Get(context.Background(), cached)
+	}
+	return mirror(pinPath(l.options.Dir, cached), cached, 0)
+}
+
+// Unpin removes every pin that is past its grace period, except the pins of the given images and runtimes.
+func (l *Launcher) Unpin(keepImages, keepRuntimes map[string]bool) error {
+	var needed []string
+	for digest := range keepImages {
+		needed = append(needed, l.cachePaths(digest, "")...)
+	}
+	for runtime := range keepRuntimes {
+		needed = append(needed, l.cachePaths("", runtime)...)
+	}
+	keep := map[string]bool{}
+	for _, cached := range needed {
+		keep[filepath.Base(cached)] = true
+	}
+
+	dir := pinsDir(l.options.Dir)
+	pins, _ := os.ReadDir(dir)
+	var errs []error
+	for _, pin := range pins {
+		info, err := pin.Info()
+		if err == nil && !keep[pin.Name()] && time.Since(info.ModTime()) > pinGrace {
+			errs = append(errs, os.RemoveAll(filepath.Join(dir, pin.Name())))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// UploadRuntime stores the runtime that new runners get in the artifact cache, which must be set.
+func (l *Launcher) PinRuntime(ctx context.Context) error {
+	gvisorDir, guestDir := unpacked.Dirs(l.options.Cache, l.options.Runtime.Version)
+	return errors.Join(l.Shelf.Put(ctx, gvisorDir), l.Shelf.Put(ctx, guestDir))
+}
+
+// UploadPins copies the pins of a single host's home into the artifact cache of a cluster that is taking over the
+// host's snapshots.
+func Shelve(ctx context.Context, home string, artifacts Shelf) error {
+	links, err := os.MkdirTemp("", "paddock-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-	pins, _ := os.ReadDir(l.pinDir())
+	defer os.RemoveAll(links)
+
+	pins, _ := os.ReadDir(pinsDir(home))
 	for _, pin := range pins {
-		// A shelf goes by the last step of a path.
-		named := filepath.Join(scratch, pin.Name())
-		if err := cmp.Or(os.Symlink(l.pinOf(named), named), shelf.Put(ctx, named)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// The path of every pin ends in "content", so each is uploaded through a symlink that has the artifact's name.
+		link := filepath.Join(links, pin.Name())
+		if err := os.Symlink(pinPath(home, pin.Name()), link); err != nil {
+			return err
+		}
+		if err := artifacts.Put(ctx, link); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return nil
 }
 
-// Unpin removes every pin but those of some images and runtimes.
-func (l *Launcher) Unpin(images, runtimes map[string]bool) error {
-	kept := map[string]bool{}
-	keep := func(image, runtime string) {
-		for _, cached := range l.needs(image, runtime) {
-			kept[filepath.Base(cached)] = true
-		}
-	}
-	for image := range images {
-		keep(image, "")
-	}
-	for runtime := range runtimes {
-		keep("", runtime)
-	}
-	pins, _ := os.ReadDir(l.pinDir())
-	var errs error
-	for _, pin := range pins {
-		if info, err := pin.Info(); err == nil && !kept[pin.Name()] && time.Since(info.ModTime()) > pinGrace {
-			errs = errors.Join(errs, os.RemoveAll(filepath.Join(l.pinDir(), pin.Name())))
-		}
-	}
-	return errs
-}
-
-// ReadImage calls fn with the files of a snapshot's template.
+// ReadImage calls fn with the files of the image that has the given digest.
 func (l *Launcher) ReadImage(digest string, fn func(fs.FS) error) error {
-	if err := l.ProvideImage(digest); err != nil {
+	if err := l.EnsureImage(digest); err != nil {
 		return err
 	}
 	return l.Images().ReadImage(digest, fn)
 }
 
-// ProvideImage makes sure that Images has one.
-func (l *Launcher) ProvideImage(digest string) error {
+// EnsureImage makes sure that Images has the image with the given digest, by restoring or fetching it if necessary.
+func (l *Launcher) EnsureImage(digest string) error {
 	if _, found := l.Images().Find(digest); found {
 		return nil
 	}
-	cached := l.needs(digest, "")[0]
-	err := l.putBack(cached)
+
+	cached := l.imagePath(digest)
+	err := l.restoreFromPin(cached)
 	if errors.Is(err, fs.ErrNotExist) && l.Fetch != nil {
 		err = l.Fetch(digest)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return errdefs.New(errdefs.TemplateNotFound, "the image of the snapshot's template is neither in the cache nor in the home").
-			WithHint("put %s back from a backup", cached)
+		return errdefs.New(errdefs.TemplateNotFound,
+			"the image of the snapshot's template is neither in the cache nor in the server's home").
+			WithHint("restore %s from a backup", cached)
 	}
 	return err
 }
 
-// provide puts back in the cache what a snapshot needs, and returns the runtime to run.
-func (l *Launcher) provide(spec launcher.Spec) (unpacked.Runtime, error) {
-	if spec.Image != "" {
-		if err := l.ProvideImage(spec.Image); err != nil {
-			return unpacked.Runtime{}, err
-		}
-	}
-	return l.ProvideRuntime(spec)
-}
-
-// ProvideRuntime makes sure that the cache has the one that a runner needs.
-func (l *Launcher) ProvideRuntime(spec launcher.Spec) (unpacked.Runtime, error) {
+// EnsureRuntime returns the runtime that a runner needs, and makes sure that the cache has it. A gVisor checkpoint
+// needs the runtime that wrote it, which may come from an earlier release.
+func (l *Launcher) EnsureRuntime(spec launcher.Spec) (unpacked.Runtime, error) {
 	if spec.Runtime == "" || spec.Isolation != sandbox.GVisor {
 		return l.options.Runtime, nil
 	}
-	for _, cached := range l.needs("", spec.Runtime) {
-		if err := l.putBack(cached); errors.Is(err, fs.ErrNotExist) {
-			return unpacked.Runtime{}, errdefs.New(errdefs.Incompatible, "the runtime that wrote it, %s, is no longer on this host", filepath.Base(cached))
-		} else if err != nil {
+
+	for _, cached := range l.cachePaths("", spec.Runtime) {
+		err := l.restoreFromPin(cached)
+		if errors.Is(err, fs.ErrNotExist) {
+			return unpacked.Runtime{}, errdefs.New(errdefs.Incompatible,
+				"the runtime that wrote the checkpoint, %s, is no longer on this host", filepath.Base(cached))
+		}
+		if err != nil {
 			return unpacked.Runtime{}, err
 		}
 	}
 	return unpacked.At(l.options.Cache, gvisor.VersionOf(spec.Runtime)), nil
-}
-
-// mirror makes a file or folder appear whole in a second place, unless it is there.
-// What it has to copy takes none of the reserve, since any snapshot, automatic or not, may be the first to need a pin.
-func mirror(from, to string, reserve diskspace.Reserve) error {
-	if _, err := os.Stat(to); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if _, err := os.Stat(from); err != nil {
-		return err
-	}
-	return dirstream.Publish(to, func(staged string) error {
-		return filepath.WalkDir(from, func(name string, entry fs.DirEntry, err error) error {
-			target := staged + name[len(from):]
-			switch {
-			case err != nil:
-				return err
-			case entry.IsDir():
-				return os.Mkdir(target, 0o755)
-			case os.Link(name, target) == nil:
-				return nil
-			}
-			return copyFile(name, target, reserve)
-		})
-	})
-}
-
-func copyFile(from, to string, reserve diskspace.Reserve) error {
-	size, err := diskspace.Used(from)
-	if err != nil {
-		return err
-	}
-	level, err := reserve.Measure(to)
-	if err != nil {
-		return err
-	}
-	if level.Size > 0 && level.Spare() < size {
-		return errdefs.New(errdefs.StorageFull, "the disk has no room above its reserve for a copy of %s", from).
-			WithHint("free some space, or keep the cache and the home on one file system")
-	}
-	if err := sparse.CloneFile(to, from); err != nil {
-		return err
-	}
-	return errors.Join(os.Chmod(to, 0o755), sparse.Sync(to))
 }

@@ -18,23 +18,18 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
 )
 
-// socketFD follows the three standard streams.
+// socketFD is the descriptor of the listening socket that a runner inherits after its three standard streams.
 const socketFD = 3
 
-// Run serves as the runner of a folder that a Launcher has prepared. It returns only a failure.
+// Run is the entry point of a runner's process. dir is the directory that a Launcher has prepared for the runner.
+// Run only returns if it fails.
 func Run(dir string) error {
-	lock, err := hold(filepath.Join(dir, lockFile))
+	lock, err := acquireLock(filepath.Join(dir, lockFile))
 	if err != nil {
 		return err
 	}
-	go func() {
-		// No server will ever come for a runner whose home has been deleted.
-		for range time.Tick(time.Minute) {
-			if err := checkHeld(lock); err != nil {
-				log.Fatal(err)
-			}
-		}
-	}()
+	go exitWhenRevoked(lock)
+
 	config, err := readConfig(dir)
 	if err != nil {
 		return err
@@ -42,44 +37,70 @@ func Run(dir string) error {
 	socket := os.NewFile(socketFD, socketFile)
 	listener, err := net.FileListener(socket)
 	if err != nil {
-		return err
+		return fmt.Errorf("use the inherited socket: %w", err)
 	}
 	_ = socket.Close()
-	if err := mountProc(); err != nil {
-		return err
-	}
-	c := runner.Config{
-		Driver: &gvisor.Driver{
-			Runsc: config.Runtime.Runsc, BootImage: config.Runtime.BootImage,
-			Version: config.Runtime.Version, Rootless: config.Rootless, GPU: config.GPU,
-		},
-		Wall:          sandbox.BackendGVisor,
-		EmptyImage:    config.Runtime.BootImage,
-		Dir:           dir,
-		Images:        image.Cache{Dir: config.Cache, Own: config.OwnImages},
-		WarmDir:       config.WarmDir,
-		CaptureDir:    config.CaptureDir,
-		VolumeDir:     config.VolumeDir,
-		Reserve:       diskspace.Reserve(config.Reserve),
-		OwnCPUGroup:   config.Cgroup.Has(cgroup.CPU),
-		Cold:          config.GPU != "" || config.Cold,
-		Beat:          func(until time.Time) { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, until) },
-		MemoryBounded: config.Cgroup.Has(cgroup.Memory),
-		CountThreads:  !config.Cgroup.Has(cgroup.Pids),
-	}
-	if d := config.MicroVM; d != nil {
-		c.Driver, c.Wall, c.Edition = d, d.Wall(), d.Kernel+d.Initramfs
-	}
-	return runner.Serve(listener, c)
-}
 
-func mountProc() error {
-	err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")
-	if err == nil {
-		err = unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
-	}
-	if err != nil {
+	if err := mountProc(); err != nil {
 		return fmt.Errorf("cannot mount /proc in new namespaces: %w; run `paddock doctor`", err)
 	}
-	return nil
+	return runner.Serve(listener, config.serveConfig(dir))
+}
+
+// exitWhenRevoked ends the process once its lock file has been deleted. If the server's whole home is deleted, no
+// server will ever come to stop the runner.
+//
+// Its reference to lock also keeps the garbage collector from closing the file, which would release the lock.
+func exitWhenRevoked(lock *os.File) {
+	for range time.Tick(time.Minute) {
+		if err := checkNotRevoked(lock); err != nil {
+			log.Fatal(err)
+		}
+	}
+}
+
+// serveConfig returns the arguments of runner.Serve for the runner whose directory is dir.
+func (c runnerConfig) serveConfig(dir string) runner.Config {
+	// The lock file's modification time tells a later server until when the guest was alive.
+	heartbeat := func(until time.Time) { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, until) }
+
+	config := runner.Config{
+		EmptyImage:    c.Runtime.BootImage,
+		Dir:           dir,
+		Images:        image.Cache{Dir: c.Cache, Own: c.TeamImages},
+		WarmDir:       c.WarmDir,
+		CaptureDir:    c.CaptureDir,
+		VolumeDir:     c.VolumeDir,
+		Reserve:       diskspace.Reserve(c.Reserve),
+		OwnCPUGroup:   c.Cgroup.Has(cgroup.CPU),
+		Cold:          c.GPU != "" || c.ColdBoot,
+		Beat:          heartbeat,
+		MemoryBounded: c.Cgroup.Has(cgroup.Memory),
+		CountThreads:  !c.Cgroup.Has(cgroup.Pids),
+	}
+
+	if c.MicroVM != nil {
+		config.Driver = c.MicroVM
+		config.Wall = c.MicroVM.Backend()
+		config.Edition = c.MicroVM.Kernel + c.MicroVM.Initramfs
+		return config
+	}
+	config.Driver = &gvisor.Driver{
+		Runsc:     c.Runtime.Runsc,
+		BootImage: c.Runtime.BootImage,
+		Version:   c.Runtime.Version,
+		Rootless:  c.Rootless,
+		GPU:       c.GPU,
+	}
+	config.Wall = sandbox.BackendGVisor
+	return config
+}
+
+// mountProc mounts a /proc that shows the runner's own PID namespace, without letting the mount reach the host.
+func mountProc() error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return fmt.Errorf("detach from the host's mounts: %w", err)
+	}
+	const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	return os.NewSyscallError("mount", unix.Mount("proc", "/proc", "proc", flags, ""))
 }

@@ -1,4 +1,5 @@
-// Package devices is a kubelet's device plugin. It gives /dev/fuse and /dev/kvm to pods that are not privileged.
+// Package devices is a kubelet device plugin that gives /dev/fuse and /dev/kvm to unprivileged pods. It runs in
+// Paddock's DaemonSet.
 package devices
 
 import (
@@ -18,109 +19,134 @@ import (
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 )
 
-// The resources that a pod asks for, one of each.
+// The extended resources. A pod that needs a device requests one unit of its resource.
 const (
 	FUSE = "paddock.run/fuse"
 	KVM  = "paddock.run/kvm"
 )
 
-// nodeDev is where the chart mounts the node's /dev. The pod can see what is there, and cannot open it.
-const nodeDev = "/node/dev"
+const (
+	// nodeDevDir is where the chart mounts the node's /dev. The pod can see which devices exist, but cannot open them.
+	nodeDevDir      = "/node/dev"
+	registerTimeout = 30 * time.Second
+)
 
-// Serve offers each device while the node has it, until ctx ends. It waits out a kubelet that is away.
+// Serve offers each device for as long as the node has it, until ctx is canceled. pluginDir is the kubelet's
+// device-plugins directory. If the kubelet is down or restarts, Serve registers again when it is back.
 func Serve(ctx context.Context, pluginDir string) error {
-	return serve(ctx, pluginDir, nodeDev, time.Second)
+	return serve(ctx, pluginDir, nodeDevDir, time.Second)
 }
 
-func serve(ctx context.Context, pluginDir, dev string, poll time.Duration) error {
-	for _, dir := range []string{pluginDir, dev} {
+func serve(ctx context.Context, pluginDir, devDir string, pollInterval time.Duration) error {
+	for _, dir := range []string{pluginDir, devDir} {
 		if _, err := os.Stat(dir); err != nil {
-			return fmt.Errorf("cannot offer devices: %w; mount the node's folder there, as the chart does", err)
+			return fmt.Errorf("cannot offer devices: %w; mount the node's directory there, as the chart does", err)
 		}
 	}
+
 	group, ctx := errgroup.WithContext(ctx)
 	for _, resource := range []string{FUSE, KVM} {
 		name := filepath.Base(resource)
-		o := offer{resource: resource, device: filepath.Join(dev, name), socket: filepath.Join(pluginDir, "paddock-"+name+".sock"), poll: poll}
-		group.Go(func() error { return o.keep(ctx) })
+		o := offer{
+			resource:     resource,
+			device:       filepath.Join(devDir, name),
+			socket:       filepath.Join(pluginDir, "paddock-"+name+".sock"),
+			pollInterval: pollInterval,
+		}
+		group.Go(func() error { return o.run(ctx) })
 	}
-	return group.Wait()
+	return group.Wait() //nolint:wrapcheck // run has wrapped the error
 }
 
+// offer keeps one device registered with the kubelet.
 type offer struct {
-	resource, device, socket string
-	poll                     time.Duration
+	resource string
+	// device is the path that exists while the node has the device.
+	device string
+	// socket is where the kubelet calls the plugin.
+	socket       string
+	pollInterval time.Duration
 }
 
-func exists(name string) bool {
-	_, err := os.Stat(name)
-	return err == nil
-}
-
-func (o offer) keep(ctx context.Context) error {
+func (o offer) run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		if exists(o.device) {
-			if err := o.once(ctx); err != nil {
-				return fmt.Errorf("cannot offer %s: %w; the pod must run as root, with the kubelet's device-plugins folder writable", o.resource, err)
+			if err := o.serveKubelet(ctx); err != nil {
+				return fmt.Errorf("cannot offer %s: %w; the pod must run as root, "+
+					"and the kubelet's device-plugins directory must be writable", o.resource, err)
 			}
 		}
-		o.pause(ctx)
+		o.sleep(ctx)
 	}
 	return nil
 }
 
-// once serves one kubelet, until it hangs up or its successor clears the folder.
-func (o offer) once(ctx context.Context) error {
+// serveKubelet registers with the present kubelet and serves it. It returns nil when the kubelet hangs up or cannot be
+// reached, when a new kubelet deletes the plugin's socket, and when the device disappears.
+func (o offer) serveKubelet(ctx context.Context) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	if err := os.Remove(o.socket); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	listener, err := (&net.ListenConfig{}).Listen(ctx, "unix", o.socket)
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", o.socket)
 	if err != nil {
-		return err
+		return fmt.Errorf("create the plugin's socket: %w", err)
 	}
+
 	server := grpc.NewServer()
-	served := make(chan struct{})
 	api.RegisterDevicePluginServer(server, &plugin{name: filepath.Base(o.resource), hangUp: hangUp})
+	stopped := make(chan struct{})
 	go func() {
 		_ = server.Serve(listener)
 		hangUp()
-		close(served)
+		close(stopped)
 	}()
 	defer func() {
 		server.Stop()
-		<-served
+		<-stopped
 	}()
 
 	if err := o.register(ctx); err != nil {
 		if ctx.Err() == nil {
-			slog.Warn("the kubelet has not taken a device", "resource", o.resource, "error", err)
+			slog.Warn("cannot register a device with the kubelet", "resource", o.resource, "error", err)
 		}
 		return nil
 	}
 	slog.Info("offering a device", "resource", o.resource)
 	for ctx.Err() == nil && exists(o.socket) && exists(o.device) {
-		o.pause(ctx)
+		o.sleep(ctx)
 	}
 	return nil
 }
 
 func (o offer) register(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
 	defer cancel()
-	kubelet, err := grpc.NewClient("unix:"+filepath.Join(filepath.Dir(o.socket), "kubelet.sock"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+
+	address := "unix:" + filepath.Join(filepath.Dir(o.socket), "kubelet.sock")
+	kubelet, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
-		return err
+		return fmt.Errorf("connect to the kubelet: %w", err)
 	}
 	defer kubelet.Close()
-	_, err = api.NewRegistrationClient(kubelet).Register(ctx, &api.RegisterRequest{Version: api.Version, Endpoint: filepath.Base(o.socket), ResourceName: o.resource})
-	return err
+
+	request := &api.RegisterRequest{Version: api.Version, Endpoint: filepath.Base(o.socket), ResourceName: o.resource}
+	if _, err := api.NewRegistrationClient(kubelet).Register(ctx, request); err != nil {
+		return fmt.Errorf("call the kubelet: %w", err)
+	}
+	return nil
 }
 
-func (o offer) pause(ctx context.Context) {
+// sleep waits for one poll interval, or until ctx is canceled.
+func (o offer) sleep(ctx context.Context) {
 	select {
 	case <-ctx.Done():
-	case <-time.After(o.poll):
+	case <-time.After(o.pollInterval):
 	}
+}
+
+func exists(name string) bool {
+	_, err := os.Stat(name)
+	return err == nil
 }

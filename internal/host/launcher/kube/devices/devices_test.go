@@ -14,7 +14,7 @@ import (
 	api "k8s.io/kubelet/pkg/apis/deviceplugin/v1beta1"
 )
 
-// registry is the kubelet's end. test/cluster tries a real one.
+// registry plays the kubelet's registration service. The tests in test/cluster use a real kubelet.
 type registry struct {
 	api.UnimplementedRegistrationServer
 
@@ -52,7 +52,7 @@ func TestServeOffersWhatTheNodeHas(t *testing.T) {
 	require.NoError(t, err)
 	list, err := stream.Recv()
 	require.NoError(t, err)
-	require.Len(t, list.GetDevices(), shares)
+	require.Len(t, list.GetDevices(), advertisedCount)
 	given, err := client.Allocate(ctx, &api.AllocateRequest{ContainerRequests: []*api.ContainerAllocateRequest{{}}})
 	require.NoError(t, err)
 	require.Equal(t, "/dev/fuse", given.GetContainerResponses()[0].GetDevices()[0].GetHostPath())
@@ -60,7 +60,7 @@ func TestServeOffersWhatTheNodeHas(t *testing.T) {
 	require.NoError(t, conn.Close())
 	require.Equal(t, FUSE, (<-kubelet.requests).GetResourceName(), "after a kubelet hangs up")
 	require.NoError(t, os.Remove(socket))
-	require.Equal(t, FUSE, (<-kubelet.requests).GetResourceName(), "after a kubelet clears the folder")
+	require.Equal(t, FUSE, (<-kubelet.requests).GetResourceName(), "after a kubelet clears the directory")
 	require.NoError(t, os.WriteFile(filepath.Join(dev, "kvm"), nil, 0o600))
 	require.Equal(t, KVM, (<-kubelet.requests).GetResourceName(), "after a module is loaded")
 
@@ -69,6 +69,7 @@ func TestServeOffersWhatTheNodeHas(t *testing.T) {
 	require.NoFileExists(t, socket)
 }
 
-func TestServeNeedsItsFolders(t *testing.T) {
-	require.ErrorContains(t, serve(t.Context(), t.TempDir(), "/nowhere", time.Second), "mount the node's folder there")
+func TestServeNeedsItsDirectories(t *testing.T) {
+	err := serve(t.Context(), t.TempDir(), "/nowhere", time.Second)
+	require.ErrorContains(t, err, "mount the node's directory there")
 }

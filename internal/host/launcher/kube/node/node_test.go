@@ -13,29 +13,43 @@ import (
 	"github.com/paddock-run/paddock/internal/host/launcher/kube/pod"
 )
 
-func TestEvictionTakesTheOldestThatNoPodHasOrAwaits(t *testing.T) {
+func TestEvictionRemovesTheOldestPartsThatNoPodNeeds(t *testing.T) {
 	cache := &node.Cache{Dir: t.TempDir(), Size: 300}
-	hours := func(n int) time.Time { return time.Now().Add(-time.Duration(n) * time.Hour) }
-	for name, used := range map[string]time.Time{"held": hours(9), "oldest": hours(3), "older": hours(2), "old": hours(1), "awaited": hours(0), "forgotten": time.Unix(0, 0)} {
-		part := filepath.Join(cache.Dir, name)
-		require.NoError(t, os.Mkdir(part, 0o755))
-		require.NoError(t, os.WriteFile(filepath.Join(part, pod.Content), make([]byte, 100), 0o644))
-		require.NoError(t, os.Chtimes(part, used, used))
+	now := time.Now()
+	lastUsed := map[string]time.Time{
+		"locked":    now.Add(-9 * time.Hour),
+		"oldest":    now.Add(-3 * time.Hour),
+		"older":     now.Add(-2 * time.Hour),
+		"old":       now.Add(-time.Hour),
+		"requested": now,
+		"marked":    time.Unix(0, 0),
 	}
-	held, err := os.Open(filepath.Join(cache.Dir, "held"))
+	for name, used := range lastUsed {
+		dir := filepath.Join(cache.Dir, name)
+		require.NoError(t, os.Mkdir(dir, 0o755))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, pod.PartContent), make([]byte, 100), 0o644))
+		require.NoError(t, os.Chtimes(dir, used, used))
+	}
+	lock, err := os.Open(filepath.Join(cache.Dir, "locked"))
 	require.NoError(t, err)
-	require.NoError(t, syscall.Flock(int(held.Fd()), syscall.LOCK_SH))
-	left := func() (names []string) {
-		cache.Evict()
-		entries, err := os.ReadDir(cache.Dir)
-		require.NoError(t, err)
-		for _, entry := range entries {
-			names = append(names, entry.Name())
-		}
-		return names
-	}
-	require.Equal(t, []string{"awaited", "held", "old"}, left())
+	require.NoError(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_SH))
+
+	cache.Evict()
+	require.Equal(t, []string{"locked", "old", "requested"}, partNames(t, cache))
+
 	cache.Size = 0
-	require.NoError(t, held.Close())
-	require.Equal(t, []string{"awaited"}, left())
+	require.NoError(t, lock.Close())
+	cache.Evict()
+	require.Equal(t, []string{"requested"}, partNames(t, cache))
+}
+
+func partNames(t *testing.T, cache *node.Cache) []string {
+	t.Helper()
+	entries, err := os.ReadDir(cache.Dir)
+	require.NoError(t, err)
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
 }

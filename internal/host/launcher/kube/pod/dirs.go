@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/paddock-run/paddock/internal/host/launcher"
+	"github.com/paddock-run/paddock/internal/host/launcher/local"
 	"github.com/paddock-run/paddock/internal/host/runner/journal"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/volume"
@@ -20,52 +22,89 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-func (p *pod) folderRoutes(mux *http.ServeMux) {
-	for _, kind := range []string{launcher.Captures, launcher.Volumes} {
-		route := func(method string, fn func(w io.Writer, body io.Reader, dir string) error) {
-			mux.Handle(method+" "+RouteFolders+"/"+kind+"/{name}", rpc.StreamHandler(func(w io.Writer, r *http.Request) error {
-				return word(fn(w, r.Body, filepath.Join(p.Dir, kind, filepath.Base(r.PathValue("name")))))
-			}))
-		}
-		route(http.MethodPut, func(_ io.Writer, body io.Reader, dir string) error {
-			return dirstream.Receive(body, dir, math.MaxInt64)
-		})
-		route(http.MethodDelete, func(_ io.Writer, _ io.Reader, dir string) error { return os.RemoveAll(dir) })
-		route(http.MethodPost, func(w io.Writer, body io.Reader, dir string) error { return send(w, body, kind, dir) })
+// dirHandler serves one request about the directory dir.
+type dirHandler func(reply io.Writer, body io.Reader, dir string) error
+
+func (p *pod) addDirRoutes(mux *http.ServeMux) {
+	handle := func(method, kind string, handler dirHandler) {
+		pattern := method + " " + path.Join(RouteDirs, kind, "{name}")
+		mux.Handle(pattern, rpc.StreamHandler(func(reply io.Writer, r *http.Request) error {
+			dir := filepath.Join(p.Dir, kind, filepath.Base(r.PathValue("name")))
+			return classifyFileError(handler(reply, r.Body, dir))
+		}))
 	}
-	mux.Handle(http.MethodDelete+" "+path.Join(RouteFolders, launcher.Journal.Kind, launcher.Journal.Name), rpc.StreamHandler(func(io.Writer, *http.Request) error {
-		return os.RemoveAll(filepath.Join(p.Dir, "runners", p.id, journal.Dir))
-	}))
-	mux.Handle(RouteTouched, rpc.JSONHandler(func(_ context.Context, id string) (dirstream.Stamp, error) {
-		info, err := volume.Touched(filepath.Join(p.Dir, launcher.Volumes, filepath.Base(id)))
-		if err != nil {
-			return dirstream.Stamp{}, word(err)
-		}
-		return dirstream.StampOf(info), nil
-	}))
+	handle(http.MethodPut, launcher.Captures, receiveDir)
+	handle(http.MethodPost, launcher.Captures, sendDir)
+	handle(http.MethodDelete, launcher.Captures, removeDir)
+	handle(http.MethodPut, launcher.Volumes, receiveDir)
+	handle(http.MethodPost, launcher.Volumes, sendVolume)
+	handle(http.MethodDelete, launcher.Volumes, removeDir)
+
+	journalRoute := path.Join(RouteDirs, launcher.Journal.Kind, launcher.Journal.Name)
+	mux.Handle(http.MethodDelete+" "+journalRoute, rpc.StreamHandler(p.removeJournal))
+	mux.Handle(RouteVolumeStamp, rpc.JSONHandler(p.volumeStamp))
 }
 
-func send(w io.Writer, request io.Reader, kind, dir string) error {
-	var has map[string]dirstream.Stamp
-	if err := json.NewDecoder(request).Decode(&has); err != nil {
+// receiveDir accepts any amount of data, because the server is trusted.
+func receiveDir(_ io.Writer, body io.Reader, dir string) error {
+	return dirstream.Receive(body, dir, math.MaxInt64)
+}
+
+func removeDir(_ io.Writer, _ io.Reader, dir string) error { return os.RemoveAll(dir) }
+
+// sendDir sends the files of dir that differ from the server's copies, whose stamps are in body.
+func sendDir(reply io.Writer, body io.Reader, dir string) error {
+	stamps, err := readStamps(body)
+	if err != nil {
 		return err
 	}
-	if kind == launcher.Volumes {
-		held, err := volume.HoldContent(dir)
-		if err != nil {
-			return err
-		}
-		defer held.Close()
-	}
-	return dirstream.Send(w, dir, has)
+	return dirstream.Send(reply, dir, stamps)
 }
 
-func word(err error) error {
+// sendVolume is like sendDir, but pins the volume's present content, so that the server gets a consistent copy even
+// while the guest keeps writing.
+func sendVolume(reply io.Writer, body io.Reader, dir string) error {
+	stamps, err := readStamps(body)
+	if err != nil {
+		return err
+	}
+	pin, err := volume.HoldContent(dir)
+	if err != nil {
+		return err
+	}
+	defer pin.Close()
+	return dirstream.Send(reply, dir, stamps)
+}
+
+func readStamps(body io.Reader) (map[string]dirstream.Stamp, error) {
+	var stamps map[string]dirstream.Stamp
+	if err := json.NewDecoder(body).Decode(&stamps); err != nil {
+		return nil, fmt.Errorf("read the list of the server's files: %w", err)
+	}
+	return stamps, nil
+}
+
+func (p *pod) removeJournal(io.Writer, *http.Request) error {
+	return os.RemoveAll(filepath.Join(local.RunnerDir(p.Dir, p.id), journal.Dir))
+}
+
+func (p *pod) volumeStamp(_ context.Context, volumeID string) (dirstream.Stamp, error) {
+	info, err := volume.Touched(filepath.Join(p.Dir, launcher.Volumes, filepath.Base(volumeID)))
+	if err != nil {
+		return dirstream.Stamp{}, classifyFileError(err)
+	}
+	return dirstream.StampOf(info), nil
+}
+
+// classifyFileError gives a code to the file system errors that the server must be able to recognize.
+func classifyFileError(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return errdefs.New(errdefs.NotFound, "%v", err)
 	case errdefs.IsOutOfSpace(err):
-		return errdefs.New(errdefs.StorageFull, "the node's disk has no room for the sandbox's state").WithHint("free some space there")
+		return errdefs.New(errdefs.StorageFull, "the node's disk has no room for the sandbox's state").
+			WithHint("free some space on the node")
+	default:
+		return err
 	}
-	return err
 }

@@ -10,53 +10,79 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Tick bounds how long a runner outlasts its lease.
-const Tick = time.Second
+// FenceCheckInterval is how often a pod checks its deadline, and so how long a runner can outlast the deadline.
+const FenceCheckInterval = time.Second
 
-// lease stops the runner, and with it the guest's only network, while control has not been heard from. Control states
-// its end by the pod's own clock, so neither a late message nor a wrong time of day can lengthen it.
-type lease struct {
+// fence suspends the runner, and with it the guest's only network, when a deadline has passed. The server can then
+// safely start the sandbox elsewhere.
+//
+// The server states each deadline on the pod's own clock, so neither a delayed message nor a wrong time of day can
+// lengthen it.
+type fence struct {
+	// signal sends a signal to the runner.
 	signal func(syscall.Signal)
 
 	mu sync.Mutex
-	// until is zero for a runner that is no sandbox's yet.
-	until  time.Duration
-	lapsed bool
+	// deadline is zero until the runner belongs to a sandbox.
+	deadline time.Duration
+	// fenced means that the runner is suspended.
+	fenced bool
 }
 
-// clock goes on while the host sleeps.
-func clock() time.Duration {
+// bootClock returns the time since the node booted. Unlike Go's monotonic clock, it advances while the node sleeps.
+func bootClock() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // it fails only on a bad pointer
 	return time.Duration(now.Nano())
 }
 
-func (l *lease) granted() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.until != 0
+func (f *fence) hasDeadline() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.deadline != 0
 }
 
-func (l *lease) extend(_ context.Context, until time.Duration) (struct{}, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.until = max(l.until, until)
-	switch lapsed := l.until != 0 && clock() >= l.until; {
-	case lapsed == l.lapsed:
-	case lapsed:
-		l.signal(syscall.SIGSTOP)
-		l.lapsed = true
-		slog.Warn("the lease has run out, so the sandbox has no network until control renews it")
-	default:
-		l.signal(syscall.SIGCONT)
-		l.lapsed = false
-		slog.Info("the lease has been renewed")
+// extend moves the deadline later, never earlier, and resumes or suspends the runner accordingly.
+func (f *fence) extend(deadline time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.deadline = max(f.deadline, deadline)
+	f.enforceLocked()
+}
+
+// enforce suspends the runner if the deadline has passed.
+func (f *fence) enforce() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.enforceLocked()
+}
+
+func (f *fence) enforceLocked() {
+	expired := f.deadline != 0 && bootClock() >= f.deadline
+	if expired == f.fenced {
+		return
 	}
-	return struct{}{}, nil
+
+	f.fenced = expired
+	if expired {
+		f.signal(syscall.SIGSTOP)
+		slog.Warn("the server has not been heard from in time, so the sandbox has no network until the server is back")
+	} else {
+		f.signal(syscall.SIGCONT)
+		slog.Info("the server is back, and the sandbox has its network again")
+	}
 }
 
-func (l *lease) keep(ctx context.Context) {
-	for ticker := time.NewTicker(Tick); ctx.Err() == nil; <-ticker.C {
-		_, _ = l.extend(ctx, 0)
+// run enforces the deadline until ctx is canceled.
+func (f *fence) run(ctx context.Context) {
+	ticker := time.NewTicker(FenceCheckInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			f.enforce()
+		case <-ctx.Done():
+			return
+		}
 	}
 }

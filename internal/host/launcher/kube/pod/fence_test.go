@@ -8,20 +8,23 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestALeaseStopsTheRunnerUntilItIsRenewed(t *testing.T) {
+func TestAFencedRunnerIsSuspendedUntilItsDeadlineIsExtended(t *testing.T) {
 	var signals []syscall.Signal
-	l := &lease{signal: func(s syscall.Signal) { signals = append(signals, s) }}
-	extend := func(until time.Duration, want ...syscall.Signal) {
-		t.Helper()
-		signals = nil
-		_, _ = l.extend(t.Context(), until)
-		require.Equal(t, want, signals)
-	}
-	extend(0)
-	require.False(t, l.granted(), "a spare has none to lose")
-	extend(1, syscall.SIGSTOP)
-	extend(2) // a renewal that has come too late
-	extend(clock()+time.Hour, syscall.SIGCONT)
-	extend(2) // an older one that has been overtaken
-	extend(0)
+	f := &fence{signal: func(s syscall.Signal) { signals = append(signals, s) }}
+	const longAgo = time.Nanosecond
+
+	f.enforce()
+	require.Empty(t, signals)
+	require.False(t, f.hasDeadline(), "a warm runner has no deadline")
+
+	f.extend(longAgo)
+	require.Equal(t, []syscall.Signal{syscall.SIGSTOP}, signals)
+	f.extend(2 * longAgo)
+	require.Len(t, signals, 1, "an extension that arrives too late changes nothing")
+
+	f.extend(bootClock() + time.Hour)
+	require.Equal(t, []syscall.Signal{syscall.SIGSTOP, syscall.SIGCONT}, signals)
+	f.extend(2 * longAgo)
+	f.enforce()
+	require.Len(t, signals, 2, "an extension that a newer extension has overtaken changes nothing")
 }

@@ -1,5 +1,8 @@
-// Package pod is the first process of a sandbox's pod. It starts the runner as a single host's server would,
-// and stands between that and control: it ends TLS, carries folders, and keeps the lease.
+// Package pod is PID 1 of a sandbox's pod. It starts the runner just as the server on a single host would, and then
+// stands between the runner and the server. It terminates TLS, transfers the directories of captures and volumes, and
+// fences the runner when the server has been silent for too long.
+//
+// The server calls the pod, and the pod calls nobody.
 package pod
 
 import (
@@ -9,38 +12,48 @@ import (
 )
 
 const (
-	// Port is where a pod, and a node's cache, answer control.
+	// Port is where a sandbox's pod and a node's cache listen for the server.
 	Port = 8702
-	// RunnerProtocol is what a TLS connection asks for that is meant for the runner itself.
+	// RunnerProtocol is the ALPN protocol of a TLS connection that is to be relayed to the runner.
 	RunnerProtocol = "paddock-runner"
-	// PartsDir has a read-only folder of the node's cache for each part that the pod needs.
+	// PartsDir has a read-only mount from the node's cache for each part that the pod needs.
 	PartsDir = "/run/paddock/parts"
-	// Content is the part itself, within its folder.
-	Content = "content"
+	// PartContent is the name of the actual file or directory within a part's directory.
+	PartContent = "content"
 )
 
-// The routes. Pods outlive an upgrade of control, so none is ever changed.
+// The routes of a pod. Pods outlive an upgrade of the server, so the routes and their messages must never change.
 const (
-	RouteLaunch  = "/v1/launch"
-	RouteStatus  = "/v1/status"
-	RouteLease   = "/v1/lease"
-	RouteStop    = "/v1/stop"
-	RouteExit    = "/v1/exit"
-	RouteFolders = "/v1/folders"
-	RouteTouched = "/v1/touched"
+	// RouteLaunch takes a LaunchRequest, and starts the runner.
+	RouteLaunch = "/v1/launch"
+	// RouteStatus returns a Status.
+	RouteStatus = "/v1/status"
+	// RouteDeadline takes the time on the pod's clock at which the runner is to be fenced.
+	RouteDeadline = "/v1/lease"
+	// RouteStop kills the runner, and returns its journal as a zip archive.
+	RouteStop = "/v1/stop"
+	// RouteExit makes the pod exit.
+	RouteExit = "/v1/exit"
+	// RouteDirs is followed by /KIND/NAME. PUT uploads that directory, POST downloads it, and DELETE removes it.
+	RouteDirs = "/v1/folders"
+	// RouteVolumeStamp takes a volume's ID, and returns the dirstream.Stamp of the volume's journal.
+	RouteVolumeStamp = "/v1/touched"
 )
 
-// Launch is a runner to start, once the node has its parts.
-type Launch struct {
+// LaunchRequest describes the runner to start. The server sends it once the node's cache has all the parts.
+type LaunchRequest struct {
 	launcher.Spec
 
-	// Version is that of the runtime, and Runner the part that has the runner's program.
-	Version, Runner string
+	// RuntimeVersion is an unpacked.Runtime.Version, which names the parts of gVisor and of the guest agent.
+	RuntimeVersion string `json:"Version"`
+	// RunnerPart is the name of the part that has the runner's executable.
+	RunnerPart string `json:"Runner"`
 }
 
-// Status is a runner's, with the pod's own clock.
+// Status is the status of a pod's runner.
 type Status struct {
 	launcher.Status
 
-	Clock time.Duration
+	// Clock is the present time on the pod's clock, from which the server counts the next deadline.
+	Clock time.Duration `json:"Clock"`
 }

@@ -11,16 +11,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// refused is what SYS_ADMIN would open to a pod, or what has a history of flaws.
-const refused = `init_module finit_module delete_module kexec_load kexec_file_load reboot bpf perf_event_open add_key request_key keyctl
-	open_by_handle_at name_to_handle_at swapon swapoff settimeofday clock_settime clock_adjtime adjtimex io_uring_setup io_uring_enter
-	io_uring_register userfaultfd fanotify_init quotactl quotactl_fd acct syslog iopl ioperm modify_ldt vhangup vmsplice personality`
+// dangerousCalls are calls that CAP_SYS_ADMIN would make available to a pod, or that have a history of vulnerabilities.
+const dangerousCalls = `init_module finit_module delete_module kexec_load kexec_file_load reboot bpf perf_event_open
+	add_key request_key keyctl open_by_handle_at name_to_handle_at swapon swapoff settimeofday clock_settime
+	clock_adjtime adjtimex io_uring_setup io_uring_enter io_uring_register userfaultfd fanotify_init quotactl
+	quotactl_fd acct syslog iopl ioperm modify_ldt vhangup vmsplice personality`
 
 func TestInstall(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, Profile)
 	require.NoError(t, Install(dir))
-	require.NoError(t, os.WriteFile(path, []byte("an earlier release's"), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte("the profile of an earlier release"), 0o600))
 	require.NoError(t, Install(dir))
 	entries, err := os.ReadDir(filepath.Dir(path))
 	require.NoError(t, err)
@@ -36,7 +37,7 @@ func TestInstall(t *testing.T) {
 		names = append(names, rule.Names...)
 	}
 	require.Contains(t, names, "pivot_root")
-	for name := range strings.FieldsSeq(refused) {
+	for name := range strings.FieldsSeq(dangerousCalls) {
 		require.NotContains(t, names, name)
 	}
 
