@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
@@ -128,7 +130,9 @@ type Observer interface {
 
 // LifecycleDatabase is what sandboxes, snapshots and volumes need of the database.
 type LifecycleDatabase interface {
-	sandboxes.Store
+	sandboxes.Database
+	lifecycle.Database
+	guestconn.Database
 	snapshots.Store
 	volumes.Store
 }

@@ -14,7 +14,10 @@
 //	snapshots    stores, reads and prunes snapshots
 //	volumes      persistent directories that sandboxes mount
 //	templates    finds and builds what sandboxes start from
-//	sandboxes    creates, pauses, resumes, forks, rewinds and deletes sandboxes
+//	sandboxes    reads and writes the records of sandboxes, and gives the order of locks
+//	supervisor   finishes each live sandbox's start, and watches it for idleness and death
+//	lifecycle    creates, pauses, resumes, snapshots, forks, rewinds and deletes sandboxes
+//	guestconn    connects a request to a sandbox's guest agent
 //
 //	auth         teams, API keys, browser sessions and scoped tokens
 //	usage        metering and quotas
@@ -42,6 +45,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
@@ -49,6 +53,8 @@ import (
 	"github.com/paddock-run/paddock/internal/control/jobs/batches"
 	"github.com/paddock-run/paddock/internal/control/jobs/gpus"
 	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
+	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
@@ -76,7 +82,10 @@ type Services struct {
 	Snapshots *snapshots.Service
 	Volumes   *volumes.Service
 	Templates *templates.Service
+	Planner   *network.Planner
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
+	Guests    *guestconn.Service
 
 	Auth         *auth.Service
 	ScopedTokens *scopedtoken.Service

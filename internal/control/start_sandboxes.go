@@ -9,7 +9,9 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
@@ -37,6 +39,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.Planner = planner
 
 	s.Fleet = runners.New(config.Launcher, config.StartTimeout)
 	s.Fleet.Trust = planner.Trust()
@@ -56,8 +59,10 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	}
 	s.maintain(func() { s.Volumes.Run(ctx) })
 
-	s.Sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
-		Store:            config.LifecycleDB,
+	s.Sandboxes = &sandboxes.Service{DB: config.LifecycleDB, Runners: s.Fleet}
+	s.Lifecycle, err = lifecycle.Open(ctx, lifecycle.Config{
+		DB:               config.LifecycleDB,
+		Sandboxes:        s.Sandboxes,
 		Replicas:         s.Replicas,
 		Templates:        s.Templates,
 		Fleet:            s.Fleet,
@@ -74,17 +79,20 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.Guests = guestconn.New(config.LifecycleDB, s.Sandboxes, s.Lifecycle, s.Fleet)
+
 	// Sandboxes need templates and secrets, and those need sandboxes in turn: a template can be made from a sandbox,
 	// and a change to a secret reconfigures the sandboxes that use it.
 	s.Templates.Sandboxes = s.Sandboxes
-	s.Secrets.Sandboxes = s.Sandboxes
+	s.Templates.Lifecycle = s.Lifecycle
+	s.Secrets.Sandboxes = s.Lifecycle
 
 	s.maintain(func() { s.Snapshots.Run(ctx) })
 	s.maintain(func() { s.Keyring.Watch(ctx, config.KeyChecks, s.lockOutTeam) })
 	s.background.Go(func() { s.Fleet.Collect(ctx, s.DB) })
 	s.background.Go(func() {
 		s.WarmPools.Run(ctx)
-		s.Sandboxes.Wait()
+		s.Lifecycle.Wait()
 		s.Templates.Wait()
 	})
 	return nil
@@ -130,7 +138,7 @@ func (s *Services) openStorage(ctx context.Context) error {
 		Log:       s.Log,
 		Replicas:  s.Replicas,
 		Dir:       s.config.Host.VolumeDir(),
-		Remote:    s.Fleet.Remote,
+		Remote:    s.Fleet.Remote(),
 	}
 	return nil
 }
@@ -191,6 +199,6 @@ func (s *Services) salvage(ctx context.Context, runnerID string, runnerFiles fs.
 
 // lockOutTeam removes a team's decrypted data from the host, because the team's key has been revoked.
 func (s *Services) lockOutTeam(ctx context.Context, team string, cause error) {
-	s.Sandboxes.StopTeam(ctx, team, cause)
+	s.Lifecycle.StopTeam(ctx, team, cause)
 	s.Templates.Forsake(ctx, team)
 }

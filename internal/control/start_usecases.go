@@ -32,16 +32,23 @@ func (s *Services) startUseCases(ctx context.Context) error {
 		return err
 	}
 
-	s.Commands = &commands.Service{Sandboxes: s.Sandboxes, Log: s.Log}
-	s.Files = &files.Service{Sandboxes: s.Sandboxes, Log: s.Log}
-	s.Cells = &cells.Service{Sandboxes: s.Sandboxes, Log: s.Log}
-	s.History = &history.Service{Sandboxes: s.Sandboxes, Snapshots: s.Snapshots, Volumes: s.Volumes, Log: s.Log}
+	s.Commands = &commands.Service{Guests: s.Guests, Log: s.Log}
+	s.Files = &files.Service{Guests: s.Guests, Log: s.Log}
+	s.Cells = &cells.Service{Guests: s.Guests, Log: s.Log}
+	s.History = &history.Service{
+		Sandboxes: s.Sandboxes,
+		Lifecycle: s.Lifecycle,
+		Snapshots: s.Snapshots,
+		Volumes:   s.Volumes,
+		Log:       s.Log,
+	}
 	s.Commands.Resume()
 	if err := s.openPorts(ctx); err != nil {
 		return err
 	}
 
 	s.Tools = &tools.Service{
+		Lifecycle: s.Lifecycle,
 		Sandboxes: s.Sandboxes,
 		Commands:  s.Commands,
 		Cells:     s.Cells,
@@ -68,8 +75,14 @@ func (s *Services) openAccess(ctx context.Context) error {
 		return err
 	}
 
-	s.Usage = &usage.Service{Store: s.DB, Sandboxes: s.Sandboxes, Log: s.Log, Prices: s.config.Prices}
-	s.Auth = &auth.Service{Store: auth.NamingCredentials(s.DB), Sandboxes: s.Sandboxes, Keys: s.Keyring, Quotas: s.Usage}
+	s.Usage = &usage.Service{
+		Store:     s.DB,
+		Sandboxes: s.Sandboxes,
+		Lifecycle: s.Lifecycle,
+		Log:       s.Log,
+		Prices:    s.config.Prices,
+	}
+	s.Auth = &auth.Service{Store: auth.NamingCredentials(s.DB), Sandboxes: s.Lifecycle, Keys: s.Keyring, Quotas: s.Usage}
 	s.ScopedTokens = &scopedtoken.Service{Store: s.DB, Keys: s.Auth, Key: scopedTokenKey}
 	s.Idempotency = &idempotency.KeyStore{DB: s.DB, FingerprintKey: idempotencyKey, Replicas: s.Replicas}
 	return nil
@@ -88,6 +101,7 @@ func (s *Services) openPorts(ctx context.Context) error {
 	s.Ports = &ports.Service{
 		Store:     s.DB,
 		Sandboxes: s.Sandboxes,
+		Guests:    s.Guests,
 		Log:       s.Log,
 		Passes:    s.ScopedTokens,
 		Key:       key,

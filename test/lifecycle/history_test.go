@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
@@ -22,7 +22,7 @@ func (w *world) requirePurged(snapshot string) {
 
 func TestALongPauseIsKeptForTheRetentionAfterItEnds(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Idle: neverIdle})
+		id := w.create(lifecycle.Request{Idle: neverIdle})
 		precious := w.write(id)
 		w.pause(id)
 		pausedAs := w.record(id).Head
@@ -44,7 +44,7 @@ func TestALongPauseIsKeptForTheRetentionAfterItEnds(t *testing.T) {
 
 func TestEveryUndoIsKeptForTheRetention(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Idle: neverIdle})
+		id := w.create(lifecycle.Request{Idle: neverIdle})
 		w.write(id)
 		first := w.snapshot(id, false)
 		present := w.write(id)
@@ -61,7 +61,7 @@ func TestEveryUndoIsKeptForTheRetention(t *testing.T) {
 
 func TestTheTimeAfterARewindIsTheTargets(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Idle: neverIdle})
+		id := w.create(lifecycle.Request{Idle: neverIdle})
 		past := w.write(id)
 		w.pass(2 * time.Minute)
 		automatic := w.record(id).Head
@@ -79,7 +79,7 @@ func TestTheTimeAfterARewindIsTheTargets(t *testing.T) {
 
 func TestAForkKeepsItsStartWhenItsParentIsDeleted(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		parent := w.create(sandboxes.Request{Idle: neverIdle})
+		parent := w.create(lifecycle.Request{Idle: neverIdle})
 		w.write(parent)
 		w.pass(2 * time.Minute)
 		parentsOwn := w.record(parent).Head
@@ -101,10 +101,10 @@ func TestAForkKeepsItsStartWhenItsParentIsDeleted(t *testing.T) {
 
 func TestASandboxCanGoBackToAStartThatWasRemoved(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		first := w.create(sandboxes.Request{})
+		first := w.create(lifecycle.Request{})
 		start := w.write(first)
 		snapshot := w.snapshot(first, false)
-		second := w.create(sandboxes.Request{From: snapshot})
+		second := w.create(lifecycle.Request{From: snapshot})
 		require.NoError(t, w.snapshots.Delete(t.Context(), caller, snapshot))
 		w.write(second)
 		w.rewind(second, snapshot)
@@ -116,7 +116,7 @@ func TestASandboxCanGoBackToBeforeItsFirstSnapshot(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		tooEarly := time.Now()
 		time.Sleep(time.Second)
-		id := w.create(sandboxes.Request{Idle: neverIdle})
+		id := w.create(lifecycle.Request{Idle: neverIdle})
 		w.pass(time.Hour)
 		untouched := time.Now()
 		w.write(id)
@@ -124,7 +124,7 @@ func TestASandboxCanGoBackToBeforeItsFirstSnapshot(t *testing.T) {
 		w.rewindTo(id, untouched)
 		require.Equal(t, running(content{}), w.look()[id])
 
-		_, err := w.sandboxes.Rewind(t.Context(), target(id), sandboxes.RewindRequest{Ago: time.Since(tooEarly)})
+		_, err := w.lifecycle.Rewind(t.Context(), target(id), lifecycle.RewindRequest{Ago: time.Since(tooEarly)})
 		require.True(t, errdefs.Is(err, errdefs.SnapshotNotFound), err)
 	})
 }

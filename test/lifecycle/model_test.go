@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
@@ -205,7 +205,7 @@ func (m *model) wakes(id string) int {
 }
 
 func (m *model) createOne(string) {
-	req := sandboxes.Request{Idle: neverIdle}
+	req := lifecycle.Request{Idle: neverIdle}
 	var begins content
 	asked := slices.DeleteFunc(m.promised(), func(k keepsake) bool { return k.owner != "" })
 	if len(asked) > 0 && m.random.IntN(2) == 0 {

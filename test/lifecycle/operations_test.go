@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
@@ -78,30 +78,30 @@ func (w *world) attempt(op operation, before map[string]state) outcome {
 	return result
 }
 
-func (w *world) creating(req sandboxes.Request, begins content) operation {
+func (w *world) creating(req lifecycle.Request, begins content) operation {
 	return operation{name: "create", made: []state{running(begins)}, call: func(ctx context.Context) error {
-		_, _, err := w.sandboxes.Create(ctx, caller, req)
+		_, _, err := w.lifecycle.Create(ctx, caller, req)
 		return err
 	}}
 }
 
 func (w *world) pausing(id string, has content) operation {
 	return operation{name: "pause " + id, changed: map[string]state{id: paused(has)}, call: func(ctx context.Context) error {
-		_, err := w.sandboxes.Pause(ctx, target(id))
+		_, err := w.lifecycle.Pause(ctx, target(id))
 		return err
 	}}
 }
 
 func (w *world) resuming(id string, has content) operation {
 	return operation{name: "resume " + id, changed: map[string]state{id: running(has)}, call: func(ctx context.Context) error {
-		_, err := w.sandboxes.Resume(ctx, target(id), sandboxes.ResumeRequest{})
+		_, err := w.lifecycle.Resume(ctx, target(id), lifecycle.ResumeRequest{})
 		return err
 	}}
 }
 
 func (w *world) forking(id string, count int, has content) operation {
 	op := operation{name: "fork " + id, call: func(ctx context.Context) error {
-		_, err := w.sandboxes.Fork(ctx, target(id), sandboxes.ForkRequest{Count: count})
+		_, err := w.lifecycle.Fork(ctx, target(id), lifecycle.ForkRequest{Count: count})
 		return err
 	}}
 	for range count {
@@ -113,7 +113,7 @@ func (w *world) forking(id string, count int, has content) operation {
 // snapshotting stores the ID of the snapshot in taken.
 func (w *world) snapshotting(id string, filesOnly bool, taken *string) operation {
 	return operation{name: "snapshot " + id, call: func(ctx context.Context) error {
-		snap, err := w.sandboxes.Snapshot(ctx, target(id), sandboxes.SnapshotRequest{FilesOnly: filesOnly})
+		snap, err := w.lifecycle.Snapshot(ctx, target(id), lifecycle.SnapshotRequest{FilesOnly: filesOnly})
 		if err == nil {
 			*taken = snap.ID
 		}
@@ -123,14 +123,14 @@ func (w *world) snapshotting(id string, filesOnly bool, taken *string) operation
 
 func (w *world) rewinding(id, snapshot string, had content) operation {
 	return operation{name: "rewind " + id, changed: map[string]state{id: running(had)}, call: func(ctx context.Context) error {
-		_, err := w.sandboxes.Rewind(ctx, target(id), sandboxes.RewindRequest{Snapshot: snapshot})
+		_, err := w.lifecycle.Rewind(ctx, target(id), lifecycle.RewindRequest{Snapshot: snapshot})
 		return err
 	}}
 }
 
 func (w *world) deleting(id string) operation {
 	return operation{name: "delete " + id, deleted: id, call: func(ctx context.Context) error {
-		return w.sandboxes.Delete(ctx, caller, id)
+		return w.lifecycle.Delete(ctx, caller, id)
 	}}
 }
 
@@ -149,10 +149,10 @@ func TestAnOperationIsWholeOrNothingWhicheverStepFails(t *testing.T) {
 		operation      func(*world, scene) operation
 	}{
 		"create": {operation: func(w *world, _ scene) operation {
-			return w.creating(sandboxes.Request{Idle: neverIdle}, content{})
+			return w.creating(lifecycle.Request{Idle: neverIdle}, content{})
 		}},
 		"create from a snapshot": {operation: func(w *world, s scene) operation {
-			return w.creating(sandboxes.Request{Idle: neverIdle, From: s.snapshot}, s.past)
+			return w.creating(lifecycle.Request{Idle: neverIdle, From: s.snapshot}, s.past)
 		}},
 		"pause":                 {operation: func(w *world, s scene) operation { return w.pausing(s.id, s.present) }},
 		"resume":                {paused: true, operation: func(w *world, s scene) operation { return w.resuming(s.id, s.present) }},
@@ -181,7 +181,7 @@ func TestAnOperationIsWholeOrNothingWhicheverStepFails(t *testing.T) {
 						if c.volume {
 							mounts = w.newVolume()
 						}
-						s := scene{id: w.create(sandboxes.Request{Idle: neverIdle, Mounts: mounts})}
+						s := scene{id: w.create(lifecycle.Request{Idle: neverIdle, Mounts: mounts})}
 						s.past = w.write(s.id)
 						s.snapshot = w.snapshot(s.id, false)
 						s.present = w.write(s.id)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -26,9 +26,9 @@ func (w *world) requireRefused(code errdefs.Code, op operation) {
 
 func TestARewindThatIsRefusedChangesNothing(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		w.create(sandboxes.Request{Idle: neverIdle})
+		w.create(lifecycle.Request{Idle: neverIdle})
 		for _, mounts := range [][]sandbox.Mount{nil, w.newVolume()} {
-			id := w.create(sandboxes.Request{Idle: neverIdle, Mounts: mounts})
+			id := w.create(lifecycle.Request{Idle: neverIdle, Mounts: mounts})
 			past := w.write(id)
 			snapshot := w.snapshot(id, false)
 			w.write(id)
@@ -53,7 +53,7 @@ func TestARewindToADamagedSnapshotChangesNothing(t *testing.T) {
 			require.NoError(t, err)
 			return names
 		}
-		id := w.create(sandboxes.Request{Idle: neverIdle, Mounts: w.newVolume()})
+		id := w.create(lifecycle.Request{Idle: neverIdle, Mounts: w.newVolume()})
 		ofTheVolume := packs()
 		past := w.write(id)
 		snapshot := w.snapshot(id, false)
@@ -70,7 +70,7 @@ func TestARewindToADamagedSnapshotChangesNothing(t *testing.T) {
 
 func TestARunningSandboxKeepsItsPlaceThroughARewind(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Idle: neverIdle, Mounts: w.newVolume()})
+		id := w.create(lifecycle.Request{Idle: neverIdle, Mounts: w.newVolume()})
 		past := w.write(id)
 		snapshot := w.snapshot(id, false)
 		w.write(id)
@@ -78,7 +78,7 @@ func TestARunningSandboxKeepsItsPlaceThroughARewind(t *testing.T) {
 		// A create that is waiting for room tries at the worst moment: between the two runners.
 		var rival error
 		w.host.afterRemove.Store(new(sync.OnceFunc(func() {
-			_, _, rival = w.sandboxes.Create(t.Context(), caller, sandboxes.Request{})
+			_, _, rival = w.lifecycle.Create(t.Context(), caller, lifecycle.Request{})
 		})))
 		require.NoError(t, w.attempt(w.rewinding(id, snapshot, past), w.look()).err)
 		require.True(t, errdefs.Is(rival, errdefs.QuotaExceeded), rival)
@@ -87,12 +87,12 @@ func TestARunningSandboxKeepsItsPlaceThroughARewind(t *testing.T) {
 
 func TestAForkLeavesNoChildIfOneIsDeletedMeanwhile(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Idle: neverIdle})
+		id := w.create(lifecycle.Request{Idle: neverIdle})
 		has := w.write(id)
 		var deleted atomic.Bool
 		w.host.beforeClaim.Store(new(func(child string) {
 			if !deleted.Swap(true) {
-				go w.sandboxes.Delete(t.Context(), caller, child)
+				go w.lifecycle.Delete(t.Context(), caller, child)
 				time.Sleep(time.Second)
 			}
 		}))
@@ -102,7 +102,7 @@ func TestAForkLeavesNoChildIfOneIsDeletedMeanwhile(t *testing.T) {
 
 func TestALegalHoldDoesNotKeepTheChildrenOfAFailedFork(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Idle: neverIdle})
+		id := w.create(lifecycle.Request{Idle: neverIdle})
 		has := w.write(id)
 		require.NoError(t, w.db.UpdateTeam(t.Context(), caller.Team, func(s *apikey.Settings) { s.LegalHold = true }))
 		w.faults.failNext("claim", refused)
@@ -112,7 +112,7 @@ func TestALegalHoldDoesNotKeepTheChildrenOfAFailedFork(t *testing.T) {
 
 func TestAForkOfASandboxBetweenTwoLeasesHasATermOfItsOwn(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Lease: &sandbox.Renewal{Term: time.Hour, Manual: true, Retention: day}})
+		id := w.create(lifecycle.Request{Renewal: &sandbox.Renewal{Term: time.Hour, Manual: true, Retention: day}})
 		w.pause(id)
 		child := w.fork(id)
 		require.False(t, child.BetweenTerms())
@@ -123,7 +123,7 @@ func TestAForkOfASandboxBetweenTwoLeasesHasATermOfItsOwn(t *testing.T) {
 
 func TestALifetimeDoesNotEndWhileItIsUnknownWhetherAJobRuns(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		id := w.create(sandboxes.Request{Idle: neverIdle, TTL: time.Minute})
+		id := w.create(lifecycle.Request{Idle: neverIdle, TTL: time.Minute})
 		w.faults.failNext("read jobs", refused)
 		time.Sleep(time.Minute + time.Second)
 		require.NotEmpty(t, w.faults.disarm())

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
@@ -17,7 +19,6 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // These are a user's calls, each of which must succeed, and the ways to look at the result without changing it.
@@ -33,9 +34,9 @@ func target(id string) sandboxes.Target {
 	return sandboxes.Target{Caller: caller, Ref: id}
 }
 
-func (w *world) create(req sandboxes.Request) string {
+func (w *world) create(req lifecycle.Request) string {
 	w.t.Helper()
-	box, _, err := w.sandboxes.Create(w.t.Context(), caller, req)
+	box, _, err := w.lifecycle.Create(w.t.Context(), caller, req)
 	require.NoError(w.t, err)
 	return box.ID
 }
@@ -56,8 +57,8 @@ func newContent() content {
 
 // put replaces what a guest has, as a command would. It wakes a sandbox that is paused.
 func (w *world) put(ctx context.Context, id string, c content) error {
-	return w.sandboxes.Stream(ctx, target(id), apikey.Exec, func(ctx context.Context, _ *guestapi.Client) error {
-		r := w.host.runner(sandboxes.Current(ctx).Runner)
+	return w.guests.Use(ctx, target(id), apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) error {
+		r := w.host.runner(guest.Sandbox.Runner)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		if r.frozen || !r.alive() {
@@ -78,20 +79,20 @@ func (w *world) write(id string) content {
 
 func (w *world) snapshot(id string, filesOnly bool) string {
 	w.t.Helper()
-	snap, err := w.sandboxes.Snapshot(w.t.Context(), target(id), sandboxes.SnapshotRequest{FilesOnly: filesOnly})
+	snap, err := w.lifecycle.Snapshot(w.t.Context(), target(id), lifecycle.SnapshotRequest{FilesOnly: filesOnly})
 	require.NoError(w.t, err)
 	return snap.ID
 }
 
 func (w *world) pause(id string) {
 	w.t.Helper()
-	_, err := w.sandboxes.Pause(w.t.Context(), target(id))
+	_, err := w.lifecycle.Pause(w.t.Context(), target(id))
 	require.NoError(w.t, err)
 }
 
 func (w *world) fork(id string) *sandbox.Sandbox {
 	w.t.Helper()
-	children, err := w.sandboxes.Fork(w.t.Context(), target(id), sandboxes.ForkRequest{})
+	children, err := w.lifecycle.Fork(w.t.Context(), target(id), lifecycle.ForkRequest{})
 	require.NoError(w.t, err)
 	return children[0]
 }
@@ -99,20 +100,20 @@ func (w *world) fork(id string) *sandbox.Sandbox {
 // rewind returns the snapshot that undoes the rewind.
 func (w *world) rewind(id, snapshot string) string {
 	w.t.Helper()
-	result, err := w.sandboxes.Rewind(w.t.Context(), target(id), sandboxes.RewindRequest{Snapshot: snapshot})
+	result, err := w.lifecycle.Rewind(w.t.Context(), target(id), lifecycle.RewindRequest{Snapshot: snapshot})
 	require.NoError(w.t, err)
 	return result.Undo
 }
 
 func (w *world) rewindTo(id string, at time.Time) {
 	w.t.Helper()
-	_, err := w.sandboxes.Rewind(w.t.Context(), target(id), sandboxes.RewindRequest{Ago: time.Since(at)})
+	_, err := w.lifecycle.Rewind(w.t.Context(), target(id), lifecycle.RewindRequest{Ago: time.Since(at)})
 	require.NoError(w.t, err)
 }
 
 func (w *world) delete(id string) {
 	w.t.Helper()
-	require.NoError(w.t, w.sandboxes.Delete(w.t.Context(), caller, id))
+	require.NoError(w.t, w.lifecycle.Delete(w.t.Context(), caller, id))
 }
 
 // setQuota bounds the team's running sandboxes. Zero is no bound.

@@ -16,7 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/runners"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
@@ -60,6 +62,8 @@ type server struct {
 	faults    *injector
 	db        *database.DB
 	sandboxes *sandboxes.Service
+	lifecycle *lifecycle.Service
+	guests    *guestconn.Service
 	snapshots *snapshots.Service
 	volumes   *volumes.Service
 	stop      func()
@@ -73,7 +77,7 @@ func simulate(t *testing.T, test func(*testing.T, *world)) {
 	// The compressor makes its channels at its first use, and they must not belong to one test's clock.
 	warmUp.Do(func() {
 		inWorld(t, func(_ *testing.T, w *world) {
-			id := w.create(sandboxes.Request{})
+			id := w.create(lifecycle.Request{})
 			w.write(id)
 			w.rewind(id, w.snapshot(id, false))
 		})
@@ -144,18 +148,20 @@ func (w *world) start() {
 	s.volumes = &volumes.Service{
 		Store: db, Snapshots: s.snapshots, Ring: ring, Log: auditLog, Replicas: group, Dir: w.host.volumeDir(),
 	}
-	s.sandboxes, err = sandboxes.Open(ctx, sandboxes.Config{
-		Store: db, Replicas: group, Templates: oneTemplate{}, Fleet: fleet, Pools: warmpool.New(fleet, group, 0, 0),
+	s.sandboxes = &sandboxes.Service{DB: db, Runners: fleet}
+	s.lifecycle, err = lifecycle.Open(ctx, lifecycle.Config{
+		DB: db, Sandboxes: s.sandboxes, Replicas: group, Templates: oneTemplate{}, Fleet: fleet, Pools: warmpool.New(fleet, group, 0, 0),
 		Planner: newPlanner(t, s.db), Log: auditLog, Snapshots: s.snapshots, Volumes: s.volumes, Keys: ring,
 		MaxSandboxes: maxSandboxes,
 	})
 	require.NoError(t, err)
 
+	s.guests = guestconn.New(db, s.sandboxes, s.lifecycle, fleet)
 	var background sync.WaitGroup
 	background.Go(func() { fleet.Collect(ctx, s.db) })
 	s.stop = sync.OnceFunc(func() {
 		cancel()
-		s.sandboxes.Wait()
+		s.lifecycle.Wait()
 		background.Wait()
 		require.NoError(t, s.db.Close())
 	})

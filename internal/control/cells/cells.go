@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
@@ -28,8 +29,8 @@ const forEver = time.Duration(1<<63 - 1)
 
 // Service holds the use cases of cells and contexts.
 type Service struct {
-	Sandboxes *sandboxes.Service
-	Log       *auditlog.Service
+	Guests *guestconn.Service
+	Log    *auditlog.Service
 }
 
 // settle checks a request for a context, and gives it the ID that a new one would have.
@@ -75,12 +76,12 @@ func (s *Service) Run(ctx context.Context, t sandboxes.Target, req *guestpb.Cell
 		return nil, err
 	}
 	req.Linger = wait
-	err = s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
-		if begun, err := s.Sandboxes.Begun(ctx, req.GetId()); err != nil {
+	err = s.Guests.Use(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (err error) {
+		if begun, err := s.Guests.AlreadyStarted(ctx, guest, req.GetId()); err != nil {
 			return err
 		} else if !begun {
 			if res, err = s.begin(ctx, guest, req); err != nil || res.GetCell().GetEndedAt() != nil && wait {
-				s.recordEnd(ctx, req.GetId(), res)
+				s.recordEnd(ctx, guest, req.GetId(), res)
 				return err
 			}
 			idempotency.Commit(ctx)
@@ -97,28 +98,28 @@ func (s *Service) Run(ctx context.Context, t sandboxes.Target, req *guestpb.Cell
 	return res, err
 }
 
-func (s *Service) begin(ctx context.Context, guest *guestapi.Client, req *guestpb.CellRequest) (*guestpb.CellResponse, error) {
-	start, err := s.recordStart(ctx, req)
+func (s *Service) begin(ctx context.Context, guest *guestconn.Conn, req *guestpb.CellRequest) (*guestpb.CellResponse, error) {
+	start, err := s.recordStart(ctx, guest, req)
 	if err != nil {
 		return nil, err
 	}
-	res, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Run(ctx, req) })
+	res, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Run(ctx, req) })
 	if err != nil && ctx.Err() == nil {
 		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Truncate(err.Error())}))
 	}
 	return res, err
 }
 
-func (s *Service) read(ctx context.Context, guest *guestapi.Client, req *guestpb.ReadCellRequest) (*guestpb.CellResponse, error) {
+func (s *Service) read(ctx context.Context, guest *guestconn.Conn, req *guestpb.ReadCellRequest) (*guestpb.CellResponse, error) {
 	limit := forEver // a cell may wait its turn for any time
 	if req.GetAwait() == guestpb.Await_AWAIT_UNSPECIFIED {
-		limit = sandboxes.CallTimeout
+		limit = guestapi.CallTimeout
 	}
-	res, err := sandboxes.Within(ctx, limit, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Read(ctx, req) })
-	if err == nil && req.GetOffset() != 0 && res.GetCell().GetEndedAt() != nil && s.Log.StoresContent(ctx, sandboxes.Current(ctx).Team) {
+	res, err := guestapi.Within(ctx, limit, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Read(ctx, req) })
+	if err == nil && req.GetOffset() != 0 && res.GetCell().GetEndedAt() != nil && s.Log.StoresContent(ctx, guest.Sandbox.Team) {
 		_, _ = s.read(ctx, guest, &guestpb.ReadCellRequest{Id: req.GetId()}) // which records the end with all of it
 	}
-	s.recordEnd(ctx, req.GetId(), res)
+	s.recordEnd(ctx, guest, req.GetId(), res)
 	return res, err
 }
 
@@ -128,7 +129,7 @@ func (s *Service) Get(ctx context.Context, t sandboxes.Target, id string, wait b
 	if wait {
 		req.Await = guestpb.Await_AWAIT_END
 	}
-	err = s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
+	err = s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (err error) {
 		res, err = s.read(ctx, guest, req)
 		return err
 	})
@@ -138,10 +139,11 @@ func (s *Service) Get(ctx context.Context, t sandboxes.Target, id string, wait b
 // Follow calls fn with a cell's outputs from an offset on, in batches, until one has its end. The first may be empty.
 // epoch is the one that the offset is from, or 0. It is set to the present one before fn is called.
 func (s *Service) Follow(ctx context.Context, t sandboxes.Target, id string, offset int64, epoch *int64, fn func(*guestpb.CellResponse) error) error {
-	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
-		if err := sandboxes.Renew(ctx, epoch); err != nil {
+	return s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) error {
+		if err := guest.CheckCursor(*epoch); err != nil {
 			return err
 		}
+		*epoch = guest.Sandbox.Epoch
 		for req := (&guestpb.ReadCellRequest{Id: id, Offset: max(offset, 0)}); ; req.Await = guestpb.Await_AWAIT_OUTPUT {
 			res, err := s.read(ctx, guest, req)
 			if err == nil {
@@ -159,7 +161,7 @@ func (s *Service) Follow(ctx context.Context, t sandboxes.Target, id string, off
 
 // Interrupt returns when a cell has ended. Its context keeps its state, unless the kernel has to be killed.
 func (s *Service) Interrupt(ctx context.Context, t sandboxes.Target, id string) (*guestpb.Cell, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Cell, error) {
+	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Cell, error) {
 		return guest.Code.Interrupt(ctx, &guestpb.Reference{Id: id})
 	})
 }
@@ -169,8 +171,8 @@ func (s *Service) Open(ctx context.Context, t sandboxes.Target, req *guestpb.Con
 	if err := settle(ctx, req); err != nil {
 		return nil, err
 	}
-	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Context, error) {
-		if err := s.recordChange(ctx, "create", cmp.Or(req.GetName(), req.GetId())); err != nil {
+	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Context, error) {
+		if err := s.recordChange(ctx, guest, "create", cmp.Or(req.GetName(), req.GetId())); err != nil {
 			return nil, err
 		}
 		return guest.Code.Open(ctx, req)
@@ -179,7 +181,7 @@ func (s *Service) Open(ctx context.Context, t sandboxes.Target, req *guestpb.Con
 
 // Contexts lists a sandbox's, oldest first.
 func (s *Service) Contexts(ctx context.Context, t sandboxes.Target) ([]*guestpb.Context, error) {
-	list, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.ContextList, error) {
+	list, err := guestconn.Call(ctx, s.Guests, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.ContextList, error) {
 		return guest.Code.Contexts(ctx, &emptypb.Empty{})
 	})
 	return list.GetContexts(), err
@@ -187,10 +189,10 @@ func (s *Service) Contexts(ctx context.Context, t sandboxes.Target) ([]*guestpb.
 
 // Restart gives a context a new kernel, and ends its cells and their processes.
 func (s *Service) Restart(ctx context.Context, t sandboxes.Target, ref string) (*guestpb.Context, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Context, error) {
+	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Context, error) {
 		if idempotency.AlreadyDone(ctx) {
 			return guest.Code.Open(ctx, &guestpb.ContextRequest{Id: idempotency.ID(ctx, ids.Context), Name: ref})
-		} else if err := s.recordChange(ctx, "restart", ref); err != nil {
+		} else if err := s.recordChange(ctx, guest, "restart", ref); err != nil {
 			return nil, err
 		}
 		return guest.Code.Restart(ctx, &guestpb.Reference{Id: ref})
@@ -202,8 +204,8 @@ func (s *Service) Close(ctx context.Context, t sandboxes.Target, ref string) err
 	if idempotency.AlreadyDone(ctx) {
 		return t.Caller.Require(apikey.Exec)
 	}
-	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
-		_ = s.recordChange(ctx, "delete", ref) // it can be ended even when the log cannot be written
+	_, err := guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*emptypb.Empty, error) {
+		_ = s.recordChange(ctx, guest, "delete", ref) // it can be ended even when the log cannot be written
 		return guest.Code.Close(ctx, &guestpb.Reference{Id: ref})
 	})
 	return err

@@ -9,22 +9,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-func (s *Service) recordChange(ctx context.Context, action, ref string) error {
-	return s.Log.Record(ctx, sandboxes.Event(ctx, audit.CodeContext, ref, audit.Details{"action": action}))
+func (s *Service) recordChange(ctx context.Context, guest *guestconn.Conn, action, ref string) error {
+	return s.Log.Record(ctx, guest.Event(ctx, audit.CodeContext, ref, audit.Details{"action": action}))
 }
 
 // recordStart comes before the cell is queued, and gives it a span of its own within the caller's trace.
-func (s *Service) recordStart(ctx context.Context, req *guestpb.CellRequest) (*audit.Event, error) {
-	details := audit.Details{"cell": req.GetId(), "epoch": sandboxes.Current(ctx).Epoch, "context": req.GetContext().GetName(), "language": req.GetContext().GetLanguage()}
+func (s *Service) recordStart(ctx context.Context, guest *guestconn.Conn, req *guestpb.CellRequest) (*audit.Event, error) {
+	details := audit.Details{"cell": req.GetId(), "epoch": guest.Sandbox.Epoch, "context": req.GetContext().GetName(), "language": req.GetContext().GetLanguage()}
 	if len(req.GetEnv()) > 0 { // their values may be secrets
 		details["variables"] = audit.Truncate(strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " "))
 	}
-	e := sandboxes.Event(ctx, audit.CodeStart, req.GetCode(), details)
+	e := guest.Event(ctx, audit.CodeStart, req.GetCode(), details)
 	if len(req.GetCode()) > audit.MaxText {
 		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(req.GetCode())))
 		e.Content = audit.Content{}.Add("code", []byte(req.GetCode()))
@@ -41,11 +41,11 @@ func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Eve
 }
 
 // recordEnd records, once, how the guest says that a cell ended. It ignores one that the host never queued there.
-func (s *Service) recordEnd(ctx context.Context, id string, res *guestpb.CellResponse) {
+func (s *Service) recordEnd(ctx context.Context, guest *guestconn.Conn, id string, res *guestpb.CellResponse) {
 	if res.GetCell().GetEndedAt() == nil {
 		return
 	}
-	s.Log.RecordEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
+	s.Log.RecordEnd(ctx, guest.Sandbox.ID, id, func(start *audit.Event) *audit.Event {
 		return describeEnd(start, res)
 	})
 }

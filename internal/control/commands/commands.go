@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
@@ -28,8 +29,8 @@ const (
 
 // Service holds the use cases of commands.
 type Service struct {
-	Sandboxes *sandboxes.Service
-	Log       *auditlog.Service
+	Guests *guestconn.Service
+	Log    *auditlog.Service
 }
 
 // Start starts a command. If wait is set it returns when the command has ended,
@@ -40,7 +41,7 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 	}
 	req.Id, req.Script = idempotency.ID(ctx, ids.Command), sandbox.FromWindows(req.GetScript())
 	req.ExpectReader = !wait && !req.GetBackground()
-	err = s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (err error) {
+	err = s.Guests.Use(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (err error) {
 		defer func() {
 			if command := result.GetCommand(); command.GetExit() != nil {
 				s.recordEnd(ctx, guest, req.GetId(), command)
@@ -48,7 +49,7 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 				go s.watch(context.WithoutCancel(ctx), guest, req.GetId())
 			}
 		}()
-		if begun, err := s.Sandboxes.Begun(ctx, req.GetId()); err != nil {
+		if begun, err := s.Guests.AlreadyStarted(ctx, guest, req.GetId()); err != nil {
 			return err
 		} else if !begun {
 			if result, err = s.begin(ctx, guest, req, wait, maxOutput); err != nil || result.GetCommand() != nil {
@@ -68,12 +69,12 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 }
 
 // begin starts a command. Its result is empty if there is more to wait for.
-func (s *Service) begin(ctx context.Context, guest *guestapi.Client, req *guestpb.StartRequest, wait bool, maxOutput int64) (*guestpb.ResultResponse, error) {
-	start, err := s.recordStart(ctx, req)
+func (s *Service) begin(ctx context.Context, guest *guestconn.Conn, req *guestpb.StartRequest, wait bool, maxOutput int64) (*guestpb.ResultResponse, error) {
+	start, err := s.recordStart(ctx, guest, req)
 	if err != nil {
 		return nil, err
 	}
-	result, err := bounded(ctx, sandboxes.CallTimeout, maxOutput, func(ctx context.Context) (*guestpb.ResultResponse, error) {
+	result, err := bounded(ctx, guestapi.CallTimeout, maxOutput, func(ctx context.Context) (*guestpb.ResultResponse, error) {
 		if wait {
 			return guest.Commands.Run(ctx, &guestpb.RunRequest{Start: req, MaxOutput: maxOutput})
 		}
@@ -91,7 +92,7 @@ func (s *Service) Result(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	if err := checkMaxOutput(req.GetMaxOutput()); err != nil {
 		return nil, err
 	}
-	err = s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (err error) {
+	err = s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (err error) {
 		result, err = fetch(ctx, guest, req, 0)
 		s.recordEnd(ctx, guest, req.GetId(), result.GetCommand())
 		return err
@@ -100,8 +101,8 @@ func (s *Service) Result(ctx context.Context, t sandboxes.Target, req *guestpb.R
 }
 
 // fetch does not leave the command's timeout to the guest alone.
-func fetch(ctx context.Context, guest *guestapi.Client, req *guestpb.ResultRequest, timeout time.Duration) (*guestpb.ResultResponse, error) {
-	limit := timeout + sandboxes.CallTimeout
+func fetch(ctx context.Context, guest *guestconn.Conn, req *guestpb.ResultRequest, timeout time.Duration) (*guestpb.ResultResponse, error) {
+	limit := timeout + guestapi.CallTimeout
 	if req.GetWait() && timeout == 0 {
 		limit = 1<<63 - 1
 	}
@@ -111,7 +112,7 @@ func fetch(ctx context.Context, guest *guestapi.Client, req *guestpb.ResultReque
 }
 
 func bounded(ctx context.Context, limit time.Duration, maxOutput int64, call func(context.Context) (*guestpb.ResultResponse, error)) (*guestpb.ResultResponse, error) {
-	result, err := sandboxes.Within(ctx, limit, call)
+	result, err := guestapi.Within(ctx, limit, call)
 	if err == nil && int64(max(len(result.GetStdout()), len(result.GetStderr()))) > maxOutput {
 		return nil, errdefs.New(errdefs.Internal, "the sandbox sent more output than was asked for")
 	}
@@ -120,7 +121,7 @@ func bounded(ctx context.Context, limit time.Duration, maxOutput int64, call fun
 
 // List describes a sandbox's commands, oldest first.
 func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]*guestpb.Command, error) {
-	list, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.CommandList, error) {
+	list, err := guestconn.Call(ctx, s.Guests, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.CommandList, error) {
 		return guest.Commands.List(ctx, &emptypb.Empty{})
 	})
 	return list.GetCommands(), err
@@ -133,10 +134,11 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 	if req.GetStdoutOffset() < 0 || req.GetStderrOffset() < 0 {
 		return errdefs.New(errdefs.Invalid, "an offset is negative").WithHint("count from 0")
 	}
-	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
-		if err := sandboxes.Renew(ctx, epoch); err != nil {
+	return s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) error {
+		if err := guest.CheckCursor(*epoch); err != nil {
 			return err
 		}
+		*epoch = guest.Sandbox.Epoch
 		stream, err := guest.Commands.Output(ctx, req)
 		ended := false
 		err = guestapi.ForEachMessage(stream, err, func(event *guestpb.OutputEvent) error {
@@ -153,13 +155,13 @@ func (s *Service) Output(ctx context.Context, t sandboxes.Target, req *guestpb.O
 
 // Input writes to a command's stdin. It waits for as long as the command does not read.
 func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.InputRequest) error {
-	return s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) error {
+	return s.Guests.Use(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) error {
 		if idempotency.AlreadyDone(ctx) {
 			return nil
 		}
 		// Without its content, an event for each key that is pressed would say nothing.
 		if len(req.GetData()) > 0 && s.Log.StoresContent(ctx, t.Caller.Team) {
-			e := sandboxes.Event(ctx, audit.CommandInput, "", audit.Details{"command": req.GetId(), "bytes": len(req.GetData())})
+			e := guest.Event(ctx, audit.CommandInput, "", audit.Details{"command": req.GetId(), "bytes": len(req.GetData())})
 			e.Content = audit.Content{}.Add("stdin", req.GetData())
 			if err := s.Log.Record(ctx, e); err != nil {
 				return err
@@ -172,13 +174,13 @@ func (s *Service) Input(ctx context.Context, t sandboxes.Target, req *guestpb.In
 
 // Signal signals a command's tree.
 func (s *Service) Signal(ctx context.Context, t sandboxes.Target, req *guestpb.SignalRequest) (*guestpb.Command, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*guestpb.Command, error) {
+	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Command, error) {
 		if idempotency.AlreadyDone(ctx) {
 			result, err := guest.Commands.Result(ctx, &guestpb.ResultRequest{Id: req.GetId()})
 			return result.GetCommand(), err
 		}
 		// Not Record: a command can be killed even when the log cannot be written.
-		s.Log.RecordOrQueue(ctx, sandboxes.Event(ctx, audit.CommandSignal, req.GetSignal(), audit.Details{"command": req.GetId()}))
+		s.Log.RecordOrQueue(ctx, guest.Event(ctx, audit.CommandSignal, req.GetSignal(), audit.Details{"command": req.GetId()}))
 		return guest.Commands.Signal(ctx, req)
 	})
 }
@@ -188,7 +190,7 @@ func (s *Service) Resize(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	if err := checkTerminal(req.GetSize()); err != nil {
 		return err
 	}
-	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
+	_, err := guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*emptypb.Empty, error) {
 		return guest.Commands.Resize(ctx, req)
 	})
 	return err

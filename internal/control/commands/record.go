@@ -11,15 +11,15 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // recordStart comes before the start, and gives the command a span of its own within the caller's trace.
-func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*audit.Event, error) {
-	details := audit.Details{"command": req.GetId(), "epoch": sandboxes.Current(ctx).Epoch}
+func (s *Service) recordStart(ctx context.Context, guest *guestconn.Conn, req *guestpb.StartRequest) (*audit.Event, error) {
+	details := audit.Details{"command": req.GetId(), "epoch": guest.Sandbox.Epoch}
 	text := req.GetScript()
 	if len(req.GetArgv()) > 0 {
 		text = strings.Join(req.GetArgv(), " ")
@@ -39,7 +39,7 @@ func (s *Service) recordStart(ctx context.Context, req *guestpb.StartRequest) (*
 	if req.GetTerminal() != nil {
 		details["terminal"] = true
 	}
-	e := sandboxes.Event(ctx, audit.CommandStart, text, details)
+	e := guest.Event(ctx, audit.CommandStart, text, details)
 	e.DedupKey, e.Content = req.GetId(), audit.Content{}.Add("stdin", req.GetStdin())
 	traced := e.ParentID != ""
 	e.ParentID = e.SpanID
@@ -57,17 +57,17 @@ func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Eve
 }
 
 // recordEnd records, once, how the guest says that a command ended. It ignores one that the host never started there.
-func (s *Service) recordEnd(ctx context.Context, guest *guestapi.Client, id string, command *guestpb.Command) {
+func (s *Service) recordEnd(ctx context.Context, guest *guestconn.Conn, id string, command *guestpb.Command) {
 	if command.GetExit() == nil {
 		return
 	}
-	s.Log.RecordEnd(ctx, sandboxes.Current(ctx).ID, id, func(start *audit.Event) *audit.Event {
+	s.Log.RecordEnd(ctx, guest.Sandbox.ID, id, func(start *audit.Event) *audit.Event {
 		return s.describeEnd(ctx, guest, id, command, start)
 	})
 }
 
 func (s *Service) describeEnd(
-	ctx context.Context, guest *guestapi.Client, id string, command *guestpb.Command, start *audit.Event,
+	ctx context.Context, guest *guestconn.Conn, id string, command *guestpb.Command, start *audit.Event,
 ) *audit.Event {
 	exit := command.GetExit()
 	took := min(exit.GetAt().AsTime().Sub(command.GetStartedAt().AsTime()), time.Since(start.Time))
@@ -86,7 +86,7 @@ func (s *Service) describeEnd(
 }
 
 // watch records the end of a command that no call may be waiting for. It returns if the sandbox ends first.
-func (s *Service) watch(ctx context.Context, guest *guestapi.Client, id string) {
+func (s *Service) watch(ctx context.Context, guest *guestconn.Conn, id string) {
 	if result, err := fetch(ctx, guest, &guestpb.ResultRequest{Id: id, Wait: true, Bystander: true}, 0); err == nil {
 		s.recordEnd(ctx, guest, id, result.GetCommand())
 	}
@@ -94,8 +94,8 @@ func (s *Service) watch(ctx context.Context, guest *guestapi.Client, id string) 
 
 // Resume watches the commands that were started under an earlier server, or before a pause.
 func (s *Service) Resume() {
-	s.Sandboxes.WhenRunning(func(ctx context.Context, guest *guestapi.Client) {
-		list, _ := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.CommandList, error) {
+	s.Guests.OnResume(func(ctx context.Context, guest *guestconn.Conn) {
+		list, _ := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.CommandList, error) {
 			return guest.Commands.List(ctx, &emptypb.Empty{})
 		})
 		// A guest's list is bounded by the size of a message alone.

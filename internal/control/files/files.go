@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
@@ -26,8 +27,8 @@ const maxPath = 4095
 
 // Service holds the use cases of files.
 type Service struct {
-	Sandboxes *sandboxes.Service
-	Log       *auditlog.Service
+	Guests *guestconn.Service
+	Log    *auditlog.Service
 }
 
 func checkPath(path []byte) error {
@@ -49,7 +50,7 @@ func call[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, sco
 	if err := checkPath(path.GetPath()); err != nil {
 		return nil, err
 	}
-	return sandboxes.Call(ctx, s.Sandboxes, t, scope, func(ctx context.Context, guest *guestapi.Client) (*Res, error) {
+	return guestconn.Call(ctx, s.Guests, t, scope, func(ctx context.Context, guest *guestconn.Conn) (*Res, error) {
 		return method(guest.Files, ctx, req)
 	})
 }
@@ -61,19 +62,22 @@ func change[Req any](ctx context.Context, s *Service, t sandboxes.Target, detail
 	if idempotency.AlreadyDone(ctx) {
 		return call(ctx, s, t, apikey.Exec, result, guestpb.FileServiceClient.Stat, result)
 	}
-	return call(ctx, s, t, apikey.Exec, result, announced(s, path, details, method), req)
+	return announced(ctx, s, t, details, path, result, method, req)
 }
 
-// announced has a method record its change first.
-func announced[Req, Res any](s *Service, path *guestpb.Target, details audit.Details,
-	method func(guestpb.FileServiceClient, context.Context, Req) (*Res, error),
-) func(guestpb.FileServiceClient, context.Context, Req) (*Res, error) {
-	return func(client guestpb.FileServiceClient, ctx context.Context, req Req) (*Res, error) {
-		if err := s.announce(ctx, audit.FileChange, path, details); err != nil {
+// announced makes one call that changes a path, and records the change first.
+func announced[Req, Res any](ctx context.Context, s *Service, t sandboxes.Target, details audit.Details, path, checked *guestpb.Target,
+	method func(guestpb.FileServiceClient, context.Context, Req) (*Res, error), req Req,
+) (*Res, error) {
+	if err := checkPath(checked.GetPath()); err != nil {
+		return nil, err
+	}
+	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*Res, error) {
+		if err := s.announce(ctx, guest, audit.FileChange, path, details); err != nil {
 			return nil, err
 		}
-		return method(client, ctx, req)
-	}
+		return method(guest.Files, ctx, req)
+	})
 }
 
 // Stat describes a path.
@@ -115,8 +119,8 @@ func (s *Service) Remove(ctx context.Context, t sandboxes.Target, req *guestpb.R
 	if idempotency.AlreadyDone(ctx) {
 		return t.Caller.Require(apikey.Exec)
 	}
-	remove := announced(s, req.GetTarget(), audit.Details{"action": "remove", "recursive": req.GetRecursive()}, guestpb.FileServiceClient.Remove)
-	_, err := call(ctx, s, t, apikey.Exec, req.GetTarget(), remove, req)
+	details := audit.Details{"action": "remove", "recursive": req.GetRecursive()}
+	_, err := announced(ctx, s, t, details, req.GetTarget(), req.GetTarget(), guestpb.FileServiceClient.Remove, req)
 	return err
 }
 
@@ -125,8 +129,8 @@ func (s *Service) Download(ctx context.Context, t sandboxes.Target, route string
 	if err := checkPath(req.GetTarget().GetPath()); err != nil {
 		return err
 	}
-	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
-		return s.transfer(ctx, audit.FileRead, route, req.GetTarget(), func(tap *tap) error {
+	return s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) error {
+		return s.transfer(ctx, guest, audit.FileRead, route, req.GetTarget(), func(tap *tap) error {
 			download, err := guest.Download(ctx, route, req)
 			if err != nil {
 				return err
@@ -147,8 +151,8 @@ func (s *Service) Upload(ctx context.Context, t sandboxes.Target, route string, 
 	if idempotency.AlreadyDone(ctx) {
 		return call(ctx, s, t, apikey.Exec, path, guestpb.FileServiceClient.Stat, path)
 	}
-	err = s.Sandboxes.Stream(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) error {
-		return s.transfer(ctx, audit.FileWrite, route, path, func(tap *tap) (err error) {
+	err = s.Guests.Use(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) error {
+		return s.transfer(ctx, guest, audit.FileWrite, route, path, func(tap *tap) (err error) {
 			tap.ReadCloser = io.NopCloser(body)
 			entry, err = guest.Upload(ctx, route, req, tap, length)
 			return err
@@ -165,7 +169,7 @@ func (s *Service) Watch(ctx context.Context, t sandboxes.Target, req *guestpb.Wa
 
 // Changes calls fn with a watch's events after a cursor, until the watch is closed. The first is empty.
 func (s *Service) Changes(ctx context.Context, t sandboxes.Target, req *guestpb.ChangesRequest, fn func(*guestpb.Change) error) error {
-	return s.Sandboxes.Stream(ctx, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) error {
+	return s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) error {
 		stream, err := guest.Files.Changes(ctx, req)
 		return guestapi.ForEachMessage(stream, err, fn)
 	})
@@ -173,7 +177,7 @@ func (s *Service) Changes(ctx context.Context, t sandboxes.Target, req *guestpb.
 
 // Drain returns at once with the events of a watch that no Drain has returned.
 func (s *Service) Drain(ctx context.Context, t sandboxes.Target, id string) (*guestpb.DrainResponse, error) {
-	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*guestpb.DrainResponse, error) {
+	return guestconn.Call(ctx, s.Guests, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.DrainResponse, error) {
 		return guest.Files.Drain(ctx, &guestpb.UnwatchRequest{Id: id})
 	})
 }
@@ -183,7 +187,7 @@ func (s *Service) Unwatch(ctx context.Context, t sandboxes.Target, id string) er
 	if idempotency.AlreadyDone(ctx) {
 		return t.Caller.Require(apikey.Read)
 	}
-	_, err := sandboxes.Call(ctx, s.Sandboxes, t, apikey.Read, func(ctx context.Context, guest *guestapi.Client) (*emptypb.Empty, error) {
+	_, err := guestconn.Call(ctx, s.Guests, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (*emptypb.Empty, error) {
 		return guest.Files.Unwatch(ctx, &guestpb.UnwatchRequest{Id: id})
 	})
 	return err

@@ -6,36 +6,36 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // announce records what is about to be done to a path.
-func (s *Service) announce(ctx context.Context, kind audit.Type, path *guestpb.Target, details audit.Details) error {
+func (s *Service) announce(ctx context.Context, guest *guestconn.Conn, kind audit.Type, path *guestpb.Target, details audit.Details) error {
 	if path.GetUser() != "" {
 		details["user"] = path.GetUser()
 	}
 	if path.GetPrivileged() {
 		details["privileged"] = true
 	}
-	return s.Log.Record(ctx, sandboxes.Event(ctx, kind, string(path.GetPath()), details))
+	return s.Log.Record(ctx, guest.Event(ctx, kind, string(path.GetPath()), details))
 }
 
 // transfer records a body before it moves, and again after. move passes the body through tap.
-func (s *Service) transfer(ctx context.Context, kind audit.Type, route string, path *guestpb.Target, move func(*tap) error) error {
-	if err := s.announce(ctx, kind, path, audit.Details{"folder": route == guestapi.ArchivePath}); err != nil {
+func (s *Service) transfer(ctx context.Context, guest *guestconn.Conn, kind audit.Type, route string, path *guestpb.Target, move func(*tap) error) error {
+	if err := s.announce(ctx, guest, kind, path, audit.Details{"folder": route == guestapi.ArchivePath}); err != nil {
 		return err
 	}
-	t := &tap{keep: s.Log.StoresContent(ctx, sandboxes.Current(ctx).Team)}
+	t := &tap{keep: s.Log.StoresContent(ctx, guest.Sandbox.Team)}
 	began := time.Now()
 	outcome := audit.Failed
 	// Deferred, because a download that breaks off leaves by a panic.
 	defer func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		e := sandboxes.Event(ctx, audit.FileTransfer, string(path.GetPath()), audit.Details{
+		e := guest.Event(ctx, audit.FileTransfer, string(path.GetPath()), audit.Details{
 			"direction": map[audit.Type]string{audit.FileRead: "out", audit.FileWrite: "in"}[kind], "bytes": t.size, "duration": audit.Seconds(time.Since(began)),
 		})
 		e.Outcome, e.Content = outcome, audit.Content{}.Add("body", t.start)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/model/audit"
@@ -118,7 +119,7 @@ func (s *Service) ends(ctx context.Context, t sandboxes.Target, q Query) (box *s
 	}
 	from, to = find(q.From), find(q.To)
 	if err == nil && to == nil {
-		box, to, err = s.Sandboxes.Newest(ctx, t)
+		box, to, err = s.Lifecycle.CurrentFiles(ctx, t, lifecycle.Pin{})
 	}
 	if err == nil && from == nil {
 		from = find(box.Origin)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
@@ -20,6 +21,7 @@ import (
 // Service holds those use cases.
 type Service struct {
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
 	Snapshots *snapshots.Service
 	Volumes   *volumes.Service
 	Log       *auditlog.Service

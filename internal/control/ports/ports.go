@@ -21,12 +21,12 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/auth/scopedtoken"
 	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
@@ -42,6 +42,7 @@ type Store interface {
 type Service struct {
 	Store     Store
 	Sandboxes *sandboxes.Service
+	Guests    *guestconn.Service
 	Log       *auditlog.Service
 	Passes    *scopedtoken.Service
 	// Key signs the tokens, so that the database holds none.
@@ -189,9 +190,9 @@ func (s *Service) Connect(ctx context.Context, t sandboxes.Target, number uint16
 		return nil, err
 	}
 	whole := ctx
-	return sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
-		context.AfterFunc(whole, s.Sandboxes.Hold(ctx, sandboxes.Current(ctx)))
-		if err := s.Log.Record(ctx, sandboxes.Event(ctx, audit.PortRequest, fmt.Sprint("tcp://:", number), audit.Details{"port": int(number)})); err != nil {
+	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (net.Conn, error) {
+		context.AfterFunc(whole, s.Guests.KeepAlive(ctx, guest.Sandbox))
+		if err := s.Log.Record(ctx, guest.Event(ctx, audit.PortRequest, fmt.Sprint("tcp://:", number), audit.Details{"port": int(number)})); err != nil {
 			return nil, err
 		}
 		return guest.DialPort(ctx, number)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/auth/scopedtoken"
 	"github.com/paddock-run/paddock/internal/control/cluster"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
@@ -23,7 +24,6 @@ import (
 	"github.com/paddock-run/paddock/internal/model/netpolicy"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // Visit is a request to a port's URL that has been let in.
@@ -73,7 +73,7 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 		s.noteRefusal(ctx, a, box, visitor, err)
 		return nil, nil, err
 	}
-	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Sandboxes.Hold(ctx, box)}
+	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Guests.KeepAlive(ctx, box)}
 	if in := box.Ingress; in != nil {
 		v.Host = strings.ReplaceAll(in.Host, sandbox.PortSlot, fmt.Sprint(a.Port))
 		v.TLS = slices.Contains(in.TLS, a.Port)
@@ -179,7 +179,7 @@ func (s *Service) Runs(ctx context.Context, id string) (bool, error) {
 // Dial connects to the visit's port.
 func (v *Visit) Dial(ctx context.Context) (net.Conn, error) {
 	t := sandboxes.Target{Caller: &apikey.Key{Team: v.team, Scopes: []apikey.Scope{apikey.Exec}}, Ref: v.Sandbox}
-	return sandboxes.Call(ctx, v.service.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (net.Conn, error) {
+	return guestconn.Call(ctx, v.service.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (net.Conn, error) {
 		return guest.DialPort(ctx, v.Port)
 	})
 }

@@ -3,6 +3,7 @@ package runners
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -12,19 +13,24 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// grace lets a replica that has been handed a runner write the record that names it.
-const grace = 20 * time.Second
+const (
+	// orphanGracePeriod lets a replica that has been handed a runner write the record that names the runner.
+	orphanGracePeriod = 20 * time.Second
+	// maxParallelRemovals bounds how many orphans are removed at once.
+	maxParallelRemovals = 16
+)
 
-// Records say which runners are sandboxes'.
-type Records interface {
+// Database says which runners belong to sandboxes.
+type Database interface {
 	LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error)
+	// SandboxInAnyTeam finds a sandbox by its own ID, or by that of its runner.
 	SandboxInAnyTeam(ctx context.Context, id string) (*sandbox.Sandbox, error)
 }
 
-// Sweep removes every runner but those to keep. It is for a server that is alone, and has none in hand yet.
+// Sweep removes every runner except those to keep. It is only for a single host's server that has just started.
 func (f *Fleet) Sweep(ctx context.Context, keep map[string]bool) error {
-	ids, err := f.List(ctx)
-	for _, id := range ids {
+	runners, err := f.List(ctx)
+	for _, id := range runners {
 		if !keep[id] {
 			err = errors.Join(err, f.End(id))
 		}
@@ -32,33 +38,39 @@ func (f *Fleet) Sweep(ctx context.Context, keep map[string]bool) error {
 	return err
 }
 
-// Disown leaves a runner to be removed, unless a sandbox soon turns out to have it.
+// Disown has Collect remove a runner, unless a sandbox soon turns out to have it.
 func (f *Fleet) Disown(id string) {
-	f.disowned.LoadOrStore(id, time.Now())
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, known := f.disowned[id]; !known {
+		f.disowned[id] = time.Now()
+	}
 }
 
-// Own takes that back.
-func (f *Fleet) Own(id string) { f.disowned.Delete(id) }
+// Own undoes Disown.
+func (f *Fleet) Own(id string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.disowned, id)
+}
 
-// Collect removes the runners that nobody has in hand, until ctx ends: those whose removal failed,
+// Collect removes the runners that belong to nobody, until ctx ends: those that were disowned or whose removal failed,
 // and in a cluster those of replicas that have gone.
-func (f *Fleet) Collect(ctx context.Context, db Records) {
-	ticker := time.NewTicker(grace / 2)
+func (f *Fleet) Collect(ctx context.Context, db Database) {
+	ticker := time.NewTicker(orphanGracePeriod / 2)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		if f.Remote != nil && f.Replicas.IsLeader() {
-			f.findOrphans(ctx, db)
-		}
+		f.placement.disownOrphans(ctx, db)
+
 		var group errgroup.Group
-		group.SetLimit(16)
-		for key, since := range f.disowned.Range {
-			if id, _ := key.(string); time.Since(since.(time.Time)) >= grace { //nolint:errcheck // the map holds nothing else
-				group.Go(func() error { return f.collect(ctx, db, id) })
-			}
+		group.SetLimit(maxParallelRemovals)
+		for _, id := range f.dueForRemoval() {
+			group.Go(func() error { return f.removeIfUnused(ctx, db, id) })
 		}
 		if err := group.Wait(); err != nil && ctx.Err() == nil && f.Replicas.HeartbeatFresh() {
 			slog.Warn("cannot remove every abandoned runner", "error", err)
 		}
+
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
@@ -66,34 +78,29 @@ func (f *Fleet) Collect(ctx context.Context, db Records) {
 	}
 }
 
-// findOrphans leaves a runner that has no record to the replica that launched it, for which it is a spare, a build or a start under way.
-func (f *Fleet) findOrphans(ctx context.Context, db Records) {
-	placed := f.Remote.Placed()
-	live, err := db.LiveSandboxes(ctx)
-	owned := map[string]bool{}
-	lives := map[string]bool{}
-	for _, box := range live {
-		owned[box.Runner] = true
-	}
-	for _, p := range placed {
-		if owned[p.ID] || err != nil {
-			continue
-		} else if _, known := lives[p.Replica]; !known {
-			lives[p.Replica], err = f.Replicas.IsMember(ctx, p.Replica)
-		}
-		if _, unrecorded := db.SandboxInAnyTeam(ctx, p.ID); err == nil && (unrecorded == nil || !lives[p.Replica]) {
-			f.Disown(p.ID)
+func (f *Fleet) dueForRemoval() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var due []string
+	for id, since := range f.disowned {
+		if time.Since(since) >= orphanGracePeriod {
+			due = append(due, id)
 		}
 	}
+	return due
 }
 
-func (f *Fleet) collect(ctx context.Context, db Records, id string) error {
+func (f *Fleet) removeIfUnused(ctx context.Context, db Database, id string) error {
 	box, err := db.SandboxInAnyTeam(ctx, id)
-	if errors.Is(err, database.ErrNotFound) || err == nil && (box.Deleted() || !box.State.Live()) {
-		err = f.End(id)
+	if err != nil && !errors.Is(err, database.ErrNotFound) {
+		return fmt.Errorf("look for the sandbox of runner %s: %w", id, err)
 	}
-	if err == nil {
-		f.disowned.Delete(id)
+	inUse := err == nil && box.State.Live() && !box.Deleted()
+	if !inUse {
+		if err := f.End(id); err != nil {
+			return err
+		}
 	}
-	return err
+	f.Own(id)
+	return nil
 }

@@ -3,6 +3,7 @@ package snapshots
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -83,21 +84,22 @@ func (c *Capture) Fill(ctx context.Context, stored *snapshot.Stored) error {
 	return chunk.Blame(ctx, err)
 }
 
-// Defer has record write a snapshot of the capture's files as pending, for Settle to store.
-func (c *Capture) Defer(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, record func() error) error {
-	content, err := proto.Marshal(m)
-	if err == nil {
-		err = os.WriteFile(filepath.Join(c.service.capturePath(c.ID), manifestFile), content, 0o600)
-	}
+// MarkPending makes snap a pending snapshot of the capture's files, which can be recorded now and stored later.
+func (c *Capture) MarkPending(ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest) error {
+	content, err := proto.Marshal(manifest)
 	if err != nil {
+		return fmt.Errorf("encode the snapshot's manifest: %w", err)
+	}
+	if err := os.WriteFile(filepath.Join(c.service.capturePath(c.ID), manifestFile), content, 0o600); err != nil {
 		return chunk.Blame(ctx, err)
 	}
 	snap.Pending = true
 	snap.Boot = c.service.boot
-	err = record()
-	c.kept = err == nil || errors.Is(err, database.ErrCommitUnknown) // a sweep removes a capture that has no record
-	return err
+	return nil
 }
+
+// KeepFiles makes Close leave what a pending snapshot needs. A sweep removes it if that snapshot has no record.
+func (c *Capture) KeepFiles() { c.kept = true }
 
 // Settle stores a snapshot if it is pending, and returns its record. One whose capture is lost is abandoned, and is then not found.
 func (s *Service) Settle(ctx context.Context, snap *sandbox.Snapshot) (*sandbox.Snapshot, error) {
@@ -145,7 +147,7 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 	}
 	snap.Pending = false
 	if err == nil {
-		err = s.Save(ctx, snap, m, func(usage *database.PackUsage) error {
+		err = s.save(ctx, snap, m, s.captureSource(snap), func(usage *database.PackUsage) error {
 			return s.Store.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
 		})
 	}

@@ -35,7 +35,7 @@ func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.C
 		return s.Store.Commit(ctx, w)
 	}
 	if write == nil {
-		return s.Save(ctx, snap, &snapshotpb.Manifest{}, commit)
+		return s.save(ctx, snap, &snapshotpb.Manifest{}, s.captureSource(snap), commit)
 	}
 	piped := func(base []*snapshotpb.Entry) (io.ReadCloser, error) {
 		return layerstream.Pipe(func(out *layerstream.Writer) error { return write(out, base) }), nil

@@ -3,6 +3,7 @@ package snapshots
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
@@ -20,97 +21,191 @@ import (
 // ErrUnchanged means that a rolling snapshot would be the same as its parent, and so was not stored.
 var ErrUnchanged = errors.New("nothing has changed")
 
-// Save stores a snapshot's capture, completes its record and its manifest, and has commit write the record.
-// It never waits for a guest, which could then hold up every other's snapshots.
-// If it fails with snapshot.ErrBase, a scan with no base will do.
-func (s *Service) Save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, commit func(*database.PackUsage) error) error {
-	return s.save(ctx, snap, m, func([]*snapshotpb.Entry) (io.ReadCloser, error) {
-		return runner.OpenLayer(s.capturePath(snap.ID))
-	}, commit)
-}
+// maxUploads bounds the uploads of one snapshot. Collection may take a chunk that no snapshot needed until now, and
+// the next upload then stores that chunk again.
+const maxUploads = 3
 
-// source opens the stream of a tree, given its parent's entries.
+// source opens the stream of a tree, given the entries of its parent snapshot.
 type source func(base []*snapshotpb.Entry) (io.ReadCloser, error)
 
-func (s *Service) save(ctx context.Context, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.PackUsage) error) error {
-	size, err := diskspace.Used(s.capturePath(snap.ID))
+// Upload is a snapshot whose data is durable in the chunk store, but which has no record yet. It must be closed.
+// Unless it has been committed by then, its data is collected later.
+type Upload struct {
+	service  *Service
+	snap     *sandbox.Snapshot
+	manifest *snapshotpb.Manifest
+	open     source
+
+	uploads int
+	// writer keeps the uploaded chunks from being collected. It is nil once the upload is closed.
+	writer *chunk.Writer
+	// untilRevoked ends if the team's key is revoked, and release frees it.
+	untilRevoked context.Context //nolint:containedctx // it spans the upload and the commit
+	release      func()
+}
+
+// Upload stores the capture of a snapshot, and completes the snapshot's record and manifest. It never waits for a
+// guest, which could then delay the snapshots of every other guest.
+// If it fails with snapshot.ErrBase, a capture that has no base will work.
+func (s *Service) Upload(ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest) (*Upload, error) {
+	return s.upload(ctx, snap, manifest, s.captureSource(snap))
+}
+
+func (s *Service) captureSource(snap *sandbox.Snapshot) source {
+	return func([]*snapshotpb.Entry) (io.ReadCloser, error) { return runner.OpenLayer(s.capturePath(snap.ID)) }
+}
+
+// save uploads a snapshot, and has commit write its record.
+func (s *Service) save(
+	ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest, open source,
+	commit func(*database.PackUsage) error,
+) error {
+	upload, err := s.upload(ctx, snap, manifest, open)
 	if err != nil {
 		return err
 	}
+	defer upload.Close()
+	return upload.Commit(ctx, commit)
+}
+
+func (s *Service) upload(
+	ctx context.Context, snap *sandbox.Snapshot, manifest *snapshotpb.Manifest, open source,
+) (*Upload, error) {
 	if s.Chunks.NearlyFull() {
 		s.deleteUnusedPacks(ctx)
 	}
-	err = s.saving.run(ctx, size, func(held *slot) error { return s.saveIn(ctx, held, snap, m, open, commit) })
-	if errdefs.Is(err, errdefs.StorageFull) {
-		s.deleteUnusedPacks(ctx) // the packs of this save, which would keep the disk at its limit
+	u := &Upload{service: s, snap: snap, manifest: manifest, open: open}
+	u.untilRevoked, u.release = s.Ring.UntilRevoked(ctx, snap.Team)
+	if err := u.run(); err != nil {
+		err = u.fail(ctx, err)
+		u.Close()
+		return nil, err
 	}
-	return err
+	return u, nil
 }
 
-func (s *Service) saveIn(
-	ctx context.Context, held *slot, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source,
-	commit func(*database.PackUsage) error,
-) error {
-	ctx, release := s.Ring.UntilRevoked(ctx, snap.Team)
-	defer release()
-	key, err := s.key(ctx, snap.Team, snap.Lineage)
-	if err != nil {
-		return err
-	}
-	if err := s.Host.Pin(snap.Image, snap.Runtime); err != nil {
-		return chunk.Blame(ctx, err)
-	}
-	// Collection may take a chunk that no snapshot needed until now. The next try stores it again.
-	for range 3 {
-		if err = s.saveOnce(ctx, key, snap, m, held.meterSource(open), commit); !errors.Is(err, chunk.ErrGone) {
-			break
+// Commit has commit write the snapshot's record, together with the packs that the snapshot uses.
+// commit is called again if collection moves one of the packs meanwhile.
+func (u *Upload) Commit(ctx context.Context, commit func(*database.PackUsage) error) error {
+	for {
+		err := u.writer.Record(func(usage *database.PackUsage, added int64) error {
+			u.snap.Added = added
+			return commit(usage)
+		})
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, chunk.ErrGone) || u.uploads >= maxUploads {
+			return u.fail(ctx, err)
+		}
+		if err := u.run(); err != nil {
+			return u.fail(ctx, err)
 		}
 	}
-	if ctx.Err() != nil && err != nil || errdefs.IsOutOfSpace(err) {
-		return chunk.Blame(ctx, errors.New(err.Error()))
+}
+
+// Close ends the upload.
+func (u *Upload) Close() {
+	u.closeWriter()
+	u.release()
+}
+
+func (u *Upload) closeWriter() {
+	if u.writer != nil {
+		u.writer.Close()
+		u.writer = nil
+	}
+}
+
+// fail gives up the uploaded chunks, and returns an error that names the real cause.
+func (u *Upload) fail(ctx context.Context, err error) error {
+	u.closeWriter()
+	if u.untilRevoked.Err() != nil || errdefs.IsOutOfSpace(err) {
+		// Only the text is kept, so that Blame does not stop at an error that merely followed from the cause.
+		err = chunk.Blame(u.untilRevoked, errors.New(err.Error()))
+	}
+	if errdefs.Is(err, errdefs.StorageFull) {
+		u.service.deleteUnusedPacks(ctx) // the packs of this upload would keep the disk at its limit
 	}
 	return err
 }
 
-func (s *Service) saveOnce(ctx context.Context, key *chunk.Key, snap *sandbox.Snapshot, m *snapshotpb.Manifest, open source, commit func(*database.PackUsage) error) error {
-	w, err := s.Chunks.NewWriter(ctx, key)
+// run uploads the snapshot's data, once there is room in the lane for its size.
+func (u *Upload) run() error {
+	s := u.service
+	ctx := u.untilRevoked
+	size, err := diskspace.Used(s.capturePath(u.snap.ID))
+	if err != nil {
+		return fmt.Errorf("measure the capture: %w", err)
+	}
+	return s.saving.run(ctx, size, func(held *slot) error {
+		key, err := s.key(ctx, u.snap.Team, u.snap.Lineage)
+		if err != nil {
+			return err
+		}
+		if err := s.Host.Pin(u.snap.Image, u.snap.Runtime); err != nil {
+			return chunk.Blame(ctx, err)
+		}
+		for {
+			err := u.write(ctx, key, held.meterSource(u.open))
+			if !held.outgrown {
+				u.uploads++
+			}
+			if !errors.Is(err, chunk.ErrGone) || u.uploads >= maxUploads {
+				return err
+			}
+		}
+	})
+}
+
+// write is one try to put the snapshot's files, checkpoint and manifest into the chunk store.
+func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err error) {
+	s := u.service
+	snap := u.snap
+	u.closeWriter()
+	if u.writer, err = s.Chunks.NewWriter(ctx, key); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			u.closeWriter() // frees its memory before the upload waits for another lane
+		}
+	}()
+
+	base, baseEntries, err := s.base(ctx, u.writer.Reader, snap)
 	if err != nil {
 		return err
 	}
-	defer w.Close()
-	base, entries, err := s.base(ctx, w.Reader, snap)
-	if err != nil {
-		return err
-	}
-	stream, err := open(entries)
+	stream, err := open(baseEntries)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	tree, err := snapshot.Build(w, stream, entries)
+	tree, err := snapshot.Build(u.writer, stream, baseEntries)
 	if err != nil {
 		return err
 	}
-	m.Pages = tree.Pages
+	u.manifest.Pages = tree.Pages
 	snap.Files = tree.Entries
 	snap.Size = tree.Size
 	snap.Unsettled = tree.Unsettled
-	if checkpoint := m.GetCheckpoint(); checkpoint != nil {
-		var size int64
-		if checkpoint.Parts, size, err = snapshot.StoreParts(w, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir)); err != nil {
+
+	if checkpoint := u.manifest.GetCheckpoint(); checkpoint != nil {
+		parts, size, err := snapshot.StoreParts(u.writer, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir))
+		if err != nil {
 			return err
 		}
+		checkpoint.Parts = parts
 		snap.Size += size
-	} else if snap.Reason == sandbox.Rolling && base.SameFiles(m) && !w.Added() && s.sameVolumes(ctx, snap) {
-		return ErrUnchanged
+	} else if snap.Reason == sandbox.Rolling {
+		if base.SameFiles(u.manifest) && !u.writer.Added() && s.sameVolumes(ctx, snap) {
+			return ErrUnchanged
+		}
 	}
-	if snap.Manifest, err = snapshot.Seal(w, m); err != nil {
+	if snap.Manifest, err = snapshot.Seal(u.writer, u.manifest); err != nil {
 		return err
 	}
-	return w.Commit(func(usage *database.PackUsage, added int64) error {
-		snap.Added = added
-		return commit(usage)
-	})
+	return u.writer.Flush()
 }
 
 func (s *Service) sameVolumes(ctx context.Context, snap *sandbox.Snapshot) bool {

@@ -213,6 +213,15 @@ func (s *Service) Read(ctx context.Context, snaps []*sandbox.Snapshot, fn func(c
 	return fn(ctx, opened)
 }
 
+// ReadOne is Read for a single snapshot.
+func (s *Service) ReadOne(
+	ctx context.Context, snap *sandbox.Snapshot, fn func(context.Context, *snapshot.Stored) error,
+) error {
+	return s.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) error {
+		return fn(ctx, stored[0])
+	})
+}
+
 func (s *Service) reader(ctx context.Context, snap *sandbox.Snapshot) (*chunk.Reader, error) {
 	key, err := s.key(ctx, snap.Team, snap.Lineage)
 	if err != nil {

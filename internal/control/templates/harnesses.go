@@ -71,7 +71,7 @@ func (s *Service) copying(ctx context.Context, team string, into *image.Manifest
 
 // equipOwn adds a harness to a team's template. The build goes on if its caller does not wait.
 func (s *Service) equipOwn(ctx context.Context, caller *apikey.Key, status Status) (Status, error) {
-	isolation, err := s.Sandboxes.Isolation(ctx, caller)
+	isolation, err := s.Lifecycle.DefaultIsolationFor(ctx, caller)
 	if err != nil {
 		return status, err
 	}

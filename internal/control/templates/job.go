@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/templates/builder"
@@ -76,7 +77,7 @@ func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req
 		sandbox.Resources{Memory: j.Memory}.Or(builder.Shape.Within(largest)).Check(largest)); err != nil {
 		return nil, err
 	}
-	if j.Isolation, err = s.Sandboxes.Isolation(ctx, caller); err != nil {
+	if j.Isolation, err = s.Lifecycle.DefaultIsolationFor(ctx, caller); err != nil {
 		return nil, err
 	}
 	j.box.Lineage = id
@@ -148,7 +149,13 @@ func (j *job) source(ctx context.Context) (err error) {
 	case j.req.Archive != "":
 		j.Base, err = s.load(ctx, j.Team, j.req.Archive, j.Log)
 	case j.req.Sandbox != "":
-		j.Base, j.Layer, err = s.Sandboxes.Files(ctx, sandboxes.Target{Caller: j.caller, Ref: j.req.Sandbox}, j.ID, builder.Timeout)
+		var box *sandbox.Sandbox
+		target := sandboxes.Target{Caller: j.caller, Ref: j.req.Sandbox}
+		box, j.Layer, err = s.Lifecycle.CurrentFiles(ctx, target, lifecycle.Pin{Owner: j.ID, For: builder.Timeout})
+		if err != nil {
+			return err
+		}
+		j.Base, err = sandboxes.TemplateOf(box)
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/keyring"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/templates/builder"
@@ -81,6 +82,7 @@ type Config struct {
 	Builder   *builder.Builder
 	Planner   *network.Planner
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
 	Pools     *warmpool.Pools
 	Ring      *keyring.Ring
 	// Web reaches the outside by the gateway's rules for addresses.

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
@@ -159,7 +159,7 @@ func (c *call) streams(ctx context.Context, id string, res *guestpb.ResultRespon
 }
 
 func (c *call) readStream(ctx context.Context, req *guestpb.OutputRequest, length int) ([]byte, error) {
-	return sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (data []byte, err error) {
+	return guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (data []byte, err error) {
 		err = c.Commands.Output(ctx, c.target(), req, new(int64), func(event *guestpb.OutputEvent) error {
 			data = append(data, event.GetData()...)
 			if len(data) >= length {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
@@ -77,11 +77,11 @@ func (c *call) fork(ctx context.Context, args forkArgs) error {
 		if args.Count == 0 {
 			return nil
 		}
-		req := sandboxes.ForkRequest{Count: int(args.Count), Labels: forksOf(c.root.ID).Labels}
+		req := lifecycle.ForkRequest{Count: int(args.Count), Labels: forksOf(c.root.ID).Labels}
 		if c.root.OnExpire == sandbox.ExpireDelete {
 			req.TTL = new(time.Duration) // they go when it does, however often its lifetime is extended
 		}
-		made, err := c.Sandboxes.Fork(ctx, c.target(), req)
+		made, err := c.Lifecycle.Fork(ctx, c.target(), req)
 		if err == nil {
 			c.result.Forks = idsOf(made)
 			c.say("Made %s: %s. To act in one, pass its ID as `sandbox`.", count(len(made), "fork"), strings.Join(c.result.Forks, ", "))
@@ -109,7 +109,7 @@ func (c *call) makeRoom(ctx context.Context, args forkArgs) error {
 		return mistakef("There can be %d forks at a time, and there are %d: %s. Pass those that you have finished with as discard.", maxForks, len(ids), strings.Join(ids, ", "))
 	}
 	for _, id := range discard {
-		err = errors.Join(err, c.Sandboxes.Delete(idempotency.WithSeed(ctx, id), c.caller, id))
+		err = errors.Join(err, c.Lifecycle.Delete(idempotency.WithSeed(ctx, id), c.caller, id))
 	}
 	return err
 }

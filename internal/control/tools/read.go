@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
@@ -32,7 +31,7 @@ func at(path string) *guestpb.Target { return &guestpb.Target{Path: []byte(path)
 
 // download lends fn a file from an offset on.
 func (c *call) download(ctx context.Context, path string, offset int64, fn func(*guestapi.Download) error) error {
-	_, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (any, error) {
+	_, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (any, error) {
 		return nil, c.Files.Download(ctx, c.target(), guestapi.FilePath, &guestpb.Transfer{Target: at(path), Offset: offset}, fn)
 	})
 	return notAFolder(path, err)

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // defaultTimeout ends a call before the minute after which many clients give up on it, so that the model is told why.
@@ -18,7 +18,7 @@ func seconds(n int64) time.Duration { return time.Duration(n) * time.Second }
 
 // await waits for what has been started with a timeout. If the caller goes first, and has asked for that, it is stopped.
 func await[T any](ctx context.Context, c *call, timeout time.Duration, wait func(context.Context) (T, error), stop func(context.Context) error) (T, error) {
-	ended, err := sandboxes.Within(ctx, timeout+sandboxes.CallTimeout, wait)
+	ended, err := guestapi.Within(ctx, timeout+guestapi.CallTimeout, wait)
 	if err != nil && ctx.Err() != nil && c.stops && !c.Stopping() {
 		// Not ctx, under which a retry would take the stop for done.
 		fresh, _ := audit.BeginCall(context.Background(), c.caller.ID, "", "")
@@ -34,7 +34,7 @@ func awaitAWhile[T any](ctx context.Context, patience time.Duration, wait func(c
 	if patience == 0 {
 		return nil
 	}
-	if _, err := sandboxes.Within(ctx, patience, wait); !errdefs.Is(err, errdefs.Timeout) {
+	if _, err := guestapi.Within(ctx, patience, wait); !errdefs.Is(err, errdefs.Timeout) {
 		return err
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -80,7 +80,7 @@ func (c *call) snapshot(ctx context.Context, args snapshotArgs) error {
 	if !modelsName.MatchString(name) {
 		return mistakef("%.80q cannot name a snapshot. Use up to 37 letters, digits, dots, dashes and underscores.", name)
 	}
-	_, err := c.Sandboxes.Snapshot(ctx, c.target(), sandboxes.SnapshotRequest{Name: c.prefix() + name})
+	_, err := c.Lifecycle.Snapshot(ctx, c.target(), lifecycle.SnapshotRequest{Name: c.prefix() + name})
 	if errdefs.Is(err, errdefs.Conflict) && strings.Contains(err.Error(), c.prefix()) {
 		return mistakef("There is already a snapshot %q. Choose another name.", name)
 	} else if err != nil {
@@ -106,7 +106,7 @@ func (c *call) rewind(ctx context.Context, args rewindArgs) error {
 	if err != nil {
 		return err
 	}
-	now, err := c.Sandboxes.Rewind(ctx, c.target(), sandboxes.RewindRequest{Snapshot: snap.ID})
+	now, err := c.Lifecycle.Rewind(ctx, c.target(), lifecycle.RewindRequest{Snapshot: snap.ID})
 	if err != nil {
 		return err
 	}

@@ -79,7 +79,7 @@ func (s *Service) sweep(ctx context.Context, team, id string) error {
 	},
 		func(box *sandbox.Sandbox) (_ time.Time, _ string, err error) {
 			if root := box.Labels[forkLabel]; root != "" && box.Name == "" && gone(root) {
-				err = s.Sandboxes.Delete(ctx, server, box.ID)
+				err = s.Lifecycle.Delete(ctx, server, box.ID)
 			}
 			return box.CreatedAt, box.ID, err
 		})

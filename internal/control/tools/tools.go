@@ -17,6 +17,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
@@ -28,6 +29,7 @@ import (
 // Service holds the use cases of tools.
 type Service struct {
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
 	Commands  *commands.Service
 	Cells     *cells.Service
 	Files     *files.Service

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
@@ -24,7 +23,7 @@ type writeFileArgs struct {
 }
 
 func (c *call) upload(ctx context.Context, path string, content []byte) (*guestpb.Entry, error) {
-	entry, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.Entry, error) {
+	entry, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.Entry, error) {
 		return c.Files.Upload(ctx, c.target(), guestapi.FilePath, &guestpb.Transfer{Target: at(path)}, bytes.NewReader(content), int64(len(content)))
 	})
 	return entry, notAFolder(path, err)

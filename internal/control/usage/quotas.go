@@ -136,7 +136,7 @@ func (s *Service) Run(ctx context.Context) {
 
 func (s *Service) pause(ctx context.Context, q *database.Quota, used metering.Quota) {
 	s.Log.RecordOrQueue(ctx, audit.New(ctx, q.Team, audit.QuotaReach, q.Owner, audit.Details{"cap": q.Spend, "spend": used.Spend}))
-	if err := s.Sandboxes.PauseAll(ctx, q.Owner, string(errdefs.SpendCap)); err != nil && ctx.Err() == nil {
+	if err := s.Lifecycle.PauseAll(ctx, q.Owner, string(errdefs.SpendCap)); err != nil && ctx.Err() == nil {
 		slog.Warn("cannot pause every sandbox at a spend cap", "owner", q.Owner, "error", err)
 		select {
 		case <-time.After(10 * time.Second):

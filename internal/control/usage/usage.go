@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
@@ -37,6 +38,7 @@ type Store interface {
 type Service struct {
 	Store     Store
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
 	Log       *auditlog.Service
 	Prices    metering.Prices
 }

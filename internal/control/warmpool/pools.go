@@ -268,3 +268,8 @@ func (p *Pools) plan() (surplus []string, short *pool) {
 	p.pools = p.pools[:kept]
 	return surplus, short
 }
+
+// KindOf returns the kind of warm runner that a sandbox can use.
+func KindOf(box *sandbox.Sandbox) Kind {
+	return Kind{Isolation: box.Isolation, Resources: box.Resources}
+}

@@ -4,43 +4,10 @@ package sandbox
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
-
-// State is a step of the one state machine that every sandbox follows.
-type State string
-
-// The states. Deletion is allowed from each, and is not one of them.
-const (
-	Starting State = "starting"
-	Running  State = "running"
-	// Pausing is frozen while it is saved. Paused holds only storage.
-	Pausing State = "pausing"
-	Paused  State = "paused"
-	Failed  State = "failed"
-)
-
-var transitions = map[State][]State{
-	// A start that a crash interrupted begins again, under a new epoch.
-	Starting: {Starting, Running, Paused, Failed},
-	// It starts again after its death, and is paused unsaved when it must stop at once.
-	Running: {Starting, Pausing, Paused, Failed},
-	// A rewind goes on to Starting, and a pause that fails back to Running.
-	Pausing: {Starting, Running, Paused, Failed},
-	Paused:  {Starting},
-	Failed:  {Starting},
-}
-
-// CanBecome reports whether the state machine has a step from s to next.
-func (s State) CanBecome(next State) bool {
-	return slices.Contains(transitions[s], next)
-}
-
-// Live reports whether a sandbox in the state has a runner.
-func (s State) Live() bool { return s == Starting || s == Running || s == Pausing }
 
 // Expiry is what happens when a sandbox's lifetime ends.
 type Expiry string

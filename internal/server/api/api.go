@@ -21,11 +21,13 @@ import (
 	"github.com/paddock-run/paddock/internal/control/cluster"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
 	"github.com/paddock-run/paddock/internal/control/jobs/batches"
 	"github.com/paddock-run/paddock/internal/control/jobs/gpus"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
@@ -45,6 +47,8 @@ type Services struct {
 	Ledger    *idempotency.KeyStore
 	Templates *templates.Service
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
+	Guests    *guestconn.Service
 	Commands  *commands.Service
 	Cells     *cells.Service
 	Files     *files.Service

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/server/mcp"
 	"github.com/paddock-run/paddock/internal/server/middleware"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -54,12 +54,12 @@ func (b backend) Create(ctx context.Context, req paddock.CreateRequest) (*paddoc
 }
 
 func (b backend) SetLifetime(ctx context.Context, ref string, ttl paddock.Duration) error {
-	_, err := b.s.Sandboxes.Edit(ctx, caller(ctx), ref, sandboxes.Change{TTL: new(time.Duration(ttl))})
+	_, err := b.s.Lifecycle.Edit(ctx, caller(ctx), ref, lifecycle.Change{TTL: new(time.Duration(ttl))})
 	return err
 }
 
 func (b backend) Delete(ctx context.Context, ref string) error {
-	return b.s.Sandboxes.Delete(ctx, caller(ctx), ref)
+	return b.s.Lifecycle.Delete(ctx, caller(ctx), ref)
 }
 
 func (b backend) Template(ctx context.Context, name string) (*paddock.Template, error) {

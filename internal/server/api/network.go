@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/network"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
 	"github.com/paddock-run/paddock/internal/model/netpolicy"
 	"github.com/paddock-run/paddock/internal/storage/database"
@@ -27,11 +27,11 @@ type (
 func (s *server) networkRoutes() {
 	handle(s, operation("GET /v1/sandboxes/{sandbox}/network", "get-network", "Show what a sandbox may reach"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Network], error) {
-			return answer(networkInfo)(s.Sandboxes.Network(ctx, in.target(ctx)))
+			return answer(networkInfo)(s.Lifecycle.Network(ctx, in.target(ctx)))
 		})
 	handle(s, operation("PATCH /v1/sandboxes/{sandbox}/network", "update-network", "Change a sandbox's rules, secrets or budget, and close what that withdraws"),
 		func(ctx context.Context, in *networkInput) (*reply[paddock.Network], error) {
-			return answer(networkInfo)(s.Sandboxes.EditNetwork(ctx, in.target(ctx), networkChange(in.Body)))
+			return answer(networkInfo)(s.Lifecycle.EditNetwork(ctx, in.target(ctx), networkChange(in.Body)))
 		})
 
 	handle(s, operation("POST /v1/secrets", "set-secret", "Store a secret, or rotate the one that has the name"),
@@ -54,7 +54,7 @@ func (s *server) networkRoutes() {
 func networkChange(c paddock.NetworkChange) network.Change {
 	change := network.Change{
 		Remove: c.Remove, Allow: c.Allow, Deny: c.Deny, Revoke: c.Revoke, Grant: c.Grant,
-		Budget: sandboxes.BudgetOf(c.Budget),
+		Budget: lifecycle.BudgetOf(c.Budget),
 	}
 	if c.Rules != nil {
 		change.Rules = each(c.Rules, func(r paddock.Rule) network.Entry { return network.Entry{Deny: r.Action == "deny", Rule: r.Rule} })

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
@@ -75,40 +77,40 @@ func (s *server) sandboxRoutes() {
 		})
 	handle(s, operation("PATCH /v1/sandboxes/{sandbox}", "update-sandbox", "Change a sandbox's name, labels, lifetime or idle time"),
 		func(ctx context.Context, in *updateInput) (*reply[paddock.SandboxInfo], error) {
-			change := sandboxes.Change{Name: in.Body.Name, Labels: in.Body.Labels, TTL: (*time.Duration)(in.Body.TTL), Idle: (*time.Duration)(in.Body.Idle)}
-			return answer(sandboxInfo)(s.Sandboxes.Edit(ctx, caller(ctx), in.Sandbox, change))
+			change := lifecycle.Change{Name: in.Body.Name, Labels: in.Body.Labels, TTL: (*time.Duration)(in.Body.TTL), Idle: (*time.Duration)(in.Body.Idle)}
+			return answer(sandboxInfo)(s.Lifecycle.Edit(ctx, caller(ctx), in.Sandbox, change))
 		})
 	handle(s, operation("POST /v1/sandboxes/{sandbox}/extend", "extend-sandbox", "Add to a sandbox's lifetime"),
 		func(ctx context.Context, in *extendInput) (*reply[paddock.SandboxInfo], error) {
-			return answer(sandboxInfo)(s.Sandboxes.Edit(ctx, caller(ctx), in.Sandbox, sandboxes.Change{Extend: time.Duration(in.Body.Duration)}))
+			return answer(sandboxInfo)(s.Lifecycle.Edit(ctx, caller(ctx), in.Sandbox, lifecycle.Change{Extend: time.Duration(in.Body.Duration)}))
 		})
 	handle(s, operation("DELETE /v1/sandboxes/{sandbox}", "delete-sandbox", "Delete a sandbox, whatever its state"),
 		func(ctx context.Context, in *InSandbox) (*struct{}, error) {
-			return nil, s.Sandboxes.Delete(ctx, caller(ctx), in.Sandbox)
+			return nil, s.Lifecycle.Delete(ctx, caller(ctx), in.Sandbox)
 		})
 	handle(s, operation("GET /v1/sandboxes/{sandbox}/usage", "get-usage", "Measure a sandbox's CPU, memory and disk"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Usage], error) {
-			return answer(usageInfo)(s.Sandboxes.Usage(ctx, in.target(ctx)))
+			return answer(usageInfo)(s.Guests.Usage(ctx, in.target(ctx)))
 		})
 	measure := operation("GET /v1/measurements", "list-measurements", "Show how the CPU, memory and disk of some sandboxes have gone")
 	measure.Description = "It leaves out those that do not run or do not answer, and wakes none."
 	measure.Tags = []string{"sandboxes"}
 	handle(s, measure, func(ctx context.Context, in *measureInput) (*reply[paddock.Page[paddock.Measurements]], error) {
-		return answer(wholeList(measurements))(s.Sandboxes.Histories(ctx, caller(ctx), in.Sandboxes, in.Last))
+		return answer(wholeList(measurements))(s.Guests.Histories(ctx, caller(ctx), in.Sandboxes, in.Last))
 	})
 	handle(s, operation("GET /v1/sandboxes/{sandbox}/processes", "list-processes", "List a sandbox's processes"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Page[paddock.Process]], error) {
-			return answer(wholeList(process))(s.Sandboxes.Processes(ctx, in.target(ctx)))
+			return answer(wholeList(process))(s.Guests.Processes(ctx, in.target(ctx)))
 		})
 }
 
 func (s *server) createSandbox(ctx context.Context, in *createInput) (*createOutput, error) {
 	if in.Withdraw {
 		// Requests under one key take turns, and each derives the same ID. So no other sandbox can be meant.
-		err := s.Sandboxes.EnsureDeleted(ctx, caller(ctx), idempotency.ID(ctx, ids.Sandbox))
+		err := s.Lifecycle.EnsureDeleted(ctx, caller(ctx), idempotency.ID(ctx, ids.Sandbox))
 		return &createOutput{Status: http.StatusNoContent}, err
 	}
-	box, created, err := s.Sandboxes.Create(ctx, caller(ctx), sandboxes.RequestOf(body(in.Body)))
+	box, created, err := s.Lifecycle.Create(ctx, caller(ctx), lifecycle.RequestOf(body(in.Body)))
 	if err != nil {
 		return nil, err
 	}
@@ -156,7 +158,7 @@ func usageInfo(u *runnerpb.UsageResponse) paddock.Usage {
 	}
 }
 
-func measurements(h sandboxes.History) paddock.Measurements {
+func measurements(h guestconn.History) paddock.Measurements {
 	return paddock.Measurements{Sandbox: h.Sandbox, Samples: each(h.Samples, func(u *runnerpb.UsageResponse) paddock.Sample {
 		return paddock.Sample{At: u.GetAt().AsTime(), Usage: usageInfo(u)}
 	})}

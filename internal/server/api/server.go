@@ -3,7 +3,7 @@ package api
 import (
 	"context"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -14,11 +14,11 @@ type shutdownInput struct {
 func (s *server) serverRoutes() {
 	handle(s, operation("GET /v1/server", "get-server", "Show the server's version, limits and pools"),
 		func(ctx context.Context, _ *struct{}) (*reply[paddock.ServerInfo], error) {
-			return answer(s.serverInfo)(s.Sandboxes.Capacity(ctx, caller(ctx)))
+			return answer(s.serverInfo)(s.Lifecycle.Capacity(ctx, caller(ctx)))
 		})
 	handle(s, operation("POST /v1/server/shutdown", "shut-down", "Pause every sandbox, and then end the server"),
 		func(ctx context.Context, in *shutdownInput) (*reply[paddock.ShutdownResult], error) {
-			stopped, paused, err := s.Sandboxes.Shutdown(ctx, caller(ctx), in.Force)
+			stopped, paused, err := s.Lifecycle.Shutdown(ctx, caller(ctx), in.Force)
 			if err == nil {
 				s.Stop()
 			}
@@ -26,7 +26,7 @@ func (s *server) serverRoutes() {
 		})
 }
 
-func (s *server) serverInfo(c sandboxes.Capacity) paddock.ServerInfo {
+func (s *server) serverInfo(c lifecycle.Capacity) paddock.ServerInfo {
 	info := paddock.ServerInfo{
 		Version: s.Version, MaxSandboxes: c.MaxSandboxes, MaxCPUs: c.Largest.CPUs, MaxMemory: paddock.Size(c.Largest.Memory),
 		Enforcement: paddock.Enforcement(c.Enforcement), DefaultIsolation: string(c.DefaultIsolation), Pools: []paddock.Pool{},

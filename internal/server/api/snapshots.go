@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
@@ -38,12 +38,12 @@ type (
 func (s *server) snapshotRoutes() {
 	handle(s, operation("POST "+sandboxPath+"/pause", "pause-sandbox", "Save a sandbox whole, and release all but its storage"),
 		func(ctx context.Context, in *stepInput[noSettings]) (*reply[paddock.SandboxInfo], error) {
-			return answer(sandboxInfo)(s.Sandboxes.Pause(ctx, in.target(ctx)))
+			return answer(sandboxInfo)(s.Lifecycle.Pause(ctx, in.target(ctx)))
 		})
 	handle(s, operation("POST "+sandboxPath+"/resume", "resume-sandbox", "Wake a sandbox, or take one that has failed back to its newest snapshot"),
 		func(ctx context.Context, in *stepInput[paddock.ResumeRequest]) (*reply[paddock.SandboxInfo], error) {
 			req := body(in.Body)
-			return answer(sandboxInfo)(s.Sandboxes.Resume(ctx, in.target(ctx), sandboxes.ResumeRequest{TTL: (*time.Duration)(req.TTL), FilesOnly: req.FilesOnly}))
+			return answer(sandboxInfo)(s.Lifecycle.Resume(ctx, in.target(ctx), lifecycle.ResumeRequest{TTL: (*time.Duration)(req.TTL), FilesOnly: req.FilesOnly}))
 		})
 	fork := operation("POST "+sandboxPath+"/fork", "fork-sandbox", "Make running copies of a sandbox, with its memory")
 	fork.DefaultStatus = http.StatusCreated
@@ -53,7 +53,7 @@ func (s *server) snapshotRoutes() {
 		if err != nil {
 			return nil, err
 		}
-		return answer(wholeList(sandboxInfo))(s.Sandboxes.Fork(ctx, in.target(ctx), sandboxes.ForkRequest{Count: req.Count, TTL: (*time.Duration)(req.TTL), Labels: req.Labels, Snapshot: from}))
+		return answer(wholeList(sandboxInfo))(s.Lifecycle.Fork(ctx, in.target(ctx), lifecycle.ForkRequest{Count: req.Count, TTL: (*time.Duration)(req.TTL), Labels: req.Labels, Snapshot: from}))
 	})
 	handle(s, operation("POST "+sandboxPath+"/rewind", "rewind-sandbox", "Put a sandbox back to a snapshot, after saving the present"),
 		func(ctx context.Context, in *stepInput[paddock.RewindRequest]) (*reply[paddock.RewindResult], error) {
@@ -62,12 +62,13 @@ func (s *server) snapshotRoutes() {
 			if err != nil {
 				return nil, err
 			}
-			return answer(rewindResult)(s.Sandboxes.Rewind(ctx, in.target(ctx), sandboxes.RewindRequest{Snapshot: to, Ago: time.Duration(req.Ago), FilesOnly: req.FilesOnly}))
+			return answer(rewindResult)(s.Lifecycle.Rewind(ctx, in.target(ctx), lifecycle.RewindRequest{Snapshot: to, Ago: time.Duration(req.Ago), FilesOnly: req.FilesOnly}))
 		})
 	create := operation("POST "+sandboxPath+"/snapshots", "create-snapshot", "Take a snapshot, and wait until it is stored")
 	create.DefaultStatus = http.StatusCreated
 	handle(s, create, func(ctx context.Context, in *stepInput[paddock.SnapshotRequest]) (*reply[paddock.SnapshotInfo], error) {
-		return answer(snapshotInfo)(s.Sandboxes.Snapshot(ctx, in.target(ctx), sandboxes.SnapshotRequest(body(in.Body))))
+		req := body(in.Body)
+		return answer(snapshotInfo)(s.Lifecycle.Snapshot(ctx, in.target(ctx), lifecycle.SnapshotRequest{Name: req.Name, FilesOnly: req.FilesOnly}))
 	})
 
 	handle(s, operation("GET /v1/snapshots", "list-snapshots", "List snapshots, oldest first"),
@@ -97,7 +98,7 @@ func snapshotInfo(snap *sandbox.Snapshot) paddock.SnapshotInfo {
 	}
 }
 
-func rewindResult(r *sandboxes.Rewound) paddock.RewindResult {
+func rewindResult(r *lifecycle.Rewound) paddock.RewindResult {
 	return paddock.RewindResult{
 		Sandbox: sandboxInfo(r.Sandbox), Snapshot: r.Rewind.Snapshot, From: r.Rewind.From, Memory: r.Rewind.Memory, Undo: r.Undo,
 		Effects: each(r.Effects, func(e *auditlog.Effect) paddock.Effect { return paddock.Effect(*e) }), TotalEffects: r.TotalEffects,

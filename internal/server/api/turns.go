@@ -8,7 +8,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/acp"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	paddock "github.com/paddock-run/paddock/sdk/go"
@@ -103,7 +103,7 @@ func (s *server) prompt(ctx context.Context, in *promptInput) (*promptOutput, er
 	req := in.Body
 	turn, created, err := s.Agents.Prompt(ctx, in.target(ctx), agents.Request{
 		Prompt: req.Prompt, Session: req.Session, Name: req.Turn, Cwd: req.Cwd, Timeout: time.Duration(req.Timeout), Permissions: req.Permissions,
-		Agent: sandboxes.AgentOf(req.AgentSettings),
+		Agent: lifecycle.AgentOf(req.AgentSettings),
 	})
 	if err != nil {
 		return nil, err

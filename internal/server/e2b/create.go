@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -76,7 +76,7 @@ func (s *server) create(timeout time.Duration) func(*call, *createRequest) (any,
 		if err != nil {
 			return nil, err
 		}
-		box, _, err := s.Sandboxes.Create(c.Context(), c.key, req)
+		box, _, err := s.Lifecycle.Create(c.Context(), c.key, req)
 		if err != nil {
 			return nil, err
 		}
@@ -84,17 +84,17 @@ func (s *server) create(timeout time.Duration) func(*call, *createRequest) (any,
 	}
 }
 
-func (s *server) request(ctx context.Context, key *apikey.Key, in *createRequest, ttl time.Duration) (req sandboxes.Request, err error) {
+func (s *server) request(ctx context.Context, key *apikey.Key, in *createRequest, ttl time.Duration) (req lifecycle.Request, err error) {
 	if len(in.IAM.Tokens) > 0 {
 		return req, unsupported("iam tokens", "store a credential as a secret, and set a header from it")
 	} else if in.AutoResume.Enabled && isFalse(in.AutoPauseMemory) {
 		return req, errdefs.New(errdefs.Invalid, "autoResume needs the memory that autoPauseMemory leaves out").WithHint("give one of the two")
 	}
-	req = sandboxes.Request{
+	req = lifecycle.Request{
 		Resources: in.shape(), Labels: in.Metadata, TTL: ttl, OnExpire: sandbox.ExpireDelete, Idle: new(time.Duration),
-		Lease:  &sandbox.Renewal{Term: max(ttl, newTimeout), Manual: !in.AutoResume.Enabled, FilesOnly: isFalse(in.AutoPauseMemory), Retention: in.Retention.or(0)},
-		Mounts: each(in.Mounts, func(m mount) sandbox.Mount { return sandbox.Mount{Volume: m.Name, Path: m.Path} }),
-		Env:    map[string]string{"E2B_SANDBOX": "true", "E2B_TEMPLATE_ID": in.Template}, IDVariable: "E2B_SANDBOX_ID",
+		Renewal: &sandbox.Renewal{Term: max(ttl, newTimeout), Manual: !in.AutoResume.Enabled, FilesOnly: isFalse(in.AutoPauseMemory), Retention: in.Retention.or(0)},
+		Mounts:  each(in.Mounts, func(m mount) sandbox.Mount { return sandbox.Mount{Volume: m.Name, Path: m.Path} }),
+		Env:     map[string]string{"E2B_SANDBOX": "true", "E2B_TEMPLATE_ID": in.Template}, IDVariable: "E2B_SANDBOX_ID",
 	}
 	if in.AutoPause {
 		req.OnExpire = sandbox.ExpirePause

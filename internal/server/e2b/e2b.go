@@ -14,8 +14,10 @@ import (
 	"github.com/paddock-run/paddock/internal/control/cells"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/ports"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/secrets"
@@ -45,6 +47,8 @@ type Services struct {
 	Passes    *scopedtoken.Service
 	Templates *templates.Service
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
+	Guests    *guestconn.Service
 	Commands  *commands.Service
 	Cells     *cells.Service
 	Files     *files.Service

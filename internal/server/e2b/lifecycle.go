@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/server/middleware"
@@ -52,18 +52,18 @@ func (s *server) lifecycleRoutes() {
 		} else if _, err := s.running(c); err != nil {
 			return nil, err
 		}
-		_, err := s.Sandboxes.Edit(c.Context(), c.key, c.target().Ref, sandboxes.Change{TTL: new(in.Timeout.or(0))})
+		_, err := s.Lifecycle.Edit(c.Context(), c.key, c.target().Ref, lifecycle.Change{TTL: new(in.Timeout.or(0))})
 		return nil, err
 	})
 	route(s, "POST "+one+"/refreshes", http.StatusNoContent, func(c *call, in *refreshRequest) (any, error) {
 		_, err := s.running(c)
 		if err == nil {
-			_, err = s.Sandboxes.Resume(c.Context(), c.target(), sandboxes.ResumeRequest{TTL: new(in.Duration.or(oldTimeout)), AtLeast: true})
+			_, err = s.Lifecycle.Resume(c.Context(), c.target(), lifecycle.ResumeRequest{TTL: new(in.Duration.or(oldTimeout)), AtLeast: true})
 		}
 		return nil, err
 	})
 	route(s, "PUT "+one+"/paused-retention", http.StatusNoContent, func(c *call, in *retentionRequest) (any, error) {
-		_, err := s.Sandboxes.Edit(c.Context(), c.key, c.target().Ref, sandboxes.Change{Retention: new(in.Retention.or(0))})
+		_, err := s.Lifecycle.Edit(c.Context(), c.key, c.target().Ref, lifecycle.Change{Retention: new(in.Retention.or(0))})
 		return nil, err
 	})
 	route(s, "DELETE "+one, http.StatusNoContent, func(c *call, _ *none) (any, error) {
@@ -71,7 +71,7 @@ func (s *server) lifecycleRoutes() {
 		if _, err := s.Sandboxes.Get(c.Context(), c.key, c.target().Ref); errdefs.Is(err, errdefs.SandboxNotFound) {
 			return nil, err
 		}
-		return nil, s.Sandboxes.Delete(c.Context(), c.key, c.target().Ref)
+		return nil, s.Lifecycle.Delete(c.Context(), c.key, c.target().Ref)
 	})
 }
 
@@ -95,7 +95,7 @@ func (s *server) connect(c *call, in *connectRequest) (any, error) {
 		return nil, unsupported("changing a sandbox's autoPause", "give it when you create one")
 	}
 	ttl := in.Timeout.or(newTimeout)
-	req := sandboxes.ResumeRequest{TTL: &ttl, AtLeast: true, FilesOnly: isFalse(in.Memory)}
+	req := lifecycle.ResumeRequest{TTL: &ttl, AtLeast: true, FilesOnly: isFalse(in.Memory)}
 	if box.Renewal == nil && box.ExpiresAt.IsZero() {
 		req.TTL = nil // it was not made by such a client, and has no lifetime to extend
 	}
@@ -104,7 +104,7 @@ func (s *server) connect(c *call, in *connectRequest) (any, error) {
 	}
 	// With nothing to change, it takes no right to manage the sandbox.
 	if box.State != sandbox.Running || box.Expired(time.Now().Add(ttl)) {
-		if box, err = s.Sandboxes.Resume(c.Context(), c.target(), req); err != nil {
+		if box, err = s.Lifecycle.Resume(c.Context(), c.target(), req); err != nil {
 			return nil, err
 		}
 	}
@@ -118,9 +118,9 @@ func (s *server) pause(c *call, in *pauseRequest) (any, error) {
 	} else if box.State == sandbox.Paused {
 		return nil, errdefs.New(errdefs.Conflict, "the sandbox is paused already")
 	}
-	pause := s.Sandboxes.Pause
+	pause := s.Lifecycle.Pause
 	if isFalse(in.Memory) {
-		pause = s.Sandboxes.PauseFiles
+		pause = s.Lifecycle.PauseFiles
 	}
 	// Clients take any conflict for a sandbox that was paused already.
 	if _, err = pause(c.Context(), c.target()); err != nil && middleware.Status(errdefs.From(err).Code) == http.StatusConflict {
@@ -130,11 +130,11 @@ func (s *server) pause(c *call, in *pauseRequest) (any, error) {
 }
 
 func (s *server) fork(c *call, in *forkRequest) (any, error) {
-	req := sandboxes.ForkRequest{Count: *cmp.Or(in.Count, new(1)), TTL: new(in.Timeout.or(oldTimeout)), Exposed: true}
+	req := lifecycle.ForkRequest{Count: *cmp.Or(in.Count, new(1)), TTL: new(in.Timeout.or(oldTimeout)), Exposed: true}
 	if req.Count == 0 {
 		return nil, errdefs.New(errdefs.Invalid, "the count is 0").WithHint("ask for at least one")
 	}
-	children, err := s.Sandboxes.Fork(c.Context(), c.target(), req)
+	children, err := s.Lifecycle.Fork(c.Context(), c.target(), req)
 	forks := make([]map[string]*connection, len(children))
 	for i := 0; i < len(children) && err == nil; i++ {
 		forks[i] = map[string]*connection{}

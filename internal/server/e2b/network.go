@@ -115,7 +115,7 @@ func (s *server) updateNetwork(c *call, in *networkUpdate) (any, error) {
 	}
 	change, err := s.networkChange(c.Context(), c.key, in.egress, in.Internet, len(box.Network.Grants) > 0)
 	if err == nil {
-		_, err = s.Sandboxes.EditNetwork(c.Context(), c.target(), change)
+		_, err = s.Lifecycle.EditNetwork(c.Context(), c.target(), change)
 	}
 	return nil, err
 }
@@ -154,7 +154,7 @@ func (s *server) networkOf(c *call, box *sandbox.Sandbox) (n networkSettings, in
 
 // transformsOf is nil for a key that may not see them.
 func (s *server) transformsOf(c *call) (map[string][]transform, error) {
-	headers, err := s.Sandboxes.Headers(c.Context(), c.target())
+	headers, err := s.Lifecycle.Headers(c.Context(), c.target())
 	if errdefs.Is(err, errdefs.Forbidden) {
 		err = nil
 	}

@@ -49,7 +49,7 @@ func (s *server) metrics(c *call, _ *none) (any, error) {
 	if err := cmp.Or(startErr, endErr, err); err != nil {
 		return nil, err
 	}
-	now, err := s.Sandboxes.UsageHistory(c.Context(), c.target())
+	now, err := s.Guests.UsageHistory(c.Context(), c.target())
 	metrics := []metric{}
 	for _, u := range append(now.GetEarlier(), now) {
 		at := time.Now().UTC()

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
@@ -48,7 +48,7 @@ func (s *server) takeSnapshot(c *call, in *snapshotRequest) (any, error) {
 	} else if _, err := s.reference(c.Context(), c.key, name); name != "" && err == nil {
 		return nil, errdefs.New(errdefs.Conflict, "a template is named %.80q, and would hide the snapshot", name).WithHint("choose another name")
 	}
-	snap, err := s.Sandboxes.SnapshotOver(c.Context(), c.target(), sandboxes.SnapshotRequest{Name: name, FilesOnly: isFalse(in.Memory)})
+	snap, err := s.Lifecycle.Snapshot(c.Context(), c.target(), lifecycle.SnapshotRequest{Name: name, FilesOnly: isFalse(in.Memory), Replace: true})
 	if err != nil {
 		return nil, err
 	}

@@ -143,19 +143,34 @@ func (w *Writer) flush(size int) error {
 	return w.store.upload(w.ctx, d)
 }
 
-// Commit makes every chunk durable, and then has record write down what they are
-// for. That must fail with store.ErrCondemned if a pack is going, and is then tried again.
-func (w *Writer) Commit(record func(usage *database.PackUsage, added int64) error) error {
-	_ = w.workers.Wait()
+// Flush makes every chunk durable, and frees the memory that the chunks took. Nothing more may be put afterwards.
+func (w *Writer) Flush() error {
+	_ = w.workers.Wait() // a worker's error becomes the cause of the context
 	if err := context.Cause(w.ctx); err != nil {
 		return err
 	}
 	if err := w.flush(0); err != nil {
 		return err
-	} else if !w.added {
-		if err := w.store.present(w.ctx); err != nil {
-			return err
-		}
+	}
+	if !w.added {
+		return w.store.present(w.ctx)
+	}
+	return nil
+}
+
+// Commit flushes the chunks, and then records them as Record does.
+func (w *Writer) Commit(record func(usage *database.PackUsage, added int64) error) error {
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	return w.Record(record)
+}
+
+// Record has record write down what the flushed chunks are for. record must fail with database.ErrCondemned if one of
+// their packs is about to be deleted, and is then called again.
+func (w *Writer) Record(record func(usage *database.PackUsage, added int64) error) error {
+	if err := context.Cause(w.ctx); err != nil {
+		return err
 	}
 	for range 5 {
 		usage := &database.PackUsage{Written: w.packs(), Chunks: map[string]database.ChunkSet{}}

@@ -10,10 +10,13 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/acp"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
+	"github.com/paddock-run/paddock/internal/control/network"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
@@ -42,6 +45,9 @@ type Service struct {
 	Store     Store
 	Catalogue *catalog.Catalogue
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
+	Guests    *guestconn.Service
+	Planner   *network.Planner
 	History   *history.Service
 	Log       *auditlog.Service
 }
@@ -107,7 +113,7 @@ func (p *Progress) Current() string {
 
 // Resume goes on with the turns that an earlier server left.
 func (s *Service) Resume() error {
-	s.Sandboxes.WhenRunning(s.stopStrays)
+	s.Guests.OnResume(s.stopStrays)
 	return s.Book.Resume(s.work)
 }
 

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/acp"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -49,9 +51,9 @@ func (s *Service) work(ctx context.Context, turn *Turn) (err error) {
 	case p.StartedAt.IsZero():
 		err = d.begin(ctx)
 	case !p.Client.Done:
-		err = s.Sandboxes.Stream(ctx, d.target, apikey.Exec, d.talk)
+		err = s.Guests.Use(ctx, d.target, apikey.Exec, d.talk)
 	case d.stale(ctx):
-		_, err = sandboxes.Call(ctx, d.Sandboxes, d.target, apikey.Exec, d.restart)
+		_, err = guestconn.Call(ctx, d.Guests, d.target, apikey.Exec, d.restart)
 	default:
 		err = d.finish(ctx)
 	}
@@ -73,7 +75,7 @@ func (d *driver) cope(ctx context.Context, err error) error {
 	case paused:
 		jobs.Sleep(ctx, 2*time.Second, d.changed)
 		return nil
-	case jobs.Passing(err) && (p.Stop == "" || time.Since(p.StopAt) < sandboxes.CallTimeout):
+	case jobs.Passing(err) && (p.Stop == "" || time.Since(p.StopAt) < guestapi.CallTimeout):
 		return err
 	case p.StartedAt.IsZero():
 		return d.end(ctx, paddock.TurnFailed, err.Error(), nil)
@@ -130,11 +132,11 @@ func (d *driver) begin(ctx context.Context) error {
 		jobs.Sleep(ctx, 5*time.Second, d.changed) // the end of a turn stirs its sandbox
 		return nil
 	}
-	next, err := sandboxes.Call(ctx, d.Sandboxes, d.target, apikey.Exec, d.find)
+	next, err := guestconn.Call(ctx, d.Guests, d.target, apikey.Exec, d.find)
 	if err != nil {
 		return err
 	}
-	if _, before, err := d.Sandboxes.Files(ctx, d.target, turn.ID, MaxTimeout); jobs.Lost(err) || ctx.Err() != nil {
+	if _, before, err := d.Lifecycle.CurrentFiles(ctx, d.target, lifecycle.Pin{Owner: turn.ID, For: MaxTimeout}); jobs.Lost(err) || ctx.Err() != nil {
 		return err
 	} else if err != nil {
 		next.Unsaved = "the files from before it cannot be stored: " + err.Error()
@@ -152,9 +154,9 @@ func (d *driver) begin(ctx context.Context) error {
 }
 
 // find returns the progress with which the turn starts: on the harness that is there if that is fit for it, and else on a new one.
-func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, error) {
+func (d *driver) find(ctx context.Context, guest *guestconn.Conn) (*Progress, error) {
 	p := new(d.turn.Progress)
-	box := sandboxes.Current(ctx)
+	box := guest.Sandbox
 	n, err := readNote(ctx, guest, d.turn.Session)
 	if err != nil {
 		return nil, err
@@ -167,7 +169,7 @@ func (d *driver) find(ctx context.Context, guest *guestapi.Client) (*Progress, e
 	if err != nil {
 		return nil, err
 	}
-	plan, err := d.Sandboxes.Planner.Plan(ctx, box)
+	plan, err := d.Planner.Plan(ctx, box)
 	if err != nil {
 		return nil, err
 	}
@@ -221,7 +223,7 @@ func (d *driver) stale(ctx context.Context) bool {
 	return cmp.Or(err, usedErr) == nil && len(sent) == 0 && used.Egress == p.Used.Egress
 }
 
-func (d *driver) restart(ctx context.Context, guest *guestapi.Client) (any, error) {
+func (d *driver) restart(ctx context.Context, guest *guestconn.Conn) (any, error) {
 	if err := kill(ctx, guest, d.turn.Progress.Command, true); err != nil {
 		return nil, err
 	}

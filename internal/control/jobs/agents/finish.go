@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/history"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -46,17 +46,17 @@ func (d *driver) outcome() (state, why string) {
 // finish leaves the harness idle or dead, saves the machine, and only then ends the turn. Each part can be repeated.
 func (d *driver) finish(ctx context.Context) error {
 	p := &d.turn.Progress
-	box, err := sandboxes.Call(ctx, d.Sandboxes, d.target, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (*sandbox.Sandbox, error) {
+	box, err := guestconn.Call(ctx, d.Guests, d.target, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*sandbox.Sandbox, error) {
 		c := &conversation{driver: d, guest: guest, noted: p.Client.Session}
 		if !p.Client.Fit {
-			return sandboxes.Current(ctx), kill(ctx, guest, p.Command, false)
+			return guest.Sandbox, kill(ctx, guest, p.Command, false)
 		}
-		return sandboxes.Current(ctx), cmp.Or(c.flush(ctx), c.note(ctx, p.Client.End()))
+		return guest.Sandbox, cmp.Or(c.flush(ctx), c.note(ctx, p.Client.End()))
 	})
 	if err != nil {
 		return err
 	}
-	after, err := d.Sandboxes.Mark(ctx, d.target, sandboxes.Marking{ID: ids.Derive(ids.Snapshot, d.turn.ID), Reason: sandbox.ForTurn, Memory: !box.Ephemeral})
+	after, err := d.Lifecycle.SnapshotForJob(ctx, d.target, lifecycle.JobSnapshot{ID: ids.Derive(ids.Snapshot, d.turn.ID), Reason: sandbox.ForTurn, Memory: !box.Ephemeral})
 	if err != nil {
 		return err
 	}

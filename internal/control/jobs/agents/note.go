@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
@@ -43,7 +43,7 @@ func notePath(session string) *guestpb.Transfer {
 }
 
 // readNote returns an empty one if there is none that can be read.
-func readNote(ctx context.Context, guest *guestapi.Client, session string) (n note, err error) {
+func readNote(ctx context.Context, guest *guestconn.Conn, session string) (n note, err error) {
 	file, err := guest.Download(ctx, guestapi.FilePath, notePath(session))
 	if errdefs.Is(err, errdefs.FileNotFound, errdefs.PermissionDenied, errdefs.Invalid) {
 		return n, nil
@@ -58,7 +58,7 @@ func readNote(ctx context.Context, guest *guestapi.Client, session string) (n no
 	return n, err
 }
 
-func (n note) write(ctx context.Context, guest *guestapi.Client, session string) error {
+func (n note) write(ctx context.Context, guest *guestconn.Conn, session string) error {
 	n.Version = 1
 	content, err := json.Marshal(n)
 	if err == nil {
@@ -67,7 +67,7 @@ func (n note) write(ctx context.Context, guest *guestapi.Client, session string)
 	return err
 }
 
-func kill(ctx context.Context, guest *guestapi.Client, command string, leaderOnly bool) error {
+func kill(ctx context.Context, guest *guestconn.Conn, command string, leaderOnly bool) error {
 	_, err := guest.Commands.Signal(ctx, &guestpb.SignalRequest{Id: command, Signal: "KILL", LeaderOnly: leaderOnly})
 	if errdefs.Is(err, errdefs.CommandNotFound, errdefs.CommandEnded) {
 		return nil
@@ -77,12 +77,12 @@ func kill(ctx context.Context, guest *guestapi.Client, command string, leaderOnl
 
 // stopStrays kills each harness that is in the middle of a turn which nobody is driving, as in a fork or a recovery from such a moment.
 // It would else do over again what has been done.
-func (s *Service) stopStrays(ctx context.Context, guest *guestapi.Client) {
-	box := sandboxes.Current(ctx)
+func (s *Service) stopStrays(ctx context.Context, guest *guestconn.Conn) {
+	box := guest.Sandbox
 	if some, _ := s.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Lineage: box.Lineage}, database.Page{Limit: 1}); len(some) == 0 {
 		return
 	}
-	_, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (any, error) {
+	_, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (any, error) {
 		// In this order, a turn that begins or ends meanwhile is never taken for a stray.
 		list, err := guest.Commands.List(ctx, &emptypb.Empty{})
 		if err != nil {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/netpolicy"
 	"github.com/paddock-run/paddock/internal/storage/database"
@@ -28,7 +28,7 @@ type Outfitter struct {
 }
 
 // Outfit adds only to what the request gives, so the caller's own choice of secret or variable wins, and so do its denials and ceilings.
-func (o *Outfitter) Outfit(ctx context.Context, team string, req *sandboxes.Request) error {
+func (o *Outfitter) Outfit(ctx context.Context, team string, req *lifecycle.Request) error {
 	h, err := o.Catalogue.Find(req.Agent.Harness)
 	if err := cmp.Or(err, catalog.Check(*req.Agent)); err != nil {
 		return err
@@ -67,7 +67,7 @@ func origin(address string) string {
 }
 
 // granted returns the name of the secret that a request puts in a provider's variable, if any.
-func granted(req *sandboxes.Request, p *catalog.Provider) string {
+func granted(req *lifecycle.Request, p *catalog.Provider) string {
 	for _, grant := range req.Network.Grant {
 		if variable, name, named := strings.Cut(grant, "="); variable == p.Secret {
 			return map[bool]string{true: name, false: variable}[named]
@@ -77,7 +77,7 @@ func granted(req *sandboxes.Request, p *catalog.Provider) string {
 }
 
 // connect lets the sandbox reach its model: by the secret's scope and no more, or by a rule where there is no secret.
-func (o *Outfitter) connect(ctx context.Context, team string, req *sandboxes.Request, h *catalog.Harness, p *catalog.Provider) error {
+func (o *Outfitter) connect(ctx context.Context, team string, req *lifecycle.Request, h *catalog.Harness, p *catalog.Provider) error {
 	n := &req.Network
 	name := granted(req, p)
 	u, _ := url.Parse(cmp.Or(req.Agent.BaseURL, p.URL))

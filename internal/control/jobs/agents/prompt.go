@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
@@ -21,7 +22,6 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -75,7 +75,7 @@ func (s *Service) Prompt(ctx context.Context, t sandboxes.Target, req Request) (
 	if err := cmp.Or(t.Caller.Require(apikey.Exec), req.check()); err != nil {
 		return nil, false, err
 	}
-	box, err := s.Sandboxes.Find(ctx, t)
+	box, err := s.Sandboxes.Authorize(ctx, t, apikey.Exec)
 	if err != nil {
 		return nil, false, err
 	}
@@ -111,11 +111,11 @@ func (s *Service) queue(ctx context.Context, t sandboxes.Target, box *sandbox.Sa
 		return nil, errdefs.New(errdefs.LimitReached, "the session already has %d turns that run or wait", len(waiting)).WithHint("wait for one to end, or cancel some")
 	}
 	// It is woken now, so that the caller hears of it if that cannot be done.
-	turn.Progress.Epoch, err = sandboxes.Call(ctx, s.Sandboxes, t, apikey.Exec, func(ctx context.Context, guest *guestapi.Client) (_ int64, err error) {
+	turn.Progress.Epoch, err = guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (_ int64, err error) {
 		if req.Cwd != "" {
 			_, err = folder(ctx, guest, req.Cwd)
 		}
-		return sandboxes.Current(ctx).Epoch, err
+		return guest.Sandbox.Epoch, err
 	})
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (s *Service) queue(ctx context.Context, t sandboxes.Target, box *sandbox.Sa
 }
 
 // folder returns the absolute path of one.
-func folder(ctx context.Context, guest *guestapi.Client, name string) (string, error) {
+func folder(ctx context.Context, guest *guestconn.Conn, name string) (string, error) {
 	entry, err := guest.Files.Stat(ctx, &guestpb.Target{Path: []byte(name)})
 	if err == nil && entry.GetType() == guestpb.FileType_FILE_TYPE_FILE {
 		err = errdefs.New(errdefs.Invalid, "%.200q is not a folder", name).WithHint("choose another cwd")

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -31,7 +31,7 @@ const (
 type conversation struct {
 	*driver
 
-	guest *guestapi.Client
+	guest *guestconn.Conn
 	// written is the offset up to which the harness is known to have its input, and noted the session that the note has.
 	written int64
 	noted   string
@@ -40,7 +40,7 @@ type conversation struct {
 }
 
 // talk returns when the client is done, or the connection breaks.
-func (d *driver) talk(ctx context.Context, guest *guestapi.Client) error {
+func (d *driver) talk(ctx context.Context, guest *guestconn.Conn) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c := &conversation{driver: d, guest: guest}
@@ -87,7 +87,7 @@ func (d *driver) talk(ctx context.Context, guest *guestapi.Client) error {
 // launch starts the harness, unless an earlier try has.
 func (c *conversation) launch(ctx context.Context) error {
 	p := &c.turn.Progress
-	box := sandboxes.Current(ctx)
+	box := c.guest.Sandbox
 	env, err := c.harness.Environment(p.Agent, catalog.Options{Ask: c.asks(), ProviderTools: p.ProviderTools})
 	if err != nil {
 		return err
@@ -101,7 +101,7 @@ func (c *conversation) launch(ctx context.Context) error {
 	if c.Log.Record(ctx, e) != nil {
 		return errdefs.New(errdefs.Unavailable, "the audit log cannot be written")
 	}
-	_, err = sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (*guestpb.Command, error) {
+	_, err = guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.Command, error) {
 		return c.guest.Commands.Start(ctx, &guestpb.StartRequest{
 			Id: p.Command, Script: c.harness.Script(), Cwd: p.Cwd, Env: env, StdinOpen: true, Background: true, Resident: true, Tag: tag + c.turn.Session,
 		})
@@ -140,7 +140,7 @@ func (c *conversation) listen(ctx context.Context) (output <-chan *guestpb.Outpu
 
 func (c *conversation) note(ctx context.Context, idle int64) error {
 	p := &c.turn.Progress
-	n := note{Turn: c.turn.ID, Harness: c.harness.Name, Session: p.Client.Session, Cwd: p.Cwd, Command: p.Command, Settings: c.settings(sandboxes.Current(ctx), p), Idle: idle}
+	n := note{Turn: c.turn.ID, Harness: c.harness.Name, Session: p.Client.Session, Cwd: p.Cwd, Command: p.Command, Settings: c.settings(c.guest.Sandbox, p), Idle: idle}
 	if err := n.write(ctx, c.guest, c.turn.Session); err != nil {
 		return fmt.Errorf("the session cannot be noted in the sandbox's home: %w", err)
 	}
@@ -153,7 +153,7 @@ func (c *conversation) flush(ctx context.Context) error {
 	if p.Client.End() <= c.written || len(p.Client.Out) == 0 {
 		return nil
 	}
-	_, err := sandboxes.Within(ctx, sandboxes.CallTimeout, func(ctx context.Context) (any, error) {
+	_, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (any, error) {
 		// Before the prompt, so that the conversation is found again even if this turn is lost.
 		if c.noted != p.Client.Session {
 			if err := c.note(ctx, -1); err != nil {
@@ -198,7 +198,7 @@ func (c *conversation) hear(ctx context.Context, event *guestpb.OutputEvent, mor
 	err := c.update(ctx, func(st *step) error {
 		p := &st.Progress
 		p.Client.Acknowledge(c.written)
-		setup := c.setup(sandboxes.Current(ctx), p)
+		setup := c.setup(c.guest.Sandbox, p)
 		var events []paddock.TurnEvent
 		for line := range bytes.Lines(lines) {
 			p.Weight += int64(max(len(line), lightest))
@@ -223,7 +223,7 @@ func (c *conversation) lastWords(ctx context.Context, ended *guestpb.Command) st
 	if ended == nil {
 		return ""
 	}
-	said, _ := sandboxes.Within(ctx, grace, func(ctx context.Context) ([]byte, error) {
+	said, _ := guestapi.Within(ctx, grace, func(ctx context.Context) ([]byte, error) {
 		return c.guest.Tail(ctx, ended, guestpb.Stream_STREAM_STDERR, 1000)
 	})
 	text := rpc.Sanitize(strings.TrimSpace(string(said) + "\n" + ended.GetExit().GetNotice()))

@@ -54,7 +54,7 @@ func (r *runner) run(ctx, tasks context.Context, index int, run *Run) error {
 			return nil
 		})
 		if err == nil {
-			err = r.Sandboxes.EnsureDeleted(ctx, r.batch.Caller(), id)
+			err = r.Lifecycle.EnsureDeleted(ctx, r.batch.Caller(), id)
 		}
 		if err == nil {
 			_, err = r.update(ctx, func(st *step) error {

@@ -11,10 +11,12 @@ import (
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/snapshots"
 	"github.com/paddock-run/paddock/internal/control/volumes"
@@ -48,6 +50,8 @@ type Service struct {
 	Store     Store
 	Keys      Keys
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
+	Guests    *guestconn.Service
 	Commands  *commands.Service
 	Files     *files.Service
 	Agents    *agents.Service

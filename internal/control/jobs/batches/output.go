@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"context"
 
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/excerpt"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
 // What a result keeps of each stream of a command, and of a check.
@@ -24,8 +24,8 @@ func (t *task) follow(ctx context.Context, req *guestpb.StartRequest, limit int)
 	stdout := &capture{limit: limit}
 	stderr := &capture{limit: limit}
 	// The guest enforces the command's timeout, but is not trusted to.
-	patience := req.GetTimeout().AsDuration() + sandboxes.CallTimeout
-	_, err := sandboxes.Within(ctx, patience, func(ctx context.Context) (any, error) {
+	patience := req.GetTimeout().AsDuration() + guestapi.CallTimeout
+	_, err := guestapi.Within(ctx, patience, func(ctx context.Context) (any, error) {
 		from := &guestpb.OutputRequest{Id: req.GetId(), Follow: true}
 		return nil, t.Commands.Output(ctx, t.target, from, new(int64), func(event *guestpb.OutputEvent) error {
 			exit = event.GetEnded().GetExit()

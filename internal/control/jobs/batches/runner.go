@@ -42,7 +42,7 @@ func (s *Service) work(ctx context.Context, batch *Batch) (err error) {
 		return err
 	}
 	for _, id := range batch.Progress.Spent {
-		if err := r.Sandboxes.EnsureDeleted(ctx, r.batch.Caller(), id); err != nil {
+		if err := r.Lifecycle.EnsureDeleted(ctx, r.batch.Caller(), id); err != nil {
 			return err
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
@@ -113,7 +113,7 @@ func (s *Service) checkTasks(ctx context.Context, caller *apikey.Key, req *paddo
 		}
 		ids[task.ID] = true
 		if err == nil && first([...]any{box.Template, box.Git, box.Ref, box.Agent == nil}) {
-			err = s.Sandboxes.Vet(ctx, caller, box)
+			err = s.Lifecycle.Validate(ctx, caller, box)
 		}
 		for _, file := range slices.Concat(task.Files, task.CheckFiles) {
 			if err == nil && file.From != "" && req.Volume == "" {
@@ -134,8 +134,8 @@ func timeoutOf(req *paddock.BatchRequest, task paddock.Task) time.Duration {
 }
 
 // sandboxFor lays a task over the batch's settings. Only one with a prompt gets the agent, and so its key.
-func sandboxFor(req *paddock.BatchRequest, task paddock.Task, batch string) sandboxes.Request {
-	box := sandboxes.RequestOf(req.Sandbox)
+func sandboxFor(req *paddock.BatchRequest, task paddock.Task, batch string) lifecycle.Request {
+	box := lifecycle.RequestOf(req.Sandbox)
 	box.Template = cmp.Or(task.Template, box.Template)
 	box.Ephemeral = true
 	box.Idle = new(time.Duration)

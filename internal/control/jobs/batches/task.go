@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/paddock-run/paddock/internal/control/guestconn"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
@@ -22,7 +23,6 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -95,7 +95,7 @@ func (t *task) create(ctx context.Context, caller *apikey.Key) (*sandbox.Sandbox
 	if t.run.Prepared {
 		return t.Sandboxes.Get(ctx, caller, t.sandboxOf(t.index, t.run))
 	}
-	box, _, err := t.Sandboxes.Create(ctx, caller, sandboxFor(t.req, t.Task, t.batch.ID))
+	box, _, err := t.Lifecycle.Create(ctx, caller, sandboxFor(t.req, t.Task, t.batch.ID))
 	return box, err
 }
 
@@ -160,7 +160,7 @@ func (t *task) prompt(ctx context.Context) error {
 	defer stop()
 	for t.result.Turn = turn.ID; !turn.Ended(); jobs.Sleep(ctx, 2*time.Second, changed) {
 		// A turn does not wake a sandbox that a spend cap has paused, and nobody else would.
-		woken := t.Sandboxes.Stream(ctx, t.target, apikey.Exec, func(context.Context, *guestapi.Client) error { return nil })
+		woken := t.Guests.Use(ctx, t.target, apikey.Exec, func(context.Context, *guestconn.Conn) error { return nil })
 		if turn, err = t.Agents.Get(ctx, t.target.Caller, turn.ID); err != nil || ctx.Err() != nil || jobs.Blocked(woken) {
 			return cmp.Or(err, ctx.Err(), woken)
 		} else if turn.Ended() {

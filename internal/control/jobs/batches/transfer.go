@@ -13,11 +13,11 @@ import (
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/jobs"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -29,7 +29,7 @@ const (
 )
 
 func bounded(ctx context.Context, fn func(context.Context) error) error {
-	_, err := sandboxes.Within(ctx, copyTimeout, func(ctx context.Context) (any, error) { return nil, fn(ctx) })
+	_, err := guestapi.Within(ctx, copyTimeout, func(ctx context.Context) (any, error) { return nil, fn(ctx) })
 	return err
 }
 

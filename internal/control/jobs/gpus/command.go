@@ -11,11 +11,12 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
-	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -41,7 +42,7 @@ func (h *holder) run(ctx context.Context) error {
 	case exit.GetTimedOut():
 		outcome, why = h.overtime()
 	case err == nil || errors.Is(context.Cause(limited), errUnanswered):
-	case errdefs.Is(err, errdefs.Unavailable) && time.Since(h.lease.Progress.StartedAt) < h.lease.Progress.MaxTime+sandboxes.CallTimeout:
+	case errdefs.Is(err, errdefs.Unavailable) && time.Since(h.lease.Progress.StartedAt) < h.lease.Progress.MaxTime+guestapi.CallTimeout:
 		return err
 	case errdefs.Is(err, errdefs.SandboxPaused, errdefs.SpendCap): // nothing else pauses a sibling
 		outcome = paddock.LeaseCapped
@@ -68,8 +69,8 @@ func (h *holder) overtime() (outcome, why string) {
 func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (exit *guestpb.Exit, err error) {
 	p := h.lease.Progress
 	if _, err := h.Sandboxes.Get(ctx, h.sibling.Caller, h.sibling.Ref); err != nil {
-		sibling := sandboxes.Sibling{ID: h.sibling.Ref, Snapshot: p.Snapshot, GPU: p.Device, Shape: shapeOf(h.req), Labels: map[string]string{"paddock.gpu-lease": h.lease.ID}}
-		if _, err := h.Sandboxes.CreateSibling(ctx, h.parent, sibling); err != nil {
+		sibling := lifecycle.Sibling{ID: h.sibling.Ref, Snapshot: p.Snapshot, GPU: p.Device, Resources: shapeOf(h.req), Labels: map[string]string{"paddock.gpu-lease": h.lease.ID}}
+		if _, err := h.Lifecycle.CreateSibling(ctx, h.parent, sibling); err != nil {
 			return nil, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
+	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
@@ -46,6 +47,7 @@ type Service struct {
 	Book      jobs.Book[Progress, paddock.LeaseOutput]
 	Store     Store
 	Sandboxes *sandboxes.Service
+	Lifecycle *lifecycle.Service
 	Commands  *commands.Service
 	Files     *files.Service
 	// Devices are those that the operator lends, each for at most MaxTime.
@@ -131,13 +133,13 @@ func (s *Service) Request(ctx context.Context, t sandboxes.Target, req *paddock.
 	if made, err := s.Book.Get(ctx, t.Caller.Team, id); !errors.Is(err, database.ErrNotFound) {
 		return made, err
 	}
-	box, err := s.Sandboxes.Find(ctx, t)
+	box, err := s.Sandboxes.Authorize(ctx, t, apikey.Exec)
 	if err != nil {
 		return nil, err
-	} else if err := cmp.Or(s.check(ctx, t.Caller, req), s.Sandboxes.VetSibling(ctx, t.Caller, box, shapeOf(req))); err != nil {
+	} else if err := cmp.Or(s.check(ctx, t.Caller, req), s.Lifecycle.ValidateSibling(ctx, t.Caller, box, shapeOf(req))); err != nil {
 		return nil, err
 	}
-	snap, err := s.Sandboxes.Mark(ctx, t, sandboxes.Marking{ID: ids.Derive(ids.Snapshot, id), Reason: sandbox.ForFork, Holder: id, Keep: patience})
+	snap, err := s.Lifecycle.SnapshotForJob(ctx, t, lifecycle.JobSnapshot{ID: ids.Derive(ids.Snapshot, id), Reason: sandbox.ForFork, Pin: lifecycle.Pin{Owner: id, For: patience}})
 	if err != nil {
 		return nil, err
 	}

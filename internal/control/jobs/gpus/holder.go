@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/database"
+	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
@@ -99,7 +100,7 @@ func (h *holder) giveBack(ctx context.Context) error {
 	for _, name := range h.req.Outputs {
 		at := files.At(h.req.Cwd, name, h.req.User)
 		found := false
-		_, err := sandboxes.Within(ctx, time.Until(limit), func(ctx context.Context) (any, error) {
+		_, err := guestapi.Within(ctx, time.Until(limit), func(ctx context.Context) (any, error) {
 			return nil, h.Files.Fetch(ctx, h.sibling, at, func(p files.Parcel) error {
 				found = true
 				return h.Files.Deliver(ctx, h.parent, at, p)
@@ -122,11 +123,11 @@ func (h *holder) giveBack(ctx context.Context) error {
 
 // release ends the lease only when the sibling's runner has ended, so that the next one has the device to itself.
 func (h *holder) release(ctx context.Context) error {
-	kept := h.lease.Progress.Kept && h.Sandboxes.Retire(ctx, h.sibling) == nil
+	kept := h.lease.Progress.Kept && h.Lifecycle.Retire(ctx, h.sibling) == nil
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if !kept {
-		if err := h.Sandboxes.EnsureDeleted(ctx, h.sibling.Caller, h.sibling.Ref); err != nil {
+		if err := h.Lifecycle.EnsureDeleted(ctx, h.sibling.Caller, h.sibling.Ref); err != nil {
 			return err
 		}
 	}

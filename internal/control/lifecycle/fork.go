@@ -1,0 +1,283 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/control/idempotency"
+	"github.com/paddock-run/paddock/internal/control/network"
+	"github.com/paddock-run/paddock/internal/control/sandboxes"
+	"github.com/paddock-run/paddock/internal/control/snapshots"
+	"github.com/paddock-run/paddock/internal/model/apikey"
+	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/model/ids"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+	"github.com/paddock-run/paddock/internal/storage/database"
+)
+
+// MaxForks is how many children one fork makes at most.
+const MaxForks = 100
+
+// finalizeDelay lets the children of a fork run their first commands before their files are hashed and stored.
+const finalizeDelay = 200 * time.Millisecond
+
+// ForkRequest describes the children of a fork. Every field is optional.
+type ForkRequest struct {
+	Count int
+	// TTL replaces the parent's deadline.
+	TTL *time.Duration
+	// Labels are laid over the parent's.
+	Labels map[string]string
+	// Exposed keeps the children's ingress public, if the parent's is.
+	Exposed bool
+	// Snapshot is a point in the parent's past to fork from, in place of the present.
+	Snapshot string
+}
+
+// Fork returns running copies of a sandbox, all of them or none. The children of a running parent start from a
+// checkpoint that never leaves the host, and whose files are stored a moment later. A paused parent is not woken.
+func (s *Service) Fork(ctx context.Context, target sandboxes.Target, req ForkRequest) ([]*sandbox.Sandbox, error) {
+	req.Count = cmp.Or(req.Count, 1)
+	if req.Count < 1 || req.Count > MaxForks {
+		return nil, errdefs.New(errdefs.Invalid, "the count is %d", req.Count).
+			WithHint("choose from 1 to %d", MaxForks)
+	}
+	// A retry derives the same IDs, and so finds the children that an earlier try made.
+	snapshotID := idempotency.ID(ctx, ids.Snapshot)
+	childIDs := make([]string, req.Count)
+	for i := range childIDs {
+		childIDs[i] = ids.Derive(ids.Sandbox, fmt.Sprint(snapshotID, " ", i))
+	}
+	children := childSpec{
+		ids: childIDs,
+		newChild: func(parent *sandbox.Sandbox, id, origin string) (*sandbox.Sandbox, error) {
+			return req.newChild(target.Caller, parent, id, origin)
+		},
+	}
+
+	madeEarlier := false
+	_, err := s.run(ctx, target, apikey.Manage, func(ctx context.Context, op *operation) error {
+		_, err := s.DB.Sandbox(ctx, op.box.Team, childIDs[0])
+		if !errors.Is(err, database.ErrNotFound) {
+			madeEarlier = true
+			return err
+		}
+		if err := op.validateFork(ctx, target.Caller, children, snapshotID); err != nil {
+			return err
+		}
+		return op.fork(ctx, req, children, snapshotID)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.awaitChildren(ctx, target.Caller.Team, childIDs, madeEarlier)
+}
+
+// newChild returns a record with its parent's settings and rules, and with an identity and tokens of its own.
+func (r ForkRequest) newChild(
+	caller *apikey.Key, parent *sandbox.Sandbox, id, origin string,
+) (*sandbox.Sandbox, error) {
+	child := parent.Child(id, origin)
+	child.CreatedAt = database.Now()
+	child.Key = caller.ID
+	child.Labels = map[string]string{}
+	maps.Copy(child.Labels, parent.Labels)
+	maps.Copy(child.Labels, r.Labels)
+	if parent.Ingress != nil && !r.Exposed {
+		child.Ingress = new(*parent.Ingress)
+		child.Ingress.Public = false
+	}
+	if parent.Renewal != nil {
+		child.Renewal = new(*parent.Renewal)
+		child.BeginTerm(database.Now()) // the child runs, even if its parent is between two terms
+	}
+	for _, port := range parent.Ports {
+		child.Ports = append(child.Ports, sandbox.Port{Number: port.Number, Nonce: rand.Text()})
+	}
+	return child, Change{TTL: r.TTL}.apply(child)
+}
+
+// childSpec says how to make the records of children from the record of their parent.
+type childSpec struct {
+	ids      []string
+	newChild func(parent *sandbox.Sandbox, id, origin string) (*sandbox.Sandbox, error)
+}
+
+// records returns the children of a parent, which start from the snapshot origin.
+func (c childSpec) records(parent *sandbox.Sandbox, origin string) ([]*sandbox.Sandbox, error) {
+	children := make([]*sandbox.Sandbox, len(c.ids))
+	for i, id := range c.ids {
+		child, err := c.newChild(parent, id, origin)
+		if err != nil {
+			return nil, err
+		}
+		children[i] = child
+	}
+	return children, nil
+}
+
+// validateFork refuses, before the parent is frozen, a fork that the final write would refuse.
+func (op *operation) validateFork(ctx context.Context, caller *apikey.Key, spec childSpec, origin string) error {
+	children, err := spec.records(op.box, origin)
+	if err != nil {
+		return err
+	}
+	// The children get the parent's rules, so those must be within the caller's ceiling.
+	if err := op.Planner.Apply(ctx, caller, new(*op.box), network.Change{}); err != nil {
+		return err
+	}
+	if err := op.checkRoom(len(children)); err != nil {
+		return err
+	}
+	if err := op.checkIsolationAvailable(ctx, op.box); err != nil {
+		return err
+	}
+	return op.DB.CheckQuotas(ctx, children[0], len(children))
+}
+
+// fork records all the children in one write. snapshotID is used only if the parent has to be captured.
+func (op *operation) fork(ctx context.Context, req ForkRequest, spec childSpec, snapshotID string) error {
+	switch {
+	case req.Snapshot != "":
+		snap, err := op.findPast(ctx, RewindRequest{Snapshot: req.Snapshot}, time.Time{})
+		if err != nil {
+			return err
+		}
+		return op.forkStored(ctx, spec, snap, false)
+	case op.box.State == sandbox.Paused:
+		snap, withMemory, err := op.pausedState(ctx)
+		if err != nil {
+			return err
+		}
+		return op.forkStored(ctx, spec, snap, !withMemory)
+	case op.box.State == sandbox.Failed:
+		return sandboxes.FailedError(op.box)
+	}
+	return op.forkRunning(ctx, spec, snapshotID)
+}
+
+// forkRunning starts children from the present state of a running parent.
+func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID string) error {
+	requestedAt := time.Now()
+	children, err := spec.records(op.box, snapshotID)
+	if err != nil {
+		return err
+	}
+	snap, manifest, err := op.draftSnapshot(ctx, snapshotOptions{id: snapshotID, reason: sandbox.ForFork})
+	if err != nil {
+		return err
+	}
+	capture, err := op.Snapshots.NewCapture(ctx, snapshotID)
+	if err != nil {
+		return err
+	}
+	parent, err := op.captureParent(ctx, snap, spec.ids)
+	if err != nil {
+		capture.Close()
+		return err
+	}
+
+	record := func(ctx context.Context, prepared []*preparedRunner) ([]*sandbox.Sandbox, error) {
+		captured, _ := parent.await() // no runner would have been prepared after an error
+		if err := capture.MarkPending(ctx, snap, manifest); err != nil {
+			return nil, err
+		}
+		with := database.ChangeSet{Snapshot: snap, Volumes: captured.branches.Records}
+		return op.insertChildren(ctx, spec, snap.ID, captured.branches.Mounts, prepared, with)
+	}
+	err = op.start(ctx, startPlan{boxes: children, from: parent, requestedAt: requestedAt, record: record})
+
+	captured, _ := parent.await() // the capture must be over before it is cleaned up
+	if err == nil || errors.Is(err, database.ErrCommitUnknown) {
+		// If the write was not made after all, the sweeps remove the capture and the branches.
+		capture.KeepFiles()
+	} else {
+		op.Volumes.Abandon(captured.branches)
+	}
+	if err != nil {
+		capture.Close() // at once, because a retry needs the same directory
+		return err
+	}
+	op.work.Go(capture.Close) // freeing a large checkpoint takes time
+	op.work.Go(func() { op.finalizeFork(snap) })
+	return nil
+}
+
+// finalizeFork stores the files of a fork's pending snapshot. After a failure, the next collection tries again.
+func (s *Service) finalizeFork(snap *sandbox.Snapshot) {
+	time.Sleep(finalizeDelay)
+	_, err := s.Snapshots.Settle(s.lifetime, snap)
+	if err != nil && s.lifetime.Err() == nil && !errdefs.Is(err, errdefs.SnapshotNotFound) {
+		slog.Warn("cannot store the files of a fork yet", "snapshot", snap.ID, "error", err)
+	}
+}
+
+// forkStored starts children from a stored snapshot. The parent is not woken.
+func (op *operation) forkStored(ctx context.Context, spec childSpec, snap *sandbox.Snapshot, filesOnly bool) error {
+	children, err := spec.records(op.box, snap.ID)
+	if err != nil {
+		return err
+	}
+	from := branchingSource{
+		snapshotSource: snapshotSource{Service: op.Service, snapshot: snap, filesOnly: filesOnly},
+		mounts:         make([][]sandbox.Mount, len(children)),
+	}
+	record := func(ctx context.Context, prepared []*preparedRunner) ([]*sandbox.Sandbox, error) {
+		return op.insertChildren(ctx, spec, snap.ID, from.mounts, prepared, database.ChangeSet{})
+	}
+	err = op.start(ctx, startPlan{boxes: children, from: from, requestedAt: time.Now(), record: record})
+	if err == nil {
+		return nil
+	}
+	for i, child := range children {
+		op.Volumes.Unbranch(ctx, child, from.mounts[i])
+	}
+	if errors.Is(err, database.ErrNotFound) {
+		return snapshots.ErrNotFound(snap.ID)
+	}
+	return err
+}
+
+// branchingSource is a snapshotSource that first gives each child its own copies of the snapshot's writable volumes.
+type branchingSource struct {
+	snapshotSource
+
+	// mounts has the mounts of each child, once prepare has branched them.
+	mounts [][]sandbox.Mount
+}
+
+func (b branchingSource) prepare(ctx context.Context, index int, child *sandbox.Sandbox) (*preparedRunner, error) {
+	mounts, err := b.Volumes.BranchAt(ctx, child, b.snapshot.Volumes)
+	b.mounts[index] = mounts // even after an error, so that the branches already made are removed
+	if err != nil {
+		return nil, err
+	}
+	child.Mounts = mounts
+	return b.restore(ctx, child)
+}
+
+// insertChildren reads the parent again before it writes the children, so that a rule which has been withdrawn in the
+// meantime is not handed down.
+func (op *operation) insertChildren(
+	ctx context.Context, spec childSpec, origin string,
+	mounts [][]sandbox.Mount, prepared []*preparedRunner, with database.ChangeSet,
+) ([]*sandbox.Sandbox, error) {
+	parent, err := op.Sandboxes.Load(ctx, op.box.Team, op.box.ID)
+	if err != nil {
+		return nil, err
+	}
+	children, err := spec.records(parent, origin)
+	if err != nil {
+		return nil, err
+	}
+	for i, child := range children {
+		child.Mounts = mounts[i]
+	}
+	return op.insert(ctx, children, prepared, with)
+}

@@ -1,0 +1,82 @@
+package supervisor
+
+import (
+	"context"
+	"time"
+
+	"github.com/paddock-run/paddock/internal/model/audit"
+	"github.com/paddock-run/paddock/internal/model/sandbox"
+)
+
+// maxStartPollInterval is the longest time between two reads of a record whose start another server is making.
+const maxStartPollInterval = 250 * time.Millisecond
+
+// AwaitStart returns a sandbox's record once the sandbox is no longer starting. box needs only its ID, team and state.
+func (m *Manager) AwaitStart(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Sandbox, error) {
+	began := time.Now()
+	for isStarting(box) {
+		if s := m.findStarting(box.ID); s != nil {
+			select {
+			case <-s.startOver:
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+			if s.running != nil {
+				audit.SetSandbox(ctx, box.ID)
+				return new(*s.running), nil
+			}
+		}
+
+		// The start has failed, or is not this replica's. Either way, only the record can tell more.
+		var err error
+		if box, err = m.config.Sandboxes.LoadWithDeleted(ctx, box.Team, box.ID); err != nil {
+			return nil, err
+		}
+		if !isStarting(box) || m.findStarting(box.ID) != nil {
+			continue
+		}
+		if !sleep(ctx, min(10*time.Millisecond+time.Since(began)/10, maxStartPollInterval)) {
+			return nil, ctx.Err()
+		}
+	}
+	return box, nil
+}
+
+func isStarting(box *sandbox.Sandbox) bool { return box.State == sandbox.Starting && !box.Deleted() }
+
+// findStarting returns a sandbox's supervisor if it is here and in the middle of a start.
+func (m *Manager) findStarting(id string) *supervisor {
+	s := m.find(id)
+	if s == nil || s.startIsOver() {
+		return nil
+	}
+	return s
+}
+
+const (
+	// deathNoticeTimeout is how long a supervisor may take to record the death of a guest that no longer answers.
+	deathNoticeTimeout = time.Second
+	deathNoticePolls   = 10
+)
+
+// AwaitDeathNotice is for a caller whose guest did not answer. It gives the supervisor a moment to record a death,
+// and returns the newest record, which may be a tombstone. It returns nil if the record cannot be read.
+func (m *Manager) AwaitDeathNotice(ctx context.Context, box *sandbox.Sandbox) *sandbox.Sandbox {
+	if s := m.find(box.ID); s != nil && s.epoch.Load() == box.Epoch {
+		select {
+		case <-s.done:
+		case <-time.After(deathNoticeTimeout):
+		}
+	}
+	for polls := 0; ; polls++ {
+		latest, err := m.config.Sandboxes.LoadWithDeleted(ctx, box.Team, box.ID)
+		if err != nil {
+			return nil
+		}
+		seemsAlive := latest.Epoch == box.Epoch && latest.State.Live() && !latest.Deleted()
+		if !seemsAlive || m.config.Replicas.IsSelf(latest.OwnerReplica) || polls == deathNoticePolls {
+			return latest
+		}
+		time.Sleep(deathNoticeTimeout / deathNoticePolls)
+	}
+}
