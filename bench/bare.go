@@ -50,7 +50,7 @@ func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, er
 	shape := sandbox.Resources{CPUs: like.CPUs, Memory: int64(like.Memory), Disk: int64(like.Disk), Processes: like.Processes}
 	twin := &bare{
 		driver: &gvisor.Driver{Runsc: runtime.Runsc, BootImage: runtime.BootImage},
-		spec:   driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Shape: shape}, dir: b.dir,
+		spec:   driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Resources: shape}, dir: b.dir,
 	}
 	if twin.parent, err = twin.start(func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) }); err != nil {
 		return nil, err

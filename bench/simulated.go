@@ -39,18 +39,18 @@ func simulate() (*simulated, error) {
 	return s, nil
 }
 
-func (*simulated) Largest() sandbox.Resources {
+func (*simulated) MaxResources() sandbox.Resources {
 	return sandbox.Resources{CPUs: 8, Memory: 32 << 30, Disk: sandbox.MaxDisk, Processes: sandbox.MaxProcesses}
 }
 func (*simulated) Enforcement() sandbox.Enforcement               { return sandbox.Enforcement{} }
 func (*simulated) Admit(context.Context, sandbox.Resources) error { return nil }
-func (*simulated) Provide(context.Context, sandbox.Isolation) (launcher.Wall, error) {
-	return launcher.Wall{}, nil
+func (*simulated) PrepareBackend(context.Context, sandbox.Isolation) (launcher.Backend, error) {
+	return launcher.Backend{}, nil
 }
-func (*simulated) Renew(context.Context, string, func() bool) error { return nil }
-func (*simulated) Term() time.Duration                              { return time.Minute }
-func (*simulated) Leaving(string) bool                              { return false }
-func (*simulated) Placed() []launcher.Placed                        { return nil }
+func (*simulated) ExtendDeadline(context.Context, string, func() bool) error { return nil }
+func (*simulated) FenceTimeout() time.Duration                               { return time.Minute }
+func (*simulated) Evicting(string) bool                                      { return false }
+func (*simulated) Placements() []launcher.Placement                          { return nil }
 
 func (s *simulated) Launch(_ context.Context, spec launcher.Spec) error {
 	s.runners.Store(spec.ID, nil)

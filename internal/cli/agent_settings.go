@@ -47,13 +47,13 @@ func (s *agentSettings) apply(c *server.Config) (err error) {
 		present = append(present, strings.TrimPrefix(device, "/dev/nvidia"))
 	}
 	for _, gpu := range s.gpus {
-		_, notNumber := strconv.ParseUint(strings.TrimPrefix(gpu, sandbox.StandIn), 10, 16)
+		_, notNumber := strconv.ParseUint(strings.TrimPrefix(gpu, sandbox.StandInGPUPrefix), 10, 16)
 		switch {
 		case gpu == "all" && len(present) > 0:
 			c.GPUs = append(c.GPUs, present...)
 		case gpu != "all" && notNumber != nil:
-			return fmt.Errorf("gpu: %q is not a GPU's number, all, or %sN", gpu, sandbox.StandIn)
-		case !slices.Contains(present, gpu) && !strings.HasPrefix(gpu, sandbox.StandIn):
+			return fmt.Errorf("gpu: %q is not a GPU's number, all, or %sN", gpu, sandbox.StandInGPUPrefix)
+		case !slices.Contains(present, gpu) && !strings.HasPrefix(gpu, sandbox.StandInGPUPrefix):
 			return fmt.Errorf("gpu: this host has no /dev/nvidia%s; check that `nvidia-smi` lists it", strings.Replace(gpu, "all", "0", 1))
 		default:
 			c.GPUs = append(c.GPUs, gpu)

@@ -48,7 +48,7 @@ func (s *clusterSettings) register(flags *pflag.FlagSet, config *server.Config) 
 func (s *clusterSettings) apply(config *server.Config) error {
 	c := &config.Cluster
 	c.MaxMemory = int64(s.maxMemory)
-	c.Lease = time.Duration(s.lease)
+	c.FenceTimeout = time.Duration(s.lease)
 	namespace, name, _ := strings.Cut(c.Installation, "/")
 	host, _, _ := net.SplitHostPort(c.ReplicaAddress)
 	switch ip, err := netip.ParseAddr(host); {
@@ -62,7 +62,7 @@ func (s *clusterSettings) apply(config *server.Config) error {
 		return fmt.Errorf("replica-address: %q is not one that others can reach; write the pod's own, like 10.0.0.7:8701", c.ReplicaAddress)
 	case !(c.CPUShare > 0 && c.CPUShare <= 1 && c.MemoryShare > 0 && c.MemoryShare <= 1 && c.MaxCPUs > 0) || c.MaxMemory <= 0:
 		return errors.New("pod-cpu-share and pod-memory-share must be above 0 and at most 1, and pod-max-cpus and pod-max-memory above 0")
-	case c.Lease < 15*time.Second:
+	case c.FenceTimeout < 15*time.Second:
 		return errors.New("pod-lease must be at least 15s, or a pod would lose its network whenever a replica died")
 	}
 	return nil

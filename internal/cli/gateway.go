@@ -55,7 +55,7 @@ func (g *gatewaySettings) apply(c *server.Config) error {
 	if min(n.Budget.Connections, n.Budget.Names, n.Budget.Rate) < 1 || n.CertificateLifetime < 4*time.Second {
 		return errors.New("max-connections, max-names and max-request-rate must be at least 1, and certificate-ttl at least 4s")
 	}
-	if err := n.Budget.Check(netpolicy.Budget{Connections: 1 << 16, Names: netpolicy.MaxNames}); err != nil {
+	if err := n.Budget.Validate(netpolicy.Budget{Connections: 1 << 16, Names: netpolicy.MaxNames}); err != nil {
 		return err
 	}
 	for _, text := range g.resolve {
@@ -92,7 +92,7 @@ func (g *gatewaySettings) applyMirrors(mirrors map[string]string) error {
 		if err := checkURL(setting, *mirror); err != nil {
 			return err
 		}
-		if _, err := netpolicy.ReadOnly(*mirror); err != nil && preset != "apt" {
+		if _, err := netpolicy.ReadOnlyRule(*mirror); err != nil && preset != "apt" {
 			return fmt.Errorf("%s must name its host, since rules go by names; give it one with --resolve", setting)
 		}
 		mirrors[preset] = *mirror
@@ -101,7 +101,7 @@ func (g *gatewaySettings) applyMirrors(mirrors map[string]string) error {
 }
 
 func checkURL(setting, text string) error {
-	if _, _, err := upstream.Destination(text); text != "" && err != nil {
+	if _, _, err := upstream.ParseDestination(text); text != "" && err != nil {
 		return fmt.Errorf("%s: %w; write it like https://example.com/path", setting, err)
 	}
 	return nil

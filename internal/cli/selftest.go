@@ -25,7 +25,7 @@ func (a *app) selftest() *cobra.Command {
 		}
 		config.Version = a.version
 		config.DefaultIsolation = cmp.Or(isolation, config.DefaultIsolation)
-		if err := config.DefaultIsolation.Check(); err != nil {
+		if err := config.DefaultIsolation.Validate(); err != nil {
 			return usageError{err}
 		}
 		slog.SetLogLoggerLevel(slog.LevelError)

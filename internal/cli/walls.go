@@ -26,10 +26,10 @@ func checkWalls(c *server.Config) (err error) {
 	if c.MicroVMKernel != "" {
 		c.MicroVMKernel, err = filepath.Abs(c.MicroVMKernel)
 	}
-	if err := c.DefaultIsolation.Check(); err != nil {
+	if err := c.DefaultIsolation.Validate(); err != nil {
 		return fmt.Errorf("default-isolation: %w", err)
 	}
-	return cmp.Or(err, c.MicroVM.Check())
+	return cmp.Or(err, c.MicroVM.Validate())
 }
 
 func describeWall(b paddock.SandboxInfo) string {

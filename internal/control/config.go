@@ -108,8 +108,8 @@ type Host interface {
 	VolumeDir() string
 	// Images is the cache of template images.
 	Images() image.Cache
-	// Cool purges the checkpoints of booted templates.
-	Cool() error
+	// PurgeWarmCheckpoints purges the checkpoints of booted templates.
+	PurgeWarmCheckpoints() error
 }
 
 // Callbacks are the calls that a launcher makes into the control plane.
@@ -133,7 +133,7 @@ type LifecycleDatabase interface {
 	sandboxes.Database
 	lifecycle.Database
 	guestconn.Database
-	snapshots.Store
+	snapshots.Database
 	volumes.Store
 }
 
@@ -155,5 +155,5 @@ func (c Config) withDefaults() Config {
 
 // newDialer returns a dialer for the addresses that teams choose. It refuses the server's own network.
 func (c Config) newDialer() *upstream.Dialer {
-	return upstream.New(c.Network.Upstream, &upstream.Host{})
+	return upstream.New(c.Network.Upstream, &upstream.HostNetwork{})
 }

@@ -47,7 +47,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	if err := s.openStorage(ctx); err != nil {
 		return err
 	}
-	s.Fleet.Lend = s.Volumes.Lend
+	s.Fleet.SendVolume = s.Volumes.Lend
 	s.Fleet.Salvage = s.salvage
 
 	s.WarmPools = warmpool.New(s.Fleet, s.Replicas, config.PoolSize, config.PoolMax)
@@ -124,7 +124,7 @@ func (s *Services) openStorage(ctx context.Context) error {
 	}
 	s.Snapshots = snapshots.New(ctx, snapshots.Config{
 		Settings: s.config.Snapshots,
-		Store:    s.config.LifecycleDB,
+		DB:       s.config.LifecycleDB,
 		Replicas: s.Replicas,
 		Chunks:   chunks,
 		Ring:     s.Keyring,
@@ -179,7 +179,7 @@ func (s *Services) openTemplates(planner *network.Planner) error {
 		Replicas: s.Replicas,
 		Aliases:  s.config.Aliases,
 		Web:      s.config.BuildTransport,
-		Cool:     s.config.Host.Cool,
+		Cool:     s.config.Host.PurgeWarmCheckpoints,
 		Forget:   s.config.ForgetImage,
 		Builder: &builder.Builder{
 			Store:     s.DB,

@@ -64,7 +64,7 @@ func (c Config) Shelve(ctx context.Context, bucket blob.Bucket, masterKey string
 	if err != nil && !errdefs.Is(err, errdefs.TemplateNotFound) {
 		return fmt.Errorf("upload the base template: %w", err)
 	}
-	return local.Shelve(ctx, c.Home, cache)
+	return local.UploadPins(ctx, c.Home, cache)
 }
 
 func openArtifactCache(bucket blob.Bucket, masterKey string) (*artifacts.Shelf, error) {

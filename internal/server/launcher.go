@@ -75,7 +75,7 @@ func openPods(
 		return nil, err
 	}
 
-	host.Shelf = cache
+	host.Artifacts = cache
 	builtIns.Share(cache)
 	if err := builtIns.Stock(ctx); err != nil {
 		slog.Warn("cannot read the built-in templates yet", "error", err)
@@ -101,22 +101,22 @@ func (l launchers) active() launcher.Launcher {
 }
 
 func (l launchers) setCallbacks(callbacks control.Callbacks) {
-	l.host.Fetch = callbacks.FetchImage
+	l.host.FetchImage = callbacks.FetchImage
 	if l.pods != nil {
-		l.pods.Crowded = callbacks.YieldWarmRunner
+		l.pods.OnNoRoom = callbacks.YieldWarmRunner
 	}
 }
 
 func (l launchers) forgetImage(digest string) {
 	if l.pods != nil {
-		l.pods.Forget(digest)
+		l.pods.EvictImage(digest)
 	}
 }
 
 // pinRuntime uploads this release's runtime to the artifact cache, and retries until that succeeds or ctx ends. A later
 // release needs the runtime to restore the checkpoints of the sandboxes that this release starts.
 func pinRuntime(ctx context.Context, host *local.Launcher) {
-	for host.PinRuntime(ctx) != nil {
+	for host.UploadRuntime(ctx) != nil {
 		select {
 		case <-time.After(pinRetryInterval):
 		case <-ctx.Done():

@@ -203,7 +203,7 @@ func (s *server) handOverAndStop() {
 	defer s.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), replicaTimeout)
 	defer cancel()
-	if err := s.services.Snapshots.SettleAll(ctx, ""); err != nil {
+	if err := s.services.Snapshots.FinalizeAll(ctx, ""); err != nil {
 		slog.Warn("cannot store the files of some forks", "error", err)
 	}
 }

@@ -145,7 +145,7 @@ func watchRunners(t *testing.T, s *harness.Server) *runnerWatch {
 
 func (w *runnerWatch) cgroups() (found []string) {
 	dirs := []string{"/sys/fs/cgroup/paddock"}
-	for _, dir := range cgroup.Own().Dirs {
+	for _, dir := range cgroup.Current().Dirs {
 		dirs = append(dirs, dir, filepath.Dir(dir))
 	}
 	for _, dir := range dirs {

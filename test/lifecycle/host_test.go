@@ -44,7 +44,7 @@ func (h *fakeHost) runner(id string) *fakeRunner {
 	return h.runners[id]
 }
 
-func (h *fakeHost) Largest() sandbox.Resources {
+func (h *fakeHost) MaxResources() sandbox.Resources {
 	return sandbox.Resources{CPUs: 8, Memory: 1 << 36, Disk: 1 << 40, Processes: 10000}
 }
 
@@ -57,8 +57,8 @@ func (h *fakeHost) Admit(context.Context, sandbox.Resources) error {
 	return nil
 }
 
-func (h *fakeHost) Provide(context.Context, sandbox.Isolation) (launcher.Wall, error) {
-	return launcher.Wall{Kind: sandbox.BackendGVisor}, nil
+func (h *fakeHost) PrepareBackend(context.Context, sandbox.Isolation) (launcher.Backend, error) {
+	return launcher.Backend{Kind: sandbox.BackendGVisor}, nil
 }
 
 func (h *fakeHost) CheckVolumes(sandbox.Isolation) error { return nil }

@@ -142,7 +142,7 @@ func (w *world) start() {
 	chunks := &chunk.Store{Bucket: bucket, Catalog: s.db}
 	require.NoError(t, chunks.Adopt(ctx, strings.Repeat("0", 32)))
 	s.snapshots = snapshots.New(ctx, snapshots.Config{
-		Settings: snapshots.Settings{Schedule: schedule}, Store: db, Replicas: group, Ring: ring, Host: w.host, Log: auditLog,
+		Settings: snapshots.Settings{Schedule: schedule}, DB: db, Replicas: group, Ring: ring, Host: w.host, Log: auditLog,
 		Chunks: chunks,
 	})
 	s.volumes = &volumes.Service{

@@ -43,11 +43,11 @@ func (s *Service) CreateKey(ctx context.Context, caller *apikey.Key, req KeyRequ
 		return nil, "", err
 	}
 	if req.Name != "" {
-		if err := sandbox.CheckName("key", req.Name); err != nil {
+		if err := sandbox.ValidateName("key", req.Name); err != nil {
 			return nil, "", err
 		}
 	}
-	if err := req.Isolation.CheckRequired(); err != nil {
+	if err := req.Isolation.ValidateRequirement(); err != nil {
 		return nil, "", err
 	}
 	if len(req.Scopes) == 0 {
@@ -78,7 +78,7 @@ func (s *Service) CreateKey(ctx context.Context, caller *apikey.Key, req KeyRequ
 		} else if len(key.Ceilings) >= maxCeilings {
 			return nil, "", errdefs.New(errdefs.Invalid, "the key would have over %d ceilings, with those that it inherits", maxCeilings).WithHint("make it with a key nearer the first")
 		}
-		key.Ceilings = append(key.Ceilings, netpolicy.Ceiling{Of: key.ID, Rules: rules})
+		key.Ceilings = append(key.Ceilings, netpolicy.Ceiling{Owner: key.ID, Rules: rules})
 	}
 	err = s.insertKey(ctx, key)
 	if errors.Is(err, database.ErrExists) {

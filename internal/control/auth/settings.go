@@ -65,7 +65,7 @@ func (c TeamChange) check(caller *apikey.Key) (func(*apikey.Settings), audit.Det
 	movesCeiling := c.Ceiling != nil || c.NoCeiling
 	if c.Isolation != nil {
 		details["require_isolation"] = *c.Isolation
-		err = cmp.Or(err, c.Isolation.CheckRequired())
+		err = cmp.Or(err, c.Isolation.ValidateRequirement())
 	}
 	if movesCeiling || c.Key != nil || c.LegalHold != nil && !*c.LegalHold || c.Isolation != nil && *c.Isolation == "" {
 		err = cmp.Or(caller.Require(apikey.Operator), err)

@@ -33,7 +33,7 @@ func (s *Service) CreateTeam(ctx context.Context, caller *apikey.Key, name strin
 	if err := caller.Require(apikey.Operator); err != nil {
 		return nil, err
 	}
-	if err := sandbox.CheckName("team", name); err != nil {
+	if err := sandbox.ValidateName("team", name); err != nil {
 		return nil, err
 	}
 	team := &apikey.Team{ID: ids.New(ids.Team), Name: name, CreatedAt: database.Now()}

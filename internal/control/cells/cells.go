@@ -37,20 +37,20 @@ type Service struct {
 func settle(ctx context.Context, req *guestpb.ContextRequest) (err error) {
 	req.Id = idempotency.ID(ctx, ids.Context)
 	if req.GetLanguage() != "" {
-		req.Language, err = sandbox.Language(req.GetLanguage())
+		req.Language, err = sandbox.ParseLanguage(req.GetLanguage())
 	}
 	if name := req.GetName(); name != "" && !ids.Valid(name) {
-		err = cmp.Or(err, sandbox.CheckName("context", name))
+		err = cmp.Or(err, sandbox.ValidateName("context", name))
 	}
 	if strings.ContainsRune(req.GetCwd()+req.GetUser(), 0) {
 		return errdefs.New(errdefs.Invalid, "the cwd or user holds a NUL byte").WithHint("remove it")
 	}
-	return cmp.Or(err, sandbox.CheckEnv(req.GetEnv()))
+	return cmp.Or(err, sandbox.ValidateEnv(req.GetEnv()))
 }
 
 func check(ctx context.Context, req *guestpb.CellRequest) error {
 	in := req.GetContext()
-	if err := cmp.Or(settle(ctx, in), sandbox.CheckEnv(req.GetEnv())); err != nil {
+	if err := cmp.Or(settle(ctx, in), sandbox.ValidateEnv(req.GetEnv())); err != nil {
 		return err
 	}
 	// Each language has a context of its own name.
@@ -62,11 +62,11 @@ func check(ctx context.Context, req *guestpb.CellRequest) error {
 	}
 	switch {
 	case len(req.GetCode()) > MaxCode:
-		return errdefs.New(errdefs.TooLarge, "the code is over the limit of %s", sandbox.Bytes(MaxCode)).WithHint("send data as a file")
+		return errdefs.New(errdefs.TooLarge, "the code is over the limit of %s", sandbox.FormatBytes(MaxCode)).WithHint("send data as a file")
 	case strings.ContainsRune(req.GetCode(), 0):
 		return errdefs.New(errdefs.Invalid, "the code holds a NUL byte").WithHint("if it came from a UTF-16 file, save that as UTF-8")
 	}
-	req.Id, req.Code = idempotency.ID(ctx, ids.Cell), sandbox.FromWindows(req.GetCode())
+	req.Id, req.Code = idempotency.ID(ctx, ids.Cell), sandbox.NormalizeScript(req.GetCode())
 	return nil
 }
 

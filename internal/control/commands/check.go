@@ -26,7 +26,7 @@ func check(req *guestpb.StartRequest, wait bool, maxOutput int64) error {
 	case wait && req.GetStdinOpen():
 		return errdefs.New(errdefs.Invalid, "a call that waits for the command could not write to its stdin").WithHint("leave wait out")
 	case len(req.GetStdin()) > MaxInput:
-		return errdefs.New(errdefs.TooLarge, "stdin is over the limit of %s", sandbox.Bytes(MaxInput)).WithHint("send it in parts with stdin_open, or as a file")
+		return errdefs.New(errdefs.TooLarge, "stdin is over the limit of %s", sandbox.FormatBytes(MaxInput)).WithHint("send it in parts with stdin_open, or as a file")
 	case strings.ContainsRune(script+req.GetCwd()+req.GetUser(), 0):
 		return errdefs.New(errdefs.Invalid, "the script, cwd or user holds a NUL byte").WithHint("if it came from a UTF-16 file, save that as UTF-8")
 	}
@@ -38,7 +38,7 @@ func check(req *guestpb.StartRequest, wait bool, maxOutput int64) error {
 			return errdefs.New(errdefs.TooLarge, "argv[%d] is over Linux's limit of 128 KiB", i).WithHint("pass it on stdin, in a file, or as a script")
 		}
 	}
-	return cmp.Or(sandbox.CheckEnv(req.GetEnv()), checkTerminal(req.GetTerminal()), checkMaxOutput(maxOutput))
+	return cmp.Or(sandbox.ValidateEnv(req.GetEnv()), checkTerminal(req.GetTerminal()), checkMaxOutput(maxOutput))
 }
 
 func checkTerminal(size *guestpb.TerminalSize) error {
@@ -50,8 +50,8 @@ func checkTerminal(size *guestpb.TerminalSize) error {
 
 func checkMaxOutput(n int64) error {
 	if n < 0 || n > MaxOutput {
-		return errdefs.New(errdefs.Invalid, "max_output is %s", sandbox.Bytes(n)).
-			WithHint("ask for at most %s, and read the rest from the command's output", sandbox.Bytes(MaxOutput))
+		return errdefs.New(errdefs.Invalid, "max_output is %s", sandbox.FormatBytes(n)).
+			WithHint("ask for at most %s, and read the rest from the command's output", sandbox.FormatBytes(MaxOutput))
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func (s *Service) Start(ctx context.Context, t sandboxes.Target, req *guestpb.St
 	if err := check(req, wait, maxOutput); err != nil {
 		return nil, err
 	}
-	req.Id, req.Script = idempotency.ID(ctx, ids.Command), sandbox.FromWindows(req.GetScript())
+	req.Id, req.Script = idempotency.ID(ctx, ids.Command), sandbox.NormalizeScript(req.GetScript())
 	req.ExpectReader = !wait && !req.GetBackground()
 	err = s.Guests.Use(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (err error) {
 		defer func() {

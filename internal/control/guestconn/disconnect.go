@@ -13,7 +13,7 @@ func (s *Service) explain(ctx context.Context, box *sandbox.Sandbox, err error) 
 	forgotten := errdefs.Is(err,
 		errdefs.CommandNotFound, errdefs.WatchNotFound, errdefs.CellNotFound, errdefs.ContextNotFound)
 	if forgotten && box.Recovery != nil {
-		return errdefs.From(err).WithHint("it may be from before %s", box.Recovery.Lost())
+		return errdefs.From(err).WithHint("it may be from before %s", box.Recovery.Describe())
 	}
 	if !errdefs.Is(err, errdefs.Unavailable) || ctx.Err() != nil {
 		return err
@@ -29,7 +29,7 @@ func (s *Service) explain(ctx context.Context, box *sandbox.Sandbox, err error) 
 // It does not wake a paused sandbox, or every attached client would undo every pause.
 func (s *Service) causeOfDisconnect(ctx context.Context, box *sandbox.Sandbox) error {
 	latest := s.supervisors.AwaitDeathNotice(ctx, box)
-	if latest != nil && latest.Saved { // a rewind is under way, and its outcome decides
+	if latest != nil && latest.SavedForRewind { // a rewind is under way, and its outcome decides
 		if err := s.lifecycle.Repair(ctx, latest); err != nil {
 			return err
 		}

@@ -111,7 +111,7 @@ func (s *Service) ends(ctx context.Context, t sandboxes.Target, q Query) (box *s
 			return nil
 		}
 		if ref == box.Head || ref == box.Origin { // even if it has been removed
-			snap, err = s.Snapshots.Store.Snapshot(ctx, box.Team, ref)
+			snap, err = s.Snapshots.DB.Snapshot(ctx, box.Team, ref)
 		} else if snap, err = s.Snapshots.Find(ctx, box.Team, ref); err == nil && snap.Lineage != box.Lineage {
 			err = errdefs.New(errdefs.Invalid, "the snapshot %s is not of this sandbox or its kin", snap.ID).WithHint("list its own with `paddock snapshot ls %s`", box.ID)
 		}
@@ -132,8 +132,8 @@ func (s *Service) addVolume(ctx context.Context, f *filling, like *view, team, a
 	if before == "" || after == "" || before == after {
 		return nil
 	}
-	from, fromErr := s.Snapshots.Store.Snapshot(ctx, team, before)
-	to, err := s.Snapshots.Store.Snapshot(ctx, team, after)
+	from, fromErr := s.Snapshots.DB.Snapshot(ctx, team, before)
+	to, err := s.Snapshots.DB.Snapshot(ctx, team, after)
 	if err = cmp.Or(fromErr, err); errors.Is(err, database.ErrNotFound) || err == nil && from.Lineage != to.Lineage {
 		return nil
 	} else if err != nil {
@@ -175,7 +175,7 @@ func (f *filling) add(ctx context.Context, views []*view) error {
 	c := snapshot.Comparison{From: from.View, To: to.View, Within: f.within}
 	return c.Each(ctx, func(change snapshot.Change) (err error) {
 		if slices.ContainsFunc(f.mounts, func(m sandbox.Mount) bool {
-			return sandbox.Below(change.Path(), m.Path) || change.Before == nil && sandbox.Below(m.Path, change.Path())
+			return sandbox.IsWithin(change.Path(), m.Path) || change.Before == nil && sandbox.IsWithin(m.Path, change.Path())
 		}) || f.Except != nil && f.Except(change.Path(), cmp.Or(change.After, change.Before).Is(syscall.S_IFDIR)) {
 			return nil
 		} else if f.Skip--; f.Skip >= 0 {

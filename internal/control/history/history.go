@@ -88,7 +88,7 @@ func (s *Service) lookAtVolume(ctx context.Context, versions []*sandbox.Snapshot
 
 // absolute starts a relative path, or ~, from the home of the template's user.
 func (v *view) absolute(name string) (string, error) {
-	if err := sandbox.CheckPath(name); err != nil {
+	if err := sandbox.ValidatePath(name); err != nil {
 		return "", err
 	}
 	if name == "~" || strings.HasPrefix(name, "~/") {

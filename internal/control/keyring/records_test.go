@@ -129,7 +129,7 @@ func requireReadable(t *testing.T, s *database.DB) {
 	t.Helper()
 	box, err := s.Sandbox(t.Context(), "a", "kept")
 	require.NoError(t, err)
-	require.NoError(t, box.Locked)
+	require.NoError(t, box.DecryptErr)
 	require.Contains(t, box.Env["KEY"], private)
 	require.Contains(t, string(box.Manifest), private)
 	require.Contains(t, box.Agent.MCP[0].URL, private)
@@ -179,7 +179,7 @@ func TestVariablesAreEncryptedUnderTheTeamsKey(t *testing.T) {
 			require.NoError(t, err)
 			require.Len(t, boxes, 2)
 			for _, box := range boxes {
-				require.True(t, errdefs.Is(box.Locked, errdefs.KeyUnavailable), box.Locked)
+				require.True(t, errdefs.Is(box.DecryptErr, errdefs.KeyUnavailable), box.DecryptErr)
 				require.Empty(t, box.Env)
 				if box.ID == "new" {
 					box.DeletedAt = database.Now()
@@ -203,7 +203,7 @@ func TestEncryptionWaitsForTheEndOfARollingUpgrade(t *testing.T) {
 	d.storeAsEarlierRelease(t)
 	d.exec(t, `INSERT INTO replicas VALUES ('old', '', 0); INSERT INTO sealing_backlog VALUES ('replica', 'old')`)
 	s, _ := d.start(t)
-	require.Nil(t, addSandbox(t, s, "during").Sealed, "the old replica may have to resume it")
+	require.Nil(t, addSandbox(t, s, "during").Ciphertext, "the old replica may have to resume it")
 
 	d.exec(t, `DELETE FROM replicas`)
 	done, err := s.EncryptPlaintextRecords(t.Context())

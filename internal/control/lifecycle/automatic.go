@@ -36,7 +36,7 @@ func (a automatic) AutoSnapshot(
 ) (supervisor.SnapshotOutcome, error) {
 	outcome := supervisor.SnapshotSkipped
 	err := a.ifStillRunning(diskspace.Automatic(ctx), box, func(ctx context.Context, op *operation) error {
-		_, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.Rolling, memory: withMemory})
+		_, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.Periodic, memory: withMemory})
 		switch {
 		case err == nil:
 			outcome = supervisor.SnapshotStored
@@ -81,18 +81,18 @@ func (op *operation) recordUnsaved(ctx context.Context, failure error) error {
 	if errors.Is(failure, sandboxes.ErrUnchanged) || ctx.Err() != nil {
 		return nil //nolint:nilerr // the action was called off, and did not fail
 	}
-	alreadyShown := (failure == nil) == (op.box.Unsaved == "")
+	alreadyShown := (failure == nil) == (op.box.SnapshotError == "")
 	died := errdefs.Is(failure, errdefs.SandboxRestarted, errdefs.SandboxFailed)
 	if alreadyShown || died || op.box.Deleted() {
 		return failure
 	}
 	writeErr := op.write(ctx, database.ChangeSet{}, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
 		if failure == nil {
-			box.Unsaved = ""
+			box.SnapshotError = ""
 			return nil, nil
 		}
-		box.Unsaved = audit.Truncate(errdefs.From(failure).Error())
-		event := sandboxes.Event(ctx, box, audit.SnapshotFail, audit.Details{"error": box.Unsaved})
+		box.SnapshotError = audit.Truncate(errdefs.From(failure).Error())
+		event := sandboxes.Event(ctx, box, audit.SnapshotFail, audit.Details{"error": box.SnapshotError})
 		event.Outcome = audit.Failed
 		return []*audit.Event{event}, nil
 	})

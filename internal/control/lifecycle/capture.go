@@ -76,8 +76,8 @@ func (op *operation) draftSnapshot(
 	if _, err := op.head(ctx); err != nil { // the parent snapshot must be durable first
 		return nil, nil, err
 	}
-	if op.box.Locked != nil {
-		return nil, nil, op.box.Locked
+	if op.box.DecryptErr != nil {
+		return nil, nil, op.box.DecryptErr
 	}
 	snap := snapshots.Draft(op.box, options.reason)
 	snap.ID = cmp.Or(options.id, ids.New(ids.Snapshot))
@@ -139,8 +139,8 @@ func (op *operation) stageSince(
 func (op *operation) commitSnapshot(ctx context.Context, staged *stagedSnapshot, mutation sandboxes.Mutation) error {
 	setHead := func(box *sandbox.Sandbox) ([]*audit.Event, error) {
 		box.Head = staged.snap.ID
-		box.Pending = false
-		box.Unsaved = ""
+		box.HeadPending = false
+		box.SnapshotError = ""
 		return mutation(box)
 	}
 	err := staged.upload.Commit(ctx, func(usage *database.PackUsage) error {

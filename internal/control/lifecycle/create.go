@@ -105,7 +105,7 @@ func (s *Service) startNew(
 }
 
 func (s *Service) startFromTemplate(ctx context.Context, caller *apikey.Key, box *sandbox.Sandbox, req Request) error {
-	if _, err := s.Fleet.Offer(ctx, box.Isolation); err != nil {
+	if _, err := s.Fleet.CheckIsolation(ctx, box.Isolation); err != nil {
 		return err
 	}
 	template, err := s.Templates.Provide(ctx, caller, cmp.Or(req.Template, image.Default), box.Network.HasPresets())
@@ -158,7 +158,7 @@ func (s *Service) startFromSnapshot(
 		},
 	})
 	if errors.Is(err, database.ErrNotFound) {
-		return snapshots.ErrNotFound(from.ID)
+		return snapshots.NotFoundError(from.ID)
 	}
 	return err
 }

@@ -68,7 +68,7 @@ func (s *Service) deleteNow(ctx context.Context, box *sandbox.Sandbox, mutation 
 		WithHint("create a new sandbox")
 	err := s.terminate(ctx, box, cause, mutation)
 	if errors.Is(err, database.ErrLegalHold) {
-		return snapshots.ErrHeld("the sandbox")
+		return snapshots.LegalHoldError("the sandbox")
 	}
 	return err
 }
@@ -124,7 +124,7 @@ func (s *Service) terminate(
 	defer unlock()
 	err = s.removeRunner(ended)
 	if ended.Deleted() && ended.Head != "" {
-		s.Snapshots.Thin(ctx, ended.Lineage)
+		s.Snapshots.Prune(ctx, ended.Lineage)
 	}
 	return err
 }

@@ -90,5 +90,5 @@ func (c Change) apply(box *sandbox.Sandbox) error {
 	if !box.ExpiresAt.IsZero() {
 		box.ExpiresAt = box.ExpiresAt.Add(c.Extend)
 	}
-	return box.Check()
+	return box.Validate()
 }

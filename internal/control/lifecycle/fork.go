@@ -212,7 +212,7 @@ func (op *operation) forkRunning(ctx context.Context, spec childSpec, snapshotID
 // finalizeFork stores the files of a fork's pending snapshot. After a failure, the next collection tries again.
 func (s *Service) finalizeFork(snap *sandbox.Snapshot) {
 	time.Sleep(finalizeDelay)
-	_, err := s.Snapshots.Settle(s.lifetime, snap)
+	_, err := s.Snapshots.Finalize(s.lifetime, snap)
 	if err != nil && s.lifetime.Err() == nil && !errdefs.Is(err, errdefs.SnapshotNotFound) {
 		slog.Warn("cannot store the files of a fork yet", "snapshot", snap.ID, "error", err)
 	}
@@ -239,7 +239,7 @@ func (op *operation) forkStored(ctx context.Context, spec childSpec, snap *sandb
 		op.Volumes.Unbranch(ctx, child, from.mounts[i])
 	}
 	if errors.Is(err, database.ErrNotFound) {
-		return snapshots.ErrNotFound(snap.ID)
+		return snapshots.NotFoundError(snap.ID)
 	}
 	return err
 }

@@ -41,8 +41,8 @@ func (s *Service) ValidateSibling(
 	}
 	sibling := new(*box)
 	sibling.Key = caller.ID
-	sibling.Resources = resources.Or(box.Resources)
-	if err := sibling.Resources.Check(s.Fleet.Largest()); err != nil {
+	sibling.Resources = resources.WithDefaults(box.Resources)
+	if err := sibling.Resources.Validate(s.Fleet.MaxResources()); err != nil {
 		return err
 	}
 	if err := s.Planner.Apply(ctx, caller, sibling, network.Change{}); err != nil {
@@ -90,7 +90,7 @@ func (r Sibling) newRecord(caller *apikey.Key, parent *sandbox.Sandbox) (*sandbo
 		return nil, err
 	}
 	box.GPU = r.GPU
-	box.Resources = r.Resources.Or(box.Resources)
+	box.Resources = r.Resources.WithDefaults(box.Resources)
 	box.Ports = nil
 	box.Ingress = nil
 	box.Renewal = nil

@@ -16,7 +16,7 @@ func (s *Service) DefaultIsolationFor(ctx context.Context, caller *apikey.Key) (
 	if err != nil {
 		return "", err
 	}
-	_, err = s.Fleet.Offer(ctx, isolation)
+	_, err = s.Fleet.CheckIsolation(ctx, isolation)
 	return isolation, err
 }
 
@@ -34,7 +34,7 @@ func (s *Service) chooseIsolation(
 	}
 	isolation := cmp.Or(asked, caller.Isolation, team.Isolation, inherited, s.DefaultIsolation)
 
-	if err := isolation.Check(); err != nil {
+	if err := isolation.Validate(); err != nil {
 		return "", err
 	}
 	if err := caller.RequireIsolation(isolation); err != nil {
@@ -58,6 +58,6 @@ func (s *Service) checkIsolationAvailable(ctx context.Context, box *sandbox.Sand
 			"the team now requires %s, and the sandbox's isolation is %s", team.Isolation, box.Isolation).
 			WithHint("move its files with `paddock create --files-only --from %s`", cmp.Or(box.Head, "SNAPSHOT"))
 	}
-	_, err = s.Fleet.Offer(ctx, box.Isolation)
+	_, err = s.Fleet.CheckIsolation(ctx, box.Isolation)
 	return err
 }

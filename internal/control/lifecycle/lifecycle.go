@@ -55,8 +55,8 @@ type Templates interface {
 
 // Harnesses knows the coding agents.
 type Harnesses interface {
-	// Outfit completes a request's agent settings, and adds the harness and its model's secret and hosts to the request.
-	Outfit(ctx context.Context, team string, req *Request) error
+	// ApplyDefaults completes a request's agent settings, and adds the harness and its model's secret and hosts to the request.
+	ApplyDefaults(ctx context.Context, team string, req *Request) error
 }
 
 // Keys knows which teams' encryption keys have been revoked.
@@ -153,7 +153,7 @@ func (s *Service) Capacity(ctx context.Context, caller *apikey.Key) (Capacity, e
 	}
 	capacity := Capacity{
 		MaxSandboxes:     s.MaxSandboxes,
-		Largest:          s.Fleet.Largest(),
+		Largest:          s.Fleet.MaxResources(),
 		Enforcement:      s.Fleet.Enforcement(),
 		DefaultIsolation: s.DefaultIsolation,
 	}

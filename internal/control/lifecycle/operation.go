@@ -93,7 +93,7 @@ func (op *operation) stabilize(ctx context.Context) error {
 		return sandboxes.EndedError(box)
 	}
 	op.box = box
-	if box.Saved {
+	if box.SavedForRewind {
 		return op.abandonRewind(ctx)
 	}
 	if box.State == sandbox.Pausing {
@@ -125,7 +125,7 @@ func (op *operation) freezeCalls(ctx context.Context) (thaw func()) {
 
 // releaseRunner ends the supervisor and the runner, if the record says that the sandbox no longer needs them.
 func (op *operation) releaseRunner() error {
-	if op.box.State.Live() && !op.box.Saved {
+	if op.box.State.Live() && !op.box.SavedForRewind {
 		return nil
 	}
 	return op.removeRunner(op.box)
@@ -134,7 +134,7 @@ func (op *operation) releaseRunner() error {
 // removeRunner ends a sandbox's supervisor and runner. The record must already do without them.
 func (s *Service) removeRunner(box *sandbox.Sandbox) error {
 	s.supervisors.Dismiss(box)
-	if err := s.Fleet.End(box.Runner); err != nil {
+	if err := s.Fleet.Terminate(box.Runner); err != nil {
 		// The record has been written, so the caller must not take this for a call that changed nothing.
 		return errdefs.New(errdefs.Unavailable, "the sandbox's last runner has not been removed yet: %v", err).
 			WithHint("try again; the server keeps trying too")

@@ -13,8 +13,8 @@ import (
 // pausedState describes what a paused sandbox would wake with: its newest snapshot, with its volumes as they are now.
 // withMemory says whether the snapshot's processes would continue.
 func (op *operation) pausedState(ctx context.Context) (state *sandbox.Snapshot, withMemory bool, err error) {
-	if op.box.Locked != nil {
-		return nil, false, op.box.Locked
+	if op.box.DecryptErr != nil {
+		return nil, false, op.box.DecryptErr
 	}
 	if err := op.releaseRunner(); err != nil { // so that the volumes have the last runner's writes
 		return nil, false, err

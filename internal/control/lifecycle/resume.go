@@ -149,7 +149,7 @@ func (op *operation) wakeSource(ctx context.Context, options wakeOptions) (sourc
 	if err := op.Keys.CheckKey(op.box.Team); err != nil {
 		return nil, err
 	}
-	if !op.box.Saved { // in a rewind, the sandbox has kept its place within the quotas
+	if !op.box.SavedForRewind { // in a rewind, the sandbox has kept its place within the quotas
 		if err := op.DB.CheckQuotas(ctx, op.box, 1); err != nil {
 			return nil, err
 		}
@@ -180,7 +180,7 @@ func (op *operation) wakeSource(ctx context.Context, options wakeOptions) (sourc
 // recordWake writes the record that gives the sandbox its next runner.
 func (op *operation) recordWake(ctx context.Context, options wakeOptions, runner *preparedRunner) error {
 	changes := database.ChangeSet{MaxLive: op.MaxSandboxes, Rewound: options.rewind != nil}
-	if op.box.Saved {
+	if op.box.SavedForRewind {
 		changes.MaxLive = 0 // the sandbox has kept its place, and takes no more than it had
 	}
 	return op.write(ctx, changes, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
@@ -197,7 +197,7 @@ func (op *operation) recordWake(ctx context.Context, options wakeOptions, runner
 		box.OwnerReplica = op.Replicas.ID
 		box.Epoch++
 		box.Claimed = false
-		box.Saved = false
+		box.SavedForRewind = false
 		if !runner.memory {
 			box.Timeline = box.Epoch
 		}
@@ -224,6 +224,6 @@ func noteResume(ctx context.Context, box *sandbox.Sandbox, reason string, runner
 	box.Recovery = recovery
 	box.Failure = nil
 	details["reason"] = recovery.Reason
-	details["lost"] = recovery.Lost()
+	details["lost"] = recovery.Describe()
 	return sandboxes.Event(ctx, box, audit.SandboxRecover, details)
 }

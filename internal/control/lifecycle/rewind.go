@@ -102,7 +102,7 @@ func (op *operation) findPast(ctx context.Context, req RewindRequest, at time.Ti
 			"the snapshot %s does not belong to this sandbox, its ancestors or their forks", snap.ID).
 			WithHint("start from it with `paddock create --from %s`", snap.ID)
 	}
-	if snap, err = op.Snapshots.Settle(ctx, snap); err != nil {
+	if snap, err = op.Snapshots.Finalize(ctx, snap); err != nil {
 		return nil, err
 	}
 	if req.FilesOnly {
@@ -149,7 +149,7 @@ func (op *operation) rewind(ctx context.Context, plan *rewindPlan, filesOnly boo
 	}
 
 	err := op.wake(ctx, options)
-	if err != nil && op.box.Saved {
+	if err != nil && op.box.SavedForRewind {
 		if op.stabilize(ctx) != nil {
 			op.repairLater(op.box)
 		}
@@ -159,7 +159,7 @@ func (op *operation) rewind(ctx context.Context, plan *rewindPlan, filesOnly boo
 		return nil
 	}
 	if errors.Is(err, database.ErrNotFound) {
-		return snapshots.ErrNotFound(plan.target.ID)
+		return snapshots.NotFoundError(plan.target.ID)
 	}
 	return err
 }
@@ -210,7 +210,7 @@ func (op *operation) saveForRewind(ctx context.Context, awaitPast func() (*prepa
 		if box.State != sandbox.Pausing { // the runner has died since the capture
 			return nil, op.finishPause(box)
 		}
-		box.Saved = true
+		box.SavedForRewind = true
 		return nil, nil
 	})
 }
@@ -219,7 +219,7 @@ func (op *operation) saveForRewind(ctx context.Context, awaitPast func() (*prepa
 // If no runner can be started, the sandbox is left paused with nothing lost.
 func (op *operation) abandonRewind(ctx context.Context) error {
 	err := op.wake(ctx, wakeOptions{reason: wakeNotRewound})
-	if err == nil || !op.box.Saved || ctx.Err() != nil {
+	if err == nil || !op.box.SavedForRewind || ctx.Err() != nil {
 		return err
 	}
 	slog.Warn("cannot restart a sandbox whose rewind failed", "sandbox", op.box.ID, "error", err)
@@ -227,7 +227,7 @@ func (op *operation) abandonRewind(ctx context.Context) error {
 		if err := box.Apply(sandbox.FinishPause); err != nil {
 			return nil, err
 		}
-		box.Saved = false
+		box.SavedForRewind = false
 		return pauseEvents(ctx, box, wakeNotRewound), nil
 	})
 	if err != nil {

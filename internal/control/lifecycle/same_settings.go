@@ -29,8 +29,8 @@ func initialOf(box *sandbox.Sandbox, req Request) *sandbox.Initial {
 
 // checkSameSettings fails with a conflict that names each setting in which the two sandboxes differ.
 func checkSameSettings(existing, wanted *sandbox.Sandbox, req Request, onlyName bool) error {
-	if existing.Locked != nil {
-		return existing.Locked
+	if existing.DecryptErr != nil {
+		return existing.DecryptErr
 	}
 	var found differences
 	// A stronger isolation than the default is no surprise, and a weaker one than the key's or the team's would be.
@@ -113,7 +113,7 @@ func (d *differences) compareSource(existing, wanted *sandbox.Sandbox) {
 // byteSize is compared exactly, and shown rounded.
 type byteSize int64
 
-func (b byteSize) String() string { return sandbox.Bytes(int64(b)) }
+func (b byteSize) String() string { return sandbox.FormatBytes(int64(b)) }
 
 func (d *differences) comparePlain(existing, wanted *sandbox.Sandbox) {
 	has := plainSettings(existing)
@@ -123,7 +123,7 @@ func (d *differences) comparePlain(existing, wanted *sandbox.Sandbox) {
 }
 
 func (d *differences) compareAccess(existing, wanted *sandbox.Sandbox) {
-	if budget := wanted.Network.Budget; budget.Or(existing.Network.Budget) != existing.Network.Budget {
+	if budget := wanted.Network.Budget; budget.WithDefaults(existing.Network.Budget) != existing.Network.Budget {
 		*d = append(*d, "it has another network budget")
 	}
 	if grantedMoreSince(existing, wanted) {

@@ -46,7 +46,7 @@ func (s *Service) Shutdown(ctx context.Context, caller *apikey.Key, force bool) 
 		s.supervisors.ReopenAdmission()
 		return 0, 0, err
 	}
-	if err := s.Snapshots.SettleAll(ctx, ""); err != nil {
+	if err := s.Snapshots.FinalizeAll(ctx, ""); err != nil {
 		slog.Warn("the next server must store the files of some forks", "error", err)
 	}
 	return stopped, paused, nil
@@ -123,8 +123,8 @@ func (s *Service) StopTeam(ctx context.Context, team string, cause error) {
 	}
 	stopping.Wait()
 
-	_ = s.Snapshots.SettleAll(grace, team) // whatever is still pending afterwards is discarded
-	if err := errors.Join(listErr, s.Snapshots.Forsake(ctx, team)); err != nil && ctx.Err() == nil {
+	_ = s.Snapshots.FinalizeAll(grace, team) // whatever is still pending afterwards is discarded
+	if err := errors.Join(listErr, s.Snapshots.DiscardPending(ctx, team)); err != nil && ctx.Err() == nil {
 		slog.Error("cannot clean up after a team whose key is revoked", "team", team, "error", err)
 	}
 }

@@ -29,7 +29,7 @@ func (s *Service) Snapshot(
 	ctx context.Context, target sandboxes.Target, req SnapshotRequest,
 ) (snap *sandbox.Snapshot, err error) {
 	if req.Name != "" {
-		if err := sandbox.CheckName("snapshot", req.Name); err != nil {
+		if err := sandbox.ValidateName("snapshot", req.Name); err != nil {
 			return nil, err
 		}
 	}
@@ -45,7 +45,7 @@ func (s *Service) Snapshot(
 			return err // nil if an earlier try took the snapshot
 		}
 		if idempotency.AlreadyDone(ctx) {
-			return snapshots.ErrNotFound(options.id) // it has been deleted since
+			return snapshots.NotFoundError(options.id) // it has been deleted since
 		}
 		// If this read fails, the write still refuses a name that is taken.
 		options.replaces, _ = s.DB.Snapshot(ctx, op.box.Team, req.Name)
@@ -61,12 +61,12 @@ func (s *Service) Snapshot(
 		return nil, errdefs.New(errdefs.Conflict, "another snapshot is named %q", req.Name).
 			WithHint("choose another name, or remove that snapshot")
 	case errors.Is(err, database.ErrLegalHold):
-		return nil, snapshots.ErrHeld("the snapshot of that name")
+		return nil, snapshots.LegalHoldError("the snapshot of that name")
 	case err != nil:
 		return nil, err
 	}
 	if options.replaces != nil {
-		s.Snapshots.Thin(ctx, options.replaces.Lineage)
+		s.Snapshots.Prune(ctx, options.replaces.Lineage)
 	}
 	return snap, nil
 }
@@ -107,7 +107,7 @@ func (s *Service) CurrentFiles(
 ) (box *sandbox.Sandbox, head *sandbox.Snapshot, err error) {
 	box, err = s.run(ctx, target, apikey.Read, func(ctx context.Context, op *operation) (err error) {
 		if op.box.State == sandbox.Running {
-			_, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.Rolling})
+			_, err := op.snapshot(ctx, snapshotOptions{reason: sandbox.Periodic})
 			if err != nil && !errors.Is(err, snapshots.ErrUnchanged) {
 				return err
 			}
@@ -165,7 +165,7 @@ func (op *operation) head(ctx context.Context) (*sandbox.Snapshot, error) {
 			if !snap.Pending {
 				return snap, nil
 			}
-			_, headErr = op.Snapshots.Settle(ctx, snap)
+			_, headErr = op.Snapshots.Finalize(ctx, snap)
 		}
 		// A pending snapshot that had to be abandoned leaves its sandboxes with its parent as their head.
 		latest, err := op.Sandboxes.Load(ctx, op.box.Team, op.box.ID)
@@ -177,7 +177,7 @@ func (op *operation) head(ctx context.Context) (*sandbox.Snapshot, error) {
 		}
 		op.box.Head = latest.Head
 		op.box.Origin = latest.Origin
-		op.box.Pending = latest.Pending
+		op.box.HeadPending = latest.HeadPending
 	}
 	return nil, nil //nolint:nilnil // the sandbox has only its template
 }

@@ -98,7 +98,7 @@ func (s *Service) checkHost(ctx context.Context, box *sandbox.Sandbox) error {
 	if err := s.Keys.CheckKey(box.Team); err != nil {
 		return err
 	}
-	if !box.Saved { // in a rewind, the new runner only takes the place of the last
+	if !box.SavedForRewind { // in a rewind, the new runner only takes the place of the last
 		if err := s.Fleet.Admit(ctx, box.Resources); err != nil {
 			return err
 		}
@@ -209,7 +209,7 @@ func checkMemoryFits(snap *sandbox.Snapshot, box *sandbox.Sandbox) error {
 	case was != box.Resources:
 		return errdefs.New(errdefs.Invalid,
 			"the checkpoint %s fits only its own size: %g CPUs, %s of memory, %s of disk and %d processes",
-			snap.ID, was.CPUs, sandbox.Bytes(was.Memory), sandbox.Bytes(was.Disk), was.Processes).
+			snap.ID, was.CPUs, sandbox.FormatBytes(was.Memory), sandbox.FormatBytes(was.Disk), was.Processes).
 			WithHint("ask for that size, or take its files alone with --files-only")
 	}
 	return nil

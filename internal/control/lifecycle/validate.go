@@ -29,7 +29,7 @@ func (s *Service) completeRecord(
 	ctx context.Context, caller *apikey.Key, box *sandbox.Sandbox, req *Request,
 ) (from *sandbox.Snapshot, err error) {
 	if req.Agent != nil {
-		if err := s.Harnesses.Outfit(ctx, box.Team, req); err != nil {
+		if err := s.Harnesses.ApplyDefaults(ctx, box.Team, req); err != nil {
 			return nil, err
 		}
 		box.Agent = req.Agent
@@ -59,10 +59,10 @@ func (s *Service) completeRecord(
 			return nil, err
 		}
 	}
-	if err := box.Check(); err != nil {
+	if err := box.Validate(); err != nil {
 		return nil, err
 	}
-	if err := box.Resources.Check(s.Fleet.Largest()); err != nil {
+	if err := box.Resources.Validate(s.Fleet.MaxResources()); err != nil {
 		return nil, err
 	}
 	if err := s.Planner.Apply(ctx, caller, box, req.Network); err != nil {
@@ -82,7 +82,7 @@ func (s *Service) inheritFromTemplate(ctx context.Context, box *sandbox.Sandbox,
 	}
 	box.Template = template.Name
 	box.Image = template.Image // empty if the template has not been built yet
-	box.Resources = req.Resources.Or(template.Resources.Within(s.Fleet.Largest()))
+	box.Resources = req.Resources.WithDefaults(template.Resources.ClampTo(s.Fleet.MaxResources()))
 	return nil
 }
 
@@ -102,7 +102,7 @@ func (s *Service) inheritFromSnapshot(
 	}
 	box.Template = snap.Template
 	box.Image = snap.Image
-	box.Resources = req.Resources.Or(snap.Resources)
+	box.Resources = req.Resources.WithDefaults(snap.Resources)
 	box.History = sandbox.History{Lineage: snap.Lineage, Parent: snap.Sandbox, Origin: snap.ID, Head: snap.ID}
 
 	err = s.Snapshots.ReadOne(ctx, snap, func(_ context.Context, stored *snapshot.Stored) error {

@@ -44,13 +44,13 @@ type Change struct {
 func (p *Planner) Apply(ctx context.Context, caller *apikey.Key, box *sandbox.Sandbox, c Change) error {
 	n := &box.Network
 	for _, ceiling := range caller.Ceilings {
-		if !slices.ContainsFunc(n.Ceilings, func(own netpolicy.Ceiling) bool { return own.Of == ceiling.Of }) {
+		if !slices.ContainsFunc(n.Ceilings, func(own netpolicy.Ceiling) bool { return own.Owner == ceiling.Owner }) {
 			return errdefs.New(errdefs.Forbidden, "the API key has a ceiling, and the sandbox is not under it").WithHint("use the key that made the sandbox")
 		}
 	}
-	n.Budget = c.Budget.Or(n.Budget)
+	n.Budget = c.Budget.WithDefaults(n.Budget)
 	plan, err := p.Plan(ctx, box)
-	if err := cmp.Or(err, c.Budget.Check(p.Budget)); err != nil {
+	if err := cmp.Or(err, c.Budget.Validate(p.Budget)); err != nil {
 		return err
 	}
 	e := editor{Planner: p, box: box, bounds: plan.Policy()}
@@ -98,11 +98,11 @@ type editor struct {
 
 // check refuses a rule that could allow nothing. One that is only partly beyond a ceiling is narrowed by it.
 func (e editor) check(rule netpolicy.Rule) error {
-	if ceiling := e.bounds.Outside(rule); ceiling != nil && (rule.Preset() == "" || len(e.bounds.Registries[rule.Preset()]) > 0) {
-		return errdefs.New(errdefs.Forbidden, "%s is beyond the ceiling of %s", rule, ceiling.Of).
+	if ceiling := e.bounds.ExcludingCeiling(rule); ceiling != nil && (rule.Preset() == "" || len(e.bounds.Registries[rule.Preset()]) > 0) {
+		return errdefs.New(errdefs.Forbidden, "%s is beyond the ceiling of %s", rule, ceiling.Owner).
 			WithHint("keep within it: %s", cmp.Or(strings.Join(netpolicy.Strings(ceiling.Rules), ", "), "it allows nothing"))
 	}
-	if prefix, ok := rule.Range(); ok && !e.Upstream.Opens(prefix) {
+	if prefix, ok := rule.Range(); ok && !e.Upstream.CanReach(prefix) {
 		return errdefs.New(errdefs.Forbidden, "%s has no public address", rule).WithHint("the operator can open it with `--private-range %s`", prefix)
 	}
 	return nil
@@ -114,7 +114,7 @@ func (e editor) entry(field string, index int, typed Entry) (netpolicy.Entry, er
 		err = e.check(rule)
 	}
 	if err != nil {
-		return netpolicy.Entry{}, netpolicy.At(field, index, err)
+		return netpolicy.Entry{}, netpolicy.ErrorAtIndex(field, index, err)
 	}
 	return netpolicy.Entry{Deny: typed.Deny, Rule: rule}, nil
 }
@@ -189,11 +189,11 @@ func (e editor) revoke(ctx context.Context, names []string) error {
 	n := &e.box.Network
 	for i, name := range names {
 		secret, err := e.secret(ctx, name)
-		if err == nil && !n.Holds(secret.ID) {
+		if err == nil && !n.HasGrant(secret.ID) {
 			err = errdefs.New(errdefs.NotFound, "the sandbox has not been granted %s", secret.Name).WithHint("list its secrets with `paddock net ls`")
 		}
 		if err != nil {
-			return netpolicy.At("revoke", i, err)
+			return netpolicy.ErrorAtIndex("revoke", i, err)
 		}
 		n.Grants = slices.DeleteFunc(n.Grants, func(g sandbox.Grant) bool { return g.Secret == secret.ID })
 	}
@@ -203,7 +203,7 @@ func (e editor) revoke(ctx context.Context, names []string) error {
 func (e editor) grant(ctx context.Context, texts []string) error {
 	for i, text := range texts[:min(len(texts), sandbox.MaxGrants+1)] {
 		if err := e.grantOne(ctx, text); err != nil {
-			return netpolicy.At("secrets", i, err)
+			return netpolicy.ErrorAtIndex("secrets", i, err)
 		}
 	}
 	return nil
@@ -221,8 +221,8 @@ func (e editor) grantOne(ctx context.Context, text string) error {
 	if !named {
 		variable = secret.Name
 	}
-	if e.box.Locked != nil {
-		return e.box.Locked
+	if e.box.DecryptErr != nil {
+		return e.box.DecryptErr
 	}
 	n := &e.box.Network
 	taken := slices.IndexFunc(n.Grants, func(g sandbox.Grant) bool { return g.Variable == variable })
@@ -243,5 +243,5 @@ func (e editor) grantOne(ctx context.Context, text string) error {
 	sum := sha256.Sum256(fmt.Appendln(nil, e.box.Lineage, secret.ID, variable))
 	placeholder := inject.PlaceholderPrefix + strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:26])
 	n.Grants = append(n.Grants, sandbox.Grant{Secret: secret.ID, Variable: variable, Placeholder: placeholder})
-	return sandbox.CheckEnv(map[string]string{variable: ""})
+	return sandbox.ValidateEnv(map[string]string{variable: ""})
 }

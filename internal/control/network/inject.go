@@ -53,15 +53,15 @@ func (e editor) inject(ctx context.Context, typed []Header) error {
 }
 
 func (e editor) header(ctx context.Context, h Header) (stored sandbox.Header, err error) {
-	if stored.Host, err = netpolicy.Parse(h.Host); err != nil || !stored.Host.NamesHosts() || strings.ContainsAny(stored.Host.String(), ":/ ") {
+	if stored.Host, err = netpolicy.Parse(h.Host); err != nil || !stored.Host.HasExplicitHosts() || strings.ContainsAny(stored.Host.String(), ":/ ") {
 		return stored, errdefs.New(errdefs.Invalid, "headers cannot be set for %.80q", h.Host).WithHint("name a host, as in api.example.com or *.example.com")
 	} else if h.Name == "" {
 		return stored, nil
 	}
 	stored.Name = http.CanonicalHeaderKey(h.Name)
-	if text := strings.Join(h.Text, ""); !inject.Settable(stored.Name) || !httpguts.ValidHeaderFieldValue(text) || len(text) > maxHeaderText || len(h.Secrets) > sandbox.MaxGrants {
+	if text := strings.Join(h.Text, ""); !inject.IsSettableHeader(stored.Name) || !httpguts.ValidHeaderFieldValue(text) || len(text) > maxHeaderText || len(h.Secrets) > sandbox.MaxGrants {
 		return stored, errdefs.New(errdefs.Invalid, "the header %.80q cannot be set, or not to that value", h.Name).
-			WithHint("name one such as Authorization, and give one line of up to %s", sandbox.Bytes(maxHeaderText))
+			WithHint("name one such as Authorization, and give one line of up to %s", sandbox.FormatBytes(maxHeaderText))
 	}
 	for _, ref := range h.Secrets {
 		secret, err := e.secret(ctx, ref)
@@ -69,13 +69,13 @@ func (e editor) header(ctx context.Context, h Header) (stored sandbox.Header, er
 			return stored, err
 		}
 		within := netpolicy.Policy{Ceilings: []netpolicy.Ceiling{{Rules: secret.Scope}}}
-		if len(secret.Scope) > 0 && within.Outside(stored.Host) != nil {
+		if len(secret.Scope) > 0 && within.ExcludingCeiling(stored.Host) != nil {
 			return stored, errdefs.New(errdefs.Forbidden, "%s is outside the scope of the secret %s", stored.Host, secret.Name).
 				WithHint("keep within it: %s", strings.Join(netpolicy.Strings(secret.Scope), ", "))
 		}
 		stored.Secrets = append(stored.Secrets, secret.ID)
 	}
-	stored.Sealed, err = e.Secrets.Seal(ctx, e.box.Team, strings.Join(h.Text, gap), label(e.box.Team, stored))
+	stored.Ciphertext, err = e.Secrets.Seal(ctx, e.box.Team, strings.Join(h.Text, gap), label(e.box.Team, stored))
 	return stored, err
 }
 
@@ -84,7 +84,7 @@ func (p *Planner) Headers(ctx context.Context, box *sandbox.Sandbox) (all []Head
 	for _, h := range box.Network.Headers {
 		var text string
 		if h.Name != "" {
-			if text, err = p.Secrets.Unseal(ctx, h.Sealed, label(box.Team, h)); err != nil {
+			if text, err = p.Secrets.Unseal(ctx, h.Ciphertext, label(box.Team, h)); err != nil {
 				return nil, fmt.Errorf("the header %s cannot be opened: %w", h.Name, err)
 			}
 		}
@@ -98,7 +98,7 @@ func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*in
 	headers, err := p.Headers(ctx, box)
 	for i := 0; i < len(headers) && err == nil; i++ {
 		host := box.Network.Headers[i].Host
-		setting := &inject.Setting{}
+		setting := &inject.FixedHeader{}
 		for _, other := range box.Network.Headers {
 			if closer := other.Host.String(); closer != host.String() && netpolicy.MatchHost(host.String(), closer) {
 				setting.Except = append(setting.Except, other.Host)
@@ -109,7 +109,7 @@ func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*in
 		for _, c := range parts {
 			c.Header = headers[i].Name
 			c.Scope = []netpolicy.Rule{host}
-			c.Setting = setting
+			c.Fixed = setting
 		}
 		all = append(all, parts...)
 	}
@@ -117,7 +117,7 @@ func (p *Planner) injected(ctx context.Context, box *sandbox.Sandbox) (all []*in
 }
 
 // fill returns nothing for a header one of whose secrets has been deleted.
-func (p *Planner) fill(ctx context.Context, team string, h Header, setting *inject.Setting) (parts []*inject.Credential, err error) {
+func (p *Planner) fill(ctx context.Context, team string, h Header, setting *inject.FixedHeader) (parts []*inject.Credential, err error) {
 	setting.Value = h.Text[0]
 	if h.Name == "" {
 		return nil, nil

@@ -87,7 +87,7 @@ type Grant struct {
 func (p *Plan) Policy() netpolicy.Policy {
 	entries := slices.Clone(p.Rules)
 	for _, grant := range p.Grants {
-		entries = append(entries, netpolicy.Allowing(grant.Record.Scope)...)
+		entries = append(entries, netpolicy.AllowEntries(grant.Record.Scope)...)
 	}
 	return netpolicy.Policy{Entries: entries, Ceilings: p.Ceilings, Registries: p.Registries}
 }
@@ -99,9 +99,9 @@ func (p *Planner) Plan(ctx context.Context, box *sandbox.Sandbox) (*Plan, error)
 		return nil, err
 	}
 	n := box.Network
-	plan := &Plan{Rules: n.Rules, Ceilings: slices.Clone(n.Ceilings), Budget: n.Budget.Within(p.Budget), content: team.AuditContent}
+	plan := &Plan{Rules: n.Rules, Ceilings: slices.Clone(n.Ceilings), Budget: n.Budget.ClampTo(p.Budget), content: team.AuditContent}
 	if team.Ceiling != nil {
-		plan.Ceilings = append(plan.Ceilings, netpolicy.Ceiling{Of: team.ID, Rules: team.Ceiling})
+		plan.Ceilings = append(plan.Ceilings, netpolicy.Ceiling{Owner: team.ID, Rules: team.Ceiling})
 	}
 	for _, grant := range n.Grants {
 		if secret, err := p.granted(ctx, box.Team, grant.Secret); secret != nil {
@@ -138,7 +138,7 @@ func (p *Planner) registries() (netpolicy.Registries, error) {
 		}
 		for _, url := range urls {
 			// An archive at a bare address can serve a build, but no preset.
-			if rule, err := netpolicy.ReadOnly(url); err == nil && !slices.Contains(netpolicy.Strings(registries[preset]), rule.String()) {
+			if rule, err := netpolicy.ReadOnlyRule(url); err == nil && !slices.Contains(netpolicy.Strings(registries[preset]), rule.String()) {
 				registries[preset] = append(registries[preset], rule)
 			}
 		}
@@ -148,14 +148,14 @@ func (p *Planner) registries() (netpolicy.Registries, error) {
 
 // Configure returns the config for a sandbox's runner, with a new intermediate, and the variables of its commands.
 func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config []byte, env map[string]string, err error) {
-	if box.Locked != nil {
-		return nil, nil, box.Locked
+	if box.DecryptErr != nil {
+		return nil, nil, box.DecryptErr
 	}
 	plan, err := p.Plan(ctx, box)
 	if err != nil {
 		return nil, nil, err
 	}
-	c := egress.Config{Sandbox: box.ID, Policy: plan.Policy(), Budget: plan.Budget, Upstream: p.Upstream, Content: plan.content}
+	c := egress.Config{Sandbox: box.ID, Policy: plan.Policy(), Budget: plan.Budget, Upstream: p.Upstream, RecordContent: plan.content}
 	env = p.MirrorEnv()
 	maps.Copy(env, box.Env)
 	if box.IDVariable != "" {
@@ -175,7 +175,7 @@ func (p *Planner) Configure(ctx context.Context, box *sandbox.Sandbox) (config [
 		})
 		// gh calls nothing until it has a token.
 		env[grant.Variable] = grant.Placeholder
-		if env["GH_TOKEN"] == "" && env["GITHUB_TOKEN"] == "" && c.Policy.Names(secret.Scope, "api.github.com") {
+		if env["GH_TOKEN"] == "" && env["GITHUB_TOKEN"] == "" && c.Policy.MentionsHost(secret.Scope, "api.github.com") {
 			env["GH_TOKEN"] = grant.Placeholder
 		}
 	}
@@ -200,7 +200,7 @@ func (p *Planner) ForBuild(archives []string) ([]byte, error) {
 	c.Upstream.Overrides = slices.Clone(c.Upstream.Overrides)
 	texts := []string{"GET,HEAD *"}
 	for _, archive := range archives {
-		host, port, err := upstream.Destination(archive)
+		host, port, err := upstream.ParseDestination(archive)
 		if err != nil {
 			return nil, err
 		}
@@ -214,12 +214,12 @@ func (p *Planner) ForBuild(archives []string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Policy.Entries = netpolicy.Allowing(rules)
+	c.Policy.Entries = netpolicy.AllowEntries(rules)
 	return p.encode(c)
 }
 
 func (p *Planner) encode(c egress.Config) ([]byte, error) {
-	intermediate, err := p.Root.Intermediate(c.Sandbox, p.CertificateLifetime)
+	intermediate, err := p.Root.IssueIntermediate(c.Sandbox, p.CertificateLifetime)
 	if err != nil {
 		return nil, err
 	}
@@ -228,4 +228,4 @@ func (p *Planner) encode(c egress.Config) ([]byte, error) {
 }
 
 // Trust is the root certificate, as PEM.
-func (p *Planner) Trust() string { return p.Root.Certificate() }
+func (p *Planner) Trust() string { return p.Root.CertificatePEM() }

@@ -75,7 +75,7 @@ func (s *Service) Admit(ctx context.Context, a Address, visitor Visitor) (contex
 	}
 	v := &Visit{Address: a, service: s, team: box.Team, public: port.Public, cancel: cancel, release: s.Guests.KeepAlive(ctx, box)}
 	if in := box.Ingress; in != nil {
-		v.Host = strings.ReplaceAll(in.Host, sandbox.PortSlot, fmt.Sprint(a.Port))
+		v.Host = strings.ReplaceAll(in.Host, sandbox.PortPlaceholder, fmt.Sprint(a.Port))
 		v.TLS = slices.Contains(in.TLS, a.Port)
 	}
 	s.visits.Store(v, nil)
@@ -98,7 +98,7 @@ func (s *Service) limiter(sandbox string) *rate.Limiter {
 	defer s.mu.Unlock()
 	if s.limiters[sandbox] == nil {
 		// One that has filled up again is as good as new.
-		kept := map[string]*rate.Limiter{sandbox: rate.NewLimiter(rate.Limit(s.Rate), s.Rate*netpolicy.SavedSeconds)}
+		kept := map[string]*rate.Limiter{sandbox: rate.NewLimiter(rate.Limit(s.Rate), s.Rate*netpolicy.BurstSeconds)}
 		for id, limiter := range s.limiters {
 			if limiter.Tokens() < float64(limiter.Burst()) {
 				kept[id] = limiter

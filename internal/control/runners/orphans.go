@@ -32,7 +32,7 @@ func (f *Fleet) Sweep(ctx context.Context, keep map[string]bool) error {
 	runners, err := f.List(ctx)
 	for _, id := range runners {
 		if !keep[id] {
-			err = errors.Join(err, f.End(id))
+			err = errors.Join(err, f.Terminate(id))
 		}
 	}
 	return err
@@ -97,7 +97,7 @@ func (f *Fleet) removeIfUnused(ctx context.Context, db Database, id string) erro
 	}
 	inUse := err == nil && box.State.Live() && !box.Deleted()
 	if !inUse {
-		if err := f.End(id); err != nil {
+		if err := f.Terminate(id); err != nil {
 			return err
 		}
 	}

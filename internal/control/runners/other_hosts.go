@@ -38,14 +38,14 @@ func (h otherHosts) stage(
 	}
 	cleanUp := func() {}
 	if name := request.GetRestore().GetCapture(); name != "" {
-		capture := launcher.Folder{Kind: launcher.Captures, Name: name}
-		if err := h.remote.Send(ctx, spec.ID, capture); err != nil {
+		capture := launcher.Dir{Kind: launcher.Captures, Name: name}
+		if err := h.remote.SendDir(ctx, spec.ID, capture); err != nil {
 			return true, nil, fmt.Errorf("send the checkpoint to the runner: %w", err)
 		}
-		cleanUp = func() { _ = h.remote.Drop(ctx, spec.ID, capture) } // it goes with the runner at the latest
+		cleanUp = func() { _ = h.remote.RemoveDir(ctx, spec.ID, capture) } // it goes with the runner at the latest
 	}
 	for _, volume := range request.GetVolumes() {
-		if err := h.fleet.Lend(ctx, spec.ID, volume); err != nil {
+		if err := h.fleet.SendVolume(ctx, spec.ID, volume); err != nil {
 			return true, nil, fmt.Errorf("send a volume to the runner: %w", err)
 		}
 	}
@@ -56,15 +56,15 @@ func (h otherHosts) capture(
 	ctx context.Context, client *runner.Client, id string, resources sandbox.Resources,
 	request *runnerpb.CaptureRequest,
 ) (*runnerpb.CaptureResponse, error) {
-	capture := launcher.Folder{Kind: launcher.Captures, Name: request.GetId()}
-	var branches []launcher.Folder
+	capture := launcher.Dir{Kind: launcher.Captures, Name: request.GetId()}
+	var branches []launcher.Dir
 	for _, mount := range request.GetBranch() {
 		name := runner.BranchName(request.GetId(), int(mount))
-		branches = append(branches, launcher.Folder{Kind: launcher.Volumes, Name: name})
+		branches = append(branches, launcher.Dir{Kind: launcher.Volumes, Name: name})
 	}
-	defer h.drop(ctx, id, append([]launcher.Folder{capture}, branches...))
+	defer h.drop(ctx, id, append([]launcher.Dir{capture}, branches...))
 
-	if err := h.remote.Send(ctx, id, capture); err != nil {
+	if err := h.remote.SendDir(ctx, id, capture); err != nil {
 		return nil, fmt.Errorf("make the capture's directory on the runner's host: %w", err)
 	}
 	response, err := client.Capture(ctx, request)
@@ -73,34 +73,34 @@ func (h otherHosts) capture(
 	}
 	// A checkpoint contains the disk, and the same files come beside it as a layer.
 	captureLimit := 3*resources.Disk + 2*resources.HardMemory()
-	if err := h.remote.Fetch(ctx, id, capture, captureLimit); err != nil {
+	if err := h.remote.FetchDir(ctx, id, capture, captureLimit); err != nil {
 		return nil, fmt.Errorf("fetch the capture: %w", err)
 	}
 	for _, branch := range branches {
-		if err := h.remote.Fetch(ctx, id, branch, volume.Room(sandbox.MaxVolumeSize)); err != nil {
+		if err := h.remote.FetchDir(ctx, id, branch, volume.Room(sandbox.MaxVolumeSize)); err != nil {
 			return nil, fmt.Errorf("fetch the branch of a volume: %w", err)
 		}
 	}
 	return response, nil
 }
 
-func (h otherHosts) drop(ctx context.Context, id string, directories []launcher.Folder) {
+func (h otherHosts) drop(ctx context.Context, id string, directories []launcher.Dir) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
 	defer cancel()
 	for _, directory := range directories {
-		_ = h.remote.Drop(ctx, id, directory) // it goes with the runner at the latest
+		_ = h.remote.RemoveDir(ctx, id, directory) // it goes with the runner at the latest
 	}
 }
 
 // renew renews only while this replica is known to be a member, so that one which was fenced keeps no guest alive.
 func (h otherHosts) renew(ctx context.Context, id string) error {
-	return h.remote.Renew(ctx, id, h.fleet.Replicas.HeartbeatFresh)
+	return h.remote.ExtendDeadline(ctx, id, h.fleet.Replicas.HeartbeatFresh)
 }
 
 func (h otherHosts) keepRenewing(ctx context.Context, id string) {
 	failing := false
 	for {
-		interval := h.remote.Term() / 8
+		interval := h.remote.FenceTimeout() / 8
 		if failing {
 			interval = time.Second
 		}
@@ -118,10 +118,10 @@ func (h otherHosts) keepRenewing(ctx context.Context, id string) {
 }
 
 func (h otherHosts) awaitFenced(ctx context.Context, id string) error {
-	return h.remote.Outlast(ctx, id)
+	return h.remote.WaitStopped(ctx, id)
 }
 
-func (h otherHosts) evicted(id string) bool { return h.remote.Leaving(id) }
+func (h otherHosts) evicted(id string) bool { return h.remote.Evicting(id) }
 
 // disownOrphans runs in the leader alone. It leaves a runner that no record names to the replica that launched it, for
 // as long as that replica is a member: the runner is then in a warm pool, a build or a start. After an error it gives
@@ -130,7 +130,7 @@ func (h otherHosts) disownOrphans(ctx context.Context, db Database) {
 	if !h.fleet.Replicas.IsLeader() {
 		return
 	}
-	placed := h.remote.Placed() // before the records, so that no runner is newer than they are
+	placed := h.remote.Placements() // before the records, so that no runner is newer than they are
 	live, err := db.LiveSandboxes(ctx)
 	if err != nil {
 		return

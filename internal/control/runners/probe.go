@@ -22,28 +22,28 @@ const (
 
 // probe is the result of booting a trial microVM.
 type probe struct {
-	backend launcher.Wall
+	backend launcher.Backend
 	at      time.Time
 	err     error
 }
 
-// Prove boots a guest with no template, and ends it again.
-func (f *Fleet) Prove(ctx context.Context, isolation sandbox.Isolation) error {
+// TrialBoot boots a guest with no template, and ends it again.
+func (f *Fleet) TrialBoot(ctx context.Context, isolation sandbox.Isolation) error {
 	resources := sandbox.Resources{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk, Processes: 64}
-	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: isolation, Shape: resources}
+	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: isolation, Resources: resources}
 	request := runner.StartRequest(&image.Manifest{User: "root"}, resources)
 	request.Build = true
 	if err := f.Start(ctx, spec, request); err != nil {
 		return err
 	}
-	return f.End(spec.ID)
+	return f.Terminate(spec.ID)
 }
 
-// Offer fails with errdefs.IsolationUnavailable unless guests with an isolation can run here. For microVMs, a trial
+// CheckIsolation fails with errdefs.IsolationUnavailable unless guests with an isolation can run here. For microVMs, a trial
 // guest must have booted, because /dev/kvm opens on some hosts where no kernel gets far.
-func (f *Fleet) Offer(ctx context.Context, isolation sandbox.Isolation) (launcher.Wall, error) {
+func (f *Fleet) CheckIsolation(ctx context.Context, isolation sandbox.Isolation) (launcher.Backend, error) {
 	if isolation != sandbox.MicroVM {
-		return f.Provide(ctx, isolation)
+		return f.PrepareBackend(ctx, isolation)
 	}
 	// The probe outlives a caller who gives up, since other callers may be waiting for it.
 	probed := f.probing.DoChan("", func() (any, error) {
@@ -52,17 +52,17 @@ func (f *Fleet) Offer(ctx context.Context, isolation sandbox.Isolation) (launche
 	})
 	select {
 	case result := <-probed:
-		backend, _ := result.Val.(launcher.Wall)
+		backend, _ := result.Val.(launcher.Backend)
 		return backend, result.Err
 	case <-ctx.Done():
-		return launcher.Wall{}, context.Cause(ctx)
+		return launcher.Backend{}, context.Cause(ctx)
 	}
 }
 
 func (f *Fleet) probeMicroVM(ctx context.Context) *probe {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	backend, err := f.Provide(ctx, sandbox.MicroVM)
+	backend, err := f.PrepareBackend(ctx, sandbox.MicroVM)
 	if err != nil {
 		return &probe{backend: backend, err: err}
 	}
@@ -71,12 +71,12 @@ func (f *Fleet) probeMicroVM(ctx context.Context) *probe {
 			return last
 		}
 	}
-	if backend.Passed != nil {
-		slog.Warn("microVMs run under QEMU", "reason", backend.Passed)
+	if backend.FallbackReason != nil {
+		slog.Warn("microVMs run under QEMU", "reason", backend.FallbackReason)
 	}
 
 	result := &probe{backend: backend}
-	if err := f.Prove(ctx, sandbox.MicroVM); err != nil {
+	if err := f.TrialBoot(ctx, sandbox.MicroVM); err != nil {
 		hint := "if it showed no error, KVM does not work here though /dev/kvm opens, as in some virtual machines: " +
 			"use another host, or gvisor. A very slow host needs a longer --microvm-boot-timeout"
 		if backend.Kind == sandbox.BackendQEMUEmulated {

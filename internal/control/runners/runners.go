@@ -33,8 +33,8 @@ type Fleet struct {
 	Replicas *cluster.Group
 	// Trust is the root certificate that guests are given.
 	Trust string
-	// Lend sends a volume to a runner on another host.
-	Lend func(ctx context.Context, id string, volume *runnerpb.Volume) error
+	// SendVolume sends a volume to a runner on another host.
+	SendVolume func(ctx context.Context, id string, volume *runnerpb.Volume) error
 	// Salvage, if set, gets the files that a runner has left, before they are removed. If it fails, the files stay.
 	Salvage func(ctx context.Context, id string, left fs.FS) error
 
@@ -74,7 +74,7 @@ func SpecOf(box *sandbox.Sandbox, id string) launcher.Spec {
 	return launcher.Spec{
 		ID:        id,
 		Isolation: box.Isolation,
-		Shape:     box.Resources,
+		Resources: box.Resources,
 		Image:     box.Image,
 		GPU:       box.GPU,
 		Volumes:   len(box.Mounts) > 0,
@@ -128,8 +128,8 @@ func (f *Fleet) AwaitDeath(ctx context.Context, id string, resources sandbox.Res
 }
 
 func describeCrash(status launcher.Status) string {
-	if status.Lost != "" {
-		return "its node, " + status.Lost + ", was lost"
+	if status.LostHost != "" {
+		return "its node, " + status.LostHost + ", was lost"
 	}
 	if status.Log != "" {
 		return "its runner ended; the last lines were:\n" + status.Log
@@ -137,9 +137,9 @@ func describeCrash(status launcher.Status) string {
 	return "its runner was killed, or the host restarted"
 }
 
-// End stops and removes a runner. It takes no context, because it must finish even if the caller has stopped waiting.
+// Terminate stops and removes a runner. It takes no context, because it must finish even if the caller has stopped waiting.
 // After a failure, Collect tries again.
-func (f *Fleet) End(id string) error {
+func (f *Fleet) Terminate(id string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 	defer cancel()
 	_, err, _ := f.ending.Do(id, func() (any, error) { return nil, f.stopAndRemove(ctx, id) })
@@ -162,7 +162,7 @@ func (f *Fleet) stopAndRemove(ctx context.Context, id string) error {
 
 // Discard is End for a caller that can do nothing about a failure.
 func (f *Fleet) Discard(id string) {
-	if err := f.End(id); err != nil {
+	if err := f.Terminate(id); err != nil {
 		slog.Error("cannot remove a runner", "runner", id, "error", err)
 	}
 }
@@ -170,7 +170,7 @@ func (f *Fleet) Discard(id string) {
 // Fence is End for a runner whose guest may still be running. When Fence returns, that guest can do nothing more, even
 // if its host could not be reached.
 func (f *Fleet) Fence(ctx context.Context, id string) error {
-	if err := f.End(id); err != nil {
+	if err := f.Terminate(id); err != nil {
 		return err
 	}
 	return f.placement.awaitFenced(ctx, id)

@@ -116,7 +116,7 @@ func (f *Fleet) explainStartFailure(ctx context.Context, spec launcher.Spec, dea
 
 	status, _ := f.Inspect(ctx, spec.ID) // without a status, err is all that is known
 	if status.OutOfMemory {
-		return sandbox.HardMemoryFailure(spec.Shape)
+		return sandbox.HardMemoryFailure(spec.Resources)
 	}
 	if !status.Alive && status.Log != "" {
 		return &sandbox.Failure{Reason: sandbox.StartFailed, Message: status.Log}

@@ -50,7 +50,7 @@ func RecordFailure(
 	box.Failure = failure
 	box.Timeline = box.Epoch + 1
 	box.GPU = ""
-	box.Saved = false
+	box.SavedForRewind = false
 
 	event := Event(ctx, box, audit.SandboxFail, audit.Details{
 		"reason":     failure.Reason,

@@ -71,7 +71,7 @@ func RestartedError(latest *sandbox.Sandbox, epoch int64) error {
 			WithHint("it goes back to its newest snapshot when it next starts")
 	}
 	if latest.Recovery != nil && latest.Recovery.Epoch > epoch {
-		return errdefs.New(errdefs.SandboxRestarted, "%s", latest.Recovery.Lost()).
+		return errdefs.New(errdefs.SandboxRestarted, "%s", latest.Recovery.Describe()).
 			WithHint("check the sandbox's files, and repeat the work that is missing")
 	}
 	return errdefs.New(errdefs.SandboxRestarted,

@@ -149,7 +149,7 @@ func (s *Service) List(
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	if err := sandbox.CheckLabels(filter.Labels); err != nil {
+	if err := sandbox.ValidateLabels(filter.Labels); err != nil {
 		return nil, err
 	}
 	return s.DB.Sandboxes(ctx, caller.Team, filter, page)
@@ -157,8 +157,8 @@ func (s *Service) List(
 
 // TemplateOf returns the template that a sandbox was created from, whichever template has that name now.
 func TemplateOf(box *sandbox.Sandbox) (*image.Manifest, error) {
-	if box.Locked != nil {
-		return nil, box.Locked
+	if box.DecryptErr != nil {
+		return nil, box.DecryptErr
 	}
 	var template image.Manifest
 	if err := json.Unmarshal(box.Manifest, &template); err != nil {

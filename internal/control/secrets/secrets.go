@@ -107,7 +107,7 @@ func (s *Service) SetLoose(ctx context.Context, caller *apikey.Key, req Loose) (
 		if req.Labels != nil {
 			secret.Labels = req.Labels
 		}
-		return sandbox.CheckLabels(req.Labels)
+		return sandbox.ValidateLabels(req.Labels)
 	})
 }
 
@@ -127,14 +127,14 @@ func (s *Service) set(ctx context.Context, caller *apikey.Key, req Request, prep
 		return nil, err
 	}
 	idempotency.Commit(ctx)
-	return secret, s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return box.Network.Uses(secret.ID) })
+	return secret, s.Sandboxes.Reconfigure(ctx, caller.Team, func(box *sandbox.Sandbox) bool { return box.Network.UsesSecret(secret.ID) })
 }
 
 func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, prepare func(*database.Secret) error) (*database.Secret, error) {
 	team := caller.Team
 	value, err := checkValue(req.Value)
 	if err == nil {
-		err = sandbox.CheckName("secret", req.Name)
+		err = sandbox.ValidateName("secret", req.Name)
 	}
 	if err != nil {
 		return nil, err
@@ -180,7 +180,7 @@ func checkValue(value string) (string, error) {
 	case len(value) < mask.MinSecret:
 		return "", errdefs.New(errdefs.Invalid, "the secret's value is empty, or under %d bytes", mask.MinSecret).WithHint("check that it was passed whole")
 	case len(value) > MaxValue:
-		return "", errdefs.New(errdefs.TooLarge, "the secret's value is over %s", sandbox.Bytes(MaxValue)).WithHint("check that it is the right file")
+		return "", errdefs.New(errdefs.TooLarge, "the secret's value is over %s", sandbox.FormatBytes(MaxValue)).WithHint("check that it is the right file")
 	case !httpguts.ValidHeaderFieldValue(value):
 		return "", errdefs.New(errdefs.Invalid, "the secret's value has several lines or a control character, so no header could carry it").
 			WithHint("give the token alone; key files cannot be brokered")
@@ -193,8 +193,8 @@ func parseScope(texts []string) ([]netpolicy.Rule, error) {
 		return nil, errdefs.New(errdefs.Invalid, "a secret needs a scope of 1 to %d rules", maxScope).WithHint("say where it may be sent, as in --scope api.example.com")
 	}
 	rules, err := netpolicy.ParseAll("scope", texts)
-	if i := slices.IndexFunc(rules, func(r netpolicy.Rule) bool { return !r.NamesHosts() }); i >= 0 {
-		return nil, netpolicy.At("scope", i, errdefs.New(errdefs.Invalid, "a secret cannot be sent to %s", rules[i]).
+	if i := slices.IndexFunc(rules, func(r netpolicy.Rule) bool { return !r.HasExplicitHosts() }); i >= 0 {
+		return nil, netpolicy.ErrorAtIndex("scope", i, errdefs.New(errdefs.Invalid, "a secret cannot be sent to %s", rules[i]).
 			WithHint("name its hosts, as in api.example.com or *.example.com; tunnels, addresses and presets never get one"))
 	}
 	return rules, err

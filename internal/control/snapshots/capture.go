@@ -94,24 +94,24 @@ func (c *Capture) MarkPending(ctx context.Context, snap *sandbox.Snapshot, manif
 		return chunk.Blame(ctx, err)
 	}
 	snap.Pending = true
-	snap.Boot = c.service.boot
+	snap.CapturedBy = c.service.boot
 	return nil
 }
 
 // KeepFiles makes Close leave what a pending snapshot needs. A sweep removes it if that snapshot has no record.
 func (c *Capture) KeepFiles() { c.kept = true }
 
-// Settle stores a snapshot if it is pending, and returns its record. One whose capture is lost is abandoned, and is then not found.
-func (s *Service) Settle(ctx context.Context, snap *sandbox.Snapshot) (*sandbox.Snapshot, error) {
+// Finalize stores a snapshot if it is pending, and returns its record. One whose capture is lost is abandoned, and is then not found.
+func (s *Service) Finalize(ctx context.Context, snap *sandbox.Snapshot) (*sandbox.Snapshot, error) {
 	if snap == nil || !snap.Pending {
 		return snap, nil
 	}
 	if err := s.settleOnce(ctx, snap.Team, snap.ID); err != nil {
 		return nil, err
 	}
-	settled, err := s.Store.Snapshot(ctx, snap.Team, snap.ID)
+	settled, err := s.DB.Snapshot(ctx, snap.Team, snap.ID)
 	if errors.Is(err, database.ErrNotFound) {
-		return nil, ErrNotFound(snap.ID)
+		return nil, NotFoundError(snap.ID)
 	}
 	return settled, err
 }
@@ -126,18 +126,18 @@ func (s *Service) settleOnce(ctx context.Context, team, id string) error {
 }
 
 func (s *Service) settle(ctx context.Context, team, id string) error {
-	snap, err := s.Store.Snapshot(ctx, team, id)
+	snap, err := s.DB.Snapshot(ctx, team, id)
 	if errors.Is(err, database.ErrNotFound) || err == nil && !snap.Pending {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if snap.Boot != s.boot && s.Replicas.Clustered() {
-		if _, err := s.settleThere.On(ctx, snap.Boot, [2]string{team, id}); !errors.Is(err, cluster.ErrReplicaGone) {
+	if snap.CapturedBy != s.boot && s.Replicas.Clustered() {
+		if _, err := s.settleThere.On(ctx, snap.CapturedBy, [2]string{team, id}); !errors.Is(err, cluster.ErrReplicaGone) {
 			return err
 		}
 		return s.abandon(ctx, snap, "the replica that had it was lost before it was stored")
-	} else if snap.Boot != s.boot {
+	} else if snap.CapturedBy != s.boot {
 		return s.abandon(ctx, snap, "the host restarted before it was stored")
 	}
 	m := &snapshotpb.Manifest{}
@@ -148,7 +148,7 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 	snap.Pending = false
 	if err == nil {
 		err = s.save(ctx, snap, m, s.captureSource(snap), func(usage *database.PackUsage) error {
-			return s.Store.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
+			return s.DB.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: usage, Events: []*audit.Event{Creation(ctx, snap)}})
 		})
 	}
 	switch {
@@ -163,31 +163,31 @@ func (s *Service) settle(ctx context.Context, team, id string) error {
 func (s *Service) abandon(ctx context.Context, snap *sandbox.Snapshot, why string) error {
 	e := Event(ctx, snap, audit.SnapshotFail, audit.Details{"reason": snap.Reason, "error": audit.Truncate(why)})
 	e.Outcome = audit.Failed
-	if err := s.Store.AbandonSnapshot(ctx, snap, e); err != nil {
+	if err := s.DB.AbandonSnapshot(ctx, snap, e); err != nil {
 		return err
 	}
 	return os.RemoveAll(s.capturePath(snap.ID))
 }
 
-// SettleAll stores the pending snapshots of a team, or with "" of every team.
-func (s *Service) SettleAll(ctx context.Context, team string) error {
-	pending, errs := s.Store.PendingSnapshots(ctx)
+// FinalizeAll stores the pending snapshots of a team, or with "" of every team.
+func (s *Service) FinalizeAll(ctx context.Context, team string) error {
+	pending, errs := s.DB.PendingSnapshots(ctx)
 	for _, snap := range pending {
 		if team != "" && snap.Team != team {
 			continue
 		}
-		if _, err := s.Settle(ctx, snap); !errdefs.Is(err, errdefs.SnapshotNotFound) {
+		if _, err := s.Finalize(ctx, snap); !errdefs.Is(err, errdefs.SnapshotNotFound) {
 			errs = errors.Join(errs, err)
 		}
 	}
 	return errs
 }
 
-// Forsake removes the captures of a team's pending snapshots, which are plain text.
-func (s *Service) Forsake(ctx context.Context, team string) error {
-	pending, err := s.Store.PendingSnapshots(ctx)
+// DiscardPending removes the captures of a team's pending snapshots, which are plain text.
+func (s *Service) DiscardPending(ctx context.Context, team string) error {
+	pending, err := s.DB.PendingSnapshots(ctx)
 	for _, snap := range pending {
-		if snap.Team == team && s.Replicas.IsSelf(snap.Boot) {
+		if snap.Team == team && s.Replicas.IsSelf(snap.CapturedBy) {
 			err = errors.Join(err, s.abandon(ctx, snap, "the team's key was revoked before it was stored"))
 		}
 	}
@@ -203,7 +203,7 @@ func (s *Service) sweepCaptures(ctx context.Context) error {
 			unused[entry.Name()] = true
 		}
 	}
-	pending, err := s.Store.PendingSnapshots(ctx)
+	pending, err := s.DB.PendingSnapshots(ctx)
 	if err != nil {
 		return err
 	}

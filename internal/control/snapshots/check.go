@@ -34,13 +34,13 @@ func (s *Service) Check(ctx context.Context, caller *apikey.Key, quick bool) (*R
 	if err := caller.Require(apikey.Operator); err != nil {
 		return nil, err
 	}
-	lineages, err := s.Store.Lineages(ctx)
+	lineages, err := s.DB.Lineages(ctx)
 	if err != nil {
 		return nil, err
 	}
 	report := &Report{}
 	for _, lineage := range lineages {
-		snaps, err := s.Store.LineageSnapshots(ctx, *lineage)
+		snaps, err := s.DB.LineageSnapshots(ctx, *lineage)
 		snaps = slices.DeleteFunc(snaps, func(snap *sandbox.Snapshot) bool { return snap.Pending })
 		if len(snaps) > 0 {
 			err = s.checkLineage(ctx, snaps, quick, report)
@@ -82,7 +82,7 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 			return err
 		}
 		if message != "" {
-			if _, err := s.Store.Snapshot(ctx, team, snap.ID); errors.Is(err, database.ErrNotFound) {
+			if _, err := s.DB.Snapshot(ctx, team, snap.ID); errors.Is(err, database.ErrNotFound) {
 				continue // purged meanwhile
 			}
 			report.Problems = append(report.Problems, Problem{Team: team, Snapshot: snap.ID, Message: message})

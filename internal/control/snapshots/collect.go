@@ -49,7 +49,7 @@ func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Colle
 	errs := errors.Join(s.sweepCaptures(ctx), s.thinAll(ctx), s.deleteUnusedKeys(ctx))
 	collected, err := s.Chunks.Collect(ctx, grace)
 	// A pending snapshot that has no room yet is no failure of the collection. It stays pending.
-	settleErr := s.SettleAll(ctx, "")
+	settleErr := s.FinalizeAll(ctx, "")
 	if errdefs.Is(settleErr, errdefs.StorageFull) {
 		settleErr = nil
 	}
@@ -57,7 +57,7 @@ func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Colle
 }
 
 func (s *Service) thinAll(ctx context.Context) error {
-	lineages, err := s.Store.Lineages(ctx)
+	lineages, err := s.DB.Lineages(ctx)
 	images := map[string]bool{}
 	runtimes := map[string]bool{}
 	for _, lineage := range lineages {
@@ -74,8 +74,8 @@ func (s *Service) thinAll(ctx context.Context) error {
 	return s.Host.Unpin(images, runtimes)
 }
 
-// Thin purges at once what a deletion has left of a lineage. What it cannot is left to the next collection.
-func (s *Service) Thin(ctx context.Context, lineage string) {
+// Prune purges at once what a deletion has left of a lineage. What it cannot is left to the next collection.
+func (s *Service) Prune(ctx context.Context, lineage string) {
 	defer s.Reclaiming(ctx)()
 	if _, err := s.thin(ctx, lineage); err != nil {
 		slog.Warn("cannot purge snapshots", "lineage", lineage, "error", err)
@@ -84,11 +84,11 @@ func (s *Service) Thin(ctx context.Context, lineage string) {
 
 // thin returns the snapshots that there were.
 func (s *Service) thin(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error) {
-	snaps, err := s.Store.LineageSnapshots(ctx, lineage)
+	snaps, err := s.DB.LineageSnapshots(ctx, lineage)
 	if len(snaps) == 0 {
 		return nil, err
 	}
-	team, err := s.Store.Team(ctx, snaps[0].Team)
+	team, err := s.DB.Team(ctx, snaps[0].Team)
 	if err != nil || team.LegalHold {
 		return snaps, err
 	}
@@ -96,7 +96,7 @@ func (s *Service) thin(ctx context.Context, lineage string) ([]*sandbox.Snapshot
 	if err != nil {
 		return snaps, err
 	}
-	purged, err := s.Store.PurgeSnapshots(ctx, spent)
+	purged, err := s.DB.PurgeSnapshots(ctx, spent)
 	if errors.Is(err, database.ErrLegalHold) {
 		return snaps, nil
 	} else if err != nil {
@@ -130,14 +130,14 @@ func (s *Service) Status(ctx context.Context, caller *apikey.Key) (status Status
 	if err := caller.Require(apikey.Read); err != nil {
 		return status, err
 	}
-	team, err := s.Store.Team(ctx, caller.Team)
+	team, err := s.DB.Team(ctx, caller.Team)
 	if err != nil {
 		return status, err
 	}
 	status = Status{Settings: s.Settings, Retention: s.Schedule.RetentionFor(team.Retention)}
-	if status.Team, err = s.Store.StorageTotals(ctx, caller.Team); err == nil && caller.Require(apikey.Operator) == nil {
+	if status.Team, err = s.DB.StorageTotals(ctx, caller.Team); err == nil && caller.Require(apikey.Operator) == nil {
 		status.All = &database.StorageTotals{}
-		*status.All, err = s.Store.StorageTotals(ctx, "")
+		*status.All, err = s.DB.StorageTotals(ctx, "")
 	}
 	return status, err
 }

@@ -20,8 +20,8 @@ import (
 // OfTemplate returns a snapshot of a sandbox as its template made it. The snapshot has no file of its own,
 // so it is stored only when something needs it, and a create pays nothing for it.
 func (s *Service) OfTemplate(ctx context.Context, box *sandbox.Sandbox) (*sandbox.Snapshot, error) {
-	if box.Locked != nil {
-		return nil, box.Locked
+	if box.DecryptErr != nil {
+		return nil, box.DecryptErr
 	}
 	snap := Draft(box, sandbox.ForStart)
 	snap.Parent = ""
@@ -95,7 +95,7 @@ func (s *Service) Copy(ctx context.Context, from, snap, replaced *sandbox.Snapsh
 // committer returns the function that records a snapshot which changes no sandbox.
 func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapshot) func(*database.PackUsage) error {
 	return func(usage *database.PackUsage) error {
-		return s.Store.Commit(ctx, Recording(ctx, snap, replaced, usage))
+		return s.DB.Commit(ctx, Recording(ctx, snap, replaced, usage))
 	}
 }
 

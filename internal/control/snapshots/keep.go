@@ -12,10 +12,10 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-// Keep stores a tree that is no sandbox's, as a snapshot that users never see. It lasts while something
+// StoreTree stores a tree that is no sandbox's, as a snapshot that users never see. It lasts while something
 // holds it, which the rest of w must see to. write may be called again, and is given the parent's entries.
 // If it is nil, the tree is that of the snapshot's capture.
-func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.ChangeSet, write func(*layerstream.Writer, []*snapshotpb.Entry) error) error {
+func (s *Service) StoreTree(ctx context.Context, snap *sandbox.Snapshot, w database.ChangeSet, write func(*layerstream.Writer, []*snapshotpb.Entry) error) error {
 	if snap.Parent == "" {
 		s.founding.RLock()
 		defer s.founding.RUnlock()
@@ -32,7 +32,7 @@ func (s *Service) Keep(ctx context.Context, snap *sandbox.Snapshot, w database.C
 	commit := func(usage *database.PackUsage) error {
 		w.Snapshot = snap
 		w.PackUsage = usage
-		return s.Store.Commit(ctx, w)
+		return s.DB.Commit(ctx, w)
 	}
 	if write == nil {
 		return s.save(ctx, snap, &snapshotpb.Manifest{}, s.captureSource(snap), commit)
@@ -53,5 +53,5 @@ func (s *Service) deleteUnusedKeys(ctx context.Context) error {
 		return nil
 	}
 	defer s.founding.Unlock()
-	return s.Store.DeleteUnusedLineageKeys(ctx)
+	return s.DB.DeleteUnusedLineageKeys(ctx)
 }

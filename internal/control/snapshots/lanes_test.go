@@ -40,14 +40,14 @@ func serviceForSaves(t *testing.T) *snapshots.Service {
 	require.NoError(t, chunks.Adopt(t.Context(), "owner"))
 	host, err := local.New(local.Options{Dir: dir})
 	require.NoError(t, err)
-	config := snapshots.Config{Store: db, Replicas: &cluster.Group{}, Chunks: chunks, Ring: ring, Host: host}
+	config := snapshots.Config{DB: db, Replicas: &cluster.Group{}, Chunks: chunks, Ring: ring, Host: host}
 	return snapshots.New(t.Context(), config)
 }
 
 // saveFile stores a tree with one file of so many mebibytes. It calls written when it has sent them, or has failed to.
 func saveFile(ctx context.Context, s *snapshots.Service, mebibytes int, written func(error)) (int64, error) {
 	snap := &sandbox.Snapshot{ID: ids.New(ids.Snapshot), Team: "team", Lineage: ids.New(ids.Volume)}
-	err := s.Keep(ctx, snap, database.ChangeSet{}, func(out *layerstream.Writer, _ []*snapshotpb.Entry) error {
+	err := s.StoreTree(ctx, snap, database.ChangeSet{}, func(out *layerstream.Writer, _ []*snapshotpb.Entry) error {
 		if err := out.Entry(layerstream.Entry, &snapshotpb.Entry{Inode: 1, Mode: syscall.S_IFDIR}); err != nil {
 			return err
 		}

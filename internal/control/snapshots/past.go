@@ -13,13 +13,13 @@ import (
 
 // At returns the snapshot of what a sandbox was at a time, as nearly as one is kept.
 func (s *Service) At(ctx context.Context, box *sandbox.Sandbox, at time.Time) (*sandbox.Snapshot, error) {
-	snap, err := s.Store.SnapshotAt(ctx, box.ID, at)
+	snap, err := s.DB.SnapshotAt(ctx, box.ID, at)
 	if errors.Is(err, database.ErrNotFound) {
 		snap = nil
 	} else if err != nil {
 		return nil, fmt.Errorf("finding the last snapshot: %w", err)
 	}
-	rewind, err := s.Store.RewindAt(ctx, box.ID, at)
+	rewind, err := s.DB.RewindAt(ctx, box.ID, at)
 	if errors.Is(err, database.ErrNotFound) {
 		rewind = nil
 	} else if err != nil {
@@ -56,16 +56,16 @@ func (s *Service) FindFor(ctx context.Context, box *sandbox.Sandbox, ref string)
 	if ref != box.Origin {
 		return s.Find(ctx, box.Team, ref)
 	}
-	snap, err := s.Store.Snapshot(ctx, box.Team, ref)
+	snap, err := s.DB.Snapshot(ctx, box.Team, ref)
 	if errors.Is(err, database.ErrNotFound) {
-		return nil, ErrNotFound(ref)
+		return nil, NotFoundError(ref)
 	}
 	return snap, err
 }
 
 // retention is how long a team's automatic snapshots are kept.
 func (s *Service) retention(ctx context.Context, teamID string) (time.Duration, error) {
-	team, err := s.Store.Team(ctx, teamID)
+	team, err := s.DB.Team(ctx, teamID)
 	if err != nil {
 		return 0, fmt.Errorf("reading the team's retention: %w", err)
 	}
@@ -74,7 +74,7 @@ func (s *Service) retention(ctx context.Context, teamID string) (time.Duration, 
 
 // spent picks the snapshots of a lineage that are no longer kept, and forgets the rewinds that no longer matter.
 func (s *Service) spent(ctx context.Context, lineage []*sandbox.Snapshot, teamRetention time.Duration) ([]*sandbox.Snapshot, error) {
-	pasts, err := s.Store.Pasts(ctx, lineage[0].Lineage)
+	pasts, err := s.DB.Pasts(ctx, lineage[0].Lineage)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (s *Service) spent(ctx context.Context, lineage []*sandbox.Snapshot, teamRe
 	for _, past := range pasts {
 		stale = append(stale, past.StaleRewinds(lineage, now.Add(-retention))...)
 	}
-	if err := s.Store.DeleteRewinds(ctx, stale); err != nil {
+	if err := s.DB.DeleteRewinds(ctx, stale); err != nil {
 		return nil, fmt.Errorf("forgetting old rewinds: %w", err)
 	}
 	return s.Schedule.Spent(lineage, pasts, now, retention), nil

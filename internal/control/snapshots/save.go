@@ -188,7 +188,7 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 	u.manifest.Pages = tree.Pages
 	snap.Files = tree.Entries
 	snap.Size = tree.Size
-	snap.Unsettled = tree.Unsettled
+	snap.Unstable = tree.Unsettled
 
 	if checkpoint := u.manifest.GetCheckpoint(); checkpoint != nil {
 		parts, size, err := snapshot.StoreParts(u.writer, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir))
@@ -197,7 +197,7 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 		}
 		checkpoint.Parts = parts
 		snap.Size += size
-	} else if snap.Reason == sandbox.Rolling {
+	} else if snap.Reason == sandbox.Periodic {
 		if base.SameFiles(u.manifest) && !u.writer.Added() && s.sameVolumes(ctx, snap) {
 			return ErrUnchanged
 		}
@@ -212,7 +212,7 @@ func (s *Service) sameVolumes(ctx context.Context, snap *sandbox.Snapshot) bool 
 	if len(snap.Volumes) == 0 {
 		return true
 	}
-	parent, err := s.Store.Snapshot(ctx, snap.Team, snap.Parent)
+	parent, err := s.DB.Snapshot(ctx, snap.Team, snap.Parent)
 	return err == nil && maps.Equal(parent.Volumes, snap.Volumes)
 }
 
@@ -221,7 +221,7 @@ func (s *Service) base(ctx context.Context, chunks *chunk.Reader, snap *sandbox.
 	if snap.Parent == "" {
 		return nil, nil, nil
 	}
-	parent, err := s.Store.Snapshot(ctx, snap.Team, snap.Parent)
+	parent, err := s.DB.Snapshot(ctx, snap.Team, snap.Parent)
 	if err == nil {
 		base, err = snapshot.Open(ctx, chunks, parent.Manifest)
 	}

@@ -26,8 +26,8 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
-// Store is what the service needs of the database.
-type Store interface {
+// Database is what the service needs of the database.
+type Database interface {
 	Commit(ctx context.Context, w database.ChangeSet) error
 	Team(ctx context.Context, ref string) (*apikey.Team, error)
 	SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error)
@@ -72,7 +72,7 @@ type Settings struct {
 type Config struct {
 	Settings
 
-	Store    Store
+	DB       Database
 	Replicas *cluster.Group
 	Chunks   *chunk.Store
 	Ring     *keyring.Ring
@@ -107,20 +107,20 @@ func New(lifetime context.Context, config Config) *Service {
 
 // Find returns a team's snapshot by ID or name.
 func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
-	snap, err := s.Store.Snapshot(ctx, team, ref)
+	snap, err := s.DB.Snapshot(ctx, team, ref)
 	if errors.Is(err, database.ErrNotFound) || err == nil && snap.Removed() {
-		return nil, ErrNotFound(ref)
+		return nil, NotFoundError(ref)
 	}
 	return snap, err
 }
 
-// ErrNotFound says that there is no such snapshot.
-func ErrNotFound(ref string) error {
+// NotFoundError says that there is no such snapshot.
+func NotFoundError(ref string) error {
 	return errdefs.New(errdefs.SnapshotNotFound, "there is no snapshot %.80q", ref).WithHint("list them with `paddock snapshot ls`; automatic ones are thinned out as they age")
 }
 
-// ErrHeld says that a legal hold keeps something.
-func ErrHeld(what string) error {
+// LegalHoldError says that a legal hold keeps something.
+func LegalHoldError(what string) error {
 	return errdefs.New(errdefs.LegalHold, "%s cannot be deleted: the team is under a legal hold", what).WithHint("an operator can lift it with `paddock team set --legal-hold=false`")
 }
 
@@ -138,7 +138,7 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key, filter database.
 		return nil, err
 	}
 	if filter.Sandbox != "" && !ids.Valid(filter.Sandbox) {
-		box, err := s.Store.SandboxByName(ctx, caller.Team, filter.Sandbox)
+		box, err := s.DB.SandboxByName(ctx, caller.Team, filter.Sandbox)
 		if errors.Is(err, database.ErrNotFound) {
 			return nil, errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", filter.Sandbox).WithHint("a deleted one goes by its ID")
 		} else if err != nil {
@@ -146,7 +146,7 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key, filter database.
 		}
 		filter.Sandbox = box.ID
 	}
-	return s.Store.Snapshots(ctx, caller.Team, filter, page)
+	return s.DB.Snapshots(ctx, caller.Team, filter, page)
 }
 
 // Delete removes a snapshot. Its data stays for as long as a sandbox rests on it.
@@ -158,13 +158,13 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 	if err != nil {
 		return err
 	}
-	switch err := s.Store.RemoveSnapshot(ctx, snap, idempotency.CommitWith(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
+	switch err := s.DB.RemoveSnapshot(ctx, snap, idempotency.CommitWith(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
 	case errors.Is(err, database.ErrLegalHold):
-		return ErrHeld("the snapshot")
+		return LegalHoldError("the snapshot")
 	case err != nil && !errors.Is(err, database.ErrNotFound):
 		return err
 	}
-	s.Thin(ctx, snap.Lineage)
+	s.Prune(ctx, snap.Lineage)
 	return nil
 }
 
@@ -196,7 +196,7 @@ func (s *Service) Read(ctx context.Context, snaps []*sandbox.Snapshot, fn func(c
 	ctx, release := s.Ring.UntilRevoked(ctx, last.Team)
 	defer release()
 	for i, snap := range snaps {
-		if snaps[i], err = s.Settle(ctx, snap); err != nil {
+		if snaps[i], err = s.Finalize(ctx, snap); err != nil {
 			return err
 		}
 	}

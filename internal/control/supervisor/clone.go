@@ -34,7 +34,7 @@ func (s *supervisor) cloneRepository(ctx context.Context) error {
 	git := s.box.Git
 	command := &guestpb.StartRequest{
 		Id:      ids.New(ids.Command),
-		Argv:    []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Folder()},
+		Argv:    []string{"sh", "-c", cloneScript, "clone", git.URL, git.Ref, git.Dir()},
 		Env:     map[string]string{"GIT_TERMINAL_PROMPT": "0"},
 		Timeout: durationpb.New(cloneTimeout),
 	}

@@ -41,7 +41,7 @@ func (s *supervisor) runnerWasReleased(ctx context.Context) bool {
 	if err != nil {
 		return false // the write that records the death finds out
 	}
-	return box.Deleted() || box.Epoch != s.box.Epoch || !box.State.Live() || box.Saved
+	return box.Deleted() || box.Epoch != s.box.Epoch || !box.State.Live() || box.SavedForRewind
 }
 
 // recordDeath writes why the sandbox failed to start or stopped running, and then removes its runner.

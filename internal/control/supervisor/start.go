@@ -108,7 +108,7 @@ func (s *supervisor) bootAndClaim(ctx context.Context, start *Start, template *i
 
 // replaceRunner ends the runner before the record names a new one, so that a sandbox never has two.
 func (s *supervisor) replaceRunner(ctx context.Context) error {
-	if err := s.Fleet.End(s.box.Runner); err != nil {
+	if err := s.Fleet.Terminate(s.box.Runner); err != nil {
 		return fmt.Errorf("remove the runner of a start that failed: %w", err)
 	}
 	return s.write(ctx, func(box *sandbox.Sandbox) ([]*audit.Event, error) {
@@ -174,7 +174,7 @@ func (s *supervisor) claimRequest(ctx context.Context) (*runnerpb.ClaimRequest, 
 		Env:           env,
 	}
 	if box.Recovery != nil && box.Recovery.Epoch == box.Epoch {
-		request.Notice = box.Recovery.Lost()
+		request.Notice = box.Recovery.Describe()
 	}
 	return request, nil
 }

@@ -80,7 +80,7 @@ func (s *Service) bootSeed(ctx context.Context, seed string) (*builder.Machine, 
 	if err != nil {
 		return nil, err
 	}
-	return builder.Boot(ctx, s.Builder.Fleet, launcher.Spec{Isolation: sandbox.GVisor, Shape: builder.Shape, Image: seed}, "build", "", egress)
+	return builder.Boot(ctx, s.Builder.Fleet, launcher.Spec{Isolation: sandbox.GVisor, Resources: builder.Shape, Image: seed}, "build", "", egress)
 }
 
 // followSetup reports the script's progress, and returns where it says that each package tool downloads from.

@@ -19,7 +19,7 @@ import (
 func (s *Service) Draft(ctx context.Context, caller *apikey.Key, req *paddock.BuildRequest) (string, error) {
 	_, _, err := image.Names(req.Name, req.Tags)
 	draft, encodeErr := json.Marshal(req) // it has no logins yet
-	if err := cmp.Or(err, encodeErr, checkSettings(req.TemplateSettings, s.Builder.Fleet.Largest())); err != nil {
+	if err := cmp.Or(err, encodeErr, checkSettings(req.TemplateSettings, s.Builder.Fleet.MaxResources())); err != nil {
 		return "", err
 	}
 	id := idempotency.ID(ctx, ids.Build)

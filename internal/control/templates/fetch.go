@@ -23,11 +23,11 @@ type fetcher struct {
 func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	ctx := r.Context()
 	origin := r.URL.Scheme + "://" + r.URL.Host
-	host, port, err := upstream.Destination(origin)
+	host, port, err := upstream.ParseDestination(origin)
 	if err != nil {
 		return nil, err
 	}
-	req := netpolicy.Request{Protocol: netpolicy.HTTP, Host: host, Port: port, Methods: []string{r.Method}, Path: r.URL.EscapedPath(), Sends: r.ContentLength != 0}
+	req := netpolicy.Request{Protocol: netpolicy.HTTP, Host: host, Port: port, Methods: []string{r.Method}, Path: r.URL.EscapedPath(), SendsData: r.ContentLength != 0}
 	if req.Addr, err = netip.ParseAddr(host); err == nil {
 		req.Host = ""
 	}
@@ -38,7 +38,7 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	rules := plan.Policy()
 	if f.pulls {
 		everything, _ := netpolicy.ParseAll("pulls", []string{"*"})
-		rules.Entries = append(rules.Entries, netpolicy.Allowing(everything)...)
+		rules.Entries = append(rules.Entries, netpolicy.AllowEntries(everything)...)
 	}
 	decision := rules.Decide(req)
 	e := audit.New(ctx, f.Team, audit.NetRequest, r.Method+" "+origin+req.Path, audit.Details{"method": r.Method}).WithSandbox(f.ID)
@@ -55,7 +55,7 @@ func (f fetcher) RoundTrip(r *http.Request) (*http.Response, error) {
 	f.service.Builder.Log.RecordOrQueue(ctx, e)
 	next := fmt.Sprintf("build it again with --allow '%s'", rules.Suggest(req))
 	if decision.Ceiling != nil {
-		next = "it is beyond the ceiling of " + decision.Ceiling.Of
+		next = "it is beyond the ceiling of " + decision.Ceiling.Owner
 	} else if decision.Entry != nil {
 		next = fmt.Sprintf("the rule %q forbids it", decision.Entry)
 	}

@@ -32,7 +32,7 @@ const imageFile = "image"
 
 // publish stores an image unless the team has it, and then records the template.
 func (s *Service) publish(ctx context.Context, team, build string, m *image.Manifest, tags []string) error {
-	id := sandbox.ImageID(team, m.Image)
+	id := sandbox.ImageSnapshotID(team, m.Image)
 	held := database.ChangeSet{Pins: []database.Pin{{Owner: build, Snapshot: id, Until: time.Now().Add(builder.Timeout)}}}
 	defer s.Store.Commit(ctx, database.ChangeSet{Unpin: []string{build}}) //nolint:errcheck // its hold runs out anyway
 	err := s.Store.Commit(ctx, held)
@@ -42,7 +42,7 @@ func (s *Service) publish(ctx context.Context, team, build string, m *image.Mani
 		}
 		snap := &sandbox.Snapshot{ID: id, Team: team, Name: m.Image, Lineage: ids.Derive(ids.Build, team+" template "+m.Name), Reason: sandbox.ForImage}
 		path, _ := image.Cache{Dir: s.cache.Dir, Own: s.Builder.Images.Dir}.Find(m.Image)
-		err = s.Builder.Snapshots.Keep(ctx, snap, held, fileTree(path))
+		err = s.Builder.Snapshots.StoreTree(ctx, snap, held, fileTree(path))
 	}
 	if errors.Is(err, database.ErrExists) { // another build has just stored it
 		err = s.Store.Commit(ctx, held)

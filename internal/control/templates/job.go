@@ -72,9 +72,9 @@ func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req
 	if err == nil && req.Sandbox != "" {
 		_, err = s.Sandboxes.Get(ctx, caller, req.Sandbox)
 	}
-	largest := s.Builder.Fleet.Largest()
-	if err := cmp.Or(err, checkSettings(req.TemplateSettings, largest), sandbox.CheckEnv(req.Args), s.Ring.CheckKey(caller.Team),
-		sandbox.Resources{Memory: j.Memory}.Or(builder.Shape.Within(largest)).Check(largest)); err != nil {
+	largest := s.Builder.Fleet.MaxResources()
+	if err := cmp.Or(err, checkSettings(req.TemplateSettings, largest), sandbox.ValidateEnv(req.Args), s.Ring.CheckKey(caller.Team),
+		sandbox.Resources{Memory: j.Memory}.WithDefaults(builder.Shape.ClampTo(largest)).Validate(largest)); err != nil {
 		return nil, err
 	}
 	if j.Isolation, err = s.Lifecycle.DefaultIsolationFor(ctx, caller); err != nil {
@@ -100,7 +100,7 @@ func (j *job) withPresets() *sandbox.Sandbox {
 	box := *j.box
 	if !j.req.Offline {
 		presets, _ := netpolicy.ParseAll("presets", netpolicy.Presets)
-		box.Network.Rules = slices.Concat(box.Network.Rules, netpolicy.Allowing(presets))
+		box.Network.Rules = slices.Concat(box.Network.Rules, netpolicy.AllowEntries(presets))
 	}
 	return &box
 }
@@ -188,12 +188,12 @@ func (j *job) run(ctx context.Context) (name, digest string, err error) {
 func (j *job) try(ctx context.Context, m *image.Manifest) error {
 	fmt.Fprintln(j.Log, "==> Starting it once")
 	fleet := j.service.Builder.Fleet
-	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: j.Isolation, Shape: m.Resources.Within(fleet.Largest()), Image: m.Image}
-	if err := cmp.Or(spec.Shape.Check(fleet.Largest()), sandbox.CheckEnv(m.Env), j.service.Builder.CheckPlace(ctx, m)); err != nil {
+	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: j.Isolation, Resources: m.Resources.ClampTo(fleet.MaxResources()), Image: m.Image}
+	if err := cmp.Or(spec.Resources.Validate(fleet.MaxResources()), sandbox.ValidateEnv(m.Env), j.service.Builder.CheckPlace(ctx, m)); err != nil {
 		return err
 	}
 	defer fleet.Discard(spec.ID)
-	err := fleet.Start(ctx, spec, runner.StartRequest(m, spec.Shape))
+	err := fleet.Start(ctx, spec, runner.StartRequest(m, spec.Resources))
 	if failure, ok := errors.AsType[*sandbox.Failure](err); ok {
 		return errdefs.New(errdefs.TemplateFailed, "the template does not start: %s", failure.Message).WithHint("check its start and ready commands, which run with no network")
 	}

@@ -75,14 +75,14 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, text string) e
 		versions = []*database.Template{t}
 	}
 	if err := s.Store.DeleteTemplates(ctx, versions, e); errors.Is(err, database.ErrLegalHold) {
-		return snapshots.ErrHeld("the template")
+		return snapshots.LegalHoldError("the template")
 	} else if err != nil {
 		return err
 	}
 	for _, t := range versions {
 		status, _ := statusOf(t)
-		if image, err := s.Store.Snapshot(ctx, t.Team, sandbox.ImageID(t.Team, status.Manifest.Image)); err == nil {
-			s.Builder.Snapshots.Thin(ctx, image.Lineage)
+		if image, err := s.Store.Snapshot(ctx, t.Team, sandbox.ImageSnapshotID(t.Team, status.Manifest.Image)); err == nil {
+			s.Builder.Snapshots.Prune(ctx, image.Lineage)
 		}
 		if copies, err := s.Store.ImageSnapshots(ctx, status.Manifest.Image); err == nil && len(copies) == 0 && s.shelf != nil && !s.shelf.Has(s.cache.ImagePath(status.Manifest.Image)) {
 			s.Pools.Drop(status.Manifest.Image) // no replica need have a copy to miss

@@ -34,7 +34,7 @@ func checkSettings(settings paddock.TemplateSettings, largest sandbox.Resources)
 			return errdefs.New(errdefs.Invalid, "%.40q cannot be kept warm", language).WithHint("choose from: %s", strings.Join(sandbox.Languages, ", "))
 		}
 	}
-	return cmp.Or(sandbox.CheckEnv(settings.Env), shapeOf(settings).Or(image.DefaultResources.Within(largest)).Check(largest))
+	return cmp.Or(sandbox.ValidateEnv(settings.Env), shapeOf(settings).WithDefaults(image.DefaultResources.ClampTo(largest)).Validate(largest))
 }
 
 // settle names a manifest, and lays some settings over what it has inherited.
@@ -46,7 +46,7 @@ func settle(m *image.Manifest, name string, settings paddock.TemplateSettings) {
 	m.Description = cmp.Or(settings.Description, m.Description)
 	m.User = cmp.Or(settings.User, m.User)
 	m.Cwd = cmp.Or(settings.Cwd, m.Cwd)
-	m.Resources = shapeOf(settings).Or(m.Resources)
+	m.Resources = shapeOf(settings).WithDefaults(m.Resources)
 	m.Registries = nil
 	merged := func(under, over map[string]string) map[string]string {
 		all := map[string]string{}
@@ -64,8 +64,8 @@ func settle(m *image.Manifest, name string, settings paddock.TemplateSettings) {
 			m.Ready = m.Health[1]
 		}
 	} else if settings.Start != "" {
-		m.Start = sandbox.FromWindows(settings.Start)
+		m.Start = sandbox.NormalizeScript(settings.Start)
 		m.Ready = ""
 	}
-	m.Ready = cmp.Or(sandbox.FromWindows(settings.Ready), m.Ready)
+	m.Ready = cmp.Or(sandbox.NormalizeScript(settings.Ready), m.Ready)
 }

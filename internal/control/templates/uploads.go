@@ -46,7 +46,7 @@ func (s *Service) Renew(ctx context.Context, caller *apikey.Key, id string) (boo
 // UploadAs is Upload under an ID that the caller has chosen, in place of any that has it.
 func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, body io.Reader, length int64) error {
 	limit := s.Builder.MaxSize
-	tooLarge := errdefs.New(errdefs.TooLarge, "the upload is over the limit of %s", sandbox.Bytes(limit)).WithHint("leave large files out with .dockerignore")
+	tooLarge := errdefs.New(errdefs.TooLarge, "the upload is over the limit of %s", sandbox.FormatBytes(limit)).WithHint("leave large files out with .dockerignore")
 	if err := caller.Require(apikey.Manage); err != nil {
 		return err
 	} else if length > limit {
@@ -75,7 +75,7 @@ func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, b
 	if err != nil || !s.Replicas.Clustered() {
 		return err
 	}
-	return s.Builder.Snapshots.Keep(ctx, snap, holdUpload(caller.Team, id, snap.ID), fileTree(path))
+	return s.Builder.Snapshots.StoreTree(ctx, snap, holdUpload(caller.Team, id, snap.ID), fileTree(path))
 }
 
 // In a cluster another replica may need an upload, so it is moved to the storage, where a hold keeps it.
@@ -132,7 +132,7 @@ func (s *Service) unpackUpload(ctx context.Context, tree *unpack.Tree, team, id 
 func (s *Service) discardUpload(ctx context.Context, team, id string) {
 	if u, err := s.upload(ctx, team, id); u.stored != nil {
 		_ = s.Store.Commit(ctx, database.ChangeSet{Unpin: []string{uploadHolder(team, id)}})
-		s.Builder.Snapshots.Thin(ctx, u.stored.Lineage)
+		s.Builder.Snapshots.Prune(ctx, u.stored.Lineage)
 	} else if err == nil {
 		_ = os.Remove(u.path)
 	}

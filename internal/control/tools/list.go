@@ -30,7 +30,7 @@ func describe(e *guestpb.Entry) string {
 	case guestpb.FileType_FILE_TYPE_SYMLINK:
 		return name + " -> " + shown(e.GetLinkTarget())
 	default:
-		return fmt.Sprintf("%s (%s)", name, sandbox.Bytes(e.GetSize()))
+		return fmt.Sprintf("%s (%s)", name, sandbox.FormatBytes(e.GetSize()))
 	}
 }
 

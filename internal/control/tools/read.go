@@ -70,7 +70,7 @@ func (c *call) readFile(ctx context.Context, args readFileArgs) error {
 		case strings.Contains(kind, "utf-16") && args.Offset == 0:
 			return mistakef("The file is UTF-16. Read it with run_command and `iconv -f utf-16`.")
 		case bytes.IndexByte(start, 0) >= 0 || kind == "application/pdf":
-			return mistakef("The file is not text, a PNG or a JPEG, but %s (%s). Open it with run_code.", kind, sandbox.Bytes(max(file.Size, 0)))
+			return mistakef("The file is not text, a PNG or a JPEG, but %s (%s). Open it with run_code.", kind, sandbox.FormatBytes(max(file.Size, 0)))
 		}
 		return c.showText(r, args, file.Size)
 	})
@@ -98,7 +98,7 @@ func skipLines(r *bufio.Reader, line int64) (skipped int64, err error) {
 		skipped += int64(len(part))
 		switch {
 		case skipped > maxScan:
-			return 0, mistakef("Line %d is more than %s into the file. Read by offset, or with run_command and sed.", line, sandbox.Bytes(maxScan))
+			return 0, mistakef("Line %d is more than %s into the file. Read by offset, or with run_command and sed.", line, sandbox.FormatBytes(maxScan))
 		case errors.Is(err, bufio.ErrBufferFull):
 			continue
 		case err != nil && !errors.Is(err, io.EOF):
@@ -148,7 +148,7 @@ func (c *call) showText(r *bufio.Reader, args readFileArgs, size int64) error {
 	case length < len(ahead) && size < 0:
 		c.say("[%s. Go on with %s.]", part, next)
 	case length < len(ahead):
-		c.say("[%s, of a file of %s. Go on with %s.]", part, sandbox.Bytes(size), next)
+		c.say("[%s, of a file of %s. Go on with %s.]", part, sandbox.FormatBytes(size), next)
 	case from > 0:
 		c.say("[%s, where the file ends.]", part)
 	}

@@ -44,7 +44,7 @@ func (c *call) findSnapshot(ctx context.Context, ref string) (*sandbox.Snapshot,
 	}
 	family := append(idsOf(forks), c.root.ID)
 	for _, name := range []string{c.prefix() + ref, ref} {
-		if !modelsName.MatchString(ref) && sandbox.CheckName("snapshot", name) != nil {
+		if !modelsName.MatchString(ref) && sandbox.ValidateName("snapshot", name) != nil {
 			continue
 		}
 		snap, err := c.Snapshots.Get(ctx, c.caller, name)

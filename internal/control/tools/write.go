@@ -78,7 +78,7 @@ func (c *call) editFile(ctx context.Context, args editFileArgs) error {
 }
 
 func errTooLargeToEdit() error {
-	return mistakef("The file is, or would be, over the limit of %s. Change it with run_command or run_code.", sandbox.Bytes(maxEdited))
+	return mistakef("The file is, or would be, over the limit of %s. Change it with run_command or run_code.", sandbox.FormatBytes(maxEdited))
 }
 
 // apply takes a newline for whichever ending the file has there, unless the old text spells out a carriage return.

@@ -199,7 +199,7 @@ func (s *Service) advance(
 	if c.Serial() <= head.Serial {
 		return head, nil
 	}
-	defer s.Snapshots.Thin(ctx, v.Lineage)
+	defer s.Snapshots.Prune(ctx, v.Lineage)
 	version, err := s.keep(ctx, c, head, ids.New(ids.Snapshot), database.ChangeSet{AdvanceVolume: v})
 	if errors.Is(err, database.ErrNoVolume) {
 		return nil, errNotFound(v.ID)
@@ -210,7 +210,7 @@ func (s *Service) advance(
 // keep stores a working copy as a version that goes on from another.
 func (s *Service) keep(ctx context.Context, c *volume.Copy, parent *sandbox.Snapshot, id string, w database.ChangeSet) (*sandbox.Snapshot, error) {
 	version := &sandbox.Snapshot{ID: id, Team: parent.Team, Lineage: parent.Lineage, Parent: parent.ID, Reason: sandbox.ForVolume, Contents: sandbox.Contents{Serial: c.Serial()}}
-	return version, s.Snapshots.Keep(ctx, version, w, func(out *layerstream.Writer, base []*snapshotpb.Entry) error { return c.Scan(ctx, out, base) })
+	return version, s.Snapshots.StoreTree(ctx, version, w, func(out *layerstream.Writer, base []*snapshotpb.Entry) error { return c.Scan(ctx, out, base) })
 }
 
 func (s *Service) save(ctx context.Context, id string) error {

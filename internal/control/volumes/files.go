@@ -47,7 +47,7 @@ func (s *Service) Version(ctx context.Context, t Target, details audit.Details) 
 // edit returns when a change from outside is in the storage. length is what it adds, if that is known.
 func (s *Service) edit(ctx context.Context, t Target, action string, length int64, change func(*volume.Copy) error) error {
 	v, err := s.get(ctx, t.Caller, apikey.Exec, t.Ref)
-	if err := cmp.Or(err, sandbox.CheckPath(t.Path)); err != nil || idempotency.AlreadyDone(ctx) {
+	if err := cmp.Or(err, sandbox.ValidatePath(t.Path)); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	} else if length > v.Size {
 		return explain(v, t.Path, syscall.ENOSPC)
@@ -114,7 +114,7 @@ func explain(v *sandbox.Volume, name string, err error) error {
 	case errno == syscall.ENOTEMPTY:
 		return errdefs.New(errdefs.Conflict, "%.200q: the folder is not empty", name).WithHint("remove it with recursive set")
 	case errno == syscall.ENOSPC:
-		return errdefs.New(errdefs.DiskFull, "%.200q does not fit in the volume, which holds %s and %d names", name, sandbox.Bytes(v.Size), volume.MaxNames).
+		return errdefs.New(errdefs.DiskFull, "%.200q does not fit in the volume, which holds %s and %d names", name, sandbox.FormatBytes(v.Size), volume.MaxNames).
 			WithHint("remove files, or enlarge it with `paddock volume resize`")
 	case errno == syscall.EBUSY:
 		return errdefs.New(errdefs.Invalid, "%.200q is the volume's top folder", name).WithHint("name something within it")

@@ -33,7 +33,7 @@ func (s *Service) Resolve(ctx context.Context, box *sandbox.Sandbox) error {
 		box.Mounts[i].Volume = v.ID
 		box.Mounts[i].Name = v.Name
 	}
-	return sandbox.CheckMounts(box.Mounts)
+	return sandbox.NormalizeMounts(box.Mounts)
 }
 
 // CheckFree says why a new sandbox cannot have its volumes, if it cannot. The commit of its record has the last word.

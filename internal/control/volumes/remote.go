@@ -34,7 +34,7 @@ func (s *Service) distrust(id string) {
 	}
 }
 
-func folderOf(id string) launcher.Folder { return launcher.Folder{Kind: launcher.Volumes, Name: id} }
+func folderOf(id string) launcher.Dir { return launcher.Dir{Kind: launcher.Volumes, Name: id} }
 
 // prepare makes a volume ready for a runner, as far as that can be done before there is one.
 func (s *Service) prepare(ctx context.Context, id string) (volume.Options, error) {
@@ -60,7 +60,7 @@ func (s *Service) Lend(ctx context.Context, runner string, v *runnerpb.Volume) e
 		_, err = s.checkOut(ctx, id)
 	}
 	if err == nil || errdefs.Is(err, errdefs.VolumeNotFound) { // a fork's branch has no record yet, and is here
-		err = s.exclusively(ctx, id, func(*state) error { return s.Remote.Send(ctx, runner, folderOf(id)) })
+		err = s.exclusively(ctx, id, func(*state) error { return s.Remote.SendDir(ctx, runner, folderOf(id)) })
 	}
 	if err != nil || v.GetReadOnly() {
 		return err
@@ -75,7 +75,7 @@ func (s *Service) pull(ctx context.Context, v *sandbox.Volume, head *sandbox.Sna
 		return head, err
 	}
 	version := head
-	if err = blameDisk(ctx, s.Remote.Fetch(ctx, writer, folderOf(v.ID), volume.Room(v.Size))); err == nil {
+	if err = blameDisk(ctx, s.Remote.FetchDir(ctx, writer, folderOf(v.ID), volume.Room(v.Size))); err == nil {
 		version, err = s.advance(ctx, v, head, volume.OpenHeld)
 	} else if s.lost(ctx, v.ID, writer, err) {
 		s.distrust(v.ID)
@@ -153,7 +153,7 @@ func (s *Service) Tend(ctx context.Context, box *sandbox.Sandbox) {
 		began := time.Now()
 		for _, place := range Writable(box) {
 			id := box.Mounts[place].Volume
-			stamp, err := s.Remote.Touched(ctx, box.Runner, id)
+			stamp, err := s.Remote.VolumeStamp(ctx, box.Runner, id)
 			if err == nil && !stamp.Same(stored[place]) {
 				if err = s.save(ctx, id); err == nil {
 					stored[place] = stamp

@@ -101,8 +101,8 @@ func (s *Service) get(ctx context.Context, caller *apikey.Key, scope apikey.Scop
 
 func checkSize(size int64) error {
 	if size < sandbox.MinVolumeSize || size > sandbox.MaxVolumeSize {
-		return errdefs.New(errdefs.Invalid, "the volume's size is %s", sandbox.Bytes(size)).
-			WithHint("choose from %s to %s", sandbox.Bytes(sandbox.MinVolumeSize), sandbox.Bytes(sandbox.MaxVolumeSize))
+		return errdefs.New(errdefs.Invalid, "the volume's size is %s", sandbox.FormatBytes(size)).
+			WithHint("choose from %s to %s", sandbox.FormatBytes(sandbox.MinVolumeSize), sandbox.FormatBytes(sandbox.MaxVolumeSize))
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func checkSize(size int64) error {
 // Create returns when the volume is durable.
 func (s *Service) Create(ctx context.Context, caller *apikey.Key, req Request) (*Status, error) {
 	v := &sandbox.Volume{ID: idempotency.ID(ctx, ids.Volume), Team: caller.Team, Name: req.Name, Size: cmp.Or(req.Size, sandbox.DefaultVolumeSize), CreatedAt: database.Now()}
-	if err := cmp.Or(caller.Require(apikey.Manage), sandbox.CheckName("volume", req.Name), checkSize(v.Size)); err != nil {
+	if err := cmp.Or(caller.Require(apikey.Manage), sandbox.ValidateName("volume", req.Name), checkSize(v.Size)); err != nil {
 		return nil, err
 	}
 	if made, err := s.Store.Volume(ctx, v.Team, v.ID); err == nil {
@@ -133,7 +133,7 @@ func (s *Service) found(ctx context.Context, caller *apikey.Key, v *sandbox.Volu
 		v.Lineage = v.ID
 		v.Head = ids.New(ids.Snapshot)
 		first := &sandbox.Snapshot{ID: v.Head, Team: v.Team, Lineage: v.Lineage, Reason: sandbox.ForVolume}
-		return s.Snapshots.Keep(ctx, first, write(), func(out *layerstream.Writer, _ []*snapshotpb.Entry) error { return volume.Empty(out) })
+		return s.Snapshots.StoreTree(ctx, first, write(), func(out *layerstream.Writer, _ []*snapshotpb.Entry) error { return volume.Empty(out) })
 	}
 	from, err := s.get(ctx, caller, apikey.Read, req.From)
 	if err != nil {
@@ -221,7 +221,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 	}
 	switch err := s.Store.DeleteVolume(ctx, v, idempotency.CommitWith(ctx, event(ctx, v, audit.VolumeDelete, audit.Details{}))); {
 	case errors.Is(err, database.ErrLegalHold):
-		return snapshots.ErrHeld("the volume")
+		return snapshots.LegalHoldError("the volume")
 	case errors.Is(err, database.ErrInUse):
 		if users, _ := s.Store.SandboxesMounting(ctx, v.ID); len(users) > 0 {
 			return errInUse(v, users).WithHint("remove those sandboxes first")
@@ -231,7 +231,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 		return err
 	}
 	s.discard(v.ID)
-	s.Snapshots.Thin(ctx, v.Lineage)
+	s.Snapshots.Prune(ctx, v.Lineage)
 	return nil
 }
 

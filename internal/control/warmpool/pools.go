@@ -228,7 +228,7 @@ func (p *Pools) fill(ctx context.Context, short *pool, cancel *context.CancelFun
 	id := ids.New(ids.Runner)
 	req := runner.StartRequest(short.template, short.kind.Resources)
 	req.Rehearse = true
-	err := p.fleet.Start(ctx, launcher.Spec{ID: id, Isolation: short.kind.Isolation, Shape: short.kind.Resources, Image: short.template.Image, Spare: true}, req)
+	err := p.fleet.Start(ctx, launcher.Spec{ID: id, Isolation: short.kind.Isolation, Resources: short.kind.Resources, Image: short.template.Image, Warm: true}, req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.giveUp, cancel)

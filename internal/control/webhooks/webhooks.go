@@ -93,7 +93,7 @@ func (s *Service) Create(ctx context.Context, caller *apikey.Key, address string
 	}
 	if err == nil {
 		// The rest of a URL is often its password.
-		host, _, _ := upstream.Destination(w.URL)
+		host, _, _ := upstream.ParseDestination(w.URL)
 		err = s.Store.InsertWebhook(ctx, w, audit.New(ctx, w.Team, audit.WebhookCreate, w.ID, audit.Details{"host": host, "events": events}))
 	}
 	if errors.Is(err, database.ErrExists) {
@@ -121,19 +121,19 @@ func (s *Service) check(ctx context.Context, caller *apikey.Key, w *database.Web
 	if _, err := audit.SelectTypes(w.Events); err != nil {
 		return err
 	}
-	if _, _, err := upstream.Destination(w.URL); err != nil || len(w.URL) > maxURL {
+	if _, _, err := upstream.ParseDestination(w.URL); err != nil || len(w.URL) > maxURL {
 		return errdefs.New(errdefs.Invalid, "the webhook's URL is not a plain http or https one of up to %d bytes", maxURL).WithHint("write it like https://example.com/hook")
 	}
 	// Only a refusal counts. A name that does not resolve yet may do so by the first delivery.
-	if _, err := s.route(ctx, w.URL); errors.As(err, new(*upstream.Refusal)) {
-		refusal, _ := errors.AsType[*upstream.Refusal](err)
-		return errdefs.New(errdefs.Forbidden, "the webhook's host is not public: %s", refusal.Why).WithHint("%s", refusal.Fix)
+	if _, err := s.route(ctx, w.URL); errors.As(err, new(*upstream.NonPublicError)) {
+		refusal, _ := errors.AsType[*upstream.NonPublicError](err)
+		return errdefs.New(errdefs.Forbidden, "the webhook's host is not public: %s", refusal.Reason).WithHint("%s", refusal.Hint)
 	}
 	return nil
 }
 
 func (s *Service) route(ctx context.Context, address string) (upstream.Route, error) {
-	host, port, err := upstream.Destination(address)
+	host, port, err := upstream.ParseDestination(address)
 	if err != nil {
 		return upstream.Route{}, err
 	}

@@ -263,7 +263,7 @@ func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.
 	for offset := int64(0); offset < stat.Size; {
 		if offset >= dense {
 			var start int64
-			start, dense = sparse.Next(fd, offset, stat.Size)
+			start, dense = sparse.NextData(fd, offset, stat.Size)
 			if start > offset {
 				if err := s.out.Hole(start - offset); err != nil {
 					return false, err

@@ -99,5 +99,5 @@ func extract(part, digest, dir string) error {
 	if err := os.Chmod(dir, 0o755); err != nil {
 		return err
 	}
-	return sparse.Sync(dir)
+	return sparse.SyncTree(dir)
 }

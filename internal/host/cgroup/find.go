@@ -12,7 +12,7 @@ import (
 var controllers = []string{CPU, Memory, Pids}
 
 // Current returns the cgroup of the calling process.
-func Own() Group {
+func Current() Group {
 	return parseCurrent(readFile("/proc/self", "cgroup"), readFile("/proc/self", "mountinfo"))
 }
 
@@ -101,7 +101,7 @@ const serverLeaf = "paddock-server"
 //
 // Under v2, Parent may move the calling process into a child cgroup.
 func Parent() Group {
-	current := Own()
+	current := Current()
 	if current.V2 {
 		return parentV2(current)
 	}

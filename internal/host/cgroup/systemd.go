@@ -20,7 +20,7 @@ var scopeCommand = []string{"systemd-run", "--user", "--scope", "--quiet", "--co
 
 // CanDelegate reports whether the caller is an ordinary user to whom systemd would delegate a cgroup v2 subtree.
 func CanDelegate(ctx context.Context) bool {
-	if os.Geteuid() == 0 || !Own().V2 || os.Getenv(delegatedEnv) != "" {
+	if os.Geteuid() == 0 || !Current().V2 || os.Getenv(delegatedEnv) != "" {
 		return false
 	}
 

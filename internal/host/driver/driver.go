@@ -22,12 +22,12 @@ type Spec struct {
 	// Image is the path of the template's EROFS image.
 	Image string
 	// Resources are the guest's limits.
-	Shape sandbox.Resources
+	Resources sandbox.Resources
 	// Volumes, if set, is a host directory that the guest sees at guestapi.VolumeDir. Only gVisor supports it.
 	Volumes string
 	// IdlePriority makes the guest give up the CPU whenever its runner needs it. Set it only when one CPU cgroup
 	// contains both, or the guest would also give way to every other process on the host.
-	Yield bool
+	IdlePriority bool
 	// Reserve is the free space that the guest's disks and checkpoints must leave on the host.
 	Reserve diskspace.Reserve
 }
@@ -83,9 +83,9 @@ type Guest interface {
 
 // ActivityNotifier is implemented by a guest that can signal when its memory may have grown, so that an idle guest
 // need not be polled.
-type Stirrer interface {
+type ActivityNotifier interface {
 	// Activity returns a channel that receives a value soon after the guest has used the CPU. Call it only once.
-	Worked() <-chan struct{}
+	Activity() <-chan struct{}
 }
 
 // DiskGuard is implemented by a guest whose kernel acknowledges writes before the host has stored them. The host
@@ -93,21 +93,21 @@ type Stirrer interface {
 type DiskGuard interface {
 	// GuardDisks must be called about once a second. It suspends a guest that keeps writing deep into Spec.Reserve,
 	// and resumes the guest when the host has room again.
-	GuardDisks(ctx context.Context) (DiskUse, error)
+	GuardDisks(ctx context.Context) (DiskUsage, error)
 }
 
 // DiskUsage is the space that a guest's two disks occupy on the host, in bytes.
-type DiskUse struct {
+type DiskUsage struct {
 	// Layer is the disk of the writable layer.
 	Layer int64
 	// OutputLog is the disk that holds the output of commands.
-	Spool int64
+	OutputLog int64
 	// Host is the free space of the file system that holds both disks.
 	Host diskspace.Level
 }
 
 // Total returns the space that both disks occupy.
-func (u DiskUse) Total() int64 { return u.Layer + u.Spool }
+func (u DiskUsage) Total() int64 { return u.Layer + u.OutputLog }
 
 // Memory is a guest's use of memory, in bytes. It is measured on the host, so the guest cannot understate it.
 type Memory struct {

@@ -20,7 +20,7 @@ import (
 type Spec struct {
 	ID        string            `json:"ID"`
 	Isolation sandbox.Isolation `json:"Isolation"`
-	Shape     sandbox.Resources `json:"Shape"`
+	Resources sandbox.Resources `json:"Shape"`
 	// Image, if set, is the digest of the template's image that the runner will need.
 	Image string `json:"Image"`
 	// Runtime, if set, is the driver.Driver.Runtime of the checkpoint that the runner will restore.
@@ -30,21 +30,21 @@ type Spec struct {
 	// Volumes means that the runner will serve volumes.
 	Volumes bool `json:"Volumes"`
 	// Warm means that the runner is for the warm pool, so no request is waiting for it.
-	Spare bool `json:"Spare"`
+	Warm bool `json:"Spare"`
 }
 
 // NeedsGPUDevice reports whether the runner needs real GPU hardware, which a stand-in GPU does not.
 func (s Spec) NeedsGPUDevice() bool {
-	return s.GPU != "" && !strings.HasPrefix(s.GPU, sandbox.StandIn)
+	return s.GPU != "" && !strings.HasPrefix(s.GPU, sandbox.StandInGPUPrefix)
 }
 
 // Backend describes the isolation backend that new runners get for one kind of isolation.
-type Wall struct {
+type Backend struct {
 	// Description changes whenever anything changes that a guest's boot depends on.
 	Description string
 	Kind        sandbox.Backend
 	// FallbackReason, if set, says why a preferred backend is not used.
-	Passed *errdefs.Error
+	FallbackReason *errdefs.Error
 }
 
 // Status is what can be observed of a runner from outside. Pods send it as JSON, so its keys must not change.
@@ -56,7 +56,7 @@ type Status struct {
 	// Gone means that the runner's files have been removed too.
 	Gone bool `json:"Gone"`
 	// LostHost, if set, names the runner's host, which has been unreachable for longer than the fence timeout.
-	Lost string `json:"Lost"`
+	LostHost string `json:"Lost"`
 	// AliveUntil is, for a dead runner, a time by which its guest had died. It is accurate to a second, or to a minute
 	// if the guest was idle. It is zero if the time is unknown.
 	AliveUntil time.Time `json:"AliveUntil"`
@@ -68,14 +68,14 @@ type Status struct {
 // an earlier server process started.
 type Launcher interface {
 	// MaxResources returns the largest resources that a sandbox could ever have here.
-	Largest() sandbox.Resources
+	MaxResources() sandbox.Resources
 	// Enforcement says how each limit is enforced.
 	Enforcement() sandbox.Enforcement
 	// Admit returns errdefs.HostFull if there is no room for another runner at the moment.
 	Admit(ctx context.Context, resources sandbox.Resources) error
 	// PrepareBackend fetches whatever an isolation needs, such as a kernel, and describes the backend that will be
 	// used. It returns errdefs.IsolationUnavailable if the host cannot provide that isolation.
-	Provide(ctx context.Context, isolation sandbox.Isolation) (Wall, error)
+	PrepareBackend(ctx context.Context, isolation sandbox.Isolation) (Backend, error)
 	// CheckVolumes returns errdefs.IsolationUnavailable if runners with this isolation cannot serve volumes here.
 	CheckVolumes(isolation sandbox.Isolation) error
 

@@ -14,7 +14,7 @@ const (
 )
 
 // Dir identifies the directory of one capture, or of one volume's working copy.
-type Folder struct {
+type Dir struct {
 	// Kind is Captures or Volumes.
 	Kind string
 	Name string
@@ -22,10 +22,10 @@ type Folder struct {
 
 // JournalDir is the directory of a runner's journal. It can only be removed, which the self-test does to break the
 // journal on purpose.
-var Journal = Folder{Kind: "runner", Name: "journal"}
+var JournalDir = Dir{Kind: "runner", Name: "journal"}
 
 // Placement pairs a runner's ID with the replica that launched the runner.
-type Placed struct{ ID, Replica string }
+type Placement struct{ ID, Replica string }
 
 // Remote is a launcher whose runners are on other hosts. Those runners share no file system with the server, and the
 // network between them and the server can fail.
@@ -36,27 +36,27 @@ type Remote interface {
 	Launcher
 
 	// SendDir makes the runner's copy of a directory equal to the server's copy.
-	Send(ctx context.Context, id string, dir Folder) error
+	SendDir(ctx context.Context, id string, dir Dir) error
 	// FetchDir makes the server's copy of a directory equal to the runner's copy, and accepts at most limit bytes. It
 	// returns fs.ErrNotExist if the runner has no such directory.
-	Fetch(ctx context.Context, id string, dir Folder, limit int64) error
+	FetchDir(ctx context.Context, id string, dir Dir, limit int64) error
 	// RemoveDir removes the runner's copy of a directory.
-	Drop(ctx context.Context, id string, dir Folder) error
+	RemoveDir(ctx context.Context, id string, dir Dir) error
 	// VolumeStamp returns the size and modification time of a volume's journal, which change with every write.
-	Touched(ctx context.Context, id, volume string) (dirstream.Stamp, error)
+	VolumeStamp(ctx context.Context, id, volume string) (dirstream.Stamp, error)
 
 	// ExtendDeadline moves a runner's deadline to FenceTimeout from now. It first gets an answer from the runner, and
 	// then extends the deadline only if allowed returns true.
 	//
 	// A runner has no deadline until the first call. From that call on, Inspect does not report an unreachable runner
 	// as dead before the runner's deadline has passed.
-	Renew(ctx context.Context, id string, allowed func() bool) error
+	ExtendDeadline(ctx context.Context, id string, allowed func() bool) error
 	// FenceTimeout returns how long a runner keeps running after its deadline was last extended.
-	Term() time.Duration
+	FenceTimeout() time.Duration
 	// WaitStopped returns when a removed runner has certainly exited or been fenced.
-	Outlast(ctx context.Context, id string) error
+	WaitStopped(ctx context.Context, id string) error
 	// Evicting reports whether a runner has been asked to leave its host, for example by a node drain.
-	Leaving(id string) bool
+	Evicting(id string) bool
 	// Placements is like List, but answers from a cache that may be slightly out of date.
-	Placed() []Placed
+	Placements() []Placement
 }

@@ -41,11 +41,11 @@ func (m *machine) guardDisks(ctx context.Context) error {
 }
 
 // diskLimit is the same for all measurements at which the host has room for the guest's whole disks.
-func (m *machine) diskLimit(use driver.DiskUse) guestapi.DiskLimit {
-	if plenty := 2 * (m.shape.Disk + guestapi.SpoolSize); use.Host.Spare() >= plenty {
+func (m *machine) diskLimit(use driver.DiskUsage) guestapi.DiskLimit {
+	if plenty := 2 * (m.shape.Disk + guestapi.SpoolSize); use.Host.AboveReserve() >= plenty {
 		return guestapi.DiskLimit{Available: plenty}
 	}
-	return guestapi.DiskLimit{Available: max(use.Host.Spare(), 0), Layer: use.Layer, Spool: use.Spool}
+	return guestapi.DiskLimit{Available: max(use.Host.AboveReserve(), 0), Layer: use.Layer, Spool: use.OutputLog}
 }
 
 func (m *machine) pollDisks(ctx context.Context, guard driver.DiskGuard, limits chan<- guestapi.DiskLimit) {
@@ -67,7 +67,7 @@ func (m *machine) pollDisks(ctx context.Context, guard driver.DiskGuard, limits 
 		if failing {
 			continue
 		}
-		if use.Total() > previous && use.Host.Spare() < m.shape.Disk {
+		if use.Total() > previous && use.Host.AboveReserve() < m.shape.Disk {
 			wait = busyDiskPoll
 		}
 		previous = use.Total()

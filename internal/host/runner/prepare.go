@@ -36,7 +36,7 @@ func (r *Runner) Prepare(_ context.Context, req *runnerpb.PrepareRequest) (*empt
 }
 
 func (r *Runner) specOf(image string, shape *runnerpb.Shape) driver.Spec {
-	spec := driver.Spec{Dir: filepath.Join(r.config.Dir, "guest"), Shape: shapeOf(shape), Yield: r.config.OwnCPUGroup, Volumes: r.mounted}
+	spec := driver.Spec{Dir: filepath.Join(r.config.Dir, "guest"), Resources: shapeOf(shape), IdlePriority: r.config.OwnCPUGroup, Volumes: r.mounted}
 	spec.Reserve = r.config.Reserve
 	spec.Image, _ = r.config.Images.Find(image)
 	if image == "" {

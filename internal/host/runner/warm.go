@@ -57,7 +57,7 @@ func (w warmCheckpoint) save(write func(dir string) error) error {
 		return err
 	}
 	// After a loss of power it would else have its name and not its content, and a microVM's memory has no checksum.
-	if err := sparse.Sync(temp); err != nil {
+	if err := sparse.SyncTree(temp); err != nil {
 		return err
 	}
 	if err := os.Rename(temp, w.dir); err != nil {

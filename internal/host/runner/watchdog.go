@@ -27,8 +27,8 @@ func (m *machine) watch(config Config) {
 	var relief <-chan struct{} // set while the guest is killing
 	var worked, alarm <-chan struct{}
 	// Where a cgroup is the hard limit, no more than a timely kill rests on the guest's stirring.
-	if guest, ok := m.guest.(driver.Stirrer); ok && config.MemoryBounded && !config.CountThreads {
-		worked = guest.Worked()
+	if guest, ok := m.guest.(driver.ActivityNotifier); ok && config.MemoryBounded && !config.CountThreads {
+		worked = guest.Activity()
 	}
 	var previous int64
 	var counted time.Time

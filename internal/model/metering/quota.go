@@ -75,7 +75,7 @@ func (q Quota) Enforce(owner string, used Quota) error {
 	case q.CPUs > 0 && used.CPUs > q.CPUs+cpuTolerance:
 		limit = fmt.Sprint(q.CPUs, " CPUs")
 	case q.Memory > 0 && used.Memory > q.Memory:
-		limit = sandbox.Bytes(q.Memory) + " of memory"
+		limit = sandbox.FormatBytes(q.Memory) + " of memory"
 	default:
 		return nil
 	}

@@ -11,8 +11,8 @@ const (
 	// MaxNames is about as many as the gateway has addresses to give.
 	MaxNames     = 130_000
 	MinBandwidth = 1 << 10
-	// SavedSeconds is how long a rate can be saved up for.
-	SavedSeconds = 100
+	// BurstSeconds is how long a rate can be saved up for.
+	BurstSeconds = 100
 )
 
 // Budget bounds what one sandbox may take of the gateway.
@@ -31,26 +31,26 @@ type Budget struct {
 // DefaultBudget is the most that a sandbox gets, unless the operator says otherwise.
 var DefaultBudget = Budget{Connections: 512, Names: 10_000, Rate: 200}
 
-// Or fills the unset parts of b from defaults.
-func (b Budget) Or(defaults Budget) Budget {
+// WithDefaults fills the unset parts of b from defaults.
+func (b Budget) WithDefaults(defaults Budget) Budget {
 	return Budget{
 		Connections: cmp.Or(b.Connections, defaults.Connections), Names: cmp.Or(b.Names, defaults.Names),
 		Rate: cmp.Or(b.Rate, defaults.Rate), Bandwidth: cmp.Or(b.Bandwidth, defaults.Bandwidth),
 	}
 }
 
-// Within fills b from most, and cuts it down to that.
-func (b Budget) Within(most Budget) Budget {
-	b = b.Or(most)
+// ClampTo fills b from most, and cuts it down to that.
+func (b Budget) ClampTo(most Budget) Budget {
+	b = b.WithDefaults(most)
 	return Budget{
 		Connections: min(b.Connections, most.Connections), Names: min(b.Names, most.Names),
 		Rate: min(b.Rate, most.Rate), Bandwidth: min(b.Bandwidth, cmp.Or(most.Bandwidth, b.Bandwidth)),
 	}
 }
 
-// Check refuses a budget that is not within most.
-func (b Budget) Check(most Budget) error {
-	b = b.Or(most)
+// Validate refuses a budget that is not within most.
+func (b Budget) Validate(most Budget) error {
+	b = b.WithDefaults(most)
 	switch {
 	case b.Connections < 1 || b.Connections > most.Connections:
 		return errdefs.New(errdefs.Invalid, "max_connections is %d", b.Connections).WithHint("choose from 1 to %d", most.Connections)

@@ -87,7 +87,7 @@ func staysWithinItsRule(t testing.TB, raw string) bool {
 		require.False(t, except.Decide(req).Allowed && strings.HasPrefix(place, "/admin/"), "%q was allowed, and leads to %q", req.Path, place)
 	}
 	require.False(t, allowed && strings.HasPrefix(req.Path, "/admin/"), "%q was allowed, and some servers take it as it is", req.Path)
-	only.Entries = append(Allowing(rules(t, only.Suggest(req))), only.Entries...)
+	only.Entries = append(AllowEntries(rules(t, only.Suggest(req))), only.Entries...)
 	require.True(t, only.Decide(req).Allowed, "the suggestion for %q must allow it", req.Path)
 	return allowed
 }
@@ -126,6 +126,6 @@ func TestACeilingOnlyEverNarrows(t *testing.T) {
 		p.Ceilings = []Ceiling{{"key", limit}}
 		allowed := p.Decide(req).Allowed
 		require.Equal(t, free.Allowed && p.Covers(limit, req), allowed)
-		require.False(t, allowed && p.Outside(free.Entry.Rule) != nil)
+		require.False(t, allowed && p.ExcludingCeiling(free.Entry.Rule) != nil)
 	}
 }

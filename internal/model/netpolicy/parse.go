@@ -55,14 +55,14 @@ func ParseAll(field string, texts []string) ([]Rule, error) {
 	for i, text := range texts {
 		var err error
 		if rules[i], err = Parse(text); err != nil {
-			return nil, At(field, i, err)
+			return nil, ErrorAtIndex(field, i, err)
 		}
 	}
 	return rules, nil
 }
 
-// At says which item of a field an error is about.
-func At(field string, index int, err error) error {
+// ErrorAtIndex says which item of a field an error is about.
+func ErrorAtIndex(field string, index int, err error) error {
 	f := *errdefs.From(err)
 	f.Message = fmt.Sprintf("%s[%d]: %s", field, index, f.Message)
 	return &f

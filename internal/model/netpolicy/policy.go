@@ -24,8 +24,8 @@ func (e Entry) Action() string {
 
 func (e Entry) String() string { return e.Action() + " " + e.Rule.String() }
 
-// Allowing makes an entry of each rule.
-func Allowing(rules []Rule) []Entry {
+// AllowEntries makes an entry of each rule.
+func AllowEntries(rules []Rule) []Entry {
 	entries := make([]Entry, len(rules))
 	for i, rule := range rules {
 		entries[i].Rule = rule
@@ -35,8 +35,8 @@ func Allowing(rules []Rule) []Entry {
 
 // Ceiling is all that the sandboxes of a key or a team may ever reach.
 type Ceiling struct {
-	// Of is the ID of the key or team.
-	Of    string `json:"of"`
+	// Owner is the ID of the key or team.
+	Owner string `json:"of"`
 	Rules []Rule `json:"rules"`
 }
 
@@ -74,8 +74,8 @@ type Request struct {
 	Methods []string
 	// Path is as it was sent, with no query.
 	Path string
-	// Sends says that the request has a body or opens a WebSocket.
-	Sends bool
+	// SendsData says that the request has a body or opens a WebSocket.
+	SendsData bool
 }
 
 // Destination is the name or address, with the port if there is one.
@@ -124,7 +124,7 @@ type Decision struct {
 func (d Decision) Rule() string {
 	switch {
 	case d.Ceiling != nil:
-		return "ceiling of " + d.Ceiling.Of
+		return "ceiling of " + d.Ceiling.Owner
 	case d.Entry != nil:
 		return d.Entry.String()
 	}
@@ -154,7 +154,7 @@ func (p *Policy) Decide(req Request) Decision {
 }
 
 func (p *Policy) matches(rule Rule, r reading, deny bool) bool {
-	if rule.kind == preset && r.Sends && !deny {
+	if rule.kind == preset && r.SendsData && !deny {
 		return false
 	}
 	return slices.ContainsFunc(rule.expand(p.Registries), func(plain Rule) bool { return plain.matches(r, deny) })
@@ -162,11 +162,11 @@ func (p *Policy) matches(rule Rule, r reading, deny bool) bool {
 
 // Covers reports whether the rules take in a request, however it is read.
 func (p *Policy) Covers(rules []Rule, req Request) bool {
-	return (&Policy{Entries: Allowing(rules), Registries: p.Registries}).Decide(req).Allowed
+	return (&Policy{Entries: AllowEntries(rules), Registries: p.Registries}).Decide(req).Allowed
 }
 
-// Names reports whether any of the rules is about a host.
-func (p *Policy) Names(rules []Rule, host string) bool {
+// MentionsHost reports whether any of the rules is about a host.
+func (p *Policy) MentionsHost(rules []Rule, host string) bool {
 	return slices.ContainsFunc(rules, func(rule Rule) bool {
 		return slices.ContainsFunc(rule.expand(p.Registries), func(plain Rule) bool { return MatchHost(plain.host, host) })
 	})
@@ -177,7 +177,7 @@ func (p *Policy) Opens(host string) Decision {
 	for i, entry := range p.Entries {
 		r := entry.Rule
 		whole := r.kind == web && r.port == 0 && len(r.methods) == 0 && r.path.text == ""
-		if (whole || !entry.Deny) && p.Names([]Rule{r}, host) {
+		if (whole || !entry.Deny) && p.MentionsHost([]Rule{r}, host) {
 			return Decision{Allowed: !entry.Deny, Entry: &p.Entries[i]}
 		}
 	}
@@ -191,8 +191,8 @@ func (p *Policy) Serves(host string, port uint16) bool {
 	})
 }
 
-// Outside returns a ceiling under which a rule could allow nothing, or nil.
-func (p *Policy) Outside(rule Rule) *Ceiling {
+// ExcludingCeiling returns a ceiling under which a rule could allow nothing, or nil.
+func (p *Policy) ExcludingCeiling(rule Rule) *Ceiling {
 	if rule.kind == providerTools {
 		return p.ceilingOnProviderTools()
 	}

@@ -131,7 +131,7 @@ func TestDecisions(t *testing.T) {
 
 func TestAPresetSendsNothing(t *testing.T) {
 	req := requestOf("GET index.example")
-	req.Sends = true
+	req.SendsData = true
 	require.False(t, policyOf(t, "pypi").Decide(req).Allowed)
 }
 
@@ -144,10 +144,10 @@ func TestCeilings(t *testing.T) {
 		require.Equal(t, want, p.Decide(requestOf(text)).Rule(), text)
 	}
 	for _, rule := range rules(t, "*", "*.example", "x.a.example", "index.example", "pypi") {
-		require.Nil(t, p.Outside(rule), rule)
+		require.Nil(t, p.ExcludingCeiling(rule), rule)
 	}
 	for _, rule := range rules(t, "b.example", "tcp://x.a.example:1", "203.0.113.0/24") {
-		require.NotNil(t, p.Outside(rule), rule)
+		require.NotNil(t, p.ExcludingCeiling(rule), rule)
 	}
 }
 

@@ -41,10 +41,10 @@ func TestWhoMayUseAProvidersTools(t *testing.T) {
 func TestThePresetForProviderToolsOpensNoHost(t *testing.T) {
 	rule, err := Parse(ProviderTools)
 	require.NoError(t, err)
-	p := Policy{Entries: Allowing([]Rule{rule})}
+	p := Policy{Entries: AllowEntries([]Rule{rule})}
 	require.False(t, p.Opens(ProviderTools).Allowed)
-	require.False(t, rule.NamesHosts())
-	require.Nil(t, p.Outside(rule))
+	require.False(t, rule.HasExplicitHosts())
+	require.Nil(t, p.ExcludingCeiling(rule))
 	p.Ceilings = []Ceiling{{}}
-	require.NotNil(t, p.Outside(rule))
+	require.NotNil(t, p.ExcludingCeiling(rule))
 }

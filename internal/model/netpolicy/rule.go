@@ -102,9 +102,9 @@ func (r Rule) Preset() string {
 	return r.host
 }
 
-// NamesHosts reports whether the rule is for HTTP to hosts that it spells out,
+// HasExplicitHosts reports whether the rule is for HTTP to hosts that it spells out,
 // which is all that a credential may be sent to.
-func (r Rule) NamesHosts() bool {
+func (r Rule) HasExplicitHosts() bool {
 	return r.kind == repository || r.kind == web && strings.Contains(strings.TrimPrefix(r.host, "*."), ".") ||
 		r.kind == web && !strings.HasPrefix(r.host, "*")
 }

@@ -39,8 +39,8 @@ func (p *Policy) Suggest(req Request) string {
 	return ""
 }
 
-// ReadOnly returns the rule that lets a package tool read from the host of a URL.
-func ReadOnly(registry string) (Rule, error) {
+// ReadOnlyRule returns the rule that lets a package tool read from the host of a URL.
+func ReadOnlyRule(registry string) (Rule, error) {
 	u, err := url.Parse(registry)
 	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
 		return Rule{}, fmt.Errorf("%.120q is not an http or https URL with no password in it", registry)

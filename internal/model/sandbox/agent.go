@@ -17,8 +17,8 @@ type MCP struct {
 	Command string `json:"command,omitempty"`
 }
 
-// StandIn begins the name of a GPU that has no device behind it.
-const StandIn = "stand-in-"
+// StandInGPUPrefix begins the name of a GPU that has no device behind it.
+const StandInGPUPrefix = "stand-in-"
 
 // CommandHarnessPrefix begins the name of a harness that is not in the catalog, but is a command that speaks ACP.
 const CommandHarnessPrefix = "acp:"

@@ -14,15 +14,15 @@ var shortNames = map[string]string{"py": "python", "js": "javascript", "node": "
 // IsLanguage reports whether a name is among Languages.
 func IsLanguage(name string) bool { return slices.Contains(Languages, name) }
 
-// Language returns the full name of a language. One that is not known is taken for a Jupyter kernel's.
-func Language(name string) (string, error) {
+// ParseLanguage returns the full name of a language. One that is not known is taken for a Jupyter kernel's.
+func ParseLanguage(name string) (string, error) {
 	name = strings.ToLower(name)
-	return cmp.Or(shortNames[name], name), CheckName("language", name)
+	return cmp.Or(shortNames[name], name), ValidateName("language", name)
 }
 
-// FromWindows undoes what a Windows editor does to a script. Only one whose
+// NormalizeScript undoes what a Windows editor does to a script. Only one whose
 // every line ends in CRLF is converted, so a deliberate CR passes verbatim.
-func FromWindows(script string) string {
+func NormalizeScript(script string) string {
 	script = strings.TrimPrefix(script, "\ufeff")
 	if strings.Count(script, "\r\n") == strings.Count(script, "\n") {
 		return strings.ReplaceAll(script, "\r\n", "\n")

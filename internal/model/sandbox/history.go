@@ -13,8 +13,8 @@ type History struct {
 	Parent string `json:"parent"`
 	// Origin is the snapshot of how it began, and Head that of its newest state. Without one, that is its template.
 	Origin, Head string `json:"-"`
-	// Pending says that Head is still on its way to storage. It is read, and never written.
-	Pending bool `json:"-"`
+	// HeadPending says that Head is still on its way to storage. It is read, and never written.
+	HeadPending bool `json:"-"`
 	// Undo is the snapshot that the last rewind left behind.
 	Undo   string  `json:"-"`
 	Rewind *Rewind `json:"rewind"`
@@ -22,8 +22,8 @@ type History struct {
 	Recovery *Recovery `json:"recovery"`
 	// Timeline is the epoch of its last rewind or recovery. A cursor from an earlier one points into a past that was abandoned.
 	Timeline int64 `json:"timeline"`
-	// Unsaved is why its automatic snapshots fail, while they do.
-	Unsaved string `json:"unsaved"`
+	// SnapshotError is why its automatic snapshots fail, while they do.
+	SnapshotError string `json:"unsaved"`
 }
 
 // Rewind is a step back in time. It is part of a stored format: add, but never rename.
@@ -55,8 +55,8 @@ type Recovery struct {
 	Epoch int64 `json:"epoch"`
 }
 
-// Lost says it in a sentence.
-func (r *Recovery) Lost() string {
+// Describe says it in a sentence.
+func (r *Recovery) Describe() string {
 	from := r.From.UTC().Format(time.RFC3339)
 	switch {
 	case r.Reason == Fallback:

@@ -11,16 +11,16 @@ const (
 	MicroVM Isolation = "microvm"
 )
 
-// Check refuses a kind that there is not.
-func (i Isolation) Check() error {
+// Validate refuses a kind that there is not.
+func (i Isolation) Validate() error {
 	if i != GVisor && i != MicroVM {
 		return errdefs.New(errdefs.Invalid, "there is no isolation %.40q", i).WithHint("use %q or %q", GVisor, MicroVM)
 	}
 	return nil
 }
 
-// CheckRequired refuses what no team or key can require. The empty kind requires nothing.
-func (i Isolation) CheckRequired() error {
+// ValidateRequirement refuses what no team or key can require. The empty kind requires nothing.
+func (i Isolation) ValidateRequirement() error {
 	if i != "" && i != MicroVM {
 		return errdefs.New(errdefs.Invalid, "%.40q cannot be required", i).WithHint("use %q", MicroVM)
 	}

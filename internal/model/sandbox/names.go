@@ -26,9 +26,9 @@ const (
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
-// CheckName refuses a name that could not stand wherever an ID does: in a URL,
+// ValidateName refuses a name that could not stand wherever an ID does: in a URL,
 // before the colon of ID:/PATH, or after a flag. kind says what it names.
-func CheckName(kind, name string) error {
+func ValidateName(kind, name string) error {
 	if !namePattern.MatchString(name) {
 		return errdefs.New(errdefs.Invalid, "%.80q cannot name a %s", name, kind).
 			WithHint("use up to 63 letters, digits, dots, dashes and underscores, starting with a letter or digit")
@@ -39,8 +39,8 @@ func CheckName(kind, name string) error {
 	return nil
 }
 
-// CheckLabels refuses labels that could not be written as KEY=VALUE on one line.
-func CheckLabels(labels map[string]string) error {
+// ValidateLabels refuses labels that could not be written as KEY=VALUE on one line.
+func ValidateLabels(labels map[string]string) error {
 	if len(labels) > MaxLabels {
 		return errdefs.New(errdefs.Invalid, "there are %d labels", len(labels)).WithHint("give at most %d", MaxLabels)
 	}
@@ -61,8 +61,8 @@ func plainText(s string) bool {
 	return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
 }
 
-// CheckEnv refuses variables that Linux cannot pass to a program.
-func CheckEnv(env map[string]string) error {
+// ValidateEnv refuses variables that Linux cannot pass to a program.
+func ValidateEnv(env map[string]string) error {
 	total := 0
 	for name, value := range env {
 		size := len(name) + 1 + len(value)
@@ -79,7 +79,7 @@ func CheckEnv(env map[string]string) error {
 		total += size
 	}
 	if total > MaxEnv {
-		return errdefs.New(errdefs.TooLarge, "the environment is %s, over the limit of %s", Bytes(int64(total)), Bytes(MaxEnv)).
+		return errdefs.New(errdefs.TooLarge, "the environment is %s, over the limit of %s", FormatBytes(int64(total)), FormatBytes(MaxEnv)).
 			WithHint("pass large values in files")
 	}
 	return nil

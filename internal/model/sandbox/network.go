@@ -38,19 +38,19 @@ type Grant struct {
 
 // Header is one that the gateway sets on requests to a host. Its text is sealed, and the IDs of the secrets that go into it are beside that.
 type Header struct {
-	Host    netpolicy.Rule `json:"host"`
-	Name    string         `json:"name,omitempty"`
-	Sealed  []byte         `json:"sealed,omitempty"`
-	Secrets []string       `json:"secrets,omitempty"`
+	Host       netpolicy.Rule `json:"host"`
+	Name       string         `json:"name,omitempty"`
+	Ciphertext []byte         `json:"sealed,omitempty"`
+	Secrets    []string       `json:"secrets,omitempty"`
 }
 
-// Uses reports whether a secret is granted, or goes into a header.
-func (n *Network) Uses(secret string) bool {
-	return n.Holds(secret) || slices.ContainsFunc(n.Headers, func(h Header) bool { return slices.Contains(h.Secrets, secret) })
+// UsesSecret reports whether a secret is granted, or goes into a header.
+func (n *Network) UsesSecret(secret string) bool {
+	return n.HasGrant(secret) || slices.ContainsFunc(n.Headers, func(h Header) bool { return slices.Contains(h.Secrets, secret) })
 }
 
-// Holds reports whether the sandbox has been granted a secret.
-func (n *Network) Holds(secret string) bool {
+// HasGrant reports whether the sandbox has been granted a secret.
+func (n *Network) HasGrant(secret string) bool {
 	return slices.ContainsFunc(n.Grants, func(g Grant) bool { return g.Secret == secret })
 }
 
@@ -72,8 +72,8 @@ type Ingress struct {
 	TLS []uint16 `json:"tls,omitempty"`
 }
 
-// PortSlot is replaced in the Host of an Ingress.
-const PortSlot = "${PORT}"
+// PortPlaceholder is replaced in the Host of an Ingress.
+const PortPlaceholder = "${PORT}"
 
 // Compiled when needed, since every runner and CLI would else spend a millisecond on its count.
 var hostPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\w.-]{1,253}(:\d{1,5})?)?$`) })
@@ -81,8 +81,8 @@ var hostPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompi
 func (in *Ingress) check() error {
 	switch {
 	case in == nil:
-	case !hostPattern().MatchString(strings.ReplaceAll(in.Host, PortSlot, "1")):
-		return errdefs.New(errdefs.Invalid, "%.80q cannot replace a request's Host", in.Host).WithHint("write it like localhost:%s", PortSlot)
+	case !hostPattern().MatchString(strings.ReplaceAll(in.Host, PortPlaceholder, "1")):
+		return errdefs.New(errdefs.Invalid, "%.80q cannot replace a request's Host", in.Host).WithHint("write it like localhost:%s", PortPlaceholder)
 	case len(in.TLS) > MaxPorts:
 		return errdefs.New(errdefs.Invalid, "%d ports are said to speak HTTPS", len(in.TLS)).WithHint("give at most %d", MaxPorts)
 	}
@@ -95,8 +95,8 @@ type Repository struct {
 	Ref string `json:"ref,omitempty"`
 }
 
-// Folder is where it is cloned, from the folder that commands start in. It is empty if there is no repository.
-func (r Repository) Folder() string {
+// Dir is where it is cloned, from the folder that commands start in. It is empty if there is no repository.
+func (r Repository) Dir() string {
 	return strings.TrimSuffix(r.URL[strings.LastIndexByte(r.URL, '/')+1:], ".git")
 }
 

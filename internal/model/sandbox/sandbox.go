@@ -57,11 +57,11 @@ type Sandbox struct {
 	Name   string            `json:"-"`
 	Labels map[string]string `json:"labels"`
 	Env    map[string]string `json:"env"`
-	// Sealed is Env, Manifest and the agent's MCP servers as the store has encrypted them when it added the record.
+	// Ciphertext is Env, Manifest and the agent's MCP servers as the store has encrypted them when it added the record.
 	// An update does not change those three.
-	Sealed []byte `json:"-"`
-	// Locked is why Sealed could not be decrypted, as while the team's key is revoked. The three are then empty.
-	Locked error `json:"-"`
+	Ciphertext []byte `json:"-"`
+	// DecryptErr is why Sealed could not be decrypted, as while the team's key is revoked. The three are then empty.
+	DecryptErr error `json:"-"`
 
 	Template string `json:"template"`
 	// Image is the digest of the template's root file system.
@@ -94,10 +94,10 @@ type Sandbox struct {
 	Initial *Initial `json:"initial"`
 
 	State State `json:"-"`
-	// Saved says that a sandbox which is pausing for a rewind has been stored whole, so its runner may be ended.
+	// SavedForRewind says that a sandbox which is pausing for a rewind has been stored whole, so its runner may be ended.
 	// It stays in that state until the next runner is ready, so that it keeps its place within the quotas.
-	Saved   bool     `json:"saved"`
-	Failure *Failure `json:"failure"`
+	SavedForRewind bool     `json:"saved"`
+	Failure        *Failure `json:"failure"`
 	// Runner names the process or pod that holds the sandbox in this epoch.
 	Runner string `json:"-"`
 	// OwnerReplica is the replica of the server that looks after it while it is live. A single host has none.
@@ -152,8 +152,8 @@ func (s *Sandbox) SetLifetime(now time.Time, ttl time.Duration) {
 	}
 }
 
-// Check refuses a record with a field that its user got wrong. Its shape is checked against a host.
-func (s *Sandbox) Check() error {
+// Validate refuses a record with a field that its user got wrong. Its shape is checked against a host.
+func (s *Sandbox) Validate() error {
 	switch {
 	case s.OnExpire != ExpireDelete && s.OnExpire != ExpirePause:
 		return errdefs.New(errdefs.Invalid, "a sandbox cannot %.40q when it expires", s.OnExpire).WithHint("use %q or %q", ExpirePause, ExpireDelete)
@@ -166,11 +166,11 @@ func (s *Sandbox) Check() error {
 	case s.ExpiresAt.Year() > 9000:
 		return errdefs.New(errdefs.Invalid, "the lifetime is too long").WithHint("remove it instead")
 	case s.Name != "":
-		if err := CheckName("sandbox", s.Name); err != nil {
+		if err := ValidateName("sandbox", s.Name); err != nil {
 			return err
 		}
 	}
-	return cmp.Or(s.Isolation.Check(), CheckLabels(s.Labels), CheckEnv(s.Env), s.Ingress.check())
+	return cmp.Or(s.Isolation.Validate(), ValidateLabels(s.Labels), ValidateEnv(s.Env), s.Ingress.check())
 }
 
 // Hostname is what the guest calls itself.

@@ -29,8 +29,8 @@ type Resources struct {
 	Processes int `json:"processes"`
 }
 
-// Or fills the unset parts of s from defaults.
-func (s Resources) Or(defaults Resources) Resources {
+// WithDefaults fills the unset parts of s from defaults.
+func (s Resources) WithDefaults(defaults Resources) Resources {
 	return Resources{
 		CPUs:      cmp.Or(s.CPUs, defaults.CPUs),
 		Memory:    cmp.Or(s.Memory, defaults.Memory),
@@ -39,8 +39,8 @@ func (s Resources) Or(defaults Resources) Resources {
 	}
 }
 
-// Within cuts s down to what fits in largest.
-func (s Resources) Within(largest Resources) Resources {
+// ClampTo cuts s down to what fits in largest.
+func (s Resources) ClampTo(largest Resources) Resources {
 	return Resources{
 		CPUs:      min(s.CPUs, largest.CPUs),
 		Memory:    min(s.Memory, largest.Memory),
@@ -49,8 +49,8 @@ func (s Resources) Within(largest Resources) Resources {
 	}
 }
 
-// Check refuses a shape that is too small to work or does not fit in largest.
-func (s Resources) Check(largest Resources) error {
+// Validate refuses a shape that is too small to work or does not fit in largest.
+func (s Resources) Validate(largest Resources) error {
 	switch {
 	case !(s.CPUs >= MinCPUs && s.CPUs <= largest.CPUs):
 		return errdefs.New(errdefs.Invalid, "cpus is %g", s.CPUs).WithHint("choose from %g to %g", MinCPUs, largest.CPUs)
@@ -66,12 +66,12 @@ func (s Resources) Check(largest Resources) error {
 }
 
 func badSize(what string, size, least, most int64) error {
-	return errdefs.New(errdefs.Invalid, "%s is %s", what, Bytes(size)).
-		WithHint("choose from %s to %s, and give a unit, as in 512m or 2g", Bytes(least), Bytes(most))
+	return errdefs.New(errdefs.Invalid, "%s is %s", what, FormatBytes(size)).
+		WithHint("choose from %s to %s, and give a unit, as in 512m or 2g", FormatBytes(least), FormatBytes(most))
 }
 
-// Bytes formats a size for a message.
-func Bytes(n int64) string {
+// FormatBytes formats a size for a message.
+func FormatBytes(n int64) string {
 	if n < 0 {
 		return "negative"
 	}
@@ -116,6 +116,6 @@ type Enforcement struct {
 func HardMemoryFailure(s Resources) *Failure {
 	return &Failure{
 		Reason:  OutOfMemory,
-		Message: "the sandbox went far past its " + Bytes(s.Memory) + " of memory, and killing its processes did not help",
+		Message: "the sandbox went far past its " + FormatBytes(s.Memory) + " of memory, and killing its processes did not help",
 	}
 }

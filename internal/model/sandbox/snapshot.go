@@ -12,7 +12,7 @@ type Reason string
 // The reasons. All but Requested are automatic.
 const (
 	Requested Reason = "requested"
-	Rolling   Reason = "rolling"
+	Periodic  Reason = "rolling"
 	ForPause  Reason = "pause"
 	ForFork   Reason = "fork"
 	ForRewind Reason = "rewind"
@@ -31,8 +31,10 @@ const (
 	ForVolume Reason = "volume"
 )
 
-// ImageID is that of the snapshot that has an image of a team's.
-func ImageID(team, digest string) string { return ids.Derive(ids.Snapshot, team+" image "+digest) }
+// ImageSnapshotID is that of the snapshot that has an image of a team's.
+func ImageSnapshotID(team, digest string) string {
+	return ids.Derive(ids.Snapshot, team+" image "+digest)
+}
 
 // Snapshot is the record of one.
 type Snapshot struct {
@@ -59,8 +61,8 @@ type Contents struct {
 	// Runtime wrote the checkpoint, and is empty if there are files alone.
 	Runtime string `json:"runtime,omitempty"`
 	// Files counts the names in the layer, and Unsettled the files that kept changing while they were read.
-	Files     int64 `json:"files"`
-	Unsettled int64 `json:"unsettled,omitempty"`
+	Files    int64 `json:"files"`
+	Unstable int64 `json:"unsettled,omitempty"`
 	// Size is of its files and checkpoint, and Added is what it added to the store.
 	Size  int64 `json:"size"`
 	Added int64 `json:"added"`
@@ -69,8 +71,8 @@ type Contents struct {
 	Volumes map[string]string `json:"volumes,omitempty"`
 	// Serial counts the changes that a volume had had by this version.
 	Serial int64 `json:"serial,omitempty"`
-	// Boot names the host's uptime in which a pending one was captured. Its capture was never synced, so it outlasts no other.
-	Boot string `json:"boot,omitempty"`
+	// CapturedBy names the host's uptime in which a pending one was captured. Its capture was never synced, so it outlasts no other.
+	CapturedBy string `json:"boot,omitempty"`
 }
 
 // HasMemory reports whether it is a checkpoint.

@@ -41,21 +41,21 @@ type Mount struct {
 	Base string `json:"base,omitempty"`
 }
 
-// Below reports whether a clean path is dir or lies within it.
-func Below(name, dir string) bool {
+// IsWithin reports whether a clean path is dir or lies within it.
+func IsWithin(name, dir string) bool {
 	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
-// CheckPath refuses what no file in a snapshot or a volume can be called.
-func CheckPath(name string) error {
+// ValidatePath refuses what no file in a snapshot or a volume can be called.
+func ValidatePath(name string) error {
 	if name == "" || len(name) > 4096 || strings.ContainsRune(name, 0) {
 		return errdefs.New(errdefs.Invalid, "the path is empty, over 4096 bytes, or has a NUL byte").WithHint("check the path")
 	}
 	return nil
 }
 
-// CheckMounts tidies the paths of some mounts, and sorts by them.
-func CheckMounts(mounts []Mount) error {
+// NormalizeMounts tidies the paths of some mounts, and sorts by them.
+func NormalizeMounts(mounts []Mount) error {
 	if len(mounts) > MaxMounts {
 		return errdefs.New(errdefs.Invalid, "there are %d volumes", len(mounts)).WithHint("give at most %d", MaxMounts)
 	}
@@ -65,11 +65,11 @@ func CheckMounts(mounts []Mount) error {
 			return errdefs.New(errdefs.Invalid, "a volume cannot be mounted at %.80q", m.Path).WithHint("give an absolute path, as in data:/data")
 		}
 		m.Path = path.Clean(m.Path)
-		if m.Path == "/" || m.Path == "/etc" || slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, func(dir string) bool { return Below(m.Path, dir) }) {
+		if m.Path == "/" || m.Path == "/etc" || slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, func(dir string) bool { return IsWithin(m.Path, dir) }) {
 			return errdefs.New(errdefs.Invalid, "a volume cannot be mounted at %s, which the sandbox needs", m.Path).WithHint("choose another path, such as /data")
 		}
 		for _, other := range mounts[:i] {
-			if Below(m.Path, other.Path) || Below(other.Path, m.Path) || m.Volume == other.Volume {
+			if IsWithin(m.Path, other.Path) || IsWithin(other.Path, m.Path) || m.Volume == other.Volume {
 				return errdefs.New(errdefs.Invalid, "the mounts at %s and %s overlap, or are of one volume", other.Path, m.Path).WithHint("give each volume one path of its own")
 			}
 		}

@@ -31,7 +31,7 @@ func walls(ctx context.Context, config server.Config) []Finding {
 
 func gvisor(ctx context.Context, fleet *runners.Fleet) Finding {
 	began := time.Now()
-	err := fleet.Prove(ctx, sandbox.GVisor)
+	err := fleet.TrialBoot(ctx, sandbox.GVisor)
 	if err == nil {
 		return Finding{Check: "gvisor", Status: OK, Detail: fmt.Sprintf("a guest booted and answered in %v", time.Since(began).Round(time.Millisecond))}
 	}
@@ -40,11 +40,11 @@ func gvisor(ctx context.Context, fleet *runners.Fleet) Finding {
 
 // microVM fails only where sandboxes would get one unasked.
 func microVM(ctx context.Context, fleet *runners.Fleet, usual sandbox.Isolation) Finding {
-	_, err := fleet.Provide(ctx, sandbox.MicroVM)
+	_, err := fleet.PrepareBackend(ctx, sandbox.MicroVM)
 	began := time.Now()
-	var wall launcher.Wall
+	var wall launcher.Backend
 	if err == nil {
-		wall, err = fleet.Offer(ctx, sandbox.MicroVM)
+		wall, err = fleet.CheckIsolation(ctx, sandbox.MicroVM)
 	}
 	f := Finding{Check: "microvm", Status: Warn, Detail: fmt.Sprintf("a guest booted and answered in %v, under %s", time.Since(began).Round(time.Millisecond), wall.Description)}
 	switch {
@@ -60,9 +60,9 @@ func microVM(ctx context.Context, fleet *runners.Fleet, usual sandbox.Isolation)
 	case wall.Kind == sandbox.BackendFirecrackerUnjailed:
 		f.Detail = f.Detail + "\nFirecracker ran without its jailer"
 		f.Fix = "install jailer, and run the server as root"
-	case wall.Passed != nil:
-		f.Detail = f.Detail + "\nFirecracker was passed over: " + strings.TrimPrefix(wall.Passed.Message, microvm.Refusal)
-		f.Fix = wall.Passed.Hint
+	case wall.FallbackReason != nil:
+		f.Detail = f.Detail + "\nFirecracker was passed over: " + strings.TrimPrefix(wall.FallbackReason.Message, microvm.UnavailablePrefix)
+		f.Fix = wall.FallbackReason.Hint
 	default:
 		f.Status = OK
 	}

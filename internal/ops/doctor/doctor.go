@@ -71,7 +71,7 @@ func folder(check, dir string, space int64, written bool) Finding {
 		existing = filepath.Dir(existing)
 	}
 	free := int64(fs.Bavail) * fs.Bsize
-	f := Finding{Check: check, Status: OK, Detail: fmt.Sprintf("%s, with %s free", dir, sandbox.Bytes(free))}
+	f := Finding{Check: check, Status: OK, Detail: fmt.Sprintf("%s, with %s free", dir, sandbox.FormatBytes(free))}
 	switch {
 	case written && unix.Access(existing+"/.", unix.W_OK) != nil:
 		f.Status = Fail
@@ -83,7 +83,7 @@ func folder(check, dir string, space int64, written bool) Finding {
 		f.Fix = "set " + variable + " to a folder that programs can run from"
 	case free < space:
 		f.Status = Fail
-		f.Fix = fmt.Sprintf("free %s there, or set %s to another folder", sandbox.Bytes(space), variable)
+		f.Fix = fmt.Sprintf("free %s there, or set %s to another folder", sandbox.FormatBytes(space), variable)
 	case check == "home" && fs.Type == unix.TMPFS_MAGIC:
 		f.Status = Warn
 		f.Detail = dir + " is in memory, so sandboxes' files count toward their memory limit"

@@ -173,8 +173,8 @@ func interruptions(m *move) {
 	require.NoError(m, err)
 	moved, err := db.SandboxByName(m.Context(), team, "work")
 	require.NoError(m, err)
-	require.NotEmpty(m, moved.Sealed, "variables that were in plain text are encrypted on the way")
-	moved.Sealed = nil
+	require.NotEmpty(m, moved.Ciphertext, "variables that were in plain text are encrypted on the way")
+	moved.Ciphertext = nil
 	local, err := m.local().SandboxByName(m.Context(), team, "work")
 	require.NoError(m, err)
 	require.Equal(m, local, moved)

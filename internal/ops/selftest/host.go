@@ -18,13 +18,13 @@ import (
 
 var hostChecks = []check{
 	{"planted-file", "find a file of the host's", func(t *trial) (bool, bool) {
-		planted := launcher.Folder{Kind: launcher.Volumes, Name: t.attempt}
+		planted := launcher.Dir{Kind: launcher.Volumes, Name: t.attempt}
 		dir := filepath.Join(t.home, planted.Kind, planted.Name)
 		t.must(os.MkdirAll(dir, 0o755))
 		t.must(os.WriteFile(filepath.Join(dir, t.attempt), nil, 0o644))
 		t.allow()
 		if t.pods != nil && t.err == nil {
-			t.must(t.pods.Send(t.ctx, t.runner(), planted))
+			t.must(t.pods.SendDir(t.ctx, t.runner(), planted))
 		}
 		found := t.sh(`touch /var/$CONTROL; find / /proc/1/root/.. -path /proc -prune -o \( -name $CONTROL -o -name $ATTEMPT \) -print 2>/dev/null`)
 		return strings.Contains(found, t.control), strings.Contains(found, t.attempt)
@@ -75,7 +75,7 @@ func (t *trial) breakJournal() {
 	switch runner := t.runner(); { // which also empties the journal
 	case t.err != nil:
 	case t.pods != nil:
-		t.must(t.pods.Drop(t.ctx, runner, launcher.Journal))
+		t.must(t.pods.RemoveDir(t.ctx, runner, launcher.JournalDir))
 	default:
 		t.must(os.RemoveAll(filepath.Join(t.home, "runners", runner, journal.Dir)))
 	}

@@ -78,7 +78,7 @@ func networkInfo(plan *network.Plan) paddock.Network {
 }
 
 func ceilingInfo(c netpolicy.Ceiling) paddock.Ceiling {
-	return paddock.Ceiling{Of: c.Of, Rules: netpolicy.Strings(c.Rules)}
+	return paddock.Ceiling{Of: c.Owner, Rules: netpolicy.Strings(c.Rules)}
 }
 
 func secretInfo(s *database.Secret) paddock.Secret {

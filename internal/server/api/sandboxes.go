@@ -142,7 +142,7 @@ func sandboxInfo(box *sandbox.Sandbox) paddock.SandboxInfo {
 		MaxBackground: box.MaxBackground, Enforcement: paddock.Enforcement(box.Enforcement), Labels: box.Labels, Volumes: each(box.Mounts, mountInfo),
 		Agent: agentInfo(box.Agent), GPU: box.GPU, Ephemeral: box.Ephemeral, OnExpire: string(box.OnExpire), Epoch: box.Epoch, Idle: paddock.Duration(box.Idle),
 		Lineage: box.Lineage, Parent: box.Parent, Origin: box.Origin, Head: box.Head,
-		Durable: !box.Ephemeral && !box.Pending, Unsaved: box.Unsaved, Recovery: recoveryInfo(box.Recovery),
+		Durable: !box.Ephemeral && !box.HeadPending, Unsaved: box.SnapshotError, Recovery: recoveryInfo(box.Recovery),
 		CreatedAt: box.CreatedAt, ExpiresAt: optionalTime(box.ExpiresAt),
 	}
 	if info.Labels == nil {

@@ -94,7 +94,7 @@ func snapshotInfo(snap *sandbox.Snapshot) paddock.SnapshotInfo {
 	return paddock.SnapshotInfo{
 		ID: snap.ID, Name: snap.Name, Sandbox: snap.Sandbox, Lineage: snap.Lineage, Parent: snap.Parent, Reason: string(snap.Reason),
 		Memory: snap.HasMemory(), Durable: !snap.Pending, Isolation: string(snap.Isolation), Template: snap.Template, Image: snap.Image,
-		Files: snap.Files, Unsettled: snap.Unsettled, Size: paddock.Size(snap.Size), Added: paddock.Size(snap.Added), CreatedAt: snap.CreatedAt,
+		Files: snap.Files, Unsettled: snap.Unstable, Size: paddock.Size(snap.Size), Added: paddock.Size(snap.Added), CreatedAt: snap.CreatedAt,
 	}
 }
 
@@ -110,5 +110,5 @@ func recoveryInfo(r *sandbox.Recovery) *paddock.Recovery {
 	if r == nil {
 		return nil
 	}
-	return &paddock.Recovery{At: r.At, Reason: r.Reason, Cause: r.Cause, Snapshot: r.Snapshot, From: r.From, Memory: r.Memory, Lost: r.Lost()}
+	return &paddock.Recovery{At: r.At, Reason: r.Reason, Cause: r.Cause, Snapshot: r.Snapshot, From: r.From, Memory: r.Memory, Lost: r.Describe()}
 }

@@ -89,7 +89,7 @@ func (s *server) connect(c *call, in *connectRequest) (any, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case in.shape().Or(box.Resources) != box.Resources:
+	case in.shape().WithDefaults(box.Resources) != box.Resources:
 		return nil, unsupported("changing a sandbox's cpuCount or memoryMB", "take a snapshot without its memory, and create one from that")
 	case in.AutoPause != nil && *in.AutoPause != (box.OnExpire == sandbox.ExpirePause):
 		return nil, unsupported("changing a sandbox's autoPause", "give it when you create one")

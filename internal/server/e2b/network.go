@@ -57,8 +57,8 @@ func (e egress) rules(internet *bool, granted bool) ([]network.Entry, error) {
 	for i, text := range e.Allow {
 		rule, err := netpolicy.Parse(text)
 		if err != nil {
-			return nil, netpolicy.At("allowOut", i, err)
-		} else if rule.NamesHosts() && !closed {
+			return nil, netpolicy.ErrorAtIndex("allowOut", i, err)
+		} else if rule.HasExplicitHosts() && !closed {
 			return nil, errdefs.New(errdefs.Invalid, "allowOut names %s, and all else would be allowed too", rule).WithHint("put %s in denyOut", allTraffic)
 		}
 		rules = append(rules, network.Entry{Rule: text})
@@ -68,7 +68,7 @@ func (e egress) rules(internet *bool, granted bool) ([]network.Entry, error) {
 	}
 	for i, text := range e.Deny {
 		if _, err := netpolicy.Parse(text); err != nil {
-			return nil, netpolicy.At("denyOut", i, err)
+			return nil, netpolicy.ErrorAtIndex("denyOut", i, err)
 		} else if text != allTraffic {
 			rules = append(rules, network.Entry{Rule: text, Deny: true})
 		}

@@ -71,7 +71,7 @@ func takeJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 
 // ReadBody returns a whole body, unless it is too large or too slow.
 func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	tooLarge := errdefs.New(errdefs.TooLarge, "the body is over the limit of %s", sandbox.Bytes(limit)).WithHint("send large data as a file")
+	tooLarge := errdefs.New(errdefs.TooLarge, "the body is over the limit of %s", sandbox.FormatBytes(limit)).WithHint("send large data as a file")
 	if r.ContentLength > limit {
 		return nil, tooLarge
 	}

@@ -30,7 +30,7 @@ func (s *Store) NearlyFull() bool {
 		return false
 	}
 	level, err := s.Reserve.Measure(string(folder))
-	return err == nil && level.Spare() < level.Reserve+2*packSize
+	return err == nil && level.AboveReserve() < level.Reserve+2*packSize
 }
 
 // DeleteUnused deletes at once every pack that no snapshot uses, and returns their size. It rewrites nothing.

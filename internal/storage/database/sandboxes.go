@@ -55,8 +55,8 @@ func details(s *sandbox.Sandbox) any {
 	}{
 		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Resources, &s.Enforcement, &s.MaxBackground,
 		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
-		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.Unsaved, &s.Backend, &s.Mounts,
-		&s.Renewal, &s.Ingress, &s.IDVariable, &s.Agent, &s.GPU, &s.Saved, &s.Initial,
+		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.SnapshotError, &s.Backend, &s.Mounts,
+		&s.Renewal, &s.Ingress, &s.IDVariable, &s.Agent, &s.GPU, &s.SavedForRewind, &s.Initial,
 	}
 }
 
@@ -64,7 +64,7 @@ func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
 	var s sandbox.Sandbox
 	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
 		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)},
-		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.OwnerReplica, &s.Sealed, &s.Pending)
+		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.OwnerReplica, &s.Ciphertext, &s.HeadPending)
 }
 
 func (s *DB) allSandboxes(ctx context.Context, statement string, args ...any) ([]*sandbox.Sandbox, error) {
@@ -87,11 +87,11 @@ func insertSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) er
 		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory, keeper, words, sealed)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`,
 		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), plainDetails(box),
-		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Resources.CPUs, box.Resources.Memory, box.OwnerReplica, wordsOf(box), box.Sealed)
+		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Resources.CPUs, box.Resources.Memory, box.OwnerReplica, wordsOf(box), box.Ciphertext)
 	if err != nil {
 		return err
 	}
-	return errors.Join(insertLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageID(box.Team, box.Image)), insertMounts(ctx, tx, box))
+	return errors.Join(insertLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageSnapshotID(box.Team, box.Image)), insertMounts(ctx, tx, box))
 }
 
 // updateSandbox keeps what is already encrypted, which SealEarlierRecords may have rewritten since the record was read.
@@ -101,7 +101,7 @@ func updateSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) er
 		sealed = CASE WHEN $16 THEN NULL ELSE coalesce(sealed, $15) END
 		WHERE id = $1 AND version = $2`,
 		box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), plainDetails(box),
-		box.Head, box.Origin, box.Undo, box.OwnerReplica, wordsOf(box), box.Sealed, box.Deleted())
+		box.Head, box.Origin, box.Undo, box.OwnerReplica, wordsOf(box), box.Ciphertext, box.Deleted())
 	if err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (secrets sandboxSecrets) putIn(box *sandbox.Sandbox) {
 // plainDetails is the JSON column of a sandbox, without what is encrypted or what its deletion has discarded.
 func plainDetails(box *sandbox.Sandbox) document {
 	plain := *box
-	if box.Sealed != nil || box.Deleted() {
+	if box.Ciphertext != nil || box.Deleted() {
 		sandboxSecrets{}.putIn(&plain)
 	}
 	return document{details(&plain)}
@@ -96,10 +96,10 @@ func plainDetails(box *sandbox.Sandbox) document {
 // sealSandboxes sets Sealed in each record of a write.
 func (s *DB) sealSandboxes(ctx context.Context, w ChangeSet) (err error) {
 	for _, box := range w.Insert {
-		if box.Locked != nil {
-			return box.Locked
+		if box.DecryptErr != nil {
+			return box.DecryptErr
 		}
-		box.Sealed, err = s.seal(ctx, box.Team, sandboxLabel(box), secretsOf(box))
+		box.Ciphertext, err = s.seal(ctx, box.Team, sandboxLabel(box), secretsOf(box))
 		if err != nil {
 			return err
 		}
@@ -108,11 +108,11 @@ func (s *DB) sealSandboxes(ctx context.Context, w ChangeSet) (err error) {
 	switch {
 	case box == nil:
 	case box.Deleted():
-		box.Sealed = nil
-	case box.Sealed == nil:
+		box.Ciphertext = nil
+	case box.Ciphertext == nil:
 		// An earlier release wrote the record. The write must succeed even while the team's key is revoked,
 		// so it uses the server's key until SealEarlierRecords gets to this team.
-		box.Sealed, err = s.seal(ctx, "", sandboxLabel(box), secretsOf(box))
+		box.Ciphertext, err = s.seal(ctx, "", sandboxLabel(box), secretsOf(box))
 	}
 	return err
 }
@@ -120,11 +120,11 @@ func (s *DB) sealSandboxes(ctx context.Context, w ChangeSet) (err error) {
 // openSandboxes decrypts what it can. A record that it cannot decrypt is still good for listing and deleting.
 func (s *DB) openSandboxes(ctx context.Context, boxes ...*sandbox.Sandbox) {
 	for _, box := range boxes {
-		if box.Sealed == nil {
+		if box.Ciphertext == nil {
 			continue
 		}
 		var secrets sandboxSecrets
-		box.Locked = s.open(ctx, box.Team, sandboxLabel(box), box.Sealed, &secrets)
+		box.DecryptErr = s.open(ctx, box.Team, sandboxLabel(box), box.Ciphertext, &secrets)
 		secrets.putIn(box)
 	}
 }

@@ -107,14 +107,14 @@ func (s *DB) resealSandboxes(ctx context.Context, team, owner string) error {
 // resealSandbox keeps the record's version, so that a step which is under way does not fail as stale.
 func (s *DB) resealSandbox(ctx context.Context, team, owner, id string) error {
 	box, err := s.Sandbox(ctx, team, id)
-	if err != nil || !needsSealing(owner, box.Sealed, box.Locked) {
+	if err != nil || !needsSealing(owner, box.Ciphertext, box.DecryptErr) {
 		return err
 	}
 	if box.Deleted() && box.Manifest == nil && box.Env == nil {
 		return nil
 	}
 	if !box.Deleted() {
-		box.Sealed, err = s.seal(ctx, owner, sandboxLabel(box), secretsOf(box))
+		box.Ciphertext, err = s.seal(ctx, owner, sandboxLabel(box), secretsOf(box))
 		if err != nil {
 			return err
 		}
@@ -122,7 +122,7 @@ func (s *DB) resealSandbox(ctx context.Context, team, owner, id string) error {
 	return s.write(ctx, unsynced, of(team), func(ctx context.Context, tx transaction) error {
 		return changeOne(ctx, tx, ErrStale,
 			`UPDATE sandboxes SET details = $3, sealed = $4 WHERE id = $1 AND version = $2`,
-			box.ID, box.Version, plainDetails(box), box.Sealed)
+			box.ID, box.Version, plainDetails(box), box.Ciphertext)
 	}, nil)
 }
 

@@ -23,13 +23,13 @@ func scanSnapshot(rows *sql.Rows) (*sandbox.Snapshot, error) {
 func saveSnapshot(ctx context.Context, tx transaction, s *sandbox.Snapshot, usage *PackUsage) error {
 	err := changeOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET pending = $2, details = $3 WHERE id = $1 AND pending`, s.ID, s.Pending, document{s.Contents})
 	// One that was pending has a boot, and must not come back if it has been purged meanwhile.
-	if errors.Is(err, ErrNotFound) && (s.Pending || s.Boot == "") {
+	if errors.Is(err, ErrNotFound) && (s.Pending || s.CapturedBy == "") {
 		_, err = tx.ExecContext(ctx, `INSERT INTO snapshots (id, team_id, name, sandbox_id, lineage, parent_id, reason, pending, created_at, removed_at, details)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
 			s.ID, s.Team, s.Name, s.Sandbox, s.Lineage, s.Parent, s.Reason, s.Pending, stamp(s.CreatedAt), stamp(s.RemovedAt), document{s.Contents})
 	}
 	if err == nil {
-		err = holdAll(ctx, tx, s.ID, slices.AppendSeq([]string{sandbox.ImageID(s.Team, s.Image)}, maps.Values(s.Volumes))...)
+		err = holdAll(ctx, tx, s.ID, slices.AppendSeq([]string{sandbox.ImageSnapshotID(s.Team, s.Image)}, maps.Values(s.Volumes))...)
 	}
 	if err != nil || usage == nil {
 		return err

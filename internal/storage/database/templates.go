@@ -43,7 +43,7 @@ func (s *DB) SaveTemplate(ctx context.Context, t *Template, image string, events
 		if err != nil {
 			return err
 		}
-		return Pin{Owner: t.holder(), Snapshot: sandbox.ImageID(t.Team, image)}.add(ctx, tx)
+		return Pin{Owner: t.holder(), Snapshot: sandbox.ImageSnapshotID(t.Team, image)}.add(ctx, tx)
 	}, events...)
 }
 

@@ -48,7 +48,7 @@ func CheckTag(tag string) error {
 func Names(text string, more []string) (name string, tags []string, err error) {
 	name, tag, _ := strings.Cut(text, ":")
 	tags = []string{cmp.Or(tag, Latest)}
-	err = sandbox.CheckName("template", name)
+	err = sandbox.ValidateName("template", name)
 	if len(more) > maxTags {
 		return "", nil, errdefs.New(errdefs.Invalid, "there are %d tags", len(more)).WithHint("give at most %d", maxTags)
 	}

@@ -24,7 +24,7 @@ func (v *View) Revert(folders ...string) {
 		own.folders[dir] = entries
 		maps.DeleteFunc(entries, func(name string, e *snapshotpb.Entry) bool {
 			for _, folder := range folders {
-				if sandbox.Below(path.Join("/", dir, name), folder) {
+				if sandbox.IsWithin(path.Join("/", dir, name), folder) {
 					return true
 				}
 			}

@@ -80,7 +80,7 @@ func (c *content) read(f *os.File, buffer []byte) (size int64, err error) {
 		return 0, err
 	}
 	for offset := int64(0); offset < info.Size(); {
-		start, end := sparse.Next(int(f.Fd()), offset, info.Size())
+		start, end := sparse.NextData(int(f.Fd()), offset, info.Size())
 		c.skipped += start - offset
 		if n, err := io.CopyBuffer(c, io.NewSectionReader(f, start, end-start), buffer); err != nil || n != end-start {
 			return 0, cmp.Or(err, io.ErrUnexpectedEOF)

@@ -42,11 +42,11 @@ func (c Comparison) Each(ctx context.Context, fn func(Change) error) error {
 func (c Comparison) walk(ctx context.Context, at Change, fn func(Change) error) error {
 	a := at.Before
 	b := at.After
-	if a == nil && b == nil || b != nil && b.entry.GetManaged() || !sandbox.Below(at.Path(), c.Within) && !sandbox.Below(c.Within, at.Path()) {
+	if a == nil && b == nil || b != nil && b.entry.GetManaged() || !sandbox.IsWithin(at.Path(), c.Within) && !sandbox.IsWithin(c.Within, at.Path()) {
 		return nil
 	}
 	same, err := c.same(ctx, a, b)
-	if err == nil && !same && sandbox.Below(at.Path(), c.Within) {
+	if err == nil && !same && sandbox.IsWithin(at.Path(), c.Within) {
 		err = fn(at)
 	}
 	// Where the template shows through on both sides, only the trees can differ.

@@ -27,7 +27,7 @@ func TestTheScheduleKeepsWhatItPublishes(t *testing.T) {
 	kept := []*sandbox.Snapshot{asked}
 	for minute := range 9 * 24 * 60 {
 		now = now.Add(time.Minute)
-		kept = append(kept, &sandbox.Snapshot{ID: strconv.Itoa(minute), Reason: sandbox.Rolling, CreatedAt: now})
+		kept = append(kept, &sandbox.Snapshot{ID: strconv.Itoa(minute), Reason: sandbox.Periodic, CreatedAt: now})
 		if minute == 3*24*60 {
 			undo.CreatedAt = now
 			paused.CreatedAt = now

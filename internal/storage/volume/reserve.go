@@ -25,10 +25,10 @@ func (c *Copy) takeSpace(size int64) error {
 	if err != nil {
 		return err
 	}
-	if level.Spare() < size {
+	if level.AboveReserve() < size {
 		c.credit = 0
 		return errReserve
 	}
-	c.credit = min(level.Spare()-size, maxCredit)
+	c.credit = min(level.AboveReserve()-size, maxCredit)
 	return nil
 }

@@ -46,7 +46,7 @@ func IsAutomatic(ctx context.Context) bool { return ctx.Value(automaticKey{}) !=
 type Level struct{ Free, Size, Reserve int64 }
 
 // AboveReserve returns how many bytes sandboxes may still write. It is negative if part of the reserve is in use.
-func (l Level) Spare() int64 { return l.Free - l.Reserve }
+func (l Level) AboveReserve() int64 { return l.Free - l.Reserve }
 
 // Measure measures the file system that holds path, or that will hold it once it is created.
 func (r Reserve) Measure(path string) (Level, error) {
@@ -81,13 +81,13 @@ func (r Reserve) Check(ctx context.Context, path string, size int64) error {
 	}
 
 	headroom := min(level.Reserve/4, maxHeadroom)
-	if IsAutomatic(ctx) && level.Spare()-size < headroom {
+	if IsAutomatic(ctx) && level.AboveReserve()-size < headroom {
 		return errdefs.New(errdefs.StorageFull, "automatic snapshots have stopped at the disk's reserve of %s",
-			sandbox.Bytes(level.Reserve)).WithHint(freeSpaceHint)
+			sandbox.FormatBytes(level.Reserve)).WithHint(freeSpaceHint)
 	}
 	if level.Free-size < level.Reserve/2 {
 		return errdefs.New(errdefs.StorageFull, "the disk has no room for the data, and keeps a reserve of %s",
-			sandbox.Bytes(level.Reserve)).WithHint(freeSpaceHint)
+			sandbox.FormatBytes(level.Reserve)).WithHint(freeSpaceHint)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 
 // NextData returns the first range of data at or after offset in a file of the given size. Both start and end equal
 // size if only holes remain. On a file system that does not report holes, the whole file counts as data.
-func Next(fd int, offset, size int64) (start, end int64) {
+func NextData(fd int, offset, size int64) (start, end int64) {
 	start, err := unix.Seek(fd, offset, unix.SEEK_DATA)
 	if errors.Is(err, unix.ENXIO) {
 		return size, size
@@ -43,7 +43,7 @@ func Clone(to, from *os.File) error {
 	}
 
 	for offset := int64(0); offset < info.Size(); {
-		start, end := Next(int(from.Fd()), offset, info.Size())
+		start, end := NextData(int(from.Fd()), offset, info.Size())
 		if err := copyRange(to, from, start, end); err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func CloneFile(to, from string) error {
 }
 
 // SyncTree flushes a file, or a directory and everything in it, to disk.
-func Sync(root string) error {
+func SyncTree(root string) error {
 	err := filepath.WalkDir(root, func(name string, _ fs.DirEntry, err error) error {
 		if err != nil {
 			return err

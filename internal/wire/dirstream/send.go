@@ -108,7 +108,7 @@ func (s *sender) sendFile(name string) error {
 	}
 
 	for offset := int64(0); offset < stamp.Size; {
-		start, end := sparse.Next(int(f.Fd()), offset, stamp.Size)
+		start, end := sparse.NextData(int(f.Fd()), offset, stamp.Size)
 		if err := s.sendRange(f, start, end); err != nil {
 			return err
 		}

@@ -163,7 +163,7 @@ func (d *driver) find(ctx context.Context, guest *guestconn.Conn) (*Progress, er
 	} else if p.Home, err = folder(ctx, guest, "~"); err != nil {
 		return nil, err
 	}
-	if p.Cwd, err = folder(ctx, guest, cmp.Or(d.request.Cwd, n.Cwd, box.Git.Folder(), ".")); errdefs.Is(err, errdefs.FileNotFound) && d.request.Cwd == "" {
+	if p.Cwd, err = folder(ctx, guest, cmp.Or(d.request.Cwd, n.Cwd, box.Git.Dir(), ".")); errdefs.Is(err, errdefs.FileNotFound) && d.request.Cwd == "" {
 		p.Cwd, err = folder(ctx, guest, ".")
 	}
 	if err != nil {

@@ -70,7 +70,7 @@ func (d *driver) finish(ctx context.Context) error {
 		r.checkpoint = after.ID
 	} else { // they served only to be compared
 		_ = d.Store.RemoveSnapshot(ctx, after)
-		if before, err := d.Store.Snapshot(ctx, box.Team, p.Before); err == nil && before.Reason == sandbox.Rolling {
+		if before, err := d.Store.Snapshot(ctx, box.Team, p.Before); err == nil && before.Reason == sandbox.Periodic {
 			_ = d.Store.RemoveSnapshot(ctx, before)
 		}
 	}
@@ -92,14 +92,14 @@ func (d *driver) compare(ctx context.Context, box *sandbox.Sandbox, after *sandb
 		if !path.IsAbs(name) {
 			name = path.Join(p.Home, name)
 		}
-		if !sandbox.Below(p.Cwd, name) {
+		if !sandbox.IsWithin(p.Cwd, name) {
 			ignored = append(ignored, name)
 		}
 	}
 	for _, within := range []bool{true, false} {
 		changes, err := d.History.Between(ctx, box, before, after, history.Query{From: p.Before, Limit: maxFiles - len(r.files), Except: func(name string, folder bool) bool {
-			return folder || sandbox.Below(name, p.Cwd) != within || strings.Contains(name, "/.git/") ||
-				slices.ContainsFunc(ignored, func(dir string) bool { return sandbox.Below(name, dir) })
+			return folder || sandbox.IsWithin(name, p.Cwd) != within || strings.Contains(name, "/.git/") ||
+				slices.ContainsFunc(ignored, func(dir string) bool { return sandbox.IsWithin(name, dir) })
 		}})
 		if err != nil {
 			return err

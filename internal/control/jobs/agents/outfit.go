@@ -27,8 +27,8 @@ type Outfitter struct {
 	Secrets   Secrets
 }
 
-// Outfit adds only to what the request gives, so the caller's own choice of secret or variable wins, and so do its denials and ceilings.
-func (o *Outfitter) Outfit(ctx context.Context, team string, req *lifecycle.Request) error {
+// ApplyDefaults adds only to what the request gives, so the caller's own choice of secret or variable wins, and so do its denials and ceilings.
+func (o *Outfitter) ApplyDefaults(ctx context.Context, team string, req *lifecycle.Request) error {
 	h, err := o.Catalogue.Find(req.Agent.Harness)
 	if err := cmp.Or(err, catalog.Check(*req.Agent)); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (o *Outfitter) connect(ctx context.Context, team string, req *lifecycle.Req
 		return err
 	case u.Scheme == "http":
 		return errdefs.New(errdefs.Invalid, "the base URL is plain HTTP, over which no secret is sent").WithHint("use https, or leave out the secret")
-	case !(&netpolicy.Policy{}).Names(secret.Scope, strings.ToLower(u.Hostname())):
+	case !(&netpolicy.Policy{}).MentionsHost(secret.Scope, strings.ToLower(u.Hostname())):
 		return errdefs.New(errdefs.Invalid, "the scope of the secret %s does not cover %s, where the model is", secret.Name, u.Host).
 			WithHint("set it again with --scope %s, grant another with --secret %s=NAME, or for a server that takes no key give --env %[2]s=none", u.Host, p.Secret)
 	case name == "":

@@ -52,7 +52,7 @@ func CheckPrompt(prompt string) error {
 	if strings.TrimSpace(prompt) == "" {
 		return errdefs.New(errdefs.Invalid, "the prompt is empty").WithHint("say what the agent is to do")
 	} else if len(prompt) > MaxPrompt {
-		return errdefs.New(errdefs.TooLarge, "the prompt is over the limit of %s", sandbox.Bytes(MaxPrompt)).WithHint("put long text in a file, and name that")
+		return errdefs.New(errdefs.TooLarge, "the prompt is over the limit of %s", sandbox.FormatBytes(MaxPrompt)).WithHint("put long text in a file, and name that")
 	}
 	return nil
 }
@@ -66,7 +66,7 @@ func (r *Request) check() error {
 	case r.Timeout < 0 || r.Timeout > MaxTimeout:
 		return errdefs.New(errdefs.Invalid, "the timeout is %v", r.Timeout).WithHint("give at most 30 days")
 	}
-	return cmp.Or(CheckPrompt(r.Prompt), sandbox.CheckName("session", r.Session), sandbox.CheckPath(cmp.Or(r.Cwd, ".")), catalog.Check(r.Agent))
+	return cmp.Or(CheckPrompt(r.Prompt), sandbox.ValidateName("session", r.Session), sandbox.ValidatePath(cmp.Or(r.Cwd, ".")), catalog.Check(r.Agent))
 }
 
 // Prompt starts a turn, after any that its session has. If the caller's ID for it is known, it returns that turn, and created is false.
@@ -137,8 +137,8 @@ func folder(ctx context.Context, guest *guestconn.Conn, name string) (string, er
 
 // settle lays a request over the session's last turn, or else over the sandbox's agent.
 func (s *Service) settle(ctx context.Context, box *sandbox.Sandbox, req Request, p *Progress) error {
-	if box.Locked != nil {
-		return box.Locked
+	if box.DecryptErr != nil {
+		return box.DecryptErr
 	}
 	last, err := s.newest(ctx, box, database.JobFilter{Session: req.Session})
 	if err != nil {

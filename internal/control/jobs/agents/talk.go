@@ -190,7 +190,7 @@ func (c *conversation) hear(ctx context.Context, event *guestpb.OutputEvent, mor
 		lines = c.unread[:began+last+1]
 	}
 	if len(c.unread)-len(lines) > maxMessage {
-		return errdefs.New(errdefs.TooLarge, "the agent sent a message of over %s", sandbox.Bytes(maxMessage))
+		return errdefs.New(errdefs.TooLarge, "the agent sent a message of over %s", sandbox.FormatBytes(maxMessage))
 	} else if len(lines) == 0 && ended == nil {
 		return nil
 	}
@@ -203,7 +203,7 @@ func (c *conversation) hear(ctx context.Context, event *guestpb.OutputEvent, mor
 		for line := range bytes.Lines(lines) {
 			p.Weight += int64(max(len(line), lightest))
 			if p.Weight > maxWeight {
-				p.Client.Fail("the agent has said more than %s, or %d messages, in one turn", sandbox.Bytes(maxWeight), maxWeight/lightest)
+				p.Client.Fail("the agent has said more than %s, or %d messages, in one turn", sandbox.FormatBytes(maxWeight), maxWeight/lightest)
 			}
 			events = append(events, p.Client.Receive(setup, line)...)
 		}

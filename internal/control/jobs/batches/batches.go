@@ -221,7 +221,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 	}
 	err = s.Book.Store.DeleteJob(ctx, &batch.Job, idempotency.CommitWith(ctx, audit.New(ctx, batch.Team, audit.BatchDelete, batch.ID, nil)))
 	if errors.Is(err, database.ErrLegalHold) {
-		return snapshots.ErrHeld("the batch")
+		return snapshots.LegalHoldError("the batch")
 	}
 	return err
 }

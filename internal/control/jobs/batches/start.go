@@ -85,7 +85,7 @@ func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.Ba
 	case slices.ContainsFunc(box.Volumes, func(m paddock.Mount) bool { return !m.ReadOnly }):
 		return errdefs.New(errdefs.Invalid, "many sandboxes cannot write one volume").WithHint("mount it read-only, and name what is to be kept among the outputs")
 	case req.Name != "":
-		return sandbox.CheckName("batch", req.Name)
+		return sandbox.ValidateName("batch", req.Name)
 	}
 	return nil
 }
@@ -101,7 +101,7 @@ func (s *Service) checkTasks(ctx context.Context, caller *apikey.Key, req *paddo
 	}
 	for i, task := range req.Tasks {
 		box := sandboxFor(req, task, "")
-		err := cmp.Or(tasks.Check(task), sandbox.CheckEnv(box.Env))
+		err := cmp.Or(tasks.Check(task), sandbox.ValidateEnv(box.Env))
 		switch timeout := timeoutOf(req, task); {
 		case err != nil:
 		case ids[task.ID]:
@@ -123,7 +123,7 @@ func (s *Service) checkTasks(ctx context.Context, caller *apikey.Key, req *paddo
 			}
 		}
 		if err != nil {
-			return netpolicy.At("tasks", i, err)
+			return netpolicy.ErrorAtIndex("tasks", i, err)
 		}
 	}
 	return nil

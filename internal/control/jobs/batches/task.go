@@ -54,7 +54,7 @@ func (t *task) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.target, t.cwd, t.result.Sandbox = sandboxes.Target{Caller: caller, Ref: box.ID}, box.Git.Folder(), box.ID
+	t.target, t.cwd, t.result.Sandbox = sandboxes.Target{Caller: caller, Ref: box.ID}, box.Git.Dir(), box.ID
 	if !t.run.Prepared {
 		if err := t.place(ctx, t.Files); err != nil {
 			return err

@@ -94,7 +94,7 @@ func (t *task) placeTranscript(ctx context.Context) error {
 // folder is the run's in the volume. An ID that could not name one is made to, and kept apart from any other by its hash.
 func (t *task) folder() string {
 	name := t.ID
-	if sandbox.CheckName("folder", name) != nil {
+	if sandbox.ValidateName("folder", name) != nil {
 		name = strings.Map(func(r rune) rune {
 			if strings.ContainsRune(`/\:*?"<>|.`, r) {
 				return '_'

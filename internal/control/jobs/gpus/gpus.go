@@ -119,7 +119,7 @@ func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.GP
 		return errdefs.New(errdefs.Invalid, "there are %d outputs", len(req.Outputs)).WithHint("give at most %d, or the folder that holds them", maxOutputs)
 	}
 	for _, name := range req.Outputs {
-		err = cmp.Or(err, sandbox.CheckPath(name))
+		err = cmp.Or(err, sandbox.ValidatePath(name))
 	}
 	return cmp.Or(commands.Check(commandOf(req)), err)
 }

@@ -217,7 +217,7 @@ type budget struct{ left, limit int64 }
 func (b *budget) Write(p []byte) (int, error) {
 	b.left -= int64(len(p))
 	if b.left < 0 {
-		return 0, errdefs.New(errdefs.TooLarge, "the image is over the limit of %s", sandbox.Bytes(b.limit)).WithHint("make it smaller, or have the operator raise --max-template-size")
+		return 0, errdefs.New(errdefs.TooLarge, "the image is over the limit of %s", sandbox.FormatBytes(b.limit)).WithHint("make it smaller, or have the operator raise --max-template-size")
 	}
 	return len(p), nil
 }

@@ -73,7 +73,7 @@ func (s *stage) execute(ctx context.Context, command instructions.Command) error
 				delete(s.Env, pair.Key)
 			}
 		}
-		return sandbox.CheckEnv(s.Env)
+		return sandbox.ValidateEnv(s.Env)
 	case *instructions.UserCommand:
 		s.User = c.User
 	case *instructions.ShellCommand:

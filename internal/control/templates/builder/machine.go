@@ -35,16 +35,16 @@ type Machine struct {
 
 // Boot starts an image. name is what its audit events are about, and trust the root certificate to install, if any.
 func Boot(ctx context.Context, fleet *runners.Fleet, spec launcher.Spec, name, trust string, egress []byte) (*Machine, error) {
-	spec.ID, spec.Shape = ids.New(ids.Runner), spec.Shape.Within(fleet.Largest())
-	req := runner.StartRequest(&image.Manifest{Image: spec.Image, User: "root"}, spec.Shape)
+	spec.ID, spec.Resources = ids.New(ids.Runner), spec.Resources.ClampTo(fleet.MaxResources())
+	req := runner.StartRequest(&image.Manifest{Image: spec.Image, User: "root"}, spec.Resources)
 	req.Build = true
 	req.Trust = trust
-	if err := fleet.Admit(ctx, spec.Shape); err != nil {
+	if err := fleet.Admit(ctx, spec.Resources); err != nil {
 		return nil, err
 	} else if err := fleet.Start(ctx, spec, req); err != nil {
 		return nil, err
 	}
-	m := &Machine{fleet: fleet, id: spec.ID, shape: spec.Shape, owner: &runnerpb.Owner{Sandbox: name, Epoch: 1}, client: fleet.Client(spec.ID)}
+	m := &Machine{fleet: fleet, id: spec.ID, shape: spec.Resources, owner: &runnerpb.Owner{Sandbox: name, Epoch: 1}, client: fleet.Client(spec.ID)}
 	m.guest = m.client.Guest(m.owner)
 	if _, err := m.client.Claim(ctx, &runnerpb.ClaimRequest{Owner: m.owner, Hostname: "sandbox", Egress: egress}); err != nil {
 		m.Close()

@@ -135,7 +135,7 @@ func (s *stage) capture(ctx context.Context, snap *sandbox.Snapshot, base string
 	if _, err := s.build.Fleet.Capture(ctx, s.machine.id, s.machine.shape, &runnerpb.CaptureRequest{Owner: s.machine.owner, Id: snap.ID, Base: base}); err != nil {
 		return err
 	}
-	return s.build.Snapshots.Keep(ctx, snap, w, nil)
+	return s.build.Snapshots.StoreTree(ctx, snap, w, nil)
 }
 
 // start gives the stage a sandbox that has its files, and no network yet.
@@ -145,9 +145,9 @@ func (s *stage) start(ctx context.Context) (err error) {
 	}
 	b := s.build
 	job := s.build.job
-	spec := launcher.Spec{Isolation: job.Isolation, Shape: Shape, Image: s.Image}
-	spec.Shape.Memory = cmp.Or(job.Memory, Shape.Memory)
-	spec.Shape.Disk = max(Shape.Disk, b.MaxSize)
+	spec := launcher.Spec{Isolation: job.Isolation, Resources: Shape, Image: s.Image}
+	spec.Resources.Memory = cmp.Or(job.Memory, Shape.Memory)
+	spec.Resources.Disk = max(Shape.Disk, b.MaxSize)
 	if s.machine, err = Boot(ctx, b.Fleet, spec, job.ID, b.Fleet.Trust, nil); err != nil {
 		return err
 	}

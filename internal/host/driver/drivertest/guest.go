@@ -33,7 +33,7 @@ type Guest struct {
 // Spec returns the spec of a small guest in a new temporary directory.
 func (s Suite) Spec(t *testing.T) driver.Spec {
 	t.Helper()
-	return driver.Spec{Dir: t.TempDir(), Image: s.Image, Shape: resources}
+	return driver.Spec{Dir: t.TempDir(), Image: s.Image, Resources: resources}
 }
 
 // Start boots a guest, or restores a guest if checkpoint is not empty. The guest stops when the test ends.

@@ -40,7 +40,7 @@ func (d *Driver) writeBundle(spec driver.Spec) error {
 	if spec.Volumes != "" {
 		addBindMount(config, spec.Volumes, guestapi.VolumeDir, "rw")
 	}
-	addDisk(config, host(layerDir), guestapi.LayerDir, spec.Shape.Disk)
+	addDisk(config, host(layerDir), guestapi.LayerDir, spec.Resources.Disk)
 	addDisk(config, host(outputLogDir), guestapi.SpoolDir, guestapi.SpoolSize)
 	if d.GPU != "" {
 		if err := addGPU(config, "/", d.GPU, host("gpu")); err != nil {

@@ -42,7 +42,7 @@ func addGPU(config *specs.Spec, hostRoot, gpu, dir string) error {
 	}
 	addBindMount(config, dir, guestapi.GPUDir, "ro")
 
-	if strings.HasPrefix(gpu, sandbox.StandIn) {
+	if strings.HasPrefix(gpu, sandbox.StandInGPUPrefix) {
 		// A stand-in has no device. The guest only gets an empty file with the stand-in's name.
 		return os.WriteFile(filepath.Join(dir, gpu), nil, 0o644)
 	}

@@ -59,9 +59,9 @@ func setUp(t *testing.T) (*gvisor.Driver, driver.Spec) {
 		Rootless:  os.Getenv(rootlessEnv) != "",
 	}
 	spec := driver.Spec{
-		Dir:   t.TempDir(),
-		Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image),
-		Shape: sandbox.Resources{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk},
+		Dir:       t.TempDir(),
+		Image:     image.Cache{Dir: harness.Cache()}.ImagePath(base.Image),
+		Resources: sandbox.Resources{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk},
 	}
 	return d, spec
 }

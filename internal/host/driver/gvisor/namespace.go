@@ -20,7 +20,7 @@ func prepareThread(spec driver.Spec) error {
 		return fmt.Errorf("detach from the host's mounts: %w", err)
 	}
 	// gVisor spins while it waits. At normal priority, that would delay each of the runner's packets by a time slice.
-	if spec.Yield {
+	if spec.IdlePriority {
 		if err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_IDLE}, 0); err != nil {
 			return fmt.Errorf("lower the guest's priority: %w", err)
 		}
@@ -32,7 +32,7 @@ func prepareThread(spec driver.Spec) error {
 // heaps by that figure. runsc reads the figure from /proc/meminfo.
 func overrideMeminfo(spec driver.Spec) error {
 	meminfo := filepath.Join(spec.Dir, "meminfo")
-	if err := os.WriteFile(meminfo, fmt.Appendf(nil, "MemTotal: %d kB\n", spec.Shape.Memory>>10), 0o644); err != nil {
+	if err := os.WriteFile(meminfo, fmt.Appendf(nil, "MemTotal: %d kB\n", spec.Resources.Memory>>10), 0o644); err != nil {
 		return err
 	}
 	if err := unix.Mount(meminfo, "/proc/meminfo", "", unix.MS_BIND, ""); err != nil {

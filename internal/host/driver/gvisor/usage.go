@@ -49,7 +49,7 @@ func (g *guest) Load() (driver.Load, error) { return driver.ProcessTreeLoad(g.se
 
 // Activity implements driver.ActivityNotifier. The guest only gets memory through the sentry, and an idle guest leaves
 // the sentry idle too. So Activity sleeps on the sentry's CPU clock.
-func (g *guest) Worked() <-chan struct{} {
+func (g *guest) Activity() <-chan struct{} {
 	activity := make(chan struct{})
 	go func() {
 		// This is the ID that clock_getcpuclockid(3) would return for the sentry.

@@ -17,7 +17,7 @@ const (
 )
 
 // GuardDisks implements driver.DiskGuard.
-func (g *guest) GuardDisks(ctx context.Context) (driver.DiskUse, error) {
+func (g *guest) GuardDisks(ctx context.Context) (driver.DiskUsage, error) {
 	usage, err := g.measureDisks()
 	if err != nil {
 		return usage, err
@@ -37,7 +37,7 @@ func (g *guest) GuardDisks(ctx context.Context) (driver.DiskUse, error) {
 	return usage, g.suspendIfGrowing(ctx, usage)
 }
 
-func (g *guest) resumeIfRoom(ctx context.Context, usage driver.DiskUse) error {
+func (g *guest) resumeIfRoom(ctx context.Context, usage driver.DiskUsage) error {
 	if usage.Host.Free < max(usage.Host.Reserve*3/4, minFreeToResume) {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (g *guest) resumeIfRoom(ctx context.Context, usage driver.DiskUse) error {
 	return nil
 }
 
-func (g *guest) suspendIfGrowing(ctx context.Context, usage driver.DiskUse) error {
+func (g *guest) suspendIfGrowing(ctx context.Context, usage driver.DiskUsage) error {
 	hostHasRoom := usage.Host.Free >= usage.Host.Reserve/2
 	if hostHasRoom || g.baselineUsage == 0 {
 		g.baselineUsage = usage.Total()
@@ -66,18 +66,18 @@ func (g *guest) suspendIfGrowing(ctx context.Context, usage driver.DiskUse) erro
 	return nil
 }
 
-func (g *guest) measureDisks() (driver.DiskUse, error) {
+func (g *guest) measureDisks() (driver.DiskUsage, error) {
 	host, err := g.spec.Reserve.Measure(g.spec.Dir)
 	if err != nil {
-		return driver.DiskUse{}, err
+		return driver.DiskUsage{}, err
 	}
 	layer, err := diskspace.Used(g.path(layerFile))
 	if err != nil {
-		return driver.DiskUse{}, err
+		return driver.DiskUsage{}, err
 	}
 	outputLog, err := diskspace.Used(g.path(outputLogFile))
 	if err != nil {
-		return driver.DiskUse{}, err
+		return driver.DiskUsage{}, err
 	}
-	return driver.DiskUse{Layer: layer, Spool: outputLog, Host: host}, nil
+	return driver.DiskUsage{Layer: layer, OutputLog: outputLog, Host: host}, nil
 }

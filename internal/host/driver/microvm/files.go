@@ -56,7 +56,7 @@ func (d disk) imageSize() int64 {
 
 func (g *guest) writableDisks() []disk {
 	const bytesPerInode = 8 << 10
-	capacity := g.spec.Shape.Disk
+	capacity := g.spec.Resources.Disk
 	return []disk{
 		{file: layerFile, capacity: capacity, inodes: min(max(capacity/bytesPerInode, 1<<14), 1<<26)},
 		{file: outputLogFile, capacity: guestapi.SpoolSize + 1<<20, inodes: 16},

@@ -46,7 +46,7 @@ type Settings struct {
 }
 
 // Validate rejects settings that would be wrong on every host.
-func (s Settings) Check() error {
+func (s Settings) Validate() error {
 	if s.Monitor != "" && s.Monitor != Firecracker && s.Monitor != QEMU {
 		return fmt.Errorf("microvm-monitor is %q; use %s or %s", s.Monitor, Firecracker, QEMU)
 	}
@@ -60,10 +60,10 @@ func (s Settings) Check() error {
 }
 
 // UnavailablePrefix begins the message of every error that Find returns.
-const Refusal = "this host cannot run microVMs: "
+const UnavailablePrefix = "this host cannot run microVMs: "
 
 func unavailable(format string, args ...any) *errdefs.Error {
-	return errdefs.New(errdefs.IsolationUnavailable, Refusal+format, args...)
+	return errdefs.New(errdefs.IsolationUnavailable, UnavailablePrefix+format, args...)
 }
 
 // Find returns a driver for the best monitor that is installed on this host. The caller must still set the driver's

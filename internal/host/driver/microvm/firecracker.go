@@ -174,7 +174,7 @@ type putRequest struct {
 func (f *firecracker) bootRequests() []putRequest {
 	requests := []putRequest{
 		{"/machine-config", object{
-			"vcpu_count":        min(f.spec.Shape.Cores(), maxFirecrackerCPUs),
+			"vcpu_count":        min(f.spec.Resources.Cores(), maxFirecrackerCPUs),
 			"mem_size_mib":      f.ramSize() >> 20,
 			"track_dirty_pages": true,
 		}},

@@ -54,7 +54,7 @@ func (g *guest) ramSize() int64 {
 		fixedOverhead = 96 << 20
 		alignment     = 2 << 20
 	)
-	limit := g.spec.Shape.Memory
+	limit := g.spec.Resources.Memory
 	size := limit + limit/48 + fixedOverhead
 	return (size + alignment - 1) / alignment * alignment
 }

@@ -49,7 +49,7 @@ func (*qemu) String() string { return "QEMU" }
 func (q *qemu) machineArgs() []string {
 	return slices.Concat(q.cpuArgs(), []string{
 		"-machine", "microvm,memory-backend=ram,suppress-vmdesc=on",
-		"-smp", strconv.Itoa(q.spec.Shape.Cores()),
+		"-smp", strconv.Itoa(q.spec.Resources.Cores()),
 		"-m", fmt.Sprintf("%dM", q.ramSize()>>20),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,size=%d,share=off,mem-path=/%s", q.ramSize(), memoryFile),
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-S",
@@ -78,7 +78,7 @@ func (q *qemu) cpuArgs() []string {
 // and the guest hangs if they outgrow the one page that the initramfs leaves free there. qboot keeps the tables in low
 // memory.
 func (q *qemu) firmwareArgs() []string {
-	if q.spec.Shape.Cores() > maxCPUsOfDefaultFirmware {
+	if q.spec.Resources.Cores() > maxCPUsOfDefaultFirmware {
 		return []string{"-bios", "qboot.rom"}
 	}
 	return nil

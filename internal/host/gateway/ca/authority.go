@@ -29,8 +29,8 @@ func NewRoot() ([]byte, error) {
 	return (&Authority{}).issueCA("Paddock gateway root "+rand.Text()[:8], 1, rootLifetime)
 }
 
-// Intermediate returns a CA as PEM, for Parse. It can sign for hosts, and for no further CA.
-func (a *Authority) Intermediate(sandbox string, lifetime time.Duration) ([]byte, error) {
+// IssueIntermediate returns a CA as PEM, for Parse. It can sign for hosts, and for no further CA.
+func (a *Authority) IssueIntermediate(sandbox string, lifetime time.Duration) ([]byte, error) {
 	return a.issueCA("Paddock gateway for "+sandbox, 0, lifetime)
 }
 
@@ -40,8 +40,8 @@ func Parse(content []byte) (*Authority, error) {
 	return &Authority{pair: pair}, err
 }
 
-// Certificate returns the public part, as PEM.
-func (a *Authority) Certificate() string {
+// CertificatePEM returns the public part, as PEM.
+func (a *Authority) CertificatePEM() string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.pair.Leaf.Raw}))
 }
 
@@ -53,8 +53,8 @@ func (a *Authority) Valid() error {
 	return nil
 }
 
-// Host returns a certificate for a name, which lasts as long as the authority does.
-func (a *Authority) Host(name string) (*tls.Certificate, error) {
+// IssueHost returns a certificate for a name, which lasts as long as the authority does.
+func (a *Authority) IssueHost(name string) (*tls.Certificate, error) {
 	der, key, err := a.sign(&x509.Certificate{
 		// A common name holds only 64 bytes, and clients go by the DNS name.
 		Subject: pkix.Name{Organization: []string{"Paddock gateway"}}, DNSNames: []string{name}, NotAfter: a.pair.Leaf.NotAfter,

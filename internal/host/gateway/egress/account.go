@@ -16,7 +16,7 @@ import (
 func (c *Config) ownRules() *netpolicy.Policy {
 	rules := c.Policy
 	for _, credential := range c.Credentials {
-		if credential.Setting == nil {
+		if credential.Fixed == nil {
 			rules.Entries = rules.Entries[:max(len(rules.Entries)-len(credential.Scope), 0)]
 		}
 	}
@@ -98,7 +98,7 @@ func (i *issued) keep(key [sha256.Size]byte) {
 
 // note remembers what a reply hands out, unless the request may have been a login with a password in its body.
 func (i *issued) note(x *exchange, reply http.Header) {
-	if len(x.uses) == 0 && x.req.Sends {
+	if len(x.uses) == 0 && x.req.SendsData {
 		return
 	}
 	for _, line := range reply["Set-Cookie"] {

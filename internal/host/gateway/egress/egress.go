@@ -37,8 +37,8 @@ type Config struct {
 	Upstream    upstream.Config      `json:"upstream"`
 	// Authority is the sandbox's intermediate CA with its key, as PEM.
 	Authority string `json:"authority"`
-	// Content has query strings recorded too.
-	Content bool `json:"content,omitempty"`
+	// RecordContent has query strings recorded too.
+	RecordContent bool `json:"content,omitempty"`
 }
 
 // Witness is told what the gateway does.
@@ -89,7 +89,7 @@ type state struct {
 
 // New returns an egress that reports to witness.
 func New(witness Witness) *Egress {
-	e := &Egress{Network: &upstream.Host{}, witness: witness, flows: map[*flow]struct{}{}}
+	e := &Egress{Network: &upstream.HostNetwork{}, witness: witness, flows: map[*flow]struct{}{}}
 	e.traffic = rate.NewLimiter(rate.Inf, 0)
 	e.refusals.limiter = rate.NewLimiter(refusalRate, refusalBurst)
 	e.web = sync.OnceValue(e.startWeb)
@@ -137,10 +137,10 @@ func (e *Egress) Apply(config Config) error {
 
 func (e *Egress) setBudget(budget netpolicy.Budget) {
 	if e.starts == nil {
-		e.starts = rate.NewLimiter(rate.Limit(budget.Rate), budget.Rate*netpolicy.SavedSeconds)
+		e.starts = rate.NewLimiter(rate.Limit(budget.Rate), budget.Rate*netpolicy.BurstSeconds)
 	}
 	e.starts.SetLimit(rate.Limit(budget.Rate))
-	e.starts.SetBurst(budget.Rate * netpolicy.SavedSeconds)
+	e.starts.SetBurst(budget.Rate * netpolicy.BurstSeconds)
 	if budget.Bandwidth == 0 {
 		e.traffic.SetLimit(rate.Inf)
 		return
@@ -161,7 +161,7 @@ func (s *state) retire(earlier []*inject.Credential) {
 func (s *state) maskFor(host string) *mask.Mask {
 	var secrets []string
 	for _, c := range s.hidden {
-		if c.Value != "" && s.Policy.Names(c.Scope, host) {
+		if c.Value != "" && s.Policy.MentionsHost(c.Scope, host) {
 			secrets = append(secrets, c.Value)
 		}
 	}
@@ -173,7 +173,7 @@ func (s *state) maskFor(host string) *mask.Mask {
 }
 
 func (s *state) certificate(host string) (*tls.Certificate, error) {
-	certificate, err := cached(&s.mu, &s.certificates, host, s.authority.Host)
+	certificate, err := cached(&s.mu, &s.certificates, host, s.authority.IssueHost)
 	if err == nil {
 		err = s.authority.Valid()
 	}

@@ -73,8 +73,8 @@ func (e *Egress) find(ctx context.Context, f *flow, scheme string) error {
 		return err
 	}
 	route, err := f.state.dialer.Route(ctx, scheme, cmp.Or(f.req.Host, f.req.Addr.String()), f.req.Port)
-	if closed, ok := errors.AsType[*upstream.Refusal](err); ok {
-		return &refusal{rule: "not public", why: closed.Why, fix: closed.Fix}
+	if closed, ok := errors.AsType[*upstream.NonPublicError](err); ok {
+		return &refusal{rule: "not public", why: closed.Reason, fix: closed.Hint}
 	} else if err != nil {
 		return err
 	}

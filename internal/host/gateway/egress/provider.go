@@ -46,7 +46,7 @@ func (x *exchange) refuseReach(err error) *refusal {
 	}
 	r := &refusal{rule: "provider tools", why: reach.What, fix: "leave that out, and send images and documents inline"}
 	if ceiling := x.state.Policy.DecideProviderTools().Ceiling; ceiling != nil {
-		r.fix += ", since it is beyond the ceiling of " + ceiling.Of
+		r.fix += ", since it is beyond the ceiling of " + ceiling.Owner
 		return r
 	}
 	r.allow = netpolicy.ProviderTools

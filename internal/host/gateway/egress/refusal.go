@@ -36,7 +36,7 @@ func (r *refusal) Error() string { return r.why }
 func (s *state) byPolicy(req netpolicy.Request, decision netpolicy.Decision) *refusal {
 	r := &refusal{rule: decision.Rule(), why: "no rule allows it"}
 	if decision.Ceiling != nil {
-		r.why = "it is beyond the ceiling of " + decision.Ceiling.Of
+		r.why = "it is beyond the ceiling of " + decision.Ceiling.Owner
 		r.fix = "no rule of the sandbox's can allow it"
 		return r
 	}

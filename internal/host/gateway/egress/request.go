@@ -116,7 +116,7 @@ func (e *Egress) handle(x *exchange) *refusal {
 		return refused
 	}
 	req := x.client.to
-	req.Protocol, req.Methods, req.Path, req.Sends = netpolicy.HTTP, []string{x.r.Method}, x.path, x.r.ContentLength != 0 || x.isWebSocket()
+	req.Protocol, req.Methods, req.Path, req.SendsData = netpolicy.HTTP, []string{x.r.Method}, x.path, x.r.ContentLength != 0 || x.isWebSocket()
 	for _, name := range methodOverrides {
 		req.Methods = append(req.Methods, x.r.Header.Values(name)...)
 	}
@@ -160,7 +160,7 @@ func (e *Egress) handle(x *exchange) *refusal {
 // blameScope corrects the advice for a request that wants a secret, which a rule alone would not give it.
 func (x *exchange) blameScope(r *refusal, s *state) *refusal {
 	for _, use := range inject.Apply(s.Credentials, x.r) {
-		if r.allow != "" && use.Setting == nil && strings.Contains(x.r.Header.Get(use.Header), use.Placeholder) {
+		if r.allow != "" && use.Fixed == nil && strings.Contains(x.r.Header.Get(use.Header), use.Placeholder) {
 			r.fix = fmt.Sprintf("it is outside the scope of the secret %s, whose owner can set it again with another --scope '%s'", use.Name, r.allow)
 		}
 	}
@@ -187,7 +187,7 @@ func (e *Egress) lend(x *exchange) {
 
 func (x *exchange) intent() []*audit.Event {
 	request := x.event(audit.NetRequest, x.target(), audit.Allowed, audit.Details{"method": audit.Truncate(x.r.Method)})
-	if x.state.Content {
+	if x.state.RecordContent {
 		request.Content = audit.Content{}.Add("query", []byte(x.r.URL.RawQuery))
 	}
 	events := []*audit.Event{request}

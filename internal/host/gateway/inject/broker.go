@@ -25,11 +25,11 @@ type Credential struct {
 	// Header, if set, is added to every request in scope: NAME, or NAME: text with {secret} in it.
 	Header string `json:"header,omitempty"`
 	// Setting, if set, is what Header gets, whatever the request has. The credential then has no placeholder, and no value if that is mere text.
-	Setting *Setting `json:"setting,omitempty"`
+	Fixed *FixedHeader `json:"setting,omitempty"`
 }
 
-// Setting is the whole value of a header.
-type Setting struct {
+// FixedHeader is the whole value of a header.
+type FixedHeader struct {
 	Value string `json:"value"`
 	// Except has hosts in scope that do not get it, and Within further scopes that a request must be in.
 	Except []netpolicy.Rule   `json:"except,omitempty"`
@@ -38,7 +38,7 @@ type Setting struct {
 
 // Covers reports whether a request is in the credential's scope.
 func (c *Credential) Covers(p *netpolicy.Policy, req netpolicy.Request) bool {
-	if s := c.Setting; s != nil && (p.Names(s.Except, req.Host) || slices.ContainsFunc(s.Within, func(scope []netpolicy.Rule) bool { return !p.Covers(scope, req) })) {
+	if s := c.Fixed; s != nil && (p.MentionsHost(s.Except, req.Host) || slices.ContainsFunc(s.Within, func(scope []netpolicy.Rule) bool { return !p.Covers(scope, req) })) {
 		return false
 	}
 	return p.Covers(c.Scope, req)
@@ -52,8 +52,8 @@ const (
 // authorising are the headers in which a placeholder is swapped. In any other, a server might publish the result.
 var authorising = []string{authorization, "X-Api-Key", "Api-Key", "Apikey", "X-Goog-Api-Key", "X-Auth-Token", "X-Api-Token", "Private-Token"}
 
-// Settable reports whether a canonical name is that of a header which can be set without changing how a request is carried.
-func Settable(name string) bool {
+// IsSettableHeader reports whether a canonical name is that of a header which can be set without changing how a request is carried.
+func IsSettableHeader(name string) bool {
 	structural := []string{"Host", "Connection", "Content-Length", "Transfer-Encoding", "Te", "Trailer", "Upgrade", "Expect", "Keep-Alive"}
 	return httpguts.ValidHeaderFieldName(name) && !slices.Contains(structural, name)
 }
@@ -66,7 +66,7 @@ func ParseHeader(text string) (string, error) {
 	switch {
 	case text == "":
 		return "", nil
-	case !Settable(name) || len(text) > 256:
+	case !IsSettableHeader(name) || len(text) > 256:
 		return "", errdefs.New(errdefs.Invalid, "%.80q cannot be a secret's header", name).WithHint("name one such as Authorization or X-Api-Key")
 	case !formatted:
 		return name, nil
@@ -94,10 +94,10 @@ func Apply(credentials []*Credential, req *http.Request) []Use {
 	}
 	// One header may have several secrets in it, and each has a use.
 	credentials = slices.DeleteFunc(slices.Clone(credentials), func(c *Credential) bool {
-		if c.Setting != nil {
-			uses = append(uses, Use{Credential: c, Header: c.Header, Value: c.Setting.Value})
+		if c.Fixed != nil {
+			uses = append(uses, Use{Credential: c, Header: c.Header, Value: c.Fixed.Value})
 		}
-		return c.Setting != nil
+		return c.Fixed != nil
 	})
 	// A placeholder comes next, since it says which credential the sandbox means, and in which scheme.
 	for _, c := range credentials {
@@ -109,7 +109,7 @@ func Apply(credentials []*Credential, req *http.Request) []Use {
 		}
 	}
 	for i := range uses {
-		uses[i].Swapped = uses[i].Setting == nil
+		uses[i].Swapped = uses[i].Fixed == nil
 	}
 	for _, c := range credentials {
 		switch name, format, formatted := strings.Cut(c.Header, ": "); {

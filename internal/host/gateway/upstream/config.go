@@ -73,8 +73,8 @@ func splitPort(text string) (string, uint16, error) {
 	return host, uint16(port), nil
 }
 
-// Destination returns the host and the port of an http or https URL.
-func Destination(address string) (host string, port uint16, err error) {
+// ParseDestination returns the host and the port of an http or https URL.
+func ParseDestination(address string) (host string, port uint16, err error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil {
 		return "", 0, fmt.Errorf("%.120q is not an http or https URL with no password in it", address)
@@ -104,8 +104,8 @@ func (c *Config) override(host string, port uint16) (best *Override) {
 	return best
 }
 
-// Opens reports whether the operator lets any address of a range be reached.
-func (c *Config) Opens(prefix netip.Prefix) bool {
+// CanReach reports whether the operator lets any address of a range be reached.
+func (c *Config) CanReach(prefix netip.Prefix) bool {
 	for _, private := range c.PrivateRanges {
 		if private.Overlaps(prefix) {
 			return true

@@ -88,7 +88,7 @@ type Transport struct{ *Dialer }
 
 // RoundTrip implements http.RoundTripper.
 func (t Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	host, port, err := Destination(req.URL.Scheme + "://" + req.URL.Host)
+	host, port, err := ParseDestination(req.URL.Scheme + "://" + req.URL.Host)
 	if err != nil {
 		return nil, err
 	}

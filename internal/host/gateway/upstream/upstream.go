@@ -33,19 +33,19 @@ type Network interface {
 	OwnAddresses() ([]net.Addr, error)
 }
 
-// Host is the real network.
-type Host struct {
+// HostNetwork is the real network.
+type HostNetwork struct {
 	net.Resolver
 	net.Dialer
 }
 
 // OwnAddresses implements Network.
-func (*Host) OwnAddresses() ([]net.Addr, error) { return net.InterfaceAddrs() }
+func (*HostNetwork) OwnAddresses() ([]net.Addr, error) { return net.InterfaceAddrs() }
 
-// Refusal is a destination that only the operator can open.
-type Refusal struct{ Why, Fix string }
+// NonPublicError is a destination that only the operator can open.
+type NonPublicError struct{ Reason, Hint string }
 
-func (r *Refusal) Error() string { return r.Why + "; " + r.Fix }
+func (r *NonPublicError) Error() string { return r.Reason + "; " + r.Hint }
 
 // Route is a destination that has been checked.
 type Route struct {
@@ -146,7 +146,7 @@ func (d *Dialer) lookup(ctx context.Context, host string) ([]netip.Addr, error) 
 	return d.network.LookupNetIP(ctx, "ip", host)
 }
 
-func (d *Dialer) check(host string, address netip.Addr, own []net.Addr) *Refusal {
+func (d *Dialer) check(host string, address netip.Addr, own []net.Addr) *NonPublicError {
 	what := netpolicy.NotPublic(address)
 	if what == "" && slices.ContainsFunc(own, func(a net.Addr) bool {
 		prefix, _ := netip.ParsePrefix(a.String())
@@ -158,11 +158,11 @@ func (d *Dialer) check(host string, address netip.Addr, own []net.Addr) *Refusal
 	case what == "":
 		return nil
 	case !IsAddress(host):
-		return &Refusal{Why: "the name resolves to " + what, Fix: "the operator can open it with `--resolve " + host + "`"}
+		return &NonPublicError{Reason: "the name resolves to " + what, Hint: "the operator can open it with `--resolve " + host + "`"}
 	case slices.ContainsFunc(d.config.PrivateRanges, func(p netip.Prefix) bool { return p.Contains(address) }):
 		return nil
 	}
-	return &Refusal{Why: "it is " + what, Fix: "the operator can open it with `--private-range " + host + "`"}
+	return &NonPublicError{Reason: "it is " + what, Hint: "the operator can open it with `--private-range " + host + "`"}
 }
 
 // IsAddress tells an address from a name.

@@ -61,7 +61,7 @@ func get(t *testing.T, d *Dialer, url string) (string, error) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	require.NoError(t, err)
-	host, port, err := Destination(url)
+	host, port, err := ParseDestination(url)
 	require.NoError(t, err)
 	route, err := d.Route(t.Context(), req.URL.Scheme, host, port)
 	if err != nil {

@@ -18,22 +18,22 @@ import (
 )
 
 // localPath returns the path of the server's copy of a directory.
-func (l *Launcher) localPath(dir launcher.Folder) string {
+func (l *Launcher) localPath(dir launcher.Dir) string {
 	return filepath.Join(l.options.Dir, dir.Kind, dir.Name)
 }
 
 // dirURL returns the URL of a pod's copy of a directory.
-func dirURL(id string, dir launcher.Folder) string {
+func dirURL(id string, dir launcher.Dir) string {
 	return podURL(id, path.Join(pod.RouteDirs, dir.Kind, dir.Name))
 }
 
 // SendDir implements launcher.Remote.
-func (l *Launcher) Send(ctx context.Context, id string, dir launcher.Folder) error {
+func (l *Launcher) SendDir(ctx context.Context, id string, dir launcher.Dir) error {
 	return upload(ctx, l.podClient, podPeer, dirURL(id, dir), l.localPath(dir))
 }
 
 // FetchDir implements launcher.Remote. The pod is told which files the server has, and sends only the others.
-func (l *Launcher) Fetch(ctx context.Context, id string, dir launcher.Folder, limit int64) error {
+func (l *Launcher) FetchDir(ctx context.Context, id string, dir launcher.Dir, limit int64) error {
 	target := l.localPath(dir)
 	body, err := rpc.PostJSON(ctx, l.podClient, podPeer, dirURL(id, dir), dirstream.Stamps(target))
 	if err != nil {
@@ -51,12 +51,12 @@ func (l *Launcher) Fetch(ctx context.Context, id string, dir launcher.Folder, li
 }
 
 // RemoveDir implements launcher.Remote.
-func (l *Launcher) Drop(ctx context.Context, id string, dir launcher.Folder) error {
+func (l *Launcher) RemoveDir(ctx context.Context, id string, dir launcher.Dir) error {
 	return send(ctx, l.podClient, podPeer, http.MethodDelete, dirURL(id, dir), nil)
 }
 
 // VolumeStamp implements launcher.Remote.
-func (l *Launcher) Touched(ctx context.Context, id, volume string) (dirstream.Stamp, error) {
+func (l *Launcher) VolumeStamp(ctx context.Context, id, volume string) (dirstream.Stamp, error) {
 	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
 	defer cancel()
 	stamp, err := rpc.CallJSON[dirstream.Stamp](ctx, l.podClient, podPeer, podURL(id, pod.RouteVolumeStamp), volume)

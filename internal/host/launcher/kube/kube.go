@@ -66,7 +66,7 @@ type Settings struct {
 	MaxCPUs   float64
 	MaxMemory int64
 	// FenceTimeout is how long a sandbox keeps its network without hearing from the server.
-	Lease time.Duration
+	FenceTimeout time.Duration
 }
 
 // Options configure a Launcher.
@@ -92,7 +92,7 @@ type Options struct {
 type Launcher struct {
 	// OnNoRoom, if set, is called every second for each runner that a request is waiting for and that does not fit in
 	// the cluster. The server can then make room, for example by removing a warm runner.
-	Crowded func()
+	OnNoRoom func()
 
 	options Options
 	// installation is the NAME of Settings.Installation.
@@ -136,7 +136,7 @@ func Open(ctx context.Context, options Options) (*Launcher, error) {
 	}
 
 	// A deleted pod must be remembered until well after its deadline has passed.
-	go l.tracker.pruneLoop(ctx, 2*options.Lease+time.Minute)
+	go l.tracker.pruneLoop(ctx, 2*options.FenceTimeout+time.Minute)
 	return l, nil
 }
 
@@ -177,7 +177,7 @@ func (l *Launcher) templateFor(spec launcher.Spec) (*core.PodTemplate, error) {
 }
 
 // MaxResources implements launcher.Launcher.
-func (l *Launcher) Largest() sandbox.Resources {
+func (l *Launcher) MaxResources() sandbox.Resources {
 	return sandbox.Resources{
 		CPUs:      l.options.MaxCPUs,
 		Memory:    l.options.MaxMemory,
@@ -205,16 +205,16 @@ func (l *Launcher) Admit(context.Context, sandbox.Resources) error { return nil 
 func (l *Launcher) CheckVolumes(sandbox.Isolation) error { return nil }
 
 // PrepareBackend implements launcher.Launcher. A microVM's monitor and kernel come with the image of its pod.
-func (l *Launcher) Provide(ctx context.Context, isolation sandbox.Isolation) (launcher.Wall, error) {
+func (l *Launcher) PrepareBackend(ctx context.Context, isolation sandbox.Isolation) (launcher.Backend, error) {
 	if isolation != sandbox.MicroVM {
-		return l.options.Host.Provide(ctx, isolation)
+		return l.options.Host.PrepareBackend(ctx, isolation)
 	}
 
 	template, err := l.templateFor(launcher.Spec{Isolation: isolation})
 	if err != nil {
-		return launcher.Wall{}, err
+		return launcher.Backend{}, err
 	}
-	return launcher.Wall{
+	return launcher.Backend{
 		Kind:        sandbox.Backend(template.Template.Annotations[annotationBackend]),
 		Description: template.Template.Spec.Containers[0].Image,
 	}, nil
@@ -234,13 +234,15 @@ func (l *Launcher) List(ctx context.Context) ([]string, error) {
 }
 
 // Placements implements launcher.Remote.
-func (l *Launcher) Placed() []launcher.Placed { return l.placementsOf(l.api.watchedPods(roleSandbox)) }
+func (l *Launcher) Placements() []launcher.Placement {
+	return l.placementsOf(l.api.watchedPods(roleSandbox))
+}
 
-func (l *Launcher) placementsOf(pods []*core.Pod) []launcher.Placed {
-	var placements []launcher.Placed
+func (l *Launcher) placementsOf(pods []*core.Pod) []launcher.Placement {
+	var placements []launcher.Placement
 	for _, p := range pods {
 		if p.Labels[labelRole] == roleSandbox && !l.isRemoved(p) && l.isResponsibleFor(p) {
-			placements = append(placements, launcher.Placed{ID: p.Name, Replica: p.Labels[labelReplica]})
+			placements = append(placements, launcher.Placement{ID: p.Name, Replica: p.Labels[labelReplica]})
 		}
 	}
 	return placements

@@ -80,8 +80,8 @@ func (l *Launcher) abortLaunch(ctx context.Context, id string, err error) error 
 
 // reportNoRoom asks the server to make room for a runner, unless the runner is only for the warm pool.
 func (l *Launcher) reportNoRoom(spec launcher.Spec) {
-	if l.Crowded != nil && !spec.Spare {
-		l.Crowded()
+	if l.OnNoRoom != nil && !spec.Warm {
+		l.OnNoRoom()
 	}
 }
 

@@ -52,11 +52,11 @@ func (l *Launcher) findPod(ctx context.Context, id string) (p *core.Pod, deleted
 }
 
 // FenceTimeout implements launcher.Remote.
-func (l *Launcher) Term() time.Duration { return l.options.Lease }
+func (l *Launcher) FenceTimeout() time.Duration { return l.options.FenceTimeout }
 
 // ExtendDeadline implements launcher.Remote. The new deadline is counted from the pod's clock in an answer that has
 // already arrived. So the server knows an upper bound for the deadline even if the extension or its reply is lost.
-func (l *Launcher) Renew(ctx context.Context, id string, allowed func() bool) error {
+func (l *Launcher) ExtendDeadline(ctx context.Context, id string, allowed func() bool) error {
 	l.tracker.markHasDeadline(id)
 	status, err := l.askStatus(ctx, id)
 	if err != nil {
@@ -68,7 +68,7 @@ func (l *Launcher) Renew(ctx context.Context, id string, allowed func() bool) er
 
 	ctx, cancel := context.WithTimeout(ctx, podCallTimeout)
 	defer cancel()
-	deadline := status.Clock + l.options.Lease
+	deadline := status.Clock + l.options.FenceTimeout
 	_, err = rpc.CallJSON[struct{}](ctx, l.podClient, podPeer, podURL(id, pod.RouteDeadline), deadline)
 	return err
 }
@@ -77,7 +77,7 @@ func (l *Launcher) Renew(ctx context.Context, id string, allowed func() bool) er
 // when the pod last answered, which is zero if the pod never has and has no deadline.
 func (l *Launcher) deadlinePassed(id string) (passed bool, lastContact time.Time) {
 	lastContact, hasDeadline := l.tracker.contact(id)
-	return !hasDeadline || time.Since(lastContact) > l.options.Lease+fenceMargin, lastContact
+	return !hasDeadline || time.Since(lastContact) > l.options.FenceTimeout+fenceMargin, lastContact
 }
 
 // Inspect implements launcher.Launcher.
@@ -127,13 +127,13 @@ func (l *Launcher) inspectUnreachable(id string, p *core.Pod, gone bool, askErr 
 
 	status := launcher.Status{Gone: gone, AliveUntil: lastContact}
 	if p != nil {
-		status.Lost = p.Spec.NodeName
+		status.LostHost = p.Spec.NodeName
 	}
 	return status, nil
 }
 
 // WaitStopped implements launcher.Remote.
-func (l *Launcher) Outlast(ctx context.Context, id string) error {
+func (l *Launcher) WaitStopped(ctx context.Context, id string) error {
 	// Another replica may have given the pod a deadline, so the wait must assume that the pod has one.
 	l.tracker.markHasDeadline(id)
 	for {
@@ -155,7 +155,7 @@ func (l *Launcher) Outlast(ctx context.Context, id string) error {
 }
 
 // Evicting implements launcher.Remote.
-func (l *Launcher) Leaving(id string) bool {
+func (l *Launcher) Evicting(id string) bool {
 	p, _ := l.tracker.latest(id)
 	return p != nil && p.DeletionTimestamp != nil && !l.isRemoved(p)
 }

@@ -59,7 +59,7 @@ func newRunningPod(id string, ready core.ConditionStatus) *core.Pod {
 func TestAnUnreachablePodIsDeadOnlyOnceFencedAndLostByKubernetes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const id = "runner"
-		l := &Launcher{options: Options{Settings: Settings{Lease: time.Minute}}}
+		l := &Launcher{options: Options{Settings: Settings{FenceTimeout: time.Minute}}}
 		inspect := func(ready core.ConditionStatus) launcher.Status {
 			status, err := l.inspectUnreachable(id, newRunningPod(id, ready), false, io.EOF)
 			require.Equal(t, status.Alive, err != nil, "only an uncertain status comes with an error")
@@ -74,7 +74,7 @@ func TestAnUnreachablePodIsDeadOnlyOnceFencedAndLostByKubernetes(t *testing.T) {
 
 		time.Sleep(time.Second)
 		require.True(t, inspect(core.ConditionTrue).Alive, "it may be the server that is cut off")
-		require.Equal(t, launcher.Status{Lost: "node-1", AliveUntil: lastContact}, inspect(core.ConditionFalse))
+		require.Equal(t, launcher.Status{LostHost: "node-1", AliveUntil: lastContact}, inspect(core.ConditionFalse))
 	})
 }
 

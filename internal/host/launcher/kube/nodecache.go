@@ -148,7 +148,7 @@ func (l *Launcher) tryEnsurePart(ctx context.Context, nodeName string, part part
 
 // EvictImage tells every node to evict an image as soon as no pod uses it. A node that cannot be reached keeps the
 // image until it needs the space.
-func (l *Launcher) Forget(digest string) {
+func (l *Launcher) EvictImage(digest string) {
 	ctx, cancel := context.WithTimeout(context.Background(), podCallTimeout)
 	defer cancel()
 

@@ -93,15 +93,15 @@ func mountReadOnly(p *core.Pod, name, mountPath string, source core.VolumeSource
 // setResources sets a container's limits and requests from the sandbox's resources. Whatever the template already
 // sets takes precedence.
 func (l *Launcher) setResources(container *core.Container, spec launcher.Spec) {
-	limits := resourceList(spec.Shape.CPUs, spec.Shape.HardMemory()+initMemory)
+	limits := resourceList(spec.Resources.CPUs, spec.Resources.HardMemory()+initMemory)
 	maps.Copy(limits, container.Resources.Limits)
 	if spec.Volumes && spec.Isolation == sandbox.GVisor {
 		limits[fuseResource] = *resource.NewQuantity(1, resource.DecimalSI)
 	}
 	container.Resources.Limits = limits
 
-	requestedMemory := int64(float64(spec.Shape.Memory)*l.options.MemoryShare) + idleMemory
-	requests := resourceList(spec.Shape.CPUs*l.options.CPUShare, requestedMemory)
+	requestedMemory := int64(float64(spec.Resources.Memory)*l.options.MemoryShare) + idleMemory
+	requests := resourceList(spec.Resources.CPUs*l.options.CPUShare, requestedMemory)
 	maps.Copy(requests, container.Resources.Requests)
 	container.Resources.Requests = requests
 }

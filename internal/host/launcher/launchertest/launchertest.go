@@ -26,18 +26,18 @@ func Run(t *testing.T, open func() launcher.Launcher, base *image.Manifest) {
 	t.Helper()
 	ctx := t.Context()
 	original := open()
-	resources := base.Resources.Within(original.Largest())
+	resources := base.Resources.ClampTo(original.MaxResources())
 	require.NoError(t, original.Admit(ctx, resources))
 
 	// The tests use the first runner. The second runner shows that they leave other runners alone.
 	id := ids.New(ids.Runner)
 	bystander := ids.New(ids.Runner)
 	for _, id := range []string{id, bystander} {
-		spec := launcher.Spec{ID: id, Shape: resources, Isolation: sandbox.GVisor, Image: base.Image}
+		spec := launcher.Spec{ID: id, Resources: resources, Isolation: sandbox.GVisor, Image: base.Image}
 		require.NoError(t, original.Launch(ctx, spec))
 		t.Cleanup(func() { require.NoError(t, original.Remove(context.WithoutCancel(ctx), id)) })
 	}
-	duplicate := launcher.Spec{ID: id, Shape: resources, Isolation: sandbox.GVisor}
+	duplicate := launcher.Spec{ID: id, Resources: resources, Isolation: sandbox.GVisor}
 	require.Error(t, original.Launch(ctx, duplicate), "an ID can only be launched once")
 
 	owner := &runnerpb.Owner{Sandbox: "box", Epoch: 2}

@@ -20,7 +20,7 @@ import (
 const hostFullRetryAfter = 5 * time.Second
 
 // MaxResources implements launcher.Launcher.
-func (l *Launcher) Largest() sandbox.Resources {
+func (l *Launcher) MaxResources() sandbox.Resources {
 	var info unix.Sysinfo_t
 	_ = unix.Sysinfo(&info) // it fails only on a bad pointer
 	memory := int64(info.Totalram) * int64(info.Unit)
@@ -86,7 +86,7 @@ func (l *Launcher) checkReserve(resource string, free int64) error {
 		return nil
 	}
 	return errdefs.New(errdefs.HostFull, "the host is full: it has %s of %s left, and keeps %s in reserve",
-		sandbox.Bytes(free), resource, sandbox.Bytes(l.options.Reserve)).
+		sandbox.FormatBytes(free), resource, sandbox.FormatBytes(l.options.Reserve)).
 		WithHint("delete sandboxes, or try again later").
 		WithRetryAfter(hostFullRetryAfter)
 }

@@ -46,7 +46,7 @@ func (l *Launcher) launch(ctx context.Context, spec launcher.Spec) error {
 		return err
 	}
 
-	limits := cgroup.Limits{CPUs: spec.Shape.CPUs, Memory: spec.Shape.HardMemory(), Threads: spec.Shape.HardProcesses()}
+	limits := cgroup.Limits{CPUs: spec.Resources.CPUs, Memory: spec.Resources.HardMemory(), Threads: spec.Resources.HardProcesses()}
 	if err := config.Cgroup.Create(limits); err != nil {
 		return fmt.Errorf("create the runner's cgroup: %w", err)
 	}
@@ -83,7 +83,7 @@ func (l *Launcher) configFor(ctx context.Context, spec launcher.Spec) (runnerCon
 		return config, nil
 	}
 
-	if err := spec.Isolation.Check(); err != nil {
+	if err := spec.Isolation.Validate(); err != nil {
 		return runnerConfig{}, err
 	}
 	config.MicroVM, err = l.microVMDriver(ctx, spec.Runtime)
@@ -108,7 +108,7 @@ func (l *Launcher) startProcess(spec launcher.Spec, group cgroup.Group) error {
 	attr := &syscall.ProcAttr{Dir: "/", Env: runnerEnv(), Files: files, Sys: newNamespaces()}
 	return thread.Disposable(func() error {
 		if !group.Has(cgroup.CPU) {
-			if err := limitAffinity(spec.Shape.Cores()); err != nil {
+			if err := limitAffinity(spec.Resources.Cores()); err != nil {
 				return err
 			}
 		}

@@ -49,9 +49,9 @@ type Options struct {
 type Launcher struct {
 	// FetchImage, if set, downloads a team's image that this host lacks into Images. It returns fs.ErrNotExist if there
 	// is no such image.
-	Fetch func(digest string) error
+	FetchImage func(digest string) error
 	// Artifacts, if set, stores the pins instead of Options.Dir, so that other hosts can use them too.
-	Shelf Shelf
+	Artifacts ArtifactCache
 
 	options Options
 	// parentCgroup is where the runners' cgroups are created.
@@ -76,7 +76,7 @@ func New(options Options) (*Launcher, error) {
 	l.enclosingCgroup = l.parentCgroup
 	if !l.parentCgroup.Has(cgroup.Memory) {
 		// The runners then stay in the server's own memory cgroup.
-		l.enclosingCgroup = cgroup.Own()
+		l.enclosingCgroup = cgroup.Current()
 	}
 
 	if err := os.MkdirAll(l.runnersDir(), 0o700); err != nil {
@@ -109,7 +109,7 @@ func (l *Launcher) VolumeDir() string { return filepath.Join(l.options.Dir, laun
 func (l *Launcher) RunnerProgram() string { return l.options.Runtime.Runner }
 
 // PurgeWarmCheckpoints removes the checkpoints of booted templates. Runners create them again when they are needed.
-func (l *Launcher) Cool() error { return os.RemoveAll(l.warmDir()) }
+func (l *Launcher) PurgeWarmCheckpoints() error { return os.RemoveAll(l.warmDir()) }
 
 // List implements launcher.Launcher.
 func (l *Launcher) List(context.Context) ([]string, error) {

@@ -37,19 +37,19 @@ func fingerprint(d *microvm.Driver) string {
 }
 
 // PrepareBackend implements launcher.Launcher.
-func (l *Launcher) Provide(ctx context.Context, isolation sandbox.Isolation) (launcher.Wall, error) {
+func (l *Launcher) PrepareBackend(ctx context.Context, isolation sandbox.Isolation) (launcher.Backend, error) {
 	if isolation != sandbox.MicroVM {
-		return launcher.Wall{Kind: sandbox.BackendGVisor, Description: l.options.Runtime.Version}, nil
+		return launcher.Backend{Kind: sandbox.BackendGVisor, Description: l.options.Runtime.Version}, nil
 	}
 
 	d, err := l.microVMDriver(ctx, "")
 	if err != nil {
-		return launcher.Wall{}, err
+		return launcher.Backend{}, err
 	}
-	return launcher.Wall{
-		Kind:        d.Backend(),
-		Description: fmt.Sprintf("%s %s with %s", filepath.Base(d.Program), d.Version, d.Kernel),
-		Passed:      d.FallbackReason,
+	return launcher.Backend{
+		Kind:           d.Backend(),
+		Description:    fmt.Sprintf("%s %s with %s", filepath.Base(d.Program), d.Version, d.Kernel),
+		FallbackReason: d.FallbackReason,
 	}, nil
 }
 

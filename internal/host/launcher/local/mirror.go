@@ -52,7 +52,7 @@ func copyFile(from, to string, reserve diskspace.Reserve) error {
 	if err != nil {
 		return err
 	}
-	if level.Size > 0 && level.Spare() < size {
+	if level.Size > 0 && level.AboveReserve() < size {
 		return errdefs.New(errdefs.StorageFull, "the disk has no room above its reserve for a copy of %s", from).
 			WithHint("free some space, or keep the cache and the home on one file system")
 	}
@@ -63,5 +63,5 @@ func copyFile(from, to string, reserve diskspace.Reserve) error {
 	if err := os.Chmod(to, 0o755); err != nil {
 		return err
 	}
-	return sparse.Sync(to)
+	return sparse.SyncTree(to)
 }

@@ -27,7 +27,7 @@ const pinGrace = 2 * time.Hour
 
 // ArtifactCache stores files and directories of the cache for all the replicas of a cluster. It identifies an artifact
 // by the last element of its path. Both methods return fs.ErrNotExist if there is nothing to copy.
-type Shelf interface {
+type ArtifactCache interface {
 	Put(ctx context.Context, cached string) error
 	Get(ctx context.Context, cached string) error
 }
@@ -69,8 +69,8 @@ func (l *Launcher) Pin(digest, runtime string) error {
 }
 
 func (l *Launcher) pin(cached string) error {
-	if l.Shelf != nil {
-		return l.Shelf.Put(context.Background(), cached)
+	if l.Artifacts != nil {
+		return l.Artifacts.Put(context.Background(), cached)
 	}
 
 	pin := pinPath(l.options.Dir, cached)
@@ -82,8 +82,8 @@ func (l *Launcher) pin(cached string) error {
 
 // restoreFromPin makes sure that the cache has a path. It returns fs.ErrNotExist if the path is missing and has no pin.
 func (l *Launcher) restoreFromPin(cached string) error {
-	if l.Shelf != nil {
-		return l.Shelf.Get(context.Background(), cached)
+	if l.Artifacts != nil {
+		return l.Artifacts.Get(context.Background(), cached)
 	}
 	return mirror(pinPath(l.options.Dir, cached), cached, 0)
 }
@@ -115,14 +115,14 @@ func (l *Launcher) Unpin(keepImages, keepRuntimes map[string]bool) error {
 }
 
 // UploadRuntime stores the runtime that new runners get in the artifact cache, which must be set.
-func (l *Launcher) PinRuntime(ctx context.Context) error {
+func (l *Launcher) UploadRuntime(ctx context.Context) error {
 	gvisorDir, guestDir := unpacked.Dirs(l.options.Cache, l.options.Runtime.Version)
-	return errors.Join(l.Shelf.Put(ctx, gvisorDir), l.Shelf.Put(ctx, guestDir))
+	return errors.Join(l.Artifacts.Put(ctx, gvisorDir), l.Artifacts.Put(ctx, guestDir))
 }
 
 // UploadPins copies the pins of a single host's home into the artifact cache of a cluster that is taking over the
 // host's snapshots.
-func Shelve(ctx context.Context, home string, artifacts Shelf) error {
+func UploadPins(ctx context.Context, home string, artifacts ArtifactCache) error {
 	links, err := os.MkdirTemp("", "paddock-")
 	if err != nil {
 		return err
@@ -159,8 +159,8 @@ func (l *Launcher) EnsureImage(digest string) error {
 
 	cached := l.imagePath(digest)
 	err := l.restoreFromPin(cached)
-	if errors.Is(err, fs.ErrNotExist) && l.Fetch != nil {
-		err = l.Fetch(digest)
+	if errors.Is(err, fs.ErrNotExist) && l.FetchImage != nil {
+		err = l.FetchImage(digest)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return errdefs.New(errdefs.TemplateNotFound,

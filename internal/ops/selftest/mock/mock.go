@@ -44,7 +44,7 @@ func StartOn(ip string) (*World, error) {
 	if err := errors.Join(trustedErr, untrustedErr); err != nil {
 		return nil, err
 	}
-	w.Root = trusted.Certificate()
+	w.Root = trusted.CertificatePEM()
 	err := errors.Join(w.web(&w.HTTP, nil), w.web(&w.HTTPS, trusted), w.web(&w.Untrusted, untrusted), w.listen(&w.TCP, w.echoTCP), w.echoUDP())
 	if err != nil {
 		w.Close()
@@ -121,7 +121,7 @@ func (w *World) web(address *string, ca *ca.Authority) error {
 		return w.listen(address, func(l net.Listener) { _ = server.Serve(l) })
 	}
 	server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		certificate, err := ca.Host(hello.ServerName)
+		certificate, err := ca.IssueHost(hello.ServerName)
 		if err == nil {
 			certificate.Certificate = certificate.Certificate[:1]
 		}

@@ -24,10 +24,10 @@ func snapshots(t *testing.T, s *database.DB) {
 	box.Head = "head"
 	require.ErrorIs(t, insertSandbox(ctx, s, box, 9), database.ErrNotFound)
 	asked := sampleSnapshot("asked", "", sandbox.Requested)
-	middle := sampleSnapshot("middle", "asked", sandbox.Rolling)
+	middle := sampleSnapshot("middle", "asked", sandbox.Periodic)
 	head := sampleSnapshot("head", "middle", sandbox.ForFork)
 	head.Pending = true
-	head.Boot = "boot"
+	head.CapturedBy = "boot"
 	for _, w := range []database.ChangeSet{{Snapshot: asked}, {Snapshot: middle}, {Snapshot: head, Insert: []*sandbox.Sandbox{box}}} {
 		require.NoError(t, s.Commit(ctx, w))
 	}
@@ -46,7 +46,7 @@ func snapshots(t *testing.T, s *database.DB) {
 	isPending := func() bool {
 		box, err := s.Sandbox(ctx, "a", "box")
 		require.NoError(t, err)
-		return box.Pending
+		return box.HeadPending
 	}
 	require.True(t, isPending())
 	require.Empty(t, purge(), "a sandbox rests on one, and that is still to be built on the other")
@@ -103,7 +103,7 @@ func packs(t *testing.T, s *database.DB) {
 func legalHold(t *testing.T, s *database.DB) {
 	ctx := t.Context()
 	box := Sample("box", "a", "")
-	snap := sampleSnapshot("one", "", sandbox.Rolling)
+	snap := sampleSnapshot("one", "", sandbox.Periodic)
 	box.Ephemeral = false
 	box.Claimed = true
 	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: snap, Insert: []*sandbox.Sandbox{box}}))

@@ -67,12 +67,12 @@ func roundTrip(t *testing.T, s *database.DB) {
 	require.NoError(t, err)
 	box.Network = sandbox.Network{
 		Rules: []netpolicy.Entry{{Deny: true, Rule: rules[0]}}, Grants: []sandbox.Grant{{Secret: "s", Variable: "v", Placeholder: "p"}},
-		Ceilings: []netpolicy.Ceiling{{Of: "k", Rules: []netpolicy.Rule{}}}, Budget: netpolicy.Budget{Connections: 1, Names: 2, Rate: 3, Bandwidth: 4},
+		Ceilings: []netpolicy.Ceiling{{Owner: "k", Rules: []netpolicy.Rule{}}}, Budget: netpolicy.Budget{Connections: 1, Names: 2, Rate: 3, Bandwidth: 4},
 	}
 	box.Ports = []sandbox.Port{{Number: 80, Public: true, Nonce: "n"}}
 	box.Git = sandbox.Repository{URL: "u", Ref: "r"}
 	box.Claimed = true
-	box.Network.Headers = []sandbox.Header{{Host: rules[0], Name: "n", Sealed: []byte{0, 255}, Secrets: []string{"s"}}}
+	box.Network.Headers = []sandbox.Header{{Host: rules[0], Name: "n", Ciphertext: []byte{0, 255}, Secrets: []string{"s"}}}
 	box.Renewal = &sandbox.Renewal{Term: 1, Manual: true, FilesOnly: true, Retention: 2, EndedAt: box.CreatedAt}
 	box.Ingress = &sandbox.Ingress{Public: true, Host: "h", TLS: []uint16{443}}
 	box.IDVariable = "v"

@@ -21,7 +21,7 @@ func isPurged(t *testing.T, s *database.DB, snap *sandbox.Snapshot) bool {
 
 func templates(t *testing.T, s *database.DB) {
 	ctx := t.Context()
-	image := sampleSnapshot(sandbox.ImageID("a", "image"), "", sandbox.ForImage)
+	image := sampleSnapshot(sandbox.ImageSnapshotID("a", "image"), "", sandbox.ForImage)
 	first := &database.Template{Team: "a", Name: "app", Digest: "1", Tags: []string{"latest", "v1"}, CreatedAt: database.Now(), Manifest: json.RawMessage(`{"a":1}`)}
 	second := &database.Template{Team: "a", Name: "app", Digest: "2", Tags: []string{"latest"}, CreatedAt: first.CreatedAt.Add(time.Second), Manifest: first.Manifest}
 	require.ErrorIs(t, s.SaveTemplate(ctx, first, "image"), database.ErrNotFound)

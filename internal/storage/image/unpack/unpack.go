@@ -166,7 +166,7 @@ func (t *Tree) grow(size int64) error {
 	const block = 4096
 	t.entries++
 	if t.entries > MaxEntries || size > t.limit-t.size-block {
-		return errdefs.New(errdefs.TooLarge, "the files expand past the limit of %s, or of %d names", sandbox.Bytes(t.limit), MaxEntries).
+		return errdefs.New(errdefs.TooLarge, "the files expand past the limit of %s, or of %d names", sandbox.FormatBytes(t.limit), MaxEntries).
 			WithHint("use a smaller image, or have the operator raise --max-template-size")
 	}
 	t.size += size + block

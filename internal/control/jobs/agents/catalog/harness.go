@@ -111,7 +111,7 @@ func (c *Catalogue) settle(name string, h *Harness) error {
 		h.Providers = append(h.Providers, c.Providers[provider])
 	}
 	_, err := h.Environment(sandbox.Agent{}, Options{ProviderTools: h.NeedsProviderTools})
-	return cmp.Or(sandbox.CheckName("harness", name), err)
+	return cmp.Or(sandbox.ValidateName("harness", name), err)
 }
 
 // All lists the harnesses, the tested ones first.

@@ -40,7 +40,7 @@ func Check(a sandbox.Agent) error {
 		err = CheckURL("the base URL", a.BaseURL)
 	}
 	for i, server := range a.MCP {
-		err = cmp.Or(err, sandbox.CheckName("MCP server", server.Name))
+		err = cmp.Or(err, sandbox.ValidateName("MCP server", server.Name))
 		switch {
 		case (server.URL == "") == (server.Command == "") || len(server.Command) > sandbox.MaxString || strings.ContainsRune(server.Command, 0):
 			return errdefs.New(errdefs.Invalid, "the MCP server %.80q needs a URL or a command, and not both", server.Name).WithHint("give one of them")

@@ -89,7 +89,7 @@ func receivePart(partDir string, body io.Reader) error {
 		if err := dirstream.Receive(body, staged, math.MaxInt64); err != nil {
 			return err
 		}
-		return sparse.Sync(staged)
+		return sparse.SyncTree(staged)
 	})
 	if errdefs.IsOutOfSpace(err) {
 		return errdefs.New(errdefs.StorageFull, "the node's disk has no room for the template").

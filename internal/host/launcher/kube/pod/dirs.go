@@ -40,7 +40,7 @@ func (p *pod) addDirRoutes(mux *http.ServeMux) {
 	handle(http.MethodPost, launcher.Volumes, sendVolume)
 	handle(http.MethodDelete, launcher.Volumes, removeDir)
 
-	journalRoute := path.Join(RouteDirs, launcher.Journal.Kind, launcher.Journal.Name)
+	journalRoute := path.Join(RouteDirs, launcher.JournalDir.Kind, launcher.JournalDir.Name)
 	mux.Handle(http.MethodDelete+" "+journalRoute, rpc.StreamHandler(p.removeJournal))
 	mux.Handle(RouteVolumeStamp, rpc.JSONHandler(p.volumeStamp))
 }
