@@ -100,7 +100,7 @@ func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 	const unguarded = "DROP TRIGGER audit_events_stay; DROP TRIGGER audit_events_stay_the_same; "
 	for tampering, says := range map[string]string{
 		"DELETE FROM audit_events WHERE sequence > 9":                                   "does not match its last checkpoint",
-		"DELETE FROM audit_events WHERE sequence = 3":                                   "it is event 4, where event 3 belongs",
+		"DELETE FROM audit_events WHERE sequence = 3":                                   "it is event 4, but event 3 was expected",
 		"DELETE FROM audit_events WHERE sequence = 16":                                  "lost event 16",
 		"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16": "does not match its last checkpoint",
 		"UPDATE audit_events SET leaf = replace(leaf, '127.0.0.1', '127.0.0.2')":        "at least one has been changed",

@@ -61,6 +61,6 @@ func TestAClustersSettingsAreChecked(t *testing.T) {
 		u.fails(1, says, append(whole[:len(whole):len(whole)], flags...)...)
 	}
 	u.fails(1, "is not pdk_ and 40", "serve", "--operator-key", writeLocal(t, u.path("key"), "hunter2"))
-	u.fails(1, "for the pods that Paddock's Helm chart describes", "pod")
+	u.fails(1, "only in the pods that Paddock's Helm chart sets up", "pod")
 	u.fails(2, "an s3:// URL", "template", "upload", "base")
 }
