@@ -108,7 +108,7 @@ type Host interface {
 	VolumeDir() string
 	// Images is the cache of template images.
 	Images() image.Cache
-	// PurgeWarmCheckpoints purges the checkpoints of booted templates.
+	// PurgeWarmCheckpoints removes the checkpoints of booted templates.
 	PurgeWarmCheckpoints() error
 }
 
