@@ -17,51 +17,77 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// refusedPast reads the manual's table, and returns each limit past which it says that input is refused.
-func refusedPast(t *testing.T) map[string]int {
+// documentedLimits returns each limit in docs/limits.md whose row says "Refused". The keys have the form
+// "HEADING: FIRST CELL".
+func documentedLimits(t *testing.T) map[string]int {
 	t.Helper()
+	page := readLocal(t, filepath.Join(harness.Root(), "docs", "limits.md"))
+	refusedRow := regexp.MustCompile(`^\| (.+) \| (.+) \| Refused \|$`)
+
 	limits := map[string]int{}
-	of := ""
-	links := regexp.MustCompile(`\[(.*?)\]\(.*?\)`)
-	for line := range strings.Lines(links.ReplaceAllString(readLocal(t, filepath.Join(harness.Root(), "docs", "limits.md")), "$1")) {
-		cells := strings.Split(line, "|")
-		if len(cells) != 6 {
-			continue
-		} else if subject := strings.TrimSpace(cells[1]); subject != "" {
-			of = subject
+	section := ""
+	for line := range strings.SplitSeq(page, "\n") {
+		if heading, ok := strings.CutPrefix(line, "## "); ok {
+			section = heading
 		}
-		if figure := strings.Fields(strings.ReplaceAll(cells[3], ",", "") + " each"); cells[4] == " Refused " {
-			what, _, _ := strings.Cut(strings.ReplaceAll(strings.TrimSpace(cells[2]), ";", ","), ",")
-			limits[of+": "+what] = must(strconv.Atoi(figure[0]))(t) << map[string]int{"KiB": 10, "MiB": 20, "GiB": 30}[figure[1]]
+		if row := refusedRow.FindStringSubmatch(line); row != nil {
+			limits[section+": "+row[1]] = parseLimit(t, row[2])
 		}
 	}
 	return limits
 }
 
-// ofSize is a request: its route, its body and its headers.
-type ofSize func(n int) (route string, body any, headers []string)
+// parseLimit reads the number at the start of a table cell, as in "1,024 bytes" or "16 MiB for each stream".
+func parseLimit(t *testing.T, cell string) int {
+	t.Helper()
+	words := strings.Fields(strings.ReplaceAll(cell, ",", ""))
+	limit, err := strconv.Atoi(words[0])
+	require.NoError(t, err, "the limit %q must start with a number", cell)
+	if len(words) == 1 {
+		return limit
+	}
 
-func post(path string, body func(n int) any) ofSize {
+	switch words[1] {
+	case "KiB":
+		return limit << 10
+	case "MiB":
+		return limit << 20
+	case "GiB":
+		return limit << 30
+	default:
+		return limit
+	}
+}
+
+// sizedRequest builds a request in which the value under test has the size n.
+type sizedRequest func(n int) (route string, body any, headers []string)
+
+func sizedPost(path string, body func(n int) any) sizedRequest {
 	return func(n int) (string, any, []string) { return "POST /v1/" + path, body(n), nil }
 }
 
-func get(path func(n int) string) ofSize {
+func sizedGet(path func(n int) string) sizedRequest {
 	return func(n int) (string, any, []string) { return "GET /v1/" + path(n), json.RawMessage(nil), nil }
 }
 
+// text returns a string of n letters.
 func text(n int) string { return strings.Repeat("a", n) }
 
-func list[T any](n int, item func(i int) T) (all []T) {
-	for i := range n {
-		all = append(all, item(i))
+// listOf returns n items, each made from its index.
+func listOf[T any](n int, item func(i int) T) []T {
+	items := make([]T, n)
+	for i := range items {
+		items[i] = item(i)
 	}
-	return all
+	return items
 }
 
+// numbered returns n different strings, each formatted with its index.
 func numbered(format string, n int) []string {
-	return list(n, func(i int) string { return fmt.Sprintf(format, i) })
+	return listOf(n, func(i int) string { return fmt.Sprintf(format, i) })
 }
 
+// pairs returns a map of n different four-byte keys that all have the same value.
 func pairs(n int, value string) map[string]string {
 	all := map[string]string{}
 	for _, name := range numbered("k%03d", n) {
@@ -70,67 +96,140 @@ func pairs(n int, value string) map[string]string {
 	return all
 }
 
-// Where a request of the largest size would be much work, it has another mistake, which is found later.
-func requestsOfSize(box string) map[string]ofSize {
-	in := "sandboxes/" + box + "/"
+// sizedRequests returns a request builder for each key of documentedLimits. A request at the limit could be expensive
+// to carry out, so many have a second mistake that the server finds after the size check, such as a missing sandbox.
+func sizedRequests(sandboxID string) map[string]sizedRequest {
+	existing := "sandboxes/" + sandboxID + "/"
 	absent := "sandboxes/absent/"
 	task := func(i int) object { return object{"id": fmt.Sprint(i), "command": "true"} }
-	batch := func(more object) any {
-		more["name"] = "not a name"
-		return more
+	misnamedBatch := func(fields object) any {
+		fields["name"] = "not a name"
+		return fields
 	}
-	return map[string]ofSize{
-		"A sandbox: A name":             post("sandboxes", func(n int) any { return object{"name": text(n)} }),
-		"A sandbox: Labels":             post("sandboxes", func(n int) any { return object{"labels": pairs(n, "")} }),
-		"A sandbox: A label's key":      post("sandboxes", func(n int) any { return object{"labels": object{text(n): ""}} }),
-		"A sandbox: A label's value":    post("sandboxes", func(n int) any { return object{"labels": pairs(1, text(n))} }),
-		"A sandbox: One variable":       post("sandboxes", func(n int) any { return object{"env": object{"A": text(n - len("A=\x00"))}} }),
-		"A sandbox: A set of variables": post("sandboxes", func(n int) any { return object{"env": pairs((n+1023)/1024, text(1024-len("k000=\x00")))} }),
-		"A sandbox: Volumes": post("sandboxes", func(n int) any {
-			return object{"volumes": list(n, func(i int) object { return object{"volume": "volume", "read_only": true, "path": fmt.Sprint("/v", i)} })}
+
+	return map[string]sizedRequest{
+		"Sandboxes: Name": sizedPost("sandboxes", func(n int) any {
+			return object{"name": text(n)}
 		}),
-		"A sandbox: Children of one fork": post(absent+"fork", func(n int) any { return object{"count": n} }),
-		"A request: A JSON body":          post(absent+"commands", func(n int) any { return object{"script": text(n - len(`{"script":""}`))} }),
-		"A request: Its values":           post(absent+"tools/run_code", func(n int) any { return object{"code": make([]int, n-2)} }),
-		"A request: Their depth": post(absent+"tools/run_code", func(n int) any {
+		"Sandboxes: Labels": sizedPost("sandboxes", func(n int) any {
+			return object{"labels": pairs(n, "")}
+		}),
+		"Sandboxes: Label key": sizedPost("sandboxes", func(n int) any {
+			return object{"labels": object{text(n): ""}}
+		}),
+		"Sandboxes: Label value": sizedPost("sandboxes", func(n int) any {
+			return object{"labels": pairs(1, text(n))}
+		}),
+		"Sandboxes: One environment variable": sizedPost("sandboxes", func(n int) any {
+			return object{"env": object{"A": text(n - len("A=\x00"))}}
+		}),
+		"Sandboxes: All environment variables": sizedPost("sandboxes", func(n int) any {
+			return object{"env": pairs((n+1023)/1024, text(1024-len("k000=\x00")))}
+		}),
+		"Sandboxes: Mounted volumes": sizedPost("sandboxes", func(n int) any {
+			mount := func(i int) object {
+				return object{"volume": "volume", "read_only": true, "path": fmt.Sprint("/v", i)}
+			}
+			return object{"volumes": listOf(n, mount)}
+		}),
+		"Sandboxes: Copies made by one fork": sizedPost(absent+"fork", func(n int) any {
+			return object{"count": n}
+		}),
+
+		"API requests: JSON body": sizedPost(absent+"commands", func(n int) any {
+			return object{"script": text(n - len(`{"script":""}`))}
+		}),
+		"API requests: Values in a JSON body": sizedPost(absent+"tools/run_code", func(n int) any {
+			return object{"code": make([]int, n-2)}
+		}),
+		"API requests: Nesting depth of a JSON body": sizedPost(absent+"tools/run_code", func(n int) any {
 			return object{"code": json.RawMessage(strings.Repeat("[", n-1) + strings.Repeat("]", n-1))}
 		}),
-		"A request: An idempotency key": func(n int) (string, any, []string) {
+		"API requests: Idempotency key": func(n int) (string, any, []string) {
 			return "POST /v1/" + absent + "pause", object{}, []string{"Idempotency-Key", text(n)}
 		},
-		"A request: A page of a list":           get(func(n int) string { return fmt.Sprint("sandboxes?limit=", n) }),
-		"A request: A search":                   get(func(n int) string { return "sandboxes?search=" + text(n) }),
-		"A request: Sandboxes measured at once": get(func(n int) string { return "measurements?" + strings.Join(numbered("sandbox=s%d", n), "&") }),
-		"A command: One argument":               post(in+"commands", func(n int) any { return object{"argv": []string{"true", text(n - len("\x00"))}} }),
-		"A command: Stdin in one request":       post(in+"commands", func(n int) any { return object{"script": "true", "stdin": text(n)} }),
-		"A command: `max_output`":               post(in+"commands", func(n int) any { return object{"script": "true", "max_output": n} }),
-		"Files: A path":                         get(func(n int) string { return absent + "files/stat?path=" + text(n) }),
-		"A cell: Its code":                      post(absent+"code", func(n int) any { return object{"code": text(n)} }),
-		"The network: Rules":                    post("sandboxes", func(n int) any { return object{"allow": numbered("h%d.test", n)} }),
-		"The network: A rule":                   post("sandboxes", func(n int) any { return object{"allow": []string{"a.test/" + text(n-len("a.test/"))}} }),
-		"A secret: Its value":                   post("secrets", func(n int) any { return object{"name": "a", "value": text(n), "scope": []string{"a.test"}} }),
-		"A secret: Rules in its scope":          post("secrets", func(n int) any { return object{"name": "b", "value": "value", "scope": numbered("h%d.test", n)} }),
-		"The audit log: A webhook's URL": post("webhooks", func(n int) any {
-			return object{"url": "https://a.mock.test/" + text(n-len("https://a.mock.test/")), "events": []string{"audit.gap"}}
+		"API requests: Page of a list": sizedGet(func(n int) string {
+			return fmt.Sprint("sandboxes?limit=", n)
 		}),
-		"The audit log: Its types of event": post("webhooks", func(n int) any {
-			return object{"url": "https://a.mock.test", "events": list(n, func(int) string { return "audit.gap" })}
+		"API requests: Search text": sizedGet(func(n int) string {
+			return "sandboxes?search=" + text(n)
 		}),
-		"A template: Instructions": post("builds", func(n int) any {
-			return object{"name": "a", "dockerfile": "FROM scratch\n" + strings.Repeat("ENV A=1\n", n-1), "target": "absent"}
+		"API requests: Sandboxes in one measurements request": sizedGet(func(n int) string {
+			return "measurements?" + strings.Join(numbered("sandbox=s%d", n), "&")
 		}),
-		"A template: Further tags":  post("builds", func(n int) any { return object{"name": "a", "tags": numbered("t%d", n), "sandbox": "absent"} }),
-		"A template: A description": post("builds", func(n int) any { return object{"name": "a", "description": text(n), "dockerfile": "FROM scratch"} }),
-		"A volume: Its size":        post("volumes", func(n int) any { return object{"name": "a", "size": n} }),
-		"A turn: Its prompt":        post(absent+"turns", func(n int) any { return object{"prompt": text(n)} }),
-		"A turn: Its own ID":        post(absent+"turns", func(n int) any { return object{"prompt": "a", "turn": text(n)} }),
-		"A turn: MCP servers": post("sandboxes", func(n int) any {
-			return object{"harness": scripted, "mcp_servers": list(n, func(i int) object { return object{"name": fmt.Sprint("s", i), "command": "true"} })}
+
+		"Commands: One argument": sizedPost(existing+"commands", func(n int) any {
+			return object{"argv": []string{"true", text(n - len("\x00"))}}
 		}),
-		"A batch: Tasks":             post("batches", func(n int) any { return batch(object{"tasks": list(n, task)}) }),
-		"A batch: Runs":              post("batches", func(n int) any { return batch(object{"tasks": list(1, task), "repeat": n}) }),
-		"A batch: Runs at once":      post("batches", func(n int) any { return batch(object{"tasks": list(1, task), "concurrency": n}) }),
-		"A GPU lease: `--out` paths": post(in+"gpu-leases", func(n int) any { return object{"script": "true", "outputs": numbered("o%d", n)} }),
+		"Commands: Stdin in one request": sizedPost(existing+"commands", func(n int) any {
+			return object{"script": "true", "stdin": text(n)}
+		}),
+		"Commands: Output in a result (`max_output`)": sizedPost(existing+"commands", func(n int) any {
+			return object{"script": "true", "max_output": n}
+		}),
+		"Files: Path": sizedGet(func(n int) string {
+			return absent + "files/stat?path=" + text(n)
+		}),
+		"Cells: Code": sizedPost(absent+"code", func(n int) any {
+			return object{"code": text(n)}
+		}),
+
+		"Network: Rules in a sandbox or ceiling": sizedPost("sandboxes", func(n int) any {
+			return object{"allow": numbered("h%d.test", n)}
+		}),
+		"Network: One rule": sizedPost("sandboxes", func(n int) any {
+			return object{"allow": []string{"a.test/" + text(n-len("a.test/"))}}
+		}),
+		"Secrets: Value": sizedPost("secrets", func(n int) any {
+			return object{"name": "a", "value": text(n), "scope": []string{"a.test"}}
+		}),
+		"Secrets: Rules in a scope": sizedPost("secrets", func(n int) any {
+			return object{"name": "b", "value": "value", "scope": numbered("h%d.test", n)}
+		}),
+		"Audit log: Webhook URL": sizedPost("webhooks", func(n int) any {
+			const prefix = "https://a.mock.test/"
+			return object{"url": prefix + text(n-len(prefix)), "events": []string{"audit.gap"}}
+		}),
+		"Audit log: Event types in a webhook": sizedPost("webhooks", func(n int) any {
+			return object{"url": "https://a.mock.test", "events": listOf(n, func(int) string { return "audit.gap" })}
+		}),
+
+		"Templates: Dockerfile instructions": sizedPost("builds", func(n int) any {
+			dockerfile := "FROM scratch\n" + strings.Repeat("ENV A=1\n", n-1)
+			return object{"name": "a", "dockerfile": dockerfile, "target": "absent"}
+		}),
+		"Templates: Extra tags": sizedPost("builds", func(n int) any {
+			return object{"name": "a", "tags": numbered("t%d", n), "sandbox": "absent"}
+		}),
+		"Templates: Description": sizedPost("builds", func(n int) any {
+			return object{"name": "a", "description": text(n), "dockerfile": "FROM scratch"}
+		}),
+		"Volumes: Size": sizedPost("volumes", func(n int) any {
+			return object{"name": "a", "size": n}
+		}),
+
+		"Agent turns: Prompt": sizedPost(absent+"turns", func(n int) any {
+			return object{"prompt": text(n)}
+		}),
+		"Agent turns: Your own turn ID": sizedPost(absent+"turns", func(n int) any {
+			return object{"prompt": "a", "turn": text(n)}
+		}),
+		"Agent turns: MCP servers": sizedPost("sandboxes", func(n int) any {
+			server := func(i int) object { return object{"name": fmt.Sprint("s", i), "command": "true"} }
+			return object{"harness": scripted, "mcp_servers": listOf(n, server)}
+		}),
+		"Batches: Tasks": sizedPost("batches", func(n int) any {
+			return misnamedBatch(object{"tasks": listOf(n, task)})
+		}),
+		"Batches: Runs (tasks times repeats)": sizedPost("batches", func(n int) any {
+			return misnamedBatch(object{"tasks": listOf(1, task), "repeat": n})
+		}),
+		"Batches: Runs at once": sizedPost("batches", func(n int) any {
+			return misnamedBatch(object{"tasks": listOf(1, task), "concurrency": n})
+		}),
+		"GPU leases: `--out` paths": sizedPost(existing+"gpu-leases", func(n int) any {
+			return object{"script": "true", "outputs": numbered("o%d", n)}
+		}),
 	}
 }
 
@@ -138,26 +237,32 @@ func TestInputPastALimitInTheManualIsRefused(t *testing.T) {
 	t.Parallel()
 	u := gpuUser(t)
 	must(u.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: "volume"}))(t)
-	requests := requestsOfSize(createOn(t, u.Client, paddock.CreateRequest{}).ID)
-	limits := refusedPast(t)
+	requests := sizedRequests(createOn(t, u.Client, paddock.CreateRequest{}).ID)
+	limits := documentedLimits(t)
 	require.Len(t, limits, len(requests))
+
 	send := func(what string, n int) response {
 		route, body, headers := requests[what](n)
-		return callOn(t, u.Client.Endpoint(), route, strings.TrimPrefix(string(must(json.Marshal(body))(t)), "null"), headers...)
+		encoded := string(must(json.Marshal(body))(t))
+		return callOn(t, u.Client.Endpoint(), route, strings.TrimPrefix(encoded, "null"), headers...)
 	}
+
 	before := len(events(t, u.Client, ""))
+	refusals := []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge}
 	hints := map[string]string{}
 	for what, limit := range limits {
 		require.Contains(t, requests, what)
 		past := send(what, limit+1)
-		require.Contains(t, []int{http.StatusBadRequest, http.StatusRequestEntityTooLarge}, past.StatusCode, "%s: %.300s", what, past.body)
+		require.Contains(t, refusals, past.StatusCode, "%s: %.300s", what, past.body)
 		hints[what] = past.problem(t).Hint
 	}
 	for _, e := range events(t, u.Client, "")[before:] {
 		assert.Equal(t, "api.request", e.Type, "nothing has changed")
 	}
+
+	// A request at the limit may fail for another reason, but not for its size. The hints tell the two errors apart,
+	// because a message may include the size.
 	for what, limit := range limits {
-		// By the hint, since the message may have the size in it.
 		var within paddock.Error
 		_ = json.Unmarshal([]byte(send(what, limit).body), &within)
 		assert.NotEqual(t, hints[what], within.Hint, "%s is refused at its limit: %s", what, within.Detail)
@@ -177,10 +282,12 @@ func TestEveryRouteThatTakesJSONBoundsIt(t *testing.T) {
 	tried := 0
 	for path, methods := range document.Paths {
 		for method, operation := range methods {
-			if route := strings.ToUpper(method) + " " + placeholder.ReplaceAllString(path, "1"); operation.RequestBody.Content["application/json"] != nil {
-				tried++
-				assert.Equal(t, "too_large", callOn(t, client.Endpoint(), route, deep).problem(t).Code, route)
+			if operation.RequestBody.Content["application/json"] == nil {
+				continue
 			}
+			tried++
+			route := strings.ToUpper(method) + " " + placeholder.ReplaceAllString(path, "1")
+			assert.Equal(t, "too_large", callOn(t, client.Endpoint(), route, deep).problem(t).Code, route)
 		}
 	}
 	require.Greater(t, tried, 25)
