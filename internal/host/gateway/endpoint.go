@@ -12,41 +12,46 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
-// endpoint joins a link to the stack, and screens what comes in.
-type endpoint struct {
-	conn     guestnet.Conn
-	screen   func(packet []byte) (pass bool)
+// linkEndpoint implements stack.LinkEndpoint on top of the link to the guest.
+type linkEndpoint struct {
+	link guestnet.Conn
+	// filter reports whether an incoming packet may enter the stack.
+	filter   func(packet []byte) (deliver bool)
 	attached atomic.Bool
 }
 
-func (e *endpoint) Attach(dispatcher stack.NetworkDispatcher) {
+func (e *linkEndpoint) Attach(dispatcher stack.NetworkDispatcher) {
 	if dispatcher != nil && !e.attached.Swap(true) {
-		go e.receive(dispatcher)
+		go e.readPackets(dispatcher)
 	}
 }
 
-func (e *endpoint) receive(dispatcher stack.NetworkDispatcher) {
+// readPackets delivers packets to the stack until the link closes.
+func (e *linkEndpoint) readPackets(dispatcher stack.NetworkDispatcher) {
 	var view *buffer.View
 	for {
 		if view == nil {
 			view = buffer.NewViewSize(guestnet.MaxPacket)
 		}
-		n, err := e.conn.ReadPacket(view.AsSlice())
+		n, err := e.link.ReadPacket(view.AsSlice())
 		if err != nil {
 			return
 		}
 		packet := view.AsSlice()[:n]
-		if !e.screen(packet) {
+		if !e.filter(packet) {
 			continue
 		}
+
+		// A small packet is copied, so that it does not keep a large buffer alive. A large packet takes the buffer over.
 		var payload buffer.Buffer
 		if n < guestnet.MTU/2 {
-			payload = buffer.MakeWithData(packet) // copied, so that it does not pin a large buffer
+			payload = buffer.MakeWithData(packet)
 		} else {
 			view.CapLength(n)
 			payload = buffer.MakeWithView(view)
 			view = nil
 		}
+
 		in := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: payload})
 		in.RXChecksumValidated = true
 		dispatcher.DeliverNetworkPacket(ipv4.ProtocolNumber, in)
@@ -54,31 +59,32 @@ func (e *endpoint) receive(dispatcher stack.NetworkDispatcher) {
 	}
 }
 
-func (e *endpoint) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
+func (e *linkEndpoint) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
 	for i, packet := range packets.AsSlice() {
-		if err := e.conn.WritePacket(packet.AsSlices()); err != nil {
+		if err := e.link.WritePacket(packet.AsSlices()); err != nil {
 			return i, &tcpip.ErrClosedForSend{}
 		}
 	}
 	return packets.Len(), nil
 }
 
-func (e *endpoint) Capabilities() stack.LinkEndpointCapabilities {
-	if e.conn.VerifiesChecksums() {
+// Capabilities skips checksums where it can, because the link is a local socket and corrupts nothing.
+func (e *linkEndpoint) Capabilities() stack.LinkEndpointCapabilities {
+	if e.link.VerifiesChecksums() {
 		return stack.CapabilityRXChecksumOffload
 	}
 	return stack.CapabilityRXChecksumOffload | stack.CapabilityTXChecksumOffload
 }
 
-func (e *endpoint) IsAttached() bool                      { return e.attached.Load() }
-func (*endpoint) MTU() uint32                             { return guestnet.MTU }
-func (*endpoint) SetMTU(uint32)                           {}
-func (*endpoint) MaxHeaderLength() uint16                 { return 0 }
-func (*endpoint) LinkAddress() tcpip.LinkAddress          { return "" }
-func (*endpoint) SetLinkAddress(tcpip.LinkAddress)        {}
-func (*endpoint) ARPHardwareType() header.ARPHardwareType { return header.ARPHardwareNone }
-func (*endpoint) AddHeader(*stack.PacketBuffer)           {}
-func (*endpoint) ParseHeader(*stack.PacketBuffer) bool    { return true }
-func (*endpoint) Wait()                                   {}
-func (*endpoint) Close()                                  {}
-func (*endpoint) SetOnCloseAction(func())                 {}
+func (e *linkEndpoint) IsAttached() bool                      { return e.attached.Load() }
+func (*linkEndpoint) MTU() uint32                             { return guestnet.MTU }
+func (*linkEndpoint) SetMTU(uint32)                           {}
+func (*linkEndpoint) MaxHeaderLength() uint16                 { return 0 }
+func (*linkEndpoint) LinkAddress() tcpip.LinkAddress          { return "" }
+func (*linkEndpoint) SetLinkAddress(tcpip.LinkAddress)        {}
+func (*linkEndpoint) ARPHardwareType() header.ARPHardwareType { return header.ARPHardwareNone }
+func (*linkEndpoint) AddHeader(*stack.PacketBuffer)           {}
+func (*linkEndpoint) ParseHeader(*stack.PacketBuffer) bool    { return true }
+func (*linkEndpoint) Wait()                                   {}
+func (*linkEndpoint) Close()                                  {}
+func (*linkEndpoint) SetOnCloseAction(func())                 {}

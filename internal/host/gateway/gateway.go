@@ -1,11 +1,14 @@
-// Package gateway is the host's end of a guest's link: a TCP/IP stack in user
-// space. No guest packet reaches the host's own stack, so there is no bridge,
-// NAT or firewall rule to get wrong.
+// Package gateway is the host's end of a guest's only network link: a TCP/IP stack in user space, which runs in the
+// runner. No packet from the guest reaches the host's own network stack, so there is no bridge, NAT or firewall rule
+// to get wrong.
+//
+// This package only terminates the guest's connections. A Router, which package egress implements, decides what
+// happens to them.
 package gateway
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 
@@ -21,75 +24,113 @@ import (
 )
 
 const (
-	nic = 1
-	// outboundWindow is smaller than that of the runner's own few connections, since there may be hundreds.
-	outboundWindow = 512 << 10
-	// maxHandshakes bounds the connections that await a verdict. More are ignored until the guest asks again.
-	maxHandshakes = 1024
+	nicID = 1
+	// maxWindow is the largest TCP receive window, for the few connections that the runner opens to the guest.
+	maxWindow = 4 << 20
+	// maxOutboundWindow is for the connections that the guest opens. It is smaller because there may be hundreds.
+	maxOutboundWindow = 512 << 10
+	// maxPendingHandshakes limits the connections that are waiting for the router's decision. Further SYNs are
+	// dropped, and the guest retransmits them.
+	maxPendingHandshakes = 1024
 )
 
-// Gateway serves one link.
+// Gateway is the network stack for one guest.
 type Gateway struct {
 	stack  *stack.Stack
-	conn   guestnet.Conn
+	link   guestnet.Conn
 	router Router
 }
 
-// New starts serving conn, and owns it. All that the guest starts goes to router.
-func New(conn guestnet.Conn, router Router) (*Gateway, error) {
-	g := &Gateway{conn: conn, router: router, stack: stack.New(stack.Options{
+// New starts a gateway and takes ownership of link. All traffic that the guest initiates goes to router.
+func New(link guestnet.Conn, router Router) (*Gateway, error) {
+	g := &Gateway{link: link, router: router}
+	g.stack = stack.New(stack.Options{
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
-	})}
-	// A window that the link can hold whole means that no packet is ever dropped.
-	window := min(conn.Backlog()*3/4, 4<<20)
-	sack := tcpip.TCPSACKEnabled(true)
-	timeWait := tcpip.TCPTimeWaitTimeoutOption(0)
-	g.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(g.stack, min(window, outboundWindow), maxHandshakes, g.forwardTCP).HandlePacket)
-	g.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udp.NewForwarder(g.stack, g.forwardUDP).HandlePacket)
-	address := tcpip.AddressWithPrefix{Address: addressOf(guestnet.Gateway), PrefixLen: guestnet.PrefixLen}
-	for _, err := range []tcpip.Error{
-		g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPReceiveBufferSizeRangeOption{Min: 4096, Default: window, Max: window}),
-		g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &sack),
-		g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, &timeWait),
-		g.stack.CreateNIC(nic, &endpoint{conn: conn, screen: g.screen}),
-		// The gateway answers for every address.
-		g.stack.SetPromiscuousMode(nic, true),
-		g.stack.SetSpoofing(nic, true),
-		g.stack.AddProtocolAddress(nic, tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: address}, stack.AddressProperties{}),
-	} {
-		if err != nil {
-			g.Close()
-			return nil, errors.New("start the gateway: " + err.String())
-		}
-	}
-	g.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
-	// With a limit, a refused lookup would go unanswered and wait for its timeout.
-	g.stack.SetICMPLimit(1e9)
-	lookups, err := gonet.DialUDP(g.stack, &tcpip.FullAddress{NIC: nic, Addr: address.Address, Port: guestnet.DNSPort}, nil, ipv4.ProtocolNumber)
-	if err != nil {
+	})
+	if err := g.start(); err != nil {
 		g.Close()
-		return nil, err
+		return nil, fmt.Errorf("start the gateway: %w", err)
 	}
-	go g.serveLookups(lookups)
 	return g, nil
 }
 
-func addrOf(address tcpip.Address) netip.Addr { return netip.AddrFrom4(address.As4()) }
+func (g *Gateway) start() error {
+	if err := g.configureTransports(); err != nil {
+		return fmt.Errorf("set TCP options: %s", err)
+	}
+	if err := g.createNIC(); err != nil {
+		return fmt.Errorf("create the network interface: %s", err)
+	}
+	g.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nicID}})
+	// With a rate limit on ICMP, a refused datagram could go unanswered and leave the guest waiting for a timeout.
+	g.stack.SetICMPLimit(1e9)
 
-func addressOf(addr netip.Addr) tcpip.Address { return tcpip.AddrFrom4(addr.As4()) }
-
-// Dial connects to a port of the guest.
-func (g *Gateway) Dial(ctx context.Context, port uint16) (net.Conn, error) {
-	conn, err := gonet.DialContextTCP(ctx, g.stack, tcpip.FullAddress{NIC: nic, Addr: addressOf(guestnet.Guest), Port: port}, ipv4.ProtocolNumber)
+	address := tcpip.FullAddress{NIC: nicID, Addr: toStackAddress(guestnet.Gateway), Port: guestnet.DNSPort}
+	dnsSocket, err := gonet.DialUDP(g.stack, &address, nil, ipv4.ProtocolNumber)
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("listen for DNS queries: %w", err)
+	}
+	go g.serveDNS(dnsSocket)
+	return nil
+}
+
+func (g *Gateway) configureTransports() tcpip.Error {
+	// If a whole window fits in the link's backlog, the link never has to drop a packet.
+	window := min(g.link.Backlog()*3/4, maxWindow)
+
+	tcpForwarder := tcp.NewForwarder(g.stack, min(window, maxOutboundWindow), maxPendingHandshakes, g.forwardTCP)
+	g.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcpForwarder.HandlePacket)
+	udpForwarder := udp.NewForwarder(g.stack, g.forwardUDP)
+	g.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udpForwarder.HandlePacket)
+
+	sack := tcpip.TCPSACKEnabled(true)
+	timeWait := tcpip.TCPTimeWaitTimeoutOption(0)
+	receiveBuffer := tcpip.TCPReceiveBufferSizeRangeOption{Min: 4096, Default: window, Max: window}
+	for _, option := range []tcpip.SettableTransportProtocolOption{&receiveBuffer, &sack, &timeWait} {
+		if err := g.stack.SetTransportProtocolOption(tcp.ProtocolNumber, option); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Gateway) createNIC() tcpip.Error {
+	if err := g.stack.CreateNIC(nicID, &linkEndpoint{link: g.link, filter: g.filterPacket}); err != nil {
+		return err
+	}
+
+	// The gateway accepts packets for every address, and replies from that address.
+	if err := g.stack.SetPromiscuousMode(nicID, true); err != nil {
+		return err
+	}
+	if err := g.stack.SetSpoofing(nicID, true); err != nil {
+		return err
+	}
+
+	address := tcpip.ProtocolAddress{
+		Protocol:          ipv4.ProtocolNumber,
+		AddressWithPrefix: tcpip.AddressWithPrefix{Address: toStackAddress(guestnet.Gateway), PrefixLen: guestnet.PrefixLen},
+	}
+	return g.stack.AddProtocolAddress(nicID, address, stack.AddressProperties{})
+}
+
+// Dial connects to a TCP port of the guest.
+func (g *Gateway) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	address := tcpip.FullAddress{NIC: nicID, Addr: toStackAddress(guestnet.Guest), Port: port}
+	conn, err := gonet.DialContextTCP(ctx, g.stack, address, ipv4.ProtocolNumber)
+	if err != nil {
+		return nil, err //nolint:wrapcheck // A *net.OpError names its operation and address.
 	}
 	return conn, nil
 }
 
-// Close ends the link and every connection over it.
+// Close closes the link and every connection that uses it.
 func (g *Gateway) Close() {
-	_ = g.conn.Close()
+	_ = g.link.Close()
 	g.stack.Close()
 }
+
+func fromStackAddress(address tcpip.Address) netip.Addr { return netip.AddrFrom4(address.As4()) }
+
+func toStackAddress(address netip.Addr) tcpip.Address { return tcpip.AddrFrom4(address.As4()) }

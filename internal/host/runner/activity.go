@@ -11,37 +11,47 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-// Activity takes the guest's word on its commands. A guest that lies only stays awake, as it could by being busy.
+// Activity reports what the server needs to decide whether the sandbox is idle. It trusts the guest's account of its
+// own commands: a guest that lies only avoids being paused, which it could also do by staying busy.
 func (r *Runner) Activity(ctx context.Context, req *runnerpb.ActivityRequest) (*runnerpb.ActivityResponse, error) {
-	m, err := r.ownedBy(req.GetOwner())
+	m, err := r.machineFor(req.GetOwner())
 	if err != nil {
 		return nil, err
 	}
-	guest, err := m.agent.Agent.Activity(ctx, &emptypb.Empty{})
+	reported, err := m.agent.Agent.Activity(ctx, &emptypb.Empty{})
 	if err != nil {
 		return nil, err
 	}
-	m.remember(ctx)
-	open, ever := r.egress.Flows()
+	m.sampleUsageIfDue(ctx)
+
+	openConnections, totalFlows := r.egress.CountFlows()
 	res := &runnerpb.ActivityResponse{
-		CpuTime: guest.GetCpuTime(), Connections: open, Flows: ever,
-		Processes: guest.GetProcesses(), LiveCommands: guest.GetLiveCommands(),
+		CpuTime:      reported.GetCpuTime(),
+		Processes:    reported.GetProcesses(),
+		LiveCommands: reported.GetLiveCommands(),
+		Connections:  openConnections,
+		Flows:        totalFlows,
 	}
 	if req.GetFindLastWrite() && m.agent.Capability() >= guestapi.TwoPassCapability {
-		res.SinceLastWrite, err = r.sinceLastWrite(ctx, m)
+		since, err := r.sinceLastWrite(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		res.SinceLastWrite = durationpb.New(since)
 	}
-	return res, err
+	return res, nil
 }
 
-// sinceLastWrite is how long ago a file last changed, on the root file system or on a volume.
-func (r *Runner) sinceLastWrite(ctx context.Context, m *machine) (*durationpb.Duration, error) {
-	root, err := m.agent.Agent.SinceLastWrite(ctx, &emptypb.Empty{})
+// sinceLastWrite returns how long ago a file last changed, on either the root file system or a volume.
+func (r *Runner) sinceLastWrite(ctx context.Context, m *machine) (time.Duration, error) {
+	onRoot, err := m.agent.Agent.SinceLastWrite(ctx, &emptypb.Empty{})
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	since := root.AsDuration()
-	for _, c := range r.writableVolumes() {
-		since = min(since, time.Since(c.ChangedAt()))
+
+	since := onRoot.AsDuration()
+	for _, workingCopy := range r.writableVolumes() {
+		since = min(since, time.Since(workingCopy.ChangedAt()))
 	}
-	return durationpb.New(max(since, 0)), nil
+	return max(since, 0), nil
 }

@@ -6,9 +6,11 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
 )
 
-// automaticHeader carries diskspace.Automatic from the context of a call to that of its handler.
+// automaticHeader carries the diskspace.Automatic mark from the context of a call in the server to the context of its
+// handler in the runner. Work that no user has asked for must leave more of the host's disk free.
 const automaticHeader = "Paddock-Automatic"
 
+// automaticTransport sets automaticHeader on each request whose context has the mark.
 type automaticTransport struct{ next http.RoundTripper }
 
 func (t automaticTransport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -16,10 +18,11 @@ func (t automaticTransport) RoundTrip(req *http.Request) (*http.Response, error)
 		req = req.Clone(req.Context())
 		req.Header.Set(automaticHeader, "true")
 	}
-	return t.next.RoundTrip(req)
+	return t.next.RoundTrip(req) //nolint:wrapcheck // http.Client adds the operation.
 }
 
-func withAutomatic(req *http.Request) *http.Request {
+// withAutomaticContext marks the context of a request that has automaticHeader.
+func withAutomaticContext(req *http.Request) *http.Request {
 	if req.Header.Get(automaticHeader) == "" {
 		return req
 	}

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,211 +12,234 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/paddock-run/paddock/internal/host/driver"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-// What a capture's folder holds.
+// The contents of a capture's directory.
 const (
-	// LayerFile is the guest's stream of its files, which the runner never parses.
+	// LayerFile holds the guest's files, as the stream that the guest agent sent. The runner never parses it.
 	LayerFile = "layer"
-	// CheckpointDir has the driver's files.
+	// lastPassFile exists if the capture took two passes. Its stream refers to that of the first pass, in LayerFile.
+	lastPassFile = "last-pass"
+	// CheckpointDir holds the driver's checkpoint, if the capture includes memory.
 	CheckpointDir = "checkpoint"
 )
 
-// freezeTimeout bounds a guest's freezing and thawing.
-const freezeTimeout = 30 * time.Second
+const (
+	// freezeTimeout is how long a guest may take to freeze, and to answer one request to thaw.
+	freezeTimeout     = 30 * time.Second
+	thawRetryInterval = 100 * time.Millisecond
+	checkpointTimeout = time.Hour
+)
 
 func (r *Runner) captureDir(id string) string {
 	return filepath.Join(r.config.CaptureDir, filepath.Base(id))
 }
 
-// Capture is the runner's from freeze to thaw, so that no death of control leaves a guest frozen.
+// Capture writes the guest's files, and optionally its memory, to a directory from which the server stores them.
+//
+// The runner both freezes and thaws the guest, so that a crash of the server during a capture cannot leave the guest
+// frozen. The guest stays frozen only if the capture succeeds and the request asks for that.
 func (r *Runner) Capture(ctx context.Context, req *runnerpb.CaptureRequest) (*runnerpb.CaptureResponse, error) {
-	m, err := r.ownedBy(req.GetOwner())
+	m, err := r.machineFor(req.GetOwner())
 	if err != nil {
 		return nil, err
 	}
-	c := &capture{runner: r, machine: m, req: req, res: &runnerpb.CaptureResponse{}}
-	c.dir = r.captureDir(req.GetId())
-	c.began = time.Now()
-	select {
-	case r.capturing <- struct{}{}:
-	case <-time.After(freezeTimeout):
-		return nil, errStuck()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	startedAt := time.Now()
+	if err := r.lockCapture(ctx); err != nil {
+		return nil, err
 	}
+
+	c := &capture{runner: r, machine: m, req: req, res: &runnerpb.CaptureResponse{}, dir: r.captureDir(req.GetId())}
 	err = c.run(ctx)
-	frozen := !c.frozenAt.IsZero()
-	if frozen && (err != nil || !req.GetHold()) {
-		go r.thaw(m) //nolint:gosec // the thaw must outlive the call
+	froze := !c.frozenAt.IsZero()
+	stayFrozen := err == nil && req.GetHold()
+	if froze && !stayFrozen {
+		go r.thawAndUnlock(m) //nolint:gosec // The thaw must outlive the call.
 	} else {
-		<-r.capturing
+		r.unlockCapture()
 	}
 	if err != nil {
-		_ = r.unpinVolumes() // a pin that is left expires
-		return nil, blameDisk(err)
+		_ = r.unpinVolumes() // A pin that is left behind expires.
+		return nil, explainOutOfSpace(err)
 	}
+
 	c.res.Frozen = durationpb.New(0)
-	if frozen {
-		c.res.Running = durationpb.New(c.frozenAt.Sub(c.began))
+	if froze {
+		c.res.Running = durationpb.New(c.frozenAt.Sub(startedAt))
 		c.res.Frozen = durationpb.New(time.Since(c.frozenAt))
 	}
 	return c.res, nil
 }
 
-// capture is one call of Capture.
+// lockCapture waits until the previous capture has finished, including its thaw.
+func (r *Runner) lockCapture(ctx context.Context) error {
+	select {
+	case r.captureLock <- struct{}{}:
+		return nil
+	case <-time.After(freezeTimeout):
+		return freezeTimeoutError()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (r *Runner) unlockCapture() { <-r.captureLock }
+
+// capture holds the state of one call of Capture.
 type capture struct {
 	runner  *Runner
 	machine *machine
 	req     *runnerpb.CaptureRequest
 	res     *runnerpb.CaptureResponse
 	dir     string
-	// frozenAt is when the guest was told to freeze, if it has been.
-	began, frozenAt time.Time
+	// frozenAt is when the guest was told to freeze, or zero if it has not been.
+	frozenAt time.Time
 }
 
 func (c *capture) run(ctx context.Context) error {
-	for _, name := range []string{LayerFile, lastPassFile, CheckpointDir} { // of a try whose server died
+	// An earlier attempt may have left files behind when the server crashed.
+	for _, name := range []string{LayerFile, lastPassFile, CheckpointDir} {
 		if err := os.RemoveAll(filepath.Join(c.dir, name)); err != nil {
 			return err
 		}
 	}
-	pass := guestapi.OnlyPass
+
+	frozenPass := guestapi.OnlyPass
 	if c.req.GetBrief() && c.machine.agent.Capability() >= guestapi.TwoPassCapability {
-		if complete, err := c.firstPass(ctx); complete || err != nil {
+		complete, err := c.runFirstPass(ctx)
+		if err != nil || complete {
 			return err
 		}
-		pass = guestapi.LastPass
+		frozenPass = guestapi.LastPass
 	}
+
 	if err := c.freeze(ctx); err != nil {
 		return err
 	}
 	if err := c.runner.branchVolumes(c.req); err != nil {
 		return err
 	}
-	if _, err := c.machine.spoolLayer(ctx, c.req, c.dir, pass); err != nil {
+	if _, err := c.saveLayer(ctx, frozenPass); err != nil {
 		return err
 	}
 	if c.req.GetMemory() {
-		if err := c.checkpoint(ctx); err != nil {
+		if err := c.saveCheckpoint(ctx); err != nil {
 			return err
 		}
 	}
 	return c.pinVolumes()
 }
 
-// firstPass reads the files while the guest runs. If neither they nor the volumes have changed, the capture is
-// complete: it is of the instant at which the pass began.
-func (c *capture) firstPass(ctx context.Context) (complete bool, err error) {
-	before := c.runner.volumeSerials()
-	unchanged, err := c.machine.spoolLayer(ctx, c.req, c.dir, guestapi.FirstPass)
+// runFirstPass saves the files while the guest is running. If neither the files nor the volumes have changed, the
+// capture is complete without a freeze, and shows the instant at which the pass began.
+func (c *capture) runFirstPass(ctx context.Context) (complete bool, err error) {
+	serialsBefore := c.runner.volumeSerials()
+	unchanged, err := c.saveLayer(ctx, guestapi.FirstPass)
 	if err != nil || !unchanged {
 		return false, err
 	}
 	if err := c.pinVolumes(); err != nil {
 		return false, err
 	}
-	return maps.Equal(before, c.runner.volumeSerials()), nil
+	return maps.Equal(serialsBefore, c.runner.volumeSerials()), nil
 }
 
-// freeze waits for the guest's answer even if control has gone. Otherwise the thaw could overtake the freeze.
+// freeze waits for the guest's answer even if ctx is canceled. Otherwise the thaw could overtake the freeze.
 func (c *capture) freeze(ctx context.Context) error {
-	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), freezeTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), freezeTimeout)
 	defer cancel()
-	c.runner.freezes.Add(1)
+
+	c.runner.freezeCount.Add(1)
 	c.frozenAt = time.Now()
-	_, err := c.machine.agent.Agent.Freeze(limited, &emptypb.Empty{})
-	if limited.Err() != nil {
-		return errStuck()
+	_, err := c.machine.agent.Agent.Freeze(ctx, &emptypb.Empty{})
+	if ctx.Err() != nil {
+		return freezeTimeoutError()
 	}
 	return err
 }
 
-func (c *capture) checkpoint(ctx context.Context) error {
+func (c *capture) saveCheckpoint(ctx context.Context) error {
 	dir := filepath.Join(c.dir, CheckpointDir)
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	// The guest's kernel would go on writing, so a call that has ended waits for it too.
-	whole, giveUp := context.WithTimeout(context.WithoutCancel(ctx), time.Hour)
-	defer giveUp()
-	if err := errors.Join(c.machine.guest.Checkpoint(whole, dir), ctx.Err()); err != nil {
-		return err
+
+	// The guest's kernel would keep writing the checkpoint after a cancellation, so even a canceled call waits for it.
+	uncanceled, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkpointTimeout)
+	defer cancel()
+	err := c.machine.guest.Checkpoint(uncanceled, dir)
+	if err != nil || ctx.Err() != nil {
+		return fmt.Errorf("checkpoint the guest: %w", errors.Join(err, ctx.Err()))
 	}
+
 	c.res.Runtime = c.runner.config.Driver.Runtime()
 	c.res.Names = c.runner.egress.Names().All()
 	return nil
 }
 
-func (c *capture) pinVolumes() (err error) {
-	if c.req.GetPinVolumes() {
-		c.res.VolumeSerials, err = c.runner.pinVolumes()
+func (c *capture) pinVolumes() error {
+	if !c.req.GetPinVolumes() {
+		return nil
 	}
-	return err
-}
-
-func blameDisk(err error) error {
-	if errdefs.IsOutOfSpace(err) {
-		return errdefs.New(errdefs.StorageFull, "the host's disk has no room for the sandbox's state").WithHint("free some space in the server's home")
+	serials, err := c.runner.pinVolumes()
+	if err != nil {
+		return err
 	}
-	return err
+	c.res.VolumeSerials = serials
+	return nil
 }
 
-func errStuck() error {
-	return errdefs.New(errdefs.Timeout, "the sandbox did not stand still within %v", freezeTimeout).WithHint("see whether it is overloaded with `paddock show`")
+// Thaw resumes a guest that a capture has left frozen. It returns without waiting, because a guest that does not
+// answer could otherwise keep its sandbox in the state "pausing".
+func (r *Runner) Thaw(_ context.Context, req *runnerpb.ThawRequest) (*emptypb.Empty, error) {
+	m, err := r.machineFor(req.GetOwner())
+	if err != nil {
+		return nil, err
+	}
+
+	freezesSoFar := r.freezeCount.Load()
+	go func() {
+		r.captureLock <- struct{}{}
+		if r.freezeCount.Load() != freezesSoFar {
+			// A later capture has frozen the guest again, and decides for itself when to thaw.
+			r.unlockCapture()
+			return
+		}
+		r.thawAndUnlock(m)
+	}()
+	return &emptypb.Empty{}, nil
 }
 
-// thaw keeps at it until the guest answers or dies, and then lets the next capture in.
-func (r *Runner) thaw(m *machine) {
-	defer func() { <-r.capturing }()
-	_ = m.poll(context.Background(), 100*time.Millisecond, func() (bool, error) {
+// thawAndUnlock retries until the guest has thawed or stopped, and then releases the capture lock.
+func (r *Runner) thawAndUnlock(m *machine) {
+	defer r.unlockCapture()
+
+	// poll fails only if the guest has stopped, which Wait reports.
+	_ = m.poll(context.Background(), thawRetryInterval, func() (bool, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), freezeTimeout)
 		defer cancel()
-		if m.ownKernel {
-			_, _ = m.agent.Handshake(ctx) // a checkpoint stops its clock
+		if m.hasOwnKernel {
+			_, _ = m.agent.Handshake(ctx) // This sets the guest's clock, which stands still during a checkpoint.
 		}
 		_, err := m.agent.Agent.Thaw(ctx, &emptypb.Empty{})
 		return err == nil, nil
 	})
 }
 
-// Thaw does not wait for the guest, which could then hold its sandbox in Pausing.
-func (r *Runner) Thaw(_ context.Context, req *runnerpb.ThawRequest) (*emptypb.Empty, error) {
-	m, err := r.ownedBy(req.GetOwner())
-	if err != nil {
-		return nil, err
+// explainOutOfSpace replaces an error that is due to a full disk with an error for the user. It returns any other
+// error, and nil, unchanged.
+func explainOutOfSpace(err error) error {
+	if !errdefs.IsOutOfSpace(err) {
+		return err
 	}
-	asked := r.freezes.Load()
-	go func() {
-		r.capturing <- struct{}{}
-		if r.freezes.Load() == asked {
-			r.thaw(m)
-		} else {
-			<-r.capturing // a later freeze has its own end
-		}
-	}()
-	return &emptypb.Empty{}, nil
+	return errdefs.New(errdefs.StorageFull, "the host's disk has no room for the sandbox's state").
+		WithHint("free some space in the server's home directory")
 }
 
-// restore brings up a sandbox's checkpoint, frozen as it was captured.
-func (r *Runner) restore(ctx context.Context, req *runnerpb.StartRequest) (*machine, error) {
-	from := req.GetRestore()
-	if from.GetRuntime() != r.config.Driver.Runtime() {
-		return nil, errdefs.New(errdefs.Incompatible, "it was written by another runtime")
-	}
-	r.egress.Names().Restore(from.GetNames())
-	m, err := r.launch(ctx, req, filepath.Join(r.captureDir(from.GetCapture()), CheckpointDir))
-	switch {
-	case errors.Is(err, driver.ErrIncompatible):
-		return nil, errdefs.New(errdefs.Incompatible, "it was written on a CPU with features that this host lacks")
-	case errors.Is(err, driver.ErrMissingFile):
-		return nil, errdefs.New(errdefs.Incompatible, "its processes had something open that is no longer in its volume")
-	case err == nil:
-		m.resumed = true
-	}
-	return m, blameDisk(err)
+func freezeTimeoutError() error {
+	return errdefs.New(errdefs.Timeout, "the sandbox did not freeze within %v", freezeTimeout).
+		WithHint("check whether it is overloaded with `paddock show`")
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// Client calls one runner.
+// Client is the server's connection to one runner.
 type Client struct {
 	runnerpb.RunnerServiceClient
 
@@ -22,28 +22,28 @@ type Client struct {
 	transport *http.Transport
 }
 
-// NewClient returns a client whose connections come from dial.
+// NewClient returns a client that gets its connections from dial.
 func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 	transport := &http.Transport{
 		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 2,
 	}
-	options := rpc.ClientOptions(func(err error) error {
-		if f := rpc.PeerError(err); f != nil {
-			return f
-		}
-		return errdefs.New(errdefs.Unavailable, "the sandbox's runner did not answer: %v", err)
-	})
-	client := &http.Client{Transport: automaticTransport{transport}}
-	return &Client{
-		RunnerServiceClient: runnerpb.NewRunnerServiceClient(client, "http://runner", options),
-		dial:                dial,
-		transport:           transport,
-	}
+	httpClient := &http.Client{Transport: automaticTransport{transport}}
+	service := runnerpb.NewRunnerServiceClient(httpClient, "http://runner", rpc.ClientOptions(convertError))
+	return &Client{RunnerServiceClient: service, dial: dial, transport: transport}
 }
 
-// Guest returns a client of the guest agent, good only while the runner is owner's.
+// convertError returns the error that the runner sent, or an Unavailable error if it did not answer.
+func convertError(err error) error {
+	if runnerErr := rpc.PeerError(err); runnerErr != nil {
+		return runnerErr
+	}
+	return errdefs.New(errdefs.Unavailable, "the sandbox's runner did not answer: %v", err)
+}
+
+// Guest returns a client of the guest agent, which connects through the runner. The runner accepts its connections
+// only if it belongs to owner.
 func (c *Client) Guest(owner *runnerpb.Owner) *guestapi.Client {
 	return guestapi.New(func(ctx context.Context) (net.Conn, error) {
 		conn, err := c.dial(ctx)
@@ -58,20 +58,41 @@ func (c *Client) Guest(owner *runnerpb.Owner) *guestapi.Client {
 	})
 }
 
-// Close drops the connections that are not in use.
+// Close closes the client's idle connections. It does not interrupt calls in progress.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-// StartRequest describes a guest to a runner.
-func StartRequest(m *image.Manifest, shape sandbox.Resources) *runnerpb.StartRequest {
+// NewStartRequest returns the request to start a guest from a template, with some resources.
+func StartRequest(template *image.Manifest, resources sandbox.Resources) *runnerpb.StartRequest {
 	return &runnerpb.StartRequest{
 		Template: &runnerpb.Template{
-			Digest: m.Digest(), Image: m.Image, User: m.User, Cwd: m.Cwd, Env: m.Env, Start: m.Start, Ready: m.Ready, Warm: m.Warm,
+			Digest: template.Digest(),
+			Image:  template.Image,
+			User:   template.User,
+			Cwd:    template.Cwd,
+			Env:    template.Env,
+			Start:  template.Start,
+			Ready:  template.Ready,
+			Warm:   template.Warm,
 		},
-		Shape: Shape(shape),
+		Shape: Shape(resources),
 	}
 }
 
-// Shape describes a guest's size to a runner.
-func Shape(shape sandbox.Resources) *runnerpb.Shape {
-	return &runnerpb.Shape{Cpus: shape.CPUs, Memory: shape.Memory, Disk: shape.Disk, Processes: int32(shape.Processes)}
+// ResourcesToProto converts resources to their form in the runner's protocol.
+func Shape(resources sandbox.Resources) *runnerpb.Shape {
+	return &runnerpb.Shape{
+		Cpus:      resources.CPUs,
+		Memory:    resources.Memory,
+		Disk:      resources.Disk,
+		Processes: int32(resources.Processes),
+	}
+}
+
+func resourcesFromProto(message *runnerpb.Shape) sandbox.Resources {
+	return sandbox.Resources{
+		CPUs:      message.GetCpus(),
+		Memory:    message.GetMemory(),
+		Disk:      message.GetDisk(),
+		Processes: int(message.GetProcesses()),
+	}
 }

@@ -10,18 +10,19 @@ import (
 )
 
 const (
-	// busyDiskPoll is the time between two measurements of disks that grow and could reach the host's reserve.
-	busyDiskPoll = 50 * time.Millisecond
-	// limitTimeout bounds the call that tells a guest its limit.
-	limitTimeout = 30 * time.Second
+	diskPollInterval = time.Second
+	// fastDiskPollInterval is for disks that are growing, and could reach the host's reserve.
+	fastDiskPollInterval = 50 * time.Millisecond
+	sendLimitTimeout     = 30 * time.Second
 )
 
-// guardDisks keeps a microVM out of the host's reserve until the guest ends. It returns once the guest has its first
-// limit, which replaces any that a checkpoint brought along. The limit only gives writers a timely ENOSPC:
-// the driver suspends a guest that ignores it.
+// guardDisks keeps a microVM from filling the host's reserve, until the guest stops. It does nothing for a guest that
+// is not a driver.DiskGuard. It returns once the guest has its first limit, which replaces any limit from a checkpoint.
+//
+// The limit only lets the guest give its writers a timely ENOSPC. The driver suspends a guest that ignores it.
 func (m *machine) guardDisks(ctx context.Context) error {
-	guard, needed := m.guest.(driver.DiskGuard)
-	if !needed {
+	guard, ok := m.guest.(driver.DiskGuard)
+	if !ok {
 		return nil
 	}
 	use, err := guard.GuardDisks(ctx)
@@ -32,7 +33,8 @@ func (m *machine) guardDisks(ctx context.Context) error {
 	if err := m.agent.LimitDisks(ctx, limit); err != nil {
 		return err
 	}
-	// Two goroutines, because a guest that does not answer must not hold up the guard.
+
+	// Measuring and sending are separate goroutines, so that a guest that does not answer cannot delay the guard.
 	limits := make(chan guestapi.DiskLimit, 1)
 	ctx = context.WithoutCancel(ctx)
 	go m.pollDisks(ctx, guard, limits)
@@ -40,61 +42,65 @@ func (m *machine) guardDisks(ctx context.Context) error {
 	return nil
 }
 
-// diskLimit is the same for all measurements at which the host has room for the guest's whole disks.
+// diskLimit returns the limit for a measurement. While the host has ample room for the guest's disks, the limit is
+// constant, so nothing needs to be sent.
 func (m *machine) diskLimit(use driver.DiskUsage) guestapi.DiskLimit {
-	if plenty := 2 * (m.shape.Disk + guestapi.SpoolSize); use.Host.AboveReserve() >= plenty {
-		return guestapi.DiskLimit{Available: plenty}
+	ample := 2 * (m.resources.Disk + guestapi.SpoolSize)
+	if use.Host.AboveReserve() >= ample {
+		return guestapi.DiskLimit{Available: ample}
 	}
 	return guestapi.DiskLimit{Available: max(use.Host.AboveReserve(), 0), Layer: use.Layer, Spool: use.OutputLog}
 }
 
 func (m *machine) pollDisks(ctx context.Context, guard driver.DiskGuard, limits chan<- guestapi.DiskLimit) {
 	defer close(limits)
-	var previous int64
+
+	var previousTotal int64
 	var failing bool
-	for wait := busyDiskPoll; ; {
-		select {
-		case <-time.After(wait):
-		case <-m.stopped:
-			return
-		}
-		wait = pulse
+	interval := fastDiskPollInterval
+	for m.sleep(interval) {
+		interval = diskPollInterval
 		use, err := guard.GuardDisks(ctx)
-		if err != nil && !failing {
-			slog.Warn("cannot guard the host's disk", "error", err)
-		}
-		failing = err != nil
-		if failing {
+		if err != nil {
+			if !failing {
+				slog.Warn("cannot guard the host's disk", "error", err)
+			}
+			failing = true
 			continue
 		}
-		if use.Total() > previous && use.Host.AboveReserve() < m.shape.Disk {
-			wait = busyDiskPoll
+		failing = false
+
+		if use.Total() > previousTotal && use.Host.AboveReserve() < m.resources.Disk {
+			interval = fastDiskPollInterval
 		}
-		previous = use.Total()
+		previousTotal = use.Total()
+
 		select {
 		case limits <- m.diskLimit(use):
-		default: // the guest has yet to take an earlier one
+		default: // An earlier limit is still waiting to be sent.
 		}
 	}
 }
 
-func (m *machine) sendDiskLimits(ctx context.Context, sent guestapi.DiskLimit, limits <-chan guestapi.DiskLimit) {
+// sendDiskLimits sends each limit that differs enough from the last that the guest has accepted. A failed call needs
+// no retry, because the next measurement will differ too.
+func (m *machine) sendDiskLimits(ctx context.Context, accepted guestapi.DiskLimit, limits <-chan guestapi.DiskLimit) {
 	for limit := range limits {
-		if !differsEnough(sent, limit) {
+		if !isSignificantChange(accepted, limit) {
 			continue
 		}
-		limited, cancel := context.WithTimeout(ctx, limitTimeout)
-		err := m.agent.LimitDisks(limited, limit)
+		callCtx, cancel := context.WithTimeout(ctx, sendLimitTimeout)
+		err := m.agent.LimitDisks(callCtx, limit)
 		cancel()
-		if err == nil { // else the next measurement differs too, and is sent
-			sent = limit
+		if err == nil {
+			accepted = limit
 		}
 	}
 }
 
-// differsEnough keeps an idle guest from being woken by every small change on the host.
-func differsEnough(sent, next guestapi.DiskLimit) bool {
+// isSignificantChange keeps an idle guest from being woken by every small change in the host's free space.
+func isSignificantChange(from, to guestapi.DiskLimit) bool {
 	distance := func(a, b int64) int64 { return max(a-b, b-a) }
-	change := distance(sent.Available, next.Available) + distance(sent.Layer, next.Layer) + distance(sent.Spool, next.Spool)
-	return change > max(sent.Available/16, 256<<10)
+	change := distance(from.Available, to.Available) + distance(from.Layer, to.Layer) + distance(from.Spool, to.Spool)
+	return change > max(from.Available/16, 256<<10)
 }

@@ -9,62 +9,73 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-// lastPassFile is in a capture that was made in two passes. It refers to the stream of the first pass, in LayerFile.
-const lastPassFile = "last-pass"
-
-// spoolLayer writes one pass over the guest's files into a capture's directory. unchanged is the guest's word that a
-// first pass found every file as the base has it.
-func (m *machine) spoolLayer(
-	ctx context.Context, req *runnerpb.CaptureRequest, dir string, pass guestapi.Pass,
-) (unchanged bool, err error) {
+// maxLayerSize limits the stream that a guest may send. Besides the contents of a full disk, it allows for the
+// stream's framing and for the names of the files.
+func maxLayerSize(disk int64) int64 {
 	const roomForNames = 512 << 20
-	stream, err := m.agent.ReadLayer(ctx, req.GetId(), req.GetBase(), pass, m.shape.Disk+m.shape.Disk/64+roomForNames)
+	return disk + disk/64 + roomForNames
+}
+
+// saveLayer writes one pass over the guest's files into the capture's directory. unchanged is set if the guest
+// reports that a first pass found every file to be the same as in the base.
+func (c *capture) saveLayer(ctx context.Context, pass guestapi.Pass) (unchanged bool, err error) {
+	limit := maxLayerSize(c.machine.resources.Disk)
+	stream, err := c.machine.agent.ReadLayer(ctx, c.req.GetId(), c.req.GetBase(), pass, limit)
 	if err != nil {
 		return false, err
 	}
 	defer stream.Close()
+
 	name := LayerFile
 	if pass == guestapi.LastPass {
 		name = lastPassFile
 	}
-	f, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(filepath.Join(c.dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return false, err
 	}
-	_, err = io.CopyBuffer(m.reserve.Writer(ctx, f), stream, make([]byte, 256<<10))
-	return stream.Unchanged(), errors.Join(err, f.Close())
+
+	_, copyErr := io.CopyBuffer(c.runner.config.Reserve.Writer(ctx, file), stream, make([]byte, 256<<10))
+	if err := errors.Join(copyErr, file.Close()); err != nil {
+		return false, fmt.Errorf("save the guest's files: %w", err)
+	}
+	return stream.Unchanged(), nil
 }
 
-// OpenLayer returns the stream of the guest's files from a capture's directory. It is for the server, which parses it.
+// OpenLayer opens the stream of the guest's files in a capture's directory, for the server to parse. The two passes
+// of a capture are combined into one stream.
 func OpenLayer(dir string) (io.ReadCloser, error) {
-	first, err := os.Open(filepath.Join(dir, LayerFile))
+	firstPass, err := os.Open(filepath.Join(dir, LayerFile))
 	if err != nil {
 		return nil, err
 	}
-	last, err := os.Open(filepath.Join(dir, lastPassFile))
+	lastPass, err := os.Open(filepath.Join(dir, lastPassFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return first, nil
-	} else if err != nil {
-		return nil, errors.Join(err, first.Close())
+		return firstPass, nil
 	}
-	info, err := first.Stat()
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("measure the first pass: %w", err), first.Close(), last.Close())
+		return nil, errors.Join(err, firstPass.Close())
 	}
-	return splicedLayer{layerstream.Splice(io.NewSectionReader(first, 0, info.Size()), last), first, last}, nil
+
+	info, err := firstPass.Stat()
+	if err != nil {
+		return nil, errors.Join(err, firstPass.Close(), lastPass.Close())
+	}
+	spliced := layerstream.Splice(io.NewSectionReader(firstPass, 0, info.Size()), lastPass)
+	return splicedLayer{ReadCloser: spliced, firstPass: firstPass, lastPass: lastPass}, nil
 }
 
+// splicedLayer closes the files of both passes together with the combined stream.
 type splicedLayer struct {
 	io.ReadCloser
 
-	first, last *os.File
+	firstPass, lastPass *os.File
 }
 
 func (s splicedLayer) Close() error {
-	return errors.Join(s.ReadCloser.Close(), s.first.Close(), s.last.Close())
+	return errors.Join(s.ReadCloser.Close(), s.firstPass.Close(), s.lastPass.Close())
 }

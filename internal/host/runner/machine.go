@@ -3,78 +3,107 @@ package runner
 import (
 	"context"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/emptypb"
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/paddock-run/paddock/internal/host/driver"
-	"github.com/paddock-run/paddock/internal/host/gateway"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
-	"github.com/paddock-run/paddock/internal/sys/diskspace"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
-// maxReply bounds what the guest says to the runner itself, which asks it only small things.
-const maxReply = 1 << 20
+const (
+	// maxAgentReply limits the guest agent's replies to the runner, which asks only for small things.
+	maxAgentReply = 1 << 20
 
-// machine is a live guest with its gateway and watchdog.
+	agentPollInterval = 2 * time.Millisecond
+	clockSyncInterval = time.Minute
+)
+
+// machine is a running guest together with its network, its agent and its watchdog.
 type machine struct {
-	guest    driver.Guest
-	gateway  *gateway.Gateway
-	agent    *guestapi.Client
-	shape    sandbox.Resources
-	reserve  diskspace.Reserve
-	settings *guestpb.Settings
-	// resumed says that the guest comes from a sandbox's checkpoint.
-	resumed bool
-	// ownKernel is the guest's word that it must be told the time.
-	ownKernel bool
+	guest     driver.Guest
+	network   guestNetwork
+	agent     *guestapi.Client
+	resources sandbox.Resources
+	// templateSettings are the guest's settings before a sandbox claims it.
+	templateSettings *guestpb.Settings
 
-	// verdict is set when the runner itself ends the guest.
-	verdict atomic.Pointer[sandbox.Failure]
-	// stopped closes when the guest has ended and its link is down.
+	// resumed is set if the guest was restored from a sandbox's checkpoint, as opposed to a template's.
+	resumed bool
+	// hasOwnKernel is set if the guest reports that it has a clock of its own, which the runner must set.
+	hasOwnKernel bool
+
+	// killReason is set if the runner itself has stopped the guest.
+	killReason atomic.Pointer[sandbox.Failure]
+	// stopped is closed once the guest has exited and its network is closed.
 	stopped chan struct{}
 
-	sampling  sync.Mutex
-	sample    driver.Load
-	sampledAt time.Time
-	history   history
+	cpuMeter cpuMeter
+	history  usageHistory
 }
 
-func newMachine(guest driver.Guest, router gateway.Router, req *runnerpb.StartRequest, config Config) (*machine, error) {
-	gw, err := gateway.New(guest.Link(), router)
+// newMachine connects a guest to the gateway and starts its watchdog. If that fails, it stops the guest.
+func (r *Runner) newMachine(guest driver.Guest, req *runnerpb.StartRequest) (*machine, error) {
+	network, err := r.newNetwork(guest.Link(), r.egress)
 	if err != nil {
 		guest.Stop()
 		return nil, err
 	}
-	m := &machine{guest: guest, gateway: gw, shape: shapeOf(req.GetShape()), settings: settingsOf(req), stopped: make(chan struct{})}
-	m.reserve = config.Reserve
-	m.agent = guestapi.NewWithLimit(maxReply, func(ctx context.Context) (net.Conn, error) { return gw.Dial(ctx, guestnet.AgentPort) })
-	go m.watch(config)
-	go func() {
-		<-guest.Done()
-		guest.Stop()
-		gw.Close()
-		close(m.stopped)
-	}()
+	dialAgent := func(ctx context.Context) (net.Conn, error) { return network.Dial(ctx, guestnet.AgentPort) }
+
+	m := &machine{
+		guest:            guest,
+		network:          network,
+		agent:            guestapi.NewWithLimit(maxAgentReply, dialAgent),
+		resources:        resourcesFromProto(req.GetShape()),
+		templateSettings: newTemplateSettings(req),
+		stopped:          make(chan struct{}),
+	}
+	go runWatchdog(m, r.config)
+	go m.cleanUpAfterExit()
 	return m, nil
 }
 
+func newTemplateSettings(req *runnerpb.StartRequest) *guestpb.Settings {
+	template := req.GetTemplate()
+	return &guestpb.Settings{
+		Hostname:      "sandbox",
+		User:          template.GetUser(),
+		Cwd:           template.GetCwd(),
+		Env:           template.GetEnv(),
+		Trust:         req.GetTrust(),
+		Memory:        req.GetShape().GetMemory(),
+		MaxProcesses:  req.GetShape().GetProcesses(),
+		MaxBackground: sandbox.DefaultBackground,
+	}
+}
+
+func (m *machine) cleanUpAfterExit() {
+	<-m.guest.Done()
+	m.guest.Stop() // This releases what the driver holds for a guest that has exited by itself.
+	m.network.Close()
+	close(m.stopped)
+}
+
+// stop stops the guest, and waits until it has been cleaned up.
 func (m *machine) stop() {
 	m.guest.Stop()
 	<-m.stopped
 }
 
+// kill stops the guest, and records the reason for Wait to report.
+func (m *machine) kill(reason *sandbox.Failure) {
+	m.killReason.Store(reason)
+	m.guest.Stop()
+}
+
+// failure says why a stopped guest has stopped.
 func (m *machine) failure() *sandbox.Failure {
-	if verdict := m.verdict.Load(); verdict != nil {
-		return verdict
+	if reason := m.killReason.Load(); reason != nil {
+		return reason
 	}
 	failure := &sandbox.Failure{Reason: sandbox.Crashed, Message: "the guest stopped"}
 	if console := m.guest.Console(); console != "" {
@@ -83,52 +112,52 @@ func (m *machine) failure() *sandbox.Failure {
 	return failure
 }
 
-func (m *machine) usage(ctx context.Context) (*runnerpb.UsageResponse, error) {
-	load, cpus, err := m.measureCPU()
-	if err != nil {
-		return nil, err
+// sleep waits for a duration and returns true, or returns false as soon as the guest has stopped.
+func (m *machine) sleep(duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-m.stopped:
+		return false
 	}
-	return m.measure(ctx, load, cpus)
 }
 
-func (m *machine) measure(ctx context.Context, load driver.Load, cpus float64) (*runnerpb.UsageResponse, error) {
-	memory, err := m.guest.Memory()
-	if err != nil {
-		return nil, err
-	}
-	stats, err := m.agent.Agent.Stats(ctx, &emptypb.Empty{})
-	if err != nil {
-		return nil, err
-	}
-	if memory.Bounded {
-		memory.Guest = min(max(stats.GetMemoryUsed(), 0), m.shape.Memory)
-	}
-	usage := &runnerpb.UsageResponse{
-		At: timestamppb.Now(), CpuTime: durationpb.New(load.CPUTime), Cpus: cpus, Memory: memory.Guest,
-		Disk: min(max(stats.GetDiskUsed(), 0), m.shape.Disk), Processes: max(stats.GetProcesses(), 0),
-	}
-	m.history.add(usage)
-	return usage, nil
-}
-
-// measureCPU compares with the last call if that was recent, and else waits a moment.
-func (m *machine) measureCPU() (load driver.Load, cpus float64, err error) {
-	const shortest, longest = 200 * time.Millisecond, 5 * time.Second
-	m.sampling.Lock()
-	defer m.sampling.Unlock()
-	if time.Since(m.sampledAt) > longest {
-		if m.sample, err = m.guest.Load(); err != nil {
-			return load, 0, err
+// poll calls check until that returns true or an error. It also fails if the guest stops or ctx is canceled.
+func (m *machine) poll(ctx context.Context, interval time.Duration, check func() (done bool, err error)) error {
+	for {
+		done, err := check()
+		if done || err != nil {
+			return err
 		}
-		m.sampledAt = time.Now()
+
+		select {
+		case <-time.After(interval):
+		case <-m.stopped:
+			return m.failure()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	time.Sleep(shortest - time.Since(m.sampledAt))
-	if load, err = m.guest.Load(); err != nil {
-		return load, 0, err
+}
+
+// awaitAgent waits until the guest agent completes a handshake.
+func (m *machine) awaitAgent(ctx context.Context) error {
+	return m.poll(ctx, agentPollInterval, func() (bool, error) {
+		hasOwnKernel, err := m.agent.Handshake(ctx)
+		m.hasOwnKernel = hasOwnKernel
+		return err == nil, nil
+	})
+}
+
+// syncClock corrects the clock of a guest with its own kernel until the guest stops. Such a clock drifts, and stands
+// still while the host is suspended.
+func (m *machine) syncClock(ctx context.Context) {
+	if !m.hasOwnKernel {
+		return
 	}
-	load.CPUTime = max(load.CPUTime, m.sample.CPUTime)
-	cpus = float64(load.CPUTime-m.sample.CPUTime) / float64(time.Since(m.sampledAt))
-	m.sample = load
-	m.sampledAt = time.Now()
-	return load, cpus, nil
+	for m.sleep(clockSyncInterval) {
+		callCtx, cancel := context.WithTimeout(ctx, clockSyncInterval)
+		_, _ = m.agent.Handshake(callCtx) // After a failure, the next round tries again.
+		cancel()
+	}
 }

@@ -2,7 +2,7 @@ package runner
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -12,52 +12,70 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
-// prepared is a wall that waits for a checkpoint.
-type prepared struct {
-	wall driver.Prepared
-	spec driver.Spec
+// preparedGuest is an isolation backend that has been started for spec, and is waiting for a checkpoint to restore.
+type preparedGuest struct {
+	backend driver.Prepared
+	spec    driver.Spec
 }
 
-// Prepare does nothing under a driver that would gain nothing by it.
+// Prepare starts the isolation backend in advance, while the checkpoint for Start is still being written or fetched.
+// It does nothing if the driver is not a driver.Preparer.
 func (r *Runner) Prepare(_ context.Context, req *runnerpb.PrepareRequest) (*emptypb.Empty, error) {
-	d, can := r.config.Driver.(driver.Preparer)
-	if !can || r.started.Load() || r.prepared.Load() != nil {
+	preparer, ok := r.config.Driver.(driver.Preparer)
+	if !ok || r.startCalled.Load() || r.prepared.Load() != nil {
 		return &emptypb.Empty{}, nil
 	}
-	p := &prepared{spec: r.specOf(req.GetImage(), req.GetShape())}
-	err := emptyDir(p.spec.Dir)
-	if err == nil {
-		p.wall, err = d.Prepare(p.spec)
-	}
-	if err == nil {
-		r.prepared.Store(p)
-	}
-	return &emptypb.Empty{}, err
-}
 
-func (r *Runner) specOf(image string, shape *runnerpb.Shape) driver.Spec {
-	spec := driver.Spec{Dir: filepath.Join(r.config.Dir, "guest"), Resources: shapeOf(shape), IdlePriority: r.config.OwnCPUGroup, Volumes: r.mounted}
-	spec.Reserve = r.config.Reserve
-	spec.Image, _ = r.config.Images.Find(image)
-	if image == "" {
-		spec.Image = r.config.EmptyImage
-	}
-	return spec
-}
-
-func emptyDir(dir string) error { return errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)) }
-
-// startGuest restores a checkpoint, behind the prepared wall if that fits, or with none boots.
-func (r *Runner) startGuest(ctx context.Context, spec driver.Spec, checkpoint string) (driver.Guest, error) {
-	if p := r.prepared.Swap(nil); p != nil && p.spec == spec && checkpoint != "" {
-		return p.wall.Restore(ctx, checkpoint)
-	} else if p != nil {
-		p.wall.Stop()
-	}
-	if err := emptyDir(spec.Dir); err != nil {
+	spec := r.newSpec(req.GetImage(), req.GetShape())
+	if err := recreateDir(spec.Dir); err != nil {
 		return nil, err
-	} else if checkpoint == "" {
+	}
+	backend, err := preparer.Prepare(spec)
+	if err != nil {
+		return nil, fmt.Errorf("prepare the guest: %w", err)
+	}
+	r.prepared.Store(&preparedGuest{backend: backend, spec: spec})
+	return &emptypb.Empty{}, nil
+}
+
+func (r *Runner) newSpec(imageName string, resources *runnerpb.Shape) driver.Spec {
+	imagePath := r.config.EmptyImage
+	if imageName != "" {
+		imagePath, _ = r.config.Images.Find(imageName) // The driver reports a missing image when it opens the path.
+	}
+	return driver.Spec{
+		Dir:          filepath.Join(r.config.Dir, "guest"),
+		Image:        imagePath,
+		Resources:    resourcesFromProto(resources),
+		Volumes:      r.hostMountDir,
+		IdlePriority: r.config.OwnCPUGroup,
+		Reserve:      r.config.Reserve,
+	}
+}
+
+// startGuest restores a checkpoint, or boots if checkpointDir is "". It uses the prepared backend if that fits, and
+// otherwise stops it.
+func (r *Runner) startGuest(ctx context.Context, spec driver.Spec, checkpointDir string) (driver.Guest, error) {
+	if prepared := r.prepared.Swap(nil); prepared != nil {
+		if prepared.spec == spec && checkpointDir != "" {
+			return prepared.backend.Restore(ctx, checkpointDir)
+		}
+		prepared.backend.Stop()
+	}
+
+	if err := recreateDir(spec.Dir); err != nil {
+		return nil, err
+	}
+	if checkpointDir == "" {
 		return r.config.Driver.Boot(ctx, spec)
 	}
-	return r.config.Driver.Restore(ctx, spec, checkpoint)
+	return r.config.Driver.Restore(ctx, spec, checkpointDir)
+}
+
+// recreateDir makes dir an empty directory, whether or not it exists.
+func recreateDir(dir string) error {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	return os.Mkdir(dir, 0o700)
 }

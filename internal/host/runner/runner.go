@@ -1,20 +1,26 @@
-// Package runner holds one guest from its start to its end, and outlives the
-// control plane that asked for it.
+// Package runner is the host process behind one sandbox. It starts the guest through a driver, runs the guest's
+// network gateway, enforces its limits, and captures its state for snapshots. A runner outlives the server that
+// started it, so that a restart or an upgrade of the server does not stop the sandbox.
+//
+// The server drives a runner over RPC: Start boots or restores the guest, Claim makes it one particular sandbox, and
+// Wait reports its death. A runner never starts a second guest.
+//
+// Most of this package runs in the paddock-runner program. Client and OpenLayer are for the server.
 package runner
 
 import (
 	"context"
-	"maps"
+	"fmt"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/host/driver"
+	"github.com/paddock-run/paddock/internal/host/gateway"
 	"github.com/paddock-run/paddock/internal/host/gateway/egress"
 	"github.com/paddock-run/paddock/internal/host/runner/journal"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -24,208 +30,166 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// Config is what a launcher gives a runner.
+// journalLimit is room for about 100,000 audit events. If the server leaves that many uncollected, the gateway
+// refuses new traffic.
+const journalLimit = 32 << 20
+
+// Config is what a launcher tells a runner about its host.
 type Config struct {
 	Driver driver.Driver
-	Wall   sandbox.Backend
-	// Edition names what a boot depends on, beyond the driver's Runtime.
+	// Backend is the isolation backend that Driver implements.
+	Wall sandbox.Backend
+	// BootVersion identifies everything besides Driver.Runtime that a boot depends on, such as the guest's kernel.
 	Edition string
-	// EmptyImage stands in for the template of a guest that has none.
-	EmptyImage string
-	// Dir is the runner's own folder.
-	Dir string
-	// Images has the template.
+
+	// Images holds the templates' images.
 	Images image.Cache
-	// WarmDir has checkpoints of booted templates, shared with other runners.
+	// EmptyImage is the path of the image for a guest that has no template.
+	EmptyImage string
+
+	// Dir is the runner's own directory.
+	Dir string
+	// WarmDir holds the checkpoints of booted templates. It is shared with other runners.
 	WarmDir string
-	// CaptureDir has a folder for each capture of a sandbox, shared with control.
+	// CaptureDir has a subdirectory for each capture. It is shared with the server.
 	CaptureDir string
-	// VolumeDir has the working copies of volumes, shared with control.
+	// VolumeDir holds the working copies of volumes. It is shared with the server.
 	VolumeDir string
 	// Reserve is the free space that the sandbox must leave on the host's disk.
 	Reserve diskspace.Reserve
-	// CountThreads is set where no cgroup bounds the sandbox's threads.
+
+	// CountThreads makes the watchdog enforce the process limit. Set it if no cgroup does.
 	CountThreads bool
-	// MemoryBounded is set where a cgroup bounds its memory.
+	// HasMemoryCgroup is set if a cgroup enforces the hard limit on memory.
 	MemoryBounded bool
-	// OwnCPUGroup is set where a cgroup gives the runner and its guest one share of the CPUs.
+	// HasCPUCgroup is set if the runner and its guest have a cgroup with its own share of the CPUs.
 	OwnCPUGroup bool
-	// Cold is set for a guest that is neither to start from a warm checkpoint nor to leave one.
+	// ColdBoot makes the guest neither start from a warm checkpoint nor save one.
 	Cold bool
-	// Beat, if set, is told by when it will next be called if the guest lives, so that a later server can tell when it died.
+
+	// Heartbeat, if set, is called repeatedly with the time by which it will be called again if the guest is still
+	// alive. From the last such time, a server that was not running can tell when the guest died.
 	Beat func(until time.Time)
 }
 
 // Runner implements runnerpb.RunnerServiceHandler.
 type Runner struct {
-	config Config
-	// started makes Start work once.
-	started  atomic.Bool
-	prepared atomic.Pointer[prepared]
-	// machine is set when the guest is ready.
-	machine atomic.Pointer[machine]
-
-	// volumes are set before the guest starts, with their paths, and where they are mounted on the host if they are.
-	volumes volume.Set
-	mounts  []*guestpb.Mount
-	mounted string
-	serving sync.Once
-
+	config  Config
 	egress  *egress.Egress
 	journal *journal.Journal
-	// explaining is held while the guest is being told of a refusal.
-	explaining chan struct{}
+	// newNetwork connects to a guest's link. Tests replace it.
+	newNetwork func(link guestnet.Conn, router gateway.Router) (guestNetwork, error)
 
-	mu    sync.Mutex
-	owner *runnerpb.Owner
+	startCalled atomic.Bool
+	// prepared is set from Prepare until Start.
+	prepared atomic.Pointer[preparedGuest]
+	// machine is set once Start has succeeded.
+	machine atomic.Pointer[machine]
 
-	// capturing is held from the start of a capture until its thaw, and freezes counts those that have frozen the guest.
-	capturing chan struct{}
-	freezes   atomic.Int64
+	// volumes and mounts have an item for each of the sandbox's volumes. They are set before the guest starts.
+	volumes volume.Set
+	mounts  []*guestpb.Mount
+	// hostMountDir is where the volumes are mounted on the host, or "" if they are not.
+	hostMountDir     string
+	serveVolumesOnce sync.Once
 
-	// configuring guards claimed, which is what the guest was last told.
-	configuring sync.Mutex
-	claimed     *guestpb.Settings
+	// ownerMu guards owner, which is nil until the first Claim.
+	ownerMu sync.Mutex
+	owner   *runnerpb.Owner
+
+	// settingsMu serializes changes to the guest's settings. It guards sentSettings, which is what the guest was last
+	// sent, or nil before the first Claim.
+	settingsMu   sync.Mutex
+	sentSettings *guestpb.Settings
+
+	// captureLock is held from the start of a capture until the guest has thawed, or is to stay frozen. It is a channel
+	// so that a wait for it can time out.
+	captureLock chan struct{}
+	// freezeCount is the number of times that the guest has been told to freeze.
+	freezeCount atomic.Int64
+
+	// explainLock is held while the guest agent is being told of a refusal.
+	explainLock chan struct{}
 }
 
-// Serve answers control on listener until that fails.
+// Serve runs a runner that answers the server on listener. It returns only if it fails.
 func Serve(listener net.Listener, config Config) error {
-	events, err := journal.Create(config.Dir, journalLimit)
+	r, err := newRunner(config)
 	if err != nil {
 		return err
 	}
-	r := &Runner{config: config, journal: events, explaining: make(chan struct{}, 1), capturing: make(chan struct{}, 1)}
+	server := &http.Server{Handler: r.handler(), ReadHeaderTimeout: time.Minute}
+	return fmt.Errorf("serve the runner's API: %w", server.Serve(listener))
+}
+
+func newRunner(config Config) (*Runner, error) {
+	events, err := journal.Create(config.Dir, journalLimit)
+	if err != nil {
+		return nil, fmt.Errorf("create the audit journal: %w", err)
+	}
+	r := &Runner{
+		config:      config,
+		journal:     events,
+		newNetwork:  newGateway,
+		captureLock: make(chan struct{}, 1),
+		explainLock: make(chan struct{}, 1),
+	}
 	r.egress = egress.New(r)
-	path, service := runnerpb.NewRunnerServiceHandler(r, rpc.HandlerOptions())
+	return r, nil
+}
+
+// handler serves both the RPC service and tunnels to the guest.
+func (r *Runner) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle(path, service)
-	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	mux.Handle(runnerpb.NewRunnerServiceHandler(r, rpc.HandlerOptions()))
+
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if req.Method == http.MethodConnect {
-			r.tunnel(w, req)
-		} else {
-			mux.ServeHTTP(w, withAutomatic(req))
+			r.serveTunnel(w, req)
+			return
 		}
-	})}
-	return server.Serve(listener)
+		mux.ServeHTTP(w, withAutomaticContext(req))
+	})
 }
 
-// Start brings the guest up.
-func (r *Runner) Start(ctx context.Context, req *runnerpb.StartRequest) (*runnerpb.StartResponse, error) {
-	if r.started.Swap(true) {
-		return nil, errdefs.New(errdefs.Conflict, "the runner has already been started")
+// startedMachine returns the machine, or an error if Start has not succeeded.
+func (r *Runner) startedMachine() (*machine, error) {
+	m := r.machine.Load()
+	if m == nil {
+		return nil, errdefs.New(errdefs.Unavailable, "the runner has no guest")
 	}
-	if err := r.openVolumes(ctx, req); err != nil {
-		return nil, err
-	}
-	m, restored, err := r.bringUp(ctx, req)
-	if err != nil {
-		return nil, err
-	}
-	if req.GetRehearse() {
-		m.rehearse(ctx)
-		_ = m.warm(ctx, req.GetTemplate().GetWarm()) // a restore leaves the kernels' pages to be faulted in
-	}
-	r.machine.Store(m)
-	go m.keepTime(context.WithoutCancel(ctx))
-	return &runnerpb.StartResponse{Restored: restored}, nil
+	return m, nil
 }
 
-func (r *Runner) ready() (*machine, error) {
-	if m := r.machine.Load(); m != nil {
-		return m, nil
-	}
-	return nil, errdefs.New(errdefs.Unavailable, "the runner has no guest")
-}
+// machineFor is like startedMachine, but also rejects a call that is meant for another sandbox or another epoch. An
+// empty owner matches a runner that has not been claimed.
+func (r *Runner) machineFor(owner *runnerpb.Owner) (*machine, error) {
+	r.ownerMu.Lock()
+	defer r.ownerMu.Unlock()
 
-// Claim gives the guest its identity.
-func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runnerpb.ClaimResponse, error) {
-	m, err := r.ready()
-	if err != nil {
-		return nil, err
-	}
-	r.mu.Lock()
-	if r.owner == nil {
-		r.owner = req.GetOwner()
-	}
-	r.mu.Unlock()
-	if _, err := r.ownedBy(req.GetOwner()); err != nil {
-		return nil, err
-	}
-	if err := r.applyEgress(req.GetEgress()); err != nil {
-		return nil, err
-	}
-	r.configuring.Lock()
-	defer r.configuring.Unlock()
-	settings := proto.CloneOf(m.settings)
-	settings.Hostname, settings.MaxBackground, settings.Env = req.GetHostname(), req.GetMaxBackground(), m.envWith(req.GetEnv())
-	settings.Mounts = r.mounts
-	r.serving.Do(func() { r.serveVolumes(m) })
-	r.claimed = proto.CloneOf(settings)
-	settings.Resumed = m.resumed
-	settings.Notice = rpc.Sanitize(req.GetNotice())
-	_, err = m.agent.Agent.Configure(ctx, settings)
-	return &runnerpb.ClaimResponse{Wall: string(r.config.Wall)}, err
-}
-
-// envWith lays a sandbox's variables over its template's.
-func (m *machine) envWith(own map[string]string) map[string]string {
-	env := map[string]string{}
-	maps.Copy(env, m.settings.GetEnv())
-	maps.Copy(env, own)
-	return env
-}
-
-// ownedBy refuses a call that was meant for another sandbox or an earlier epoch.
-// Until its claim a runner is nobody's, which an empty owner stands for.
-func (r *Runner) ownedBy(owner *runnerpb.Owner) (*machine, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if r.owner.GetSandbox() != owner.GetSandbox() || r.owner.GetEpoch() != owner.GetEpoch() {
-		return nil, errdefs.New(errdefs.Conflict, "the runner does not hold epoch %d of %s", owner.GetEpoch(), owner.GetSandbox())
+		return nil, errdefs.New(errdefs.Conflict, "the runner does not belong to epoch %d of %s",
+			owner.GetEpoch(), owner.GetSandbox())
 	}
-	return r.ready()
+	return r.startedMachine()
 }
 
-// Usage measures the guest.
-func (r *Runner) Usage(ctx context.Context, req *runnerpb.UsageRequest) (*runnerpb.UsageResponse, error) {
-	m, err := r.ownedBy(req.GetOwner())
-	if err != nil {
-		return nil, err
-	}
-	earlier := m.history.all()
-	usage, err := m.usage(ctx)
-	if err == nil && req.GetHistory() {
-		usage.Earlier = earlier
-	}
-	return usage, err
-}
-
-// Wait says how the guest died.
+// Wait blocks until the guest has stopped, and returns the reason.
 func (r *Runner) Wait(ctx context.Context, _ *emptypb.Empty) (*runnerpb.WaitResponse, error) {
-	m, err := r.ready()
+	m, err := r.startedMachine()
 	if err != nil {
 		return nil, err
 	}
+
 	select {
 	case <-m.stopped:
 		failure := m.failure()
 		return &runnerpb.WaitResponse{Reason: failure.Reason, Message: rpc.Sanitize(failure.Message)}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	}
-}
-
-func shapeOf(s *runnerpb.Shape) sandbox.Resources {
-	return sandbox.Resources{CPUs: s.GetCpus(), Memory: s.GetMemory(), Disk: s.GetDisk(), Processes: int(s.GetProcesses())}
-}
-
-func settingsOf(req *runnerpb.StartRequest) *guestpb.Settings {
-	t := req.GetTemplate()
-	return &guestpb.Settings{
-		Hostname: "sandbox", User: t.GetUser(), Cwd: t.GetCwd(), Env: t.GetEnv(), Trust: req.GetTrust(),
-		Memory: req.GetShape().GetMemory(), MaxProcesses: req.GetShape().GetProcesses(), MaxBackground: sandbox.DefaultBackground,
 	}
 }

@@ -20,127 +20,175 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
-// volumeWait allows for a write from outside that is under way.
-const volumeWait = 20 * time.Second
+const (
+	// openVolumesTimeout gives a write through the API, which locks the volume, time to finish.
+	openVolumesTimeout   = 20 * time.Second
+	volumeRedialInterval = 50 * time.Millisecond
+)
 
-// BranchName is that of the working copy which a capture makes of a sandbox's i'th volume.
-func BranchName(capture string, i int) string { return fmt.Sprint(filepath.Base(capture), ".", i) }
+// BranchName returns the name of the working copy that a capture makes of the sandbox's volume with some index.
+func BranchName(captureID string, index int) string {
+	return fmt.Sprintf("%s.%d", filepath.Base(captureID), index)
+}
 
-// mountsOnHost is true of gVisor, whose own FUSE cannot map a file.
-func (r *Runner) mountsOnHost() bool { return r.config.Wall == sandbox.BackendGVisor }
+// mountsVolumesOnHost reports whether volumes are mounted on the host and passed into the guest. That is needed for
+// gVisor, whose own FUSE cannot map a file into memory. A microVM mounts its volumes itself.
+func (r *Runner) mountsVolumesOnHost() bool { return r.config.Wall == sandbox.BackendGVisor }
 
-// openVolumes holds them until the runner ends.
+// openVolumes opens the working copies of the sandbox's volumes. They stay open until the runner exits.
 func (r *Runner) openVolumes(ctx context.Context, req *runnerpb.StartRequest) error {
-	ctx, cancel := context.WithTimeout(ctx, volumeWait)
+	ctx, cancel := context.WithTimeout(ctx, openVolumesTimeout)
 	defer cancel()
-	for _, v := range req.GetVolumes() {
-		c, err := volume.Open(ctx, volume.Options{
-			Dir: filepath.Join(r.config.VolumeDir, filepath.Base(v.GetId())), Key: v.GetKey(), Size: v.GetSize(),
-			ReadOnly: v.GetReadOnly(), Reserve: r.config.Reserve,
-		})
-		if errors.Is(err, volume.ErrBusy) {
-			return errdefs.New(errdefs.VolumeInUse, "the volume for %s is being written from outside", v.GetPath()).WithHint("try again when that has ended")
-		} else if err == nil && (req.GetRestore() == nil || r.mountsOnHost()) { // gVisor keeps a removed file in its checkpoint
-			err = c.DropOrphans()
-		}
+
+	// An orphan is a file that was removed while it was open. A microVM that is restored may still have it open, whereas
+	// gVisor keeps such a file in its checkpoint.
+	keepOrphans := req.GetRestore() != nil && !r.mountsVolumesOnHost()
+	for _, spec := range req.GetVolumes() {
+		workingCopy, err := r.openVolume(ctx, spec, keepOrphans)
 		if err != nil {
 			return err
 		}
-		r.mounts = append(r.mounts, &guestpb.Mount{Path: v.GetPath(), ReadOnly: v.GetReadOnly()})
-		r.volumes = append(r.volumes, c)
-		if !v.GetReadOnly() {
-			go tidy(c)
+		r.mounts = append(r.mounts, &guestpb.Mount{Path: spec.GetPath(), ReadOnly: spec.GetReadOnly()})
+		r.volumes = append(r.volumes, workingCopy)
+		if !spec.GetReadOnly() {
+			go deleteRemovedFiles(workingCopy)
 		}
 	}
-	if len(r.volumes) == 0 || !r.mountsOnHost() {
+
+	if len(r.volumes) == 0 || !r.mountsVolumesOnHost() {
 		return nil
 	}
-	r.mounted = filepath.Join(r.config.Dir, "volumes")
-	if err := os.Mkdir(r.mounted, 0o755); err != nil {
+	r.hostMountDir = filepath.Join(r.config.Dir, "volumes")
+	if err := os.Mkdir(r.hostMountDir, 0o755); err != nil {
 		return err
 	}
-	return volumefs.Serve(r.mounted, r.volumes.Answer, false)
+	if err := volumefs.Serve(r.hostMountDir, r.volumes.Answer, false); err != nil {
+		return fmt.Errorf("mount the volumes: %w", err)
+	}
+	return nil
 }
 
-func tidy(c *volume.Copy) {
+func (r *Runner) openVolume(ctx context.Context, spec *runnerpb.Volume, keepOrphans bool) (*volume.Copy, error) {
+	workingCopy, err := volume.Open(ctx, volume.Options{
+		Dir:      filepath.Join(r.config.VolumeDir, filepath.Base(spec.GetId())),
+		Key:      spec.GetKey(),
+		Size:     spec.GetSize(),
+		ReadOnly: spec.GetReadOnly(),
+		Reserve:  r.config.Reserve,
+	})
+	if errors.Is(err, volume.ErrBusy) {
+		return nil, errdefs.New(errdefs.VolumeInUse, "the volume for %s is being written from outside", spec.GetPath()).
+			WithHint("try again when that write has finished")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the volume for %s: %w", spec.GetPath(), err)
+	}
+
+	if !keepOrphans {
+		if err := workingCopy.DropOrphans(); err != nil {
+			return nil, fmt.Errorf("drop the orphaned files of the volume for %s: %w", spec.GetPath(), err)
+		}
+	}
+	return workingCopy, nil
+}
+
+// deleteRemovedFiles frees the space of a volume's removed files, until the runner exits.
+func deleteRemovedFiles(workingCopy *volume.Copy) {
 	for range time.Tick(time.Second) {
-		if err := c.Tidy(); err != nil {
+		if err := workingCopy.Tidy(); err != nil {
 			slog.Warn("cannot delete a volume's removed files", "error", err)
 			time.Sleep(time.Minute)
 		}
 	}
 }
 
-// serveVolumes keeps connections to the mount within a guest, for as long as that lives.
-func (r *Runner) serveVolumes(m *machine) {
-	if len(r.volumes) == 0 || r.mountsOnHost() {
+// serveVolumesToGuest answers the file operations of a guest that mounts its volumes itself.
+func (r *Runner) serveVolumesToGuest(m *machine) {
+	if len(r.volumes) == 0 || r.mountsVolumesOnHost() {
 		return
 	}
 	for range volumefs.Lines {
-		go m.poll(context.Background(), 50*time.Millisecond, func() (bool, error) { //nolint:errcheck // it ends with the guest
-			if conn, err := m.gateway.Dial(context.Background(), guestnet.VolumePort); err == nil {
-				_ = volumefs.Attend(conn, r.volumes.Answer)
-				_ = conn.Close()
-			}
-			return false, nil
-		})
+		go r.serveVolumeConnection(m)
 	}
 }
 
-func (r *Runner) branchVolumes(req *runnerpb.CaptureRequest) (err error) {
-	for _, i := range req.GetBranch() {
-		if err == nil && int(i) < len(r.volumes) {
-			err = r.volumes[i].Branch(filepath.Join(r.config.VolumeDir, BranchName(req.GetId(), int(i))))
+// serveVolumeConnection serves one connection to the guest's mount, and reconnects until the guest stops.
+func (r *Runner) serveVolumeConnection(m *machine) {
+	for {
+		if conn, err := m.network.Dial(context.Background(), guestnet.VolumePort); err == nil {
+			_ = volumefs.Attend(conn, r.volumes.Answer) // Whatever has ended the connection, the remedy is to reconnect.
+			_ = conn.Close()
+		}
+		if !m.sleep(volumeRedialInterval) {
+			return
 		}
 	}
-	return err
 }
 
-// writableVolumes returns the volumes that the guest may write, by their places.
+// branchVolumes copies the volumes that a capture asks for, under the names that BranchName gives.
+func (r *Runner) branchVolumes(req *runnerpb.CaptureRequest) error {
+	for _, index := range req.GetBranch() {
+		if int(index) >= len(r.volumes) {
+			continue
+		}
+		dir := filepath.Join(r.config.VolumeDir, BranchName(req.GetId(), int(index)))
+		if err := r.volumes[index].Branch(dir); err != nil {
+			return fmt.Errorf("branch a volume: %w", err)
+		}
+	}
+	return nil
+}
+
+// writableVolumes returns the volumes that the guest may write to, by their index among the sandbox's mounts.
 func (r *Runner) writableVolumes() map[uint32]*volume.Copy {
 	writable := map[uint32]*volume.Copy{}
-	for i, c := range r.volumes {
+	for i, workingCopy := range r.volumes {
 		if !r.mounts[i].GetReadOnly() {
-			writable[uint32(i)] = c
+			writable[uint32(i)] = workingCopy
 		}
 	}
 	return writable
 }
 
+// volumeSerials returns the serial number of each writable volume, which changes with every write.
 func (r *Runner) volumeSerials() map[uint32]int64 {
 	serials := map[uint32]int64{}
-	for place, c := range r.writableVolumes() {
-		serials[place] = c.Serial()
+	for index, workingCopy := range r.writableVolumes() {
+		serials[index] = workingCopy.Serial()
 	}
 	return serials
 }
 
-// pinVolumes keeps the writable volumes as they are now for control to store, and returns their serials.
+// pinVolumes preserves the current contents of the writable volumes for the server to store, and returns their serial
+// numbers.
 func (r *Runner) pinVolumes() (map[uint32]int64, error) {
 	serials := map[uint32]int64{}
-	for place, c := range r.writableVolumes() {
-		serial, err := c.PinSnapshot()
+	for index, workingCopy := range r.writableVolumes() {
+		serial, err := workingCopy.PinSnapshot()
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("pin a volume: %w", err)
 		}
-		serials[place] = serial
+		serials[index] = serial
 	}
 	return serials, nil
 }
 
 func (r *Runner) unpinVolumes() error {
-	for _, c := range r.writableVolumes() {
-		if err := c.UnpinSnapshot(); err != nil {
+	for _, workingCopy := range r.writableVolumes() {
+		if err := workingCopy.UnpinSnapshot(); err != nil {
 			return fmt.Errorf("unpin a volume: %w", err)
 		}
 	}
 	return nil
 }
 
-// UnpinVolumes lets the volumes stop keeping their pages from the last capture.
+// UnpinVolumes releases the contents that the last capture has pinned. It does nothing if there are none.
 func (r *Runner) UnpinVolumes(_ context.Context, req *runnerpb.UnpinVolumesRequest) (*emptypb.Empty, error) {
-	if _, err := r.ownedBy(req.GetOwner()); err != nil {
+	if _, err := r.machineFor(req.GetOwner()); err != nil {
 		return nil, err
 	}
-	return &emptypb.Empty{}, r.unpinVolumes()
+	if err := r.unpinVolumes(); err != nil {
+		return nil, err
+	}
+	return &emptypb.Empty{}, nil
 }

@@ -5,24 +5,29 @@ import (
 	"sync"
 )
 
-type class struct {
-	name   string
-	prefix netip.Prefix
+// nonPublicRange is a range of addresses that is not part of the public internet.
+type nonPublicRange struct {
+	// description completes a sentence such as "the name resolves to ...".
+	description string
+	prefix      netip.Prefix
 }
 
-var classes = sync.OnceValue(func() (all []class) {
-	for name, prefixes := range map[string][]string{
-		"a loopback address":       {"127.0.0.0/8", "::1/128"},
-		"a link-local address":     {"169.254.0.0/16", "fe80::/10"},
-		"a private address":        {"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"},
-		"a cloud's inside address": {"168.63.129.16/32"},
-		"a reserved address":       {"0.0.0.0/8", "192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3", "2001::/32"},
-	} {
+const reservedAddress = "a reserved address"
+
+var nonPublicRanges = sync.OnceValue(func() []nonPublicRange {
+	var ranges []nonPublicRange
+	add := func(description string, prefixes ...string) {
 		for _, prefix := range prefixes {
-			all = append(all, class{name, netip.MustParsePrefix(prefix)})
+			ranges = append(ranges, nonPublicRange{description, netip.MustParsePrefix(prefix)})
 		}
 	}
-	return all
+
+	add("a loopback address", "127.0.0.0/8", "::1/128")
+	add("a link-local address", "169.254.0.0/16", "fe80::/10")
+	add("a private address", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
+	add("a cloud provider's internal address", "168.63.129.16/32")
+	add(reservedAddress, "0.0.0.0/8", "192.0.0.0/24", "198.18.0.0/15", "224.0.0.0/3", "2001::/32")
+	return ranges
 })
 
 var (
@@ -31,10 +36,12 @@ var (
 	sixToFour     = netip.MustParsePrefix("2002::/16")
 )
 
-// Plain returns the IPv4 address that an IPv6 one leads to, or else the address itself.
-func Plain(address netip.Addr) netip.Addr {
+// UnwrapIPv4 returns the IPv4 address embedded in an IPv4-mapped, NAT64 or 6to4 address, so that an IPv6 spelling
+// cannot bypass a check on the IPv4 address. Any other address is returned without its zone.
+func UnwrapIPv4(address netip.Addr) netip.Addr {
 	address = address.WithZone("").Unmap()
-	switch bytes := address.As16(); {
+	bytes := address.As16()
+	switch {
 	case nat64.Contains(address):
 		return netip.AddrFrom4([4]byte(bytes[12:]))
 	case sixToFour.Contains(address):
@@ -43,24 +50,24 @@ func Plain(address netip.Addr) netip.Addr {
 	return address
 }
 
-// NotPublic says what an address is if it is not one of the internet's, and is else empty.
-func NotPublic(address netip.Addr) string {
-	address = Plain(address)
-	for _, c := range classes() {
-		if c.prefix.Contains(address) {
-			return c.name
+// DescribeNonPublic returns a phrase such as "a loopback address", or "" if the address is public.
+func DescribeNonPublic(address netip.Addr) string {
+	address = UnwrapIPv4(address)
+	for _, nonPublic := range nonPublicRanges() {
+		if nonPublic.prefix.Contains(address) {
+			return nonPublic.description
 		}
 	}
 	if !address.Is4() && !globalUnicast.Contains(address) {
-		return "a reserved address"
+		return reservedAddress
 	}
 	return ""
 }
 
-// WhollyPrivate reports whether a range has no public address.
-func WhollyPrivate(prefix netip.Prefix) bool {
-	for _, c := range classes() {
-		if c.prefix.Contains(prefix.Addr()) && c.prefix.Bits() <= prefix.Bits() {
+// IsWhollyPrivate reports whether a range lies entirely within a non-public range.
+func IsWhollyPrivate(prefix netip.Prefix) bool {
+	for _, nonPublic := range nonPublicRanges() {
+		if nonPublic.prefix.Contains(prefix.Addr()) && nonPublic.prefix.Bits() <= prefix.Bits() {
 			return true
 		}
 	}

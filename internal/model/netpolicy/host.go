@@ -9,60 +9,77 @@ import (
 	"golang.org/x/net/idna"
 )
 
-const maxName, maxLabel = 253, 63
-
-var (
-	// Underscores and doubled dashes are in real names, so those checks are off.
-	international = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
-	// number is a last label that some resolvers would read as an address.
-	number = regexp.MustCompile(`(^|\.)(\d+|0x[0-9a-f]*)$`)
+// The limits of DNS, in bytes.
+const (
+	maxNameLength  = 253
+	maxLabelLength = 63
 )
 
-// ParseHost reads a name as people type it, and returns it as DNS has it: in
-// lower-case ASCII, with no final dot.
+var (
+	// idnaProfile accepts underscores and doubled hyphens, because real host names contain them.
+	idnaProfile = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
+	// numericLastLabel matches the names that some resolvers would parse as an IP address.
+	numericLastLabel = regexp.MustCompile(`(^|\.)(\d+|0x[0-9a-f]*)$`)
+)
+
+// ParseHost validates a host name and returns its canonical form: lower-case ASCII with no trailing dot.
 func ParseHost(text string) (string, error) {
 	name := strings.ToLower(text)
 	if strings.ContainsFunc(text, func(r rune) bool { return r > '~' }) {
-		var err error
-		if name, err = international.ToASCII(text); err != nil {
-			return "", errors.New("it is not a valid international name")
+		ascii, err := idnaProfile.ToASCII(text)
+		if err != nil {
+			return "", errors.New("it is not a valid internationalized domain name")
 		}
+		name = ascii
 	}
 	name = strings.TrimSuffix(name, ".")
-	if i := strings.IndexFunc(name, func(r rune) bool { return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789-_.", r) }); i >= 0 {
-		return "", fmt.Errorf("a host name cannot hold %q", name[i])
+
+	if i := strings.IndexFunc(name, isInvalidInHost); i >= 0 {
+		return "", fmt.Errorf("a host name cannot contain %q", name[i])
 	}
 	for label := range strings.SplitSeq(name, ".") {
-		if label == "" || len(label) > maxLabel || len(name) > maxName {
+		if label == "" || len(label) > maxLabelLength || len(name) > maxNameLength {
 			return "", errors.New("the host name, or a part between its dots, is empty or too long")
 		}
 	}
-	if number.MatchString(name) {
+	if numericLastLabel.MatchString(name) {
 		return "", errors.New("it is neither a host name nor an address")
 	}
 	return name, nil
 }
 
-// ParseHostPattern is ParseHost for a name, *.name or *.
+func isInvalidInHost(r rune) bool {
+	return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyz0123456789-_.", r)
+}
+
+// ParseHostPattern is like ParseHost, but also accepts the wildcards "*.name" and "*".
 func ParseHostPattern(text string) (string, error) {
 	if text == "*" {
 		return text, nil
 	}
-	rest, wild := strings.CutPrefix(text, "*.")
+	rest, hasWildcard := strings.CutPrefix(text, "*.")
 	if strings.Contains(rest, "*") {
-		return "", errors.New("a * stands only at the start of a name, as in *.example.com")
+		return "", errors.New("a * is allowed only at the start of a name, as in *.example.com")
 	}
+
 	name, err := ParseHost(rest)
-	if wild {
-		name = "*." + name
+	if err != nil {
+		return "", err
 	}
-	return name, err
+	if hasWildcard {
+		return "*." + name, nil
+	}
+	return name, nil
 }
 
-// MatchHost reports whether a pattern covers a name. *.name covers every depth below name, and not name itself.
+// MatchHost reports whether a host name matches a pattern. The pattern "*.example.com" matches subdomains at any
+// depth, but not example.com itself. The empty name, which stands for a bare IP address, matches nothing.
 func MatchHost(pattern, name string) bool {
-	if suffix, wild := strings.CutPrefix(pattern, "*"); wild {
-		return name != "" && strings.HasSuffix(name, suffix)
+	if name == "" {
+		return false
 	}
-	return name != "" && pattern == name
+	if suffix, hasWildcard := strings.CutPrefix(pattern, "*"); hasWildcard {
+		return strings.HasSuffix(name, suffix)
+	}
+	return pattern == name
 }

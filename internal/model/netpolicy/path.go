@@ -2,52 +2,62 @@ package netpolicy
 
 import (
 	"encoding/hex"
-	"errors"
 	"slices"
 	"strings"
 )
 
-// Servers disagree on what a path means. So a path is read strictly, as RFC 3986
-// says, as loosely as any server does, and with .. as a plain name, as object
-// stores take it. Every reading must be allowed.
-type path struct {
-	loose    bool
+// pathReading is one way in which a server might interpret a URL path.
+//
+// Servers disagree on what a path means, so a path is read in up to three ways: strictly, as RFC 3986 says; loosely,
+// as the most lenient server does; and with ".." as an ordinary name, as object stores do. A request is allowed only
+// if every reading is.
+type pathReading struct {
 	segments []string
-	// murky is set when two things meet that servers undo in different orders,
-	// such as .. and %2f, so that the path could lead anywhere.
-	murky bool
+	loose    bool
+	// ambiguous is set when the path combines features that servers process in different orders, such as ".." and
+	// "%2f". Such a path could lead anywhere.
+	ambiguous bool
 }
 
-// segmentEnds are the characters at which some server cuts a segment short.
-const segmentEnds = ";?#\x00"
+// segmentTerminators are the characters at which some servers truncate a path segment.
+const segmentTerminators = ";?#\x00"
 
-func readPath(raw string) []path {
-	plain := strings.Split(strings.Trim(raw, "/"), "/")
-	strict := make([]string, len(plain))
-	for i, segment := range plain {
-		strict[i] = decode(segment)
+// readPath returns the readings of a raw path. The strict reading is first, and the loose reading second.
+func readPath(raw string) []pathReading {
+	literal := strings.Split(strings.Trim(raw, "/"), "/")
+	strict := make([]string, len(literal))
+	for i, segment := range literal {
+		strict[i] = percentDecode(segment)
 	}
 	loose := splitLoosely(raw)
-	hiddenSlash := strings.Count(loosen(raw), "/") > strings.Count(raw, "/")
-	murky := slices.Contains(loose, "..") && !slices.Equal(loose, plain) || hiddenSlash && strings.ContainsAny(loosen(raw), segmentEnds)
-	readings := []path{{segments: resolveDots(strict), murky: murky}, {loose: true, segments: resolveDots(loose), murky: murky}}
+
+	decoded := decodeLoosely(raw)
+	hasEncodedSlash := strings.Count(decoded, "/") > strings.Count(raw, "/")
+	hasAmbiguousDots := slices.Contains(loose, "..") && !slices.Equal(loose, literal)
+	ambiguous := hasAmbiguousDots || (hasEncodedSlash && strings.ContainsAny(decoded, segmentTerminators))
+
+	readings := []pathReading{
+		{segments: resolveDots(strict), ambiguous: ambiguous},
+		{segments: resolveDots(loose), ambiguous: ambiguous, loose: true},
+	}
 	if slices.Contains(strict, "..") {
-		readings = append(readings, path{segments: strict, murky: murky})
+		readings = append(readings, pathReading{segments: strict, ambiguous: ambiguous})
 	}
 	return readings
 }
 
-// decode undoes percent-encoding once, and leaves alone what is not valid.
-func decode(text string) string {
+// percentDecode removes one layer of percent-encoding. Unlike url.PathUnescape, it keeps invalid escapes as they are.
+func percentDecode(text string) string {
 	if !strings.Contains(text, "%") {
 		return text
 	}
+
 	var out []byte
 	for i := 0; i < len(text); i++ {
 		if text[i] == '%' && i+2 < len(text) {
-			if b, err := hex.DecodeString(text[i+1 : i+3]); err == nil {
-				out = append(out, b...)
-				i = i + 2
+			if decoded, err := hex.DecodeString(text[i+1 : i+3]); err == nil {
+				out = append(out, decoded...)
+				i += 2
 				continue
 			}
 		}
@@ -56,13 +66,19 @@ func decode(text string) string {
 	return string(out)
 }
 
-// loosen decodes as often as a chain of servers might.
-func loosen(text string) string { return strings.ReplaceAll(decode(decode(decode(text))), `\`, "/") }
+// decodeLoosely decodes a path three times, as a chain of proxies might, and treats backslashes as slashes.
+func decodeLoosely(text string) string {
+	for range 3 {
+		text = percentDecode(text)
+	}
+	return strings.ReplaceAll(text, `\`, "/")
+}
 
+// splitLoosely returns the non-empty segments of a path as the most lenient server would see them.
 func splitLoosely(raw string) []string {
 	var segments []string
-	for segment := range strings.SplitSeq(loosen(raw), "/") {
-		if end := strings.IndexAny(segment, segmentEnds); end >= 0 {
+	for segment := range strings.SplitSeq(decodeLoosely(raw), "/") {
+		if end := strings.IndexAny(segment, segmentTerminators); end >= 0 {
 			segment = segment[:end]
 		}
 		segment = strings.TrimSpace(segment)
@@ -73,90 +89,17 @@ func splitLoosely(raw string) []string {
 	return segments
 }
 
+// resolveDots drops empty and "." segments, and lets each ".." remove the segment before it.
 func resolveDots(segments []string) []string {
-	var out []string
+	var resolved []string
 	for _, segment := range segments {
 		switch segment {
 		case "", ".":
 		case "..":
-			out = out[:max(len(out)-1, 0)]
+			resolved = resolved[:max(len(resolved)-1, 0)]
 		default:
-			out = append(out, segment)
+			resolved = append(resolved, segment)
 		}
 	}
-	return out
-}
-
-// pattern is the path of a rule. A final * matches all that follows, and any
-// other stays within its segment. The zero pattern matches every path.
-type pattern struct {
-	text string
-	// strict and loose have a glob for each segment.
-	strict, loose []glob
-	open          bool
-}
-
-// glob is the text between a segment's stars.
-type glob []string
-
-// star stands for * while a pattern is decoded, so that %2A stays a plain character.
-const star = "\uffff"
-
-func parsePattern(text string) (pattern, error) {
-	if strings.HasSuffix(text, "/") {
-		text += "*"
-	}
-	for strings.Contains(text, "**") || strings.Contains(text, "//") {
-		text = strings.NewReplacer("**", "*", "//", "/").Replace(text)
-	}
-	if text == "" || text == "/*" {
-		return pattern{}, nil
-	}
-	if slices.ContainsFunc(splitLoosely(text), func(s string) bool { return s == "." || s == ".." }) || strings.Contains(loosen(text), star) {
-		return pattern{}, errors.New("a rule's path cannot have . or .. in it")
-	}
-	p := pattern{text: text, open: strings.HasSuffix(text, "*")}
-	readings := readPath(strings.ReplaceAll(strings.TrimSuffix(text, "/*"), "*", star))
-	for i, globs := range []*[]glob{&p.strict, &p.loose} {
-		for _, segment := range readings[i].segments {
-			*globs = append(*globs, strings.Split(segment, star))
-		}
-	}
-	return p, nil
-}
-
-// matches ignores case in a rule that denies, since many servers do.
-func (p pattern) matches(path path, deny bool) bool {
-	if p.text == "" || path.murky {
-		return p.text == "" || deny
-	}
-	globs := p.strict
-	if path.loose {
-		globs = p.loose
-	}
-	if len(path.segments) < len(globs) || len(path.segments) > len(globs) && !p.open {
-		return false
-	}
-	for i, g := range globs {
-		if !g.matches(path.segments[i], deny) {
-			return false
-		}
-	}
-	return true
-}
-
-func (g glob) matches(text string, fold bool) bool {
-	piece := func(i int) string { return g[i] }
-	if fold {
-		text = strings.ToLower(text)
-		piece = func(i int) string { return strings.ToLower(g[i]) }
-	}
-	text, ok := strings.CutPrefix(text, piece(0))
-	if len(g) == 1 {
-		return ok && text == ""
-	}
-	for i := 1; ok && i < len(g)-1; i++ {
-		_, text, ok = strings.Cut(text, piece(i))
-	}
-	return ok && strings.HasSuffix(text, piece(len(g)-1))
+	return resolved
 }

@@ -1,20 +1,18 @@
+// Package netpolicy parses the rules that say where a sandbox may connect, and decides whether they allow a request.
+//
+// The package does no I/O. The CLI and the server use it to validate rules, and the gateway in each runner uses it
+// to enforce them.
 package netpolicy
 
-import (
-	"cmp"
-	"fmt"
-	"net/netip"
-	"slices"
-	"strings"
-)
+import "slices"
 
-// Entry is a rule, and what happens to the traffic that it names.
+// Entry is a rule together with the action to take on the traffic that matches it.
 type Entry struct {
 	Deny bool `json:"deny,omitempty"`
 	Rule Rule `json:"rule"`
 }
 
-// Action is allow or deny.
+// Action returns "allow" or "deny".
 func (e Entry) Action() string {
 	if e.Deny {
 		return "deny"
@@ -24,7 +22,7 @@ func (e Entry) Action() string {
 
 func (e Entry) String() string { return e.Action() + " " + e.Rule.String() }
 
-// AllowEntries makes an entry of each rule.
+// AllowEntries returns an allow entry for each rule.
 func AllowEntries(rules []Rule) []Entry {
 	entries := make([]Entry, len(rules))
 	for i, rule := range rules {
@@ -33,94 +31,34 @@ func AllowEntries(rules []Rule) []Entry {
 	return entries
 }
 
-// Ceiling is all that the sandboxes of a key or a team may ever reach.
+// Ceiling is an upper bound on what the sandboxes of an API key or a team may reach, whatever their own rules say.
 type Ceiling struct {
 	// Owner is the ID of the key or team.
 	Owner string `json:"of"`
 	Rules []Rule `json:"rules"`
 }
 
-// Registries has the rules that each preset stands for.
+// Registries maps the name of each preset to the rules that it expands to.
 type Registries map[string][]Rule
 
-// Policy is an ordered list in which the first match decides, within ceilings.
-// What nothing matches is denied.
+// Policy is an ordered list of entries. The first entry that matches a request decides, and a request that matches
+// no entry is denied. An allowed request must also be within every ceiling.
 type Policy struct {
 	Entries    []Entry    `json:"entries"`
 	Ceilings   []Ceiling  `json:"ceilings"`
 	Registries Registries `json:"registries"`
 }
 
-// Protocol is a kind of traffic.
-type Protocol string
-
-// The protocols. HTTP includes HTTPS.
-const (
-	HTTP Protocol = "http"
-	TCP  Protocol = "tcp"
-	UDP  Protocol = "udp"
-	ICMP Protocol = "icmp"
-)
-
-// Request is traffic that a sandbox wants to send.
-type Request struct {
-	Protocol Protocol
-	// Host is the name that was looked up, or empty for a bare address.
-	Host string
-	// Addr is the bare address, or that of the name once it is known.
-	Addr netip.Addr
-	Port uint16
-	// Methods has the request's method, and any that its headers ask for instead.
-	Methods []string
-	// Path is as it was sent, with no query.
-	Path string
-	// SendsData says that the request has a body or opens a WebSocket.
-	SendsData bool
-}
-
-// Destination is the name or address, with the port if there is one.
-func (r Request) Destination() string {
-	host := r.Host
-	if host == "" {
-		host = r.Addr.String()
-	}
-	if r.Protocol == ICMP {
-		return host
-	}
-	return fmt.Sprintf("%s:%d", host, r.Port)
-}
-
-// reading is one way in which a server could take a request.
-type reading struct {
-	*Request
-
-	method string
-	path   path
-}
-
-func (r *Request) readings() []reading {
-	if r.Protocol != HTTP || len(r.Methods) == 0 {
-		return []reading{{Request: r}}
-	}
-	var all []reading
-	for _, path := range readPath(r.Path) {
-		for _, method := range r.Methods {
-			all = append(all, reading{r, strings.ToUpper(method), path})
-		}
-	}
-	return all
-}
-
-// Decision is a verdict with its reason.
+// Decision says whether a request is allowed, and why.
 type Decision struct {
 	Allowed bool
-	// Entry is the one that matched, if any did.
+	// Entry is the entry that matched, or nil if none did.
 	Entry *Entry
-	// Ceiling is set if an entry allowed what this ceiling does not.
+	// Ceiling is set if Entry allowed the request but this ceiling does not.
 	Ceiling *Ceiling
 }
 
-// Rule says what decided, for the audit log.
+// Rule describes what made the decision, for the audit log.
 func (d Decision) Rule() string {
 	switch {
 	case d.Ceiling != nil:
@@ -131,79 +69,100 @@ func (d Decision) Rule() string {
 	return "default deny"
 }
 
-// Decide allows a request only if every reading of it is allowed.
+// Decide allows a request only if it is allowed in every way that a server might interpret it.
 func (p *Policy) Decide(req Request) Decision {
-	var decision Decision
-	for _, r := range req.readings() {
-		i := slices.IndexFunc(p.Entries, func(e Entry) bool { return p.matches(e.Rule, r, e.Deny) })
-		if i < 0 {
-			return Decision{}
+	var allowedBy *Entry
+	for _, reading := range req.readings() {
+		decision := p.decideReading(reading)
+		if !decision.Allowed {
+			return decision
 		}
-		entry := &p.Entries[i]
-		if entry.Deny {
-			return Decision{Entry: entry}
+		if allowedBy == nil {
+			allowedBy = decision.Entry
 		}
-		for i, ceiling := range p.Ceilings {
-			if !slices.ContainsFunc(ceiling.Rules, func(rule Rule) bool { return p.matches(rule, r, false) }) {
-				return Decision{Entry: entry, Ceiling: &p.Ceilings[i]}
-			}
-		}
-		decision = Decision{Allowed: true, Entry: cmp.Or(decision.Entry, entry)}
 	}
-	return decision
+	return Decision{Allowed: allowedBy != nil, Entry: allowedBy}
 }
 
-func (p *Policy) matches(rule Rule, r reading, deny bool) bool {
-	if rule.kind == preset && r.SendsData && !deny {
+func (p *Policy) decideReading(reading requestReading) Decision {
+	index := slices.IndexFunc(p.Entries, func(entry Entry) bool { return p.matches(entry.Rule, reading, entry.Deny) })
+	if index < 0 {
+		return Decision{}
+	}
+	entry := &p.Entries[index]
+	if entry.Deny {
+		return Decision{Entry: entry}
+	}
+
+	ceiling := p.firstCeilingWithout(func(rule Rule) bool { return p.matches(rule, reading, false) })
+	return Decision{Allowed: ceiling == nil, Entry: entry, Ceiling: ceiling}
+}
+
+// firstCeilingWithout returns the first ceiling in which no rule satisfies accept, or nil.
+func (p *Policy) firstCeilingWithout(accept func(Rule) bool) *Ceiling {
+	for i := range p.Ceilings {
+		if !slices.ContainsFunc(p.Ceilings[i].Rules, accept) {
+			return &p.Ceilings[i]
+		}
+	}
+	return nil
+}
+
+func (p *Policy) matches(rule Rule, reading requestReading, deny bool) bool {
+	// A preset is for downloading packages, so it must not allow an upload.
+	if rule.kind == kindPreset && reading.SendsData && !deny {
 		return false
 	}
-	return slices.ContainsFunc(rule.expand(p.Registries), func(plain Rule) bool { return plain.matches(r, deny) })
+	return p.anyExpanded(rule, func(basic Rule) bool { return basic.matches(reading, deny) })
 }
 
-// Covers reports whether the rules take in a request, however it is read.
+// anyExpanded reports whether any of the basic rules that rule expands to satisfies accept.
+func (p *Policy) anyExpanded(rule Rule, accept func(basic Rule) bool) bool {
+	return slices.ContainsFunc(rule.expand(p.Registries), accept)
+}
+
+// Covers reports whether rules alone would allow req. The policy only supplies the meaning of presets.
 func (p *Policy) Covers(rules []Rule, req Request) bool {
-	return (&Policy{Entries: AllowEntries(rules), Registries: p.Registries}).Decide(req).Allowed
+	alone := Policy{Entries: AllowEntries(rules), Registries: p.Registries}
+	return alone.Decide(req).Allowed
 }
 
-// MentionsHost reports whether any of the rules is about a host.
+// MentionsHost reports whether any of the rules matches host, on whatever port, method or path.
 func (p *Policy) MentionsHost(rules []Rule, host string) bool {
 	return slices.ContainsFunc(rules, func(rule Rule) bool {
-		return slices.ContainsFunc(rule.expand(p.Registries), func(plain Rule) bool { return MatchHost(plain.host, host) })
+		return p.anyExpanded(rule, func(basic Rule) bool { return MatchHost(basic.host, host) })
 	})
 }
 
-// Opens finds the entry that allows some traffic to a host, or denies it all.
-func (p *Policy) Opens(host string) Decision {
+// DecideHost finds the first entry that either allows some traffic to host or denies all of it. It is for DNS
+// lookups, which have no port, method or path.
+func (p *Policy) DecideHost(host string) Decision {
 	for i, entry := range p.Entries {
-		r := entry.Rule
-		whole := r.kind == web && r.port == 0 && len(r.methods) == 0 && r.path.text == ""
-		if (whole || !entry.Deny) && p.MentionsHost([]Rule{r}, host) {
+		rule := entry.Rule
+		coversWholeHost := rule.kind == kindHTTP && rule.port == defaultPorts && rule.hasNoMethodOrPath()
+		if entry.Deny && !coversWholeHost {
+			continue
+		}
+		if p.MentionsHost([]Rule{rule}, host) {
 			return Decision{Allowed: !entry.Deny, Entry: &p.Entries[i]}
 		}
 	}
 	return Decision{}
 }
 
-// Serves reports whether some entry allows some HTTP to a port of a host.
-func (p *Policy) Serves(host string, port uint16) bool {
-	return slices.ContainsFunc(p.Entries, func(e Entry) bool {
-		return !e.Deny && slices.ContainsFunc(e.Rule.expand(p.Registries), func(plain Rule) bool { return plain.serves(host, port, false) })
+// HasHTTPRule reports whether an allow entry matches at least some HTTP requests to a host and port.
+func (p *Policy) HasHTTPRule(host string, port uint16) bool {
+	matchesEndpoint := func(basic Rule) bool { return basic.matchesHTTPEndpoint(host, port, false) }
+	return slices.ContainsFunc(p.Entries, func(entry Entry) bool {
+		return !entry.Deny && p.anyExpanded(entry.Rule, matchesEndpoint)
 	})
 }
 
-// ExcludingCeiling returns a ceiling under which a rule could allow nothing, or nil.
+// ExcludingCeiling returns a ceiling under which rule could never allow anything, or nil if there is none.
 func (p *Policy) ExcludingCeiling(rule Rule) *Ceiling {
-	if rule.kind == providerTools {
-		return p.ceilingOnProviderTools()
+	if rule.kind == kindProviderTools {
+		return p.firstCeilingWithout(Rule.coversProviderTools)
 	}
-	for i, ceiling := range p.Ceilings {
-		if !slices.ContainsFunc(ceiling.Rules, func(limit Rule) bool {
-			return slices.ContainsFunc(limit.expand(p.Registries), func(a Rule) bool {
-				return slices.ContainsFunc(rule.expand(p.Registries), a.overlaps)
-			})
-		}) {
-			return &p.Ceilings[i]
-		}
-	}
-	return nil
+	overlapsRule := func(basic Rule) bool { return p.anyExpanded(rule, basic.overlaps) }
+	return p.firstCeilingWithout(func(limit Rule) bool { return p.anyExpanded(limit, overlapsRule) })
 }

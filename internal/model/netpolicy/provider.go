@@ -2,35 +2,31 @@ package netpolicy
 
 import "slices"
 
-// ProviderTools names the preset that lets a model's provider reach the web for a sandbox: to search, to fetch a URL,
-// or to call a remote MCP server. It allows no traffic of the sandbox's own.
+// ProviderTools is the name of the preset that lets a model provider access the web on a sandbox's behalf, to
+// search, fetch a URL or call a remote MCP server. The preset allows no traffic from the sandbox itself.
 const ProviderTools = "provider-tools"
 
-// coversProviderTools is true of that preset, and of *, which already allows all that a provider could reach.
+// coversProviderTools reports whether r is the ProviderTools preset or "*". The latter already allows everything
+// that a provider could reach.
 func (r Rule) coversProviderTools() bool {
-	everything := r.kind == web && r.host == "*" && r.port <= 0 && len(r.methods) == 0 && r.path.text == ""
-	return everything || r.kind == providerTools
+	if r.kind == kindProviderTools {
+		return true
+	}
+	onEveryPort := r.port == defaultPorts || r.port == anyPort
+	return r.kind == kindHTTP && r.host == "*" && onEveryPort && r.hasNoMethodOrPath()
 }
 
-// DecideProviderTools says whether a model's provider may reach the web for the sandbox.
+// DecideProviderTools decides whether a model provider may access the web on the sandbox's behalf.
 func (p *Policy) DecideProviderTools() Decision {
-	i := slices.IndexFunc(p.Entries, func(e Entry) bool { return e.Rule.coversProviderTools() })
-	if i < 0 {
+	index := slices.IndexFunc(p.Entries, func(entry Entry) bool { return entry.Rule.coversProviderTools() })
+	if index < 0 {
 		return Decision{}
 	}
-	entry := &p.Entries[i]
+	entry := &p.Entries[index]
 	if entry.Deny {
 		return Decision{Entry: entry}
 	}
-	ceiling := p.ceilingOnProviderTools()
-	return Decision{Allowed: ceiling == nil, Entry: entry, Ceiling: ceiling}
-}
 
-func (p *Policy) ceilingOnProviderTools() *Ceiling {
-	for i, ceiling := range p.Ceilings {
-		if !slices.ContainsFunc(ceiling.Rules, Rule.coversProviderTools) {
-			return &p.Ceilings[i]
-		}
-	}
-	return nil
+	ceiling := p.firstCeilingWithout(Rule.coversProviderTools)
+	return Decision{Allowed: ceiling == nil, Entry: entry, Ceiling: ceiling}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestWhoMayUseAProvidersTools(t *testing.T) {
+func TestDecideProviderTools(t *testing.T) {
 	for _, c := range []struct {
 		entries, ceiling string
 		allowed          bool
@@ -38,11 +38,11 @@ func TestWhoMayUseAProvidersTools(t *testing.T) {
 	}
 }
 
-func TestThePresetForProviderToolsOpensNoHost(t *testing.T) {
+func TestProviderToolsPresetAllowsNoHost(t *testing.T) {
 	rule, err := Parse(ProviderTools)
 	require.NoError(t, err)
 	p := Policy{Entries: AllowEntries([]Rule{rule})}
-	require.False(t, p.Opens(ProviderTools).Allowed)
+	require.False(t, p.DecideHost(ProviderTools).Allowed)
 	require.False(t, rule.HasExplicitHosts())
 	require.Nil(t, p.ExcludingCeiling(rule))
 	p.Ceilings = []Ceiling{{}}

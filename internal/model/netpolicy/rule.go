@@ -1,5 +1,3 @@
-// Package netpolicy holds the rules that say where a sandbox may connect, and
-// decides on requests. It does no I/O.
 package netpolicy
 
 import (
@@ -9,68 +7,82 @@ import (
 	"strings"
 )
 
-type kind int
+// ruleKind distinguishes the forms of a rule. The first three are the basic kinds, to which the others expand.
+type ruleKind int
 
 const (
-	// web is HTTP and HTTPS to a name.
-	web kind = iota + 1
-	// tunnel is any TCP to a port of a name or an address.
-	tunnel
-	// addresses is any traffic to a range.
-	addresses
-	// preset stands for rules that the server's registries fill in.
-	preset
-	// repository stands for the git and API paths of one GitHub repository.
-	repository
-	// providerTools is the preset ProviderTools, which stands for no rule.
-	providerTools
+	// kindHTTP matches HTTP and HTTPS requests to a host name.
+	kindHTTP ruleKind = iota + 1
+	// kindTunnel matches any TCP connection to a port of a host name or an IP address.
+	kindTunnel
+	// kindRange matches any traffic to a range of IP addresses.
+	kindRange
+	// kindPreset expands to the rules for a package registry, which depend on the server's configuration.
+	kindPreset
+	// kindRepository expands to the Git and API paths of one GitHub repository.
+	kindRepository
+	// kindProviderTools is the ProviderTools preset, which expands to nothing.
+	kindProviderTools
 )
 
-// anyPort is a port written as *. A rule with no port has 0.
-const anyPort = -1
+// Special values of Rule.port.
+const (
+	// defaultPorts is the port of a rule that is written without one.
+	defaultPorts = 0
+	// anyPort is a port that is written as *.
+	anyPort = -1
+)
 
-// Presets names the package registries that a rule can stand for.
+// Presets lists the package registries that a rule can refer to by name.
 var Presets = []string{"apt", "go", "npm", "pypi"}
 
-// Rule names some traffic. Make one with Parse.
+// Rule matches some traffic. Use Parse to create a Rule.
 type Rule struct {
-	kind    kind
+	kind    ruleKind
 	methods []string
-	// host is a name, *.name or *. Of a preset or a repository it is the name.
-	host   string
+	// host is a host name, "*.name" or "*". For a preset or a repository, it is the name of that.
+	host string
+	// prefix is valid if the rule names IP addresses instead of a host.
 	prefix netip.Prefix
 	port   int
-	path   pattern
-	// parts are what a repository stands for.
-	parts []Rule
+	path   pathPattern
+	// expansion holds the basic rules of a repository.
+	expansion []Rule
 }
 
-// String is the one way to write the rule, so equal rules have equal strings.
+// String returns the canonical form of the rule, so equal rules have equal strings.
 func (r Rule) String() string {
 	text := r.host
 	switch r.kind {
-	case addresses:
+	case kindRange:
 		return r.prefix.String()
-	case repository:
+	case kindRepository:
 		return "github:" + r.host
-	case tunnel:
-		if address := r.prefix.Addr(); address.Is6() {
-			text = "[" + address.String() + "]"
-		} else if address.IsValid() {
-			text = address.String()
-		}
-		text = "tcp://" + text
+	case kindTunnel:
+		text = "tcp://" + r.tunnelHost()
 	default:
 	}
+
 	if r.port == anyPort {
 		text += ":*"
-	} else if r.port != 0 {
+	} else if r.port != defaultPorts {
 		text += ":" + strconv.Itoa(r.port)
 	}
 	if len(r.methods) > 0 {
 		text = strings.Join(r.methods, ",") + " " + text
 	}
 	return text + r.path.text
+}
+
+func (r Rule) tunnelHost() string {
+	address := r.prefix.Addr()
+	switch {
+	case address.Is6():
+		return "[" + address.String() + "]"
+	case address.IsValid():
+		return address.String()
+	}
+	return r.host
 }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -82,7 +94,7 @@ func (r *Rule) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
-// Strings writes rules out.
+// Strings returns the canonical form of each rule.
 func Strings(rules []Rule) []string {
 	texts := make([]string, len(rules))
 	for i, rule := range rules {
@@ -91,70 +103,90 @@ func Strings(rules []Rule) []string {
 	return texts
 }
 
-// Range returns the addresses that the rule names, if it names any.
+// Range returns the IP addresses that the rule names, and false if it names none.
 func (r Rule) Range() (netip.Prefix, bool) { return r.prefix, r.prefix.IsValid() }
 
-// Preset returns the name of the preset that the rule is, or "".
+// Preset returns the rule's name if it is one of Presets, and otherwise "".
 func (r Rule) Preset() string {
-	if r.kind != preset {
+	if r.kind != kindPreset {
 		return ""
 	}
 	return r.host
 }
 
-// HasExplicitHosts reports whether the rule is for HTTP to hosts that it spells out,
-// which is all that a credential may be sent to.
+// HasExplicitHosts reports whether the rule matches only HTTP to hosts that it names, which "*" and "*.com" do not.
+// A credential may be scoped only to such rules.
 func (r Rule) HasExplicitHosts() bool {
-	return r.kind == repository || r.kind == web && strings.Contains(strings.TrimPrefix(r.host, "*."), ".") ||
-		r.kind == web && !strings.HasPrefix(r.host, "*")
+	if r.kind != kindHTTP {
+		return r.kind == kindRepository
+	}
+	return !strings.HasPrefix(r.host, "*") || strings.Contains(strings.TrimPrefix(r.host, "*."), ".")
 }
 
-// expand returns the plain rules that r stands for.
+func (r Rule) hasNoMethodOrPath() bool { return len(r.methods) == 0 && r.path.matchesAll() }
+
+// expand returns the basic rules that r stands for.
 func (r Rule) expand(registries Registries) []Rule {
 	switch r.kind {
-	case preset:
+	case kindPreset:
 		return registries[r.host]
-	case repository:
-		return r.parts
-	case providerTools:
+	case kindRepository:
+		return r.expansion
+	case kindProviderTools:
 		return nil
 	default:
 		return []Rule{r}
 	}
 }
 
-// matches judges one reading of a request. A rule that denies is read broadly:
-// a name covers its every port and its tunnels, and a range the names in it.
-func (r Rule) matches(req reading, deny bool) bool {
+// matches reports whether a basic rule matches one reading of a request. A deny rule matches more broadly than an
+// allow rule: a host name covers all of the host's ports and tunnels, and a range covers names that resolve into it.
+func (r Rule) matches(req requestReading, deny bool) bool {
 	switch r.kind {
-	case addresses:
-		return (deny || req.Host == "") && r.prefix.Contains(req.Addr)
-	case tunnel:
-		if req.Protocol != TCP && (!deny || req.Protocol != HTTP) || r.port != anyPort && r.port != int(req.Port) {
-			return false
-		}
-		return (deny || req.Host == "") && r.prefix.Contains(req.Addr) || MatchHost(r.host, req.Host)
+	case kindRange:
+		return r.matchesAddress(req, deny)
+	case kindTunnel:
+		return r.matchesTunnel(req, deny)
 	default:
+		return r.matchesHTTP(req, deny)
 	}
-	whole := len(r.methods) == 0 && r.path.text == ""
-	if req.Protocol != HTTP {
-		return deny && whole && r.serves(req.Host, req.Port, deny)
-	}
-	return r.serves(req.Host, req.Port, deny) &&
-		(len(r.methods) == 0 || slices.Contains(r.methods, req.method)) && r.path.matches(req.path, deny)
 }
 
-func (r Rule) serves(host string, port uint16, deny bool) bool {
-	if r.kind != web || !MatchHost(r.host, host) {
+func (r Rule) matchesAddress(req requestReading, deny bool) bool {
+	return (deny || req.Host == "") && r.prefix.Contains(req.Addr)
+}
+
+func (r Rule) matchesTunnel(req requestReading, deny bool) bool {
+	protocolMatches := req.Protocol == TCP || (deny && req.Protocol == HTTP)
+	portMatches := r.port == anyPort || r.port == int(req.Port)
+	return protocolMatches && portMatches && (r.matchesAddress(req, deny) || MatchHost(r.host, req.Host))
+}
+
+func (r Rule) matchesHTTP(req requestReading, deny bool) bool {
+	if !r.matchesHTTPEndpoint(req.Host, req.Port, deny) {
 		return false
 	}
-	if r.port == 0 {
-		return deny || r.host == "*" || port == 80 || port == 443
+	if req.Protocol != HTTP {
+		return deny && r.hasNoMethodOrPath()
+	}
+	if len(r.methods) > 0 && !slices.Contains(r.methods, req.method) {
+		return false
+	}
+	return r.path.matches(req.path, deny)
+}
+
+func (r Rule) matchesHTTPEndpoint(host string, port uint16, deny bool) bool {
+	if r.kind != kindHTTP || !MatchHost(r.host, host) {
+		return false
+	}
+	if r.port == defaultPorts {
+		return deny || r.host == "*" || IsWebPort(port)
 	}
 	return r.port == anyPort || r.port == int(port)
 }
 
-// overlaps is false only if no traffic can match both plain rules.
+// overlaps reports whether some traffic might match both basic rules. It ignores ports, methods and paths, so only
+// the answer false is certain.
 func (r Rule) overlaps(other Rule) bool {
 	if r.prefix.IsValid() || other.prefix.IsValid() {
 		return r.prefix.Overlaps(other.prefix)

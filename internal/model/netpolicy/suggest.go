@@ -7,43 +7,54 @@ import (
 	"strings"
 )
 
-// Suggest returns a rule that would allow a request, or "" if none can. It is a
-// preset if one fits, and as narrow as the host's other rules are.
+// Suggest returns a rule that would allow req, or "" if no rule can. It prefers a preset. If the policy already has
+// an HTTP rule for the host, the suggestion is limited to the request's method and path.
 func (p *Policy) Suggest(req Request) string {
-	host := req.Host
-	if req.Port != 80 && req.Port != 443 || !strings.Contains(host, ".") {
-		host = req.Destination()
-	}
-	var candidates []string
-	switch req.Protocol {
-	case TCP:
-		candidates = []string{"tcp://" + req.Destination()}
-	case UDP, ICMP:
-		candidates = []string{req.Addr.String()}
-	case HTTP:
-		candidates = slices.Clone(Presets)
-		if p.Serves(req.Host, req.Port) {
-			segments := readPath(req.Path)[0].segments
-			for i, segment := range segments {
-				segments[i] = url.PathEscape(segment)
-			}
-			candidates = append(candidates, fmt.Sprintf("%s %s/%s", strings.Join(req.Methods, ","), host, strings.Join(segments, "/")))
-		}
-		candidates = append(candidates, host)
-	}
-	for _, text := range candidates {
-		if rule, err := Parse(text); err == nil && p.Covers([]Rule{rule}, req) {
+	for _, candidate := range p.candidateRules(req) {
+		rule, err := Parse(candidate)
+		if err == nil && p.Covers([]Rule{rule}, req) {
 			return rule.String()
 		}
 	}
 	return ""
 }
 
-// ReadOnlyRule returns the rule that lets a package tool read from the host of a URL.
+// candidateRules lists the rules that might allow req, best first.
+func (p *Policy) candidateRules(req Request) []string {
+	switch req.Protocol {
+	case TCP:
+		return []string{"tcp://" + req.Destination()}
+	case UDP, ICMP:
+		return []string{req.Addr.String()}
+	case HTTP:
+		return p.candidateHTTPRules(req)
+	}
+	return nil
+}
+
+func (p *Policy) candidateHTTPRules(req Request) []string {
+	host := req.Host
+	if !IsWebPort(req.Port) || !strings.Contains(host, ".") {
+		host = req.Destination()
+	}
+
+	candidates := slices.Clone(Presets)
+	if p.HasHTTPRule(req.Host, req.Port) {
+		segments := readPath(req.Path)[0].segments
+		for i, segment := range segments {
+			segments[i] = url.PathEscape(segment)
+		}
+		exact := fmt.Sprintf("%s %s/%s", strings.Join(req.Methods, ","), host, strings.Join(segments, "/"))
+		candidates = append(candidates, exact)
+	}
+	return append(candidates, host)
+}
+
+// ReadOnlyRule returns the rule that lets a package manager download from the host of a registry's URL.
 func ReadOnlyRule(registry string) (Rule, error) {
-	u, err := url.Parse(registry)
-	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
+	parsed, err := url.Parse(registry)
+	if err != nil || parsed.Host == "" || parsed.User != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") {
 		return Rule{}, fmt.Errorf("%.120q is not an http or https URL with no password in it", registry)
 	}
-	return Parse("GET,HEAD " + u.Scheme + "://" + u.Host)
+	return Parse("GET,HEAD " + parsed.Scheme + "://" + parsed.Host)
 }

@@ -23,68 +23,70 @@ import (
 	"github.com/paddock-run/paddock/internal/model/netpolicy"
 )
 
-// outside is the witness, and a network in which every name is at 203.0.113.9 and every dial reaches one handler.
-type outside struct {
+// fakeOutside is both the Reporter and the upstream.Network. Every name resolves to 203.0.113.9, and every dial
+// reaches an in-memory server that records its requests.
+type fakeOutside struct {
 	unwritable atomic.Bool
 	lookups    atomic.Int32
 
-	mu       sync.Mutex
-	requests []*http.Request
-	intents  int
+	mu               sync.Mutex
+	requests         []*http.Request
+	recordedRequests int
 }
 
-func (*outside) Explain(string) {}
+func (*fakeOutside) Explain(string) {}
 
-func (o *outside) Record(events ...*audit.Event) error {
-	if o.unwritable.Load() {
+func (outside *fakeOutside) Record(events ...*audit.Event) error {
+	if outside.unwritable.Load() {
 		return errors.New("the disk is full")
 	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
+	outside.mu.Lock()
+	defer outside.mu.Unlock()
 	if events[0].Type == audit.NetRequest {
-		o.intents++
+		outside.recordedRequests++
 	}
 	_, err := events[0].Leaf()
 	return err
 }
 
-func (*outside) OwnAddresses() ([]net.Addr, error) { return nil, nil }
+func (*fakeOutside) InterfaceAddrs() ([]net.Addr, error) { return nil, nil }
 
-func (o *outside) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
-	o.lookups.Add(1)
+func (outside *fakeOutside) LookupNetIP(context.Context, string, string) ([]netip.Addr, error) {
+	outside.lookups.Add(1)
 	return []netip.Addr{netip.MustParseAddr("203.0.113.9")}, nil
 }
 
-func (o *outside) DialContext(context.Context, string, string) (net.Conn, error) {
-	near, far := net.Pipe()
+func (outside *fakeOutside) DialContext(context.Context, string, string) (net.Conn, error) {
+	gatewayEnd, serverEnd := net.Pipe()
 	go func() {
-		defer far.Close()
-		// It reads on, so that a request hidden in another would be seen.
-		for reader := bufio.NewReader(far); ; {
+		defer serverEnd.Close()
+		// Keep reading, so that a request smuggled inside another would be recorded too.
+		reader := bufio.NewReader(serverEnd)
+		for {
 			req, err := http.ReadRequest(reader)
 			if err != nil {
 				return
 			}
-			o.mu.Lock()
-			o.requests = append(o.requests, req)
-			o.mu.Unlock()
+			outside.mu.Lock()
+			outside.requests = append(outside.requests, req)
+			outside.mu.Unlock()
 			_, _ = io.Copy(io.Discard, req.Body)
-			_, _ = io.WriteString(far, "HTTP/1.1 204 Reached\r\n\r\n")
+			_, _ = io.WriteString(serverEnd, "HTTP/1.1 204 Reached\r\n\r\n")
 		}
 	}()
-	return near, nil
+	return gatewayEnd, nil
 }
 
-// script is a pipe as a connection from the guest.
-type script struct {
+// pipeConn adapts one end of a net.Pipe to gateway.Conn.
+type pipeConn struct {
 	net.Conn
 }
 
-func (s script) CloseWrite() error { return s.Close() }
-func (script) Linger()             {}
-func (s script) Abort()            { _ = s.Close() }
+func (s pipeConn) CloseWrite() error { return s.Close() }
+func (pipeConn) Linger()             {}
+func (s pipeConn) Abort()            { _ = s.Close() }
 
-func newEgress(t testing.TB, entries ...string) (*Egress, *outside) {
+func newEgress(t testing.TB, entries ...string) (*Egress, *fakeOutside) {
 	t.Helper()
 	root, err := ca.NewRoot()
 	require.NoError(t, err)
@@ -95,25 +97,25 @@ func newEgress(t testing.TB, entries ...string) (*Egress, *outside) {
 		require.NoError(t, err)
 		config.Policy.Entries = append(config.Policy.Entries, netpolicy.Entry{Deny: text[0] == '!', Rule: rule})
 	}
-	o := &outside{}
-	e := New(o)
-	e.Network = o
+	outside := &fakeOutside{}
+	e := New(outside)
+	e.network = outside
 	require.NoError(t, e.Apply(config))
-	return e, o
+	return e, outside
 }
 
-// send returns the start of the reply to some bytes, or "" if none comes in time.
-func send(e *Egress, host string, port uint16, bytes string, patience time.Duration) string {
-	address, _ := e.names.Address(host, 99)
-	guest, near := net.Pipe()
+// send writes data to a host as the guest would. It returns the start of the reply, or "" if none arrives in time.
+func send(e *Egress, host string, port uint16, data string, timeout time.Duration) string {
+	address, _ := e.names.Assign(host, 99)
+	guest, gatewayEnd := net.Pipe()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer near.Close()
-		e.TCP(netip.AddrPortFrom(address, port), func() (gateway.Conn, error) { return script{near}, nil })
+		defer gatewayEnd.Close()
+		e.HandleTCP(netip.AddrPortFrom(address, port), func() (gateway.Conn, error) { return pipeConn{gatewayEnd}, nil })
 	}()
-	go func() { _, _ = io.WriteString(guest, bytes) }()
-	_ = guest.SetReadDeadline(time.Now().Add(patience))
+	go func() { _, _ = io.WriteString(guest, data) }()
+	_ = guest.SetReadDeadline(time.Now().Add(timeout))
 	reply := make([]byte, 4096)
 	n, _ := guest.Read(reply)
 	_ = guest.Close()
@@ -126,50 +128,51 @@ func get(e *Egress, host string) string {
 }
 
 func TestADeniedNameIsNeverLookedUpOutside(t *testing.T) {
-	e, o := newEgress(t, "a.example")
+	e, outside := newEgress(t, "a.example")
 	require.Contains(t, get(e, "data-to-smuggle.b.example"), " 403 ")
-	require.Zero(t, o.lookups.Load())
+	require.Zero(t, outside.lookups.Load())
 	require.Contains(t, get(e, "a.example"), " 204 ")
-	require.EqualValues(t, 1, o.lookups.Load())
+	require.EqualValues(t, 1, outside.lookups.Load())
 }
 
 func TestADeniedRangeCoversTheNamesInIt(t *testing.T) {
-	e, o := newEgress(t, "a.example", "!203.0.113.0/24", "*")
+	e, outside := newEgress(t, "a.example", "!203.0.113.0/24", "*")
 	require.Contains(t, get(e, "b.example"), "Paddock-Refusal: deny 203.0.113.0/24")
 	require.Contains(t, get(e, "a.example"), " 204 ")
-	require.Len(t, o.requests, 1)
+	require.Len(t, outside.requests, 1)
 }
 
-func TestNothingLeavesOffTheRecord(t *testing.T) {
-	e, o := newEgress(t, "a.example", "tcp://a.example:1")
-	o.unwritable.Store(true)
+func TestNothingIsSentUnlessItIsRecorded(t *testing.T) {
+	e, outside := newEgress(t, "a.example", "tcp://a.example:1")
+	outside.unwritable.Store(true)
 	require.Contains(t, get(e, "a.example"), " 503 ")
 	require.Empty(t, send(e, "a.example", 1, "GET / HTTP/1.1\r\nHost: a.example\r\n\r\n", time.Minute))
-	require.Empty(t, o.requests)
-	o.unwritable.Store(false)
+	require.Empty(t, outside.requests)
+	outside.unwritable.Store(false)
 	require.Contains(t, get(e, "a.example"), " 204 ")
 }
 
-func TestAnotherSpellingOfAHostIsAnotherHost(t *testing.T) {
+func TestUnicodeSpellingsOfTheHostAreRefused(t *testing.T) {
 	for _, host := range []string{"\uff4b.example", "k\u3002example", "\u212a.example"} {
-		x := exchange{r: &http.Request{Host: host}, path: "/", client: &client{to: netpolicy.Request{Host: "k.example"}}}
-		require.NotNil(t, x.check(), host)
+		conn := &guestConn{dest: netpolicy.Request{Host: "k.example"}}
+		x := exchange{request: &http.Request{Host: host}, rawPath: "/", conn: conn}
+		require.NotNil(t, x.checkTarget(), host)
 	}
 }
 
 func TestAStalledHandshakeDoesNotOutliveItsRule(t *testing.T) {
-	e, o := newEgress(t, "tcp://a.example:1")
-	address, _ := e.names.Address("a.example", 9)
-	guest, near := net.Pipe()
+	e, outside := newEgress(t, "tcp://a.example:1")
+	address, _ := e.names.Assign("a.example", 9)
+	guest, gatewayEnd := net.Pipe()
 	stalled := make(chan struct{})
 	resume := make(chan struct{})
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		e.TCP(netip.AddrPortFrom(address, 1), func() (gateway.Conn, error) {
+		e.HandleTCP(netip.AddrPortFrom(address, 1), func() (gateway.Conn, error) {
 			close(stalled)
 			<-resume
-			return script{near}, nil
+			return pipeConn{gatewayEnd}, nil
 		})
 	}()
 	<-stalled
@@ -180,53 +183,55 @@ func TestAStalledHandshakeDoesNotOutliveItsRule(t *testing.T) {
 	_, err := io.WriteString(guest, "GET / HTTP/1.1\r\nHost: a.example\r\n\r\n")
 	require.ErrorIs(t, err, io.ErrClosedPipe)
 	<-done
-	require.Empty(t, o.requests)
+	require.Empty(t, outside.requests)
 }
 
-var tricks = map[string]string{
-	"GET /api/x HTTP/1.1\r\nHost: A.example.:80\r\n\r\n":                                                         " 204 ",
-	"GET /api/x HTTP/1.1\r\nHost: a.example:81\r\n\r\n":                                                          " 403 ",
-	"GET /api/x HTTP/1.0\r\n\r\n":                                                                                " 403 ",
-	"GET http://b.example/api/x HTTP/1.1\r\nHost: a.example\r\n\r\n":                                             " 403 ",
-	"GET http://a.example/api/x HTTP/1.1\r\nHost: b.example\r\n\r\n":                                             " 204 ",
-	"GET /api/x HTTP/1.1\r\nHost: a.example\r\nHost: b.example\r\n\r\n":                                          " 400 ",
-	"CONNECT a.example:80 HTTP/1.1\r\nHost: a.example\r\n\r\n":                                                   " 403 ",
-	"OPTIONS * HTTP/1.1\r\nHost: a.example\r\n\r\n":                                                              " 403 ",
-	"GET /api/x HTTP/1.1\r\nHost: a.example\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n":                      " 204 ",
+// ambiguousRequests maps requests that a proxy and a server could read differently to the expected status.
+var ambiguousRequests = map[string]string{
+	"GET /api/x HTTP/1.1\r\nHost: A.example.:80\r\n\r\n":                                    " 204 ",
+	"GET /api/x HTTP/1.1\r\nHost: a.example:81\r\n\r\n":                                     " 403 ",
+	"GET /api/x HTTP/1.0\r\n\r\n":                                                           " 403 ",
+	"GET http://b.example/api/x HTTP/1.1\r\nHost: a.example\r\n\r\n":                        " 403 ",
+	"GET http://a.example/api/x HTTP/1.1\r\nHost: b.example\r\n\r\n":                        " 204 ",
+	"GET /api/x HTTP/1.1\r\nHost: a.example\r\nHost: b.example\r\n\r\n":                     " 400 ",
+	"CONNECT a.example:80 HTTP/1.1\r\nHost: a.example\r\n\r\n":                              " 403 ",
+	"OPTIONS * HTTP/1.1\r\nHost: a.example\r\n\r\n":                                         " 403 ",
+	"GET /api/x HTTP/1.1\r\nHost: a.example\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n": " 204 ",
+
 	"GET /api/x HTTP/1.1\r\nHost: a.example\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n": " 204 ",
 }
 
-func requireWithinPolicy(t testing.TB, o *outside) {
+func requireWithinPolicy(t testing.TB, outside *fakeOutside) {
 	t.Helper()
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, req := range o.requests {
+	outside.mu.Lock()
+	defer outside.mu.Unlock()
+	for _, req := range outside.requests {
 		require.Equal(t, http.MethodGet, req.Method)
 		require.Regexp(t, `^(?i)a\.example\.?(:(80)?)?$`, req.Host)
 		require.True(t, strings.HasPrefix(path.Clean(req.URL.Path)+"/", "/api/"), req.RequestURI)
 		require.Contains(t, []string{"", "websocket"}, strings.ToLower(req.Header.Get("Upgrade")))
 	}
-	o.requests = nil
+	outside.requests = nil
 }
 
-func TestRequestsThatSayTwoThings(t *testing.T) {
-	e, o := newEgress(t, "GET a.example/api/*")
-	for request, want := range tricks {
+func TestAmbiguousRequestsStayWithinThePolicy(t *testing.T) {
+	e, outside := newEgress(t, "GET a.example/api/*")
+	for request, want := range ambiguousRequests {
 		require.Contains(t, send(e, "a.example", 80, request, time.Minute), want, request)
 	}
-	require.Len(t, o.requests, o.intents)
-	requireWithinPolicy(t, o)
+	require.Len(t, outside.requests, outside.recordedRequests)
+	requireWithinPolicy(t, outside)
 }
 
 func FuzzRequest(f *testing.F) {
-	e, o := newEgress(f, "GET a.example/api/*")
-	for request := range tricks {
+	e, outside := newEgress(f, "GET a.example/api/*")
+	for request := range ambiguousRequests {
 		f.Add(request)
 	}
 	f.Add("\x16\x03\x01\x00\x05\x01\x00\x00\x01\x00")
 	f.Add("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00")
 	f.Fuzz(func(t *testing.T, request string) {
 		send(e, "a.example", 80, request, 5*time.Millisecond)
-		requireWithinPolicy(t, o)
+		requireWithinPolicy(t, outside)
 	})
 }

@@ -3,58 +3,67 @@ package egress
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/paddock-run/paddock/internal/host/gateway/provider"
-	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/netpolicy"
 )
 
-// checkProviderTools refuses a call to a model that has its provider reach the web, unless the sandbox may.
-// It may replace the request's body with one that fails half-way for the same reason.
+// checkProviderTools refuses a model call that would make the provider access the web, unless the policy allows that.
+// A long request body is still being inspected while it is forwarded, and can fail later for the same reason.
 func (x *exchange) checkProviderTools() *refusal {
-	var screen bool
-	for _, method := range x.req.Methods {
-		known, err := provider.Check(method, x.path, x.isWebSocket())
-		if err != nil && !x.state.Policy.DecideProviderTools().Allowed {
-			return x.refuseReach(err)
+	isAllowed := func() bool { return x.state.Policy.DecideProviderTools().Allowed }
+
+	inspectBody := false
+	for _, method := range x.traffic.Methods {
+		takesTools, err := provider.CheckEndpoint(method, x.rawPath, x.isWebSocket())
+		if err != nil && !isAllowed() {
+			return x.webAccessRefusal(err)
 		}
-		screen = screen || known
+		inspectBody = inspectBody || takesTools
 	}
-	if !screen || x.r.ContentLength == 0 || x.state.Policy.DecideProviderTools().Allowed {
+	if !inspectBody || x.request.ContentLength == 0 || isAllowed() {
 		return nil
 	}
-	// The server's own request keeps its body, which the server looks at when the handler has returned.
-	x.r = x.r.WithContext(x.r.Context())
-	err := provider.Screen(x.r)
-	x.screened = err == nil
-	return x.refuseReach(err)
+
+	// Replace the body in a shallow copy, because net/http examines the original body after the handler returns.
+	x.request = x.request.WithContext(x.request.Context())
+	if err := provider.InspectBody(x.request); err != nil {
+		return x.webAccessRefusal(err)
+	}
+	x.inspectingBody = true
+	return nil
 }
 
-// closeScreened ends the check of a body that has not been read to its end.
-func (x *exchange) closeScreened() {
-	if x.screened {
-		_ = x.r.Body.Close() // closing a pipe cannot fail
+// stopInspectingBody stops the inspection of a body that has not been read to its end.
+func (x *exchange) stopInspectingBody() {
+	if x.inspectingBody {
+		_ = x.request.Body.Close() // Closing a pipe cannot fail.
 	}
 }
 
-// refuseReach returns nil for any error but a *provider.Reach.
-func (x *exchange) refuseReach(err error) *refusal {
-	reach, ok := errors.AsType[*provider.Reach](err)
+// webAccessRefusal converts a *provider.WebAccessError to a refusal. It returns nil for any other error.
+func (x *exchange) webAccessRefusal(err error) *refusal {
+	webAccess, ok := errors.AsType[*provider.WebAccessError](err)
 	if !ok {
 		return nil
 	}
-	r := &refusal{rule: "provider tools", why: reach.What, fix: "leave that out, and send images and documents inline"}
+
+	refused := &refusal{
+		rule:   ruleProviderTools,
+		reason: webAccess.Reason,
+		hint:   "leave that out, and send images and documents inline",
+	}
 	if ceiling := x.state.Policy.DecideProviderTools().Ceiling; ceiling != nil {
-		r.fix += ", since it is beyond the ceiling of " + ceiling.Owner
-		return r
+		refused.hint += ", since it is beyond the ceiling of " + ceiling.Owner
+		return refused
 	}
-	r.allow = netpolicy.ProviderTools
-	if strings.HasPrefix(x.state.Sandbox, string(ids.Build)) {
-		r.fix += fmt.Sprintf(", or build it again with --allow %s", r.allow)
+
+	refused.wouldAllow = netpolicy.ProviderTools
+	if x.state.isBuild() {
+		refused.hint += ", or build it again with --allow " + refused.wouldAllow
 	} else {
-		r.fix += fmt.Sprintf(", or the sandbox's owner can allow it with: paddock net allow %s %s",
-			x.state.Sandbox, r.allow)
+		refused.hint += fmt.Sprintf(", or the sandbox's owner can allow it with: paddock net allow %s %s",
+			x.state.Sandbox, refused.wouldAllow)
 	}
-	return r
+	return refused
 }

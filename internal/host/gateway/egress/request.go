@@ -2,14 +2,12 @@ package egress
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/paddock-run/paddock/internal/host/gateway/inject"
 	"github.com/paddock-run/paddock/internal/host/gateway/mask"
@@ -17,199 +15,182 @@ import (
 	"github.com/paddock-run/paddock/internal/model/netpolicy"
 )
 
-// RefusalHeader marks a reply as the gateway's own, and names what decided.
-const RefusalHeader = "Paddock-Refusal"
+// methodOverrideHeaders make many servers treat a request as if it had another method.
+var methodOverrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 
-// methodOverrides are headers by which many servers take one method for another.
-var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+func (e *Egress) serveHTTP(w http.ResponseWriter, req *http.Request) {
+	x := newExchange(w, req)
+	x.conn.sentHTTP.Store(true)
 
-// exchange is one request from the guest, with its reply.
-type exchange struct {
-	w      http.ResponseWriter
-	r      *http.Request
-	client *client
-	scheme string
-	// path is as it was sent.
-	path string
-	// screened says that the request's body is being checked as it is read.
-	screened bool
-	*flow
-}
-
-func (e *Egress) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{w: w, r: r, client: r.Context().Value(clientKey{}).(*client), scheme: "http", path: rawPath(r)} //nolint:errcheck // web has set it
-	x.client.understood.Store(true)
-	// Even a refusal holds memory until the guest reads it, and HTTP/2 can ask for hundreds on each connection.
-	defer e.handlers.Add(-1)
-	if limit := e.state.Load().Budget.Connections; e.handlers.Add(1) > int64(2*limit+64) {
-		e.refuse(describe(x.client.to), overBudget("%d requests and tunnels under way", limit, "max_connections"), false)
-		x.client.Abort()
+	// Even a refusal occupies memory until the guest reads it, and one HTTP/2 connection can carry hundreds of
+	// requests. So well above the budget, the connection is reset instead of answered.
+	limit := e.state.Load().Budget.Connections
+	handlers := e.activeHandlers.Add(1)
+	defer e.activeHandlers.Add(-1)
+	if handlers > int64(2*limit+64) {
+		e.reportRefusalAsync(describeTraffic(x.conn.dest), tooManyFlows(limit))
+		x.conn.Abort()
 		return
 	}
-	if r.TLS != nil {
-		x.scheme = "https"
-	}
-	if refused := e.handle(x); refused != nil {
-		e.answerRefusal(x, refused)
+
+	if refused := e.checkAndForward(x); refused != nil {
+		e.writeRefusal(x, refused)
 	}
 }
 
-func (e *Egress) answerRefusal(x *exchange, refused *refusal) {
-	status := http.StatusForbidden
-	switch refused.rule {
-	case "budget":
-		status = http.StatusTooManyRequests
-	case "unrecorded":
-		status = http.StatusServiceUnavailable
-	}
-	x.w.Header().Set(RefusalHeader, refused.rule)
-	x.fail(status, e.refuse(x.target(), refused, true))
-}
-
-func rawPath(r *http.Request) string {
-	if !strings.HasPrefix(r.RequestURI, "/") {
-		return r.URL.EscapedPath()
-	}
-	path, _, _ := strings.Cut(r.RequestURI, "?")
-	return path
-}
-
-func (x *exchange) defaultPort() uint16 {
-	if x.scheme == "https" {
-		return 443
-	}
-	return 80
-}
-
-// target describes the request with no query, which is content.
-func (x *exchange) target() string {
-	host := x.client.to.Host
-	if x.client.to.Port != x.defaultPort() {
-		host = x.client.to.Destination()
-	}
-	return fmt.Sprintf("%s %s://%s%s", x.r.Method, x.scheme, host, x.path)
-}
-
-// check refuses a request whose meaning a policy could not judge.
-func (x *exchange) check() *refusal {
-	authority := url.URL{Host: x.r.Host}
-	// Not ParseHost, which would take other spellings for a name that the server is then sent as they are.
-	host := strings.TrimSuffix(authority.Hostname(), ".")
-	if port := authority.Port(); !sameName(host, x.client.to.Host) || port != "" && port != strconv.Itoa(int(x.client.to.Port)) {
-		return mismatch("Host", x.r.Host, x.client.to.Destination())
-	}
-	if x.r.Method == http.MethodConnect || !strings.HasPrefix(x.path, "/") {
-		return &refusal{rule: "not a path", why: "it asks for a tunnel, or names no path", fix: "connect straight to the host, with no proxy"}
-	}
-	return nil
-}
-
-// sameName compares lengths too, since EqualFold takes the Kelvin sign for a k.
-func sameName(a, ascii string) bool { return len(a) == len(ascii) && strings.EqualFold(a, ascii) }
-
-func (x *exchange) isWebSocket() bool {
-	return strings.EqualFold(x.r.Header.Get("Upgrade"), "websocket")
-}
-
-func (e *Egress) handle(x *exchange) *refusal {
-	if refused := x.check(); refused != nil {
+// checkAndForward runs every check on a request, in order, and forwards the request if all of them pass.
+func (e *Egress) checkAndForward(x *exchange) *refusal {
+	if refused := x.checkTarget(); refused != nil {
 		return refused
 	}
-	req := x.client.to
-	req.Protocol, req.Methods, req.Path, req.SendsData = netpolicy.HTTP, []string{x.r.Method}, x.path, x.r.ContentLength != 0 || x.isWebSocket()
-	for _, name := range methodOverrides {
-		req.Methods = append(req.Methods, x.r.Header.Values(name)...)
-	}
-	if len(req.Methods) > 1+len(methodOverrides) {
-		return &refusal{rule: "not a path", why: "it names too many methods", fix: "send one"}
-	}
-	ctx, f, refused := e.admit(x.r.Context(), req)
+	traffic, refused := x.policyRequest()
 	if refused != nil {
-		return x.blameScope(refused, e.state.Load())
+		return refused
 	}
-	defer e.release(f)
+
+	ctx, f, refused := e.startFlow(x.request.Context(), traffic)
+	if refused != nil {
+		x.addScopeHint(refused, e.state.Load())
+		return refused
+	}
+	defer e.finishFlow(f)
 	x.flow = f
-	f.span.JoinTrace(x.r.Header.Get("Traceparent"))
-	// The whole connection goes, since a guest that does not read could hold up anything less.
-	defer context.AfterFunc(ctx, func() {
-		if errors.Is(context.Cause(ctx), errWithdrawn) {
-			x.client.Abort()
+	f.origin.JoinTrace(x.request.Header.Get("Traceparent"))
+
+	// Revocation resets the whole connection. A guest that stops reading could stall anything gentler.
+	stop := context.AfterFunc(ctx, func() {
+		if wasRevoked(ctx) {
+			x.conn.Abort()
 		}
-	})()
+	})
+	defer stop()
+
 	if refused := x.checkProviderTools(); refused != nil {
 		return refused
 	}
-	defer x.closeScreened()
-	err := e.find(ctx, f, x.scheme)
-	if refused, ok := errors.AsType[*refusal](err); ok {
+	defer x.stopInspectingBody()
+
+	routeErr := e.resolveRoute(ctx, f, x.scheme)
+	if refused, ok := errors.AsType[*refusal](routeErr); ok {
 		return refused
 	}
-	if err == nil {
-		e.lend(x)
+	if routeErr == nil {
+		e.chooseCredentials(x)
 		if refused := e.checkAccount(x); refused != nil {
 			return refused
 		}
 	}
-	if err := e.witness.Record(x.intent()...); err != nil {
-		return unrecorded(err)
+
+	if err := e.reporter.Record(x.requestEvents()...); err != nil {
+		return cannotRecord(err)
 	}
-	e.forward(ctx, x, err)
+	e.forward(ctx, x, routeErr)
 	return nil
 }
 
-// blameScope corrects the advice for a request that wants a secret, which a rule alone would not give it.
-func (x *exchange) blameScope(r *refusal, s *state) *refusal {
-	for _, use := range inject.Apply(s.Credentials, x.r) {
-		if r.allow != "" && use.Fixed == nil && strings.Contains(x.r.Header.Get(use.Header), use.Placeholder) {
-			r.fix = fmt.Sprintf("it is outside the scope of the secret %s, whose owner can set it again with another --scope '%s'", use.Name, r.allow)
+// checkTarget refuses a request unless it is for a path on the very host and port that the guest connected to. The
+// policy could not judge any other request.
+func (x *exchange) checkTarget() *refusal {
+	dest := x.conn.dest
+	authority := url.URL{Host: x.request.Host}
+	// netpolicy.ParseHost is not used here. It would accept Unicode spellings of the name, which the server would
+	// then receive unchanged and might take for another host.
+	host := strings.TrimSuffix(authority.Hostname(), ".")
+	port := authority.Port()
+	portMatches := port == "" || port == strconv.Itoa(int(dest.Port))
+	if !equalASCIIFold(host, dest.Host) || !portMatches {
+		return nameMismatch("Host", x.request.Host, dest.Destination())
+	}
+
+	if x.request.Method == http.MethodConnect || !strings.HasPrefix(x.rawPath, "/") {
+		return &refusal{
+			rule:   ruleNotAPath,
+			reason: "it asks for a tunnel, or names no path",
+			hint:   "connect directly to the host, without a proxy",
 		}
 	}
-	return r
+	return nil
 }
 
-// lend picks the credentials of the present state. They go only over TLS, which the dialer verifies for this very name.
-func (e *Egress) lend(x *exchange) {
+// equalASCIIFold reports whether text equals an ASCII string, ignoring case. It compares lengths too, because
+// strings.EqualFold alone takes the Kelvin sign for a k.
+func equalASCIIFold(text, ascii string) bool {
+	return len(text) == len(ascii) && strings.EqualFold(text, ascii)
+}
+
+// policyRequest describes the request to the policy.
+func (x *exchange) policyRequest() (netpolicy.Request, *refusal) {
+	traffic := x.conn.dest
+	traffic.Protocol = netpolicy.HTTP
+	traffic.Path = x.rawPath
+	traffic.SendsData = x.request.ContentLength != 0 || x.isWebSocket()
+
+	traffic.Methods = []string{x.request.Method}
+	for _, name := range methodOverrideHeaders {
+		traffic.Methods = append(traffic.Methods, x.request.Header.Values(name)...)
+	}
+	if len(traffic.Methods) > 1+len(methodOverrideHeaders) {
+		return traffic, &refusal{rule: ruleNotAPath, reason: "it names too many methods", hint: "send only one method"}
+	}
+	return traffic, nil
+}
+
+// addScopeHint corrects the hint for a refused request that carries a secret's placeholder. A new rule would let the
+// request through, but would not make the gateway inject the secret.
+func (x *exchange) addScopeHint(refused *refusal, current *state) {
+	if refused.wouldAllow == "" {
+		return
+	}
+	for _, injection := range inject.Plan(current.Credentials, x.request) {
+		sent := x.request.Header.Get(injection.HeaderName)
+		if injection.Fixed == nil && strings.Contains(sent, injection.Placeholder) {
+			refused.hint = fmt.Sprintf(
+				"it is outside the scope of the secret %s, whose owner can set it again with another --scope '%s'",
+				injection.Name, refused.wouldAllow)
+		}
+	}
+}
+
+// chooseCredentials decides, under the latest state, which credentials to inject and which secrets to mask.
+func (e *Egress) chooseCredentials(x *exchange) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	x.state = e.state.Load()
+
+	// Secrets travel only over TLS, which the dialer verifies for this very host name, and never in a TRACE request,
+	// which the server would echo.
 	var inScope []*inject.Credential
-	for _, c := range x.state.Credentials {
-		if x.scheme == "https" && x.r.Method != http.MethodTrace && c.Covers(&x.state.Policy, x.req) {
-			inScope = append(inScope, c)
+	if x.scheme == "https" && x.request.Method != http.MethodTrace {
+		for _, credential := range x.state.Credentials {
+			if credential.Covers(&x.state.Policy, x.traffic) {
+				inScope = append(inScope, credential)
+			}
 		}
 	}
-	x.uses = inject.Apply(inScope, x.r)
-	x.lent = true
-	if x.state.maskFor(x.req.Host) != nil {
-		x.mask = mask.NewReply(x.state.maskFor(x.req.Host))
+	x.injections = inject.Plan(inScope, x.request)
+
+	if patterns := x.state.maskPatternsFor(x.traffic.Host); patterns != nil {
+		x.masker = mask.NewMasker(patterns)
 	}
+	x.credentialsChosen = true
 }
 
-func (x *exchange) intent() []*audit.Event {
-	request := x.event(audit.NetRequest, x.target(), audit.Allowed, audit.Details{"method": audit.Truncate(x.r.Method)})
+// requestEvents returns the audit events that must be recorded before the request is sent.
+func (x *exchange) requestEvents() []*audit.Event {
+	target := x.auditTarget()
+	method := audit.Truncate(x.request.Method)
+	request := x.newEvent(audit.NetRequest, target, audit.Allowed, audit.Details{"method": method})
 	if x.state.RecordContent {
-		request.Content = audit.Content{}.Add("query", []byte(x.r.URL.RawQuery))
+		request.Content = audit.Content{}.Add("query", []byte(x.request.URL.RawQuery))
 	}
+
 	events := []*audit.Event{request}
-	for _, use := range x.uses {
-		if use.Credential.Value == "" {
-			continue // mere text
+	for _, injection := range x.injections {
+		if injection.Value == "" {
+			continue // This is a fixed header with no secret in it.
 		}
-		events = append(events, x.event(audit.SecretUse, x.target(), audit.Allowed, audit.Details{"secret": use.Name, "secret_id": use.ID, "header": use.Header}))
+		details := audit.Details{"secret": injection.Name, "secret_id": injection.ID, "header": injection.HeaderName}
+		events = append(events, x.newEvent(audit.SecretUse, target, audit.Allowed, details))
 	}
 	return events
-}
-
-// fail answers in the form that the client is likeliest to show to its user.
-func (x *exchange) fail(status int, text string) {
-	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(greetingTimeout))
-	text = "paddock: " + text
-	header := x.r.Header
-	if !strings.Contains(header.Get("Accept")+header.Get("Content-Type"), "json") && !strings.HasPrefix(header.Get("User-Agent"), "npm/") {
-		http.Error(x.w, text, status)
-		return
-	}
-	x.w.Header().Set("Content-Type", "application/json")
-	x.w.WriteHeader(status)
-	_ = json.NewEncoder(x.w).Encode(map[string]string{"error": text, "message": text}) //nolint:errchkjson // it fails only when the guest has gone
 }

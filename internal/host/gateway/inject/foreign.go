@@ -12,35 +12,45 @@ import (
 	"strings"
 )
 
-// PlaceholderPrefix begins every placeholder.
-const PlaceholderPrefix = "paddock-placeholder-"
+// A foreign credential is one that the sandbox has supplied itself. It is recognized by the name of its header or
+// parameter, or by the format of its value.
 
-// A credential is known by the name of its header or parameter, or by the look of its value.
-// Names are compared in lower case, with only their letters and digits.
+// These expressions match names that have been through normalizeName.
 var (
 	credentialName = regexp.MustCompile(`(authorization|authentication|auth|token|secret|password|passwd|` +
 		`credentials?|signature|jwt|bearer|(api|access|app|auth|secret|private|license|subscription)key)$|` +
 		`^(key|sig|pwd|phpsessid|jsessionid)$`)
-	// credentialHeader adds what is a credential in a header, but in a query is as often the ID of a record.
-	credentialHeader = regexp.MustCompile(`key$`)
-	// otherToken are the tokens and keys that say where a list goes on, or which request this is.
-	otherToken = regexp.MustCompile(`(page|paging|pagination|next|prev|previous|continuation|continue|cursor|` +
+	// harmlessTokenName matches the tokens and keys that paginate a list or identify a request.
+	harmlessTokenName = regexp.MustCompile(`(page|paging|pagination|next|prev|previous|continuation|continue|cursor|` +
 		`sync|delta|skip|resume|start|idempotency|websocket|cache|partition|routing|csrf|xsrf|max|per)(token|key)$`)
-	// knownKey is how the keys of the large services begin.
-	knownKey = regexp.MustCompile(`^(?i:bearer) \S|(^|api-key\.)(sk-|[sr]k_(live|test)_|gh[pousr]_|github_pat_|` +
+)
+
+// These expressions match values.
+var (
+	// knownKeyFormat matches a bearer token, or a value that starts like the API keys of a well-known service.
+	knownKeyFormat = regexp.MustCompile(`^(?i:bearer) \S|(^|api-key\.)(sk-|[sr]k_(live|test)_|gh[pousr]_|github_pat_|` +
 		`glpat-|hf_|xox[abps]-|AIza|npm_|pypi-)[\w-]{16}`)
-	// scheme is the word before a credential, as in Bearer or DeepL-Auth-Key.
-	scheme = regexp.MustCompile(`^(?i:bearer|basic|token|oauth|bot|key|api-?key|[a-z-]+-(key|token))$`)
-	// unset is what clients send when they have no key.
-	unset       = regexp.MustCompile(`^(?i:|null|none|undefined|true|false|0|1)$`)
+	// authScheme matches the word before a credential, such as Bearer or DeepL-Auth-Key.
+	authScheme = regexp.MustCompile(`^(?i:bearer|basic|token|oauth|bot|key|api-?key|[a-z-]+-(key|token))$`)
+	// unsetValue matches what clients send when they have no key.
+	unsetValue  = regexp.MustCompile(`^(?i:|null|none|undefined|true|false|0|1)$`)
 	placeholder = regexp.MustCompile(PlaceholderPrefix + `[a-z2-7]{26}`)
 )
 
-// Foreign returns where a request carries a credential that the gateway did not lend, or "" if it has none.
-// uses are what the gateway will put in. issued reports whether the host itself handed out a cookie or a parameter.
-func Foreign(req *http.Request, credentials []*Credential, uses []Use, issued func(name, value string) bool) string {
+// loadBalancerCookie matches the names of the cookies that Cloudflare and AWS set, which identify no account.
+var loadBalancerCookie = regexp.MustCompile(`^(__cf_bm|__cflb|__cfruid|_cfuvid|AWSALB(TG)?(CORS)?|AWSELB(CORS)?)$`)
+
+// maxDummyPassword is the length of the longest fixed password that a service expects with a token as the user name.
+const maxDummyPassword = len("x-oauth-basic")
+
+// IssuedFunc reports whether the host itself gave the sandbox a cookie or a query parameter.
+type IssuedFunc func(name, value string) bool
+
+// FindForeign looks for a credential in a request that came from neither the gateway nor the host. It returns the
+// credential's location, such as "the header X-Api-Key", or "" if there is none. injections is the result of Plan.
+func FindForeign(req *http.Request, credentials []*Credential, injections []Injection, wasIssued IssuedFunc) string {
 	for _, name := range slices.Sorted(maps.Keys(req.Header)) {
-		if name != "Cookie" && foreignHeader(name, req.Header[name], credentials, uses) {
+		if name != "Cookie" && isForeignHeader(name, req.Header[name], credentials, injections) {
 			return fmt.Sprintf("the header %.80s", name)
 		}
 	}
@@ -49,135 +59,171 @@ func Foreign(req *http.Request, credentials []*Credential, uses []Use, issued fu
 			return fmt.Sprintf("the trailer %.80s", name)
 		}
 	}
-	if names := ForeignCookies(req, uses, issued); len(names) > 0 {
+	if names := ForeignCookies(req, injections, wasIssued); len(names) > 0 {
 		return fmt.Sprintf("the cookie %.40q", names[0])
 	}
-	for name, value := range Parameters(req.URL.RawQuery) {
-		if IsCredential(name, value) && !isBlank(value) && !issued(name, value) {
+	for name, value := range QueryParameters(req.URL.RawQuery) {
+		if IsCredentialParameter(name, value) && !hasOnlyPlaceholders(value) && !wasIssued(name, value) {
 			return fmt.Sprintf("the query parameter %.40q", name)
 		}
 	}
 	return ""
 }
 
-func compact(name string) string {
+// normalizeName converts a name to lower case and keeps only its letters and digits.
+func normalizeName(name string) string {
 	return strings.Map(func(c rune) rune {
-		if c >= 'a' && c <= 'z' || c >= '0' && c <= '9' {
+		if (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') {
 			return c
 		}
 		return -1
 	}, strings.ToLower(name))
 }
 
-// IsCredential reports whether a query parameter is one.
-func IsCredential(name, value string) bool {
-	name = compact(name)
-	return credentialName.MatchString(name) && !otherToken.MatchString(name) || knownKey.MatchString(value)
+// IsCredentialParameter reports whether a query parameter looks like a credential, by its name or its value.
+func IsCredentialParameter(name, value string) bool {
+	name = normalizeName(name)
+	if credentialName.MatchString(name) && !harmlessTokenName.MatchString(name) {
+		return true
+	}
+	return knownKeyFormat.MatchString(value)
 }
 
+// isCredentialHeader reports whether a header's name suggests a credential, or is the header of a granted secret.
 func isCredentialHeader(name string, credentials []*Credential) bool {
-	for _, c := range credentials {
-		own, _, _ := strings.Cut(c.Header, ":")
-		if c.Value != "" && compact(own) == compact(name) {
+	name = normalizeName(name)
+	for _, credential := range credentials {
+		if credential.Value != "" && normalizeName(credential.headerName()) == name {
 			return true
 		}
 	}
-	name = compact(name)
-	return (credentialName.MatchString(name) || credentialHeader.MatchString(name)) && !otherToken.MatchString(name)
+
+	// Any header that ends in "key" counts. In a query, such a name is just as often the ID of a record.
+	suggestsCredential := credentialName.MatchString(name) || strings.HasSuffix(name, "key")
+	return suggestsCredential && !harmlessTokenName.MatchString(name)
 }
 
-func foreignHeader(name string, values []string, credentials []*Credential, uses []Use) bool {
-	if i := slices.IndexFunc(uses, func(u Use) bool { return u.Header == name }); i >= 0 {
-		// The gateway sets the whole header. Only a swap keeps any of the sandbox's text, and then of the first value.
-		if !uses[i].Swapped {
+func isForeignHeader(name string, values []string, credentials []*Credential, injections []Injection) bool {
+	// An injection overwrites the whole header. Only when it replaces a placeholder does any of the sandbox's text
+	// survive, and then only that of the first value.
+	if injection := findInjection(injections, name); injection != nil {
+		if !injection.replacesPlaceholder {
 			return false
 		}
 		values = values[:1]
 	}
-	named := isCredentialHeader(name, credentials)
+
+	hasCredentialName := isCredentialHeader(name, credentials)
 	return slices.ContainsFunc(values, func(value string) bool {
-		return (named || knownKey.MatchString(value)) && !isBlank(value)
+		return (hasCredentialName || knownKeyFormat.MatchString(value)) && !hasOnlyPlaceholders(value)
 	})
 }
 
-// isBlank reports whether a value has no credential in it but placeholders.
-func isBlank(value string) bool {
+// hasOnlyPlaceholders reports whether every credential in a value, if there is any, is a placeholder.
+func hasOnlyPlaceholders(value string) bool {
 	words := strings.FieldsFunc(value, func(c rune) bool { return strings.ContainsRune(" \t,;", c) })
 	if len(words) == 2 && strings.EqualFold(words[0], "Basic") {
-		pair, err := base64.StdEncoding.DecodeString(words[1])
-		if err == nil {
-			return isBlankLogin(string(pair))
+		if login, err := base64.StdEncoding.DecodeString(words[1]); err == nil {
+			return isPlaceholderLogin(string(login))
 		}
 	}
-	lent := placeholder.MatchString(value)
+
+	hasPlaceholder := placeholder.MatchString(value)
 	for i, word := range words {
-		name, _, isParameter := strings.Cut(word, "=")
-		switch {
-		case placeholder.MatchString(word) && !knownKey.MatchString(word), unset.MatchString(word):
-		case i == 0 && (scheme.MatchString(word) || lent && !knownKey.MatchString(word)):
-		case lent && isParameter && !IsCredential(name, ""):
-		default:
+		if !isHarmlessWord(word, i == 0, hasPlaceholder) {
 			return false
 		}
 	}
 	return true
 }
 
-// maxFiller is the length of x-oauth-basic, the longest password that goes with a token as the user's name.
-const maxFiller = 13
-
-// isBlankLogin allows a user's name beside a placeholder. Some hosts take a key in its place, and ignore the password.
-func isBlankLogin(pair string) bool {
-	user, password, _ := strings.Cut(pair, ":")
-	if placeholder.MatchString(user) {
-		return len(password) <= maxFiller || placeholder.MatchString(password)
+// isHarmlessWord reports whether one word of a credential's value is something other than a real credential.
+func isHarmlessWord(word string, isFirst, valueHasPlaceholder bool) bool {
+	if unsetValue.MatchString(word) {
+		return true
 	}
-	return pair == ":" || placeholder.MatchString(password) && !knownKey.MatchString(user)
+	if placeholder.MatchString(word) && !knownKeyFormat.MatchString(word) {
+		return true
+	}
+	if isFirst && authScheme.MatchString(word) {
+		return true
+	}
+	if !valueHasPlaceholder {
+		return false
+	}
+
+	// A placeholder may come with an unknown scheme, and with parameters such as realm=example.
+	if isFirst && !knownKeyFormat.MatchString(word) {
+		return true
+	}
+	name, _, isParameter := strings.Cut(word, "=")
+	return isParameter && !IsCredentialParameter(name, "")
 }
 
-// balancerCookie names those of Cloudflare and of AWS's load balancers, which identify no account.
-var balancerCookie = regexp.MustCompile(`^(__cf_bm|__cflb|__cfruid|_cfuvid|AWSALB(TG)?(CORS)?|AWSELB(CORS)?)$`)
+// isPlaceholderLogin reports whether USER:PASSWORD has no credential but a placeholder. The user name must not look
+// like a key, because some hosts accept a key there and ignore the password.
+func isPlaceholderLogin(login string) bool {
+	if login == ":" {
+		return true
+	}
+	user, password, _ := strings.Cut(login, ":")
+	if placeholder.MatchString(user) {
+		return len(password) <= maxDummyPassword || placeholder.MatchString(password)
+	}
+	return placeholder.MatchString(password) && !knownKeyFormat.MatchString(user)
+}
 
-// ForeignCookies returns the names of a request's cookies that the host did not set.
-func ForeignCookies(req *http.Request, uses []Use, issued func(name, value string) bool) (names []string) {
-	if slices.ContainsFunc(uses, func(u Use) bool { return u.Header == "Cookie" && !u.Swapped }) {
+// ForeignCookies returns the names of the cookies in a request that the host did not set.
+func ForeignCookies(req *http.Request, injections []Injection, wasIssued IssuedFunc) []string {
+	overwritesCookies := func(injection Injection) bool {
+		return injection.HeaderName == "Cookie" && !injection.replacesPlaceholder
+	}
+	if slices.ContainsFunc(injections, overwritesCookies) {
 		return nil
 	}
-	// Not req.Cookies, which drops malformed ones that a server may still accept.
+
+	// req.Cookies is not used, because it drops malformed cookies that a server might still accept.
+	var names []string
 	for pair := range strings.SplitSeq(strings.Join(req.Header["Cookie"], ";"), ";") {
 		name, value := SplitCookie(pair)
-		blank := name == "" && value == "" || value != "" && placeholder.ReplaceAllString(value, "") == ""
-		if !blank && !balancerCookie.MatchString(name) && !issued(name, value) {
-			names = append(names, name)
+		isEmpty := name == "" && value == ""
+		isPlaceholder := value != "" && placeholder.ReplaceAllString(value, "") == ""
+		if isEmpty || isPlaceholder || loadBalancerCookie.MatchString(name) || wasIssued(name, value) {
+			continue
 		}
+		names = append(names, name)
 	}
 	return names
 }
 
-// SplitCookie reads NAME=VALUE. Text with no equals sign is a value with no name, as it is to a browser.
+// SplitCookie parses NAME=VALUE. As in a browser, text without an equals sign is a value with no name.
 func SplitCookie(pair string) (name, value string) {
-	name, value, named := strings.Cut(pair, "=")
-	if !named {
-		name, value = "", name
+	name, value, hasName := strings.Cut(pair, "=")
+	if !hasName {
+		name = ""
+		value = pair
 	}
 	return strings.TrimSpace(name), strings.Trim(value, "\" \t")
 }
 
-// Parameters yields those of a query as a lenient server reads them.
-func Parameters(query string) iter.Seq2[string, string] {
-	unescape := func(text string) string {
-		plain, err := url.QueryUnescape(text)
-		if err != nil {
-			return text
-		}
-		return plain
-	}
+// QueryParameters yields the name and value of each parameter as a lenient server would read it: a semicolon is also
+// a separator, and text with an invalid escape is kept as it is.
+func QueryParameters(query string) iter.Seq2[string, string] {
+	isSeparator := func(c rune) bool { return c == '&' || c == ';' }
 	return func(yield func(name, value string) bool) {
-		for pair := range strings.FieldsFuncSeq(query, func(c rune) bool { return c == '&' || c == ';' }) {
+		for pair := range strings.FieldsFuncSeq(query, isSeparator) {
 			name, value, _ := strings.Cut(pair, "=")
-			if !yield(unescape(name), unescape(value)) {
+			if !yield(unescapeLeniently(name), unescapeLeniently(value)) {
 				return
 			}
 		}
 	}
+}
+
+func unescapeLeniently(text string) string {
+	unescaped, err := url.QueryUnescape(text)
+	if err != nil {
+		return text
+	}
+	return unescaped
 }

@@ -1,62 +1,71 @@
-// Package llmusage counts a model's tokens from its reply as that streams by, in constant memory.
-// Every sandbox's runner links it, so it uses only the standard library.
+// Package llmusage counts the tokens that a call to a language model has used, by reading the response as it streams
+// through the gateway. It understands the formats of OpenAI, Anthropic and Gemini, and needs constant memory.
+//
+// Each byte passes through three stages. A framer separates JSON from the framing of server-sent events, a scanner
+// splits the JSON into tokens, and a parser collects the model's name, its reported usage and the amount of text.
+//
+// The package runs in every sandbox's runner, so it depends only on the standard library.
 package llmusage
 
-// bytesPerToken is the usual rule of thumb for English and code.
-const bytesPerToken = 4
+// BytesPerToken is the usual rule of thumb for English and for code. Estimates are based on it.
+const BytesPerToken = 4
 
-// Counter is given the uncompressed body of one reply, in pieces of any size.
-// The zero value is ready. It is not safe for concurrent use.
+// Counter is an io.Writer for the uncompressed body of one response, which may be written in pieces of any size. The
+// zero value is ready for use. It is not safe for concurrent use.
 type Counter struct {
-	frames  frames
+	framer  framer
 	scanner scanner
-	reply   reply
+	parser  parser
 }
 
-// Count is what one call to a model used.
+// Count is the token usage of one call to a model.
 type Count struct {
 	Model string
-	// Provider is OpenTelemetry's gen_ai.provider.name, by the shape of the usage, or "".
+	// Provider is a value of OpenTelemetry's gen_ai.provider.name, inferred from the format of the usage, or "".
 	Provider string
-	// Input includes Cached, which is what was read from a cache. Output includes reasoning.
+	// Input includes Cached, which counts the tokens that were read from a cache. Output includes reasoning tokens.
 	Input, Cached, Output int64
-	// Estimated says that the provider's own final figures were not seen.
+	// Estimated is set if the response did not contain the provider's own final figures.
 	Estimated bool
 }
 
-// Write never fails.
+// Write implements io.Writer. It never fails.
 func (c *Counter) Write(p []byte) (int, error) {
 	for _, b := range p {
-		switch c.frames.next(b) {
-		case payload:
-			c.scanner.next(b, &c.reply)
+		switch c.framer.classify(b) {
+		case payloadByte:
+			c.scanner.next(b, &c.parser)
 		case eventEnd:
-			// A broken event must not hide the ones after it.
+			// Start afresh, so that a malformed event cannot hide the events after it.
 			c.scanner.reset()
-			c.reply.endEvent()
-		case framing:
+			c.parser.endEvent()
+		case framingByte:
 		}
 	}
 	return len(p), nil
 }
 
-// Count returns the count so far, or false if the reply names no model and has no usage.
-// Sent is the size of the request's body, and whole says that the reply was read to its end.
-func (c *Counter) Count(sent int64, whole bool) (Count, bool) {
-	r := &c.reply
-	if r.model == "" && r.usage.seen == 0 {
+// Count returns the usage so far, or false if the response has neither a model's name nor usage figures.
+// requestSize is the size of the request's body, and complete says whether the response was read to its end.
+func (c *Counter) Count(requestSize int64, complete bool) (Count, bool) {
+	p := &c.parser
+	if p.model == "" && p.usage.seen == 0 {
 		return Count{}, false
 	}
-	n := Count{Model: r.model, Provider: r.usage.provider()}
-	n.Input, n.Cached, n.Output = r.usage.totals()
-	// Some compatible servers fill in zeros for what they do not count.
-	if n.Input == 0 {
-		n.Input = min(max(sent, 0)/bytesPerToken, most)
-		n.Estimated = true
+	count := p.usage.totals()
+	count.Model = p.model
+	count.Provider = p.usage.provider()
+
+	// A zero is treated as missing, because some compatible servers report zero for whatever they do not count.
+	if count.Input == 0 {
+		count.Input = min(max(requestSize, 0)/BytesPerToken, maxTokens)
+		count.Estimated = true
 	}
-	if guess := r.guessOutput(); !r.settled(whole, c.frames.events) || n.Output == 0 && guess > 0 {
-		n.Output = max(n.Output, guess)
-		n.Estimated = true
+	estimate := p.estimateOutput()
+	isFinal := p.hasFinalUsage(complete, c.framer.format == formatEvents)
+	if !isFinal || (count.Output == 0 && estimate > 0) {
+		count.Output = max(count.Output, estimate)
+		count.Estimated = true
 	}
-	return n, true
+	return count, true
 }

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// operations is searched in order, since some endings end in others.
-var operations = []struct{ ending, name string }{
-	{"/count-tokens:rawpredict", ""}, // Vertex AI's count_tokens
+// operations maps path suffixes to operation names. It is searched in order, because some suffixes end in others.
+var operations = []struct{ suffix, name string }{
+	{"/count-tokens:rawpredict", ""}, // This is Vertex AI's endpoint for counting tokens, which is not a model call.
 	{"/chat/completions", "chat"},
 	{"/completions", "text_completion"},
 	{"/responses", "chat"},
@@ -20,8 +20,8 @@ var operations = []struct{ ending, name string }{
 	{":streamrawpredict", "chat"},
 }
 
-// Operation returns OpenTelemetry's gen_ai.operation.name for a request that calls a model, or "".
-// The path has no query. It is judged as a lenient server would, so that no spelling of it goes uncounted.
+// Operation returns OpenTelemetry's gen_ai.operation.name for a request that calls a model, and "" for any other.
+// urlPath has no query. It is normalized as a lenient server would do, so that no spelling of it escapes counting.
 func Operation(method, urlPath string) string {
 	if !strings.EqualFold(method, "POST") {
 		return ""
@@ -30,9 +30,10 @@ func Operation(method, urlPath string) string {
 		urlPath = decoded
 	}
 	urlPath = strings.ToLower(path.Clean("/" + urlPath))
-	for _, op := range operations {
-		if strings.HasSuffix(urlPath, op.ending) {
-			return op.name
+
+	for _, operation := range operations {
+		if strings.HasSuffix(urlPath, operation.suffix) {
+			return operation.name
 		}
 	}
 	return ""

@@ -1,43 +1,55 @@
 package llmusage
 
-// scanner splits JSON into keys, values and brackets. It checks nothing, and keeps only the start of each value.
+const maxEscapeLength = len(`\u0000`)
+
+// scanner splits JSON into keys, values and brackets, one byte at a time. It validates nothing, and keeps only the
+// beginning of each token.
 type scanner struct {
-	inString, escaped bool
-	pending           bool // a string has ended, and the next byte says whether it is a key
-	kept              int
-	buf               [6 * maxModel]byte // room for a model's name with every byte escaped
+	inString       bool
+	afterBackslash bool
+	// afterString is set when a string has ended. The next byte shows whether the string was a key or a value.
+	afterString bool
+
+	// buffer holds the first length bytes of the current token. It fits a model's name with every byte escaped.
+	length int
+	buffer [maxEscapeLength * maxModelLength]byte
 }
 
 func (s *scanner) reset() {
 	s.inString = false
-	s.escaped = false
-	s.pending = false
-	s.kept = 0
+	s.afterBackslash = false
+	s.afterString = false
+	s.length = 0
 }
 
-func (s *scanner) keep(b byte) {
-	if s.kept < len(s.buf) {
-		s.buf[s.kept] = b
-		s.kept++
+func (s *scanner) token() []byte { return s.buffer[:s.length] }
+
+func (s *scanner) appendToToken(b byte) {
+	if s.length < len(s.buffer) {
+		s.buffer[s.length] = b
+		s.length++
 	}
 }
 
-func (s *scanner) next(b byte, r *reply) {
+// next consumes one byte, and passes any token that it completes to the parser.
+func (s *scanner) next(b byte, p *parser) {
 	if s.inString {
-		s.nextInString(b, r)
+		s.nextInString(b, p)
 		return
 	}
 	if b <= ' ' {
 		return
 	}
-	if s.pending {
+
+	if s.afterString {
 		if b == ':' {
-			r.onKey(s.buf[:s.kept])
+			p.onKey(s.token())
 		} else {
-			r.onString(s.buf[:s.kept])
+			p.onString(s.token())
 		}
 		s.reset()
 	}
+
 	switch b {
 	case '"':
 		s.reset()
@@ -45,32 +57,33 @@ func (s *scanner) next(b byte, r *reply) {
 	case ':':
 	case '{', '[':
 		s.reset()
-		r.onOpen(b == '{')
-	case ',', '}', ']':
-		r.onScalar(s.buf[:s.kept])
+		p.onOpen(b == '{')
+	case ',':
+		p.onValueEnd(s.token())
 		s.reset()
-		if b != ',' {
-			r.onClose()
-		}
+	case '}', ']':
+		p.onValueEnd(s.token())
+		s.reset()
+		p.onClose()
 	default:
-		s.keep(b)
+		s.appendToToken(b)
 	}
 }
 
-func (s *scanner) nextInString(b byte, r *reply) {
+func (s *scanner) nextInString(b byte, p *parser) {
 	switch {
-	case b == '\n' || b == '\r': // no string has one, so this one is broken
-		s.reset()
-	case b == '"' && !s.escaped:
+	case b == '\n' || b == '\r':
+		s.reset() // A JSON string cannot contain a line break, so this string is malformed.
+	case b == '"' && !s.afterBackslash:
 		s.inString = false
-		s.pending = true
-	case b == '\\' && !s.escaped:
-		s.escaped = true
-		s.keep(b)
+		s.afterString = true
+	case b == '\\' && !s.afterBackslash:
+		s.afterBackslash = true
+		s.appendToToken(b)
 	default:
-		s.escaped = false
-		s.keep(b)
-		// Text is counted as it comes, since the reply may be cut within it.
-		r.onStringByte()
+		s.afterBackslash = false
+		s.appendToToken(b)
+		// Text is counted as it arrives, because the response may break off in the middle of a string.
+		p.onStringByte()
 	}
 }

@@ -1,20 +1,20 @@
 package llmusage
 
-// most is far above any real call, and so low that sums of counts cannot overflow.
-const most = 1_000_000_000
+// maxTokens caps every count. It is far above any real call, and low enough that sums of counts cannot overflow.
+const maxTokens = 1_000_000_000
 
-// The values of gen_ai.provider.name.
+// The values of OpenTelemetry's gen_ai.provider.name.
 const (
-	openAI    = "openai"
-	anthropic = "anthropic"
-	gemini    = "gcp.gemini"
+	providerOpenAI    = "openai"
+	providerAnthropic = "anthropic"
+	providerGemini    = "gcp.gemini"
 )
 
-// figure is one of the numbers in a usage object.
-type figure int
+// usageField identifies one of the counts in a response's usage object.
+type usageField int
 
 const (
-	noFigure figure = iota
+	noField usageField = iota
 	promptTokens
 	completionTokens
 	totalTokens
@@ -28,10 +28,10 @@ const (
 	geminiCached
 	geminiCandidates
 	geminiThoughts
-	figureCount
+	usageFieldCount
 )
 
-var figures = map[string]figure{
+var usageFields = map[string]usageField{
 	"prompt_tokens":               promptTokens,
 	"completion_tokens":           completionTokens,
 	"total_tokens":                totalTokens,
@@ -48,54 +48,65 @@ var figures = map[string]figure{
 	"thoughtsTokenCount":          geminiThoughts,
 }
 
-// usage has the highest value of each figure, so that nothing in a reply can lower a count.
+// usage keeps the highest value of each field, so that nothing in a response can lower a count.
 type usage struct {
-	highest [figureCount]int64
-	seen    uint32 // a bit for each figure
+	highest [usageFieldCount]int64
+	// seen has a bit for each field that has appeared, even with the value zero.
+	seen uint32
 }
 
-func (u *usage) record(f figure, n float64) {
-	u.seen |= 1 << f
-	if n > 0 {
-		u.highest[f] = max(u.highest[f], int64(min(n, most)))
+func (u *usage) record(field usageField, value float64) {
+	u.seen |= 1 << field
+	if value > 0 {
+		u.highest[field] = max(u.highest[field], int64(min(value, maxTokens)))
 	}
 }
 
-func (u *usage) has(anyOf ...figure) bool {
-	for _, f := range anyOf {
-		if u.seen&(1<<f) != 0 {
+func (u *usage) hasAny(fields ...usageField) bool {
+	for _, field := range fields {
+		if u.seen&(1<<field) != 0 {
 			return true
 		}
 	}
 	return false
 }
 
+// provider infers the API from the names of the fields.
 func (u *usage) provider() string {
 	switch {
-	case u.has(geminiPrompt, geminiCandidates, geminiThoughts):
-		return gemini
-	case u.has(promptTokens, completionTokens):
-		return openAI
-	case u.has(cacheReads, cacheWrites):
-		return anthropic
-	case u.has(totalTokens, cachedTokens): // all that tells OpenAI Responses from Anthropic
-		return openAI
-	case u.has(inputTokens, outputTokens):
-		return anthropic
+	case u.hasAny(geminiPrompt, geminiCandidates, geminiThoughts):
+		return providerGemini
+	case u.hasAny(promptTokens, completionTokens):
+		return providerOpenAI
+	case u.hasAny(cacheReads, cacheWrites):
+		return providerAnthropic
+	case u.hasAny(totalTokens, cachedTokens): // Only these tell OpenAI's Responses API from Anthropic's API.
+		return providerOpenAI
+	case u.hasAny(inputTokens, outputTokens):
+		return providerAnthropic
 	}
 	return ""
 }
 
-// totals takes the highest of the protocols' sums, since some proxies give a count under two names.
-func (u *usage) totals() (input, cached, output int64) {
-	h := &u.highest
-	cached = max(h[cachedTokens], h[cacheReads], h[geminiCached])
-	input = max(h[promptTokens], h[inputTokens]+h[cacheReads]+h[cacheWrites], h[geminiPrompt]+h[geminiToolPrompt], cached)
-	output = max(h[completionTokens], h[outputTokens], h[geminiCandidates]+h[geminiThoughts])
-	if input == 0 { // some servers of embeddings give only a total
-		input = max(h[totalTokens]-output, 0)
+// totals returns the token counts. Each is the highest among the APIs' ways of counting, and not their sum, because
+// some proxies report the same count under two names.
+func (u *usage) totals() Count {
+	highest := &u.highest
+	cached := max(highest[cachedTokens], highest[cacheReads], highest[geminiCached])
+
+	anthropicInput := highest[inputTokens] + highest[cacheReads] + highest[cacheWrites]
+	geminiInput := highest[geminiPrompt] + highest[geminiToolPrompt]
+	input := max(highest[promptTokens], anthropicInput, geminiInput, cached)
+
+	geminiOutput := highest[geminiCandidates] + highest[geminiThoughts]
+	output := max(highest[completionTokens], highest[outputTokens], geminiOutput)
+
+	// Some embedding servers report only a total.
+	if input == 0 {
+		input = max(highest[totalTokens]-output, 0)
 	}
-	// Some compatible servers have reasoning only in the total.
-	output = max(output, h[totalTokens]-input)
-	return min(input, most), cached, min(output, most)
+	// Some compatible servers include reasoning tokens only in the total.
+	output = max(output, highest[totalTokens]-input)
+
+	return Count{Input: min(input, maxTokens), Cached: cached, Output: min(output, maxTokens)}
 }

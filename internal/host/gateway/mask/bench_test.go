@@ -27,11 +27,11 @@ func BenchmarkStream(b *testing.B) {
 			`The second page of results &raquo;</a></li>` + "\n")},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			r := NewReply(New("sk-ant-api03-Zx8Qw2Lm9Vb4Nc7Rt1Yp6Hs3Kd5Fg0J"))
+			masker := NewMasker(Compile("sk-ant-api03-Zx8Qw2Lm9Vb4Nc7Rt1Yp6Hs3Kd5Fg0J"))
 			buffer := make([]byte, 64<<10)
 			b.SetBytes(size)
 			for b.Loop() {
-				_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, r.Stream(bytes.NewReader(c.data)), buffer)
+				_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, masker.MaskStream(bytes.NewReader(c.data)), buffer)
 			}
 		})
 	}

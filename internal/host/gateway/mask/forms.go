@@ -7,55 +7,56 @@ import (
 	"strings"
 )
 
-// encoding says which characters of a form stand for each other, and what may come between them.
+// encoding determines which characters of a form are interchangeable, and which may be inserted between them.
 type encoding int
 
 const (
-	verbatim encoding = iota
-	hexadecimal
-	base64Text
+	encodingNone encoding = iota
+	encodingHex
+	encodingBase64
 )
 
-// form is a secret in one encoding. In a reply, each of its characters may be escaped as well.
+// form is a secret in one encoding, written in that encoding's canonical characters. In a response, any of the
+// characters may also be escaped.
 type form struct {
 	text     string
 	encoding encoding
 }
 
-// canonical maps the characters that are equal in an encoding to the one that forms are written with.
-func (e encoding) canonical(c rune) rune {
+// canonical maps the characters that mean the same in an encoding to a single one.
+func (e encoding) canonical(char rune) rune {
 	switch {
-	case e == verbatim && c == ' ': // as in a query
+	case e == encodingNone && char == ' ': // A query string writes a space as a plus sign.
 		return '+'
-	case e == hexadecimal && c >= 'A' && c <= 'F':
-		return c - 'A' + 'a'
-	case e == base64Text && c == '-':
+	case e == encodingHex && char >= 'A' && char <= 'F':
+		return char - 'A' + 'a'
+	case e == encodingBase64 && char == '-':
 		return '+'
-	case e == base64Text && c == '_':
+	case e == encodingBase64 && char == '_':
 		return '/'
 	}
-	return c
+	return char
 }
 
-// skips reports whether a character may come between two of a form's. NUL does in UTF-16.
-func (e encoding) skips(c rune) bool {
-	switch c {
-	case 0:
+// isFiller reports whether a character may appear between two characters of a form.
+func (e encoding) isFiller(char rune) bool {
+	switch char {
+	case 0: // UTF-16 puts a NUL between ASCII characters.
 		return true
 	case '\r', '\n', '\t', ' ':
-		return e != verbatim
+		return e != encodingNone
 	case ':':
-		return e == hexadecimal
+		return e == encodingHex
 	}
 	return false
 }
 
-// telling is how many characters of a form give away more than MinSecret-1 bytes of the secret.
-func (e encoding) telling() int {
+// revealingLength is the number of characters of a form that give away more than MinSecretLength-1 bytes of a secret.
+func (e encoding) revealingLength() int {
 	switch e {
-	case hexadecimal:
+	case encodingHex:
 		return 2*MinSecret - 1
-	case base64Text:
+	case encodingBase64:
 		return MinSecret + 1
 	default:
 		return MinSecret
@@ -63,29 +64,35 @@ func (e encoding) telling() int {
 }
 
 func formsOf(secret string) []form {
-	forms := []form{{strings.ReplaceAll(secret, " ", "+"), verbatim}}
-	// Escapes can be matched in any mix only on top of an encoding. Beneath one, these are the usual ones.
+	forms := []form{{strings.ReplaceAll(secret, " ", "+"), encodingNone}}
+
+	// The search handles any escapes that were applied after an encoding. Escapes that were applied before it change
+	// the encoded text, so the common ones are listed here.
 	inJSON := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(secret)
 	for _, text := range []string{secret, url.QueryEscape(secret), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
-		forms = append(forms, form{hex.EncodeToString([]byte(text)), hexadecimal})
-		forms = append(forms, inBase64(text)...)
+		forms = append(forms, form{hex.EncodeToString([]byte(text)), encodingHex})
+		forms = append(forms, base64Forms(text)...)
 	}
-	// Basic authentication is base64 already, and a server may encode that header again.
-	for _, once := range inBase64(secret) {
-		forms = append(forms, inBase64(once.text)...)
+
+	// Basic authentication is already base64, and a server may encode that header again.
+	for _, encodedOnce := range base64Forms(secret) {
+		forms = append(forms, base64Forms(encodedOnce.text)...)
 	}
 	return forms
 }
 
-// inBase64 returns the three spellings that text has, depending on where it starts.
-// They leave out the outer characters, which the text shares with its neighbours.
-func inBase64(text string) (forms []form) {
+// base64Forms returns the base64 of text for each of its three possible alignments within longer data. The forms omit
+// the characters at either end, which also depend on the neighboring bytes.
+func base64Forms(text string) []form {
+	const bitsPerByte, bitsPerChar = 8, 6
+
+	var forms []form
 	for shift := range 3 {
 		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, shift), text...))
-		from := (shift*8 + 5) / 6
-		to := (shift + len(text)) * 8 / 6
-		if to-from >= 2*MinSecret {
-			forms = append(forms, form{encoded[from:to], base64Text})
+		start := (shift*bitsPerByte + bitsPerChar - 1) / bitsPerChar
+		end := (shift + len(text)) * bitsPerByte / bitsPerChar
+		if end-start >= 2*MinSecret {
+			forms = append(forms, form{encoded[start:end], encodingBase64})
 		}
 	}
 	return forms

@@ -1,5 +1,8 @@
-// Package mask hides secrets in what a server sends back. It overwrites them
-// with stars, so every length and offset in a reply stays true.
+// Package mask hides a sandbox's secrets in the responses that servers send to it. It runs in the runner's gateway.
+//
+// A server may echo a secret in an encoding (hex or base64), with any of its characters escaped (for URLs, JSON or
+// HTML), and split across reads, frames or compressed blocks. The package finds all of these and overwrites them with
+// asterisks, so every length and offset in the response stays valid.
 package mask
 
 import (
@@ -10,82 +13,89 @@ import (
 	"unicode/utf8"
 )
 
-// MinSecret is the shortest text that is masked. It is also how much of the
-// start of a secret makes a stream wait for more: with less, any message that
-// happened to end in its first letter would stall.
+// MinSecretLength is the length of the shortest text that is masked.
+//
+// It is also how much of a secret's beginning makes a stream wait for more data. With a lower value, any message that
+// happened to end in the secret's first letter would stall.
 const MinSecret = 4
 
-// Mask is some secrets, in each form that servers echo them in.
-type Mask struct {
-	filter
-
-	// byFirst has the forms that can start with each character.
-	byFirst [utf8.RuneSelf + 1][]form
+// Patterns holds a set of secrets in each form in which a server might echo them. It is immutable.
+type Patterns struct {
+	prefilter prefilter
+	// byFirstChar lists the forms that can start with each character. Its index is firstCharIndex.
+	byFirstChar [utf8.RuneSelf + 1][]form
 }
 
-// New returns the mask of some secrets.
-func New(secrets ...string) *Mask {
-	m := &Mask{}
+// Compile returns the patterns for some secrets.
+func Compile(secrets ...string) *Patterns {
+	p := &Patterns{}
 	for _, secret := range secrets {
 		forms := formsOf(secret)
-		// The password of USER:PASSWORD and the token of "Bearer TOKEN" may come back alone.
-		part := secret[strings.LastIndexAny(secret, ": ")+1:]
-		if len(part) >= 2*MinSecret {
-			forms = append(forms, formsOf(part)...)
+		// The password in USER:PASSWORD, and the token in "Bearer TOKEN", may be echoed without the first part.
+		lastPart := secret[strings.LastIndexAny(secret, ": ")+1:]
+		if len(lastPart) >= 2*MinSecret {
+			forms = append(forms, formsOf(lastPart)...)
 		}
 		for _, f := range forms {
-			m.addForm(f)
+			p.addForm(f)
 		}
 	}
-	return m
+	return p
 }
 
-func (m *Mask) addForm(f form) {
+func (p *Patterns) addForm(f form) {
 	if len(f.text) < MinSecret {
 		return
 	}
-	first := firstByte(rune(f.text[0]))
-	if slices.Contains(m.byFirst[first], f) {
+	first := firstCharIndex(rune(f.text[0]))
+	if slices.Contains(p.byFirstChar[first], f) {
 		return
 	}
-	m.add(f)
-	for c := range m.byFirst {
-		if f.encoding.canonical(rune(c)) == first {
-			m.byFirst[c] = append(m.byFirst[c], f)
+
+	p.prefilter.add(f)
+	for char := range p.byFirstChar {
+		if f.encoding.canonical(rune(char)) == first {
+			p.byFirstChar[char] = append(p.byFirstChar[char], f)
 		}
 	}
 }
 
-// Reply masks one reply, and counts what it hid.
-type Reply struct {
-	Hidden atomic.Int64
-	mask   atomic.Pointer[Mask]
+// firstCharIndex maps a character to its index in Patterns.byFirstChar. All non-ASCII characters share one index.
+func firstCharIndex(char rune) rune { return min(char, utf8.RuneSelf) }
+
+// Masker masks one response, and counts the secrets that it finds. It is safe for concurrent use.
+type Masker struct {
+	patterns atomic.Pointer[Patterns]
+	count    atomic.Int64
 }
 
-// NewReply returns the masking of one reply.
-func NewReply(m *Mask) *Reply {
-	r := &Reply{}
-	r.Use(m)
-	return r
+// NewMasker returns a Masker for one response.
+func NewMasker(patterns *Patterns) *Masker {
+	m := &Masker{}
+	m.SetPatterns(patterns)
+	return m
 }
 
-// Use changes the mask for the rest of the reply.
-func (r *Reply) Use(m *Mask) { r.mask.Store(m) }
+// SetPatterns replaces the patterns for the rest of the response.
+func (m *Masker) SetPatterns(patterns *Patterns) { m.patterns.Store(patterns) }
 
-// Text masks a string.
-func (r *Reply) Text(text string) string {
-	out := []byte(text)
+// Count returns the number of secrets that have been masked so far.
+func (m *Masker) Count() int64 { return m.count.Load() }
+
+// MaskText returns text with its secrets masked.
+func (m *Masker) MaskText(text string) string {
+	masked := []byte(text)
 	var s search
-	s.cover(r.mask.Load(), out, []byte(text))
-	r.Hidden.Add(s.count)
-	return string(out)
+	s.run(m.patterns.Load(), masked, []byte(text))
+	m.count.Add(s.count)
+	return string(masked)
 }
 
-// Header masks the values of a header in place.
-func (r *Reply) Header(header http.Header) {
+// MaskHeader masks the values of a header in place.
+func (m *Masker) MaskHeader(header http.Header) {
 	for _, values := range header {
 		for i, value := range values {
-			values[i] = r.Text(value)
+			values[i] = m.MaskText(value)
 		}
 	}
 }

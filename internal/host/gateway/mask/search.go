@@ -5,71 +5,82 @@ import (
 	"unicode/utf8"
 )
 
-// maxGap bounds the bytes between two characters of a form, such as a line break with its indentation.
-const maxGap = 128
+// maxFiller limits the filler bytes between two characters of a form, such as a line break and its indentation.
+const maxFiller = 128
 
-// search is one pass over some data.
+// search finds and masks the secrets in a buffer. It can be run repeatedly, and reuses its memory.
 type search struct {
-	escaped
+	decoder  decoder
+	patterns *Patterns
 
-	mask *Mask
-	// These are scratch space.
-	starts, readings []reading
-	pending          []position
-	seen             map[position]bool
+	// These fields are scratch space.
+	firstChars, nextChars []reading
+	pending               []matchState
+	branches              map[matchState]bool
 
-	// count is the number of secrets that were overwritten.
+	// The remaining fields are the results of the latest run.
+
+	// count is the number of secrets that were masked.
 	count int64
-	// open is the offset of the first form that the data ends within, or else the data's length.
-	// telling is the same among the forms of which enough has come to give something away.
-	open, telling int
+	// partialStart is the offset of the first possible match that the end of the data cuts off, or else the length
+	// of the data.
+	partialStart int
+	// revealingStart is like partialStart, but only for matches that are long enough to give something away.
+	revealingStart int
 }
 
-// position is how many bytes of a form have matched up to an offset, and how many were skipped since the last of them.
-type position struct{ matched, at, gap int }
+// matchState is one way in which a form could be matching. Because data can be read in several ways, the search
+// tracks a set of states, like a nondeterministic automaton.
+type matchState struct {
+	// matched is the number of bytes of the form that match the data before offset.
+	matched, offset int
+	// filler is the number of bytes that have been skipped since the last matching character.
+	filler int
+}
 
-// cover overwrites in out each secret that is in raw.
-func (s *search) cover(m *Mask, out, raw []byte) {
-	s.mask = m
-	s.data = raw
-	s.nested = nil
+// run finds each secret in raw, and overwrites it at the same offsets in masked.
+func (s *search) run(patterns *Patterns, masked, raw []byte) {
+	s.patterns = patterns
+	s.decoder = decoder{data: raw}
 	s.count = 0
-	s.open = len(raw)
-	s.telling = len(raw)
-	for at := m.candidate(raw, 0); at < len(raw); at = m.candidate(raw, at+1) {
-		s.try(out, at)
+	s.partialStart = len(raw)
+	s.revealingStart = len(raw)
+
+	start := patterns.prefilter.nextCandidate(raw, 0)
+	for start < len(raw) {
+		s.maskAt(masked, start)
+		start = patterns.prefilter.nextCandidate(raw, start+1)
 	}
 }
 
-// try follows each form that can start at an offset.
-func (s *search) try(out []byte, start int) {
-	s.short = false
-	s.starts = s.read(s.starts[:0], start, maxNesting)
-	if s.short {
-		s.open = min(s.open, start)
+// maskAt tries each form that can begin at start.
+func (s *search) maskAt(masked []byte, start int) {
+	s.decoder.hitEnd = false
+	s.firstChars = s.decoder.appendReadings(s.firstChars[:0], start, maxNesting)
+	if s.decoder.hitEnd {
+		s.partialStart = min(s.partialStart, start)
 	}
-	for _, first := range s.starts {
-		for _, f := range s.mask.byFirst[firstByte(first.char)] {
-			end, unfinishedAt := s.follow(f, first)
-			if unfinishedAt > 0 {
-				s.open = min(s.open, start)
+
+	for _, first := range s.firstChars {
+		for _, f := range s.patterns.byFirstChar[firstCharIndex(first.char)] {
+			end, partialLength := s.match(f, first)
+			if partialLength > 0 {
+				s.partialStart = min(s.partialStart, start)
 			}
-			if unfinishedAt >= f.encoding.telling() {
-				s.telling = min(s.telling, start)
+			if partialLength >= f.encoding.revealingLength() {
+				s.revealingStart = min(s.revealingStart, start)
 			}
-			if end > 0 && overwrite(out[start:end]) {
+			if end > 0 && overwrite(masked[start:end]) {
 				s.count++
 			}
 		}
 	}
 }
 
-// firstByte is the index of a character in Mask.byFirst. All beyond ASCII share one.
-func firstByte(c rune) rune { return min(c, utf8.RuneSelf) }
-
-// overwrite keeps line breaks, on which the framing of a stream may depend. It reports whether the secret is a new one.
-func overwrite(secret []byte) bool {
-	isNew := secret[len(secret)-1] != '*'
+// overwrite replaces a secret with asterisks, and reports whether it had not been masked before. It keeps line breaks
+// and NULs, on which the framing of a stream may depend.
+func overwrite(secret []byte) (isNew bool) {
+	isNew = secret[len(secret)-1] != '*'
 	for i, b := range secret {
 		if b != '\n' && b != '\r' && b != 0 {
 			secret[i] = '*'
@@ -78,57 +89,65 @@ func overwrite(secret []byte) bool {
 	return isNew
 }
 
-// follow matches the rest of a form. It returns the offset of its end, or 0 if it is not there.
-// If the data ran out within the form, it also returns how much of the form had matched by then.
-func (s *search) follow(f form, first reading) (end, unfinishedAt int) {
-	clear(s.seen)
-	s.pending = f.advance(s.pending[:0], position{}, first)
+// match follows a form from its first character. end is the offset after the longest complete match, or 0 if there
+// is none. If the data ran out during a match, partialLength is how many bytes of the form had matched by then.
+func (s *search) match(f form, first reading) (end, partialLength int) {
+	clear(s.branches)
+	s.pending = f.appendNextStates(s.pending[:0], matchState{}, first)
 	for len(s.pending) > 0 {
-		p := s.pending[len(s.pending)-1]
+		state := s.pending[len(s.pending)-1]
 		s.pending = s.pending[:len(s.pending)-1]
-		if p.matched == len(f.text) {
-			end = max(end, p.at)
+		if state.matched == len(f.text) {
+			end = max(end, state.offset)
 			continue
 		}
-		s.short = false
-		s.readings = s.read(s.readings[:0], p.at, maxNesting)
-		if s.short {
-			unfinishedAt = max(unfinishedAt, p.matched)
+
+		s.decoder.hitEnd = false
+		s.nextChars = s.decoder.appendReadings(s.nextChars[:0], state.offset, maxNesting)
+		if s.decoder.hitEnd {
+			partialLength = max(partialLength, state.matched)
 		}
+
 		before := len(s.pending)
-		for _, r := range s.readings {
-			s.pending = f.advance(s.pending, p, r)
+		for _, next := range s.nextChars {
+			s.pending = f.appendNextStates(s.pending, state, next)
 		}
-		if len(s.pending) > before+1 && s.revisits(p) {
+		// Each branch is explored only once. Otherwise a run of backslashes would take exponential time.
+		isBranch := len(s.pending) > before+1
+		if isBranch && !s.addBranch(state) {
 			s.pending = s.pending[:before]
 		}
 	}
-	return end, unfinishedAt
+	return end, partialLength
 }
 
-// revisits remembers where a match has branched. Without that, a row of backslashes takes exponential time.
-func (s *search) revisits(p position) bool {
-	if s.seen == nil {
-		s.seen = map[position]bool{}
+// addBranch records that a match has branched at state, and reports whether that is the first time.
+func (s *search) addBranch(state matchState) bool {
+	if s.branches[state] {
+		return false
 	}
-	seen := s.seen[p]
-	s.seen[p] = true
-	return seen
+	if s.branches == nil {
+		s.branches = map[matchState]bool{}
+	}
+	s.branches[state] = true
+	return true
 }
 
-// advance appends the positions that one more character leads to.
-func (f form) advance(next []position, from position, r reading) []position {
+// appendNextStates appends the states to which one more character leads.
+func (f form) appendNextStates(states []matchState, from matchState, next reading) []matchState {
 	rest := f.text[from.matched:]
-	if f.encoding.canonical(r.char) == rune(rest[0]) {
-		next = append(next, position{matched: from.matched + 1, at: r.end})
+	if f.encoding.canonical(next.char) == rune(rest[0]) {
+		states = append(states, matchState{matched: from.matched + 1, offset: next.end})
 	}
-	// An escape such as \u00e9 stands for all the bytes of a character.
-	if r.char >= utf8.RuneSelf && strings.HasPrefix(rest, string(r.char)) {
-		next = append(next, position{matched: from.matched + utf8.RuneLen(r.char), at: r.end})
+
+	// An escape such as \u00e9 stands for all the bytes of a UTF-8 character.
+	if next.char >= utf8.RuneSelf && strings.HasPrefix(rest, string(next.char)) {
+		states = append(states, matchState{matched: from.matched + utf8.RuneLen(next.char), offset: next.end})
 	}
-	gap := from.gap + r.end - from.at
-	if from.matched > 0 && gap <= maxGap && f.encoding.skips(r.char) {
-		next = append(next, position{matched: from.matched, at: r.end, gap: gap})
+
+	filler := from.filler + next.end - from.offset
+	if from.matched > 0 && filler <= maxFiller && f.encoding.isFiller(next.char) {
+		states = append(states, matchState{matched: from.matched, offset: next.end, filler: filler})
 	}
-	return next
+	return states
 }

@@ -2,60 +2,71 @@ package mask
 
 import "io"
 
-// window masks data that comes in pieces. It remembers the end of the last piece if a secret may start there.
+// window masks data that arrives in pieces. It keeps the end of the previous piece if a secret could start there.
 type window struct {
-	reply  *Reply
+	masker *Masker
 	search search
-	// raw is the latest bytes, and out the same after masking. Those before released have been handed on.
-	raw, out []byte
+	// raw holds the latest bytes, and masked holds the same bytes after masking.
+	raw, masked []byte
+	// released is the number of bytes at the start of masked that release has returned.
 	released int
 }
 
-// add masks one more piece. What release returned before is no longer valid.
+// add masks one more piece. It invalidates the slices that release has returned.
 func (w *window) add(piece []byte) {
-	done := min(w.search.open, w.released)
-	w.raw = append(append(w.raw[:0], w.raw[done:]...), piece...)
-	w.out = append(append(w.out[:0], w.out[done:]...), piece...)
-	w.released -= done
-	w.search.cover(w.reply.mask.Load(), w.out, w.raw)
-	w.reply.Hidden.Add(w.search.count)
+	finished := min(w.search.partialStart, w.released)
+	w.raw = append(append(w.raw[:0], w.raw[finished:]...), piece...)
+	w.masked = append(append(w.masked[:0], w.masked[finished:]...), piece...)
+	w.released -= finished
+
+	w.search.run(w.masker.patterns.Load(), w.masked, w.raw)
+	w.masker.count.Add(w.search.count)
 }
 
-// release returns the masked bytes before an offset that it has not returned yet.
-func (w *window) release(until int) []byte {
-	from := w.released
-	w.released = max(from, until)
-	return w.out[from:w.released]
+// release returns the masked bytes before end that it has not returned already.
+func (w *window) release(end int) []byte {
+	start := w.released
+	w.released = max(start, end)
+	return w.masked[start:w.released]
 }
 
-// held counts the bytes that have been added and not released.
-func (w *window) held() int { return len(w.out) - w.released }
-
-// Stream masks what is read from source, and holds back only what may be the start of a secret.
-func (r *Reply) Stream(source io.Reader) io.Reader {
-	return &stream{window: window{reply: r}, source: source}
+// releaseAll ends the data, so that nothing in the window can combine with the next piece to form a secret.
+func (w *window) releaseAll() []byte {
+	w.search.partialStart = len(w.masked)
+	return w.release(len(w.masked))
 }
 
-type stream struct {
-	window
+// withheld returns the number of bytes that have been added but not released.
+func (w *window) withheld() int { return len(w.masked) - w.released }
 
+// MaskStream returns a reader of source with its secrets masked. The reader delays only the bytes that could give away
+// the beginning of a secret.
+func (m *Masker) MaskStream(source io.Reader) io.Reader {
+	return &streamReader{window: window{masker: m}, source: source}
+}
+
+type streamReader struct {
+	window window
 	source io.Reader
-	ready  []byte
-	err    error
+	// ready holds masked bytes that the caller has not read yet. err is returned after them.
+	ready []byte
+	err   error
 }
 
-func (s *stream) Read(p []byte) (int, error) {
+func (s *streamReader) Read(p []byte) (int, error) {
 	for len(s.ready) == 0 && s.err == nil && len(p) > 0 {
-		var n int
-		n, s.err = s.source.Read(p)
-		s.add(p[:n])
-		// After a failure, what was held back stays so.
-		until := s.search.telling
-		if s.err == io.EOF { //nolint:errorlint // a reader's end is never wrapped
-			until = len(s.out)
+		n, err := s.source.Read(p)
+		s.err = err
+		s.window.add(p[:n])
+
+		// Only a clean end releases a partial match. After a failure, it could be most of a real secret.
+		if err == io.EOF { //nolint:errorlint // A Reader never wraps io.EOF.
+			s.ready = s.window.releaseAll()
+		} else {
+			s.ready = s.window.release(s.window.search.revealingStart)
 		}
-		s.ready = s.release(until)
 	}
+
 	n := copy(p, s.ready)
 	s.ready = s.ready[n:]
 	if len(s.ready) > 0 {

@@ -9,142 +9,159 @@ import (
 	"math"
 )
 
-// Parts of a frame's first two bytes, from RFC 6455.
+// The parts of a frame's first byte, from RFC 6455.
 const (
-	finalBit      = 0x80
-	extensionBits = 0x70
-	controlBit    = 0x08
-	continuation  = 0x00
-	maskedBit     = 0x80
-	// A length up to maxShort is in the second byte. The two values above it announce one of 2 or 8 bytes.
-	maxShort, twoBytes, eightBytes = 125, 126, 127
+	finalBit       = 0x80
+	extensionBits  = 0x70
+	controlBit     = 0x08
+	opContinuation = 0x00
+)
+
+// The parts of a frame's second byte.
+const (
+	maskedBit = 0x80
+	// A length up to maxShortLength is in the byte itself. The next two values announce a 16-bit or 64-bit length.
+	maxShortLength = 125
+	length16Bit    = 126
+	length64Bit    = 127
 )
 
 var errUnreadableFrame = errors.New("a WebSocket frame is malformed or uses an extension, so it cannot be masked")
 
-// WebSocket masks the frames that a server sends. A message keeps its length.
-// A message that comes in several frames may be cut at other places, as RFC 6455 lets an intermediary do.
-func (r *Reply) WebSocket(source io.Reader) io.Reader {
-	return &frames{window: window{reply: r}, source: bufio.NewReader(source)}
+// MaskWebSocket returns a reader of a server's WebSocket frames with their secrets masked. Every message keeps its
+// length. A fragmented message may be split at different points, which RFC 6455 allows an intermediary to do.
+func (m *Masker) MaskWebSocket(source io.Reader) io.Reader {
+	return &frameReader{message: window{masker: m}, source: bufio.NewReader(source)}
 }
 
-type frames struct {
-	// window is that of the message under way.
-	window
+// frameReader implements MaskWebSocket. Its methods leave the source's errors unwrapped, because Read returns them.
+type frameReader struct {
+	// message masks the payload of the current message, across its frames.
+	message window
+	source  *bufio.Reader
+	// ready holds masked frames that the caller has not read yet. err is returned after them.
+	ready bytes.Buffer
+	err   error
 
-	source *bufio.Reader
-	ready  bytes.Buffer
-	err    error
-	// left counts the unread bytes of the present frame, and final says that it is its message's last.
-	left  uint64
-	final bool
-	// opcode is that of the next frame to pass on.
+	// remaining is the number of unread payload bytes in the current frame.
+	remaining uint64
+	// isFinal is set if the current frame is the last of its message.
+	isFinal bool
+	// opcode is for the next data frame that is written to ready.
 	opcode byte
 }
 
-func (f *frames) Read(p []byte) (int, error) {
-	for f.ready.Len() == 0 && f.err == nil && len(p) > 0 {
-		if f.left == 0 {
-			f.err = f.beginFrame()
+func (r *frameReader) Read(p []byte) (int, error) {
+	for r.ready.Len() == 0 && r.err == nil && len(p) > 0 {
+		if r.remaining == 0 {
+			r.err = r.beginFrame()
 		}
-		// The start of a frame is passed on together with its header, if both have come.
-		if f.err == nil && f.left > 0 && (f.ready.Len() == 0 || f.source.Buffered() > 0) {
-			f.err = f.readPayload(p)
+		// Pass the start of the payload on together with its header, unless that means waiting for it.
+		if r.err == nil && r.remaining > 0 && (r.ready.Len() == 0 || r.source.Buffered() > 0) {
+			r.err = r.readPayload(p)
 		}
 	}
-	if f.ready.Len() == 0 {
-		return 0, f.err
+	if r.ready.Len() == 0 {
+		return 0, r.err
 	}
-	return f.ready.Read(p)
+	return r.ready.Read(p)
 }
 
-func (f *frames) beginFrame() error {
-	first, length, err := f.readHeader()
+func (r *frameReader) beginFrame() error {
+	firstByte, length, err := r.readHeader()
 	if err != nil {
 		return err
 	}
-	if first&controlBit != 0 {
-		return f.passControl(first, length)
+	if firstByte&controlBit != 0 {
+		return r.forwardControlFrame(firstByte, length)
 	}
-	if opcode := first &^ finalBit; opcode != continuation {
-		f.opcode = opcode
+
+	if opcode := firstByte &^ finalBit; opcode != opContinuation {
+		r.opcode = opcode
 	}
-	f.left = length
-	f.final = first&finalBit != 0
-	if f.final {
-		f.writeHeader(finalBit|f.opcode, uint64(f.held())+length)
-		f.pass(nil)
+	r.remaining = length
+	r.isFinal = firstByte&finalBit != 0
+	if r.isFinal {
+		// The final frame also carries whatever was withheld from the earlier frames.
+		r.writeHeader(finalBit|r.opcode, uint64(r.message.withheld())+length)
+		r.forwardPayload(nil)
 	}
 	return nil
 }
 
-func (f *frames) readHeader() (first byte, length uint64, err error) {
+//nolint:wrapcheck // Read must return io.EOF unwrapped.
+func (r *frameReader) readHeader() (firstByte byte, length uint64, err error) {
 	var header [2]byte
-	if _, err := io.ReadFull(f.source, header[:]); err != nil {
+	if _, err := io.ReadFull(r.source, header[:]); err != nil {
 		return 0, 0, err
 	}
-	var extended [8]byte
+
+	var lengthBytes [8]byte
 	switch header[1] {
-	case twoBytes:
-		_, err = io.ReadFull(f.source, extended[6:])
-	case eightBytes:
-		_, err = io.ReadFull(f.source, extended[:])
+	case length16Bit:
+		_, err = io.ReadFull(r.source, lengthBytes[6:])
+	case length64Bit:
+		_, err = io.ReadFull(r.source, lengthBytes[:])
 	default:
-		extended[7] = header[1]
+		lengthBytes[7] = header[1]
 	}
-	length = binary.BigEndian.Uint64(extended[:])
+	length = binary.BigEndian.Uint64(lengthBytes[:])
+
 	if header[0]&extensionBits != 0 || header[1]&maskedBit != 0 || length > math.MaxInt64 {
 		return 0, 0, errUnreadableFrame
 	}
 	return header[0], length, err
 }
 
-// passControl lets a ping overtake what is held back, since the server may be waiting for the answer.
-func (f *frames) passControl(first byte, length uint64) error {
-	if length > maxShort {
+// forwardControlFrame lets a control frame overtake any withheld data, because the server may be waiting for the
+// answer to a ping.
+func (r *frameReader) forwardControlFrame(firstByte byte, length uint64) error {
+	if length > maxShortLength {
 		return errUnreadableFrame
 	}
 	payload := make([]byte, length)
-	if _, err := io.ReadFull(f.source, payload); err != nil {
-		return err
+	if _, err := io.ReadFull(r.source, payload); err != nil {
+		return err //nolint:wrapcheck // Read must return io.EOF unwrapped.
 	}
-	f.writeHeader(first, length)
-	f.ready.WriteString(f.reply.Text(string(payload)))
+
+	r.writeHeader(firstByte, length)
+	r.ready.WriteString(r.message.masker.MaskText(string(payload)))
 	return nil
 }
 
-func (f *frames) readPayload(scratch []byte) error {
-	n, err := f.source.Read(scratch[:min(uint64(len(scratch)), f.left)])
-	f.left -= uint64(n)
-	f.pass(scratch[:n])
-	return err
+func (r *frameReader) readPayload(scratch []byte) error {
+	n, err := r.source.Read(scratch[:min(uint64(len(scratch)), r.remaining)])
+	r.remaining -= uint64(n)
+	r.forwardPayload(scratch[:n])
+	return err //nolint:wrapcheck // Read must return io.EOF unwrapped.
 }
 
-// pass holds back all that may start a secret until the message ends, which is before its client can use it.
-func (f *frames) pass(piece []byte) {
-	f.add(piece)
-	if f.final && f.left == 0 {
-		f.ready.Write(f.release(len(f.out)))
-		f.search.open = len(f.out) // the next message starts afresh
+// forwardPayload masks a piece of the current message. It withholds every partial match, however short, until the
+// message ends. That delays nothing, because a client cannot use a message before its end.
+func (r *frameReader) forwardPayload(piece []byte) {
+	r.message.add(piece)
+	if r.isFinal && r.remaining == 0 {
+		r.ready.Write(r.message.releaseAll())
 		return
 	}
-	masked := f.release(f.search.open)
-	if !f.final && len(masked) > 0 {
-		f.writeHeader(f.opcode, uint64(len(masked)))
-		f.opcode = continuation
+
+	masked := r.message.release(r.message.search.partialStart)
+	if !r.isFinal && len(masked) > 0 {
+		r.writeHeader(r.opcode, uint64(len(masked)))
+		r.opcode = opContinuation
 	}
-	f.ready.Write(masked)
+	r.ready.Write(masked)
 }
 
-func (f *frames) writeHeader(first byte, length uint64) {
-	header := append(f.ready.AvailableBuffer(), first)
+func (r *frameReader) writeHeader(firstByte byte, length uint64) {
+	header := append(r.ready.AvailableBuffer(), firstByte)
 	switch {
-	case length <= maxShort:
+	case length <= maxShortLength:
 		header = append(header, byte(length))
 	case length <= math.MaxUint16:
-		header = binary.BigEndian.AppendUint16(append(header, twoBytes), uint16(length))
+		header = binary.BigEndian.AppendUint16(append(header, length16Bit), uint16(length))
 	default:
-		header = binary.BigEndian.AppendUint64(append(header, eightBytes), length)
+		header = binary.BigEndian.AppendUint64(append(header, length64Bit), length)
 	}
-	f.ready.Write(header)
+	r.ready.Write(header)
 }

@@ -14,24 +14,24 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// pass returns what a provider would receive of a body.
-func pass(header http.Header, body io.Reader) (string, error) {
-	r := &http.Request{Header: header, Body: io.NopCloser(body)}
-	if err := Screen(r); err != nil {
+// inspect returns what a provider would receive of a body.
+func inspect(header http.Header, body io.Reader) (string, error) {
+	req := &http.Request{Header: header, Body: io.NopCloser(body)}
+	if err := InspectBody(req); err != nil {
 		return "", err
 	}
-	defer r.Body.Close()
-	got, err := io.ReadAll(r.Body)
+	defer req.Body.Close()
+	got, err := io.ReadAll(req.Body)
 	return string(got), err
 }
 
-func requireReach(t *testing.T, err error, body string) {
+func requireWebAccess(t *testing.T, err error, body string) {
 	t.Helper()
-	_, refused := errors.AsType[*Reach](err)
+	_, refused := errors.AsType[*WebAccessError](err)
 	require.True(t, refused, "%.200s: %v", body, err)
 }
 
-var reaching = []string{
+var webAccessBodies = []string{
 	// Anthropic
 	`{"tools":[{"name":"a","input_schema":{}},{"type":"web_search_20250305","name":"web_search"}]}`,
 	`{"tools":[{"type":"web_fetch_20250910"}]}`,
@@ -73,7 +73,7 @@ var reaching = []string{
 	"\xff\xfe{\x00",
 }
 
-var harmless = []string{
+var harmlessBodies = []string{
 	``,
 	`To=a&Body=web_search`,
 	`{"messages":[{"role":"user","content":"{\"tools\":[{\"type\":\"web_search\"}]} https://a.test"}]}`,
@@ -85,25 +85,26 @@ var harmless = []string{
 		`"input":{"image_url":"https://a.test","source":{"url":"https://a.test"}}}]}]}`,
 	`{"contents":[{"parts":[{"functionResponse":{"response":{"fileData":{"fileUri":"https://a.test"}}}}]}]}`,
 	`{"contents":[{"parts":[{"fileData":{"fileUri":"https://generativelanguage.googleapis.com/v1beta/files/a-1"}}]}]}`,
-	`{"input":[{"content":[{"image_url":"data:image/png;base64,` + strings.Repeat("A", 9999) + `"}]}],"enable_search":false}`,
+	`{"input":[{"content":[{"image_url":"data:image/png;base64,` + strings.Repeat("A", 9999) +
+		`"}]}],"enable_search":false}`,
 	`{"messages":[{"content":"` + strings.Repeat(`語\ud83d\ude00\n`, 999) + `"}]}`,
 	`{"content":"a chat service","embeds":[{"image":{"url":"https://a.test"}}]}`,
 }
 
 func TestRequestsThatReachTheWebAreRefused(t *testing.T) {
-	for _, body := range reaching {
+	for _, body := range webAccessBodies {
 		for _, source := range []io.Reader{strings.NewReader(body), iotest.OneByteReader(strings.NewReader(body))} {
-			got, err := pass(nil, source)
-			requireReach(t, err, body)
+			got, err := inspect(nil, source)
+			requireWebAccess(t, err, body)
 			require.Empty(t, got)
 		}
 	}
 }
 
 func TestOtherRequestsPassUnchanged(t *testing.T) {
-	for _, body := range harmless {
+	for _, body := range harmlessBodies {
 		for _, source := range []func(io.Reader) io.Reader{iotest.DataErrReader, iotest.OneByteReader} {
-			got, err := pass(nil, source(strings.NewReader(body)))
+			got, err := inspect(nil, source(strings.NewReader(body)))
 			require.NoError(t, err, "%.200s", body)
 			require.Equal(t, body, got)
 		}
@@ -111,16 +112,16 @@ func TestOtherRequestsPassUnchanged(t *testing.T) {
 }
 
 func TestALongRequestIsCutOffBeforeItsEnd(t *testing.T) {
-	start := `{"input":"` + strings.Repeat("x", 3*maxHeld) + `"`
-	got, err := pass(nil, strings.NewReader(start+"}"))
+	start := `{"input":"` + strings.Repeat("x", 3*maxBuffered) + `"`
+	got, err := inspect(nil, strings.NewReader(start+"}"))
 	require.NoError(t, err)
 	require.Len(t, got, len(start)+1)
 
-	got, err = pass(nil, strings.NewReader(start+`,"tools":[{"type":"mcp"}]}`+strings.Repeat(" ", 9999)))
-	requireReach(t, err, start)
+	got, err = inspect(nil, strings.NewReader(start+`,"tools":[{"type":"mcp"}]}`+strings.Repeat(" ", 9999)))
+	requireWebAccess(t, err, start)
 	require.NotContains(t, got, "}")
 
-	_, err = pass(nil, io.MultiReader(strings.NewReader(`{"a":`), iotest.ErrReader(io.ErrClosedPipe)))
+	_, err = inspect(nil, io.MultiReader(strings.NewReader(`{"a":`), iotest.ErrReader(io.ErrClosedPipe)))
 	require.ErrorIs(t, err, io.ErrClosedPipe, "a guest that hangs up has not been refused")
 }
 
@@ -137,52 +138,52 @@ func TestCompressedRequestsAreRead(t *testing.T) {
 	}
 	for _, coding := range []string{"gzip", "zstd"} {
 		header := http.Header{"Content-Encoding": {coding}}
-		_, err := pass(header, strings.NewReader(compress(coding, reaching[0])))
-		requireReach(t, err, coding)
-		body := compress(coding, harmless[2])
-		got, err := pass(header, strings.NewReader(body))
+		_, err := inspect(header, strings.NewReader(compress(coding, webAccessBodies[0])))
+		requireWebAccess(t, err, coding)
+		body := compress(coding, harmlessBodies[2])
+		got, err := inspect(header, strings.NewReader(body))
 		require.NoError(t, err)
 		require.Equal(t, body, got)
 	}
-	_, err := pass(http.Header{"Content-Encoding": {"br"}}, strings.NewReader("{}"))
-	requireReach(t, err, "br")
+	_, err := inspect(http.Header{"Content-Encoding": {"br"}}, strings.NewReader("{}"))
+	requireWebAccess(t, err, "br")
 }
 
-func TestTheAPIsThatAreKnown(t *testing.T) {
+func TestCheckEndpoint(t *testing.T) {
 	for path, want := range map[string]bool{
 		"/v1/messages": true, "/v1/messages/count_tokens": true, "/v1/messages/batches": true,
 		"/openai/v1/responses/": true,
 		"/v1/%2572esponses;x":   true, "/api/v1/chat/completions": true, "/v1beta/models/m:streamGenerateContent": true,
 		"/v1beta/cachedContents": true, "/v1/files": false, "/o/r.git/git-receive-pack": false,
 	} {
-		screen, err := Check(http.MethodPost, path, false)
+		inspectBody, err := CheckEndpoint(http.MethodPost, path, false)
 		require.NoError(t, err)
-		require.Equal(t, want, screen, path)
+		require.Equal(t, want, inspectBody, path)
 	}
-	_, err := Check(http.MethodGet, "/v1/responses", true)
-	requireReach(t, err, "a WebSocket")
-	_, err = Check(http.MethodPost, "/v1/alpha/search", false)
-	requireReach(t, err, "a search")
+	_, err := CheckEndpoint(http.MethodGet, "/v1/responses", true)
+	requireWebAccess(t, err, "a WebSocket")
+	_, err = CheckEndpoint(http.MethodPost, "/v1/alpha/search", false)
+	requireWebAccess(t, err, "a search")
 }
 
-func FuzzScreen(f *testing.F) {
-	for _, body := range append(reaching, harmless...) {
+func FuzzInspectBody(f *testing.F) {
+	for _, body := range append(webAccessBodies, harmlessBodies...) {
 		f.Add(body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		got, err := pass(nil, strings.NewReader(body))
+		got, err := inspect(nil, strings.NewReader(body))
 		if err == nil {
 			require.Equal(t, body, got)
 		}
 	})
 }
 
-func BenchmarkScreen(b *testing.B) {
+func BenchmarkInspectBody(b *testing.B) {
 	message := `{"role":"user","content":[{"type":"text","text":"` +
 		strings.Repeat(`a line of \"code\"\n`, 100) + `"}]},`
 	body := `{"messages":[` + strings.Repeat(message, 200) + `{}]}`
 	b.SetBytes(int64(len(body)))
 	for b.Loop() {
-		_, _ = pass(nil, strings.NewReader(body))
+		_, _ = inspect(nil, strings.NewReader(body))
 	}
 }

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/json/jsontext"
 	"errors"
 	"fmt"
@@ -14,37 +13,46 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// maxWindow is the most memory that RFC 9659 lets a zstd body ask for.
-const maxWindow = 8 << 20
+// maxZstdWindow is the largest window that RFC 9659 lets a zstd body require.
+const maxZstdWindow = 8 << 20
 
-func unreadable(why string) error {
-	return &Reach{"its body " + why + ", so it may turn on the provider's web tools unseen"}
+// unreadableBody returns the error for a body that cannot be inspected. problem completes the sentence "its body ...".
+func unreadableBody(problem string) error {
+	return &WebAccessError{"its body " + problem + ", so it may turn on the provider's web tools unseen"}
 }
 
-// scan reads a request's body as far as it needs to. It returns a *Reach, or nil if the body may pass.
-func scan(header http.Header, body io.Reader) error {
+// scanBody reads as much of a request's body as it needs. It returns a *WebAccessError, or nil if the body may pass.
+func scanBody(header http.Header, body io.Reader) error {
 	coding := strings.ToLower(strings.TrimSpace(strings.Join(header.Values("Content-Encoding"), ",")))
-	plain, err := decompress(coding, body)
+	decompressed, err := decompress(coding, body)
 	if err != nil {
-		return unreadable(fmt.Sprintf("cannot be decompressed as %.40q", coding))
+		return unreadableBody(fmt.Sprintf("cannot be decompressed as %.40q", coding))
 	}
-	source := bufio.NewReaderSize(plain, 32<<10)
-	start := skipSpace(source)
-	contentType := strings.ToLower(strings.Join(header.Values("Content-Type"), ","))
-	switch {
-	case len(start) == 0:
+
+	source := bufio.NewReaderSize(decompressed, 32<<10)
+	first, ok := skipSpace(source)
+	if !ok {
 		return nil
-	case start[0] == '{' || start[0] == '[':
-		return scanJSON(source)
-	case strings.Contains(contentType, "proto"):
-		return unreadable("is in protobuf")
-	case bytes.ContainsAny(start, "\x00/#") || start[0] >= 0xfe: // UTF-16, or a comment before the JSON
-		return unreadable("is not plain JSON")
 	}
-	// Chat and mail services have paths that end in /messages too, and take forms.
+	if first == '{' || first == '[' {
+		return scanJSON(source)
+	}
+
+	contentType := strings.ToLower(strings.Join(header.Values("Content-Type"), ","))
+	if strings.Contains(contentType, "proto") {
+		return unreadableBody("is in protobuf")
+	}
+	isUTF16 := first == 0 || first >= 0xfe
+	isComment := first == '/' || first == '#'
+	if isUTF16 || isComment {
+		return unreadableBody("is not plain JSON")
+	}
+
+	// Other formats pass, because chat and mail services also have paths that end in /messages, and accept forms.
 	return nil
 }
 
+//nolint:wrapcheck // The caller replaces the error.
 func decompress(coding string, body io.Reader) (io.Reader, error) {
 	switch coding {
 	case "", "identity":
@@ -52,68 +60,93 @@ func decompress(coding string, body io.Reader) (io.Reader, error) {
 	case "gzip", "x-gzip":
 		return gzip.NewReader(body)
 	case "zstd":
-		// With one thread it holds nothing that must be closed.
-		return zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		// With a concurrency of 1, the decoder starts no goroutines, so it need not be closed.
+		return zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	}
 	return nil, errors.ErrUnsupported
 }
 
-// skipSpace drops white space and byte order marks, and returns the next byte if there is one.
-func skipSpace(source *bufio.Reader) []byte {
+// skipSpace discards white space and UTF-8 byte order marks, and peeks at the next byte. It returns false if there is
+// none. A read error is not lost by that, because delayedTee.finish reports it.
+func skipSpace(source *bufio.Reader) (byte, bool) {
 	for {
-		next, _ := source.Peek(1) // the caller of scan has seen any error
-		if len(next) == 0 || strings.IndexByte(" \t\r\n\v\f\xef\xbb\xbf", next[0]) < 0 {
-			return next
+		next, err := source.Peek(1)
+		if err != nil {
+			return 0, false
 		}
-		_, _ = source.Discard(1) // it has been buffered
+		if strings.IndexByte(" \t\r\n\v\f\xef\xbb\xbf", next[0]) < 0 {
+			return next[0], true
+		}
+		_, _ = source.Discard(1) // The byte is buffered, so this cannot fail.
 	}
 }
 
-// scanJSON refuses what is not strict JSON, since some providers accept single quotes and comments.
-// A key that is given twice is judged each time, so it does not matter which the provider takes.
+// scanJSON checks every field of a stream of JSON values. It refuses anything but strict JSON, because some providers
+// accept single quotes and comments. A duplicate key is checked each time, so it does not matter which of the values
+// the provider uses.
 func scanJSON(source *bufio.Reader) error {
-	decoder := jsontext.NewDecoder(&clipped{source: source},
+	decoder := jsontext.NewDecoder(&truncatingReader{source: source},
 		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	// keys has the present key of each object that is open.
-	var keys []string
+	scanner := jsonScanner{decoder: decoder}
 	for {
 		token, err := decoder.ReadToken()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
-			return unreadable("is not valid JSON")
-		}
-		switch kind := token.Kind(); {
-		case kind == '}':
-			keys = keys[:len(keys)-1]
-		case kind == '{':
-			err = checkField(keys, "")
-			keys = append(keys, "")
-		case kind == '"' && isKey(decoder):
-			keys[len(keys)-1] = normalKey(token.String())
-			if ownData[keys[len(keys)-1]] && len(keys) > 1 && keys[len(keys)-2] != "variables" {
-				err = skipValue(decoder)
-			}
-		case kind == '"':
-			err = checkField(keys, token.String())
-		case kind == 't' || kind == '0':
-			err = checkField(keys, "")
 		}
 		if err != nil {
+			return unreadableBody("is not valid JSON")
+		}
+		if err := scanner.checkToken(token); err != nil {
 			return err
 		}
 	}
 }
 
-// isKey reports whether the string that has just been read is a key.
-func isKey(decoder *jsontext.Decoder) bool {
-	kind, tokens := decoder.StackIndex(decoder.StackDepth())
-	return kind == '{' && tokens%2 == 1
+type jsonScanner struct {
+	decoder *jsontext.Decoder
+	// keys holds the current key of each open object, outermost first.
+	keys []string
 }
 
-func skipValue(decoder *jsontext.Decoder) error {
-	if decoder.SkipValue() != nil {
-		return unreadable("is not valid JSON")
+func (s *jsonScanner) checkToken(token jsontext.Token) error {
+	switch token.Kind() {
+	case '{':
+		if err := checkField(s.keys, ""); err != nil {
+			return err
+		}
+		s.keys = append(s.keys, "")
+	case '}':
+		s.keys = s.keys[:len(s.keys)-1]
+	case '"':
+		if s.justReadKey() {
+			return s.setKey(token.String())
+		}
+		return checkField(s.keys, token.String())
+	case 't', '0': // These are the kinds of true and of every number.
+		return checkField(s.keys, "")
+	default:
+	}
+	return nil
+}
+
+// justReadKey reports whether the latest string token was an object's key rather than a value.
+func (s *jsonScanner) justReadKey() bool {
+	container, tokenCount := s.decoder.StackIndex(s.decoder.StackDepth())
+	return container == '{' && tokenCount%2 == 1
+}
+
+// setKey records the key of the innermost object, and skips its value if that is the user's own data.
+func (s *jsonScanner) setKey(key string) error {
+	last := len(s.keys) - 1
+	s.keys[last] = normalizeKey(key)
+
+	// The user names a prompt's variables, and the provider fetches their URLs whatever they are called.
+	isUserData := userDataKeys[s.keys[last]] && last > 0 && s.keys[last-1] != "variables"
+	if !isUserData {
+		return nil
+	}
+	if err := s.decoder.SkipValue(); err != nil {
+		return unreadableBody("is not valid JSON")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -11,49 +10,70 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 )
 
-// dialThroughProxy names the host and not its address, since that is what a proxy's own rules go by.
+// dialThroughProxy opens a tunnel through the operator's proxy. It asks for the host by name rather than by address,
+// because a proxy's own rules match names.
 func (d *Dialer) dialThroughProxy(ctx context.Context, route Route) (net.Conn, error) {
 	proxy := route.proxy
-	port := map[string]string{"http": "80", "https": "443"}[proxy.Scheme]
-	if port == "" {
-		return nil, fmt.Errorf("the server's proxy is of the kind %s, and only http and https work", proxy.Scheme)
+	defaultPort, supported := defaultPorts[proxy.Scheme]
+	if !supported {
+		return nil, fmt.Errorf("the server's proxy uses the scheme %s, but only http and https are supported", proxy.Scheme)
 	}
-	conn, err := d.network.DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), port)))
+	port := proxy.Port()
+	if port == "" {
+		port = strconv.Itoa(int(defaultPort))
+	}
+
+	conn, err := d.network.DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), port))
 	if err != nil {
-		return nil, fmt.Errorf("the server's proxy: %w", err)
+		return nil, fmt.Errorf("connect to the server's proxy: %w", err)
 	}
 	if proxy.Scheme == "https" {
-		conn = tls.Client(conn, &tls.Config{ServerName: proxy.Hostname(), RootCAs: d.transports().roots, MinVersion: tls.VersionTLS12})
+		conn = tls.Client(conn, &tls.Config{
+			ServerName: proxy.Hostname(),
+			RootCAs:    d.transports().roots,
+			MinVersion: tls.VersionTLS12,
+		})
 	}
+
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err = connect(conn, proxy, route.String())
+	err = requestTunnel(conn, proxy, route.String())
 	stop()
 	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("the server's proxy: %w", cmp.Or(ctx.Err(), err))
+		if ctx.Err() != nil {
+			err = ctx.Err() // The cancellation closed the connection, so it is the real cause.
+		}
+		return nil, fmt.Errorf("open a tunnel through the server's proxy: %w", err)
 	}
 	return conn, nil
 }
 
-func connect(conn net.Conn, proxy *url.URL, target string) error {
+func requestTunnel(conn net.Conn, proxy *url.URL, target string) error {
 	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{}}
-	if user := proxy.User; user != nil {
-		password, _ := user.Password()
-		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+	if proxy.User != nil {
+		password, _ := proxy.User.Password()
+		login := base64.StdEncoding.EncodeToString([]byte(proxy.User.Username() + ":" + password))
+		req.Header.Set("Proxy-Authorization", "Basic "+login)
 	}
 	if err := req.Write(conn); err != nil {
-		return err
+		return fmt.Errorf("send CONNECT: %w", err)
 	}
-	res, err := http.ReadResponse(bufio.NewReader(byteAtATime{conn}), req) //nolint:bodyclose // it is the tunnel
-	if err == nil && res.StatusCode != http.StatusOK {
-		err = fmt.Errorf("it answered %.80s", res.Status)
+
+	res, err := http.ReadResponse(bufio.NewReader(oneByteReader{conn}), req) //nolint:bodyclose // The body is the tunnel.
+	if err != nil {
+		return fmt.Errorf("read the response to CONNECT: %w", err)
 	}
-	return err
+	if res.StatusCode != http.StatusOK {
+		return fmt.Errorf("the proxy answered %.80s", res.Status)
+	}
+	return nil
 }
 
-// byteAtATime reads nothing ahead, since the server beyond may speak first.
-type byteAtATime struct{ io.Reader }
+// oneByteReader keeps a bufio.Reader from reading past the proxy's response, because the server at the far end of
+// the tunnel may speak first.
+type oneByteReader struct{ io.Reader }
 
-func (b byteAtATime) Read(p []byte) (int, error) { return b.Reader.Read(p[:min(len(p), 1)]) }
+func (r oneByteReader) Read(p []byte) (int, error) { return r.Reader.Read(p[:min(len(p), 1)]) }

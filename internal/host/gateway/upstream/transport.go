@@ -11,79 +11,113 @@ import (
 	"time"
 )
 
+// routeKey is the context key under which RoundTrip passes the route to a transport's dial and proxy functions.
 type routeKey struct{}
 
-func routeOf(ctx context.Context) Route { return ctx.Value(routeKey{}).(Route) } //nolint:errcheck // RoundTrip has set it
+func routeFrom(ctx context.Context) Route {
+	return ctx.Value(routeKey{}).(Route) //nolint:errcheck // RoundTrip always sets the route.
+}
 
-// transports keep the connections, a set for each way of speaking HTTP.
+// transports has a connection pool for each way of speaking HTTP.
 type transports struct {
 	roots *x509.CertPool
-	// one is HTTP/1.1, two is HTTP/2 where TLS offers it, and plainTwo is HTTP/2 with no TLS.
-	one, two, plainTwo *http.Transport
-	// proxied is plain HTTP through the operator's proxy, which is the only thing that it dials.
+
+	http1 *http.Transport
+	// http2 uses HTTP/2 if the server offers it during the TLS handshake, and HTTP/1.1 otherwise.
+	http2 *http.Transport
+	// h2c uses HTTP/2 without TLS.
+	h2c *http.Transport
+	// proxied sends unencrypted HTTP/1.1 through the operator's proxy, and dials nothing but that proxy.
 	proxied *http.Transport
 }
 
 var systemRoots = sync.OnceValue(func() *x509.CertPool {
-	if roots, err := x509.SystemCertPool(); err == nil {
-		return roots
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return x509.NewCertPool()
 	}
-	return x509.NewCertPool()
+	return roots
 })
 
 func (d *Dialer) newTransports() *transports {
-	t := &transports{roots: systemRoots().Clone()}
-	t.roots.AppendCertsFromPEM([]byte(d.config.Roots))
-	build := func(enable ...func(*http.Protocols, bool)) *http.Transport {
-		transport := &http.Transport{
-			DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return d.Dial(ctx, "tcp", routeOf(ctx)) },
-			TLSClientConfig: &tls.Config{RootCAs: t.roots, MinVersion: tls.VersionTLS12},
-			Protocols:       &http.Protocols{}, DisableCompression: true,
-			TLSHandshakeTimeout: dialTimeout, ExpectContinueTimeout: time.Second, IdleConnTimeout: time.Minute,
-			MaxIdleConns: 64, MaxIdleConnsPerHost: 32, MaxResponseHeaderBytes: 256 << 10,
-			HTTP2: &http.HTTP2Config{MaxReceiveBufferPerConnection: 4<<20 - 1, MaxReceiveBufferPerStream: 1 << 20},
-		}
-		for _, set := range enable {
-			set(transport.Protocols, true)
-		}
-		return transport
+	roots := systemRoots().Clone()
+	roots.AppendCertsFromPEM([]byte(d.config.Roots))
+	t := &transports{
+		roots:   roots,
+		http1:   d.newTransport(roots),
+		http2:   d.newTransport(roots),
+		h2c:     d.newTransport(roots),
+		proxied: d.newTransport(roots),
 	}
-	t.one, t.proxied = build((*http.Protocols).SetHTTP1), build((*http.Protocols).SetHTTP1)
-	t.two, t.plainTwo = build((*http.Protocols).SetHTTP1, (*http.Protocols).SetHTTP2), build((*http.Protocols).SetUnencryptedHTTP2)
+
+	t.http1.Protocols.SetHTTP1(true)
+	t.http2.Protocols.SetHTTP1(true)
+	t.http2.Protocols.SetHTTP2(true)
+	t.h2c.Protocols.SetUnencryptedHTTP2(true)
+
+	t.proxied.Protocols.SetHTTP1(true)
 	t.proxied.DialContext = d.network.DialContext
-	t.proxied.Proxy = func(req *http.Request) (*url.URL, error) { return routeOf(req.Context()).proxy, nil }
+	t.proxied.Proxy = func(req *http.Request) (*url.URL, error) { return routeFrom(req.Context()).proxy, nil }
 	return t
 }
 
-// RoundTrip sends a request along a route, in the version of HTTP that it came
-// in if the server has that. It follows no redirect.
-func (d *Dialer) RoundTrip(route Route, req *http.Request) (*http.Response, error) {
-	t := d.transports()
-	transport := t.one
-	switch plain := req.URL.Scheme == "http"; {
-	case plain && req.ProtoMajor == 2:
-		transport = t.plainTwo
-	case plain && route.proxy != nil:
-		transport = t.proxied
-	case req.ProtoMajor == 2:
-		transport = t.two
+// newTransport returns a transport that ignores the address in the URL and dials the request's checked route.
+func (d *Dialer) newTransport(roots *x509.CertPool) *http.Transport {
+	return &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return d.Dial(ctx, "tcp", routeFrom(ctx))
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
+		Protocols:              &http.Protocols{},
+		DisableCompression:     true,
+		TLSHandshakeTimeout:    dialTimeout,
+		ExpectContinueTimeout:  time.Second,
+		IdleConnTimeout:        time.Minute,
+		MaxIdleConns:           64,
+		MaxIdleConnsPerHost:    32,
+		MaxResponseHeaderBytes: 256 << 10,
+		HTTP2: &http.HTTP2Config{
+			MaxReceiveBufferPerConnection: 4<<20 - 1,
+			MaxReceiveBufferPerStream:     1 << 20,
+		},
 	}
-	d.used.Store(true)
-	return transport.RoundTrip(req.WithContext(context.WithValue(req.Context(), routeKey{}, route)))
 }
 
-// Close drops the connections that are not in use.
-func (d *Dialer) Close() {
-	if !d.used.Load() {
+// RoundTrip sends a request along a route, in the request's own version of HTTP if the server supports it. It does
+// not follow redirects.
+func (d *Dialer) RoundTrip(route Route, req *http.Request) (*http.Response, error) {
+	transport := d.transports().choose(route, req)
+	d.hasTransports.Store(true)
+	ctx := context.WithValue(req.Context(), routeKey{}, route)
+	return transport.RoundTrip(req.WithContext(ctx)) //nolint:wrapcheck // The caller names the request.
+}
+
+func (t *transports) choose(route Route, req *http.Request) *http.Transport {
+	unencrypted := req.URL.Scheme == "http"
+	switch {
+	case unencrypted && req.ProtoMajor == 2:
+		return t.h2c
+	case unencrypted && route.Proxied():
+		return t.proxied
+	case req.ProtoMajor == 2:
+		return t.http2
+	}
+	return t.http1
+}
+
+// CloseIdleConnections closes the pooled connections that are not in use.
+func (d *Dialer) CloseIdleConnections() {
+	if !d.hasTransports.Load() {
 		return
 	}
 	t := d.transports()
-	for _, transport := range []*http.Transport{t.one, t.two, t.plainTwo, t.proxied} {
+	for _, transport := range []*http.Transport{t.http1, t.http2, t.h2c, t.proxied} {
 		transport.CloseIdleConnections()
 	}
 }
 
-// Transport is for the server's own requests on a user's behalf. Each is routed by its URL, and so checked as a sandbox's is.
+// Transport is an http.RoundTripper for the requests that the server itself makes on a user's behalf. It routes each
+// request by its URL, and so applies the same checks as to a sandbox's requests.
 type Transport struct{ *Dialer }
 
 // RoundTrip implements http.RoundTripper.

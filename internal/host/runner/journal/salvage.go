@@ -4,49 +4,81 @@ import (
 	"archive/zip"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"path"
 	"strconv"
-	"strings"
 )
 
-// packed stands for the boot in a journal that was read during the one that wrote it.
-const packed = "packed"
+// archivedBootID is the boot ID in an archive of a complete journal. It is valid on every host and after any reboot.
+const archivedBootID = "packed"
 
-func sameBoot(runnerDir fs.FS) bool {
-	boot, err := fs.ReadFile(runnerDir, Dir+"/"+bootFile)
-	return err == nil && (bytes.Equal(boot, bootID()) || string(boot) == packed)
-}
+// Salvage calls handle with each segment that a dead runner has left in its directory, oldest first. complete is false
+// if events may be missing.
+func Salvage(runnerDir fs.FS, handle func(Batch) error) (complete bool, err error) {
+	complete = isFromThisBoot(runnerDir)
 
-// Salvage passes take what a dead runner left in its folder. whole is false if events may be missing.
-func Salvage(runnerDir fs.FS, take func(Batch) error) (whole bool, err error) {
-	whole = sameBoot(runnerDir)
-	names, _ := fs.Glob(runnerDir, Dir+"/[0-9]*")
+	names, _ := fs.Glob(runnerDir, Dir+"/[0-9]*") // Only a malformed pattern is an error.
 	for _, name := range names {
-		start, nameErr := strconv.ParseInt(strings.TrimPrefix(name, Dir+"/"), 10, 64)
-		content, readErr := fs.ReadFile(runnerDir, name)
-		if nameErr != nil || readErr != nil {
-			whole = false
-		} else if err := take(Batch{Lines: content, End: start + int64(len(content))}); err != nil {
+		batch, err := readSegment(runnerDir, name)
+		if err != nil {
+			complete = false
+			continue
+		}
+		if err := handle(batch); err != nil {
 			return false, err
 		}
 	}
-	return whole, nil
+	return complete, nil
 }
 
-// Pack writes a ZIP archive that Salvage takes for the folder, on any host.
+func isFromThisBoot(runnerDir fs.FS) bool {
+	id, err := fs.ReadFile(runnerDir, path.Join(Dir, bootFile))
+	return err == nil && (bytes.Equal(id, bootID()) || string(id) == archivedBootID)
+}
+
+func readSegment(runnerDir fs.FS, name string) (Batch, error) {
+	start, err := strconv.ParseInt(path.Base(name), 10, 64)
+	if err != nil {
+		return Batch{}, fmt.Errorf("parse the segment's name: %w", err)
+	}
+	lines, err := fs.ReadFile(runnerDir, name)
+	if err != nil {
+		return Batch{}, fmt.Errorf("read the segment: %w", err)
+	}
+	return Batch{Lines: lines, End: start + int64(len(lines))}, nil
+}
+
+// WriteArchive writes a dead runner's journal as a ZIP archive. On any host, Salvage gives the same result for the
+// archive as it does here for the runner's directory.
 func Pack(w io.Writer, runnerDir fs.FS) error {
 	archive := zip.NewWriter(w)
-	add := func(name string, content []byte) error {
-		file, err := archive.Create(Dir + "/" + name)
-		if err == nil {
-			_, err = file.Write(content)
-		}
+	err := addJournal(archive, runnerDir)
+	if err := errors.Join(err, archive.Close()); err != nil {
+		return fmt.Errorf("archive the journal: %w", err)
+	}
+	return nil
+}
+
+func addJournal(archive *zip.Writer, runnerDir fs.FS) error {
+	complete, err := Salvage(runnerDir, func(batch Batch) error {
+		start := batch.End - int64(len(batch.Lines))
+		return addFile(archive, segmentName(start), batch.Lines)
+	})
+	if err != nil || !complete {
 		return err
 	}
-	whole, err := Salvage(runnerDir, func(b Batch) error { return add(segmentName(b.End-int64(len(b.Lines))), b.Lines) })
-	if whole {
-		err = add(bootFile, []byte(packed))
+	return addFile(archive, bootFile, []byte(archivedBootID))
+}
+
+func addFile(archive *zip.Writer, name string, content []byte) error {
+	file, err := archive.Create(path.Join(Dir, name))
+	if err != nil {
+		return fmt.Errorf("add %s: %w", name, err)
 	}
-	return errors.Join(err, archive.Close())
+	if _, err := file.Write(content); err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
+	}
+	return nil
 }

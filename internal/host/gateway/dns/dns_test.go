@@ -11,24 +11,25 @@ import (
 	"github.com/paddock-run/paddock/internal/model/netpolicy"
 )
 
-func TestEachNameKeepsAnAddressOfItsOwn(t *testing.T) {
+func TestEachNameGetsAStableUniqueAddress(t *testing.T) {
 	var table Table
 	for i := range netpolicy.MaxNames {
-		address, ok := table.Address(fmt.Sprint("n", i), 1<<30)
-		if !ok || !Range.Contains(address) || table.Name(address) != fmt.Sprint("n", i) {
+		address, ok := table.Assign(fmt.Sprint("n", i), 1<<30)
+		if !ok || !syntheticRange.Contains(address) || table.NameOf(address) != fmt.Sprint("n", i) {
 			t.Fatalf("name %d got %v", i, address)
 		}
 	}
-	_, ok := table.Address("one-more", 1<<30)
+	_, ok := table.Assign("one-more", 1<<30)
 	require.False(t, ok)
-	_, ok = table.Address("n0", 1)
+	_, ok = table.Assign("n0", 1)
 	require.True(t, ok, "a known name needs no budget")
-	require.Empty(t, table.Name(netip.MustParseAddr("198.17.255.255")))
+	require.Empty(t, table.NameOf(netip.MustParseAddr("198.17.255.255")))
 }
 
 func query(name string, kind dnsmessage.Type) []byte {
 	packed, _ := (&dnsmessage.Message{
-		Header: dnsmessage.Header{ID: 7}, Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}},
+		Header:    dnsmessage.Header{ID: 7},
+		Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}},
 	}).Pack()
 	return packed
 }
@@ -36,7 +37,7 @@ func query(name string, kind dnsmessage.Type) []byte {
 func answer(t testing.TB, query []byte) (reply dnsmessage.Message, asked string) {
 	packed := Answer(query, func(name, record string) (netip.Addr, bool) {
 		asked = name + " " + record
-		return Range.Addr(), name != "refused.test"
+		return syntheticRange.Addr(), name != "refused.test"
 	})
 	if packed != nil {
 		require.NoError(t, reply.Unpack(packed))
@@ -47,9 +48,10 @@ func answer(t testing.TB, query []byte) (reply dnsmessage.Message, asked string)
 func TestAnswers(t *testing.T) {
 	reply, asked := answer(t, query("A.Test.", dnsmessage.TypeA))
 	require.Equal(t, "a.test A", asked)
-	require.Equal(t, &dnsmessage.AResource{A: Range.Addr().As4()}, reply.Answers[0].Body)
+	require.Equal(t, &dnsmessage.AResource{A: syntheticRange.Addr().As4()}, reply.Answers[0].Body)
 	reply, _ = answer(t, query("a.test.", dnsmessage.TypeTXT))
-	require.Equal(t, []any{dnsmessage.RCodeSuccess, 0}, []any{reply.RCode, len(reply.Answers)})
+	require.Equal(t, dnsmessage.RCodeSuccess, reply.RCode)
+	require.Empty(t, reply.Answers)
 	for _, name := range []string{"refused.test.", "a b.test.", "127.0.0.1.", "a.test/x.b.test."} {
 		reply, _ = answer(t, query(name, dnsmessage.TypeA))
 		require.Equal(t, dnsmessage.RCodeNameError, reply.RCode, name)
