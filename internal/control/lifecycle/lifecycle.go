@@ -55,7 +55,7 @@ type Templates interface {
 
 // Harnesses knows the coding agents.
 type Harnesses interface {
-	// ApplyDefaults completes a request's agent settings, and adds the harness and its model's secret and hosts to the request.
+	// ApplyDefaults completes a request's agent settings, and adds the harness and its model's secret and hosts.
 	ApplyDefaults(ctx context.Context, team string, req *Request) error
 }
 

@@ -15,38 +15,48 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
 )
 
-// Report is what a check found.
+// Report is what a check of the storage found.
 type Report struct {
-	Snapshots, Packs int
-	Bytes            int64
+	Snapshots int
+	Packs     int
+	Bytes     int64
 	// Problems is empty if every snapshot can be read whole.
 	Problems []Problem
-	// Strays are objects that no record knows of. They do no harm.
+	// Strays are objects in the bucket that no record knows of. They do no harm.
 	Strays []string
 }
 
-// Problem is something wrong, with a snapshot if it names one.
-type Problem struct{ Team, Snapshot, Message string }
+// Problem is damage to a team's stored data. Snapshot is empty if the damage is not to one snapshot.
+type Problem struct {
+	Team     string
+	Snapshot string
+	Message  string
+}
 
-// Check makes sure that every snapshot has all its chunks, that collection will
-// keep them, and unless quick, that each is as it was written. It is safe beside all else.
+// Check verifies that every snapshot has all its chunks, and that collection will keep them. Unless quick is set, it
+// also reads every chunk. It is safe to run while the server is in use.
 func (s *Service) Check(ctx context.Context, caller *apikey.Key, quick bool) (*Report, error) {
 	if err := caller.Require(apikey.Operator); err != nil {
 		return nil, err
 	}
 	lineages, err := s.DB.Lineages(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the lineages: %w", err)
 	}
 	report := &Report{}
 	for _, lineage := range lineages {
 		snaps, err := s.DB.LineageSnapshots(ctx, *lineage)
-		snaps = slices.DeleteFunc(snaps, func(snap *sandbox.Snapshot) bool { return snap.Pending })
-		if len(snaps) > 0 {
-			err = s.checkLineage(ctx, snaps, quick, report)
+		if err != nil {
+			return nil, fmt.Errorf("list the snapshots of lineage %s: %w", *lineage, err)
 		}
+		snaps = slices.DeleteFunc(snaps, func(snap *sandbox.Snapshot) bool { return snap.Pending })
+		if len(snaps) == 0 {
+			continue
+		}
+		err = s.checkLineage(ctx, snaps, quick, report)
 		if errdefs.Is(err, errdefs.KeyUnavailable) {
-			report.Problems = append(report.Problems, Problem{Team: snaps[0].Team, Message: fmt.Sprintf("%d snapshots were not checked: %s", len(snaps), errdefs.From(err).Message)})
+			message := fmt.Sprintf("%d snapshots were not checked: %s", len(snaps), errdefs.From(err).Message)
+			report.Problems = append(report.Problems, Problem{Team: snaps[0].Team, Message: message})
 		} else if err != nil {
 			return nil, err
 		}
@@ -59,7 +69,7 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 	team := snaps[0].Team
 	ctx, release := s.Ring.UntilRevoked(ctx, team)
 	defer release()
-	key, err := s.key(ctx, team, snaps[0].Lineage)
+	key, err := s.lineageKey(ctx, team, snaps[0].Lineage)
 	if err != nil {
 		return err
 	}
@@ -67,50 +77,67 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 	if err != nil {
 		return err
 	}
-	report.Packs = report.Packs + packs.Packs
-	report.Bytes = report.Bytes + packs.Bytes
+	report.Packs += packs.Packs
+	report.Bytes += packs.Bytes
 	for _, message := range packs.Problems {
 		report.Problems = append(report.Problems, Problem{Team: team, Message: message})
 	}
+
 	chunks, err := s.Chunks.NewUncachedReader(ctx, key)
 	if err != nil {
 		return err
 	}
 	for _, snap := range snaps {
-		message, err := s.checkSnapshot(ctx, chunks, snap, packs.Kept(snap.ID))
+		damage, err := s.checkSnapshot(ctx, chunks, snap, packs.Kept(snap.ID))
 		if err != nil {
 			return err
 		}
-		if message != "" {
+		if damage != "" {
 			if _, err := s.DB.Snapshot(ctx, team, snap.ID); errors.Is(err, database.ErrNotFound) {
-				continue // purged meanwhile
+				continue // the snapshot was purged during the check
 			}
-			report.Problems = append(report.Problems, Problem{Team: team, Snapshot: snap.ID, Message: message})
+			report.Problems = append(report.Problems, Problem{Team: team, Snapshot: snap.ID, Message: damage})
 		}
 		report.Snapshots++
 	}
 	return nil
 }
 
-func (s *Service) checkSnapshot(ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot, kept map[chunk.ID]bool) (string, error) {
-	var files, checkpoint []chunk.ID
-	stored, err := snapshot.Open(ctx, chunks, snap.Manifest)
-	if err == nil {
-		files, checkpoint, err = stored.Chunks(ctx)
-	}
-	if err == nil && snap.Image != "" {
-		err = s.Host.ReadImage(snap.Image, func(fs.FS) error { return nil })
-	}
+// checkSnapshot describes a snapshot's damage, if it has any. kept has the sound chunks that collection keeps for it.
+func (s *Service) checkSnapshot(
+	ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot, kept map[chunk.ID]bool,
+) (damage string, err error) {
+	files, checkpoint, err := s.neededChunks(ctx, chunks, snap)
 	if errdefs.Is(err, errdefs.SnapshotDamaged, errdefs.Conflict, errdefs.TemplateNotFound) {
 		return errdefs.From(err).Message, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	isKept := func(id chunk.ID) bool { return kept[id] }
 	if lost := slices.DeleteFunc(files, isKept); len(lost) > 0 {
 		return fmt.Sprintf("its files lack %d chunks", len(lost)), nil
-	} else if lost := slices.DeleteFunc(checkpoint, isKept); len(lost) > 0 {
-		return fmt.Sprintf("its checkpoint lacks %d chunks; its files are whole, and --files-only starts from them", len(lost)), nil
+	}
+	if lost := slices.DeleteFunc(checkpoint, isKept); len(lost) > 0 {
+		const format = "its checkpoint lacks %d chunks; its files are whole, and --files-only starts from them"
+		return fmt.Sprintf(format, len(lost)), nil
 	}
 	return "", nil
+}
+
+// neededChunks lists the chunks of a snapshot's files and of its checkpoint. It fails if its image is missing.
+func (s *Service) neededChunks(
+	ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot,
+) (files, checkpoint []chunk.ID, err error) {
+	stored, err := snapshot.Open(ctx, chunks, snap.Manifest)
+	if err != nil {
+		return nil, nil, err
+	}
+	if files, checkpoint, err = stored.Chunks(ctx); err != nil {
+		return nil, nil, err
+	}
+	if snap.Image != "" {
+		err = s.Host.ReadImage(snap.Image, func(fs.FS) error { return nil })
+	}
+	return files, checkpoint, err
 }

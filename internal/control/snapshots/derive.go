@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"syscall"
+	"time"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/ids"
@@ -32,7 +33,7 @@ func (s *Service) OfTemplate(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 		return layerstream.Pipe(func(out *layerstream.Writer) error { return out.Entry(layerstream.Entry, root) }), nil
 	}
 	if err := s.save(ctx, snap, DraftManifest(box), onlyRoot, s.committer(ctx, snap, nil)); err != nil {
-		return nil, fmt.Errorf("storing the snapshot of the sandbox's start: %w", err)
+		return nil, fmt.Errorf("store the snapshot of the sandbox's start: %w", err)
 	}
 	return snap, nil
 }
@@ -40,10 +41,18 @@ func (s *Service) OfTemplate(ctx context.Context, box *sandbox.Sandbox) (*sandbo
 // Draft returns the record of a sandbox's next snapshot, without its ID and what is known only once it is stored.
 func Draft(box *sandbox.Sandbox, reason sandbox.Reason) *sandbox.Snapshot {
 	return &sandbox.Snapshot{
-		Team: box.Team, Sandbox: box.ID, Lineage: box.Lineage, Parent: box.Head, Reason: reason, CreatedAt: database.Now(),
+		Team:      box.Team,
+		Sandbox:   box.ID,
+		Lineage:   box.Lineage,
+		Parent:    box.Head,
+		Reason:    reason,
+		CreatedAt: database.Now(),
 		Contents: sandbox.Contents{
-			Template: box.Template, Image: box.Image, Isolation: box.Isolation, Resources: box.Resources,
-			Layout: sandbox.Layout(box.Mounts),
+			Template:  box.Template,
+			Image:     box.Image,
+			Isolation: box.Isolation,
+			Resources: box.Resources,
+			Layout:    sandbox.Layout(box.Mounts),
 		},
 	}
 }
@@ -55,19 +64,21 @@ func DraftManifest(box *sandbox.Sandbox) *snapshotpb.Manifest {
 
 // Copy completes and stores a draft with the files of another snapshot, and with memory its checkpoint too.
 // replaced, unless nil, is removed in the same write.
-func (s *Service) Copy(ctx context.Context, from, snap, replaced *sandbox.Snapshot, manifest *snapshotpb.Manifest, memory bool) error {
-	key, err := s.key(ctx, from.Team, from.Lineage)
+func (s *Service) Copy(
+	ctx context.Context, from, snap, replaced *sandbox.Snapshot, manifest *snapshotpb.Manifest, memory bool,
+) error {
+	key, err := s.lineageKey(ctx, from.Team, from.Lineage)
 	if err != nil {
 		return err
 	}
 	w, err := s.Chunks.NewWriter(ctx, key)
 	if err != nil {
-		return fmt.Errorf("opening the chunk store: %w", err)
+		return fmt.Errorf("open the chunk store: %w", err)
 	}
 	defer w.Close()
 	stored, err := snapshot.Open(ctx, w.Reader, from.Manifest)
 	if err != nil {
-		return fmt.Errorf("opening the snapshot %s: %w", from.ID, err)
+		return fmt.Errorf("open the snapshot %s: %w", from.ID, err)
 	}
 	if err := stored.CopyInto(ctx, w, manifest, memory); err != nil {
 		return err
@@ -84,7 +95,7 @@ func (s *Service) Copy(ctx context.Context, from, snap, replaced *sandbox.Snapsh
 	}
 	snap.Manifest, err = snapshot.Seal(w, manifest)
 	if err != nil {
-		return fmt.Errorf("storing the manifest: %w", err)
+		return fmt.Errorf("store the manifest: %w", err)
 	}
 	return w.Commit(func(usage *database.PackUsage, added int64) error {
 		snap.Added = added
@@ -102,9 +113,28 @@ func (s *Service) committer(ctx context.Context, snap, replaced *sandbox.Snapsho
 // Recording is the write that adds a snapshot, and removes the one that it replaces unless that is nil.
 // Its first event is the snapshot's creation.
 func Recording(ctx context.Context, snap, replaced *sandbox.Snapshot, usage *database.PackUsage) database.ChangeSet {
-	w := database.ChangeSet{Snapshot: snap, ReplacedSnapshot: replaced, PackUsage: usage, Events: []*audit.Event{Creation(ctx, snap)}}
-	if replaced != nil {
-		w.Events = append(w.Events, Event(ctx, replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"}))
+	changes := database.ChangeSet{
+		Snapshot:         snap,
+		ReplacedSnapshot: replaced,
+		PackUsage:        usage,
+		Events:           []*audit.Event{creationEvent(ctx, snap)},
 	}
-	return w
+	if replaced != nil {
+		deletion := Event(ctx, replaced, audit.SnapshotDelete, audit.Details{"reason": "replaced"})
+		changes.Events = append(changes.Events, deletion)
+	}
+	return changes
+}
+
+func creationEvent(ctx context.Context, snap *sandbox.Snapshot) *audit.Event {
+	return Event(ctx, snap, audit.SnapshotCreate, audit.Details{
+		"name":     snap.Name,
+		"reason":   snap.Reason,
+		"parent":   snap.Parent,
+		"memory":   snap.HasMemory(),
+		"files":    snap.Files,
+		"size":     snap.Size,
+		"added":    snap.Added,
+		"duration": audit.Seconds(time.Since(snap.CreatedAt)),
+	})
 }

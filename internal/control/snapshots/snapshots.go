@@ -1,11 +1,12 @@
-// Package snapshots keeps snapshots: it stores and reads them, thins them out,
-// and checks the store. What happens to a sandbox around one is not its concern.
+// Package snapshots stores, reads, prunes and checks snapshots, in the server. What happens to a sandbox around a
+// snapshot is the concern of package lifecycle.
 package snapshots
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"sync"
 	"time"
@@ -36,7 +37,9 @@ type Database interface {
 	RewindAt(ctx context.Context, box string, at time.Time) (*sandbox.RewindRecord, error)
 	Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error)
 	DeleteRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error
-	Snapshots(ctx context.Context, team string, filter database.SnapshotFilter, page database.Page) ([]*sandbox.Snapshot, error)
+	Snapshots(
+		ctx context.Context, team string, filter database.SnapshotFilter, page database.Page,
+	) ([]*sandbox.Snapshot, error)
 	PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error)
 	Lineages(ctx context.Context) ([]*string, error)
 	LineageSnapshots(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error)
@@ -49,26 +52,27 @@ type Database interface {
 
 // Host has what snapshots need beside the chunk store.
 type Host interface {
-	// CaptureDir is a folder that runners reach too.
+	// CaptureDir is a directory that runners can reach too.
 	CaptureDir() string
 	// ReadImage calls fn with a template's files.
 	ReadImage(digest string, fn func(fs.FS) error) error
-	// Pin keeps an image and a runtime, until Unpin is called without them.
+	// Pin keeps an image and a runtime on the host, until Unpin is called without them.
 	Pin(image, runtime string) error
-	Unpin(images, runtimes map[string]bool) error
+	Unpin(keepImages, keepRuntimes map[string]bool) error
 }
 
-// Settings are the operator's.
+// Settings are the operator's choices.
 type Settings struct {
 	Schedule snapshot.Schedule
-	// A sandbox gets a rolling checkpoint at most CheckpointEvery so long, while its memory and disk are within CheckpointMax.
+	// CheckpointEvery is the shortest time between two periodic snapshots that include memory. Zero means never.
 	CheckpointEvery time.Duration
-	CheckpointMax   int64
-	// Grace is how long a pack that is no longer needed stays in the store.
+	// CheckpointMax is the most memory and disk that a sandbox may use and still get such checkpoints.
+	CheckpointMax int64
+	// Grace is how long a pack that is no longer needed stays in the chunk store.
 	Grace time.Duration
 }
 
-// Config is what a service is made of.
+// Config has the parts that a Service works with.
 type Config struct {
 	Settings
 
@@ -80,51 +84,81 @@ type Config struct {
 	Log      *auditlog.Service
 }
 
-// Service holds the use cases of snapshots.
+// Service has the use cases of snapshots.
 type Service struct {
 	Config
 
-	// lifetime ends the storing of pending snapshots, which outlives the calls that began it.
-	lifetime context.Context //nolint:containedctx // see above
-	saving   lanes
-	settling singleflight.Group
-	// captures has the IDs of the folders that are in use.
-	captures sync.Map
-	sweeping sync.Mutex
-	// founding is held shared while a lineage that has no sandbox gets its first snapshot.
-	founding sync.RWMutex
-	// boot stands for what a capture here does not outlast: the host's boot, or in a cluster this replica.
-	boot        string
-	settleThere cluster.Call[[2]string, struct{}]
+	lifetime context.Context //nolint:containedctx // storing a pending snapshot outlives the call that began it
+	lanes    lanes
+
+	// capturer names what this server's captures do not outlast: the host's boot, or in a cluster this replica.
+	capturer     string
+	finalizing   singleflight.Group
+	finalizeCall cluster.Call[[2]string, struct{}]
+
+	// openCaptures has the IDs of the captures that are in use. Adding one waits for a sweep, which holds sweeping.
+	openCaptures sync.Map
+	sweeping     sync.Mutex
+	// firstSnapshot is held shared while a lineage that has no sandbox gets its first snapshot.
+	firstSnapshot sync.RWMutex
 }
 
-// New returns a service that works until lifetime ends. Run does its chores.
+// New returns a service that works until lifetime ends. Run does its periodic work.
 func New(lifetime context.Context, config Config) *Service {
-	s := &Service{Config: config, lifetime: lifetime, saving: newLanes(), boot: cmp.Or(config.Replicas.ID, bootID())}
-	s.settleThere = cluster.HandleAction(s.Replicas, "settle", func(ctx context.Context, ref [2]string) error { return s.settleOnce(ctx, ref[0], ref[1]) })
-	return s
-}
-
-// Find returns a team's snapshot by ID or name.
-func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
-	snap, err := s.DB.Snapshot(ctx, team, ref)
-	if errors.Is(err, database.ErrNotFound) || err == nil && snap.Removed() {
-		return nil, NotFoundError(ref)
+	s := &Service{
+		Config:   config,
+		lifetime: lifetime,
+		lanes:    newLanes(),
+		capturer: cmp.Or(config.Replicas.ID, bootID()),
 	}
-	return snap, err
+	// This name is a route between replicas of different releases, so it never changes.
+	s.finalizeCall = cluster.HandleAction(s.Replicas, "settle", func(ctx context.Context, teamAndID [2]string) error {
+		return s.finalizeOnce(ctx, teamAndID[0], teamAndID[1])
+	})
+	return s
 }
 
 // NotFoundError says that there is no such snapshot.
 func NotFoundError(ref string) error {
-	return errdefs.New(errdefs.SnapshotNotFound, "there is no snapshot %.80q", ref).WithHint("list them with `paddock snapshot ls`; automatic ones are thinned out as they age")
+	return errdefs.New(errdefs.SnapshotNotFound, "there is no snapshot %.80q", ref).
+		WithHint("list snapshots with `paddock snapshot ls`; automatic snapshots are pruned as they age")
 }
 
-// LegalHoldError says that a legal hold keeps something.
+// LegalHoldError says that a legal hold keeps something from being deleted.
 func LegalHoldError(what string) error {
-	return errdefs.New(errdefs.LegalHold, "%s cannot be deleted: the team is under a legal hold", what).WithHint("an operator can lift it with `paddock team set --legal-hold=false`")
+	return errdefs.New(errdefs.LegalHold, "%s cannot be deleted: the team is under a legal hold", what).
+		WithHint("an operator can lift the hold with `paddock team set --legal-hold=false`")
 }
 
-// Get describes a snapshot.
+// Event returns an audit event about a snapshot.
+func Event(ctx context.Context, snap *sandbox.Snapshot, kind audit.Type, details audit.Details) *audit.Event {
+	return audit.New(ctx, snap.Team, kind, snap.ID, details).WithSandbox(snap.Sandbox)
+}
+
+// Find returns a team's snapshot by ID or name, unless the snapshot has been removed.
+func (s *Service) Find(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
+	snap, err := s.findWithRemoved(ctx, team, ref)
+	if err != nil {
+		return nil, err
+	}
+	if snap.Removed() {
+		return nil, NotFoundError(ref)
+	}
+	return snap, nil
+}
+
+func (s *Service) findWithRemoved(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
+	snap, err := s.DB.Snapshot(ctx, team, ref)
+	if errors.Is(err, database.ErrNotFound) {
+		return nil, NotFoundError(ref)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the snapshot's record: %w", err)
+	}
+	return snap, nil
+}
+
+// Get returns a snapshot's record to a caller who may read it.
 func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*sandbox.Snapshot, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
@@ -132,100 +166,83 @@ func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*san
 	return s.Find(ctx, caller.Team, ref)
 }
 
-// List returns the team's snapshots, oldest first. The filter's sandbox is a name, or an ID that may be a deleted one's.
-func (s *Service) List(ctx context.Context, caller *apikey.Key, filter database.SnapshotFilter, page database.Page) ([]*sandbox.Snapshot, error) {
+// List returns the team's snapshots, oldest first. The filter names a sandbox by its name, or by its ID, which works
+// for a deleted sandbox too.
+func (s *Service) List(
+	ctx context.Context, caller *apikey.Key, filter database.SnapshotFilter, page database.Page,
+) ([]*sandbox.Snapshot, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
 	if filter.Sandbox != "" && !ids.Valid(filter.Sandbox) {
 		box, err := s.DB.SandboxByName(ctx, caller.Team, filter.Sandbox)
 		if errors.Is(err, database.ErrNotFound) {
-			return nil, errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", filter.Sandbox).WithHint("a deleted one goes by its ID")
-		} else if err != nil {
-			return nil, err
+			return nil, errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", filter.Sandbox).
+				WithHint("for a sandbox that has been deleted, give its ID")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("find the sandbox: %w", err)
 		}
 		filter.Sandbox = box.ID
 	}
 	return s.DB.Snapshots(ctx, caller.Team, filter, page)
 }
 
-// Delete removes a snapshot. Its data stays for as long as a sandbox rests on it.
+// Delete removes a snapshot. Its data is not freed while a sandbox still depends on it.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
-	if err := caller.Require(apikey.Manage); err != nil || idempotency.AlreadyDone(ctx) {
+	if err := caller.Require(apikey.Manage); err != nil {
 		return err
+	}
+	if idempotency.AlreadyDone(ctx) {
+		return nil
 	}
 	snap, err := s.Find(ctx, caller.Team, ref)
 	if err != nil {
 		return err
 	}
-	switch err := s.DB.RemoveSnapshot(ctx, snap, idempotency.CommitWith(ctx, Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"}))); {
-	case errors.Is(err, database.ErrLegalHold):
+
+	event := Event(ctx, snap, audit.SnapshotDelete, audit.Details{"reason": "requested"})
+	err = s.DB.RemoveSnapshot(ctx, snap, idempotency.CommitWith(ctx, event))
+	if errors.Is(err, database.ErrLegalHold) {
 		return LegalHoldError("the snapshot")
-	case err != nil && !errors.Is(err, database.ErrNotFound):
-		return err
+	}
+	if err != nil && !errors.Is(err, database.ErrNotFound) {
+		return fmt.Errorf("remove the snapshot: %w", err)
 	}
 	s.Prune(ctx, snap.Lineage)
 	return nil
 }
 
-// Event returns one about a snapshot.
-func Event(ctx context.Context, snap *sandbox.Snapshot, kind audit.Type, details audit.Details) *audit.Event {
-	return audit.New(ctx, snap.Team, kind, snap.ID, details).WithSandbox(snap.Sandbox)
+// Status describes the storage, as far as the caller may see it.
+type Status struct {
+	Settings
+
+	// Retention is the team's own, or else the end of the schedule.
+	Retention time.Duration
+	Team      database.StorageTotals
+	// All covers every team, and is nil unless the caller is an operator.
+	All *database.StorageTotals
 }
 
-// Creation is the event of a snapshot's commit.
-func Creation(ctx context.Context, snap *sandbox.Snapshot) *audit.Event {
-	return Event(ctx, snap, audit.SnapshotCreate, audit.Details{
-		"name": snap.Name, "reason": snap.Reason, "parent": snap.Parent, "memory": snap.HasMemory(),
-		"files": snap.Files, "size": snap.Size, "added": snap.Added, "duration": audit.Seconds(time.Since(snap.CreatedAt)),
-	})
-}
-
-// key returns that of a lineage.
-func (s *Service) key(ctx context.Context, team, lineage string) (*chunk.Key, error) {
-	id, secret, err := s.Ring.LineageKey(ctx, team, lineage)
-	if err != nil {
-		return nil, err
+// Status describes the storage.
+func (s *Service) Status(ctx context.Context, caller *apikey.Key) (Status, error) {
+	if err := caller.Require(apikey.Read); err != nil {
+		return Status{}, err
 	}
-	return chunk.NewKey(id, team, secret)
-}
-
-// Read lends fn some snapshots of one lineage, for as long as the team's key allows. Any but the last may be nil, and stays so.
-func (s *Service) Read(ctx context.Context, snaps []*sandbox.Snapshot, fn func(context.Context, []*snapshot.Stored) error) (err error) {
-	last := snaps[len(snaps)-1]
-	ctx, release := s.Ring.UntilRevoked(ctx, last.Team)
-	defer release()
-	for i, snap := range snaps {
-		if snaps[i], err = s.Finalize(ctx, snap); err != nil {
-			return err
+	retention, err := s.retention(ctx, caller.Team)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Settings: s.Settings, Retention: retention}
+	if status.Team, err = s.DB.StorageTotals(ctx, caller.Team); err != nil {
+		return Status{}, fmt.Errorf("add up the team's storage: %w", err)
+	}
+	if caller.Require(apikey.Operator) == nil {
+		all, err := s.DB.StorageTotals(ctx, "")
+		if err != nil {
+			return Status{}, fmt.Errorf("add up all storage: %w", err)
 		}
+		status.All = &all
 	}
-	chunks, err := s.reader(ctx, last)
-	opened := make([]*snapshot.Stored, len(snaps))
-	for i, snap := range snaps {
-		if snap != nil && err == nil {
-			opened[i], err = snapshot.Open(ctx, chunks, snap.Manifest)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return fn(ctx, opened)
-}
-
-// ReadOne is Read for a single snapshot.
-func (s *Service) ReadOne(
-	ctx context.Context, snap *sandbox.Snapshot, fn func(context.Context, *snapshot.Stored) error,
-) error {
-	return s.Read(ctx, []*sandbox.Snapshot{snap}, func(ctx context.Context, stored []*snapshot.Stored) error {
-		return fn(ctx, stored[0])
-	})
-}
-
-func (s *Service) reader(ctx context.Context, snap *sandbox.Snapshot) (*chunk.Reader, error) {
-	key, err := s.key(ctx, snap.Team, snap.Lineage)
-	if err != nil {
-		return nil, err
-	}
-	return s.Chunks.NewReader(ctx, key)
+	return status, nil
 }

@@ -23,7 +23,7 @@ func (s *Service) Reclaiming(ctx context.Context) (done func()) {
 	}
 }
 
-// deleteUnusedPacks cuts their grace period short, and reports whether that freed any space.
+// deleteUnusedPacks cuts short the grace period of unused packs, and reports whether that freed any space.
 func (s *Service) deleteUnusedPacks(ctx context.Context) bool {
 	freed, err := s.Chunks.DeleteUnused(ctx)
 	if err != nil && ctx.Err() == nil {
@@ -32,7 +32,7 @@ func (s *Service) deleteUnusedPacks(ctx context.Context) bool {
 	return freed > 0
 }
 
-// checkCaptureSpace fails with fault.StorageFull unless a capture may take size more bytes.
+// checkCaptureSpace fails with errdefs.StorageFull unless a capture may take size more bytes.
 func (s *Service) checkCaptureSpace(ctx context.Context, size int64) error {
 	err := s.Chunks.Reserve.Check(ctx, s.Host.CaptureDir(), size)
 	if errdefs.Is(err, errdefs.StorageFull) && s.deleteUnusedPacks(ctx) {

@@ -1,275 +1,150 @@
-// Package warmpool keeps started, unclaimed runners for the templates, shapes and
-// walls in recent use. Spares hold nothing of anyone's, so they have no record: after
-// a restart they are swept away and made again.
 package warmpool
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/cluster"
-	"github.com/paddock-run/paddock/internal/host/launcher"
-	"github.com/paddock-run/paddock/internal/host/runner"
-	"github.com/paddock-run/paddock/internal/model/ids"
-	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image"
-	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
-const (
-	// refillDelay lets the sandbox that emptied a place run its first command first.
-	refillDelay = 150 * time.Millisecond
-	// unused is how long a pool lasts with no claim.
-	unused = time.Hour
-	// backoff is the pause after a spare could not be started, or a sandbox has lacked room.
-	backoff = 30 * time.Second
-)
+// poolTTL is how long a pool is kept filled after its last use.
+const poolTTL = time.Hour
 
-// Fleet starts and removes runners.
-type Fleet interface {
-	Admit(ctx context.Context, shape sandbox.Resources) error
-	Start(ctx context.Context, spec launcher.Spec, req *runnerpb.StartRequest) error
-	Discard(id string)
-	Disown(id string)
-	Own(id string)
+// poolSet has the pools of this replica.
+type poolSet struct {
+	fleet    Fleet
+	poolSize int
+	// bootInParallel is false on a single host, where parallel boots would only slow the running sandboxes.
+	bootInParallel bool
+	wakeUp         chan struct{}
+	boots          sync.WaitGroup
+
+	mu       sync.Mutex
+	maxTotal int
+	// pools has the most recently used pool first.
+	pools []*pool
+	// booting cancels each runner that is booting, by its ID.
+	booting map[string]context.CancelFunc
+	// lastNoRoom is when a sandbox last lacked room, and toYield is how many runners must still go for that reason.
+	lastNoRoom time.Time
+	toYield    int
 }
 
-// Kind is what a guest is given at its start, beside its template.
-type Kind struct {
-	Isolation sandbox.Isolation
-	Resources sandbox.Resources
-}
-
-// Pools holds a pool for each template and kind.
-type Pools struct {
-	fleet Fleet
-	// size is the spares of one pool, and total those of all.
-	size, total int
-	// together starts spares side by side. On one host that would only slow the sandboxes.
-	together bool
-	wake     chan struct{}
-	filling  sync.WaitGroup
-	leader   leader
-
-	mu    sync.Mutex
-	pools []*pool // the most recently used first
-	// crowded is when a sandbox last lacked room. owed spares are to go for that, and giveUp ends those that are starting.
-	crowded time.Time
-	owed    int
-	giveUp  map[*context.CancelFunc]bool
-}
-
+// pool has the warm runners of one template and kind.
 type pool struct {
 	template *image.Manifest
 	digest   string
 	kind     Kind
-	spares   []string
-	starting int
-	used     time.Time
-	failed   time.Time
+
+	ready       []string
+	booting     int
+	lastUsed    time.Time
+	lastFailure time.Time
 }
 
-// New returns empty pools. Run fills them.
-func New(fleet Fleet, group *cluster.Group, size, total int) *Pools {
-	p := &Pools{fleet: fleet, size: size, total: total, together: group.Clustered(), wake: make(chan struct{}, 1), giveUp: map[*context.CancelFunc]bool{}}
-	p.listen(group)
-	return p
+// indexLocked returns -1 if there is no such pool.
+func (s *poolSet) indexLocked(template *image.Manifest, kind Kind) int {
+	digest := template.Digest()
+	return slices.IndexFunc(s.pools, func(p *pool) bool { return p.digest == digest && p.kind == kind })
 }
 
-func (p *Pools) index(t *image.Manifest, kind Kind) int {
-	digest := t.Digest()
-	return slices.IndexFunc(p.pools, func(pl *pool) bool { return pl.digest == digest && pl.kind == kind })
-}
-
-func (p *Pools) take(t *image.Manifest, kind Kind) (id string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	i := p.index(t, kind)
-	if i < 0 || len(p.pools[i].spares) == 0 {
-		return ""
+// targetSizeLocked is how many runners the pool at an index should have. The most recently used pools are served first.
+func (s *poolSet) targetSizeLocked(index int) int {
+	if time.Since(s.pools[index].lastUsed) > poolTTL {
+		return 0
 	}
-	id = p.pools[i].spares[0]
-	p.pools[i].spares = p.pools[i].spares[1:]
-	p.poke()
-	p.fleet.Disown(id)
-	return id
+	left := max(s.maxTotal-index*s.poolSize, 0)
+	return min(s.poolSize, left)
 }
 
-func (p *Pools) putBack(t *image.Manifest, kind Kind, id string) {
-	p.mu.Lock()
-	i := p.index(t, kind)
-	if i >= 0 {
-		p.fleet.Own(id)
-		p.pools[i].spares = append(p.pools[i].spares, id)
-	}
-	p.mu.Unlock()
-	if i < 0 {
-		p.fleet.Discard(id)
-	}
-}
-
-func (p *Pools) want(t *image.Manifest, kind Kind) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	pl := &pool{template: t, digest: t.Digest(), kind: kind}
-	if i := p.index(t, kind); i >= 0 {
-		pl = p.pools[i]
-		p.pools = slices.Delete(p.pools, i, i+1)
-	}
-	pl.used = time.Now()
-	p.pools = slices.Insert(p.pools, 0, pl)
-	p.poke()
-}
-
-func (p *Pools) drop(image string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, pl := range p.pools {
-		if pl.template.Image == image {
-			pl.used = time.Time{}
-		}
-	}
-	p.poke()
-}
-
-func (p *Pools) yield(subject string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if subject == cluster.AllSubjects {
-		return
-	}
-	p.crowded = time.Now()
-	p.owed = p.owed + 1
-	for cancel := range p.giveUp {
-		(*cancel)()
-	}
-	p.poke()
-}
-
-func (p *Pools) poke() {
+func (s *poolSet) wake() {
 	select {
-	case p.wake <- struct{}{}:
+	case s.wakeUp <- struct{}{}:
 	default:
 	}
 }
 
-// Status describes one pool.
-type Status struct {
-	Kind
-
-	Template    string
-	Ready, Size int
+// take returns the ID of a warm runner, or the empty string.
+func (s *poolSet) take(template *image.Manifest, kind Kind) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	index := s.indexLocked(template, kind)
+	if index < 0 || len(s.pools[index].ready) == 0 {
+		return ""
+	}
+	p := s.pools[index]
+	id := p.ready[0]
+	p.ready = p.ready[1:]
+	s.wake()
+	s.fleet.Disown(id) // the taker may die before a record names the runner
+	return id
 }
 
-func (p *Pools) status() []Status {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func (s *poolSet) putBack(template *image.Manifest, kind Kind, id string) {
+	s.mu.Lock()
+	index := s.indexLocked(template, kind)
+	if index >= 0 {
+		s.fleet.Own(id)
+		s.pools[index].ready = append(s.pools[index].ready, id)
+	}
+	s.mu.Unlock()
+	if index < 0 {
+		s.fleet.Discard(id)
+	}
+}
+
+func (s *poolSet) want(template *image.Manifest, kind Kind) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := &pool{template: template, digest: template.Digest(), kind: kind}
+	if index := s.indexLocked(template, kind); index >= 0 {
+		p = s.pools[index]
+		s.pools = slices.Delete(s.pools, index, index+1)
+	}
+	p.lastUsed = time.Now()
+	s.pools = slices.Insert(s.pools, 0, p)
+	s.wake()
+}
+
+func (s *poolSet) dropImage(digest string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.pools {
+		if p.template.Image == digest {
+			p.lastUsed = time.Time{}
+		}
+	}
+	s.wake()
+}
+
+func (s *poolSet) yield(subject string) {
+	if subject == cluster.AllSubjects {
+		return // this says only that messages may have been lost, and not that a sandbox lacks room
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastNoRoom = time.Now()
+	s.toYield++
+	for _, cancel := range s.booting {
+		cancel()
+	}
+	s.wake()
+}
+
+func (s *poolSet) status() []Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	var all []Status
-	for i, pl := range p.pools {
-		all = append(all, Status{Template: pl.template.Name, Kind: pl.kind, Ready: len(pl.spares), Size: p.share(i)})
+	for i, p := range s.pools {
+		all = append(all, Status{
+			Kind:     p.kind,
+			Template: p.template.Name,
+			Ready:    len(p.ready),
+			Size:     s.targetSizeLocked(i),
+		})
 	}
 	return all
-}
-
-// share is the size of the i'th pool: the recently used come first.
-func (p *Pools) share(i int) int {
-	if time.Since(p.pools[i].used) > unused {
-		return 0
-	}
-	return min(p.size, max(p.total-i*p.size, 0))
-}
-
-// Run fills the pools, until ctx ends. It then empties them.
-func (p *Pools) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		select {
-		case <-p.wake:
-			time.Sleep(refillDelay)
-		case <-time.After(backoff):
-		case <-ctx.Done():
-		}
-		for more := true; more && ctx.Err() == nil; {
-			more = p.step(ctx)
-		}
-	}
-	p.filling.Wait()
-	p.mu.Lock()
-	p.total = 0
-	p.mu.Unlock()
-	p.step(ctx)
-}
-
-// step discards the surplus and adds one spare. It reports whether there may be more to do.
-func (p *Pools) step(ctx context.Context) bool {
-	surplus, short := p.plan()
-	for _, id := range surplus {
-		p.fleet.Discard(id)
-	}
-	if short == nil || p.fleet.Admit(ctx, short.kind.Resources) != nil {
-		return false
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	p.mu.Lock()
-	short.starting = short.starting + 1
-	p.giveUp[&cancel] = true
-	p.mu.Unlock()
-	p.filling.Go(func() { p.fill(ctx, short, &cancel) })
-	if !p.together {
-		p.filling.Wait()
-	}
-	return true
-}
-
-func (p *Pools) fill(ctx context.Context, short *pool, cancel *context.CancelFunc) {
-	defer (*cancel)()
-	id := ids.New(ids.Runner)
-	req := runner.StartRequest(short.template, short.kind.Resources)
-	req.Rehearse = true
-	err := p.fleet.Start(ctx, launcher.Spec{ID: id, Isolation: short.kind.Isolation, Resources: short.kind.Resources, Image: short.template.Image, Warm: true}, req)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.giveUp, cancel)
-	short.starting--
-	if err == nil {
-		short.spares = append(short.spares, id)
-		p.poke() // it may be one too many by now
-	} else if ctx.Err() == nil {
-		short.failed = time.Now()
-		slog.Warn("cannot fill a pool", "template", short.template.Name, "error", err)
-	}
-}
-
-func (p *Pools) plan() (surplus []string, short *pool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, pl := range slices.Backward(p.pools) {
-		n := min(p.owed, len(pl.spares))
-		surplus = append(surplus, pl.spares[:n]...)
-		pl.spares = pl.spares[n:]
-		p.owed = p.owed - n
-	}
-	p.owed = 0
-	kept := 0
-	for i, pl := range p.pools {
-		share := p.share(i)
-		if share > 0 || pl.starting > 0 {
-			kept = i + 1
-		}
-		if len(pl.spares) > share {
-			surplus = append(surplus, pl.spares[share:]...)
-			pl.spares = pl.spares[:share]
-		} else if len(pl.spares)+pl.starting < share && short == nil && min(time.Since(pl.failed), time.Since(p.crowded)) >= backoff {
-			short = pl
-		}
-	}
-	p.pools = p.pools[:kept]
-	return surplus, short
-}
-
-// KindOf returns the kind of warm runner that a sandbox can use.
-func KindOf(box *sandbox.Sandbox) Kind {
-	return Kind{Isolation: box.Isolation, Resources: box.Resources}
 }

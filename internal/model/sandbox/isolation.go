@@ -2,16 +2,17 @@ package sandbox
 
 import "github.com/paddock-run/paddock/internal/model/errdefs"
 
-// Isolation is the kind of wall around a sandbox.
+// Isolation is the kind of boundary between a sandbox and its host.
 type Isolation string
 
-// The kinds: a kernel in user space, and a virtual machine.
 const (
-	GVisor  Isolation = "gvisor"
+	// GVisor is a kernel that runs in user space.
+	GVisor Isolation = "gvisor"
+	// MicroVM is a small virtual machine with a Linux kernel of its own.
 	MicroVM Isolation = "microvm"
 )
 
-// Validate refuses a kind that there is not.
+// Validate refuses an unknown isolation.
 func (i Isolation) Validate() error {
 	if i != GVisor && i != MicroVM {
 		return errdefs.New(errdefs.Invalid, "there is no isolation %.40q", i).WithHint("use %q or %q", GVisor, MicroVM)
@@ -19,21 +20,21 @@ func (i Isolation) Validate() error {
 	return nil
 }
 
-// ValidateRequirement refuses what no team or key can require. The empty kind requires nothing.
+// ValidateRequirement refuses an isolation that a team or an API key cannot require. The empty value requires nothing.
 func (i Isolation) ValidateRequirement() error {
 	if i != "" && i != MicroVM {
-		return errdefs.New(errdefs.Invalid, "%.40q cannot be required", i).WithHint("use %q", MicroVM)
+		return errdefs.New(errdefs.Invalid, "the isolation %.40q cannot be required", i).WithHint("use %q", MicroVM)
 	}
 	return nil
 }
 
-// Meets reports whether the kind will do where another, or none, is required.
+// Meets reports whether the isolation satisfies a requirement, which may be empty.
 func (i Isolation) Meets(required Isolation) bool { return required == "" || i == required }
 
-// Backend is what a sandbox really runs behind. Walls are public: add, but never rename.
+// Backend is the program that really provides a sandbox's isolation. The API shows it in the field "wall".
 type Backend string
 
-// The walls.
+// The backends. They are public: add, but never rename.
 const (
 	BackendGVisor              Backend = "gvisor"
 	BackendFirecracker         Backend = "firecracker"

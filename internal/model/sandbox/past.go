@@ -11,11 +11,13 @@ type RewindRecord struct {
 	Request string
 	Sandbox string
 	At      time.Time
-	// Undo is the snapshot that the sandbox left, and Target the snapshot that it went to.
-	Undo, Target string
+	// Undo is the snapshot that the sandbox left, and Target is the snapshot that it went to.
+	Undo   string
+	Target string
 }
 
-// Past is what tells, together with a sandbox's own snapshots, which snapshot held its state at any time.
+// Past has a sandbox's origin and rewinds. With the sandbox's own snapshots, they tell which snapshot held its state
+// at any time.
 type Past struct {
 	Sandbox   string
 	CreatedAt time.Time

@@ -9,68 +9,80 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-// Bounds on volumes.
+// Limits on volumes.
 const (
 	DefaultVolumeSize = 10 << 30
 	MinVolumeSize     = 1 << 20
 	MaxVolumeSize     = 256 << 30
 	MaxMounts         = 16
+
+	maxPathLength      = 4096
+	maxMountPathLength = 1024
 )
 
-// Volume is the record of a tree that outlives sandboxes.
+// Volume is the record of a directory tree that outlives sandboxes.
 type Volume struct {
-	ID, Team, Name string
-	// Lineage is the ID of the first of the volumes that share a key and their chunks.
+	ID   string
+	Team string
+	Name string
+	// Lineage is the ID of the first of the volumes that share an encryption key and their chunks.
 	Lineage string
-	// Parent is the volume that it is a copy of. Sandbox is set for a fork's branch, which goes when that does.
-	Parent, Sandbox string
-	Size            int64
-	// Head is its newest version in the storage.
+	// Parent is the volume that this one is a copy of.
+	Parent string
+	// Sandbox is set if the volume is the branch that a fork got. Such a volume is deleted with its sandbox.
+	Sandbox string
+	Size    int64
+	// Head is the newest version in the chunk store.
 	Head      string
 	CreatedAt time.Time
 }
 
-// Mount is a volume in a sandbox. It is a stored format: add, but never rename.
+// Mount attaches a volume to a sandbox. It is a stored format: add, but never rename.
 type Mount struct {
-	// Volume is an ID, and Name what that was called.
+	// Volume is an ID, and Name is what that volume was called when it was mounted.
 	Volume   string `json:"volume"`
 	Name     string `json:"name,omitempty"`
 	Path     string `json:"path"`
 	ReadOnly bool   `json:"read_only,omitempty"`
-	// Base is the version that the sandbox began with, if it may write.
+	// Base is the version of a writable volume that the sandbox began with.
 	Base string `json:"base,omitempty"`
 }
 
-// IsWithin reports whether a clean path is dir or lies within it.
+// IsWithin reports whether a clean path is dir or lies below it.
 func IsWithin(name, dir string) bool {
 	return strings.HasPrefix(name+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
-// ValidatePath refuses what no file in a snapshot or a volume can be called.
+// ValidatePath refuses a path that no file in a snapshot or a volume can have.
 func ValidatePath(name string) error {
-	if name == "" || len(name) > 4096 || strings.ContainsRune(name, 0) {
-		return errdefs.New(errdefs.Invalid, "the path is empty, over 4096 bytes, or has a NUL byte").WithHint("check the path")
+	if name == "" || len(name) > maxPathLength || strings.ContainsRune(name, 0) {
+		return errdefs.New(errdefs.Invalid, "the path is empty, over 4096 bytes, or has a NUL byte").
+			WithHint("check the path")
 	}
 	return nil
 }
 
-// NormalizeMounts tidies the paths of some mounts, and sorts by them.
+// NormalizeMounts validates the mounts of one sandbox, cleans their paths, and sorts the mounts by path.
 func NormalizeMounts(mounts []Mount) error {
 	if len(mounts) > MaxMounts {
 		return errdefs.New(errdefs.Invalid, "there are %d volumes", len(mounts)).WithHint("give at most %d", MaxMounts)
 	}
 	for i := range mounts {
-		m := &mounts[i]
-		if !path.IsAbs(m.Path) || len(m.Path) > 1024 || !plainText(m.Path) {
-			return errdefs.New(errdefs.Invalid, "a volume cannot be mounted at %.80q", m.Path).WithHint("give an absolute path, as in data:/data")
+		mount := &mounts[i]
+		if !path.IsAbs(mount.Path) || len(mount.Path) > maxMountPathLength || !isPlainText(mount.Path) {
+			return errdefs.New(errdefs.Invalid, "a volume cannot be mounted at %.80q", mount.Path).
+				WithHint("give an absolute path, as in data:/data")
 		}
-		m.Path = path.Clean(m.Path)
-		if m.Path == "/" || m.Path == "/etc" || slices.ContainsFunc([]string{"/proc", "/sys", "/dev"}, func(dir string) bool { return IsWithin(m.Path, dir) }) {
-			return errdefs.New(errdefs.Invalid, "a volume cannot be mounted at %s, which the sandbox needs", m.Path).WithHint("choose another path, such as /data")
+		mount.Path = path.Clean(mount.Path)
+		if isSystemPath(mount.Path) {
+			return errdefs.New(errdefs.Invalid, "a volume cannot be mounted at %s, which the sandbox needs", mount.Path).
+				WithHint("choose another path, such as /data")
 		}
 		for _, other := range mounts[:i] {
-			if IsWithin(m.Path, other.Path) || IsWithin(other.Path, m.Path) || m.Volume == other.Volume {
-				return errdefs.New(errdefs.Invalid, "the mounts at %s and %s overlap, or are of one volume", other.Path, m.Path).WithHint("give each volume one path of its own")
+			if IsWithin(mount.Path, other.Path) || IsWithin(other.Path, mount.Path) || mount.Volume == other.Volume {
+				return errdefs.New(errdefs.Invalid,
+					"the mounts at %s and %s overlap, or are of the same volume", other.Path, mount.Path).
+					WithHint("give each volume one path of its own")
 			}
 		}
 	}
@@ -78,13 +90,19 @@ func NormalizeMounts(mounts []Mount) error {
 	return nil
 }
 
-// Layout describes mounts as far as a checkpoint depends on them.
-func Layout(mounts []Mount) (layout []string) {
-	for _, m := range mounts {
-		if m.ReadOnly {
-			m.Path += ":ro"
+func isSystemPath(name string) bool {
+	return name == "/" || name == "/etc" || IsWithin(name, "/proc") || IsWithin(name, "/sys") || IsWithin(name, "/dev")
+}
+
+// Layout describes mounts as far as a checkpoint depends on them: by their paths, and whether each is read-only.
+func Layout(mounts []Mount) []string {
+	var layout []string
+	for _, mount := range mounts {
+		if mount.ReadOnly {
+			layout = append(layout, mount.Path+":ro")
+		} else {
+			layout = append(layout, mount.Path)
 		}
-		layout = append(layout, m.Path)
 	}
 	return layout
 }

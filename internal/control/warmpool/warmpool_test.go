@@ -2,6 +2,7 @@ package warmpool_test
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
@@ -19,7 +20,7 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
-// cluster has room for four runners. Another waits, as a pod does.
+// fakeCluster has room for four runners. A fifth waits, as a pod does.
 type fakeCluster struct {
 	mu      sync.Mutex
 	images  map[string]string
@@ -51,7 +52,7 @@ func (c *fakeCluster) Discard(id string) {
 	delete(c.images, id)
 }
 
-func TestSparesGiveWayToASandboxThatLacksRoom(t *testing.T) {
+func TestWarmRunnersGiveWayToASandboxThatLacksRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &fakeCluster{images: map[string]string{}}
 		p := warmpool.New(c, &cluster.Group{}, 2, 16)
@@ -76,4 +77,38 @@ func TestSparesGiveWayToASandboxThatLacksRoom(t *testing.T) {
 		after(20*time.Second, 0, "b")
 		after(time.Minute, 1, "b", "b", "c", "c")
 	})
+}
+
+func TestARunnerIsTakenOnceAndAnUnusedPoolEmpties(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx := t.Context()
+		pools := warmpool.New(&fakeCluster{images: map[string]string{}}, &cluster.Group{}, 1, 16)
+		go pools.Run(ctx)
+		template := &image.Manifest{Name: "base", Image: "a"}
+		kind := warmpool.Kind{Isolation: sandbox.GVisor}
+		pools.Want(ctx, template, kind)
+		time.Sleep(time.Second)
+		require.Equal(t, []warmpool.Status{{Kind: kind, Template: "base", Ready: 1, Size: 1}}, pools.Status(ctx))
+
+		_, ok := pools.Take(ctx, template, warmpool.Kind{Isolation: sandbox.MicroVM})
+		require.False(t, ok, "a runner of another kind")
+		id, ok := pools.Take(ctx, template, kind)
+		require.True(t, ok)
+		_, ok = pools.Take(ctx, template, kind)
+		require.False(t, ok)
+
+		pools.Return(ctx, template, kind, id)
+		again, _ := pools.Take(ctx, template, kind)
+		require.Equal(t, id, again)
+
+		time.Sleep(61 * time.Minute)
+		require.Empty(t, pools.Status(ctx))
+	})
+}
+
+// Replicas of two releases exchange these during an upgrade.
+func TestAKindKeepsItsKeysInJSON(t *testing.T) {
+	var kind warmpool.Kind
+	require.NoError(t, json.Unmarshal([]byte(`{"Isolation": "gvisor", "Shape": {"cpus": 2}}`), &kind))
+	require.Equal(t, warmpool.Kind{Isolation: sandbox.GVisor, Resources: sandbox.Resources{CPUs: 2}}, kind)
 }

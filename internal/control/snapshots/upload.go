@@ -18,7 +18,7 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// ErrUnchanged means that a rolling snapshot would be the same as its parent, and so was not stored.
+// ErrUnchanged means that a periodic snapshot would be the same as its parent, and so was not stored.
 var ErrUnchanged = errors.New("nothing has changed")
 
 // maxUploads bounds the uploads of one snapshot. Collection may take a chunk that no snapshot needed until now, and
@@ -138,8 +138,8 @@ func (u *Upload) run() error {
 	if err != nil {
 		return fmt.Errorf("measure the capture: %w", err)
 	}
-	return s.saving.run(ctx, size, func(held *slot) error {
-		key, err := s.key(ctx, u.snap.Team, u.snap.Lineage)
+	return s.lanes.run(ctx, size, func(held *slot) error {
+		key, err := s.lineageKey(ctx, u.snap.Team, u.snap.Lineage)
 		if err != nil {
 			return err
 		}
@@ -172,7 +172,7 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 		}
 	}()
 
-	base, baseEntries, err := s.base(ctx, u.writer.Reader, snap)
+	base, baseEntries, err := s.readParent(ctx, u.writer.Reader, snap)
 	if err != nil {
 		return err
 	}
@@ -208,6 +208,7 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 	return u.writer.Flush()
 }
 
+// sameVolumes reports whether a snapshot has the same versions of its volumes as its parent.
 func (s *Service) sameVolumes(ctx context.Context, snap *sandbox.Snapshot) bool {
 	if len(snap.Volumes) == 0 {
 		return true
@@ -216,20 +217,24 @@ func (s *Service) sameVolumes(ctx context.Context, snap *sandbox.Snapshot) bool 
 	return err == nil && maps.Equal(parent.Volumes, snap.Volumes)
 }
 
-// base reads a snapshot's parent. One that is damaged counts as none, so that it is no obstacle to a good snapshot.
-func (s *Service) base(ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot) (base *snapshot.Stored, entries []*snapshotpb.Entry, err error) {
+// readParent opens a snapshot's parent, if it has one. A damaged parent counts as none, so that it is no obstacle to a
+// good snapshot.
+func (s *Service) readParent(
+	ctx context.Context, chunks *chunk.Reader, snap *sandbox.Snapshot,
+) (parent *snapshot.Stored, entries []*snapshotpb.Entry, err error) {
 	if snap.Parent == "" {
 		return nil, nil, nil
 	}
-	parent, err := s.DB.Snapshot(ctx, snap.Team, snap.Parent)
-	if err == nil {
-		base, err = snapshot.Open(ctx, chunks, parent.Manifest)
+	record, err := s.DB.Snapshot(ctx, snap.Team, snap.Parent)
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the parent snapshot's record: %w", err)
 	}
+	parent, err = snapshot.Open(ctx, chunks, record.Manifest)
 	if err == nil {
-		entries, err = base.Entries(ctx)
+		entries, err = parent.Entries(ctx)
 	}
 	if errdefs.Is(err, errdefs.SnapshotDamaged) {
 		return nil, nil, nil
 	}
-	return base, entries, err
+	return parent, entries, err
 }
