@@ -11,12 +11,12 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// retention is that of the default schedule.
+// retention is how long the default schedule keeps automatic snapshots.
 const retention = 7 * day
 
 func (w *world) requirePurged(snapshot string) {
 	w.t.Helper()
-	_, err := w.db.Snapshot(w.t.Context(), caller.Team, snapshot)
+	_, err := w.DB.Snapshot(w.t.Context(), w.Caller.Team, snapshot)
 	require.ErrorIs(w.t, err, database.ErrNotFound)
 }
 
@@ -25,20 +25,20 @@ func TestALongPauseIsKeptForTheRetentionAfterItEnds(t *testing.T) {
 		id := w.create(lifecycle.Request{Idle: neverIdle})
 		precious := w.write(id)
 		w.pause(id)
-		pausedAs := w.record(id).Head
-		w.pass(30 * day)
+		pauseSnapshot := w.record(id).Head
+		w.advance(30 * day)
 		beforeTheMistake := time.Now()
-		for range 3 { // later snapshots of the same slot must not displace it
+		for range 3 { // later snapshots of the same slot must not displace the pause's snapshot
 			w.write(id)
-			w.pass(2 * time.Minute)
+			w.advance(2 * time.Minute)
 		}
-		w.pass(retention - time.Hour)
-		found, err := w.snapshots.At(t.Context(), w.record(id), beforeTheMistake)
+		w.advance(retention - time.Hour)
+		found, err := w.Snapshots.At(t.Context(), w.record(id), beforeTheMistake)
 		require.NoError(t, err)
 		require.Equal(t, precious, w.contentOf(found.ID))
 
-		w.pass(2 * time.Hour)
-		w.requirePurged(pausedAs)
+		w.advance(2 * time.Hour)
+		w.requirePurged(pauseSnapshot)
 	})
 }
 
@@ -49,13 +49,13 @@ func TestEveryUndoIsKeptForTheRetention(t *testing.T) {
 		first := w.snapshot(id, false)
 		present := w.write(id)
 		w.pause(id)
-		w.pass(30 * day)
+		w.advance(30 * day)
 		undo := w.rewind(id, first)
 		w.write(id)
 		w.rewind(id, first)
-		w.pass(retention - time.Hour)
+		w.advance(retention - time.Hour)
 		w.rewind(id, undo)
-		require.Equal(t, running(present), w.look()[id])
+		require.Equal(t, running(present), w.observe()[id])
 	})
 }
 
@@ -63,17 +63,17 @@ func TestTheTimeAfterARewindIsTheTargets(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		id := w.create(lifecycle.Request{Idle: neverIdle})
 		past := w.write(id)
-		w.pass(2 * time.Minute)
+		w.advance(2 * time.Minute)
 		automatic := w.record(id).Head
 		w.write(id)
 		w.pause(id) // so that the rewind takes no snapshot
 		w.rewind(id, automatic)
-		w.pass(30 * day)
+		w.advance(30 * day)
 		afterTheRewind := time.Now()
 		w.write(id)
-		w.pass(day)
+		w.advance(day)
 		w.rewindTo(id, afterTheRewind)
-		require.Equal(t, past.file, w.look()[id].file)
+		require.Equal(t, past.file, w.observe()[id].file)
 	})
 }
 
@@ -81,18 +81,18 @@ func TestAForkKeepsItsStartWhenItsParentIsDeleted(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		parent := w.create(lifecycle.Request{Idle: neverIdle})
 		w.write(parent)
-		w.pass(2 * time.Minute)
-		parentsOwn := w.record(parent).Head
+		w.advance(2 * time.Minute)
+		parentSnapshot := w.record(parent).Head
 		inherited := w.write(parent)
 		child := w.fork(parent)
 		w.delete(parent)
 		w.write(child.ID)
-		w.pass(30 * day)
-		w.requirePurged(parentsOwn)
-		_, err := w.snapshots.Get(t.Context(), caller, child.Origin)
+		w.advance(30 * day)
+		w.requirePurged(parentSnapshot)
+		_, err := w.Snapshots.Get(t.Context(), w.Caller, child.Origin)
 		require.NoError(t, err)
 		w.rewind(child.ID, child.Origin)
-		require.Equal(t, inherited.file, w.look()[child.ID].file)
+		require.Equal(t, inherited.file, w.observe()[child.ID].file)
 
 		w.delete(child.ID)
 		w.requirePurged(child.Origin)
@@ -105,10 +105,10 @@ func TestASandboxCanGoBackToAStartThatWasRemoved(t *testing.T) {
 		start := w.write(first)
 		snapshot := w.snapshot(first, false)
 		second := w.create(lifecycle.Request{From: snapshot})
-		require.NoError(t, w.snapshots.Delete(t.Context(), caller, snapshot))
+		require.NoError(t, w.Snapshots.Delete(t.Context(), w.Caller, snapshot))
 		w.write(second)
 		w.rewind(second, snapshot)
-		require.Equal(t, running(start), w.look()[second])
+		require.Equal(t, running(start), w.observe()[second])
 	})
 }
 
@@ -117,14 +117,14 @@ func TestASandboxCanGoBackToBeforeItsFirstSnapshot(t *testing.T) {
 		tooEarly := time.Now()
 		time.Sleep(time.Second)
 		id := w.create(lifecycle.Request{Idle: neverIdle})
-		w.pass(time.Hour)
+		w.advance(time.Hour)
 		untouched := time.Now()
 		w.write(id)
-		w.pass(2 * time.Minute)
+		w.advance(2 * time.Minute)
 		w.rewindTo(id, untouched)
-		require.Equal(t, running(content{}), w.look()[id])
+		require.Equal(t, running(content{}), w.observe()[id])
 
-		_, err := w.lifecycle.Rewind(t.Context(), target(id), lifecycle.RewindRequest{Ago: time.Since(tooEarly)})
+		_, err := w.Lifecycle.Rewind(t.Context(), w.target(id), lifecycle.RewindRequest{Ago: time.Since(tooEarly)})
 		require.True(t, errdefs.Is(err, errdefs.SnapshotNotFound), err)
 	})
 }

@@ -11,16 +11,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock-run/paddock/internal/control/controltest"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// requireRefused fails unless an operation ends with a code, and changes nothing.
+// requireRefused fails the test unless an operation fails with a code, and changes nothing.
 func (w *world) requireRefused(code errdefs.Code, op operation) {
 	w.t.Helper()
-	err := w.attempt(op, w.look()).err
+	err := w.attempt(op, w.observe()).err
 	require.True(w.t, errdefs.Is(err, code), "%s: %v", op.name, err)
 }
 
@@ -33,10 +34,10 @@ func TestARewindThatIsRefusedChangesNothing(t *testing.T) {
 			snapshot := w.snapshot(id, false)
 			w.write(id)
 
-			w.host.full.Store(true)
+			w.Host.SetFull(true)
 			w.requireRefused(errdefs.HostFull, w.rewinding(id, snapshot, past))
 			require.EqualValues(t, 1, w.record(id).Epoch, "its connections were not disturbed")
-			w.host.full.Store(false)
+			w.Host.SetFull(false)
 
 			w.pause(id)
 			w.setQuota(1)
@@ -49,16 +50,16 @@ func TestARewindThatIsRefusedChangesNothing(t *testing.T) {
 func TestARewindToADamagedSnapshotChangesNothing(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		packs := func() []string {
-			names, err := filepath.Glob(filepath.Join(w.host.dir, "store", "packs", "*", "*"))
+			names, err := filepath.Glob(filepath.Join(w.Home, "store", "packs", "*", "*"))
 			require.NoError(t, err)
 			return names
 		}
 		id := w.create(lifecycle.Request{Idle: neverIdle, Mounts: w.newVolume()})
-		ofTheVolume := packs()
+		volumePacks := packs()
 		past := w.write(id)
 		snapshot := w.snapshot(id, false)
 		for _, pack := range packs() {
-			if !slices.Contains(ofTheVolume, pack) {
+			if !slices.Contains(volumePacks, pack) {
 				require.NoError(t, os.Truncate(pack, 0))
 			}
 		}
@@ -77,10 +78,10 @@ func TestARunningSandboxKeepsItsPlaceThroughARewind(t *testing.T) {
 		w.setQuota(1)
 		// A create that is waiting for room tries at the worst moment: between the two runners.
 		var rival error
-		w.host.afterRemove.Store(new(sync.OnceFunc(func() {
-			_, _, rival = w.lifecycle.Create(t.Context(), caller, lifecycle.Request{})
-		})))
-		require.NoError(t, w.attempt(w.rewinding(id, snapshot, past), w.look()).err)
+		w.Host.AfterRemove(sync.OnceFunc(func() {
+			_, _, rival = w.Lifecycle.Create(t.Context(), w.Caller, lifecycle.Request{})
+		}))
+		require.NoError(t, w.attempt(w.rewinding(id, snapshot, past), w.observe()).err)
 		require.True(t, errdefs.Is(rival, errdefs.QuotaExceeded), rival)
 	})
 }
@@ -88,29 +89,29 @@ func TestARunningSandboxKeepsItsPlaceThroughARewind(t *testing.T) {
 func TestAForkLeavesNoChildIfOneIsDeletedMeanwhile(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		id := w.create(lifecycle.Request{Idle: neverIdle})
-		has := w.write(id)
+		current := w.write(id)
 		var deleted atomic.Bool
-		w.host.beforeClaim.Store(new(func(child string) {
+		w.Host.BeforeClaim(func(child string) {
 			if !deleted.Swap(true) {
-				go w.lifecycle.Delete(t.Context(), caller, child)
+				go w.Lifecycle.Delete(t.Context(), w.Caller, child)
 				time.Sleep(time.Second)
 			}
-		}))
-		w.requireRefused(errdefs.SandboxFailed, w.forking(id, 4, has))
+		})
+		w.requireRefused(errdefs.SandboxFailed, w.forking(id, 4, current))
 	})
 }
 
 func TestALegalHoldDoesNotKeepTheChildrenOfAFailedFork(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		id := w.create(lifecycle.Request{Idle: neverIdle})
-		has := w.write(id)
-		require.NoError(t, w.db.UpdateTeam(t.Context(), caller.Team, func(s *apikey.Settings) { s.LegalHold = true }))
-		w.faults.failNext("claim", refused)
-		w.requireRefused(errdefs.SandboxFailed, w.forking(id, 4, has))
+		current := w.write(id)
+		w.updateTeam(func(settings *apikey.Settings) { settings.LegalHold = true })
+		w.Faults.FailNext(controltest.Claim, controltest.Refused)
+		w.requireRefused(errdefs.SandboxFailed, w.forking(id, 4, current))
 	})
 }
 
-func TestAForkOfASandboxBetweenTwoLeasesHasATermOfItsOwn(t *testing.T) {
+func TestAForkOfASandboxBetweenTwoTermsHasATermOfItsOwn(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		id := w.create(lifecycle.Request{Renewal: &sandbox.Renewal{Term: time.Hour, Manual: true, Retention: day}})
 		w.pause(id)
@@ -124,11 +125,11 @@ func TestAForkOfASandboxBetweenTwoLeasesHasATermOfItsOwn(t *testing.T) {
 func TestALifetimeDoesNotEndWhileItIsUnknownWhetherAJobRuns(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		id := w.create(lifecycle.Request{Idle: neverIdle, TTL: time.Minute})
-		w.faults.failNext("read jobs", refused)
+		w.Faults.FailNext(controltest.ReadJobs, controltest.Refused)
 		time.Sleep(time.Minute + time.Second)
-		require.NotEmpty(t, w.faults.disarm())
+		require.NotEmpty(t, w.Faults.Disarm())
 		require.Equal(t, sandbox.Running, w.record(id).State)
-		w.settle()
+		w.quiesce()
 		require.Equal(t, sandbox.Paused, w.record(id).State)
 	})
 }

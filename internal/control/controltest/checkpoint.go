@@ -29,7 +29,8 @@ type liveState struct {
 }
 
 // savedCommand is a command in a checkpoint. A goroutine cannot be copied, so a command that was running continues only
-// in the first guest that is restored after its own guest was paused. In other guests, such as forks, it has been killed.
+// in the first guest that is restored after its own guest was paused. In any other guest, such as a fork, the
+// command has been killed.
 type savedCommand struct{ original, killed *command }
 
 func saveCommands(commands []*command) []savedCommand {

@@ -71,7 +71,8 @@ func TestFiles(t *testing.T) {
 	box := plane.Create(lifecycle.Request{})
 
 	upload := &guestpb.Transfer{Target: &guestpb.Target{Path: []byte("notes/today")}}
-	_, err := plane.Files.Upload(t.Context(), plane.Target(box.ID), guestapi.FilePath, upload, strings.NewReader("milk"), 4)
+	body := strings.NewReader("milk")
+	_, err := plane.Files.Upload(t.Context(), plane.Target(box.ID), guestapi.FilePath, upload, body, body.Size())
 	require.NoError(t, err)
 	content, err := plane.Guest(box.ID).ReadFile("/home/user/notes/today")
 	require.NoError(t, err)
@@ -101,7 +102,8 @@ func TestTemplateBuild(t *testing.T) {
 	plane := controltest.New(t)
 	const dockerfile = "FROM base\nUSER root\nRUN echo built > /etc/motd && rm /etc/group\nCOPY <<EOF /copied\ntext\nEOF\n"
 
-	build, err := plane.Templates.Start(t.Context(), plane.Caller, &paddock.BuildRequest{Name: "mine", Dockerfile: dockerfile})
+	request := &paddock.BuildRequest{Name: "mine", Dockerfile: dockerfile}
+	build, err := plane.Templates.Start(t.Context(), plane.Caller, request)
 	require.NoError(t, err)
 	build, err = plane.Templates.Build(t.Context(), plane.Caller, build.ID, true)
 	require.NoError(t, err)

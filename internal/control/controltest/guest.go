@@ -26,8 +26,8 @@ import (
 // Guest is the inside of a fake sandbox: files in memory, commands and cells that are Go functions, and ports that are
 // HTTP handlers.
 //
-// It imitates the real guest agent only as far as the control plane can tell. It has no hard links, terminals or limits,
-// never drops output, and checks only the owner's and the others' permissions. Freezing it does not stop its programs.
+// It imitates the real guest agent only as far as the control plane can tell. It has no hard links, terminals or
+// limits, never drops output, and ignores the permissions of groups. Freezing it does not stop its programs.
 type Guest struct {
 	runner *Runner
 	agent  *MemoryServer

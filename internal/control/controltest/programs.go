@@ -23,8 +23,8 @@ import (
 // Scripts run in sh. It knows quotes, variables, the separators ; && || and newline, the redirections < > >> and >&2,
 // and the commands exit, cd, export, exec and NAME=VALUE. It has no pipes, loops or globs.
 //
-// A cell is a script too, in any language. Its context keeps its variables, a non-zero status is its error, and two more
-// programs give it results. Each takes a JSON object with a value for each media type:
+// A cell is a script too, in any language. Its context keeps its variables, a non-zero status is its error, and two
+// more programs give it results. Each takes a JSON object with a value for each media type:
 //
 //	display '{"text/html": "<b>shown</b>"}'
 //	value '{"text/plain": "42"}'
