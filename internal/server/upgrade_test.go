@@ -19,17 +19,19 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// stored is a home of the second schema, from a dump. Its master key has never sealed anything real.
-type stored struct {
+// storedHome is a database with the first release's schema, loaded from a dump in testdata.
+// Its master key has never encrypted anything real.
+type storedHome struct {
 	db     *database.DB
 	ring   *keyring.Ring
 	log    *auditlog.Service
 	caller *apikey.Key
 }
 
-func openStored(t *testing.T, tampering string) stored {
+// openStored runs the SQL statements in tampering on the database before it opens the home.
+func openStored(t *testing.T, tampering string) storedHome {
 	t.Helper()
-	dump, err := os.ReadFile("testdata/schema2.sql")
+	dump, err := os.ReadFile("testdata/schema9.sql")
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "db")
 	raw, err := sql.Open("sqlite", path)
@@ -37,11 +39,11 @@ func openStored(t *testing.T, tampering string) stored {
 	_, err = raw.Exec(string(dump) + tampering)
 	require.NoError(t, err)
 	require.NoError(t, raw.Close())
-	var s stored
+	var s storedHome
 	s.db, err = database.OpenSQLite(t.Context(), path)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.db.Close()) })
-	s.ring, err = keyring.Load(t.Context(), s.db, "testdata/schema2.key")
+	s.ring, err = keyring.Load(t.Context(), s.db, "testdata/master.key")
 	require.NoError(t, err)
 	s.log, err = auditlog.Open(t.Context(), s.db, s.ring, &cluster.Group{})
 	require.NoError(t, err)
@@ -51,14 +53,14 @@ func openStored(t *testing.T, tampering string) stored {
 	return s
 }
 
-func (s stored) reveal(t *testing.T) (string, error) {
+func (s storedHome) reveal(t *testing.T) (string, error) {
 	t.Helper()
 	secret, err := s.db.Secret(t.Context(), s.caller.Team, "KEY")
 	require.NoError(t, err)
 	return (&secrets.Service{Ring: s.ring}).Reveal(t.Context(), secret)
 }
 
-func TestSchemaVersion2StillOpens(t *testing.T) {
+func TestTheReleasesSecretsAndAuditLogStillOpen(t *testing.T) {
 	ctx := t.Context()
 	s := openStored(t, "")
 	value, err := s.reveal(t)
@@ -75,12 +77,17 @@ func TestSchemaVersion2StillOpens(t *testing.T) {
 
 	require.NoError(t, s.log.Record(ctx, audit.New(ctx, s.caller.Team, audit.TeamUpdate, "", nil)))
 	var export bytes.Buffer
-	require.NoError(t, s.log.Export(ctx, s.caller, "", func(line []byte) error { _, err := export.Write(line); return err }))
+	require.NoError(t, s.log.Export(ctx, s.caller, "", func(line []byte) error {
+		_, err := export.Write(line)
+		return err
+	}))
 	require.Contains(t, export.String(), "語\\n")
 	report, err := audit.Verify(&export, audit.Trust{Key: s.log.PublicKey})
 	require.NoError(t, err)
 	require.Zero(t, report.Erased)
 }
+
+const mismatch = "does not match its last checkpoint"
 
 func TestEditingTheDatabaseGainsNothing(t *testing.T) {
 	_, err := openStored(t, `UPDATE secrets SET scope = '["elsewhere.example"]'`).reveal(t)
@@ -88,21 +95,22 @@ func TestEditingTheDatabaseGainsNothing(t *testing.T) {
 
 	for _, tampering := range []string{
 		"DROP TRIGGER audit_events_stay; DELETE FROM audit_events WHERE sequence > 9",
-		"DROP TRIGGER audit_events_stay_the_same; UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16",
+		"DROP TRIGGER audit_events_stay_the_same; " +
+			"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16",
 	} {
 		s := openStored(t, tampering)
 		_, _, err := s.log.Checkpoint(t.Context(), s.caller, "")
-		require.ErrorContains(t, err, "does not match its last checkpoint")
+		require.ErrorContains(t, err, mismatch)
 	}
 }
 
 func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 	const unguarded = "DROP TRIGGER audit_events_stay; DROP TRIGGER audit_events_stay_the_same; "
-	for tampering, says := range map[string]string{
-		"DELETE FROM audit_events WHERE sequence > 9":                                   "does not match its last checkpoint",
+	for tampering, want := range map[string]string{
+		"DELETE FROM audit_events WHERE sequence > 9":                                   mismatch,
 		"DELETE FROM audit_events WHERE sequence = 3":                                   "it is event 4, but event 3 was expected",
 		"DELETE FROM audit_events WHERE sequence = 16":                                  "lost event 16",
-		"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16": "does not match its last checkpoint",
+		"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16": mismatch,
 		"UPDATE audit_events SET leaf = replace(leaf, '127.0.0.1', '127.0.0.2')":        "at least one has been changed",
 		"UPDATE audit_events SET leaf = 'junk' WHERE sequence = 2":                      "line 2",
 		"UPDATE audit_events SET content = substr(content, 1, length(content) - 1)":     "cannot be opened",
@@ -110,7 +118,7 @@ func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 		s := openStored(t, unguarded+tampering)
 		verdict, err := s.log.Verify(t.Context(), s.caller, "", "")
 		require.NoError(t, err, tampering)
-		require.Contains(t, verdict.Error, says, tampering)
+		require.Contains(t, verdict.Error, want, tampering)
 		require.False(t, verdict.Verified, tampering)
 		require.Empty(t, verdict.Checkpoint, tampering)
 	}

@@ -2,117 +2,139 @@ package database
 
 import (
 	"context"
-	"database/sql"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-// EventFilter selects events. Empty fields select all.
+// EventFilter selects audit events. An empty field matches every event.
 type EventFilter struct {
-	// After, and Through or Before, bound the sequence.
-	After, Through, Before  int64
-	Sandbox, Actor, Outcome string
-	Types                   []audit.Type
-	Since, Until            time.Time
-	// Search has words, each of which must be in the target or the details.
-	Search string
-	// NewestFirst lists the newest first.
+	// After and Before are exclusive bounds on the sequence number. Through is an inclusive upper bound.
+	After, Before, Through int64
+	// Since is an inclusive bound on the time, and Until an exclusive one.
+	Since, Until time.Time
+
+	Sandbox string
+	Actor   string
+	Outcome string
+	Types   []audit.Type
+	// Search has words, each of which must occur in the target or the details.
+	Search      string
 	NewestFirst bool
 }
 
-// StoredEvent is an event as the log has it.
+// StoredEvent is an audit event in its stored form.
 type StoredEvent struct {
 	Sequence int64
-	// Leaf is JSON, and Content is sealed or nil.
-	Leaf, Content []byte
+	// Leaf is the event's JSON, exactly as it was hashed.
+	Leaf []byte
+	// Content is the event's encrypted attachment, or nil.
+	Content []byte
 }
 
-const selectEvents = `SELECT sequence, leaf, content FROM audit_events WHERE `
+var eventsTable = newTable("audit_events", func(e *StoredEvent) []column {
+	return []column{
+		{"sequence", &e.Sequence},
+		{"leaf", &e.Leaf},
+		{"content", &e.Content},
+	}
+})
 
-func scanEvent(rows *sql.Rows) (*StoredEvent, error) {
-	var e StoredEvent
-	return &e, rows.Scan(&e.Sequence, &e.Leaf, &e.Content)
-}
+// jsonEscaper spells a word as it appears in an event's details, which are searched as JSON text.
+var jsonEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// where returns the filter's condition, and its arguments after the query's own.
-func (f EventFilter) where(team string, args ...any) (string, []any) {
-	place := func(value any) string {
-		args = append(args, value)
-		return fmt.Sprint("$", len(args))
+// condition returns the filter as SQL, and adds its arguments to args.
+func (f EventFilter) condition(team string, args *params) string {
+	var where conditions
+	if f.Sandbox == "" {
+		where.add(`team_id = ` + args.add(team))
+	} else {
+		where.add(unindexedTeam + ` = ` + args.add(team))
+		// Repeating the condition of the partial index lets the planner use that index for any argument.
+		where.add(`sandbox_id <> '' AND sandbox_id = ` + args.add(f.Sandbox))
 	}
-	query := `team_id = ` + place(team)
-	if f.Sandbox != "" {
-		// The concatenation keeps the planner off the team's whole log.
-		query = strings.Replace(query, " =", " || '' =", 1) + ` AND sandbox_id <> '' AND sandbox_id = ` + place(f.Sandbox)
+
+	where.add(`sequence > ` + args.add(f.After))
+	if f.Through > 0 {
+		where.add(`sequence <= ` + args.add(f.Through))
 	}
-	for _, c := range []struct {
-		set    bool
-		clause string
-		value  any
-	}{
-		{true, "sequence > ", f.After}, {f.Through > 0, "sequence <= ", f.Through}, {f.Before > 0, "sequence < ", f.Before},
-		{f.Actor != "", "actor = ", f.Actor}, {f.Outcome != "", "outcome = ", f.Outcome},
-		{!f.Since.IsZero(), "time >= ", stamp(f.Since)}, {!f.Until.IsZero(), "time < ", stamp(f.Until)},
-	} {
-		if c.set {
-			query += " AND " + c.clause + place(c.value)
-		}
+	if f.Before > 0 {
+		where.add(`sequence < ` + args.add(f.Before))
 	}
+	if f.Actor != "" {
+		where.add(`actor = ` + args.add(f.Actor))
+	}
+	if f.Outcome != "" {
+		where.add(`outcome = ` + args.add(f.Outcome))
+	}
+	if !f.Since.IsZero() {
+		where.add(`time >= ` + args.add(micros(f.Since)))
+	}
+	if !f.Until.IsZero() {
+		where.add(`time < ` + args.add(micros(f.Until)))
+	}
+
 	if len(f.Types) > 0 {
-		places := make([]string, len(f.Types))
-		for i, kind := range f.Types {
-			places[i] = place(kind)
+		placeholders := make([]string, len(f.Types))
+		for i, eventType := range f.Types {
+			placeholders[i] = args.add(eventType)
 		}
-		query += " AND type IN (" + strings.Join(places, ", ") + ")"
+		where.add(`type IN (` + strings.Join(placeholders, ", ") + `)`)
 	}
-	inDetails := containing(asInJSON.Replace(f.Search))
-	for i, word := range containing(f.Search) {
-		args = append(args, word, inDetails[i])
-		query += " AND (" + has(`leaf ->> 'target'`, len(args)-1) + " OR " + has(`leaf ->> 'details'`, len(args)) + ")"
+
+	jsonPatterns := searchPatterns(jsonEscaper.Replace(f.Search))
+	for i, pattern := range searchPatterns(f.Search) {
+		inTarget := like(`lower(leaf ->> 'target')`, args.add(pattern))
+		inDetails := like(`lower(leaf ->> 'details')`, args.add(jsonPatterns[i]))
+		where.add(`(` + inTarget + ` OR ` + inDetails + `)`)
 	}
-	return query, args
+	return where.sql()
 }
 
-// asInJSON spells a word as the details do, which are searched as the text of their object.
-var asInJSON = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-// Events lists some of a team's log.
-func (s *DB) Events(ctx context.Context, team string, f EventFilter, limit int) ([]*StoredEvent, error) {
-	query, args := f.where(team, limit)
-	query += " ORDER BY sequence"
+// Events lists up to limit events of a team's audit log.
+func (db *DB) Events(ctx context.Context, team string, f EventFilter, limit int) ([]*StoredEvent, error) {
+	order := ` ORDER BY sequence`
 	if f.NewestFirst {
-		query += " DESC"
+		order += ` DESC`
 	}
-	return all(ctx, s, scanEvent, selectEvents+query+" LIMIT $1", args...)
+	args := params{limit}
+	condition := f.condition(team, &args)
+	return eventsTable.list(ctx, db, condition+order+` LIMIT $1`, args...)
 }
 
-// EventSpan returns the times of the earliest and the latest of some events, or zeros if there are none.
-func (s *DB) EventSpan(ctx context.Context, team string, f EventFilter) (first, last time.Time, err error) {
-	query, args := f.where(team)
-	err = s.row(ctx, `SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM audit_events WHERE `+query, args...).Scan(into{&first}, into{&last})
+// EventByDedupKey finds the event that was recorded with a DedupKey.
+func (db *DB) EventByDedupKey(ctx context.Context, key string) (*StoredEvent, error) {
+	return eventsTable.find(ctx, db, `once = $1 AND once <> ''`, key)
+}
+
+// EventSpan returns the times of the earliest and the latest matching event, or zero times if no event matches.
+func (db *DB) EventSpan(ctx context.Context, team string, f EventFilter) (first, last time.Time, err error) {
+	var args params
+	statement := `SELECT coalesce(min(time), 0), coalesce(max(time), 0) FROM audit_events
+		WHERE ` + f.condition(team, &args)
+	err = db.readRow(ctx, statement, args...)(timeColumn{&first}, timeColumn{&last})
 	return first, last, err
 }
 
-// EventCount is how many events of one kind fall in a part of a span.
+// EventCount is the number of events with one type and outcome in one bucket of time.
 type EventCount struct {
-	Bucket        int64
-	Type, Outcome string
-	Count         int64
+	// Bucket counts from 0, which starts at the filter's Since.
+	Bucket  int64
+	Type    string
+	Outcome string
+	Count   int64
 }
 
-// CountEvents counts them in steps from the filter's Since.
-func (s *DB) CountEvents(ctx context.Context, team string, f EventFilter, step time.Duration) ([]*EventCount, error) {
-	query, args := f.where(team, stamp(f.Since), step.Microseconds())
-	return all(ctx, s, func(rows *sql.Rows) (*EventCount, error) {
+// CountEvents counts the matching events in buckets of time, each of which is step long.
+func (db *DB) CountEvents(ctx context.Context, team string, f EventFilter, step time.Duration) ([]*EventCount, error) {
+	scanCount := func(scan row) (*EventCount, error) {
 		var c EventCount
-		return &c, rows.Scan(&c.Bucket, &c.Type, &c.Outcome, &c.Count)
-	}, `SELECT (time - $1) / $2, type, outcome, count(*) FROM audit_events WHERE `+query+` GROUP BY 1, 2, 3 ORDER BY 1, 2, 3`, args...)
-}
-
-// EventByDedupKey finds the event that has a value of Once.
-func (s *DB) EventByDedupKey(ctx context.Context, once string) (*StoredEvent, error) {
-	return one(ctx, s, scanEvent, selectEvents+`once = $1 AND once <> ''`, once)
+		err := scan(&c.Bucket, &c.Type, &c.Outcome, &c.Count)
+		return &c, err
+	}
+	args := params{micros(f.Since), step.Microseconds()}
+	statement := `SELECT (time - $1) / $2, type, outcome, count(*) FROM audit_events
+		WHERE ` + f.condition(team, &args) + ` GROUP BY 1, 2, 3 ORDER BY 1, 2, 3`
+	return readAll(ctx, db, scanCount, statement, args...)
 }

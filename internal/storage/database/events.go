@@ -3,144 +3,118 @@ package database
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-// AppendEvents adds to the audit logs. On SQLite it does not wait for the disk, so the events survive a crash of
-// the server at once, and one of the host from the next synced write on, such as that of a checkpoint.
+// AppendEvents adds events to their teams' audit logs. It skips an event whose DedupKey is already in a log.
+//
+// On SQLite it does not wait for the disk. The events survive a crash of the server at once, and a crash of the host
+// from the next synced write on, such as that of a checkpoint.
 //
 // On PostgreSQL it waits, because the database can crash while the server and the sandboxes run on. By then a runner
 // has dropped its copy of the events, and a follower of the log has moved past their sequence numbers.
-func (s *DB) AppendEvents(ctx context.Context, events ...*audit.Event) error {
-	var l locks
+func (db *DB) AppendEvents(ctx context.Context, events ...*audit.Event) error {
+	options := writeOptions{mode: provisional, events: events}
 	for _, e := range events {
-		l = append(l, of(e.Team)...)
+		options.locks = append(options.locks, teamLocks(e.Team)...)
 	}
-	return s.together(ctx, provisional, l, func(context.Context, transaction) error { return nil }, events)
+	return db.groupCommit(ctx, options, func(context.Context, transaction) error { return nil })
 }
 
-// tree is the Merkle tree of one team's log.
-type tree struct {
-	size int64
-	// hashes has the column of each event that has been read or added.
-	hashes map[int64][]byte
-	read   func(sequence int64) ([]byte, error)
-}
-
-const (
-	selectTreeSize = `SELECT coalesce(max(sequence), 0) FROM audit_events WHERE team_id = $1`
-	selectHashes   = `SELECT hashes FROM audit_events WHERE team_id = $1 AND sequence = $2`
-)
-
-func openTree(team string, find func(statement string, args ...any) row) (*tree, error) {
-	t := &tree{hashes: map[int64][]byte{}, read: func(sequence int64) (column []byte, err error) {
-		err = find(selectHashes, team, sequence).Scan(&column)
-		return column, err
-	}}
-	return t, find(selectTreeSize, team).Scan(&t.size)
-}
-
-// ReadHashes implements tlog.HashReader.
-func (t *tree) ReadHashes(indexes []int64) (hashes []tlog.Hash, err error) {
-	for _, index := range indexes {
-		level, n := tlog.SplitStoredHashIndex(index)
-		sequence := (n + 1) << level
-		if t.hashes[sequence] == nil {
-			t.hashes[sequence], err = t.read(sequence)
-		}
-		column := t.hashes[sequence]
-		if err != nil && !errors.Is(err, sql.ErrNoRows) {
-			return nil, err
-		} else if len(column) < (level+1)*tlog.HashSize {
-			return nil, fmt.Errorf("%w: the audit log has lost event %d", ErrDamaged, sequence)
-		}
-		hashes = append(hashes, tlog.Hash(column[level*tlog.HashSize:]))
-	}
-	return hashes, nil
-}
-
-const insertEvent = `INSERT INTO audit_events
+const insertEventStatement = `INSERT INTO audit_events
 	(team_id, sequence, time, type, sandbox_id, actor, outcome, once, leaf, hashes, content)
 	VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (once) WHERE once <> '' DO NOTHING`
 
-// worthPreparing is how many events repay the round trips of a prepared statement.
-const worthPreparing = 8
+// minEventsToPrepare is the number of events from which a prepared statement saves more than its round trips cost.
+const minEventsToPrepare = 8
 
-// appendEvents returns those that were not there already.
+// eventAppender appends events within one transaction.
+type eventAppender struct {
+	tx transaction
+	// prepared is insertEventStatement, or nil if that was not worth preparing.
+	prepared *sql.Stmt
+	trees    map[string]*auditTree
+}
+
+// appendEvents returns the events that were not already in the log.
 func appendEvents(ctx context.Context, tx transaction, events []*audit.Event) (added []*audit.Event, err error) {
-	insert := func(args ...any) (sql.Result, error) { return tx.ExecContext(ctx, insertEvent, args...) }
-	if len(events) >= worthPreparing {
-		prepared, err := tx.PrepareContext(ctx, insertEvent)
+	appender := eventAppender{tx: tx, trees: map[string]*auditTree{}}
+	if len(events) >= minEventsToPrepare {
+		appender.prepared, err = tx.PrepareContext(ctx, insertEventStatement)
+		if err != nil {
+			return nil, statementError(insertEventStatement, err)
+		}
+		defer appender.prepared.Close()
+	}
+
+	for _, e := range events {
+		isNew, err := appender.append(ctx, e)
 		if err != nil {
 			return nil, err
 		}
-		defer prepared.Close()
-		insert = func(args ...any) (sql.Result, error) { return prepared.ExecContext(ctx, args...) }
-	}
-	find := func(statement string, args ...any) row {
-		return func(columns []any) error { return tx.QueryRowContext(ctx, statement, args...).Scan(columns...) }
-	}
-	trees := map[string]*tree{}
-	for _, e := range events {
-		if trees[e.Team] == nil {
-			if trees[e.Team], err = openTree(e.Team, find); err != nil {
-				return nil, err
-			}
-		}
-		if isNew, err := trees[e.Team].add(insert, e); err != nil {
-			return nil, err
-		} else if isNew {
+		if isNew {
 			added = append(added, e)
 		}
 	}
 	return added, nil
 }
 
-func (t *tree) add(insert func(...any) (sql.Result, error), e *audit.Event) (isNew bool, err error) {
+// append numbers an event and inserts it.
+func (a *eventAppender) append(ctx context.Context, e *audit.Event) (isNew bool, err error) {
+	tree, err := a.tree(ctx, e.Team)
+	if err != nil {
+		return false, err
+	}
+
 	e.Version = audit.FormatVersion
-	e.Sequence = t.size + 1
+	e.Sequence = tree.size + 1
 	leaf, err := e.Leaf()
 	if err != nil {
-		return false, err
+		return false, fmt.Errorf("encode an audit event: %w", err)
 	}
-	hashes, err := tlog.StoredHashes(t.size, leaf, t)
+	hashes, err := tree.hashesForNext(leaf)
 	if err != nil {
 		return false, err
 	}
-	var column []byte
-	for _, hash := range hashes {
-		column = append(column, hash[:]...)
+
+	isNew, err = a.insert(ctx, e.Team, e.Sequence, micros(e.Time), e.Type, e.Sandbox, e.Actor, e.Outcome, e.DedupKey,
+		string(leaf), hashes, e.EncryptedAttachment)
+	if isNew {
+		tree.grow(hashes)
 	}
-	result, err := insert(e.Team, e.Sequence, stamp(e.Time), e.Type, e.Sandbox, e.Actor, e.Outcome, e.DedupKey, string(leaf), column, e.EncryptedAttachment)
+	return isNew, err
+}
+
+func (a *eventAppender) tree(ctx context.Context, team string) (*auditTree, error) {
+	if tree := a.trees[team]; tree != nil {
+		return tree, nil
+	}
+	tree, err := loadAuditTree(team, func(statement string, args ...any) row {
+		return queryRow(ctx, a.tx, statement, args...)
+	})
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	if n, err := result.RowsAffected(); n == 0 {
-		return false, err
+	a.trees[team] = tree
+	return tree, nil
+}
+
+func (a *eventAppender) insert(ctx context.Context, args ...any) (inserted bool, err error) {
+	var result sql.Result
+	if a.prepared != nil {
+		result, err = a.prepared.ExecContext(ctx, args...)
+	} else {
+		result, err = a.tx.ExecContext(ctx, insertEventStatement, args...)
 	}
-	t.size = e.Sequence
-	t.hashes[e.Sequence] = column
-	return true, nil
-}
+	if err != nil {
+		return false, statementError(insertEventStatement, err)
+	}
 
-// AuditTree returns the size of a team's log, and the hashes of its tree.
-func (s *DB) AuditTree(ctx context.Context, team string) (int64, tlog.HashReader, error) {
-	t, err := openTree(team, func(statement string, args ...any) row { return s.row(ctx, statement, args...) })
-	return t.size, t, err
-}
-
-// AuditCheckpoint returns the latest signed checkpoint of a team's log, or "".
-func (s *DB) AuditCheckpoint(ctx context.Context, team string) (signed string, err error) {
-	err = s.row(ctx, `SELECT coalesce(max(signed), '') FROM audit_checkpoints WHERE team_id = $1`, team).Scan(&signed)
-	return signed, err
-}
-
-// SaveAuditCheckpoint replaces it.
-func (s *DB) SaveAuditCheckpoint(ctx context.Context, team, signed string) error {
-	return s.exec(ctx, nil, nil, `INSERT INTO audit_checkpoints (team_id, signed) VALUES ($1, $2) ON CONFLICT (team_id) DO UPDATE SET signed = $2`, team, signed)
+	count, err := result.RowsAffected()
+	if err != nil {
+		return false, statementError(insertEventStatement, err)
+	}
+	return count > 0, nil
 }

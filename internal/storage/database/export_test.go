@@ -1,4 +1,4 @@
 package database
 
-// Writers is how many transactions a store has open at once on PostgreSQL.
-const Writers = writers
+// PostgresWriters is how many ordinary transactions a DB has open at once on PostgreSQL.
+const PostgresWriters = postgresWriters

@@ -2,8 +2,6 @@ package database
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"strings"
 	"time"
 
@@ -12,151 +10,248 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// Usage is written in the transaction of the step or the event that it comes from, so no crash can lose it or count it twice.
+// Usage is charged in the same transaction as the state change or the event that it follows from, so a crash can
+// neither lose it nor count it twice.
 
-// account is a row of usage.
+// account identifies a row of the usage table.
 type account struct {
 	team, key, sandbox, model string
 	hour                      time.Time
 }
 
-func (a account) charge(ctx context.Context, tx transaction, m metering.Amounts) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO usage AS u (team_id, hour, sandbox_id, key_id, model, seconds, cpu, memory, gpu, storage, egress, input, cached, output, cost)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) ON CONFLICT (team_id, hour, sandbox_id, key_id, model) DO UPDATE SET
-		seconds = u.seconds + $6, cpu = u.cpu + $7, memory = u.memory + $8, gpu = u.gpu + $9, storage = u.storage + $10, egress = u.egress + $11,
-		input = u.input + $12, cached = u.cached + $13, output = u.output + $14, cost = u.cost + $15`,
-		a.team, stamp(a.hour), a.sandbox, a.key, a.model, m.Seconds, m.CPU, m.Memory, m.GPU, m.Storage, m.Egress, m.Tokens.Input, m.Tokens.Cached, m.Tokens.Output, m.Cost)
+// charge adds amounts to an account, and their cost to the spend of the account's team and API key.
+func charge(ctx context.Context, tx transaction, a account, amounts metering.Amounts) error {
+	columns := append(amountColumns(&amounts),
+		column{"team_id", a.team},
+		column{"hour", micros(a.hour)},
+		column{"sandbox_id", a.sandbox},
+		column{"key_id", a.key},
+		column{"model", a.model},
+	)
+	if err := exec(ctx, tx, insertStatement("usage", columns)+addOnConflict, columnValues(columns)...); err != nil {
+		return err
+	}
+	if amounts.Cost == 0 {
+		return nil
+	}
+
+	const addSpend = `INSERT INTO spend AS s (owner, day, cost) VALUES ($1, $2, $3)
+		ON CONFLICT (owner, day) DO UPDATE SET cost = s.cost + $3`
+	day := micros(a.hour.Truncate(24 * time.Hour))
 	for _, owner := range []string{a.team, a.key} {
-		if err == nil && owner != "" && m.Cost != 0 {
-			_, err = tx.ExecContext(ctx, `INSERT INTO spend AS s (owner, day, cost) VALUES ($1, $2, $3) ON CONFLICT (owner, day) DO UPDATE SET cost = s.cost + $3`,
-				owner, stamp(a.hour.Truncate(24*time.Hour)), m.Cost)
+		if owner == "" {
+			continue
+		}
+		if err := exec(ctx, tx, addSpend, owner, day, amounts.Cost); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// meter is the time of a running sandbox that has not been charged yet.
+// addOnConflict makes an insert into the usage table add its amounts to the account's row if there is one.
+var addOnConflict = ` ON CONFLICT (team_id, hour, sandbox_id, key_id, model) DO UPDATE SET ` +
+	forEachAmount(`%[1]s = usage.%[1]s + excluded.%[1]s`)
+
+// meter tracks the running time of one sandbox that has not been charged yet.
 type meter struct {
-	account
-	metering.Rate
-
-	opened, since time.Time
+	team, key, sandbox string
+	rate               metering.Rate
+	openedAt           time.Time
+	chargedUntil       time.Time
 }
 
-const selectMeters = `SELECT sandbox_id, team_id, key_id, cpus, memory, gpus, cost, opened_at, since FROM meters WHERE `
-
-func scanMeter(rows *sql.Rows) (*meter, error) {
-	var m meter
-	return &m, rows.Scan(&m.sandbox, &m.team, &m.key, &m.CPUs, &m.Memory, &m.GPUs, &m.Cost, into{&m.opened}, into{&m.since})
-}
-
-// settle charges up to a time, hour by hour. What has been charged beyond it is given back.
-func (m *meter) settle(ctx context.Context, tx transaction, until time.Time) error {
-	if until.Before(m.opened) {
-		until = m.opened
+var metersTable = newTable("meters", func(m *meter) []column {
+	return []column{
+		{"sandbox_id", &m.sandbox},
+		{"team_id", &m.team},
+		{"key_id", &m.key},
+		{"cpus", &m.rate.CPUs},
+		{"memory", &m.rate.Memory},
+		{"gpus", &m.rate.GPUs},
+		{"cost", &m.rate.Cost},
+		{"opened_at", timeColumn{&m.openedAt}},
+		{"since", timeColumn{&m.chargedUntil}},
 	}
-	from := m.since
+})
+
+// chargeUntil charges the meter's time up to end, hour by hour. Time that was charged beyond end is refunded.
+func (m *meter) chargeUntil(ctx context.Context, tx transaction, end time.Time) error {
+	if end.Before(m.openedAt) {
+		end = m.openedAt
+	}
+	start := m.chargedUntil
 	sign := 1.0
-	if until.Before(from) {
-		from, until, sign = until, from, -1
+	if end.Before(start) {
+		start, end = end, start
+		sign = -1
 	}
-	for from.Before(until) {
-		m.hour = from.Truncate(time.Hour)
-		span := min(until.Sub(from), m.hour.Add(time.Hour).Sub(from))
-		if err := m.charge(ctx, tx, m.Over(sign*span.Seconds())); err != nil {
+
+	for start.Before(end) {
+		hour := start.Truncate(time.Hour)
+		span := min(end.Sub(start), hour.Add(time.Hour).Sub(start))
+		a := account{team: m.team, key: m.key, sandbox: m.sandbox, hour: hour}
+		if err := charge(ctx, tx, a, m.rate.Over(sign*span.Seconds())); err != nil {
 			return err
 		}
-		from = from.Add(span)
+		start = start.Add(span)
 	}
 	return nil
 }
 
-// meterSandbox has a sandbox's meter run exactly while its record says that it does.
-func (s *DB) meterSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
-	if box.State == sandbox.Running && !box.Deleted() {
-		r := metering.Rate{CPUs: box.Resources.CPUs, Memory: float64(box.Resources.Memory) / metering.GiB}
-		if box.GPU != "" {
-			r.GPUs = 1
-		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO meters (sandbox_id, team_id, key_id, cpus, memory, gpus, cost, opened_at, since)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8) ON CONFLICT DO NOTHING`, box.ID, box.Team, box.Key, r.CPUs, r.Memory, r.GPUs, s.Prices.Cost(r.Over(1), ""), stamp(Now()))
-		return err
+// updateMeter makes a sandbox's meter run exactly while the sandbox's record says that it is running.
+func (db *DB) updateMeter(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	if sb.State == sandbox.Running && !sb.Deleted() {
+		return db.openMeter(ctx, tx, sb)
 	}
-	open, err := query(ctx, tx, scanMeter, selectMeters+`sandbox_id = $1`, box.ID)
-	if len(open) == 0 {
-		return err
-	}
-	until := Now()
-	if !box.DiedAt.IsZero() && box.DiedAt.Before(until) {
-		until = box.DiedAt
-	}
-	_, err = tx.ExecContext(ctx, `DELETE FROM meters WHERE sandbox_id = $1`, box.ID)
-	return errors.Join(err, open[0].settle(ctx, tx, until))
+	return closeMeter(ctx, tx, sb)
 }
 
-// meterTraffic charges for what the gateways' events say they carried.
-func (s *DB) meterTraffic(ctx context.Context, tx transaction, events []*audit.Event) error {
-	sums := map[account]metering.Amounts{}
+// openMeter does nothing if the sandbox already has a meter.
+func (db *DB) openMeter(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	rate := metering.Rate{CPUs: sb.Resources.CPUs, Memory: float64(sb.Resources.Memory) / metering.GiB}
+	if sb.GPU != "" {
+		rate.GPUs = 1
+	}
+	rate.Cost = db.costPerSecond(rate)
+
+	now := Now()
+	m := &meter{team: sb.Team, key: sb.Key, sandbox: sb.ID, rate: rate, openedAt: now, chargedUntil: now}
+	columns := metersTable.columns(m)
+	return exec(ctx, tx, insertStatement("meters", columns)+` ON CONFLICT DO NOTHING`, columnValues(columns)...)
+}
+
+func closeMeter(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	meters, err := metersTable.query(ctx, tx, `sandbox_id = $1`, sb.ID)
+	if err != nil || len(meters) == 0 {
+		return err
+	}
+
+	end := Now()
+	if !sb.DiedAt.IsZero() && sb.DiedAt.Before(end) {
+		end = sb.DiedAt
+	}
+	if err := exec(ctx, tx, `DELETE FROM meters WHERE sandbox_id = $1`, sb.ID); err != nil {
+		return err
+	}
+	return meters[0].chargeUntil(ctx, tx, end)
+}
+
+func (db *DB) costPerSecond(rate metering.Rate) float64 { return db.Prices.Cost(rate.Over(1), "") }
+
+// FlushMeters charges a team's running sandboxes, or every team's if team is empty, for their time so far.
+// From then on they are charged at the current prices.
+func (db *DB) FlushMeters(ctx context.Context, team string) error {
+	return db.runSweep(ctx, sweep{
+		mode:       unsynced,
+		candidates: `SELECT team_id, sandbox_id FROM meters WHERE $1 IN ('', team_id)`,
+		args:       []any{team},
+		change:     db.flushMeter,
+	})
+}
+
+func (db *DB) flushMeter(ctx context.Context, tx transaction, sandboxID string) error {
+	meters, err := metersTable.query(ctx, tx, `sandbox_id = $1`, sandboxID)
+	if err != nil || len(meters) == 0 {
+		return err
+	}
+
+	m := meters[0]
+	now := Now()
+	const restart = `UPDATE meters SET since = $2, cost = $3 WHERE sandbox_id = $1`
+	if err := exec(ctx, tx, restart, sandboxID, micros(now), db.costPerSecond(m.rate)); err != nil {
+		return err
+	}
+	return m.chargeUntil(ctx, tx, now)
+}
+
+// meterTraffic charges for the bytes and the model tokens that the gateways' events report.
+func (db *DB) meterTraffic(ctx context.Context, tx transaction, events []*audit.Event) error {
+	totals := map[account]metering.Amounts{}
 	for _, e := range events {
-		if d := e.Details; e.Type == audit.NetResponse || e.Type == audit.NetClose {
-			a := account{team: e.Team, sandbox: e.Sandbox, model: d.Text("model"), hour: e.Time.UTC().Truncate(time.Hour)}
-			sums[a] = sums[a].Plus(metering.Amounts{
-				Egress: int64(d.Number("sent") + d.Number("received")),
-				Tokens: metering.Tokens{Input: int64(d.Number("input_tokens")), Cached: int64(d.Number("cached_tokens")), Output: int64(d.Number("output_tokens"))},
-			})
+		if e.Type != audit.NetResponse && e.Type != audit.NetClose {
+			continue
 		}
+		a := account{
+			team:    e.Team,
+			sandbox: e.Sandbox,
+			model:   e.Details.Text("model"),
+			hour:    e.Time.UTC().Truncate(time.Hour),
+		}
+		totals[a] = totals[a].Plus(trafficOf(e.Details))
 	}
-	for a, m := range sums {
-		m.Cost = s.Prices.Cost(m, a.model)
-		if err := tx.QueryRowContext(ctx, `SELECT coalesce(max(key_id), '') FROM sandboxes WHERE id = $1`, a.sandbox).Scan(&a.key); err != nil {
+
+	for a, amounts := range totals {
+		amounts.Cost = db.Prices.Cost(amounts, a.model)
+		const payingKey = `SELECT coalesce(max(key_id), '') FROM sandboxes WHERE id = $1`
+		if err := queryRow(ctx, tx, payingKey, a.sandbox)(&a.key); err != nil {
 			return err
-		} else if err := a.charge(ctx, tx, m); err != nil {
+		}
+		if err := charge(ctx, tx, a, amounts); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// FlushMeters brings the usage of a team's running sandboxes, or with "" of every team's, up to now. From then on they run at today's prices.
-func (s *DB) FlushMeters(ctx context.Context, team string) error {
-	return s.sweep(ctx, unsynced, nil, func(ctx context.Context, tx transaction, id string) error {
-		open, err := query(ctx, tx, scanMeter, selectMeters+`sandbox_id = $1`, id)
-		if len(open) == 0 {
-			return err
-		}
-		m := open[0]
-		now := Now()
-		_, err = tx.ExecContext(ctx, `UPDATE meters SET since = $2, cost = $3 WHERE sandbox_id = $1`, id, stamp(now), s.Prices.Cost(m.Over(1), ""))
-		return errors.Join(err, m.settle(ctx, tx, now))
-	}, `SELECT team_id, sandbox_id FROM meters WHERE $1 IN ('', team_id)`, team)
+func trafficOf(details audit.Details) metering.Amounts {
+	return metering.Amounts{
+		Egress: int64(details.Number("sent") + details.Number("received")),
+		Tokens: metering.Tokens{
+			Input:  int64(details.Number("input_tokens")),
+			Cached: int64(details.Number("cached_tokens")),
+			Output: int64(details.Number("output_tokens")),
+		},
+	}
 }
 
-// MeterStorage charges a team for the packs that it has now, from when that was last done or they were made.
-func (s *DB) MeterStorage(ctx context.Context, team string) error {
-	type stored struct {
-		account
-
-		byteMicros float64
-	}
-	return s.write(ctx, unsynced, of(team), func(ctx context.Context, tx transaction) error {
+// MeterStorage charges a team for the packs that it has now, for the time since the last call or since each pack was
+// created. A lineage's storage is charged to its first sandbox, and to the API key of its oldest recorded sandbox.
+func (db *DB) MeterStorage(ctx context.Context, team string) error {
+	options := writeOptions{mode: unsynced, locks: teamLocks(team)}
+	return db.write(ctx, options, func(ctx context.Context, tx transaction) error {
 		now := Now()
-		lineages, err := query(ctx, tx, func(rows *sql.Rows) (*stored, error) {
-			l := stored{account: account{team: team, hour: now.Truncate(time.Hour)}}
-			err := rows.Scan(&l.sandbox, &l.byteMicros)
-			l.sandbox = strings.TrimPrefix(l.sandbox, LineagePurpose)
-			return &l, err
-		}, `SELECT purpose, sum(size * 1.0 * ($2 - CASE WHEN packs.created_at > storage_metered_at THEN packs.created_at ELSE storage_metered_at END))
-			FROM teams JOIN sealers ON owner = teams.id JOIN packs ON key_id = sealers.id WHERE teams.id = $1 AND leased_until = 0 AND condemned_at = 0 GROUP BY purpose`, team, stamp(now))
-		for i := 0; i < len(lineages) && err == nil; i++ {
-			l := lineages[i]
-			m := metering.Amounts{Storage: max(lineages[i].byteMicros, 0) / 1e6 / metering.GiB}
-			m.Cost = s.Prices.Cost(m, "")
-			err = tx.QueryRowContext(ctx, `SELECT coalesce((SELECT key_id FROM sandboxes WHERE lineage = $1 ORDER BY created_at LIMIT 1), '')`, l.sandbox).Scan(&l.key)
-			err = errors.Join(err, l.charge(ctx, tx, m))
+		lineages, err := unchargedStorage(ctx, tx, team, now)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			_, err = tx.ExecContext(ctx, `UPDATE teams SET storage_metered_at = $2 WHERE id = $1`, team, stamp(now))
+
+		for _, lineage := range lineages {
+			a := account{team: team, sandbox: lineage.id, hour: now.Truncate(time.Hour)}
+			const payingKey = `SELECT coalesce(
+				(SELECT key_id FROM sandboxes WHERE lineage = $1 ORDER BY created_at LIMIT 1), '')`
+			if err := queryRow(ctx, tx, payingKey, lineage.id)(&a.key); err != nil {
+				return err
+			}
+
+			amounts := metering.Amounts{Storage: max(lineage.byteMicroseconds, 0) / 1e6 / metering.GiB}
+			amounts.Cost = db.Prices.Cost(amounts, "")
+			if err := charge(ctx, tx, a, amounts); err != nil {
+				return err
+			}
 		}
-		return err
-	}, nil)
+		return exec(ctx, tx, `UPDATE teams SET storage_metered_at = $2 WHERE id = $1`, team, micros(now))
+	})
+}
+
+type lineageStorage struct {
+	id               string
+	byteMicroseconds float64
+}
+
+func unchargedStorage(ctx context.Context, tx transaction, team string, now time.Time) ([]*lineageStorage, error) {
+	const (
+		chargedUntil = `CASE WHEN packs.created_at > storage_metered_at THEN packs.created_at ELSE storage_metered_at END`
+		statement    = `SELECT purpose, sum(size * 1.0 * ($2 - ` + chargedUntil + `))
+			FROM teams JOIN sealers ON owner = teams.id JOIN packs ON key_id = sealers.id
+			WHERE teams.id = $1 AND ` + isCommitted + ` GROUP BY purpose`
+	)
+	scanLineage := func(scan row) (*lineageStorage, error) {
+		var purpose string
+		var storage lineageStorage
+		err := scan(&purpose, &storage.byteMicroseconds)
+		storage.id = strings.TrimPrefix(purpose, LineagePurpose)
+		return &storage, err
+	}
+	return query(ctx, tx, scanLineage, statement, team, micros(now))
 }

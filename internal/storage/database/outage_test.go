@@ -1,3 +1,5 @@
+//go:build !unit
+
 package database_test
 
 import (
@@ -20,22 +22,22 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func TestAnOutageFailsEveryCallAndPasses(t *testing.T) {
+func TestEveryCallFailsDuringAnOutageAndWorksAfterwards(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	server := harness.Postgres(t)
 	url := server.Database(t)
-	s := joinPair(t, url)[0]
-	require.NoError(t, s.InsertTeam(ctx, &apikey.Team{ID: "a"}))
+	db := joinPair(t, url)[0]
+	require.NoError(t, db.InsertTeam(ctx, &apikey.Team{ID: "a"}))
 	calls := []func() error{
-		func() error { _, err := s.Team(ctx, "a"); return err },
-		func() error { _, _, err := s.AuditTree(ctx, "a"); return err },
-		func() error { _, err := s.Replicas(ctx); return err },
-		func() error { _, err := s.TryLock(ctx, "lease"); return err },
-		func() error { return s.UpdateTeam(ctx, "a", func(*apikey.Settings) {}) },
-		func() error { return s.FinishIdempotentRequest(ctx, "a", "key", true) },
-		func() error { return s.Commit(ctx, database.ChangeSet{Unpin: []string{"holder"}}) },
-		func() error { return s.Heartbeat(ctx) },
+		func() error { _, err := db.Team(ctx, "a"); return err },
+		func() error { _, _, err := db.AuditTree(ctx, "a"); return err },
+		func() error { _, err := db.Replicas(ctx); return err },
+		func() error { _, err := db.TryLock(ctx, "lock"); return err },
+		func() error { return db.UpdateTeam(ctx, "a", func(*apikey.Settings) {}) },
+		func() error { return db.FinishIdempotentRequest(ctx, "a", "key", true) },
+		func() error { return db.Commit(ctx, database.ChangeSet{Unpin: []string{"holder"}}) },
+		func() error { return db.Heartbeat(ctx) },
 		func() error {
 			other, err := database.OpenPostgres(ctx, url)
 			if err != nil {
@@ -44,31 +46,37 @@ func TestAnOutageFailsEveryCallAndPasses(t *testing.T) {
 			return other.Close()
 		},
 	}
-	for _, outage := range [][2]func() error{{server.Freeze, server.Thaw}, {func() error { server.Stop(); return nil }, server.Start}} {
-		require.NoError(t, outage[0]())
+	stop := func() error {
+		server.Stop()
+		return nil
+	}
+	for _, outage := range []struct{ begin, end func() error }{{server.Freeze, server.Thaw}, {stop, server.Start}} {
+		require.NoError(t, outage.begin())
 		var callers sync.WaitGroup
-		for i := range 12 * len(calls) { // more than there are connections
+		for i := range 12 * len(calls) { // There are more callers than connections.
 			callers.Go(func() {
-				if err := calls[i%len(calls)](); assert.True(t, errdefs.Is(err, errdefs.Unavailable), "call %d: %v", i%len(calls), err) {
+				err := calls[i%len(calls)]()
+				if assert.True(t, errdefs.Is(err, errdefs.Unavailable), "call %d: %v", i%len(calls), err) {
 					assert.Equal(t, "the database cannot be reached", errdefs.From(err).Message)
 					assert.NotContains(t, err.Error(), harness.PostgresPassword)
 				}
 			})
 		}
 		callers.Wait()
-		require.NoError(t, outage[1]())
+		require.NoError(t, outage.end())
 		for _, call := range calls {
 			require.NoError(t, harness.Await("the database", func() bool { return call() == nil }))
 		}
 	}
 }
 
-// cutter passes connections on to a server. If cut is set, it is given the next COMMIT, and the client's connection then ends.
-type cutter struct {
+// commitCutter is a proxy for PostgreSQL. If cut is set, the proxy calls it instead of forwarding the next COMMIT, and
+// then closes the client's connection. Calling send forwards the COMMIT, but not its reply.
+type commitCutter struct {
 	cut atomic.Pointer[func(send func())]
 }
 
-func (c *cutter) serve(listener net.Listener, address string) {
+func (c *commitCutter) serve(listener net.Listener, address string) {
 	for {
 		client, err := listener.Accept()
 		if err != nil {
@@ -84,7 +92,7 @@ func (c *cutter) serve(listener net.Listener, address string) {
 	}
 }
 
-func (c *cutter) relay(client, server net.Conn) {
+func (c *commitCutter) relay(client, server net.Conn) {
 	var muted atomic.Bool
 	answered := make(chan struct{})
 	go func() {
@@ -93,7 +101,9 @@ func (c *cutter) relay(client, server net.Conn) {
 			n, err := server.Read(answer)
 			if muted.Load() {
 				return
-			} else if _, _ = client.Write(answer[:n]); err != nil {
+			}
+			_, _ = client.Write(answer[:n])
+			if err != nil {
 				_ = client.Close()
 				return
 			}
@@ -125,16 +135,19 @@ func TestACommitThatIsCutOff(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer listener.Close()
-	var proxy cutter
+	var proxy commitCutter
 	go proxy.serve(listener, server.Address)
-	s := openPostgres(t, strings.Replace(server.Database(t), server.Address, listener.Addr().String(), 1))
+	db := openPostgres(t, strings.Replace(server.Database(t), server.Address, listener.Addr().String(), 1))
 	write := func(team string, cut func(send func())) error {
 		proxy.cut.Store(&cut)
-		return s.InsertTeam(ctx, &apikey.Team{ID: team, Name: team})
+		return db.InsertTeam(ctx, &apikey.Team{ID: team, Name: team})
 	}
 	isThere := func(team string) bool {
 		var err error
-		require.NoError(t, harness.Await("the database", func() bool { _, err = s.Team(ctx, team); return !errdefs.Is(err, errdefs.Unavailable) }))
+		require.NoError(t, harness.Await("the database", func() bool {
+			_, err = db.Team(ctx, team)
+			return !errdefs.Is(err, errdefs.Unavailable)
+		}))
 		return err == nil
 	}
 
@@ -146,33 +159,38 @@ func TestACommitThatIsCutOff(t *testing.T) {
 	require.False(t, isThere("lost"))
 
 	stopped := make(chan struct{})
-	err = write("unsure", func(send func()) { send(); server.Stop(); close(stopped) })
+	err = write("unsure", func(send func()) {
+		send()
+		server.Stop()
+		close(stopped)
+	})
 	require.True(t, errdefs.Is(err, errdefs.Unavailable) && errors.Is(err, database.ErrCommitUnknown), err)
 	<-stopped
 	require.NoError(t, server.Start())
 	require.True(t, isThere("unsure"))
 }
 
-// stall begins writes that stop in mid-transaction, as those of a frozen process would. The function lets them go on.
-func stall(t *testing.T, s *database.DB, teams int) (resume func() []error) {
+// stallWrites begins a write for each of some teams, and stops it within its transaction, as if the process had frozen.
+// resume lets the writes continue, and returns their errors.
+func stallWrites(t *testing.T, db *database.DB, teams int) (resume func() []error) {
 	t.Helper()
 	inside := make(chan struct{}, teams)
 	thawed := make(chan struct{})
 	errs := make([]error, teams)
 	for i := range teams {
-		require.NoError(t, s.InsertTeam(t.Context(), &apikey.Team{ID: fmt.Sprint(i), Name: fmt.Sprint(i)}))
+		require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: fmt.Sprint(i), Name: fmt.Sprint(i)}))
 	}
 	var writes sync.WaitGroup
 	for i := range teams {
 		writes.Go(func() {
-			errs[i] = s.UpdateTeam(t.Context(), fmt.Sprint(i), func(settings *apikey.Settings) {
+			errs[i] = db.UpdateTeam(t.Context(), fmt.Sprint(i), func(settings *apikey.Settings) {
 				inside <- struct{}{}
 				<-thawed
 				settings.LegalHold = true
 			})
 		})
 	}
-	for range min(teams, database.Writers) {
+	for range min(teams, database.PostgresWriters) {
 		<-inside
 	}
 	return func() []error {
@@ -187,26 +205,26 @@ func TestAFrozenReplica(t *testing.T) {
 	ctx := t.Context()
 	server := harness.Postgres(t)
 
-	t.Run("commits nothing once it is deposed", func(t *testing.T) {
-		stores := joinPair(t, server.Database(t))
-		resume := stall(t, stores[0], database.Writers+2)
-		require.NoError(t, stores[0].Heartbeat(ctx), "with every connection for writes taken")
-		replicas, err := stores[0].Replicas(ctx)
+	t.Run("commits nothing once it is fenced", func(t *testing.T) {
+		replicas := joinPair(t, server.Database(t))
+		resume := stallWrites(t, replicas[0], database.PostgresWriters+2)
+		require.NoError(t, replicas[0].Heartbeat(ctx), "with every connection for writes taken")
+		members, err := replicas[0].Replicas(ctx)
 		require.NoError(t, err)
-		require.NoError(t, stores[1].Fence(ctx, *replicas[0]))
+		require.NoError(t, replicas[1].Fence(ctx, *members[0]))
 		for _, err := range resume() {
 			require.True(t, errdefs.Is(err, errdefs.Unavailable) && !errors.Is(err, database.ErrCommitUnknown), err)
 		}
-		teams, err := stores[1].Teams(ctx, database.Page{Limit: 99})
+		teams, err := replicas[1].Teams(ctx, database.Page{Limit: 99})
 		require.NoError(t, err)
 		for _, team := range teams {
 			require.False(t, team.LegalHold)
 		}
 	})
-	t.Run("loses its locks even if it is not", func(t *testing.T) {
-		stores := joinPair(t, server.Database(t))
-		resume := stall(t, stores[0], 1)
-		require.NoError(t, stores[1].UpdateTeam(ctx, "0", func(*apikey.Settings) {}), "a wait is no outage")
+	t.Run("loses its locks even if it is not fenced", func(t *testing.T) {
+		replicas := joinPair(t, server.Database(t))
+		resume := stallWrites(t, replicas[0], 1)
+		require.NoError(t, replicas[1].UpdateTeam(ctx, "0", func(*apikey.Settings) {}), "a wait is no outage")
 		require.True(t, errdefs.Is(resume()[0], errdefs.Unavailable))
 	})
 }

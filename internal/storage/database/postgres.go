@@ -5,10 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,91 +15,133 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
+	"github.com/paddock-run/paddock/internal/sys/keylock"
 )
 
-// postgres is the dialect of a database that several processes write at once.
-type postgres struct {
-	// Each kind of call has connections of its own, so that none waits behind another kind.
-	reader, writer, singles, pulse, deposer *sql.DB
+// postgresDialect is the dialect of a database that several processes write to at once.
+type postgresDialect struct {
+	// Each kind of call has its own pool of connections, so that no call waits behind calls of another kind.
+	reader           *sql.DB
+	writer           *sql.DB
+	singleStatements *sql.DB
+	heartbeats       *sql.DB
+	fencer           *sql.DB
 
-	gates  gates
-	probes singleflight.Group
+	// localLocks queues this process's writes by lock name before they take a connection. Otherwise the writes of one
+	// busy team could take every connection just to wait for each other.
+	localLocks keylock.Map
+	probes     singleflight.Group
 }
 
-// writers is how many transactions may be open at once.
-const writers = 8
+// postgresWriters is how many ordinary transactions may be open at once.
+const postgresWriters = 8
 
-// Settings of a connection.
+// The settings that a connection can start with.
 const (
-	// A process that freezes in mid-write loses its locks. And our queries are too short to repay compiling or workers.
-	always = `SET idle_in_transaction_session_timeout = '5s'; SET default_transaction_isolation = 'read committed';
+	// commonSettings make a process that freezes or loses its network during a write lose its locks. They also turn off
+	// JIT compilation and parallel workers, which cost more than our short queries do.
+	commonSettings = `SET idle_in_transaction_session_timeout = '5s';
 		SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
-		SET jit = off; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1; SET standard_conforming_strings = on;`
-	bounded = `SET statement_timeout = '2min';`
-	// A list's best plan depends on how rare its filter is.
-	choosy = `SET plan_cache_mode = force_custom_plan;`
-	// A write goes by keys. Its plan is kept, and one that was made for a small table must do for a large one.
-	keyed = `SET enable_seqscan = off;`
-	hasty = `SET synchronous_commit = off;`
-	// It keeps a stronger setting, such as one that waits for a standby.
-	durable = `SELECT set_config('synchronous_commit', 'on', FALSE) WHERE current_setting('synchronous_commit') = 'off';`
+		SET default_transaction_isolation = 'read committed'; SET standard_conforming_strings = on;
+		SET jit = off; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1;`
+	statementTimeout = `SET statement_timeout = '2min';`
+	// customPlans is for lists, whose best plan depends on how rare the values in the filter are.
+	customPlans = `SET plan_cache_mode = force_custom_plan;`
+	// indexScansOnly is for writes, which find their rows by key. Their plans are cached, and a plan that was made while
+	// a table was small must still do when the table is large.
+	indexScansOnly = `SET enable_seqscan = off;`
+	asyncCommit    = `SET synchronous_commit = off;`
+	// syncCommit leaves a stronger setting in place, such as one that waits for a standby.
+	syncCommit = `SELECT set_config('synchronous_commit', 'on', FALSE)
+		WHERE current_setting('synchronous_commit') = 'off';`
 )
 
-// OpenPostgres opens a database, and makes its tables if it has none. It uses up to 21 connections, each of which must be a session of its own.
+// OpenPostgres opens a PostgreSQL database, and brings its schema up to date. It uses up to 21 connections, each of
+// which must be a session of its own: a pooler in transaction mode will not do.
 func OpenPostgres(ctx context.Context, url string) (*DB, error) {
 	config, err := parsePostgresURL(url)
 	if err != nil {
 		return nil, err
 	}
-	d := &postgres{
-		reader: pool(config, 6, bounded+choosy), writer: pool(config, writers, bounded+keyed+durable), singles: pool(config, 3, bounded+keyed+hasty),
-		pulse: pool(config, 3, bounded+hasty), deposer: pool(config, 1, bounded+durable),
+	d := &postgresDialect{
+		reader:           newPool(config, 6, statementTimeout+customPlans),
+		writer:           newPool(config, postgresWriters, statementTimeout+indexScansOnly+syncCommit),
+		singleStatements: newPool(config, 3, statementTimeout+indexScansOnly+asyncCommit),
+		heartbeats:       newPool(config, 3, statementTimeout+asyncCommit),
+		fencer:           newPool(config, 1, statementTimeout+syncCommit),
 	}
-	if err := d.attend(ctx, func(ctx context.Context) error { return migratePostgres(ctx, config) }); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot open the database %s on %s: %w", config.Database, config.Host, err), d.close())
+
+	if err := d.run(ctx, func(ctx context.Context) error { return migratePostgres(ctx, config) }); err != nil {
+		err = fmt.Errorf("cannot open the database %s on %s: %w", config.Database, config.Host, err)
+		return nil, errors.Join(err, d.close())
 	}
-	return &DB{dialect: d, reader: d.reader, pulse: d.pulse, queues: &queues{}, replicasUpgraded: &atomic.Bool{}}, nil
+	return newDB(d, d.reader, d.heartbeats), nil
 }
 
 func parsePostgresURL(url string) (*pgx.ConnConfig, error) {
-	// The parser's error is left out, since it quotes the URL.
 	config, err := pgx.ParseConfig(url)
-	// A password with a character that should have been escaped spills into the other parts, which errors show.
-	if err != nil || url == "" || strings.Contains(fmt.Sprint(config.Host, config.Database, slices.Collect(maps.Keys(config.RuntimeParams))), "@") {
-		return nil, errdefs.New(errdefs.Invalid, "the database's URL cannot be read, or names a file that cannot").
-			WithHint("write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with %%XX for each special character in the password")
+	if err != nil || url == "" || hasSpilledPassword(config) {
+		// The parser's error is not passed on, because it quotes the URL with its password.
+		return nil, errdefs.New(errdefs.Invalid, "the database URL is not valid, or names a file that cannot be read").
+			WithHint("write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, " +
+				"with %%XX for each special character in the password")
 	}
-	config.DialFunc = dialer.DialContext
+
+	config.DialFunc = postgresDialer.DialContext
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	if config.RuntimeParams["application_name"] == "" {
 		config.RuntimeParams["application_name"] = "paddock"
 	}
-	// A standby's reads may lag, and a URL with several hosts is then tried until it gives the primary.
+	// A standby is refused because its reads may lag. If the URL has several hosts, pgx then tries the next.
 	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	return config, nil
 }
 
-func pool(config *pgx.ConnConfig, size int, settings string) *sql.DB {
-	db := sql.OpenDB(connector{Connector: stdlib.GetConnector(*config), settings: always + settings})
-	db.SetMaxOpenConns(size)
-	db.SetMaxIdleConns(size)
-	db.SetConnMaxIdleTime(5 * time.Minute)
-	return db
-}
-
-// migratePostgres takes turns with other replicas, by a lock that lasts as long as its one connection.
-func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
-	db := pool(config, 1, durable)
-	defer db.Close()
-	var encoding string
-	if err := db.QueryRowContext(ctx, `SELECT current_setting('server_encoding') FROM pg_advisory_lock($1)`, lockKey("schema")).Scan(&encoding); err != nil {
-		return err
-	} else if encoding != "UTF8" {
-		return errdefs.New(errdefs.Invalid, "the database's encoding is %s", encoding).WithHint("create it with ENCODING 'UTF8'")
+// hasSpilledPassword reports whether an unescaped character has made part of the password be parsed as another part of
+// the URL. Error messages show those other parts.
+func hasSpilledPassword(config *pgx.ConnConfig) bool {
+	for name := range config.RuntimeParams {
+		if strings.Contains(name, "@") {
+			return true
+		}
 	}
-	return migrate(ctx, db, goose.DialectPostgres, "postgres")
+	return strings.Contains(config.Host, "@") || strings.Contains(config.Database, "@")
 }
 
-func (d *postgres) close() error {
-	return errors.Join(d.reader.Close(), d.writer.Close(), d.singles.Close(), d.pulse.Close(), d.deposer.Close())
+func newPool(config *pgx.ConnConfig, size int, settings string) *sql.DB {
+	pool := sql.OpenDB(pgConnector{Connector: stdlib.GetConnector(*config), settings: commonSettings + settings})
+	pool.SetMaxOpenConns(size)
+	pool.SetMaxIdleConns(size)
+	pool.SetConnMaxIdleTime(5 * time.Minute)
+	return pool
+}
+
+// migratePostgres excludes other replicas with a session lock, which is released when its one connection is closed.
+func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
+	pool := newPool(config, 1, syncCommit)
+	defer pool.Close()
+
+	const lockAndReadEncoding = `SELECT current_setting('server_encoding') FROM pg_advisory_lock($1)`
+	var encoding string
+	if err := queryRow(ctx, pool, lockAndReadEncoding, advisoryKey("schema"))(&encoding); err != nil {
+		return err
+	}
+	if encoding != "UTF8" {
+		return errdefs.New(errdefs.Invalid, "the database's encoding is %s", encoding).
+			WithHint("create it with ENCODING 'UTF8'")
+	}
+	return migrate(ctx, pool, goose.DialectPostgres, "postgres")
+}
+
+func (d *postgresDialect) scrub(ctx context.Context) error {
+	if err := exec(ctx, d.writer, `VACUUM (FULL, ANALYZE) sandboxes, templates, builds`); err != nil {
+		return err
+	}
+	// The planner's statistics quote rows too. PostgreSQL skips this table unless our role owns the database.
+	return exec(ctx, d.writer, `VACUUM FULL pg_statistic`)
+}
+
+func (d *postgresDialect) close() error {
+	return errors.Join(
+		d.reader.Close(), d.writer.Close(), d.singleStatements.Close(), d.heartbeats.Close(), d.fencer.Close())
 }

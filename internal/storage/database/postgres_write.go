@@ -6,183 +6,210 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"errors"
-	"slices"
-	"sync"
+	"fmt"
+	"syscall"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// lockKey is the number of an advisory lock. Replicas of different releases must agree on it.
-func lockKey(name string) int64 {
+// maxDeadlockAttempts is how often a write is tried if it deadlocks. Advisory locks are taken in order, but the row
+// locks of writes that take no advisory lock are not.
+const maxDeadlockAttempts = 3
+
+// advisoryKey returns the number of the advisory lock with a name. Replicas of different releases must agree on it.
+func advisoryKey(name string) int64 {
 	sum := sha256.Sum256([]byte(name))
 	return int64(binary.BigEndian.Uint64(sum[:]))
 }
 
-// fenceKey is the lock that each of a replica's writes shares, and that deposing it takes.
-func fenceKey(replica string) int64 { return lockKey("replica " + replica) }
+// fenceKey returns the advisory lock that each write of a replica holds in shared mode. Fencing the replica takes the
+// lock exclusively, so every write commits either wholly before the fencing or not at all.
+func fenceKey(replica string) int64 { return advisoryKey("replica " + replica) }
 
-// deadlockTries is how often a write is tried. Locks are taken in order, but rows that are changed with no lock are not.
-const deadlockTries = 3
-
-func (d *postgres) transact(ctx context.Context, t terms, fn step) error {
-	var keys []int64
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(t.locks))) {
-		leave, err := d.gates.enter(ctx, name)
+func (d *postgresDialect) transact(ctx context.Context, options txOptions, fn txFunc) error {
+	options.locks = options.locks.sorted()
+	for _, name := range options.locks {
+		unlock, err := d.localLocks.Lock(ctx, name)
 		if err != nil {
 			return err
 		}
-		defer leave()
-		keys = append(keys, lockKey(name))
+		defer unlock()
 	}
-	for try := 1; ; try++ {
-		if err := d.try(ctx, t, keys, fn); codeOf(err) != codeDeadlock || try == deadlockTries {
+
+	for attempt := 1; ; attempt++ {
+		err := d.transactOnce(ctx, options, fn)
+		if sqlState(err) != stateDeadlock || attempt == maxDeadlockAttempts {
 			return err
 		}
 	}
 }
 
-func (d *postgres) poolFor(m mode) *sql.DB {
-	switch m {
-	case single:
-		return d.singles
-	case beating:
-		return d.pulse
-	case deposing:
-		return d.deposer
+func (d *postgresDialect) poolFor(mode writeMode) *sql.DB {
+	switch mode {
+	case singleStatement:
+		return d.singleStatements
+	case heartbeat:
+		return d.heartbeats
+	case fencing:
+		return d.fencer
 	default:
 		return d.writer
 	}
 }
 
-func (d *postgres) try(ctx context.Context, t terms, keys []int64, fn step) error {
-	conn, err := d.poolFor(t.mode).Conn(ctx)
+func (d *postgresDialect) transactOnce(ctx context.Context, options txOptions, fn txFunc) error {
+	conn, err := d.poolFor(options.mode).Conn(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("get a connection: %w", err)
 	}
 	defer conn.Close()
+
 	tx := &pgTx{Conn: conn}
-	if t.mode == single || t.mode == beating {
-		if err = fn(ctx, tx); isAway(err) {
-			return unsure(err)
-		} else if codeOf(err) == codeNoParent {
-			return ErrFenced
-		}
+	if options.mode == singleStatement || options.mode == heartbeat {
+		return tx.autocommit(ctx, fn)
+	}
+
+	if err := tx.beginAndRun(ctx, options, fn); err != nil {
+		_ = tx.end(ctx, "ROLLBACK") // If this fails, the connection is closed, which rolls back too.
 		return err
 	}
-	if err = tx.begin(ctx, t, keys); err == nil {
-		err = fn(ctx, tx)
-	}
-	if err != nil {
-		_ = tx.end(ctx, "ROLLBACK") // if it fails, the connection is dropped
-		return err
-	}
-	if err = tx.end(ctx, "COMMIT"); isAway(err) {
-		return d.outcome(ctx, tx, err)
+	err = tx.end(ctx, "COMMIT")
+	if isConnectionError(err) {
+		return d.resolveCommit(ctx, tx, err)
 	}
 	return err
 }
 
-// pgTx is not a sql.Tx, whose start would take a round trip for each statement.
+// resolveCommit finds out what became of a transaction whose connection broke during its commit. It returns nil if the
+// transaction was committed, commitErr if it was not, and ErrCommitUnknown if that cannot be established.
+func (d *postgresDialect) resolveCommit(ctx context.Context, tx *pgTx, commitErr error) error {
+	// The database has already been silent for the whole probe timeout.
+	if errors.Is(commitErr, syscall.ETIMEDOUT) {
+		return commitUnknown(commitErr)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	const selectStatus = `SELECT coalesce(pg_xact_status($1::text::xid8), ''), ` + serverIncarnation
+	for ctx.Err() == nil {
+		var status, incarnation string
+		err := queryRow(ctx, d.reader, selectStatus, tx.id)(&status, &incarnation)
+		if err != nil && !isConnectionError(err) {
+			break
+		}
+		if status == "aborted" {
+			return commitErr
+		}
+		if status == "committed" {
+			// After a crash, the ID of a transaction that never reached the disk is given to another transaction.
+			if incarnation != tx.incarnation {
+				break
+			}
+			return nil
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return commitUnknown(commitErr)
+}
+
+// commitUnknown keeps only the text of the cause, so that the result is not taken for a plain connection error.
+func commitUnknown(cause error) error { return fmt.Errorf("%w: %s", ErrCommitUnknown, cause.Error()) }
+
+// pgTx is a transaction. It does not use sql.Tx, which would need a round trip for each of the statements of begin.
 type pgTx struct {
 	*sql.Conn
 
-	// id is the transaction's, in one life of the server.
-	id, life string
+	// id identifies the transaction within one incarnation of the database server.
+	id          string
+	incarnation string
 }
 
-func (tx *pgTx) raw(fn func(*pgx.Conn) error) error {
-	return tx.Raw(func(driver any) error {
-		conn := driver.(*pgConn) //nolint:errcheck // our connector made it
-		tx.life = conn.life
-		return fn(conn.Conn.Conn())
-	})
+// autocommit runs a write of one statement with no explicit transaction.
+func (tx *pgTx) autocommit(ctx context.Context, fn txFunc) error {
+	err := fn(ctx, tx)
+	switch {
+	case isConnectionError(err):
+		return commitUnknown(err)
+	case sqlState(err) == stateForeignKeyViolation:
+		return ErrFenced // The replica's row was deleted during the statement.
+	default:
+		return err
+	}
 }
 
-// begin passes the fence last, so that a deposed replica that was waiting for locks drops them at once, even if it is frozen.
-func (tx *pgTx) begin(ctx context.Context, t terms, keys []int64) error {
+func (tx *pgTx) beginAndRun(ctx context.Context, options txOptions, fn txFunc) error {
+	if err := tx.begin(ctx, options); err != nil {
+		return err
+	}
+	return fn(ctx, tx)
+}
+
+// begin opens the transaction and takes its locks, in one round trip.
+func (tx *pgTx) begin(ctx context.Context, options txOptions) error {
 	var batch pgx.Batch
 	batch.Queue(`BEGIN`)
-	if !t.mode.waitsForDisk() {
+	if !options.mode.syncsOnPostgres() {
 		batch.Queue(`SET LOCAL synchronous_commit = off`)
 	}
-	for _, key := range keys {
-		batch.Queue(`SELECT pg_advisory_xact_lock($1)`, key)
+	for _, name := range options.locks {
+		batch.Queue(`SELECT pg_advisory_xact_lock($1)`, advisoryKey(name))
 	}
-	if t.replica != "" {
-		batch.Queue(`SELECT fence($1, $2)`, escapeText(t.replica), fenceKey(t.replica))
+	// The fence is checked after the locks are taken. If the replica is fenced while it waits for them, the check
+	// aborts the transaction, which frees the locks at once even if the replica's process is frozen.
+	if options.replica != "" {
+		batch.Queue(`SELECT fence($1, $2)`, escapeText(options.replica), fenceKey(options.replica))
 	}
-	batch.Queue(`SELECT pg_current_xact_id()::text`).QueryRow(func(row pgx.Row) error { return row.Scan(&tx.id) })
-	return tx.raw(func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })
+	batch.Queue(`SELECT pg_current_xact_id()::text`).QueryRow(func(r pgx.Row) error { return r.Scan(&tx.id) })
+
+	return tx.withDriver("BEGIN", func(conn *pgx.Conn) error { return conn.SendBatch(ctx, &batch).Close() })
 }
 
+// end runs COMMIT or ROLLBACK.
 func (tx *pgTx) end(ctx context.Context, statement string) error {
-	return tx.raw(func(conn *pgx.Conn) error {
+	return tx.withDriver(statement, func(conn *pgx.Conn) error {
 		tag, err := conn.Exec(ctx, statement)
-		if err != nil && conn.PgConn().TxStatus() != 'I' {
-			_ = conn.Close(ctx)
-		} else if err == nil && tag.String() != statement {
-			return errors.New("a write went on past a statement that failed, and was undone")
+		if err != nil {
+			const idle = 'I'
+			if conn.PgConn().TxStatus() != idle {
+				_ = conn.Close(ctx) // A connection must not go back to its pool within a transaction.
+			}
+			return err //nolint:wrapcheck // withDriver wraps it.
 		}
-		return err
+
+		// PostgreSQL answers COMMIT with ROLLBACK, and no error, if an earlier statement has failed.
+		if tag.String() != statement {
+			return errors.New("the transaction continued after a failed statement, and was rolled back")
+		}
+		return nil
 	})
+}
+
+// withDriver calls fn with the underlying connection. An error is put down to the given statement.
+func (tx *pgTx) withDriver(statement string, fn func(*pgx.Conn) error) error {
+	err := tx.Raw(func(driverConn any) error {
+		conn := driverConn.(*pgConn) //nolint:errcheck // pgConnector made the connection.
+		tx.incarnation = conn.incarnation
+		return fn(conn.Conn.Conn())
+	})
+	if err != nil {
+		return statementError(statement, err)
+	}
+	return nil
 }
 
 func (tx *pgTx) lock(ctx context.Context, name string) error {
-	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, lockKey(name))
-	return err
+	return exec(ctx, tx, `SELECT pg_advisory_xact_lock($1)`, advisoryKey(name))
 }
 
-// evict can end only the sessions of its own role. It waits for any others, which cannot stay idle for long.
-func (tx *pgTx) evict(ctx context.Context, replica string) error {
-	_, err := tx.ExecContext(ctx, `SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+// abortWritesOf terminates the sessions that hold the replica's fence lock, and then takes that lock. PostgreSQL lets
+// it terminate only sessions of its own role. It waits for any others, which the idle timeout ends soon.
+func (tx *pgTx) abortWritesOf(ctx context.Context, replica string) error {
+	const terminateHolders = `SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 		WHERE locktype = 'advisory' AND (classid::bigint << 32 | objid::bigint) = $1 AND objsubid = 1
-		AND datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()`, fenceKey(replica))
-	if err == nil {
-		_, err = tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, fenceKey(replica))
+		AND datname = current_database() AND usename = current_user AND pid <> pg_backend_pid()`
+	if err := exec(ctx, tx, terminateHolders, fenceKey(replica)); err != nil {
+		return err
 	}
-	return err
-}
-
-// gates queue a process's writes by lock before they take a connection, so that one busy team cannot take them all.
-type gates struct {
-	mu   sync.Mutex
-	open map[string]*gate
-}
-
-type gate struct {
-	turn  chan struct{}
-	users int
-}
-
-func (g *gates) enter(ctx context.Context, name string) (leave func(), err error) {
-	queue := g.count(name, 1)
-	select {
-	case queue.turn <- struct{}{}:
-		return func() {
-			<-queue.turn
-			g.count(name, -1)
-		}, nil
-	case <-ctx.Done():
-		g.count(name, -1)
-		return nil, ctx.Err()
-	}
-}
-
-// count keeps a gate for as long as it has users.
-func (g *gates) count(name string, more int) *gate {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.open == nil {
-		g.open = map[string]*gate{}
-	}
-	queue := g.open[name]
-	if queue == nil {
-		queue = &gate{turn: make(chan struct{}, 1)}
-		g.open[name] = queue
-	}
-	queue.users += more
-	if queue.users == 0 {
-		delete(g.open, name)
-	}
-	return queue
+	return exec(ctx, tx, `SELECT pg_advisory_xact_lock($1)`, fenceKey(replica))
 }

@@ -2,90 +2,115 @@ package database
 
 import (
 	"context"
-	"database/sql"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/metering"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// Quota is that of a team, or of one of its keys.
+// Quota is the quota of a team, or of one of the team's API keys.
 type Quota struct {
 	metering.Quota
 
-	Owner, Team string
+	// Owner is the ID of the team or of the API key.
+	Owner string
+	Team  string
 }
 
-const selectQuotas = `SELECT owner, team_id, quota FROM quotas`
-
-func scanQuota(rows *sql.Rows) (*Quota, error) {
-	var q Quota
-	return &q, rows.Scan(&q.Owner, &q.Team, document{&q.Quota})
-}
-
-// SaveQuota replaces one. An empty one is none.
-func (s *DB) SaveQuota(ctx context.Context, q *Quota, events ...*audit.Event) error {
-	if q.Quota == (metering.Quota{Period: q.Period}) {
-		return s.exec(ctx, of(q.Team), events, `DELETE FROM quotas WHERE owner = $1`, q.Owner)
+var quotasTable = newTable("quotas", func(q *Quota) []column {
+	return []column{
+		{"owner", &q.Owner},
+		{"team_id", &q.Team},
+		{"quota", jsonColumn{&q.Quota}},
 	}
-	return s.exec(ctx, of(q.Team), events, `INSERT INTO quotas (owner, team_id, quota) VALUES ($1, $2, $3) ON CONFLICT (owner) DO UPDATE SET quota = $3`, q.Owner, q.Team, document{q.Quota})
+})
+
+// SaveQuota replaces an owner's quota. A quota that limits nothing is deleted.
+func (db *DB) SaveQuota(ctx context.Context, q *Quota, events ...*audit.Event) error {
+	if q.Quota == (metering.Quota{Period: q.Period}) {
+		return db.writeForTeam(ctx, q.Team, events, statementFunc(`DELETE FROM quotas WHERE owner = $1`, q.Owner))
+	}
+	const upsert = `INSERT INTO quotas (owner, team_id, quota) VALUES ($1, $2, $3)
+		ON CONFLICT (owner) DO UPDATE SET quota = $3`
+	return db.writeForTeam(ctx, q.Team, events, statementFunc(upsert, q.Owner, q.Team, jsonColumn{q.Quota}))
 }
 
-// Quota fails with ErrNotFound if the owner has none.
-func (s *DB) Quota(ctx context.Context, owner string) (*Quota, error) {
-	return one(ctx, s, scanQuota, selectQuotas+` WHERE owner = $1`, owner)
+// Quota finds an owner's quota. It fails with ErrNotFound if the owner has none.
+func (db *DB) Quota(ctx context.Context, owner string) (*Quota, error) {
+	return quotasTable.find(ctx, db, `owner = $1`, owner)
 }
 
-// ActiveQuotas lists those whose owner has a sandbox running.
-func (s *DB) ActiveQuotas(ctx context.Context) ([]*Quota, error) {
-	return all(ctx, s, scanQuota, selectQuotas+` WHERE owner IN (SELECT team_id FROM meters UNION SELECT key_id FROM meters)`)
+// ActiveQuotas lists the quotas whose owners have a running sandbox.
+func (db *DB) ActiveQuotas(ctx context.Context) ([]*Quota, error) {
+	return quotasTable.list(ctx, db, `owner IN (SELECT team_id FROM meters UNION SELECT key_id FROM meters)`)
 }
 
-// QuotaUsed returns how much of a quota is taken at this moment.
-func (s *DB) QuotaUsed(ctx context.Context, q *Quota) (used metering.Quota, err error) {
-	err = s.read(ctx, func(ctx context.Context) error {
-		used, err = q.used(ctx, s.reader, true, true)
-		return err
+// QuotaUsed returns how much of a quota is in use at this moment.
+func (db *DB) QuotaUsed(ctx context.Context, q *Quota) (used metering.Quota, err error) {
+	err = db.read(ctx, func(ctx context.Context) error {
+		if err := q.readLiveResources(ctx, db.reader, &used); err != nil {
+			return err
+		}
+		return q.readSpend(ctx, db.reader, &used)
 	})
 	return used, err
 }
 
-// used adds up the parts that are asked for. Each costs a row for every live sandbox of the owner's, and none for any other.
-func (q *Quota) used(ctx context.Context, db querier, sandboxes, spend bool) (used metering.Quota, err error) {
-	owned := `key_id = $1`
-	if q.Owner == q.Team {
-		owned = `team_id = $1`
-	}
-	if sandboxes {
-		err = db.QueryRowContext(ctx, `SELECT count(*), coalesce(sum(cpus), 0), coalesce(sum(memory), 0) FROM sandboxes WHERE `+isLive+` AND `+owned, q.Owner).
-			Scan(&used.Sandboxes, &used.CPUs, &used.Memory)
-	}
-	if now := Now(); spend && err == nil {
-		err = db.QueryRowContext(ctx, `SELECT (SELECT coalesce(sum(cost), 0) FROM spend WHERE owner = $1 AND day >= $2) +
-			(SELECT coalesce(sum(cost * ($3 - CASE WHEN since > $2 THEN since ELSE $2 END)), 0) / 1e6 FROM meters WHERE `+owned+`)`,
-			q.Owner, stamp(q.PeriodStart(now)), stamp(now)).Scan(&used.Spend)
-	}
-	return used, err
+// CheckQuotas fails with an errdefs.Error if starting count more sandboxes like sb would exceed a quota.
+// The answer is only advice, since it takes no lock. Commit checks again.
+func (db *DB) CheckQuotas(ctx context.Context, sb *sandbox.Sandbox, count int) error {
+	return db.read(ctx, func(ctx context.Context) error { return checkQuotas(ctx, db.reader, sb, count) })
 }
 
-// CheckQuotas fails with a fault if some more sandboxes like one could not start. Commit has the last word.
-func (s *DB) CheckQuotas(ctx context.Context, like *sandbox.Sandbox, more int) error {
-	return s.read(ctx, func(ctx context.Context) error { return checkQuotas(ctx, s.reader, like, more) })
-}
+func checkQuotas(ctx context.Context, source querier, sb *sandbox.Sandbox, count int) error {
+	quotas, err := quotasTable.query(ctx, source, `owner IN ($1, $2)`, sb.Team, sb.Key)
+	if err != nil {
+		return err
+	}
 
-func checkQuotas(ctx context.Context, db querier, like *sandbox.Sandbox, more int) error {
-	quotas, err := query(ctx, db, scanQuota, selectQuotas+` WHERE owner IN ($1, $2)`, like.Team, like.Key)
 	for _, q := range quotas {
-		used, err := q.used(ctx, db, q.Sandboxes > 0 || q.CPUs > 0 || q.Memory > 0, q.Spend > 0)
-		if err != nil {
-			return err
+		// Each read visits a row for every live sandbox of the owner, so it is made only if the quota needs it.
+		var used metering.Quota
+		if q.Sandboxes > 0 || q.CPUs > 0 || q.Memory > 0 {
+			if err := q.readLiveResources(ctx, source, &used); err != nil {
+				return err
+			}
 		}
-		used.Sandboxes = used.Sandboxes + more
-		used.CPUs = used.CPUs + float64(more)*like.Resources.CPUs
-		used.Memory = used.Memory + int64(more)*like.Resources.Memory
+		if q.Spend > 0 {
+			if err := q.readSpend(ctx, source, &used); err != nil {
+				return err
+			}
+		}
+
+		used.Sandboxes += count
+		used.CPUs += float64(count) * sb.Resources.CPUs
+		used.Memory += int64(count) * sb.Resources.Memory
 		if err := q.Enforce(q.Owner, used); err != nil {
 			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// ownerColumn is the column of the sandboxes and meters tables that has the quota's owner.
+func (q *Quota) ownerColumn() string {
+	if q.Owner == q.Team {
+		return "team_id"
+	}
+	return "key_id"
+}
+
+func (q *Quota) readLiveResources(ctx context.Context, source querier, used *metering.Quota) error {
+	statement := `SELECT count(*), coalesce(sum(cpus), 0), coalesce(sum(memory), 0) FROM sandboxes
+		WHERE ` + isLive + ` AND ` + q.ownerColumn() + ` = $1`
+	return queryRow(ctx, source, statement, q.Owner)(&used.Sandboxes, &used.CPUs, &used.Memory)
+}
+
+// readSpend adds up what has been charged in the quota's period, and what the open meters have run up since.
+func (q *Quota) readSpend(ctx context.Context, source querier, used *metering.Quota) error {
+	statement := `SELECT (SELECT coalesce(sum(cost), 0) FROM spend WHERE owner = $1 AND day >= $2) +
+		(SELECT coalesce(sum(cost * ($3 - CASE WHEN since > $2 THEN since ELSE $2 END)), 0) / 1e6
+			FROM meters WHERE ` + q.ownerColumn() + ` = $1)`
+	now := Now()
+	return queryRow(ctx, source, statement, q.Owner, micros(q.PeriodStart(now)), micros(now))(&used.Spend)
 }

@@ -2,133 +2,105 @@ package database
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-
-	"github.com/paddock-run/paddock/internal/model/errdefs"
-	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// Replica is one of the servers that share a database. No later one has its ID.
+// Replica is one run of a server that uses the database. Its ID is never used again.
 type Replica struct {
-	ID, Address string
-	// Heartbeats rises for as long as it lives.
+	ID      string
+	Address string
+	// Heartbeats rises for as long as the server is alive.
 	Heartbeats int64
 }
 
-// ErrFenced is what every write of a replica gets once its row is gone.
-var ErrFenced error = errdefs.New(errdefs.Unavailable, "this replica of the server was taken for dead, and others have taken over its work").WithHint("try again")
+var replicasTable = newTable("replicas", func(r *Replica) []column {
+	return []column{
+		{"id", &r.ID},
+		{"address", &r.Address},
+		{"beats", &r.Heartbeats},
+	}
+})
 
 var errNotJoined = errors.New("only a replica that has joined can do this")
 
-// Join adds the replica's row, on which every later write of this Store depends. Call it once, before any other goroutine writes.
-func (s *DB) Join(ctx context.Context, r Replica) error {
-	err := s.exec(ctx, nil, nil, `INSERT INTO replicas (id, address, beats) VALUES ($1, $2, $3)`, r.ID, r.Address, r.Heartbeats)
-	if err == nil {
-		s.replica = r.ID
-		s.queues = &queues{} // a transaction is one replica's
+// membershipLock keeps two replicas from fencing each other.
+const membershipLock = "replicas"
+
+// Join adds this server's row, on which every later write through db depends.
+// Call it once, before any other goroutine writes.
+func (db *DB) Join(ctx context.Context, r Replica) error {
+	if err := db.write(ctx, writeOptions{}, replicasTable.insertion(&r)); err != nil {
+		return err
 	}
-	return err
+	db.replica = r.ID
+	db.commitQueue = &commitQueue{} // The writes of a group commit must all be one replica's.
+	return nil
 }
 
-func checkMember(ctx context.Context, q querier, replica string) error {
-	var member bool
-	err := q.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM replicas WHERE id = $1)`, replica).Scan(&member)
-	if err == nil && !member {
-		return ErrFenced
-	}
-	return err
-}
-
-// asReplica is a write that means nothing before Join.
-func (s *DB) asReplica(ctx context.Context, m mode, l locks, fn step) error {
-	if s.replica == "" {
-		return errNotJoined
-	}
-	return s.write(ctx, m, l, fn, nil)
-}
-
-// Heartbeat shows the others that this replica lives.
-func (s *DB) Heartbeat(ctx context.Context) error {
-	return s.asReplica(ctx, beating, nil, func(ctx context.Context, tx transaction) error {
-		return changeOne(ctx, tx, ErrFenced, `UPDATE replicas SET beats = beats + 1 WHERE id = $1`, s.replica)
+// Heartbeat shows the other replicas that this replica is alive.
+func (db *DB) Heartbeat(ctx context.Context) error {
+	return db.writeAsReplica(ctx, writeOptions{mode: heartbeat}, func(ctx context.Context, tx transaction) error {
+		return execOne(ctx, tx, ErrFenced, `UPDATE replicas SET beats = beats + 1 WHERE id = $1`, db.replica)
 	})
 }
 
-// Replicas lists them by ID.
-func (s *DB) Replicas(ctx context.Context) (replicas []*Replica, err error) {
-	err = s.read(ctx, func(ctx context.Context) error {
-		replicas, err = query(ctx, s.pulse, func(rows *sql.Rows) (*Replica, error) {
-			var r Replica
-			return &r, rows.Scan(&r.ID, &r.Address, &r.Heartbeats)
-		}, `SELECT id, address, beats FROM replicas ORDER BY id`)
+// Replicas lists the replicas in the order of their IDs.
+func (db *DB) Replicas(ctx context.Context) (replicas []*Replica, err error) {
+	err = db.read(ctx, func(ctx context.Context) error {
+		replicas, err = replicasTable.query(ctx, db.heartbeatReader, `TRUE ORDER BY id`)
 		return err
 	})
 	return replicas, err
 }
 
-// membership keeps two replicas from deposing each other.
-var membership = locks{"replicas"}
-
-// Fence deletes a replica's row and its leases. No write of that replica commits afterwards.
-// It fails with ErrStale if the replica has beaten since r was read, or is gone.
-func (s *DB) Fence(ctx context.Context, r Replica) error {
-	const silent = ` FROM replicas WHERE id = $1 AND beats = $2`
-	return s.write(ctx, deposing, membership, func(ctx context.Context, tx transaction) error {
-		var still bool
-		if err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1`+silent+`)`, r.ID, r.Heartbeats).Scan(&still); err != nil {
+// Fence deletes another replica's row, and with it that replica's locks. No write of that replica commits afterwards.
+// It fails with ErrStale if the replica has sent a heartbeat since r was read, or is already gone.
+func (db *DB) Fence(ctx context.Context, r Replica) error {
+	const stillSilent = ` FROM replicas WHERE id = $1 AND beats = $2`
+	options := writeOptions{mode: fencing, locks: lockSet{membershipLock}}
+	return db.write(ctx, options, func(ctx context.Context, tx transaction) error {
+		// This is checked first so that a replica which has recovered does not have its writes aborted.
+		silent, err := exists(ctx, tx, `SELECT 1`+stillSilent, r.ID, r.Heartbeats)
+		if err != nil {
 			return err
-		} else if !still {
+		}
+		if !silent {
 			return ErrStale
 		}
-		if err := tx.evict(ctx, r.ID); err != nil {
-			return err
-		}
-		return changeOne(ctx, tx, ErrStale, `DELETE`+silent, r.ID, r.Heartbeats)
-	}, nil)
-}
 
-// Leave deposes this replica.
-func (s *DB) Leave(ctx context.Context) error {
-	return s.asReplica(ctx, deposing, membership, func(ctx context.Context, tx transaction) error {
-		if err := tx.evict(ctx, s.replica); err != nil {
+		if err := tx.abortWritesOf(ctx, r.ID); err != nil {
 			return err
 		}
-		return changeOne(ctx, tx, ErrFenced, `DELETE FROM replicas WHERE id = $1`, s.replica)
+		return execOne(ctx, tx, ErrStale, `DELETE`+stillSilent, r.ID, r.Heartbeats)
 	})
 }
 
-// selectLostKeepers hops through the index from each keeper to the next, so its cost does not grow with the sandboxes.
-const selectLostKeepers = `WITH RECURSIVE keepers (name) AS (
-		SELECT (SELECT keeper FROM sandboxes WHERE ` + isLive + ` ORDER BY keeper LIMIT 1)
-		UNION ALL SELECT (SELECT keeper FROM sandboxes WHERE ` + isLive + ` AND keeper > keepers.name ORDER BY keeper LIMIT 1) FROM keepers WHERE name IS NOT NULL
-	) SELECT name FROM keepers WHERE name IS NOT NULL AND NOT EXISTS (SELECT 1 FROM replicas WHERE id = name)`
+// Leave fences this replica.
+func (db *DB) Leave(ctx context.Context) error {
+	options := writeOptions{mode: fencing, locks: lockSet{membershipLock}}
+	return db.writeAsReplica(ctx, options, func(ctx context.Context, tx transaction) error {
+		if err := tx.abortWritesOf(ctx, db.replica); err != nil {
+			return err
+		}
+		return execOne(ctx, tx, ErrFenced, `DELETE FROM replicas WHERE id = $1`, db.replica)
+	})
+}
 
-// Adopt makes this replica the Keeper of up to limit live sandboxes whose Keeper is no replica, and returns them with their new versions.
-// With none to adopt it only reads.
-func (s *DB) Adopt(ctx context.Context, limit int) (adopted []*sandbox.Sandbox, err error) {
-	lost, err := all(ctx, s, scanText, selectLostKeepers)
-	if len(lost) == 0 {
-		return nil, err
+// writeAsReplica makes a write that has no meaning before Join.
+func (db *DB) writeAsReplica(ctx context.Context, options writeOptions, fn txFunc) error {
+	if db.replica == "" {
+		return errNotJoined
 	}
-	err = s.asReplica(ctx, synced, locks{"adoption"}, func(ctx context.Context, tx transaction) error {
-		// It is said twice, since a row that another write has meanwhile changed is checked again only against the outer one.
-		const orphaned = `keeper = $2 AND ` + isLive
-		adopted = nil
-		for i := 0; i < len(lost) && len(adopted) < limit; i++ {
-			boxes, err := query(ctx, tx, scanSandbox, `UPDATE sandboxes SET keeper = $1, version = version + 1
-				WHERE id IN (SELECT id FROM sandboxes WHERE `+orphaned+` LIMIT $3) AND `+orphaned+`
-				AND NOT EXISTS (SELECT 1 FROM replicas WHERE replicas.id = $2) RETURNING `+sandboxColumns, s.replica, *lost[i], limit-len(adopted))
-			if err != nil {
-				return err
-			}
-			adopted = append(adopted, boxes...)
-		}
-		return nil
-	})
+	return db.write(ctx, options, fn)
+}
+
+func checkNotFenced(ctx context.Context, q querier, replica string) error {
+	isMember, err := exists(ctx, q, `SELECT 1 FROM replicas WHERE id = $1`, replica)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.openSandboxes(ctx, adopted...)
-	return adopted, nil
+	if !isMember {
+		return ErrFenced
+	}
+	return nil
 }

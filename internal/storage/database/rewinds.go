@@ -2,56 +2,60 @@ package database
 
 import (
 	"context"
-	"database/sql"
-	"fmt"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-const selectRewinds = `SELECT request, sandbox_id, made_at, undo, target FROM rewinds WHERE `
+var rewindsTable = newTable("rewinds", func(r *sandbox.RewindRecord) []column {
+	return []column{
+		{"request", &r.Request},
+		{"sandbox_id", &r.Sandbox},
+		{"made_at", timeColumn{&r.At}},
+		{"undo", &r.Undo},
+		{"target", &r.Target},
+	}
+})
 
-func scanRewind(rows *sql.Rows) (*sandbox.RewindRecord, error) {
-	var r sandbox.RewindRecord
-	return &r, rows.Scan(&r.Request, &r.Sandbox, into{&r.At}, &r.Undo, &r.Target)
-}
-
-// insertRewind records the rewind that a sandbox's record has just been given.
-func insertRewind(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
-	_, err := tx.ExecContext(ctx,
-		`INSERT INTO rewinds (request, sandbox_id, lineage, made_at, undo, target) VALUES ($1, $2, $3, $4, $5, $6)`,
-		box.Rewind.Request, box.ID, box.Lineage, stamp(box.Rewind.At), box.Undo, box.Rewind.Snapshot)
-	return err
+// insertRewind adds a sandbox's latest rewind to its history.
+func insertRewind(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	return insertRow(ctx, tx, "rewinds", []column{
+		{"request", sb.Rewind.Request},
+		{"sandbox_id", sb.ID},
+		{"lineage", sb.Lineage},
+		{"made_at", micros(sb.Rewind.At)},
+		{"undo", sb.Undo},
+		{"target", sb.Rewind.Snapshot},
+	})
 }
 
 // Rewind finds the rewind that a request made.
-func (s *DB) Rewind(ctx context.Context, request string) (*sandbox.RewindRecord, error) {
-	return one(ctx, s, scanRewind, selectRewinds+`request = $1`, request)
+func (db *DB) Rewind(ctx context.Context, request string) (*sandbox.RewindRecord, error) {
+	return rewindsTable.find(ctx, db, `request = $1`, request)
 }
 
-// RewindAt finds a sandbox's last rewind up to a time.
-func (s *DB) RewindAt(ctx context.Context, box string, at time.Time) (*sandbox.RewindRecord, error) {
+// RewindAt finds a sandbox's last rewind at or before a time.
+func (db *DB) RewindAt(ctx context.Context, sandboxID string, at time.Time) (*sandbox.RewindRecord, error) {
 	const last = `sandbox_id = $1 AND made_at <= $2 ORDER BY made_at DESC LIMIT 1`
-	return one(ctx, s, scanRewind, selectRewinds+last, box, stamp(at))
+	return rewindsTable.find(ctx, db, last, sandboxID, micros(at))
 }
 
-// Pasts lists the past of each sandbox of a lineage that has not been deleted.
-func (s *DB) Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error) {
-	scanPast := func(rows *sql.Rows) (*sandbox.Past, error) {
+// Pasts returns the origin and the rewinds of each sandbox of a lineage, except the deleted sandboxes.
+func (db *DB) Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error) {
+	scanPast := func(scan row) (*sandbox.Past, error) {
 		var p sandbox.Past
-		return &p, rows.Scan(&p.Sandbox, into{&p.CreatedAt}, &p.Origin)
+		err := scan(&p.Sandbox, timeColumn{&p.CreatedAt}, &p.Origin)
+		return &p, err
 	}
 	const selectPasts = `SELECT id, created_at, origin FROM sandboxes WHERE lineage = $1 AND deleted_at = 0`
-	pasts, err := all(ctx, s, scanPast, selectPasts, lineage)
-	if err != nil {
-		return nil, fmt.Errorf("listing a lineage's sandboxes: %w", err)
+	pasts, err := readAll(ctx, db, scanPast, selectPasts, lineage)
+	if err != nil || len(pasts) == 0 {
+		return nil, err
 	}
-	if len(pasts) == 0 {
-		return nil, nil
-	}
-	rewinds, err := all(ctx, s, scanRewind, selectRewinds+`lineage = $1 ORDER BY made_at`, lineage)
+
+	rewinds, err := rewindsTable.list(ctx, db, `lineage = $1 ORDER BY made_at`, lineage)
 	if err != nil {
-		return nil, fmt.Errorf("listing a lineage's rewinds: %w", err)
+		return nil, err
 	}
 	bySandbox := map[string][]*sandbox.RewindRecord{}
 	for _, rewind := range rewinds {
@@ -63,18 +67,18 @@ func (s *DB) Pasts(ctx context.Context, lineage string) ([]*sandbox.Past, error)
 	return pasts, nil
 }
 
-// DeleteRewinds deletes the records of some rewinds.
-func (s *DB) DeleteRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error {
+// DeleteRewinds deletes the records of rewinds.
+// It does not wait for the disk, because the next collection repeats a deletion that a crash loses.
+func (db *DB) DeleteRewinds(ctx context.Context, rewinds []*sandbox.RewindRecord) error {
 	if len(rewinds) == 0 {
 		return nil
 	}
-	// Not synced, since the next collection repeats a deletion that is lost.
-	return s.write(ctx, unsynced, nil, func(ctx context.Context, tx transaction) error {
+	return db.write(ctx, writeOptions{mode: unsynced}, func(ctx context.Context, tx transaction) error {
 		for _, rewind := range rewinds {
-			if _, err := tx.ExecContext(ctx, `DELETE FROM rewinds WHERE request = $1`, rewind.Request); err != nil {
+			if err := exec(ctx, tx, `DELETE FROM rewinds WHERE request = $1`, rewind.Request); err != nil {
 				return err
 			}
 		}
 		return nil
-	}, nil)
+	})
 }

@@ -2,146 +2,182 @@ package database
 
 import (
 	"context"
-	"database/sql"
-	"encoding/json"
 	"errors"
-	"time"
 
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-const sandboxColumns = `id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details,
-	key_id, lineage, head, origin, undo, keeper, sealed, coalesce((SELECT pending FROM snapshots WHERE snapshots.id = head), FALSE)`
+// A field of sandbox.Sandbox has a column of its own only if a query looks at it. Every other field is stored in the
+// details column under the key of its json tag, and needs no code in this package.
 
-const selectSandboxes = `SELECT ` + sandboxColumns + ` FROM sandboxes WHERE `
-
-// isLive is the condition of sandbox.State.Live.
-const isLive = `deleted_at = 0 AND state IN ('starting', 'running', 'pausing')`
-
-// details maps the JSON column on to a record. It is a stored format: add, but never rename.
-func details(s *sandbox.Sandbox) any {
-	return &struct {
-		Labels      *map[string]string   `json:"labels"`
-		Env         *map[string]string   `json:"env"`
-		Template    *string              `json:"template"`
-		Image       *string              `json:"image"`
-		Isolation   *sandbox.Isolation   `json:"isolation"`
-		Shape       *sandbox.Resources   `json:"shape"`
-		Enforcement *sandbox.Enforcement `json:"enforcement"`
-		Background  *int                 `json:"background"`
-		Failure     **sandbox.Failure    `json:"failure"`
-		Ephemeral   *bool                `json:"ephemeral"`
-		OnExpire    *sandbox.Expiry      `json:"on_expire"`
-		Network     *sandbox.Network     `json:"network"`
-		Ports       *[]sandbox.Port      `json:"ports"`
-		Git         *sandbox.Repository  `json:"git"`
-		Claimed     *bool                `json:"claimed"`
-		Manifest    *json.RawMessage     `json:"manifest,omitzero"`
-		Idle        *time.Duration       `json:"idle"`
-		Parent      *string              `json:"parent"`
-		Timeline    *int64               `json:"timeline"`
-		Rewind      **sandbox.Rewind     `json:"rewind"`
-		Recovery    **sandbox.Recovery   `json:"recovery"`
-		Unsaved     *string              `json:"unsaved"`
-		Wall        *sandbox.Backend     `json:"wall"`
-		Mounts      *[]sandbox.Mount     `json:"mounts"`
-		Lease       **sandbox.Renewal    `json:"lease"`
-		Ingress     **sandbox.Ingress    `json:"ingress"`
-		IDVariable  *string              `json:"id_variable"`
-		Agent       **sandbox.Agent      `json:"agent"`
-		GPU         *string              `json:"gpu"`
-		Saved       *bool                `json:"saved"`
-		Initial     **sandbox.Initial    `json:"initial"`
-	}{
-		&s.Labels, &s.Env, &s.Template, &s.Image, &s.Isolation, &s.Resources, &s.Enforcement, &s.MaxBackground,
-		&s.Failure, &s.Ephemeral, &s.OnExpire, &s.Network, &s.Ports, &s.Git, &s.Claimed,
-		&s.Manifest, &s.Idle, &s.Parent, &s.Timeline, &s.Rewind, &s.Recovery, &s.SnapshotError, &s.Backend, &s.Mounts,
-		&s.Renewal, &s.Ingress, &s.IDVariable, &s.Agent, &s.GPU, &s.SavedForRewind, &s.Initial,
+// fixedSandboxColumns are the columns that are written when a sandbox is inserted, and that updateSandbox leaves alone
+// or treats specially.
+func fixedSandboxColumns(sb *sandbox.Sandbox) []column {
+	return []column{
+		{"id", &sb.ID},
+		{"team_id", &sb.Team},
+		{"key_id", &sb.Key},
+		{"lineage", &sb.Lineage},
+		{"created_at", timeColumn{&sb.CreatedAt}},
+		{"version", &sb.Version},
+		{"sealed", &sb.Ciphertext},
 	}
 }
 
-func scanSandbox(rows *sql.Rows) (*sandbox.Sandbox, error) {
-	var s sandbox.Sandbox
-	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.State, &s.Runner, &s.Epoch, &s.Version,
-		into{&s.CreatedAt}, into{&s.ExpiresAt}, into{&s.DeletedAt}, document{details(&s)},
-		&s.Key, &s.Lineage, &s.Head, &s.Origin, &s.Undo, &s.OwnerReplica, &s.Ciphertext, &s.HeadPending)
+// mutableSandboxColumns are the columns that every update overwrites.
+func mutableSandboxColumns(sb *sandbox.Sandbox) []column {
+	return []column{
+		{"name", &sb.Name},
+		{"state", &sb.State},
+		{"runner_id", &sb.Runner},
+		{"keeper", &sb.OwnerReplica},
+		{"epoch", &sb.Epoch},
+		{"head", &sb.Head},
+		{"origin", &sb.Origin},
+		{"undo", &sb.Undo},
+		{"expires_at", timeColumn{&sb.ExpiresAt}},
+		{"deleted_at", timeColumn{&sb.DeletedAt}},
+		{"details", jsonColumn{sb}},
+	}
 }
 
-func (s *DB) allSandboxes(ctx context.Context, statement string, args ...any) ([]*sandbox.Sandbox, error) {
-	boxes, err := all(ctx, s, scanSandbox, statement, args...)
-	s.openSandboxes(ctx, boxes...)
-	return boxes, err
+// readSandboxColumns are the columns of a query for sandboxes.
+func readSandboxColumns(sb *sandbox.Sandbox) []column {
+	columns := append(fixedSandboxColumns(sb), mutableSandboxColumns(sb)...)
+	const headIsPending = `coalesce((SELECT pending FROM snapshots WHERE snapshots.id = head), FALSE)`
+	return append(columns, column{headIsPending, &sb.HeadPending})
 }
 
-func (s *DB) oneSandbox(ctx context.Context, statement string, args ...any) (*sandbox.Sandbox, error) {
-	box, err := one(ctx, s, scanSandbox, statement, args...)
+var (
+	sandboxSelectList = columnNames(readSandboxColumns(&sandbox.Sandbox{}))
+	selectSandboxes   = `SELECT ` + sandboxSelectList + ` FROM sandboxes WHERE `
+)
+
+// isLive is sandbox.State.Live as a condition. Partial indexes are defined by the same text.
+const isLive = `deleted_at = 0 AND state IN ('starting', 'running', 'pausing')`
+
+func scanSandbox(scan row) (*sandbox.Sandbox, error) {
+	sb := &sandbox.Sandbox{}
+	err := scan(columnValues(readSandboxColumns(sb))...)
+	// A nil json.RawMessage is encoded as null, but null is decoded as those four bytes.
+	if string(sb.Manifest) == "null" {
+		sb.Manifest = nil
+	}
+	return sb, err
+}
+
+// readSandboxes runs a query for sandboxSelectList, and decrypts the records.
+func (db *DB) readSandboxes(ctx context.Context, statement string, args ...any) ([]*sandbox.Sandbox, error) {
+	boxes, err := readAll(ctx, db, scanSandbox, statement, args...)
 	if err != nil {
 		return nil, err
 	}
-	s.openSandboxes(ctx, box)
-	return box, nil
+	db.decryptSandboxes(ctx, boxes...)
+	return boxes, nil
 }
 
-func insertSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO sandboxes
-		(id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, head, origin, undo, key_id, cpus, memory, keeper, words, sealed)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20)`,
-		box.ID, box.Team, box.Name, box.State, box.Runner, box.Epoch, box.Version, stamp(box.CreatedAt), stamp(box.ExpiresAt), plainDetails(box),
-		box.Lineage, box.Head, box.Origin, box.Undo, box.Key, box.Resources.CPUs, box.Resources.Memory, box.OwnerReplica, wordsOf(box), box.Ciphertext)
+func (db *DB) findSandbox(ctx context.Context, condition string, args ...any) (*sandbox.Sandbox, error) {
+	sb, err := readOne(ctx, db, scanSandbox, selectSandboxes+condition, args...)
+	if err != nil {
+		return nil, err
+	}
+	db.decryptSandboxes(ctx, sb)
+	return sb, nil
+}
+
+// Sandbox finds a team's sandbox by ID, even if the sandbox has been deleted.
+func (db *DB) Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error) {
+	return db.findSandbox(ctx, `id = $2 AND team_id = $1`, team, id)
+}
+
+// SandboxByName finds the sandbox that has a name. A deleted sandbox has given up its name.
+func (db *DB) SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error) {
+	return db.findSandbox(ctx, `team_id = $1 AND name = $2 AND name <> '' AND deleted_at = 0`, team, name)
+}
+
+// SandboxInAnyTeam finds a sandbox by its own ID or its runner's, even if the sandbox has been deleted.
+func (db *DB) SandboxInAnyTeam(ctx context.Context, id string) (*sandbox.Sandbox, error) {
+	return db.findSandbox(ctx, `id = $1 OR runner_id = $1`, id)
+}
+
+func insertSandbox(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	stored := withoutSecrets(sb)
+	columns := append(fixedSandboxColumns(stored), mutableSandboxColumns(stored)...)
+	// These are copies of details for quotas and searches, and are never read back.
+	columns = append(columns,
+		column{"cpus", sb.Resources.CPUs},
+		column{"memory", sb.Resources.Memory},
+		column{"words", searchText(sb)},
+	)
+	if err := insertRow(ctx, tx, "sandboxes", columns); err != nil {
+		return err
+	}
+
+	if err := insertLabels(ctx, tx, sb); err != nil {
+		return err
+	}
+	if err := pinExisting(ctx, tx, sb.ID, sandbox.ImageSnapshotID(sb.Team, sb.Image)); err != nil {
+		return err
+	}
+	return insertMounts(ctx, tx, sb)
+}
+
+func updateSandbox(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	columns := append(mutableSandboxColumns(withoutSecrets(sb)), column{"words", searchText(sb)})
+	args := params{sb.ID, sb.Version, sb.Deleted(), sb.Ciphertext}
+	// Stored ciphertext is kept, because EncryptPlaintextRecords may have rewritten it since the record was read.
+	statement := `UPDATE sandboxes SET version = version + 1, ` + assignments(&args, columns) + `,
+		sealed = CASE WHEN $3 THEN NULL ELSE coalesce(sealed, $4) END
+		WHERE id = $1 AND version = $2`
+	if err := execOne(ctx, tx, ErrStale, statement, args...); err != nil {
+		return err
+	}
+	return updateLabels(ctx, tx, sb)
+}
+
+// checkHeadExists fails with ErrNotFound if the sandbox's newest snapshot has been purged.
+func checkHeadExists(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	if sb.Head == "" {
+		return nil
+	}
+	found, err := exists(ctx, tx, `SELECT 1 FROM snapshots WHERE id = $1`, sb.Head)
 	if err != nil {
 		return err
 	}
-	return errors.Join(insertLabels(ctx, tx, box), holdAll(ctx, tx, box.ID, sandbox.ImageSnapshotID(box.Team, box.Image)), insertMounts(ctx, tx, box))
+	if !found {
+		return ErrNotFound
+	}
+	return nil
 }
 
-// updateSandbox keeps what is already encrypted, which SealEarlierRecords may have rewritten since the record was read.
-func updateSandbox(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
-	err := changeOne(ctx, tx, ErrStale, `UPDATE sandboxes SET version = version + 1,
-		name = $3, state = $4, runner_id = $5, epoch = $6, expires_at = $7, deleted_at = $8, details = $9, head = $10, origin = $11, undo = $12, keeper = $13, words = $14,
-		sealed = CASE WHEN $16 THEN NULL ELSE coalesce(sealed, $15) END
-		WHERE id = $1 AND version = $2`,
-		box.ID, box.Version, box.Name, box.State, box.Runner, box.Epoch, stamp(box.ExpiresAt), stamp(box.DeletedAt), plainDetails(box),
-		box.Head, box.Origin, box.Undo, box.OwnerReplica, wordsOf(box), box.Ciphertext, box.Deleted())
+// releaseDeletedSandbox drops a deleted sandbox's pins, mounts and rewinds. It also removes the sandbox's automatic
+// snapshots, except those that another sandbox can go back to.
+//
+// Under a legal hold, a sandbox may be deleted only if it is ephemeral or never ran, and its snapshots are kept.
+func releaseDeletedSandbox(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	if err := unpinAll(ctx, tx, sb.ID); err != nil {
+		return err
+	}
+	if err := deleteMounts(ctx, tx, sb); err != nil {
+		return err
+	}
+	if err := exec(ctx, tx, `DELETE FROM rewinds WHERE sandbox_id = $1`, sb.ID); err != nil {
+		return err
+	}
+
+	err := checkNoLegalHold(ctx, tx, sb.Team)
+	neverRan := !sb.Claimed && sb.Head == ""
+	if errors.Is(err, ErrLegalHold) && (sb.Ephemeral || neverRan) {
+		return nil
+	}
 	if err != nil {
 		return err
 	}
-	return updateLabels(ctx, tx, box)
-}
 
-// Sandbox finds a team's sandbox by ID, even a deleted one.
-func (s *DB) Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error) {
-	return s.oneSandbox(ctx, selectSandboxes+`id = $2 AND team_id = $1`, team, id)
-}
-
-// SandboxByName finds the sandbox that has a name now.
-func (s *DB) SandboxByName(ctx context.Context, team, name string) (*sandbox.Sandbox, error) {
-	return s.oneSandbox(ctx, selectSandboxes+`team_id = $1 AND name = $2 AND name <> '' AND deleted_at = 0`, team, name)
-}
-
-// SandboxInAnyTeam finds a sandbox by its ID or its runner's, even a deleted one.
-func (s *DB) SandboxInAnyTeam(ctx context.Context, id string) (*sandbox.Sandbox, error) {
-	return s.oneSandbox(ctx, selectSandboxes+`id = $1 OR runner_id = $1`, id)
-}
-
-// LiveSandboxes lists the sandboxes of every team that should have a runner.
-func (s *DB) LiveSandboxes(ctx context.Context) ([]*sandbox.Sandbox, error) {
-	return s.allSandboxes(ctx, selectSandboxes+isLive)
-}
-
-// ExpiringSandboxes lists those of every team that have a lifetime, soonest first.
-func (s *DB) ExpiringSandboxes(ctx context.Context, limit int) ([]*sandbox.Sandbox, error) {
-	return s.allSandboxes(ctx, selectSandboxes+`deleted_at = 0 AND expires_at > 0 ORDER BY expires_at LIMIT $1`, limit)
-}
-
-// CountSandboxes counts those of every team in each state.
-func (s *DB) CountSandboxes(ctx context.Context) (map[string]int64, error) {
-	counts := map[string]int64{}
-	_, err := all(ctx, s, func(rows *sql.Rows) (*string, error) {
-		var state string
-		var n int64
-		err := rows.Scan(&state, &n)
-		counts[state] = n
-		return &state, err
-	}, `SELECT state, count(*) FROM sandboxes WHERE deleted_at = 0 GROUP BY state`)
-	return counts, err
+	return exec(ctx, tx, `UPDATE snapshots SET removed_at = $2
+		WHERE sandbox_id = $1 AND reason <> $3 AND removed_at = 0
+		AND NOT EXISTS (SELECT 1 FROM sandboxes
+			WHERE lineage = $4 AND deleted_at = 0 AND snapshots.id IN (head, origin, undo))
+		AND NOT EXISTS (SELECT 1 FROM rewinds WHERE lineage = $4 AND snapshots.id IN (undo, target))`,
+		sb.ID, micros(sb.DeletedAt), sandbox.Requested, sb.Lineage)
 }

@@ -1,3 +1,5 @@
+//go:build !unit
+
 package database_test
 
 import (
@@ -22,24 +24,31 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// crowd is a database whose team "big" has ever more sandboxes, a tenth of them running. The team "small" has a quota.
-type crowd struct {
+// largeDB is a database whose team "big" has many sandboxes, a tenth of them running. The team "small" has a quota.
+type largeDB struct {
 	*database.DB
 
-	tb       testing.TB
-	db, root *sql.DB
-	size     int
+	tb        testing.TB
+	raw, root *sql.DB
+	size      int
 }
 
-func newCrowd(tb testing.TB, settings ...string) *crowd {
+func newLargeDB(tb testing.TB, settings ...string) *largeDB {
 	tb.Helper()
-	server, err := harness.NewPostgres(harness.PostgresOptions{Settings: append(settings, "shared_preload_libraries=pg_stat_statements")})
+	server, err := harness.NewPostgres(harness.PostgresOptions{
+		Settings: append(settings, "shared_preload_libraries=pg_stat_statements"),
+	})
 	require.NoError(tb, err)
 	tb.Cleanup(func() { require.NoError(tb, server.Close()) })
 	url, err := server.NewDatabase()
 	require.NoError(tb, err)
 	ctx := tb.Context()
-	c := &crowd{DB: openPostgres(tb, url), tb: tb, db: plainly(tb, "pgx", url), root: plainly(tb, "pgx", server.SuperuserURL())}
+	c := &largeDB{
+		DB:   openPostgres(tb, url),
+		tb:   tb,
+		raw:  openRaw(tb, "pgx", url),
+		root: openRaw(tb, "pgx", server.SuperuserURL()),
+	}
 	_, err = c.root.Exec(`CREATE EXTENSION pg_stat_statements`)
 	require.NoError(tb, err)
 	require.NoError(tb, c.Join(ctx, database.Replica{ID: "keeper"}))
@@ -48,25 +57,33 @@ func newCrowd(tb testing.TB, settings ...string) *crowd {
 		require.NoError(tb, c.create(ctx, team, "keeper"))
 	}
 	for _, owner := range []string{"small", "small's key"} {
-		require.NoError(tb, c.SaveQuota(ctx, &database.Quota{Owner: owner, Team: "small", Quota: metering.Quota{Sandboxes: 1e6, Spend: 1e6}}))
+		require.NoError(tb, c.SaveQuota(ctx, &database.Quota{
+			Owner: owner,
+			Team:  "small",
+			Quota: metering.Quota{Sandboxes: 1e6, Spend: 1e6},
+		}))
 	}
 	return c
 }
 
 // create makes the calls that the API's create does.
-func (c *crowd) create(ctx context.Context, team, keeper string) error {
+func (c *largeDB) create(ctx context.Context, team, owner string) error {
 	box := databasetest.Sample(ids.New(ids.Sandbox), team, "")
 	box.Key = team + "'s key"
-	box.OwnerReplica = keeper
+	box.OwnerReplica = owner
 	box.Runner = ids.New(ids.Runner)
 	box.State = sandbox.Starting
 	box.CreatedAt = database.Now()
 	event := func(kind audit.Type) []*audit.Event { return []*audit.Event{audit.New(ctx, team, kind, box.ID, nil)} }
 	if err := c.BeginIdempotentRequest(ctx, &database.IdempotentRequest{Team: team, Key: box.ID}); err != nil {
 		return err
-	} else if err := c.CheckQuotas(ctx, box, 1); err != nil {
+	}
+	if err := c.CheckQuotas(ctx, box, 1); err != nil {
 		return err
-	} else if err := c.Commit(ctx, database.ChangeSet{Insert: []*sandbox.Sandbox{box}, MaxLive: database.NoLimit, Events: event(audit.SandboxCreate)}); err != nil {
+	}
+	insert := inserting(box, database.NoLimit)
+	insert.Events = event(audit.SandboxCreate)
+	if err := c.Commit(ctx, insert); err != nil {
 		return err
 	}
 	box.State = sandbox.Running
@@ -76,50 +93,59 @@ func (c *crowd) create(ctx context.Context, team, keeper string) error {
 	return c.FinishIdempotentRequest(ctx, team, box.ID, true)
 }
 
-// grow adds rows by SQL, which is far quicker. Each run of 500 is a batch, and each 10 a lineage.
-func (c *crowd) grow(size int) {
+// grow adds sandboxes with plain SQL, which is far quicker. Every 500 share a batch label, and every 10 a lineage.
+func (c *largeDB) grow(size int) {
 	c.tb.Helper()
-	_, err := c.db.Exec(`WITH numbers AS (SELECT n, 'sbx_' || left(md5(n::text), 20) AS id FROM generate_series($1::bigint, $2) AS n),
-		boxes AS (INSERT INTO sandboxes (id, team_id, name, state, runner_id, epoch, version, created_at, expires_at, deleted_at, details, lineage, key_id, keeper, words)
-			SELECT id, 'big', 'name-' || n, CASE WHEN n <= 5 THEN 'failed' WHEN n % 10 = 0 THEN 'running' ELSE 'paused' END, 'runner-' || n, 1, 1, n, 1e9 - n, 0,
-			(SELECT details FROM sandboxes LIMIT 1), 'lineage-' || n / 10, 'big''s key', 'keeper', concat(id, ' name-', n, ' base all=same batch=', n / 500, ' own=', n) FROM numbers),
+	_, err := c.raw.Exec(`WITH
+		numbers AS (SELECT n, 'sbx_' || left(md5(n::text), 20) AS id FROM generate_series($1::bigint, $2) AS n),
+		boxes AS (INSERT INTO sandboxes (id, team_id, name, state, runner_id, epoch, version, created_at, expires_at,
+				deleted_at, details, lineage, key_id, keeper, words)
+			SELECT id, 'big', 'name-' || n,
+				CASE WHEN n <= 5 THEN 'failed' WHEN n % 10 = 0 THEN 'running' ELSE 'paused' END,
+				'runner-' || n, 1, 1, n, 1e9 - n, 0,
+				(SELECT details FROM sandboxes LIMIT 1), 'lineage-' || n / 10, 'big''s key', 'keeper',
+				concat(id, ' name-', n, ' base all=same batch=', n / 500, ' own=', n)
+			FROM numbers),
 		running AS (INSERT INTO meters SELECT id, 'big', 'big''s key', 1, 1, 0, 0, n, n FROM numbers WHERE n % 10 = 0)
 		INSERT INTO sandbox_labels (sandbox_id, team_id, created_at, key, value)
-		SELECT id, 'big', n, key, value FROM numbers, LATERAL (VALUES ('all', 'same'), ('batch', (n / 500)::text), ('own', n::text)) AS labels (key, value)`, c.size+1, size)
+		SELECT id, 'big', n, key, value FROM numbers,
+			LATERAL (VALUES ('all', 'same'), ('batch', (n / 500)::text), ('own', n::text)) AS labels (key, value)`,
+		c.size+1, size)
 	require.NoError(c.tb, err)
-	_, err = c.db.Exec(`VACUUM ANALYZE sandboxes, sandbox_labels, meters`)
+	_, err = c.raw.Exec(`VACUUM ANALYZE sandboxes, sandbox_labels, meters`)
 	require.NoError(c.tb, err)
 	c.size = size
 }
 
-// pages counts the pages of tables and indexes that a call visits, which unlike its time is the same on any machine.
-func (c *crowd) pages(call func() error) (pages int) {
+// pages counts the table and index pages that a call visits. Unlike a duration, the count is the same on any machine.
+func (c *largeDB) pages(call func() error) (pages int) {
 	c.tb.Helper()
-	require.NoError(c.tb, call()) // a connection's first use of a table reads the catalogue
+	require.NoError(c.tb, call()) // A connection's first use of a table also reads the catalog.
 	_, err := c.root.Exec(`SELECT pg_stat_statements_reset()`)
 	require.NoError(c.tb, err)
 	require.NoError(c.tb, call())
-	require.NoError(c.tb, c.root.QueryRow(`SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements`).Scan(&pages))
+	const visited = `SELECT sum(shared_blks_hit + shared_blks_read) FROM pg_stat_statements`
+	require.NoError(c.tb, c.root.QueryRow(visited).Scan(&pages))
 	return pages
 }
 
-func found[T any](want int, records []T, err error) error {
+func expectCount[T any](want int, records []T, err error) error {
 	if err == nil && len(records) != want {
 		return fmt.Errorf("%d were found, and not %d", len(records), want)
 	}
 	return err
 }
 
-// calls are those that must cost the same however many sandboxes there are.
-func (c *crowd) calls() map[string]func() error {
+// calls returns the calls that must cost the same however many sandboxes there are.
+func (c *largeDB) calls() map[string]func() error {
 	ctx := c.tb.Context()
-	// What a filter wants is the newest, so a plan that walks from the oldest pays in full.
+	// The filters match the newest sandboxes, so a plan that scans from the oldest has to read the whole table.
 	newest := func(per int) string { return fmt.Sprint(c.size/per - 1) }
 	list := func(want int, filter database.SandboxFilter, page database.Page) func() error {
 		return func() error {
 			page.Limit = 50
 			boxes, err := c.Sandboxes(ctx, "big", filter, page)
-			return found(want, boxes, err)
+			return expectCount(want, boxes, err)
 		}
 	}
 	last, err := c.SandboxByName(ctx, "big", "name-"+newest(1))
@@ -127,41 +153,52 @@ func (c *crowd) calls() map[string]func() error {
 	type labels = map[string]string
 	first := database.Page{}
 	return map[string]func() error{
-		"list":                       list(50, database.SandboxFilter{}, first),
-		"list a later page":          list(50, database.SandboxFilter{}, database.Page{AfterTime: time.UnixMicro(int64(c.size - 99))}),
-		"list backward":              list(50, database.SandboxFilter{NewestFirst: true}, first),
-		"list since":                 list(50, database.SandboxFilter{Since: time.UnixMicro(int64(c.size - 99))}, first),
-		"list a common state":        list(50, database.SandboxFilter{State: sandbox.Running}, first),
-		"list a rare state":          list(5, database.SandboxFilter{State: sandbox.Failed, NewestFirst: true}, first),
-		"list a lineage":             list(10, database.SandboxFilter{Lineage: "lineage-" + newest(10)}, first),
-		"list a common label":        list(50, database.SandboxFilter{Labels: labels{"all": "same"}}, first),
-		"list a batch's label":       list(50, database.SandboxFilter{Labels: labels{"batch": newest(500)}}, first),
-		"list a rare label":          list(1, database.SandboxFilter{Labels: labels{"own": newest(1)}}, first),
-		"list two labels":            list(1, database.SandboxFilter{Labels: labels{"all": "same", "own": newest(1)}}, first),
-		"list a label and a state":   list(5, database.SandboxFilter{Labels: labels{"all": "same"}, State: sandbox.Failed, NewestFirst: true}, first),
+		"list": list(50, database.SandboxFilter{}, first),
+		"list a later page": list(50, database.SandboxFilter{}, database.Page{
+			AfterTime: time.UnixMicro(int64(c.size - 99)),
+		}),
+		"list newest first":    list(50, database.SandboxFilter{NewestFirst: true}, first),
+		"list since":           list(50, database.SandboxFilter{Since: time.UnixMicro(int64(c.size - 99))}, first),
+		"list a common state":  list(50, database.SandboxFilter{State: sandbox.Running}, first),
+		"list a rare state":    list(5, database.SandboxFilter{State: sandbox.Failed, NewestFirst: true}, first),
+		"list a lineage":       list(10, database.SandboxFilter{Lineage: "lineage-" + newest(10)}, first),
+		"list a common label":  list(50, database.SandboxFilter{Labels: labels{"all": "same"}}, first),
+		"list a batch's label": list(50, database.SandboxFilter{Labels: labels{"batch": newest(500)}}, first),
+		"list a rare label":    list(1, database.SandboxFilter{Labels: labels{"own": newest(1)}}, first),
+		"list two labels":      list(1, database.SandboxFilter{Labels: labels{"all": "same", "own": newest(1)}}, first),
+		"list a label and a state": list(5, database.SandboxFilter{
+			Labels:      labels{"all": "same"},
+			State:       sandbox.Failed,
+			NewestFirst: true,
+		}, first),
 		"search for a common word":   list(50, database.SandboxFilter{Search: "base"}, first),
 		"search for a part of an ID": list(1, database.SandboxFilter{Search: last.ID[4:14]}, first),
 		"look up an ID":              func() error { _, err := c.Sandbox(ctx, "big", last.ID); return err },
 		"look up a name":             func() error { _, err := c.SandboxByName(ctx, "big", last.Name); return err },
 		"look up a runner":           func() error { _, err := c.SandboxInAnyTeam(ctx, last.Runner); return err },
-		"check quotas":               func() error { return c.CheckQuotas(ctx, &sandbox.Sandbox{Team: "small", Key: "small's key"}, 1) },
-		"create":                     func() error { return c.create(ctx, "big", "keeper") },
-		"create under quotas":        func() error { return c.create(ctx, "small", "keeper") },
-		"find the next to expire":    func() error { boxes, err := c.ExpiringSandboxes(ctx, 16); return found(16, boxes, err) },
-		"find none to adopt":         func() error { boxes, err := c.Adopt(ctx, 16); return found(0, boxes, err) },
+		"check quotas": func() error {
+			return c.CheckQuotas(ctx, &sandbox.Sandbox{Team: "small", Key: "small's key"}, 1)
+		},
+		"create":              func() error { return c.create(ctx, "big", "keeper") },
+		"create under quotas": func() error { return c.create(ctx, "small", "keeper") },
+		"find the next to expire": func() error {
+			boxes, err := c.ExpiringSandboxes(ctx, 16)
+			return expectCount(16, boxes, err)
+		},
+		"find none to adopt": func() error { boxes, err := c.Adopt(ctx, 16); return expectCount(0, boxes, err) },
 		"create and adopt": func() error {
 			if err := c.create(ctx, "big", "lost"); err != nil {
 				return err
 			}
 			boxes, err := c.Adopt(ctx, 16)
-			return found(1, boxes, err)
+			return expectCount(1, boxes, err)
 		},
 	}
 }
 
 func TestCallsCostTheSameWithTenTimesTheSandboxes(t *testing.T) {
 	t.Parallel()
-	c := newCrowd(t, "fsync=off", "autovacuum=off")
+	c := newLargeDB(t, "fsync=off", "autovacuum=off")
 	before := map[string]int{}
 	c.grow(2000)
 	for name, call := range c.calls() {
@@ -175,7 +212,7 @@ func TestCallsCostTheSameWithTenTimesTheSandboxes(t *testing.T) {
 }
 
 func BenchmarkPostgres(b *testing.B) {
-	c := newCrowd(b)
+	c := newLargeDB(b)
 	for _, size := range []int{10_000, 100_000} {
 		c.grow(size)
 		for name, call := range c.calls() {

@@ -2,41 +2,49 @@ package database
 
 import (
 	"context"
-	"database/sql"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-// Session stands for an API key in one browser. With no origin it is a link, which can be traded for one once.
+// Session is a browser's sign-in to the dashboard, which stands for an API key.
 type Session struct {
-	Hash, Key, Origin string
-	ExpiresAt         time.Time
+	// Hash is the hash of the session's secret.
+	Hash string
+	// Key is the ID of the API key.
+	Key string
+	// Origin is empty for a sign-in link, which can be exchanged for a session once.
+	Origin    string
+	ExpiresAt time.Time
 }
 
-// InsertSession also clears away those that have expired.
-func (s *DB) InsertSession(ctx context.Context, session *Session, events ...*audit.Event) error {
-	return s.transact(ctx, nil, func(ctx context.Context, tx transaction) error {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM sessions WHERE expires_at <= $1`, stamp(Now())); err != nil {
+var sessionsTable = newTable("sessions", func(s *Session) []column {
+	return []column{
+		{"hash", &s.Hash},
+		{"key_id", &s.Key},
+		{"origin", &s.Origin},
+		{"expires_at", timeColumn{&s.ExpiresAt}},
+	}
+})
+
+// InsertSession adds a session, and deletes the sessions that have expired.
+func (db *DB) InsertSession(ctx context.Context, session *Session, events ...*audit.Event) error {
+	return db.write(ctx, writeOptions{events: events}, func(ctx context.Context, tx transaction) error {
+		if err := exec(ctx, tx, `DELETE FROM sessions WHERE expires_at <= $1`, micros(Now())); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO sessions (hash, key_id, origin, expires_at) VALUES ($1, $2, $3, $4)`,
-			session.Hash, session.Key, session.Origin, stamp(session.ExpiresAt))
-		return err
-	}, events...)
+		return sessionsTable.insert(ctx, tx, session)
+	})
 }
 
-// Session finds one that has not expired.
-func (s *DB) Session(ctx context.Context, hash string) (*Session, error) {
-	return one(ctx, s, func(rows *sql.Rows) (*Session, error) {
-		session := Session{Hash: hash}
-		return &session, rows.Scan(&session.Key, &session.Origin, into{&session.ExpiresAt})
-	}, `SELECT key_id, origin, expires_at FROM sessions WHERE hash = $1 AND expires_at > $2`, hash, stamp(Now()))
+// Session finds a session that has not expired.
+func (db *DB) Session(ctx context.Context, hash string) (*Session, error) {
+	return sessionsTable.find(ctx, db, `hash = $1 AND expires_at > $2`, hash, micros(Now()))
 }
 
-// DeleteSession succeeds for one caller alone. The others get ErrNotFound.
-func (s *DB) DeleteSession(ctx context.Context, hash string, events ...*audit.Event) error {
-	return s.transact(ctx, nil, func(ctx context.Context, tx transaction) error {
-		return changeOne(ctx, tx, ErrNotFound, `DELETE FROM sessions WHERE hash = $1`, hash)
-	}, events...)
+// DeleteSession deletes a session. Of concurrent callers exactly one succeeds, and the others get ErrNotFound.
+func (db *DB) DeleteSession(ctx context.Context, hash string, events ...*audit.Event) error {
+	return db.write(ctx, writeOptions{events: events}, func(ctx context.Context, tx transaction) error {
+		return execOne(ctx, tx, ErrNotFound, `DELETE FROM sessions WHERE hash = $1`, hash)
+	})
 }

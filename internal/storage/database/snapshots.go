@@ -2,121 +2,140 @@ package database
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-const selectSnapshots = `SELECT id, team_id, name, sandbox_id, lineage, parent_id, reason, pending, created_at, removed_at, details FROM snapshots WHERE `
+// A snapshot goes in two steps. Removing it hides it from users and frees its name. Purging it deletes its record, and
+// waits until nothing depends on the snapshot.
 
-func scanSnapshot(rows *sql.Rows) (*sandbox.Snapshot, error) {
-	var s sandbox.Snapshot
-	return &s, rows.Scan(&s.ID, &s.Team, &s.Name, &s.Sandbox, &s.Lineage, &s.Parent, &s.Reason, &s.Pending,
-		into{&s.CreatedAt}, into{&s.RemovedAt}, document{&s.Contents})
-}
+var snapshotsTable = newTable("snapshots", func(s *sandbox.Snapshot) []column {
+	return []column{
+		{"id", &s.ID},
+		{"team_id", &s.Team},
+		{"name", &s.Name},
+		{"sandbox_id", &s.Sandbox},
+		{"lineage", &s.Lineage},
+		{"parent_id", &s.Parent},
+		{"reason", &s.Reason},
+		{"pending", &s.Pending},
+		{"created_at", timeColumn{&s.CreatedAt}},
+		{"removed_at", timeColumn{&s.RemovedAt}},
+		{"details", jsonColumn{&s.Contents}},
+	}
+})
 
-func saveSnapshot(ctx context.Context, tx transaction, s *sandbox.Snapshot, usage *PackUsage) error {
-	err := changeOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET pending = $2, details = $3 WHERE id = $1 AND pending`, s.ID, s.Pending, document{s.Contents})
-	// One that was pending has a boot, and must not come back if it has been purged meanwhile.
-	if errors.Is(err, ErrNotFound) && (s.Pending || s.CapturedBy == "") {
-		_, err = tx.ExecContext(ctx, `INSERT INTO snapshots (id, team_id, name, sandbox_id, lineage, parent_id, reason, pending, created_at, removed_at, details)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
-			s.ID, s.Team, s.Name, s.Sandbox, s.Lineage, s.Parent, s.Reason, s.Pending, stamp(s.CreatedAt), stamp(s.RemovedAt), document{s.Contents})
-	}
-	if err == nil {
-		err = holdAll(ctx, tx, s.ID, slices.AppendSeq([]string{sandbox.ImageSnapshotID(s.Team, s.Image)}, maps.Values(s.Volumes))...)
-	}
-	if err != nil || usage == nil {
+// saveSnapshot completes a snapshot that is stored as pending, or else inserts the snapshot.
+func saveSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
+	err := execOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET pending = $2, details = $3 WHERE id = $1 AND pending`,
+		snap.ID, snap.Pending, jsonColumn{&snap.Contents})
+	if !errors.Is(err, ErrNotFound) {
 		return err
 	}
-	return usage.save(ctx, tx, s.ID)
+
+	// CapturedBy is set only on a snapshot that has been pending. If such a snapshot has no row, it has been purged,
+	// and must not come back.
+	if !snap.Pending && snap.CapturedBy != "" {
+		return ErrNotFound
+	}
+	return snapshotsTable.insert(ctx, tx, snap)
 }
 
-// Snapshot finds a team's snapshot by name, or by ID even if it has been removed.
-func (s *DB) Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
-	return one(ctx, s, scanSnapshot, selectSnapshots+`id = $2 AND team_id = $1 UNION ALL `+
-		selectSnapshots+`team_id = $1 AND name = $2 AND name <> '' AND removed_at = 0`, team, ref)
+// Snapshot finds a team's snapshot by ID or name. A removed snapshot is found only by its ID.
+func (db *DB) Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error) {
+	byName := snapshotsTable.selectWhere + `team_id = $1 AND name = $2 AND name <> '' AND removed_at = 0`
+	return snapshotsTable.find(ctx, db, `id = $2 AND team_id = $1 UNION ALL `+byName, team, ref)
 }
 
-// SnapshotFilter selects snapshots. Empty fields select all that have not been removed.
+// SnapshotFilter selects snapshots. An empty field matches every snapshot.
 type SnapshotFilter struct {
 	Sandbox string
 	Reason  sandbox.Reason
 }
 
-// Snapshots lists a team's snapshots.
-func (s *DB) Snapshots(ctx context.Context, team string, filter SnapshotFilter, page Page) ([]*sandbox.Snapshot, error) {
-	which := `team_id = $4 AND $5 = ''`
-	if filter.Sandbox != "" {
-		which = `team_id || '' = $4 AND sandbox_id = $5` // the concatenation keeps the planner off the whole team
+// Snapshots lists a team's snapshots, without the removed ones.
+func (db *DB) Snapshots(ctx context.Context, team string, f SnapshotFilter, page Page) ([]*sandbox.Snapshot, error) {
+	args := page.args(team)
+	where := conditions{`team_id = $4`}
+	if f.Sandbox != "" {
+		where = conditions{unindexedTeam + ` = $4`, `sandbox_id = ` + args.add(f.Sandbox)}
 	}
-	return all(ctx, s, scanSnapshot, selectSnapshots+which+` AND removed_at = 0 AND ($6 = '' OR reason = $6) AND`+pageClause,
-		page.args(team, filter.Sandbox, filter.Reason)...)
+	where.add(`removed_at = 0`)
+	if f.Reason != "" {
+		where.add(`reason = ` + args.add(f.Reason))
+	}
+	where.add(pageClause)
+	return snapshotsTable.list(ctx, db, where.sql(), args...)
 }
 
-// SnapshotAt finds a sandbox's last snapshot up to a time.
-func (s *DB) SnapshotAt(ctx context.Context, box string, at time.Time) (*sandbox.Snapshot, error) {
-	return one(ctx, s, scanSnapshot, selectSnapshots+`sandbox_id = $1 AND created_at <= $2 AND removed_at = 0 ORDER BY created_at DESC LIMIT 1`, box, stamp(at))
+// SnapshotAt finds the last snapshot that a sandbox took at or before a time.
+func (db *DB) SnapshotAt(ctx context.Context, sandboxID string, at time.Time) (*sandbox.Snapshot, error) {
+	const last = `sandbox_id = $1 AND created_at <= $2 AND removed_at = 0 ORDER BY created_at DESC LIMIT 1`
+	return snapshotsTable.find(ctx, db, last, sandboxID, micros(at))
 }
 
-// PendingSnapshots lists those of every team.
-func (s *DB) PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error) {
-	return all(ctx, s, scanSnapshot, selectSnapshots+`pending`)
+// PendingSnapshots lists every team's snapshots whose captures are not yet in the chunk store.
+func (db *DB) PendingSnapshots(ctx context.Context) ([]*sandbox.Snapshot, error) {
+	return snapshotsTable.list(ctx, db, `pending`)
 }
 
-// Lineages lists those that have snapshots.
-func (s *DB) Lineages(ctx context.Context) ([]*string, error) {
-	return all(ctx, s, scanText, `SELECT DISTINCT lineage FROM snapshots`)
+// ImageSnapshots lists the stored copies of an image. Each team that has the image has a copy of its own.
+func (db *DB) ImageSnapshots(ctx context.Context, digest string) ([]*sandbox.Snapshot, error) {
+	return snapshotsTable.list(ctx, db, `reason = 'image' AND name = $1`, digest)
 }
 
-func scanText(rows *sql.Rows) (*string, error) {
-	var text string
-	return &text, rows.Scan(&text)
+// Lineages lists the IDs of the lineages that have snapshots.
+func (db *DB) Lineages(ctx context.Context) ([]*string, error) {
+	return readAll(ctx, db, scanText, `SELECT DISTINCT lineage FROM snapshots`)
 }
 
-// LineageSnapshots lists all of a lineage's snapshots, removed ones too, oldest first.
-func (s *DB) LineageSnapshots(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error) {
-	return all(ctx, s, scanSnapshot, selectSnapshots+`lineage = $1 ORDER BY created_at, id`, lineage)
+// LineageSnapshots lists a lineage's snapshots, oldest first, including the removed ones.
+func (db *DB) LineageSnapshots(ctx context.Context, lineage string) ([]*sandbox.Snapshot, error) {
+	return snapshotsTable.list(ctx, db, `lineage = $1 ORDER BY created_at, id`, lineage)
 }
 
-// RemoveSnapshot hides a snapshot, for PurgeSnapshots to delete. It fails with ErrHeld under a legal hold.
-func (s *DB) RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
-	return s.transact(ctx, of(snap.Team), func(ctx context.Context, tx transaction) error { return removeSnapshot(ctx, tx, snap) }, events...)
+// RemoveSnapshot hides a snapshot until PurgeSnapshots deletes it. It fails with ErrLegalHold under a legal hold.
+func (db *DB) RemoveSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
+	return db.writeForTeam(ctx, snap.Team, events, func(ctx context.Context, tx transaction) error {
+		return removeSnapshot(ctx, tx, snap)
+	})
 }
 
 func removeSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
-	if err := checkHold(ctx, tx, snap.Team); err != nil {
+	if err := checkNoLegalHold(ctx, tx, snap.Team); err != nil {
 		return err
 	}
-	return changeOne(ctx, tx, ErrNotFound, `UPDATE snapshots SET removed_at = $2 WHERE id = $1 AND removed_at = 0`, snap.ID, stamp(Now()))
+	return execOne(ctx, tx, ErrNotFound,
+		`UPDATE snapshots SET removed_at = $2 WHERE id = $1 AND removed_at = 0`, snap.ID, micros(Now()))
 }
 
-// PurgeSnapshots deletes those of some snapshots of one team that nothing
-// rests on or holds, and returns them. It fails with ErrHeld under a legal hold.
-func (s *DB) PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) (purged []*sandbox.Snapshot, err error) {
-	const unused = `NOT EXISTS (SELECT 1 FROM sandboxes WHERE lineage = $2 AND deleted_at = 0 AND $1 IN (head, origin, undo))
-		AND NOT EXISTS (SELECT 1 FROM snapshots WHERE lineage = $2 AND pending AND parent_id = $1)
-		AND NOT EXISTS (SELECT 1 FROM holds WHERE snapshot_id = $1 AND (until = 0 OR until > $3))
-		AND NOT EXISTS (SELECT 1 FROM volumes WHERE head = $1)`
-	if len(snaps) == 0 {
+// PurgeSnapshots deletes the candidates that nothing depends on or pins, and returns them. All candidates must belong
+// to one team. It fails with ErrLegalHold under a legal hold.
+//
+// It does not wait for the disk. A purge that a crash loses is made again, and none of the snapshots' packs can have
+// been deleted without a later write that was synced.
+func (db *DB) PurgeSnapshots(ctx context.Context, candidates []*sandbox.Snapshot) ([]*sandbox.Snapshot, error) {
+	if len(candidates) == 0 {
 		return nil, nil
 	}
-	// It need not be synced: a purge that is lost is made again, and none of its packs can have been deleted without a later write that is.
-	err = s.write(ctx, unsynced, of(snaps[0].Team), func(ctx context.Context, tx transaction) error {
+
+	team := candidates[0].Team
+	var purged []*sandbox.Snapshot
+	options := writeOptions{mode: unsynced, locks: teamLocks(team)}
+	err := db.write(ctx, options, func(ctx context.Context, tx transaction) error {
 		purged = nil
-		if err := checkHold(ctx, tx, snaps[0].Team); err != nil {
+		if err := checkNoLegalHold(ctx, tx, team); err != nil {
 			return err
 		}
-		for _, snap := range snaps {
-			var free bool
-			if err := tx.QueryRowContext(ctx, `SELECT `+unused, snap.ID, snap.Lineage, stamp(Now())).Scan(&free); err != nil {
+		for _, snap := range candidates {
+			unused, err := isSnapshotUnused(ctx, tx, snap)
+			if err != nil {
 				return err
-			} else if !free {
+			}
+			if !unused {
 				continue
 			}
 			if err := deleteSnapshot(ctx, tx, snap); err != nil {
@@ -125,35 +144,50 @@ func (s *DB) PurgeSnapshots(ctx context.Context, snaps []*sandbox.Snapshot) (pur
 			purged = append(purged, snap)
 		}
 		return nil
-	}, nil)
+	})
 	return purged, err
 }
 
-// deleteSnapshot hands a snapshot's parent to its children, so that descent can still be followed.
+func isSnapshotUnused(ctx context.Context, tx transaction, snap *sandbox.Snapshot) (unused bool, err error) {
+	const statement = `SELECT
+		NOT EXISTS (SELECT 1 FROM sandboxes WHERE lineage = $2 AND deleted_at = 0 AND $1 IN (head, origin, undo))
+		AND NOT EXISTS (SELECT 1 FROM snapshots WHERE lineage = $2 AND pending AND parent_id = $1)
+		AND NOT EXISTS (SELECT 1 FROM holds WHERE snapshot_id = $1 AND (until = 0 OR until > $3))
+		AND NOT EXISTS (SELECT 1 FROM volumes WHERE head = $1)`
+	err = queryRow(ctx, tx, statement, snap.ID, snap.Lineage, micros(Now()))(&unused)
+	return unused, err
+}
+
+// deleteSnapshot deletes a snapshot and its pins on others, and marks its packs for compaction. The snapshot's children
+// inherit its parent, so that their ancestry can still be followed.
 func deleteSnapshot(ctx context.Context, tx transaction, snap *sandbox.Snapshot) error {
 	for _, statement := range []string{
-		`UPDATE packs SET loose = TRUE WHERE NOT loose AND id IN (SELECT pack_id FROM snapshot_packs WHERE snapshot_id = $1)`,
+		`UPDATE packs SET loose = TRUE
+			WHERE NOT loose AND id IN (SELECT pack_id FROM snapshot_packs WHERE snapshot_id = $1)`,
 		`UPDATE snapshots SET parent_id = coalesce((SELECT parent_id FROM snapshots WHERE id = $1), '')
 			WHERE lineage = (SELECT lineage FROM snapshots WHERE id = $1) AND parent_id = $1`,
 		`DELETE FROM holds WHERE holder = $1`,
 		`DELETE FROM snapshots WHERE id = $1`,
 	} {
-		if _, err := tx.ExecContext(ctx, statement, snap.ID); err != nil {
+		if err := exec(ctx, tx, statement, snap.ID); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// AbandonSnapshot deletes a pending snapshot whose capture is lost. The sandboxes that rested on it rest on its parent.
-func (s *DB) AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
-	return s.transact(ctx, of(snap.Team), func(ctx context.Context, tx transaction) error {
-		_, err := tx.ExecContext(ctx, `UPDATE sandboxes SET version = version + 1,
-			head = CASE head WHEN $1 THEN $2 ELSE head END, origin = CASE origin WHEN $1 THEN $2 ELSE origin END, undo = CASE undo WHEN $1 THEN $2 ELSE undo END
-			WHERE lineage = $3 AND deleted_at = 0 AND $1 IN (head, origin, undo)`, snap.ID, snap.Parent, snap.Lineage)
-		if err != nil {
+// AbandonSnapshot deletes a pending snapshot whose capture has been lost.
+// The sandboxes that depended on the snapshot fall back to its parent.
+func (db *DB) AbandonSnapshot(ctx context.Context, snap *sandbox.Snapshot, events ...*audit.Event) error {
+	const fallBack = `UPDATE sandboxes SET version = version + 1,
+		head = CASE head WHEN $1 THEN $2 ELSE head END,
+		origin = CASE origin WHEN $1 THEN $2 ELSE origin END,
+		undo = CASE undo WHEN $1 THEN $2 ELSE undo END
+		WHERE lineage = $3 AND deleted_at = 0 AND $1 IN (head, origin, undo)`
+	return db.writeForTeam(ctx, snap.Team, events, func(ctx context.Context, tx transaction) error {
+		if err := exec(ctx, tx, fallBack, snap.ID, snap.Parent, snap.Lineage); err != nil {
 			return err
 		}
 		return deleteSnapshot(ctx, tx, snap)
-	}, events...)
+	})
 }

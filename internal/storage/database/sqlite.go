@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"sync/atomic"
 
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
@@ -17,97 +16,143 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/diskspace"
 )
 
-// OpenSQLite opens or creates the database at an absolute path.
+const sqliteReaders = 4
+
+// sqliteDialect is the dialect of a database that one process uses. It runs one write at a time, and so needs no locks.
+type sqliteDialect struct {
+	reader  *sql.DB
+	writer  *sql.DB
+	ballast *diskspace.Ballast
+}
+
+// OpenSQLite opens or creates the SQLite database at an absolute path, and brings its schema up to date.
 func OpenSQLite(ctx context.Context, path string) (*DB, error) {
-	// Made here for its mode, which SQLite's side files copy.
-	f, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+	// The file is created here to keep it private. SQLite gives its side files the same permissions.
+	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	_ = f.Close()
-	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-		"_pragma": {"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)", "secure_delete(FAST)"},
-		"_txlock": {"immediate"},
-	}.Encode()}
-	d := &sqliteDialect{}
-	if d.ballast, err = openBallast(path); err != nil {
+	_ = file.Close()
+
+	connector, err := newCachingConnector(sqliteURL(path))
+	if err != nil {
 		return nil, err
 	}
-	if d.writer, err = openKeeping(source.String()); err != nil {
+	ballast, err := openBallast(path)
+	if err != nil {
 		return nil, err
 	}
-	if d.reader, err = openKeeping(source.String()); err != nil {
-		return nil, err
-	}
-	// Writers queue here, and not in SQLite, which would have them sleep and retry.
+	d := &sqliteDialect{reader: sql.OpenDB(connector), writer: sql.OpenDB(connector), ballast: ballast}
+	// With one connection, writers queue in database/sql. SQLite itself would make them sleep and retry.
 	d.writer.SetMaxOpenConns(1)
-	d.reader.SetMaxOpenConns(4)
-	d.reader.SetMaxIdleConns(4)
+	d.reader.SetMaxOpenConns(sqliteReaders)
+	d.reader.SetMaxIdleConns(sqliteReaders)
+
 	if err := migrate(ctx, d.writer, goose.DialectSQLite3, "sqlite"); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the database %s: %w", path, err), d.close())
 	}
-	return &DB{dialect: d, reader: d.reader, pulse: d.reader, queues: &queues{}, replicasUpgraded: &atomic.Bool{}}, nil
+	return newDB(d, d.reader, d.reader), nil
 }
 
-// sqliteDialect makes one write at a time, so it needs no locks.
-type sqliteDialect struct {
-	reader, writer *sql.DB
-	ballast        *diskspace.Ballast
+func sqliteURL(path string) string {
+	options := url.Values{
+		"_pragma": {
+			"busy_timeout(10000)",
+			"journal_mode(WAL)",
+			"synchronous(FULL)",
+			"foreign_keys(ON)",
+			"secure_delete(FAST)",
+		},
+		"_txlock": {"immediate"},
+	}
+	source := url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}
+	return source.String()
 }
 
 func (d *sqliteDialect) close() error {
 	return errors.Join(d.reader.Close(), d.writer.Close(), d.ballast.Close())
 }
 
-func (d *sqliteDialect) attend(ctx context.Context, call func(context.Context) error) error {
+func (d *sqliteDialect) run(ctx context.Context, call func(context.Context) error) error {
 	err := call(ctx)
 	for isDiskFull(err) && d.ballast.Release(ballastStep) {
 		err = call(ctx)
 	}
 	d.ballast.Refill()
-	switch e, ok := errors.AsType[*sqlite.Error](err); {
-	case !ok:
-	case e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE || e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
+
+	switch {
+	case hasSQLiteCode(err, sqlite3.SQLITE_CONSTRAINT_UNIQUE), hasSQLiteCode(err, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY):
 		return ErrExists
 	case isDiskFull(err):
-		// As an outage, which calls retry and keepers see out.
+		// A full disk is reported as an outage, because clients retry those and supervisors wait them out.
 		return errdefs.New(errdefs.Unavailable, "the database's disk is full").
 			WithHint("free some space in the server's home; `paddock rm` and `paddock storage gc` still work")
+	default:
+		return err
 	}
-	return err
 }
 
-func (d *sqliteDialect) transact(ctx context.Context, t terms, fn step) error {
+func hasSQLiteCode(err error, code int) bool {
+	e, ok := errors.AsType[*sqlite.Error](err)
+	return ok && e.Code() == code
+}
+
+func isDiskFull(err error) bool {
+	return hasSQLiteCode(err, sqlite3.SQLITE_FULL) || hasSQLiteCode(err, sqlite3.SQLITE_IOERR_SHMSIZE)
+}
+
+func (d *sqliteDialect) transact(ctx context.Context, options txOptions, fn txFunc) error {
 	conn, err := d.writer.Conn(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("get a connection: %w", err)
 	}
 	defer conn.Close()
+
 	durability := "PRAGMA synchronous = NORMAL"
-	if t.mode.waitsForDisk() && t.mode != provisional {
+	if options.mode.syncsOnSQLite() {
 		durability = "PRAGMA synchronous = FULL"
 	}
-	if _, err := conn.ExecContext(ctx, durability); err != nil {
+	if err := exec(ctx, conn, durability); err != nil {
 		return err
 	}
+
 	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
-		return err
+		return fmt.Errorf("begin a transaction: %w", err)
 	}
-	defer tx.Rollback() //nolint:errcheck // harmless after a commit
-	if t.replica != "" {
-		if err := checkMember(ctx, tx, t.replica); err != nil {
+	defer tx.Rollback() //nolint:errcheck // It does nothing after a commit.
+
+	if options.replica != "" {
+		if err := checkNotFenced(ctx, tx, options.replica); err != nil {
 			return err
 		}
 	}
 	if err := fn(ctx, sqliteTx{tx}); err != nil {
 		return err
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return fmt.Errorf("commit a transaction: %w", err)
+	}
+	return nil
 }
 
+func (d *sqliteDialect) scrub(ctx context.Context) error {
+	if err := exec(ctx, d.writer, `VACUUM`); err != nil {
+		return err
+	}
+
+	var busy, loggedPages, movedPages int
+	if err := queryRow(ctx, d.writer, `PRAGMA wal_checkpoint(TRUNCATE)`)(&busy, &loggedPages, &movedPages); err != nil {
+		return err
+	}
+	if busy != 0 {
+		return errors.New("another connection is reading the write-ahead log")
+	}
+	return nil
+}
+
+// sqliteTx is the only open write, so it has nothing to lock and nothing to abort.
 type sqliteTx struct{ *sql.Tx }
 
-func (sqliteTx) lock(context.Context, string) error { return nil }
-
-func (sqliteTx) evict(context.Context, string) error { return nil }
+func (sqliteTx) lock(context.Context, string) error          { return nil }
+func (sqliteTx) abortWritesOf(context.Context, string) error { return nil }

@@ -14,24 +14,28 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// ErrNotEmpty is a database that has been used.
+// ErrNotEmpty is the error of a copy to a database that a server has used.
 var ErrNotEmpty = errors.New("the database has records")
 
-const selectOccupied = `SELECT EXISTS (SELECT 1 FROM teams) OR EXISTS (SELECT 1 FROM sealers) OR EXISTS (SELECT 1 FROM replicas)`
+const selectHasRecords = `SELECT
+	EXISTS (SELECT 1 FROM teams) OR EXISTS (SELECT 1 FROM sealers) OR EXISTS (SELECT 1 FROM replicas)`
+
+// uncopiedTables describe the database itself or the processes that use it.
+var uncopiedTables = []string{"goose_db_version", "sqlite_sequence", "replicas", "leases", "volume_writers"}
 
 // HasRecords reports whether a server has ever used the database.
-func (s *DB) HasRecords(ctx context.Context) (occupied bool, err error) {
-	err = s.row(ctx, selectOccupied).Scan(&occupied)
-	return occupied, err
+func (db *DB) HasRecords(ctx context.Context) (found bool, err error) {
+	err = db.readRow(ctx, selectHasRecords)(&found)
+	return found, err
 }
 
-// stay are the tables that are not copied, since they describe the database itself or the processes that use it.
-var stay = []string{"goose_db_version", "sqlite_sequence", "replicas", "leases", "volume_writers"}
-
-// CopyTo copies the records of a SQLite store that nothing is writing to a database that OpenPostgres has made ready, and counts them.
-// It is one transaction, which commits only if every row reads back the same. It fails with ErrOccupied.
-func (s *DB) CopyTo(ctx context.Context, url string) (records int64, err error) {
-	tables, err := s.tables(ctx)
+// CopyTo copies a SQLite database, which nothing may be writing to, into the PostgreSQL database at a URL, and returns
+// the number of rows. OpenPostgres must have created the target's tables.
+//
+// The copy is one transaction, which commits only if every row reads back the same. It fails with ErrNotEmpty if the
+// target has records.
+func (db *DB) CopyTo(ctx context.Context, url string) (rows int64, err error) {
+	tables, err := db.tablesToCopy(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -39,148 +43,238 @@ func (s *DB) CopyTo(ctx context.Context, url string) (records int64, err error) 
 	if err != nil {
 		return 0, err
 	}
-	// Our own dialer would take a server that is slow to read for one that is away.
-	config.DialFunc = (&net.Dialer{Timeout: patience}).DialContext
+	// postgresDialer would drop the connection to a server that is merely slow to read a large copy.
+	config.DialFunc = (&net.Dialer{Timeout: probeTimeout}).DialContext
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return 0, explain(err)
+		return 0, translatePostgresError(err)
 	}
 	defer conn.Close(ctx)
-	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, durable+`SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '1min';
-			LOCK replicas, `+strings.Join(tables, ", ")+` IN EXCLUSIVE MODE`)
-		var occupied bool
-		if err == nil {
-			err = tx.QueryRow(ctx, selectOccupied).Scan(&occupied)
-		}
-		if err != nil {
-			return err
-		} else if occupied {
-			return ErrNotEmpty
-		}
-		for _, table := range tables {
-			rows, err := s.copyTable(ctx, tx, table)
-			records += rows
-			if err != nil {
-				return fmt.Errorf("the table %s: %w", table, err)
-			}
-		}
-		_, err = tx.Exec(ctx, `ANALYZE `+strings.Join(tables, ", "))
+
+	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) (err error) {
+		rows, err = db.copyTables(ctx, tx, tables)
 		return err
 	})
-	if isAway(err) {
-		err = explain(err)
+	if isConnectionError(err) {
+		return 0, translatePostgresError(err)
 	}
-	return records, err
+	if err != nil {
+		return 0, fmt.Errorf("copy the records: %w", err)
+	}
+	return rows, nil
 }
 
-// tables lists each after those that it refers to.
-func (s *DB) tables(ctx context.Context) (ordered []string, err error) {
-	seen := slices.Clone(stay)
-	var add func(statement string, args ...any) error
-	add = func(statement string, args ...any) error {
-		names, err := all(ctx, s, scanText, statement, args...)
-		for i := 0; i < len(names) && err == nil; i++ {
-			if name := *names[i]; !slices.Contains(seen, name) {
-				seen = append(seen, name)
-				err = add(`SELECT "table" FROM pragma_foreign_key_list($1)`, name)
-				ordered = append(ordered, name)
-			}
+// tablesToCopy lists the SQLite database's tables so that each comes after the tables that it refers to.
+func (db *DB) tablesToCopy(ctx context.Context) ([]string, error) {
+	var ordered []string
+	seen := slices.Clone(uncopiedTables)
+
+	// visit adds the tables that a query names.
+	var visit func(statement string, args ...any) error
+	visit = func(statement string, args ...any) error {
+		names, err := readAll(ctx, db, scanText, statement, args...)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, name := range names {
+			if slices.Contains(seen, *name) {
+				continue
+			}
+			seen = append(seen, *name)
+			if err := visit(`SELECT "table" FROM pragma_foreign_key_list($1)`, *name); err != nil {
+				return err
+			}
+			ordered = append(ordered, *name)
+		}
+		return nil
 	}
-	err = add(`SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'`)
+
+	err := visit(`SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'`)
 	return ordered, err
 }
 
-// tally sums up rows, in whatever order they come.
-type tally struct {
+func (db *DB) copyTables(ctx context.Context, tx pgx.Tx, tables []string) (total int64, err error) {
+	tableList := strings.Join(tables, ", ")
+	// The replicas table is locked too, so that no server can join during the copy.
+	prepare := syncCommit + `SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '1min';
+		LOCK replicas, ` + tableList + ` IN EXCLUSIVE MODE`
+	if _, err := tx.Exec(ctx, prepare); err != nil {
+		return 0, fmt.Errorf("lock the tables: %w", err)
+	}
+	var hasRecords bool
+	if err := tx.QueryRow(ctx, selectHasRecords).Scan(&hasRecords); err != nil {
+		return 0, fmt.Errorf("check that the target is empty: %w", err)
+	}
+	if hasRecords {
+		return 0, ErrNotEmpty
+	}
+
+	for _, name := range tables {
+		rows, err := db.copyTable(ctx, tx, name)
+		if err != nil {
+			return 0, fmt.Errorf("the table %s: %w", name, err)
+		}
+		total += rows
+	}
+
+	if _, err := tx.Exec(ctx, `ANALYZE `+tableList); err != nil {
+		return 0, fmt.Errorf("analyze the tables: %w", err)
+	}
+	return total, nil
+}
+
+func (db *DB) copyTable(ctx context.Context, tx pgx.Tx, name string) (rows int64, err error) {
+	c, err := newTableCopy(ctx, tx, name)
+	if err != nil {
+		return 0, err
+	}
+	sent, err := c.send(ctx, db.reader, tx)
+	if err != nil {
+		return 0, err
+	}
+	stored, err := c.readBack(ctx, tx)
+	if err != nil {
+		return 0, err
+	}
+
+	if sent != stored {
+		return 0, fmt.Errorf("%d rows were sent, and the %d rows that were read back differ", sent.rows, stored.rows)
+	}
+	return sent.rows, nil
+}
+
+// tableCopy is the copy of one table.
+type tableCopy struct {
+	name        string
+	columnNames []string
+	// columnTypes are PostgreSQL's names for the types.
+	columnTypes []string
+	// values holds the current row, and dest has a pointer to each of its elements.
+	values []any
+	dest   []any
+}
+
+func newTableCopy(ctx context.Context, tx pgx.Tx, name string) (*tableCopy, error) {
+	const describe = `SELECT attname::text, atttypid::regtype::text FROM pg_attribute
+		WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped`
+	c := &tableCopy{name: name}
+	var columnName, columnType string
+	rows, _ := tx.Query(ctx, describe, name) // ForEachRow returns the query's error.
+	_, err := pgx.ForEachRow(rows, []any{&columnName, &columnType}, func() error {
+		c.columnNames = append(c.columnNames, columnName)
+		c.columnTypes = append(c.columnTypes, columnType)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the columns: %w", err)
+	}
+
+	c.values = make([]any, len(c.columnNames))
+	for i := range c.values {
+		c.dest = append(c.dest, &c.values[i])
+	}
+	return c, nil
+}
+
+func (c *tableCopy) selectAll() string {
+	return `SELECT "` + strings.Join(c.columnNames, `", "`) + `" FROM ` + c.name
+}
+
+func (c *tableCopy) send(ctx context.Context, source *sql.DB, tx pgx.Tx) (rowChecksum, error) {
+	var sent rowChecksum
+	rows, err := source.QueryContext(ctx, c.selectAll())
+	if err != nil {
+		return sent, fmt.Errorf("read the rows: %w", err)
+	}
+	defer rows.Close()
+
+	next := func() ([]any, error) {
+		if !rows.Next() {
+			return nil, rows.Err()
+		}
+		if err := c.scanAndConvert(rows.Scan); err != nil {
+			return nil, err
+		}
+		sent.add(c.values)
+		return c.values, nil
+	}
+	if _, err := tx.CopyFrom(ctx, pgx.Identifier{c.name}, c.columnNames, pgx.CopyFromFunc(next)); err != nil {
+		return sent, fmt.Errorf("send the rows: %w", err)
+	}
+	return sent, nil
+}
+
+func (c *tableCopy) scanAndConvert(scan row) error {
+	if err := scan(c.dest...); err != nil {
+		return err
+	}
+	for i, value := range c.values {
+		if value == nil {
+			continue
+		}
+		converted, err := convertForPostgres(value, c.columnTypes[i])
+		if err != nil {
+			return err
+		}
+		c.values[i] = converted
+	}
+	return nil
+}
+
+func (c *tableCopy) readBack(ctx context.Context, tx pgx.Tx) (rowChecksum, error) {
+	var stored rowChecksum
+	rows, _ := tx.Query(ctx, c.selectAll()) // ForEachRow returns the query's error.
+	_, err := pgx.ForEachRow(rows, c.dest, func() error {
+		stored.add(c.values)
+		return nil
+	})
+	if err != nil {
+		return stored, fmt.Errorf("read the rows back: %w", err)
+	}
+	return stored, nil
+}
+
+// convertForPostgres converts a value from SQLite, where any column can hold any type, to the type of its column.
+func convertForPostgres(value any, columnType string) (any, error) {
+	switch columnType {
+	case "text":
+		text, err := convertTo[string](value)
+		return escapeText(text), err
+	case "bytea":
+		content, err := convertTo[[]byte](value)
+		return append([]byte{}, content...), err // A nil slice would be stored as NULL.
+	case "boolean":
+		return convertTo[bool](value)
+	case "double precision":
+		return convertTo[float64](value)
+	default:
+		return convertTo[int64](value)
+	}
+}
+
+func convertTo[T any](value any) (T, error) {
+	var converted sql.Null[T]
+	if err := converted.Scan(value); err != nil {
+		return converted.V, fmt.Errorf("convert a value: %w", err)
+	}
+	return converted.V, nil
+}
+
+// rowChecksum is a checksum of a set of rows that does not depend on their order.
+type rowChecksum struct {
 	rows int64
 	sum  uint64
 }
 
-func (t *tally) add(row []any) {
+func (c *rowChecksum) add(values []any) {
 	digest := sha256.New()
-	for _, value := range row {
+	for _, value := range values {
 		if content, ok := value.([]byte); ok {
 			_, _ = fmt.Fprintf(digest, "%d %s", len(content), content)
 		} else {
 			_, _ = fmt.Fprintf(digest, "%#v,", value)
 		}
 	}
-	t.rows = t.rows + 1
-	t.sum = t.sum + binary.BigEndian.Uint64(digest.Sum(nil))
-}
-
-type column struct{ Name, Type string }
-
-// convert gives one of SQLite's values, which may be of any type, that of the column.
-func (c column) convert(value any) (any, error) {
-	if value == nil {
-		return value, nil
-	}
-	switch c.Type {
-	case "text":
-		text, err := as[string](value)
-		return escapeText(text), err
-	case "bytea":
-		content, err := as[[]byte](value)
-		return append([]byte{}, content...), err // an empty one is not NULL
-	case "boolean":
-		return as[bool](value)
-	case "double precision":
-		return as[float64](value)
-	}
-	return as[int64](value)
-}
-
-func as[T any](value any) (T, error) {
-	var converted sql.Null[T]
-	err := converted.Scan(value)
-	return converted.V, err
-}
-
-func (s *DB) copyTable(ctx context.Context, tx pgx.Tx, table string) (int64, error) {
-	described, _ := tx.Query(ctx, `SELECT attname::text, atttypid::regtype::text FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped`, table)
-	columns, err := pgx.CollectRows(described, pgx.RowToStructByPos[column])
-	if err != nil {
-		return 0, err
-	}
-	names := make([]string, len(columns))
-	row := make([]any, len(columns))
-	into := make([]any, len(columns))
-	for i, c := range columns {
-		names[i] = c.Name
-		into[i] = &row[i]
-	}
-	selectAll := `SELECT "` + strings.Join(names, `", "`) + `" FROM ` + table //nolint:gosec // they are our schema's names
-	rows, err := s.reader.QueryContext(ctx, selectAll)
-	if err != nil {
-		return 0, err
-	}
-	defer rows.Close()
-	var sent, stored tally
-	_, err = tx.CopyFrom(ctx, pgx.Identifier{table}, names, pgx.CopyFromFunc(func() ([]any, error) {
-		if !rows.Next() {
-			return nil, rows.Err()
-		}
-		err := rows.Scan(into...)
-		for i := 0; i < len(row) && err == nil; i++ {
-			row[i], err = columns[i].convert(row[i])
-		}
-		sent.add(row)
-		return row, err
-	}))
-	if err != nil {
-		return 0, err
-	}
-	copied, _ := tx.Query(ctx, selectAll)
-	_, err = pgx.ForEachRow(copied, into, func() error {
-		stored.add(row)
-		return nil
-	})
-	if err == nil && sent != stored {
-		err = fmt.Errorf("%d rows were sent, and the %d that came back differ", sent.rows, stored.rows)
-	}
-	return sent.rows, err
+	c.rows++
+	c.sum += binary.BigEndian.Uint64(digest.Sum(nil))
 }

@@ -2,97 +2,99 @@ package database
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 )
 
-// ErrNoVolume is a mount of a volume that is gone.
-var ErrNoVolume = errors.New("no such volume")
-
-const selectVolumes = `SELECT id, team_id, name, lineage, parent_id, sandbox_id, size, head, created_at FROM volumes WHERE `
-
-func scanVolume(rows *sql.Rows) (*sandbox.Volume, error) {
-	var v sandbox.Volume
-	return &v, rows.Scan(&v.ID, &v.Team, &v.Name, &v.Lineage, &v.Parent, &v.Sandbox, &v.Size, &v.Head, into{&v.CreatedAt})
-}
-
-func insertVolume(ctx context.Context, tx transaction, v *sandbox.Volume) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO volumes (id, team_id, name, lineage, parent_id, sandbox_id, size, head, created_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		v.ID, v.Team, v.Name, v.Lineage, v.Parent, v.Sandbox, v.Size, v.Head, stamp(v.CreatedAt))
-	return err
-}
-
-// insertMounts fails with ErrInUse if a volume would have a writer beside any other user.
-func insertMounts(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
-	for _, m := range box.Mounts {
-		var shared bool
-		err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM mounts WHERE volume_id = $1 AND (writable OR $2))`, m.Volume, !m.ReadOnly).Scan(&shared)
-		if err != nil {
-			return err
-		} else if shared {
-			return ErrInUse
-		}
-		err = changeOne(ctx, tx, ErrNoVolume, `INSERT INTO mounts (volume_id, sandbox_id, writable) SELECT id, $2, $3 FROM volumes WHERE id = $1`, m.Volume, box.ID, !m.ReadOnly)
-		if err == nil {
-			err = holdAll(ctx, tx, box.ID, m.Base)
-		}
-		if err != nil {
-			return err
-		}
+var volumesTable = newTable("volumes", func(v *sandbox.Volume) []column {
+	return []column{
+		{"id", &v.ID},
+		{"team_id", &v.Team},
+		{"name", &v.Name},
+		{"lineage", &v.Lineage},
+		{"parent_id", &v.Parent},
+		{"sandbox_id", &v.Sandbox},
+		{"size", &v.Size},
+		{"head", &v.Head},
+		{"created_at", timeColumn{&v.CreatedAt}},
 	}
-	return nil
-}
-
-// unmount lets go of a deleted sandbox's volumes, and deletes its branches.
-func unmount(ctx context.Context, tx transaction, box *sandbox.Sandbox) error {
-	for _, statement := range []string{`DELETE FROM mounts WHERE sandbox_id = $1`, `DELETE FROM volumes WHERE sandbox_id = $1`} {
-		if _, err := tx.ExecContext(ctx, statement, box.ID); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+})
 
 // Volume finds a team's volume by ID or name.
-func (s *DB) Volume(ctx context.Context, team, ref string) (*sandbox.Volume, error) {
-	return one(ctx, s, scanVolume, selectVolumes+`id = $2 AND team_id = $1 UNION ALL `+selectVolumes+`team_id = $1 AND name = $2 AND name <> ''`, team, ref)
+func (db *DB) Volume(ctx context.Context, team, ref string) (*sandbox.Volume, error) {
+	byName := volumesTable.selectWhere + `team_id = $1 AND name = $2 AND name <> ''`
+	return volumesTable.find(ctx, db, `id = $2 AND team_id = $1 UNION ALL `+byName, team, ref)
 }
 
-// VolumeInAnyTeam finds one by ID.
-func (s *DB) VolumeInAnyTeam(ctx context.Context, id string) (*sandbox.Volume, error) {
-	return one(ctx, s, scanVolume, selectVolumes+`id = $1`, id)
+// VolumeInAnyTeam finds a volume by ID.
+func (db *DB) VolumeInAnyTeam(ctx context.Context, id string) (*sandbox.Volume, error) {
+	return volumesTable.find(ctx, db, `id = $1`, id)
 }
 
-// Volumes lists a team's.
-func (s *DB) Volumes(ctx context.Context, team string, page Page) ([]*sandbox.Volume, error) {
-	return all(ctx, s, scanVolume, selectVolumes+`team_id = $4 AND`+pageClause, page.args(team)...)
+// Volumes lists a team's volumes.
+func (db *DB) Volumes(ctx context.Context, team string, page Page) ([]*sandbox.Volume, error) {
+	return volumesTable.list(ctx, db, `team_id = $4 AND`+pageClause, page.args(team)...)
 }
 
-// SandboxesMounting lists the sandboxes that have a volume.
-func (s *DB) SandboxesMounting(ctx context.Context, volume string) ([]*sandbox.Sandbox, error) {
-	return s.allSandboxes(ctx, selectSandboxes+`id IN (SELECT sandbox_id FROM mounts WHERE volume_id = $1) ORDER BY created_at, id`, volume)
+// SandboxesMounting lists the sandboxes that mount a volume.
+func (db *DB) SandboxesMounting(ctx context.Context, volume string) ([]*sandbox.Sandbox, error) {
+	const mounting = `id IN (SELECT sandbox_id FROM mounts WHERE volume_id = $1) ORDER BY created_at, id`
+	return db.readSandboxes(ctx, selectSandboxes+mounting, volume)
 }
 
-// ResizeVolume sets a volume's limit.
-func (s *DB) ResizeVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error {
-	return s.exec(ctx, of(v.Team), events, `UPDATE volumes SET size = $2 WHERE id = $1`, v.ID, v.Size)
+// ResizeVolume stores a volume's Size.
+func (db *DB) ResizeVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error {
+	return db.writeForTeam(ctx, v.Team, events, statementFunc(`UPDATE volumes SET size = $2 WHERE id = $1`, v.ID, v.Size))
 }
 
-// DeleteVolume fails with ErrInUse while a sandbox has it, and with ErrHeld under a legal hold.
-func (s *DB) DeleteVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error {
-	return s.transact(ctx, of(v.Team), func(ctx context.Context, tx transaction) error {
-		if err := checkHold(ctx, tx, v.Team); err != nil {
+// DeleteVolume deletes a volume. It fails with ErrInUse while a sandbox mounts the volume, and with ErrLegalHold under
+// a legal hold.
+func (db *DB) DeleteVolume(ctx context.Context, v *sandbox.Volume, events ...*audit.Event) error {
+	return db.writeForTeam(ctx, v.Team, events, func(ctx context.Context, tx transaction) error {
+		if err := checkNoLegalHold(ctx, tx, v.Team); err != nil {
 			return err
 		}
-		if err := changeOne(ctx, tx, ErrInUse, `DELETE FROM volumes WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM mounts WHERE volume_id = $1)`, v.ID); err != nil {
+		const unmounted = `DELETE FROM volumes WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM mounts WHERE volume_id = $1)`
+		if err := execOne(ctx, tx, ErrInUse, unmounted, v.ID); err != nil {
 			return err
 		}
-		// Snapshots hold versions only to be compared by, which is no reason to keep what was meant to be erased.
-		_, err := tx.ExecContext(ctx, `DELETE FROM holds WHERE snapshot_id IN (SELECT id FROM snapshots WHERE lineage = $1)
+
+		// A sandbox's snapshots pin versions of the volume only so that they can be compared. That is no reason to keep
+		// data that the user meant to erase, so the pins go with the lineage's last volume.
+		return exec(ctx, tx, `DELETE FROM holds WHERE snapshot_id IN (SELECT id FROM snapshots WHERE lineage = $1)
 			AND NOT EXISTS (SELECT 1 FROM volumes WHERE lineage = $1)`, v.Lineage)
+	})
+}
+
+// insertMounts records a new sandbox's mounts. A volume may have many readers or one writer, or else this fails with
+// ErrInUse.
+func insertMounts(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	for _, m := range sb.Mounts {
+		writable := !m.ReadOnly
+		conflict, err := exists(ctx, tx, `SELECT 1 FROM mounts WHERE volume_id = $1 AND (writable OR $2)`, m.Volume, writable)
+		if err != nil {
+			return err
+		}
+		if conflict {
+			return ErrInUse
+		}
+
+		const insert = `INSERT INTO mounts (volume_id, sandbox_id, writable) SELECT id, $2, $3 FROM volumes WHERE id = $1`
+		if err := execOne(ctx, tx, ErrNoVolume, insert, m.Volume, sb.ID, writable); err != nil {
+			return err
+		}
+		if err := pinExisting(ctx, tx, sb.ID, m.Base); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteMounts deletes a sandbox's mounts, and the volume branches that were made for the sandbox when it was forked.
+func deleteMounts(ctx context.Context, tx transaction, sb *sandbox.Sandbox) error {
+	if err := exec(ctx, tx, `DELETE FROM mounts WHERE sandbox_id = $1`, sb.ID); err != nil {
 		return err
-	}, events...)
+	}
+	return exec(ctx, tx, `DELETE FROM volumes WHERE sandbox_id = $1`, sb.ID)
 }

@@ -3,159 +3,140 @@ package database
 import (
 	"context"
 	"database/sql"
-	"maps"
 	"slices"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-// locks name what a write must have to itself, in every process, from before its first read until its commit.
-// One that checks before it writes takes its team's. One whose statements each stand alone needs none.
-type locks []string
+// lockSet names the locks that a write holds, against every process, from before its first read until its commit.
+// A write that checks something first takes its team's lock. A write of independent statements needs no lock.
+//
+// Replicas of different releases must agree on the names.
+type lockSet []string
 
-func of(teams ...string) (l locks) {
+func teamLocks(teams ...string) lockSet {
+	var locks lockSet
 	for _, team := range teams {
-		l = append(l, "team "+team)
+		locks = append(locks, "team "+team)
 	}
-	return l
+	return locks
 }
 
-// mode is how a write is made.
-type mode int
+// sorted returns each lock once, in the order in which every write takes them.
+func (l lockSet) sorted() lockSet { return slices.Compact(slices.Sorted(slices.Values(l))) }
+
+// writeMode says how durable a write is, and which connections it uses.
+type writeMode int
 
 const (
-	synced mode = iota
-	// unsynced does not wait for the disk. It is durable from the next synced write on.
+	// synced waits for the disk.
+	synced writeMode = iota
+	// unsynced does not wait for the disk. The write is durable once a later synced write is.
 	unsynced
-	// provisional is for what matters only while the guests live, or once a synced write rests on it.
-	// It is unsynced on SQLite, which loses it only to a crash of the host that ends the guests too.
+	// provisional is for a write that matters only while the guests are alive, or once a synced write depends on it.
+	// It is unsynced on SQLite, which can lose the write only in a crash of the host that kills the guests too.
+	// It is synced on PostgreSQL, which can crash by itself.
 	provisional
-	// single is unsynced and has no locks. It changes rows in one statement, which must itself depend on the replica's row.
-	single
-	// beating is single, and deposing is synced, each on a connection that no other write can take up.
-	beating
-	deposing
+	// singleStatement is unsynced, takes no locks and, on PostgreSQL, opens no transaction. The write must change rows
+	// in only one statement, and that statement must itself depend on the replica's row.
+	singleStatement
+	// heartbeat is singleStatement on connections that other writes cannot use up.
+	heartbeat
+	// fencing is synced, on a connection that other writes cannot use up.
+	fencing
 )
 
-func (m mode) waitsForDisk() bool { return m == synced || m == provisional || m == deposing }
+func (m writeMode) syncsOnSQLite() bool { return m == synced || m == fencing }
 
-func provisionalIf(so bool) mode {
-	if so {
-		return provisional
-	}
-	return synced
+func (m writeMode) syncsOnPostgres() bool { return m.syncsOnSQLite() || m == provisional }
+
+// writeOptions describe a write. The zero value is a synced write with no locks and no events.
+type writeOptions struct {
+	mode  writeMode
+	locks lockSet
+	// events are appended to the audit log in the same transaction, under their teams' locks.
+	events []*audit.Event
 }
 
-// terms are those of one write.
-type terms struct {
-	mode  mode
-	locks locks
-	// replica, unless "", must have its row until the commit. Else the write fails with ErrDeposed.
+// txOptions describe a transaction to a dialect.
+type txOptions struct {
+	mode  writeMode
+	locks lockSet
+	// replica, if set, must have its row until the commit, or the transaction fails with ErrFenced.
 	replica string
 }
 
-// transaction is a write under way.
+// transaction is an open transaction.
 type transaction interface {
 	querier
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	execer
 	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
-	// lock takes one more, which no write takes at its start.
+
+	// lock takes one more lock. To rule out a deadlock, it must be a lock that no write takes at its start.
 	lock(ctx context.Context, name string) error
-	// evict ends the writes that a replica has under way, and holds off its next until this one ends.
-	evict(ctx context.Context, replica string) error
+	// abortWritesOf aborts a replica's open transactions, and blocks its new ones until this transaction ends.
+	abortWritesOf(ctx context.Context, replica string) error
 }
 
-// step is the body of a write. It is run again if the database breaks a deadlock by undoing it.
-type step func(context.Context, transaction) error
+// txFunc is the body of a write. It may run more than once, as when the database rolls it back to break a deadlock.
+type txFunc func(context.Context, transaction) error
 
-// transact makes a write, and adds the events that describe it, or does neither.
-func (s *DB) transact(ctx context.Context, l locks, fn step, events ...*audit.Event) error {
-	return s.write(ctx, synced, l, fn, events)
+// statementFunc returns the body of a write that is one statement.
+func statementFunc(statement string, args ...any) txFunc {
+	return func(ctx context.Context, tx transaction) error { return exec(ctx, tx, statement, args...) }
 }
 
-// write does not follow a cancellation, which would leave the caller unsure
-// whether the write was made.
-func (s *DB) write(ctx context.Context, m mode, l locks, fn step, events []*audit.Event) error {
-	t := terms{mode: m, locks: slices.Clone(l), replica: s.replica}
-	for _, e := range events {
-		t.locks = append(t.locks, of(e.Team)...)
+// write commits both what fn does and the audit events that describe it, or neither.
+func (db *DB) write(ctx context.Context, options writeOptions, fn txFunc) error {
+	locks := slices.Clone(options.locks)
+	for _, e := range options.events {
+		locks = append(locks, teamLocks(e.Team)...)
 	}
+
 	var added []*audit.Event
-	err := s.dialect.attend(context.WithoutCancel(ctx), func(ctx context.Context) error {
-		return s.dialect.transact(ctx, t, func(ctx context.Context, tx transaction) (err error) {
-			if err := fn(ctx, tx); err != nil {
-				return err
-			}
-			for _, e := range events {
-				if e.CompletesRequest == nil {
-					continue
-				}
-				if err := finishAttempt(ctx, tx, e.CompletesRequest.Team, e.CompletesRequest.Key); err != nil {
-					return err
-				}
-			}
-			if added, err = appendEvents(ctx, tx, events); err != nil {
-				return err
-			}
-			return s.meterTraffic(ctx, tx, added)
-		})
+	body := func(ctx context.Context, tx transaction) (err error) {
+		if err := fn(ctx, tx); err != nil {
+			return err
+		}
+		added, err = db.recordEvents(ctx, tx, options.events)
+		return err
+	}
+	err := db.dialect.run(context.WithoutCancel(ctx), func(ctx context.Context) error {
+		return db.dialect.transact(ctx, txOptions{mode: options.mode, locks: locks, replica: db.replica}, body)
 	})
-	if err == nil && len(added) > 0 && s.OnEvents != nil {
-		s.OnEvents(added)
-	}
-	return err
-}
-
-func (s *DB) exec(ctx context.Context, l locks, events []*audit.Event, statement string, args ...any) error {
-	return s.transact(ctx, l, func(ctx context.Context, tx transaction) error {
-		_, err := tx.ExecContext(ctx, statement, args...)
-		return err
-	}, events...)
-}
-
-// changeOne fails with otherwise unless the statement changes a row.
-func changeOne(ctx context.Context, tx transaction, otherwise error, statement string, args ...any) error {
-	result, err := tx.ExecContext(ctx, statement, args...)
 	if err != nil {
 		return err
 	}
-	if n, err := result.RowsAffected(); err != nil || n > 0 {
-		return err
+
+	if len(added) > 0 && db.OnEvents != nil {
+		db.OnEvents(added)
 	}
-	return otherwise
+	return nil
 }
 
-// sweepStep is how many records a sweep deals with before it lets a team's other writes in.
-const sweepStep = 64
-
-// sweep is a write across teams that never holds up more than one. It looks for pairs of a team and an ID with
-// no lock, and then calls each under the team's lock and any others. So each must check its record again.
-func (s *DB) sweep(ctx context.Context, m mode, others locks, each func(ctx context.Context, tx transaction, id string) error, find string, args ...any) error {
-	found := map[string][]string{}
-	_, err := all(ctx, s, func(rows *sql.Rows) (*string, error) {
-		var team, id string
-		err := rows.Scan(&team, &id)
-		found[team] = append(found[team], id)
-		return &id, err
-	}, find, args...)
-	if err != nil {
-		return err
-	}
-	if len(found) == 0 && s.replica != "" {
-		return s.read(ctx, func(ctx context.Context) error { return checkMember(ctx, s.reader, s.replica) })
-	}
-	for _, team := range slices.Sorted(maps.Keys(found)) {
-		for ids := range slices.Chunk(found[team], sweepStep) {
-			err := s.write(ctx, m, append(of(team), others...), func(ctx context.Context, tx transaction) (err error) {
-				for i := 0; i < len(ids) && err == nil; i++ {
-					err = each(ctx, tx, ids[i])
-				}
-				return err
-			}, nil)
-			if err != nil {
-				return err
+// recordEvents appends events to the audit log, with all that follows from them. It returns the events that are new.
+func (db *DB) recordEvents(ctx context.Context, tx transaction, events []*audit.Event) ([]*audit.Event, error) {
+	for _, e := range events {
+		if request := e.CompletesRequest; request != nil {
+			if err := finishIdempotentRequest(ctx, tx, request.Team, request.Key); err != nil {
+				return nil, err
 			}
 		}
 	}
-	return nil
+
+	added, err := appendEvents(ctx, tx, events)
+	if err != nil {
+		return nil, err
+	}
+	return added, db.meterTraffic(ctx, tx, added)
+}
+
+// writeForTeam makes a synced write under a team's lock.
+func (db *DB) writeForTeam(ctx context.Context, team string, events []*audit.Event, fn txFunc) error {
+	return db.write(ctx, writeOptions{locks: teamLocks(team), events: events}, fn)
+}
+
+// exec makes a write of one statement.
+func (db *DB) exec(ctx context.Context, options writeOptions, statement string, args ...any) error {
+	return db.write(ctx, options, statementFunc(statement, args...))
 }

@@ -13,104 +13,119 @@ import (
 
 func sampleSnapshot(id, parent string, reason sandbox.Reason) *sandbox.Snapshot {
 	return &sandbox.Snapshot{
-		ID: id, Team: "a", Name: "name-" + id, Sandbox: "box", Lineage: "box", Parent: parent, Reason: reason, CreatedAt: database.Now(),
-		Contents: sandbox.Contents{Manifest: []byte{0, 255}, Runtime: "runtime", Size: 1 << 40},
+		ID:        id,
+		Team:      "a",
+		Name:      "name-" + id,
+		Sandbox:   "box",
+		Lineage:   "box",
+		Parent:    parent,
+		Reason:    reason,
+		CreatedAt: database.Now(),
+		Contents:  sandbox.Contents{Manifest: []byte{0, 255}, Runtime: "runtime", Size: 1 << 40},
 	}
 }
 
-func snapshots(t *testing.T, s *database.DB) {
+func testSnapshots(t *testing.T, db *database.DB) {
 	ctx := t.Context()
 	box := Sample("box", "a", "")
 	box.Head = "head"
-	require.ErrorIs(t, insertSandbox(ctx, s, box, 9), database.ErrNotFound)
-	asked := sampleSnapshot("asked", "", sandbox.Requested)
-	middle := sampleSnapshot("middle", "asked", sandbox.Periodic)
+	require.ErrorIs(t, insertSandbox(ctx, db, box, 9), database.ErrNotFound)
+	requested := sampleSnapshot("requested", "", sandbox.Requested)
+	middle := sampleSnapshot("middle", "requested", sandbox.Periodic)
 	head := sampleSnapshot("head", "middle", sandbox.ForFork)
 	head.Pending = true
 	head.CapturedBy = "boot"
-	for _, w := range []database.ChangeSet{{Snapshot: asked}, {Snapshot: middle}, {Snapshot: head, Insert: []*sandbox.Sandbox{box}}} {
-		require.NoError(t, s.Commit(ctx, w))
+	for _, w := range []database.ChangeSet{
+		{Snapshot: requested},
+		{Snapshot: middle},
+		{Snapshot: head, Insert: []*sandbox.Sandbox{box}},
+	} {
+		require.NoError(t, db.Commit(ctx, w))
 	}
-	require.ErrorIs(t, s.Commit(ctx, database.ChangeSet{Snapshot: asked}), database.ErrExists)
-	found, err := s.Snapshot(ctx, "a", "name-asked")
+	require.ErrorIs(t, db.Commit(ctx, database.ChangeSet{Snapshot: requested}), database.ErrExists)
+	found, err := db.Snapshot(ctx, "a", "name-requested")
 	require.NoError(t, err)
-	require.Equal(t, asked, found)
-	_, err = s.Snapshot(ctx, "b", "asked")
+	require.Equal(t, requested, found)
+	_, err = db.Snapshot(ctx, "b", "requested")
 	require.ErrorIs(t, err, database.ErrNotFound)
 
 	purge := func() []*sandbox.Snapshot {
-		purged, err := s.PurgeSnapshots(ctx, []*sandbox.Snapshot{middle, head})
+		purged, err := db.PurgeSnapshots(ctx, []*sandbox.Snapshot{middle, head})
 		require.NoError(t, err)
 		return purged
 	}
 	isPending := func() bool {
-		box, err := s.Sandbox(ctx, "a", "box")
+		box, err := db.Sandbox(ctx, "a", "box")
 		require.NoError(t, err)
 		return box.HeadPending
 	}
 	require.True(t, isPending())
-	require.Empty(t, purge(), "a sandbox rests on one, and that is still to be built on the other")
+	require.Empty(t, purge(), "a sandbox depends on head, which is pending and so depends on middle")
 	head.Pending = false
-	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: head}))
+	require.NoError(t, db.Commit(ctx, database.ChangeSet{Snapshot: head}))
 	require.False(t, isPending())
 	require.Equal(t, []*sandbox.Snapshot{middle}, purge())
-	found, err = s.Snapshot(ctx, "a", "head")
+	found, err = db.Snapshot(ctx, "a", "head")
 	require.NoError(t, err)
-	require.Equal(t, "asked", found.Parent)
+	require.Equal(t, "requested", found.Parent)
 
 	box.DeletedAt = database.Now()
-	require.NoError(t, updateSandbox(ctx, s, box))
-	listed, err := s.Snapshots(ctx, "a", database.SnapshotFilter{Sandbox: "box"}, database.Page{Limit: 9})
+	require.NoError(t, updateSandbox(ctx, db, box))
+	listed, err := db.Snapshots(ctx, "a", database.SnapshotFilter{Sandbox: "box"}, database.Page{Limit: 9})
 	require.NoError(t, err)
-	require.Equal(t, []*sandbox.Snapshot{asked}, listed)
+	require.Equal(t, []*sandbox.Snapshot{requested}, listed)
 	require.Contains(t, purge(), head)
-	require.ErrorIs(t, s.Commit(ctx, database.ChangeSet{Snapshot: head}), database.ErrNotFound, "one that was pending does not come back")
-	require.ErrorIs(t, s.DeleteTeam(ctx, "a"), database.ErrInUse)
+	require.ErrorIs(t, db.Commit(ctx, database.ChangeSet{Snapshot: head}), database.ErrNotFound,
+		"a purged snapshot is not inserted again")
+	require.ErrorIs(t, db.DeleteTeam(ctx, "a"), database.ErrInUse)
 }
 
-func packs(t *testing.T, s *database.DB) {
+func testPacks(t *testing.T, db *database.DB) {
 	ctx := t.Context()
-	leased := &database.Pack{ID: "leased", Key: "key", Contents: []byte("toc")}
-	lapsed := &database.Pack{ID: "lapsed", Key: "key", Contents: []byte("toc")}
-	require.NoError(t, s.ReservePack(ctx, leased, time.Now().Add(time.Hour)))
-	require.NoError(t, s.ReservePack(ctx, lapsed, time.Now().Add(-time.Hour)))
+	reserved := &database.Pack{ID: "reserved", Key: "key", Contents: []byte("toc")}
+	expired := &database.Pack{ID: "expired", Key: "key", Contents: []byte("toc")}
+	require.NoError(t, db.ReservePack(ctx, reserved, time.Now().Add(time.Hour)))
+	require.NoError(t, db.ReservePack(ctx, expired, time.Now().Add(-time.Hour)))
 	condemned := func() (ids []string) {
-		require.NoError(t, s.CondemnPacks(ctx))
-		packs, err := s.CondemnedPacks(ctx, time.Now())
+		require.NoError(t, db.CondemnPacks(ctx))
+		packs, err := db.CondemnedPacks(ctx, time.Now())
 		require.NoError(t, err)
 		for _, p := range packs {
 			ids = append(ids, p.ID)
 		}
 		return ids
 	}
-	require.Equal(t, []string{"lapsed"}, condemned())
+	require.Equal(t, []string{"expired"}, condemned())
 	snap := sampleSnapshot("one", "", sandbox.Requested)
 	commit := func(written *database.Pack, used string) error {
-		return s.Commit(ctx, database.ChangeSet{Snapshot: snap, PackUsage: &database.PackUsage{Written: []*database.Pack{written}, Chunks: map[string]database.ChunkSet{used: {1}}}})
+		return db.Commit(ctx, database.ChangeSet{
+			Snapshot:  snap,
+			PackUsage: &database.PackUsage{Written: []*database.Pack{written}, Chunks: map[string]database.ChunkSet{used: {1}}},
+		})
 	}
-	require.ErrorIs(t, commit(lapsed, "leased"), database.ErrCondemned)
-	require.ErrorIs(t, commit(leased, "lapsed"), database.ErrCondemned)
-	live, err := s.Packs(ctx, "key")
+	require.ErrorIs(t, commit(expired, "reserved"), database.ErrCondemned)
+	require.ErrorIs(t, commit(reserved, "expired"), database.ErrCondemned)
+	live, err := db.Packs(ctx, "key")
 	require.NoError(t, err)
 	require.Empty(t, live, "nobody builds on a pack before its commit")
-	require.NoError(t, commit(leased, "leased"))
-	require.Equal(t, []string{"lapsed"}, condemned())
-	_, err = s.PurgeSnapshots(ctx, []*sandbox.Snapshot{snap})
+	require.NoError(t, commit(reserved, "reserved"))
+	require.Equal(t, []string{"expired"}, condemned())
+	_, err = db.PurgeSnapshots(ctx, []*sandbox.Snapshot{snap})
 	require.NoError(t, err)
-	require.ElementsMatch(t, []string{"lapsed", "leased"}, condemned())
+	require.ElementsMatch(t, []string{"expired", "reserved"}, condemned())
 }
 
-func legalHold(t *testing.T, s *database.DB) {
+func testLegalHold(t *testing.T, db *database.DB) {
 	ctx := t.Context()
 	box := Sample("box", "a", "")
 	snap := sampleSnapshot("one", "", sandbox.Periodic)
 	box.Ephemeral = false
 	box.Claimed = true
-	require.NoError(t, s.Commit(ctx, database.ChangeSet{Snapshot: snap, Insert: []*sandbox.Sandbox{box}}))
-	require.NoError(t, s.UpdateTeam(ctx, "a", func(settings *apikey.Settings) { settings.LegalHold = true }))
+	require.NoError(t, db.Commit(ctx, database.ChangeSet{Snapshot: snap, Insert: []*sandbox.Sandbox{box}}))
+	require.NoError(t, db.UpdateTeam(ctx, "a", func(settings *apikey.Settings) { settings.LegalHold = true }))
 	box.DeletedAt = database.Now()
-	_, err := s.PurgeSnapshots(ctx, []*sandbox.Snapshot{snap})
-	for _, err := range []error{err, updateSandbox(ctx, s, box), s.RemoveSnapshot(ctx, snap), s.DeleteTeam(ctx, "a")} {
+	_, err := db.PurgeSnapshots(ctx, []*sandbox.Snapshot{snap})
+	for _, err := range []error{err, updateSandbox(ctx, db, box), db.RemoveSnapshot(ctx, snap), db.DeleteTeam(ctx, "a")} {
 		require.ErrorIs(t, err, database.ErrLegalHold)
 	}
 }

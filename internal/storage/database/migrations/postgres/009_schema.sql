@@ -1,5 +1,5 @@
--- The whole schema as of version 9. SQLite's migrations say what the columns mean.
--- Text is compared by its bytes, as it is there, whatever the database's locale.
+-- The schema of the first release. SQLite's migration of the same number explains the tables.
+-- COLLATE "C" compares text by its bytes, as SQLite does, whatever the database's locale.
 
 -- +goose Up
 CREATE TABLE teams (
@@ -57,12 +57,13 @@ CREATE INDEX sandboxes_by_expiry ON sandboxes (expires_at) WHERE deleted_at = 0 
 CREATE INDEX sandboxes_by_deletion ON sandboxes (deleted_at) WHERE deleted_at > 0;
 CREATE INDEX sandboxes_live_by_key ON sandboxes (key_id) WHERE deleted_at = 0 AND state IN ('starting', 'running', 'pausing');
 
--- A database's owner may add pg_trgm wherever it is installed. Without it, a search finds the same by reading all of a team's sandboxes.
+-- The owner of a database may add the extension pg_trgm wherever it is installed. Without the extension a search gives
+-- the same results, but reads all of a team's sandboxes.
 -- +goose StatementBegin
 DO $$
 BEGIN
     CREATE EXTENSION IF NOT EXISTS pg_trgm;
-    -- Every search reads the pending list, and one write empties it, so it is kept short.
+    -- The pending list is kept short, because every search reads it and a single write has to flush it.
     CREATE INDEX sandboxes_by_words ON sandboxes USING gin (words gin_trgm_ops) WITH (gin_pending_list_limit = 128) WHERE deleted_at = 0;
 EXCEPTION WHEN feature_not_supported OR undefined_file OR undefined_object OR insufficient_privilege THEN
     RAISE WARNING 'searches of sandboxes have no index: %', SQLERRM;
@@ -370,7 +371,8 @@ CREATE TRIGGER audit_events_stay
 BEFORE DELETE OR TRUNCATE OR UPDATE OF team_id, sequence, time, type, sandbox_id, actor, outcome, once, leaf, hashes ON audit_events
 EXECUTE FUNCTION refuse_audit_change();
 
--- A replica's write begins with this. Deposing the replica takes the same lock exclusively, so it comes wholly before or after.
+-- Every write of a replica begins by calling fence. Fencing the replica takes the same lock exclusively, so it happens
+-- wholly before or wholly after the write.
 -- +goose StatementBegin
 CREATE FUNCTION fence(replica TEXT, lock_key BIGINT) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -381,7 +383,7 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
--- SQLite's ->> on text. PostgreSQL's own refuses a document that has a NUL anywhere.
+-- This defines ->> on text, as SQLite has it. PostgreSQL's operator on json refuses a document with a NUL anywhere.
 CREATE FUNCTION json_member(document TEXT, member TEXT) RETURNS TEXT LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE strpos(document, '\u0000') WHEN 0 THEN document
         ELSE regexp_replace(document, '(?<!\\)((?:\\\\)*)\\u0000', '\1\\ufffd', 'g') END::json ->> member

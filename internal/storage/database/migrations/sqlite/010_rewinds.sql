@@ -1,7 +1,7 @@
 -- +goose Up
--- With a sandbox's own snapshots, its rewinds tell which snapshot held its state at any time.
+-- A sandbox's snapshots and rewinds together tell which snapshot had the sandbox's state at any time.
 CREATE TABLE rewinds (
-    -- The same on every try of one call.
+    -- The ID of the request, which is the same on every retry.
     request    TEXT PRIMARY KEY,
     sandbox_id TEXT NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
     lineage    TEXT NOT NULL,
@@ -13,7 +13,8 @@ CREATE TABLE rewinds (
 CREATE INDEX rewinds_by_sandbox ON rewinds (sandbox_id, made_at);
 CREATE INDEX rewinds_by_lineage ON rewinds (lineage);
 
--- Schema 9 has each rewind of a running sandbox in the snapshot that it saved, and the last rewind in the sandbox.
+-- Schema 9 records each rewind of a running sandbox in the snapshot that was saved before the rewind, and the latest
+-- rewind in the sandbox's details.
 INSERT INTO rewinds (request, sandbox_id, lineage, made_at, undo, target)
 SELECT snapshots.id, sandboxes.id, sandboxes.lineage, snapshots.created_at + 1, snapshots.id, snapshots.details ->> 'rewound_to'
 FROM snapshots JOIN sandboxes ON sandboxes.id = snapshots.sandbox_id
