@@ -52,7 +52,7 @@ func storedHome(t *testing.T, name, dump, more string) migrate.Home {
 
 func newMove(t *testing.T, server *harness.PostgresServer) *move {
 	t.Helper()
-	m := &move{t, storedHome(t, "workbench1", "schema5.sql", pauseAll), migrate.Target{Database: server.Database(t), Bucket: blob.Folder(t.TempDir())}}
+	m := &move{t, storedHome(t, "workbench1", "schema9.sql", pauseAll), migrate.Target{Database: server.Database(t), Bucket: blob.Folder(t.TempDir())}}
 	require.NoError(t, os.Rename(m.in("volumes"), m.in("set aside")))
 	return m
 }
@@ -206,7 +206,7 @@ func damaged(m *move) {
 }
 
 func jobs(m *move) {
-	m.Home = storedHome(m.T, "jobs1", "schema7.sql", "UPDATE packs SET condemned_at = 1;")
+	m.Home = storedHome(m.T, "jobs1", "schema9.sql", "UPDATE packs SET condemned_at = 1;")
 	m.must()
 	moved, err := m.moved().Jobs(m.Context(), database.JobFilter{Kind: "turn"}, database.Page{Limit: 99})
 	require.NoError(m, err)
@@ -253,7 +253,7 @@ func once(m *move) {
 }
 
 func refusals(server *harness.PostgresServer) func(*move) {
-	other := func(m *move) migrate.Home { return storedHome(m.T, "store1", "schema3.sql", "") }
+	other := func(m *move) migrate.Home { return storedHome(m.T, "store1", "schema9.sql", "") }
 	return func(all *move) {
 		for says, spoil := range map[string]func(*move){
 			"there is no installation": func(m *move) { m.Dir = m.TempDir() },
