@@ -1,5 +1,5 @@
-// Command filters prints the Go file of the kernel's compiled seccomp filters. gVisor's own releases
-// have one, and its Go module does not, so that each start would compile its filter again.
+// Command filters prints a Go file that contains the sentry's seccomp filters in compiled form. gVisor's own releases
+// include such a file, but its Go module does not, and without the file every sentry compiles its filter at start.
 package main
 
 import (
@@ -10,7 +10,7 @@ import (
 	"gvisor.dev/gvisor/runsc/boot/filter/config"
 )
 
-const head = `package filter
+const fileHeader = `package filter
 
 import "gvisor.dev/gvisor/pkg/seccomp/precompiledseccomp"
 
@@ -22,17 +22,30 @@ func GetPrecompiled(name string) (precompiledseccomp.Program, bool) {
 	switch name {
 `
 
+const fileFooter = `}
+return precompiledseccomp.Program{}, false
+}
+`
+
 func main() {
 	programs, err := config.PrecompiledPrograms()
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Print(head)
+
+	fmt.Print(fileHeader)
 	for _, program := range programs {
-		// Any other is compiled at the start.
-		if has := func(text string) bool { return strings.Contains(program.Name, text) }; has(`Platform="systrap"`) && has("HostNetwork=false") && has("TPUProxy=false RDMAProxy=false") {
+		if isUsedByPaddock(program.Name) {
 			fmt.Printf("case %q:\nreturn %s, true\n", program.Name, program.Expr("", "precompiledseccomp"))
 		}
 	}
-	fmt.Print("}\nreturn precompiledseccomp.Program{}, false\n}\n")
+	fmt.Print(fileFooter)
+}
+
+// isUsedByPaddock reports whether a filter is for the options that Paddock runs gVisor with. A filter's name lists its
+// options. A sentry with other options still works, and compiles its filter at start.
+func isUsedByPaddock(name string) bool {
+	return strings.Contains(name, `Platform="systrap"`) &&
+		strings.Contains(name, "HostNetwork=false") &&
+		strings.Contains(name, "TPUProxy=false RDMAProxy=false")
 }

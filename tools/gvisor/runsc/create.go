@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -13,56 +14,79 @@ import (
 	"gvisor.dev/gvisor/runsc/specutils"
 )
 
-// create starts a kernel. Unless the guest has a folder of the host's, it starts no gofer, which runsc would need to make the disks' files.
-func create(conf *config.Config, spec *specs.Spec, bundle string) (*sandbox.Sandbox, error) {
+// createSentry starts a sentry that has nothing to run yet.
+//
+// runsc always starts a gofer, the process that serves host files, because it has the gofer create the files behind
+// the guest's disks. createSentry only starts a gofer if the guest mounts a host directory.
+func createSentry(conf *config.Config, spec *specs.Spec, bundle string) (*sandbox.Sandbox, error) {
 	hints, err := sentryapi.NewPodMountHints(spec)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the mount annotations: %w", err)
 	}
 	for _, mount := range spec.Mounts {
+		// A disk is also written as a bind mount, but has annotations that make it a tmpfs.
 		if specutils.IsGoferMount(mount) && hints.FindMount(mount.Source) == nil {
-			c, err := container.New(conf, container.Args{ID: id, Spec: spec, BundleDir: bundle})
-			if err != nil {
-				return nil, err
-			}
-			return c.Sandbox, nil
+			return createWithGofer(conf, spec, bundle)
 		}
 	}
-	root, err := sentryapi.NewRootfsHint(spec)
+	return createWithoutGofer(conf, &sandbox.Args{ID: containerID, Spec: spec, BundleDir: bundle, MountHints: hints})
+}
+
+func createWithGofer(conf *config.Config, spec *specs.Spec, bundle string) (*sandbox.Sandbox, error) {
+	c, err := container.New(conf, container.Args{ID: containerID, Spec: spec, BundleDir: bundle})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("create the container: %w", err)
 	}
-	args := &sandbox.Args{ID: id, Spec: spec, BundleDir: bundle, MountHints: hints}
-	for _, mount := range append([]specs.Mount{root.Mount}, spec.Mounts...) {
-		if err := addMount(args, mount); err != nil {
+	return c.Sandbox, nil
+}
+
+func createWithoutGofer(conf *config.Config, args *sandbox.Args) (*sandbox.Sandbox, error) {
+	root, err := sentryapi.NewRootfsHint(args.Spec)
+	if err != nil {
+		return nil, fmt.Errorf("read the root's annotations: %w", err)
+	}
+	for _, mount := range append([]specs.Mount{root.Mount}, args.Spec.Mounts...) {
+		if err := openMountFile(args, mount); err != nil {
 			return nil, err
 		}
 	}
-	if args.SpecFile, err = specutils.CopySpec(spec); err != nil {
-		return nil, err
+
+	args.SpecFile, err = specutils.CopySpec(args.Spec)
+	if err != nil {
+		return nil, fmt.Errorf("copy the OCI config: %w", err)
 	}
 	if err := os.MkdirAll(conf.RootDir, 0o711); err != nil {
 		return nil, err
 	}
-	return sandbox.New(conf, args)
+	sentry, err := sandbox.New(conf, args)
+	if err != nil {
+		return nil, fmt.Errorf("start the sentry: %w", err)
+	}
+	return sentry, nil
 }
 
-// addMount opens the file behind an image or a disk. Other mounts have none.
-func addMount(args *sandbox.Args, mount specs.Mount) error {
+// openMountFile opens the host file behind an EROFS image or a disk, and adds it to args. Other mounts have no file.
+func openMountFile(args *sandbox.Args, mount specs.Mount) error {
 	switch {
 	case specutils.IsErofsMount(mount):
 		image, err := os.Open(mount.Source)
+		if err != nil {
+			return err
+		}
+		mountConf := specutils.GoferMountConf{Lower: specutils.Erofs, Upper: specutils.NoOverlay}
 		args.IOFiles = append(args.IOFiles, image)
-		args.GoferMountConfs = append(args.GoferMountConfs, specutils.GoferMountConf{Lower: specutils.Erofs, Upper: specutils.NoOverlay})
-		return err
+		args.GoferMountConfs = append(args.GoferMountConfs, mountConf)
+
 	case specutils.IsGoferMount(mount):
-		disk, err := os.OpenFile(filepath.Join(mount.Source, sentryapi.SelfFilestoreName(id)), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		path := filepath.Join(mount.Source, sentryapi.SelfFilestoreName(containerID))
+		disk, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
 		}
 		hostmm.IMAWorkAroundForMemFile(disk.Fd())
+		mountConf := specutils.GoferMountConf{Lower: specutils.NoneLower, Upper: specutils.SelfOverlay}
 		args.GoferFilestoreFiles = append(args.GoferFilestoreFiles, disk)
-		args.GoferMountConfs = append(args.GoferMountConfs, specutils.GoferMountConf{Lower: specutils.NoneLower, Upper: specutils.SelfOverlay})
+		args.GoferMountConfs = append(args.GoferMountConfs, mountConf)
 	}
 	return nil
 }

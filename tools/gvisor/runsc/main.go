@@ -1,5 +1,8 @@
-// Command runsc is gVisor's own, with two more verbs by which Paddock's driver starts and saves a guest.
-// They speak gVisor's inner protocols, so they are built with it, and an old checkpoint keeps the ones that it needs.
+// Command runsc is gVisor's command-line tool. When it is run under the name runsc-paddock, it has two subcommands of
+// Paddock's instead of its own: start and save. The runner's gVisor driver calls those.
+//
+// The subcommands speak gVisor's internal protocols, so they are built together with gVisor. An old checkpoint is then
+// restored by the subcommands that match its own version of gVisor.
 package main
 
 import (
@@ -15,37 +18,47 @@ import (
 	"gvisor.dev/gvisor/runsc/flag"
 )
 
-// id is that of every guest. Each has a root of its own.
-const id = "guest"
+// containerID is the ID of every guest. It need not be unique, because each guest has its own --root directory.
+const containerID = "guest"
 
 func main() {
 	if os.Args[0] != "runsc-paddock" {
 		maincli.Main()
+		return
 	}
-	cli.Run(nil, map[util.SubCommand]string{&verb{"start", &start{}}: "", &verb{"save", &save{}}: ""}, nil)
+
+	const noGroup = ""
+	commands := map[util.SubCommand]string{
+		&subcommand{name: "start", action: &startAction{}}: noGroup,
+		&subcommand{name: "save", action: &saveAction{}}:   noGroup,
+	}
+	cli.Run(nil, commands, nil)
 }
 
+// action is the part of a subcommand that differs between start and save.
 type action interface {
 	SetFlags(*flag.FlagSet)
 	run(*config.Config) error
 }
 
-// verb fits an action to runsc's command line.
-type verb struct {
-	name string
+// subcommand adapts an action to util.SubCommand.
+type subcommand struct {
 	action
+
+	name string
 }
 
-func (v *verb) Name() string   { return v.name }
-func (*verb) Synopsis() string { return "" }
-func (*verb) Usage() string    { return "" }
+func (s *subcommand) Name() string   { return s.name }
+func (*subcommand) Synopsis() string { return "" }
+func (*subcommand) Usage() string    { return "" }
 
-func (*verb) FetchSpec(*config.Config, *flag.FlagSet) (string, *specs.Spec, error) {
-	return id, nil, nil
+func (*subcommand) FetchSpec(*config.Config, *flag.FlagSet) (string, *specs.Spec, error) {
+	return containerID, nil, nil
 }
 
-func (v *verb) Execute(_ context.Context, _ *flag.FlagSet, args ...any) subcommands.ExitStatus {
-	if err := v.run(args[0].(*config.Config)); err != nil { //nolint:errcheck // runsc passes that
+func (s *subcommand) Execute(_ context.Context, _ *flag.FlagSet, args ...any) subcommands.ExitStatus {
+	conf := args[0].(*config.Config) //nolint:errcheck // runsc always passes its config first
+	if err := s.run(conf); err != nil {
 		return util.Errorf("%v", err)
 	}
 	return subcommands.ExitSuccess

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"fmt"
 	"net"
 	"os"
 
@@ -10,37 +10,60 @@ import (
 	"gvisor.dev/gvisor/runsc/flag"
 )
 
-// network is the guest's one interface, beside its loopback.
-type network struct {
-	address, gateway, mac string
-	mtu                   int
+const interfaceName = "eth0"
+
+// networkFlags describe the guest's only interface besides loopback.
+type networkFlags struct {
+	address string
+	gateway string
+	mac     string
+	mtu     int
 }
 
-func (n *network) setFlags(f *flag.FlagSet) {
-	f.StringVar(&n.address, "address", "", "the guest's IPv4 address, with its prefix")
-	f.StringVar(&n.gateway, "gateway", "", "where its default route leads")
-	f.StringVar(&n.mac, "mac", "", "the hardware address that it shows")
-	f.IntVar(&n.mtu, "mtu", 0, "the link's MTU")
+func (n *networkFlags) register(f *flag.FlagSet) {
+	f.StringVar(&n.address, "address", "", "the guest's IPv4 address, with its prefix length")
+	f.StringVar(&n.gateway, "gateway", "", "the address of the guest's default gateway")
+	f.StringVar(&n.mac, "mac", "", "the MAC address that the guest's interface shows")
+	f.IntVar(&n.mtu, "mtu", 0, "the MTU of the link")
 }
 
-func (n *network) interfaces(link *os.File) (*sentryapi.CreateLinksAndRoutesArgs, error) {
-	address, subnet, addressErr := net.ParseCIDR(n.address)
-	mac, macErr := net.ParseMAC(n.mac)
-	if err := errors.Join(addressErr, macErr); err != nil {
-		return nil, err
+// sentryArgs returns the sentry's network configuration. link is the socket on which the guest exchanges IP packets
+// with the runner.
+func (n *networkFlags) sentryArgs(link *os.File) (*sentryapi.CreateLinksAndRoutesArgs, error) {
+	address, subnet, err := net.ParseCIDR(n.address)
+	if err != nil {
+		return nil, fmt.Errorf("parse --address: %w", err)
 	}
-	prefix, _ := subnet.Mask.Size()
-	everywhere := net.IPNet{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)}
+	mac, err := net.ParseMAC(n.mac)
+	if err != nil {
+		return nil, fmt.Errorf("parse --mac: %w", err)
+	}
+	prefixLen, _ := subnet.Mask.Size()
+
+	guestLink := sentryapi.FDBasedLink{
+		Name:                 interfaceName,
+		MTU:                  n.mtu,
+		LinkAddress:          mac,
+		Addresses:            []sentryapi.IPWithPrefix{{Address: address.To4(), PrefixLen: prefixLen}},
+		Routes:               []sentryapi.Route{{Destination: *subnet}},
+		Multicast:            true,
+		IsProxy:              true,
+		NumChannels:          1,
+		ProcessorsPerChannel: 1,
+		// The link is a local socket, which neither corrupts nor splits packets.
+		TXChecksumOffload: true,
+		RXChecksumOffload: true,
+		QDisc:             config.QDiscNone,
+	}
+	defaultRoute := sentryapi.Route{
+		Destination: net.IPNet{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)},
+		Gateway:     net.ParseIP(n.gateway).To4(),
+	}
+
 	args := &sentryapi.CreateLinksAndRoutesArgs{
-		LoopbackLinks: []sentryapi.LoopbackLink{sentryapi.DefaultLoopbackLink},
-		FDBasedLinks: []sentryapi.FDBasedLink{{
-			Name: "eth0", MTU: n.mtu, LinkAddress: mac, Multicast: true, IsProxy: true, NumChannels: 1, ProcessorsPerChannel: 1,
-			Addresses: []sentryapi.IPWithPrefix{{Address: address.To4(), PrefixLen: prefix}},
-			Routes:    []sentryapi.Route{{Destination: *subnet}},
-			// The link is a socket: it corrupts nothing, and splits nothing.
-			TXChecksumOffload: true, RXChecksumOffload: true, QDisc: config.QDiscNone,
-		}},
-		Defaultv4Gateway: sentryapi.DefaultRoute{Name: "eth0", Route: sentryapi.Route{Destination: everywhere, Gateway: net.ParseIP(n.gateway).To4()}},
+		LoopbackLinks:    []sentryapi.LoopbackLink{sentryapi.DefaultLoopbackLink},
+		FDBasedLinks:     []sentryapi.FDBasedLink{guestLink},
+		Defaultv4Gateway: sentryapi.DefaultRoute{Name: interfaceName, Route: defaultRoute},
 	}
 	args.Files = []*os.File{link}
 	return args, nil

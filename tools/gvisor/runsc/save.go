@@ -2,7 +2,7 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -12,27 +12,44 @@ import (
 	"gvisor.dev/gvisor/runsc/sandbox"
 )
 
-func kernelFile(conf *config.Config) string { return filepath.Join(conf.RootDir, "kernel.json") }
+// saveAction writes a checkpoint of a running guest, and lets the guest continue.
+type saveAction struct{ dir string }
 
-// remember leaves what save needs to find a kernel.
-func remember(conf *config.Config, kernel *sandbox.Sandbox) error {
-	content, err := json.Marshal(kernel)
-	return errors.Join(err, os.WriteFile(kernelFile(conf), content, 0o600))
+func (s *saveAction) SetFlags(f *flag.FlagSet) {
+	f.StringVar(&s.dir, "into", "", "an empty directory for the checkpoint")
 }
 
-// save writes a checkpoint, and lets the guest run on.
-type save struct{ into string }
-
-func (s *save) SetFlags(f *flag.FlagSet) { f.StringVar(&s.into, "into", "", "an empty folder") }
-
-func (s *save) run(conf *config.Config) error {
-	var kernel sandbox.Sandbox
-	content, err := os.ReadFile(kernelFile(conf))
-	if err == nil {
-		err = json.Unmarshal(content, &kernel)
-	}
+func (s *saveAction) run(conf *config.Config) error {
+	sentry, err := readSentryFile(conf)
 	if err != nil {
 		return err
 	}
-	return kernel.Checkpoint(conf, id, s.into, sandbox.CheckpointOpts{Compression: statefile.CompressionLevelNone, Resume: true})
+	options := sandbox.CheckpointOpts{Compression: statefile.CompressionLevelNone, Resume: true}
+	if err := sentry.Checkpoint(conf, containerID, s.dir, options); err != nil {
+		return fmt.Errorf("write the checkpoint: %w", err)
+	}
+	return nil
+}
+
+// sentryFile returns the path of the file in which start tells save how to reach the sentry.
+func sentryFile(conf *config.Config) string { return filepath.Join(conf.RootDir, "kernel.json") }
+
+func writeSentryFile(conf *config.Config, sentry *sandbox.Sandbox) error {
+	content, err := json.Marshal(sentry)
+	if err != nil {
+		return fmt.Errorf("encode the sentry's state: %w", err)
+	}
+	return os.WriteFile(sentryFile(conf), content, 0o600)
+}
+
+func readSentryFile(conf *config.Config) (*sandbox.Sandbox, error) {
+	content, err := os.ReadFile(sentryFile(conf))
+	if err != nil {
+		return nil, err
+	}
+	var sentry sandbox.Sandbox
+	if err := json.Unmarshal(content, &sentry); err != nil {
+		return nil, fmt.Errorf("decode the sentry's state: %w", err)
+	}
+	return &sentry, nil
 }

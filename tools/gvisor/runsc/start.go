@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/control/client"
 	"gvisor.dev/gvisor/runsc/boot/sentryapi"
@@ -15,73 +16,110 @@ import (
 	"gvisor.dev/gvisor/runsc/specutils"
 )
 
-// The descriptors that the driver passes.
-const linkFD, driverFD = 3, 4
+// The descriptors that the driver passes after the three standard streams.
+const (
+	linkFD   = 3
+	driverFD = 4
+)
 
-// start starts a kernel before the driver has to say what it is to run. Each speaks in lines:
+// startAction starts a sentry first, and only then waits for the driver to say what the sentry is to run. The sentry
+// can therefore start while its checkpoint is still being written or fetched. The two sides exchange three lines:
 //
-//	start:  the kernel's PID
-//	driver: the folder of a checkpoint, or nothing for a boot
+//	start:  the sentry's PID
+//	driver: the directory of a checkpoint, or an empty line to boot
 //	start:  "running"
-type start struct {
+//
+// A runner starts the runsc of whichever release wrote a checkpoint, so this protocol must not change.
+type startAction struct {
 	bundle  string
-	network network
+	network networkFlags
 }
 
-func (s *start) SetFlags(f *flag.FlagSet) {
-	f.StringVar(&s.bundle, "bundle", "", "the folder of the OCI spec")
-	s.network.setFlags(f)
+func (s *startAction) SetFlags(f *flag.FlagSet) {
+	f.StringVar(&s.bundle, "bundle", "", "the directory of the OCI bundle")
+	s.network.register(f)
 }
 
-func (s *start) run(conf *config.Config) (err error) {
-	link, driver := os.NewFile(linkFD, "link"), os.NewFile(driverFD, "driver")
+func (s *startAction) run(conf *config.Config) error {
+	link := os.NewFile(linkFD, "link")
+	driver := os.NewFile(driverFD, "driver")
 	spec, err := specutils.ReadSpec(s.bundle, specutils.SpecOpts{Conf: conf})
 	if err != nil {
-		return err
+		return fmt.Errorf("read the OCI config: %w", err)
 	}
-	kernel, err := create(conf, spec, s.bundle)
+	sentry, err := createSentry(conf, spec, s.bundle)
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if err != nil {
-			_ = unix.Kill(kernel.Getpid(), unix.SIGKILL)
-		}
-	}()
-	if _, err := fmt.Fprintln(driver, kernel.Getpid()); err != nil {
+
+	if err := s.runGuest(conf, spec, sentry, link, driver); err != nil {
+		_ = unix.Kill(sentry.Getpid(), unix.SIGKILL)
 		return err
 	}
-	if err := remember(conf, kernel); err != nil {
+	return nil
+}
+
+// runGuest holds the exchange with the driver, and boots or restores the guest.
+func (s *startAction) runGuest(
+	conf *config.Config, spec *specs.Spec, sentry *sandbox.Sandbox, link, driver *os.File,
+) error {
+	if _, err := fmt.Fprintln(driver, sentry.Getpid()); err != nil {
+		return fmt.Errorf("send the sentry's PID: %w", err)
+	}
+	if err := writeSentryFile(conf, sentry); err != nil {
 		return err
 	}
 	line, err := bufio.NewReader(driver).ReadString('\n')
 	if err != nil {
-		return err
+		return fmt.Errorf("wait for the driver: %w", err)
 	}
 	checkpoint := strings.TrimSuffix(line, "\n")
-	interfaces, err := s.network.interfaces(link)
+
+	network, err := s.network.sentryArgs(link)
 	if err != nil {
 		return err
-	} else if interfaces.IsRestore = checkpoint != ""; interfaces.IsRestore {
-		err = kernel.Restore(conf, spec, id, checkpoint, sandbox.DirectIOOff, true, interfaces)
+	}
+	if checkpoint == "" {
+		err = boot(sentry, network)
 	} else {
-		err = boot(kernel, interfaces)
+		err = restore(conf, spec, sentry, checkpoint, network)
 	}
-	if err == nil {
-		_, err = fmt.Fprintln(driver, "running")
+	if err != nil {
+		return err
 	}
-	return err
+
+	if _, err := fmt.Fprintln(driver, "running"); err != nil {
+		return fmt.Errorf("answer the driver: %w", err)
+	}
+	return nil
 }
 
-// boot is the sandbox's StartRoot, which would copy the network from a namespace.
-func boot(kernel *sandbox.Sandbox, interfaces *sentryapi.CreateLinksAndRoutesArgs) error {
-	conn, err := client.ConnectTo(kernel.ControlSocketPath)
+// boot replaces Sandbox.StartRoot, which would copy the network's configuration from a network namespace.
+func boot(sentry *sandbox.Sandbox, network *sentryapi.CreateLinksAndRoutesArgs) error {
+	conn, err := client.ConnectTo(sentry.ControlSocketPath)
 	if err != nil {
-		return err
+		return fmt.Errorf("connect to the sentry: %w", err)
 	}
 	defer conn.Close()
-	if err := conn.Call(sentryapi.ContMgrSetNetworkArgs, interfaces, nil); err != nil {
-		return err
+
+	if err := conn.Call(sentryapi.ContMgrSetNetworkArgs, network, nil); err != nil {
+		return fmt.Errorf("configure the network: %w", err)
 	}
-	return conn.Call(sentryapi.ContMgrRootContainerStart, new(id), nil)
+	if err := conn.Call(sentryapi.ContMgrRootContainerStart, new(containerID), nil); err != nil {
+		return fmt.Errorf("start the guest agent: %w", err)
+	}
+	return nil
+}
+
+func restore(
+	conf *config.Config, spec *specs.Spec, sentry *sandbox.Sandbox,
+	checkpoint string, network *sentryapi.CreateLinksAndRoutesArgs,
+) error {
+	const loadInBackground = true
+	network.IsRestore = true
+	err := sentry.Restore(conf, spec, containerID, checkpoint, sandbox.DirectIOOff, loadInBackground, network)
+	if err != nil {
+		return fmt.Errorf("load the checkpoint: %w", err)
+	}
+	return nil
 }

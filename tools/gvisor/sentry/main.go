@@ -1,4 +1,4 @@
-// Command sentry is gVisor's kernel, with a quicker start.
+// Command sentry is gVisor's kernel, with two changes that make it start faster.
 package main
 
 import (
@@ -15,33 +15,56 @@ import (
 	"gvisor.dev/gvisor/runsc/gvisorbinaries"
 )
 
-// startTime is longer than a start takes, and than a short sandbox lives.
-const startTime = 5 * time.Second
+// startupPeriod is longer than a start takes, and longer than a short-lived sandbox lives.
+const startupPeriod = 5 * time.Second
 
 func main() {
 	if boot := slices.Index(os.Args, "boot"); boot >= 0 {
-		// It is nobody already. With this flag it drops its capabilities where it stands, and not by running itself
-		// a second time. That way would keep one, if it still had it.
-		const inPlace = "--apply-caps=true"
-		if slices.Contains(os.Args, "--setup-root") && !slices.Contains(os.Args, inPlace) && dropPtrace() {
-			os.Args = slices.Insert(os.Args, boot+1, inPlace)
-		}
-		// The first collection waits until the start is over, or the heap has 32 MB. What the start leaves is then given back.
-		usual := debug.SetGCPercent(800)
-		runtime.AddCleanup(new([64]byte), func(usual int) { debug.SetGCPercent(usual) }, usual)
-		time.AfterFunc(startTime, debug.FreeOSMemory)
+		avoidReexec(boot)
+		delayGarbageCollection()
 	}
 	sentrycli.Main(&gvisorbinaries.GvisorSentry)
 }
 
-func dropPtrace() bool {
-	header, sets := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, new([2]unix.CapUserData)
+// avoidReexec makes the sentry drop its capabilities in the running process, instead of by executing itself a second
+// time. That is enough here, because the process already runs as the user nobody. boot is the index of the boot
+// subcommand in os.Args.
+//
+// Dropping in place would keep CAP_SYS_PTRACE if the process still had it, so that capability is dropped first.
+func avoidReexec(boot int) {
+	const dropInPlace = "--apply-caps=true"
+	if !slices.Contains(os.Args, "--setup-root") || slices.Contains(os.Args, dropInPlace) {
+		return
+	}
+	if dropPtraceCapability() {
+		os.Args = slices.Insert(os.Args, boot+1, dropInPlace)
+	}
+}
+
+// dropPtraceCapability removes CAP_SYS_PTRACE from every thread, and reports whether it succeeded.
+func dropPtraceCapability() bool {
+	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	sets := new([2]unix.CapUserData)
 	if unix.Capget(header, &sets[0]) != nil {
 		return false
 	}
-	for _, set := range []*uint32{&sets[0].Effective, &sets[0].Permitted, &sets[0].Inheritable} {
-		*set &^= 1 << unix.CAP_SYS_PTRACE
-	}
-	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(sets)), 0) //nolint:gosec // x/sys changes one thread
+
+	const ptrace = 1 << unix.CAP_SYS_PTRACE
+	sets[0].Effective &^= ptrace
+	sets[0].Permitted &^= ptrace
+	sets[0].Inheritable &^= ptrace
+	//nolint:gosec // unix.Capset would only change the calling thread
+	_, _, errno := syscall.AllThreadsSyscall(
+		unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(sets)), 0)
 	return errno == 0
+}
+
+// delayGarbageCollection puts off the first collection until the heap reaches 32 MB or startupPeriod has passed. At the
+// end of that period, the garbage of the start is returned to the host.
+func delayGarbageCollection() {
+	usual := debug.SetGCPercent(800)
+	// The first collection frees this object, and its cleanup then restores the usual setting.
+	sentinel := new([64]byte)
+	runtime.AddCleanup(sentinel, func(percent int) { debug.SetGCPercent(percent) }, usual)
+	time.AfterFunc(startupPeriod, debug.FreeOSMemory)
 }
