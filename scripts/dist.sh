@@ -1,5 +1,8 @@
 #!/bin/sh
-# Packs bin/paddock into dist/: a tarball, a .deb, the image, the chart, the SDKs' packages and their checksums. Usage: dist.sh VERSION
+# Writes the files of a release into dist/: a tarball, a .deb, the container image, the Helm chart, the SDKs' packages
+# and their checksums. `make dist` first builds bin/paddock and the SDKs.
+#
+# Usage: dist.sh VERSION
 set -eu
 cd "$(dirname "$0")/.."
 version=$1
@@ -9,11 +12,20 @@ umask 022
 rm -rf dist "$stage"
 mkdir -p dist
 
+# Usage: pack_tarball OUT DIRECTORY [TAR_OPTION...], where DIRECTORY is within $stage.
+pack_tarball() {
+  out=$1
+  directory=$2
+  shift 2
+  tar --create --gzip --file="$out" --directory="$stage" \
+    --sort=name --owner=0 --group=0 --numeric-owner "$@" "$directory"
+}
+
 name=paddock-$version-linux-$arch
 install -D -m 755 -t "$stage/$name" bin/paddock
 install -m 644 -t "$stage/$name" README.md LICENSE NOTICE .build/NOTICES deploy/systemd/paddock.service
 install -D -m 644 -t "$stage/$name/docs" docs/*.md docs/*.png
-tar --create --gzip --file="dist/$name.tar.gz" --directory="$stage" --sort=name --owner=0 --group=0 --numeric-owner "$name"
+pack_tarball "dist/$name.tar.gz" "$name"
 
 if command -v dpkg-deb >/dev/null; then
   deb=$stage/deb
@@ -36,15 +48,15 @@ Description: disposable Linux computers for AI agents
 EOF
   dpkg-deb --root-owner-group -Zgzip --build "$deb" "dist/paddock_${version}_$arch.deb" >/dev/null
 else
-  echo "There is no dpkg-deb here, so there is no .deb." >&2
+  echo "Skipping the .deb, because dpkg-deb is not installed." >&2
 fi
 
 go run ./deploy/image --version "$version" --out "dist/paddock-$version-$arch.oci.tar"
 
-# As `helm package` would, so that a release needs no Helm.
+# This does the work of `helm package`, so that building a release does not need Helm.
 cp -R deploy/helm/paddock "$stage/paddock"
 sed -i -E "s/^(version|appVersion): .*/\1: \"$version\"/" "$stage/paddock/Chart.yaml"
-tar --create --gzip --file="dist/paddock-chart-$version.tgz" --directory="$stage" --sort=name --owner=0 --group=0 --numeric-owner --mtime=@0 paddock
+pack_tarball "dist/paddock-chart-$version.tgz" paddock --mtime=@0
 
 find .build/sdk -maxdepth 1 -type f -exec cp -t dist {} +
 

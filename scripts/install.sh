@@ -1,5 +1,7 @@
 #!/bin/sh
-# Copies bin/paddock, its licences and its shell completions under a prefix. Usage: install.sh PREFIX
+# Installs bin/paddock, its licences and its shell completions under PREFIX, such as /usr/local.
+#
+# Usage: install.sh PREFIX
 set -eu
 root=$(dirname "$0")/..
 install -D -m 755 -t "$1/bin" "$root/bin/paddock"

@@ -1,6 +1,8 @@
 #!/bin/sh
-# Runs a command, and fails if the race detector of any process that it starts has reported a race.
-# A server's or a runner's own output is removed with its home, so the reports go to a folder instead.
+# Runs a command, and fails if the race detector reported a race in any process that the command started. The reports go
+# to a temporary directory, because the logs of a test's server and runners are deleted with the server's home.
+#
+# Usage: no-races.sh COMMAND [ARG...]
 set -eu
 reports=$(mktemp -d)
 trap 'rm -rf "$reports"' EXIT

@@ -1,5 +1,8 @@
 #!/bin/sh
-# Installs those of the named Debian packages that are missing.
+# Installs each of the named Debian packages that is missing. It looks for the package's program or file, so it also
+# recognises software that was installed in another way.
+#
+# Usage: packages.sh PACKAGE...
 set -eu
 
 missing=
@@ -15,19 +18,22 @@ for package; do
 done
 [ -n "$missing" ] || exit 0
 
-# Not an error: the base template can come from an image, and a missing tool fails by itself.
-give_up() {
+# Being unable to install is only a warning. The base template can be built from an image instead, and any other step
+# that needs a missing tool reports that by itself.
+warn_and_exit() {
   echo "Missing system packages:$missing. $1" >&2
   exit 0
 }
-command -v apt-get >/dev/null || give_up "Install them with your package manager."
+command -v apt-get >/dev/null || warn_and_exit "Install them with your package manager."
 sudo=
 if [ "$(id -u)" != 0 ]; then
   sudo=sudo
-  { sudo -n true || { [ -t 0 ] && sudo -v; }; } 2>/dev/null || give_up "Ask an administrator to install them."
+  # Ask for a password only on a terminal.
+  { sudo -n true || { [ -t 0 ] && sudo -v; }; } 2>/dev/null || warn_and_exit "Ask an administrator to install them."
 fi
 
 echo "Installing$missing" >&2
 $sudo apt-get -qq update
-# shellcheck disable=SC2086 # a list of words
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends $missing >/dev/null
+# shellcheck disable=SC2086 # $missing is a list of words
+$sudo env DEBIAN_FRONTEND=noninteractive \
+  apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends $missing >/dev/null

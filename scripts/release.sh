@@ -1,5 +1,7 @@
 #!/bin/sh
-# Builds a released commit, without its dashboard, and its base template. Usage: release.sh COMMIT FOLDER
+# Builds an earlier release and its base template in DIRECTORY, for the upgrade tests. The dashboard is left out.
+#
+# Usage: release.sh COMMIT DIRECTORY
 set -eu
 cd "$(dirname "$0")/.."
 if ! git cat-file -e "$1^{commit}" 2>/dev/null && ! git fetch --quiet --unshallow; then
@@ -9,5 +11,5 @@ fi
 rm -rf "$2"
 mkdir -p "$2"
 git archive "$1" | tar -x -C "$2"
-# Not with this make's own flags, which may say that bin/paddock is not to be built.
+# The calling make's flags are dropped, because they may say not to build bin/paddock.
 MAKEFLAGS='' make -C "$2" base HAS_NODE=

@@ -1,18 +1,24 @@
 #!/bin/sh
-# Unpacks Debian packages into a folder without installing them, so that no service starts: unpack.sh FOLDER PACKAGE...
+# Downloads Debian packages and unpacks them into DIRECTORY. They are not installed, so none of their services start.
+#
+# Usage: unpack.sh DIRECTORY PACKAGE...
 set -eu
 
-command -v apt-get >/dev/null || { echo "These tests take $* from Debian's packages. Run them on Debian or Ubuntu." >&2; exit 1; }
-folder=$1
+directory=$1
 shift
-rm -rf "$folder" "$folder.new"
-mkdir -p "$folder.new"
+if ! command -v apt-get >/dev/null; then
+  echo "These tests need the Debian packages $*. Run them on Debian or Ubuntu." >&2
+  exit 1
+fi
+
+rm -rf "$directory" "$directory.new"
+mkdir -p "$directory.new"
 (
-  cd "$folder.new"
+  cd "$directory.new"
   download() { apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@"; }
   download "$@" 2>/dev/null || { apt-get -qq update && download "$@"; }
   for package in *.deb; do
     dpkg-deb --extract "$package" . && rm "$package"
   done
 )
-mv "$folder.new" "$folder"
+mv "$directory.new" "$directory"

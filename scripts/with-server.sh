@@ -1,5 +1,8 @@
 #!/bin/sh
-# Runs a command with a home of its own, which is shut down and removed afterwards.
+# Runs a command with a temporary PADDOCK_HOME, in which the CLI starts a server on first use. Afterwards the server is
+# shut down and the home is deleted.
+#
+# Usage: with-server.sh COMMAND [ARG...]
 set -eu
 unset PADDOCK_URL PADDOCK_API_KEY
 paddock=$(cd "$(dirname "$0")/.." && pwd)/bin/paddock

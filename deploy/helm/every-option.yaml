@@ -1,4 +1,4 @@
-# Values that turn on each part of the chart, for its lint and its test.
+# These values turn on every part of the chart, so that its lint and its test render every template.
 imagePullSecrets: [{name: pull}]
 database: {existingSecret: database}
 storage: {url: "s3://bucket/prefix?region=eu-west-1", existingSecret: storage}

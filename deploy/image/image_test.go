@@ -16,20 +16,28 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func inputs(t *testing.T) options {
+// setUpInputs changes to a new directory that has every input file, and returns options that name those files.
+func setUpInputs(t *testing.T) options {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	for _, name := range []string{"program", "LICENSE", "NOTICE", "NOTICES", "one.crt", "two.crt"} {
 		require.NoError(t, os.WriteFile(name, []byte(name), 0o600))
 	}
-	return options{repository: "localhost/paddock", version: "1.2.3", out: "dist/image.tar", program: "program", notices: "NOTICES", roots: "."}
+	return options{
+		repository: "localhost/paddock",
+		version:    "1.2.3",
+		out:        "dist/image.tar",
+		program:    "program",
+		notices:    "NOTICES",
+		roots:      ".",
+	}
 }
 
 func TestTheArchiveIsReproducibleAndInBothFormats(t *testing.T) {
 	var archives [2][]byte
 	var o options
 	for i := range archives {
-		o = inputs(t)
+		o = setUpInputs(t)
 		require.NoError(t, run(o))
 		archives[i], _ = os.ReadFile(o.out)
 	}
@@ -45,25 +53,32 @@ func TestTheArchiveIsReproducibleAndInBothFormats(t *testing.T) {
 	require.NoError(t, validate.Index(index))
 }
 
-func TestTheFilesLieOverTheBase(t *testing.T) {
-	o := inputs(t)
+func TestPaddocksLayerIsOnTopOfTheBase(t *testing.T) {
+	o := setUpInputs(t)
 	o.base = "base.tar"
 	o.env = []string{"A=b"}
 	base, err := os.Create(o.base)
 	require.NoError(t, err)
-	require.NoError(t, errors.Join(writeTar(base, []member{{name: "etc/passwd", content: []byte("old")}, {name: "etc/issue", content: []byte("Debian")}}), base.Close()))
+	baseFiles := []tarEntry{fileEntry("etc/passwd", []byte("old")), fileEntry("etc/issue", []byte("Debian"))}
+	require.NoError(t, writeTar(base, baseFiles))
+	require.NoError(t, base.Close())
+
 	image, err := build(o)
 	require.NoError(t, err)
 
 	found := map[string]string{}
 	root := tar.NewReader(mutate.Extract(image))
-	for header, err := root.Next(); !errors.Is(err, io.EOF); header, err = root.Next() {
+	for {
+		header, err := root.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
 		require.NoError(t, err)
 		content, _ := io.ReadAll(root)
 		found[header.Name] = string(content)
 	}
 	require.Equal(t, "Debian", found["etc/issue"])
-	require.Equal(t, users, found["etc/passwd"])
+	require.Equal(t, passwdFile, found["etc/passwd"])
 	require.Equal(t, "program", found["usr/bin/paddock"])
 	require.Contains(t, found["etc/ssl/certs/ca-certificates.crt"], "\none.crt\ntwo.crt\n")
 	config, err := image.ConfigFile()
@@ -72,7 +87,7 @@ func TestTheFilesLieOverTheBase(t *testing.T) {
 }
 
 func TestAnImageNeedsRoots(t *testing.T) {
-	o := inputs(t)
+	o := setUpInputs(t)
 	o.roots = filepath.Join(t.TempDir(), "none")
 	require.ErrorContains(t, run(o), "has no CA roots")
 }

@@ -1,10 +1,10 @@
-{{/* The values of each kind of sandbox pod that is turned on, with what the kind implies, as YAML. */}}
+{{/* Returns, as YAML, the values of each enabled kind of sandbox pod, merged with the defaults of that kind. */}}
 {{- define "paddock.kinds" -}}
 {{- $image := include "paddock.image" . -}}
 {{- $kinds := dict "gvisor" (merge (deepCopy .Values.gvisor) (dict "wall" "gvisor" "image" $image)) -}}
 {{- if .Values.microvm.enabled -}}
   {{- $implied := dict "wall" "qemu_emulated" "image" (print .Values.image.repository "-microvm:" (include "paddock.tag" . | splitList "@" | first)) -}}
-  {{- /* The monitor runs as another user, who is given its disks and no capability. */ -}}
+  {{- /* The runner needs these to give the disks to the monitor's user, and to start it without capabilities. */ -}}
   {{- $_ := set $implied "capabilities" (list "CHOWN" "FOWNER" "KILL" "NET_ADMIN" "SETFCAP" "SETPCAP") -}}
   {{- if eq .Values.microvm.accel "kvm" -}}
     {{- $implied = merge (dict "wall" "qemu" "limits" (dict "paddock.run/kvm" 1)) $implied -}}

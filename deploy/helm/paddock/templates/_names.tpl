@@ -1,4 +1,4 @@
-{{/* At most 50 characters, which leaves room for a suffix. */}}
+{{/* The base name of all objects. It has at most 50 characters, which leaves room for a suffix. */}}
 {{- define "paddock.name" -}}
 {{- $name := ternary .Release.Name (print .Release.Name "-paddock") (contains "paddock" .Release.Name) -}}
 {{- .Values.fullnameOverride | default $name | trunc 50 | trimSuffix "-" -}}
@@ -32,13 +32,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 paddock.run/installation: {{ include "paddock.name" . | quote }}
 {{- end -}}
 
-{{/* The labels that select pods. It takes (list $ ROLE). */}}
+{{/* The labels that select the pods of one role. The argument is (list $ ROLE). */}}
 {{- define "paddock.role" -}}
 paddock.run/installation: {{ include "paddock.name" (first .) | quote }}
 paddock.run/role: {{ last . }}
 {{- end -}}
 
-{{/* Those of a dict's fields that are not empty, as YAML. */}}
+{{/* Returns the non-empty fields of a dict, as YAML. */}}
 {{- define "paddock.given" -}}
 {{- range $field, $value := . }}
 {{- if $value }}

@@ -5,7 +5,7 @@
   "home" "/var/lib/paddock/home"
   "cache" "/var/lib/paddock/cache"
   "listen" ":8700"
-  "storage" (required "Give storage.url, as s3://BUCKET/PREFIX?region=REGION." .Values.storage.url)
+  "storage" (required "Set storage.url, in the form s3://BUCKET/PREFIX?region=REGION." .Values.storage.url)
   "master-key" "/run/paddock/keys/master-key"
   "operator-key" "/run/paddock/keys/operator-key"
   "replica-address" "[$(POD_IP)]:8701"
@@ -31,7 +31,7 @@
 {{- end -}}
 {{- range $key, $value := .Values.settings -}}
   {{- if or (hasKey $all $key) (eq $key "database") -}}
-    {{- fail (printf "The chart sets %s itself. Take it out of settings, and use its own value in values.yaml." $key) -}}
+    {{- fail (printf "The chart sets %s itself. Remove it from settings, and use the chart's own value for it." $key) -}}
   {{- end -}}
   {{- $_ := set $all $key $value -}}
 {{- end -}}
@@ -55,7 +55,7 @@
   {{- else if kindIs "string" $value }}
   value: {{ quote $value }}
   {{- else }}
-  {{- /* quote alone would write a million as 1e+06. */}}
+  {{- /* Without toJson, quote would write a million as 1e+06. */}}
   value: {{ toJson $value | quote }}
   {{- end }}
 {{- end }}

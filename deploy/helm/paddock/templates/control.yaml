@@ -18,11 +18,11 @@ spec:
   template:
     metadata:
       labels: {{- merge (fromYaml $role) (dict "app.kubernetes.io/name" "paddock") $control.podLabels | toYaml | nindent 8 }}
-      # Control reads the pod templates and its credentials when it starts, so a change to them replaces it.
+      # The server only reads the pod templates and its credentials at start, so a change to them must restart it.
       annotations: {{- merge (dict "paddock.run/checksum" (sha256sum $read)) $control.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
-      # A Service named paddock would else set variables that look like settings.
+      # Otherwise a Service named paddock would add PADDOCK_* variables, which the server would take for settings.
       enableServiceLinks: false
       terminationGracePeriodSeconds: {{ $control.terminationGracePeriodSeconds }}
       securityContext:
@@ -54,7 +54,7 @@ spec:
           ports:
             - {name: api, containerPort: 8700}
             - {name: replicas, containerPort: 8701}
-          # No probe depends on the database, so its absence restarts nothing.
+          # No probe depends on the database, so a database outage does not restart the server.
           startupProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ $scheme }}}
             periodSeconds: 1

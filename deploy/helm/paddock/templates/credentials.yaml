@@ -1,8 +1,8 @@
 {{- if eq (empty .Values.database.url) (empty .Values.database.existingSecret) }}
-{{- fail "Give one of database.url, as postgres://USER:PASSWORD@HOST/DATABASE, and database.existingSecret." }}
+{{- fail "Set exactly one of database.url (postgres://USER:PASSWORD@HOST/DATABASE) and database.existingSecret." }}
 {{- end }}
 {{- if and .Values.storage.existingSecret .Values.storage.accessKeyID }}
-{{- fail "Give only one of storage.accessKeyID and storage.existingSecret." }}
+{{- fail "Set only one of storage.accessKeyID and storage.existingSecret." }}
 {{- end }}
 {{- with .Values.database.url }}
 ---
@@ -24,6 +24,6 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "paddock.labels" . | nindent 4 }}
 data:
-  AWS_ACCESS_KEY_ID: {{ required "Give storage.accessKeyID too." .Values.storage.accessKeyID | b64enc | quote }}
-  AWS_SECRET_ACCESS_KEY: {{ required "Give storage.secretAccessKey too." .Values.storage.secretAccessKey | b64enc | quote }}
+  AWS_ACCESS_KEY_ID: {{ required "Set storage.accessKeyID together with storage.secretAccessKey." .Values.storage.accessKeyID | b64enc | quote }}
+  AWS_SECRET_ACCESS_KEY: {{ required "Set storage.secretAccessKey together with storage.accessKeyID." .Values.storage.secretAccessKey | b64enc | quote }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- if .Values.ingress.enabled }}
-{{- $hosts := list (required "An Ingress needs publicURL, for its host." .Values.publicURL | urlParse).hostname }}
+{{- $hosts := list (required "An Ingress needs publicURL, which gives the Ingress its host name." .Values.publicURL | urlParse).hostname }}
 {{- with .Values.portURL }}
 {{- $hosts = append $hosts (print "*." (urlParse .).hostname) }}
 {{- end }}

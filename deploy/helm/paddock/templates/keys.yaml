@@ -8,7 +8,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "paddock.labels" . | nindent 4 }}
   annotations:
-    # Nothing that was stored can be read without the master key.
+    # An uninstall keeps this Secret, because none of the stored data can be decrypted without the master key.
     helm.sh/resource-policy: keep
 data:
   master-key: {{ get $kept "master-key" | default (print "paddock-master-key-1:" (randBytes 32 | sha256sum) | b64enc) | quote }}

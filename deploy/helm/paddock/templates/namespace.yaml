@@ -1,6 +1,6 @@
 {{- $namespace := include "paddock.sandboxNamespace" . }}
 {{- if eq $namespace .Release.Namespace }}
-{{- fail "sandboxes.namespace is the release's own, where a pod could mount the master key. Name another." }}
+{{- fail "sandboxes.namespace is the release's own namespace, where a pod could mount the master key. Choose another." }}
 {{- end }}
 {{- if .Values.sandboxes.createNamespace }}
 apiVersion: v1
@@ -9,7 +9,7 @@ metadata:
   name: {{ quote $namespace }}
   labels:
     {{- include "paddock.labels" . | nindent 4 }}
-    # No pod here is privileged, but no lower level allows hostPath or SYS_ADMIN.
+    # No pod here runs privileged, but the stricter levels forbid hostPath volumes and SYS_ADMIN.
     pod-security.kubernetes.io/enforce: privileged
     pod-security.kubernetes.io/audit: privileged
     pod-security.kubernetes.io/warn: privileged

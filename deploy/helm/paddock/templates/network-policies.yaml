@@ -20,7 +20,7 @@ spec:
       from:
         - podSelector:
             matchLabels: {{- $control | nindent 14 }}
-    # `paddock selftest` runs its mock servers in a control pod, on free ports.
+    # `paddock selftest` runs its mock servers in a server's pod, on whichever ports are free.
     - from:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: {{ include "paddock.sandboxNamespace" . | quote }}}

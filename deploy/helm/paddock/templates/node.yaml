@@ -1,6 +1,7 @@
 {{- $name := print (include "paddock.name" .) "-node" }}
 {{- $role := include "paddock.role" (list . "node") }}
-{{- /* It goes wherever a pod of any kind may: each kind's selector is one term, and one with none opens every node. */}}
+{{- /* The DaemonSet runs on every node that can have a sandbox. Each kind's nodeSelector becomes one affinity term,
+and a kind without a nodeSelector means all nodes. */}}
 {{- $terms := list }}
 {{- $tolerations := list }}
 {{- $anywhere := false }}
@@ -52,7 +53,7 @@ spec:
             privileged: false
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            # Root owns the kubelet's folders.
+            # Only root can write to the kubelet's directories.
             runAsUser: 0
             runAsGroup: 0
             capabilities: {drop: [ALL]}
@@ -62,7 +63,7 @@ spec:
             - {name: cache, mountPath: /var/lib/paddock}
             - {name: device-plugins, mountPath: /kubelet/device-plugins}
             - {name: seccomp, mountPath: /kubelet/seccomp}
-            # To see which devices there are. The pod's cgroup lets it open none.
+            # This shows which devices the node has. The pod's cgroup does not let the pod open any of them.
             - {name: dev, mountPath: /node/dev, readOnly: true}
             - {name: identity, mountPath: /run/paddock/identity, readOnly: true}
       volumes:
@@ -74,6 +75,6 @@ spec:
           hostPath: {path: {{ print .Values.node.kubeletRoot "/seccomp" | quote }}, type: DirectoryOrCreate}
         - name: dev
           hostPath: {path: /dev, type: Directory}
-        # Control makes it, so these pods wait for control's first start.
+        # The server creates this Secret, so these pods wait until the server has started once.
         - name: identity
           secret: {secretName: {{ $name }}, defaultMode: 0400}

@@ -1,4 +1,5 @@
-{{- /* Control makes each sandbox's pod from one of these. It adds the name, the size, the identity, and mounts from the cache. */}}
+{{- /* The server creates each sandbox's pod from one of these templates. It adds the pod's name, its resources, its
+TLS identity and its mounts from the node's cache. */}}
 {{- $all := .Values.sandboxes }}
 {{- range $name, $kind := include "paddock.kinds" . | fromYaml }}
 ---
@@ -46,7 +47,7 @@ template:
           capabilities:
             drop: [ALL]
             add: {{ concat $all.capabilities ($kind.capabilities | default list) | uniq | toJson }}
-          # A runtime's own profiles refuse the mounts and the pivot_root that build the wall.
+          # A container runtime's default profiles forbid the mounts and the pivot_root that set up the isolation.
           appArmorProfile: {type: Unconfined}
           seccompProfile: {type: Localhost, localhostProfile: paddock/sandbox.json}
         terminationMessagePolicy: FallbackToLogsOnError

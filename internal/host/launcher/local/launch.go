@@ -46,7 +46,11 @@ func (l *Launcher) launch(ctx context.Context, spec launcher.Spec) error {
 		return err
 	}
 
-	limits := cgroup.Limits{CPUs: spec.Resources.CPUs, Memory: spec.Resources.HardMemory(), Threads: spec.Resources.HardProcesses()}
+	limits := cgroup.Limits{
+		CPUs:    spec.Resources.CPUs,
+		Memory:  spec.Resources.HardMemory(),
+		Threads: spec.Resources.HardProcesses(),
+	}
 	if err := config.Cgroup.Create(limits); err != nil {
 		return fmt.Errorf("create the runner's cgroup: %w", err)
 	}
