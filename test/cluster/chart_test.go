@@ -55,8 +55,8 @@ func testChart(t *testing.T, s *site) {
 	t.Run("wrong values are refused", func(t *testing.T) {
 		for value, reason := range map[string]string{
 			"control.replica=3":           "replica",
-			"database.existingSecret=":    "Give one of database.url",
-			"storage.url=":                "Give storage.url",
+			"database.existingSecret=":    "Set exactly one of database.url",
+			"storage.url=":                "Set storage.url",
 			"settings.listen=:80":         "The chart sets listen itself",
 			"sandboxes.namespace=default": "could mount the master key",
 			"publicURL=":                  "An Ingress needs publicURL",
