@@ -109,12 +109,16 @@ func checkPathStaysWithinRule(t testing.TB, raw string) bool {
 func TestRandomPathsStayWithinTheirRule(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	allowed := 0
-	for range 10_000 {
+	rounds := 10_000
+	if testing.Short() {
+		rounds = 2000
+	}
+	for range rounds {
 		if checkPathStaysWithinRule(t, randomText(random, pathPieces)) {
 			allowed++
 		}
 	}
-	require.Greater(t, allowed, 100)
+	require.Greater(t, allowed, rounds/100)
 }
 
 func FuzzMatch(f *testing.F) {

@@ -55,15 +55,23 @@ func TestEchoesInCommonEncodingsAreMasked(t *testing.T) {
 		requireMasked(t, secretWithSymbols, echo)
 	}
 	for secret, echo := range map[string]string{
-		`a\\%41&amp;\n-secret`:  url.QueryEscape(`a\\\\%41&amp;\\n-secret`),
-		"clé-secrète":           `cl\u00e9-secr%C3%A8te`,
-		"élan-secret":           `\u00e9lan-secret`,
-		"two words-a":           "two+words-a",
-		"???>>>???>>>":          base64.URLEncoding.EncodeToString([]byte("???>>>???>>>")),
-		strings.Repeat(`\`, 20): strings.Repeat(`\`, 80),
+		`a\\%41&amp;\n-secret`: url.QueryEscape(`a\\\\%41&amp;\\n-secret`),
+		"clé-secrète":          `cl\u00e9-secr%C3%A8te`,
+		"élan-secret":          `\u00e9lan-secret`,
+		"two words-a":          "two+words-a",
+		"???>>>???>>>":         base64.URLEncoding.EncodeToString([]byte("???>>>???>>>")),
 	} {
 		requireMasked(t, secret, echo)
 	}
+}
+
+// Each backslash could be itself or part of an escape, so a search that explored every combination would never finish.
+func TestRunOfBackslashesIsMasked(t *testing.T) {
+	length := 20
+	if testing.Short() {
+		length = 6
+	}
+	requireMasked(t, strings.Repeat(`\`, length), strings.Repeat(`\`, 4*length))
 }
 
 // escapeRandomly picks one scheme, and escapes a random subset of text. The scheme's own escape character is always
@@ -85,8 +93,18 @@ func escapeRandomly(random *rand.Rand, text string) string {
 
 func TestAnyMixOfEscapesIsMaskedWhereverAStreamIsCut(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 400 {
-		secret := []string{secretWithSymbols, secret, `%25\\u0041&#38;x`}[random.IntN(3)]
+	secrets := []string{secretWithSymbols, secret, `%25\\u0041&#38;x`}
+	patterns := map[string]*Patterns{}
+	for _, secret := range secrets {
+		patterns[secret] = Compile(secret)
+	}
+	rounds := 400
+	if testing.Short() {
+		rounds = 40
+	}
+
+	for range rounds {
+		secret := secrets[random.IntN(len(secrets))]
 		start := secret[:MinSecret]
 		echo := secret[MinSecret:]
 		for range 1 + random.IntN(maxNesting) {
@@ -96,7 +114,7 @@ func TestAnyMixOfEscapesIsMaskedWhereverAStreamIsCut(t *testing.T) {
 		for i := range noise {
 			noise[i] = byte(0x80 + random.IntN(0x80))
 		}
-		masker := NewMasker(Compile(secret))
+		masker := NewMasker(patterns[secret])
 		sent := string(noise) + start + echo + "."
 		got, err := io.ReadAll(masker.MaskStream(&choppedReader{[]byte(sent), []byte{byte(random.IntN(256))}}))
 		require.NoError(t, err)

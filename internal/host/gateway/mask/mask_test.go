@@ -20,7 +20,9 @@ import (
 
 const secret = `sk-sk-a/b+c"d<0123456789`
 
-func newMasker() *Masker { return NewMasker(Compile(secret)) }
+var secretPatterns = Compile(secret)
+
+func newMasker() *Masker { return NewMasker(secretPatterns) }
 
 func TestEverySpellingIsMasked(t *testing.T) {
 	for _, echo := range []string{
@@ -62,12 +64,12 @@ func checkStreamMatchesText(t testing.TB, text string, sizes []byte) {
 	shown := 0
 	require.NotContains(t, want, secret)
 	for i := range got {
-		shown++
 		if got[i] == want[i] {
 			shown = 0
-		} else {
-			require.Equal(t, text[i], got[i], "byte %d of %q", i, text)
+			continue
 		}
+		shown++
+		require.Equal(t, text[i], got[i], "byte %d of %q", i, text)
 		require.Less(t, shown, MinSecret, "%q became %q", text, got)
 	}
 }
