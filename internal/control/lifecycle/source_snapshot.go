@@ -113,7 +113,7 @@ func (s *Service) startRequest(
 	if err != nil {
 		return nil, err
 	}
-	request := runner.StartRequest(template, box.Resources)
+	request := runner.NewStartRequest(template, box.Resources)
 	request.Volumes = attached
 	return request, nil
 }

@@ -49,7 +49,7 @@ func (h thisHost) prepareRestore(ctx context.Context, spec launcher.Spec) {
 	client := h.fleet.Client(spec.ID)
 	defer client.Close()
 	// If this fails, the start meets the same failure, and explains it.
-	_, _ = client.Prepare(ctx, &runnerpb.PrepareRequest{Image: spec.Image, Shape: runner.Shape(spec.Resources)})
+	_, _ = client.Prepare(ctx, &runnerpb.PrepareRequest{Image: spec.Image, Shape: runner.ResourcesToProto(spec.Resources)})
 }
 
 func (thisHost) stage(

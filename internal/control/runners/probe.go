@@ -31,7 +31,7 @@ type probe struct {
 func (f *Fleet) TrialBoot(ctx context.Context, isolation sandbox.Isolation) error {
 	resources := sandbox.Resources{CPUs: 1, Memory: 128 << 20, Disk: sandbox.MinDisk, Processes: 64}
 	spec := launcher.Spec{ID: ids.New(ids.Runner), Isolation: isolation, Resources: resources}
-	request := runner.StartRequest(&image.Manifest{User: "root"}, resources)
+	request := runner.NewStartRequest(&image.Manifest{User: "root"}, resources)
 	request.Build = true
 	if err := f.Start(ctx, spec, request); err != nil {
 		return err

@@ -177,8 +177,8 @@ func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, pre
 func checkValue(value string) (string, error) {
 	value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
 	switch {
-	case len(value) < mask.MinSecret:
-		return "", errdefs.New(errdefs.Invalid, "the secret's value is empty, or under %d bytes", mask.MinSecret).WithHint("check that it was passed whole")
+	case len(value) < mask.MinSecretLength:
+		return "", errdefs.New(errdefs.Invalid, "the secret's value is empty, or under %d bytes", mask.MinSecretLength).WithHint("check that it was passed whole")
 	case len(value) > MaxValue:
 		return "", errdefs.New(errdefs.TooLarge, "the secret's value is over %s", sandbox.FormatBytes(MaxValue)).WithHint("check that it is the right file")
 	case !httpguts.ValidHeaderFieldValue(value):

@@ -193,7 +193,7 @@ func (j *job) try(ctx context.Context, m *image.Manifest) error {
 		return err
 	}
 	defer fleet.Discard(spec.ID)
-	err := fleet.Start(ctx, spec, runner.StartRequest(m, spec.Resources))
+	err := fleet.Start(ctx, spec, runner.NewStartRequest(m, spec.Resources))
 	if failure, ok := errors.AsType[*sandbox.Failure](err); ok {
 		return errdefs.New(errdefs.TemplateFailed, "the template does not start: %s", failure.Message).WithHint("check its start and ready commands, which run with no network")
 	}

@@ -74,7 +74,7 @@ func (s *poolSet) boot(ctx context.Context, p *pool, id string) {
 		Image:     p.template.Image,
 		Warm:      true,
 	}
-	request := runner.StartRequest(p.template, p.kind.Resources)
+	request := runner.NewStartRequest(p.template, p.kind.Resources)
 	request.Rehearse = true
 	err := s.fleet.Start(ctx, spec, request)
 

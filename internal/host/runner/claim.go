@@ -47,7 +47,7 @@ func (r *Runner) Claim(ctx context.Context, req *runnerpb.ClaimRequest) (*runner
 	if _, err := m.agent.Agent.Configure(ctx, settings); err != nil {
 		return nil, err
 	}
-	return &runnerpb.ClaimResponse{Wall: string(r.config.Wall)}, nil
+	return &runnerpb.ClaimResponse{Wall: string(r.config.Backend)}, nil
 }
 
 func (r *Runner) setOwnerIfUnclaimed(owner *runnerpb.Owner) {

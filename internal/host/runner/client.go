@@ -62,7 +62,7 @@ func (c *Client) Guest(owner *runnerpb.Owner) *guestapi.Client {
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // NewStartRequest returns the request to start a guest from a template, with some resources.
-func StartRequest(template *image.Manifest, resources sandbox.Resources) *runnerpb.StartRequest {
+func NewStartRequest(template *image.Manifest, resources sandbox.Resources) *runnerpb.StartRequest {
 	return &runnerpb.StartRequest{
 		Template: &runnerpb.Template{
 			Digest: template.Digest(),
@@ -74,12 +74,12 @@ func StartRequest(template *image.Manifest, resources sandbox.Resources) *runner
 			Ready:  template.Ready,
 			Warm:   template.Warm,
 		},
-		Shape: Shape(resources),
+		Shape: ResourcesToProto(resources),
 	}
 }
 
 // ResourcesToProto converts resources to their form in the runner's protocol.
-func Shape(resources sandbox.Resources) *runnerpb.Shape {
+func ResourcesToProto(resources sandbox.Resources) *runnerpb.Shape {
 	return &runnerpb.Shape{
 		Cpus:      resources.CPUs,
 		Memory:    resources.Memory,

@@ -49,7 +49,7 @@ func newFixture(t *testing.T, options ...func(*Config)) *fixture {
 	fake.state.capability = guestapi.Capability
 	config := Config{
 		Driver:     fake,
-		Wall:       sandbox.BackendGVisor,
+		Backend:    sandbox.BackendGVisor,
 		Dir:        t.TempDir(),
 		WarmDir:    t.TempDir(),
 		CaptureDir: t.TempDir(),
@@ -76,7 +76,7 @@ func newClaimedFixture(t *testing.T, options ...func(*Config)) *fixture {
 
 func newStartRequest() *runnerpb.StartRequest {
 	template := &runnerpb.Template{Digest: "digest", Env: map[string]string{"A": "template", "B": "template"}}
-	return &runnerpb.StartRequest{Template: template, Shape: Shape(resources)}
+	return &runnerpb.StartRequest{Template: template, Shape: ResourcesToProto(resources)}
 }
 
 func (f *fixture) startAndClaim() {

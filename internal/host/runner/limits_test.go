@@ -101,7 +101,7 @@ func TestGuestWithItsOwnOOMKillerIsLeftToIt(t *testing.T) {
 
 func TestIdleGuestIsNotPolledUntilItDoesSomething(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, func(config *Config) { config.MemoryBounded = true })
+		f := newFixture(t, func(config *Config) { config.HasMemoryCgroup = true })
 		activity := make(chan struct{}, 1)
 		f.fake.update(func(state *guestState) {
 			state.activity = activity
@@ -124,7 +124,7 @@ func TestHeartbeatIsAheadOfALiveGuestAndEndsWithIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var deadline atomic.Pointer[time.Time]
 		f := newClaimedFixture(t, func(config *Config) {
-			config.Beat = func(until time.Time) { deadline.Store(&until) }
+			config.Heartbeat = func(until time.Time) { deadline.Store(&until) }
 		})
 		for range 20 {
 			advance(maxPollInterval / 3)

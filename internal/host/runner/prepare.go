@@ -48,7 +48,7 @@ func (r *Runner) newSpec(imageName string, resources *runnerpb.Shape) driver.Spe
 		Image:        imagePath,
 		Resources:    resourcesFromProto(resources),
 		Volumes:      r.hostMountDir,
-		IdlePriority: r.config.OwnCPUGroup,
+		IdlePriority: r.config.HasCPUCgroup,
 		Reserve:      r.config.Reserve,
 	}
 }

@@ -42,9 +42,9 @@ const journalLimit = 32 << 20
 type Config struct {
 	Driver driver.Driver
 	// Backend is the isolation backend that Driver implements.
-	Wall sandbox.Backend
+	Backend sandbox.Backend
 	// BootVersion identifies everything besides Driver.Runtime that a boot depends on, such as the guest's kernel.
-	Edition string
+	BootVersion string
 
 	// Images holds the templates' images.
 	Images image.Cache
@@ -65,15 +65,15 @@ type Config struct {
 	// CountThreads makes the watchdog enforce the process limit. Set it if no cgroup does.
 	CountThreads bool
 	// HasMemoryCgroup is set if a cgroup enforces the hard limit on memory.
-	MemoryBounded bool
+	HasMemoryCgroup bool
 	// HasCPUCgroup is set if the runner and its guest have a cgroup with its own share of the CPUs.
-	OwnCPUGroup bool
+	HasCPUCgroup bool
 	// ColdBoot makes the guest neither start from a warm checkpoint nor save one.
-	Cold bool
+	ColdBoot bool
 
 	// Heartbeat, if set, is called repeatedly with the time by which it will be called again if the guest is still
 	// alive. From the last such time, a server that was not running can tell when the guest died.
-	Beat func(until time.Time)
+	Heartbeat func(until time.Time)
 }
 
 // Runner implements runnerpb.RunnerServiceHandler.

@@ -45,7 +45,7 @@ func (r *Runner) startMachine(ctx context.Context, req *runnerpb.StartRequest) (
 		m, err = r.restoreSandbox(ctx, req)
 		return m, true, err
 	}
-	if req.GetBuild() || r.config.Cold {
+	if req.GetBuild() || r.config.ColdBoot {
 		m, err = r.bootTemplate(ctx, req)
 		return m, false, err
 	}

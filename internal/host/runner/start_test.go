@@ -69,7 +69,7 @@ func TestWarmCheckpointIsNotUsedForADifferentGuest(t *testing.T) {
 
 func TestColdBootNeitherUsesNorSavesAWarmCheckpoint(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, warmHost(t), func(config *Config) { config.Cold = true })
+		f := newFixture(t, warmHost(t), func(config *Config) { config.ColdBoot = true })
 		_, err := f.Start(t.Context(), newStartRequest())
 		require.NoError(t, err)
 		require.Equal(t, []string{"boot", "configure"}, f.takeCalls())
@@ -211,7 +211,7 @@ func TestPreparedBackendIsUsedOnlyIfItFits(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t)
-			_, err := f.Prepare(t.Context(), &runnerpb.PrepareRequest{Shape: Shape(resources)})
+			_, err := f.Prepare(t.Context(), &runnerpb.PrepareRequest{Shape: ResourcesToProto(resources)})
 			require.NoError(t, err)
 
 			req := newRestoreRequest()

@@ -33,7 +33,7 @@ func BranchName(captureID string, index int) string {
 
 // mountsVolumesOnHost reports whether volumes are mounted on the host and passed into the guest. That is needed for
 // gVisor, whose own FUSE cannot map a file into memory. A microVM mounts its volumes itself.
-func (r *Runner) mountsVolumesOnHost() bool { return r.config.Wall == sandbox.BackendGVisor }
+func (r *Runner) mountsVolumesOnHost() bool { return r.config.Backend == sandbox.BackendGVisor }
 
 // openVolumes opens the working copies of the sandbox's volumes. They stay open until the runner exits.
 func (r *Runner) openVolumes(ctx context.Context, req *runnerpb.StartRequest) error {

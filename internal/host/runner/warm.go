@@ -26,7 +26,7 @@ type warmCheckpoint struct{ dir string }
 
 // warmCheckpointFor names the checkpoint by a hash of everything that affects the booted guest.
 func (r *Runner) warmCheckpointFor(req *runnerpb.StartRequest) warmCheckpoint {
-	runtime := r.config.Driver.Runtime() + r.config.Edition
+	runtime := r.config.Driver.Runtime() + r.config.BootVersion
 	if r.hostMountDir != "" {
 		runtime += " volumes"
 	}

@@ -50,11 +50,11 @@ type watchdog struct {
 
 // runWatchdog watches a machine until its guest stops.
 func runWatchdog(m *machine, config Config) {
-	w := &watchdog{machine: m, countThreads: config.CountThreads, heartbeat: heartbeat{notify: config.Beat}}
+	w := &watchdog{machine: m, countThreads: config.CountThreads, heartbeat: heartbeat{notify: config.Heartbeat}}
 
 	// The watchdog may sleep through idle periods only if cgroups enforce the hard limits. A missed wake-up then merely
 	// delays the killing of a process.
-	if guest, ok := m.guest.(driver.ActivityNotifier); ok && config.MemoryBounded && !config.CountThreads {
+	if guest, ok := m.guest.(driver.ActivityNotifier); ok && config.HasMemoryCgroup && !config.CountThreads {
 		w.activity = guest.Activity()
 	}
 	w.run()

@@ -36,7 +36,7 @@ type Machine struct {
 // Boot starts an image. name is what its audit events are about, and trust the root certificate to install, if any.
 func Boot(ctx context.Context, fleet *runners.Fleet, spec launcher.Spec, name, trust string, egress []byte) (*Machine, error) {
 	spec.ID, spec.Resources = ids.New(ids.Runner), spec.Resources.ClampTo(fleet.MaxResources())
-	req := runner.StartRequest(&image.Manifest{Image: spec.Image, User: "root"}, spec.Resources)
+	req := runner.NewStartRequest(&image.Manifest{Image: spec.Image, User: "root"}, spec.Resources)
 	req.Build = true
 	req.Trust = trust
 	if err := fleet.Admit(ctx, spec.Resources); err != nil {

@@ -105,8 +105,8 @@ func TestAnyMixOfEscapesIsMaskedWhereverAStreamIsCut(t *testing.T) {
 
 	for range rounds {
 		secret := secrets[random.IntN(len(secrets))]
-		start := secret[:MinSecret]
-		echo := secret[MinSecret:]
+		start := secret[:MinSecretLength]
+		echo := secret[MinSecretLength:]
 		for range 1 + random.IntN(maxNesting) {
 			echo = escapeRandomly(random, echo)
 		}

@@ -55,11 +55,11 @@ func (e encoding) isFiller(char rune) bool {
 func (e encoding) revealingLength() int {
 	switch e {
 	case encodingHex:
-		return 2*MinSecret - 1
+		return 2*MinSecretLength - 1
 	case encodingBase64:
-		return MinSecret + 1
+		return MinSecretLength + 1
 	default:
-		return MinSecret
+		return MinSecretLength
 	}
 }
 
@@ -91,7 +91,7 @@ func base64Forms(text string) []form {
 		encoded := base64.RawStdEncoding.EncodeToString(append(make([]byte, shift), text...))
 		start := (shift*bitsPerByte + bitsPerChar - 1) / bitsPerChar
 		end := (shift + len(text)) * bitsPerByte / bitsPerChar
-		if end-start >= 2*MinSecret {
+		if end-start >= 2*MinSecretLength {
 			forms = append(forms, form{encoded[start:end], encodingBase64})
 		}
 	}

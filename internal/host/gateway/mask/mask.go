@@ -17,7 +17,7 @@ import (
 //
 // It is also how much of a secret's beginning makes a stream wait for more data. With a lower value, any message that
 // happened to end in the secret's first letter would stall.
-const MinSecret = 4
+const MinSecretLength = 4
 
 // Patterns holds a set of secrets in each form in which a server might echo them. It is immutable.
 type Patterns struct {
@@ -33,7 +33,7 @@ func Compile(secrets ...string) *Patterns {
 		forms := formsOf(secret)
 		// The password in USER:PASSWORD, and the token in "Bearer TOKEN", may be echoed without the first part.
 		lastPart := secret[strings.LastIndexAny(secret, ": ")+1:]
-		if len(lastPart) >= 2*MinSecret {
+		if len(lastPart) >= 2*MinSecretLength {
 			forms = append(forms, formsOf(lastPart)...)
 		}
 		for _, f := range forms {
@@ -44,7 +44,7 @@ func Compile(secrets ...string) *Patterns {
 }
 
 func (p *Patterns) addForm(f form) {
-	if len(f.text) < MinSecret {
+	if len(f.text) < MinSecretLength {
 		return
 	}
 	first := firstCharIndex(rune(f.text[0]))

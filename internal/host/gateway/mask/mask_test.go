@@ -70,7 +70,7 @@ func checkStreamMatchesText(t testing.TB, text string, sizes []byte) {
 		}
 		shown++
 		require.Equal(t, text[i], got[i], "byte %d of %q", i, text)
-		require.Less(t, shown, MinSecret, "%q became %q", text, got)
+		require.Less(t, shown, MinSecretLength, "%q became %q", text, got)
 	}
 }
 

@@ -41,7 +41,7 @@ func Run(t *testing.T, open func() launcher.Launcher, base *image.Manifest) {
 	require.Error(t, original.Launch(ctx, duplicate), "an ID can only be launched once")
 
 	owner := &runnerpb.Owner{Sandbox: "box", Epoch: 2}
-	_, err := clientOf(original, id).Start(ctx, runner.StartRequest(base, resources))
+	_, err := clientOf(original, id).Start(ctx, runner.NewStartRequest(base, resources))
 	require.NoError(t, err)
 	claimed, err := clientOf(original, id).Claim(ctx, &runnerpb.ClaimRequest{Owner: owner, Hostname: "box"})
 	require.NoError(t, err)

@@ -65,24 +65,24 @@ func (c runnerConfig) serveConfig(dir string) runner.Config {
 	heartbeat := func(until time.Time) { _ = os.Chtimes(filepath.Join(dir, lockFile), time.Time{}, until) }
 
 	config := runner.Config{
-		EmptyImage:    c.Runtime.BootImage,
-		Dir:           dir,
-		Images:        image.Cache{Dir: c.Cache, Own: c.TeamImages},
-		WarmDir:       c.WarmDir,
-		CaptureDir:    c.CaptureDir,
-		VolumeDir:     c.VolumeDir,
-		Reserve:       diskspace.Reserve(c.Reserve),
-		OwnCPUGroup:   c.Cgroup.Has(cgroup.CPU),
-		Cold:          c.GPU != "" || c.ColdBoot,
-		Beat:          heartbeat,
-		MemoryBounded: c.Cgroup.Has(cgroup.Memory),
-		CountThreads:  !c.Cgroup.Has(cgroup.Pids),
+		EmptyImage:      c.Runtime.BootImage,
+		Dir:             dir,
+		Images:          image.Cache{Dir: c.Cache, Own: c.TeamImages},
+		WarmDir:         c.WarmDir,
+		CaptureDir:      c.CaptureDir,
+		VolumeDir:       c.VolumeDir,
+		Reserve:         diskspace.Reserve(c.Reserve),
+		HasCPUCgroup:    c.Cgroup.Has(cgroup.CPU),
+		ColdBoot:        c.GPU != "" || c.ColdBoot,
+		Heartbeat:       heartbeat,
+		HasMemoryCgroup: c.Cgroup.Has(cgroup.Memory),
+		CountThreads:    !c.Cgroup.Has(cgroup.Pids),
 	}
 
 	if c.MicroVM != nil {
 		config.Driver = c.MicroVM
-		config.Wall = c.MicroVM.Backend()
-		config.Edition = c.MicroVM.Kernel + c.MicroVM.Initramfs
+		config.Backend = c.MicroVM.Backend()
+		config.BootVersion = c.MicroVM.Kernel + c.MicroVM.Initramfs
 		return config
 	}
 	config.Driver = &gvisor.Driver{
@@ -92,7 +92,7 @@ func (c runnerConfig) serveConfig(dir string) runner.Config {
 		Rootless:  c.Rootless,
 		GPU:       c.GPU,
 	}
-	config.Wall = sandbox.BackendGVisor
+	config.Backend = sandbox.BackendGVisor
 	return config
 }
 

@@ -120,7 +120,7 @@ func TestArchiveSalvagesLikeTheDirectory(t *testing.T) {
 
 	salvageArchive := func() ([]byte, bool) {
 		var buffer bytes.Buffer
-		require.NoError(t, Pack(&buffer, os.DirFS(dir)))
+		require.NoError(t, WriteArchive(&buffer, os.DirFS(dir)))
 		archive, err := zip.NewReader(bytes.NewReader(buffer.Bytes()), int64(buffer.Len()))
 		require.NoError(t, err)
 		return salvageAll(t, archive)

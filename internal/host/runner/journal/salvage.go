@@ -52,7 +52,7 @@ func readSegment(runnerDir fs.FS, name string) (Batch, error) {
 
 // WriteArchive writes a dead runner's journal as a ZIP archive. On any host, Salvage gives the same result for the
 // archive as it does here for the runner's directory.
-func Pack(w io.Writer, runnerDir fs.FS) error {
+func WriteArchive(w io.Writer, runnerDir fs.FS) error {
 	archive := zip.NewWriter(w)
 	err := addJournal(archive, runnerDir)
 	if err := errors.Join(err, archive.Close()); err != nil {

@@ -124,7 +124,7 @@ func (p *pod) handleStop(reply io.Writer, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if err := journal.Pack(reply, files); err != nil {
+	if err := journal.WriteArchive(reply, files); err != nil {
 		return fmt.Errorf("send the journal: %w", err)
 	}
 	return nil
