@@ -20,6 +20,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -63,7 +64,9 @@ func New(t testing.TB, opts ...Option) *Plane {
 	t.Helper()
 	seed, err := loadSeed()
 	require.NoError(t, err)
-	home := t.TempDir()
+	home, err := newHome()
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, os.RemoveAll(home)) })
 	require.NoError(t, seed.copyTo(home))
 
 	p := newPlane(home, opts...)

@@ -11,12 +11,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"testing/fstest"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/templates"
-	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/debian"
 	builtin "github.com/paddock-run/paddock/templates"
@@ -24,8 +24,9 @@ import (
 
 const cacheDir = "cache"
 
-// seed is the files that every new home starts with: a migrated database, and a cache with the built-in templates.
-type seed fstest.MapFS
+// seed is the files that every new home starts with, by their paths: those of a server that has started once, and the
+// built-in templates. So all the planes of a test binary have the same master key and signing keys.
+type seed map[string][]byte
 
 // loadSeed returns the seed, which is built once for the test binary.
 var loadSeed = outsideBubbles(buildSeed)
@@ -50,22 +51,20 @@ func outsideBubbles[T any](build func() (T, error)) func() (T, error) {
 }
 
 func buildSeed() (seed, error) {
-	home, err := os.MkdirTemp("", "controltest")
+	home, err := newHome()
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(home)
 
 	ctx := context.Background()
-	db, err := database.OpenSQLite(ctx, filepath.Join(home, databaseFile))
-	if err != nil {
-		return nil, fmt.Errorf("create the database: %w", err)
-	}
-	if err := db.Close(); err != nil {
-		return nil, fmt.Errorf("close the new database: %w", err)
-	}
 	if err := installBuiltIns(ctx, home); err != nil {
 		return nil, fmt.Errorf("install the built-in templates: %w", err)
+	}
+	first := newPlane(home)
+	startErr := first.start()
+	if err := errors.Join(startErr, first.close()); err != nil {
+		return nil, fmt.Errorf("run the first server: %w", err)
 	}
 
 	files, err := readSeed(home)
@@ -78,24 +77,49 @@ func buildSeed() (seed, error) {
 	return files, nil
 }
 
+// newHome creates a home that the caller must remove. The home is in memory if there is room, because a server on a
+// disk spends most of a test waiting for fsync.
+func newHome() (string, error) {
+	const memoryDir, minFree = "/dev/shm", 1 << 30
+	parent := os.TempDir()
+	var stat unix.Statfs_t
+	if unix.Statfs(memoryDir, &stat) == nil && int64(stat.Bavail)*stat.Bsize >= minFree {
+		parent = memoryDir
+	}
+	home, err := os.MkdirTemp(parent, "paddock-controltest-")
+	if err != nil {
+		return "", err
+	}
+	// The database's ballast would take 32 MiB in every home.
+	return home, os.Symlink(os.DevNull, filepath.Join(home, databaseFile+"-ballast"))
+}
+
 func readSeed(home string) (seed, error) {
 	files := seed{}
-	dir := os.DirFS(home)
-	for _, pattern := range []string{databaseFile, cacheDir + "/*/*"} {
-		names, _ := fs.Glob(dir, pattern) // the patterns are valid
-		for _, name := range names {
-			data, err := fs.ReadFile(dir, name)
-			if err != nil {
-				return nil, fmt.Errorf("read %s: %w", name, err)
-			}
-			files[name] = &fstest.MapFile{Data: data}
+	err := filepath.WalkDir(home, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
 		}
+		files[strings.TrimPrefix(path, home)], err = os.ReadFile(path)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("walk the home: %w", err)
 	}
 	return files, nil
 }
 
 func (s seed) copyTo(home string) error {
-	return os.CopyFS(home, fstest.MapFS(s))
+	for name, data := range s {
+		path := filepath.Join(home, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // warmUp stores a snapshot and reads it back. The chunk store's compressor and decompressor are shared by the whole
