@@ -78,14 +78,23 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*host, str
 	require.NoError(t, err)
 	root, err := ca.NewRoot()
 	require.NoError(t, err)
-	planner := &network.Planner{Settings: network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: time.Hour}, Store: db, Templates: oneTemplate{manifest}}
+	settings := network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: time.Hour}
+	planner := &network.Planner{Settings: settings, Store: db, Templates: oneTemplate{manifest}}
 	planner.Root, err = ca.Parse(root)
 	require.NoError(t, err)
 	records := &sandboxes.Service{DB: db, Runners: fleet}
 	service, err := lifecycle.Open(t.Context(), lifecycle.Config{
-		Sandboxes: records,
-		Planner:   planner, Log: log, Keys: ring, Snapshots: snapshots.New(t.Context(), snapshots.Config{Replicas: fleet.Replicas}), Replicas: fleet.Replicas,
-		DB: db, Templates: oneTemplate{manifest}, Fleet: fleet, Pools: warmpool.New(fleet, fleet.Replicas, 0, 0), MaxSandboxes: 10,
+		DB:           db,
+		Sandboxes:    records,
+		Replicas:     fleet.Replicas,
+		Templates:    oneTemplate{manifest},
+		Fleet:        fleet,
+		Pools:        warmpool.New(fleet, fleet.Replicas, 0, 0),
+		Planner:      planner,
+		Log:          log,
+		Snapshots:    snapshots.New(t.Context(), snapshots.Config{Replicas: fleet.Replicas}),
+		Keys:         ring,
+		MaxSandboxes: 10,
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() {
@@ -94,7 +103,8 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*host, str
 		require.NoError(t, db.Close())
 	})
 	guests := guestconn.New(db, records, service, fleet)
-	return &host{Service: service, records: records, fleet: fleet, commands: &commands.Service{Guests: guests, Log: log}}, dir
+	runs := &commands.Service{Guests: guests, Log: log}
+	return &host{Service: service, records: records, fleet: fleet, commands: runs}, dir
 }
 
 func requireFreed(t *testing.T, service *host, dir string) {

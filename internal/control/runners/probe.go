@@ -39,8 +39,8 @@ func (f *Fleet) TrialBoot(ctx context.Context, isolation sandbox.Isolation) erro
 	return f.Terminate(spec.ID)
 }
 
-// CheckIsolation fails with errdefs.IsolationUnavailable unless guests with an isolation can run here. For microVMs, a trial
-// guest must have booted, because /dev/kvm opens on some hosts where no kernel gets far.
+// CheckIsolation fails with errdefs.IsolationUnavailable unless guests with an isolation can run here. For
+// microVMs, a trial guest must have booted, because /dev/kvm opens on some hosts where no kernel gets far.
 func (f *Fleet) CheckIsolation(ctx context.Context, isolation sandbox.Isolation) (launcher.Backend, error) {
 	if isolation != sandbox.MicroVM {
 		return f.PrepareBackend(ctx, isolation)

@@ -137,7 +137,7 @@ func describeCrash(status launcher.Status) string {
 	return "its runner was killed, or the host restarted"
 }
 
-// Terminate stops and removes a runner. It takes no context, because it must finish even if the caller has stopped waiting.
+// Terminate stops and removes a runner. It takes no context, because it must finish even if its caller gives up.
 // After a failure, Collect tries again.
 func (f *Fleet) Terminate(id string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
