@@ -64,8 +64,9 @@ func saveFile(ctx context.Context, s *snapshots.Service, mebibytes int, written 
 }
 
 func TestLargeSavesDoNotHoldUpASmallOne(t *testing.T) {
-	const large = 68
+	const large = 6
 	s := serviceForSaves(t)
+	s.LimitSmallestLane(2 << 20)
 	var saving, begun sync.WaitGroup
 	finish := make(chan struct{})
 	for range 2 * runtime.NumCPU() {
