@@ -39,6 +39,7 @@ func openStored(t *testing.T, tampering string) storedHome {
 	_, err = raw.Exec(string(dump) + tampering)
 	require.NoError(t, err)
 	require.NoError(t, raw.Close())
+
 	var s storedHome
 	s.db, err = database.OpenSQLite(t.Context(), path)
 	require.NoError(t, err)
@@ -61,6 +62,7 @@ func (s storedHome) reveal(t *testing.T) (string, error) {
 }
 
 func TestTheReleasesSecretsAndAuditLogStillOpen(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	s := openStored(t, "")
 	value, err := s.reveal(t)
@@ -73,7 +75,9 @@ func TestTheReleasesSecretsAndAuditLogStillOpen(t *testing.T) {
 	box, err := s.db.SandboxByName(ctx, s.caller.Team, "kept")
 	require.NoError(t, err)
 	require.Equal(t, "deny b.example/admin/*", box.Network.Rules[0].String())
-	require.Equal(t, []int{1, 1, 9}, []int{len(box.Network.Grants), len(box.Ports), box.Network.Budget.Names})
+	require.Len(t, box.Network.Grants, 1)
+	require.Len(t, box.Ports, 1)
+	require.Equal(t, 9, box.Network.Budget.Names)
 
 	require.NoError(t, s.log.Record(ctx, audit.New(ctx, s.caller.Team, audit.TeamUpdate, "", nil)))
 	var export bytes.Buffer
@@ -90,6 +94,7 @@ func TestTheReleasesSecretsAndAuditLogStillOpen(t *testing.T) {
 const mismatch = "does not match its last checkpoint"
 
 func TestEditingTheDatabaseGainsNothing(t *testing.T) {
+	t.Parallel()
 	_, err := openStored(t, `UPDATE secrets SET scope = '["elsewhere.example"]'`).reveal(t)
 	require.ErrorContains(t, err, "authentication failed")
 
@@ -105,26 +110,28 @@ func TestEditingTheDatabaseGainsNothing(t *testing.T) {
 }
 
 func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
+	t.Parallel()
 	const unguarded = "DROP TRIGGER audit_events_stay; DROP TRIGGER audit_events_stay_the_same; "
-	for tampering, want := range map[string]string{
-		"DELETE FROM audit_events WHERE sequence > 9":                                   mismatch,
-		"DELETE FROM audit_events WHERE sequence = 3":                                   "it is event 4, but event 3 was expected",
-		"DELETE FROM audit_events WHERE sequence = 16":                                  "lost event 16",
-		"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16": mismatch,
-		"UPDATE audit_events SET leaf = replace(leaf, '127.0.0.1', '127.0.0.2')":        "at least one has been changed",
-		"UPDATE audit_events SET leaf = 'junk' WHERE sequence = 2":                      "line 2",
-		"UPDATE audit_events SET content = substr(content, 1, length(content) - 1)":     "cannot be opened",
+	for _, c := range []struct{ tampering, want string }{
+		{"DELETE FROM audit_events WHERE sequence > 9", mismatch},
+		{"DELETE FROM audit_events WHERE sequence = 3", "it is event 4, but event 3 was expected"},
+		{"DELETE FROM audit_events WHERE sequence = 16", "lost event 16"},
+		{"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16", mismatch},
+		{"UPDATE audit_events SET leaf = replace(leaf, '127.0.0.1', '127.0.0.2')", "at least one has been changed"},
+		{"UPDATE audit_events SET leaf = 'junk' WHERE sequence = 2", "line 2"},
+		{"UPDATE audit_events SET content = substr(content, 1, length(content) - 1)", "cannot be opened"},
 	} {
-		s := openStored(t, unguarded+tampering)
+		s := openStored(t, unguarded+c.tampering)
 		verdict, err := s.log.Verify(t.Context(), s.caller, "", "")
-		require.NoError(t, err, tampering)
-		require.Contains(t, verdict.Error, want, tampering)
-		require.False(t, verdict.Verified, tampering)
-		require.Empty(t, verdict.Checkpoint, tampering)
+		require.NoError(t, err, c.tampering)
+		require.Contains(t, verdict.Error, c.want, c.tampering)
+		require.False(t, verdict.Verified, c.tampering)
+		require.Empty(t, verdict.Checkpoint, c.tampering)
 	}
 }
 
 func TestALaterCheckpointFindsARollback(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	live := openStored(t, "")
 	restored := openStored(t, "")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/control/controltest"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
+	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
@@ -115,14 +116,16 @@ func TestTemplateBuild(t *testing.T) {
 
 func TestAFaultFailsOneStep(t *testing.T) {
 	t.Parallel()
-	plane := controltest.New(t)
-	target := plane.Target(plane.Create(lifecycle.Request{}).ID)
+	synctest.Test(t, func(t *testing.T) {
+		plane := controltest.New(t)
+		target := plane.Target(plane.Create(lifecycle.Request{}).ID)
 
-	plane.Faults.FailNext(controltest.Capture, controltest.Refused)
-	_, err := plane.Lifecycle.Snapshot(t.Context(), target, lifecycle.SnapshotRequest{})
-	require.ErrorContains(t, err, controltest.ErrInjected.Error())
-	_, err = plane.Lifecycle.Snapshot(t.Context(), target, lifecycle.SnapshotRequest{})
-	require.NoError(t, err)
+		plane.Faults.FailNext(controltest.Capture, controltest.Refused)
+		_, err := plane.Lifecycle.Snapshot(t.Context(), target, lifecycle.SnapshotRequest{})
+		require.ErrorContains(t, err, controltest.ErrInjected.Error())
+		_, err = plane.Lifecycle.Snapshot(t.Context(), target, lifecycle.SnapshotRequest{})
+		require.NoError(t, err)
+	})
 }
 
 func TestTimePassesAtOnceUnderSynctest(t *testing.T) {
@@ -144,4 +147,26 @@ func BenchmarkNew(b *testing.B) {
 	for b.Loop() {
 		controltest.New(b).Stop()
 	}
+}
+
+func TestTheEventsOfAKilledRunnerAreCollected(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		plane := controltest.New(t)
+		box := plane.Create(lifecycle.Request{})
+		runner := plane.Runner(box.ID)
+		plane.Stop()
+		require.NoError(t, runner.Emit(audit.New(t.Context(), box.Team, audit.NetRequest, "GET http://a.example/", nil)))
+		runner.Kill()
+
+		plane.Start()
+		time.Sleep(time.Minute)
+		var export strings.Builder
+		require.NoError(t, plane.Log.Export(t.Context(), plane.Caller, "", func(line []byte) error {
+			_, err := export.Write(line)
+			return err
+		}))
+		require.Contains(t, export.String(), "http://a.example/")
+		require.NotContains(t, export.String(), `"`+string(audit.Gap)+`"`)
+	})
 }

@@ -54,7 +54,7 @@ func WithConfig(change func(*control.Config)) Option {
 }
 
 // WithProgram installs a program in every guest, or replaces a built-in program. Replacing "sh" intercepts all scripts.
-// To play a coding agent, install a program that speaks ACP and ask for the harness "acp:NAME".
+// [CodingAgent] makes a program that plays a coding agent.
 func WithProgram(name string, program Program) Option {
 	return func(o *options) { o.programs[name] = program }
 }

@@ -1,13 +1,18 @@
 package servertest_test
 
 import (
+	"context"
+	"errors"
 	"io"
 	"net/http"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/paddock-run/paddock/internal/control/controltest"
 	"github.com/paddock-run/paddock/internal/server/servertest"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -83,4 +88,54 @@ func TestAVolumeOutlivesItsSandbox(t *testing.T) {
 	content, err := outside.Read(ctx, "/out/copy")
 	require.NoError(t, err)
 	require.Equal(t, "numbers", string(content))
+}
+
+func TestACodingAgentTakesATurn(t *testing.T) {
+	t.Parallel()
+	agent := controltest.CodingAgent(func(_ context.Context, p *controltest.Process, prompt string) string {
+		assert.NoError(t, p.Guest().WriteFile(p.Path("request"), prompt))
+		return "done"
+	})
+	server := servertest.New(t, controltest.WithProgram("agent", agent))
+	ctx := t.Context()
+	box, err := server.Client.Create(ctx, paddock.CreateRequest{})
+	require.NoError(t, err)
+
+	turn, err := box.Prompt(ctx, paddock.PromptRequest{Prompt: "fix the bug", Harness: "acp:agent"})
+	require.NoError(t, err)
+	turn, err = server.Client.WaitTurn(ctx, turn.ID)
+	require.NoError(t, err)
+	require.Equal(t, paddock.TurnCompleted, turn.State)
+	require.Equal(t, "done", turn.Reply)
+	require.Equal(t, "fix the bug", server.Run(box.ID, "cat request"))
+}
+
+func TestADirectoryIsCopiedWatchedAndCompared(t *testing.T) {
+	t.Parallel()
+	server := servertest.New(t)
+	ctx := t.Context()
+	box, err := server.Client.Create(ctx, paddock.CreateRequest{})
+	require.NoError(t, err)
+	watch, err := box.Files.Watch(ctx, "/tmp", true)
+	require.NoError(t, err)
+
+	server.Run(box.ID, "echo text > /tmp/from/sub/file")
+	local := filepath.Join(t.TempDir(), "copy")
+	require.NoError(t, box.Files.Download(ctx, "/tmp/from", local))
+	_, err = box.Files.Upload(ctx, local, "/tmp/to")
+	require.NoError(t, err)
+	require.Equal(t, "text\n", server.Run(box.ID, "rm -r /tmp/from; cat /tmp/to/sub/file"))
+
+	errSeen := errors.New("the watch has seen the upload")
+	require.ErrorIs(t, watch.Follow(ctx, 0, func(change paddock.FileChange) error {
+		if change.Path == "/tmp/to/sub/file" {
+			return errSeen
+		}
+		return nil
+	}), errSeen)
+
+	changes, err := box.Changes(ctx, paddock.ChangesRequest{})
+	require.NoError(t, err)
+	require.NotEmpty(t, changes)
+	require.Equal(t, "/tmp/to/sub/file", changes[len(changes)-1].Path)
 }
