@@ -35,14 +35,14 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	config := s.config
 	s.Templates = templates.New(ctx, config.BuiltIns)
 	s.Secrets = &secrets.Service{Store: s.DB, Ring: s.Keyring}
-	planner, err := s.newPlanner(ctx)
+	var err error
+	s.Planner, err = s.newPlanner(ctx)
 	if err != nil {
 		return err
 	}
-	s.Planner = planner
 
 	s.Fleet = runners.New(config.Launcher, config.StartTimeout)
-	s.Fleet.Trust = planner.Trust()
+	s.Fleet.Trust = s.Planner.Trust()
 	s.Fleet.Replicas = s.Replicas
 	if err := s.openStorage(ctx); err != nil {
 		return err
@@ -54,12 +54,12 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	if config.SetCallbacks != nil {
 		config.SetCallbacks(Callbacks{FetchImage: s.Templates.Fetch, YieldWarmRunner: s.WarmPools.Yield})
 	}
-	if err := s.openTemplates(planner); err != nil {
+	s.Sandboxes = &sandboxes.Service{DB: config.LifecycleDB, Runners: s.Fleet}
+	if err := s.openTemplates(); err != nil {
 		return err
 	}
 	s.maintain(func() { s.Volumes.Run(ctx) })
 
-	s.Sandboxes = &sandboxes.Service{DB: config.LifecycleDB, Runners: s.Fleet}
 	s.Lifecycle, err = lifecycle.Open(ctx, lifecycle.Config{
 		DB:               config.LifecycleDB,
 		Sandboxes:        s.Sandboxes,
@@ -67,7 +67,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 		Templates:        s.Templates,
 		Fleet:            s.Fleet,
 		Pools:            s.WarmPools,
-		Planner:          planner,
+		Planner:          s.Planner,
 		Log:              s.Log,
 		Snapshots:        s.Snapshots,
 		Volumes:          s.Volumes,
@@ -81,9 +81,8 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	}
 	s.Guests = guestconn.New(config.LifecycleDB, s.Sandboxes, s.Lifecycle, s.Fleet)
 
-	// Sandboxes need templates and secrets, and those need sandboxes in turn: a template can be made from a sandbox,
-	// and a change to a secret reconfigures the sandboxes that use it.
-	s.Templates.Sandboxes = s.Sandboxes
+	// The lifecycle needs templates and secrets, and they need the lifecycle in turn: a template can be made from a
+	// sandbox, and a change to a secret reconfigures the sandboxes that use it.
 	s.Templates.Lifecycle = s.Lifecycle
 	s.Secrets.Sandboxes = s.Lifecycle
 
@@ -170,17 +169,18 @@ func (s *Services) openChunkStore(ctx context.Context) (*chunk.Store, error) {
 	return chunks, nil
 }
 
-func (s *Services) openTemplates(planner *network.Planner) error {
+func (s *Services) openTemplates() error {
 	return s.Templates.Open(templates.Config{
-		Store:    s.DB,
-		Planner:  planner,
-		Pools:    s.WarmPools,
-		Ring:     s.Keyring,
-		Replicas: s.Replicas,
-		Aliases:  s.config.Aliases,
-		Web:      s.config.BuildTransport,
-		Cool:     s.config.Host.PurgeWarmCheckpoints,
-		Forget:   s.config.ForgetImage,
+		Store:     s.DB,
+		Planner:   s.Planner,
+		Sandboxes: s.Sandboxes,
+		Pools:     s.WarmPools,
+		Ring:      s.Keyring,
+		Replicas:  s.Replicas,
+		Aliases:   s.config.Aliases,
+		Web:       s.config.BuildTransport,
+		Cool:      s.config.Host.PurgeWarmCheckpoints,
+		Forget:    s.config.ForgetImage,
 		Builder: &builder.Builder{
 			Store:     s.DB,
 			Fleet:     s.Fleet,
