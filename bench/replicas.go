@@ -55,8 +55,8 @@ func (in *installation) start(ctx context.Context, dir string, postgres *harness
 		config := server.Config{
 			Home: filepath.Join(dir, name), Cache: harness.Cache(), Storage: filepath.Join(dir, "store"), MasterKey: key, Database: in.url,
 			Cluster: server.Cluster{ReplicaAddress: "127.0.0.1:0"}, MaxSandboxes: server.NoLimit, PoolSize: 2, PoolMax: 16, StartTimeout: time.Minute,
-			Network: network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
-			Launch:  func(launcher.Launcher) launcher.Launcher { return pods }, Ready: func(e paddock.Endpoint) { ready <- e },
+			Network:      network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
+			WrapLauncher: func(launcher.Launcher) launcher.Launcher { return pods }, Ready: func(e paddock.Endpoint) { ready <- e },
 		}
 		in.running.Go(func() { ended <- server.Run(ctx, config) })
 		select {

@@ -130,8 +130,8 @@ func uploadTemplates() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		builtIns, _, loadErr := config.BuiltIns()
-		shelf, err := to.Shelf(ctx)
+		builtIns, _, loadErr := config.LoadBuiltIns()
+		shelf, err := to.OpenArtifactCache(ctx)
 		for err = cmp.Or(loadErr, err); err == nil && len(names) > 0; names = names[1:] {
 			err = builtIns.Upload(ctx, shelf, names[0])
 		}

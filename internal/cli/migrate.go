@@ -42,7 +42,7 @@ func (a *app) migrate() *cobra.Command {
 		report, err := source.Move(ctx, migrate.Target{
 			Database: database, Bucket: bucket, Progress: showCopying(),
 			Also: func(ctx context.Context, bucket blob.Bucket) error {
-				return config.Shelve(ctx, bucket, source.MasterKey)
+				return config.UploadArtifacts(ctx, bucket, source.MasterKey)
 			},
 		})
 		if err != nil {

@@ -40,8 +40,8 @@ func (s *storageSettings) apply(c *server.Config) (err error) {
 	c.Snapshots.CheckpointEvery = time.Duration(s.checkpointEvery)
 	c.Snapshots.CheckpointMax = int64(s.checkpointMax)
 	c.Snapshots.Grace = time.Duration(s.grace)
-	c.KeyChecks = time.Duration(s.keyChecks)
-	if c.KeyChecks < 100*time.Millisecond {
+	c.KeyCheckInterval = time.Duration(s.keyChecks)
+	if c.KeyCheckInterval < 100*time.Millisecond {
 		return errors.New("key-check-every must be at least 100ms")
 	}
 	return nil

@@ -51,8 +51,8 @@ type Settings struct {
 	Aliases map[string]string
 
 	Snapshots snapshots.Settings
-	// KeyChecks is how often the server checks that the teams' keys in an external KMS still work.
-	KeyChecks time.Duration
+	// KeyCheckInterval is how often the server checks that the teams' keys in an external KMS still work.
+	KeyCheckInterval time.Duration
 
 	Network network.Settings
 	// PortURL is the base URL of exposed ports. Each port's URL is a subdomain of it.
@@ -140,7 +140,7 @@ type LifecycleDatabase interface {
 func (c Config) withDefaults() Config {
 	c.MaxTemplateSize = cmp.Or(c.MaxTemplateSize, DefaultMaxTemplateSize)
 	c.GPUMaxTime = cmp.Or(c.GPUMaxTime, DefaultGPUMaxTime)
-	c.KeyChecks = cmp.Or(c.KeyChecks, defaultKeyCheckInterval)
+	c.KeyCheckInterval = cmp.Or(c.KeyCheckInterval, defaultKeyCheckInterval)
 	if c.ForgetImage == nil {
 		c.ForgetImage = func(string) {}
 	}

@@ -87,7 +87,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	s.Secrets.Sandboxes = s.Lifecycle
 
 	s.maintain(func() { s.Snapshots.Run(ctx) })
-	s.maintain(func() { s.Keyring.Watch(ctx, config.KeyChecks, s.lockOutTeam) })
+	s.maintain(func() { s.Keyring.Watch(ctx, config.KeyCheckInterval, s.lockOutTeam) })
 	s.background.Go(func() { s.Fleet.Collect(ctx, s.DB) })
 	s.background.Go(func() {
 		s.WarmPools.Run(ctx)

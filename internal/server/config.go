@@ -60,7 +60,7 @@ type Config struct {
 	Cluster      Cluster
 
 	// Launch, if set, receives the launcher and returns the launcher to use in its place.
-	Launch func(launcher.Launcher) launcher.Launcher
+	WrapLauncher func(launcher.Launcher) launcher.Launcher
 	// Ready, if set, is called with the server's URL and key once the server can be called.
 	Ready func(paddock.Endpoint)
 }

@@ -39,8 +39,8 @@ func (i Installation) Authority() (*mtls.Authority, error) {
 	return mtls.NewAuthority(seed)
 }
 
-// Shelf opens the installation's artifact cache.
-func (i Installation) Shelf(ctx context.Context) (*artifacts.Shelf, error) {
+// OpenArtifactCache opens the installation's artifact cache.
+func (i Installation) OpenArtifactCache(ctx context.Context) (*artifacts.Shelf, error) {
 	bucket, err := openBucket(ctx, i.Storage)
 	if err != nil {
 		return nil, err
@@ -48,10 +48,10 @@ func (i Installation) Shelf(ctx context.Context) (*artifacts.Shelf, error) {
 	return openArtifactCache(bucket, i.MasterKey)
 }
 
-// Shelve uploads to a cluster's bucket the images and runtimes that this host's snapshots need. It also uploads the
+// UploadArtifacts uploads to a cluster's bucket the images and runtimes that this host's snapshots need. It also uploads the
 // base template, if this host has built it.
-func (c Config) Shelve(ctx context.Context, bucket blob.Bucket, masterKey string) error {
-	builtIns, _, err := c.BuiltIns()
+func (c Config) UploadArtifacts(ctx context.Context, bucket blob.Bucket, masterKey string) error {
+	builtIns, _, err := c.LoadBuiltIns()
 	if err != nil {
 		return err
 	}

@@ -24,8 +24,8 @@ import (
 // pinRetryInterval is the wait between attempts to upload this release's runtime to the artifact cache.
 const pinRetryInterval = 10 * time.Second
 
-// Launcher returns a launcher that starts runners on this host and keeps their files in dir.
-func (c Config) Launcher(dir string) (*local.Launcher, error) {
+// NewLauncher returns a launcher that starts runners on this host and keeps their files in dir.
+func (c Config) NewLauncher(dir string) (*local.Launcher, error) {
 	runtime, err := bundle.Unpack(c.Cache)
 	if err != nil {
 		return nil, err
@@ -40,8 +40,8 @@ func (c Config) Launcher(dir string) (*local.Launcher, error) {
 	})
 }
 
-// BuiltIns loads the built-in templates, whose images are in the cache, and the catalog of harnesses.
-func (c Config) BuiltIns() (*templates.BuiltIns, *catalog.Catalogue, error) {
+// LoadBuiltIns loads the built-in templates, whose images are in the cache, and the catalog of harnesses.
+func (c Config) LoadBuiltIns() (*templates.BuiltIns, *catalog.Catalogue, error) {
 	harnesses, err := catalog.Load(c.Harnesses)
 	if err != nil {
 		return nil, nil, fmt.Errorf("harnesses: %w", err)
@@ -70,7 +70,7 @@ func openPods(
 	if err != nil {
 		return nil, err
 	}
-	cache, err := config.installation().Shelf(ctx)
+	cache, err := config.installation().OpenArtifactCache(ctx)
 	if err != nil {
 		return nil, err
 	}

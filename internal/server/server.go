@@ -116,11 +116,11 @@ func (s *server) startControlPlane(ctx context.Context) error {
 		return fmt.Errorf("start telemetry: %w", err)
 	}
 
-	host, err := config.Launcher(config.Home)
+	host, err := config.NewLauncher(config.Home)
 	if err != nil {
 		return err
 	}
-	builtIns, harnesses, err := config.BuiltIns()
+	builtIns, harnesses, err := config.LoadBuiltIns()
 	if err != nil {
 		return err
 	}
@@ -133,8 +133,8 @@ func (s *server) startControlPlane(ctx context.Context) error {
 		s.background.Go(func() { pinRuntime(ctx, host) })
 	}
 	launcher := launchers.active()
-	if config.Launch != nil {
-		launcher = config.Launch(launcher)
+	if config.WrapLauncher != nil {
+		launcher = config.WrapLauncher(launcher)
 	}
 
 	bucket, err := openBucket(ctx, cmp.Or(config.Storage, filepath.Join(config.Home, "store")))

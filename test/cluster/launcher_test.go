@@ -36,7 +36,7 @@ func testLauncher(t *testing.T, s *site) {
 	launchertest.Run(t, func() launcher.Launcher {
 		host, err := local.New(local.Options{Dir: t.TempDir(), Cache: harness.Cache(), Runtime: runtime})
 		require.NoError(t, err)
-		host.Artifacts, err = installation.Shelf(t.Context())
+		host.Artifacts, err = installation.OpenArtifactCache(t.Context())
 		require.NoError(t, err)
 		launcher, err := kube.Open(t.Context(), kube.Options{
 			Settings: kube.Settings{Installation: rig.Sandboxes + "/" + rig.Name, CPUShare: 0.01, MemoryShare: 0.1, MaxCPUs: 1, MaxMemory: 1 << 30, FenceTimeout: time.Minute},

@@ -22,7 +22,7 @@ func walls(ctx context.Context, config server.Config) []Finding {
 		return []Finding{{Check: "gvisor", Status: Fail, Detail: err.Error(), Fix: "set TMPDIR to a folder of your own"}}
 	}
 	defer os.RemoveAll(dir)
-	launcher, err := config.Launcher(dir)
+	launcher, err := config.NewLauncher(dir)
 	if err != nil {
 		return []Finding{{Check: "gvisor", Status: Fail, Detail: errdefs.From(err).Message, Fix: errdefs.From(err).Hint}}
 	}

@@ -88,7 +88,7 @@ func Run(ctx context.Context, config server.Config, only []string, prepare func(
 		return nil, err
 	}
 	var pods launcher.Remote
-	config.Launch = func(l launcher.Launcher) launcher.Launcher {
+	config.WrapLauncher = func(l launcher.Launcher) launcher.Launcher {
 		pods, _ = l.(launcher.Remote)
 		return l
 	}
