@@ -1,50 +1,47 @@
-// Package keyring seals what must not be readable from the database alone.
+// Package keyring encrypts what must not be readable from the database alone. It runs in the server, and in the CLI
+// commands that open a server's data directly.
 //
-// The master key, which is a file, seals each team's key, unless the team has brought
-// a key of its own to do that. A team's key seals its data keys, one for each purpose,
-// and those seal the data. Everything sealed names its key, so a key can be replaced without rewriting what it has sealed.
+// The keys form a tree. The master key is a file. It wraps each team's key, unless the team has an external key for
+// that. A team's key wraps the team's data keys, one for each purpose, and those encrypt the data. Every ciphertext
+// names its key, so a team's key can be replaced without rewriting any data.
 package keyring
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/crypto/chacha20poly1305"
 
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// Purpose is what a data key seals.
+// Purpose says what a key encrypts. The values are stored.
 type Purpose string
 
-// The purposes.
+// The purposes of data keys.
 const (
 	Secrets      Purpose = "secrets"
 	AuditContent Purpose = "audit content"
 	BuildLogs    Purpose = "build logs"
 	Jobs         Purpose = "jobs"
-	teamKey      Purpose = "team"
 	// records is for the variables in the records of sandboxes, templates and builds.
 	records Purpose = "records"
-	// proof shows whether a master key is the database's.
-	proof Purpose = "proof"
 )
 
-// Sealed bytes are the format's version, the ID of the key and a NUL, a nonce,
-// and XChaCha20-Poly1305. The master key's ID is empty.
-const formatVersion = 1
+// teamKey is the purpose of the key that wraps a team's data keys.
+const teamKey Purpose = "team"
+
+// server is the owner of the keys that belong to no team.
+const server = ""
 
 // Database is what a ring needs of the database.
 type Database interface {
-	InsertWrappedKey(ctx context.Context, k *database.WrappedKey, above string) error
-	ReplaceTeamKey(ctx context.Context, old string, next *database.WrappedKey, url string, reseal func(*database.WrappedKey) error, events ...*audit.Event) error
+	InsertWrappedKey(ctx context.Context, k *database.WrappedKey, parentID string) error
+	ReplaceTeamKey(ctx context.Context, oldID string, next *database.WrappedKey, externalKey string,
+		rewrap func(*database.WrappedKey) error, events ...*audit.Event) error
 	WrappedKeys(ctx context.Context, purpose string) ([]*database.WrappedKey, error)
 	WrappedKey(ctx context.Context, id string) (*database.WrappedKey, error)
 	LatestWrappedKey(ctx context.Context, owner, purpose string) (*database.WrappedKey, error)
@@ -52,155 +49,127 @@ type Database interface {
 	EncryptPlaintextRecords(ctx context.Context) (done bool, err error)
 }
 
-// Ring seals and opens. It keeps only the master key, the keys that it has on loan and the keys of records,
-// so any other key that is deleted is gone at once.
+// Ring encrypts and decrypts. It keeps in memory only the master key, the team keys that external keys have unwrapped,
+// and the data keys of records. Any other key is unusable from the moment that it is deleted from the database.
 type Ring struct {
-	store  Database
+	db     Database
 	master key
 
 	mu sync.Mutex
-	// loans has each team key that is sealed by an outside key, by its team.
-	loans map[string]*loan
+	// teams has the state of each team's external key.
+	teams map[string]*teamState
 	// recordKeys has the data key of each team's records.
 	recordKeys map[string]key
 
-	earlierSealed atomic.Bool
+	// plaintextEncrypted says that no records of an earlier release are left in plain text.
+	plaintextEncrypted atomic.Bool
 }
 
-type key struct {
-	id     string
-	secret []byte
-}
-
-func random(size int) []byte {
-	secret := make([]byte, size)
-	_, _ = rand.Read(secret) // it never fails
-	return secret
-}
-
-// NewSecret returns a random key, for Keep.
-func NewSecret() ([]byte, error) { return random(chacha20poly1305.KeySize), nil }
-
-func (k key) seal(plain []byte, label string) ([]byte, error) {
-	aead, err := chacha20poly1305.NewX(k.secret)
+// Encrypt encrypts a team's data. Decrypt must be given the same label, which keeps one record's ciphertext from being
+// passed off as another's.
+func (r *Ring) Encrypt(
+	ctx context.Context, team string, purpose Purpose, plaintext []byte, label string,
+) ([]byte, error) {
+	k, err := r.currentKey(ctx, team, purpose, NewSecret)
 	if err != nil {
 		return nil, err
 	}
-	nonce := random(aead.NonceSize())
-	return aead.Seal(fmt.Appendf(nil, "%c%s\x00%s", formatVersion, k.id, nonce), nonce, plain, []byte(label)), nil
+	return k.encrypt(plaintext, label)
 }
 
-// Encrypt encrypts a team's data. Open must be given the same label, so that one record's bytes cannot pass for another's.
-func (r *Ring) Encrypt(ctx context.Context, team string, purpose Purpose, plain []byte, label string) ([]byte, error) {
-	k, err := r.latest(ctx, team, purpose, NewSecret)
+// Decrypt reverses Encrypt. It fails with database.ErrNotFound if the key has been deleted, with errdefs.KeyUnavailable
+// if the team's external key has been revoked, and with ErrDamaged if the ciphertext or the label is wrong.
+func (r *Ring) Decrypt(ctx context.Context, ciphertext []byte, label string) ([]byte, error) {
+	id := keyIDOf(ciphertext)
+	if id == r.master.id || ciphertext[0] != formatVersion {
+		return r.master.decrypt(ciphertext, label)
+	}
+
+	k, err := r.loadKey(ctx, func() (*database.WrappedKey, error) { return r.db.WrappedKey(ctx, id) })
 	if err != nil {
 		return nil, err
 	}
-	return k.seal(plain, label)
+	return k.decrypt(ciphertext, label)
 }
 
-// Decrypt decrypts. It fails with store.ErrNotFound if the key has been deleted.
-func (r *Ring) Decrypt(ctx context.Context, sealed []byte, label string) ([]byte, error) {
-	id := keyID(sealed)
-	k := r.master
-	err := error(nil)
-	if len(id) > 0 && sealed[0] == formatVersion {
-		k, err = r.byID(ctx, id)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return k.open(sealed, label)
-}
-
-// keyID returns the ID of the key that sealed some data.
-func keyID(sealed []byte) string {
-	id, _, _ := bytes.Cut(sealed[min(1, len(sealed)):], []byte{0})
-	return string(id)
-}
-
-// ErrDamaged says that the key is there, and the data does not open with it.
-var ErrDamaged = errors.New("the sealed data is damaged, or from a later release")
-
-func (k key) open(sealed []byte, label string) ([]byte, error) {
-	rest, known := bytes.CutPrefix(sealed, fmt.Appendf(nil, "%c%s\x00", formatVersion, k.id))
-	if !known || len(rest) < chacha20poly1305.NonceSizeX {
-		return nil, ErrDamaged
-	}
-	aead, err := chacha20poly1305.NewX(k.secret)
-	if err != nil {
-		return nil, err
-	}
-	plain, err := aead.Open(nil, rest[:aead.NonceSize()], rest[aead.NonceSize():], []byte(label))
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	return plain, nil
-}
-
-func (r *Ring) byID(ctx context.Context, id string) (key, error) {
-	return r.find(ctx, func() (*database.WrappedKey, error) { return r.store.WrappedKey(ctx, id) })
-}
-
-// find reads a record again if the key above it is replaced in between.
-func (r *Ring) find(ctx context.Context, read func() (*database.WrappedKey, error)) (k key, err error) {
-	for range 3 {
-		record, readErr := read()
-		if readErr != nil {
-			return k, readErr
-		}
-		if k, err = r.unwrap(ctx, record); !errors.Is(err, database.ErrNotFound) {
-			break
-		}
-	}
-	return k, err
-}
-
-// LineageKey returns the ID and the secret of the key of a lineage's snapshots.
-func (r *Ring) LineageKey(ctx context.Context, team, lineage string) (string, []byte, error) {
-	k, err := r.latest(ctx, team, Purpose(database.LineagePurpose+lineage), NewSecret)
+// LineageKey returns the ID and the secret of the key that encrypts a lineage's snapshots.
+func (r *Ring) LineageKey(ctx context.Context, team, lineage string) (id string, secret []byte, err error) {
+	k, err := r.currentKey(ctx, team, Purpose(database.LineagePurpose+lineage), NewSecret)
 	return k.id, k.secret, err
 }
 
-// ServerSecret returns one of the server's own secrets, which generate makes the first time.
+// ServerSecret returns one of the server's own secrets by name. The first call stores the result of generate.
 func (r *Ring) ServerSecret(ctx context.Context, name string, generate func() ([]byte, error)) ([]byte, error) {
-	k, err := r.latest(ctx, "", Purpose(name), generate)
+	k, err := r.currentKey(ctx, server, Purpose(name), generate)
 	return k.secret, err
 }
 
-func labelOf(k *database.WrappedKey) string { return k.ID + " " + k.Owner + " " + k.Purpose }
+// currentKey returns an owner's key for a purpose, and creates the key if there is none.
+func (r *Ring) currentKey(
+	ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error),
+) (key, error) {
+	const maxCreations = 5
+	read := func() (*database.WrappedKey, error) { return r.db.LatestWrappedKey(ctx, owner, string(purpose)) }
+	for creations := 0; ; creations++ {
+		k, err := r.loadKey(ctx, read)
+		if !errors.Is(err, database.ErrNotFound) || creations == maxCreations {
+			return k, err
+		}
 
-func (r *Ring) unwrap(ctx context.Context, record *database.WrappedKey) (key, error) {
-	if isOutside(record) {
-		return r.borrow(ctx, record)
-	}
-	secret, err := r.Decrypt(ctx, record.Ciphertext, labelOf(record))
-	return key{id: record.ID, secret: secret}, err
-}
-
-func (r *Ring) latest(ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error)) (key, error) {
-	read := func() (*database.WrappedKey, error) { return r.store.LatestWrappedKey(ctx, owner, string(purpose)) }
-	k, err := r.find(ctx, read)
-	for tries := 0; errors.Is(err, database.ErrNotFound) && tries < 5; tries++ {
-		if err = r.create(ctx, owner, purpose, generate); err == nil || errors.Is(err, database.ErrExists) || errors.Is(err, database.ErrStale) {
-			k, err = r.find(ctx, read)
+		// Another caller may create the key first, or replace its parent meanwhile. The next read sorts that out.
+		err = r.createKey(ctx, owner, purpose, generate)
+		lostRace := errors.Is(err, database.ErrExists) || errors.Is(err, database.ErrStale) ||
+			errors.Is(err, database.ErrNotFound)
+		if err != nil && !lostRace {
+			return key{}, err
 		}
 	}
-	return k, err
 }
 
-func (r *Ring) create(ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error)) error {
-	secret, err := generate()
-	above := r.master
-	if err == nil && owner != "" && purpose != teamKey {
-		above, err = r.latest(ctx, owner, teamKey, NewSecret)
+// loadKey reads a wrapped key and unwraps it. If a rotation deletes the parent between those two steps, it starts over.
+func (r *Ring) loadKey(ctx context.Context, read func() (*database.WrappedKey, error)) (key, error) {
+	const maxAttempts = 3
+	for attempt := 1; ; attempt++ {
+		wrapped, err := read()
+		if err != nil {
+			return key{}, err
+		}
+		k, err := r.unwrap(ctx, wrapped)
+		if !errors.Is(err, database.ErrNotFound) || attempt == maxAttempts {
+			return k, err
+		}
 	}
+}
+
+func (r *Ring) unwrap(ctx context.Context, wrapped *database.WrappedKey) (key, error) {
+	if isExternallyWrapped(wrapped) {
+		return r.cachedTeamKey(ctx, wrapped)
+	}
+	secret, err := r.Decrypt(ctx, wrapped.Ciphertext, wrappingLabel(wrapped))
+	return key{id: wrapped.ID, secret: secret}, err
+}
+
+func (r *Ring) createKey(ctx context.Context, owner string, purpose Purpose, generate func() ([]byte, error)) error {
+	secret, err := generate()
+	if err != nil {
+		return fmt.Errorf("generate the key %q: %w", purpose, err)
+	}
+
+	parent := r.master
+	if owner != server && purpose != teamKey {
+		parent, err = r.currentKey(ctx, owner, teamKey, NewSecret)
+		if err != nil {
+			return err
+		}
+	}
+
+	wrapped := &database.WrappedKey{ID: ids.New(ids.DataKey), Owner: owner, Purpose: string(purpose), Version: 1}
+	wrapped.Ciphertext, err = parent.encrypt(secret, wrappingLabel(wrapped))
 	if err != nil {
 		return err
 	}
-	record := &database.WrappedKey{ID: ids.New(ids.DataKey), Owner: owner, Purpose: string(purpose), Version: 1}
-	if record.Ciphertext, err = above.seal(secret, labelOf(record)); err != nil {
-		return err
-	}
-	return r.store.InsertWrappedKey(ctx, record, above.id)
+	return r.db.InsertWrappedKey(ctx, wrapped, parent.id)
 }
+
+// wrappingLabel ties a wrapped key to its row, so that editing the database cannot give it another owner or purpose.
+func wrappingLabel(k *database.WrappedKey) string { return k.ID + " " + k.Owner + " " + k.Purpose }

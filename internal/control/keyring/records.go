@@ -5,10 +5,31 @@ import (
 	"errors"
 	"log/slog"
 	"time"
+
+	"github.com/cenkalti/backoff/v7"
 )
 
-// recordKey returns the data key of a team's records. It stays in memory until the team's key is revoked,
-// because every call about a sandbox reads a record, and looking the key up would cost two more queries.
+// EncryptRecord implements database.Cipher.
+func (r *Ring) EncryptRecord(ctx context.Context, team string, plaintext []byte, label string) ([]byte, error) {
+	k, err := r.recordKey(ctx, team)
+	if err != nil {
+		return nil, err
+	}
+	return k.encrypt(plaintext, label)
+}
+
+// DecryptRecord implements database.Cipher.
+func (r *Ring) DecryptRecord(ctx context.Context, team string, ciphertext []byte, label string) ([]byte, error) {
+	k, err := r.recordKey(ctx, team)
+	if err == nil && keyIDOf(ciphertext) == k.id {
+		return k.decrypt(ciphertext, label)
+	}
+	// The record may be under the server's key, which works even while the team's key is revoked.
+	return r.Decrypt(ctx, ciphertext, label)
+}
+
+// recordKey returns the data key of a team's records. The key stays in memory until the team's key is revoked,
+// because every request about a sandbox reads a record, and looking the key up would cost two more queries.
 func (r *Ring) recordKey(ctx context.Context, team string) (key, error) {
 	r.mu.Lock()
 	k, found := r.recordKeys[team]
@@ -16,7 +37,8 @@ func (r *Ring) recordKey(ctx context.Context, team string) (key, error) {
 	if found {
 		return k, nil
 	}
-	k, err := r.latest(ctx, team, records, NewSecret)
+
+	k, err := r.currentKey(ctx, team, records, NewSecret)
 	if err != nil {
 		return key{}, err
 	}
@@ -26,46 +48,36 @@ func (r *Ring) recordKey(ctx context.Context, team string) (key, error) {
 	return k, nil
 }
 
-// EncryptRecord implements store.Cipher.
-func (r *Ring) EncryptRecord(ctx context.Context, team string, plain []byte, label string) ([]byte, error) {
-	k, err := r.recordKey(ctx, team)
-	if err != nil {
-		return nil, err
-	}
-	return k.seal(plain, label)
-}
-
-// DecryptRecord implements store.Cipher.
-func (r *Ring) DecryptRecord(ctx context.Context, team string, sealed []byte, label string) ([]byte, error) {
-	k, err := r.recordKey(ctx, team)
-	if err == nil && keyID(sealed) == k.id {
-		return k.open(sealed, label)
-	}
-	return r.Decrypt(ctx, sealed, label)
-}
-
-// sealEarlierRecords encrypts what an earlier release stored in plain text, as far as that can be done now.
-// A failure does not stop the server, since the records can be read either way, and keepSealing tries again.
-func (r *Ring) sealEarlierRecords(ctx context.Context) (failed bool) {
-	done, err := r.store.EncryptPlaintextRecords(ctx)
+// encryptPlaintext encrypts what an earlier release stored in plain text, as far as that is possible now.
+// A failure is only logged, since the records can be read either way and finishEncryptingPlaintext tries again.
+func (r *Ring) encryptPlaintext(ctx context.Context) (ok bool) {
+	done, err := r.db.EncryptPlaintextRecords(ctx)
 	if err != nil && !errors.Is(err, context.Canceled) {
 		slog.Warn("cannot yet encrypt the variables that an earlier release stored", "error", err)
 	}
-	r.earlierSealed.Store(done)
-	return err != nil
+	r.plaintextEncrypted.Store(done)
+	return err == nil
 }
 
-// keepSealing finishes what had to wait for the end of a rolling upgrade, a revoked key or free space.
-func (r *Ring) keepSealing(ctx context.Context, interval time.Duration) {
-	for wait := interval; !r.earlierSealed.Load(); {
+// finishEncryptingPlaintext does what had to wait for the end of a rolling upgrade, a revoked key or free disk space.
+func (r *Ring) finishEncryptingPlaintext(ctx context.Context, interval time.Duration) {
+	// Rewriting the database blocks other writes, so failures, as on a full disk, are retried ever more rarely, down to
+	// once an hour.
+	afterFailure := backoff.ExponentialBackOff{
+		InitialInterval:     2 * interval,
+		MaxInterval:         48 * time.Minute,
+		Multiplier:          2,
+		RandomizationFactor: 0.25,
+	}
+	delay := interval
+	for !r.plaintextEncrypted.Load() {
 		select {
-		case <-time.After(wait):
-			// Rewriting the database holds up other writes, so a full disk must not cause that every few seconds.
-			if r.sealEarlierRecords(ctx) {
-				wait = min(2*wait, time.Hour)
-			}
+		case <-time.After(delay):
 		case <-ctx.Done():
 			return
+		}
+		if !r.encryptPlaintext(ctx) {
+			delay = afterFailure.NextBackOff()
 		}
 	}
 }
