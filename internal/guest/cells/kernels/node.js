@@ -1,45 +1,94 @@
-// The JavaScript and TypeScript kernel. V8's own REPL mode gives top-level await and redeclaration.
+// The JavaScript and TypeScript kernel. README.md describes its protocol. It evaluates cells in V8's REPL mode, which
+// allows top-level await and lets a later cell redeclare a variable.
 "use strict";
 const fs = require("node:fs");
 const { Session } = require("node:inspector");
 const util = require("node:util");
 const { Worker } = require("node:worker_threads");
-const { compiler } = require("./compile.js");
-const { provideModules } = require("./modules.js");
+const { createCompiler } = require("./compile.js");
+const { installModuleLoaders } = require("./modules.js");
 const { reseed } = require("./random.js");
-const { bundleOf } = require("./values.js");
+const { toMimeBundle } = require("./values.js");
 
-const MESSAGES = 4;
-const ACKS = 5;
+const MESSAGES_FD = 4;
+const ACKS_FD = 5;
+
+/** What an interrupted cell throws. */
 const INTERRUPTED = Symbol("interrupted");
+/** The key of the global symbol under which `evaluate` stores its callback. */
+const RECEIVER_KEY = "paddock.receive";
+/** Matches the lines of a stack trace that belong to the kernel or to Node, and not to the user's code. */
+const INTERNAL_FRAME =
+  /^\s+at .*(\/dev\/paddock\/|node:inspector|node:internal|node:events|\[eval\]|new Promise \(<anonymous>\)$)/;
 
 /** @typedef {{code: string, env: Record<string, string | null>, reseed: boolean}} Request */
+/** @typedef {{name: string, message: string, traceback: string}} CellError */
 
-/** @param {Record<string, unknown>} message */
+const session = new Session();
+
+/**
+ * Sends a message to the guest agent. For a result, it then waits for the acknowledgement.
+ * @param {Record<string, unknown>} message
+ */
 function send(message) {
   const line = Buffer.from(JSON.stringify(message) + "\n");
-  for (let done = 0; done < line.length; ) done += fs.writeSync(MESSAGES, line, done);
-  if (message.result) fs.readSync(ACKS, Buffer.alloc(1));
+  let written = 0;
+  while (written < line.length) written += fs.writeSync(MESSAGES_FD, line, written);
+  if (message.result) fs.readSync(ACKS_FD, Buffer.alloc(1));
 }
 
-/** @param {unknown} thrown */
-function describe(thrown) {
+/**
+ * The global `display`, with which a cell shows values other than its last.
+ * @param {unknown[]} values
+ */
+function display(...values) {
+  for (const value of values) send({ result: toMimeBundle(value) });
+}
+
+/** @param {string} trace */
+function removeInternalFrames(trace) {
+  const kept = [];
+  for (const line of trace.split("\n")) {
+    if (!INTERNAL_FRAME.test(line)) kept.push(line);
+    else if (line.endsWith("{")) kept.push("{"); // The error's own properties follow its last frame.
+  }
+  return kept.filter(Boolean).join("\n");
+}
+
+/**
+ * @param {unknown} thrown
+ * @returns {CellError}
+ */
+function describeError(thrown) {
   if (thrown === INTERRUPTED) return { name: "Interrupted", message: "", traceback: "" };
   if (!util.types.isNativeError(thrown) && !(thrown instanceof Error)) {
     const message = typeof thrown === "string" ? thrown : util.inspect(thrown);
     return { name: "Error", message, traceback: "Uncaught " + message };
   }
-  const ours = /^\s+at .*(\/dev\/paddock\/|node:inspector|node:internal|node:events|\[eval\]|new Promise \(<anonymous>\)$)/;
-  const lines = util.inspect(thrown).split("\n");
-  const traceback = lines.map((line) => (ours.test(line) ? (line.endsWith("{") ? "{" : "") : line)).filter(Boolean);
-  return { name: String(thrown.name), message: String(thrown.message), traceback: traceback.join("\n") };
+  const traceback = removeInternalFrames(util.inspect(thrown));
+  return { name: String(thrown.name), message: String(thrown.message), traceback };
 }
 
-const session = new Session();
-const RECEIVE = "paddock.receive";
+/**
+ * Calls `receiver` with the real value that the inspector has described. The inspector never returns a value itself,
+ * but it can pass a value to a function.
+ * @param {{objectId?: string, value?: unknown, unserializableValue?: string}} remoteObject
+ * @param {(value: unknown) => void} receiver
+ */
+function deliverValue({ objectId, value, unserializableValue }, receiver) {
+  Reflect.set(globalThis, Symbol.for(RECEIVER_KEY), receiver);
+  session.post("Runtime.evaluate", { expression: "globalThis", objectGroup: "cell" }, (_, global) => {
+    session.post("Runtime.callFunctionOn", {
+      objectId: global.result.objectId,
+      functionDeclaration: `function (value) { this[Symbol.for("${RECEIVER_KEY}")](value) }`,
+      arguments: [{ objectId, value, unserializableValue }],
+    });
+    session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
+  });
+}
 
 /**
- * Runs code and returns its value, or throws what it threw.
+ * Runs a script. The promise resolves to its value, or is rejected with what it threw.
  * @param {string} expression
  * @returns {Promise<unknown>}
  */
@@ -47,73 +96,84 @@ function evaluate(expression) {
   return new Promise((resolve, reject) => {
     const options = { expression, replMode: true, objectGroup: "cell" };
     session.post("Runtime.evaluate", options, (error, /** @type {any} */ reply) => {
+      // The call itself fails only if reader.js has terminated the script.
       if (error) return reject(INTERRUPTED);
-      // The inspector only describes a value, but it can pass one to a function.
-      Reflect.set(globalThis, Symbol.for(RECEIVE), reply.exceptionDetails ? reject : resolve);
-      const { objectId, value, unserializableValue } = reply.exceptionDetails?.exception ?? reply.result;
-      session.post("Runtime.evaluate", { expression: "globalThis", objectGroup: "cell" }, (_, global) => {
-        session.post("Runtime.callFunctionOn", {
-          objectId: global.result.objectId,
-          functionDeclaration: `function (value) { this[Symbol.for("${RECEIVE}")](value) }`,
-          arguments: [{ objectId, value, unserializableValue }],
-        });
-        session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
-      });
+      deliverValue(reply.exceptionDetails?.exception ?? reply.result, reply.exceptionDetails ? reject : resolve);
     });
   });
 }
 
+/** @param {Request["env"]} changes */
+function updateEnvironment(changes) {
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === null) delete process.env[name];
+    else process.env[name] = value;
+  }
+}
+
 /**
- * @param {string} language
- * @param {import("./modules.js").Import} load
+ * Runs the kernel.
+ * @param {string} language "javascript" or "typescript"
+ * @param {import("./modules.js").Import} nativeImport
  */
-exports.serve = function serve(language, load) {
-  const compile = compiler(language, provideModules(load));
-  /** @type {((error: unknown) => void) | undefined} */
-  let abandon;
-  let count = 0;
+exports.serve = function serve(language, nativeImport) {
+  const compile = createCompiler(language, installModuleLoaders(nativeImport));
+  let cellCount = 0;
+  /**
+   * Ends the running cell with an error. It is undefined between cells.
+   * @type {((error: unknown) => void) | undefined}
+   */
+  let failCell;
 
   /** @param {Request} request */
-  async function run(request) {
-    for (const [name, value] of Object.entries(request.env)) {
-      if (value === null) delete process.env[name];
-      else process.env[name] = value;
-    }
+  async function runCell(request) {
+    updateEnvironment(request.env);
     if (request.reseed) reseed();
-    /** @type {ReturnType<typeof describe> | undefined} */
+
+    /** @type {CellError | undefined} */
     let error;
     try {
       const value = await new Promise((resolve, reject) => {
-        abandon = reject;
-        const code = `${compile(request.code)}\n//# sourceURL=cell-${++count}`;
-        // In a turn of its own, which is all that an interrupt cuts short.
-        setImmediate(() => evaluate(code).then(resolve, reject));
+        failCell = reject;
+        const script = `${compile(request.code)}\n//# sourceURL=cell-${++cellCount}`;
+        // An interrupt terminates the current task, so the cell gets a task to itself.
+        setImmediate(() => evaluate(script).then(resolve, reject));
       });
-      if (value !== undefined) send({ result: bundleOf(value), main: true });
+      if (value !== undefined) send({ result: toMimeBundle(value), main: true });
     } catch (thrown) {
-      error = describe(thrown);
+      error = describeError(thrown);
     }
-    abandon = undefined;
-    setImmediate(() => send({ end: true, error })); // after any word of a promise that was left rejected
+    failCell = undefined;
+
+    // The delay lets Node first report any promise that the cell has left rejected.
+    setImmediate(() => send({ end: true, error }));
   }
 
-  /** @param {unknown[]} values */
-  const display = (...values) => values.forEach((value) => send({ result: bundleOf(value) }));
   Object.assign(globalThis, { display });
+  // Output must be in its pipe before the next message is sent.
   for (const stream of [process.stdout, process.stderr]) Reflect.get(stream, "_handle")?.setBlocking?.(true);
-  process.execArgv.length = 0; // or a forked process would start another kernel
-  process.on("SIGINT", () => {});
-  process.on("unhandledRejection", (thrown) => console.error("Unhandled rejection:", describe(thrown).traceback));
-  process.on("uncaughtException", (thrown) => (abandon ? abandon(thrown) : console.error(describe(thrown).traceback)));
+  // child_process.fork passes these arguments on, and would start another kernel.
+  process.execArgv.length = 0;
+
+  process.on("SIGINT", () => {}); // An interrupt comes through reader.js instead.
+  process.on("unhandledRejection", (thrown) => console.error("Unhandled rejection:", describeError(thrown).traceback));
+  process.on("uncaughtException", (thrown) => {
+    if (failCell) failCell(thrown);
+    else console.error(describeError(thrown).traceback);
+  });
   session.connect();
 
-  const answered = new Int32Array(new SharedArrayBuffer(4));
-  const reader = new Worker(__dirname + "/reader.js", { workerData: answered, execArgv: [] });
+  const interruptsHandled = new Int32Array(new SharedArrayBuffer(4));
+  const reader = new Worker(__dirname + "/reader.js", { workerData: interruptsHandled, execArgv: [] });
   reader.on("online", () => send({ end: true }));
   reader.on("message", (/** @type {string} */ line) => {
-    if (line) return void run(JSON.parse(line));
-    Atomics.add(answered, 0, 1);
-    Atomics.notify(answered, 0);
-    abandon?.(INTERRUPTED);
+    if (line) {
+      void runCell(JSON.parse(line));
+      return;
+    }
+    // An empty line is an interrupt.
+    Atomics.add(interruptsHandled, 0, 1);
+    Atomics.notify(interruptsHandled, 0);
+    failCell?.(INTERRUPTED);
   });
 };

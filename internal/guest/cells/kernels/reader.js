@@ -1,34 +1,58 @@
-// Reads the Node kernel's requests, in a thread that a busy cell does not hold up.
+// Reads the Node kernel's requests and passes them to the main thread. It runs as a worker thread, so that it can act
+// on an interrupt even while a cell keeps the main thread busy.
 "use strict";
 const fs = require("node:fs");
 const { Session } = require("node:inspector");
 const { parentPort, workerData } = require("node:worker_threads");
 
-const REQUESTS = 3;
-/** How many interrupts the main thread has answered. @type {Int32Array} */
-const answered = workerData;
+const REQUESTS_FD = 3;
+/** How long the main thread has to handle an interrupt, before it is taken to be busy. */
+const BUSY_TIMEOUT_MS = 200;
+/** How long to wait for the main thread once its script has been terminated. */
+const TERMINATE_TIMEOUT_MS = 1500;
 
-// A cell that waits is abandoned by the main thread. One that keeps that busy is cut short from here.
+/**
+ * A shared counter of the interrupts that the main thread has handled.
+ * @type {Int32Array}
+ */
+const interruptsHandled = workerData;
+
+/** The main thread itself ends a cell that is awaiting something. A cell that is computing has to be terminated. */
 function interrupt() {
-  const before = Atomics.load(answered, 0);
+  const handledBefore = Atomics.load(interruptsHandled, 0);
   parentPort?.postMessage("");
-  if (Atomics.wait(answered, 0, before, 200) !== "timed-out") return;
+  if (Atomics.wait(interruptsHandled, 0, handledBefore, BUSY_TIMEOUT_MS) !== "timed-out") return;
+
   const session = new Session();
   session.connectToMainThread();
   session.post("Runtime.terminateExecution");
-  Atomics.wait(answered, 0, before, 1500);
+  Atomics.wait(interruptsHandled, 0, handledBefore, TERMINATE_TIMEOUT_MS);
   session.disconnect();
 }
 
-const buffer = Buffer.alloc(1 << 16);
-/** @type {Buffer[]} */
-let parts = [];
-for (let size; (size = fs.readSync(REQUESTS, buffer)) > 0; ) {
-  let rest = buffer.subarray(0, size);
-  for (let end; (end = rest.indexOf("\n")) >= 0; rest = rest.subarray(end + 1), parts = []) {
-    const line = Buffer.concat([...parts, rest.subarray(0, end)]).toString();
-    if (line) parentPort?.postMessage(line);
-    else interrupt();
+/**
+ * Yields each line from a descriptor, with blocking reads.
+ * @param {number} fd
+ */
+function* readLines(fd) {
+  const buffer = Buffer.alloc(1 << 16);
+  /** @type {Buffer[]} */
+  let partialLine = [];
+  for (;;) {
+    const size = fs.readSync(fd, buffer);
+    if (size === 0) return;
+
+    let rest = buffer.subarray(0, size);
+    for (let end = rest.indexOf("\n"); end >= 0; end = rest.indexOf("\n")) {
+      yield Buffer.concat([...partialLine, rest.subarray(0, end)]).toString();
+      partialLine = [];
+      rest = rest.subarray(end + 1);
+    }
+    partialLine.push(Buffer.from(rest)); // This copies the bytes, since the buffer will be reused.
   }
-  parts.push(Buffer.from(rest));
+}
+
+for (const line of readLines(REQUESTS_FD)) {
+  if (line) parentPort?.postMessage(line);
+  else interrupt();
 }

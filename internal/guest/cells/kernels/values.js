@@ -1,81 +1,124 @@
-// Turns a value into a result, whose JSON every parser reads exactly.
+// Turns a value into a MIME bundle: an object that has a representation of the value for each media type.
 "use strict";
 const util = require("node:util");
 
-const TABLE = "application/vnd.paddock.table+json";
-const [MAX_ROWS, MAX_COLUMNS, MAX_DEPTH, MAX_ITEMS] = [1000, 200, 40, 10_000];
-const SIGNATURES = { "image/png": "89504e470d0a1a0a", "image/jpeg": "ffd8ff", "application/pdf": "255044462d" };
+const TABLE_TYPE = "application/vnd.paddock.table+json";
+const MAX_ROWS = 1000;
+const MAX_COLUMNS = 200;
+const MAX_DEPTH = 40;
+/** How many values, nested ones included, a result's application/json may have. */
+const MAX_JSON_ITEMS = 10_000;
+/** The same limit for a table, and for each part of a bundle that the cell has made itself. */
+const MAX_BUNDLE_ITEMS = 1_000_000;
+
+/** The first bytes of the binary formats that are recognized, in hex. */
+const FILE_SIGNATURES = { "image/png": "89504e470d0a1a0a", "image/jpeg": "ffd8ff", "application/pdf": "255044462d" };
+const SVG_START = /^\s*(<\?xml[^>]*>\s*)?<svg[\s>]/;
+const MEDIA_TYPE = /^(text|image|application)\/[\w.+-]+$/;
 
 /**
- * Gives a string for whatever a JSON number could not say exactly, and for what JSON does not have.
+ * Converts a value to JSON data that every parser reads exactly. A number that JSON cannot hold exactly becomes a
+ * string, as does any type that JSON lacks. It throws once the budget is used up.
  * @param {any} value
- * @param {{room: number}} budget
- * @param {unknown[]} parents
+ * @param {{remaining: number}} budget
+ * @param {unknown[]} ancestors
  * @returns {unknown}
  */
-function plain(value, budget, parents = []) {
-  if (budget.room-- < 0) throw new RangeError("it is too large");
+function toJSONData(value, budget, ancestors = []) {
+  if (budget.remaining-- < 0) throw new RangeError("the value is too large");
   if (value === undefined || value === null) return null;
   if (typeof value === "number") return Number.isFinite(value) ? value : String(value);
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
   if (typeof value === "string" || typeof value === "boolean") return value;
   if (typeof value !== "object") return util.inspect(value);
-  if (parents.includes(value) || parents.length > MAX_DEPTH) return "…";
-  const within = (/** @type {unknown} */ item) => plain(item, budget, [...parents, value]);
+  if (ancestors.includes(value) || ancestors.length > MAX_DEPTH) return "…";
+
+  const convertChild = (/** @type {unknown} */ child) => toJSONData(child, budget, [...ancestors, value]);
   if (value instanceof Uint8Array) return "\\x" + Buffer.from(value).toString("hex");
-  if (typeof value.toJSON === "function") return within(value.toJSON());
-  if (Array.isArray(value) || value instanceof Set) return Array.from(value, within);
+  if (typeof value.toJSON === "function") return convertChild(value.toJSON());
+  if (Array.isArray(value) || value instanceof Set) return Array.from(value, convertChild);
   const entries = value instanceof Map ? [...value] : Object.entries(value);
-  return Object.fromEntries(entries.map(([key, item]) => [String(key), within(item)]));
+  return Object.fromEntries(entries.map(([key, child]) => [String(key), convertChild(child)]));
 }
 
 /** @param {unknown} value */
-function isRecord(value) {
+function isPlainObject(value) {
   return typeof value === "object" && value !== null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 }
 
 /** @param {Record<string, unknown>[]} records */
-function tableOf(records) {
-  const head = records.slice(0, MAX_ROWS);
-  const names = [...new Set(head.flatMap(Object.keys))];
+function toTable(records) {
+  const shown = records.slice(0, MAX_ROWS);
+  const names = [...new Set(shown.flatMap(Object.keys))];
   const columns = names.slice(0, MAX_COLUMNS).map((name) => {
-    const types = new Set(head.filter((record) => record[name] != null).map((record) => typeof record[name]));
+    const types = new Set(shown.filter((record) => record[name] != null).map((record) => typeof record[name]));
     return { name, type: [...types].join(" | ") };
   });
-  const budget = { room: 100 * MAX_ITEMS };
-  const rows = head.map((record) => columns.map(({ name }) => plain(record[name], budget)));
+
+  const budget = { remaining: MAX_BUNDLE_ITEMS };
+  const rows = shown.map((record) => columns.map(({ name }) => toJSONData(record[name], budget)));
   const truncated = records.length > MAX_ROWS || names.length > MAX_COLUMNS;
   return { columns, rows, total_rows: records.length, truncated };
 }
 
-/** @param {() => unknown} read */
-function attempt(read) {
+/**
+ * Returns what `convert` returns, or undefined if it throws. One failed representation must not spoil the rest.
+ * @param {() => unknown} convert
+ */
+function ignoreErrors(convert) {
   try {
-    return read();
+    return convert();
   } catch {
-    return undefined; // the value's other forms are still worth having
+    return undefined;
   }
 }
 
-/** @param {any} value */
-exports.bundleOf = function bundleOf(value) {
-  /** @type {Record<string, unknown>} */
-  const bundle = { "text/plain": attempt(() => util.inspect(value, { depth: 4 })) ?? "[it cannot be shown]" };
-  attempt(() => {
-    if (value instanceof Uint8Array) {
-      const start = Buffer.from(value.subarray(0, 8)).toString("hex");
-      const kind = Object.entries(SIGNATURES).find(([, signature]) => start.startsWith(signature));
-      if (kind) bundle[kind[0]] = Buffer.from(value).toString("base64");
-    } else if (typeof value === "string" && /^\s*(<\?xml[^>]*>\s*)?<svg[\s>]/.test(value)) {
-      bundle["image/svg+xml"] = value;
-    } else if (isRecord(value) && Object.keys(value).some((key) => /^(text|image|application)\/[\w.+-]+$/.test(key))) {
-      for (const [kind, form] of Object.entries(value)) {
-        bundle[kind] = form instanceof Uint8Array ? Buffer.from(form).toString("base64") : plain(form, { room: 1e6 });
-      }
-    } else if (isRecord(value) || Array.isArray(value)) {
-      if (value.length > 0 && value.every?.(isRecord)) bundle[TABLE] = attempt(() => tableOf(value));
-      bundle["application/json"] = plain(value, { room: MAX_ITEMS });
+/** @param {Uint8Array} bytes */
+function toBase64(bytes) {
+  return Buffer.from(bytes).toString("base64");
+}
+
+/** @param {Uint8Array} bytes */
+function detectMediaType(bytes) {
+  const start = Buffer.from(bytes.subarray(0, 8)).toString("hex");
+  return Object.entries(FILE_SIGNATURES).find(([, signature]) => start.startsWith(signature))?.[0];
+}
+
+/**
+ * Adds whichever representations a value has besides plain text.
+ * @param {Record<string, unknown>} bundle
+ * @param {any} value
+ */
+function addRichRepresentations(bundle, value) {
+  if (value instanceof Uint8Array) {
+    const mediaType = detectMediaType(value);
+    if (mediaType) bundle[mediaType] = toBase64(value);
+    return;
+  }
+  if (typeof value === "string" && SVG_START.test(value)) {
+    bundle["image/svg+xml"] = value;
+    return;
+  }
+  // An object such as {"text/html": "..."} is a bundle that the cell has made itself.
+  if (isPlainObject(value) && Object.keys(value).some((key) => MEDIA_TYPE.test(key))) {
+    for (const [mediaType, data] of Object.entries(value)) {
+      const budget = { remaining: MAX_BUNDLE_ITEMS };
+      bundle[mediaType] = data instanceof Uint8Array ? toBase64(data) : toJSONData(data, budget);
     }
-  });
+    return;
+  }
+  if (isPlainObject(value) || Array.isArray(value)) {
+    const isListOfRecords = value.length > 0 && value.every?.(isPlainObject);
+    if (isListOfRecords) bundle[TABLE_TYPE] = ignoreErrors(() => toTable(value));
+    bundle["application/json"] = toJSONData(value, { remaining: MAX_JSON_ITEMS });
+  }
+}
+
+/** @param {unknown} value */
+exports.toMimeBundle = function toMimeBundle(value) {
+  const text = ignoreErrors(() => util.inspect(value, { depth: 4 })) ?? "[the value cannot be shown]";
+  /** @type {Record<string, unknown>} */
+  const bundle = { "text/plain": text };
+  ignoreErrors(() => addRichRepresentations(bundle, value));
   return bundle;
 };

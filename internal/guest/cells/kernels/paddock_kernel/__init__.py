@@ -1,1 +1,1 @@
-"""The kernels that run under the template's Python."""
+"""The kernels that run under the template's own Python. ../README.md describes their protocol."""

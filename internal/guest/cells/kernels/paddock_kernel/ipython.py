@@ -1,4 +1,7 @@
-"""Runs cells in ipykernel's shell. Its messages go down a pipe: ZeroMQ's threads would cost each cell milliseconds."""
+"""Runs cells in ipykernel's shell, or in IPython's own if the template lacks ipykernel.
+
+The shell's output goes down the kernel's pipe. Jupyter's ZeroMQ sockets and threads would cost each cell milliseconds.
+"""
 
 from __future__ import annotations
 
@@ -18,61 +21,62 @@ from traitlets import Type
 from traitlets.config import Config
 
 from . import channel
-from .charts import CHART
+from .charts import CHART_TYPE
 
 try:
-    from ipykernel.zmqshell import ZMQInteractiveShell as Base
+    from ipykernel.zmqshell import ZMQInteractiveShell as BaseShell
 except ImportError:
-    Base = InteractiveShell
+    BaseShell = InteractiveShell
 
-COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+ANSI_COLOR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-class Hook(DisplayHook):  # type: ignore[misc]
-    """Sends the value of a cell."""
+class ResultHook(DisplayHook):  # type: ignore[misc]
+    """Sends the value of a cell's last expression as the main result."""
 
     def write_output_prompt(self) -> None:
         pass
 
     def write_format_data(self, format_dict: dict[str, Any], md_dict: Any = None) -> None:
-        channel.show(format_dict, main=True)
+        channel.send_result(format_dict, main=True)
 
     def update_user_ns(self, result: Any) -> None:
         super().update_user_ns(result)
         pyplot = sys.modules.get("matplotlib.pyplot")
-        if pyplot and isinstance(result, pyplot.Figure):  # or the end of the cell would show it again
-            pyplot.close(result)
+        if pyplot and isinstance(result, pyplot.Figure):
+            pyplot.close(result)  # An open figure would be shown again at the end of the cell.
 
     def finish_displayhook(self) -> None:
         self._is_active = False
 
 
-class Publisher(DisplayPublisher):  # type: ignore[misc]
-    """Sends what a cell displays."""
+class ResultPublisher(DisplayPublisher):  # type: ignore[misc]
+    """Sends each value that a cell displays as a result."""
 
     def publish(self, data: dict[str, Any], *_: Any, **__: Any) -> None:
         if data:
-            channel.show(data)
+            channel.send_result(data)
 
     def clear_output(self, wait: bool = False) -> None:
         pass
 
 
-class ZMQInteractiveShell(Base):  # type: ignore[misc]
-    """Has this name since libraries look for it, to learn that rich output is wanted."""
+class ZMQInteractiveShell(BaseShell):  # type: ignore[misc]
+    """The shell. Libraries check for this exact class name to decide whether to produce rich output."""
 
-    displayhook_class = Type(Hook)
-    display_pub_class = Type(Publisher)
-    lines: list[str] | None = None
+    displayhook_class = Type(ResultHook)
+    display_pub_class = Type(ResultPublisher)
+    # The traceback of the last cell, which IPython would otherwise print.
+    traceback_lines: list[str] | None = None
 
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
-        self.lines = [COLOURS.sub("", line).rstrip("\n") + "\n" for line in stb]
+        self.traceback_lines = [ANSI_COLOR.sub("", line).rstrip("\n") + "\n" for line in stb]
 
     def show_usage_error(self, exc: BaseException) -> None:
-        self.lines = [f"UsageError: {exc}"]
+        self.traceback_lines = [f"UsageError: {exc}"]
 
     def init_environment(self) -> None:
-        pass  # ipykernel's would have commands print colours
+        pass  # ipykernel's version sets variables that make commands print in color.
 
     def init_virtualenv(self) -> None:
         pass
@@ -84,11 +88,10 @@ class ZMQInteractiveShell(Base):  # type: ignore[misc]
         raise SystemExit
 
     def system(self, cmd: str) -> None:
-        self.system_raw(cmd)  # the agent reads its output, so it needs no terminal
+        self.system_raw(cmd)  # The guest agent reads the output directly, so no terminal is needed.
 
 
-def start(data_of: Callable[[Any], dict[str, Any]]) -> Callable[[dict[str, Any]], dict[str, str] | None]:
-    """Returns what runs a cell."""
+def _create_shell() -> Any:
     config = Config()
     config.HistoryManager.enabled = False
     config.InteractiveShell.cache_size = 10
@@ -96,27 +99,42 @@ def start(data_of: Callable[[Any], dict[str, Any]]) -> Callable[[dict[str, Any]]
     config.InteractiveShell.display_page = True
     if importlib.util.find_spec("matplotlib_inline"):
         os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
-    # Not in the home, where it would count among the sandbox's changes.
-    shell = ZMQInteractiveShell.instance(config=config, ipython_dir=tempfile.mkdtemp(prefix=".ipython", dir="/dev/shm"))
-    shell.kernel = types.SimpleNamespace(shell=shell)
-    formats = shell.display_formatter.format
 
-    def format_with_data(value: Any, *args: Any, **options: Any) -> tuple[dict[str, Any], Any]:
-        bundle, metadata = formats(value, *args, **options)
-        data = data_of(value) if bundle else {}
-        if CHART in data and "image/png" not in bundle:  # one that was made without pyplot
-            bundle["image/png"] = sys.modules["IPython.core.pylabtools"].print_figure(value)
+    # In the home directory, IPython's files would show up among the sandbox's changes.
+    ipython_dir = tempfile.mkdtemp(prefix=".ipython", dir="/dev/shm")
+    shell = ZMQInteractiveShell.instance(config=config, ipython_dir=ipython_dir)
+    shell.kernel = types.SimpleNamespace(shell=shell)  # Libraries take this attribute as the sign of a notebook.
+    return shell
+
+
+def _add_structured_data(shell: Any, structured_data: Callable[[Any], dict[str, Any]]) -> None:
+    """Makes the shell add tables, charts and JSON to the representations that IPython finds for a value."""
+    ipython_format = shell.display_formatter.format
+    pylabtools = importlib.import_module("IPython.core.pylabtools")
+
+    def format_value(value: Any, *args: Any, **options: Any) -> tuple[dict[str, Any], Any]:
+        bundle, metadata = ipython_format(value, *args, **options)
+        data = structured_data(value) if bundle else {}
+        if CHART_TYPE in data and "image/png" not in bundle:  # The figure was made without pyplot.
+            bundle["image/png"] = pylabtools.print_figure(value)
         return {**data, **bundle}, metadata
 
-    importlib.import_module("IPython.core.pylabtools")
-    shell.display_formatter.format = format_with_data
+    shell.display_formatter.format = format_value
 
-    def run(request: dict[str, Any]) -> dict[str, str] | None:
-        shell.lines = None
+
+def start_shell(
+    structured_data: Callable[[Any], dict[str, Any]],
+) -> Callable[[dict[str, Any]], dict[str, str] | None]:
+    """Starts the shell, and returns the function that runs a cell, for `channel.serve`."""
+    shell = _create_shell()
+    _add_structured_data(shell, structured_data)
+
+    def run_cell(request: dict[str, Any]) -> dict[str, str] | None:
+        shell.traceback_lines = None
         result = shell.run_cell(request["code"], store_history=not request["warm"])
         if request["warm"]:
-            shell.reset(new_session=False)
+            shell.reset(new_session=False)  # The libraries stay loaded, but the user starts with no variables.
         error = result.error_before_exec or result.error_in_exec
-        return None if error is None else channel.describe(error, shell.lines)
+        return None if error is None else channel.describe_error(error, shell.traceback_lines)
 
-    return run
+    return run_cell

@@ -1,4 +1,4 @@
-"""The Python kernel: IPython's shell where that is installed, and else a plain one."""
+"""The Python kernel. It uses IPython's shell if the template has IPython, and otherwise a simpler shell of its own."""
 
 from __future__ import annotations
 
@@ -15,96 +15,120 @@ import types
 from typing import Any
 
 from . import channel
-from .charts import CHART, charts_of
-from .values import TABLE, table_of
+from .charts import CHART_TYPE, to_charts
+from .values import TABLE_TYPE, to_table
 
-MAX_ITEMS = 10_000
-REPRESENTATIONS = {
-    "html": "text/html",
-    "markdown": "text/markdown",
-    "latex": "text/latex",
-    "svg": "image/svg+xml",
-    "png": "image/png",
-    "jpeg": "image/jpeg",
-    "json": "application/json",
+# A dict or a list with more items than this, nested ones included, gets no application/json.
+MAX_JSON_ITEMS = 10_000
+# The methods with which an object offers rich output to notebooks.
+REPR_METHODS = {
+    "_repr_html_": "text/html",
+    "_repr_markdown_": "text/markdown",
+    "_repr_latex_": "text/latex",
+    "_repr_svg_": "image/svg+xml",
+    "_repr_png_": "image/png",
+    "_repr_jpeg_": "image/jpeg",
+    "_repr_json_": "application/json",
 }
 
 
 def _is_small(value: Any) -> bool:
-    pending, room = [value], MAX_ITEMS
-    while pending and room >= 0:
+    """Reports whether a container is within MAX_JSON_ITEMS, without walking all of a huge or cyclic container."""
+    remaining = MAX_JSON_ITEMS
+    pending = [value]
+    while pending:
         item = pending.pop()
-        if type(item) in (dict, list, tuple):
-            room -= len(item)
-            if room >= 0:
-                pending.extend(item.values() if type(item) is dict else item)
-    return room >= 0
+        if type(item) not in (dict, list, tuple):
+            continue
+        remaining -= len(item)
+        if remaining < 0:
+            return False
+        pending.extend(item.values() if type(item) is dict else item)
+    return True
 
 
-def data_of(value: Any) -> dict[str, Any]:
-    """Gives the forms of a value that are for programs to read."""
+def structured_data(value: Any) -> dict[str, Any]:
+    """Returns the representations of a value that are meant for programs, by media type: a table, charts or JSON."""
     data = {}
-    for kind, read in ((TABLE, table_of), (CHART, charts_of)):
-        with contextlib.suppress(Exception):  # the value's other forms are still worth having
-            data[kind] = read(value)
+    for media_type, convert in ((TABLE_TYPE, to_table), (CHART_TYPE, to_charts)):
+        with contextlib.suppress(Exception):  # One failed representation must not spoil the rest.
+            data[media_type] = convert(value)
     if type(value) in (dict, list) and _is_small(value):
         data["application/json"] = value
-    return {kind: form for kind, form in data.items() if form is not None}
+    return {media_type: converted for media_type, converted in data.items() if converted is not None}
+
+
+def _to_mime_bundle(value: Any) -> dict[str, Any]:
+    bundle: dict[str, Any] = {"text/plain": repr(value), **structured_data(value)}
+    for method, media_type in REPR_METHODS.items():
+        with contextlib.suppress(Exception):
+            data = getattr(value, method)()
+            if data is not None:
+                bundle[media_type] = data[0] if isinstance(data, tuple) else data  # A tuple also has metadata.
+
+    if CHART_TYPE in bundle:
+        png = io.BytesIO()
+        value.savefig(png, format="png", bbox_inches="tight")
+        bundle["image/png"] = png.getvalue()
+        sys.modules["matplotlib.pyplot"].close(value)  # An open figure would be shown again after each cell.
+    return bundle
 
 
 class PlainShell:
-    """Has the last expression as the value, top-level await, display and figures, but no magics."""
+    """Runs cells without IPython.
+
+    It shows the last expression's value and any figures, and supports top-level await and `display`, but not magics.
+    """
 
     def __init__(self) -> None:
-        self.module = sys.modules["__main__"] = types.ModuleType("__main__")
-        self.count = 0
-        self.loop: Any = None
+        self.module = types.ModuleType("__main__")
+        self.cell_count = 0
+        self.event_loop: Any = None
+        sys.modules["__main__"] = self.module
         vars(builtins)["display"] = self.display
         os.environ.setdefault("MPLBACKEND", "agg")
 
     def display(self, *values: Any, main: bool = False) -> None:
         for value in values:
-            bundle: dict[str, Any] = {"text/plain": repr(value), **data_of(value)}
-            for name, kind in REPRESENTATIONS.items():
-                with contextlib.suppress(Exception):
-                    form = getattr(value, f"_repr_{name}_")()
-                    if form is not None:
-                        bundle[kind] = form[0] if isinstance(form, tuple) else form
-            if CHART in bundle:
-                value.savefig(png := io.BytesIO(), format="png", bbox_inches="tight")
-                bundle["image/png"] = png.getvalue()
-                sys.modules["matplotlib.pyplot"].close(value)
-            channel.show(bundle, main)
+            channel.send_result(_to_mime_bundle(value), main)
 
-    def evaluate(self, tree: ast.Module | ast.Expression, name: str, mode: str) -> Any:
-        code = compile(tree, name, mode, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    def evaluate(self, tree: ast.Module | ast.Expression, filename: str, mode: str) -> Any:
+        code = compile(tree, filename, mode, flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         value = eval(code, vars(self.module))
-        if code.co_flags & inspect.CO_COROUTINE:
-            self.loop = self.loop or importlib.import_module("asyncio").new_event_loop()
-            return self.loop.run_until_complete(value)
-        return value
+        if not code.co_flags & inspect.CO_COROUTINE:
+            return value
+        if self.event_loop is None:  # asyncio is slow to import, and most cells never need it.
+            self.event_loop = importlib.import_module("asyncio").new_event_loop()
+        return self.event_loop.run_until_complete(value)
 
-    def run(self, request: dict[str, Any]) -> None:
-        self.count += 1
-        code, name = request["code"], f"<cell {self.count}>"
-        linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
-        tree: Any = compile(code, name, "exec", flags=ast.PyCF_ONLY_AST, dont_inherit=True)
-        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-        self.evaluate(tree, name, "exec")
-        value = self.evaluate(ast.Expression(last.value), name, "eval") if last else None
-        if value is not None:
-            self.display(value, main=True)
+    def run_cell(self, request: dict[str, Any]) -> None:
+        self.cell_count += 1
+        source = request["code"]
+        filename = f"<cell {self.cell_count}>"
+        # This lets tracebacks quote the cell's lines.
+        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+
+        tree: Any = compile(source, filename, "exec", flags=ast.PyCF_ONLY_AST, dont_inherit=True)
+        last_expression = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        self.evaluate(tree, filename, "exec")
+        if last_expression:
+            value = self.evaluate(ast.Expression(last_expression.value), filename, "eval")
+            if value is not None:
+                self.display(value, main=True)
+
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             self.display(*map(pyplot.figure, pyplot.get_fignums()))
 
 
 def serve() -> None:
-    path = sys.path.pop(0)
+    """Runs the kernel."""
+    # The working directory is taken off the path while the shell loads, so that no file there can shadow a library.
+    working_directory = sys.path.pop(0)
     if importlib.util.find_spec("IPython"):
-        from .ipython import start
+        from .ipython import start_shell
 
-        run = start(data_of)
+        run_cell = start_shell(structured_data)
     else:
-        run = PlainShell().run
-    sys.path.insert(0, path)
-    channel.serve(run)
+        run_cell = PlainShell().run_cell
+    sys.path.insert(0, working_directory)
+    channel.serve(run_cell)

@@ -1,4 +1,4 @@
-"""Turns values into JSON that every parser reads exactly."""
+"""Converts values and data frames to JSON data that every parser reads exactly."""
 
 from __future__ import annotations
 
@@ -8,85 +8,118 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-TABLE = "application/vnd.paddock.table+json"
-MAX_ROWS, MAX_COLUMNS = 1000, 200
+TABLE_TYPE = "application/vnd.paddock.table+json"
+MAX_ROWS = 1000
+MAX_COLUMNS = 200
 MAX_DEPTH = 40
-SAFE_INTEGER = 2**53 - 1
+# A parser that reads numbers as doubles would round any larger integer.
+MAX_SAFE_INTEGER = 2**53 - 1
 
 
-def plain(value: Any, parents: tuple[int, ...] = ()) -> Any:
-    """Gives a string for whatever a JSON number could not say exactly, and for what JSON does not have."""
-    library = type(value).__module__.partition(".")[0] if isinstance(type(value).__module__, str) else ""
+def to_json_data(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
+    """Converts a value to JSON data.
+
+    A number that JSON cannot hold exactly becomes a string, as does any type that JSON lacks. `ancestors` has the IDs
+    of the containers that the value is in, to detect cycles.
+    """
+    too_deep = len(ancestors) > MAX_DEPTH
+    library = _library_of(value)
     if library == "pandas" and type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if library == "numpy" and hasattr(value, "tolist") and not parents[MAX_DEPTH:]:
-        if value.ndim == 0 and value.dtype.kind in "mMf":
-            return _numpy_scalar(value[()])
-        return plain(value.tolist(), (*parents, id(value)))
+    if library == "numpy" and hasattr(value, "tolist") and not too_deep:
+        if value.ndim == 0 and value.dtype.kind in "mMf":  # These kinds are timedelta, datetime and float.
+            return _convert_numpy_scalar(value[()])
+        return to_json_data(value.tolist(), (*ancestors, id(value)))
     if value is None or isinstance(value, (bool, str)):
         return value
     if isinstance(value, int):
-        return int(value) if abs(value) <= SAFE_INTEGER else _text(value)
+        return int(value) if abs(value) <= MAX_SAFE_INTEGER else _to_text(value)
     if isinstance(value, float):
-        if math.isfinite(value):
-            return value
-        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        return _convert_float(value)
     if isinstance(value, (datetime.date, datetime.time)):
         return value.isoformat()
     if isinstance(value, (bytes, bytearray)):
         return "\\x" + value.hex()
     if not isinstance(value, (Mapping, list, tuple, set, frozenset)):
-        return _text(value)
-    if id(value) in parents or parents[MAX_DEPTH:]:
+        return _to_text(value)
+
+    if id(value) in ancestors or too_deep:
         return "…"
-    parents = (*parents, id(value))
+    ancestors = (*ancestors, id(value))
     if isinstance(value, Mapping):
-        return {_text(key): plain(item, parents) for key, item in value.items()}
-    return [plain(item, parents) for item in value]
+        return {_to_text(key): to_json_data(item, ancestors) for key, item in value.items()}
+    return [to_json_data(item, ancestors) for item in value]
 
 
-def _numpy_scalar(value: Any) -> Any:
+def _library_of(value: Any) -> str:
+    """Returns the top-level package of a value's type, which identifies a library without importing it."""
+    module: object = type(value).__module__
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def _convert_float(value: float) -> float | str:
+    if math.isfinite(value):
+        return value
+    if math.isnan(value):
+        return "NaN"
+    return "Infinity" if value > 0 else "-Infinity"
+
+
+def _convert_numpy_scalar(value: Any) -> Any:
     if value.dtype.kind == "f":
-        return plain(float(str(value)))  # by its own digits, so that a float32 0.1 stays 0.1
+        # Going through its own digits keeps a float32 of 0.1 from becoming 0.10000000149011612.
+        return _convert_float(float(str(value)))
     return None if str(value) == "NaT" else str(value)
 
 
-def _text(value: Any) -> str:
+def _to_text(value: Any) -> str:
     try:
         if type(value).__name__ == "Decimal":
-            return format(value, "f")
+            return format(value, "f")  # str() might use an exponent.
         return str(value)
     except Exception:
         return f"<{type(value).__name__}>"
 
 
-def table(columns: Iterable[tuple[Any, Any]], rows: Iterable[Iterable[Any]], total: int | None) -> dict[str, Any]:
-    """Makes a table of its first rows. The total is None if it is not known."""
-    heads = [{"name": _name(name), "type": str(kind)} for name, kind in columns]
-    cells = [[plain(value) for value in row][:MAX_COLUMNS] for row in rows]
-    truncated = total != len(cells) or len(heads) > MAX_COLUMNS
-    return {"columns": heads[:MAX_COLUMNS], "rows": cells, "total_rows": total, "truncated": truncated}
+def make_table(
+    columns: Iterable[tuple[Any, Any]], rows: Iterable[Iterable[Any]], total_rows: int | None
+) -> dict[str, Any]:
+    """Builds a table from each column's name and type, and the first rows. `total_rows` is None if it is unknown."""
+    headers = [{"name": _column_name(name), "type": str(column_type)} for name, column_type in columns]
+    data = [[to_json_data(value) for value in row][:MAX_COLUMNS] for row in rows]
+    truncated = total_rows != len(data) or len(headers) > MAX_COLUMNS
+    return {"columns": headers[:MAX_COLUMNS], "rows": data, "total_rows": total_rows, "truncated": truncated}
 
 
-def _name(name: Any) -> str:
-    if isinstance(name, tuple):
-        return " ".join(filter(None, map(_name, name)))
-    return "" if name is None else _text(name)
+def _column_name(name: Any) -> str:
+    if isinstance(name, tuple):  # The column has a name at each level of a MultiIndex.
+        return " ".join(filter(None, map(_column_name, name)))
+    return "" if name is None else _to_text(name)
 
 
-def table_of(value: Any) -> dict[str, Any] | None:
-    """Makes a table of a frame or series of pandas or Polars."""
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+def to_table(value: Any) -> dict[str, Any] | None:
+    """Converts a pandas DataFrame or Series, or a Polars DataFrame, to a table. Returns None for any other value."""
+    polars = sys.modules.get("polars")
     if polars and isinstance(value, polars.DataFrame):
-        return table(value.schema.items(), value.head(MAX_ROWS).rows(), len(value))
-    if not pandas or not isinstance(value, (pandas.DataFrame, pandas.Series)):
-        return None
+        return make_table(value.schema.items(), value.head(MAX_ROWS).rows(), len(value))
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(value, (pandas.DataFrame, pandas.Series)):
+        return _convert_pandas(pandas, value)
+    return None
+
+
+def _convert_pandas(pandas: Any, value: Any) -> dict[str, Any]:
     head = value.iloc[:MAX_ROWS]
     if isinstance(head, pandas.Series):
         head = head.to_frame("value" if head.name is None else head.name)
-    # Column by column, since a row of mixed types would turn its integers into floats.
+
+    # The frame is read by column, because a row of mixed types would turn its integers into floats. The one extra
+    # column lets make_table see that the frame has too many.
     columns = [head.iloc[:, i] for i in range(min(head.shape[1], MAX_COLUMNS + 1))]
     index = head.index
-    if index.names != [None] or not index.equals(pandas.RangeIndex(len(head))):
-        columns[:0] = [index.get_level_values(level) for level in range(index.nlevels)]
-    return table([(c.name, c.dtype) for c in columns], zip(*(c.array for c in columns)), len(value))  # noqa: B905
+    is_default_index = index.names == [None] and index.equals(pandas.RangeIndex(len(head)))
+    if not is_default_index:
+        columns = [index.get_level_values(level) for level in range(index.nlevels)] + columns
+
+    rows = zip(*(column.array for column in columns))  # noqa: B905 (Python 3.9 has no `strict`)
+    return make_table([(column.name, column.dtype) for column in columns], rows, len(value))
