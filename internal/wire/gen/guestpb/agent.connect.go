@@ -2,8 +2,8 @@
 //
 // Source: paddock/guest/v1/agent.proto
 
-// The guest agent's protocol. Checkpoints keep old agents alive, so a field is
-// never removed or renumbered, and each addition raises the capability number.
+// The protocol with which the host calls the guest agent. Old guest agents live on in checkpoints, so never remove or
+// renumber a field, and raise guestapi.Capability with each addition.
 package guestpb
 
 import (
@@ -61,20 +61,26 @@ const (
 
 // AgentServiceClient is a client for the paddock.guest.v1.AgentService service.
 type AgentServiceClient interface {
-	// Hello is the runner's first call after every start. It may be repeated.
+	// Hello is the runner's first call after every start. It is safe to repeat.
 	Hello(context.Context, *HelloRequest) (*HelloResponse, error)
-	// Configure replaces the settings. It is called for the template, and again
-	// when a sandbox claims the guest.
+	// Configure replaces the settings. It is called after the boot with the template's settings, and again when a
+	// sandbox claims the guest or changes.
 	Configure(context.Context, *Settings) (*emptypb.Empty, error)
+	// Stats reports the resource usage that the host cannot measure from outside.
 	Stats(context.Context, *emptypb.Empty) (*StatsResponse, error)
+	// Processes lists the user's processes.
 	Processes(context.Context, *emptypb.Empty) (*ProcessesResponse, error)
-	// Relieve kills the largest processes, because the guest is over its memory.
+	// Relieve kills the largest processes, because the guest is over its memory limit. It stands in for the OOM
+	// killer that gVisor lacks.
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
-	// Explain gives a notice to those of the running commands that go on to fail.
+	// Explain passes on the gateway's reason for denying a connection. Each running command or cell shows the reason if
+	// it goes on to fail.
 	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
-	// Freeze returns when neither the user's processes nor file calls can write, and Thaw lets them go on.
+	// Freeze returns once neither the user's processes nor file calls can write.
 	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Thaw undoes Freeze.
 	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Activity reports what is needed to decide whether the sandbox is idle.
 	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
 	// SinceLastWrite walks the writable layer, and returns how long ago a file in it last changed.
 	SinceLastWrite(context.Context, *emptypb.Empty) (*durationpb.Duration, error)
@@ -260,20 +266,26 @@ func (c *agentServiceClient) SinceLastWrite(ctx context.Context, req *emptypb.Em
 
 // AgentServiceHandler is an implementation of the paddock.guest.v1.AgentService service.
 type AgentServiceHandler interface {
-	// Hello is the runner's first call after every start. It may be repeated.
+	// Hello is the runner's first call after every start. It is safe to repeat.
 	Hello(context.Context, *HelloRequest) (*HelloResponse, error)
-	// Configure replaces the settings. It is called for the template, and again
-	// when a sandbox claims the guest.
+	// Configure replaces the settings. It is called after the boot with the template's settings, and again when a
+	// sandbox claims the guest or changes.
 	Configure(context.Context, *Settings) (*emptypb.Empty, error)
+	// Stats reports the resource usage that the host cannot measure from outside.
 	Stats(context.Context, *emptypb.Empty) (*StatsResponse, error)
+	// Processes lists the user's processes.
 	Processes(context.Context, *emptypb.Empty) (*ProcessesResponse, error)
-	// Relieve kills the largest processes, because the guest is over its memory.
+	// Relieve kills the largest processes, because the guest is over its memory limit. It stands in for the OOM
+	// killer that gVisor lacks.
 	Relieve(context.Context, *RelieveRequest) (*emptypb.Empty, error)
-	// Explain gives a notice to those of the running commands that go on to fail.
+	// Explain passes on the gateway's reason for denying a connection. Each running command or cell shows the reason if
+	// it goes on to fail.
 	Explain(context.Context, *ExplainRequest) (*emptypb.Empty, error)
-	// Freeze returns when neither the user's processes nor file calls can write, and Thaw lets them go on.
+	// Freeze returns once neither the user's processes nor file calls can write.
 	Freeze(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Thaw undoes Freeze.
 	Thaw(context.Context, *emptypb.Empty) (*emptypb.Empty, error)
+	// Activity reports what is needed to decide whether the sandbox is idle.
 	Activity(context.Context, *emptypb.Empty) (*ActivityResponse, error)
 	// SinceLastWrite walks the writable layer, and returns how long ago a file in it last changed.
 	SinceLastWrite(context.Context, *emptypb.Empty) (*durationpb.Duration, error)

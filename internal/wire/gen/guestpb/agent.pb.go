@@ -4,8 +4,8 @@
 // 	protoc        (unknown)
 // source: paddock/guest/v1/agent.proto
 
-// The guest agent's protocol. Checkpoints keep old agents alive, so a field is
-// never removed or renumbered, and each addition raises the capability number.
+// The protocol with which the host calls the guest agent. Old guest agents live on in checkpoints, so never remove or
+// renumber a field, and raise guestapi.Capability with each addition.
 
 package guestpb
 
@@ -27,11 +27,12 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// HelloRequest is for a guest with a kernel of its own. gVisor takes both from the host.
+// HelloRequest matters only to a microVM. gVisor takes its time and its random numbers from the host.
 type HelloRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Now   *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
-	// Random, and new for each start. A new one also ends the connections of the last.
+	// The host's time.
+	Now *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=now,proto3" json:"now,omitempty"`
+	// Random bytes, which are new for each start. A new seed also resets the connections from the previous start.
 	Seed          []byte `protobuf:"bytes,2,opt,name=seed,proto3" json:"seed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -82,9 +83,10 @@ func (x *HelloRequest) GetSeed() []byte {
 }
 
 type HelloResponse struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Capability uint32                 `protobuf:"varint,1,opt,name=capability,proto3" json:"capability,omitempty"`
-	// The guest keeps its own time, which stands still with it.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version of this protocol that the guest agent speaks. See guestapi.Capability.
+	Capability uint32 `protobuf:"varint,1,opt,name=capability,proto3" json:"capability,omitempty"`
+	// The guest has its own Linux kernel, whose clock stops whenever the guest is suspended.
 	OwnKernel     bool `protobuf:"varint,2,opt,name=own_kernel,json=ownKernel,proto3" json:"own_kernel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -134,23 +136,26 @@ func (x *HelloResponse) GetOwnKernel() bool {
 	return false
 }
 
+// Settings are the parts of a template's and a sandbox's configuration that the guest agent applies.
 type Settings struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Hostname string                 `protobuf:"bytes,1,opt,name=hostname,proto3" json:"hostname,omitempty"`
-	// The defaults of commands and file calls.
-	User          string            `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Cwd           string            `protobuf:"bytes,3,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	Env           map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	MaxProcesses  int32             `protobuf:"varint,5,opt,name=max_processes,json=maxProcesses,proto3" json:"max_processes,omitempty"`
-	MaxBackground int32             `protobuf:"varint,6,opt,name=max_background,json=maxBackground,proto3" json:"max_background,omitempty"`
-	Memory        int64             `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The default user, working directory and environment of commands and file calls.
+	User         string            `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Cwd          string            `protobuf:"bytes,3,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	Env          map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	MaxProcesses int32             `protobuf:"varint,5,opt,name=max_processes,json=maxProcesses,proto3" json:"max_processes,omitempty"`
+	// How many background commands may run at once.
+	MaxBackground int32 `protobuf:"varint,6,opt,name=max_background,json=maxBackground,proto3" json:"max_background,omitempty"`
+	// The memory limit, in bytes.
+	Memory int64 `protobuf:"varint,7,opt,name=memory,proto3" json:"memory,omitempty"`
 	// A root certificate, as PEM, for every program to trust.
 	Trust string `protobuf:"bytes,8,opt,name=trust,proto3" json:"trust,omitempty"`
-	// The guest comes from a sandbox's checkpoint: it keeps its commands, and is thawed.
+	// The guest was restored from a sandbox's checkpoint, so it keeps its commands and must be thawed.
 	Resumed bool `protobuf:"varint,9,opt,name=resumed,proto3" json:"resumed,omitempty"`
-	// For the next command.
+	// A message that the next command or cell shows to the user.
 	Notice string `protobuf:"bytes,10,opt,name=notice,proto3" json:"notice,omitempty"`
-	// The volumes, in their order. They are given at a claim, and never change.
+	// The sandbox's volumes, by index. They are set when the guest is claimed, and never change.
 	Mounts        []*Mount `protobuf:"bytes,11,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -263,6 +268,7 @@ func (x *Settings) GetMounts() []*Mount {
 	return nil
 }
 
+// Mount says where a volume appears in the guest.
 type Mount struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -319,7 +325,7 @@ type StatsResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	DiskUsed  int64                  `protobuf:"varint,1,opt,name=disk_used,json=diskUsed,proto3" json:"disk_used,omitempty"`
 	Processes int32                  `protobuf:"varint,2,opt,name=processes,proto3" json:"processes,omitempty"`
-	// Set only by a guest with a kernel of its own, whose cache the host cannot tell from the rest.
+	// Set only in a microVM, where the host cannot tell the guest's page cache from the memory that is in use.
 	MemoryUsed    int64 `protobuf:"varint,3,opt,name=memory_used,json=memoryUsed,proto3" json:"memory_used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -382,8 +388,9 @@ type Process struct {
 	Parent int32                  `protobuf:"varint,2,opt,name=parent,proto3" json:"parent,omitempty"`
 	User   string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	Argv   []string               `protobuf:"bytes,4,rep,name=argv,proto3" json:"argv,omitempty"`
-	Memory int64                  `protobuf:"varint,5,opt,name=memory,proto3" json:"memory,omitempty"`
-	// The command whose tree holds the process.
+	// The resident set size, in bytes.
+	Memory int64 `protobuf:"varint,5,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The ID of the command that the process descends from.
 	Command       string `protobuf:"bytes,6,opt,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -507,7 +514,7 @@ func (x *ProcessesResponse) GetProcesses() []*Process {
 
 type RelieveRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How many bytes to free.
+	// How many bytes the guest is over its limit, by the runner's measurement.
 	Excess        int64 `protobuf:"varint,1,opt,name=excess,proto3" json:"excess,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -597,10 +604,11 @@ func (x *ExplainRequest) GetText() string {
 type ActivityResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Processes int32                  `protobuf:"varint,1,opt,name=processes,proto3" json:"processes,omitempty"`
-	// Above 0 while there is work in progress: a command or cell that has not ended, or a process that is not
-	// known to be only waiting. A background command that only waits on a port is not counted.
+	// Above 0 while there is work in progress: an unfinished command or cell, or a process that is not known to be
+	// idle. A background command that only listens on a port does not count.
 	LiveCommands int32 `protobuf:"varint,2,opt,name=live_commands,json=liveCommands,proto3" json:"live_commands,omitempty"`
-	// Of all the user's processes so far but resident commands' first, and so without the agent's own scans.
+	// The total CPU time of the user's processes, past and present. It leaves out the guest agent, and the first process
+	// of each resident command.
 	CpuTime       *durationpb.Duration `protobuf:"bytes,3,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -51,15 +51,19 @@ const (
 
 // CodeServiceClient is a client for the paddock.guest.v1.CodeService service.
 type CodeServiceClient interface {
-	// Run queues a cell, unless it knows the ID, and then is a Read from the start.
+	// Run queues a cell. If a cell with that ID exists already, it reports on that cell instead.
 	Run(context.Context, *CellRequest) (*CellResponse, error)
+	// Read describes a cell, with its outputs from an offset onward.
 	Read(context.Context, *ReadCellRequest) (*CellResponse, error)
-	// Interrupt returns when the cell has ended.
+	// Interrupt stops a cell as Ctrl-C would, and returns once the cell has finished.
 	Interrupt(context.Context, *Reference) (*Cell, error)
-	// Open returns the context that has the ID or the name, or else starts one.
+	// Open returns the context with that ID or name. If there is none, it creates a context and starts its kernel.
 	Open(context.Context, *ContextRequest) (*Context, error)
+	// Contexts lists the contexts, oldest first.
 	Contexts(context.Context, *emptypb.Empty) (*ContextList, error)
+	// Restart stops a context's cells, and gives it a new kernel.
 	Restart(context.Context, *Reference) (*Context, error)
+	// Close stops a context's cells, and removes the context.
 	Close(context.Context, *Reference) (*emptypb.Empty, error)
 }
 
@@ -195,15 +199,19 @@ func (c *codeServiceClient) Close(ctx context.Context, req *Reference) (*emptypb
 
 // CodeServiceHandler is an implementation of the paddock.guest.v1.CodeService service.
 type CodeServiceHandler interface {
-	// Run queues a cell, unless it knows the ID, and then is a Read from the start.
+	// Run queues a cell. If a cell with that ID exists already, it reports on that cell instead.
 	Run(context.Context, *CellRequest) (*CellResponse, error)
+	// Read describes a cell, with its outputs from an offset onward.
 	Read(context.Context, *ReadCellRequest) (*CellResponse, error)
-	// Interrupt returns when the cell has ended.
+	// Interrupt stops a cell as Ctrl-C would, and returns once the cell has finished.
 	Interrupt(context.Context, *Reference) (*Cell, error)
-	// Open returns the context that has the ID or the name, or else starts one.
+	// Open returns the context with that ID or name. If there is none, it creates a context and starts its kernel.
 	Open(context.Context, *ContextRequest) (*Context, error)
+	// Contexts lists the contexts, oldest first.
 	Contexts(context.Context, *emptypb.Empty) (*ContextList, error)
+	// Restart stops a context's cells, and gives it a new kernel.
 	Restart(context.Context, *Reference) (*Context, error)
+	// Close stops a context's cells, and removes the context.
 	Close(context.Context, *Reference) (*emptypb.Empty, error)
 }
 

@@ -24,6 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Await says what Read waits for. By default it does not wait.
 type Await int32
 
 const (
@@ -73,7 +74,7 @@ func (Await) EnumDescriptor() ([]byte, []int) {
 	return file_paddock_guest_v1_code_proto_rawDescGZIP(), []int{0}
 }
 
-// Reference is an ID, or a context's name.
+// Reference is the ID of a cell, or the ID or the name of a context.
 type Reference struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -209,10 +210,11 @@ type Context struct {
 	Language string                 `protobuf:"bytes,3,opt,name=language,proto3" json:"language,omitempty"`
 	User     string                 `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
 	Cwd      string                 `protobuf:"bytes,5,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	// 0 while it has no kernel.
-	Pid  int32 `protobuf:"varint,6,opt,name=pid,proto3" json:"pid,omitempty"`
-	Busy bool  `protobuf:"varint,7,opt,name=busy,proto3" json:"busy,omitempty"`
-	// How many cells its present kernel has run.
+	// The kernel's PID, or 0 while the context has no kernel.
+	Pid int32 `protobuf:"varint,6,opt,name=pid,proto3" json:"pid,omitempty"`
+	// A cell is running or queued.
+	Busy bool `protobuf:"varint,7,opt,name=busy,proto3" json:"busy,omitempty"`
+	// How many cells the current kernel has run.
 	Cells         int64                  `protobuf:"varint,8,opt,name=cells,proto3" json:"cells,omitempty"`
 	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -359,14 +361,14 @@ func (x *ContextList) GetContexts() []*Context {
 type CellRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Found by its name, which may be an ID. It is made if a name is new.
+	// The context to run in. It is looked up by its name field, which may hold an ID. An unknown name creates a context.
 	Context *ContextRequest      `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
 	Code    string               `protobuf:"bytes,3,opt,name=code,proto3" json:"code,omitempty"`
 	Env     map[string]string    `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Timeout *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// Give it a moment to end.
+	// Wait briefly, and include the outputs if the cell finishes in that time.
 	Linger bool `protobuf:"varint,6,opt,name=linger,proto3" json:"linger,omitempty"`
-	// It prepares a template's kernel, and is none of the user's.
+	// The cell preloads libraries for a template, and is not one of the user's.
 	Warm          bool `protobuf:"varint,7,opt,name=warm,proto3" json:"warm,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -454,7 +456,7 @@ func (x *CellRequest) GetWarm() bool {
 type ReadCellRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The next of an earlier output. A negative one asks for none.
+	// Where to start: 0, or the `next` of an earlier output. A negative offset asks for no outputs.
 	Offset        int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
 	Await         Await `protobuf:"varint,3,opt,name=await,proto3,enum=paddock.guest.v1.Await" json:"await,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -515,7 +517,7 @@ func (x *ReadCellRequest) GetAwait() Await {
 type CellResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Cell  *Cell                  `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
-	// All that there is, if the cell has ended.
+	// If `cell` shows that the cell has finished, no more outputs follow these.
 	Outputs       []*CellOutput `protobuf:"bytes,2,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -570,17 +572,21 @@ type Cell struct {
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Context  string                 `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
 	Language string                 `protobuf:"bytes,3,opt,name=language,proto3" json:"language,omitempty"`
-	// Its place among its kernel's cells.
+	// How many cells the kernel had run, counting this cell.
 	Count int64 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
-	// Unset while it is queued, and while it has not ended.
+	// Unset while the cell is queued.
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
-	Error     *CellError             `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
-	ExitCode  *int32                 `protobuf:"varint,8,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
-	TimedOut  bool                   `protobuf:"varint,9,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
-	Truncated bool                   `protobuf:"varint,10,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// Unset until the cell has finished.
+	EndedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Error   *CellError             `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
+	// Set only for a shell's cell.
+	ExitCode *int32 `protobuf:"varint,8,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	TimedOut bool   `protobuf:"varint,9,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	// Some output was over the limit, and has been discarded.
+	Truncated bool `protobuf:"varint,10,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// The context lost its state, just before the cell or during it.
-	Restarted     bool   `protobuf:"varint,11,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	Restarted bool `protobuf:"varint,11,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	// A message for the user from Paddock, as opposed to from the code.
 	Notice        string `protobuf:"bytes,12,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -760,7 +766,7 @@ func (x *CellError) GetTraceback() string {
 	return ""
 }
 
-// CellOutput has one of its first three fields.
+// CellOutput is a piece of printed text, or a result. Exactly one of stdout, stderr and result is set.
 type CellOutput struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Stdout string                 `protobuf:"bytes,1,opt,name=stdout,proto3" json:"stdout,omitempty"`
@@ -768,7 +774,8 @@ type CellOutput struct {
 	// A JSON object with a value for each media type.
 	Result []byte `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	// The result is the value of the cell, and not something that it displayed.
-	Main          bool  `protobuf:"varint,4,opt,name=main,proto3" json:"main,omitempty"`
+	Main bool `protobuf:"varint,4,opt,name=main,proto3" json:"main,omitempty"`
+	// The offset from which to read the outputs that follow.
 	Next          int64 `protobuf:"varint,5,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -53,18 +53,23 @@ const (
 
 // CommandServiceClient is a client for the paddock.guest.v1.CommandService service.
 type CommandServiceClient interface {
-	// Start returns the existing command when it knows the ID.
+	// Start starts a command. If a command with that ID exists already, it describes that command instead.
 	Start(context.Context, *StartRequest) (*Command, error)
-	// Run is Start, and then Result if the command ends within a moment, as most
-	// do. For one that runs on, the reply is empty.
+	// Run is like Start, but returns the result if the command finishes quickly, as most do. If the command is still
+	// running, the response is empty.
 	Run(context.Context, *RunRequest) (*ResultResponse, error)
+	// Result describes a command, with the beginning of its output.
 	Result(context.Context, *ResultRequest) (*ResultResponse, error)
+	// List describes the running and recently finished commands, oldest first.
 	List(context.Context, *emptypb.Empty) (*CommandList, error)
-	// Output sends chunks from a cursor on. Its first event is empty, and its
-	// last holds the command if that has ended.
+	// Output streams a command's output from the given offsets onward. The first event has no data. If the command has
+	// finished, the last event describes it.
 	Output(context.Context, *OutputRequest) (*connect.ServerStreamForClient[OutputEvent], error)
+	// Input writes to a command's stdin or terminal.
 	Input(context.Context, *InputRequest) (*emptypb.Empty, error)
+	// Signal sends a signal to a command's processes.
 	Signal(context.Context, *SignalRequest) (*Command, error)
+	// Resize changes the size of a command's terminal.
 	Resize(context.Context, *ResizeRequest) (*emptypb.Empty, error)
 }
 
@@ -212,18 +217,23 @@ func (c *commandServiceClient) Resize(ctx context.Context, req *ResizeRequest) (
 
 // CommandServiceHandler is an implementation of the paddock.guest.v1.CommandService service.
 type CommandServiceHandler interface {
-	// Start returns the existing command when it knows the ID.
+	// Start starts a command. If a command with that ID exists already, it describes that command instead.
 	Start(context.Context, *StartRequest) (*Command, error)
-	// Run is Start, and then Result if the command ends within a moment, as most
-	// do. For one that runs on, the reply is empty.
+	// Run is like Start, but returns the result if the command finishes quickly, as most do. If the command is still
+	// running, the response is empty.
 	Run(context.Context, *RunRequest) (*ResultResponse, error)
+	// Result describes a command, with the beginning of its output.
 	Result(context.Context, *ResultRequest) (*ResultResponse, error)
+	// List describes the running and recently finished commands, oldest first.
 	List(context.Context, *emptypb.Empty) (*CommandList, error)
-	// Output sends chunks from a cursor on. Its first event is empty, and its
-	// last holds the command if that has ended.
+	// Output streams a command's output from the given offsets onward. The first event has no data. If the command has
+	// finished, the last event describes it.
 	Output(context.Context, *OutputRequest, *connect.ServerStream[OutputEvent]) error
+	// Input writes to a command's stdin or terminal.
 	Input(context.Context, *InputRequest) (*emptypb.Empty, error)
+	// Signal sends a signal to a command's processes.
 	Signal(context.Context, *SignalRequest) (*Command, error)
+	// Resize changes the size of a command's terminal.
 	Resize(context.Context, *ResizeRequest) (*emptypb.Empty, error)
 }
 

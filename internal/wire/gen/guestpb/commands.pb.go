@@ -126,23 +126,27 @@ func (x *TerminalSize) GetRows() uint32 {
 }
 
 type StartRequest struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Argv       []string               `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
-	Script     string                 `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"`
-	User       string                 `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
-	Cwd        string                 `protobuf:"bytes,5,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	Env        map[string]string      `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Stdin      []byte                 `protobuf:"bytes,7,opt,name=stdin,proto3" json:"stdin,omitempty"`
-	StdinOpen  bool                   `protobuf:"varint,8,opt,name=stdin_open,json=stdinOpen,proto3" json:"stdin_open,omitempty"`
-	Timeout    *durationpb.Duration   `protobuf:"bytes,9,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	Terminal   *TerminalSize          `protobuf:"bytes,10,opt,name=terminal,proto3" json:"terminal,omitempty"`
-	Background bool                   `protobuf:"varint,11,opt,name=background,proto3" json:"background,omitempty"`
-	// A reader is about to follow the output, so none may be dropped before then.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The program and its arguments. If this is empty, `script` is run, and if both are empty, a login shell.
+	Argv   []string          `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
+	Script string            `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"`
+	User   string            `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
+	Cwd    string            `protobuf:"bytes,5,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	Env    map[string]string `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Stdin  []byte            `protobuf:"bytes,7,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	// Keep stdin open after `stdin` has been written, for Input.
+	StdinOpen bool                 `protobuf:"varint,8,opt,name=stdin_open,json=stdinOpen,proto3" json:"stdin_open,omitempty"`
+	Timeout   *durationpb.Duration `protobuf:"bytes,9,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// If set, the command runs in a terminal of this size.
+	Terminal   *TerminalSize `protobuf:"bytes,10,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Background bool          `protobuf:"varint,11,opt,name=background,proto3" json:"background,omitempty"`
+	// A client is about to follow the output, so none of it may be evicted before then.
 	ExpectReader bool `protobuf:"varint,12,opt,name=expect_reader,json=expectReader,proto3" json:"expect_reader,omitempty"`
-	// For its caller to know it by.
+	// A label by which the caller can recognize the command later.
 	Tag string `protobuf:"bytes,13,opt,name=tag,proto3" json:"tag,omitempty"`
-	// It waits for its caller's next request, so it does not keep the sandbox awake.
+	// The command stays running between its caller's requests, as a coding agent does, and does not keep the sandbox
+	// from being idle.
 	Resident      bool `protobuf:"varint,14,opt,name=resident,proto3" json:"resident,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -280,7 +284,7 @@ type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Pid   int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
-	// Both may be cut short: they describe the command.
+	// `argv` and `script` are only for display, and may be truncated.
 	Argv       []string               `protobuf:"bytes,3,rep,name=argv,proto3" json:"argv,omitempty"`
 	Script     string                 `protobuf:"bytes,4,opt,name=script,proto3" json:"script,omitempty"`
 	User       string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
@@ -289,12 +293,13 @@ type Command struct {
 	Terminal   bool                   `protobuf:"varint,8,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	StartedAt  *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	// Unset while the command runs.
-	Exit       *Exit  `protobuf:"bytes,10,opt,name=exit,proto3" json:"exit,omitempty"`
-	Stdout     *Span  `protobuf:"bytes,11,opt,name=stdout,proto3" json:"stdout,omitempty"`
-	Stderr     *Span  `protobuf:"bytes,12,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Exit   *Exit `protobuf:"bytes,10,opt,name=exit,proto3" json:"exit,omitempty"`
+	Stdout *Span `protobuf:"bytes,11,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr *Span `protobuf:"bytes,12,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	// How many bytes have been written to stdin.
 	StdinBytes int64  `protobuf:"varint,13,opt,name=stdin_bytes,json=stdinBytes,proto3" json:"stdin_bytes,omitempty"`
 	Tag        string `protobuf:"bytes,14,opt,name=tag,proto3" json:"tag,omitempty"`
-	// Those of its own variables that there is room for.
+	// The variables from the request, as far as they fit in a short description.
 	Env           map[string]string `protobuf:"bytes,15,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Resident      bool              `protobuf:"varint,16,opt,name=resident,proto3" json:"resident,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -443,7 +448,7 @@ func (x *Command) GetResident() bool {
 	return false
 }
 
-// Span is the part of a stream that can still be read.
+// Span is the range of offsets in an output stream that can still be read.
 type Span struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Start         int64                  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
@@ -502,7 +507,7 @@ type Exit struct {
 	Signal      string                 `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
 	TimedOut    bool                   `protobuf:"varint,3,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
 	OutOfMemory bool                   `protobuf:"varint,4,opt,name=out_of_memory,json=outOfMemory,proto3" json:"out_of_memory,omitempty"`
-	// Explains an end that the output does not.
+	// A message for the user from Paddock, such as why the command was killed.
 	Notice        string                 `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
 	At            *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=at,proto3" json:"at,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -680,10 +685,11 @@ func (x *RunRequest) GetMaxOutput() int64 {
 type ResultRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Wait  bool                   `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
-	// How much of the start of each stream to return.
+	// Wait until the command has finished.
+	Wait bool `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	// How many bytes to return from the start of each stream.
 	MaxOutput int64 `protobuf:"varint,3,opt,name=max_output,json=maxOutput,proto3" json:"max_output,omitempty"`
-	// Set when the waiting is the server's own, so that output stays reserved for the client.
+	// The server is waiting for its own purposes, so the output must stay reserved for the client that is expected.
 	Bystander     bool `protobuf:"varint,4,opt,name=bystander,proto3" json:"bystander,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -810,12 +816,13 @@ func (x *ResultResponse) GetStderr() []byte {
 type OutputRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Unset means the oldest byte that is kept.
+	// Where to start in each stream. The default is the oldest byte that is still kept.
 	StdoutOffset *int64 `protobuf:"varint,2,opt,name=stdout_offset,json=stdoutOffset,proto3,oneof" json:"stdout_offset,omitempty"`
 	StderrOffset *int64 `protobuf:"varint,3,opt,name=stderr_offset,json=stderrOffset,proto3,oneof" json:"stderr_offset,omitempty"`
-	// Unspecified means both.
-	Only          Stream `protobuf:"varint,4,opt,name=only,proto3,enum=paddock.guest.v1.Stream" json:"only,omitempty"`
-	Follow        bool   `protobuf:"varint,5,opt,name=follow,proto3" json:"follow,omitempty"`
+	// The one stream to read. The default is both.
+	Only Stream `protobuf:"varint,4,opt,name=only,proto3,enum=paddock.guest.v1.Stream" json:"only,omitempty"`
+	// Keep streaming until the command finishes.
+	Follow        bool `protobuf:"varint,5,opt,name=follow,proto3" json:"follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -889,9 +896,10 @@ type OutputEvent struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Stream Stream                 `protobuf:"varint,1,opt,name=stream,proto3,enum=paddock.guest.v1.Stream" json:"stream,omitempty"`
 	Data   []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
-	// The cursor after this event.
-	StdoutOffset  int64    `protobuf:"varint,3,opt,name=stdout_offset,json=stdoutOffset,proto3" json:"stdout_offset,omitempty"`
-	StderrOffset  int64    `protobuf:"varint,4,opt,name=stderr_offset,json=stderrOffset,proto3" json:"stderr_offset,omitempty"`
+	// The offsets from which to resume after this event.
+	StdoutOffset int64 `protobuf:"varint,3,opt,name=stdout_offset,json=stdoutOffset,proto3" json:"stdout_offset,omitempty"`
+	StderrOffset int64 `protobuf:"varint,4,opt,name=stderr_offset,json=stderrOffset,proto3" json:"stderr_offset,omitempty"`
+	// Set in the last event, if the command has finished.
 	Ended         *Command `protobuf:"bytes,5,opt,name=ended,proto3" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -966,9 +974,10 @@ type InputRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Data  []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
-	// Where data belongs in the input. Bytes that already arrived are skipped.
-	Offset        *int64 `protobuf:"varint,3,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
-	Close         bool   `protobuf:"varint,4,opt,name=close,proto3" json:"close,omitempty"`
+	// The position of `data` in the input. Bytes that have already been written are skipped, so a retry is safe.
+	Offset *int64 `protobuf:"varint,3,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
+	// End the input after `data`.
+	Close         bool `protobuf:"varint,4,opt,name=close,proto3" json:"close,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1032,10 +1041,11 @@ func (x *InputRequest) GetClose() bool {
 }
 
 type SignalRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Signal        string                 `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
-	LeaderOnly    bool                   `protobuf:"varint,3,opt,name=leader_only,json=leaderOnly,proto3" json:"leader_only,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Signal string                 `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	// Signal only the command's first process, and not its descendants.
+	LeaderOnly    bool `protobuf:"varint,3,opt,name=leader_only,json=leaderOnly,proto3" json:"leader_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }

@@ -61,16 +61,20 @@ const (
 
 // FileServiceClient is a client for the paddock.guest.v1.FileService service.
 type FileServiceClient interface {
+	// Stat describes a path, without following a final symbolic link.
 	Stat(context.Context, *Target) (*Entry, error)
+	// ReadDir returns one page of a directory's entries, sorted by name.
 	ReadDir(context.Context, *ReadDirRequest) (*ReadDirResponse, error)
+	// Mkdir creates a directory and its parents.
 	Mkdir(context.Context, *ModeRequest) (*Entry, error)
 	Chmod(context.Context, *ModeRequest) (*Entry, error)
 	Move(context.Context, *MoveRequest) (*Entry, error)
 	Remove(context.Context, *RemoveRequest) (*emptypb.Empty, error)
+	// Watch starts recording the changes to a file or a directory.
 	Watch(context.Context, *WatchRequest) (*WatchResponse, error)
-	// Changes sends the events after a cursor. Its first message is empty.
+	// Changes streams a watch's changes after a sequence number. The first message has only that number.
 	Changes(context.Context, *ChangesRequest) (*connect.ServerStreamForClient[Change], error)
-	// Drain returns at once with the events that no Drain has, for a reader that keeps no cursor.
+	// Drain returns the changes since the last Drain, without waiting. It is for clients that keep no cursor.
 	Drain(context.Context, *UnwatchRequest) (*DrainResponse, error)
 	Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error)
 	// Attach mounts a cache or a tmpfs for one step of a build.
@@ -287,16 +291,20 @@ func (c *fileServiceClient) Detach(ctx context.Context, req *emptypb.Empty) (*em
 
 // FileServiceHandler is an implementation of the paddock.guest.v1.FileService service.
 type FileServiceHandler interface {
+	// Stat describes a path, without following a final symbolic link.
 	Stat(context.Context, *Target) (*Entry, error)
+	// ReadDir returns one page of a directory's entries, sorted by name.
 	ReadDir(context.Context, *ReadDirRequest) (*ReadDirResponse, error)
+	// Mkdir creates a directory and its parents.
 	Mkdir(context.Context, *ModeRequest) (*Entry, error)
 	Chmod(context.Context, *ModeRequest) (*Entry, error)
 	Move(context.Context, *MoveRequest) (*Entry, error)
 	Remove(context.Context, *RemoveRequest) (*emptypb.Empty, error)
+	// Watch starts recording the changes to a file or a directory.
 	Watch(context.Context, *WatchRequest) (*WatchResponse, error)
-	// Changes sends the events after a cursor. Its first message is empty.
+	// Changes streams a watch's changes after a sequence number. The first message has only that number.
 	Changes(context.Context, *ChangesRequest, *connect.ServerStream[Change]) error
-	// Drain returns at once with the events that no Drain has, for a reader that keeps no cursor.
+	// Drain returns the changes since the last Drain, without waiting. It is for clients that keep no cursor.
 	Drain(context.Context, *UnwatchRequest) (*DrainResponse, error)
 	Unwatch(context.Context, *UnwatchRequest) (*emptypb.Empty, error)
 	// Attach mounts a cache or a tmpfs for one step of a build.

@@ -87,7 +87,7 @@ const (
 	ChangeType_CHANGE_TYPE_REMOVE      ChangeType = 3
 	ChangeType_CHANGE_TYPE_RENAME      ChangeType = 4
 	ChangeType_CHANGE_TYPE_CHMOD       ChangeType = 5
-	// Events were lost; the reader should list the folder again.
+	// Some changes were lost, so the reader should list the directory again.
 	ChangeType_CHANGE_TYPE_OVERFLOW ChangeType = 6
 )
 
@@ -140,14 +140,14 @@ func (ChangeType) EnumDescriptor() ([]byte, []int) {
 	return file_paddock_guest_v1_files_proto_rawDescGZIP(), []int{1}
 }
 
-// Target is a path, which is bytes and need not be text, and who acts on it.
+// Target is a path, and the user who acts on it. A path is bytes, because it need not be valid UTF-8.
 type Target struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	User  string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	// The entries of the reply have their attributes, what their links lead to, and the sizes of folders.
+	// Include extended attributes, what links resolve to, and the sizes of directories in the entries of the reply.
 	Detailed bool `protobuf:"varint,3,opt,name=detailed,proto3" json:"detailed,omitempty"`
-	// It may do all that root may, and what it makes is still the user's.
+	// Bypass permission checks as root does. New files still belong to the user.
 	Privileged    bool `protobuf:"varint,4,opt,name=privileged,proto3" json:"privileged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -211,15 +211,16 @@ func (x *Target) GetPrivileged() bool {
 	return false
 }
 
+// Transfer describes an upload or a download. It is sent in an HTTP header.
 type Transfer struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Target *Target                `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	// The permissions of a written file.
 	Mode *uint32 `protobuf:"varint,2,opt,name=mode,proto3,oneof" json:"mode,omitempty"`
-	// The part of a file to read. A length of 0 means the rest.
+	// The range of a file to read. A length of 0 means up to the end.
 	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
 	Length int64 `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
-	// The extended attributes of a written file, without their "user.".
+	// The extended attributes of a written file, without the prefix "user.".
 	Attributes    map[string]string `protobuf:"bytes,5,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -300,9 +301,9 @@ type Entry struct {
 	Group      string                 `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
 	ModifiedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
 	LinkTarget []byte                 `protobuf:"bytes,8,opt,name=link_target,json=linkTarget,proto3" json:"link_target,omitempty"`
-	// Those of its extended attributes that begin with "user.", without that, and are text.
+	// The extended attributes that are text and whose names start with "user.", without that prefix.
 	Attributes map[string]string `protobuf:"bytes,9,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// What a link leads to in the end, if anything.
+	// What a symbolic link finally resolves to, unless it is broken.
 	Resolved      *Entry `protobuf:"bytes,10,opt,name=resolved,proto3" json:"resolved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -411,9 +412,11 @@ func (x *Entry) GetResolved() *Entry {
 type ReadDirRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Target *Target                `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	Depth  int32                  `protobuf:"varint,2,opt,name=depth,proto3" json:"depth,omitempty"`
-	Limit  int32                  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
-	// The path, relative to the target, of the last entry of the page before.
+	// How many levels to list. With 1, subdirectories are not entered.
+	Depth int32 `protobuf:"varint,2,opt,name=depth,proto3" json:"depth,omitempty"`
+	// The most entries that the page may have.
+	Limit int32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The path, relative to the target, of the previous page's last entry.
 	After         []byte `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -480,7 +483,7 @@ func (x *ReadDirRequest) GetAfter() []byte {
 type ReadDirResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Entries []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
-	// Set when there are more.
+	// The `after` for the next page. It is empty on the last page.
 	Next          []byte `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -871,7 +874,7 @@ type Change struct {
 	Sequence int64                  `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Type     ChangeType             `protobuf:"varint,2,opt,name=type,proto3,enum=paddock.guest.v1.ChangeType" json:"type,omitempty"`
 	Path     []byte                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
-	// Of a create: the file came with its content, so no write follows.
+	// For a create, this says that the file already has its content, so no write follows.
 	Written       bool `protobuf:"varint,4,opt,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -937,7 +940,7 @@ func (x *Change) GetWritten() bool {
 
 type DrainResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// That of the watch.
+	// The path that is being watched.
 	Path          []byte    `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Changes       []*Change `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1034,9 +1037,9 @@ func (x *UnwatchRequest) GetId() string {
 
 type AttachRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The folder to mount on. Its user owns the folders that have to be made.
+	// The directory to mount on. Any directories that have to be created belong to the target's user.
 	Target *Target `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	// The ID of a cache, which keeps its files for the next Attach. Empty means a new tmpfs.
+	// The ID of a cache, which keeps its files for the next Attach. If it is empty, a new tmpfs is mounted.
 	Cache    string `protobuf:"bytes,2,opt,name=cache,proto3" json:"cache,omitempty"`
 	ReadOnly bool   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
 	// The size of a tmpfs in bytes, or 0 for the kernel's default.

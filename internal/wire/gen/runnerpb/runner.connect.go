@@ -2,8 +2,8 @@
 //
 // Source: paddock/runner/v1/runner.proto
 
-// The protocol between control and a runner. Runners outlive an upgrade of
-// control, so a field is never removed or renumbered.
+// The protocol with which the server calls a runner. Runners keep running through an upgrade of the server, so never
+// remove or renumber a field.
 package runnerpb
 
 import (
@@ -63,24 +63,26 @@ const (
 
 // RunnerServiceClient is a client for the paddock.runner.v1.RunnerService service.
 type RunnerServiceClient interface {
-	// Prepare does what it can of a Start that will restore a checkpoint, and have no volumes.
+	// Prepare does the early part of a Start, so that it can overlap with fetching a checkpoint. The Start must restore
+	// a checkpoint, and have no volumes.
 	Prepare(context.Context, *PrepareRequest) (*emptypb.Empty, error)
-	// Start returns when the guest is ready to be claimed.
+	// Start boots or restores the guest, and returns when it is ready to be claimed.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
-	// Claim makes the guest one sandbox's, for good. It may be repeated.
+	// Claim assigns the guest to a sandbox, permanently. It is safe to repeat.
 	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
-	// Reconfigure returns once the gateway goes by the new config, and the flows that it forbids have closed.
+	// Reconfigure returns once the gateway enforces the new configuration, and has closed forbidden connections.
 	Reconfigure(context.Context, *ReconfigureRequest) (*emptypb.Empty, error)
-	// Events returns audit events from a position on, and drops those before it.
+	// Events returns audit events from a position onward, and discards the events before that position.
 	Events(context.Context, *EventsRequest) (*EventsResponse, error)
+	// Usage reports the resources that the sandbox is using.
 	Usage(context.Context, *UsageRequest) (*UsageResponse, error)
-	// Activity tells whether anything is going on.
+	// Activity reports what is needed to decide whether the sandbox is idle.
 	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
-	// Capture freezes the guest, writes its state into a capture's folder, and thaws it.
+	// Capture freezes the guest, writes its state into a capture's directory, and thaws it.
 	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
-	// Thaw undoes a capture's hold, as soon as the guest answers. It is harmless on one that runs.
+	// Thaw resumes a guest that a capture has left frozen, as soon as the guest answers. A running guest is unaffected.
 	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
-	// UnpinVolumes releases what a capture with pin_volumes has kept. It is harmless if there is nothing.
+	// UnpinVolumes releases the pins of a capture with pin_volumes. It does nothing if there are none.
 	UnpinVolumes(context.Context, *UnpinVolumesRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)
@@ -282,24 +284,26 @@ func (c *runnerServiceClient) Wait(ctx context.Context, req *emptypb.Empty) (*Wa
 
 // RunnerServiceHandler is an implementation of the paddock.runner.v1.RunnerService service.
 type RunnerServiceHandler interface {
-	// Prepare does what it can of a Start that will restore a checkpoint, and have no volumes.
+	// Prepare does the early part of a Start, so that it can overlap with fetching a checkpoint. The Start must restore
+	// a checkpoint, and have no volumes.
 	Prepare(context.Context, *PrepareRequest) (*emptypb.Empty, error)
-	// Start returns when the guest is ready to be claimed.
+	// Start boots or restores the guest, and returns when it is ready to be claimed.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
-	// Claim makes the guest one sandbox's, for good. It may be repeated.
+	// Claim assigns the guest to a sandbox, permanently. It is safe to repeat.
 	Claim(context.Context, *ClaimRequest) (*ClaimResponse, error)
-	// Reconfigure returns once the gateway goes by the new config, and the flows that it forbids have closed.
+	// Reconfigure returns once the gateway enforces the new configuration, and has closed forbidden connections.
 	Reconfigure(context.Context, *ReconfigureRequest) (*emptypb.Empty, error)
-	// Events returns audit events from a position on, and drops those before it.
+	// Events returns audit events from a position onward, and discards the events before that position.
 	Events(context.Context, *EventsRequest) (*EventsResponse, error)
+	// Usage reports the resources that the sandbox is using.
 	Usage(context.Context, *UsageRequest) (*UsageResponse, error)
-	// Activity tells whether anything is going on.
+	// Activity reports what is needed to decide whether the sandbox is idle.
 	Activity(context.Context, *ActivityRequest) (*ActivityResponse, error)
-	// Capture freezes the guest, writes its state into a capture's folder, and thaws it.
+	// Capture freezes the guest, writes its state into a capture's directory, and thaws it.
 	Capture(context.Context, *CaptureRequest) (*CaptureResponse, error)
-	// Thaw undoes a capture's hold, as soon as the guest answers. It is harmless on one that runs.
+	// Thaw resumes a guest that a capture has left frozen, as soon as the guest answers. A running guest is unaffected.
 	Thaw(context.Context, *ThawRequest) (*emptypb.Empty, error)
-	// UnpinVolumes releases what a capture with pin_volumes has kept. It is harmless if there is nothing.
+	// UnpinVolumes releases the pins of a capture with pin_volumes. It does nothing if there are none.
 	UnpinVolumes(context.Context, *UnpinVolumesRequest) (*emptypb.Empty, error)
 	// Wait returns when the guest has died.
 	Wait(context.Context, *emptypb.Empty) (*WaitResponse, error)

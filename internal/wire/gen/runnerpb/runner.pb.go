@@ -4,8 +4,8 @@
 // 	protoc        (unknown)
 // source: paddock/runner/v1/runner.proto
 
-// The protocol between control and a runner. Runners outlive an upgrade of
-// control, so a field is never removed or renumbered.
+// The protocol with which the server calls a runner. Runners keep running through an upgrade of the server, so never
+// remove or renumber a field.
 
 package runnerpb
 
@@ -27,7 +27,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Owner is the sandbox and epoch that a call is meant for.
+// Owner is the sandbox that a call is meant for. Each start of a sandbox raises its epoch, so a runner can reject a
+// call that is meant for an earlier or a later start.
 type Owner struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       string                 `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -80,6 +81,7 @@ func (x *Owner) GetEpoch() int64 {
 	return 0
 }
 
+// Shape is a sandbox's resource limits. Memory and disk are in bytes.
 type Shape struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cpus          float64                `protobuf:"fixed64,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
@@ -150,15 +152,17 @@ func (x *Shape) GetProcesses() int32 {
 
 type Template struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names the image and all below together.
+	// Identifies the image and all of the fields below, taken together.
 	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
-	// Empty for a guest that is only to show that it boots.
-	Image         string            `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
-	User          string            `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Cwd           string            `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	Env           map[string]string `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Start         string            `protobuf:"bytes,6,opt,name=start,proto3" json:"start,omitempty"`
-	Ready         string            `protobuf:"bytes,7,opt,name=ready,proto3" json:"ready,omitempty"`
+	// Empty for a probe, which only checks that a guest can boot.
+	Image string            `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
+	User  string            `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Cwd   string            `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	Env   map[string]string `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The command that starts the template's services, and the command that succeeds once they are ready.
+	Start string `protobuf:"bytes,6,opt,name=start,proto3" json:"start,omitempty"`
+	Ready string `protobuf:"bytes,7,opt,name=ready,proto3" json:"ready,omitempty"`
+	// The code that preloads a kernel, by language.
 	Warm          map[string]string `protobuf:"bytes,8,rep,name=warm,proto3" json:"warm,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -308,7 +312,7 @@ type StartRequest struct {
 	Shape    *Shape                 `protobuf:"bytes,2,opt,name=shape,proto3" json:"shape,omitempty"`
 	// Set for a template build, which always boots cold.
 	Build bool `protobuf:"varint,3,opt,name=build,proto3" json:"build,omitempty"`
-	// Set for a spare, which has the time to run a first command before anyone waits for it.
+	// Set for a warm runner. It runs a trial command while nobody is waiting, so that the first real command is quick.
 	Rehearse bool `protobuf:"varint,4,opt,name=rehearse,proto3" json:"rehearse,omitempty"`
 	// The gateway's root certificate, as PEM, for the guest to trust.
 	Trust string `protobuf:"bytes,5,opt,name=trust,proto3" json:"trust,omitempty"`
@@ -401,7 +405,7 @@ func (x *StartRequest) GetVolumes() []*Volume {
 
 type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names the folder of its working copy.
+	// The name of the directory that has the volume's working copy.
 	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	ReadOnly      bool   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
@@ -478,9 +482,9 @@ func (x *Volume) GetSize() int64 {
 
 type Restore struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The capture whose folder has the checkpoint.
+	// The capture whose directory has the checkpoint.
 	Capture string `protobuf:"bytes,1,opt,name=capture,proto3" json:"capture,omitempty"`
-	// As in the CaptureResponse.
+	// These two fields are copied from the CaptureResponse.
 	Runtime       string   `protobuf:"bytes,2,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	Names         []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -539,8 +543,9 @@ func (x *Restore) GetNames() []string {
 }
 
 type StartResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Restored      bool                   `protobuf:"varint,1,opt,name=restored,proto3" json:"restored,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The guest came from a checkpoint, and not from a cold boot.
+	Restored      bool `protobuf:"varint,1,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,7 +595,7 @@ type ClaimRequest struct {
 	MaxBackground int32                  `protobuf:"varint,4,opt,name=max_background,json=maxBackground,proto3" json:"max_background,omitempty"`
 	// An egress.Config, as JSON.
 	Egress []byte `protobuf:"bytes,5,opt,name=egress,proto3" json:"egress,omitempty"`
-	// For the next command.
+	// A message that the next command or cell shows to the user.
 	Notice        string `protobuf:"bytes,6,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -670,7 +675,7 @@ func (x *ClaimRequest) GetNotice() string {
 
 type ClaimResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As in the sandbox's record. An early runner gives none, and is gVisor's.
+	// The isolation backend that runs the guest, named as in the sandbox's record.
 	Wall          string `protobuf:"bytes,1,opt,name=wall,proto3" json:"wall,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -716,7 +721,7 @@ func (x *ClaimResponse) GetWall() string {
 type ReconfigureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
-	// These replace those of the claim.
+	// These two fields replace their values from the ClaimRequest.
 	Egress        []byte            `protobuf:"bytes,2,opt,name=egress,proto3" json:"egress,omitempty"`
 	Env           map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
@@ -778,7 +783,7 @@ type EventsRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Owner    *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	Position int64                  `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
-	// Return only once there are some.
+	// Wait until there is at least one event.
 	Wait          bool `protobuf:"varint,3,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -837,9 +842,10 @@ func (x *EventsRequest) GetWait() bool {
 
 type EventsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// JSON lines, which end at next.
-	Lines         []byte `protobuf:"bytes,1,opt,name=lines,proto3" json:"lines,omitempty"`
-	Next          int64  `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	// The events, as JSON Lines.
+	Lines []byte `protobuf:"bytes,1,opt,name=lines,proto3" json:"lines,omitempty"`
+	// The position after the last of the events.
+	Next          int64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -943,13 +949,13 @@ func (x *UsageRequest) GetHistory() bool {
 type UsageResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	CpuTime *durationpb.Duration   `protobuf:"bytes,1,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
-	// The CPUs in use over the last moments.
+	// The average number of CPUs in use since the previous sample.
 	Cpus      float64                `protobuf:"fixed64,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	Memory    int64                  `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
 	Disk      int64                  `protobuf:"varint,4,opt,name=disk,proto3" json:"disk,omitempty"`
 	Processes int32                  `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
 	At        *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=at,proto3" json:"at,omitempty"`
-	// With history, those before this one, oldest first.
+	// If the request asks for history, the earlier samples, oldest first.
 	Earlier       []*UsageResponse `protobuf:"bytes,7,rep,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1141,14 +1147,14 @@ func (x *ActivityRequest) GetFindLastWrite() bool {
 
 type ActivityResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The outbound connections that are open, and the count of all that have been.
+	// How many outbound connections are open now, and how many have ever been opened.
 	Connections int64 `protobuf:"varint,1,opt,name=connections,proto3" json:"connections,omitempty"`
 	Flows       int64 `protobuf:"varint,2,opt,name=flows,proto3" json:"flows,omitempty"`
-	// The guest's own report.
+	// These three fields come from the guest agent, and so cannot be trusted.
 	Processes    int32                `protobuf:"varint,3,opt,name=processes,proto3" json:"processes,omitempty"`
 	LiveCommands int32                `protobuf:"varint,4,opt,name=live_commands,json=liveCommands,proto3" json:"live_commands,omitempty"`
 	CpuTime      *durationpb.Duration `protobuf:"bytes,5,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
-	// How long ago a file last changed, on the root file system or a volume. An earlier runner gives none.
+	// How long ago a file last changed, on the root file system or a volume. The first release's runners leave it unset.
 	SinceLastWrite *durationpb.Duration `protobuf:"bytes,6,opt,name=since_last_write,json=sinceLastWrite,proto3" json:"since_last_write,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -1229,21 +1235,23 @@ func (x *ActivityResponse) GetSinceLastWrite() *durationpb.Duration {
 type CaptureRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Owner *Owner                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
-	// Names the folder, which exists, and the scan.
+	// The name of the capture's directory, which must exist. It is also the ID of the guest's scan of its files.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// The scan that the files are compared with, if any.
-	Base   string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
-	Memory bool   `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
-	// Leave the guest frozen if all goes well.
+	// The ID of an earlier scan to compare the files with, if any.
+	Base string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
+	// Also write a checkpoint of memory and processes.
+	Memory bool `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
+	// Leave the guest frozen if the capture succeeds.
 	Hold bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
-	// No longer used. An earlier runner would read the files without freezing the guest.
+	// Never set this. It makes the first release's runners read the files without freezing the guest.
 	//
 	// Deprecated: Marked as deprecated in paddock/runner/v1/runner.proto.
 	Live bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
-	// The places of the volumes to make copies of, while the guest is frozen.
+	// The indexes of the volumes to branch while the guest is frozen.
 	Branch []uint32 `protobuf:"varint,7,rep,packed,name=branch,proto3" json:"branch,omitempty"`
 	// Read the files while the guest runs, and freeze it only for a last pass over what has changed meanwhile.
-	// It excludes memory, hold and branch. An earlier runner or guest agent stays frozen throughout instead.
+	// It cannot be combined with memory, hold or branch. With the first release's runner or guest agent, the guest is
+	// frozen throughout instead.
 	Brief bool `protobuf:"varint,8,opt,name=brief,proto3" json:"brief,omitempty"`
 	// Pin each writable volume at the capture's instant, until UnpinVolumes.
 	PinVolumes    bool `protobuf:"varint,9,opt,name=pin_volumes,json=pinVolumes,proto3" json:"pin_volumes,omitempty"`
@@ -1347,11 +1355,11 @@ func (x *CaptureRequest) GetPinVolumes() bool {
 
 type CaptureResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names all that must be equal for the checkpoint to restore.
+	// Identifies everything that must be the same on a host for it to restore the checkpoint.
 	Runtime string `protobuf:"bytes,1,opt,name=runtime,proto3" json:"runtime,omitempty"`
-	// The gateway's table of names.
+	// The host names that the guest has looked up, in the order of the addresses that the gateway gave them.
 	Names []string `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
-	// With pin_volumes, the serial of each writable volume, by its place.
+	// With pin_volumes, the serial of each writable volume, by its index.
 	VolumeSerials map[uint32]int64 `protobuf:"bytes,3,rep,name=volume_serials,json=volumeSerials,proto3" json:"volume_serials,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// How long the guest ran before the capture's instant, and how long it was then frozen.
 	Running       *durationpb.Duration `protobuf:"bytes,4,opt,name=running,proto3" json:"running,omitempty"`

@@ -4,8 +4,8 @@
 // 	protoc        (unknown)
 // source: paddock/snapshot/v1/snapshot.proto
 
-// What a snapshot is made of. It is a stored format, which docs/storage-format.md
-// describes: a field is never removed or renumbered.
+// The parts of a snapshot. This is a stored format, which docs/storage-format.md describes, so never remove or renumber
+// a field.
 
 package snapshotpb
 
@@ -30,11 +30,11 @@ type Manifest struct {
 	Version uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The template's manifest, as JSON.
 	Template []byte `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
-	// The sandbox's own variables.
+	// The sandbox's own environment variables.
 	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// The chunks of the tree, each a Page.
+	// The IDs of the chunks that hold the file tree. Each chunk is a Page.
 	Pages [][]byte `protobuf:"bytes,4,rep,name=pages,proto3" json:"pages,omitempty"`
-	// Absent if the snapshot has files alone.
+	// Absent if the snapshot has only files.
 	Checkpoint    *Checkpoint `protobuf:"bytes,5,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -105,8 +105,8 @@ func (x *Manifest) GetCheckpoint() *Checkpoint {
 	return nil
 }
 
-// Page is a run of a tree's entries. They are in the order of a walk that
-// takes a folder before what it holds, and names by their bytes.
+// Page is a run of a file tree's entries. They are in depth-first order, with a directory before its children, and
+// names sorted by their bytes.
 type Page struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entries       []*Entry               `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
@@ -151,10 +151,10 @@ func (x *Page) GetEntries() []*Entry {
 	return nil
 }
 
-// Entry is one name in the layer that lies over the template.
+// Entry is one name in a sandbox's writable layer, which lies over the template.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Relative to the root, which itself is empty.
+	// Relative to the root, whose own path is empty.
 	Path []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// As st_mode: the type and the permissions.
 	Mode uint32 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
@@ -163,22 +163,22 @@ type Entry struct {
 	// Nanoseconds since 1970.
 	Modified int64 `protobuf:"varint,5,opt,name=modified,proto3" json:"modified,omitempty"`
 	Accessed int64 `protobuf:"varint,6,opt,name=accessed,proto3" json:"accessed,omitempty"`
-	// Of a symbolic link.
+	// The target of a symbolic link.
 	Target []byte `protobuf:"bytes,7,opt,name=target,proto3" json:"target,omitempty"`
-	// Of a device, as st_rdev.
+	// The number of a device, as st_rdev.
 	Device     uint64       `protobuf:"varint,8,opt,name=device,proto3" json:"device,omitempty"`
 	Attributes []*Attribute `protobuf:"bytes,9,rep,name=attributes,proto3" json:"attributes,omitempty"`
-	// Means something only beside other entries of this tree and of the next.
+	// This is meaningful only in comparison with the other entries of this tree, and with those of the next snapshot's.
 	Inode uint64 `protobuf:"varint,10,opt,name=inode,proto3" json:"inode,omitempty"`
-	// The entries that are linked and share an inode are one file.
+	// The file has several hard links. Linked entries with the same inode are the same file.
 	Linked bool `protobuf:"varint,11,opt,name=linked,proto3" json:"linked,omitempty"`
-	// The template's file or folder of this name has been removed.
+	// The template's file or directory of this name has been removed.
 	Removed bool `protobuf:"varint,12,opt,name=removed,proto3" json:"removed,omitempty"`
-	// The folder hides the template's folder of this name.
+	// The directory hides the template's directory of this name.
 	Opaque bool `protobuf:"varint,13,opt,name=opaque,proto3" json:"opaque,omitempty"`
-	// Paddock wrote it, as it does /etc/hostname, and nobody has changed it.
+	// Paddock wrote the file, as it does /etc/hostname, and nobody has changed it since.
 	Managed bool `protobuf:"varint,14,opt,name=managed,proto3" json:"managed,omitempty"`
-	// It kept changing while it was read.
+	// The file kept changing while it was read, so its content may be inconsistent.
 	Unsettled bool `protobuf:"varint,15,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
 	// A regular file's content.
 	Pieces        []*Piece `protobuf:"bytes,16,rep,name=pieces,proto3" json:"pieces,omitempty"`
@@ -381,7 +381,7 @@ func (x *Attribute) GetValue() []byte {
 	return nil
 }
 
-// Piece is a chunk, or with none a hole.
+// Piece is a part of a file's content. It is a chunk's ID, or a hole if `chunk` is empty.
 type Piece struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Chunk         []byte                 `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
@@ -434,13 +434,13 @@ func (x *Piece) GetLength() int64 {
 	return 0
 }
 
-// Checkpoint is memory, processes and disk, in a driver's format.
+// Checkpoint is a guest's memory, processes and disk, in the format of its isolation backend.
 type Checkpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names all that must be equal for it to restore.
+	// Identifies everything that must be the same on a host for it to restore the checkpoint.
 	Runtime string  `protobuf:"bytes,1,opt,name=runtime,proto3" json:"runtime,omitempty"`
 	Parts   []*Part `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
-	// The names that the guest has looked up, in the order of their addresses.
+	// The host names that the guest has looked up, in the order of the addresses that the gateway gave them.
 	Names         []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

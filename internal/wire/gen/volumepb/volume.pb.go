@@ -4,8 +4,8 @@
 // 	protoc        (unknown)
 // source: paddock/volume/v1/volume.proto
 
-// A volume's working copy, and the calls that a mount makes on it. The first is a stored format, and
-// checkpoints keep old mounts alive, so a field is never removed or renumbered.
+// The journal of a volume's working copy, and the calls that a mount makes on the working copy. The journal is a stored
+// format, and old mounts live on in checkpoints, so never remove or renumber a field.
 
 package volumepb
 
@@ -24,6 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Op is a file system operation.
 type Op int32
 
 const (
@@ -40,7 +41,7 @@ const (
 	Op_OP_READ        Op = 10
 	Op_OP_WRITE       Op = 11
 	Op_OP_SYNC        Op = 12
-	// Frees an inode that has no name left, and that nothing has open.
+	// Frees an inode that has no name left, and that no process has open.
 	Op_OP_RELEASE Op = 13
 	Op_OP_USAGE   Op = 14
 )
@@ -110,19 +111,20 @@ func (Op) EnumDescriptor() ([]byte, []int) {
 	return file_paddock_volume_v1_volume_proto_rawDescGZIP(), []int{0}
 }
 
+// Inode is the metadata of a file, a directory or a symbolic link.
 type Inode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The root is 1.
+	// The root directory is number 1.
 	Number uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	// As st_mode.
+	// The type and the permissions, as st_mode.
 	Mode uint32 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
 	Uid  uint32 `protobuf:"varint,3,opt,name=uid,proto3" json:"uid,omitempty"`
 	Gid  uint32 `protobuf:"varint,4,opt,name=gid,proto3" json:"gid,omitempty"`
 	Size int64  `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
-	// Nanoseconds since 1970. Every change raises the second.
+	// These two times are in nanoseconds since 1970. Every change to the inode advances `changed`.
 	Modified int64 `protobuf:"varint,6,opt,name=modified,proto3" json:"modified,omitempty"`
 	Changed  int64 `protobuf:"varint,7,opt,name=changed,proto3" json:"changed,omitempty"`
-	// Of a symbolic link.
+	// The target of a symbolic link.
 	Target        []byte `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -214,14 +216,15 @@ func (x *Inode) GetTarget() []byte {
 	return nil
 }
 
-// Link is a name in a folder.
+// Link is a directory entry.
 type Link struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Folder uint32                 `protobuf:"varint,1,opt,name=folder,proto3" json:"folder,omitempty"`
-	Name   []byte                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// With 0, the name is removed.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The inode of the directory.
+	Folder uint32 `protobuf:"varint,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	Name   []byte `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// In a Record, 0 removes the name.
 	Inode uint32 `protobuf:"varint,3,opt,name=inode,proto3" json:"inode,omitempty"`
-	// The inode's, in a listing.
+	// The inode's mode. It is set only in a listing.
 	Mode          uint32 `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -285,13 +288,14 @@ func (x *Link) GetMode() uint32 {
 	return 0
 }
 
-// Record is one step of a journal, and is applied in the order of its fields.
+// Record is one atomic change in a journal. Its fields are applied in order.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Counts the volume's changes.
-	Serial        int64    `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
-	Inodes        []*Inode `protobuf:"bytes,2,rep,name=inodes,proto3" json:"inodes,omitempty"`
-	Links         []*Link  `protobuf:"bytes,3,rep,name=links,proto3" json:"links,omitempty"`
+	// The number of this change. It increases with each change to the volume.
+	Serial int64    `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	Inodes []*Inode `protobuf:"bytes,2,rep,name=inodes,proto3" json:"inodes,omitempty"`
+	Links  []*Link  `protobuf:"bytes,3,rep,name=links,proto3" json:"links,omitempty"`
+	// The inodes to free.
 	Dropped       []uint32 `protobuf:"varint,4,rep,packed,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -355,15 +359,16 @@ func (x *Record) GetDropped() []uint32 {
 	return nil
 }
 
+// Call is a request from a mount. Each operation uses only some of the fields.
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Op    Op                     `protobuf:"varint,1,opt,name=op,proto3,enum=paddock.volume.v1.Op" json:"op,omitempty"`
-	// Counts the sandbox's mounts from 0.
+	// The index of the volume among the sandbox's mounts.
 	Volume uint32 `protobuf:"varint,2,opt,name=volume,proto3" json:"volume,omitempty"`
-	// With a name, it is that name's folder.
+	// The inode to act on or, if `name` is set, the directory that contains the name.
 	Inode uint32 `protobuf:"varint,3,opt,name=inode,proto3" json:"inode,omitempty"`
 	Name  []byte `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
-	// The new name of a link or a rename, and the flags of renameat2.
+	// The destination of a link or a rename, and the flags of renameat2.
 	ToFolder uint32  `protobuf:"varint,5,opt,name=to_folder,json=toFolder,proto3" json:"to_folder,omitempty"`
 	ToName   []byte  `protobuf:"bytes,6,opt,name=to_name,json=toName,proto3" json:"to_name,omitempty"`
 	Flags    uint32  `protobuf:"varint,7,opt,name=flags,proto3" json:"flags,omitempty"`
@@ -373,7 +378,7 @@ type Call struct {
 	Size     *int64  `protobuf:"varint,11,opt,name=size,proto3,oneof" json:"size,omitempty"`
 	Modified *int64  `protobuf:"varint,12,opt,name=modified,proto3,oneof" json:"modified,omitempty"`
 	Offset   int64   `protobuf:"varint,13,opt,name=offset,proto3" json:"offset,omitempty"`
-	// What to write, or a new link's target.
+	// The bytes to write, or a new symbolic link's target.
 	Data          []byte `protobuf:"bytes,14,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -507,11 +512,12 @@ func (x *Call) GetData() []byte {
 	return nil
 }
 
+// Reply is the answer to a Call.
 type Reply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As on Linux.
+	// Linux's error number, or 0 on success.
 	Errno uint32 `protobuf:"varint,1,opt,name=errno,proto3" json:"errno,omitempty"`
-	// After a call that removes a name, it is the one that had it.
+	// The inode that the call acted on. After a call that removes a name, it is the inode that had the name.
 	Inode         *Inode  `protobuf:"bytes,2,opt,name=inode,proto3" json:"inode,omitempty"`
 	Links         uint32  `protobuf:"varint,3,opt,name=links,proto3" json:"links,omitempty"`
 	Data          []byte  `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
@@ -593,6 +599,7 @@ func (x *Reply) GetUsage() *Usage {
 	return nil
 }
 
+// Usage is a volume's capacity and use, in bytes and in names.
 type Usage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Size          int64                  `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
