@@ -1,13 +1,15 @@
-// Package guest is the agent inside a sandbox: it assembles the root, reaps
-// orphans, and serves commands and files to the runner.
+// Package guest is the guest agent, Paddock's process inside each sandbox. It runs as PID 1, assembles the root file
+// system and reaps orphans. It serves the host's calls for commands, cells, files and snapshots over the sandbox's
+// network link.
+//
+// The host does not trust the guest agent, since the sandbox's root user can tamper with it.
 package guest
 
 import (
 	"errors"
+	"fmt"
 	"log"
-	"net"
 	"net/http"
-	"net/netip"
 	"os"
 	"runtime"
 	"syscall"
@@ -28,104 +30,104 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// Main serves until the sandbox ends, and exits only after a failure.
+// Main runs the guest agent until the sandbox is stopped from outside. The process exits by itself only on an error.
 func Main() {
 	log.SetFlags(0)
-	log.Print("paddock-guest: ", run())
+	err := run()
+	log.Print("paddock-guest: ", err)
 	if os.Getpid() == 1 && vm.IsInit() {
 		vm.Halt()
 	}
 	os.Exit(1)
 }
 
-func run() (err error) {
-	if os.Args[0] == volumes.Program && os.Getppid() == 1 {
-		listener, err := listen(guestnet.VolumePort)
-		if err != nil {
-			return err
-		}
-		return volumes.Serve(listener)
-	} else if os.Getpid() != 1 {
-		return errors.New("this program is the first process of a sandbox, and runs nowhere else")
+func run() error {
+	if os.Args[0] == volumes.ServerName && os.Getppid() == 1 {
+		return runVolumeServer()
 	}
-	shieldFromSignals(vm.IsInit())
+	if os.Getpid() != 1 {
+		return errors.New("this program runs only as the first process of a sandbox")
+	}
+	return runAgent(vm.IsInit())
+}
+
+func runVolumeServer() error {
+	listener, err := listenForRunner(guestnet.VolumePort)
+	if err != nil {
+		return err
+	}
+	return volumes.Serve(listener)
+}
+
+func runAgent(inVM bool) error {
+	protectFromSignals(inVM)
 	syscall.Umask(0o022)
-	// Waking another thread costs more under gVisor than the agent could gain from it.
+	// Under gVisor, waking a second thread costs more than the guest agent could gain from parallelism.
 	runtime.GOMAXPROCS(1)
 
-	agent := &agent{}
-	if vm.IsInit() {
-		if err = vm.Boot(); err == nil {
-			agent.waker, err = vm.NewWaker()
-		}
-		if err != nil {
+	a, err := boot(inVM)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: a.handler(), ReadHeaderTimeout: time.Minute}
+
+	listener, err := listenForRunner(guestnet.AgentPort)
+	if err != nil {
+		return err
+	}
+	if inVM {
+		if err := vm.SignalReady(); err != nil {
 			return err
 		}
 	}
-	spoolFile, err := os.Create(guestapi.SpoolDir + "/output")
-	if err != nil {
-		return err
-	}
-	layer, err := rootfs.Assemble(vm.IsInit())
-	if err != nil {
-		return err
-	}
-	table, err := process.NewTable(rootfs.CgroupDir, vm.IsInit())
-	if err != nil {
-		return err
-	}
-	agent.table = table
-	output := outputlog.New(spoolFile, guestapi.SpoolSize, guestapi.StreamSize)
-	agent.commands = commands.New(table, output, agent.settings.Load)
-	agent.cells = cells.New(agent.commands, output, agent.settings.Load)
-	fileService := files.New(agent.settings.Load)
+	return fmt.Errorf("serve the runner's calls: %w", server.Serve(listener))
+}
 
-	mux := http.NewServeMux()
-	mux.Handle(guestpb.NewAgentServiceHandler(agent, rpc.HandlerOptions()))
-	mux.Handle(guestpb.NewCommandServiceHandler(agent.commands, rpc.HandlerOptions()))
-	mux.Handle(guestpb.NewCodeServiceHandler(agent.cells, rpc.HandlerOptions()))
-	mux.Handle(guestpb.NewFileServiceHandler(fileService, rpc.HandlerOptions()))
-	fileService.Mount(mux)
-	agent.layer = overlay.New(layer, vm.IsInit(), agent.volumeIsMapped)
-	agent.layer.Mount(mux)
-	mux.HandleFunc(guestapi.PortPath, servePort)
-	if vm.IsInit() {
-		mux.Handle("POST "+guestapi.DisksPath, vm.DiskLimiter(spoolFile))
-	}
-
-	listener, err := listen(guestnet.AgentPort)
-	if err != nil {
-		return err
-	}
-	if vm.IsInit() {
-		if err := vm.Announce(); err != nil {
-			return err
+// boot sets up the guest, and returns the agent with all of its services.
+func boot(inVM bool) (*agent, error) {
+	a := &agent{inVM: inVM}
+	var err error
+	if inVM {
+		if err := vm.Boot(); err != nil {
+			return nil, fmt.Errorf("boot the microVM: %w", err)
 		}
-	}
-	server := &http.Server{Handler: agent.writes.guard(mux), ReadHeaderTimeout: time.Minute}
-	return server.Serve(listener)
-}
-
-func listen(port uint16) (net.Listener, error) {
-	listener, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(guestnet.Guest, port)))
-	return runnerOnly{listener}, err
-}
-
-// runnerOnly turns away the guest's own processes, to which the agent would be
-// a way to become root.
-type runnerOnly struct{ *net.TCPListener }
-
-func (l runnerOnly) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.AcceptTCP()
-		if err != nil {
+		if a.resumer, err = vm.NewResumer(); err != nil {
 			return nil, err
 		}
-		if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && peer.AddrPort().Addr().Unmap() == guestnet.Gateway {
-			// The link cannot go quiet without closing, and probes would wake an idle guest.
-			_ = conn.SetKeepAlive(false)
-			return conn, nil
-		}
-		_ = conn.Close()
 	}
+
+	// The spool's file must be opened first, because its directory is not part of the new root.
+	if a.spoolFile, err = os.Create(guestapi.SpoolDir + "/output"); err != nil {
+		return nil, err
+	}
+	upperFD, err := rootfs.Assemble(inVM)
+	if err != nil {
+		return nil, fmt.Errorf("assemble the root file system: %w", err)
+	}
+	if a.processes, err = process.NewTable(rootfs.CgroupDir, inVM); err != nil {
+		return nil, fmt.Errorf("set up cgroups: %w", err)
+	}
+
+	spool := outputlog.NewSpool(a.spoolFile, guestapi.SpoolSize, guestapi.StreamSize)
+	a.commands = commands.New(a.processes, spool, a.settings.Load)
+	a.cells = cells.New(a.commands, spool, a.settings.Load)
+	a.files = files.New(a.settings.Load)
+	a.layer = overlay.New(upperFD, inVM, a.hasMappedVolumeFiles)
+	return a, nil
+}
+
+// handler routes all of the guest agent's calls.
+func (a *agent) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle(guestpb.NewAgentServiceHandler(a, rpc.HandlerOptions()))
+	mux.Handle(guestpb.NewCommandServiceHandler(a.commands, rpc.HandlerOptions()))
+	mux.Handle(guestpb.NewCodeServiceHandler(a.cells, rpc.HandlerOptions()))
+	mux.Handle(guestpb.NewFileServiceHandler(a.files, rpc.HandlerOptions()))
+	a.files.AddRoutes(mux)
+	a.layer.AddRoutes(mux)
+	mux.HandleFunc(guestapi.PortPath, servePort)
+	if a.inVM {
+		mux.Handle("POST "+guestapi.DisksPath, vm.DiskLimitHandler(a.spoolFile))
+	}
+	return a.writes.wrap(mux)
 }

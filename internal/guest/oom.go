@@ -25,7 +25,7 @@ func (a *agent) Relieve(ctx context.Context, req *guestpb.RelieveRequest) (*empt
 	resident := make(map[int]int64, len(pids))
 	var exiting []int
 	for _, pid := range pids {
-		resident[pid] = process.Resident(pid)
+		resident[pid] = process.ResidentMemory(pid)
 		if resident[pid] == 0 {
 			exiting = append(exiting, pid)
 		}
@@ -39,12 +39,12 @@ func (a *agent) Relieve(ctx context.Context, req *guestpb.RelieveRequest) (*empt
 		if !ok {
 			continue
 		}
-		// The notice comes first, so that the command cannot end without its explanation.
+		// The notice comes first, so that the command cannot finish without its explanation.
 		notice := fmt.Sprintf("%s (pid %d) was killed: it held %d MiB, and %s",
-			path.Base(info.Argv[0]), pid, resident[pid]>>20, process.Exhausted(limit))
-		a.commands.OutOfMemory(info.Tree, notice)
-		a.cells.OutOfMemory(info.Tree, notice)
-		_ = unix.Kill(pid, unix.SIGKILL) // the process may have exited by itself
+			path.Base(info.Argv[0]), pid, resident[pid]>>20, process.OutOfMemoryReason(limit))
+		a.commands.RecordOOMKill(info.Tree, notice)
+		a.cells.RecordOOMKill(info.Tree, notice)
+		_ = unix.Kill(pid, unix.SIGKILL) // The process may have exited by itself.
 	}
 	process.AwaitRelease(ctx, victims)
 	return &emptypb.Empty{}, nil

@@ -6,24 +6,39 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestOnlyMemoryThatIsStillHeldCostsAProcessItsLife(t *testing.T) {
-	const shell, hog, other, limit = 1, 2, 3, 256
-	for name, c := range map[string]struct {
+func TestChooseVictimsKillsOnlyForMemoryThatIsStillHeld(t *testing.T) {
+	const shell, hog, other = 1, 2, 3
+	const limit = 256
+	for name, test := range map[string]struct {
 		resident       map[int]int64
 		held, reported int64
 		want           []int
 	}{
-		"a hog": {map[int]int64{shell: 5, hog: 300}, 310, 60, []int{hog}},
-
-		"the host has not taken back a dead hog's pages": {map[int]int64{shell: 5}, 10, 60, nil},
-		"and the next hog has only just started":         {map[int]int64{shell: 5, hog: 20}, 30, 80, nil},
-		"and the next hog has passed the limit":          {map[int]int64{shell: 5, hog: 270}, 280, 330, []int{hog}},
-
-		"the guest kernel's count lags":  {map[int]int64{shell: 5, hog: 300}, 100, 60, []int{hog}},
-		"one victim is not enough":       {map[int]int64{shell: 5, hog: 300, other: 290}, 600, 350, []int{hog, other}},
-		"a tmpfs holds half":             {map[int]int64{shell: 5, hog: 150}, 290, 40, []int{hog}},
-		"a zombie has nothing to return": {map[int]int64{other: 0}, 290, 40, nil},
+		"one process is over the limit": {
+			resident: map[int]int64{shell: 5, hog: 300}, held: 310, reported: 60, want: []int{hog},
+		},
+		"the host has not reclaimed a dead process's pages": {
+			resident: map[int]int64{shell: 5}, held: 10, reported: 60,
+		},
+		"unreclaimed pages, and a new process that is still small": {
+			resident: map[int]int64{shell: 5, hog: 20}, held: 30, reported: 80,
+		},
+		"unreclaimed pages, and a new process that is over the limit": {
+			resident: map[int]int64{shell: 5, hog: 270}, held: 280, reported: 330, want: []int{hog},
+		},
+		"the guest kernel's count lags": {
+			resident: map[int]int64{shell: 5, hog: 300}, held: 100, reported: 60, want: []int{hog},
+		},
+		"one victim is not enough": {
+			resident: map[int]int64{shell: 5, hog: 300, other: 290}, held: 600, reported: 350, want: []int{hog, other},
+		},
+		"a tmpfs holds half of the memory": {
+			resident: map[int]int64{shell: 5, hog: 150}, held: 290, reported: 40, want: []int{hog},
+		},
+		"a zombie has no memory to free": {
+			resident: map[int]int64{other: 0}, held: 290, reported: 40,
+		},
 	} {
-		require.Equal(t, c.want, chooseVictims(c.resident, c.held, limit, c.reported), name)
+		require.Equal(t, test.want, chooseVictims(test.resident, test.held, limit, test.reported), name)
 	}
 }

@@ -9,24 +9,44 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// shieldFromSignals keeps a stray signal from ending the agent, and leaves its children with none ignored.
-func shieldFromSignals(ownKernel bool) {
-	// Caught rather than ignored, because children would inherit an ignore.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
+// The real-time signals that are free. C libraries and the Go runtime use the lower real-time signals.
+const (
+	firstFreeRealtimeSignal unix.Signal = 35
+	lastRealtimeSignal      unix.Signal = 64
+)
 
-	// Go catches the rest too, and has each child put them back with a system call apiece.
-	// gVisor drops any that PID 1 leaves at its default. Linux lets one kill it that comes while its first thread has it blocked.
-	if ownKernel {
-		return
+// protectFromSignals keeps a stray signal from killing the guest agent, which would stop the sandbox. It leaves no
+// signal ignored, because children would inherit that.
+func protectFromSignals(inVM bool) {
+	signal.Notify(make(chan os.Signal, 1),
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
+
+	// Linux would let an unhandled signal kill PID 1 if it arrived while the first thread had it blocked. gVisor always
+	// discards such a signal.
+	if !inVM {
+		removeUnusedHandlers()
 	}
-	const firstFree, last = 35, 64 // C libraries and Go use the real-time signals below
-	unused := []unix.Signal{unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGXCPU, unix.SIGXFSZ, unix.SIGVTALRM, unix.SIGWINCH, unix.SIGIO, unix.SIGPWR}
-	for sig := unix.Signal(firstFree); sig <= last; sig++ {
+}
+
+// removeUnusedHandlers makes commands start sooner. The Go runtime installs a handler for nearly every signal, and each
+// child has to reset each of those with a system call, which is slow under gVisor.
+func removeUnusedHandlers() {
+	unused := []unix.Signal{
+		unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGXCPU, unix.SIGXFSZ,
+		unix.SIGVTALRM, unix.SIGWINCH, unix.SIGIO, unix.SIGPWR,
+	}
+	for sig := firstFreeRealtimeSignal; sig <= lastRealtimeSignal; sig++ {
 		unused = append(unused, sig)
 	}
 	for _, sig := range unused {
-		signal.Ignore(sig) // the only way to have Go let go of it
-		var byDefault [4]uint64
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0) //nolint:gosec // x/sys has no sigaction
+		signal.Ignore(sig) // This is the only way to make the runtime give up a signal.
+		setDefaultAction(sig)
 	}
+}
+
+func setDefaultAction(sig unix.Signal) {
+	const sigsetSize = 8
+	var action [4]uint64 // A struct sigaction of zeros means SIG_DFL.
+	//nolint:gosec // x/sys has no wrapper for sigaction.
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0, sigsetSize, 0, 0)
 }

@@ -22,45 +22,66 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// What a piece of text and a result count for beside their content, so that many small ones fit in a reply too.
-const textOverhead, resultOverhead = 32, 512
+// Each output counts against a cell's limits for this much more than its content. Without that, a great many tiny
+// outputs could be within the limits and still not fit in a reply.
+const (
+	textOverhead   = 32
+	resultOverhead = 512
+)
 
+// logStream is the one stream of its log that a cell uses.
+const logStream = outputlog.Stdout
+
+// cell is a queued, running or finished cell.
 type cell struct {
 	req     *guestpb.CellRequest
-	session *session
-	// log has the outputs, each after its length.
+	context *codeContext
+	// log has the cell's outputs, as length-prefixed guestpb.CellOutput messages.
 	log *outputlog.Log
-	// stop closes when the cell is to be interrupted, and done when it has ended.
-	stop, done chan struct{}
-	interrupt  func()
-	refused    atomic.Pointer[string]
 
+	// interrupt asks the cell to stop, by closing interrupted. It can be called more than once.
+	interrupt   func()
+	interrupted chan struct{}
+	// done is closed when the cell has finished.
+	done chan struct{}
+	// lastDenial is the reason for the gateway's latest denial since the cell was queued.
+	lastDenial atomic.Pointer[string]
+
+	// mu guards the fields below. It is also held while an output is written to the log.
 	mu   sync.Mutex
 	info *guestpb.Cell
-	// text and results are the room that is left for each.
-	text, results int
+	// textBudget and resultBudget are how many more bytes of printed text and of results will be kept.
+	textBudget   int
+	resultBudget int
 }
 
-func newCell(req *guestpb.CellRequest, in *session, log *outputlog.Log) *cell {
-	c := &cell{
-		req: req, session: in, log: log, stop: make(chan struct{}), done: make(chan struct{}), text: guestapi.MaxCellText, results: guestapi.MaxCellResults,
-		info: &guestpb.Cell{Id: req.GetId(), Context: in.spec.GetId(), Language: in.spec.GetLanguage()},
+func newCell(req *guestpb.CellRequest, cc *codeContext, log *outputlog.Log) *cell {
+	interrupted := make(chan struct{})
+	return &cell{
+		req:          req,
+		context:      cc,
+		log:          log,
+		interrupt:    sync.OnceFunc(func() { close(interrupted) }),
+		interrupted:  interrupted,
+		done:         make(chan struct{}),
+		info:         &guestpb.Cell{Id: req.GetId(), Context: cc.spec.GetId(), Language: cc.spec.GetLanguage()},
+		textBudget:   guestapi.MaxCellText,
+		resultBudget: guestapi.MaxCellResults,
 	}
-	c.interrupt = sync.OnceFunc(func() { close(c.stop) })
-	return c
 }
 
-func closed(signal <-chan struct{}) bool {
+func isClosed(ch <-chan struct{}) bool {
 	select {
-	case <-signal:
+	case <-ch:
 		return true
 	default:
 		return false
 	}
 }
 
-func (c *cell) ended() bool { return closed(c.done) }
+func (c *cell) hasFinished() bool { return isClosed(c.done) }
 
+// update changes the cell's description under its lock.
 func (c *cell) update(change func(*guestpb.Cell)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -73,101 +94,156 @@ func (c *cell) describe() *guestpb.Cell {
 	return proto.CloneOf(c.info)
 }
 
-func (c *cell) note(text string) {
+// addNotice adds a line to the notice that the user sees with the cell's result.
+func (c *cell) addNotice(text string) {
 	c.update(func(info *guestpb.Cell) {
 		info.Notice = rpc.Sanitize(strings.TrimSpace(info.GetNotice() + "\n" + text))
 	})
 }
 
-// add keeps the start of the text, and each result that fits.
-func (c *cell) add(out *guestpb.CellOutput) {
+func (c *cell) interruptForTimeout() {
+	c.update(func(info *guestpb.Cell) { info.TimedOut = info.GetEndedAt() == nil })
+	c.interrupt()
+}
+
+// addOutput stores an output, or marks the cell as truncated if it cannot.
+func (c *cell) addOutput(out *guestpb.CellOutput) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	size := len(out.GetResult()) + resultOverhead
-	switch {
-	case out.GetResult() == nil:
-		c.text -= len(out.GetStdout()) + len(out.GetStderr()) + textOverhead
-		if c.text < 0 {
-			c.info.Truncated = true
-			return
-		}
-	case size > c.results:
+	if !c.chargeLocked(out) {
 		c.info.Truncated = true
 		return
-	default:
-		c.results -= size
 	}
-	var frame bytes.Buffer
-	if _, err := protodelim.MarshalTo(&frame, out); err != nil || c.log.Write(outputlog.Stdout, frame.Bytes()) != nil {
+
+	var encoded bytes.Buffer
+	if _, err := protodelim.MarshalTo(&encoded, out); err != nil {
+		c.info.Truncated = true
+		return
+	}
+	if err := c.log.Write(logStream, encoded.Bytes()); err != nil {
 		c.info.Truncated = true
 	}
 }
 
-func (c *cell) finish(failure *guestpb.CellError) {
-	if refused := c.refused.Load(); refused != nil && failure != nil {
-		c.note("while it ran, " + *refused)
+// chargeLocked subtracts an output from its budget, and reports whether it fits. Once some text has not fit, no later
+// text does, so the text that is kept has no gaps. A result that is too large does not affect later results.
+func (c *cell) chargeLocked(out *guestpb.CellOutput) bool {
+	if out.GetResult() == nil {
+		c.textBudget -= len(out.GetStdout()) + len(out.GetStderr()) + textOverhead
+		return c.textBudget >= 0
+	}
+
+	size := len(out.GetResult()) + resultOverhead
+	if size > c.resultBudget {
+		return false
+	}
+	c.resultBudget -= size
+	return true
+}
+
+// finish records the cell's error, which is nil if it succeeded, and wakes everyone who is waiting for the cell.
+func (c *cell) finish(cellErr *guestpb.CellError) {
+	if denial := c.lastDenial.Load(); denial != nil && cellErr != nil {
+		c.addNotice("while it ran, " + *denial)
 	}
 	c.update(func(info *guestpb.Cell) {
-		info.Error = failure
+		info.Error = cellErr
 		info.EndedAt = timestamppb.Now()
 	})
-	c.req.Code = ""
+	c.req.Code = "" // Hundreds of finished cells are remembered, and the code may be large.
 	c.log.Finish()
 	close(c.done)
 }
 
-func (c *cell) await(ctx context.Context, what guestpb.Await, offset int64) error {
-	if what == guestpb.Await_AWAIT_UNSPECIFIED {
+// await waits until the cell has finished or, for AWAIT_OUTPUT, until it has output beyond offset.
+func (c *cell) await(ctx context.Context, until guestpb.Await, offset int64) error {
+	if until == guestpb.Await_AWAIT_UNSPECIFIED {
 		return nil
 	}
-	var changed <-chan struct{}
-	if what == guestpb.Await_AWAIT_OUTPUT {
-		changed = c.log.Changed()
-		if _, end := c.log.Kept(); end[outputlog.Stdout] != offset {
+
+	var newOutput <-chan struct{}
+	if until == guestpb.Await_AWAIT_OUTPUT {
+		newOutput = c.log.Changed()
+		if _, end := c.log.Bounds(); end[logStream] != offset {
 			return nil
 		}
 	}
 	select {
-	case <-changed:
+	case <-newOutput:
 	case <-c.done:
 	case <-ctx.Done():
 	}
 	return ctx.Err()
 }
 
-// read describes the cell first, so that one which has ended comes with all its outputs.
+// read returns the cell's description, and its outputs from offset onward. A negative offset asks for no outputs.
 func (c *cell) read(offset int64) (*guestpb.CellResponse, error) {
+	// The description is taken first, so that a cell which it shows as finished comes with all of its outputs.
 	res := &guestpb.CellResponse{Cell: c.describe()}
-	c.mu.Lock()
-	_, end := c.log.Kept() // not in the middle of an output
-	c.mu.Unlock()
-	if offset < 0 || offset == end[outputlog.Stdout] {
+	end := c.outputEnd()
+	if offset < 0 || offset == end {
 		return res, nil
 	}
-	reader, err := c.log.Open(outputlog.Cursor{offset, outputlog.Skip})
+
+	data, err := c.readLog(offset, end)
+	if err != nil {
+		return nil, err
+	}
+	res.Outputs, err = decodeOutputs(data, end)
+	if err != nil {
+		return nil, err
+	}
+	return res, nil
+}
+
+// outputEnd returns the offset after the last output. The lock ensures that this is not in the middle of an output.
+func (c *cell) outputEnd() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, end := c.log.Bounds()
+	return end[logStream]
+}
+
+func (c *cell) readLog(start, end int64) ([]byte, error) {
+	reader, err := c.log.Open(outputlog.Cursor{start, outputlog.Skip})
 	if errdefs.Is(err, errdefs.OutputExpired) {
-		return nil, errdefs.New(errdefs.OutputExpired, "the cell's output has made way for newer output").WithHint("run it again")
-	} else if err != nil {
-		return nil, errOffset()
+		return nil, errdefs.New(errdefs.OutputExpired, "the cell's output was discarded to make room for newer output").
+			WithHint("run the cell again")
+	}
+	if err != nil {
+		return nil, errInvalidCursor()
 	}
 	defer reader.Close()
-	data := make([]byte, end[outputlog.Stdout]-offset)
+
+	data := make([]byte, end-start)
 	if _, _, err := reader.Read(data, outputlog.Cursor{math.MaxInt64, 0}); err != nil {
 		return nil, err
 	}
-	rest := bytes.NewReader(data)
-	for frames := bufio.NewReader(rest); ; {
+	return data, nil
+}
+
+// decodeOutputs decodes the part of a cell's log that ends at the offset end. It sets each output's Next offset.
+func decodeOutputs(data []byte, end int64) ([]*guestpb.CellOutput, error) {
+	unbuffered := bytes.NewReader(data)
+	in := bufio.NewReader(unbuffered)
+	options := protodelim.UnmarshalOptions{MaxSize: int64(len(data))}
+
+	var outputs []*guestpb.CellOutput
+	for {
 		out := &guestpb.CellOutput{}
-		if err := (protodelim.UnmarshalOptions{MaxSize: int64(len(data))}).UnmarshalFrom(frames, out); errors.Is(err, io.EOF) {
-			return res, nil
-		} else if err != nil {
-			return nil, errOffset()
+		err := options.UnmarshalFrom(in, out)
+		if errors.Is(err, io.EOF) {
+			return outputs, nil
 		}
-		out.Next = end[outputlog.Stdout] - int64(rest.Len()+frames.Buffered())
-		res.Outputs = append(res.Outputs, out)
+		if err != nil {
+			return nil, errInvalidCursor() // The client's offset was in the middle of an output.
+		}
+		out.Next = end - int64(unbuffered.Len()+in.Buffered())
+		outputs = append(outputs, out)
 	}
 }
 
-func errOffset() error {
-	return errdefs.New(errdefs.Invalid, "the cursor is not one of this cell's").WithHint("pass the ID of an event as it came")
+func errInvalidCursor() error {
+	return errdefs.New(errdefs.Invalid, "the cursor does not belong to this cell").
+		WithHint("pass the ID of one of the cell's events, exactly as you received it")
 }

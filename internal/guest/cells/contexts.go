@@ -13,105 +13,121 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-func (s *Service) all() []*session {
+// Open returns the context with the requested ID or name. If there is none, it creates one, and waits until its kernel
+// is ready.
+func (s *Service) Open(ctx context.Context, req *guestpb.ContextRequest) (*guestpb.Context, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.sessions)
+	cc, created, err := s.findOrCreateContextLocked(req)
+	s.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+
+	if created {
+		if err := cc.ensureKernel(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return cc.describe(), nil
 }
 
-// named is called with the lock held.
-func (s *Service) named(ref string) *session {
-	for _, c := range s.sessions {
-		if ref != "" && (c.spec.GetId() == ref || c.spec.GetName() == ref) {
-			return c
+// Contexts lists the contexts, oldest first.
+func (s *Service) Contexts(context.Context, *emptypb.Empty) (*guestpb.ContextList, error) {
+	var list guestpb.ContextList
+	for _, cc := range s.allContexts() {
+		list.Contexts = append(list.Contexts, cc.describe())
+	}
+	return &list, nil
+}
+
+// Restart stops a context's cells and processes, and starts a new kernel for it.
+func (s *Service) Restart(ctx context.Context, req *guestpb.Reference) (*guestpb.Context, error) {
+	cc, err := s.findContext(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	cc.stop(false)
+	if err := cc.ensureKernel(ctx); err != nil {
+		return nil, err
+	}
+	return cc.describe(), nil
+}
+
+// Close stops a context's cells and processes, and removes the context.
+func (s *Service) Close(_ context.Context, req *guestpb.Reference) (*emptypb.Empty, error) {
+	cc, err := s.findContext(req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	s.removeContext(cc)
+	cc.stop(true)
+	return &emptypb.Empty{}, nil
+}
+
+func (s *Service) allContexts() []*codeContext {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.contexts)
+}
+
+func (s *Service) findContext(idOrName string) (*codeContext, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cc := s.findContextLocked(idOrName); cc != nil {
+		return cc, nil
+	}
+	return nil, errContextNotFound(idOrName)
+}
+
+// findContextLocked returns nil if there is no such context.
+func (s *Service) findContextLocked(idOrName string) *codeContext {
+	if idOrName == "" {
+		return nil
+	}
+	for _, cc := range s.contexts {
+		if cc.spec.GetId() == idOrName || cc.spec.GetName() == idOrName {
+			return cc
 		}
 	}
 	return nil
 }
 
-func errNoContext(ref string) error {
-	return errdefs.New(errdefs.ContextNotFound, "the sandbox has no context %q", ref).WithHint("list them with `paddock context ls`")
+// findOrCreateContextLocked does not start a kernel for a context that it creates.
+func (s *Service) findOrCreateContextLocked(req *guestpb.ContextRequest) (cc *codeContext, created bool, err error) {
+	if existing := cmp.Or(s.findContextLocked(req.GetId()), s.findContextLocked(req.GetName())); existing != nil {
+		language := existing.spec.GetLanguage()
+		if req.GetLanguage() != "" && req.GetLanguage() != language {
+			return nil, false, errdefs.New(errdefs.Conflict,
+				"the context %q runs %s, not %s", req.GetName(), language, req.GetLanguage()).
+				WithHint("leave out the language, or use another context")
+		}
+		return existing, false, nil
+	}
+
+	// A name that is an ID refers to a context that once existed, and is not a request to create a context.
+	if ids.Valid(req.GetName()) {
+		return nil, false, errContextNotFound(req.GetName())
+	}
+	if len(s.contexts) >= guestapi.MaxContexts {
+		return nil, false, errdefs.New(errdefs.LimitReached,
+			"the sandbox already has %d contexts, which is its limit", len(s.contexts)).
+			WithHint("remove a context with `paddock context rm`")
+	}
+	cc, err = newCodeContext(s, req)
+	if err != nil {
+		return nil, false, err
+	}
+	s.contexts = append(s.contexts, cc)
+	return cc, true, nil
 }
 
-func (s *Service) session(ref string) (*session, error) {
+func (s *Service) removeContext(cc *codeContext) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.named(ref); c != nil {
-		return c, nil
-	}
-	return nil, errNoContext(ref)
+	s.contexts = slices.DeleteFunc(s.contexts, func(other *codeContext) bool { return other == cc })
 }
 
-// open is called with the lock held.
-func (s *Service) open(req *guestpb.ContextRequest) (c *session, fresh bool, err error) {
-	c = cmp.Or(s.named(req.GetId()), s.named(req.GetName()))
-	switch {
-	case c != nil && req.GetLanguage() != "" && req.GetLanguage() != c.spec.GetLanguage():
-		return nil, false, errdefs.New(errdefs.Conflict, "the context %q runs %s, and not %s", req.GetName(), c.spec.GetLanguage(), req.GetLanguage()).
-			WithHint("leave out the language, or name another context")
-	case c != nil:
-		return c, false, nil
-	case ids.Valid(req.GetName()):
-		return nil, false, errNoContext(req.GetName())
-	case len(s.sessions) >= guestapi.MaxContexts:
-		return nil, false, errdefs.New(errdefs.LimitReached, "the sandbox already has %d contexts, which is its limit", len(s.sessions)).
-			WithHint("remove one with `paddock context rm`")
-	}
-	if c, err = newSession(s, req); err == nil {
-		s.sessions = append(s.sessions, c)
-	}
-	return c, true, err
-}
-
-func (s *Service) drop(c *session) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == c })
-}
-
-// Open returns when the context's kernel is ready.
-func (s *Service) Open(ctx context.Context, req *guestpb.ContextRequest) (*guestpb.Context, error) {
-	s.mu.Lock()
-	c, fresh, err := s.open(req)
-	s.mu.Unlock()
-	if err == nil && fresh {
-		err = c.prepare(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return c.describe(), nil
-}
-
-// Contexts lists them, oldest first.
-func (s *Service) Contexts(context.Context, *emptypb.Empty) (*guestpb.ContextList, error) {
-	var list guestpb.ContextList
-	for _, c := range s.all() {
-		list.Contexts = append(list.Contexts, c.describe())
-	}
-	return &list, nil
-}
-
-// Restart ends a context's cells and processes, and gives it a new kernel.
-func (s *Service) Restart(ctx context.Context, req *guestpb.Reference) (*guestpb.Context, error) {
-	c, err := s.session(req.GetId())
-	if err != nil {
-		return nil, err
-	}
-	c.reset(false)
-	if err := c.prepare(ctx); err != nil {
-		return nil, err
-	}
-	return c.describe(), nil
-}
-
-// Close ends a context's cells and processes, and forgets it.
-func (s *Service) Close(_ context.Context, req *guestpb.Reference) (*emptypb.Empty, error) {
-	c, err := s.session(req.GetId())
-	if err != nil {
-		return nil, err
-	}
-	s.drop(c)
-	c.reset(true)
-	return &emptypb.Empty{}, nil
+func errContextNotFound(idOrName string) error {
+	return errdefs.New(errdefs.ContextNotFound, "the sandbox has no context %q", idOrName).
+		WithHint("list its contexts with `paddock context ls`")
 }

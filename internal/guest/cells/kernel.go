@@ -2,13 +2,10 @@ package cells
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,266 +18,222 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-const startTimeout = 90 * time.Second
+const kernelStartTimeout = 90 * time.Second
 
-// request is what a kernel is sent. A variable with no value is to be unset.
-type request struct {
-	Code   string             `json:"code"`
-	Env    map[string]*string `json:"env"`
-	Reseed bool               `json:"reseed"`
-	Warm   bool               `json:"warm"`
-}
-
-// message is what a kernel sends.
-type message struct {
-	Result json.RawMessage
-	Main   bool
-	// End follows the kernel's start, and each cell.
-	End    bool
-	Status *int32
-	Error  *struct{ Name, Message, Traceback string }
-}
-
-func (m *message) status() *int32 {
-	if m == nil {
-		return nil
-	}
-	return m.Status
-}
-
+// kernel is an interpreter process that runs a context's cells.
 type kernel struct {
-	// name is that of its tree.
-	name           string
-	language       language
-	tree           *process.Tree
-	requests, acks *os.File
-	output         *output
-	ends           chan *message
-	cells          atomic.Int64
-	outOfMemory    atomic.Pointer[string]
+	// name is the name of the kernel's process tree.
+	name     string
+	language language
+	tree     *process.Tree
+	requests *os.File
+	acks     *os.File
+	output   *outputCollector
+	// endMessages receives each message that has End set.
+	endMessages chan *message
+	// cellCount is how many of the user's cells the kernel has run.
+	cellCount atomic.Int64
+	oomNotice atomic.Pointer[string]
 
-	// env and host are as it was last told.
-	env  map[string]string
-	host string
+	// env and hostname are the values as of the kernel's last cell. They are guarded by codeContext.kernelMu.
+	env      map[string]string
+	hostname string
 
-	// status is set before dead closes.
+	// dead is closed when the kernel has exited and been cleaned up. status is valid from then on.
 	dead   chan struct{}
 	status unix.WaitStatus
 }
 
-func startKernel(starter Starter, req *guestpb.StartRequest, l language) (*kernel, error) {
-	place, err := starter.Resolve(req)
-	if err := cmp.Or(err, install()); err != nil {
-		return nil, err
-	}
-	// The kernel's descriptors, and the agent's ends of them.
-	const stdout, stderr, requests, messages, acks = 1, 2, 3, 4, 5
-	var theirs, ours [6]*os.File
-	defer closeAll(theirs[:])
-	// They belong to the user, or `echo >/dev/stderr` would be refused.
-	err = place.User.Do(func() (err error) {
-		theirs[0], err = os.Open(os.DevNull)
-		for fd := 1; fd < len(theirs) && err == nil; fd++ {
-			ours[fd], theirs[fd], err = os.Pipe()
-			if fd == requests || fd == acks {
-				ours[fd], theirs[fd] = theirs[fd], ours[fd]
-			}
-		}
-		return err
-	})
-	k := &kernel{name: req.GetId(), language: l, requests: ours[requests], acks: ours[acks], ends: make(chan *message, 1), dead: make(chan struct{})}
-	if err == nil {
-		k.tree, err = starter.Spawn(req, theirs[:])
-	}
+// kernelPipes has both ends of a kernel's descriptors, by descriptor number. The parent has no end of stdin.
+type kernelPipes struct {
+	parent, child [kernelFDCount]*os.File
+}
+
+// open fills in the descriptors. If it fails, the caller must still close them.
+func (p *kernelPipes) open() error {
+	devNull, err := os.Open(os.DevNull)
 	if err != nil {
-		closeAll(ours[:])
-		return nil, err
+		return err
 	}
-	k.output = newOutput(ours[stdout], ours[stderr])
-	var listening sync.WaitGroup
-	listening.Go(func() { k.listen(ours[messages]) })
-	go func() {
-		k.status = <-k.tree.Ended
-		if notice := k.tree.OutOfMemory(); notice != "" {
-			k.outOfMemory.Store(&notice)
+	p.child[stdinFD] = devNull
+
+	for fd := stdoutFD; fd < kernelFDCount; fd++ {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			return err
 		}
-		_ = k.tree.Signal(unix.SIGKILL)
-		k.tree.AwaitEmpty()
-		_ = ours[messages].SetReadDeadline(time.Now().Add(time.Second)) // a process outside the tree may have been given it
-		listening.Wait()
-		k.output.drain()
-		closeAll(ours[:])
-		_ = os.Remove(scriptOf(k.name))
-		close(k.dead)
-	}()
-	return k, nil
+		if fd == requestsFD || fd == acksFD {
+			p.parent[fd], p.child[fd] = writer, reader
+		} else {
+			p.parent[fd], p.child[fd] = reader, writer
+		}
+	}
+	return nil
 }
 
 func closeAll(files []*os.File) {
 	for _, f := range files {
-		_ = f.Close() // harmless on nil
+		_ = f.Close() // This is harmless if f is nil.
 	}
 }
 
-func (k *kernel) listen(messages *os.File) {
-	lines := bufio.NewReaderSize(messages, 16<<10)
+// spawnKernel starts a kernel's process. It does not wait for the kernel to be ready.
+func spawnKernel(spawner Spawner, req *guestpb.StartRequest, lang language) (*kernel, error) {
+	environment, err := spawner.Resolve(req)
+	if err != nil {
+		return nil, err
+	}
+	if err := installKernels(); err != nil {
+		return nil, err
+	}
+
+	var pipes kernelPipes
+	defer closeAll(pipes.child[:])
+	// The pipes must belong to the user, or a cell could not reopen them, as `echo >/dev/stderr` does.
+	if err := environment.User.Do(pipes.open); err != nil {
+		closeAll(pipes.parent[:])
+		return nil, err
+	}
+	tree, err := spawner.Spawn(req, pipes.child[:])
+	if err != nil {
+		closeAll(pipes.parent[:])
+		return nil, err
+	}
+
+	k := &kernel{
+		name:        req.GetId(),
+		language:    lang,
+		tree:        tree,
+		requests:    pipes.parent[requestsFD],
+		acks:        pipes.parent[acksFD],
+		output:      newOutputCollector(pipes.parent[stdoutFD], pipes.parent[stderrFD]),
+		endMessages: make(chan *message, 1),
+		dead:        make(chan struct{}),
+	}
+	go k.supervise(pipes.parent)
+	return k, nil
+}
+
+// supervise reads the kernel's messages until it exits. It then kills whatever the kernel has left running, collects
+// the last of the output, and closes the pipes.
+func (k *kernel) supervise(pipes [kernelFDCount]*os.File) {
+	messages := pipes[messagesFD]
+	var reading sync.WaitGroup
+	reading.Go(func() { k.readMessages(messages) })
+
+	k.status = <-k.tree.Exited
+	if notice := k.tree.OutOfMemoryNotice(); notice != "" {
+		k.oomNotice.Store(&notice)
+	}
+	_ = k.tree.Signal(unix.SIGKILL)
+	k.tree.AwaitEmpty()
+
+	// The pipe may have been passed to a process outside the tree, in which case it would never reach its end.
+	_ = messages.SetReadDeadline(time.Now().Add(time.Second))
+	reading.Wait()
+	k.output.drain()
+
+	closeAll(pipes[:])
+	_ = os.Remove(shellScriptPath(k.name))
+	close(k.dead)
+}
+
+func (k *kernel) readMessages(messages *os.File) {
+	in := bufio.NewReaderSize(messages, 16<<10)
 	for {
-		line, whole, err := readLine(lines, guestapi.MaxCellResults)
+		line, err := readLine(in, guestapi.MaxCellResults)
 		if err != nil {
 			return
 		}
-		m := &message{}
+		// Whatever the cell printed before this message must be stored before it.
 		k.output.drain()
-		if !whole {
-			k.output.result(&guestpb.CellOutput{Result: line}) // which does not fit, and marks the cell
-		} else if json.Unmarshal(line, m) != nil {
-			continue
-		} else if len(m.Result) > 0 {
-			k.output.result(&guestpb.CellOutput{Result: m.Result, Main: m.Main})
-		}
-		if !m.End {
-			_, _ = k.acks.Write([]byte{'\n'})
-			continue
-		}
-		select {
-		case k.ends <- m:
-		default:
-		}
+		k.handleMessage(line)
 	}
 }
 
-// readLine skips the rest of one that is past the limit.
-func readLine(from *bufio.Reader, limit int) (line []byte, whole bool, err error) {
-	for more := true; more && err == nil; {
-		var part []byte
-		part, more, err = from.ReadLine()
+func (k *kernel) handleMessage(line []byte) {
+	if len(line) > guestapi.MaxCellResults {
+		// The line is incomplete. It exceeds the cell's budget too, so all that this does is mark the cell as truncated.
+		k.output.addResult(&guestpb.CellOutput{Result: line})
+		k.acknowledge()
+		return
+	}
+
+	var m message
+	if err := json.Unmarshal(line, &m); err != nil {
+		return // The cell's own code has written to the descriptor.
+	}
+	if len(m.Result) > 0 {
+		k.output.addResult(&guestpb.CellOutput{Result: m.Result, Main: m.Main})
+	}
+	if !m.End {
+		k.acknowledge()
+		return
+	}
+	select {
+	case k.endMessages <- &m:
+	default:
+	}
+}
+
+// acknowledge lets a kernel that has sent a result continue.
+func (k *kernel) acknowledge() { _, _ = k.acks.Write([]byte{'\n'}) }
+
+// readLine reads a whole line, but stops keeping its bytes once it has more than limit.
+func readLine(in *bufio.Reader, limit int) ([]byte, error) {
+	var line []byte
+	for {
+		part, more, err := in.ReadLine()
+		if err != nil {
+			return nil, fmt.Errorf("read the kernel's message: %w", err)
+		}
 		if len(line) <= limit {
 			line = append(line, part...)
 		}
+		if !more {
+			return line, nil
+		}
 	}
-	return line, len(line) <= limit, err
 }
 
-func (k *kernel) awaitReady(stop <-chan struct{}) error {
-	_, _ = k.requests.WriteString(k.language.greeting)
+// awaitReady waits until the kernel can run cells. If the kernel exits instead, the error is the last line of its
+// stderr.
+func (k *kernel) awaitReady(abort <-chan struct{}) error {
+	_, _ = k.requests.WriteString(k.language.startupInput)
 	select {
-	case <-k.ends:
-		k.output.unclaimed()
+	case <-k.endMessages:
+		k.output.takePendingStderr() // What the kernel printed while starting is not part of any cell.
 		return nil
 	case <-k.dead:
-		said := strings.Split(strings.TrimSpace(k.output.unclaimed()), "\n")
-		return errors.New(cmp.Or(said[len(said)-1], k.epitaph()))
-	case <-stop:
+		stderr := strings.TrimSpace(k.output.takePendingStderr())
+		if stderr == "" {
+			return errors.New(k.describeExit())
+		}
+		return errors.New(stderr[strings.LastIndexByte(stderr, '\n')+1:])
+	case <-abort:
 		return errors.New("it was interrupted")
-	case <-time.After(startTimeout):
-		return fmt.Errorf("it was not ready within %v", startTimeout)
+	case <-time.After(kernelStartTimeout):
+		return fmt.Errorf("it was not ready within %v", kernelStartTimeout)
 	}
 }
 
-// kill is harmless on nil.
+// kill kills the kernel and its children, and waits until they are gone. It does nothing if k is nil.
 func (k *kernel) kill() {
-	if k != nil {
-		_ = k.tree.Signal(unix.SIGKILL)
-		<-k.dead
-	}
-}
-
-func (k *kernel) epitaph() string {
-	what := "the kernel"
-	if k.language.shell {
-		what = "the shell"
-	}
-	if k.status.Signaled() {
-		return what + " was killed by " + unix.SignalName(k.status.Signal())
-	}
-	return fmt.Sprint(what, " ended with status ", k.status.ExitStatus())
-}
-
-// changes is what turns the kernel's variables into env.
-func (k *kernel) changes(env map[string]string) map[string]*string {
-	changed := map[string]*string{}
-	for name := range k.env {
-		if _, kept := env[name]; !kept {
-			changed[name] = nil
-		}
-	}
-	for name, value := range env {
-		if was, set := k.env[name]; !set || was != value {
-			changed[name] = &value
-		}
-	}
-	return changed
-}
-
-// readAtStart are the variables that an interpreter, or a library that a template loads, would not read again.
-var readAtStart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(PYTHON|NODE_|LD_|LC_|MPL|OMP_|OPENBLAS_|MKL_|(LANG|PATH|HOME|TZ)$)`)
-})
-
-func (k *kernel) startedOtherwise(env map[string]string) bool {
-	for name := range k.changes(env) {
-		if readAtStart().MatchString(name) {
-			return true
-		}
-	}
-	return false
-}
-
-// execute returns the kernel's word that the cell has ended, or nil once it is dead. A new host name means that it has been cloned.
-func (k *kernel) execute(c *cell, env map[string]string, host string) *message {
-	env = maps.Clone(env) // a new kernel's is this very map
-	maps.Copy(env, c.req.GetEnv())
-	line, err := k.language.encode(k.name, request{Code: c.req.GetCode(), Env: k.changes(env), Reseed: host != k.host, Warm: c.req.GetWarm()})
-	if err != nil {
-		return &message{Error: &struct{ Name, Message, Traceback string }{Name: "KernelUnavailable", Message: err.Error()}}
-	}
-	k.env = env
-	k.host = host
-	select {
-	case <-k.ends: // one that the user's code has made up
-	default:
-	}
-	k.output.attach(c)
-	defer k.output.attach(nil)
-	const pipeHolds = 4096
-	if len(line) <= pipeHolds {
-		_, _ = k.requests.Write(line)
-	} else {
-		go k.requests.Write(line) //nolint:errcheck // its death tells
-	}
-	var again <-chan time.Time
-	for stop, tries := (<-chan struct{})(c.stop), 0; ; tries++ {
-		select {
-		case end := <-k.ends:
-			return end
-		case <-k.dead:
-			return nil
-		case <-stop:
-		case <-again:
-		}
-		if tries == len(patience) {
-			c.note("it did not stop when it was interrupted")
-			k.kill()
-			return nil
-		}
-		stop = nil
-		again = time.After(patience[tries])
-		k.interrupt(tries == len(patience)-1)
-	}
-}
-
-// interrupt has bash signal itself, from a trap. A SIGINT from outside can come just as it begins to wait
-// for a child, which makes it spin for ever, or just as the child ends, when it is dropped.
-func (k *kernel) interrupt(last bool) {
-	if !k.language.shell || !process.Catches(k.tree.PID, unix.SIGPWR) {
-		_ = unix.Kill(-k.tree.PID, unix.SIGINT)
-		go k.requests.WriteString(k.language.interrupt) //nolint:errcheck // its death tells
+	if k == nil {
 		return
 	}
-	_ = unix.Kill(k.tree.PID, unix.SIGPWR)
-	if last {
-		_ = k.tree.SignalFollowers(unix.SIGKILL) // they would go with the shell next, and this may save it
-	} else {
-		_ = k.tree.SignalFollowers(unix.SIGINT)
+	_ = k.tree.Signal(unix.SIGKILL)
+	<-k.dead
+}
+
+// describeExit tells the user how a dead kernel exited.
+func (k *kernel) describeExit() string {
+	subject := "the kernel"
+	if k.language.isShell {
+		subject = "the shell"
 	}
+	if k.status.Signaled() {
+		return subject + " was killed by " + unix.SignalName(k.status.Signal())
+	}
+	return fmt.Sprint(subject, " ended with status ", k.status.ExitStatus())
 }

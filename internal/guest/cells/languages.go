@@ -6,96 +6,93 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
-	"strings"
 	"sync"
 
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
 )
 
 //go:embed kernels/*.js kernels/paddock_kernel/*.py
-var sources embed.FS
+var kernelSources embed.FS
 
-const kernelDir = rootfs.OwnDir + "/kernels"
+// kernelDir is where the kernels' sources are installed in the guest.
+const kernelDir = rootfs.AgentDir + "/kernels"
 
-var install = sync.OnceValue(func() error {
-	kernels, _ := fs.Sub(sources, "kernels")
-	return os.CopyFS(kernelDir, kernels)
+// installKernels copies the kernels' sources to kernelDir, the first time that it is called.
+var installKernels = sync.OnceValue(func() error {
+	sources, _ := fs.Sub(kernelSources, "kernels") // The name is valid.
+	return os.CopyFS(kernelDir, sources)
 })
 
+// language says how to start a kernel for a language, and how to talk to it.
 type language struct {
 	argv []string
-	// encode makes the line that has a kernel run a cell.
-	encode func(kernel string, req request) ([]byte, error)
-	// greeting is sent at the start, and interrupt along with each SIGINT.
-	greeting, interrupt string
-	// needs is the next step, if it cannot start.
-	needs string
-	// foreign is a Jupyter kernel, whose variables cannot be changed.
-	shell, foreign bool
+	// encodeRequest returns the input that makes the named kernel run a cell.
+	encodeRequest func(kernelName string, req request) ([]byte, error)
+	// startupInput is sent to the kernel when it starts.
+	startupInput string
+	// interruptInput is sent to the kernel along with each SIGINT.
+	interruptInput string
+	// installHint tells the user what to do if the kernel cannot start.
+	installHint string
+	isShell     bool
+	// isJupyter is set for a third-party Jupyter kernel, whose environment variables cannot be changed once it runs.
+	isJupyter bool
 }
 
-func languageOf(name string) language {
-	// The user's folder is kept off the path until the kernel has loaded, since a file there may be named like a library.
-	python := func(module, needs string, args ...string) language {
-		boot := fmt.Sprintf("import sys; sys.path[:] = [%q, *filter(None, sys.path)]; from paddock_kernel.%s import serve; sys.path[0] = ''; serve()", kernelDir, module)
-		return language{argv: append([]string{"python3", "-c", boot}, args...), encode: encodeJSON, needs: needs}
-	}
+// lookupLanguage returns the named language. Any name that is not built in is taken to be a Jupyter kernel's.
+func lookupLanguage(name string) language {
 	switch name {
 	case "python":
-		return python("python", "use the code template, or one that has python3")
+		return pythonKernel("python", "use the code template, or another template that has python3")
 	case "sql":
-		return python("sql", "use the code template, or run `pip install duckdb`")
+		return pythonKernel("sql", "use the code template, or run `pip install duckdb`")
 	case "javascript", "typescript":
-		// import() resolves from where it is written, which for -e is the user's folder.
-		boot := fmt.Sprintf("require(%q).serve(%q, (name, options) => import(name, options))", kernelDir+"/node.js", name)
-		return language{
-			argv: []string{"node", "--expose-internals", "-e", boot}, encode: encodeJSON, interrupt: "\n",
-			needs: "use the code template, or one that has Node 18 or later, and for TypeScript `npm install -g sucrase`",
-		}
+		return nodeKernel(name)
 	case "bash":
-		// Only an interactive shell survives an interrupt. Its prompts and remarks go nowhere, on either stream: Alpine's uses stdout.
-		const boot = `exec 5>&2 6>&1 >/dev/null 2>&1 <&3 3<&-; command -v bash >&2 && exec bash --norc --noediting -i; exec sh -i`
-		return language{
-			argv: []string{"sh", "-c", boot}, encode: encodeShell, shell: true, needs: "use a template that has a shell",
-			greeting: `set +m; unset HISTFILE; [ -z "$BASH" ] || { set +H +o history; trap '` + shellInterrupt + "' PWR; }\n" + shellEnd,
-		}
+		return shellKernel()
+	default:
+		return jupyterKernel(name)
 	}
-	l := python("jupyter", "choose python, javascript, typescript, sql or bash, or install that Jupyter kernel and `pip install jupyter_client`", name)
-	l.foreign = true
-	return l
 }
 
-func encodeJSON(_ string, req request) ([]byte, error) {
+// pythonKernel returns a language whose kernel is a module of the Python package paddock_kernel.
+func pythonKernel(module, installHint string) language {
+	// The working directory is left off sys.path until the kernel has loaded, because a file there may have the same
+	// name as a library.
+	const bootstrap = "import sys; sys.path[:] = [%q, *filter(None, sys.path)]; " +
+		"from paddock_kernel.%s import serve; sys.path[0] = ''; serve()"
+	return language{
+		argv:          []string{"python3", "-c", fmt.Sprintf(bootstrap, kernelDir, module)},
+		encodeRequest: encodeJSONRequest,
+		installHint:   installHint,
+	}
+}
+
+func jupyterKernel(name string) language {
+	lang := pythonKernel("jupyter",
+		"choose python, javascript, typescript, sql or bash, or install that Jupyter kernel and `pip install jupyter_client`")
+	lang.argv = append(lang.argv, name)
+	lang.isJupyter = true
+	return lang
+}
+
+func nodeKernel(name string) language {
+	// import() resolves names from the file in which it is written. Code passed with -e counts as being in the working
+	// directory, so the function that calls import() is defined here and not in node.js.
+	const bootstrap = "require(%q).serve(%q, (name, options) => import(name, options))"
+	return language{
+		argv:           []string{"node", "--expose-internals", "-e", fmt.Sprintf(bootstrap, kernelDir+"/node.js", name)},
+		encodeRequest:  encodeJSONRequest,
+		interruptInput: "\n",
+		installHint: "use the code template, or another template that has Node 18 or later; " +
+			"for TypeScript, also run `npm install -g sucrase`",
+	}
+}
+
+func encodeJSONRequest(_ string, req request) ([]byte, error) {
 	line, err := json.Marshal(req)
-	return append(line, '\n'), err
-}
-
-// shellInterrupt acts only within a cell, since between cells it would cut a request in two.
-const shellInterrupt = `[[ -z ${BASH_SOURCE-} ]] || \builtin kill -INT $$`
-
-// shellEnd has a line of its own, since an interrupt abandons the rest of one.
-const shellEnd = `\echo "{\"end\":true,\"status\":$?}" >&4` + "\n"
-
-func scriptOf(kernel string) string { return kernelDir + "/" + kernel }
-
-var shellName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]\w*$`) })
-
-// encodeShell passes the code in a file, so that nothing in it can be taken for the next line.
-func encodeShell(kernel string, req request) ([]byte, error) {
-	var line strings.Builder
-	for name, value := range req.Env {
-		switch {
-		case !shellName().MatchString(name):
-		case value == nil:
-			fmt.Fprintf(&line, "unset %s\n", name)
-		default:
-			fmt.Fprintf(&line, "export %s='%s'\n", name, strings.ReplaceAll(*value, "'", `'\''`))
-		}
+	if err != nil {
+		return nil, fmt.Errorf("encode the cell: %w", err)
 	}
-	if req.Reseed {
-		line.WriteString("RANDOM=${SRANDOM-$$}\n")
-	}
-	fmt.Fprintf(&line, ". %s </dev/null >&6 2>&5 4>&- 5>&- 6>&-\n%s", scriptOf(kernel), shellEnd)
-	return []byte(line.String()), os.WriteFile(scriptOf(kernel), []byte(req.Code+"\n"), 0o644)
+	return append(line, '\n'), nil
 }

@@ -10,138 +10,178 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/paddock-run/paddock/internal/guest/outputlog"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
 const (
-	// maxUnclaimed is how much of what is printed between cells the next one gets.
-	maxUnclaimed = 64 << 10
-	// maxDrain is more than a pipe holds. It ends a drain that a thread keeps feeding.
+	// maxPendingSize is how much of the output from between two cells is passed on to the second.
+	maxPendingSize = 64 << 10
+	// maxDrain is more than a pipe can buffer. It stops a drain that would never finish, because a thread keeps writing.
 	maxDrain = 2 << 20
 )
 
-// output passes what a kernel and its children print to the cell that runs.
-type output struct {
-	files [2]*os.File
+// outputCollector reads what a kernel and its children print, and passes it to the running cell.
+type outputCollector struct {
+	// pipes has the reading ends of the kernel's output, by outputlog.Stream.
+	pipes [2]*os.File
 
+	// mu is held from each read until its data has been passed on, so that drain cannot overtake the read.
 	mu     sync.Mutex
 	buffer []byte
-	// held has, for each stream, the start of a character whose end is yet to come.
-	held [2][]byte
+	// partialRune has, for each stream, the first bytes of a character whose last bytes have not been read yet.
+	partialRune [2][]byte
+	// cell is the running cell, or nil.
 	cell *cell
-	kept []*guestpb.CellOutput
-	size int
+	// pending has the output that arrived while no cell was running. pendingSize includes any that was discarded.
+	pending     []*guestpb.CellOutput
+	pendingSize int
 }
 
-func newOutput(stdout, stderr *os.File) *output {
-	o := &output{files: [2]*os.File{stdout, stderr}, buffer: make([]byte, 32<<10)}
-	for stream, file := range o.files {
-		raw, _ := file.SyscallConn()
-		go func() {
-			for n := 1; n != 0; {
-				if raw.Read(func(fd uintptr) bool { n = o.take(stream, fd); return n >= 0 }) != nil {
-					return
-				}
-			}
-		}()
-	}
+// newOutputCollector starts reading from the pipes, and continues until they are closed.
+func newOutputCollector(stdout, stderr *os.File) *outputCollector {
+	o := &outputCollector{pipes: [2]*os.File{stdout, stderr}, buffer: make([]byte, 32<<10)}
+	go o.collect(outputlog.Stdout)
+	go o.collect(outputlog.Stderr)
 	return o
 }
 
-// take moves one chunk and returns its size: 0 at the end, and -1 if there is none yet.
-func (o *output) take(stream int, fd uintptr) int {
+func (o *outputCollector) collect(stream outputlog.Stream) {
+	raw, err := o.pipes[stream].SyscallConn()
+	if err != nil {
+		return
+	}
+	atEnd := false
+	readWhenReady := func(fd uintptr) (done bool) {
+		n, wouldBlock := o.readChunk(stream, fd)
+		atEnd = n == 0 && !wouldBlock
+		return !wouldBlock
+	}
+	for !atEnd {
+		if err := raw.Read(readWhenReady); err != nil {
+			return
+		}
+	}
+}
+
+// drain returns once everything that has been printed so far has been passed on.
+func (o *outputCollector) drain() {
+	for stream, pipe := range o.pipes {
+		raw, err := pipe.SyscallConn()
+		if err != nil {
+			continue
+		}
+		_ = raw.Control(func(fd uintptr) {
+			for total := 0; total < maxDrain; {
+				n, _ := o.readChunk(outputlog.Stream(stream), fd)
+				if n == 0 {
+					return
+				}
+				total += n
+			}
+		})
+	}
+}
+
+// readChunk passes on the result of one non-blocking read, and returns its size. A size of 0 means the end of the
+// stream, unless wouldBlock is set.
+func (o *outputCollector) readChunk(stream outputlog.Stream, fd uintptr) (n int, wouldBlock bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	n, err := unix.Read(int(fd), o.buffer)
 	for errors.Is(err, unix.EINTR) {
 		n, err = unix.Read(int(fd), o.buffer)
 	}
-	if errors.Is(err, unix.EAGAIN) {
-		return -1
-	} else if n <= 0 {
-		return 0
+	if n <= 0 {
+		return 0, errors.Is(err, unix.EAGAIN)
 	}
-	data := append(o.held[stream], o.buffer[:n]...) //nolint:gocritic // held is replaced below
-	whole := len(data)
-	for start := max(whole-utf8.UTFMax+1, 0); start < whole; start++ {
-		if utf8.RuneStart(data[start]) && !utf8.FullRune(data[start:]) {
-			whole = start
-		}
-	}
-	o.held[stream] = slices.Clone(data[whole:])
-	o.print(stream, data[:whole])
-	return n
+
+	data := slices.Concat(o.partialRune[stream], o.buffer[:n])
+	complete := lengthWithoutPartialRune(data)
+	o.partialRune[stream] = slices.Clone(data[complete:])
+	o.deliverText(stream, data[:complete])
+	return n, false
 }
 
-func (o *output) print(stream int, data []byte) {
+// lengthWithoutPartialRune returns the length of data, less any incomplete UTF-8 sequence at its end.
+func lengthWithoutPartialRune(data []byte) int {
+	for start := max(len(data)-utf8.UTFMax+1, 0); start < len(data); start++ {
+		if utf8.RuneStart(data[start]) && !utf8.FullRune(data[start:]) {
+			return start
+		}
+	}
+	return len(data)
+}
+
+// deliverText is called with mu held.
+func (o *outputCollector) deliverText(stream outputlog.Stream, data []byte) {
 	if len(data) == 0 {
 		return
 	}
 	text := string(data)
 	if !utf8.Valid(data) {
-		text = string([]rune(text)) // one U+FFFD for each bad byte
+		text = replaceInvalidUTF8(text)
 	}
-	out := &guestpb.CellOutput{Stdout: text}
-	if stream == 1 {
-		out = &guestpb.CellOutput{Stderr: text}
+	if stream == outputlog.Stderr {
+		o.deliver(&guestpb.CellOutput{Stderr: text})
+	} else {
+		o.deliver(&guestpb.CellOutput{Stdout: text})
 	}
-	o.deliver(out)
 }
 
-func (o *output) deliver(out *guestpb.CellOutput) {
+// deliver is called with mu held.
+func (o *outputCollector) deliver(out *guestpb.CellOutput) {
 	if o.cell != nil {
-		o.cell.add(out)
-	} else if o.size += len(out.GetStdout()) + len(out.GetStderr()) + len(out.GetResult()) + resultOverhead; o.size <= maxUnclaimed {
-		o.kept = append(o.kept, out)
+		o.cell.addOutput(out)
+		return
+	}
+	o.pendingSize += len(out.GetStdout()) + len(out.GetStderr()) + len(out.GetResult()) + resultOverhead
+	if o.pendingSize <= maxPendingSize {
+		o.pending = append(o.pending, out)
 	}
 }
 
-func (o *output) result(out *guestpb.CellOutput) {
+// addResult passes on a result, in order with the printed text.
+func (o *outputCollector) addResult(out *guestpb.CellOutput) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.deliver(out)
 }
 
-// drain returns once all that had been printed has been passed on.
-func (o *output) drain() {
-	for stream, file := range o.files {
-		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				for total, n := 0, 1; n > 0 && total < maxDrain; total += n {
-					n = o.take(stream, fd)
-				}
-			})
-		}
-	}
-}
-
-// attach names the cell that runs, or nil.
-func (o *output) attach(c *cell) {
+// setCell sets the cell that receives the output, or with nil says that no cell is running. A new cell first receives
+// the output that is pending.
+func (o *outputCollector) setCell(c *cell) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for stream, rest := range o.held {
-		o.print(stream, rest)
-		o.held[stream] = nil
+	// An incomplete character belongs to the cell that printed it.
+	for stream, partial := range o.partialRune {
+		o.deliverText(outputlog.Stream(stream), partial)
+		o.partialRune[stream] = nil
 	}
+
 	o.cell = c
-	if c != nil {
-		for _, out := range o.kept {
-			c.add(out)
-		}
-		o.kept = nil
-		o.size = 0
+	if c == nil {
+		return
+	}
+	for _, out := range o.takePendingLocked() {
+		c.addOutput(out)
 	}
 }
 
-// unclaimed returns the errors that were printed outside any cell, and drops the rest.
-func (o *output) unclaimed() string {
+// takePendingStderr discards the pending output, and returns the part of it that was printed to stderr.
+func (o *outputCollector) takePendingStderr() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	var text strings.Builder
-	for _, out := range o.kept {
-		text.WriteString(out.GetStderr())
+	var stderr strings.Builder
+	for _, out := range o.takePendingLocked() {
+		stderr.WriteString(out.GetStderr())
 	}
-	o.kept = nil
-	o.size = 0
-	return text.String()
+	return stderr.String()
+}
+
+func (o *outputCollector) takePendingLocked() []*guestpb.CellOutput {
+	pending := o.pending
+	o.pending = nil
+	o.pendingSize = 0
+	return pending
 }

@@ -1,5 +1,7 @@
-// Package cells runs code in contexts. Each has a kernel: a process of its own that keeps the
-// state between cells. kernels/README.md has what a kernel and the agent say to each other.
+// Package cells runs snippets of code, called cells, as a notebook does. It runs in the guest agent.
+//
+// Each cell runs in a code context. A context has a kernel, which is an interpreter process that keeps its state from
+// one cell to the next. kernels/README.md describes the protocol between the guest agent and a kernel.
 package cells
 
 import (
@@ -17,35 +19,35 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-const linger = 250 * time.Millisecond
+// quickRunTimeout is how long Run waits for a cell to finish, if it is asked to wait.
+const quickRunTimeout = 250 * time.Millisecond
 
-// Starter starts programs by the rules of commands.
-type Starter interface {
-	Resolve(req *guestpb.StartRequest) (*commands.Place, error)
+// Spawner starts programs with the same defaults and limits as commands. commands.Service implements it.
+type Spawner interface {
+	Resolve(req *guestpb.StartRequest) (*commands.Environment, error)
 	Spawn(req *guestpb.StartRequest, files []*os.File) (*process.Tree, error)
-	// News returns, once, what the host wants the user to know.
-	News() string
+	TakePendingNotice() string
 }
 
 // Service implements guestpb.CodeServiceHandler.
 type Service struct {
-	starter  Starter
+	spawner  Spawner
 	spool    *outputlog.Spool
 	settings func() *guestpb.Settings
 
 	mu sync.Mutex
-	// Both are oldest first.
-	sessions []*session
+	// contexts and cells are in order of creation.
+	contexts []*codeContext
 	cells    []*cell
 }
 
-// New returns a service with no contexts.
-func New(starter Starter, output *outputlog.Spool, settings func() *guestpb.Settings) *Service {
-	return &Service{starter: starter, spool: output, settings: settings}
+// New returns a service with no contexts. settings returns the guest's current settings.
+func New(spawner Spawner, spool *outputlog.Spool, settings func() *guestpb.Settings) *Service {
+	return &Service{spawner: spawner, spool: spool, settings: settings}
 }
 
-// find is called with the lock held.
-func (s *Service) find(id string) *cell {
+// findCellLocked returns nil if there is no such cell.
+func (s *Service) findCellLocked(id string) *cell {
 	for _, c := range slices.Backward(s.cells) {
 		if c.req.GetId() == id {
 			return c
@@ -54,94 +56,106 @@ func (s *Service) find(id string) *cell {
 	return nil
 }
 
-func (s *Service) cell(id string) (*cell, error) {
+func (s *Service) findCell(id string) (*cell, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.find(id); c != nil {
+	if c := s.findCellLocked(id); c != nil {
 		return c, nil
 	}
-	return nil, errdefs.New(errdefs.CellNotFound, "the sandbox has no cell %q", id).WithHint("only the last %d that ended are kept", guestapi.MaxFinished)
+	return nil, errdefs.New(errdefs.CellNotFound, "the sandbox has no cell %q", id).
+		WithHint("only the last %d finished cells are kept", guestapi.MaxFinished)
 }
 
-// Run queues a cell, unless one with its ID has been.
+// Run queues a cell, and optionally waits briefly for its result. If a cell with the same ID has been queued already,
+// it reports on that cell instead, so the call is safe to retry.
 func (s *Service) Run(ctx context.Context, req *guestpb.CellRequest) (*guestpb.CellResponse, error) {
-	c, err := s.queue(req)
+	c, err := s.findOrEnqueue(req)
 	if err != nil {
 		return nil, err
 	}
 	if !req.GetLinger() {
-		return c.read(-1)
+		return &guestpb.CellResponse{Cell: c.describe()}, nil
 	}
+
 	select {
 	case <-c.done:
 	case <-ctx.Done():
-	case <-time.After(linger):
+	case <-time.After(quickRunTimeout):
 	}
-	// A reply that tells of the end is taken for the whole result, and the end may come at any moment.
+	// If the reply says that the cell has finished, the caller assumes that it has all of the outputs. The cell can
+	// finish at any moment, so the description that is returned must be the one that is tested.
 	if info := c.describe(); info.GetEndedAt() == nil {
 		return &guestpb.CellResponse{Cell: info}, nil
 	}
 	return c.read(0)
 }
 
-func (s *Service) queue(req *guestpb.CellRequest) (*cell, error) {
+func (s *Service) findOrEnqueue(req *guestpb.CellRequest) (*cell, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.find(req.GetId()); c != nil {
-		return c, nil
+	if existing := s.findCellLocked(req.GetId()); existing != nil {
+		return existing, nil
 	}
-	s.forget(guestapi.MaxFinished)
-	if s.live() >= guestapi.MaxRunning {
-		return nil, errdefs.New(errdefs.LimitReached, "the sandbox already has %d cells that run or wait, which is its limit", guestapi.MaxRunning).
-			WithHint("wait for one to end, or restart its context")
+
+	s.pruneFinishedLocked(guestapi.MaxFinished)
+	if s.countUnfinishedLocked() >= guestapi.MaxRunning {
+		return nil, errdefs.New(errdefs.LimitReached,
+			"the sandbox already has %d cells running or queued, which is its limit", guestapi.MaxRunning).
+			WithHint("wait for a cell to finish, or restart its context")
 	}
-	in, _, err := s.open(req.GetContext())
+	cc, _, err := s.findOrCreateContextLocked(req.GetContext())
 	if err != nil {
 		return nil, err
 	}
-	if len(req.GetEnv()) > 0 && in.language.foreign {
-		return nil, errdefs.New(errdefs.Invalid, "a cell of a Jupyter kernel cannot have variables of its own").WithHint("give them when you create the context")
+	if len(req.GetEnv()) > 0 && cc.language.isJupyter {
+		return nil, errdefs.New(errdefs.Invalid, "a cell in a Jupyter kernel cannot set environment variables").
+			WithHint("set them when you create the context")
 	}
-	c := newCell(req, in, s.spool.NewLog())
+
+	c := newCell(req, cc, s.spool.NewLog())
 	s.cells = append(s.cells, c)
-	in.enqueue(c)
+	cc.enqueue(c)
 	return c, nil
 }
 
-// Read describes a cell, with its outputs from an offset on.
+// Read describes a cell, with its outputs from an offset onward. It can first wait for more output, or for the cell to
+// finish.
 func (s *Service) Read(ctx context.Context, req *guestpb.ReadCellRequest) (*guestpb.CellResponse, error) {
-	c, err := s.cell(req.GetId())
-	if err == nil {
-		err = c.await(ctx, req.GetAwait(), req.GetOffset())
-	}
+	c, err := s.findCell(req.GetId())
 	if err != nil {
+		return nil, err
+	}
+	if err := c.await(ctx, req.GetAwait(), req.GetOffset()); err != nil {
 		return nil, err
 	}
 	return c.read(req.GetOffset())
 }
 
-// Interrupt stops a cell as Ctrl-C would.
+// Interrupt stops a cell as Ctrl-C would, and waits for it to finish.
 func (s *Service) Interrupt(ctx context.Context, req *guestpb.Reference) (*guestpb.Cell, error) {
-	c, err := s.cell(req.GetId())
+	c, err := s.findCell(req.GetId())
 	if err != nil {
 		return nil, err
 	}
-	c.session.cancel(c)
-	err = c.await(ctx, guestpb.Await_AWAIT_END, 0)
-	return c.describe(), err
+	c.context.cancel(c)
+	if err := c.await(ctx, guestpb.Await_AWAIT_END, 0); err != nil {
+		return nil, err
+	}
+	return c.describe(), nil
 }
 
-// Forget drops the cells that have ended.
-func (s *Service) Forget() {
+// PruneFinished forgets all finished cells.
+func (s *Service) PruneFinished() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.forget(0)
+	s.pruneFinishedLocked(0)
 }
 
-func (s *Service) forget(keep int) {
-	surplus := len(s.cells) - s.live() - keep
+// pruneFinishedLocked forgets all finished cells except the keep newest.
+func (s *Service) pruneFinishedLocked(keep int) {
+	surplus := len(s.cells) - s.countUnfinishedLocked() - keep
 	s.cells = slices.DeleteFunc(s.cells, func(c *cell) bool {
-		if surplus <= 0 || !c.ended() {
+		if surplus <= 0 || !c.hasFinished() {
 			return false
 		}
 		surplus--
@@ -150,46 +164,49 @@ func (s *Service) forget(keep int) {
 	})
 }
 
-// Live counts the cells that run or wait.
-func (s *Service) Live() int {
+// CountUnfinished counts the cells that are running or queued.
+func (s *Service) CountUnfinished() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.live()
+	return s.countUnfinishedLocked()
 }
 
-// Kernels returns the first process of each context.
-func (s *Service) Kernels() (pids []int) {
-	for _, c := range s.all() {
-		if k := c.kernel.Load(); k != nil {
+func (s *Service) countUnfinishedLocked() int {
+	count := 0
+	for _, c := range s.cells {
+		if !c.hasFinished() {
+			count++
+		}
+	}
+	return count
+}
+
+// KernelPIDs returns the first process of each context's kernel.
+func (s *Service) KernelPIDs() []int {
+	var pids []int
+	for _, cc := range s.allContexts() {
+		if k := cc.kernel.Load(); k != nil {
 			pids = append(pids, k.tree.PID)
 		}
 	}
 	return pids
 }
 
-func (s *Service) live() (n int) {
-	for _, c := range s.cells {
-		if !c.ended() {
-			n++
-		}
-	}
-	return n
-}
-
-// OutOfMemory records that a process of a tree is being killed for memory.
-func (s *Service) OutOfMemory(tree, notice string) {
-	for _, c := range s.all() {
-		if k := c.kernel.Load(); k != nil && k.name == tree {
-			k.outOfMemory.Store(&notice)
+// RecordOOMKill records that a process in the named tree is being killed for lack of memory. If the tree is a kernel's,
+// the next cell to finish in that kernel will carry the notice.
+func (s *Service) RecordOOMKill(tree, notice string) {
+	for _, cc := range s.allContexts() {
+		if k := cc.kernel.Load(); k != nil && k.name == tree {
+			k.oomNotice.Store(&notice)
 		}
 	}
 }
 
-// Explain notes a refusal by the gateway on every cell that has not ended.
-func (s *Service) Explain(text string) {
+// RecordDenial records why the gateway has denied a connection. Each unfinished cell shows the reason if it fails.
+func (s *Service) RecordDenial(reason string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.cells {
-		c.refused.Store(&text)
+		c.lastDenial.Store(&reason)
 	}
 }

@@ -13,20 +13,22 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-func TestACellThatEndsJustAsTheWaitDoesHasItsOutput(t *testing.T) {
+func TestRunReturnsTheOutputOfACellThatFinishesJustAsTheWaitEnds(t *testing.T) {
 	storage, err := os.Create(filepath.Join(t.TempDir(), "spool"))
 	require.NoError(t, err)
 	defer storage.Close()
+
 	req := &guestpb.CellRequest{Id: "cell", Linger: true}
-	c := newCell(req, &session{}, outputlog.New(storage, 4<<20, 1<<20).NewLog())
-	c.add(&guestpb.CellOutput{Stdout: "said"})
+	c := newCell(req, &codeContext{}, outputlog.NewSpool(storage, 4<<20, 1<<20).NewLog())
+	c.addOutput(&guestpb.CellOutput{Stdout: "hello"})
+	// The cell is halfway through finish: it has its end time, but its done channel is still open.
 	c.update(func(info *guestpb.Cell) { info.EndedAt = timestamppb.Now() })
 
-	over, cancel := context.WithCancel(t.Context())
+	expired, cancel := context.WithCancel(t.Context())
 	cancel()
-	res, err := (&Service{cells: []*cell{c}}).Run(over, req)
+	res, err := (&Service{cells: []*cell{c}}).Run(expired, req)
 	require.NoError(t, err)
 	require.NotNil(t, res.GetCell().GetEndedAt())
 	require.Len(t, res.GetOutputs(), 1)
-	require.Equal(t, "said", res.GetOutputs()[0].GetStdout())
+	require.Equal(t, "hello", res.GetOutputs()[0].GetStdout())
 }

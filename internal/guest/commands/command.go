@@ -3,189 +3,189 @@ package commands
 import (
 	"context"
 	"errors"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/paddock-run/paddock/internal/guest/outputlog"
 	"github.com/paddock-run/paddock/internal/guest/process"
-	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// exitTimeout is the status of a command that ran out of time, as in timeout(1).
-const exitTimeout = 124
+// The exit codes that the guest agent reports itself. They follow the conventions of timeout(1) and the shell.
+const (
+	exitTimeout       = 124
+	exitNotExecutable = 126
+	exitNotFound      = 127
+	// exitSignalBase is added to the number of the signal that killed a command.
+	exitSignalBase = 128
+)
 
+// command is a running or finished command.
 type command struct {
 	id string
-	// info is the part of the description that never changes.
-	info  *guestpb.Command
-	tree  *process.Tree // nil if the program could not be started
+	// info is the part of the command's description that does not change once it has started.
+	info *guestpb.Command
+	// tree is nil if the program could not be run.
+	tree  *process.Tree
 	log   *outputlog.Log
 	input *input
-	// news is what the host wants the user to know, whatever the command does.
-	news string
+	// hostNotice is a message from the host, which goes into the exit's notice whatever the outcome.
+	hostNotice string
 
-	killed      atomic.Bool
-	timedOut    atomic.Bool
-	outOfMemory atomic.Pointer[string]
-	// refused is the gateway's latest explanation while the command ran.
-	refused atomic.Pointer[string]
+	// killed is set once the whole tree has been sent SIGKILL.
+	killed    atomic.Bool
+	timedOut  atomic.Bool
+	oomNotice atomic.Pointer[string]
+	// lastDenial is the reason for the gateway's latest denial while the command was running.
+	lastDenial atomic.Pointer[string]
+	// checkedOutput is the total size of the output at the last call of checkForNewOutput.
+	checkedOutput atomic.Int64
 
-	// printed is how much output it had at the last call of hasPrinted.
-	printed atomic.Int64
-
-	// exit and outputEnd are set before done closes.
-	done      chan struct{}
-	exit      *guestpb.Exit
+	// done is closed when the command has finished. exit and outputEnd are valid from then on.
+	done chan struct{}
+	exit *guestpb.Exit
+	// outputEnd is where the output ended when the command finished. Processes that it left running may write more.
 	outputEnd outputlog.Cursor
 
 	mu sync.Mutex
-	// reserved hold output for clients that are expected to come, or come back.
-	reserved []*outputlog.Reader
+	// reservations are readers that protect output from eviction for clients that are expected to connect or reconnect.
+	reservations []*outputlog.Reader
 }
 
-// start runs the plan. A program that cannot be run is a result, as in a shell.
-func start(req *guestpb.StartRequest, p *plan, table *process.Table, log *outputlog.Log, news string) (*command, error) {
-	c := &command{id: req.GetId(), info: summarise(req, p), log: log, news: news, done: make(chan struct{})}
-	stdio, err := openStdio(req, p.user)
-	if err == nil {
-		c.input = newInput(stdio.input, req.GetTerminal() != nil)
-		c.tree, err = p.run(c.id, table, stdio)
-		stdio.closeChild()
+func newCommand(req *guestpb.StartRequest, prog *program, log *outputlog.Log, hostNotice string) *command {
+	return &command{
+		id:         req.GetId(),
+		info:       summarize(req, prog),
+		log:        log,
+		hostNotice: hostNotice,
+		done:       make(chan struct{}),
 	}
+}
+
+// start runs the program. As in a shell, a program that is missing or not executable is not an error: the command
+// finishes at once, with an exit code and a message on stderr.
+func (c *command) start(req *guestpb.StartRequest, prog *program, processes *process.Table) error {
+	streams, err := c.startProcess(req, prog, processes)
 	if err != nil {
-		stdio.closeParent()
-		p.cleanUp()
-		refusal, ok := errors.AsType[*refusal](err)
-		if !ok {
-			log.Remove()
-			return nil, startError(err)
+		prog.removeScript()
+		if failure, ok := errors.AsType[*notRunnableError](err); ok {
+			_ = c.log.Write(outputlog.Stderr, []byte("paddock: "+failure.message+"\n"))
+			c.finish(&guestpb.Exit{Code: failure.exitCode})
+			return nil
 		}
-		_ = log.Write(outputlog.Stderr, []byte("paddock: "+refusal.message+"\n"))
-		c.finish(&guestpb.Exit{Code: refusal.code})
-		return c, nil
+		c.log.Remove()
+		return explainStartError(err)
 	}
+
 	c.info.Pid = int32(c.tree.PID)
 	if req.GetExpectReader() {
-		if reader, err := log.Open(outputlog.Cursor{}); err == nil {
-			c.reserve(reader)
+		if reader, err := c.log.Open(outputlog.Cursor{}); err == nil {
+			c.reserveOutput(reader)
 		}
 	}
-	c.input.begin(req.GetStdin(), req.GetStdinOpen() || req.GetTerminal() != nil)
-	go c.supervise(p, stdio, req.GetTimeout().AsDuration())
-	return c, nil
+	c.input.start(req.GetStdin(), req.GetStdinOpen() || streams.terminal)
+	go c.supervise(prog, streams, req.GetTimeout().AsDuration())
+	return nil
 }
 
-func startError(err error) error {
-	switch {
-	case errors.Is(err, syscall.EAGAIN):
-		return errdefs.New(errdefs.LimitReached, "the sandbox has reached its limit of processes").
-			WithHint("stop a command with `paddock kill`, or create a sandbox with more processes")
-	case errors.Is(err, syscall.E2BIG):
-		return errdefs.New(errdefs.TooLarge, "the arguments and environment are too long for Linux").WithHint("pass the data in a file")
+// startProcess opens the command's standard streams, and starts its first process. If it fails, it leaves nothing open.
+func (c *command) startProcess(req *guestpb.StartRequest, prog *program, processes *process.Table) (*stdio, error) {
+	streams, err := openStdio(req, prog.user)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	c.input = newInput(streams.input, streams.terminal)
+
+	c.tree, err = prog.start(c.id, processes, streams)
+	streams.closeChildEnds()
+	if err != nil {
+		streams.closeParentEnds()
+		return nil, err
+	}
+	return streams, nil
 }
 
-// summarise describes a request in a bounded size, since hundreds are listed at once.
-func summarise(req *guestpb.StartRequest, p *plan) *guestpb.Command {
-	room := 2048
-	cut := func(s string) string {
-		room -= len(s) + 1
-		if room < 0 {
-			return strings.ToValidUTF8(s[:max(len(s)+room, 0)], "") + "…"
-		}
-		return s
-	}
-	info := &guestpb.Command{
-		Id: req.GetId(), Script: strings.Clone(cut(req.GetScript())), User: rpc.Sanitize(p.user.Name), Cwd: rpc.Sanitize(p.cwd),
-		Background: req.GetBackground(), Resident: req.GetResident(), Terminal: req.GetTerminal() != nil, StartedAt: timestamppb.Now(), Tag: rpc.Sanitize(req.GetTag()), Env: map[string]string{},
-	}
-	envRoom := room
-	for _, name := range slices.Sorted(maps.Keys(req.GetEnv())) {
-		if size := len(name) + len(req.GetEnv()[name]); size < envRoom {
-			info.Env[name] = req.GetEnv()[name]
-			envRoom = envRoom - size
-		}
-	}
-	for _, arg := range req.GetArgv() {
-		if room < 0 {
-			break
-		}
-		info.Argv = append(info.Argv, cut(arg))
-	}
-	return info
-}
-
-// supervise takes the end of a command from its wait status alone: processes
-// that it leaves behind may keep its output open for ever.
-func (c *command) supervise(p *plan, stdio *stdio, timeout time.Duration) {
+// supervise copies the command's output, enforces its timeout, and records its exit. The command finishes when its
+// first process exits. It cannot wait for the end of the output, which a process left running may keep open for ever.
+func (c *command) supervise(prog *program, streams *stdio, timeout time.Duration) {
 	var pumps []*pump
-	for stream, file := range stdio.outputs {
+	for stream, file := range streams.outputs {
 		pumps = append(pumps, startPump(file, c.log, outputlog.Stream(stream)))
 	}
 	if timeout > 0 {
-		defer time.AfterFunc(timeout, func() {
-			c.timedOut.Store(true)
-			c.killed.Store(true)
-			_ = c.tree.Signal(unix.SIGKILL)
-		}).Stop()
+		timer := time.AfterFunc(timeout, c.killForTimeout)
+		defer timer.Stop()
 	}
-	status := <-c.tree.Ended
-	exit := &guestpb.Exit{Code: int32(status.ExitStatus())}
-	if status.Signaled() {
-		exit.Code = 128 + int32(status.Signal())
-		exit.Signal = unix.SignalName(status.Signal())
-	}
+
+	status := <-c.tree.Exited
 	if c.killed.Load() {
 		c.tree.AwaitEmpty()
 	}
 	for _, pump := range pumps {
 		pump.drain()
 	}
-	if notice := c.tree.OutOfMemory(); notice != "" {
-		c.outOfMemory.Store(&notice)
+
+	exit := c.explainExit(status, prog, timeout)
+	c.input.closePipe()
+	prog.removeScript()
+	c.finish(exit)
+	c.tree.RemoveIfEmpty()
+}
+
+func (c *command) killForTimeout() {
+	c.timedOut.Store(true)
+	c.killed.Store(true)
+	_ = c.tree.Signal(unix.SIGKILL)
+}
+
+// explainExit converts a wait status to an Exit, with a notice if the guest agent knows why the command failed.
+func (c *command) explainExit(status unix.WaitStatus, prog *program, timeout time.Duration) *guestpb.Exit {
+	exit := &guestpb.Exit{Code: int32(status.ExitStatus())}
+	if status.Signaled() {
+		exit.Code = exitSignalBase + int32(status.Signal())
+		exit.Signal = unix.SignalName(status.Signal())
 	}
-	switch notice := c.outOfMemory.Load(); {
+	if notice := c.tree.OutOfMemoryNotice(); notice != "" {
+		c.oomNotice.Store(&notice)
+	}
+
+	oomNotice := c.oomNotice.Load()
+	switch {
 	case c.timedOut.Load() && status.Signaled():
 		exit.Code = exitTimeout
 		exit.TimedOut = true
 		exit.Notice = "the command was killed at its timeout of " + timeout.String()
-	case notice != nil:
+	case oomNotice != nil:
 		exit.OutOfMemory = true
-		exit.Notice = *notice
+		exit.Notice = *oomNotice
 	case exit.GetCode() != 0:
-		exit.Notice = p.blameEncoding()
+		exit.Notice = prog.diagnoseScriptEncoding()
 	}
-	if refused := c.refused.Load(); refused != nil && exit.GetCode() != 0 {
-		exit.Notice = strings.TrimSpace(exit.GetNotice() + "\nwhile it ran, " + *refused)
+
+	if denial := c.lastDenial.Load(); denial != nil && exit.GetCode() != 0 {
+		exit.Notice = strings.TrimSpace(exit.GetNotice() + "\nwhile it ran, " + *denial)
 	}
-	c.input.end()
-	p.cleanUp()
-	c.finish(exit)
-	c.tree.Release()
+	return exit
 }
 
+// finish records the exit, and wakes everyone who is waiting for the command.
 func (c *command) finish(exit *guestpb.Exit) {
-	exit.At, exit.Notice = timestamppb.Now(), rpc.Sanitize(strings.TrimSpace(c.news+"\n"+exit.GetNotice()))
+	exit.At = timestamppb.Now()
+	exit.Notice = rpc.Sanitize(strings.TrimSpace(c.hostNotice + "\n" + exit.GetNotice()))
 	c.exit = exit
-	_, c.outputEnd = c.log.Kept()
+	_, c.outputEnd = c.log.Bounds()
 	c.log.Finish()
 	close(c.done)
 }
 
-func (c *command) ended() bool {
+func (c *command) hasFinished() bool {
 	select {
 	case <-c.done:
 		return true
@@ -194,46 +194,49 @@ func (c *command) ended() bool {
 	}
 }
 
-// hasPrinted reports whether the command has had output since the last call.
-func (c *command) hasPrinted() bool {
-	_, end := c.log.Kept()
+// checkForNewOutput reports whether the command has printed anything since the last call.
+func (c *command) checkForNewOutput() bool {
+	_, end := c.log.Bounds()
 	total := end[outputlog.Stdout] + end[outputlog.Stderr]
-	return c.printed.Swap(total) != total
+	return c.checkedOutput.Swap(total) != total
 }
 
-func (c *command) describe() *guestpb.Command {
-	out := proto.CloneOf(c.info)
-	if c.ended() {
-		out.Exit = c.exit
-	}
-	start, end := c.log.Kept()
-	out.Stdout = &guestpb.Span{Start: start[outputlog.Stdout], End: end[outputlog.Stdout]}
-	out.Stderr = &guestpb.Span{Start: start[outputlog.Stderr], End: end[outputlog.Stderr]}
-	out.StdinBytes = c.input.written.Load()
-	return out
-}
-
+// signal sends a signal to all of the command's processes, or with leaderOnly to its first process alone.
 func (c *command) signal(ctx context.Context, sig unix.Signal, leaderOnly bool) error {
 	switch {
-	case c.tree == nil || leaderOnly && c.ended():
+	case c.tree == nil:
 		return nil
 	case leaderOnly:
-		if err := unix.Kill(c.tree.PID, sig); !errors.Is(err, unix.ESRCH) {
-			return os.NewSyscallError("kill", err)
-		}
-		return nil
-	case sig != unix.SIGKILL:
+		return c.signalLeader(sig)
+	case sig == unix.SIGKILL:
+		return c.kill(ctx)
+	default:
 		return c.tree.Signal(sig)
 	}
+}
+
+func (c *command) signalLeader(sig unix.Signal) error {
+	if c.hasFinished() {
+		return nil // The PID may belong to another process by now.
+	}
+	if err := unix.Kill(c.tree.PID, sig); err != nil && !errors.Is(err, unix.ESRCH) {
+		return os.NewSyscallError("kill", err)
+	}
+	return nil
+}
+
+// kill kills all of the command's processes, and waits briefly for the command to finish.
+func (c *command) kill(ctx context.Context) error {
 	c.killed.Store(true)
-	if err := c.tree.Signal(sig); err != nil {
+	if err := c.tree.Signal(unix.SIGKILL); err != nil {
 		return err
 	}
 	c.tree.AwaitEmpty()
+
 	select {
 	case <-c.done:
 	case <-ctx.Done():
-	case <-time.After(time.Second): // a stalled reader can hold up the last output
+	case <-time.After(time.Second): // A stalled reader can keep the last of the output from being stored.
 	}
 	return nil
 }

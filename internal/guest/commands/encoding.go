@@ -10,16 +10,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A script that was saved on Windows fails in ways that do not mention why.
-// Files are the user's and stay as they are, so the cause is named instead.
+// A script that was saved on Windows fails with errors that do not mention its encoding. Paddock never converts the
+// user's files, so it explains the cause instead.
 
-const byteOrderMark = "\ufeff"
+const (
+	utf8BOM    = "\ufeff"
+	utf16LEBOM = "\xff\xfe"
+	utf16BEBOM = "\xfe\xff"
+)
 
-// head returns the start of a regular file that the user may read, or "".
-func (p *plan) head(name string) string {
+// scriptShells are the programs whose first operand is a script file.
+var scriptShells = []string{"sh", "bash", "dash", "zsh"}
+
+// readHead returns the first bytes of a file, or "" unless it is a regular file that the user may read.
+func (p *program) readHead(name string) string {
 	var buffer [512]byte
 	n := 0
 	_ = p.user.Do(func() error {
+		// Merely opening a device or a FIFO can have side effects.
 		if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
 			return err
 		}
@@ -34,37 +42,48 @@ func (p *plan) head(name string) string {
 	return string(buffer[:n])
 }
 
-func isPlainScript(head string) bool {
-	return !strings.ContainsRune(head, 0) && !strings.HasPrefix(head, byteOrderMark)
-}
+func isBinary(head string) bool { return strings.ContainsRune(head, 0) }
 
-func encodingFault(name, head string) string {
-	line, _, _ := strings.Cut(head, "\n")
+// isPlainText reports whether a file that starts with head is text that a shell can read.
+func isPlainText(head string) bool { return !isBinary(head) && !strings.HasPrefix(head, utf8BOM) }
+
+// describeEncodingProblem returns what is wrong with the encoding of a script that starts with head, or "".
+func describeEncodingProblem(name, head string) string {
+	firstLine, _, _ := strings.Cut(head, "\n")
 	switch {
-	case strings.HasPrefix(head, "\xff\xfe"), strings.HasPrefix(head, "\xfe\xff"):
+	case strings.HasPrefix(head, utf16LEBOM), strings.HasPrefix(head, utf16BEBOM):
 		return name + " is saved as UTF-16; save it as UTF-8"
-	case strings.ContainsRune(head, 0):
+	case isBinary(head):
 		return ""
-	case strings.HasPrefix(head, byteOrderMark):
+	case strings.HasPrefix(head, utf8BOM):
 		return name + " starts with a byte order mark (BOM); save it as UTF-8 without one"
-	case strings.HasSuffix(line, "\r"):
+	case strings.HasSuffix(firstLine, "\r"):
 		return fmt.Sprintf(`%s has Windows (CRLF) line endings; save it with LF, or run: sed -i 's/\r$//' %s`, name, name)
+	default:
+		return ""
 	}
-	return ""
 }
 
-// blameEncoding explains the failure of a script file, run by a shell or by its
-// #! line, if its encoding is the likely cause.
-func (p *plan) blameEncoding() string {
-	script := p.argv[0]
-	if slices.Contains([]string{"sh", "bash", "dash", "zsh"}, path.Base(script)) {
-		i := slices.IndexFunc(p.argv[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") })
-		if i < 0 {
-			return ""
-		}
-		script = p.argv[1+i]
-	} else if !strings.Contains(script, "/") {
+// diagnoseScriptEncoding returns a notice for a failed command if it ran a script file whose encoding is the likely
+// cause, and otherwise "".
+func (p *program) diagnoseScriptEncoding() string {
+	script, ok := p.scriptOperand()
+	if !ok {
 		return ""
 	}
-	return encodingFault(script, p.head(p.user.Resolve(p.cwd, script)))
+	return describeEncodingProblem(script, p.readHead(p.user.Resolve(p.cwd, script)))
+}
+
+// scriptOperand returns the argument that may be a script file: a shell's first operand, or a program given by path.
+func (p *program) scriptOperand() (string, bool) {
+	name := p.argv[0]
+	if !slices.Contains(scriptShells, path.Base(name)) {
+		return name, strings.Contains(name, "/")
+	}
+	for _, arg := range p.argv[1:] {
+		if !strings.HasPrefix(arg, "-") {
+			return arg, true
+		}
+	}
+	return "", false
 }

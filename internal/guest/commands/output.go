@@ -13,21 +13,26 @@ import (
 )
 
 const (
-	// reconnectGrace is how long output is held for a client that lost its stream.
-	reconnectGrace = time.Minute
-	linger         = 250 * time.Millisecond
-	minChunk       = 4 << 10
-	maxChunk       = 256 << 10
+	// quickRunTimeout is how long Run waits for a command to finish.
+	quickRunTimeout = 250 * time.Millisecond
+	// reservationTimeout is how long output is protected for a client that is expected to connect or reconnect.
+	reservationTimeout = time.Minute
+	// A stream's chunks start small, since most commands print little, and grow while the output fills them.
+	minChunkSize = 4 << 10
+	maxChunkSize = 256 << 10
 )
 
-var (
-	noLimit = outputlog.Cursor{math.MaxInt64, math.MaxInt64}
-	streams = [...]guestpb.Stream{outputlog.Stdout: guestpb.Stream_STREAM_STDOUT, outputlog.Stderr: guestpb.Stream_STREAM_STDERR}
-)
+var noLimit = outputlog.Cursor{math.MaxInt64, math.MaxInt64}
 
-// Run starts a command and gives it a moment to end.
+var protoStreams = [...]guestpb.Stream{
+	outputlog.Stdout: guestpb.Stream_STREAM_STDOUT,
+	outputlog.Stderr: guestpb.Stream_STREAM_STDERR,
+}
+
+// Run starts a command, and returns its result if it finishes quickly. That saves most commands a second call. If the
+// command is still running, the response is empty.
 func (s *Service) Run(ctx context.Context, req *guestpb.RunRequest) (*guestpb.ResultResponse, error) {
-	c, err := s.start(req.GetStart())
+	c, err := s.findOrStart(req.GetStart())
 	if err != nil {
 		return nil, err
 	}
@@ -35,21 +40,21 @@ func (s *Service) Run(ctx context.Context, req *guestpb.RunRequest) (*guestpb.Re
 	case <-c.done:
 		return c.result(req.GetMaxOutput()), nil
 	case <-ctx.Done():
-	case <-time.After(linger):
+	case <-time.After(quickRunTimeout):
 	}
 	return &guestpb.ResultResponse{}, nil
 }
 
-// Result describes a command, with the start of its output.
+// Result describes a command, with the beginning of its output. It can first wait for the command to finish.
 func (s *Service) Result(ctx context.Context, req *guestpb.ResultRequest) (*guestpb.ResultResponse, error) {
 	c, err := s.find(req.GetId())
 	if err != nil {
 		return nil, err
 	}
-	if req.GetWait() && !req.GetBystander() {
-		c.release() // whoever waits for the result is not going to follow the output
-	}
 	if req.GetWait() {
+		if !req.GetBystander() {
+			c.releaseReservation() // A client that waits for the result is not going to stream the output.
+		}
 		select {
 		case <-c.done:
 		case <-ctx.Done():
@@ -60,15 +65,17 @@ func (s *Service) Result(ctx context.Context, req *guestpb.ResultRequest) (*gues
 }
 
 func (c *command) result(maxOutput int64) *guestpb.ResultResponse {
-	res := &guestpb.ResultResponse{Command: c.describe()}
-	res.Stdout = c.oldest(outputlog.Stdout, res.GetCommand().GetStdout(), maxOutput)
-	res.Stderr = c.oldest(outputlog.Stderr, res.GetCommand().GetStderr(), maxOutput)
-	return res
+	description := c.describe()
+	return &guestpb.ResultResponse{
+		Command: description,
+		Stdout:  c.readSpan(outputlog.Stdout, description.GetStdout(), maxOutput),
+		Stderr:  c.readSpan(outputlog.Stderr, description.GetStderr(), maxOutput),
+	}
 }
 
-// oldest returns the first bytes of a span. If they have just been dropped it
-// returns none, and the result shows as truncated.
-func (c *command) oldest(stream outputlog.Stream, span *guestpb.Span, limit int64) []byte {
+// readSpan returns up to limit bytes from the start of a span. If those bytes have just been evicted it returns none,
+// and the client sees the output as truncated.
+func (c *command) readSpan(stream outputlog.Stream, span *guestpb.Span, limit int64) []byte {
 	from := outputlog.Cursor{outputlog.Skip, outputlog.Skip}
 	from[stream] = span.GetStart()
 	reader, err := c.log.Open(from)
@@ -76,82 +83,97 @@ func (c *command) oldest(stream outputlog.Stream, span *guestpb.Span, limit int6
 		return nil
 	}
 	defer reader.Close()
+
 	data := make([]byte, min(span.GetEnd()-span.GetStart(), limit))
 	_, n, _ := reader.Read(data, noLimit)
 	return data[:n]
 }
 
-// Output streams a command's output from a cursor on.
-func (s *Service) Output(ctx context.Context, req *guestpb.OutputRequest, out *connect.ServerStream[guestpb.OutputEvent]) error {
+// Output streams a command's output from the requested offsets onward.
+func (s *Service) Output(
+	ctx context.Context, req *guestpb.OutputRequest, out *connect.ServerStream[guestpb.OutputEvent],
+) error {
 	c, err := s.find(req.GetId())
 	if err != nil {
 		return err
 	}
-	from := outputlog.Cursor{outputlog.Oldest, outputlog.Oldest}
-	for stream, offset := range []*int64{req.StdoutOffset, req.StderrOffset} {
-		if only := req.GetOnly(); only != guestpb.Stream_STREAM_UNSPECIFIED && only != streams[stream] {
-			from[stream] = outputlog.Skip
-		} else if offset != nil {
-			from[stream] = *offset
-		}
-	}
-	reader, err := c.log.Open(from)
+	reader, err := c.log.Open(outputlog.Cursor{
+		startOffset(req, outputlog.Stdout, req.StdoutOffset),
+		startOffset(req, outputlog.Stderr, req.StderrOffset),
+	})
 	if err != nil {
 		return err
 	}
 	if req.GetFollow() {
-		c.release()
+		c.releaseReservation() // The new reader protects the output from here on.
 	}
-	err = c.stream(ctx, reader, req.GetFollow(), out.Send)
+
+	err = c.streamOutput(ctx, reader, req.GetFollow(), out.Send)
 	if err != nil && req.GetFollow() && !c.info.GetBackground() {
-		c.reserve(reader)
+		c.reserveOutput(reader) // The client has probably lost its connection, and will reconnect.
 	} else {
 		reader.Close()
 	}
 	return err
 }
 
-func (c *command) stream(ctx context.Context, reader *outputlog.Reader, follow bool, send func(*guestpb.OutputEvent) error) error {
-	emit := func(event *guestpb.OutputEvent) error {
+// startOffset returns where a request wants to start reading a stream. requested is nil if it gives no offset.
+func startOffset(req *guestpb.OutputRequest, stream outputlog.Stream, requested *int64) int64 {
+	if only := req.GetOnly(); only != guestpb.Stream_STREAM_UNSPECIFIED && only != protoStreams[stream] {
+		return outputlog.Skip
+	}
+	if requested == nil {
+		return outputlog.Oldest
+	}
+	return *requested
+}
+
+// streamOutput sends an empty event, then the output, and last the command's description if the command has finished.
+//
+// Without follow, it stops at the output that exists now. With follow, it stops at the output that existed when the
+// command finished, because processes that the command left running may write for ever.
+func (c *command) streamOutput(
+	ctx context.Context, reader *outputlog.Reader, follow bool, send func(*guestpb.OutputEvent) error,
+) error {
+	sendWithCursor := func(event *guestpb.OutputEvent) error {
 		cursor := reader.Cursor()
 		event.StdoutOffset = max(cursor[outputlog.Stdout], 0)
 		event.StderrOffset = max(cursor[outputlog.Stderr], 0)
 		return send(event)
 	}
-	if err := emit(&guestpb.OutputEvent{}); err != nil {
+	if err := sendWithCursor(&guestpb.OutputEvent{}); err != nil {
 		return err
 	}
-	// The stream stops at what is there now or, for a follower, at what was there
-	// when the command ended: processes left behind may write for ever.
-	ended := c.ended()
-	_, limit := c.log.Kept()
-	buffer := make([]byte, minChunk)
+
+	finished := c.hasFinished()
+	_, limit := c.log.Bounds()
+	buffer := make([]byte, minChunkSize)
 	for {
 		changed := reader.Changed()
-		if follow && !ended {
-			_, limit = c.log.Kept()
-			if c.ended() {
-				ended = true
-				limit = c.outputEnd
-			}
+		if follow && !finished {
+			limit, finished = c.followLimit()
 		}
 		stream, n, err := reader.Read(buffer, limit)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case n > 0:
-			if err := emit(&guestpb.OutputEvent{Stream: streams[stream], Data: buffer[:n]}); err != nil {
+		}
+
+		if n > 0 {
+			if err := sendWithCursor(&guestpb.OutputEvent{Stream: protoStreams[stream], Data: buffer[:n]}); err != nil {
 				return err
 			}
-			if n == len(buffer) && n < maxChunk {
+			if n == len(buffer) && n < maxChunkSize {
 				buffer = make([]byte, n*4)
 			}
 			continue
-		case ended:
-			return emit(&guestpb.OutputEvent{Ended: c.describe()})
-		case !follow:
+		}
+		if finished {
+			return sendWithCursor(&guestpb.OutputEvent{Ended: c.describe()})
+		}
+		if !follow {
 			return nil
 		}
+
 		select {
 		case <-changed:
 		case <-c.done:
@@ -161,25 +183,36 @@ func (c *command) stream(ctx context.Context, reader *outputlog.Reader, follow b
 	}
 }
 
-// reserve keeps a reader's place until a client comes, or the grace has passed.
-func (c *command) reserve(reader *outputlog.Reader) {
+// followLimit returns how far a client that follows the output may read, and whether that limit is final.
+func (c *command) followLimit() (limit outputlog.Cursor, finished bool) {
+	// The end is read first, so that it cannot include output from after the command finished.
+	_, end := c.log.Bounds()
+	if c.hasFinished() {
+		return c.outputEnd, true
+	}
+	return end, false
+}
+
+// reserveOutput keeps a reader open until a client takes over from it, or reservationTimeout has passed.
+func (c *command) reserveOutput(reader *outputlog.Reader) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.reserved = append(c.reserved, reader)
-	time.AfterFunc(reconnectGrace, func() {
+	c.reservations = append(c.reservations, reader)
+
+	time.AfterFunc(reservationTimeout, func() {
 		reader.Close()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.reserved = slices.DeleteFunc(c.reserved, func(other *outputlog.Reader) bool { return other == reader })
+		c.reservations = slices.DeleteFunc(c.reservations, func(other *outputlog.Reader) bool { return other == reader })
 	})
 }
 
-// release gives up the oldest reservation, because its client has come.
-func (c *command) release() {
+// releaseReservation closes the oldest reservation, because the client that it was for has arrived.
+func (c *command) releaseReservation() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.reserved) > 0 {
-		c.reserved[0].Close()
-		c.reserved = c.reserved[1:]
+	if len(c.reservations) > 0 {
+		c.reservations[0].Close()
+		c.reservations = c.reservations[1:]
 	}
 }

@@ -1,4 +1,5 @@
-// Package commands runs the user's programs and keeps their output.
+// Package commands runs the user's commands, and keeps their output and exit status for clients to collect. A command
+// is independent of the connection that started it. The package runs in the guest agent.
 package commands
 
 import (
@@ -20,25 +21,26 @@ import (
 
 // Service implements guestpb.CommandServiceHandler.
 type Service struct {
-	table    *process.Table
-	spool    *outputlog.Spool
-	settings func() *guestpb.Settings
+	processes *process.Table
+	spool     *outputlog.Spool
+	settings  func() *guestpb.Settings
 
-	// starting serialises starts, so that limits hold and an ID runs once.
-	starting sync.Mutex
+	// startMu serializes starts, so that the limits hold and each ID runs only once. It is locked before mu.
+	startMu sync.Mutex
 
-	mu       sync.Mutex
-	commands []*command // oldest first
-	// news is for the next command that starts.
-	news string
+	mu sync.Mutex
+	// commands is in order of start.
+	commands []*command
+	// pendingNotice is a message from the host, which the next command or cell shows to the user.
+	pendingNotice string
 }
 
-// New returns a service with no commands.
-func New(table *process.Table, output *outputlog.Spool, settings func() *guestpb.Settings) *Service {
-	return &Service{table: table, spool: output, settings: settings}
+// New returns a service with no commands. settings returns the guest's current settings.
+func New(processes *process.Table, spool *outputlog.Spool, settings func() *guestpb.Settings) *Service {
+	return &Service{processes: processes, spool: spool, settings: settings}
 }
 
-func (s *Service) all() []*command {
+func (s *Service) allCommands() []*command {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.commands)
@@ -53,79 +55,93 @@ func (s *Service) find(id string) (*command, error) {
 		}
 	}
 	return nil, errdefs.New(errdefs.CommandNotFound, "the sandbox has no command %q", id).
-		WithHint("list its commands with `paddock ps --all`; only the last %d that ended are kept", guestapi.MaxFinished)
+		WithHint("list its commands with `paddock ps --all`; only the last %d finished commands are kept",
+			guestapi.MaxFinished)
 }
 
-// Start runs a command, unless one with its ID has been run.
+// Start starts a command. If a command with the same ID has been started already, it describes that command instead, so
+// the call is safe to retry.
 func (s *Service) Start(_ context.Context, req *guestpb.StartRequest) (*guestpb.Command, error) {
-	c, err := s.start(req)
+	c, err := s.findOrStart(req)
 	if err != nil {
 		return nil, err
 	}
 	return c.describe(), nil
 }
 
-func (s *Service) start(req *guestpb.StartRequest) (*command, error) {
-	s.starting.Lock()
-	defer s.starting.Unlock()
-	if c, err := s.find(req.GetId()); err == nil {
-		return c, nil
+func (s *Service) findOrStart(req *guestpb.StartRequest) (*command, error) {
+	s.startMu.Lock()
+	defer s.startMu.Unlock()
+	if existing, err := s.find(req.GetId()); err == nil {
+		return existing, nil
 	}
+
 	settings := s.settings()
-	if err := s.admit(req.GetBackground(), int(settings.GetMaxBackground())); err != nil {
+	if err := s.checkRunningLimit(req.GetBackground(), settings); err != nil {
 		return nil, err
 	}
-	p, err := newPlan(req, settings)
+	prog, err := newProgram(req, settings)
 	if err != nil {
 		return nil, err
 	}
+
 	s.mu.Lock()
-	news := s.news
+	notice := s.pendingNotice
 	s.mu.Unlock()
-	c, err := start(req, p, s.table, s.spool.NewLog(), news)
-	if err != nil {
+	c := newCommand(req, prog, s.spool.NewLog(), notice)
+	if err := c.start(req, prog, s.processes); err != nil {
 		return nil, err
 	}
+
 	s.mu.Lock()
 	s.commands = append(s.commands, c)
-	if s.news == news {
-		s.news = ""
+	// The notice is cleared only now, so that it is not lost with a command that fails to start.
+	if s.pendingNotice == notice {
+		s.pendingNotice = ""
 	}
 	s.mu.Unlock()
-	go s.Forget(guestapi.MaxFinished)
+
+	go s.PruneFinished(guestapi.MaxFinished)
 	return c, nil
 }
 
-func (s *Service) admit(background bool, maxBackground int) error {
+// checkRunningLimit returns an error if no more commands may start. Foreground and background commands have separate
+// limits.
+func (s *Service) checkRunningLimit(background bool, settings *guestpb.Settings) error {
 	running := 0
-	for _, c := range s.all() {
-		if !c.ended() && c.info.GetBackground() == background {
+	for _, c := range s.allCommands() {
+		if !c.hasFinished() && c.info.GetBackground() == background {
 			running++
 		}
 	}
-	kind := "commands"
-	limit := guestapi.MaxRunning
+
+	kind, limit := "commands", guestapi.MaxRunning
 	if background {
-		kind = "background commands"
-		limit = maxBackground
+		kind, limit = "background commands", int(settings.GetMaxBackground())
 	}
 	if running >= limit {
-		return errdefs.New(errdefs.LimitReached, "the sandbox already runs %d %s, which is its limit", running, kind).
-			WithHint("wait for one to end, or stop one with `paddock kill`")
+		return errdefs.New(errdefs.LimitReached, "the sandbox is already running %d %s, which is its limit", running, kind).
+			WithHint("wait for a command to finish, or stop one with `paddock kill`")
 	}
 	return nil
 }
 
-// Forget drops all but the last keep commands to end. One stays while it has a
-// reader, or has left processes behind that the user may want to kill.
-func (s *Service) Forget(keep int) {
-	ended := slices.DeleteFunc(s.all(), func(c *command) bool { return !c.ended() })
-	if len(ended) <= keep {
+// PruneFinished forgets all finished commands except the keep most recent. It also keeps any command whose output is
+// being read, or which has left processes running that the user may want to kill.
+func (s *Service) PruneFinished(keep int) {
+	finished := slices.DeleteFunc(s.allCommands(), func(c *command) bool { return !c.hasFinished() })
+	if len(finished) <= keep {
 		return
 	}
-	slices.SortFunc(ended, func(a, b *command) int { return a.exit.GetAt().AsTime().Compare(b.exit.GetAt().AsTime()) })
-	for _, c := range ended[:len(ended)-keep] {
-		if c.log.InUse() || c.tree != nil && !c.tree.Release() {
+	slices.SortFunc(finished, func(a, b *command) int {
+		return a.exit.GetAt().AsTime().Compare(b.exit.GetAt().AsTime())
+	})
+
+	for _, c := range finished[:len(finished)-keep] {
+		if c.log.InUse() {
+			continue
+		}
+		if c.tree != nil && !c.tree.RemoveIfEmpty() {
 			continue
 		}
 		c.log.Remove()
@@ -135,10 +151,10 @@ func (s *Service) Forget(keep int) {
 	}
 }
 
-// List describes the commands, oldest first.
+// List describes the running commands and the finished commands that are still remembered, oldest first.
 func (s *Service) List(context.Context, *emptypb.Empty) (*guestpb.CommandList, error) {
 	var list guestpb.CommandList
-	for _, c := range s.all() {
+	for _, c := range s.allCommands() {
 		list.Commands = append(list.Commands, c.describe())
 	}
 	return &list, nil
@@ -153,8 +169,8 @@ func (s *Service) Input(ctx context.Context, req *guestpb.InputRequest) (*emptyp
 	return &emptypb.Empty{}, c.input.write(ctx, req)
 }
 
-// Signal signals a command's tree, which may outlive the command. After a kill
-// it returns once the processes have gone.
+// Signal sends a signal to a command's processes, including any that it has left running after it finished. For
+// SIGKILL, it waits for the processes to exit.
 func (s *Service) Signal(ctx context.Context, req *guestpb.SignalRequest) (*guestpb.Command, error) {
 	c, err := s.find(req.GetId())
 	if err != nil {
@@ -170,14 +186,17 @@ func (s *Service) Signal(ctx context.Context, req *guestpb.SignalRequest) (*gues
 	return c.describe(), nil
 }
 
+// parseSignal accepts a standard signal's number, or its name in any case, with or without "SIG".
 func parseSignal(name string) (unix.Signal, error) {
-	full := "SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")
-	for sig := unix.Signal(1); sig < 32; sig++ {
-		if unix.SignalName(sig) == full || strconv.Itoa(int(sig)) == name {
+	const lastStandardSignal = 31
+	fullName := "SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")
+	for sig := unix.Signal(1); sig <= lastStandardSignal; sig++ {
+		if unix.SignalName(sig) == fullName || strconv.Itoa(int(sig)) == name {
 			return sig, nil
 		}
 	}
-	return 0, errdefs.New(errdefs.Invalid, "%q is not a signal", name).WithHint("use a name such as TERM, INT or KILL, or its number")
+	return 0, errdefs.New(errdefs.Invalid, "%q is not a signal", name).
+		WithHint("use a name such as TERM, INT or KILL, or its number")
 }
 
 // Resize changes the size of a command's terminal.
@@ -187,60 +206,72 @@ func (s *Service) Resize(_ context.Context, req *guestpb.ResizeRequest) (*emptyp
 		return nil, err
 	}
 	if !c.info.GetTerminal() {
-		return nil, errdefs.New(errdefs.Invalid, "the command has no terminal").WithHint("start it with one")
+		return nil, errdefs.New(errdefs.Invalid, "the command has no terminal").WithHint("start the command with a terminal")
 	}
-	if err := resize(c.input.file, req.GetSize()); err != nil {
-		return nil, errEnded()
+	if err := resizeTerminal(c.input.file, req.GetSize()); err != nil {
+		return nil, errInputClosed()
 	}
 	return &emptypb.Empty{}, nil
 }
 
-// OutOfMemory records that a process of the command is being killed for memory.
-func (s *Service) OutOfMemory(id, notice string) {
-	if c, err := s.find(id); err == nil {
-		c.outOfMemory.Store(&notice)
+// RecordOOMKill records that a process in the named tree is being killed for lack of memory. If the tree is a
+// command's, its exit will carry the notice.
+func (s *Service) RecordOOMKill(tree, notice string) {
+	if c, err := s.find(tree); err == nil {
+		c.oomNotice.Store(&notice)
 	}
 }
 
-// Explain notes a refusal by the gateway, which cannot tell whose it was, on every running command.
-func (s *Service) Explain(text string) {
-	for _, c := range s.all() {
-		c.refused.Store(&text)
+// RecordDenial records why the gateway has denied a connection. The gateway cannot tell which command made the
+// connection, so the reason goes to all of them, and each shows it only if it fails.
+func (s *Service) RecordDenial(reason string) {
+	for _, c := range s.allCommands() {
+		c.lastDenial.Store(&reason)
 	}
 }
 
-// Announce adds to the notice of the next command.
-func (s *Service) Announce(news string) {
+// SetPendingNotice sets a message for the next command or cell to show to the user.
+func (s *Service) SetPendingNotice(notice string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.news = news
+	s.pendingNotice = notice
 }
 
-// Live counts the commands that somebody may be waiting for. A background one that listens is a server, which a request
-// will wake, unless it has printed something since the last count.
-func (s *Service) Live() (n int) {
-	listeners := sync.OnceValue(process.Listeners)
-	for _, c := range s.all() {
-		if c.ended() || c.info.GetResident() {
+// TakePendingNotice returns the message that SetPendingNotice has set, if any, and clears it.
+func (s *Service) TakePendingNotice() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	notice := s.pendingNotice
+	s.pendingNotice = ""
+	return notice
+}
+
+// CountBusy counts the running commands that someone may be waiting for. That excludes resident commands. It also
+// excludes a background command that listens on a port and has printed nothing since the last call, because that is an
+// idle server, and a request to it will wake a paused sandbox.
+func (s *Service) CountBusy() int {
+	listeners := sync.OnceValue(process.TCPListeners)
+	busy := 0
+	for _, c := range s.allCommands() {
+		if c.hasFinished() || c.info.GetResident() {
 			continue
 		}
-		if !c.info.GetBackground() || c.hasPrinted() || !c.tree.Holds(listeners()) {
-			n++
+		isIdleServer := c.info.GetBackground() && !c.checkForNewOutput() && c.tree.HasOpen(listeners())
+		if !isIdleServer {
+			busy++
 		}
 	}
-	return n
+	return busy
 }
 
-// Residents returns the first process of each command that only waits for its caller.
-func (s *Service) Residents() (pids []int) {
-	for _, c := range s.all() {
-		if !c.ended() && c.info.GetResident() {
+// ResidentPIDs returns the first process of each running resident command. A resident command, such as a coding agent,
+// stays running between its caller's requests.
+func (s *Service) ResidentPIDs() []int {
+	var pids []int
+	for _, c := range s.allCommands() {
+		if !c.hasFinished() && c.info.GetResident() {
 			pids = append(pids, c.tree.PID)
 		}
 	}
 	return pids
-}
-
-func errEnded() error {
-	return errdefs.New(errdefs.CommandEnded, "the command has ended or has closed its input").WithHint("read its result")
 }

@@ -8,37 +8,33 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// Place is who a program would run as, where, and with which variables.
-type Place struct {
+// Environment is the user, the working directory and the variables that a program runs with.
+type Environment struct {
 	User *users.User
 	Cwd  string
 	Env  map[string]string
 }
 
-// Resolve fills in the defaults of a request that has argv.
-func (s *Service) Resolve(req *guestpb.StartRequest) (*Place, error) {
-	p, err := newPlan(req, s.settings())
+// Resolve returns the environment that a request would run in, once the defaults are applied. The request must have
+// argv and no script.
+func (s *Service) Resolve(req *guestpb.StartRequest) (*Environment, error) {
+	prog, err := newProgram(req, s.settings())
 	if err != nil {
 		return nil, err
 	}
-	return &Place{User: p.user, Cwd: p.cwd, Env: p.env}, nil
+	return &Environment{User: prog.user, Cwd: prog.cwd, Env: prog.env}, nil
 }
 
-// Spawn starts argv with some descriptors, as a tree that is the caller's and not a command.
+// Spawn starts a program as Start would, but with the given files as its descriptors, and without recording a command.
+// The caller is responsible for the tree. The request must have argv and no script.
 func (s *Service) Spawn(req *guestpb.StartRequest, files []*os.File) (*process.Tree, error) {
-	p, err := newPlan(req, s.settings())
+	prog, err := newProgram(req, s.settings())
 	if err != nil {
 		return nil, err
 	}
-	tree, err := p.run(req.GetId(), s.table, &stdio{child: files})
-	return tree, startError(err)
-}
-
-// News takes the notice that was meant for the next command.
-func (s *Service) News() (news string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	news = s.news
-	s.news = ""
-	return news
+	tree, err := prog.start(req.GetId(), s.processes, &stdio{child: files})
+	if err != nil {
+		return nil, explainStartError(err)
+	}
+	return tree, nil
 }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 
 	"github.com/creack/pty"
@@ -11,16 +12,31 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// stdio is both ends of a command's standard streams.
+// The size of a terminal whose size the client has not given.
+const (
+	defaultColumns = 80
+	defaultRows    = 24
+)
+
+// The indexes of a pipe's two descriptors.
+const (
+	readEnd  = 0
+	writeEnd = 1
+)
+
+// stdio has both ends of a command's standard streams.
 type stdio struct {
 	terminal bool
-	child    []*os.File
-	// input is nil when the command reads from /dev/null.
-	input   *os.File
+	// child has the child's ends, by descriptor number.
+	child []*os.File
+	// input is the parent's end of stdin. It is nil if the command reads from /dev/null.
+	input *os.File
+	// outputs has the parent's ends, by outputlog.Stream. A terminal has only stdout.
 	outputs []*os.File
 }
 
-// openStdio returns what it has opened even when it fails.
+// openStdio creates the pipes or the terminal that a request asks for. They belong to the user, because otherwise the
+// command could not reopen them, as `echo >/dev/stderr` does.
 func openStdio(req *guestpb.StartRequest, user *users.User) (*stdio, error) {
 	s := &stdio{terminal: req.GetTerminal() != nil}
 	var err error
@@ -30,83 +46,130 @@ func openStdio(req *guestpb.StartRequest, user *users.User) (*stdio, error) {
 		err = s.openPipes(req.GetStdinOpen() || len(req.GetStdin()) > 0, user)
 	}
 	if err != nil {
-		s.closeChild()
+		s.closeChildEnds()
+		s.closeParentEnds()
+		return nil, err
 	}
-	return s, err
+	return s, nil
 }
 
-func (s *stdio) openPipes(withInput bool, user *users.User) (err error) {
-	const readEnd, writeEnd = 0, 1
-	if withInput {
-		s.input, err = s.pipe(writeEnd, user)
-	} else if null, openErr := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0); openErr == nil {
-		s.child = append(s.child, os.NewFile(uintptr(null), os.DevNull))
+func (s *stdio) openPipes(hasInput bool, user *users.User) error {
+	var err error
+	if hasInput {
+		s.input, err = s.addPipe(writeEnd, user)
 	} else {
-		err = &os.PathError{Op: "open", Path: os.DevNull, Err: openErr}
+		err = s.addDevNull()
 	}
-	for i := 0; i < 2 && err == nil; i++ {
-		var output *os.File
-		output, err = s.pipe(readEnd, user)
+	if err != nil {
+		return err
+	}
+
+	for range 2 { // One pipe is for stdout, and the other is for stderr.
+		output, err := s.addPipe(readEnd, user)
+		if err != nil {
+			return err
+		}
 		s.outputs = append(s.outputs, output)
 	}
-	return err
+	return nil
 }
 
-// pipe gives the child one end, and returns the other. os.Pipe would take twice the system calls, to poll both and then undo that.
-func (s *stdio) pipe(ours int, user *users.User) (*os.File, error) {
+// addDevNull makes /dev/null the child's next descriptor.
+func (s *stdio) addDevNull() error {
+	fd, err := unix.Open(os.DevNull, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: os.DevNull, Err: err}
+	}
+	s.child = append(s.child, os.NewFile(uintptr(fd), os.DevNull))
+	return nil
+}
+
+// addPipe makes one end of a new pipe the child's next descriptor, and returns the other end. os.Pipe would take twice
+// as many system calls, because it registers both ends with the poller and must then undo that for the child's.
+func (s *stdio) addPipe(parentEnd int, user *users.User) (*os.File, error) {
 	var fds [2]int
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
 		return nil, os.NewSyscallError("pipe", err)
 	}
-	s.child = append(s.child, os.NewFile(uintptr(fds[1-ours]), "pipe"))
-	_, err := unix.FcntlInt(uintptr(fds[ours]), unix.F_SETFL, unix.O_NONBLOCK)
-	// It belongs to the user, or `echo >/dev/stderr` would be refused.
-	return os.NewFile(uintptr(fds[ours]), "pipe"), cmp.Or(err, unix.Fchown(fds[ours], int(user.UID), int(user.GID)))
+	parentFD, childFD := fds[parentEnd], fds[1-parentEnd]
+	s.child = append(s.child, os.NewFile(uintptr(childFD), "pipe"))
+
+	if _, err := unix.FcntlInt(uintptr(parentFD), unix.F_SETFL, unix.O_NONBLOCK); err != nil {
+		_ = unix.Close(parentFD)
+		return nil, fmt.Errorf("make a pipe non-blocking: %w", err)
+	}
+	if err := unix.Fchown(parentFD, int(user.UID), int(user.GID)); err != nil {
+		_ = unix.Close(parentFD)
+		return nil, fmt.Errorf("give a pipe to %s: %w", user.Name, err)
+	}
+	return os.NewFile(uintptr(parentFD), "pipe"), nil
 }
 
 func (s *stdio) openTerminal(size *guestpb.TerminalSize, user *users.User) error {
 	master, slave, err := pty.Open()
 	if err != nil {
-		return err
+		return fmt.Errorf("open a terminal: %w", err)
 	}
 	defer master.Close()
 	s.child = []*os.File{slave, slave, slave}
-	// The library leaves the master blocking, and draining needs deadlines.
+
+	// The library's master is in blocking mode, but a pump needs deadlines. Only a new os.File can have those.
 	fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		return err
+		return fmt.Errorf("duplicate the terminal's descriptor: %w", err)
 	}
-	err = unix.SetNonblock(fd, true)
+	if err := unix.SetNonblock(fd, true); err != nil {
+		_ = unix.Close(fd)
+		return fmt.Errorf("make the terminal non-blocking: %w", err)
+	}
 	s.input = os.NewFile(uintptr(fd), "terminal")
 	s.outputs = []*os.File{s.input}
-	return cmp.Or(err, slave.Chown(int(user.UID), -1), resize(s.input, size))
+
+	if err := slave.Chown(int(user.UID), -1); err != nil {
+		return err
+	}
+	return resizeTerminal(s.input, size)
 }
 
-func resize(terminal *os.File, size *guestpb.TerminalSize) error {
+// resizeTerminal sets a terminal's size. It avoids File.Fd, which would put the file into blocking mode.
+func resizeTerminal(terminal *os.File, size *guestpb.TerminalSize) error {
 	raw, err := terminal.SyscallConn()
 	if err != nil {
 		return err
 	}
-	window := unix.Winsize{Col: uint16(cmp.Or(size.GetCols(), 80)), Row: uint16(cmp.Or(size.GetRows(), 24))}
-	return cmp.Or(raw.Control(func(fd uintptr) { err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &window) }), err)
+	window := unix.Winsize{
+		Col: uint16(cmp.Or(size.GetCols(), defaultColumns)),
+		Row: uint16(cmp.Or(size.GetRows(), defaultRows)),
+	}
+	var ioctlErr error
+	err = raw.Control(func(fd uintptr) { ioctlErr = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &window) })
+	if err != nil {
+		return fmt.Errorf("access the terminal: %w", err)
+	}
+	if ioctlErr != nil {
+		return fmt.Errorf("resize the terminal: %w", ioctlErr)
+	}
+	return nil
 }
 
-// childFDs also makes the child's ends blocking, as programs expect.
-func (s *stdio) childFDs() (fds []uintptr) {
-	for _, f := range s.child {
-		fds = append(fds, f.Fd())
+// childFDs returns the child's descriptors. File.Fd also puts each into blocking mode, which programs expect.
+func (s *stdio) childFDs() []uintptr {
+	fds := make([]uintptr, len(s.child))
+	for i, f := range s.child {
+		fds[i] = f.Fd()
 	}
 	return fds
 }
 
-func (s *stdio) closeChild() {
+func (s *stdio) closeChildEnds() {
 	for _, f := range s.child {
 		_ = f.Close()
 	}
 }
 
-func (s *stdio) closeParent() {
-	for _, f := range append(s.outputs, s.input) {
-		_ = f.Close() // harmless on nil
+func (s *stdio) closeParentEnds() {
+	for _, f := range s.outputs {
+		_ = f.Close()
 	}
+	_ = s.input.Close() // This is harmless if input is nil or is already closed.
 }

@@ -3,7 +3,6 @@ package files
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -12,19 +11,27 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// ReadDir returns one page of a folder, by name, with each folder followed by
-// what it holds. Links are listed and not followed.
+var errPageFull = errors.New("the page is full")
+
+// ReadDir returns one page of a directory's entries. They are sorted by name, and each subdirectory is followed by its
+// own entries, down to the requested depth. Symbolic links are listed but not followed.
 func (s *Service) ReadDir(_ context.Context, req *guestpb.ReadDirRequest) (*guestpb.ReadDirResponse, error) {
 	t, err := s.resolve(req.GetTarget())
 	if err != nil {
 		return nil, err
 	}
-	l := lister{root: strings.TrimRight(t.path, "/") + "/", depth: int(req.GetDepth()), limit: int(req.GetLimit()), detailed: t.detailed}
+	l := lister{
+		root:     strings.TrimRight(t.path, "/") + "/",
+		maxDepth: int(req.GetDepth()),
+		pageSize: int(req.GetLimit()),
+		detailed: t.detailed,
+	}
 	if len(req.GetAfter()) > 0 {
 		l.after = strings.Split(string(req.GetAfter()), "/")
 	}
-	err = t.do(func() error {
-		if err := l.walk(nil); !errors.Is(err, fs.SkipAll) {
+
+	err = t.asUser(func() error {
+		if err := l.walk(nil); !errors.Is(err, errPageFull) {
 			return err
 		}
 		return nil
@@ -32,31 +39,41 @@ func (s *Service) ReadDir(_ context.Context, req *guestpb.ReadDirRequest) (*gues
 	return &l.page, err
 }
 
+// lister builds one page of a listing. It holds relative paths as lists of components, because those sort in the order
+// of the walk, and strings with slashes do not.
 type lister struct {
-	root         string
-	depth, limit int
-	detailed     bool
-	after        []string
-	names        users.Names
-	page         guestpb.ReadDirResponse
-	last         string
+	root     string
+	maxDepth int
+	pageSize int
+	detailed bool
+	// after is the last entry of the previous page, or nil.
+	after []string
+
+	names users.NameCache
+	page  guestpb.ReadDirResponse
+	// last is the relative path of the page's last entry so far.
+	last string
 }
 
 func (l *lister) walk(dir []string) error {
+	// A subdirectory that the user may not read is listed, but has no entries.
 	entries, err := os.ReadDir(l.root + strings.Join(dir, "/"))
 	if err != nil && len(dir) == 0 {
-		return err // a folder below that the user may not read is listed, but not entered
+		return err
 	}
+
 	for _, entry := range entries {
 		name := append(slices.Clip(dir), entry.Name())
-		if slices.Compare(name, l.after) > 0 {
+		alreadyListed := slices.Compare(name, l.after) <= 0
+		if alreadyListed && !l.leadsToCursor(name) {
+			continue // Earlier pages had everything under this entry too.
+		}
+		if !alreadyListed {
 			if err := l.add(strings.Join(name, "/")); err != nil {
 				return err
 			}
-		} else if len(name) > len(l.after) || !slices.Equal(name, l.after[:len(name)]) {
-			continue // an earlier page had all of it
 		}
-		if entry.IsDir() && len(name) < l.depth {
+		if entry.IsDir() && len(name) < l.maxDepth {
 			if err := l.walk(name); err != nil {
 				return err
 			}
@@ -65,13 +82,20 @@ func (l *lister) walk(dir []string) error {
 	return nil
 }
 
+// leadsToCursor reports whether name is the previous page's last entry, or a directory above that entry.
+func (l *lister) leadsToCursor(name []string) bool {
+	return len(name) <= len(l.after) && slices.Equal(name, l.after[:len(name)])
+}
+
 func (l *lister) add(name string) error {
-	if len(l.page.GetEntries()) == l.limit {
+	if len(l.page.GetEntries()) == l.pageSize {
 		l.page.Next = []byte(l.last)
-		return fs.SkipAll
+		return errPageFull
 	}
-	if entry, err := describe(l.root+name, &l.names, l.detailed); err == nil { // else it has just gone
-		l.page.Entries, l.last = append(l.page.Entries, entry), name
+	// An entry that cannot be described has just been removed.
+	if entry, err := describe(l.root+name, &l.names, l.detailed); err == nil {
+		l.page.Entries = append(l.page.Entries, entry)
+		l.last = name
 	}
 	return nil
 }

@@ -1,186 +1,149 @@
-// Package files makes file calls as a user of the guest, with that user's rights.
+// Package files serves the host's calls on a sandbox's files: reading, writing, listing, watching and so on. Each call
+// has the permissions of one of the sandbox's users. The package runs in the guest agent.
 package files
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/emptypb"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/paddock-run/paddock/internal/guest/users"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// Service implements guestpb.FileServiceHandler.
+// Service implements guestpb.FileServiceHandler, and the HTTP routes for uploads and downloads.
 type Service struct {
 	settings func() *guestpb.Settings
 
-	mu          sync.Mutex
-	watches     map[string]*watch
-	attachments []attachment
+	mu      sync.Mutex
+	watches map[string]*watch
+	// buildMounts is in order of mounting.
+	buildMounts []buildMount
 }
 
-// New returns a service with no watches.
+// New returns a service with no watches. settings returns the guest's current settings.
 func New(settings func() *guestpb.Settings) *Service {
 	return &Service{settings: settings, watches: map[string]*watch{}}
 }
 
-// target is an absolute path and the user who acts on it.
-type target struct {
-	path     string
-	user     *users.User
-	detailed bool
-}
-
-func (s *Service) resolve(t *guestpb.Target) (target, error) {
-	settings := s.settings()
-	user, err := users.Lookup(cmp.Or(t.GetUser(), settings.GetUser()))
-	if err != nil {
-		return target{}, err
-	}
-	if t.GetPrivileged() {
-		user = new(*user)
-		user.Privileged = true
-	}
-	return target{path: user.Resolve(settings.GetCwd(), string(t.GetPath())), user: user, detailed: t.GetDetailed()}, nil
-}
-
-// do runs fn as the user, and words its failure.
-func (t target) do(fn func() error) error { return t.explain(t.user.Do(fn)) }
-
-// change runs fn and describes what is at the path afterwards.
-func (s *Service) change(req *guestpb.Target, fn func(t *target) error) (*guestpb.Entry, error) {
+// applyAndDescribe runs an operation as the target's user, and then describes the path that the operation returns.
+func (s *Service) applyAndDescribe(
+	req *guestpb.Target, operation func(t target) (resultPath string, err error),
+) (*guestpb.Entry, error) {
 	t, err := s.resolve(req)
 	if err != nil {
 		return nil, err
 	}
 	var entry *guestpb.Entry
-	err = t.do(func() error {
-		if err := fn(&t); err != nil {
+	err = t.asUser(func() error {
+		resultPath, err := operation(t)
+		if err != nil {
 			return err
 		}
-		entry, err = describe(t.path, &users.Names{}, t.detailed)
+		entry, err = describe(resultPath, &users.NameCache{}, t.detailed)
 		return err
 	})
 	return entry, err
 }
 
-func describe(name string, names *users.Names, detailed bool) (*guestpb.Entry, error) {
-	var stat unix.Stat_t
-	if err := unix.Lstat(name, &stat); err != nil {
-		return nil, &fs.PathError{Op: "stat", Path: name, Err: err}
-	}
-	entry := &guestpb.Entry{
-		Path: []byte(trimSlash(name)), Type: guestpb.FileType_FILE_TYPE_OTHER, Size: stat.Size, Mode: stat.Mode & 0o7777,
-		Owner: names.User(stat.Uid), Group: names.Group(stat.Gid),
-		ModifiedAt: &timestamppb.Timestamp{Seconds: stat.Mtim.Sec, Nanos: int32(stat.Mtim.Nsec)},
-	}
-	switch stat.Mode & unix.S_IFMT {
-	case unix.S_IFREG:
-		entry.Type = guestpb.FileType_FILE_TYPE_FILE
-	case unix.S_IFDIR:
-		entry.Type = guestpb.FileType_FILE_TYPE_DIRECTORY
-		entry.Size = 0
-	case unix.S_IFLNK:
-		link, _ := os.Readlink(name)
-		entry.Type = guestpb.FileType_FILE_TYPE_SYMLINK
-		entry.LinkTarget = []byte(link)
-	}
-	if detailed {
-		entry.Size = stat.Size
-		detail(entry, name, names)
-	}
-	return entry, nil
-}
-
-func trimSlash(name string) string { return cmp.Or(strings.TrimRight(name, "/"), "/") }
-
-// parent is the folder of a path, not tidied, so that the kernel resolves it.
-func parent(name string) string {
-	dir, _ := path.Split(trimSlash(name))
-	return dir
-}
-
-// Stat describes a path. It does not follow a final link.
+// Stat describes a path. If the path is a symbolic link, it describes the link.
 func (s *Service) Stat(_ context.Context, req *guestpb.Target) (*guestpb.Entry, error) {
-	return s.change(req, func(*target) error { return nil })
+	return s.applyAndDescribe(req, func(t target) (string, error) { return t.path, nil })
 }
 
-// Mkdir makes a folder and its parents. The mode is for the last one alone, and
-// a folder that exists is left as it is.
+// Mkdir creates a directory and its parents, like mkdir -p. The mode applies only to the last directory, and a
+// directory that already exists is left as it is.
 func (s *Service) Mkdir(_ context.Context, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
-	return s.change(req.GetTarget(), func(t *target) error {
-		if info, err := os.Stat(t.path); err == nil && info.IsDir() {
-			return nil
-		}
-		if err := os.MkdirAll(parent(t.path), 0o755); err != nil {
-			return err
-		}
-		if req.Mode == nil {
-			return unix.Mkdir(t.path, 0o755)
-		}
-		if err := unix.Mkdir(t.path, 0o700); err != nil {
-			return err
-		}
-		return unix.Chmod(t.path, req.GetMode())
+	return s.applyAndDescribe(req.GetTarget(), func(t target) (string, error) {
+		return t.path, mkdir(t.path, req.Mode)
 	})
 }
 
-// Chmod sets permissions.
-func (s *Service) Chmod(_ context.Context, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
-	return s.change(req.GetTarget(), func(t *target) error { return unix.Chmod(t.path, req.GetMode()) })
-}
-
-// Move renames, and makes the new parents.
-func (s *Service) Move(_ context.Context, req *guestpb.MoveRequest) (*guestpb.Entry, error) {
-	return s.change(req.GetTarget(), func(t *target) error {
-		from := t.path
-		if _, err := os.Lstat(from); err != nil {
-			return err
-		}
-		to := t.user.Resolve(s.settings().GetCwd(), string(req.GetTo()))
-		if _, err := os.Lstat(to); err == nil && !req.GetOverwrite() {
-			return errdefs.New(errdefs.FileExists, "%q already exists", to).WithHint("choose another name, or ask to overwrite it")
-		}
-		if err := os.MkdirAll(parent(to), 0o755); err != nil {
-			return err
-		}
-		flags := uint(unix.RENAME_NOREPLACE)
-		if req.GetOverwrite() {
-			flags = 0
-		}
-		t.path = to
-		if err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, flags); err != nil {
-			return &os.LinkError{Op: "move", Old: from, New: to, Err: err}
-		}
+// mkdir uses the default mode if mode is nil.
+func mkdir(name string, mode *uint32) error {
+	if info, err := os.Stat(name); err == nil && info.IsDir() {
 		return nil
+	}
+	if err := os.MkdirAll(parentDir(name), 0o755); err != nil {
+		return err
+	}
+	if mode == nil {
+		return os.NewSyscallError("mkdir", unix.Mkdir(name, 0o755))
+	}
+	// The umask would apply to a mode given to mkdir, so the directory starts private and is then changed.
+	if err := unix.Mkdir(name, 0o700); err != nil {
+		return os.NewSyscallError("mkdir", err)
+	}
+	return chmod(name, *mode)
+}
+
+// Chmod sets a path's permissions.
+func (s *Service) Chmod(_ context.Context, req *guestpb.ModeRequest) (*guestpb.Entry, error) {
+	return s.applyAndDescribe(req.GetTarget(), func(t target) (string, error) {
+		return t.path, chmod(t.path, req.GetMode())
 	})
 }
 
-// Remove deletes a file or a folder.
+// chmod takes Unix's mode bits, whose setuid, setgid and sticky bits differ from those of fs.FileMode.
+func chmod(name string, mode uint32) error {
+	return os.NewSyscallError("chmod", unix.Chmod(name, mode))
+}
+
+// Move renames a file or a directory, and creates the destination's parent directories if necessary.
+func (s *Service) Move(_ context.Context, req *guestpb.MoveRequest) (*guestpb.Entry, error) {
+	return s.applyAndDescribe(req.GetTarget(), func(t target) (string, error) {
+		to := t.user.Resolve(s.settings().GetCwd(), string(req.GetTo()))
+		return to, move(t.path, to, req.GetOverwrite())
+	})
+}
+
+func move(from, to string, overwrite bool) error {
+	// These checks come first, so that a move that cannot succeed creates no directories.
+	if _, err := os.Lstat(from); err != nil {
+		return err
+	}
+	if _, err := os.Lstat(to); err == nil && !overwrite {
+		return errdefs.New(errdefs.FileExists, "%q already exists", to).
+			WithHint("choose another name, or ask to overwrite it")
+	}
+	if err := os.MkdirAll(parentDir(to), 0o755); err != nil {
+		return err
+	}
+
+	var flags uint
+	if !overwrite {
+		flags = unix.RENAME_NOREPLACE
+	}
+	if err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, flags); err != nil {
+		return &os.LinkError{Op: "move", Old: from, New: to, Err: err}
+	}
+	return nil
+}
+
+// Remove deletes a file or a directory. Unlike rm -rf, it fails if the path does not exist.
 func (s *Service) Remove(_ context.Context, req *guestpb.RemoveRequest) (*emptypb.Empty, error) {
 	t, err := s.resolve(req.GetTarget())
 	if err != nil {
 		return nil, err
 	}
 	if path.Clean(t.path) == "/" {
-		return nil, errdefs.New(errdefs.Invalid, "the root folder cannot be removed").WithHint("delete the sandbox instead")
+		return nil, errdefs.New(errdefs.Invalid, "the root directory cannot be removed").
+			WithHint("delete the sandbox instead")
 	}
-	return &emptypb.Empty{}, t.do(func() error {
+
+	err = t.asUser(func() error {
 		err := os.Remove(t.path)
 		if req.GetRecursive() && errors.Is(err, syscall.ENOTEMPTY) {
 			return os.RemoveAll(t.path)
 		}
 		return err
 	})
+	return &emptypb.Empty{}, err
 }

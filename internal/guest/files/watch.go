@@ -1,6 +1,7 @@
 package files
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -18,17 +19,19 @@ import (
 )
 
 const (
+	// maxWatches is how many watches a sandbox may have.
 	maxWatches = 64
-	maxFolders = 20000
-	// keptChanges is how far back a reader can resume.
+	// maxWatchedDirs is how many directories one recursive watch may cover.
+	maxWatchedDirs = 20000
+	// keptChanges is how many changes back a reader can always resume from.
 	keptChanges = 8192
-	// watchIdle is how long a watch lasts with no reader.
-	watchIdle = 10 * time.Minute
+	// watchIdleTimeout is how long a watch lasts with no reader.
+	watchIdleTimeout = 10 * time.Minute
 )
 
 var changeTypes = []struct {
-	op   fsnotify.Op
-	kind guestpb.ChangeType
+	op         fsnotify.Op
+	changeType guestpb.ChangeType
 }{
 	{fsnotify.Create, guestpb.ChangeType_CHANGE_TYPE_CREATE},
 	{fsnotify.Write, guestpb.ChangeType_CHANGE_TYPE_WRITE},
@@ -37,50 +40,47 @@ var changeTypes = []struct {
 	{fsnotify.Chmod, guestpb.ChangeType_CHANGE_TYPE_CHMOD},
 }
 
-// watch is a numbered log of the changes under a folder, or to one file.
+// watch records the changes under a directory, or to one file, as a numbered log. A reader can resume from any number.
 type watch struct {
 	target    target
 	recursive bool
-	// only is set for a file. Its folder is watched, so that the watch survives
-	// the file being replaced.
-	only    string
-	watcher *fsnotify.Watcher
-	closed  chan struct{}
-	// placing says that the last event was a finished upload leaving its temporary name.
-	placing bool
+	// singleFile is set if the target is a file. Its directory is then watched instead, so that the watch survives the
+	// file being replaced.
+	singleFile bool
+	watcher    *fsnotify.Watcher
+	// stopped is closed when the watch has been removed.
+	stopped chan struct{}
+	// afterUploadRename is set if the last event was an upload's temporary file being renamed. Only run uses it.
+	afterUploadRename bool
 
-	draining sync.Mutex
-	drained  int64
+	// drainMu serializes calls of drain, and guards drainedUpTo. It is locked before mu.
+	drainMu     sync.Mutex
+	drainedUpTo int64
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// changes has the most recent changes. The last has the number sequence.
 	changes  []*guestpb.Change
 	sequence int64
-	changed  chan struct{}
-	readers  int
-	expiry   *time.Timer
+	// changed is closed and replaced at each change.
+	changed chan struct{}
+	readers int
+	// idleTimer removes the watch. It runs while there are no readers.
+	idleTimer *time.Timer
 }
 
 func newWatch(t target, recursive bool) (*watch, error) {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("create an inotify instance: %w", err)
 	}
-	w := &watch{target: t, recursive: recursive, watcher: watcher, closed: make(chan struct{}), changed: make(chan struct{})}
-	err = t.do(func() error {
-		info, err := os.Stat(t.path)
-		switch {
-		case err != nil:
-			return err
-		case !info.IsDir():
-			w.only = t.path
-			w.recursive = false
-			return watcher.Add(path.Dir(t.path))
-		case recursive:
-			return w.addTree(t.path, false)
-		}
-		return watcher.Add(t.path)
-	})
-	if err != nil {
+	w := &watch{
+		target:    t,
+		recursive: recursive,
+		watcher:   watcher,
+		stopped:   make(chan struct{}),
+		changed:   make(chan struct{}),
+	}
+	if err := t.asUser(w.addTarget); err != nil {
 		_ = watcher.Close()
 		return nil, err
 	}
@@ -88,109 +88,182 @@ func newWatch(t target, recursive bool) (*watch, error) {
 	return w, nil
 }
 
-// addTree watches root and the folders below it. What a new folder already
-// holds is announced, since it was made before it could be watched.
-func (w *watch) addTree(root string, announce bool) error {
-	if err := w.watcher.Add(root); err != nil {
+func (w *watch) addTarget() error {
+	info, err := os.Stat(w.target.path)
+	if err != nil {
 		return err
 	}
-	folders := len(w.watcher.WatchList())
-	root += "/" // follows root if it is a link
+	if !info.IsDir() {
+		w.singleFile = true
+		w.recursive = false
+		return w.addDir(path.Dir(w.target.path))
+	}
+	if w.recursive {
+		return w.addTree(w.target.path, false)
+	}
+	return w.addDir(w.target.path)
+}
+
+func (w *watch) addDir(dir string) error {
+	if err := w.watcher.Add(dir); err != nil {
+		return fmt.Errorf("watch %q: %w", dir, err)
+	}
+	return nil
+}
+
+// addTree watches root and every directory below it that the user may read. With reportExisting, it records a create
+// for each entry that it finds. That is for a new directory, whose first entries appear before it can be watched.
+func (w *watch) addTree(root string, reportExisting bool) error {
+	if err := w.addDir(root); err != nil {
+		return err
+	}
+	watched := len(w.watcher.WatchList())
+
+	root += "/" // This makes WalkDir follow root if it is a symbolic link.
+	//nolint:wrapcheck // The only possible error is the callback's own.
 	return filepath.WalkDir(root, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == root {
-			return nil //nolint:nilerr // what the user may not read is not watched
+			return nil //nolint:nilerr // What the user may not read is not watched.
 		}
-		if announce {
+		if reportExisting {
 			w.record(guestpb.ChangeType_CHANGE_TYPE_CREATE, name, entry.Type().IsRegular())
 		}
 		if !entry.IsDir() {
 			return nil
 		}
-		folders++
-		if folders > maxFolders {
-			return errdefs.New(errdefs.LimitReached, "%q holds more than %d folders", w.target.path, maxFolders).WithHint("watch a part of it")
+
+		watched++
+		if watched > maxWatchedDirs {
+			return errdefs.New(errdefs.LimitReached, "%q contains more than %d directories", w.target.path, maxWatchedDirs).
+				WithHint("watch a smaller part of it")
 		}
-		_ = w.watcher.Add(name)
+		_ = w.watcher.Add(name) // The directory may be unreadable, or already gone.
 		return nil
 	})
 }
 
+// run records events until the watcher is closed.
 func (w *watch) run() {
-	defer close(w.closed)
+	defer close(w.stopped)
 	for {
 		select {
 		case event, ok := <-w.watcher.Events:
 			if !ok {
 				return
 			}
-			w.handle(event)
+			w.handleEvent(event)
 		case _, ok := <-w.watcher.Errors:
 			if !ok {
 				return
 			}
-			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path, false)
+			w.recordOverflow()
 		}
 	}
 }
 
-func (w *watch) handle(event fsnotify.Event) {
-	placed := w.placing && event.Has(fsnotify.Create)
-	w.placing = event.Has(fsnotify.Rename) && strings.HasPrefix(path.Base(event.Name), archive.TempPrefix)
-	if w.only != "" && event.Name != w.only {
+func (w *watch) handleEvent(event fsnotify.Event) {
+	// An upload ends with a rename, which appears as a rename of the temporary file and then a create. No write follows
+	// that create, so the reader must be told that the file already has its content.
+	uploaded := w.afterUploadRename && event.Has(fsnotify.Create)
+	w.afterUploadRename = event.Has(fsnotify.Rename) && isUploadTemp(event.Name)
+
+	if w.singleFile && event.Name != w.target.path {
 		return
 	}
-	for _, t := range changeTypes {
-		if event.Has(t.op) {
-			w.record(t.kind, event.Name, placed)
+	for _, mapping := range changeTypes {
+		if event.Has(mapping.op) {
+			w.record(mapping.changeType, event.Name, uploaded)
 		}
 	}
-	if !w.recursive || !event.Has(fsnotify.Create) {
-		return
-	}
-	if info, err := os.Lstat(event.Name); err == nil && info.IsDir() {
-		if err := w.target.user.Do(func() error { return w.addTree(event.Name, true) }); errdefs.Is(err, errdefs.LimitReached) {
-			w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path, false)
-		}
+	if w.recursive && event.Has(fsnotify.Create) {
+		w.addIfDirectory(event.Name)
 	}
 }
 
-func (w *watch) record(kind guestpb.ChangeType, name string, written bool) {
-	if strings.HasPrefix(path.Base(name), archive.TempPrefix) {
+// addIfDirectory extends a recursive watch to a new entry.
+func (w *watch) addIfDirectory(name string) {
+	if info, err := os.Lstat(name); err != nil || !info.IsDir() {
+		return
+	}
+	err := w.target.user.Do(func() error { return w.addTree(name, true) })
+	if errdefs.Is(err, errdefs.LimitReached) {
+		w.recordOverflow()
+	}
+}
+
+func isUploadTemp(name string) bool { return strings.HasPrefix(path.Base(name), archive.TempPrefix) }
+
+// recordOverflow tells readers that they have missed changes, and should list the directory again.
+func (w *watch) recordOverflow() {
+	w.record(guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, w.target.path, false)
+}
+
+// record appends a change to the log. written marks a create whose file already has its content.
+func (w *watch) record(changeType guestpb.ChangeType, name string, written bool) {
+	if isUploadTemp(name) {
 		return
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+
+	// Readers keep slices of the log, so old changes are dropped by copying and never in place.
 	if len(w.changes) == 2*keptChanges {
 		w.changes = slices.Clone(w.changes[keptChanges:])
 	}
 	w.sequence++
-	w.changes = append(w.changes, &guestpb.Change{Sequence: w.sequence, Type: kind, Path: []byte(name), Written: written})
+	change := &guestpb.Change{Sequence: w.sequence, Type: changeType, Path: []byte(name), Written: written}
+	w.changes = append(w.changes, change)
+
 	close(w.changed)
 	w.changed = make(chan struct{})
 }
 
-// since returns the changes after a cursor, and a channel that closes at the next one.
-func (w *watch) since(after int64) ([]*guestpb.Change, <-chan struct{}, error) {
+// changesAfter returns the changes that follow a sequence number, and a channel that is closed at the next change. If
+// some of those changes have been dropped, the first that it returns is an overflow.
+func (w *watch) changesAfter(sequence int64) ([]*guestpb.Change, <-chan struct{}, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	dropped := w.sequence - int64(len(w.changes))
-	switch {
-	case after > w.sequence:
-		return nil, nil, errdefs.New(errdefs.Invalid, "the watch has no event %d", after).WithHint("resume from an event that it sent")
-	case after < dropped:
-		lost := &guestpb.Change{Sequence: dropped, Type: guestpb.ChangeType_CHANGE_TYPE_OVERFLOW, Path: []byte(w.target.path)}
-		return append([]*guestpb.Change{lost}, w.changes...), w.changed, nil
+	if sequence > w.sequence {
+		return nil, nil, errdefs.New(errdefs.Invalid, "the watch has no event %d", sequence).
+			WithHint("resume from an event that this watch has sent")
 	}
-	return w.changes[after-dropped:], w.changed, nil
+
+	dropped := w.sequence - int64(len(w.changes))
+	if sequence >= dropped {
+		return w.changes[sequence-dropped:], w.changed, nil
+	}
+	overflow := &guestpb.Change{
+		Sequence: dropped,
+		Type:     guestpb.ChangeType_CHANGE_TYPE_OVERFLOW,
+		Path:     []byte(w.target.path),
+	}
+	return append([]*guestpb.Change{overflow}, w.changes...), w.changed, nil
 }
 
-func (w *watch) addReaders(n int) {
+// drain returns the changes that no earlier call has returned.
+func (w *watch) drain() ([]*guestpb.Change, error) {
+	w.drainMu.Lock()
+	defer w.drainMu.Unlock()
+	changes, _, err := w.changesAfter(w.drainedUpTo)
+	if len(changes) > 0 {
+		w.drainedUpTo = changes[len(changes)-1].GetSequence()
+	}
+	return changes, err
+}
+
+// addReader keeps the watch from timing out until removeReader is called.
+func (w *watch) addReader() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.readers += n
+	w.readers++
+	w.idleTimer.Stop()
+}
+
+func (w *watch) removeReader() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.readers--
 	if w.readers == 0 {
-		w.expiry.Reset(watchIdle)
-	} else {
-		w.expiry.Stop()
+		w.idleTimer.Reset(watchIdleTimeout)
 	}
 }

@@ -3,6 +3,7 @@ package outputlog
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -13,23 +14,25 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
-type memory struct {
+// fakeDisk is a Storage in memory, whose writes fail while broken is set.
+type fakeDisk struct {
 	data   []byte
 	broken bool
 }
 
-func (m *memory) ReadAt(p []byte, offset int64) (int, error) { return copy(p, m.data[offset:]), nil }
+func (d *fakeDisk) ReadAt(p []byte, offset int64) (int, error) { return copy(p, d.data[offset:]), nil }
 
-func (m *memory) WriteAt(p []byte, offset int64) (int, error) {
-	if m.broken {
+func (d *fakeDisk) WriteAt(p []byte, offset int64) (int, error) {
+	if d.broken {
 		return 0, errors.New("broken")
 	}
-	return copy(m.data[offset:offset+int64(len(p))], p), nil
+	return copy(d.data[offset:offset+int64(len(p))], p), nil
 }
 
-func newSpool(total, perStream int) (*Spool, *memory) {
-	storage := &memory{data: make([]byte, total*blockSize)}
-	return New(storage, total*blockSize, perStream*blockSize), storage
+// newTestSpool takes its sizes in blocks.
+func newTestSpool(total, perStream int) (*Spool, *fakeDisk) {
+	storage := &fakeDisk{data: make([]byte, total*blockSize)}
+	return NewSpool(storage, total*blockSize, perStream*blockSize), storage
 }
 
 func readAll(t *testing.T, r *Reader) (streams [2][]byte) {
@@ -45,60 +48,74 @@ func readAll(t *testing.T, r *Reader) (streams [2][]byte) {
 	}
 }
 
-func TestWhatIsKeptIsWhatWasWritten(t *testing.T) {
-	for seed := range byte(30) {
-		source := rand.NewChaCha8([32]byte{seed})
-		random := rand.New(source)
-		s, _ := newSpool(9, 4)
-		logs := make([]*Log, 4)
-		model := make([][2][]byte, 4)
-		for range 150 {
-			i := random.IntN(len(logs))
-			stream := Stream(random.IntN(2))
-			switch action := random.IntN(12); {
-			case logs[i] == nil:
-				logs[i] = s.NewLog()
-				model[i] = [2][]byte{}
-			case action == 0:
-				logs[i].Remove()
-				logs[i] = nil
-				continue
-			case action == 1:
-				logs[i].Finish()
-			default:
-				data := make([]byte, random.IntN(1<<random.IntN(19)))
-				_, _ = source.Read(data)
-				require.NoError(t, logs[i].Write(stream, data))
-				model[i][stream] = append(model[i][stream], data...)
-			}
-			for j, log := range logs {
-				if log == nil {
-					continue
-				}
-				start, end := log.Kept()
-				from := Cursor{start[0] + random.Int64N(end[0]-start[0]+1), start[1]}
-				reader, err := log.Open(from)
-				require.NoError(t, err)
-				for stream, got := range readAll(t, reader) {
-					require.True(t, bytes.Equal(model[j][stream][from[stream]:], got), "seed %d", seed)
-				}
-				reader.Close()
-			}
-		}
+// modelLog is a log, with a plain copy of everything that has been written to it.
+type modelLog struct {
+	log     *Log
+	written [2][]byte
+}
+
+// requireMatches reads the log from a random offset, and compares the result with what was written.
+func (m *modelLog) requireMatches(t *testing.T, random *rand.Rand) {
+	t.Helper()
+	start, end := m.log.Bounds()
+	from := Cursor{start[Stdout] + random.Int64N(end[Stdout]-start[Stdout]+1), start[Stderr]}
+	reader, err := m.log.Open(from)
+	require.NoError(t, err)
+	defer reader.Close()
+	for stream, got := range readAll(t, reader) {
+		require.True(t, bytes.Equal(m.written[stream][from[stream]:], got), "%s from %v", Stream(stream), from)
 	}
 }
 
-func TestAWriterWaitsForItsReader(t *testing.T) {
+func TestReadsMatchWritesUnderRandomEviction(t *testing.T) {
+	for seed := range byte(30) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			source := rand.NewChaCha8([32]byte{seed})
+			random := rand.New(source)
+			spool, _ := newTestSpool(9, 4)
+			var models [4]*modelLog
+			for range 150 {
+				i := random.IntN(len(models))
+				stream := Stream(random.IntN(2))
+				switch action := random.IntN(12); {
+				case models[i] == nil:
+					models[i] = &modelLog{log: spool.NewLog()}
+				case action == 0:
+					models[i].log.Remove()
+					models[i] = nil
+					continue
+				case action == 1:
+					models[i].log.Finish()
+				default:
+					data := make([]byte, random.IntN(1<<random.IntN(19)))
+					_, _ = source.Read(data)
+					require.NoError(t, models[i].log.Write(stream, data))
+					models[i].written[stream] = append(models[i].written[stream], data...)
+				}
+
+				for _, model := range models {
+					if model != nil {
+						model.requireMatches(t, random)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestWriterWaitsForItsReader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, _ := newSpool(16, 8)
-		log := s.NewLog()
+		spool, _ := newTestSpool(16, 8)
+		log := spool.NewLog()
 		reader, err := log.Open(Cursor{})
 		require.NoError(t, err)
 		go log.Write(Stdout, make([]byte, 40*blockSize))
 		for total := 0; total < 40*blockSize; {
 			synctest.Wait()
-			start, _ := log.Kept()
-			require.LessOrEqual(t, start[Stdout], max(reader.Cursor()[Stdout]-2*blockSize, 0), "bytes in flight are kept too")
+			start, _ := log.Bounds()
+			inFlight := max(reader.Cursor()[Stdout]-2*blockSize, 0)
+			require.LessOrEqual(t, start[Stdout], inFlight, "bytes that may be on their way to the client are kept too")
 			_, n, err := reader.Read(make([]byte, blockSize), Cursor{math.MaxInt64, 0})
 			require.NoError(t, err)
 			require.Positive(t, n)
@@ -108,19 +125,19 @@ func TestAWriterWaitsForItsReader(t *testing.T) {
 }
 
 func TestStalledReadersDoNotStopOtherCommands(t *testing.T) {
-	s, _ := newSpool(4, 4)
-	stalled := s.NewLog()
+	spool, _ := newTestSpool(4, 4)
+	stalled := spool.NewLog()
 	reader, err := stalled.Open(Cursor{})
 	require.NoError(t, err)
 	require.NoError(t, stalled.Write(Stdout, make([]byte, 4*blockSize)))
-	require.NoError(t, s.NewLog().Write(Stdout, []byte("hello")))
+	require.NoError(t, spool.NewLog().Write(Stdout, []byte("hello")))
 	_, _, err = reader.Read(make([]byte, 1), Cursor{1, 1})
-	require.True(t, errdefs.Is(err, errdefs.OutputExpired), "the loss is not silent")
+	require.True(t, errdefs.Is(err, errdefs.OutputExpired), "the reader must be told of the loss")
 }
 
-func TestAFailedWriteIsAGap(t *testing.T) {
-	s, storage := newSpool(4, 4)
-	log := s.NewLog()
+func TestFailedWriteLeavesAGap(t *testing.T) {
+	spool, storage := newTestSpool(4, 4)
+	log := spool.NewLog()
 	storage.broken = true
 	require.Error(t, log.Write(Stdout, []byte("lost")))
 	storage.broken = false

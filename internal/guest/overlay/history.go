@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,178 +13,220 @@ import (
 )
 
 const (
-	// keptScans is how many scans, beside the latest base, can become a base.
+	// keptScans is how many recent scans can be used as a base. The base that is in use is kept however old it is.
 	keptScans = 16
-	// tick is more than a file system's clock may stand still, which hides a second change.
-	tick = 20 * time.Millisecond
+	// timeGranularity exceeds the resolution of a file system's clock. Two changes to a file that are closer together
+	// than this may have the same ctime.
+	timeGranularity = 20 * time.Millisecond
 )
 
-// history is what earlier scans saw. It lives in the guest's memory, so a fork
-// or a rewind takes along the very history that fits its files.
+// history remembers what earlier scans saw, so that a scan can tell which files have changed since its base. It is in
+// the guest's memory, so a fork or a rewind automatically gets the history that matches its files.
+//
+// A change usually shows in a file's ctime, but not always. A write through a memory mapping may not update it, and
+// under gVisor neither does a new hard link or extended attribute. So the history also treats mapped files as changed,
+// and puts an inotify watch on each file that a scan reads.
 type history struct {
-	linux bool
-	// now counts the scans, and began is when the latest one started.
-	now   uint32
-	began time.Time
-	scans []pastScan
-	files map[uint64]sighting
-
-	// A write through a mapping need not change a file's times, so the files that are mapped count as changed.
+	// inVM says that the kernel is Linux and not gVisor.
+	inVM bool
+	// current is the number of the latest scan. Scans are numbered from 1.
+	current   uint32
+	scanStart time.Time
+	// scans has the completed scans that can be used as a base.
+	scans []completedScan
+	// files is keyed by inode.
+	files map[uint64]fileState
+	// mapped has the inodes that a process may have been writing through a mapping when the latest scan began.
 	mapped map[uint64]bool
-	// Under gVisor neither does a new link or a new attribute. A watch on each file tells of any change.
-	inotify int
+
+	inotifyFD int
+	// watches maps each inotify watch descriptor to its inode.
 	watches map[int32]uint64
 }
 
-type pastScan struct {
+type completedScan struct {
 	id     string
 	number uint32
-	// names is a hash of every path that the scan found, with its inode.
-	names uint64
+	// namesHash covers every path that the scan found, with its inode. It reveals removals and renames.
+	namesHash uint64
 }
 
-type sighting struct {
-	ctime, atime int64
-	// parent is the directory in which it was last seen.
-	parent uint64
-	links  uint32
-	// changed is the scan that found the file as it is now, and seen the last that found it at all.
-	changed, seen uint32
-	// doubted has it read again, whatever its times say.
-	doubted bool
-	// linked is set for a file that has several names.
-	linked bool
+// fileState is what the history knows about an inode.
+type fileState struct {
+	ctime int64
+	// atime is the access time as of the last change.
+	atime int64
+	// parent is the inode of the directory in which the file was last seen.
+	parent    uint64
+	linkCount uint32
+	// changedIn is the number of the first scan that found the file as it is now.
+	changedIn uint32
+	// seenIn is the number of the last scan that found the file at all.
+	seenIn uint32
+	// dirty makes the next scan treat the file as changed, whatever its ctime says.
+	dirty      bool
+	hardLinked bool
 }
 
-// begin starts a scan, and returns its base, whose number is 0 if that is not known.
-func (h *history) begin(root int, base string) (found pastScan, err error) {
+// beginScan starts a new scan, and returns the completed scan whose ID is baseID. If that is unknown it returns the
+// zero value, since which every file has changed.
+func (h *history) beginScan(rootFD int, baseID string) (completedScan, error) {
 	if h.files == nil {
-		if h.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
-			return found, err
+		fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+		if err != nil {
+			return completedScan{}, fmt.Errorf("create an inotify instance: %w", err)
 		}
-		h.files = map[uint64]sighting{}
+		h.inotifyFD = fd
+		h.files = map[uint64]fileState{}
 		h.watches = map[int32]uint64{}
 	}
-	h.now++
-	h.began = time.Now()
-	h.mapped = mappedIn(root)
-	h.doubtWritten()
-	for _, past := range h.scans {
-		if past.id == base {
-			found = past
+
+	h.current++
+	h.scanStart = time.Now()
+	h.mapped = mappedInodes(rootFD)
+	h.processWatchEvents()
+
+	// The two passes of a snapshot have the same ID, so the last match is the one that counts.
+	var base completedScan
+	for _, scan := range h.scans {
+		if scan.id == baseID {
+			base = scan
 		}
 	}
-	h.scans = slices.DeleteFunc(h.scans, func(past pastScan) bool { return past.id != base && past.number+keptScans < h.now })
-	return found, nil
+	h.scans = slices.DeleteFunc(h.scans, func(scan completedScan) bool {
+		return scan.id != baseID && scan.number+keptScans < h.current
+	})
+	return base, nil
 }
 
-// mappedIn goes by the paths too, since Linux gives a file that came from the template that one's inode.
-func mappedIn(root int) map[uint64]bool {
+// mappedInodes returns the inodes in the layer that a process may be writing through a memory mapping.
+func mappedInodes(rootFD int) map[uint64]bool {
 	mapped := map[uint64]bool{}
-	for _, m := range process.SharedMappings() {
+	for _, mapping := range process.SharedMappings() {
+		// The mapping's own inode is not enough. For a file that was copied up from the template, Linux reports the
+		// inode that the file has in the template.
 		var stat unix.Stat_t
-		named := unix.Fstatat(root, "."+m.Path, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil
-		if named && (mapped[stat.Ino] || m.MayWrite()) {
+		inLayer := lstatAt(rootFD, "."+mapping.Path, &stat) == nil
+		if inLayer && !mapped[stat.Ino] && mapping.MayWrite() {
 			mapped[stat.Ino] = true
 		}
-		if m.Writable { // the file may have been renamed meanwhile, or have another name
-			mapped[m.Inode] = true
+		// The path is not enough either, because the file may have just been renamed, or may have another name.
+		if mapping.Writable {
+			mapped[mapping.Inode] = true
 		}
 	}
 	return mapped
 }
 
-// finish makes a scan that went through one that can be a base.
-func (h *history) finish(id string, names uint64) {
-	h.scans = append(h.scans, pastScan{id, h.now, names})
+// completeScan makes the current scan available as a base.
+func (h *history) completeScan(id string, namesHash uint64) {
+	h.scans = append(h.scans, completedScan{id: id, number: h.current, namesHash: namesHash})
 }
 
-// forgetUnseen is for after a scan that has looked at every name.
+// forgetUnseen forgets the files that no longer exist. Call it only after a scan that has visited every name.
 func (h *history) forgetUnseen() {
-	maps.DeleteFunc(h.files, func(_ uint64, s sighting) bool { return s.seen != h.now })
+	maps.DeleteFunc(h.files, func(_ uint64, file fileState) bool { return file.seenIn != h.current })
 }
 
-// observe notes a file, and returns the number of the scan that first found it as it is now. Reading is
-// no change, so it puts back in stat the time of access that went with the last one.
-func (h *history) observe(stat *unix.Stat_t, parent uint64) (changed uint32) {
-	s, known := h.files[stat.Ino]
-	if s.seen == h.now && !s.linked && s.parent != parent {
-		h.doubt(s.parent) // the file got a second name during this scan, and the first name's directory is not told
+// observe records that the current scan has found a file in a directory. It returns the number of the first scan that
+// found the file as it is now.
+//
+// Reading a file does not count as a change, so observe resets stat's access time to its value at the last change.
+func (h *history) observe(stat *unix.Stat_t, parent uint64) (changedIn uint32) {
+	file, known := h.files[stat.Ino]
+	if file.seenIn == h.current && !file.hardLinked && file.parent != parent {
+		// The file has gained a second name during this scan. The directory of its first name gets no event for that.
+		h.markDirty(file.parent)
 	}
-	touched := !known || s.ctime != stat.Ctim.Nano()
-	if touched {
-		s.ctime = stat.Ctim.Nano()
-		s.atime = nanos(stat.Atim)
+
+	ctimeChanged := !known || file.ctime != stat.Ctim.Nano()
+	if ctimeChanged {
+		file.ctime = stat.Ctim.Nano()
+		file.atime = unixNanos(stat.Atim)
 	}
-	if touched || s.doubted || s.links != uint32(stat.Nlink) || h.mapped[stat.Ino] {
-		s.changed = h.now
-		s.links = uint32(stat.Nlink)
-		s.doubted = h.mayChangeUnseen(stat)
+	if ctimeChanged || file.dirty || file.linkCount != uint32(stat.Nlink) || h.mapped[stat.Ino] {
+		file.changedIn = h.current
+		file.linkCount = uint32(stat.Nlink)
+		file.dirty = h.mayChangeUndetected(stat)
 	}
-	s.seen = h.now
-	stat.Atim = unix.NsecToTimespec(s.atime)
-	s.parent = parent
-	s.linked = isLinked(stat)
-	h.files[stat.Ino] = s
-	return s.changed
+	file.seenIn = h.current
+	file.parent = parent
+	file.hardLinked = isHardLinked(stat)
+	h.files[stat.Ino] = file
+
+	stat.Atim = unix.NsecToTimespec(file.atime)
+	return file.changedIn
 }
 
-// mayChangeUnseen reports whether a file could change after this scan has read it, and keep its change time.
-func (h *history) mayChangeUnseen(stat *unix.Stat_t) bool {
+// mayChangeUndetected reports whether a file could change after this scan has read it, and keep the same ctime.
+func (h *history) mayChangeUndetected(stat *unix.Stat_t) bool {
 	if h.mapped[stat.Ino] {
 		return true
 	}
-	// Linux sets the time at a page's first write through a mapping, and not at the later writes. So a file that has
-	// changed since the mappings were listed may be mapped by now. Our gVisor sets the time when the mapping ends.
+	// Linux updates the ctime at the first write to a mapped page, but not at later writes. So any file that has changed
+	// since the mappings were listed may be mapped by now. Paddock's build of gVisor updates the ctime on unmapping.
 	since := time.Now()
-	if h.linux {
-		since = h.began
+	if h.inVM {
+		since = h.scanStart
 	}
-	changed := time.Unix(0, stat.Ctim.Nano())
-	return changed.After(since.Add(-tick)) && time.Until(changed) < tick
+	ctime := time.Unix(0, stat.Ctim.Nano())
+	return ctime.After(since.Add(-timeGranularity)) && !isInFuture(ctime)
 }
 
-func (h *history) doubt(inode uint64) {
-	if s, known := h.files[inode]; known {
-		s.doubted = true
-		h.files[inode] = s
+// isInFuture reports whether a file's time comes from a clock that has been set back since.
+func isInFuture(t time.Time) bool { return time.Until(t) >= timeGranularity }
+
+func (h *history) markDirty(inode uint64) {
+	if file, known := h.files[inode]; known {
+		file.dirty = true
+		h.files[inode] = file
 	}
 }
 
-// watch comes before a file is read or a directory is listed. Each watch fires once, so the event queue is bounded.
-func (h *history) watch(dir int, name string, stat *unix.Stat_t) {
+// watch arranges for the next change to a file to mark it dirty. Call it before reading the file or listing the
+// directory. Each watch fires only once, which bounds the queue of events.
+func (h *history) watch(dirFD int, name string, stat *unix.Stat_t) {
 	const events = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB |
 		unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MOVE_SELF
 	const options = unix.IN_ONESHOT | unix.IN_DONT_FOLLOW | unix.IN_EXCL_UNLINK
-	id, err := unix.InotifyAddWatch(h.inotify, within(dir, name), events|options)
+	descriptor, err := unix.InotifyAddWatch(h.inotifyFD, pathAt(dirFD, name), events|options)
 	if err == nil {
-		h.watches[int32(id)] = stat.Ino
+		h.watches[int32(descriptor)] = stat.Ino
 	}
-	if h.linux {
-		return // Linux limits the watches, but there the times do change
+
+	// Linux limits the number of watches, so a failure is normal there. It is also harmless, since Linux updates ctimes.
+	if h.inVM {
+		return
 	}
-	// The watch misses a change that came just before it. A regular file's times are checked after it has been read.
-	now := *stat
-	if err == nil && stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		err = unix.Fstatat(dir, name, &now, unix.AT_SYMLINK_NOFOLLOW)
-	}
-	if err != nil || now.Ino != stat.Ino || now.Ctim != stat.Ctim {
-		h.doubt(stat.Ino)
+	// A watch misses a change between the stat and its creation. The scan checks a regular file again after reading it,
+	// so only the other types need to be checked here.
+	if err != nil || (!isRegular(stat) && hasChangedSince(dirFD, name, stat)) {
+		h.markDirty(stat.Ino)
 	}
 }
 
-func (h *history) doubtWritten() {
+func hasChangedSince(dirFD int, name string, before *unix.Stat_t) bool {
+	var now unix.Stat_t
+	return lstatAt(dirFD, name, &now) != nil || now.Ino != before.Ino || now.Ctim != before.Ctim
+}
+
+// processWatchEvents marks each file whose watch has fired as dirty.
+func (h *history) processWatchEvents() {
+	// These are the offsets of wd and len in a struct inotify_event.
+	const descriptorOffset, nameLengthOffset = 0, 12
 	buffer := make([]byte, 16<<10)
 	for {
-		n, _ := unix.Read(h.inotify, buffer)
+		n, _ := unix.Read(h.inotifyFD, buffer)
 		if n <= 0 {
 			return
 		}
-		for event := buffer[:n]; len(event) >= unix.SizeofInotifyEvent; {
-			id := int32(binary.NativeEndian.Uint32(event))
-			h.doubt(h.watches[id])
-			delete(h.watches, id)
-			event = event[unix.SizeofInotifyEvent+binary.NativeEndian.Uint32(event[12:]):]
+		for events := buffer[:n]; len(events) >= unix.SizeofInotifyEvent; {
+			descriptor := int32(binary.NativeEndian.Uint32(events[descriptorOffset:]))
+			h.markDirty(h.watches[descriptor])
+			delete(h.watches, descriptor)
+
+			nameLength := binary.NativeEndian.Uint32(events[nameLengthOffset:])
+			events = events[unix.SizeofInotifyEvent+nameLength:]
 		}
 	}
 }

@@ -7,50 +7,51 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LastWrite returns the latest change time of any file in the layer.
+// LastWrite walks the layer, and returns the latest ctime of any file in it.
 func (l *Layer) LastWrite(ctx context.Context) (time.Time, error) {
-	w := &changeWalk{buffer: make([]byte, 32<<10)}
-	err := w.visit(ctx, l.root, ".")
+	w := &lastWriteWalker{buffer: make([]byte, 32<<10)}
+	err := w.visit(ctx, l.rootFD, ".")
 	return time.Unix(0, w.latest), err
 }
 
-type changeWalk struct {
+type lastWriteWalker struct {
 	buffer []byte
+	// latest is in nanoseconds since 1970.
 	latest int64
 }
 
-func (w *changeWalk) visit(ctx context.Context, parent int, name string) error {
+func (w *lastWriteWalker) visit(ctx context.Context, parentFD int, name string) error {
 	var stat unix.Stat_t
-	if err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return w.failed(err)
+	if err := lstatAt(parentFD, name, &stat); err != nil {
+		return w.handleError(err)
 	}
-	// A time in the future was set by a clock that has been corrected since.
-	if changed := stat.Ctim.Nano(); changed > w.latest && time.Until(time.Unix(0, changed)) < tick {
-		w.latest = changed
+	if ctime := stat.Ctim.Nano(); ctime > w.latest && !isInFuture(time.Unix(0, ctime)) {
+		w.latest = ctime
 	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+	if !isDir(&stat) {
 		return nil
 	}
-	dir, err := openDir(parent, name)
+
+	dirFD, err := openDirAt(parentFD, name)
 	if err != nil {
-		return w.failed(err)
+		return w.handleError(err)
 	}
-	defer unix.Close(dir)
-	names, err := list(dir, w.buffer)
+	defer unix.Close(dirFD)
+	children, err := readDirNames(dirFD, w.buffer)
 	if err != nil {
-		return w.failed(err)
+		return w.handleError(err)
 	}
-	for _, name := range names {
-		if err := w.visit(ctx, dir, name); err != nil {
+	for _, child := range children {
+		if err := w.visit(ctx, dirFD, child); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// failed counts a name that has gone during the walk as a change at this moment, and passes on any other error.
-func (w *changeWalk) failed(err error) error {
-	if !gone(err) {
+// handleError counts a name that has disappeared during the walk as a write at this moment. It returns any other error.
+func (w *lastWriteWalker) handleError(err error) error {
+	if !isGone(err) {
 		return err
 	}
 	w.latest = time.Now().UnixNano()

@@ -1,303 +1,231 @@
 package overlay
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"hash/maphash"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-run/paddock/internal/guest/rootfs"
-	"github.com/paddock-run/paddock/internal/sys/sparse"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
+// Even in a frozen guest a file can change while it is read: a system call may outlast the freeze, or root may have
+// moved a process out of the frozen cgroup.
 const (
-	overlayPrefix = "trusted.overlay."
-	// In a frozen guest, a file changes while it is read only under a system call that outlasts the freeze, or a
-	// process that root has moved out of its cgroup. Such a file gets this many tries, if it is no larger than this.
-	tries, retrySize = 3, 64 << 20
+	// maxUnstableAttempts is how many times a changing file is read, before it is sent marked as unstable.
+	maxUnstableAttempts = 3
+	// maxRetrySize is the largest file that is read again because it has changed.
+	maxRetrySize = 64 << 20
+	// maxAttempts is how many times a name that keeps being replaced is tried, before it is left out.
+	maxAttempts = 30
 )
 
-// scanner is one walk of the layer.
+// scanner is the state of one walk of the layer.
 type scanner struct {
 	out     *layerstream.Writer
 	history *history
-	base    pastScan
-	// recording is set in a first pass, and first in the last pass that follows it.
-	recording, first *firstPass
-	// sent has the files with several names whose first has been written.
-	sent   map[uint64]bool
-	buffer []byte
-	tally  tally
-	// differs is set once a file is not as the base found it.
-	differs bool
+	base    completedScan
+	// recording is set if this scan is a first pass.
+	recording *passRecord
+	// firstPass is set if this scan is a last pass, and the record of its first pass is available.
+	firstPass *passRecord
+	// sentHardLinks has the hard-linked inodes whose content is already in this stream.
+	sentHardLinks map[uint64]bool
+	buffer        []byte
+	totals        scanTotals
+	// foundChange is set once a file has differed from the base.
+	foundChange bool
 }
 
-// scan writes every name, and the rest of each entry that has changed since the scan base. It reports whether the
-// layer is exactly as the base found it. In that case the stream is of one instant even if the guest is running:
-// each file was unchanged when it was visited, and so all of them were when the scan began.
+// scan writes every name in the layer, with the metadata and the content of each file that has changed since the scan
+// baseID.
+//
+// It reports whether the layer is exactly as the base found it. In that case the stream is consistent even if the guest
+// is running: each file was unchanged when it was visited, so all of them were unchanged when the scan began.
 func (l *Layer) scan(
-	ctx context.Context, out *layerstream.Writer, id, base string, pass guestapi.Pass,
+	ctx context.Context, out *layerstream.Writer, id, baseID string, pass guestapi.Pass,
 ) (unchanged bool, err error) {
-	s := &scanner{out: out, history: &l.history, sent: map[uint64]bool{}, buffer: make([]byte, blockSize)}
-	if pass == guestapi.LastPass && l.first != nil && l.first.id == id {
-		s.first = l.first
+	s := &scanner{out: out, history: &l.history, sentHardLinks: map[uint64]bool{}, buffer: make([]byte, blockSize)}
+	if pass == guestapi.LastPass && l.firstPass != nil && l.firstPass.id == id {
+		s.firstPass = l.firstPass
 	}
-	l.first = nil
-	s.base, err = l.history.begin(l.root, base)
+	l.firstPass = nil
+
+	s.base, err = l.history.beginScan(l.rootFD, baseID)
 	if err != nil {
 		return false, err
 	}
 	if pass == guestapi.FirstPass {
-		s.recording = newFirstPass(id, l.history.now)
+		s.recording = newPassRecord(id, l.history.current)
 	}
-	if s.first != nil {
-		s.first.dropDisturbed(&l.history, l.root)
+	if s.firstPass != nil {
+		s.firstPass.invalidateSubtrees(&l.history, l.rootFD)
 	}
-	if err := s.visit(ctx, directory{fd: l.root}, ".", ""); err != nil {
+
+	if err := s.visit(ctx, location{dirFD: l.rootFD, name: "."}); err != nil {
 		return false, err
 	}
-	l.history.finish(id, s.tally.names)
-	if s.first == nil {
+
+	l.history.completeScan(id, s.totals.namesHash)
+	if s.firstPass == nil { // A last pass may have skipped whole subtrees.
 		l.history.forgetUnseen()
 	}
-	l.first = s.recording
-	return !s.differs && s.tally.names == s.base.names, nil
+	l.firstPass = s.recording
+	return !s.foundChange && s.totals.namesHash == s.base.namesHash, nil
 }
 
-// directory is one that is being walked.
-type directory struct {
-	fd    int
-	inode uint64
+// location is a name in an open directory of the layer.
+type location struct {
+	dirFD    int
+	dirInode uint64
+	name     string
+	// path is relative to the layer's root, whose own path is empty.
+	path string
 }
 
-func (s *scanner) visit(ctx context.Context, dir directory, name, path string) error {
+// visit writes an entry and, if it is a directory, everything below it.
+func (s *scanner) visit(ctx context.Context, at location) error {
 	start := s.out.Offset()
-	before := s.tally
-	enter, err := s.entry(ctx, dir, name, path)
-	switch {
-	case gone(err):
-		return nil
-	case err != nil:
-		return &fs.PathError{Op: "read", Path: "/" + path, Err: err}
-	case enter == 0:
+	totalsBefore := s.totals
+	dirInode, err := s.writeEntry(ctx, at)
+	if isGone(err) {
 		return nil
 	}
-	if err := s.descend(ctx, dir.fd, name, path, enter); err != nil {
+	if err != nil {
+		return &fs.PathError{Op: "read", Path: "/" + at.path, Err: err}
+	}
+	if dirInode == 0 {
+		return nil
+	}
+
+	if err := s.visitChildren(ctx, at, dirInode); err != nil {
 		return err
 	}
-	s.recordSubtree(enter, path, start, before)
+	s.recordSubtree(dirInode, at.path, start, totalsBefore)
 	return nil
 }
 
-func (s *scanner) descend(ctx context.Context, parent int, name, path string, inode uint64) error {
-	dir, err := openDir(parent, name)
-	var names []string
-	if err == nil {
-		defer unix.Close(dir)
-		names, err = list(dir, s.buffer)
+func (s *scanner) visitChildren(ctx context.Context, at location, inode uint64) error {
+	fd, err := openDirAt(at.dirFD, at.name)
+	if isGone(err) {
+		return ctx.Err()
 	}
-	if err != nil && !gone(err) {
-		return &fs.PathError{Op: "list", Path: "/" + path, Err: err}
+	if err != nil {
+		return &fs.PathError{Op: "list", Path: "/" + at.path, Err: err}
+	}
+	defer unix.Close(fd)
+
+	names, err := readDirNames(fd, s.buffer)
+	if err != nil && !isGone(err) {
+		return &fs.PathError{Op: "list", Path: "/" + at.path, Err: err}
 	}
 	for _, name := range names {
-		if err := s.visit(ctx, directory{dir, inode}, name, join(path, name)); err != nil {
+		child := location{dirFD: fd, dirInode: inode, name: name, path: strings.TrimPrefix(at.path+"/"+name, "/")}
+		if err := s.visit(ctx, child); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-// entry writes one name. It starts again if the file is replaced or changed while it is read.
-// enter is the inode of a directory whose names must follow, and else 0.
-func (s *scanner) entry(ctx context.Context, dir directory, name, path string) (enter uint64, err error) {
-	for try := 1; ; try++ {
+// writeEntry writes the frames for one name. It starts again if the file is replaced or changed while it is being read.
+// If the name is a directory whose children must follow, it returns the directory's inode, and otherwise 0.
+func (s *scanner) writeEntry(ctx context.Context, at location) (dirInode uint64, err error) {
+	for attempt := 1; attempt <= maxAttempts; attempt++ {
 		var stat unix.Stat_t
-		if err := unix.Fstatat(dir.fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		if err := lstatAt(at.dirFD, at.name, &stat); err != nil {
 			return 0, err
 		}
-		if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-			if repeated, err := s.repeatSubtree(stat.Ino, path); repeated {
+		if isDir(&stat) {
+			if repeated, err := s.repeatSubtree(stat.Ino, at.path); repeated {
 				return 0, err
 			}
-			enter = stat.Ino
+			dirInode = stat.Ino
 		}
-		s.tally.names += maphash.String(hashSeed, path) ^ maphash.Comparable(hashSeed, stat.Ino)
-		if known, err := s.writeKnown(path, &stat, dir.inode); known {
-			return enter, err
+		s.totals.namesHash += hashPath(at.path) ^ maphash.Comparable(hashSeed, stat.Ino)
+
+		if written, err := s.writeWithoutReading(at, &stat); written {
+			return dirInode, err
 		}
-		// A first pass leaves a changing file to the last pass.
-		mayRetry := s.recording == nil && try < tries && stat.Size <= retrySize
-		if retracted, err := s.writeWhole(ctx, dir.fd, name, path, &stat, mayRetry); !retracted || err != nil {
-			return enter, err
-		}
-		if try >= 10*tries {
-			return 0, nil
+		// A first pass never retries a changing file, since the last pass will read it again anyway.
+		retryIfUnstable := s.recording == nil && attempt < maxUnstableAttempts && stat.Size <= maxRetrySize
+		if retracted, err := s.writeInFull(ctx, at, &stat, retryIfUnstable); !retracted || err != nil {
+			return dirInode, err
 		}
 	}
+	return 0, nil
 }
 
-// writeKnown writes a name whose file need not be read, and reports false for any other.
-func (s *scanner) writeKnown(path string, stat *unix.Stat_t, parent uint64) (known bool, err error) {
+// writeWithoutReading writes the frame for a whiteout, or for a file that the host already has. For any other file it
+// writes nothing and reports false.
+func (s *scanner) writeWithoutReading(at location, stat *unix.Stat_t) (written bool, err error) {
 	if isWhiteout(stat) {
-		return true, s.out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte(path), Removed: true})
+		return true, s.out.Entry(layerstream.Entry, &snapshotpb.Entry{Path: []byte(at.path), Removed: true})
 	}
-	changed := s.history.observe(stat, parent)
-	if isLinked(stat) {
-		s.tally.linked++
-		if changed > s.base.number {
-			s.tally.changedLinked++
+
+	changedIn := s.history.observe(stat, at.dirInode)
+	changedSinceBase := changedIn > s.base.number
+	if isHardLinked(stat) {
+		s.totals.hardLinks++
+		if changedSinceBase {
+			s.totals.changedHardLinks++
 		}
 	}
-	if changed <= s.base.number || s.sent[stat.Ino] {
-		return true, s.out.Entry(layerstream.Same, &snapshotpb.Entry{Path: []byte(path), Inode: stat.Ino})
+	if !changedSinceBase || s.sentHardLinks[stat.Ino] {
+		return true, s.out.Entry(layerstream.Same, &snapshotpb.Entry{Path: []byte(at.path), Inode: stat.Ino})
 	}
-	s.differs = true
-	frames, known := s.sentByFirstPass(stat.Ino, path, changed)
-	if !known {
+
+	s.foundChange = true
+	frames, found := s.findInFirstPass(stat.Ino, at.path, changedIn)
+	if !found {
 		return false, nil
 	}
-	if isLinked(stat) {
-		s.sent[stat.Ino] = true
+	if isHardLinked(stat) {
+		s.sentHardLinks[stat.Ino] = true
 	}
 	return true, s.out.Repeat(frames)
 }
 
-func isLinked(stat *unix.Stat_t) bool { return stat.Nlink > 1 && stat.Mode&unix.S_IFMT != unix.S_IFDIR }
-
-// writeWhole writes an entry with its content. It retracts the entry if the name no longer leads to that file, or, with
-// mayRetry, if the file has changed meanwhile.
-func (s *scanner) writeWhole(
-	ctx context.Context, dir int, name, path string, stat *unix.Stat_t, mayRetry bool,
+// writeInFull writes an entry with its metadata and its content. It retracts the entry if the name no longer leads to
+// that file or, with retryIfUnstable, if the file has changed meanwhile.
+func (s *scanner) writeInFull(
+	ctx context.Context, at location, stat *unix.Stat_t, retryIfUnstable bool,
 ) (retracted bool, err error) {
-	s.history.watch(dir, name, stat)
-	e, err := s.describe(dir, name, path, stat)
+	s.history.watch(at.dirFD, at.name, stat)
+	entry, err := s.readMetadata(at, stat)
 	if err != nil {
-		s.history.doubt(stat.Ino)
+		s.history.markDirty(stat.Ino)
 		return false, err
 	}
+
 	start := s.out.Offset()
-	settled := true
-	err = s.out.Entry(layerstream.Entry, e)
-	if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
-		settled, err = s.content(ctx, dir, name, stat)
+	if err := s.out.Entry(layerstream.Entry, entry); err != nil {
+		return false, err
 	}
-	if !settled {
-		s.history.doubt(stat.Ino)
+	stable := true
+	if isRegular(stat) {
+		stable, err = s.writeContent(ctx, at, stat)
 	}
-	switch {
-	case gone(err) || err == nil && !settled && mayRetry:
+	if !stable {
+		s.history.markDirty(stat.Ino)
+	}
+	if err != nil && !isGone(err) {
+		return false, err
+	}
+	if isGone(err) || (!stable && retryIfUnstable) {
 		return true, s.out.Frame(layerstream.Retract, nil)
-	case err != nil:
-		return false, err
-	case settled:
-		s.recordEntry(stat.Ino, path, start)
-	default:
-		err = s.out.Frame(layerstream.Unstable, nil)
 	}
-	if e.GetLinked() {
-		s.sent[stat.Ino] = true
-	}
-	return false, err
-}
 
-func (s *scanner) describe(dir int, name, path string, stat *unix.Stat_t) (*snapshotpb.Entry, error) {
-	e := &snapshotpb.Entry{
-		Path: []byte(path), Mode: stat.Mode, Uid: stat.Uid, Gid: stat.Gid, Modified: nanos(stat.Mtim), Accessed: nanos(stat.Atim),
-		Device: stat.Rdev, Inode: stat.Ino, Linked: isLinked(stat),
-		Managed: rootfs.Managed("/"+path, stat),
+	if entry.GetLinked() {
+		s.sentHardLinks[stat.Ino] = true
 	}
-	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
-		n, err := unix.Readlinkat(dir, name, s.buffer)
-		if errors.Is(err, unix.EINVAL) {
-			return nil, unix.ENOENT // no longer a link
-		} else if err != nil {
-			return nil, err
-		}
-		e.Target = bytes.Clone(s.buffer[:n])
+	if !stable {
+		return false, s.out.Frame(layerstream.Unstable, nil)
 	}
-	const largest = 64 << 10 // of a list of attributes, and of a value
-	n, err := unix.Llistxattr(within(dir, name), s.buffer[:largest])
-	if err != nil {
-		return nil, err
-	}
-	for _, attribute := range slices.Sorted(strings.SplitSeq(string(s.buffer[:n]), "\x00")) {
-		if attribute == "" {
-			continue
-		}
-		switch n, err := unix.Lgetxattr(within(dir, name), attribute, s.buffer[:largest]); {
-		case errors.Is(err, unix.ENODATA):
-		case err != nil:
-			return nil, err
-		case attribute == overlayPrefix+"opaque":
-			e.Opaque = path != "" && string(s.buffer[:n]) == "y"
-		case !strings.HasPrefix(attribute, overlayPrefix):
-			e.Attributes = append(e.Attributes, &snapshotpb.Attribute{Name: []byte(attribute), Value: bytes.Clone(s.buffer[:n])})
-		}
-	}
-	return e, nil
-}
-
-// nanos allows for gVisor, which gives the fraction of a time before 1970 as a negative number of 32 bits.
-func nanos(t unix.Timespec) int64 { return t.Sec*1e9 + int64(int32(t.Nsec)) }
-
-// content writes a file's, and reports whether it stood still meanwhile.
-func (s *scanner) content(ctx context.Context, dir int, name string, stat *unix.Stat_t) (settled bool, err error) {
-	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false, err
-	}
-	defer unix.Close(fd)
-	dense := stat.Size // up to here there is no hole to look for
-	// Linux sets a file's times before a write, so one may still be under way. A search for holes waits for its end.
-	if stat.Blocks*512 < stat.Size || s.history.linux {
-		dense = 0
-	}
-	for offset := int64(0); offset < stat.Size; {
-		if offset >= dense {
-			var start int64
-			start, dense = sparse.NextData(fd, offset, stat.Size)
-			if start > offset {
-				if err := s.out.Hole(start - offset); err != nil {
-					return false, err
-				}
-				offset = start
-				settled = start == stat.Size
-				continue
-			}
-		}
-		n, _ := unix.Pread(fd, s.buffer[:min(int64(len(s.buffer)), dense-offset)], offset)
-		if n <= 0 {
-			break // it has shrunk, or is no longer a file, as the times will show
-		}
-		var err error
-		if stat.Size > blockSize {
-			err = s.writeBlock(blockKey{stat.Ino, offset}, s.buffer[:n])
-		} else {
-			err = s.out.Content(offset, s.buffer[:n])
-		}
-		if err := errors.Join(err, ctx.Err()); err != nil {
-			return false, err
-		}
-		offset += int64(n)
-		if offset%(1<<30) == 0 {
-			_ = s.out.Flush() // a long hole fills no buffer, and the host must see progress
-		}
-		settled = offset == stat.Size
-	}
-	var after unix.Stat_t
-	if err := unix.Fstat(fd, &after); err != nil {
-		return false, err
-	}
-	if after.Ino != stat.Ino {
-		return false, unix.ENOENT
-	}
-	return (settled || stat.Size == 0) && after.Ctim == stat.Ctim && after.Size == stat.Size, nil
+	s.recordEntry(stat.Ino, at.path, start)
+	return false, nil
 }

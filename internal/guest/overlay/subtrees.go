@@ -1,94 +1,103 @@
 package overlay
 
 import (
-	"hash/maphash"
+	"maps"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/guest/process"
-	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
 
-// Under gVisor, where a system call is slow, a last pass skips the directories below which nothing has happened
-// since the first pass. It knows which those are from the history's watches. Under Linux the number of watches is
-// limited and an overlay does not always pass on events, so there a last pass looks at every name.
+// Under gVisor, where system calls are slow, a last pass skips each directory below which nothing has happened since
+// the first pass. It knows which directories those are from the history's watches. Linux limits the number of watches,
+// and its overlay does not always pass events on, so in a microVM a last pass visits every name.
 
-// tally adds up what a scan has met, so that the difference between two tallies describes a subtree.
-type tally struct {
-	// names is the sum of a hash of each path with its inode.
-	names uint64
-	// linked counts the names of files that have several. changedLinked counts those that are not as in the base.
-	linked, changedLinked int
+// scanTotals accumulates what a scan has visited. The difference between two values describes what came in between.
+type scanTotals struct {
+	// namesHash is the sum of a hash of each path with its inode.
+	namesHash uint64
+	// hardLinks counts the names of hard-linked files.
+	hardLinks int
+	// changedHardLinks counts the names of hard-linked files that have changed since the base.
+	changedHardLinks int
 }
 
-// sentSubtree is a directory with all that it holds, as a first pass sent it.
+// sentSubtree is a directory and everything below it, as a first pass sent it.
 type sentSubtree struct {
 	sentEntry
 
-	names    uint64
-	hasLinks bool
+	namesHash    uint64
+	hasHardLinks bool
 }
 
-// recordSubtree notes a directory whose frames begin at start. before is the scan's tally at that point.
-func (s *scanner) recordSubtree(inode uint64, path string, start int64, before tally) {
-	// Only the first name of a changed file has its content, so such frames depend on the rest of the stream.
-	if s.recording == nil || s.history.linux || s.tally.changedLinked > before.changedLinked {
+// recordSubtree records, in a first pass, that the frames from start onward are a whole directory. before is the scan's
+// totals at start.
+func (s *scanner) recordSubtree(inode uint64, path string, start int64, before scanTotals) {
+	if s.recording == nil || s.history.inVM {
+		return
+	}
+	// A changed file's content is sent only with its first name, so these frames depend on the rest of the stream.
+	if s.totals.changedHardLinks > before.changedHardLinks {
 		return
 	}
 	s.recording.subtrees[inode] = sentSubtree{
-		sentEntry: sentEntry{maphash.String(hashSeed, path), layerstream.Range{Start: start, End: s.out.Offset()}},
-		names:     s.tally.names - before.names,
-		hasLinks:  s.tally.linked > before.linked,
+		sentEntry:    sentEntry{pathHash: hashPath(path), frames: s.framesSince(start)},
+		namesHash:    s.totals.namesHash - before.namesHash,
+		hasHardLinks: s.totals.hardLinks > before.hardLinks,
 	}
 }
 
-// repeatSubtree writes a whole directory as the first pass sent it, and reports false if that may be out of date.
+// repeatSubtree refers to the first pass for a whole directory. It reports false, and writes nothing, if that is not
+// possible.
 func (s *scanner) repeatSubtree(inode uint64, path string) (repeated bool, err error) {
-	if s.first == nil {
+	if s.firstPass == nil {
 		return false, nil
 	}
-	sent, ok := s.first.subtrees[inode]
-	if !ok || sent.pathHash != maphash.String(hashSeed, path) {
+	sent, ok := s.firstPass.subtrees[inode]
+	if !ok || sent.pathHash != hashPath(path) {
 		return false, nil
 	}
-	s.tally.names += sent.names
+	s.totals.namesHash += sent.namesHash
 	return true, s.out.Repeat(sent.frames)
 }
 
-// dropDisturbed forgets each subtree in which a file may have changed. The guest must be frozen.
-func (p *firstPass) dropDisturbed(h *history, root int) {
+// invalidateSubtrees forgets each subtree in which a file may have changed. The guest must be frozen.
+func (p *passRecord) invalidateSubtrees(h *history, rootFD int) {
 	if len(p.subtrees) == 0 {
 		return
 	}
-	// A write through a mapping that has ended raises no event until the file is closed.
-	open := openIn(root)
-	dropped := map[uint64]bool{}
-	linkDisturbed := false
-	for inode, s := range h.files {
-		if !s.doubted && !h.mapped[inode] && !open[inode] {
+	// Open files are suspect too. A write through a mapping that has been unmapped raises no event until the file is
+	// closed.
+	open := openInodes(rootFD)
+
+	invalidated := map[uint64]bool{}
+	hardLinkChanged := false
+	for inode, file := range h.files {
+		if !file.dirty && !h.mapped[inode] && !open[inode] {
 			continue
 		}
-		linkDisturbed = linkDisturbed || s.linked
-		for ; inode != 0 && !dropped[inode]; inode = h.files[inode].parent {
-			dropped[inode] = true
-			delete(p.subtrees, inode)
+		if file.hardLinked {
+			hardLinkChanged = true
+		}
+		for ancestor := inode; ancestor != 0 && !invalidated[ancestor]; ancestor = h.files[ancestor].parent {
+			invalidated[ancestor] = true
+			delete(p.subtrees, ancestor)
 		}
 	}
-	// The history has only one of the directories that a file with several names is in.
-	for inode, sent := range p.subtrees {
-		if linkDisturbed && sent.hasLinks {
-			delete(p.subtrees, inode)
-		}
+
+	// The history knows only one of the directories that a hard-linked file is in, so any with hard links may be affected.
+	if hardLinkChanged {
+		maps.DeleteFunc(p.subtrees, func(_ uint64, sent sentSubtree) bool { return sent.hasHardLinks })
 	}
 }
 
-// openIn returns the inodes of the layer's files that a process has open. It may name others too.
-func openIn(root int) map[uint64]bool {
+// openInodes returns the inodes of the files in the layer that a process has open. It may include other inodes too.
+func openInodes(rootFD int) map[uint64]bool {
 	open := map[uint64]bool{}
 	for path, inode := range process.OpenFiles() {
 		open[inode] = true
 		var stat unix.Stat_t
-		if unix.Fstatat(root, "."+path, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
+		if lstatAt(rootFD, "."+path, &stat) == nil {
 			open[stat.Ino] = true
 		}
 	}

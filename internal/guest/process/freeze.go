@@ -2,13 +2,18 @@ package process
 
 import (
 	"context"
-	"errors"
 	"os"
 	"strings"
 	"time"
 )
 
-// Freeze stops the user's processes where they are. They cannot tell.
+const (
+	freezeTimeout      = 2 * time.Second
+	freezePollInterval = 200 * time.Microsecond
+)
+
+// Freeze suspends the user's processes with the cgroup freezer, which they cannot detect. They stay frozen until Thaw,
+// even if Freeze returns an error.
 func (t *Table) Freeze(ctx context.Context) error {
 	t.mu.Lock()
 	if t.thawed == nil {
@@ -18,16 +23,26 @@ func (t *Table) Freeze(ctx context.Context) error {
 	if err := os.WriteFile(t.dir+"/cgroup.freeze", []byte("1"), 0); err != nil {
 		return err
 	}
-	// A process may be in a system call that takes its time. A checkpoint stops that one too.
-	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(200 * time.Microsecond) {
-		if events, err := os.ReadFile(t.dir + "/cgroup.events"); err != nil || ctx.Err() != nil || strings.Contains(string(events), "frozen 1") {
-			return errors.Join(err, ctx.Err())
+
+	deadline := time.Now().Add(freezeTimeout)
+	for time.Now().Before(deadline) {
+		events, err := os.ReadFile(t.dir + "/cgroup.events")
+		if err != nil {
+			return err
 		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if strings.Contains(string(events), "frozen 1") {
+			return nil
+		}
+		time.Sleep(freezePollInterval)
 	}
+	// Some process is still in a slow system call. That is not an error, since a checkpoint stops that process too.
 	return nil
 }
 
-// Thaw lets them go on.
+// Thaw resumes the user's processes. It does nothing if they are not frozen.
 func (t *Table) Thaw() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -42,11 +57,14 @@ func (t *Table) Thaw() error {
 	return nil
 }
 
-// lockThawed is for a fork, which into a frozen cgroup would stop the agent too.
-func (t *Table) lockThawed() {
-	for t.mu.Lock(); t.thawed != nil; t.mu.Lock() {
+// lockWhenThawed waits until the processes are not frozen, and returns with t.mu locked. Forking into a frozen cgroup
+// would block the guest agent too.
+func (t *Table) lockWhenThawed() {
+	t.mu.Lock()
+	for t.thawed != nil {
 		thawed := t.thawed
 		t.mu.Unlock()
 		<-thawed
+		t.mu.Lock()
 	}
 }

@@ -12,131 +12,106 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Info describes a live process.
-type Info struct {
-	Parent int
-	UID    uint32
-	// Argv is never empty.
-	Argv []string
-	// Tree is the name of the tree that holds the process, if any.
-	Tree string
-}
+const (
+	agentPID = 1
+	// kthreaddPID is the parent of all kernel threads on Linux. gVisor has no kernel threads.
+	kthreaddPID = 2
+	// clockTick is the unit of the CPU times in /proc.
+	clockTick = 10 * time.Millisecond
+	// maxCmdline is how many bytes of a command line Inspect returns.
+	maxCmdline = 1024
+)
 
-// hasKernelThreads is true of Linux, where the second process is the parent of them all.
-var hasKernelThreads = sync.OnceValue(func() bool { return isKernelThread(2) })
+// VolumeServerPID is the guest agent's second process, if it has started one to serve volumes. PIDs leaves it out.
+var VolumeServerPID atomic.Int64
+
+var hasKernelThreads = sync.OnceValue(func() bool { return isKernelThread(kthreaddPID) })
 
 func isKernelThread(pid int) bool {
-	const flag = 0x200000 // PF_KTHREAD
+	const pfKthread = 0x200000
 	fields := statFields(pid)
-	if len(fields) < 7 {
+	if len(fields) <= statFlags {
 		return false
 	}
-	flags, _ := strconv.ParseUint(fields[6], 10, 64)
-	return flags&flag != 0
+	flags, _ := strconv.ParseUint(fields[statFlags], 10, 64)
+	return flags&pfKthread != 0
 }
 
-// statFields are those that follow the name.
-func statFields(pid int) []string {
-	stat := read(pid, "stat")
-	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-}
-
-// statusOf has the first value of each line, by its label.
-func statusOf(pid int) map[string]string {
-	status := map[string]string{}
-	for line := range strings.Lines(read(pid, "status")) {
-		if fields := strings.Fields(line); len(fields) >= 2 {
-			status[fields[0]] = fields[1]
-		}
-	}
-	return status
-}
-
-// Helper is a second process of the agent's, if it has one.
-var Helper atomic.Int64
-
-// PIDs lists every process but the agent's and the kernel's own, in order.
+// PIDs lists the user's processes in ascending order: every process except the guest agent's and the kernel's threads.
 func PIDs() ([]int, error) {
 	entries, err := os.ReadDir("/proc")
-	var pids []int
-	var known []string // which spares a look at each
+
+	// Reading this one list saves reading the stat file of nearly every kernel thread.
+	var knownKernelThreads []string
 	if hasKernelThreads() {
-		known = strings.Fields(read(2, "task/2/children"))
+		knownKernelThreads = strings.Fields(readProc(kthreaddPID, "task/2/children"))
 	}
+
+	var pids []int
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 && int64(pid) != Helper.Load() && !slices.Contains(known, entry.Name()) && (!hasKernelThreads() || !isKernelThread(pid)) {
-			pids = append(pids, pid)
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == agentPID || int64(pid) == VolumeServerPID.Load() {
+			continue
 		}
+		if hasKernelThreads() && (slices.Contains(knownKernelThreads, entry.Name()) || isKernelThread(pid)) {
+			continue
+		}
+		pids = append(pids, pid)
 	}
 	slices.Sort(pids)
 	return pids, err
 }
 
-// read returns "" for a process that has gone.
-func read(pid int, file string) string {
-	content, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/" + file)
-	return string(content)
+// Info describes a running process.
+type Info struct {
+	Parent int
+	UID    uint32
+	// Argv is never empty. If the process has no command line, it holds the program's name.
+	Argv []string
+	// Tree is the name of the Tree that the process belongs to, or "".
+	Tree string
 }
 
-// listNumbers lists a directory of a process whose names are numbers, such as "fd" or "task".
-func listNumbers(pid int, dir string) []int {
-	entries, _ := os.ReadDir("/proc/" + strconv.Itoa(pid) + "/" + dir)
-	numbers := make([]int, 0, len(entries))
-	for _, entry := range entries {
-		if number, err := strconv.Atoi(entry.Name()); err == nil {
-			numbers = append(numbers, number)
-		}
+// Inspect describes a process, or reports false if it has exited.
+func Inspect(pid int) (Info, bool) {
+	status := statusFields(pid)
+	if state := status["State:"]; state == "" || state == "Z" {
+		return Info{}, false
 	}
-	return numbers
-}
+	parent, _ := strconv.Atoi(status["PPid:"])
+	uid, _ := strconv.ParseUint(status["Uid:"], 10, 32)
+	info := Info{Parent: parent, UID: uint32(uid), Argv: []string{status["Name:"]}}
 
-// Resident is the memory that a process holds, in bytes.
-func Resident(pid int) int64 {
-	fields := strings.Fields(read(pid, "statm"))
-	if len(fields) < 2 {
-		return 0
+	if cmdline := strings.TrimRight(readProc(pid, "cmdline"), "\x00"); cmdline != "" {
+		info.Argv = strings.Split(cmdline[:min(len(cmdline), maxCmdline)], "\x00")
 	}
-	pages, _ := strconv.ParseInt(fields[1], 10, 64)
-	return pages * int64(os.Getpagesize())
+	if _, cgroup, ok := strings.Cut(readProc(pid, "cgroup"), "0::/"+userCgroup+"/"); ok {
+		info.Tree, _, _ = strings.Cut(strings.TrimSpace(cgroup), "/")
+	}
+	return info, true
 }
 
-// Catches reports whether a process has a handler for sig.
-func Catches(pid int, sig unix.Signal) bool {
-	caught, _ := strconv.ParseUint(statusOf(pid)["SigCgt:"], 16, 64)
+// HasHandler reports whether a process has installed a handler for the signal.
+func HasHandler(pid int, sig unix.Signal) bool {
+	caught, _ := strconv.ParseUint(statusFields(pid)["SigCgt:"], 16, 64)
 	return caught&(1<<(sig-1)) != 0
 }
 
-// CPUTime adds up that of some processes, and of all that have been reaped.
+// CPUTime returns the total CPU time of the given processes and of every process that has already been reaped.
 func CPUTime(pids []int) time.Duration {
 	var reaped unix.Rusage
 	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &reaped)
 	total := time.Duration(reaped.Utime.Nano() + reaped.Stime.Nano())
+
 	for _, pid := range pids {
-		if fields := statFields(pid); len(fields) >= 15 {
-			for _, field := range fields[11:15] { // utime, stime, cutime and cstime
-				ticks, _ := strconv.Atoi(field)
-				total += time.Duration(ticks) * 10 * time.Millisecond
-			}
+		fields := statFields(pid)
+		if len(fields) <= statChildSystemTime {
+			continue
+		}
+		for _, field := range fields[statUserTime : statChildSystemTime+1] {
+			ticks, _ := strconv.Atoi(field)
+			total += time.Duration(ticks) * clockTick
 		}
 	}
 	return total
-}
-
-// Inspect describes a process, or reports false if it has ended.
-func Inspect(pid int) (Info, bool) {
-	status := statusOf(pid)
-	if state := status["State:"]; state == "" || state == "Z" {
-		return Info{}, false
-	}
-	info := Info{Argv: []string{status["Name:"]}}
-	info.Parent, _ = strconv.Atoi(status["PPid:"])
-	uid, _ := strconv.ParseUint(status["Uid:"], 10, 32)
-	info.UID = uint32(uid)
-	if line := strings.TrimRight(read(pid, "cmdline"), "\x00"); line != "" {
-		info.Argv = strings.Split(line[:min(len(line), 1024)], "\x00")
-	}
-	if _, tree, ok := strings.Cut(read(pid, "cgroup"), "0::/"+work+"/"); ok {
-		info.Tree, _, _ = strings.Cut(strings.TrimSpace(tree), "/")
-	}
-	return info, true
 }

@@ -1,7 +1,9 @@
-// Package process starts, finds, kills and reaps the guest's processes.
+// Package process starts, inspects, limits, freezes, kills and reaps the processes in a sandbox. It runs in the guest
+// agent, and works through /proc and the guest's own cgroups.
 package process
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,99 +15,120 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// work is the cgroup of all the user's processes. The agent stays outside it,
-// so it keeps answering when they have used up their limit.
-const work = "work"
+// userCgroup is the cgroup that contains all of the user's processes. The guest agent stays outside it, so that it
+// keeps answering when they have reached a limit or are frozen.
+const userCgroup = "work"
 
-// Table is the parent of every process. Being PID 1, it must reap them all, so
-// nothing else in the agent may wait for a child.
+// Table starts processes and reaps them. The guest agent is PID 1, so the table must reap every child, orphans
+// included. Nothing else in the guest agent may wait for a child, which rules out package os/exec.
 type Table struct {
+	// dir is the directory of userCgroup.
 	dir string
-	// memory is the limit, where the guest's own kernel enforces one.
-	memory *atomic.Int64
+	// memoryLimit is nil under gVisor, which has no memory controller.
+	memoryLimit *atomic.Int64
 
-	mu      sync.Mutex
-	waiting map[int]chan<- unix.WaitStatus
-	// thawed is nil unless the processes are frozen, and closes when they no longer are.
+	mu sync.Mutex
+	// waiters has the channel for the wait status of each running tree's first process, by PID.
+	waiters map[int]chan<- unix.WaitStatus
+	// thawed is nil unless the processes are frozen. Thaw closes it.
 	thawed chan struct{}
 }
 
-// NewTable starts reaping, and makes its cgroups under cgroupDir.
-// ownKernel says that it is Linux, which has a memory controller.
-func NewTable(cgroupDir string, ownKernel bool) (*Table, error) {
-	t := &Table{dir: cgroupDir + "/" + work, waiting: map[int]chan<- unix.WaitStatus{}}
-	if err := os.WriteFile(cgroupDir+"/cgroup.subtree_control", []byte("+pids"), 0); err != nil {
-		return nil, fmt.Errorf("enable the pids controller: %w", err)
+// NewTable creates the user's cgroup under cgroupDir, and starts reaping children. inVM says that the guest is a
+// microVM, whose Linux kernel has a memory controller.
+func NewTable(cgroupDir string, inVM bool) (*Table, error) {
+	t := &Table{dir: cgroupDir + "/" + userCgroup, waiters: map[int]chan<- unix.WaitStatus{}}
+	if err := enableController(cgroupDir, "pids"); err != nil {
+		return nil, err
 	}
 	if err := os.Mkdir(t.dir, 0o755); err != nil {
 		return nil, err
 	}
-	if ownKernel {
-		t.memory = new(atomic.Int64)
-		// Each tree too, since that is where a kill is counted.
+	if inVM {
+		t.memoryLimit = new(atomic.Int64)
+		// Each tree needs the controller too, so that an OOM kill can be traced to its command.
 		for _, dir := range []string{cgroupDir, t.dir} {
-			if err := os.WriteFile(dir+"/cgroup.subtree_control", []byte("+memory"), 0); err != nil {
-				return nil, fmt.Errorf("enable the memory controller: %w", err)
+			if err := enableController(dir, "memory"); err != nil {
+				return nil, err
 			}
 		}
 	}
-	ended := make(chan os.Signal, 1)
-	signal.Notify(ended, unix.SIGCHLD)
+
+	childExited := make(chan os.Signal, 1)
+	signal.Notify(childExited, unix.SIGCHLD)
 	go func() {
-		for range ended {
+		for range childExited {
 			t.reap()
 		}
 	}()
 	return t, nil
 }
 
-// Limit bounds the user's processes and threads.
-func (t *Table) Limit(n int) error {
-	return os.WriteFile(t.dir+"/pids.max", []byte(strconv.Itoa(n)), 0)
+// enableController makes a controller available to the children of a cgroup.
+func enableController(dir, controller string) error {
+	if err := os.WriteFile(dir+"/cgroup.subtree_control", []byte("+"+controller), 0); err != nil {
+		return fmt.Errorf("enable the %s controller: %w", controller, err)
+	}
+	return nil
 }
 
+// LimitProcesses limits the total number of the user's processes and threads.
+func (t *Table) LimitProcesses(limit int) error {
+	return os.WriteFile(t.dir+"/pids.max", []byte(strconv.Itoa(limit)), 0)
+}
+
+// reap collects every child that has exited, and passes each status on to whoever is waiting for it.
 func (t *Table) reap() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
-		if err == unix.EINTR {
+		if errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if pid <= 0 {
 			return
 		}
-		if waiter, ok := t.waiting[pid]; ok {
-			delete(t.waiting, pid)
+		if waiter, ok := t.waiters[pid]; ok {
+			delete(t.waiters, pid)
 			waiter <- status
 		}
 	}
 }
 
-// Start runs a program as the first process of a new tree.
+// ExecError means that Start failed in fork or exec, as opposed to in setting up the tree's cgroup.
+type ExecError struct{ Err error }
+
+func (e *ExecError) Error() string { return e.Err.Error() }
+
+func (e *ExecError) Unwrap() error { return e.Err }
+
+// Start runs a program as the first process of a new Tree with the given name. If the user's processes are frozen, it
+// waits until they are thawed.
 func (t *Table) Start(name, program string, argv []string, attr *syscall.ProcAttr) (*Tree, error) {
-	ended := make(chan unix.WaitStatus, 1)
-	tree := &Tree{Ended: ended, dir: t.dir + "/" + name, memory: t.memory}
+	exited := make(chan unix.WaitStatus, 1)
+	tree := &Tree{Exited: exited, dir: t.dir + "/" + name, memoryLimit: t.memoryLimit}
 	if err := os.Mkdir(tree.dir, 0o755); err != nil {
 		return nil, err
 	}
-	fd, err := unix.Open(tree.dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	cgroupFD, err := unix.Open(tree.dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		tree.Release()
-		return nil, err
+		tree.RemoveIfEmpty()
+		return nil, fmt.Errorf("open the cgroup %s: %w", tree.dir, err)
 	}
-	defer unix.Close(fd)
+	defer unix.Close(cgroupFD)
 	attr.Sys.UseCgroupFD = true
-	attr.Sys.CgroupFD = fd
+	attr.Sys.CgroupFD = cgroupFD
 
-	// Held across the fork, or the child could be reaped before anyone waits for it.
-	t.lockThawed()
+	// The lock is held across the fork, so that the child cannot be reaped before its waiter is registered.
+	t.lockWhenThawed()
 	defer t.mu.Unlock()
-	if tree.PID, err = syscall.ForkExec(program, argv, attr); err != nil {
-		tree.Release()
-		return nil, err
+	tree.PID, err = syscall.ForkExec(program, argv, attr)
+	if err != nil {
+		tree.RemoveIfEmpty()
+		return nil, &ExecError{Err: err}
 	}
-	t.waiting[tree.PID] = ended
+	t.waiters[tree.PID] = exited
 	return tree, nil
 }

@@ -12,66 +12,77 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Tree is a process and all that descend from it. It is a cgroup, which setsid
-// and double forks do not leave.
-type Tree struct {
-	PID int
-	// Ended receives the wait status of the first process.
-	Ended <-chan unix.WaitStatus
+const (
+	// killTimeout is how long AwaitEmpty waits for killed processes to exit.
+	killTimeout      = 5 * time.Second
+	exitPollInterval = 2 * time.Millisecond
+)
 
-	dir    string
-	memory *atomic.Int64
+// Tree is a process and all of its descendants. It is a cgroup, so a process cannot escape it with setsid or a double
+// fork.
+type Tree struct {
+	// PID is the first process.
+	PID int
+	// Exited receives the wait status of the first process. Other processes of the tree may still be running then.
+	Exited <-chan unix.WaitStatus
+
+	dir string
+	// memoryLimit is shared with the Table.
+	memoryLimit *atomic.Int64
 }
 
-// Signal sends sig to every process of the tree.
+// Signal sends a signal to every process of the tree.
 func (t *Tree) Signal(sig unix.Signal) error {
 	if sig == unix.SIGKILL {
-		// Unlike a loop over PIDs, this wins against a process that keeps forking.
-		return ignoreMissing(os.WriteFile(t.dir+"/cgroup.kill", []byte("1"), 0))
+		// Unlike a loop over the PIDs, cgroup.kill cannot be outrun by a process that keeps forking.
+		return ignoreRemoved(os.WriteFile(t.dir+"/cgroup.kill", []byte("1"), 0))
 	}
-	return t.signalEach(sig, func(int) bool { return true })
+	return t.signalMatching(sig, func(int) bool { return true })
 }
 
-// SignalFollowers sends sig to the first process's group, but not to that process.
-func (t *Tree) SignalFollowers(sig unix.Signal) error {
-	return t.signalEach(sig, func(pid int) bool {
+// SignalGroupExceptLeader sends a signal to the first process's process group, but not to the first process itself.
+func (t *Tree) SignalGroupExceptLeader(sig unix.Signal) error {
+	return t.signalMatching(sig, func(pid int) bool {
 		group, err := unix.Getpgid(pid)
 		return err == nil && group == t.PID && pid != t.PID
 	})
 }
 
-func (t *Tree) signalEach(sig unix.Signal, chosen func(pid int) bool) error {
+func (t *Tree) signalMatching(sig unix.Signal, matches func(pid int) bool) error {
 	pids, err := t.members()
 	for _, pid := range pids {
-		if chosen(pid) {
-			_ = unix.Kill(pid, sig) // it may have ended meanwhile
+		if matches(pid) {
+			_ = unix.Kill(pid, sig) // The process may have exited meanwhile.
 		}
 	}
 	return err
 }
 
+// members lists the processes of the tree.
 func (t *Tree) members() ([]int, error) {
 	list, err := os.ReadFile(t.dir + "/cgroup.procs")
 	var pids []int
 	for field := range strings.FieldsSeq(string(list)) {
-		if pid, err := strconv.Atoi(field); err == nil && pid > 1 {
+		if pid, err := strconv.Atoi(field); err == nil && pid > agentPID {
 			pids = append(pids, pid)
 		}
 	}
-	return pids, ignoreMissing(err)
+	return pids, ignoreRemoved(err)
 }
 
-// Release removes the cgroup and reports true, if no process is left in it.
-func (t *Tree) Release() bool { return ignoreMissing(unix.Rmdir(t.dir)) == nil }
+// RemoveIfEmpty removes the tree's cgroup unless a process is left in it, and reports whether the cgroup is gone.
+func (t *Tree) RemoveIfEmpty() bool { return ignoreRemoved(unix.Rmdir(t.dir)) == nil }
 
-// AwaitEmpty gives the processes of a killed tree a moment to go.
+// AwaitEmpty waits up to killTimeout for the processes of a killed tree to exit, and removes its cgroup if they do.
 func (t *Tree) AwaitEmpty() {
-	for deadline := time.Now().Add(5 * time.Second); !t.Release() && time.Now().Before(deadline); {
-		time.Sleep(2 * time.Millisecond)
+	deadline := time.Now().Add(killTimeout)
+	for !t.RemoveIfEmpty() && time.Now().Before(deadline) {
+		time.Sleep(exitPollInterval)
 	}
 }
 
-func ignoreMissing(err error) error {
+// ignoreRemoved returns nil for the errors that mean that a cgroup has already been removed.
+func ignoreRemoved(err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) {
 		return nil
 	}

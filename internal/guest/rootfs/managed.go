@@ -1,7 +1,6 @@
 package rootfs
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,31 +9,43 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// written has, for each file that the agent has replaced, the time of change that this left.
-var written sync.Map
+// managedFiles maps the path of each file that writeManaged has written to the file's ctime just afterwards.
+var managedFiles sync.Map
 
-// Managed reports whether a file is as the agent wrote it.
-func Managed(path string, stat *unix.Stat_t) bool {
-	changed, ok := written.Load(path)
-	return ok && changed == stat.Ctim
+// IsManaged reports whether the guest agent wrote the file, and nobody has changed it since. When a snapshot is
+// restored, such a file does not overwrite the new guest's own version.
+func IsManaged(path string, stat *unix.Stat_t) bool {
+	ctime, ok := managedFiles.Load(path)
+	return ok && ctime == stat.Ctim
 }
 
-// replace writes a file where an image may have left a link to nowhere. It is
-// part of every claim, so it makes the four system calls that it needs and not os's dozen.
-func replace(path, content string) error {
+// writeManaged writes a configuration file. It replaces a symbolic link, since images often have a dangling link at
+// such a path. It is on the path of every create, so it makes four system calls instead of os.WriteFile's dozen.
+func writeManaged(path, content string) error {
 	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	fd, err := unix.Open(path, flags, 0o644)
 	if err != nil {
+		// The second attempt reports whatever is still wrong.
 		_ = os.Remove(path)
-		_ = os.MkdirAll(filepath.Dir(path), 0o755) // the second try reports what is still wrong
-		if fd, err = unix.Open(path, flags, 0o644); err != nil {
-			return &fs.PathError{Op: "write", Path: path, Err: err}
-		}
+		_ = os.MkdirAll(filepath.Dir(path), 0o755)
+		fd, err = unix.Open(path, flags, 0o644)
 	}
-	_, err = unix.Write(fd, []byte(content))
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+
+	_, writeErr := unix.Write(fd, []byte(content))
 	var stat unix.Stat_t
 	if unix.Fstat(fd, &stat) == nil {
-		written.Store(path, stat.Ctim)
+		managedFiles.Store(path, stat.Ctim)
 	}
-	return errors.Join(err, unix.Close(fd))
+	closeErr := unix.Close(fd)
+
+	if writeErr != nil {
+		return &fs.PathError{Op: "write", Path: path, Err: writeErr}
+	}
+	if closeErr != nil {
+		return &fs.PathError{Op: "close", Path: path, Err: closeErr}
+	}
+	return nil
 }

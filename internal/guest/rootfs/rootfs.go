@@ -1,66 +1,81 @@
-// Package rootfs assembles the guest's file system.
+// Package rootfs assembles a sandbox's root file system, and writes the system files that Paddock manages in it, such
+// as /etc/hostname. It runs in the guest agent.
 package rootfs
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
+	"github.com/paddock-run/paddock/internal/wire/guestnet"
 )
 
-// CgroupDir is where the guest's own cgroup v2 tree is mounted.
-const CgroupDir = "/sys/fs/cgroup"
+// Paths in the assembled root.
+const (
+	// CgroupDir is where the guest's own cgroup v2 hierarchy is mounted.
+	CgroupDir = "/sys/fs/cgroup"
+	// AgentDir has the guest agent's own files. It is in memory, so it is not part of a snapshot of files.
+	AgentDir = "/dev/paddock"
+	// VolumeDir has a directory for each volume, named by its index. It exists only if the sandbox has volumes.
+	VolumeDir = AgentDir + "/volumes"
+)
 
-// OwnDir has the agent's own files. It is in memory, and so in no snapshot of files.
-const OwnDir = "/dev/paddock"
+// Paths in the boot root, which are unreachable once Assemble has returned.
+const (
+	upperDir = guestapi.LayerDir + "/upper"
+	workDir  = guestapi.LayerDir + "/work"
+	// noatimeDir is a second mount of upperDir.
+	noatimeDir = guestapi.LayerDir + "/view"
+)
 
-// VolumeDir has a folder for each volume, if there are any.
-const VolumeDir = OwnDir + "/volumes"
+// SystemMounts are the directories on which other file systems are mounted.
+var SystemMounts = []string{"/proc", "/sys", "/dev"}
 
-const upper, work = guestapi.LayerDir + "/upper", guestapi.LayerDir + "/work"
-
-// Mounted are the folders that hold other file systems.
-var Mounted = []string{"/proc", "/sys", "/dev"}
-
-// Assemble lays the writable layer over the template and makes that the root.
-// The agent mounts the overlay, not the driver, so that the layer is the same
-// under every driver. It returns the layer's folder, which no path leads to afterwards.
-func Assemble(linux bool) (layer int, err error) {
-	if err := overlay(linux); err != nil {
+// Assemble mounts an overlay of the writable layer on the template, and makes it the root. The guest agent does this,
+// and not the driver, so that the layer has the same format under every isolation backend. inVM says that the kernel is
+// Linux and not gVisor.
+//
+// It returns a descriptor for the overlay's upper directory, which no path leads to afterwards.
+func Assemble(inVM bool) (upperFD int, err error) {
+	if err := mountOverlay(inVM); err != nil {
 		return -1, err
 	}
-	// A mount of its own, so that reading it for a snapshot changes no file's time of access.
-	const view = guestapi.LayerDir + "/view"
-	if err := cmp.Or(mount(upper, view, "", unix.MS_BIND, ""), mount("", view, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NOATIME, "")); err != nil {
+	if err := bindSystemMounts(); err != nil {
 		return -1, err
 	}
-	if layer, err = unix.Open(view, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+	upperFD, err = openUpperDir()
+	if err != nil {
 		return -1, err
 	}
-	if err := pivot(guestapi.RootDir); err != nil {
+	if err := pivotRoot(guestapi.RootDir); err != nil {
 		return -1, err
 	}
-	return layer, useGateway()
+	return upperFD, writeManaged("/etc/resolv.conf", fmt.Sprintf("nameserver %s\n", guestnet.Gateway))
 }
 
-func overlay(linux bool) error {
-	if err := errors.Join(os.Mkdir(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
+func mountOverlay(inVM bool) error {
+	if err := os.Mkdir(upperDir, 0o755); err != nil {
 		return err
 	}
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", guestapi.TemplateDir, upper, work)
-	if linux {
-		// With the first two on, the layer would hold references where a snapshot needs whole files.
-		// With no index, two names of one file may show two inodes; with xino, inodes too large for JavaScript.
+	if err := os.Mkdir(workDir, 0o700); err != nil {
+		return err
+	}
+
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", guestapi.TemplateDir, upperDir, workDir)
+	if inVM {
+		// redirect_dir and metacopy would put references to the template in the layer, but a snapshot needs whole
+		// files. Without index, two hard links to one file can show different inode numbers. With xino, inode numbers
+		// are too large for JavaScript.
 		options += ",redirect_dir=off,metacopy=off,index=on,xino=off"
 	}
-	if err := mount("overlay", guestapi.RootDir, "overlay", 0, options); err != nil {
-		return err
-	}
-	for _, dir := range Mounted {
+	return mount("overlay", guestapi.RootDir, "overlay", 0, options)
+}
+
+// bindSystemMounts makes SystemMounts, and any volumes that the runner has mounted, visible in the new root.
+func bindSystemMounts() error {
+	for _, dir := range SystemMounts {
 		if err := mount(dir, guestapi.RootDir+dir, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 			return err
 		}
@@ -71,31 +86,47 @@ func overlay(linux bool) error {
 	return nil
 }
 
-func pivot(root string) error {
-	if err := unix.Chdir(root); err != nil {
+// openUpperDir opens the upper directory through a noatime mount, so that a snapshot does not change access times.
+func openUpperDir() (int, error) {
+	if err := mount(upperDir, noatimeDir, "", unix.MS_BIND, ""); err != nil {
+		return -1, err
+	}
+	if err := mount("", noatimeDir, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_NOATIME, ""); err != nil {
+		return -1, err
+	}
+	fd, err := unix.Open(noatimeDir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, fmt.Errorf("open the writable layer: %w", err)
+	}
+	return fd, nil
+}
+
+func pivotRoot(newRoot string) error {
+	if err := os.Chdir(newRoot); err != nil {
 		return err
 	}
-	// Stacks the old root on the new one, so that it needs no folder there.
+	// Passing "." twice stacks the old root on top of the new root, so that the image needs no directory for it.
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return fmt.Errorf("pivot_root: %w", err)
 	}
 	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
 		return fmt.Errorf("detach the boot root: %w", err)
 	}
-	return unix.Chdir("/")
+	return os.Chdir("/")
 }
 
-// MountSharedMemory gives the guest a /dev/shm of the size.
+// MountSharedMemory mounts a new /dev/shm of size bytes.
 func MountSharedMemory(size int64) error {
-	_ = unix.Unmount("/dev/shm", unix.MNT_DETACH) // a driver may have put one there
+	_ = unix.Unmount("/dev/shm", unix.MNT_DETACH) // The driver may or may not have mounted something there.
 	return mount("shm", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=1777,size=%d", size))
 }
 
-func mount(source, target, kind string, flags uintptr, options string) error {
+// mount creates the target directory if necessary, and mounts on it.
+func mount(source, target, fsType string, flags uintptr, options string) error {
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount(source, target, kind, flags, options); err != nil {
+	if err := unix.Mount(source, target, fsType, flags, options); err != nil {
 		return fmt.Errorf("mount %s on %s: %w", source, target, err)
 	}
 	return nil

@@ -1,123 +1,109 @@
-// Package volumes puts a sandbox's volumes at their paths. Under gVisor the runner has mounted them. In a
-// microVM a second process does, since the agent would hang if it touched a mount that it serves itself.
+// Package volumes mounts a sandbox's volumes at their paths, and flushes them for a snapshot. It runs in the guest
+// agent.
+//
+// All volumes are in one FUSE file system at rootfs.VolumeDir. Under gVisor the runner mounts it before the guest
+// boots. In a microVM a second process, the volume server, mounts it and forwards each call to the runner. The guest
+// agent cannot do that itself, because it would deadlock on accessing a file system that it serves.
 package volumes
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"strconv"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-run/paddock/internal/guest/process"
 	"github.com/paddock-run/paddock/internal/guest/rootfs"
-	"github.com/paddock-run/paddock/internal/storage/volume/volumefs"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// Program is the name under which the agent's executable is that process.
-const Program = "paddock-volumes"
-
-// Serve is that process. It tells of its start by closing its output, or of its failure there.
-func Serve(listener net.Listener) error {
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("-1000"), 0)
-	if err := volumefs.Serve(rootfs.VolumeDir, volumefs.Remote(listener), true); err != nil {
-		return err
-	}
-	_ = os.Stdout.Close()
-	_ = os.Stderr.Close()
-	select {}
-}
-
-// Start returns that process once it has mounted.
-func Start() (pid int, err error) {
-	r, w, err := os.Pipe()
-	if err != nil {
-		return 0, err
-	}
-	defer r.Close()
-	if err = os.MkdirAll(rootfs.VolumeDir, 0o755); err == nil {
-		pid, err = syscall.ForkExec("/proc/self/exe", []string{Program}, &syscall.ProcAttr{Files: []uintptr{0, w.Fd(), w.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true}})
-	}
-	_ = w.Close()
-	if said, _ := io.ReadAll(r); len(said) > 0 {
-		err = errors.New(string(said))
-	}
-	return pid, err
-}
-
-// Bind shows each volume at its path.
+// Bind mounts each volume at the path that the user has chosen for it.
 func Bind(mounts []*guestpb.Mount) error {
-	for i, m := range mounts {
-		err := os.MkdirAll(m.GetPath(), 0o755)
-		if err == nil {
-			err = unix.Mount(rootfs.VolumeDir+"/"+strconv.Itoa(i), m.GetPath(), "", unix.MS_BIND, "")
-		}
-		if err == nil && m.GetReadOnly() {
-			err = unix.Mount("", m.GetPath(), "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "")
-		}
-		if err != nil {
-			return fmt.Errorf("cannot mount a volume at %s: %w", m.GetPath(), err)
+	for index, mount := range mounts {
+		if err := bind(volumePath(index), mount); err != nil {
+			return fmt.Errorf("cannot mount a volume at %s: %w", mount.GetPath(), err)
 		}
 	}
 	return nil
 }
 
-// Mapped lists the files on the volumes that a process may have written through a mapping. Every other write has
-// reached the runner by the time that its system call returns.
-func Mapped() []process.Mapping {
+func volumePath(index int) string { return rootfs.VolumeDir + "/" + strconv.Itoa(index) }
+
+func bind(source string, mount *guestpb.Mount) error {
+	if err := os.MkdirAll(mount.GetPath(), 0o755); err != nil {
+		return err
+	}
+	if err := unix.Mount(source, mount.GetPath(), "", unix.MS_BIND, ""); err != nil {
+		return os.NewSyscallError("mount", err)
+	}
+	if !mount.GetReadOnly() {
+		return nil
+	}
+	const readOnly = unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
+	return os.NewSyscallError("remount", unix.Mount("", mount.GetPath(), "", readOnly, ""))
+}
+
+// MappedFiles lists the files on volumes that a process may have written through a memory mapping. Only these can have
+// changes that the runner has not seen, because any other write reaches the runner before its system call returns.
+func MappedFiles() []process.Mapping {
 	mappings := process.SharedMappings()
 	if len(mappings) == 0 {
 		return nil
 	}
+	// All volumes are on the same device as the first.
 	var volume unix.Stat_t
-	if unix.Stat(rootfs.VolumeDir+"/0", &volume) != nil { // all of them are on one file system
+	if unix.Stat(volumePath(0), &volume) != nil {
 		return nil
 	}
+
 	var files []process.Mapping
 	listed := map[uint64]bool{}
-	for _, m := range mappings {
-		if m.Device == volume.Dev && !listed[m.Inode] && m.MayWrite() {
-			listed[m.Inode] = true
-			files = append(files, m)
+	for _, mapping := range mappings {
+		if mapping.Device == volume.Dev && !listed[mapping.Inode] && mapping.MayWrite() {
+			listed[mapping.Inode] = true
+			files = append(files, mapping)
 		}
 	}
 	return files
 }
 
-// Flush hands the runner what has been written through mappings. It syncs only the mapped files if it can find them,
-// because gVisor syncs a file system by syncing every file that it has written lately.
+// Flush sends the runner whatever has been written through memory mappings. It syncs the mapped files one by one, and
+// falls back on syncing the whole file system only if that fails, because gVisor then syncs every recently written
+// file.
 func Flush() error {
-	for _, m := range Mapped() {
-		if !syncMapped(m) {
-			return syncAll()
+	for _, mapping := range MappedFiles() {
+		if !syncMappedFile(mapping) {
+			return syncFileSystem()
 		}
 	}
 	return nil
 }
 
-func syncMapped(m process.Mapping) bool {
-	fd, err := unix.Open(m.Path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+// syncMappedFile reports whether it found the mapped file at its path, and synced it.
+func syncMappedFile(mapping process.Mapping) bool {
+	fd, err := unix.Open(mapping.Path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}
 	defer unix.Close(fd)
+
 	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && stat.Dev == m.Device && stat.Ino == m.Inode && unix.Fsync(fd) == nil
+	if unix.Fstat(fd, &stat) != nil || stat.Dev != mapping.Device || stat.Ino != mapping.Inode {
+		return false
+	}
+	return unix.Fsync(fd) == nil
 }
 
-func syncAll() error {
+func syncFileSystem() error {
 	fd, err := unix.Open(rootfs.VolumeDir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return err
+		return fmt.Errorf("open %s: %w", rootfs.VolumeDir, err)
 	}
 	defer unix.Close(fd)
-	return unix.Syncfs(fd)
+	return os.NewSyscallError("syncfs", unix.Syncfs(fd))
 }
 
-// Forget has a kernel that was restored drop the names that it knows, since the volumes may have changed.
-func Forget() { _ = os.WriteFile("/proc/sys/vm/drop_caches", []byte("2"), 0) }
+// DropCaches makes a Linux kernel drop its cached directory entries and inodes. That is needed after a restore, because
+// the volumes may have changed since the checkpoint.
+func DropCaches() { _ = os.WriteFile("/proc/sys/vm/drop_caches", []byte("2"), 0) }

@@ -15,11 +15,11 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-func TestTheGateStopsAnUploadWithoutWaitingForItsEnd(t *testing.T) {
+func TestBarrierSuspendsAnUploadWithoutWaitingForItToFinish(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var gate writeGate
+		var barrier writeBarrier
 		var written atomic.Int64
-		handler := gate.guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		handler := barrier.wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			n, _ := r.Body.Read(make([]byte, 10))
 			written.Add(int64(n))
 		}))
@@ -28,25 +28,25 @@ func TestTheGateStopsAnUploadWithoutWaitingForItsEnd(t *testing.T) {
 		go handler.ServeHTTP(httptest.NewRecorder(), upload)
 		synctest.Wait()
 
-		require.NoError(t, gate.close(t.Context()))
+		require.NoError(t, barrier.block(t.Context()))
 		_, err := client.Write([]byte("late"))
 		require.NoError(t, err)
 		synctest.Wait()
 		require.Zero(t, written.Load())
 
-		gate.open()
+		barrier.unblock()
 		synctest.Wait()
 		require.EqualValues(t, 4, written.Load())
 	})
 }
 
-func TestTheGateWaitsForAWriteAndLetsReadsThrough(t *testing.T) {
+func TestBarrierWaitsForAWriteAndLetsReadsThrough(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var gate writeGate
-		removed := make(chan struct{})
-		handler := gate.guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var barrier writeBarrier
+		finishRemove := make(chan struct{})
+		handler := barrier.wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == guestpb.FileServiceRemoveProcedure {
-				<-removed
+				<-finishRemove
 			}
 		}))
 		call := func(procedure string) {
@@ -55,17 +55,17 @@ func TestTheGateWaitsForAWriteAndLetsReadsThrough(t *testing.T) {
 		}
 		go call(guestpb.FileServiceRemoveProcedure)
 		synctest.Wait()
-		var closed atomic.Bool
+		var blocked atomic.Bool
 		go func() {
-			assert.NoError(t, gate.close(t.Context()))
-			closed.Store(true)
+			assert.NoError(t, barrier.block(t.Context()))
+			blocked.Store(true)
 		}()
 		synctest.Wait()
-		require.False(t, closed.Load())
+		require.False(t, blocked.Load())
 
-		close(removed)
+		close(finishRemove)
 		synctest.Wait()
-		require.True(t, closed.Load())
+		require.True(t, blocked.Load())
 		call(guestpb.FileServiceStatProcedure)
 	})
 }

@@ -18,37 +18,40 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-// attachment is a mount of a build's step.
-type attachment struct {
+// buildMount is a RUN --mount of a template build's current step.
+type buildMount struct {
 	path string
-	// made are the folders that were made to mount on, deepest first.
-	made []string
+	// createdDirs are the directories that had to be created for the mount point, deepest first.
+	createdDirs []string
 }
 
-// Attach mounts a cache or a tmpfs over a path, which hides what the path holds until Detach.
+// Attach mounts a cache or a tmpfs on a path, which hides whatever is at the path until Detach.
 func (s *Service) Attach(_ context.Context, req *guestpb.AttachRequest) (*emptypb.Empty, error) {
 	t, err := s.resolve(req.GetTarget())
 	if err != nil {
 		return nil, err
 	}
-	a := attachment{path: t.path}
+
+	mount := buildMount{path: t.path}
 	for dir := path.Clean(t.path); isMissing(dir); dir = path.Dir(dir) {
-		a.made = append(a.made, dir)
+		mount.createdDirs = append(mount.createdDirs, dir)
 	}
-	if err := t.do(func() error { return os.MkdirAll(t.path, 0o755) }); err != nil {
+	if err := t.asUser(func() error { return os.MkdirAll(t.path, 0o755) }); err != nil {
 		return nil, err
 	}
+
 	if req.GetCache() == "" {
-		err = mountMemory(t, req)
+		err = mountTmpfs(t, req)
 	} else {
 		err = mountCache(t, req)
 	}
 	if err != nil {
 		return nil, t.explain(err)
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.attachments = append(s.attachments, a)
+	s.buildMounts = append(s.buildMounts, mount)
 	return &emptypb.Empty{}, nil
 }
 
@@ -57,7 +60,7 @@ func isMissing(name string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func mountMemory(t target, req *guestpb.AttachRequest) error {
+func mountTmpfs(t target, req *guestpb.AttachRequest) error {
 	options := "mode=1777"
 	if req.GetSize() > 0 {
 		options += fmt.Sprintf(",size=%d", req.GetSize())
@@ -66,9 +69,10 @@ func mountMemory(t target, req *guestpb.AttachRequest) error {
 	if req.GetReadOnly() {
 		flags = unix.MS_RDONLY
 	}
-	return unix.Mount("tmpfs", t.path, "tmpfs", flags, options)
+	return os.NewSyscallError("mount", unix.Mount("tmpfs", t.path, "tmpfs", flags, options))
 }
 
+// mountCache mounts the directory that belongs to a cache's ID. The ID is hashed, because it can be any text.
 func mountCache(t target, req *guestpb.AttachRequest) error {
 	source := fmt.Sprintf("%s/%x", guestapi.BuildCacheDir, sha256.Sum256([]byte(req.GetCache())))
 	if isMissing(source) {
@@ -76,10 +80,14 @@ func mountCache(t target, req *guestpb.AttachRequest) error {
 			return err
 		}
 	}
-	if err := unix.Mount(source, t.path, "", unix.MS_BIND, ""); err != nil || !req.GetReadOnly() {
-		return err
+
+	if err := unix.Mount(source, t.path, "", unix.MS_BIND, ""); err != nil {
+		return os.NewSyscallError("mount", err)
 	}
-	return unix.Mount("", t.path, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, "")
+	if !req.GetReadOnly() {
+		return nil
+	}
+	return os.NewSyscallError("remount", unix.Mount("", t.path, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 }
 
 func createCache(dir string, t target, req *guestpb.AttachRequest) error {
@@ -95,29 +103,31 @@ func createCache(dir string, t target, req *guestpb.AttachRequest) error {
 	if req.Mode != nil {
 		mode = req.GetMode()
 	}
+
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	if err := os.Chown(dir, int(uid), int(gid)); err != nil {
 		return err
 	}
-	return unix.Chmod(dir, mode)
+	return chmod(dir, mode)
 }
 
-// Detach undoes every Attach, and removes the folders that were made for them unless those have gained files.
+// Detach undoes every Attach, and removes the directories that were created as mount points, if they are still empty.
 func (s *Service) Detach(context.Context, *emptypb.Empty) (*emptypb.Empty, error) {
 	s.mu.Lock()
-	attachments := s.attachments
-	s.attachments = nil
+	mounts := s.buildMounts
+	s.buildMounts = nil
 	s.mu.Unlock()
-	for _, a := range slices.Backward(attachments) {
+
+	for _, mount := range slices.Backward(mounts) {
 		// EINVAL means that the step has unmounted the path itself.
-		if err := unix.Unmount(a.path, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) {
-			return nil, errdefs.New(errdefs.Invalid, "cannot unmount %q: %v", a.path, err).
-				WithHint("do not move a mount's target, or a folder above it, in the step that mounts it")
+		if err := unix.Unmount(mount.path, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) {
+			return nil, errdefs.New(errdefs.Invalid, "cannot unmount %q: %v", mount.path, err).
+				WithHint("do not move a mount's target, or a directory above it, in the step that mounts it")
 		}
-		for _, dir := range a.made {
-			_ = unix.Rmdir(dir) // fails if the step has written there
+		for _, dir := range mount.createdDirs {
+			_ = unix.Rmdir(dir) // This fails if the step has written files there.
 		}
 	}
 	return &emptypb.Empty{}, nil

@@ -1,0 +1,75 @@
+package cells
+
+import (
+	"encoding/json"
+
+	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
+	"github.com/paddock-run/paddock/internal/wire/rpc"
+)
+
+// A kernel's descriptors. kernels/README.md describes what each carries.
+const (
+	stdinFD = iota
+	stdoutFD
+	stderrFD
+	requestsFD
+	messagesFD
+	acksFD
+	kernelFDCount
+)
+
+// request asks a kernel to run a cell.
+type request struct {
+	Code string `json:"code"`
+	// Env has the variables that have changed since the last request. A nil value unsets the variable.
+	Env map[string]*string `json:"env"`
+	// Reseed says that the kernel is now in a copy of its sandbox, and must not repeat the original's random numbers.
+	Reseed bool `json:"reseed"`
+	// Warm says that the cell prepares a template's kernel, and must leave nothing that the user could see.
+	Warm bool `json:"warm"`
+}
+
+// message is a result from a kernel, or the end of a cell.
+type message struct {
+	// Result is a JSON object with a value for each media type.
+	Result json.RawMessage `json:"result"`
+	// Main says that Result is the value of the cell, and not something that the cell displayed.
+	Main bool `json:"main"`
+	// End is set once when the kernel is ready, and then once for each cell that finishes.
+	End bool `json:"end"`
+	// Status is the exit status of a shell's cell.
+	Status *int32       `json:"status"`
+	Error  *kernelError `json:"error"`
+}
+
+// kernelError is an exception that a cell has raised.
+type kernelError struct {
+	Name      string `json:"name"`
+	Message   string `json:"message"`
+	Traceback string `json:"traceback"`
+}
+
+// toProto returns nil for a nil error.
+func (e *kernelError) toProto() *guestpb.CellError {
+	if e == nil {
+		return nil
+	}
+	return &guestpb.CellError{
+		Name:      rpc.Sanitize(e.Name),
+		Message:   truncateMiddle(e.Message),
+		Traceback: truncateMiddle(e.Traceback),
+	}
+}
+
+// truncateMiddle shortens a long text but keeps both ends, because some languages put an error's cause first and others
+// put it last.
+func truncateMiddle(text string) string {
+	const keepEachEnd = 32 << 10
+	if len(text) > 2*keepEachEnd {
+		text = text[:keepEachEnd] + "\n…\n" + text[len(text)-keepEachEnd:]
+	}
+	return replaceInvalidUTF8(text)
+}
+
+// replaceInvalidUTF8 replaces each invalid byte with U+FFFD. strings.ToValidUTF8 would replace a whole run with one.
+func replaceInvalidUTF8(text string) string { return string([]rune(text)) }

@@ -1,0 +1,164 @@
+package overlay
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/paddock-run/paddock/internal/guest/rootfs"
+	"github.com/paddock-run/paddock/internal/sys/sparse"
+	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
+)
+
+const (
+	// overlayAttributePrefix starts the names of the extended attributes in which the overlay keeps its own state.
+	overlayAttributePrefix = "trusted.overlay."
+	// opaqueAttribute marks a directory that hides the template's directory of the same name.
+	opaqueAttribute = overlayAttributePrefix + "opaque"
+	// maxAttributeSize is Linux's limit on an attribute's value, and on a file's list of attribute names.
+	maxAttributeSize = 64 << 10
+	// flushInterval is how much of a file is read between flushes. A long run of zeros takes time to read but never fills
+	// the stream's buffer, and the host gives up on a guest that sends nothing.
+	flushInterval = 1 << 30
+)
+
+// readMetadata returns the entry for a file, without its content.
+func (s *scanner) readMetadata(at location, stat *unix.Stat_t) (*snapshotpb.Entry, error) {
+	entry := &snapshotpb.Entry{
+		Path:     []byte(at.path),
+		Mode:     stat.Mode,
+		Uid:      stat.Uid,
+		Gid:      stat.Gid,
+		Modified: unixNanos(stat.Mtim),
+		Accessed: unixNanos(stat.Atim),
+		Device:   stat.Rdev,
+		Inode:    stat.Ino,
+		Linked:   isHardLinked(stat),
+		Managed:  rootfs.IsManaged("/"+at.path, stat),
+	}
+
+	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+		n, err := unix.Readlinkat(at.dirFD, at.name, s.buffer)
+		if errors.Is(err, unix.EINVAL) {
+			return nil, unix.ENOENT // The link has been replaced by another type of file.
+		}
+		if err != nil {
+			return nil, os.NewSyscallError("readlink", err)
+		}
+		entry.Target = bytes.Clone(s.buffer[:n])
+	}
+	if err := s.readAttributes(at, entry); err != nil {
+		return nil, err
+	}
+	return entry, nil
+}
+
+// readAttributes adds a file's extended attributes to its entry. Of the overlay's own attributes, only opaque is kept.
+func (s *scanner) readAttributes(at location, entry *snapshotpb.Entry) error {
+	file := pathAt(at.dirFD, at.name)
+	buffer := s.buffer[:maxAttributeSize]
+	n, err := unix.Llistxattr(file, buffer)
+	if err != nil {
+		return fmt.Errorf("list the attributes: %w", err)
+	}
+
+	for _, name := range slices.Sorted(strings.SplitSeq(string(buffer[:n]), "\x00")) {
+		if name == "" {
+			continue
+		}
+		n, err := unix.Lgetxattr(file, name, buffer)
+		if errors.Is(err, unix.ENODATA) {
+			continue // The attribute has just been removed.
+		}
+		if err != nil {
+			return fmt.Errorf("read the attribute %q: %w", name, err)
+		}
+
+		value := buffer[:n]
+		if name == opaqueAttribute {
+			entry.Opaque = at.path != "" && string(value) == "y"
+		} else if !strings.HasPrefix(name, overlayAttributePrefix) {
+			entry.Attributes = append(entry.Attributes, &snapshotpb.Attribute{Name: []byte(name), Value: bytes.Clone(value)})
+		}
+	}
+	return nil
+}
+
+// writeContent writes a regular file's content, and reports whether the file stayed unchanged while it was read. It
+// returns ENOENT if the name no longer leads to the file that stat describes.
+func (s *scanner) writeContent(ctx context.Context, at location, stat *unix.Stat_t) (stable bool, err error) {
+	fd, err := unix.Openat(at.dirFD, at.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, os.NewSyscallError("open", err)
+	}
+	defer unix.Close(fd)
+
+	copied, err := s.copyContent(ctx, fd, stat)
+	if err != nil {
+		return false, err
+	}
+
+	var after unix.Stat_t
+	if err := unix.Fstat(fd, &after); err != nil {
+		return false, os.NewSyscallError("stat", err)
+	}
+	if after.Ino != stat.Ino {
+		return false, unix.ENOENT
+	}
+	return copied == stat.Size && after.Ctim == stat.Ctim && after.Size == stat.Size, nil
+}
+
+// copyContent writes up to stat.Size bytes of an open file as data and holes, and returns how far it got.
+func (s *scanner) copyContent(ctx context.Context, fd int, stat *unix.Stat_t) (offset int64, err error) {
+	// dataEnd is how far the file is known to have no holes. A file whose blocks cover its size needs no search for holes,
+	// except on Linux. There the ctime is set before a write, so a write may still be in progress, and the search has the
+	// useful effect of waiting for it.
+	dataEnd := stat.Size
+	if stat.Blocks*512 < stat.Size || s.history.inVM {
+		dataEnd = 0
+	}
+
+	for offset < stat.Size {
+		if offset >= dataEnd {
+			var dataStart int64
+			dataStart, dataEnd = sparse.NextData(fd, offset, stat.Size)
+			if dataStart > offset {
+				if err := s.out.Hole(dataStart - offset); err != nil {
+					return offset, err
+				}
+				offset = dataStart
+				continue
+			}
+		}
+
+		n, _ := unix.Pread(fd, s.buffer[:min(blockSize, dataEnd-offset)], offset)
+		if n <= 0 {
+			break // The file has shrunk or been replaced, which the caller will notice.
+		}
+		if err := s.writeData(stat, offset, s.buffer[:n]); err != nil {
+			return offset, err
+		}
+		if err := ctx.Err(); err != nil {
+			return offset, err
+		}
+		offset += int64(n)
+		if offset%flushInterval == 0 {
+			_ = s.out.Flush() // The next write reports any error.
+		}
+	}
+	return offset, nil
+}
+
+// writeData writes a part of a file. Only a file of several blocks is worth tracking block by block between passes.
+func (s *scanner) writeData(stat *unix.Stat_t, offset int64, data []byte) error {
+	if stat.Size > blockSize {
+		return s.writeBlock(blockKey{inode: stat.Ino, offset: offset}, data)
+	}
+	return s.out.Content(offset, data)
+}
