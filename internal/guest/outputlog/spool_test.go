@@ -14,6 +14,11 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 )
 
+// readSize is not a divisor of blockSize, so that reads cross the ends of blocks.
+const readSize = 50000
+
+var noLimit = Cursor{math.MaxInt64, math.MaxInt64}
+
 // fakeDisk is a Storage in memory, whose writes fail while broken is set.
 type fakeDisk struct {
 	data   []byte
@@ -37,9 +42,9 @@ func newTestSpool(total, perStream int) (*Spool, *fakeDisk) {
 
 func readAll(t *testing.T, r *Reader) (streams [2][]byte) {
 	t.Helper()
-	buffer := make([]byte, 50000)
+	buffer := make([]byte, readSize)
 	for {
-		stream, n, err := r.Read(buffer, Cursor{math.MaxInt64, math.MaxInt64})
+		stream, n, err := r.Read(buffer, noLimit)
 		require.NoError(t, err)
 		if n == 0 {
 			return streams
@@ -55,16 +60,26 @@ type modelLog struct {
 }
 
 // requireMatches reads the log from a random offset, and compares the result with what was written.
-func (m *modelLog) requireMatches(t *testing.T, random *rand.Rand) {
+func (m *modelLog) requireMatches(t *testing.T, random *rand.Rand, buffer []byte) {
 	t.Helper()
 	start, end := m.log.Bounds()
 	from := Cursor{start[Stdout] + random.Int64N(end[Stdout]-start[Stdout]+1), start[Stderr]}
 	reader, err := m.log.Open(from)
 	require.NoError(t, err)
 	defer reader.Close()
-	for stream, got := range readAll(t, reader) {
-		require.True(t, bytes.Equal(m.written[stream][from[stream]:], got), "%s from %v", Stream(stream), from)
+
+	// This runs many thousands of times, so it compares in place instead of collecting the output.
+	unread := [2][]byte{m.written[Stdout][from[Stdout]:], m.written[Stderr][from[Stderr]:]}
+	for {
+		stream, n, err := reader.Read(buffer, noLimit)
+		require.NoError(t, err)
+		if n == 0 {
+			break
+		}
+		require.True(t, bytes.HasPrefix(unread[stream], buffer[:n]), "%s differs before %v", stream, reader.Cursor())
+		unread[stream] = unread[stream][n:]
 	}
+	require.Zero(t, len(unread[Stdout])+len(unread[Stderr]), "some output was not read")
 }
 
 func TestReadsMatchWritesUnderRandomEviction(t *testing.T) {
@@ -74,6 +89,7 @@ func TestReadsMatchWritesUnderRandomEviction(t *testing.T) {
 			source := rand.NewChaCha8([32]byte{seed})
 			random := rand.New(source)
 			spool, _ := newTestSpool(9, 4)
+			buffer := make([]byte, readSize)
 			var models [4]*modelLog
 			for range 150 {
 				i := random.IntN(len(models))
@@ -96,7 +112,7 @@ func TestReadsMatchWritesUnderRandomEviction(t *testing.T) {
 
 				for _, model := range models {
 					if model != nil {
-						model.requireMatches(t, random)
+						model.requireMatches(t, random, buffer)
 					}
 				}
 			}
