@@ -112,7 +112,7 @@ func TestToolsRunCode(t *testing.T) {
 
 	text := m.ok("run_code", toolArgs{"code": "print('a' + '語' * 30000)"})
 	require.Equal(t, "a"+strings.Repeat("語", 30000), m.whole(text))
-	require.Contains(t, m.fails("run_code", toolArgs{"code": "import os; os._exit(3)"}), "none of the earlier state")
+	require.Contains(t, m.fails("run_code", toolArgs{"code": "import os; os._exit(3)"}), "with no earlier state")
 }
 
 // whole follows the directions in an output that was cut, and returns all of it. It must have no newline but its last.
