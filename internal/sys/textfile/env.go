@@ -7,47 +7,70 @@ import (
 )
 
 var (
-	assignment = regexp.MustCompile(`^(?:export[ \t]+)?([A-Za-z_][A-Za-z0-9_.-]*)[ \t]*=([ \t]*)`)
-	comment    = regexp.MustCompile(`[ \t]#.*`)
-	quoted     = map[byte]*regexp.Regexp{
-		'"':  regexp.MustCompile(`(?s)^"((?:[^"\\]|\\.)*)"[ \t]*(?:#[^\n]*)?(?:\n|$)`),
-		'\'': regexp.MustCompile(`^'([^']*)'[ \t]*(?:#[^\n]*)?(?:\n|$)`),
-	}
-	unescape = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
+	// assignmentStart matches everything before a value, and captures the name and the spaces after the equals sign.
+	assignmentStart = regexp.MustCompile(`^(?:export[ \t]+)?([A-Za-z_][A-Za-z0-9_.-]*)[ \t]*=([ \t]*)`)
+	// trailingComment needs a space before the #, so that a value may contain one.
+	trailingComment = regexp.MustCompile(`[ \t]#.*`)
+
+	// These match a quoted value, which may span lines, and the rest of its last line. They capture the value.
+	doubleQuoted = regexp.MustCompile(`(?s)^"((?:[^"\\]|\\.)*)"[ \t]*(?:#[^\n]*)?(?:\n|$)`)
+	singleQuoted = regexp.MustCompile(`^'([^']*)'[ \t]*(?:#[^\n]*)?(?:\n|$)`)
+
+	escapes = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\\`, `\`, `\$`, `$`)
 )
 
-// ParseEnv reads a .env file: NAME=VALUE lines, with optional export, quotes and
-// comments. Unlike the dotenv libraries it expands nothing, so a password keeps
-// its dollar signs and none of the host's variables can leak into a sandbox.
+// ParseEnv reads a .env file: NAME=VALUE lines, with optional export, quotes and comments. Unlike the dotenv libraries
+// it expands no variables, so a password keeps its dollar signs and the host's environment cannot leak into a sandbox.
+// Its errors never quote a value, which may be a secret.
 func ParseEnv(text string) (map[string]string, error) {
 	env := map[string]string{}
-	for rest := text; ; {
+	rest := text
+	for {
 		rest = strings.TrimLeft(rest, " \t\n")
 		if rest == "" {
 			return env, nil
 		}
-		line, next, _ := strings.Cut(rest, "\n")
-		number := func() int { return strings.Count(text[:len(text)-len(rest)], "\n") + 1 }
-		match := assignment.FindStringSubmatch(line)
-		switch {
-		case line[0] == '#':
-		case match == nil:
-			// The line is not quoted back, since it may hold a secret.
-			return nil, fmt.Errorf("line %d is not NAME=VALUE; fix it, or start it with #", number())
-		case len(match[0]) == len(line) || quoted[line[len(match[0])]] == nil:
-			env[match[1]] = strings.Trim(comment.ReplaceAllString(match[2]+line[len(match[0]):], ""), " \t")
-		default:
-			value := rest[len(match[0]):]
-			inner := quoted[value[0]].FindStringSubmatch(value)
-			if inner == nil {
-				return nil, fmt.Errorf("line %d: the value of %s does not end at a closing %c; close the quote", number(), match[1], value[0])
-			}
-			env[match[1]] = inner[1]
-			next = value[len(inner[0]):]
-			if value[0] == '"' {
-				env[match[1]] = unescape.Replace(inner[1])
-			}
+		line, nextLines, _ := strings.Cut(rest, "\n")
+		if line[0] == '#' {
+			rest = nextLines
+			continue
 		}
-		rest = next
+
+		match := assignmentStart.FindStringSubmatch(line)
+		if match == nil {
+			return nil, fmt.Errorf("line %d is not NAME=VALUE; fix it, or start it with #", lineNumber(text, rest))
+		}
+		name := match[1]
+		valueStart := len(match[0])
+
+		if valueStart == len(line) || (line[valueStart] != '"' && line[valueStart] != '\'') {
+			// The spaces after the equals sign are put back, because they tell "A= #comment" from "A=#value".
+			unquoted := match[2] + line[valueStart:]
+			env[name] = strings.Trim(trailingComment.ReplaceAllString(unquoted, ""), " \t")
+			rest = nextLines
+			continue
+		}
+
+		value, after, ok := cutQuoted(rest[valueStart:])
+		if !ok {
+			return nil, fmt.Errorf("line %d: the value of %s must end with a closing %c; close the quote",
+				lineNumber(text, rest), name, line[valueStart])
+		}
+		env[name] = value
+		rest = after
 	}
 }
+
+// cutQuoted returns the quoted value at the start of text, and the lines that follow it.
+func cutQuoted(text string) (value, after string, ok bool) {
+	if match := singleQuoted.FindStringSubmatch(text); match != nil {
+		return match[1], text[len(match[0]):], true
+	}
+	if match := doubleQuoted.FindStringSubmatch(text); match != nil {
+		return escapes.Replace(match[1]), text[len(match[0]):], true
+	}
+	return "", "", false
+}
+
+// lineNumber returns the line of text on which its suffix rest begins.
+func lineNumber(text, rest string) int { return strings.Count(text[:len(text)-len(rest)], "\n") + 1 }

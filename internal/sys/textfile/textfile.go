@@ -1,40 +1,41 @@
-// Package textfile reads small text files as people really save them.
+// Package textfile reads the small text files that users write, such as settings, scripts and Dockerfiles, in the CLI
+// and the server. A file gives the same text whether it was saved on Linux, macOS or Windows.
 package textfile
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// MaxSize is the largest file that is read.
+// MaxSize is the size of the largest file that Read and ReadFrom accept.
 const MaxSize = 4 << 20
 
-// Read returns a file as UTF-8 with LF line endings.
+// Read returns a file's text, decoded by Decode.
 func Read(name string) (string, error) {
-	f, err := os.Open(name)
+	file, err := os.Open(name)
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
-	return ReadFrom(f, name)
+	defer file.Close()
+	return ReadFrom(file, name)
 }
 
-// ReadFrom is Read for a stream, which name stands for in errors.
-func ReadFrom(f io.Reader, name string) (string, error) {
-	content, err := io.ReadAll(io.LimitReader(f, MaxSize+1))
+// ReadFrom is like Read for a stream. The name appears in errors.
+func ReadFrom(r io.Reader, name string) (string, error) {
+	content, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("read %s: %w", name, err)
 	}
 	if len(content) > MaxSize {
 		return "", fmt.Errorf("%s is over the limit of %d MiB; check that it is the right file", name, MaxSize>>20)
 	}
+
 	text, err := Decode(content)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
@@ -42,20 +43,17 @@ func ReadFrom(f io.Reader, name string) (string, error) {
 	return text, nil
 }
 
-// Decode takes UTF-8 or, with its byte order mark, UTF-16, and any line endings.
+var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Decode converts UTF-8, or UTF-16 with a byte order mark, to UTF-8 with no byte order mark and with LF line endings.
+// It refuses any other encoding rather than guess.
 func Decode(content []byte) (string, error) {
-	text := string(content)
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
-		if !bytes.HasPrefix(content, []byte(mark)) {
-			continue
-		}
-		units := make([]uint16, len(content)/2)
-		if _, err := binary.Decode(content, order, units); err != nil || len(content)%2 != 0 {
-			return "", errors.New("it is UTF-16 that has been cut short; save it again")
-		}
-		text = string(utf16.Decode(units))
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return "", fmt.Errorf("decode the text: %w", err)
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	text := lineEndings.Replace(string(decoded))
+
 	for i, line := range strings.Split(text, "\n") {
 		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
 			return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", i+1)
