@@ -1,4 +1,5 @@
-// Package tasks holds the rules for one task of a batch, which the CLI and the server both apply.
+// Package tasks validates one task of a batch. The CLI and the server both use it, so that the CLI can name every bad
+// row of a file before it uploads anything.
 package tasks
 
 import (
@@ -11,71 +12,89 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const maxID = 200
+const maxIDLength = 200
 
-// Check returns a fault.Invalid if a task is not well formed. It does no I/O, and leaves saying which task to the caller.
-func Check(t paddock.Task) error {
-	command := !blank(t.Command)
-	prompt := !blank(t.Prompt)
-	switch {
-	case blank(t.ID):
-		return invalid("the task has no id").WithHint("give it one that no other task has")
-	case len(t.ID) > maxID:
-		return invalid("the id %.40q… is over %d bytes", t.ID, maxID).WithHint("shorten it")
-	case !utf8.ValidString(t.ID) || strings.ContainsFunc(t.ID, unicode.IsControl):
-		return invalid("the id %q has a control character", t.ID).WithHint("make it one line of text")
-	case !command && !prompt:
-		return invalid("the task has neither a command nor a prompt").WithHint("give it one of them")
-	case t.Command != "" && t.Prompt != "":
-		return invalid("the task has both a command and a prompt").WithHint("keep one; a script that scores it goes in check")
-	case t.Timeout < 0:
-		return invalid("the timeout %s is negative", t.Timeout).WithHint("write it like 90s or 5m")
-	case len(t.CheckFiles) > 0 && blank(t.Check):
-		return invalid("the task has check_files but no check").WithHint("add a check, or move them to files")
-	}
-	for _, output := range t.Outputs {
-		if err := checkPath("outputs", output); err != nil {
-			return err
-		}
-	}
-	if err := checkFiles("files", t.Files); err != nil {
+// Check returns an errdefs.Invalid error if task is not well formed. The error does not say which task it is about,
+// because the CLI names a task by its line and the server by its index.
+func Check(task paddock.Task) error {
+	if err := validateID(task.ID); err != nil {
 		return err
 	}
-	return checkFiles("check_files", t.CheckFiles)
-}
+	if isBlank(task.Command) && isBlank(task.Prompt) {
+		return invalid("the task has neither a command nor a prompt").WithHint("give it one of them")
+	}
+	if task.Command != "" && task.Prompt != "" {
+		return invalid("the task has both a command and a prompt").
+			WithHint("keep one; a script that scores the task goes in check")
+	}
+	if task.Timeout < 0 {
+		return invalid("the timeout %s is negative", task.Timeout).WithHint("write it like 90s or 5m")
+	}
+	if len(task.CheckFiles) > 0 && isBlank(task.Check) {
+		return invalid("the task has check_files but no check").WithHint("add a check, or move the files to files")
+	}
 
-func checkFiles(field string, files []paddock.TaskFile) error {
-	taken := map[string]bool{}
-	for _, f := range files {
-		if err := checkPath(field, f.Path); err != nil {
+	for _, outputPath := range task.Outputs {
+		if err := validatePath("outputs", outputPath); err != nil {
 			return err
 		}
-		switch {
-		case taken[path.Clean(f.Path)]:
-			return invalid("%s has two files for the path %.80q", field, f.Path).WithHint(`give one another, like {"path": "other", "from": "file"}`)
-		case f.Text != "" && f.From != "":
-			return invalid("%s has both text and from for %.80q", field, f.Path).WithHint("keep one")
-		case f.From != "":
-			if err := checkPath(field, f.From); err != nil {
-				return err
-			}
+	}
+	if err := validateFiles("files", task.Files); err != nil {
+		return err
+	}
+	return validateFiles("check_files", task.CheckFiles)
+}
+
+func validateID(id string) error {
+	if isBlank(id) {
+		return invalid("the task has no id").WithHint("give it a unique one")
+	}
+	if len(id) > maxIDLength {
+		return invalid("the id %.40q… is over %d bytes", id, maxIDLength).WithHint("shorten it")
+	}
+	if !utf8.ValidString(id) || strings.ContainsFunc(id, unicode.IsControl) {
+		return invalid("the id %q has a control character", id).WithHint("make it one line of text")
+	}
+	return nil
+}
+
+func validateFiles(field string, files []paddock.TaskFile) error {
+	destinations := map[string]struct{}{}
+	for _, file := range files {
+		if err := validatePath(field, file.Path); err != nil {
+			return err
 		}
-		taken[path.Clean(f.Path)] = true
+		destination := path.Clean(file.Path)
+		if _, taken := destinations[destination]; taken {
+			return invalid("%s has two files for the path %.80q", field, file.Path).
+				WithHint(`give one of them another path, like {"path": "other", "from": "file"}`)
+		}
+		destinations[destination] = struct{}{}
+
+		if file.From == "" {
+			continue
+		}
+		if file.Text != "" {
+			return invalid("%s has both text and from for %.80q", field, file.Path).WithHint("keep one of them")
+		}
+		if err := validatePath(field, file.From); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func checkPath(field, name string) error {
-	switch {
-	case blank(name):
+func validatePath(field, name string) error {
+	if isBlank(name) {
 		return invalid("%s has an empty path", field).WithHint("fill it in, or remove it")
-	case strings.ContainsRune(name, 0):
-		return invalid("%s has a NUL in the path %.80q", field, name).WithHint("remove it")
+	}
+	if strings.ContainsRune(name, 0) {
+		return invalid("%s has a NUL in the path %.80q", field, name).WithHint("remove the NUL character")
 	}
 	return nil
 }
 
-func blank(text string) bool { return strings.TrimSpace(text) == "" }
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }
 
 func invalid(format string, args ...any) *errdefs.Error {
 	return errdefs.New(errdefs.Invalid, format, args...)

@@ -12,7 +12,14 @@ import (
 
 func TestCheck(t *testing.T) {
 	type files = []paddock.TaskFile
-	require.NoError(t, Check(paddock.Task{ID: strings.Repeat("é", 100), Prompt: "p", Files: files{{Path: "a"}}, Check: "c", CheckFiles: files{{Path: "a", From: "b"}}}))
+	require.NoError(t, Check(paddock.Task{
+		ID:         strings.Repeat("é", 100),
+		Prompt:     "p",
+		Files:      files{{Path: "a"}},
+		Check:      "c",
+		CheckFiles: files{{Path: "a", From: "b"}},
+	}))
+
 	for cause, task := range map[string]paddock.Task{
 		"has no id":                      {ID: " ", Command: "c"},
 		"over 200 bytes":                 {ID: strings.Repeat("é", 101), Command: "c"},
