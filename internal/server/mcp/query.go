@@ -1,103 +1,157 @@
 package mcp
 
 import (
+	"cmp"
+	"encoding"
 	"errors"
-	"flag"
 	"maps"
 	"net/url"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// settings are what the person has put in the URL.
+// settings are what the user has put in the URL's query.
 type settings struct {
 	paddock.CreateRequest
 
-	// session takes the place of the protocol's, which its newest revision does not have.
+	// session stands in for the protocol's session ID, which the newest revision of MCP no longer has.
 	session string
 }
 
-// lists are the parameters that may be repeated.
-var lists = []string{"allow", "deny", "secret", "env", "label", "volume"}
+// singularNames renames the list fields whose flags in `paddock create` are singular.
+var singularNames = map[string]string{"secrets": "secret", "labels": "label", "volumes": "volume"}
 
-// parameters are named as the flags of `paddock create` are, with underscores.
-func (s *settings) parameters() *flag.FlagSet {
-	set := &flag.FlagSet{}
-	for name, field := range map[string]*string{
-		"name": &s.Name, "session": &s.session, "template": &s.Template, "from": &s.From,
-		"isolation": &s.Isolation, "on_expire": &s.OnExpire, "git": &s.Git, "ref": &s.Ref,
-	} {
-		set.StringVar(field, name, "", "")
-	}
-	for name, field := range map[string]*int{"processes": &s.Processes, "max_background": &s.MaxBackground, "max_connections": &s.MaxConnections, "max_names": &s.MaxNames} {
-		set.IntVar(field, name, 0, "")
-	}
-	for name, field := range map[string]*paddock.Size{"memory": &s.Memory, "disk": &s.Disk, "max_bandwidth": &s.MaxBandwidth} {
-		set.Func(name, "", func(text string) error { return field.UnmarshalText([]byte(text)) })
-	}
-	for name, field := range map[string]*[]string{"allow": &s.Allow, "deny": &s.Deny, "secret": &s.Secrets} {
-		set.Func(name, "", func(value string) error {
-			*field = append(*field, value)
-			return nil
-		})
-	}
-	s.Env = map[string]string{}
-	s.Labels = map[string]string{}
-	for name, field := range map[string]map[string]string{"env": s.Env, "label": s.Labels} {
-		set.Func(name, "", func(pair string) error {
-			key, value, ok := strings.Cut(pair, "=")
-			field[key] = value
-			if !ok {
-				return errors.New("it is not KEY=VALUE")
-			}
-			return nil
-		})
-	}
-	set.Float64Var(&s.CPUs, "cpus", 0, "")
-	set.BoolVar(&s.Ephemeral, "ephemeral", false, "")
-	set.BoolVar(&s.FilesOnly, "files_only", false, "")
-	set.Func("ttl", "", func(text string) error { return s.TTL.UnmarshalText([]byte(text)) })
-	set.Func("idle", "", func(text string) error {
-		s.Idle = new(paddock.Duration)
-		return s.Idle.UnmarshalText([]byte(text))
-	})
-	set.Func("volume", "", func(text string) error {
-		rest, readOnly := strings.CutSuffix(text, ":ro")
-		volume, path, _ := strings.Cut(rest, ":")
-		s.Volumes = append(s.Volumes, paddock.Mount{Volume: volume, Path: path, ReadOnly: readOnly})
-		if path == "" || strings.Contains(path, ":") {
-			return errors.New("it is not NAME:/PATH or NAME:/PATH:ro")
+// parameters returns a pointer to the field that each query parameter sets. The parameters are the JSON fields of
+// paddock.CreateRequest, so a new field there needs no change here. Their names are also those of the flags of
+// `paddock create`, with underscores for dashes.
+func (s *settings) parameters() map[string]any {
+	fields := map[string]any{"session": &s.session}
+
+	request := reflect.ValueOf(&s.CreateRequest).Elem()
+	for _, field := range reflect.VisibleFields(request.Type()) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		// An embedded struct has no name, and its own fields follow it. A list of MCP servers has no form in a URL.
+		if name == "" || name == "mcp_servers" {
+			continue
 		}
-		return nil
-	})
-	return set
+		fields[cmp.Or(singularNames[name], name)] = request.FieldByIndex(field.Index).Addr().Interface()
+	}
+	return fields
 }
 
+// parseQuery refuses any parameter that it cannot use, so that a mistake never silently gives a different sandbox.
 func parseQuery(query url.Values) (*settings, error) {
 	s := &settings{}
-	set := s.parameters()
+	fields := s.parameters()
+
 	for _, name := range slices.Sorted(maps.Keys(query)) {
-		if set.Lookup(name) == nil {
-			var known []string
-			set.VisitAll(func(f *flag.Flag) { known = append(known, f.Name) })
-			return nil, errdefs.New(errdefs.Invalid, "the URL has an unknown parameter %.80q", name).WithHint("choose from: %s", strings.Join(known, ", "))
-		} else if len(query[name]) > 1 && !slices.Contains(lists, name) {
-			return nil, errdefs.New(errdefs.Invalid, "the URL has %s more than once", name).WithHint("keep one")
+		field, ok := fields[name]
+		if !ok {
+			return nil, errdefs.New(errdefs.Invalid, "the URL has an unknown parameter %.80q", name).
+				WithHint("choose from: %s", strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		}
-		for _, value := range query[name] {
-			// An empty name or session, as from a variable that is not set, would lose or share a sandbox.
-			if value == "" {
-				return nil, errdefs.New(errdefs.Invalid, "the URL's %s is empty", name).WithHint("give it a value, or leave it out")
-			} else if err := set.Set(name, value); err != nil {
-				return nil, errdefs.New(errdefs.Invalid, "the URL's %s cannot be %.80q: %v", name, value, err).WithHint("write it as for `paddock create`")
-			}
+		if err := setParameter(name, field, query[name]); err != nil {
+			return nil, err
 		}
 	}
+
 	if s.Name != "" && s.session != "" {
-		return nil, errdefs.New(errdefs.Invalid, "the URL has both a name and a session").WithHint("keep one")
+		return nil, errdefs.New(errdefs.Invalid, "the URL has both a name and a session").WithHint("keep one of them")
 	}
 	return s, nil
+}
+
+func setParameter(name string, field any, values []string) error {
+	kind := reflect.TypeOf(field).Elem().Kind()
+	if len(values) > 1 && kind != reflect.Slice && kind != reflect.Map {
+		return errdefs.New(errdefs.Invalid, "the URL has %s more than once", name).WithHint("keep one of them")
+	}
+
+	for _, value := range values {
+		// An empty name or session, such as from an unset shell variable, would lose a sandbox or share one.
+		if value == "" {
+			return errdefs.New(errdefs.Invalid, "the URL's %s is empty", name).WithHint("give it a value, or leave it out")
+		}
+		if err := setField(field, value); err != nil {
+			return errdefs.New(errdefs.Invalid, "the URL's %s cannot be %.80q: %v", name, value, err).
+				WithHint("write it as you would for `paddock create`")
+		}
+	}
+	return nil
+}
+
+// setField parses text into the field that it is given a pointer to. For a list or a map, it adds one element.
+func setField(field any, text string) error {
+	switch field := field.(type) {
+	case encoding.TextUnmarshaler:
+		return field.UnmarshalText([]byte(text)) //nolint:wrapcheck // the caller names the parameter
+	case *string:
+		*field = text
+	case *[]string:
+		*field = append(*field, text)
+	case *map[string]string:
+		return addPair(field, text)
+	case *[]paddock.Mount:
+		return addMount(field, text)
+	default:
+		return setScalar(reflect.ValueOf(field).Elem(), text)
+	}
+	return nil
+}
+
+// setScalar sets a boolean or a number, or an optional field that points to any type that setField knows.
+func setScalar(field reflect.Value, text string) error {
+	switch {
+	case field.Kind() == reflect.Pointer:
+		field.Set(reflect.New(field.Type().Elem()))
+		return setField(field.Interface(), text)
+	case field.Kind() == reflect.Bool:
+		value, err := strconv.ParseBool(text)
+		if err != nil {
+			return errors.New("it is not true or false")
+		}
+		field.SetBool(value)
+	case field.CanInt():
+		value, err := strconv.ParseInt(text, 0, field.Type().Bits())
+		if err != nil {
+			return errors.New("it is not a whole number")
+		}
+		field.SetInt(value)
+	case field.CanFloat():
+		value, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return errors.New("it is not a number")
+		}
+		field.SetFloat(value)
+	default:
+		return errors.New("this setting cannot be given in a URL")
+	}
+	return nil
+}
+
+func addPair(pairs *map[string]string, text string) error {
+	key, value, ok := strings.Cut(text, "=")
+	if !ok {
+		return errors.New("it is not KEY=VALUE")
+	}
+	if *pairs == nil {
+		*pairs = map[string]string{}
+	}
+	(*pairs)[key] = value
+	return nil
+}
+
+func addMount(mounts *[]paddock.Mount, text string) error {
+	rest, readOnly := strings.CutSuffix(text, ":ro")
+	name, path, _ := strings.Cut(rest, ":")
+	if path == "" || strings.Contains(path, ":") {
+		return errors.New("it is not NAME:/PATH or NAME:/PATH:ro")
+	}
+	*mounts = append(*mounts, paddock.Mount{Volume: name, Path: path, ReadOnly: readOnly})
+	return nil
 }
