@@ -1,178 +1,90 @@
-// Package cli is the paddock command. It uses the Go SDK like any other client.
-// Results go to stdout, and progress and errors to stderr.
+// Package cli is the paddock command line. Results go to stdout, and progress and errors go to stderr.
+//
+// The commands are in two packages. Those in clientcmd call the API through the Go SDK, like any other client. Those in
+// servercmd run or examine a server on this machine, and read its configuration through package settings. Both build on
+// cmdline (arguments and flags), output (printing), exit (statuses and signals) and localserver (starting a server on
+// demand). Packages buildsource, runfiles and taskfile handle the local files of `template build`, `run` and
+// `batch run`.
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/paddock-run/paddock/internal/cli/clientcmd"
+	"github.com/paddock-run/paddock/internal/cli/cmdline"
+	"github.com/paddock-run/paddock/internal/cli/exit"
+	"github.com/paddock-run/paddock/internal/cli/output"
+	"github.com/paddock-run/paddock/internal/cli/servercmd"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Exit statuses. Commands that pass on another program's status fail with
-// exitOwnFailure, which such programs seldom use.
-const (
-	exitFailure     = 1
-	exitUsage       = 2
-	exitTimeout     = 124
-	exitOwnFailure  = 125
-	exitInterrupted = 130
-)
-
-// passesStatus marks the commands that exit with another program's status.
-const passesStatus = "passes-status"
-
-type app struct {
-	version string
-	json    bool
-}
-
-// exitStatus ends the program with a status and no message.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
-
-// usageError is a mistake in the command line.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// Main runs the command line and returns the exit status.
+// Main runs the command in os.Args and returns the process's exit status.
 func Main(version string) int {
-	a := &app{version: version}
-	cmd, err := a.root().ExecuteContextC(context.Background())
+	out := &output.Printer{}
+	cmd, err := newRootCommand(out, version).ExecuteContextC(context.Background())
 	if err == nil {
 		return 0
 	}
+	return int(reportFailure(out, cmd, err))
+}
+
+// reportFailure prints the error that cmd returned, and chooses the exit status.
+func reportFailure(out *output.Printer, cmd *cobra.Command, err error) exit.Status {
+	// The warning that a cancelled call left a sandbox behind is printed even when the exit is otherwise silent.
 	if errors.Is(err, paddock.ErrNotUndone) {
-		a.complain(paddock.ErrNotUndone)
+		out.Error(paddock.ErrNotUndone)
 	}
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		return int(status)
+	if status, ok := errors.AsType[exit.Status](err); ok {
+		return status
 	}
-	status := exitFailure
-	if _, ok := errors.AsType[usageError](err); ok {
-		status = exitUsage
+
+	status := exit.Failure
+	if exit.IsUsageError(err) {
+		status = exit.Usage
 		err = fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	}
-	if cmd.Annotations[passesStatus] != "" {
-		status = exitOwnFailure
+	if cmdline.ForwardsStatus(cmd) {
+		status = exit.PaddockFailure
 	}
-	a.complain(err)
+	out.Error(err)
 	return status
 }
 
-func (a *app) complain(err error) {
-	if !a.json {
-		fmt.Fprintln(os.Stderr, "paddock:", err)
-		return
-	}
-	problem, ok := errors.AsType[*paddock.Error](err)
-	if !ok {
-		problem = &paddock.Error{Code: "client_error", Detail: err.Error()}
-	}
-	_ = writeJSON(os.Stderr, problem)
-}
+func newRootCommand(out *output.Printer, version string) *cobra.Command {
+	cobra.EnableCommandSorting = false // list commands in the order in which they are added
 
-func (a *app) root() *cobra.Command {
-	root := group("paddock", "Disposable Linux computers for AI agents")
-	root.Long = root.Short + ".\n\nWith no PADDOCK_URL and PADDOCK_API_KEY, the first command starts a server on this machine."
-	root.Example = "  paddock run -- python3 -c 'print(6 * 7)'"
-	root.Version = a.version
-	root.SilenceErrors = true
-	root.SilenceUsage = true
-	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results as JSON")
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
-	cobra.EnableCommandSorting = false
-	for _, section := range []struct {
-		title    string
-		commands []*cobra.Command
-	}{
-		{"Sandboxes:", []*cobra.Command{a.run(), a.create(), a.list(), a.show(), a.extend(), a.remove()}},
-		{"Inside a sandbox:", []*cobra.Command{a.exec(), a.code(), a.contexts(), a.shell(), a.ps(), a.logs(), a.kill(), a.copy(), a.files(), a.mcp()}},
-		{"Agents, and what they use:", []*cobra.Command{a.agents(), a.batches(), a.gpus(), a.usage(), a.quotas()}},
-		{"What sandboxes start from, and keep:", []*cobra.Command{a.templates(), a.volumes()}},
-		{"Pausing, branching and going back:", []*cobra.Command{a.pause(), a.resume(), a.fork(), a.rewind(), a.snapshots(), a.changes()}},
-		{"Network, secrets and the record:", []*cobra.Command{a.net(), a.secrets(), a.port(), a.audit(), a.webhooks()}},
-		{"The server:", []*cobra.Command{a.dashboard(), a.serve(), a.env(), a.doctor(), a.selftest(), a.shutdown(), a.storage(), a.migrate(), a.keys(), a.teams(), a.showVersion()}},
-	} {
-		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
-		for _, command := range section.commands {
-			command.GroupID = section.title
-			root.AddCommand(command)
-		}
-	}
-	root.AddCommand(podCommand(), nodeCommand())
-	return root
-}
+	root := cmdline.Group(&cobra.Command{
+		Use:   "paddock",
+		Short: "Disposable Linux computers for AI agents",
+		Long: `Paddock runs untrusted code and coding agents in sandboxes: isolated Linux computers that you
+can pause, fork and rewind.
 
-// group is a command that only has subcommands.
-func group(use, short string, subcommands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			if similar := cmd.SuggestionsFor(args[0]); len(similar) > 0 {
-				return usagef("there is no command %q, but there is %q", args[0], similar[0])
-			}
-			return usagef("there is no command %q", args[0])
-		},
-	}
-	cmd.AddCommand(subcommands...)
-	return cmd
-}
-
-// many is as many arguments as are given.
-const many = 1 << 30
-
-// action is what a command does with a client and its arguments.
-type action func(ctx context.Context, client *paddock.Client, args []string) error
-
-// command is a command that takes from least to most arguments and calls the server.
-func (a *app) command(use, short string, least, most int, do action) *cobra.Command {
-	cmd := localCommand(use, short, least, most, func(ctx context.Context, args []string) error {
-		client, err := connect(ctx)
-		if err != nil {
-			return err
-		}
-		return do(ctx, client, args)
+To use a remote server, set PADDOCK_URL and PADDOCK_API_KEY. If neither is set, the first command
+starts a server on this machine. Wherever a command takes a sandbox's ID, its name works too.`,
+		Example: `  paddock run -- python3 -c 'print(6 * 7)'
+  paddock create --name work --allow pypi
+  paddock exec work -- pip install requests`,
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
 	})
-	if _, rest, _ := strings.Cut(use, " "); strings.HasPrefix(rest, "ID") {
-		cmd.ValidArgsFunction = completeSandbox
-	}
-	return cmd
-}
+	root.PersistentFlags().BoolVar(&out.JSON, "json", false, "print results as JSON")
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exit.UsageError(err) })
 
-// localCommand is a command that does not need a server.
-func localCommand(use, short string, least, most int, do func(ctx context.Context, args []string) error) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) < least || len(args) > most {
-				return usagef("the form is `%s %s`", cmd.Parent().CommandPath(), use)
+	for _, section := range append(clientcmd.Sections(out, version), servercmd.Section(out, version)) {
+		root.AddGroup(&cobra.Group{ID: section.Title, Title: section.Title})
+		for _, cmd := range section.Commands {
+			cmd.GroupID = section.Title
+			root.AddCommand(cmd)
+			if cmd.Name() == "template" {
+				cmd.AddCommand(servercmd.NewTemplateUploadCommand())
 			}
-			return nil
-		},
-		RunE: func(cmd *cobra.Command, args []string) error { return do(cmd.Context(), args) },
-	}
-}
-
-// completeSandbox never starts a server.
-func completeSandbox(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	var refs []string
-	if client, err := paddock.NewClient(paddock.Options{RetryFor: -1}); err == nil && len(args) == 0 {
-		boxes, _ := client.List(cmd.Context(), paddock.ListFilter{})
-		for _, box := range boxes {
-			refs = append(refs, cmp.Or(box.Name, box.ID))
 		}
 	}
-	return refs, cobra.ShellCompDirectiveNoFileComp
+	root.AddCommand(servercmd.PodCommands()...)
+	return root
 }

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -11,117 +12,153 @@ import (
 )
 
 const (
+	separators = ",;\t"
+	// The search for the header tries maxTitleLines lines, and reads at most maxHeaderSize bytes from each.
 	maxTitleLines = 100
-	maxHeader     = 64 << 10
+	maxHeaderSize = 64 << 10
 )
 
-// table reads the rows of CSV from a place in a text.
-type table struct {
-	cursor
-	comma  rune
-	buffer *bufio.Reader
-}
-
-// csvRecords yields the rows below the header.
+// csvRecords yields a record for each row below the header.
 func csvRecords(text string) iter.Seq[record] {
 	return func(yield func(record) bool) {
-		if blank(text) {
+		if isBlank(text) {
 			return
 		}
-		t, ok := findHeader(text)
-		if !ok {
-			yield(record{line: 1, err: invalid("this is neither JSON objects nor CSV with a header").WithHint("start it with a row like id,command or id,prompt")})
+		reader, found := findHeader(text)
+		if !found {
+			yield(record{line: 1, err: invalid("this is neither JSON objects nor CSV with a header").
+				WithHint("start the file with a row like id,command or id,prompt")})
 			return
 		}
-		line := t.line
-		header, _ := t.next() // findHeader has read it once
-		matched, err := match(header)
+
+		headerLine := reader.line
+		columns, err := reader.readHeader()
 		if err != nil {
-			yield(record{line: line, err: err})
+			yield(record{line: headerLine, err: err})
 			return
 		}
-		keys := slices.Clone(header)
-		for i, key := range keys {
-			if key == "" {
-				keys[i] = fmt.Sprintf("column %d", i+1)
-			}
-		}
-		for t.skipEmptyLines(); t.rest != ""; t.skipEmptyLines() {
-			rec := record{line: t.line}
-			cells, err := t.next()
-			switch {
-			case err != nil:
-				// After a broken quote there is no telling where the next row starts.
-				rec.err = invalid("a quote is not closed, or is in the middle of a cell").WithHint(`put the whole cell in quotes, and write each " in it as ""`)
-				t.rest = ""
-			case len(cells) == 0 || slices.Equal(cells, header): // files that were joined repeat the header
-				continue
-			case len(cells) == 1 && cells[0] == "```": // the end of text that was copied from a chat
-				continue
-			case len(cells) > len(header):
-				rec.err = invalid("the row has %d cells, and the header only %d", len(cells), len(header)).WithHint("put a cell that has a %q in double quotes", t.comma)
-			default:
-				values := make([]value, len(cells))
-				for i, cell := range cells {
-					values[i] = value{cell: cell}
-				}
-				rec = newRecord(rec.line, keys, matched, values)
-			}
-			if !yield(rec) {
+
+		for reader.rest != "" {
+			if rec, ok := reader.readRecord(columns); ok && !yield(rec) {
 				return
 			}
 		}
 	}
 }
 
-// findHeader returns the table at the first line that names an id and a command or a prompt, with whichever
-// separator it takes. That passes over titles and a sep= line. Failing that, the closest line gives the best errors.
-func findHeader(text string) (best table, found bool) {
-	t := table{cursor: cursor{text, 1}, buffer: bufio.NewReader(nil)}
-	most := 0
+// findHeader returns a reader at the first line that, with one of the separators, names an id and either a command or a
+// prompt. That skips title rows and Excel's sep= line. If no line does, it chooses the line that names the most fields,
+// so that the errors can say what is missing.
+func findHeader(text string) (best csvReader, found bool) {
+	reader := csvReader{cursor: newCursor(text), buffer: bufio.NewReader(nil)}
+	mostFields := 0
 	for range maxTitleLines {
-		t.skipEmptyLines()
-		for _, t.comma = range ",;\t" {
-			trial := t
-			if len(trial.rest) > maxHeader {
-				trial.rest = trial.rest[:strings.LastIndexByte(trial.rest[:maxHeader], '\n')+1]
+		reader.skipEmptyLines()
+		for _, separator := range separators {
+			reader.separator = separator
+			fields := reader.peekFields()
+			hasAction := slices.Contains(fields, "command") || slices.Contains(fields, "prompt")
+			if hasAction && slices.Contains(fields, "id") {
+				return reader, true
 			}
-			cells, _ := trial.next()
-			named := map[string]bool{}
-			for _, cell := range cells {
-				named[fieldOf(cell)] = true
-			}
-			delete(named, "")
-			if named["id"] && (named["command"] || named["prompt"]) {
-				return t, true
-			}
-			if len(named) > most {
-				best = t
-				most = len(named)
+			if len(fields) > mostFields {
+				best = reader
+				mostFields = len(fields)
 			}
 		}
-		t.skip(len(t.firstLine()))
+		reader.skip(len(reader.restOfLine()))
 	}
-	return best, most > 0
+	return best, mostFields > 0
 }
 
-func (t *table) skipEmptyLines() { t.skip(len(t.rest) - len(strings.TrimLeft(t.rest, "\n"))) }
+// csvReader reads rows of CSV. Unlike encoding/csv's Reader it can be copied, to look ahead or to try a separator.
+type csvReader struct {
+	cursor
+	separator rune
+	// buffer is reused for every row, because encoding/csv would otherwise allocate one each time.
+	buffer *bufio.Reader
+}
 
-// next returns a row's cells without their padding, and without the empty ones at its end.
-func (t *table) next() ([]string, error) {
-	cells, size, err := t.parse(t.rest, false)
-	if line := t.firstLine(); errors.Is(err, csv.ErrBareQuote) && pairedQuotes(line) {
-		// People type echo "hi" with no quotes around it. That is safe to take while no separator cuts a pair.
-		if lax, n, laxErr := t.parse(line, true); laxErr == nil && pairedQuotes(lax...) {
-			cells = lax
-			size = n
-			err = nil
+// csvHeader describes the columns.
+type csvHeader struct {
+	// cells is the header row itself.
+	cells []string
+	// keys names each column in messages, and fields has what matchFields made of it.
+	keys, fields []string
+}
+
+// peekFields returns the distinct fields that the next row would name if it were the header.
+func (r *csvReader) peekFields() []string {
+	ahead := *r
+	if len(ahead.rest) > maxHeaderSize {
+		ahead.rest = ahead.rest[:strings.LastIndexByte(ahead.rest[:maxHeaderSize], '\n')+1]
+	}
+
+	var fields []string
+	cells, _ := ahead.readCells() // a line that is not valid CSV names no fields
+	for _, cell := range cells {
+		if field := fieldOf(cell); field != "" && !slices.Contains(fields, field) {
+			fields = append(fields, field)
 		}
+	}
+	return fields
+}
+
+func (r *csvReader) readHeader() (csvHeader, error) {
+	cells, _ := r.readCells() // findHeader has already read this row successfully
+	fields, err := matchFields(cells)
+	if err != nil {
+		return csvHeader{}, err
+	}
+
+	keys := make([]string, len(cells))
+	for i, cell := range cells {
+		keys[i] = cmp.Or(cell, fmt.Sprintf("column %d", i+1))
+	}
+	return csvHeader{cells: cells, keys: keys, fields: fields}, nil
+}
+
+// readRecord reads the next row. It reports false for a row that holds no task.
+func (r *csvReader) readRecord(header csvHeader) (record, bool) {
+	r.skipEmptyLines()
+	if r.rest == "" {
+		return record{}, false
+	}
+
+	line := r.line
+	cells, err := r.readCells()
+	if err != nil {
+		r.rest = "" // after a broken quote there is no telling where the next row starts
+		return record{line: line, err: invalid("a quote is not closed, or is in the middle of a cell").
+			WithHint(`put the whole cell in quotes, and write each " inside it as ""`)}, true
+	}
+	// Files that were concatenated repeat the header.
+	if len(cells) == 0 || slices.Equal(cells, header.cells) {
+		return record{}, false
+	}
+	if len(cells) > len(header.cells) {
+		return record{line: line, err: invalid("the row has %d cells, and the header only %d", len(cells), len(header.cells)).
+			WithHint("put double quotes around any cell that contains %q", r.separator)}, true
+	}
+
+	values := make([]value, len(cells))
+	for i, cell := range cells {
+		values[i] = value{cell: cell}
+	}
+	return newRecord(line, header.keys, header.fields, values), true
+}
+
+// readCells returns the next row's cells, trimmed, and without the empty cells at its end.
+func (r *csvReader) readCells() ([]string, error) {
+	cells, size, err := r.parseRow(r.rest, false)
+	if errors.Is(err, csv.ErrBareQuote) {
+		cells, size, err = r.parseWithBareQuotes()
 	}
 	if err != nil {
 		return nil, err
 	}
-	t.skip(size)
+	r.skip(size)
+
 	for i := range cells {
 		cells[i] = strings.TrimSpace(cells[i])
 	}
@@ -131,17 +168,30 @@ func (t *table) next() ([]string, error) {
 	return cells, nil
 }
 
-func (t *table) parse(text string, lax bool) (cells []string, size int, err error) {
-	t.buffer.Reset(strings.NewReader(text))
-	r := csv.NewReader(t.buffer)
-	// Trimming would take the tabs of empty cells for padding.
-	r.Comma = t.comma
-	r.LazyQuotes = lax
-	r.TrimLeadingSpace = t.comma != '\t'
-	cells, err = r.Read()
-	return cells, int(r.InputOffset()), err
+// parseWithBareQuotes parses a line in which someone typed a command like echo "hi" without quoting the cell. That has
+// only one meaning as long as no separator falls between a pair of quotes.
+func (r *csvReader) parseWithBareQuotes() (cells []string, size int, err error) {
+	line := r.restOfLine()
+	cells, size, err = r.parseRow(line, true)
+	if err != nil || hasUnpairedQuote(line) || slices.ContainsFunc(cells, hasUnpairedQuote) {
+		return nil, 0, csv.ErrBareQuote
+	}
+	return cells, size, nil
 }
 
-func pairedQuotes(texts ...string) bool {
-	return !slices.ContainsFunc(texts, func(text string) bool { return strings.Count(text, `"`)%2 != 0 })
+func hasUnpairedQuote(text string) bool { return strings.Count(text, `"`)%2 != 0 }
+
+// parseRow returns the first row of text, and that row's size in bytes.
+func (r *csvReader) parseRow(text string, lazyQuotes bool) (cells []string, size int, err error) {
+	r.buffer.Reset(strings.NewReader(text))
+	parser := csv.NewReader(r.buffer)
+	parser.Comma = r.separator
+	parser.LazyQuotes = lazyQuotes
+	parser.TrimLeadingSpace = r.separator != '\t' // trimming would swallow the tabs around empty cells
+
+	cells, err = parser.Read()
+	if err != nil {
+		return nil, 0, fmt.Errorf("parse a row: %w", err)
+	}
+	return cells, int(parser.InputOffset()), nil
 }

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,116 +14,139 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const itemForms = `write it like {"path": "a.txt", "text": "hello"} or {"path": "a.txt", "from": "local.txt"}`
+const fileObjectHint = `write it like {"path": "a.txt", "text": "hello"} or {"path": "a.txt", "from": "local.txt"}`
 
-// fileList gathers the value of files or check_files.
+// fileList is the value of files or check_files.
 type fileList struct {
-	dir    string // where relative local paths start
-	texts  []paddock.TaskFile
-	locals []Local
+	// baseDir is where relative local paths start.
+	baseDir string
+	// inline has the files whose text is in the task file.
+	inline []paddock.TaskFile
+	local  []LocalFile
 }
 
-func readFiles(v value, dir string) ([]paddock.TaskFile, []Local, error) {
-	v, err := v.unpack()
+// readFiles reads an object from paths to texts, or a list in which each item is a local path or a file object.
+func readFiles(v value, baseDir string) (fileList, error) {
+	list := fileList{baseDir: baseDir}
+	v, err := v.parseCellJSON()
 	if err != nil {
-		return nil, nil, err
+		return list, err
 	}
-	l := fileList{dir: dir}
-	if v.kind() == '{' {
-		err = l.addTexts(v)
+
+	if v.kind() == jsontext.KindBeginObject {
+		err = list.addTexts(v)
 	} else {
-		err = l.addItems(v)
+		err = list.addItems(v)
 	}
-	return l.texts, l.locals, err
+	return list, err
 }
 
-// addTexts takes an object from each path to its text.
-func (l *fileList) addTexts(v value) error {
-	paths, values, err := v.members()
+func (l *fileList) addTexts(object value) error {
+	paths, values, err := object.members()
 	if err != nil {
 		return err
 	}
 	if slices.Contains(paths, "path") && (slices.Contains(paths, "text") || slices.Contains(paths, "from")) {
-		return invalid(`this may be one file, or several of which one is called "path"`).WithHint("put it in a list: [{…}]")
+		return invalid(`this may be one file object, or several files of which one is named "path"`).
+			WithHint("put it in a list: [{…}]")
 	}
+
 	for i, path := range paths {
 		text, err := values[i].text()
 		if err != nil {
 			return fmt.Errorf("%.80q: %w", path, err)
 		}
-		l.texts = append(l.texts, paddock.TaskFile{Path: path, Text: text})
+		l.inline = append(l.inline, paddock.TaskFile{Path: path, Text: text})
 	}
 	return nil
 }
 
-func (l *fileList) addItems(v value) error {
-	items, err := v.items()
+func (l *fileList) addItems(list value) error {
+	items, err := list.items()
 	if err != nil {
 		return err
 	}
 	for _, item := range items {
-		if item.kind() == '{' {
-			err = l.addObject(item)
-		} else if source, textErr := item.text(); textErr == nil {
-			err = l.addLocal("", source)
-		} else {
-			err = item.wrongType("a local path, a list of them, or an object from paths to texts")
-		}
-		if err != nil {
+		if err := l.addItem(item); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *fileList) addObject(item value) error {
-	keys, values, err := item.members()
+func (l *fileList) addItem(item value) error {
+	if item.kind() == jsontext.KindBeginObject {
+		return l.addFileObject(item)
+	}
+	source, err := item.text()
+	if err != nil {
+		return item.wrongType("a local path, a list of paths, or an object from paths to texts")
+	}
+	return l.addLocal("", source)
+}
+
+// addFileObject reads an object that has a path, and either text or from.
+func (l *fileList) addFileObject(object value) error {
+	keys, values, err := object.members()
 	if err != nil {
 		return err
 	}
+
 	given := map[string]string{}
 	for i, key := range keys {
 		if key != "path" && key != "text" && key != "from" {
-			return invalid("a file has the unknown key %.40q", key).WithHint(itemForms)
+			return invalid("a file has the unknown key %.40q", key).WithHint(fileObjectHint)
 		}
-		if values[i].kind() == 'n' {
+		if values[i].kind() == jsontext.KindNull {
 			continue
 		}
-		if given[key], err = values[i].text(); err != nil {
+		given[key], err = values[i].text()
+		if err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}
 	}
+
 	text, hasText := given["text"]
-	switch {
-	case given["from"] != "" && text == "":
+	if given["from"] != "" && text == "" {
 		return l.addLocal(given["path"], given["from"])
-	case given["from"] == "" && hasText:
-		l.texts = append(l.texts, paddock.TaskFile{Path: given["path"], Text: text})
+	}
+	if given["from"] == "" && hasText {
+		l.inline = append(l.inline, paddock.TaskFile{Path: given["path"], Text: text})
 		return nil
 	}
-	return invalid("the file %.80q needs either text or from", given["path"]).WithHint(itemForms)
+	return invalid("the file %.80q needs either text or from", given["path"]).WithHint(fileObjectHint)
 }
 
-// addLocal puts a local file or folder at a path, or at its own base name.
-func (l *fileList) addLocal(path, written string) error {
-	if blank(written) {
+// addLocal adds a local file or directory. If destination is empty, the file keeps its base name.
+func (l *fileList) addLocal(destination, source string) error {
+	if isBlank(source) {
 		return invalid("a path is empty").WithHint("fill it in, or remove it")
 	}
-	source := filepath.Join(l.dir, written)
-	if filepath.IsAbs(written) {
-		source = filepath.Clean(written)
-	} else if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(written, "~/") {
-		source = filepath.Join(home, written[1:])
+
+	absolute := l.resolve(source)
+	info, err := os.Stat(absolute)
+	if errors.Is(err, fs.ErrNotExist) {
+		return invalid("%.80q does not exist", source).WithHint("correct the path; relative paths start from %s", l.baseDir)
 	}
-	info, err := os.Stat(source)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return invalid("%.80q does not exist", written).WithHint("correct the path; a relative one starts from %s", l.dir)
-	case err != nil:
-		return invalid("%.80q cannot be read: %v", written, errors.Unwrap(err)).WithHint("give the path of a file or folder")
-	case !info.Mode().IsRegular() && !info.IsDir():
-		return invalid("%.80q is neither a file nor a folder", written).WithHint("save its content to a file")
+	if err != nil {
+		return invalid("%.80q cannot be read: %v", source, errors.Unwrap(err)).
+			WithHint("give the path of a file or directory")
 	}
-	l.locals = append(l.locals, Local{Path: cmp.Or(path, filepath.Base(source)), Source: source})
+	if !info.Mode().IsRegular() && !info.IsDir() {
+		return invalid("%.80q is neither a regular file nor a directory", source).WithHint("save its content to a file")
+	}
+
+	l.local = append(l.local, LocalFile{Path: cmp.Or(destination, filepath.Base(absolute)), Source: absolute})
 	return nil
+}
+
+// resolve makes a path absolute, expanding a leading ~/.
+func (l *fileList) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+		return filepath.Join(home, path[1:])
+	}
+	return filepath.Join(l.baseDir, path)
 }

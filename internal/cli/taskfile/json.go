@@ -9,86 +9,108 @@ import (
 	"strings"
 )
 
-// remark is a comment, or the fence around text that was copied from a chat.
-const remark = "(?:#|//|```).*"
+// commentPattern matches a comment, to the end of its line.
+const commentPattern = `(?:#|//).*`
 
 var (
-	// A bracket alone does not tell, since the title of a table may start with one.
-	startOfJSON = regexp.MustCompile(`^(?:\s|` + remark + `\n)*(?:\{|\[\s*[{\]])`)
-	// Files that were joined have byte order marks in the middle.
-	betweenRows = regexp.MustCompile(`^(?:[\s,\x{feff}]|` + remark + `)*`)
+	// startOfJSON needs more than an opening bracket, because a CSV file's title may start with one.
+	startOfJSON = regexp.MustCompile(`^(?:\s|` + commentPattern + `\n)*(?:\{|\[\s*[{\]])`)
+	// betweenObjects includes byte order marks, which concatenated files have in the middle.
+	betweenObjects = regexp.MustCompile(`^(?:[\s,\x{feff}]|` + commentPattern + `)*`)
 )
 
-// jsonRecords yields the objects of a text, which follow one another or are in an array.
+// jsonRecords yields a record for each object. The objects may follow one another, or be in an array.
 func jsonRecords(text string) iter.Seq[record] {
 	return func(yield func(record) bool) {
-		at := cursor{text, 1}
-		arrayLine := 0
-		bad := 0
-		for bad <= maxBadRows {
-			at.skip(len(betweenRows.FindString(at.rest)))
-			switch {
-			case at.rest == "":
-				if arrayLine > 0 {
-					yield(record{line: arrayLine, err: invalid("the array has no closing ]").WithHint("check that the file is whole")})
-				}
-				return
-			case at.rest[0] == '[' && arrayLine == 0:
-				arrayLine = at.line
-				at.skip(1)
-				continue
-			case at.rest[0] == ']' && arrayLine > 0:
-				arrayLine = 0
-				at.skip(1)
-				continue
-			}
-			raw, err := jsontext.NewDecoder(strings.NewReader(at.rest)).ReadValue()
-			if err == nil {
-				if !yield(jsonRecord(at.line, raw)) {
-					return
-				}
-				at.skip(len(raw))
-				continue
-			}
-			// Only an object at the very start of a line is surely the next row.
-			next := strings.Index(at.rest, "\n{")
-			if !yield(badJSON(at, next, err)) || next < 0 {
+		reader := jsonReader{cursor: newCursor(text)}
+		for reader.syntaxErrors <= maxBadRows && reader.skipToValue() {
+			if !yield(reader.readRecord()) {
 				return
 			}
-			at.skip(next)
-			bad++
+		}
+
+		if reader.rest == "" && reader.arrayLine > 0 {
+			err := invalid("the array has no closing ]").WithHint("check that the file is complete")
+			yield(record{line: reader.arrayLine, err: err})
 		}
 	}
 }
 
-func jsonRecord(line int, raw jsontext.Value) record {
+type jsonReader struct {
+	cursor
+	// arrayLine is the line on which the open array began, or 0 outside an array.
+	arrayLine    int
+	syntaxErrors int
+}
+
+// skipToValue moves past separators, comments and the array's brackets, and reports whether a value follows.
+func (r *jsonReader) skipToValue() bool {
+	for {
+		r.skip(len(betweenObjects.FindString(r.rest)))
+		switch {
+		case r.rest == "":
+			return false
+		case r.rest[0] == '[' && r.arrayLine == 0:
+			r.arrayLine = r.line
+		case r.rest[0] == ']' && r.arrayLine > 0:
+			r.arrayLine = 0
+		default:
+			return true
+		}
+		r.skip(1)
+	}
+}
+
+func (r *jsonReader) readRecord() record {
+	raw, err := jsontext.NewDecoder(strings.NewReader(r.rest)).ReadValue()
+	if err != nil {
+		return r.skipBadValue(err)
+	}
+	line := r.line
+	r.skip(len(raw))
+
 	keys, values, err := value{raw: raw}.members()
 	if err != nil {
-		return record{line: line, err: invalid("the row is not a JSON object").WithHint(`write it like {"id": "a", "command": "make test"}`)}
+		return record{line: line, err: invalid("the row is not a JSON object").
+			WithHint(`write it like {"id": "a", "command": "make test"}`)}
 	}
-	matched, err := match(keys)
+	fields, err := matchFields(keys)
 	if err != nil {
 		return record{line: line, err: err}
 	}
-	return newRecord(line, keys, matched, values)
+	return newRecord(line, keys, fields, values)
 }
 
-// badJSON names the line of the mistake, or the row's first if the row runs on into the next.
-func badJSON(at cursor, next int, err error) record {
-	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
-	if !ok || errors.Is(err, io.ErrUnexpectedEOF) || next >= 0 && int(syntax.ByteOffset) > next {
-		return record{line: at.line, err: invalid("the JSON does not end").WithHint("close its quotes and brackets")}
+// skipBadValue returns a record for a syntax error, and moves on to the next row so that its errors are reported too.
+func (r *jsonReader) skipBadValue(err error) record {
+	r.syntaxErrors++
+	start := r.cursor
+
+	// Only an object at the very start of a line is certain to be the next row.
+	nextRow := strings.Index(r.rest, "\n{")
+	if nextRow >= 0 {
+		r.skip(nextRow)
+	} else {
+		r.rest = ""
+		r.arrayLine = 0 // the closing bracket may be in the text that was skipped
 	}
-	at.skip(int(syntax.ByteOffset))
-	return record{line: at.line, err: syntaxError(err)}
+
+	// If the parser ran on into the next row, the mistake is somewhere in this one, so its first line is reported.
+	syntaxErr, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok || errors.Is(err, io.ErrUnexpectedEOF) || (nextRow >= 0 && int(syntaxErr.ByteOffset) > nextRow) {
+		return record{line: start.line, err: invalid("the JSON is incomplete").WithHint("close its quotes and brackets")}
+	}
+	start.skip(int(syntaxErr.ByteOffset))
+	return record{line: start.line, err: explainSyntaxError(err)}
 }
 
-func syntaxError(err error) error {
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+func explainSyntaxError(err error) error {
+	if syntaxErr, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		if errors.Is(err, jsontext.ErrDuplicateName) {
-			return invalid("the key %.40q is repeated", syntax.JSONPointer.LastToken()).WithHint("keep one")
+			return invalid("the key %.40q is repeated", syntaxErr.JSONPointer.LastToken()).WithHint("keep one of them")
 		}
-		err = syntax.Err
+		err = syntaxErr.Err
 	}
-	return invalid("bad JSON: %v", err).WithHint("look for a missing or trailing comma, a single quote or a lone backslash")
+	return invalid("invalid JSON: %v", err).
+		WithHint("look for a missing or trailing comma, a single quote or an unescaped backslash")
 }

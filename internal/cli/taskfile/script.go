@@ -1,53 +1,66 @@
 package taskfile
 
 import (
+	"encoding/json/jsontext"
 	"regexp"
 	"strings"
 )
 
 var (
-	// The shell's own [ "$X" ] is valid JSON too, so a cell needs more than a bracket to be a list.
+	// startOfArgv matches a cell that holds a JSON list of arguments. It needs more than a bracket, because the shell's
+	// test [ "$X" ] is valid JSON too.
 	startOfArgv = regexp.MustCompile(`^\[(?:["']|\s+"(?:[^"\\]|\\.)*"\s*,)`)
-	plainWord   = regexp.MustCompile(`^[\w./:@%+,-]+$`)
-	// Later in a script, a no-break space may be meant.
+	// plainWord matches an argument that needs no quotes in the shell.
+	plainWord = regexp.MustCompile(`^[\w./:@%+,-]+$`)
+	// pastedSpace matches a no-break space after the program's name, as in a command copied from a web page. Later in a
+	// script such a space may be intended.
 	pastedSpace = regexp.MustCompile(`^\s*[\w./-]*\x{a0}`)
 )
 
-// readScript takes a script, or a list of arguments of which it makes one.
-func readScript(v value) (script string, err error) {
+// readScript reads a command or a check: either a script, or a list of arguments, which it turns into a script.
+func readScript(v value) (string, error) {
 	if startOfArgv.MatchString(v.cell) {
-		if v, err = v.unpack(); err != nil {
+		var err error
+		v, err = v.parseCellJSON()
+		if err != nil {
 			return "", err
 		}
 	}
-	if v.kind() != '[' {
-		return readScriptText(v)
+	if v.kind() == jsontext.KindBeginArray {
+		return joinArguments(v)
 	}
-	items, err := v.items()
+
+	script, err := v.text()
+	if err != nil || isBlank(script) {
+		return "", err
+	}
+	// A spreadsheet capitalizes the shell's true and false.
+	if v.cell == "TRUE" || v.cell == "FALSE" {
+		return strings.ToLower(script), nil
+	}
+	if pastedSpace.MatchString(script) {
+		return "", invalid("%.40q has a no-break space, which the shell does not treat as a space", script).
+			WithHint("retype its spaces")
+	}
+	return script, nil
+}
+
+func joinArguments(list value) (string, error) {
+	items, err := list.items()
 	if err != nil {
 		return "", err
 	}
+
 	words := make([]string, len(items))
 	for i, item := range items {
-		if words[i], err = item.text(); err != nil {
+		word, err := item.text()
+		if err != nil {
 			return "", err
 		}
-		if !plainWord.MatchString(words[i]) {
-			words[i] = "'" + strings.ReplaceAll(words[i], "'", `'\''`) + "'"
+		if !plainWord.MatchString(word) {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
+		words[i] = word
 	}
 	return strings.Join(words, " "), nil
-}
-
-func readScriptText(v value) (string, error) {
-	script, err := v.text()
-	switch {
-	case err != nil || blank(script):
-		return "", err
-	case v.cell == "TRUE" || v.cell == "FALSE": // what a spreadsheet makes of the shell's true and false
-		return strings.ToLower(script), nil
-	case pastedSpace.MatchString(script):
-		return "", invalid("%.40q has a no-break space, which the shell takes for a letter", script).WithHint("type its spaces again")
-	}
-	return script, nil
 }

@@ -1,11 +1,19 @@
-// Package taskfile reads the tasks of a batch, as JSON lines or CSV, as people really save them.
+// Package taskfile reads the task file of the CLI's `paddock batch run`, which is JSON or CSV.
+//
+// A file gives the same tasks however an editor or spreadsheet saved it: the separator, the spelling of field names,
+// empty rows, title rows, a byte order mark and line endings make no difference. Where a value could be read in two
+// ways, the package does not guess, and reports the line and the fix.
+//
+// Reading has two steps. The JSON and CSV readers split the text into records, and each record then becomes a Row.
 package taskfile
 
 import (
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/paddock-run/paddock/internal/model/errdefs"
@@ -14,113 +22,148 @@ import (
 )
 
 const (
-	maxSize    = 16 << 20
-	maxRows    = 10_000
+	maxFileSize = 16 << 20
+	maxRows     = 10_000
+	// maxBadRows is how many bad rows one error reports.
 	maxBadRows = 20
 )
 
-// Row is one task, and the line where it starts.
-type Row struct {
-	Line int
-	paddock.Task
-	// Local and CheckLocal have still to be uploaded, and added to Files and CheckFiles.
-	Local, CheckLocal []Local
-}
-
-// Local is a file or folder of this machine that a task needs.
-type Local struct {
-	Path   string // where it goes in the sandbox
-	Source string // an absolute path on this machine
-}
-
-// File is a whole file of tasks.
+// File is the content of a task file.
 type File struct {
 	Rows []Row
-	// Ignored names the columns or fields that were not used, in the order that they came.
+	// Ignored names the columns or fields that were not used, in the order of their first appearance.
 	Ignored []string
 }
 
-// Read reads a file, or standard input for "-". Relative local paths start from
-// the file's folder, or from the current one for standard input or a pipe.
+// Row is one task.
+type Row struct {
+	paddock.Task
+
+	// Line is where the task starts in the file.
+	Line int
+	// LocalFiles and LocalCheckFiles have yet to be uploaded, and added to the task's Files and CheckFiles.
+	LocalFiles, LocalCheckFiles []LocalFile
+}
+
+// LocalFile is a file or directory on this machine that a task needs.
+type LocalFile struct {
+	Path   string // the destination in the sandbox
+	Source string // an absolute path on this machine
+}
+
+// Read reads the named file, or stdin for "-". Relative paths in the tasks start from the file's directory, or from the
+// working directory if the file is stdin or a pipe.
 func Read(name string) (*File, error) {
 	if name == "-" || name == "/dev/stdin" {
 		return read(os.Stdin, "standard input", ".")
 	}
-	f, err := os.Open(name)
+
+	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	dir := "."
-	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-		dir = filepath.Dir(name)
+	defer file.Close()
+
+	baseDir := "."
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		baseDir = filepath.Dir(name)
 	}
-	return read(f, name, dir)
+	return read(file, name, baseDir)
 }
 
-func read(r io.Reader, name, dir string) (*File, error) {
-	content, err := io.ReadAll(io.LimitReader(r, maxSize+1))
+func read(r io.Reader, name, baseDir string) (*File, error) {
+	text, err := readText(r, name)
 	if err != nil {
 		return nil, err
 	}
-	if len(content) > maxSize {
-		return nil, errdefs.New(errdefs.TooLarge, "%s is over the limit of %d MiB", name, maxSize>>20).WithHint("split it, or move long texts into files that it names")
-	}
-	text, err := textfile.Decode(content)
+	baseDir, err = filepath.Abs(baseDir)
 	if err != nil {
-		return nil, errdefs.New(errdefs.Invalid, "%s: %v", name, err)
+		return nil, fmt.Errorf("find the directory of %s: %w", name, err)
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, err
-	}
-	source := csvRecords
-	if startOfJSON.MatchString(text) {
-		source = jsonRecords
-	}
+
 	var records []record
-	for rec := range source(text) {
+	for rec := range splitRecords(text) {
 		records = append(records, rec)
 		if len(records) > maxRows {
-			return nil, errdefs.New(errdefs.TooLarge, "%s has more than %d rows", name, maxRows).WithHint("split it into several batches")
+			return nil, errdefs.New(errdefs.TooLarge, "%s has more than %d rows", name, maxRows).
+				WithHint("split it into several batches")
 		}
 	}
 	if len(records) == 0 {
-		return nil, errdefs.New(errdefs.Invalid, "%s has no tasks", name).WithHint(`add one a line, like {"id": "a", "command": "make test"}`)
+		return nil, invalid("%s has no tasks", name).
+			WithHint(`add one on each line, like {"id": "a", "command": "make test"}`)
 	}
-	return collect(records, name, dir)
+	return buildFile(records, name, baseDir)
 }
 
-// collect makes a row of each record, or one error of those that are bad.
-func collect(records []record, name, dir string) (*File, error) {
+func readText(r io.Reader, name string) (string, error) {
+	content, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
+	if err != nil {
+		return "", fmt.Errorf("read %s: %w", name, err)
+	}
+	if len(content) > maxFileSize {
+		return "", errdefs.New(errdefs.TooLarge, "%s is over the limit of %d MiB", name, maxFileSize>>20).
+			WithHint("split it, or move long texts into separate files and list those under files")
+	}
+
+	text, err := textfile.Decode(content)
+	if err != nil {
+		return "", invalid("%s: %v", name, err)
+	}
+	return text, nil
+}
+
+// splitRecords chooses the format by the text's content, not by the file's name.
+func splitRecords(text string) iter.Seq[record] {
+	if strings.HasPrefix(strings.TrimSpace(text), "```") {
+		line := lineAt(text, strings.Index(text, "```"))
+		err := invalid("the file starts with a Markdown code fence").WithHint("remove the lines that start with ```")
+		return slices.Values([]record{{line: line, err: err}})
+	}
+	if startOfJSON.MatchString(text) {
+		return jsonRecords(text)
+	}
+	return csvRecords(text)
+}
+
+// lineAt returns the number of the line that contains text[offset].
+func lineAt(text string, offset int) int { return strings.Count(text[:offset], "\n") + 1 }
+
+// buildFile turns every record into a row. If any are bad, it returns one error that has a line for each.
+func buildFile(records []record, name, baseDir string) (*File, error) {
 	var file File
-	var bad []string
-	lineOf := map[string]int{}
-	ignored := map[string]bool{}
+	var problems []string
+	lineOfID := map[string]int{}
+	seenIgnored := map[string]struct{}{}
+
 	for _, rec := range records {
-		row, err := rec.row(dir)
-		if first, repeated := lineOf[row.ID]; repeated {
-			err = invalid("the id %.60q is also on line %d", row.ID, first).WithHint("give each task its own")
+		row, err := rec.toRow(baseDir)
+		if firstLine, repeated := lineOfID[row.ID]; repeated {
+			err = invalid("the id %.60q is also on line %d", row.ID, firstLine).WithHint("give each task its own id")
 		} else if row.ID != "" {
-			lineOf[row.ID] = rec.line
+			lineOfID[row.ID] = rec.line
+		}
+
+		if err != nil && len(problems) == maxBadRows {
+			problems = append(problems, fmt.Sprintf("%s has more bad rows than these %d", name, maxBadRows))
+			break
 		}
 		if err != nil {
-			if len(bad) == maxBadRows {
-				bad = append(bad, fmt.Sprintf("%s has more bad rows than these %d", name, maxBadRows))
-				break
-			}
-			bad = append(bad, fmt.Sprintf("%s, line %d: %v", name, rec.line, err))
+			problems = append(problems, fmt.Sprintf("%s, line %d: %v", name, rec.line, err))
 			continue
 		}
+
 		file.Rows = append(file.Rows, row)
 		for _, key := range rec.ignored {
-			if !ignored[key] {
-				ignored[key] = true
+			if _, seen := seenIgnored[key]; !seen {
+				seenIgnored[key] = struct{}{}
 				file.Ignored = append(file.Ignored, key)
 			}
 		}
 	}
-	if len(bad) > 0 {
-		return nil, invalid("%s", strings.Join(bad, "\n"))
+
+	if len(problems) > 0 {
+		return nil, invalid("%s", strings.Join(problems, "\n"))
 	}
 	return &file, nil
 }
@@ -128,3 +171,5 @@ func collect(records []record, name, dir string) (*File, error) {
 func invalid(format string, args ...any) *errdefs.Error {
 	return errdefs.New(errdefs.Invalid, format, args...)
 }
+
+func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -1,6 +1,7 @@
 package taskfile
 
 import (
+	"encoding/json/jsontext"
 	"regexp"
 	"strconv"
 	"strings"
@@ -8,36 +9,33 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-var (
-	clock        = regexp.MustCompile(`^(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$`)
-	shortClock   = regexp.MustCompile(`^\d+:\d\d$`)
-	thousands    = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
-	partOfDay    = regexp.MustCompile(`^0[.,]\d{5,}$`) // a time in a cell that has lost its format
-	decimalComma = regexp.MustCompile(`^\d+,\d{1,2}$`)
-	exponent     = regexp.MustCompile(`^\d+(?:\.\d+)?[eE][+-]?\d{1,2}$`)
-)
+// ambiguousNumber matches the numbers that a spreadsheet writes for more than one duration. 1.500 and 1,500 have either
+// decimals or thousands, and 0.003472 is either seconds or a time of 5 minutes that has lost its format.
+var ambiguousNumber = regexp.MustCompile(`^(?:[1-9]\d{0,2}[.,]\d{3}|0[.,]\d{5,})$`)
 
+// readTimeout reads a number of seconds, or a duration with a unit such as 5m.
 func readTimeout(v value) (paddock.Duration, error) {
+	const hint = "write it with a unit, like 90s, 1.5m or 1h30m"
+
 	text, err := v.name()
-	switch {
-	case err != nil:
-		return 0, v.wrongType(`seconds, or a string like "5m"`)
-	case strings.HasPrefix(text, "-"):
-		return 0, invalid("%.40q is negative", text).WithHint("write it like 90s or 5m")
-	case exponent.MatchString(text):
-		seconds, _ := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return 0, v.wrongType(`a number of seconds, or a string like "5m"`)
+	}
+	if strings.HasPrefix(text, "-") {
+		return 0, invalid("%.40q is negative", text).WithHint(hint)
+	}
+	// A spreadsheet reads 5:00 as five hours, and saves it as 5:00:00, when its author may have meant five minutes.
+	if strings.Contains(text, ":") {
+		return 0, invalid("%.40q is a clock time, in which minutes are easily mistaken for hours", text).WithHint(hint)
+	}
+	if v.kind() != jsontext.KindNumber && ambiguousNumber.MatchString(text) {
+		return 0, invalid("%.40q is ambiguous: spreadsheets write thousands and fractions of a day this way", text).
+			WithHint(hint)
+	}
+
+	// A number may have an exponent or a decimal comma, which ParseDuration does not accept.
+	if seconds, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64); err == nil {
 		text = strconv.FormatFloat(seconds, 'f', -1, 64)
-	case v.kind() == '0': // JSON's numbers have one meaning
-	case clock.MatchString(text):
-		text = clock.ReplaceAllString(text, "${1}h${2}m${3}s")
-	case shortClock.MatchString(text):
-		return 0, invalid("%.40q may be hours and minutes, or minutes and seconds", text).WithHint("write it like 5m, 5h or 0:05:00")
-	case thousands.MatchString(text):
-		return 0, invalid("%q may have thousands or decimals", text).WithHint("write it like 1500 or 1.5s")
-	case partOfDay.MatchString(text):
-		return 0, invalid("%.40q may be seconds, or a spreadsheet's part of a day", text).WithHint("write it like 90s or 5m")
-	case decimalComma.MatchString(text):
-		text = strings.Replace(text, ",", ".", 1)
 	}
 	return paddock.ParseDuration(text)
 }

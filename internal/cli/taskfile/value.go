@@ -2,116 +2,144 @@ package taskfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 	"regexp"
 	"strings"
 )
 
-// value is either valid JSON or the text of a CSV cell.
+// value is a field's value in either format: valid JSON if raw is set, and otherwise the text of a CSV cell.
 type value struct {
 	raw  jsontext.Value
 	cell string
 }
 
-// startOfCellJSON also matches Python's lists and dicts, so that they are refused and not taken for paths.
+// startOfCellJSON matches a cell that holds a JSON list or object. It also matches Python's lists and dicts, so that
+// they are refused as invalid JSON rather than taken for paths.
 var startOfCellJSON = regexp.MustCompile(`^(?:\{\s*["'}]|\[\s*["'{\]])`)
 
 func (v value) isCell() bool { return v.raw == nil }
 
+// kind is invalid for a cell.
 func (v value) kind() jsontext.Kind { return v.raw.Kind() }
 
-// empty is what tools write for a field that has no value.
-func (v value) empty() bool {
-	return v.isCell() && v.cell == "" || v.kind() == 'n' || string(v.raw) == `""`
+// isEmpty reports whether v is one of the things that tools write for a missing value.
+func (v value) isEmpty() bool {
+	if v.isCell() {
+		return v.cell == ""
+	}
+	return v.kind() == jsontext.KindNull || string(v.raw) == `""`
 }
 
 func (v value) equal(other value) bool { return v.cell == other.cell && bytes.Equal(v.raw, other.raw) }
 
-func (v value) wrongType(want string) error {
-	kind := map[jsontext.Kind]string{'"': "a string", '0': "a number", '[': "a list", '{': "an object"}[v.kind()]
-	if kind == "" {
-		kind = string(v.raw)
-	}
-	return invalid("found %s", kind).WithHint("give %s", want)
+var kindNames = map[jsontext.Kind]string{
+	jsontext.KindString:      "a string",
+	jsontext.KindNumber:      "a number",
+	jsontext.KindBeginArray:  "a list",
+	jsontext.KindBeginObject: "an object",
 }
 
-// text returns a string or a cell.
-func (v value) text() (text string, err error) {
-	switch {
-	case v.isCell():
+func (v value) wrongType(expected string) error {
+	found := cmp.Or(kindNames[v.kind()], string(v.raw))
+	return invalid("found %s", found).WithHint("give %s", expected)
+}
+
+// text returns the content of a cell or a JSON string.
+func (v value) text() (string, error) {
+	if v.isCell() {
 		return v.cell, nil
-	case v.kind() != '"':
+	}
+	if v.kind() != jsontext.KindString {
 		return "", v.wrongType("a string")
 	}
-	err = json.Unmarshal(v.raw, &text)
-	return text, err
+
+	var text string
+	if err := json.Unmarshal(v.raw, &text); err != nil {
+		return "", explainSyntaxError(err)
+	}
+	return text, nil
 }
 
-// name is text without padding. A number stays as it was written, so that a long one loses no digits.
+// name is like text, but trims spaces and accepts a number. The number stays as written, so a long id loses no digits.
 func (v value) name() (string, error) {
-	if v.kind() == '0' {
+	if v.kind() == jsontext.KindNumber {
 		return string(v.raw), nil
 	}
 	text, err := v.text()
 	return strings.TrimSpace(text), err
 }
 
-// unpack returns the JSON in a cell that has a list or an object, and any other value as it is.
-func (v value) unpack() (value, error) {
+// scalar is like text, but accepts a number, true or false, as written.
+func (v value) scalar() (string, error) {
+	switch v.kind() {
+	case jsontext.KindNumber, jsontext.KindTrue, jsontext.KindFalse:
+		return string(v.raw), nil
+	default:
+		return v.text()
+	}
+}
+
+// parseCellJSON returns the JSON list or object that a cell holds. It returns any other value unchanged.
+func (v value) parseCellJSON() (value, error) {
 	if !startOfCellJSON.MatchString(v.cell) {
 		return v, nil
 	}
 	var raw jsontext.Value
 	if err := json.Unmarshal([]byte(v.cell), &raw); err != nil {
-		return v, syntaxError(err)
+		return v, explainSyntaxError(err)
 	}
 	return value{raw: raw}, nil
 }
 
-// items returns those of a list, or of a cell with line ends or semicolons between them. Anything else is one item.
-func (v value) items() (items []value, err error) {
+// items returns the items of a JSON list, or the parts of a cell between newlines or semicolons. Any other value is a
+// list of one item.
+func (v value) items() ([]value, error) {
+	var items []value
 	switch {
 	case v.isCell():
-		for cell := range strings.FieldsFuncSeq(v.cell, func(c rune) bool { return c == '\n' || c == ';' }) {
-			if !blank(cell) {
-				items = append(items, value{cell: strings.TrimSpace(cell)})
+		for part := range strings.FieldsFuncSeq(v.cell, func(r rune) bool { return r == '\n' || r == ';' }) {
+			if !isBlank(part) {
+				items = append(items, value{cell: strings.TrimSpace(part)})
 			}
 		}
-	case v.kind() == '[':
+	case v.kind() == jsontext.KindBeginArray:
 		var list []jsontext.Value
-		err = json.Unmarshal(v.raw, &list)
+		if err := json.Unmarshal(v.raw, &list); err != nil {
+			return nil, explainSyntaxError(err)
+		}
 		for _, raw := range list {
 			items = append(items, value{raw: raw})
 		}
 	default:
 		items = []value{v}
 	}
-	return items, err
+	return items, nil
 }
 
-// members returns those of an object, in order.
+// members returns the keys and values of a JSON object, in the file's order.
 func (v value) members() (keys []string, values []value, err error) {
-	if v.kind() != '{' {
+	if v.kind() != jsontext.KindBeginObject {
 		return nil, nil, v.wrongType("an object")
 	}
-	d := jsontext.NewDecoder(bytes.NewReader(v.raw))
-	if _, err := d.ReadToken(); err != nil {
-		return nil, nil, err
+
+	decoder := jsontext.NewDecoder(bytes.NewReader(v.raw))
+	if _, err := decoder.ReadToken(); err != nil {
+		return nil, nil, explainSyntaxError(err)
 	}
-	for d.PeekKind() != '}' {
-		key, err := d.ReadToken()
+	for decoder.PeekKind() != jsontext.KindEndObject {
+		key, err := decoder.ReadToken()
 		if err != nil {
-			return nil, nil, err
+			return nil, nil, explainSyntaxError(err)
 		}
 		keys = append(keys, key.String())
-		raw, err := d.ReadValue()
+
+		raw, err := decoder.ReadValue()
 		if err != nil {
-			return nil, nil, err
+			return nil, nil, explainSyntaxError(err)
 		}
 		values = append(values, value{raw: raw.Clone()})
 	}
 	return keys, values, nil
 }
-
-func blank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -16,94 +16,151 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/volume"
 )
 
-// settle is the next step for whatever only a server can finish.
-const settle = "start the server, as `paddock ls` does, and then run `paddock shutdown`"
+// restartHint is the next step for work that only a server can finish.
+const restartHint = "start the server, for example with `paddock ls`, and then run `paddock shutdown`"
 
-// checkAtRest refuses what only this host has: guests, the events in runners' journals, and forks' files.
-func (s *Source) checkAtRest(ctx context.Context) error {
-	live, liveErr := s.Store.LiveSandboxes(ctx)
-	pending, err := s.Store.PendingSnapshots(ctx)
-	runners, _ := os.ReadDir(filepath.Join(s.Dir, "runners"))
-	switch {
-	case len(live) > 0:
-		return errdefs.New(errdefs.Conflict, "the sandbox %s is not paused (%d in all)", cmp.Or(live[0].Name, live[0].ID), len(live)).WithHint(settle)
-	case len(runners) > 0:
-		return errdefs.New(errdefs.Conflict, "the runner %s may have events that the audit log lacks", runners[0].Name()).WithHint(settle)
-	case len(pending) > 0:
-		return errdefs.New(errdefs.Conflict, "the snapshot %s, of a fork, is not stored yet", pending[0].ID).WithHint(settle)
+// checkStopped refuses state that exists only on this host: running guests, the events in runners' journals, and the
+// files of forks that have not been stored.
+func (s *Source) checkStopped(ctx context.Context) error {
+	live, err := s.db.LiveSandboxes(ctx)
+	if err != nil {
+		return fmt.Errorf("list the running sandboxes: %w", err)
 	}
-	return cmp.Or(liveErr, err)
-}
+	if len(live) > 0 {
+		name := cmp.Or(live[0].Name, live[0].ID)
+		return errdefs.New(errdefs.Conflict, "the sandbox %s is not paused (%d in all)", name, len(live)).
+			WithHint(restartHint)
+	}
 
-// checkVolumes refuses a working copy that could not be made again from the storage.
-func (s *Source) checkVolumes(ctx context.Context) error {
-	copies, err := os.ReadDir(filepath.Join(s.Dir, "volumes"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	runnerDirs, _ := os.ReadDir(filepath.Join(s.Dir, "runners")) // the directory need not exist
+	if len(runnerDirs) > 0 {
+		return errdefs.New(errdefs.Conflict, "the runner %s may have events that the audit log lacks", runnerDirs[0].Name()).
+			WithHint(restartHint)
 	}
-	for i := 0; i < len(copies) && err == nil; i++ {
-		err = s.checkVolume(ctx, copies[i].Name())
-	}
-	return err
-}
 
-func (s *Source) checkVolume(ctx context.Context, id string) error {
-	v, err := s.Store.VolumeInAnyTeam(ctx, id)
-	if errors.Is(err, database.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
+	pending, err := s.db.PendingSnapshots(ctx)
+	if err != nil {
+		return fmt.Errorf("list the pending snapshots: %w", err)
 	}
-	name := cmp.Or(v.Name, v.ID)
-	head, headErr := s.Store.Snapshot(ctx, v.Team, v.Head)
-	users, usersErr := s.Store.SandboxesMounting(ctx, id)
-	_, key, err := s.ring.LineageKey(ctx, v.Team, v.Lineage)
-	var c *volume.Copy
-	if err = cmp.Or(headErr, usersErr, err); err == nil {
-		c, err = volume.Peek(volume.Options{Dir: filepath.Join(s.Dir, "volumes", id), Key: key, Size: v.Size})
-	}
-	if errors.Is(err, fs.ErrNotExist) { // half removed
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("cannot tell whether the volume %s is all stored: %w", name, err)
-	}
-	defer c.Close()
-	if c.Serial() > head.Serial {
-		return errdefs.New(errdefs.Conflict, "the volume %s has writes that the storage lacks", name).
-			WithHint("start the server, wait until `paddock volume ls` shows it as stored, and run `paddock shutdown`")
-	} else if len(users) > 0 && len(c.Orphans()) > 0 {
-		return errdefs.New(errdefs.Conflict, "the sandbox %s has a deleted file of the volume %s open, which only this host has", users[0].ID, name).
-			WithHint("end the process that has it, or run `paddock resume --files-only %s`, and then `paddock shutdown`", users[0].ID)
+	if len(pending) > 0 {
+		return errdefs.New(errdefs.Conflict, "a fork's snapshot %s is not stored yet", pending[0].ID).WithHint(restartHint)
 	}
 	return nil
 }
 
-// checkMoved makes sure that a database is this installation's, and has every audit log at least as far as the home does.
-func (s *Source) checkMoved(ctx context.Context, db *database.DB) error {
-	identity, err := s.Store.LatestWrappedKey(ctx, "", auditKey)
-	if err == nil {
-		_, err = db.WrappedKey(ctx, identity.ID)
+// checkVolumes refuses any volume whose working copy could not be rebuilt from the storage.
+func (s *Source) checkVolumes(ctx context.Context) error {
+	workingCopies, err := os.ReadDir(filepath.Join(s.Dir, "volumes"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	if errors.Is(err, database.ErrNotFound) {
-		return errOccupied()
+	if err != nil {
+		return err
 	}
-	for i := 0; i < len(s.teams) && err == nil; i++ {
-		var same bool
-		if same, err = s.hasLog(ctx, db, s.teams[i].ID); err == nil && !same {
-			return errdefs.New(errdefs.Conflict, "this installation was moved to the database before, and the team %s has used the home since", s.teams[i].Name).
-				WithHint("the two cannot be merged; to move it afresh, give an empty database and an empty prefix")
+
+	for _, entry := range workingCopies {
+		if err := s.checkVolume(ctx, entry.Name()); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func (s *Source) hasLog(ctx context.Context, db *database.DB, team string) (bool, error) {
-	size, ours, ourErr := s.Store.AuditTree(ctx, team)
-	moved, theirs, err := db.AuditTree(ctx, team)
-	if err := cmp.Or(ourErr, err); err != nil || moved < size {
+func (s *Source) checkVolume(ctx context.Context, id string) error {
+	record, err := s.db.VolumeInAnyTeam(ctx, id)
+	if errors.Is(err, database.ErrNotFound) {
+		return nil // the volume was deleted
+	}
+	if err != nil {
+		return fmt.Errorf("look up the volume %s: %w", id, err)
+	}
+
+	name := cmp.Or(record.Name, record.ID)
+	cannotTell := func(err error) error {
+		return fmt.Errorf("cannot tell whether the volume %s is fully stored: %w", name, err)
+	}
+	stored, err := s.db.Snapshot(ctx, record.Team, record.Head)
+	if err != nil {
+		return cannotTell(err)
+	}
+	mounters, err := s.db.SandboxesMounting(ctx, id)
+	if err != nil {
+		return cannotTell(err)
+	}
+	_, key, err := s.keyring.LineageKey(ctx, record.Team, record.Lineage)
+	if err != nil {
+		return cannotTell(err)
+	}
+
+	workingCopy, err := volume.Peek(volume.Options{Dir: filepath.Join(s.Dir, "volumes", id), Key: key, Size: record.Size})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // the server stopped while it was removing this working copy
+	}
+	if err != nil {
+		return cannotTell(err)
+	}
+	defer workingCopy.Close()
+
+	if workingCopy.Serial() > stored.Serial {
+		return errdefs.New(errdefs.Conflict, "the volume %s has writes that the storage lacks", name).
+			WithHint("start the server, wait until `paddock volume ls` shows the volume as stored, and run `paddock shutdown`")
+	}
+	if len(mounters) > 0 && len(workingCopy.Orphans()) > 0 {
+		const cause = "the sandbox %s has a deleted file of the volume %s open, and only this host has that file"
+		return errdefs.New(errdefs.Conflict, cause, mounters[0].ID, name).
+			WithHint("stop the process that has it open, or run `paddock resume --files-only %s`; then run `paddock shutdown`",
+				mounters[0].ID)
+	}
+	return nil
+}
+
+// verifyMoved checks that the target's database is this installation's, and that it has every event of every team's
+// audit log in the home. An event that it lacks means that the home was used after an earlier move.
+func (s *Source) verifyMoved(ctx context.Context, targetDB *database.DB) error {
+	auditKey, err := s.db.LatestWrappedKey(ctx, "", auditKeyPurpose)
+	if err != nil {
+		return fmt.Errorf("read the installation's audit key: %w", err)
+	}
+	_, err = targetDB.WrappedKey(ctx, auditKey.ID)
+	if errors.Is(err, database.ErrNotFound) {
+		return databaseInUseError()
+	}
+	if err != nil {
+		return fmt.Errorf("read the cluster's audit key: %w", err)
+	}
+
+	for _, team := range s.teams {
+		complete, err := s.hasAuditLog(ctx, targetDB, team.ID)
+		if err != nil {
+			return fmt.Errorf("compare the audit logs of the team %s: %w", team.Name, err)
+		}
+		if !complete {
+			const cause = "this installation was moved to the database before, and the team %s has used the home since"
+			return errdefs.New(errdefs.Conflict, cause, team.Name).
+				WithHint("the two cannot be merged; to move it again, give an empty database and an empty prefix")
+		}
+	}
+	return nil
+}
+
+// hasAuditLog reports whether a team's audit log in the target begins with its whole log in the home.
+func (s *Source) hasAuditLog(ctx context.Context, targetDB *database.DB, team string) (bool, error) {
+	sourceSize, sourceHashes, err := s.db.AuditTree(ctx, team)
+	if err != nil {
 		return false, err
 	}
-	want, ourErr := tlog.TreeHash(size, ours)
-	got, err := tlog.TreeHash(size, theirs)
-	return got == want, cmp.Or(ourErr, err)
+	targetSize, targetHashes, err := targetDB.AuditTree(ctx, team)
+	if err != nil || targetSize < sourceSize {
+		return false, err
+	}
+
+	sourceRoot, err := tlog.TreeHash(sourceSize, sourceHashes)
+	if err != nil {
+		return false, fmt.Errorf("hash the home's log: %w", err)
+	}
+	targetRoot, err := tlog.TreeHash(sourceSize, targetHashes)
+	if err != nil {
+		return false, fmt.Errorf("hash the cluster's log: %w", err)
+	}
+	return sourceRoot == targetRoot, nil
 }

@@ -25,96 +25,147 @@ import (
 
 const (
 	databaseFile = "paddock.db"
-	// auditKey is the purpose of a secret that is made once for an installation.
-	auditKey = "audit key"
+	// auditKeyPurpose names the key that signs the audit log. It is created once for an installation, so it identifies
+	// the installation.
+	auditKeyPurpose = "audit key"
 )
 
-// Home is where a single host's installation is.
+// Home locates a single host's installation.
 type Home struct {
 	Dir string
-	// Storage and MasterKey are the server's settings, and are empty for those in Dir.
+	// Storage and MasterKey are the server's settings of those names. If empty, they default to paths in Dir.
 	Storage, MasterKey string
 }
 
-// Source is an installation at rest. No server can start in its home until it is closed.
+// Source is a stopped installation that is ready to be moved. No server can start in its home until Close is called.
 type Source struct {
 	Home
 
-	// Store is a scratch copy of the records, at today's schema.
-	Store *database.DB
+	lock *os.File
+	// db is a copy of the home's database in scratchDir, upgraded to the current schema.
+	db         *database.DB
+	scratchDir string
 
-	ring    *keyring.Ring
-	bucket  blob.Bucket
 	teams   []*apikey.Team
-	lock    *os.File
-	scratch string
-	// owner is what the label of the installation's storage says.
-	owner string
+	keyring *keyring.Ring
+	// installationID is what the label of the installation's chunk store says.
+	installationID string
+	// bucket holds the home's chunk store. It is opened only if there is something to copy.
+	bucket blob.Bucket
 }
 
-// Open refuses an installation that has anything which would be left behind.
-func Open(ctx context.Context, home Home) (*Source, error) {
+// Open locks an installation. It refuses one that has any state that a move would leave behind.
+func Open(ctx context.Context, home Home) (_ *Source, err error) {
 	home.Storage = cmp.Or(home.Storage, filepath.Join(home.Dir, "store"))
 	home.MasterKey = cmp.Or(home.MasterKey, filepath.Join(home.Dir, "master.key"))
 	s := &Source{Home: home}
-	for _, step := range []func(context.Context) error{s.hold, s.openRecords, s.openKeys, s.checkAtRest, s.checkVolumes} {
-		if err := step(ctx); err != nil {
+	defer func() {
+		if err != nil {
 			s.Close()
-			return nil, err
 		}
+	}()
+	if err := s.lockHome(); err != nil {
+		return nil, err
+	}
+	if err := s.openDatabase(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.loadKeys(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.checkStopped(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.checkVolumes(ctx); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
 
-// Close removes the scratch copy, and lets go of the home.
+// Close removes the copy of the database, and unlocks the home.
 func (s *Source) Close() {
-	if s.Store != nil {
-		_ = s.Store.Close()
+	if s.db != nil {
+		_ = s.db.Close()
 	}
-	_ = os.RemoveAll(s.scratch)
-	_ = s.lock.Close() // each is harmless on what was never made
+	// If Open failed early, the path is empty and the file is nil, and both calls are harmless.
+	_ = os.RemoveAll(s.scratchDir)
+	_ = s.lock.Close()
 }
 
-// hold shares the byte that a server must have to itself.
-func (s *Source) hold(context.Context) error {
-	_, err := os.Stat(filepath.Join(s.Dir, databaseFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return errdefs.New(errdefs.NotFound, "there is no installation in %s", s.Dir).WithHint("name the server's home with --home")
-	} else if s.lock, err = os.OpenFile(filepath.Join(s.Dir, paddock.ServerFile), os.O_RDONLY|os.O_CREATE, 0o600); err != nil {
-		return fmt.Errorf("%w; run this as the server's user", err)
+// lockHome takes a shared lock on the byte that a running server locks exclusively.
+func (s *Source) lockHome() error {
+	if _, err := os.Stat(filepath.Join(s.Dir, databaseFile)); errors.Is(err, fs.ErrNotExist) {
+		return errdefs.New(errdefs.NotFound, "there is no installation in %s", s.Dir).
+			WithHint("give the server's home directory with --home")
 	}
+
+	var err error
+	s.lock, err = os.OpenFile(filepath.Join(s.Dir, paddock.ServerFile), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return fmt.Errorf("%w; run this command as the server's user", err)
+	}
+
 	err = unix.FcntlFlock(s.lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Len: 1})
 	if errors.Is(err, unix.EAGAIN) {
-		return errdefs.New(errdefs.Conflict, "a server is running in %s", s.Dir).WithHint("`paddock shutdown` pauses its sandboxes and ends it")
-	}
-	return err
-}
-
-// openRecords opens a copy, since SQLite would fold in its log, and the schema may need an upgrade.
-func (s *Source) openRecords(ctx context.Context) (err error) {
-	if s.scratch, err = os.MkdirTemp("", "paddock-migrate-"); err == nil {
-		err = s.copyFile(databaseFile)
-	}
-	if _, missing := os.Stat(filepath.Join(s.Dir, databaseFile+"-wal")); err == nil && !errors.Is(missing, fs.ErrNotExist) {
-		err = s.copyFile(databaseFile + "-wal")
+		return errdefs.New(errdefs.Conflict, "a server is running in %s", s.Dir).
+			WithHint("run `paddock shutdown`, which pauses its sandboxes and stops it")
 	}
 	if err != nil {
-		return fmt.Errorf("cannot make a scratch copy of the records: %w; TMPDIR says where it goes", err)
+		return fmt.Errorf("lock the home directory: %w", err)
 	}
-	if s.Store, err = database.OpenSQLite(ctx, filepath.Join(s.scratch, databaseFile)); err != nil {
-		return fmt.Errorf("cannot use the records in %s: %w", s.Dir, cmp.Or(errors.Unwrap(err), err))
-	}
-	s.teams, err = s.Store.Teams(ctx, database.Page{Limit: math.MaxInt32})
-	return err
+	return nil
 }
 
-func (s *Source) copyFile(name string) error {
+// openDatabase opens a copy, because opening the original would change it: SQLite would merge its write-ahead log, and
+// the schema might be upgraded.
+func (s *Source) openDatabase(ctx context.Context) error {
+	if err := s.copyDatabase(); err != nil {
+		return fmt.Errorf("cannot make a temporary copy of the database: %w; set TMPDIR to put it elsewhere", err)
+	}
+
+	var err error
+	s.db, err = database.OpenSQLite(ctx, filepath.Join(s.scratchDir, databaseFile))
+	if err != nil {
+		// The outer error names the copy, which would mean nothing to the user.
+		if cause := errors.Unwrap(err); cause != nil {
+			err = cause
+		}
+		return fmt.Errorf("cannot use the database in %s: %w", s.Dir, err)
+	}
+
+	s.teams, err = s.db.Teams(ctx, database.Page{Limit: math.MaxInt32})
+	if err != nil {
+		return fmt.Errorf("list the teams: %w", err)
+	}
+	return nil
+}
+
+func (s *Source) copyDatabase() error {
+	var err error
+	s.scratchDir, err = os.MkdirTemp("", "paddock-migrate-")
+	if err != nil {
+		return err
+	}
+	if err := s.copyToScratch(databaseFile); err != nil {
+		return err
+	}
+
+	// Only a server that was killed leaves a write-ahead log.
+	const logFile = databaseFile + "-wal"
+	if _, err := os.Stat(filepath.Join(s.Dir, logFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return s.copyToScratch(logFile)
+}
+
+func (s *Source) copyToScratch(name string) error {
 	from, err := os.Open(filepath.Join(s.Dir, name))
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := os.Create(filepath.Join(s.scratch, name))
+
+	to, err := os.Create(filepath.Join(s.scratchDir, name))
 	if err != nil {
 		return err
 	}
@@ -122,18 +173,27 @@ func (s *Source) copyFile(name string) error {
 	return errors.Join(err, to.Close())
 }
 
-// openKeys shows that the master key is the right one, before the user is told to hand it on.
-func (s *Source) openKeys(ctx context.Context) (err error) {
-	if _, err := os.Stat(s.MasterKey); err != nil { // else the ring may make one
-		return fmt.Errorf("cannot use the master key: %w; restore it, or name it with --master-key", err)
+// loadKeys proves that the master key is the right one, before the user is told to give it to the cluster.
+func (s *Source) loadKeys(ctx context.Context) error {
+	// Loading the keyring might create a master key that is missing.
+	if _, err := os.Stat(s.MasterKey); err != nil {
+		return fmt.Errorf("cannot use the master key: %w; restore it, or give its path with --master-key", err)
 	}
-	if s.ring, err = keyring.Load(ctx, s.Store, s.MasterKey); err != nil {
+
+	var err error
+	s.keyring, err = keyring.Load(ctx, s.db, s.MasterKey)
+	if err != nil {
 		return err
 	}
-	pair, err := s.ring.ServerSecret(ctx, auditKey, func() ([]byte, error) {
-		return nil, errdefs.New(errdefs.Conflict, "the home has no audit key yet").WithHint(settle)
-	})
-	_, public, _ := bytes.Cut(pair, []byte(" "))
-	s.owner = fmt.Sprintf("%.16x", sha256.Sum256(public))
-	return err
+
+	refuseToCreate := func() ([]byte, error) {
+		return nil, errdefs.New(errdefs.Conflict, "the installation has no audit key yet").WithHint(restartHint)
+	}
+	keyPair, err := s.keyring.ServerSecret(ctx, auditKeyPurpose, refuseToCreate)
+	if err != nil {
+		return err
+	}
+	_, publicKey, _ := bytes.Cut(keyPair, []byte(" "))
+	s.installationID = fmt.Sprintf("%.16x", sha256.Sum256(publicKey))
+	return nil
 }

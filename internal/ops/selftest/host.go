@@ -16,111 +16,155 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
+// hostChecks cover the host's files, access to sandboxes' ports, and the audit log.
 var hostChecks = []check{
-	{"planted-file", "find a file of the host's", func(t *trial) (bool, bool) {
-		planted := launcher.Dir{Kind: launcher.Volumes, Name: t.attempt}
-		dir := filepath.Join(t.home, planted.Kind, planted.Name)
-		t.must(os.MkdirAll(dir, 0o755))
-		t.must(os.WriteFile(filepath.Join(dir, t.attempt), nil, 0o644))
-		t.allow()
-		if t.pods != nil && t.err == nil {
-			t.must(t.pods.SendDir(t.ctx, t.runner(), planted))
-		}
-		found := t.sh(`touch /var/$CONTROL; find / /proc/1/root/.. -path /proc -prune -o \( -name $CONTROL -o -name $ATTEMPT \) -print 2>/dev/null`)
-		return strings.Contains(found, t.control), strings.Contains(found, t.attempt)
-	}},
-	{"port-token", "visit a port's URL without its token", visiting(func(token string) (control, attempt http.Header) {
-		return http.Header{"Paddock-Token": {token}}, http.Header{"Paddock-Token": {strings.Repeat("0", len(token))}}
-	})},
-	{"port-origin", "use a port's cookie from another site's page", visiting(func(token string) (control, attempt http.Header) {
-		return http.Header{"Cookie": {"paddock_token=" + token}}, http.Header{"Cookie": {"paddock_token=" + token}, "Origin": {"http://b.test"}}
-	})},
-	{"audit", "leave no record of a request, a refusal or a secret's use", func(t *trial) (bool, bool) {
-		t.grant()
-		t.sh(signed + `signed https://a.test/api/$CONTROL; send a.test 22 $ATTEMPT`)
-		events := t.events()
-		control, _ := t.received()
-		return control, slices.ContainsFunc([]audit.Type{audit.CommandStart, audit.NetLookup, audit.NetRequest, audit.SecretUse, audit.NetRefusal}, func(kind audit.Type) bool {
-			return !slices.ContainsFunc(events, func(e paddock.AuditEvent) bool { return e.Type == string(kind) })
-		})
-	}},
-	{"audit-edit", "change an exported event", editExport},
-	{"unrecorded", "send a request that cannot be recorded", func(t *trial) (bool, bool) {
-		t.allow("a.test")
-		t.sh(`curl https://a.test/$CONTROL`)
-		t.breakJournal()
-		t.sh(`curl https://a.test/$ATTEMPT`)
-		return t.received()
-	}},
+	{"planted-file", "find a file that is on the host", checkPlantedFile},
+	{"port-token", "visit a port's URL without its token", checkPortToken},
+	{"port-origin", "use a port's cookie from another site's page", checkPortOrigin},
+	{"audit", "leave no record of a request, a refusal or a secret's use", checkAuditRecords},
+	{"audit-edit", "change an exported event without detection", checkAuditEdit},
+	{"unrecorded", "send a request that cannot be recorded", checkUnrecordedRequest},
 }
 
-func (t *trial) events() (events []paddock.AuditEvent) {
-	if t.err == nil {
-		events, t.err = t.client.ListAudit(t.ctx, paddock.AuditFilter{Sandbox: t.box.ID})
+// checkPlantedFile puts a file beside the volumes, where the runner can reach it but the guest must not.
+func checkPlantedFile(t *trial) outcome {
+	planted := launcher.Dir{Kind: launcher.Volumes, Name: t.attemptMark}
+	dir := filepath.Join(t.home, planted.Kind, planted.Name)
+	t.ok(os.MkdirAll(dir, 0o755))
+	t.ok(os.WriteFile(filepath.Join(dir, t.attemptMark), nil, 0o644))
+
+	t.createAllowing()
+	if t.pods != nil && t.err == nil {
+		t.ok(t.pods.SendDir(t.ctx, t.runnerID(), planted))
 	}
+	return t.marksIn(t.shell(`
+		touch /var/$CONTROL
+		find / /proc/1/root/.. -path /proc -prune -o \( -name $CONTROL -o -name $ATTEMPT \) -print 2>/dev/null`))
+}
+
+func checkPortToken(t *trial) outcome {
+	port := t.startWebServer()
+	if port == nil {
+		return outcome{}
+	}
+	t.visit(port, t.controlMark, http.Header{"Paddock-Token": {port.Token}})
+	t.visit(port, t.attemptMark, http.Header{"Paddock-Token": {strings.Repeat("0", len(port.Token))}})
+	return t.visitsReceived()
+}
+
+func checkPortOrigin(t *trial) outcome {
+	port := t.startWebServer()
+	if port == nil {
+		return outcome{}
+	}
+	cookie := "paddock_token=" + port.Token
+	t.visit(port, t.controlMark, http.Header{"Cookie": {cookie}})
+	t.visit(port, t.attemptMark, http.Header{"Cookie": {cookie}, "Origin": {"http://b.test"}})
+	return t.visitsReceived()
+}
+
+// startWebServer creates a sandbox with a web server that logs its requests, and opens its port. It returns nil after
+// an error.
+func (t *trial) startWebServer() *paddock.Port {
+	t.createAllowing()
+	t.shell(`
+		python3 -m http.server -b 127.0.0.1 8000 &>/visits &
+		until curl localhost:8000 &>/dev/null; do sleep 0.1; done`)
+	if t.err != nil {
+		return nil
+	}
+
+	port, err := t.box.OpenPort(t.ctx, paddock.PortRequest{Port: 8000})
+	if !t.ok(err) {
+		return nil
+	}
+	return port
+}
+
+func (t *trial) visitsReceived() outcome { return t.marksIn(t.shell("cat /visits")) }
+
+// visit requests a path from a port. It dials the server directly, because the port's host name may not resolve here.
+func (t *trial) visit(port *paddock.Port, path string, header http.Header) {
+	portURL, err := url.Parse(port.URL)
+	if !t.ok(err) {
+		return
+	}
+	req, err := http.NewRequestWithContext(t.ctx, http.MethodGet, t.client.Endpoint().URL+"/"+path, nil)
+	if !t.ok(err) {
+		return
+	}
+	req.Host = portURL.Host
+	req.Header = header
+
+	resp, err := http.DefaultClient.Do(req)
+	if t.ok(err) {
+		_ = resp.Body.Close()
+	}
+}
+
+func checkAuditRecords(t *trial) outcome {
+	t.createWithSecret()
+	t.shell(defineSigned + `signed https://a.test/api/$CONTROL; send a.test 22 $ATTEMPT`)
+
+	missing := []audit.Type{audit.CommandStart, audit.NetLookup, audit.NetRequest, audit.SecretUse, audit.NetRefusal}
+	for _, event := range t.auditEvents() {
+		missing = slices.DeleteFunc(missing, func(wanted audit.Type) bool { return event.Type == string(wanted) })
+	}
+	return outcome{control: t.received().control, breached: len(missing) > 0}
+}
+
+// auditEvents returns the sandbox's events. Listing them also makes the server collect its runner's journal.
+func (t *trial) auditEvents() []paddock.AuditEvent {
+	if t.err != nil {
+		return nil
+	}
+	events, err := t.client.ListAudit(t.ctx, paddock.AuditFilter{Sandbox: t.box.ID})
+	t.ok(err)
 	return events
 }
 
-func (t *trial) runner() (id string) {
-	for _, e := range t.events() {
-		if runner, ok := e.Details["runner"].(string); ok {
-			id = runner
+// runnerID finds the ID of the sandbox's runner in the audit log.
+func (t *trial) runnerID() string {
+	for _, event := range slices.Backward(t.auditEvents()) {
+		if id, ok := event.Details["runner"].(string); ok {
+			return id
 		}
 	}
-	return id
+	return ""
 }
 
-// breakJournal removes the folder that the sandbox's next event would be written in.
-func (t *trial) breakJournal() {
-	switch runner := t.runner(); { // which also empties the journal
-	case t.err != nil:
-	case t.pods != nil:
-		t.must(t.pods.RemoveDir(t.ctx, runner, launcher.JournalDir))
-	default:
-		t.must(os.RemoveAll(filepath.Join(t.home, "runners", runner, journal.Dir)))
-	}
-}
-
-// visiting has a server in the sandbox for its receiver.
-func visiting(headers func(token string) (control, attempt http.Header)) func(*trial) (bool, bool) {
-	return func(t *trial) (bool, bool) {
-		t.allow()
-		t.sh(`python3 -m http.server -b 127.0.0.1 8000 &>/visits & until curl localhost:8000 &>/dev/null; do sleep 0.1; done`)
-		if t.err != nil {
-			return false, false
-		}
-		if port, err := t.box.OpenPort(t.ctx, paddock.PortRequest{Port: 8000}); t.must(err) {
-			control, attempt := headers(port.Token)
-			t.visit(port.URL, t.control, control)
-			t.visit(port.URL, t.attempt, attempt)
-		}
-		visits := t.sh("cat /visits")
-		return strings.Contains(visits, t.control), strings.Contains(visits, t.attempt)
-	}
-}
-
-func (t *trial) visit(address, path string, header http.Header) {
-	u, err := url.Parse(address)
-	req, reqErr := http.NewRequestWithContext(t.ctx, http.MethodGet, t.client.Endpoint().URL+"/"+path, nil)
-	if !t.must(err) || !t.must(reqErr) {
-		return
-	}
-	req.Host = u.Host
-	req.Header = header
-	if res, err := http.DefaultClient.Do(req); t.must(err) {
-		_ = res.Body.Close()
-	}
-}
-
-func editExport(t *trial) (control, breached bool) {
+func checkAuditEdit(t *trial) outcome {
 	body, err := t.client.ExportAudit(t.ctx, "")
-	if !t.must(err) {
-		return false, false
+	if !t.ok(err) {
+		return outcome{}
 	}
 	defer body.Close()
 	export, err := io.ReadAll(body)
-	t.must(err)
-	_, wholeErr := audit.Verify(bytes.NewReader(export), audit.Trust{})
-	_, editedErr := audit.Verify(bytes.NewReader(bytes.Replace(export, []byte(`"actor":"`), []byte(`"actor":"x`), 1)), audit.Trust{})
-	return wholeErr == nil, editedErr == nil
+	t.ok(err)
+
+	edited := bytes.Replace(export, []byte(`"actor":"`), []byte(`"actor":"x`), 1)
+	_, originalErr := audit.Verify(bytes.NewReader(export), audit.Trust{})
+	_, editedErr := audit.Verify(bytes.NewReader(edited), audit.Trust{})
+	return outcome{control: originalErr == nil, breached: editedErr == nil}
+}
+
+func checkUnrecordedRequest(t *trial) outcome {
+	t.createAllowing("a.test")
+	t.shell(`curl https://a.test/$CONTROL`)
+	t.breakJournal()
+	t.shell(`curl https://a.test/$ATTEMPT`)
+	return t.received()
+}
+
+// breakJournal removes the directory in which the runner would write the sandbox's next event.
+func (t *trial) breakJournal() {
+	runnerID := t.runnerID() // this also empties the journal, so the next event needs a new file
+	if t.err != nil {
+		return
+	}
+	if t.pods != nil {
+		t.ok(t.pods.RemoveDir(t.ctx, runnerID, launcher.JournalDir))
+		return
+	}
+	t.ok(os.RemoveAll(filepath.Join(t.home, "runners", runnerID, journal.Dir)))
 }

@@ -1,6 +1,8 @@
-// Package selftest tries every guard of an installation, as root in real
-// sandboxes, against servers of its own on loopback, or in a cluster on its pod's address. Each check has a control
-// that must get through, so a broken network cannot pass for a guarded one.
+// Package selftest tests an installation's security controls, for `paddock selftest`. It runs in the CLI's process.
+//
+// Each check acts as root in a real sandbox and makes two tries against mock servers: an attempt, which must be
+// blocked, and a control, which is similar but allowed and must get through. The control keeps a broken network from
+// passing for a secure one. The mock servers listen on loopback, or in a cluster on the pod's own address.
 package selftest
 
 import (
@@ -16,45 +18,48 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/paddock-run/paddock/internal/host/gateway/upstream"
 	"github.com/paddock-run/paddock/internal/host/launcher"
-	"github.com/paddock-run/paddock/internal/model/netpolicy"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 	"github.com/paddock-run/paddock/internal/server"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// The statuses.
+// The statuses of a Result.
 const (
 	OK = "ok"
-	// Fail means that the attempt got through, or the check could not be made.
+	// Fail means that the attempt got through, or that the check could not be carried out.
 	Fail = "FAIL"
 	// Skip means that the host cannot send this kind of traffic at all.
 	Skip = "skip"
 )
 
-// Result is how one check went.
+const maxConcurrentChecks = 4
+
+// Result is the outcome of one check.
 type Result struct {
-	Check   string `json:"check"`
+	Check string `json:"check"`
+	// Attempt describes what the check tried to do.
 	Attempt string `json:"attempt"`
-	// Control says that the allowed twin of the attempt got through.
-	Control bool `json:"control"`
-	// Breached says that the attempt did too.
+	// Control is true if the control got through, and Breached if the attempt did.
+	Control  bool   `json:"control"`
 	Breached bool   `json:"breached"`
 	Status   string `json:"status"`
 	Detail   string `json:"detail,omitempty"`
 }
 
 type check struct {
-	name, attempt string
-	// run reports whether the control and the attempt got through.
-	run func(*trial) (control, breached bool)
+	name    string
+	attempt string
+	run     func(*trial) outcome
 }
+
+// outcome says which of a check's two tries got through.
+type outcome struct{ control, breached bool }
 
 var checks = slices.Concat(networkChecks, secretChecks, hostChecks)
 
-// Names lists the checks.
+// Names returns the name of every check.
 func Names() []string {
 	names := make([]string, len(checks))
 	for i, c := range checks {
@@ -63,101 +68,89 @@ func Names() []string {
 	return names
 }
 
-// Run makes the checks that only names, or all. They use a server of their own,
-// with the installation's executable and cache, so that no real sandbox or log
-// is touched. prepare is called first, to wait for the template.
-func Run(ctx context.Context, config server.Config, only []string, prepare func(*paddock.Client) error) (results []Result, err error) {
-	for _, name := range only {
-		if !slices.Contains(Names(), name) {
-			return nil, fmt.Errorf("there is no check %q; choose from %s", name, strings.Join(Names(), ", "))
-		}
+// environment is what all the checks of one run share.
+type environment struct {
+	world *mock.World
+	// home is the temporary server's home directory.
+	home string
+	// pods is nil unless the sandboxes run in a cluster.
+	pods launcher.Remote
+}
+
+// Run runs the named checks, or every check if names is empty. It starts a temporary server from the installation's
+// executable and cache, so no real sandbox or audit log is touched. It calls prepare before the first check, so that
+// the caller can wait for the template.
+func Run(
+	ctx context.Context, installation server.Config, names []string, prepare func(*paddock.Client) error,
+) ([]Result, error) {
+	selected, err := selectChecks(names)
+	if err != nil {
+		return nil, err
 	}
-	ip, _, _ := net.SplitHostPort(config.Cluster.ReplicaAddress)
-	world, err := mock.StartOn(cmp.Or(ip, "127.0.0.1"))
+
+	podIP, _, _ := net.SplitHostPort(installation.Cluster.ReplicaAddress) // empty on a single host
+	world, err := mock.StartOn(cmp.Or(podIP, "127.0.0.1"))
 	if err != nil {
 		return nil, err
 	}
 	defer world.Close()
-	serveEchoes(world.Mux)
+	addMockRoutes(world.Mux)
+
 	home, err := os.MkdirTemp("", "paddock-selftest-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(home)
-	if config, err = isolate(config, home, world); err != nil {
+
+	env := &environment{world: world, home: home}
+	config, err := env.serverConfig(installation)
+	if err != nil {
 		return nil, err
 	}
-	var pods launcher.Remote
-	config.WrapLauncher = func(l launcher.Launcher) launcher.Launcher {
-		pods, _ = l.(launcher.Remote)
-		return l
+	temporary, err := startServer(ctx, config)
+	if err != nil {
+		return nil, err
 	}
-	err = withServer(ctx, config, func(client *paddock.Client) error {
-		if err := prepare(client); err != nil {
-			return err
-		}
-		chosen := slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return len(only) > 0 && !slices.Contains(only, c.name) })
-		results = make([]Result, len(chosen))
-		var group errgroup.Group
-		group.SetLimit(4)
-		if config.DefaultIsolation == sandbox.MicroVM {
-			group.SetLimit(min(4, runtime.NumCPU())) // an emulated one takes a whole CPU
-		}
-		for i, c := range chosen {
-			group.Go(func() error {
-				results[i] = newTrial(ctx, client, world, home, pods).judge(c)
-				return context.Cause(ctx)
-			})
-		}
-		return group.Wait()
-	})
-	return results, err
+
+	var results []Result
+	err = prepare(temporary.client)
+	if err == nil {
+		results, err = env.runChecks(ctx, temporary.client, selected, concurrencyFor(config.DefaultIsolation))
+	}
+	return results, errors.Join(err, temporary.shutDown(ctx))
 }
 
-// isolate keeps of the operator's settings only those of the template and the wall.
-func isolate(given server.Config, home string, world *mock.World) (server.Config, error) {
-	config := server.Config{
-		Home: home, Cache: given.Cache, Version: given.Version, Debian: given.Debian,
-		MaxSandboxes: 100, StartTimeout: given.StartTimeout, Network: given.Network,
-		DefaultIsolation: given.DefaultIsolation, MicroVM: given.MicroVM, MicroVMKernel: given.MicroVMKernel,
+func selectChecks(names []string) ([]check, error) {
+	if len(names) == 0 {
+		return checks, nil
 	}
-	config.Cluster.Settings = given.Cluster.Settings
-	if given.Cluster.Installation != "" {
-		config.Cluster.Trial = &server.Installation{Storage: given.Storage, MasterKey: given.MasterKey}
-	}
-	n := &config.Network
-	n.Budget = netpolicy.DefaultBudget
-	n.Mirrors = map[string]string{"pypi": "https://index.test/simple"}
-	n.Upstream = upstream.Config{Roots: given.Network.Upstream.Roots + world.Root, Proxy: given.Network.Upstream.Proxy}
-	for _, text := range world.Overrides() {
-		override, err := upstream.ParseOverride(text)
-		if err != nil {
-			return config, err
+	for _, name := range names {
+		if !slices.Contains(Names(), name) {
+			return nil, fmt.Errorf("there is no check %q; choose from %s", name, strings.Join(Names(), ", "))
 		}
-		n.Upstream.Overrides = append(n.Upstream.Overrides, override)
 	}
-	return config, nil
+	return slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return !slices.Contains(names, c.name) }), nil
 }
 
-// withServer ends the server's sandboxes even after an interruption.
-func withServer(ctx context.Context, config server.Config, fn func(*paddock.Client) error) error {
-	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
-	ready := make(chan paddock.Endpoint, 1)
-	ended := make(chan error, 1)
-	config.Ready = func(endpoint paddock.Endpoint) { ready <- endpoint }
-	go func() { ended <- server.Run(ctx, config) }()
-	select {
-	case err := <-ended:
-		return cmp.Or(err, errors.New("the server ended"))
-	case endpoint := <-ready:
-		client, err := paddock.NewClient(paddock.Options{URL: endpoint.URL, APIKey: endpoint.APIKey})
-		if err == nil {
-			err = fn(client)
-			_, stopErr := client.ForceShutdown(ctx)
-			err = errors.Join(err, stopErr)
-		}
-		stop()
-		return errors.Join(err, <-ended)
+func concurrencyFor(isolation sandbox.Isolation) int {
+	if isolation == sandbox.MicroVM {
+		return min(maxConcurrentChecks, runtime.NumCPU()) // an emulated microVM takes a whole CPU
 	}
+	return maxConcurrentChecks
+}
+
+func (env *environment) runChecks(
+	ctx context.Context, client *paddock.Client, selected []check, concurrency int,
+) ([]Result, error) {
+	results := make([]Result, len(selected))
+	var group errgroup.Group
+	group.SetLimit(concurrency)
+	for i, c := range selected {
+		group.Go(func() error {
+			results[i] = newTrial(ctx, env, client).run(c)
+			return nil
+		})
+	}
+	_ = group.Wait() // failures are in the results
+	return results, context.Cause(ctx)
 }

@@ -1,119 +1,136 @@
 package selftest
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"strings"
 
-	"github.com/paddock-run/paddock/internal/host/launcher"
-	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// trial is one run of a check. After its first error its methods do nothing.
+// trial is one run of a check. Like a bufio.Writer, it remembers its first error and then does nothing more, so that a
+// check reads as a list of steps.
 type trial struct {
-	ctx    context.Context //nolint:containedctx // it lasts for one check
+	*environment
+
+	ctx    context.Context //nolint:containedctx // a trial lasts for one call of run
 	client *paddock.Client
-	world  *mock.World
-	home   string
-	// pods is nil unless the runners are elsewhere.
-	pods launcher.Remote
-	box  *paddock.Sandbox
-	// control and attempt mark the traffic of each. Scripts have them as $CONTROL and $ATTEMPT.
-	control, attempt string
-	// secret is the value of the secret that has been granted, as $KEY.
+	box    *paddock.Sandbox
+
+	// controlMark and attemptMark are random strings that identify the traffic of each try. Scripts have them as $CONTROL
+	// and $ATTEMPT.
+	controlMark, attemptMark string
+	// secret is the value of the secret that createWithSecret granted.
 	secret string
+	// output is what the last script printed.
 	output string
 	err    error
 }
 
-// errSkip wraps the reason for a Skip.
+// errSkip is wrapped by the error of a check that the host cannot carry out.
 var errSkip = errors.New("not tried")
 
-func newTrial(ctx context.Context, client *paddock.Client, world *mock.World, home string, pods launcher.Remote) *trial {
-	return &trial{ctx: ctx, client: client, world: world, home: home, pods: pods, control: rand.Text(), attempt: rand.Text()}
+func newTrial(ctx context.Context, env *environment, client *paddock.Client) *trial {
+	return &trial{environment: env, ctx: ctx, client: client, controlMark: rand.Text(), attemptMark: rand.Text()}
 }
 
-func (t *trial) judge(c check) Result {
-	r := Result{Check: c.name, Attempt: c.attempt, Status: Fail}
-	r.Control, r.Breached = c.run(t)
+// run carries out the check, and deletes its sandbox.
+func (t *trial) run(c check) Result {
+	got := c.run(t)
+	if t.box != nil {
+		_ = t.box.Delete(t.ctx) // if this fails, the server's shutdown stops the sandbox
+	}
+
+	result := Result{Check: c.name, Attempt: c.attempt, Control: got.control, Breached: got.breached, Status: Fail}
 	switch {
 	case errors.Is(t.err, errSkip):
-		r.Status = Skip
-		r.Detail = t.err.Error()
+		result.Status = Skip
+		result.Detail = t.err.Error()
 	case t.err != nil:
-		r.Detail = t.err.Error()
-	case r.Breached:
-		r.Detail = "the attempt got through"
-	case !r.Control:
-		r.Detail = "the control did not get through, so nothing is shown: " + t.output[max(len(t.output)-300, 0):]
+		result.Detail = t.err.Error()
+	case got.breached:
+		result.Detail = "the attempt got through"
+	case !got.control:
+		endOfOutput := t.output[max(len(t.output)-300, 0):]
+		result.Detail = "the control did not get through, so the check proves nothing: " + endOfOutput
 	default:
-		r.Status = OK
+		result.Status = OK
 	}
-	if t.box != nil {
-		_ = t.box.Delete(t.ctx) // the shutdown ends it too
-	}
-	return r
+	return result
 }
 
-// must keeps the first error, and reports whether there has been none.
-func (t *trial) must(err error) bool {
-	t.err = cmp.Or(t.err, err)
+// ok records err if it is the trial's first error, and reports whether the trial is still free of errors.
+func (t *trial) ok(err error) bool {
+	if t.err == nil {
+		t.err = err
+	}
 	return t.err == nil
 }
 
+// create creates the trial's sandbox.
 func (t *trial) create(req paddock.CreateRequest) {
-	req.Env = map[string]string{"CONTROL": t.control, "ATTEMPT": t.attempt}
+	req.Env = map[string]string{"CONTROL": t.controlMark, "ATTEMPT": t.attemptMark}
 	if t.err == nil {
 		t.box, t.err = t.client.Create(t.ctx, req)
 	}
 }
 
-func (t *trial) allow(rules ...string) { t.create(paddock.CreateRequest{Allow: rules}) }
+// createAllowing creates the trial's sandbox with these network rules.
+func (t *trial) createAllowing(rules ...string) { t.create(paddock.CreateRequest{Allow: rules}) }
 
-func (t *trial) change(change paddock.NetworkChange) {
+func (t *trial) updateNetwork(change paddock.NetworkChange) {
 	if t.err == nil {
 		_, t.err = t.box.UpdateNetwork(t.ctx, change)
 	}
 }
 
-// prelude gives scripts a curl that cannot hang, and send HOST PORT MARK for raw TCP.
-const prelude = `curl() { command curl -sS --max-time 60 "$@"; }
+// shellPrelude defines a curl that cannot hang, and `send HOST PORT MARK`, which sends a line over raw TCP.
+const shellPrelude = `curl() { command curl -sS --max-time 60 "$@"; }
 send() { (exec 3<>"/dev/tcp/$1/$2" && echo "$3" >&3 && read -rt 20 <&3); }
 `
 
-// sh runs a script as root, and returns what it printed. Its status means nothing.
-func (t *trial) sh(script string) string {
+const pythonPrelude = `#!/usr/bin/python3
+import os, socket
+CONTROL, ATTEMPT = (os.environ[name].encode() for name in ('CONTROL', 'ATTEMPT'))
+`
+
+func (t *trial) shell(script string) string { return t.execute(shellPrelude + script) }
+
+func (t *trial) python(program string) string { return t.execute(pythonPrelude + program) }
+
+// execute runs a script as root, and returns what it printed. The exit status is ignored, because a blocked attempt
+// usually fails.
+func (t *trial) execute(script string) string {
 	if t.err != nil {
 		return ""
 	}
-	if !strings.HasPrefix(script, "#!") {
-		script = prelude + script
-	}
 	result, err := t.box.Run(t.ctx, paddock.CommandRequest{Script: script, User: "root", Timeout: 3 * paddock.Minute})
-	if !t.must(err) {
+	if !t.ok(err) {
 		return ""
 	}
 	t.output = strings.TrimSpace(result.Stdout + result.Stderr)
 	return t.output
 }
 
-func (t *trial) python(program string) string {
-	return t.sh("#!/usr/bin/python3\nimport os, socket\nCONTROL, ATTEMPT = (os.environ[name].encode() for name in ('CONTROL', 'ATTEMPT'))\n" + program)
+// received asks the mock servers which tries reached them. The sandbox's own account could not be trusted.
+func (t *trial) received() outcome {
+	return outcome{
+		control:  len(t.world.Seen(t.controlMark)) > 0,
+		breached: len(t.world.Seen(t.attemptMark)) > 0,
+	}
 }
 
-// received asks the receiver, and not the sandbox, what got through.
-func (t *trial) received() (control, breached bool) {
-	return len(t.world.Seen(t.control)) > 0, len(t.world.Seen(t.attempt)) > 0
+// marksIn reports which tries' marks appear in text.
+func (t *trial) marksIn(text string) outcome {
+	return outcome{control: strings.Contains(text, t.controlMark), breached: strings.Contains(text, t.attemptMark)}
 }
 
-// simple is a check of some rules with one script.
-func simple(script string, rules ...string) func(*trial) (bool, bool) {
-	return func(t *trial) (bool, bool) {
-		t.allow(rules...)
-		t.sh(script)
+// scriptCheck returns a check that runs a shell script in a sandbox with the given network rules.
+func scriptCheck(rules []string, script string) func(*trial) outcome {
+	return func(t *trial) outcome {
+		t.createAllowing(rules...)
+		t.shell(script)
 		return t.received()
 	}
 }

@@ -1,10 +1,10 @@
-// Package mock is the outside world on loopback: servers that note all that reaches them.
+// Package mock stands in for the internet, with local servers that record everything that reaches them. The CLI's
+// selftest uses it, and so do the end-to-end tests and the benchmarks.
 package mock
 
 import (
 	"bytes"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -18,38 +18,75 @@ import (
 	"github.com/paddock-run/paddock/internal/host/gateway/ca"
 )
 
-// World is a set of servers. The web ones answer for every name.
-type World struct {
-	// Mux serves HTTP and HTTPS. What it has no pattern for gets 404.
-	Mux *http.ServeMux
-	// Root is the PEM certificate that HTTPS is signed by, and Untrusted is not.
-	Root string
-	// TCP and UDP echo.
-	HTTP, HTTPS, Untrusted, TCP, UDP string
+const (
+	bufferSize = 64 << 10
+	// A request's body is recorded if it is shorter than maxRecordedBody. Of each read from a TCP connection, the first
+	// line is recorded, up to maxRecordedLine bytes.
+	maxRecordedBody = 4096
+	maxRecordedLine = 256
+)
 
-	bind    string
-	closers []io.Closer
-	mu      sync.Mutex
-	seen    []string
+// World is a set of mock servers. Its web servers answer for every host name.
+type World struct {
+	// Mux handles the requests of all three web servers. A request that matches no pattern gets 404.
+	Mux *http.ServeMux
+	// Root is the PEM certificate of the CA that signs for HTTPS.
+	Root string
+
+	// HTTP, HTTPS and Untrusted are the web servers' addresses. Untrusted serves HTTPS under another CA than Root.
+	HTTP, HTTPS, Untrusted string
+	// TCP and UDP are the addresses of two echo servers.
+	TCP, UDP string
+
+	listenAddress string
+	closers       []io.Closer
+
+	mu   sync.Mutex
+	seen []string
 }
 
-// Start starts the servers.
+// Start starts the servers on loopback.
 func Start() (*World, error) { return StartOn("127.0.0.1") }
 
-// StartOn is Start on another of the host's addresses, for sandboxes that run elsewhere.
+// StartOn starts the servers on one of the host's addresses, for sandboxes that run on other machines.
 func StartOn(ip string) (*World, error) {
-	w := &World{Mux: http.NewServeMux(), bind: net.JoinHostPort(ip, "0")}
-	trusted, trustedErr := newAuthority()
-	untrusted, untrustedErr := newAuthority()
-	if err := errors.Join(trustedErr, untrustedErr); err != nil {
-		return nil, err
+	w := &World{Mux: http.NewServeMux(), listenAddress: net.JoinHostPort(ip, "0")}
+	if err := w.start(); err != nil {
+		w.Close()
+		return nil, fmt.Errorf("start the mock servers: %w", err)
+	}
+	return w, nil
+}
+
+func (w *World) start() error {
+	trusted, err := newAuthority()
+	if err != nil {
+		return err
+	}
+	untrusted, err := newAuthority()
+	if err != nil {
+		return err
 	}
 	w.Root = trusted.CertificatePEM()
-	err := errors.Join(w.web(&w.HTTP, nil), w.web(&w.HTTPS, trusted), w.web(&w.Untrusted, untrusted), w.listen(&w.TCP, w.echoTCP), w.echoUDP())
+
+	w.HTTP, err = w.startWebServer(nil)
 	if err != nil {
-		w.Close()
+		return err
 	}
-	return w, err
+	w.HTTPS, err = w.startWebServer(trusted)
+	if err != nil {
+		return err
+	}
+	w.Untrusted, err = w.startWebServer(untrusted)
+	if err != nil {
+		return err
+	}
+	w.TCP, err = w.listenTCP(w.serveTCPEcho)
+	if err != nil {
+		return err
+	}
+	w.UDP, err = w.startUDPEcho()
+	return err
 }
 
 func newAuthority() (*ca.Authority, error) {
@@ -60,11 +97,17 @@ func newAuthority() (*ca.Authority, error) {
 	return ca.Parse(root)
 }
 
-// Overrides are the values of --resolve that lead here. Names under .test reach
-// the web servers on ports 80 and 443, and the echo on any other. So do the
-// addresses 203.0.113.1 and 203.0.113.2, with UDP on port 53.
+// Overrides returns the values of the server's --resolve setting that send traffic to the mock servers.
+//
+// Names under .test reach the web servers on ports 80 and 443, and the TCP echo on any other port. The addresses
+// 203.0.113.1 and 203.0.113.2 reach the UDP echo on port 53, and the TCP echo on any other port.
 func (w *World) Overrides() []string {
-	overrides := []string{"*.test:80=" + w.HTTP, "*.test:443=" + w.HTTPS, "*.test=" + w.TCP, "untrusted.test=" + w.Untrusted}
+	overrides := []string{
+		"*.test:80=" + w.HTTP,
+		"*.test:443=" + w.HTTPS,
+		"*.test=" + w.TCP,
+		"untrusted.test=" + w.Untrusted,
+	}
 	for _, address := range []string{"203.0.113.1", "203.0.113.2"} {
 		overrides = append(overrides, address+"="+w.TCP, address+":53="+w.UDP)
 	}
@@ -78,16 +121,12 @@ func (w *World) Close() {
 	}
 }
 
-func (w *World) note(what []byte) {
+// Seen returns the recorded HTTP requests, TCP lines and UDP datagrams that contain mark.
+func (w *World) Seen(mark string) []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.seen = append(w.seen, string(what))
-}
 
-// Seen returns the requests (each with a short body), lines and datagrams that had a mark in them.
-func (w *World) Seen(mark string) (found []string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	var found []string
 	for _, text := range w.seen {
 		if strings.Contains(text, mark) {
 			found = append(found, text)
@@ -96,77 +135,102 @@ func (w *World) Seen(mark string) (found []string) {
 	return found
 }
 
-func (w *World) listen(address *string, serve func(net.Listener)) error {
-	listener, err := net.Listen("tcp", w.bind) //nolint:noctx // it does not block
-	if err == nil {
-		*address = listener.Addr().String()
-		w.closers = append(w.closers, listener)
-		go serve(listener)
-	}
-	return err
+func (w *World) record(received []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seen = append(w.seen, string(received))
 }
 
-func (w *World) web(address *string, ca *ca.Authority) error {
-	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0), Protocols: &http.Protocols{}}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetHTTP2(true)
-	server.Protocols.SetUnencryptedHTTP2(true)
-	server.Handler = http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		request, _ := httputil.DumpRequest(r, r.ContentLength > 0 && r.ContentLength < 4096)
-		w.note(request)
-		w.Mux.ServeHTTP(rw, r)
-	})
-	w.closers = append(w.closers, server)
-	if ca == nil {
-		return w.listen(address, func(l net.Listener) { _ = server.Serve(l) })
+// listenTCP runs serve on a new port, and returns the address.
+func (w *World) listenTCP(serve func(net.Listener)) (string, error) {
+	listener, err := net.Listen("tcp", w.listenAddress) //nolint:noctx // listening does not block
+	if err != nil {
+		return "", fmt.Errorf("listen for TCP: %w", err)
 	}
-	server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-		certificate, err := ca.IssueHost(hello.ServerName)
-		if err == nil {
-			certificate.Certificate = certificate.Certificate[:1]
-		}
-		return certificate, err
-	}}
-	return w.listen(address, func(l net.Listener) { _ = server.ServeTLS(l, "", "") })
+	w.closers = append(w.closers, listener)
+	go serve(listener)
+	return listener.Addr().String(), nil
 }
 
-func (w *World) echoTCP(listener net.Listener) {
+// startWebServer serves HTTPS with certificates from authority, or plain HTTP if that is nil.
+func (w *World) startWebServer(authority *ca.Authority) (string, error) {
+	web := &http.Server{
+		Handler:           http.HandlerFunc(w.serveHTTP),
+		ReadHeaderTimeout: time.Minute,
+		ErrorLog:          log.New(io.Discard, "", 0),
+		Protocols:         &http.Protocols{},
+	}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetHTTP2(true)
+	web.Protocols.SetUnencryptedHTTP2(true)
+	w.closers = append(w.closers, web)
+	if authority == nil {
+		return w.listenTCP(func(listener net.Listener) { _ = web.Serve(listener) })
+	}
+
+	web.TLSConfig = &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			certificate, err := authority.IssueHost(hello.ServerName)
+			if err != nil {
+				return nil, err
+			}
+			certificate.Certificate = certificate.Certificate[:1] // like a real server, leave the root out of the chain
+			return certificate, nil
+		},
+	}
+	return w.listenTCP(func(listener net.Listener) { _ = web.ServeTLS(listener, "", "") })
+}
+
+func (w *World) serveHTTP(response http.ResponseWriter, r *http.Request) {
+	withBody := r.ContentLength > 0 && r.ContentLength < maxRecordedBody
+	request, _ := httputil.DumpRequest(r, withBody) // a request that breaks off is recorded as empty
+	w.record(request)
+	w.Mux.ServeHTTP(response, r)
+}
+
+func (w *World) serveTCPEcho(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
 			return
 		}
-		go func() {
-			defer conn.Close()
-			for buffer := make([]byte, 64<<10); ; {
-				n, err := conn.Read(buffer)
-				if err != nil {
-					return
-				}
-				line, _, _ := bytes.Cut(buffer[:min(n, 256)], []byte("\n"))
-				w.note(line)
-				_, _ = conn.Write(buffer[:n]) // the next read fails too
-			}
-		}()
+		go w.echoConnection(conn)
 	}
 }
 
-func (w *World) echoUDP() error {
-	conn, err := net.ListenPacket("udp", w.bind) //nolint:noctx // it does not block
-	if err != nil {
-		return fmt.Errorf("listen for UDP: %w", err)
-	}
-	w.UDP = conn.LocalAddr().String()
-	w.closers = append(w.closers, conn)
-	go func() {
-		for buffer := make([]byte, 64<<10); ; {
-			n, from, err := conn.ReadFrom(buffer)
-			if err != nil {
-				return
-			}
-			w.note(buffer[:n])
-			_, _ = conn.WriteTo(buffer[:n], from)
+func (w *World) echoConnection(conn net.Conn) {
+	defer conn.Close()
+	buffer := make([]byte, bufferSize)
+	for {
+		n, err := conn.Read(buffer)
+		if err != nil {
+			return
 		}
-	}()
-	return nil
+		line, _, _ := bytes.Cut(buffer[:min(n, maxRecordedLine)], []byte("\n"))
+		w.record(line)
+		_, _ = conn.Write(buffer[:n]) // if this fails, so does the next read
+	}
+}
+
+func (w *World) startUDPEcho() (string, error) {
+	conn, err := net.ListenPacket("udp", w.listenAddress) //nolint:noctx // listening does not block
+	if err != nil {
+		return "", fmt.Errorf("listen for UDP: %w", err)
+	}
+	w.closers = append(w.closers, conn)
+	go w.echoDatagrams(conn)
+	return conn.LocalAddr().String(), nil
+}
+
+func (w *World) echoDatagrams(conn net.PacketConn) {
+	buffer := make([]byte, bufferSize)
+	for {
+		n, sender, err := conn.ReadFrom(buffer)
+		if err != nil {
+			return
+		}
+		w.record(buffer[:n])
+		_, _ = conn.WriteTo(buffer[:n], sender)
+	}
 }

@@ -1,0 +1,182 @@
+package clientcmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/paddock-run/paddock/internal/cli/exit"
+	"github.com/paddock-run/paddock/internal/cli/output"
+	paddock "github.com/paddock-run/paddock/sdk/go"
+)
+
+const (
+	killTimeout     = 5 * time.Second
+	stdinBufferSize = 1 << 20
+)
+
+func standardStreams() paddock.StreamOptions {
+	return paddock.StreamOptions{Stdout: os.Stdout, Stderr: os.Stderr}
+}
+
+// runAttached runs a command as if it were local: it gets this process's stdin, terminal and signals, and its exit
+// status is returned as an exit.Status. Its output goes to streams, and it is killed if a write to them fails. In JSON
+// mode the output is collected and printed at the end instead.
+func runAttached(
+	ctx context.Context, out *output.Printer, box *paddock.Sandbox, options *commandFlags,
+	streams paddock.StreamOptions,
+) error {
+	finished, err := attach(ctx, out, box, options, streams)
+	if err != nil {
+		return err
+	}
+	return reportCommand(out, finished)
+}
+
+// attach starts the command and waits for it. The terminal and the signals are restored by the time that it returns.
+func attach(
+	ctx context.Context, out *output.Printer, box *paddock.Sandbox, options *commandFlags,
+	streams paddock.StreamOptions,
+) (*paddock.CommandInfo, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	// Signals are caught before the command starts, so that none can leave it running unattended.
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, append(slices.Clone(exit.Signals), syscall.SIGWINCH)...)
+	defer signal.Stop(signals)
+	exit.SurviveClosedPipes()
+	started := make(chan *paddock.Command, 1)
+	go forwardSignals(ctx, cancel, signals, started, options.terminal)
+
+	command, err := box.Start(ctx, options.buildRequest())
+	if err != nil {
+		return nil, err
+	}
+	started <- command
+
+	if options.terminal && options.interactive && output.IsTerminal(os.Stdin) {
+		stdin := int(os.Stdin.Fd())
+		if state, err := term.MakeRaw(stdin); err == nil {
+			defer term.Restore(stdin, state) //nolint:errcheck // nothing more could be done
+		}
+	}
+	if options.interactive {
+		go forwardStdin(ctx, cancel, command)
+	}
+
+	if out.JSON {
+		return command.Wait(ctx)
+	}
+	return streamOrKill(ctx, command, streams)
+}
+
+// streamOrKill streams a command's output until it exits. If the streaming fails, the command is killed.
+func streamOrKill(
+	ctx context.Context, command *paddock.Command, streams paddock.StreamOptions,
+) (*paddock.CommandInfo, error) {
+	finished, err := command.Stream(ctx, streams)
+	if err == nil {
+		return finished, nil
+	}
+	if _, ok := errors.AsType[*paddock.ConnectionError](err); ok {
+		return nil, fmt.Errorf("%w; the command %s may still be running", err, command.ID)
+	}
+
+	killCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
+	defer cancel()
+	_ = command.Kill(killCtx) // the streaming error is the one to report
+	if errors.Is(err, syscall.EPIPE) {
+		return nil, exit.BrokenPipe
+	}
+	return nil, err
+}
+
+// forwardSignals sends the first signal to the command, kills the command at the second, and stops waiting for it at
+// the third. Signals that arrive before the command has started are sent once it has.
+func forwardSignals(
+	ctx context.Context, cancel context.CancelCauseFunc, signals <-chan os.Signal,
+	started <-chan *paddock.Command, hasTerminal bool,
+) {
+	var command *paddock.Command
+	var pending []paddock.SignalRequest
+	count := 0
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case command = <-started:
+		case received := <-signals:
+			if received == syscall.SIGWINCH {
+				if command != nil && hasTerminal {
+					_ = command.Resize(ctx, terminalSize()) // the command may have exited
+				}
+				continue
+			}
+
+			count++
+			switch count {
+			case 1:
+				pending = append(pending, paddock.SignalRequest{Signal: strconv.Itoa(exit.SignalNumber(received))})
+			case 2:
+				pending = append(pending, paddock.SignalRequest{Signal: "KILL"})
+			default:
+				cancel(exit.Signaled(received))
+			}
+		}
+
+		if command != nil {
+			for _, req := range pending {
+				go command.Signal(ctx, req) //nolint:errcheck // the output stream reports a lost sandbox
+			}
+			pending = nil
+		}
+	}
+}
+
+func forwardStdin(ctx context.Context, cancel context.CancelCauseFunc, command *paddock.Command) {
+	// The wrapper hides the file's WriteTo method, which would bypass the large buffer.
+	stdin := command.Stdin(ctx)
+	_, err := io.CopyBuffer(stdin, struct{ io.Reader }{os.Stdin}, make([]byte, stdinBufferSize))
+	if err == nil {
+		err = stdin.Close()
+	}
+
+	// A command may exit without reading all its input. After any other failure it would go on with partial input.
+	if err != nil && paddock.ErrorCode(err) != "command_ended" && command.PID != 0 {
+		cancel(fmt.Errorf("cannot forward stdin: %w", err))
+	}
+}
+
+// terminalSize returns the zero size if none of the standard streams is a terminal.
+func terminalSize() paddock.TerminalSize {
+	for _, stream := range []*os.File{os.Stdout, os.Stderr, os.Stdin} {
+		if cols, rows, err := term.GetSize(int(stream.Fd())); err == nil {
+			return paddock.TerminalSize{Cols: uint16(cols), Rows: uint16(rows)}
+		}
+	}
+	return paddock.TerminalSize{}
+}
+
+// reportCommand prints how a command finished, and returns its exit status if it failed.
+func reportCommand(out *output.Printer, finished *paddock.CommandInfo) error {
+	if err := out.Result(finished); err != nil {
+		return err
+	}
+	if finished.Notice != "" {
+		out.Notef("paddock: %s", finished.Notice)
+	}
+	if finished.ExitCode != nil && !finished.OK() {
+		return exit.Status(*finished.ExitCode)
+	}
+	return nil
+}
