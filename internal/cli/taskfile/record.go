@@ -68,7 +68,7 @@ func (rec record) toRow(baseDir string) (Row, error) {
 	task := row.Task
 	task.Files = withLocalFiles(task.Files, row.LocalFiles)
 	task.CheckFiles = withLocalFiles(task.CheckFiles, row.LocalCheckFiles)
-	return row, rec.mentionIgnored(tasks.Check(task))
+	return row, rec.mentionIgnored(tasks.Validate(task))
 }
 
 // mentionIgnored adds the record's unknown keys to a validation error. A misspelled key is the usual reason why a task

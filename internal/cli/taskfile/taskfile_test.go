@@ -285,7 +285,7 @@ func FuzzRead(f *testing.F) {
 		previousLine := 1
 		var seenIDs []string
 		for _, row := range file.Rows {
-			require.NoError(t, tasks.Check(row.Task))
+			require.NoError(t, tasks.Validate(row.Task))
 			require.NotContains(t, seenIDs, row.ID)
 			require.GreaterOrEqual(t, row.Line, previousLine)
 			previousLine = row.Line

@@ -14,9 +14,9 @@ import (
 
 const maxIDLength = 200
 
-// Check returns an errdefs.Invalid error if task is not well formed. The error does not say which task it is about,
+// Validate returns an errdefs.Invalid error if task is not well formed. The error does not say which task it is about,
 // because the CLI names a task by its line and the server by its index.
-func Check(task paddock.Task) error {
+func Validate(task paddock.Task) error {
 	if err := validateID(task.ID); err != nil {
 		return err
 	}

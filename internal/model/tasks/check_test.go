@@ -12,7 +12,7 @@ import (
 
 func TestCheck(t *testing.T) {
 	type files = []paddock.TaskFile
-	require.NoError(t, Check(paddock.Task{
+	require.NoError(t, Validate(paddock.Task{
 		ID:         strings.Repeat("é", 100),
 		Prompt:     "p",
 		Files:      files{{Path: "a"}},
@@ -35,7 +35,7 @@ func TestCheck(t *testing.T) {
 		"two files for the path":         {ID: "a", Command: "c", Files: files{{Path: "a"}, {Path: "./a"}}},
 		"both text and from":             {ID: "a", Command: "c", Files: files{{Path: "a", Text: "t", From: "f"}}},
 	} {
-		err := Check(task)
+		err := Validate(task)
 		require.ErrorContains(t, err, cause)
 		require.True(t, errdefs.Is(err, errdefs.Invalid))
 	}

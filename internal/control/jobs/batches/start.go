@@ -101,7 +101,7 @@ func (s *Service) checkTasks(ctx context.Context, caller *apikey.Key, req *paddo
 	}
 	for i, task := range req.Tasks {
 		box := sandboxFor(req, task, "")
-		err := cmp.Or(tasks.Check(task), sandbox.ValidateEnv(box.Env))
+		err := cmp.Or(tasks.Validate(task), sandbox.ValidateEnv(box.Env))
 		switch timeout := timeoutOf(req, task); {
 		case err != nil:
 		case ids[task.ID]:
