@@ -190,7 +190,7 @@ func TestADayWithTheCLI(t *testing.T) {
 	require.Empty(t, u.ok("ls", "-q"), "rm goes on past a failure")
 	u.fails(125, "paddock ls", "exec", "work", "--", "true")
 	u.fails(125, "put -- before", "exec", "work", "ls", "-l")
-	u.fails(2, `but there is "create"`, "craete")
+	u.fails(2, `unknown command "craete" (did you mean "create"?)`, "craete")
 	u.fails(2, "not a duration", "extend", "work", "soon")
 	u.fails(2, "ID:PATH", "cp", "a", "b")
 	u.fails(1, "line 2 is not NAME=VALUE", "create", "--env-file", writeLocal(t, u.path("bad.env"), "A=1\nsecret\n"))

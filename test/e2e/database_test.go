@@ -53,7 +53,7 @@ func TestAClustersSettingsAreChecked(t *testing.T) {
 	for says, flags := range map[string][]string{
 		"NAMESPACE/NAME":              {"--kubernetes", "paddock"},
 		"must share their records":    {"--storage", u.path("folder")},
-		"not one that others":         {"--replica-address", "0.0.0.0:8701"},
+		"other replicas cannot reach": {"--replica-address", "0.0.0.0:8701"},
 		"must be above 0 and at most": {"--pod-cpu-share", "NaN"},
 		"at least 15s":                {"--pod-lease", "1s"},
 		"cannot use the master key":   nil,

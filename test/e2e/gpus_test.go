@@ -55,7 +55,7 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 	require.Positive(t, l.Seconds)
 	require.InDeltaSlice(t, []float64{l.Seconds, l.Seconds}, []float64{l.Cost, metered(t, u.Client, paddock.UsageQuery{}).Total.GPUSeconds}, 1e-6)
 	require.Equal(t, []string{"gpu.request " + l.ID, "gpu.attach " + l.ID, "gpu.release ok " + l.ID}, summary(events(t, u.Client, box.ID, "gpu")))
-	require.Contains(t, u.ok("gpu", "run", "--help"), "Memory does not travel")
+	require.Contains(t, u.ok("gpu", "run", "--help"), "Memory is not copied")
 
 	// What was written before a cap comes back, and what cannot come back is kept.
 	u.fails(124, "has cost its limit of 2", "gpu", "run", "box", "--max-spend", "2", "--", "sleep", "600")

@@ -105,7 +105,7 @@ func TestACursorFromAnAbandonedPastIsRefused(t *testing.T) {
 	go func() { ended <- errOf(command.Stream(t.Context(), paddock.StreamOptions{Stdout: &out})) }()
 	out.await(t, "\n")
 	said := shared.CLI("rewind", box.ID, snap.ID)
-	require.Contains(t, said.Stderr, "Back at "+snap.ID)
+	require.Contains(t, said.Stderr, "Rewound to "+snap.ID)
 	require.NoError(t, errOf(shared.Client.Snapshot(t.Context(), strings.TrimSpace(said.Stdout))))
 	requireCode(t, "sandbox_restarted", <-ended)
 	require.Equal(t, []int{http.StatusGone, http.StatusGone}, statuses())

@@ -230,7 +230,7 @@ func TestAVolumeFromOutside(t *testing.T) {
 
 	u.ok("volume", "rm", "data")
 	require.Contains(t, u.CLI("volume", "ls", "data").Stderr, "there is no volume")
-	require.Contains(t, u.CLI("create", "--volume", "./here:/data").Stderr, "no folder of the host")
+	require.Contains(t, u.CLI("create", "--volume", "./here:/data").Stderr, "host directories cannot be mounted")
 	require.NotEmpty(t, events(t, u.Client, "", "volume.write"))
 }
 
