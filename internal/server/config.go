@@ -59,7 +59,7 @@ type Config struct {
 	OTLPEndpoint string
 	Cluster      Cluster
 
-	// Launch, if set, receives the launcher and returns the launcher to use in its place.
+	// WrapLauncher, if set, receives the launcher and returns the launcher to use in its place.
 	WrapLauncher func(launcher.Launcher) launcher.Launcher
 	// Ready, if set, is called with the server's URL and key once the server can be called.
 	Ready func(paddock.Endpoint)
