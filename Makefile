@@ -99,8 +99,11 @@ lint: .build/tools/golangci-lint .build/tools/protoc-gen-go .build/tools/ruff .b
 	@scripts/packages.sh shellcheck
 	scripts/lint.sh
 
-generate: .build/tools/protoc-gen-go .build/tools/ruff
+# The protobuf code, the SDKs' models, and the blocking Python client.
+generate: .build/tools/protoc-gen-go .build/tools/ruff .build/tools/eslint
 	cd proto && buf generate
+	python3 -B -m sdk.generator
+	python3 sdk/python/generate_sync.py
 
 bench: bin/paddock code .build/tools/postgres
 	@scripts/packages.sh runc python3-venv

@@ -3,12 +3,8 @@ PYTHON_SDK := .build/sdk/paddock_sdk-$(shell sed -n 's/^version = "\(.*\)"/\1/p'
 dist clients: $(PYTHON_SDK)
 # That environment has pytest too.
 clients: .build/tools/ruff test-python-packages
-generate: generate-python
 
-.PHONY: generate-python test-python-packages
-generate-python: .build/tools/ruff
-	python3 sdk/python/generate_sync.py
-
+.PHONY: test-python-packages
 test-python-packages:
 	@scripts/packages.sh git openssl
 

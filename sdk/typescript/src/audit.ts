@@ -1,39 +1,9 @@
 import type { Query } from "./http/address.js";
 import { follow } from "./http/events.js";
 import { Resource } from "./http/resource.js";
+import type { AuditCheckpoint, AuditCounts, AuditEvent, AuditVerdict, HostTraffic, VerifyOptions } from "./models.js";
 import type { CallOptions, ListOptions } from "./options.js";
 import type { ByteStream } from "./streams.js";
-
-/** One thing that happened. */
-export interface AuditEvent {
-  /** The version of this format. */
-  v: number;
-  /** Counts from 1 in each team's log, in the order of arrival. */
-  sequence: number;
-  time: Date;
-  team: string;
-  /** Such as `net.request`. */
-  type: string;
-  /** The ID of an API key, or `sandbox`, `server` or `visitor`. */
-  actor: string;
-  /** Where the call came from. */
-  address?: string;
-  sandbox?: string;
-  /** The command, path, URL or name. */
-  target?: string;
-  outcome?: "ok" | "failed" | "allowed" | "denied";
-  /** What decided. */
-  rule?: string;
-  /** As in the log, so its keys are in snake_case. */
-  details?: Record<string, unknown>;
-  traceId?: string;
-  spanId?: string;
-  parentId?: string;
-  /** Only where the team keeps content. */
-  content?: Record<string, string>;
-  contentSalt?: string;
-  contentHash?: string;
-}
 
 export interface TeamOption extends CallOptions {
   /** An ID or name. The default is the key's own, and only an operator can name another. */
@@ -57,74 +27,6 @@ export interface AuditFilter extends TeamOption {
   before?: number;
   /** Words, each of which must be in the target or the details. */
   search?: string;
-}
-
-/** Commits the server to a team's log as it is now. */
-export interface AuditCheckpoint {
-  /** A signed note. Keep it elsewhere, to check later exports against. */
-  checkpoint: string;
-  events: number;
-  /** The server's public key. */
-  key: string;
-}
-
-/** How many events there were, over time. */
-export interface AuditCounts {
-  /** The seconds in each part of the time. */
-  step: number;
-  /** Oldest first. A part with no events has none. */
-  items: AuditCount[];
-}
-
-/** Those of one type and outcome, in one part of the time. */
-export interface AuditCount {
-  start: Date;
-  type: string;
-  outcome?: AuditEvent["outcome"];
-  count: number;
-}
-
-/** What went to one host, and what was kept from it. */
-export interface HostTraffic {
-  /** A name or an address. It is empty for all beyond the first 1000, and for refusals that were only counted. */
-  host: string;
-  /** Requests and tunnels. */
-  allowed: number;
-  refused: number;
-  sent: number;
-  received: number;
-  /** The names of those that were sent there. */
-  secrets: string[];
-  lastAt: Date;
-  /** The latest. */
-  refusal?: Refusal;
-}
-
-/** Some traffic that the gateway did not pass. */
-export interface Refusal {
-  at: Date;
-  target: string;
-  reason: string;
-  /** A rule that would have let it pass, if any can. */
-  wouldAllow?: string;
-}
-
-export interface VerifyOptions extends TeamOption {
-  /** An earlier one, which the log must still contain. */
-  checkpoint?: string | undefined;
-}
-
-/** What a server found on checking its own log. */
-export interface AuditVerdict {
-  verified: boolean;
-  /** What is wrong, if it is not verified. */
-  error?: string;
-  /** How many were read. */
-  events: number;
-  /** Of the log that was verified. */
-  checkpoint?: string;
-  /** The server's public key. */
-  key: string;
 }
 
 function queryOf({ types, signal: _, ...filter }: AuditFilter): Query {

@@ -1,95 +1,19 @@
 import { newDecoder, toBytes } from "./bytes.js";
-import type { Problem } from "./errors.js";
 import { tarOf } from "./files/tar.js";
 import type { FileTree } from "./files/types.js";
 import { type Body, bodyOf, type Content, isStream } from "./http/body.js";
 import { follow } from "./http/events.js";
 import { Resource } from "./http/resource.js";
-import type { CallOptions, ListOptions, Size } from "./options.js";
+import type { Build, BuildOptions } from "./models.js";
+import type { CallOptions, ListOptions } from "./options.js";
 import { needNode } from "./platform.js";
 
 /** Files for a build: a tar archive, plain or compressed; files in memory; or in Node, the path of a folder or an archive. */
 export type BuildSource = Content | FileTree;
 
-/** Laid over what a template inherits from its source. */
-export interface TemplateSettings {
-  description?: string;
-  user?: string;
-  cwd?: string;
-  env?: Record<string, string | undefined>;
-  /** A script that is already running in every new sandbox. It starts with no network. */
-  start?: string;
-  /** A script that is repeated until it succeeds, before any sandbox is handed out. */
-  ready?: string;
-  /** Starts the image's ENTRYPOINT and CMD, and waits for its HEALTHCHECK. */
-  useCmd?: boolean;
-  /** For some languages, a cell that their kernels have already run. */
-  warm?: Record<string, string>;
-  /** The sizes are the defaults of its sandboxes. */
-  cpus?: number;
-  memory?: Size;
-  disk?: Size;
-  processes?: number;
-}
-
-/** As in Docker's configuration. It serves one build, and is not stored. */
-export interface RegistryLogin {
-  username?: string;
-  password?: string;
-  identityToken?: string;
-  registryToken?: string;
-}
-
-/** Describes a new version of a template. It has one of a Dockerfile, `image`, `archive` and `sandbox`. */
-export interface BuildOptions extends CallOptions, TemplateSettings {
-  /** NAME or NAME:TAG. An archive that Paddock exported has its own. */
-  name?: string;
-  /** Further tags. */
-  tags?: readonly string[];
-  /** Its text. The default is the `Dockerfile` of a context that is a folder or files in memory. */
-  dockerfile?: string;
-  /** What it copies from. A folder is sent without what its `.dockerignore` names. */
-  context?: BuildSource;
-  /** Further ones, by the names that `COPY --from` gives. */
-  contexts?: Record<string, BuildSource>;
-  /** The stage to build. The default is the last. */
-  target?: string;
-  args?: Record<string, string>;
-  /** A template, or else an image in a registry. */
-  image?: string;
-  /** An OCI layout, or what `docker save` or `templates.export` writes. */
-  archive?: BuildSource;
-  /** A sandbox whose files to take. */
-  sandbox?: string;
-  /** What its steps may reach beside the package presets. */
-  allow?: readonly string[];
-  deny?: readonly string[];
-  /** As for a sandbox. */
-  secrets?: readonly string[];
-  /** Leaves out the package presets. */
-  offline?: boolean;
-  noCache?: boolean;
-  /** Of its steps. The default is 4 GiB. */
-  buildMemory?: Size;
-  /** Logins, by the registry's host. */
-  registries?: Record<string, RegistryLogin>;
-}
-
 export interface BuildWaitOptions extends CallOptions {
   /** Gets the log as it is written. A promise that it returns is awaited. */
   onLog?: (text: string) => unknown;
-}
-
-/** The record of a build. */
-export interface Build {
-  /** Its steps' traffic is in the audit log under this, in place of a sandbox's ID. */
-  id: string;
-  template: string;
-  state: "running" | "succeeded" | "failed";
-  digest?: string;
-  error?: Problem;
-  createdAt: Date;
-  endedAt: Date | null;
 }
 
 const withoutNode = "pass files in memory, or a tar archive";

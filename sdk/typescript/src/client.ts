@@ -1,13 +1,13 @@
 import { Turns } from "./agents/turns.js";
-import type { Harness } from "./agents/types.js";
 import { Audit } from "./audit.js";
 import { Batches } from "./batches/batches.js";
 import { Builds } from "./builds.js";
 import { GpuLeases } from "./gpus.js";
 import type { Endpoint } from "./http/endpoint.js";
 import { type ClientOptions, Transport } from "./http/transport.js";
-import { type Key, Keys } from "./keys.js";
-import { Quotas, type UsageOptions, type UsageReport } from "./metering.js";
+import { Keys } from "./keys.js";
+import { Quotas, type UsageOptions } from "./metering.js";
+import type { Harness, Identity, UsageReport } from "./models.js";
 import type { CallOptions } from "./options.js";
 import { Sandboxes } from "./sandboxes/sandboxes.js";
 import { Secrets } from "./secrets.js";
@@ -15,16 +15,10 @@ import { Server } from "./server.js";
 import { Sessions } from "./sessions.js";
 import { Snapshots } from "./snapshots.js";
 import { SnapshotStorage } from "./storage.js";
-import { type Team, Teams } from "./teams.js";
+import { Teams } from "./teams.js";
 import { Templates } from "./templates.js";
 import { Volumes } from "./volumes.js";
 import { Webhooks } from "./webhooks.js";
-
-/** Who a key belongs to. */
-export interface Identity {
-  team: Team;
-  key: Key;
-}
 
 /** Calls one server, and never starts one. It holds nothing that needs closing. */
 export class Client {

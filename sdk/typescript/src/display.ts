@@ -1,6 +1,6 @@
 // All that a sandbox wrote is hostile to a notebook or a terminal, so nothing here lets it act.
 import { toBase64 } from "./bytes.js";
-import type { Table } from "./code/types.js";
+import type { Table } from "./models.js";
 
 /** The method that Node's and Deno's `console.log` call. */
 export const inspect: unique symbol = Symbol.for("nodejs.util.inspect.custom");

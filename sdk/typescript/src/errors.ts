@@ -1,14 +1,4 @@
-/** A failure as the server describes it (RFC 9457). */
-export interface Problem {
-  status: number;
-  title: string;
-  /** Stable, for programs to act on, such as `sandbox_not_found`. */
-  code: string;
-  /** The cause. */
-  detail: string;
-  /** The next step. */
-  hint?: string;
-}
+import type { Problem } from "./models.js";
 
 /** What every error of the SDK extends. An aborted call rejects with its signal's reason instead. */
 export class PaddockError extends Error {

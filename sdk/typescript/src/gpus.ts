@@ -1,54 +1,12 @@
 import { newDecoder } from "./bytes.js";
-import type { CommandOptions, OutputChunk, WaitOptions } from "./commands/types.js";
+import type { OutputChunk, WaitOptions } from "./commands/types.js";
 import { Resource } from "./http/resource.js";
 import type { Transport } from "./http/transport.js";
 import { type EventsOptions, Job } from "./job.js";
-import type { CallOptions, Duration, ListOptions, Size } from "./options.js";
-
-/** How a command runs with a GPU. */
-export interface GpuOptions extends CallOptions, Pick<CommandOptions, "user" | "cwd" | "env"> {
-  /** Files and folders that come back to the sandbox afterwards. Relative ones start from `cwd`. */
-  outputs?: readonly string[];
-  /** Of the sibling, as `cpus` is. The default is the sandbox's. */
-  memory?: Size;
-  cpus?: number;
-  /** How long the command may run. The default is an hour. */
-  maxTime?: Duration;
-  /** It is stopped at this cost. */
-  maxSpend?: number;
-}
+import type { GpuLeaseInfo } from "./models.js";
+import type { CallOptions, ListOptions } from "./options.js";
 
 export type LeaseWaitOptions = Pick<WaitOptions, "onStdout" | "onStderr" | "signal">;
-
-/** The record of one command's use of a GPU. */
-export interface GpuLeaseInfo {
-  id: string;
-  sandbox: string;
-  /** Where the command runs. */
-  sibling?: string;
-  /** The last five are ends. It is `completed` whatever the exit code. */
-  state: "queued" | "running" | "completed" | "timed_out" | "capped" | "cancelled" | "failed";
-  /** The GPU's number on its host, or `stand-in-N` where there is no device at all. */
-  device?: string;
-  /** Its start. */
-  command: string;
-  exitCode: number | null;
-  error?: string;
-  /** The outputs that did not come back, and why. */
-  missing: string[];
-  /** The sibling is paused and not deleted, since it has outputs that could not come back. */
-  kept?: boolean;
-  /** In seconds. */
-  maxTime: number;
-  maxSpend?: number;
-  gpuSeconds: number;
-  cost: number;
-  /** The number of the newest part of its output. */
-  events: number;
-  createdAt: Date;
-  startedAt: Date | null;
-  endedAt: Date | null;
-}
 
 /** A piece of what a lease's command printed. */
 export interface LeaseOutput extends OutputChunk {

@@ -29,36 +29,19 @@ export type * from "./batches/batches.js";
 export type * from "./batches/types.js";
 export type * from "./builds.js";
 export type { Bytes } from "./bytes.js";
-export type { Identity } from "./client.js";
 export type { Cell, CellOutput, CellWaitOptions, CodeOptions } from "./code/cell.js";
 export type * from "./code/contexts.js";
-export type {
-  Axis,
-  Box,
-  CellError,
-  CellInfo,
-  CellOptions,
-  Chart,
-  Column,
-  Language,
-  Point,
-  ResultForms,
-  Series,
-  Table,
-} from "./code/types.js";
+export type { Language } from "./code/types.js";
 export type { Command } from "./commands/command.js";
 export type {
-  CommandInfo,
   CommandLine,
   CommandOptions,
   OutputChunk,
   RunOptions,
   StartOptions,
   StreamOptions,
-  TerminalSize,
   WaitOptions,
 } from "./commands/types.js";
-export type { Problem } from "./errors.js";
 export type { Files } from "./files/files.js";
 export type { ReadableFiles } from "./files/readable.js";
 export type * from "./files/types.js";
@@ -71,6 +54,7 @@ export type { ClientOptions } from "./http/transport.js";
 export type { EventsOptions, Job } from "./job.js";
 export type * from "./keys.js";
 export type * from "./metering.js";
+export type * from "./models.js";
 export type * from "./network.js";
 export type { CallOptions, Duration, ListOptions, Ordered, Page, PageOptions, Size } from "./options.js";
 export type * from "./ports.js";
@@ -84,11 +68,11 @@ export type * from "./snapshots.js";
 export type * from "./storage.js";
 export type { ByteStream } from "./streams.js";
 export type * from "./teams.js";
-export type { Progress, Template, Templates } from "./templates.js";
+export type { Templates } from "./templates.js";
 export type { AnthropicAnswer, AnthropicReply, AnthropicTool } from "./tools/anthropic.js";
 export type { ChatAnswer, ChatReply, ChatTool } from "./tools/chat.js";
 export type { ResponsesAnswer, ResponsesReply, ResponsesTool } from "./tools/responses.js";
 export type { ToolboxOptions, ToolCallOptions, ToolChoice, ToolFormats } from "./tools/toolbox.js";
-export type { InputSchema, Tool, ToolContent, ToolResult } from "./tools/types.js";
+export type { InputSchema, ToolContent } from "./tools/types.js";
 export type * from "./volumes.js";
-export type { Delivery, Webhook, Webhooks } from "./webhooks.js";
+export type { Delivery, Webhooks } from "./webhooks.js";

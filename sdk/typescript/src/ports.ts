@@ -1,4 +1,5 @@
 import { Resource } from "./http/resource.js";
+import type { Port, PortOptions } from "./models.js";
 import type { CallOptions } from "./options.js";
 import { needNode } from "./platform.js";
 
@@ -6,22 +7,6 @@ import { needNode } from "./platform.js";
 /** @ts-ignore */
 export type Socket = import("node:net").Socket;
 /* eslint-enable @typescript-eslint/ban-ts-comment, @typescript-eslint/consistent-type-imports */
-
-/** A port of a sandbox that has a URL. */
-export interface Port {
-  port: number;
-  /** With the token in it, so it works as it is. */
-  url: string;
-  /** May be sent in the header `Paddock-Token` instead. */
-  token?: string;
-  /** Anyone who can reach the server may use it, with no token. */
-  public: boolean;
-}
-
-export interface PortOptions extends CallOptions {
-  /** The default is false, or what it is already. */
-  public?: boolean;
-}
 
 export interface ListenOptions extends CallOptions {
   /** The default is a free one. */

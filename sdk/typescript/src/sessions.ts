@@ -1,18 +1,6 @@
 import { Resource } from "./http/resource.js";
+import type { Session, SignInLink } from "./models.js";
 import type { CallOptions } from "./options.js";
-
-/** A URL that signs one browser in to the dashboard, once. */
-export interface SignInLink {
-  url: string;
-  expiresAt: Date;
-}
-
-/** A browser's stand-in for an API key. */
-export interface Session {
-  /** Goes where an API key would. It works only together with the cookie that came with it. */
-  token: string;
-  expiresAt: Date;
-}
 
 /** Signing browsers in. Only a page of the server's own origin can begin, use or end a session. */
 export class Sessions extends Resource {

@@ -1,37 +1,9 @@
-import { type Build, type BuildOptions, Builds, type BuildWaitOptions } from "./builds.js";
+import { Builds, type BuildWaitOptions } from "./builds.js";
 import { PaddockError } from "./errors.js";
 import { Resource } from "./http/resource.js";
+import type { Build, BuildOptions, Template } from "./models.js";
 import type { CallOptions } from "./options.js";
 import type { ByteStream } from "./streams.js";
-
-/** One version of what sandboxes start from. */
-export interface Template {
-  name: string;
-  tags: string[];
-  /** Of its files and settings together. NAME@DIGEST always means this version. */
-  digest?: string;
-  builtIn: boolean;
-  description: string;
-  /** A missing template is built at its first use. */
-  state: "missing" | "building" | "ready";
-  /** Of a built-in one's build that is under way. */
-  progress?: Progress;
-  /** The SHA-256 of its file system. */
-  image?: string;
-  user: string;
-  cwd?: string;
-  start?: string;
-  ready?: string;
-  cpus: number;
-  memory: number;
-  disk: number;
-  createdAt?: Date;
-}
-
-export interface Progress {
-  step: string;
-  percent: number;
-}
 
 /** A template could not be built. The code and the hint are those of the build's own error. */
 export class BuildFailedError extends PaddockError {

@@ -1,24 +1,9 @@
-import type { AuditEvent } from "./audit.js";
 import { concat, fromBase64, newDecoder, toBytes } from "./bytes.js";
 import { invalid, PaddockError } from "./errors.js";
 import { Resource } from "./http/resource.js";
 import { fromWire } from "./http/wire.js";
+import type { AuditEvent, Webhook } from "./models.js";
 import type { CallOptions } from "./options.js";
-
-/** A URL that is sent audit events. */
-export interface Webhook {
-  id: string;
-  url: string;
-  events: string[];
-  /** For `verifyWebhook`. It is shown once, when the webhook is made. */
-  secret?: string;
-  /** The sequence of the last event that was sent, or that came before the webhook. */
-  delivered: number;
-  /** The tries since the last success. */
-  failures: number;
-  lastError?: string;
-  createdAt: Date;
-}
 
 /** The team's webhooks. */
 export class Webhooks extends Resource {

@@ -12,6 +12,8 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/paddock-run/paddock/internal/server/api"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -21,7 +23,11 @@ func main() {
 	schemas := document.Components.Schemas
 
 	// No route refers to FileChange, because the events of a watch are documented as a plain stream.
-	schemas.Schema(reflect.TypeFor[paddock.FileChange](), true, "")
+	// huma leaves out any schema that nothing refers to.
+	change := &huma.MediaType{Schema: schemas.Schema(reflect.TypeFor[paddock.FileChange](), true, "")}
+	document.Components.Responses = map[string]*huma.Response{
+		"WatchEvent": {Content: map[string]*huma.MediaType{"text/event-stream": change}},
+	}
 
 	// JSON objects are unordered, but the generated models should list their fields as the Go structs do.
 	for name, schema := range schemas.Map() {

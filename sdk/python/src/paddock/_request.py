@@ -1,13 +1,16 @@
 """Describes a call, and writes users' values so that each stays the text that it was."""
 
+import dataclasses
 import json
 import os
 import secrets
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from typing import Any
 from urllib.parse import quote
 
 from ._body import Body
+from ._wire import wire_name
 
 
 class Request:
@@ -27,7 +30,7 @@ class Request:
         self.method, self.path, self.body = method, path, body
         self.query, self.headers = dict(query or {}), dict(headers or {})
         if json is not None:
-            self.body = Body.of(encode_json({name: value for name, value in json.items() if value is not None}))
+            self.body = Body.of(encode_json(without_none(json)))
             self.headers["Content-Type"] = "application/json"
         if method != "GET" and not repeatable:
             self.headers["Idempotency-Key"] = secrets.token_hex(16)
@@ -49,11 +52,15 @@ def segment(text: str) -> str:
     return "/" + {"": "%20", ".": "%2E", "..": "%2E%2E"}.get(text, _escape(text))
 
 
-def texts(values: Iterable[str] | None) -> list[str] | None:
+def string_list(values: Iterable[str] | None) -> list[str] | None:
     """Takes a lone string for a list of one, and not for its letters."""
     if values is None:
         return None
     return [values] if isinstance(values, str) else list(values)
+
+
+def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def path_text(path: str | bytes | os.PathLike[str]) -> str:
@@ -83,6 +90,8 @@ def _json_value(value: object) -> object:
         return path_text(value)
     if isinstance(value, Mapping):
         return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return without_none({wire_name(field): getattr(value, field.name) for field in dataclasses.fields(value)})
     raise TypeError(f"a {type(value).__name__} cannot be sent; pass text or a number")
 
 

@@ -52,10 +52,15 @@ def _reader(kind: Any) -> Reader:
     return lambda value: value
 
 
+def _field_reader(field: "dataclasses.Field[Any]", annotation: Any) -> Reader:
+    if field.metadata.get("encoding") == "octal":
+        return lambda text: int(text or "0", 8)
+    return _reader(annotation)
+
+
 def _model_reader(kind: Any) -> Reader:
     hints = typing.get_type_hints(kind)
     fields = [
-        (field.name, wire_name(field), field.metadata.get("read") or _reader(hints[field.name]))
-        for field in dataclasses.fields(kind)
+        (field.name, wire_name(field), _field_reader(field, hints[field.name])) for field in dataclasses.fields(kind)
     ]
     return lambda value: kind(**{name: read((value or {}).get(wire)) for name, wire, read in fields})

@@ -1,93 +1,127 @@
-"""The kinds of argument that several calls share."""
+# Generated from the OpenAPI document by `make generate`. DO NOT EDIT.
+"""The types of keyword options, and of the arguments that several calls share."""
 
 import os
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypedDict
 
-from .models import MCPServer, Mount, SnapshotInfo
+from ._argument_types import AuditFilter, Duration, LocalPath, Order, RemotePath, Size, ToolFormat
+from .models import (
+    MCPServer,
+    Mount,
+    SnapshotInfo,
+)
 
-Size: TypeAlias = int | str
-"""Bytes, or text such as "512m" or "1.5GiB"."""
+__all__ = [
+    "AgentOptions",
+    "AuditFilter",
+    "BuildOptions",
+    "CreateOptions",
+    "Duration",
+    "LocalPath",
+    "Order",
+    "RegistryLogin",
+    "RemotePath",
+    "SandboxOptions",
+    "Size",
+    "Task",
+    "TaskFile",
+    "ToolFormat",
+]
 
-Duration: TypeAlias = float | str | timedelta
-"""Seconds, a timedelta, or text such as "90s" or "1h30m"."""
 
-RemotePath: TypeAlias = str | bytes | os.PathLike[str]
-"""A path in a sandbox. A relative one, or ~, starts from the user's home."""
+class RegistryLogin(TypedDict, total=False):
+    """Credentials for a registry, as in Docker's configuration. They are used for one build and are not stored."""
 
-LocalPath: TypeAlias = str | os.PathLike[str]
+    username: str
+    password: str
+    identity_token: str
+    registry_token: str
 
-Order: TypeAlias = Literal["oldest", "newest"]
-"""Which come first in a list."""
 
-ToolFormat: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses"]
+TaskFile = TypedDict("TaskFile", {"path": str, "text": str, "from": str}, total=False)
+"""A file or directory to put at `path` in a task's sandbox: a `text`, or a copy `from` the batch's volume."""
 
 
 class AgentOptions(TypedDict, total=False):
-    """Chooses a coding agent. In a create, any of these adds the harness, and grants its model's secret and hosts."""
+    """Selects a coding agent. In a create, any of these options adds the harness to the template, and grants the
+    sandbox the model's secret and hosts.
+    """
 
     harness: str | None
-    """A name from the catalogue, or "acp:COMMAND" for any program that speaks ACP."""
+    """A name from the catalogue, or acp:COMMAND for any program that speaks ACP."""
     model: str | None
-    """As the harness names it; PROVIDER/MODEL for one that has several providers."""
+    """As the harness names it; PROVIDER/MODEL for one that has several providers. The default is the harness's own."""
     base_url: str | None
     """Where the model's API is, in place of its provider's."""
     mcp_servers: Sequence[MCPServer] | None
+    """Tools for the agent."""
 
 
 class SandboxOptions(AgentOptions, total=False):
-    """Describes a new sandbox, but for its name and its lifetime, which those of a batch do not have."""
+    """Describes a new sandbox, except for its name and lifetime, which the sandboxes of a batch do not have."""
 
     from_snapshot: SnapshotInfo | str | None
     """A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret."""
     files_only: bool
     """Leave out that snapshot's memory and processes."""
     isolation: Literal["gvisor", "microvm"] | None
+    """The kind of wall: gvisor or microvm. The default is what the team or key requires, else the snapshot's, else
+    the server's.
+    """
     cpus: float | None
+    """May be a fraction. The sizes default to the template's."""
     memory: Size | None
     disk: Size | None
     processes: int | None
+    """The most processes and threads."""
     max_background: int | None
+    """The most background commands at once; the default is 32."""
     ephemeral: bool
     """Take no rolling snapshots, and delete it where another would pause."""
     env: Mapping[str, str] | None
+    """Variables for every command."""
     labels: Mapping[str, str] | None
     volumes: Sequence[Mount | str] | None
-    """Each a Mount, or text as for the CLI: "NAME:/PATH" or "NAME:/PATH:ro"."""
+    """The volumes to mount. Each is a Mount, or text such as "data:/data" or "data:/data:ro"."""
     allow: Sequence[str] | None
     """Rules for what it may reach. With no rule and no secret it has no network."""
     deny: Sequence[str] | None
+    """Rules that win over those."""
     secrets: Sequence[str] | None
     """Each NAME or VARIABLE=NAME. The variable gets a placeholder, and the secret's scope is allowed."""
     git: str | None
-    """The HTTPS URL of a repository to clone into the home."""
+    """The HTTPS URL of a repository to clone into the home. Fetching from it is allowed."""
     ref: str | None
+    """The branch, tag or commit to check out."""
     max_connections: int | None
+    """Open at once."""
     max_names: int | None
+    """Different names that are ever looked up."""
     max_bandwidth: Size | None
+    """Bytes a second, both ways together."""
 
 
 class CreateOptions(SandboxOptions, total=False):
-    """Describes a new sandbox. SandboxOptions and AgentOptions have the rest."""
+    """Describes a new sandbox. It inherits most of its options from SandboxOptions and AgentOptions."""
 
     name: str | None
-    """Works wherever an ID does. If a sandbox has the name, that one is returned."""
+    """Works wherever an ID does. If a sandbox has the name, it is returned, or the create fails with conflict if
+    that has other settings.
+    """
     ttl: Duration | None
     """The lifetime; the default is none."""
     idle: Duration | None
     """How long it may be idle before it pauses; the default is 10 minutes, and 0 is for ever."""
     on_expire: Literal["pause", "delete"] | None
-
-
-TaskFile = TypedDict("TaskFile", {"path": str, "text": str, "from": str}, total=False)
-"""What goes to a `path` in a task's sandbox: a `text`, or a file or folder `from` the batch's volume."""
+    """What happens at the end of the lifetime: pause, which is the default, or delete."""
 
 
 class Task(TypedDict, total=False):
-    """One row of a batch. It has an `id`, and a `command` or a `prompt`."""
+    """A task in a batch. It needs an `id`, and either a `command` or a `prompt`."""
 
     id: str
+    """Any one line of up to 200 bytes, unique in the batch."""
     command: str | None
     """A script."""
     prompt: str | None
@@ -98,56 +132,51 @@ class Task(TypedDict, total=False):
     ref: str | None
     env: Mapping[str, str] | None
     files: Mapping[str, str] | Sequence[TaskFile] | None
-    """Put in place before it starts. A mapping has texts by their paths."""
+    """Files to write before the task starts. A mapping goes from each path to its text."""
     outputs: Sequence[str] | None
     """Files and folders to collect when it has finished."""
     timeout: Duration | None
     """Of the command or prompt, and again of the check."""
     check: str | None
-    """A script that scores it: 1 if it succeeds and else 0, unless its last line is like "score: 0.5"."""
+    """A script that scores it: 1 if it succeeds and else 0, unless its last line is like score: 0.5."""
     check_files: Mapping[str, str] | Sequence[TaskFile] | None
-    """Put in place only with the check, so the agent never sees them."""
-
-
-class RegistryLogin(TypedDict, total=False):
-    """As in Docker's configuration. It serves one build, and is not stored."""
-
-    username: str
-    password: str
-    identity_token: str
-    registry_token: str
+    """Put in place only when it has finished, with the check."""
 
 
 class BuildOptions(TypedDict, total=False):
-    """Describes a version of a template. Its source is a Dockerfile, an image, an archive or a sandbox."""
+    """Describes a new version of a template. Give one source: a Dockerfile, `image`, `archive` or `sandbox`."""
 
+    tags: Sequence[str] | None
+    """Further tags."""
     dockerfile: str | os.PathLike[str] | None
-    """Its text, or a Path to it. The default is the one in `context`."""
+    """The Dockerfile's text, or a Path to it. The default is the Dockerfile in `context`."""
     context: LocalPath | None
-    """The local folder that it copies from, less what .dockerignore names."""
+    """The local directory that the build copies from. What .dockerignore names is left out."""
     contexts: Mapping[str, LocalPath] | None
-    """Further folders, by the names that COPY --from gives."""
+    """More local directories, keyed by the names that COPY --from uses."""
     target: str | None
+    """The stage to build; the default is the last."""
     args: Mapping[str, str] | None
     image: str | None
     """A template, or else an image in a registry."""
     archive: LocalPath | None
-    """An exported template, what `docker save` writes, or a folder that is an OCI layout."""
+    """An exported template, the output of `docker save`, or a directory that is an OCI layout."""
     sandbox: str | None
-    """The ID or name of one whose files to take."""
-    tags: Sequence[str] | None
+    """One whose files to take."""
     description: str | None
     user: str | None
     cwd: str | None
     env: Mapping[str, str] | None
     start: str | None
-    """A script that is already running in every new sandbox."""
+    """A script that is already running in every new sandbox. It starts with no network."""
     ready: str | None
     """A script that is repeated until it succeeds, before any sandbox is handed out."""
     use_cmd: bool
+    """Start the image's ENTRYPOINT and CMD, and wait for its HEALTHCHECK."""
     warm: Mapping[str, str] | None
     """For some languages, a cell that their kernels have already run."""
     cpus: float | None
+    """The sizes are the defaults of its sandboxes."""
     memory: Size | None
     disk: Size | None
     processes: int | None
@@ -155,29 +184,11 @@ class BuildOptions(TypedDict, total=False):
     """What its steps may reach beside the package presets."""
     deny: Sequence[str] | None
     secrets: Sequence[str] | None
+    """As for a sandbox."""
     offline: bool
+    """Leave out the package presets."""
     no_cache: bool
     build_memory: Size | None
+    """Of its steps; the default is 4 GiB."""
     registries: Mapping[str, RegistryLogin] | None
     """Logins, by the registry's host."""
-
-
-class AuditFilter(TypedDict, total=False):
-    """Selects audit events."""
-
-    team: str | None
-    sandbox: str | None
-    types: Sequence[str] | None
-    """Such as net.refusal or net.*."""
-    actor: str | None
-    outcome: Literal["ok", "failed", "allowed", "denied"] | None
-    since: datetime | None
-    until: datetime | None
-    after: int | None
-    """A sequence to start after."""
-    last: int | None
-    """Start at the last so many, within `after` and `before`."""
-    before: int | None
-    """A sequence to stop short of. With `last`, it pages backward."""
-    search: str | None
-    """Words, each of which must be in the target or the details."""

@@ -1,6 +1,4 @@
-import type { Tokens } from "../metering.js";
-import type { OneOf } from "../options.js";
-import type { TurnState } from "./types.js";
+import type { ContextWindow, Permission, PlanStep, Tokens, ToolUse, TurnState } from "../models.js";
 
 /**
  * An entry of a turn's log. All of it but the prompt, notices, tokens and the end is the agent's own word.
@@ -54,36 +52,3 @@ export type TurnEvent = {
       text?: string;
     }
 );
-
-export interface PlanStep {
-  text: string;
-  status: OneOf<"pending" | "in_progress" | "completed">;
-}
-
-/** An agent's use of a tool. */
-export interface ToolUse {
-  id: string;
-  title: string;
-  kind: OneOf<"read" | "edit" | "delete" | "move" | "search" | "execute" | "think" | "fetch" | "other">;
-  status: OneOf<"pending" | "in_progress" | "completed" | "failed">;
-  /** Its arguments as the agent spelt them, in the events that give them, if they are within 64 KiB. */
-  input?: unknown;
-  /** The first 64 KiB of its result, in the events that give that. */
-  output?: string;
-}
-
-/** An agent's request to use a tool. */
-export interface Permission {
-  id: string;
-  tool: ToolUse;
-  /** Absent while it waits. */
-  answer?: "allowed" | "denied" | "cancelled";
-  /** `policy`, or the ID of the key that answered. */
-  by?: string;
-}
-
-/** A model's context, in tokens. */
-export interface ContextWindow {
-  used: number;
-  size: number;
-}

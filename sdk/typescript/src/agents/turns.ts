@@ -1,9 +1,10 @@
 import { Resource } from "../http/resource.js";
 import type { Transport } from "../http/transport.js";
 import { Job } from "../job.js";
+import type { AnswerOptions, TurnInfo } from "../models.js";
 import type { CallOptions, Page, PageOptions } from "../options.js";
 import type { TurnEvent } from "./events.js";
-import type { AnswerOptions, TurnFilter, TurnInfo, TurnWaitOptions } from "./types.js";
+import type { TurnFilter, TurnWaitOptions } from "./types.js";
 
 /** A handle on a turn, which goes on whether or not any client holds one. Iterating it gives its events. */
 export class Turn extends Job<TurnInfo, TurnEvent> {

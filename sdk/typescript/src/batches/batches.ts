@@ -2,8 +2,9 @@ import { step } from "../http/address.js";
 import { Resource } from "../http/resource.js";
 import type { Transport } from "../http/transport.js";
 import { Job } from "../job.js";
+import type { BatchInfo, BatchOptions, Comparison, Task, TaskResult } from "../models.js";
 import type { CallOptions, ListOptions, Ordered, Page, PageOptions } from "../options.js";
-import type { BatchInfo, BatchOptions, BatchWaitOptions, Comparison, Task, TaskResult } from "./types.js";
+import type { BatchWaitOptions } from "./types.js";
 
 /** A handle on a batch, which runs on whether or not any client holds one. Iterating it gives its results as they come. */
 export class Batch extends Job<BatchInfo, TaskResult> {

@@ -1,9 +1,10 @@
 import { step } from "../http/address.js";
 import { follow } from "../http/events.js";
 import type { Transport } from "../http/transport.js";
+import type { CellInfo, CellOptions, ResultForms } from "../models.js";
 import type { CallOptions } from "../options.js";
 import { CellResult, infoOf, Result } from "./result.js";
-import type { CellInfo, CellOptions, CellReply, ResultForms } from "./types.js";
+import type { CellReply } from "./types.js";
 
 /** One of a cell's outputs. */
 export type CellOutput = { type: "stdout" | "stderr"; text: string } | { type: "result"; result: Result };

@@ -10,7 +10,8 @@ import {
   textHtml,
 } from "../display.js";
 import { PaddockError } from "../errors.js";
-import type { CellInfo, CellReply, Chart, ResultForms, Table } from "./types.js";
+import type { CellInfo, Chart, ResultForms, Table } from "../models.js";
+import type { CellReply } from "./types.js";
 
 export interface Result extends ResultForms {}
 

@@ -1,13 +1,14 @@
 import { toBytes } from "../bytes.js";
 import { step } from "../http/address.js";
 import type { Transport } from "../http/transport.js";
+import type { CommandInfo, TerminalSize } from "../models.js";
 import type { CallOptions } from "../options.js";
 import { childSignal } from "../signals.js";
 import { type ByteStream, streamOf } from "../streams.js";
 import { followOutput, readOutput } from "./output.js";
 import { CommandResult, infoOf } from "./result.js";
 import { Stdin } from "./stdin.js";
-import type { CommandInfo, CommandReply, OutputChunk, StreamOptions, TerminalSize, WaitOptions } from "./types.js";
+import type { CommandReply, OutputChunk, StreamOptions, WaitOptions } from "./types.js";
 
 /** A handle on a command, which runs on whether or not any client holds one. Iterating it gives its output. */
 export class Command implements AsyncIterable<OutputChunk> {

@@ -3,7 +3,7 @@ import { ConflictError } from "../errors.js";
 import { follow } from "../http/events.js";
 import { Retry } from "../http/retry.js";
 import type { Transport } from "../http/transport.js";
-import type { SandboxInfo } from "../sandboxes/types.js";
+import type { SandboxInfo } from "../models.js";
 import type { OutputChunk, StreamOptions } from "./types.js";
 
 /** Both streams of a command, as they are written. */

@@ -1,7 +1,8 @@
 import { type Bytes, fromBase64, newDecoder } from "../bytes.js";
 import { display, inspect, type MimeBundle, paragraphs } from "../display.js";
 import { PaddockError } from "../errors.js";
-import type { CommandInfo, CommandReply } from "./types.js";
+import type { CommandInfo } from "../models.js";
+import type { CommandReply } from "./types.js";
 
 /** Takes the output off a reply. */
 export function infoOf({ stdout: _out, stderr: _err, truncated: _cut, ...info }: CommandReply): CommandInfo {

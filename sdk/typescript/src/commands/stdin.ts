@@ -1,7 +1,7 @@
 import { concat } from "../bytes.js";
 import { bodyOf } from "../http/body.js";
 import type { Transport } from "../http/transport.js";
-import type { CommandInfo } from "./types.js";
+import type { CommandInfo } from "../models.js";
 
 const piece = 1 << 20;
 

@@ -1,14 +1,9 @@
 import type { Bytes } from "../bytes.js";
+import type { CommandInfo, TerminalSize } from "../models.js";
 import type { CallOptions, Duration, Size } from "../options.js";
 
 /** A script for bash (or for its own `#!` line), or a program and its arguments, which no shell sees. */
 export type CommandLine = string | readonly string[];
-
-/** In characters. The default is 80 by 24. */
-export interface TerminalSize {
-  cols?: number;
-  rows?: number;
-}
 
 /** How a command runs. */
 export interface CommandOptions extends CallOptions {
@@ -58,39 +53,6 @@ export interface OutputChunk {
   bytes: Bytes;
   /** The characters that these bytes complete. None is ever split. */
   text: string;
-}
-
-/** Describes a command, without its output. */
-export interface CommandInfo {
-  id: string;
-  state: "running" | "ended";
-  pid: number;
-  /** Cut at 2 KiB, as `script` is. */
-  argv?: string[];
-  script?: string;
-  user: string;
-  cwd: string;
-  background: boolean;
-  terminal: boolean;
-  startedAt: Date;
-  endedAt: Date | null;
-  /** Null while it runs. As in a shell: 124 is a timeout, 127 no such program, and 128+N signal N. */
-  exitCode: number | null;
-  /** The signal that ended it. */
-  signal?: string;
-  timedOut: boolean;
-  /** One of its processes was killed for memory. */
-  outOfMemory: boolean;
-  /** Explains an end that the output does not. */
-  notice?: string;
-  /** How many bytes it has written in all. */
-  stdoutBytes: number;
-  stderrBytes: number;
-  /** The offset of the oldest byte that is kept. */
-  stdoutStart: number;
-  stderrStart: number;
-  /** How many bytes of input it has taken. */
-  stdinBytes: number;
 }
 
 /** A command as the server sends it, with its output in base64. */

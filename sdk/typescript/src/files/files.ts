@@ -1,6 +1,7 @@
+import type { WatchInfo } from "../models.js";
 import type { CallOptions } from "../options.js";
 import type { Path } from "./types.js";
-import { Watch, type WatchInfo } from "./watch.js";
+import { Watch } from "./watch.js";
 import { WritableFiles } from "./writable.js";
 
 /** A sandbox's files, worked on with the rights of its user. */

@@ -2,10 +2,11 @@ import { type Bytes, concat, newDecoder, toBytes } from "../bytes.js";
 import { hasCode } from "../errors.js";
 import type { Query } from "../http/address.js";
 import { type Call, collect, type Transport } from "../http/transport.js";
+import type { Entry } from "../models.js";
 import type { CallOptions, ListOptions } from "../options.js";
 import { needNode } from "../platform.js";
 import { type ByteStream, streamOf } from "../streams.js";
-import type { Entry, Path, ReadOptions } from "./types.js";
+import type { Path, ReadOptions } from "./types.js";
 
 /** Files that can be read, as a snapshot's can. A relative path, or `~`, starts from the user's home. */
 export class ReadableFiles {

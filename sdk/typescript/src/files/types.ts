@@ -1,4 +1,3 @@
-import type { Bytes } from "../bytes.js";
 import type { CallOptions } from "../options.js";
 
 /** A path in a sandbox, a volume or a snapshot. Bytes serve for one that is not UTF-8. */
@@ -9,22 +8,6 @@ export type Mode = number | string;
 
 /** Files in memory, by their paths below some folder. */
 export type FileTree = Record<string, string | Uint8Array>;
-
-/** Describes a file, folder or link. */
-export interface Entry {
-  name: string;
-  path: string;
-  /** The exact path, present only if it is not UTF-8. */
-  rawPath?: Bytes;
-  type: "file" | "directory" | "symlink" | "other";
-  size: number;
-  /** In octal, such as `"0644"`. */
-  mode: string;
-  owner: string;
-  group: string;
-  modifiedAt: Date;
-  linkTarget?: string;
-}
 
 export interface ReadOptions extends CallOptions {
   offset?: number;

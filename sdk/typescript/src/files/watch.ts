@@ -1,25 +1,9 @@
-import type { Bytes } from "../bytes.js";
 import { unlessGone } from "../dispose.js";
 import { step } from "../http/address.js";
 import { follow } from "../http/events.js";
 import type { Transport } from "../http/transport.js";
+import type { FileChange, WatchInfo } from "../models.js";
 import type { CallOptions } from "../options.js";
-
-export interface WatchInfo {
-  id: string;
-  path: string;
-  recursive: boolean;
-}
-
-/** One event of a watch. */
-export interface FileChange {
-  sequence: number;
-  /** A rename gives the old name, and a create the new. After an overflow, list the folder again. */
-  type: "create" | "write" | "remove" | "rename" | "chmod" | "overflow";
-  path: string;
-  /** The exact path, present only if it is not UTF-8. */
-  rawPath?: Bytes;
-}
 
 /** A log of the changes under a path. Iterating it gives them, from the first, until it is closed. */
 export class Watch implements WatchInfo, AsyncIterable<FileChange>, AsyncDisposable {

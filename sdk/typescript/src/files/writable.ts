@@ -1,10 +1,11 @@
 import { hasCode } from "../errors.js";
 import { type Body, bodyOf, type Content } from "../http/body.js";
+import type { Entry } from "../models.js";
 import type { CallOptions } from "../options.js";
 import { needNode } from "../platform.js";
 import { ReadableFiles } from "./readable.js";
 import { tarOf } from "./tar.js";
-import type { Entry, FileTree, Mode, Path, WriteOptions } from "./types.js";
+import type { FileTree, Mode, Path, WriteOptions } from "./types.js";
 
 function octal(mode: Mode | undefined): string | undefined {
   return typeof mode === "number" ? mode.toString(8) : mode;

@@ -1,5 +1,6 @@
 import { newDecoder } from "../bytes.js";
-import { errorOf, type Problem } from "../errors.js";
+import { errorOf } from "../errors.js";
+import type { Problem } from "../models.js";
 import { childSignal } from "../signals.js";
 import type { Query } from "./address.js";
 import { Retry } from "./retry.js";

@@ -1,35 +1,44 @@
 import { Turn } from "../agents/turns.js";
-import type { PromptOptions, TurnFilter, TurnRef } from "../agents/types.js";
+import type { TurnFilter, TurnRef } from "../agents/types.js";
 import { Client } from "../client.js";
 import { Cell, type CodeOptions, runCell, startCell } from "../code/cell.js";
 import { Contexts } from "../code/contexts.js";
 import type { CellResult } from "../code/result.js";
-import type { CellOptions } from "../code/types.js";
 import { Command } from "../commands/command.js";
 import { type CommandResult, infoOf } from "../commands/result.js";
 import { lineFields, runCommand, startCommand } from "../commands/start.js";
-import type {
-  CommandInfo,
-  CommandLine,
-  CommandOptions,
-  CommandReply,
-  RunOptions,
-  StartOptions,
-  TerminalSize,
-} from "../commands/types.js";
+import type { CommandLine, CommandOptions, CommandReply, RunOptions, StartOptions } from "../commands/types.js";
 import { display, inspect, type MimeBundle, printable } from "../display.js";
 import { settle, unlessGone } from "../dispose.js";
 import { invalid } from "../errors.js";
 import { Files } from "../files/files.js";
-import { GpuLease, type GpuOptions } from "../gpus.js";
+import { GpuLease } from "../gpus.js";
 import { step } from "../http/address.js";
 import type { Transport } from "../http/transport.js";
+import type {
+  CellOptions,
+  Change,
+  CommandInfo,
+  CreateOptions,
+  ForkOptions,
+  GpuOptions,
+  ProcessInfo,
+  PromptOptions,
+  ResumeOptions,
+  RewindOptions,
+  RewindResult,
+  SandboxInfo,
+  SnapshotInfo,
+  SnapshotOptions,
+  TerminalSize,
+  UpdateOptions,
+  Usage,
+} from "../models.js";
 import { Network } from "../network.js";
 import type { CallOptions, Duration, Page } from "../options.js";
 import { Ports } from "../ports.js";
-import type { SnapshotInfo, SnapshotOptions } from "../snapshots.js";
 import { undoneIfAborted } from "../signals.js";
-import type * as types from "./types.js";
+import type { ChangesOptions, RewindTarget, SandboxFilter, Several } from "./types.js";
 
 /** Chooses the server for a call that needs no client of your own. */
 export interface WithClient {
@@ -43,7 +52,7 @@ function refOf(ref: TurnRef): string {
   return typeof ref === "object" ? ref.id : ref;
 }
 
-function rewindFields(to: types.RewindTarget): object {
+function rewindFields(to: RewindTarget): object {
   if (typeof to === "string") return { snapshot: to };
   if (!("id" in to)) return "turn" in to ? { ...to, turn: refOf(to.turn) } : to;
   // A turn and its record have an ID too, and so pass for a snapshot.
@@ -53,7 +62,7 @@ function rewindFields(to: types.RewindTarget): object {
 /** A handle on a sandbox. Any call that needs it running wakes it. */
 export class Sandbox implements AsyncDisposable {
   /** Returns a running sandbox. `await using` deletes it, unless it had the name already. */
-  static async create(options: types.CreateOptions & WithClient = {}): Promise<Sandbox> {
+  static async create(options: CreateOptions & WithClient = {}): Promise<Sandbox> {
     if (typeof options === "string")
       throw invalid("the options are a string", 'write Sandbox.create({ template: "code" })');
     const { client = new Client(), ...create } = options;
@@ -69,7 +78,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Lists the team's sandboxes, oldest first, and wakes none. */
-  static async list({ client = new Client(), ...filter }: types.SandboxFilter & WithClient = {}): Promise<Sandbox[]> {
+  static async list({ client = new Client(), ...filter }: SandboxFilter & WithClient = {}): Promise<Sandbox[]> {
     return client.sandboxes.list(filter);
   }
 
@@ -84,14 +93,14 @@ export class Sandbox implements AsyncDisposable {
   readonly #transport: Transport;
   readonly #path: string;
   readonly #forks: Sandbox[] = [];
-  #info: types.SandboxInfo;
+  #info: SandboxInfo;
   #fate: "kept" | "deleted" | undefined;
 
   /** Use `Sandbox.create` or `Sandbox.connect`. */
   constructor(notForUse: never);
   /** @internal */
-  constructor(client: Client, info: types.SandboxInfo, created: boolean);
-  constructor(client: Client, info?: types.SandboxInfo, created = false) {
+  constructor(client: Client, info: SandboxInfo, created: boolean);
+  constructor(client: Client, info?: SandboxInfo, created = false) {
     if (!info) throw invalid("a sandbox is not made with new", "use await Sandbox.create()");
     this.id = info.id;
     this.created = created;
@@ -110,7 +119,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Its record, as this handle last saw it. `refresh` fetches it again. */
-  get info(): types.SandboxInfo {
+  get info(): SandboxInfo {
     return this.#info;
   }
 
@@ -144,7 +153,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Lists every process. */
-  async processes(options: CallOptions = {}): Promise<types.ProcessInfo[]> {
+  async processes(options: CallOptions = {}): Promise<ProcessInfo[]> {
     return this.#transport.list(`${this.#path}/processes`, {}, options);
   }
 
@@ -185,18 +194,18 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Fetches its record. */
-  async refresh({ signal }: CallOptions = {}): Promise<types.SandboxInfo> {
-    return (this.#info = await this.#transport.json<types.SandboxInfo>({ method: "GET", path: this.#path, signal }));
+  async refresh({ signal }: CallOptions = {}): Promise<SandboxInfo> {
+    return (this.#info = await this.#transport.json<SandboxInfo>({ method: "GET", path: this.#path, signal }));
   }
 
   /** Measures its CPU, memory and disk. A paused sandbox takes none, and is not woken. */
-  async usage({ signal }: CallOptions = {}): Promise<types.Usage> {
+  async usage({ signal }: CallOptions = {}): Promise<Usage> {
     return this.#transport.json({ method: "GET", path: `${this.#path}/usage`, signal });
   }
 
   /** Changes its name, labels, lifetime or idle time. */
-  async update({ signal, ...json }: types.UpdateOptions): Promise<types.SandboxInfo> {
-    return (this.#info = await this.#transport.json<types.SandboxInfo>({
+  async update({ signal, ...json }: UpdateOptions): Promise<SandboxInfo> {
+    return (this.#info = await this.#transport.json<SandboxInfo>({
       method: "PATCH",
       path: this.#path,
       json,
@@ -205,13 +214,13 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Adds to its lifetime, if it has one. */
-  async extend(duration: Duration, options?: CallOptions): Promise<types.SandboxInfo> {
-    return (this.#info = await this.#post<types.SandboxInfo>("extend", { ...options, duration }));
+  async extend(duration: Duration, options?: CallOptions): Promise<SandboxInfo> {
+    return (this.#info = await this.#post<SandboxInfo>("extend", { ...options, duration }));
   }
 
   /** Saves it whole, and returns when it holds nothing but storage. */
-  async pause({ signal }: CallOptions = {}): Promise<types.SandboxInfo> {
-    return (this.#info = await this.#transport.json<types.SandboxInfo>({
+  async pause({ signal }: CallOptions = {}): Promise<SandboxInfo> {
+    return (this.#info = await this.#transport.json<SandboxInfo>({
       method: "POST",
       path: `${this.#path}/pause`,
       signal,
@@ -219,8 +228,8 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Returns when it runs. One that has failed goes back to its newest snapshot. */
-  async resume(options: types.ResumeOptions = {}): Promise<types.SandboxInfo> {
-    return (this.#info = await this.#post<types.SandboxInfo>("resume", { ...options }));
+  async resume(options: ResumeOptions = {}): Promise<SandboxInfo> {
+    return (this.#info = await this.#post<SandboxInfo>("resume", { ...options }));
   }
 
   /** Takes a snapshot, which is kept until it is deleted, even after the sandbox. */
@@ -231,31 +240,31 @@ export class Sandbox implements AsyncDisposable {
   /** Makes running copies, with its memory and processes. Disposing of this handle deletes them. */
   async fork<Count extends number = 1>(
     count: Count = 1 as Count,
-    { snapshot, turn, signal, ...options }: types.ForkOptions = {},
-  ): Promise<types.Several<Sandbox, Count>> {
+    { snapshot, turn, signal, ...options }: ForkOptions = {},
+  ): Promise<Several<Sandbox, Count>> {
     // To the server, 0 is the default.
     if (!(count >= 1)) throw invalid("the count of forks is not 1 or more", "pass it first, as in fork(2)");
     const past = { snapshot: snapshot && refOf(snapshot), turn: turn === undefined ? turn : refOf(turn) };
     // Only the reply names the forks, so it is awaited even if they are no longer wanted.
     const { items } = await undoneIfAborted(
       signal,
-      (signal) => this.#post<Page<types.SandboxInfo>>("fork", { ...options, ...past, count, signal }),
+      (signal) => this.#post<Page<SandboxInfo>>("fork", { ...options, ...past, count, signal }),
       (page, signal) => Promise.all(page.items.map(({ id }) => this.#client.sandboxes.delete(id, { signal }))),
     );
     const forks = items.map((info) => new Sandbox(this.#client, info, true));
     this.#forks.push(...forks);
-    return forks as types.Several<Sandbox, Count>;
+    return forks as Several<Sandbox, Count>;
   }
 
   /** Puts it back to a snapshot or to the end of a turn, after saving the present. */
-  async rewind(to: types.RewindTarget, options: types.RewindOptions = {}): Promise<types.RewindResult> {
-    const result = await this.#post<types.RewindResult>("rewind", { ...options, ...rewindFields(to) });
+  async rewind(to: RewindTarget, options: RewindOptions = {}): Promise<RewindResult> {
+    const result = await this.#post<RewindResult>("rewind", { ...options, ...rewindFields(to) });
     this.#info = result.sandbox;
     return result;
   }
 
   /** Lists what has been added, changed and removed, a folder before what it holds. */
-  async changes({ signal, limit, ...query }: types.ChangesOptions = {}): Promise<types.Change[]> {
+  async changes({ signal, limit, ...query }: ChangesOptions = {}): Promise<Change[]> {
     return this.#transport.list(`${this.#path}/changes`, { ...query, limit: 1000 }, { signal, limit });
   }
 
@@ -282,7 +291,7 @@ export class Sandbox implements AsyncDisposable {
     await settle(this.created && !this.#fate ? [...forks, unlessGone(this.delete())] : forks);
   }
 
-  toJSON(): types.SandboxInfo {
+  toJSON(): SandboxInfo {
     return this.#info;
   }
 

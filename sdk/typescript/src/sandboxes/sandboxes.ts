@@ -2,10 +2,11 @@ import type { Client } from "../client.js";
 import { hasCode } from "../errors.js";
 import { type Query, step } from "../http/address.js";
 import { idempotencyKey } from "../http/transport.js";
+import type { CreateOptions, Measurements, SandboxInfo } from "../models.js";
 import type { CallOptions, Page, PageOptions } from "../options.js";
 import { undoTime } from "../signals.js";
 import { Sandbox } from "./sandbox.js";
-import type { CreateOptions, Measurements, SandboxFilter, SandboxInfo } from "./types.js";
+import type { SandboxFilter } from "./types.js";
 
 const path = "/v1/sandboxes";
 

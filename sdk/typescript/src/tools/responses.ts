@@ -1,4 +1,5 @@
-import type { Answered, InputSchema, Tool, ToolCall } from "./types.js";
+import type { Tool } from "../models.js";
+import type { Answered, InputSchema, ToolCall } from "./types.js";
 
 /** A tool in OpenAI's Responses API. */
 export interface ResponsesTool {

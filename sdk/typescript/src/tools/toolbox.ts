@@ -3,14 +3,14 @@ import { settle, unlessGone } from "../dispose.js";
 import { invalid } from "../errors.js";
 import { step } from "../http/address.js";
 import { bodyOf } from "../http/body.js";
+import type { CreateOptions, Tool, ToolResult } from "../models.js";
 import type { CallOptions } from "../options.js";
 import { Sandbox, type WithClient } from "../sandboxes/sandbox.js";
-import type { CreateOptions } from "../sandboxes/types.js";
 import { unlessAborted } from "../signals.js";
 import * as anthropic from "./anthropic.js";
 import * as chat from "./chat.js";
 import * as responses from "./responses.js";
-import type { Answered, Tool, ToolCall, ToolResult } from "./types.js";
+import type { Answered, ToolCall } from "./types.js";
 
 /** A tool's definition in each vendor's format. */
 export interface ToolFormats {

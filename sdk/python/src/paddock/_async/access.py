@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .._request import Request, segment, texts
+from .._request import Request, segment, string_list
 from ..models import Key, Team
 from ..options import Duration
 from .resource import AsyncResource
@@ -29,9 +29,9 @@ class AsyncKeys(AsyncResource):
         body = {
             "name": name,
             "team": team,
-            "scopes": texts(scopes),
+            "scopes": string_list(scopes),
             "ttl": ttl,
-            "ceiling": texts(ceiling),
+            "ceiling": string_list(ceiling),
             "require_isolation": require_isolation,
         }
         return await self._transport.fetch(Key, Request("POST", self._path, json=body))
@@ -70,7 +70,7 @@ class AsyncTeams(AsyncResource):
         `retention` of 0, go back to the server's.
         """
         body = {
-            "ceiling": texts(ceiling),
+            "ceiling": string_list(ceiling),
             "no_ceiling": no_ceiling,
             "audit_content": audit_content,
             "retention": retention,

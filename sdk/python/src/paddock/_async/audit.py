@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._fields import fields_of
-from .._request import Request, segment, texts
+from .._request import Request, segment, string_list
 from .._unpack import destination
 from .._wire import load
 from ..models import AuditCheckpoint, AuditCounts, AuditEvent, AuditVerdict, HostTraffic, Webhook
@@ -79,7 +79,7 @@ class AsyncWebhooks(AsyncResource):
     async def create(self, url: str, events: Sequence[str]) -> Webhook:
         """Returns it with its secret. `events` are such as net.refusal or sandbox.*."""
         return await self._transport.fetch(
-            Webhook, Request("POST", self._path, json={"url": url, "events": texts(events)})
+            Webhook, Request("POST", self._path, json={"url": url, "events": string_list(events)})
         )
 
     async def delete(self, webhook: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from .._fields import batch_sandbox, task_fields
+from .._fields import create_fields, task_fields
 from .._request import Request, segment
 from ..models import BatchInfo, Comparison, TaskResult
 from ..options import Duration, Order, SandboxOptions, Task
@@ -63,7 +63,7 @@ class AsyncBatches(AsyncResource):
         """
         body = {
             "tasks": [task_fields(task) for task in tasks],
-            "sandbox": batch_sandbox(template, options),
+            "sandbox": create_fields(template, options),
             "name": name,
             "concurrency": concurrency,
             "repeat": repeat,

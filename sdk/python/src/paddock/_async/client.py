@@ -6,7 +6,7 @@ from datetime import datetime
 import httpx
 
 from .._endpoint import find
-from .._request import Request, texts
+from .._request import Request, string_list
 from .._retry import RETRY_FOR
 from ..models import Harness, Identity, SignInLink, UsageReport
 from ..options import LocalPath
@@ -110,7 +110,7 @@ class AsyncClient:
         unless an operator names another or "*". `since` and `until` go by whole hours.
         """
         query = {
-            "by": ",".join(texts(by) or ()) or None,
+            "by": ",".join(string_list(by) or ()) or None,
             "team": team,
             "key": key,
             "sandbox": sandbox,

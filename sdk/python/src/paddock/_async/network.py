@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from .._request import Request, texts
+from .._request import Request, string_list
 from ..models import NetworkInfo, Rule
 from ..options import Size
 from .resource import AsyncResource
@@ -48,11 +48,11 @@ class AsyncNetwork(AsyncResource):
         """Makes several changes, wholly or not at all, in the order of the parameters. `rules` replaces the list."""
         body = {
             "rules": None if rules is None else [asdict(rule) for rule in rules],
-            "remove": texts(remove),
-            "allow": texts(allow),
-            "deny": texts(deny),
-            "revoke": texts(revoke),
-            "grant": texts(grant),
+            "remove": string_list(remove),
+            "allow": string_list(allow),
+            "deny": string_list(deny),
+            "revoke": string_list(revoke),
+            "grant": string_list(grant),
             "max_connections": max_connections,
             "max_names": max_names,
             "max_bandwidth": max_bandwidth,

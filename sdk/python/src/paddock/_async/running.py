@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 
 from .._body import as_bytes
-from .._request import Request, texts
+from .._request import Request, string_list
 from .._wire import load
 from ..models import CellInfo, CommandInfo, GPULeaseInfo, Process, Result
 from ..options import Duration, LocalPath, Size
@@ -116,7 +116,7 @@ class AsyncRunning(AsyncResource):
         body = {
             "script": command if isinstance(command, str) else None,
             "argv": None if isinstance(command, str) else [*command],
-            "outputs": texts(outputs),
+            "outputs": string_list(outputs),
             "cwd": cwd,
             "env": env,
             "user": user,

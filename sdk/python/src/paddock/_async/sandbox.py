@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import httpx
 
 from .._fields import create_fields, snapshot_id
-from .._request import Request, segment, texts
+from .._request import Request, segment, string_list
 from .._wire import load
 from ..errors import APIError, ForbiddenError, SandboxNotFoundError
 from ..models import Change, Measurements, RewindResult, SandboxInfo, SnapshotInfo, Usage
@@ -229,7 +229,7 @@ class AsyncSandboxes(AsyncResource):
 
         It leaves out those that do not run, and wakes none.
         """
-        if not (refs := texts(sandboxes)):
+        if not (refs := string_list(sandboxes)):
             return []
         return await self._transport.items(Measurements, "/v1/measurements", {"sandbox": refs, "last": last})
 

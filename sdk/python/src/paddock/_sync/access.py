@@ -3,7 +3,7 @@
 
 from collections.abc import Sequence
 
-from .._request import Request, segment, texts
+from .._request import Request, segment, string_list
 from ..models import Key, Team
 from ..options import Duration
 from .resource import Resource
@@ -30,9 +30,9 @@ class Keys(Resource):
         body = {
             "name": name,
             "team": team,
-            "scopes": texts(scopes),
+            "scopes": string_list(scopes),
             "ttl": ttl,
-            "ceiling": texts(ceiling),
+            "ceiling": string_list(ceiling),
             "require_isolation": require_isolation,
         }
         return self._transport.fetch(Key, Request("POST", self._path, json=body))
@@ -71,7 +71,7 @@ class Teams(Resource):
         `retention` of 0, go back to the server's.
         """
         body = {
-            "ceiling": texts(ceiling),
+            "ceiling": string_list(ceiling),
             "no_ceiling": no_ceiling,
             "audit_content": audit_content,
             "retention": retention,

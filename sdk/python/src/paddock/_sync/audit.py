@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._fields import fields_of
-from .._request import Request, segment, texts
+from .._request import Request, segment, string_list
 from .._unpack import destination
 from .._wire import load
 from ..models import AuditCheckpoint, AuditCounts, AuditEvent, AuditVerdict, HostTraffic, Webhook
@@ -77,7 +77,9 @@ class Webhooks(Resource):
 
     def create(self, url: str, events: Sequence[str]) -> Webhook:
         """Returns it with its secret. `events` are such as net.refusal or sandbox.*."""
-        return self._transport.fetch(Webhook, Request("POST", self._path, json={"url": url, "events": texts(events)}))
+        return self._transport.fetch(
+            Webhook, Request("POST", self._path, json={"url": url, "events": string_list(events)})
+        )
 
     def delete(self, webhook: str) -> None:
         self._transport.send(Request("DELETE", self._path + segment(webhook)))

@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 
 from .._body import as_bytes
-from .._request import Request, texts
+from .._request import Request, string_list
 from .._wire import load
 from ..models import CellInfo, CommandInfo, GPULeaseInfo, Process, Result
 from ..options import Duration, LocalPath, Size
@@ -114,7 +114,7 @@ class Running(Resource):
         body = {
             "script": command if isinstance(command, str) else None,
             "argv": None if isinstance(command, str) else [*command],
-            "outputs": texts(outputs),
+            "outputs": string_list(outputs),
             "cwd": cwd,
             "env": env,
             "user": user,

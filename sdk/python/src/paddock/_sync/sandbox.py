@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import httpx
 
 from .._fields import create_fields, snapshot_id
-from .._request import Request, segment, texts
+from .._request import Request, segment, string_list
 from .._wire import load
 from ..errors import APIError, ForbiddenError, SandboxNotFoundError
 from ..models import Change, Measurements, RewindResult, SandboxInfo, SnapshotInfo, Usage
@@ -225,7 +225,7 @@ class Sandboxes(Resource):
 
         It leaves out those that do not run, and wakes none.
         """
-        if not (refs := texts(sandboxes)):
+        if not (refs := string_list(sandboxes)):
             return []
         return self._transport.items(Measurements, "/v1/measurements", {"sandbox": refs, "last": last})
 

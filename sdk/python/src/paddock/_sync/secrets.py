@@ -3,7 +3,7 @@
 
 from collections.abc import Sequence
 
-from .._request import Request, segment, texts
+from .._request import Request, segment, string_list
 from ..models import Secret
 from .resource import Resource
 
@@ -17,7 +17,7 @@ class Secrets(Resource):
         `scope` has the rules that say where it may be sent. `header` is set on every request in scope: a name, or
         "NAME: text with {secret} in it".
         """
-        body = {"name": name, "value": value, "scope": texts(scope), "header": header}
+        body = {"name": name, "value": value, "scope": string_list(scope), "header": header}
         return self._transport.fetch(Secret, Request("POST", self._path, json=body))
 
     def delete(self, name: str) -> None:

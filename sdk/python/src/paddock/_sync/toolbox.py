@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._body import Body
 from .._fields import create_fields
-from .._request import Request, encode_json, segment, texts
+from .._request import Request, encode_json, segment, string_list
 from .._vendors import define, read_calls, write_results
 from ..models import Tool, ToolContent, ToolResult
 from ..options import CreateOptions, ToolFormat
@@ -54,7 +54,7 @@ class Toolbox:
         self._sandboxes = Sandboxes(self._transport, "/v1/sandboxes")
         self._given = self._sandbox = sandbox
         self._template, self._options = template, options
-        self._only, self._read_only = texts(only), read_only
+        self._only, self._read_only = string_list(only), read_only
         self._query = {"stop_on_disconnect": stop_on_disconnect}
         self._tools: list[Tool] | None = None
         self._making = runtime.Lock()

@@ -3,7 +3,7 @@
 
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from .._fields import agent_fields
+from .._fields import fields_of
 from .._request import Request, segment
 from ..models import Permission, TurnEvent, TurnInfo
 from ..options import AgentOptions, Duration, LocalPath, Order
@@ -90,7 +90,7 @@ class Prompting(Resource):
         `cwd` is where a new session works. `permissions` answers the agent's requests, and with "ask" they wait for
         `approve` or `deny`. The settings default to those of the session's last turn, and else to the sandbox's.
         """
-        body = agent_fields(AgentOptions, agent) | {
+        body = fields_of(AgentOptions, agent) | {
             "prompt": prompt,
             "session": session,
             "turn": turn,
