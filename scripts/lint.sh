@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs every linter and type checker. The Makefile provides them.
+# Runs the linters and type checkers, and checks that generated code is up to date. `make lint` installs the tools.
 set -eu
 cd "$(dirname "$0")/.."
 

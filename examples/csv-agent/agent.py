@@ -1,6 +1,6 @@
-"""An agent that analyses a CSV file in a sandbox with no network, and brings back a report with charts.
+"""An agent that analyses a CSV file in a sandbox with no network, and downloads a report with charts.
 
-It needs the packages anthropic and paddock-sdk, the variable ANTHROPIC_API_KEY, and a server (`paddock env`).
+It needs the anthropic and paddock-sdk packages, ANTHROPIC_API_KEY, and a running server (`paddock env`).
 """
 
 import argparse
@@ -22,7 +22,7 @@ SYSTEM = (
 
 
 def converse(box: Sandbox, model: str, question: str, turns: int) -> str:
-    """Lets the model work until it asks for no tool, and returns its answer."""
+    """Lets the model work until it stops calling tools, and returns its answer."""
     messages: list[MessageParam] = [{"role": "user", "content": question}]
     with Anthropic() as anthropic, Toolbox(box, only=TOOLS) as tools:
         for _ in range(turns):
@@ -46,11 +46,11 @@ def main() -> None:
     parser.add_argument("file", nargs="?", type=Path, default=SALES)
     parser.add_argument("--model", required=True, help="the ID of a model that can use tools")
     parser.add_argument("--question", default="What stands out in this data?")
-    parser.add_argument("--out", type=Path, default=Path("report"), help="the folder for the report")
+    parser.add_argument("--out", type=Path, default=Path("report"), help="the directory to save the report in")
     parser.add_argument("--turns", type=int, default=30)
     args = parser.parse_args()
 
-    # The lifetime removes the sandbox even if this program is killed.
+    # The ttl makes the server delete the sandbox even if this program is killed.
     with Sandbox.create(template="code", ttl="1h", on_expire="delete") as box:
         box.files.upload(args.file, "data.csv")
         box.files.mkdir("report")

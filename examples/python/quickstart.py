@@ -1,4 +1,4 @@
-"""Reads a CSV file with pandas, forks the sandbox to try two charts, and saves them in the current folder."""
+"""Reads a CSV file with pandas, forks the sandbox to try two charts, and saves them in the current directory."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ with Sandbox.create(template="code") as box:
     for row in box.code(query, language="sql", check=True).tables[0].records():
         print(f"{row['region']}: {row['revenue']:,.2f}")
 
-    # Each fork has df in its memory.
+    # Each fork already has df in memory.
     for fork, column in zip(box.fork(2), ["region", "product"], strict=True):
         chart = fork.code(f"df.groupby({column!r}).units.sum().plot.bar()", check=True)
         chart.images[0].save(f"units-by-{column}.png")

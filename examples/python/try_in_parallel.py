@@ -1,4 +1,4 @@
-"""Tries three fixes for a failing test at once, each in a fork, and shows the diff of the one that passes."""
+"""Tries three fixes for a failing test in parallel, each in a fork, and shows the diff of the fix that passes."""
 
 import asyncio
 

@@ -1,6 +1,8 @@
 #!/bin/sh
-# Analyses a CSV file in a sandbox with pandas and SQL, forks that to try two charts, and
-# brings the charts and a report back to the current folder. Usage: run.sh [FILE.csv]
+# Analyses a CSV file in a sandbox with pandas and SQL, forks the sandbox to try two charts, and copies the charts and a
+# report to the current directory.
+#
+# Usage: run.sh [FILE.csv]
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 PATH=$here/../../bin:$PATH

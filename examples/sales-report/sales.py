@@ -1,4 +1,4 @@
-"""Reads a CSV file of sales, as spreadsheets save one, and refuses what it would have to guess at."""
+"""Reads a CSV file of sales, in the forms that spreadsheets save. It rejects ambiguous values instead of guessing."""
 
 import csv
 import io

@@ -22,7 +22,7 @@ const good = await box.snapshot();
 try {
   await box.run("rm -r site");
   await show("After the mistake");
-  await box.rewind(good); // the server's process comes back too
+  await box.rewind(good); // restores the web server's process too
   await show("After the rewind");
 } finally {
   await box.client.snapshots.delete(good.id);

@@ -1,4 +1,7 @@
-"""Writes paddock/_sync, the blocking client, from paddock/_async. With --check it only compares. It needs ruff."""
+"""Generates the blocking client, paddock/_sync, from the asynchronous client, paddock/_async.
+
+With --check it changes nothing, and fails if a file is out of date. It needs ruff.
+"""
 
 import re
 import subprocess
@@ -8,10 +11,10 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent / "src" / "paddock"
 SETTINGS = PACKAGE.parents[3] / "ruff.toml"
-# What cannot be translated is in runtime.py, of which each side has its own.
-WRITTEN = {"__init__.py", "runtime.py"}
+# Code that cannot be translated is in runtime.py, which is written by hand for each client.
+HAND_WRITTEN = {"__init__.py", "runtime.py"}
 RULES = {
-    r"^ *@runtime\.opening\n": "",
+    r"^ *@runtime\.awaitable_context\n": "",
     r"\basync (def|with|for)\b": r"\1",
     r"\bawait ": "",
     r"\bAsync(?=[A-Z])": "",
@@ -31,18 +34,18 @@ def translate(source: Path) -> str:
 
 
 def generate() -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         for source in (PACKAGE / "_async").glob("*.py"):
-            if source.name not in WRITTEN:
-                Path(folder, source.name).write_text(translate(source), encoding="utf-8")
+            if source.name not in HAND_WRITTEN:
+                Path(directory, source.name).write_text(translate(source), encoding="utf-8")
         for step in (["check", "--fix-only", "--select=I,F401"], ["format"]):
-            subprocess.run(["ruff", *step, "--quiet", "--no-cache", f"--config={SETTINGS}", folder], check=True)
-        return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+            subprocess.run(["ruff", *step, "--quiet", "--no-cache", f"--config={SETTINGS}", directory], check=True)
+        return {path.name: path.read_bytes() for path in Path(directory).iterdir()}
 
 
 def main() -> None:
     wanted, target = generate(), PACKAGE / "_sync"
-    present = {path.name: path.read_bytes() for path in target.glob("*.py") if path.name not in WRITTEN}
+    present = {path.name: path.read_bytes() for path in target.glob("*.py") if path.name not in HAND_WRITTEN}
     stale = sorted(name for name in wanted | present if wanted.get(name) != present.get(name))
     if stale and "--check" in sys.argv:
         sys.exit(f"in {target}, these are out of date: {', '.join(stale)}; run make generate")

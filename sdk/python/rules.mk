@@ -1,19 +1,19 @@
 PYTHON_SDK := .build/sdk/paddock_sdk-$(shell sed -n 's/^version = "\(.*\)"/\1/p' sdk/python/pyproject.toml)-py3-none-any.whl
 
 dist clients: $(PYTHON_SDK)
-# That environment has pytest too.
+# The environment that has ruff also has pytest.
 clients: .build/tools/ruff test-python-packages
 
 .PHONY: test-python-packages
 test-python-packages:
 	@scripts/packages.sh git openssl
 
-# With the sdist, from which the wheel is built.
+# This also builds the sdist, from which the wheel is built.
 $(PYTHON_SDK): .build/python-packaging/ready $(shell find sdk/python/src -name '*.py') $(addprefix sdk/python/,pyproject.toml README.md LICENSE)
 	rm -f .build/sdk/paddock_sdk-*
 	.build/python-packaging/bin/python -m build --quiet --no-isolation --outdir $(@D) sdk/python
 
-# The wheels are kept so that the tests can install with no registry.
+# The downloaded wheels are kept, so that the tests can install the SDK without a registry.
 .build/python-packaging/ready: tools/python/packaging.txt
 	@scripts/packages.sh python3 python3-venv
 	python3 -m venv --clear $(@D)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Compiles the SDK, as ES modules and as CommonJS, and packs it into a folder. Usage: pack.sh FOLDER
+# Compiles the SDK, as ES modules and as CommonJS, and packs it into a directory. Usage: pack.sh DIRECTORY
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$1"

@@ -7,7 +7,7 @@ dist clients: $(TYPESCRIPT_PACKAGE)
 clients: chromium
 lint: lint-typescript
 
-# With the folders, whose times change when a file is removed.
+# The directories are prerequisites too, because removing a file changes only its directory's time.
 $(TYPESCRIPT_PACKAGE): $(shell find sdk/typescript/src) $(wildcard sdk/typescript/*.*) .build/tools/eslint
 	sdk/typescript/pack.sh $(@D)
 

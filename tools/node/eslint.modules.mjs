@@ -1,4 +1,4 @@
-// For TypeScript and ES modules. Run it from the repository's root.
+// The ESLint configuration for TypeScript and ES modules. Run ESLint from the repository's root.
 import js from "@eslint/js";
 import hooks from "eslint-plugin-react-hooks";
 import globals from "globals";
@@ -20,13 +20,14 @@ export default typescript.config(
       ],
       "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true }],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
-      // A method is async so that a wrong argument rejects, and does not throw.
+      // Some methods are async only so that an invalid argument rejects the promise instead of throwing.
       "@typescript-eslint/require-await": "off",
-      // A result's class takes its fields from the interface of the same name.
+      // A result class gets its fields by merging with the interface of the same name.
       "@typescript-eslint/no-unsafe-declaration-merging": "off",
       "@typescript-eslint/no-empty-object-type": ["error", { allowInterfaces: "with-single-extends" }],
     },
   },
+  { files: ["sdk/typescript/**/*.ts", "examples/**/*.mts"], rules: { curly: ["error", "multi-line"] } },
   { files: ["web/public/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
   {
     files: ["web/**/*.ts", "web/**/*.tsx"],
@@ -36,7 +37,7 @@ export default typescript.config(
       "react-hooks/rules-of-hooks": "error",
       "react-hooks/exhaustive-deps": "error",
       "@typescript-eslint/no-confusing-void-expression": "off",
-      // An empty text is as good as none, in a field and in an address.
+      // In a form field or a URL, an empty string means the same as no value.
       "@typescript-eslint/prefer-nullish-coalescing": ["error", { ignorePrimitives: true }],
     },
   },

@@ -1,4 +1,4 @@
-"""Drives the asynchronous client from blocking code, so that each test is written once and runs on both."""
+"""Wraps the asynchronous client in a blocking interface, so that each test is written once and runs on both clients."""
 
 import asyncio
 import inspect

@@ -1,4 +1,6 @@
-"""The tests need a home of their own, whose server they kill. `make test-clients` gives them one."""
+"""Shared fixtures. The tests kill their server, so they need a Paddock home of their own. `make test-clients` makes
+one.
+"""
 
 import os
 import secrets
@@ -6,13 +8,13 @@ import secrets
 import httpx
 import pytest
 from blocking import AsyncSDK
-from world import Relay, cli
+from support import Relay, cli
 
 import paddock
 
 
 def pytest_collection_modifyitems(items):
-    # It looks at what all the others have sent.
+    # test_surface.py runs last, because it inspects the requests that all of the other tests sent.
     items.sort(key=lambda item: item.path.name == "test_surface.py")
 
 
@@ -20,14 +22,14 @@ def pytest_collection_modifyitems(items):
 def server():
     if "paddock-" not in os.environ.get("PADDOCK_HOME", "") or "PADDOCK_URL" in os.environ:
         pytest.exit("these tests kill their server; run them under scripts/with-server.sh", 2)
-    # As in test/clients/python, which starts the server first.
+    # These settings match those of test/clients/python, which starts the server before pytest runs.
     os.environ.update(PADDOCK_GPU="stand-in-0", PADDOCK_PRICE="cpu=1/h")
     cli("env")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def sent():
-    """The method and path of each request that either client has built."""
+    """Records the method and path of every request that either client builds."""
     requests = {httpx.Client: set(), httpx.AsyncClient: set()}
 
     def recording(kind):
@@ -60,7 +62,7 @@ def client(sdk):
 
 @pytest.fixture(scope="session")
 def box(sdk):
-    """Shared, so a test keeps to names of its own."""
+    """A sandbox that all tests share, so each test must use unique file and context names."""
     with sdk.Sandbox.create("code") as box:
         yield box
 
@@ -78,14 +80,14 @@ def name():
 
 @pytest.fixture
 def relay(client):
-    client.me()  # the server may have moved
+    client.me()  # refreshes client.url, in case the server has restarted on another port
     relay = Relay(client.url)
     yield relay
     relay.close()
 
 
 @pytest.fixture
-def far(sdk, client, relay, box):
-    """The shared sandbox, through the relay."""
+def relayed_box(sdk, client, relay, box):
+    """The shared sandbox, reached through the relay."""
     with sdk.Client(relay.url, client.api_key) as through:
         yield through.sandboxes.get(box.id)

@@ -1,4 +1,4 @@
-"""A sandbox that has taken over its guest agent can send any archive."""
+"""Unpacking hostile archives. Code that has taken over the guest agent can send any archive that it likes."""
 
 import io
 import os
@@ -8,10 +8,10 @@ import pytest
 
 import paddock
 from paddock._dockerignore import Ignored
-from paddock._pack import pack_folder
+from paddock._pack import pack_directory
 from paddock._unpack import unpack
 
-FILE, FOLDER, LINK, HARD = tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
+FILE, DIRECTORY, LINK, HARD = tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE, tarfile.LNKTYPE
 
 
 def archive(*entries, mode=0o644):
@@ -43,12 +43,12 @@ def target(tmp_path):
         [(FILE, "{outside}/precious")],
         [(LINK, "up", ".."), (FILE, "up/precious")],
         [(LINK, "up", ".."), (FILE, "up/new/file")],
-        [(LINK, "up", ".."), (FOLDER, "up")],
+        [(LINK, "up", ".."), (DIRECTORY, "up")],
         [(HARD, "copy", "../precious")],
         [(LINK, "up", ".."), (HARD, "copy", "up/precious")],
     ],
 )
-def test_what_leads_outside_is_refused(target, entries):
+def test_entries_that_escape_the_target_are_refused(target, entries):
     with pytest.raises(paddock.TransferError):
         unpack(archive(*[(kind, name.format(outside=target.parent), *link) for kind, name, *link in entries]), target)
 
@@ -64,7 +64,7 @@ def test_devices_and_set_id_bits_are_dropped(target):
 
 
 @pytest.mark.parametrize("length", [0, 514, 1024, 1100])
-def test_a_cut_archive_does_not_pass_for_whole(target, length):
+def test_a_truncated_archive_is_an_error(target, length):
     with pytest.raises(paddock.TransferError, match="damaged"):
         unpack(io.BytesIO(archive((FILE, "a"), (FILE, "b")).read(length)), target)
     assert [path.read_text() for path in target.iterdir()] == ["evil"] * (length >= 1024)
@@ -76,5 +76,5 @@ def test_dockerignore(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     ignored = Ignored("#x\n/.env\n*.md\n!README.md\n keys/ \n!keys/public\n**/*.pyc\nx?\ny[0-9]\n./build\n")
-    with tarfile.open(fileobj=io.BytesIO(b"".join(pack_folder(tmp_path, ignored)))) as tar:
+    with tarfile.open(fileobj=io.BytesIO(b"".join(pack_directory(tmp_path, ignored)))) as tar:
         assert [entry.name for entry in tar if entry.isfile()] == kept

@@ -35,7 +35,7 @@ def test_outputs_come_in_order_with_a_chart(box, tmp_path):
     assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_shell_keeps_going(box):
+def test_a_bash_context_survives_exit(box):
     def bash(code):
         return box.code(code, language="bash")
 
@@ -63,7 +63,7 @@ def test_interrupting(box):
     assert box.code("mark").text == "1"
 
 
-def test_a_notebook_runs_nothing_of_the_sandbox(box):
+def test_notebook_output_cannot_run_sandbox_scripts(box):
     hostile = '"></iframe></pre><script>alert(1)</script><img src=x onerror=alert(1)>'
     cell = box.code(
         f"from IPython.display import *; import pandas; evil = {hostile!r}; print(evil)\n"

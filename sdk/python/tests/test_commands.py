@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import PurePosixPath
 
 import pytest
-from world import until
+from support import until
 
 import paddock
 
@@ -14,7 +14,7 @@ def read_until(command, text):
     for output in command.stream():
         if text in (seen := seen + output.text):
             return seen
-    raise AssertionError(f"it ended after {seen!r}")
+    raise AssertionError(f"the command exited after {seen!r}")
 
 
 def test_a_script_and_its_result(box):
@@ -59,7 +59,7 @@ def test_bytes_that_are_not_text(box):
     assert box.run(["cat"], stdin=bytes(range(256))).raw_stdout == bytes(range(256))
 
 
-def test_a_cap_keeps_the_exit_code_and_whole_characters(box):
+def test_max_output_keeps_the_exit_code_and_whole_characters(box):
     result = box.run("printf 語語; exit 2", max_output=4)
     assert (result.stdout, result.truncated, result.exit_code, result.stdout_bytes) == ("語", True, 2, 6)
 
@@ -78,7 +78,7 @@ def test_fifty_megabytes(sdk, fifty_megabytes):
     assert (result.truncated, result.exit_code, len(result.stdout)) == (True, 0, 1 << 20)
 
 
-def test_stdin_is_empty_and_children_do_not_hold_the_end(fresh):
+def test_stdin_is_empty_and_background_children_do_not_delay_the_exit(fresh):
     assert fresh.run("sort; echo finished").stdout == "finished\n"
     assert fresh.run("sleep 600 & echo launched").stdout == "launched\n"
     until(lambda: ["sleep", "600"] in [process.argv for process in fresh.processes()])
@@ -105,7 +105,7 @@ def test_a_terminal(box):
     shell = box.start(terminal=(100, 30))
     shell.write("stty size; read; stty size; exit 6\n")
     read_until(shell, "30 100")
-    # Not at a prompt, where readline can write the old size back.
+    # Resize while `read` is running. At a prompt, readline could write the old size back.
     shell.resize(120, 40)
     shell.write("\n")
     result = shell.wait()
@@ -121,7 +121,7 @@ def test_signals(box):
     assert command.wait().exit_code == 9
 
 
-def test_leaving_kills_a_command(box):
+def test_leaving_a_with_block_kills_the_command(box):
     with box.start("sleep 600") as command:
         pass
     assert command.wait().exit_code == 137

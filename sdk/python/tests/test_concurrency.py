@@ -1,4 +1,4 @@
-"""What is particular to asyncio, to threads and to Ctrl-C."""
+"""Behavior under asyncio, threads, child processes and Ctrl-C."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from world import until
+from support import until
 
 import paddock
 from paddock import AsyncSandbox, Sandbox

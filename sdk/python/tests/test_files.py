@@ -64,7 +64,7 @@ def test_owners_and_modes(box, name):
     assert box.files.as_user("root").write(f"/etc/{name}", "x").owner == "root"
 
 
-def test_errors_are_also_those_of_python(box, name, tmp_path):
+def test_file_errors_subclass_the_built_in_exceptions(box, name, tmp_path):
     with pytest.raises(FileNotFoundError, match=name) as raised:
         box.files.read(name)
     assert isinstance(raised.value, paddock.NotFoundError) and raised.value.code == "file_not_found"
@@ -87,7 +87,7 @@ def test_a_list_of_several_pages(box, name):
     assert len({entry.path for entry in box.files.list(f"/dev/shm/{name}", depth=2)}) == 1002
 
 
-def test_a_folder_goes_there_and_back(box, name, tmp_path):
+def test_a_directory_survives_upload_and_download(box, name, tmp_path):
     source = tmp_path / name
     (source / "empty").mkdir(parents=True)
     (source / ("long" * 50)).write_text("#!/bin/sh")
@@ -106,7 +106,7 @@ def test_a_folder_goes_there_and_back(box, name, tmp_path):
     assert os.readlink(copy / "link") == "/etc/passwd"
 
 
-def test_a_link_from_one_download_does_not_aim_the_next(box, name, tmp_path):
+def test_a_download_does_not_follow_a_link_from_an_earlier_download(box, name, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     box.run(f"mkdir {name}; ln -s {outside} {name}/d; ln -s {outside}/f {name}/f", check=True)
     copy = box.files.download(name, tmp_path / "copy")
@@ -118,7 +118,7 @@ def test_a_link_from_one_download_does_not_aim_the_next(box, name, tmp_path):
     assert os.listdir(outside) == []
 
 
-def test_a_watch_goes_on_where_it_stopped(box, name):
+def test_a_watch_continues_where_the_last_loop_stopped(box, name):
     box.files.mkdir(name)
     with box.files.watch(name, recursive=True) as watch:
         box.files.mkdir(f"{name}/a")

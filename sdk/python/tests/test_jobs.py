@@ -1,4 +1,4 @@
-"""Agents' turns, batches and GPU leases, and what they use."""
+"""Coding agents' turns, batches, GPU leases, usage and quotas."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -20,7 +20,7 @@ def agent(sdk):
         yield box
 
 
-def test_turns_and_going_back_to_one(client, agent):
+def test_turns_can_be_followed_forked_and_rewound_to(client, agent):
     first = agent.prompt("edit a.txt one\nsettings", turn="mine")
     events = list(first)
     assert [event.number for event in events] == list(range(1, first.info.events + 1))
@@ -101,7 +101,7 @@ def test_batches(client, name):
     stopped.delete()
 
 
-def test_mistakes_in_a_batch_are_named(client):
+def test_errors_explain_an_invalid_batch(client):
     with pytest.raises(TypeError, match="did you mean 'command'"):
         client.batches.start([{"id": "a", "comand": "true"}])
     with pytest.raises(TypeError, match="not a task"):

@@ -1,11 +1,11 @@
-"""Broken connections, and a server that is killed."""
+"""Behavior when connections break or the server is killed."""
 
 import io
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from world import cli, kill_server, server_pid, until
+from support import cli, kill_server, server_pid, until
 
 import paddock
 
@@ -13,30 +13,30 @@ LINES = "".join(f"{n}語\n" for n in range(1, 60_001))
 PRINT_LINES = "seq -f %.0f語 60000; exit 9"
 
 
-def test_events_resume(far, relay):
+def test_events_resume(relayed_box, relay):
     relay.cut("/events", after=200_000, times=2)
-    command = far.start(PRINT_LINES)
+    command = relayed_box.start(PRINT_LINES)
     assert "".join(output.text for output in command.stream()) == LINES
     assert (command.info.exit_code, relay.cuts) == (9, 2)
 
 
-def test_bytes_resume(far, relay):
+def test_bytes_resume(relayed_box, relay):
     relay.cut("/output", after=100_000, times=3)
-    assert b"".join(far.start(PRINT_LINES).output()) == LINES.encode() and relay.cuts == 3
+    assert b"".join(relayed_box.start(PRINT_LINES).output()) == LINES.encode() and relay.cuts == 3
 
 
-def test_a_cell_resumes(far, relay):
+def test_a_cell_resumes(relayed_box, relay):
     relay.cut("/events", after=1000)
     texts = []
-    far.code("for n in range(40): display(n)", on_result=lambda result: texts.append(result.text))
+    relayed_box.code("for n in range(40): display(n)", on_result=lambda result: texts.append(result.text))
     assert texts == [str(n) for n in range(40)] and relay.cuts == 1
 
 
-def test_a_lost_reply_does_not_repeat_the_work(sdk, client, far, relay, name):
+def test_a_lost_reply_does_not_repeat_the_work(sdk, client, relayed_box, relay, name):
     relay.cut("POST", after=0, times=2)
-    assert far.run(f"echo once >> {name}; cat {name}").stdout == "once\n" and relay.cuts == 2
+    assert relayed_box.run(f"echo once >> {name}; cat {name}").stdout == "once\n" and relay.cuts == 2
 
-    command = far.start(["cat"], stdin_open=True)
+    command = relayed_box.start(["cat"], stdin_open=True)
     relay.cut("/stdin", after=0)
     command.write("once", close=True)
     assert command.wait().stdout == "once" and relay.cuts == 1
@@ -49,31 +49,31 @@ def test_a_lost_reply_does_not_repeat_the_work(sdk, client, far, relay, name):
     assert client.sandboxes.list(labels={"test": name}) == []
 
 
-def test_an_upload_is_repeated_only_if_it_can_be(far, relay, name):
+def test_an_upload_is_retried_only_if_its_source_can_be_reread(relayed_box, relay, name):
     relay.cut("PUT", after=0)
-    assert far.files.write(name, io.BytesIO(b"data")).size == 4 and relay.cuts == 1
+    assert relayed_box.files.write(name, io.BytesIO(b"data")).size == 4 and relay.cuts == 1
     relay.cut("PUT", after=0)
     with pytest.raises(paddock.ConnectionFailedError):
-        far.files.write(name, iter([b"more"]))
-    assert far.files.read(name) == b"more"
+        relayed_box.files.write(name, iter([b"more"]))
+    assert relayed_box.files.read(name) == b"more"
 
 
-def test_a_download_resumes_and_never_splices_two_versions(far, relay, box, name, tmp_path):
+def test_a_download_resumes_and_never_splices_two_versions(relayed_box, relay, box, name, tmp_path):
     data = random.Random(1).randbytes(1 << 20)
     box.files.write(name, data)
     relay.cut("/files?", after=300_000, times=2)
-    assert far.files.read(name) == data and relay.cuts == 2
+    assert relayed_box.files.read(name) == data and relay.cuts == 2
 
     relay.cut("/files?", after=300_000, then=lambda: box.files.write(name, data[::-1]))
     with pytest.raises(paddock.TransferError, match="changed"):
-        far.files.download(name, tmp_path / "copy")
+        relayed_box.files.download(name, tmp_path / "copy")
     assert list(tmp_path.iterdir()) == []
 
 
-def test_without_retries_a_drop_is_an_error_and_not_an_end(sdk, client, relay, box):
-    with sdk.Client(relay.url, client.api_key, retry_for=0) as impatient:
+def test_without_retries_a_broken_stream_raises(sdk, client, relay, box):
+    with sdk.Client(relay.url, client.api_key, retry_for=0) as no_retries:
         relay.cut("/events", after=1000)
-        command = impatient.sandboxes.get(box.id).start(PRINT_LINES)
+        command = no_retries.sandboxes.get(box.id).start(PRINT_LINES)
         with pytest.raises(paddock.ConnectionFailedError):
             list(command.stream())
         assert command.wait().exit_code == 9

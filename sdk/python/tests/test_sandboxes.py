@@ -10,7 +10,7 @@ def ids(client, label):
     return {box.id for box in client.sandboxes.list(labels={"test": label})}
 
 
-def test_the_record(sdk, client, name):
+def test_sandbox_info_reflects_create_and_update(sdk, client, name):
     labels = {"test": name, "odd": "a&b=c, é"}
     with sdk.Sandbox.create(
         name=name, memory="512m", ttl=timedelta(hours=1), idle=0, labels=labels, env={"A": "1"}
@@ -39,7 +39,7 @@ def test_searching_and_measuring(sdk, client, name):
         assert client.sandboxes.measurements([]) == []
 
 
-def test_leaving_deletes_forks_of_forks_but_not_what_is_kept(sdk, client, name):
+def test_a_with_block_deletes_nested_forks_unless_they_are_kept(sdk, client, name):
     with pytest.raises(ZeroDivisionError), sdk.Sandbox.create(labels={"test": name}) as box:
         child, kept = box.fork(2)
         (grandchild,) = child.fork()
@@ -51,7 +51,7 @@ def test_leaving_deletes_forks_of_forks_but_not_what_is_kept(sdk, client, name):
     kept.delete()
 
 
-def test_leaving_spares_a_sandbox_that_was_found(sdk, client, name):
+def test_a_with_block_does_not_delete_an_existing_sandbox(sdk, client, name):
     with sdk.Sandbox.create(name=name, labels={"test": name}) as box:
         with sdk.Sandbox.create(name=name) as again:
             assert (again.id, again.created, box.created) == (box.id, False, True)
@@ -101,7 +101,7 @@ def test_snapshots_changes_and_rewinding(sdk, client, fresh, name, tmp_path):
         client.snapshots.get(name)
 
 
-def test_rules_secrets_and_the_record_of_a_refusal(sdk, client, name):
+def test_network_rules_secrets_and_audited_refusals(sdk, client, name):
     secret = name.upper().replace("-", "_")
     client.secrets.set(secret, "real-value", scope="api.mock.test")
     assert client.secrets.set(secret, "real-value-2").version == 2

@@ -1,4 +1,4 @@
-"""Holds the SDK to the server's own description of itself."""
+"""Checks the SDK against the OpenAPI document that a running server publishes."""
 
 import dataclasses
 import re
@@ -13,9 +13,9 @@ from paddock import models
 from paddock._wire import wire_name
 
 PACKAGE = Path(paddock.__file__).parent
-# A terminal's events, stdin and resize give the same with no WebSocket library.
-OTHER_WAYS = {"attach-terminal"}
-# Only a page of the server's own origin can have a session.
+# The SDK drives a terminal through events, stdin and resize instead, which needs no WebSocket library.
+NOT_NEEDED = {"attach-terminal"}
+# Only a web page from the server's own origin can have a session.
 FOR_BROWSERS = {"sign-in", "sign-out"}
 RENAMED = {
     "Error": "Problem",
@@ -37,7 +37,7 @@ def operations(spec):
 
 
 def schemas_in(spec, node):
-    """Yields the name of each schema that a part of the description leads to."""
+    """Yields the name of each schema that a part of the document refers to, directly or indirectly."""
     for name in re.findall(r"#/components/schemas/([^']+)", str(node)):
         yield name
         yield from schemas_in(spec, spec["components"]["schemas"][name])
@@ -50,8 +50,8 @@ def test_every_operation_has_been_called(spec, sent, kind):
         for method, path, op in operations(spec)
         if not any(re.fullmatch(f"{method} {re.sub('{.*?}', '[^/]+', path)}", request) for request in sent[kind])
     }
-    assert missed == OTHER_WAYS | FOR_BROWSERS, (
-        "add each to the SDK, with a test; this counts the calls of the whole suite"
+    assert missed == NOT_NEEDED | FOR_BROWSERS, (
+        "add each operation to the SDK, with a test; this test passes only when the whole suite runs"
     )
 
 
@@ -74,7 +74,10 @@ def test_every_field_of_a_reply_is_in_a_model(spec):
 
 
 def test_every_field_of_a_request_is_named(spec):
-    files = [*(PACKAGE / "_async").glob("*.py"), PACKAGE / "options.py", PACKAGE / "_fields.py"]
+    files = [
+        *(PACKAGE / "_async").glob("*.py"),
+        *(PACKAGE / name for name in ("options.py", "_argument_types.py", "_fields.py")),
+    ]
     words = set(re.findall(r'\w+(?=[":=])', "".join(file.read_text() for file in files)))
     wanted = {each["name"] for *_, op in operations(spec) for each in op.get("parameters", []) if each["in"] == "query"}
     for name in schemas_in(spec, [op.get("requestBody") for *_, op in operations(spec)]):
@@ -83,5 +86,5 @@ def test_every_field_of_a_request_is_named(spec):
     assert len(wanted) > 50 and wanted - words == set()
 
 
-def test_the_version_is_the_package_s():
+def test_the_version_matches_pyproject():
     assert f'\nversion = "{paddock.__version__}"\n' in (PACKAGE.parents[1] / "pyproject.toml").read_text()

@@ -2,7 +2,7 @@ import os
 from datetime import datetime, timedelta
 
 import pytest
-from world import cli
+from support import cli
 
 import paddock
 

@@ -13,7 +13,7 @@ CALLS = [("read_file", {"path": "pixel.png"}), ("run_code", {"code": "6 * 7"}), 
 
 
 def conforms(kind, values):
-    """Holds them to the vendor's own type, whose lists pydantic checks only as they are read."""
+    """Validates values against a vendor's own type. pydantic validates lists lazily, so this reads every list."""
 
     def read(value):
         if isinstance(value, dict):
@@ -95,11 +95,11 @@ def test_a_tool_that_is_not_offered_is_not_run(sdk, box, name):
     tools = sdk.Toolbox(box, only=["read_file", "write_file"], read_only=True)
     assert [tool["name"] for tool in tools.definitions("anthropic")] == ["read_file"]
     assert tools.call("write_file", {"path": name, "content": "x"}).is_error and not box.files.exists(name)
-    with pytest.raises(ValueError, match="no tool 'run'"):
+    with pytest.raises(ValueError, match="unknown tool 'run'"):
         sdk.Toolbox(box, only=["run"]).tools()
 
 
-def test_it_cleans_up_what_it_and_the_model_made(sdk, client, name):
+def test_a_toolbox_deletes_its_own_sandbox_and_the_model_forks(sdk, client, name):
     def alive():
         return [box.id for box in client.sandboxes.list(labels={"test": name})]
 

@@ -1,31 +1,31 @@
 import type { Query } from "./http/address.js";
-import { follow } from "./http/events.js";
+import { followEvents } from "./http/events.js";
 import { Resource } from "./http/resource.js";
 import type { AuditCheckpoint, AuditCounts, AuditEvent, AuditVerdict, HostTraffic, VerifyOptions } from "./models.js";
 import type { CallOptions, ListOptions } from "./options.js";
 import type { ByteStream } from "./streams.js";
 
 export interface TeamOption extends CallOptions {
-  /** An ID or name. The default is the key's own, and only an operator can name another. */
+  /** A team's ID or name. The default is the API key's own team, and only an operator can name another team. */
   team?: string;
 }
 
 export interface AuditFilter extends TeamOption {
-  /** An ID, or the name of one that has not been deleted. */
+  /** A sandbox's ID, or the name of a sandbox that has not been deleted. */
   sandbox?: string;
-  /** Such as `net.refusal` or `net.*`. */
+  /** Event types or patterns, such as `net.refusal` or `net.*`. */
   types?: readonly string[];
   actor?: string;
   outcome?: AuditEvent["outcome"];
   since?: Date;
   until?: Date;
-  /** A sequence to start after. */
+  /** Starts after the event with this sequence number. */
   after?: number;
-  /** Starts at the last so many, within `after` and `before`. */
+  /** Starts at the last so many events between `after` and `before`. */
   last?: number;
-  /** A sequence to stop short of. With `last`, it pages backward. */
+  /** Stops before the event with this sequence number. Combine it with `last` to page backward. */
   before?: number;
-  /** Words, each of which must be in the target or the details. */
+  /** Words that must all appear in the event's target or details. */
   search?: string;
 }
 
@@ -33,45 +33,56 @@ function queryOf({ types, signal: _, ...filter }: AuditFilter): Query {
   return { ...filter, type: types };
 }
 
-/** The team's audit log. */
+/** Reads the team's audit log. */
 export class Audit extends Resource {
-  /** Lists events, oldest first. */
+  /** Lists matching events, oldest first. */
   async list({ limit, ...filter }: AuditFilter & ListOptions = {}): Promise<AuditEvent[]> {
-    return this.transport.list(this.at("events"), queryOf(filter), { limit, signal: filter.signal });
+    return this.transport.list(this.pathTo("events"), queryOf(filter), { limit, signal: filter.signal });
   }
 
-  /** Gives each event, those to come too, until the loop is left or the signal aborts. */
+  /** Yields matching events, including future events, until you leave the loop or the signal aborts. */
   async *follow(filter: AuditFilter = {}): AsyncGenerator<AuditEvent, void> {
-    for await (const { name, data } of follow(this.transport, this.at("follow"), queryOf(filter), filter.signal)) {
+    for await (const { name, data } of followEvents(
+      this.transport,
+      this.pathTo("follow"),
+      queryOf(filter),
+      filter.signal,
+    )) {
       if (name === "event") yield data as AuditEvent;
     }
   }
 
-  /** Streams the whole log as JSON lines, the last of which is a signed checkpoint. `paddock audit verify` checks it. */
+  /** Streams the whole log as JSON lines, ending with a signed checkpoint. `paddock audit verify` can check it. */
   async export({ team, signal }: TeamOption = {}): Promise<ByteStream> {
-    return this.transport.stream({ method: "GET", path: this.at("export"), query: { team }, signal });
+    return this.transport.stream({ method: "GET", path: this.pathTo("export"), query: { team }, signal });
   }
 
-  /** Divides the filter's time, or else that of its events, into `parts`, and counts the events in each. The default is 100. */
+  /**
+   * Counts events in each of `parts` time buckets (100 by default). The buckets span the filter's time range, or else
+   * the range of the matching events.
+   */
   async counts(filter: AuditFilter & { parts?: number } = {}): Promise<AuditCounts> {
     return this.transport.json({
       method: "GET",
-      path: this.at("counts"),
+      path: this.pathTo("counts"),
       query: queryOf(filter),
       signal: filter.signal,
     });
   }
 
-  /** Sums up traffic by host, the latest first. */
+  /** Summarizes network traffic by host, with the most recently contacted host first. */
   async hosts({ signal, ...query }: TeamOption & Pick<AuditFilter, "sandbox" | "since"> = {}): Promise<HostTraffic[]> {
-    return this.transport.list(this.at("hosts"), query, { signal });
+    return this.transport.list(this.pathTo("hosts"), query, { signal });
   }
 
-  /** Has the server check its whole log. One that fails is a result. To trust no server, verify an export. */
+  /**
+   * Asks the server to verify its whole log. A failed verification is returned instead of thrown. If you do not trust
+   * the server, verify an export.
+   */
   async verify({ team, signal, ...json }: VerifyOptions = {}): Promise<AuditVerdict> {
     return this.transport.json({
       method: "POST",
-      path: this.at("verify"),
+      path: this.pathTo("verify"),
       query: { team },
       json,
       idempotent: true,
@@ -79,8 +90,8 @@ export class Audit extends Resource {
     });
   }
 
-  /** Signs the log. */
+  /** Returns a signed checkpoint of the log as it is now. */
   async checkpoint({ team, signal }: TeamOption = {}): Promise<AuditCheckpoint> {
-    return this.transport.json({ method: "GET", path: this.at("checkpoint"), query: { team }, signal });
+    return this.transport.json({ method: "GET", path: this.pathTo("checkpoint"), query: { team }, signal });
   }
 }

@@ -1,25 +1,28 @@
-import { invalid } from "./errors.js";
+import { invalidRequest } from "./errors.js";
 
-/** Bytes that `Blob`, `Response` and `node:fs` all accept. Spelt so that TypeScript before 5.7 reads it too. */
+/** Bytes that `Blob`, `Response` and `node:fs` all accept. This spelling also works before TypeScript 5.7. */
 export type Bytes = ReturnType<Uint8Array["slice"]>;
 
 const loneSurrogate = /\p{Surrogate}/u;
 
-/** Refuses text that encoding would silently alter. */
+/** Returns the text, or throws if it has a lone surrogate, which UTF-8 encoding would silently replace. */
 export function wellFormed(text: string): string {
   const at = text.search(loneSurrogate);
   if (at < 0) return text;
-  // The text is not quoted, since it may be a secret.
-  throw invalid(`a text has half of a surrogate pair at index ${at}`, "mend it with toWellFormed(), or send bytes");
+  // Do not quote the text, because it may be a secret.
+  throw invalidRequest(
+    `a string has a lone surrogate at index ${at}`,
+    "fix the string with toWellFormed(), or send bytes",
+  );
 }
 
 export function toBytes(data: string | Uint8Array): Bytes {
   if (typeof data === "string") return new TextEncoder().encode(wellFormed(data));
   if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength) as Bytes;
-  throw invalid(`the data is ${typeof data}, not text or bytes`, "pass a string or a Uint8Array");
+  throw invalidRequest(`the data is ${typeof data}, not text or bytes`, "pass a string or a Uint8Array");
 }
 
-/** A decoder that keeps a leading byte order mark, which is part of what was written. */
+/** Returns a UTF-8 decoder that keeps a leading byte order mark, because the mark is part of the data. */
 export function newDecoder(): InstanceType<typeof TextDecoder> {
   return new TextDecoder("utf-8", { ignoreBOM: true });
 }
@@ -42,7 +45,7 @@ export function fromBase64(text: string): Bytes {
 }
 
 export function toBase64(bytes: Uint8Array): string {
-  const step = 8192; // within every engine's limit on arguments
+  const step = 8192; // below every engine's limit on the number of arguments
   let binary = "";
   for (let at = 0; at < bytes.length; at += step) binary += String.fromCharCode(...bytes.subarray(at, at + step));
   return btoa(binary);

@@ -20,7 +20,7 @@ import { Templates } from "./templates.js";
 import { Volumes } from "./volumes.js";
 import { Webhooks } from "./webhooks.js";
 
-/** Calls one server, and never starts one. It holds nothing that needs closing. */
+/** A client for one Paddock server. It never starts a server, and it does not need to be closed. */
 export class Client {
   readonly sandboxes: Sandboxes;
   readonly snapshots: Snapshots;
@@ -42,7 +42,8 @@ export class Client {
   readonly #transport: Transport;
 
   constructor(options: ClientOptions = {}) {
-    const transport = (this.#transport = new Transport(options));
+    const transport = new Transport(options);
+    this.#transport = transport;
     this.sandboxes = new Sandboxes(this);
     this.snapshots = new Snapshots(transport, "/v1/snapshots");
     this.turns = new Turns(transport, "/v1/turns");
@@ -67,22 +68,22 @@ export class Client {
     return this.#transport;
   }
 
-  /** The server and key in use. */
+  /** Returns the server's URL and the API key that the client is using. */
   endpoint(): Endpoint {
     return { ...this.#transport.endpoint() };
   }
 
-  /** Describes the client's own key and team. */
+  /** Returns the client's own API key and team. */
   async me({ signal }: CallOptions = {}): Promise<Identity> {
     return this.#transport.json({ method: "GET", path: "/v1/me", signal });
   }
 
-  /** Lists the catalogue of coding agents. */
+  /** Lists the coding agents in the catalog. */
   async harnesses(options: CallOptions = {}): Promise<Harness[]> {
     return this.#transport.list("/v1/harnesses", {}, options);
   }
 
-  /** Reports what has been metered up to this moment, and its cost. */
+  /** Reports the usage so far, and its cost. */
   async usage({ by, signal, ...filter }: UsageOptions = {}): Promise<UsageReport> {
     const query = { ...filter, by: by?.join(",") };
     return this.#transport.json({ method: "GET", path: "/v1/usage", query, signal });

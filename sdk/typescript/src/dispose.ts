@@ -1,21 +1,21 @@
 import { NotFoundError } from "./errors.js";
 
-// Compiled `await using` looks this symbol up, and some browsers lack it.
+// Compiled `await using` statements need this symbol, and some browsers do not define it.
 (Symbol as { asyncDispose?: symbol }).asyncDispose ??= Symbol.for("Symbol.asyncDispose");
 
-/** Waits for all of the work before it reports a failure, so that one does not leave the rest undone. */
-export async function settle(work: Iterable<PromiseLike<unknown>>): Promise<void> {
+/** Like `Promise.all`, but waits for every promise before it throws, so one failure cannot cut the rest short. */
+export async function awaitAll(work: Iterable<PromiseLike<unknown>>): Promise<void> {
   for (const outcome of await Promise.allSettled(work)) {
     if (outcome.status === "rejected") throw outcome.reason;
   }
 }
 
-/** For tidying up, where it does not matter that another came first. */
-export async function unlessGone<T>(call: Promise<T>): Promise<T | undefined> {
+/** Returns undefined if the resource no longer exists. Cleanups use this, because someone else may delete first. */
+export async function ignoreNotFound<T>(call: Promise<T>): Promise<T | undefined> {
   try {
     return await call;
   } catch (error) {
-    // With no code, it is a proxy that has lost the server.
+    // A 404 with no code comes from a proxy that cannot reach the server, and says nothing about the resource.
     if (error instanceof NotFoundError && error.code) return undefined;
     throw error;
   }

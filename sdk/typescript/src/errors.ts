@@ -1,13 +1,13 @@
 import type { Problem } from "./models.js";
 
-/** What every error of the SDK extends. An aborted call rejects with its signal's reason instead. */
+/** The base class of the SDK's errors. An aborted call rejects with its signal's reason instead. */
 export class PaddockError extends Error {
   override name = "PaddockError";
-  /** Stable, for programs to act on. It is empty if a proxy answered in the server's place. */
+  /** A stable identifier for programs to act on. It is empty if a proxy answered instead of the server. */
   readonly code: string;
-  /** The cause. */
+  /** What went wrong. */
   readonly detail: string;
-  /** The next step. */
+  /** What to do next. */
   readonly hint: string | undefined;
   /** The HTTP status, if a server answered. */
   readonly status: number | undefined;
@@ -21,54 +21,54 @@ export class PaddockError extends Error {
   }
 }
 
-/** The server could not be reached, or stayed away for longer than `retryFor`. */
+/** The server could not be reached, or stayed unreachable for longer than `retryFor`. */
 export class ConnectionError extends PaddockError {
   override name = "ConnectionError";
 }
 
-/** The call, or the client's configuration, is wrong as it stands. */
+/** The request or the client's configuration is invalid. */
 export class InvalidRequestError extends PaddockError {
   override name = "InvalidRequestError";
 }
 
-/** The key is unknown, expired or revoked. */
+/** The API key is unknown, expired or revoked. */
 export class AuthenticationError extends PaddockError {
   override name = "AuthenticationError";
 }
 
-/** The key lacks a scope, or the sandbox's user lacks a right. */
+/** The API key lacks a scope, or the sandbox's user lacks permission. */
 export class ForbiddenError extends PaddockError {
   override name = "ForbiddenError";
 }
 
-/** There is no such sandbox, file or other thing. The code says which. */
+/** The sandbox, file or other resource does not exist. `code` says which kind is missing. */
 export class NotFoundError extends PaddockError {
   override name = "NotFoundError";
 }
 
-/** The call does not fit the present state of what it names. */
+/** The resource's present state does not allow the call. */
 export class ConflictError extends PaddockError {
   override name = "ConflictError";
 }
 
-/** The output that was asked for has been dropped, or undone by a rewind. */
+/** The requested output has been discarded, or was undone by a rewind. */
 export class OutputExpiredError extends PaddockError {
   override name = "OutputExpiredError";
 }
 
-/** A limit, a quota or a spend cap was reached, or a disk is full. */
+/** A limit, quota or spend cap was reached, or a disk is full. */
 export class LimitError extends PaddockError {
   override name = "LimitError";
-  /** The seconds after which the same call may work, if the server said. */
+  /** The number of seconds after which the same call may succeed, if the server gave a number. */
   retryAfter: number | undefined;
 }
 
-/** The server, its storage, the sandbox or a port in it did not answer. */
+/** The server, its storage, the sandbox or a port in the sandbox did not answer. */
 export class UnavailableError extends PaddockError {
   override name = "UnavailableError";
 }
 
-const kinds: Record<number, typeof PaddockError | undefined> = {
+const errorClasses: Record<number, typeof PaddockError | undefined> = {
   400: InvalidRequestError,
   401: AuthenticationError,
   402: LimitError,
@@ -85,14 +85,14 @@ const kinds: Record<number, typeof PaddockError | undefined> = {
   507: LimitError,
 };
 
-export function errorOf(problem: Problem): PaddockError {
-  return new (kinds[problem.status] ?? PaddockError)(problem);
+export function errorFromProblem(problem: Problem): PaddockError {
+  return new (errorClasses[problem.status] ?? PaddockError)(problem);
 }
 
-/** The error for a reply that is not a success, whoever sent it. */
-export function refusalOf(url: string, status: number, body: string, retryAfter?: string | null): PaddockError {
-  const error = errorOf(
-    problemIn(body) ?? {
+/** Returns the error for an unsuccessful response, which may have come from the server or from a proxy. */
+export function errorFromResponse(url: string, status: number, body: string, retryAfter?: string | null): PaddockError {
+  const error = errorFromProblem(
+    parseProblem(body) ?? {
       status,
       title: "",
       code: "",
@@ -104,7 +104,7 @@ export function refusalOf(url: string, status: number, body: string, retryAfter?
   return error;
 }
 
-function problemIn(body: string): Problem | undefined {
+function parseProblem(body: string): Problem | undefined {
   try {
     const { code, status, detail } = JSON.parse(body) as Partial<Problem>;
     return code && status && detail ? (JSON.parse(body) as Problem) : undefined;
@@ -113,12 +113,12 @@ function problemIn(body: string): Problem | undefined {
   }
 }
 
-/** A mistake that is caught before the server is called. */
-export function invalid(detail: string, hint: string): InvalidRequestError {
+/** Returns the error for a mistake that the SDK finds without calling the server. */
+export function invalidRequest(detail: string, hint: string): InvalidRequestError {
   return new InvalidRequestError({ code: "invalid_request", detail, hint });
 }
 
-/** Whether an error has one of some codes, such as `file_not_found`, or Node's `ENOENT`. */
+/** Reports whether an error has one of the codes, such as `file_not_found` or Node's `ENOENT`. */
 export function hasCode(error: unknown, ...codes: string[]): boolean {
   return typeof error === "object" && error !== null && "code" in error && codes.includes(String(error.code));
 }

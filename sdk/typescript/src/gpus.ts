@@ -8,20 +8,23 @@ import type { CallOptions, ListOptions } from "./options.js";
 
 export type LeaseWaitOptions = Pick<WaitOptions, "onStdout" | "onStderr" | "signal">;
 
-/** A piece of what a lease's command printed. */
+/** A chunk of the output of a GPU lease's command. */
 export interface LeaseOutput extends OutputChunk {
-  /** Counts from 1. A last piece with no bytes, which ends a broken character, repeats the number before it. */
+  /**
+   * The position in the log, counting from 1. If the output ends in the middle of a character, a last chunk with no
+   * bytes repeats the previous number.
+   */
   number: number;
 }
 
-/** A handle on a lease, which goes on whether or not any client holds one. Iterating it gives its command's output. */
+/** A handle for a GPU lease. The lease continues even if no client has a handle. Iterating yields its output. */
 export class GpuLease extends Job<GpuLeaseInfo, LeaseOutput> {
   /** @internal */
   constructor(transport: Transport, info: GpuLeaseInfo) {
     super(transport, "/v1/gpu-leases", info);
   }
 
-  /** Gives both streams as they are written, each byte once, until it has ended. */
+  /** Yields stdout and stderr as they are written, each byte once, until the lease finishes. */
   override async *events(options?: EventsOptions): AsyncGenerator<LeaseOutput, void> {
     const decoders = { stdout: newDecoder(), stderr: newDecoder() };
     let number = 0;
@@ -30,28 +33,32 @@ export class GpuLease extends Job<GpuLeaseInfo, LeaseOutput> {
       yield { ...part, text: decoders[part.stream].decode(part.bytes, { stream: true }) };
     }
     for (const stream of ["stdout", "stderr"] as const) {
-      const text = decoders[stream].decode(); // it ended in the middle of a character
+      const text = decoders[stream].decode(); // flushes an incomplete last character
       if (text) yield { number, stream, bytes: new Uint8Array(), text };
     }
   }
 
-  /** Waits until it has ended and its outputs are back. One that fails is a result, with its `state` and `exitCode`. */
+  /**
+   * Waits until the lease has finished and its outputs have been copied back. A failed lease is returned instead of
+   * thrown; see its `state` and `exitCode`.
+   */
   async wait({ onStdout, onStderr, signal }: LeaseWaitOptions = {}): Promise<GpuLeaseInfo> {
     const pass = ({ stream, text }: LeaseOutput): unknown =>
       text && (stream === "stdout" ? onStdout : onStderr)?.(text);
-    return this.end(this.info.events, (onStdout ?? onStderr) && pass, signal);
+    return this.waitForEnd(this.info.events, (onStdout ?? onStderr) && pass, signal);
   }
 }
 
-/** The team's GPU leases. `box.leaseGpu` asks for one. */
+/** Finds the team's GPU leases. To request a lease, use `box.leaseGpu`. */
 export class GpuLeases extends Resource {
+  /** Returns a handle for the lease with the given ID. */
   async get(id: string, options?: CallOptions): Promise<GpuLease> {
-    return new GpuLease(this.transport, await this.show(this.at(id), options));
+    return new GpuLease(this.transport, await this.getJson(this.pathTo(id), options));
   }
 
-  /** Lists them, oldest first. */
+  /** Lists the leases, oldest first. */
   async list(options: ListOptions = {}): Promise<GpuLease[]> {
-    const records = await this.transport.list<GpuLeaseInfo>(this.at(), {}, options);
+    const records = await this.transport.list<GpuLeaseInfo>(this.pathTo(), {}, options);
     return records.map((info) => new GpuLease(this.transport, info));
   }
 }

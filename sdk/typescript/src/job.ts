@@ -1,11 +1,11 @@
 import { display, inspect, type MimeBundle, printable } from "./display.js";
-import { step } from "./http/address.js";
-import { follow } from "./http/events.js";
+import { pathSegment } from "./http/address.js";
+import { followEvents } from "./http/events.js";
 import type { Transport } from "./http/transport.js";
 import type { CallOptions } from "./options.js";
 
 export interface EventsOptions extends CallOptions {
-  /** The `number` of the last entry that has been read. The default is to begin with the first. */
+  /** The `number` of the last entry that you have read. The default is to start with the first entry. */
   after?: number;
 }
 
@@ -15,7 +15,10 @@ interface JobInfo {
   endedAt: Date | null;
 }
 
-/** Work that runs in the server, whether or not any client holds a handle. Iterating it gives its log. */
+/**
+ * A handle for a turn, batch or GPU lease. The job runs in the server even if no client has a handle. Iterating yields
+ * the job's log.
+ */
 export abstract class Job<Info extends JobInfo, Entry> implements AsyncIterable<Entry> {
   readonly id: string;
   readonly #transport: Transport;
@@ -26,25 +29,25 @@ export abstract class Job<Info extends JobInfo, Entry> implements AsyncIterable<
   constructor(transport: Transport, listPath: string, info: Info) {
     this.id = info.id;
     this.#transport = transport;
-    this.#path = listPath + step(info.id);
+    this.#path = listPath + pathSegment(info.id);
     this.#info = info;
   }
 
-  /** Its record, as this handle last saw it. `refresh` fetches it again, and following it to its end brings the last. */
+  /** The state of the job when it was last fetched. `refresh` updates it, and so does reading the log to the end. */
   get info(): Info {
     return this.#info;
   }
 
-  /** Fetches its record. */
+  /** Fetches the job's present state. */
   async refresh({ signal }: CallOptions = {}): Promise<Info> {
-    return this.#note(await this.#transport.json({ method: "GET", path: this.#path, signal }));
+    return this.#storeInfo(await this.#transport.json({ method: "GET", path: this.#path, signal }));
   }
 
-  /** Gives the entries of its log as they come, each once and in order, until it has ended. */
+  /** Yields each log entry once and in order, as it arrives, until the job finishes. */
   async *events({ after, signal }: EventsOptions = {}): AsyncGenerator<Entry, void> {
-    for await (const { name, data } of follow(this.#transport, `${this.#path}/events`, { after }, signal)) {
+    for await (const { name, data } of followEvents(this.#transport, `${this.#path}/events`, { after }, signal)) {
       if (name === "entry") yield data as Entry;
-      if (name === "end") this.#note(data as Info);
+      if (name === "end") this.#storeInfo(data as Info);
     }
   }
 
@@ -52,7 +55,7 @@ export abstract class Job<Info extends JobInfo, Entry> implements AsyncIterable<
     return this.events();
   }
 
-  /** Stops it, and returns when it has ended. It is harmless on one that has. */
+  /** Cancels the job, and returns when it has stopped. Cancelling a finished job is harmless. */
   async cancel({ signal }: CallOptions = {}): Promise<Info> {
     return this.post("cancel", { idempotent: true, signal });
   }
@@ -79,17 +82,17 @@ export abstract class Job<Info extends JobInfo, Entry> implements AsyncIterable<
     return this.#path;
   }
 
-  /** Makes a call that returns its record. @internal */
+  /** Sends a POST request whose reply is the job's state. @internal */
   protected async post(
     verb: string,
     { signal, ...call }: CallOptions & { json?: object; idempotent?: boolean },
   ): Promise<Info> {
     const path = `${this.#path}/${verb}`;
-    return this.#note(await this.#transport.json({ ...call, method: "POST", path, signal }));
+    return this.#storeInfo(await this.#transport.json({ ...call, method: "POST", path, signal }));
   }
 
-  /** Follows it to its end. With nobody to give them to, the entries up to `known` are not fetched. @internal */
-  protected async end(
+  /** Reads the log until the job finishes. Without `onEntry`, it skips the first `known` entries. @internal */
+  protected async waitForEnd(
     known: number,
     onEntry: ((entry: Entry) => unknown) | undefined,
     signal: AbortSignal | undefined,
@@ -98,8 +101,8 @@ export abstract class Job<Info extends JobInfo, Entry> implements AsyncIterable<
     return this.#info;
   }
 
-  /** A reply that was slow must not undo the end, which the log may have brought meanwhile. */
-  #note(info: Info): Info {
+  /** Stores the job's state. A slow reply must not overwrite the final state, which the log may have delivered. */
+  #storeInfo(info: Info): Info {
     if (info.endedAt ?? !this.#info.endedAt) this.#info = info;
     return this.#info;
   }

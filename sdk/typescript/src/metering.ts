@@ -2,30 +2,37 @@ import { Resource } from "./http/resource.js";
 import type { QuotaOptions, QuotaStatus } from "./models.js";
 import type { CallOptions } from "./options.js";
 
-/** Selects and groups what has been metered. */
+/** Filters and groups a usage report. */
 export interface UsageOptions extends CallOptions {
-  /** The default is by sandbox. */
+  /** What to group the report by. The default is sandbox. */
   by?: readonly ("team" | "key" | "sandbox" | "model" | "day" | "hour")[];
-  /** An ID or name, or `*` for all. The default is the key's own, and only an operator can name another. */
+  /**
+   * A team's ID or name, or `*` for every team. The default is the API key's own team, and only an operator can name
+   * another team.
+   */
   team?: string;
-  /** An ID. */
+  /** An API key's ID. */
   key?: string;
-  /** A name, or an ID that may be a deleted sandbox's. */
+  /** A sandbox's name or ID. An ID works even for a deleted sandbox. */
   sandbox?: string;
-  /** From the start of this hour. */
+  /** The report starts at the beginning of the hour that contains this time. */
   since?: Date;
-  /** To the end of the hour that began before this. */
+  /** The report stops at the end of the last hour that began before this time. */
   until?: Date;
 }
 
-/** Quotas, each by its owner: a key's ID, or a team's ID or name. */
+/** Manages quotas. A quota's owner is a team (by ID or name) or an API key (by ID). */
 export class Quotas extends Resource {
+  /** Returns a quota, and how much of it is in use. */
   async get(owner: string, options?: CallOptions): Promise<QuotaStatus> {
-    return this.show(this.at(owner), options);
+    return this.getJson(this.pathTo(owner), options);
   }
 
-  /** Replaces the whole of one, so `{}` lifts it. A team's takes an operator, and a key's an admin. */
+  /**
+   * Replaces a whole quota, so `{}` removes every limit. Only an operator can set a team's quota, and only an admin can
+   * set a key's quota.
+   */
   async set(owner: string, quota: QuotaOptions): Promise<QuotaStatus> {
-    return this.submit("PUT", this.at(owner), { ...quota });
+    return this.sendJson("PUT", this.pathTo(owner), { ...quota });
   }
 }

@@ -2,37 +2,42 @@ import { Resource } from "./http/resource.js";
 import type { NetworkChange, NetworkInfo } from "./models.js";
 import type { CallOptions } from "./options.js";
 
-/** A sandbox's rules, secrets and budget. A change returns when it binds, and the flows that it withdrew have closed. */
+/**
+ * Manages a sandbox's network rules, secrets and gateway limits. A change returns when it is in force, and when the
+ * connections that it forbids have closed.
+ */
 export class Network extends Resource {
+  /** Returns what the sandbox is allowed to reach. */
   async get(options?: CallOptions): Promise<NetworkInfo> {
-    return this.show(this.at(), options);
+    return this.getJson(this.pathTo(), options);
   }
 
+  /** Makes several changes atomically. */
   async update(change: NetworkChange): Promise<NetworkInfo> {
-    return this.submit("PATCH", this.at(), { ...change });
+    return this.sendJson("PATCH", this.pathTo(), { ...change });
   }
 
-  /** Puts rules that allow before the others. */
+  /** Adds allow rules ahead of the existing rules. */
   async allow(rules: string | readonly string[], options?: CallOptions): Promise<NetworkInfo> {
     return this.update({ ...options, allow: [rules].flat() });
   }
 
-  /** Puts rules that deny before the others. */
+  /** Adds deny rules ahead of the existing rules. */
   async deny(rules: string | readonly string[], options?: CallOptions): Promise<NetworkInfo> {
     return this.update({ ...options, deny: [rules].flat() });
   }
 
-  /** Takes rules away. */
+  /** Removes rules. */
   async remove(rules: string | readonly string[], options?: CallOptions): Promise<NetworkInfo> {
     return this.update({ ...options, remove: [rules].flat() });
   }
 
-  /** Lets it use secrets, each NAME or VARIABLE=NAME. */
+  /** Lets the sandbox use secrets. Each is NAME or VARIABLE=NAME. */
   async grant(secrets: string | readonly string[], options?: CallOptions): Promise<NetworkInfo> {
     return this.update({ ...options, grant: [secrets].flat() });
   }
 
-  /** Takes secrets away, by their names. */
+  /** Stops the sandbox from using the named secrets. */
   async revoke(secrets: string | readonly string[], options?: CallOptions): Promise<NetworkInfo> {
     return this.update({ ...options, revoke: [secrets].flat() });
   }

@@ -1,35 +1,36 @@
 import { Resource } from "./http/resource.js";
 import type { Port, PortOptions } from "./models.js";
 import type { CallOptions } from "./options.js";
-import { needNode } from "./platform.js";
+import { requireNode } from "./platform.js";
 
-/* eslint-disable @typescript-eslint/ban-ts-comment, @typescript-eslint/consistent-type-imports -- a browser's project has no Node types, and only this form of the comment reaches the declarations */
+/* eslint-disable @typescript-eslint/ban-ts-comment, @typescript-eslint/consistent-type-imports --
+   A browser project has no Node types, and only a doc comment is copied into the declaration files. */
 /** @ts-ignore */
 export type Socket = import("node:net").Socket;
 /* eslint-enable @typescript-eslint/ban-ts-comment, @typescript-eslint/consistent-type-imports */
 
 export interface ListenOptions extends CallOptions {
-  /** The default is a free one. */
+  /** The local port to listen on. The default is any free port. */
   localPort?: number;
-  /** Told why a connection could not be passed on. That connection is closed. */
+  /** Called when a connection cannot be forwarded. That connection is then closed. */
   onError?: (error: unknown) => void;
 }
 
-/** A port on this machine's loopback that leads into a sandbox. */
+/** A port on this machine's loopback interface that forwards to a sandbox. */
 export interface Listener extends AsyncDisposable {
   readonly host: string;
   readonly port: number;
-  /** Stops listening, and cuts off its connections. */
+  /** Stops listening, and closes the open connections. */
   close(): Promise<void>;
 }
 
-/** The ways to reach a server in a sandbox. */
+/** Manages access to a sandbox's ports. */
 export class Ports extends Resource {
-  /** Gives a port a URL, or returns the one that it has. */
+  /** Gives a port a URL, or returns the URL that the port already has. */
   async open(port: number, { signal, ...options }: PortOptions = {}): Promise<Port> {
     return this.transport.json({
       method: "POST",
-      path: this.at(),
+      path: this.pathTo(),
       json: { ...options, port },
       idempotent: true,
       signal,
@@ -38,26 +39,29 @@ export class Ports extends Resource {
 
   /** Lists the ports that have URLs. */
   async list(options: CallOptions = {}): Promise<Port[]> {
-    return this.transport.list(this.at(), {}, options);
+    return this.transport.list(this.pathTo(), {}, options);
   }
 
-  /** Takes a port's URL and token away, and cuts off its visitors. */
+  /** Removes a port's URL and token, and disconnects its visitors. */
   async close(port: number, options?: CallOptions): Promise<void> {
-    return this.erase(String(port), options);
+    return this.deleteMember(String(port), options);
   }
 
-  /** Opens a TCP connection to any port, which need have no URL. It needs Node. */
+  /** Opens a TCP connection to any port, whether or not the port has a URL. It needs Node. */
   async connect(port: number, { signal }: CallOptions = {}): Promise<Socket> {
-    return needNode("connect", "give the port a URL with open").upgrade(
+    return requireNode("connect", "give the port a URL with open").upgrade(
       this.transport,
-      `${this.at(String(port))}/connect`,
+      `${this.pathTo(String(port))}/connect`,
       signal,
     );
   }
 
-  /** Listens on loopback, and passes each connection on to a port, until it is closed or its signal aborts. It needs Node. */
+  /**
+   * Listens on loopback and forwards each connection to a port in the sandbox, until the listener is closed or its
+   * signal aborts. It needs Node.
+   */
   async listen(port: number, options: ListenOptions = {}): Promise<Listener> {
-    return needNode("listen", "give the port a URL with open").listen(
+    return requireNode("listen", "give the port a URL with open").listen(
       (signal) => this.connect(port, { signal }),
       options,
     );

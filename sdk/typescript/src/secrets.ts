@@ -2,19 +2,20 @@ import { Resource } from "./http/resource.js";
 import type { Secret, SecretOptions } from "./models.js";
 import type { CallOptions, ListOptions } from "./options.js";
 
-/** The team's secrets, which sandboxes use and never see. */
+/** Manages secrets: credentials that sandboxes can use but never read. */
 export class Secrets extends Resource {
-  /** Stores or rotates one, and returns when no running sandbox will use the old value again. */
+  /** Creates or rotates a secret. It returns when no running sandbox can use the old value any more. */
   async set(name: string, value: string, options: SecretOptions = {}): Promise<Secret> {
-    return this.submit("POST", this.at(), { ...options, name, value });
+    return this.sendJson("POST", this.pathTo(), { ...options, name, value });
   }
 
+  /** Lists the secrets, without their values. */
   async list(options: ListOptions = {}): Promise<Secret[]> {
-    return this.transport.list(this.at(), {}, options);
+    return this.transport.list(this.pathTo(), {}, options);
   }
 
-  /** Revokes one from every sandbox, and cuts off the requests that carry it. */
+  /** Deletes a secret, revokes it from every sandbox, and aborts the requests that carry it. */
   async delete(name: string, options?: CallOptions): Promise<void> {
-    return this.erase(name, options);
+    return this.deleteMember(name, options);
   }
 }

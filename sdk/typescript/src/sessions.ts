@@ -2,20 +2,20 @@ import { Resource } from "./http/resource.js";
 import type { Session, SignInLink } from "./models.js";
 import type { CallOptions } from "./options.js";
 
-/** Signing browsers in. Only a page of the server's own origin can begin, use or end a session. */
+/** Signs browsers in to the dashboard. Only a page from the server's own origin can start, use or end a session. */
 export class Sessions extends Resource {
-  /** Makes a link, whose browser gets the rights of this client's key. */
+  /** Returns a single-use URL that signs a browser in with the permissions of this client's API key. */
   async link({ signal }: CallOptions = {}): Promise<SignInLink> {
-    return this.transport.json({ method: "POST", path: this.at("links"), idempotent: true, signal });
+    return this.transport.json({ method: "POST", path: this.pathTo("links"), idempotent: true, signal });
   }
 
-  /** Trades this client's key, which may be the token after a link's `#`, for a session. */
+  /** Exchanges this client's API key for a session. The key may be the token after the `#` of a sign-in link. */
   async start({ signal }: CallOptions = {}): Promise<Session> {
-    return this.transport.json({ method: "POST", path: this.at(), idempotent: true, signal });
+    return this.transport.json({ method: "POST", path: this.pathTo(), idempotent: true, signal });
   }
 
-  /** Ends the session whose token this client has, and its streams. */
+  /** Ends the session whose token this client uses, and closes the session's streams. */
   async end({ signal }: CallOptions = {}): Promise<void> {
-    return this.transport.done({ method: "DELETE", path: this.at(), idempotent: true, signal });
+    return this.transport.callAndDiscard({ method: "DELETE", path: this.pathTo(), idempotent: true, signal });
   }
 }

@@ -1,4 +1,4 @@
-/** A signal of the SDK's own, which the caller's signal aborts too. `abort` also lets go of the caller's. */
+/** Returns a signal that aborts when `parent` does. Calling `abort` also removes the listener from `parent`. */
 export function childSignal(parent: AbortSignal | undefined): { signal: AbortSignal; abort: () => void } {
   const controller = new AbortController();
   const abort = (): void => {
@@ -10,7 +10,7 @@ export function childSignal(parent: AbortSignal | undefined): { signal: AbortSig
   return { signal: controller.signal, abort };
 }
 
-/** Stops waiting for work that others share, and leaves that work alone. */
+/** Waits for a promise that other callers share. An abort stops only this wait, not the work. */
 export async function unlessAborted<T>(work: Promise<T>, outer: AbortSignal | undefined): Promise<T> {
   const { signal, abort } = childSignal(outer);
   const aborted = new Promise((resolve) => {
@@ -25,25 +25,25 @@ export async function unlessAborted<T>(work: Promise<T>, outer: AbortSignal | un
   }
 }
 
-/** For how many milliseconds an aborted call goes on in order to delete what it made. */
-export const undoTime = 20_000;
+/** How long an aborted call may continue in order to delete what it created. */
+export const undoTimeoutMs = 20_000;
 
-/** Awaits work that makes something even if `signal` aborts, and then undoes the work and throws. */
-export async function undoneIfAborted<T>(
+/** Runs work that creates something. If `signal` aborts, it still waits for the work, then undoes it and throws. */
+export async function undoIfAborted<T>(
   signal: AbortSignal | undefined,
   work: (signal: AbortSignal) => Promise<T>,
   undo: (made: T, signal: AbortSignal) => Promise<unknown>,
 ): Promise<T> {
   signal?.throwIfAborted();
-  const longer = new AbortController();
+  const delayed = new AbortController();
   let timer: ReturnType<typeof setTimeout> | undefined;
   const onAbort = (): void => {
-    timer = setTimeout(() => longer.abort(), undoTime);
+    timer = setTimeout(() => delayed.abort(), undoTimeoutMs);
   };
   signal?.addEventListener("abort", onAbort);
   try {
-    const made = await work(longer.signal);
-    if (signal?.aborted) await undo(made, longer.signal);
+    const made = await work(delayed.signal);
+    if (signal?.aborted) await undo(made, delayed.signal);
     return made;
   } finally {
     clearTimeout(timer);

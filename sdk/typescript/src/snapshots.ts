@@ -4,30 +4,30 @@ import type { SnapshotInfo } from "./models.js";
 import type { CallOptions, ListOptions } from "./options.js";
 
 export interface SnapshotFilter extends ListOptions {
-  /** A name, or an ID that may be a deleted sandbox's. */
+  /** A sandbox's name or ID. An ID works even for a deleted sandbox. */
   sandbox?: string;
   reason?: SnapshotInfo["reason"];
 }
 
-/** The team's snapshots. `box.snapshot()` takes one, and `Sandbox.create({ from })` starts from one. */
+/** Manages snapshots. `box.snapshot()` takes a snapshot, and `Sandbox.create({ from })` starts from a snapshot. */
 export class Snapshots extends Resource {
-  /** Lists them, oldest first. */
+  /** Lists snapshots, oldest first. */
   async list({ sandbox, reason, ...options }: SnapshotFilter = {}): Promise<SnapshotInfo[]> {
-    return this.transport.list(this.at(), { sandbox, reason }, options);
+    return this.transport.list(this.pathTo(), { sandbox, reason }, options);
   }
 
-  /** Describes one, by its ID or name. */
+  /** Finds a snapshot by its ID or name. */
   async get(ref: string, options?: CallOptions): Promise<SnapshotInfo> {
-    return this.show(this.at(ref), options);
+    return this.getJson(this.pathTo(ref), options);
   }
 
-  /** Its files, which are read without starting it. */
+  /** Gives read access to a snapshot's files, without starting a sandbox. */
   files(ref: string): ReadableFiles {
-    return new ReadableFiles(this.transport, this.at(ref));
+    return new ReadableFiles(this.transport, this.pathTo(ref));
   }
 
-  /** Deletes one. Sandboxes that were made from it go on working. */
+  /** Deletes a snapshot. Sandboxes that were created from the snapshot keep working. */
   async delete(ref: string, options?: CallOptions): Promise<void> {
-    return this.erase(ref, options);
+    return this.deleteMember(ref, options);
   }
 }

@@ -2,19 +2,26 @@ import { Resource } from "./http/resource.js";
 import type { Collected, StorageInfo, StorageReport } from "./models.js";
 import type { CallOptions } from "./options.js";
 
-/** Where snapshots, templates and volumes are stored. */
+/** Manages the storage that holds snapshots, templates and volumes. */
 export class SnapshotStorage extends Resource {
+  /** Returns the snapshot schedule, and the space that snapshots use. */
   async get(options?: CallOptions): Promise<StorageInfo> {
-    return this.show(this.at(), options);
+    return this.getJson(this.pathTo(), options);
   }
 
-  /** Reads every team's snapshots back. With `quick` it only makes sure that all is there. */
+  /** Verifies every team's snapshots by reading them back. With `quick`, it checks only that the data exists. */
   async check({ quick, signal }: CallOptions & { quick?: boolean } = {}): Promise<StorageReport> {
-    return this.transport.json({ method: "POST", path: this.at("check"), query: { quick }, idempotent: true, signal });
+    return this.transport.json({
+      method: "POST",
+      path: this.pathTo("check"),
+      query: { quick },
+      idempotent: true,
+      signal,
+    });
   }
 
-  /** Frees now what would be freed within minutes. */
+  /** Frees unused storage now, instead of within the next few minutes. */
   async collect({ signal }: CallOptions = {}): Promise<Collected> {
-    return this.transport.json({ method: "POST", path: this.at("collect"), idempotent: true, signal });
+    return this.transport.json({ method: "POST", path: this.pathTo("collect"), idempotent: true, signal });
   }
 }

@@ -1,17 +1,17 @@
-/** A web stream that `for await` takes under any TypeScript `lib`, and in Safari. */
+/** A web stream that works in `for await` under any TypeScript `lib` setting, and in Safari. */
 export type ByteStream = ReadableStream<Uint8Array> & AsyncIterable<Uint8Array>;
 
-/** Iterates a web stream, and cancels it if the loop is left early. */
+/** Iterates over a web stream, and cancels the stream if the loop is left early. */
 export async function* chunksOf<T>(stream: ReadableStream<T>): AsyncGenerator<T, void> {
   const reader = stream.getReader();
   try {
     for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
   } finally {
-    await reader.cancel().catch(() => undefined); // the read has reported a failure already
+    await reader.cancel().catch(() => undefined); // if the stream failed, the read has already thrown
   }
 }
 
-/** Makes a web stream that reads no further ahead than its consumer. `stop` must end a read that is under way. */
+/** Returns a web stream that reads only when its consumer does. `stop` must abort a read that is in progress. */
 export function streamOf(chunks: AsyncIterable<Uint8Array>, stop?: () => void): ByteStream {
   const iterator = chunks[Symbol.asyncIterator]();
   const stream = new ReadableStream<Uint8Array>(

@@ -2,24 +2,28 @@ import { Resource } from "./http/resource.js";
 import type { Team, TeamChange } from "./models.js";
 import type { CallOptions, ListOptions } from "./options.js";
 
-/** The server's teams. */
+/** Manages the server's teams. */
 export class Teams extends Resource {
-  /** Makes one, or returns the one that has the name. */
+  /** Creates a team, or returns the existing team with that name. */
   async create(name: string, options?: CallOptions): Promise<Team> {
-    return this.submit("POST", this.at(), { ...options, name });
+    return this.sendJson("POST", this.pathTo(), { ...options, name });
   }
 
+  /** Lists the teams. */
   async list(options: ListOptions = {}): Promise<Team[]> {
-    return this.transport.list(this.at(), {}, options);
+    return this.transport.list(this.pathTo(), {}, options);
   }
 
-  /** Returns when the change binds the team's running sandboxes. */
+  /** Changes a team's settings, and returns when the change applies to the team's running sandboxes. */
   async update(ref: string, { ceiling, ...change }: TeamChange): Promise<Team> {
-    return this.submit("PATCH", this.at(ref), { ...change, ...(ceiling === null ? { noCeiling: true } : { ceiling }) });
+    return this.sendJson("PATCH", this.pathTo(ref), {
+      ...change,
+      ...(ceiling === null ? { noCeiling: true } : { ceiling }),
+    });
   }
 
-  /** Deletes one that has no sandboxes, with its keys. */
+  /** Deletes a team and its API keys. The team must have no sandboxes. */
   async delete(ref: string, options?: CallOptions): Promise<void> {
-    return this.erase(ref, options);
+    return this.deleteMember(ref, options);
   }
 }

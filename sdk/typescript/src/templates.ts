@@ -5,7 +5,7 @@ import type { Build, BuildOptions, Template } from "./models.js";
 import type { CallOptions } from "./options.js";
 import type { ByteStream } from "./streams.js";
 
-/** A template could not be built. The code and the hint are those of the build's own error. */
+/** A template build failed. `code` and `hint` come from the build's own error. */
 export class BuildFailedError extends PaddockError {
   override name = "BuildFailedError";
   readonly build: Build;
@@ -16,9 +16,9 @@ export class BuildFailedError extends PaddockError {
   }
 }
 
-/** The built-in templates and the team's. One is named as NAME, NAME:TAG or NAME@DIGEST. */
+/** Manages built-in templates and the team's templates. Each is identified as NAME, NAME:TAG or NAME@DIGEST. */
 export class Templates extends Resource {
-  /** Builds a new version, and returns it when it is ready. A build that fails is a `BuildFailedError`. */
+  /** Builds a new version of a template and waits for it. Throws a `BuildFailedError` if the build fails. */
   async build({ onLog, ...options }: BuildOptions & BuildWaitOptions): Promise<Template> {
     const { signal } = options;
     const builds = new Builds(this.transport, "/v1/builds");
@@ -27,32 +27,36 @@ export class Templates extends Resource {
     return this.get(`${build.template.replace(/:.*/, "")}@${build.digest}`, { signal });
   }
 
-  /** Lists the built-in ones, and every version of the team's. */
+  /** Lists the built-in templates, and every version of the team's templates. */
   async list(options: CallOptions = {}): Promise<Template[]> {
-    return this.transport.list(this.at(), {}, options);
+    return this.transport.list(this.pathTo(), {}, options);
   }
 
+  /** Describes one version of a template. */
   async get(ref: string, options?: CallOptions): Promise<Template> {
-    return this.show(this.at(ref), options);
+    return this.getJson(this.pathTo(ref), options);
   }
 
-  /** Builds a built-in one now, and not at its first use. */
+  /** Builds a built-in template now, instead of on its first use. */
   async prepare(name: string, { signal }: CallOptions = {}): Promise<Template> {
-    return this.transport.json({ method: "POST", path: `${this.at(name)}/prepare`, idempotent: true, signal });
+    return this.transport.json({ method: "POST", path: `${this.pathTo(name)}/prepare`, idempotent: true, signal });
   }
 
-  /** Moves a tag to a version. */
+  /** Points a tag at a version of a template. */
   async tag(ref: string, tag: string, options?: CallOptions): Promise<Template> {
-    return this.submit("POST", `${this.at(ref)}/tags`, { ...options, tag });
+    return this.sendJson("POST", `${this.pathTo(ref)}/tags`, { ...options, tag });
   }
 
-  /** Streams a tar of an OCI layout, which a build takes as its `archive`. */
+  /** Streams a template as a tar archive of an OCI layout. A build accepts that stream as its `archive`. */
   async export(ref: string, { signal }: CallOptions = {}): Promise<ByteStream> {
-    return this.transport.stream({ method: "GET", path: `${this.at(ref)}/export`, signal });
+    return this.transport.stream({ method: "GET", path: `${this.pathTo(ref)}/export`, signal });
   }
 
-  /** Removes all of NAME, the version NAME@DIGEST, or the tag NAME:TAG. Sandboxes that were made from it go on working. */
+  /**
+   * Deletes every version of NAME, the version NAME@DIGEST, or the tag NAME:TAG. Sandboxes that use the template keep
+   * working.
+   */
   async delete(ref: string, options?: CallOptions): Promise<void> {
-    return this.erase(ref, options);
+    return this.deleteMember(ref, options);
   }
 }

@@ -3,34 +3,35 @@ import { Resource } from "./http/resource.js";
 import type { Volume, VolumeOptions } from "./models.js";
 import type { CallOptions, ListOptions, Size } from "./options.js";
 
-/** The team's volumes. */
+/** Manages volumes: directory trees that outlive sandboxes. */
 export class Volumes extends Resource {
+  /** Creates a volume, either empty or as a copy of another volume. */
   async create(name: string, options: VolumeOptions = {}): Promise<Volume> {
-    return this.submit("POST", this.at(), { ...options, name });
+    return this.sendJson("POST", this.pathTo(), { ...options, name });
   }
 
-  /** Lists them, oldest first. */
+  /** Lists volumes, oldest first. */
   async list(options: ListOptions = {}): Promise<Volume[]> {
-    return this.transport.list(this.at(), {}, options);
+    return this.transport.list(this.pathTo(), {}, options);
   }
 
-  /** Describes one, by its ID or name. */
+  /** Finds a volume by its ID or name. */
   async get(ref: string, options?: CallOptions): Promise<Volume> {
-    return this.show(this.at(ref), options);
+    return this.getJson(this.pathTo(ref), options);
   }
 
-  /** Sets its limit. A sandbox that has it learns that when it next starts. */
+  /** Sets a volume's size limit. A sandbox that mounts the volume sees the new limit when it next starts. */
   async resize(ref: string, size: Size, options?: CallOptions): Promise<Volume> {
-    return this.submit("PATCH", this.at(ref), { ...options, size });
+    return this.sendJson("PATCH", this.pathTo(ref), { ...options, size });
   }
 
-  /** Its files. They can always be read, and can be written while no running sandbox has it. */
+  /** Gives access to a volume's files. Reads always work. Writes work while no running sandbox mounts the volume. */
   files(ref: string): WritableFiles {
-    return new WritableFiles(this.transport, this.at(ref));
+    return new WritableFiles(this.transport, this.pathTo(ref));
   }
 
-  /** Erases one that no sandbox has. */
+  /** Deletes a volume. No sandbox may have the volume mounted. */
   async delete(ref: string, options?: CallOptions): Promise<void> {
-    return this.erase(ref, options);
+    return this.deleteMember(ref, options);
   }
 }

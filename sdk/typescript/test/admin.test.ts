@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { AuthenticationError, Client, ForbiddenError, NotFoundError } from "@paddock-run/sdk";
-import { refused } from "./support/setup.js";
+import { assertFails } from "./support/setup.js";
 
 const client = new Client();
 const { url } = client.endpoint();
@@ -16,13 +16,13 @@ test("a team's key has its scopes, until it is revoked", async () => {
 
   const reader = new Client({ url, apiKey: secret });
   assert.deepEqual(await reader.me(), { team: changed, key });
-  const error = await refused(reader.sandboxes.create(), ForbiddenError, "forbidden");
+  const error = await assertFails(reader.sandboxes.create(), ForbiddenError, "forbidden");
   assert.deepEqual(
     [error.status, error.name, error.message],
     [403, "ForbiddenError", `${error.detail}; ${error.hint ?? ""}`],
   );
   await client.keys.revoke(key.id);
-  await refused(reader.me(), AuthenticationError, "unauthenticated");
+  await assertFails(reader.me(), AuthenticationError, "unauthenticated");
   await client.teams.delete(team.id);
   assert.ok((await client.teams.list()).every(({ id }) => id !== team.id));
 });
@@ -69,8 +69,8 @@ test("the audit log is searched, counted and verified", async () => {
   assert.match((await client.audit.verify({ checkpoint: first.checkpoint })).error ?? "", /earlier checkpoint/);
 });
 
-test("a link is traded once for a session, which works until it is ended", async () => {
-  // What a browser does for a page.
+test("a sign-in link is exchanged once for a session, which works until sign-out", async () => {
+  // Imitate a browser, which sends the Origin header and stores cookies.
   let cookie = "";
   const page = (apiKey: string): Client =>
     new Client({
@@ -89,14 +89,14 @@ test("a link is traded once for a session, which works until it is ended", async
   const linked = page(new URL(link.url).hash.slice(1));
   const { token, expiresAt } = await linked.sessions.start();
   assert.ok(expiresAt > link.expiresAt);
-  await refused(linked.sessions.start(), AuthenticationError, "unauthenticated");
+  await assertFails(linked.sessions.start(), AuthenticationError, "unauthenticated");
   assert.deepEqual(await page(token).me(), await client.me());
-  await refused(new Client({ url, apiKey: token }).me(), AuthenticationError, "unauthenticated");
+  await assertFails(new Client({ url, apiKey: token }).me(), AuthenticationError, "unauthenticated");
 
   const ended = cookie;
   await page(token).sessions.end();
   cookie = ended;
-  await refused(page(token).me(), AuthenticationError, "unauthenticated");
+  await assertFails(page(token).me(), AuthenticationError, "unauthenticated");
 });
 
 test("a volume is resized and copied", async () => {
@@ -108,7 +108,7 @@ test("a volume is resized and copied", async () => {
   assert.deepEqual([copy.parent, await client.volumes.files(copy.id).readText("a")], [volume.id, "kept"]);
   assert.equal((await client.volumes.get("data-copy")).id, copy.id);
   assert.ok((await client.volumes.list()).some(({ id }) => id === copy.id));
-  await refused(client.volumes.get("data"), NotFoundError, "volume_not_found");
+  await assertFails(client.volumes.get("data"), NotFoundError, "volume_not_found");
 });
 
 test("the server and its storage describe themselves", async () => {

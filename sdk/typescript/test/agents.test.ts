@@ -4,7 +4,7 @@ import { inspect } from "node:util";
 import { Client, ConflictError, NotFoundError, Sandbox, type TurnEvent } from "@paddock-run/sdk";
 import { agentProgram, harness } from "./support/agent.js";
 import { relay } from "./support/servers.js";
-import { all, refused } from "./support/setup.js";
+import { all, assertFails } from "./support/setup.js";
 
 const client = new Client();
 const agent = { harness, model: "small", mcpServers: [{ name: "my_tools", command: "cat" }] };
@@ -12,7 +12,7 @@ const box = await Sandbox.create(agent);
 after(() => box.delete());
 await box.files.write("agent.py", agentProgram);
 
-test("a turn is followed from any event, answered and found, and is a point to go back to", async () => {
+test("a turn is followed from any event, answered and found, and can be rewound to", async () => {
   assert.deepEqual(box.info.agent, agent);
   const orders = "edit a.txt one\nask echo yes\nask echo no\nsettings";
   const turn = await box.prompt(orders, { turn: "mine", permissions: "ask" });
@@ -30,7 +30,7 @@ test("a turn is followed from any event, answered and found, and is a point to g
   assert.ok(endedAt instanceof Date && events.every(({ number, time }, i) => number === i + 1 && time instanceof Date));
   assert.match(events.map((event) => (event.type === "text" ? event.text : "")).join(""), /^yes\nrefused\n/);
   assert.equal(inspect(turn), `Turn(${turn.id}, completed)`);
-  await refused(turn.approve(), ConflictError, "conflict");
+  await assertFails(turn.approve(), ConflictError, "conflict");
 
   using via = await relay();
   const attached = await via.client.turns.get(turn.id);
@@ -42,13 +42,13 @@ test("a turn is followed from any event, answered and found, and is a point to g
 
   const found = [box.prompt(orders, { turn: "mine" }), box.turn(), box.turn(1), box.turn("mine", { session: "main" })];
   for (const { id } of [...(await Promise.all(found)), ...(await box.turns())]) assert.equal(id, turn.id);
-  await refused(box.turn(2), NotFoundError, "turn_not_found");
+  await assertFails(box.turn(2), NotFoundError, "turn_not_found");
 
   await box.files.remove("a.txt");
   await using fork = (await box.fork(1, { turn: 1 }))[0];
   assert.equal(await fork.files.readText("a.txt"), "one\n");
   assert.equal((await box.rewind(turn)).snapshot, turn.info.checkpoint);
-  await refused(box.rewind({ turn: 1, session: "other" }), NotFoundError, "turn_not_found");
+  await assertFails(box.rewind({ turn: 1, session: "other" }), NotFoundError, "turn_not_found");
 });
 
 test("a turn that fails or is cancelled is a result", async () => {

@@ -1,11 +1,11 @@
-// Holds the SDK to the server's own description. It runs after the other tests, whose requests it reads.
+// Checks the SDK against a running server's OpenAPI document. It runs last, because it reads the other tests' requests.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { test } from "node:test";
 import { Client } from "@paddock-run/sdk";
 import type * as TS from "typescript";
-import { given } from "./support/setup.js";
+import { requiredEnv } from "./support/setup.js";
 
 interface Schema {
   $ref?: string;
@@ -33,11 +33,11 @@ const operations = Object.entries(api.paths).flatMap(([path, item]) =>
 );
 
 test("every operation has been called with success", () => {
-  const reached = readFileSync(given("TEST_REACHED"), "utf8");
+  const reached = readFileSync(requiredEnv("TEST_REACHED"), "utf8");
   const missed = operations.filter(
     ({ method, path }) => !new RegExp(`^${method} ${path.replace(/{\w+}/g, "[^/\n]+")}$`, "im").test(reached),
   );
-  // A browser's WebSocket cannot send a key, so terminals go by events and stdin.
+  // A browser's WebSocket cannot send a key, so the SDK drives terminals through events and stdin.
   assert.deepEqual(
     missed.map(({ operationId }) => operationId),
     ["attach-terminal"],
@@ -110,7 +110,7 @@ test("the package's types have every field, with times as dates", () => {
   const require = createRequire(import.meta.url);
   const ts = require("typescript") as typeof TS;
   const entry = require.resolve("@paddock-run/sdk").replace(/cjs\/node\.js$/, "index.d.ts");
-  // As a browser's project sees them: with no types of Node's.
+  // Compile the declarations as a browser project would, without Node's types.
   const program = ts.createProgram([entry], {
     strict: true,
     types: [],
@@ -146,7 +146,7 @@ test("the package's types have every field, with times as dates", () => {
   assert.deepEqual(wrong, []);
 });
 
-/** A value with every field of a schema, as the API spells it and as the SDK should. */
+/** Builds a value that has every field of a schema, once in the API's form and once in the SDK's form. */
 function sample(of: Schema, name = ""): [wire: unknown, ours: unknown] {
   const schema = resolve(of);
   const foreign = { my_key: "2026-01-01T00:00:00Z", myKey: 1, created_at: "2026-01-01T00:00:00Z" };
@@ -183,7 +183,7 @@ test("every schema is converted whole, and users' keys are not", async () => {
   const replies = schemasOf(operations.flatMap(({ responses }) => Object.values(responses)));
   const requests = schemasOf(operations.map(({ requestBody }) => requestBody));
   assert.ok(replies.length > 50 && requests.length > 20);
-  // The entries of logs are in no reply's schema.
+  // Log entries arrive as events, so no JSON reply refers to their schemas.
   for (const schema of [...replies, { $ref: "TurnEvent" }, { $ref: "LeaseOutput" }]) {
     const [wire, ours] = sample(schema);
     reply = wire;

@@ -1,4 +1,4 @@
-// A mock stands in for a sandbox whose agent has been taken over, and sends archives that no honest one would.
+// A mock server plays a sandbox whose guest agent has been taken over, and sends hostile archives.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
@@ -6,11 +6,11 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { Client, InvalidRequestError, PaddockError } from "@paddock-run/sdk";
 import { serve } from "./support/servers.js";
-import { refused, scratch } from "./support/setup.js";
+import { assertFails, scratch } from "./support/setup.js";
 
 type Member = [type: string, name: string, link?: string, mode?: number];
 
-/** Python writes the archives, so that the reader is not tried only against our own writer. */
+/** Builds an archive with Python, so that the SDK's reader is tested against an independent writer. */
 function tar(members: Member[], format = "PAX"): Buffer {
   const script = `
 import io, json, sys, tarfile
@@ -30,7 +30,7 @@ async function download(archive: Buffer, target: string): Promise<void> {
   await new Client({ url: mock.url, apiKey: "dummy" }).snapshots.files("any").download(".", target);
 }
 
-function world(): { outside: string; target: string; untouched: () => void } {
+function makeDirectories(): { outside: string; target: string; untouched: () => void } {
   const top = scratch();
   const [outside, target] = [join(top, "outside"), join(top, "target")];
   for (const folder of [outside, target]) fs.mkdirSync(folder);
@@ -53,11 +53,11 @@ const escapes: Record<string, (outside: string) => Member[]> = {
     ["2", "link", outside],
     ["0", "link/file"],
   ],
-  "a folder below its own link": () => [
+  "a directory below its own link": () => [
     ["2", "link", ".."],
     ["5", "link/new"],
   ],
-  "a folder that is its own link": (outside) => [
+  "a directory that is its own link": (outside) => [
     ["2", "link", outside],
     ["5", "link", "", 0],
   ],
@@ -70,14 +70,14 @@ const escapes: Record<string, (outside: string) => Member[]> = {
 
 for (const [name, members] of Object.entries(escapes)) {
   test(`${name} is refused`, async () => {
-    const { outside, target, untouched } = world();
-    await refused(download(tar(members(outside)), target), PaddockError, "invalid_archive");
+    const { outside, target, untouched } = makeDirectories();
+    await assertFails(download(tar(members(outside)), target), PaddockError, "invalid_archive");
     untouched();
   });
 }
 
-test("links that are there already are replaced or refused, and never followed", async () => {
-  const { outside, target, untouched } = world();
+test("existing links are replaced or refused, and never followed", async () => {
+  const { outside, target, untouched } = makeDirectories();
   await download(
     tar([
       ["2", "file", `${outside}/file`],
@@ -95,8 +95,8 @@ test("links that are there already are replaced or refused, and never followed",
   );
   assert.equal(fs.readFileSync(join(target, "file"), "utf8"), "evil");
   const below = tar([["0", "folder/file"]]);
-  await refused(download(below, target), PaddockError, "invalid_archive");
-  await refused(download(below, `${target}/folder/`), InvalidRequestError, "invalid_request");
+  await assertFails(download(below, target), PaddockError, "invalid_archive");
+  await assertFails(download(below, `${target}/folder/`), InvalidRequestError, "invalid_request");
   await assert.rejects(
     download(
       tar([
@@ -111,7 +111,7 @@ test("links that are there already are replaced or refused, and never followed",
   untouched();
 });
 
-test("set-ID bits, devices and pipes are dropped, and a read-only folder is filled", async () => {
+test("set-ID bits, devices and pipes are dropped, and a read-only directory is filled", async () => {
   for (const format of ["GNU", "USTAR"]) {
     const target = scratch();
     const deep = `locked/${"n".repeat(90)}/${"m".repeat(90)}`;
@@ -142,8 +142,8 @@ test("an archive that is cut or damaged is an error, and leaves no part of a fil
   const whole = tar([["0", "file"]], "USTAR");
   for (const archive of [whole.subarray(0, 514), whole.subarray(0, 0), Buffer.from(whole).fill("x", 3, 4)]) {
     const target = scratch();
-    await refused(download(archive, target), PaddockError, "invalid_archive");
+    await assertFails(download(archive, target), PaddockError, "invalid_archive");
     assert.deepEqual(fs.readdirSync(target), []);
   }
-  await refused(download(whole.subarray(0, 1024), scratch()), PaddockError, "invalid_archive");
+  await assertFails(download(whole.subarray(0, 1024), scratch()), PaddockError, "invalid_archive");
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Client, ConflictError, type CreateOptions, InvalidRequestError, NotFoundError } from "@paddock-run/sdk";
-import { all, refused } from "./support/setup.js";
+import { all, assertFails } from "./support/setup.js";
 
 const client = new Client();
 
@@ -28,10 +28,10 @@ test("a batch gives each result, and is cancelled, compared and deleted", async 
   assert.deepEqual([good?.stdout, good?.exitCode], ["ab\n", 0]);
   assert.equal(await client.volumes.files(volume).readText(`${good?.outputs ?? ""}/out`), "ab\n");
   assert.deepEqual([await batch.results(), await all(batch.events({ after: 1 }))], [results, results.slice(1)]);
-  await refused(all(batch.events({ after: 3 })), InvalidRequestError, "invalid_request");
+  await assertFails(all(batch.events({ after: 3 })), InvalidRequestError, "invalid_request");
 
   const second = await client.batches.start([{ id: "good", command: "sleep 600" }]);
-  await refused(client.batches.delete(second.id), ConflictError, "conflict");
+  await assertFails(client.batches.delete(second.id), ConflictError, "conflict");
   assert.equal((await second.cancel()).state, "cancelled");
   const { before, unpaired } = await client.batches.compare("first", second.id);
   assert.deepEqual([before, unpaired], [(await client.batches.get("first")).info, 2]);
@@ -43,5 +43,5 @@ test("a batch gives each result, and is cancelled, compared and deleted", async 
     [second.id, batch.id, second.id, batch.id],
   );
   await client.batches.delete("first");
-  await refused(batch.refresh(), NotFoundError, "batch_not_found");
+  await assertFails(batch.refresh(), NotFoundError, "batch_not_found");
 });

@@ -7,7 +7,7 @@ import { Client } from "@paddock-run/sdk";
 import { chromium } from "playwright-core";
 import { serve } from "./support/servers.js";
 
-/** Runs in the page, so it can use nothing of this file. */
+/** Runs inside the browser page, so it cannot refer to anything else in this file. */
 async function inPage(endpoint: SDK.Endpoint, sdk: typeof SDK): Promise<object> {
   const box = await sdk.Sandbox.create({ client: new sdk.Client(endpoint) });
   try {
@@ -34,7 +34,7 @@ async function inPage(endpoint: SDK.Endpoint, sdk: typeof SDK): Promise<object> 
 }
 
 test("a page of another origin makes a sandbox, streams a command and reads a file", async (t) => {
-  // The package's files are served as they are, so an import of one of Node's modules would fail.
+  // The package's files are served unbundled, so importing one of Node's built-in modules would fail.
   const root = new URL("../node_modules/@paddock-run/sdk/", import.meta.url);
   const { exports } = JSON.parse(readFileSync(new URL("package.json", root), "utf8")) as {
     exports: { ".": { browser: string } };

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { inspect } from "node:util";
 import { CellFailedError, NotFoundError, Sandbox } from "@paddock-run/sdk";
-import { all, refused } from "./support/setup.js";
+import { all, assertFails } from "./support/setup.js";
 
 const box = await Sandbox.create({ template: "code" });
 after(() => box.delete());
@@ -20,7 +20,7 @@ test("cells keep their state, and a failure is a result", async () => {
     [false, "ZeroDivisionError", "before\n", undefined],
   );
   assert.match(inspect(failed), /^before\n.*ZeroDivisionError/s);
-  const error = await refused(box.code("1 / 0", { check: true }), CellFailedError, "cell_failed");
+  const error = await assertFails(box.code("1 / 0", { check: true }), CellFailedError, "cell_failed");
   assert.match(error.message, /ZeroDivisionError: division by zero/);
 });
 
@@ -69,7 +69,7 @@ test("a context has its own state until it is restarted or deleted", async () =>
   await box.contexts.restart("web");
   assert.match((await box.code("typeof mark", { context: id })).text ?? "", /undefined/);
   await box.contexts.delete(id);
-  await refused(box.contexts.restart("web"), NotFoundError, "context_not_found");
+  await assertFails(box.contexts.restart("web"), NotFoundError, "context_not_found");
 });
 
 test("a shell that has exited is replaced", async () => {
@@ -79,7 +79,7 @@ test("a shell that has exited is replaced", async () => {
   assert.equal((await box.code("ls kept", bash)).stdout, "kept\n");
 });
 
-test("nothing that a sandbox wrote can act in a notebook or a terminal", async () => {
+test("sandbox output cannot run scripts in a notebook or control a terminal", async () => {
   const cell = await box.code(String.raw`
 from IPython.display import HTML, SVG, Markdown, display
 import pandas

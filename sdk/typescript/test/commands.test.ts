@@ -3,7 +3,7 @@ import { getEventListeners } from "node:events";
 import { after, test } from "node:test";
 import { inspect } from "node:util";
 import { CommandFailedError, ConflictError, InvalidRequestError, Sandbox } from "@paddock-run/sdk";
-import { all, outputUntil, refused } from "./support/setup.js";
+import { all, outputUntil, assertFails } from "./support/setup.js";
 
 const box = await Sandbox.create({ env: { from_sandbox: "a", fromSandbox: "b" } });
 after(() => box.delete());
@@ -25,14 +25,18 @@ test("a script runs under bash, and arguments pass as they are", async () => {
   assert.equal((await box.run("sleep 600 & echo launched")).stdout, "launched\n");
 });
 
-test("a failure is a result, unless the caller asks", async () => {
+test("a failed command throws only with check", async () => {
   const missing = await box.run("no_such_tool_42 --help");
   assert.equal(missing.exitCode, 127);
   assert.match(inspect(missing), /no_such_tool_42.*\n\[exit code 127\]$/s);
-  const error = await refused(box.run("echo why >&2; exit 3", { check: true }), CommandFailedError, "command_failed");
+  const error = await assertFails(
+    box.run("echo why >&2; exit 3", { check: true }),
+    CommandFailedError,
+    "command_failed",
+  );
   assert.match(error.message, /exited with 3: why/);
   assert.equal(error.result.exitCode, 3);
-  await refused(box.run("exit 3", { check: true, onStdout: String }), CommandFailedError, "command_failed");
+  await assertFails(box.run("exit 3", { check: true, onStdout: String }), CommandFailedError, "command_failed");
   const late = await box.run("sleep 600", { timeout: "50ms" });
   assert.deepEqual([late.exitCode, late.timedOut], [124, true]);
 });
@@ -83,7 +87,7 @@ test("writes keep their order without being awaited, after any first input", asy
   await box.files.write("go", "");
   await Promise.all(writes);
   assert.ok((await command.wait({ maxOutput: "4m" })).stdout === first + lines.join(""));
-  await refused(command.write("more"), ConflictError, "command_ended");
+  await assertFails(command.write("more"), ConflictError, "command_ended");
 });
 
 test("two handles can take turns at one stdin", async () => {
@@ -98,7 +102,7 @@ test("a terminal is typed at and resized", async () => {
   const shell = await box.shell({ cols: 100, rows: 30 });
   await shell.write("stty size; read; stty size; exit 7\n");
   await outputUntil(shell, /30 100/);
-  // Not at a prompt, where readline can write the old size back.
+  // Resize while `read` is running. At a prompt, readline could write the old size back.
   await shell.resize({ cols: 120, rows: 40 });
   await shell.write("\n");
   const result = await shell.wait();
@@ -143,7 +147,7 @@ test("an abort stops the waiting with its reason, and not the command", async ()
   await command.kill();
 });
 
-test("a signal that lives long collects no listeners, and a callback's error is the call's", async () => {
+test("a long-lived signal accumulates no listeners, and a callback's error rejects the call", async () => {
   const { signal } = new AbortController();
   await box.run("echo hi", { signal, onStdout: String });
   await all(await box.files.stream("/etc/hostname", { signal }));
@@ -152,12 +156,12 @@ test("a signal that lives long collects no listeners, and a callback's error is 
   await assert.rejects(box.run("echo hi", { onStdout: () => Promise.reject(mine) }), mine);
 });
 
-test("what JSON would alter is refused", async () => {
-  await refused(box.run("echo \ud83c"), InvalidRequestError, "invalid_request");
-  await refused(box.run("true", { timeout: NaN }), InvalidRequestError, "invalid_request");
-  await refused(box.run("true", { env: new Map([["A", "b"]]) as never }), InvalidRequestError, "invalid_request");
+test("values that JSON would alter are refused", async () => {
+  await assertFails(box.run("echo \ud83c"), InvalidRequestError, "invalid_request");
+  await assertFails(box.run("true", { timeout: NaN }), InvalidRequestError, "invalid_request");
+  await assertFails(box.run("true", { env: new Map([["A", "b"]]) as never }), InvalidRequestError, "invalid_request");
   assert.match(
-    (await refused(box.run("true", { timeoutMs: 5 } as object), InvalidRequestError, "invalid_request")).message,
+    (await assertFails(box.run("true", { timeoutMs: 5 } as object), InvalidRequestError, "invalid_request")).message,
     /timeout_ms/,
   );
 });

@@ -4,7 +4,7 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { after, test } from "node:test";
 import { Client, InvalidRequestError, Sandbox } from "@paddock-run/sdk";
-import { refused, scratch } from "./support/setup.js";
+import { assertFails, scratch } from "./support/setup.js";
 
 const box = await Sandbox.create();
 after(() => box.delete());
@@ -41,9 +41,9 @@ for (const [i, [existing, incoming]] of repositories.entries()) {
     await box.files.writeMany({ "-first": "theirs", [incoming]: "theirs" }, { folder: remote });
     const local = folderWith(existing);
     const before = contents(local);
-    await refused(box.files.download(remote, local), InvalidRequestError, "invalid_request");
+    await assertFails(box.files.download(remote, local), InvalidRequestError, "invalid_request");
     const lone = box.files.download(`${remote}/${incoming}`, join(local, incoming));
-    await refused(lone, InvalidRequestError, "invalid_request");
+    await assertFails(lone, InvalidRequestError, "invalid_request");
     assert.deepEqual(contents(local), before);
     await box.files.download(remote, local, { force: true });
     assert.equal(fs.readFileSync(join(local, incoming), "utf8"), "theirs");
@@ -76,7 +76,7 @@ test("a download that fails changes nothing", async () => {
 test("an aborted create or fork deletes what it made", async () => {
   const labels = { test: "aborted" };
   let controller = new AbortController();
-  // The abort comes when the server has done the work, and before the SDK has read the reply.
+  // Abort after the server has done the work, but before the SDK has read the reply.
   const client = new Client({
     async fetch(url, init) {
       const response = await fetch(url, init);

@@ -2,18 +2,18 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
-import { said, type Script, scriptedModel } from "./support/model.js";
+import { firstText, type Script, scriptedModel } from "./support/model.js";
 import { runProgram } from "./support/programs.js";
 
 function isPNG(...path: string[]): boolean {
   return readFileSync(join(...path)).toString("latin1", 1, 4) === "PNG";
 }
 
-/** Each step needs what the tools gave for the one before. */
+/** A scripted model. Each step depends on the tool results of the previous step. */
 function* analyst(): Script {
-  const file = /\S+\.csv/.exec(said(yield ["list_files", {}]))?.[0];
-  assert.match(said(yield ["run_code", `{"code": "import pan`]), /JSON/);
-  const failure = said(
+  const file = /\S+\.csv/.exec(firstText(yield ["list_files", {}]))?.[0];
+  assert.match(firstText(yield ["run_code", `{"code": "import pan`]), /JSON/);
+  const failure = firstText(
     yield [
       "run_code",
       { code: `import pandas as pd; df = pd.read_csv("${file ?? ""}"); print(list(df)); df["price"]` },
@@ -25,8 +25,8 @@ function* analyst(): Script {
 df.groupby("region").revenue.sum().plot.bar().figure.savefig("report/regions.png")`;
   const answers = yield ["run_code", { code }];
   assert.match(JSON.stringify(answers[1]), /"role":"user".*data:image\/png;base64,iVBOR/);
-  const total = /total ([\d.]+)/.exec(said(answers))?.[1] ?? "";
-  assert.match(said(yield "Done."), /no report\/report.md yet/);
+  const total = /total ([\d.]+)/.exec(firstText(answers))?.[1] ?? "";
+  assert.match(firstText(yield "Done."), /no report\/report.md yet/);
   yield ["write_file", { path: "report/report.md", content: `Revenue was ${total}.\n\n![By region](regions.png)\n` }];
   yield `Revenue was ${total}.`;
 }

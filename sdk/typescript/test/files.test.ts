@@ -14,7 +14,7 @@ import {
   Sandbox,
   type WritableFiles,
 } from "@paddock-run/sdk";
-import { all, refused, scratch } from "./support/setup.js";
+import { all, assertFails, scratch } from "./support/setup.js";
 
 const client = new Client();
 const [box, volume] = await Promise.all([Sandbox.create(), client.volumes.create("files-test", { size: "64m" })]);
@@ -40,7 +40,7 @@ for (const [place, files] of places) {
       assert.deepEqual((await files.list(folder)).map(({ name }) => name).sort(), names);
       for (const name of names) assert.equal(await files.readText(`${folder}/${name}`), name);
     }
-    await refused(files.writeMany({ "../up": "" }), InvalidRequestError, "invalid_request");
+    await assertFails(files.writeMany({ "../up": "" }), InvalidRequestError, "invalid_request");
   });
 
   test(`files in ${place} are made, described, moved and removed`, async () => {
@@ -52,7 +52,7 @@ for (const [place, files] of places) {
     assert.equal(await files.readText("p/q/r.txt", { length: 0 }), "");
     assert.equal((await files.chmod("p/q/r.txt", 0)).mode, "0000");
     await files.write("p/s", "");
-    await refused(files.move("p/s", "p/q/r.txt"), ConflictError, "file_exists");
+    await assertFails(files.move("p/s", "p/q/r.txt"), ConflictError, "file_exists");
     await files.move("p/s", "p/q/r.txt", { overwrite: true });
     assert.deepEqual(
       (await files.list("p", { depth: Infinity })).map(({ name }) => name),
@@ -64,10 +64,10 @@ for (const [place, files] of places) {
     );
     await files.remove("p", { recursive: true });
     assert.equal(await files.exists("p"), false);
-    assert.match((await refused(files.read("p"), NotFoundError, "file_not_found")).detail, /p/);
+    assert.match((await assertFails(files.read("p"), NotFoundError, "file_not_found")).detail, /p/);
   });
 
-  test(`a folder goes to ${place} and comes back the same`, async () => {
+  test(`a directory is unchanged by an upload to ${place} and a download`, async () => {
     const [from, to] = [scratch(), join(scratch(), "new")];
     const deep = join(from, "d".repeat(120), "ü".repeat(100));
     fs.mkdirSync(deep, { recursive: true });
@@ -79,7 +79,7 @@ for (const [place, files] of places) {
     fs.utimesSync(join(from, "run.sh"), 1e9, 1e9);
     await files.upload(from, "tree");
     await files.download("tree", to);
-    await files.download("tree", to); // over what is there
+    await files.download("tree", to); // overwrites the first download
     execFileSync("diff", ["-r", "--no-dereference", from, to]);
     const script = fs.statSync(join(to, "run.sh"));
     assert.deepEqual([script.mode & 0o100, script.mtimeMs], [0o100, 1e12]);
@@ -119,10 +119,10 @@ test("every size and kind of content arrives whole", async () => {
     await box.files.write(`kind${i}`, content);
     assert.equal(await box.files.readText(`kind${i}`), "a🌱");
   }
-  await refused(box.files.write("object", { a: 1 } as never), InvalidRequestError, "invalid_request");
+  await assertFails(box.files.write("object", { a: 1 } as never), InvalidRequestError, "invalid_request");
 });
 
-test("a source that fails is the error, and leaves the old file", async () => {
+test("a failing source rejects the write, and leaves the old file", async () => {
   await box.files.write("old", "old");
   const mine = new Error("mine");
   async function* failing(): AsyncGenerator<string> {
@@ -134,9 +134,9 @@ test("a source that fails is the error, and leaves the old file", async () => {
   await assert.rejects(box.files.upload("/no/such", "x"), { code: "ENOENT" });
 });
 
-test("calls have their user's rights", async () => {
-  await refused(box.files.write("/etc/mine", randomBytes(8 << 20)), ForbiddenError, "permission_denied");
-  await refused(
+test("file calls have their user's permissions", async () => {
+  await assertFails(box.files.write("/etc/mine", randomBytes(8 << 20)), ForbiddenError, "permission_denied");
+  await assertFails(
     box.files.write("/etc/mine", new Blob([randomBytes(8 << 20)]).stream()),
     ForbiddenError,
     "permission_denied",
@@ -144,7 +144,7 @@ test("calls have their user's rights", async () => {
   assert.equal((await box.files.as("root").write("/etc/mine", "x")).owner, "root");
 });
 
-test("a link to a folder is copied as that folder, and hard links stay files", async () => {
+test("a link to a directory is copied as that directory, and hard links stay files", async () => {
   await box.run("mkdir real && echo hi >real/a && ln real/a real/b && ln -s real alias && ln -s real/a short", {
     check: true,
   });
@@ -174,5 +174,5 @@ test("a watch misses nothing, and ends when it is closed", async () => {
     if (type === "remove") await watch.close();
   }
   assert.deepEqual([types[0], types.at(-1)], ["create", "remove"]);
-  await refused(all(watch), NotFoundError, "watch_not_found");
+  await assertFails(all(watch), NotFoundError, "watch_not_found");
 });

@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { agentProgram, harness } from "./support/agent.js";
-import { said, type Script, scriptedModel } from "./support/model.js";
+import { firstText, type Script, scriptedModel } from "./support/model.js";
 import { runProgram } from "./support/programs.js";
 
 function* reader(): Script {
-  yield said(yield ["run_code", { code: "print('Month', df.month[df.revenue.idxmax()])" }]);
+  yield firstText(yield ["run_code", { code: "print('Month', df.month[df.revenue.idxmax()])" }]);
 }
 
-/** Puts the tests' agent in the place of a real one, and orders for it in the place of a prompt. */
+/** Replaces each real coding agent with the test agent, and each prompt with instructions for the test agent. */
 function withTestAgent(code: string): string {
   return code
     .replace(/harness: "[^"]*"/g, `harness: "${harness}"`)

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Client, LimitError, NotFoundError } from "@paddock-run/sdk";
-import { all, refused } from "./support/setup.js";
+import { all, assertFails } from "./support/setup.js";
 
 const operator = new Client();
 const team = await operator.teams.create("metered");
@@ -31,7 +31,7 @@ test("a lease gives its output and its files, and is metered and capped", async 
     (await client.gpuLeases.list()).map(({ info }) => info),
     [await lease.wait(), next.info],
   );
-  await refused(operator.gpuLeases.get(lease.id), NotFoundError, "lease_not_found");
+  await assertFails(operator.gpuLeases.get(lease.id), NotFoundError, "lease_not_found");
 
   const { items, total } = await operator.usage({ team: "metered", by: ["team", "day"], since: new Date(0) });
   assert.deepEqual([items[0]?.teamName, items[0]?.start?.getUTCHours()], ["metered", 0]);
@@ -40,9 +40,9 @@ test("a lease gives its output and its files, and is metered and capped", async 
 
   const { quota, used } = await operator.quotas.set(key.id, { sandboxes: 1, memory: "64g" });
   assert.deepEqual([quota, used.sandboxes], [{ sandboxes: 1, memory: 64 * 2 ** 30, period: "month" }, 1]);
-  await refused(client.sandboxes.create(), LimitError, "quota_exceeded");
+  await assertFails(client.sandboxes.create(), LimitError, "quota_exceeded");
   await box.delete();
   await operator.quotas.set(key.id, { spend: total.cost / 2, period: "total" });
   assert.ok((await client.quotas.get(key.id)).capped);
-  assert.equal((await refused(client.sandboxes.create(), LimitError, "spend_cap")).status, 402);
+  assert.equal((await assertFails(client.sandboxes.create(), LimitError, "spend_cap")).status, 402);
 });

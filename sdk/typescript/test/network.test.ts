@@ -5,13 +5,13 @@ import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
 import { Client, ConnectionError, InvalidRequestError, Sandbox, UnavailableError } from "@paddock-run/sdk";
-import { given, outputUntil, refused, until } from "./support/setup.js";
+import { requiredEnv, outputUntil, assertFails, until } from "./support/setup.js";
 
 const client = new Client();
 const box = await Sandbox.create({ allow: ["pypi"] });
 after(() => box.delete());
 
-// It answers a request line, or all that it was sent once that has ended.
+// This server answers an HTTP GET with "hello", and echoes any other input in upper case.
 const server = `
 import socket
 listener = socket.create_server(("127.0.0.1", 8000))
@@ -54,7 +54,7 @@ test("a secret is granted as a placeholder, rotated and revoked", async () => {
   assert.deepEqual([rotated.version, await client.secrets.list()], [2, [rotated]]);
   assert.deepEqual((await box.network.revoke("MY_TOKEN")).secrets, []);
   assert.doesNotMatch(
-    (await refused(client.secrets.set("BAD", "dummy\ud800"), InvalidRequestError, "invalid_request")).message,
+    (await assertFails(client.secrets.set("BAD", "dummy\ud800"), InvalidRequestError, "invalid_request")).message,
     /dummy/,
   );
   await client.secrets.delete("MY_TOKEN");
@@ -78,7 +78,7 @@ test("a port has a URL until it is closed", async () => {
 
 test("any port is reached over TCP, directly or from a local one", async () => {
   assert.equal(await text((await box.ports.connect(8000)).end("direct")), "DIRECT");
-  await refused(box.ports.connect(8001), UnavailableError, "port_closed");
+  await assertFails(box.ports.connect(8001), UnavailableError, "port_closed");
 
   await using listener = await box.ports.listen(8000);
   assert.equal(await text(connect(listener.port, listener.host).end("x".repeat(500_000))), "X".repeat(500_000));
@@ -92,10 +92,10 @@ test("any port is reached over TCP, directly or from a local one", async () => {
 });
 
 test("PADDOCK_CA_FILE is trusted, for calls and for TCP", async (t) => {
-  const options = { url: given("TEST_TLS_URL"), apiKey: client.endpoint().apiKey };
-  await refused(new Client(options).me(), ConnectionError, "untrusted_certificate");
+  const options = { url: requiredEnv("TEST_TLS_URL"), apiKey: client.endpoint().apiKey };
+  await assertFails(new Client(options).me(), ConnectionError, "untrusted_certificate");
   t.after(() => delete process.env.PADDOCK_CA_FILE);
-  process.env.PADDOCK_CA_FILE = given("TEST_TLS_ROOT");
+  process.env.PADDOCK_CA_FILE = requiredEnv("TEST_TLS_ROOT");
   const secure = await new Client(options).sandboxes.get(box.id);
   const socket = await secure.ports.connect(8000);
   socket.write("secure\r\n\r\n");

@@ -6,7 +6,7 @@ import { after, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { Client, ConnectionError, InvalidRequestError, LimitError, PaddockError, Sandbox } from "@paddock-run/sdk";
 import { relay, serve } from "./support/servers.js";
-import { all, refused, scratch } from "./support/setup.js";
+import { all, assertFails, scratch } from "./support/setup.js";
 
 const direct = await Sandbox.create();
 after(() => direct.delete());
@@ -21,7 +21,7 @@ test("a call whose reply is lost is done once", async () => {
   assert.equal(via.sent.match(/POST \/v1\/sandboxes/g)?.length, 4);
 });
 
-test("streams go on after a broken connection, with nothing lost or repeated", async () => {
+test("streams resume after a broken connection, with nothing lost or repeated", async () => {
   using via = await relay();
   const box = await via.client.sandboxes.get(direct.id);
   const expected = Array.from({ length: 50_000 }, (_, i) => `語${i + 1}\n`).join("");
@@ -59,9 +59,9 @@ test("a file that is cut off is read again, or fails as a stream", async () => {
   await files.download("folder", join(local, "back"));
   assert.ok(data.equals(readFileSync(join(local, "back/random"))));
   via.cutAfter = 100_000;
-  await refused(files.stream("folder/random").then(all), ConnectionError, "connection_failed");
+  await assertFails(files.stream("folder/random").then(all), ConnectionError, "connection_failed");
   via.cutAfter = 1;
-  await refused(files.write("spent", new Blob([data]).stream()), ConnectionError, "connection_failed");
+  await assertFails(files.write("spent", new Blob([data]).stream()), ConnectionError, "connection_failed");
 });
 
 test("without retries a broken stream is an error, and never an exit", async () => {
@@ -69,7 +69,7 @@ test("without retries a broken stream is an error, and never an exit", async () 
   const command = await (
     await via.client.sandboxes.get(direct.id)
   ).start("echo one; read; exit 9", { stdinOpen: true });
-  await refused(command.wait({ onStdout: () => via.cut() }), ConnectionError, "connection_failed");
+  await assertFails(command.wait({ onStdout: () => via.cut() }), ConnectionError, "connection_failed");
   await direct.command(command.id).write("\n");
   assert.equal((await direct.command(command.id).wait()).exitCode, 9);
 });
@@ -83,7 +83,7 @@ test("Node's timeouts do not end a call that waits", async (t) => {
   const box = await new Client({ retryFor: 0 }).sandboxes.get(direct.id);
   const command = await box.start("read; echo done", { stdinOpen: true });
   const waits = Promise.all([command.wait(), new Response(command.output()).text()]);
-  // Plain fetch shows when that time has passed, with a reply that never comes and one that never ends.
+  // Wait until plain fetch has timed out, both on a reply that never starts and on a reply that never ends.
   using silent = await serve((request, response) => request.url === "/body" && response.flushHeaders());
   await Promise.all([assert.rejects(fetch(silent.url)), assert.rejects((await fetch(`${silent.url}/body`)).text())]);
   await command.write("\n");
@@ -91,7 +91,7 @@ test("Node's timeouts do not end a call that waits", async (t) => {
   assert.deepEqual([result.stdout, text], ["done\n", "done\n"]);
 });
 
-test("a proxy that cuts off long calls does not use up the patience, while the server answers", async () => {
+test("a proxy that cuts off long calls does not use up the retry window, while the server answers", async () => {
   let [cuts, probed] = [0, (): void => undefined];
   const client = new Client({
     url: "http://127.0.0.1:1",
@@ -110,7 +110,7 @@ test("a proxy that cuts off long calls does not use up the patience, while the s
   assert.equal((await client.server.get()).version, "late");
 });
 
-test("only what may pass is retried, under one key", async () => {
+test("only retryable errors are retried, with one idempotency key", async () => {
   const replies: [number, string][] = [
     [502, "<html>Bad Gateway"],
     [503, `{"status": 503, "code": "unavailable", "detail": "stopping"}`],
@@ -124,9 +124,12 @@ test("only what may pass is retried, under one key", async () => {
     response.writeHead(status, { "Retry-After": "7", Location: "/elsewhere" }).end(body);
   });
   const client = new Client({ url: `${mock.url}/`, apiKey: " dummy\n" });
-  assert.equal((await refused(client.sandboxes.create(), LimitError, "host_full")).retryAfter, 7);
-  assert.match((await refused(client.sandboxes.create(), PaddockError, "")).message, /answered 200: "<html>Welcome"/);
-  assert.equal((await refused(client.sandboxes.create(), PaddockError, "")).status, 301);
+  assert.equal((await assertFails(client.sandboxes.create(), LimitError, "host_full")).retryAfter, 7);
+  assert.match(
+    (await assertFails(client.sandboxes.create(), PaddockError, "")).message,
+    /answered 200: "<html>Welcome"/,
+  );
+  assert.equal((await assertFails(client.sandboxes.create(), PaddockError, "")).status, 301);
   assert.deepEqual(
     keys.map((key) => keys.indexOf(key)),
     [0, 0, 0, 3, 4],
@@ -138,13 +141,13 @@ test("a server is named by both variables or by neither", async (t) => {
   t.after(() => delete process.env.PADDOCK_URL && delete process.env.PADDOCK_API_KEY);
   process.env.PADDOCK_URL = url.replace("127.0.0.1", "localhost");
   assert.throws(() => new Client(), /PADDOCK_API_KEY is not set/);
-  await refused(Sandbox.create(), InvalidRequestError, "invalid_request");
+  await assertFails(Sandbox.create(), InvalidRequestError, "invalid_request");
   process.env.PADDOCK_API_KEY = apiKey;
   assert.deepEqual(new Client().endpoint(), { url: process.env.PADDOCK_URL, apiKey });
-  assert.throws(() => new Client({ url }), /apiKey is not set/); // the variable's key is not for another server
+  assert.throws(() => new Client({ url }), /apiKey is not set/); // the environment's key must not go to another server
   for (const bad of ["example.test", "ftp://example.test", "http://me:pw@example.test", "http://example.test?a"]) {
     assert.throws(() => new Client({ url: bad, apiKey }), /url is not the address of a server/);
   }
   assert.throws(() => new Client({ url, apiKey: "a\r\nb: c" }), /apiKey has a space/);
-  await refused(new Client({ home: scratch(), retryFor: 0 }).me(), ConnectionError, "no_server");
+  await assertFails(new Client({ home: scratch(), retryFor: 0 }).me(), ConnectionError, "no_server");
 });

@@ -2,19 +2,19 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inspect } from "node:util";
 import { Client, ConflictError, InvalidRequestError, NotFoundError, Sandbox } from "@paddock-run/sdk";
-import { all, outputUntil, refused } from "./support/setup.js";
+import { all, outputUntil, assertFails } from "./support/setup.js";
 
 const client = new Client();
 
-async function living(labels: Record<string, string>): Promise<string[]> {
+async function listIds(labels: Record<string, string>): Promise<string[]> {
   return (await Sandbox.list({ labels })).map(({ id }) => id);
 }
 
-test("a record is in the SDK's spelling, and its labels in the user's", async () => {
+test("field names become camelCase, but label keys are unchanged", async () => {
   const labels = { my_key: "a&b=c +%", myKey: "2026-01-01T00:00:00Z", created_at: "2026-01-01T00:00:00Z" };
   await using box = await Sandbox.create({ labels, ttl: "1h", onExpire: "delete", maxBackground: 5 });
   assert.deepEqual([box.info.labels, box.info.onExpire, box.info.maxBackground], [labels, "delete", 5]);
-  assert.deepEqual(await living(labels), [box.id]);
+  assert.deepEqual(await listIds(labels), [box.id]);
   const before = box.info.expiresAt?.getTime() ?? NaN;
   assert.equal((await box.extend(60)).expiresAt?.getTime(), before + 60_000);
   await box.update({ name: "renamed", labels: { myKey: null, created_at: null }, ttl: 0 });
@@ -49,17 +49,17 @@ test("sandboxes are searched, paged and measured", async () => {
   assert.deepEqual(await client.sandboxes.measurements([]), []);
 });
 
-test("a name is one step of a path, whatever it holds", async () => {
+test("any name is escaped as one path segment", async () => {
   await using box = await Sandbox.create({ name: "target" });
   for (const ref of ["", ".", "..", "x/../target", "target?", "target#", "target/usage", "%74arget", "語\n"]) {
-    await refused(Sandbox.connect(ref), NotFoundError, "sandbox_not_found");
+    await assertFails(Sandbox.connect(ref), NotFoundError, "sandbox_not_found");
   }
   await assert.rejects(box.contexts.delete(".."), NotFoundError);
-  await refused(Sandbox.connect(undefined as never), InvalidRequestError, "invalid_request");
+  await assertFails(Sandbox.connect(undefined as never), InvalidRequestError, "invalid_request");
   assert.equal((await box.refresh()).state, "running");
 });
 
-test("leaving deletes what a handle made, and nothing that it found or was told to keep", async () => {
+test("await using deletes what a handle created, but not what it found or was told to keep", async () => {
   const labels = { test: "leaving" };
   let kept: Sandbox;
   {
@@ -70,15 +70,15 @@ test("leaving deletes what a handle made, and nothing that it found or was told 
       assert.deepEqual([box.created, found.created, connected.created, found.id], [true, false, false, box.id]);
       await connected.fork();
     }
-    assert.deepEqual(await living(labels), [box.id]);
+    assert.deepEqual(await listIds(labels), [box.id]);
     const [a, b] = await box.fork(2);
     await a.fork();
     await client.sandboxes.delete(a.id);
     kept = b.keep();
   }
-  assert.deepEqual(await living(labels), [kept.id]);
+  assert.deepEqual(await listIds(labels), [kept.id]);
   assert.ok((await kept.run("true")).ok);
-  await refused(kept.fork(0), InvalidRequestError, "invalid_request");
+  await assertFails(kept.fork(0), InvalidRequestError, "invalid_request");
   await kept.delete();
 });
 
@@ -87,10 +87,10 @@ test("a command's input and output go on across pauses, from new handles", async
   const { id } = await box.start(["cat"], { stdin: "head\n", stdinOpen: true });
   let expected = "head\n";
   for (let cycle = 1; cycle <= 2; cycle++) {
-    // A pause ends what follows the command, which would otherwise wake the sandbox again.
+    // A pause must end the command's streams. If they reconnected, they would resume the sandbox.
     const [bytes, events] = [box.command(id).output()[Symbol.asyncIterator](), box.command(id).stream()];
     await Promise.all([bytes.next(), events.next()]);
-    const ended = [all(events), all(bytes)].map((rest) => refused(rest, ConflictError, "sandbox_paused"));
+    const ended = [all(events), all(bytes)].map((rest) => assertFails(rest, ConflictError, "sandbox_paused"));
     assert.equal((await box.pause()).state, "paused");
     await Promise.all(ended);
     assert.equal((await client.sandboxes.get(box.id)).info.state, "paused");
@@ -120,7 +120,7 @@ test("a snapshot is read, compared, rewound to and started from", async () => {
   assert.deepEqual([rewound.from, await box.files.readText("work/notes.md")], [snapshot.createdAt, "one\n"]);
   await box.rewind(rewound.undo ?? "", { filesOnly: true });
   assert.equal(await box.files.readText("work/notes.md"), "two\n");
-  await refused(box.rewind({ ago: "2d" }), NotFoundError, "snapshot_not_found");
+  await assertFails(box.rewind({ ago: "2d" }), NotFoundError, "snapshot_not_found");
 
   await using copy = await Sandbox.create({ from: "first" });
   assert.equal(await copy.files.readText("work/notes.md"), "one\n");
@@ -128,5 +128,5 @@ test("a snapshot is read, compared, rewound to and started from", async () => {
     await client.snapshots.get("first"),
   ]);
   await client.snapshots.delete("first");
-  await refused(client.snapshots.get(snapshot.id), NotFoundError, "snapshot_not_found");
+  await assertFails(client.snapshots.get(snapshot.id), NotFoundError, "snapshot_not_found");
 });

@@ -1,4 +1,4 @@
-// These have a server of their own, which they start, kill and shut down.
+// These tests have their own server, which they start, kill and shut down.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -8,9 +8,9 @@ import { after, test } from "node:test";
 import { promisify } from "node:util";
 import { Client, ConnectionError, type Delivery, PaddockError, verifyWebhook } from "@paddock-run/sdk";
 import { serve } from "./support/servers.js";
-import { given, refused, scratch, until } from "./support/setup.js";
+import { requiredEnv, assertFails, scratch, until } from "./support/setup.js";
 
-const home = given("TEST_SPARE_HOME");
+const home = requiredEnv("TEST_SPARE_HOME");
 const deliveries: Delivery[] = [];
 const receiver = await serve((request, response) => {
   void buffer(request).then((body) => response.end(String(deliveries.push({ headers: request.headers, body }))));
@@ -24,7 +24,7 @@ async function start(): Promise<void> {
     PADDOCK_POOL_SIZE: "0",
     PADDOCK_RESOLVE: `hook.test=127.0.0.1:${receiver.port}`,
   };
-  await promisify(execFile)(given("TEST_PROGRAM"), ["env"], { env });
+  await promisify(execFile)(requiredEnv("TEST_PROGRAM"), ["env"], { env });
 }
 
 function announced(): { pid: number } {
@@ -34,13 +34,13 @@ function announced(): { pid: number } {
 await start();
 const client = new Client({ home });
 
-test("a key is not sent to the address in a file that no server holds", async () => {
+test("a key is not sent to the address in a server file that no server has locked", async () => {
   let calls = 0;
   using squatter = await serve((_request, response) => response.end(String(++calls)));
   const stale = scratch();
-  // The process lives, and holds the lock of another home.
+  // The PID belongs to a live server, but that server holds the lock of another home.
   writeFileSync(join(stale, "server.json"), JSON.stringify({ ...announced(), url: squatter.url, api_key: "dummy" }));
-  await refused(new Client({ home: stale, retryFor: 0 }).me(), ConnectionError, "no_server");
+  await assertFails(new Client({ home: stale, retryFor: 0 }).me(), ConnectionError, "no_server");
   assert.equal(calls, 0);
 });
 
@@ -54,11 +54,11 @@ test("a webhook's delivery is verified, and a forged or old one is not", async (
     (await verifyWebhook(secret, { headers, body: Buffer.from(delivery.body).toString() })).type,
     "volume.create",
   );
-  await refused(verifyWebhook(secret, { headers, body: "{}" }), PaddockError, "invalid_signature");
-  await refused(verifyWebhook(secret, { ...delivery, headers: {} }), PaddockError, "invalid_signature");
+  await assertFails(verifyWebhook(secret, { headers, body: "{}" }), PaddockError, "invalid_signature");
+  await assertFails(verifyWebhook(secret, { ...delivery, headers: {} }), PaddockError, "invalid_signature");
   const later = Date.now() + 3_600_000;
   t.mock.method(Date, "now", () => later);
-  await refused(verifyWebhook(secret, delivery), PaddockError, "invalid_signature");
+  await assertFails(verifyWebhook(secret, delivery), PaddockError, "invalid_signature");
   t.mock.reset();
   assert.equal((await client.webhooks.list())[0]?.id, id);
   await client.webhooks.delete(id);
@@ -92,7 +92,7 @@ test("calls and streams go on across kill -9 and a restart", async () => {
   assert.deepEqual([text, await bytes, (await waiting).stdout], ["before\nafter\n", "before\nafter\n", "ran\n"]);
 });
 
-test("the storage is checked and tidied, and the server is shut down", async () => {
+test("the storage is checked and collected, and the server is shut down", async () => {
   assert.deepEqual((await client.storage.check({ quick: true })).problems, []);
   assert.ok((await client.storage.collect()).freed >= 0);
   assert.deepEqual(await client.server.shutdown(), { stopped: 0, paused: 0 });

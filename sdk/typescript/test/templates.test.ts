@@ -3,18 +3,18 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { BuildFailedError, Client, NotFoundError } from "@paddock-run/sdk";
-import { all, refused, scratch } from "./support/setup.js";
+import { all, assertFails, scratch } from "./support/setup.js";
 
 const client = new Client();
 
-/** The files that a template has under /app, read out of its image. */
+/** Lists the files that a template has under /app. */
 async function filesOf(template: string): Promise<string[]> {
   await using box = await client.sandboxes.create({ template });
   const entries = await box.files.list("/app", { depth: 9 });
   return entries.flatMap(({ type, path }) => (type === "file" ? [path.slice("/app/".length)] : [])).sort();
 }
 
-test("a folder is built without what its .dockerignore names, and is tagged, exported and imported", async () => {
+test("a directory is built without what its .dockerignore names, and is tagged, exported and imported", async () => {
   const context = scratch();
   const kept = ["a+b.txt", "docs/keep.md", "src/.env", "src/main.js"];
   const files = {
@@ -51,14 +51,14 @@ test("a folder is built without what its .dockerignore names, and is tagged, exp
   });
   assert.deepEqual(await filesOf(imported.name), [...kept, "zz"]);
   await client.templates.delete("app");
-  await refused(client.templates.get("app:v1"), NotFoundError, "template_not_found");
+  await assertFails(client.templates.get("app:v1"), NotFoundError, "template_not_found");
   assert.ok((await client.templates.list()).some(({ name }) => name === "imported"));
   assert.equal((await client.templates.prepare("base")).builtIn, true);
 });
 
 test("a build that fails is an error of templates.build, and a result of builds.wait", async () => {
   const context = { Dockerfile: "FROM scratch\nCOPY missing /" };
-  const { build, message } = await refused(
+  const { build, message } = await assertFails(
     client.templates.build({ name: "broken", context }),
     BuildFailedError,
     "invalid_request",

@@ -1,10 +1,10 @@
-// The vendors' own types annotate all that passes to and from them, so the type checker proves the fit.
+// Every value that goes to or comes from a vendor has the vendor's own type, so tsc checks the formats.
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import type Anthropic from "@anthropic-ai/sdk";
 import { InvalidRequestError, Sandbox, Toolbox } from "@paddock-run/sdk";
 import type OpenAI from "openai";
-import { refused, until } from "./support/setup.js";
+import { assertFails, until } from "./support/setup.js";
 
 const box = await Sandbox.create();
 after(() => box.delete());
@@ -90,7 +90,7 @@ test("Anthropic: one message answers all calls, in order, and marks mistakes", a
   });
   assert.equal(await box.files.readText("a.txt"), "two");
   assert.deepEqual(await toolbox.dispatch({ content: [{ type: "text" }] }), []);
-  await refused(toolbox.dispatch({}), InvalidRequestError, "invalid_request");
+  await assertFails(toolbox.dispatch({}), InvalidRequestError, "invalid_request");
 });
 
 test("a tool that is not offered is not run", async () => {
@@ -101,10 +101,10 @@ test("a tool that is not offered is not run", async () => {
     (await new Toolbox(box, { only: ["fork"] }).tools()).map(({ name }) => name),
     ["fork"],
   );
-  await refused(new Toolbox(box, { only: ["frok"] }).tools(), InvalidRequestError, "invalid_request");
+  await assertFails(new Toolbox(box, { only: ["frok"] }).tools(), InvalidRequestError, "invalid_request");
 });
 
-test("an abort can take the command with it", async () => {
+test("with stopOnDisconnect, an abort kills the command", async () => {
   const controller = new AbortController();
   const call = toolbox.call(
     "run_command",
@@ -117,7 +117,7 @@ test("an abort can take the command with it", async () => {
   assert.equal((await box.command(id).wait()).ok, false);
 });
 
-test("it makes one sandbox when it is first used, and deletes only what it and the model made", async () => {
+test("a toolbox creates one sandbox on first use, and deletes only that and the model's forks", async () => {
   const labels = { test: "toolbox" };
   {
     await using own = new Toolbox({ template: "base", labels });
@@ -132,7 +132,7 @@ test("it makes one sandbox when it is first used, and deletes only what it and t
   const [fork, kept] = toolbox.forks;
   assert.deepEqual(forks, [fork?.id, kept?.keep().id]);
   await toolbox.close();
-  assert.deepEqual((await kept?.refresh())?.labels, {}); // so it will not go with its parent
+  assert.deepEqual((await kept?.refresh())?.labels, {}); // without the label, the fork outlives its parent
   await kept?.delete();
   await assert.rejects(async () => fork?.refresh(), { code: "sandbox_not_found" });
   assert.ok((await box.run("true")).ok);

@@ -21,39 +21,41 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-const pngStart = "\x89PNG"
+const pngSignature = "\x89PNG"
 
 func testExamples(t *testing.T, s *harness.Server) {
 	checks := map[string]func(*testing.T, *exec.Cmd){
 		"python/quickstart.py": func(t *testing.T, cmd *exec.Cmd) {
-			require.Contains(t, strings.ReplaceAll(succeed(t, cmd), ",", ""), fmt.Sprintf("North: %.2f\n", revenues(t)["North"]))
-			require.Contains(t, read(t, cmd.Dir, "units-by-product.png"), pngStart)
+			printed := strings.ReplaceAll(mustRun(t, cmd), ",", "")
+			require.Contains(t, printed, fmt.Sprintf("North: %.2f\n", revenues(t)["North"]))
+			require.Contains(t, read(t, cmd.Dir, "units-by-product.png"), pngSignature)
 		},
 		"python/try_in_parallel.py": func(t *testing.T, cmd *exec.Cmd) {
-			require.Regexp(t, `(?s)\[False, False, True\].*\+from statistics import median`, succeed(t, cmd))
+			require.Regexp(t, `(?s)\[False, False, True\].*\+from statistics import median`, mustRun(t, cmd))
 		},
 		"csv-agent/agent.py": checkAgent,
 	}
-	for _, folder := range []string{"python", "csv-agent"} {
-		files, err := filepath.Glob(inRoot("examples", folder, "*.py"))
+	for _, dir := range []string{"python", "csv-agent"} {
+		files, err := filepath.Glob(repoPath("examples", dir, "*.py"))
 		require.NoError(t, err)
 		require.NotEmpty(t, files)
 		for _, file := range files {
-			name := folder + "/" + filepath.Base(file)
+			name := dir + "/" + filepath.Base(file)
 			t.Run(name, func(t *testing.T) {
 				require.Contains(t, checks, name, "every example needs a check here")
-				cmd := command(t, s, tools(), file)
-				cmd.Env = append(cmd.Env, "PYTHONPATH="+inRoot("sdk", "python", "src"))
+				cmd := command(t, s, toolsPython(), file)
+				cmd.Env = append(cmd.Env, "PYTHONPATH="+repoPath("sdk", "python", "src"))
 				checks[name](t, cmd)
 			})
 		}
 	}
 }
 
-// revenues adds the sample up by region, with no help from a sandbox.
+// revenues computes the expected revenue of each region from the sample file, without a sandbox.
 func revenues(t *testing.T) map[string]float64 {
 	t.Helper()
-	rows, err := csv.NewReader(strings.NewReader(read(t, inRoot("examples", "sales-report", "sales.csv")))).ReadAll()
+	sales := read(t, repoPath("examples", "sales-report", "sales.csv"))
+	rows, err := csv.NewReader(strings.NewReader(sales)).ReadAll()
 	require.NoError(t, err)
 	sums := map[string]float64{}
 	for _, row := range rows[1:] {
@@ -69,7 +71,7 @@ func checkAgent(t *testing.T, cmd *exec.Cmd) {
 	defer model.Close()
 	cmd.Args = append(cmd.Args, "--model", "scripted")
 	cmd.Env = append(cmd.Env, "ANTHROPIC_BASE_URL="+model.URL, "ANTHROPIC_API_KEY=dummy")
-	printed := succeed(t, cmd)
+	printed := mustRun(t, cmd)
 
 	sums := revenues(t)
 	best := ""
@@ -80,7 +82,7 @@ func checkAgent(t *testing.T, cmd *exec.Cmd) {
 	}
 	require.Equal(t, best+" leads.\nreport/report.md\n", printed)
 	require.Contains(t, read(t, cmd.Dir, "report", "report.md"), fmt.Sprintf("%s brought in %.2f.", best, sums[best]))
-	require.Contains(t, read(t, cmd.Dir, "report", "chart.png"), pngStart)
+	require.Contains(t, read(t, cmd.Dir, "report", "chart.png"), pngSignature)
 }
 
 type block struct {
@@ -93,29 +95,35 @@ type block struct {
 	Source    struct{ Data string }
 }
 
-// scriptedModel speaks the Messages API. It knows no column's name and no figure, but reads each from its tools' results.
+// scriptedModel imitates Anthropic's Messages API. It reads every column name and figure from the results of its tool
+// calls, so the test passes only if those results reach the model.
 func scriptedModel(t *testing.T) http.HandlerFunc {
 	var leader string
 	decide := func(turn int, result block) (tool string, input map[string]string) {
 		var text, image string
 		for _, part := range result.Content {
-			text = text + part.Text
-			image = image + part.Source.Data
+			text += part.Text
+			image += part.Source.Data
 		}
 		assert.Equal(t, turn == 1, result.IsError, "turn %d: %s", turn, text)
 		switch turn {
 		case 0:
-			return "run_code", map[string]string{"code": "import pandas as pd; df = pd.read_csv('data.csv'); print(*df.columns, sep=';'); df.revenue"}
+			// The last expression fails, because the file has no such column.
+			code := "import pandas as pd; df = pd.read_csv('data.csv'); print(*df.columns, sep=';'); df.revenue"
+			return "run_code", map[string]string{"code": code}
 		case 1:
-			if columns := regexp.MustCompile(`\w+;(\w+);\w+;(\w+);(\w+)`).FindStringSubmatch(text); assert.NotNil(t, columns, text) {
-				return "run_code", map[string]string{"code": fmt.Sprintf("sums = (df.%s * df.%s).groupby(df.%s).sum()\n", columns[2], columns[3], columns[1]) +
-					"sums.plot.bar().figure.savefig('report/chart.png'); print(f'best={sums.idxmax()} {sums.max():.2f}')"}
+			columns := regexp.MustCompile(`\w+;(\w+);\w+;(\w+);(\w+)`).FindStringSubmatch(text)
+			if assert.NotNil(t, columns, text) {
+				code := fmt.Sprintf("sums = (df.%s * df.%s).groupby(df.%s).sum()\n", columns[2], columns[3], columns[1]) +
+					"sums.plot.bar().figure.savefig('report/chart.png'); print(f'best={sums.idxmax()} {sums.max():.2f}')"
+				return "run_code", map[string]string{"code": code}
 			}
 		case 2:
 			assert.True(t, strings.HasPrefix(image, "iVBORw0KGgo"), "the chart did not come as an image")
 			if best := regexp.MustCompile(`best=(\w+) ([\d.]+)`).FindStringSubmatch(text); assert.NotNil(t, best, text) {
 				leader = best[1]
-				return "write_file", map[string]string{"path": "report/report.md", "content": leader + " brought in " + best[2] + ".\n\n![](chart.png)\n"}
+				report := leader + " brought in " + best[2] + ".\n\n![](chart.png)\n"
+				return "write_file", map[string]string{"path": "report/report.md", "content": report}
 			}
 		}
 		return "", nil
@@ -142,8 +150,13 @@ func scriptedModel(t *testing.T) http.HandlerFunc {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		assert.NoError(t, json.NewEncoder(w).Encode(map[string]any{
-			"id": "msg", "type": "message", "role": "assistant", "model": "scripted", "stop_reason": stop, "content": []any{content},
-			"usage": map[string]int{"input_tokens": 1, "output_tokens": 1},
+			"id":          "msg",
+			"type":        "message",
+			"role":        "assistant",
+			"model":       "scripted",
+			"stop_reason": stop,
+			"content":     []any{content},
+			"usage":       map[string]int{"input_tokens": 1, "output_tokens": 1},
 		}))
 	}
 }

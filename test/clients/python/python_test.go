@@ -15,45 +15,48 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func inRoot(steps ...string) string {
-	return filepath.Join(append([]string{harness.Root()}, steps...)...)
+func repoPath(elements ...string) string {
+	return filepath.Join(append([]string{harness.Root()}, elements...)...)
 }
 
-// tools is the Python that has pytest and the vendors' packages.
-func tools() string { return inRoot(".build", "python", "bin", "python") }
+// toolsPython returns the path of the Python that has pytest and the model vendors' packages.
+func toolsPython() string { return repoPath(".build", "python", "bin", "python") }
 
-func started(t *testing.T) *harness.Server {
+func startServer(t *testing.T) *harness.Server {
 	t.Helper()
 	s := harness.Home(t, "PADDOCK_GPU=stand-in-0", "PADDOCK_PRICE=cpu=1/h")
 	require.NoError(t, s.Start())
 	return s
 }
 
-// command runs in a new folder, with nothing of the caller's environment but its path.
+// command prepares a command that runs in a new directory, with the test server's environment instead of the caller's.
 func command(t *testing.T, s *harness.Server, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Dir, cmd.Env = t.TempDir(), s.Command().Env
+	cmd.Dir = t.TempDir()
+	cmd.Env = s.Command().Env
 	return cmd
 }
 
-func succeed(t *testing.T, cmd *exec.Cmd) string {
+func mustRun(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
 	result := harness.Run(cmd)
 	require.Zero(t, result.Status, "%s\n%s\n%s", cmd, result.Stdout, result.Stderr)
 	return result.Stdout
 }
 
-func read(t *testing.T, steps ...string) string {
+func read(t *testing.T, elements ...string) string {
 	t.Helper()
-	content, err := os.ReadFile(filepath.Join(steps...))
+	content, err := os.ReadFile(filepath.Join(elements...))
 	require.NoError(t, err)
 	return string(content)
 }
 
-func TestTheSDK(t *testing.T) {
+func TestSDK(t *testing.T) {
 	t.Parallel()
-	report := succeed(t, command(t, started(t), tools(), "-m", "pytest", "--quiet", "--tb=short", "-ra", inRoot("sdk", "python")))
+	s := startServer(t)
+	pytest := command(t, s, toolsPython(), "-m", "pytest", "--quiet", "--tb=short", "-ra", repoPath("sdk", "python"))
+	report := mustRun(t, pytest)
 	t.Log(report)
 	require.Contains(t, report, " passed")
 	if os.Geteuid() == 0 {
@@ -61,11 +64,12 @@ func TestTheSDK(t *testing.T) {
 	}
 }
 
-// These share a server, since each server warms its own copy of the code template.
-func TestAsAUser(t *testing.T) {
+// The subtests share a server, because each server has to warm its own copy of the code template.
+func TestPackagesAndExamples(t *testing.T) {
 	t.Parallel()
-	s := started(t)
-	for name, test := range map[string]func(*testing.T, *harness.Server){"wheel": testWheel, "git": testGit, "examples": testExamples} {
+	s := startServer(t)
+	tests := map[string]func(*testing.T, *harness.Server){"wheel": testWheel, "git": testGit, "examples": testExamples}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			test(t, s)
 			require.JSONEq(t, "[]", s.CLI("ls", "--json").Stdout, "sandboxes were left behind")

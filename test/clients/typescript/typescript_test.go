@@ -1,6 +1,7 @@
 //go:build slow
 
-// Package typescript tests the TypeScript SDK as it is shipped: its npm package, installed in an empty folder, against a real server.
+// Package typescript tests the TypeScript SDK as it is shipped. The tests install the npm package in an empty
+// directory, and run it against a real server.
 package typescript
 
 import (
@@ -22,11 +23,13 @@ import (
 )
 
 var (
-	tools = filepath.Join(harness.Root(), "tools", "node", "node_modules")
-	tsx   = harness.Tsx()
+	nodeModules = filepath.Join(harness.Root(), "tools", "node", "node_modules")
+	tsx         = harness.Tsx()
+
+	typeScriptBlock = regexp.MustCompile("(?ms)^```(?:ts|typescript)\n(.*?)^```")
 )
 
-// project is a folder in which the package is installed.
+// project is a directory in which the SDK's package is installed.
 type project struct {
 	dir string
 	env []string
@@ -51,22 +54,23 @@ func (p *project) write(t *testing.T, name string, content []byte) string {
 	return name
 }
 
-// borrow adds some of the repository's pinned packages.
-func (p *project) borrow(t *testing.T, names ...string) {
+// linkPackages makes some of the repository's pinned npm packages available to the project.
+func (p *project) linkPackages(t *testing.T, names ...string) {
 	t.Helper()
 	for _, name := range names {
-		require.NoError(t, os.Symlink(filepath.Join(tools, name), filepath.Join(p.dir, "node_modules", name)))
+		require.NoError(t, os.Symlink(filepath.Join(nodeModules, name), filepath.Join(p.dir, "node_modules", name)))
 	}
 }
 
 func (p *project) copy(t *testing.T, from string) {
 	t.Helper()
-	require.NoError(t, os.CopyFS(filepath.Join(p.dir, filepath.Base(from)), os.DirFS(filepath.Join(harness.Root(), from))))
+	source := os.DirFS(filepath.Join(harness.Root(), from))
+	require.NoError(t, os.CopyFS(filepath.Join(p.dir, filepath.Base(from)), source))
 }
 
 func (p *project) run(t *testing.T, program string, args ...string) string {
 	t.Helper()
-	// The limit only turns a hang into an error that has the output.
+	// The timeout exists only to turn a hang into a failure that shows the output.
 	cmd := exec.CommandContext(t.Context(), "timeout", append([]string{"5m", program}, args...)...)
 	cmd.Dir = p.dir
 	cmd.Env = p.env
@@ -81,7 +85,7 @@ func (p *project) tsx(t *testing.T, args ...string) string {
 	return p.run(t, "node", append([]string{"--import", tsx}, args...)...)
 }
 
-// test runs one file of Node's tests, all of which must pass.
+// test runs one file of Node tests, and requires all of them to pass.
 func (p *project) test(t *testing.T, file string) {
 	t.Helper()
 	report := p.tsx(t, "--test-reporter=spec", file)
@@ -89,38 +93,41 @@ func (p *project) test(t *testing.T, file string) {
 	harness.RequireNodeTestsPassed(t, report)
 }
 
-func started(t *testing.T, env ...string) *harness.Server {
+func startServer(t *testing.T, env ...string) *harness.Server {
 	t.Helper()
-	s := harness.Home(t, append(env, "PADDOCK_POOL_SIZE=0")...) // a pool would start sandboxes that no test claims
+	// A warm pool would start sandboxes that no test claims.
+	s := harness.Home(t, append(env, "PADDOCK_POOL_SIZE=0")...)
 	require.NoError(t, s.Start())
 	return s
 }
 
-// behindTLS returns the variables that name a proxy to the server, and its certificate.
-func behindTLS(t *testing.T, s *harness.Server, p *project) []string {
+// startTLSProxy starts a TLS proxy in front of the server, and returns the environment variables that give the proxy's
+// URL and certificate.
+func startTLSProxy(t *testing.T, s *harness.Server, p *project) []string {
 	t.Helper()
 	address, err := url.Parse(s.Client.Endpoint().URL)
 	require.NoError(t, err)
 	proxy := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(address))
 	t.Cleanup(proxy.Close)
-	root := p.write(t, "root.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}))
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})
+	root := p.write(t, "root.pem", certificate)
 	return []string{"TEST_TLS_URL=" + proxy.URL, "TEST_TLS_ROOT=" + root}
 }
 
 func TestReadmes(t *testing.T) {
 	t.Parallel()
-	s := started(t)
+	s := startServer(t)
 	p := newProject(t, s)
 	sales, err := os.ReadFile(filepath.Join(harness.Root(), "examples", "sales-report", "sales.csv"))
 	require.NoError(t, err)
 	p.write(t, "sales.csv", sales)
 
-	// A block that is in both runs once.
+	// A block that appears in both READMEs runs only once.
 	done := map[string]bool{}
 	for _, name := range []string{"README.md", "sdk/typescript/README.md"} {
 		text, err := os.ReadFile(filepath.Join(harness.Root(), name))
 		require.NoError(t, err)
-		for i, block := range regexp.MustCompile("(?ms)^```(?:ts|typescript)\n(.*?)^```").FindAllStringSubmatch(string(text), -1) {
+		for i, block := range typeScriptBlock.FindAllStringSubmatch(string(text), -1) {
 			if done[block[1]] {
 				continue
 			}
@@ -139,15 +146,20 @@ func TestReadmes(t *testing.T) {
 
 func TestSDK(t *testing.T) {
 	t.Parallel()
-	s := started(t, "PADDOCK_GPU=stand-in-0", "PADDOCK_PRICE=cpu=1/h")
+	s := startServer(t, "PADDOCK_GPU=stand-in-0", "PADDOCK_PRICE=cpu=1/h")
 	p := newProject(t, s)
-	p.borrow(t, "openai", "playwright-core", "typescript")
+	p.linkPackages(t, "openai", "playwright-core", "typescript")
 	p.copy(t, "sdk/typescript/test")
 	p.copy(t, "examples")
 	p.copy(t, "docs")
-	p.env = append(p.env, "TEST_TSX="+tsx, "TEST_PROGRAM="+s.Program, "TEST_SPARE_HOME="+harness.Home(t).Home, "TEST_REACHED="+p.write(t, "reached.txt", nil))
-	p.env = append(p.env, "TEST_AGENT="+filepath.Join(harness.Root(), "test", "model", "agent.py"))
-	p.env = append(p.env, behindTLS(t, s, p)...)
+	p.env = append(p.env,
+		"TEST_TSX="+tsx,
+		"TEST_PROGRAM="+s.Program,
+		"TEST_SPARE_HOME="+harness.Home(t).Home,
+		"TEST_REACHED="+p.write(t, "reached.txt", nil),
+		"TEST_AGENT="+filepath.Join(harness.Root(), "test", "model", "agent.py"),
+	)
+	p.env = append(p.env, startTLSProxy(t, s, p)...)
 
 	files, _ := filepath.Glob(filepath.Join(p.dir, "test", "*.test.ts"))
 	require.NotEmpty(t, files)

@@ -1,11 +1,12 @@
-"""The Python client of Paddock, which gives AI agents disposable Linux computers.
+"""The Python client for Paddock, which gives AI agents disposable Linux sandboxes.
 
     with Sandbox.create(template="code") as box:
         print(box.run("python3 -V").stdout)
         png = box.code("import pandas; pandas.Series([1, 4, 9]).plot()").images[0]
 
-A command or a cell that fails is a result. Calls are retried and streams are resumed, so a restart of the server goes
-unnoticed. `paddock.models` has every reply's type, and `paddock.options` the options'.
+A command or cell that fails returns a result instead of raising. Calls are retried and streams are resumed, so your
+code does not notice a server restart. The types of replies are in `paddock.models`, and the types of options are in
+`paddock.options`.
 """
 
 from . import models, options

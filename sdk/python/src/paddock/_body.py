@@ -1,4 +1,4 @@
-"""What a request sends, in a form that a retry can send again."""
+"""Request bodies, in a form that lets a retry send them again."""
 
 import io
 import os
@@ -15,10 +15,12 @@ Chunks = bytes | Iterable[bytes] | AsyncIterable[bytes]
 
 @dataclass
 class Body:
+    """A request body. `open` returns the content, and is called again for each attempt."""
+
     open: Callable[[], Chunks]
     length: int | None = None
-    spent: bool = False
-    """It cannot be read again, so its call cannot be retried."""
+    consumed: bool = False
+    """The source can be read only once and reading has begun, so the request cannot be retried."""
 
     @staticmethod
     def of(data: Any) -> "Body":
@@ -28,9 +30,9 @@ class Body:
         if isinstance(data, os.PathLike):
             raise TypeError("the data is a path; use upload to copy a local file")
         if hasattr(data, "read") and not isinstance(data, AsyncIterable):
-            return _of_file(data)
+            return _file_body(data)
         if isinstance(data, Iterable | AsyncIterable) and not isinstance(data, dict):
-            return _once(data)
+            return _single_use_body(data)
         raise TypeError(f"a {type(data).__name__} cannot be written; pass text, bytes, an open file or chunks of bytes")
 
 
@@ -48,7 +50,7 @@ def read_exactly(file: IO[bytes], length: int) -> Iterator[bytes]:
         yield chunk
 
 
-def _of_file(file: Any) -> Body:
+def _file_body(file: Any) -> Body:
     start = end = 0
     try:
         if isinstance(file.read(0), bytes):
@@ -57,9 +59,9 @@ def _of_file(file: Any) -> Body:
             file.seek(start)
     except (OSError, AttributeError):
         end = 0
-    # A pipe fails to seek, and a file of /proc has content but no end.
+    # Seeking fails on a pipe, and a file in /proc has content but reports a size of zero.
     if end <= start:
-        return _once(iter(lambda: as_bytes(file.read(CHUNK)), b""))
+        return _single_use_body(iter(lambda: as_bytes(file.read(CHUNK)), b""))
 
     def from_start() -> Iterator[bytes]:
         file.seek(start)
@@ -68,13 +70,13 @@ def _of_file(file: Any) -> Body:
     return Body(from_start, end - start)
 
 
-def _once(source: Iterable[Any] | AsyncIterable[Any]) -> Body:
+def _single_use_body(source: Iterable[Any] | AsyncIterable[Any]) -> Body:
     def blocking(chunks: Iterable[Any]) -> Iterator[bytes]:
-        body.spent = True
+        body.consumed = True
         yield from map(as_bytes, chunks)
 
     async def awaited(chunks: AsyncIterable[Any]) -> AsyncIterable[bytes]:
-        body.spent = True
+        body.consumed = True
         async for chunk in chunks:
             yield as_bytes(chunk)
 

@@ -1,4 +1,4 @@
-"""Matches names against a .dockerignore."""
+"""Matches paths against the patterns of a .dockerignore file."""
 
 import posixpath
 import re
@@ -8,28 +8,30 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 class Ignored:
-    """The last line that matches a name, or a folder above it, decides."""
+    """The paths that a .dockerignore excludes. The last pattern that matches a path or a parent directory wins."""
 
     def __init__(self, text: str = "") -> None:
         self._rules: list[tuple[re.Pattern[str], bool]] = []
-        self._kept: list[str] = []
+        self._negated_prefixes: list[str] = []
         for line in text.splitlines():
             pattern = line.strip().removeprefix("!").strip()
             if not pattern or line.startswith("#"):
                 continue
-            pattern, keeps = posixpath.normpath(pattern).lstrip("/"), line.strip().startswith("!")
+            pattern = posixpath.normpath(pattern).lstrip("/")
+            negated = line.strip().startswith("!")
             try:
-                self._rules.append((re.compile(_TOKEN.sub(_translate, pattern) + "(?:/.*)?", re.DOTALL), keeps))
+                self._rules.append((re.compile(_TOKEN.sub(_translate, pattern) + "(?:/.*)?", re.DOTALL), negated))
             except re.error as error:
-                raise ValueError(f".dockerignore has the bad pattern {line!r}: {error}; correct it") from None
-            if keeps:
-                self._kept.append(re.split(r"[*?[\\]", pattern)[0])
+                raise ValueError(f".dockerignore has the invalid pattern {line!r}: {error}; correct it") from None
+            if negated:
+                self._negated_prefixes.append(re.split(r"[*?[\\]", pattern)[0])
 
     def __contains__(self, name: str) -> bool:
-        return next((not keeps for pattern, keeps in reversed(self._rules) if pattern.fullmatch(name)), False)
+        return next((not negated for pattern, negated in reversed(self._rules) if pattern.fullmatch(name)), False)
 
-    def may_keep_below(self, folder: str) -> bool:
-        return any(start.startswith(folder + "/") or folder.startswith(start) for start in self._kept)
+    def may_include_below(self, directory: str) -> bool:
+        """Reports whether a "!" pattern could include something inside an excluded directory."""
+        return any(start.startswith(directory + "/") or directory.startswith(start) for start in self._negated_prefixes)
 
 
 def _translate(match: re.Match[str]) -> str:

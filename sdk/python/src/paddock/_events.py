@@ -12,7 +12,11 @@ class Event(NamedTuple):
 
 
 class EventParser:
-    """Works on bytes, since Python's own ways to split text also break lines at characters that JSON may hold."""
+    """Splits a byte stream into events.
+
+    The parser works on bytes because Python's ways of splitting text also break lines at characters that JSON may
+    contain.
+    """
 
     def __init__(self) -> None:
         self._partial: list[bytes] = []
@@ -27,7 +31,8 @@ class EventParser:
                 name, _, value = line.partition(b":")
                 self._fields[name] = value.removeprefix(b" ")
                 continue
-            fields, self._fields = self._fields, {}
+            fields = self._fields
+            self._fields = {}
             if b"event" in fields:
                 yield Event(fields.get(b"id", b"").decode(), fields[b"event"].decode(), json.loads(fields[b"data"]))
         self._partial.append(rest)

@@ -1,4 +1,7 @@
-"""Shows results in notebooks, where a page's script could run code as the user. Nothing of a sandbox's is trusted."""
+"""Renders results for notebooks.
+
+A script in a notebook's page can run code as the user, so nothing that a sandbox produced is trusted.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +13,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .models import CellInfo, Result, Table
 
-# MathJax would otherwise read the text between dollar signs, and it can make links.
+# Without these classes MathJax would interpret text between dollar signs, and MathJax can create links.
 _NO_MATH = 'class="tex2jax_ignore mathjax_ignore"'
 _NO_REQUESTS = (
     '<meta http-equiv="Content-Security-Policy" '
     "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
 )
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_ROWS = 60
+_COLOR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_MAX_ROWS = 60
 
 
 def table_html(table: Table) -> str:
     head = "".join(f"<th>{escape(column.name)}</th>" for column in table.columns)
     body = "".join(
         "<tr>" + "".join(f"<td>{escape('' if value is None else str(value))}</td>" for value in row) + "</tr>"
-        for row in table.rows[:_ROWS]
+        for row in table.rows[:_MAX_ROWS]
     )
-    shown = min(len(table.rows), _ROWS)
+    shown = min(len(table.rows), _MAX_ROWS)
     note = "" if shown == table.total_rows else f"<caption>{shown} of {table.total_rows or 'more'} rows</caption>"
     return f"<table {_NO_MATH}>{note}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
@@ -49,19 +52,19 @@ def cell_html(cell: CellInfo) -> str:
 def _result_html(result: Result) -> str:
     if result.table:
         return table_html(result.table)
-    # An SVG in an img element can neither run scripts nor fetch.
+    # An SVG inside an img element can neither run scripts nor make requests.
     for kind, content in (("png", result.png), ("jpeg", result.jpeg), ("svg+xml", (result.svg or "").encode())):
         if content:
             return f'<img src="data:image/{kind};base64,{_base64(content)}">'
     if result.html:
         page = escape(_NO_REQUESTS + result.html)
         return f'<iframe sandbox="" style="width:100%;height:24em;border:0;resize:vertical" srcdoc="{page}"></iframe>'
-    # Markdown and LaTeX may hold HTML and links, so they are shown as their source.
+    # Markdown and LaTeX can contain HTML and links, so they are shown as source text.
     return _text(result.markdown or result.latex or result.text)
 
 
 def _text(text: str | None) -> str:
-    return f"<pre {_NO_MATH}>{escape(_COLOURS.sub('', text))}</pre>" if text else ""
+    return f"<pre {_NO_MATH}>{escape(_COLOR_CODES.sub('', text))}</pre>" if text else ""
 
 
 def _base64(content: bytes) -> str:

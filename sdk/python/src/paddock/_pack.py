@@ -1,4 +1,4 @@
-"""Writes tar archives as streams, so that none is ever held whole."""
+"""Writes tar archives as streams of chunks, so that an archive never has to fit in memory."""
 
 import os
 import stat
@@ -13,23 +13,25 @@ from ._dockerignore import Ignored
 _END = bytes(2 * tarfile.BLOCKSIZE)
 
 
-def check_folder(folder: Path) -> None:
-    """Raises for the first thing that cannot be read, so that a copy is refused before it has sent a byte."""
-    for path, _, status in _walk(folder, "", Ignored()):
+def check_readable(directory: Path) -> None:
+    """Raises for the first file that cannot be read, so that an upload fails before it sends anything."""
+    for path, _, status in _walk(directory, "", Ignored()):
         if stat.S_ISREG(status.st_mode):
             path.open("rb").close()
 
 
-def pack_folder(folder: Path, ignored: Ignored | None = None) -> Iterator[bytes]:
-    """Yields files, folders and links, with their modes and times. Sockets, pipes and devices are left out."""
-    for path, name, status in _walk(folder, "", ignored or Ignored()):
+def pack_directory(directory: Path, ignored: Ignored | None = None) -> Iterator[bytes]:
+    """Yields an archive of files, directories and links, with modes and times. It skips sockets, pipes and devices."""
+    for path, name, status in _walk(directory, "", ignored or Ignored()):
         entry = tarfile.TarInfo(name)
-        entry.mode, entry.mtime = status.st_mode & 0o777, status.st_mtime
+        entry.mode = status.st_mode & 0o777
+        entry.mtime = status.st_mtime
         if stat.S_ISDIR(status.st_mode):
             entry.type = tarfile.DIRTYPE
             yield _header(entry)
         elif stat.S_ISLNK(status.st_mode):
-            entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(path)  # noqa: PTH115, which would tidy the text
+            entry.type = tarfile.SYMTYPE
+            entry.linkname = os.readlink(path)  # noqa: PTH115, because Path.readlink would normalize the target
             yield _header(entry)
         elif stat.S_ISREG(status.st_mode):
             entry.size = status.st_size
@@ -43,28 +45,31 @@ def pack_folder(folder: Path, ignored: Ignored | None = None) -> Iterator[bytes]
 def pack_contents(contents: Mapping[str, bytes]) -> Iterator[bytes]:
     for name, content in contents.items():
         entry = tarfile.TarInfo(name)
-        entry.size, entry.mtime = len(content), time.time()
+        entry.size = len(content)
+        entry.mtime = time.time()
         yield from (_header(entry), content, _padding(entry.size))
     yield _END
 
 
-def joined(chunks: Iterator[bytes], size: int = 256 << 10) -> Iterator[bytes]:
-    """Gathers small chunks, since each costs a system call and, under asyncio, a trip to a thread."""
-    held = bytearray()
+def coalesce(chunks: Iterator[bytes], size: int = 256 << 10) -> Iterator[bytes]:
+    """Merges small chunks, because each chunk costs a system call and, under asyncio, a switch to a thread."""
+    buffer = bytearray()
     for chunk in chunks:
-        held += chunk
-        if len(held) >= size:
-            yield bytes(held)
-            held.clear()
-    yield bytes(held)
+        buffer += chunk
+        if len(buffer) >= size:
+            yield bytes(buffer)
+            buffer.clear()
+    yield bytes(buffer)
 
 
-def _walk(folder: Path, prefix: str, ignored: Ignored) -> Iterator[tuple[Path, str, os.stat_result]]:
-    for path in sorted(folder.iterdir()):
-        name, status = prefix + path.name, path.lstat()
-        if kept := name not in ignored:
+def _walk(directory: Path, prefix: str, ignored: Ignored) -> Iterator[tuple[Path, str, os.stat_result]]:
+    for path in sorted(directory.iterdir()):
+        name = prefix + path.name
+        status = path.lstat()
+        included = name not in ignored
+        if included:
             yield path, name, status
-        if stat.S_ISDIR(status.st_mode) and (kept or ignored.may_keep_below(name)):
+        if stat.S_ISDIR(status.st_mode) and (included or ignored.may_include_below(name)):
             yield from _walk(path, name + "/", ignored)
 
 

@@ -1,4 +1,4 @@
-"""Turns the server's RFC 9457 problems into errors."""
+"""Converts the server's RFC 9457 problem documents to exceptions."""
 
 import json
 from collections.abc import Mapping
@@ -34,7 +34,8 @@ _BY_STATUS: dict[int, type[errors.APIError]] = {
 
 
 def from_problem(problem: Mapping[str, Any], retry_after: float | None = None) -> errors.APIError:
-    status, code = problem.get("status", 500), problem.get("code", "")
+    status = problem.get("status", 500)
+    code = problem.get("code", "")
     kind = _BY_CODE.get(code) or _BY_STATUS.get(status, errors.ServerError if status >= 500 else errors.APIError)
     return kind(status, code, problem.get("detail", ""), problem.get("hint"), retry_after)
 
@@ -52,7 +53,10 @@ def from_response(response: httpx.Response) -> errors.APIError:
 
 
 def not_paddock(response: httpx.Response, retry_after: float | None = None) -> errors.APIError:
-    """A proxy's 404 says nothing about a sandbox, so it gets none of the classes that would."""
+    """Returns the error for a response that did not come from Paddock.
+
+    A proxy's 404 says nothing about a sandbox, so the error has none of the specific classes such as NotFoundError.
+    """
     status = response.status_code
     detail = f"{response.url.netloc.decode()} answered {status}: {response.text.strip()[:200]!r}"
     kind = errors.ServerError if status >= 500 else errors.APIError

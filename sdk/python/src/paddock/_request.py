@@ -1,4 +1,4 @@
-"""Describes a call, and writes users' values so that each stays the text that it was."""
+"""Describes an API request, and encodes the caller's values so that they reach the server unchanged."""
 
 import dataclasses
 import json
@@ -14,7 +14,7 @@ from ._wire import wire_name
 
 
 class Request:
-    """One call, the same for each of its tries. Values that are None are left out of `query` and `json`."""
+    """An API request, which is the same for every attempt. None values are omitted from `query` and `json`."""
 
     def __init__(
         self,
@@ -27,8 +27,11 @@ class Request:
         headers: Mapping[str, str] | None = None,
         repeatable: bool = False,
     ) -> None:
-        self.method, self.path, self.body = method, path, body
-        self.query, self.headers = dict(query or {}), dict(headers or {})
+        self.method = method
+        self.path = path
+        self.body = body
+        self.query = dict(query or {})
+        self.headers = dict(headers or {})
         if json is not None:
             self.body = Body.of(encode_json(without_none(json)))
             self.headers["Content-Type"] = "application/json"
@@ -46,14 +49,17 @@ class Request:
 
 
 def segment(text: str) -> str:
-    """One step of a path. An empty step would name the list, and dots another route."""
+    """Escapes an ID or name as one segment of a URL path, with its leading slash.
+
+    An empty segment would address the whole collection, and "." or ".." would address another route.
+    """
     if not isinstance(text, str):
-        raise TypeError(f"{text!r:.80} is not an ID or a name; pass text")
+        raise TypeError(f"{text!r:.80} is not an ID or a name; pass a string")
     return "/" + {"": "%20", ".": "%2E", "..": "%2E%2E"}.get(text, _escape(text))
 
 
 def string_list(values: Iterable[str] | None) -> list[str] | None:
-    """Takes a lone string for a list of one, and not for its letters."""
+    """Returns the values as a list. A single string counts as one value, not as a sequence of letters."""
     if values is None:
         return None
     return [values] if isinstance(values, str) else list(values)
@@ -77,9 +83,9 @@ def encode_json(value: object) -> bytes:
     try:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_json_value).encode()
     except UnicodeEncodeError:
-        # The cause would show the text, which may be a secret.
+        # Hide the original exception, because it shows the text, which may be a secret.
         raise ValueError(
-            "some text is not valid Unicode; convert it, or pass it as bytes on stdin or in a file"
+            "a string is not valid Unicode; convert it, or pass it as bytes on stdin or in a file"
         ) from None
 
 

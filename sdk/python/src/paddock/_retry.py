@@ -1,4 +1,4 @@
-"""Decides whether a call is tried again, and when."""
+"""Decides whether and when to retry a failed request."""
 
 import random
 import ssl
@@ -7,42 +7,49 @@ import time
 from .errors import APIError, ConnectionFailedError
 
 RETRY_FOR = 60.0
-# A server that has never answered is not waited for long, since the likely cause is a wrong address.
-FIRST_CONTACT = 2.0
-# A try that lasted this long, on a server that was up, was waiting and not failing. So a long command outlives any
-# number of restarts, and a proxy's limit on quiet requests.
-SETTLED = 5.0
+# How many seconds to retry a server that has never answered. This is short because the likely cause is a wrong address.
+FIRST_CONTACT_WINDOW = 2.0
+# An attempt that lasted this many seconds against a live server was waiting, not failing, so it restarts the retry
+# window. This lets a long command outlive any number of server restarts, and a proxy's timeout for idle requests.
+LONG_ATTEMPT = 5.0
 
 
 class Retry:
+    """The retry state of one call: exponential backoff with jitter, within a window of time."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        """Gives a stream that has made progress its full patience back."""
-        self._since: float | None = None
-        self._pause = 0.02
-        self._up_at: float | None = None
+        """Restarts the retry window and the backoff. A stream calls this whenever it makes progress."""
+        self._failing_since: float | None = None
+        self._delay = 0.02
+        self._healthy_at: float | None = None
 
-    def trying(self, *, up: bool) -> None:
-        self._up_at = time.monotonic() if up else None
+    def start_attempt(self, *, server_is_up: bool) -> None:
+        """Records that an attempt is starting, and whether the server has just answered a health check."""
+        self._healthy_at = time.monotonic() if server_is_up else None
 
-    def pause_after(self, error: Exception, patience: float) -> float | None:
-        """Returns the seconds until the next try, or None if the error is final."""
+    def next_delay(self, error: Exception, window: float) -> float | None:
+        """Returns the seconds to wait before the next attempt, or None if there should be no more attempts."""
         now = time.monotonic()
-        if self._up_at is not None and now - self._up_at >= SETTLED:
+        if self._healthy_at is not None and now - self._healthy_at >= LONG_ATTEMPT:
             self.reset()
-        if self._since is None:
-            self._since = now
-        if not _transient(error) or now - self._since >= patience:
+        if self._failing_since is None:
+            self._failing_since = now
+        if not _is_retryable(error) or now - self._failing_since >= window:
             return None
-        pause, self._pause = self._pause * random.uniform(0.75, 1), min(2 * self._pause, 1)
-        return pause
+
+        delay = self._delay * random.uniform(0.75, 1)
+        self._delay = min(2 * self._delay, 1)
+        return delay
 
 
-def _transient(error: BaseException) -> bool:
+def _is_retryable(error: BaseException) -> bool:
     if isinstance(error, APIError):
         return error.code == "unavailable" or (not error.code and 502 <= error.status <= 504)
+
+    # A retry cannot fix an untrusted certificate.
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, ssl.SSLCertVerificationError):
         cause = cause.__cause__ or cause.__context__

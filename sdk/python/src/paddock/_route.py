@@ -1,4 +1,4 @@
-"""How connections to a server are made: through which proxy, and trusting whom."""
+"""Chooses the proxy and the trusted certificates for connections to a server."""
 
 import ipaddress
 import os
@@ -12,13 +12,13 @@ import httpx
 
 from .errors import ConfigurationError
 
-# A call may wait for hours with no timeout, so only these notice a peer that has vanished.
+# A call may wait for hours with no timeout, so only TCP keep-alives can detect that the peer has vanished.
 KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
     (socket.IPPROTO_TCP, getattr(socket, name), value)
     for name, value in (("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 4))
     if hasattr(socket, name)
 ]
-# With a cap on connections, open streams would keep other calls waiting.
+# The number of connections is unlimited, because open streams would otherwise block other calls.
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=30)
 
 
@@ -39,8 +39,8 @@ class Route:
             proxy = "http://" + proxy
         return Route(parsed.scheme == "https", proxy, os.environ.get("PADDOCK_CA_FILE") or None)
 
-    def trust(self) -> ssl.SSLContext:
-        if not self.secure:  # loading the roots takes longer than making a sandbox
+    def ssl_context(self) -> ssl.SSLContext:
+        if not self.secure:  # loading the root certificates takes longer than creating a sandbox
             return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context = httpx.create_ssl_context()
         context.load_default_certs()
@@ -48,7 +48,9 @@ class Route:
             try:
                 context.load_verify_locations(cadata=Path(self.ca_file).read_text("ascii", errors="ignore"))
             except (OSError, ValueError) as error:
-                raise ConfigurationError(f"cannot use PADDOCK_CA_FILE: {error}; name a PEM certificate") from error
+                raise ConfigurationError(
+                    f"cannot use PADDOCK_CA_FILE: {error}; set it to the path of a PEM certificate"
+                ) from error
         return context
 
 

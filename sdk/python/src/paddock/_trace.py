@@ -1,4 +1,4 @@
-"""Joins calls to a W3C trace."""
+"""Attaches calls to a W3C trace."""
 
 import os
 import re
@@ -11,7 +11,7 @@ _current: ContextVar[str] = ContextVar("paddock_traceparent")
 
 @contextmanager
 def traceparent(value: str) -> Iterator[None]:
-    """Joins the calls in a `with` block to a trace. Outside one, they join that of the variable TRACEPARENT."""
+    """Attaches the calls in a `with` block to a trace. Outside such a block, calls use the TRACEPARENT variable."""
     token = _current.set(value)
     try:
         yield

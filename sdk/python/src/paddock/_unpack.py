@@ -1,4 +1,4 @@
-"""Writes what a sandbox sent to the local disk. All of it is taken for hostile."""
+"""Writes downloads to the local disk. Everything that a sandbox sends is treated as hostile."""
 
 import functools
 import os
@@ -15,102 +15,105 @@ from .errors import TransferError
 
 
 @contextmanager
-def whole_file(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
-    """Opens a file that appears whole or not at all, and is never written through a link."""
+def atomic_file(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """Opens a file that appears either complete or not at all, and that is never written through a symbolic link."""
     opener = functools.partial(os.open, mode=mode & 0o777)
     with _replacing(path) as temporary, open(temporary, "xb", opener=opener) as file:
         yield file
 
 
 @contextmanager
-def destination(path: Path, mode: int = 0o666, *, force: bool = False) -> Iterator[IO[bytes]]:
-    """Is whole_file for a path that the user named, which may lack its parents, or be /dev/null or its like.
+def open_download(path: Path, mode: int = 0o666, *, force: bool = False) -> Iterator[IO[bytes]]:
+    """Like atomic_file, but for a path that the user chose, which may lack parents or be a device such as /dev/null.
 
-    The mode is for a new file, since an existing file keeps its own.
+    The mode applies only to a new file. An existing file keeps its own mode.
     """
     if _is_stream(path):
         with path.open("ab") as stream:
             yield stream
         return
     if path.is_dir() and not path.is_symlink():
-        raise IsADirectoryError(f"{path} is a folder; name the file to write in it")
-    with staged(resolved(path), force=force) as copy, whole_file(copy, mode) as file:
+        raise IsADirectoryError(f"{path} is a directory; name the file to write inside it")
+    with staged(resolved(path), force=force) as copy, atomic_file(copy, mode) as file:
         yield file
 
 
 def _is_stream(path: Path) -> bool:
-    if path.is_symlink():  # only the system's own, such as /dev/stdout: a sandbox may have aimed any other
+    # Follow only the system's own links, such as /dev/stdout. A sandbox may have chosen any other link's target.
+    if path.is_symlink():
         return str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
     return path.is_char_device() or path.is_block_device() or path.is_fifo()
 
 
-def save_folder(archive: IO[bytes], target: Path, *, force: bool) -> None:
-    """Merges a tar archive into a resolved target, wholly or not at all."""
+def save_directory(archive: IO[bytes], target: Path, *, force: bool) -> None:
+    """Merges a tar archive into a resolved target, either completely or not at all."""
     with staged(target, force=force) as copy:
         copy.mkdir()
         unpack(archive, copy)
 
 
-def unpack(archive: IO[bytes], folder: Path) -> None:
-    """Merges a tar archive into a folder.
+def unpack(archive: IO[bytes], directory: Path) -> None:
+    """Merges a tar archive into a directory.
 
-    No link is followed, whether the archive or the folder has it, so nothing is written outside. Owners, set-ID
-    bits, devices and pipes are dropped, the umask applies, and folders that already exist keep their modes.
+    No symbolic link is followed, whether it is in the archive or in the directory, so nothing is written outside the
+    directory. Owners, set-ID bits, devices and pipes are dropped, the umask applies, and existing directories keep
+    their modes.
     """
-    made: list[tuple[Path, tarfile.TarInfo]] = []
+    new_directories: list[tuple[Path, tarfile.TarInfo]] = []
     try:
         with tarfile.open(fileobj=archive, mode="r:", encoding="utf-8") as tar:
             for entry in tar:
-                path = _inside(folder, entry.name)
-                if path != folder and _place(tar, entry, folder, path):
-                    made.append((path, entry))
-            # tarfile takes a damaged or missing header for the end.
+                path = _entry_path(directory, entry.name)
+                if path != directory and _write_entry(tar, entry, directory, path):
+                    new_directories.append((path, entry))
+            # tarfile treats a damaged or missing header as the end of the archive, so check for the real end marker.
             archive.seek(tar.offset)
             if archive.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError("it has no proper end")
+                raise tarfile.ReadError("the end marker is missing")
     except (tarfile.TarError, ValueError) as error:
-        raise TransferError(f"the archive is damaged: {error}; copy the folder again") from error
-    # New folders get their modes last, as those may forbid writing.
-    for path, entry in reversed(made):
+        raise TransferError(f"the archive is damaged: {error}; copy the directory again") from error
+    # New directories get their modes last, because a mode may forbid writing.
+    for path, entry in reversed(new_directories):
         _set_time(path, entry)
         path.chmod(stat.S_IMODE(path.stat().st_mode) & (entry.mode | ~0o700))
 
 
-def _inside(folder: Path, name: str) -> Path:
-    """Returns where a name belongs, after making its parents."""
+def _entry_path(directory: Path, name: str) -> Path:
+    """Returns the path for an entry's name after creating its parents. Raises if the name escapes the directory."""
     relative = PurePath(name)
     if relative.anchor or ".." in relative.parts or "\0" in name or (os.name == "nt" and ":" in name):
-        raise TransferError(f"the archive's {name!r} is outside the target folder; do not trust that sandbox")
+        raise TransferError(f"the archive's {name!r} is outside the target directory; do not trust that sandbox")
     for part in relative.parts[:-1]:
-        _ensure_folder(folder := folder / part, 0o755)
-    return folder / relative.name
+        directory = directory / part
+        _ensure_directory(directory, 0o755)
+    return directory / relative.name
 
 
-def _ensure_folder(path: Path, mode: int) -> bool:
+def _ensure_directory(path: Path, mode: int) -> bool:
     if path.is_symlink():
-        raise TransferError(f"{path} is a link, and nothing is copied through one; remove it, or copy elsewhere")
+        raise TransferError(f"{path} is a link, and downloads do not follow links; remove it, or copy elsewhere")
     if path.is_dir():
         return False
     path.mkdir(mode)
     return True
 
 
-def _place(tar: tarfile.TarFile, entry: tarfile.TarInfo, folder: Path, path: Path) -> bool:
-    """Reports whether it made a folder."""
+def _write_entry(tar: tarfile.TarFile, entry: tarfile.TarInfo, directory: Path, path: Path) -> bool:
+    """Writes one entry of the archive, and reports whether that created a directory."""
     if entry.isdir():
-        return _ensure_folder(path, entry.mode & 0o777 | 0o700)
+        return _ensure_directory(path, entry.mode & 0o777 | 0o700)
     if entry.issym():
         with _replacing(path) as temporary:
             temporary.symlink_to(entry.linkname)
     elif entry.islnk():
-        first = _inside(folder, entry.linkname)
+        first = _entry_path(directory, entry.linkname)
         with _replacing(path) as temporary:
-            if first.is_symlink():  # link(2) follows it on some systems
+            if first.is_symlink():  # on some systems, link(2) would follow the symbolic link
                 temporary.symlink_to(first.readlink())
             else:
                 temporary.hardlink_to(first)
     elif entry.isreg() and (content := tar.extractfile(entry)):
-        with whole_file(path, entry.mode) as file:
+        with atomic_file(path, entry.mode) as file:
             shutil.copyfileobj(content, file)
         _set_time(path, entry)
     return False

@@ -1,4 +1,4 @@
-"""Speaks the tool formats of Anthropic's Messages API, and of OpenAI's Chat Completions and Responses."""
+"""Converts tools and tool calls for Anthropic's Messages API and OpenAI's Chat Completions and Responses APIs."""
 
 import base64
 import copy
@@ -10,7 +10,7 @@ from .options import ToolFormat
 
 Message = dict[str, Any]
 
-_NOTHING = "(no output)"
+_NO_OUTPUT = "(no output)"
 
 
 class Call(NamedTuple):
@@ -22,17 +22,18 @@ class Call(NamedTuple):
 
 def define(format: ToolFormat, tools: Iterable[Tool]) -> list[Message]:
     if format not in get_args(ToolFormat):
-        raise ValueError(f"there is no format {format!r}; use one of {', '.join(get_args(ToolFormat))}")
+        raise ValueError(f"unknown format {format!r}; use one of {', '.join(get_args(ToolFormat))}")
     return [_definition(format, tool) for tool in tools]
 
 
 def _definition(format: ToolFormat, tool: Tool) -> Message:
-    about, schema = {"name": tool.name, "description": tool.description}, copy.deepcopy(tool.input_schema)
+    about = {"name": tool.name, "description": tool.description}
+    schema = copy.deepcopy(tool.input_schema)
     if format == "anthropic":
         return {**about, "input_schema": schema}
     if format == "openai-chat":
         return {"type": "function", "function": {**about, "parameters": schema}}
-    # Strict, which is the default there, would make every argument required.
+    # Strict mode, which is the default in the Responses API, would make every argument required.
     return {"type": "function", **about, "parameters": schema, "strict": False}
 
 
@@ -65,11 +66,12 @@ def write_results(done: Sequence[tuple[Call, ToolResult]]) -> list[Message]:
         return []
     format = done[0][0].format
     if format == "anthropic":
-        return [{"role": "user", "content": [_anthropic(call, result) for call, result in done]}]
+        return [{"role": "user", "content": [_anthropic_result(call, result) for call, result in done]}]
     if format == "openai-responses":
-        return [_responses(call, result) for call, result in done]
+        return [_responses_result(call, result) for call, result in done]
     messages = [{"role": "tool", "tool_call_id": call.id, "content": _text(result)} for call, result in done]
-    # A tool's message holds only text there, and nothing may come between those of one turn.
+    # In Chat Completions a tool message can hold only text, and nothing may come between the tool messages that answer
+    # one reply. So the images follow in a user message.
     images = [
         part
         for call, result in done
@@ -82,28 +84,28 @@ def write_results(done: Sequence[tuple[Call, ToolResult]]) -> list[Message]:
     return [*messages, {"role": "user", "content": images}] if images else [*messages]
 
 
-def _anthropic(call: Call, result: ToolResult) -> Message:
+def _anthropic_result(call: Call, result: ToolResult) -> Message:
     content: list[Message] = []
     for part in result.content:
         if part.type == "image":
             content.append(
                 {"type": "image", "source": {"type": "base64", "media_type": part.mime_type, "data": _base64(part)}}
             )
-        elif part.text and part.text.strip():  # a blank block is refused there
+        elif part.text and part.text.strip():  # Anthropic's API rejects a blank text block
             content.append({"type": "text", "text": part.text})
-    content = content or [{"type": "text", "text": _NOTHING}]
+    content = content or [{"type": "text", "text": _NO_OUTPUT}]
     return {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": result.is_error}
 
 
-def _responses(call: Call, result: ToolResult) -> Message:
+def _responses_result(call: Call, result: ToolResult) -> Message:
     images = [{"type": "input_image", "image_url": _url(image)} for image in _images(result)]
     output = [{"type": "input_text", "text": _text(result)}, *images] if images else _text(result)
     return {"type": "function_call_output", "call_id": call.id, "output": output}
 
 
 def _text(result: ToolResult) -> str:
-    """These formats have no flag for an error."""
-    text = result.text or ("(an image follows)" if _images(result) else _NOTHING)
+    """Returns a result as text. OpenAI's formats have no error flag, so an error is marked in the text."""
+    text = result.text or ("(an image follows)" if _images(result) else _NO_OUTPUT)
     return f"Error: {text}" if result.is_error else text
 
 

@@ -1,4 +1,4 @@
-"""Reads the server's JSON into models, by their annotations."""
+"""Converts the server's JSON to models, guided by the models' type annotations."""
 
 import base64
 import dataclasses
@@ -15,7 +15,7 @@ Reader = Callable[[Any], Any]
 
 
 def load(kind: type[T], data: object) -> T:
-    """Ignores the fields that a newer server adds, and leaves empty those that an older one lacks."""
+    """Builds a model from JSON. It ignores fields that a newer server adds, and leaves missing fields empty."""
     return typing.cast(T, _reader(typing.cast(Any, kind))(data))
 
 
@@ -24,14 +24,15 @@ def wire_name(field: "dataclasses.Field[Any]") -> str:
 
 
 def _time(text: str) -> datetime:
-    # Python 3.10 takes neither a Z nor any fraction but one of three or six digits.
+    # Python 3.10 accepts neither "Z" nor a fraction of a second with other than three or six digits.
     text = re.sub(r"\.(\d+)", lambda match: "." + match[1][:6].ljust(6, "0"), text)
     return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
 @functools.cache
 def _reader(kind: Any) -> Reader:
-    origin, args = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    args = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         present = _reader(args[0])
         return lambda value: None if value is None else present(value)

@@ -1,4 +1,4 @@
-"""What the SDK raises. A command or a cell that fails is a result, and raises only when it is checked."""
+"""The SDK's exceptions. A command or cell that fails returns a result, and raises only if you check the result."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ if TYPE_CHECKING:
 
 
 class PaddockError(Exception):
-    """The base of every error here."""
+    """The base class of every exception that the SDK defines."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Errors cross processes in pools and task queues, and the default would call __init__ with the message alone.
+        # Process pools and task queues pickle exceptions, and the default would call __init__ with only the message.
         return _restore, (type(self), self.args), self.__dict__
 
 
@@ -23,23 +23,23 @@ def _restore(kind: type[PaddockError], args: tuple[object, ...]) -> PaddockError
 
 
 class ConfigurationError(PaddockError):
-    """The client's settings, or the variables that stand for them, cannot be used."""
+    """The client's settings, or the environment variables that supply them, are invalid."""
 
 
 class NoServerError(ConfigurationError):
-    """No server is named, and none runs in the home."""
+    """No server was named, and no server is running in the Paddock home."""
 
 
 class ConnectionFailedError(PaddockError, ConnectionError):
-    """The server could not be reached, or the connection broke, for longer than `retry_for`."""
+    """The server could not be reached, or the connection stayed broken, for longer than `retry_for`."""
 
 
 class TransferError(PaddockError):
-    """Data changed while it was copied, or an archive is damaged or leads outside its folder."""
+    """A file changed during a copy, an archive is damaged or unsafe, or a download would change a git repository."""
 
 
 class APIError(PaddockError):
-    """A refusal or a failure that the server reported."""
+    """The server refused the request or failed to carry it out."""
 
     def __init__(
         self, status: int, code: str, detail: str, hint: str | None = None, retry_after: float | None = None
@@ -47,105 +47,108 @@ class APIError(PaddockError):
         super().__init__(f"{detail}; {hint}" if hint else detail)
         self.status = status
         self.code = code
-        """Stable, for programs to act on. It is empty if a proxy answered in the server's place."""
+        """A stable identifier for programs to act on. It is empty if a proxy answered instead of the server."""
         self.detail = detail
-        """The cause."""
+        """What went wrong."""
         self.hint = hint
-        """The next step."""
+        """What to do next."""
         self.retry_after = retry_after
-        """The seconds after which the same call may work."""
+        """The number of seconds after which the same call may succeed."""
 
 
 class InvalidRequestError(APIError):
-    """The request is wrong as it stands."""
+    """The request is invalid."""
 
 
 class AuthenticationError(APIError):
-    """The key is unknown, expired or revoked."""
+    """The API key is unknown, expired or revoked."""
 
 
 class ForbiddenError(APIError):
-    """The key lacks a scope, a rule is beyond a ceiling, or the sandbox's user may not."""
+    """The API key lacks a scope, a network rule exceeds a ceiling, or the sandbox's user lacks permission."""
 
 
 class PathPermissionError(ForbiddenError, PermissionError):
-    """The sandbox's user may not do that to the file."""
+    """The sandbox's user lacks permission for that file operation."""
 
 
 class NotFoundError(APIError):
-    """There is no such thing, or it is another team's."""
+    """The resource does not exist, or belongs to another team."""
 
 
 class SandboxNotFoundError(NotFoundError):
-    """The sandbox does not exist, or no longer does."""
+    """The sandbox does not exist, or has been deleted."""
 
 
 class PathNotFoundError(NotFoundError, FileNotFoundError):
-    """There is no such file or folder."""
+    """The file or directory does not exist."""
 
 
 class ConflictError(APIError):
-    """The thing is not in a state that allows the call."""
+    """The resource's present state does not allow the call."""
 
 
 class PathExistsError(ConflictError, FileExistsError):
-    """A file or folder is in the way."""
+    """A file or directory already exists at the path."""
 
 
 class SandboxInterruptedError(ConflictError):
-    """The sandbox was paused, rewound or recovered while the call was under way."""
+    """The sandbox was paused, rewound or recovered during the call."""
 
 
 class OutputExpiredError(APIError):
-    """That output has been dropped, or is from before a rewind."""
+    """The requested output has been discarded, or dates from before a rewind."""
 
 
 class LimitError(APIError):
-    """A size, a quota, a spend cap, a disk or the host's room has been passed."""
+    """A size limit, quota or spend cap was exceeded, or a disk or the host is full."""
 
 
 class UnprocessableError(APIError):
-    """The request is sound, but a clone, a snapshot, a template, a kernel, a wall or a GPU that it needs has failed."""
+    """The request is valid, but it depends on something that failed.
+
+    That may be a git clone, a snapshot, a template, a kernel, an isolation backend or a GPU.
+    """
 
 
 class LockedError(APIError):
-    """The team's key is unavailable, or it is under a legal hold."""
+    """The team's encryption key is unavailable, or the team is under a legal hold."""
 
 
 class PortClosedError(APIError, ConnectionRefusedError):
-    """Nothing in the sandbox listens on that port."""
+    """Nothing in the sandbox is listening on that port."""
 
 
 class ServerError(APIError):
-    """The server or the sandbox has failed to do it."""
+    """The server or the sandbox failed while handling the request."""
 
 
 class CommandFailedError(PaddockError):
-    """A command that was checked did not end with status 0."""
+    """A checked command did not exit with status 0."""
 
     def __init__(self, result: CommandInfo) -> None:
-        how = "timed out" if result.timed_out else f"ended with status {result.exit_code}"
+        outcome = "timed out" if result.timed_out else f"exited with status {result.exit_code}"
         if result.exit_code is None:
-            how = "has not ended"
-        said = (result.stderr or result.stdout).strip()[-2000:]
-        super().__init__("\n".join(filter(None, [f"the command {how}", result.notice, said])))
+            outcome = "is still running"
+        output = (result.stderr or result.stdout).strip()[-2000:]
+        super().__init__("\n".join(filter(None, [f"the command {outcome}", result.notice, output])))
         self.result = result
 
 
 class CellFailedError(PaddockError):
-    """A cell that was checked has an error."""
+    """A checked cell failed."""
 
     def __init__(self, result: CellInfo) -> None:
         what = [f"the cell failed with {result.error}", result.error.traceback] if result.error else []
-        super().__init__("\n".join(filter(None, [*what, result.notice])) or "the cell has not ended")
+        super().__init__("\n".join(filter(None, [*what, result.notice])) or "the cell is still running")
         self.result = result
 
 
 class BuildFailedError(PaddockError):
-    """A template could not be built."""
+    """A template build failed."""
 
     def __init__(self, build: Build, log: str) -> None:
         super().__init__(f"the build of {build.template} failed: {build.error}\n{log[-2000:]}".rstrip())
         self.build = build
         self.log = log
-        """The last 64 KiB of it."""
+        """The last 64 KiB of the build's log."""

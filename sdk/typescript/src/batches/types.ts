@@ -2,6 +2,6 @@ import type { TaskResult } from "../models.js";
 import type { CallOptions } from "../options.js";
 
 export interface BatchWaitOptions extends CallOptions {
-  /** Gets each result, from the first. A promise that it returns is awaited. */
+  /** Receives every result, from the first. If it returns a promise, the SDK awaits the promise. */
   onResult?: (result: TaskResult) => unknown;
 }

@@ -1,18 +1,18 @@
-import { step } from "../http/address.js";
-import { follow } from "../http/events.js";
+import { pathSegment } from "../http/address.js";
+import { followEvents } from "../http/events.js";
 import type { Transport } from "../http/transport.js";
 import type { CellInfo, CellOptions, ResultForms } from "../models.js";
 import type { CallOptions } from "../options.js";
-import { CellResult, infoOf, Result } from "./result.js";
+import { cellInfoOf, CellResult, Result } from "./result.js";
 import type { CellReply } from "./types.js";
 
-/** One of a cell's outputs. */
+/** One output of a running cell. */
 export type CellOutput = { type: "stdout" | "stderr"; text: string } | { type: "result"; result: Result };
 
 export interface CellWaitOptions extends CallOptions {
-  /** Throws a `CellFailedError` if it fails. */
+  /** Throws a `CellFailedError` if the cell fails. */
   check?: boolean;
-  /** Gets the output as it is printed. A promise that it returns is awaited. */
+  /** Receives the output as it is printed. If it returns a promise, the SDK awaits the promise. */
   onStdout?: (text: string) => unknown;
   onStderr?: (text: string) => unknown;
   onResult?: (result: Result) => unknown;
@@ -20,7 +20,7 @@ export interface CellWaitOptions extends CallOptions {
 
 export interface CodeOptions extends CellOptions, CellWaitOptions {}
 
-/** A handle on a cell, which runs on whether or not any client holds one. Iterating it gives its outputs. */
+/** A handle for a cell. The cell continues even if no client has a handle. Iterating yields the cell's outputs. */
 export class Cell implements AsyncIterable<CellOutput> {
   readonly id: string;
   readonly #transport: Transport;
@@ -30,21 +30,21 @@ export class Cell implements AsyncIterable<CellOutput> {
   constructor(transport: Transport, sandboxPath: string, id: string) {
     this.id = id;
     this.#transport = transport;
-    this.#path = `${sandboxPath}/code${step(id)}`;
+    this.#path = `${sandboxPath}/code${pathSegment(id)}`;
   }
 
-  /** Describes it as it is now. */
+  /** Fetches the cell's present state. */
   async info({ signal }: CallOptions = {}): Promise<CellInfo> {
-    return infoOf(await this.#transport.json({ method: "GET", path: this.#path, signal }));
+    return cellInfoOf(await this.#transport.json({ method: "GET", path: this.#path, signal }));
   }
 
-  /** Waits for its end. */
+  /** Waits for the cell to finish. */
   async wait({ onStdout, onStderr, onResult, check, signal }: CellWaitOptions = {}): Promise<CellResult> {
     if (onStdout ?? onStderr ?? onResult) {
       for await (const output of this.stream({ signal })) {
-        await (output.type === "result"
-          ? onResult?.(output.result)
-          : (output.type === "stdout" ? onStdout : onStderr)?.(output.text));
+        if (output.type === "result") await onResult?.(output.result);
+        else if (output.type === "stdout") await onStdout?.(output.text);
+        else await onStderr?.(output.text);
       }
     }
     const result = new CellResult(
@@ -53,9 +53,9 @@ export class Cell implements AsyncIterable<CellOutput> {
     return check ? result.check() : result;
   }
 
-  /** Gives its outputs in order as they come, until it ends. */
+  /** Yields the cell's outputs in order as they arrive, until the cell finishes. */
   async *stream({ signal }: CallOptions = {}): AsyncGenerator<CellOutput, void> {
-    for await (const { name, data } of follow(this.#transport, `${this.#path}/events`, {}, signal)) {
+    for await (const { name, data } of followEvents(this.#transport, `${this.#path}/events`, {}, signal)) {
       if (name === "result") yield { type: name, result: new Result(data as ResultForms) };
       if (name === "stdout" || name === "stderr") yield { type: name, text: (data as { data: string }).data };
     }
@@ -65,9 +65,9 @@ export class Cell implements AsyncIterable<CellOutput> {
     return this.stream();
   }
 
-  /** Stops it as Ctrl-C would, and returns when it has ended. */
+  /** Interrupts the cell as Ctrl-C would, and returns when it has stopped. */
   async interrupt({ signal }: CallOptions = {}): Promise<CellInfo> {
-    return infoOf(
+    return cellInfoOf(
       await this.#transport.json({ method: "POST", path: `${this.#path}/interrupt`, idempotent: true, signal }),
     );
   }
@@ -91,8 +91,11 @@ export async function runCell(
   options: CodeOptions,
 ): Promise<CellResult> {
   const { onStdout, onStderr, onResult, check, signal, ...cell } = options;
-  if (onStdout ?? onStderr ?? onResult)
-    return (await startCell(transport, sandboxPath, code, { ...cell, signal })).wait(options);
+  if (onStdout ?? onStderr ?? onResult) {
+    const started = await startCell(transport, sandboxPath, code, { ...cell, signal });
+    return started.wait(options);
+  }
+
   const result = new CellResult(
     await transport.json<CellReply>({ method: "POST", path: `${sandboxPath}/code`, json: { ...cell, code }, signal }),
   );

@@ -2,25 +2,25 @@ import { Resource } from "../http/resource.js";
 import type { ContextInfo, ContextOptions } from "../models.js";
 import type { CallOptions } from "../options.js";
 
-/** A sandbox's contexts. Each language has one without any call here. */
+/** Manages a sandbox's contexts. Each language gets a default context automatically. */
 export class Contexts extends Resource {
-  /** Makes one, and waits until its kernel is ready. */
+  /** Creates a context, and waits for its kernel to be ready. */
   async create(options: ContextOptions = {}): Promise<ContextInfo> {
-    return this.submit("POST", this.at(), { ...options });
+    return this.sendJson("POST", this.pathTo(), { ...options });
   }
 
-  /** Lists them, oldest first. */
+  /** Lists the contexts, oldest first. */
   async list(options: CallOptions = {}): Promise<ContextInfo[]> {
-    return this.transport.list(this.at(), {}, options);
+    return this.transport.list(this.pathTo(), {}, options);
   }
 
-  /** Ends its cells and processes, and gives it a new kernel. */
+  /** Stops a context's cells and processes, and gives the context a new kernel. */
   async restart(ref: string, { signal }: CallOptions = {}): Promise<ContextInfo> {
-    return this.transport.json({ method: "POST", path: `${this.at(ref)}/restart`, signal });
+    return this.transport.json({ method: "POST", path: `${this.pathTo(ref)}/restart`, signal });
   }
 
-  /** Ends its cells and processes. */
+  /** Deletes a context, and stops its cells and processes. */
   async delete(ref: string, options?: CallOptions): Promise<void> {
-    return this.erase(ref, options);
+    return this.deleteMember(ref, options);
   }
 }

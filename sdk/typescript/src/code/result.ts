@@ -4,8 +4,8 @@ import {
   framedHtml,
   imageHtml,
   inspect,
+  joinLines,
   type MimeBundle,
-  paragraphs,
   tableHtml,
   textHtml,
 } from "../display.js";
@@ -15,17 +15,17 @@ import type { CellReply } from "./types.js";
 
 export interface Result extends ResultForms {}
 
-/** Something that a cell gave or displayed, in each form that it has. */
+/** A value that a cell returned or displayed, in every format that the value has. */
 export class Result {
   /** @internal */
   constructor(forms: ResultForms) {
     Object.assign(this, forms);
   }
 
-  /** Its text, safe to print. */
+  /** Returns the result as text that is safe to print in a terminal. */
   toString(): string {
     const image = this.png ?? this.jpeg;
-    return paragraphs(this.markdown ?? this.text, image && `[an image of ${image.length} bytes]`);
+    return joinLines(this.markdown ?? this.text, image && `[an image of ${image.length} bytes]`);
   }
 
   [inspect](): string {
@@ -46,67 +46,67 @@ function resultHtml(result: Result): string {
   return result.html ? framedHtml(result.html) : textHtml(result.toString());
 }
 
-/** Takes the outputs off a reply. */
-export function infoOf({ stdout: _out, stderr: _err, results: _results, ...info }: CellReply): CellInfo {
+/** Returns a reply without its outputs. */
+export function cellInfoOf({ stdout: _out, stderr: _err, results: _results, ...info }: CellReply): CellInfo {
   return info;
 }
 
 export interface CellResult extends CellInfo {}
 
-/** How a cell ended, and all that it gave. */
+/** How a cell ended, and all of its outputs. */
 export class CellResult {
   readonly stdout: string;
   readonly stderr: string;
-  /** Each thing that it displayed, and its value. */
+  /** Everything that the cell displayed, and the value of its last expression. */
   readonly results: Result[];
 
   /** @internal */
   constructor(reply: CellReply) {
-    Object.assign(this, infoOf(reply));
+    Object.assign(this, cellInfoOf(reply));
     this.stdout = reply.stdout;
     this.stderr = reply.stderr;
     this.results = reply.results.map((forms) => new Result(forms));
   }
 
-  /** Whether it ended with no error. */
+  /** Whether the cell finished without an error. */
   get ok(): boolean {
     return this.error === null;
   }
 
-  /** The value of its last expression, if it has one. */
+  /** The value of the cell's last expression, if there is such a value. */
   get value(): Result | undefined {
     return this.results.find((result) => result.main);
   }
 
-  /** That value as text. */
+  /** The value of the cell's last expression, as text. */
   get text(): string | undefined {
     return this.value?.text;
   }
 
-  /** Each PNG among its results. */
+  /** The PNG images among the results. */
   get images(): Bytes[] {
     return this.results.flatMap(({ png }) => (png ? [png] : []));
   }
 
-  /** Each table among its results. */
+  /** The tables among the results. */
   get tables(): Table[] {
     return this.results.flatMap(({ table }) => table ?? []);
   }
 
-  /** The data of each chart among its results. */
+  /** The data behind the charts among the results. */
   get charts(): Chart[] {
     return this.results.flatMap(({ charts }) => charts ?? []);
   }
 
-  /** Throws a `CellFailedError` if it failed. */
+  /** Throws a `CellFailedError` if the cell failed. Returns this result. */
   check(): this {
     if (!this.ok) throw new CellFailedError(this);
     return this;
   }
 
-  /** Its outputs, and its traceback if it failed, safe to print. */
+  /** Returns the outputs and any traceback as text that is safe to print in a terminal. */
   toString(): string {
-    return paragraphs(this.stdout, this.stderr, ...this.results.map(String), this.#ending());
+    return joinLines(this.stdout, this.stderr, ...this.results.map(String), this.#trailer());
   }
 
   [inspect](): string {
@@ -118,14 +118,14 @@ export class CellResult {
       textHtml(this.stdout),
       textHtml(this.stderr),
       ...this.results.map(resultHtml),
-      textHtml(this.#ending()),
+      textHtml(this.#trailer()),
     ];
     return { "text/plain": this.toString(), "text/html": html.join("") };
   }
 
-  #ending(): string {
+  #trailer(): string {
     const { error } = this;
-    return paragraphs(
+    return joinLines(
       this.truncated && "[truncated]",
       error !== null && (error.traceback || `${error.name}: ${error.message}`),
       this.notice,
@@ -133,16 +133,16 @@ export class CellResult {
   }
 }
 
-/** A cell failed, and the caller asked for `check`. */
+/** A checked cell failed. */
 export class CellFailedError extends PaddockError {
   override name = "CellFailedError";
   readonly result: CellResult;
 
   constructor(result: CellResult) {
-    const detail = paragraphs(
+    const detail = joinLines(
       `the cell failed with ${result.error?.name ?? ""}: ${result.error?.message.slice(0, 1000) ?? ""}`,
     );
-    super({ code: "cell_failed", detail, hint: "its traceback and outputs are in this error's result" });
+    super({ code: "cell_failed", detail, hint: "see this error's result for the traceback and outputs" });
     this.result = result;
   }
 }

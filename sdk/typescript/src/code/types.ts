@@ -1,10 +1,10 @@
 import type { CellInfo, ResultForms } from "../models.js";
 import type { OneOf } from "../options.js";
 
-/** Any other name is that of an installed Jupyter kernel. */
+/** A built-in language, or the name of an installed Jupyter kernel. */
 export type Language = OneOf<"python" | "javascript" | "typescript" | "sql" | "bash">;
 
-/** A cell as the server sends it. */
+/** A cell as the server sends it, with its outputs. */
 export interface CellReply extends CellInfo {
   stdout: string;
   stderr: string;

@@ -1,16 +1,16 @@
 import { toBytes } from "../bytes.js";
-import { step } from "../http/address.js";
+import { pathSegment } from "../http/address.js";
 import type { Transport } from "../http/transport.js";
 import type { CommandInfo, TerminalSize } from "../models.js";
 import type { CallOptions } from "../options.js";
 import { childSignal } from "../signals.js";
 import { type ByteStream, streamOf } from "../streams.js";
 import { followOutput, readOutput } from "./output.js";
-import { CommandResult, infoOf } from "./result.js";
+import { commandInfoOf, CommandResult } from "./result.js";
 import { Stdin } from "./stdin.js";
 import type { CommandReply, OutputChunk, StreamOptions, WaitOptions } from "./types.js";
 
-/** A handle on a command, which runs on whether or not any client holds one. Iterating it gives its output. */
+/** A handle for a command. The command continues even if no client has a handle. Iterating yields its output. */
 export class Command implements AsyncIterable<OutputChunk> {
   readonly id: string;
   readonly #transport: Transport;
@@ -23,16 +23,18 @@ export class Command implements AsyncIterable<OutputChunk> {
     this.id = id;
     this.#transport = transport;
     this.#sandboxPath = sandboxPath;
-    this.#path = `${sandboxPath}/commands${step(id)}`;
+    this.#path = `${sandboxPath}/commands${pathSegment(id)}`;
     this.#stdin = new Stdin(transport, this.#path, initialInput);
   }
 
-  /** Describes it as it is now. */
+  /** Fetches the command's present state. */
   async info({ signal }: CallOptions = {}): Promise<CommandInfo> {
-    return infoOf(await this.#transport.json({ method: "GET", path: this.#path, query: { max_output: 0 }, signal }));
+    return commandInfoOf(
+      await this.#transport.json({ method: "GET", path: this.#path, query: { max_output: 0 }, signal }),
+    );
   }
 
-  /** Waits for its end. */
+  /** Waits for the command to exit. */
   async wait({ onStdout, onStderr, maxOutput, check, signal }: WaitOptions = {}): Promise<CommandResult> {
     if (onStdout ?? onStderr) {
       for await (const { stream, text } of this.stream({ signal })) {
@@ -46,7 +48,7 @@ export class Command implements AsyncIterable<OutputChunk> {
     return check ? result.check() : result;
   }
 
-  /** Gives both streams as they are written, each byte once, until it ends. */
+  /** Yields stdout and stderr as they are written, each byte once, until the command exits. */
   stream(options: StreamOptions = {}): AsyncGenerator<OutputChunk, void> {
     return followOutput(this.#transport, this.#path, options);
   }
@@ -55,7 +57,7 @@ export class Command implements AsyncIterable<OutputChunk> {
     return this.stream();
   }
 
-  /** Gives one stream as bytes, for piping. It is the faster way to read much. */
+  /** Returns one stream as bytes, for piping. This is the fastest way to read large output. */
   output(
     stream: "stdout" | "stderr" = "stdout",
     { offset = 0, follow, signal }: CallOptions & { offset?: number; follow?: boolean } = {},
@@ -67,19 +69,22 @@ export class Command implements AsyncIterable<OutputChunk> {
     );
   }
 
-  /** Writes to its terminal, or to a stdin that was kept open. Writes keep their order even if they are not awaited. */
+  /**
+   * Writes to the command's terminal, or to a stdin that was kept open. Writes stay in order even if you do not await
+   * them.
+   */
   async write(data: string | Uint8Array, { signal }: CallOptions = {}): Promise<void> {
     await this.#stdin.write(toBytes(data), false, signal);
   }
 
-  /** Ends its input, after all that has been written. */
+  /** Sends EOF, after everything that has been written. */
   closeStdin({ signal }: CallOptions = {}): Promise<void> {
     return this.#stdin.write(new Uint8Array(), true, signal);
   }
 
-  /** Sets the size of its terminal. */
+  /** Sets the size of the command's terminal. */
   resize({ cols, rows }: TerminalSize, { signal }: CallOptions = {}): Promise<void> {
-    return this.#transport.done({
+    return this.#transport.callAndDiscard({
       method: "POST",
       path: `${this.#path}/resize`,
       json: { cols, rows },
@@ -88,16 +93,16 @@ export class Command implements AsyncIterable<OutputChunk> {
     });
   }
 
-  /** Sends a signal, such as `"TERM"` or `2`, to its whole tree, or with `leaderOnly` to its first process. */
+  /** Sends a signal, such as `"TERM"` or `2`, to the whole process tree, or with `leaderOnly` to the first process. */
   async signal(
     name: string | number,
     { leaderOnly, signal }: CallOptions & { leaderOnly?: boolean } = {},
   ): Promise<CommandInfo> {
     const json = { signal: String(name), leaderOnly };
-    return infoOf(await this.#transport.json({ method: "POST", path: `${this.#path}/signal`, json, signal }));
+    return commandInfoOf(await this.#transport.json({ method: "POST", path: `${this.#path}/signal`, json, signal }));
   }
 
-  /** Kills its whole tree, and returns when that has gone. */
+  /** Kills the command's whole process tree, and returns when every process has exited. */
   kill(options?: CallOptions): Promise<CommandInfo> {
     return this.signal("KILL", options);
   }

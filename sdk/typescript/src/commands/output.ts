@@ -1,12 +1,12 @@
 import { fromBase64, newDecoder } from "../bytes.js";
 import { ConflictError } from "../errors.js";
-import { follow } from "../http/events.js";
+import { followEvents } from "../http/events.js";
 import { Retry } from "../http/retry.js";
 import type { Transport } from "../http/transport.js";
 import type { SandboxInfo } from "../models.js";
 import type { OutputChunk, StreamOptions } from "./types.js";
 
-/** Both streams of a command, as they are written. */
+/** Yields a command's stdout and stderr as they are written. */
 export async function* followOutput(
   transport: Transport,
   path: string,
@@ -15,31 +15,34 @@ export async function* followOutput(
   const offsets = from !== "oldest" && { stdout_offset: from.stdout ?? 0, stderr_offset: from.stderr ?? 0 };
   const decoders = { stdout: newDecoder(), stderr: newDecoder() };
   const query = { ...offsets, follow: following, encoding: "base64" };
-  for await (const { name, data } of follow(transport, `${path}/events`, query, signal)) {
+  for await (const { name, data } of followEvents(transport, `${path}/events`, query, signal)) {
     if (name === "stdout" || name === "stderr") {
       const bytes = fromBase64((data as { data: string }).data);
       yield { stream: name, bytes, text: decoders[name].decode(bytes, { stream: true }) };
     } else if (name === "exit") {
       for (const stream of ["stdout", "stderr"] as const) {
-        const text = decoders[stream].decode(); // it ended in the middle of a character
+        const text = decoders[stream].decode(); // flushes an incomplete last character
         if (text) yield { stream, bytes: new Uint8Array(), text };
       }
     }
   }
 }
 
-/** A pause breaks a body of bytes as a failure of the network does, and asking again would wake the sandbox. */
-async function refuseIfPaused(transport: Transport, path: string, signal: AbortSignal): Promise<void> {
+/**
+ * Throws if the sandbox is paused. A pause breaks a byte stream just as a network failure does, but retrying would
+ * resume the sandbox.
+ */
+async function throwIfPaused(transport: Transport, path: string, signal: AbortSignal): Promise<void> {
   const { id, state } = await transport.json<SandboxInfo>({ method: "GET", path, signal });
   if (state !== "pausing" && state !== "paused") return;
   throw new ConflictError({
     code: "sandbox_paused",
-    detail: `the sandbox ${id} was paused meanwhile`,
-    hint: "read on from your offset, which wakes it",
+    detail: `the sandbox ${id} was paused during the read`,
+    hint: "read again from your last offset, which resumes the sandbox",
   });
 }
 
-/** One stream of a command as bytes, which goes on at its offset after a broken connection. */
+/** Yields one of a command's streams as bytes. After a broken connection it continues from the same offset. */
 export async function* readOutput(
   transport: Transport,
   sandboxPath: string,
@@ -51,7 +54,7 @@ export async function* readOutput(
   try {
     for (;;) {
       try {
-        if (query.epoch) await refuseIfPaused(transport, sandboxPath, signal);
+        if (query.epoch) await throwIfPaused(transport, sandboxPath, signal);
         const response = await transport.send({ method: "GET", path: `${path}/output`, query, signal });
         query.epoch = response.headers.get("Paddock-Epoch") ?? undefined;
         retry.reset();
@@ -61,7 +64,7 @@ export async function* readOutput(
         }
         return;
       } catch (error) {
-        await retry.after(error);
+        await retry.waitBeforeRetry(error);
       }
     }
   } finally {

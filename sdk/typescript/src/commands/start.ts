@@ -4,7 +4,7 @@ import { Command } from "./command.js";
 import { CommandResult } from "./result.js";
 import type { CommandLine, CommandReply, RunOptions, StartOptions } from "./types.js";
 
-/** A command line as the API takes it. */
+/** Converts a command line to the fields of a request. */
 export function lineFields(line: CommandLine | undefined): object {
   return typeof line === "string" ? { script: line } : { argv: line };
 }

@@ -3,23 +3,29 @@ import { bodyOf } from "../http/body.js";
 import type { Transport } from "../http/transport.js";
 import type { CommandInfo } from "../models.js";
 
-const piece = 1 << 20;
+const maxRequestBytes = 1 << 20;
 
-interface Batch {
+interface PendingWrite {
   parts: Uint8Array[];
   close: boolean;
   signal: AbortSignal | undefined;
   sent: Promise<void>;
 }
 
-/** Sends a command's input in order, each byte once. What is written during a call goes together in the next. */
+/**
+ * Sends a command's input in order, each byte once. Writes that are made while a request is in flight are combined into
+ * the next request.
+ */
 export class Stdin {
   readonly #transport: Transport;
   readonly #path: string;
-  /** The input that came with the command, which the server counts only once all of it is taken. */
+  /**
+   * The length of the input that was sent with the command. The server counts that input only when the command has read
+   * all of it.
+   */
   readonly #initial: number;
-  #waiting: Batch | undefined;
-  #last: Promise<void> | undefined;
+  #pending: PendingWrite | undefined;
+  #lastWrite: Promise<void> | undefined;
 
   constructor(transport: Transport, path: string, initial: number) {
     this.#transport = transport;
@@ -28,29 +34,32 @@ export class Stdin {
   }
 
   write(data: Uint8Array, close: boolean, signal: AbortSignal | undefined): Promise<void> {
-    let batch = this.#waiting;
+    let batch = this.#pending;
     if (!batch || batch.close || batch.signal !== signal) {
-      const before = this.#last;
-      const next: Batch = { parts: [], close, signal, sent: Promise.resolve() };
-      // If the write before fails so does this one, which would otherwise leave a hole in the input.
+      const before = this.#lastWrite;
+      const next: PendingWrite = { parts: [], close, signal, sent: Promise.resolve() };
+      // If the previous write fails, this write fails too. Otherwise the input would have a gap.
       next.sent = Promise.resolve(before)
         .finally(() => {
-          if (this.#waiting === next) this.#waiting = undefined;
+          if (this.#pending === next) this.#pending = undefined;
         })
         .then(() => this.#send(next))
         .finally(() => {
-          if (this.#last === next.sent) this.#last = undefined;
+          if (this.#lastWrite === next.sent) this.#lastWrite = undefined;
         });
-      [batch, this.#waiting, this.#last] = [next, next, next.sent];
+      batch = next;
+      this.#pending = next;
+      this.#lastWrite = next.sent;
     }
     batch.parts.push(data.slice());
     batch.close = close;
     return batch.sent;
   }
 
-  async #send({ parts, close, signal }: Batch): Promise<void> {
+  async #send({ parts, close, signal }: PendingWrite): Promise<void> {
     const data = concat(parts);
-    // Asked each time: another client may have typed since, and the server skips what lies before its own count.
+    // Fetch the offset every time. Another client may have written since, and the server skips any bytes that lie
+    // before its own count.
     const info = await this.#transport.json<CommandInfo>({
       method: "GET",
       path: this.#path,
@@ -58,10 +67,17 @@ export class Stdin {
       signal,
     });
     const start = Math.max(info.stdinBytes, this.#initial);
-    for (let at = 0; at === 0 || at < data.length; at += piece) {
-      const query = { offset: start + at, close: close && at + piece >= data.length };
-      const body = bodyOf(data.subarray(at, at + piece));
-      await this.#transport.done({ method: "PUT", path: `${this.#path}/stdin`, query, body, idempotent: true, signal });
+    for (let at = 0; at === 0 || at < data.length; at += maxRequestBytes) {
+      const query = { offset: start + at, close: close && at + maxRequestBytes >= data.length };
+      const body = bodyOf(data.subarray(at, at + maxRequestBytes));
+      await this.#transport.callAndDiscard({
+        method: "PUT",
+        path: `${this.#path}/stdin`,
+        query,
+        body,
+        idempotent: true,
+        signal,
+      });
     }
   }
 }

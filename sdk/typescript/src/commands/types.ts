@@ -2,37 +2,40 @@ import type { Bytes } from "../bytes.js";
 import type { CommandInfo, TerminalSize } from "../models.js";
 import type { CallOptions, Duration, Size } from "../options.js";
 
-/** A script for bash (or for its own `#!` line), or a program and its arguments, which no shell sees. */
+/**
+ * A script, which runs in bash or in the interpreter of its `#!` line, or a program and its arguments, which run
+ * without a shell.
+ */
 export type CommandLine = string | readonly string[];
 
-/** How a command runs. */
+/** Says how to run a command. */
 export interface CommandOptions extends CallOptions {
-  /** NAME or UID, and optionally :GROUP. The default is the template's. */
+  /** NAME or UID, optionally followed by :GROUP. The default is the template's user. */
   user?: string;
-  /** The default is the user's home. */
+  /** The working directory. The default is the user's home directory. */
   cwd?: string;
   env?: Record<string, string | undefined>;
-  /** Its input. The default is none. */
+  /** The standard input. The default is no input. */
   stdin?: string | Uint8Array;
-  /** After this its whole tree is killed, and it ends with 124. The default is none. */
+  /** After this long, the whole process tree is killed and the exit code is 124. The default is no timeout. */
   timeout?: Duration;
-  /** Runs it on a terminal, where all output is stdout. */
+  /** Runs the command on a terminal, where all output goes to stdout. */
   terminal?: TerminalSize;
 }
 
 export interface StartOptions extends CommandOptions {
-  /** Keeps stdin open for `write`. A terminal's always is. */
+  /** Keeps stdin open for `write`. A terminal's stdin is always open. */
   stdinOpen?: boolean;
-  /** Nobody is expected to read it. It counts toward `maxBackground`. */
+  /** Marks a command whose output nobody is expected to read, such as a server. It counts toward `maxBackground`. */
   background?: boolean;
 }
 
 export interface WaitOptions extends CallOptions {
-  /** How much of each stream the result holds. The default is 1 MiB. Callbacks get all of it. */
+  /** How much of each stream the result holds. The default is 1 MiB. The callbacks receive everything. */
   maxOutput?: Size;
-  /** Throws a `CommandFailedError` unless it exits with 0. */
+  /** Throws a `CommandFailedError` unless the command exits with status 0. */
   check?: boolean;
-  /** Gets the output as it is written. A promise that it returns is awaited. */
+  /** Receives the output as it is written. If it returns a promise, the SDK awaits the promise. */
   onStdout?: (text: string) => unknown;
   onStderr?: (text: string) => unknown;
 }
@@ -40,18 +43,18 @@ export interface WaitOptions extends CallOptions {
 export interface RunOptions extends CommandOptions, WaitOptions {}
 
 export interface StreamOptions extends CallOptions {
-  /** Where to begin: at these offsets, or at the oldest output that is kept. The default is the first byte. */
+  /** Where to start: at these offsets, or at the oldest output that is still stored. The default is offset 0. */
   from?: { stdout?: number; stderr?: number } | "oldest";
-  /** False stops at what has been written so far. */
+  /** If false, the stream stops at the end of the output so far. */
   follow?: boolean;
 }
 
-/** A piece of a command's output. */
+/** A chunk of a command's output. */
 export interface OutputChunk {
   stream: "stdout" | "stderr";
-  /** Exactly what was written. */
+  /** The exact bytes. */
   bytes: Bytes;
-  /** The characters that these bytes complete. None is ever split. */
+  /** The characters that these bytes complete. A character is never split across chunks. */
   text: string;
 }
 

@@ -4,16 +4,16 @@ import type { Path } from "./types.js";
 import { Watch } from "./watch.js";
 import { WritableFiles } from "./writable.js";
 
-/** A sandbox's files, worked on with the rights of its user. */
+/** A sandbox's files, accessed with the permissions of the sandbox's default user. */
 export class Files extends WritableFiles {
-  /** The same files, worked on as another user. */
+  /** Returns a view of the same files that uses another user's permissions and home directory. */
   as(user: string): Files {
-    return new Files(this.transport, this.owner, user);
+    return new Files(this.transport, this.ownerPath, user);
   }
 
-  /** Starts recording changes. None that is made after it returns is missed. */
+  /** Starts recording changes under a path. The watch sees every change that is made after this call returns. */
   async watch(path: Path, { recursive, signal }: CallOptions & { recursive?: boolean } = {}): Promise<Watch> {
-    const info = await this.transport.json<WatchInfo>(this.about("POST", "/watches", path, signal, { recursive }));
-    return new Watch(this.transport, this.owner, info);
+    const info = await this.transport.json<WatchInfo>(this.fileCall("POST", "/watches", path, signal, { recursive }));
+    return new Watch(this.transport, this.ownerPath, info);
   }
 }

@@ -4,20 +4,23 @@ import type { Query } from "../http/address.js";
 import { type Call, collect, type Transport } from "../http/transport.js";
 import type { Entry } from "../models.js";
 import type { CallOptions, ListOptions } from "../options.js";
-import { needNode } from "../platform.js";
+import { requireNode } from "../platform.js";
 import { type ByteStream, streamOf } from "../streams.js";
 import type { Path, ReadOptions } from "./types.js";
 
-/** Files that can be read, as a snapshot's can. A relative path, or `~`, starts from the user's home. */
+/**
+ * Reads the files of a sandbox, a volume or a snapshot. A relative path, or `~`, is resolved from the user's home
+ * directory.
+ */
 export class ReadableFiles {
   readonly #transport: Transport;
-  readonly #owner: string;
+  readonly #ownerPath: string;
   readonly #user: string | undefined;
 
-  /** @internal */
-  constructor(transport: Transport, owner: string, user?: string) {
+  /** Describes a call about one file. @internal */
+  constructor(transport: Transport, ownerPath: string, user?: string) {
     this.#transport = transport;
-    this.#owner = owner;
+    this.#ownerPath = ownerPath;
     this.#user = user;
   }
 
@@ -26,92 +29,97 @@ export class ReadableFiles {
     return this.#transport;
   }
 
-  /** The path of the sandbox, volume or snapshot. @internal */
-  protected get owner(): string {
-    return this.#owner;
+  /** The URL path of the sandbox, volume or snapshot. @internal */
+  protected get ownerPath(): string {
+    return this.#ownerPath;
   }
 
   /** @internal */
-  protected about(
+  protected fileCall(
     method: Call["method"],
     route: string,
     path: Path,
     signal: AbortSignal | undefined,
     query?: Query,
   ): Call {
-    return { method, path: this.#owner + route, query: { ...query, path, user: this.#user }, signal };
+    return { method, path: this.#ownerPath + route, query: { ...query, path, user: this.#user }, signal };
   }
 
-  /** Returns a file's bytes. */
+  /** Returns the bytes of a file, or of part of a file. */
   async read(path: Path, { offset, length, signal }: ReadOptions = {}): Promise<Bytes> {
-    if (length === 0) return this.stat(path, { signal }).then(() => new Uint8Array()); // to the server, 0 is all
-    return this.#transport.call(this.about("GET", "/files", path, signal, { offset, length }), collect);
+    if (length === 0) {
+      // The server would treat 0 as the whole file, so only check that the file exists.
+      await this.stat(path, { signal });
+      return new Uint8Array();
+    }
+    return this.#transport.call(this.fileCall("GET", "/files", path, signal, { offset, length }), collect);
   }
 
-  /** Returns a file as UTF-8 text, exactly as it is: a byte order mark and line endings stay. */
+  /** Returns a file as UTF-8 text. A byte order mark and the line endings are preserved. */
   async readText(path: Path, options?: ReadOptions): Promise<string> {
     return newDecoder().decode(await this.read(path, options));
   }
 
-  /** Streams a file. A stream that cannot finish fails; it never ends early. */
+  /** Streams a file. If the read cannot finish the stream fails, so the data is never silently truncated. */
   async stream(path: Path, { offset, length, signal }: ReadOptions = {}): Promise<ByteStream> {
     if (length === 0) return streamOf(new Blob([await this.read(path, { length, signal })]).stream());
-    return this.#transport.stream(this.about("GET", "/files", path, signal, { offset, length }));
+    return this.#transport.stream(this.fileCall("GET", "/files", path, signal, { offset, length }));
   }
 
-  /** Streams what a folder holds, as a tar archive. */
+  /** Streams the contents of a directory as a tar archive. */
   async streamArchive(path: Path, { signal }: CallOptions = {}): Promise<ByteStream> {
-    return this.#transport.stream(this.about("GET", "/files/archive", path, signal));
+    return this.#transport.stream(this.fileCall("GET", "/files/archive", path, signal));
   }
 
-  /** Describes a path. It does not follow a final link. */
+  /** Describes a path. If the last component is a symbolic link, it describes the link itself. */
   async stat(path: Path, { signal }: CallOptions = {}): Promise<Entry> {
-    return this.#transport.json(this.about("GET", "/files/stat", path, signal));
+    return this.#transport.json(this.fileCall("GET", "/files/stat", path, signal));
   }
 
-  /** Whether anything has the path, even a link to nothing. */
+  /** Reports whether the path exists. A dangling symbolic link counts. */
   async exists(path: Path, options?: CallOptions): Promise<boolean> {
-    return (await this.#find(path, options, "file_not_found")) !== undefined;
+    return (await this.#statIfExists(path, options, "file_not_found")) !== undefined;
   }
 
-  /** Whether the path is a folder, or a link to one. */
+  /** Reports whether the path is a directory, or a symbolic link to a directory. */
   async isDir(path: Path, options?: CallOptions): Promise<boolean> {
-    const type = (await this.#find(path, options, "file_not_found"))?.type;
+    const type = (await this.#statIfExists(path, options, "file_not_found"))?.type;
     if (type !== "symlink") return type === "directory";
     const inside = concat([toBytes(path), toBytes("/.")]);
-    return (await this.#find(inside, options, "file_not_found", "invalid_request")) !== undefined;
+    return (await this.#statIfExists(inside, options, "file_not_found", "invalid_request")) !== undefined;
   }
 
-  /** Lists what a folder holds, down to `depth` levels. The default is 1. */
+  /** Lists the contents of a directory, down to `depth` levels (1 by default). */
   async list(path: Path = ".", { depth, ...options }: ListOptions & { depth?: number } = {}): Promise<Entry[]> {
     const query = { path, user: this.#user, depth: depth === Infinity ? 4096 : depth, limit: 1000 };
-    return this.#transport.list(`${this.#owner}/files/list`, query, options);
+    return this.#transport.list(`${this.#ownerPath}/files/list`, query, options);
   }
 
   /**
-   * Copies a file to the path `local`, or merges a folder into the folder `local`. It needs Node.
-   * Whatever the sandbox sends, nothing else is written. A download that is refused, aborted or cut off changes
-   * nothing. Existing files keep their modes, and without `force` nothing is written into an existing `.git`.
+   * Copies a file to the path `local`, or merges a directory into the directory `local`. It needs Node.
+   *
+   * Nothing is written outside `local`, whatever the sandbox sends. A download that is refused, aborted or cut off
+   * changes nothing. Existing files keep their modes. Without `force`, nothing is written into an existing `.git`.
    */
   async download(
     path: Path,
     local: string,
     { force = false, signal }: CallOptions & { force?: boolean } = {},
   ): Promise<void> {
-    const node = needNode("download", "use read, stream or streamArchive");
+    const node = requireNode("download", "use read, stream or streamArchive");
     const { type, mode } = await this.stat(path, { signal });
     if (type === "directory" || (type === "symlink" && (await this.isDir(path, { signal })))) {
-      return this.#transport.call(this.about("GET", "/files/archive", path, signal), (body) =>
-        node.saveFolder(local, body, force),
+      return this.#transport.call(this.fileCall("GET", "/files/archive", path, signal), (body) =>
+        node.saveDirectory(local, body, force),
       );
     }
     const bits = type === "symlink" ? 0o644 : parseInt(mode, 8);
-    return this.#transport.call(this.about("GET", "/files", path, signal), (body) =>
+    return this.#transport.call(this.fileCall("GET", "/files", path, signal), (body) =>
       node.saveFile(local, body, bits, force),
     );
   }
 
-  async #find(path: Path, options: CallOptions | undefined, ...absent: string[]): Promise<Entry | undefined> {
+  async #statIfExists(path: Path, options: CallOptions | undefined, ...absent: string[]): Promise<Entry | undefined> {
     try {
       return await this.stat(path, options);
     } catch (error) {

@@ -1,9 +1,10 @@
 import { concat, toBytes } from "../bytes.js";
-import { invalid } from "../errors.js";
+import { invalidRequest } from "../errors.js";
 import type { FileTree } from "./types.js";
 
-export const block = 512;
-export const tarTypes = { file: "0", hardLink: "1", symlink: "2", folder: "5" } as const;
+/** Archives consist of blocks of this many bytes. */
+export const blockSize = 512;
+export const tarTypes = { file: "0", hardLink: "1", symlink: "2", directory: "5" } as const;
 
 export interface TarHeader {
   type: string;
@@ -11,32 +12,26 @@ export interface TarHeader {
   link: Uint8Array;
   mode: number;
   size: number;
-  /** In seconds. */
+  /** The modification time, in seconds since the Unix epoch. */
   modified: number;
 }
 
 export function padding(size: number): number {
-  return (block - (size % block)) % block;
+  return (blockSize - (size % blockSize)) % blockSize;
 }
 
-/** The sum of a header's bytes, with its own field taken as spaces. */
+/** Returns the sum of a header's bytes, counting the checksum field itself as spaces. */
 export function checksum(header: Uint8Array): number {
   return header.reduce((sum, byte, at) => sum + (at >= 148 && at < 156 ? 32 : byte), 0);
 }
 
-const largest = 8 ** 11 - 1;
+const maxOctal = 8 ** 11 - 1;
 
-function plainHeader({ type, name, link, mode, size, modified }: TarHeader): Uint8Array {
-  const header = new Uint8Array(block);
+function ustarHeader({ type, name, link, mode, size, modified }: TarHeader): Uint8Array {
+  const header = new Uint8Array(blockSize);
   const octal = (at: number, digits: number, value: number): void => {
-    header.set(
-      toBytes(
-        Math.min(Math.max(Math.floor(value), 0), largest)
-          .toString(8)
-          .padStart(digits, "0"),
-      ),
-      at,
-    );
+    const clamped = Math.min(Math.max(Math.floor(value), 0), maxOctal);
+    header.set(toBytes(clamped.toString(8).padStart(digits, "0")), at);
   };
   header.set(name.subarray(0, 100), 0);
   octal(100, 7, mode);
@@ -51,31 +46,31 @@ function plainHeader({ type, name, link, mode, size, modified }: TarHeader): Uin
   return header;
 }
 
-/** A PAX record begins with its own length, digits included. */
-function record(key: string, value: Uint8Array): Uint8Array {
+/** Encodes a PAX record. A record starts with its total length, which includes the digits of that length. */
+function paxRecord(key: string, value: Uint8Array): Uint8Array {
   const rest = key.length + value.length + 3;
   const length = rest + String(rest + String(rest).length).length;
   return concat([toBytes(`${length} ${key}=`), value, toBytes("\n")]);
 }
 
-/** An entry's header, after an extended one for whatever does not fit in it. */
+/** Encodes an entry's header, preceded by a PAX extended header if any field does not fit. */
 export function headerBytes(header: TarHeader): Uint8Array {
   const records = concat([
-    ...(header.name.length > 100 ? [record("path", header.name)] : []),
-    ...(header.link.length > 100 ? [record("linkpath", header.link)] : []),
-    ...(header.size > largest ? [record("size", toBytes(String(header.size)))] : []),
+    ...(header.name.length > 100 ? [paxRecord("path", header.name)] : []),
+    ...(header.link.length > 100 ? [paxRecord("linkpath", header.link)] : []),
+    ...(header.size > maxOctal ? [paxRecord("size", toBytes(String(header.size)))] : []),
   ]);
-  if (records.length === 0) return plainHeader(header);
-  const extended = plainHeader({ ...header, type: "x", name: toBytes("PaxHeader"), size: records.length });
-  return concat([extended, records, new Uint8Array(padding(records.length)), plainHeader(header)]);
+  if (records.length === 0) return ustarHeader(header);
+  const extended = ustarHeader({ ...header, type: "x", name: toBytes("PaxHeader"), size: records.length });
+  return concat([extended, records, new Uint8Array(padding(records.length)), ustarHeader(header)]);
 }
 
 export function tarOf(files: FileTree): Uint8Array {
   const parts = Object.entries(files).flatMap(([name, data]) => {
     if (/^\/|(^|\/)\.\.(\/|$)|(^|\/)\.?$|\0/.test(name)) {
-      throw invalid(
-        `${JSON.stringify(name)} is not the path of a file below the folder`,
-        "make it relative, with no ..",
+      throw invalidRequest(
+        `${JSON.stringify(name)} is not a valid relative file path`,
+        'use a path inside the directory, with no leading "/" and no ".."',
       );
     }
     const content = toBytes(data);
@@ -88,5 +83,5 @@ export function tarOf(files: FileTree): Uint8Array {
     };
     return [headerBytes({ ...header, type: tarTypes.file }), content, new Uint8Array(padding(content.length))];
   });
-  return concat([...parts, new Uint8Array(2 * block)]);
+  return concat([...parts, new Uint8Array(2 * blockSize)]);
 }

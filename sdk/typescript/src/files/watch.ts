@@ -1,11 +1,11 @@
-import { unlessGone } from "../dispose.js";
-import { step } from "../http/address.js";
-import { follow } from "../http/events.js";
+import { ignoreNotFound } from "../dispose.js";
+import { pathSegment } from "../http/address.js";
+import { followEvents } from "../http/events.js";
 import type { Transport } from "../http/transport.js";
 import type { FileChange, WatchInfo } from "../models.js";
 import type { CallOptions } from "../options.js";
 
-/** A log of the changes under a path. Iterating it gives them, from the first, until it is closed. */
+/** A log of the file changes under a path. Iterating yields every change, from the first, until the watch closes. */
 export class Watch implements WatchInfo, AsyncIterable<FileChange>, AsyncDisposable {
   readonly id: string;
   readonly path: string;
@@ -15,14 +15,16 @@ export class Watch implements WatchInfo, AsyncIterable<FileChange>, AsyncDisposa
 
   /** @internal */
   constructor(transport: Transport, sandboxPath: string, info: WatchInfo) {
-    ({ id: this.id, path: this.path, recursive: this.recursive } = info);
+    this.id = info.id;
+    this.path = info.path;
+    this.recursive = info.recursive;
     this.#transport = transport;
-    this.#route = `${sandboxPath}/watches${step(info.id)}`;
+    this.#route = `${sandboxPath}/watches${pathSegment(info.id)}`;
   }
 
-  /** Gives each change whose sequence is past `after`. */
+  /** Yields each change whose sequence number is greater than `after`. */
   async *changes({ after, signal }: CallOptions & { after?: number } = {}): AsyncGenerator<FileChange, void> {
-    for await (const { name, data } of follow(this.#transport, `${this.#route}/events`, { after }, signal)) {
+    for await (const { name, data } of followEvents(this.#transport, `${this.#route}/events`, { after }, signal)) {
       if (name === "change") yield data as FileChange;
     }
   }
@@ -31,9 +33,9 @@ export class Watch implements WatchInfo, AsyncIterable<FileChange>, AsyncDisposa
     return this.changes();
   }
 
-  /** Ends it, and the loops over it. Closing it again is harmless. */
+  /** Closes the watch, and ends any loops over it. Closing a watch twice is harmless. */
   async close({ signal }: CallOptions = {}): Promise<void> {
-    await unlessGone(this.#transport.done({ method: "DELETE", path: this.#route, signal }));
+    await ignoreNotFound(this.#transport.callAndDiscard({ method: "DELETE", path: this.#route, signal }));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

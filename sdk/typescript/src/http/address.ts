@@ -1,9 +1,9 @@
 import { toBytes } from "../bytes.js";
-import { invalid } from "../errors.js";
+import { invalidRequest } from "../errors.js";
 
 type Value = string | number | boolean | Date | Uint8Array;
 
-/** An array repeats its name, and undefined is left out. */
+/** Query parameters. An array repeats the parameter, and undefined omits it. */
 export type Query = Record<string, Value | readonly Value[] | undefined>;
 
 function escape(text: string | Uint8Array): string {
@@ -13,14 +13,17 @@ function escape(text: string | Uint8Array): string {
   }).join("");
 }
 
-/** Makes a user's text one step of a path, with its slash. */
-export function step(text: string): string {
-  if (typeof text !== "string") throw invalid(`an ID or name is ${typeof text}`, "pass it as a string");
-  // fetch resolves dots even if they are escaped, and an empty step names the list. With a space they name nothing.
+/** Escapes an ID or name as one segment of a URL path, with its leading slash. */
+export function pathSegment(text: string): string {
+  if (typeof text !== "string") {
+    throw invalidRequest(`an ID or name has the type ${typeof text}`, "pass it as a string");
+  }
+  // fetch resolves "." and ".." even when they are escaped, and an empty segment would address the whole collection. A
+  // leading space turns each into a name that does not exist.
   return `/${escape(/^\.{0,2}$/.test(text) ? ` ${text}` : text)}`;
 }
 
-export function queryText(query: Query = {}): string {
+export function queryString(query: Query = {}): string {
   const pairs = Object.entries(query).flatMap(([name, values]) =>
     [values ?? []].flat().map((value) => {
       const text = value instanceof Date ? value.toISOString() : ArrayBuffer.isView(value) ? value : String(value);

@@ -1,16 +1,16 @@
 import { type Bytes, toBytes } from "../bytes.js";
 import { chunksOf } from "../streams.js";
 
-/** What a file can be written from. A stream cannot be sent twice, so a call that has begun on one is not retried. */
+/** The content of a file. A stream cannot be sent twice, so a call is not retried once it has read from a stream. */
 export type Content =
   string | Uint8Array | ArrayBuffer | Blob | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array | string>;
 
 /** The body of a request. */
 export interface Body {
-  /** Gives it afresh for each try. */
+  /** Returns the content. It is called again for each attempt. */
   open(): Bytes | Blob | AsyncIterable<Uint8Array>;
-  /** Whether it has been read and cannot be given again. */
-  spent?: boolean;
+  /** Whether the source can be read only once and reading has begun. */
+  consumed?: boolean;
 }
 
 export function isStream(content: unknown): content is ReadableStream<Uint8Array> | AsyncIterable<Uint8Array | string> {
@@ -25,19 +25,19 @@ export function bodyOf(content: Content): Body {
   }
   const body: Body = {
     async *open() {
-      body.spent = true;
-      let held = "";
+      body.consumed = true;
+      let pending = "";
       for await (const chunk of "getReader" in content ? chunksOf(content) : content) {
         if (typeof chunk === "string") {
-          // Text may be cut between the halves of a surrogate pair.
-          const text = held + chunk;
-          held = /[\ud800-\udbff]$/.exec(text.slice(-1))?.[0] ?? "";
-          yield toBytes(text.slice(0, text.length - held.length));
+          // A chunk of text may end between the halves of a surrogate pair, so carry the first half over.
+          const text = pending + chunk;
+          pending = /[\ud800-\udbff]$/.exec(text.slice(-1))?.[0] ?? "";
+          yield toBytes(text.slice(0, text.length - pending.length));
         } else {
           yield toBytes(chunk);
         }
       }
-      yield toBytes(held);
+      yield toBytes(pending);
     },
   };
   return body;

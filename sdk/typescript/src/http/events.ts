@@ -1,5 +1,5 @@
 import { newDecoder } from "../bytes.js";
-import { errorOf } from "../errors.js";
+import { errorFromProblem } from "../errors.js";
 import type { Problem } from "../models.js";
 import { childSignal } from "../signals.js";
 import type { Query } from "./address.js";
@@ -13,28 +13,28 @@ export interface ServerEvent {
   data: unknown;
 }
 
-/** The server speaks every 15 seconds, so a connection that is silent for this long is dead. */
-const silence = 60_000;
+/** The server sends something every 15 seconds, so a connection that is silent for this long is dead. */
+const silenceTimeoutMs = 60_000;
 
-async function* linesOf(chunks: AsyncIterable<Uint8Array>, giveUp: () => void): AsyncGenerator<string> {
+async function* readLines(chunks: AsyncIterable<Uint8Array>, onTimeout: () => void): AsyncGenerator<string> {
   const decoder = newDecoder();
   let partial = "";
-  let timer = setTimeout(giveUp, silence);
+  let timer = setTimeout(onTimeout, silenceTimeoutMs);
   try {
     for await (const chunk of chunks) {
-      clearTimeout(timer); // a slow consumer is not a silent server
+      clearTimeout(timer); // time that the consumer takes does not count as silence
       const lines = decoder.decode(chunk, { stream: true }).split("\n");
       lines[0] = partial + (lines[0] ?? "");
       partial = lines.pop() ?? "";
       yield* lines;
-      timer = setTimeout(giveUp, silence);
+      timer = setTimeout(onTimeout, silenceTimeoutMs);
     }
   } finally {
     clearTimeout(timer);
   }
 }
 
-async function* eventsOf(lines: AsyncIterable<string>): AsyncGenerator<ServerEvent> {
+async function* parseEvents(lines: AsyncIterable<string>): AsyncGenerator<ServerEvent> {
   let fields = new Map<string, string>();
   for await (const line of lines) {
     const colon = line.indexOf(":");
@@ -42,17 +42,21 @@ async function* eventsOf(lines: AsyncIterable<string>): AsyncGenerator<ServerEve
       fields.set(line.slice(0, colon), line.slice(colon + 1).trim());
       continue;
     }
-    const [id = "", name, data] = [fields.get("id"), fields.get("event"), fields.get("data")];
+
+    // A blank line completes the event.
+    const id = fields.get("id") ?? "";
+    const name = fields.get("event");
+    const data = fields.get("data");
     fields = new Map();
     if (name && data) yield { id, name, data: fromWire(JSON.parse(data)) };
   }
 }
 
 /**
- * Follows server-sent events up to the one named `exit` or `end`, and reconnects after the last that it gave.
- * A stream that merely stops is never taken for one that has finished.
+ * Yields server-sent events up to `exit` or `end`. A stream that stops earlier is not treated as finished: this
+ * function reconnects, and continues after the last event that it yielded.
  */
-export async function* follow(
+export async function* followEvents(
   transport: Transport,
   path: string,
   query: Query,
@@ -66,19 +70,20 @@ export async function* follow(
       let finished = false;
       try {
         const response = await transport.send({ method: "GET", path, query, headers, signal });
-        for await (const event of eventsOf(linesOf(transport.chunks(response, outer), abort))) {
+        for await (const event of parseEvents(readLines(transport.chunks(response, outer), abort))) {
           outer?.throwIfAborted();
-          if (event.name === "error") throw errorOf(event.data as Problem);
+          if (event.name === "error") throw errorFromProblem(event.data as Problem);
           retry.reset();
           if (event.id) headers["Last-Event-ID"] = event.id;
           yield event;
-          finished = event.name === "exit" || event.name === "end"; // reading on frees the connection for the next call
+          // Read past the last event to the end of the body, so that the connection can be reused.
+          finished = event.name === "exit" || event.name === "end";
         }
         if (finished) return;
-        throw transport.broken(new Error("the stream stopped before its end"));
+        throw transport.connectionError(new Error("the event stream ended early"));
       } catch (error) {
         if (finished) return;
-        await retry.after(error);
+        await retry.waitBeforeRetry(error);
       } finally {
         abort();
       }

@@ -1,8 +1,8 @@
 import type { CallOptions } from "../options.js";
-import { step } from "./address.js";
+import { pathSegment } from "./address.js";
 import type { Transport } from "./transport.js";
 
-/** The calls under one path. */
+/** The base class for a group of calls under one URL path. */
 export abstract class Resource {
   readonly #transport: Transport;
   readonly #path: string;
@@ -18,18 +18,18 @@ export abstract class Resource {
     return this.#transport;
   }
 
-  /** The path, or that of one member. @internal */
-  protected at(...ref: [] | [string]): string {
-    return this.#path + ref.map(step).join("");
+  /** Returns the collection's URL path, or the path of one member. @internal */
+  protected pathTo(...ref: [] | [string]): string {
+    return this.#path + ref.map(pathSegment).join("");
   }
 
   /** @internal */
-  protected show<T>(path: string, { signal }: CallOptions = {}): Promise<T> {
+  protected getJson<T>(path: string, { signal }: CallOptions = {}): Promise<T> {
     return this.#transport.json({ method: "GET", path, signal });
   }
 
-  /** Sends all of the options but the signal as the body. @internal */
-  protected submit<T>(
+  /** Sends every option except the signal as the JSON body. @internal */
+  protected sendJson<T>(
     method: "POST" | "PUT" | "PATCH",
     path: string,
     { signal, ...json }: CallOptions & Record<string, unknown>,
@@ -38,7 +38,7 @@ export abstract class Resource {
   }
 
   /** @internal */
-  protected erase(ref: string, { signal }: CallOptions = {}): Promise<void> {
-    return this.#transport.done({ method: "DELETE", path: this.at(ref), signal });
+  protected deleteMember(ref: string, { signal }: CallOptions = {}): Promise<void> {
+    return this.#transport.callAndDiscard({ method: "DELETE", path: this.pathTo(ref), signal });
   }
 }

@@ -1,7 +1,10 @@
 import { ConnectionError, PaddockError } from "../errors.js";
 
-/** Whether the connection failed, at the client or at a proxy. A certificate that is refused stays so. */
-function dropped(error: unknown): boolean {
+/**
+ * Reports whether the connection failed, at the client or at a proxy. An untrusted certificate does not count, because
+ * a retry cannot fix it.
+ */
+function isConnectionFailure(error: unknown): boolean {
   if (error instanceof ConnectionError) return error.code !== "untrusted_certificate";
   return error instanceof PaddockError && error.code === "" && [502, 503, 504].includes(error.status ?? 0);
 }
@@ -18,51 +21,55 @@ function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
   });
 }
 
-/** What a retry needs to know of its server. */
-export interface Peer {
-  /** For how many milliseconds it may be away. */
-  patience(): number;
-  answers(signal: AbortSignal | undefined): Promise<boolean>;
+/** What `Retry` needs to know about the server. */
+export interface RetryTarget {
+  /** Returns how many milliseconds to keep retrying while the server is unreachable. */
+  retryWindowMs(): number;
+  /** Reports whether the server answers a request now. */
+  isReachable(signal: AbortSignal | undefined): Promise<boolean>;
 }
 
-/** Decides whether a call that has failed is tried again. */
+/** Decides whether and when to retry a failed call. */
 export class Retry {
-  readonly #peer: Peer;
+  readonly #target: RetryTarget;
   readonly #signal: AbortSignal | undefined;
-  #since: number | undefined;
-  #pause = 0;
+  #failingSince: number | undefined;
+  #delayMs = 0;
   #probe: ReturnType<typeof setTimeout> | undefined;
-  #wasHeld = false;
+  #probeSucceeded = false;
 
-  constructor(peer: Peer, signal: AbortSignal | undefined) {
-    this.#peer = peer;
+  constructor(target: RetryTarget, signal: AbortSignal | undefined) {
+    this.#target = target;
     this.#signal = signal;
   }
 
-  /** Gives a call that has made progress its full patience back. Call it when the call ends, too. */
+  /** Restarts the retry window after a call has made progress. Also call this at the end, to cancel the probe. */
   reset(): void {
     clearTimeout(this.#probe);
-    this.#since = undefined;
+    this.#failingSince = undefined;
   }
 
-  /** Pauses before the next try, or throws if there is to be none. */
-  async after(error: unknown): Promise<void> {
+  /** Sleeps until the next attempt is due, or throws the error if there should be no more attempts. */
+  async waitBeforeRetry(error: unknown): Promise<void> {
     clearTimeout(this.#probe);
     this.#signal?.throwIfAborted();
-    if (!dropped(error) && !(error instanceof PaddockError && error.code === "unavailable")) throw error;
-    if (this.#since === undefined || (this.#wasHeld && dropped(error)))
-      [this.#since, this.#pause] = [performance.now(), 20];
-    const patience = this.#peer.patience();
-    if (performance.now() - this.#since >= patience) throw error;
-    await sleep(this.#pause, this.#signal);
+    if (!isConnectionFailure(error) && !(error instanceof PaddockError && error.code === "unavailable")) throw error;
+    if (this.#failingSince === undefined || (this.#probeSucceeded && isConnectionFailure(error))) {
+      this.#failingSince = performance.now();
+      this.#delayMs = 20;
+    }
+    const retryWindowMs = this.#target.retryWindowMs();
+    if (performance.now() - this.#failingSince >= retryWindowMs) throw error;
+    await sleep(this.#delayMs, this.#signal);
     this.#signal?.throwIfAborted();
-    this.#pause = Math.min(2 * this.#pause, 1000);
+    this.#delayMs = Math.min(2 * this.#delayMs, 1000);
 
-    // Browsers and proxies cut off a call that waits long. If the server answers meanwhile, it was not away.
-    this.#wasHeld = false;
+    // Browsers and proxies cut off a call that waits for a long time. If the server answers a probe during the next
+    // attempt, the server was reachable, and a dropped connection restarts the retry window.
+    this.#probeSucceeded = false;
     this.#probe = setTimeout(
-      () => void this.#peer.answers(this.#signal).then((answered) => (this.#wasHeld = answered)),
-      Math.min(patience / 6, 10_000),
+      () => void this.#target.isReachable(this.#signal).then((answered) => (this.#probeSucceeded = answered)),
+      Math.min(retryWindowMs / 6, 10_000),
     );
   }
 }

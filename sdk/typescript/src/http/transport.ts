@@ -1,22 +1,27 @@
 import { concat, newDecoder } from "../bytes.js";
-import { ConnectionError, invalid, refusalOf } from "../errors.js";
+import { ConnectionError, errorFromResponse, invalidRequest } from "../errors.js";
 import type { ListOptions, Page } from "../options.js";
-import { platform, variable } from "../platform.js";
+import { getEnv, platform } from "../platform.js";
 import { childSignal } from "../signals.js";
 import { type ByteStream, chunksOf, streamOf } from "../streams.js";
-import { type Query, queryText } from "./address.js";
+import { type Query, queryString } from "./address.js";
 import { type Body, isStream } from "./body.js";
-import { type Endpoint, type EndpointOptions, locator } from "./endpoint.js";
-import { type Peer, Retry } from "./retry.js";
+import { createLocator, type Endpoint, type EndpointOptions } from "./endpoint.js";
+import { Retry, type RetryTarget } from "./retry.js";
 import { fromWire, toWire } from "./wire.js";
 
-/** Configures a client. With none of them it finds its server as the CLI does. */
+/** Configures a client. With no options, the client finds its server in the same way as the CLI. */
 export interface ClientOptions extends EndpointOptions {
-  /** For how many seconds a server that has answered before may be away. The default is 60, and 0 turns retries off. */
+  /**
+   * How many seconds to keep retrying a server that has answered before. The default is 60, and 0 turns retries off.
+   */
   retryFor?: number;
-  /** The W3C trace that calls join, or what gives the present one. The default is the variable `TRACEPARENT`. */
+  /**
+   * The W3C trace to attach calls to, or a function that returns the present trace. The default is the `TRACEPARENT`
+   * environment variable.
+   */
   traceparent?: string | (() => string | undefined);
-  /** Takes the place of the global `fetch`. Timeouts and certificates are then up to it. */
+  /** Replaces the global `fetch`. Your function is then responsible for timeouts and certificates. */
   fetch?: (url: string, init: RequestInit) => Promise<Response>;
 }
 
@@ -25,34 +30,36 @@ export interface Call {
   path: string;
   query?: Query;
   headers?: Record<string, string>;
-  /** The body, in the SDK's spelling. */
+  /** The JSON body, with the SDK's camelCase names. */
   json?: object;
   body?: Body;
-  /** A repeat is harmless without a key. */
+  /** Whether repeating the call is harmless even without an idempotency key. */
   idempotent?: boolean;
   signal: AbortSignal | undefined;
 }
 
-/** How long a server that has never answered is tried for. It is short because the likely cause is a wrong address. */
-const firstContact = 2000;
+/** How long to retry a server that has never answered. This is short because the likely cause is a wrong address. */
+const firstContactWindowMs = 2000;
 
 export function idempotencyKey(): string {
-  // randomUUID is missing from pages that are not served over HTTPS.
+  // crypto.randomUUID is not available in pages that are served over plain HTTP.
   return Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(36)).join("-");
 }
 
-/** Makes calls to one server, and retries them. */
-export class Transport implements Peer {
+/** Sends calls to one server, with retries. */
+export class Transport implements RetryTarget {
   readonly #options: ClientOptions;
   readonly #locate: () => Endpoint | undefined;
   readonly #fetchOptions: (() => object) | undefined;
   #url = "";
-  #answered = false;
+  #hasAnswered = false;
 
   constructor(options: ClientOptions) {
-    if (!((options.retryFor ?? 0) >= 0)) throw invalid("retryFor is not a number of seconds", "pass one, or 0");
+    if (!((options.retryFor ?? 0) >= 0)) {
+      throw invalidRequest("retryFor is not a number of seconds", "pass a positive number, or 0 to turn retries off");
+    }
     this.#options = options;
-    this.#locate = locator(options);
+    this.#locate = createLocator(options);
     this.#fetchOptions = options.fetch ? undefined : platform.node?.fetchOptions();
   }
 
@@ -66,22 +73,22 @@ export class Transport implements Peer {
     throw new ConnectionError({ code: "no_server", detail: "no Paddock server is running", hint });
   }
 
-  /** The headers of every request. */
+  /** Returns the headers that every request carries. */
   headers({ apiKey }: Endpoint): Record<string, string> {
-    const { traceparent = variable("TRACEPARENT") } = this.#options;
+    const { traceparent = getEnv("TRACEPARENT") } = this.#options;
     const trace = typeof traceparent === "function" ? traceparent() : traceparent;
     return {
       ...(apiKey && { Authorization: `Bearer ${apiKey}` }),
-      // The standard says to ignore one that is malformed.
+      // The W3C standard says to ignore a malformed traceparent.
       ...(trace && /^[0-9a-f-]{55}$/.test(trace) && { Traceparent: trace }),
     };
   }
 
-  patience(): number {
-    return Math.min((this.#options.retryFor ?? 60) * 1000, this.#answered ? Infinity : firstContact);
+  retryWindowMs(): number {
+    return Math.min((this.#options.retryFor ?? 60) * 1000, this.#hasAnswered ? Infinity : firstContactWindowMs);
   }
 
-  async answers(signal: AbortSignal | undefined): Promise<boolean> {
+  async isReachable(signal: AbortSignal | undefined): Promise<boolean> {
     try {
       await (await this.send({ method: "GET", path: "/v1/me", signal })).text();
       return true;
@@ -90,12 +97,12 @@ export class Transport implements Peer {
     }
   }
 
-  /** The error for a connection that failed with a cause. */
-  broken(cause: unknown): ConnectionError {
+  /** Wraps the cause of a failed connection in a `ConnectionError`. */
+  connectionError(cause: unknown): ConnectionError {
     let root = Object(cause) as { cause?: unknown; code?: unknown; message?: unknown };
     while (root.cause) root = root.cause;
     const [code, hint] = /CERT|UNABLE_TO_VERIFY/.test(String(root.code))
-      ? ["untrusted_certificate", "check its name, or trust its certificate with PADDOCK_CA_FILE"]
+      ? ["untrusted_certificate", "check the host name, or trust the certificate with PADDOCK_CA_FILE"]
       : ["connection_failed", "check that it is running"];
     const reason = String(root.message === "" ? root.code : root.message);
     return new ConnectionError(
@@ -104,49 +111,55 @@ export class Transport implements Peer {
     );
   }
 
-  /** Makes one try, and returns only a successful response. */
+  /** Makes one attempt at a call. It returns a successful response, and throws for any other. */
   async send(call: Call): Promise<Response> {
     const { method, signal } = call;
     signal?.throwIfAborted();
     const endpoint = this.endpoint();
-    const url = endpoint.url + call.path + queryText(call.query);
+    const url = endpoint.url + call.path + queryString(call.query);
     const headers = { ...this.headers(endpoint), ...call.headers };
-    // A redirect is never followed: it would turn a POST into a GET, or take a file elsewhere.
+    // Never follow a redirect, because that could turn a POST into a GET, or send a file to another host.
     const init: RequestInit = { ...this.#fetchOptions?.(), method, headers, signal, redirect: "manual" };
     const source: { failure?: unknown } = {};
     const body = call.json ? JSON.stringify(toWire(call.json)) : call.body?.open();
     if (!isStream(body)) {
       init.body = body;
     } else if (platform.node) {
-      // Under any other policy for redirects, Node keeps a copy of the whole stream.
-      Object.assign(init, { body: streamOf(watched(body, source)), duplex: "half", redirect: "error", window: null });
+      // With any redirect mode but "error", Node keeps a copy of the whole stream in memory.
+      Object.assign(init, {
+        body: streamOf(recordingFailure(body, source)),
+        duplex: "half",
+        redirect: "error",
+        window: null,
+      });
     } else {
-      init.body = await new Response(streamOf(body)).blob(); // browsers stream a request over HTTP/2 alone
+      // Browsers can stream a request only over HTTP/2, so read the whole body first.
+      init.body = await new Response(streamOf(body)).blob();
     }
     let response: Response;
     try {
       response = await (this.#options.fetch ?? fetch)(url, init);
     } catch (error) {
       signal?.throwIfAborted();
-      throw "failure" in source ? source.failure : this.broken(error);
+      throw "failure" in source ? source.failure : this.connectionError(error);
     }
-    this.#answered = true;
+    this.#hasAnswered = true;
     if (response.ok) return response;
     const text = await response.text().catch(() => "");
-    throw refusalOf(endpoint.url, response.status, text, response.headers.get("Retry-After"));
+    throw errorFromResponse(endpoint.url, response.status, text, response.headers.get("Retry-After"));
   }
 
-  /** The body of a response. One that is cut off fails; it never ends early. */
+  /** Yields the body of a response. A body that is cut off throws, so the data is never silently truncated. */
   async *chunks(response: Response, signal: AbortSignal | undefined): AsyncGenerator<Uint8Array, void> {
     try {
       if (response.body) yield* chunksOf<Uint8Array>(response.body);
     } catch (error) {
       signal?.throwIfAborted();
-      throw this.broken(error);
+      throw this.connectionError(error);
     }
   }
 
-  /** Makes a call and reads its reply, both again if the connection fails. */
+  /** Makes a call and reads the response with `read`. It repeats both steps if the connection fails. */
   async call<T>(call: Call, read: (body: AsyncIterable<Uint8Array>, response: Response) => T | Promise<T>): Promise<T> {
     const headers = { ...call.headers };
     if (call.json) headers["Content-Type"] = "application/json";
@@ -154,14 +167,15 @@ export class Transport implements Peer {
     const retry = new Retry(this, call.signal);
     try {
       for (;;) {
-        // fetch leaves its listener on a signal until it is collected, and callers' signals live long.
+        // Use a child signal, because fetch leaves its listener on a signal until garbage collection, and the caller's
+        // signal may be long-lived.
         const { signal, abort } = childSignal(call.signal);
         try {
           const response = await this.send({ ...call, headers, signal });
           return await read(this.chunks(response, signal), response);
         } catch (error) {
-          if (call.body?.spent) throw error;
-          await retry.after(error);
+          if (call.body?.consumed) throw error;
+          await retry.waitBeforeRetry(error);
         } finally {
           abort();
         }
@@ -171,37 +185,38 @@ export class Transport implements Peer {
     }
   }
 
-  /** Makes a call whose reply is JSON, and returns that with the status. */
-  reply<T>(call: Call): Promise<[T, number]> {
+  /** Makes a call, and returns its JSON reply and HTTP status. */
+  jsonWithStatus<T>(call: Call): Promise<[T, number]> {
     return this.call(call, async (body, { status }) => {
       const text = newDecoder().decode(await collect(body));
       try {
         return [fromWire(JSON.parse(text)) as T, status];
       } catch {
-        throw refusalOf(this.#url, status, text);
+        throw errorFromResponse(this.#url, status, text);
       }
     });
   }
 
   async json<T>(call: Call): Promise<T> {
-    return (await this.reply<T>(call))[0];
+    return (await this.jsonWithStatus<T>(call))[0];
   }
 
-  /** Makes a call whose reply says nothing. */
-  async done(call: Call): Promise<void> {
+  /** Makes a call, and discards the reply. */
+  async callAndDiscard(call: Call): Promise<void> {
     await this.call(call, collect);
   }
 
-  /** Opens a reply as a stream. Only the opening is retried. */
+  /** Returns the body of a reply as a stream. Opening the stream is retried, but reading it is not. */
   async stream(call: Call): Promise<ByteStream> {
     const { signal, abort } = childSignal(call.signal);
     const retry = new Retry(this, signal);
     try {
       for (;;) {
         try {
-          return streamOf(andThen(this.chunks(await this.send({ ...call, signal }), signal), abort), abort);
+          const response = await this.send({ ...call, signal });
+          return streamOf(withCleanup(this.chunks(response, signal), abort), abort);
         } catch (error) {
-          await retry.after(error);
+          await retry.waitBeforeRetry(error);
         }
       }
     } catch (error) {
@@ -212,7 +227,7 @@ export class Transport implements Peer {
     }
   }
 
-  /** Fetches one page of a list, and converts its items, whose type only the caller knows. */
+  /** Fetches one page of a list, and converts each item with `convert`. */
   async page<T>(
     path: string,
     query: Query,
@@ -223,13 +238,14 @@ export class Transport implements Peer {
     return { ...page, items: page.items.map(convert) };
   }
 
-  /** Fetches the pages of a list. */
+  /** Fetches pages of a list until the list ends or `limit` is reached. */
   async list<T>(path: string, query: Query, { signal, limit = Infinity }: ListOptions): Promise<T[]> {
     const items: T[] = [];
     for (let cursor: string | undefined; items.length < limit;) {
       const page = await this.json<Page<T>>({ method: "GET", path, query: { ...query, cursor }, signal });
       for (const item of page.items) items.push(item);
-      if (!(cursor = page.nextCursor)) break;
+      cursor = page.nextCursor;
+      if (!cursor) break;
     }
     return items.slice(0, limit);
   }
@@ -241,16 +257,20 @@ export async function collect(chunks: AsyncIterable<Uint8Array>): Promise<Return
   return concat(parts);
 }
 
-/** Notes a failure of the caller's own data, which fetch would report as one of the network. */
-async function* watched(chunks: AsyncIterable<Uint8Array>, source: { failure?: unknown }): AsyncGenerator<Uint8Array> {
+/** Records an error from the caller's own data source, which fetch would otherwise report as a network error. */
+async function* recordingFailure(
+  chunks: AsyncIterable<Uint8Array>,
+  source: { failure?: unknown },
+): AsyncGenerator<Uint8Array> {
   try {
     for await (const chunk of chunks) if (chunk.length > 0) yield chunk;
   } catch (error) {
-    throw (source.failure = error);
+    source.failure = error;
+    throw error;
   }
 }
 
-async function* andThen<T>(items: AsyncIterable<T>, last: () => void): AsyncGenerator<T> {
+async function* withCleanup<T>(items: AsyncIterable<T>, last: () => void): AsyncGenerator<T> {
   try {
     yield* items;
   } finally {

@@ -1,7 +1,7 @@
-// The API speaks snake_case JSON, and the SDK camelCase with dates and bytes. Fields are told apart by
-// their names, and a test holds these rules to every schema of the API.
+// Converts between the API's snake_case JSON and the SDK's camelCase objects, which have dates and bytes. Fields are
+// told apart by name alone. A test checks the conversion against every schema of the API.
 import { fromBase64, wellFormed } from "../bytes.js";
-import { invalid } from "../errors.js";
+import { invalidRequest } from "../errors.js";
 import { binaryFields, mapFields, opaqueFields, renamedFields, timeFields } from "./fields.js";
 
 /** A field becomes a Date only if all of its text is a timestamp, because a template's `start` is a script. */
@@ -35,13 +35,15 @@ export function fromWire(value: unknown, name = ""): unknown {
 
 export function toWire(value: unknown, name = ""): unknown {
   if (typeof value === "string") return wellFormed(value);
-  // JSON would make it null, which means "leave it out".
-  if (typeof value === "number" && !Number.isFinite(value))
-    throw invalid(`${name} is ${value}`, "pass a finite number");
+  // JSON would encode the number as null, which the server treats as an omitted field.
+  if (typeof value === "number" && !Number.isFinite(value)) {
+    throw invalidRequest(`${name} is ${value}`, "pass a finite number");
+  }
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) return value.map((item) => toWire(item));
-  if (Symbol.iterator in value)
-    throw invalid(`${name} is a collection that JSON cannot hold`, "pass a plain object or an array");
+  if (Symbol.iterator in value) {
+    throw invalidRequest(`${name} is a collection that JSON cannot hold`, "pass a plain object or an array");
+  }
   return mapObject(value, (key, item) =>
     mapFields.has(name)
       ? [wellFormed(key), toWire(item)]

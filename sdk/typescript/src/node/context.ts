@@ -1,11 +1,11 @@
-// A build's context on this machine: its Dockerfile, and what its .dockerignore leaves out.
+// Reads a local build context: its Dockerfile, and its files except for those that .dockerignore excludes.
 import { readFile } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { hasCode, invalid } from "../errors.js";
+import { hasCode, invalidRequest } from "../errors.js";
 import type { Packed } from "../platform.js";
 import { type Ignorer, pack } from "./pack.js";
 
-/** Reads text as editors save it: UTF-8, or UTF-16 with its byte order mark, with any line endings. */
+/** Reads a text file in UTF-8, or in UTF-16 with a byte order mark, and normalizes its line endings. */
 async function readText(path: string): Promise<string | undefined> {
   let bytes: Buffer;
   try {
@@ -18,14 +18,14 @@ async function readText(path: string): Promise<string | undefined> {
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
-    throw invalid(`${path} is not UTF-8`, "save it as UTF-8");
+    throw invalidRequest(`${path} is not UTF-8`, "save it as UTF-8");
   }
 }
 
 const wildcards: Record<string, string | undefined> = { "**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]" };
 
-/** A pattern also matches all that is below what it matches. */
-function matcherOf(pattern: string): RegExp {
+/** Compiles a .dockerignore pattern. A pattern that matches a directory also matches everything below it. */
+function compilePattern(pattern: string): RegExp {
   const source = pattern.replace(/\*\*\/?|\[(?:\\.|[^\]])+\]|\\?./gu, (token) => {
     if (/^\[.+\]$/.test(token)) return token;
     return wildcards[token] ?? token.replace(/^\\(?=.)/, "").replace(/[$()*+.?[\\\]^{|}]/, "\\$&");
@@ -33,15 +33,15 @@ function matcherOf(pattern: string): RegExp {
   try {
     return new RegExp(`^${source}(?:/.*)?$`, "s");
   } catch {
-    throw invalid(`.dockerignore has the malformed pattern ${JSON.stringify(pattern)}`, "mend it");
+    throw invalidRequest(`.dockerignore has the malformed pattern ${JSON.stringify(pattern)}`, "correct the pattern");
   }
 }
 
-function ignorerOf(text: string): Ignorer {
+function parseDockerignore(text: string): Ignorer {
   const lines = text.split("\n").filter((line) => !line.startsWith("#") && line.trim() !== "");
   const rules = lines.map((line) => ({
     ignores: !line.trim().startsWith("!"),
-    matcher: matcherOf(posix.normalize(line.replace(/^\s*!/, "").trim()).replace(/^\/|\/$/g, "")),
+    matcher: compilePattern(posix.normalize(line.replace(/^\s*!/, "").trim()).replace(/^\/|\/$/g, "")),
   }));
   return (name) => {
     const last = rules.findLastIndex(({ matcher }) => matcher.test(name));
@@ -50,11 +50,11 @@ function ignorerOf(text: string): Ignorer {
   };
 }
 
-export function readDockerfile(folder: string): Promise<string | undefined> {
-  return readText(join(folder, "Dockerfile"));
+export function readDockerfile(directory: string): Promise<string | undefined> {
+  return readText(join(directory, "Dockerfile"));
 }
 
 export async function packContext(path: string): Promise<Packed> {
   const text = (await readText(join(path, "Dockerfile.dockerignore"))) ?? (await readText(join(path, ".dockerignore")));
-  return pack(path, ignorerOf(text ?? ""));
+  return pack(path, parseDockerignore(text ?? ""));
 }

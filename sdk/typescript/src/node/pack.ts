@@ -1,22 +1,23 @@
 import { constants, createReadStream } from "node:fs";
 import { access, lstat, readdir, readlink, stat } from "node:fs/promises";
-import { invalid } from "../errors.js";
-import { block, headerBytes, padding, type TarHeader, tarTypes } from "../files/tar.js";
+import { invalidRequest } from "../errors.js";
+import { blockSize, headerBytes, padding, type TarHeader, tarTypes } from "../files/tar.js";
 import { bodyOf } from "../http/body.js";
 import type { Packed } from "../platform.js";
 
-/** Says whether a name is left out, and whether all below it is too. */
+/** Reports whether a path is excluded (`ignored`), and whether everything below it is excluded too (`wholly`). */
 export type Ignorer = (name: string) => { ignored: boolean; wholly: boolean };
 
-/** A file's name need not be UTF-8, so paths are bytes. */
+/** An entry of an archive. Its path is bytes, because a file name need not be UTF-8. */
 type Member = TarHeader & { path: Buffer };
 
 const slash = Buffer.from("/");
 
-/** Follows no link. Sockets, pipes and devices have no content, and are left out. */
-async function* walk(folder: Buffer, prefix: Buffer, ignorer: Ignorer | undefined): AsyncGenerator<Member> {
-  for (const child of (await readdir(folder, "buffer")).sort((a, b) => a.compare(b))) {
-    const [path, name] = [Buffer.concat([folder, slash, child]), Buffer.concat([prefix, child])];
+/** Yields a directory's entries without following links. It skips sockets, pipes and devices. */
+async function* walk(directory: Buffer, prefix: Buffer, ignorer: Ignorer | undefined): AsyncGenerator<Member> {
+  for (const child of (await readdir(directory, "buffer")).sort((a, b) => a.compare(b))) {
+    const path = Buffer.concat([directory, slash, child]);
+    const name = Buffer.concat([prefix, child]);
     const { ignored = false, wholly = false } = ignorer?.(name.toString()) ?? {};
     if (wholly) continue;
     const info = await lstat(path);
@@ -30,7 +31,7 @@ async function* walk(folder: Buffer, prefix: Buffer, ignorer: Ignorer | undefine
     };
     if (info.isDirectory()) {
       const inside = Buffer.concat([name, slash]);
-      if (!ignored) yield { ...member, type: tarTypes.folder, name: inside };
+      if (!ignored) yield { ...member, type: tarTypes.directory, name: inside };
       yield* walk(path, inside, ignorer);
     } else if (info.isSymbolicLink() && !ignored) {
       yield { ...member, type: tarTypes.symlink, link: await readlink(path, "buffer") };
@@ -44,8 +45,12 @@ async function* walk(folder: Buffer, prefix: Buffer, ignorer: Ignorer | undefine
 async function* read(path: string | Buffer, size = Infinity): AsyncGenerator<Uint8Array> {
   const stream = createReadStream(path, { end: size - 1, highWaterMark: Math.min(size, 256 << 10) });
   yield* stream as AsyncIterable<Buffer>;
-  if (stream.bytesRead < size && size < Infinity)
-    throw invalid(`${path.toString()} shrank while it was being copied`, "copy it when nothing writes to it");
+  if (stream.bytesRead < size && size < Infinity) {
+    throw invalidRequest(
+      `${path.toString()} shrank while it was being copied`,
+      "copy the file when nothing is writing to it",
+    );
+  }
 }
 
 async function* archive(members: Member[]): AsyncGenerator<Uint8Array> {
@@ -54,22 +59,25 @@ async function* archive(members: Member[]): AsyncGenerator<Uint8Array> {
     if (member.size > 0) yield* read(member.path, member.size);
     yield new Uint8Array(padding(member.size));
   }
-  yield new Uint8Array(2 * block);
+  yield new Uint8Array(2 * blockSize);
 }
 
-/** Walks a folder first, so that what cannot be read is found before a byte is sent. */
+/**
+ * Prepares a file or directory for upload. It walks a directory first, so an unreadable file is found before anything
+ * is sent.
+ */
 export async function pack(path: string, ignorer?: Ignorer): Promise<Packed> {
   const info = await stat(path);
   if (!info.isDirectory()) {
     await access(path, constants.R_OK);
-    // A pipe cannot be read twice.
+    // A pipe cannot be read twice, so only a regular file is reopened for a retry.
     return {
-      folder: false,
+      isDirectory: false,
       mode: info.mode & 0o777,
       body: info.isFile() ? { open: () => read(path) } : bodyOf(read(path)),
     };
   }
   const members: Member[] = [];
   for await (const member of walk(Buffer.from(path), Buffer.alloc(0), ignorer)) members.push(member);
-  return { folder: true, body: { open: () => archive(members) } };
+  return { isDirectory: true, body: { open: () => archive(members) } };
 }

@@ -1,30 +1,31 @@
-// A name need not be UTF-8, so in a download a path is a string with one character for each of its bytes.
+// A file name need not be UTF-8. So the download code represents a path as a byte string: a latin1 string that has one
+// character for each byte.
 import { randomUUID } from "node:crypto";
 import type { Stats } from "node:fs";
 import { lstat, readdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import { hasCode } from "../errors.js";
 
-export const spelt = (path: string | Uint8Array): string => Buffer.from(path).toString("latin1");
-export const raw = (path: string): Buffer => Buffer.from(path, "latin1");
-export const quoted = (path: string): string => JSON.stringify(raw(path).toString());
+export const toByteString = (path: string | Uint8Array): string => Buffer.from(path).toString("latin1");
+export const toBuffer = (path: string): Buffer => Buffer.from(path, "latin1");
+export const quoted = (path: string): string => JSON.stringify(toBuffer(path).toString());
 
 export const temporaryPrefix = ".paddock-tmp-";
-export const temporaryIn = (folder: string): string => `${folder}/${temporaryPrefix}${randomUUID()}`;
+export const temporaryPathIn = (directory: string): string => `${directory}/${temporaryPrefix}${randomUUID()}`;
 
-export const namesIn = (folder: string): Promise<string[]> => readdir(raw(folder), "latin1");
+export const namesIn = (directory: string): Promise<string[]> => readdir(toBuffer(directory), "latin1");
 
-/** Describes a path without following a final link, or returns undefined if nothing is there. */
-export async function describe(path: string): Promise<Stats | undefined> {
+/** Describes a path without following a final symbolic link. Returns undefined if the path does not exist. */
+export async function lstatIfExists(path: string): Promise<Stats | undefined> {
   try {
-    return await lstat(raw(path));
+    return await lstat(toBuffer(path));
   } catch (error) {
     if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
     throw error;
   }
 }
 
-/** Lists an absolute path and every folder above it, nearest first. */
-export function upward(path: string): string[] {
-  return dirname(path) === path ? [path] : [path, ...upward(dirname(path))];
+/** Lists an absolute path and every directory above it, nearest first. */
+export function selfAndAncestors(path: string): string[] {
+  return dirname(path) === path ? [path] : [path, ...selfAndAncestors(dirname(path))];
 }

@@ -4,7 +4,7 @@ import * as https from "node:https";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { invalid, refusalOf } from "../errors.js";
+import { errorFromResponse, invalidRequest } from "../errors.js";
 import { Retry } from "../http/retry.js";
 import type { Transport } from "../http/transport.js";
 import type { Listener, ListenOptions } from "../ports.js";
@@ -18,7 +18,7 @@ function tryUpgrade(transport: Transport, path: string, signal: AbortSignal | un
   return new Promise((resolve, reject) => {
     request(endpoint.url + path, { headers, signal, agent: false, ca: trustedRoots() })
       .on("error", (error) => {
-        reject(transport.broken(error));
+        reject(transport.connectionError(error));
       })
       .on("upgrade", (_response, socket, early) => {
         if (early.length > 0) socket.unshift(early);
@@ -26,20 +26,20 @@ function tryUpgrade(transport: Transport, path: string, signal: AbortSignal | un
       })
       .on("response", (response) => {
         const status = response.statusCode ?? 0;
-        const refuse = (body: string): void => {
+        const rejectWithBody = (body: string): void => {
           reject(
             status < 300
-              ? invalid("a proxy before the server does not pass upgrades on", "let it pass the header Upgrade")
-              : refusalOf(endpoint.url, status, body),
+              ? invalidRequest("a proxy blocked the upgrade to TCP", "configure it to pass the Upgrade header")
+              : errorFromResponse(endpoint.url, status, body),
           );
         };
-        text(response).then(refuse, refuse.bind(undefined, ""));
+        text(response).then(rejectWithBody, rejectWithBody.bind(undefined, ""));
       })
       .end();
   });
 }
 
-/** Turns a request into a TCP connection, which fetch cannot. */
+/** Upgrades an HTTP request to a raw TCP connection, which fetch cannot do. */
 export async function upgrade(transport: Transport, path: string, signal: AbortSignal | undefined): Promise<Socket> {
   const retry = new Retry(transport, signal);
   try {
@@ -47,7 +47,7 @@ export async function upgrade(transport: Transport, path: string, signal: AbortS
       try {
         return await tryUpgrade(transport, path, signal);
       } catch (error) {
-        await retry.after(error);
+        await retry.waitBeforeRetry(error);
       }
     }
   } finally {
@@ -63,15 +63,15 @@ export async function listen(
   const open = new Set<Socket>();
   const { signal, abort } = childSignal(outer);
   const relay = async (local: Socket): Promise<void> => {
-    const own = new AbortController();
+    const controller = new AbortController();
     open.add(local);
-    local.on("error", () => undefined); // the visitor's own failure is nobody else's
+    local.on("error", () => undefined); // a local client's failure affects only that connection
     local.on("close", () => {
       open.delete(local);
-      own.abort();
+      controller.abort();
     });
     try {
-      const remote = await connect(own.signal);
+      const remote = await connect(controller.signal);
       remote.allowHalfOpen = true;
       await Promise.allSettled([pipeline(local, remote), pipeline(remote, local)]);
       remote.destroy();

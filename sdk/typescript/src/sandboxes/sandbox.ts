@@ -5,15 +5,15 @@ import { Cell, type CodeOptions, runCell, startCell } from "../code/cell.js";
 import { Contexts } from "../code/contexts.js";
 import type { CellResult } from "../code/result.js";
 import { Command } from "../commands/command.js";
-import { type CommandResult, infoOf } from "../commands/result.js";
+import { commandInfoOf, type CommandResult } from "../commands/result.js";
 import { lineFields, runCommand, startCommand } from "../commands/start.js";
 import type { CommandLine, CommandOptions, CommandReply, RunOptions, StartOptions } from "../commands/types.js";
 import { display, inspect, type MimeBundle, printable } from "../display.js";
-import { settle, unlessGone } from "../dispose.js";
-import { invalid } from "../errors.js";
+import { awaitAll, ignoreNotFound } from "../dispose.js";
+import { invalidRequest } from "../errors.js";
 import { Files } from "../files/files.js";
 import { GpuLease } from "../gpus.js";
-import { step } from "../http/address.js";
+import { pathSegment } from "../http/address.js";
 import type { Transport } from "../http/transport.js";
 import type {
   CellOptions,
@@ -37,16 +37,16 @@ import type {
 import { Network } from "../network.js";
 import type { CallOptions, Duration, Page } from "../options.js";
 import { Ports } from "../ports.js";
-import { undoneIfAborted } from "../signals.js";
+import { undoIfAborted } from "../signals.js";
 import type { ChangesOptions, RewindTarget, SandboxFilter, Several } from "./types.js";
 
-/** Chooses the server for a call that needs no client of your own. */
+/** Chooses the server for a call that does not go through a `Client` of your own. */
 export interface WithClient {
   /** The default is `new Client()`. */
   client?: Client;
 }
 
-/** What the API calls a snapshot or a turn. */
+/** Returns the text that identifies a snapshot or a turn in the API. */
 function refOf(ref: TurnRef): string {
   if (typeof ref === "number") return String(ref);
   return typeof ref === "object" ? ref.id : ref;
@@ -55,21 +55,25 @@ function refOf(ref: TurnRef): string {
 function rewindFields(to: RewindTarget): object {
   if (typeof to === "string") return { snapshot: to };
   if (!("id" in to)) return "turn" in to ? { ...to, turn: refOf(to.turn) } : to;
-  // A turn and its record have an ID too, and so pass for a snapshot.
+  // A turn's handle and state also have an `id`, so they must be told apart from a snapshot.
   return to instanceof Turn || "session" in to ? { turn: to.id } : { snapshot: to.id };
 }
 
-/** A handle on a sandbox. Any call that needs it running wakes it. */
+/** A handle for a sandbox, which is a disposable Linux computer. A call that needs a paused sandbox resumes it. */
 export class Sandbox implements AsyncDisposable {
-  /** Returns a running sandbox. `await using` deletes it, unless it had the name already. */
+  /** Creates a running sandbox. `await using` deletes the sandbox, unless a sandbox with that name already existed. */
   static async create(options: CreateOptions & WithClient = {}): Promise<Sandbox> {
-    if (typeof options === "string")
-      throw invalid("the options are a string", 'write Sandbox.create({ template: "code" })');
+    if (typeof options === "string") {
+      throw invalidRequest(
+        "Sandbox.create takes an object, not a string",
+        'write Sandbox.create({ template: "code" })',
+      );
+    }
     const { client = new Client(), ...create } = options;
     return client.sandboxes.create(create);
   }
 
-  /** Reaches a sandbox by its ID or name, and wakes it. `await using` does not delete it. */
+  /** Finds a sandbox by its ID or name, and resumes it if it is paused. `await using` does not delete the sandbox. */
   static async connect(
     ref: string,
     { client = new Client(), ...options }: CallOptions & WithClient = {},
@@ -77,13 +81,13 @@ export class Sandbox implements AsyncDisposable {
     return client.sandboxes.connect(ref, options);
   }
 
-  /** Lists the team's sandboxes, oldest first, and wakes none. */
+  /** Lists the team's sandboxes without resuming them, oldest first by default. */
   static async list({ client = new Client(), ...filter }: SandboxFilter & WithClient = {}): Promise<Sandbox[]> {
     return client.sandboxes.list(filter);
   }
 
   readonly id: string;
-  /** Whether the call that gave this handle made the sandbox, and did not find it. */
+  /** Whether the call that returned this handle created the sandbox, as opposed to finding it. */
   readonly created: boolean;
   readonly files: Files;
   readonly contexts: Contexts;
@@ -94,19 +98,19 @@ export class Sandbox implements AsyncDisposable {
   readonly #path: string;
   readonly #forks: Sandbox[] = [];
   #info: SandboxInfo;
-  #fate: "kept" | "deleted" | undefined;
+  #disposition: "kept" | "deleted" | undefined;
 
   /** Use `Sandbox.create` or `Sandbox.connect`. */
   constructor(notForUse: never);
   /** @internal */
   constructor(client: Client, info: SandboxInfo, created: boolean);
   constructor(client: Client, info?: SandboxInfo, created = false) {
-    if (!info) throw invalid("a sandbox is not made with new", "use await Sandbox.create()");
+    if (!info) throw invalidRequest("a Sandbox cannot be constructed with new", "use await Sandbox.create()");
     this.id = info.id;
     this.created = created;
     this.#client = client;
     this.#transport = client.transport;
-    this.#path = `/v1/sandboxes${step(info.id)}`;
+    this.#path = `/v1/sandboxes${pathSegment(info.id)}`;
     this.#info = info;
     this.files = new Files(this.#transport, this.#path);
     this.contexts = new Contexts(this.#transport, `${this.#path}/contexts`);
@@ -118,7 +122,7 @@ export class Sandbox implements AsyncDisposable {
     return this.#client;
   }
 
-  /** Its record, as this handle last saw it. `refresh` fetches it again. */
+  /** The state of the sandbox when it was last fetched. `refresh` updates it. */
   get info(): SandboxInfo {
     return this.#info;
   }
@@ -127,12 +131,12 @@ export class Sandbox implements AsyncDisposable {
     return this.#info.name;
   }
 
-  /** Runs a command to its end. One that fails is a result, unless `check` is set. */
+  /** Runs a command and waits for it to exit. A command that fails returns a result, unless `check` is set. */
   async run(command: CommandLine, options: RunOptions = {}): Promise<CommandResult> {
     return runCommand(this.#transport, this.#path, command, options);
   }
 
-  /** Starts a command, and returns at once. */
+  /** Starts a command and returns immediately. */
   async start(command: CommandLine, options: StartOptions = {}): Promise<Command> {
     return startCommand(this.#transport, this.#path, command, options);
   }
@@ -142,111 +146,115 @@ export class Sandbox implements AsyncDisposable {
     return startCommand(this.#transport, this.#path, undefined, { ...options, terminal: { cols, rows } });
   }
 
-  /** Attaches to a command by its ID, without calling the server. */
+  /** Returns a handle for an existing command, without calling the server. */
   command(id: string): Command {
     return new Command(this.#transport, this.#path, id);
   }
 
   /** Lists the running and recent commands, oldest first. */
   async commands(options: CallOptions = {}): Promise<CommandInfo[]> {
-    return (await this.#transport.list<CommandReply>(`${this.#path}/commands`, {}, options)).map(infoOf);
+    return (await this.#transport.list<CommandReply>(`${this.#path}/commands`, {}, options)).map(commandInfoOf);
   }
 
-  /** Lists every process. */
+  /** Lists every process in the sandbox. */
   async processes(options: CallOptions = {}): Promise<ProcessInfo[]> {
     return this.#transport.list(`${this.#path}/processes`, {}, options);
   }
 
-  /** Runs a cell, by default of Python, in a context that keeps its state. One that fails is a result, unless `check` is set. */
+  /**
+   * Runs a cell (Python by default) in a context that keeps its state between cells. A cell that fails returns a
+   * result, unless `check` is set.
+   */
   async code(code: string, options: CodeOptions = {}): Promise<CellResult> {
     return runCell(this.#transport, this.#path, code, options);
   }
 
-  /** Queues a cell, and returns at once. */
+  /** Queues a cell and returns immediately. */
   async startCode(code: string, options: CellOptions = {}): Promise<Cell> {
     return startCell(this.#transport, this.#path, code, options);
   }
 
-  /** Attaches to a cell by its ID, without calling the server. */
+  /** Returns a handle for an existing cell, without calling the server. */
   cell(id: string): Cell {
     return new Cell(this.#transport, this.#path, id);
   }
 
-  /** Gives its agent a prompt, and returns at once. The turn waits for any earlier one of its session. */
+  /** Sends the coding agent a prompt and returns immediately. The turn runs after earlier turns of its session. */
   async prompt(prompt: string, options: PromptOptions = {}): Promise<Turn> {
     return new Turn(this.#transport, await this.#post("turns", { ...options, prompt }));
   }
 
-  /** Finds a turn of its own or of its kin, by default the last. */
+  /** Finds a turn in this sandbox's lineage. The default is the last turn. */
   async turn(ref: TurnRef = "last", { session, signal }: CallOptions & { session?: string } = {}): Promise<Turn> {
-    const path = `${this.#path}/turns${step(refOf(ref))}`;
+    const path = `${this.#path}/turns${pathSegment(refOf(ref))}`;
     return new Turn(this.#transport, await this.#transport.json({ method: "GET", path, query: { session }, signal }));
   }
 
-  /** Lists its turns, oldest first. */
+  /** Lists this sandbox's own turns, oldest first by default. */
   async turns(filter: Omit<TurnFilter, "sandbox"> = {}): Promise<Turn[]> {
     return this.#client.turns.list({ ...filter, sandbox: this.id });
   }
 
-  /** Queues a command for a GPU, and returns at once. It runs in a sibling that has this one's files, and none of its processes. */
+  /**
+   * Queues a command to run with a GPU, and returns immediately. The command runs in a sibling sandbox that has this
+   * sandbox's files but none of its processes.
+   */
   async leaseGpu(command: CommandLine, options: GpuOptions = {}): Promise<GpuLease> {
     return new GpuLease(this.#transport, await this.#post("gpu-leases", { ...options, ...lineFields(command) }));
   }
 
-  /** Fetches its record. */
+  /** Fetches the sandbox's present state. */
   async refresh({ signal }: CallOptions = {}): Promise<SandboxInfo> {
-    return (this.#info = await this.#transport.json<SandboxInfo>({ method: "GET", path: this.#path, signal }));
+    this.#info = await this.#transport.json<SandboxInfo>({ method: "GET", path: this.#path, signal });
+    return this.#info;
   }
 
-  /** Measures its CPU, memory and disk. A paused sandbox takes none, and is not woken. */
+  /** Measures CPU, memory and disk usage. A paused sandbox reports no usage, and is not resumed. */
   async usage({ signal }: CallOptions = {}): Promise<Usage> {
     return this.#transport.json({ method: "GET", path: `${this.#path}/usage`, signal });
   }
 
-  /** Changes its name, labels, lifetime or idle time. */
+  /** Changes the sandbox's name, labels, lifetime or idle timeout. */
   async update({ signal, ...json }: UpdateOptions): Promise<SandboxInfo> {
-    return (this.#info = await this.#transport.json<SandboxInfo>({
-      method: "PATCH",
-      path: this.#path,
-      json,
-      signal,
-    }));
+    this.#info = await this.#transport.json<SandboxInfo>({ method: "PATCH", path: this.#path, json, signal });
+    return this.#info;
   }
 
-  /** Adds to its lifetime, if it has one. */
+  /** Extends the sandbox's lifetime, if it has a lifetime. */
   async extend(duration: Duration, options?: CallOptions): Promise<SandboxInfo> {
-    return (this.#info = await this.#post<SandboxInfo>("extend", { ...options, duration }));
+    this.#info = await this.#post<SandboxInfo>("extend", { ...options, duration });
+    return this.#info;
   }
 
-  /** Saves it whole, and returns when it holds nothing but storage. */
+  /** Pauses the sandbox, and returns when it uses only storage. Resuming restores its memory and processes. */
   async pause({ signal }: CallOptions = {}): Promise<SandboxInfo> {
-    return (this.#info = await this.#transport.json<SandboxInfo>({
-      method: "POST",
-      path: `${this.#path}/pause`,
-      signal,
-    }));
+    this.#info = await this.#transport.json<SandboxInfo>({ method: "POST", path: `${this.#path}/pause`, signal });
+    return this.#info;
   }
 
-  /** Returns when it runs. One that has failed goes back to its newest snapshot. */
+  /** Resumes the sandbox, and returns when it is running. A failed sandbox restarts from its newest snapshot. */
   async resume(options: ResumeOptions = {}): Promise<SandboxInfo> {
-    return (this.#info = await this.#post<SandboxInfo>("resume", { ...options }));
+    this.#info = await this.#post<SandboxInfo>("resume", { ...options });
+    return this.#info;
   }
 
-  /** Takes a snapshot, which is kept until it is deleted, even after the sandbox. */
+  /** Takes a snapshot. The snapshot is kept until you delete it, even if the sandbox is deleted first. */
   async snapshot(options: SnapshotOptions = {}): Promise<SnapshotInfo> {
     return this.#post("snapshots", { ...options });
   }
 
-  /** Makes running copies, with its memory and processes. Disposing of this handle deletes them. */
+  /** Creates running copies of the sandbox, with its memory and processes. Disposing of this handle deletes them. */
   async fork<Count extends number = 1>(
     count: Count = 1 as Count,
     { snapshot, turn, signal, ...options }: ForkOptions = {},
   ): Promise<Several<Sandbox, Count>> {
-    // To the server, 0 is the default.
-    if (!(count >= 1)) throw invalid("the count of forks is not 1 or more", "pass it first, as in fork(2)");
+    // The server would treat 0 as the default count.
+    if (!(count >= 1)) {
+      throw invalidRequest("the number of forks must be 1 or more", "pass the number first, as in fork(2)");
+    }
     const past = { snapshot: snapshot && refOf(snapshot), turn: turn === undefined ? turn : refOf(turn) };
-    // Only the reply names the forks, so it is awaited even if they are no longer wanted.
-    const { items } = await undoneIfAborted(
+    // Only the reply says which forks were created, so wait for the reply even after an abort.
+    const { items } = await undoIfAborted(
       signal,
       (signal) => this.#post<Page<SandboxInfo>>("fork", { ...options, ...past, count, signal }),
       (page, signal) => Promise.all(page.items.map(({ id }) => this.#client.sandboxes.delete(id, { signal }))),
@@ -256,39 +264,39 @@ export class Sandbox implements AsyncDisposable {
     return forks as Several<Sandbox, Count>;
   }
 
-  /** Puts it back to a snapshot or to the end of a turn, after saving the present. */
+  /** Saves the present state, then restores a snapshot or the end of a turn. */
   async rewind(to: RewindTarget, options: RewindOptions = {}): Promise<RewindResult> {
     const result = await this.#post<RewindResult>("rewind", { ...options, ...rewindFields(to) });
     this.#info = result.sandbox;
     return result;
   }
 
-  /** Lists what has been added, changed and removed, a folder before what it holds. */
+  /** Lists the paths that were added, changed or removed. A directory comes before its contents. */
   async changes({ signal, limit, ...query }: ChangesOptions = {}): Promise<Change[]> {
     return this.#transport.list(`${this.#path}/changes`, { ...query, limit: 1000 }, { signal, limit });
   }
 
-  /** Deletes it, whoever made it, with its automatic snapshots. Its forks live on. */
+  /** Deletes the sandbox and its automatic snapshots, no matter who created it. Its forks are kept. */
   async delete({ signal }: CallOptions = {}): Promise<void> {
-    await this.#transport.done({ method: "DELETE", path: this.#path, signal });
-    this.#fate = "deleted";
+    await this.#transport.callAndDiscard({ method: "DELETE", path: this.#path, signal });
+    this.#disposition = "deleted";
   }
 
-  /** Spares it from `await using`, its own or its parent's. */
+  /** Stops `await using`, on this handle or on its parent, from deleting the sandbox. */
   keep(): this {
-    this.#fate ??= "kept";
+    this.#disposition ??= "kept";
     return this;
   }
 
   /** @internal */
   get kept(): boolean {
-    return this.#fate === "kept";
+    return this.#disposition === "kept";
   }
 
-  /** Deletes what this handle made: the sandbox if it was `created`, and its forks. What was kept stays. */
+  /** Deletes what this handle created: the sandbox if `created` is true, and any forks. `keep` exempts a sandbox. */
   async [Symbol.asyncDispose](): Promise<void> {
     const forks = this.#forks.map((fork) => fork[Symbol.asyncDispose]());
-    await settle(this.created && !this.#fate ? [...forks, unlessGone(this.delete())] : forks);
+    await awaitAll(this.created && !this.#disposition ? [...forks, ignoreNotFound(this.delete())] : forks);
   }
 
   toJSON(): SandboxInfo {

@@ -1,10 +1,10 @@
 import type { Client } from "../client.js";
 import { hasCode } from "../errors.js";
-import { type Query, step } from "../http/address.js";
+import { pathSegment, type Query } from "../http/address.js";
 import { idempotencyKey } from "../http/transport.js";
 import type { CreateOptions, Measurements, SandboxInfo } from "../models.js";
 import type { CallOptions, Page, PageOptions } from "../options.js";
-import { undoTime } from "../signals.js";
+import { undoTimeoutMs } from "../signals.js";
 import { Sandbox } from "./sandbox.js";
 import type { SandboxFilter } from "./types.js";
 
@@ -14,7 +14,7 @@ function queryOf({ state, labels = {}, search, lineage, order }: SandboxFilter):
   return { state, search, lineage, order, label: Object.entries(labels).map(([key, value]) => `${key}=${value}`) };
 }
 
-/** The team's sandboxes. */
+/** Manages the team's sandboxes. */
 export class Sandboxes {
   readonly #client: Client;
 
@@ -23,57 +23,68 @@ export class Sandboxes {
     this.#client = client;
   }
 
-  /** Returns a running sandbox: a new one, or the one that has the name. An abort deletes what the call has made. */
+  /**
+   * Creates a running sandbox, or returns the existing sandbox with that name. Aborting the call deletes what the call
+   * created.
+   */
   async create({ signal, ...json }: CreateOptions = {}): Promise<Sandbox> {
     signal?.throwIfAborted();
     const call = { method: "POST", path, json, headers: { "Idempotency-Key": idempotencyKey() } } as const;
     try {
-      const [info, status] = await this.#client.transport.reply<SandboxInfo>({ ...call, signal });
+      const [info, status] = await this.#client.transport.jsonWithStatus<SandboxInfo>({ ...call, signal });
       return new Sandbox(this.#client, info, status === 201);
     } catch (error) {
       if (signal?.aborted) {
         const headers = { ...call.headers, "Paddock-Withdraw": "true" };
-        const withdrawal = this.#client.transport.done({ ...call, headers, signal: AbortSignal.timeout(undoTime) });
-        await withdrawal.catch(() => undefined); // the caller expects the abort's own error
+        const withdrawal = this.#client.transport.callAndDiscard({
+          ...call,
+          headers,
+          signal: AbortSignal.timeout(undoTimeoutMs),
+        });
+        await withdrawal.catch(() => undefined); // the caller expects the abort's error, not this one
       }
       throw error;
     }
   }
 
-  /** Finds one by its ID or name, and does not wake it. */
+  /** Finds a sandbox by its ID or name, without resuming it. */
   async get(ref: string, { signal }: CallOptions = {}): Promise<Sandbox> {
-    return new Sandbox(
-      this.#client,
-      await this.#client.transport.json({ method: "GET", path: path + step(ref), signal }),
-      false,
-    );
+    const info = await this.#client.transport.json<SandboxInfo>({
+      method: "GET",
+      path: path + pathSegment(ref),
+      signal,
+    });
+    return new Sandbox(this.#client, info, false);
   }
 
-  /** Finds one by its ID or name, and wakes it. */
+  /** Finds a sandbox by its ID or name, and resumes it if it is paused. */
   async connect(ref: string, options: CallOptions = {}): Promise<Sandbox> {
     const box = await this.get(ref, options);
     try {
       if (box.info.state === "paused" || box.info.state === "pausing") await box.resume(options);
     } catch (error) {
-      // A key that may not resume it still wakes it with its first call.
+      // A key without permission to resume the sandbox still resumes it implicitly, with its first call.
       if (!hasCode(error, "forbidden")) throw error;
     }
     return box;
   }
 
-  /** Lists them, by default oldest first, and wakes none. */
+  /** Lists sandboxes without resuming them, oldest first by default. */
   async list(filter: SandboxFilter = {}): Promise<Sandbox[]> {
     const records = await this.#client.transport.list<SandboxInfo>(path, queryOf(filter), filter);
     return records.map((info) => new Sandbox(this.#client, info, false));
   }
 
-  /** Fetches one page of that list. */
+  /** Fetches one page of the list of sandboxes. */
   async page({ cursor, limit, ...filter }: SandboxFilter & PageOptions = {}): Promise<Page<Sandbox>> {
     const handle = (info: SandboxInfo): Sandbox => new Sandbox(this.#client, info, false);
     return this.#client.transport.page(path, { ...queryOf(filter), cursor, limit }, filter.signal, handle);
   }
 
-  /** Gives the recent usage of up to 100, or the `last` so many samples of each. It leaves out those that do not run, and wakes none. */
+  /**
+   * Returns the recent usage samples of up to 100 sandboxes, or only the `last` so many samples of each. Sandboxes that
+   * are not running are omitted, and are not resumed.
+   */
   async measurements(
     refs: readonly string[],
     { last, signal }: CallOptions & { last?: number } = {},
@@ -81,8 +92,8 @@ export class Sandboxes {
     return refs.length > 0 ? this.#client.transport.list("/v1/measurements", { sandbox: refs, last }, { signal }) : [];
   }
 
-  /** Deletes one by its ID or name. */
+  /** Deletes a sandbox by its ID or name. */
   async delete(ref: string, { signal }: CallOptions = {}): Promise<void> {
-    return this.#client.transport.done({ method: "DELETE", path: path + step(ref), signal });
+    return this.#client.transport.callAndDiscard({ method: "DELETE", path: path + pathSegment(ref), signal });
   }
 }

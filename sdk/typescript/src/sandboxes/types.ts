@@ -7,15 +7,15 @@ export type Isolation = OneOf<"gvisor" | "microvm">;
 
 export interface SandboxFilter extends ListOptions, Ordered {
   state?: SandboxState;
-  /** All must match. */
+  /** Labels that must all match. */
   labels?: Record<string, string>;
-  /** Words, each of which must be in the ID, the name, the template or a label's KEY=VALUE. */
+  /** Words that must each appear in the ID, the name, the template or a label's KEY=VALUE. */
   search?: string;
-  /** The ID of their first ancestor. */
+  /** The ID of the sandboxes' first ancestor. */
   lineage?: string;
 }
 
-/** A tuple if the count is a literal, so that its members are known to be there. */
+/** An array of `Count` items. It is a tuple if the count is a literal, so destructuring never gives undefined. */
 export type Several<T, Count extends number, Made extends T[] = []> = number extends Count
   ? T[]
   : Made["length"] extends Count
@@ -24,15 +24,18 @@ export type Several<T, Count extends number, Made extends T[] = []> = number ext
       ? [...Made, ...T[]]
       : Several<T, Count, [...Made, T]>;
 
-/** A snapshot, its ID or its name; the last one that is at least so old; or the end of a turn, with the conversation. */
+/**
+ * Where to rewind to: a snapshot (or its ID or name), the newest snapshot that is at least `ago` old, or the end of a
+ * turn, including the coding agent's conversation.
+ */
 export type RewindTarget = string | { id: string } | { ago: Duration } | { turn: TurnRef; session?: string };
 
 export interface ChangesOptions extends ListOptions {
-  /** A snapshot, in place of the sandbox's creation. */
+  /** The snapshot to compare from. The default is the sandbox's state when it was created. */
   from?: string;
-  /** A snapshot, in place of now. */
+  /** The snapshot to compare to. The default is the present state. */
   to?: string;
-  /** Keeps to a file or folder. */
+  /** Lists only the changes to this file, or below this directory. */
   path?: Path;
   /** Adds a unified diff for each text file. */
   diffs?: boolean;

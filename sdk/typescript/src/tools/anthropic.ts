@@ -8,7 +8,7 @@ export interface AnthropicTool {
   input_schema: InputSchema;
 }
 
-/** A model's message. */
+/** A message from the model. */
 export interface AnthropicReply {
   content: readonly { type: string }[];
 }
@@ -17,7 +17,7 @@ type Block =
   | { type: "text"; text: string }
   | { type: "image"; source: { type: "base64"; media_type: "image/png" | "image/jpeg"; data: string } };
 
-/** The message that answers all of a reply's calls. */
+/** The message that answers all of the tool calls in a reply. */
 export interface AnthropicAnswer {
   role: "user";
   content: { type: "tool_result"; tool_use_id: string; content: Block[]; is_error: boolean }[];

@@ -13,12 +13,12 @@ interface ChatMessage {
     readonly { id: string; function?: { name: string; arguments: string }; custom?: { name: string } }[] | null;
 }
 
-/** A model's message, or a completion whose first choice has it. */
+/** A message from the model, or a completion whose first choice holds the message. */
 export type ChatReply = ChatMessage | { choices: readonly { message: ChatMessage }[] };
 
 type Part = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
 
-/** A message that answers one call, or the last one, which holds all of their images. */
+/** A message that answers one tool call, or the final message that holds the images from all of the calls. */
 export type ChatAnswer = { role: "tool"; tool_call_id: string; content: string } | { role: "user"; content: Part[] };
 
 export function define({ name, description, inputSchema }: Tool): ChatTool {
@@ -34,7 +34,10 @@ export function callsIn(reply: ChatReply): ToolCall[] {
   }));
 }
 
-/** A tool's message can hold only text, and nothing may come between those of one reply, so images follow as the user's. */
+/**
+ * A tool message can hold only text, and nothing may come between the tool messages that answer one reply. So the
+ * images follow in a user message.
+ */
 export function answer(answered: Answered): ChatAnswer[] {
   const images: Part[] = [];
   const messages = answered.map(([call, result]): ChatAnswer => {

@@ -10,12 +10,12 @@ export interface ResponsesTool {
   strict: false;
 }
 
-/** A response. */
+/** A response from the model. */
 export interface ResponsesReply {
   output: readonly { type: string }[];
 }
 
-/** The item that answers one call. */
+/** The item that answers one tool call. */
 export interface ResponsesAnswer {
   type: "function_call_output";
   call_id: string;
@@ -23,7 +23,7 @@ export interface ResponsesAnswer {
 }
 
 export function define({ name, description, inputSchema }: Tool): ResponsesTool {
-  // Strict mode would make every argument a required one.
+  // Strict mode would make every argument required.
   return { type: "function", name, description, parameters: inputSchema, strict: false };
 }
 

@@ -4,15 +4,15 @@ import { serve, type Served } from "./servers.js";
 
 type Request = OpenAI.ChatCompletionCreateParams;
 
-/** Yields what the model says: a text, or a tool's name and arguments. It gets back the messages that were appended. */
+/** Yields each reply of the model: text, or a tool's name and arguments. It receives the newly appended messages. */
 export type Script = Generator<string | [name: string, input: object | string], void, Request["messages"]>;
 
 export interface Model extends Served {
-  /** The variables that point the `openai` package at it. */
+  /** The environment variables that point the `openai` package at this model. */
   env: Record<string, string>;
 }
 
-/** Serves Chat Completions from a script. An assertion that fails in it becomes the client's error. */
+/** Serves Chat Completions from a script. A failed assertion in the script reaches the client as an error. */
 export async function scriptedModel(script: Script): Promise<Model> {
   let seen = 0;
   const reply = ({ messages, tools }: Request): object => {
@@ -21,8 +21,9 @@ export async function scriptedModel(script: Script): Promise<Model> {
     if (typeof value === "string") return { role: "assistant", content: value };
     if (!value) throw new Error("the script has ended");
     const [name, input] = value;
-    if (!tools?.some((tool) => tool.type === "function" && tool.function.name === name))
+    if (!tools?.some((tool) => tool.type === "function" && tool.function.name === name)) {
       throw new Error(`${name} was not offered`);
+    }
     const call = { name, arguments: typeof input === "string" ? input : JSON.stringify(input) };
     return { role: "assistant", content: null, tool_calls: [{ id: `call_${seen}`, type: "function", function: call }] };
   };
@@ -35,7 +36,7 @@ export async function scriptedModel(script: Script): Promise<Model> {
   return { ...served, env: { OPENAI_BASE_URL: `${served.url}/v1`, OPENAI_API_KEY: "dummy" } };
 }
 
-/** The text of the first of some messages. */
-export function said([message]: Request["messages"]): string {
+/** Returns the text of the first message. */
+export function firstText([message]: Request["messages"]): string {
   return typeof message?.content === "string" ? message.content : "";
 }

@@ -3,9 +3,9 @@ import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
 import { Client } from "@paddock-run/sdk";
-import { given, scratch } from "./setup.js";
+import { requiredEnv, scratch } from "./setup.js";
 
-/** Runs a TypeScript program in a new folder, as a team of its own, and checks that it leaves no sandbox or snapshot. */
+/** Runs a TypeScript program in a new directory under a new team, and checks that it leaves no sandbox or snapshot. */
 export async function runProgram(
   file: string,
   args: string[] = [],
@@ -13,11 +13,9 @@ export async function runProgram(
 ): Promise<{ stdout: string; cwd: string }> {
   const operator = new Client();
   const team = await operator.teams.create(`team-${crypto.randomUUID()}`);
-  const [{ url }, { secret: apiKey }, cwd] = [
-    operator.endpoint(),
-    await operator.keys.create({ team: team.id }),
-    scratch(),
-  ];
+  const { url } = operator.endpoint();
+  const { secret: apiKey } = await operator.keys.create({ team: team.id });
+  const cwd = scratch();
   const env = {
     PATH: process.env.PATH,
     TMPDIR: process.env.TMPDIR,
@@ -27,7 +25,7 @@ export async function runProgram(
   };
   const { stdout } = await promisify(execFile)(
     process.execPath,
-    ["--import", given("TEST_TSX"), resolve(file), ...args],
+    ["--import", requiredEnv("TEST_TSX"), resolve(file), ...args],
     { cwd, env },
   );
   const client = new Client({ url, apiKey });

@@ -33,15 +33,15 @@ export function serve(listener: RequestListener): Promise<Served> {
 }
 
 export interface Relay extends Served {
-  /** Reaches the server through the relay. */
+  /** A client that reaches the server through the relay. */
   client: Client;
-  /** While this is set, the connection on which so many more bytes of replies pass is broken there. */
+  /** If set, the relay breaks a connection after this many more bytes of replies. */
   cutAfter?: number;
-  /** All that clients have sent. */
+  /** Everything that clients have sent. */
   sent: string;
 }
 
-/** Stands between a client and the server, to break their connections. */
+/** Starts a relay between a client and the server, which can break their connections. */
 export async function relay(options?: ClientOptions): Promise<Relay> {
   const { url, apiKey } = new Client().endpoint();
   const served = await start(

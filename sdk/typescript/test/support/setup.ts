@@ -1,4 +1,4 @@
-// What the Go test in test/clients/typescript provides, and what most tests need.
+// Helpers for every test, and access to the settings that the Go test in test/clients/typescript provides.
 import assert from "node:assert/strict";
 import { subscribe } from "node:diagnostics_channel";
 import { appendFileSync, mkdtempSync } from "node:fs";
@@ -8,16 +8,16 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { type Command, PaddockError } from "@paddock-run/sdk";
 
-export function given(name: string): string {
+export function requiredEnv(name: string): string {
   return process.env[name] ?? assert.fail(`${name} is not set; run these tests with make test-clients`);
 }
 
-/** A folder that goes with the test's home. */
+/** Creates a directory that is removed along with the test's Paddock home. */
 export function scratch(): string {
   return mkdtempSync(join(tmpdir(), "scratch-"));
 }
 
-/** Polls until there is something. The test's own timeout turns a hang into an error. */
+/** Polls until `find` returns a truthy value. The test's own timeout turns a hang into an error. */
 export async function until<T>(find: () => T | Promise<T>): Promise<NonNullable<T>> {
   for (;;) {
     const found = await find();
@@ -32,21 +32,21 @@ export async function all<T>(items: AsyncIterable<T>): Promise<T[]> {
   return found;
 }
 
-/** Returns a command's output once that matches. */
+/** Reads a command's output until it matches the pattern, and returns that output. */
 export async function outputUntil(command: Command, pattern: RegExp): Promise<string> {
   let seen = "";
   for await (const { text } of command) if (pattern.test((seen += text))) return seen;
-  return assert.fail(`it ended with ${JSON.stringify(seen)}`);
+  return assert.fail(`the command exited after ${JSON.stringify(seen)}`);
 }
 
-/** Asserts that a call fails with a class and a code, and returns the error. */
-export async function refused<E extends PaddockError>(
+/** Asserts that a call fails with the given error class and code, and returns the error. */
+export async function assertFails<E extends PaddockError>(
   call: Promise<unknown>,
   kind: new (...args: never[]) => E,
   code: string,
 ): Promise<E> {
   const error = await call.then(
-    () => assert.fail(`it did not fail with ${code}`),
+    () => assert.fail(`the call did not fail with ${code}`),
     (reason: unknown) => reason,
   );
   assert.ok(error instanceof PaddockError && error instanceof kind, String(error));
@@ -54,9 +54,9 @@ export async function refused<E extends PaddockError>(
   return error;
 }
 
-// Each request that succeeds is noted, for the test that no operation of the API is left out.
+// Every successful request is logged, so that api.last.ts can check that the tests cover every operation.
 function note(method: string, path: string): void {
-  appendFileSync(given("TEST_REACHED"), `${method} ${path.replace(/\?.*/, "")}\n`);
+  appendFileSync(requiredEnv("TEST_REACHED"), `${method} ${path.replace(/\?.*/, "")}\n`);
 }
 
 subscribe("undici:request:headers", (message) => {

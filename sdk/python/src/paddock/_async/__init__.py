@@ -1,1 +1,1 @@
-"""The asynchronous client. generate_sync.py writes _sync from it."""
+"""The asynchronous client. generate_sync.py generates the blocking client, _sync, from this package."""

@@ -1,4 +1,4 @@
-"""Keys and teams."""
+"""API keys and teams."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from .resource import AsyncResource
 
 
 class AsyncKeys(AsyncResource):
-    """API keys. The team is the caller's own, unless an operator names another."""
+    """Manages API keys. Calls apply to the caller's own team, unless an operator names another team."""
 
     async def create(
         self,
@@ -21,10 +21,10 @@ class AsyncKeys(AsyncResource):
         ceiling: Sequence[str] | None = None,
         require_isolation: str | None = None,
     ) -> Key:
-        """Returns a new key with its secret.
+        """Creates an API key, and returns it with its secret.
 
-        `scopes` are from read, exec, manage, admin and operator, and by default the first three. `ceiling` has the
-        rules that its sandboxes can never go beyond, and an empty one allows nothing.
+        `scopes` may contain read, exec, manage, admin and operator; the default is the first three. `ceiling` lists
+        network rules that the key's sandboxes can never exceed. An empty ceiling allows nothing.
         """
         body = {
             "name": name,
@@ -37,18 +37,19 @@ class AsyncKeys(AsyncResource):
         return await self._transport.fetch(Key, Request("POST", self._path, json=body))
 
     async def revoke(self, key: str) -> None:
-        """Ends the key that has an ID, and the calls that it has under way."""
+        """Revokes the API key with the given ID, and aborts the calls that it has in progress."""
         await self._transport.send(Request("DELETE", self._path + segment(key)))
 
     async def list(self, *, team: str | None = None) -> list[Key]:
+        """Lists a team's API keys, without their secrets."""
         return await self._transport.items(Key, self._path, {"team": team})
 
 
 class AsyncTeams(AsyncResource):
-    """Teams, each named by its ID or name."""
+    """Manages teams. A team is identified by its ID or name."""
 
     async def create(self, name: str) -> Team:
-        """Makes a team, or returns the one that has the name."""
+        """Creates a team, or returns the existing team with that name."""
         return await self._transport.fetch(Team, Request("POST", self._path, json={"name": name}))
 
     async def update(
@@ -64,10 +65,10 @@ class AsyncTeams(AsyncResource):
         rotate_key: bool | None = None,
         require_isolation: str | None = None,
     ) -> Team:
-        """Changes what is given, and returns when that binds its running sandboxes.
+        """Changes the given settings, and returns when the change applies to the team's running sandboxes.
 
-        An empty `ceiling` allows nothing, and `no_ceiling` lifts it. An empty `key` or `require_isolation`, and a
-        `retention` of 0, go back to the server's.
+        An empty `ceiling` allows nothing, and `no_ceiling` removes the ceiling. An empty `key` or `require_isolation`,
+        or a `retention` of 0, restores the server's default.
         """
         body = {
             "ceiling": string_list(ceiling),
@@ -82,8 +83,9 @@ class AsyncTeams(AsyncResource):
         return await self._transport.fetch(Team, Request("PATCH", self._path + segment(team), json=body))
 
     async def delete(self, team: str) -> None:
-        """Deletes a team that has no sandboxes, with its keys."""
+        """Deletes a team and its API keys. The team must have no sandboxes."""
         await self._transport.send(Request("DELETE", self._path + segment(team)))
 
     async def list(self) -> list[Team]:
+        """Lists the teams."""
         return await self._transport.items(Team, self._path)

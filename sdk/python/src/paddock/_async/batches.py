@@ -16,30 +16,30 @@ if TYPE_CHECKING:
 
 
 class AsyncBatch(AsyncJob[BatchInfo, TaskResult]):
-    """Tasks that run in the server, each in a new sandbox. A loop over it yields every result, as they come.
+    """A batch of tasks that the server runs, each in a new sandbox. Iterating yields each result as it arrives.
 
-    It runs on whatever becomes of this handle. Leaving a `with` block cancels it.
+    The batch keeps running if you drop this handle. Leaving a `with` block cancels the batch.
     """
 
     _ROUTE = "/v1/batches"
     _ENTRY = TaskResult
 
     async def results(self) -> list[TaskResult]:
-        """Returns the results so far."""
+        """Lists the results so far, without waiting for more."""
         return await self._transport.items(TaskResult, self._path + "/results")
 
     async def delete(self) -> None:
-        """Deletes it once it has ended, with its results and its own volume."""
+        """Deletes the batch, its results and any volume that it owns. The batch must have finished."""
         await self._transport.send(Request("DELETE", self._path))
 
-    def _logged(self) -> int:
+    def _known_entries(self) -> int:
         return self.info.done
 
 
 class AsyncBatches(AsyncResource):
-    """The team's batches, each named by its ID or name. A name is that of the newest that has it."""
+    """Manages the team's batches. A batch is identified by its ID or name; a name means the newest such batch."""
 
-    @runtime.opening
+    @runtime.awaitable_context
     async def start(
         self,
         tasks: Iterable[Task],
@@ -55,11 +55,14 @@ class AsyncBatches(AsyncResource):
         template: str | None = None,
         **options: "Unpack[SandboxOptions]",
     ) -> AsyncBatch:
-        """Returns once every task is known to be well formed. By default each runs once, 4 at a time, for an hour.
+        """Starts a batch, and returns as soon as every task has been validated.
 
-        It stops at the cost `budget`, or at `max_tokens`. `volume` has the files that tasks name and gets their
-        outputs, in place of a new one, and with `owns_volume` it is deleted with the batch. `template` and the options
-        of a create describe each task's sandbox and agent, where the task does not.
+        By default each task runs once with a timeout of an hour, and 4 tasks run at a time. The batch stops when its
+        cost reaches `budget` or its tokens reach `max_tokens`.
+
+        `volume` supplies the files that tasks refer to and receives their outputs; the default is a new volume. With
+        `owns_volume`, that volume is deleted with the batch. `template` and the create options describe each task's
+        sandbox and coding agent, except where the task overrides them.
         """
         body = {
             "tasks": [task_fields(task) for task in tasks],
@@ -77,19 +80,20 @@ class AsyncBatches(AsyncResource):
         return AsyncBatch(self._transport, info)
 
     async def get(self, batch: str) -> AsyncBatch:
+        """Finds a batch by its ID or name."""
         info = await self._transport.fetch(BatchInfo, Request("GET", self._path + segment(batch)))
         return AsyncBatch(self._transport, info)
 
     async def compare(self, before: AsyncBatch | str, after: AsyncBatch | str) -> Comparison:
-        """Compares the scores of two, task by task."""
+        """Compares the scores of two batches, task by task."""
         first, second = (segment(each.id if isinstance(each, AsyncBatch) else each) for each in (before, after))
         return await self._transport.fetch(Comparison, Request("GET", f"{self._path}{first}/compare{second}"))
 
     async def delete(self, batch: str) -> None:
-        """Deletes one that has ended, with its results and its own volume."""
+        """Deletes a finished batch, its results and any volume that it owns."""
         await self._transport.send(Request("DELETE", self._path + segment(batch)))
 
     async def list(self, *, order: Order | None = None) -> list[AsyncBatch]:
-        """Returns them, by default oldest first."""
+        """Lists the batches, oldest first by default."""
         records = await self._transport.items(BatchInfo, self._path, {"order": order})
         return [AsyncBatch(self._transport, info) for info in records]

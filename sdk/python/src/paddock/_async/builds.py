@@ -1,4 +1,4 @@
-"""The builds of templates."""
+"""Template builds."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._body import Body
+from .._dockerfile import ignored_in, read_dockerfile
 from .._dockerignore import Ignored
 from .._fields import fields_of
-from .._pack import joined, pack_folder
-from .._recipe import ignored_in, read_recipe
+from .._pack import coalesce, pack_directory
 from .._request import Request, segment
 from ..models import Build
 from ..options import BuildOptions
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 
 class AsyncBuilds(AsyncResource):
-    """The builds of templates. `templates.build` is the short way."""
+    """Manages template builds. To start a build and wait for it in one call, use `templates.build`."""
 
     async def start(self, name: str | None = None, **options: "Unpack[BuildOptions]") -> Build:
-        """Sends what the build needs from this machine, and returns while it runs."""
+        """Uploads the local files that a build needs, starts the build, and returns without waiting for it."""
         body: dict[str, Any] = fields_of(BuildOptions, options) | {"name": name, "wait": False}
         context = None if body.get("context") is None else Path(body["context"])
-        body["dockerfile"], ignored = read_recipe(body.get("dockerfile"), context)
+        body["dockerfile"], ignored = read_dockerfile(body.get("dockerfile"), context)
         if context is not None:
             body["context"] = await self._upload(context, ignored)
         if contexts := options.get("contexts"):
@@ -39,34 +39,36 @@ class AsyncBuilds(AsyncResource):
         return await self._transport.fetch(Build, Request("POST", self._path, json=body))
 
     async def get(self, build: str) -> Build:
+        """Fetches a build's present state."""
         return await self._transport.fetch(Build, Request("GET", self._path + segment(build)))
 
     async def wait(self, build: str) -> Build:
-        """Returns it when it has ended. One that fails is a result."""
+        """Waits for a build to finish. A failed build is returned instead of raised."""
         return await self._transport.fetch(Build, Request("GET", self._path + segment(build), query={"wait": True}))
 
     async def logs(self, build: str) -> AsyncGenerator[str, None]:
-        """Yields its log from the start, until it ends."""
+        """Yields a build's log from the beginning, until the build finishes."""
         async with aclosing(self._transport.events(f"{self._path}{segment(build)}/events")) as events:
             async for event in events:
                 if text := event.data.get("data"):
                     yield text
 
     async def cancel(self, build: str) -> Build:
-        """Returns it when it has ended."""
+        """Cancels a build, and returns when it has stopped."""
         return await self._transport.fetch(
             Build, Request("POST", f"{self._path}{segment(build)}/cancel", repeatable=True)
         )
 
     async def _upload(self, source: Path, ignored: Ignored) -> str:
         if source.is_dir():
-            return await self._send(Body(lambda: joined(pack_folder(source, ignored))))
+            return await self._send(Body(lambda: coalesce(pack_directory(source, ignored))))
         with source.open("rb") as file:
             return await self._send(Body.of(file))
 
     async def _send(self, body: Body) -> str:
-        return str(json_of(await self._transport.send(Request("PUT", "/v1/uploads", body=body)))["id"])
+        response = await self._transport.send(Request("PUT", "/v1/uploads", body=body))
+        return str(json_of(response)["id"])
 
     async def list(self) -> list[Build]:
-        """Returns the team's last 200, oldest first."""
+        """Lists the team's last 200 builds, oldest first."""
         return await self._transport.items(Build, self._path)

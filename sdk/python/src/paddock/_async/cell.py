@@ -1,4 +1,4 @@
-"""A handle on a cell."""
+"""The handle for a running cell."""
 
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
@@ -12,13 +12,14 @@ from .transport import AsyncTransport
 
 
 class AsyncCell:
-    """A cell, which runs on whatever becomes of this handle. Leaving a `with` block interrupts it."""
+    """A handle for a cell. The cell keeps running if you drop the handle. Leaving a `with` block interrupts it."""
 
     def __init__(self, transport: AsyncTransport, sandbox_path: str, info: CellInfo) -> None:
         self.id = info.id
         self.info = info
-        """The cell as it was last seen."""
-        self._transport, self._path = transport, f"{sandbox_path}/code{segment(info.id)}"
+        """The state of the cell when it was last fetched."""
+        self._transport = transport
+        self._path = f"{sandbox_path}/code{segment(info.id)}"
 
     def __repr__(self) -> str:
         return f"<AsyncCell {self.id}>"
@@ -27,15 +28,15 @@ class AsyncCell:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await runtime.finish(self._end)
+        await runtime.run_cleanup(self._stop_if_running)
 
-    async def _end(self) -> None:
+    async def _stop_if_running(self) -> None:
         if self.info.state != "ended":
             with suppress(NotFoundError):
                 await self.interrupt()
 
     async def refresh(self) -> CellInfo:
-        """Describes it as it is now, with its outputs so far."""
+        """Fetches the cell's present state, with its outputs so far."""
         self.info = await self._transport.fetch(CellInfo, Request("GET", self._path))
         return self.info
 
@@ -47,19 +48,21 @@ class AsyncCell:
         on_stderr: Callable[[str], object] | None = None,
         on_result: Callable[[Result], object] | None = None,
     ) -> CellInfo:
-        """Returns its result when it has ended. The callbacks get its outputs from the start, as they come."""
+        """Waits for the cell to finish. The callbacks receive all of its outputs, from the first, as they arrive."""
         if on_stdout or on_stderr or on_result:
             async with aclosing(self.stream()) as outputs:
                 async for output in outputs:
                     if output.result:
-                        await runtime.deliver(on_result, output.result)
+                        await runtime.call_back(on_result, output.result)
                     else:
-                        await runtime.deliver(on_stdout if output.stdout else on_stderr, output.stdout or output.stderr)
+                        await runtime.call_back(
+                            on_stdout if output.stdout else on_stderr, output.stdout or output.stderr
+                        )
         self.info = await self._transport.fetch(CellInfo, Request("GET", self._path, query={"wait": True}))
         return self.info.check() if check else self.info
 
     async def stream(self) -> AsyncGenerator[CellOutput, None]:
-        """Yields its outputs in order, each once. Afterwards `info` says how it ended."""
+        """Yields each of the cell's outputs once, in order. Afterwards `info` says how the cell ended."""
         async with aclosing(self._transport.events(self._path + "/events")) as events:
             async for event in events:
                 if event.name == "stdout":
@@ -72,6 +75,6 @@ class AsyncCell:
                     self.info = load(CellInfo, event.data)
 
     async def interrupt(self) -> CellInfo:
-        """Stops it as Ctrl-C would, and returns when it has ended."""
+        """Interrupts the cell as Ctrl-C would, and returns when it has stopped."""
         self.info = await self._transport.fetch(CellInfo, Request("POST", self._path + "/interrupt", repeatable=True))
         return self.info

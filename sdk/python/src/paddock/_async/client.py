@@ -1,4 +1,4 @@
-"""A connection to one server."""
+"""The client for one Paddock server."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -27,11 +27,13 @@ from .volumes import AsyncVolumes
 
 
 class AsyncClient:
-    """Calls one server, which it never starts. It is safe for concurrent use.
+    """A client for one Paddock server. It never starts a server, and it is safe for concurrent use.
 
-    `url` and `api_key` go together. They default to PADDOCK_URL and PADDOCK_API_KEY, and without those to the server
-    of `home` or PADDOCK_HOME. `retry_for` is the seconds that a server may be away, and 0 turns retries off.
-    `http_client` takes the place of the SDK's own, with its proxies and certificates, and stays yours to close.
+    Give `url` and `api_key` together. They default to PADDOCK_URL and PADDOCK_API_KEY, or else to the server that is
+    running in `home` or PADDOCK_HOME.
+
+    `retry_for` is how many seconds to keep retrying an unreachable server; 0 turns retries off. `http_client` replaces
+    the SDK's own HTTP client, including its proxy and certificate settings, and you must close it yourself.
     """
 
     def __init__(
@@ -43,7 +45,8 @@ class AsyncClient:
         retry_for: float = RETRY_FOR,
         http_client: httpx.AsyncClient | None = None,
     ) -> None:
-        self._transport = transport = AsyncTransport(find(url, api_key, home), retry_for, http_client)
+        transport = AsyncTransport(find(url, api_key, home), retry_for, http_client)
+        self._transport = transport
         self.sandboxes = AsyncSandboxes(transport, "/v1/sandboxes")
         self.snapshots = AsyncSnapshots(transport, "/v1/snapshots")
         self.turns = AsyncTurns(transport, "/v1/turns")
@@ -63,10 +66,12 @@ class AsyncClient:
 
     @property
     def url(self) -> str:
+        """The server's URL."""
         return self._transport.endpoint.url
 
     @property
     def api_key(self) -> str:
+        """The API key that the client is using."""
         return self._transport.endpoint.api_key
 
     def __repr__(self) -> str:
@@ -79,19 +84,19 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        """Closes its connections. Sandboxes are left as they are, and a later call opens another."""
+        """Closes the client's connections. Sandboxes are not affected, and a later call opens a new connection."""
         await self._transport.pools.close()
 
     async def me(self) -> Identity:
-        """Returns its own key and team."""
+        """Returns the client's own API key and team."""
         return await self._transport.fetch(Identity, Request("GET", "/v1/me"))
 
     async def sign_in_link(self) -> SignInLink:
-        """Returns a URL that signs one browser in to the dashboard, with this client's rights."""
+        """Returns a single-use URL that signs a browser in to the dashboard with this client's permissions."""
         return await self._transport.fetch(SignInLink, Request("POST", "/v1/session/links", repeatable=True))
 
     async def harnesses(self) -> list[Harness]:
-        """Returns the catalogue of coding agents."""
+        """Lists the coding agents in the catalog."""
         return await self._transport.items(Harness, "/v1/harnesses")
 
     async def usage(
@@ -104,10 +109,11 @@ class AsyncClient:
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> UsageReport:
-        """Reports what has been used up to this moment, and its cost.
+        """Reports the usage so far, and its cost.
 
-        `by` has any of team, key, sandbox, model, day and hour, and the default is sandbox. The team is the key's own,
-        unless an operator names another or "*". `since` and `until` go by whole hours.
+        `by` groups the report by any of team, key, sandbox, model, day and hour; the default is sandbox. The report
+        covers the caller's own team, unless an operator names another team or "*". `since` and `until` are rounded to
+        whole hours.
         """
         query = {
             "by": ",".join(string_list(by) or ()) or None,

@@ -1,4 +1,4 @@
-"""A handle on a command."""
+"""The handle for a running command."""
 
 import codecs
 from base64 import b64decode
@@ -15,7 +15,7 @@ from ..errors import ConflictError, NotFoundError
 from ..models import CommandInfo, Output
 from ..options import Size
 from . import runtime
-from .transport import FAILURES, AsyncTransport
+from .transport import CALL_ERRORS, AsyncTransport
 
 Stream = Literal["stdout", "stderr"]
 
@@ -23,14 +23,15 @@ _STDIN_CHUNK = 1 << 20
 
 
 class AsyncCommand:
-    """A command, which runs on whatever becomes of this handle. Leaving a `with` block kills it."""
+    """A handle for a command. The command keeps running if you drop the handle. Leaving a `with` block kills it."""
 
     def __init__(self, transport: AsyncTransport, sandbox_path: str, info: CommandInfo) -> None:
         self.id = info.id
         self.info = info
-        """The command as it was last seen."""
-        self._transport, self._path = transport, f"{sandbox_path}/commands{segment(info.id)}"
-        self._writing = runtime.Lock()
+        """The state of the command when it was last fetched."""
+        self._transport = transport
+        self._path = f"{sandbox_path}/commands{segment(info.id)}"
+        self._stdin_lock = runtime.Lock()
 
     def __repr__(self) -> str:
         return f"<AsyncCommand {self.id}>"
@@ -39,15 +40,15 @@ class AsyncCommand:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await runtime.finish(self._end)
+        await runtime.run_cleanup(self._stop_if_running)
 
-    async def _end(self) -> None:
+    async def _stop_if_running(self) -> None:
         if self.info.state != "ended":
             with suppress(ConflictError, NotFoundError):
                 await self.kill()
 
     async def refresh(self, *, max_output: Size | None = None) -> CommandInfo:
-        """Describes it as it is now, with the start of each stream: by default 1 MiB."""
+        """Fetches the command's present state, with the first `max_output` bytes (1 MiB by default) of each stream."""
         return await self._get(wait=False, max_output=max_output)
 
     async def wait(
@@ -58,21 +59,22 @@ class AsyncCommand:
         on_stdout: Callable[[str], object] | None = None,
         on_stderr: Callable[[str], object] | None = None,
     ) -> CommandInfo:
-        """Returns its result when it has ended. The callbacks get its text from the start, as it comes."""
+        """Waits for the command to exit. The callbacks receive all of its text, from the start, as it arrives."""
         if on_stdout or on_stderr:
             async with aclosing(self.stream()) as outputs:
                 async for output in outputs:
                     if output.text:
-                        await runtime.deliver(on_stdout if output.stream == "stdout" else on_stderr, output.text)
+                        await runtime.call_back(on_stdout if output.stream == "stdout" else on_stderr, output.text)
         result = await self._get(wait=True, max_output=max_output)
         return result.check() if check else result
 
     async def stream(
         self, *, stdout_offset: int | None = 0, stderr_offset: int | None = 0, follow: bool = True
     ) -> AsyncGenerator[Output, None]:
-        """Yields both streams as they are written, each byte once. Afterwards `info` has the exit code.
+        """Yields stdout and stderr as they are written, each byte once. Afterwards `info` has the exit code.
 
-        An offset of None is the oldest byte that is kept. Without `follow` it stops at what has been written so far.
+        An offset of None starts at the oldest byte that is still stored. If `follow` is false, the stream stops at the
+        end of the output so far.
         """
         query = {"encoding": "base64", "stdout_offset": stdout_offset, "stderr_offset": stderr_offset, "follow": follow}
         streams: tuple[Stream, Stream] = ("stdout", "stderr")
@@ -91,7 +93,7 @@ class AsyncCommand:
     async def output(
         self, stream: Stream = "stdout", *, offset: int | None = 0, follow: bool = True
     ) -> AsyncGenerator[bytes, None]:
-        """Yields one stream as bytes, which is the fastest way to read much. The arguments are as for `stream`."""
+        """Yields one stream as bytes. This is the fastest way to read large output. See `stream` for the arguments."""
         request = Request("GET", self._path + "/output", query={"stream": stream, "offset": offset, "follow": follow})
         retry = Retry()
         while True:
@@ -104,17 +106,18 @@ class AsyncCommand:
                         offset += len(chunk)
                         yield chunk
                 return
-            except FAILURES as error:
+            except CALL_ERRORS as error:
                 request.query["offset"] = offset
-                await self._transport.pause(retry, error)
+                await self._transport.wait_before_retry(retry, error)
 
     async def write(self, data: str | bytes, *, close: bool = False) -> None:
-        """Sends input to a command that has `stdin_open` or a terminal. `close` ends the input after it."""
+        """Sends input to a command that was started with `stdin_open` or a terminal. `close` then sends EOF."""
         content = as_bytes(data)
-        async with self._writing:
-            # The offset makes a retry harmless. It is asked for, since another client or a rewind may have moved it.
-            asking = Request("GET", self._path, query={"max_output": 0})
-            offset = (await self._transport.fetch(CommandInfo, asking)).stdin_bytes
+        async with self._stdin_lock:
+            # Writing at an explicit offset makes a retry harmless. Fetch the offset each time, because another client
+            # or a rewind may have moved it.
+            info_request = Request("GET", self._path, query={"max_output": 0})
+            offset = (await self._transport.fetch(CommandInfo, info_request)).stdin_bytes
             for start in range(0, max(len(content), 1), _STDIN_CHUNK):
                 end = start + _STDIN_CHUNK
                 query = {"offset": offset + start, "close": close and end >= len(content)}
@@ -124,22 +127,23 @@ class AsyncCommand:
                 )
 
     async def close_stdin(self) -> None:
+        """Sends EOF to the command."""
         await self.write(b"", close=True)
 
     async def resize(self, cols: int, rows: int) -> None:
-        """Sets the size of its terminal."""
+        """Sets the size of the command's terminal."""
         size = {"cols": cols, "rows": rows}
         await self._transport.send(Request("POST", self._path + "/resize", json=size, repeatable=True))
 
     async def signal(self, signal: str | int, *, leader_only: bool = False) -> CommandInfo:
-        """Sends a signal, such as "TERM", to its whole tree."""
-        # The name, since this machine's numbers may not be Linux's.
+        """Sends a signal, such as "TERM", to the whole process tree, or with `leader_only` to the first process."""
+        # Send the signal's name, because this machine may number signals differently from Linux.
         body = {"signal": signal.name if isinstance(signal, Signals) else str(signal), "leader_only": leader_only}
         self.info = await self._transport.fetch(CommandInfo, Request("POST", self._path + "/signal", json=body))
         return self.info
 
     async def kill(self) -> CommandInfo:
-        """Ends its whole tree, and returns when that has gone."""
+        """Kills the command's whole process tree, and returns when every process has exited."""
         return await self.signal("KILL")
 
     async def _get(self, *, wait: bool, max_output: Size | None) -> CommandInfo:

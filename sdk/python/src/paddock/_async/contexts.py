@@ -1,4 +1,4 @@
-"""A sandbox's contexts."""
+"""The contexts in which a sandbox runs cells."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from .resource import AsyncResource
 
 
 class AsyncContexts(AsyncResource):
-    """Interpreters that keep their state between cells. Each is named by its ID or name."""
+    """Manages contexts: interpreters that keep their state between cells. Each is identified by its ID or name."""
 
     async def create(
         self,
@@ -19,16 +19,18 @@ class AsyncContexts(AsyncResource):
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
     ) -> ContextInfo:
-        """Returns when its kernel is ready. If a context has the name, that one is returned."""
+        """Creates a context and waits for its kernel to be ready, or returns the existing context with that name."""
         body = {"name": name, "language": language, "user": user, "cwd": cwd, "env": env}
         return await self._transport.fetch(ContextInfo, Request("POST", self._path, json=body))
 
     async def restart(self, context: str) -> ContextInfo:
-        """Ends its cells and processes, and gives it a new kernel."""
+        """Stops a context's cells and processes, and gives the context a new kernel."""
         return await self._transport.fetch(ContextInfo, Request("POST", f"{self._path}{segment(context)}/restart"))
 
     async def delete(self, context: str) -> None:
+        """Deletes a context, and stops its cells and processes."""
         await self._transport.send(Request("DELETE", self._path + segment(context)))
 
     async def list(self) -> list[ContextInfo]:
+        """Lists the contexts, oldest first."""
         return await self._transport.items(ContextInfo, self._path)

@@ -1,4 +1,4 @@
-"""Changes the files of a sandbox or a volume."""
+"""Writes the files of a sandbox or a volume."""
 
 import os
 from collections.abc import Mapping
@@ -6,13 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._body import Body, as_bytes
-from .._pack import check_folder, joined, pack_contents, pack_folder
+from .._pack import check_readable, coalesce, pack_contents, pack_directory
 from .._request import Request, octal
 from ..errors import ForbiddenError
-from ..models import (
-    Entry,
-    WatchInfo,
-)
+from ..models import Entry, WatchInfo
 from ..options import LocalPath, RemotePath
 from . import runtime
 from .reading import AsyncReadableFiles
@@ -20,27 +17,27 @@ from .watch import AsyncWatch
 
 
 class AsyncWritableFiles(AsyncReadableFiles):
-    """Files that can be changed too."""
+    """Reads and writes files."""
 
     async def write(self, path: RemotePath, data: runtime.Data, *, mode: int | None = None) -> Entry:
-        """Replaces a file at once, and makes its parents. Text is written as UTF-8.
+        """Writes a file atomically, and creates any missing parent directories. Text is encoded as UTF-8.
 
-        The mode defaults to that of the old file, or 0o644. Data that can be read only once is not sent again if
-        the connection breaks.
+        The mode defaults to the replaced file's mode, or else 0o644. Data that can be read only once, such as a
+        generator, is not sent again if the connection breaks.
         """
         return await self._transport.fetch(Entry, self._request("PUT", "", path, Body.of(data), mode=octal(mode)))
 
     async def write_many(self, files: Mapping[str, str | bytes], *, folder: RemotePath = ".") -> Entry:
-        """Writes files in one call, by their paths within a folder, each new file with the mode 0o644."""
+        """Writes several files in one call. The keys are paths within `folder`, and new files get the mode 0o644."""
         contents = {name: as_bytes(data) for name, data in files.items()}
-        body = Body(lambda: joined(pack_contents(contents)))
+        body = Body(lambda: coalesce(pack_contents(contents)))
         return await self._transport.fetch(Entry, self._request("PUT", "/archive", folder, body))
 
     async def upload(self, local: LocalPath, remote: RemotePath | None = None) -> Entry:
-        """Copies a local file to the path `remote`, or merges a local folder into the folder `remote`.
+        """Copies a local file to the path `remote`, or merges a local directory into the directory `remote`.
 
-        The default is the same name, in the home. New files get the local modes, and existing files keep their own.
-        Links within a folder are copied as links.
+        `remote` defaults to the same name in the home directory. New files get their local modes, and existing files
+        keep their own modes. Symbolic links inside a directory are copied as links.
         """
         source = Path(local)
         if remote is None:
@@ -48,39 +45,41 @@ class AsyncWritableFiles(AsyncReadableFiles):
         if not source.is_dir():
             with source.open("rb") as file:
                 mode: int | None = source.stat().st_mode & 0o777
-                with suppress(ForbiddenError):  # a key may write without being allowed to read
+                with suppress(ForbiddenError):  # a key may be allowed to write but not to read
                     if await self.exists(remote):
                         mode = None
                 return await self.write(remote, file, mode=mode)
-        await runtime.blocking(lambda: check_folder(source))
-        body = Body(lambda: joined(pack_folder(source)))
+        await runtime.run_blocking(lambda: check_readable(source))
+        body = Body(lambda: coalesce(pack_directory(source)))
         return await self._transport.fetch(Entry, self._request("PUT", "/archive", remote, body))
 
     async def mkdir(self, path: RemotePath, *, mode: int | None = None) -> Entry:
-        """Makes a folder and its parents, unless it exists."""
+        """Creates a directory and any missing parents. An existing directory is not an error."""
         return await self._transport.fetch(Entry, self._request("POST", "/mkdir", path, mode=octal(mode)))
 
     async def chmod(self, path: RemotePath, mode: int) -> Entry:
+        """Sets the permission bits of a file or directory."""
         return await self._transport.fetch(Entry, self._request("POST", "/chmod", path, mode=octal(mode)))
 
     async def move(self, path: RemotePath, to: RemotePath, *, overwrite: bool = False) -> Entry:
+        """Renames a file or directory. An existing `to` is replaced only with `overwrite`."""
         return await self._transport.fetch(Entry, self._request("POST", "/move", path, to=to, overwrite=overwrite))
 
     async def remove(self, path: RemotePath, *, recursive: bool = False) -> None:
-        """Deletes a file, a link or an empty folder, or with `recursive` a folder and all below it."""
+        """Deletes a file, a symbolic link or an empty directory. With `recursive`, it deletes a whole directory tree."""
         await self._transport.send(self._request("DELETE", "", path, recursive=recursive))
 
 
 class AsyncFiles(AsyncWritableFiles):
-    """A sandbox's files, with the rights of its default user."""
+    """A sandbox's files, accessed with the permissions of the sandbox's default user."""
 
     def as_user(self, user: str) -> "AsyncFiles":
-        """Returns the same files, with the rights and the home of another user."""
+        """Returns a view of the same files that uses another user's permissions and home directory."""
         return AsyncFiles(self._transport, self._owner_path, user)
 
-    @runtime.opening
+    @runtime.awaitable_context
     async def watch(self, path: RemotePath = ".", *, recursive: bool = False) -> AsyncWatch:
-        """Starts recording changes. None that is made after it returns is missed."""
+        """Starts recording changes under a path. The watch sees every change that is made after this call returns."""
         query = {"path": path, "user": self._user, "recursive": recursive}
         info = await self._transport.fetch(WatchInfo, Request("POST", self._owner_path + "/watches", query=query))
         return AsyncWatch(self._transport, self._owner_path, info)

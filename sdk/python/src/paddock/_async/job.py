@@ -1,4 +1,4 @@
-"""What turns, batches and GPU leases share: a record, and a numbered log that ends with it."""
+"""The base of the handles for turns, batches and GPU leases. Each such job has a state and a numbered log."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -25,8 +25,9 @@ class AsyncJob(Generic[Info, Entry]):
     def __init__(self, transport: AsyncTransport, info: Info) -> None:
         self.id = info.id
         self.info = info
-        """Its record as it was last seen."""
-        self._transport, self._path = transport, self._ROUTE + segment(info.id)
+        """The state of the job when it was last fetched."""
+        self._transport = transport
+        self._path = self._ROUTE + segment(info.id)
         self._seen = 0
 
     def __repr__(self) -> str:
@@ -36,9 +37,9 @@ class AsyncJob(Generic[Info, Entry]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await runtime.finish(self._end)
+        await runtime.run_cleanup(self._stop_if_running)
 
-    async def _end(self) -> None:
+    async def _stop_if_running(self) -> None:
         if self.info.ended_at is None:
             with suppress(NotFoundError):
                 await self.cancel()
@@ -47,9 +48,9 @@ class AsyncJob(Generic[Info, Entry]):
         return self.events()
 
     async def events(self, after: int = 0) -> AsyncGenerator[Entry, None]:
-        """Yields the entries of its log whose numbers are above `after`, in order and each once, until it ends.
+        """Yields each log entry whose number is greater than `after`, once and in order, until the job finishes.
 
-        Afterwards `info` says how it ended.
+        Afterwards `info` says how the job ended.
         """
         async with aclosing(self._transport.events(self._path + "/events", {"after": after})) as events:
             async for event in events:
@@ -60,24 +61,24 @@ class AsyncJob(Generic[Info, Entry]):
                     self.info = load(type(self.info), event.data)
 
     async def refresh(self) -> Info:
-        """Returns its record as it is now."""
-        return await self._record(Request("GET", self._path))
+        """Fetches the job's present state."""
+        return await self._fetch_info(Request("GET", self._path))
 
     async def wait(self) -> Info:
-        """Returns its record when it has ended. One that fails is a result."""
+        """Waits for the job to finish, and returns its final state. A failed job is returned instead of raised."""
         if self.info.ended_at is None:
-            async for _ in self.events(max(self._seen, self._logged())):
+            async for _ in self.events(max(self._seen, self._known_entries())):
                 pass
         return self.info
 
     async def cancel(self) -> Info:
-        """Stops it, and returns when it has ended."""
-        return await self._record(Request("POST", self._path + "/cancel"))
+        """Cancels the job, and returns when it has stopped."""
+        return await self._fetch_info(Request("POST", self._path + "/cancel"))
 
-    def _logged(self) -> int:
-        """How many entries its record says that the log has, which a wait need not read."""
+    def _known_entries(self) -> int:
+        """Returns the number of log entries that `info` accounts for, which `wait` can skip."""
         return 0
 
-    async def _record(self, request: Request) -> Info:
+    async def _fetch_info(self, request: Request) -> Info:
         self.info = await self._transport.fetch(type(self.info), request)
         return self.info

@@ -1,4 +1,4 @@
-"""What a sandbox may reach."""
+"""A sandbox's network policy."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,26 +10,33 @@ from .resource import AsyncResource
 
 
 class AsyncNetwork(AsyncResource):
-    """A sandbox's rules, secrets and budget. A change returns when it binds, and what it withdrew has closed."""
+    """Manages a sandbox's network rules, secrets and gateway limits.
+
+    A change returns when it is in force, and when the connections that it forbids have closed.
+    """
 
     async def get(self) -> NetworkInfo:
+        """Returns what the sandbox is allowed to reach."""
         return await self._transport.fetch(NetworkInfo, Request("GET", self._path))
 
     async def allow(self, *rules: str) -> NetworkInfo:
-        """Puts rules, such as "example.com" or "pypi", before the others."""
+        """Adds allow rules, such as "example.com" or "pypi", ahead of the existing rules."""
         return await self.update(allow=rules)
 
     async def deny(self, *rules: str) -> NetworkInfo:
+        """Adds deny rules ahead of the existing rules."""
         return await self.update(deny=rules)
 
     async def remove(self, *rules: str) -> NetworkInfo:
+        """Removes rules."""
         return await self.update(remove=rules)
 
     async def grant(self, *secrets: str) -> NetworkInfo:
-        """Lets it use secrets, each NAME or VARIABLE=NAME."""
+        """Lets the sandbox use secrets. Each is NAME or VARIABLE=NAME."""
         return await self.update(grant=secrets)
 
     async def revoke(self, *secrets: str) -> NetworkInfo:
+        """Stops the sandbox from using the named secrets."""
         return await self.update(revoke=secrets)
 
     async def update(
@@ -45,7 +52,7 @@ class AsyncNetwork(AsyncResource):
         max_names: int | None = None,
         max_bandwidth: Size | None = None,
     ) -> NetworkInfo:
-        """Makes several changes, wholly or not at all, in the order of the parameters. `rules` replaces the list."""
+        """Makes several changes atomically, in the order of the parameters. `rules` replaces the whole list."""
         body = {
             "rules": None if rules is None else [asdict(rule) for rule in rules],
             "remove": string_list(remove),

@@ -1,4 +1,4 @@
-"""Keeps connections open between calls."""
+"""Keeps HTTP connections open between calls."""
 
 import weakref
 from collections.abc import AsyncGenerator, Hashable
@@ -10,32 +10,35 @@ from . import runtime
 
 
 class AsyncPools:
-    """Has a pool for each route and owner, made at its first use."""
+    """Holds one connection pool for each route and owner (see runtime.connection_owner), created on first use."""
 
     def __init__(self) -> None:
         self._open: dict[tuple[Hashable, Route], tuple[httpx.AsyncClient, AsyncGenerator[None, None]]] = {}
 
     async def get(self, route: Route) -> httpx.AsyncClient:
-        key = runtime.owner(), route
+        key = runtime.connection_owner(), route
         if found := self._open.get(key):
             return found[0]
         transport = httpx.AsyncHTTPTransport(
-            verify=route.trust(), proxy=route.proxy, limits=LIMITS, socket_options=KEEP_ALIVE
+            verify=route.ssl_context(), proxy=route.proxy, limits=LIMITS, socket_options=KEEP_ALIVE
         )
         http = httpx.AsyncClient(transport=transport, trust_env=False)
         lifetime = self._lifetime(weakref.ref(self), key, http)
-        # Another thread may have come first, and then its pool serves.
-        if (found := self._open.setdefault(key, (http, lifetime)))[0] is http:
+        # If another thread created the pool first, use that pool.
+        winner, _ = self._open.setdefault(key, (http, lifetime))
+        if winner is http:
             await anext(lifetime)
-        return found[0]
+        return winner
 
     @staticmethod
     async def _lifetime(
         pools: "weakref.ref[AsyncPools]", key: tuple[Hashable, Route], http: httpx.AsyncClient
     ) -> AsyncGenerator[None, None]:
-        """Python closes a generator when it is dropped or its event loop ends, so no pool is left open.
+        """Closes a pool when this generator is closed.
 
-        In a cycle with `pools`, its sockets would be collected with it, before it could close them.
+        Python closes a generator when the generator is dropped or its event loop ends, so no pool is left open. `pools`
+        is a weak reference, because in a reference cycle the sockets would be collected before the generator could
+        close them.
         """
         try:
             yield
@@ -46,9 +49,9 @@ class AsyncPools:
 
     async def close(self) -> None:
         for (owner, _), (_, lifetime) in list(self._open.items()):
-            if owner == runtime.owner():
+            if owner == runtime.connection_owner():
                 await lifetime.aclose()
 
 
-# For the clients that the SDK makes by itself, which nobody would close.
+# The pools of the clients that the SDK creates implicitly, which the caller has no way to close.
 SHARED = AsyncPools()

@@ -9,10 +9,10 @@ from .resource import AsyncResource
 
 
 class AsyncQuotas(AsyncResource):
-    """Bounds on a team, named by its ID or name, or on a key, named by its ID."""
+    """Manages quotas. A quota's owner is a team (by ID or name) or an API key (by ID)."""
 
     async def get(self, owner: str) -> QuotaStatus:
-        """Returns one, and how much of it is taken."""
+        """Returns a quota, and how much of it is in use."""
         return await self._transport.fetch(QuotaStatus, Request("GET", self._path + segment(owner)))
 
     async def set(
@@ -25,10 +25,11 @@ class AsyncQuotas(AsyncResource):
         spend: float | None = None,
         period: Literal["day", "month", "total"] | None = None,
     ) -> QuotaStatus:
-        """Replaces one whole, so what is left out has no bound. A team's takes an operator, and a key's an admin.
+        """Replaces a whole quota, so an omitted limit is removed.
 
-        The first three bound what runs at once. At the cost `spend` within a `period`, by default a month, its
-        sandboxes pause and none starts.
+        Only an operator can set a team's quota, and only an admin can set a key's quota. `sandboxes`, `cpus` and
+        `memory` limit what runs at once. When the cost within a `period` (a month by default) reaches `spend`, the
+        owner's sandboxes pause and no more can start.
         """
         body = {"sandboxes": sandboxes, "cpus": cpus, "memory": memory, "spend": spend, "period": period}
         return await self._transport.fetch(QuotaStatus, Request("PUT", self._path + segment(owner), json=body))

@@ -8,8 +8,8 @@ from pathlib import Path
 from .._body import Body
 from .._git import check_outside_git
 from .._request import Request, path_text
-from .._stage import resolved, scratch_folder
-from .._unpack import destination, save_folder
+from .._stage import resolved, scratch_directory
+from .._unpack import open_download, save_directory
 from ..errors import (
     InvalidRequestError,
     PathNotFoundError,
@@ -20,85 +20,89 @@ from ..options import LocalPath, RemotePath
 from . import runtime
 from .transport import AsyncTransport
 
-# A path that lies below a file is an invalid request.
-_ABSENT = (PathNotFoundError, InvalidRequestError)
+# The server reports a path that continues below a regular file as an invalid request.
+_NOT_FOUND_ERRORS = (PathNotFoundError, InvalidRequestError)
 
 
 class AsyncReadableFiles:
-    """Files that can be read. In a sandbox or a snapshot, relative paths and ~ start from the user's home."""
+    """Reads files. In a sandbox or a snapshot, relative paths and ~ are resolved from the user's home directory."""
 
     def __init__(self, transport: AsyncTransport, owner_path: str, user: str | None = None) -> None:
-        self._transport, self._owner_path, self._user = transport, owner_path, user
+        self._transport = transport
+        self._owner_path = owner_path
+        self._user = user
 
     async def read(self, path: RemotePath, *, offset: int = 0, length: int | None = None) -> bytes:
-        """Returns a file, or a part of it."""
+        """Returns the bytes of a file, or of part of a file."""
         return b"".join([chunk async for chunk in self.stream(path, offset=offset, length=length)])
 
     async def read_text(self, path: RemotePath, *, encoding: str = "utf-8", errors: str = "strict") -> str:
+        """Returns a file as text. `encoding` and `errors` are as for `bytes.decode`."""
         return (await self.read(path)).decode(encoding, errors)
 
     async def stream(
         self, path: RemotePath, *, offset: int = 0, length: int | None = None
     ) -> AsyncGenerator[bytes, None]:
-        """Yields a file in chunks. A read that cannot finish raises; it never ends early."""
-        if length == 0:  # which to the server is all of it
+        """Yields a file in chunks. If the read cannot finish it raises, so the data is never silently truncated."""
+        if length == 0:  # the server would treat 0 as the whole file
             return
-        async with aclosing(
-            self._transport.chunks(self._request("GET", "", path, offset=offset, length=length))
-        ) as chunks:
+        request = self._request("GET", "", path, offset=offset, length=length)
+        async with aclosing(self._transport.chunks(request)) as chunks:
             async for chunk in chunks:
                 yield chunk
 
     async def stat(self, path: RemotePath) -> Entry:
-        """Describes a path. It does not follow a final link."""
+        """Describes a path. If the last component is a symbolic link, it describes the link itself."""
         return await self._transport.fetch(Entry, self._request("GET", "/stat", path))
 
     async def exists(self, path: RemotePath) -> bool:
+        """Reports whether a path exists. A dangling symbolic link counts."""
         try:
             await self.stat(path)
-        except _ABSENT:
+        except _NOT_FOUND_ERRORS:
             return False
         return True
 
     async def is_dir(self, path: RemotePath) -> bool:
-        """Reports whether a path is a folder or a link to one."""
+        """Reports whether a path is a directory, or a symbolic link to a directory."""
         try:
-            return await self._leads_to_folder(path, await self.stat(path))
-        except _ABSENT:
+            return await self._resolves_to_directory(path, await self.stat(path))
+        except _NOT_FOUND_ERRORS:
             return False
 
     async def download(self, remote: RemotePath, local: LocalPath, *, force: bool = False) -> Path:
-        """Copies a file to the path `local`, or merges a folder into the folder `local`.
+        """Copies a file to the path `local`, or merges a directory into the directory `local`.
 
-        Whatever the sandbox sends, nothing else is written. A download that is refused or cut off changes nothing.
-        Existing files keep their modes, and without `force` nothing is written into an existing .git.
+        Nothing is written outside `local`, whatever the sandbox sends. A download that is refused or cut off changes
+        nothing. Existing files keep their modes. Without `force`, nothing is written into an existing .git.
         """
-        target, entry = Path(local), await self.stat(remote)
-        if not await self._leads_to_folder(remote, entry):
-            with destination(target, 0o644 if entry.type == "symlink" else entry.mode, force=force) as file:
+        target = Path(local)
+        entry = await self.stat(remote)
+        if not await self._resolves_to_directory(remote, entry):
+            with open_download(target, 0o644 if entry.type == "symlink" else entry.mode, force=force) as file:
                 await self._transport.save(self._request("GET", "", remote), file)
             return target
-        # An earlier download may have left a link there, aimed wherever its sandbox chose.
+        # An earlier download may have left a link here, pointing wherever its sandbox chose.
         if target.is_symlink():
-            raise TransferError(f"{target} is a link; remove it, or name the folder itself")
-        folder = resolved(target)
+            raise TransferError(f"{target} is a link; remove the link, or give the path of the directory itself")
+        directory = resolved(target)
         if not force:
-            check_outside_git(folder)
-            # The merge would refuse one clone over another too, but only after the whole transfer.
-            if (folder / ".git").exists() and await self.exists(path_text(remote) + "/.git"):
-                check_outside_git(folder / ".git")
-        with tempfile.TemporaryFile(dir=scratch_folder(folder)) as archive:
+            check_outside_git(directory)
+            # The merge would also refuse to put one clone over another, but only after the whole transfer.
+            if (directory / ".git").exists() and await self.exists(path_text(remote) + "/.git"):
+                check_outside_git(directory / ".git")
+        with tempfile.TemporaryFile(dir=scratch_directory(directory)) as archive:
             await self._transport.save(self._request("GET", "/archive", remote), archive)
             archive.seek(0)
-            await runtime.blocking(lambda: save_folder(archive, folder, force=force))
+            await runtime.run_blocking(lambda: save_directory(archive, directory, force=force))
         return target
 
-    async def _leads_to_folder(self, path: RemotePath, entry: Entry) -> bool:
+    async def _resolves_to_directory(self, path: RemotePath, entry: Entry) -> bool:
         if entry.type != "symlink":
             return entry.type == "directory"
         try:
             await self.stat(path_text(path) + "/.")
-        except _ABSENT:
+        except _NOT_FOUND_ERRORS:
             return False
         return True
 
@@ -108,6 +112,6 @@ class AsyncReadableFiles:
         )
 
     async def list(self, path: RemotePath = ".", *, depth: int = 1) -> list[Entry]:
-        """Returns what a folder holds, down to `depth` levels."""
+        """Lists the contents of a directory, down to `depth` levels."""
         request = self._request("GET", "/list", path, depth=depth, limit=1000)
         return await self._transport.items(Entry, request.path, request.query)

@@ -1,4 +1,4 @@
-"""The asyncio half of what differs from blocking code."""
+"""The asyncio versions of the primitives that differ between the two clients. _sync/runtime.py has the others."""
 
 import asyncio
 import functools
@@ -20,33 +20,33 @@ Work: TypeAlias = Callable[[], Coroutine[Any, Any, object]]
 Lock = asyncio.Lock
 sleep = asyncio.sleep
 
-# A loop holds its tasks only weakly.
-_finishing: set["asyncio.Task[object]"] = set()
+# An event loop keeps only weak references to its tasks, so this set keeps the cleanups alive.
+_cleanup_tasks: set["asyncio.Task[object]"] = set()
 
 
-def owner() -> Hashable:
-    """What connections belong to. They cannot move to another loop."""
+def connection_owner() -> Hashable:
+    """Identifies who may reuse a connection. A connection cannot move to another event loop."""
     return asyncio.get_running_loop()
 
 
-async def blocking(work: Callable[[], T]) -> T:
+async def run_blocking(work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work)
 
 
-async def finish(work: Work) -> None:
-    """Runs a cleanup that goes on even if its caller is cancelled."""
+async def run_cleanup(work: Work) -> None:
+    """Runs a cleanup that continues even if the caller is cancelled."""
     task = asyncio.create_task(work())
-    _finishing.add(task)
-    task.add_done_callback(_finishing.discard)
+    _cleanup_tasks.add(task)
+    task.add_done_callback(_cleanup_tasks.discard)
     await asyncio.shield(task)
 
 
-async def deliver(callback: Callable[[T], object] | None, value: T) -> None:
+async def call_back(callback: Callable[[T], object] | None, value: T) -> None:
     if callback is not None and inspect.isawaitable(result := callback(value)):
         await result
 
 
-def content(chunks: Chunks) -> bytes | AsyncIterable[bytes]:
+def request_content(chunks: Chunks) -> bytes | AsyncIterable[bytes]:
     return chunks if isinstance(chunks, bytes | AsyncIterable) else _from_thread(iter(chunks))
 
 
@@ -55,8 +55,8 @@ async def _from_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
         yield chunk
 
 
-class Opening(Coroutine[Any, Any, Managed]):
-    """A coroutine that `async with` also takes, with no `await` before it."""
+class AwaitableContext(Coroutine[Any, Any, Managed]):
+    """A coroutine that can be either awaited or used directly in `async with`."""
 
     def __init__(self, coroutine: Coroutine[Any, Any, Managed]) -> None:
         self._coroutine = coroutine
@@ -82,9 +82,9 @@ class Opening(Coroutine[Any, Any, Managed]):
         await self._opened.__aexit__(*error)
 
 
-def opening(function: Callable[P, Coroutine[Any, Any, Managed]]) -> Callable[P, Opening[Managed]]:
+def awaitable_context(function: Callable[P, Coroutine[Any, Any, Managed]]) -> Callable[P, AwaitableContext[Managed]]:
     @functools.wraps(function)
-    def opens(*args: P.args, **kwargs: P.kwargs) -> Opening[Managed]:
-        return Opening(function(*args, **kwargs))
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> AwaitableContext[Managed]:
+        return AwaitableContext(function(*args, **kwargs))
 
-    return opens
+    return wrapper

@@ -6,23 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._request import Request, segment
-from .._unpack import destination
+from .._unpack import open_download
 from ..errors import BuildFailedError
 from ..models import Template
 from ..options import BuildOptions, LocalPath
 from . import runtime
 from .builds import AsyncBuilds
+from .interruption import stop_if_interrupted
 from .resource import AsyncResource
-from .undoing import undoing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_LOG_KEPT = 64 << 10
+_LOG_TAIL_LENGTH = 64 << 10
 
 
 class AsyncTemplates(AsyncResource):
-    """What sandboxes start from. Each is named as NAME, NAME:TAG or NAME@DIGEST."""
+    """Manages templates, which sandboxes start from. A template is identified as NAME, NAME:TAG or NAME@DIGEST."""
 
     async def build(
         self,
@@ -31,46 +31,50 @@ class AsyncTemplates(AsyncResource):
         on_log: Callable[[str], object] | None = None,
         **options: "Unpack[BuildOptions]",
     ) -> Template:
-        """Returns a new version when it is ready, or raises BuildFailedError. Interrupting the call cancels it.
+        """Builds a new version of a template and waits for it. Raises BuildFailedError if the build fails.
 
-        The name may be left out only for the archive of an exported template, which has its own.
+        Interrupting this call cancels the build. `name` is optional only for the archive of an exported template, which
+        contains its own name.
         """
-        builds, log = AsyncBuilds(self._transport, "/v1/builds"), ""
+        builds = AsyncBuilds(self._transport, "/v1/builds")
         build = await builds.start(name, **options)
-        async with undoing(lambda: builds.cancel(build.id)), aclosing(builds.logs(build.id)) as texts:
+
+        log = ""
+        async with stop_if_interrupted(lambda: builds.cancel(build.id)), aclosing(builds.logs(build.id)) as texts:
             async for text in texts:
-                log = (log + text)[-_LOG_KEPT:]
-                await runtime.deliver(on_log, text)
+                log = (log + text)[-_LOG_TAIL_LENGTH:]
+                await runtime.call_back(on_log, text)
         ended = await builds.wait(build.id)
         if ended.state != "succeeded":
             raise BuildFailedError(ended, log)
         return await self.get(f"{ended.template.partition(':')[0]}@{ended.digest}")
 
     async def get(self, template: str) -> Template:
+        """Describes one version of a template."""
         return await self._transport.fetch(Template, Request("GET", self._path + segment(template)))
 
     async def prepare(self, name: str) -> Template:
-        """Builds a built-in template now, and not at its first use."""
+        """Builds a built-in template now, instead of on its first use."""
         return await self._transport.fetch(
             Template, Request("POST", f"{self._path}{segment(name)}/prepare", repeatable=True)
         )
 
     async def tag(self, template: str, tag: str) -> Template:
-        """Moves a tag to a version."""
+        """Points a tag at a version of a template."""
         return await self._transport.fetch(
             Template, Request("POST", f"{self._path}{segment(template)}/tags", json={"tag": tag})
         )
 
     async def export(self, template: str, local: LocalPath) -> Path:
-        """Saves it as an OCI image archive, which `build` takes as `archive`."""
-        with destination(Path(local)) as file:
+        """Saves a template as an OCI image archive. `build` accepts that file as its `archive`."""
+        with open_download(Path(local)) as file:
             await self._transport.save(Request("GET", f"{self._path}{segment(template)}/export"), file)
         return Path(local)
 
     async def delete(self, template: str) -> None:
-        """Removes all of NAME, one version, or a tag. Sandboxes that were made from it go on working."""
+        """Deletes every version of NAME, one version, or one tag. Sandboxes that use the template keep working."""
         await self._transport.send(Request("DELETE", self._path + segment(template)))
 
     async def list(self) -> list[Template]:
-        """Returns the built-in templates, and every version of the team's."""
+        """Lists the built-in templates, and every version of the team's templates."""
         return await self._transport.items(Template, self._path)

@@ -1,4 +1,4 @@
-"""Makes calls, with retries, and keeps streams going across broken connections."""
+"""Sends requests with retries, and resumes streams after broken connections."""
 
 import functools
 import hashlib
@@ -11,7 +11,7 @@ import httpx
 from .. import _endpoint, _problem
 from .._events import Event, EventParser
 from .._request import Request
-from .._retry import FIRST_CONTACT, RETRY_FOR, Retry
+from .._retry import FIRST_CONTACT_WINDOW, RETRY_FOR, Retry
 from .._route import Route
 from .._trace import trace_headers
 from .._version import __version__
@@ -22,8 +22,9 @@ from .pools import SHARED, AsyncPools
 
 T = TypeVar("T")
 
-FAILURES = (APIError, ConnectionFailedError)
-# A call returns when its work is done, however long that takes. A stream of events is never quiet for over 15 seconds.
+CALL_ERRORS = (APIError, ConnectionFailedError)
+# A call has no read timeout, because it returns when its work is done. An event stream can have a timeout, because the
+# server sends something at least every 15 seconds.
 _CALL_TIMEOUT = httpx.Timeout(None, connect=15)
 _EVENTS_TIMEOUT = httpx.Timeout(60, connect=15)
 _BRIEF_TIMEOUT = httpx.Timeout(10)
@@ -33,32 +34,34 @@ class AsyncTransport:
     def __init__(self, endpoint: _endpoint.Endpoint, retry_for: float, http: httpx.AsyncClient | None) -> None:
         self.endpoint = endpoint
         self.pools = AsyncPools()
-        self._retry_for, self._http, self._route = retry_for, http, Route.to(endpoint.url)
-        # A server that was found by its lock is known to have run.
-        self._answered = endpoint.home is not None
+        self._retry_for = retry_for
+        self._http = http
+        self._route = Route.to(endpoint.url)
+        # A server that was found through its lock file is known to have been running.
+        self._has_answered = endpoint.home is not None
 
     @staticmethod
     def default() -> "AsyncTransport":
-        """Reads the environment anew, and shares its connections."""
+        """Returns a transport for the server that the environment names now. It uses the shared connection pools."""
         transport = AsyncTransport(_endpoint.find(None, None, None), RETRY_FOR, None)
         transport.pools = SHARED
         return transport
 
     async def send(self, request: Request) -> httpx.Response:
-        """Returns a successful response, read whole."""
+        """Sends a request, with retries, and returns the successful response with its body read."""
         retry = Retry()
         while True:
             try:
                 async with self.attempt(request) as response:
                     await response.aread()
                 return response
-            except FAILURES as error:
-                if request.body and request.body.spent:
+            except CALL_ERRORS as error:
+                if request.body and request.body.consumed:
                     raise
-                await self.pause(retry, error)
+                await self.wait_before_retry(retry, error)
 
     async def send_once(self, request: Request) -> httpx.Response:
-        """Is `send` with no retry and little patience."""
+        """Like `send`, but with no retries and a short timeout."""
         async with self.attempt(request, _BRIEF_TIMEOUT) as response:
             await response.aread()
         return response
@@ -67,8 +70,9 @@ class AsyncTransport:
         return load(kind, json_of(await self.send(request)))
 
     async def items(self, kind: type[T], path: str, query: Mapping[str, object] | None = None) -> list[T]:
-        """Returns every page of a list."""
-        request, items = Request("GET", path, query=query), list[T]()
+        """Fetches every page of a list, and returns all of the items."""
+        request = Request("GET", path, query=query)
+        items: list[T] = []
         while True:
             page = json_of(await self.send(request))
             items += [load(kind, item) for item in page["items"]]
@@ -77,14 +81,15 @@ class AsyncTransport:
             request.query["cursor"] = page["next_cursor"]
 
     async def events(self, path: str, query: Mapping[str, object] | None = None) -> AsyncGenerator[Event, None]:
-        """Yields each event once, up to `exit` or `end`. A stream that merely stops is resumed."""
-        request, retry = Request("GET", path, query=query, headers={"Accept": "text/event-stream"}), Retry()
+        """Yields each server-sent event once, up to `exit` or `end`. A stream that stops earlier is resumed."""
+        request = Request("GET", path, query=query, headers={"Accept": "text/event-stream"})
+        retry = Retry()
         while True:
             last = None
             try:
                 async with self.attempt(request, _EVENTS_TIMEOUT) as response:
                     parser = EventParser()
-                    # Reading on to the end frees the connection for the next call.
+                    # Read past the last event to the end of the body, so that the connection can be reused.
                     async for chunk in response.aiter_bytes():
                         for event in parser.feed(chunk):
                             if event.name == "error":
@@ -98,83 +103,93 @@ class AsyncTransport:
                             else:
                                 yield event
                 if last is None:
-                    raise self.broken("the stream stopped")
-            except FAILURES as error:
+                    raise self.connection_error("the stream stopped")
+            except CALL_ERRORS as error:
                 if last is None:
-                    await self.pause(retry, error)
+                    await self.wait_before_retry(retry, error)
                     continue
             yield last
             return
 
     async def chunks(self, request: Request) -> AsyncGenerator[bytes, None]:
-        """Yields a body. After a break it is read from its start again, so that two versions are never spliced."""
-        retry, given, given_hash = Retry(), 0, hashlib.sha256()
+        """Yields a response body in chunks.
+
+        After a broken connection it reads the body again from the start, and checks that the part already yielded is
+        unchanged, so two versions of a file are never spliced together.
+        """
+        retry = Retry()
+        yielded = 0
+        yielded_hash = hashlib.sha256()
         while True:
             try:
                 async with self.attempt(request) as response:
-                    repeated, repeated_hash = given, hashlib.sha256()
+                    to_skip = yielded
+                    skipped_hash = hashlib.sha256()
                     async for chunk in response.aiter_bytes():
-                        if repeated:
-                            old, chunk = chunk[:repeated], chunk[repeated:]
-                            repeated_hash.update(old)
-                            repeated -= len(old)
-                            if not repeated and repeated_hash.digest() != given_hash.digest():
-                                raise _changed()
+                        if to_skip:
+                            old = chunk[:to_skip]
+                            chunk = chunk[to_skip:]
+                            skipped_hash.update(old)
+                            to_skip -= len(old)
+                            if not to_skip and skipped_hash.digest() != yielded_hash.digest():
+                                raise _content_changed_error()
                         if chunk:
                             retry.reset()
-                            given += len(chunk)
-                            given_hash.update(chunk)
+                            yielded += len(chunk)
+                            yielded_hash.update(chunk)
                             yield chunk
-                if repeated:
-                    raise _changed()
+                if to_skip:
+                    raise _content_changed_error()
                 return
-            except FAILURES as error:
-                await self.pause(retry, error)
+            except CALL_ERRORS as error:
+                await self.wait_before_retry(retry, error)
 
     async def save(self, request: Request, file: IO[bytes]) -> None:
         async with aclosing(self.chunks(request)) as chunks:
             async for chunk in chunks:
-                await runtime.blocking(functools.partial(file.write, chunk))
+                await runtime.run_blocking(functools.partial(file.write, chunk))
 
     async def upgrade(self, request: Request) -> httpx.Response:
-        """Returns a response that is still open."""
+        """Sends a request to upgrade the connection, with retries. The caller must close the response."""
         retry = Retry()
         while True:
             try:
                 return await self._open(request, _CALL_TIMEOUT)
-            except FAILURES as error:
-                await self.pause(retry, error)
+            except CALL_ERRORS as error:
+                await self.wait_before_retry(retry, error)
 
     @asynccontextmanager
     async def attempt(
         self, request: Request, timeout: httpx.Timeout = _CALL_TIMEOUT
     ) -> AsyncGenerator[httpx.Response, None]:
-        """Makes one try, and opens only a successful response."""
+        """Makes one attempt at a request. It yields a successful response, and raises for any other."""
         response = await self._open(request, timeout)
         try:
             yield response
         except httpx.RequestError as error:
-            raise self.broken(error) from error
+            raise self.connection_error(error) from error
         finally:
             await response.aclose()
 
-    async def pause(self, retry: Retry, error: Exception) -> None:
-        """Waits for the next try, or raises the error if it is final."""
-        seconds = retry.pause_after(error, self._retry_for if self._answered else min(self._retry_for, FIRST_CONTACT))
+    async def wait_before_retry(self, retry: Retry, error: Exception) -> None:
+        """Sleeps until the next attempt is due, or raises the error if there should be no more attempts."""
+        window = self._retry_for if self._has_answered else min(self._retry_for, FIRST_CONTACT_WINDOW)
+        seconds = retry.next_delay(error, window)
         if seconds is None:
             raise error
         await runtime.sleep(seconds)
-        # One that says that it is unavailable is up, and must not be waited for without end.
-        retry.trying(up=not getattr(error, "code", None) and await self._is_up())
+        # A server that reports being unavailable is running, but its attempts must not restart the retry window, or the
+        # retries would never end.
+        retry.start_attempt(server_is_up=not getattr(error, "code", None) and await self._is_up())
 
     async def _is_up(self) -> bool:
         try:
             await self.send_once(Request("GET", "/healthz"))
-        except FAILURES:
+        except CALL_ERRORS:
             return False
         return True
 
-    def broken(self, cause: object) -> ConnectionFailedError:
+    def connection_error(self, cause: object) -> ConnectionFailedError:
         reason = str(cause).rstrip(".") or type(cause).__name__
         hint = "trust its certificate with PADDOCK_CA_FILE" if "CERTIFICATE" in reason else "check that it is running"
         return ConnectionFailedError(f"no connection to the Paddock server at {self.endpoint.url}: {reason}; {hint}")
@@ -189,32 +204,32 @@ class AsyncTransport:
             **trace_headers(),
             **request.headers,
         }
-        content = runtime.content(request.body.open()) if request.body else None
+        content = runtime.request_content(request.body.open()) if request.body else None
         if request.body and request.body.length is not None:
             headers["Content-Length"] = str(request.body.length)
         url = endpoint.url + request.target()
         try:
             built = http.build_request(request.method, url, headers=headers, content=content, timeout=timeout)
         except httpx.InvalidURL as error:
-            raise ValueError(f"the call cannot be sent: {error}; check its names and paths") from None
+            raise ValueError(f"the request's URL is invalid: {error}; check the names and paths in the call") from None
         try:
             response = await http.send(built, stream=True, follow_redirects=False)
-            self._answered = True
+            self._has_answered = True
             if response.status_code < 300:
                 return response
             async with aclosing(response):
                 await response.aread()
         except httpx.RequestError as error:
-            raise self.broken(error) from error
+            raise self.connection_error(error) from error
         raise _problem.from_response(response)
 
     def _locate(self) -> _endpoint.Endpoint:
-        """Asks the home each time, since a restarted server may have another port."""
+        """Returns the server's address. A home is read every time, because a restarted server may use another port."""
         if self.endpoint.home is not None:
             try:
                 self.endpoint = _endpoint.in_home(self.endpoint.home)
             except NoServerError:
-                raise self.broken("it has stopped") from None
+                raise self.connection_error("the server has stopped") from None
         return self.endpoint
 
 
@@ -225,5 +240,5 @@ def json_of(response: httpx.Response) -> Any:
         raise _problem.not_paddock(response) from None
 
 
-def _changed() -> TransferError:
-    return TransferError("the connection broke, and the content has changed since; read it again")
+def _content_changed_error() -> TransferError:
+    return TransferError("the content changed while the connection was broken; read it again")

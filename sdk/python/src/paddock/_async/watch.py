@@ -1,4 +1,4 @@
-"""A handle on a watch."""
+"""The handle for a file watch."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -12,22 +12,23 @@ from .transport import AsyncTransport
 
 
 class AsyncWatch:
-    """A log of the changes under a path. Leaving a `with` block closes it."""
+    """A log of the file changes under a path. Leaving a `with` block closes the watch."""
 
     def __init__(self, transport: AsyncTransport, sandbox_path: str, info: WatchInfo) -> None:
         self.info = info
         self.after = 0
-        """The sequence of the last change that was yielded, after which the next loop goes on."""
-        self._transport, self._path = transport, f"{sandbox_path}/watches{segment(info.id)}"
+        """The sequence number of the last change that was yielded. The next loop continues after that change."""
+        self._transport = transport
+        self._path = f"{sandbox_path}/watches{segment(info.id)}"
 
     async def __aenter__(self) -> "AsyncWatch":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await runtime.finish(self.close)
+        await runtime.run_cleanup(self.close)
 
     async def __aiter__(self) -> AsyncGenerator[FileChange, None]:
-        """Yields each change, those to come too, until the watch is closed."""
+        """Yields each change, including future changes, until the watch is closed."""
         async with aclosing(self._transport.events(self._path + "/events", {"after": self.after})) as events:
             async for event in events:
                 if event.name == "change":
@@ -36,5 +37,6 @@ class AsyncWatch:
                     yield change
 
     async def close(self) -> None:
+        """Closes the watch, and ends any loops over it. Closing a watch twice is harmless."""
         with suppress(NotFoundError):
             await self._transport.send(Request("DELETE", self._path))

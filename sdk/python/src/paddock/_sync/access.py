@@ -1,5 +1,5 @@
 # Generated from _async/access.py by generate_sync.py. DO NOT EDIT.
-"""Keys and teams."""
+"""API keys and teams."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from .resource import Resource
 
 
 class Keys(Resource):
-    """API keys. The team is the caller's own, unless an operator names another."""
+    """Manages API keys. Calls apply to the caller's own team, unless an operator names another team."""
 
     def create(
         self,
@@ -22,10 +22,10 @@ class Keys(Resource):
         ceiling: Sequence[str] | None = None,
         require_isolation: str | None = None,
     ) -> Key:
-        """Returns a new key with its secret.
+        """Creates an API key, and returns it with its secret.
 
-        `scopes` are from read, exec, manage, admin and operator, and by default the first three. `ceiling` has the
-        rules that its sandboxes can never go beyond, and an empty one allows nothing.
+        `scopes` may contain read, exec, manage, admin and operator; the default is the first three. `ceiling` lists
+        network rules that the key's sandboxes can never exceed. An empty ceiling allows nothing.
         """
         body = {
             "name": name,
@@ -38,18 +38,19 @@ class Keys(Resource):
         return self._transport.fetch(Key, Request("POST", self._path, json=body))
 
     def revoke(self, key: str) -> None:
-        """Ends the key that has an ID, and the calls that it has under way."""
+        """Revokes the API key with the given ID, and aborts the calls that it has in progress."""
         self._transport.send(Request("DELETE", self._path + segment(key)))
 
     def list(self, *, team: str | None = None) -> list[Key]:
+        """Lists a team's API keys, without their secrets."""
         return self._transport.items(Key, self._path, {"team": team})
 
 
 class Teams(Resource):
-    """Teams, each named by its ID or name."""
+    """Manages teams. A team is identified by its ID or name."""
 
     def create(self, name: str) -> Team:
-        """Makes a team, or returns the one that has the name."""
+        """Creates a team, or returns the existing team with that name."""
         return self._transport.fetch(Team, Request("POST", self._path, json={"name": name}))
 
     def update(
@@ -65,10 +66,10 @@ class Teams(Resource):
         rotate_key: bool | None = None,
         require_isolation: str | None = None,
     ) -> Team:
-        """Changes what is given, and returns when that binds its running sandboxes.
+        """Changes the given settings, and returns when the change applies to the team's running sandboxes.
 
-        An empty `ceiling` allows nothing, and `no_ceiling` lifts it. An empty `key` or `require_isolation`, and a
-        `retention` of 0, go back to the server's.
+        An empty `ceiling` allows nothing, and `no_ceiling` removes the ceiling. An empty `key` or `require_isolation`,
+        or a `retention` of 0, restores the server's default.
         """
         body = {
             "ceiling": string_list(ceiling),
@@ -83,8 +84,9 @@ class Teams(Resource):
         return self._transport.fetch(Team, Request("PATCH", self._path + segment(team), json=body))
 
     def delete(self, team: str) -> None:
-        """Deletes a team that has no sandboxes, with its keys."""
+        """Deletes a team and its API keys. The team must have no sandboxes."""
         self._transport.send(Request("DELETE", self._path + segment(team)))
 
     def list(self) -> list[Team]:
+        """Lists the teams."""
         return self._transport.items(Team, self._path)

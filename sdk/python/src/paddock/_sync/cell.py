@@ -1,5 +1,5 @@
 # Generated from _async/cell.py by generate_sync.py. DO NOT EDIT.
-"""A handle on a cell."""
+"""The handle for a running cell."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
@@ -13,13 +13,14 @@ from .transport import Transport
 
 
 class Cell:
-    """A cell, which runs on whatever becomes of this handle. Leaving a `with` block interrupts it."""
+    """A handle for a cell. The cell keeps running if you drop the handle. Leaving a `with` block interrupts it."""
 
     def __init__(self, transport: Transport, sandbox_path: str, info: CellInfo) -> None:
         self.id = info.id
         self.info = info
-        """The cell as it was last seen."""
-        self._transport, self._path = transport, f"{sandbox_path}/code{segment(info.id)}"
+        """The state of the cell when it was last fetched."""
+        self._transport = transport
+        self._path = f"{sandbox_path}/code{segment(info.id)}"
 
     def __repr__(self) -> str:
         return f"<Cell {self.id}>"
@@ -28,15 +29,15 @@ class Cell:
         return self
 
     def __exit__(self, *_: object) -> None:
-        runtime.finish(self._end)
+        runtime.run_cleanup(self._stop_if_running)
 
-    def _end(self) -> None:
+    def _stop_if_running(self) -> None:
         if self.info.state != "ended":
             with suppress(NotFoundError):
                 self.interrupt()
 
     def refresh(self) -> CellInfo:
-        """Describes it as it is now, with its outputs so far."""
+        """Fetches the cell's present state, with its outputs so far."""
         self.info = self._transport.fetch(CellInfo, Request("GET", self._path))
         return self.info
 
@@ -48,19 +49,19 @@ class Cell:
         on_stderr: Callable[[str], object] | None = None,
         on_result: Callable[[Result], object] | None = None,
     ) -> CellInfo:
-        """Returns its result when it has ended. The callbacks get its outputs from the start, as they come."""
+        """Waits for the cell to finish. The callbacks receive all of its outputs, from the first, as they arrive."""
         if on_stdout or on_stderr or on_result:
             with closing(self.stream()) as outputs:
                 for output in outputs:
                     if output.result:
-                        runtime.deliver(on_result, output.result)
+                        runtime.call_back(on_result, output.result)
                     else:
-                        runtime.deliver(on_stdout if output.stdout else on_stderr, output.stdout or output.stderr)
+                        runtime.call_back(on_stdout if output.stdout else on_stderr, output.stdout or output.stderr)
         self.info = self._transport.fetch(CellInfo, Request("GET", self._path, query={"wait": True}))
         return self.info.check() if check else self.info
 
     def stream(self) -> Generator[CellOutput, None]:
-        """Yields its outputs in order, each once. Afterwards `info` says how it ended."""
+        """Yields each of the cell's outputs once, in order. Afterwards `info` says how the cell ended."""
         with closing(self._transport.events(self._path + "/events")) as events:
             for event in events:
                 if event.name == "stdout":
@@ -73,6 +74,6 @@ class Cell:
                     self.info = load(CellInfo, event.data)
 
     def interrupt(self) -> CellInfo:
-        """Stops it as Ctrl-C would, and returns when it has ended."""
+        """Interrupts the cell as Ctrl-C would, and returns when it has stopped."""
         self.info = self._transport.fetch(CellInfo, Request("POST", self._path + "/interrupt", repeatable=True))
         return self.info

@@ -1,5 +1,5 @@
 # Generated from _async/client.py by generate_sync.py. DO NOT EDIT.
-"""A connection to one server."""
+"""The client for one Paddock server."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -28,11 +28,13 @@ from .volumes import Volumes
 
 
 class Client:
-    """Calls one server, which it never starts. It is safe for concurrent use.
+    """A client for one Paddock server. It never starts a server, and it is safe for concurrent use.
 
-    `url` and `api_key` go together. They default to PADDOCK_URL and PADDOCK_API_KEY, and without those to the server
-    of `home` or PADDOCK_HOME. `retry_for` is the seconds that a server may be away, and 0 turns retries off.
-    `http_client` takes the place of the SDK's own, with its proxies and certificates, and stays yours to close.
+    Give `url` and `api_key` together. They default to PADDOCK_URL and PADDOCK_API_KEY, or else to the server that is
+    running in `home` or PADDOCK_HOME.
+
+    `retry_for` is how many seconds to keep retrying an unreachable server; 0 turns retries off. `http_client` replaces
+    the SDK's own HTTP client, including its proxy and certificate settings, and you must close it yourself.
     """
 
     def __init__(
@@ -44,7 +46,8 @@ class Client:
         retry_for: float = RETRY_FOR,
         http_client: httpx.Client | None = None,
     ) -> None:
-        self._transport = transport = Transport(find(url, api_key, home), retry_for, http_client)
+        transport = Transport(find(url, api_key, home), retry_for, http_client)
+        self._transport = transport
         self.sandboxes = Sandboxes(transport, "/v1/sandboxes")
         self.snapshots = Snapshots(transport, "/v1/snapshots")
         self.turns = Turns(transport, "/v1/turns")
@@ -64,10 +67,12 @@ class Client:
 
     @property
     def url(self) -> str:
+        """The server's URL."""
         return self._transport.endpoint.url
 
     @property
     def api_key(self) -> str:
+        """The API key that the client is using."""
         return self._transport.endpoint.api_key
 
     def __repr__(self) -> str:
@@ -80,19 +85,19 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Closes its connections. Sandboxes are left as they are, and a later call opens another."""
+        """Closes the client's connections. Sandboxes are not affected, and a later call opens a new connection."""
         self._transport.pools.close()
 
     def me(self) -> Identity:
-        """Returns its own key and team."""
+        """Returns the client's own API key and team."""
         return self._transport.fetch(Identity, Request("GET", "/v1/me"))
 
     def sign_in_link(self) -> SignInLink:
-        """Returns a URL that signs one browser in to the dashboard, with this client's rights."""
+        """Returns a single-use URL that signs a browser in to the dashboard with this client's permissions."""
         return self._transport.fetch(SignInLink, Request("POST", "/v1/session/links", repeatable=True))
 
     def harnesses(self) -> list[Harness]:
-        """Returns the catalogue of coding agents."""
+        """Lists the coding agents in the catalog."""
         return self._transport.items(Harness, "/v1/harnesses")
 
     def usage(
@@ -105,10 +110,11 @@ class Client:
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> UsageReport:
-        """Reports what has been used up to this moment, and its cost.
+        """Reports the usage so far, and its cost.
 
-        `by` has any of team, key, sandbox, model, day and hour, and the default is sandbox. The team is the key's own,
-        unless an operator names another or "*". `since` and `until` go by whole hours.
+        `by` groups the report by any of team, key, sandbox, model, day and hour; the default is sandbox. The report
+        covers the caller's own team, unless an operator names another team or "*". `since` and `until` are rounded to
+        whole hours.
         """
         query = {
             "by": ",".join(string_list(by) or ()) or None,

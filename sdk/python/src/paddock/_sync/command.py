@@ -1,5 +1,5 @@
 # Generated from _async/command.py by generate_sync.py. DO NOT EDIT.
-"""A handle on a command."""
+"""The handle for a running command."""
 
 import codecs
 from base64 import b64decode
@@ -16,7 +16,7 @@ from ..errors import ConflictError, NotFoundError
 from ..models import CommandInfo, Output
 from ..options import Size
 from . import runtime
-from .transport import FAILURES, Transport
+from .transport import CALL_ERRORS, Transport
 
 Stream = Literal["stdout", "stderr"]
 
@@ -24,14 +24,15 @@ _STDIN_CHUNK = 1 << 20
 
 
 class Command:
-    """A command, which runs on whatever becomes of this handle. Leaving a `with` block kills it."""
+    """A handle for a command. The command keeps running if you drop the handle. Leaving a `with` block kills it."""
 
     def __init__(self, transport: Transport, sandbox_path: str, info: CommandInfo) -> None:
         self.id = info.id
         self.info = info
-        """The command as it was last seen."""
-        self._transport, self._path = transport, f"{sandbox_path}/commands{segment(info.id)}"
-        self._writing = runtime.Lock()
+        """The state of the command when it was last fetched."""
+        self._transport = transport
+        self._path = f"{sandbox_path}/commands{segment(info.id)}"
+        self._stdin_lock = runtime.Lock()
 
     def __repr__(self) -> str:
         return f"<Command {self.id}>"
@@ -40,15 +41,15 @@ class Command:
         return self
 
     def __exit__(self, *_: object) -> None:
-        runtime.finish(self._end)
+        runtime.run_cleanup(self._stop_if_running)
 
-    def _end(self) -> None:
+    def _stop_if_running(self) -> None:
         if self.info.state != "ended":
             with suppress(ConflictError, NotFoundError):
                 self.kill()
 
     def refresh(self, *, max_output: Size | None = None) -> CommandInfo:
-        """Describes it as it is now, with the start of each stream: by default 1 MiB."""
+        """Fetches the command's present state, with the first `max_output` bytes (1 MiB by default) of each stream."""
         return self._get(wait=False, max_output=max_output)
 
     def wait(
@@ -59,21 +60,22 @@ class Command:
         on_stdout: Callable[[str], object] | None = None,
         on_stderr: Callable[[str], object] | None = None,
     ) -> CommandInfo:
-        """Returns its result when it has ended. The callbacks get its text from the start, as it comes."""
+        """Waits for the command to exit. The callbacks receive all of its text, from the start, as it arrives."""
         if on_stdout or on_stderr:
             with closing(self.stream()) as outputs:
                 for output in outputs:
                     if output.text:
-                        runtime.deliver(on_stdout if output.stream == "stdout" else on_stderr, output.text)
+                        runtime.call_back(on_stdout if output.stream == "stdout" else on_stderr, output.text)
         result = self._get(wait=True, max_output=max_output)
         return result.check() if check else result
 
     def stream(
         self, *, stdout_offset: int | None = 0, stderr_offset: int | None = 0, follow: bool = True
     ) -> Generator[Output, None]:
-        """Yields both streams as they are written, each byte once. Afterwards `info` has the exit code.
+        """Yields stdout and stderr as they are written, each byte once. Afterwards `info` has the exit code.
 
-        An offset of None is the oldest byte that is kept. Without `follow` it stops at what has been written so far.
+        An offset of None starts at the oldest byte that is still stored. If `follow` is false, the stream stops at the
+        end of the output so far.
         """
         query = {"encoding": "base64", "stdout_offset": stdout_offset, "stderr_offset": stderr_offset, "follow": follow}
         streams: tuple[Stream, Stream] = ("stdout", "stderr")
@@ -92,7 +94,7 @@ class Command:
     def output(
         self, stream: Stream = "stdout", *, offset: int | None = 0, follow: bool = True
     ) -> Generator[bytes, None]:
-        """Yields one stream as bytes, which is the fastest way to read much. The arguments are as for `stream`."""
+        """Yields one stream as bytes. This is the fastest way to read large output. See `stream` for the arguments."""
         request = Request("GET", self._path + "/output", query={"stream": stream, "offset": offset, "follow": follow})
         retry = Retry()
         while True:
@@ -105,17 +107,18 @@ class Command:
                         offset += len(chunk)
                         yield chunk
                 return
-            except FAILURES as error:
+            except CALL_ERRORS as error:
                 request.query["offset"] = offset
-                self._transport.pause(retry, error)
+                self._transport.wait_before_retry(retry, error)
 
     def write(self, data: str | bytes, *, close: bool = False) -> None:
-        """Sends input to a command that has `stdin_open` or a terminal. `close` ends the input after it."""
+        """Sends input to a command that was started with `stdin_open` or a terminal. `close` then sends EOF."""
         content = as_bytes(data)
-        with self._writing:
-            # The offset makes a retry harmless. It is asked for, since another client or a rewind may have moved it.
-            asking = Request("GET", self._path, query={"max_output": 0})
-            offset = (self._transport.fetch(CommandInfo, asking)).stdin_bytes
+        with self._stdin_lock:
+            # Writing at an explicit offset makes a retry harmless. Fetch the offset each time, because another client
+            # or a rewind may have moved it.
+            info_request = Request("GET", self._path, query={"max_output": 0})
+            offset = (self._transport.fetch(CommandInfo, info_request)).stdin_bytes
             for start in range(0, max(len(content), 1), _STDIN_CHUNK):
                 end = start + _STDIN_CHUNK
                 query = {"offset": offset + start, "close": close and end >= len(content)}
@@ -123,22 +126,23 @@ class Command:
                 self._transport.send(Request("PUT", self._path + "/stdin", query=query, body=body, repeatable=True))
 
     def close_stdin(self) -> None:
+        """Sends EOF to the command."""
         self.write(b"", close=True)
 
     def resize(self, cols: int, rows: int) -> None:
-        """Sets the size of its terminal."""
+        """Sets the size of the command's terminal."""
         size = {"cols": cols, "rows": rows}
         self._transport.send(Request("POST", self._path + "/resize", json=size, repeatable=True))
 
     def signal(self, signal: str | int, *, leader_only: bool = False) -> CommandInfo:
-        """Sends a signal, such as "TERM", to its whole tree."""
-        # The name, since this machine's numbers may not be Linux's.
+        """Sends a signal, such as "TERM", to the whole process tree, or with `leader_only` to the first process."""
+        # Send the signal's name, because this machine may number signals differently from Linux.
         body = {"signal": signal.name if isinstance(signal, Signals) else str(signal), "leader_only": leader_only}
         self.info = self._transport.fetch(CommandInfo, Request("POST", self._path + "/signal", json=body))
         return self.info
 
     def kill(self) -> CommandInfo:
-        """Ends its whole tree, and returns when that has gone."""
+        """Kills the command's whole process tree, and returns when every process has exited."""
         return self.signal("KILL")
 
     def _get(self, *, wait: bool, max_output: Size | None) -> CommandInfo:

@@ -1,5 +1,5 @@
 # Generated from _async/gpus.py by generate_sync.py. DO NOT EDIT.
-"""Leases of GPUs."""
+"""GPU leases."""
 
 import codecs
 from collections.abc import Callable
@@ -13,9 +13,9 @@ from .resource import Resource
 
 
 class GPULease(Job[GPULeaseInfo, LeaseOutput]):
-    """The use of a GPU by one command. A loop over it yields the command's output from the start.
+    """A handle for one command's use of a GPU. Iterating yields the command's output from the start.
 
-    It runs on whatever becomes of this handle. Leaving a `with` block cancels it.
+    The lease continues if you drop this handle. Leaving a `with` block cancels the lease.
     """
 
     _ROUTE = "/v1/gpu-leases"
@@ -24,30 +24,31 @@ class GPULease(Job[GPULeaseInfo, LeaseOutput]):
     def wait(
         self, *, on_stdout: Callable[[str], object] | None = None, on_stderr: Callable[[str], object] | None = None
     ) -> GPULeaseInfo:
-        """Returns its record when it has ended. The callbacks get its text from the start, as it comes."""
+        """Waits for the lease to finish. The callbacks receive all of the command's text, as it arrives."""
         if on_stdout or on_stderr:
             callbacks = {"stdout": on_stdout, "stderr": on_stderr}
             decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in callbacks}
             with closing(self.events()) as outputs:
                 for output in outputs:
                     if text := decoders[output.stream].decode(output.data):
-                        runtime.deliver(callbacks[output.stream], text)
+                        runtime.call_back(callbacks[output.stream], text)
             for name, decoder in decoders.items():
                 if rest := decoder.decode(b"", True):
-                    runtime.deliver(callbacks[name], rest)
+                    runtime.call_back(callbacks[name], rest)
         return super().wait()
 
-    def _logged(self) -> int:
+    def _known_entries(self) -> int:
         return self.info.events
 
 
 class GPULeases(Resource):
-    """The team's leases. `box.lease_gpu` asks for one."""
+    """Finds the team's GPU leases. To request a lease, use `box.lease_gpu`."""
 
     def get(self, lease: str) -> GPULease:
+        """Returns a handle for the lease with the given ID."""
         info = self._transport.fetch(GPULeaseInfo, Request("GET", self._path + segment(lease)))
         return GPULease(self._transport, info)
 
     def list(self) -> list[GPULease]:
-        """Returns them oldest first."""
+        """Lists the leases, oldest first."""
         return [GPULease(self._transport, info) for info in self._transport.items(GPULeaseInfo, self._path)]

@@ -1,5 +1,5 @@
 # Generated from _async/job.py by generate_sync.py. DO NOT EDIT.
-"""What turns, batches and GPU leases share: a record, and a numbered log that ends with it."""
+"""The base of the handles for turns, batches and GPU leases. Each such job has a state and a numbered log."""
 
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -26,8 +26,9 @@ class Job(Generic[Info, Entry]):
     def __init__(self, transport: Transport, info: Info) -> None:
         self.id = info.id
         self.info = info
-        """Its record as it was last seen."""
-        self._transport, self._path = transport, self._ROUTE + segment(info.id)
+        """The state of the job when it was last fetched."""
+        self._transport = transport
+        self._path = self._ROUTE + segment(info.id)
         self._seen = 0
 
     def __repr__(self) -> str:
@@ -37,9 +38,9 @@ class Job(Generic[Info, Entry]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        runtime.finish(self._end)
+        runtime.run_cleanup(self._stop_if_running)
 
-    def _end(self) -> None:
+    def _stop_if_running(self) -> None:
         if self.info.ended_at is None:
             with suppress(NotFoundError):
                 self.cancel()
@@ -48,9 +49,9 @@ class Job(Generic[Info, Entry]):
         return self.events()
 
     def events(self, after: int = 0) -> Generator[Entry, None]:
-        """Yields the entries of its log whose numbers are above `after`, in order and each once, until it ends.
+        """Yields each log entry whose number is greater than `after`, once and in order, until the job finishes.
 
-        Afterwards `info` says how it ended.
+        Afterwards `info` says how the job ended.
         """
         with closing(self._transport.events(self._path + "/events", {"after": after})) as events:
             for event in events:
@@ -61,24 +62,24 @@ class Job(Generic[Info, Entry]):
                     self.info = load(type(self.info), event.data)
 
     def refresh(self) -> Info:
-        """Returns its record as it is now."""
-        return self._record(Request("GET", self._path))
+        """Fetches the job's present state."""
+        return self._fetch_info(Request("GET", self._path))
 
     def wait(self) -> Info:
-        """Returns its record when it has ended. One that fails is a result."""
+        """Waits for the job to finish, and returns its final state. A failed job is returned instead of raised."""
         if self.info.ended_at is None:
-            for _ in self.events(max(self._seen, self._logged())):
+            for _ in self.events(max(self._seen, self._known_entries())):
                 pass
         return self.info
 
     def cancel(self) -> Info:
-        """Stops it, and returns when it has ended."""
-        return self._record(Request("POST", self._path + "/cancel"))
+        """Cancels the job, and returns when it has stopped."""
+        return self._fetch_info(Request("POST", self._path + "/cancel"))
 
-    def _logged(self) -> int:
-        """How many entries its record says that the log has, which a wait need not read."""
+    def _known_entries(self) -> int:
+        """Returns the number of log entries that `info` accounts for, which `wait` can skip."""
         return 0
 
-    def _record(self, request: Request) -> Info:
+    def _fetch_info(self, request: Request) -> Info:
         self.info = self._transport.fetch(type(self.info), request)
         return self.info

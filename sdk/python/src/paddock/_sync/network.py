@@ -1,5 +1,5 @@
 # Generated from _async/network.py by generate_sync.py. DO NOT EDIT.
-"""What a sandbox may reach."""
+"""A sandbox's network policy."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -11,26 +11,33 @@ from .resource import Resource
 
 
 class Network(Resource):
-    """A sandbox's rules, secrets and budget. A change returns when it binds, and what it withdrew has closed."""
+    """Manages a sandbox's network rules, secrets and gateway limits.
+
+    A change returns when it is in force, and when the connections that it forbids have closed.
+    """
 
     def get(self) -> NetworkInfo:
+        """Returns what the sandbox is allowed to reach."""
         return self._transport.fetch(NetworkInfo, Request("GET", self._path))
 
     def allow(self, *rules: str) -> NetworkInfo:
-        """Puts rules, such as "example.com" or "pypi", before the others."""
+        """Adds allow rules, such as "example.com" or "pypi", ahead of the existing rules."""
         return self.update(allow=rules)
 
     def deny(self, *rules: str) -> NetworkInfo:
+        """Adds deny rules ahead of the existing rules."""
         return self.update(deny=rules)
 
     def remove(self, *rules: str) -> NetworkInfo:
+        """Removes rules."""
         return self.update(remove=rules)
 
     def grant(self, *secrets: str) -> NetworkInfo:
-        """Lets it use secrets, each NAME or VARIABLE=NAME."""
+        """Lets the sandbox use secrets. Each is NAME or VARIABLE=NAME."""
         return self.update(grant=secrets)
 
     def revoke(self, *secrets: str) -> NetworkInfo:
+        """Stops the sandbox from using the named secrets."""
         return self.update(revoke=secrets)
 
     def update(
@@ -46,7 +53,7 @@ class Network(Resource):
         max_names: int | None = None,
         max_bandwidth: Size | None = None,
     ) -> NetworkInfo:
-        """Makes several changes, wholly or not at all, in the order of the parameters. `rules` replaces the list."""
+        """Makes several changes atomically, in the order of the parameters. `rules` replaces the whole list."""
         body = {
             "rules": None if rules is None else [asdict(rule) for rule in rules],
             "remove": string_list(remove),

@@ -1,5 +1,5 @@
 # Generated from _async/pools.py by generate_sync.py. DO NOT EDIT.
-"""Keeps connections open between calls."""
+"""Keeps HTTP connections open between calls."""
 
 import weakref
 from collections.abc import Generator, Hashable
@@ -11,32 +11,35 @@ from . import runtime
 
 
 class Pools:
-    """Has a pool for each route and owner, made at its first use."""
+    """Holds one connection pool for each route and owner (see runtime.connection_owner), created on first use."""
 
     def __init__(self) -> None:
         self._open: dict[tuple[Hashable, Route], tuple[httpx.Client, Generator[None, None]]] = {}
 
     def get(self, route: Route) -> httpx.Client:
-        key = runtime.owner(), route
+        key = runtime.connection_owner(), route
         if found := self._open.get(key):
             return found[0]
         transport = httpx.HTTPTransport(
-            verify=route.trust(), proxy=route.proxy, limits=LIMITS, socket_options=KEEP_ALIVE
+            verify=route.ssl_context(), proxy=route.proxy, limits=LIMITS, socket_options=KEEP_ALIVE
         )
         http = httpx.Client(transport=transport, trust_env=False)
         lifetime = self._lifetime(weakref.ref(self), key, http)
-        # Another thread may have come first, and then its pool serves.
-        if (found := self._open.setdefault(key, (http, lifetime)))[0] is http:
+        # If another thread created the pool first, use that pool.
+        winner, _ = self._open.setdefault(key, (http, lifetime))
+        if winner is http:
             next(lifetime)
-        return found[0]
+        return winner
 
     @staticmethod
     def _lifetime(
         pools: "weakref.ref[Pools]", key: tuple[Hashable, Route], http: httpx.Client
     ) -> Generator[None, None]:
-        """Python closes a generator when it is dropped or its event loop ends, so no pool is left open.
+        """Closes a pool when this generator is closed.
 
-        In a cycle with `pools`, its sockets would be collected with it, before it could close them.
+        Python closes a generator when the generator is dropped or its event loop ends, so no pool is left open. `pools`
+        is a weak reference, because in a reference cycle the sockets would be collected before the generator could
+        close them.
         """
         try:
             yield
@@ -47,9 +50,9 @@ class Pools:
 
     def close(self) -> None:
         for (owner, _), (_, lifetime) in list(self._open.items()):
-            if owner == runtime.owner():
+            if owner == runtime.connection_owner():
                 lifetime.close()
 
 
-# For the clients that the SDK makes by itself, which nobody would close.
+# The pools of the clients that the SDK creates implicitly, which the caller has no way to close.
 SHARED = Pools()

@@ -1,5 +1,5 @@
 # Generated from _async/ports.py by generate_sync.py. DO NOT EDIT.
-"""Reaches what listens in a sandbox."""
+"""Connects to servers that listen inside a sandbox."""
 
 import socket
 from collections.abc import Generator
@@ -16,7 +16,7 @@ from .resource import Resource
 
 
 class Connection:
-    """A TCP connection to a port in a sandbox. Leaving a `with` block closes it."""
+    """A TCP connection to a port in a sandbox. Leaving a `with` block closes the connection."""
 
     def __init__(self, response: httpx.Response) -> None:
         self._response = response
@@ -29,23 +29,24 @@ class Connection:
         self.close()
 
     def write(self, data: str | bytes) -> None:
-        """Sends all of it."""
+        """Sends all of the data."""
         with _as_socket_errors():
             self._stream.write(as_bytes(data))
 
     def read(self, size: int = 64 << 10, *, timeout: float | None = None) -> bytes:
-        """Returns up to `size` bytes as soon as there are any, and none at the end."""
+        """Returns up to `size` bytes as soon as any are available. It returns no bytes at the end of the stream."""
         with _as_socket_errors():
             return self._stream.read(size, timeout)
 
     def write_eof(self) -> None:
-        """Ends what is sent, and leaves the reply to be read."""
+        """Closes the sending half of the connection. You can still read the reply."""
         inner = self._stream.get_extra_info("socket")
-        # On a copy, since a TLS socket that is shut down stops decrypting.
+        # Shut down a duplicate of the socket, because a TLS socket stops decrypting once it is shut down.
         with socket.fromfd(inner.fileno(), inner.family, socket.SOCK_STREAM) as plain:
             plain.shutdown(socket.SHUT_WR)
 
     def close(self) -> None:
+        """Closes the connection."""
         self._response.close()
 
 
@@ -54,32 +55,32 @@ def _as_socket_errors() -> Generator[None, None, None]:
     try:
         yield
     except httpcore.TimeoutException:
-        raise TimeoutError("nothing came from the port in time") from None
+        raise TimeoutError("no data arrived from the port before the timeout") from None
     except httpcore.NetworkError as error:
         raise ConnectionFailedError(f"the connection to the port broke: {error}; connect again") from error
 
 
 class Ports(Resource):
-    """A sandbox's ports."""
+    """Manages access to a sandbox's ports."""
 
     def open(self, port: int, *, public: bool | None = None) -> Port:
-        """Returns a port's URL, and makes one if it has none. A public one needs no token."""
+        """Gives a port a URL, or returns the URL that the port already has. A `public` port needs no token."""
         body = {"port": port, "public": public}
         return self._transport.fetch(Port, Request("POST", self._path, json=body, repeatable=True))
 
     def close(self, port: int) -> None:
-        """Takes a port's URL and token away, and cuts off its visitors."""
+        """Removes a port's URL and token, and disconnects its visitors."""
         self._transport.send(Request("DELETE", self._path + segment(str(port))))
 
     def connect(self, port: int) -> Connection:
-        """Opens a TCP connection to any port, which need have no URL."""
+        """Opens a TCP connection to any port, whether or not the port has a URL."""
         headers = {"Connection": "Upgrade", "Upgrade": "tcp"}
         response = self._transport.upgrade(Request("GET", f"{self._path}{segment(str(port))}/connect", headers=headers))
         if response.status_code != 101:
             response.close()
-            raise ConnectionFailedError("a proxy before the server drops upgrades; let it pass the header Upgrade")
+            raise ConnectionFailedError("a proxy blocked the upgrade to TCP; configure it to pass the Upgrade header")
         return Connection(response)
 
     def list(self) -> list[Port]:
-        """Returns the ports that have URLs."""
+        """Lists the ports that have URLs."""
         return self._transport.items(Port, self._path)

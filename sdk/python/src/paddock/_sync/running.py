@@ -1,5 +1,5 @@
 # Generated from _async/running.py by generate_sync.py. DO NOT EDIT.
-"""Runs commands and cells, and commands that need a GPU."""
+"""Runs commands, cells and GPU commands in a sandbox."""
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
@@ -12,12 +12,12 @@ from ..options import Duration, LocalPath, Size
 from .cell import Cell
 from .command import Command
 from .gpus import GPULease
+from .interruption import stop_if_interrupted
 from .resource import Resource
-from .undoing import undoing
 
 
-class Running(Resource):
-    """The part of a sandbox that runs commands and cells."""
+class ExecMixin(Resource):
+    """The methods of a sandbox that run commands and cells."""
 
     def run(
         self,
@@ -33,13 +33,14 @@ class Running(Resource):
         on_stdout: Callable[[str], object] | None = None,
         on_stderr: Callable[[str], object] | None = None,
     ) -> CommandInfo:
-        """Runs a command to its end. Text is a script for bash, and a list is a program and its arguments.
+        """Runs a command and waits for it to exit. A string is a bash script; a list is a program and its arguments.
 
-        One that fails or passes its `timeout` is a result, unless `check` is set. The result has the first 1 MiB of
-        each stream, or `max_output`, and the callbacks get all of it. Interrupting the call kills the command.
+        A command that fails or exceeds its `timeout` returns a result, unless `check` is set. The result has the first
+        `max_output` bytes (1 MiB by default) of each stream, and the callbacks receive everything. Interrupting this
+        call kills the command.
         """
         started = self.start(command, cwd=cwd, env=env, user=user, stdin=stdin, timeout=timeout)
-        with undoing(started.kill):
+        with stop_if_interrupted(started.kill):
             return started.wait(check=check, max_output=max_output, on_stdout=on_stdout, on_stderr=on_stderr)
 
     def start(
@@ -55,10 +56,11 @@ class Running(Resource):
         background: bool = False,
         timeout: Duration | None = None,
     ) -> Command:
-        """Starts a command and returns at once.
+        """Starts a command and returns immediately.
 
-        `stdin_open` keeps its input open for `write`. `terminal` is True, or its columns and rows, and with no
-        command that runs a shell. Nobody is expected to read a `background` one, such as a server.
+        `stdin_open` keeps standard input open for `write`. `terminal` is True or a (columns, rows) pair; a terminal
+        with no command runs a shell. Set `background` for a command whose output nobody is expected to read, such as a
+        server.
         """
         cols, rows = (80, 24) if isinstance(terminal, bool) else terminal
         body = {
@@ -79,17 +81,18 @@ class Running(Resource):
         return Command(self._transport, self._path, info)
 
     def command(self, id: str) -> Command:
-        """Attaches to a command that any client has started."""
+        """Returns a handle for an existing command, which any client may have started."""
         command = Command(self._transport, self._path, load(CommandInfo, {"id": id}))
         command.refresh(max_output=0)
         return command
 
     def commands(self) -> list[Command]:
-        """Returns the running and recent commands, oldest first."""
+        """Lists the running and recent commands, oldest first."""
         infos = self._transport.items(CommandInfo, self._path + "/commands")
         return [Command(self._transport, self._path, info) for info in infos]
 
     def processes(self) -> list[Process]:
+        """Lists every process in the sandbox."""
         return self._transport.items(Process, self._path + "/processes")
 
     def lease_gpu(
@@ -105,11 +108,11 @@ class Running(Resource):
         max_time: Duration | None = None,
         max_spend: float | None = None,
     ) -> GPULease:
-        """Queues a command for a GPU and returns at once.
+        """Queues a command to run with a GPU, and returns immediately.
 
-        It runs in a sibling that has this sandbox's files, rules and secrets, and none of its memory or processes.
-        Only the files and folders in `outputs` come back. It is stopped after `max_time`, by default an hour, or at
-        the cost `max_spend`.
+        The command runs in a sibling sandbox that has this sandbox's files, network rules and secrets, but none of its
+        memory or processes. Only the files and directories in `outputs` are copied back. The command is stopped after
+        `max_time` (an hour by default), or when its cost reaches `max_spend`.
         """
         body = {
             "script": command if isinstance(command, str) else None,
@@ -139,14 +142,14 @@ class Running(Resource):
         on_stderr: Callable[[str], object] | None = None,
         on_result: Callable[[Result], object] | None = None,
     ) -> CellInfo:
-        """Runs a cell to its end, in a context that keeps its variables for the next.
+        """Runs a cell and waits for it to finish. The cell's context keeps its variables for the next cell.
 
-        `language` is python, javascript, typescript, sql, bash, or a Jupyter kernel's name. `context` is an ID or a
-        name, and a new name makes one. A cell that fails is a result, unless `check` is set. Interrupting the call
-        interrupts the cell.
+        `language` is python, javascript, typescript, sql, bash, or the name of a Jupyter kernel. `context` is an ID or
+        a name, and a new name creates a context. A cell that fails returns a result, unless `check` is set.
+        Interrupting this call interrupts the cell.
         """
         started = self.start_code(code, language=language, context=context, env=env, timeout=timeout)
-        with undoing(started.interrupt):
+        with stop_if_interrupted(started.interrupt):
             return started.wait(check=check, on_stdout=on_stdout, on_stderr=on_stderr, on_result=on_result)
 
     def start_code(
@@ -158,13 +161,13 @@ class Running(Resource):
         env: Mapping[str, str] | None = None,
         timeout: Duration | None = None,
     ) -> Cell:
-        """Queues a cell and returns at once."""
+        """Queues a cell and returns immediately. See `code` for the arguments."""
         body = {"code": code, "language": language, "context": context, "env": env, "timeout": timeout, "wait": False}
         info = self._transport.fetch(CellInfo, Request("POST", self._path + "/code", json=body))
         return Cell(self._transport, self._path, info)
 
     def cell(self, id: str) -> Cell:
-        """Attaches to a cell that any client has started."""
+        """Returns a handle for an existing cell, which any client may have started."""
         cell = Cell(self._transport, self._path, load(CellInfo, {"id": id}))
         cell.refresh()
         return cell

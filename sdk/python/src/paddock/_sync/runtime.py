@@ -1,4 +1,4 @@
-"""The blocking half of what differs from asyncio."""
+"""The blocking versions of the primitives that differ between the two clients. _async/runtime.py has the others."""
 
 import os
 import threading
@@ -18,25 +18,25 @@ Lock = threading.Lock
 sleep = time.sleep
 
 
-def owner() -> Hashable:
-    """What connections belong to. A child process must not use its parent's."""
+def connection_owner() -> Hashable:
+    """Identifies who may reuse a connection. A child process must not use its parent's connections."""
     return os.getpid()
 
 
-def blocking(work: Callable[[], T]) -> T:
+def run_blocking(work: Callable[[], T]) -> T:
     return work()
 
 
-def finish(work: Work) -> None:
+def run_cleanup(work: Work) -> None:
     work()
 
 
-def deliver(callback: Callable[[T], object] | None, value: T) -> None:
+def call_back(callback: Callable[[T], object] | None, value: T) -> None:
     if callback is not None:
         callback(value)
 
 
-def content(chunks: Chunks) -> bytes | Iterable[bytes]:
+def request_content(chunks: Chunks) -> bytes | Iterable[bytes]:
     if isinstance(chunks, AsyncIterable):
         raise TypeError("the data is asynchronous; use AsyncSandbox or AsyncClient")
     return chunks

@@ -1,5 +1,5 @@
 # Generated from _async/sandbox.py by generate_sync.py. DO NOT EDIT.
-"""Sandboxes, and their lifecycle."""
+"""Sandboxes and their lifecycle."""
 
 import builtins
 from collections.abc import Iterable, Mapping
@@ -17,51 +17,53 @@ from ..options import CreateOptions, Duration, Order, RemotePath
 from . import runtime
 from .contexts import Contexts
 from .files import Files
+from .interruption import stop_if_interrupted
 from .network import Network
 from .ports import Ports
 from .resource import Resource
-from .running import Running
+from .running import ExecMixin
 from .transport import Transport, json_of
-from .turns import Prompting, TurnRef, turn_ref
-from .undoing import undoing
+from .turns import AgentMixin, TurnRef, turn_ref
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Sandbox(Running, Prompting):
-    """A disposable Linux computer. Any call that needs it wakes it.
+class Sandbox(ExecMixin, AgentMixin):
+    """A handle for a sandbox, which is a disposable Linux computer. A call that needs a paused sandbox resumes it.
 
-    Leaving a `with` block deletes what this handle made: the sandbox if it was `created`, and its forks. So one that
-    was found by `connect`, or by its name, is left as it is.
+    Leaving a `with` block deletes what this handle created: the sandbox if `created` is true, and any forks. A sandbox
+    that `connect` found, or that already had the requested name, is left alone.
     """
 
     def __init__(self, transport: Transport, info: SandboxInfo, *, created: bool = False) -> None:
         super().__init__(transport, "/v1/sandboxes" + segment(info.id))
         self.id = info.id
         self.info = info
-        """Its record as it was last seen."""
+        """The state of the sandbox when it was last fetched."""
         self.created = created
-        """The call that gave this handle made the sandbox, and did not find it."""
+        """Whether the call that returned this handle created the sandbox, as opposed to finding it."""
         self.files = Files(transport, self._path)
         self.contexts = Contexts(transport, self._path + "/contexts")
         self.network = Network(transport, self._path + "/network")
         self.ports = Ports(transport, self._path + "/ports")
         self._forks: builtins.list[Sandbox] = []
-        self._kept = self._deleted = False
+        self._kept = False
+        self._deleted = False
 
     @staticmethod
     def create(template: str | None = None, **options: "Unpack[CreateOptions]") -> "Sandbox":
-        """Returns a running sandbox, on the server that the CLI would use. The default template is base.
+        """Creates a running sandbox on the server that the CLI would use. The default template is base.
 
-        The usual options are name, env, allow, secrets, cpus, memory, ttl and volumes. CreateOptions has them all.
+        The most common options are name, env, allow, secrets, cpus, memory, ttl and volumes. See CreateOptions for all
+        of them.
         """
-        return _default().create(template, **options)
+        return _default_sandboxes().create(template, **options)
 
     @staticmethod
     def connect(sandbox: str) -> "Sandbox":
-        """Returns the sandbox that has an ID or name, and wakes it."""
-        return _default().connect(sandbox)
+        """Finds a sandbox by its ID or name, and resumes it if it is paused."""
+        return _default_sandboxes().connect(sandbox)
 
     def __repr__(self) -> str:
         return f"<Sandbox {' '.join(filter(None, [self.id, self.info.name]))}, {self.info.template}>"
@@ -70,19 +72,19 @@ class Sandbox(Running, Prompting):
         return self
 
     def __exit__(self, *_: object) -> None:
-        runtime.finish(lambda: delete_made([self]))
+        runtime.run_cleanup(lambda: delete_created([self]))
 
     def keep(self) -> "Sandbox":
-        """Saves it and its forks from the end of every `with` block, and returns it."""
+        """Stops any `with` block from deleting this sandbox and its forks. Returns this handle."""
         self._kept = True
         return self
 
     def refresh(self) -> SandboxInfo:
-        """Returns its record as it is now, without waking it."""
-        return self._record(Request("GET", self._path))
+        """Fetches the sandbox's present state, without resuming the sandbox."""
+        return self._fetch_info(Request("GET", self._path))
 
     def usage(self) -> Usage:
-        """Measures its CPU, memory and disk. A paused sandbox takes none, and is not woken."""
+        """Measures CPU, memory and disk usage. A paused sandbox reports no usage, and is not resumed."""
         return self._transport.fetch(Usage, Request("GET", self._path + "/usage"))
 
     def update(
@@ -93,27 +95,31 @@ class Sandbox(Running, Prompting):
         ttl: Duration | None = None,
         idle: Duration | None = None,
     ) -> SandboxInfo:
-        """Changes what is given. Labels are merged in, and None removes one. A `ttl` counts from now, and 0 is none."""
-        return self._record(
+        """Changes the given settings.
+
+        `labels` are merged with the existing labels, and a value of None removes a label. `ttl` counts from now, and 0
+        removes the lifetime.
+        """
+        return self._fetch_info(
             Request("PATCH", self._path, json={"name": name, "labels": labels, "ttl": ttl, "idle": idle})
         )
 
     def extend(self, duration: Duration) -> SandboxInfo:
-        """Adds to its lifetime, if it has one."""
-        return self._record(Request("POST", self._path + "/extend", json={"duration": duration}))
+        """Extends the sandbox's lifetime, if it has a lifetime."""
+        return self._fetch_info(Request("POST", self._path + "/extend", json={"duration": duration}))
 
     def delete(self) -> None:
-        """Returns when it and all that it held are gone. Its forks, and snapshots that were asked for, stay."""
+        """Deletes the sandbox, and returns when its resources are freed. Forks and requested snapshots are kept."""
         self._transport.send(Request("DELETE", self._path))
         self._deleted = True
 
     def pause(self) -> SandboxInfo:
-        """Returns when it holds nothing but storage. Its memory and processes come back when it wakes."""
-        return self._record(Request("POST", self._path + "/pause"))
+        """Pauses the sandbox, and returns when it uses only storage. Resuming restores its memory and processes."""
+        return self._fetch_info(Request("POST", self._path + "/pause"))
 
     def resume(self, *, ttl: Duration | None = None, files_only: bool = False) -> SandboxInfo:
-        """Returns when it runs. One that has failed goes back to its newest snapshot."""
-        return self._record(Request("POST", self._path + "/resume", json={"ttl": ttl, "files_only": files_only}))
+        """Resumes the sandbox, and returns when it is running. A failed sandbox restarts from its newest snapshot."""
+        return self._fetch_info(Request("POST", self._path + "/resume", json={"ttl": ttl, "files_only": files_only}))
 
     def fork(
         self,
@@ -125,19 +131,20 @@ class Sandbox(Running, Prompting):
         turn: TurnRef | None = None,
         session: str | None = None,
     ) -> "builtins.list[Sandbox]":
-        """Returns running copies of it, with its memory and processes.
+        """Returns `count` running copies of the sandbox, including its memory and processes.
 
-        They are of now, or of a `snapshot` from its past, or of the end of a `turn`, with the conversation.
+        By default they copy the present state. They can instead start from an earlier `snapshot`, or from the end of a
+        `turn`, with the coding agent's conversation.
         """
-        if count < 1:  # which to the server is 1
-            raise ValueError(f"cannot make {count} forks; ask for 1 or more")
-        body = {"count": count, "ttl": ttl, "labels": labels, **_point(snapshot, turn, session)}
-        forks = _make(self._transport, Request("POST", self._path + "/fork", json=body))
+        if count < 1:  # the server would treat 0 as the default count
+            raise ValueError(f"cannot create {count} forks; pass a count of 1 or more")
+        body = {"count": count, "ttl": ttl, "labels": labels, **_history_fields(snapshot, turn, session)}
+        forks = _create_sandboxes(self._transport, Request("POST", self._path + "/fork", json=body))
         self._forks += forks
         return forks
 
     def snapshot(self, name: str | None = None, *, files_only: bool = False) -> SnapshotInfo:
-        """Returns when a snapshot is in storage. It is kept until it is deleted."""
+        """Takes a snapshot, and returns when the snapshot is stored. The snapshot is kept until you delete it."""
         body = {"name": name, "files_only": files_only}
         return self._transport.fetch(SnapshotInfo, Request("POST", self._path + "/snapshots", json=body))
 
@@ -150,11 +157,11 @@ class Sandbox(Running, Prompting):
         session: str | None = None,
         files_only: bool = False,
     ) -> RewindResult:
-        """Saves the present, and goes back to a snapshot, or to the last that is at least `ago` old.
+        """Saves the present state, then restores a `snapshot`, or the newest snapshot that is at least `ago` old.
 
-        With `turn` it goes to the end of that, and the agent's conversation goes back too.
+        With `turn`, it restores the end of that turn, including the coding agent's conversation.
         """
-        body = {"ago": ago, "files_only": files_only, **_point(snapshot, turn, session)}
+        body = {"ago": ago, "files_only": files_only, **_history_fields(snapshot, turn, session)}
         result = self._transport.fetch(RewindResult, Request("POST", self._path + "/rewind", json=body))
         self.info = result.sandbox
         return result
@@ -167,7 +174,7 @@ class Sandbox(Running, Prompting):
         to_snapshot: SnapshotInfo | str | None = None,
         diffs: bool = False,
     ) -> builtins.list[Change]:
-        """Lists the files that were added, changed and removed, by default between its creation and now."""
+        """Lists the files that were added, changed or removed, by default since the sandbox was created."""
         query = {
             "path": path,
             "from": snapshot_id(from_snapshot),
@@ -177,7 +184,7 @@ class Sandbox(Running, Prompting):
         }
         return self._transport.items(Change, self._path + "/changes", query)
 
-    def _record(self, request: Request) -> SandboxInfo:
+    def _fetch_info(self, request: Request) -> SandboxInfo:
         self.info = self._transport.fetch(SandboxInfo, request)
         return self.info
 
@@ -190,40 +197,40 @@ class Sandbox(Running, Prompting):
         lineage: str | None = None,
         order: Order | None = None,
     ) -> "builtins.list[Sandbox]":
-        """Returns the team's sandboxes without waking them, as `client.sandboxes.list` does."""
-        return _default().list(state=state, labels=labels, search=search, lineage=lineage, order=order)
+        """Lists the team's sandboxes without resuming them. See `client.sandboxes.list` for the arguments."""
+        return _default_sandboxes().list(state=state, labels=labels, search=search, lineage=lineage, order=order)
 
 
 class Sandboxes(Resource):
-    """A server's sandboxes, each named by its ID or name."""
+    """Manages the team's sandboxes. A sandbox is identified by its ID or name."""
 
     def create(self, template: str | None = None, **options: "Unpack[CreateOptions]") -> Sandbox:
-        """Returns a running sandbox. If one has the name, that one is returned, and `created` is false."""
-        (box,) = _make(self._transport, Request("POST", self._path, json=create_fields(template, options)))
+        """Creates a running sandbox. If the name is taken, it returns that sandbox instead, with `created` false."""
+        (box,) = _create_sandboxes(self._transport, Request("POST", self._path, json=create_fields(template, options)))
         return box
 
     def connect(self, sandbox: str) -> Sandbox:
-        """Returns a sandbox, and wakes it."""
+        """Finds a sandbox, and resumes it if it is paused."""
         found = self.get(sandbox)
         if found.info.state in ("paused", "pausing"):
-            # A key that may not resume it still wakes it with its first call.
+            # A key without permission to resume the sandbox still resumes it implicitly, with its first call.
             with suppress(ForbiddenError):
                 found.resume()
         return found
 
     def get(self, sandbox: str) -> Sandbox:
-        """Returns a sandbox without waking it."""
-        return Sandbox(
-            self._transport, self._transport.fetch(SandboxInfo, Request("GET", self._path + segment(sandbox)))
-        )
+        """Finds a sandbox without resuming it."""
+        info = self._transport.fetch(SandboxInfo, Request("GET", self._path + segment(sandbox)))
+        return Sandbox(self._transport, info)
 
     def delete(self, sandbox: str) -> None:
+        """Deletes a sandbox, and returns when its resources are freed."""
         self._transport.send(Request("DELETE", self._path + segment(sandbox)))
 
     def measurements(self, sandboxes: Iterable[str], *, last: int | None = None) -> list[Measurements]:
-        """Returns the recent usage of up to 100, or the `last` so many samples of each.
+        """Returns the recent usage samples of up to 100 sandboxes, or only the `last` so many samples of each.
 
-        It leaves out those that do not run, and wakes none.
+        Sandboxes that are not running are omitted, and are not resumed.
         """
         if not (refs := string_list(sandboxes)):
             return []
@@ -238,50 +245,54 @@ class Sandboxes(Resource):
         lineage: str | None = None,
         order: Order | None = None,
     ) -> list[Sandbox]:
-        """Returns them, by default oldest first, without waking them. All the labels must match.
+        """Lists sandboxes without resuming them, oldest first by default.
 
-        Each word of `search` must be in the ID, the name, the template or a label's KEY=VALUE. `lineage` is the ID of
-        their first ancestor.
+        Every one of the `labels` must match. Each word of `search` must appear in the ID, the name, the template or a
+        label's KEY=VALUE. `lineage` is the ID of the sandboxes' first ancestor.
         """
         label = [f"{key}={value}" for key, value in (labels or {}).items()]
         query = {"state": state, "label": label, "search": search, "lineage": lineage, "order": order, "limit": 1000}
-        return [Sandbox(self._transport, info) for info in self._transport.items(SandboxInfo, self._path, query)]
+        infos = self._transport.items(SandboxInfo, self._path, query)
+        return [Sandbox(self._transport, info) for info in infos]
 
 
-def _default() -> Sandboxes:
+def _default_sandboxes() -> Sandboxes:
     return Sandboxes(Transport.default(), "/v1/sandboxes")
 
 
-def _point(snapshot: SnapshotInfo | str | None, turn: TurnRef | None, session: str | None) -> dict[str, str | None]:
+def _history_fields(
+    snapshot: SnapshotInfo | str | None, turn: TurnRef | None, session: str | None
+) -> dict[str, str | None]:
     return {"snapshot": snapshot_id(snapshot), "turn": None if turn is None else turn_ref(turn), "session": session}
 
 
-def _make(transport: Transport, request: Request) -> list[Sandbox]:
-    """Sends a create or a fork."""
+def _create_sandboxes(transport: Transport, request: Request) -> list[Sandbox]:
+    """Sends a create or fork request. If the call is interrupted, it deletes the sandboxes that the request made."""
 
     def handles(response: httpx.Response) -> list[Sandbox]:
         reply = json_of(response)
         created = "items" in reply or response.status_code == 201
         return [Sandbox(transport, load(SandboxInfo, each), created=created) for each in reply.get("items", [reply])]
 
-    def unmake() -> None:
-        # The server goes on when its caller has gone. A repeat under the same key says what a fork made, and with
-        # this header deletes what a create made, without waiting for a build or a clone.
+    def delete_created_sandboxes() -> None:
+        # The server carries on after its caller has gone. Repeating a fork under the same idempotency key reveals which
+        # sandboxes it made. Repeating a create with this header deletes the sandbox, without waiting for a build or a
+        # clone.
         if not request.path.endswith("/fork"):
             request.headers["Paddock-Withdraw"] = "true"
         if (response := transport.send_once(request)).content:
-            delete_made(handles(response))
+            delete_created(handles(response))
 
-    with undoing(unmake):
+    with stop_if_interrupted(delete_created_sandboxes):
         return handles(transport.send(request))
 
 
-def delete_made(boxes: Iterable[Sandbox]) -> None:
-    """Deletes what these handles made. A refusal for one does not save the others."""
+def delete_created(boxes: Iterable[Sandbox]) -> None:
+    """Deletes the sandboxes that these handles created, and their forks. One failure does not stop the rest."""
     found = [box for box in boxes if not box._kept]
     for box in found:
         found += [fork for fork in box._forks if not fork._kept]
-    refusals = []
+    failures = []
     for box in reversed(found):
         try:
             if box.created and not box._deleted:
@@ -289,6 +300,6 @@ def delete_made(boxes: Iterable[Sandbox]) -> None:
         except SandboxNotFoundError:
             pass
         except APIError as error:
-            refusals.append(error)
-    if refusals:
-        raise refusals[0]
+            failures.append(error)
+    if failures:
+        raise failures[0]

@@ -9,20 +9,21 @@ from .resource import Resource
 
 
 class Secrets(Resource):
-    """Credentials that sandboxes can use and never see."""
+    """Manages secrets: credentials that sandboxes can use but never read."""
 
     def set(self, name: str, value: str, *, scope: Sequence[str] | None = None, header: str | None = None) -> Secret:
-        """Makes a secret, or rotates the one that has the name.
+        """Creates a secret, or rotates the existing secret with that name.
 
-        `scope` has the rules that say where it may be sent. `header` is set on every request in scope: a name, or
-        "NAME: text with {secret} in it".
+        `scope` lists the network rules that say where the secret may be sent. `header` is added to every request in
+        that scope. It is a header's name, or "NAME: text with {secret} in it".
         """
         body = {"name": name, "value": value, "scope": string_list(scope), "header": header}
         return self._transport.fetch(Secret, Request("POST", self._path, json=body))
 
     def delete(self, name: str) -> None:
-        """Revokes it from every sandbox, and cuts off the requests that carry it."""
+        """Deletes a secret, revokes it from every sandbox, and aborts the requests that carry it."""
         self._transport.send(Request("DELETE", self._path + segment(name)))
 
     def list(self) -> list[Secret]:
+        """Lists the secrets, without their values."""
         return self._transport.items(Secret, self._path)

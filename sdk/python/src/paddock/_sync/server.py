@@ -7,30 +7,30 @@ from .resource import Resource
 
 
 class Server(Resource):
-    """The server itself."""
+    """Manages the server itself."""
 
     def get(self) -> ServerInfo:
-        """Returns its version, limits and pools."""
+        """Returns the server's version, limits and warm pools."""
         return self._transport.fetch(ServerInfo, Request("GET", self._path))
 
     def shutdown(self, *, force: bool = False) -> ShutdownResult:
-        """Pauses every sandbox, and then ends the server. With `force` it saves nothing."""
+        """Pauses every sandbox, then stops the server. With `force`, it stops the sandboxes without saving them."""
         request = Request("POST", self._path + "/shutdown", query={"force": force}, repeatable=True)
         return self._transport.fetch(ShutdownResult, request)
 
 
 class Storage(Resource):
-    """Where snapshots and volumes are kept."""
+    """Manages the storage that holds snapshots and volumes."""
 
     def get(self) -> StorageInfo:
-        """Returns the schedule of snapshots, and how much they take."""
+        """Returns the snapshot schedule, and the space that snapshots use."""
         return self._transport.fetch(StorageInfo, Request("GET", self._path))
 
     def check(self, *, quick: bool = False) -> StorageReport:
-        """Reads every team's snapshots back. With `quick` it only makes sure that all is there."""
+        """Verifies every team's snapshots by reading them back. With `quick`, it checks only that the data exists."""
         request = Request("POST", self._path + "/check", query={"quick": quick}, repeatable=True)
         return self._transport.fetch(StorageReport, request)
 
     def collect(self) -> Collected:
-        """Frees now what would be freed within minutes."""
+        """Frees unused storage now, instead of within the next few minutes."""
         return self._transport.fetch(Collected, Request("POST", self._path + "/collect", repeatable=True))

@@ -8,19 +8,20 @@ from .resource import Resource
 
 
 class Snapshots(Resource):
-    """Snapshots, each named by its ID or name. A sandbox's `snapshot` takes one."""
+    """Manages snapshots. A snapshot is identified by its ID or name. To take a snapshot, use `box.snapshot`."""
 
     def get(self, snapshot: str) -> SnapshotInfo:
+        """Finds a snapshot by its ID or name."""
         return self._transport.fetch(SnapshotInfo, Request("GET", self._path + segment(snapshot)))
 
     def files(self, snapshot: str) -> ReadableFiles:
-        """Returns its files, which are read without starting it."""
+        """Gives read access to a snapshot's files, without starting a sandbox."""
         return ReadableFiles(self._transport, self._path + segment(snapshot))
 
     def delete(self, snapshot: str) -> None:
-        """Sandboxes that were made from it go on working."""
+        """Deletes a snapshot. Sandboxes that were created from the snapshot keep working."""
         self._transport.send(Request("DELETE", self._path + segment(snapshot)))
 
     def list(self, *, sandbox: str | None = None, reason: str | None = None) -> list[SnapshotInfo]:
-        """Returns them oldest first. `sandbox` is a name, or an ID that may be a deleted sandbox's."""
+        """Lists snapshots, oldest first. `sandbox` is a name, or an ID, which works even for a deleted sandbox."""
         return self._transport.items(SnapshotInfo, self._path, {"sandbox": sandbox, "reason": reason})

@@ -1,5 +1,5 @@
 # Generated from _async/turns.py by generate_sync.py. DO NOT EDIT.
-"""Coding agents' turns."""
+"""The turns of coding agents."""
 
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -15,32 +15,35 @@ if TYPE_CHECKING:
 
 
 class Turn(Job[TurnInfo, TurnEvent]):
-    """One prompt, and all that the agent does about it. A loop over it yields its events from the first.
+    """A handle for a turn: one prompt, and the coding agent's response. Iterating yields the events from the first.
 
-    It runs on whatever becomes of this handle. Leaving a `with` block cancels it.
+    The turn continues if you drop this handle. Leaving a `with` block cancels the turn.
     """
 
     _ROUTE = "/v1/turns"
     _ENTRY = TurnEvent
 
     def approve(self, request: Permission | str | None = None, *, always: bool = False) -> TurnInfo:
-        """Grants a request, by default the oldest that waits. With `always` the agent remembers, if it offers to."""
+        """Grants a permission request, by default the oldest pending request.
+
+        With `always`, the coding agent remembers the answer if it offers that choice.
+        """
         return self._answer(request, deny=False, always=always)
 
     def deny(self, request: Permission | str | None = None, *, always: bool = False) -> TurnInfo:
-        """Refuses a request, and the turn goes on. The arguments are as for `approve`."""
+        """Refuses a permission request. The turn continues. See `approve` for the arguments."""
         return self._answer(request, deny=True, always=always)
 
     def _answer(self, request: Permission | str | None, *, deny: bool, always: bool) -> TurnInfo:
         body = {"request": request.id if isinstance(request, Permission) else request, "deny": deny, "always": always}
-        return self._record(Request("POST", self._path + "/answer", json=body))
+        return self._fetch_info(Request("POST", self._path + "/answer", json=body))
 
-    def _logged(self) -> int:
+    def _known_entries(self) -> int:
         return self.info.events
 
 
 TurnRef: TypeAlias = Turn | TurnInfo | int | str
-"""A turn, or its number, its ID, the ID that its caller gave it, or "last"."""
+"""Identifies a turn: its handle or state, its number, its ID, the ID that the caller gave it, or "last"."""
 
 
 def turn_ref(turn: TurnRef) -> str:
@@ -48,10 +51,10 @@ def turn_ref(turn: TurnRef) -> str:
 
 
 class Turns(Resource):
-    """The team's turns. `box.prompt` starts one."""
+    """Finds the team's turns. To start a turn, use `box.prompt`."""
 
     def get(self, turn: str) -> Turn:
-        """Attaches to the turn that has an ID."""
+        """Returns a handle for the turn with the given ID."""
         info = self._transport.fetch(TurnInfo, Request("GET", self._path + segment(turn)))
         return Turn(self._transport, info)
 
@@ -63,13 +66,13 @@ class Turns(Resource):
         unended: bool = False,
         order: Order | None = None,
     ) -> list[Turn]:
-        """Returns them, by default oldest first. `sandbox` is a name, or an ID that may be a deleted sandbox's."""
+        """Lists turns, oldest first by default. `sandbox` is a name, or an ID, which works for a deleted sandbox."""
         query = {"sandbox": sandbox, "session": session, "unended": unended, "order": order}
         return [Turn(self._transport, info) for info in self._transport.items(TurnInfo, self._path, query)]
 
 
-class Prompting(Resource):
-    """The part of a sandbox that drives a coding agent."""
+class AgentMixin(Resource):
+    """The methods of a sandbox that drive a coding agent."""
 
     id: str
 
@@ -84,11 +87,12 @@ class Prompting(Resource):
         permissions: Literal["allow", "ask", "deny"] | None = None,
         **agent: "Unpack[AgentOptions]",
     ) -> Turn:
-        """Starts a turn and returns at once. It runs after any earlier turn of its `session`, by default main.
+        """Starts a turn and returns immediately. The turn runs after earlier turns of its `session` (main by default).
 
-        `turn` is your own ID for it: a prompt that is repeated under that returns the same turn, and never runs again.
-        `cwd` is where a new session works. `permissions` answers the agent's requests, and with "ask" they wait for
-        `approve` or `deny`. The settings default to those of the session's last turn, and else to the sandbox's.
+        `turn` is your own ID for the turn. Repeating a prompt with the same ID returns the same turn instead of running
+        the prompt again. `cwd` is the working directory of a new session. `permissions` says how to answer the coding
+        agent's requests; with "ask", each request waits for `approve` or `deny`. The coding agent's settings default to
+        those of the session's last turn, or else to the sandbox's.
         """
         body = fields_of(AgentOptions, agent) | {
             "prompt": prompt,
@@ -102,10 +106,10 @@ class Prompting(Resource):
         return Turn(self._transport, info)
 
     def turn(self, turn: int | str = "last", *, session: str | None = None) -> Turn:
-        """Attaches to a turn of it or its kin, by its number, its ID, or the ID that its caller gave it."""
+        """Finds a turn in this sandbox's lineage, by its number, its ID, or the ID that the caller gave it."""
         request = Request("GET", f"{self._path}/turns{segment(turn_ref(turn))}", query={"session": session})
         return Turn(self._transport, self._transport.fetch(TurnInfo, request))
 
     def turns(self, *, session: str | None = None, unended: bool = False) -> list[Turn]:
-        """Returns its own turns, oldest first."""
+        """Lists this sandbox's own turns, oldest first."""
         return Turns(self._transport, "/v1/turns").list(sandbox=self.id, session=session, unended=unended)

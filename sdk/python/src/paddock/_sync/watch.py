@@ -1,5 +1,5 @@
 # Generated from _async/watch.py by generate_sync.py. DO NOT EDIT.
-"""A handle on a watch."""
+"""The handle for a file watch."""
 
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -13,22 +13,23 @@ from .transport import Transport
 
 
 class Watch:
-    """A log of the changes under a path. Leaving a `with` block closes it."""
+    """A log of the file changes under a path. Leaving a `with` block closes the watch."""
 
     def __init__(self, transport: Transport, sandbox_path: str, info: WatchInfo) -> None:
         self.info = info
         self.after = 0
-        """The sequence of the last change that was yielded, after which the next loop goes on."""
-        self._transport, self._path = transport, f"{sandbox_path}/watches{segment(info.id)}"
+        """The sequence number of the last change that was yielded. The next loop continues after that change."""
+        self._transport = transport
+        self._path = f"{sandbox_path}/watches{segment(info.id)}"
 
     def __enter__(self) -> "Watch":
         return self
 
     def __exit__(self, *_: object) -> None:
-        runtime.finish(self.close)
+        runtime.run_cleanup(self.close)
 
     def __iter__(self) -> Generator[FileChange, None]:
-        """Yields each change, those to come too, until the watch is closed."""
+        """Yields each change, including future changes, until the watch is closed."""
         with closing(self._transport.events(self._path + "/events", {"after": self.after})) as events:
             for event in events:
                 if event.name == "change":
@@ -37,5 +38,6 @@ class Watch:
                     yield change
 
     def close(self) -> None:
+        """Closes the watch, and ends any loops over it. Closing a watch twice is harmless."""
         with suppress(NotFoundError):
             self._transport.send(Request("DELETE", self._path))

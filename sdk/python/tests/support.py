@@ -1,4 +1,4 @@
-"""What the tests set up around the SDK: the server's process, a relay that breaks connections, and stand-in servers."""
+"""Test helpers: control of the server's process, a relay that breaks connections, and mock servers."""
 
 import fcntl
 import os
@@ -17,7 +17,7 @@ PROGRAM = Path(__file__).resolve().parents[3] / "bin" / "paddock"
 
 
 def until(condition):
-    """The deadline only turns a hang into a failure."""
+    """Polls until the condition is true. The deadline exists only to turn a hang into a failure."""
     deadline = time.monotonic() + 120
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
@@ -42,7 +42,7 @@ def kill_server():
 
 
 class Relay:
-    """Passes connections on to a server, and cuts replies short when it is told to."""
+    """Forwards connections to a server, and can be told to cut replies short."""
 
     def __init__(self, target):
         self._target = urlsplit(target)
@@ -52,7 +52,7 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self, request, *, after, times=1, then=None):
-        """Cuts the replies to the next requests whose first line holds some text, after so many bytes."""
+        """Cuts off, `after` so many bytes, the replies to the next requests whose first line contains `request`."""
         self._plan, self.cuts = (request.encode(), after, times, then), 0
 
     def close(self):
@@ -101,8 +101,8 @@ class Relay:
 
 
 @contextmanager
-def stand_in(answer, tls=None):
-    """Serves on loopback what a real server cannot be made to say. `answer` gives a status and a body."""
+def mock_server(answer, tls=None):
+    """Serves replies on loopback that a real server cannot be made to send. `answer` returns a status and a body."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):

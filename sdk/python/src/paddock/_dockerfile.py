@@ -1,4 +1,4 @@
-"""Reads what a template's build takes from this machine."""
+"""Reads the Dockerfile and .dockerignore of a template build from this machine."""
 
 import codecs
 import os
@@ -9,8 +9,8 @@ from ._dockerignore import Ignored
 _NAMES = ("Dockerfile", "dockerfile", "Containerfile")
 
 
-def read_recipe(dockerfile: str | os.PathLike[str] | None, context: Path | None) -> tuple[str | None, Ignored]:
-    """Returns the Dockerfile's text, and what to leave out of its context."""
+def read_dockerfile(dockerfile: str | os.PathLike[str] | None, context: Path | None) -> tuple[str | None, Ignored]:
+    """Returns the Dockerfile's text, and the paths to exclude from the build context."""
     if dockerfile is None and context is not None:
         dockerfile = next((context / name for name in _NAMES if (context / name).is_file()), None)
         if dockerfile is None:
@@ -20,8 +20,8 @@ def read_recipe(dockerfile: str | os.PathLike[str] | None, context: Path | None)
     return _read_text(Path(dockerfile)), ignored_in(context, Path(f"{os.fspath(dockerfile)}.dockerignore"))
 
 
-def ignored_in(folder: Path | None, *preferred: Path) -> Ignored:
-    files = [*preferred, folder / ".dockerignore"] if folder else []
+def ignored_in(directory: Path | None, *preferred: Path) -> Ignored:
+    files = [*preferred, directory / ".dockerignore"] if directory else []
     return Ignored(next((_read_text(file) for file in files if file.is_file()), ""))
 
 
