@@ -157,9 +157,9 @@ OPTIONS = {
     ),
 }
 
-_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "time": "datetime", "any": "Any"}
-_REPLY_SCALARS = _SCALARS | {"bytes": "bytes", "size": "int", "duration": "float"}
-_REQUEST_SCALARS = _SCALARS | {"bytes": "str", "size": "Size", "duration": "Duration"}
+_SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "any": "Any"}
+_REPLY_SCALARS = _SCALARS | {"time": "datetime", "bytes": "bytes", "size": "int", "duration": "float"}
+_REQUEST_SCALARS = _SCALARS | {"time": "str", "bytes": "str", "size": "Size", "duration": "Duration"}
 
 _MODELS_HEADER = '''"""The server's replies, as frozen dataclasses. Import them from paddock.models."""
 
@@ -175,7 +175,6 @@ _OPTIONS_HEADER = '''"""The types of keyword options, and of the arguments that 
 
 import os
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from typing import Any, Literal, TypedDict
 
 from ._argument_types import {argument_types}

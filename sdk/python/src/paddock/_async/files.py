@@ -66,7 +66,7 @@ class AsyncWritableFiles(AsyncReadableFiles):
         return await self._transport.fetch(Entry, self._request("POST", "/move", path, to=to, overwrite=overwrite))
 
     async def remove(self, path: RemotePath, *, recursive: bool = False) -> None:
-        """Deletes a file, a symbolic link or an empty directory. With `recursive`, it deletes a whole directory tree."""
+        """Deletes a file, a symbolic link or an empty directory. With `recursive`, it deletes a whole tree."""
         await self._transport.send(self._request("DELETE", "", path, recursive=recursive))
 
 

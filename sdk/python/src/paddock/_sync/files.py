@@ -46,7 +46,7 @@ class WritableFiles(ReadableFiles):
         if not source.is_dir():
             with source.open("rb") as file:
                 mode: int | None = source.stat().st_mode & 0o777
-                with suppress(ForbiddenError):  # a key may have permission to write but not to read
+                with suppress(ForbiddenError):  # a key may be allowed to write but not to read
                     if self.exists(remote):
                         mode = None
                 return self.write(remote, file, mode=mode)
@@ -67,7 +67,7 @@ class WritableFiles(ReadableFiles):
         return self._transport.fetch(Entry, self._request("POST", "/move", path, to=to, overwrite=overwrite))
 
     def remove(self, path: RemotePath, *, recursive: bool = False) -> None:
-        """Deletes a file, a symbolic link or an empty directory. With `recursive`, it deletes a whole directory tree."""
+        """Deletes a file, a symbolic link or an empty directory. With `recursive`, it deletes a whole tree."""
         self._transport.send(self._request("DELETE", "", path, recursive=recursive))
 
 
