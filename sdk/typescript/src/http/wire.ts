@@ -16,10 +16,15 @@ function mapObject(value: object, convert: (key: string, value: unknown) => [str
   return Object.fromEntries(Object.entries(value).map(([key, item]) => convert(key, item)));
 }
 
-export function camelCase(name: string): string {
+function camelCase(name: string): string {
   return renamedFields.get(name) ?? name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
 }
 
+function snakeCase(name: string): string {
+  return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+}
+
+/** Converts parsed JSON to the SDK's form. `name` is the API's name for the field that holds the value. */
 export function fromWire(value: unknown, name = ""): unknown {
   if (opaqueFields.has(name)) return value;
   if (typeof value === "string") {
@@ -28,11 +33,12 @@ export function fromWire(value: unknown, name = ""): unknown {
   }
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) return value.map((item) => fromWire(item));
-  return mapObject(value, (key, item) =>
-    mapFields.has(name) ? [key, fromWire(item)] : [camelCase(key), fromWire(item, key)],
-  );
+
+  if (mapFields.has(name)) return mapObject(value, (key, item) => [key, fromWire(item)]);
+  return mapObject(value, (key, item) => [camelCase(key), fromWire(item, key)]);
 }
 
+/** Converts a request to the API's form. `name` is the SDK's name for the field that holds the value. */
 export function toWire(value: unknown, name = ""): unknown {
   if (typeof value === "string") return wellFormed(value);
   // JSON would encode the number as null, which the server treats as an omitted field.
@@ -40,13 +46,14 @@ export function toWire(value: unknown, name = ""): unknown {
     throw invalidRequest(`${name} is ${value}`, "pass a finite number");
   }
   if (typeof value !== "object" || value === null) return value;
+
+  const wireName = snakeCase(name);
+  if (opaqueFields.has(wireName)) return value;
   if (Array.isArray(value)) return value.map((item) => toWire(item));
   if (Symbol.iterator in value) {
     throw invalidRequest(`${name} is a collection that JSON cannot hold`, "pass a plain object or an array");
   }
-  return mapObject(value, (key, item) =>
-    mapFields.has(name)
-      ? [wellFormed(key), toWire(item)]
-      : [key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`), toWire(item, key)],
-  );
+
+  if (mapFields.has(wireName)) return mapObject(value, (key, item) => [wellFormed(key), toWire(item)]);
+  return mapObject(value, (key, item) => [snakeCase(key), toWire(item, key)]);
 }
