@@ -46,7 +46,12 @@ _SERIES = ("line", "scatter", "bar", "pie", "box")
 
 # A reply that is not listed here gets an interface under the name of its schema.
 REPLIES = {
-    "AgentSettings": Interface("AgentSettings", types={"mcp_servers": "readonly McpServer[]"}),
+    "AgentSettings": Interface(
+        "AgentSettings",
+        types={"mcp_servers": "readonly McpServer[]"},
+        docs={"harness": "A name from `client.harnesses()`, or `acp:COMMAND` for any program that speaks ACP."},
+    ),
+    "AuditEvent": Interface("AuditEvent", docs={"details": "As stored in the log, so the keys are in snake_case."}),
     "Axis": Interface("Axis", types={"scale": _known("linear", "log", "datetime", "category")}),
     "BatchInfo": Interface("Batch", types={"counts": "Partial<Record<TaskStatus, number>>"}),
     "CellInfo": Interface("CellInfo", omit=("stdout", "stderr", "results"), types={"error": "CellError | null"}),
@@ -83,7 +88,11 @@ REPLIES = {
     "TurnInfo": Interface(
         "Turn", types={"stop_reason": _known("end_turn", "max_tokens", "max_turn_requests", "refusal", "cancelled")}
     ),
-    "Webhook": Interface("Webhook", types={"events": "string[]"}),
+    "Webhook": Interface(
+        "Webhook",
+        types={"events": "string[]"},
+        docs={"secret": "The secret to pass to `verifyWebhook`. It is returned only when the webhook is created."},
+    ),
 }
 
 # These replies are written by hand, because the SDK gives them a shape that a schema cannot express.
@@ -121,7 +130,13 @@ REQUESTS = {
         types={"template": _known("base", "code", "browser"), "on_expire": _union("pause", "delete")},
     ),
     "ForkOptions": Interface(
-        "ForkRequest", extends=_CALL, omit=("count",), types={"snapshot": "string | { id: string }", "turn": "TurnRef"}
+        "ForkRequest",
+        extends=_CALL,
+        omit=("count",),
+        types={"snapshot": "string | { id: string }", "turn": "TurnRef"},
+        docs={
+            "snapshot": "Forks from this snapshot instead of the present state. Give the snapshot, its ID or its name."
+        },
     ),
     "GpuOptions": Interface("GPURequest", extends=_CALL, omit=("argv", "script")),
     "KeyOptions": Interface(
@@ -134,6 +149,10 @@ REQUESTS = {
         extends=(*_CALL, "AgentSettings"),
         omit=("prompt",),
         types={"permissions": _union("allow", "ask", "deny")},
+        docs={
+            "permissions": "How to answer the coding agent's requests to use a tool. The default is `allow`. With "
+            "`ask`, each request waits for `approve` or `deny`."
+        },
     ),
     "QuotaOptions": Interface("Quota", extends=_CALL, types={"period": _PERIOD}),
     "ResumeOptions": Interface("ResumeRequest", extends=_CALL),
