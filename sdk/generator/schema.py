@@ -103,7 +103,7 @@ def _read_fields(schema: dict[str, Any]) -> list[Field]:
             name=name,
             type=_read_type(properties[name]),
             required=name in schema.get("required", []),
-            description=_as_sentence(properties[name].get("description", "")),
+            description=_read_description(properties[name]),
         )
         for name in sorted(properties, key=schema["x-field-order"].index)
     ]
@@ -136,5 +136,10 @@ def _read_type(schema: dict[str, Any]) -> Type:
     return Type(kind, nullable)
 
 
-def _as_sentence(text: str) -> str:
-    return text if not text or text.endswith(".") else text + "."
+def _read_description(schema: dict[str, Any]) -> str:
+    text: str = schema.get("description", "")
+    if text and not text.endswith("."):
+        text += "."
+    if examples := schema.get("examples"):
+        text += f" For example, `{examples[0]}`."
+    return text.strip()

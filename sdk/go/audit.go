@@ -12,7 +12,7 @@ import (
 
 // AuditEvent is one thing that happened.
 type AuditEvent struct {
-	Version  int            `json:"v"`
+	Version  int            `json:"v" doc:"The version of the event format"`
 	Sequence int64          `json:"sequence" doc:"Counts from 1 in each team's log, in the order of arrival"`
 	Time     time.Time      `json:"time"`
 	Team     string         `json:"team"`

@@ -20,7 +20,7 @@ type Task struct {
 	Timeout  Duration          `json:"timeout,omitempty" doc:"Of the command or prompt, and again of the check"`
 	Check    string            `json:"check,omitempty" doc:"A script that scores it: 1 if it succeeds and else 0, unless its last line is like score: 0.5"`
 	// CheckFiles are hidden from the agent.
-	CheckFiles []TaskFile `json:"check_files,omitempty" doc:"Put in place only when it has finished, with the check"`
+	CheckFiles []TaskFile `json:"check_files,omitempty" doc:"Files that are written only just before the check, so a coding agent never sees them"`
 }
 
 // TaskFile is a file or folder for a task's sandbox.

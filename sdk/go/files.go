@@ -26,7 +26,7 @@ type Entry struct {
 	RawPath    []byte    `json:"path_base64,omitempty" doc:"The exact path, present only if it is not UTF-8"`
 	Type       string    `json:"type" enum:"file,directory,symlink,other"`
 	Size       int64     `json:"size"`
-	Mode       Mode      `json:"mode"`
+	Mode       Mode      `json:"mode" doc:"The permission bits in octal, such as 0644"`
 	Owner      string    `json:"owner"`
 	Group      string    `json:"group"`
 	ModifiedAt time.Time `json:"modified_at"`

@@ -10,8 +10,8 @@ import (
 type GPURequest struct {
 	Argv     []string          `json:"argv,omitempty"`
 	Script   string            `json:"script,omitempty"`
-	User     string            `json:"user,omitempty"`
-	Cwd      string            `json:"cwd,omitempty"`
+	User     string            `json:"user,omitempty" doc:"NAME or UID, optionally followed by :GROUP. The default is the template's user."`
+	Cwd      string            `json:"cwd,omitempty" doc:"The working directory. The default is the user's home directory."`
 	Env      map[string]string `json:"env,omitempty"`
 	Outputs  []string          `json:"outputs,omitempty" doc:"Files and folders that come back to the sandbox afterwards. Relative ones start from cwd."`
 	Memory   Size              `json:"memory,omitempty" doc:"Of the sibling; the default is the sandbox's"`

@@ -65,7 +65,7 @@ type Quota struct {
 type QuotaStatus struct {
 	Owner  string `json:"owner" doc:"The ID of a team or key"`
 	Quota  Quota  `json:"quota"`
-	Used   Quota  `json:"used"`
+	Used   Quota  `json:"used" doc:"The amounts in use. An amount of 0 is omitted."`
 	Capped bool   `json:"capped" doc:"The spend has reached its cap"`
 }
 

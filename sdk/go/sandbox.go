@@ -29,7 +29,7 @@ type CreateRequest struct {
 	Labels        map[string]string `json:"labels,omitempty"`
 	Volumes       []Mount           `json:"volumes,omitempty"`
 
-	Allow   []string `json:"allow,omitempty" doc:"Rules for what it may reach. With no rule and no secret it has no network."`
+	Allow   []string `json:"allow,omitempty" doc:"What the sandbox may reach, such as pypi or GET example.com/api/*. With no rule and no secret, it has no network."`
 	Deny    []string `json:"deny,omitempty" doc:"Rules that win over those"`
 	Secrets []string `json:"secrets,omitempty" doc:"Each NAME or VARIABLE=NAME. The variable gets a placeholder, and the secret's scope is allowed."`
 	Git     string   `json:"git,omitempty" doc:"The HTTPS URL of a repository to clone into the home. Fetching from it is allowed."`

@@ -16,7 +16,7 @@ type Template struct {
 	BuiltIn     bool       `json:"built_in"`
 	Description string     `json:"description"`
 	State       string     `json:"state" enum:"missing,building,ready" doc:"A missing template is built on first use"`
-	Progress    *Progress  `json:"progress,omitempty"`
+	Progress    *Progress  `json:"progress,omitempty" doc:"Present while a built-in template is being built"`
 	Image       string     `json:"image,omitempty" doc:"The SHA-256 of its file system"`
 	User        string     `json:"user"`
 	Cwd         string     `json:"cwd,omitempty"`

@@ -21,7 +21,7 @@ export type TurnState = "queued" | "running" | "waiting" | "completed" | "failed
 
 /** Selects and configures a coding agent. */
 export interface AgentSettings {
-  /** A name from the catalogue, or acp:COMMAND for any program that speaks ACP. */
+  /** A name from `client.harnesses()`, or `acp:COMMAND` for any program that speaks ACP. */
   harness?: string;
   /** As the harness names it; PROVIDER/MODEL for one that has several providers. The default is the harness's own. */
   model?: string;
@@ -66,11 +66,13 @@ export interface AuditCounts {
 
 /** An entry in the audit log. */
 export interface AuditEvent {
+  /** The version of the event format. */
   v: number;
   /** Counts from 1 in each team's log, in the order of arrival. */
   sequence: number;
   time: Date;
   team: string;
+  /** For example, `net.request`. */
   type: string;
   /** The ID of an API key, or sandbox, server or visitor. */
   actor: string;
@@ -83,6 +85,7 @@ export interface AuditEvent {
   outcome?: "ok" | "failed" | "allowed" | "denied";
   /** What decided. */
   rule?: string;
+  /** As stored in the log, so the keys are in snake_case. */
   details?: Record<string, unknown>;
   traceId?: string;
   spanId?: string;
@@ -457,7 +460,10 @@ export interface CreateOptions extends CallOptions, Budget, AgentSettings {
   env?: Record<string, string | undefined>;
   labels?: Record<string, string>;
   volumes?: readonly Mount[];
-  /** Rules for what it may reach. With no rule and no secret it has no network. */
+  /**
+   * What the sandbox may reach, such as pypi or GET example.com/api/*. With no rule and no secret, it has no
+   * network.
+   */
   allow?: readonly string[];
   /** Rules that win over those. */
   deny?: readonly string[];
@@ -497,6 +503,7 @@ export interface Entry {
   rawPath?: Bytes;
   type: "file" | "directory" | "symlink" | "other";
   size: number;
+  /** The permission bits in octal, such as 0644. */
   mode: string;
   owner: string;
   group: string;
@@ -527,7 +534,7 @@ export interface ForkOptions extends CallOptions {
   ttl?: Duration;
   /** Laid over their parent's. */
   labels?: Record<string, string>;
-  /** Fork from this point of its past, and not from now. */
+  /** Forks from this snapshot instead of the present state. Give the snapshot, its ID or its name. */
   snapshot?: string | { id: string };
   /** Or from the end of this turn, with the conversation: an ID, a number, or last. */
   turn?: TurnRef;
@@ -567,7 +574,9 @@ export interface GpuLeaseInfo {
 
 /** Says how to run a command on a GPU. */
 export interface GpuOptions extends CallOptions {
+  /** NAME or UID, optionally followed by :GROUP. The default is the template's user. */
   user?: string;
+  /** The working directory. The default is the user's home directory. */
   cwd?: string;
   env?: Record<string, string | undefined>;
   /** Files and folders that come back to the sandbox afterwards. Relative ones start from cwd. */
@@ -804,7 +813,7 @@ export interface PortOptions extends CallOptions {
 export interface Problem {
   status: number;
   title: string;
-  /** Stable, for programs to act on. */
+  /** Stable, for programs to act on. For example, `sandbox_not_found`. */
   code: string;
   /** The cause. */
   detail: string;
@@ -846,7 +855,10 @@ export interface PromptOptions extends CallOptions, AgentSettings {
   cwd?: string;
   /** How long it may run, not counting pauses; the default is a day. */
   timeout?: Duration;
-  /** allow, which is the default; ask, for a person to answer; or deny. */
+  /**
+   * How to answer the coding agent's requests to use a tool. The default is `allow`. With `ask`, each request waits
+   * for `approve` or `deny`.
+   */
   permissions?: "allow" | "ask" | "deny";
 }
 
@@ -891,6 +903,7 @@ export interface QuotaStatus {
   /** The ID of a team or key. */
   owner: string;
   quota: Quota;
+  /** The amounts in use. An amount of 0 is omitted. */
   used: Quota;
   /** The spend has reached its cap. */
   capped: boolean;
@@ -987,6 +1000,7 @@ export interface RewindResult {
 /** A rule in a sandbox's network policy. */
 export interface Rule {
   action: "allow" | "deny";
+  /** For example, `GET,HEAD example.com/api/*`. */
   rule: string;
 }
 
@@ -1229,7 +1243,7 @@ export interface Task {
   timeout?: Duration;
   /** A script that scores it: 1 if it succeeds and else 0, unless its last line is like score: 0.5. */
   check?: string;
-  /** Put in place only when it has finished, with the check. */
+  /** Files that are written only just before the check, so a coding agent never sees them. */
   checkFiles?: readonly TaskFile[];
 }
 
@@ -1341,6 +1355,7 @@ export interface Template {
   description: string;
   /** A missing template is built on first use. */
   state: "missing" | "building" | "ready";
+  /** Present while a built-in template is being built. */
   progress?: Progress;
   /** The SHA-256 of its file system. */
   image?: string;
@@ -1567,7 +1582,7 @@ export interface Webhook {
   url: string;
   /** Types of audit event, such as net.refusal or sandbox.*. */
   events: string[];
-  /** Verifies deliveries, as in Standard Webhooks. Shown once. */
+  /** The secret to pass to `verifyWebhook`. It is returned only when the webhook is created. */
   secret?: string;
   /** The sequence of the last event that was sent, or that came before the webhook. */
   delivered: number;

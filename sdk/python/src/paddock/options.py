@@ -85,7 +85,9 @@ class SandboxOptions(AgentOptions, total=False):
     volumes: Sequence[Mount | str] | None
     """The volumes to mount. Each is a Mount, or text such as "data:/data" or "data:/data:ro"."""
     allow: Sequence[str] | None
-    """Rules for what it may reach. With no rule and no secret it has no network."""
+    """What the sandbox may reach, such as pypi or GET example.com/api/*. With no rule and no secret, it has no
+    network.
+    """
     deny: Sequence[str] | None
     """Rules that win over those."""
     secrets: Sequence[str] | None
@@ -140,7 +142,7 @@ class Task(TypedDict, total=False):
     check: str | None
     """A script that scores it: 1 if it succeeds and else 0, unless its last line is like score: 0.5."""
     check_files: Mapping[str, str] | Sequence[TaskFile] | None
-    """Put in place only when it has finished, with the check."""
+    """Files that are written only just before the check, so a coding agent never sees them."""
 
 
 class BuildOptions(TypedDict, total=False):

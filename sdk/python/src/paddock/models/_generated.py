@@ -120,7 +120,7 @@ class Problem(_mixins.ProblemMixin):
     status: int
     title: str
     code: str
-    """Stable, for programs to act on."""
+    """Stable, for programs to act on. For example, `sandbox_not_found`."""
     detail: str
     """The cause."""
     hint: str | None
@@ -541,6 +541,7 @@ class Rule:
 
     action: Literal["allow", "deny"]
     rule: str
+    """For example, `GET,HEAD example.com/api/*`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -578,11 +579,13 @@ class AuditEvent:
     """An entry in the audit log."""
 
     version: int = field(metadata={"wire": "v"})
+    """The version of the event format."""
     sequence: int
     """Counts from 1 in each team's log, in the order of arrival."""
     time: datetime
     team: str
     type: str
+    """For example, `net.request`."""
     actor: str
     """The ID of an API key, or sandbox, server or visitor."""
     address: str | None
@@ -948,6 +951,7 @@ class Template:
     state: Literal["missing", "building", "ready"]
     """A missing template is built on first use."""
     progress: Progress | None
+    """Present while a built-in template is being built."""
     image: str | None
     """The SHA-256 of its file system."""
     user: str
@@ -1129,6 +1133,7 @@ class QuotaStatus:
     """The ID of a team or key."""
     quota: Quota
     used: Quota
+    """The amounts in use. An amount of 0 is omitted."""
     capped: bool
     """The spend has reached its cap."""
 
