@@ -169,7 +169,8 @@ func (s *scanner) writeWithoutReading(at location, stat *unix.Stat_t) (written b
 
 	changedIn := s.history.observe(stat, at.dirInode)
 	changedSinceBase := changedIn > s.base.number
-	if isHardLinked(stat) {
+	// A file whose content came with an earlier name counts even if that name has gone since.
+	if isHardLinked(stat) || s.sentHardLinks[stat.Ino] {
 		s.totals.hardLinks++
 		if changedSinceBase {
 			s.totals.changedHardLinks++
