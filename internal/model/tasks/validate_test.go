@@ -10,7 +10,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-func TestCheck(t *testing.T) {
+func TestValidate(t *testing.T) {
 	type files = []paddock.TaskFile
 	require.NoError(t, Validate(paddock.Task{
 		ID:         strings.Repeat("é", 100),
