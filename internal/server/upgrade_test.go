@@ -119,7 +119,7 @@ func TestVerifyingFindsAnEditedDatabase(t *testing.T) {
 		{"UPDATE audit_events SET hashes = zeroblob(length(hashes)) WHERE sequence = 16", mismatch},
 		{"UPDATE audit_events SET leaf = replace(leaf, '127.0.0.1', '127.0.0.2')", "at least one has been changed"},
 		{"UPDATE audit_events SET leaf = 'junk' WHERE sequence = 2", "line 2"},
-		{"UPDATE audit_events SET content = substr(content, 1, length(content) - 1)", "cannot be opened"},
+		{"UPDATE audit_events SET content = substr(content, 1, length(content) - 1)", "cannot be decrypted"},
 	} {
 		s := openStored(t, unguarded+c.tampering)
 		verdict, err := s.log.Verify(t.Context(), s.caller, "", "")

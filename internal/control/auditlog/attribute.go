@@ -13,7 +13,8 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// attribute turns entries of the backlog into events that each have a team.
+// attribute turns entries of the backlog into events that each have a team. It drops an entry whose credential is
+// invalid, and copies an entry that has neither a team nor a credential to every team.
 func (s *Service) attribute(ctx context.Context, entries []backlog.Entry) ([]*audit.Event, error) {
 	var events []*audit.Event
 	for _, entry := range entries {
@@ -21,12 +22,13 @@ func (s *Service) attribute(ctx context.Context, entries []backlog.Entry) ([]*au
 		if entry.Credential != (audit.Credential{}) {
 			err := s.identify(ctx, entry.Credential, e)
 			if errors.Is(err, database.ErrNotFound) {
-				continue // a call with no valid key is in no team's log
+				continue // A request with no valid key belongs in no team's log.
 			}
 			if err != nil {
-				return nil, fmt.Errorf("find who made a call: %w", err)
+				return nil, fmt.Errorf("identify the caller of a request: %w", err)
 			}
 		}
+
 		if e.Team == "" {
 			copies, err := s.forEveryTeam(ctx, e)
 			if err != nil {
@@ -35,6 +37,7 @@ func (s *Service) attribute(ctx context.Context, entries []backlog.Entry) ([]*au
 			events = append(events, copies...)
 			continue
 		}
+
 		if entry.HadContent && len(e.Content) == 0 && s.StoresContent(ctx, e.Team) {
 			markContentLost(e)
 		}
@@ -50,23 +53,24 @@ func markContentLost(e *audit.Event) {
 	e.Details["content_lost"] = true
 }
 
-// identify sets the event's team and actor. It fails with store.ErrNotFound if the credential was not valid.
+// identify sets the event's team and actor. It fails with database.ErrNotFound if the credential was not valid.
 func (s *Service) identify(ctx context.Context, credential audit.Credential, e *audit.Event) error {
 	if credential.Sandbox != "" {
-		box, err := s.store.SandboxInAnyTeam(ctx, credential.Sandbox)
+		sb, err := s.db.SandboxInAnyTeam(ctx, credential.Sandbox)
 		if err != nil {
 			return err
 		}
-		e.Team = box.Team
-		e.Sandbox = box.ID
+		e.Team = sb.Team
+		e.Sandbox = sb.ID
 		return nil
 	}
+
 	key, err := s.keyOf(ctx, credential)
 	if err != nil {
 		return err
 	}
 	endedBefore := func(end time.Time) bool { return !end.IsZero() && end.Before(e.Time) }
-	// A gap event has the time of the last call that it counts, and the key may have been valid for earlier calls.
+	// A gap event has the time of the last request that it counts. The key may have been valid for earlier requests.
 	if e.Type != audit.Gap && (endedBefore(key.RevokedAt) || endedBefore(key.ExpiresAt)) {
 		return database.ErrNotFound
 	}
@@ -78,21 +82,21 @@ func (s *Service) identify(ctx context.Context, credential audit.Credential, e *
 func (s *Service) keyOf(ctx context.Context, credential audit.Credential) (*apikey.Key, error) {
 	switch {
 	case credential.KeyHash != "":
-		return s.store.KeyByHash(ctx, credential.KeyHash)
+		return s.db.KeyByHash(ctx, credential.KeyHash)
 	case credential.SessionHash != "":
-		session, err := s.store.Session(ctx, credential.SessionHash)
+		session, err := s.db.Session(ctx, credential.SessionHash)
 		if err != nil {
 			return nil, err
 		}
-		return s.store.Key(ctx, session.Key)
+		return s.db.Key(ctx, session.Key)
 	default:
-		return s.store.Key(ctx, credential.KeyID)
+		return s.db.Key(ctx, credential.KeyID)
 	}
 }
 
 // forEveryTeam copies a gap event that could concern any team.
 func (s *Service) forEveryTeam(ctx context.Context, gap *audit.Event) ([]*audit.Event, error) {
-	teams, err := s.store.Teams(ctx, database.Page{Limit: math.MaxInt32})
+	teams, err := s.db.Teams(ctx, database.Page{Limit: math.MaxInt32})
 	if err != nil {
 		return nil, fmt.Errorf("list the teams: %w", err)
 	}

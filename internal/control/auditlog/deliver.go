@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	// retryEvery is the pause between two tries of a database that is unavailable.
-	retryEvery = time.Second
+	// retryInterval is the time between two attempts to reach a database that is unavailable.
+	retryInterval = time.Second
 	// handOverTimeout bounds the time that a stopping replica gives the others to take its backlog.
 	handOverTimeout = 5 * time.Second
 )
 
-// OpenBacklog keeps the backlog in a file, and takes up what an earlier server left there. Without it the backlog
-// is in memory only. Call it before any event is recorded.
+// OpenBacklog keeps the backlog in a file, and loads what an earlier server left there. Without this call, the
+// backlog is in memory only. Call it before any event is recorded.
 func (s *Service) OpenBacklog(path string) error {
 	opened, err := backlog.Open(path)
 	if err != nil {
@@ -38,22 +38,24 @@ func (s *Service) OpenBacklog(path string) error {
 func (s *Service) DeliverBacklog(ctx context.Context) {
 	failing := false
 	for {
-		// New entries must not make a failing database be tried more often.
+		// While the database is failing, new entries must not make it be tried more often.
 		wake := s.backlogGrown
 		var retry <-chan time.Time
 		if failing {
 			wake = nil
-			retry = time.After(retryEvery)
+			retry = time.After(retryInterval)
 		}
+
 		var waiter chan<- struct{}
 		select {
 		case <-wake:
 		case <-retry:
-		case waiter = <-s.deliveryWanted:
+		case waiter = <-s.deliveryRequests:
 		case <-ctx.Done():
 			return
 		}
-		err := s.deliverBacklog(ctx)
+
+		err := s.deliverOnce(ctx)
 		if waiter != nil {
 			close(waiter)
 		}
@@ -74,14 +76,14 @@ func (s *Service) wakeDelivery() {
 	}
 }
 
-// awaitDelivery returns after one try to deliver the backlog, or when ctx ends.
+// awaitDelivery returns after one attempt to deliver the backlog, or when ctx ends.
 func (s *Service) awaitDelivery(ctx context.Context) {
 	if s.backlog.Empty() {
 		return
 	}
 	done := make(chan struct{})
 	select {
-	case s.deliveryWanted <- done:
+	case s.deliveryRequests <- done:
 	case <-ctx.Done():
 	}
 	select {
@@ -91,31 +93,38 @@ func (s *Service) awaitDelivery(ctx context.Context) {
 }
 
 // Close leaves the backlog in its file for the next start. A replica's file goes with its pod, so a replica first
-// tries the database once more, and then gives the backlog to another replica. Deliver must have returned.
+// tries the database once more, and then gives the backlog to another replica.
+// DeliverBacklog must have returned.
 func (s *Service) Close(ctx context.Context) error {
 	s.closing.Store(true)
-	if s.replicas.Clustered() && s.deliverBacklog(ctx) != nil {
-		ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
-		defer cancel()
-		err := s.backlog.Deliver(func(entries []backlog.Entry) error { return s.handOver.OnAnyPeer(ctx, entries) })
-		if err != nil {
-			slog.Error("no other replica took the audit events that wait for the database", "error", err)
-		}
-	}
+	s.replicas.HandOver(func() { s.handOverBacklog(ctx) })
 	return s.backlog.Close()
 }
 
-// takeOver keeps the backlog of a replica that is stopping.
+func (s *Service) handOverBacklog(ctx context.Context) {
+	if s.deliverOnce(ctx) == nil {
+		return
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	err := s.backlog.Deliver(func(entries []backlog.Entry) error { return s.handOver.OnAnyPeer(ctx, entries) })
+	if err != nil {
+		slog.Error("no other replica took the audit events that wait for the database", "error", err)
+	}
+}
+
+// takeOver accepts the backlog of a replica that is stopping.
 func (s *Service) takeOver(_ context.Context, entries []backlog.Entry) error {
-	s.postpone(entries)
-	// Checked afterwards: entries that came in time are delivered or handed on by Close.
+	s.enqueue(entries)
+	// This is checked after the entries are queued. If Close has not begun yet, it will deliver them or hand them on.
 	if s.closing.Load() {
-		return errdefs.New(errdefs.Unavailable, "this replica is stopping too").WithHint("try another")
+		return errdefs.New(errdefs.Unavailable, "this replica is stopping too").WithHint("try another replica")
 	}
 	return nil
 }
 
-func (s *Service) deliverBacklog(ctx context.Context) error {
+func (s *Service) deliverOnce(ctx context.Context) error {
 	return s.backlog.Deliver(func(entries []backlog.Entry) error {
 		events, err := s.attribute(ctx, entries)
 		if err != nil {
@@ -137,6 +146,7 @@ func (s *Service) writeAllPossible(ctx context.Context, events []*audit.Event) e
 	if err := s.write(ctx, events); !isPermanent(err) {
 		return err
 	}
+
 	for _, e := range events {
 		err := s.write(ctx, []*audit.Event{e})
 		if errors.Is(err, keyring.ErrDamaged) {

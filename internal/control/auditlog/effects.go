@@ -2,7 +2,6 @@ package auditlog
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"time"
@@ -11,60 +10,78 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// maxEffects is how many are listed. All are counted.
+// maxEffects is how many effects are listed. Any more are only counted.
 const maxEffects = 1000
 
-// Effect is something that a sandbox sent, which may have changed the world outside.
+// Effect is something that a sandbox sent, which may have changed the world outside the sandbox.
 type Effect struct {
 	Sequence int64
 	Time     time.Time
-	// Target is a request's method and URL, or the address of a tunnel.
+	// Target is a request's method and URL, or a tunnel's address.
 	Target string
-	// Status is that of the reply, and 0 if there was none or it was a tunnel.
+	// Status is the response's status. It is 0 for a tunnel, and for a request that got no response.
 	Status int
 }
 
-// Effects lists those of a span of time, oldest first: the requests whose
-// methods are not the safe ones, WebSockets, and the tunnels, which are unread.
-// Calls to models are left out, since an agent's would bury the rest.
-func (s *Service) Effects(ctx context.Context, team, box string, since, until time.Time) (effects []*Effect, total int, err error) {
-	s.CatchUp(ctx, team, box)
-	filter := database.EventFilter{Sandbox: box, Since: since, Until: until, Types: []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect}}
-	if filter.Through, _, err = s.store.AuditTree(ctx, team); err != nil {
+// Effects lists a sandbox's effects in a span of time, oldest first, and counts them.
+//
+// An effect is a request whose method is not a safe one, a WebSocket, or a tunnel, whose content is not seen.
+// Requests to language models are left out, since a coding agent's would drown out the rest.
+func (s *Service) Effects(
+	ctx context.Context, team, sandboxID string, since, until time.Time,
+) (effects []*Effect, total int, err error) {
+	s.CatchUp(ctx, team, sandboxID)
+	filter := database.EventFilter{
+		Sandbox: sandboxID,
+		Since:   since,
+		Until:   until,
+		Types:   []audit.Type{audit.NetRequest, audit.NetResponse, audit.NetConnect},
+	}
+	list := effectList{awaitingResponse: map[string]*Effect{}}
+	if err := s.forEachEvent(ctx, team, filter, list.add); err != nil {
 		return nil, 0, err
 	}
-	// asked has the requests whose replies are yet to come.
-	asked := map[string]*Effect{}
-	err = s.each(ctx, team, filter, func(stored *database.StoredEvent) error {
-		var e audit.Event
-		if err := json.Unmarshal(stored.Leaf, &e); err != nil {
-			return err
+	return list.effects, list.total, nil
+}
+
+type effectList struct {
+	effects []*Effect
+	total   int
+	// awaitingResponse has the requests whose responses have not been seen yet, by their span.
+	awaitingResponse map[string]*Effect
+}
+
+func (l *effectList) add(e *audit.Event) {
+	status := int(e.Details.Number("status"))
+	isModelCall := e.Details.Text("model") != ""
+
+	if request := l.awaitingResponse[e.SpanID]; request != nil && e.Type == audit.NetResponse {
+		delete(l.awaitingResponse, e.SpanID)
+		request.Status = status
+		// Only the response shows that a request went to a model.
+		if isModelCall {
+			l.total--
+			l.effects = slices.DeleteFunc(l.effects, func(other *Effect) bool { return other == request })
 		}
-		method := e.Details.Text("method")
-		status := int(e.Details.Number("status"))
-		safe := method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
-		if was, known := asked[e.SpanID]; known && e.Type == audit.NetResponse {
-			delete(asked, e.SpanID)
-			if e.Details.Text("model") != "" {
-				total = total - 1
-				effects = slices.DeleteFunc(effects, func(other *Effect) bool { return other == was })
-			}
-			was.Status = status
-			return nil
-		}
-		// A request that was under way at the start has only its reply in the span.
-		if e.Outcome == audit.Denied || safe && status != http.StatusSwitchingProtocols || e.Details.Text("model") != "" {
-			return nil
-		}
-		effect := &Effect{e.Sequence, e.Time, e.Target, status}
-		total++
-		if len(effects) < maxEffects {
-			effects = append(effects, effect)
-		}
-		if e.Type == audit.NetRequest {
-			asked[e.SpanID] = effect
-		}
-		return nil
-	})
-	return effects, total, err
+		return
+	}
+
+	// A response that gets this far is either a WebSocket's, or that of a request from before the span of time.
+	isReadOnly := isSafeMethod(e.Details.Text("method")) && status != http.StatusSwitchingProtocols
+	if e.Outcome == audit.Denied || isReadOnly || isModelCall {
+		return
+	}
+
+	effect := &Effect{Sequence: e.Sequence, Time: e.Time, Target: e.Target, Status: status}
+	l.total++
+	if len(l.effects) < maxEffects {
+		l.effects = append(l.effects, effect)
+	}
+	if e.Type == audit.NetRequest {
+		l.awaitingResponse[e.SpanID] = effect
+	}
+}
+
+func isSafeMethod(method string) bool {
+	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions
 }

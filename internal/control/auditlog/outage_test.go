@@ -28,8 +28,8 @@ import (
 
 const team = "team"
 
-// faultyStore lets a test take over the writes of events.
-type faultyStore struct {
+// faultyDB lets a test take over the writes of events.
+type faultyDB struct {
 	*database.DB
 
 	fault atomic.Pointer[writeFault]
@@ -37,11 +37,11 @@ type faultyStore struct {
 
 type writeFault func(events []*audit.Event, commit func() error) error
 
-func (s *faultyStore) inject(f writeFault) { s.fault.Store(&f) }
+func (s *faultyDB) inject(f writeFault) { s.fault.Store(&f) }
 
-func (s *faultyStore) heal() { s.fault.Store(nil) }
+func (s *faultyDB) heal() { s.fault.Store(nil) }
 
-func (s *faultyStore) AppendEvents(ctx context.Context, events ...*audit.Event) error {
+func (s *faultyDB) AppendEvents(ctx context.Context, events ...*audit.Event) error {
 	commit := func() error { return s.DB.AppendEvents(ctx, events...) }
 	if f := s.fault.Load(); f != nil {
 		return (*f)(events, commit)
@@ -49,14 +49,14 @@ func (s *faultyStore) AppendEvents(ctx context.Context, events ...*audit.Event) 
 	return commit()
 }
 
-var errAway = errdefs.New(errdefs.Unavailable, "the database is away")
+var errUnavailable = errdefs.New(errdefs.Unavailable, "the database is unavailable")
 
-func refuseAll([]*audit.Event, func() error) error { return errAway }
+func refuseAll([]*audit.Event, func() error) error { return errUnavailable }
 
 type server struct {
 	*auditlog.Service
 
-	db   *faultyStore
+	db   *faultyDB
 	stop func()
 }
 
@@ -65,7 +65,7 @@ func startServer(t *testing.T, db *database.DB, group *cluster.Group, masterKey,
 	t.Helper()
 	ring, err := keyring.Load(t.Context(), db, masterKey)
 	require.NoError(t, err)
-	s := &server{db: &faultyStore{DB: db}}
+	s := &server{db: &faultyDB{DB: db}}
 	s.Service, err = auditlog.Open(t.Context(), s.db, ring, group)
 	require.NoError(t, err)
 	require.NoError(t, s.OpenBacklog(filepath.Join(home, "backlog")))
@@ -108,13 +108,13 @@ func call(team, target string) *audit.Event {
 	return audit.New(context.Background(), team, audit.APIRequest, target, nil)
 }
 
-// await returns the team's log once it has at least so many events.
+// await returns the team's log once it has at least count events.
 func (s *server) await(t *testing.T, count int) []audit.Event {
 	t.Helper()
 	var lines []auditlog.Line
 	require.NoError(t, harness.Await(fmt.Sprint(count, " events"), func() bool {
 		var err error
-		lines, err = s.List(t.Context(), &apikey.Key{Team: team, Scopes: apikey.AllScopes}, auditlog.Query{}, 1000)
+		lines, err = s.List(t.Context(), operator, auditlog.Query{}, 1000)
 		return err == nil && len(lines) >= count
 	}))
 	events := make([]audit.Event, len(lines))
@@ -139,7 +139,7 @@ func (r journalRunner) Events(ctx context.Context, req *runnerpb.EventsRequest) 
 	return &runnerpb.EventsResponse{Lines: batch.Lines, Next: batch.End}, err
 }
 
-// A runner drops the events that the server has taken, so those must outlast a crash of the database.
+// A runner drops the events that the server has taken, so they must survive a crash of the database.
 func TestEventsOutlastACrashOfPostgreSQL(t *testing.T) {
 	t.Parallel()
 	// With this delay, a commit that does not wait for the disk stays in PostgreSQL's memory until the crash.
@@ -172,7 +172,7 @@ func TestAWriteThatFailsAfterItsCommitIsNotRepeated(t *testing.T) {
 	t.Parallel()
 	s := startAlone(t, openSQLite(t), t.TempDir())
 	s.db.inject(func(_ []*audit.Event, commit func() error) error {
-		return fmt.Errorf("%w (%w)", errAway, commit())
+		return fmt.Errorf("%w (%w)", errUnavailable, commit())
 	})
 	s.RecordOrQueue(t.Context(), call(team, "first"))
 	s.db.heal()
@@ -189,7 +189,7 @@ func TestAnEventSurvivesAKillWhileItsWriteHangs(t *testing.T) {
 	killed.db.inject(func([]*audit.Event, func() error) error {
 		writes.Add(1)
 		<-t.Context().Done()
-		return errAway
+		return errUnavailable
 	})
 	go killed.RecordOrQueue(t.Context(), call(team, "hung"))
 	// The second write is the backlog's own.
@@ -201,20 +201,20 @@ func TestContentWaitsInMemoryAndItsLossIsRecorded(t *testing.T) {
 	t.Parallel()
 	db := openSQLite(t)
 	home := t.TempDir()
-	note := func(s *server) {
+	queue := func(s *server) {
 		s.db.inject(refuseAll)
 		e := call(team, "a call")
 		e.Content = audit.Content{"query": "a=b"}
 		s.RecordOrQueue(t.Context(), e)
 	}
 	s := startAlone(t, db, home)
-	note(s)
+	queue(s)
 	s.db.heal()
 	kept := s.await(t, 1)[0]
 	require.Equal(t, audit.Content{"query": "a=b"}, kept.Content)
 	require.NotContains(t, kept.Details, "content_lost")
 
-	note(s)
+	queue(s)
 	s.stop()
 	require.Equal(t, audit.Details{"content_lost": true}, startAlone(t, db, home).await(t, 2)[1].Details)
 }
@@ -233,7 +233,7 @@ func TestADamagedLogDoesNotHoldUpOtherTeams(t *testing.T) {
 	require.Equal(t, []string{"kept"}, targets(s.await(t, 1)))
 }
 
-func TestUncheckedCallsAreRecordedIfTheirKeysWereValid(t *testing.T) {
+func TestUnverifiedCallsAreRecordedIfTheirKeysWereValid(t *testing.T) {
 	t.Parallel()
 	db := openSQLite(t)
 	for _, id := range []string{"valid", "revoked"} {

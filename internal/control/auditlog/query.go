@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/model/apikey"
@@ -14,208 +14,218 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// batch is how many events are read at a time.
-const batch = 200
+// readBatchSize is how many events are read from the database at a time.
+const readBatchSize = 200
 
-// Query selects events. Empty fields select all of the caller's team.
+// Query selects events. An empty field matches every event.
 type Query struct {
-	// Team may be another's, even a deleted one's ID, for an operator.
+	// Team defaults to the caller's team. An operator may name another team, or give the ID of a deleted team.
 	Team string
-	// Sandbox is an ID, or the name of one that has not been deleted.
-	Sandbox        string
-	Types          []string
-	Actor, Outcome string
-	Since, Until   time.Time
-	// After is a sequence to start after. Last starts at the last so many of those that the rest select.
-	After int64
-	Last  int
-	// Before is a sequence to stop short of.
-	Before int64
-	Search string
+	// Sandbox is an ID, or the name of a sandbox that has not been deleted.
+	Sandbox string
+	// Types are patterns for audit.SelectTypes.
+	Types        []string
+	Actor        string
+	Outcome      string
+	Search       string
+	Since, Until time.Time
+	// After and Before are exclusive bounds on the sequence number.
+	After, Before int64
+	// Last, if set, skips all but that many of the newest matching events.
+	Last int
 }
 
-// Line is an event as JSON.
+// Line is an event as JSON, with its content if that can still be decrypted.
 type Line struct {
 	Sequence int64
 	JSON     json.RawMessage
 }
 
-func (s *Service) team(ctx context.Context, caller *apikey.Key, ref string) (string, error) {
-	if err := caller.Require(apikey.Read); err != nil || ref == "" {
-		return caller.Team, err
+// List returns up to limit events, oldest first.
+func (s *Service) List(ctx context.Context, caller *apikey.Key, q Query, limit int) ([]Line, error) {
+	team, filter, err := s.resolveQuery(ctx, caller, q)
+	if err != nil {
+		return nil, err
 	}
-	team, err := s.store.Team(ctx, ref)
-	if err == nil {
-		ref = team.ID
+	events, err := s.db.Events(ctx, team, filter, limit)
+	if err != nil {
+		return nil, err
 	}
-	if ref == caller.Team {
-		return ref, nil
+
+	lines := make([]Line, len(events))
+	for i, e := range events {
+		lines[i], err = s.lineOf(ctx, team, e)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return lines, nil
+}
+
+// resolveQuery checks that the caller may make a query, and turns the query into a filter on a team's log.
+// It also collects the events that are still on their way, so that the caller sees everything that has happened.
+func (s *Service) resolveQuery(
+	ctx context.Context, caller *apikey.Key, q Query,
+) (team string, filter database.EventFilter, err error) {
+	team, err = s.resolveTeam(ctx, caller, q.Team)
+	if err != nil {
+		return "", filter, err
+	}
+
+	filter = database.EventFilter{
+		After:   q.After,
+		Before:  q.Before,
+		Since:   q.Since,
+		Until:   q.Until,
+		Actor:   q.Actor,
+		Outcome: q.Outcome,
+		Search:  q.Search,
+	}
+	filter.Types, err = audit.SelectTypes(q.Types)
+	if err != nil {
+		return "", filter, err
+	}
+	if q.Sandbox != "" {
+		filter.Sandbox, err = s.resolveSandbox(ctx, team, q.Sandbox)
+		if err != nil {
+			return "", filter, err
+		}
+	}
+
+	s.CatchUp(ctx, team, filter.Sandbox)
+	if q.Last > 0 {
+		filter.After, err = s.startOfLast(ctx, team, filter, q.Last)
+	}
+	return team, filter, err
+}
+
+// startOfLast returns the sequence number after which only the last count matching events remain.
+func (s *Service) startOfLast(ctx context.Context, team string, filter database.EventFilter, count int) (int64, error) {
+	filter.NewestFirst = true
+	newest, err := s.db.Events(ctx, team, filter, count)
+	if err != nil || len(newest) == 0 {
+		return filter.After, err
+	}
+	return newest[len(newest)-1].Sequence - 1, nil
+}
+
+// resolveTeam returns the ID of the team that a caller asks about, if the caller may read that team's log.
+func (s *Service) resolveTeam(ctx context.Context, caller *apikey.Key, ref string) (string, error) {
+	if err := caller.Require(apikey.Read); err != nil {
+		return "", err
+	}
+	if ref == "" {
+		return caller.Team, nil
+	}
+
+	// A log outlives its team, so a reference that is not found is taken as an ID.
+	id := ref
+	team, lookupErr := s.db.Team(ctx, ref)
+	if lookupErr == nil {
+		id = team.ID
+	}
+	if id == caller.Team {
+		return id, nil
 	}
 	if err := caller.Require(apikey.Operator); err != nil {
 		return "", err
 	}
-	if size, _, _ := s.store.AuditTree(ctx, ref); errors.Is(err, database.ErrNotFound) && size == 0 {
-		return "", errdefs.New(errdefs.NotFound, "there is no team %.80q", ref).WithHint("list them with `paddock team ls`")
-	}
-	return ref, nil
-}
 
-func (s *Service) resolve(ctx context.Context, caller *apikey.Key, q Query) (team string, filter database.EventFilter, err error) {
-	filter = database.EventFilter{After: q.After, Sandbox: q.Sandbox, Actor: q.Actor, Outcome: q.Outcome, Since: q.Since, Until: q.Until, Search: q.Search, Before: q.Before}
-	if team, err = s.team(ctx, caller, q.Team); err != nil {
-		return "", filter, err
-	}
-	if filter.Types, err = audit.SelectTypes(q.Types); err != nil {
-		return "", filter, err
-	}
-	if q.Sandbox != "" {
-		if filter.Sandbox, err = s.sandbox(ctx, team, q.Sandbox); err != nil {
-			return "", filter, err
+	if errors.Is(lookupErr, database.ErrNotFound) {
+		if size, _ := s.logSize(ctx, id); size == 0 {
+			return "", errdefs.New(errdefs.NotFound, "there is no team %.80q", ref).
+				WithHint("list the teams with `paddock team ls`")
 		}
 	}
-	s.CatchUp(ctx, team, filter.Sandbox)
-	if q.Last > 0 {
-		backward := filter
-		backward.NewestFirst = true
-		last, err := s.store.Events(ctx, team, backward, q.Last)
-		if len(last) > 0 {
-			filter.After = last[len(last)-1].Sequence - 1
-		}
-		return team, filter, err
-	}
-	return team, filter, nil
+	return id, nil
 }
 
-func (s *Service) sandbox(ctx context.Context, team, ref string) (string, error) {
+// resolveSandbox returns the ID of a sandbox. An ID is looked up in the log, which outlives the sandbox's record.
+func (s *Service) resolveSandbox(ctx context.Context, team, ref string) (string, error) {
 	if ids.Valid(ref) {
-		if first, err := s.store.Events(ctx, team, database.EventFilter{Sandbox: ref}, 1); err != nil || len(first) > 0 {
-			return ref, err
+		events, err := s.db.Events(ctx, team, database.EventFilter{Sandbox: ref}, 1)
+		if err != nil {
+			return "", err
 		}
-	} else if box, err := s.store.SandboxByName(ctx, team, ref); err == nil {
-		return box.ID, nil
-	} else if !errors.Is(err, database.ErrNotFound) {
+		if len(events) == 0 {
+			return "", sandboxNotFound(ref)
+		}
+		return ref, nil
+	}
+
+	sb, err := s.db.SandboxByName(ctx, team, ref)
+	if errors.Is(err, database.ErrNotFound) {
+		return "", sandboxNotFound(ref)
+	}
+	if err != nil {
 		return "", err
 	}
-	return "", errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", ref).
-		WithHint("a deleted one goes by its ID, which `paddock audit ls --type sandbox.create` shows")
+	return sb.ID, nil
 }
 
-func (s *Service) lines(ctx context.Context, team string, filter database.EventFilter, limit int) ([]Line, error) {
-	events, err := s.store.Events(ctx, team, filter, limit)
-	lines := make([]Line, len(events))
-	for i, e := range events {
-		lines[i].Sequence = e.Sequence
-		if lines[i].JSON, err = s.line(ctx, team, e); err != nil {
-			return nil, err
-		}
-	}
-	return lines, err
+func sandboxNotFound(ref string) error {
+	return errdefs.New(errdefs.SandboxNotFound, "there is no sandbox %.80q", ref).
+		WithHint("if the sandbox has been deleted, give its ID, which `paddock audit ls --type sandbox.create` shows")
 }
 
-// List returns up to limit events, oldest first.
-func (s *Service) List(ctx context.Context, caller *apikey.Key, q Query, limit int) ([]Line, error) {
-	team, filter, err := s.resolve(ctx, caller, q)
-	if err != nil {
-		return nil, err
-	}
-	return s.lines(ctx, team, filter, limit)
+// logSize returns the number of events in a team's log, which is also the sequence number of the last.
+func (s *Service) logSize(ctx context.Context, team string) (int64, error) {
+	size, _, err := s.db.AuditTree(ctx, team)
+	return size, err
 }
 
-// Follow calls begin with the sequence that it starts after, and then fn with each event, until either fails or ctx ends.
-func (s *Service) Follow(ctx context.Context, caller *apikey.Key, q Query, begin func(after int64) error, fn func(Line) error) error {
-	team, filter, err := s.resolve(ctx, caller, q)
-	if err == nil {
-		err = begin(filter.After)
+// lineOf leaves out content whose key has been deleted or revoked.
+func (s *Service) lineOf(ctx context.Context, team string, e *database.StoredEvent) (Line, error) {
+	if e.Content == nil {
+		return Line{Sequence: e.Sequence, JSON: e.Leaf}, nil
 	}
-	if err != nil {
-		return err
+
+	attachment, err := s.ring.Decrypt(ctx, e.Content, team)
+	keyIsGone := errors.Is(err, database.ErrNotFound) || errdefs.Is(err, errdefs.KeyUnavailable)
+	if err != nil && !keyIsGone {
+		return Line{}, fmt.Errorf("the content of event %d cannot be decrypted: %w", e.Sequence, err)
 	}
-	return s.Tail(ctx, team, filter, func(e *database.StoredEvent) error {
-		line, err := s.line(ctx, team, e)
+	return Line{Sequence: e.Sequence, JSON: audit.ExportLine(e.Leaf, attachment)}, nil
+}
+
+// forEachStored calls fn with each matching event, up to the filter's Through.
+func (s *Service) forEachStored(
+	ctx context.Context, team string, filter database.EventFilter, fn func(*database.StoredEvent) error,
+) error {
+	for filter.After < filter.Through {
+		events, err := s.db.Events(ctx, team, filter, readBatchSize)
 		if err != nil {
 			return err
 		}
-		return fn(Line{e.Sequence, line})
-	})
-}
-
-// Tail is Follow for the server's own use.
-func (s *Service) Tail(ctx context.Context, team string, filter database.EventFilter, fn func(*database.StoredEvent) error) (err error) {
-	for {
-		s.mu.Lock()
-		if s.grown[team] == nil {
-			s.grown[team] = make(chan struct{})
-		}
-		grown := s.grown[team]
-		s.mu.Unlock()
-		if filter.Through, _, err = s.store.AuditTree(ctx, team); err != nil {
-			return err
-		}
-		if err := s.each(ctx, team, filter, fn); err != nil {
-			return err
-		}
-		filter.After = max(filter.After, filter.Through)
-		select {
-		case <-grown:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-func (s *Service) each(ctx context.Context, team string, filter database.EventFilter, fn func(*database.StoredEvent) error) error {
-	for filter.After < filter.Through {
-		events, err := s.store.Events(ctx, team, filter, batch)
 		for _, e := range events {
-			filter.After, err = e.Sequence, fn(e)
-			if err != nil {
+			if err := fn(e); err != nil {
 				return err
 			}
+			filter.After = e.Sequence
 		}
-		if err != nil || len(events) < batch {
-			return err
+		if len(events) < readBatchSize {
+			break
 		}
 	}
 	return nil
 }
 
-// Checkpoint signs a team's log as it is now.
-func (s *Service) Checkpoint(ctx context.Context, caller *apikey.Key, ref string) (signed string, size int64, err error) {
-	team, err := s.team(ctx, caller, ref)
-	if err != nil {
-		return "", 0, err
-	}
-	s.CatchUp(ctx, team, "")
-	return s.sign(ctx, team)
-}
-
-// Export calls write with each line of an export, newline included.
-func (s *Service) Export(ctx context.Context, caller *apikey.Key, ref string, write func([]byte) error) error {
-	team, err := s.team(ctx, caller, ref)
+// forEachEvent calls fn with each matching event that is in the log now. The events have no content.
+func (s *Service) forEachEvent(
+	ctx context.Context, team string, filter database.EventFilter, fn func(*audit.Event),
+) error {
+	size, err := s.logSize(ctx, team)
 	if err != nil {
 		return err
 	}
-	_, err = s.export(ctx, team, write)
-	return err
-}
 
-// export returns the checkpoint that it ends with.
-func (s *Service) export(ctx context.Context, team string, write func([]byte) error) (string, error) {
-	s.CatchUp(ctx, team, "")
-	signed, size, err := s.sign(ctx, team)
-	if err != nil {
-		return "", err
-	}
-	err = s.each(ctx, team, database.EventFilter{Through: size}, func(e *database.StoredEvent) error {
-		line, err := s.line(ctx, team, e)
-		if err != nil {
-			return err
+	filter.Through = size
+	return s.forEachStored(ctx, team, filter, func(stored *database.StoredEvent) error {
+		var e audit.Event
+		if err := json.Unmarshal(stored.Leaf, &e); err != nil {
+			return fmt.Errorf("decode event %d: %w", stored.Sequence, err)
 		}
-		return write(append(slices.Clip(line), '\n'))
+		fn(&e)
+		return nil
 	})
-	trailer, encodeErr := json.Marshal(audit.NewTrailer(signed, s.PublicKey))
-	if err := errors.Join(err, encodeErr); err != nil {
-		return "", err
-	}
-	return signed, write(append(trailer, '\n'))
 }

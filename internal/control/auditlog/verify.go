@@ -1,7 +1,6 @@
 package auditlog
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,46 +13,55 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Verify checks a team's stored log as `paddock audit verify` checks an export: against the server's
-// key, and against an earlier checkpoint if there is one. A log that fails is a result.
-func (s *Service) Verify(ctx context.Context, caller *apikey.Key, ref, earlier string) (*paddock.AuditVerdict, error) {
-	team, err := s.team(ctx, caller, ref)
+// Verify checks a team's stored log as `paddock audit verify` checks an export: against the server's public key, and
+// against an earlier checkpoint if one is given. A log that fails the check gives a verdict, and not an error.
+func (s *Service) Verify(
+	ctx context.Context, caller *apikey.Key, teamRef, earlierCheckpoint string,
+) (*paddock.AuditVerdict, error) {
+	team, err := s.resolveTeam(ctx, caller, teamRef)
 	if err != nil {
 		return nil, err
 	}
 	select {
-	case s.verifying <- struct{}{}:
-		defer func() { <-s.verifying }()
+	case s.verifySlot <- struct{}{}:
+		defer func() { <-s.verifySlot }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+
 	trust := audit.Trust{Key: s.PublicKey}
-	if earlier != "" {
-		trust.Earlier = []string{earlier}
+	if earlierCheckpoint != "" {
+		trust.Earlier = []string{earlierCheckpoint}
 	}
-	export, pipe := io.Pipe()
 	verdict := &paddock.AuditVerdict{Key: s.PublicKey}
-	done := make(chan error)
+
+	reader, writer := io.Pipe()
+	verified := make(chan error)
 	go func() {
-		report, err := audit.Verify(export, trust)
+		report, err := audit.Verify(reader, trust)
 		verdict.Events = report.Events
-		_ = export.Close()
-		done <- err
+		_ = reader.Close() // This stops the export if the verifier has given up early.
+		verified <- err
 	}()
-	signed, readErr := s.export(ctx, team, func(line []byte) error {
-		_, err := pipe.Write(line)
-		return err
+	signed, exportErr := s.export(ctx, team, func(line []byte) error {
+		_, err := writer.Write(line)
+		return err //nolint:wrapcheck // It can only be io.ErrClosedPipe.
 	})
-	_ = pipe.Close()
-	switch flaw := <-done; {
-	case errdefs.Is(readErr, errdefs.Conflict):
-		verdict.Error = errdefs.From(readErr).Message
-	case errors.Is(readErr, database.ErrDamaged) || errors.Is(readErr, keyring.ErrDamaged):
-		verdict.Error = readErr.Error()
-	case readErr != nil && !errors.Is(readErr, io.ErrClosedPipe):
-		return nil, readErr
-	case cmp.Or(flaw, readErr) != nil:
-		verdict.Error = cmp.Or(flaw, readErr).Error()
+	_ = writer.Close()
+	verifyErr := <-verified
+
+	// A failed export also makes the verifier fail, so the export's error comes first.
+	switch {
+	case errdefs.Is(exportErr, errdefs.Conflict):
+		verdict.Error = errdefs.From(exportErr).Message
+	case errors.Is(exportErr, database.ErrDamaged), errors.Is(exportErr, keyring.ErrDamaged):
+		verdict.Error = exportErr.Error()
+	case exportErr != nil && !errors.Is(exportErr, io.ErrClosedPipe):
+		return nil, exportErr
+	case verifyErr != nil:
+		verdict.Error = verifyErr.Error()
+	case exportErr != nil:
+		verdict.Error = exportErr.Error()
 	default:
 		verdict.Verified = true
 		verdict.Checkpoint = signed

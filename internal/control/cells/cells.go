@@ -1,13 +1,14 @@
-// Package cells runs code in a sandbox's stateful contexts.
+// Package cells runs code in sandboxes as a notebook does. A cell is one piece of code. It runs in a context, which is
+// an interpreter, or kernel, that keeps its variables from one cell to the next. The package runs in the server.
+//
+// The guest agent keeps the contexts, the cells and their outputs. The server validates requests, and records each
+// cell's start and end.
 package cells
 
 import (
-	"cmp"
 	"context"
-	"strings"
+	"math"
 	"time"
-
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/guestconn"
@@ -15,198 +16,166 @@ import (
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/audit"
-	"github.com/paddock-run/paddock/internal/model/errdefs"
-	"github.com/paddock-run/paddock/internal/model/ids"
-	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
 
-// MaxCode is the largest cell.
-const MaxCode = 4 << 20
+const (
+	noTimeout = time.Duration(math.MaxInt64)
+	// noOutputs is the offset that asks the guest for a cell without its outputs.
+	noOutputs = -1
+)
 
-const forEver = time.Duration(1<<63 - 1)
-
-// Service holds the use cases of cells and contexts.
+// Service has the operations on cells and contexts.
 type Service struct {
 	Guests *guestconn.Service
 	Log    *auditlog.Service
 }
 
-// settle checks a request for a context, and gives it the ID that a new one would have.
-func settle(ctx context.Context, req *guestpb.ContextRequest) (err error) {
-	req.Id = idempotency.ID(ctx, ids.Context)
-	if req.GetLanguage() != "" {
-		req.Language, err = sandbox.ParseLanguage(req.GetLanguage())
-	}
-	if name := req.GetName(); name != "" && !ids.Valid(name) {
-		err = cmp.Or(err, sandbox.ValidateName("context", name))
-	}
-	if strings.ContainsRune(req.GetCwd()+req.GetUser(), 0) {
-		return errdefs.New(errdefs.Invalid, "the cwd or user holds a NUL byte").WithHint("remove it")
-	}
-	return cmp.Or(err, sandbox.ValidateEnv(req.GetEnv()))
-}
-
-func check(ctx context.Context, req *guestpb.CellRequest) error {
-	in := req.GetContext()
-	if err := cmp.Or(settle(ctx, in), sandbox.ValidateEnv(req.GetEnv())); err != nil {
-		return err
-	}
-	// Each language has a context of its own name.
-	if in.GetName() == "" {
-		in.Language = cmp.Or(in.GetLanguage(), sandbox.Languages[0])
-		in.Name = in.GetLanguage()
-	} else if in.GetLanguage() == "" && sandbox.IsLanguage(in.GetName()) {
-		in.Language = in.GetName()
-	}
-	switch {
-	case len(req.GetCode()) > MaxCode:
-		return errdefs.New(errdefs.TooLarge, "the code is over the limit of %s", sandbox.FormatBytes(MaxCode)).WithHint("send data as a file")
-	case strings.ContainsRune(req.GetCode(), 0):
-		return errdefs.New(errdefs.Invalid, "the code holds a NUL byte").WithHint("if it came from a UTF-16 file, save that as UTF-8")
-	}
-	req.Id, req.Code = idempotency.ID(ctx, ids.Cell), sandbox.NormalizeScript(req.GetCode())
-	return nil
-}
-
-// Run queues a cell. If wait is set it returns when the cell has ended, with all its outputs.
-func (s *Service) Run(ctx context.Context, t sandboxes.Target, req *guestpb.CellRequest, wait bool) (res *guestpb.CellResponse, err error) {
-	if err := check(ctx, req); err != nil {
+// Run queues a cell in its context. With wait, it returns when the cell has finished, with all of the cell's outputs.
+func (s *Service) Run(
+	ctx context.Context, target sandboxes.Target, req *guestpb.CellRequest, wait bool,
+) (res *guestpb.CellResponse, err error) {
+	if err := prepareCell(ctx, req); err != nil {
 		return nil, err
 	}
 	req.Linger = wait
-	err = s.Guests.Use(ctx, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (err error) {
-		if begun, err := s.Guests.AlreadyStarted(ctx, guest, req.GetId()); err != nil {
-			return err
-		} else if !begun {
-			if res, err = s.begin(ctx, guest, req); err != nil || res.GetCell().GetEndedAt() != nil && wait {
-				s.recordEnd(ctx, guest, req.GetId(), res)
-				return err
-			}
-			idempotency.Commit(ctx)
-			go s.read(context.WithoutCancel(ctx), guest, &guestpb.ReadCellRequest{Id: req.GetId(), Offset: -1, Await: guestpb.Await_AWAIT_END}) //nolint:errcheck // for the record of its end
-		}
-		query := &guestpb.ReadCellRequest{Id: req.GetId(), Offset: -1}
-		if wait {
-			query.Offset = 0
-			query.Await = guestpb.Await_AWAIT_END
-		}
-		res, err = s.read(ctx, guest, query)
+
+	err = s.Guests.Use(ctx, target, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (err error) {
+		res, err = s.queueOrRejoin(ctx, guest, req, wait)
 		return err
 	})
 	return res, err
 }
 
-func (s *Service) begin(ctx context.Context, guest *guestconn.Conn, req *guestpb.CellRequest) (*guestpb.CellResponse, error) {
-	start, err := s.recordStart(ctx, guest, req)
+// queueOrRejoin queues the cell unless an earlier attempt of the request has done so, and then describes the cell.
+func (s *Service) queueOrRejoin(
+	ctx context.Context, guest *guestconn.Conn, req *guestpb.CellRequest, wait bool,
+) (*guestpb.CellResponse, error) {
+	id := req.GetId()
+	started, err := s.Guests.AlreadyStarted(ctx, guest, id)
 	if err != nil {
 		return nil, err
 	}
-	res, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Run(ctx, req) })
+	if !started {
+		res, err := s.queue(ctx, guest, req)
+		if err != nil || wait && hasFinished(res) {
+			s.recordIfFinished(ctx, guest, id, res)
+			return res, err
+		}
+		idempotency.Commit(ctx)
+		go s.watch(context.WithoutCancel(ctx), guest, id)
+	}
+
+	if wait {
+		return s.read(ctx, guest, &guestpb.ReadCellRequest{Id: id, Await: guestpb.Await_AWAIT_END})
+	}
+	return s.read(ctx, guest, &guestpb.ReadCellRequest{Id: id, Offset: noOutputs})
+}
+
+// queue records a cell's start and gives the cell to the guest.
+func (s *Service) queue(
+	ctx context.Context, guest *guestconn.Conn, req *guestpb.CellRequest,
+) (*guestpb.CellResponse, error) {
+	start := startEvent(ctx, guest, req)
+	if err := s.Log.Record(ctx, start); err != nil {
+		return nil, err
+	}
+
+	res, err := guestapi.Within(ctx, guestapi.CallTimeout, func(ctx context.Context) (*guestpb.CellResponse, error) {
+		return guest.Code.Run(ctx, req)
+	})
 	if err != nil && ctx.Err() == nil {
-		s.Log.RecordOrQueue(ctx, endOf(start, audit.Failed, audit.Details{"error": audit.Truncate(err.Error())}))
+		details := audit.Details{"cell": req.GetId(), "error": audit.Truncate(err.Error())}
+		s.Log.RecordOrQueue(ctx, start.FollowUp(audit.CodeEnd, audit.Failed, details))
 	}
 	return res, err
 }
 
-func (s *Service) read(ctx context.Context, guest *guestconn.Conn, req *guestpb.ReadCellRequest) (*guestpb.CellResponse, error) {
-	limit := forEver // a cell may wait its turn for any time
-	if req.GetAwait() == guestpb.Await_AWAIT_UNSPECIFIED {
-		limit = guestapi.CallTimeout
+// watch records the end of a cell that no request may be waiting for. It returns early if the sandbox stops.
+func (s *Service) watch(ctx context.Context, guest *guestconn.Conn, id string) {
+	_, _ = s.read(ctx, guest, &guestpb.ReadCellRequest{Id: id, Offset: noOutputs, Await: guestpb.Await_AWAIT_END})
+}
+
+// read asks the guest about a cell, and records the cell's end if the cell has finished.
+func (s *Service) read(
+	ctx context.Context, guest *guestconn.Conn, req *guestpb.ReadCellRequest,
+) (*guestpb.CellResponse, error) {
+	timeout := guestapi.CallTimeout
+	if req.GetAwait() != guestpb.Await_AWAIT_UNSPECIFIED {
+		timeout = noTimeout // A cell can wait behind other cells for any length of time.
 	}
-	res, err := guestapi.Within(ctx, limit, func(ctx context.Context) (*guestpb.CellResponse, error) { return guest.Code.Read(ctx, req) })
-	if err == nil && req.GetOffset() != 0 && res.GetCell().GetEndedAt() != nil && s.Log.StoresContent(ctx, guest.Sandbox.Team) {
-		_, _ = s.read(ctx, guest, &guestpb.ReadCellRequest{Id: req.GetId()}) // which records the end with all of it
+	res, err := guestapi.Within(ctx, timeout, func(ctx context.Context) (*guestpb.CellResponse, error) {
+		return guest.Code.Read(ctx, req)
+	})
+
+	// If the reply lacks outputs that the end event should have, a read from the start records the end first.
+	lacksOutputs := req.GetOffset() != 0
+	if err == nil && lacksOutputs && hasFinished(res) && s.Log.StoresContent(ctx, guest.Sandbox.Team) {
+		_, _ = s.read(ctx, guest, &guestpb.ReadCellRequest{Id: req.GetId()})
 	}
-	s.recordEnd(ctx, guest, req.GetId(), res)
+	s.recordIfFinished(ctx, guest, req.GetId(), res)
 	return res, err
 }
 
-// Get describes a cell with its outputs so far, or after its end if wait is set.
-func (s *Service) Get(ctx context.Context, t sandboxes.Target, id string, wait bool) (res *guestpb.CellResponse, err error) {
+func hasFinished(res *guestpb.CellResponse) bool { return res.GetCell().GetEndedAt() != nil }
+
+// Get describes a cell, with its outputs so far. With wait, it returns when the cell has finished.
+func (s *Service) Get(
+	ctx context.Context, target sandboxes.Target, id string, wait bool,
+) (res *guestpb.CellResponse, err error) {
 	req := &guestpb.ReadCellRequest{Id: id}
 	if wait {
 		req.Await = guestpb.Await_AWAIT_END
 	}
-	err = s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (err error) {
+	err = s.Guests.Use(ctx, target, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (err error) {
 		res, err = s.read(ctx, guest, req)
 		return err
 	})
 	return res, err
 }
 
-// Follow calls fn with a cell's outputs from an offset on, in batches, until one has its end. The first may be empty.
-// epoch is the one that the offset is from, or 0. It is set to the present one before fn is called.
-func (s *Service) Follow(ctx context.Context, t sandboxes.Target, id string, offset int64, epoch *int64, fn func(*guestpb.CellResponse) error) error {
-	return s.Guests.Use(ctx, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) error {
+// Follow calls fn with batches of a cell's outputs, from an offset on, until a batch reports the cell's end.
+// The first batch may be empty.
+//
+// epoch points to the epoch that the offset is from, or to 0 if that is unknown. Follow sets it to the sandbox's
+// current epoch before it calls fn.
+func (s *Service) Follow(
+	ctx context.Context, target sandboxes.Target, id string, offset int64, epoch *int64,
+	fn func(*guestpb.CellResponse) error,
+) error {
+	return s.Guests.Use(ctx, target, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) error {
 		if err := guest.CheckCursor(*epoch); err != nil {
 			return err
 		}
 		*epoch = guest.Sandbox.Epoch
-		for req := (&guestpb.ReadCellRequest{Id: id, Offset: max(offset, 0)}); ; req.Await = guestpb.Await_AWAIT_OUTPUT {
+
+		req := &guestpb.ReadCellRequest{Id: id, Offset: max(offset, 0)}
+		for {
 			res, err := s.read(ctx, guest, req)
-			if err == nil {
-				err = fn(res)
-			}
-			if err != nil || res.GetCell().GetEndedAt() != nil {
+			if err != nil {
 				return err
 			}
-			for _, out := range res.GetOutputs() {
-				req.Offset = out.GetNext()
+			if err := fn(res); err != nil {
+				return err
 			}
+			if hasFinished(res) {
+				return nil
+			}
+
+			if outputs := res.GetOutputs(); len(outputs) > 0 {
+				req.Offset = outputs[len(outputs)-1].GetNext()
+			}
+			req.Await = guestpb.Await_AWAIT_OUTPUT
 		}
 	})
 }
 
-// Interrupt returns when a cell has ended. Its context keeps its state, unless the kernel has to be killed.
-func (s *Service) Interrupt(ctx context.Context, t sandboxes.Target, id string) (*guestpb.Cell, error) {
-	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Cell, error) {
+// Interrupt stops a cell, and returns when the cell has finished. The context keeps its variables, unless its kernel
+// has to be killed.
+func (s *Service) Interrupt(ctx context.Context, target sandboxes.Target, id string) (*guestpb.Cell, error) {
+	interrupt := func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Cell, error) {
 		return guest.Code.Interrupt(ctx, &guestpb.Reference{Id: id})
-	})
-}
-
-// Open returns a context whose kernel is ready: a new one, or the one that has the name.
-func (s *Service) Open(ctx context.Context, t sandboxes.Target, req *guestpb.ContextRequest) (*guestpb.Context, error) {
-	if err := settle(ctx, req); err != nil {
-		return nil, err
 	}
-	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Context, error) {
-		if err := s.recordChange(ctx, guest, "create", cmp.Or(req.GetName(), req.GetId())); err != nil {
-			return nil, err
-		}
-		return guest.Code.Open(ctx, req)
-	})
-}
-
-// Contexts lists a sandbox's, oldest first.
-func (s *Service) Contexts(ctx context.Context, t sandboxes.Target) ([]*guestpb.Context, error) {
-	list, err := guestconn.Call(ctx, s.Guests, t, apikey.Read, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.ContextList, error) {
-		return guest.Code.Contexts(ctx, &emptypb.Empty{})
-	})
-	return list.GetContexts(), err
-}
-
-// Restart gives a context a new kernel, and ends its cells and their processes.
-func (s *Service) Restart(ctx context.Context, t sandboxes.Target, ref string) (*guestpb.Context, error) {
-	return guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Context, error) {
-		if idempotency.AlreadyDone(ctx) {
-			return guest.Code.Open(ctx, &guestpb.ContextRequest{Id: idempotency.ID(ctx, ids.Context), Name: ref})
-		} else if err := s.recordChange(ctx, guest, "restart", ref); err != nil {
-			return nil, err
-		}
-		return guest.Code.Restart(ctx, &guestpb.Reference{Id: ref})
-	})
-}
-
-// Close removes a context, and ends its cells and their processes.
-func (s *Service) Close(ctx context.Context, t sandboxes.Target, ref string) error {
-	if idempotency.AlreadyDone(ctx) {
-		return t.Caller.Require(apikey.Exec)
-	}
-	_, err := guestconn.Call(ctx, s.Guests, t, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*emptypb.Empty, error) {
-		_ = s.recordChange(ctx, guest, "delete", ref) // it can be ended even when the log cannot be written
-		return guest.Code.Close(ctx, &guestpb.Reference{Id: ref})
-	})
-	return err
+	return guestconn.Call(ctx, s.Guests, target, apikey.Exec, interrupt)
 }

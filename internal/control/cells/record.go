@@ -14,57 +14,66 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-func (s *Service) recordChange(ctx context.Context, guest *guestconn.Conn, action, ref string) error {
+func (s *Service) recordContextChange(ctx context.Context, guest *guestconn.Conn, action, ref string) error {
 	return s.Log.Record(ctx, guest.Event(ctx, audit.CodeContext, ref, audit.Details{"action": action}))
 }
 
-// recordStart comes before the cell is queued, and gives it a span of its own within the caller's trace.
-func (s *Service) recordStart(ctx context.Context, guest *guestconn.Conn, req *guestpb.CellRequest) (*audit.Event, error) {
-	details := audit.Details{"cell": req.GetId(), "epoch": guest.Sandbox.Epoch, "context": req.GetContext().GetName(), "language": req.GetContext().GetLanguage()}
-	if len(req.GetEnv()) > 0 { // their values may be secrets
-		details["variables"] = audit.Truncate(strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " "))
+func startEvent(ctx context.Context, guest *guestconn.Conn, req *guestpb.CellRequest) *audit.Event {
+	e := guest.Event(ctx, audit.CodeStart, req.GetCode(), audit.Details{
+		"cell":     req.GetId(),
+		"context":  req.GetContext().GetName(),
+		"language": req.GetContext().GetLanguage(),
+	})
+	if len(req.GetEnv()) > 0 {
+		// Only the names are recorded, because the values may be secrets.
+		e.Details["variables"] = audit.Truncate(strings.Join(slices.Sorted(maps.Keys(req.GetEnv())), " "))
 	}
-	e := guest.Event(ctx, audit.CodeStart, req.GetCode(), details)
 	if len(req.GetCode()) > audit.MaxText {
-		details["sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte(req.GetCode())))
-		e.Content = audit.Content{}.Add("code", []byte(req.GetCode()))
+		// The event's target is truncated, so a hash stands for the whole code, which also becomes content.
+		code := []byte(req.GetCode())
+		e.Details["sha256"] = fmt.Sprintf("%x", sha256.Sum256(code))
+		e.Content = audit.Content{}.Add("code", code)
 	}
-	e.DedupKey = req.GetId()
-	e.ParentID = e.SpanID
-	e.SpanID = fmt.Sprintf("%.8x", sha256.Sum256([]byte(req.GetId())))
-	return e, s.Log.Record(ctx, e)
+	guest.MarkStart(e, req.GetId())
+	return e
 }
 
-func endOf(start *audit.Event, outcome string, details audit.Details) *audit.Event {
-	details["cell"] = start.Details["cell"]
-	return start.FollowUp(audit.CodeEnd, outcome, details)
-}
-
-// recordEnd records, once, how the guest says that a cell ended. It ignores one that the host never queued there.
-func (s *Service) recordEnd(ctx context.Context, guest *guestconn.Conn, id string, res *guestpb.CellResponse) {
-	if res.GetCell().GetEndedAt() == nil {
+// recordIfFinished records a cell's end if the guest's reply says that the cell has finished.
+func (s *Service) recordIfFinished(ctx context.Context, guest *guestconn.Conn, id string, res *guestpb.CellResponse) {
+	if !hasFinished(res) {
 		return
 	}
-	s.Log.RecordEnd(ctx, guest.Sandbox.ID, id, func(start *audit.Event) *audit.Event {
-		return describeEnd(start, res)
+
+	cell := res.GetCell()
+	s.Guests.RecordEnd(ctx, s.Log, guest, id, func(end *audit.Event, startedAt time.Time) {
+		// The guest's clock is more exact, but is trusted only up to the time that has passed on the server.
+		duration := min(cell.GetEndedAt().AsTime().Sub(cell.GetStartedAt().AsTime()), time.Since(startedAt))
+		end.Type = audit.CodeEnd
+		end.Outcome = audit.OK
+		end.Details = audit.Details{"cell": id, "duration": audit.Seconds(duration)}
+		if cell.GetError() != nil {
+			end.Outcome = audit.Failed
+			end.Details["error"] = audit.Truncate(cell.GetError().GetName())
+			end.Details["restarted"] = cell.GetRestarted()
+		}
+		end.Content = contentOf(res)
 	})
 }
 
-func describeEnd(start *audit.Event, res *guestpb.CellResponse) *audit.Event {
-	cell := res.GetCell()
-	took := max(min(cell.GetEndedAt().AsTime().Sub(cell.GetStartedAt().AsTime()), time.Since(start.Time)), 0)
-	e := endOf(start, audit.OK, audit.Details{"duration": audit.Seconds(took)})
-	if cell.GetError() != nil {
-		e.Outcome, e.Details["error"], e.Details["restarted"] = audit.Failed, audit.Truncate(cell.GetError().GetName()), cell.GetRestarted()
-	}
+// contentOf joins a cell's outputs by kind. It stops once it has more than an event can hold.
+func contentOf(res *guestpb.CellResponse) audit.Content {
 	var stdout, stderr, results []byte
-	for _, out := range res.GetOutputs() {
-		if len(stdout)+len(stderr)+len(results) <= 3*audit.MaxContent {
-			stdout = append(stdout, out.GetStdout()...)
-			stderr = append(stderr, out.GetStderr()...)
-			results = append(results, out.GetResult()...)
+	for _, output := range res.GetOutputs() {
+		if len(stdout)+len(stderr)+len(results) > 3*audit.MaxContent {
+			break
 		}
+		stdout = append(stdout, output.GetStdout()...)
+		stderr = append(stderr, output.GetStderr()...)
+		results = append(results, output.GetResult()...)
 	}
-	e.Content = audit.Content{}.Add("stdout", stdout).Add("stderr", stderr).Add("results", results).Add("traceback", []byte(cell.GetError().GetTraceback()))
-	return e
+	return audit.Content{}.
+		Add("stdout", stdout).
+		Add("stderr", stderr).
+		Add("results", results).
+		Add("traceback", []byte(res.GetCell().GetError().GetTraceback()))
 }

@@ -20,7 +20,7 @@ import (
 // Database is what this package needs of the database.
 type Database interface {
 	Snapshot(ctx context.Context, team, ref string) (*sandbox.Snapshot, error)
-	EventByDedupKey(ctx context.Context, key string) (*database.StoredEvent, error)
+	Command(ctx context.Context, id string) (*database.Command, error)
 }
 
 // Service gives access to the guests.

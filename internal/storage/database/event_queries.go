@@ -103,11 +103,6 @@ func (db *DB) Events(ctx context.Context, team string, f EventFilter, limit int)
 	return eventsTable.list(ctx, db, condition+order+` LIMIT $1`, args...)
 }
 
-// EventByDedupKey finds the event that was recorded with a DedupKey.
-func (db *DB) EventByDedupKey(ctx context.Context, key string) (*StoredEvent, error) {
-	return eventsTable.find(ctx, db, `once = $1 AND once <> ''`, key)
-}
-
 // EventSpan returns the times of the earliest and the latest matching event, or zero times if no event matches.
 func (db *DB) EventSpan(ctx context.Context, team string, f EventFilter) (first, last time.Time, err error) {
 	var args params

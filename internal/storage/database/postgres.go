@@ -44,6 +44,8 @@ const (
 		SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 5;
 		SET default_transaction_isolation = 'read committed'; SET standard_conforming_strings = on;
 		SET jit = off; SET max_parallel_workers_per_gather = 0; SET random_page_cost = 1.1;`
+	// tracksCommands turns off the trigger that writes the commands table for replicas of the first release.
+	tracksCommands   = `SET paddock.tracks_commands = on;`
 	statementTimeout = `SET statement_timeout = '2min';`
 	// customPlans is for lists, whose best plan depends on how rare the values in the filter are.
 	customPlans = `SET plan_cache_mode = force_custom_plan;`
@@ -109,7 +111,8 @@ func hasSpilledPassword(config *pgx.ConnConfig) bool {
 }
 
 func newPool(config *pgx.ConnConfig, size int, settings string) *sql.DB {
-	pool := sql.OpenDB(pgConnector{Connector: stdlib.GetConnector(*config), settings: commonSettings + settings})
+	settings = commonSettings + tracksCommands + settings
+	pool := sql.OpenDB(pgConnector{Connector: stdlib.GetConnector(*config), settings: settings})
 	pool.SetMaxOpenConns(size)
 	pool.SetMaxIdleConns(size)
 	pool.SetConnMaxIdleTime(5 * time.Minute)

@@ -11,7 +11,6 @@ import (
 	"github.com/paddock-run/paddock/internal/model/audit"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/database"
-	"github.com/paddock-run/paddock/internal/storage/database/databasetest"
 	"github.com/paddock-run/paddock/test/harness"
 )
 
@@ -21,12 +20,6 @@ func openPostgres(tb testing.TB, url string) *database.DB {
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = db.Close() })
 	return db
-}
-
-func TestPostgres(t *testing.T) {
-	t.Parallel()
-	server := harness.Postgres(t)
-	databasetest.Run(t, func(t *testing.T) *database.DB { return openPostgres(t, server.Database(t)) })
 }
 
 func TestPostgresSchema(t *testing.T) {

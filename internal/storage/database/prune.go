@@ -5,12 +5,15 @@ import (
 	"time"
 )
 
-// Prune deletes the idempotency keys and the sandboxes' tombstones that are older than a time, and then the volumes
-// and jobs that belong to no sandbox any more.
+// Prune deletes the idempotency keys, the sandboxes' tombstones and the finished commands that are older than a time,
+// and then the commands, volumes and jobs that belong to no sandbox any more.
 func (db *DB) Prune(ctx context.Context, before time.Time) error {
 	for _, statement := range []string{
 		`DELETE FROM attempts WHERE created_at < $1`,
 		`DELETE FROM sandboxes WHERE deleted_at > 0 AND deleted_at < $1`,
+		`DELETE FROM commands WHERE ended_at > 0 AND ended_at < $1`,
+		`DELETE FROM commands WHERE ended_at = 0 AND started_at < $1
+			AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE sandboxes.id = sandbox_id)`,
 	} {
 		if err := db.exec(ctx, writeOptions{}, statement, micros(before)); err != nil {
 			return err

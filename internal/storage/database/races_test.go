@@ -81,6 +81,10 @@ func inserting(box *sandbox.Sandbox, limit int) database.ChangeSet {
 
 func TestTwoReplicasKeepEachInvariant(t *testing.T) {
 	t.Parallel()
+	rounds := 25
+	if testing.Short() {
+		rounds = 3
+	}
 	server := harness.Postgres(t)
 	for name, round := range map[string]func(context.Context, pair){
 		"Events":        raceEvents,
@@ -102,7 +106,7 @@ func TestTwoReplicasKeepEachInvariant(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			replicas := joinPair(t, server.Database(t))
-			for i := range 25 {
+			for i := range rounds {
 				p := pair{t, replicas, fmt.Sprint("team", i)}
 				require.NoError(t, replicas[0].InsertTeam(t.Context(), &apikey.Team{ID: p.team, Name: p.team}))
 				round(t.Context(), p)

@@ -96,7 +96,8 @@ func (db *DB) tablesToCopy(ctx context.Context) ([]string, error) {
 func (db *DB) copyTables(ctx context.Context, tx pgx.Tx, tables []string) (total int64, err error) {
 	tableList := strings.Join(tables, ", ")
 	// The replicas table is locked too, so that no server can join during the copy.
-	prepare := syncCommit + `SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '1min';
+	prepare := syncCommit + tracksCommands + `SET LOCAL statement_timeout = 0;
+		SET LOCAL idle_in_transaction_session_timeout = '1min';
 		LOCK replicas, ` + tableList + ` IN EXCLUSIVE MODE`
 	if _, err := tx.Exec(ctx, prepare); err != nil {
 		return 0, fmt.Errorf("lock the tables: %w", err)

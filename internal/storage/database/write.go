@@ -128,6 +128,12 @@ func (db *DB) recordEvents(ctx context.Context, tx transaction, events []*audit.
 	if err != nil {
 		return nil, err
 	}
+	if err := insertStartedCommands(ctx, tx, added); err != nil {
+		return nil, err
+	}
+	if err := markEndedCommands(ctx, tx, events); err != nil {
+		return nil, err
+	}
 	return added, db.meterTraffic(ctx, tx, added)
 }
 

@@ -1,4 +1,4 @@
-// Package backlog holds the server's audit events while the database cannot be written.
+// Package backlog keeps the server's audit events while the database cannot be written. It runs in the server.
 //
 // The events are kept in memory and copied to a file whose space is reserved in advance, so they survive a restart
 // even when the disk is full. Memory and file have a fixed size. Events that do not fit are counted, and each count
@@ -27,20 +27,19 @@ const (
 type Entry struct {
 	// Event has no team if Credential is set. With neither, the event is for every team.
 	Event *audit.Event `json:"event"`
-	// Once is the event's field of that name, which makes a second delivery harmless. It must be set.
-	Once       string           `json:"once"`
+	// DedupKey is the event's field of that name, which makes a second delivery harmless. It must be set.
+	DedupKey   string           `json:"once"`
 	Credential audit.Credential `json:"credential,omitzero"`
 	// HadContent says that the event had content. Content is not encrypted yet, so it is never written to the file.
 	HadContent bool `json:"had_content,omitempty"`
 }
 
-// unchecked reports whether anyone at all could have caused the entry.
-func (e Entry) unchecked() bool { return e.Credential != audit.Credential{} }
+// unverified reports whether the entry's credential has not been checked, so that anyone could have caused the entry.
+func (e Entry) unverified() bool { return e.Credential != audit.Credential{} }
 
-// encodedEntry takes less memory than an Entry.
+// encodedEntry is an Entry as a line of JSON, which takes less memory, and its content.
 type encodedEntry struct {
 	line    []byte
-	once    string
 	content audit.Content
 }
 
@@ -49,13 +48,14 @@ type Backlog struct {
 	mu      sync.Mutex
 	file    *file
 	entries []encodedEntry
-	held    map[string]bool
-	// used is the space taken since the backlog was last without entries.
+	// stored has the DedupKey of each entry.
+	stored map[string]bool
+	// used is the space taken since the backlog was last empty.
 	used    usage
 	tallies [tallySlots]*tally
 }
 
-type usage struct{ entries, unchecked, content int }
+type usage struct{ entries, unverified, content int }
 
 // Open returns a backlog with whatever the file at path holds. It creates the file if there is none. If the
 // host crashed while the file was open, the backlog starts with a gap event for every team.
@@ -66,7 +66,7 @@ func Open(path string) (*Backlog, error) {
 	}
 	b := &Backlog{tallies: stored.tallies}
 	for _, entry := range stored.entries {
-		if !b.hold(entry) {
+		if !b.store(entry) {
 			b.count(entry)
 		}
 	}
@@ -76,7 +76,7 @@ func Open(path string) (*Backlog, error) {
 	return b, nil
 }
 
-// Close syncs and closes the file. Later entries are held in memory only.
+// Close syncs and closes the file. Later entries are kept in memory only.
 func (b *Backlog) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -100,26 +100,28 @@ func (b *Backlog) Empty() bool {
 	return len(b.entries) == 0 && b.tallies == [tallySlots]*tally{}
 }
 
-// Add holds an entry, or counts the entry if there is no room.
+// Add stores an entry, or counts the entry if there is no room.
 func (b *Backlog) Add(entry Entry) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.hold(entry) {
+	if !b.store(entry) {
 		b.count(entry)
 	}
 }
 
-// Offer holds an entry if there is room. It is for an event that may still reach the database by itself.
+// Offer stores an entry if there is room. It is for an event that may still reach the database by itself.
 func (b *Backlog) Offer(entry Entry) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.hold(entry)
+	b.store(entry)
 }
 
-func (b *Backlog) hold(entry Entry) bool {
-	if b.held[entry.Once] {
+// store reports false if there is no room for the entry. b.mu must be held.
+func (b *Backlog) store(entry Entry) bool {
+	if b.stored[entry.DedupKey] {
 		return true
 	}
+
 	event := *entry.Event
 	content := event.Content
 	event.Attachment = audit.Attachment{}
@@ -134,11 +136,11 @@ func (b *Backlog) hold(entry Entry) bool {
 
 	used := b.used
 	used.entries += len(line)
-	if entry.unchecked() {
-		used.unchecked += len(line)
+	if entry.unverified() {
+		used.unverified += len(line)
 	}
 	// Strangers with made-up keys must not crowd out the events of known callers.
-	if used.entries > capacity || used.unchecked > capacity/2 {
+	if used.entries > capacity || used.unverified > capacity/2 {
 		return false
 	}
 	if size := contentSize(content); used.content+size <= maxContent {
@@ -149,11 +151,11 @@ func (b *Backlog) hold(entry Entry) bool {
 
 	b.file.writeEntry(b.used.entries, line)
 	b.used = used
-	b.entries = append(b.entries, encodedEntry{line: line, once: entry.Once, content: content})
-	if b.held == nil {
-		b.held = map[string]bool{}
+	b.entries = append(b.entries, encodedEntry{line: line, content: content})
+	if b.stored == nil {
+		b.stored = map[string]bool{}
 	}
-	b.held[entry.Once] = true
+	b.stored[entry.DedupKey] = true
 	return true
 }
 
@@ -206,6 +208,6 @@ func (b *Backlog) removeOldest(n int) {
 	}
 	b.file.eraseEntries(b.used.entries)
 	b.entries = nil
-	b.held = nil
+	b.stored = nil
 	b.used = usage{}
 }

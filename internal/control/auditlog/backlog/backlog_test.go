@@ -15,7 +15,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/audit"
 )
 
-var errAway = errors.New("the database is away")
+var errUnavailable = errors.New("the database is unavailable")
 
 func open(t *testing.T, path string) *Backlog {
 	t.Helper()
@@ -25,18 +25,18 @@ func open(t *testing.T, path string) *Backlog {
 	return b
 }
 
-func call(team, once string, size int) Entry {
+func call(team, key string, size int) Entry {
 	event := &audit.Event{Time: time.Now(), Team: team, Type: audit.APIRequest, Target: strings.Repeat("x", size)}
-	return Entry{Event: event, Once: once}
+	return Entry{Event: event, DedupKey: key}
 }
 
-// database keeps the first entry for each value of Once, as the real one does.
+// database keeps the first entry for each DedupKey, as the real one does.
 type database map[string]Entry
 
 func (d database) store(entries []Entry) error {
 	for _, entry := range entries {
-		if _, stored := d[entry.Once]; !stored {
-			d[entry.Once] = entry
+		if _, stored := d[entry.DedupKey]; !stored {
+			d[entry.DedupKey] = entry
 		}
 	}
 	return nil
@@ -75,17 +75,17 @@ func TestEveryEventIsDeliveredOnceOrCounted(t *testing.T) {
 				require.NoError(t, db.store(entries))
 			}
 			if outcome < 2 {
-				return errAway
+				return errUnavailable
 			}
 			return nil
 		}
 		for range 20 {
 			addSome(200)
 			if random.IntN(4) == 0 {
-				b = open(t, path) // the last was killed, and never closed
+				b = open(t, path) // The previous server was killed, and never closed the file.
 			}
 			if err := b.Deliver(unreliable); err != nil {
-				require.ErrorIs(t, err, errAway)
+				require.ErrorIs(t, err, errUnavailable)
 			}
 			info, err := os.Stat(path)
 			require.NoError(t, err)
@@ -127,7 +127,7 @@ func TestMadeUpKeysDoNotCrowdOutKnownCallers(t *testing.T) {
 func TestContentStaysOutOfTheFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "backlog")
 	b := open(t, path)
-	entry := call("team", "once", 10)
+	entry := call("team", "key", 10)
 	entry.Event.Content = audit.Content{"stdout": "private output"}
 	b.Add(entry)
 	stored, err := os.ReadFile(path)
@@ -136,12 +136,12 @@ func TestContentStaysOutOfTheFile(t *testing.T) {
 
 	afterRestart := database{}
 	require.NoError(t, open(t, path).Deliver(afterRestart.store))
-	require.True(t, afterRestart["once"].HadContent)
-	require.Empty(t, afterRestart["once"].Event.Content)
+	require.True(t, afterRestart["key"].HadContent)
+	require.Empty(t, afterRestart["key"].Event.Content)
 
 	fromMemory := database{}
 	require.NoError(t, b.Deliver(fromMemory.store))
-	require.Equal(t, entry.Event.Content, fromMemory["once"].Event.Content)
+	require.Equal(t, entry.Event.Content, fromMemory["key"].Event.Content)
 }
 
 func TestAnEntryThatWasCutShortLeavesAGap(t *testing.T) {

@@ -31,7 +31,7 @@ const (
 // file is the backlog's copy on disk. A nil file does nothing. A write that fails is only logged, since the backlog
 // still has the event in memory.
 type file struct {
-	os          *os.File
+	handle      *os.File
 	firstReport sync.Once
 }
 
@@ -51,15 +51,16 @@ func openFile(path string) (*file, contents, error) {
 	if err != nil {
 		return nil, contents{}, err
 	}
-	stored, err := read(opened)
+	stored, err := readContents(opened)
 	if err != nil {
 		return nil, contents{}, errors.Join(err, opened.Close())
 	}
-	f := &file{os: opened}
+	f := &file{handle: opened}
 	f.report(reserve(opened))
 	return f, stored, nil
 }
 
+// reserve allocates the file's space. It writes zeros on a file system that has no fallocate.
 func reserve(f *os.File) error {
 	err := unix.Fallocate(int(f.Fd()), 0, 0, fileSize)
 	if !errors.Is(err, unix.EOPNOTSUPP) {
@@ -78,12 +79,13 @@ func beforeZero(data []byte) []byte {
 	return text
 }
 
-func read(f *os.File) (contents, error) {
+func readContents(f *os.File) (contents, error) {
 	var stored contents
 	slots := make([]byte, entriesStart+1)
 	if _, err := f.ReadAt(slots, 0); err != nil && !errors.Is(err, io.EOF) {
 		return stored, err
 	}
+
 	first := string(beforeZero(slots[:slotSize]))
 	boot, known := strings.CutPrefix(first, header)
 	if first != "" && !known {
@@ -93,6 +95,7 @@ func read(f *os.File) (contents, error) {
 		gap := gapForAll("the host crashed, and the last events may not have been synced")
 		stored.entries = append(stored.entries, gap)
 	}
+
 	for slot := range stored.tallies {
 		var t tally
 		if json.Unmarshal(beforeZero(slots[tallyOffset(slot):][:slotSize]), &t) == nil {
@@ -127,7 +130,7 @@ func bootID() string {
 func gapForAll(reason string) Entry {
 	details := audit.Details{"reason": reason}
 	event := &audit.Event{Time: time.Now(), Type: audit.Gap, Actor: audit.ByServer, Details: details}
-	return Entry{Event: event, Once: "gap:" + rand.Text()}
+	return Entry{Event: event, DedupKey: "gap:" + rand.Text()}
 }
 
 func tallyOffset(slot int) int { return (1 + slot) * slotSize }
@@ -147,7 +150,7 @@ func (f *file) rewrite(entries []encodedEntry, tallies [tallySlots]*tally) {
 	f.sync()
 }
 
-// writeEntry ends the entries after line, in case an erasure was cut short and left older lines there.
+// writeEntry puts a zero byte after the line, in case an erasure was cut short and left older lines there.
 func (f *file) writeEntry(offset int, line []byte) {
 	f.write(entriesStart+offset, append(bytes.Clone(line), 0))
 }
@@ -167,14 +170,14 @@ func (f *file) writeTally(slot int, t *tally) {
 
 func (f *file) write(offset int, data []byte) {
 	if f != nil {
-		_, err := f.os.WriteAt(data, int64(offset))
+		_, err := f.handle.WriteAt(data, int64(offset))
 		f.report(err)
 	}
 }
 
 func (f *file) sync() {
 	if f != nil {
-		f.report(f.os.Sync())
+		f.report(f.handle.Sync())
 	}
 }
 
@@ -183,9 +186,10 @@ func (f *file) close() error {
 		return nil
 	}
 	f.write(0, []byte(header+"\x00"))
-	return errors.Join(f.os.Sync(), f.os.Close())
+	return errors.Join(f.handle.Sync(), f.handle.Close())
 }
 
+// report logs the first error only.
 func (f *file) report(err error) {
 	if f == nil || err == nil {
 		return

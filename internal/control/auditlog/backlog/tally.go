@@ -13,11 +13,11 @@ const (
 	// Once this many slots are taken, the events of further teams are counted together. The slots that are left
 	// hold one closed and one open tally of such events.
 	maxTeamTallies = tallySlots - 2
-	// Unchecked credentials stop sooner, since strangers can make them up.
-	maxUncheckedTallies = tallySlots / 2
+	// Unverified credentials may take fewer slots, since strangers can make them up.
+	maxUnverifiedTallies = tallySlots / 2
 )
 
-// tally counts the events of one team or credential that did not fit. With neither, it counts those of any team.
+// tally counts the events of one team or credential that did not fit. With neither, it counts the events of any team.
 type tally struct {
 	ID         string           `json:"id"`
 	Team       string           `json:"team,omitempty"`
@@ -49,7 +49,7 @@ func weight(e *audit.Event) int64 {
 	return max(1, int64(e.Details.Number("count")), int64(e.Details.Number("at_most")))
 }
 
-// tallySlot returns the slot of the open tally that counts an entry, and starts that tally if it must.
+// tallySlot returns the slot of the open tally that counts an entry, and starts that tally if there is none.
 func (b *Backlog) tallySlot(entry Entry) int {
 	wanted := tally{Team: entry.Event.Team, Credential: entry.Credential}
 	isWanted := func(t *tally) bool {
@@ -58,12 +58,14 @@ func (b *Backlog) tallySlot(entry Entry) int {
 	if slot := slices.IndexFunc(b.tallies[:], isWanted); slot >= 0 {
 		return slot
 	}
+
 	limit := maxTeamTallies
-	if entry.unchecked() {
-		limit = maxUncheckedTallies
+	if entry.unverified() {
+		limit = maxUnverifiedTallies
 	}
 	slot := slices.Index(b.tallies[:limit], nil)
 	if slot < 0 || wanted == (tally{}) {
+		// Use the tally for any team, which has the last two slots to itself.
 		wanted = tally{}
 		if open := slices.IndexFunc(b.tallies[:], isWanted); open >= 0 {
 			return open
@@ -73,6 +75,7 @@ func (b *Backlog) tallySlot(entry Entry) int {
 			slot++
 		}
 	}
+
 	wanted.ID = rand.Text()
 	b.tallies[slot] = &wanted
 	return slot
@@ -90,7 +93,7 @@ func (t *tally) gap() Entry {
 		details["count"] = t.Count
 	}
 	event := &audit.Event{Time: t.Last, Team: t.Team, Type: audit.Gap, Actor: audit.ByServer, Details: details}
-	return Entry{Event: event, Once: "gap:" + t.ID, Credential: t.Credential}
+	return Entry{Event: event, DedupKey: "gap:" + t.ID, Credential: t.Credential}
 }
 
 func (b *Backlog) deliverTallies(send func([]Entry) error) error {

@@ -26,6 +26,7 @@ func Run(t *testing.T, open func(*testing.T) *database.DB) {
 		"ArbitraryText":      testArbitraryText,
 		"AuditLog":           testAuditLog,
 		"Builds":             testBuilds,
+		"Commands":           testCommands,
 		"EventCounts":        testEventCounts,
 		"EventSearch":        testEventSearch,
 		"Fencing":            testFencing,
