@@ -42,7 +42,7 @@ func (s *Services) startUseCases(ctx context.Context) error {
 		Volumes:   s.Volumes,
 		Log:       s.Log,
 	}
-	s.Commands.Resume()
+	s.Commands.WatchResumedGuests()
 	if err := s.openPorts(ctx); err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// Open returns the context that has the request's name, or creates a context. Its kernel is ready for a cell.
-func (s *Service) Open(
+// OpenContext returns the context that has the request's name, or creates a context. Its kernel is ready for a cell.
+func (s *Service) OpenContext(
 	ctx context.Context, target sandboxes.Target, req *guestpb.ContextRequest,
 ) (*guestpb.Context, error) {
 	if err := prepareContext(ctx, req); err != nil {
@@ -39,8 +39,8 @@ func (s *Service) Contexts(ctx context.Context, target sandboxes.Target) ([]*gue
 	return res.GetContexts(), err
 }
 
-// Restart gives a context a new kernel, and stops the context's cells and their processes.
-func (s *Service) Restart(ctx context.Context, target sandboxes.Target, ref string) (*guestpb.Context, error) {
+// RestartContext gives a context a new kernel, and stops the context's cells and their processes.
+func (s *Service) RestartContext(ctx context.Context, target sandboxes.Target, ref string) (*guestpb.Context, error) {
 	restart := func(ctx context.Context, guest *guestconn.Conn) (*guestpb.Context, error) {
 		if idempotency.AlreadyDone(ctx) {
 			return guest.Code.Open(ctx, &guestpb.ContextRequest{Id: idempotency.ID(ctx, ids.Context), Name: ref})
@@ -53,8 +53,8 @@ func (s *Service) Restart(ctx context.Context, target sandboxes.Target, ref stri
 	return guestconn.Call(ctx, s.Guests, target, apikey.Exec, restart)
 }
 
-// Close deletes a context, and stops its cells and their processes.
-func (s *Service) Close(ctx context.Context, target sandboxes.Target, ref string) error {
+// DeleteContext deletes a context, and stops its cells and their processes.
+func (s *Service) DeleteContext(ctx context.Context, target sandboxes.Target, ref string) error {
 	if idempotency.AlreadyDone(ctx) {
 		return target.Caller.Require(apikey.Exec)
 	}

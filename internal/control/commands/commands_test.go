@@ -72,7 +72,7 @@ func TestInvalidCommandsAreRefused(t *testing.T) {
 		"BROKEN":                 {Script: "a", Env: map[string]string{"BROKEN": "\x00"}},
 		"terminal is too large":  {Terminal: &guestpb.TerminalSize{Cols: 1 << 16}},
 	} {
-		err := commands.Check(req)
+		err := commands.Validate(req)
 		assert.ErrorContains(t, err, want)
 		assert.True(t, errdefs.Is(err, errdefs.Invalid, errdefs.TooLarge), err)
 	}

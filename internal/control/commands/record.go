@@ -115,9 +115,9 @@ func (s *Service) watch(ctx context.Context, guest *guestconn.Conn, id string) {
 	}
 }
 
-// Resume arranges to record the ends of commands that this server is not watching, because they were started under an
+// WatchResumedGuests arranges to record the ends of commands that this server is not watching, because they were started under an
 // earlier server or before a pause. Call it once, at startup.
-func (s *Service) Resume() { s.Guests.OnResume(s.watchAll) }
+func (s *Service) WatchResumedGuests() { s.Guests.OnResume(s.watchAll) }
 
 func (s *Service) watchAll(ctx context.Context, guest *guestconn.Conn) {
 	// If the guest does not answer, each end is still recorded when a user next asks about the command.

@@ -9,8 +9,8 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
-// Check returns an error for the user if a command cannot be run as it is given.
-func Check(req *guestpb.StartRequest) error { return validateStart(req, false, 0) }
+// Validate returns an error for the user if a command cannot be run as it is given.
+func Validate(req *guestpb.StartRequest) error { return validateStart(req, false, 0) }
 
 func validateStart(req *guestpb.StartRequest, wait bool, maxOutput int64) error {
 	if err := validateProgram(req); err != nil {

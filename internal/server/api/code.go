@@ -76,7 +76,7 @@ func (s *server) codeRoutes() {
 	open.DefaultStatus = http.StatusCreated
 	handle(s, open, func(ctx context.Context, in *openContextInput) (*reply[paddock.ContextInfo], error) {
 		req := body(in.Body)
-		return answer(contextInfo)(s.Cells.Open(ctx, in.target(ctx), &guestpb.ContextRequest{Name: req.Name, Language: req.Language, User: req.User, Cwd: req.Cwd, Env: req.Env}))
+		return answer(contextInfo)(s.Cells.OpenContext(ctx, in.target(ctx), &guestpb.ContextRequest{Name: req.Name, Language: req.Language, User: req.User, Cwd: req.Cwd, Env: req.Env}))
 	})
 	handle(s, operation("GET "+sandboxPath+"/contexts", "list-contexts", "List a sandbox's contexts"),
 		func(ctx context.Context, in *InSandbox) (*reply[paddock.Page[paddock.ContextInfo]], error) {
@@ -84,11 +84,11 @@ func (s *server) codeRoutes() {
 		})
 	handle(s, operation("POST "+contextPath+"/restart", "restart-context", "Give a context a new kernel"),
 		func(ctx context.Context, in *contextInput) (*reply[paddock.ContextInfo], error) {
-			return answer(contextInfo)(s.Cells.Restart(ctx, in.target(ctx), in.Context))
+			return answer(contextInfo)(s.Cells.RestartContext(ctx, in.target(ctx), in.Context))
 		})
 	handle(s, operation("DELETE "+contextPath, "delete-context", "Delete a context, with its processes"),
 		func(ctx context.Context, in *contextInput) (*struct{}, error) {
-			return nil, s.Cells.Close(ctx, in.target(ctx), in.Context)
+			return nil, s.Cells.DeleteContext(ctx, in.target(ctx), in.Context)
 		})
 }
 

@@ -53,11 +53,11 @@ func (s *server) interpreterRoutes() {
 	s.interpreter.Handle(handle("POST /contexts", http.StatusOK, refusePlainly, s.openContext))
 	s.interpreter.Handle(handle("GET /contexts", http.StatusOK, refusePlainly, s.listContexts))
 	s.interpreter.Handle(handle("POST /contexts/{context}/restart", http.StatusOK, refusePlainly, func(c *call, _ *none) (any, error) {
-		_, err := s.Cells.Restart(c.Context(), guestOf(c.Context()).Target, c.PathValue("context"))
+		_, err := s.Cells.RestartContext(c.Context(), guestOf(c.Context()).Target, c.PathValue("context"))
 		return nil, unlessUnstarted(c, err)
 	}))
 	s.interpreter.Handle(handle("DELETE /contexts/{context}", http.StatusOK, refusePlainly, func(c *call, _ *none) (any, error) {
-		return nil, unlessUnstarted(c, s.Cells.Close(c.Context(), guestOf(c.Context()).Target, c.PathValue("context")))
+		return nil, unlessUnstarted(c, s.Cells.DeleteContext(c.Context(), guestOf(c.Context()).Target, c.PathValue("context")))
 	}))
 }
 
@@ -76,11 +76,11 @@ func contextOf(c *guestpb.Context) codeContext {
 func (s *server) openContext(c *call, in *contextRequest) (any, error) {
 	t := guestOf(c.Context()).Target
 	req := &guestpb.ContextRequest{Language: swapKernel(in.Language), Cwd: in.Cwd}
-	opened, err := s.Cells.Open(c.Context(), t, req)
+	opened, err := s.Cells.OpenContext(c.Context(), t, req)
 	// E2B's kernels run as root, so a program may ask for a folder that only root can enter.
 	if errdefs.Is(err, errdefs.Invalid) && strings.HasSuffix(errdefs.From(err).Message, "permission denied") {
 		req.User = "root"
-		opened, err = s.Cells.Open(c.Context(), t, req)
+		opened, err = s.Cells.OpenContext(c.Context(), t, req)
 	}
 	return contextOf(opened), err
 }

@@ -121,7 +121,7 @@ func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.GP
 	for _, name := range req.Outputs {
 		err = cmp.Or(err, sandbox.ValidatePath(name))
 	}
-	return cmp.Or(commands.Check(commandOf(req)), err)
+	return cmp.Or(commands.Validate(commandOf(req)), err)
 }
 
 // Request queues a command for a GPU, with the sandbox's files as they are now.
