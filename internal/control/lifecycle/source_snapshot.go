@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
@@ -174,7 +175,7 @@ func (s snapshotSource) restoreFiles(
 
 	guest := s.Fleet.UnclaimedGuest(spec.ID)
 	defer guest.Close()
-	err = image.Pipe(
+	err = relay.Pipe(
 		func(w io.Writer) error { return stored.Replay(ctx, w) },
 		func(r io.Reader) error { return guest.WriteLayer(ctx, r) },
 	)

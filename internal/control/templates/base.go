@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/debian"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 )
 
@@ -42,7 +43,7 @@ func (s *Service) bootstrap(ctx context.Context, b *builtIn, manifest *image.Man
 	}
 	defer m.Close()
 	run := func(req *guestpb.StartRequest, consume func(io.Reader) error) error {
-		return image.Pipe(func(stdout io.Writer) error { return m.Run(ctx, req, stdout, io.Discard) }, consume)
+		return relay.Pipe(func(stdout io.Writer) error { return m.Run(ctx, req, stdout, io.Discard) }, consume)
 	}
 	setup := &guestpb.StartRequest{Script: b.text("setup.sh"), Env: map[string]string{
 		"GATEWAY_ROOT":      s.Planner.Trust(),

@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 )
 
 const uploadLasts = builder.Timeout + time.Hour
@@ -114,7 +115,7 @@ func (s *Service) readUpload(ctx context.Context, team, id string, read func(io.
 	if err != nil {
 		return err
 	} else if u.stored != nil {
-		return image.Pipe(func(w io.Writer) error { return s.copyFile(ctx, w, u.stored) }, read)
+		return relay.Pipe(func(w io.Writer) error { return s.copyFile(ctx, w, u.stored) }, read)
 	}
 	f, err := os.Open(u.path)
 	if err != nil {

@@ -16,9 +16,9 @@ import (
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/chunk"
 	"github.com/paddock-run/paddock/internal/storage/database"
-	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
 	"github.com/paddock-run/paddock/internal/storage/volume"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 	"github.com/paddock-run/paddock/internal/wire/layerstream"
 )
@@ -119,7 +119,7 @@ func (s *Service) refresh(ctx context.Context, id string) (o volume.Options, err
 		return o, err
 	}
 	return o, blameDisk(ctx, s.Snapshots.Read(ctx, []*sandbox.Snapshot{head}, func(ctx context.Context, stored []*snapshot.Stored) error {
-		return image.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return volume.CheckOut(o, head.Serial, r) })
+		return relay.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return volume.CheckOut(o, head.Serial, r) })
 	}))
 }
 

@@ -25,7 +25,7 @@ import (
 
 	"github.com/paddock-run/paddock/internal/storage/blob"
 	"github.com/paddock-run/paddock/internal/storage/chunk"
-	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/dirstream"
 )
 
@@ -125,7 +125,7 @@ func (s *Shelf) Put(ctx context.Context, cached string) error {
 		if there, err := s.look(ctx, cached); there || err != nil {
 			return err
 		}
-		return image.Pipe(func(w io.Writer) error {
+		return relay.Pipe(func(w io.Writer) error {
 			packed, _ := zstd.NewWriter(w, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false)) // only bad options fail
 			return cmp.Or(dirstream.Send(packed, cached, nil), packed.Close())
 		}, func(r io.Reader) error { return s.upload(ctx, nameOf(cached), r) })
@@ -168,7 +168,7 @@ func (s *Shelf) Get(ctx context.Context, cached string) error {
 			return err
 		}
 		return dirstream.Publish(cached, func(staged string) error {
-			return image.Pipe(func(w io.Writer) error { return s.download(ctx, nameOf(cached), i, w) }, func(r io.Reader) error {
+			return relay.Pipe(func(w io.Writer) error { return s.download(ctx, nameOf(cached), i, w) }, func(r io.Reader) error {
 				plain, _ := zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) // only bad options fail
 				defer plain.Close()
 				return dirstream.Receive(plain, staged, math.MaxInt64)

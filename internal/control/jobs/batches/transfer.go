@@ -16,7 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
-	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
@@ -35,7 +35,7 @@ func bounded(ctx context.Context, fn func(context.Context) error) error {
 
 func (t *task) deliver(ctx context.Context, name string, p files.Parcel, write func(io.Writer) error) error {
 	return bounded(ctx, func(ctx context.Context) error {
-		return image.Pipe(write, func(body io.Reader) error {
+		return relay.Pipe(write, func(body io.Reader) error {
 			p.Body = body
 			return t.Service.Files.Deliver(ctx, t.target, files.At(t.cwd, name, ""), p)
 		})
@@ -142,7 +142,7 @@ func (t *task) collect(ctx context.Context) (missing []string, err error) {
 	}
 	if t.turn != nil { // last, so that no output can pass for it
 		try(transcriptName, func(ctx context.Context) error {
-			return image.Pipe(func(w io.Writer) error { return t.transcript(ctx, w) },
+			return relay.Pipe(func(w io.Writer) error { return t.transcript(ctx, w) },
 				func(body io.Reader) error { return t.keep(ctx, transcriptName, files.Parcel{Body: body, Length: -1}) })
 		})
 	}

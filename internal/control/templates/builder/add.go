@@ -16,6 +16,7 @@ import (
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 )
 
 func isURL(name string) bool {
@@ -91,14 +92,14 @@ func (s *stage) unpacked(ctx context.Context, o origin) (origins []origin, err e
 			f, _ := v.Find(name, true)
 			content := func(w io.Writer) error { return v.Copy(ctx, w, f, 0, f.Size) }
 			if f.Is(syscall.S_IFREG) {
-				_ = image.Pipe(content, func(r io.Reader) error {
+				_ = relay.Pipe(content, func(r io.Reader) error {
 					isArchive = unpack.IsArchive(r)
 					return nil
 				})
 			}
 			if isArchive && err == nil {
 				found, err = s.made("/", true, func(tree *unpack.Tree) error {
-					return image.Pipe(content, func(r io.Reader) error { return tree.Add(r, false) })
+					return relay.Pipe(content, func(r io.Reader) error { return tree.Add(r, false) })
 				})
 			}
 			origins = append(origins, found)

@@ -24,6 +24,7 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	"github.com/paddock-run/paddock/internal/storage/image/unpack"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 )
 
 // Store is what a builder needs of the database.
@@ -204,7 +205,7 @@ func (b *Builder) Unpack(fill func(*unpack.Tree) error) (string, error) {
 func (b *Builder) write(into image.Cache, archive func(io.Writer) error) (digest string, err error) {
 	room := &budget{left: b.MaxSize, limit: b.MaxSize}
 	disk := b.Snapshots.Chunks.Reserve.CopyGuard(context.Background(), into.Dir)
-	err = image.Pipe(func(w io.Writer) error { return archive(io.MultiWriter(room, disk, w)) }, func(r io.Reader) (err error) {
+	err = relay.Pipe(func(w io.Writer) error { return archive(io.MultiWriter(room, disk, w)) }, func(r io.Reader) (err error) {
 		digest, err = into.Import(r)
 		return err
 	})

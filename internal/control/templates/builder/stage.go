@@ -19,6 +19,7 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/image"
 	"github.com/paddock-run/paddock/internal/storage/image/dockerfile"
 	"github.com/paddock-run/paddock/internal/storage/snapshot"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
 )
@@ -160,7 +161,7 @@ func (s *stage) start(ctx context.Context) (err error) {
 		return nil
 	}
 	return b.Snapshots.Read(ctx, []*sandbox.Snapshot{s.layer}, func(ctx context.Context, stored []*snapshot.Stored) error {
-		return image.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return s.machine.guest.WriteLayer(ctx, r) })
+		return relay.Pipe(func(w io.Writer) error { return stored[0].Replay(ctx, w) }, func(r io.Reader) error { return s.machine.guest.WriteLayer(ctx, r) })
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/paddock-run/paddock/internal/host/launcher"
 	"github.com/paddock-run/paddock/internal/host/launcher/kube/pod"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
-	"github.com/paddock-run/paddock/internal/storage/image"
+	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/dirstream"
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
@@ -77,7 +77,7 @@ func send(ctx context.Context, client *http.Client, peer, method, url string, bo
 func upload(ctx context.Context, client *http.Client, peer, url, source string) error {
 	produce := func(w io.Writer) error { return dirstream.Send(w, source, nil) }
 	consume := func(r io.Reader) error { return send(ctx, client, peer, http.MethodPut, url, r) }
-	return image.Pipe(produce, consume)
+	return relay.Pipe(produce, consume)
 }
 
 func notFoundAsNotExist(err error) error {
