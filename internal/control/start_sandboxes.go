@@ -34,7 +34,7 @@ const storeTimeout = 10 * time.Second
 func (s *Services) startSandboxes(ctx context.Context) error {
 	config := s.config
 	s.Templates = templates.New(ctx, config.BuiltIns)
-	s.Secrets = &secrets.Service{Store: s.DB, Ring: s.Keyring}
+	s.Secrets = &secrets.Service{DB: s.DB, Ring: s.Keyring}
 	var err error
 	s.Planner, err = s.newPlanner(ctx)
 	if err != nil {
@@ -42,7 +42,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	}
 
 	s.Fleet = runners.New(config.Launcher, config.StartTimeout)
-	s.Fleet.Trust = s.Planner.Trust()
+	s.Fleet.Trust = s.Planner.RootCertificate()
 	s.Fleet.Replicas = s.Replicas
 	if err := s.openStorage(ctx); err != nil {
 		return err
@@ -108,7 +108,7 @@ func (s *Services) newPlanner(ctx context.Context) (*network.Planner, error) {
 	}
 	return &network.Planner{
 		Settings:  s.config.Network,
-		Store:     s.DB,
+		DB:        s.DB,
 		Secrets:   s.Secrets,
 		Templates: s.Templates,
 		Root:      root,

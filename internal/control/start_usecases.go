@@ -76,14 +76,14 @@ func (s *Services) openAccess(ctx context.Context) error {
 	}
 
 	s.Usage = &usage.Service{
-		Store:     s.DB,
+		DB:        s.DB,
 		Sandboxes: s.Sandboxes,
 		Lifecycle: s.Lifecycle,
 		Log:       s.Log,
 		Prices:    s.config.Prices,
 	}
-	s.Auth = &auth.Service{Store: auth.NamingCredentials(s.DB), Sandboxes: s.Lifecycle, Keys: s.Keyring, Quotas: s.Usage}
-	s.ScopedTokens = &scopedtoken.Service{Store: s.DB, Keys: s.Auth, Key: scopedTokenKey}
+	s.Auth = &auth.Service{DB: auth.WithUncheckedErrors(s.DB), Sandboxes: s.Lifecycle, Keyring: s.Keyring, Quotas: s.Usage}
+	s.ScopedTokens = &scopedtoken.Service{DB: s.DB, Keys: s.Auth, SigningKey: scopedTokenKey}
 	s.Idempotency = &idempotency.KeyStore{DB: s.DB, FingerprintKey: idempotencyKey, Replicas: s.Replicas}
 	return nil
 }
@@ -99,22 +99,22 @@ func (s *Services) openPorts(ctx context.Context) error {
 	}
 
 	s.Ports = &ports.Service{
-		Store:     s.DB,
-		Sandboxes: s.Sandboxes,
-		Guests:    s.Guests,
-		Log:       s.Log,
-		Passes:    s.ScopedTokens,
-		Key:       key,
-		Base:      *base,
-		Rate:      s.config.Network.Budget.Rate,
+		DB:           s.DB,
+		Sandboxes:    s.Sandboxes,
+		Guests:       s.Guests,
+		Log:          s.Log,
+		ScopedTokens: s.ScopedTokens,
+		SigningKey:   key,
+		BaseURL:      *base,
+		VisitRate:    s.config.Network.Budget.Rate,
 	}
-	s.Ports.Listen(s.Replicas)
+	s.Ports.RegisterCalls(s.Replicas)
 	return nil
 }
 
 func (s *Services) startWebhooks(ctx context.Context) error {
 	service, err := webhooks.Open(ctx, webhooks.Config{
-		Store:    s.DB,
+		DB:       s.DB,
 		Ring:     s.Keyring,
 		Log:      s.Log,
 		Replicas: s.Replicas,

@@ -50,7 +50,7 @@ func (h *home) announce(
 	if err := h.renewKey(ctx); err != nil {
 		return paddock.Endpoint{}, err
 	}
-	service.Revoked = h.replaceRevokedKey
+	service.OnRevoke = h.replaceRevokedKey
 	return h.endpoint, nil
 }
 

@@ -47,17 +47,17 @@ type Keys interface {
 
 // Quotas knows which keys have one.
 type Quotas interface {
-	Unbounded(ctx context.Context, caller *apikey.Key) error
+	RequireNoQuota(ctx context.Context, caller *apikey.Key) error
 }
 
 // Service holds the use cases of teams and keys.
 type Service struct {
-	Store     Store
+	DB        Store
 	Sandboxes Sandboxes
-	Keys      Keys
+	Keyring   Keys
 	Quotas    Quotas
 	// Revoked, if set, is called after any key has been revoked.
-	Revoked func(context.Context)
+	OnRevoke func(context.Context)
 }
 
 // Authenticate returns the key of a secret.
@@ -69,12 +69,12 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (*apikey.Key,
 	case !ok:
 		return nil, refuse("the API key is not pdk_ and 40 hexadecimal digits")
 	}
-	return valid(s.Store.KeyByHash(ctx, hash))
+	return valid(s.DB.KeyByHash(ctx, hash))
 }
 
-// Vouch returns a key by its ID, for a call whose token was issued to that key.
-func (s *Service) Vouch(ctx context.Context, id string) (*apikey.Key, error) {
-	return valid(s.Store.Key(ctx, id))
+// ValidKey returns a key by its ID, for a call whose token was issued to that key.
+func (s *Service) ValidKey(ctx context.Context, id string) (*apikey.Key, error) {
+	return valid(s.DB.Key(ctx, id))
 }
 
 func refuse(why string) error {
@@ -122,7 +122,7 @@ func (s *Service) stillValid(ctx context.Context, key *apikey.Key) (err error) {
 	if key.Session != "" {
 		_, _, err = s.session(ctx, key.Session)
 	} else {
-		_, err = s.Vouch(ctx, key.ID)
+		_, err = s.ValidKey(ctx, key.ID)
 	}
 	return err
 }

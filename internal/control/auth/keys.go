@@ -37,7 +37,7 @@ type KeyRequest struct {
 func (s *Service) CreateKey(ctx context.Context, caller *apikey.Key, req KeyRequest) (*apikey.Key, string, error) {
 	team, err := s.administered(ctx, caller, req.Team)
 	if err == nil {
-		err = s.Quotas.Unbounded(ctx, caller)
+		err = s.Quotas.RequireNoQuota(ctx, caller)
 	}
 	if err != nil {
 		return nil, "", err
@@ -96,7 +96,7 @@ func (s *Service) insertKey(ctx context.Context, key *apikey.Key) error {
 	if key.Isolation != "" {
 		details["require_isolation"] = key.Isolation
 	}
-	return s.Store.InsertKey(ctx, key, audit.New(ctx, key.Team, audit.KeyCreate, key.ID, details))
+	return s.DB.InsertKey(ctx, key, audit.New(ctx, key.Team, audit.KeyCreate, key.ID, details))
 }
 
 func newKey(id, team, name, secret string, scopes []apikey.Scope) *apikey.Key {
@@ -111,7 +111,7 @@ func (s *Service) ListKeys(ctx context.Context, caller *apikey.Key, team string,
 	if err != nil {
 		return nil, err
 	}
-	return s.Store.Keys(ctx, id, page)
+	return s.DB.Keys(ctx, id, page)
 }
 
 // RevokeKey ends a key for good.
@@ -120,7 +120,7 @@ func (s *Service) RevokeKey(ctx context.Context, caller *apikey.Key, id string) 
 		return err
 	}
 	notOperator := caller.Require(apikey.Operator)
-	key, err := s.Store.Key(ctx, id)
+	key, err := s.DB.Key(ctx, id)
 	switch {
 	case errors.Is(err, database.ErrNotFound), err == nil && key.Team != caller.Team && notOperator != nil:
 		return errdefs.New(errdefs.NotFound, "there is no key %.40q", id).WithHint("give the ID that `paddock key ls` shows")
@@ -129,11 +129,11 @@ func (s *Service) RevokeKey(ctx context.Context, caller *apikey.Key, id string) 
 	case key.Require(apikey.Operator) == nil && notOperator != nil:
 		return notOperator
 	}
-	if err := s.Store.RevokeKey(ctx, id, database.Now(), audit.New(ctx, key.Team, audit.KeyRevoke, id, nil)); err != nil {
+	if err := s.DB.RevokeKey(ctx, id, database.Now(), audit.New(ctx, key.Team, audit.KeyRevoke, id, nil)); err != nil {
 		return err
 	}
-	if s.Revoked != nil {
-		s.Revoked(ctx)
+	if s.OnRevoke != nil {
+		s.OnRevoke(ctx)
 	}
 	return nil
 }
@@ -161,9 +161,9 @@ func (s *Service) administered(ctx context.Context, caller *apikey.Key, ref stri
 // the server's own host, where owning the home folder is proof enough.
 func (s *Service) Bootstrap(ctx context.Context, name, secret string) error {
 	team := &apikey.Team{ID: ids.New(ids.Team), Name: defaultTeam, CreatedAt: database.Now()}
-	err := s.Store.InsertTeam(ctx, team, audit.New(ctx, team.ID, audit.TeamCreate, team.Name, nil))
+	err := s.DB.InsertTeam(ctx, team, audit.New(ctx, team.ID, audit.TeamCreate, team.Name, nil))
 	if errors.Is(err, database.ErrExists) {
-		team, err = s.Store.Team(ctx, defaultTeam)
+		team, err = s.DB.Team(ctx, defaultTeam)
 	}
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ func (s *Service) UpdateTeam(ctx context.Context, caller *apikey.Key, ref string
 		err = s.rotate(ctx, id, c.Key)
 	}
 	if err == nil && !idempotency.AlreadyDone(ctx) && len(details) > 0 {
-		err = s.Store.UpdateTeam(ctx, id, apply, idempotency.CommitWith(ctx, audit.New(ctx, id, audit.TeamUpdate, "", details)))
+		err = s.DB.UpdateTeam(ctx, id, apply, idempotency.CommitWith(ctx, audit.New(ctx, id, audit.TeamUpdate, "", details)))
 	}
 	if err != nil {
 		return nil, err
@@ -106,8 +106,8 @@ func (s *Service) rotate(ctx context.Context, id string, location *string) error
 			return errdefs.New(errdefs.Invalid, "the key cannot be used: %v", err).WithHint("`paddock team keygen` prints the content of a key file")
 		}
 	}
-	if err := s.Keys.CheckKey(id); err != nil {
+	if err := s.Keyring.CheckKey(id); err != nil {
 		return err
 	}
-	return s.Keys.Rotate(ctx, id, above, audit.New(ctx, id, audit.TeamUpdate, "", audit.Details{"key": audit.Truncate(string(above)), "rotated": true}))
+	return s.Keyring.Rotate(ctx, id, above, audit.New(ctx, id, audit.TeamUpdate, "", audit.Details{"key": audit.Truncate(string(above)), "rotated": true}))
 }

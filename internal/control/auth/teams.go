@@ -16,15 +16,15 @@ import (
 const defaultTeam = "default"
 
 func (s *Service) team(ctx context.Context, ref string) (*apikey.Team, error) {
-	team, err := s.Store.Team(ctx, ref)
+	team, err := s.DB.Team(ctx, ref)
 	if errors.Is(err, database.ErrNotFound) {
 		return nil, errdefs.New(errdefs.NotFound, "there is no team %.80q", ref).WithHint("list them with `paddock team ls`")
 	}
 	return team, err
 }
 
-// OwnTeam returns the caller's team.
-func (s *Service) OwnTeam(ctx context.Context, caller *apikey.Key) (*apikey.Team, error) {
+// CallerTeam returns the caller's team.
+func (s *Service) CallerTeam(ctx context.Context, caller *apikey.Key) (*apikey.Team, error) {
 	return s.team(ctx, caller.Team)
 }
 
@@ -37,7 +37,7 @@ func (s *Service) CreateTeam(ctx context.Context, caller *apikey.Key, name strin
 		return nil, err
 	}
 	team := &apikey.Team{ID: ids.New(ids.Team), Name: name, CreatedAt: database.Now()}
-	err := s.Store.InsertTeam(ctx, team, audit.New(ctx, team.ID, audit.TeamCreate, name, nil))
+	err := s.DB.InsertTeam(ctx, team, audit.New(ctx, team.ID, audit.TeamCreate, name, nil))
 	if errors.Is(err, database.ErrExists) {
 		return s.team(ctx, name)
 	}
@@ -49,7 +49,7 @@ func (s *Service) ListTeams(ctx context.Context, caller *apikey.Key, page databa
 	if err := caller.Require(apikey.Operator); err != nil {
 		return nil, err
 	}
-	return s.Store.Teams(ctx, page)
+	return s.DB.Teams(ctx, page)
 }
 
 // DeleteTeam deletes a team that has no sandboxes, with its keys.
@@ -64,7 +64,7 @@ func (s *Service) DeleteTeam(ctx context.Context, caller *apikey.Key, ref string
 	if team.ID == caller.Team || team.Name == defaultTeam {
 		return errdefs.New(errdefs.Conflict, "the team %s is the default one or the caller's own", team.Name).WithHint("revoke its keys instead")
 	}
-	err = s.Store.DeleteTeam(ctx, team.ID, idempotency.CommitWith(ctx, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil)))
+	err = s.DB.DeleteTeam(ctx, team.ID, idempotency.CommitWith(ctx, audit.New(ctx, team.ID, audit.TeamDelete, team.Name, nil)))
 	if errors.Is(err, database.ErrInUse) {
 		return errdefs.New(errdefs.Conflict, "the team %s still has sandboxes, snapshots, templates or volumes", team.Name).WithHint("delete them first")
 	} else if errors.Is(err, database.ErrLegalHold) {

@@ -9,9 +9,9 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// NamingCredentials wraps a store so that a failed lookup of a credential is an *audit.UncheckedError. The edge that
+// WithUncheckedErrors wraps a store so that a failed lookup of a credential is an *audit.UncheckedError. The edge that
 // refuses the call can then record who made it.
-func NamingCredentials(db Store) Store { return credentialStore{db} }
+func WithUncheckedErrors(db Store) Store { return credentialStore{db} }
 
 type credentialStore struct{ Store }
 

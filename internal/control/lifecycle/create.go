@@ -164,7 +164,7 @@ func (s *Service) startFromSnapshot(
 }
 
 func creationEvent(ctx context.Context, box *sandbox.Sandbox) *audit.Event {
-	details := network.Details(box.Network)
+	details := network.AuditDetails(box.Network)
 	details["template"] = box.Template
 	details["image"] = box.Image
 	details["isolation"] = box.Isolation

@@ -45,7 +45,7 @@ func (s *Service) EditNetwork(
 		if err := s.Planner.Apply(ctx, target.Caller, box, change); err != nil {
 			return nil, err
 		}
-		return sandboxes.Event(ctx, box, audit.NetRules, network.Details(box.Network)), nil
+		return sandboxes.Event(ctx, box, audit.NetRules, network.AuditDetails(box.Network)), nil
 	})
 	if err != nil {
 		return nil, err

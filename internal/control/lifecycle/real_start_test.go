@@ -79,7 +79,7 @@ func open(t *testing.T, start, ready string, deadline time.Duration) (*host, str
 	root, err := ca.NewRoot()
 	require.NoError(t, err)
 	settings := network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: time.Hour}
-	planner := &network.Planner{Settings: settings, Store: db, Templates: oneTemplate{manifest}}
+	planner := &network.Planner{Settings: settings, DB: db, Templates: oneTemplate{manifest}}
 	planner.Root, err = ca.Parse(root)
 	require.NoError(t, err)
 	records := &sandboxes.Service{DB: db, Runners: fleet}

@@ -68,8 +68,8 @@ func (p *Planner) Apply(ctx context.Context, caller *apikey.Key, box *sandbox.Sa
 	return nil
 }
 
-// Details describes a network for the audit log.
-func Details(n sandbox.Network) audit.Details {
+// AuditDetails describes a network for the audit log.
+func AuditDetails(n sandbox.Network) audit.Details {
 	rules := []string{}
 	secrets := []string{}
 	for _, entry := range n.Rules {
@@ -176,7 +176,7 @@ func (e editor) remove(texts []string) error {
 }
 
 func (e editor) secret(ctx context.Context, name string) (*database.Secret, error) {
-	secret, err := e.Store.Secret(ctx, e.box.Team, name)
+	secret, err := e.DB.Secret(ctx, e.box.Team, name)
 	if errors.Is(err, database.ErrNotFound) {
 		// Cut short, since after VARIABLE= it may be the value itself, given by mistake.
 		return nil, errdefs.New(errdefs.SecretNotFound, "there is no secret %.20q", name).

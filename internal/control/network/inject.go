@@ -75,7 +75,7 @@ func (e editor) header(ctx context.Context, h Header) (stored sandbox.Header, er
 		}
 		stored.Secrets = append(stored.Secrets, secret.ID)
 	}
-	stored.Ciphertext, err = e.Secrets.Seal(ctx, e.box.Team, strings.Join(h.Text, gap), label(e.box.Team, stored))
+	stored.Ciphertext, err = e.Secrets.Encrypt(ctx, e.box.Team, strings.Join(h.Text, gap), label(e.box.Team, stored))
 	return stored, err
 }
 
@@ -84,7 +84,7 @@ func (p *Planner) Headers(ctx context.Context, box *sandbox.Sandbox) (all []Head
 	for _, h := range box.Network.Headers {
 		var text string
 		if h.Name != "" {
-			if text, err = p.Secrets.Unseal(ctx, h.Ciphertext, label(box.Team, h)); err != nil {
+			if text, err = p.Secrets.Decrypt(ctx, h.Ciphertext, label(box.Team, h)); err != nil {
 				return nil, fmt.Errorf("the header %s cannot be opened: %w", h.Name, err)
 			}
 		}

@@ -45,8 +45,8 @@ type Store interface {
 // Secrets opens a stored secret, and seals other text as one.
 type Secrets interface {
 	Reveal(ctx context.Context, secret *database.Secret) (string, error)
-	Seal(ctx context.Context, team, text, label string) ([]byte, error)
-	Unseal(ctx context.Context, sealed []byte, label string) (string, error)
+	Encrypt(ctx context.Context, team, text, label string) ([]byte, error)
+	Decrypt(ctx context.Context, sealed []byte, label string) (string, error)
 }
 
 // Templates has the operator's built-in templates.
@@ -58,7 +58,7 @@ type Templates interface {
 type Planner struct {
 	Settings
 
-	Store     Store
+	DB        Store
 	Secrets   Secrets
 	Templates Templates
 	Root      *ca.Authority
@@ -94,7 +94,7 @@ func (p *Plan) Policy() netpolicy.Policy {
 
 // Plan reads what a sandbox's network depends on.
 func (p *Planner) Plan(ctx context.Context, box *sandbox.Sandbox) (*Plan, error) {
-	team, err := p.Store.Team(ctx, box.Team)
+	team, err := p.DB.Team(ctx, box.Team)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func (p *Planner) Plan(ctx context.Context, box *sandbox.Sandbox) (*Plan, error)
 
 // granted returns nil for a secret that has been deleted.
 func (p *Planner) granted(ctx context.Context, team, id string) (*database.Secret, error) {
-	secret, err := p.Store.Secret(ctx, team, id)
+	secret, err := p.DB.Secret(ctx, team, id)
 	if errors.Is(err, database.ErrNotFound) {
 		err = nil
 	}
@@ -194,8 +194,8 @@ func (p *Planner) MirrorEnv() map[string]string {
 	return env
 }
 
-// ForBuild returns the config of a built-in template's build, which may read from its archives and from wherever they redirect.
-func (p *Planner) ForBuild(archives []string) ([]byte, error) {
+// ConfigureBuild returns the config of a built-in template's build, which may read from its archives and from wherever they redirect.
+func (p *Planner) ConfigureBuild(archives []string) ([]byte, error) {
 	c := egress.Config{Sandbox: "build", Budget: netpolicy.DefaultBudget, Upstream: p.Upstream}
 	c.Upstream.Overrides = slices.Clone(c.Upstream.Overrides)
 	texts := []string{"GET,HEAD *"}
@@ -227,5 +227,5 @@ func (p *Planner) encode(c egress.Config) ([]byte, error) {
 	return json.Marshal(c)
 }
 
-// Trust is the root certificate, as PEM.
-func (p *Planner) Trust() string { return p.Root.CertificatePEM() }
+// RootCertificate is the root certificate, as PEM.
+func (p *Planner) RootCertificate() string { return p.Root.CertificatePEM() }

@@ -40,18 +40,18 @@ type Store interface {
 
 // Service holds the use cases of ports.
 type Service struct {
-	Store     Store
-	Sandboxes *sandboxes.Service
-	Guests    *guestconn.Service
-	Log       *auditlog.Service
-	Passes    *scopedtoken.Service
-	// Key signs the tokens, so that the database holds none.
-	Key []byte
-	// Base is the URL whose subdomains are the ports, so that each is an origin of its own.
-	Base url.URL
+	DB           Store
+	Sandboxes    *sandboxes.Service
+	Guests       *guestconn.Service
+	Log          *auditlog.Service
+	ScopedTokens *scopedtoken.Service
+	// SigningKey signs the tokens, so that the database holds none.
+	SigningKey []byte
+	// BaseURL is the URL whose subdomains are the ports, so that each is an origin of its own.
+	BaseURL url.URL
 
-	// Rate is how many visits a second a sandbox gets over the long run, since each is an audit event.
-	Rate int
+	// VisitRate is how many visits a second a sandbox gets over the long run, since each is an audit event.
+	VisitRate int
 
 	mu       sync.Mutex
 	limiters map[string]*rate.Limiter
@@ -80,23 +80,23 @@ func ParseHost(host string) (Address, bool) {
 	return Address{Sandbox: match[2], Port: uint16(port)}, true
 }
 
-// Open is a port that has a URL.
-type Open struct {
+// ExposedPort is a port that has a URL.
+type ExposedPort struct {
 	sandbox.Port
 	// URL has the token in it. Token is empty for a public port.
 	URL, Token string
 }
 
 func (s *Service) token(a Address, port sandbox.Port) string {
-	mac := hmac.New(sha256.New, s.Key)
+	mac := hmac.New(sha256.New, s.SigningKey)
 	fmt.Fprint(mac, a, port.Nonce)
 	return fmt.Sprintf("%x", mac.Sum(nil)[:20])
 }
 
-func (s *Service) describe(box *sandbox.Sandbox, port sandbox.Port) Open {
+func (s *Service) describe(box *sandbox.Sandbox, port sandbox.Port) ExposedPort {
 	a := Address{box.ID, port.Number}
-	u := s.Base
-	open := Open{Port: port}
+	u := s.BaseURL
+	open := ExposedPort{Port: port}
 	u.Host = a.String() + "." + u.Host
 	u.Path = "/"
 	if !port.Public {
@@ -119,10 +119,10 @@ func check(number uint16) error {
 }
 
 // Expose gives a port a URL, or returns the one that it has. public is left as it is if nil.
-func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16, public *bool) (Open, error) {
+func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16, public *bool) (ExposedPort, error) {
 	if public != nil && *public {
 		if err := t.Caller.Require(apikey.Manage); err != nil {
-			return Open{}, err
+			return ExposedPort{}, err
 		}
 	}
 	box, err := s.Sandboxes.Update(ctx, t, apikey.Exec, func(box *sandbox.Sandbox) (*audit.Event, error) {
@@ -139,11 +139,11 @@ func (s *Service) Expose(ctx context.Context, t sandboxes.Target, number uint16,
 		return audit.New(ctx, box.Team, audit.PortOpen, fmt.Sprint(number), audit.Details{"public": port.Public}).WithSandbox(box.ID), check(number)
 	})
 	if err != nil {
-		return Open{}, err
+		return ExposedPort{}, err
 	}
 	i := index(box, number)
 	if i < 0 {
-		return Open{}, errNotOpen(number) // a retry, after it was closed again
+		return ExposedPort{}, errNotOpen(number) // a retry, after it was closed again
 	}
 	if !box.Ports[i].Public {
 		s.endVisits(ctx, cut{Address{box.ID, number}, true})
@@ -172,12 +172,12 @@ func (s *Service) Close(ctx context.Context, t sandboxes.Target, number uint16) 
 }
 
 // List describes the ports that have URLs. Their tokens give as much as a command could.
-func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]Open, error) {
+func (s *Service) List(ctx context.Context, t sandboxes.Target) ([]ExposedPort, error) {
 	box, err := s.Sandboxes.Get(ctx, t.Caller, t.Ref)
 	if err := cmp.Or(t.Caller.Require(apikey.Exec), err); err != nil {
 		return nil, err
 	}
-	all := make([]Open, len(box.Ports))
+	all := make([]ExposedPort, len(box.Ports))
 	for i, port := range box.Ports {
 		all[i] = s.describe(box, port)
 	}

@@ -89,7 +89,7 @@ func (s *Service) opens(ctx context.Context, box *sandbox.Sandbox, a Address, po
 	} else if box.Ingress == nil {
 		return false
 	}
-	key, err := s.Passes.Check(ctx, scopedtoken.Visits, box.ID, token)
+	key, err := s.ScopedTokens.Check(ctx, scopedtoken.Visits, box.ID, token)
 	return err == nil && key.Require(apikey.Exec) == nil
 }
 
@@ -98,7 +98,7 @@ func (s *Service) limiter(sandbox string) *rate.Limiter {
 	defer s.mu.Unlock()
 	if s.limiters[sandbox] == nil {
 		// One that has filled up again is as good as new.
-		kept := map[string]*rate.Limiter{sandbox: rate.NewLimiter(rate.Limit(s.Rate), s.Rate*netpolicy.BurstSeconds)}
+		kept := map[string]*rate.Limiter{sandbox: rate.NewLimiter(rate.Limit(s.VisitRate), s.VisitRate*netpolicy.BurstSeconds)}
 		for id, limiter := range s.limiters {
 			if limiter.Tokens() < float64(limiter.Burst()) {
 				kept[id] = limiter
@@ -128,7 +128,7 @@ func (s *Service) noteRefusal(ctx context.Context, a Address, box *sandbox.Sandb
 
 // find gives one error for all that a visitor has no right to tell apart.
 func (s *Service) find(ctx context.Context, a Address) (*sandbox.Sandbox, sandbox.Port, error) {
-	box, err := s.Store.SandboxInAnyTeam(ctx, a.Sandbox)
+	box, err := s.DB.SandboxInAnyTeam(ctx, a.Sandbox)
 	if err == nil && box.Ingress != nil && index(box, a.Port) < 0 && check(a.Port) == nil {
 		return box, sandbox.Port{Number: a.Port, Public: box.Ingress.Public}, nil
 	}
@@ -147,8 +147,8 @@ type cut struct {
 	PublicOnly bool
 }
 
-// Listen must be called before any visit.
-func (s *Service) Listen(group *cluster.Group) {
+// RegisterCalls must be called before any visit.
+func (s *Service) RegisterCalls(group *cluster.Group) {
 	s.cutOff = cluster.HandleAction(group, "end-visits", func(_ context.Context, c cut) error {
 		for key := range s.visits.Range {
 			if v, ok := key.(*Visit); ok && v.Address == c.Address && (v.public || !c.PublicOnly) {
@@ -167,9 +167,9 @@ func (s *Service) endVisits(ctx context.Context, c cut) {
 	}
 }
 
-// Runs reports whether a sandbox of any team is running. Knowing its ID is all that this takes.
-func (s *Service) Runs(ctx context.Context, id string) (bool, error) {
-	box, err := s.Store.SandboxInAnyTeam(ctx, id)
+// IsRunning reports whether a sandbox of any team is running. Knowing its ID is all that this takes.
+func (s *Service) IsRunning(ctx context.Context, id string) (bool, error) {
+	box, err := s.DB.SandboxInAnyTeam(ctx, id)
 	if errors.Is(err, database.ErrNotFound) {
 		return false, nil
 	}

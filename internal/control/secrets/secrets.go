@@ -44,7 +44,7 @@ type Sandboxes interface {
 
 // Service holds the use cases of secrets.
 type Service struct {
-	Store     Store
+	DB        Store
 	Ring      *keyring.Ring
 	Sandboxes Sandboxes
 }
@@ -57,8 +57,8 @@ type Request struct {
 	Header      *string
 }
 
-// Loose sets a secret that need not have a scope. One that has a scope keeps it.
-type Loose struct {
+// UnscopedRequest sets a secret that need not have a scope. One that has a scope keeps it.
+type UnscopedRequest struct {
 	Name, Value string
 	// Exists says whether there must be one of that name, or must not be.
 	Exists bool
@@ -73,16 +73,16 @@ func label(secret *database.Secret) string {
 
 // Reveal returns a value, for a sandbox's gateway alone.
 func (s *Service) Reveal(ctx context.Context, secret *database.Secret) (string, error) {
-	return s.Unseal(ctx, secret.Ciphertext, label(secret))
+	return s.Decrypt(ctx, secret.Ciphertext, label(secret))
 }
 
-// Seal encrypts a team's text as it would a secret. Unseal must be given the same label.
-func (s *Service) Seal(ctx context.Context, team, text, label string) ([]byte, error) {
+// Encrypt encrypts a team's text as it would a secret. Unseal must be given the same label.
+func (s *Service) Encrypt(ctx context.Context, team, text, label string) ([]byte, error) {
 	return s.Ring.Encrypt(ctx, team, keyring.Secrets, []byte(text), label)
 }
 
-// Unseal decrypts.
-func (s *Service) Unseal(ctx context.Context, sealed []byte, label string) (string, error) {
+// Decrypt decrypts.
+func (s *Service) Decrypt(ctx context.Context, sealed []byte, label string) (string, error) {
 	text, err := s.Ring.Decrypt(ctx, sealed, label)
 	return string(text), err
 }
@@ -92,8 +92,8 @@ func (s *Service) Set(ctx context.Context, caller *apikey.Key, req Request) (*da
 	return s.set(ctx, caller, req, func(*database.Secret) error { return nil })
 }
 
-// SetLoose is Set for a secret that goes wherever a key that may manage sandboxes has a header send it.
-func (s *Service) SetLoose(ctx context.Context, caller *apikey.Key, req Loose) (*database.Secret, error) {
+// SetUnscoped is Set for a secret that goes wherever a key that may manage sandboxes has a header send it.
+func (s *Service) SetUnscoped(ctx context.Context, caller *apikey.Key, req UnscopedRequest) (*database.Secret, error) {
 	return s.set(ctx, caller, Request{Name: req.Name, Value: req.Value}, func(secret *database.Secret) error {
 		switch exists := secret.Version > 0; {
 		case exists && !req.Exists:
@@ -139,7 +139,7 @@ func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, pre
 	if err != nil {
 		return nil, err
 	}
-	secret, err := s.Store.Secret(ctx, team, req.Name)
+	secret, err := s.DB.Secret(ctx, team, req.Name)
 	if errors.Is(err, database.ErrNotFound) {
 		secret = &database.Secret{ID: ids.New(ids.Secret), Team: team, Name: req.Name, CreatedAt: database.Now()}
 	} else if err != nil {
@@ -166,10 +166,10 @@ func (s *Service) save(ctx context.Context, caller *apikey.Key, req Request, pre
 	}
 	secret.Version = secret.Version + 1
 	secret.UpdatedAt = database.Now()
-	if secret.Ciphertext, err = s.Seal(ctx, team, value, label(secret)); err != nil {
+	if secret.Ciphertext, err = s.Encrypt(ctx, team, value, label(secret)); err != nil {
 		return nil, err
 	}
-	return secret, s.Store.SaveSecret(ctx, secret, idempotency.CommitWith(ctx, audit.New(ctx, team, audit.SecretSet, secret.Name,
+	return secret, s.DB.SaveSecret(ctx, secret, idempotency.CommitWith(ctx, audit.New(ctx, team, audit.SecretSet, secret.Name,
 		audit.Details{"secret_id": secret.ID, "scope": netpolicy.Strings(secret.Scope), "header": secret.Header, "version": secret.Version})))
 }
 
@@ -201,7 +201,7 @@ func parseScope(texts []string) ([]netpolicy.Rule, error) {
 }
 
 func (s *Service) find(ctx context.Context, team, ref string) (*database.Secret, error) {
-	secret, err := s.Store.Secret(ctx, team, ref)
+	secret, err := s.DB.Secret(ctx, team, ref)
 	if errors.Is(err, database.ErrNotFound) {
 		return nil, errNotFound(ref)
 	}
@@ -225,7 +225,7 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key, page database.Pa
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	return s.Store.Secrets(ctx, caller.Team, page)
+	return s.DB.Secrets(ctx, caller.Team, page)
 }
 
 // Delete revokes a secret from every sandbox. When it returns, the requests that carry it have been cut off.
@@ -236,7 +236,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) er
 	if !idempotency.AlreadyDone(ctx) {
 		secret, err := s.find(ctx, caller.Team, ref)
 		if err == nil {
-			err = s.Store.DeleteSecret(ctx, secret.ID, idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID})))
+			err = s.DB.DeleteSecret(ctx, secret.ID, idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.SecretDelete, secret.Name, audit.Details{"secret_id": secret.ID})))
 		}
 		if err != nil {
 			return err

@@ -46,7 +46,7 @@ func (s *Service) bootstrap(ctx context.Context, b *builtIn, manifest *image.Man
 		return relay.Pipe(func(stdout io.Writer) error { return m.Run(ctx, req, stdout, io.Discard) }, consume)
 	}
 	setup := &guestpb.StartRequest{Script: b.text("setup.sh"), Env: map[string]string{
-		"GATEWAY_ROOT":      s.Planner.Trust(),
+		"GATEWAY_ROOT":      s.Planner.RootCertificate(),
 		"APT_CONFIG_LINES":  debian.AptConfig(ctx),
 		"DPKG_CONFIG_LINES": debian.DpkgConfig,
 		"PACKAGES":          strings.Join(strings.Fields(b.text("packages")), " "),
@@ -74,7 +74,7 @@ func (s *Service) bootSeed(ctx context.Context, seed string) (*builder.Machine, 
 	err := s.cache.ReadImage(seed, func(root fs.FS) error {
 		archives, err := s.debian.Mirrors(root)
 		if err == nil {
-			egress, err = s.Planner.ForBuild(archives)
+			egress, err = s.Planner.ConfigureBuild(archives)
 		}
 		return err
 	})

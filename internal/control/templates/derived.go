@@ -84,7 +84,7 @@ func (s *Service) jobFor(ctx context.Context, team string, b *builtIn) (*builder
 		ID: ids.New(ids.Build), Team: team, Dockerfile: dockerfile, Log: io.Discard,
 		Resolve: func(context.Context, string) (*image.Manifest, error) { return &on.Manifest, nil },
 		Network: func(context.Context, bool) ([]byte, map[string]string, error) {
-			egress, err := s.Planner.ForBuild(slices.Concat(append(slices.Collect(maps.Values(on.Manifest.Registries)), slices.Collect(maps.Values(s.Planner.Mirrors)))...))
+			egress, err := s.Planner.ConfigureBuild(slices.Concat(append(slices.Collect(maps.Values(on.Manifest.Registries)), slices.Collect(maps.Values(s.Planner.Mirrors)))...))
 			return egress, s.Planner.MirrorEnv(), err
 		},
 	}, err

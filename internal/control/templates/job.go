@@ -86,7 +86,7 @@ func (s *Service) newJob(ctx context.Context, caller *apikey.Key, id string, req
 }
 
 func (j *job) details() audit.Details {
-	details := network.Details(j.box.Network)
+	details := network.AuditDetails(j.box.Network)
 	details["image"], details["from_sandbox"], details["offline"] = audit.Truncate(j.req.Image), j.req.Sandbox, j.req.Offline
 	if j.req.Dockerfile != "" {
 		details["dockerfile"] = audit.Truncate(dockerfile.WithoutValues(j.req.Dockerfile))

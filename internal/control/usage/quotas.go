@@ -20,8 +20,8 @@ import (
 // Caps are checked each tick. Running sandboxes are charged each minute, and storage, which takes longer to add up, every five.
 const tick, settleEvery, storageEvery = 500 * time.Millisecond, 120, 600
 
-// Status is a quota, and how much of it is taken.
-type Status struct {
+// QuotaStatus is a quota, and how much of it is taken.
+type QuotaStatus struct {
 	*database.Quota
 
 	Used metering.Quota
@@ -33,9 +33,9 @@ func (s *Service) quota(ctx context.Context, caller *apikey.Key, ref string) (_ 
 	if !ids.Is(ids.Key, ref) {
 		if q.Team, err = s.team(ctx, caller, ref); err == nil {
 			q.Owner = q.Team
-			_, err = s.Store.Team(ctx, q.Team)
+			_, err = s.DB.Team(ctx, q.Team)
 		}
-	} else if key, keyErr := s.Store.Key(ctx, ref); keyErr != nil || key.Team != caller.Team && caller.Require(apikey.Operator) != nil {
+	} else if key, keyErr := s.DB.Key(ctx, ref); keyErr != nil || key.Team != caller.Team && caller.Require(apikey.Operator) != nil {
 		err = cmp.Or(keyErr, database.ErrNotFound)
 	} else {
 		q.Team = key.Team
@@ -45,14 +45,14 @@ func (s *Service) quota(ctx context.Context, caller *apikey.Key, ref string) (_ 
 	} else if err != nil {
 		return nil, err
 	}
-	if stored, err := s.Store.Quota(ctx, q.Owner); !errors.Is(err, database.ErrNotFound) {
+	if stored, err := s.DB.Quota(ctx, q.Owner); !errors.Is(err, database.ErrNotFound) {
 		return stored, err
 	}
 	return q, nil
 }
 
 // Quota describes that of a key, by its ID, or of a team.
-func (s *Service) Quota(ctx context.Context, caller *apikey.Key, ref string) (*Status, error) {
+func (s *Service) Quota(ctx context.Context, caller *apikey.Key, ref string) (*QuotaStatus, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
@@ -60,12 +60,12 @@ func (s *Service) Quota(ctx context.Context, caller *apikey.Key, ref string) (*S
 	if err != nil {
 		return nil, err
 	}
-	used, err := s.Store.QuotaUsed(ctx, q)
-	return &Status{q, used}, err
+	used, err := s.DB.QuotaUsed(ctx, q)
+	return &QuotaStatus{q, used}, err
 }
 
 // SetQuota replaces one. Sandboxes that already run are left to, unless the spend is at its cap.
-func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, quota metering.Quota) (*Status, error) {
+func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, quota metering.Quota) (*QuotaStatus, error) {
 	if err := cmp.Or(caller.Require(apikey.Admin), quota.Validate()); err != nil {
 		return nil, err
 	}
@@ -76,8 +76,8 @@ func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, 
 	case q.Owner == q.Team:
 		err = caller.Require(apikey.Operator)
 	case caller.Require(apikey.Operator) != nil:
-		err = s.Unbounded(ctx, caller)
-		if key, _ := s.Store.Key(ctx, q.Owner); key != nil && key.Require(apikey.Operator) == nil {
+		err = s.RequireNoQuota(ctx, caller)
+		if key, _ := s.DB.Key(ctx, q.Owner); key != nil && key.Require(apikey.Operator) == nil {
 			err = caller.Require(apikey.Operator)
 		}
 	}
@@ -86,18 +86,18 @@ func (s *Service) SetQuota(ctx context.Context, caller *apikey.Key, ref string, 
 	}
 	q.Quota = quota
 	if err == nil && !idempotency.AlreadyDone(ctx) {
-		err = s.Store.SaveQuota(ctx, q, idempotency.CommitWith(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
+		err = s.DB.SaveQuota(ctx, q, idempotency.CommitWith(ctx, audit.New(ctx, q.Team, audit.QuotaSet, q.Owner, audit.Details{"quota": quota})))
 	}
 	if err != nil {
 		return nil, err
 	}
-	used, err := s.Store.QuotaUsed(ctx, q)
-	return &Status{q, used}, err
+	used, err := s.DB.QuotaUsed(ctx, q)
+	return &QuotaStatus{q, used}, err
 }
 
-// Unbounded fails if a key has a quota, which it could else escape by making another key or changing its own.
-func (s *Service) Unbounded(ctx context.Context, caller *apikey.Key) error {
-	_, err := s.Store.Quota(ctx, caller.ID)
+// RequireNoQuota fails if a key has a quota, which it could else escape by making another key or changing its own.
+func (s *Service) RequireNoQuota(ctx context.Context, caller *apikey.Key) error {
+	_, err := s.DB.Quota(ctx, caller.ID)
 	if errors.Is(err, database.ErrNotFound) || caller.Require(apikey.Operator) == nil {
 		return nil
 	}
@@ -110,12 +110,12 @@ func (s *Service) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	for n := 0; ctx.Err() == nil; n++ {
-		quotas, err := s.Store.ActiveQuotas(ctx)
+		quotas, err := s.DB.ActiveQuotas(ctx)
 		if err == nil && n%settleEvery == 0 {
 			err = s.settle(ctx, "", n%storageEvery == 0)
 		}
 		for _, q := range quotas {
-			if used, usedErr := s.Store.QuotaUsed(ctx, q); !q.SpendCapReached(used) {
+			if used, usedErr := s.DB.QuotaUsed(ctx, q); !q.SpendCapReached(used) {
 				err = cmp.Or(err, usedErr)
 			} else if _, begun := pausing.LoadOrStore(q.Owner, nil); !begun {
 				all.Go(func() {

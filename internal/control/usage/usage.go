@@ -36,7 +36,7 @@ type Store interface {
 
 // Service holds the use cases of usage and quotas.
 type Service struct {
-	Store     Store
+	DB        Store
 	Sandboxes *sandboxes.Service
 	Lifecycle *lifecycle.Service
 	Log       *auditlog.Service
@@ -83,7 +83,7 @@ func (s *Service) Report(ctx context.Context, caller *apikey.Key, f database.Usa
 		return nil, err
 	}
 	r := &Report{}
-	r.Rows, err = s.Store.UsageReport(ctx, f, by, MaxRows+1)
+	r.Rows, err = s.DB.UsageReport(ctx, f, by, MaxRows+1)
 	if len(r.Rows) > MaxRows {
 		return nil, errdefs.New(errdefs.TooLarge, "the report has over %d rows", MaxRows).WithHint("take a shorter time, or group it by less")
 	}
@@ -98,7 +98,7 @@ func (s *Service) team(ctx context.Context, caller *apikey.Key, ref string) (str
 	if ref == "" {
 		return caller.Team, nil
 	}
-	team, err := s.Store.Team(ctx, ref)
+	team, err := s.DB.Team(ctx, ref)
 	if err == nil && team.ID == caller.Team {
 		return team.ID, nil
 	} else if err := caller.Require(apikey.Operator); err != nil { // before the lookup's own error, which would tell which teams exist
@@ -114,14 +114,14 @@ func (s *Service) team(ctx context.Context, caller *apikey.Key, ref string) (str
 
 // settle charges a team, or with "" every team, up to now.
 func (s *Service) settle(ctx context.Context, team string, storage bool) error {
-	if err := s.Store.FlushMeters(ctx, team); err != nil || !storage {
+	if err := s.DB.FlushMeters(ctx, team); err != nil || !storage {
 		return err
 	} else if team != "" {
-		return s.Store.MeterStorage(ctx, team)
+		return s.DB.MeterStorage(ctx, team)
 	}
-	teams, err := s.Store.Teams(ctx, database.Page{Limit: MaxRows})
+	teams, err := s.DB.Teams(ctx, database.Page{Limit: MaxRows})
 	for i := 0; i < len(teams) && err == nil; i++ {
-		err = s.Store.MeterStorage(ctx, teams[i].ID)
+		err = s.DB.MeterStorage(ctx, teams[i].ID)
 	}
 	return err
 }

@@ -37,7 +37,7 @@ func (s *Service) match(ctx context.Context, team string) error {
 	if !s.Replicas.IsLeader() || s.lifetime.Err() != nil {
 		return nil
 	}
-	all, err := s.Store.Webhooks(ctx, team)
+	all, err := s.DB.Webhooks(ctx, team)
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (s *Service) follow(ctx context.Context, w *database.Webhook) error {
 		w.Position = e.Sequence
 		w.Failures = 0
 		w.LastError = ""
-		return s.Store.UpdateWebhook(ctx, w)
+		return s.DB.UpdateWebhook(ctx, w)
 	})
 }
 
@@ -98,7 +98,7 @@ func (s *Service) fail(ctx context.Context, w *database.Webhook, cause error) {
 	pause := min(firstPause<<min(w.Failures, 20), longestPause)
 	w.Failures = w.Failures + 1
 	w.LastError = audit.Truncate(cause.Error())
-	if err := s.Store.UpdateWebhook(ctx, w); err != nil && !errors.Is(err, database.ErrNotFound) {
+	if err := s.DB.UpdateWebhook(ctx, w); err != nil && !errors.Is(err, database.ErrNotFound) {
 		slog.Error("cannot record that a webhook failed", "webhook", w.ID, "error", err)
 	}
 	select {

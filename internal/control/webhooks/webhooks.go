@@ -37,7 +37,7 @@ type Store interface {
 
 // Config is what a service is made of.
 type Config struct {
-	Store    Store
+	DB       Store
 	Ring     *keyring.Ring
 	Replicas *cluster.Group
 	Log      *auditlog.Service
@@ -89,12 +89,12 @@ func (s *Service) Create(ctx context.Context, caller *apikey.Key, address string
 		w.Ciphertext, err = s.Ring.Encrypt(ctx, w.Team, keyring.Secrets, secret, w.ID+" "+w.URL)
 	}
 	if err == nil {
-		w.Position, _, err = s.Store.AuditTree(ctx, w.Team)
+		w.Position, _, err = s.DB.AuditTree(ctx, w.Team)
 	}
 	if err == nil {
 		// The rest of a URL is often its password.
 		host, _, _ := upstream.ParseDestination(w.URL)
-		err = s.Store.InsertWebhook(ctx, w, audit.New(ctx, w.Team, audit.WebhookCreate, w.ID, audit.Details{"host": host, "events": events}))
+		err = s.DB.InsertWebhook(ctx, w, audit.New(ctx, w.Team, audit.WebhookCreate, w.ID, audit.Details{"host": host, "events": events}))
 	}
 	if errors.Is(err, database.ErrExists) {
 		err = errdefs.New(errdefs.IdempotencyConflict, "this request already made the webhook %s, whose secret is not shown again", w.ID).
@@ -146,7 +146,7 @@ func (s *Service) List(ctx context.Context, caller *apikey.Key) ([]*database.Web
 	if err := caller.Require(apikey.Admin); err != nil {
 		return nil, err
 	}
-	return s.Store.Webhooks(ctx, caller.Team)
+	return s.DB.Webhooks(ctx, caller.Team)
 }
 
 // Delete stops a webhook for good.
@@ -154,7 +154,7 @@ func (s *Service) Delete(ctx context.Context, caller *apikey.Key, id string) err
 	if err := caller.Require(apikey.Admin); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
 	}
-	err := s.Store.DeleteWebhook(ctx, caller.Team, id, idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
+	err := s.DB.DeleteWebhook(ctx, caller.Team, id, idempotency.CommitWith(ctx, audit.New(ctx, caller.Team, audit.WebhookDelete, id, nil)))
 	if errors.Is(err, database.ErrNotFound) {
 		return errdefs.New(errdefs.NotFound, "there is no webhook %.40q", id).WithHint("list them with `paddock webhook ls`")
 	}

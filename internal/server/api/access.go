@@ -41,7 +41,7 @@ func (s *server) accessRoutes() {
 		func(ctx context.Context, _ *struct{}) (*reply[paddock.Identity], error) {
 			return answer(func(t *apikey.Team) paddock.Identity {
 				return paddock.Identity{Team: s.teamInfo(t), Key: keyInfo(caller(ctx))}
-			})(s.Access.OwnTeam(ctx, caller(ctx)))
+			})(s.Access.CallerTeam(ctx, caller(ctx)))
 		})
 
 	createKey := operation("POST /v1/keys", "create-key", "Make an API key")
@@ -108,7 +108,7 @@ func (s *server) teamInfo(t *apikey.Team) paddock.Team {
 		ID: t.ID, Name: t.Name, CreatedAt: t.CreatedAt, AuditContent: t.AuditContent,
 		Retention: paddock.Duration(t.Retention), LegalHold: t.LegalHold, Key: t.Key, RequireIsolation: string(t.Isolation),
 	}
-	if err := s.Access.Keys.CheckKey(t.ID); err != nil {
+	if err := s.Access.Keyring.CheckKey(t.ID); err != nil {
 		info.KeyError = errdefs.From(err).Message
 	}
 	if t.Ceiling != nil {

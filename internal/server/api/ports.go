@@ -74,6 +74,6 @@ func (s *server) connectPort(w http.ResponseWriter, r *http.Request, in *portInp
 	return nil
 }
 
-func portInfo(p ports.Open) paddock.Port {
+func portInfo(p ports.ExposedPort) paddock.Port {
 	return paddock.Port{Port: p.Number, URL: p.URL, Token: p.Token, Public: p.Public}
 }

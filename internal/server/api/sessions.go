@@ -57,10 +57,10 @@ func (s *server) sessionRoutes() {
 		if err != nil {
 			return nil, err
 		}
-		return answer(func(g auth.Grant) paddock.SignInLink {
+		return answer(func(g auth.BrowserCredential) paddock.SignInLink {
 			// A fragment reaches no log and no Referer.
 			return paddock.SignInLink{URL: origins[0] + middleware.DashboardPath + "#" + g.Token, ExpiresAt: g.ExpiresAt}
-		})(s.Access.Link(ctx, caller(ctx)))
+		})(s.Access.CreateSignInLink(ctx, caller(ctx)))
 	})
 
 	signIn := operation(signInRoute, "sign-in", "Trade an API key, or a link's token, for a browser's session")
@@ -103,7 +103,7 @@ func (s *server) identify(r *http.Request, pattern string) (*apikey.Key, error) 
 		if err := s.Site.Check(r, r.Header.Get("Origin")); err != nil {
 			return nil, err
 		} else if strings.HasPrefix(secret, auth.LinkPrefix) {
-			return s.Access.Redeem(r.Context(), secret)
+			return s.Access.RedeemSignInLink(r.Context(), secret)
 		}
 	}
 	if strings.HasPrefix(secret, auth.SessionPrefix) {
@@ -123,7 +123,7 @@ func (s *server) resume(r *http.Request, token string) (*apikey.Key, error) {
 			cookies = append(cookies, cookie.Value)
 		}
 	}
-	key, origin, err := s.Access.Resume(r.Context(), token, cookies[:min(len(cookies), mostCookies)])
+	key, origin, err := s.Access.AuthenticateSession(r.Context(), token, cookies[:min(len(cookies), mostCookies)])
 	if err != nil {
 		return nil, err
 	}

@@ -59,7 +59,7 @@ func usageRow(r *database.UsageRow) paddock.Metered {
 	}
 }
 
-func quotaStatus(s *usage.Status) paddock.QuotaStatus {
+func quotaStatus(s *usage.QuotaStatus) paddock.QuotaStatus {
 	info := func(q metering.Quota) paddock.Quota {
 		return paddock.Quota{Sandboxes: q.Sandboxes, CPUs: q.CPUs, Memory: paddock.Size(q.Memory), Spend: q.Spend, Period: cmp.Or(s.Period, metering.Month)}
 	}

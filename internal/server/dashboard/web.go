@@ -28,8 +28,8 @@ const (
 	marker = "NONCE"
 )
 
-// Before returns a handler that takes the dashboard's paths, and leaves the rest to next.
-func Before(site middleware.Site, next http.Handler) http.Handler {
+// Wrap returns a handler that takes the dashboard's paths, and leaves the rest to next.
+func Wrap(site middleware.Site, next http.Handler) http.Handler {
 	files, _ := fs.Sub(built, "built/app") // the name is valid
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name, inside := strings.CutPrefix(r.URL.Path, middleware.DashboardPath)

@@ -43,7 +43,7 @@ func TestABuildWithoutTheAppSaysSo(t *testing.T) {
 
 func TestAStrangeNameIsRefused(t *testing.T) {
 	w := httptest.NewRecorder()
-	Before(middleware.Site{}, http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://rebound.test/dashboard/", nil))
+	Wrap(middleware.Site{}, http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://rebound.test/dashboard/", nil))
 	require.Equal(t, http.StatusForbidden, w.Code)
 	require.Contains(t, w.Body.String(), "--public-url")
 }

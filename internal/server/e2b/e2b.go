@@ -124,7 +124,7 @@ func (s *server) handler(r *http.Request) http.Handler {
 	if id := r.Header.Get(sandboxHeader); id != "" {
 		port, _ := strconv.ParseUint(r.Header.Get(portHeader), 10, 16)
 		return s.sandboxHandler(ports.Address{Sandbox: id, Port: uint16(port)})
-	} else if byHost && s.Passes.Noted(r.Context(), address.Sandbox) {
+	} else if byHost && s.Passes.HasGrants(r.Context(), address.Sandbox) {
 		return s.sandboxHandler(address)
 	} else if byHost {
 		return nil

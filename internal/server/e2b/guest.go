@@ -72,7 +72,7 @@ func refuseVisit(w http.ResponseWriter, a ports.Address, f *errdefs.Error) {
 	case f.Code == errdefs.PortClosed:
 		message = closedText
 	case !gone(f) && f.Code != errdefs.NotFound:
-		ingress.Refuse(w, f)
+		ingress.WriteError(w, f)
 		return
 	}
 	w.Header().Set("Cache-Control", "no-store")
@@ -102,7 +102,7 @@ func (s *server) serveGuest(a ports.Address, routes *table, refuse refusal) http
 
 // health takes no token, and wakes nothing.
 func (s *server) health(w http.ResponseWriter, r *http.Request, a ports.Address) {
-	switch runs, err := s.Ports.Runs(r.Context(), a.Sandbox); {
+	switch runs, err := s.Ports.IsRunning(r.Context(), a.Sandbox); {
 	case err != nil:
 		refuseGuest(w, r, err)
 	case !runs:

@@ -81,8 +81,8 @@ func summaryOf(box *sandbox.Sandbox) summary {
 // connection is what a client needs to reach a sandbox's guest, as the caller.
 func (s *server) connection(c *call, box *sandbox.Sandbox) (*connection, error) {
 	return &connection{summaryOf(box), tokens{
-		Domain: s.Ports.Base.Host, Access: s.Passes.Token(scopedtoken.Guest, box.ID, c.key.ID), Visits: s.Passes.Token(scopedtoken.Visits, box.ID, c.key.ID),
-	}}, s.Passes.Note(c.Context(), c.key, box.ID)
+		Domain: s.Ports.BaseURL.Host, Access: s.Passes.Token(scopedtoken.Guest, box.ID, c.key.ID), Visits: s.Passes.Token(scopedtoken.Visits, box.ID, c.key.ID),
+	}}, s.Passes.RecordGrant(c.Context(), c.key, box.ID)
 }
 
 // stateOf calls one that has failed paused, since connecting brings it back.
@@ -117,7 +117,7 @@ func (s *server) getSandbox(c *call, _ *none) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := detail{listed: listedOf(box), Domain: s.Ports.Base.Host}
+	d := detail{listed: listedOf(box), Domain: s.Ports.BaseURL.Host}
 	d.Lifecycle.OnTimeout = "pause"
 	d.Lifecycle.AutoResume = box.Renewal == nil || !box.Renewal.Manual
 	if box.OnExpire == sandbox.ExpireDelete {

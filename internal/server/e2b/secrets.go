@@ -38,7 +38,7 @@ type (
 
 func (s *server) secretRoutes() {
 	route(s, "POST /secrets", http.StatusCreated, func(c *call, in *secretRequest) (any, error) {
-		return s.setSecret(c, secrets.Loose{
+		return s.setSecret(c, secrets.UnscopedRequest{
 			Name: strings.ToLower(in.Name), Value: in.Value, SecretDetails: database.SecretDetails{Labels: in.Metadata, Guarded: in.Randomized},
 		})
 	})
@@ -53,7 +53,7 @@ func (s *server) secretRoutes() {
 		return s.secretOf(c, r), nil
 	}))
 	route(s, "POST /secrets/{secret}", http.StatusOK, withSecret(s, func(c *call, r *database.Secret, in *secretUpdate) (any, error) {
-		return s.setSecret(c, secrets.Loose{Name: r.Name, Value: in.Value, Exists: true, SecretDetails: database.SecretDetails{Labels: in.Metadata}})
+		return s.setSecret(c, secrets.UnscopedRequest{Name: r.Name, Value: in.Value, Exists: true, SecretDetails: database.SecretDetails{Labels: in.Metadata}})
 	}))
 	route(s, "DELETE /secrets/{secret}", http.StatusNoContent, withSecret(s, func(c *call, r *database.Secret, _ *none) (any, error) {
 		return nil, s.Secrets.Delete(c.Context(), c.key, r.ID)
@@ -79,8 +79,8 @@ func (s *server) secret(ctx context.Context, key *apikey.Key, ref string) (*data
 	return record, err
 }
 
-func (s *server) setSecret(c *call, req secrets.Loose) (any, error) {
-	record, err := s.Secrets.SetLoose(c.Context(), c.key, req)
+func (s *server) setSecret(c *call, req secrets.UnscopedRequest) (any, error) {
+	record, err := s.Secrets.SetUnscoped(c.Context(), c.key, req)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // withToken adds a route whose token is for its {subject}. It is the bearer's, or the last step of the path.
-func (s *server) withToken(pattern string, use scopedtoken.Use, next http.Handler) {
+func (s *server) withToken(pattern string, use scopedtoken.Purpose, next http.Handler) {
 	s.content.Handle(pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		key, err := s.Passes.Check(r.Context(), use, r.PathValue("subject"), cmp.Or(r.PathValue("token"), middleware.Bearer(r)))
 		if token := r.PathValue("token"); token != "" {
@@ -75,7 +75,7 @@ func (s *server) signer(ctx context.Context, r *http.Request, sandbox string) (s
 	signed := query.Get("path") + ":" + operation + ":" + query.Get("username") + ":"
 	query.Del("signature")
 	r.URL.RawQuery = query.Encode()
-	return s.Passes.Search(ctx, sandbox, func(token string) bool {
+	return s.Passes.FindSigner(ctx, sandbox, func(token string) bool {
 		sum := sha256.Sum256([]byte(signed + token + expiry))
 		return subtle.ConstantTimeCompare([]byte(signature), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))) == 1
 	})

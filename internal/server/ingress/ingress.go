@@ -37,8 +37,8 @@ var statuses = map[errdefs.Code]int{
 
 type visitKey struct{}
 
-// Refusal answers a visit that has failed.
-type Refusal func(http.ResponseWriter, *errdefs.Error)
+// ErrorWriter answers a visit that has failed.
+type ErrorWriter func(http.ResponseWriter, *errdefs.Error)
 
 // Ingress carries visits to their ports.
 type Ingress struct {
@@ -60,11 +60,11 @@ func New(service *ports.Service) *Ingress {
 	return in
 }
 
-// Before returns a handler that takes every request for a port's host, and leaves the rest to api.
-func (in *Ingress) Before(api http.Handler) http.Handler {
+// Wrap returns a handler that takes every request for a port's host, and leaves the rest to api.
+func (in *Ingress) Wrap(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if address, ok := ports.ParseHost(r.Host); ok {
-			in.Serve(w, r, address, Refuse)
+			in.Serve(w, r, address, WriteError)
 		} else {
 			api.ServeHTTP(w, r)
 		}
@@ -84,14 +84,14 @@ func vet(err error) *errdefs.Error {
 	return f
 }
 
-// Refuse is the usual Refusal.
-func Refuse(w http.ResponseWriter, f *errdefs.Error) {
+// WriteError is the usual Refusal.
+func WriteError(w http.ResponseWriter, f *errdefs.Error) {
 	w.Header().Set("Cache-Control", "no-store")
 	http.Error(w, "paddock: "+f.Error(), cmp.Or(statuses[f.Code], http.StatusBadGateway))
 }
 
 // Serve carries one visit.
-func (in *Ingress) Serve(w http.ResponseWriter, r *http.Request, address ports.Address, refuse Refusal) {
+func (in *Ingress) Serve(w http.ResponseWriter, r *http.Request, address ports.Address, refuse ErrorWriter) {
 	fromURL, query := cutToken(r.URL.RawQuery)
 	remote, _, _ := net.SplitHostPort(r.RemoteAddr)
 	ctx, _ := audit.BeginCall(r.Context(), audit.ByVisitor, remote, r.Header.Get("Traceparent"))
@@ -108,7 +108,7 @@ func (in *Ingress) Serve(w http.ResponseWriter, r *http.Request, address ports.A
 	if fromURL != "" {
 		// The page's own links and requests have no token.
 		http.SetCookie(w, &http.Cookie{ //nolint:gosec // on loopback there is no TLS
-			Name: tokenCookie, Value: fromURL, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: in.ports.Base.Scheme == "https",
+			Name: tokenCookie, Value: fromURL, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: in.ports.BaseURL.Scheme == "https",
 		})
 		// Out of the address bar, where the page could read it and the history would keep it.
 		if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
@@ -165,7 +165,7 @@ func (in *Ingress) rewrite(p *httputil.ProxyRequest) {
 		out.URL.Scheme = "https"
 	}
 	p.SetXForwarded()
-	out.Header.Set("X-Forwarded-Proto", in.ports.Base.Scheme)
+	out.Header.Set("X-Forwarded-Proto", in.ports.BaseURL.Scheme)
 	out.Header.Del(TokenHeader)
 	// A client that is set up for the API may send its key along out of habit.
 	if _, key, _ := strings.Cut(out.Header.Get("Authorization"), " "); isKey(key) {

@@ -32,8 +32,8 @@ func New(services *control.Services, config Config) http.Handler {
 	portProxy := ingress.New(services.Ports)
 
 	handler := api.New(apiServices(services, config, site))
-	handler = dashboard.Before(site, handler)
-	handler = portProxy.Before(handler)
+	handler = dashboard.Wrap(site, handler)
+	handler = portProxy.Wrap(handler)
 	handler = e2b.New(e2b.Services{
 		Access:    services.Auth,
 		Ledger:    services.Idempotency,

@@ -16,16 +16,16 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// Use is what a token is for. Clients hold on to tokens: add, but never rename.
-type Use string
+// Purpose is what a token is for. Clients hold on to tokens: add, but never rename.
+type Purpose string
 
 // The uses.
 const (
-	Guest  Use = "guest"
-	Visits Use = "visits"
-	Volume Use = "volume"
-	Upload Use = "upload"
-	Secret Use = "secret"
+	Guest  Purpose = "guest"
+	Visits Purpose = "visits"
+	Volume Purpose = "volume"
+	Upload Purpose = "upload"
+	Secret Purpose = "secret"
 )
 
 // Store is what the service needs of the database.
@@ -37,66 +37,66 @@ type Store interface {
 
 // Keys finds a key that is still valid.
 type Keys interface {
-	Vouch(ctx context.Context, id string) (*apikey.Key, error)
+	ValidKey(ctx context.Context, id string) (*apikey.Key, error)
 }
 
 // Service holds the use cases of tokens.
 type Service struct {
-	Store Store
-	Keys  Keys
-	// Key signs the tokens, so that the database holds none.
-	Key []byte
+	DB   Store
+	Keys Keys
+	// SigningKey signs the tokens, so that the database holds none.
+	SigningKey []byte
 	// searching keeps strangers, who can ask for a search, to one CPU.
 	searching sync.Mutex
 }
 
 // Token is always the same for a use, a subject and a holder, which is the ID of a key unless only Token itself is to check it.
-func (s *Service) Token(use Use, subject, holder string) string {
-	mac := hmac.New(sha256.New, s.Key)
+func (s *Service) Token(use Purpose, subject, holder string) string {
+	mac := hmac.New(sha256.New, s.SigningKey)
 	fmt.Fprintf(mac, "pass %q %q %q", use, subject, holder)
 	return fmt.Sprintf("%s-%.20x", holder, mac.Sum(nil))
 }
 
 // Holder returns whom a token was issued to, if it is one for this use and subject.
-func (s *Service) Holder(use Use, subject, token string) (string, bool) {
+func (s *Service) Holder(use Purpose, subject, token string) (string, bool) {
 	holder, _, _ := strings.Cut(token, "-")
 	return holder, hmac.Equal([]byte(token), []byte(s.Token(use, subject, holder)))
 }
 
 // Check returns the key that a token stands for.
-func (s *Service) Check(ctx context.Context, use Use, subject, token string) (*apikey.Key, error) {
+func (s *Service) Check(ctx context.Context, use Purpose, subject, token string) (*apikey.Key, error) {
 	holder, ok := s.Holder(use, subject, token)
 	if !ok {
 		return nil, errdefs.New(errdefs.Unauthenticated, "the token is missing, or is not for this").WithHint("connect again to get one")
 	}
-	return s.Keys.Vouch(ctx, holder)
+	return s.Keys.ValidKey(ctx, holder)
 }
 
-// Note records that a key is about to get tokens for a sandbox of its team, so that Search can find them.
-func (s *Service) Note(ctx context.Context, caller *apikey.Key, sandbox string) error {
+// RecordGrant records that a key is about to get tokens for a sandbox of its team, so that Search can find them.
+func (s *Service) RecordGrant(ctx context.Context, caller *apikey.Key, sandbox string) error {
 	pass := database.TokenGrant{Sandbox: sandbox, Key: caller.ID}
-	noted, err := s.Store.TokenGrants(ctx, sandbox)
+	noted, err := s.DB.TokenGrants(ctx, sandbox)
 	if err != nil || slices.ContainsFunc(noted, func(p *database.TokenGrant) bool { return *p == pass }) {
 		return err
 	}
-	return s.Store.AddTokenGrant(ctx, pass)
+	return s.DB.AddTokenGrant(ctx, pass)
 }
 
-// Noted reports whether any key has had tokens for a sandbox.
-func (s *Service) Noted(ctx context.Context, sandbox string) bool {
-	noted, _ := s.Store.TokenGrants(ctx, sandbox)
+// HasGrants reports whether any key has had tokens for a sandbox.
+func (s *Service) HasGrants(ctx context.Context, sandbox string) bool {
+	noted, _ := s.DB.TokenGrants(ctx, sandbox)
 	return len(noted) > 0
 }
 
-// Search finds the sandbox and the key whose Guest token has signed something. With no sandbox given, it tries them all.
-func (s *Service) Search(ctx context.Context, sandbox string, signed func(token string) bool) (string, *apikey.Key, error) {
-	sources := []func() ([]*database.TokenGrant, error){func() ([]*database.TokenGrant, error) { return s.Store.TokenGrants(ctx, sandbox) }}
+// FindSigner finds the sandbox and the key whose Guest token has signed something. With no sandbox given, it tries them all.
+func (s *Service) FindSigner(ctx context.Context, sandbox string, signed func(token string) bool) (string, *apikey.Key, error) {
+	sources := []func() ([]*database.TokenGrant, error){func() ([]*database.TokenGrant, error) { return s.DB.TokenGrants(ctx, sandbox) }}
 	if sandbox == "" {
 		s.searching.Lock()
 		defer s.searching.Unlock()
 		sources = []func() ([]*database.TokenGrant, error){
-			func() ([]*database.TokenGrant, error) { return s.Store.AllTokenGrants(ctx, true) },
-			func() ([]*database.TokenGrant, error) { return s.Store.AllTokenGrants(ctx, false) },
+			func() ([]*database.TokenGrant, error) { return s.DB.AllTokenGrants(ctx, true) },
+			func() ([]*database.TokenGrant, error) { return s.DB.AllTokenGrants(ctx, false) },
 		}
 	}
 	for _, source := range sources {
@@ -109,7 +109,7 @@ func (s *Service) Search(ctx context.Context, sandbox string, signed func(token 
 		}
 		for _, p := range candidates {
 			if signed(s.Token(Guest, p.Sandbox, p.Key)) {
-				key, err := s.Keys.Vouch(ctx, p.Key)
+				key, err := s.Keys.ValidKey(ctx, p.Key)
 				return p.Sandbox, key, err
 			}
 		}

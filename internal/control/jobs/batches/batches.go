@@ -41,7 +41,7 @@ type Store interface {
 
 // Keys returns a key by its ID, while it works.
 type Keys interface {
-	Vouch(ctx context.Context, id string) (*apikey.Key, error)
+	ValidKey(ctx context.Context, id string) (*apikey.Key, error)
 }
 
 // Service holds the use cases of batches.

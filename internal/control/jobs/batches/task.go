@@ -45,7 +45,7 @@ type task struct {
 // advance takes the task to its result. It can be repeated: each part finds what an earlier try did.
 func (t *task) advance(ctx context.Context) error {
 	// It acts as its key does today, so revoking that ends the batch's work.
-	caller, err := t.Keys.Vouch(ctx, t.batch.Key)
+	caller, err := t.Keys.ValidKey(ctx, t.batch.Key)
 	if err != nil {
 		return err
 	}

@@ -33,11 +33,11 @@ func bounded(ctx context.Context, fn func(context.Context) error) error {
 	return err
 }
 
-func (t *task) deliver(ctx context.Context, name string, p files.Parcel, write func(io.Writer) error) error {
+func (t *task) deliver(ctx context.Context, name string, p files.Content, write func(io.Writer) error) error {
 	return bounded(ctx, func(ctx context.Context) error {
 		return relay.Pipe(write, func(body io.Reader) error {
 			p.Body = body
-			return t.Service.Files.Deliver(ctx, t.target, files.At(t.cwd, name, ""), p)
+			return t.Service.Files.WriteContent(ctx, t.target, files.RelativeTo(t.cwd, name, ""), p)
 		})
 	})
 }
@@ -45,7 +45,7 @@ func (t *task) deliver(ctx context.Context, name string, p files.Parcel, write f
 // place puts files in the sandbox.
 func (t *task) place(ctx context.Context, all []paddock.TaskFile) error {
 	for _, file := range all {
-		p := files.Parcel{Length: int64(len(file.Text))}
+		p := files.Content{Length: int64(len(file.Text))}
 		write := func(w io.Writer) error {
 			_, err := io.Copy(w, strings.NewReader(file.Text))
 			return err
@@ -59,8 +59,8 @@ func (t *task) place(ctx context.Context, all []paddock.TaskFile) error {
 			if err != nil {
 				return err
 			}
-			p, write = files.Describe(entry), func(w io.Writer) error {
-				if p.Folder {
+			p, write = files.ContentOf(entry), func(w io.Writer) error {
+				if p.IsDirectory {
 					return t.History.Archive(ctx, source, w)
 				}
 				return t.History.Read(ctx, source, 0, 0, func(_, _ int64) io.Writer { return w })
@@ -88,7 +88,7 @@ func (t *task) transcript(ctx context.Context, w io.Writer) error {
 }
 
 func (t *task) placeTranscript(ctx context.Context) error {
-	return t.deliver(ctx, transcriptPath, files.Parcel{Length: -1}, func(w io.Writer) error { return t.transcript(ctx, w) })
+	return t.deliver(ctx, transcriptPath, files.Content{Length: -1}, func(w io.Writer) error { return t.transcript(ctx, w) })
 }
 
 // folder is the run's in the volume. An ID that could not name one is made to, and kept apart from any other by its hash.
@@ -108,9 +108,9 @@ func (t *task) folder() string {
 	return "/results/" + t.batch.ID + "/" + name
 }
 
-func (t *task) keep(ctx context.Context, name string, p files.Parcel) error {
+func (t *task) keep(ctx context.Context, name string, p files.Content) error {
 	at := volumes.Target{Caller: t.target.Caller, Ref: t.batch.Progress.Volume, Path: t.folder() + strings.TrimSuffix(path.Clean("/"+strings.TrimPrefix(name, "~")), "/")}
-	if p.Folder {
+	if p.IsDirectory {
 		return t.Volumes.Unpack(ctx, at, p.Body)
 	}
 	return t.Volumes.Write(ctx, at, p.Mode, p.Body, p.Length)
@@ -137,13 +137,13 @@ func (t *task) collect(ctx context.Context) (missing []string, err error) {
 	}
 	for _, name := range t.Outputs {
 		try(name, func(ctx context.Context) error {
-			return t.Service.Files.Fetch(ctx, t.target, files.At(t.cwd, name, ""), func(p files.Parcel) error { return t.keep(ctx, name, p) })
+			return t.Service.Files.ReadContent(ctx, t.target, files.RelativeTo(t.cwd, name, ""), func(p files.Content) error { return t.keep(ctx, name, p) })
 		})
 	}
 	if t.turn != nil { // last, so that no output can pass for it
 		try(transcriptName, func(ctx context.Context) error {
 			return relay.Pipe(func(w io.Writer) error { return t.transcript(ctx, w) },
-				func(body io.Reader) error { return t.keep(ctx, transcriptName, files.Parcel{Body: body, Length: -1}) })
+				func(body io.Reader) error { return t.keep(ctx, transcriptName, files.Content{Body: body, Length: -1}) })
 		})
 	}
 	return missing, err

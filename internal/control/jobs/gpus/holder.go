@@ -98,12 +98,12 @@ func (h *holder) giveBack(ctx context.Context) error {
 	kept := false
 	limit := time.Now().Add(returnTimeout)
 	for _, name := range h.req.Outputs {
-		at := files.At(h.req.Cwd, name, h.req.User)
+		at := files.RelativeTo(h.req.Cwd, name, h.req.User)
 		found := false
 		_, err := guestapi.Within(ctx, time.Until(limit), func(ctx context.Context) (any, error) {
-			return nil, h.Files.Fetch(ctx, h.sibling, at, func(p files.Parcel) error {
+			return nil, h.Files.ReadContent(ctx, h.sibling, at, func(p files.Content) error {
 				found = true
-				return h.Files.Deliver(ctx, h.parent, at, p)
+				return h.Files.WriteContent(ctx, h.parent, at, p)
 			})
 		})
 		if ctx.Err() != nil {
