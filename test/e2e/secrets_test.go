@@ -215,7 +215,7 @@ func TestSecretsAreSealedAtRest(t *testing.T) {
 	master := filepath.Join(s.Home, "master.key")
 	key := readLocal(t, master)
 	require.NoError(t, os.Remove(master))
-	require.ErrorContains(t, s.Start(), "restore it")
+	require.ErrorContains(t, s.Start(), "restore the file")
 	writeLocal(t, master, "paddock-master-key-1:"+strings.Repeat("0", 64))
 	require.ErrorContains(t, s.Start(), "not the master key of this database")
 	s.Env = append(s.Env, "PADDOCK_MASTER_KEY="+writeLocal(t, filepath.Join(s.Dir, "moved.key"), strings.TrimSpace(key)+"\r\n"))
