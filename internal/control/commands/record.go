@@ -115,8 +115,8 @@ func (s *Service) watch(ctx context.Context, guest *guestconn.Conn, id string) {
 	}
 }
 
-// WatchResumedGuests arranges to record the ends of commands that this server is not watching, because they were started under an
-// earlier server or before a pause. Call it once, at startup.
+// WatchResumedGuests arranges to record the ends of the commands that were started under an earlier server or before a
+// pause, which nothing in this server is watching. Call it once, at startup.
 func (s *Service) WatchResumedGuests() { s.Guests.OnResume(s.watchAll) }
 
 func (s *Service) watchAll(ctx context.Context, guest *guestconn.Conn) {
