@@ -1,8 +1,11 @@
 package taskfile
 
 import (
+	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/agext/levenshtein"
 )
 
 // fieldNames lists each field's own name, followed by the names that common data sets use for it.
@@ -79,5 +82,32 @@ func matchFields(keys []string) ([]string, error) {
 			fields[i] = ""
 		}
 	}
-	return fields, nil
+	return fields, refuseNearMisses(keys, fields)
+}
+
+// refuseNearMisses refuses an unknown key that is nearly the name of a field which the task lacks. Ignoring "chek"
+// would run the task without its check, and score it as passed.
+func refuseNearMisses(keys, present []string) error {
+	for _, key := range keys {
+		if fieldOf(key) != "" {
+			continue
+		}
+		for _, field := range Fields() {
+			if !slices.Contains(present, field) && isNearMiss(normalizeKey(key), normalizeKey(field)) {
+				return invalid("%.40q is not a field, but is close to %s", key, field).
+					WithHint("rename it to that, or to something unlike it to have it ignored")
+			}
+		}
+	}
+	return nil
+}
+
+// isNearMiss reports whether a key is an edit or two away from a name, or has the name's letters in another order.
+func isNearMiss(key, name string) bool {
+	sameLetters := slices.Equal(slices.Sorted(slices.Values([]rune(key))), slices.Sorted(slices.Values([]rune(name))))
+	maxEdits := 1
+	if len(name) > 6 && name != "command" { // two edits turn a short name into other words, and "command" into "comment"
+		maxEdits = 2
+	}
+	return sameLetters || levenshtein.Distance(key, name, nil) <= maxEdits
 }

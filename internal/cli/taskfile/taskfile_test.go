@@ -137,12 +137,12 @@ func TestStandardInputInUTF16(t *testing.T) {
 }
 
 func TestUnknownFieldsAreListed(t *testing.T) {
-	file, err := parse(".", `,id,task_id,_id,prompt,comment,hint,key,chek,promt,outputs,output
+	file, err := parse(".", `,id,task_id,_id,prompt,comment,hint,key,chunk,promt,outputs,output
 0,a,b,c,p,1,1,1,1,1,,42
 1,b,b,c,p,1`)
 	require.NoError(t, err)
 	require.Equal(t, paddock.Task{ID: "a", Prompt: "p"}, file.Rows[0].Task)
-	want := []string{"column 1", "task_id", "_id", "comment", "hint", "key", "chek", "promt", "output"}
+	want := []string{"column 1", "task_id", "_id", "comment", "hint", "key", "chunk", "promt", "output"}
 	require.Equal(t, want, file.Ignored)
 }
 
@@ -200,7 +200,7 @@ var badFiles = []struct{ text, cause string }{
 	{"id,command\na,ls\u00a0-l", "has a no-break space"},
 	{"command\nls", "line 2: the task has no id"},
 	{"id,command\na,ls\n\na,ls", `line 4: the id "a" is also on line 2`},
-	{"Title\nid,promt\na,p", `nor a prompt; give it one of them (unknown fields in this row: ["promt"])`},
+	{"Title\nid,promt\na,p", `line 2: "promt" is not a field, but is close to prompt`},
 	{"id,command,ID\na,b,c", `line 1: "ID" repeats "id"`},
 	{"id,command,\na,echo 1,2", "line 2: the row has 3 cells, and the header only 2"},
 	{"id,command\na,\"ls\nb,ls", "line 2: a quote is not closed"},
@@ -226,7 +226,10 @@ var badFiles = []struct{ text, cause string }{
 	{taskWith(`"files":[{"path":"a","txt":"b"}]`), `unknown key "txt"`},
 	{taskWith(`"files":{"path":"a","text":"text"}`), "put it in a list"},
 	{taskWith(`"check_files":"a.txt"`), "check_files but no check"},
-	{taskWith(`"chek":"c","check_files":"a.txt"`), `unknown fields in this row: ["chek"]`},
+	{taskWith(`"verify":"c","check_files":"a.txt"`), `unknown fields in this row: ["verify"]`},
+	{taskWith(`"chek":"c"`), "close to check;"},
+	{taskWith(`"tmeot":1`), "close to timeout"},
+	{taskWith(`"evn":{}`), "close to env"},
 }
 
 func TestABadFileGivesOneErrorThatNamesTheCause(t *testing.T) {
