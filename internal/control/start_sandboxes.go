@@ -147,7 +147,7 @@ func (s *Services) openStorage(ctx context.Context) error {
 func (s *Services) openChunkStore(ctx context.Context) (*chunk.Store, error) {
 	chunks := &chunk.Store{
 		Bucket:  s.config.Bucket,
-		Catalog: s.DB,
+		DB:      s.DB,
 		Reserve: diskspace.Reserve(s.config.Reserve),
 		Ballast: s.DB.Ballast(),
 	}
@@ -156,7 +156,7 @@ func (s *Services) openChunkStore(ctx context.Context) (*chunk.Store, error) {
 	databaseID := fmt.Sprintf("%.16x", sha256.Sum256([]byte(s.Log.PublicKey)))
 	limited, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	err := chunks.Adopt(limited, databaseID)
+	err := chunks.EnsureLabel(limited, databaseID)
 	if err == nil {
 		return chunks, nil
 	}

@@ -40,7 +40,7 @@ func (i Installation) Authority() (*mtls.Authority, error) {
 }
 
 // OpenArtifactCache opens the installation's artifact cache.
-func (i Installation) OpenArtifactCache(ctx context.Context) (*artifacts.Shelf, error) {
+func (i Installation) OpenArtifactCache(ctx context.Context) (*artifacts.Cache, error) {
 	bucket, err := openBucket(ctx, i.Storage)
 	if err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (c Config) UploadArtifacts(ctx context.Context, bucket blob.Bucket, masterK
 	return local.UploadPins(ctx, c.Home, cache)
 }
 
-func openArtifactCache(bucket blob.Bucket, masterKey string) (*artifacts.Shelf, error) {
+func openArtifactCache(bucket blob.Bucket, masterKey string) (*artifacts.Cache, error) {
 	key, err := keyring.Derive(masterKey, artifactKeyPurpose)
 	if err != nil {
 		return nil, err

@@ -107,7 +107,7 @@ func (w *world) checkpointContent(ctx context.Context, stored *snapshot.Stored) 
 	dir, err := os.MkdirTemp(w.Home, "checkpoint")
 	require.NoError(w.t, err)
 	defer os.RemoveAll(dir)
-	require.NoError(w.t, stored.WriteParts(ctx, dir))
+	require.NoError(w.t, stored.WriteCheckpoint(ctx, dir))
 
 	disk, err := os.ReadFile(filepath.Join(dir, controltest.DiskPart))
 	require.NoError(w.t, err)

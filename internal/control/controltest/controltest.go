@@ -140,7 +140,7 @@ func (p *Plane) startServices(ctx context.Context, db *database.DB) (*control.Se
 		LifecycleDB:    faultyDB{DB: db, faults: p.Faults},
 		Replicas:       &cluster.Group{},
 		Keyring:        ring,
-		Bucket:         faultyBucket{Bucket: blob.Folder(filepath.Join(p.Home, "store")), faults: p.Faults},
+		Bucket:         faultyBucket{Bucket: blob.Directory(filepath.Join(p.Home, "store")), faults: p.Faults},
 		BucketName:     "in the home",
 		Launcher:       p.Host,
 		Host:           p.Host,

@@ -16,7 +16,7 @@ import (
 type mount struct {
 	path     string
 	readOnly bool
-	volume   *volume.Copy
+	volume   *volume.WorkingCopy
 }
 
 func (f *fileSystem) mount(ctx context.Context, m *mount) error {

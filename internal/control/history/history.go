@@ -76,7 +76,7 @@ func (s *Service) lookAtVolume(ctx context.Context, versions []*sandbox.Snapshot
 	return s.Snapshots.Read(ctx, versions, func(ctx context.Context, stored []*snapshot.Stored) error {
 		var views []*view
 		for _, one := range stored {
-			v, err := one.Mounted(ctx, at)
+			v, err := one.MountedView(ctx, at)
 			if err != nil {
 				return err
 			}

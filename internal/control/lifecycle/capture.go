@@ -92,7 +92,7 @@ func (op *operation) stageSnapshot(ctx context.Context, options snapshotOptions)
 		return nil, err
 	}
 	staged, err := op.stageSince(ctx, options, snap, manifest, snap.Parent)
-	if errors.Is(err, snapshot.ErrBase) { // the parent snapshot is unusable, so the guest must send every file
+	if errors.Is(err, snapshot.ErrUnusableBase) { // the parent snapshot is unusable, so the guest must send every file
 		staged, err = op.stageSince(ctx, options, snap, manifest, "")
 	}
 	return staged, op.blameDeath(ctx, err)

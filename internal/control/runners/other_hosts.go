@@ -77,7 +77,7 @@ func (h otherHosts) capture(
 		return nil, fmt.Errorf("fetch the capture: %w", err)
 	}
 	for _, branch := range branches {
-		if err := h.remote.FetchDir(ctx, id, branch, volume.Room(sandbox.MaxVolumeSize)); err != nil {
+		if err := h.remote.FetchDir(ctx, id, branch, volume.MaxDiskUsage(sandbox.MaxVolumeSize)); err != nil {
 			return nil, fmt.Errorf("fetch the branch of a volume: %w", err)
 		}
 	}

@@ -37,7 +37,7 @@ func (s *Service) NewCapture(ctx context.Context, id string) (*Capture, error) {
 	dir := s.capturePath(id)
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		c.Close()
-		return nil, chunk.Blame(ctx, err)
+		return nil, chunk.WrapStorageError(ctx, err)
 	}
 	return c, nil
 }
@@ -64,9 +64,9 @@ func (c *Capture) Fill(ctx context.Context, stored *snapshot.Stored) error {
 	}
 	dir := filepath.Join(c.service.capturePath(c.ID), runner.CheckpointDir)
 	if err := os.Mkdir(dir, 0o700); err != nil {
-		return chunk.Blame(ctx, err)
+		return chunk.WrapStorageError(ctx, err)
 	}
-	return chunk.Blame(ctx, stored.WriteParts(ctx, dir))
+	return chunk.WrapStorageError(ctx, stored.WriteCheckpoint(ctx, dir))
 }
 
 // sweepCaptures removes the captures that a crash has left. It cannot remove a live capture: each is registered as open

@@ -61,7 +61,7 @@ func (s *Service) Check(ctx context.Context, caller *apikey.Key, quick bool) (*R
 			return nil, err
 		}
 	}
-	report.Strays, err = s.Chunks.Strays(ctx)
+	report.Strays, err = s.Chunks.UnknownObjects(ctx)
 	return report, err
 }
 
@@ -88,7 +88,7 @@ func (s *Service) checkLineage(ctx context.Context, snaps []*sandbox.Snapshot, q
 		return err
 	}
 	for _, snap := range snaps {
-		damage, err := s.checkSnapshot(ctx, chunks, snap, packs.Kept(snap.ID))
+		damage, err := s.checkSnapshot(ctx, chunks, snap, packs.IntactChunks(snap.ID))
 		if err != nil {
 			return err
 		}

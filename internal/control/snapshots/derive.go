@@ -93,7 +93,7 @@ func (s *Service) Copy(
 			return err
 		}
 	}
-	snap.Manifest, err = snapshot.Seal(w, manifest)
+	snap.Manifest, err = snapshot.WriteManifest(w, manifest)
 	if err != nil {
 		return fmt.Errorf("store the manifest: %w", err)
 	}

@@ -36,8 +36,8 @@ func serviceForSaves(t *testing.T) *snapshots.Service {
 	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: "team"}))
 	ring, err := keyring.Load(t.Context(), db, filepath.Join(dir, "master.key"))
 	require.NoError(t, err)
-	chunks := &chunk.Store{Bucket: blob.Folder(filepath.Join(dir, "store")), Catalog: db}
-	require.NoError(t, chunks.Adopt(t.Context(), "owner"))
+	chunks := &chunk.Store{Bucket: blob.Directory(filepath.Join(dir, "store")), DB: db}
+	require.NoError(t, chunks.EnsureLabel(t.Context(), "owner"))
 	host, err := local.New(local.Options{Dir: dir})
 	require.NoError(t, err)
 	config := snapshots.Config{DB: db, Replicas: &cluster.Group{}, Chunks: chunks, Ring: ring, Host: host}

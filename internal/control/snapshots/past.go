@@ -86,5 +86,5 @@ func (s *Service) expired(
 	if err := s.DB.DeleteRewinds(ctx, stale); err != nil {
 		return nil, fmt.Errorf("delete old rewinds: %w", err)
 	}
-	return s.Schedule.Spent(lineage, pasts, now, retention), nil
+	return s.Schedule.Expired(lineage, pasts, now, retention), nil
 }

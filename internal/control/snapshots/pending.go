@@ -40,7 +40,7 @@ func (c *Capture) MarkPending(ctx context.Context, snap *sandbox.Snapshot, manif
 		return fmt.Errorf("encode the snapshot's manifest: %w", err)
 	}
 	if err := os.WriteFile(filepath.Join(c.service.capturePath(c.ID), manifestFile), content, 0o600); err != nil {
-		return chunk.Blame(ctx, err)
+		return chunk.WrapStorageError(ctx, err)
 	}
 	snap.Pending = true
 	snap.CapturedBy = c.service.capturer
@@ -89,7 +89,7 @@ func (s *Service) finalize(ctx context.Context, team, id string) error {
 	if err == nil || errors.Is(err, database.ErrNotFound) { // or the snapshot was purged meanwhile
 		return os.RemoveAll(s.capturePath(id))
 	}
-	hopeless := errors.Is(err, fs.ErrNotExist) || errors.Is(err, snapshot.ErrBase) ||
+	hopeless := errors.Is(err, fs.ErrNotExist) || errors.Is(err, snapshot.ErrUnusableBase) ||
 		errdefs.Is(err, errdefs.Internal, errdefs.TooLarge)
 	if hopeless {
 		return s.abandon(ctx, snap, err.Error())

@@ -41,15 +41,15 @@ func (s *Service) Run(ctx context.Context) {
 }
 
 // Collect frees everything that is no longer needed, with no grace period.
-func (s *Service) Collect(ctx context.Context, caller *apikey.Key) (chunk.Collected, error) {
+func (s *Service) Collect(ctx context.Context, caller *apikey.Key) (chunk.CollectResult, error) {
 	if err := caller.Require(apikey.Operator); err != nil {
-		return chunk.Collected{}, err
+		return chunk.CollectResult{}, err
 	}
 	return s.collect(ctx, 0)
 }
 
 // collect goes on after a step has failed, because a later step may be the one that frees the space.
-func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.Collected, error) {
+func (s *Service) collect(ctx context.Context, grace time.Duration) (chunk.CollectResult, error) {
 	reclaimed := s.Chunks.Ballast.Reclaiming()
 	defer reclaimed()
 

@@ -43,7 +43,7 @@ func (s *Service) StoreTree(
 		return layerstream.Pipe(func(out *layerstream.Writer) error { return write(out, base) }), nil
 	}
 	err := s.save(ctx, snap, &snapshotpb.Manifest{}, changes, commit)
-	if !errors.Is(err, snapshot.ErrBase) {
+	if !errors.Is(err, snapshot.ErrUnusableBase) {
 		return err
 	}
 	everything := func([]*snapshotpb.Entry) (io.ReadCloser, error) { return changes(nil) }

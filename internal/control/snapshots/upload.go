@@ -122,7 +122,7 @@ func (u *Upload) fail(ctx context.Context, err error) error {
 	u.closeWriter()
 	if u.untilRevoked.Err() != nil || errdefs.IsOutOfSpace(err) {
 		// Only the text is kept, so that Blame does not stop at an error that merely followed from the cause.
-		err = chunk.Blame(u.untilRevoked, errors.New(err.Error()))
+		err = chunk.WrapStorageError(u.untilRevoked, errors.New(err.Error()))
 	}
 	if errdefs.Is(err, errdefs.StorageFull) {
 		u.service.deleteUnusedPacks(ctx) // the packs of this upload would keep the disk at its limit
@@ -144,7 +144,7 @@ func (u *Upload) run() error {
 			return err
 		}
 		if err := s.Host.Pin(u.snap.Image, u.snap.Runtime); err != nil {
-			return chunk.Blame(ctx, err)
+			return chunk.WrapStorageError(ctx, err)
 		}
 		for {
 			err := u.write(ctx, key, held.meterSource(u.open))
@@ -191,18 +191,18 @@ func (u *Upload) write(ctx context.Context, key *chunk.Key, open source) (err er
 	snap.Unstable = tree.Unsettled
 
 	if checkpoint := u.manifest.GetCheckpoint(); checkpoint != nil {
-		parts, size, err := snapshot.StoreParts(u.writer, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir))
+		parts, size, err := snapshot.StoreCheckpoint(u.writer, filepath.Join(s.capturePath(snap.ID), runner.CheckpointDir))
 		if err != nil {
 			return err
 		}
 		checkpoint.Parts = parts
 		snap.Size += size
 	} else if snap.Reason == sandbox.Periodic {
-		if base.SameFiles(u.manifest) && !u.writer.Added() && s.sameVolumes(ctx, snap) {
+		if base.SameFiles(u.manifest) && !u.writer.HasNewChunks() && s.sameVolumes(ctx, snap) {
 			return ErrUnchanged
 		}
 	}
-	if snap.Manifest, err = snapshot.Seal(u.writer, u.manifest); err != nil {
+	if snap.Manifest, err = snapshot.WriteManifest(u.writer, u.manifest); err != nil {
 		return err
 	}
 	return u.writer.Flush()

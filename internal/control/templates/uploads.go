@@ -67,7 +67,7 @@ func (s *Service) UploadAs(ctx context.Context, caller *apikey.Key, id string, b
 		case n > limit:
 			err = tooLarge
 		case errdefs.IsOutOfSpace(err) || errdefs.Is(err, errdefs.StorageFull):
-			err = chunk.Blame(ctx, err)
+			err = chunk.WrapStorageError(ctx, err)
 		case err != nil:
 			err = errdefs.New(errdefs.Invalid, "the upload did not arrive whole: %v", err).WithHint("send it again")
 		}

@@ -125,7 +125,7 @@ func (s *Service) refresh(ctx context.Context, id string) (o volume.Options, err
 
 func blameDisk(ctx context.Context, err error) error {
 	if errdefs.IsOutOfSpace(err) {
-		return chunk.Blame(ctx, err)
+		return chunk.WrapStorageError(ctx, err)
 	}
 	return err
 }
@@ -144,12 +144,12 @@ func (s *Service) withVersion(ctx context.Context, id string, fn func(*sandbox.S
 func (s *Service) store(ctx context.Context, id string, pull bool, fn func(*sandbox.Snapshot) error) error {
 	return s.exclusively(ctx, id, func(st *state) error {
 		began := time.Now()
-		touched, _ := volume.Touched(s.path(id))
+		touched, _ := volume.StatJournal(s.path(id))
 		v, head, err := s.head(ctx, id)
 		if err == nil && pull {
 			head, err = s.pull(ctx, v, head)
 		} else if err == nil && touched != nil && (s.Remote != nil || s.behind(id, touched)) {
-			head, err = s.advance(ctx, v, head, volume.OpenInstant)
+			head, err = s.advance(ctx, v, head, volume.PinAndOpen)
 		}
 		s.mu.Lock()
 		// A volume that takes long to store, or cannot be, leaves the host time for its other work.
@@ -176,7 +176,7 @@ func (s *Service) behind(id string, touched os.FileInfo) bool {
 }
 
 // opener opens a working copy for reading, at one instant.
-type opener func(volume.Options) (*volume.Copy, error)
+type opener func(volume.Options) (*volume.WorkingCopy, error)
 
 // advance stores the working copy as the volume's newest version, if it is ahead of head.
 func (s *Service) advance(
@@ -208,7 +208,7 @@ func (s *Service) advance(
 }
 
 // keep stores a working copy as a version that goes on from another.
-func (s *Service) keep(ctx context.Context, c *volume.Copy, parent *sandbox.Snapshot, id string, w database.ChangeSet) (*sandbox.Snapshot, error) {
+func (s *Service) keep(ctx context.Context, c *volume.WorkingCopy, parent *sandbox.Snapshot, id string, w database.ChangeSet) (*sandbox.Snapshot, error) {
 	version := &sandbox.Snapshot{ID: id, Team: parent.Team, Lineage: parent.Lineage, Parent: parent.ID, Reason: sandbox.ForVolume, Contents: sandbox.Contents{Serial: c.Serial()}}
 	return version, s.Snapshots.StoreTree(ctx, version, w, func(out *layerstream.Writer, base []*snapshotpb.Entry) error { return c.Scan(ctx, out, base) })
 }

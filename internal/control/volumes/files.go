@@ -45,7 +45,7 @@ func (s *Service) Version(ctx context.Context, t Target, details audit.Details) 
 }
 
 // edit returns when a change from outside is in the storage. length is what it adds, if that is known.
-func (s *Service) edit(ctx context.Context, t Target, action string, length int64, change func(*volume.Copy) error) error {
+func (s *Service) edit(ctx context.Context, t Target, action string, length int64, change func(*volume.WorkingCopy) error) error {
 	v, err := s.get(ctx, t.Caller, apikey.Exec, t.Ref)
 	if err := cmp.Or(err, sandbox.ValidatePath(t.Path)); err != nil || idempotency.AlreadyDone(ctx) {
 		return err
@@ -67,7 +67,7 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 		err = explain(v, t.Path, change(c))
 	}
 	// The working copy would else be taken for whole after a loss of power.
-	err = cmp.Or(err, c.SyncAll(), c.Tidy())
+	err = cmp.Or(err, c.SyncAll(), c.ReclaimSpace())
 	c.Close()
 	if err == nil {
 		err = s.store(ctx, v.ID, false, func(*sandbox.Snapshot) error { return nil })
@@ -80,7 +80,7 @@ func (s *Service) edit(ctx context.Context, t Target, action string, length int6
 	return nil
 }
 
-func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.Copy, error) {
+func (s *Service) open(ctx context.Context, v *sandbox.Volume) (*volume.WorkingCopy, error) {
 	users, err := s.Store.SandboxesMounting(ctx, v.ID)
 	if err != nil {
 		return nil, err
@@ -130,12 +130,12 @@ func explain(v *sandbox.Volume, name string, err error) error {
 
 // Write replaces a file at once, and makes its parents. length is -1 if it is not known.
 func (s *Service) Write(ctx context.Context, t Target, mode *uint32, content io.Reader, length int64) error {
-	return s.edit(ctx, t, "write", length, func(c *volume.Copy) error { return c.Put(t.Path, volume.File{Mode: mode, Content: content}) })
+	return s.edit(ctx, t, "write", length, func(c *volume.WorkingCopy) error { return c.Put(t.Path, volume.File{Mode: mode, Content: content}) })
 }
 
 // Unpack merges a tar archive into a folder. Owners, set-ID bits, devices and pipes are dropped.
 func (s *Service) Unpack(ctx context.Context, t Target, body io.Reader) error {
-	return s.edit(ctx, t, "unpack", -1, func(c *volume.Copy) error {
+	return s.edit(ctx, t, "unpack", -1, func(c *volume.WorkingCopy) error {
 		if err := c.Mkdir(t.Path, 0); err != nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (s *Service) Unpack(ctx context.Context, t Target, body io.Reader) error {
 
 // Mkdir makes a folder and its parents.
 func (s *Service) Mkdir(ctx context.Context, t Target, mode *uint32) error {
-	return s.edit(ctx, t, "mkdir", 0, func(c *volume.Copy) error { return c.Mkdir(t.Path, *cmp.Or(mode, new(uint32))) })
+	return s.edit(ctx, t, "mkdir", 0, func(c *volume.WorkingCopy) error { return c.Mkdir(t.Path, *cmp.Or(mode, new(uint32))) })
 }
 
 // Chmod sets permissions.
@@ -167,20 +167,20 @@ func (s *Service) Chmod(ctx context.Context, t Target, mode *uint32) error {
 	if mode == nil {
 		return errdefs.New(errdefs.Invalid, "there is no mode").WithHint("give one in octal, such as 0644")
 	}
-	return s.edit(ctx, t, "chmod", 0, func(c *volume.Copy) error { return c.Chmod(t.Path, *mode) })
+	return s.edit(ctx, t, "chmod", 0, func(c *volume.WorkingCopy) error { return c.Chmod(t.Path, *mode) })
 }
 
 // Set changes permissions and owners.
 func (s *Service) Set(ctx context.Context, t Target, a volume.Attributes) error {
-	return s.edit(ctx, t, "chown", 0, func(c *volume.Copy) error { return c.Set(t.Path, a) })
+	return s.edit(ctx, t, "chown", 0, func(c *volume.WorkingCopy) error { return c.SetAttributes(t.Path, a) })
 }
 
 // Move renames a file or folder.
 func (s *Service) Move(ctx context.Context, t Target, to string, overwrite bool) error {
-	return s.edit(ctx, t, "move", 0, func(c *volume.Copy) error { return c.Move(t.Path, to, overwrite) })
+	return s.edit(ctx, t, "move", 0, func(c *volume.WorkingCopy) error { return c.Move(t.Path, to, overwrite) })
 }
 
 // Remove deletes a file or folder.
 func (s *Service) Remove(ctx context.Context, t Target, recursive bool) error {
-	return s.edit(ctx, t, "remove", 0, func(c *volume.Copy) error { return c.Remove(t.Path, recursive) })
+	return s.edit(ctx, t, "remove", 0, func(c *volume.WorkingCopy) error { return c.Remove(t.Path, recursive) })
 }

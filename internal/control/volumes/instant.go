@@ -16,7 +16,7 @@ func (s *Service) PinnedVersions(
 	ctx context.Context, box *sandbox.Sandbox, serials map[uint32]int64,
 ) (map[string]string, error) {
 	return s.eachWritable(ctx, box, func(place uint32, v *sandbox.Volume, o volume.Options) (string, error) {
-		return s.versionAt(ctx, box, v, serials[place], func() (*volume.Copy, error) { return volume.OpenSnapshot(o) })
+		return s.versionAt(ctx, box, v, serials[place], func() (*volume.WorkingCopy, error) { return volume.OpenSnapshot(o) })
 	})
 }
 
@@ -34,7 +34,7 @@ func (s *Service) BranchedVersions(
 			return "", fmt.Errorf("open the captured branch: %w", err)
 		}
 		defer branch.Close()
-		return s.versionAt(ctx, box, v, branch.Serial(), func() (*volume.Copy, error) { return volume.Peek(o) })
+		return s.versionAt(ctx, box, v, branch.Serial(), func() (*volume.WorkingCopy, error) { return volume.Peek(o) })
 	})
 }
 
@@ -63,7 +63,7 @@ func (s *Service) eachWritable(
 // versionAt returns the ID of a version of a volume as it was at a serial, and holds that version for a sandbox.
 // If the volume has changed since, it calls open for a working copy at that serial, and stores that copy.
 func (s *Service) versionAt(
-	ctx context.Context, box *sandbox.Sandbox, v *sandbox.Volume, serial int64, open func() (*volume.Copy, error),
+	ctx context.Context, box *sandbox.Sandbox, v *sandbox.Volume, serial int64, open func() (*volume.WorkingCopy, error),
 ) (id string, err error) {
 	err = s.withVersion(ctx, v.ID, func(head *sandbox.Snapshot) error {
 		if head.Serial == serial {

@@ -162,7 +162,7 @@ func (s *Service) branch(ctx context.Context, f *Fork, parent *sandbox.Sandbox, 
 		return err
 	}
 	defer c.Close()
-	m.Base, err = s.versionAt(ctx, parent, v, c.Serial(), func() (*volume.Copy, error) { return volume.Peek(o) })
+	m.Base, err = s.versionAt(ctx, parent, v, c.Serial(), func() (*volume.WorkingCopy, error) { return volume.Peek(o) })
 	f.Versions[m.Path] = m.Base
 	m.Name = ""
 	for n := 0; n < len(children) && err == nil; n++ {

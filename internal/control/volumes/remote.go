@@ -30,7 +30,7 @@ func (s *Service) lock(ctx context.Context, id string) (unlock func(), err error
 // distrust marks a mirror that may have what no version has.
 func (s *Service) distrust(id string) {
 	if s.Remote != nil {
-		volume.Void(s.path(id))
+		volume.Invalidate(s.path(id))
 	}
 }
 
@@ -75,8 +75,8 @@ func (s *Service) pull(ctx context.Context, v *sandbox.Volume, head *sandbox.Sna
 		return head, err
 	}
 	version := head
-	if err = blameDisk(ctx, s.Remote.FetchDir(ctx, writer, folderOf(v.ID), volume.Room(v.Size))); err == nil {
-		version, err = s.advance(ctx, v, head, volume.OpenHeld)
+	if err = blameDisk(ctx, s.Remote.FetchDir(ctx, writer, folderOf(v.ID), volume.MaxDiskUsage(v.Size))); err == nil {
+		version, err = s.advance(ctx, v, head, volume.OpenPinned)
 	} else if s.lost(ctx, v.ID, writer, err) {
 		s.distrust(v.ID)
 		return head, s.Store.SetVolumeWriter(ctx, v.ID, "")

@@ -41,7 +41,7 @@ func (s *Service) Run(ctx context.Context) {
 
 func idleFor(dir string, d time.Duration) bool {
 	folder, err := os.Stat(dir)
-	touched, _ := volume.Touched(dir)
+	touched, _ := volume.StatJournal(dir)
 	return err == nil && time.Since(folder.ModTime()) > d && (touched == nil || time.Since(touched.ModTime()) > d)
 }
 
@@ -55,7 +55,7 @@ func (s *Service) tend(ctx context.Context, id string) {
 	s.mu.Lock()
 	st := *cmp.Or(s.states[id], &state{})
 	s.mu.Unlock()
-	touched, _ := volume.Touched(s.path(id))
+	touched, _ := volume.StatJournal(s.path(id))
 	if time.Now().Before(st.due) || (touched == nil || !s.behind(id, touched)) && !idleFor(s.path(id), unused) {
 		return
 	}

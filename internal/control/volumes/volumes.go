@@ -133,7 +133,7 @@ func (s *Service) found(ctx context.Context, caller *apikey.Key, v *sandbox.Volu
 		v.Lineage = v.ID
 		v.Head = ids.New(ids.Snapshot)
 		first := &sandbox.Snapshot{ID: v.Head, Team: v.Team, Lineage: v.Lineage, Reason: sandbox.ForVolume}
-		return s.Snapshots.StoreTree(ctx, first, write(), func(out *layerstream.Writer, _ []*snapshotpb.Entry) error { return volume.Empty(out) })
+		return s.Snapshots.StoreTree(ctx, first, write(), func(out *layerstream.Writer, _ []*snapshotpb.Entry) error { return volume.WriteEmptyTree(out) })
 	}
 	from, err := s.get(ctx, caller, apikey.Read, req.From)
 	if err != nil {

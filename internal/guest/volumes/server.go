@@ -47,7 +47,7 @@ func StartServer() (pid int, err error) {
 // mount the volumes.
 func Serve(listener net.Listener) error {
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("-1000"), 0) // The OOM killer must never choose this process.
-	if err := volumefs.Serve(rootfs.VolumeDir, volumefs.Remote(listener), true); err != nil {
+	if err := volumefs.Mount(rootfs.VolumeDir, volumefs.NewRemoteHandler(listener), true); err != nil {
 		return err
 	}
 

@@ -62,13 +62,13 @@ func (r *Runner) openVolumes(ctx context.Context, req *runnerpb.StartRequest) er
 	if err := os.Mkdir(r.hostMountDir, 0o755); err != nil {
 		return err
 	}
-	if err := volumefs.Serve(r.hostMountDir, r.volumes.Answer, false); err != nil {
+	if err := volumefs.Mount(r.hostMountDir, r.volumes.Handle, false); err != nil {
 		return fmt.Errorf("mount the volumes: %w", err)
 	}
 	return nil
 }
 
-func (r *Runner) openVolume(ctx context.Context, spec *runnerpb.Volume, keepOrphans bool) (*volume.Copy, error) {
+func (r *Runner) openVolume(ctx context.Context, spec *runnerpb.Volume, keepOrphans bool) (*volume.WorkingCopy, error) {
 	workingCopy, err := volume.Open(ctx, volume.Options{
 		Dir:      filepath.Join(r.config.VolumeDir, filepath.Base(spec.GetId())),
 		Key:      spec.GetKey(),
@@ -93,9 +93,9 @@ func (r *Runner) openVolume(ctx context.Context, spec *runnerpb.Volume, keepOrph
 }
 
 // deleteRemovedFiles frees the space of a volume's removed files, until the runner exits.
-func deleteRemovedFiles(workingCopy *volume.Copy) {
+func deleteRemovedFiles(workingCopy *volume.WorkingCopy) {
 	for range time.Tick(time.Second) {
-		if err := workingCopy.Tidy(); err != nil {
+		if err := workingCopy.ReclaimSpace(); err != nil {
 			slog.Warn("cannot delete a volume's removed files", "error", err)
 			time.Sleep(time.Minute)
 		}
@@ -107,7 +107,7 @@ func (r *Runner) serveVolumesToGuest(m *machine) {
 	if len(r.volumes) == 0 || r.mountsVolumesOnHost() {
 		return
 	}
-	for range volumefs.Lines {
+	for range volumefs.Connections {
 		go r.serveVolumeConnection(m)
 	}
 }
@@ -116,7 +116,7 @@ func (r *Runner) serveVolumesToGuest(m *machine) {
 func (r *Runner) serveVolumeConnection(m *machine) {
 	for {
 		if conn, err := m.network.Dial(context.Background(), guestnet.VolumePort); err == nil {
-			_ = volumefs.Attend(conn, r.volumes.Answer) // Whatever has ended the connection, the remedy is to reconnect.
+			_ = volumefs.ServeConn(conn, r.volumes.Handle) // Whatever has ended the connection, the remedy is to reconnect.
 			_ = conn.Close()
 		}
 		if !m.sleep(volumeRedialInterval) {
@@ -140,8 +140,8 @@ func (r *Runner) branchVolumes(req *runnerpb.CaptureRequest) error {
 }
 
 // writableVolumes returns the volumes that the guest may write to, by their index among the sandbox's mounts.
-func (r *Runner) writableVolumes() map[uint32]*volume.Copy {
-	writable := map[uint32]*volume.Copy{}
+func (r *Runner) writableVolumes() map[uint32]*volume.WorkingCopy {
+	writable := map[uint32]*volume.WorkingCopy{}
 	for i, workingCopy := range r.volumes {
 		if !r.mounts[i].GetReadOnly() {
 			writable[uint32(i)] = workingCopy

@@ -25,8 +25,8 @@ func (s *Source) hasLabel(ctx context.Context, bucket blob.Bucket) (bool, error)
 
 // writeLabel labels a bucket as this installation's chunk store, unless it already has a label.
 func (s *Source) writeLabel(ctx context.Context, bucket blob.Bucket) error {
-	store := &chunk.Store{Bucket: bucket, Catalog: emptyCatalog{}}
-	return store.Adopt(ctx, s.installationID)
+	store := &chunk.Store{Bucket: bucket, DB: emptyCatalog{}}
+	return store.EnsureLabel(ctx, s.installationID)
 }
 
 // dryRunBucket notes a write instead of making it.
@@ -42,7 +42,7 @@ func (b *dryRunBucket) Put(context.Context, string, []byte) error {
 }
 
 // emptyCatalog lets a bucket be labelled before it holds the packs that the database lists.
-type emptyCatalog struct{ chunk.Catalog }
+type emptyCatalog struct{ chunk.Database }
 
 func (emptyCatalog) PackIDs(context.Context) ([]*string, error) { return nil, nil }
 

@@ -59,7 +59,7 @@ func newMove(t *testing.T, server *harness.PostgresServer) *move {
 	m := &move{
 		T:      t,
 		Home:   storedHome(t, "workbench1", pauseAll),
-		Target: migrate.Target{Database: server.Database(t), Bucket: blob.Folder(t.TempDir())},
+		Target: migrate.Target{Database: server.Database(t), Bucket: blob.Directory(t.TempDir())},
 	}
 	require.NoError(t, os.Rename(m.path("volumes"), m.path("set aside")))
 	return m
@@ -160,7 +160,7 @@ func testInterruptions(m *move) {
 	targetDir := m.TempDir()
 	before := m.readTree(m.Dir)
 	db := m.targetDB()
-	bucket := &failingBucket{Bucket: blob.Folder(targetDir)}
+	bucket := &failingBucket{Bucket: blob.Directory(targetDir)}
 	m.Bucket = bucket
 	m.UploadExtras = func(ctx context.Context, b blob.Bucket) error { return b.Put(ctx, "also", []byte("this")) }
 
@@ -249,7 +249,7 @@ func testVolumes(m *move) {
 	workingCopy, err := volume.Open(m.Context(), volume.Options{Dir: m.path("volumes", volumeID), Key: key, Size: 1 << 22})
 	require.NoError(m, err)
 	defer workingCopy.Close()
-	_, err = workingCopy.Do(&volumepb.Call{Op: volumepb.Op_OP_UNLINK, Inode: volume.Root, Name: []byte("later")})
+	_, err = workingCopy.Do(&volumepb.Call{Op: volumepb.Op_OP_UNLINK, Inode: volume.RootInode, Name: []byte("later")})
 	require.NoError(m, err)
 	_, err = m.run()
 	require.ErrorContains(m, err, "has a deleted file of the volume data open")
@@ -264,7 +264,7 @@ func testRepeatedMove(m *move) {
 	m.UploadExtras = func(context.Context, blob.Bucket) error { return errors.New("it writes to a cluster's storage") }
 	require.True(m, m.mustRun().AlreadyMoved)
 
-	m.Bucket = blob.Folder(m.TempDir())
+	m.Bucket = blob.Directory(m.TempDir())
 	_, err := m.run()
 	require.ErrorContains(m, err, "with its chunks somewhere else")
 	m.appendEvent(m.homeDB())
@@ -301,10 +301,10 @@ var refusals = map[string]func(*move){
 	},
 	"not this installation's storage": func(m *move) { m.Storage = m.path("nowhere") },
 	"belongs to another installation": func(m *move) {
-		m.Bucket = blob.Folder(filepath.Join(otherHome(m).Dir, "store"))
+		m.Bucket = blob.Directory(filepath.Join(otherHome(m).Dir, "store"))
 	},
 	"is in use already": func(m *move) {
-		m.Bucket = blob.Folder(m.path("store"))
+		m.Bucket = blob.Directory(m.path("store"))
 	},
 	"no label that says whose": func(m *move) {
 		require.NoError(m, m.Bucket.Put(m.Context(), "packs/ab/cd", []byte{1}))

@@ -30,7 +30,7 @@ func (s *server) storageRoutes() {
 		})
 	handle(s, operation("POST /v1/storage/collect", "collect-storage", "Free at once what no snapshot needs"),
 		func(ctx context.Context, _ *struct{}) (*reply[paddock.Collected], error) {
-			return answer(func(c chunk.Collected) paddock.Collected {
+			return answer(func(c chunk.CollectResult) paddock.Collected {
 				return paddock.Collected{Deleted: c.Deleted, Rewritten: c.Rewritten, Freed: paddock.Size(max(c.Freed, 0))}
 			})(s.Snapshots.Collect(ctx, caller(ctx)))
 		})

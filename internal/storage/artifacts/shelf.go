@@ -43,8 +43,8 @@ type index struct {
 	Sizes []int  `json:"sizes"`
 }
 
-// Shelf holds items by the last step of their path in a cache, which names their content.
-type Shelf struct {
+// Cache holds items by the last step of their path in a cache, which names their content.
+type Cache struct {
 	bucket blob.Bucket
 	sealer cipher.AEAD
 
@@ -54,9 +54,9 @@ type Shelf struct {
 }
 
 // New takes a key of 32 bytes.
-func New(bucket blob.Bucket, key []byte) (*Shelf, error) {
+func New(bucket blob.Bucket, key []byte) (*Cache, error) {
 	sealer, err := chacha20poly1305.NewX(key)
-	return &Shelf{bucket: bucket, sealer: sealer}, err
+	return &Cache{bucket: bucket, sealer: sealer}, err
 }
 
 var plainly = strings.NewReplacer(".", "_", "+", "_")
@@ -64,48 +64,48 @@ var plainly = strings.NewReplacer(".", "_", "+", "_")
 func nameOf(cached string) string { return plainly.Replace(filepath.Base(cached)) }
 
 // Refresh learns what other hosts have put.
-func (s *Shelf) Refresh(ctx context.Context) error {
+func (s *Cache) Refresh(ctx context.Context) error {
 	sizes, err := s.bucket.List(ctx, indexes)
 	for object, size := range sizes {
 		s.there.Store(filepath.Base(object), int(size))
 	}
-	return chunk.Blame(ctx, err)
+	return chunk.WrapStorageError(ctx, err)
 }
 
 // Has reports whether an item is known to be there.
-func (s *Shelf) Has(cached string) bool {
+func (s *Cache) Has(cached string) bool {
 	_, known := s.there.Load(nameOf(cached))
 	return known
 }
 
-func (s *Shelf) look(ctx context.Context, cached string) (there bool, err error) {
+func (s *Cache) look(ctx context.Context, cached string) (there bool, err error) {
 	if !s.Has(cached) {
 		err = s.Refresh(ctx)
 	}
 	return s.Has(cached), err
 }
 
-func (s *Shelf) write(ctx context.Context, object string, plain []byte) (int, error) {
+func (s *Cache) write(ctx context.Context, object string, plain []byte) (int, error) {
 	nonce := make([]byte, s.sealer.NonceSize())
 	_, _ = rand.Read(nonce) // it never fails
 	sealed := s.sealer.Seal(nonce, nonce, plain, []byte(object))
-	return len(sealed), chunk.Blame(ctx, s.bucket.Put(ctx, object, sealed))
+	return len(sealed), chunk.WrapStorageError(ctx, s.bucket.Put(ctx, object, sealed))
 }
 
-func (s *Shelf) read(ctx context.Context, object string, size int) ([]byte, error) {
+func (s *Cache) read(ctx context.Context, object string, size int) ([]byte, error) {
 	sealed := make([]byte, max(size, s.sealer.NonceSize()))
 	if err := s.bucket.Read(ctx, object, 0, sealed); err != nil {
-		return nil, chunk.Blame(ctx, err)
+		return nil, chunk.WrapStorageError(ctx, err)
 	}
 	plain, err := s.sealer.Open(nil, sealed[:s.sealer.NonceSize()], sealed[s.sealer.NonceSize():], []byte(object))
 	if err != nil {
-		return nil, chunk.Blame(ctx, fmt.Errorf("its object %s is damaged", object))
+		return nil, chunk.WrapStorageError(ctx, fmt.Errorf("its object %s is damaged", object))
 	}
 	return plain, nil
 }
 
 // once lets callers share a move, which goes on if they do not wait.
-func (s *Shelf) once(ctx context.Context, key string, move func(context.Context) error) error {
+func (s *Cache) once(ctx context.Context, key string, move func(context.Context) error) error {
 	select {
 	case result := <-s.moving.DoChan(key, func() (any, error) { return nil, move(context.WithoutCancel(ctx)) }):
 		return result.Err
@@ -115,7 +115,7 @@ func (s *Shelf) once(ctx context.Context, key string, move func(context.Context)
 }
 
 // Put stores a file or a folder, unless it is there. It fails with fs.ErrNotExist if it is in neither place.
-func (s *Shelf) Put(ctx context.Context, cached string) error {
+func (s *Cache) Put(ctx context.Context, cached string) error {
 	if _, err := os.Stat(cached); s.Has(cached) {
 		return nil
 	} else if err != nil {
@@ -136,7 +136,7 @@ func (i index) piece(name string, n int) string {
 	return fmt.Sprintf("%s/%s/%s-%d", pieces, name, i.Try, n)
 }
 
-func (s *Shelf) upload(ctx context.Context, name string, r io.Reader) error {
+func (s *Cache) upload(ctx context.Context, name string, r io.Reader) error {
 	i := index{Version: formatVersion, Try: strings.ToLower(rand.Text())}
 	for piece := (&bytes.Buffer{}); len(i.Sizes) == 0 || piece.Len() == pieceSize; {
 		piece.Reset()
@@ -158,7 +158,7 @@ func (s *Shelf) upload(ctx context.Context, name string, r io.Reader) error {
 }
 
 // Get makes an item appear whole in a cache, unless it is there. It fails with fs.ErrNotExist if it is in neither place.
-func (s *Shelf) Get(ctx context.Context, cached string) error {
+func (s *Cache) Get(ctx context.Context, cached string) error {
 	return s.once(ctx, "get "+cached, func(ctx context.Context) error {
 		if _, err := os.Stat(cached); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -177,7 +177,7 @@ func (s *Shelf) Get(ctx context.Context, cached string) error {
 	})
 }
 
-func (s *Shelf) index(ctx context.Context, name string) (i index, err error) {
+func (s *Cache) index(ctx context.Context, name string) (i index, err error) {
 	if err := s.Refresh(ctx); err != nil {
 		return i, err
 	}
@@ -195,7 +195,7 @@ func (s *Shelf) index(ctx context.Context, name string) (i index, err error) {
 	return i, err
 }
 
-func (s *Shelf) download(ctx context.Context, name string, i index, w io.Writer) error {
+func (s *Cache) download(ctx context.Context, name string, i index, w io.Writer) error {
 	for n, size := range i.Sizes {
 		piece, err := s.read(ctx, i.piece(name, n), size)
 		if err == nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/blob"
 )
 
-func open(t *testing.T, dir string, key byte) *artifacts.Shelf {
+func open(t *testing.T, dir string, key byte) *artifacts.Cache {
 	t.Helper()
 	bucket, err := blob.Open(t.Context(), dir)
 	require.NoError(t, err)

@@ -29,7 +29,7 @@ type Bucket interface {
 func Open(ctx context.Context, location string) (Bucket, error) {
 	if !strings.Contains(location, "://") {
 		dir, err := filepath.Abs(location)
-		return Folder(dir), err
+		return Directory(dir), err
 	}
 	u, err := url.Parse(location)
 	switch {
@@ -38,7 +38,7 @@ func Open(ctx context.Context, location string) (Bucket, error) {
 	case u.User != nil:
 		return nil, errors.New("it has a password in it; give AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead")
 	case u.Scheme == "file" && u.Host == "":
-		return Folder(u.Path), nil
+		return Directory(u.Path), nil
 	case u.Scheme == "s3" && u.Host != "":
 		return openS3(ctx, u)
 	}

@@ -13,13 +13,13 @@ import (
 // partial ends the name of an object that is being written.
 const partial = ".partial"
 
-// Folder is a bucket on a file system.
-type Folder string
+// Directory is a bucket on a file system.
+type Directory string
 
-func (f Folder) path(name string) string { return filepath.Join(string(f), name) }
+func (f Directory) path(name string) string { return filepath.Join(string(f), name) }
 
 // Put implements Bucket.
-func (f Folder) Put(_ context.Context, name string, content []byte) error {
+func (f Directory) Put(_ context.Context, name string, content []byte) error {
 	name = f.path(name)
 	if err := makeDurably(filepath.Dir(name)); err != nil {
 		return err
@@ -63,7 +63,7 @@ func syncDir(name string) error {
 }
 
 // Read implements Bucket.
-func (f Folder) Read(_ context.Context, name string, offset int64, into []byte) error {
+func (f Directory) Read(_ context.Context, name string, offset int64, into []byte) error {
 	file, err := os.Open(f.path(name))
 	if err == nil {
 		defer file.Close()
@@ -76,12 +76,12 @@ func (f Folder) Read(_ context.Context, name string, offset int64, into []byte) 
 }
 
 // Delete implements Bucket.
-func (f Folder) Delete(_ context.Context, name string) error {
+func (f Directory) Delete(_ context.Context, name string) error {
 	return errors.Join(os.RemoveAll(f.path(name)+partial), os.RemoveAll(f.path(name)))
 }
 
 // List implements Bucket.
-func (f Folder) List(_ context.Context, folder string) (map[string]int64, error) {
+func (f Directory) List(_ context.Context, folder string) (map[string]int64, error) {
 	sizes := map[string]int64{}
 	return sizes, fs.WalkDir(os.DirFS(string(f)), folder, func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && !strings.HasSuffix(name, partial) {

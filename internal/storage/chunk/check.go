@@ -14,8 +14,8 @@ import (
 	"github.com/paddock-run/paddock/internal/storage/database"
 )
 
-// Audit is what a check found of one key's packs.
-type Audit struct {
+// CheckResult is what a check found of one key's packs.
+type CheckResult struct {
 	Packs int
 	Bytes int64
 	// Problems says what is wrong with each pack that is not whole.
@@ -28,12 +28,12 @@ type Audit struct {
 }
 
 // Check reads every pack of a key, or if quick only their ends, and marks those that are damaged.
-func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*Audit, error) {
-	a := &Audit{packs: map[string]*database.Pack{}, bad: map[string]database.ChunkSet{}}
+func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*CheckResult, error) {
+	a := &CheckResult{packs: map[string]*database.Pack{}, bad: map[string]database.ChunkSet{}}
 	// Compaction may replace packs meanwhile, so it goes on until the uses name only packs that it has seen.
 	for settled := false; !settled; {
-		uses, usesErr := s.Catalog.PackRefs(ctx, key.ID)
-		packs, err := s.Catalog.Packs(ctx, key.ID)
+		uses, usesErr := s.DB.PackRefs(ctx, key.ID)
+		packs, err := s.DB.Packs(ctx, key.ID)
 		if err := errors.Join(usesErr, err); err != nil {
 			return nil, err
 		}
@@ -53,7 +53,7 @@ func (s *Store) Check(ctx context.Context, key *Key, quick bool) (*Audit, error)
 	return a, nil
 }
 
-func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, quick bool, a *Audit) error {
+func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, quick bool, a *CheckResult) error {
 	trailer := binary.LittleEndian.AppendUint32(slices.Clone(pack.Contents), uint32(len(pack.Contents)))
 	from := int64(0)
 	if quick {
@@ -63,12 +63,12 @@ func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, qu
 	err := s.Bucket.Read(ctx, objectName(pack.ID), from, object)
 	missing := errors.Is(err, blob.ErrNotFound)
 	if missing {
-		now, err := s.Catalog.Packs(ctx, key.ID)
+		now, err := s.DB.Packs(ctx, key.ID)
 		if err = cmp.Or(err, s.present(ctx)); err != nil || !slices.ContainsFunc(now, func(p *database.Pack) bool { return p.ID == pack.ID }) {
 			return err // collected meanwhile
 		}
 	} else if err != nil {
-		return Blame(ctx, err)
+		return WrapStorageError(ctx, err)
 	}
 	var bad database.ChunkSet
 	count := 0
@@ -96,7 +96,7 @@ func (s *Store) checkPack(ctx context.Context, key *Key, pack *database.Pack, qu
 	if pack.Damaged == (problem != "") {
 		return nil
 	}
-	return s.Catalog.SetPackDamaged(ctx, pack.ID, problem != "")
+	return s.DB.SetPackDamaged(ctx, pack.ID, problem != "")
 }
 
 func (k *Key) verify(id ID, sealed []byte) bool {
@@ -104,8 +104,8 @@ func (k *Key) verify(id ID, sealed []byte) bool {
 	return err == nil && k.name(content) == id
 }
 
-// Kept returns the chunks that are whole, and that collection will keep for a snapshot's sake.
-func (a *Audit) Kept(snapshot string) map[ID]bool {
+// IntactChunks returns the chunks that are whole, and that collection will keep for a snapshot's sake.
+func (a *CheckResult) IntactChunks(snapshot string) map[ID]bool {
 	kept := map[ID]bool{}
 	for _, use := range a.uses[snapshot] {
 		for id, at := range rows(a.packs[use.Pack]) {
@@ -117,13 +117,13 @@ func (a *Audit) Kept(snapshot string) map[ID]bool {
 	return kept
 }
 
-// Strays lists the objects that no record knows of. Collection never touches those.
-func (s *Store) Strays(ctx context.Context) (names []string, err error) {
+// UnknownObjects lists the objects that no record knows of. Collection never touches those.
+func (s *Store) UnknownObjects(ctx context.Context) (names []string, err error) {
 	// Records from before and after the listing, since packs come and go meanwhile.
-	before, beforeErr := s.Catalog.PackIDs(ctx)
+	before, beforeErr := s.DB.PackIDs(ctx)
 	objects, listErr := s.Bucket.List(ctx, packFolder)
-	after, err := s.Catalog.PackIDs(ctx)
-	if err := errors.Join(beforeErr, Blame(ctx, listErr), err); err != nil {
+	after, err := s.DB.PackIDs(ctx)
+	if err := errors.Join(beforeErr, WrapStorageError(ctx, listErr), err); err != nil {
 		return nil, err
 	}
 	known := map[string]bool{}

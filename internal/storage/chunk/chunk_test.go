@@ -37,8 +37,8 @@ func newRig(t *testing.T) *rig {
 	require.NoError(t, db.InsertTeam(t.Context(), &apikey.Team{ID: "team"}))
 	key, err := chunk.NewKey("key", "team", []byte("secret"))
 	require.NoError(t, err)
-	r := &rig{Store: &chunk.Store{Bucket: blob.Folder(t.TempDir()), Catalog: db}, t: t, db: db, key: key}
-	require.NoError(t, r.Adopt(t.Context(), "owner"))
+	r := &rig{Store: &chunk.Store{Bucket: blob.Directory(t.TempDir()), DB: db}, t: t, db: db, key: key}
+	require.NoError(t, r.EnsureLabel(t.Context(), "owner"))
 	return r
 }
 
@@ -93,7 +93,7 @@ func (r *rig) purge(name string) {
 	assert.NoError(r.t, err)
 }
 
-func (r *rig) collect() chunk.Collected {
+func (r *rig) collect() chunk.CollectResult {
 	c, err := r.Collect(r.t.Context(), 0)
 	assert.NoError(r.t, err)
 	return c
@@ -209,7 +209,7 @@ func TestASplitDoesNotDependOnTheWrites(t *testing.T) {
 			require.NoError(t, err)
 			rest = rest[n:]
 		}
-		require.NoError(t, splitter.Cut())
+		require.NoError(t, splitter.Flush())
 		require.True(t, bytes.Equal(data, whole))
 		require.Equal(t, sizes[0], sizes[len(sizes)-1])
 	}

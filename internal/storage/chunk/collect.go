@@ -22,8 +22,8 @@ const (
 	tightGroup = packSize / 8
 )
 
-// Collected is what a collection did.
-type Collected struct {
+// CollectResult is what a collection did.
+type CollectResult struct {
 	Deleted, Rewritten int
 	Freed              int64
 }
@@ -31,25 +31,25 @@ type Collected struct {
 // Collect frees what no snapshot needs, and deletes the packs that were condemned at least grace ago.
 // On a disk that is nearly full it deletes them whatever their age.
 // It needs no key, is safe beside readers, writers and itself, and may be killed at any instant.
-func (s *Store) Collect(ctx context.Context, grace time.Duration) (c Collected, err error) {
+func (s *Store) Collect(ctx context.Context, grace time.Duration) (c CollectResult, err error) {
 	defer s.Ballast.Reclaiming()()
 	if s.NearlyFull() {
 		grace = 0
 	}
-	if err := s.Catalog.CondemnPacks(ctx); err != nil {
+	if err := s.DB.CondemnPacks(ctx); err != nil {
 		return c, err
 	}
 	// The deletions come first too, since a full disk has no room for a rewrite.
 	if err := s.deleteCondemned(ctx, grace, &c); err != nil {
 		return c, err
 	}
-	keys, err := s.Catalog.TakeKeysToCompact(ctx)
+	keys, err := s.DB.TakeKeysToCompact(ctx)
 	for _, key := range keys {
 		compactErr := s.compact(ctx, *key, &c)
 		if compactErr == nil {
 			continue
 		}
-		err = errors.Join(err, s.Catalog.MarkForCompaction(context.WithoutCancel(ctx), *key))
+		err = errors.Join(err, s.DB.MarkForCompaction(context.WithoutCancel(ctx), *key))
 		if errdefs.Is(compactErr, errdefs.StorageFull) {
 			slog.Warn("the disk has no room to rewrite a pack; the next collection tries again", "key", *key)
 		} else {
@@ -60,8 +60,8 @@ func (s *Store) Collect(ctx context.Context, grace time.Duration) (c Collected, 
 	return c, err
 }
 
-func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, c *Collected) error {
-	packs, err := s.Catalog.CondemnedPacks(ctx, time.Now().Add(-grace))
+func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, c *CollectResult) error {
+	packs, err := s.DB.CondemnedPacks(ctx, time.Now().Add(-grace))
 	if len(packs) > 0 {
 		if err := s.present(ctx); err != nil {
 			return err
@@ -69,9 +69,9 @@ func (s *Store) deleteCondemned(ctx context.Context, grace time.Duration, c *Col
 	}
 	for _, pack := range packs {
 		if err := s.Bucket.Delete(ctx, objectName(pack.ID)); err != nil {
-			return Blame(ctx, err)
+			return WrapStorageError(ctx, err)
 		}
-		if err := s.Catalog.DeletePack(ctx, pack.ID); err != nil {
+		if err := s.DB.DeletePack(ctx, pack.ID); err != nil {
 			return err
 		}
 		c.Deleted = c.Deleted + 1
@@ -88,7 +88,7 @@ type candidate struct {
 	size   int64
 }
 
-func (s *Store) compact(ctx context.Context, key string, c *Collected) error {
+func (s *Store) compact(ctx context.Context, key string, c *CollectResult) error {
 	candidates, err := s.candidates(ctx, key)
 	if err != nil {
 		return err
@@ -122,8 +122,8 @@ func (s *Store) compact(ctx context.Context, key string, c *Collected) error {
 }
 
 func (s *Store) candidates(ctx context.Context, key string) (wasteful []candidate, err error) {
-	packs, packsErr := s.Catalog.Packs(ctx, key)
-	uses, err := s.Catalog.PackRefs(ctx, key)
+	packs, packsErr := s.DB.Packs(ctx, key)
+	uses, err := s.DB.PackRefs(ctx, key)
 	needed := map[string]database.ChunkSet{}
 	for _, use := range uses {
 		use.Chunks.Merge(needed[use.Pack])
@@ -154,7 +154,7 @@ func (s *Store) candidates(ctx context.Context, key string) (wasteful []candidat
 }
 
 // rewrite copies the chunks that are needed, still sealed, into one new pack.
-func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) error {
+func (s *Store) rewrite(ctx context.Context, group []candidate, c *CollectResult) error {
 	d := newDraft(group[0].Team, group[0].Key)
 	moved := index{}
 	old := map[string]*database.Pack{}
@@ -164,7 +164,7 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 		if err := s.Bucket.Read(ctx, objectName(pack.ID), 0, object); errors.Is(err, blob.ErrNotFound) {
 			continue // another collection has been here, or it is for a check to report
 		} else if err != nil {
-			return Blame(ctx, err)
+			return WrapStorageError(ctx, err)
 		}
 		old[pack.ID] = pack.Pack
 		ids = append(ids, pack.ID)
@@ -180,10 +180,10 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 	}
 	err := s.upload(ctx, d)
 	if errdefs.Is(err, errdefs.StorageFull) && s.Ballast.Release(d.Size+d.Size/8) {
-		err = Blame(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))
+		err = WrapStorageError(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))
 	}
 	if err == nil {
-		err = s.Catalog.ReplacePacks(ctx, ids, d.Pack, func(use *database.PackRef) (chunks database.ChunkSet, ok bool) {
+		err = s.DB.ReplacePacks(ctx, ids, d.Pack, func(use *database.PackRef) (chunks database.ChunkSet, ok bool) {
 			for id, at := range rows(old[use.Pack]) {
 				if to, copied := moved[id]; use.Chunks.Has(int(at.row)) && !copied {
 					return nil, false
@@ -199,7 +199,7 @@ func (s *Store) rewrite(ctx context.Context, group []candidate, c *Collected) er
 		c.Freed = c.Freed - d.Size
 		return nil
 	}
-	_ = s.Catalog.ExtendReservations(ctx, []*database.Pack{d.Pack}, time.Now()) // else the lease runs out
+	_ = s.DB.ExtendReservations(ctx, []*database.Pack{d.Pack}, time.Now()) // else the lease runs out
 	if errors.Is(err, database.ErrStale) || errors.Is(err, database.ErrCondemned) {
 		return nil // a new snapshot needs more of them than was copied
 	}

@@ -92,13 +92,13 @@ func (r *Reader) fetch(ctx context.Context, ids []ID, cached bool) (chunks []sea
 			}
 			switch now := (*r.places.Load())[part[0]].pack; {
 			case now == nil:
-				return nil, Damage("the chunk %x is in no pack, as when the snapshot has just been deleted", part[0][:8])
+				return nil, DamagedError("the chunk %x is in no pack, as when the snapshot has just been deleted", part[0][:8])
 			case pack != nil && now.ID == pack.ID:
-				return nil, Damage("the pack %s is missing or cut short", objectName(pack.ID))
+				return nil, DamagedError("the pack %s is missing or cut short", objectName(pack.ID))
 			}
 			continue
 		} else if err != nil {
-			return nil, Blame(ctx, err)
+			return nil, WrapStorageError(ctx, err)
 		}
 		chunks = append(chunks, more...)
 		ids = ids[len(more):]

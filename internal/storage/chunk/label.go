@@ -17,13 +17,13 @@ const labelName, labelFormat = "paddock-store", "paddock-store %04d %32s\n"
 // ErrWrongStore is a bucket that answers, and is not the one that the records are of.
 var ErrWrongStore = errors.New("it is not this server's store")
 
-// Adopt makes sure that the bucket is that of owner, which is 32 characters, and labels it if both are new.
-func (s *Store) Adopt(ctx context.Context, owner string) error {
+// EnsureLabel makes sure that the bucket is that of owner, which is 32 characters, and labels it if both are new.
+func (s *Store) EnsureLabel(ctx context.Context, owner string) error {
 	ours := fmt.Sprintf(labelFormat, FormatVersion, owner)
 	label := make([]byte, len(ours))
 	err := s.Bucket.Read(ctx, labelName, 0, label)
 	if errors.Is(err, blob.ErrNotFound) {
-		packs, err := s.Catalog.PackIDs(ctx)
+		packs, err := s.DB.PackIDs(ctx)
 		if len(packs) > 0 {
 			return fmt.Errorf("%w: it is empty, and the records name %d packs; copy the old store there whole, or go back to it", ErrWrongStore, len(packs))
 		} else if err != nil {
@@ -47,5 +47,5 @@ func (s *Store) present(ctx context.Context) error {
 	if errors.Is(err, blob.ErrNotFound) {
 		err = errors.New("its label, " + labelName + ", is gone")
 	}
-	return Blame(ctx, err)
+	return WrapStorageError(ctx, err)
 }

@@ -109,7 +109,7 @@ func (r *Reader) deliver(batch []sealedChunk, cached bool, fn func([]byte) error
 	opening.Wait()
 	for i, c := range batch {
 		if errs[i] != nil {
-			return Damage("the chunk %x in the pack %s %v", c.id[:8], objectName(c.pack), errs[i])
+			return DamagedError("the chunk %x in the pack %s %v", c.id[:8], objectName(c.pack), errs[i])
 		}
 		if cached && c.fresh {
 			r.recent.put(c.id, bytes.Clone(c.sealed))

@@ -9,7 +9,7 @@ import (
 // claimSpace fails with fault.StorageFull unless the store may grow by size for the work of ctx.
 // Other claims count that size as taken until release is called.
 func (s *Store) claimSpace(ctx context.Context, size int64) (release func(), err error) {
-	folder, local := s.Bucket.(blob.Folder)
+	folder, local := s.Bucket.(blob.Directory)
 	if !local {
 		return func() {}, nil
 	}
@@ -25,7 +25,7 @@ func (s *Store) claimSpace(ctx context.Context, size int64) (release func(), err
 // NearlyFull reports whether the store is on a disk that is close to its reserve.
 // Unused packs then get no grace period.
 func (s *Store) NearlyFull() bool {
-	folder, local := s.Bucket.(blob.Folder)
+	folder, local := s.Bucket.(blob.Directory)
 	if !local {
 		return false
 	}
@@ -36,10 +36,10 @@ func (s *Store) NearlyFull() bool {
 // DeleteUnused deletes at once every pack that no snapshot uses, and returns their size. It rewrites nothing.
 func (s *Store) DeleteUnused(ctx context.Context) (freed int64, err error) {
 	defer s.Ballast.Reclaiming()()
-	if err := s.Catalog.CondemnPacks(ctx); err != nil {
+	if err := s.DB.CondemnPacks(ctx); err != nil {
 		return 0, err
 	}
-	var c Collected
+	var c CollectResult
 	err = s.deleteCondemned(ctx, 0, &c)
 	return c.Freed, err
 }

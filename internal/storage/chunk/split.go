@@ -49,8 +49,8 @@ func (s *Splitter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Cut ends a stream. The next write begins another.
-func (s *Splitter) Cut() error {
+// Flush ends a stream. The next write begins another.
+func (s *Splitter) Flush() error {
 	if len(s.held) == 0 {
 		return nil
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/paddock-run/paddock/internal/sys/weakcache"
 )
 
-// Catalog is what the chunk store needs of the database.
-type Catalog interface {
+// Database is what the chunk store needs of the database.
+type Database interface {
 	Packs(ctx context.Context, key string) ([]*database.Pack, error)
 	PackIDs(ctx context.Context) ([]*string, error)
 	PackRefs(ctx context.Context, key string) ([]*database.PackRef, error)
@@ -37,8 +37,8 @@ type Catalog interface {
 
 // Store is a chunk store.
 type Store struct {
-	Bucket  blob.Bucket
-	Catalog Catalog
+	Bucket blob.Bucket
+	DB     Database
 	// Reserve is the free space that new packs must leave, if the bucket is a folder.
 	Reserve diskspace.Reserve
 	// Ballast, which may be nil, lets a collection work on a full disk.
@@ -60,14 +60,14 @@ func (s *Store) upload(ctx context.Context, d *draft) error {
 	if err := s.present(ctx); err != nil {
 		return err
 	}
-	if err := s.Catalog.ReservePack(ctx, d.Pack, time.Now().Add(lease)); err != nil {
-		return Blame(ctx, err)
+	if err := s.DB.ReservePack(ctx, d.Pack, time.Now().Add(lease)); err != nil {
+		return WrapStorageError(ctx, err)
 	}
-	return Blame(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))
+	return WrapStorageError(ctx, s.Bucket.Put(ctx, objectName(d.ID), d.object))
 }
 
-// Blame words a failure of the place where things are stored.
-func Blame(ctx context.Context, err error) error {
+// WrapStorageError words a failure of the place where things are stored.
+func WrapStorageError(ctx context.Context, err error) error {
 	switch _, worded := errors.AsType[*errdefs.Error](err); {
 	case err == nil || worded:
 		return err
@@ -79,8 +79,8 @@ func Blame(ctx context.Context, err error) error {
 	return errdefs.New(errdefs.StorageUnavailable, "the storage cannot be used: %v", err).WithHint("check the server's --storage, and try again")
 }
 
-// Damage is the error of stored data that cannot be read back.
-func Damage(format string, args ...any) *errdefs.Error {
+// DamagedError is the error of stored data that cannot be read back.
+func DamagedError(format string, args ...any) *errdefs.Error {
 	return errdefs.New(errdefs.SnapshotDamaged, "the snapshot is damaged: %s", fmt.Sprintf(format, args...)).
 		WithHint("`paddock storage check` lists what is damaged; another snapshot, or this one's files alone, may be whole")
 }
@@ -90,7 +90,7 @@ type index map[ID]place
 
 // load returns an index that must not be changed, since all readers of the same packs share it.
 func (s *Store) load(ctx context.Context, key string) (*index, error) {
-	packs, err := s.Catalog.Packs(ctx, key)
+	packs, err := s.DB.Packs(ctx, key)
 	if err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ func (w *Writer) packs() []*database.Pack {
 
 func (w *Writer) renew(until time.Time) {
 	if packs := w.packs(); len(packs) > 0 {
-		if err := w.store.Catalog.ExtendReservations(w.ctx, packs, until); err != nil {
+		if err := w.store.DB.ExtendReservations(w.ctx, packs, until); err != nil {
 			slog.Warn("cannot renew the lease of some packs", "error", err) // the commit will tell if it mattered
 		}
 	}
@@ -81,8 +81,8 @@ func (w *Writer) Close() {
 	w.renew(time.Now())
 }
 
-// Keep counts on a chunk that an earlier snapshot stored.
-func (w *Writer) Keep(id ID) error {
+// Reuse counts on a chunk that an earlier snapshot stored.
+func (w *Writer) Reuse(id ID) error {
 	if !w.used[id] && !w.has(id) {
 		return ErrGone
 	}
@@ -90,8 +90,8 @@ func (w *Writer) Keep(id ID) error {
 	return nil
 }
 
-// Added reports whether anything has been put that was not there, or was damaged.
-func (w *Writer) Added() bool { return w.added }
+// HasNewChunks reports whether anything has been put that was not there, or was damaged.
+func (w *Writer) HasNewChunks() bool { return w.added }
 
 func (w *Writer) has(id ID) bool {
 	at, ok := (*w.places.Load())[id]
@@ -101,7 +101,7 @@ func (w *Writer) has(id ID) bool {
 // Put stores a chunk unless it is there, and does not keep content. A failure may show only later.
 func (w *Writer) Put(content []byte) (ID, error) {
 	id := w.key.name(content)
-	if w.Keep(id) != nil {
+	if w.Reuse(id) != nil {
 		w.used[id], w.added, content = true, true, bytes.Clone(content)
 		w.workers.Go(func() error {
 			if err := w.add(id, w.key.seal(id, content)); err != nil {

@@ -28,8 +28,8 @@ const (
 // edit rewrites its own page and leaves the others as they were.
 const pageEntries, maxPage = 64, 128 << 10
 
-// ErrBase means that a stream counts on something that its base does not have. A scan with no base will do.
-var ErrBase = errors.New("the base snapshot cannot be built on")
+// ErrUnusableBase means that a stream counts on something that its base does not have. A scan with no base will do.
+var ErrUnusableBase = errors.New("the base snapshot cannot be built on")
 
 // Tree is one that has been built.
 type Tree struct {
@@ -164,7 +164,7 @@ func (b *builder) add() (err error) {
 func (b *builder) reuse(same *snapshotpb.Entry) (*snapshotpb.Entry, error) {
 	e := b.known[same.GetInode()]
 	if e == nil {
-		return nil, ErrBase
+		return nil, ErrUnusableBase
 	}
 	if !bytes.Equal(e.GetPath(), same.GetPath()) {
 		e = proto.CloneOf(e)
@@ -172,8 +172,8 @@ func (b *builder) reuse(same *snapshotpb.Entry) (*snapshotpb.Entry, error) {
 		e.Managed = false
 	}
 	for _, piece := range e.GetPieces() {
-		if len(piece.GetChunk()) > 0 && b.chunks.Keep(idOf(piece.GetChunk())) != nil {
-			return nil, ErrBase
+		if len(piece.GetChunk()) > 0 && b.chunks.Reuse(idOf(piece.GetChunk())) != nil {
+			return nil, ErrUnusableBase
 		}
 	}
 	return e, nil

@@ -80,8 +80,8 @@ func builder(tb testing.TB) func([]byte) (*snapshot.Stored, error) {
 	require.NoError(tb, err)
 	tb.Cleanup(func() { require.NoError(tb, db.Close()) })
 	require.NoError(tb, db.InsertTeam(ctx, &apikey.Team{ID: "team"}))
-	chunks := &chunk.Store{Bucket: blob.Folder(tb.TempDir()), Catalog: db}
-	require.NoError(tb, chunks.Adopt(ctx, "owner"))
+	chunks := &chunk.Store{Bucket: blob.Directory(tb.TempDir()), DB: db}
+	require.NoError(tb, chunks.EnsureLabel(ctx, "owner"))
 	return func(stream []byte) (*snapshot.Stored, error) {
 		id := ids.New(ids.Snapshot)
 		key, _ := chunk.NewKey(id, "team", []byte("secret"))
@@ -94,7 +94,7 @@ func builder(tb testing.TB) func([]byte) (*snapshot.Stored, error) {
 		if err != nil {
 			return nil, err
 		}
-		manifest, err := snapshot.Seal(w, &snapshotpb.Manifest{Pages: tree.Pages})
+		manifest, err := snapshot.WriteManifest(w, &snapshotpb.Manifest{Pages: tree.Pages})
 		err = errors.Join(err, w.Commit(func(usage *database.PackUsage, _ int64) error {
 			return db.Commit(ctx, database.ChangeSet{Snapshot: &sandbox.Snapshot{ID: id, Team: "team"}, PackUsage: usage})
 		}))

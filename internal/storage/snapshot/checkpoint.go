@@ -12,8 +12,8 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/snapshotpb"
 )
 
-// StoreParts stores the files that a driver has written into a folder, and adds up their sizes but for holes.
-func StoreParts(w *chunk.Writer, dir string) (parts []*snapshotpb.Part, size int64, err error) {
+// StoreCheckpoint stores the files that a driver has written into a folder, and adds up their sizes but for holes.
+func StoreCheckpoint(w *chunk.Writer, dir string) (parts []*snapshotpb.Part, size int64, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, 0, err
@@ -54,8 +54,8 @@ func (s *Stored) CheckpointSize() (size int64) {
 	return size
 }
 
-// WriteParts puts the checkpoint's files into an empty folder. After an error it must not be used.
-func (s *Stored) WriteParts(ctx context.Context, dir string) error {
+// WriteCheckpoint puts the checkpoint's files into an empty folder. After an error it must not be used.
+func (s *Stored) WriteCheckpoint(ctx context.Context, dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func (c *content) Write(data []byte) (int, error) {
 
 func (c *content) endHole() (err error) {
 	if c.skipped >= minHole {
-		err = c.splitter.Cut()
+		err = c.splitter.Flush()
 		c.pieces = append(c.pieces, &snapshotpb.Piece{Length: c.skipped})
 	} else {
 		_, err = c.splitter.Write(zeros[:c.skipped])
@@ -50,7 +50,7 @@ func (c *content) endHole() (err error) {
 func (c *content) finish() ([]*snapshotpb.Piece, error) {
 	err := c.endHole()
 	if err == nil {
-		err = c.splitter.Cut()
+		err = c.splitter.Flush()
 	}
 	pieces := c.pieces
 	c.pieces = nil

@@ -20,8 +20,8 @@ func (s *Stored) CopyInto(ctx context.Context, w *chunk.Writer, manifest *snapsh
 		needed = append(needed, checkpoint...)
 	}
 	for _, id := range needed {
-		if err := w.Keep(id); err != nil {
-			return chunk.Damage("the chunk %x is missing, or is in a damaged pack", id[:8])
+		if err := w.Reuse(id); err != nil {
+			return chunk.DamagedError("the chunk %x is missing, or is in a damaged pack", id[:8])
 		}
 	}
 	return nil

@@ -69,10 +69,10 @@ func (s Schedule) RetentionFor(teamRetention time.Duration) time.Duration {
 	return s[len(s)-1].For
 }
 
-// Spent picks the snapshots of a lineage that are no longer kept, given the pasts of its sandboxes.
+// Expired picks the snapshots of a lineage that are no longer kept, given the pasts of its sandboxes.
 // An automatic snapshot is kept for the sake of the sandboxes that can go back to it. Its age counts from
 // when it stopped being a sandbox's newest state, however long before that it was taken.
-func (s Schedule) Spent(lineage []*sandbox.Snapshot, pasts []*sandbox.Past, now time.Time, retention time.Duration) []*sandbox.Snapshot {
+func (s Schedule) Expired(lineage []*sandbox.Snapshot, pasts []*sandbox.Past, now time.Time, retention time.Duration) []*sandbox.Snapshot {
 	byID := make(map[string]*sandbox.Snapshot, len(lineage))
 	for _, snap := range lineage {
 		byID[snap.ID] = snap

@@ -19,7 +19,7 @@ func TestTheScheduleKeepsWhatItPublishes(t *testing.T) {
 	now := time.Date(2026, 1, 1, 0, 0, 17, 0, time.UTC)
 	past := &sandbox.Past{CreatedAt: now}
 	spent := func(kept []*sandbox.Snapshot, now time.Time, retention time.Duration) []*sandbox.Snapshot {
-		return schedule.Spent(kept, []*sandbox.Past{past}, now, schedule.RetentionFor(retention))
+		return schedule.Expired(kept, []*sandbox.Past{past}, now, schedule.RetentionFor(retention))
 	}
 	asked := &sandbox.Snapshot{ID: "asked", Reason: sandbox.Requested, CreatedAt: now}
 	undo := &sandbox.Snapshot{ID: "undo", Reason: sandbox.ForRewind}

@@ -37,8 +37,8 @@ func Open(ctx context.Context, chunks *chunk.Reader, manifest []byte) (*Stored, 
 	return s, err
 }
 
-// Seal stores a manifest whose other chunks w has, and returns its ID.
-func Seal(w *chunk.Writer, m *snapshotpb.Manifest) ([]byte, error) {
+// WriteManifest stores a manifest whose other chunks w has, and returns its ID.
+func WriteManifest(w *chunk.Writer, m *snapshotpb.Manifest) ([]byte, error) {
 	m.Version = FormatVersion
 	content, err := proto.MarshalOptions{Deterministic: true}.Marshal(m)
 	if err != nil {
@@ -143,7 +143,7 @@ func (r *pieceReader) each(pieces []*snapshotpb.Piece, fn func(offset, length in
 			if content, open = <-r.contents; !open {
 				return r.err
 			} else if int64(len(content)) != piece.GetLength() {
-				return chunk.Damage("the chunk %x is not as long as its file says", piece.GetChunk()[:8])
+				return chunk.DamagedError("the chunk %x is not as long as its file says", piece.GetChunk()[:8])
 			}
 		}
 		if err := fn(offset, piece.GetLength(), content); err != nil {

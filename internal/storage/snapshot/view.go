@@ -63,8 +63,8 @@ func (s *Stored) View(ctx context.Context, image fs.FS) (*View, error) {
 	return s.viewAt(ctx, "/", image)
 }
 
-// Mounted is the view of a volume's tree, whose files have the paths that they would at a mount. Find starts from there.
-func (s *Stored) Mounted(ctx context.Context, at string) (*View, error) {
+// MountedView is the view of a volume's tree, whose files have the paths that they would at a mount. Find starts from there.
+func (s *Stored) MountedView(ctx context.Context, at string) (*View, error) {
 	return s.viewAt(ctx, at, nil)
 }
 

@@ -16,10 +16,10 @@ import (
 const maxName, maxTarget = 255, 4095
 
 // Set is the volumes of one sandbox.
-type Set []*Copy
+type Set []*WorkingCopy
 
-// Answer trusts nothing of a call. Whether a user within the guest may make it is for the guest's kernel to say.
-func (s Set) Answer(call *volumepb.Call) *volumepb.Reply {
+// Handle trusts nothing of a call. Whether a user within the guest may make it is for the guest's kernel to say.
+func (s Set) Handle(call *volumepb.Call) *volumepb.Reply {
 	if int(call.GetVolume()) >= len(s) {
 		return &volumepb.Reply{Errno: uint32(syscall.ENOENT)}
 	}
@@ -32,7 +32,7 @@ func (s Set) Answer(call *volumepb.Call) *volumepb.Reply {
 }
 
 // Do fails with a syscall.Errno where a file system would.
-func (c *Copy) Do(call *volumepb.Call) (*volumepb.Reply, error) {
+func (c *WorkingCopy) Do(call *volumepb.Call) (*volumepb.Reply, error) {
 	if call.GetOp() == volumepb.Op_OP_SYNC {
 		return &volumepb.Reply{}, c.Sync(call.GetInode())
 	}
@@ -72,7 +72,7 @@ func (c *Copy) Do(call *volumepb.Call) (*volumepb.Reply, error) {
 	return reply, err
 }
 
-func (c *Copy) change(n *node, call *volumepb.Call) (*node, error) {
+func (c *WorkingCopy) change(n *node, call *volumepb.Call) (*node, error) {
 	switch call.GetOp() { //nolint:exhaustive // Do has the rest
 	case volumepb.Op_OP_SET:
 		if call.Size != nil && call.GetSize() < n.GetSize() {
@@ -98,10 +98,10 @@ func (c *Copy) change(n *node, call *volumepb.Call) (*node, error) {
 	return nil, syscall.ENOSYS
 }
 
-func (n *node) removed() bool { return n.links == 0 && n.GetNumber() != Root }
+func (n *node) removed() bool { return n.links == 0 && n.GetNumber() != RootInode }
 
 // child is nil if the name is free.
-func (c *Copy) child(folder *node, name []byte) (*node, error) {
+func (c *WorkingCopy) child(folder *node, name []byte) (*node, error) {
 	switch {
 	case !folder.is(syscall.S_IFDIR):
 		return nil, syscall.ENOTDIR
@@ -115,7 +115,7 @@ func (c *Copy) child(folder *node, name []byte) (*node, error) {
 	return c.nodes[folder.names[string(name)]], nil
 }
 
-func (c *Copy) existing(folder *node, name []byte) (*node, error) {
+func (c *WorkingCopy) existing(folder *node, name []byte) (*node, error) {
 	n, err := c.child(folder, name)
 	if err == nil && n == nil {
 		err = syscall.ENOENT
@@ -124,7 +124,7 @@ func (c *Copy) existing(folder *node, name []byte) (*node, error) {
 }
 
 // vacant checks that a name can be added.
-func (c *Copy) vacant(folder *node, name []byte) error {
+func (c *WorkingCopy) vacant(folder *node, name []byte) error {
 	if n, err := c.child(folder, name); err != nil {
 		return err
 	} else if n != nil {
@@ -136,7 +136,7 @@ func (c *Copy) vacant(folder *node, name []byte) error {
 }
 
 // grow checks that a file may have a size. What awaits deletion may take as much again, and no more.
-func (c *Copy) grow(n *node, size int64) error {
+func (c *WorkingCopy) grow(n *node, size int64) error {
 	switch {
 	case n.is(syscall.S_IFDIR):
 		return syscall.EISDIR
@@ -151,7 +151,7 @@ func (c *Copy) grow(n *node, size int64) error {
 	return nil
 }
 
-func (c *Copy) writeAt(n *node, offset int64, data []byte) error {
+func (c *WorkingCopy) writeAt(n *node, offset int64, data []byte) error {
 	size := max(n.GetSize(), min(offset, 1<<62)+int64(len(data)))
 	if err := c.grow(n, size); err != nil || len(data) == 0 {
 		return err
@@ -171,7 +171,7 @@ func (c *Copy) writeAt(n *node, offset int64, data []byte) error {
 
 // writeAndCommit orders its steps for a writer that is killed between them. Old bytes change only after the journal has
 // a new change time, or the next version would not read the file. The size grows only after the new bytes are there.
-func (c *Copy) writeAndCommit(n *node, offset int64, data []byte, size int64) error {
+func (c *WorkingCopy) writeAndCommit(n *node, offset int64, data []byte, size int64) error {
 	if offset < n.GetSize() {
 		if err := c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{n.written()}}); err != nil {
 			return err
@@ -188,7 +188,7 @@ func (c *Copy) writeAndCommit(n *node, offset int64, data []byte, size int64) er
 	return c.commit(&volumepb.Record{Inodes: []*volumepb.Inode{next}})
 }
 
-func (c *Copy) set(n *node, call *volumepb.Call) (err error) {
+func (c *WorkingCopy) set(n *node, call *volumepb.Call) (err error) {
 	next := n.touched()
 	shrinks := call.Size != nil && call.GetSize() < n.GetSize()
 	if call.Size != nil {
@@ -213,10 +213,10 @@ func (c *Copy) set(n *node, call *volumepb.Call) (err error) {
 }
 
 // newInode has a random number, so that a guest from a checkpoint does not take a new file for one that it knew.
-func (c *Copy) newInode(mode, uid, gid uint32) *volumepb.Inode {
+func (c *WorkingCopy) newInode(mode, uid, gid uint32) *volumepb.Inode {
 	for now := time.Now().UnixNano(); ; {
 		number := rand.Uint32() //nolint:gosec // not a secret
-		if _, doomed := c.doomed[number]; number > Root && c.nodes[number] == nil && !doomed {
+		if _, doomed := c.doomed[number]; number > RootInode && c.nodes[number] == nil && !doomed {
 			return &volumepb.Inode{Number: number, Mode: mode & (syscall.S_IFMT | 0o7777), Uid: uid, Gid: gid, Modified: now, Changed: now}
 		}
 	}
@@ -226,7 +226,7 @@ func naming(folder *node, name []byte, number uint32) *volumepb.Link {
 	return &volumepb.Link{Folder: folder.GetNumber(), Name: name, Inode: number}
 }
 
-func (c *Copy) create(folder *node, call *volumepb.Call) (*node, error) {
+func (c *WorkingCopy) create(folder *node, call *volumepb.Call) (*node, error) {
 	if err := c.vacant(folder, call.GetName()); err != nil {
 		return nil, err
 	}
@@ -252,7 +252,7 @@ func (c *Copy) create(folder *node, call *volumepb.Call) (*node, error) {
 	return c.nodes[inode.GetNumber()], err
 }
 
-func (c *Copy) hardLink(n, folder *node, name []byte) error {
+func (c *WorkingCopy) hardLink(n, folder *node, name []byte) error {
 	if err := c.vacant(folder, name); err != nil {
 		return err
 	} else if n.is(syscall.S_IFDIR) {
@@ -274,7 +274,7 @@ func replaceable(n *node, folder bool) error {
 	return nil
 }
 
-func (c *Copy) remove(folder *node, name []byte, isFolder bool) (*node, error) {
+func (c *WorkingCopy) remove(folder *node, name []byte, isFolder bool) (*node, error) {
 	n, err := c.existing(folder, name)
 	if err == nil {
 		err = replaceable(n, isFolder)
@@ -286,7 +286,7 @@ func (c *Copy) remove(folder *node, name []byte, isFolder bool) (*node, error) {
 }
 
 // rename returns the node that had the new name, if any.
-func (c *Copy) rename(from *node, name []byte, to *node, toName []byte, flags uint32) (*node, error) {
+func (c *WorkingCopy) rename(from *node, name []byte, to *node, toName []byte, flags uint32) (*node, error) {
 	n, err := c.existing(from, name)
 	old, toErr := c.child(to, toName)
 	exchange := flags == unix.RENAME_EXCHANGE

@@ -35,22 +35,22 @@ func contentPath(dir string, number uint32) string {
 	return filepath.Join(dir, dataDir, fmt.Sprintf("%08x", number))
 }
 
-func (c *Copy) path(number uint32) string { return contentPath(c.options.Dir, number) }
+func (c *WorkingCopy) path(number uint32) string { return contentPath(c.options.Dir, number) }
 
-func (c *Copy) closeFile(number uint32) {
+func (c *WorkingCopy) closeFile(number uint32) {
 	if f := c.files[number]; f != nil {
 		_ = f.Close()
 		delete(c.files, number)
 	}
 }
 
-func (c *Copy) closeFiles() {
+func (c *WorkingCopy) closeFiles() {
 	for number := range c.files {
 		c.closeFile(number)
 	}
 }
 
-func (c *Copy) openFile(number uint32, flags int) (*file, error) {
+func (c *WorkingCopy) openFile(number uint32, flags int) (*file, error) {
 	c.closeFile(number)
 	for other := range c.files {
 		if len(c.files) < openFiles {
@@ -67,7 +67,7 @@ func (c *Copy) openFile(number uint32, flags int) (*file, error) {
 }
 
 // readEncrypted fills whole pages as they are on the disk.
-func (c *Copy) readEncrypted(number uint32, pages []byte, offset int64) (err error) {
+func (c *WorkingCopy) readEncrypted(number uint32, pages []byte, offset int64) (err error) {
 	f := c.files[number]
 	n := 0
 	if f == nil {
@@ -84,7 +84,7 @@ func (c *Copy) readEncrypted(number uint32, pages []byte, offset int64) (err err
 }
 
 // readPages fills whole pages, from one on.
-func (c *Copy) readPages(number uint32, pages []byte, offset int64) error {
+func (c *WorkingCopy) readPages(number uint32, pages []byte, offset int64) error {
 	if err := c.readEncrypted(number, pages, offset); err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (c *Copy) readPages(number uint32, pages []byte, offset int64) error {
 
 func sector(number uint32, offset int64) uint64 { return uint64(number)<<32 | uint64(offset/pageSize) }
 
-func (c *Copy) read(n *node, offset, length int64) ([]byte, error) {
+func (c *WorkingCopy) read(n *node, offset, length int64) ([]byte, error) {
 	length = min(length, n.GetSize()-offset)
 	if length <= 0 {
 		return nil, nil
@@ -114,7 +114,7 @@ func (c *Copy) read(n *node, offset, length int64) ([]byte, error) {
 }
 
 // writePages encrypts them in place.
-func (c *Copy) writePages(f *file, number uint32, pages []byte, offset int64) error {
+func (c *WorkingCopy) writePages(f *file, number uint32, pages []byte, offset int64) error {
 	for at := 0; at < len(pages); at += pageSize {
 		page := pages[at:][:pageSize]
 		c.pages.Encrypt(page, page, sector(number, offset+int64(at)))
@@ -124,7 +124,7 @@ func (c *Copy) writePages(f *file, number uint32, pages []byte, offset int64) er
 }
 
 // write leaves the inode to its caller.
-func (c *Copy) write(n *node, offset int64, data []byte) error {
+func (c *WorkingCopy) write(n *node, offset int64, data []byte) error {
 	if err := c.takeSpace(room(int64(len(data)))); err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (c *Copy) write(n *node, offset int64, data []byte) error {
 }
 
 // own opens a file for writing. A crash or a truncation may have left bytes past its end, which must not come back.
-func (c *Copy) own(n *node) (*file, error) {
+func (c *WorkingCopy) own(n *node) (*file, error) {
 	number := n.GetNumber()
 	size := n.GetSize()
 	if f := c.files[number]; f != nil && f.own {
@@ -186,7 +186,7 @@ func (c *Copy) own(n *node) (*file, error) {
 }
 
 // unshare replaces a file that a branch has too with a copy.
-func (c *Copy) unshare(number uint32, size int64) error {
+func (c *WorkingCopy) unshare(number uint32, size int64) error {
 	temp := filepath.Join(c.options.Dir, "copying")
 	defer os.Remove(temp)
 	to, err := os.OpenFile(temp, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)

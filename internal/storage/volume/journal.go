@@ -78,7 +78,7 @@ func (j *journal) next(in io.Reader) (*volumepb.Record, error) {
 }
 
 // load reads up to limit bytes of a journal. It fails with fs.ErrNotExist if the copy was never whole.
-func (c *Copy) load(path string, limit int64) error {
+func (c *WorkingCopy) load(path string, limit int64) error {
 	flags := os.O_RDWR
 	if c.options.ReadOnly {
 		flags = os.O_RDONLY
@@ -102,7 +102,7 @@ func (c *Copy) load(path string, limit int64) error {
 		c.apply(r)
 	}
 	c.journal.compact = 100 * c.names
-	if c.nodes[Root] == nil {
+	if c.nodes[RootInode] == nil {
 		return fmt.Errorf("the journal has no root: %w", fs.ErrNotExist)
 	} else if c.options.ReadOnly {
 		return nil
@@ -118,7 +118,7 @@ func (c *Copy) load(path string, limit int64) error {
 }
 
 // writeJournal gives a folder a journal of the tree alone, whole or not at all.
-func (c *Copy) writeJournal(dir string) (*journal, error) {
+func (c *WorkingCopy) writeJournal(dir string) (*journal, error) {
 	f, err := os.OpenFile(filepath.Join(dir, journalFile+".new"), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
@@ -140,7 +140,7 @@ func (c *Copy) writeJournal(dir string) (*journal, error) {
 	return j, nil
 }
 
-func (c *Copy) compact() error {
+func (c *WorkingCopy) compact() error {
 	j, err := c.writeJournal(c.options.Dir)
 	if err != nil {
 		return err

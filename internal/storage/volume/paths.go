@@ -24,8 +24,8 @@ func steps(name string) []string {
 }
 
 // descend makes the folders that are missing, unless mode is 0.
-func (c *Copy) descend(steps []string, mode uint32) (n *node, err error) {
-	n = c.nodes[Root]
+func (c *WorkingCopy) descend(steps []string, mode uint32) (n *node, err error) {
+	n = c.nodes[RootInode]
 	for _, step := range steps {
 		folder := n
 		if n, err = c.existing(folder, []byte(step)); errors.Is(err, syscall.ENOENT) && mode != 0 {
@@ -39,7 +39,7 @@ func (c *Copy) descend(steps []string, mode uint32) (n *node, err error) {
 }
 
 // place finds the folder of a name, which is not the root.
-func (c *Copy) place(name string, mode uint32) (folder *node, last []byte, err error) {
+func (c *WorkingCopy) place(name string, mode uint32) (folder *node, last []byte, err error) {
 	all := steps(name)
 	if len(all) == 0 {
 		return nil, nil, syscall.EBUSY
@@ -49,7 +49,7 @@ func (c *Copy) place(name string, mode uint32) (folder *node, last []byte, err e
 }
 
 // discard drops a node that has just lost a name, if that was its last.
-func (c *Copy) discard(n *node, err error) error {
+func (c *WorkingCopy) discard(n *node, err error) error {
 	if err != nil || n == nil || !n.removed() {
 		return err
 	}
@@ -57,7 +57,7 @@ func (c *Copy) discard(n *node, err error) error {
 }
 
 // Mkdir makes a folder and its parents.
-func (c *Copy) Mkdir(name string, mode uint32) error {
+func (c *WorkingCopy) Mkdir(name string, mode uint32) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, _, err := c.place(name, 0o755); err != nil && !errors.Is(err, syscall.EBUSY) {
@@ -82,7 +82,7 @@ type File struct {
 }
 
 // Put replaces a file or a link, whole or not at all, and makes its parents.
-func (c *Copy) Put(name string, f File) error {
+func (c *WorkingCopy) Put(name string, f File) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	folder, last, err := c.place(name, 0o755)
@@ -129,7 +129,7 @@ func (c *Copy) Put(name string, f File) error {
 }
 
 // fill may use the room of the file that is to be replaced.
-func (c *Copy) fill(n, old *node, f File) error {
+func (c *WorkingCopy) fill(n, old *node, f File) error {
 	if old != nil && old.links == 1 {
 		c.used -= room(old.GetSize())
 		defer func() { c.used += room(old.GetSize()) }()
@@ -149,7 +149,7 @@ func (c *Copy) fill(n, old *node, f File) error {
 }
 
 // Link gives a file another name, in place of what has it.
-func (c *Copy) Link(existing, name string) error {
+func (c *WorkingCopy) Link(existing, name string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n, err := c.descend(steps(existing), 0)
@@ -171,10 +171,12 @@ func (c *Copy) Link(existing, name string) error {
 type Attributes struct{ Mode, UID, GID *uint32 }
 
 // Chmod sets permissions.
-func (c *Copy) Chmod(name string, mode uint32) error { return c.Set(name, Attributes{Mode: &mode}) }
+func (c *WorkingCopy) Chmod(name string, mode uint32) error {
+	return c.SetAttributes(name, Attributes{Mode: &mode})
+}
 
-// Set changes attributes.
-func (c *Copy) Set(name string, a Attributes) error {
+// SetAttributes changes attributes.
+func (c *WorkingCopy) SetAttributes(name string, a Attributes) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	n, err := c.descend(steps(name), 0)
@@ -185,7 +187,7 @@ func (c *Copy) Set(name string, a Attributes) error {
 }
 
 // Move renames, and makes the new name's parents.
-func (c *Copy) Move(from, to string, overwrite bool) error {
+func (c *WorkingCopy) Move(from, to string, overwrite bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	folder, last, err := c.place(from, 0)
@@ -207,7 +209,7 @@ func (c *Copy) Move(from, to string, overwrite bool) error {
 }
 
 // Remove deletes a name, and with all, what lies below it.
-func (c *Copy) Remove(name string, all bool) error {
+func (c *WorkingCopy) Remove(name string, all bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var remove func(folder *node, name []byte) error

@@ -85,7 +85,7 @@ func fillPin(dir, path string) error {
 	if err := os.Link(filepath.Join(dir, journalFile), filepath.Join(path, journalFile)); err != nil {
 		return err
 	}
-	journal, err := Touched(path)
+	journal, err := StatJournal(path)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func RemovePins(dir string) error {
 }
 
 // PinSnapshot pins the present for OpenSnapshot, and returns its serial. Only the writer may call it.
-func (c *Copy) PinSnapshot() (serial int64, err error) {
+func (c *WorkingCopy) PinSnapshot() (serial int64, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := makePin(c.options.Dir, snapshotPin); err != nil {
@@ -121,10 +121,10 @@ func (c *Copy) PinSnapshot() (serial int64, err error) {
 }
 
 // UnpinSnapshot undoes PinSnapshot.
-func (c *Copy) UnpinSnapshot() error { return os.RemoveAll(pinPath(c.options.Dir, snapshotPin)) }
+func (c *WorkingCopy) UnpinSnapshot() error { return os.RemoveAll(pinPath(c.options.Dir, snapshotPin)) }
 
 // OpenSnapshot reads a working copy as it was at the writer's last PinSnapshot.
-func OpenSnapshot(o Options) (*Copy, error) { return openPin(o, snapshotPin) }
+func OpenSnapshot(o Options) (*WorkingCopy, error) { return openPin(o, snapshotPin) }
 
 // hold keeps a working copy at one instant for a reader.
 type hold struct {
@@ -141,9 +141,9 @@ func (h *hold) Close() error {
 	return os.RemoveAll(pinPath(h.dir, readerPin))
 }
 
-// HoldContent pins the present until the result is closed, for a caller who copies the directory to another host.
+// PinForReading pins the present until the result is closed, for a caller who copies the directory to another host.
 // That caller must copy the pins after the content. OpenHeld then reads the pinned instant from the copy.
-func HoldContent(dir string) (io.Closer, error) {
+func PinForReading(dir string) (io.Closer, error) {
 	content, err := lockContent(dir)
 	if err != nil {
 		return nil, err
@@ -162,22 +162,22 @@ func HoldContent(dir string) (io.Closer, error) {
 	return h, nil
 }
 
-// OpenHeld reads the instant that HoldContent pinned. Without such a pin, it reads the working copy as it is.
-func OpenHeld(o Options) (*Copy, error) {
+// OpenPinned reads the instant that HoldContent pinned. Without such a pin, it reads the working copy as it is.
+func OpenPinned(o Options) (*WorkingCopy, error) {
 	if _, err := os.Stat(pinPath(o.Dir, readerPin)); errors.Is(err, fs.ErrNotExist) {
 		return Peek(o)
 	}
 	return openPin(o, readerPin)
 }
 
-// OpenInstant reads a working copy as it is at this instant, whatever its writer does afterwards. A working copy can
+// PinAndOpen reads a working copy as it is at this instant, whatever its writer does afterwards. A working copy can
 // have only one such reader at a time.
-func OpenInstant(o Options) (*Copy, error) {
-	held, err := HoldContent(o.Dir)
+func PinAndOpen(o Options) (*WorkingCopy, error) {
+	held, err := PinForReading(o.Dir)
 	if err != nil {
 		return nil, err
 	}
-	c, err := OpenHeld(o)
+	c, err := OpenPinned(o)
 	if err != nil {
 		return nil, errors.Join(err, held.Close())
 	}
@@ -185,7 +185,7 @@ func OpenInstant(o Options) (*Copy, error) {
 	return c, nil
 }
 
-func openPin(o Options, name string) (*Copy, error) {
+func openPin(o Options, name string) (*WorkingCopy, error) {
 	c, err := newReader(o)
 	if err != nil {
 		return nil, err
@@ -197,7 +197,7 @@ func openPin(o Options, name string) (*Copy, error) {
 	return c, nil
 }
 
-func (c *Copy) loadPin(path string) (err error) {
+func (c *WorkingCopy) loadPin(path string) (err error) {
 	c.earlier, err = openSavedPages(path, os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errPinLost
@@ -216,7 +216,7 @@ func (c *Copy) loadPin(path string) (err error) {
 }
 
 // Overwritten reports whether the files of a pinned working copy have been changed since the instant of the pin.
-func (c *Copy) Overwritten() bool {
+func (c *WorkingCopy) Overwritten() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.earlier != nil && (c.earlier.refresh() != nil || c.earlier.count > 0)

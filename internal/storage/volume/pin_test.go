@@ -24,7 +24,7 @@ func TestAPinKeepsItsInstantWhateverTheWriterDoes(t *testing.T) {
 				act(t, r, c, root)
 			}
 			require.NoError(t, c.DropOrphans())
-			require.NoError(t, c.Tidy())
+			require.NoError(t, c.ReclaimSpace())
 		}
 		for round := range 6 {
 			work()
@@ -33,7 +33,7 @@ func TestAPinKeepsItsInstantWhateverTheWriterDoes(t *testing.T) {
 			require.NoError(t, err)
 			work()
 			atRead := onDisk(t, root)
-			reader, err := volume.OpenInstant(o)
+			reader, err := volume.PinAndOpen(o)
 			require.NoError(t, err)
 			work()
 			if round%2 == 1 { // the sandbox dies, and comes back with another runner
@@ -57,7 +57,7 @@ func TestAPinKeepsItsInstantWhateverTheWriterDoes(t *testing.T) {
 	}
 }
 
-func overwrite(t *testing.T, c *volume.Copy, name, content string) {
+func overwrite(t *testing.T, c *volume.WorkingCopy, name, content string) {
 	t.Helper()
 	_, err := c.Do(&volumepb.Call{Op: volumepb.Op_OP_WRITE, Inode: find(c, name), Data: []byte(content)})
 	require.NoError(t, err)
@@ -66,7 +66,7 @@ func overwrite(t *testing.T, c *volume.Copy, name, content string) {
 func TestAHeldCopyReachesAnotherHostAtOneInstant(t *testing.T) {
 	c, o := fresh(t)
 	put(t, c, "f", "old")
-	held, err := volume.HoldContent(o.Dir)
+	held, err := volume.PinForReading(o.Dir)
 	require.NoError(t, err)
 	overwrite(t, c, "f", "newer")
 	var stream bytes.Buffer
@@ -75,7 +75,7 @@ func TestAHeldCopyReachesAnotherHostAtOneInstant(t *testing.T) {
 
 	mirror := options(t)
 	require.NoError(t, dirstream.Receive(&stream, mirror.Dir, 1<<20))
-	arrived, err := volume.OpenHeld(mirror)
+	arrived, err := volume.OpenPinned(mirror)
 	require.NoError(t, err)
 	defer arrived.Close()
 	require.Equal(t, map[string]string{"f": "1 old"}, contents(t, arrived, "", map[string]string{}))
@@ -85,7 +85,7 @@ func TestAHeldCopyReachesAnotherHostAtOneInstant(t *testing.T) {
 func TestAPinThatCannotBeKeptFailsItsReaderAndNotTheWriter(t *testing.T) {
 	c, o := fresh(t)
 	put(t, c, "f", "old")
-	reader, err := volume.OpenInstant(o)
+	reader, err := volume.PinAndOpen(o)
 	require.NoError(t, err)
 	defer reader.Close()
 	pages := filepath.Join(o.Dir, "pins", "reader", "pages")
@@ -101,7 +101,7 @@ func TestAPinThatCannotBeKeptFailsItsReaderAndNotTheWriter(t *testing.T) {
 func TestTheWriterRemovesThePinOfAReaderThatDied(t *testing.T) {
 	c, o := fresh(t)
 	put(t, c, "f", "old")
-	held, err := volume.HoldContent(o.Dir)
+	held, err := volume.PinForReading(o.Dir)
 	require.NoError(t, err)
 	pin := filepath.Join(o.Dir, "pins", "reader")
 	aside := filepath.Join(o.Dir, "aside")
@@ -110,6 +110,6 @@ func TestTheWriterRemovesThePinOfAReaderThatDied(t *testing.T) {
 	require.NoError(t, os.Rename(aside, pin))
 
 	overwrite(t, c, "f", "new")
-	require.NoError(t, c.Tidy())
+	require.NoError(t, c.ReclaimSpace())
 	require.NoDirExists(t, pin)
 }

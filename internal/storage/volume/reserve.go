@@ -13,7 +13,7 @@ var errReserve = fmt.Errorf("the host's disk is at its reserve: %w", syscall.ENO
 
 // takeSpace fails with ENOSPC if size more bytes would come out of the host's reserve. An overwrite counts too,
 // since it may fill a hole, or have its old pages saved for a pin.
-func (c *Copy) takeSpace(size int64) error {
+func (c *WorkingCopy) takeSpace(size int64) error {
 	if c.options.Reserve == 0 {
 		return nil
 	}

@@ -124,7 +124,7 @@ func (s *savedPages) add(number uint32, pages []byte, offset int64) error {
 
 // overwrite calls change, which replaces or cuts off the bytes of a file from one offset to another, after it has saved
 // those bytes for every pin.
-func (c *Copy) overwrite(n *node, from, to int64, change func() error) error {
+func (c *WorkingCopy) overwrite(n *node, from, to int64, change func() error) error {
 	if err := lockPins(c.pinsLock); err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func (c *Copy) overwrite(n *node, from, to int64, change func() error) error {
 	return change()
 }
 
-func (c *Copy) saveFor(name string, n *node, from, to int64) error {
+func (c *WorkingCopy) saveFor(name string, n *node, from, to int64) error {
 	saved, err := c.currentPin(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -168,7 +168,7 @@ func (c *Copy) saveFor(name string, n *node, from, to int64) error {
 }
 
 // currentPin returns the pin that has a name now. Readers make and remove pins without telling the writer.
-func (c *Copy) currentPin(name string) (*savedPages, error) {
+func (c *WorkingCopy) currentPin(name string) (*savedPages, error) {
 	path := pinPath(c.options.Dir, name)
 	identity, err := os.Stat(filepath.Join(path, indexFile))
 	if saved := c.pins[name]; saved != nil && err == nil && os.SameFile(saved.identity, identity) {
@@ -186,14 +186,14 @@ func (c *Copy) currentPin(name string) (*savedPages, error) {
 	return saved, nil
 }
 
-func (c *Copy) forgetPin(name string) {
+func (c *WorkingCopy) forgetPin(name string) {
 	c.pins[name].close()
 	delete(c.pins, name)
 }
 
 // sweepPins removes the pins that a reader or a server has left behind, and reports whether a pin remains. The caller
 // must have found that nobody is reading the working copy, and must still be keeping readers out.
-func (c *Copy) sweepPins() (pinned bool, err error) {
+func (c *WorkingCopy) sweepPins() (pinned bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.forgetPin(readerPin)

@@ -24,7 +24,7 @@ func syncPath(name string) error {
 }
 
 // Sync makes an inode's content durable, and every name and attribute. Other calls go on meanwhile.
-func (c *Copy) Sync(number uint32) error {
+func (c *WorkingCopy) Sync(number uint32) error {
 	if c.options.ReadOnly {
 		return nil
 	}
@@ -49,10 +49,10 @@ func (c *Copy) Sync(number uint32) error {
 }
 
 // SyncAll is Sync of every file that has been written, for a caller who makes one call at a time.
-func (c *Copy) SyncAll() error { return cmp.Or(c.syncContent(), c.Sync(Root)) }
+func (c *WorkingCopy) SyncAll() error { return cmp.Or(c.syncContent(), c.Sync(RootInode)) }
 
 // syncContent syncs the host's whole file system if there may be too many files to sync each.
-func (c *Copy) syncContent() (err error) {
+func (c *WorkingCopy) syncContent() (err error) {
 	if len(c.written) == openFiles {
 		return unix.Syncfs(int(c.data.Fd()))
 	}
@@ -62,13 +62,13 @@ func (c *Copy) syncContent() (err error) {
 	return cmp.Or(err, c.data.Sync())
 }
 
-func (c *Copy) doom(number uint32, size int64) {
+func (c *WorkingCopy) doom(number uint32, size int64) {
 	c.closeFile(number)
 	c.doomed[number], c.dooming = room(size), c.dooming+room(size)
 }
 
 // doomStrays finds the content that an earlier writer did not live to delete.
-func (c *Copy) doomStrays() error {
+func (c *WorkingCopy) doomStrays() error {
 	names, err := c.data.Readdirnames(-1)
 	for _, name := range names {
 		if number, err := strconv.ParseUint(name, 16, 32); err == nil && c.nodes[uint32(number)] == nil {
@@ -78,9 +78,9 @@ func (c *Copy) doomStrays() error {
 	return err
 }
 
-// Tidy deletes the content of removed files, unless a reader or a pin may need it, and the pins that have been left
+// ReclaimSpace deletes the content of removed files, unless a reader or a pin may need it, and the pins that have been left
 // behind. A writer calls it now and then.
-func (c *Copy) Tidy() error {
+func (c *WorkingCopy) ReclaimSpace() error {
 	c.mu.Lock()
 	numbers := slices.Collect(maps.Keys(c.doomed))
 	saving := len(c.pins) > 0
@@ -101,7 +101,7 @@ func (c *Copy) Tidy() error {
 		return err
 	}
 	// Else a loss of power could bring back a name and not its content.
-	if err := c.Sync(Root); err != nil {
+	if err := c.Sync(RootInode); err != nil {
 		return err
 	}
 	for _, number := range numbers {
@@ -117,7 +117,7 @@ func (c *Copy) Tidy() error {
 }
 
 // Branch makes a copy in a new folder. The two share each file until one of them writes it.
-func (c *Copy) Branch(dir string) error {
+func (c *WorkingCopy) Branch(dir string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closeFiles()

@@ -88,7 +88,7 @@ func (t *tree) link(folder *node, name string, n *node) {
 
 // within reports whether a folder is another or lies below it.
 func (t *tree) within(folder, other *node) bool {
-	for folder != other && folder.GetNumber() != Root {
+	for folder != other && folder.GetNumber() != RootInode {
 		folder = t.nodes[folder.parent]
 	}
 	return folder == other

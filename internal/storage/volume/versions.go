@@ -22,13 +22,13 @@ import (
 // Owner is the user and group of what is written from outside, and those of the built-in templates' user.
 const Owner = 1000
 
-// Empty writes the tree of a new volume, which any user may fill.
-func Empty(out *layerstream.Writer) error {
-	return out.Entry(layerstream.Entry, &snapshotpb.Entry{Inode: Root, Mode: syscall.S_IFDIR | 0o777, Uid: Owner, Gid: Owner, Modified: time.Now().UnixNano()})
+// WriteEmptyTree writes the tree of a new volume, which any user may fill.
+func WriteEmptyTree(out *layerstream.Writer) error {
+	return out.Entry(layerstream.Entry, &snapshotpb.Entry{Inode: RootInode, Mode: syscall.S_IFDIR | 0o777, Uid: Owner, Gid: Owner, Modified: time.Now().UnixNano()})
 }
 
 // Scan writes the tree as a snapshot's. It reads only the files that have changed since base.
-func (c *Copy) Scan(ctx context.Context, out *layerstream.Writer, base []*snapshotpb.Entry) error {
+func (c *WorkingCopy) Scan(ctx context.Context, out *layerstream.Writer, base []*snapshotpb.Entry) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A volume keeps no time of access, so an entry has the time of change in its place.
@@ -61,7 +61,7 @@ func (c *Copy) Scan(ctx context.Context, out *layerstream.Writer, base []*snapsh
 		}
 		return err
 	}
-	return walk(c.nodes[Root], nil)
+	return walk(c.nodes[RootInode], nil)
 }
 
 // CheckOut makes a working copy from the stream of a version, in place of whatever is in its folder.
@@ -99,7 +99,7 @@ func CheckOut(o Options, serial int64, stream io.Reader) error {
 	}
 }
 
-func (c *Copy) enter(e *snapshotpb.Entry, folders map[string]*node) *node {
+func (c *WorkingCopy) enter(e *snapshotpb.Entry, folders map[string]*node) *node {
 	number := uint32(e.GetInode())
 	r := &volumepb.Record{}
 	if c.nodes[number] == nil {

@@ -27,8 +27,8 @@ import (
 const (
 	// MaxNames bounds a tree, which a runner holds in memory.
 	MaxNames = 500_000
-	// Root is the inode of the top folder.
-	Root = 1
+	// RootInode is the inode of the top folder.
+	RootInode = 1
 
 	journalFile, dataDir = "journal", "data"
 )
@@ -47,8 +47,8 @@ type Options struct {
 	Reserve diskspace.Reserve
 }
 
-// Copy is a working copy that is open.
-type Copy struct {
+// WorkingCopy is a working copy that is open.
+type WorkingCopy struct {
 	options Options
 	pages   *xts.Cipher
 	sealer  cipher.AEAD
@@ -79,8 +79,8 @@ type Copy struct {
 	held    io.Closer
 }
 
-func newCopy(o Options) (*Copy, error) {
-	c := &Copy{options: o, tree: tree{nodes: map[uint32]*node{}}, files: map[uint32]*file{}, doomed: map[uint32]int64{}, made: 1}
+func newCopy(o Options) (*WorkingCopy, error) {
+	c := &WorkingCopy{options: o, tree: tree{nodes: map[uint32]*node{}}, files: map[uint32]*file{}, doomed: map[uint32]int64{}, made: 1}
 	c.pins = map[string]*savedPages{}
 	keys, err := hkdf.Key(sha256.New, o.Key, nil, "paddock volume 1", 96)
 	if err == nil {
@@ -96,7 +96,7 @@ func newCopy(o Options) (*Copy, error) {
 }
 
 // Open fails with ErrBusy if it has not got the copy by the end of ctx.
-func Open(ctx context.Context, o Options) (*Copy, error) {
+func Open(ctx context.Context, o Options) (*WorkingCopy, error) {
 	c, err := newCopy(o)
 	if err == nil {
 		c.lock, err = Lock(ctx, o.Dir, o.ReadOnly)
@@ -118,7 +118,7 @@ func Open(ctx context.Context, o Options) (*Copy, error) {
 }
 
 // Peek reads a copy's tree as it is now. If there is a writer, the content of files goes on changing: see OpenInstant.
-func Peek(o Options) (*Copy, error) {
+func Peek(o Options) (*WorkingCopy, error) {
 	c, err := newReader(o)
 	if err != nil {
 		return nil, err
@@ -131,7 +131,7 @@ func Peek(o Options) (*Copy, error) {
 }
 
 // newReader returns a copy with no tree yet. The writer deletes no file's content until that copy is closed.
-func newReader(o Options) (*Copy, error) {
+func newReader(o Options) (*WorkingCopy, error) {
 	o.ReadOnly = true
 	c, err := newCopy(o)
 	if err == nil {
@@ -180,27 +180,27 @@ func tryLock(dir string, how int) (*os.File, error) {
 	return f, nil
 }
 
-// Touched describes a copy's journal, which every change writes to.
-func Touched(dir string) (os.FileInfo, error) { return os.Stat(filepath.Join(dir, journalFile)) }
+// StatJournal describes a copy's journal, which every change writes to.
+func StatJournal(dir string) (os.FileInfo, error) { return os.Stat(filepath.Join(dir, journalFile)) }
 
 // Remove deletes a copy. One that is half deleted is none.
 func Remove(dir string) error {
-	Void(dir)
+	Invalidate(dir)
 	return os.RemoveAll(dir)
 }
 
-// Room bounds the files of a working copy, with its journal, by the volume's size.
-func Room(size int64) int64 { return 2*size + 16<<30 }
+// MaxDiskUsage bounds the files of a working copy, with its journal, by the volume's size.
+func MaxDiskUsage(size int64) int64 { return 2*size + 16<<30 }
 
-// Void makes a folder no copy, and leaves its files' content.
-func Void(dir string) {
+// Invalidate makes a folder no copy, and leaves its files' content.
+func Invalidate(dir string) {
 	if err := os.Remove(filepath.Join(dir, journalFile)); err == nil {
 		_ = syncPath(dir)
 	}
 }
 
 // Close loses nothing, and syncs nothing.
-func (c *Copy) Close() {
+func (c *WorkingCopy) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closeFiles()
@@ -221,25 +221,25 @@ func (c *Copy) Close() {
 }
 
 // ChangedAt is the time of the last change that was made through this Copy, or zero.
-func (c *Copy) ChangedAt() time.Time {
+func (c *WorkingCopy) ChangedAt() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.changedAt
 }
 
 // Serial counts the changes that the volume has had.
-func (c *Copy) Serial() int64 {
+func (c *WorkingCopy) Serial() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.serial
 }
 
 // Orphans lists the files that have lost their last name while a guest had them open.
-func (c *Copy) Orphans() (numbers []uint32) {
+func (c *WorkingCopy) Orphans() (numbers []uint32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for number, n := range c.nodes {
-		if n.links == 0 && number != Root {
+		if n.links == 0 && number != RootInode {
 			numbers = append(numbers, number)
 		}
 	}
@@ -247,7 +247,7 @@ func (c *Copy) Orphans() (numbers []uint32) {
 }
 
 // DropOrphans is for a copy whose guest is a new one.
-func (c *Copy) DropOrphans() error {
+func (c *WorkingCopy) DropOrphans() error {
 	orphans := c.Orphans()
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -258,7 +258,7 @@ func (c *Copy) DropOrphans() error {
 }
 
 // commit makes a change, once the journal has it.
-func (c *Copy) commit(r *volumepb.Record) error {
+func (c *WorkingCopy) commit(r *volumepb.Record) error {
 	r.Serial = c.serial + 1
 	if err := c.journal.add(r); err != nil {
 		return err

@@ -25,7 +25,7 @@ func options(t *testing.T) volume.Options {
 	return volume.Options{Dir: filepath.Join(t.TempDir(), "copy"), Key: []byte("a key that has sealed nothing else"), Size: 1 << 30}
 }
 
-func open(t *testing.T, o volume.Options) *volume.Copy {
+func open(t *testing.T, o volume.Options) *volume.WorkingCopy {
 	t.Helper()
 	c, err := volume.Open(t.Context(), o)
 	require.NoError(t, err)
@@ -33,16 +33,16 @@ func open(t *testing.T, o volume.Options) *volume.Copy {
 	return c
 }
 
-func fresh(t *testing.T) (*volume.Copy, volume.Options) {
+func fresh(t *testing.T) (*volume.WorkingCopy, volume.Options) {
 	t.Helper()
 	o := options(t)
-	require.NoError(t, volume.CheckOut(o, 0, layerstream.Pipe(volume.Empty)))
+	require.NoError(t, volume.CheckOut(o, 0, layerstream.Pipe(volume.WriteEmptyTree)))
 	return open(t, o), o
 }
 
 // find returns 0 if there is no such path.
-func find(c *volume.Copy, path string) uint32 {
-	inode := uint32(volume.Root)
+func find(c *volume.WorkingCopy, path string) uint32 {
+	inode := uint32(volume.RootInode)
 	for _, name := range strings.FieldsFunc(path, func(r rune) bool { return r == '/' }) {
 		if name != "." {
 			reply, _ := c.Do(&volumepb.Call{Op: volumepb.Op_OP_LOOKUP, Inode: inode, Name: []byte(name)})
@@ -52,7 +52,7 @@ func find(c *volume.Copy, path string) uint32 {
 	return inode
 }
 
-func contents(t *testing.T, c *volume.Copy, dir string, all map[string]string) map[string]string {
+func contents(t *testing.T, c *volume.WorkingCopy, dir string, all map[string]string) map[string]string {
 	t.Helper()
 	listing, err := c.Do(&volumepb.Call{Op: volumepb.Op_OP_LIST, Inode: find(c, dir)})
 	require.NoError(t, err)
@@ -85,7 +85,7 @@ func onDisk(t *testing.T, root string) map[string]string {
 }
 
 // act makes one random call on a copy and on a real folder, which must agree on whether it can be done.
-func act(t *testing.T, r *rand.Rand, c *volume.Copy, root string) {
+func act(t *testing.T, r *rand.Rand, c *volume.WorkingCopy, root string) {
 	t.Helper()
 	pick := func() string { return []string{"", "a/", "b/", "a/b/"}[r.IntN(4)] + string(rune('a'+r.IntN(4))) }
 	name := pick()
@@ -147,7 +147,7 @@ func TestACopyBehavesAsLinuxDoes(t *testing.T) {
 			}
 			require.Equal(t, before, contents(t, open(t, branch), "", map[string]string{}), "a branch is left as it was")
 			require.NoError(t, c.DropOrphans())
-			require.NoError(t, c.Tidy())
+			require.NoError(t, c.ReclaimSpace())
 			c.Close()
 			c = open(t, o)
 			require.Equal(t, onDisk(t, root), contents(t, c, "", map[string]string{}))
@@ -155,7 +155,7 @@ func TestACopyBehavesAsLinuxDoes(t *testing.T) {
 	}
 }
 
-func put(t *testing.T, c *volume.Copy, name, content string) {
+func put(t *testing.T, c *volume.WorkingCopy, name, content string) {
 	t.Helper()
 	require.NoError(t, c.Put(name, volume.File{Content: strings.NewReader(content)}))
 }
@@ -163,7 +163,7 @@ func put(t *testing.T, c *volume.Copy, name, content string) {
 func TestAJournalThatIsCutAnywhereOpensAtAnEarlierState(t *testing.T) {
 	c, o := fresh(t)
 	put(t, c, "f", "old")
-	kept, err := volume.Touched(o.Dir)
+	kept, err := volume.StatJournal(o.Dir)
 	require.NoError(t, err)
 	put(t, c, "f", "the new")
 	c.Close()
@@ -187,13 +187,13 @@ func TestTheDiskThatACopyTakesLevelsOff(t *testing.T) {
 	for range 4000 {
 		put(t, c, "f", "x")
 	}
-	require.NoError(t, c.Tidy())
+	require.NoError(t, c.ReclaimSpace())
 	require.Equal(t, map[string]string{"f": "1 read slowly"}, contents(t, peek, "", map[string]string{}))
 	peek.Close()
-	require.NoError(t, c.Tidy())
+	require.NoError(t, c.ReclaimSpace())
 	left, _ := os.ReadDir(filepath.Join(o.Dir, "data"))
 	require.Len(t, left, 1)
-	journal, err := volume.Touched(o.Dir)
+	journal, err := volume.StatJournal(o.Dir)
 	require.NoError(t, err)
 	require.Less(t, journal.Size(), int64(1100<<10))
 }
@@ -207,7 +207,7 @@ func TestOneWriterOrManyReaders(t *testing.T) {
 	require.ErrorIs(t, err, volume.ErrBusy)
 	c.Close()
 	open(t, o)
-	_, err = open(t, o).Do(&volumepb.Call{Op: volumepb.Op_OP_SET, Inode: volume.Root})
+	_, err = open(t, o).Do(&volumepb.Call{Op: volumepb.Op_OP_SET, Inode: volume.RootInode})
 	require.ErrorIs(t, err, syscall.EROFS)
 }
 
@@ -216,26 +216,26 @@ func TestNoCallHarmsACopy(t *testing.T) {
 	_, o := fresh(t)
 	o.Dir = o.Dir + "2"
 	o.Size = 1 << 20
-	require.NoError(t, volume.CheckOut(o, 0, layerstream.Pipe(volume.Empty)))
+	require.NoError(t, volume.CheckOut(o, 0, layerstream.Pipe(volume.WriteEmptyTree)))
 	c := open(t, o)
 	r := rand.New(rand.NewPCG(1, 2))
-	inodes := []uint32{0, volume.Root}
+	inodes := []uint32{0, volume.RootInode}
 	names := []string{"", ".", "..", "a", "b", "c", "a/b", "\x00", strings.Repeat("n", 256)}
 	numbers := []int64{-1 << 63, -1, 0, 1, 4096, 1 << 20, 1<<63 - 1}
 	for range 30_000 {
-		reply := volume.Set{c}.Answer(&volumepb.Call{
+		reply := volume.Set{c}.Handle(&volumepb.Call{
 			Op: volumepb.Op([]int{0, 1, 3, 4, 4, 5, 6, 7, 8, 8, 9, 10, 11, 13, 14, 99}[r.IntN(16)]), Volume: r.Uint32N(20) / 19, Inode: inodes[r.IntN(len(inodes))], ToFolder: inodes[r.IntN(len(inodes))],
 			Name: []byte(names[r.IntN(len(names))]), ToName: []byte(names[r.IntN(len(names))]), Flags: r.Uint32N(4), Mode: new(r.Uint32N(16) << 12),
 			Size: &numbers[r.IntN(len(numbers))], Offset: numbers[r.IntN(len(numbers))], Data: []byte("data"),
 		})
-		if inode := reply.GetInode().GetNumber(); inode > volume.Root {
+		if inode := reply.GetInode().GetNumber(); inode > volume.RootInode {
 			inodes = append(inodes[:2], append(inodes[2+len(inodes)/12:], inode)...)
 		}
 	}
 	want := contents(t, c, "", map[string]string{})
 	require.NotEmpty(t, want)
 	require.NoError(t, c.Scan(t.Context(), layerstream.NewWriter(io.Discard), nil))
-	usage := volume.Set{c}.Answer(&volumepb.Call{Op: volumepb.Op_OP_USAGE, Inode: volume.Root}).GetUsage()
+	usage := volume.Set{c}.Handle(&volumepb.Call{Op: volumepb.Op_OP_USAGE, Inode: volume.RootInode}).GetUsage()
 	require.LessOrEqual(t, usage.GetUsed(), o.Size)
 	c.Close()
 	require.Equal(t, want, contents(t, open(t, o), "", map[string]string{}))

@@ -119,7 +119,7 @@ func (s *stage) change(ctx context.Context, inputs any, do func(*Machine) error)
 	if s.layer != nil {
 		snap.Parent = s.layer.ID
 	}
-	if err = s.capture(ctx, snap, snap.Parent, holds(snap.ID)); errors.Is(err, snapshot.ErrBase) {
+	if err = s.capture(ctx, snap, snap.Parent, holds(snap.ID)); errors.Is(err, snapshot.ErrUnusableBase) {
 		err = s.capture(ctx, snap, "", holds(snap.ID))
 	}
 	s.layer = snap

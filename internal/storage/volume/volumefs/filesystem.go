@@ -23,7 +23,7 @@ type known struct {
 type fileSystem struct {
 	fuse.RawFileSystem
 
-	answer  Answer
+	answer  Handler
 	inGuest bool
 	// trust is how long the kernel may go by an answer.
 	trust time.Duration

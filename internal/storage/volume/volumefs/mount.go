@@ -12,12 +12,12 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/volumepb"
 )
 
-// Answer makes a call on the volumes.
-type Answer func(*volumepb.Call) *volumepb.Reply
+// Handler makes a call on the volumes.
+type Handler func(*volumepb.Call) *volumepb.Reply
 
-// Serve mounts the volumes, until the process ends. That process must never touch the mount itself.
+// Mount mounts the volumes, until the process ends. That process must never touch the mount itself.
 // inGuest is for a kernel that checks its users' permissions, and that may be restored after the volumes have changed.
-func Serve(dir string, answer Answer, inGuest bool) error {
+func Mount(dir string, answer Handler, inGuest bool) error {
 	const transfer = 256 << 10
 	fd, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {

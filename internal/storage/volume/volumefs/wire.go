@@ -12,8 +12,8 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/gen/volumepb"
 )
 
-// Lines is how many connections a runner keeps to a guest's mount. Each has one call at a time.
-const Lines = 4
+// Connections is how many connections a runner keeps to a guest's mount. Each has one call at a time.
+const Connections = 4
 
 // send writes a message as protodelim reads it, in one piece.
 func send(w io.Writer, m proto.Message) error {
@@ -25,8 +25,8 @@ func send(w io.Writer, m proto.Message) error {
 	return err
 }
 
-// Attend answers the calls that a guest sends, until the connection fails or one is malformed.
-func Attend(conn net.Conn, answer Answer) error {
+// ServeConn answers the calls that a guest sends, until the connection fails or one is malformed.
+func ServeConn(conn net.Conn, answer Handler) error {
 	for in := bufio.NewReader(conn); ; {
 		call := &volumepb.Call{}
 		if err := (protodelim.UnmarshalOptions{MaxSize: 1 << 20, UnmarshalOptions: proto.UnmarshalOptions{DiscardUnknown: true}}).UnmarshalFrom(in, call); err != nil {
@@ -38,14 +38,14 @@ func Attend(conn net.Conn, answer Answer) error {
 	}
 }
 
-// Remote makes calls over the connections that a runner opens. While there are none, as after a restore, a call waits.
-func Remote(listener net.Listener) Answer {
+// NewRemoteHandler makes calls over the connections that a runner opens. While there are none, as after a restore, a call waits.
+func NewRemoteHandler(listener net.Listener) Handler {
 	type line struct {
 		net.Conn
 
 		in *bufio.Reader
 	}
-	idle := make(chan line, 64*Lines)
+	idle := make(chan line, 64*Connections)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			idle <- line{conn, bufio.NewReader(conn)}

@@ -68,7 +68,7 @@ func sendVolume(reply io.Writer, body io.Reader, dir string) error {
 	if err != nil {
 		return err
 	}
-	pin, err := volume.HoldContent(dir)
+	pin, err := volume.PinForReading(dir)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (p *pod) removeJournal(io.Writer, *http.Request) error {
 }
 
 func (p *pod) volumeStamp(_ context.Context, volumeID string) (dirstream.Stamp, error) {
-	info, err := volume.Touched(filepath.Join(p.Dir, launcher.Volumes, filepath.Base(volumeID)))
+	info, err := volume.StatJournal(filepath.Join(p.Dir, launcher.Volumes, filepath.Base(volumeID)))
 	if err != nil {
 		return dirstream.Stamp{}, classifyFileError(err)
 	}
