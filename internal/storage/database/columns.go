@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -70,12 +71,14 @@ func insertRow(ctx context.Context, tx transaction, tableName string, columns []
 
 // insertStatement returns an INSERT whose arguments are columnValues(columns).
 func insertStatement(tableName string, columns []column) string {
-	args := make(params, 0, len(columns))
-	placeholders := make([]string, len(columns))
-	for i, c := range columns {
-		placeholders[i] = args.add(c.value)
+	placeholders := make([]byte, 0, len(columns)*len("$00,"))
+	for i := range columns {
+		if i > 0 {
+			placeholders = append(placeholders, ',')
+		}
+		placeholders = strconv.AppendInt(append(placeholders, '$'), int64(i+1), 10)
 	}
-	return `INSERT INTO ` + tableName + ` (` + columnNames(columns) + `) VALUES (` + strings.Join(placeholders, ", ") + `)`
+	return `INSERT INTO ` + tableName + ` (` + columnNames(columns) + `) VALUES (` + string(placeholders) + `)`
 }
 
 // assignments adds the columns' values to args, and returns the SET list of an UPDATE.
