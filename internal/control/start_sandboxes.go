@@ -47,7 +47,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 	if err := s.openStorage(ctx); err != nil {
 		return err
 	}
-	s.Fleet.SendVolume = s.Volumes.Lend
+	s.Fleet.SendVolume = s.Volumes.SendToRunner
 	s.Fleet.Salvage = s.salvage
 
 	s.WarmPools = warmpool.New(s.Fleet, s.Replicas, config.PoolSize, config.PoolMax)

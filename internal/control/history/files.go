@@ -67,7 +67,7 @@ func (s *Service) open(ctx context.Context, t Target, details audit.Details, fn 
 // find returns a target's snapshot, or its volume's newest version.
 func (s *Service) find(ctx context.Context, t Target, details audit.Details) (*sandbox.Snapshot, error) {
 	if t.InVolume {
-		return s.Volumes.Version(ctx, volumes.Target{Caller: t.Caller, Ref: t.Ref}, details)
+		return s.Volumes.VersionToRead(ctx, volumes.Target{Caller: t.Caller, Ref: t.Ref}, details)
 	}
 	snap, err := s.Snapshots.Get(ctx, t.Caller, t.Ref)
 	if err == nil && details != nil {

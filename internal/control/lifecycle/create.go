@@ -95,7 +95,7 @@ func (s *Service) startNew(
 	if err := s.DB.CheckQuotas(ctx, box, 1); err != nil {
 		return err
 	}
-	if err := s.Volumes.Begin(ctx, box); err != nil {
+	if err := s.Volumes.RecordBaseVersions(ctx, box); err != nil {
 		return err
 	}
 	if from != nil {

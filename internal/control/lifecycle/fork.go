@@ -236,7 +236,7 @@ func (op *operation) forkStored(ctx context.Context, spec childSpec, snap *sandb
 		return nil
 	}
 	for i, child := range children {
-		op.Volumes.Unbranch(ctx, child, from.mounts[i])
+		op.Volumes.DeleteBranches(ctx, child, from.mounts[i])
 	}
 	if errors.Is(err, database.ErrNotFound) {
 		return snapshots.NotFoundError(snap.ID)

@@ -159,7 +159,7 @@ func (s *supervisor) watch(ctx context.Context, activity *sandboxActivity, prist
 	work.Go(func() { s.refreshGateway(running) })
 	if s.Fleet.OnOtherHosts() {
 		work.Go(func() { s.Fleet.KeepRenewing(running, box.Runner) })
-		work.Go(func() { s.Volumes.Tend(running, box) })
+		work.Go(func() { s.Volumes.StoreWhileRunning(running, box) })
 		work.Go(func() { s.moveWhenEvicted(running, box) })
 	}
 

@@ -28,8 +28,8 @@ type Target struct {
 	Ref, Path string
 }
 
-// Version returns one with all that has been written so far, for a caller who is about to read it. With details, that goes on record.
-func (s *Service) Version(ctx context.Context, t Target, details audit.Details) (version *sandbox.Snapshot, err error) {
+// VersionToRead returns one with all that has been written so far, for a caller who is about to read it. With details, that goes on record.
+func (s *Service) VersionToRead(ctx context.Context, t Target, details audit.Details) (version *sandbox.Snapshot, err error) {
 	v, err := s.get(ctx, t.Caller, apikey.Read, t.Ref)
 	if err == nil && details != nil {
 		err = s.Log.Record(ctx, event(ctx, v, audit.VolumeRead, details))
@@ -170,8 +170,8 @@ func (s *Service) Chmod(ctx context.Context, t Target, mode *uint32) error {
 	return s.edit(ctx, t, "chmod", 0, func(c *volume.WorkingCopy) error { return c.Chmod(t.Path, *mode) })
 }
 
-// Set changes permissions and owners.
-func (s *Service) Set(ctx context.Context, t Target, a volume.Attributes) error {
+// SetAttributes changes permissions and owners.
+func (s *Service) SetAttributes(ctx context.Context, t Target, a volume.Attributes) error {
 	return s.edit(ctx, t, "chown", 0, func(c *volume.WorkingCopy) error { return c.SetAttributes(t.Path, a) })
 }
 

@@ -67,8 +67,8 @@ func (s *Service) Versions(ctx context.Context, box *sandbox.Sandbox) (versions 
 	return versions, err
 }
 
-// Begin notes in a new sandbox's mounts what its changes are counted from.
-func (s *Service) Begin(ctx context.Context, box *sandbox.Sandbox) error {
+// RecordBaseVersions notes in a new sandbox's mounts what its changes are counted from.
+func (s *Service) RecordBaseVersions(ctx context.Context, box *sandbox.Sandbox) error {
 	if err := s.CheckFree(ctx, box); err != nil {
 		return err
 	}

@@ -42,8 +42,8 @@ func (s *Service) BranchAt(ctx context.Context, child *sandbox.Sandbox, versions
 	return mounts, nil
 }
 
-// Unbranch removes them again. Those that it misses are forgotten after a day.
-func (s *Service) Unbranch(ctx context.Context, child *sandbox.Sandbox, mounts []sandbox.Mount) {
+// DeleteBranches removes them again. Those that it misses are forgotten after a day.
+func (s *Service) DeleteBranches(ctx context.Context, child *sandbox.Sandbox, mounts []sandbox.Mount) {
 	for _, m := range mounts {
 		if v, err := s.find(ctx, child.Team, m.Volume); err == nil && v.Sandbox == child.ID && s.Store.DeleteVolume(ctx, v) == nil {
 			s.discard(v.ID)

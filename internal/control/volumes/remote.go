@@ -48,8 +48,8 @@ func (s *Service) prepare(ctx context.Context, id string) (volume.Options, error
 	return s.options(ctx, v)
 }
 
-// Lend gives a remote runner its working copy of a volume.
-func (s *Service) Lend(ctx context.Context, runner string, v *runnerpb.Volume) error {
+// SendToRunner gives a remote runner its working copy of a volume.
+func (s *Service) SendToRunner(ctx context.Context, runner string, v *runnerpb.Volume) error {
 	id := v.GetId()
 	unlock, err := s.lock(ctx, id)
 	if err != nil {
@@ -140,8 +140,8 @@ func (s *Service) reclaim(ctx context.Context, id, runner string) error {
 	return s.Store.SetVolumeWriter(ctx, id, "")
 }
 
-// Tend is Run for the volumes of a sandbox on another host.
-func (s *Service) Tend(ctx context.Context, box *sandbox.Sandbox) {
+// StoreWhileRunning is Run for the volumes of a sandbox on another host.
+func (s *Service) StoreWhileRunning(ctx context.Context, box *sandbox.Sandbox) {
 	stored := map[uint32]dirstream.Stamp{}
 	for pause, failing := storeEvery, false; len(Writable(box)) > 0; {
 		select {

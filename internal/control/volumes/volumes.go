@@ -70,9 +70,9 @@ type Status struct {
 	*sandbox.Volume
 
 	// Stored is its newest version in the storage, and Unsaved why there is no newer, if that fails.
-	Stored  *sandbox.Snapshot
-	Unsaved string
-	Users   []*sandbox.Sandbox
+	Stored    *sandbox.Snapshot
+	Unsaved   string
+	Sandboxes []*sandbox.Sandbox
 }
 
 func event(ctx context.Context, v *sandbox.Volume, kind audit.Type, details audit.Details) *audit.Event {
@@ -166,7 +166,7 @@ func (s *Service) status(ctx context.Context, v *sandbox.Volume) (status *Status
 		status.Unsaved = st.unsaved
 	}
 	s.mu.Unlock()
-	status.Users, err = s.Store.SandboxesMounting(ctx, v.ID)
+	status.Sandboxes, err = s.Store.SandboxesMounting(ctx, v.ID)
 	return status, err
 }
 

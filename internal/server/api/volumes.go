@@ -157,7 +157,7 @@ func (s *server) volumeWriteRoutes() {
 func volumeInfo(v *volumes.Status) paddock.Volume {
 	return paddock.Volume{
 		ID: v.ID, Name: v.Name, Size: paddock.Size(v.Size), Used: paddock.Size(v.Stored.Size), Files: v.Stored.Files - 1, StoredAt: v.Stored.CreatedAt, Unsaved: v.Unsaved,
-		Parent: v.Parent, BranchOf: v.Sandbox, Sandboxes: each(v.Users, func(box *sandbox.Sandbox) string { return box.ID }), CreatedAt: v.CreatedAt,
+		Parent: v.Parent, BranchOf: v.Sandbox, Sandboxes: each(v.Sandboxes, func(box *sandbox.Sandbox) string { return box.ID }), CreatedAt: v.CreatedAt,
 	}
 }
 

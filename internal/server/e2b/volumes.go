@@ -166,7 +166,7 @@ func (s *server) prepare(c *call) (a attributes, err error) {
 
 func (s *server) setAttributes(c *call, a attributes) (any, error) {
 	if a != (attributes{}) {
-		if err := s.Volumes.Set(c.Context(), c.inVolume(), volume.Attributes(a)); err != nil {
+		if err := s.Volumes.SetAttributes(c.Context(), c.inVolume(), volume.Attributes(a)); err != nil {
 			return nil, err
 		}
 	}
