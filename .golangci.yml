@@ -15,6 +15,7 @@ linters:
     - gochecknoinits
     - gocritic
     - gosec
+    - lll
     - misspell
     - nilerr
     - nilnil
@@ -24,11 +25,33 @@ linters:
     - rowserrcheck
     - unconvert
     - usestdlibvars
+    - wrapcheck
   settings:
     errcheck:
       check-type-assertions: true
     exhaustive:
       default-signifies-exhaustive: true
+    gocritic:
+      enabled-checks: [ruleguard]
+      settings:
+        ruleguard:
+          rules: ${base-path}/test/layout/gorules/rules.go
+          failOn: all
+    lll:
+      line-length: 120
+    wrapcheck:
+      # An error from another library must say which operation failed. These already do, or must stay as they are.
+      ignore-package-globs:
+        - github.com/paddock-run/paddock/*
+        - connectrpc.com/connect
+        - context
+        - errors
+        - golang.org/x/sync/*
+        - os
+      ignore-sig-regexps:
+        - \(context\.Context\)\.Err\(
+        - \)\.(Read|ReadAt|Write|WriteAt|Close|RoundTrip)\( # callers compare these errors with io.EOF and the like
+        - \(\*net/http\.Client\)\.Do\(
     gosec:
       excludes:
         - G104 # errcheck's job
@@ -51,7 +74,9 @@ linters:
     presets: [std-error-handling]
     rules:
       - path: _test\.go$
-        linters: [gosec, noctx, bodyclose]
+        linters: [gosec, noctx, bodyclose, wrapcheck]
+      - path: ^(test|bench)/
+        linters: [wrapcheck]
       - path: _test\.go$
         linters: [errcheck]
         source: '^\s*(go|defer) '
