@@ -105,7 +105,7 @@ type Services struct {
 
 	config     Config
 	sweeper    *tools.Sweeper
-	jobManager *jobs.Desk
+	jobManager *jobs.Manager
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 }

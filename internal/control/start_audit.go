@@ -32,7 +32,7 @@ func (s *Services) startAuditLog(ctx context.Context) error {
 	}
 
 	s.sweeper = tools.NewSweeper()
-	s.jobManager = jobs.NewDesk(ctx, s.DB, s.Keyring, s.Replicas)
+	s.jobManager = jobs.NewManager(ctx, s.DB, s.Keyring, s.Replicas)
 	s.DB.Prices = s.config.Prices
 	s.recallTurns(ctx)
 	s.DB.OnEvents = s.publish
@@ -47,12 +47,10 @@ func (s *Services) recallTurns(ctx context.Context) {
 	if s.config.Observer == nil {
 		return
 	}
-	// A turn that cannot be decrypted is nil. It must not keep the server from starting.
+	// A turn that cannot be decrypted must not keep the server from starting.
 	turns, _ := s.turns().List(ctx, database.JobFilter{Active: true}, database.Page{})
 	for _, turn := range turns {
-		if turn != nil {
-			s.config.Observer.Recall(turn.Event(audit.TurnStart, nil))
-		}
+		s.config.Observer.Recall(turn.Event(audit.TurnStart, nil))
 	}
 }
 

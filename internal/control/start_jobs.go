@@ -4,19 +4,17 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
 	"github.com/paddock-run/paddock/internal/control/jobs/batches"
 	"github.com/paddock-run/paddock/internal/control/jobs/gpus"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 // startJobs starts the services whose work continues without a caller, and resumes the jobs of an earlier server.
 func (s *Services) startJobs(ctx context.Context) error {
 	s.Agents = &agents.Service{
-		Book:      s.turns(),
-		Store:     s.DB,
-		Catalogue: s.config.Catalog,
+		Jobs:      s.turns(),
+		DB:        s.DB,
+		Catalog:   s.config.Catalog,
 		Planner:   s.Planner,
 		Sandboxes: s.Sandboxes,
 		Lifecycle: s.Lifecycle,
@@ -25,8 +23,8 @@ func (s *Services) startJobs(ctx context.Context) error {
 		Log:       s.Log,
 	}
 	s.Batches = &batches.Service{
-		Book:      jobs.Book[batches.Progress, paddock.TaskResult]{Desk: s.jobManager, Kind: batches.Kind},
-		Store:     s.DB,
+		Jobs:      batches.NewStore(s.jobManager),
+		DB:        s.DB,
 		Keys:      s.Auth,
 		Sandboxes: s.Sandboxes,
 		Lifecycle: s.Lifecycle,
@@ -40,8 +38,8 @@ func (s *Services) startJobs(ctx context.Context) error {
 		Prices:    s.config.Prices,
 	}
 	s.GPUs = &gpus.Service{
-		Book:      jobs.Book[gpus.Progress, paddock.LeaseOutput]{Desk: s.jobManager, Kind: gpus.Kind},
-		Store:     s.DB,
+		Jobs:      gpus.NewStore(s.jobManager),
+		DB:        s.DB,
 		Sandboxes: s.Sandboxes,
 		Lifecycle: s.Lifecycle,
 		Commands:  s.Commands,
@@ -65,6 +63,4 @@ func (s *Services) startJobs(ctx context.Context) error {
 }
 
 // turns gives access to the stored turns of coding agents.
-func (s *Services) turns() jobs.Book[agents.Progress, paddock.TurnEvent] {
-	return jobs.Book[agents.Progress, paddock.TurnEvent]{Desk: s.jobManager, Kind: agents.Kind}
-}
+func (s *Services) turns() *agents.Store { return agents.NewStore(s.jobManager) }

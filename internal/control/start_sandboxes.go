@@ -72,7 +72,7 @@ func (s *Services) startSandboxes(ctx context.Context) error {
 		Snapshots:        s.Snapshots,
 		Volumes:          s.Volumes,
 		Keys:             s.Keyring,
-		Harnesses:        &agents.Outfitter{Catalogue: config.Catalog, Secrets: s.DB},
+		Harnesses:        &agents.SandboxDefaults{Catalog: config.Catalog, Secrets: s.DB},
 		MaxSandboxes:     config.MaxSandboxes,
 		DefaultIsolation: config.DefaultIsolation,
 	})

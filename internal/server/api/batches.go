@@ -65,7 +65,7 @@ func (s *server) batchRoutes() {
 			if err != nil {
 				return err
 			}
-			return serveLog(w, r, in.InLog, s.Batches.Book, batch, batchInfo)
+			return serveLog(w, r, in.InLog, s.Batches.Jobs, batch, taskResultInfo, batchInfo)
 		})
 	handle(s, operation("GET "+batchPath+"/compare/{other}", "compare-batches", "Compare two batches, task by task"),
 		func(ctx context.Context, in *compareInput) (*reply[paddock.Comparison], error) {
@@ -87,7 +87,7 @@ func (s *server) batchResults(ctx context.Context, in *resultsInput) (*reply[pad
 		return nil, errCursor()
 	}
 	results, more, err := s.Batches.Results(ctx, caller(ctx), in.Batch, after, in.Limit)
-	page := paddock.Page[paddock.TaskResult]{Items: append([]paddock.TaskResult{}, results...)}
+	page := paddock.Page[paddock.TaskResult]{Items: each(results, taskResultInfo)}
 	if more {
 		page.NextCursor = strconv.FormatInt(results[len(results)-1].Number, 10)
 	}
@@ -109,7 +109,7 @@ func comparison(c *batches.Comparison) paddock.Comparison {
 		counts[task.Change]++
 	}
 	return paddock.Comparison{
-		Before: batchInfo(c.Before), After: batchInfo(c.After), Tasks: append([]paddock.TaskComparison{}, c.Tasks...),
+		Before: batchInfo(c.Before), After: batchInfo(c.After), Tasks: each(c.Tasks, taskComparisonInfo),
 		Better: counts[batches.Better], Worse: counts[batches.Worse], Same: counts[batches.Same], Unpaired: counts[batches.Unpaired],
 	}
 }

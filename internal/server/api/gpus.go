@@ -33,7 +33,7 @@ func (s *server) gpuRoutes() {
 	lease.DefaultStatus = http.StatusCreated
 	lease.Description = "It runs in a sibling that has the sandbox's files, rules and secrets, and none of its memory or processes."
 	handle(s, lease, func(ctx context.Context, in *leaseInput) (*reply[paddock.GPULease], error) {
-		return answer(leaseInfo)(s.GPUs.Request(ctx, in.target(ctx), &in.Body))
+		return answer(leaseInfo)(s.GPUs.Request(ctx, in.target(ctx), gpuRequestOf(in.Body)))
 	})
 	handle(s, operation("GET /v1/gpu-leases", "list-gpu-leases", "List GPU leases, oldest first"),
 		func(ctx context.Context, in *Paging) (*reply[paddock.Page[paddock.GPULease]], error) {
@@ -52,7 +52,7 @@ func (s *server) gpuRoutes() {
 			if err != nil {
 				return err
 			}
-			return serveLog(w, r, in.InLog, s.GPUs.Book, lease, leaseInfo)
+			return serveLog(w, r, in.InLog, s.GPUs.Jobs, lease, leaseOutputInfo, leaseInfo)
 		})
 	handle(s, operation("POST "+leasePath+"/cancel", "cancel-gpu-lease", "Stop a GPU lease, and wait until its device is free"),
 		func(ctx context.Context, in *InLease) (*reply[paddock.GPULease], error) {
@@ -69,7 +69,7 @@ func leaseInfo(l *gpus.Lease) paddock.GPULease {
 	}
 	if p.Device != "" {
 		info.State = paddock.LeaseRunning
-		info.Sibling = gpus.Sibling(l)
+		info.Sibling = gpus.SiblingID(l)
 	}
 	if l.Ended() {
 		info.State = p.Outcome

@@ -26,7 +26,10 @@ func logOperation[Entry, Record any](s *server, path, id, summary string) huma.O
 }
 
 // serveLog follows the log of a job that the caller has been shown.
-func serveLog[P, E, Record any](w http.ResponseWriter, r *http.Request, in InLog, book jobs.Book[P, E], job *jobs.Job[P], describe func(*jobs.Job[P]) Record) (err error) {
+func serveLog[P, E, Entry, Record any](
+	w http.ResponseWriter, r *http.Request, in InLog, store *jobs.Store[P, E], job *jobs.Job[P],
+	describeEntry func(E) Entry, describe func(*jobs.Job[P]) Record,
+) (err error) {
 	if in.LastEventID != "" {
 		if in.After, err = strconv.ParseInt(in.LastEventID, 10, 64); err != nil {
 			return errEventID()
@@ -39,8 +42,8 @@ func serveLog[P, E, Record any](w http.ResponseWriter, r *http.Request, in InLog
 		if err := events.send("start", "", struct{}{}); err != nil {
 			return err
 		}
-		ended, err := book.Follow(r.Context(), job.Team, job.ID, in.After, func(number int64, entry E) error {
-			return events.send("entry", strconv.FormatInt(number, 10), entry)
+		ended, err := store.FollowLog(r.Context(), job.Team, job.ID, in.After, func(number int64, entry E) error {
+			return events.send("entry", strconv.FormatInt(number, 10), describeEntry(entry))
 		})
 		if err != nil {
 			return err

@@ -49,7 +49,7 @@ func (s *server) snapshotRoutes() {
 	fork.DefaultStatus = http.StatusCreated
 	handle(s, fork, func(ctx context.Context, in *stepInput[paddock.ForkRequest]) (*reply[paddock.Page[paddock.SandboxInfo]], error) {
 		req := body(in.Body)
-		from, err := s.Agents.Point(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
+		from, err := s.Agents.ResolveSnapshot(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +58,7 @@ func (s *server) snapshotRoutes() {
 	handle(s, operation("POST "+sandboxPath+"/rewind", "rewind-sandbox", "Put a sandbox back to a snapshot, after saving the present"),
 		func(ctx context.Context, in *stepInput[paddock.RewindRequest]) (*reply[paddock.RewindResult], error) {
 			req := body(in.Body)
-			to, err := s.Agents.Point(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
+			to, err := s.Agents.ResolveSnapshot(ctx, in.target(ctx), req.Snapshot, req.Session, req.Turn)
 			if err != nil {
 				return nil, err
 			}

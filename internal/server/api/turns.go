@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/jobs/agents"
-	"github.com/paddock-run/paddock/internal/control/jobs/agents/acp"
 	"github.com/paddock-run/paddock/internal/control/jobs/agents/catalog"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
@@ -87,7 +86,7 @@ func (s *server) turnRoutes() {
 			if err != nil {
 				return err
 			}
-			return serveLog(w, r, in.InLog, s.Agents.Book, turn, turnInfo)
+			return serveLog(w, r, in.InLog, s.Agents.Jobs, turn, turnEventInfo, turnInfo)
 		})
 	handle(s, operation("POST "+turnPath+"/cancel", "cancel-turn", "Stop a turn, and wait until it has ended"),
 		func(ctx context.Context, in *InTurn) (*reply[paddock.Turn], error) {
@@ -95,7 +94,7 @@ func (s *server) turnRoutes() {
 		})
 	handle(s, operation("POST "+turnPath+"/answer", "answer-turn", "Answer an agent's request for permission"),
 		func(ctx context.Context, in *answerInput) (*reply[paddock.Turn], error) {
-			return answer(turnInfo)(s.Agents.Answer(ctx, caller(ctx), in.Turn, body(in.Body)))
+			return answer(turnInfo)(s.Agents.Answer(ctx, caller(ctx), in.Turn, answerOf(body(in.Body))))
 		})
 }
 
@@ -115,9 +114,9 @@ func turnInfo(turn *agents.Turn) paddock.Turn {
 	p := &turn.Progress
 	info := paddock.Turn{
 		ID: turn.ID, Sandbox: turn.Sandbox, Session: turn.Session, Number: turn.Number, Name: turn.Name, Previous: p.Previous,
-		Harness: p.Agent.Harness, Model: p.Agent.Model, Prompt: p.Prompt, State: p.Current(), StopReason: p.Client.StopReason, Error: p.Error, Reply: p.Client.Reply,
-		Pending: each(p.Client.Asked, func(r *acp.Request) paddock.Permission { return r.Permission }),
-		Files:   append([]paddock.ChangedFile{}, p.Files...), MoreFiles: p.MoreFiles, Before: p.Before, Checkpoint: p.Checkpoint, Unsaved: p.Unsaved,
+		Harness: p.Agent.Harness, Model: p.Agent.Model, Prompt: p.Prompt, State: p.CurrentState(), StopReason: p.Client.StopReason, Error: p.Error, Reply: p.Client.Reply,
+		Pending: each(p.Client.Unanswered, pendingPermissionInfo),
+		Files:   each(p.Files, changedFileInfo), MoreFiles: p.MoreFiles, Before: p.Before, Checkpoint: p.Checkpoint, Unsaved: p.Unsaved,
 		Events: turn.Entries, TraceID: turn.Origin.TraceID, CreatedAt: turn.CreatedAt, StartedAt: optionalTime(p.StartedAt), EndedAt: optionalTime(turn.EndedAt),
 	}
 	if turn.Ended() {
@@ -136,7 +135,7 @@ func agentInfo(a *sandbox.Agent) *paddock.AgentSettings {
 
 func (s *server) harnessInfo(h *catalog.Harness) paddock.Harness {
 	return paddock.Harness{
-		Name: h.Name, Title: h.Title, Packages: append([]string{}, h.NPM...), Command: h.Command, Default: h.Name == s.Agents.Catalogue.Default, Tested: h.Tested, Limit: h.Limit,
+		Name: h.Name, Title: h.Title, Packages: append([]string{}, h.NPM...), Command: h.Command, Default: h.Name == s.Agents.Catalog.Default, Tested: h.Tested, Limit: h.Limit,
 		Providers: each(h.Providers, func(p *catalog.Provider) paddock.Provider {
 			return paddock.Provider{Name: p.Name, Secret: p.Secret, URL: p.URL}
 		}),

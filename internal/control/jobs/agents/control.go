@@ -1,74 +1,87 @@
 package agents
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/idempotency"
 	"github.com/paddock-run/paddock/internal/control/jobs"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/acp"
 	"github.com/paddock-run/paddock/internal/model/apikey"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// steer changes a turn for a caller who may work in its sandbox.
-func (s *Service) steer(ctx context.Context, caller *apikey.Key, id string, change func(*step) error) (*Turn, error) {
-	turn, err := s.get(ctx, caller, apikey.Exec, id)
-	if err != nil || idempotency.AlreadyDone(ctx) {
-		return turn, err
-	}
-	if box, err := s.Store.Sandbox(ctx, turn.Team, turn.Sandbox); err == nil && caller.RequireIsolation(box.Isolation) != nil {
-		return nil, caller.RequireIsolation(box.Isolation)
-	}
-	return s.Book.Update(ctx, turn.Team, turn.ID, change)
-}
-
-// Cancel stops a turn, and returns it when it has ended. It is harmless on one that has.
+// Cancel stops a turn, and returns it once it has ended. A turn that has already ended is returned unchanged.
 func (s *Service) Cancel(ctx context.Context, caller *apikey.Key, id string) (*Turn, error) {
-	if _, err := s.steer(ctx, caller, id, stopping(paddock.TurnCancelled)); err != nil {
+	if _, err := s.updateAs(ctx, caller, id, requestStop(Cancelled)); err != nil {
 		return nil, err
 	}
 	idempotency.Commit(ctx)
-	return s.Book.AwaitEnd(ctx, caller.Team, id)
+	return s.Jobs.AwaitEnd(ctx, caller.Team, id)
 }
 
-// stopping asks the agent to stop, unless it has or is about to.
-func stopping(state string) func(*step) error {
-	return func(st *step) error {
-		p := &st.Progress
-		switch {
-		case p.StartedAt.IsZero():
-			conclude(st, state, "")
+// requestStop returns a change that asks the agent to stop, so that the turn ends in the given state. The first request
+// wins. A turn that is still queued ends at once.
+func requestStop(state string) func(*write) error {
+	return func(w *write) error {
+		progress := &w.Progress
+		if !progress.started() {
+			endTurn(w, state, "")
 			return nil
-		case p.Stop != "":
+		}
+		if progress.stopRequested() {
 			return jobs.ErrUnchanged
 		}
-		p.Stop = state
-		p.StopAt = time.Now()
-		emit(st, p.Client.Cancel()...)
+
+		progress.StopState = state
+		progress.StopRequestedAt = time.Now()
+		appendEvents(w, progress.Client.Cancel()...)
 		return nil
 	}
 }
 
-// Answer answers the agent's request for permission.
-func (s *Service) Answer(ctx context.Context, caller *apikey.Key, id string, answer paddock.PermissionAnswer) (*Turn, error) {
+// Answer answers an agent's request for permission.
+func (s *Service) Answer(ctx context.Context, caller *apikey.Key, id string, answer acp.Answer) (*Turn, error) {
 	answered := idempotency.AlreadyDone(ctx)
-	turn, err := s.steer(ctx, caller, id, func(st *step) error {
-		events := st.Progress.Client.Answer(answer, caller.ID)
+	turn, err := s.updateAs(ctx, caller, id, func(w *write) error {
+		events := w.Progress.Client.Answer(answer, caller.ID)
 		answered = len(events) > 0
 		if !answered {
 			return jobs.ErrUnchanged
 		}
-		emit(st, events...)
-		for _, e := range st.Events() {
-			idempotency.CommitWith(ctx, e) // a retry would else answer the next request too
+
+		appendEvents(w, events...)
+		// The idempotency key commits with the answer. Otherwise a retry could answer the agent's next request too.
+		for _, event := range w.AuditEvents() {
+			idempotency.CommitWith(ctx, event)
 		}
 		return nil
 	})
-	if err == nil && !answered {
-		return nil, errdefs.New(errdefs.Conflict, "the turn is %s, and no %s waits for an answer", turn.Progress.Current(), cmp.Or(map[bool]string{true: "such request"}[answer.Request != ""], "request")).
-			WithHint("see what it has asked with `paddock agent attach %s`", turn.ID)
+	if err != nil || answered {
+		return turn, err
 	}
-	return turn, err
+
+	problem := "no request is waiting for an answer"
+	if answer.Request != "" {
+		problem = "no such request is waiting for an answer"
+	}
+	return nil, errdefs.New(errdefs.Conflict, "the turn is %s, and %s", turn.Progress.CurrentState(), problem).
+		WithHint("see what the agent has asked with `paddock agent attach %s`", turn.ID)
+}
+
+// updateAs changes a turn on behalf of a caller, who must be allowed to run commands in the turn's sandbox.
+func (s *Service) updateAs(
+	ctx context.Context, caller *apikey.Key, id string, change func(*write) error,
+) (*Turn, error) {
+	turn, err := s.get(ctx, caller, apikey.Exec, id)
+	if err != nil || idempotency.AlreadyDone(ctx) {
+		return turn, err
+	}
+	// A turn whose sandbox is gone can still be cancelled.
+	if box, err := s.DB.Sandbox(ctx, turn.Team, turn.Sandbox); err == nil {
+		if err := caller.RequireIsolation(box.Isolation); err != nil {
+			return nil, err
+		}
+	}
+	return s.Jobs.Update(ctx, turn.Team, turn.ID, change)
 }

@@ -16,124 +16,165 @@ import (
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-const maxFiles = 1000
+const (
+	maxChangedFiles = 1000
+	// catchUpTimeout limits the wait for a runner's last audit events, at the end of a turn.
+	catchUpTimeout = time.Minute
+)
 
-// noise has the paths, from the home, whose changes are nobody's work.
-var noise = []string{noteDir, ".cache", ".npm", "/tmp"}
+// ignoredPaths are left out of a turn's changed files, for every harness. Relative paths start from the home directory.
+var ignoredPaths = []string{stateDir, ".cache", ".npm", "/tmp"}
 
-// result is what the machine adds to a turn's end.
-type result struct {
-	files               []paddock.ChangedFile
-	more                bool
-	checkpoint, unsaved string
+// savedState is what the end of a turn records about the sandbox.
+type savedState struct {
+	files      []ChangedFile
+	moreFiles  bool
+	checkpoint string
+	// unsaved explains why the checkpoint or the list of files is missing.
+	unsaved string
 }
 
-func (d *driver) outcome() (state, why string) {
-	switch p := &d.turn.Progress; {
-	case p.Stop == paddock.TurnTimedOut && p.Client.Cancelled:
-		return p.Stop, fmt.Sprintf("it was not done within %v", p.Timeout)
-	case p.Client.Cancelled:
-		return paddock.TurnCancelled, ""
-	case p.Client.Error != "":
-		return paddock.TurnFailed, p.Client.Error
+// finish leaves the harness idle or dead, saves the sandbox, and only then ends the turn. Each step is safe to repeat.
+func (wk *worker) finish(ctx context.Context) error {
+	box, err := guestconn.Call(ctx, wk.Guests, wk.target, apikey.Exec, wk.releaseHarness)
+	if err != nil {
+		return err
 	}
-	return paddock.TurnCompleted, ""
-}
-
-// finish leaves the harness idle or dead, saves the machine, and only then ends the turn. Each part can be repeated.
-func (d *driver) finish(ctx context.Context) error {
-	p := &d.turn.Progress
-	box, err := guestconn.Call(ctx, d.Guests, d.target, apikey.Exec, func(ctx context.Context, guest *guestconn.Conn) (*sandbox.Sandbox, error) {
-		c := &conversation{driver: d, guest: guest, noted: p.Client.Session}
-		if !p.Client.Fit {
-			return guest.Sandbox, kill(ctx, guest, p.Command, false)
-		}
-		return guest.Sandbox, cmp.Or(c.flush(ctx), c.note(ctx, p.Client.End()))
+	after, err := wk.Lifecycle.SnapshotForJob(ctx, wk.target, lifecycle.JobSnapshot{
+		ID:     ids.Derive(ids.Snapshot, wk.turn.ID),
+		Reason: sandbox.ForTurn,
+		Memory: !box.Ephemeral,
 	})
 	if err != nil {
 		return err
 	}
-	after, err := d.Lifecycle.SnapshotForJob(ctx, d.target, lifecycle.JobSnapshot{ID: ids.Derive(ids.Snapshot, d.turn.ID), Reason: sandbox.ForTurn, Memory: !box.Ephemeral})
-	if err != nil {
-		return err
-	}
-	r := &result{unsaved: p.Unsaved}
-	if r.unsaved == "" {
-		if err := d.compare(ctx, box, after, r); err != nil {
-			r.unsaved = "its changes cannot be listed: " + err.Error()
+
+	saved := savedState{unsaved: wk.turn.Progress.Unsaved}
+	if saved.unsaved == "" {
+		saved.files, saved.moreFiles, err = wk.listChangedFiles(ctx, box, after)
+		if err != nil {
+			saved.unsaved = "the turn's changes could not be listed: " + err.Error()
 		}
 	}
-	if !box.Ephemeral {
-		r.checkpoint = after.ID
-	} else { // they served only to be compared
-		_ = d.Store.RemoveSnapshot(ctx, after)
-		if before, err := d.Store.Snapshot(ctx, box.Team, p.Before); err == nil && before.Reason == sandbox.Periodic {
-			_ = d.Store.RemoveSnapshot(ctx, before)
-		}
+	if box.Ephemeral {
+		wk.discardSnapshots(ctx, after)
+	} else {
+		saved.checkpoint = after.ID
 	}
-	state, why := d.outcome()
-	return d.end(ctx, state, why, r)
+	return wk.endWithOutcome(ctx, saved)
 }
 
-// compare lists the files where the agent works first, so that an installed package cannot crowd them out.
-func (d *driver) compare(ctx context.Context, box *sandbox.Sandbox, after *sandbox.Snapshot, r *result) (err error) {
-	p := &d.turn.Progress
+// releaseHarness marks the harness as idle if it can take another turn, and otherwise kills it.
+func (wk *worker) releaseHarness(ctx context.Context, guest *guestconn.Conn) (*sandbox.Sandbox, error) {
+	progress := &wk.turn.Progress
+	if !progress.Client.Reusable {
+		return guest.Sandbox, killHarness(ctx, guest, progress.Command, killWithChildren)
+	}
+
+	c := &conversation{worker: wk, guest: guest, savedSession: progress.Client.Session}
+	flushErr := c.flushOutbox(ctx)
+	// The session file is written even if the flush has failed, so that the next turn knows which turn it continues.
+	writeErr := wk.writeSessionFile(ctx, guest, progress.Client.OutboxEnd())
+	if flushErr != nil {
+		return nil, flushErr
+	}
+	return guest.Sandbox, writeErr
+}
+
+// discardSnapshots removes the snapshots of an ephemeral sandbox, which were taken only to be compared. Any that cannot
+// be removed now are deleted with the sandbox.
+func (wk *worker) discardSnapshots(ctx context.Context, after *sandbox.Snapshot) {
+	_ = wk.DB.RemoveSnapshot(ctx, after)
+	before, err := wk.DB.Snapshot(ctx, wk.turn.Team, wk.turn.Progress.Before)
+	if err == nil && before.Reason == sandbox.Periodic {
+		_ = wk.DB.RemoveSnapshot(ctx, before)
+	}
+}
+
+// listChangedFiles lists the files in the agent's working directory first, so that the files of an installed package
+// cannot crowd them out of the list.
+func (wk *worker) listChangedFiles(
+	ctx context.Context, box *sandbox.Sandbox, after *sandbox.Snapshot,
+) (files []ChangedFile, more bool, err error) {
+	progress := &wk.turn.Progress
 	var before *sandbox.Snapshot
-	if p.Before != "" {
-		if before, err = d.Store.Snapshot(ctx, box.Team, p.Before); err != nil {
-			return err
-		}
-	}
-	var ignored []string
-	for _, name := range slices.Concat(noise, d.harness.State) {
-		if !path.IsAbs(name) {
-			name = path.Join(p.Home, name)
-		}
-		if !sandbox.IsWithin(p.Cwd, name) {
-			ignored = append(ignored, name)
-		}
-	}
-	for _, within := range []bool{true, false} {
-		changes, err := d.History.Between(ctx, box, before, after, history.Query{From: p.Before, Limit: maxFiles - len(r.files), Except: func(name string, folder bool) bool {
-			return folder || sandbox.IsWithin(name, p.Cwd) != within || strings.Contains(name, "/.git/") ||
-				slices.ContainsFunc(ignored, func(dir string) bool { return sandbox.IsWithin(name, dir) })
-		}})
+	if progress.Before != "" {
+		before, err = wk.DB.Snapshot(ctx, box.Team, progress.Before)
 		if err != nil {
-			return err
+			return nil, false, fmt.Errorf("read the snapshot from before the turn: %w", err)
+		}
+	}
+
+	isIgnored := wk.ignoreRule()
+	for _, insideCwd := range []bool{true, false} {
+		changes, err := wk.History.Between(ctx, box, before, after, history.Query{
+			From:  progress.Before,
+			Limit: maxChangedFiles - len(files),
+			Except: func(name string, isDir bool) bool {
+				return isDir || sandbox.IsWithin(name, progress.Cwd) != insideCwd || isIgnored(name)
+			},
+		})
+		if err != nil {
+			return files, false, err
 		}
 		for _, change := range changes.Items {
-			name := cmp.Or[*guestpb.Entry](change.After, change.Before).GetPath()
-			r.files = append(r.files, paddock.ChangedFile{Path: strings.ToValidUTF8(string(name), "\ufffd"), Type: change.Type()})
+			entry := cmp.Or[*guestpb.Entry](change.After, change.Before)
+			name := strings.ToValidUTF8(string(entry.GetPath()), "\ufffd")
+			files = append(files, ChangedFile{Path: name, Type: change.Type()})
 		}
-		r.more = changes.More
-		if r.more {
-			break
+		if changes.More {
+			return files, true, nil
 		}
 	}
-	return nil
+	return files, false, nil
 }
 
-// end records a turn's end. r is nil if the machine has nothing to add.
-func (d *driver) end(ctx context.Context, state, why string, r *result) error {
-	limited, cancel := context.WithTimeout(ctx, time.Minute)
+// ignoreRule returns a test for the files whose changes are not the agent's work: caches, the harness's own state, and
+// Git's internals. A directory that contains the agent's working directory is never ignored.
+func (wk *worker) ignoreRule() func(name string) bool {
+	progress := &wk.turn.Progress
+	var dirs []string
+	for _, dir := range slices.Concat(ignoredPaths, wk.harness.State) {
+		if !path.IsAbs(dir) {
+			dir = path.Join(progress.Home, dir)
+		}
+		if !sandbox.IsWithin(progress.Cwd, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+
+	return func(name string) bool {
+		inIgnoredDir := slices.ContainsFunc(dirs, func(dir string) bool { return sandbox.IsWithin(name, dir) })
+		return inIgnoredDir || strings.Contains(name, "/.git/")
+	}
+}
+
+// endWithOutcome ends the turn in the state that its client has reached.
+func (wk *worker) endWithOutcome(ctx context.Context, saved savedState) error {
+	state, reason := wk.turn.Progress.outcome()
+	return wk.end(ctx, state, reason, saved)
+}
+
+func (wk *worker) end(ctx context.Context, state, reason string, saved savedState) error {
+	// The turn's last requests must count towards its usage, and come before its end in the audit log.
+	catchUpCtx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
-	d.Log.CatchUp(limited, d.turn.Team, d.turn.Sandbox) // so that its last request is counted, and comes before its end
-	used, err := d.Store.SandboxUsage(ctx, d.turn.Sandbox)
-	r = cmp.Or(r, &result{})
+	wk.Log.CatchUp(catchUpCtx, wk.turn.Team, wk.turn.Sandbox)
+	used, err := wk.sandboxUsage(ctx)
 	if err != nil {
 		return err
 	}
-	return d.update(ctx, func(st *step) error {
-		p := &st.Progress
-		p.Used = used.Minus(p.Used)
-		p.Files = r.files
-		p.MoreFiles = r.more
-		p.Checkpoint = r.checkpoint
-		p.Unsaved = r.unsaved
-		conclude(st, state, why)
+
+	return wk.update(ctx, func(w *write) error {
+		progress := &w.Progress
+		progress.Used = used.Minus(progress.Used)
+		progress.Files = saved.files
+		progress.MoreFiles = saved.moreFiles
+		progress.Checkpoint = saved.checkpoint
+		progress.Unsaved = saved.unsaved
+		endTurn(w, state, reason)
 		return nil
 	})
 }

@@ -1,12 +1,17 @@
-// Package batches runs many tasks, each in a sandbox of its own. Every sandbox, command and turn has an ID that is derived from its
-// task and attempt, so after a crash the tasks that were under way are found again, and none starts over.
+// Package batches runs many tasks, each in a sandbox of its own, and scores them. It runs in the server.
+//
+// A task is a command or a prompt for a coding agent, with an optional check that scores the work. A batch runs each
+// task one or more times, and every such run has one result. A run normally takes one attempt, and takes more only
+// after a failure of Paddock's own.
+//
+// The IDs of an attempt's sandbox, commands and turn are derived from the batch, the run and the attempt. So after a
+// crash, the next server finds the attempts that were under way, and none of them starts over.
 package batches
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/paddock-run/paddock/internal/control/auditlog"
 	"github.com/paddock-run/paddock/internal/control/commands"
@@ -27,27 +32,27 @@ import (
 	"github.com/paddock-run/paddock/internal/model/metering"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Kind is that of a batch's job.
-const Kind = "batch"
+// maxPageSize is the amount of text after which a page of results ends early.
+const maxPageSize = 8 << 20
 
-// Store is what the service needs of the database.
-type Store interface {
+// Database is what the service needs of the database, besides its jobs.
+type Database interface {
 	Sandbox(ctx context.Context, team, id string) (*sandbox.Sandbox, error)
 	SandboxUsage(ctx context.Context, sandbox string) (metering.Amounts, error)
 }
 
-// Keys returns a key by its ID, while it works.
+// Keys loads API keys.
 type Keys interface {
+	// ValidKey returns the key with an ID. It fails if the key has been revoked or has expired.
 	ValidKey(ctx context.Context, id string) (*apikey.Key, error)
 }
 
-// Service holds the use cases of batches.
+// Service starts, runs, compares and deletes batches.
 type Service struct {
-	Book      jobs.Book[Progress, paddock.TaskResult]
-	Store     Store
+	Jobs      *Store
+	DB        Database
 	Keys      Keys
 	Sandboxes *sandboxes.Service
 	Lifecycle *lifecycle.Service
@@ -61,165 +66,118 @@ type Service struct {
 	Prices    metering.Prices
 }
 
-type (
-	// Batch is the record of one.
-	Batch = jobs.Job[Progress]
-	step  = jobs.Step[Progress, paddock.TaskResult]
-)
+// Resume continues the batches that an earlier server left unfinished.
+func (s *Service) Resume() error { return s.Jobs.Resume(s.work) }
 
-// Progress is part of a stored format: add, but never rename.
-type Progress struct {
-	Tasks       int     `json:"tasks"`
-	Repeat      int     `json:"repeat"`
-	Concurrency int     `json:"concurrency"`
-	Budget      float64 `json:"budget,omitempty"`
-	MaxTokens   int64   `json:"max_tokens,omitempty"`
-	Volume      string  `json:"volume,omitempty"`
-	OwnsVolume  bool    `json:"owns_volume,omitempty"`
-
-	// Next is the first run that has not begun. Every task runs once before any runs again.
-	Next int `json:"next"`
-	// Runs has those that are under way, and Spent the sandboxes that may be left of others.
-	Runs  map[int]*Run `json:"runs"`
-	Spent []string     `json:"spent,omitempty"`
-
-	Counts map[string]int `json:"counts"`
-	Scores float64        `json:"scores"`
-	// Unscored counts the results that have a scorable status but no score: those of prompts with no check.
-	Unscored int `json:"unscored,omitempty"`
-	// Used is that of the results.
-	Used    metering.Amounts `json:"used"`
-	Waiting string           `json:"waiting,omitempty"`
-	// Stop is why it is being stopped, and State how it ended.
-	Stop  string `json:"stop,omitempty"`
-	State string `json:"state,omitempty"`
+// Get returns a batch by its ID, or the newest batch that has a name.
+func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*Batch, error) {
+	return s.get(ctx, caller, apikey.Read, ref)
 }
 
-// Run is one run of a task. It is part of a stored format: add, but never rename.
-type Run struct {
-	Attempt int       `json:"attempt"`
-	Began   time.Time `json:"began"`
-	// Prepared says that its files are in place, and Collected that its outputs have been taken, but for the Missing.
-	Prepared  bool `json:"prepared,omitempty"`
-	Collected bool `json:"collected,omitempty"`
-	// Checking says that the files of its check are in place.
-	Checking bool     `json:"checking,omitempty"`
-	Missing  []string `json:"missing,omitempty"`
-	// Used is that of its earlier attempts.
-	Used metering.Amounts `json:"used,omitzero"`
-}
-
-// Total is how many results it ends with.
-func (p *Progress) Total() int { return p.Tasks * p.Repeat }
-
-// scorable are the statuses of the results that can have a score.
-var scorable = []string{paddock.TaskPassed, paddock.TaskFailed, paddock.TaskTimedOut}
-
-// Score is the mean of the results that have one, or nil.
-func (p *Progress) Score() *float64 {
-	scored := -p.Unscored
-	for _, status := range scorable {
-		scored += p.Counts[status]
-	}
-	if scored <= 0 {
-		return nil
-	}
-	return new(p.Scores / float64(scored))
-}
-
-// Resume goes on with the batches that an earlier server left.
-func (s *Service) Resume() error { return s.Book.Resume(s.work) }
-
-func (s *Service) find(ctx context.Context, caller *apikey.Key, scope apikey.Scope, ref string) (batch *Batch, err error) {
+func (s *Service) get(ctx context.Context, caller *apikey.Key, scope apikey.Scope, ref string) (*Batch, error) {
 	if err := caller.Require(scope); err != nil {
 		return nil, err
 	}
-	if ids.Valid(ref) {
-		batch, err = s.Book.Get(ctx, caller.Team, ref)
-	} else if ref != "" {
-		batch, err = s.Book.Newest(ctx, database.JobFilter{Team: caller.Team, Name: ref})
+
+	var batch *Batch
+	var err error
+	switch {
+	case ids.Valid(ref):
+		batch, err = s.Jobs.Get(ctx, caller.Team, ref)
+	case ref != "":
+		batch, err = s.Jobs.Newest(ctx, database.JobFilter{Team: caller.Team, Name: ref})
 	}
-	if errors.Is(err, database.ErrNotFound) || err == nil && batch == nil {
-		return nil, errdefs.New(errdefs.BatchNotFound, "there is no batch %.80q", ref).WithHint("list them with `paddock batch ls`")
+	if err != nil && !errors.Is(err, database.ErrNotFound) {
+		return nil, err
 	}
-	return batch, err
+	if batch == nil {
+		return nil, errdefs.New(errdefs.BatchNotFound, "there is no batch %.80q", ref).
+			WithHint("list the batches with `paddock batch ls`")
+	}
+	return batch, nil
 }
 
-// Get returns a batch by its ID or name.
-func (s *Service) Get(ctx context.Context, caller *apikey.Key, ref string) (*Batch, error) {
-	return s.find(ctx, caller, apikey.Read, ref)
-}
-
-// List returns the team's, oldest first unless backward.
-func (s *Service) List(ctx context.Context, caller *apikey.Key, backward bool, page database.Page) ([]*Batch, error) {
+// List returns the team's batches.
+func (s *Service) List(
+	ctx context.Context, caller *apikey.Key, newestFirst bool, page database.Page,
+) ([]*Batch, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	return s.Book.List(ctx, database.JobFilter{Team: caller.Team, NewestFirst: backward}, page)
+	return s.Jobs.List(ctx, database.JobFilter{Team: caller.Team, NewestFirst: newestFirst}, page)
 }
 
-var errFull = errors.New("the page is full")
+var errPageFull = errors.New("the page is full")
 
-// Results returns a page of those whose number is above after, and whether there are more.
-func (s *Service) Results(ctx context.Context, caller *apikey.Key, ref string, after int64, limit int) (page []paddock.TaskResult, more bool, err error) {
+// Results returns up to limit results whose number is above after, and reports whether the batch has more.
+func (s *Service) Results(
+	ctx context.Context, caller *apikey.Key, ref string, after int64, limit int,
+) (page []Result, more bool, err error) {
 	batch, err := s.Get(ctx, caller, ref)
 	if err != nil {
 		return nil, false, err
 	}
+
 	size := 0
-	err = s.Book.Read(ctx, batch, after, func(_ int64, result paddock.TaskResult) error {
-		if len(page) == limit || size > 8<<20 {
-			return errFull
+	err = s.Jobs.ReadLog(ctx, batch, after, func(_ int64, result Result) error {
+		if len(page) == limit || size > maxPageSize {
+			return errPageFull
 		}
 		page = append(page, result)
-		size = size + len(result.Stdout) + len(result.Stderr) + len(result.Reply) + len(result.CheckOutput)
+		size += len(result.Stdout) + len(result.Stderr) + len(result.Reply) + len(result.CheckOutput)
 		return nil
 	})
-	if errors.Is(err, errFull) {
+	if errors.Is(err, errPageFull) {
 		return page, true, nil
 	}
 	return page, false, err
 }
 
-// Cancel stops a batch, and returns it when it has ended. It is harmless on one that has.
+// Cancel stops a batch, and returns it once it has ended. A batch that has already ended is returned unchanged.
 func (s *Service) Cancel(ctx context.Context, caller *apikey.Key, ref string) (*Batch, error) {
-	batch, err := s.find(ctx, caller, apikey.Manage, ref)
-	if err == nil {
-		_, err = s.Book.Update(ctx, batch.Team, batch.ID, stopping(paddock.BatchCancelled))
-	}
+	batch, err := s.get(ctx, caller, apikey.Manage, ref)
 	if err != nil {
 		return nil, err
 	}
-	return s.Book.AwaitEnd(ctx, batch.Team, batch.ID)
+	if _, err := s.Jobs.Update(ctx, batch.Team, batch.ID, requestStop(Cancelled)); err != nil {
+		return nil, err
+	}
+	return s.Jobs.AwaitEnd(ctx, batch.Team, batch.ID)
 }
 
-func stopping(why string) func(*step) error {
-	return func(st *step) error {
-		if st.Progress.Stop != "" {
+// requestStop returns a change that asks a batch to stop early, and to end in the given state. The first request wins.
+func requestStop(state string) func(*write) error {
+	return func(w *write) error {
+		if w.Progress.StopState != "" {
 			return jobs.ErrUnchanged
 		}
-		st.Progress.Stop = why
+		w.Progress.StopState = state
 		return nil
 	}
 }
 
-// Delete deletes a batch that has ended, with its results and its own volume.
+// Delete deletes a batch that has ended, with its results, and with its volume if the batch owns that volume.
 func (s *Service) Delete(ctx context.Context, caller *apikey.Key, ref string) error {
 	if idempotency.AlreadyDone(ctx) {
 		return caller.Require(apikey.Manage)
 	}
-	batch, err := s.find(ctx, caller, apikey.Manage, ref)
+	batch, err := s.get(ctx, caller, apikey.Manage, ref)
 	if err != nil {
 		return err
-	} else if !batch.Ended() {
-		return errdefs.New(errdefs.Conflict, "the batch is still running").WithHint("stop it first with `paddock batch cancel %s`", batch.ID)
 	}
+	if !batch.Ended() {
+		return errdefs.New(errdefs.Conflict, "the batch is still running").
+			WithHint("stop it first with `paddock batch cancel %s`", batch.ID)
+	}
+
 	if batch.Progress.OwnsVolume {
-		if err := s.Volumes.Delete(idempotency.WithSeed(ctx, batch.ID), caller, batch.Progress.Volume); err != nil && !errdefs.Is(err, errdefs.VolumeNotFound) {
-			return fmt.Errorf("its volume cannot be deleted: %w", err)
+		err := s.Volumes.Delete(idempotency.WithSeed(ctx, batch.ID), caller, batch.Progress.Volume)
+		if err != nil && !errdefs.Is(err, errdefs.VolumeNotFound) {
+			return fmt.Errorf("delete the batch's volume: %w", err)
 		}
 	}
-	err = s.Book.Store.DeleteJob(ctx, &batch.Job, idempotency.CommitWith(ctx, audit.New(ctx, batch.Team, audit.BatchDelete, batch.ID, nil)))
+	event := idempotency.CommitWith(ctx, audit.New(ctx, batch.Team, audit.BatchDelete, batch.ID, nil))
+	err = s.Jobs.Delete(ctx, batch, event)
 	if errors.Is(err, database.ErrLegalHold) {
 		return snapshots.LegalHoldError("the batch")
 	}

@@ -7,144 +7,230 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/history"
 	"github.com/paddock-run/paddock/internal/control/jobs"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/turnlog"
 	"github.com/paddock-run/paddock/internal/control/volumes"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/sys/relay"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 const (
 	transcriptName = "transcript.jsonl"
+	// transcriptPath is where a check finds the transcript in the sandbox.
 	transcriptPath = "/tmp/paddock-check/" + transcriptName
-	// copyTimeout keeps a guest that stalls from holding up the others' outputs for ever.
+	// copyTimeout limits each copy, so that a guest which stalls cannot keep other tasks from storing their outputs.
 	copyTimeout = 10 * time.Minute
+	// unknownLength is the length of a file whose body is streamed.
+	unknownLength = -1
 )
 
-func bounded(ctx context.Context, fn func(context.Context) error) error {
-	_, err := guestapi.Within(ctx, copyTimeout, func(ctx context.Context) (any, error) { return nil, fn(ctx) })
+func withCopyTimeout(ctx context.Context, transfer func(context.Context) error) error {
+	_, err := guestapi.Within(ctx, copyTimeout, func(ctx context.Context) (any, error) { return nil, transfer(ctx) })
 	return err
 }
 
-func (t *task) deliver(ctx context.Context, name string, p files.Content, write func(io.Writer) error) error {
-	return bounded(ctx, func(ctx context.Context) error {
-		return relay.Pipe(write, func(body io.Reader) error {
-			p.Body = body
-			return t.Service.Files.WriteContent(ctx, t.target, files.RelativeTo(t.cwd, name, ""), p)
-		})
-	})
-}
-
-// place puts files in the sandbox.
-func (t *task) place(ctx context.Context, all []paddock.TaskFile) error {
-	for _, file := range all {
-		p := files.Content{Length: int64(len(file.Text))}
-		write := func(w io.Writer) error {
-			_, err := io.Copy(w, strings.NewReader(file.Text))
+// placeFiles copies files into the sandbox.
+func (a *attempt) placeFiles(ctx context.Context, taskFiles []taskFile) error {
+	for _, file := range taskFiles {
+		content, writeBody, err := a.openSource(ctx, file)
+		if err != nil {
 			return err
 		}
-		if strings.HasPrefix(file.Text, "#!") {
-			p.Mode = new(uint32(0o755))
-		}
-		if file.From != "" {
-			source := history.Target{Caller: t.target.Caller, Ref: t.batch.Progress.Volume, Path: file.From, InVolume: true}
-			entry, err := t.History.Stat(ctx, source)
-			if err != nil {
-				return err
-			}
-			p, write = files.ContentOf(entry), func(w io.Writer) error {
-				if p.IsDirectory {
-					return t.History.Archive(ctx, source, w)
-				}
-				return t.History.Read(ctx, source, 0, 0, func(_, _ int64) io.Writer { return w })
-			}
-		}
-		if err := t.deliver(ctx, file.Path, p, write); err != nil {
-			return fmt.Errorf("%s cannot be put in place: %w", file.Path, err)
+		if err := a.upload(ctx, file.Path, content, writeBody); err != nil {
+			return fmt.Errorf("copy %s into the sandbox: %w", file.Path, err)
 		}
 	}
 	return nil
 }
 
-// transcript writes the turn's events as JSON lines. A command's has that form too, with its output as a tool's.
-func (t *task) transcript(ctx context.Context, w io.Writer) error {
-	out := json.NewEncoder(w)
-	out.SetEscapeHTML(false)
-	if t.turn != nil {
-		return t.Agents.Book.Read(ctx, t.turn, 0, func(_ int64, e paddock.TurnEvent) error { return out.Encode(e) })
+// openSource describes a task's file, and returns a function that writes its content.
+func (a *attempt) openSource(ctx context.Context, file taskFile) (files.Content, func(io.Writer) error, error) {
+	if file.From == "" {
+		content := files.Content{Length: int64(len(file.Text))}
+		if strings.HasPrefix(file.Text, "#!") {
+			content.Mode = new(uint32(0o755))
+		}
+		writeText := func(w io.Writer) error {
+			_, err := io.Copy(w, strings.NewReader(file.Text))
+			return err //nolint:wrapcheck // placeFiles names the file
+		}
+		return content, writeText, nil
 	}
-	tool := &paddock.ToolUse{ID: "command", Title: t.Command, Kind: "execute", Status: "failed", Output: t.result.Stdout + t.result.Stderr}
-	if *t.result.ExitCode == 0 {
-		tool.Status = "completed"
+
+	source := history.Target{Caller: a.target.Caller, Ref: a.batch.Progress.Volume, Path: file.From, InVolume: true}
+	entry, err := a.History.Stat(ctx, source)
+	if err != nil {
+		return files.Content{}, nil, err
 	}
-	return out.Encode(paddock.TurnEvent{Number: 1, Time: time.Now(), Type: paddock.EventTool, Tool: tool})
+	content := files.ContentOf(entry)
+	writeFromVolume := func(w io.Writer) error {
+		if content.IsDirectory {
+			return a.History.Archive(ctx, source, w)
+		}
+		return a.History.Read(ctx, source, 0, 0, func(_, _ int64) io.Writer { return w })
+	}
+	return content, writeFromVolume, nil
 }
 
-func (t *task) placeTranscript(ctx context.Context) error {
-	return t.deliver(ctx, transcriptPath, files.Content{Length: -1}, func(w io.Writer) error { return t.transcript(ctx, w) })
+// upload streams what writeBody writes to a path in the sandbox.
+func (a *attempt) upload(
+	ctx context.Context, name string, content files.Content, writeBody func(io.Writer) error,
+) error {
+	return withCopyTimeout(ctx, func(ctx context.Context) error {
+		return relay.Pipe(writeBody, func(body io.Reader) error {
+			content.Body = body
+			return a.Files.WriteContent(ctx, a.target, files.RelativeTo(a.cwd, name, ""), content)
+		})
+	})
 }
 
-// folder is the run's in the volume. An ID that could not name one is made to, and kept apart from any other by its hash.
-func (t *task) folder() string {
-	name := t.ID
-	if sandbox.ValidateName("folder", name) != nil {
-		name = strings.Map(func(r rune) rune {
-			if strings.ContainsRune(`/\:*?"<>|.`, r) {
-				return '_'
-			}
-			return r
-		}, name) + fmt.Sprintf("~%.4x", sha256.Sum256([]byte(name)))
-	}
-	if t.batch.Progress.Repeat > 1 {
-		name += fmt.Sprint("/", t.result.Repeat)
-	}
-	return "/results/" + t.batch.ID + "/" + name
+func (a *attempt) placeTranscript(ctx context.Context) error {
+	writeBody := func(w io.Writer) error { return a.writeTranscript(ctx, w) }
+	return a.upload(ctx, transcriptPath, files.Content{Length: unknownLength}, writeBody)
 }
 
-func (t *task) keep(ctx context.Context, name string, p files.Content) error {
-	at := volumes.Target{Caller: t.target.Caller, Ref: t.batch.Progress.Volume, Path: t.folder() + strings.TrimSuffix(path.Clean("/"+strings.TrimPrefix(name, "~")), "/")}
-	if p.IsDirectory {
-		return t.Volumes.Unpack(ctx, at, p.Body)
+// writeTranscript writes the turn's events as JSON lines. A command is written as a single call of a tool, so that one
+// check can read both kinds of task.
+func (a *attempt) writeTranscript(ctx context.Context, w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	writeEvent := func(_ int64, event turnlog.Event) error {
+		if err := encoder.Encode(event); err != nil {
+			return fmt.Errorf("write the transcript: %w", err)
+		}
+		return nil
 	}
-	return t.Volumes.Write(ctx, at, p.Mode, p.Body, p.Length)
+	if a.turn != nil {
+		return a.Agents.Jobs.ReadLog(ctx, a.turn, 0, writeEvent)
+	}
+
+	call := &turnlog.ToolCall{
+		ID:     "command",
+		Title:  a.task.Command,
+		Kind:   "execute",
+		Status: turnlog.ToolFailed,
+		Output: a.result.Stdout + a.result.Stderr,
+	}
+	if *a.result.ExitCode == 0 {
+		call.Status = turnlog.ToolCompleted
+	}
+	return writeEvent(1, turnlog.Event{Number: 1, Time: time.Now(), Type: turnlog.TypeTool, Tool: call})
 }
 
-// collect copies the outputs and an agent's transcript into the volume, and says which it could not.
-func (t *task) collect(ctx context.Context) (missing []string, err error) {
-	if len(t.Outputs) == 0 && t.turn == nil {
-		return nil, nil
-	}
-	t.keeping.Lock()
-	defer t.keeping.Unlock()
-	if t.run.Attempt > 1 {
-		_ = t.Volumes.Remove(ctx, volumes.Target{Caller: t.target.Caller, Ref: t.batch.Progress.Volume, Path: t.folder()}, true) // there is seldom any
-	}
-	try := func(name string, fn func(context.Context) error) {
+// collectOutputsOnce stores the outputs, unless an earlier call has, and puts their location in the result.
+func (a *attempt) collectOutputsOnce(ctx context.Context) error {
+	if !a.run.OutputsCollected {
+		missing, err := a.collectOutputs(ctx)
 		if err != nil {
-			return
-		} else if failure := bounded(ctx, fn); jobs.Lost(failure) || jobs.Passing(failure) {
-			err = failure
-		} else if failure != nil {
-			missing = append(missing, name+": "+errdefs.From(failure).Message)
+			return err
+		}
+		err = a.updateRun(ctx, func(run *Run) {
+			run.OutputsCollected = true
+			run.Missing = missing
+		})
+		if err != nil {
+			return err
 		}
 	}
-	for _, name := range t.Outputs {
-		try(name, func(ctx context.Context) error {
-			return t.Service.Files.ReadContent(ctx, t.target, files.RelativeTo(t.cwd, name, ""), func(p files.Content) error { return t.keep(ctx, name, p) })
-		})
+
+	a.result.Missing = a.run.Missing
+	if len(a.task.Outputs) > len(a.run.Missing) || a.turn != nil {
+		a.result.Outputs = a.outputDir()
 	}
-	if t.turn != nil { // last, so that no output can pass for it
-		try(transcriptName, func(ctx context.Context) error {
-			return relay.Pipe(func(w io.Writer) error { return t.transcript(ctx, w) },
-				func(body io.Reader) error { return t.keep(ctx, transcriptName, files.Content{Body: body, Length: -1}) })
-		})
+	return nil
+}
+
+// collectOutputs copies the task's outputs and an agent's transcript into the volume. It returns the names of the files
+// that cannot be copied, each with the reason. It fails only if the sandbox is lost, or a retry may help.
+func (a *attempt) collectOutputs(ctx context.Context) (missing []string, err error) {
+	if len(a.task.Outputs) == 0 && a.turn == nil {
+		return nil, nil
 	}
-	return missing, err
+	a.volumeMu.Lock()
+	defer a.volumeMu.Unlock()
+	if a.run.Attempt > 1 {
+		// An earlier attempt seldom gets as far as leaving outputs, so this usually fails.
+		_ = a.Volumes.Remove(ctx, a.inVolume(a.outputDir()), true)
+	}
+
+	collect := func(name string, store func(context.Context) error) error {
+		err := withCopyTimeout(ctx, store)
+		if err == nil || jobs.IsLost(err) || jobs.IsRetryable(err) {
+			return err
+		}
+		missing = append(missing, name+": "+errdefs.From(err).Message)
+		return nil
+	}
+	for _, name := range a.task.Outputs {
+		if err := collect(name, func(ctx context.Context) error { return a.storeOutput(ctx, name) }); err != nil {
+			return nil, err
+		}
+	}
+	// The transcript comes last, so that no output of the same name can replace it.
+	if a.turn != nil {
+		if err := collect(transcriptName, a.storeTranscript); err != nil {
+			return nil, err
+		}
+	}
+	return missing, nil
+}
+
+func (a *attempt) storeOutput(ctx context.Context, name string) error {
+	return a.Files.ReadContent(ctx, a.target, files.RelativeTo(a.cwd, name, ""), func(content files.Content) error {
+		return a.storeContent(ctx, name, content)
+	})
+}
+
+func (a *attempt) storeTranscript(ctx context.Context) error {
+	writeBody := func(w io.Writer) error { return a.writeTranscript(ctx, w) }
+	return relay.Pipe(writeBody, func(body io.Reader) error {
+		return a.storeContent(ctx, transcriptName, files.Content{Body: body, Length: unknownLength})
+	})
+}
+
+// storeContent writes a file or directory below the run's directory in the volume.
+func (a *attempt) storeContent(ctx context.Context, name string, content files.Content) error {
+	// Cleaning the name as an absolute path keeps it from leaving that directory.
+	confined := path.Clean("/" + strings.TrimPrefix(name, "~"))
+	destination := a.inVolume(a.outputDir() + strings.TrimSuffix(confined, "/"))
+	if content.IsDirectory {
+		return a.Volumes.Unpack(ctx, destination, content.Body)
+	}
+	return a.Volumes.Write(ctx, destination, content.Mode, content.Body, content.Length)
+}
+
+func (a *attempt) inVolume(name string) volumes.Target {
+	return volumes.Target{Caller: a.target.Caller, Ref: a.batch.Progress.Volume, Path: name}
+}
+
+// outputDir returns the run's directory in the volume.
+func (a *attempt) outputDir() string {
+	dir := "/results/" + a.batch.ID + "/" + directoryName(a.task.ID)
+	if a.batch.Progress.Repeat > 1 {
+		dir += "/" + strconv.Itoa(a.result.Repeat)
+	}
+	return dir
+}
+
+// directoryName turns a task's ID into a name that is safe on any file system. If the ID has to be changed, a hash
+// keeps the name distinct from those of other tasks.
+func directoryName(taskID string) string {
+	if sandbox.ValidateName("directory", taskID) == nil {
+		return taskID
+	}
+	replaceUnsafe := func(r rune) rune {
+		if strings.ContainsRune(`/\:*?"<>|.`, r) {
+			return '_'
+		}
+		return r
+	}
+	return fmt.Sprintf("%s~%.4x", strings.Map(replaceUnsafe, taskID), sha256.Sum256([]byte(taskID)))
 }

@@ -17,132 +17,192 @@ import (
 	"github.com/paddock-run/paddock/internal/model/ids"
 	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
 	"github.com/paddock-run/paddock/internal/wire/guestapi"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
 const (
-	// tick is how often the caps are checked, and grace how long a guest has to say that a command is over.
-	tick, grace = 250 * time.Millisecond, 5 * time.Second
-	// maxLog is how much output is kept.
-	maxLog = 256 << 20
+	// limitPollInterval is how often a running lease is checked against its limits.
+	limitPollInterval = 250 * time.Millisecond
+	// killGrace is how long a guest has to report that a command has ended, after a kill or a timeout.
+	killGrace = 5 * time.Second
+
+	// maxLogSize limits how much output is stored. Each entry counts as at least minEntrySize, which limits their number.
+	maxLogSize   = 256 << 20
+	minEntrySize = 256
+
+	// leaseLabel is the label on a sibling that holds its lease's ID.
+	leaseLabel = "paddock.gpu-lease"
 )
 
-var errUnanswered = errors.New("the command did not end when it was killed")
+var errKillIgnored = errors.New("the command did not end when it was killed")
 
-// run returns when the command is over, or cannot be followed for now.
-func (h *holder) run(ctx context.Context) error {
-	limited, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	exit, err := h.follow(limited, cancel)
-	outcome := paddock.LeaseCompleted
-	why := ""
-	switch {
-	case ctx.Err() != nil:
+// runCommand follows the command until it has ended, and records how it ended. It returns an error if the command
+// cannot be followed for now.
+func (wk *worker) runCommand(ctx context.Context) error {
+	following, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	exit, err := wk.startAndFollow(following, abandon)
+	if ctx.Err() != nil {
 		return err
-	case exit.GetTimedOut():
-		outcome, why = h.overtime()
-	case err == nil || errors.Is(context.Cause(limited), errUnanswered):
-	case errdefs.Is(err, errdefs.Unavailable) && time.Since(h.lease.Progress.StartedAt) < h.lease.Progress.MaxTime+guestapi.CallTimeout:
-		return err
-	case errdefs.Is(err, errdefs.SandboxPaused, errdefs.SpendCap): // nothing else pauses a sibling
-		outcome = paddock.LeaseCapped
-		why = "its team or key has reached its spend cap"
-	default:
-		outcome = paddock.LeaseFailed
-		why = err.Error()
 	}
-	return h.update(ctx, func(st *step) error {
-		_ = deciding(outcome, why)(st) // one that was stopped has its reason
-		st.Progress.Ran = true
+
+	progress := &wk.lease.Progress
+	mayStillRun := time.Since(progress.StartedAt) < progress.MaxTime+guestapi.CallTimeout
+	var decide func(*write) error
+	switch {
+	case exit.GetTimedOut():
+		decide = wk.setTimedOut()
+	case err == nil || errors.Is(context.Cause(following), errKillIgnored):
+		decide = setOutcome(Completed, "")
+	case errdefs.Is(err, errdefs.Unavailable) && mayStillRun:
+		return err
+	case errdefs.Is(err, errdefs.SandboxPaused, errdefs.SpendCap): // nothing but a spend cap pauses a sibling
+		decide = setOutcome(Capped, "the team or the key has reached its spend cap")
+	default:
+		decide = setOutcome(Failed, err.Error())
+	}
+
+	return wk.update(ctx, func(w *write) error {
+		_ = decide(w) // a lease that was cancelled or reached a limit already has its outcome
+		w.Progress.CommandEnded = true
 		if exit != nil {
-			st.Progress.ExitCode = new(int(exit.GetCode()))
-			st.Progress.Error = cmp.Or(st.Progress.Error, audit.Truncate(exit.GetNotice()))
+			w.Progress.ExitCode = new(int(exit.GetCode()))
+			w.Progress.Error = cmp.Or(w.Progress.Error, audit.Truncate(exit.GetNotice()))
 		}
 		return nil
 	})
 }
 
-func (h *holder) overtime() (outcome, why string) {
-	return paddock.LeaseTimedOut, fmt.Sprintf("it was not done within %v", h.lease.Progress.MaxTime)
+func (wk *worker) setTimedOut() func(*write) error {
+	return setOutcome(TimedOut, fmt.Sprintf("the command was not done within %v", wk.lease.Progress.MaxTime))
 }
 
-func (h *holder) follow(ctx context.Context, giveUp context.CancelCauseFunc) (exit *guestpb.Exit, err error) {
-	p := h.lease.Progress
-	if _, err := h.Sandboxes.Get(ctx, h.sibling.Caller, h.sibling.Ref); err != nil {
-		sibling := lifecycle.Sibling{ID: h.sibling.Ref, Snapshot: p.Snapshot, GPU: p.Device, Resources: shapeOf(h.req), Labels: map[string]string{"paddock.gpu-lease": h.lease.ID}}
-		if _, err := h.Lifecycle.CreateSibling(ctx, h.parent, sibling); err != nil {
-			return nil, err
-		}
-	}
-	id := ids.Derive(ids.Command, h.lease.ID)
-	req := commandOf(h.req)
-	go h.police(ctx, id, giveUp)
-	// The guest's own timeout holds while the server is away.
-	req.Timeout = durationpb.New(p.MaxTime)
-	if _, err := h.Commands.Start(idempotency.WithSeed(ctx, h.lease.ID), h.sibling, req, false, 0); err != nil {
+// startAndFollow creates the sibling and starts the command, unless an earlier try has, and copies the command's output
+// to the log until it exits.
+func (wk *worker) startAndFollow(ctx context.Context, abandon context.CancelCauseFunc) (*guestpb.Exit, error) {
+	if err := wk.ensureSibling(ctx); err != nil {
 		return nil, err
 	}
-	from := &guestpb.OutputRequest{Id: id, StdoutOffset: &p.Stdout, StderrOffset: &p.Stderr, Follow: true}
-	each := func(event *guestpb.OutputEvent) error {
+	// The idempotency seed below gives the command this ID.
+	commandID := ids.Derive(ids.Command, wk.lease.ID)
+	go wk.enforceLimits(ctx, commandID, abandon)
+
+	req := wk.request.command()
+	// The guest's own timeout still applies while the server is down.
+	req.Timeout = durationpb.New(wk.lease.Progress.MaxTime)
+	if _, err := wk.Commands.Start(idempotency.WithSeed(ctx, wk.lease.ID), wk.sibling, req, false, 0); err != nil {
+		return nil, err
+	}
+	return wk.followOutput(ctx, commandID)
+}
+
+func (wk *worker) ensureSibling(ctx context.Context) error {
+	if _, err := wk.Sandboxes.Get(ctx, wk.sibling.Caller, wk.sibling.Ref); err == nil {
+		return nil
+	}
+	_, err := wk.Lifecycle.CreateSibling(ctx, wk.parent, lifecycle.Sibling{
+		ID:        wk.sibling.Ref,
+		Snapshot:  wk.lease.Progress.Snapshot,
+		GPU:       wk.lease.Progress.Device,
+		Resources: wk.request.resources(),
+		Labels:    map[string]string{leaseLabel: wk.lease.ID},
+	})
+	return err
+}
+
+// followOutput continues the log from where it ends.
+func (wk *worker) followOutput(ctx context.Context, commandID string) (*guestpb.Exit, error) {
+	progress := wk.lease.Progress
+	exit, err := wk.logOutput(ctx, &guestpb.OutputRequest{
+		Id:           commandID,
+		StdoutOffset: &progress.StdoutOffset,
+		StderrOffset: &progress.StderrOffset,
+		Follow:       true,
+	})
+	if !errdefs.Is(err, errdefs.OutputExpired) {
+		return exit, err
+	}
+
+	// While the server was down, the command printed more than the guest keeps. Continue with the oldest that is left.
+	gap := &guestpb.OutputEvent{
+		Stream:       guestpb.Stream_STREAM_STDERR,
+		Data:         []byte("\npaddock: some output was lost while the server was down\n"),
+		StdoutOffset: progress.StdoutOffset,
+		StderrOffset: progress.StderrOffset,
+	}
+	if err := wk.appendToLog(ctx, gap); err != nil {
+		return nil, err
+	}
+	return wk.logOutput(ctx, &guestpb.OutputRequest{Id: commandID, Follow: true})
+}
+
+func (wk *worker) logOutput(ctx context.Context, req *guestpb.OutputRequest) (*guestpb.Exit, error) {
+	var exit *guestpb.Exit
+	err := wk.Commands.Output(ctx, wk.sibling, req, new(int64), func(event *guestpb.OutputEvent) error {
 		exit = event.GetEnded().GetExit()
 		if len(event.GetData()) == 0 {
 			return nil
 		}
-		return h.log(ctx, event)
-	}
-	if err = h.Commands.Output(ctx, h.sibling, from, new(int64), each); errdefs.Is(err, errdefs.OutputExpired) { // the server was away, and there was much of it
-		gap := &guestpb.OutputEvent{
-			Stream:       guestpb.Stream_STREAM_STDERR,
-			Data:         []byte("\npaddock: some output was lost while the server was away\n"),
-			StdoutOffset: p.Stdout, StderrOffset: p.Stderr,
-		}
-		if err := h.log(ctx, gap); err != nil {
-			return nil, err
-		}
-		err = h.Commands.Output(ctx, h.sibling, &guestpb.OutputRequest{Id: id, Follow: true}, new(int64), each)
-	}
+		return wk.appendToLog(ctx, event)
+	})
 	return exit, err
 }
 
-func (h *holder) log(ctx context.Context, event *guestpb.OutputEvent) error {
-	err := h.update(ctx, func(st *step) error {
-		p := &st.Progress
-		entry := paddock.LeaseOutput{Number: st.Next(), Stream: "stdout", Data: event.GetData()}
+func (wk *worker) appendToLog(ctx context.Context, event *guestpb.OutputEvent) error {
+	err := wk.update(ctx, func(w *write) error {
+		progress := &w.Progress
+		if progress.LogSize > maxLogSize {
+			return jobs.ErrUnchanged
+		}
+
+		entry := Output{Number: w.NextNumber(), Stream: "stdout", Data: event.GetData()}
 		if event.GetStream() == guestpb.Stream_STREAM_STDERR {
 			entry.Stream = "stderr"
 		}
-		if p.Logged > maxLog {
-			return jobs.ErrUnchanged
-		} else if p.Logged += int64(max(len(entry.Data), 256)); p.Logged > maxLog {
+		progress.LogSize += int64(max(len(entry.Data), minEntrySize))
+		if progress.LogSize > maxLogSize {
 			entry.Stream = "stderr"
 			entry.Data = []byte("\npaddock: the rest of the output is not kept\n")
 		}
-		p.Stdout = max(event.GetStdoutOffset(), 0)
-		p.Stderr = max(event.GetStderrOffset(), 0)
-		st.Append(entry)
+		progress.StdoutOffset = max(event.GetStdoutOffset(), 0)
+		progress.StderrOffset = max(event.GetStderrOffset(), 0)
+		w.Append(entry)
 		return nil
 	})
-	return jobs.Unrecorded("the output", err)
+	return jobs.RetryableWrite("the output", err)
 }
 
-// police kills the command at either cap, or when the lease is cancelled. It does not rely on the guest to obey.
-func (h *holder) police(ctx context.Context, command string, giveUp context.CancelCauseFunc) {
-	for jobs.Sleep(ctx, tick, nil) {
-		lease, leaseErr := h.Book.Get(ctx, h.lease.Team, h.lease.ID)
-		used, err := h.Store.SandboxUsage(ctx, h.sibling.Ref)
-		if cmp.Or(leaseErr, err) != nil {
+// enforceLimits kills the command when the lease reaches its time limit or spend cap, or is cancelled. The guest is not
+// trusted to obey, so a command that survives the kill is abandoned, and dies with the sibling.
+//
+// A read or write that fails here is simply repeated by the next poll.
+func (wk *worker) enforceLimits(ctx context.Context, commandID string, abandon context.CancelCauseFunc) {
+	for jobs.Sleep(ctx, limitPollInterval, nil) {
+		lease, err := wk.Jobs.Get(ctx, wk.lease.Team, wk.lease.ID)
+		if err != nil {
 			continue
 		}
-		switch p := &lease.Progress; {
-		case p.Outcome != "":
-			go h.Commands.Signal(ctx, h.sibling, &guestpb.SignalRequest{Id: command, Signal: "KILL"}) //nolint:errcheck // see below
-			if jobs.Sleep(ctx, grace, nil) {
-				giveUp(errUnanswered)
+		used, err := wk.DB.SandboxUsage(ctx, wk.sibling.Ref)
+		if err != nil {
+			continue
+		}
+
+		progress := &lease.Progress
+		switch {
+		case progress.Outcome != "":
+			go wk.kill(ctx, commandID)
+			if jobs.Sleep(ctx, killGrace, nil) {
+				abandon(errKillIgnored)
 			}
-		case p.MaxSpend > 0 && used.Cost >= p.MaxSpend:
-			_ = h.update(ctx, deciding(paddock.LeaseCapped, fmt.Sprintf("it has cost its limit of %g", p.MaxSpend))) // or the next look does
-		case used.Seconds > (p.MaxTime + grace).Seconds():
-			_ = h.update(ctx, deciding(h.overtime()))
+		case progress.MaxSpend > 0 && used.Cost >= progress.MaxSpend:
+			reason := fmt.Sprintf("the lease has cost its limit of %g", progress.MaxSpend)
+			_ = wk.update(ctx, setOutcome(Capped, reason))
+		case used.Seconds > (progress.MaxTime + killGrace).Seconds():
+			_ = wk.update(ctx, wk.setTimedOut())
 		}
 	}
+}
+
+// kill ignores errors, because its caller abandons a command that does not exit.
+func (wk *worker) kill(ctx context.Context, commandID string) {
+	_, _ = wk.Commands.Signal(ctx, wk.sibling, &guestpb.SignalRequest{Id: commandID, Signal: "KILL"})
 }

@@ -1,11 +1,16 @@
-// Package gpus lends GPUs, each to one command at a time. gVisor cannot add a device to a guest that runs, so the
-// command runs in a sibling that starts from the sandbox's files, and its outputs are copied back.
+// Package gpus leases GPUs, each to one command at a time. It runs in the server.
+//
+// gVisor cannot add a device to a running guest. So the command runs in a sibling: a new sandbox that has the GPU and
+// starts from a snapshot of the requesting sandbox's files. Afterwards the command's outputs are copied back.
+//
+// A lease is a job with four stages: wait for a device, run the command, copy the outputs, and release the device.
 package gpus
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -13,7 +18,6 @@ import (
 	"github.com/paddock-run/paddock/internal/control/commands"
 	"github.com/paddock-run/paddock/internal/control/files"
 	"github.com/paddock-run/paddock/internal/control/idempotency"
-	"github.com/paddock-run/paddock/internal/control/jobs"
 	"github.com/paddock-run/paddock/internal/control/lifecycle"
 	"github.com/paddock-run/paddock/internal/control/sandboxes"
 	"github.com/paddock-run/paddock/internal/model/apikey"
@@ -23,185 +27,171 @@ import (
 	"github.com/paddock-run/paddock/internal/model/metering"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
 	"github.com/paddock-run/paddock/internal/storage/database"
-	"github.com/paddock-run/paddock/internal/wire/gen/guestpb"
-	paddock "github.com/paddock-run/paddock/sdk/go"
 )
-
-// Kind is that of a lease's job.
-const Kind = "gpu"
 
 const (
-	defaultTime            = time.Hour
-	maxUnended, maxOutputs = 32, 256
-	// patience is how long the files of a lease that waits are kept.
-	patience = 30 * 24 * time.Hour
+	defaultMaxTime = time.Hour
+	// maxActiveLeases limits how many leases a team may have running or queued.
+	maxActiveLeases = 32
+	maxOutputs      = 256
+	// snapshotPinTime is how long the snapshot of a queued lease is protected from pruning.
+	snapshotPinTime = 30 * 24 * time.Hour
 )
 
-// Store is what the service needs of the database.
-type Store interface {
+// Database is what the service needs of the database, besides its jobs.
+type Database interface {
 	SandboxUsage(ctx context.Context, sandbox string) (metering.Amounts, error)
 }
 
-// Service holds the use cases of GPU leases.
+// Service queues, runs and cancels GPU leases.
 type Service struct {
-	Book      jobs.Book[Progress, paddock.LeaseOutput]
-	Store     Store
+	Jobs      *Store
+	DB        Database
 	Sandboxes *sandboxes.Service
 	Lifecycle *lifecycle.Service
 	Commands  *commands.Service
 	Files     *files.Service
-	// Devices are those that the operator lends, each for at most MaxTime.
+	// Devices names the GPUs that the operator offers, and MaxTime limits how long one command may have a GPU.
 	Devices []string
 	MaxTime time.Duration
 }
 
-type (
-	// Lease is the record of one.
-	Lease = jobs.Job[Progress]
-	step  = jobs.Step[Progress, paddock.LeaseOutput]
-)
+// Resume continues the leases that an earlier server left unfinished.
+func (s *Service) Resume() error { return s.Jobs.Resume(s.work) }
 
-// Progress is part of a stored format: add, but never rename.
-type Progress struct {
-	// Command is only the start.
-	Command  string        `json:"command"`
-	MaxTime  time.Duration `json:"max_time"`
-	MaxSpend float64       `json:"max_spend,omitempty"`
-	Snapshot string        `json:"snapshot"`
-
-	Device    string    `json:"device,omitempty"`
-	StartedAt time.Time `json:"started_at,omitzero"`
-	// Stdout and Stderr are how much of each the log has had.
-	Stdout int64 `json:"stdout"`
-	Stderr int64 `json:"stderr"`
-	Logged int64 `json:"logged"`
-
-	// Outcome is the state in which it is to end, once that is known. Ran says that the command is over, and Returned that the outputs have been seen to.
-	Outcome  string   `json:"outcome,omitempty"`
-	Ran      bool     `json:"ran,omitempty"`
-	Returned bool     `json:"returned,omitempty"`
-	ExitCode *int     `json:"exit_code,omitempty"`
-	Error    string   `json:"error,omitempty"`
-	Missing  []string `json:"missing,omitempty"`
-	Kept     bool     `json:"kept,omitempty"`
-
-	Used metering.Amounts `json:"used"`
-}
-
-// Sibling returns the ID of a lease's.
-func Sibling(lease *Lease) string { return ids.Derive(ids.Sandbox, lease.ID) }
-
-// Resume goes on with the leases that an earlier server left.
-func (s *Service) Resume() error { return s.Book.Resume(s.work) }
-
-func commandOf(req *paddock.GPURequest) *guestpb.StartRequest {
-	return &guestpb.StartRequest{Argv: req.Argv, Script: req.Script, User: req.User, Cwd: req.Cwd, Env: req.Env}
-}
-
-func shapeOf(req *paddock.GPURequest) sandbox.Resources {
-	return sandbox.Resources{CPUs: req.CPUs, Memory: int64(req.Memory)}
-}
-
-func (s *Service) check(ctx context.Context, caller *apikey.Key, req *paddock.GPURequest) error {
-	unended, err := s.Book.Store.Jobs(ctx, database.JobFilter{Kind: Kind, Team: caller.Team, Active: true}, database.Page{})
-	switch {
-	case len(s.Devices) == 0:
-		return errdefs.New(errdefs.GPUUnavailable, "this server has no GPU to lend").WithHint("on a host that has one, the operator lends it with `paddock serve --gpu all`")
-	case err != nil:
-		return err
-	case len(unended) >= maxUnended:
-		return errdefs.New(errdefs.LimitReached, "the team already has %d leases that run or wait", len(unended)).WithHint("wait for one to end, or cancel some")
-	case req.MaxTime < 0 || time.Duration(req.MaxTime) > s.MaxTime:
-		return errdefs.New(errdefs.Invalid, "max_time is %v", req.MaxTime).WithHint("give at most %v, which is the operator's limit", s.MaxTime)
-	case !(req.MaxSpend >= 0) || math.IsInf(req.MaxSpend, 0):
-		return errdefs.New(errdefs.Invalid, "max_spend is negative").WithHint("leave it out for no cap")
-	case len(req.Outputs) > maxOutputs:
-		return errdefs.New(errdefs.Invalid, "there are %d outputs", len(req.Outputs)).WithHint("give at most %d, or the folder that holds them", maxOutputs)
-	}
-	for _, name := range req.Outputs {
-		err = cmp.Or(err, sandbox.ValidatePath(name))
-	}
-	return cmp.Or(commands.Validate(commandOf(req)), err)
-}
-
-// Request queues a command for a GPU, with the sandbox's files as they are now.
-func (s *Service) Request(ctx context.Context, t sandboxes.Target, req *paddock.GPURequest) (*Lease, error) {
-	if err := cmp.Or(t.Caller.Require(apikey.Manage), t.Caller.Require(apikey.Exec)); err != nil {
-		return nil, err
+// Request queues a command for a GPU. The command will see the sandbox's files as they are now.
+func (s *Service) Request(ctx context.Context, target sandboxes.Target, req *Request) (*Lease, error) {
+	caller := target.Caller
+	for _, scope := range []apikey.Scope{apikey.Manage, apikey.Exec} {
+		if err := caller.Require(scope); err != nil {
+			return nil, err
+		}
 	}
 	id := idempotency.ID(ctx, ids.GPULease)
-	if made, err := s.Book.Get(ctx, t.Caller.Team, id); !errors.Is(err, database.ErrNotFound) {
-		return made, err
+	existing, err := s.Jobs.Get(ctx, caller.Team, id)
+	if !errors.Is(err, database.ErrNotFound) {
+		return existing, err
 	}
-	box, err := s.Sandboxes.Authorize(ctx, t, apikey.Exec)
-	if err != nil {
-		return nil, err
-	} else if err := cmp.Or(s.check(ctx, t.Caller, req), s.Lifecycle.ValidateSibling(ctx, t.Caller, box, shapeOf(req))); err != nil {
-		return nil, err
-	}
-	snap, err := s.Lifecycle.SnapshotForJob(ctx, t, lifecycle.JobSnapshot{ID: ids.Derive(ids.Snapshot, id), Reason: sandbox.ForFork, Pin: lifecycle.Pin{Owner: id, For: patience}})
+
+	box, err := s.Sandboxes.Authorize(ctx, target, apikey.Exec)
 	if err != nil {
 		return nil, err
 	}
-	lease := &Lease{Job: database.Job{ID: id, Sandbox: box.ID, Lineage: box.Lineage}, Progress: Progress{
-		Command: audit.Truncate(cmp.Or(req.Script, strings.Join(req.Argv, " "))), Snapshot: snap.ID,
-		MaxTime: cmp.Or(time.Duration(req.MaxTime), min(defaultTime, s.MaxTime)), MaxSpend: req.MaxSpend,
-	}}
-	err = s.Book.Insert(ctx, t.Caller, lease, req, func(st *step) {
-		p := &st.Progress
-		st.Record(st.Event(audit.GPURequest, audit.Details{"command": p.Command, "max_time": audit.Seconds(p.MaxTime), "max_spend": p.MaxSpend, "snapshot": p.Snapshot}))
+	if err := s.checkCapacity(ctx, caller.Team); err != nil {
+		return nil, err
+	}
+	if err := req.validate(s.MaxTime); err != nil {
+		return nil, err
+	}
+	if err := s.Lifecycle.ValidateSibling(ctx, caller, box, req.resources()); err != nil {
+		return nil, err
+	}
+
+	snap, err := s.Lifecycle.SnapshotForJob(ctx, target, lifecycle.JobSnapshot{
+		ID:     ids.Derive(ids.Snapshot, id),
+		Reason: sandbox.ForFork,
+		Pin:    lifecycle.Pin{Owner: id, For: snapshotPinTime},
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.Book.Run(lease.Team, id, s.work)
+	lease := &Lease{
+		Job: database.Job{ID: id, Sandbox: box.ID, Lineage: box.Lineage},
+		Progress: Progress{
+			Command:  audit.Truncate(cmp.Or(req.Script, strings.Join(req.Argv, " "))),
+			MaxTime:  cmp.Or(time.Duration(req.MaxTime), min(defaultMaxTime, s.MaxTime)),
+			MaxSpend: req.MaxSpend,
+			Snapshot: snap.ID,
+		},
+	}
+	if err := s.Jobs.Insert(ctx, caller, lease, req, auditRequest); err != nil {
+		return nil, err
+	}
+	s.Jobs.Run(lease.Team, id, s.work)
 	return lease, nil
+}
+
+func auditRequest(w *write) {
+	w.Audit(w.Event(audit.GPURequest, audit.Details{
+		"command":   w.Progress.Command,
+		"max_time":  audit.Seconds(w.Progress.MaxTime),
+		"max_spend": w.Progress.MaxSpend,
+		"snapshot":  w.Progress.Snapshot,
+	}))
+}
+
+// checkCapacity fails if the server has no GPU, or the team may queue no more leases.
+func (s *Service) checkCapacity(ctx context.Context, team string) error {
+	if len(s.Devices) == 0 {
+		return errdefs.New(errdefs.GPUUnavailable, "this server offers no GPU").
+			WithHint("on a host that has a GPU, the operator can offer it with `paddock serve --gpu all`")
+	}
+	active, err := s.Jobs.Records(ctx, database.JobFilter{Team: team, Active: true}, database.Page{})
+	if err != nil {
+		return fmt.Errorf("count the team's GPU leases: %w", err)
+	}
+	if len(active) >= maxActiveLeases {
+		return errdefs.New(errdefs.LimitReached, "the team already has %d GPU leases running or queued", len(active)).
+			WithHint("wait for a lease to end, or cancel one")
+	}
+	return nil
+}
+
+func (r *Request) validate(maxTime time.Duration) error {
+	if r.MaxTime < 0 || time.Duration(r.MaxTime) > maxTime {
+		return errdefs.New(errdefs.Invalid, "max_time is %v", time.Duration(r.MaxTime)).
+			WithHint("give at most %v, which is the operator's limit", maxTime)
+	}
+	if r.MaxSpend < 0 || math.IsNaN(r.MaxSpend) || math.IsInf(r.MaxSpend, 0) {
+		return errdefs.New(errdefs.Invalid, "max_spend is negative").WithHint("omit it to have no spend cap")
+	}
+	if len(r.Outputs) > maxOutputs {
+		return errdefs.New(errdefs.Invalid, "there are %d outputs", len(r.Outputs)).
+			WithHint("give at most %d, or name the directory that contains them", maxOutputs)
+	}
+	if err := commands.Validate(r.command()); err != nil {
+		return err
+	}
+	for _, name := range r.Outputs {
+		if err := sandbox.ValidatePath(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Get returns a lease by its ID.
+func (s *Service) Get(ctx context.Context, caller *apikey.Key, id string) (*Lease, error) {
+	return s.get(ctx, caller, apikey.Read, id)
 }
 
 func (s *Service) get(ctx context.Context, caller *apikey.Key, scope apikey.Scope, id string) (*Lease, error) {
 	if err := caller.Require(scope); err != nil {
 		return nil, err
 	}
-	lease, err := s.Book.Get(ctx, caller.Team, id)
+	lease, err := s.Jobs.Get(ctx, caller.Team, id)
 	if errors.Is(err, database.ErrNotFound) {
-		return nil, errdefs.New(errdefs.LeaseNotFound, "there is no GPU lease %.80q", id).WithHint("list them with `paddock gpu ls`")
+		return nil, errdefs.New(errdefs.LeaseNotFound, "there is no GPU lease %.80q", id).
+			WithHint("list the leases with `paddock gpu ls`")
 	}
 	return lease, err
 }
 
-// Get returns a lease.
-func (s *Service) Get(ctx context.Context, caller *apikey.Key, id string) (*Lease, error) {
-	return s.get(ctx, caller, apikey.Read, id)
-}
-
-// List returns the team's, oldest first.
+// List returns the team's leases, oldest first.
 func (s *Service) List(ctx context.Context, caller *apikey.Key, page database.Page) ([]*Lease, error) {
 	if err := caller.Require(apikey.Read); err != nil {
 		return nil, err
 	}
-	return s.Book.List(ctx, database.JobFilter{Team: caller.Team}, page)
+	return s.Jobs.List(ctx, database.JobFilter{Team: caller.Team}, page)
 }
 
-// Cancel stops a lease, and returns it when its device is free. It is harmless on one that has ended.
+// Cancel stops a lease, and returns it once its device is free. A lease that has already ended is returned unchanged.
 func (s *Service) Cancel(ctx context.Context, caller *apikey.Key, id string) (*Lease, error) {
-	_, err := s.get(ctx, caller, apikey.Exec, id)
-	if err == nil {
-		_, err = s.Book.Update(ctx, caller.Team, id, deciding(paddock.LeaseCancelled, ""))
-	}
-	if err != nil {
+	if _, err := s.get(ctx, caller, apikey.Exec, id); err != nil {
 		return nil, err
 	}
-	return s.Book.AwaitEnd(ctx, caller.Team, id)
-}
-
-// deciding settles how a lease ends, unless that is settled.
-func deciding(outcome, why string) func(*step) error {
-	return func(st *step) error {
-		if st.Progress.Outcome != "" {
-			return jobs.ErrUnchanged
-		}
-		st.Progress.Outcome = outcome
-		st.Progress.Error = why
-		return nil
+	if _, err := s.Jobs.Update(ctx, caller.Team, id, setOutcome(Cancelled, "")); err != nil {
+		return nil, err
 	}
+	return s.Jobs.AwaitEnd(ctx, caller.Team, id)
 }

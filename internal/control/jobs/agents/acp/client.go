@@ -1,272 +1,194 @@
-// Package acp is the client's side of one turn of the Agent Client Protocol, as a value that can be stored between any two
-// messages. It does no I/O: lines go in, and events and bytes to send come out. All that the agent says is bounded.
+// Package acp is a client for the Agent Client Protocol (ACP), which coding agents speak as JSON-RPC on their standard
+// streams. It runs in the server.
+//
+// A Client handles one turn, and does no I/O. It is given the lines that the agent prints, and produces events and the
+// bytes to send back. All of its state is plain data that can be stored between any two messages, which is why a turn
+// can outlive the server. The agent is not trusted, so everything that the client keeps of its messages is bounded.
 package acp
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"strconv"
+	"strings"
 
-	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/turnlog"
 )
 
-const protocolVersion = 1
-
-// The methods that it calls, which are also the phases of a turn.
+// The methods that the client calls. The pending method also says which phase the turn is in.
 const (
-	initialize = "initialize"
-	newSession = "session/new"
-	load       = "session/load"
-	setMode    = "session/set_mode"
-	setOption  = "session/set_config_option"
-	setModel   = "session/set_model"
-	prompt     = "session/prompt"
+	methodInitialize  = "initialize"
+	methodNewSession  = "session/new"
+	methodLoadSession = "session/load"
+	methodSetMode     = "session/set_mode"
+	methodSetOption   = "session/set_config_option"
+	methodSetModel    = "session/set_model"
+	methodPrompt      = "session/prompt"
 )
 
-// Setup is what a turn asks of the agent. It is not stored with the client.
+// Limits on what the client keeps of an agent's messages.
+const (
+	maxName     = 32  // bytes of a kind or a status
+	maxTitle    = 512 // bytes of an ID, a title or another short text
+	maxPath     = 4096
+	maxError    = 4096
+	maxText     = 64 << 10  // bytes of a reply, or of a tool's input or output
+	maxTerminal = 16 << 10  // bytes of a running tool's terminal output
+	maxDiff     = 256 << 10 // bytes of the old and new text from which a diff is computed
+	maxItems    = 128       // open tool calls, steps of a plan, or parts of a tool's result
+	maxBacklog  = 1 << 20   // bytes of replies that the agent has not read
+)
+
+// maxEscapeLength is the most bytes that JSON needs for one byte of text.
+const maxEscapeLength = len(`\u0000`)
+
+// Setup is what a turn asks of the agent. It is not stored with the client, and must be the same for every call.
 type Setup struct {
-	Prompt, Cwd string
-	// Mode and Model, if set, are chosen where the agent offers that.
-	Mode, Model string
-	MCP         []Server
-	// Permissions is one of the SDK's constants.
+	Prompt string
+	Cwd    string
+	// Mode and Model are optional. A model is selected only if the agent offers a way to do so.
+	Mode  string
+	Model string
+	MCP   []MCPServer
+	// Permissions is PermissionsAllow, PermissionsAsk or PermissionsDeny.
 	Permissions string
 }
 
-// Server is an MCP server, with a URL or else a line of shell and its variables.
-type Server struct {
-	Name, URL, Command string
-	Env                map[string]string
+// MCPServer is a server that gives the agent tools. It has either a URL, or a shell command with its environment.
+type MCPServer struct {
+	Name    string
+	URL     string
+	Command string
+	Env     map[string]string
 }
 
-// Client is part of a stored format: add, but never rename.
+// Client is the client's state during a turn. It is a stored format: a field may be added, but its JSON name must never
+// change.
 type Client struct {
-	// Session is the agent's ID of the conversation.
+	// Session is the agent's ID for the conversation.
 	Session string `json:"session,omitempty"`
-	// Out is what is still to be written to the agent's stdin, from the offset Sent on.
-	Out  []byte `json:"out,omitempty"`
-	Sent int64  `json:"sent"`
+	// Outbox has the bytes that are still to be written to the agent's stdin. They belong at OutboxOffset in that stream.
+	Outbox       []byte `json:"out,omitempty"`
+	OutboxOffset int64  `json:"sent"`
 
-	// Calling is the method whose reply it waits for, under the ID Call.
-	Calling string `json:"calling,omitempty"`
-	Call    int64  `json:"call,omitempty"`
-	// Chooser is the method by which the agent takes a model, and Option the name of that setting.
-	Chooser string `json:"chooser,omitempty"`
-	Option  string `json:"option,omitempty"`
+	// PendingMethod and PendingID identify the call whose response the client is waiting for.
+	PendingMethod string `json:"calling,omitempty"`
+	PendingID     int64  `json:"call,omitempty"`
+	// ModelMethod is the method by which this agent selects a model. For methodSetOption, ModelOption is the option's ID.
+	ModelMethod string `json:"chooser,omitempty"`
+	ModelOption string `json:"option,omitempty"`
 
-	Tools []*Tool    `json:"tools,omitempty"`
-	Asked []*Request `json:"asked,omitempty"`
-	// Requests counts those for permission.
-	Requests int `json:"requests,omitempty"`
-	// Reply is the text since the last tool call.
+	OpenCalls []*OpenCall `json:"tools,omitempty"`
+	// Unanswered has the requests for permission that are waiting for an answer, oldest first.
+	Unanswered []*PermissionRequest `json:"asked,omitempty"`
+	// PermissionCount is the number of requests for permission so far.
+	PermissionCount int `json:"requests,omitempty"`
+	// Reply is the agent's text since it last called a tool.
 	Reply string `json:"reply,omitempty"`
-	// Acted says that the agent has said or done anything.
+	// Acted means that the agent has said or done something in this turn.
 	Acted     bool `json:"acted,omitempty"`
 	Cancelled bool `json:"cancelled,omitempty"`
 
-	// Done says that the turn is over, with a StopReason or an Error. Fit says that the agent can take another.
-	Done       bool   `json:"done,omitempty"`
-	Fit        bool   `json:"fit,omitempty"`
+	// Done means that the turn is over. It then normally has a StopReason or an Error.
+	Done bool `json:"done,omitempty"`
+	// Reusable means that the agent responded to the prompt, so that its process can take another turn.
+	Reusable   bool   `json:"fit,omitempty"`
 	StopReason string `json:"stop_reason,omitempty"`
 	Error      string `json:"error,omitempty"`
 }
 
-// Start begins a turn with an agent that has just been started. If the client has a Session, that is loaded.
-func (c *Client) Start() {
-	c.call(initialize, object{
-		"protocolVersion": protocolVersion, "clientInfo": object{"name": "paddock", "version": "1"},
-		// The agent is in the sandbox, and has its files and processes at hand.
-		"clientCapabilities": object{"fs": object{"readTextFile": false, "writeTextFile": false}, "terminal": false},
+// Prompt begins a turn with an agent that already has the session open. For a new process, use Start.
+func (c *Client) Prompt(setup *Setup) {
+	c.call(methodPrompt, object{
+		"sessionId": c.Session,
+		"prompt":    []object{{"type": "text", "text": setup.Prompt}},
 	})
 }
 
-// Prompt begins a turn with an agent that has the session open.
-func (c *Client) Prompt(s *Setup) {
-	c.call(prompt, object{"sessionId": c.Session, "prompt": []object{{"type": "text", "text": s.Prompt}}})
-}
-
-// Acknowledge drops from Out what has been written, up to an offset.
-func (c *Client) Acknowledge(offset int64) {
-	if n := offset - c.Sent; n > 0 && n <= int64(len(c.Out)) {
-		c.Out = c.Out[n:]
-		c.Sent = offset
+// Receive handles one line of the agent's stdout, and returns the events that it causes. A line that is not a message
+// is ignored, because programs print banners there.
+func (c *Client) Receive(setup *Setup, line []byte) []turnlog.Event {
+	var msg message
+	if c.Done || json.Unmarshal(line, &msg) != nil {
+		return nil
 	}
+	if len(msg.ID) > maxTitle || len(c.Outbox) > len(setup.Prompt)*maxEscapeLength+maxBacklog {
+		c.Fail("the agent sends requests faster than it reads the responses")
+		return nil
+	}
+
+	isRequest := msg.Method != "" && isPresent(msg.ID)
+	switch {
+	case msg.Method == "" && string(msg.ID) == strconv.FormatInt(c.PendingID, 10):
+		return c.handleResponse(setup, &msg)
+	case msg.Method == "session/update" && c.PendingMethod == methodPrompt:
+		// The updates that come before the prompt only replay the history of a loaded session.
+		events := c.handleUpdate(msg.Params)
+		if len(events) > 0 && events[0].Type != turnlog.TypeUsage {
+			c.Acted = true
+		}
+		return events
+	case isRequest && msg.Method == "session/request_permission":
+		return c.handlePermissionRequest(setup, &msg)
+	case isRequest:
+		c.send(object{"id": msg.ID, "error": object{"code": codeMethodNotFound, "message": "Method not found"}})
+	}
+	return nil
 }
 
-// End is the offset in the agent's stdin after all that there is to send.
-func (c *Client) End() int64 { return c.Sent + int64(len(c.Out)) }
+func (c *Client) handleResponse(setup *Setup, msg *message) []turnlog.Event {
+	if c.PendingMethod != methodPrompt {
+		return c.continueHandshake(setup, msg)
+	}
 
-// Fail ends the turn, unless it is over.
+	c.Reusable = true
+	if failure := msg.failure(); failure != "" {
+		c.Fail("the agent failed: %s", failure)
+	}
+	c.Done = true
+	c.StopReason = truncate(decode[result](msg.Result).StopReason, maxTitle)
+	return c.CancelPermissionRequests()
+}
+
+// Fail ends the turn with an error, unless the turn is already over.
 func (c *Client) Fail(format string, args ...any) {
-	if !c.Done {
-		c.Done = true
-		c.Error = clip(fmt.Sprintf(format, args...), maxTitle*8)
+	if c.Done {
+		return
 	}
+	c.Done = true
+	c.Error = truncate(fmt.Sprintf(format, args...), maxError)
 }
 
-// Cancel asks the agent to stop. Before the prompt has been sent there is nothing to wait for.
-func (c *Client) Cancel() (events []paddock.TurnEvent) {
+// Cancel asks the agent to stop. If the prompt has not been sent yet, the turn is over at once.
+func (c *Client) Cancel() []turnlog.Event {
 	if c.Cancelled || c.Done {
 		return nil
-	} else if c.Cancelled, c.Done = true, c.Calling != prompt; !c.Done {
+	}
+	c.Cancelled = true
+	if c.PendingMethod == methodPrompt {
 		c.send(object{"method": "session/cancel", "params": object{"sessionId": c.Session}})
-	}
-	return c.Withdraw()
-}
-
-type object map[string]any
-
-func (c *Client) send(message object) {
-	message["jsonrpc"] = "2.0"
-	line, _ := json.Marshal(message) //nolint:errchkjson // it is made of strings, numbers and valid JSON
-	c.Out = append(append(c.Out, line...), '\n')
-}
-
-// call takes its ID from its place in the input, which no other call to that process can have had.
-func (c *Client) call(method string, params object) {
-	c.Calling, c.Call = method, c.End()+1
-	c.send(object{"id": c.Call, "method": method, "params": params})
-}
-
-type message struct {
-	ID     json.RawMessage `json:"id"`
-	Method string          `json:"method"`
-	Params json.RawMessage `json:"params"`
-	Result json.RawMessage `json:"result"`
-	Error  *struct {
-		Message string          `json:"message"`
-		Data    json.RawMessage `json:"data"`
-	} `json:"error"`
-}
-
-// Receive takes a line of the agent's stdout. One that is no message is passed over, since programs print banners there.
-func (c *Client) Receive(s *Setup, line []byte) []paddock.TurnEvent {
-	var m message
-	if c.Done || json.Unmarshal(line, &m) != nil {
-		return nil
-	}
-	asks := len(m.ID) > 0 && string(m.ID) != "null"
-	switch {
-	case len(m.ID) > maxTitle || len(c.Out) > len(s.Prompt)*6+maxBacklog:
-		c.Fail("the agent asks more than it listens")
-	case m.Method == "" && string(m.ID) == fmt.Sprint(c.Call):
-		return c.answered(s, &m)
-	case m.Method == "session/update" && c.Calling == prompt: // before then, it is replaying the past
-		events := c.update(m.Params)
-		c.Acted = c.Acted || len(events) > 0 && events[0].Type != paddock.EventUsage
-		return events
-	case m.Method == "session/request_permission" && asks:
-		return c.ask(s, &m)
-	case m.Method != "" && asks:
-		c.send(object{"id": m.ID, "error": object{"code": -32601, "message": "Method not found"}})
-	}
-	return nil
-}
-
-type result struct {
-	ProtocolVersion   int `json:"protocolVersion"`
-	AgentCapabilities struct {
-		LoadSession bool `json:"loadSession"`
-	} `json:"agentCapabilities"`
-	SessionID     string          `json:"sessionId"`
-	Models        json.RawMessage `json:"models"`
-	ConfigOptions []struct {
-		ID       string `json:"id"`
-		Category string `json:"category"`
-	} `json:"configOptions"`
-	StopReason string `json:"stopReason"`
-}
-
-// answered takes the reply to a call, and makes the next.
-func (c *Client) answered(s *Setup, m *message) []paddock.TurnEvent {
-	var r result
-	_ = json.Unmarshal(m.Result, &r) // what is missing is found below
-	failure := ""
-	if m.Error != nil {
-		failure = cmp.Or(m.Error.Message, "it gave no reason")
-		if len(m.Error.Data) > 0 && string(m.Error.Data) != "null" {
-			failure += ": " + string(m.Error.Data)
-		}
-	}
-	switch {
-	case c.Calling == prompt:
-		c.Fit = true
-		if failure != "" {
-			c.Fail("the agent failed: %s", failure)
-		}
+	} else {
 		c.Done = true
-		c.StopReason = clip(r.StopReason, maxTitle)
-		return c.Withdraw()
-	case c.Calling == load && failure != "":
-		return c.forget(s, failure)
-	case failure != "":
-		c.Fail("the agent refused %s: %s", c.Calling, failure)
-	case c.Calling == initialize && r.ProtocolVersion != protocolVersion:
-		c.Fail("the agent speaks version %d of ACP, and Paddock speaks %d", r.ProtocolVersion, protocolVersion)
-	case c.Calling == initialize && c.Session == "":
-		c.open(s, newSession)
-	case c.Calling == initialize && !r.AgentCapabilities.LoadSession:
-		return c.forget(s, "it cannot load a session")
-	case c.Calling == initialize:
-		c.open(s, load)
-	case c.Calling == newSession && (r.SessionID == "" || len(r.SessionID) > maxTitle):
-		c.Fail("the agent gave its session no usable ID")
-	default:
-		c.configure(s, &r)
 	}
-	return nil
+	return c.CancelPermissionRequests()
 }
 
-func (c *Client) forget(s *Setup, why string) []paddock.TurnEvent {
-	c.Session = ""
-	c.open(s, newSession)
-	return []paddock.TurnEvent{{Type: paddock.EventNotice, Text: "the agent was started again and has forgotten the conversation: " + clip(why, maxTitle)}}
+// OutboxEnd returns the length that the agent's stdin will have once the outbox has been written.
+func (c *Client) OutboxEnd() int64 { return c.OutboxOffset + int64(len(c.Outbox)) }
+
+// Acknowledge drops from the outbox the bytes that have been written, up to an offset in the agent's stdin.
+func (c *Client) Acknowledge(offset int64) {
+	written := offset - c.OutboxOffset
+	if written > 0 && written <= int64(len(c.Outbox)) {
+		c.Outbox = c.Outbox[written:]
+		c.OutboxOffset = offset
+	}
 }
 
-func (c *Client) open(s *Setup, method string) {
-	servers := []object{}
-	for _, server := range s.MCP {
-		env := []object{}
-		for name, value := range server.Env {
-			env = append(env, object{"name": name, "value": value})
-		}
-		described := object{"name": server.Name, "command": "/bin/sh", "args": []string{"-c", server.Command}, "env": env}
-		if server.URL != "" {
-			described = object{"type": "http", "name": server.Name, "url": server.URL, "headers": []object{}}
-		}
-		servers = append(servers, described)
-	}
-	params := object{"cwd": s.Cwd, "mcpServers": servers}
-	if method == load {
-		params["sessionId"] = c.Session
-	}
-	c.call(method, params)
+// truncate returns at most limit bytes of a text, as valid UTF-8.
+func truncate(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
 }
 
-// configure sets the mode after a load too, which some agents forget, then the model, and then prompts.
-func (c *Client) configure(s *Setup, r *result) {
-	opened := c.Calling == newSession || c.Calling == load
-	if opened {
-		c.Session = cmp.Or(c.Session, r.SessionID)
-		if len(r.Models) > 0 && string(r.Models) != "null" {
-			c.Chooser = setModel
-		}
-		for _, option := range r.ConfigOptions {
-			if option.Category == "model" {
-				c.Chooser = setOption
-				c.Option = clip(option.ID, maxTitle)
-			}
-		}
-	}
-	switch {
-	case opened && s.Mode != "":
-		c.call(setMode, object{"sessionId": c.Session, "modeId": s.Mode})
-	case s.Model == "" || c.Chooser == "" || slices.Contains([]string{setOption, setModel}, c.Calling):
-		c.Prompt(s)
-	case c.Chooser == setOption:
-		c.call(setOption, object{"sessionId": c.Session, "configId": c.Option, "value": s.Model})
-	default:
-		c.call(setModel, object{"sessionId": c.Session, "modelId": s.Model})
-	}
-}
+// firstN returns at most limit items.
+func firstN[T any](items []T, limit int) []T { return items[:min(len(items), limit)] }

@@ -2,92 +2,129 @@ package acp
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
+	"strconv"
 
-	paddock "github.com/paddock-run/paddock/sdk/go"
+	"github.com/paddock-run/paddock/internal/control/jobs/agents/turnlog"
 )
 
-// The answers to a request for permission, and who gives one that no person does.
+// The policies for an agent's requests for permission.
 const (
-	Allowed   = "allowed"
-	Denied    = "denied"
-	Cancelled = "cancelled"
-	ByPolicy  = "policy"
+	PermissionsAllow = "allow"
+	// PermissionsAsk leaves each request for a person to answer.
+	PermissionsAsk  = "ask"
+	PermissionsDeny = "deny"
 )
 
-// maxAsked may wait at once. More are denied.
-const maxAsked = 16
+const (
+	// maxUnanswered is how many requests may wait for an answer at once. Further requests are denied.
+	maxUnanswered = 16
+	// maxOptions is how many of a request's possible answers the client reads.
+	maxOptions = 16
+)
 
-// Request is one for permission that waits for its answer. It is part of a stored format: add, but never rename.
-type Request struct {
-	paddock.Permission
+// PermissionRequest is a request for permission that is waiting for an answer. It is a stored format: a field may be
+// added, but its JSON name must never change.
+type PermissionRequest struct {
+	turnlog.Permission
 
-	Call json.RawMessage `json:"call"`
-	// Options has the agent's ID of each kind of answer, since those differ from one agent to the next.
+	// RPCID is the ID that the response must have.
+	RPCID json.RawMessage `json:"call"`
+	// Options maps each kind of answer, such as "allow_once", to this agent's ID for that answer.
 	Options map[string]string `json:"options"`
 }
 
-func (c *Client) ask(s *Setup, m *message) []paddock.TurnEvent {
-	params := decode[struct {
-		ToolCall toolCall
-		Options  []struct{ OptionID, Kind string }
-	}](m.Params)
-	c.Requests = c.Requests + 1
-	c.Acted = true
-	r := &Request{Call: m.ID, Options: map[string]string{}}
-	_, r.Tool = c.track(params.ToolCall)
-	r.ID = fmt.Sprint(c.Requests)
-	for _, option := range slices.Backward(params.Options[:min(len(params.Options), 16)]) {
-		r.Options[clip(option.Kind, 32)] = clip(option.OptionID, maxTitle)
-	}
-	c.Asked = append(c.Asked, r)
-	switch {
-	case c.Cancelled:
-		return c.Withdraw()
-	case s.Permissions == paddock.PermissionsAsk && len(c.Asked) <= maxAsked:
-		return []paddock.TurnEvent{{Type: paddock.EventPermission, Permission: new(r.Permission)}}
-	}
-	return c.Answer(paddock.PermissionAnswer{Request: r.ID, Deny: s.Permissions != paddock.PermissionsAllow}, ByPolicy)
+// Answer is an answer to a request for permission.
+type Answer struct {
+	// Request is the ID of the request. Empty means the oldest unanswered request.
+	Request string
+	Deny    bool
+	// Always asks the agent to remember the answer, if the agent offers that.
+	Always bool
 }
 
-// Answer returns no event if there is no such request. With none named, it answers the oldest.
-func (c *Client) Answer(a paddock.PermissionAnswer, by string) []paddock.TurnEvent {
-	i := slices.IndexFunc(c.Asked, func(r *Request) bool { return a.Request == "" || r.ID == a.Request })
+type permissionParams struct {
+	ToolCall toolUpdate `json:"toolCall"`
+	Options  []struct {
+		OptionID string `json:"optionId"`
+		Kind     string `json:"kind"`
+	} `json:"options"`
+}
+
+func (c *Client) handlePermissionRequest(setup *Setup, msg *message) []turnlog.Event {
+	params := decode[permissionParams](msg.Params)
+	c.PermissionCount++
+	c.Acted = true
+
+	_, call := c.trackCall(params.ToolCall)
+	request := &PermissionRequest{
+		Permission: turnlog.Permission{ID: strconv.Itoa(c.PermissionCount), Tool: call},
+		RPCID:      msg.ID,
+		Options:    map[string]string{},
+	}
+	// Going backwards lets the first option of each kind win.
+	for _, option := range slices.Backward(firstN(params.Options, maxOptions)) {
+		request.Options[truncate(option.Kind, maxName)] = truncate(option.OptionID, maxTitle)
+	}
+	c.Unanswered = append(c.Unanswered, request)
+
+	if c.Cancelled {
+		return c.CancelPermissionRequests()
+	}
+	if setup.Permissions == PermissionsAsk && len(c.Unanswered) <= maxUnanswered {
+		return []turnlog.Event{{Type: turnlog.TypePermission, Permission: new(request.Permission)}}
+	}
+	return c.Answer(Answer{Request: request.ID, Deny: setup.Permissions != PermissionsAllow}, turnlog.ByPolicy)
+}
+
+// Answer answers a request for permission on behalf of an API key or the policy. It returns no events if no such
+// request is waiting.
+func (c *Client) Answer(answer Answer, by string) []turnlog.Event {
+	i := slices.IndexFunc(c.Unanswered, func(request *PermissionRequest) bool {
+		return answer.Request == "" || request.ID == answer.Request
+	})
 	if i < 0 {
 		return nil
 	}
-	r := c.Asked[i]
-	answer := Allowed
-	kinds := []string{"allow_once", "allow_always"}
+	request := c.Unanswered[i]
+	c.Unanswered = slices.Delete(c.Unanswered, i, i+1)
+
+	decision, kinds := answer.decision()
+	for _, kind := range kinds {
+		if optionID, offered := request.Options[kind]; offered {
+			return []turnlog.Event{c.respond(request, decision, by, object{"outcome": "selected", "optionId": optionID})}
+		}
+	}
+	return []turnlog.Event{c.respond(request, turnlog.Cancelled, by, object{"outcome": "cancelled"})}
+}
+
+// decision returns the answer as the log records it, and the kinds of ACP option that express it, best first.
+func (a Answer) decision() (decision string, kinds []string) {
+	decision = turnlog.Allowed
+	kinds = []string{"allow_once", "allow_always"}
 	if a.Deny {
-		answer = Denied
+		decision = turnlog.Denied
 		kinds = []string{"reject_once", "reject_always"}
 	}
 	if a.Always {
 		slices.Reverse(kinds)
 	}
-	c.Asked = slices.Delete(c.Asked, i, i+1)
-	for _, kind := range kinds {
-		if id, offered := r.Options[kind]; offered {
-			return []paddock.TurnEvent{c.reply(r, answer, by, object{"outcome": "selected", "optionId": id})}
-		}
-	}
-	return []paddock.TurnEvent{c.reply(r, Cancelled, by, object{"outcome": "cancelled"})}
+	return decision, kinds
 }
 
-// Withdraw answers all that wait as cancelled.
-func (c *Client) Withdraw() (events []paddock.TurnEvent) {
-	for _, r := range c.Asked {
-		events = append(events, c.reply(r, Cancelled, ByPolicy, object{"outcome": "cancelled"}))
+// CancelPermissionRequests answers every waiting request as cancelled.
+func (c *Client) CancelPermissionRequests() []turnlog.Event {
+	var events []turnlog.Event
+	for _, request := range c.Unanswered {
+		events = append(events, c.respond(request, turnlog.Cancelled, turnlog.ByPolicy, object{"outcome": "cancelled"}))
 	}
-	c.Asked = nil
+	c.Unanswered = nil
 	return events
 }
 
-func (c *Client) reply(r *Request, answer, by string, outcome object) paddock.TurnEvent {
-	c.send(object{"id": r.Call, "result": object{"outcome": outcome}})
-	r.Answer = answer
-	r.By = by
-	return paddock.TurnEvent{Type: paddock.EventPermission, Permission: &r.Permission}
+func (c *Client) respond(request *PermissionRequest, decision, by string, outcome object) turnlog.Event {
+	c.send(object{"id": request.RPCID, "result": object{"outcome": outcome}})
+	request.Answer = decision
+	request.By = by
+	return turnlog.Event{Type: turnlog.TypePermission, Permission: &request.Permission}
 }

@@ -49,7 +49,7 @@ func TestTheProviderThatIsChosen(t *testing.T) {
 		{"openrouter/a/b", "", "openai", "", "openrouter"}, {"meta/llama", "http://a.test", "", "google", "openai"},
 	} {
 		is := func(name string) func(*Provider) bool { return func(p *Provider) bool { return p.Name == name } }
-		require.Equal(t, c[4], h.Choose(sandbox.Agent{Model: c[0], BaseURL: c[1]}, is(c[2]), is(c[3])).Name, c)
+		require.Equal(t, c[4], h.ChooseProvider(sandbox.Agent{Model: c[0], BaseURL: c[1]}, is(c[2]), is(c[3])).Name, c)
 	}
 }
 
