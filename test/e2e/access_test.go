@@ -43,7 +43,10 @@ var scopeRules = rules{
 	{`/watches|/audit/verify|/session/links|^POST (/v2)?/sandboxes/.*/(connect|resume)$`, "read"},
 	{`^POST (/v2)?/sandboxes$`, "read manage"},
 	{`Filesystem/(Stat|ListDir|.*Watch)|Process/(List|Connect)|^GET /contexts`, "read"},
-	{`/ports|^[^G].*(/commands|/code|/contexts|/files|/turns|/tools|/gpu-leases|/execute|/volumecontent|Process/|Filesystem/)`, "exec"},
+	{
+		`/ports|^[^G].*(/commands|/code|/contexts|/files|/turns|/tools|/gpu-leases|/execute|/volumecontent|Process/|Filesystem/)`,
+		"exec",
+	},
 	{`^GET /templates/.*/files/`, "manage"},
 	{`^GET|^PATCH (/v2)?/templates`, "read"},
 	{``, "manage"},
@@ -52,24 +55,82 @@ var scopeRules = rules{
 // Requests are valid, so that only the key can be why one is refused.
 var (
 	queryRules = rules{
-		{`/move$`, "?path=a&to=b"}, {`/chmod$`, "?path=a&mode=7"}, {`/measurements$`, "?sandbox={sandbox}"},
+		{`/move$`, "?path=a&to=b"},
+		{`/chmod$`, "?path=a&mode=7"},
+		{`/measurements$`, "?sandbox={sandbox}"},
 		{`^P(OST|UT) /volumecontent`, "?path=/made"},
-		{`^GET /v1/volumes.*(/list|/archive)$|/dir$`, "?path=/"}, {`(/list|/archive|/watches)$`, "?path=/tmp"}, {`/v1/.*/files|/volumecontent|^\w+ /files$`, "?path=/a"},
+		{
+			`^GET /v1/volumes.*(/list|/archive)$|/dir$`,
+			"?path=/",
+		},
+		{`(/list|/archive|/watches)$`, "?path=/tmp"},
+		{`/v1/.*/files|/volumecontent|^\w+ /files$`, "?path=/a"},
 	}
 	bodyRules = rules{
 		{`^GET|^DELETE /(v1|volumecontent)`, ""},
-		{`/commands$|/gpu-leases$`, `{"script":"touch made"}`}, {`/extend$|/refreshes$`, `{"duration":1}`}, {`/rewind$`, `{"ago":1}`}, {`/ports$`, `{"port":80}`},
-		{`/secrets$`, `{"name":"made","value":"made"}`}, {`/secrets/`, `{"value":"made"}`}, {`/webhooks$`, `{"url":"https://hook.mock.test","events":["gpu.*"]}`},
-		{`/code$|/execute$|/tools/`, `{"code":"1"}`}, {`/v1/.*/tags$`, `{"tag":"made"}`}, {`/volumes$|/teams$|/v3/templates`, `{"name":"made"}`},
-		{`^POST /templates/tags`, `{"target":"{template}","tags":["made"]}`}, {`^DELETE /templates/tags`, `{"name":"{template}","tags":["default"]}`},
-		{`/v1/builds$`, `{"name":"made","dockerfile":"FROM scratch"}`}, {`/v2/templates/.*/builds/`, `{"fromTemplate":"base"}`},
-		{`^PATCH /v1/volumes`, `{"size":"1g"}`}, {`^PATCH /v1/teams`, `{"audit_content":true}`}, {`/turns$`, `{"prompt":"x"}`},
-		{`/v1/batches$`, `{"tasks":[{"id":"a","command":"true"}]}`}, {`/timeout$`, `{"timeout":600}`}, {`/paused-retention$`, `{"pausedRetentionSeconds":600}`},
-		{`Process/Start`, `{"process":{"cmd":"true"}}`}, {`/StreamInput`, `{"start":{"process":{"pid":{pid}}}} {"data":{"input":{"stdin":"eA=="}}}`}, {`/SendSignal`, `{"process":{"pid":{pid}},"signal":"SIGNAL_SIGTERM"}`},
-		{`/SendInput`, `{"process":{"pid":{pid}},"input":{"stdin":"eA=="}}`}, {`Process/Update`, `{"process":{"pid":{pid}},"pty":{"size":{"cols":9,"rows":9}}}`},
-		{`Process/(Connect|CloseStdin)`, `{"process":{"pid":{pid}}}`}, {`/Move`, `{"source":"a","destination":"b"}`},
-		{`/GetWatcherEvents|/RemoveWatcher`, `{"watcherId":"{watch}"}`}, {`/MakeDir`, `{"path":"made"}`}, {`Filesystem/`, `{"path":"/a"}`},
-		{`^PATCH /volumecontent`, `{"mode":384}`}, {`^DELETE`, ""}, {``, `{}`},
+		{
+			`/commands$|/gpu-leases$`,
+			`{"script":"touch made"}`,
+		},
+		{`/extend$|/refreshes$`, `{"duration":1}`},
+		{`/rewind$`, `{"ago":1}`},
+		{`/ports$`, `{"port":80}`},
+		{
+			`/secrets$`,
+			`{"name":"made","value":"made"}`,
+		},
+		{`/secrets/`, `{"value":"made"}`},
+		{`/webhooks$`, `{"url":"https://hook.mock.test","events":["gpu.*"]}`},
+		{
+			`/code$|/execute$|/tools/`,
+			`{"code":"1"}`,
+		},
+		{`/v1/.*/tags$`, `{"tag":"made"}`},
+		{`/volumes$|/teams$|/v3/templates`, `{"name":"made"}`},
+		{
+			`^POST /templates/tags`,
+			`{"target":"{template}","tags":["made"]}`,
+		},
+		{`^DELETE /templates/tags`, `{"name":"{template}","tags":["default"]}`},
+		{
+			`/v1/builds$`,
+			`{"name":"made","dockerfile":"FROM scratch"}`,
+		},
+		{`/v2/templates/.*/builds/`, `{"fromTemplate":"base"}`},
+		{
+			`^PATCH /v1/volumes`,
+			`{"size":"1g"}`,
+		},
+		{`^PATCH /v1/teams`, `{"audit_content":true}`},
+		{`/turns$`, `{"prompt":"x"}`},
+		{
+			`/v1/batches$`,
+			`{"tasks":[{"id":"a","command":"true"}]}`,
+		},
+		{`/timeout$`, `{"timeout":600}`},
+		{`/paused-retention$`, `{"pausedRetentionSeconds":600}`},
+		{
+			`Process/Start`,
+			`{"process":{"cmd":"true"}}`,
+		},
+		{`/StreamInput`, `{"start":{"process":{"pid":{pid}}}} {"data":{"input":{"stdin":"eA=="}}}`},
+		{`/SendSignal`, `{"process":{"pid":{pid}},"signal":"SIGNAL_SIGTERM"}`},
+		{
+			`/SendInput`,
+			`{"process":{"pid":{pid}},"input":{"stdin":"eA=="}}`,
+		},
+		{`Process/Update`, `{"process":{"pid":{pid}},"pty":{"size":{"cols":9,"rows":9}}}`},
+		{`Process/(Connect|CloseStdin)`, `{"process":{"pid":{pid}}}`},
+		{`/Move`, `{"source":"a","destination":"b"}`},
+		{
+			`/GetWatcherEvents|/RemoveWatcher`,
+			`{"watcherId":"{watch}"}`,
+		},
+		{`/MakeDir`, `{"path":"made"}`},
+		{`Filesystem/`, `{"path":"/a"}`},
+		{`^PATCH /volumecontent`, `{"mode":384}`},
+		{`^DELETE`, ""},
+		{``, `{}`},
 	}
 )
 
@@ -103,7 +164,10 @@ func newEstate(t *testing.T) *estate {
 		return must(paddock.NewClient(paddock.Options{URL: e.Client.Endpoint().URL, APIKey: made.Secret}))(t)
 	}
 	for _, lacking := range append(scopes, "operator") {
-		e.without[lacking] = key(team.ID, slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == lacking }))
+		e.without[lacking] = key(
+			team.ID,
+			slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == lacking }),
+		)
 	}
 	owner := e.without["operator"]
 	e.owner, e.stranger = owner.Endpoint(), key(other.ID, scopes).Endpoint()
@@ -113,23 +177,57 @@ func newEstate(t *testing.T) *estate {
 	sh(t, box.Sandbox, "sudo touch /a")
 	volume := must(owner.CreateVolume(ctx, paddock.VolumeRequest{Name: "owners-volume"}))(t)
 	write(t, owner.VolumeFiles(volume.ID), "a", "x")
-	must(owner.SetSecret(ctx, paddock.SecretRequest{Name: "owners_secret", Value: "not-a-real-value", Scope: []string{"api.mock.test"}}))(t)
+	must(
+		owner.SetSecret(
+			ctx,
+			paddock.SecretRequest{Name: "owners_secret", Value: "not-a-real-value", Scope: []string{"api.mock.test"}},
+		),
+	)(
+		t,
+	)
 	must(box.OpenPort(ctx, paddock.PortRequest{Port: 80}))(t)
 	leased, _ := leaseEnd(t, owner, lease(t, box.Sandbox, paddock.GPURequest{Script: "true"}), "completed")
 	batch := must(owner.StartBatch(ctx, paddock.BatchRequest{Tasks: []paddock.Task{{ID: "a", Command: "true"}}}))(t)
 	must(owner.FollowBatch(ctx, batch.ID, 0, func(paddock.TaskResult) error { return nil }))(t)
 	command := start(t, box.Sandbox, paddock.CommandRequest{Argv: []string{"cat"}, Terminal: &paddock.TerminalSize{}})
 	e.things = map[string]string{
-		"team": team.ID, "owner": team.ID, "key": must(owner.Me(ctx))(t).Key.ID, "sandbox": box.ID, "volume": volume.ID, "secret": "owners_secret",
-		"batch": batch.ID, "other": batch.ID, "lease": leased.ID, "turn": box.do("say hello").ID, "command": command.ID, "template": "owners-template",
-		"build":    must(owner.BuildTemplate(ctx, paddock.BuildRequest{Name: "owners-template", Dockerfile: "FROM scratch\nCOPY <<END /f\nx\nEND"}, nil))(t).ID,
+		"team":     team.ID,
+		"owner":    team.ID,
+		"key":      must(owner.Me(ctx))(t).Key.ID,
+		"sandbox":  box.ID,
+		"volume":   volume.ID,
+		"secret":   "owners_secret",
+		"batch":    batch.ID,
+		"other":    batch.ID,
+		"lease":    leased.ID,
+		"turn":     box.do("say hello").ID,
+		"command":  command.ID,
+		"template": "owners-template",
+		"build": must(
+			owner.BuildTemplate(
+				ctx,
+				paddock.BuildRequest{Name: "owners-template", Dockerfile: "FROM scratch\nCOPY <<END /f\nx\nEND"},
+				nil,
+			),
+		)(
+			t,
+		).ID,
 		"snapshot": snapshot(t, box.Sandbox, paddock.SnapshotRequest{}).ID,
 		"cell":     must(box.Code(ctx, paddock.CodeRequest{Language: "bash", Code: "true"}))(t).ID,
 		"watch":    must(box.Files.Watch(ctx, "/tmp", false))(t).ID,
-		"webhook":  must(owner.CreateWebhook(ctx, paddock.WebhookRequest{URL: "https://" + serve(hello), Events: []string{"audit.gap"}}))(t).ID,
-		"draft":    fmt.Sprint(e2bUser{owner, t}.ok("POST /v3/templates", `{"name":"owners-template"}`)["buildID"]),
+		"webhook": must(
+			owner.CreateWebhook(ctx, paddock.WebhookRequest{URL: "https://" + serve(hello), Events: []string{"audit.gap"}}),
+		)(
+			t,
+		).ID,
+		"draft": fmt.Sprint(e2bUser{owner, t}.ok("POST /v3/templates", `{"name":"owners-template"}`)["buildID"]),
 		// These name nothing of the owner's by themselves.
-		"context": "bash", "port": "80", "tool": "run_code", "part": "tags", "hash": strings.Repeat("a", 64), "pid": fmt.Sprint(command.PID),
+		"context": "bash",
+		"port":    "80",
+		"tool":    "run_code",
+		"part":    "tags",
+		"hash":    strings.Repeat("a", 64),
+		"pid":     fmt.Sprint(command.PID),
 	}
 	return e
 }
@@ -170,7 +268,8 @@ func (e *estate) send(as paddock.Endpoint, route string, things map[string]strin
 	headers = append([]string{"Content-Type", kind, "Sec-WebSocket-Key", "x"}, headers...)
 	res := must(http.DefaultClient.Do(request(e.t, as, fill(route+query), strings.NewReader(body), headers...)))(e.t)
 	defer res.Body.Close()
-	if res.StatusCode == http.StatusOK && (res.Header.Get("Content-Type") == "text/event-stream" || strings.HasSuffix(route, "/output")) {
+	if res.StatusCode == http.StatusOK &&
+		(res.Header.Get("Content-Type") == "text/event-stream" || strings.HasSuffix(route, "/output")) {
 		return reply{status: res.StatusCode}
 	}
 	content := string(must(io.ReadAll(res.Body))(e.t))
@@ -194,7 +293,12 @@ func scopesOf(route string) []string {
 func (e *estate) walk(route string) {
 	e.t.Helper()
 	for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
-		e.expect(e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL), "the key "+key, route, 401)
+		e.expect(
+			e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL),
+			"the key "+key,
+			route,
+			401,
+		)
 	}
 	if route == signIn || route == signOut { // they go by a page's origin, and have tests of their own
 		return
@@ -206,7 +310,8 @@ func (e *estate) walk(route string) {
 	}
 	body, _ := bodyRules.of(route)
 	names := placeholder.FindAllString(route+body, -1)
-	if len(names) > 0 && !strings.HasSuffix(route, "{hash}") { // that one gives the caller an upload of its own, whatever the name
+	if len(names) > 0 &&
+		!strings.HasSuffix(route, "{hash}") { // that one gives the caller an upload of its own, whatever the name
 		e.expect(e.send(e.stranger, route, nil), "another team", route, 403, 404)
 	}
 }
@@ -260,7 +365,13 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 		e.walk(route)
 	}
 	for _, event := range events(t, e.without["operator"], "")[before:] {
-		assert.True(t, event.Type == "api.request" && event.Outcome != "ok" || event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit"), "%+v", event)
+		assert.True(
+			t,
+			event.Type == "api.request" && event.Outcome != "ok" ||
+				event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit"),
+			"%+v",
+			event,
+		)
 	}
 	e.requireThere(keyed)
 	e.walkBodies()
@@ -273,7 +384,11 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 
 // walkBodies names the owner's things in a stranger's body or query.
 func (e *estate) walkBodies() {
-	own := createOn(e.t, must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t), paddock.CreateRequest{}).ID
+	own := createOn(
+		e.t,
+		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
+		paddock.CreateRequest{},
+	).ID
 	for _, request := range []string{
 		`POST /v1/sandboxes {"from":"{snapshot}"}`, `POST /v1/sandboxes {"template":"{template}"}`, `POST /v1/sandboxes {"secrets":["{secret}"]}`,
 		`POST /v1/sandboxes {"volumes":[{"volume":"{volume}","path":"/v"}]}`, `POST /v1/builds {"name":"made","sandbox":"{sandbox}"}`,
@@ -282,13 +397,24 @@ func (e *estate) walkBodies() {
 		`GET /v1/sandboxes/` + own + `/changes?from={snapshot}`, `GET /v1/sandboxes/` + own + `/turns/{turn}`, `GET /v1/audit/events?team={team}`, `GET /v1/audit/events?sandbox={sandbox}`,
 		`GET /v1/audit/export?team={team}`, `GET /v1/usage?team={team}`, `POST /v2/sandboxes {"templateID":"{template}"}`, `POST /v2/sandboxes {"templateID":"{snapshot}"}`,
 	} {
-		parts := append(strings.Fields(placeholder.ReplaceAllStringFunc(request, func(name string) string { return e.things[name[1:len(name)-1]] })), "")
+		parts := append(
+			strings.Fields(
+				placeholder.ReplaceAllStringFunc(request, func(name string) string { return e.things[name[1:len(name)-1]] }),
+			),
+			"",
+		)
 		res := callOn(e.t, e.stranger, parts[0]+" "+parts[1], parts[2])
 		e.expect(reply{res.StatusCode, res.body}, "another team", request, 403, 404)
 	}
 	for _, list := range []string{"measurements", "snapshots", "turns"} {
 		res := callOn(e.t, e.stranger, "GET /v1/"+list+"?sandbox="+e.things["sandbox"], "")
-		assert.True(e.t, res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`), "%s: %s", list, res.body)
+		assert.True(
+			e.t,
+			res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`),
+			"%s: %s",
+			list,
+			res.body,
+		)
 	}
 }
 
@@ -296,10 +422,25 @@ func (e *estate) walkBodies() {
 func (e *estate) walkGuests(port int, routes []string) {
 	anonymous := paddock.Endpoint{URL: e.owner.URL}
 	try := func(route, sandbox string, tokens e2bBox) reply {
-		return e.send(anonymous, route, nil, "E2b-Sandbox-Id", sandbox, "E2b-Sandbox-Port", fmt.Sprint(port), "X-Access-Token", tokens.access)
+		return e.send(
+			anonymous,
+			route,
+			nil,
+			"E2b-Sandbox-Id",
+			sandbox,
+			"E2b-Sandbox-Port",
+			fmt.Sprint(port),
+			"X-Access-Token",
+			tokens.access,
+		)
 	}
 	ours := e2bBox{Sandbox: &paddock.Sandbox{SandboxInfo: paddock.SandboxInfo{ID: e.things["sandbox"]}}}
-	strangers := e2bUser{must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t), e.t}.create("")
+	strangers := e2bUser{
+		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
+		e.t,
+	}.create(
+		"",
+	)
 	reader := e2bUser{e.without["exec"], e.t}.connect(ours)
 	for _, route := range routes {
 		e.expect(try(route, ours.ID, e2bBox{}), "no token", route, 401)
@@ -312,9 +453,22 @@ func (e *estate) walkGuests(port int, routes []string) {
 
 // walkContent tries the routes that take a volume's or an upload's token.
 func (e *estate) walkContent(routes []string) {
-	strangers := e2bUser{must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t), e.t}.ok("POST /volumes", `{"name":"strangers"}`)
+	strangers := e2bUser{
+		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
+		e.t,
+	}.ok(
+		"POST /volumes",
+		`{"name":"strangers"}`,
+	)
 	narrow := map[string]map[string]any{
-		"exec": e2bUser{e.without["exec"], e.t}.ok("GET /volumes/"+e.things["volume"], ""), "read": e2bUser{e.without["read"], e.t}.ok("POST /volumes", `{"name":"unread"}`),
+		"exec": e2bUser{
+			e.without["exec"],
+			e.t,
+		}.ok(
+			"GET /volumes/"+e.things["volume"],
+			"",
+		),
+		"read": e2bUser{e.without["read"], e.t}.ok("POST /volumes", `{"name":"unread"}`),
 	}
 	try := func(route string, subject, token any) reply {
 		things := map[string]string{"subject": fmt.Sprint(subject), "token": cmp.Or(fmt.Sprint(token), "none")}
@@ -325,7 +479,12 @@ func (e *estate) walkContent(routes []string) {
 		e.expect(try(route, e.things["volume"], strangers["token"]), "another team's token", route, 401)
 		if strings.Contains(route, "/volumecontent") { // only a key that can manage is given an upload's token
 			scope := scopesOf(route)[0]
-			e.expect(try(route, narrow[scope]["volumeID"], narrow[scope]["token"]), "the token of a key without "+scope, route, 403)
+			e.expect(
+				try(route, narrow[scope]["volumeID"], narrow[scope]["token"]),
+				"the token of a key without "+scope,
+				route,
+				403,
+			)
 		}
 	}
 }
@@ -333,7 +492,11 @@ func (e *estate) walkContent(routes []string) {
 // walkMCP tries every tool. Its sandbox goes by a name, and to a stranger that is another's.
 func (e *estate) walkMCP() {
 	call := func(as paddock.Endpoint, method, tool, arguments string) response {
-		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool, arguments)
+		body := fmt.Sprintf(
+			`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`,
+			tool,
+			arguments,
+		)
 		return callOn(e.t, as, method+" /mcp?name=owners-box", body, "Accept", "application/json, text/event-stream")
 	}
 	for _, method := range []string{"GET", "POST", "DELETE"} {
@@ -342,10 +505,19 @@ func (e *estate) walkMCP() {
 	const hostname, inTheOwners = `{"command":"hostname"}`, `{"command":"hostname","fork":%q}`
 	assert.Contains(e.t, call(e.owner, "POST", "run_command", hostname).body, e.things["sandbox"])
 	assert.Contains(e.t, call(e.stranger, "POST", "run_command", `{"command":"ls /a"}`).body, "No such file")
-	assert.Contains(e.t, call(e.stranger, "POST", "run_command", fmt.Sprintf(inTheOwners, e.things["sandbox"])).body, `"isError":true`)
+	assert.Contains(
+		e.t,
+		call(e.stranger, "POST", "run_command", fmt.Sprintf(inTheOwners, e.things["sandbox"])).body,
+		`"isError":true`,
+	)
 	needs := rules{{`^(read|list)_`, "read"}, {`^(snapshot|rewind|fork)$`, "manage"}, {``, "exec"}}
 	for _, tool := range must(e.without["operator"].ListTools(e.t.Context()))(e.t) {
 		scope, _ := needs.of(tool.Name)
-		assert.Regexp(e.t, `lacks the scope \W+`+scope, call(e.without[scope].Endpoint(), "POST", tool.Name, "{}").body, tool.Name)
+		assert.Regexp(
+			e.t,
+			`lacks the scope \W+`+scope,
+			call(e.without[scope].Endpoint(), "POST", tool.Name, "{}").body,
+			tool.Name,
+		)
 	}
 }

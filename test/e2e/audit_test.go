@@ -25,10 +25,22 @@ func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 	client := newTeam(t)
 	me, err := client.Me(ctx)
 	require.NoError(t, err)
-	require.NoError(t, errOf(client.SetSecret(ctx, paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{host}, Header: new("X-Key")})))
+	require.NoError(
+		t,
+		errOf(
+			client.SetSecret(
+				ctx,
+				paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{host}, Header: new("X-Key")},
+			),
+		),
+	)
 	box := createOn(t, client, paddock.CreateRequest{Name: "seen", Secrets: []string{"KEY"}})
 	write(t, box.Files, "script", "curl -s https://"+host+"/a?private=1; curl -s http://b.test; exit 3")
-	run(t, box, paddock.CommandRequest{Argv: []string{"sh", "script"}, Env: map[string]string{"A": "private"}, Stdin: "private"})
+	run(
+		t,
+		box,
+		paddock.CommandRequest{Argv: []string{"sh", "script"}, Env: map[string]string{"A": "private"}, Stdin: "private"},
+	)
 	require.NoError(t, errOf(box.Files.Move(ctx, "script", "moved", false)))
 	require.NoError(t, errOf(box.Files.Read(ctx, "moved")))
 	require.NoError(t, errOf(box.UpdateNetwork(ctx, paddock.NetworkChange{Deny: []string{"*"}})))
@@ -37,10 +49,23 @@ func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 	all := events(t, client, box.ID)
 	request := "GET https://" + host + "/a allow " + host
 	require.Equal(t, []string{
-		"sandbox.create seen", "sandbox.start seen", "file.write script", "file.transfer ok script", "command.start sh script",
-		"net.lookup allowed " + host + " allow " + host, "net.request allowed " + request, "secret.use allowed " + request, "net.response ok " + request,
-		"net.lookup denied b.test default deny", "net.refusal denied GET http://b.test/ default deny", "command.end failed sh script",
-		"file.change script", "file.read moved", "file.transfer ok moved", "net.rules seen", "sandbox.delete seen",
+		"sandbox.create seen",
+		"sandbox.start seen",
+		"file.write script",
+		"file.transfer ok script",
+		"command.start sh script",
+		"net.lookup allowed " + host + " allow " + host,
+		"net.request allowed " + request,
+		"secret.use allowed " + request,
+		"net.response ok " + request,
+		"net.lookup denied b.test default deny",
+		"net.refusal denied GET http://b.test/ default deny",
+		"command.end failed sh script",
+		"file.change script",
+		"file.read moved",
+		"file.transfer ok moved",
+		"net.rules seen",
+		"sandbox.delete seen",
 	}, summary(slices.DeleteFunc(slices.Clone(all), func(e paddock.AuditEvent) bool { return e.Type == "api.request" })))
 	require.Len(t, events(t, client, box.ID, "api"), 7)
 	for _, e := range all {
@@ -80,7 +105,11 @@ func TestContentIsKeptOnlyWhenAskedFor(t *testing.T) {
 			content = append(content, e.Content)
 		}
 	}
-	require.Equal(t, []map[string]string{{"body_base64": "/wA="}, {"stdin": "in "}, {"query": "q=1"}, {"stdout": "in hello\n"}}, content)
+	require.Equal(
+		t,
+		[]map[string]string{{"body_base64": "/wA="}, {"stdin": "in "}, {"query": "q=1"}, {"stdout": "in hello\n"}},
+		content,
+	)
 
 	export := cli(t, shared, "", "audit", "export", "--team", me.Team.ID)
 	require.Contains(t, cli(t, shared, export, "audit", "verify", "-", "--json"), `"content_erased": 0`)
@@ -88,7 +117,12 @@ func TestContentIsKeptOnlyWhenAskedFor(t *testing.T) {
 	cli(t, shared, "", "team", "rm", me.Team.ID)
 	export = cli(t, shared, "", "audit", "export", "--team", me.Team.ID)
 	require.NotContains(t, export, "hello", "a team's content goes with it")
-	require.Regexp(t, `"content_erased": [4-9]`, cli(t, shared, export, "audit", "verify", "-", "--json"), "and its log still verifies")
+	require.Regexp(
+		t,
+		`"content_erased": [4-9]`,
+		cli(t, shared, export, "audit", "verify", "-", "--json"),
+		"and its log still verifies",
+	)
 }
 
 func TestATamperedExportFailsToVerify(t *testing.T) {
@@ -97,7 +131,11 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 	cli(t, s, "", "run", "--", "echo", "early")
 	early := cli(t, s, "", "audit", "export")
 	cli(t, s, "", "run", "--", "echo", "late")
-	checkpoint := writeLocal(t, filepath.Join(s.Dir, "checkpoint"), strings.ReplaceAll(cli(t, s, "", "audit", "checkpoint"), "\n", "  \r\n  "))
+	checkpoint := writeLocal(
+		t,
+		filepath.Join(s.Dir, "checkpoint"),
+		strings.ReplaceAll(cli(t, s, "", "audit", "checkpoint"), "\n", "  \r\n  "),
+	)
 	key := cli(t, s, "", "audit", "key")
 	export := cli(t, s, "", "audit", "export")
 	require.Contains(t, cli(t, s, "", "audit", "verify"), "ok: ")
@@ -105,9 +143,13 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 
 	offline := harness.Home(t)
 	verify := func(on *harness.Server, content string, flags ...string) harness.Result {
-		return on.CLI(append([]string{"audit", "verify", writeLocal(t, filepath.Join(offline.Dir, "log"), content)}, flags...)...)
+		return on.CLI(
+			append([]string{"audit", "verify", writeLocal(t, filepath.Join(offline.Dir, "log"), content)}, flags...)...)
 	}
-	require.Zero(t, verify(offline, "\ufeff"+strings.ReplaceAll(export, "\n", "\r\n"), "--key", key, "--checkpoint", checkpoint).Status)
+	require.Zero(
+		t,
+		verify(offline, "\ufeff"+strings.ReplaceAll(export, "\n", "\r\n"), "--key", key, "--checkpoint", checkpoint).Status,
+	)
 	require.Contains(t, verify(offline, export).Stderr, "pass the server's with --key")
 	require.Equal(t, harness.Result{Stdout: verify(offline, export).Stdout}, verify(s, export), "the home knows its key")
 	lines := strings.Split(export, "\n")
@@ -124,7 +166,11 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 		require.Equal(t, 1, result.Status, want)
 		require.Contains(t, result.Stderr, want)
 	}
-	require.Contains(t, verify(offline, strings.Replace(export, "echo late", "echo lame", 1)).Stderr, "at least one has been changed")
+	require.Contains(
+		t,
+		verify(offline, strings.Replace(export, "echo late", "echo lame", 1)).Stderr,
+		"at least one has been changed",
+	)
 	require.Contains(t, verify(shared, export).Stderr, "not signed by the key")
 	require.Zero(t, s.PID()+offline.PID(), "verifying starts no server")
 }
@@ -134,10 +180,14 @@ func TestEventsSurviveCrashes(t *testing.T) {
 	host := serve(hello)
 	s := newWorldServer(t)
 	followed := make(chan string, 99)
-	go s.Client.FollowAudit(t.Context(), paddock.AuditFilter{Types: []string{"net.request"}}, func(e paddock.AuditEvent) error {
-		followed <- e.Target
-		return nil
-	})
+	go s.Client.FollowAudit(
+		t.Context(),
+		paddock.AuditFilter{Types: []string{"net.request"}},
+		func(e paddock.AuditEvent) error {
+			followed <- e.Target
+			return nil
+		},
+	)
 	// Each waits for the server to die, and then calls out. Then one lives on, one's runner is killed, and one's is lost.
 	var boxes []*paddock.Sandbox
 	var runners []string
@@ -146,10 +196,20 @@ func TestEventsSurviveCrashes(t *testing.T) {
 		gate := serve(func(http.ResponseWriter, *http.Request) {
 			_ = harness.Await("the crash", func() bool { return s.PID() == 0 })
 		})
-		start(t, box, paddock.CommandRequest{Script: fmt.Sprintf("curl -s https://%s; curl -s https://%s/%d; exit 7", gate, host, i), Background: true})
+		start(
+			t,
+			box,
+			paddock.CommandRequest{
+				Script:     fmt.Sprintf("curl -s https://%s; curl -s https://%s/%d; exit 7", gate, host, i),
+				Background: true,
+			},
+		)
 		require.Equal(t, "GET https://"+gate+"/", <-followed)
 		boxes = append(boxes, box)
-		runners = append(runners, fmt.Sprint(s.Home, "/runners/", events(t, s.Client, box.ID, "sandbox.start")[0].Details["runner"]))
+		runners = append(
+			runners,
+			fmt.Sprint(s.Home, "/runners/", events(t, s.Client, box.ID, "sandbox.start")[0].Details["runner"]),
+		)
 	}
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	await(t, "the requests", func() bool { return len(world.Seen(host)) == 3 })
@@ -160,9 +220,14 @@ func TestEventsSurviveCrashes(t *testing.T) {
 	require.NoError(t, os.RemoveAll(runners[2]))
 	require.NoError(t, s.Start())
 
-	require.ElementsMatch(t, []string{"GET https://" + host + "/0", "GET https://" + host + "/1"}, []string{<-followed, <-followed})
+	require.ElementsMatch(
+		t,
+		[]string{"GET https://" + host + "/0", "GET https://" + host + "/1"},
+		[]string{<-followed, <-followed},
+	)
 	await(t, "the end of the command, and the gap", func() bool {
-		return len(events(t, s.Client, boxes[0].ID, "command.end")) == 1 && len(events(t, s.Client, boxes[2].ID, "audit.gap")) == 1
+		return len(events(t, s.Client, boxes[0].ID, "command.end")) == 1 &&
+			len(events(t, s.Client, boxes[2].ID, "audit.gap")) == 1
 	})
 	for _, box := range boxes {
 		require.NoError(t, box.Delete(t.Context()))

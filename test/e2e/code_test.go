@@ -26,30 +26,54 @@ type dialect struct {
 
 func javascript(name, declare string) dialect {
 	return dialect{
-		name: name, set: "let k" + declare + " = await Promise.resolve(0)", get: "k", increment: "k += 1; k",
-		fail: `throw new RangeError("語 broke")`, spin: "for (;;);", die: `process.kill(process.pid, "SIGKILL")`,
-		getenv: `console.log(process.env.GREETING)`, random: "Math.random()",
-		talk: `console.log("out"); console.error("err"); while (!require("fs").existsSync("go")) await new Promise((r) => setTimeout(r, 20))`,
+		name:      name,
+		set:       "let k" + declare + " = await Promise.resolve(0)",
+		get:       "k",
+		increment: "k += 1; k",
+		fail:      `throw new RangeError("語 broke")`,
+		spin:      "for (;;);",
+		die:       `process.kill(process.pid, "SIGKILL")`,
+		getenv:    `console.log(process.env.GREETING)`,
+		random:    "Math.random()",
+		talk:      `console.log("out"); console.error("err"); while (!require("fs").existsSync("go")) await new Promise((r) => setTimeout(r, 20))`,
 	}
 }
 
 var dialects = []dialect{
 	{
-		name: "python", set: "k = 0", get: "k", increment: "k += 1; k",
-		fail: `raise ValueError("語 broke")`, spin: "while True: pass", die: "import os; os.kill(os.getpid(), 9)",
-		getenv: `import os; print(os.environ["GREETING"])`, random: "import random; random.random()",
-		talk: "import os, sys, time\nprint('out')\nprint('err', file=sys.stderr)\nwhile not os.path.exists('go'): time.sleep(0.02)",
+		name:      "python",
+		set:       "k = 0",
+		get:       "k",
+		increment: "k += 1; k",
+		fail:      `raise ValueError("語 broke")`,
+		spin:      "while True: pass",
+		die:       "import os; os.kill(os.getpid(), 9)",
+		getenv:    `import os; print(os.environ["GREETING"])`,
+		random:    "import random; random.random()",
+		talk:      "import os, sys, time\nprint('out')\nprint('err', file=sys.stderr)\nwhile not os.path.exists('go'): time.sleep(0.02)",
 	},
 	javascript("javascript", ""),
 	javascript("typescript", ": number"),
 	{
-		name: "sql", set: "CREATE TABLE t AS SELECT 0 AS k", get: "SELECT k FROM t", increment: "UPDATE t SET k = k + 1; SELECT k FROM t",
-		fail: "SELECT error('語 broke')", spin: "SELECT count(*) FROM range(1000000000000) WHERE random() > 2", random: "SELECT random()",
+		name:      "sql",
+		set:       "CREATE TABLE t AS SELECT 0 AS k",
+		get:       "SELECT k FROM t",
+		increment: "UPDATE t SET k = k + 1; SELECT k FROM t",
+		fail:      "SELECT error('語 broke')",
+		spin:      "SELECT count(*) FROM range(1000000000000) WHERE random() > 2",
+		random:    "SELECT random()",
 	},
 	{
-		name: "bash", set: "k=0", get: `[ -n "$k" ] && echo $k`, increment: "k=$((k + 1)); echo $k",
-		fail: "echo '語 broke' >&2; false", spin: "while :; do sleep 0.1; done", die: "kill -9 $$",
-		getenv: "echo $GREETING", random: "echo $RANDOM$RANDOM$RANDOM", talk: "echo out; echo err >&2; until [ -e go ]; do sleep 0.02; done",
+		name:      "bash",
+		set:       "k=0",
+		get:       `[ -n "$k" ] && echo $k`,
+		increment: "k=$((k + 1)); echo $k",
+		fail:      "echo '語 broke' >&2; false",
+		spin:      "while :; do sleep 0.1; done",
+		die:       "kill -9 $$",
+		getenv:    "echo $GREETING",
+		random:    "echo $RANDOM$RANDOM$RANDOM",
+		talk:      "echo out; echo err >&2; until [ -e go ]; do sleep 0.02; done",
 	},
 }
 
@@ -104,7 +128,14 @@ func TestEveryLanguageKeepsTheContract(t *testing.T) {
 	for _, d := range dialects {
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
-			s := speaker{d, createOn(t, shared.Client, paddock.CreateRequest{Template: "code", Env: map[string]string{"GREETING": "the sandbox's"}})}
+			s := speaker{
+				d,
+				createOn(
+					t,
+					shared.Client,
+					paddock.CreateRequest{Template: "code", Env: map[string]string{"GREETING": "the sandbox's"}},
+				),
+			}
 			s.eval(t, s.set)
 			require.Equal(t, "1", s.eval(t, s.increment))
 			for _, step := range []struct {
@@ -153,21 +184,44 @@ func (s speaker) testStreams(t *testing.T) {
 }
 
 func (s speaker) testVariables(t *testing.T) {
-	own, err := s.box.CreateContext(t.Context(), paddock.ContextRequest{Language: s.name, Cwd: "/tmp", Env: map[string]string{"GREETING": "the context's"}})
+	own, err := s.box.CreateContext(
+		t.Context(),
+		paddock.ContextRequest{Language: s.name, Cwd: "/tmp", Env: map[string]string{"GREETING": "the context's"}},
+	)
 	require.NoError(t, err)
 	require.Equal(t, "/tmp", sh(t, s.box, fmt.Sprintf("readlink /proc/%d/cwd", own.PID)))
 	if s.getenv != "" {
 		require.Equal(t, "the context's", shown(t, cell(t, s.box, paddock.CodeRequest{Context: own.ID, Code: s.getenv})))
-		require.Equal(t, "it's $mine", shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.getenv, Env: map[string]string{"GREETING": "it's $mine"}})))
+		require.Equal(
+			t,
+			"it's $mine",
+			shown(
+				t,
+				cell(
+					t,
+					s.box,
+					paddock.CodeRequest{Language: s.name, Code: s.getenv, Env: map[string]string{"GREETING": "it's $mine"}},
+				),
+			),
+		)
 		require.Equal(t, "the sandbox's", s.eval(t, s.getenv))
-		first := paddock.CodeRequest{Language: s.name, Context: "new", Code: s.getenv, Env: map[string]string{"GREETING": "the first cell's"}}
+		first := paddock.CodeRequest{
+			Language: s.name,
+			Context:  "new",
+			Code:     s.getenv,
+			Env:      map[string]string{"GREETING": "the first cell's"},
+		}
 		require.Equal(t, "the first cell's", shown(t, cell(t, s.box, first)))
 	}
 	require.NoError(t, s.box.DeleteContext(t.Context(), own.ID))
 }
 
 func (s speaker) testInterrupts(t *testing.T) {
-	late := cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.spin, Timeout: paddock.Duration(500 * time.Millisecond)})
+	late := cell(
+		t,
+		s.box,
+		paddock.CodeRequest{Language: s.name, Code: s.spin, Timeout: paddock.Duration(500 * time.Millisecond)},
+	)
 	require.True(t, late.TimedOut)
 	require.Equal(t, "Timeout", late.Error.Name)
 	require.False(t, late.Restarted)
@@ -184,9 +238,21 @@ func (s speaker) testInterrupts(t *testing.T) {
 
 	// One that comes as a cell begins or ends spares the next.
 	for i := range 30 {
-		brief := cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: paddock.Duration(time.Millisecond + time.Duration(i)*200*time.Microsecond)})
+		brief := cell(
+			t,
+			s.box,
+			paddock.CodeRequest{
+				Language: s.name,
+				Code:     s.get,
+				Timeout:  paddock.Duration(time.Millisecond + time.Duration(i)*200*time.Microsecond),
+			},
+		)
 		require.False(t, brief.Restarted, brief.Notice)
-		require.Equal(t, "1", shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: 60 * paddock.Second})))
+		require.Equal(
+			t,
+			"1",
+			shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: 60 * paddock.Second})),
+		)
 	}
 }
 
@@ -197,10 +263,18 @@ func (s speaker) testContexts(t *testing.T) {
 		require.NoError(t, err)
 		require.False(t, pids[fresh.PID])
 		pids[fresh.PID] = true
-		require.NotNil(t, cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.get}).Error, "a new context has nothing of an old one")
+		require.NotNil(
+			t,
+			cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.get}).Error,
+			"a new context has nothing of an old one",
+		)
 		shown(t, cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.set}))
 		require.NoError(t, s.box.DeleteContext(t.Context(), "other"))
-		await(t, "its kernel to end", func() bool { return sh(t, s.box, fmt.Sprintf("ls -d /proc/%d 2>/dev/null || true", fresh.PID)) == "" })
+		await(
+			t,
+			"its kernel to end",
+			func() bool { return sh(t, s.box, fmt.Sprintf("ls -d /proc/%d 2>/dev/null || true", fresh.PID)) == "" },
+		)
 		requireCode(t, "context_not_found", errOf(s.box.Code(t.Context(), paddock.CodeRequest{Context: fresh.ID})))
 	}
 }
@@ -218,7 +292,11 @@ func (s speaker) testOrder(t *testing.T) {
 		ended, err := c.Wait(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, strconv.Itoa(i+1), shown(t, ended))
-		require.Equal(t, 1, strings.Count(call(t, "GET /v1/sandboxes/"+s.box.ID+"/code/"+c.ID+"/events", "").body, "event: end\n"))
+		require.Equal(
+			t,
+			1,
+			strings.Count(call(t, "GET /v1/sandboxes/"+s.box.ID+"/code/"+c.ID+"/events", "").body, "event: end\n"),
+		)
 	}
 	_, err := s.box.RestartContext(t.Context(), "counter")
 	require.NoError(t, err)
@@ -284,7 +362,10 @@ func TestAShellsPromptsAreNoCellsOutput(t *testing.T) {
 	t.Parallel()
 	s := speaker{dialect{name: "bash"}, newBox(t)}
 	require.Empty(t, s.eval(t, "PROMPT_COMMAND='echo prompt'"))
-	require.True(t, cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "while :; do :; done", Timeout: paddock.Second}).TimedOut)
+	require.True(
+		t,
+		cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "while :; do :; done", Timeout: paddock.Second}).TimedOut,
+	)
 	require.Equal(t, "mine", s.eval(t, "echo mine"))
 }
 
@@ -294,10 +375,24 @@ func TestAShellKeepsItsStateWhereverAnInterruptFindsIt(t *testing.T) {
 	s.eval(t, "k=kept; sleep 600 & bystander=$!; until grep -qx sleep /proc/$!/comm; do :; done")
 	for i := range 100 {
 		timeout := paddock.Duration(10*time.Millisecond + time.Duration(i)*200*time.Microsecond)
-		require.True(t, cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "while :; do /bin/true; done", Timeout: timeout}).TimedOut)
+		require.True(
+			t,
+			cell(
+				t,
+				s.box,
+				paddock.CodeRequest{Language: "bash", Code: "while :; do /bin/true; done", Timeout: timeout},
+			).TimedOut,
+		)
 	}
 	require.Equal(t, "kept", s.eval(t, "kill -0 $bystander && echo $k"))
-	require.True(t, cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "env --ignore-signal=INT sleep 600", Timeout: paddock.Second}).TimedOut)
+	require.True(
+		t,
+		cell(
+			t,
+			s.box,
+			paddock.CodeRequest{Language: "bash", Code: "env --ignore-signal=INT sleep 600", Timeout: paddock.Second},
+		).TimedOut,
+	)
 	require.Equal(t, "kept", s.eval(t, "echo $k"))
 }
 

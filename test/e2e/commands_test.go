@@ -19,8 +19,12 @@ import (
 func TestHowCommandsEnd(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Env: map[string]string{"A": "box", "B": "box"}})
-	sh(t, box, `printf '#!/bin/sh\r\necho hi\r\n' >crlf; printf '\357\273\277#!/bin/sh\necho hi\n' >bom; echo 'echo plain $1' >plain
-		printf '#!/no/such\n' >lost; touch data; chmod +x crlf bom plain lost; printf 'if true; then\r\necho\r\nfi\r\n' >win.sh`)
+	sh(
+		t,
+		box,
+		`printf '#!/bin/sh\r\necho hi\r\n' >crlf; printf '\357\273\277#!/bin/sh\necho hi\n' >bom; echo 'echo plain $1' >plain
+		printf '#!/no/such\n' >lost; touch data; chmod +x crlf bom plain lost; printf 'if true; then\r\necho\r\nfi\r\n' >win.sh`,
+	)
 	type req = paddock.CommandRequest
 	for name, c := range map[string]struct {
 		req            req
@@ -66,7 +70,13 @@ func TestHowCommandsEnd(t *testing.T) {
 func TestProcessesLeftBehindLiveOn(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	result := run(t, box, paddock.CommandRequest{Script: "sleep 600 & (until [ -e go ]; do sleep 0.05; done; echo later && touch wrote) & echo launched"})
+	result := run(
+		t,
+		box,
+		paddock.CommandRequest{
+			Script: "sleep 600 & (until [ -e go ]; do sleep 0.05; done; echo later && touch wrote) & echo launched",
+		},
+	)
 	require.True(t, result.OK())
 	require.Equal(t, "launched\n", result.Stdout)
 	await(t, "the sleep", func() bool { return sh(t, box, "pgrep -cfx 'sleep 600' || true") == "1" })
@@ -109,7 +119,13 @@ func TestTimeoutAndKillEndTheWholeTree(t *testing.T) {
 func TestSignals(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	command := start(t, box, paddock.CommandRequest{Script: "trap 'echo usr1' USR1; trap 'exit 7' TERM; sleep 600 & echo ready; while :; do wait; done"})
+	command := start(
+		t,
+		box,
+		paddock.CommandRequest{
+			Script: "trap 'echo usr1' USR1; trap 'exit 7' TERM; sleep 600 & echo ready; while :; do wait; done",
+		},
+	)
 	awaitOutput(t, command, "ready")
 	requireCode(t, "invalid_request", errOf(command.Signal(t.Context(), paddock.SignalRequest{Signal: "LOUD"})))
 	require.NoError(t, errOf(command.Signal(t.Context(), paddock.SignalRequest{Signal: "usr1", LeaderOnly: true})))
@@ -182,13 +198,21 @@ func TestADroppedStreamIsNotAnExit(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	relay, url := newRelay(t)
-	id := start(t, box, paddock.CommandRequest{Script: "for i in 1 2 3; do echo $i; until [ -e $i ]; do sleep 0.05; done; done; exit 9"}).ID
+	id := start(
+		t,
+		box,
+		paddock.CommandRequest{Script: "for i in 1 2 3; do echo $i; until [ -e $i ]; do sleep 0.05; done; done; exit 9"},
+	).ID
 	stream := func(retryFor paddock.Duration, out io.Writer) <-chan any {
-		client, err := paddock.NewClient(paddock.Options{URL: url, APIKey: shared.Client.Endpoint().APIKey, RetryFor: time.Duration(retryFor)})
+		client, err := paddock.NewClient(
+			paddock.Options{URL: url, APIKey: shared.Client.Endpoint().APIKey, RetryFor: time.Duration(retryFor)},
+		)
 		require.NoError(t, err)
 		outcome := make(chan any, 1)
 		go func() {
-			if ended, err := client.Sandbox(box.ID).Command(id).Stream(t.Context(), paddock.StreamOptions{Stdout: out}); err != nil {
+			if ended, err := client.Sandbox(box.ID).
+				Command(id).
+				Stream(t.Context(), paddock.StreamOptions{Stdout: out}); err != nil {
 				outcome <- err
 			} else {
 				outcome <- *ended.ExitCode
@@ -265,7 +289,11 @@ func TestARetriedCommandRunsOnce(t *testing.T) {
 	for _, result := range results {
 		require.Equal(t, []string{results[0].ID, "1\n"}, []string{result.ID, result.Stdout})
 	}
-	require.Equal(t, "idempotency_conflict", call(t, route, `{"script": "true"}`, "Idempotency-Key", box.ID).problem(t).Code)
+	require.Equal(
+		t,
+		"idempotency_conflict",
+		call(t, route, `{"script": "true"}`, "Idempotency-Key", box.ID).problem(t).Code,
+	)
 
 	for range 260 {
 		run(t, box, paddock.CommandRequest{Argv: []string{"no-such-program"}})
@@ -289,7 +317,11 @@ func TestBaseTemplate(t *testing.T) {
 		printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >WHEEL
 		printf '[console_scripts]\npip-tool = tool:main\n' >entry_points.txt
 		cd ..; python3 -m zipfile -c ../tool-1-py3-none-any.whl *; cd; pip install -q tool-1-py3-none-any.whl 2>&1; pip-tool`))
-	require.Equal(t, "from npm", sh(t, box, `set -e; mkdir n; cd n; printf '#!/usr/bin/env node\nconsole.log("from npm")' >cli.js
+	require.Equal(
+		t,
+		"from npm",
+		sh(t, box, `set -e; mkdir n; cd n; printf '#!/usr/bin/env node\nconsole.log("from npm")' >cli.js
 		echo '{"name":"npm-tool","version":"1.0.0","bin":"cli.js"}' >package.json
-		npm pack --silent >&2; npm install -g --silent ./npm-tool-1.0.0.tgz; npm-tool`))
+		npm pack --silent >&2; npm install -g --silent ./npm-tool-1.0.0.tgz; npm-tool`),
+	)
 }

@@ -16,7 +16,11 @@ func TestASingleHostOnPostgreSQL(t *testing.T) {
 	t.Parallel()
 	postgres := harness.Postgres(t)
 	key := "pdk_" + strings.Repeat("ab", 20)
-	env := []string{"PADDOCK_POOL_SIZE=0", "PADDOCK_DATABASE=" + postgres.Database(t), "PADDOCK_OPERATOR_KEY=" + writeLocal(t, filepath.Join(t.TempDir(), "key"), "\ufeff"+key+"\r\n")}
+	env := []string{
+		"PADDOCK_POOL_SIZE=0",
+		"PADDOCK_DATABASE=" + postgres.Database(t),
+		"PADDOCK_OPERATOR_KEY=" + writeLocal(t, filepath.Join(t.TempDir(), "key"), "\ufeff"+key+"\r\n"),
+	}
 	s := newServer(t, env...)
 	require.Equal(t, key, s.Client.Endpoint().APIKey)
 	require.NoFileExists(t, filepath.Join(s.Home, "paddock.db"))
@@ -49,7 +53,19 @@ func TestASingleHostOnPostgreSQL(t *testing.T) {
 func TestAClustersSettingsAreChecked(t *testing.T) {
 	t.Parallel()
 	u := user{harness.Home(t), t}
-	whole := []string{"serve", "--kubernetes", "a/b", "--database", "postgres://127.0.0.1:1/d", "--storage", "s3://b", "--master-key", u.path("missing"), "--replica-address", "127.0.0.1:0"}
+	whole := []string{
+		"serve",
+		"--kubernetes",
+		"a/b",
+		"--database",
+		"postgres://127.0.0.1:1/d",
+		"--storage",
+		"s3://b",
+		"--master-key",
+		u.path("missing"),
+		"--replica-address",
+		"127.0.0.1:0",
+	}
 	for says, flags := range map[string][]string{
 		"NAMESPACE/NAME":              {"--kubernetes", "paddock"},
 		"must share their records":    {"--storage", u.path("folder")},

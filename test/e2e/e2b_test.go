@@ -74,7 +74,12 @@ func (u e2bUser) connect(box e2bBox) e2bBox {
 
 func (b e2bBox) guest(port int, route, body string, headers ...string) response {
 	b.user.t.Helper()
-	return b.user.anonymous(route, body, append([]string{"E2b-Sandbox-Id", b.ID, "E2b-Sandbox-Port", fmt.Sprint(port), "Content-Type", "application/json"}, headers...)...)
+	return b.user.anonymous(
+		route,
+		body,
+		append(
+			[]string{"E2b-Sandbox-Id", b.ID, "E2b-Sandbox-Port", fmt.Sprint(port), "Content-Type", "application/json"},
+			headers...)...)
 }
 
 // statuses are those of a read, a write, a cell and a list of contexts.
@@ -91,7 +96,10 @@ func (b e2bBox) statuses() []int {
 
 func (b e2bBox) signed(operation, path string) string {
 	sum := sha256.Sum256([]byte(path + ":" + operation + "::" + b.access))
-	return "/files?" + url.Values{"path": {path}, "signature": {"v1_" + base64.RawStdEncoding.EncodeToString(sum[:])}}.Encode()
+	return "/files?" + url.Values{
+		"path":      {path},
+		"signature": {"v1_" + base64.RawStdEncoding.EncodeToString(sum[:])},
+	}.Encode()
 }
 
 func teamOf(t *testing.T, client *paddock.Client) string {
@@ -128,7 +136,11 @@ func TestE2BTokensAreAsGoodAsTheirKeyForOneSandbox(t *testing.T) {
 	require.Equal(t, "x", owner.anonymous("GET "+reader.signed("read", "a"), "").body)
 	require.Equal(t, 403, owner.anonymous("POST "+reader.signed("write", "a"), "y").StatusCode)
 	require.Equal(t, 401, owner.anonymous("POST "+box.signed("read", "a"), "y").StatusCode)
-	require.Equal(t, 401, owner.anonymous("GET "+strings.Replace(box.signed("read", "a"), "path=a", "path=b", 1), "").StatusCode)
+	require.Equal(
+		t,
+		401,
+		owner.anonymous("GET "+strings.Replace(box.signed("read", "a"), "path=a", "path=b", 1), "").StatusCode,
+	)
 
 	log, err := json.Marshal(events(t, owner.Client, ""))
 	require.NoError(t, err)
@@ -147,7 +159,16 @@ func TestE2BVolumeTokensOpenOneVolume(t *testing.T) {
 	first := u.ok("POST /volumes", `{"name": "first"}`)
 	second := u.ok("POST /volumes", `{"name": "second"}`)
 	for token, status := range map[any]int{first["token"]: 201, second["token"]: 401, "": 401} {
-		require.Equal(t, status, u.anonymous(fmt.Sprintf("PUT /volumecontent/%s/file?path=/a", first["volumeID"]), "x", "Authorization", fmt.Sprint("Bearer ", token)).StatusCode)
+		require.Equal(
+			t,
+			status,
+			u.anonymous(
+				fmt.Sprintf("PUT /volumecontent/%s/file?path=/a", first["volumeID"]),
+				"x",
+				"Authorization",
+				fmt.Sprint("Bearer ", token),
+			).StatusCode,
+		)
 	}
 }
 
@@ -181,7 +202,11 @@ func TestE2BsInternetIsWithinTheCeiling(t *testing.T) {
 		client, err := paddock.NewClient(paddock.Options{URL: shared.Client.Endpoint().URL, APIKey: key.Secret})
 		require.NoError(t, err)
 		u := e2bUser{client, t}
-		require.Equal(t, reached, sh(t, u.create("").Sandbox, fmt.Sprintf("curl -sf https://%s; curl -sf https://%s; true", inside, outside)))
+		require.Equal(
+			t,
+			reached,
+			sh(t, u.create("").Sandbox, fmt.Sprintf("curl -sf https://%s; curl -sf https://%s; true", inside, outside)),
+		)
 		refused := u.call("POST /v2/sandboxes", `{"network": {"allowOut": ["`+outside+`"], "denyOut": ["0.0.0.0/0"]}}`)
 		require.Equal(t, 403, refused.StatusCode)
 		require.Contains(t, refused.body, "beyond the ceiling")
@@ -197,14 +222,29 @@ func TestE2BHeadersGoOnlyWhereTheyAreMeantTo(t *testing.T) {
 	}
 	closest := serve(echo)
 	other := serve(echo)
-	require.NoError(t, errOf(u.SetSecret(t.Context(), paddock.SecretRequest{Name: "scoped", Value: "scoped-value", Scope: []string{closest + "/in/*"}})))
+	require.NoError(
+		t,
+		errOf(
+			u.SetSecret(
+				t.Context(),
+				paddock.SecretRequest{Name: "scoped", Value: "scoped-value", Scope: []string{closest + "/in/*"}},
+			),
+		),
+	)
 	rules := func(host string) string {
 		return `{"network": {"rules": {"*.mock.test": [{"transform": {"headers": {"X-Wide": "wide"}}}],
 			"` + host + `": [{"transform": {"headers": {"X-Close": "a ${e2b.secrets.scoped}"}}}]}}}`
 	}
 	box := u.create(rules(closest))
-	require.Equal(t, "[|a ************][|][wide|][|]",
-		sh(t, box.Sandbox, fmt.Sprintf("curl -sf https://%[1]s/in/ https://%[1]s/out https://%[2]s http://%[2]s", closest, other)))
+	require.Equal(
+		t,
+		"[|a ************][|][wide|][|]",
+		sh(
+			t,
+			box.Sandbox,
+			fmt.Sprintf("curl -sf https://%[1]s/in/ https://%[1]s/out https://%[2]s http://%[2]s", closest, other),
+		),
+	)
 	require.Contains(t, world.Seen(closest)[0], "X-Close: a scoped-value")
 	require.Len(t, events(t, u.Client, box.ID, "secret.use"), 1)
 	require.Contains(t, u.call("POST /v2/sandboxes", rules(other)).body, "outside the scope of the secret scoped")
@@ -215,7 +255,11 @@ func TestE2BHeadersGoOnlyWhereTheyAreMeantTo(t *testing.T) {
 
 	// A grant would open its scope.
 	closed := u.create(`{"envVars": {"KEY": "${e2b.secrets.scoped}"}, "allow_internet_access": false}`)
-	require.Regexp(t, `^paddock-placeholder-\w+ 403$`, sh(t, closed.Sandbox, "echo $KEY $(curl -so /dev/null -w '%{http_code}' https://"+closest+"/in/)"))
+	require.Regexp(
+		t,
+		`^paddock-placeholder-\w+ 403$`,
+		sh(t, closed.Sandbox, "echo $KEY $(curl -so /dev/null -w '%{http_code}' https://"+closest+"/in/)"),
+	)
 }
 
 func TestE2BSettingsAreRefusedByName(t *testing.T) {

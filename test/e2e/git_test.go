@@ -27,14 +27,20 @@ func gitHost(t *testing.T, owner, token string) (serve http.HandlerFunc, git fun
 		require.Zero(t, result.Status, result.Stderr)
 		return strings.TrimSpace(result.Stdout)
 	}
-	git(`git config --global user.name test; git config --global user.email test@mock.test; git config --global http.receivepack true
+	git(
+		`git config --global user.name test; git config --global user.email test@mock.test; git config --global http.receivepack true
 		git init -qb main work; cd work
 		for step in v1 v2 v3; do echo $step >file; git add file; git commit -qm $step; git tag $step; done
 		git update-ref refs/pull/1/head v3; git tag -d v3; git reset -q --hard v2
-		git clone -q --mirror . ../$OWNER/demo.git; git clone -q --mirror . ../$OWNER/other.git`)
+		git clone -q --mirror . ../$OWNER/demo.git; git clone -q --mirror . ../$OWNER/other.git`,
+	)
 	program, err := exec.LookPath("git")
 	require.NoError(t, err)
-	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "HOME=" + dir}}
+	backend := &cgi.Handler{
+		Path: program,
+		Args: []string{"http-backend"},
+		Env:  []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "HOME=" + dir},
+	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != token {
 			w.Header().Set("WWW-Authenticate", "Basic")
@@ -61,7 +67,11 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 	require.Contains(t, refused.Stderr, "a private repository needs a secret")
 
 	box := createOn(t, shared.Client, paddock.CreateRequest{Git: url, Secrets: []string{name}})
-	sh(t, box, "cd demo && echo mine >file && git commit -qam 'From inside' && git push -q && git clone -q "+url+".git ../again")
+	sh(
+		t,
+		box,
+		"cd demo && echo mine >file && git commit -qam 'From inside' && git push -q && git clone -q "+url+".git ../again",
+	)
 	require.Equal(t, "From inside", git("git -C $OWNER/demo.git log -1 --format=%s main"))
 	require.Equal(t, "true", sh(t, box, "cd demo && gh api 'repos/{owner}/{repo}' --jq .private"))
 	require.Contains(t, sh(t, box, "! git ls-remote https://github.com/"+owner+"/other.git 2>&1"), "the gateway refused")
@@ -70,8 +80,17 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 
 	// The runner's folder has the guest's whole disk.
 	record := events(t, shared.Client, box.ID, "sandbox.start")[0]
-	requireNowhere(t, fmt.Sprint(shared.Home, "/runners/", record.Details["runner"]), token, basic("x-access-token:" + token)[6:])
-	require.NotContains(t, sh(t, box, "env; cat demo/.git/config; sudo cat /proc/[0-9]*/environ 2>&1 | tr '\\0' '\\n'"), token)
+	requireNowhere(
+		t,
+		fmt.Sprint(shared.Home, "/runners/", record.Details["runner"]),
+		token,
+		basic("x-access-token:" + token)[6:],
+	)
+	require.NotContains(
+		t,
+		sh(t, box, "env; cat demo/.git/config; sudo cat /proc/[0-9]*/environ 2>&1 | tr '\\0' '\\n'"),
+		token,
+	)
 }
 
 func TestCloningAtARef(t *testing.T) {
@@ -84,7 +103,12 @@ func TestCloningAtARef(t *testing.T) {
 	box := createOn(t, shared.Client, paddock.CreateRequest{Git: url})
 	require.Empty(t, changes(t, box, paddock.ChangesRequest{}), "the clone is how it began")
 	require.Contains(t, sh(t, box, "git ls-remote https://"+url), "refs/heads/main")
-	require.Contains(t, run(t, box, paddock.CommandRequest{Script: "cd demo; git commit -qm x --allow-empty; git push"}).Notice, "/git-receive-pack'", "a clone allows no push")
+	require.Contains(
+		t,
+		run(t, box, paddock.CommandRequest{Script: "cd demo; git commit -qm x --allow-empty; git push"}).Notice,
+		"/git-receive-pack'",
+		"a clone allows no push",
+	)
 
 	for code, req := range map[string][]paddock.CreateRequest{
 		"clone_failed":    {{Git: url, Ref: "absent"}, {Git: url + "absent"}},

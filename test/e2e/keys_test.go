@@ -21,14 +21,28 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 		_, _ = w.Write([]byte(strings.ToUpper(r.Header.Get("Authorization"))))
 	})
 	cli(t, s, "", "team", "create", "tenant")
-	client, err := paddock.NewClient(paddock.Options{URL: s.Client.Endpoint().URL, APIKey: cli(t, s, "", "key", "create", "--team", "tenant", "--scope", "read,exec,manage,admin")})
+	client, err := paddock.NewClient(
+		paddock.Options{
+			URL:    s.Client.Endpoint().URL,
+			APIKey: cli(t, s, "", "key", "create", "--team", "tenant", "--scope", "read,exec,manage,admin"),
+		},
+	)
 	require.NoError(t, err)
 	secret := paddock.SecretRequest{Name: "TOKEN", Value: "the-real-value", Scope: []string{host}}
 	require.NoError(t, errOf(client.SetSecret(t.Context(), secret)))
 	require.NoError(t, errOf(client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{AuditContent: new(true)})))
 	box := createOn(t, client, paddock.CreateRequest{Secrets: []string{"TOKEN"}})
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
-	require.NoError(t, errOf(client.BuildTemplate(t.Context(), paddock.BuildRequest{Name: "own", Dockerfile: "FROM scratch\nCOPY <<END /f\nin-plain-text\nEND"}, nil)))
+	require.NoError(
+		t,
+		errOf(
+			client.BuildTemplate(
+				t.Context(),
+				paddock.BuildRequest{Name: "own", Dockerfile: "FROM scratch\nCOPY <<END /f\nin-plain-text\nEND"},
+				nil,
+			),
+		),
+	)
 	own := createOn(t, client, paddock.CreateRequest{Template: "own"})
 	createOn(t, client, paddock.CreateRequest{Ephemeral: true})
 	volume := newVolume(t, client, 0)

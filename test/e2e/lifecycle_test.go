@@ -48,7 +48,10 @@ func TestNamesAndLabels(t *testing.T) {
 	require.Equal(t, a.ID, sh(t, client.Sandbox("a"), "hostname"))
 	require.Equal(t, http.StatusOK, callOn(t, client.Endpoint(), "POST /v1/sandboxes", `{"name":"a"}`).StatusCode)
 	requireCode(t, "conflict", errOf(b.Update(ctx, paddock.UpdateRequest{Name: new("a")})))
-	info, err := b.Update(ctx, paddock.UpdateRequest{Name: new("b"), Labels: map[string]*string{"job": nil, "new": new("v")}})
+	info, err := b.Update(
+		ctx,
+		paddock.UpdateRequest{Name: new("b"), Labels: map[string]*string{"job": nil, "new": new("v")}},
+	)
 	require.NoError(t, err)
 	require.Equal(t, labels{"n": "2", "new": "v"}, info.Labels)
 

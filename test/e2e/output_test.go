@@ -63,7 +63,9 @@ func TestCharactersSurviveChunkBorders(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	want := "a" + strings.Repeat("語", 100000)
-	req := paddock.CommandRequest{Argv: []string{"python3", "-c", "import sys; sys.stdout.buffer.write(b'a'+'語'.encode()*100000)"}}
+	req := paddock.CommandRequest{
+		Argv: []string{"python3", "-c", "import sys; sys.stdout.buffer.write(b'a'+'語'.encode()*100000)"},
+	}
 
 	result := runOverHTTP(t, box, req)
 	require.EqualValues(t, 300001, result.StdoutBytes)
@@ -154,7 +156,11 @@ func TestOutputPastWhatIsKept(t *testing.T) {
 func TestReplayKeepsTheOrderOfStreams(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	command := start(t, box, paddock.CommandRequest{Script: "read; echo a; read; echo b >/dev/stderr; read; echo c", StdinOpen: true})
+	command := start(
+		t,
+		box,
+		paddock.CommandRequest{Script: "read; echo a; read; echo b >/dev/stderr; read; echo c", StdinOpen: true},
+	)
 	stdin := command.Stdin(t.Context())
 	for written := int64(2); written <= 6; written += 2 {
 		require.NoError(t, errOf(stdin.Write([]byte("\n"))))

@@ -40,7 +40,9 @@ func TestARetryAfterTheWorstMomentDoesNothingTwice(t *testing.T) {
 	host := serve(func(http.ResponseWriter, *http.Request) { visits.Add(1) })
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}, TTL: paddock.Hour})
 	calls := map[string]string{
-		"extend": `{"duration": 60}`, "commands": `{"script": "curl -s https://` + host + `"}`, "code": `{"language": "bash", "code": "curl -s https://` + host + `"}`,
+		"extend":   `{"duration": 60}`,
+		"commands": `{"script": "curl -s https://` + host + `"}`,
+		"code":     `{"language": "bash", "code": "curl -s https://` + host + `"}`,
 	}
 	try := func() (codes []string) {
 		for _, name := range slices.Sorted(maps.Keys(calls)) {
@@ -77,7 +79,11 @@ func TestARetryOfAChangeOrADeleteSucceedsAndLeavesLaterWorkAlone(t *testing.T) {
 		must(box.Snapshot(ctx, paddock.SnapshotRequest{Name: "before", FilesOnly: true}))(t)
 		must(box.OpenPort(ctx, paddock.PortRequest{Port: 8000}))(t)
 		must(api.CreateVolume(ctx, paddock.VolumeRequest{Name: "data"}))(t)
-		must(api.SetSecret(ctx, paddock.SecretRequest{Name: "token", Value: "a dummy value", Scope: []string{"api.mock.test"}}))(t)
+		must(
+			api.SetSecret(ctx, paddock.SecretRequest{Name: "token", Value: "a dummy value", Scope: []string{"api.mock.test"}}),
+		)(
+			t,
+		)
 		must(api.CreateTeam(ctx, "blue"))(t)
 		return box
 	}
@@ -92,7 +98,12 @@ func TestARetryOfAChangeOrADeleteSucceedsAndLeavesLaterWorkAlone(t *testing.T) {
 	}
 	try := func() {
 		for i, call := range calls {
-			require.Less(t, callOn(t, api.Endpoint(), call[0], call[1], "Idempotency-Key", fmt.Sprint("call ", i)).StatusCode, http.StatusMultipleChoices, call[0])
+			require.Less(
+				t,
+				callOn(t, api.Endpoint(), call[0], call[1], "Idempotency-Key", fmt.Sprint("call ", i)).StatusCode,
+				http.StatusMultipleChoices,
+				call[0],
+			)
 		}
 	}
 	setUp()

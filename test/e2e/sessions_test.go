@@ -99,7 +99,9 @@ func (p page) signedIn() page {
 // dial returns the status of a WebSocket's handshake, and the socket if that has opened one.
 func (p page) dial(path string, headers ...string) (*websocket.Conn, int) {
 	p.t.Helper()
-	req := p.request("GET "+path, append([]string{"Authorization", "", "Sec-Fetch-Site", "", "Origin", p.origin}, headers...)...)
+	req := p.request(
+		"GET "+path,
+		append([]string{"Authorization", "", "Sec-Fetch-Site", "", "Origin", p.origin}, headers...)...)
 	socket, res, err := websocket.Dial(p.t.Context(), req.URL.String(),
 		&websocket.DialOptions{Host: req.Host, HTTPHeader: req.Header, Subprotocols: []string{"paddock", p.token}})
 	require.NotNil(p.t, res, "%v", err)
@@ -112,7 +114,10 @@ func (p page) dial(path string, headers ...string) (*websocket.Conn, int) {
 
 func newTerminal(t *testing.T, box *paddock.Sandbox) (path string) {
 	t.Helper()
-	return commandPath(box, start(t, box, paddock.CommandRequest{Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}}).ID) + "/terminal"
+	return commandPath(
+		box,
+		start(t, box, paddock.CommandRequest{Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}}).ID,
+	) + "/terminal"
 }
 
 // readUntil returns a socket's messages up to the one that has a text.
@@ -157,7 +162,11 @@ func TestASessionTakesItsCookieAndItsToken(t *testing.T) {
 	client := newTeam(t)
 	p := pageOf(t, client).signedIn()
 	other := pageOf(t, client).signedIn()
-	require.Regexp(t, `^paddock_session_[0-9a-f]{8}=\w{26}; Path=/; Max-Age=604\d{3}; HttpOnly; SameSite=Strict$`, p.cookie.Raw)
+	require.Regexp(
+		t,
+		`^paddock_session_[0-9a-f]{8}=\w{26}; Path=/; Max-Age=604\d{3}; HttpOnly; SameSite=Strict$`,
+		p.cookie.Raw,
+	)
 	require.Equal(t, callOn(t, client.Endpoint(), "GET /v1/me", "").body, p.call("GET /v1/me").body)
 
 	name := p.cookie.Name + "="
@@ -200,7 +209,10 @@ func TestASessionServesOnlyItsOwnPages(t *testing.T) {
 	_, status = p.dial(terminal, "Cookie", "")
 	require.Equal(t, http.StatusUnauthorized, status)
 	require.Empty(t, sh(t, box, "ls"))
-	require.Empty(t, p.call("OPTIONS /v1/me", "Origin", "https://elsewhere.test", "Access-Control-Request-Method", "GET").Header["Access-Control-Allow-Credentials"])
+	require.Empty(
+		t,
+		p.call("OPTIONS /v1/me", "Origin", "https://elsewhere.test", "Access-Control-Request-Method", "GET").Header["Access-Control-Allow-Credentials"],
+	)
 
 	require.Less(t, p.call(mkdir).StatusCode, http.StatusMultipleChoices)
 	socket, status := p.dial(terminal)
@@ -220,7 +232,11 @@ func TestASessionHasNoMoreThanItsKey(t *testing.T) {
 	pageOf(t, reader).requireStatus(http.StatusBadRequest, signOut)
 	pageOf(t, newTeam(t, "admin")).requireStatus(http.StatusForbidden, signIn)
 
-	key, err := newTeam(t, "read", "admin").CreateKey(t.Context(), paddock.KeyRequest{Scopes: []string{"read"}, TTL: 5 * paddock.Minute})
+	key, err := newTeam(
+		t,
+		"read",
+		"admin",
+	).CreateKey(t.Context(), paddock.KeyRequest{Scopes: []string{"read"}, TTL: 5 * paddock.Minute})
 	require.NoError(t, err)
 	p.token = key.Secret
 	for _, route := range []string{"POST /v1/session/links", signIn} {
@@ -277,12 +293,20 @@ func TestTheEndOfASessionEndsItsStreams(t *testing.T) {
 
 func TestSessionsBehindAProxyAndThroughARestart(t *testing.T) {
 	t.Parallel()
-	require.Contains(t, harness.Home(t).CLI("serve", "--public-url", "https://paddock.test/path").Stderr, "must have no path")
+	require.Contains(
+		t,
+		harness.Home(t).CLI("serve", "--public-url", "https://paddock.test/path").Stderr,
+		"must have no path",
+	)
 	s := newWorldServer(t, "PADDOCK_PUBLIC_URL=https://Paddock.test:443/")
 	p := linkedPage(t, s.Client).signedIn()
 	unused := linkedPage(t, s.Client)
 	require.Equal(t, "https://paddock.test", p.origin)
-	require.Regexp(t, `^__Host-paddock_session_\w+=\w+; Path=/; Max-Age=\d+; HttpOnly; Secure; SameSite=Strict$`, p.cookie.Raw)
+	require.Regexp(
+		t,
+		`^__Host-paddock_session_\w+=\w+; Path=/; Max-Age=\d+; HttpOnly; Secure; SameSite=Strict$`,
+		p.cookie.Raw,
+	)
 
 	// A proxy passes on the public name, or sends the server's own.
 	terminal := newTerminal(t, createOn(t, s.Client, paddock.CreateRequest{}))

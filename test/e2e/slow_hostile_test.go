@@ -39,7 +39,11 @@ func lie(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, run
 	others := s.Runners()
 	box = must(s.Client.Create(t.Context(), paddock.CreateRequest{}))(t)
 	own := slices.DeleteFunc(s.Runners(), func(dir string) bool { return slices.Contains(others, dir) })
-	begun := start(t, box, paddock.CommandRequest{Argv: []string{"python3", "-uc", liar, how}, User: "root", Background: true})
+	begun := start(
+		t,
+		box,
+		paddock.CommandRequest{Argv: []string{"python3", "-uc", liar, how}, User: "root", Background: true},
+	)
 	awaitOutput(t, begun, "ready")
 	write(t, box.Files, "/tmp/go", "")
 	await(t, "the lies to begin", func() bool {
@@ -53,18 +57,37 @@ func lie(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, run
 
 // Every kind of call that reaches a guest. Those with a * last as long as their callers like.
 var callsToAGuest = []string{
-	`POST /commands {"script":"true","timeout":1}`, `GET /commands`, `GET /commands/c`, `POST /commands/c/signal {}`, `GET /processes`, `GET /usage`,
-	`POST /code {"code":"1"} *`, `GET /code/c`, `GET /contexts`, `GET /files/list?path=.`, `GET /files/stat?path=a`, `POST /watches?path=.`,
+	`POST /commands {"script":"true","timeout":1}`,
+	`GET /commands`,
+	`GET /commands/c`,
+	`POST /commands/c/signal {}`,
+	`GET /processes`,
+	`GET /usage`,
+	`POST /code {"code":"1"} *`,
+	`GET /code/c`,
+	`GET /contexts`,
+	`GET /files/list?path=.`,
+	`GET /files/stat?path=a`,
+	`POST /watches?path=.`,
 	`POST /tools/list_files {}`,
-	`GET /commands/c/events *`, `GET /commands/c/output *`, `GET /code/c/events *`, `GET /files?path=a *`, `PUT /files?path=a text *`,
-	`GET /files/archive?path=. *`, `GET /watches/w/events *`, `PUT /commands/c/stdin text *`,
+	`GET /commands/c/events *`,
+	`GET /commands/c/output *`,
+	`GET /code/c/events *`,
+	`GET /files?path=a *`,
+	`PUT /files?path=a text *`,
+	`GET /files/archive?path=. *`,
+	`GET /watches/w/events *`,
+	`PUT /commands/c/stdin text *`,
 }
 
 // ask makes a call, which must end by itself unless it is one that need not.
 func ask(t *testing.T, s *harness.Server, box *paddock.Sandbox, call string) {
 	call, open := strings.CutSuffix(call, " *")
 	parts := append(strings.Fields(call), "")
-	ctx, cancel := context.WithTimeout(t.Context(), map[bool]time.Duration{true: time.Second, false: 8 * time.Minute}[open])
+	ctx, cancel := context.WithTimeout(
+		t.Context(),
+		map[bool]time.Duration{true: time.Second, false: 8 * time.Minute}[open],
+	)
 	defer cancel()
 	req := request(t, s.Client.Endpoint(), parts[0]+" /v1/sandboxes/"+box.ID+parts[1], strings.NewReader(parts[2]))
 	res, err := http.DefaultClient.Do(req.WithContext(ctx))
@@ -158,7 +181,11 @@ func TestSlowAFloodInOneSandboxLeavesItsNeighbourAndTheServerAlone(t *testing.T)
 	for name, script := range floods {
 		t.Run(name, func(t *testing.T) {
 			noisy := createOn(t, s.Client, paddock.CreateRequest{
-				Memory: 256 * paddock.MiB, Disk: 256 * paddock.MiB, Processes: 256, Allow: []string{"http://" + host}, Env: map[string]string{"ALLOWED": host},
+				Memory:    256 * paddock.MiB,
+				Disk:      256 * paddock.MiB,
+				Processes: 256,
+				Allow:     []string{"http://" + host},
+				Env:       map[string]string{"ALLOWED": host},
 			})
 			flood := start(t, noisy, paddock.CommandRequest{Script: script})
 			on := make(chan struct{})

@@ -54,7 +54,11 @@ func requireSound(t *testing.T, client *paddock.Client) {
 func TestSnapshotsThatWereAskedForOutliveTheirSandbox(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	box := createOn(t, s.Client, paddock.CreateRequest{Name: "box", Memory: 256 * paddock.MiB, Env: map[string]string{"A": "a", "B": "b"}})
+	box := createOn(
+		t,
+		s.Client,
+		paddock.CreateRequest{Name: "box", Memory: 256 * paddock.MiB, Env: map[string]string{"A": "a", "B": "b"}},
+	)
 	rest := remember(t, box, 1<<20)
 	sh(t, box, "echo kept >f")
 	id := cli(t, s, "", "snapshot", "create", "box", "--name", "first")
@@ -141,7 +145,11 @@ A /home/user/notes`, cli(t, shared, "", "changes", box.ID))
 	require.Equal(t, "/home/user/odd\n\xff", string(all[6].RawPath))
 	require.Contains(t, all[6].Diff, `+++ "b/home/user/odd\012\377"`)
 	require.Equal(t, "paused", info(t, box).State)
-	require.Equal(t, []string{"added /home/user/d", "added /home/user/d/f"}, changes(t, box, paddock.ChangesRequest{From: info(t, box).Head, To: first.ID, Path: "d"}))
+	require.Equal(
+		t,
+		[]string{"added /home/user/d", "added /home/user/d/f"},
+		changes(t, box, paddock.ChangesRequest{From: info(t, box).Head, To: first.ID, Path: "d"}),
+	)
 
 	// Every page is of the moment of the first.
 	var paths []string
@@ -160,8 +168,12 @@ A /home/user/notes`, cli(t, shared, "", "changes", box.ID))
 func TestFilesAreReadOutOfASnapshot(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	release := sh(t, box, `mkdir -p d/sub; echo deep >d/sub/f; chmod 750 d/sub/f; ln -s /home/user/d/sub up; ln -s loop loop; : >empty
-		truncate -s 1m sparse; echo end >>sparse; sudo rm /etc/issue; cat /etc/os-release`)
+	release := sh(
+		t,
+		box,
+		`mkdir -p d/sub; echo deep >d/sub/f; chmod 750 d/sub/f; ln -s /home/user/d/sub up; ln -s loop loop; : >empty
+		truncate -s 1m sparse; echo end >>sparse; sudo rm /etc/issue; cat /etc/os-release`,
+	)
 	snap := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	require.NoError(t, box.Delete(t.Context()))
 	files := shared.Client.SnapshotFiles(snap.ID)

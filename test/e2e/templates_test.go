@@ -73,10 +73,20 @@ USER 7
 	}
 	first, _ := u.build("app", "app")
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "app"})
-	require.Contains(t, sh(t, box, look), "default 語\nsecond\nkept\nkept\nwanted.log\nhello there /app 7\n-rw-r--r-- 1 7 8 ")
-	require.Equal(t, "1", eval(t, box, "bash", "k=1")+eval(t, box, "bash", "echo $k"), "a template with no bash has its sh")
+	require.Contains(
+		t,
+		sh(t, box, look),
+		"default 語\nsecond\nkept\nkept\nwanted.log\nhello there /app 7\n-rw-r--r-- 1 7 8 ",
+	)
+	require.Equal(
+		t,
+		"1",
+		eval(t, box, "bash", "k=1")+eval(t, box, "bash", "echo $k"),
+		"a template with no bash has its sh",
+	)
 
-	sloppy := strings.NewReplacer("FROM", "\n# a remark\n  from", "RUN", "run", "COPY", "Copy", " AS ", " as ", "\\\n", "\\  \n# within\n").Replace(dockerfile)
+	sloppy := strings.NewReplacer("FROM", "\n# a remark\n  from", "RUN", "run", "COPY", "Copy", " AS ", " as ", "\\\n", "\\  \n# within\n").
+		Replace(dockerfile)
 	for _, text := range append(asSaved(dockerfile), sloppy) {
 		u.write("app/Dockerfile", text)
 		again, _ := u.build("app", "app")
@@ -118,7 +128,10 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, u.ok("template", "logs", builds[1].ID), "\nstreamed\n")
 
-	u.write("Dockerfile", "FROM base AS get\nRUN curl -fsS https://"+host+" -o /tmp/got\nFROM tiny\nCOPY --from=get /tmp/got /\n")
+	u.write(
+		"Dockerfile",
+		"FROM base AS get\nRUN curl -fsS https://"+host+" -o /tmp/got\nFROM tiny\nCOPY --from=get /tmp/got /\n",
+	)
 	refused := u.CLI("template", "build", "app")
 	require.Equal(t, 1, refused.Status)
 	require.Contains(t, refused.Stderr, "paddock: line 2, RUN")
@@ -138,7 +151,9 @@ func TestCopyAndAddPlaceFilesAsDockerDoes(t *testing.T) {
 	t.Parallel()
 	u := withTiny(t)
 	target := serve(hello)
-	host := serve(func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "https://"+target, http.StatusFound) })
+	host := serve(
+		func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "https://"+target, http.StatusFound) },
+	)
 	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "c.md": "", "dir/sub/d": "", "pack.tar": string(harness.Tar(t, harness.File("in/e", "")))} {
 		u.write(name, content)
 	}
@@ -155,7 +170,11 @@ RUN --mount=type=cache,target=/out/cache echo >/out/cache/left-out
 	u.fails(1, "--allow '"+target+"'", "template", "build", "app", "--allow", host)
 	u.build("app", "--allow", host, "--allow", target)
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "app"})
-	require.Equal(t, "a.txt b.txt flat in pack.tar page renamed flat/sub/d in/e cache/* hello", sh(t, box, `cd /out; echo * flat/*/* in/* cache/* $(cat page)`))
+	require.Equal(
+		t,
+		"a.txt b.txt flat in pack.tar page renamed flat/sub/d in/e cache/* hello",
+		sh(t, box, `cd /out; echo * flat/*/* in/* cache/* $(cat page)`),
+	)
 	require.Regexp(t, `^-rw------- 1 7 8 `, sh(t, box, "ls -ln /out/a.txt"))
 	require.NotEmpty(t, events(t, u.Client, "", "net.refusal"))
 
@@ -163,7 +182,10 @@ RUN --mount=type=cache,target=/out/cache echo >/out/cache/left-out
 	u.fails(1, "the download's checksum is", "template", "build", "app", "--allow", target)
 	me, err := u.Client.Me(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, errOf(shared.Client.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{Ceiling: []string{"pypi"}})))
+	require.NoError(
+		t,
+		errOf(shared.Client.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{Ceiling: []string{"pypi"}})),
+	)
 	u.fails(1, "beyond the ceiling", "template", "build", "app", "--image", host+"/app")
 }
 
@@ -201,11 +223,29 @@ func TestATemplateFromASandboxWithAStartCommand(t *testing.T) {
 	u := withTiny(t)
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "tiny", Env: map[string]string{"PRIVATE": "x"}})
 	sh(t, box, "echo prepared >/note")
-	u.build("served", "--sandbox", box.ID, "--start", "sleep 0.3; echo $$ >/tmp/up; exec sleep 9999", "--ready", "test -s /tmp/up")
+	u.build(
+		"served",
+		"--sandbox",
+		box.ID,
+		"--start",
+		"sleep 0.3; echo $$ >/tmp/up; exec sleep 9999",
+		"--ready",
+		"test -s /tmp/up",
+	)
 	made := createOn(t, u.Client, paddock.CreateRequest{Template: "served"})
 	require.Equal(t, "prepared\n"+made.ID, sh(t, made, "kill -0 $(cat /tmp/up) && cat /note /etc/hostname; echo $PRIVATE"))
 
-	failed := u.CLI("template", "build", "broken", "--image", "tiny", "--start", "echo no luck >&2; exit 3", "--ready", "test -e /never")
+	failed := u.CLI(
+		"template",
+		"build",
+		"broken",
+		"--image",
+		"tiny",
+		"--start",
+		"echo no luck >&2; exit 3",
+		"--ready",
+		"test -e /never",
+	)
 	require.Equal(t, 1, failed.Status)
 	require.Contains(t, failed.Stderr, "no luck")
 }

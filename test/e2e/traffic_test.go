@@ -33,7 +33,11 @@ func TestClientsTrustTheGatewayWithNoSetUp(t *testing.T) {
 	} {
 		require.Equal(t, "hello", sh(t, box, strings.ReplaceAll(client, "URL", "https://"+host+"/")), client)
 	}
-	require.Contains(t, sh(t, box, "openssl s_client -x509_strict -verify_return_error -connect "+host+":443 </dev/null 2>&1"), "Verification: OK")
+	require.Contains(
+		t,
+		sh(t, box, "openssl s_client -x509_strict -verify_return_error -connect "+host+":443 </dev/null 2>&1"),
+		"Verification: OK",
+	)
 }
 
 func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
@@ -49,7 +53,17 @@ func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
 	const target = "/a%2fb/%7euser/{x}|y;z=1?q=%zz;b&&c=+"
 	for _, version := range []string{"1.1", "2"} {
 		mark := rand.Text()
-		reply := sh(t, box, fmt.Sprintf(`curl -sSig --http%s -H 'User-Agent:' -H 'X-Forwarded-For: me' -H 'Two: 1' -H 'Two: 2' -X PATCH -d %s 'https://%s%s'`, version, mark, host, target))
+		reply := sh(
+			t,
+			box,
+			fmt.Sprintf(
+				`curl -sSig --http%s -H 'User-Agent:' -H 'X-Forwarded-For: me' -H 'Two: 1' -H 'Two: 2' -X PATCH -d %s 'https://%s%s'`,
+				version,
+				mark,
+				host,
+				target,
+			),
+		)
 		require.Equal(t, "content-length: 6\r\nset-cookie: a=1\r\nset-cookie: b=2\r\n\r\n<html>", sortedHead(reply))
 		require.Contains(t, reply, " 418")
 		require.Equal(t, []string{fmt.Sprintf("PATCH %s HTTP/%s\r\nHost: %s\r\nAccept: */*\r\nContent-Length: 26\r\n"+
@@ -69,9 +83,16 @@ func sortedHead(reply string) string {
 func TestNpmSeesItsScopedPackage(t *testing.T) {
 	t.Parallel()
 	host := serve(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `{"name": "@demo/widget", "dist-tags": {"latest": "1.2.3"}, "versions": {"1.2.3": {"name": "@demo/widget", "version": "1.2.3"}}}`)
+		fmt.Fprint(
+			w,
+			`{"name": "@demo/widget", "dist-tags": {"latest": "1.2.3"}, "versions": {"1.2.3": {"name": "@demo/widget", "version": "1.2.3"}}}`,
+		)
 	})
-	require.Equal(t, "1.2.3", sh(t, allowing(t, host), "npm view @demo/widget version --no-update-notifier --registry https://"+host+"/"))
+	require.Equal(
+		t,
+		"1.2.3",
+		sh(t, allowing(t, host), "npm view @demo/widget version --no-update-notifier --registry https://"+host+"/"),
+	)
 	require.Contains(t, world.Seen(host)[0], "GET /@demo%2fwidget HTTP/1.1")
 }
 
@@ -107,8 +128,12 @@ func TestAnUploadIsNotHeldBack(t *testing.T) {
 	t.Parallel()
 	var received syncBuffer
 	host := serve(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&received, r.Body) })
-	upload := start(t, allowing(t, host), paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-c", `import http.client, sys
-c = http.client.HTTPSConnection("` + host + `"); c.request("POST", "/", iter(sys.stdin.buffer.readline, b"")); print(c.getresponse().status)`}})
+	upload := start(
+		t,
+		allowing(t, host),
+		paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-c", `import http.client, sys
+c = http.client.HTTPSConnection("` + host + `"); c.request("POST", "/", iter(sys.stdin.buffer.readline, b"")); print(c.getresponse().status)`}},
+	)
 	stdin := upload.Stdin(t.Context())
 	for _, line := range []string{"first\n", "second\n"} {
 		require.NoError(t, errOf(io.WriteString(stdin, line)))
@@ -137,8 +162,16 @@ func TestLargeBodiesPassWhole(t *testing.T) {
 	})
 	box := allowing(t, host)
 	for _, version := range []string{"--http1.1", "--http2"} {
-		require.Equal(t, fmt.Sprintf("%x", sha256.Sum256(body)), sh(t, box, fmt.Sprintf("curl -sS %s https://%s/down | curl -sS %[1]s -T - https://%[2]s/up", version, host)))
-		cut := run(t, box, paddock.CommandRequest{Script: fmt.Sprintf("curl -sS -o /dev/null %s https://%s/cut", version, host)})
+		require.Equal(
+			t,
+			fmt.Sprintf("%x", sha256.Sum256(body)),
+			sh(t, box, fmt.Sprintf("curl -sS %s https://%s/down | curl -sS %[1]s -T - https://%[2]s/up", version, host)),
+		)
+		cut := run(
+			t,
+			box,
+			paddock.CommandRequest{Script: fmt.Sprintf("curl -sS -o /dev/null %s https://%s/cut", version, host)},
+		)
 		require.False(t, cut.OK(), "a reply that broke off must not look whole")
 	}
 }
@@ -153,8 +186,11 @@ func TestWebSocketsAndGRPC(t *testing.T) {
 	box := allowing(t, "*.mock.test")
 	installGoClient(t, box)
 	for _, scheme := range []string{"wss", "ws"} {
-		require.Equal(t, "MessageText \"welcome, Bearer\"\nMessageText \"héllo\"\nMessageBinary \"\\x00\\xff\\r\\n\"\nclosed: <nil>",
-			sh(t, box, fmt.Sprintf("client websocket %s://%s/echo", scheme, sockets)))
+		require.Equal(
+			t,
+			"MessageText \"welcome, Bearer\"\nMessageText \"héllo\"\nMessageBinary \"\\x00\\xff\\r\\n\"\nclosed: <nil>",
+			sh(t, box, fmt.Sprintf("client websocket %s://%s/echo", scheme, sockets)),
+		)
 	}
 	for how, target := range map[string]string{"grpcs": calls + ":443", "grpc": calls + ":80"} {
 		status.SetServingStatus(target, grpc_health_v1.HealthCheckResponse_SERVING)
@@ -175,8 +211,10 @@ s = socket.create_connection(("db.test", 5432)); s.send(b"raw \0"); s.shutdown(s
 u = socket.socket(type=socket.SOCK_DGRAM); u.connect(("203.0.113.1", 53)); u.send(b"datagram"); print(u.recv(99))`))
 	require.NoError(t, errOf(box.UpdateNetwork(t.Context(), paddock.NetworkChange{Rules: []paddock.Rule{}})))
 	require.ElementsMatch(t, []string{
-		"net.connect allowed tcp://db.test:5432 allow tcp://db.test:5432", "net.close ok tcp://db.test:5432 allow tcp://db.test:5432",
-		"net.connect allowed udp://203.0.113.1:53 allow 203.0.113.1/32", "net.close failed udp://203.0.113.1:53 allow 203.0.113.1/32",
+		"net.connect allowed tcp://db.test:5432 allow tcp://db.test:5432",
+		"net.close ok tcp://db.test:5432 allow tcp://db.test:5432",
+		"net.connect allowed udp://203.0.113.1:53 allow 203.0.113.1/32",
+		"net.close failed udp://203.0.113.1:53 allow 203.0.113.1/32",
 	}, summary(events(t, shared.Client, box.ID, "net.connect", "net.close")))
 }
 
@@ -186,8 +224,12 @@ func TestTheIntermediateIsShortLivedAndRenewed(t *testing.T) {
 	s := newWorldServer(t, "PADDOCK_CERTIFICATE_TTL=20s")
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
 	intermediate := func() string {
-		return sh(t, box, "openssl s_client -showcerts -connect "+host+`:443 </dev/null 2>/dev/null | sed '1,/END CERT/d' >ca.pem
-			! openssl x509 -in ca.pem -checkend 21 >/dev/null && openssl x509 -in ca.pem -noout -serial -ext basicConstraints`)
+		return sh(
+			t,
+			box,
+			"openssl s_client -showcerts -connect "+host+`:443 </dev/null 2>/dev/null | sed '1,/END CERT/d' >ca.pem
+			! openssl x509 -in ca.pem -checkend 21 >/dev/null && openssl x509 -in ca.pem -noout -serial -ext basicConstraints`,
+		)
 	}
 	first := intermediate()
 	require.Contains(t, first, "pathlen:0")
