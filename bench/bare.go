@@ -47,16 +47,33 @@ func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, er
 	if err := errors.Join(unpackErr, err); err != nil {
 		return nil, err
 	}
-	shape := sandbox.Resources{CPUs: like.CPUs, Memory: int64(like.Memory), Disk: int64(like.Disk), Processes: like.Processes}
+	shape := sandbox.Resources{
+		CPUs:      like.CPUs,
+		Memory:    int64(like.Memory),
+		Disk:      int64(like.Disk),
+		Processes: like.Processes,
+	}
 	twin := &bare{
 		driver: &gvisor.Driver{Runsc: runtime.Runsc, BootImage: runtime.BootImage},
 		spec:   driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Resources: shape}, dir: b.dir,
 	}
-	if twin.parent, err = twin.start(func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) }); err != nil {
+	if twin.parent, err = twin.start(
+		func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) },
+	); err != nil {
 		return nil, err
 	}
-	settings := &guestpb.Settings{Hostname: "bare", User: base.User, Env: base.Env, Memory: shape.Memory, MaxProcesses: int32(shape.Processes)}
-	if err = harness.Await("the guest", func() bool { return errOf(twin.parent.agent.Agent.Configure(ctx, settings)) == nil }); err == nil && base.Warm["python"] != "" {
+	settings := &guestpb.Settings{
+		Hostname:     "bare",
+		User:         base.User,
+		Env:          base.Env,
+		Memory:       shape.Memory,
+		MaxProcesses: int32(shape.Processes),
+	}
+	if err = harness.Await(
+		"the guest",
+		func() bool { return errOf(twin.parent.agent.Agent.Configure(ctx, settings)) == nil },
+	); err == nil &&
+		base.Warm["python"] != "" {
 		_, err = twin.parent.cell(ctx, base.Warm["python"])
 	}
 	if err != nil {

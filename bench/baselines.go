@@ -54,7 +54,11 @@ func copyShell(rootfs string) error {
 			for _, name := range names {
 				content, err := fs.ReadFile(image, name)
 				target := filepath.Join(rootfs, name)
-				if err := errors.Join(err, os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, content, 0o755)); err != nil {
+				if err := errors.Join(
+					err,
+					os.MkdirAll(filepath.Dir(target), 0o755),
+					os.WriteFile(target, content, 0o755),
+				); err != nil {
 					return err
 				}
 			}

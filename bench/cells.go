@@ -38,7 +38,10 @@ func (b *bench) hostPython(ctx context.Context) (string, error) {
 		return "", err
 	}
 	pins, err := builtin.Sources.ReadFile("code/requirements.txt")
-	return venv + "/bin/python", cmp.Or(err, onHost(ctx, venv+"/bin/pip", "install", string(regexp.MustCompile(`pandas==\S+`).Find(pins))))
+	return venv + "/bin/python", cmp.Or(
+		err,
+		onHost(ctx, venv+"/bin/pip", "install", string(regexp.MustCompile(`pandas==\S+`).Find(pins))),
+	)
 }
 
 func (b *bench) cells(ctx context.Context, s *harness.Server) error {
@@ -51,7 +54,14 @@ func (b *bench) cells(ctx context.Context, s *harness.Server) error {
 		return evaluate(ctx, box, "python", firstResult, "6")
 	})
 	imported := timed(nil, func() error { return onHost(ctx, python, "-c", "import pandas") }, nil)
-	if err := b.compare(min(*rounds, 2*fewRounds), "create to the first pandas result, pool ready", first, "import pandas on the host", imported, atMost(0.1)); err != nil {
+	if err := b.compare(
+		min(*rounds, 2*fewRounds),
+		"create to the first pandas result, pool ready",
+		first,
+		"import pandas on the host",
+		imported,
+		atMost(0.1),
+	); err != nil {
 		return err
 	}
 	box, err := s.Client.Create(ctx, code)
@@ -61,8 +71,11 @@ func (b *bench) cells(ctx context.Context, s *harness.Server) error {
 	for _, language := range []string{"python", "javascript", "sql", "bash"} {
 		empty := timed(nil, func() error { return evaluate(ctx, box, language, "", "") }, nil)
 		started := timed(nil, func() error { return onHost(ctx, python, "-c", "") }, nil)
-		err = errors.Join(err, b.compare(min(*rounds, 2*fewRounds), "an empty cell, "+language, empty, "python -c '' on the host", started,
-			func(median, _ float64) string { return verdict(median <= 10, "at most 10 ms") }))
+		err = errors.Join(
+			err,
+			b.compare(min(*rounds, 2*fewRounds), "an empty cell, "+language, empty, "python -c '' on the host", started,
+				func(median, _ float64) string { return verdict(median <= 10, "at most 10 ms") }),
+		)
 	}
 	return err
 }

@@ -17,7 +17,12 @@ func createAndEcho(ctx context.Context, s *harness.Server, req paddock.CreateReq
 	return createAnd(ctx, s, req, sayHi)
 }
 
-func createAnd(ctx context.Context, s *harness.Server, req paddock.CreateRequest, first func(context.Context, *paddock.Sandbox) error) sample {
+func createAnd(
+	ctx context.Context,
+	s *harness.Server,
+	req paddock.CreateRequest,
+	first func(context.Context, *paddock.Sandbox) error,
+) sample {
 	return func() (time.Duration, error) {
 		time.Sleep(settle)
 		began := time.Now()
@@ -36,7 +41,14 @@ func (b *bench) pooled(ctx context.Context, s *harness.Server) error {
 	if err != nil {
 		return err
 	}
-	return b.compare(*rounds, "create to first output, pool ready", createAndEcho(ctx, s, paddock.CreateRequest{}), "runc run", toOutput(runc), atMost(0.5))
+	return b.compare(
+		*rounds,
+		"create to first output, pool ready",
+		createAndEcho(ctx, s, paddock.CreateRequest{}),
+		"runc run",
+		toOutput(runc),
+		atMost(0.5),
+	)
 }
 
 func (b *bench) unpooled(ctx context.Context, s *harness.Server) error {
@@ -44,7 +56,14 @@ func (b *bench) unpooled(ctx context.Context, s *harness.Server) error {
 	if err != nil {
 		return err
 	}
-	return b.compare(*rounds, "create to first output, no pool", createAndEcho(ctx, s, paddock.CreateRequest{}), "runsc restore", shells.restoring(ctx, 1), atMost(1.1))
+	return b.compare(
+		*rounds,
+		"create to first output, no pool",
+		createAndEcho(ctx, s, paddock.CreateRequest{}),
+		"runsc restore",
+		shells.restoring(ctx, 1),
+		atMost(1.1),
+	)
 }
 
 // each makes n calls at once, and returns all their failures.
@@ -84,5 +103,12 @@ func (b *bench) burst(ctx context.Context, s *harness.Server) error {
 		defer time.Sleep(afterCrowd)
 		return errors.Join(boxes.delete(ctx), s.AwaitPools(ctx))
 	})
-	return b.compare(min(*rounds, 5), "100 creates at once, to the last output", ours, "100 runsc restores", shells.restoring(ctx, len(boxes)), atMost(1.2))
+	return b.compare(
+		min(*rounds, 5),
+		"100 creates at once, to the last output",
+		ours,
+		"100 runsc restores",
+		shells.restoring(ctx, len(boxes)),
+		atMost(1.2),
+	)
 }

@@ -27,6 +27,13 @@ func (b *bench) exec(ctx context.Context, s *harness.Server) (err error) {
 	cli := timed(nil, func() error { return s.Command("exec", box.ID, "--", "true").Run() }, nil)
 	return errors.Join(
 		b.compare(*rounds, "a command in a running sandbox", ours, "runsc exec", theirs, atMost(0.8)),
-		b.compare(*rounds, "paddock exec ID -- true, the whole process", cli, "runc run", timed(nil, func() error { return runc().Run() }, nil), atMost(0.8)),
+		b.compare(
+			*rounds,
+			"paddock exec ID -- true, the whole process",
+			cli,
+			"runc run",
+			timed(nil, func() error { return runc().Run() }, nil),
+			atMost(0.8),
+		),
 	)
 }

@@ -13,8 +13,11 @@ import (
 // guests are what a sandbox runs while it is forked.
 var guests = []struct{ name, script string }{
 	{"idle", "true"},
-	{"200 MB", `python3 -c 'import os, time; held = os.urandom(200 << 20); open("ready", "w"); time.sleep(1e6)' >/dev/null 2>&1 &
-		until [ -e ready ]; do sleep 0.05; done`},
+	{
+		"200 MB",
+		`python3 -c 'import os, time; held = os.urandom(200 << 20); open("ready", "w"); time.sleep(1e6)' >/dev/null 2>&1 &
+		until [ -e ready ]; do sleep 0.05; done`,
+	},
 }
 
 func sayHi(ctx context.Context, box *paddock.Sandbox) error {
@@ -31,7 +34,10 @@ const loadPandas, sumColumn = "import pandas as pd; df = pd.DataFrame({'a': [1, 
 // fork has the two targets: a fork with pandas loaded, and a resume.
 func (b *bench) fork(ctx context.Context, s *harness.Server) error {
 	err := b.withTwin(ctx, s, "code", func(box *paddock.Sandbox, twin *bare) error {
-		if err := errors.Join(evaluate(ctx, box, "python", loadPandas, ""), twin.parent.evaluate(ctx, loadPandas, "")); err != nil {
+		if err := errors.Join(
+			evaluate(ctx, box, "python", loadPandas, ""),
+			twin.parent.evaluate(ctx, loadPandas, ""),
+		); err != nil {
 			return err
 		}
 		ours := forkAnd(ctx, box, func(ctx context.Context, child *paddock.Sandbox) error {
@@ -43,14 +49,26 @@ func (b *bench) fork(ctx context.Context, s *harness.Server) error {
 			}
 			return twin.child.evaluate(ctx, sumColumn, "6")
 		}, twin.tidy)
-		return b.compare(*rounds, "fork with pandas loaded, to the child's first result", ours, "runsc checkpoint + restore", theirs, atMost(1))
+		return b.compare(
+			*rounds,
+			"fork with pandas loaded, to the child's first result",
+			ours,
+			"runsc checkpoint + restore",
+			theirs,
+			atMost(1),
+		)
 	})
 	return errors.Join(err, b.withTwin(ctx, s, "base", func(box *paddock.Sandbox, twin *bare) error {
 		return b.resume(ctx, *rounds, "idle", box, twin)
 	}))
 }
 
-func (b *bench) withTwin(ctx context.Context, s *harness.Server, template string, measure func(*paddock.Sandbox, *bare) error) error {
+func (b *bench) withTwin(
+	ctx context.Context,
+	s *harness.Server,
+	template string,
+	measure func(*paddock.Sandbox, *bare) error,
+) error {
 	box, err := s.Client.Create(ctx, paddock.CreateRequest{Template: template})
 	if err != nil {
 		return err
@@ -79,7 +97,11 @@ func forkAnd(ctx context.Context, box *paddock.Sandbox, first func(context.Conte
 
 func (b *bench) resume(ctx context.Context, rounds int, name string, box *paddock.Sandbox, twin *bare) error {
 	ours := timed(func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }, nil)
-	theirs := timed(func() error { return twin.checkpoint(ctx) }, func() error { return twin.restoreAndEcho(ctx) }, twin.tidy)
+	theirs := timed(
+		func() error { return twin.checkpoint(ctx) },
+		func() error { return twin.restoreAndEcho(ctx) },
+		twin.tidy,
+	)
 	return b.compare(rounds, "resume to first output, "+name, ours, "runsc restore", theirs, atMost(1.5))
 }
 
@@ -88,7 +110,10 @@ func (b *bench) travel(ctx context.Context, s *harness.Server) (err error) {
 	rounds := min(*rounds, fewRounds)
 	for i, guest := range guests {
 		err = errors.Join(err, b.withTwin(ctx, s, "base", func(box *paddock.Sandbox, twin *bare) error {
-			err := errors.Join(errOf(box.Run(ctx, paddock.CommandRequest{Script: guest.script})), errOf(twin.parent.run(ctx, &guestpb.StartRequest{Script: guest.script})))
+			err := errors.Join(
+				errOf(box.Run(ctx, paddock.CommandRequest{Script: guest.script})),
+				errOf(twin.parent.run(ctx, &guestpb.StartRequest{Script: guest.script})),
+			)
 			past, snapshotErr := box.Snapshot(ctx, paddock.SnapshotRequest{})
 			if err := errors.Join(err, snapshotErr); err != nil {
 				return err
@@ -101,9 +126,30 @@ func (b *bench) travel(ctx context.Context, s *harness.Server) (err error) {
 			checkpoint := func() error { return twin.checkpoint(ctx) }
 			both := timed(nil, func() error { return errors.Join(checkpoint(), twin.restoreAndEcho(ctx)) }, twin.tidy)
 			err = errors.Join(
-				b.compare(rounds, "fork to the child's first output, "+guest.name, forkAnd(ctx, box, sayHi), "runsc checkpoint + restore", both, noTarget),
-				b.compare(rounds, "pause, "+guest.name, timed(nil, pause, wake), "runsc checkpoint", timed(nil, checkpoint, twin.tidy), noTarget),
-				b.compare(rounds, "rewind to first output, "+guest.name, timed(nil, rewind, nil), "runsc checkpoint + restore", both, noTarget),
+				b.compare(
+					rounds,
+					"fork to the child's first output, "+guest.name,
+					forkAnd(ctx, box, sayHi),
+					"runsc checkpoint + restore",
+					both,
+					noTarget,
+				),
+				b.compare(
+					rounds,
+					"pause, "+guest.name,
+					timed(nil, pause, wake),
+					"runsc checkpoint",
+					timed(nil, checkpoint, twin.tidy),
+					noTarget,
+				),
+				b.compare(
+					rounds,
+					"rewind to first output, "+guest.name,
+					timed(nil, rewind, nil),
+					"runsc checkpoint + restore",
+					both,
+					noTarget,
+				),
 			)
 			if i == 0 { // the part named fork has its resume
 				return err

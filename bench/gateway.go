@@ -26,11 +26,24 @@ const (
 type client func(count int, url, address string) []string
 
 func fetchClient(count int, url, address string) []string {
-	return slices.DeleteFunc([]string{"./fetch", strconv.Itoa(count), url, address}, func(arg string) bool { return arg == "" })
+	return slices.DeleteFunc(
+		[]string{"./fetch", strconv.Itoa(count), url, address},
+		func(arg string) bool { return arg == "" },
+	)
 }
 
 func curlClient(count int, url, address string) []string {
-	argv := []string{"curl", "--silent", "--show-error", "--fail", "--http1.1", "--insecure", "--write-out", "%{time_total}\n", fmt.Sprintf("%s?[1-%d]", url, count)}
+	argv := []string{
+		"curl",
+		"--silent",
+		"--show-error",
+		"--fail",
+		"--http1.1",
+		"--insecure",
+		"--write-out",
+		"%{time_total}\n",
+		fmt.Sprintf("%s?[1-%d]", url, count),
+	}
 	if count == 1 {
 		argv = append(argv, "--output", "/dev/null")
 	}
@@ -41,7 +54,14 @@ func curlClient(count int, url, address string) []string {
 }
 
 // medians returns the seconds that a request takes from the sandbox, and from the host, over 5 turns each.
-func (b *bench) medians(ctx context.Context, s *harness.Server, box *paddock.Sandbox, c client, count int, url string) (medians [2]float64, err error) {
+func (b *bench) medians(
+	ctx context.Context,
+	s *harness.Server,
+	box *paddock.Sandbox,
+	c client,
+	count int,
+	url string,
+) (medians [2]float64, err error) {
 	var times [2][]float64
 	for range 5 {
 		inside, err := box.Run(ctx, paddock.CommandRequest{Argv: c(count, url, "")})
@@ -79,16 +99,28 @@ func (b *bench) gatewaySandbox(ctx context.Context, s *harness.Server) (*paddock
 		w.Header().Set("Content-Length", strconv.Itoa(downloadSize))
 		_, _ = io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(block, 0, downloadSize), make([]byte, 256<<10))
 	})
-	b.world.Mux.HandleFunc("/small", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, strings.Repeat(" ", 200)) })
+	b.world.Mux.HandleFunc(
+		"/small",
+		func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, strings.Repeat(" ", 200)) },
+	)
 	fetch := filepath.Join(b.dir, "fetch")
-	if out, err := exec.CommandContext(ctx, "go", "build", "-C", harness.Root(), "-o", fetch, "./bench/fetch").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "go", "build", "-C", harness.Root(), "-o", fetch, "./bench/fetch").
+		CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w: %s", err, out)
 	}
-	secret := paddock.SecretRequest{Name: "KEY", Value: rand.Text(), Scope: []string{"secret.test"}, Header: new("Authorization")}
+	secret := paddock.SecretRequest{
+		Name:   "KEY",
+		Value:  rand.Text(),
+		Scope:  []string{"secret.test"},
+		Header: new("Authorization"),
+	}
 	if _, err := s.Client.SetSecret(ctx, secret); err != nil {
 		return nil, err
 	}
-	box, err := s.Client.Create(ctx, paddock.CreateRequest{Allow: []string{"plain.test", "tcp://tunnel.test:443"}, Secrets: []string{"KEY"}})
+	box, err := s.Client.Create(
+		ctx,
+		paddock.CreateRequest{Allow: []string{"plain.test", "tcp://tunnel.test:443"}, Secrets: []string{"KEY"}},
+	)
 	if err == nil {
 		_, err = box.Files.Upload(ctx, fetch, "fetch")
 	}
@@ -117,10 +149,22 @@ func (b *bench) gateway(ctx context.Context, s *harness.Server) error {
 		}
 		ratio := large[1] / large[0]
 		added := (small[0] - small[1]) * 1000
-		b.row("HTTPS download: "+way.name, fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[0]), "from the host", fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[1]),
-			fmt.Sprintf("%.2fx", ratio), verdict(ratio >= 0.5, "at least 0.5x"))
-		b.row("keep-alive request: "+way.name, fmt.Sprintf("%.2f ms", small[0]*1000), "from the host", fmt.Sprintf("%.2f ms", small[1]*1000),
-			fmt.Sprintf("+%.2f ms", added), verdict(added <= 1, "at most +1 ms"))
+		b.row(
+			"HTTPS download: "+way.name,
+			fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[0]),
+			"from the host",
+			fmt.Sprintf("%.0f MB/s", downloadSize/1e6/large[1]),
+			fmt.Sprintf("%.2fx", ratio),
+			verdict(ratio >= 0.5, "at least 0.5x"),
+		)
+		b.row(
+			"keep-alive request: "+way.name,
+			fmt.Sprintf("%.2f ms", small[0]*1000),
+			"from the host",
+			fmt.Sprintf("%.2f ms", small[1]*1000),
+			fmt.Sprintf("+%.2f ms", added),
+			verdict(added <= 1, "at most +1 ms"),
+		)
 	}
 	return nil
 }

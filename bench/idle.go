@@ -48,10 +48,22 @@ func (b *bench) idle(ctx context.Context, s *harness.Server) (err error) {
 	if running := len(s.Runners()); running != len(boxes) {
 		return fmt.Errorf("only %d sandboxes were still running", running)
 	}
-	b.row("each of 300 idle sandboxes, with its runner: PSS", fmt.Sprintf("%.1f MB", held), "each of 30 bare shells", fmt.Sprintf("%.1f MB", least),
-		fmt.Sprintf("%.2fx", held/least), verdict(held <= 25, "at most 25 MB"))
-	b.row("  all 300 and the server, of one CPU", fmt.Sprintf("%.1f%% + %.1f%%", sandboxes, control), "10 times those", fmt.Sprintf("%.1f%%", baseline),
-		fmt.Sprintf("%.2fx", (sandboxes+control)/baseline), verdict(sandboxes+control < 5, "under 5%"))
+	b.row(
+		"each of 300 idle sandboxes, with its runner: PSS",
+		fmt.Sprintf("%.1f MB", held),
+		"each of 30 bare shells",
+		fmt.Sprintf("%.1f MB", least),
+		fmt.Sprintf("%.2fx", held/least),
+		verdict(held <= 25, "at most 25 MB"),
+	)
+	b.row(
+		"  all 300 and the server, of one CPU",
+		fmt.Sprintf("%.1f%% + %.1f%%", sandboxes, control),
+		"10 times those",
+		fmt.Sprintf("%.1f%%", baseline),
+		fmt.Sprintf("%.2fx", (sandboxes+control)/baseline),
+		verdict(sandboxes+control < 5, "under 5%"),
+	)
 	return nil
 }
 

@@ -36,7 +36,14 @@ func (b *bench) microVM(ctx context.Context, s *harness.Server) error {
 			return timed(func() error { return errOf(box.Pause(ctx)) }, func() error { return sayHi(ctx, box) }, nil)
 		}},
 	} {
-		if err := b.compare(min(*rounds, 10), ours.Wall+": "+work.name, work.of(ours), "gVisor", work.of(theirs), noTarget); err != nil {
+		if err := b.compare(
+			min(*rounds, 10),
+			ours.Wall+": "+work.name,
+			work.of(ours),
+			"gVisor",
+			work.of(theirs),
+			noTarget,
+		); err != nil {
 			return err
 		}
 	}
@@ -47,7 +54,14 @@ func (b *bench) microVM(ctx context.Context, s *harness.Server) error {
 		}
 	}
 	for name, sizes := range map[string][2]float64{"first checkpoint, as stored": stored, "each of 10 idle sandboxes, PSS": held} {
-		b.row(ours.Wall+": "+name, fmt.Sprintf("%.1f MB", sizes[0]/1e6), "gVisor", fmt.Sprintf("%.1f MB", sizes[1]/1e6), fmt.Sprintf("%.2fx", sizes[0]/sizes[1]), "")
+		b.row(
+			ours.Wall+": "+name,
+			fmt.Sprintf("%.1f MB", sizes[0]/1e6),
+			"gVisor",
+			fmt.Sprintf("%.1f MB", sizes[1]/1e6),
+			fmt.Sprintf("%.2fx", sizes[0]/sizes[1]),
+			"",
+		)
 	}
 	return nil
 }

@@ -38,7 +38,12 @@ type installation struct {
 	running sync.WaitGroup
 }
 
-func (in *installation) start(ctx context.Context, dir string, postgres *harness.PostgresServer, pods *simulated) (err error) {
+func (in *installation) start(
+	ctx context.Context,
+	dir string,
+	postgres *harness.PostgresServer,
+	pods *simulated,
+) (err error) {
 	ctx, in.stop = context.WithCancel(ctx)
 	key := filepath.Join(dir, "master.key")
 	in.masterKey = key
@@ -53,10 +58,24 @@ func (in *installation) start(ctx context.Context, dir string, postgres *harness
 		ready := make(chan paddock.Endpoint, 1)
 		ended := make(chan error, 1)
 		config := server.Config{
-			Home: filepath.Join(dir, name), Cache: harness.Cache(), Storage: filepath.Join(dir, "store"), MasterKey: key, Database: in.url,
-			Cluster: server.Cluster{ReplicaAddress: "127.0.0.1:0"}, MaxSandboxes: server.NoLimit, PoolSize: 2, PoolMax: 16, StartTimeout: time.Minute,
+			Home: filepath.Join(
+				dir,
+				name,
+			),
+			Cache:     harness.Cache(),
+			Storage:   filepath.Join(dir, "store"),
+			MasterKey: key,
+			Database:  in.url,
+			Cluster: server.Cluster{
+				ReplicaAddress: "127.0.0.1:0",
+			},
+			MaxSandboxes: server.NoLimit,
+			PoolSize:     2,
+			PoolMax:      16,
+			StartTimeout: time.Minute,
 			Network:      network.Settings{Budget: netpolicy.DefaultBudget, CertificateLifetime: 24 * time.Hour},
-			WrapLauncher: func(launcher.Launcher) launcher.Launcher { return pods }, Ready: func(e paddock.Endpoint) { ready <- e },
+			WrapLauncher: func(launcher.Launcher) launcher.Launcher { return pods },
+			Ready:        func(e paddock.Endpoint) { ready <- e },
 		}
 		in.running.Go(func() { ended <- server.Run(ctx, config) })
 		select {

@@ -39,19 +39,36 @@ func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 
 	var most paddock.Size
 	var slowest time.Duration
-	err = errors.Join(err, b.compare(min(*rounds, fewRounds), "rolling snapshot after a 1 MB edit", func() (took time.Duration, _ error) {
-		before := stored()
-		defer func() {
-			most = max(most, stored()-before)
-			slowest = max(slowest, took)
-		}()
-		return timed(func() error { return script(ctx, box, edit) }, func() error { return roll(box) }, nil)()
-	}, "find, in the sandbox", timed(nil, func() error { return script(ctx, box, "find w -newer .profile -size +1M") }, nil), noTarget))
+	err = errors.Join(
+		err,
+		b.compare(min(*rounds, fewRounds), "rolling snapshot after a 1 MB edit", func() (took time.Duration, _ error) {
+			before := stored()
+			defer func() {
+				most = max(most, stored()-before)
+				slowest = max(slowest, took)
+			}()
+			return timed(func() error { return script(ctx, box, edit) }, func() error { return roll(box) }, nil)()
+		}, "find, in the sandbox", timed(nil, func() error { return script(ctx, box, "find w -newer .profile -size +1M") }, nil), noTarget),
+	)
 	if err != nil {
 		return err
 	}
-	b.row("  longest that one took", fmt.Sprintf("%.2f s", slowest.Seconds()), "", "", "", verdict(slowest < 2*time.Second, "under 2 s"))
-	b.row("  most that one stored", fmt.Sprintf("%.2f MB", float64(most)/1e6), "", "", "", verdict(most < 2e6, "under 2 MB"))
+	b.row(
+		"  longest that one took",
+		fmt.Sprintf("%.2f s", slowest.Seconds()),
+		"",
+		"",
+		"",
+		verdict(slowest < 2*time.Second, "under 2 s"),
+	)
+	b.row(
+		"  most that one stored",
+		fmt.Sprintf("%.2f MB", float64(most)/1e6),
+		"",
+		"",
+		"",
+		verdict(most < 2e6, "under 2 MB"),
+	)
 	before := stored()
 	err = roll(box)
 	idle := stored() - before
@@ -67,7 +84,13 @@ func (b *bench) rolling(ctx context.Context, s *harness.Server) error {
 		}
 	}
 	share := float64(stored()-before) / float64(whole)
-	b.row("  stored by 20 forks, each with a snapshot", fmt.Sprintf("%.2f MB", float64(stored()-before)/1e6), "the sandbox", fmt.Sprintf("%.0f MB", float64(whole)/1e6),
-		fmt.Sprintf("%.4fx", share), verdict(share < 0.1, "under 0.1x"))
+	b.row(
+		"  stored by 20 forks, each with a snapshot",
+		fmt.Sprintf("%.2f MB", float64(stored()-before)/1e6),
+		"the sandbox",
+		fmt.Sprintf("%.0f MB", float64(whole)/1e6),
+		fmt.Sprintf("%.4fx", share),
+		verdict(share < 0.1, "under 0.1x"),
+	)
 	return errors.Join(err, box.Delete(ctx))
 }

@@ -64,7 +64,14 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 				return in.get(ctx, read.path(in, i))
 			}
 		}
-		if err := b.compare(2**rounds, "simulated: "+read.work+", of 100,000", of(sized[many]), "of 10,000", of(sized[few]), atMost(1.5)); err != nil {
+		if err := b.compare(
+			2**rounds,
+			"simulated: "+read.work+", of 100,000",
+			of(sized[many]),
+			"of 10,000",
+			of(sized[few]),
+			atMost(1.5),
+		); err != nil {
 			return err
 		}
 	}
@@ -101,7 +108,10 @@ type cost struct {
 func (in *installation) cost(ctx context.Context) (c cost, err error) {
 	var usage syscall.Rusage
 	var memory runtime.MemStats
-	err = cmp.Or(in.db.QueryRow(ctx, "SELECT pg_database_size(current_database())::float8").Scan(&c.stored), syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	err = cmp.Or(
+		in.db.QueryRow(ctx, "SELECT pg_database_size(current_database())::float8").Scan(&c.stored),
+		syscall.Getrusage(syscall.RUSAGE_SELF, &usage),
+	)
 	c.at = time.Now()
 	c.cpu = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	runtime.GC()
@@ -157,10 +167,42 @@ func (b *bench) churn(ctx context.Context, in *installation) error {
 	}
 	perSecond := func(n float64) string { return fmt.Sprintf("%.0f a second", n) }
 	cpu := func(step int) float64 { return (costs[step+1].cpu - costs[step].cpu).Seconds() * 1000 / creates }
-	b.row("simulated: create, beside 100,000", perSecond(made), "a synced INSERT", perSecond(bare), fmt.Sprintf("%.3fx", made/bare), verdict(made >= 100, "at least 100 a second"))
-	b.row("simulated: delete", perSecond(deleted), "a synced INSERT", perSecond(bare), fmt.Sprintf("%.3fx", deleted/bare), "")
+	b.row(
+		"simulated: create, beside 100,000",
+		perSecond(made),
+		"a synced INSERT",
+		perSecond(bare),
+		fmt.Sprintf("%.3fx", made/bare),
+		verdict(made >= 100, "at least 100 a second"),
+	)
+	b.row(
+		"simulated: delete",
+		perSecond(deleted),
+		"a synced INSERT",
+		perSecond(bare),
+		fmt.Sprintf("%.3fx", deleted/bare),
+		"",
+	)
 	b.row("simulated: control's CPU, to create and delete", fmt.Sprintf("%.1f + %.1f ms", cpu(0), cpu(2)), "", "", "", "")
-	b.row("simulated: control, for 1,000 that run", fmt.Sprintf("%.3f CPUs, %.0f MiB", cpu(1)/costs[2].at.Sub(costs[1].at).Seconds(), (costs[2].memory-costs[0].memory)/creates*1000/(1<<20)), "", "", "", "")
-	b.row("simulated: database, for one sandbox's life", fmt.Sprintf("%.1f KiB", (costs[3].stored-costs[0].stored)/creates/1024), "", "", "", "")
+	b.row(
+		"simulated: control, for 1,000 that run",
+		fmt.Sprintf(
+			"%.3f CPUs, %.0f MiB",
+			cpu(1)/costs[2].at.Sub(costs[1].at).Seconds(),
+			(costs[2].memory-costs[0].memory)/creates*1000/(1<<20),
+		),
+		"",
+		"",
+		"",
+		"",
+	)
+	b.row(
+		"simulated: database, for one sandbox's life",
+		fmt.Sprintf("%.1f KiB", (costs[3].stored-costs[0].stored)/creates/1024),
+		"",
+		"",
+		"",
+		"",
+	)
 	return nil
 }

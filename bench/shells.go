@@ -45,8 +45,18 @@ func (b *bench) bareShells(ctx context.Context) (*shells, error) {
 
 func (s *shells) runsc(ctx context.Context, i int, args ...string) *exec.Cmd {
 	flags := []string{
-		fmt.Sprint("--root=", s.dir, "/state/", i), "--network=none", "--ignore-cgroups", "--overlay2=none", "--gofer-network-namespace=new",
-		"--host-settings=ignore", "--state-engine=wire",
+		fmt.Sprint(
+			"--root=",
+			s.dir,
+			"/state/",
+			i,
+		),
+		"--network=none",
+		"--ignore-cgroups",
+		"--overlay2=none",
+		"--gofer-network-namespace=new",
+		"--host-settings=ignore",
+		"--state-engine=wire",
 	}
 	return exec.CommandContext(ctx, s.program, slices.Concat(flags, args)...)
 }
@@ -58,7 +68,10 @@ func (s *shells) restore(ctx context.Context, n int) (time.Duration, error) {
 	outputs := make([]time.Duration, n)
 	err := each(n, func(i int) (err error) {
 		waited := time.Since(began)
-		outputs[i], s.inputs[i], err = firstOutput(s.runsc(ctx, i, "restore", "--detach", "--bundle="+s.dir, "--image-path="+s.dir+"/image", "bare"), echoLine)
+		outputs[i], s.inputs[i], err = firstOutput(
+			s.runsc(ctx, i, "restore", "--detach", "--bundle="+s.dir, "--image-path="+s.dir+"/image", "bare"),
+			echoLine,
+		)
 		outputs[i] += waited
 		return err
 	})

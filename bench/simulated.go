@@ -35,7 +35,9 @@ func simulate() (*simulated, error) {
 	}
 	s := &simulated{listener: listener}
 	_, handler := runnerpb.NewRunnerServiceHandler(s, rpc.HandlerOptions())
-	go (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(listener) //nolint:errcheck // it ends with its listener
+	go (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(
+		listener,
+	) //nolint:errcheck // it ends with its listener
 	return s, nil
 }
 

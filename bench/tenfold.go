@@ -21,47 +21,78 @@ type grown struct {
 }
 
 var growths = []grown{
-	{"copy out and in a folder of %d files", 2000, func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-		return func() error {
-			name := rand.Text()
-			local := filepath.Join(s.Dir, name)
-			return errors.Join(box.Files.Download(ctx, "w", local), errOf(box.Files.Upload(ctx, local, name)))
-		}, script(ctx, box, filesOf(n, 10_000))
-	}},
-	{"list %d files", 2000, func(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-		return func() error { return errOf(box.Files.List(ctx, "w", 2)) }, script(ctx, box, filesOf(n, 10_000))
-	}},
-	{"follow %d MB of output", 50, func(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-		return func() error {
-			command, err := box.Start(ctx, paddock.CommandRequest{Script: fmt.Sprintf("yes | head -c %dMB", n)})
-			if err != nil {
-				return err
-			}
-			return errOf(command.Stream(ctx, paddock.StreamOptions{Stdout: io.Discard}))
-		}, nil
-	}},
-	{"verify %d audit events", 10_000, func(ctx context.Context, s *harness.Server, _ *paddock.Sandbox, n int) (func() error, error) {
-		const callers = 20
-		return func() error { return errOf(s.Client.VerifyAudit(ctx, "", paddock.VerifyRequest{})) },
-			each(callers, func(int) error { return repeat(n/callers, func() error { return errOf(s.Client.Me(ctx)) }) })
-	}},
-	{"snapshot %d new files and start from that", 2000, func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-		return func() error {
-			err := script(ctx, box, filesOf(n, 10_000))
-			snap, snapshotErr := box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})
-			if err := errors.Join(err, snapshotErr); err != nil {
-				return err
-			}
-			return errOf(s.Client.Create(ctx, paddock.CreateRequest{From: snap.ID}))
-		}, nil
-	}},
-	{"list, collect and check %d snapshots", 50, func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-		return func() error {
-				return errors.Join(errOf(s.Client.ListSnapshots(ctx, paddock.SnapshotFilter{})), errOf(s.Client.CollectStorage(ctx)), errOf(s.Client.CheckStorage(ctx, false)))
-			}, repeat(n, func() error {
-				return errors.Join(script(ctx, box, "head -c 100000 /dev/urandom >f"), errOf(box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})))
-			})
-	}},
+	{
+		"copy out and in a folder of %d files",
+		2000,
+		func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+			return func() error {
+				name := rand.Text()
+				local := filepath.Join(s.Dir, name)
+				return errors.Join(box.Files.Download(ctx, "w", local), errOf(box.Files.Upload(ctx, local, name)))
+			}, script(ctx, box, filesOf(n, 10_000))
+		},
+	},
+	{
+		"list %d files",
+		2000,
+		func(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+			return func() error { return errOf(box.Files.List(ctx, "w", 2)) }, script(ctx, box, filesOf(n, 10_000))
+		},
+	},
+	{
+		"follow %d MB of output",
+		50,
+		func(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+			return func() error {
+				command, err := box.Start(ctx, paddock.CommandRequest{Script: fmt.Sprintf("yes | head -c %dMB", n)})
+				if err != nil {
+					return err
+				}
+				return errOf(command.Stream(ctx, paddock.StreamOptions{Stdout: io.Discard}))
+			}, nil
+		},
+	},
+	{
+		"verify %d audit events",
+		10_000,
+		func(ctx context.Context, s *harness.Server, _ *paddock.Sandbox, n int) (func() error, error) {
+			const callers = 20
+			return func() error { return errOf(s.Client.VerifyAudit(ctx, "", paddock.VerifyRequest{})) },
+				each(callers, func(int) error { return repeat(n/callers, func() error { return errOf(s.Client.Me(ctx)) }) })
+		},
+	},
+	{
+		"snapshot %d new files and start from that",
+		2000,
+		func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+			return func() error {
+				err := script(ctx, box, filesOf(n, 10_000))
+				snap, snapshotErr := box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})
+				if err := errors.Join(err, snapshotErr); err != nil {
+					return err
+				}
+				return errOf(s.Client.Create(ctx, paddock.CreateRequest{From: snap.ID}))
+			}, nil
+		},
+	},
+	{
+		"list, collect and check %d snapshots",
+		50,
+		func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+			return func() error {
+					return errors.Join(
+						errOf(s.Client.ListSnapshots(ctx, paddock.SnapshotFilter{})),
+						errOf(s.Client.CollectStorage(ctx)),
+						errOf(s.Client.CheckStorage(ctx, false)),
+					)
+				}, repeat(n, func() error {
+					return errors.Join(
+						script(ctx, box, "head -c 100000 /dev/urandom >f"),
+						errOf(box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})),
+					)
+				})
+		},
+	},
 }
 
 // filesOf makes n files that do not compress, a hundred to a folder.
@@ -121,8 +152,18 @@ func (b *bench) tenfold(ctx context.Context, _ *harness.Server) error {
 		if err := errors.Join(usualErr, err); err != nil {
 			return fmt.Errorf("%s: %w", g.what, err)
 		}
-		b.row(fmt.Sprintf(g.what, 10*g.usual), fmt.Sprintf("%.0f ms, %.0f MB", took, memory), "a tenth", fmt.Sprintf("%.0f ms, %.0f MB", usualTime, usualMemory),
-			fmt.Sprintf("%.1fx, %.2fx", took/usualTime, memory/usualMemory), verdict(max(took/usualTime, memory/usualMemory) <= 10, "at most 10x"))
+		b.row(
+			fmt.Sprintf(g.what, 10*g.usual),
+			fmt.Sprintf("%.0f ms, %.0f MB", took, memory),
+			"a tenth",
+			fmt.Sprintf("%.0f ms, %.0f MB", usualTime, usualMemory),
+			fmt.Sprintf(
+				"%.1fx, %.2fx",
+				took/usualTime,
+				memory/usualMemory,
+			),
+			verdict(max(took/usualTime, memory/usualMemory) <= 10, "at most 10x"),
+		)
 	}
 	return nil
 }

@@ -35,7 +35,14 @@ func (b *bench) volume(ctx context.Context, s *harness.Server) error {
 		{"make, read and remove 1,000 files", "mkdir d && for i in $(seq 1000); do echo $i >d/$i; done && cat d/* >/dev/null && rm -r d"},
 	} {
 		in := func(dir string) sample { return timed(nil, func() error { return run(dir, work[1]) }, nil) }
-		if err := b.compare(5, "on a volume, "+work[0], in("/data"), "the sandbox's own disk", in("/tmp"), noTarget); err != nil {
+		if err := b.compare(
+			5,
+			"on a volume, "+work[0],
+			in("/data"),
+			"the sandbox's own disk",
+			in("/tmp"),
+			noTarget,
+		); err != nil {
 			return err
 		}
 	}
@@ -45,7 +52,13 @@ func (b *bench) volume(ctx context.Context, s *harness.Server) error {
 		err = cmp.Or(err, run("/data", fmt.Sprintf("for i in $(seq %d); do ls >/dev/null; done", listings)))
 		held[i] = pss(processesOf(s.Home))
 	}
-	b.row("a sandbox's PSS after 2,000 listings of 2,000 files", fmt.Sprintf("%.1f MB", held[1]/1e6), "after 200", fmt.Sprintf("%.1f MB", held[0]/1e6),
-		fmt.Sprintf("%.2fx", held[1]/held[0]), atMost(flat)(0, held[1]/held[0]))
+	b.row(
+		"a sandbox's PSS after 2,000 listings of 2,000 files",
+		fmt.Sprintf("%.1f MB", held[1]/1e6),
+		"after 200",
+		fmt.Sprintf("%.1f MB", held[0]/1e6),
+		fmt.Sprintf("%.2fx", held[1]/held[0]),
+		atMost(flat)(0, held[1]/held[0]),
+	)
 	return err
 }

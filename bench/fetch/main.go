@@ -30,10 +30,12 @@ type bufferedConn struct {
 func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 func main() {
-	client := http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, append(os.Args[3:], address)[0])
-		return bufferedConn{conn, bufio.NewReaderSize(conn, 1<<20)}, err
-	}}}
+	client := http.Client{
+		Transport: &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, append(os.Args[3:], address)[0])
+			return bufferedConn{conn, bufio.NewReaderSize(conn, 1<<20)}, err
+		}},
+	}
 	count, _ := strconv.Atoi(os.Args[1])
 	times := make([]float64, count)
 	buffer := make([]byte, 1<<20)

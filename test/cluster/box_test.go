@@ -122,7 +122,11 @@ func (b *box) keeper() core.Pod {
 	require.NoError(b.t, err)
 	defer db.Close(b.t.Context())
 	var address string
-	require.NoError(b.t, db.QueryRow(b.t.Context(), `SELECT address FROM replicas JOIN sandboxes ON keeper = replicas.id WHERE sandboxes.id = $1`, b.ID).Scan(&address))
+	require.NoError(
+		b.t,
+		db.QueryRow(b.t.Context(), `SELECT address FROM replicas JOIN sandboxes ON keeper = replicas.id WHERE sandboxes.id = $1`, b.ID).
+			Scan(&address),
+	)
 	replicas := b.site.replicas(b.t)
 	i := slices.IndexFunc(replicas, func(p core.Pod) bool {
 		return strings.HasPrefix(strings.Trim(strings.ReplaceAll(address, "]", ""), "["), p.Status.PodIP+":")

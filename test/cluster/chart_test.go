@@ -43,7 +43,15 @@ func testChart(t *testing.T, s *site) {
 	every := []string{"template", "other", rig.Chart(), "--values", filepath.Join(rig.Chart(), "..", "every-option.yaml")}
 	t.Run("the API takes every option", func(t *testing.T) {
 		manifest := s.Helm(t, append(every, "--namespace", rig.Name)...)
-		apply := s.Command("kubectl", "apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "--filename=-")
+		apply := s.Command(
+			"kubectl",
+			"apply",
+			"--server-side",
+			"--force-conflicts",
+			"--dry-run=server",
+			"--validate=strict",
+			"--filename=-",
+		)
 		apply.Stdin = strings.NewReader(manifest)
 		result := harness.Run(apply)
 		require.Zero(t, result.Status, result.Stderr)

@@ -29,8 +29,11 @@ func testCredentials(t *testing.T, s *site) {
 	t.Run("only control's pods have any", func(t *testing.T) {
 		_, bucketKey, _ := strings.Cut(s.S3.Env[1], "=")
 		secrets := map[string]string{
-			"the bucket's key": bucketKey, "the database's password": harness.PostgresPassword, "the master key": s.Key(t, "master-key"),
-			"the operator's key": s.APIKey, "a service account's token": "eyJhbGciOiJFUzI1NiIsImtpZCI6",
+			"the bucket's key":          bucketKey,
+			"the database's password":   harness.PostgresPassword,
+			"the master key":            s.Key(t, "master-key"),
+			"the operator's key":        s.APIKey,
+			"a service account's token": "eyJhbGciOiJFUzI1NiIsImtpZCI6",
 		}
 		for what, secret := range secrets {
 			require.NotEmpty(t, s.find(t, replica, secret), "the search finds %s where it is", what)
@@ -41,7 +44,17 @@ func testCredentials(t *testing.T, s *site) {
 
 	t.Run("a sandbox's pod is confined", func(t *testing.T) {
 		node := s.Node(t, first.Spec.NodeName)
-		require.Equal(t, "Seccomp:\t2", node.Run(t, fmt.Sprintf("for p in %s; do grep -qa paddock $p/cmdline && grep -s Seccomp: $p/status; done | sort -u", strings.Join(processesOf(t, node, first), " "))))
+		require.Equal(
+			t,
+			"Seccomp:\t2",
+			node.Run(
+				t,
+				fmt.Sprintf(
+					"for p in %s; do grep -qa paddock $p/cmdline && grep -s Seccomp: $p/status; done | sort -u",
+					strings.Join(processesOf(t, node, first), " "),
+				),
+			),
+		)
 		require.False(t, *first.Spec.Containers[0].SecurityContext.Privileged)
 		for _, mount := range first.Spec.Containers[0].VolumeMounts {
 			require.True(t, mount.ReadOnly || mount.Name == "state" || mount.Name == "tmp", mount.Name)
@@ -49,7 +62,9 @@ func testCredentials(t *testing.T, s *site) {
 	})
 
 	t.Run("a runner's identity is good for nothing else", func(t *testing.T) {
-		content, err := base64.StdEncoding.DecodeString(s.Get(`{.data.identity\.pem}`, "secret", first.Name, "--namespace", rig.Sandboxes))
+		content, err := base64.StdEncoding.DecodeString(
+			s.Get(`{.data.identity\.pem}`, "secret", first.Name, "--namespace", rig.Sandboxes),
+		)
 		require.NoError(t, err)
 		identity, err := mtls.Parse(content)
 		require.NoError(t, err)
@@ -66,7 +81,12 @@ func testCredentials(t *testing.T, s *site) {
 			require.ErrorContains(t, greet(address, config), "remote error: tls: certificate required", name)
 		}
 		var wrongName *tls.CertificateVerificationError
-		require.ErrorAs(t, greet(net.JoinHostPort(first.Status.PodIP, "8702"), identity.ClientConfig(second.Name)), &wrongName, "one pod cannot answer for another")
+		require.ErrorAs(
+			t,
+			greet(net.JoinHostPort(first.Status.PodIP, "8702"), identity.ClientConfig(second.Name)),
+			&wrongName,
+			"one pod cannot answer for another",
+		)
 	})
 }
 
@@ -79,7 +99,10 @@ func (s *site) find(t *testing.T, p core.Pod, text string) string {
 		places += " " + process + "/environ " + process + "/cmdline"
 	}
 	// The guest's disk is a large file of holes.
-	return node.Run(t, fmt.Sprintf("find %s -type f -size -2048k 2>/dev/null | xargs -d'\\n' grep -lsF -- '%s' || true", places, text))
+	return node.Run(
+		t,
+		fmt.Sprintf("find %s -type f -size -2048k 2>/dev/null | xargs -d'\\n' grep -lsF -- '%s' || true", places, text),
+	)
 }
 
 // greet reads, since a client of TLS 1.3 learns only then that it was refused.

@@ -53,7 +53,18 @@ func testEndToEnd(t *testing.T, s *site) {
 	}))
 
 	pattern := cmp.Or(os.Getenv("TEST_E2E"), "^("+strings.Join(tests, "|")+")$")
-	suite := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-timeout=30m", "-parallel=4", "-run="+pattern, "-skip=/ordinary_user", ".")
+	suite := exec.CommandContext(
+		t.Context(),
+		"go",
+		"test",
+		"-json",
+		"-count=1",
+		"-timeout=30m",
+		"-parallel=4",
+		"-run="+pattern,
+		"-skip=/ordinary_user",
+		".",
+	)
 	suite.Dir = suiteDir()
 	suite.Env = append(os.Environ(), harness.ClusterVariable+"=http://"+listener.Addr().String())
 	suite.Stderr = os.Stderr
@@ -114,5 +125,9 @@ func (s *site) forward(t *testing.T) {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	s.Await(t, "the forwarded port", func() bool { return errOf(s.clientOf(t, "http://localhost:8700", -1).Me(t.Context())) == nil })
+	s.Await(
+		t,
+		"the forwarded port",
+		func() bool { return errOf(s.clientOf(t, "http://localhost:8700", -1).Me(t.Context())) == nil },
+	)
 }

@@ -15,7 +15,10 @@ import (
 // testKinds emulates its microVMs, and lends a GPU that is only a name.
 func testKinds(t *testing.T, s *site) {
 	s.Import(t, filepath.Join(harness.Root(), ".build", "image-microvm.tar"))
-	s.Upgrade(t, "{microvm: {enabled: true, accel: tcg, image: 'localhost/paddock-microvm:dev'}, settings: {gpu: [stand-in-0]}}")
+	s.Upgrade(
+		t,
+		"{microvm: {enabled: true, accel: tcg, image: 'localhost/paddock-microvm:dev'}, settings: {gpu: [stand-in-0]}}",
+	)
 	s.AwaitReady(t)
 	s.awaitWhole(t)
 
@@ -29,7 +32,22 @@ func testKinds(t *testing.T, s *site) {
 	t.Run("a lease takes files there and back", func(t *testing.T) {
 		b := s.create(t, paddock.CreateRequest{})
 		b.sh("echo carried >in")
-		s.Run(t, "env", append(s.Release.Env(), filepath.Join(harness.Root(), "bin", "paddock"), "gpu", "run", b.ID, "--out", "out", "--", "cp", "in", "out")...)
+		s.Run(
+			t,
+			"env",
+			append(
+				s.Release.Env(),
+				filepath.Join(harness.Root(), "bin", "paddock"),
+				"gpu",
+				"run",
+				b.ID,
+				"--out",
+				"out",
+				"--",
+				"cp",
+				"in",
+				"out",
+			)...)
 		require.Equal(t, "carried", b.sh("cat out"))
 	})
 }

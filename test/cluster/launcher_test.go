@@ -39,8 +39,20 @@ func testLauncher(t *testing.T, s *site) {
 		host.Artifacts, err = installation.OpenArtifactCache(t.Context())
 		require.NoError(t, err)
 		launcher, err := kube.Open(t.Context(), kube.Options{
-			Settings: kube.Settings{Installation: rig.Sandboxes + "/" + rig.Name, CPUShare: 0.01, MemoryShare: 0.1, MaxCPUs: 1, MaxMemory: 1 << 30, FenceTimeout: time.Minute},
-			Replica:  "suite", Trial: true, Authority: authority, StartTimeout: time.Minute, Host: host, Dir: t.TempDir(),
+			Settings: kube.Settings{
+				Installation: rig.Sandboxes + "/" + rig.Name,
+				CPUShare:     0.01,
+				MemoryShare:  0.1,
+				MaxCPUs:      1,
+				MaxMemory:    1 << 30,
+				FenceTimeout: time.Minute,
+			},
+			Replica:      "suite",
+			Trial:        true,
+			Authority:    authority,
+			StartTimeout: time.Minute,
+			Host:         host,
+			Dir:          t.TempDir(),
 		})
 		require.NoError(t, err)
 		return launcher

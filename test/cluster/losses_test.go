@@ -61,7 +61,16 @@ func testCutOffNode(t *testing.T, s *site) {
 	require.NotEmpty(t, processesOf(t, node, old), "the old copy is still there")
 
 	join()
-	s.Await(t, "the old copy to be collected", func() bool { return !s.hasPod(t, old.Name) && len(processesOf(t, node, old)) == 0 })
+	s.Await(
+		t,
+		"the old copy to be collected",
+		func() bool { return !s.hasPod(t, old.Name) && len(processesOf(t, node, old)) == 0 },
+	)
 	b.add(1, 3)
-	require.Equal(t, []string{old.Status.PodIP, b.pod().Status.PodIP}, slices.Compact(b.calls()), "the old copy never acted after the new one had")
+	require.Equal(
+		t,
+		[]string{old.Status.PodIP, b.pod().Status.PodIP},
+		slices.Compact(b.calls()),
+		"the old copy never acted after the new one had",
+	)
 }

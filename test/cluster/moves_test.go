@@ -43,8 +43,14 @@ func testVolumes(t *testing.T, s *site) {
 	for _, replica := range s.replicas(t) {
 		require.Equal(t, "volume_in_use", paddock.ErrorCode(errOf(s.direct(t, replica, -1).Create(t.Context(), mounting))))
 	}
-	holder := writer.background("sh", "-c", "exec >>/data/log; echo before; until [ -e /tmp/go ]; do sleep 0.1; done; echo after")
-	sum := writer.sh("head -c3m /dev/urandom >/data/f; until grep -q before /data/log; do sleep 0.05; done; sha1sum /data/f")
+	holder := writer.background(
+		"sh",
+		"-c",
+		"exec >>/data/log; echo before; until [ -e /tmp/go ]; do sleep 0.1; done; echo after",
+	)
+	sum := writer.sh(
+		"head -c3m /dev/urandom >/data/f; until grep -q before /data/log; do sleep 0.05; done; sha1sum /data/f",
+	)
 	writer.move()
 	writer.sh("touch /tmp/go")
 	require.NoError(t, errOf(holder.Wait(t.Context())))

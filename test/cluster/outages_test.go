@@ -105,7 +105,11 @@ func testStorageAway(t *testing.T, s *site) {
 	b.awaitCalls()
 
 	start()
-	s.Await(t, "a snapshot to be stored", func() bool { return errOf(b.Snapshot(t.Context(), paddock.SnapshotRequest{})) == nil })
+	s.Await(
+		t,
+		"a snapshot to be stored",
+		func() bool { return errOf(b.Snapshot(t.Context(), paddock.SnapshotRequest{})) == nil },
+	)
 	b.add(1, 4)
 	require.Nil(t, b.info().Recovery)
 	paused.add(1, 2)

@@ -67,7 +67,13 @@ spec: {terminationGracePeriodSeconds: 0, containers: [{name: sandbox, image: %q}
 	}
 	defer s.Kubectl(t, "delete", "pod", "neighbour", "--namespace", rig.Sandboxes, "--ignore-not-found")
 	s.Await(t, "the orphan to be collected", func() bool { return !s.hasPod(t, "orphan") })
-	require.True(t, slices.ContainsFunc(s.pods(t, "sandbox"), func(p core.Pod) bool { return p.Name == "neighbour" && p.DeletionTimestamp == nil }))
+	require.True(
+		t,
+		slices.ContainsFunc(
+			s.pods(t, "sandbox"),
+			func(p core.Pod) bool { return p.Name == "neighbour" && p.DeletionTimestamp == nil },
+		),
+	)
 	b.add(1, 2)
 	b.requireUndisturbed()
 }

@@ -20,9 +20,15 @@ import (
 )
 
 func testKilledReplica(t *testing.T, s *site) {
-	b := s.create(t, paddock.CreateRequest{AgentSettings: paddock.AgentSettings{Harness: "acp:python3 /home/user/agent.py"}})
+	b := s.create(
+		t,
+		paddock.CreateRequest{AgentSettings: paddock.AgentSettings{Harness: "acp:python3 /home/user/agent.py"}},
+	)
 	require.NoError(t, errOf(b.Files.Write(t.Context(), "/home/user/agent.py", []byte(model.Agent))))
-	turn, err := b.Prompt(t.Context(), paddock.PromptRequest{Prompt: "run echo once >>runs\nedit f x\nsay begun\nwait go\nsay done"})
+	turn, err := b.Prompt(
+		t.Context(),
+		paddock.PromptRequest{Prompt: "run echo once >>runs\nedit f x\nsay begun\nwait go\nsay done"},
+	)
 	require.NoError(t, err)
 
 	var numbers []int64
@@ -138,7 +144,10 @@ func testUpgrade(t *testing.T, s *site) {
 	s.Upgrade(t, "{image: {tag: next}, sandboxes: {lease: 15s}}")
 	s.AwaitReady(t)
 	s.Await(t, "the old pods to end", func() bool {
-		return !slices.ContainsFunc(names(append(s.replicas(t), s.pods(t, "node")...)), func(name string) bool { return slices.Contains(old, name) })
+		return !slices.ContainsFunc(
+			names(append(s.replicas(t), s.pods(t, "node")...)),
+			func(name string) bool { return slices.Contains(old, name) },
+		)
 	})
 	l.awaitRound(s)
 	end()
@@ -158,5 +167,10 @@ func testUpgrade(t *testing.T, s *site) {
 	left, err := s.client.List(t.Context(), paddock.ListFilter{})
 	require.NoError(t, err)
 	require.Len(t, left, 2, "no retry made a sandbox twice")
-	t.Logf("%d commands, %d pauses and %d sandboxes went through the upgrade", additions.Load(), pauses.Load(), len(snapshots))
+	t.Logf(
+		"%d commands, %d pauses and %d sandboxes went through the upgrade",
+		additions.Load(),
+		pauses.Load(),
+		len(snapshots),
+	)
 }

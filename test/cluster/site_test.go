@@ -47,9 +47,14 @@ settings: {pool-size: 1, resolve: [%q]}`, s.witness.override()))
 func (s *site) clientOf(t *testing.T, url string, retryFor time.Duration) *paddock.Client {
 	t.Helper()
 	// As a load balancer would, it gives up on a node that has gone silent.
-	dialer := net.Dialer{Timeout: time.Second, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 5}}
+	dialer := net.Dialer{
+		Timeout:         time.Second,
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 5},
+	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: dialer.DialContext}
-	client, err := paddock.NewClient(paddock.Options{URL: url, APIKey: s.APIKey, RetryFor: retryFor, HTTPClient: &http.Client{Transport: transport}})
+	client, err := paddock.NewClient(
+		paddock.Options{URL: url, APIKey: s.APIKey, RetryFor: retryFor, HTTPClient: &http.Client{Transport: transport}},
+	)
 	require.NoError(t, err)
 	return client
 }
@@ -63,7 +68,13 @@ func (s *site) direct(t *testing.T, replica core.Pod, retryFor time.Duration) *p
 func (s *site) pods(t *testing.T, role string) []core.Pod {
 	t.Helper()
 	var list core.PodList
-	require.NoError(t, json.Unmarshal([]byte(s.Kubectl(t, "get", "pods", "--all-namespaces", "--output=json", "--selector=paddock.run/role="+role)), &list))
+	require.NoError(
+		t,
+		json.Unmarshal(
+			[]byte(s.Kubectl(t, "get", "pods", "--all-namespaces", "--output=json", "--selector=paddock.run/role="+role)),
+			&list,
+		),
+	)
 	return list.Items
 }
 
@@ -82,7 +93,10 @@ func names(pods []core.Pod) (all []string) {
 
 func serving(p core.Pod) bool {
 	return p.DeletionTimestamp == nil &&
-		slices.ContainsFunc(p.Status.Conditions, func(c core.PodCondition) bool { return c.Type == core.PodReady && c.Status == core.ConditionTrue })
+		slices.ContainsFunc(
+			p.Status.Conditions,
+			func(c core.PodCondition) bool { return c.Type == core.PodReady && c.Status == core.ConditionTrue },
+		)
 }
 
 // awaitWhole returns when each node has a cache and one replica, which answers.
@@ -99,7 +113,8 @@ func (s *site) awaitWhole(t *testing.T) {
 			s.Kubectl(t, "delete", "pod", "--namespace", rig.Name, replicas[0].Name, "--wait=false")
 			return false
 		}
-		return errOf(s.direct(t, replicas[0], -1).Me(t.Context())) == nil && errOf(s.direct(t, replicas[1], -1).Me(t.Context())) == nil &&
+		return errOf(s.direct(t, replicas[0], -1).Me(t.Context())) == nil &&
+			errOf(s.direct(t, replicas[1], -1).Me(t.Context())) == nil &&
 			errOf(s.client.Me(t.Context())) == nil
 	})
 }
@@ -118,5 +133,7 @@ func once(t *testing.T, undo func()) func() {
 // processesOf returns the folders in its node's /proc of a pod's processes.
 func processesOf(t *testing.T, node *rig.Node, p core.Pod) []string {
 	t.Helper()
-	return strings.Fields(strings.ReplaceAll(node.Run(t, fmt.Sprintf("grep -ls %s /proc/[0-9]*/cgroup || true", p.UID)), "/cgroup", ""))
+	return strings.Fields(
+		strings.ReplaceAll(node.Run(t, fmt.Sprintf("grep -ls %s /proc/[0-9]*/cgroup || true", p.UID)), "/cgroup", ""),
+	)
 }

@@ -14,7 +14,8 @@ import (
 // testTemplates builds through one replica, and starts the result through the other, on each node.
 func testTemplates(t *testing.T, s *site) {
 	replicas := s.replicas(t)
-	_, err := s.direct(t, replicas[0], -1).BuildTemplate(t.Context(), paddock.BuildRequest{Name: "built", Dockerfile: "FROM base\nUSER root\nRUN echo made >/made"}, io.Discard)
+	_, err := s.direct(t, replicas[0], -1).
+		BuildTemplate(t.Context(), paddock.BuildRequest{Name: "built", Dockerfile: "FROM base\nUSER root\nRUN echo made >/made"}, io.Discard)
 	require.NoError(t, err)
 	b := s.createOn(t, s.direct(t, replicas[1], -1), paddock.CreateRequest{Template: "built"})
 	require.Equal(t, "made", b.sh("cat /made"))

@@ -51,7 +51,9 @@ func Image(t *testing.T, config v1.Config, layers ...[]byte) v1.Image {
 	image, err := mutate.Config(empty.Image, config)
 	require.NoError(t, err)
 	for _, content := range layers {
-		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil })
+		layer, err := tarball.LayerFromOpener(
+			func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil },
+		)
 		require.NoError(t, err)
 		image, err = mutate.AppendLayers(image, layer)
 		require.NoError(t, err)

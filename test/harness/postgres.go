@@ -104,7 +104,8 @@ func (p *PostgresServer) initialise() error {
 	}
 	// A language's order of text, as most databases have, shows up any query that depends on it.
 	out, err := p.Command("initdb", "--pgdata=data", "--username=postgres", "--pwfile="+password, "--auth=scram-sha-256", "--no-sync",
-		"--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US").CombinedOutput()
+		"--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US").
+		CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("initdb: %w: %s", err, out)
 	}
@@ -144,7 +145,20 @@ func (p *PostgresServer) Command(program string, args ...string) *exec.Cmd {
 // Start returns when the server answers. It keeps its address, and what it had stored before a Stop.
 func (p *PostgresServer) Start() error {
 	host, port, _ := net.SplitHostPort(p.Address)
-	args := []string{"-D", "data", "-h", host, "-p", port, "-k", "", "-c", "dynamic_shared_memory_type=mmap", "-c", "max_connections=200"}
+	args := []string{
+		"-D",
+		"data",
+		"-h",
+		host,
+		"-p",
+		port,
+		"-k",
+		"",
+		"-c",
+		"dynamic_shared_memory_type=mmap",
+		"-c",
+		"max_connections=200",
+	}
 	for _, setting := range p.settings {
 		args = append(args, "-c", setting)
 	}
@@ -242,7 +256,10 @@ func (p *PostgresServer) signal(signal syscall.Signal) error {
 	}
 	parent := p.process.Process.Pid
 	if signal == syscall.SIGSTOP { // so that it starts no more
-		if err := Await("PostgreSQL to freeze", func() bool { return strings.HasPrefix(Status(parent, "State"), "T") }); err != nil {
+		if err := Await(
+			"PostgreSQL to freeze",
+			func() bool { return strings.HasPrefix(Status(parent, "State"), "T") },
+		); err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,11 @@ func (s *Server) join(cluster string, world *mock.World) error {
 	if err != nil {
 		return err
 	}
-	res, err := http.Post(cluster, "application/json", bytes.NewReader(body)) //nolint:noctx,gosec // tests have their own timeout, and the URL is theirs
+	res, err := http.Post(
+		cluster,
+		"application/json",
+		bytes.NewReader(body),
+	) //nolint:noctx,gosec // tests have their own timeout, and the URL is theirs
 	if err != nil {
 		return err
 	}

@@ -80,7 +80,13 @@ func inheritedEnv() []string {
 // New makes a home. It does not start the server.
 func New(env ...string) (*Server, error) {
 	dir, err := TempDir()
-	s := &Server{Dir: dir, Home: filepath.Join(dir, "home"), Cache: Cache(), Program: program(), Env: append(inheritedEnv(), env...)}
+	s := &Server{
+		Dir:     dir,
+		Home:    filepath.Join(dir, "home"),
+		Cache:   Cache(),
+		Program: program(),
+		Env:     append(inheritedEnv(), env...),
+	}
 	if _, statErr := os.Stat(s.Program); statErr != nil {
 		err = fmt.Errorf("%w; run `make build base` first", statErr)
 	}
@@ -105,7 +111,9 @@ func (s *Server) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(s.Program, args...) //nolint:noctx // tests have their own timeout
 	cmd.Dir = s.Dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.User}
-	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "PADDOCK_HOME=" + s.Home, "PADDOCK_CACHE=" + s.Cache}, s.Env...)
+	cmd.Env = append(
+		[]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "PADDOCK_HOME=" + s.Home, "PADDOCK_CACHE=" + s.Cache},
+		s.Env...)
 	return cmd
 }
 

@@ -59,7 +59,10 @@ func (s *Service) Start() {
 	s.t.Helper()
 	var log bytes.Buffer
 	s.process = exec.Command(s.args[0], s.args[1:]...) //nolint:noctx // Stop ends it
-	s.process.Dir, s.process.Env, s.process.Stdout, s.process.Stderr = s.dir, []string{"HOME=" + s.dir, "TMPDIR=" + s.dir}, &log, &log
+	s.process.Dir, s.process.Env, s.process.Stdout, s.process.Stderr = s.dir, []string{
+		"HOME=" + s.dir,
+		"TMPDIR=" + s.dir,
+	}, &log, &log
 	s.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	require.NoError(s.t, s.process.Start())
 	if err := Await(s.args[0], s.ready); err != nil {
@@ -134,19 +137,51 @@ func S3On(t *testing.T, host string) *Service {
 			}
 		}
 	})
-	s := newService(t, "weed", "server", "-dir=.", "-ip="+host, "-ip.bind="+host, "-master.telemetry=false", "-master.peers=none",
-		"-master.volumeSizeLimitMB=1024", "-volume.max=20", "-volume.minFreeSpace=0", "-master.port="+p[0], "-master.port.grpc="+p[1], "-volume.port="+p[2], "-volume.port.grpc="+p[3],
-		"-filer.port="+p[4], "-filer.port.grpc="+p[5], "-s3", "-s3.config=s3.json", "-s3.port="+p[6], "-s3.port.grpc="+p[7], "-s3.port.iceberg=0")
-	identities := fmt.Sprintf(`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%[1]q}],"actions":["Admin","Read","Write","List"]}]}`, dummyKey)
+	s := newService(
+		t,
+		"weed",
+		"server",
+		"-dir=.",
+		"-ip="+host,
+		"-ip.bind="+host,
+		"-master.telemetry=false",
+		"-master.peers=none",
+		"-master.volumeSizeLimitMB=1024",
+		"-volume.max=20",
+		"-volume.minFreeSpace=0",
+		"-master.port="+p[0],
+		"-master.port.grpc="+p[1],
+		"-volume.port="+p[2],
+		"-volume.port.grpc="+p[3],
+		"-filer.port="+p[4],
+		"-filer.port.grpc="+p[5],
+		"-s3",
+		"-s3.config=s3.json",
+		"-s3.port="+p[6],
+		"-s3.port.grpc="+p[7],
+		"-s3.port.iceberg=0",
+	)
+	identities := fmt.Sprintf(
+		`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%[1]q}],"actions":["Admin","Read","Write","List"]}]}`,
+		dummyKey,
+	)
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "s3.json"), []byte(identities), 0o600))
 	s.URL = "s3://bucket/some/prefix?endpoint=http://" + net.JoinHostPort(host, p[6])
-	s.Env = []string{"AWS_ACCESS_KEY_ID=" + dummyKey, "AWS_SECRET_ACCESS_KEY=" + dummyKey, "AWS_EC2_METADATA_DISABLED=true"}
+	s.Env = []string{
+		"AWS_ACCESS_KEY_ID=" + dummyKey,
+		"AWS_SECRET_ACCESS_KEY=" + dummyKey,
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
 	// Each of the server's parts answers long before the whole can store anything, so only a write by S3 itself tells.
 	bucket := "http://" + net.JoinHostPort(host, p[6]) + "/bucket"
 	s.ready = func() bool {
 		_ = s.signed(http.MethodPut, bucket, "")
 		return s.signed(http.MethodPut, bucket+"/probe", "x") && s.signed(http.MethodGet, bucket+"/probe", "") &&
-			s.signed(http.MethodPut, bucket+"/probe", strings.Repeat("x", 5<<20)) && s.signed(http.MethodGet, bucket+"/probe", "")
+			s.signed(
+				http.MethodPut,
+				bucket+"/probe",
+				strings.Repeat("x", 5<<20),
+			) && s.signed(http.MethodGet, bucket+"/probe", "")
 	}
 	s.Start()
 	return s
@@ -156,7 +191,15 @@ func S3On(t *testing.T, host string) *Service {
 func Vault(t *testing.T) (s *Service, api string) {
 	t.Helper()
 	address := "127.0.0.1:" + freePorts(t, 1)[0]
-	s = newService(t, "vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id="+dummyKey, "-dev-listen-address="+address)
+	s = newService(
+		t,
+		"vault",
+		"server",
+		"-dev",
+		"-dev-no-store-token",
+		"-dev-root-token-id="+dummyKey,
+		"-dev-listen-address="+address,
+	)
 	api = "http://" + address + "/v1"
 	s.URL = "hashivault://tenant"
 	s.Env = []string{"VAULT_SERVER_URL=http://" + address, "VAULT_SERVER_TOKEN=" + dummyKey}

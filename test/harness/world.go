@@ -22,7 +22,11 @@ func (s *Server) Reach(world *mock.World, names ...string) error {
 // UseProxies passes on the caller's ways to reach the package registries.
 func (s *Server) UseProxies() {
 	for _, entry := range os.Environ() {
-		if variable, _, _ := strings.Cut(entry, "="); strings.HasSuffix(strings.ToUpper(variable), "_PROXY") || strings.HasPrefix(variable, "SSL_CERT_") {
+		if variable, _, _ := strings.Cut(
+			entry,
+			"=",
+		); strings.HasSuffix(strings.ToUpper(variable), "_PROXY") ||
+			strings.HasPrefix(variable, "SSL_CERT_") {
 			s.Env = append(s.Env, entry)
 		}
 	}

@@ -55,10 +55,16 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	defer res.Body.Close()
 	var targets []struct{ Type, WebSocketDebuggerURL string }
 	require.NoError(t, json.NewDecoder(res.Body).Decode(&targets))
-	page, err := url.Parse(targets[slices.IndexFunc(targets, func(p struct{ Type, WebSocketDebuggerURL string }) bool { return p.Type == "page" })].WebSocketDebuggerURL)
+	page, err := url.Parse(
+		targets[slices.IndexFunc(targets, func(p struct{ Type, WebSocketDebuggerURL string }) bool { return p.Type == "page" })].WebSocketDebuggerURL,
+	)
 	require.NoError(t, err)
 	require.Equal(t, "wss://"+address.Host, page.Scheme+"://"+page.Host)
-	socket, _, err := websocket.Dial(t.Context(), server+page.Path, &websocket.DialOptions{Host: page.Host, HTTPHeader: token})
+	socket, _, err := websocket.Dial(
+		t.Context(),
+		server+page.Path,
+		&websocket.DialOptions{Host: page.Host, HTTPHeader: token},
+	)
 	require.NoError(t, err)
 	defer socket.CloseNow()
 	socket.SetReadLimit(-1)

@@ -38,7 +38,10 @@ func TestInstalledCopiesRunAwayFromTheCheckout(t *testing.T) {
 					require.NoError(t, s.DropRoot())
 				}
 				require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "n"), []byte("6"), 0o644))
-				out := succeed(t, s.Command("run", "--in", "n", "--", "sh", "-c", `python3 -c "print($(cat n) * 7)"; sudo dmesg | head -1`))
+				out := succeed(
+					t,
+					s.Command("run", "--in", "n", "--", "sh", "-c", `python3 -c "print($(cat n) * 7)"; sudo dmesg | head -1`),
+				)
 				require.Regexp(t, `^42\n.*gVisor`, out)
 
 				notices, err := os.ReadFile(filepath.Join(prefix, way.notices))

@@ -28,7 +28,10 @@ func TestPackagesInstallUnderTheirPresets(t *testing.T) {
 	}
 
 	succeed(t, s.Command("volume", "create", "data"))
-	id := succeed(t, s.Command("create", "--template", "code", "--allow", "pypi", "--allow", "npm", "--volume", "data:/data"))
+	id := succeed(
+		t,
+		s.Command("create", "--template", "code", "--allow", "pypi", "--allow", "npm", "--volume", "data:/data"),
+	)
 	code := func(language, code string) string { return succeed(t, s.Command("code", id, "--lang", language, code)) }
 	// A failed import first, which each language remembers.
 	require.Equal(t, 1, s.CLI("code", id, "import inflection").Status)
@@ -37,8 +40,19 @@ func TestPackagesInstallUnderTheirPresets(t *testing.T) {
 	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `require("left-pad")`).Status)
 	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `await import("titleize")`).Status)
 	code("bash", "npm install left-pad titleize")
-	require.Equal(t, "05 Two Words", code("javascript", `import titleize from "titleize"; console.log(require("left-pad")(5, 2, 0), titleize("two words"))`))
-	require.Equal(t, "function", code("bash", `cd /data && npm install express >&2 && node -p 'typeof require("express")'`))
+	require.Equal(
+		t,
+		"05 Two Words",
+		code(
+			"javascript",
+			`import titleize from "titleize"; console.log(require("left-pad")(5, 2, 0), titleize("two words"))`,
+		),
+	)
+	require.Equal(
+		t,
+		"function",
+		code("bash", `cd /data && npm install express >&2 && node -p 'typeof require("express")'`),
+	)
 }
 
 // No registry can be had for a test, so this is what Alpine is made of: BusyBox, and no other program or library.

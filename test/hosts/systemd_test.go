@@ -25,7 +25,11 @@ func TestTheDebOnAHostWithSystemdAndCgroupV2(t *testing.T) {
 	defer os.RemoveAll(dir)
 	root := filepath.Join(dir, "root")
 	disk := filepath.Join(dir, "disk")
-	mmdebstrap(t, root, "--include=systemd-sysv,dbus-user-session,libpam-systemd,kmod,jq,passwd,procps,tiny-initramfs,linux-image-cloud-amd64")
+	mmdebstrap(
+		t,
+		root,
+		"--include=systemd-sysv,dbus-user-session,libpam-systemd,kmod,jq,passwd,procps,tiny-initramfs,linux-image-cloud-amd64",
+	)
 
 	base, err := harness.Base()
 	require.NoError(t, err)
@@ -35,7 +39,10 @@ func TestTheDebOnAHostWithSystemdAndCgroupV2(t *testing.T) {
 		"var/cache/paddock/images":    {image.Cache{Dir: harness.Cache()}.ImagePath(base.Image)},
 		"var/cache/paddock/templates": manifests,
 	} {
-		succeed(t, exec.Command("install", append([]string{"-D", "-m", "644", "-t", filepath.Join(root, target)}, sources...)...))
+		succeed(
+			t,
+			exec.Command("install", append([]string{"-D", "-m", "644", "-t", filepath.Join(root, target)}, sources...)...),
+		)
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(root, "etc/systemd/system/check.service"), []byte(`[Unit]
 Wants=multi-user.target
@@ -55,13 +62,43 @@ StandardOutput=file:/dev/ttyS1
 	require.NotNil(t, megahertz)
 	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
 	defer cancel()
-	result := harness.Run(exec.CommandContext(ctx, "qemu-system-x86_64",
+	result := harness.Run(exec.CommandContext(
+		ctx,
+		"qemu-system-x86_64",
 		// With a thread for each CPU, one can run code that the kernel is patching on the other, and panic.
-		"-accel", "tcg,thread=single", "-cpu", "Haswell-v4", "-smp", "2", "-m", "4096", "-nodefaults", "-display", "none", "-no-reboot",
-		"-serial", "file:"+filepath.Join(dir, "console"), "-serial", "stdio",
-		"-kernel", filepath.Join(root, "vmlinuz"), "-drive", "file="+disk+",format=raw,if=none,id=disk,cache=unsafe",
-		"-device", "nvme,drive=disk,serial=1", "-append", "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off clearcpuid=cx16 "+
-			"systemd.unit=check.service systemd.mask=serial-getty@ttyS0.service tsc=reliable tsc_early_khz="+string(megahertz[1])+"000"))
+		"-accel",
+		"tcg,thread=single",
+		"-cpu",
+		"Haswell-v4",
+		"-smp",
+		"2",
+		"-m",
+		"4096",
+		"-nodefaults",
+		"-display",
+		"none",
+		"-no-reboot",
+		"-serial",
+		"file:"+filepath.Join(dir, "console"),
+		"-serial",
+		"stdio",
+		"-kernel",
+		filepath.Join(root, "vmlinuz"),
+		"-drive",
+		"file="+disk+",format=raw,if=none,id=disk,cache=unsafe",
+		"-device",
+		"nvme,drive=disk,serial=1",
+		"-append",
+		"root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off clearcpuid=cx16 "+
+			"systemd.unit=check.service systemd.mask=serial-getty@ttyS0.service tsc=reliable tsc_early_khz="+string(megahertz[1])+"000",
+	))
 	console, _ := os.ReadFile(filepath.Join(dir, "console"))
-	require.True(t, strings.Contains(result.Stdout, "every check passed"), "%s\n%s\n%s", console[max(len(console)-8000, 0):], result.Stderr, result.Stdout)
+	require.True(
+		t,
+		strings.Contains(result.Stdout, "every check passed"),
+		"%s\n%s\n%s",
+		console[max(len(console)-8000, 0):],
+		result.Stderr,
+		result.Stdout,
+	)
 }

@@ -62,7 +62,13 @@ func (p chat) stream(e events, r reply) {
 }
 
 func (chat) envelope(r reply, kind string, choices ...object) object {
-	return object{"id": "chatcmpl-" + r.id, "object": kind, "created": 1, "model": r.model, "choices": append([]object{}, choices...)}
+	return object{
+		"id":      "chatcmpl-" + r.id,
+		"object":  kind,
+		"created": 1,
+		"model":   r.model,
+		"choices": append([]object{}, choices...),
+	}
 }
 
 func (chat) calls(r reply) []object {
@@ -78,5 +84,9 @@ func (chat) finish(r reply) string {
 }
 
 func (chat) usage() object {
-	return object{"prompt_tokens": InputTokens, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens}
+	return object{
+		"prompt_tokens":     InputTokens,
+		"completion_tokens": OutputTokens,
+		"total_tokens":      InputTokens + OutputTokens,
+	}
 }

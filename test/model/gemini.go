@@ -75,6 +75,10 @@ func (gemini) response(r reply, last bool, parts ...object) object {
 	if last {
 		candidate["finishReason"] = "STOP"
 	}
-	usage := object{"promptTokenCount": InputTokens, "candidatesTokenCount": OutputTokens, "totalTokenCount": InputTokens + OutputTokens}
+	usage := object{
+		"promptTokenCount":     InputTokens,
+		"candidatesTokenCount": OutputTokens,
+		"totalTokenCount":      InputTokens + OutputTokens,
+	}
 	return object{"responseId": r.id, "modelVersion": r.model, "candidates": []object{candidate}, "usageMetadata": usage}
 }

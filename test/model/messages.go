@@ -83,7 +83,13 @@ func (p messages) stream(e events, r reply) {
 		}
 		part(object{"type": "text", "text": ""}, deltas...)
 	}
-	e.typed("message_delta", object{"delta": object{"stop_reason": p.stop(r), "stop_sequence": nil}, "usage": object{"output_tokens": OutputTokens}})
+	e.typed(
+		"message_delta",
+		object{
+			"delta": object{"stop_reason": p.stop(r), "stop_sequence": nil},
+			"usage": object{"output_tokens": OutputTokens},
+		},
+	)
 	e.typed("message_stop", object{})
 }
 

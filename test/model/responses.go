@@ -109,7 +109,10 @@ func (p responses) stream(e events, r reply) {
 			about("reasoning_summary_part.added", object{"summary_index": 0, "part": object{"type": "summary_text", "text": ""}})
 			about("reasoning_summary_text.delta", object{"summary_index": 0, "delta": thought})
 			about("reasoning_summary_text.done", object{"summary_index": 0, "text": thought})
-			about("reasoning_summary_part.done", object{"summary_index": 0, "part": object{"type": "summary_text", "text": thought}})
+			about(
+				"reasoning_summary_part.done",
+				object{"summary_index": 0, "part": object{"type": "summary_text", "text": thought}},
+			)
 		case "function_call":
 			begin("arguments", "")
 			about("function_call_arguments.delta", object{"delta": done["arguments"]})
@@ -129,12 +132,27 @@ func (p responses) stream(e events, r reply) {
 }
 
 func (responses) response(r reply, status string, output []object) object {
-	return object{"id": "resp_" + r.id, "object": "response", "created_at": 1, "status": status, "model": r.model, "output": output}
+	return object{
+		"id":         "resp_" + r.id,
+		"object":     "response",
+		"created_at": 1,
+		"status":     status,
+		"model":      r.model,
+		"output":     output,
+	}
 }
 
 func (p responses) output(r reply) []object {
 	if !r.calls() {
-		return []object{{"type": "message", "id": "msg_" + r.id, "status": "completed", "role": "assistant", "content": []object{p.text(r.wholeText())}}}
+		return []object{
+			{
+				"type":    "message",
+				"id":      "msg_" + r.id,
+				"status":  "completed",
+				"role":    "assistant",
+				"content": []object{p.text(r.wholeText())},
+			},
+		}
 	}
 	call := object{"id": "fc_" + r.id, "call_id": "call_" + r.id, "status": "completed", "name": r.tool}
 	if r.tool == codeTool {
@@ -142,7 +160,10 @@ func (p responses) output(r reply) []object {
 	} else {
 		call["type"], call["arguments"] = "function_call", encode(r.arguments())
 	}
-	return []object{{"type": "reasoning", "id": "rs_" + r.id, "summary": []object{{"type": "summary_text", "text": thought}}}, call}
+	return []object{
+		{"type": "reasoning", "id": "rs_" + r.id, "summary": []object{{"type": "summary_text", "text": thought}}},
+		call,
+	}
 }
 
 func (responses) text(text string) object {

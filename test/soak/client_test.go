@@ -59,7 +59,17 @@ type saved struct {
 }
 
 // passing are the failures that a fault explains, and that go when it does. "" is a server that did not answer.
-var passing = []string{"", "unavailable", "storage_unavailable", "storage_full", "host_full", "sandbox_restarted", "sandbox_failed", "sandbox_paused", "disk_full"}
+var passing = []string{
+	"",
+	"unavailable",
+	"storage_unavailable",
+	"storage_full",
+	"host_full",
+	"sandbox_restarted",
+	"sandbox_failed",
+	"sandbox_paused",
+	"disk_full",
+}
 
 // patience is longer than any fault lasts. Past it, a call hangs or fails for good.
 const patience = 5 * time.Minute
@@ -149,7 +159,11 @@ func (c *client) newWork() string {
 const logFile = "/home/user/log"
 
 func (c *client) read(files *paddock.Files) []string {
-	content, _ := insist(c, func(ctx context.Context) ([]byte, error) { return files.Read(ctx, logFile) }, "file_not_found")
+	content, _ := insist(
+		c,
+		func(ctx context.Context) ([]byte, error) { return files.Read(ctx, logFile) },
+		"file_not_found",
+	)
 	return strings.Fields(string(content))
 }
 

@@ -24,7 +24,11 @@ var gauges = []struct {
 	slack float64
 	read  func(*soak) float64
 }{
-	{"the server's memory, MB", 16, func(s *soak) float64 { return float64(harness.Kilobytes(s.server.PID(), "RssAnon")) / 1e6 }},
+	{
+		"the server's memory, MB",
+		16,
+		func(s *soak) float64 { return float64(harness.Kilobytes(s.server.PID(), "RssAnon")) / 1e6 },
+	},
 	{"the server's descriptors", 20, func(s *soak) float64 { return float64(harness.Descriptors(s.server.PID())) }},
 	{"runners", 5, func(s *soak) float64 { return float64(len(s.server.Runners())) }},
 	{"the sandboxes' memory, MB", 100, func(s *soak) (total float64) {

@@ -46,11 +46,21 @@ func (e *expectation) explain(lines []string, recovered time.Time) (past, error)
 			return past{lines, p.saved}, nil
 		}
 		// The last piece of work may have come after the recovery.
-		if n := len(lines) - 1; !recovered.Equal(e.recovered) && n >= p.saved && n < len(p.lines) && lines[n] == p.lines[len(p.lines)-1] && isPrefix(lines[:n], p.lines) {
+		if n := len(
+			lines,
+		) - 1; !recovered.Equal(e.recovered) && n >= p.saved && n < len(p.lines) && lines[n] == p.lines[len(p.lines)-1] &&
+			isPrefix(lines[:n], p.lines) {
 			return past{lines, p.saved}, nil
 		}
 	}
-	return past{lines: lines}, fmt.Errorf("it has %v and last recovered at %v, and should have one of %+v", lines, recovered, *e)
+	return past{
+		lines: lines,
+	}, fmt.Errorf(
+		"it has %v and last recovered at %v, and should have one of %+v",
+		lines,
+		recovered,
+		*e,
+	)
 }
 
 func isPrefix(part, whole []string) bool {

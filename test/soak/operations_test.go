@@ -36,7 +36,12 @@ var operations = []operation{
 
 // script tells the witness first, so that work which ran twice cannot hide behind a recovery.
 func script(work string) string {
-	return fmt.Sprintf("curl -sf http://%s/%s; head -c 100000 /dev/urandom >/home/user/data; echo %[2]s >>%s", witnessHost, work, logFile)
+	return fmt.Sprintf(
+		"curl -sf http://%s/%s; head -c 100000 /dev/urandom >/home/user/data; echo %[2]s >>%s",
+		witnessHost,
+		work,
+		logFile,
+	)
 }
 
 // lost are the ways in which work can end with its sandbox.
@@ -93,7 +98,11 @@ func (c *client) edit() {
 }
 
 func (c *client) checkVolume() {
-	content, _ := insist(c, func(ctx context.Context) ([]byte, error) { return c.api.VolumeFiles(c.name).Read(ctx, "f") }, "file_not_found")
+	content, _ := insist(
+		c,
+		func(ctx context.Context) ([]byte, error) { return c.api.VolumeFiles(c.name).Read(ctx, "f") },
+		"file_not_found",
+	)
 	assert.Equal(c.t, c.stored, string(content), "the volume %s", c.name)
 }
 
@@ -141,7 +150,10 @@ func (c *client) pause() {
 }
 
 func (c *client) fork() {
-	children := sure(c, func(ctx context.Context) ([]*paddock.Sandbox, error) { return c.box.Fork(ctx, paddock.ForkRequest{}) })
+	children := sure(
+		c,
+		func(ctx context.Context) ([]*paddock.Sandbox, error) { return c.box.Fork(ctx, paddock.ForkRequest{}) },
+	)
 	lines := c.read(children[0].Files)
 	_, recovered := c.recoveryOf(c.box)
 	if _, own := c.recoveryOf(children[0]); own.IsZero() {
@@ -172,13 +184,21 @@ func (c *client) replace() {
 }
 
 func (c *client) create() {
-	req := paddock.CreateRequest{Allow: []string{"http://" + witnessHost}, TTL: paddock.Day, Labels: map[string]string{"client": c.name}}
+	req := paddock.CreateRequest{
+		Allow:  []string{"http://" + witnessHost},
+		TTL:    paddock.Day,
+		Labels: map[string]string{"client": c.name},
+	}
 	req.Harness = "acp:python3 /home/user/agent.py"
 	if c.hasDatabases {
 		req.Template = workloads.Template
 	}
 	for {
-		box, err := insist(c, func(ctx context.Context) (*paddock.Sandbox, error) { return c.api.Create(ctx, req) }, "sandbox_failed")
+		box, err := insist(
+			c,
+			func(ctx context.Context) (*paddock.Sandbox, error) { return c.api.Create(ctx, req) },
+			"sandbox_failed",
+		)
 		if err == nil {
 			c.box = box
 			c.expiresAt = *box.ExpiresAt

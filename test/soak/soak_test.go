@@ -71,7 +71,11 @@ func setUp(t *testing.T) *soak {
 	t.Helper()
 	require.Zero(t, os.Geteuid(), "it mounts a disk of its own, which needs root")
 	// Snapshots come and go within minutes, so that the store has time to level off.
-	server, err := harness.New("PADDOCK_SNAPSHOT_SCHEDULE=20s:1m", "PADDOCK_CHECKPOINT_EVERY=1m", "PADDOCK_STORAGE_GRACE=20s")
+	server, err := harness.New(
+		"PADDOCK_SNAPSHOT_SCHEDULE=20s:1m",
+		"PADDOCK_CHECKPOINT_EVERY=1m",
+		"PADDOCK_STORAGE_GRACE=20s",
+	)
 	require.NoError(t, err)
 	disk := filepath.Join(server.Dir, "disk")
 	size := fmt.Sprint(2048+128**clients, "m")
@@ -93,7 +97,10 @@ func setUp(t *testing.T) *soak {
 	require.NoError(t, err)
 	t.Cleanup(func() { world.Close() })
 	s := &soak{t: t, server: server}
-	world.Mux.HandleFunc(witnessHost+"/{work}", func(_ http.ResponseWriter, r *http.Request) { s.witnessed.add(r.PathValue("work")) })
+	world.Mux.HandleFunc(
+		witnessHost+"/{work}",
+		func(_ http.ResponseWriter, r *http.Request) { s.witnessed.add(r.PathValue("work")) },
+	)
 	require.NoError(t, server.Reach(world))
 	require.NoError(t, server.Start())
 	s.api, err = paddock.NewClient(paddock.Options{Home: server.Home, HTTPClient: &http.Client{Transport: keying{}}})

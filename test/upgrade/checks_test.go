@@ -48,13 +48,25 @@ func checkAuditLog(h home, was stored) {
 	require.Subset(h.t, after, before)
 
 	exported := h.write("log.jsonl", h.paddock("audit", "export")+"\n")
-	h.paddock("audit", "verify", exported, "--key", filepath.Join(h.Home, "audit.pub"), "--checkpoint", was.auditCheckpoint)
+	h.paddock(
+		"audit",
+		"verify",
+		exported,
+		"--key",
+		filepath.Join(h.Home, "audit.pub"),
+		"--checkpoint",
+		was.auditCheckpoint,
+	)
 }
 
 func checkPausedSandbox(h home, _ stored) {
 	require.Equal(h.t, "paused", h.info("paused").State)
 	require.Equal(h.t, "3", h.count("paused"), "its processes go on")
-	require.Equal(h.t, "second second built 語 "+variableValue, h.sh("paused", "echo $(cat file hard note) $GREETING $KEPT"))
+	require.Equal(
+		h.t,
+		"second second built 語 "+variableValue,
+		h.sh("paused", "echo $(cat file hard note) $GREETING $KEPT"),
+	)
 	require.Equal(h.t, "true", h.callAPI("paused"))
 	require.Nil(h.t, h.info("paused").Recovery)
 }

@@ -39,7 +39,10 @@ func started(t *testing.T) *harness.Server {
 	world, err := mock.Start()
 	require.NoError(t, err)
 	t.Cleanup(world.Close)
-	world.Mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "hello from outside") })
+	world.Mux.HandleFunc(
+		"/",
+		func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "hello from outside") },
+	)
 
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_PRICE=cpu=1/h")
 	require.NoError(t, s.Reach(world))
@@ -50,9 +53,24 @@ func started(t *testing.T) *harness.Server {
 func run(t *testing.T, s *harness.Server, file string) {
 	t.Helper()
 	// The limit only turns a hang into an error that has the output.
-	cmd := exec.CommandContext(t.Context(), "timeout", "15m", "node", "--import", harness.Tsx(), "--test-reporter=spec", file)
+	cmd := exec.CommandContext(
+		t.Context(),
+		"timeout",
+		"15m",
+		"node",
+		"--import",
+		harness.Tsx(),
+		"--test-reporter=spec",
+		file,
+	)
 	cmd.Dir, cmd.Env = filepath.Join(harness.Root(), "web"), s.Command().Env
-	cmd.Env = append(cmd.Env, "TMPDIR="+s.Dir, "NO_COLOR=1", "TEST_PROGRAM="+s.Program, "TEST_PATIENCE="+os.Getenv("TEST_PATIENCE"))
+	cmd.Env = append(
+		cmd.Env,
+		"TMPDIR="+s.Dir,
+		"NO_COLOR=1",
+		"TEST_PROGRAM="+s.Program,
+		"TEST_PATIENCE="+os.Getenv("TEST_PATIENCE"),
+	)
 	result := harness.Run(cmd)
 	t.Log(result.Stdout, result.Stderr)
 	require.Zero(t, result.Status)

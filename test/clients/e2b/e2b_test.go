@@ -103,7 +103,16 @@ func TestClients(t *testing.T) {
 }
 
 func testPython(t *testing.T, u *user, set string) {
-	args := []string{"-B", "-m", "pytest", "--quiet", "--tb=short", "-p", "no:cacheprovider", filepath.Join(here, "python")}
+	args := []string{
+		"-B",
+		"-m",
+		"pytest",
+		"--quiet",
+		"--tb=short",
+		"-p",
+		"no:cacheprovider",
+		filepath.Join(here, "python"),
+	}
 	if set != "newest" {
 		args = append(args, "--ignore", filepath.Join(here, "python", "test_newest.py"))
 	}

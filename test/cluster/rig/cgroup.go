@@ -43,7 +43,11 @@ func makeCgroup(dir string) error {
 	}
 	parent := filepath.Dir(dir)
 	if unified() {
-		if err := os.WriteFile(filepath.Join(parent, "cgroup.subtree_control"), []byte("+cpu +cpuset +memory +pids"), 0); err != nil {
+		if err := os.WriteFile(
+			filepath.Join(parent, "cgroup.subtree_control"),
+			[]byte("+cpu +cpuset +memory +pids"),
+			0,
+		); err != nil {
 			return fmt.Errorf("%w; a kubelet needs the cpu, cpuset, memory and pids controllers", err)
 		}
 		return nil

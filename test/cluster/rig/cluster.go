@@ -27,10 +27,18 @@ func Start(t *testing.T) *Cluster {
 	require.NotEmpty(t, c.Dir, "call rig.Enter in TestMain")
 	require.NoFileExists(t, c.Kubeconfig(), "this hub has had its cluster")
 	for _, program := range []string{"kubelet", "containerd", "helm", "nft", "ip"} {
-		require.NoError(t, c.Command("sh", "-c", "command -v "+program).Run(), "there is no %s; `make cluster-tools` installs it", program)
+		require.NoError(
+			t,
+			c.Command("sh", "-c", "command -v "+program).Run(),
+			"there is no %s; `make cluster-tools` installs it",
+			program,
+		)
 	}
 	for number := 1; number <= 2; number++ {
-		c.Nodes = append(c.Nodes, &Node{Name: fmt.Sprint("node", number), Address: fmt.Sprint("10.77.0.1", number), cluster: c, number: number})
+		c.Nodes = append(
+			c.Nodes,
+			&Node{Name: fmt.Sprint("node", number), Address: fmt.Sprint("10.77.0.1", number), cluster: c, number: number},
+		)
 	}
 	credentials := c.writeCredentials(t)
 	c.startAPI(t)

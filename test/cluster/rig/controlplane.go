@@ -44,7 +44,10 @@ func (c *Cluster) writeCredentials(t *testing.T) *tls.Config {
 	require.NoError(t, err)
 	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
 	require.NoError(t, os.WriteFile(c.path("cert.pem"), public, 0o600))
-	require.NoError(t, os.WriteFile(c.path("key.pem"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: secret}), 0o600))
+	require.NoError(
+		t,
+		os.WriteFile(c.path("key.pem"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: secret}), 0o600),
+	)
 	require.NoError(t, os.WriteFile(c.Kubeconfig(), fmt.Appendf(nil, `
 apiVersion: v1
 kind: Config
@@ -54,7 +57,11 @@ clusters: [{name: rig, cluster: {server: %q, certificate-authority: cert.pem}}]
 users: [{name: admin, user: {client-certificate: cert.pem, client-key: key.pem}}]
 `, apiServer), 0o600))
 
-	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}, MinVersion: tls.VersionTLS13}
+	config := &tls.Config{
+		RootCAs:      x509.NewCertPool(),
+		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		MinVersion:   tls.VersionTLS13,
+	}
 	config.RootCAs.AppendCertsFromPEM(public)
 	return config
 }
@@ -72,11 +79,26 @@ func (c *Cluster) startAPI(t *testing.T) {
 	key := c.path("key.pem")
 	// In memory, so that no write waits for a disk.
 	c.daemon(t, "etcd", "--data-dir=/run/etcd", "--logger=zap", "--log-level=warn")
-	c.daemon(t, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--advertise-address="+Hub, "--bind-address="+Hub,
-		"--tls-cert-file="+cert, "--tls-private-key-file="+key, "--client-ca-file="+cert,
-		"--kubelet-client-certificate="+cert, "--kubelet-client-key="+key, "--kubelet-preferred-address-types=InternalIP",
-		"--service-account-key-file="+cert, "--service-account-signing-key-file="+key, "--service-account-issuer="+apiServer,
-		"--service-cluster-ip-range="+services, "--authorization-mode=RBAC", "--enable-priority-and-fairness=false", "--profiling=false")
+	c.daemon(
+		t,
+		"kube-apiserver",
+		"--etcd-servers=http://127.0.0.1:2379",
+		"--advertise-address="+Hub,
+		"--bind-address="+Hub,
+		"--tls-cert-file="+cert,
+		"--tls-private-key-file="+key,
+		"--client-ca-file="+cert,
+		"--kubelet-client-certificate="+cert,
+		"--kubelet-client-key="+key,
+		"--kubelet-preferred-address-types=InternalIP",
+		"--service-account-key-file="+cert,
+		"--service-account-signing-key-file="+key,
+		"--service-account-issuer="+apiServer,
+		"--service-cluster-ip-range="+services,
+		"--authorization-mode=RBAC",
+		"--enable-priority-and-fairness=false",
+		"--profiling=false",
+	)
 }
 
 // startControllers waits for the API, and lets the kubelets start too.
@@ -90,6 +112,18 @@ func (c *Cluster) startControllers(t *testing.T, credentials *tls.Config) {
 	require.NoError(t, os.WriteFile(c.path("ready"), nil, 0o600))
 	common := []string{"--kubeconfig=" + c.Kubeconfig(), "--leader-elect=false", "--secure-port=0"}
 	c.daemon(t, "kube-scheduler", common...)
-	c.daemon(t, "kube-controller-manager", append(common, "--root-ca-file="+c.path("cert.pem"), "--flex-volume-plugin-dir=/run/volume-plugins",
-		"--service-account-private-key-file="+c.path("key.pem"), "--node-monitor-grace-period=15s", "--node-monitor-period=1s", "--kube-api-qps=100")...)
+	c.daemon(
+		t,
+		"kube-controller-manager",
+		append(
+			common,
+			"--root-ca-file="+c.path("cert.pem"),
+			"--flex-volume-plugin-dir=/run/volume-plugins",
+			"--service-account-private-key-file="+c.path(
+				"key.pem",
+			),
+			"--node-monitor-grace-period=15s",
+			"--node-monitor-period=1s",
+			"--kube-api-qps=100",
+		)...)
 }

@@ -97,8 +97,15 @@ func keep() (err error) {
 		}
 	}()
 
-	hub := exec.Command("sh", append([]string{"-c", hubScript, "hub", self}, os.Args[1:]...)...) //nolint:noctx // it is killed below
-	hub.Env = append(slices.DeleteFunc(os.Environ(), namesProxy), roleVariable+"=hub", dirVariable+"="+dir, "TMPDIR="+filepath.Join(dir, "tmp"))
+	hub := exec.Command(
+		"sh",
+		append([]string{"-c", hubScript, "hub", self}, os.Args[1:]...)...) //nolint:noctx // it is killed below
+	hub.Env = append(
+		slices.DeleteFunc(os.Environ(), namesProxy),
+		roleVariable+"=hub",
+		dirVariable+"="+dir,
+		"TMPDIR="+filepath.Join(dir, "tmp"),
+	)
 	hub.Stdout = os.Stdout
 	hub.Stderr = os.Stderr
 	hub.SysProcAttr = apart()
@@ -119,7 +126,9 @@ func keep() (err error) {
 
 // apart makes a process the first of a machine of its own.
 func apart() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC}
+	return &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+	}
 }
 
 func namesProxy(entry string) bool {

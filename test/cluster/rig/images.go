@@ -31,9 +31,16 @@ func busybox(t *testing.T) (archive string) {
 	require.NoError(t, err)
 	members := []harness.Member{harness.File("bin/busybox", string(program))}
 	for applet := range strings.FieldsSeq("sh sleep cat wget httpd") {
-		members = append(members, harness.Member{Header: tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}})
+		members = append(
+			members,
+			harness.Member{Header: tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}},
+		)
 	}
-	image := harness.Image(t, v1.Config{Env: []string{"PATH=/bin"}, Cmd: []string{"sleep", "365d"}}, harness.Tar(t, members...))
+	image := harness.Image(
+		t,
+		v1.Config{Env: []string{"PATH=/bin"}, Cmd: []string{"sleep", "365d"}},
+		harness.Tar(t, members...),
+	)
 	config, err := image.ConfigFile()
 	require.NoError(t, err)
 	config.OS = "linux"

@@ -36,7 +36,16 @@ func (n *Node) boot(t *testing.T) {
 	require.Nil(t, n.first, "%s is running", n.Name)
 	c := n.cluster
 	// It waits to be put in its cgroups, which are then all that it sees.
-	first := c.Command("sh", "-c", `read -r _ && exec unshare --cgroup sh -c "$@"`, "sh", nodeScript, n.Name, strconv.Itoa(n.number), c.Dir)
+	first := c.Command(
+		"sh",
+		"-c",
+		`read -r _ && exec unshare --cgroup sh -c "$@"`,
+		"sh",
+		nodeScript,
+		n.Name,
+		strconv.Itoa(n.number),
+		c.Dir,
+	)
 	first.Env = append(first.Env, "BUSYBOX="+Busybox, "CNI_PLUGINS="+unpacked("usr/lib/cni"))
 	first.SysProcAttr = apart()
 	placed, err := first.StdinPipe()
@@ -49,7 +58,24 @@ func (n *Node) boot(t *testing.T) {
 		require.NoError(t, makeCgroup(filepath.Join(cgroup, n.Name)))
 		require.NoError(t, os.WriteFile(filepath.Join(cgroup, n.Name, "cgroup.procs"), []byte(pid), 0))
 	}
-	c.Run(t, "ip", "link", "add", n.Name, "up", "master", "hub", "type", "veth", "peer", "eth0", "address", fmt.Sprintf("02:00:00:77:00:1%d", n.number), "netns", pid)
+	c.Run(
+		t,
+		"ip",
+		"link",
+		"add",
+		n.Name,
+		"up",
+		"master",
+		"hub",
+		"type",
+		"veth",
+		"peer",
+		"eth0",
+		"address",
+		fmt.Sprintf("02:00:00:77:00:1%d", n.number),
+		"netns",
+		pid,
+	)
 	n.setJoined(t, true)
 	_, err = placed.Write([]byte("\n"))
 	require.NoError(t, err)
@@ -57,7 +83,9 @@ func (n *Node) boot(t *testing.T) {
 }
 
 func (n *Node) ctr(args ...string) *exec.Cmd {
-	return n.cluster.Command("ctr", append([]string{"--address", n.Path("containerd.sock"), "--namespace", "k8s.io"}, args...)...)
+	return n.cluster.Command(
+		"ctr",
+		append([]string{"--address", n.Path("containerd.sock"), "--namespace", "k8s.io"}, args...)...)
 }
 
 // Start boots a node that was killed, with what its disk had, and waits until it is ready.
@@ -122,7 +150,19 @@ func (n *Node) Crash(t *testing.T, container string) {
 func (n *Node) Run(t *testing.T, script string) string {
 	t.Helper()
 	require.NotNil(t, n.first, "%s is not running", n.Name)
-	return n.cluster.Run(t, "nsenter", "--target", strconv.Itoa(n.first.Process.Pid), "--net", "--mount", "--pid", "--uts", "sh", "-ec", script)
+	return n.cluster.Run(
+		t,
+		"nsenter",
+		"--target",
+		strconv.Itoa(n.first.Process.Pid),
+		"--net",
+		"--mount",
+		"--pid",
+		"--uts",
+		"sh",
+		"-ec",
+		script,
+	)
 }
 
 // AwaitReady waits until Kubernetes takes the node for ready, or for lost. The second takes about 15 seconds.

@@ -21,7 +21,16 @@ func unpacked(name string) string { return filepath.Join(harness.Root(), ".build
 
 // Env is all the environment that the cluster's programs have.
 func (c *Cluster) Env() []string {
-	path := []string{conda(""), filepath.Join(harness.Root(), ".build", "tools"), unpacked("bin"), unpacked("usr/bin"), unpacked("usr/sbin"), os.Getenv("PATH"), "/usr/sbin", "/sbin"}
+	path := []string{
+		conda(""),
+		filepath.Join(harness.Root(), ".build", "tools"),
+		unpacked("bin"),
+		unpacked("usr/bin"),
+		unpacked("usr/sbin"),
+		os.Getenv("PATH"),
+		"/usr/sbin",
+		"/sbin",
+	}
 	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + c.path("tmp"), "KUBECONFIG=" + c.Kubeconfig()}
 }
 

@@ -76,7 +76,9 @@ func (r *Release) MasterKeyFile(t *testing.T) string {
 // Upload gives the bucket built-in templates from this machine's cache, since the cluster has no way out to build them.
 func (r *Release) Upload(t *testing.T, templates ...string) {
 	t.Helper()
-	cmd := r.cluster.Command(filepath.Join(harness.Root(), "bin", "paddock"), append([]string{"template", "upload", "--storage", r.S3.URL, "--master-key", r.MasterKeyFile(t)}, templates...)...)
+	cmd := r.cluster.Command(
+		filepath.Join(harness.Root(), "bin", "paddock"),
+		append([]string{"template", "upload", "--storage", r.S3.URL, "--master-key", r.MasterKeyFile(t)}, templates...)...)
 	cmd.Env = append(append(cmd.Env, r.S3.Env...), "PADDOCK_CACHE="+harness.Cache())
 	output(t, cmd)
 }
@@ -89,14 +91,18 @@ func (r *Release) Upgrade(t *testing.T, values ...string) {
 		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
 		r.values = append(r.values, "--values", file)
 	}
-	r.cluster.Helm(t, append([]string{"upgrade", "--install", Name, Chart(), "--namespace", Name, "--create-namespace"}, r.values...)...)
+	r.cluster.Helm(
+		t,
+		append([]string{"upgrade", "--install", Name, Chart(), "--namespace", Name, "--create-namespace"}, r.values...)...)
 	r.URL = "http://" + r.cluster.Get("{.spec.clusterIP}:{.spec.ports[0].port}", "service", Name, "--namespace", Name)
 }
 
 // Key reads master-key or operator-key from the chart's Secret.
 func (r *Release) Key(t *testing.T, name string) string {
 	t.Helper()
-	key, err := base64.StdEncoding.DecodeString(r.cluster.Get("{.data."+name+"}", "secret", Name+"-keys", "--namespace", Name))
+	key, err := base64.StdEncoding.DecodeString(
+		r.cluster.Get("{.data."+name+"}", "secret", Name+"-keys", "--namespace", Name),
+	)
 	require.NoError(t, err)
 	require.NotEmpty(t, key)
 	return string(key)

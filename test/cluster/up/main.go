@@ -41,7 +41,10 @@ func up(t *testing.T, files []string) {
 	r := c.Install(t, values...)
 	r.Upload(t, "base", "code")
 
-	script := fmt.Sprintf("#!/bin/sh\n[ -e %s/pid ] || { echo 'The cluster has ended. Run make cluster.' >&2; exit 1; }\n", quote(c.Dir))
+	script := fmt.Sprintf(
+		"#!/bin/sh\n[ -e %s/pid ] || { echo 'The cluster has ended. Run make cluster.' >&2; exit 1; }\n",
+		quote(c.Dir),
+	)
 	for _, entry := range append(append(c.Env(), r.Env()...), "RIG_DIR="+c.Dir, "DATABASE="+r.Database) {
 		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
 			entry = "PATH=" + filepath.Join(harness.Root(), "bin") + ":" + path
