@@ -164,10 +164,8 @@ func newEstate(t *testing.T) *estate {
 		return must(paddock.NewClient(paddock.Options{URL: e.Client.Endpoint().URL, APIKey: made.Secret}))(t)
 	}
 	for _, lacking := range append(scopes, "operator") {
-		e.without[lacking] = key(
-			team.ID,
-			slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == lacking }),
-		)
+		e.without[lacking] = key(team.ID,
+			slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == lacking }))
 	}
 	owner := e.without["operator"]
 	e.owner, e.stranger = owner.Endpoint(), key(other.ID, scopes).Endpoint()
@@ -177,14 +175,11 @@ func newEstate(t *testing.T) *estate {
 	sh(t, box.Sandbox, "sudo touch /a")
 	volume := must(owner.CreateVolume(ctx, paddock.VolumeRequest{Name: "owners-volume"}))(t)
 	write(t, owner.VolumeFiles(volume.ID), "a", "x")
-	must(
-		owner.SetSecret(
-			ctx,
-			paddock.SecretRequest{Name: "owners_secret", Value: "not-a-real-value", Scope: []string{"api.mock.test"}},
-		),
-	)(
-		t,
-	)
+	must(owner.SetSecret(ctx, paddock.SecretRequest{
+		Name:  "owners_secret",
+		Value: "not-a-real-value",
+		Scope: []string{"api.mock.test"},
+	}))(t)
 	must(box.OpenPort(ctx, paddock.PortRequest{Port: 80}))(t)
 	leased, _ := leaseEnd(t, owner, lease(t, box.Sandbox, paddock.GPURequest{Script: "true"}), "completed")
 	batch := must(owner.StartBatch(ctx, paddock.BatchRequest{Tasks: []paddock.Task{{ID: "a", Command: "true"}}}))(t)
@@ -203,23 +198,17 @@ func newEstate(t *testing.T) *estate {
 		"turn":     box.do("say hello").ID,
 		"command":  command.ID,
 		"template": "owners-template",
-		"build": must(
-			owner.BuildTemplate(
-				ctx,
-				paddock.BuildRequest{Name: "owners-template", Dockerfile: "FROM scratch\nCOPY <<END /f\nx\nEND"},
-				nil,
-			),
-		)(
-			t,
-		).ID,
+		"build": must(owner.BuildTemplate(ctx, paddock.BuildRequest{
+			Name:       "owners-template",
+			Dockerfile: "FROM scratch\nCOPY <<END /f\nx\nEND",
+		}, nil))(t).ID,
 		"snapshot": snapshot(t, box.Sandbox, paddock.SnapshotRequest{}).ID,
 		"cell":     must(box.Code(ctx, paddock.CodeRequest{Language: "bash", Code: "true"}))(t).ID,
 		"watch":    must(box.Files.Watch(ctx, "/tmp", false))(t).ID,
-		"webhook": must(
-			owner.CreateWebhook(ctx, paddock.WebhookRequest{URL: "https://" + serve(hello), Events: []string{"audit.gap"}}),
-		)(
-			t,
-		).ID,
+		"webhook": must(owner.CreateWebhook(ctx, paddock.WebhookRequest{
+			URL:    "https://" + serve(hello),
+			Events: []string{"audit.gap"},
+		}))(t).ID,
 		"draft": fmt.Sprint(e2bUser{owner, t}.ok("POST /v3/templates", `{"name":"owners-template"}`)["buildID"]),
 		// These name nothing of the owner's by themselves.
 		"context": "bash",
@@ -293,12 +282,8 @@ func scopesOf(route string) []string {
 func (e *estate) walk(route string) {
 	e.t.Helper()
 	for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
-		e.expect(
-			e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL),
-			"the key "+key,
-			route,
-			401,
-		)
+		e.expect(e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL), "the key "+key,
+			route, 401)
 	}
 	if route == signIn || route == signOut { // they go by a page's origin, and have tests of their own
 		return
@@ -365,13 +350,8 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 		e.walk(route)
 	}
 	for _, event := range events(t, e.without["operator"], "")[before:] {
-		assert.True(
-			t,
-			event.Type == "api.request" && event.Outcome != "ok" ||
-				event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit"),
-			"%+v",
-			event,
-		)
+		assert.True(t, event.Type == "api.request" && event.Outcome != "ok" ||
+			event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit"), "%+v", event)
 	}
 	e.requireThere(keyed)
 	e.walkBodies()
@@ -384,37 +364,38 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 
 // walkBodies names the owner's things in a stranger's body or query.
 func (e *estate) walkBodies() {
-	own := createOn(
-		e.t,
-		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
-		paddock.CreateRequest{},
-	).ID
+	own := createOn(e.t, must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
+		paddock.CreateRequest{}).ID
 	for _, request := range []string{
-		`POST /v1/sandboxes {"from":"{snapshot}"}`, `POST /v1/sandboxes {"template":"{template}"}`, `POST /v1/sandboxes {"secrets":["{secret}"]}`,
-		`POST /v1/sandboxes {"volumes":[{"volume":"{volume}","path":"/v"}]}`, `POST /v1/builds {"name":"made","sandbox":"{sandbox}"}`,
-		`POST /v1/batches {"volume":"{volume}","tasks":[{"id":"a","command":"true"}]}`, `POST /v1/keys {"team":"{team}"}`, `GET /v1/keys?team={team}`,
-		`POST /v1/sandboxes/` + own + `/rewind {"snapshot":"{snapshot}"}`, `POST /v1/sandboxes/` + own + `/fork {"snapshot":"{snapshot}"}`,
-		`GET /v1/sandboxes/` + own + `/changes?from={snapshot}`, `GET /v1/sandboxes/` + own + `/turns/{turn}`, `GET /v1/audit/events?team={team}`, `GET /v1/audit/events?sandbox={sandbox}`,
-		`GET /v1/audit/export?team={team}`, `GET /v1/usage?team={team}`, `POST /v2/sandboxes {"templateID":"{template}"}`, `POST /v2/sandboxes {"templateID":"{snapshot}"}`,
+		`POST /v1/sandboxes {"from":"{snapshot}"}`,
+		`POST /v1/sandboxes {"template":"{template}"}`,
+		`POST /v1/sandboxes {"secrets":["{secret}"]}`,
+		`POST /v1/sandboxes {"volumes":[{"volume":"{volume}","path":"/v"}]}`,
+		`POST /v1/builds {"name":"made","sandbox":"{sandbox}"}`,
+		`POST /v1/batches {"volume":"{volume}","tasks":[{"id":"a","command":"true"}]}`,
+		`POST /v1/keys {"team":"{team}"}`,
+		`GET /v1/keys?team={team}`,
+		`POST /v1/sandboxes/` + own + `/rewind {"snapshot":"{snapshot}"}`,
+		`POST /v1/sandboxes/` + own + `/fork {"snapshot":"{snapshot}"}`,
+		`GET /v1/sandboxes/` + own + `/changes?from={snapshot}`,
+		`GET /v1/sandboxes/` + own + `/turns/{turn}`,
+		`GET /v1/audit/events?team={team}`,
+		`GET /v1/audit/events?sandbox={sandbox}`,
+		`GET /v1/audit/export?team={team}`,
+		`GET /v1/usage?team={team}`,
+		`POST /v2/sandboxes {"templateID":"{template}"}`,
+		`POST /v2/sandboxes {"templateID":"{snapshot}"}`,
 	} {
-		parts := append(
-			strings.Fields(
-				placeholder.ReplaceAllStringFunc(request, func(name string) string { return e.things[name[1:len(name)-1]] }),
-			),
-			"",
-		)
+		parts := append(strings.Fields(placeholder.ReplaceAllStringFunc(request, func(name string) string {
+			return e.things[name[1:len(name)-1]]
+		})), "")
 		res := callOn(e.t, e.stranger, parts[0]+" "+parts[1], parts[2])
 		e.expect(reply{res.StatusCode, res.body}, "another team", request, 403, 404)
 	}
 	for _, list := range []string{"measurements", "snapshots", "turns"} {
 		res := callOn(e.t, e.stranger, "GET /v1/"+list+"?sandbox="+e.things["sandbox"], "")
-		assert.True(
-			e.t,
-			res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`),
-			"%s: %s",
-			list,
-			res.body,
-		)
+		assert.True(e.t, res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`), "%s: %s", list,
+			res.body)
 	}
 }
 
@@ -422,25 +403,14 @@ func (e *estate) walkBodies() {
 func (e *estate) walkGuests(port int, routes []string) {
 	anonymous := paddock.Endpoint{URL: e.owner.URL}
 	try := func(route, sandbox string, tokens e2bBox) reply {
-		return e.send(
-			anonymous,
-			route,
-			nil,
-			"E2b-Sandbox-Id",
-			sandbox,
-			"E2b-Sandbox-Port",
-			fmt.Sprint(port),
-			"X-Access-Token",
-			tokens.access,
-		)
+		return e.send(anonymous, route, nil, "E2b-Sandbox-Id", sandbox, "E2b-Sandbox-Port", fmt.Sprint(port),
+			"X-Access-Token", tokens.access)
 	}
 	ours := e2bBox{Sandbox: &paddock.Sandbox{SandboxInfo: paddock.SandboxInfo{ID: e.things["sandbox"]}}}
 	strangers := e2bUser{
 		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
 		e.t,
-	}.create(
-		"",
-	)
+	}.create("")
 	reader := e2bUser{e.without["exec"], e.t}.connect(ours)
 	for _, route := range routes {
 		e.expect(try(route, ours.ID, e2bBox{}), "no token", route, 401)
@@ -456,18 +426,9 @@ func (e *estate) walkContent(routes []string) {
 	strangers := e2bUser{
 		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
 		e.t,
-	}.ok(
-		"POST /volumes",
-		`{"name":"strangers"}`,
-	)
+	}.ok("POST /volumes", `{"name":"strangers"}`)
 	narrow := map[string]map[string]any{
-		"exec": e2bUser{
-			e.without["exec"],
-			e.t,
-		}.ok(
-			"GET /volumes/"+e.things["volume"],
-			"",
-		),
+		"exec": e2bUser{e.without["exec"], e.t}.ok("GET /volumes/"+e.things["volume"], ""),
 		"read": e2bUser{e.without["read"], e.t}.ok("POST /volumes", `{"name":"unread"}`),
 	}
 	try := func(route string, subject, token any) reply {
@@ -479,12 +440,8 @@ func (e *estate) walkContent(routes []string) {
 		e.expect(try(route, e.things["volume"], strangers["token"]), "another team's token", route, 401)
 		if strings.Contains(route, "/volumecontent") { // only a key that can manage is given an upload's token
 			scope := scopesOf(route)[0]
-			e.expect(
-				try(route, narrow[scope]["volumeID"], narrow[scope]["token"]),
-				"the token of a key without "+scope,
-				route,
-				403,
-			)
+			e.expect(try(route, narrow[scope]["volumeID"], narrow[scope]["token"]), "the token of a key without "+scope, route,
+				403)
 		}
 	}
 }
@@ -492,11 +449,8 @@ func (e *estate) walkContent(routes []string) {
 // walkMCP tries every tool. Its sandbox goes by a name, and to a stranger that is another's.
 func (e *estate) walkMCP() {
 	call := func(as paddock.Endpoint, method, tool, arguments string) response {
-		body := fmt.Sprintf(
-			`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`,
-			tool,
-			arguments,
-		)
+		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool,
+			arguments)
 		return callOn(e.t, as, method+" /mcp?name=owners-box", body, "Accept", "application/json, text/event-stream")
 	}
 	for _, method := range []string{"GET", "POST", "DELETE"} {
@@ -505,19 +459,12 @@ func (e *estate) walkMCP() {
 	const hostname, inTheOwners = `{"command":"hostname"}`, `{"command":"hostname","fork":%q}`
 	assert.Contains(e.t, call(e.owner, "POST", "run_command", hostname).body, e.things["sandbox"])
 	assert.Contains(e.t, call(e.stranger, "POST", "run_command", `{"command":"ls /a"}`).body, "No such file")
-	assert.Contains(
-		e.t,
-		call(e.stranger, "POST", "run_command", fmt.Sprintf(inTheOwners, e.things["sandbox"])).body,
-		`"isError":true`,
-	)
+	assert.Contains(e.t, call(e.stranger, "POST", "run_command", fmt.Sprintf(inTheOwners, e.things["sandbox"])).body,
+		`"isError":true`)
 	needs := rules{{`^(read|list)_`, "read"}, {`^(snapshot|rewind|fork)$`, "manage"}, {``, "exec"}}
 	for _, tool := range must(e.without["operator"].ListTools(e.t.Context()))(e.t) {
 		scope, _ := needs.of(tool.Name)
-		assert.Regexp(
-			e.t,
-			`lacks the scope \W+`+scope,
-			call(e.without[scope].Endpoint(), "POST", tool.Name, "{}").body,
-			tool.Name,
-		)
+		assert.Regexp(e.t, `lacks the scope \W+`+scope, call(e.without[scope].Endpoint(), "POST", tool.Name, "{}").body,
+			tool.Name)
 	}
 }

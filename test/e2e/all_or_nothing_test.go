@@ -94,10 +94,8 @@ func TestAPausedSandboxIsCopiedWithoutWaking(t *testing.T) {
 
 	whole := snapshot(t, box, paddock.SnapshotRequest{})
 	files := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
-	copies := append(
-		fork(t, box, paddock.ForkRequest{Count: 2}),
-		createOn(t, shared.Client, paddock.CreateRequest{From: whole.ID}),
-	)
+	copies := append(fork(t, box, paddock.ForkRequest{Count: 2}),
+		createOn(t, shared.Client, paddock.CreateRequest{From: whole.ID}))
 	now := info(t, box)
 	require.Equal(t, "paused", now.State)
 	require.EqualValues(t, 1, now.Epoch)
@@ -108,11 +106,8 @@ func TestAPausedSandboxIsCopiedWithoutWaking(t *testing.T) {
 	}
 	require.False(t, files.Memory)
 	require.Less(t, files.Size, whole.Size)
-	require.Equal(
-		t,
-		"kept",
-		sh(t, createOn(t, shared.Client, paddock.CreateRequest{From: files.ID}), "! pgrep python3 && cat f"),
-	)
+	require.Equal(t, "kept",
+		sh(t, createOn(t, shared.Client, paddock.CreateRequest{From: files.ID}), "! pgrep python3 && cat f"))
 }
 
 func TestACreateUnderATakenNameMustAskForThatSandbox(t *testing.T) {

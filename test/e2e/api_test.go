@@ -93,22 +93,13 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 func TestRequestsAsPeopleSendThem(t *testing.T) {
 	t.Parallel()
 	var info paddock.SandboxInfo
-	res := call(
-		t,
-		"POST /v1/sandboxes",
-		"\ufeff{\r\n\"memory\": \"0.5 GiB\", \"disk\": 104857600, \"ttl\": \"1h 30m\", \"name\": null}\r\n",
-		"Content-Type",
-		"application/x-www-form-urlencoded",
-		"Accept",
-		"text/html",
-	)
+	res := call(t, "POST /v1/sandboxes",
+		"\ufeff{\r\n\"memory\": \"0.5 GiB\", \"disk\": 104857600, \"ttl\": \"1h 30m\", \"name\": null}\r\n", "Content-Type",
+		"application/x-www-form-urlencoded", "Accept", "text/html")
 	require.Equal(t, http.StatusCreated, res.StatusCode, res.body)
 	res.decode(t, &info)
-	require.Equal(
-		t,
-		[]any{512 * paddock.MiB, 100 * paddock.MiB, 90 * time.Minute},
-		[]any{info.Memory, info.Disk, info.ExpiresAt.Sub(info.CreatedAt)},
-	)
+	require.Equal(t, []any{512 * paddock.MiB, 100 * paddock.MiB, 90 * time.Minute},
+		[]any{info.Memory, info.Disk, info.ExpiresAt.Sub(info.CreatedAt)})
 	require.Equal(t, http.StatusNoContent, call(t, "DELETE /v1/sandboxes/"+info.ID, "").StatusCode)
 
 	call(t, "POST /v1/sandboxes", "").decode(t, &info)
@@ -153,11 +144,8 @@ func TestKeys(t *testing.T) {
 	brief, err := admin.CreateKey(ctx, paddock.KeyRequest{TTL: paddock.Millisecond})
 	require.NoError(t, err)
 	time.Sleep(time.Until(*brief.ExpiresAt))
-	require.Contains(
-		t,
-		callOn(t, paddock.Endpoint{URL: admin.Endpoint().URL, APIKey: brief.Secret}, "GET /v1/me", "").body,
-		"expired",
-	)
+	require.Contains(t,
+		callOn(t, paddock.Endpoint{URL: admin.Endpoint().URL, APIKey: brief.Secret}, "GET /v1/me", "").body, "expired")
 }
 
 func TestTLS(t *testing.T) {
@@ -179,12 +167,8 @@ func TestTLS(t *testing.T) {
 	require.Equal(t, 1, refused.Status)
 	require.Contains(t, refused.Stderr, "--tls-cert")
 
-	s := newServer(
-		t,
-		"PADDOCK_LISTEN=127.0.0.1:0",
-		"PADDOCK_TLS_CERT="+certFile,
-		"PADDOCK_TLS_KEY="+save("PRIVATE KEY", key),
-	)
+	s := newServer(t, "PADDOCK_LISTEN=127.0.0.1:0", "PADDOCK_TLS_CERT="+certFile,
+		"PADDOCK_TLS_KEY="+save("PRIVATE KEY", key))
 	await(t, "the log", func() bool { return strings.Contains(s.Log(), "https://") })
 	address := regexp.MustCompile(`https://\S+`).FindString(s.Log())
 	remote := []string{"PADDOCK_URL=" + address, "PADDOCK_API_KEY=" + s.Client.Endpoint().APIKey}
@@ -208,15 +192,11 @@ func TestSandboxBytesAreNeverAPage(t *testing.T) {
 	box := newBox(t)
 	write(t, box.Files, "x.html", "<html><script>alert(1)</script>")
 	res := call(t, "GET /v1/sandboxes/"+box.ID+"/files?path=x.html", "")
-	require.Equal(
-		t,
-		[]string{"application/octet-stream", "nosniff", "attachment"},
-		[]string{
-			res.Header.Get("Content-Type"),
-			res.Header.Get("X-Content-Type-Options"),
-			res.Header.Get("Content-Disposition"),
-		},
-	)
+	require.Equal(t, []string{"application/octet-stream", "nosniff", "attachment"}, []string{
+		res.Header.Get("Content-Type"),
+		res.Header.Get("X-Content-Type-Options"),
+		res.Header.Get("Content-Disposition"),
+	})
 }
 
 func TestADownloadThatIsCutShortFails(t *testing.T) {

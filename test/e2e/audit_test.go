@@ -25,22 +25,19 @@ func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 	client := newTeam(t)
 	me, err := client.Me(ctx)
 	require.NoError(t, err)
-	require.NoError(
-		t,
-		errOf(
-			client.SetSecret(
-				ctx,
-				paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{host}, Header: new("X-Key")},
-			),
-		),
-	)
+	require.NoError(t, errOf(client.SetSecret(ctx, paddock.SecretRequest{
+		Name:   "KEY",
+		Value:  "hunter2",
+		Scope:  []string{host},
+		Header: new("X-Key"),
+	})))
 	box := createOn(t, client, paddock.CreateRequest{Name: "seen", Secrets: []string{"KEY"}})
 	write(t, box.Files, "script", "curl -s https://"+host+"/a?private=1; curl -s http://b.test; exit 3")
-	run(
-		t,
-		box,
-		paddock.CommandRequest{Argv: []string{"sh", "script"}, Env: map[string]string{"A": "private"}, Stdin: "private"},
-	)
+	run(t, box, paddock.CommandRequest{
+		Argv:  []string{"sh", "script"},
+		Env:   map[string]string{"A": "private"},
+		Stdin: "private",
+	})
 	require.NoError(t, errOf(box.Files.Move(ctx, "script", "moved", false)))
 	require.NoError(t, errOf(box.Files.Read(ctx, "moved")))
 	require.NoError(t, errOf(box.UpdateNetwork(ctx, paddock.NetworkChange{Deny: []string{"*"}})))
@@ -75,7 +72,10 @@ func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 	}
 
 	for want, filter := range map[int]paddock.AuditFilter{
-		2: {Outcome: "denied"}, 6: {Actor: "sandbox"}, 1: {Types: []string{"file.*"}, Last: 1}, 0: {Until: time.Now().Add(-time.Hour)},
+		2: {Outcome: "denied"},
+		6: {Actor: "sandbox"},
+		1: {Types: []string{"file.*"}, Last: 1},
+		0: {Until: time.Now().Add(-time.Hour)},
 		3: {Since: time.Now().Add(-time.Hour), Types: []string{"sandbox"}},
 	} {
 		found, err := client.ListAudit(ctx, filter)
@@ -105,11 +105,12 @@ func TestContentIsKeptOnlyWhenAskedFor(t *testing.T) {
 			content = append(content, e.Content)
 		}
 	}
-	require.Equal(
-		t,
-		[]map[string]string{{"body_base64": "/wA="}, {"stdin": "in "}, {"query": "q=1"}, {"stdout": "in hello\n"}},
-		content,
-	)
+	require.Equal(t, []map[string]string{
+		{"body_base64": "/wA="},
+		{"stdin": "in "},
+		{"query": "q=1"},
+		{"stdout": "in hello\n"},
+	}, content)
 
 	export := cli(t, shared, "", "audit", "export", "--team", me.Team.ID)
 	require.Contains(t, cli(t, shared, export, "audit", "verify", "-", "--json"), `"content_erased": 0`)
@@ -117,12 +118,8 @@ func TestContentIsKeptOnlyWhenAskedFor(t *testing.T) {
 	cli(t, shared, "", "team", "rm", me.Team.ID)
 	export = cli(t, shared, "", "audit", "export", "--team", me.Team.ID)
 	require.NotContains(t, export, "hello", "a team's content goes with it")
-	require.Regexp(
-		t,
-		`"content_erased": [4-9]`,
-		cli(t, shared, export, "audit", "verify", "-", "--json"),
-		"and its log still verifies",
-	)
+	require.Regexp(t, `"content_erased": [4-9]`, cli(t, shared, export, "audit", "verify", "-", "--json"),
+		"and its log still verifies")
 }
 
 func TestATamperedExportFailsToVerify(t *testing.T) {
@@ -131,11 +128,8 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 	cli(t, s, "", "run", "--", "echo", "early")
 	early := cli(t, s, "", "audit", "export")
 	cli(t, s, "", "run", "--", "echo", "late")
-	checkpoint := writeLocal(
-		t,
-		filepath.Join(s.Dir, "checkpoint"),
-		strings.ReplaceAll(cli(t, s, "", "audit", "checkpoint"), "\n", "  \r\n  "),
-	)
+	checkpoint := writeLocal(t, filepath.Join(s.Dir, "checkpoint"),
+		strings.ReplaceAll(cli(t, s, "", "audit", "checkpoint"), "\n", "  \r\n  "))
 	key := cli(t, s, "", "audit", "key")
 	export := cli(t, s, "", "audit", "export")
 	require.Contains(t, cli(t, s, "", "audit", "verify"), "ok: ")
@@ -143,13 +137,11 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 
 	offline := harness.Home(t)
 	verify := func(on *harness.Server, content string, flags ...string) harness.Result {
-		return on.CLI(
-			append([]string{"audit", "verify", writeLocal(t, filepath.Join(offline.Dir, "log"), content)}, flags...)...)
+		return on.CLI(append([]string{"audit", "verify", writeLocal(t, filepath.Join(offline.Dir, "log"), content)},
+			flags...)...)
 	}
-	require.Zero(
-		t,
-		verify(offline, "\ufeff"+strings.ReplaceAll(export, "\n", "\r\n"), "--key", key, "--checkpoint", checkpoint).Status,
-	)
+	require.Zero(t,
+		verify(offline, "\ufeff"+strings.ReplaceAll(export, "\n", "\r\n"), "--key", key, "--checkpoint", checkpoint).Status)
 	require.Contains(t, verify(offline, export).Stderr, "pass the server's with --key")
 	require.Equal(t, harness.Result{Stdout: verify(offline, export).Stdout}, verify(s, export), "the home knows its key")
 	lines := strings.Split(export, "\n")
@@ -166,11 +158,8 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 		require.Equal(t, 1, result.Status, want)
 		require.Contains(t, result.Stderr, want)
 	}
-	require.Contains(
-		t,
-		verify(offline, strings.Replace(export, "echo late", "echo lame", 1)).Stderr,
-		"at least one has been changed",
-	)
+	require.Contains(t, verify(offline, strings.Replace(export, "echo late", "echo lame", 1)).Stderr,
+		"at least one has been changed")
 	require.Contains(t, verify(shared, export).Stderr, "not signed by the key")
 	require.Zero(t, s.PID()+offline.PID(), "verifying starts no server")
 }
@@ -180,14 +169,11 @@ func TestEventsSurviveCrashes(t *testing.T) {
 	host := serve(hello)
 	s := newWorldServer(t)
 	followed := make(chan string, 99)
-	go s.Client.FollowAudit(
-		t.Context(),
-		paddock.AuditFilter{Types: []string{"net.request"}},
+	go s.Client.FollowAudit(t.Context(), paddock.AuditFilter{Types: []string{"net.request"}},
 		func(e paddock.AuditEvent) error {
 			followed <- e.Target
 			return nil
-		},
-	)
+		})
 	// Each waits for the server to die, and then calls out. Then one lives on, one's runner is killed, and one's is lost.
 	var boxes []*paddock.Sandbox
 	var runners []string
@@ -196,20 +182,14 @@ func TestEventsSurviveCrashes(t *testing.T) {
 		gate := serve(func(http.ResponseWriter, *http.Request) {
 			_ = harness.Await("the crash", func() bool { return s.PID() == 0 })
 		})
-		start(
-			t,
-			box,
-			paddock.CommandRequest{
-				Script:     fmt.Sprintf("curl -s https://%s; curl -s https://%s/%d; exit 7", gate, host, i),
-				Background: true,
-			},
-		)
+		start(t, box, paddock.CommandRequest{
+			Script:     fmt.Sprintf("curl -s https://%s; curl -s https://%s/%d; exit 7", gate, host, i),
+			Background: true,
+		})
 		require.Equal(t, "GET https://"+gate+"/", <-followed)
 		boxes = append(boxes, box)
-		runners = append(
-			runners,
-			fmt.Sprint(s.Home, "/runners/", events(t, s.Client, box.ID, "sandbox.start")[0].Details["runner"]),
-		)
+		runners = append(runners,
+			fmt.Sprint(s.Home, "/runners/", events(t, s.Client, box.ID, "sandbox.start")[0].Details["runner"]))
 	}
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	await(t, "the requests", func() bool { return len(world.Seen(host)) == 3 })
@@ -220,11 +200,8 @@ func TestEventsSurviveCrashes(t *testing.T) {
 	require.NoError(t, os.RemoveAll(runners[2]))
 	require.NoError(t, s.Start())
 
-	require.ElementsMatch(
-		t,
-		[]string{"GET https://" + host + "/0", "GET https://" + host + "/1"},
-		[]string{<-followed, <-followed},
-	)
+	require.ElementsMatch(t, []string{"GET https://" + host + "/0", "GET https://" + host + "/1"},
+		[]string{<-followed, <-followed})
 	await(t, "the end of the command, and the gap", func() bool {
 		return len(events(t, s.Client, boxes[0].ID, "command.end")) == 1 &&
 			len(events(t, s.Client, boxes[2].ID, "audit.gap")) == 1

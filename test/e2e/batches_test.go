@@ -60,10 +60,8 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 	repository := "https://" + serve(git) + "/owner/demo.git"
 	u.write("agent.py", model.Agent)
 	u.write("data/n.txt", "21\n")
-	u.write(
-		"hidden.sh",
-		`grep -qx solved answer && grep -q '"type":"diff"' "$PADDOCK_TRANSCRIPT" && ! grep -q hidden.sh "$PADDOCK_TRANSCRIPT"`,
-	)
+	u.write("hidden.sh", `grep -qx solved answer && grep -q '"type":"diff"' "$PADDOCK_TRANSCRIPT" && `+
+		`! grep -q hidden.sh "$PADDOCK_TRANSCRIPT"`)
 	u.write("tasks.jsonl", `
 		{"id": "../double", "command": "mkdir o; echo $(($(cat data/n.txt) * 2)) | tee o/n", "files": ["data"], "outputs": ["o", "absent"], "check": "grep -x 42 o/n"}
 		{"id": "exit", "command": "echo no >&2; exit 3"}
@@ -84,17 +82,11 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 		"repo#1 passed 1 1",
 		"slow#1 timed_out 1 0",
 	}, outcomes(results))
-	require.Equal(
-		t,
-		[]any{3, "no\n", "finished\n"},
-		[]any{*results["exit#1"].ExitCode, results["exit#1"].Stderr, results["agent#1"].Reply},
-	)
+	require.Equal(t, []any{3, "no\n", "finished\n"},
+		[]any{*results["exit#1"].ExitCode, results["exit#1"].Stderr, results["agent#1"].Reply})
 	require.Contains(t, results["../double#1"].Missing[0], "absent")
-	require.Contains(
-		t,
-		result.Stderr,
-		"first completed, with 7 of 7 results: 4 passed, 1 failed, 1 timed out, 1 error. Score 0.55",
-	)
+	require.Contains(t, result.Stderr,
+		"first completed, with 7 of 7 results: 4 passed, 1 failed, 1 timed out, 1 error. Score 0.55")
 	double := results["../double#1"].Outputs
 	require.Equal(t, "42\n", readLocal(t, u.path("out"+double[strings.LastIndexByte(double, '/'):]+"/o/n")))
 	require.Equal(t, "v1\n", readLocal(t, u.path("out/repo/file")))
@@ -106,11 +98,8 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 	u.write("tasks.csv", "\ufeffID;Command;Notes\r\nexit;true;mended\r\nrepo;\"test $PADDOCK_REPEAT = 1\";\r\n;;\r\n")
 	require.Equal(t, []string{"exit#1 passed 1 1", "exit#2 passed 1 1", "repo#1 passed 1 1", "repo#2 failed 1 0"},
 		outcomes(parseResults(t, u.ok("batch", "run", "tasks.csv", "--repeat", "2", "--name", "second"))))
-	require.Regexp(
-		t,
-		`^TASK .*\nrepo +1.00 +0.50 +worse\nexit +0.00 +1.00 +better\n(.*unpaired\n){5}\n1 better, 1 worse, 0 the same, 5 unpaired`,
-		u.ok("batch", "compare", "first", "second"),
-	)
+	require.Regexp(t, `^TASK .*\nrepo +1.00 +0.50 +worse\nexit +0.00 +1.00 +better\n(.*unpaired\n){5}\n1 better, `+
+		`1 worse, 0 the same, 5 unpaired`, u.ok("batch", "compare", "first", "second"))
 	requireCode(t, "batch_not_found", errOf(newTeam(t).Batch(t.Context(), "first")))
 	u.ok("batch", "rm", "first", "second")
 	require.Equal(t, []string{"[]", "[]"}, []string{u.ok("batch", "ls", "--json"), u.ok("volume", "ls", "--json")})
@@ -148,11 +137,8 @@ func TestABatchRetriesOurFailuresAndStopsWhenTold(t *testing.T) {
 		return batch
 	}
 	end := func(batch *paddock.Batch, state string) []string {
-		require.Equal(
-			t,
-			state,
-			awaitBatch(t, s.Client, batch.ID, func(b *paddock.Batch) bool { return b.EndedAt != nil }).State,
-		)
+		require.Equal(t, state,
+			awaitBatch(t, s.Client, batch.ID, func(b *paddock.Batch) bool { return b.EndedAt != nil }).State)
 		return outcomes(parseResults(t, cli(t, s, "", "batch", "results", batch.ID)))
 	}
 	// running waits until so many commands have been started, and returns the sandbox of the last.
@@ -170,22 +156,16 @@ func TestABatchRetriesOurFailuresAndStopsWhenTold(t *testing.T) {
 	running(4)
 	cli(t, s, "", "batch", "cancel", batch.ID)
 	require.Equal(t, []string{"0#1 passed 1 1", "1#1 cancelled 1", "2#1 skipped 0"}, end(batch, "cancelled"))
-	require.Equal(
-		t,
-		[]string{"0#1 cancelled 1", "1#1 skipped 0"},
-		end(begin(paddock.BatchRequest{Budget: 2}, "sleep 600", "true"), "over_budget"),
-	)
+	require.Equal(t, []string{"0#1 cancelled 1", "1#1 skipped 0"},
+		end(begin(paddock.BatchRequest{Budget: 2}, "sleep 600", "true"), "over_budget"))
 
 	// A full quota holds it up, and costs it no attempt.
 	blocker := createOn(t, s.Client, paddock.CreateRequest{})
 	cli(t, s, "", "quota", "set", "default", "--sandboxes", "1")
 	batch = begin(paddock.BatchRequest{}, "true")
-	awaitBatch(
-		t,
-		s.Client,
-		batch.ID,
-		func(b *paddock.Batch) bool { return strings.Contains(b.Waiting, "may have 1 sandboxes running") },
-	)
+	awaitBatch(t, s.Client, batch.ID, func(b *paddock.Batch) bool {
+		return strings.Contains(b.Waiting, "may have 1 sandboxes running")
+	})
 	require.NoError(t, blocker.Delete(t.Context()))
 	require.Equal(t, []string{"0#1 passed 1 1"}, end(batch, "completed"))
 	require.Empty(t, idsOf(t, s.Client, paddock.ListFilter{}))
@@ -210,11 +190,8 @@ func TestABatchKeepsToItsConcurrency(t *testing.T) {
 		// The task may end, and its sandbox go, before the write is answered.
 		_, _ = client.Sandbox(started[i].Sandbox).Files.Write(t.Context(), "go", nil)
 	}
-	require.Equal(
-		t,
-		"completed",
-		awaitBatch(t, client, batch.ID, func(b *paddock.Batch) bool { return b.EndedAt != nil }).State,
-	)
+	require.Equal(t, "completed",
+		awaitBatch(t, client, batch.ID, func(b *paddock.Batch) bool { return b.EndedAt != nil }).State)
 	var running, most int
 	for _, e := range events(t, client, "", "sandbox.create", "command.end") {
 		running += map[string]int{"sandbox.create": 1, "command.end": -1}[e.Type]

@@ -57,25 +57,10 @@ func TestRun(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	writeLocal(t, u.path("data/in.txt"), "hello")
-	writeLocal(
-		t,
-		u.path("elsewhere/tool.sh"),
-		"mkdir out; tr a-z A-Z <data/in.txt | tee one.txt >out/two.txt; echo out; echo err >&2; exit 3",
-	)
-	result := u.CLI(
-		"run",
-		"--in",
-		"data/",
-		"--in",
-		"elsewhere/tool.sh",
-		"--out",
-		"one.txt",
-		"--out",
-		"/home/user/out",
-		"--",
-		"sh",
-		"tool.sh",
-	)
+	writeLocal(t, u.path("elsewhere/tool.sh"),
+		"mkdir out; tr a-z A-Z <data/in.txt | tee one.txt >out/two.txt; echo out; echo err >&2; exit 3")
+	result := u.CLI("run", "--in", "data/", "--in", "elsewhere/tool.sh", "--out", "one.txt", "--out", "/home/user/out",
+		"--", "sh", "tool.sh")
 	require.Equal(t, harness.Result{Stdout: "out\n", Stderr: "err\n", Status: 3}, result)
 	require.Equal(t, "HELLOHELLO", readLocal(t, u.path("one.txt"))+readLocal(t, u.path("out/two.txt")))
 
@@ -93,17 +78,8 @@ func TestRun(t *testing.T) {
 	u.fails(125, "not a size", "run", "--memory", "lots", "--", "true")
 	u.fails(125, "cannot be 0", "run", "--memory", "0", "--", "true")
 	u.fails(125, "give a command", "run")
-	u.fails(
-		137,
-		"out of memory",
-		"run",
-		"--memory",
-		"128m",
-		"--",
-		"python3",
-		"-c",
-		"x = [b'z' * 2**20 for _ in range(4000)]",
-	)
+	u.fails(137, "out of memory", "run", "--memory", "128m", "--", "python3", "-c",
+		"x = [b'z' * 2**20 for _ in range(4000)]")
 	require.Equal(t, "[]", u.ok("ls", "--json"), "every run deleted its sandbox")
 
 	id := u.ok("create", "--name", "mine")
@@ -140,8 +116,12 @@ func TestSignalsReachTheCommand(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	// Not bash, which spins for ever if SIGINT comes just as it begins to wait for a child.
-	const awaiting = "import signal, time; signal.pthread_sigmask(signal.SIG_BLOCK, [2]); print('ready'); signal.sigwait([2]); "
-	for script, status := range map[string]string{"exit(4)": "exit status 4", "print('ignored'); time.sleep(600)": "exit status 137"} {
+	const awaiting = "import signal, time; signal.pthread_sigmask(signal.SIG_BLOCK, [2]); print('ready'); " +
+		"signal.sigwait([2]); "
+	for script, status := range map[string]string{
+		"exit(4)":                           "exit status 4",
+		"print('ignored'); time.sleep(600)": "exit status 137",
+	} {
 		var out syncBuffer
 		cmd := u.Command("run", "--", "python3", "-uc", awaiting+script)
 		cmd.Stdout = &out
@@ -168,29 +148,11 @@ func TestSignalsReachTheCommand(t *testing.T) {
 func TestADayWithTheCLI(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	writeLocal(
-		t,
-		u.path("vars.env"),
-		"\ufeff# saved on Windows\r\nexport A=\"two words\"\r\nB=pa$$word # note\r\nC=file\r\n",
-	)
+	writeLocal(t, u.path("vars.env"),
+		"\ufeff# saved on Windows\r\nexport A=\"two words\"\r\nB=pa$$word # note\r\nC=file\r\n")
 	writeLocal(t, u.path("win.sh"), "\ufeffif true; then\r\n  echo \"$A|$B|$C\"\r\nfi\r\n")
-	id := u.ok(
-		"create",
-		"--name",
-		"work",
-		"--memory",
-		"512m",
-		"--disk",
-		"1.5GiB",
-		"--ttl",
-		"2d",
-		"--label",
-		"job=a",
-		"--env-file",
-		"vars.env",
-		"--env",
-		"C=flag",
-	)
+	id := u.ok("create", "--name", "work", "--memory", "512m", "--disk", "1.5GiB", "--ttl", "2d", "--label", "job=a",
+		"--env-file", "vars.env", "--env", "C=flag")
 	require.Regexp(t, "^[a-z0-9]{20}$", id)
 	again := u.CLI("create", "--name", "work")
 	require.Equal(t, id+"\n", again.Stdout)
@@ -200,11 +162,8 @@ func TestADayWithTheCLI(t *testing.T) {
 	require.Empty(t, u.ok("ls", "-q", "--label", "job=b"))
 	u.ok("extend", "work", "1d")
 	require.Regexp(t, `(?s)Memory +[\d.]+ MiB of 512 MiB.*Disk .* of 1.5 GiB.*in 3d`, u.ok("show", "work"))
-	require.Equal(
-		t,
-		"root /tmp 1",
-		u.ok("exec", "work", "--user", "root", "--cwd", "/tmp", "--env", "X=1", "--", "sh", "-c", "echo $USER $PWD $X"),
-	)
+	require.Equal(t, "root /tmp 1",
+		u.ok("exec", "work", "--user", "root", "--cwd", "/tmp", "--env", "X=1", "--", "sh", "-c", "echo $USER $PWD $X"))
 
 	job := u.ok("exec", "work", "--background", "--", "sh", "-c", "printf 'begun\\n'; sleep 600 # \x1b[2J")
 	await(t, "the log", func() bool { return u.ok("logs", "work", job) == "begun" })
@@ -223,11 +182,8 @@ func TestADayWithTheCLI(t *testing.T) {
 		u.ok(append([]string{"cp"}, args...)...)
 	}
 	require.Equal(t, "aaa", u.ok("exec", "work", "--", "cat", "src/a.txt", "flat/a.txt", "new/a.txt"))
-	require.Equal(
-		t,
-		"aaa",
-		readLocal(t, u.path("back/a.txt"))+readLocal(t, u.path("back/copied/a.txt"))+readLocal(t, u.path("b.txt")),
-	)
+	require.Equal(t, "aaa",
+		readLocal(t, u.path("back/a.txt"))+readLocal(t, u.path("back/copied/a.txt"))+readLocal(t, u.path("b.txt")))
 	u.ok("files", "mkdir", "work", "d", "--mode", "700")
 	u.ok("files", "mv", "work", "new/a.txt", "d/z")
 	u.ok("files", "chmod", "work", "600", "d/z")
@@ -235,8 +191,21 @@ func TestADayWithTheCLI(t *testing.T) {
 	require.Regexp(t, `(?s)0600 +user +user +1 .*/home/user/d/z$`, u.ok("files", "ls", "work", "d"))
 
 	for _, args := range [][]string{
-		{"ls"}, {"show", "work"}, {"ps", "work"}, {"logs", "work", job}, {"exec", "work", "true"}, {"extend", "work", "1s"}, {"cp", "src", "work:"},
-		{"files", "stat", "work", "."}, {"key", "ls"}, {"key", "create"}, {"key", "whoami"}, {"template", "ls"}, {"env"}, {"version"}, {"rm", other},
+		{"ls"},
+		{"show", "work"},
+		{"ps", "work"},
+		{"logs", "work", job},
+		{"exec", "work", "true"},
+		{"extend", "work", "1s"},
+		{"cp", "src", "work:"},
+		{"files", "stat", "work", "."},
+		{"key", "ls"},
+		{"key", "create"},
+		{"key", "whoami"},
+		{"template", "ls"},
+		{"env"},
+		{"version"},
+		{"rm", other},
 	} {
 		require.True(t, json.Valid([]byte(u.ok(append([]string{"--json"}, args...)...))), args)
 	}
@@ -263,12 +232,8 @@ func TestShell(t *testing.T) {
 	var screen syncBuffer
 	go io.Copy(&screen, terminal)
 	screen.await(t, "user@"+box.ID)
-	require.NoError(
-		t,
-		errOf(
-			terminal.WriteString("stty size; until [ \"$(stty size)\" = '41 101' ]; do sleep 0.05; done; echo re''sized\r"),
-		),
-	)
+	require.NoError(t, errOf(
+		terminal.WriteString("stty size; until [ \"$(stty size)\" = '41 101' ]; do sleep 0.05; done; echo re''sized\r")))
 	screen.await(t, "31 91")
 	require.NoError(t, pty.Setsize(terminal, &pty.Winsize{Rows: 41, Cols: 101}))
 	screen.await(t, "resized")
@@ -314,11 +279,8 @@ func TestSettingsFile(t *testing.T) {
 	t.Parallel()
 	maxSandboxes := func(env ...string) int {
 		s := harness.Home(t, env...)
-		writeLocal(
-			t,
-			filepath.Join(s.Home, "config.yaml"),
-			"\ufeff# tuned\r\nmax_sandboxes: 7\r\nreserve: 1.5 MiB\r\nlisten:\r\n",
-		)
+		writeLocal(t, filepath.Join(s.Home, "config.yaml"),
+			"\ufeff# tuned\r\nmax_sandboxes: 7\r\nreserve: 1.5 MiB\r\nlisten:\r\n")
 		require.NoError(t, s.Start())
 		info, err := s.Client.Server(t.Context())
 		require.NoError(t, err)
@@ -327,12 +289,7 @@ func TestSettingsFile(t *testing.T) {
 	require.Equal(t, 7, maxSandboxes())
 	require.Equal(t, 8, maxSandboxes("PADDOCK_MAX_SANDBOXES=8"))
 	u := user{harness.Home(t), t}
-	u.fails(
-		1,
-		"line 2: pol-size is not a setting",
-		"serve",
-		"--config",
-		writeLocal(t, u.path("c.yaml"), "pool-max: 1\npol-size: 2\n"),
-	)
+	u.fails(1, "line 2: pol-size is not a setting", "serve", "--config",
+		writeLocal(t, u.path("c.yaml"), "pool-max: 1\npol-size: 2\n"))
 	u.fails(1, "does not exist", "serve", "--config", "missing.yaml")
 }

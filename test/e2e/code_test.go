@@ -35,7 +35,8 @@ func javascript(name, declare string) dialect {
 		die:       `process.kill(process.pid, "SIGKILL")`,
 		getenv:    `console.log(process.env.GREETING)`,
 		random:    "Math.random()",
-		talk:      `console.log("out"); console.error("err"); while (!require("fs").existsSync("go")) await new Promise((r) => setTimeout(r, 20))`,
+		talk: `console.log("out"); console.error("err"); ` +
+			`while (!require("fs").existsSync("go")) await new Promise((r) => setTimeout(r, 20))`,
 	}
 }
 
@@ -50,7 +51,8 @@ var dialects = []dialect{
 		die:       "import os; os.kill(os.getpid(), 9)",
 		getenv:    `import os; print(os.environ["GREETING"])`,
 		random:    "import random; random.random()",
-		talk:      "import os, sys, time\nprint('out')\nprint('err', file=sys.stderr)\nwhile not os.path.exists('go'): time.sleep(0.02)",
+		talk: "import os, sys, time\nprint('out')\nprint('err', file=sys.stderr)\n" +
+			"while not os.path.exists('go'): time.sleep(0.02)",
 	},
 	javascript("javascript", ""),
 	javascript("typescript", ": number"),
@@ -130,11 +132,10 @@ func TestEveryLanguageKeepsTheContract(t *testing.T) {
 			t.Parallel()
 			s := speaker{
 				d,
-				createOn(
-					t,
-					shared.Client,
-					paddock.CreateRequest{Template: "code", Env: map[string]string{"GREETING": "the sandbox's"}},
-				),
+				createOn(t, shared.Client, paddock.CreateRequest{
+					Template: "code",
+					Env:      map[string]string{"GREETING": "the sandbox's"},
+				}),
 			}
 			s.eval(t, s.set)
 			require.Equal(t, "1", s.eval(t, s.increment))
@@ -142,8 +143,14 @@ func TestEveryLanguageKeepsTheContract(t *testing.T) {
 				name string
 				run  func(*testing.T)
 			}{
-				{"errors", s.testErrors}, {"streams", s.testStreams}, {"variables", s.testVariables}, {"interrupts", s.testInterrupts},
-				{"contexts", s.testContexts}, {"order", s.testOrder}, {"clones", s.testClones}, {"death", s.testDeath},
+				{"errors", s.testErrors},
+				{"streams", s.testStreams},
+				{"variables", s.testVariables},
+				{"interrupts", s.testInterrupts},
+				{"contexts", s.testContexts},
+				{"order", s.testOrder},
+				{"clones", s.testClones},
+				{"death", s.testDeath},
 			} {
 				require.True(t, t.Run(step.name, step.run))
 				require.Equal(t, "1", s.eval(t, s.get))
@@ -184,26 +191,20 @@ func (s speaker) testStreams(t *testing.T) {
 }
 
 func (s speaker) testVariables(t *testing.T) {
-	own, err := s.box.CreateContext(
-		t.Context(),
-		paddock.ContextRequest{Language: s.name, Cwd: "/tmp", Env: map[string]string{"GREETING": "the context's"}},
-	)
+	own, err := s.box.CreateContext(t.Context(), paddock.ContextRequest{
+		Language: s.name,
+		Cwd:      "/tmp",
+		Env:      map[string]string{"GREETING": "the context's"},
+	})
 	require.NoError(t, err)
 	require.Equal(t, "/tmp", sh(t, s.box, fmt.Sprintf("readlink /proc/%d/cwd", own.PID)))
 	if s.getenv != "" {
 		require.Equal(t, "the context's", shown(t, cell(t, s.box, paddock.CodeRequest{Context: own.ID, Code: s.getenv})))
-		require.Equal(
-			t,
-			"it's $mine",
-			shown(
-				t,
-				cell(
-					t,
-					s.box,
-					paddock.CodeRequest{Language: s.name, Code: s.getenv, Env: map[string]string{"GREETING": "it's $mine"}},
-				),
-			),
-		)
+		require.Equal(t, "it's $mine", shown(t, cell(t, s.box, paddock.CodeRequest{
+			Language: s.name,
+			Code:     s.getenv,
+			Env:      map[string]string{"GREETING": "it's $mine"},
+		})))
 		require.Equal(t, "the sandbox's", s.eval(t, s.getenv))
 		first := paddock.CodeRequest{
 			Language: s.name,
@@ -217,11 +218,11 @@ func (s speaker) testVariables(t *testing.T) {
 }
 
 func (s speaker) testInterrupts(t *testing.T) {
-	late := cell(
-		t,
-		s.box,
-		paddock.CodeRequest{Language: s.name, Code: s.spin, Timeout: paddock.Duration(500 * time.Millisecond)},
-	)
+	late := cell(t, s.box, paddock.CodeRequest{
+		Language: s.name,
+		Code:     s.spin,
+		Timeout:  paddock.Duration(500 * time.Millisecond),
+	})
 	require.True(t, late.TimedOut)
 	require.Equal(t, "Timeout", late.Error.Name)
 	require.False(t, late.Restarted)
@@ -238,21 +239,14 @@ func (s speaker) testInterrupts(t *testing.T) {
 
 	// One that comes as a cell begins or ends spares the next.
 	for i := range 30 {
-		brief := cell(
-			t,
-			s.box,
-			paddock.CodeRequest{
-				Language: s.name,
-				Code:     s.get,
-				Timeout:  paddock.Duration(time.Millisecond + time.Duration(i)*200*time.Microsecond),
-			},
-		)
+		brief := cell(t, s.box, paddock.CodeRequest{
+			Language: s.name,
+			Code:     s.get,
+			Timeout:  paddock.Duration(time.Millisecond + time.Duration(i)*200*time.Microsecond),
+		})
 		require.False(t, brief.Restarted, brief.Notice)
-		require.Equal(
-			t,
-			"1",
-			shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: 60 * paddock.Second})),
-		)
+		require.Equal(t, "1",
+			shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: 60 * paddock.Second})))
 	}
 }
 
@@ -263,18 +257,13 @@ func (s speaker) testContexts(t *testing.T) {
 		require.NoError(t, err)
 		require.False(t, pids[fresh.PID])
 		pids[fresh.PID] = true
-		require.NotNil(
-			t,
-			cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.get}).Error,
-			"a new context has nothing of an old one",
-		)
+		require.NotNil(t, cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.get}).Error,
+			"a new context has nothing of an old one")
 		shown(t, cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.set}))
 		require.NoError(t, s.box.DeleteContext(t.Context(), "other"))
-		await(
-			t,
-			"its kernel to end",
-			func() bool { return sh(t, s.box, fmt.Sprintf("ls -d /proc/%d 2>/dev/null || true", fresh.PID)) == "" },
-		)
+		await(t, "its kernel to end", func() bool {
+			return sh(t, s.box, fmt.Sprintf("ls -d /proc/%d 2>/dev/null || true", fresh.PID)) == ""
+		})
 		requireCode(t, "context_not_found", errOf(s.box.Code(t.Context(), paddock.CodeRequest{Context: fresh.ID})))
 	}
 }
@@ -292,11 +281,8 @@ func (s speaker) testOrder(t *testing.T) {
 		ended, err := c.Wait(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, strconv.Itoa(i+1), shown(t, ended))
-		require.Equal(
-			t,
-			1,
-			strings.Count(call(t, "GET /v1/sandboxes/"+s.box.ID+"/code/"+c.ID+"/events", "").body, "event: end\n"),
-		)
+		require.Equal(t, 1,
+			strings.Count(call(t, "GET /v1/sandboxes/"+s.box.ID+"/code/"+c.ID+"/events", "").body, "event: end\n"))
 	}
 	_, err := s.box.RestartContext(t.Context(), "counter")
 	require.NoError(t, err)
@@ -362,10 +348,11 @@ func TestAShellsPromptsAreNoCellsOutput(t *testing.T) {
 	t.Parallel()
 	s := speaker{dialect{name: "bash"}, newBox(t)}
 	require.Empty(t, s.eval(t, "PROMPT_COMMAND='echo prompt'"))
-	require.True(
-		t,
-		cell(t, s.box, paddock.CodeRequest{Language: "bash", Code: "while :; do :; done", Timeout: paddock.Second}).TimedOut,
-	)
+	require.True(t, cell(t, s.box, paddock.CodeRequest{
+		Language: "bash",
+		Code:     "while :; do :; done",
+		Timeout:  paddock.Second,
+	}).TimedOut)
 	require.Equal(t, "mine", s.eval(t, "echo mine"))
 }
 
@@ -375,24 +362,18 @@ func TestAShellKeepsItsStateWhereverAnInterruptFindsIt(t *testing.T) {
 	s.eval(t, "k=kept; sleep 600 & bystander=$!; until grep -qx sleep /proc/$!/comm; do :; done")
 	for i := range 100 {
 		timeout := paddock.Duration(10*time.Millisecond + time.Duration(i)*200*time.Microsecond)
-		require.True(
-			t,
-			cell(
-				t,
-				s.box,
-				paddock.CodeRequest{Language: "bash", Code: "while :; do /bin/true; done", Timeout: timeout},
-			).TimedOut,
-		)
+		require.True(t, cell(t, s.box, paddock.CodeRequest{
+			Language: "bash",
+			Code:     "while :; do /bin/true; done",
+			Timeout:  timeout,
+		}).TimedOut)
 	}
 	require.Equal(t, "kept", s.eval(t, "kill -0 $bystander && echo $k"))
-	require.True(
-		t,
-		cell(
-			t,
-			s.box,
-			paddock.CodeRequest{Language: "bash", Code: "env --ignore-signal=INT sleep 600", Timeout: paddock.Second},
-		).TimedOut,
-	)
+	require.True(t, cell(t, s.box, paddock.CodeRequest{
+		Language: "bash",
+		Code:     "env --ignore-signal=INT sleep 600",
+		Timeout:  paddock.Second,
+	}).TimedOut)
 	require.Equal(t, "kept", s.eval(t, "echo $k"))
 }
 

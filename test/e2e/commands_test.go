@@ -39,24 +39,34 @@ func TestHowCommandsEnd(t *testing.T) {
 		"no such program in bash":   {req{Script: "no_such_tool_42 --help"}, 127, "", "no_such_tool_42"},
 		"not executable":            {req{Argv: []string{"./data"}}, 126, "", "permission denied"},
 		"no such interpreter":       {req{Argv: []string{"./lost"}}, 127, "", "/no/such"},
-		"arguments are not parsed":  {req{Argv: []string{"printf", "[%s]", "a b", "$HOME", "", "*;"}}, 0, "[a b][$HOME][][*;]", ""},
-		"a script starts with -":    {req{Script: "-x 2>/dev/null; echo on"}, 0, "on\n", ""},
-		"stdin":                     {req{Argv: []string{"od", "-An", "-tx1"}, Stdin: "\x00\xff"}, 0, " 00 ff\n", ""},
-		"stdin that is not read":    {req{Argv: []string{"true"}, Stdin: strings.Repeat("x", 4<<20)}, 0, "", ""},
-		"the defaults":              {req{Script: "echo $(id -un) $PWD $HOME $(umask)"}, 0, "user /home/user /home/user 0022\n", ""},
-		"a user and a folder":       {req{Script: "echo $(id -un) $PWD $HOME", User: "root", Cwd: "/tmp"}, 0, "root /tmp /root\n", ""},
-		"a user by number":          {req{Script: "echo $(id -u):$(id -g)", User: "1234:5678"}, 0, "1234:5678\n", ""},
-		"variables":                 {req{Script: "echo $A $B", Env: map[string]string{"B": "command"}}, 0, "box command\n", ""},
-		"no inherited descriptors":  {req{Script: "ls /proc/$$/fd; :"}, 0, "0\n1\n2\n", ""},
-		"no ignored signals":        {req{Script: "yes | head -1; echo ${PIPESTATUS[0]}"}, 0, "y\n141\n", ""},
-		"a #! line":                 {req{Script: "#!/usr/bin/env node\nconsole.log(6*7)"}, 0, "42\n", ""},
-		"a long script":             {req{Script: "#" + strings.Repeat("x", 1<<20) + "\ncat; echo end"}, 0, "end\n", ""},
-		"a script from Windows":     {req{Script: "\ufeffif true; then\r\necho hi\r\nfi\r\n"}, 0, "hi\n", ""},
-		"a deliberate CR":           {req{Script: "printf 'a\r\n'\nprintf b"}, 0, "a\r\nb", ""},
-		"a file with no #!":         {req{Argv: []string{"./plain", "x"}}, 0, "plain x\n", ""},
-		"a file with CRLF":          {req{Argv: []string{"./crlf"}}, 127, "", "CRLF"},
-		"a file with a BOM":         {req{Argv: []string{"./bom"}}, 126, "", "BOM"},
-		"bash on a file with CRLF":  {req{Argv: []string{"bash", "win.sh"}}, 2, "", "CRLF"},
+		"arguments are not parsed": {
+			req{Argv: []string{"printf", "[%s]", "a b", "$HOME", "", "*;"}},
+			0,
+			"[a b][$HOME][][*;]",
+			"",
+		},
+		"a script starts with -": {req{Script: "-x 2>/dev/null; echo on"}, 0, "on\n", ""},
+		"stdin":                  {req{Argv: []string{"od", "-An", "-tx1"}, Stdin: "\x00\xff"}, 0, " 00 ff\n", ""},
+		"stdin that is not read": {req{Argv: []string{"true"}, Stdin: strings.Repeat("x", 4<<20)}, 0, "", ""},
+		"the defaults":           {req{Script: "echo $(id -un) $PWD $HOME $(umask)"}, 0, "user /home/user /home/user 0022\n", ""},
+		"a user and a folder": {
+			req{Script: "echo $(id -un) $PWD $HOME", User: "root", Cwd: "/tmp"},
+			0,
+			"root /tmp /root\n",
+			"",
+		},
+		"a user by number":         {req{Script: "echo $(id -u):$(id -g)", User: "1234:5678"}, 0, "1234:5678\n", ""},
+		"variables":                {req{Script: "echo $A $B", Env: map[string]string{"B": "command"}}, 0, "box command\n", ""},
+		"no inherited descriptors": {req{Script: "ls /proc/$$/fd; :"}, 0, "0\n1\n2\n", ""},
+		"no ignored signals":       {req{Script: "yes | head -1; echo ${PIPESTATUS[0]}"}, 0, "y\n141\n", ""},
+		"a #! line":                {req{Script: "#!/usr/bin/env node\nconsole.log(6*7)"}, 0, "42\n", ""},
+		"a long script":            {req{Script: "#" + strings.Repeat("x", 1<<20) + "\ncat; echo end"}, 0, "end\n", ""},
+		"a script from Windows":    {req{Script: "\ufeffif true; then\r\necho hi\r\nfi\r\n"}, 0, "hi\n", ""},
+		"a deliberate CR":          {req{Script: "printf 'a\r\n'\nprintf b"}, 0, "a\r\nb", ""},
+		"a file with no #!":        {req{Argv: []string{"./plain", "x"}}, 0, "plain x\n", ""},
+		"a file with CRLF":         {req{Argv: []string{"./crlf"}}, 127, "", "CRLF"},
+		"a file with a BOM":        {req{Argv: []string{"./bom"}}, 126, "", "BOM"},
+		"bash on a file with CRLF": {req{Argv: []string{"bash", "win.sh"}}, 2, "", "CRLF"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := run(t, box, c.req)
@@ -70,13 +80,9 @@ func TestHowCommandsEnd(t *testing.T) {
 func TestProcessesLeftBehindLiveOn(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	result := run(
-		t,
-		box,
-		paddock.CommandRequest{
-			Script: "sleep 600 & (until [ -e go ]; do sleep 0.05; done; echo later && touch wrote) & echo launched",
-		},
-	)
+	result := run(t, box, paddock.CommandRequest{
+		Script: "sleep 600 & (until [ -e go ]; do sleep 0.05; done; echo later && touch wrote) & echo launched",
+	})
 	require.True(t, result.OK())
 	require.Equal(t, "launched\n", result.Stdout)
 	await(t, "the sleep", func() bool { return sh(t, box, "pgrep -cfx 'sleep 600' || true") == "1" })
@@ -119,13 +125,9 @@ func TestTimeoutAndKillEndTheWholeTree(t *testing.T) {
 func TestSignals(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	command := start(
-		t,
-		box,
-		paddock.CommandRequest{
-			Script: "trap 'echo usr1' USR1; trap 'exit 7' TERM; sleep 600 & echo ready; while :; do wait; done",
-		},
-	)
+	command := start(t, box, paddock.CommandRequest{
+		Script: "trap 'echo usr1' USR1; trap 'exit 7' TERM; sleep 600 & echo ready; while :; do wait; done",
+	})
 	awaitOutput(t, command, "ready")
 	requireCode(t, "invalid_request", errOf(command.Signal(t.Context(), paddock.SignalRequest{Signal: "LOUD"})))
 	require.NoError(t, errOf(command.Signal(t.Context(), paddock.SignalRequest{Signal: "usr1", LeaderOnly: true})))
@@ -198,15 +200,14 @@ func TestADroppedStreamIsNotAnExit(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	relay, url := newRelay(t)
-	id := start(
-		t,
-		box,
-		paddock.CommandRequest{Script: "for i in 1 2 3; do echo $i; until [ -e $i ]; do sleep 0.05; done; done; exit 9"},
-	).ID
+	id := start(t, box,
+		paddock.CommandRequest{Script: "for i in 1 2 3; do echo $i; until [ -e $i ]; do sleep 0.05; done; done; exit 9"}).ID
 	stream := func(retryFor paddock.Duration, out io.Writer) <-chan any {
-		client, err := paddock.NewClient(
-			paddock.Options{URL: url, APIKey: shared.Client.Endpoint().APIKey, RetryFor: time.Duration(retryFor)},
-		)
+		client, err := paddock.NewClient(paddock.Options{
+			URL:      url,
+			APIKey:   shared.Client.Endpoint().APIKey,
+			RetryFor: time.Duration(retryFor),
+		})
 		require.NoError(t, err)
 		outcome := make(chan any, 1)
 		go func() {
@@ -289,11 +290,8 @@ func TestARetriedCommandRunsOnce(t *testing.T) {
 	for _, result := range results {
 		require.Equal(t, []string{results[0].ID, "1\n"}, []string{result.ID, result.Stdout})
 	}
-	require.Equal(
-		t,
-		"idempotency_conflict",
-		call(t, route, `{"script": "true"}`, "Idempotency-Key", box.ID).problem(t).Code,
-	)
+	require.Equal(t, "idempotency_conflict",
+		call(t, route, `{"script": "true"}`, "Idempotency-Key", box.ID).problem(t).Code)
 
 	for range 260 {
 		run(t, box, paddock.CommandRequest{Argv: []string{"no-such-program"}})
@@ -317,11 +315,8 @@ func TestBaseTemplate(t *testing.T) {
 		printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >WHEEL
 		printf '[console_scripts]\npip-tool = tool:main\n' >entry_points.txt
 		cd ..; python3 -m zipfile -c ../tool-1-py3-none-any.whl *; cd; pip install -q tool-1-py3-none-any.whl 2>&1; pip-tool`))
-	require.Equal(
-		t,
-		"from npm",
+	require.Equal(t, "from npm",
 		sh(t, box, `set -e; mkdir n; cd n; printf '#!/usr/bin/env node\nconsole.log("from npm")' >cli.js
 		echo '{"name":"npm-tool","version":"1.0.0","bin":"cli.js"}' >package.json
-		npm pack --silent >&2; npm install -g --silent ./npm-tool-1.0.0.tgz; npm-tool`),
-	)
+		npm pack --silent >&2; npm install -g --silent ./npm-tool-1.0.0.tgz; npm-tool`))
 }

@@ -147,7 +147,10 @@ func TestTheServerRefusesTheWrongStore(t *testing.T) {
 	createOn(t, s.Client, paddock.CreateRequest{})
 	cli(t, s, "", "shutdown")
 	for location, complaint := range map[string]string{
-		t.TempDir(): "it is empty", filepath.Join(shared.Home, "store"): "another database", "ftp://host/x": "none of a folder", "s3://key:secret@bucket": "password",
+		t.TempDir():                         "it is empty",
+		filepath.Join(shared.Home, "store"): "another database",
+		"ftp://host/x":                      "none of a folder",
+		"s3://key:secret@bucket":            "password",
 		filepath.Dir(writeLocal(t, filepath.Join(t.TempDir(), "paddock-store"), "paddock-store 0002 0123456789abcdef0123456789abcdef\n")): "version 2",
 	} {
 		result := s.CLI("serve", "--storage", location)

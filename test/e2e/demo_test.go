@@ -30,7 +30,8 @@ func TestDemo(t *testing.T) {
 		require.NoError(t, errOf(png.Decode(strings.NewReader(readLocal(t, filepath.Join(u.Dir, chart))))))
 	}
 
-	export := "\ufeffSales;;;;\r\nDate;Region;Product;Units;Unit price\r\n2026/01/05;North;Bit;2;1.50\r\n;;;;\r\n2026-01-06;NORTH ;Bit;1;4\r\n"
+	export := "\ufeffSales;;;;\r\nDate;Region;Product;Units;Unit price\r\n2026/01/05;North;Bit;2;1.50\r\n;;;;\r\n" +
+		"2026-01-06;NORTH ;Bit;1;4\r\n"
 	u.write("my sales.csv", export)
 	require.Contains(t, report("my sales.csv"), "| North | 2 | 7.00 |")
 	u.write("my sales.csv", export+"05/01/2026;North;Bit;1;4\r\n")

@@ -60,16 +60,10 @@ func TestE2BBuildsKeepTextAsText(t *testing.T) {
 		"name a variable": stepOf("ENV", "A=1 B", "2"),
 		"such a step":     stepOf("EXPOSE", "80"),
 	} {
-		require.Contains(
-			t,
-			fmt.Sprint(u.build("bad", object{"fromTemplate": "odd", "steps": []object{stepOf("ENV", "A", "b"), step}})),
-			want,
-		)
+		require.Contains(t,
+			fmt.Sprint(u.build("bad", object{"fromTemplate": "odd", "steps": []object{stepOf("ENV", "A", "b"), step}})), want)
 	}
 	require.Contains(t, u.build("bad", object{"fromImage": "odd\nRUN true"}), "neither a template nor an image")
-	require.Contains(
-		t,
-		u.build("bad", object{"fromImage": "odd", "fromImageRegistry": object{"type": "aws"}}),
-		"get-login-password",
-	)
+	require.Contains(t, u.build("bad", object{"fromImage": "odd", "fromImageRegistry": object{"type": "aws"}}),
+		"get-login-password")
 }

@@ -74,12 +74,14 @@ func (u e2bUser) connect(box e2bBox) e2bBox {
 
 func (b e2bBox) guest(port int, route, body string, headers ...string) response {
 	b.user.t.Helper()
-	return b.user.anonymous(
-		route,
-		body,
-		append(
-			[]string{"E2b-Sandbox-Id", b.ID, "E2b-Sandbox-Port", fmt.Sprint(port), "Content-Type", "application/json"},
-			headers...)...)
+	return b.user.anonymous(route, body, append([]string{
+		"E2b-Sandbox-Id",
+		b.ID,
+		"E2b-Sandbox-Port",
+		fmt.Sprint(port),
+		"Content-Type",
+		"application/json",
+	}, headers...)...)
 }
 
 // statuses are those of a read, a write, a cell and a list of contexts.
@@ -125,10 +127,21 @@ func TestE2BTokensAreAsGoodAsTheirKeyForOneSandbox(t *testing.T) {
 
 	reader := e2bUser{newKey(t, teamOf(t, owner.Client), "read"), t}.connect(box)
 	require.Equal(t, []any{[]int{200, 403, 403, 200}, 403}, []any{reader.statuses(), visit(reader)})
-	for _, route := range []string{"POST /v2/sandboxes", "DELETE /sandboxes/" + box.ID, "POST /sandboxes/" + box.ID + "/pause", "PUT /sandboxes/" + box.ID + "/network"} {
+	for _, route := range []string{
+		"POST /v2/sandboxes",
+		"DELETE /sandboxes/" + box.ID,
+		"POST /sandboxes/" + box.ID + "/pause",
+		"PUT /sandboxes/" + box.ID + "/network",
+	} {
 		require.Equal(t, 403, reader.user.call(route, "").StatusCode, route)
 	}
-	for _, route := range []string{"GET /sandboxes/%s", "POST /v2/sandboxes/%s/connect", "DELETE /sandboxes/%s", "GET /sandboxes/%s/metrics", "POST /sandboxes/%s/fork"} {
+	for _, route := range []string{
+		"GET /sandboxes/%s",
+		"POST /v2/sandboxes/%s/connect",
+		"DELETE /sandboxes/%s",
+		"GET /sandboxes/%s/metrics",
+		"POST /sandboxes/%s/fork",
+	} {
 		require.Equal(t, 404, e2bUser{newTeam(t), t}.call(fmt.Sprintf(route, box.ID), "").StatusCode, route)
 		require.Equal(t, 401, owner.anonymous(fmt.Sprintf(route, box.ID), "").StatusCode, route)
 	}
@@ -136,11 +149,8 @@ func TestE2BTokensAreAsGoodAsTheirKeyForOneSandbox(t *testing.T) {
 	require.Equal(t, "x", owner.anonymous("GET "+reader.signed("read", "a"), "").body)
 	require.Equal(t, 403, owner.anonymous("POST "+reader.signed("write", "a"), "y").StatusCode)
 	require.Equal(t, 401, owner.anonymous("POST "+box.signed("read", "a"), "y").StatusCode)
-	require.Equal(
-		t,
-		401,
-		owner.anonymous("GET "+strings.Replace(box.signed("read", "a"), "path=a", "path=b", 1), "").StatusCode,
-	)
+	require.Equal(t, 401,
+		owner.anonymous("GET "+strings.Replace(box.signed("read", "a"), "path=a", "path=b", 1), "").StatusCode)
 
 	log, err := json.Marshal(events(t, owner.Client, ""))
 	require.NoError(t, err)
@@ -159,16 +169,8 @@ func TestE2BVolumeTokensOpenOneVolume(t *testing.T) {
 	first := u.ok("POST /volumes", `{"name": "first"}`)
 	second := u.ok("POST /volumes", `{"name": "second"}`)
 	for token, status := range map[any]int{first["token"]: 201, second["token"]: 401, "": 401} {
-		require.Equal(
-			t,
-			status,
-			u.anonymous(
-				fmt.Sprintf("PUT /volumecontent/%s/file?path=/a", first["volumeID"]),
-				"x",
-				"Authorization",
-				fmt.Sprint("Bearer ", token),
-			).StatusCode,
-		)
+		require.Equal(t, status, u.anonymous(fmt.Sprintf("PUT /volumecontent/%s/file?path=/a", first["volumeID"]), "x",
+			"Authorization", fmt.Sprint("Bearer ", token)).StatusCode)
 	}
 }
 
@@ -202,11 +204,8 @@ func TestE2BsInternetIsWithinTheCeiling(t *testing.T) {
 		client, err := paddock.NewClient(paddock.Options{URL: shared.Client.Endpoint().URL, APIKey: key.Secret})
 		require.NoError(t, err)
 		u := e2bUser{client, t}
-		require.Equal(
-			t,
-			reached,
-			sh(t, u.create("").Sandbox, fmt.Sprintf("curl -sf https://%s; curl -sf https://%s; true", inside, outside)),
-		)
+		require.Equal(t, reached,
+			sh(t, u.create("").Sandbox, fmt.Sprintf("curl -sf https://%s; curl -sf https://%s; true", inside, outside)))
 		refused := u.call("POST /v2/sandboxes", `{"network": {"allowOut": ["`+outside+`"], "denyOut": ["0.0.0.0/0"]}}`)
 		require.Equal(t, 403, refused.StatusCode)
 		require.Contains(t, refused.body, "beyond the ceiling")
@@ -222,29 +221,18 @@ func TestE2BHeadersGoOnlyWhereTheyAreMeantTo(t *testing.T) {
 	}
 	closest := serve(echo)
 	other := serve(echo)
-	require.NoError(
-		t,
-		errOf(
-			u.SetSecret(
-				t.Context(),
-				paddock.SecretRequest{Name: "scoped", Value: "scoped-value", Scope: []string{closest + "/in/*"}},
-			),
-		),
-	)
+	require.NoError(t, errOf(u.SetSecret(t.Context(), paddock.SecretRequest{
+		Name:  "scoped",
+		Value: "scoped-value",
+		Scope: []string{closest + "/in/*"},
+	})))
 	rules := func(host string) string {
 		return `{"network": {"rules": {"*.mock.test": [{"transform": {"headers": {"X-Wide": "wide"}}}],
 			"` + host + `": [{"transform": {"headers": {"X-Close": "a ${e2b.secrets.scoped}"}}}]}}}`
 	}
 	box := u.create(rules(closest))
-	require.Equal(
-		t,
-		"[|a ************][|][wide|][|]",
-		sh(
-			t,
-			box.Sandbox,
-			fmt.Sprintf("curl -sf https://%[1]s/in/ https://%[1]s/out https://%[2]s http://%[2]s", closest, other),
-		),
-	)
+	require.Equal(t, "[|a ************][|][wide|][|]", sh(t, box.Sandbox,
+		fmt.Sprintf("curl -sf https://%[1]s/in/ https://%[1]s/out https://%[2]s http://%[2]s", closest, other)))
 	require.Contains(t, world.Seen(closest)[0], "X-Close: a scoped-value")
 	require.Len(t, events(t, u.Client, box.ID, "secret.use"), 1)
 	require.Contains(t, u.call("POST /v2/sandboxes", rules(other)).body, "outside the scope of the secret scoped")
@@ -255,11 +243,8 @@ func TestE2BHeadersGoOnlyWhereTheyAreMeantTo(t *testing.T) {
 
 	// A grant would open its scope.
 	closed := u.create(`{"envVars": {"KEY": "${e2b.secrets.scoped}"}, "allow_internet_access": false}`)
-	require.Regexp(
-		t,
-		`^paddock-placeholder-\w+ 403$`,
-		sh(t, closed.Sandbox, "echo $KEY $(curl -so /dev/null -w '%{http_code}' https://"+closest+"/in/)"),
-	)
+	require.Regexp(t, `^paddock-placeholder-\w+ 403$`,
+		sh(t, closed.Sandbox, "echo $KEY $(curl -so /dev/null -w '%{http_code}' https://"+closest+"/in/)"))
 }
 
 func TestE2BSettingsAreRefusedByName(t *testing.T) {
@@ -275,15 +260,18 @@ func TestE2BSettingsAreRefusedByName(t *testing.T) {
 		"exposeLocalhostPorts": {create, `{"network": {"exposeLocalhostPorts": false}}`},
 		"teleport":             {create, `{"network": {"teleport": true}}`},
 		"denyOut":              {create, `{"network": {"allowOut": ["a.test"]}}`},
-		"Transfer-Encoding":    {create, `{"network": {"rules": {"a.test": [{"transform": {"headers": {"Transfer-Encoding": "x"}}}]}}}`},
-		"X-Split":              {create, `{"network": {"rules": {"a.test": [{"transform": {"headers": {"X-Split": "a\r\nHost: b"}}}]}}}`},
-		"has no scope":         {create, `{"envVars": {"A": "${e2b.secrets.loose}"}}`},
-		"longer variable":      {create, `{"envVars": {"A": "Bearer ${e2b.secrets.loose}"}}`},
-		"memoryMB":             {"POST /v2/sandboxes/" + id + "/connect", `{"memoryMB": 128}`},
-		"tag on a snapshot":    {"POST /sandboxes/" + id + "/snapshots", `{"name": "a:v1"}`},
-		"maxCpuCount":          {"POST /v3/templates", `{"name": "a", "maxCpuCount": 2}`},
-		"colour":               {"GET /v2/sandboxes?colour=red", ""},
-		"GET \"/teams\"":       {"GET /teams", ""},
+		"Transfer-Encoding": {
+			create,
+			`{"network": {"rules": {"a.test": [{"transform": {"headers": {"Transfer-Encoding": "x"}}}]}}}`,
+		},
+		"X-Split":           {create, `{"network": {"rules": {"a.test": [{"transform": {"headers": {"X-Split": "a\r\nHost: b"}}}]}}}`},
+		"has no scope":      {create, `{"envVars": {"A": "${e2b.secrets.loose}"}}`},
+		"longer variable":   {create, `{"envVars": {"A": "Bearer ${e2b.secrets.loose}"}}`},
+		"memoryMB":          {"POST /v2/sandboxes/" + id + "/connect", `{"memoryMB": 128}`},
+		"tag on a snapshot": {"POST /sandboxes/" + id + "/snapshots", `{"name": "a:v1"}`},
+		"maxCpuCount":       {"POST /v3/templates", `{"name": "a", "maxCpuCount": 2}`},
+		"colour":            {"GET /v2/sandboxes?colour=red", ""},
+		"GET \"/teams\"":    {"GET /teams", ""},
 	} {
 		res := u.call(call[0], call[1])
 		var failure struct{ Message string }

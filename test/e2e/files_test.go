@@ -75,7 +75,10 @@ func TestUploadsAreWhole(t *testing.T) {
 	for _, size := range []int{0, 20 << 10, 200 << 10, 20 << 20} {
 		data := make([]byte, size)
 		_, _ = rand.Read(data)
-		for name, body := range map[string]io.Reader{"sized": bytes.NewReader(data), "streamed": struct{ io.Reader }{bytes.NewReader(data)}} {
+		for name, body := range map[string]io.Reader{
+			"sized":    bytes.NewReader(data),
+			"streamed": struct{ io.Reader }{bytes.NewReader(data)},
+		} {
 			entry, err := box.Files.WriteFrom(t.Context(), name, body, 0)
 			require.NoError(t, err)
 			require.EqualValues(t, size, entry.Size)
@@ -90,12 +93,8 @@ func TestABrokenUploadChangesNothing(t *testing.T) {
 	box := newBox(t)
 	write(t, box.Files, "d/f", "old")
 	broken := errors.New("the source broke")
-	_, err := box.Files.WriteFrom(
-		t.Context(),
-		"d/f",
-		io.MultiReader(bytes.NewReader(make([]byte, 30<<20)), iotest.ErrReader(broken)),
-		0,
-	)
+	_, err := box.Files.WriteFrom(t.Context(), "d/f",
+		io.MultiReader(bytes.NewReader(make([]byte, 30<<20)), iotest.ErrReader(broken)), 0)
 	require.ErrorIs(t, err, broken)
 	await(t, "the part to be removed", func() bool { return sh(t, box, "ls -A d") == "f" })
 	require.Equal(t, "old", read(t, box.Files, "d/f"))
@@ -109,11 +108,8 @@ func TestFileCallsHaveTheUsersRights(t *testing.T) {
 	root := box.Files.As("root")
 
 	write(t, files, "p/q/r.txt", "x")
-	require.Equal(
-		t,
-		"user:user user:user user:user",
-		sh(t, box, "echo $(stat -c %U:%G p p/q p/q/r.txt); touch p/q/s && rm -r p"),
-	)
+	require.Equal(t, "user:user user:user user:user",
+		sh(t, box, "echo $(stat -c %U:%G p p/q p/q/r.txt); touch p/q/s && rm -r p"))
 
 	require.NoError(t, errOf(files.Mkdir(ctx, "/var/tmp/job/out", 0o700)))
 	require.Equal(t, "1777 755 700", sh(t, box, "echo $(stat -c %a /var/tmp /var/tmp/job /var/tmp/job/out)"))
@@ -138,27 +134,13 @@ func TestFileCalls(t *testing.T) {
 	box := newBox(t)
 	ctx := t.Context()
 	files := box.Files
-	sh(
-		t,
-		box,
-		"mkdir -p t/a/b t/a-z; echo -n 0123456789 >t/a/f; ln -s a/f t/l; mkfifo t/p; touch t/a/b/deep; touch -d 2020-02-03T04:05:06Z t/a/f",
-	)
+	sh(t, box, "mkdir -p t/a/b t/a-z; echo -n 0123456789 >t/a/f; ln -s a/f t/l; mkfifo t/p; touch t/a/b/deep; "+
+		"touch -d 2020-02-03T04:05:06Z t/a/f")
 
 	entry, err := files.Stat(ctx, "~/t/a/f")
 	require.NoError(t, err)
-	require.Equal(
-		t,
-		"f file 10 0644 user 2020-02-03",
-		fmt.Sprintf(
-			"%s %s %d %s %s %s",
-			entry.Name,
-			entry.Type,
-			entry.Size,
-			entry.Mode,
-			entry.Owner,
-			entry.ModifiedAt.Format("2006-01-02"),
-		),
-	)
+	require.Equal(t, "f file 10 0644 user 2020-02-03", fmt.Sprintf("%s %s %d %s %s %s", entry.Name, entry.Type, entry.Size,
+		entry.Mode, entry.Owner, entry.ModifiedAt.Format("2006-01-02")))
 	entry, err = files.Stat(ctx, "t/l")
 	require.NoError(t, err)
 	require.Equal(t, []string{"symlink", "a/f"}, []string{entry.Type, entry.LinkTarget})
@@ -168,11 +150,8 @@ func TestFileCalls(t *testing.T) {
 	var paged []string
 	for cursor, more := "", true; more; more = cursor != "" {
 		var page paddock.Page[paddock.Entry]
-		call(
-			t,
-			"GET /v1/sandboxes/"+box.ID+"/files/list?path=t&depth=2&limit=1&cursor="+url.QueryEscape(cursor),
-			"",
-		).decode(t, &page)
+		call(t, "GET /v1/sandboxes/"+box.ID+"/files/list?path=t&depth=2&limit=1&cursor="+url.QueryEscape(cursor),
+			"").decode(t, &page)
 		paged = append(paged, strings.TrimPrefix(page.Items[0].Path, "/home/user/t/"))
 		cursor = page.NextCursor
 	}
@@ -214,15 +193,9 @@ func TestFoldersBothWays(t *testing.T) {
 	require.Zero(t, info.Mode()&os.ModeSetuid)
 
 	require.NoError(t, errOf(box.Files.Upload(t.Context(), local, "back")))
-	require.Equal(
-		t,
-		"empty d 755|link l 777|locked d 555|locked/a f 644|run f 755|2020 locked/a user",
-		sh(
-			t,
-			box,
-			`cd back; find . -mindepth 1 -printf '%P %y %m\n' | sort | tr '\n' '|'; echo $(date -r run +%Y) $(readlink link) $(stat -c %U run)`,
-		),
-	)
+	require.Equal(t, "empty d 755|link l 777|locked d 555|locked/a f 644|run f 755|2020 locked/a user",
+		sh(t, box, `cd back; find . -mindepth 1 -printf '%P %y %m\n' | sort | tr '\n' '|'; `+
+			`echo $(date -r run +%Y) $(readlink link) $(stat -c %U run)`))
 }
 
 func TestACopyOutStaysInItsTarget(t *testing.T) {
@@ -249,11 +222,8 @@ func TestACopyOutStaysInItsTarget(t *testing.T) {
 	w := tar.NewWriter(&escape)
 	require.NoError(t, errors.Join(w.WriteHeader(&tar.Header{Name: "../escaped", Mode: 0o644}), w.Close()))
 	for _, body := range []string{escape.String(), strings.Repeat("not a tar", 100)} {
-		require.Equal(
-			t,
-			"invalid_request",
-			call(t, "PUT /v1/sandboxes/"+box.ID+"/files/archive?path=in", body).problem(t).Code,
-		)
+		require.Equal(t, "invalid_request",
+			call(t, "PUT /v1/sandboxes/"+box.ID+"/files/archive?path=in", body).problem(t).Code)
 	}
 	sh(t, box, "test ! -e escaped")
 }

@@ -24,22 +24,19 @@ func fork(t *testing.T, box *paddock.Sandbox, req paddock.ForkRequest) []*paddoc
 
 func TestForksShareAPastAndNothingElse(t *testing.T) {
 	t.Parallel()
-	parent := createOn(
-		t,
-		shared.Client,
-		paddock.CreateRequest{Labels: map[string]string{"a": "1"}, Env: map[string]string{"V": "v"}, TTL: paddock.Hour},
-	)
+	parent := createOn(t, shared.Client, paddock.CreateRequest{
+		Labels: map[string]string{"a": "1"},
+		Env:    map[string]string{"V": "v"},
+		TTL:    paddock.Hour,
+	})
 	rest := remember(t, parent, 1<<20)
 	add(t, parent, 100)
 	sh(t, parent, "echo before >f; echo 10.1.1.1 mine | sudo tee -a /etc/hosts")
 	port, err := parent.OpenPort(t.Context(), paddock.PortRequest{Port: 8000})
 	require.NoError(t, err)
 	var out syncBuffer
-	attached := start(
-		t,
-		parent,
-		paddock.CommandRequest{Script: "echo one; until [ -e go ]; do sleep 0.05; done; echo two"},
-	)
+	attached := start(t, parent,
+		paddock.CommandRequest{Script: "echo one; until [ -e go ]; do sleep 0.05; done; echo two"})
 	ended := make(chan error, 1)
 	go func() { ended <- errOf(attached.Stream(t.Context(), paddock.StreamOptions{Stdout: &out})) }()
 	out.await(t, "one")
@@ -48,20 +45,10 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 	tokens := map[string]bool{port.Token: true}
 	for i, child := range children {
 		require.Equal(t, fmt.Sprint(101+i, rest), add(t, child, 1+i))
-		require.Equal(
-			t,
-			fmt.Sprintf("%s v before 10.1.1.1 %[1]s", child.ID),
-			sh(
-				t,
-				child,
-				"echo $(hostname) $V $(<f) $(getent hosts mine | cut -d' ' -f1) $(getent hosts 127.0.1.1 | awk '{print $2}'); hostname >f",
-			),
-		)
-		require.Equal(
-			t,
-			[]any{parent.ID, parent.ID, map[string]string{"a": "1", "b": "2"}, parent.ExpiresAt},
-			[]any{child.Parent, child.Lineage, child.Labels, child.ExpiresAt},
-		)
+		require.Equal(t, fmt.Sprintf("%s v before 10.1.1.1 %[1]s", child.ID), sh(t, child, "echo $(hostname) $V $(<f) "+
+			"$(getent hosts mine | cut -d' ' -f1) $(getent hosts 127.0.1.1 | awk '{print $2}'); hostname >f"))
+		require.Equal(t, []any{parent.ID, parent.ID, map[string]string{"a": "1", "b": "2"}, parent.ExpiresAt},
+			[]any{child.Parent, child.Lineage, child.Labels, child.ExpiresAt})
 		ports, err := child.ListPorts(t.Context())
 		require.NoError(t, err)
 		tokens[ports[0].Token] = true
@@ -89,36 +76,28 @@ func TestAProcessKeepsItsAddressesAndPlaceholders(t *testing.T) {
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Header.Get("Authorization") == "Bearer the-real-value")
 	})
-	require.NoError(
-		t,
-		errOf(
-			client.SetSecret(t.Context(), paddock.SecretRequest{Name: "TOKEN", Value: "the-real-value", Scope: []string{host}}),
-		),
-	)
+	require.NoError(t, errOf(client.SetSecret(t.Context(), paddock.SecretRequest{
+		Name:  "TOKEN",
+		Value: "the-real-value",
+		Scope: []string{host},
+	})))
 	parent := createOn(t, client, paddock.CreateRequest{Allow: []string{other}, Secrets: []string{"TOKEN"}})
 	// As a process would, it keeps the address and the placeholder of that time.
-	sh(
-		t,
-		parent,
-		fmt.Sprintf(
-			`getent hosts %s; echo "curl -sS -m20 --resolve %s:443:$(getent hosts %[2]s | cut -d' ' -f1) -H 'Authorization: Bearer $TOKEN' https://%[2]s" >call`,
-			other,
-			host,
-		),
-	)
+	sh(t, parent, fmt.Sprintf(`getent hosts %s; echo "curl -sS -m20 --resolve %s:443:$(getent hosts %[2]s | `+
+		`cut -d' ' -f1) -H 'Authorization: Bearer $TOKEN' https://%[2]s" >call`, other, host))
 	snap := snapshot(t, parent, paddock.SnapshotRequest{})
 	child := fork(t, parent, paddock.ForkRequest{})[0]
 	pause(t, parent)
-	for _, box := range []*paddock.Sandbox{parent, child, createOn(t, client, paddock.CreateRequest{From: snap.ID, Secrets: []string{"TOKEN"}})} {
+	for _, box := range []*paddock.Sandbox{
+		parent,
+		child,
+		createOn(t, client, paddock.CreateRequest{From: snap.ID, Secrets: []string{"TOKEN"}}),
+	} {
 		require.Equal(t, "true", sh(t, box, "sh call"))
 	}
 	bare := createOn(t, client, paddock.CreateRequest{From: snap.ID})
-	require.NotContains(
-		t,
-		run(t, bare, paddock.CommandRequest{Script: "sh call"}).Stdout,
-		"true",
-		"a snapshot carries no authority",
-	)
+	require.NotContains(t, run(t, bare, paddock.CommandRequest{Script: "sh call"}).Stdout, "true",
+		"a snapshot carries no authority")
 	require.Empty(t, sh(t, bare, "echo $TOKEN"))
 }
 
@@ -133,14 +112,8 @@ func TestAForkMakesAllOrNone(t *testing.T) {
 	var replies []string
 	for range 2 {
 		var page paddock.Page[paddock.SandboxInfo]
-		callOn(
-			t,
-			s.Client.Endpoint(),
-			"POST /v1/sandboxes/box/fork",
-			`{"count":2}`,
-			"Idempotency-Key",
-			"once",
-		).decode(t, &page)
+		callOn(t, s.Client.Endpoint(), "POST /v1/sandboxes/box/fork", `{"count":2}`, "Idempotency-Key",
+			"once").decode(t, &page)
 		replies = append(replies, page.Items[0].ID+" "+page.Items[1].ID)
 	}
 	require.Equal(t, replies[0], replies[1])

@@ -67,11 +67,8 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 	require.Contains(t, refused.Stderr, "a private repository needs a secret")
 
 	box := createOn(t, shared.Client, paddock.CreateRequest{Git: url, Secrets: []string{name}})
-	sh(
-		t,
-		box,
-		"cd demo && echo mine >file && git commit -qam 'From inside' && git push -q && git clone -q "+url+".git ../again",
-	)
+	sh(t, box,
+		"cd demo && echo mine >file && git commit -qam 'From inside' && git push -q && git clone -q "+url+".git ../again")
 	require.Equal(t, "From inside", git("git -C $OWNER/demo.git log -1 --format=%s main"))
 	require.Equal(t, "true", sh(t, box, "cd demo && gh api 'repos/{owner}/{repo}' --jq .private"))
 	require.Contains(t, sh(t, box, "! git ls-remote https://github.com/"+owner+"/other.git 2>&1"), "the gateway refused")
@@ -80,39 +77,39 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 
 	// The runner's folder has the guest's whole disk.
 	record := events(t, shared.Client, box.ID, "sandbox.start")[0]
-	requireNowhere(
-		t,
-		fmt.Sprint(shared.Home, "/runners/", record.Details["runner"]),
-		token,
-		basic("x-access-token:" + token)[6:],
-	)
-	require.NotContains(
-		t,
-		sh(t, box, "env; cat demo/.git/config; sudo cat /proc/[0-9]*/environ 2>&1 | tr '\\0' '\\n'"),
-		token,
-	)
+	requireNowhere(t, fmt.Sprint(shared.Home, "/runners/", record.Details["runner"]), token,
+		basic("x-access-token:" + token)[6:])
+	require.NotContains(t, sh(t, box, "env; cat demo/.git/config; sudo cat /proc/[0-9]*/environ 2>&1 | tr '\\0' '\\n'"),
+		token)
 }
 
 func TestCloningAtARef(t *testing.T) {
 	t.Parallel()
 	backend, git := gitHost(t, "o", "")
 	url := serve(backend) + "/o/demo.git/"
-	for ref, want := range map[string]string{"": "v2", "v1": "v1", git("git -C work rev-parse --short v1"): "v1", "refs/pull/1/head": "v3"} {
+	for ref, want := range map[string]string{
+		"":                                      "v2",
+		"v1":                                    "v1",
+		git("git -C work rev-parse --short v1"): "v1",
+		"refs/pull/1/head":                      "v3",
+	} {
 		require.Equal(t, want, cli(t, shared, "", "run", "--git", url, "--ref", ref, "--", "cat", "demo/file"), ref)
 	}
 	box := createOn(t, shared.Client, paddock.CreateRequest{Git: url})
 	require.Empty(t, changes(t, box, paddock.ChangesRequest{}), "the clone is how it began")
 	require.Contains(t, sh(t, box, "git ls-remote https://"+url), "refs/heads/main")
-	require.Contains(
-		t,
+	require.Contains(t,
 		run(t, box, paddock.CommandRequest{Script: "cd demo; git commit -qm x --allow-empty; git push"}).Notice,
-		"/git-receive-pack'",
-		"a clone allows no push",
-	)
+		"/git-receive-pack'", "a clone allows no push")
 
 	for code, req := range map[string][]paddock.CreateRequest{
-		"clone_failed":    {{Git: url, Ref: "absent"}, {Git: url + "absent"}},
-		"invalid_request": {{Git: "git@github.com:o/demo.git"}, {Git: "https://me:hunter2@" + url}, {Git: url, Ref: "--upload-pack=x"}, {Ref: "main"}},
+		"clone_failed": {{Git: url, Ref: "absent"}, {Git: url + "absent"}},
+		"invalid_request": {
+			{Git: "git@github.com:o/demo.git"},
+			{Git: "https://me:hunter2@" + url},
+			{Git: url, Ref: "--upload-pack=x"},
+			{Ref: "main"},
+		},
 	} {
 		for _, req := range req {
 			req.Name = "never-cloned"

@@ -45,32 +45,17 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 	u := gpuUser(t)
 	allowed := serve(hello)
 	other := serve(hello)
-	box := createOn(
-		t,
-		u.Client,
-		paddock.CreateRequest{Name: "box", Allow: []string{allowed}, Env: map[string]string{"A": "1"}},
-	)
+	box := createOn(t, u.Client, paddock.CreateRequest{
+		Name:  "box",
+		Allow: []string{allowed},
+		Env:   map[string]string{"A": "1"},
+	})
 	sh(t, box, "mkdir work; echo 21 >work/in")
 	background(t, box, "sleep 600")
-	result := u.CLI(
-		"gpu",
-		"run",
-		"box",
-		"--cwd",
-		"work",
-		"--out",
-		"model",
-		"--out",
-		"absent",
-		"--max-time",
-		"5m",
-		"--max-spend",
-		"500",
-		"--",
-		"sh",
-		"-c",
-		`ls $LD_LIBRARY_PATH; echo $A $(pgrep -c sleep); curl -sf https://`+allowed+`; curl -sf https://`+other+`; mkdir model; echo $(($(cat in) * 2)) >model/n; touch scratch; exit 3`,
-	)
+	result := u.CLI("gpu", "run", "box", "--cwd", "work", "--out", "model", "--out", "absent", "--max-time", "5m",
+		"--max-spend", "500", "--", "sh", "-c",
+		`ls $LD_LIBRARY_PATH; echo $A $(pgrep -c sleep); curl -sf https://`+allowed+`; curl -sf https://`+other+
+			`; mkdir model; echo $(($(cat in) * 2)) >model/n; touch scratch; exit 3`)
 	require.Equal(t, []any{3, "stand-in-0\n1 0\nhello\n"}, []any{result.Status, result.Stdout}, result.Stderr)
 	require.Contains(t, result.Stderr, "--out absent")
 	require.Equal(t, "42\nin\nmodel", sh(t, box, "cat work/model/n; ls work; test ! -e /dev/gpu-driver"))
@@ -79,43 +64,19 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 	require.NoError(t, err)
 	l := leases[0]
 	require.Positive(t, l.Seconds)
-	require.InDeltaSlice(
-		t,
-		[]float64{l.Seconds, l.Seconds},
-		[]float64{l.Cost, metered(t, u.Client, paddock.UsageQuery{}).Total.GPUSeconds},
-		1e-6,
-	)
-	require.Equal(
-		t,
-		[]string{"gpu.request " + l.ID, "gpu.attach " + l.ID, "gpu.release ok " + l.ID},
-		summary(events(t, u.Client, box.ID, "gpu")),
-	)
+	require.InDeltaSlice(t, []float64{l.Seconds, l.Seconds},
+		[]float64{l.Cost, metered(t, u.Client, paddock.UsageQuery{}).Total.GPUSeconds}, 1e-6)
+	require.Equal(t, []string{"gpu.request " + l.ID, "gpu.attach " + l.ID, "gpu.release ok " + l.ID},
+		summary(events(t, u.Client, box.ID, "gpu")))
 	require.Contains(t, u.ok("gpu", "run", "--help"), "Memory is not copied")
 
 	// What was written before a cap comes back, and what cannot come back is kept.
 	u.fails(124, "has cost its limit of 2", "gpu", "run", "box", "--max-spend", "2", "--", "sleep", "600")
-	u.fails(
-		124,
-		"not done within 2s",
-		"gpu",
-		"run",
-		"box",
-		"--max-time",
-		"2s",
-		"--out",
-		"part",
-		"--",
-		"sh",
-		"-c",
-		"touch part; sleep 600",
-	)
+	u.fails(124, "not done within 2s", "gpu", "run", "box", "--max-time", "2s", "--out", "part", "--", "sh", "-c",
+		"touch part; sleep 600")
 	sh(t, box, "test -e part; mkdir taken")
-	kept, _ := leaseEnd(
-		t,
-		u.Client,
-		lease(t, box, paddock.GPURequest{Script: "rmdir taken; echo dear >taken", Outputs: []string{"taken"}}),
-		"completed",
-	)
+	kept, _ := leaseEnd(t, u.Client,
+		lease(t, box, paddock.GPURequest{Script: "rmdir taken; echo dear >taken", Outputs: []string{"taken"}}), "completed")
 	sibling := u.Client.Sandbox(kept.Sibling)
 	require.Equal(t, []any{true, "paused", ""}, []any{kept.Kept, info(t, sibling).State, info(t, sibling).GPU})
 	require.Equal(t, "dear", sh(t, sibling, "cat taken; test ! -e /dev/gpu-driver"))
@@ -146,8 +107,7 @@ func TestGPULeasesQueueAndOutliveTheServer(t *testing.T) {
 	// Each sibling was gone before the next was made.
 	order := slices.DeleteFunc(
 		summary(events(t, u.Client, "", "gpu.attach", "gpu.release", "sandbox.create", "sandbox.delete"))[1:],
-		func(line string) bool { return strings.Contains(line, dropped.ID) },
-	)
+		func(line string) bool { return strings.Contains(line, dropped.ID) })
 	var want []string
 	for _, l := range []string{"ok " + first.ID, "ok " + second.ID, "failed " + third.ID} {
 		want = append(want, "gpu.attach "+strings.Fields(l)[1], "sandbox.create", "sandbox.delete", "gpu.release "+l)
@@ -164,25 +124,9 @@ func TestOffshootsHaveBranchesOfTheVolumes(t *testing.T) {
 	sh(t, box, "echo then >/data/f")
 	then := snapshot(t, box, paddock.SnapshotRequest{})
 	sh(t, box, "echo now >/data/f")
-	require.Equal(
-		t,
-		"then",
-		sh(t, fork(t, box, paddock.ForkRequest{Snapshot: then.ID})[0], "cat /data/f; echo child >/data/f"),
-	)
-	require.Equal(
-		t,
-		"now",
-		u.ok(
-			"gpu",
-			"run",
-			box.ID,
-			"--out",
-			"/data/out",
-			"--",
-			"sh",
-			"-c",
-			"cat /data/f; echo sibling | tee /data/f >/data/out",
-		),
-	)
+	require.Equal(t, "then",
+		sh(t, fork(t, box, paddock.ForkRequest{Snapshot: then.ID})[0], "cat /data/f; echo child >/data/f"))
+	require.Equal(t, "now", u.ok("gpu", "run", box.ID, "--out", "/data/out", "--", "sh", "-c",
+		"cat /data/f; echo sibling | tee /data/f >/data/out"))
 	require.Equal(t, "now\nsibling", sh(t, box, "cat /data/f /data/out"))
 }

@@ -83,11 +83,8 @@ os.close(fd)`},
 		t.Run(name, func(t *testing.T) {
 			box := createOn(t, shared.Client, mounting(newVolume(t, shared.Client, 0), false))
 			sh(t, box, "echo old >/data/f")
-			background(
-				t,
-				box,
-				"python3 - <<'END'\n"+c.open+"\nimport time\nopen('/tmp/ready', 'w').close()\ntime.sleep(600)\nEND",
-			)
+			background(t, box,
+				"python3 - <<'END'\n"+c.open+"\nimport time\nopen('/tmp/ready', 'w').close()\ntime.sleep(600)\nEND")
 			sh(t, box, "until [ -e /tmp/ready ]; do sleep 0.02; done")
 			past := snapshot(t, box, paddock.SnapshotRequest{})
 			sh(t, box, "echo new >>/data/f")

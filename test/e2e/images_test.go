@@ -30,23 +30,11 @@ func distroless(t *testing.T) v1.Image {
 	t.Helper()
 	program, err := goClient()
 	require.NoError(t, err)
-	return harness.Image(
-		t,
-		v1.Config{User: "65532", WorkingDir: "/app", Env: []string{"PATH=/app"}},
-		harness.Tar(
-			t,
-			harness.File("app/client", string(program)),
-			harness.File("app/kept", "first"),
-			harness.File("app/removed", "x"),
-			harness.File("cache/old", "x"),
-		),
-		harness.Tar(
-			t,
-			harness.File("app/.wh.removed", ""),
-			harness.File("cache/.wh..wh..opq", ""),
-			harness.File("cache/new", "y"),
-		),
-	)
+	return harness.Image(t, v1.Config{
+		User:       "65532",
+		WorkingDir: "/app",
+		Env:        []string{"PATH=/app"},
+	}, harness.Tar(t, harness.File("app/client", string(program)), harness.File("app/kept", "first"), harness.File("app/removed", "x"), harness.File("cache/old", "x")), harness.Tar(t, harness.File("app/.wh.removed", ""), harness.File("cache/.wh..wh..opq", ""), harness.File("cache/new", "y")))
 }
 
 func requireDistroless(t *testing.T, client *paddock.Client, template string) {
@@ -92,20 +80,13 @@ func TestImagesComeFromARegistryALayoutOrATar(t *testing.T) {
 	ref := pushed(t, image)
 	address := ref.Context().RegistryStr()
 
-	require.Contains(
-		t,
-		shared.CLI("template", "build", "app", "--image", ref.String()).Stderr,
-		"--private-range",
-		"loopback is closed to pulls as to sandboxes",
-	)
+	require.Contains(t, shared.CLI("template", "build", "app", "--image", ref.String()).Stderr, "--private-range",
+		"loopback is closed to pulls as to sandboxes")
 	s := newWorldServer(t, "PADDOCK_PRIVATE_RANGE=127.0.0.1/32")
 	s.Env = append(s.Env, "DOCKER_CONFIG="+s.Dir)
 	require.Contains(t, s.CLI("template", "build", "app", "--image", ref.String()).Stderr, "docker login")
-	writeLocal(
-		t,
-		filepath.Join(s.Dir, "config.json"),
-		fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, address, base64.StdEncoding.EncodeToString([]byte("me:dummy"))),
-	)
+	writeLocal(t, filepath.Join(s.Dir, "config.json"),
+		fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, address, base64.StdEncoding.EncodeToString([]byte("me:dummy"))))
 	pulled := cli(t, s, "", "template", "build", "app", "--image", ref.String())
 	requireDistroless(t, s.Client, "app")
 
@@ -129,8 +110,10 @@ func TestHostileLayersAreRefused(t *testing.T) {
 	require.NoError(t, s.Start())
 	outside := filepath.Join(s.Dir, "outside")
 	for reason, layer := range map[string][]byte{
-		`"a/../../outside"`:   harness.Tar(t, harness.File("a/../../outside", "x")),
-		"out of the root":     harness.Tar(t, harness.Member{Header: tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "../../master.key"}}),
+		`"a/../../outside"`: harness.Tar(t, harness.File("a/../../outside", "x")),
+		"out of the root": harness.Tar(t, harness.Member{
+			Header: tar.Header{Name: "hard", Typeflag: tar.TypeLink, Linkname: "../../master.key"},
+		}),
 		"--max-template-size": harness.Tar(t, harness.File("zeros", strings.Repeat("\x00", 9<<20))),
 	} {
 		result := s.CLI("template", "build", "bad", harness.Saved(t, s.Dir, harness.Image(t, v1.Config{}, layer)))
@@ -140,15 +123,10 @@ func TestHostileLayersAreRefused(t *testing.T) {
 	requireCode(t, "template_not_found", errOf(s.Client.Template(t.Context(), "bad")))
 
 	// A link leads where it would in the guest.
-	through := harness.Tar(
-		t,
-		harness.Member{Header: tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: s.Dir}},
-		harness.File("link/outside", "x"),
-	)
+	through := harness.Tar(t, harness.Member{Header: tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: s.Dir}},
+		harness.File("link/outside", "x"))
 	cli(t, s, "", "template", "build", "linked", harness.Saved(t, s.Dir, harness.Image(t, v1.Config{}, through)))
-	require.NoError(
-		t,
-		errOf(createOn(t, s.Client, paddock.CreateRequest{Template: "linked"}).Files.Stat(t.Context(), outside)),
-	)
+	require.NoError(t,
+		errOf(createOn(t, s.Client, paddock.CreateRequest{Template: "linked"}).Files.Stat(t.Context(), outside)))
 	require.NoFileExists(t, outside)
 }

@@ -21,28 +21,20 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 		_, _ = w.Write([]byte(strings.ToUpper(r.Header.Get("Authorization"))))
 	})
 	cli(t, s, "", "team", "create", "tenant")
-	client, err := paddock.NewClient(
-		paddock.Options{
-			URL:    s.Client.Endpoint().URL,
-			APIKey: cli(t, s, "", "key", "create", "--team", "tenant", "--scope", "read,exec,manage,admin"),
-		},
-	)
+	client, err := paddock.NewClient(paddock.Options{
+		URL:    s.Client.Endpoint().URL,
+		APIKey: cli(t, s, "", "key", "create", "--team", "tenant", "--scope", "read,exec,manage,admin"),
+	})
 	require.NoError(t, err)
 	secret := paddock.SecretRequest{Name: "TOKEN", Value: "the-real-value", Scope: []string{host}}
 	require.NoError(t, errOf(client.SetSecret(t.Context(), secret)))
 	require.NoError(t, errOf(client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{AuditContent: new(true)})))
 	box := createOn(t, client, paddock.CreateRequest{Secrets: []string{"TOKEN"}})
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
-	require.NoError(
-		t,
-		errOf(
-			client.BuildTemplate(
-				t.Context(),
-				paddock.BuildRequest{Name: "own", Dockerfile: "FROM scratch\nCOPY <<END /f\nin-plain-text\nEND"},
-				nil,
-			),
-		),
-	)
+	require.NoError(t, errOf(client.BuildTemplate(t.Context(), paddock.BuildRequest{
+		Name:       "own",
+		Dockerfile: "FROM scratch\nCOPY <<END /f\nin-plain-text\nEND",
+	}, nil)))
 	own := createOn(t, client, paddock.CreateRequest{Template: "own"})
 	createOn(t, client, paddock.CreateRequest{Ephemeral: true})
 	volume := newVolume(t, client, 0)
@@ -67,9 +59,13 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 	require.Equal(t, []string{box.ID, own.ID}, idsOf(t, client, paddock.ListFilter{State: "paused"}))
 	for range 2 {
 		for _, err := range []error{
-			read(), errOf(box.Run(t.Context(), paddock.CommandRequest{Script: "true"})), errOf(client.Create(t.Context(), paddock.CreateRequest{})),
-			errOf(client.VolumeFiles(volume).Read(t.Context(), "f")), errOf(client.ExportTemplate(t.Context(), "own")),
-			errOf(client.SetSecret(t.Context(), secret)), errOf(s.Client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{Key: new("")})),
+			read(),
+			errOf(box.Run(t.Context(), paddock.CommandRequest{Script: "true"})),
+			errOf(client.Create(t.Context(), paddock.CreateRequest{})),
+			errOf(client.VolumeFiles(volume).Read(t.Context(), "f")),
+			errOf(client.ExportTemplate(t.Context(), "own")),
+			errOf(client.SetSecret(t.Context(), secret)),
+			errOf(s.Client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{Key: new("")})),
 		} {
 			requireCode(t, "key_unavailable", err)
 		}
@@ -96,7 +92,12 @@ func TestATeamsKeyInAFile(t *testing.T) {
 	s := newWorldServer(t, "PADDOCK_KEY_CHECK_EVERY=200ms")
 	content := cli(t, s, "", "team", "keygen")
 	key := writeLocal(t, filepath.Join(s.Dir, "tenant.key"), content)
-	for _, bad := range []string{filepath.Join(s.Dir, "absent"), writeLocal(t, filepath.Join(s.Dir, "other"), "top-secret"), "base64key://top-secret", content} {
+	for _, bad := range []string{
+		filepath.Join(s.Dir, "absent"),
+		writeLocal(t, filepath.Join(s.Dir, "other"), "top-secret"),
+		"base64key://top-secret",
+		content,
+	} {
 		result := s.CLI("team", "set", "--key", bad)
 		require.Contains(t, result.Stderr, "cannot be used")
 		require.NotRegexp(t, "top-secret|AGE-SECRET", result.Stderr)

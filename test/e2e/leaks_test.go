@@ -97,7 +97,12 @@ func TestAScopeTakesNoCredentialOfTheSandboxsOwn(t *testing.T) {
 	require.Equal(t, "own credential", refusals[0].Rule)
 	require.NotContains(t, fmt.Sprint(refusals), "hunter2")
 
-	for _, args := range []string{"https://" + host, "-c jar " + signed, "-b jar " + signed, "-L " + signed + "/download"} {
+	for _, args := range []string{
+		"https://" + host,
+		"-c jar " + signed,
+		"-b jar " + signed,
+		"-L " + signed + "/download",
+	} {
 		require.Equal(t, "200", status(t, box, args), args)
 	}
 	cli(t, shared, "", "net", "allow", box.ID, host)

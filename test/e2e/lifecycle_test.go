@@ -48,10 +48,10 @@ func TestNamesAndLabels(t *testing.T) {
 	require.Equal(t, a.ID, sh(t, client.Sandbox("a"), "hostname"))
 	require.Equal(t, http.StatusOK, callOn(t, client.Endpoint(), "POST /v1/sandboxes", `{"name":"a"}`).StatusCode)
 	requireCode(t, "conflict", errOf(b.Update(ctx, paddock.UpdateRequest{Name: new("a")})))
-	info, err := b.Update(
-		ctx,
-		paddock.UpdateRequest{Name: new("b"), Labels: map[string]*string{"job": nil, "new": new("v")}},
-	)
+	info, err := b.Update(ctx, paddock.UpdateRequest{
+		Name:   new("b"),
+		Labels: map[string]*string{"job": nil, "new": new("v")},
+	})
 	require.NoError(t, err)
 	require.Equal(t, labels{"n": "2", "new": "v"}, info.Labels)
 
@@ -63,7 +63,10 @@ func TestNamesAndLabels(t *testing.T) {
 
 func TestRacingCreatesMakeOneSandbox(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ body, key string }{"by name": {`{"name":"one"}`, ""}, "by idempotency key": {`{}`, "k"}} {
+	for name, c := range map[string]struct{ body, key string }{
+		"by name":            {`{"name":"one"}`, ""},
+		"by idempotency key": {`{}`, "k"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			client := newTeam(t)
 			boxes := make([]paddock.SandboxInfo, 8)

@@ -64,11 +64,8 @@ func TestAMemoryHogDiesAndTheSandboxLives(t *testing.T) {
 func TestAHogThatWakesInAnIdleSandboxDiesAlone(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Memory: 256 * paddock.MiB})
-	result := run(
-		t,
-		box,
-		paddock.CommandRequest{Argv: []string{"python3", "-c", "import time; time.sleep(3); x=b'z'*2**31"}},
-	)
+	result := run(t, box,
+		paddock.CommandRequest{Argv: []string{"python3", "-c", "import time; time.sleep(3); x=b'z'*2**31"}})
 	require.True(t, result.OutOfMemory)
 	require.Nil(t, info(t, box).Recovery)
 	sh(t, box, "true")
@@ -99,11 +96,8 @@ func TestDiskLimit(t *testing.T) {
 	write(t, box.Files, "kept", "old")
 	big := make([]byte, 40<<20)
 	requireCode(t, "disk_full", errOf(box.Files.Write(t.Context(), "kept", big)))
-	requireCode(
-		t,
-		"disk_full",
-		errOf(box.Files.WriteFrom(t.Context(), "kept", struct{ io.Reader }{bytes.NewReader(big)}, 0)),
-	)
+	requireCode(t, "disk_full",
+		errOf(box.Files.WriteFrom(t.Context(), "kept", struct{ io.Reader }{bytes.NewReader(big)}, 0)))
 	require.Equal(t, "kept old", sh(t, box, "echo $(ls) $(cat kept)"))
 
 	result := run(t, box, paddock.CommandRequest{Script: "cat /dev/zero >/tmp/fill", User: "root"})
@@ -141,11 +135,10 @@ time.sleep(600)`}})
 		requireCode(t, "limit_reached", errOf(box.Run(t.Context(), paddock.CommandRequest{Argv: []string{"true"}})))
 		require.NoError(t, command.Kill(t.Context()))
 
-		bomb := run(
-			t,
-			box,
-			paddock.CommandRequest{Script: "f() { f | f & }; f 2>/dev/null; read -t 60 <> <(:)", Timeout: 2 * paddock.Second},
-		)
+		bomb := run(t, box, paddock.CommandRequest{
+			Script:  "f() { f | f & }; f 2>/dev/null; read -t 60 <> <(:)",
+			Timeout: 2 * paddock.Second,
+		})
 		require.NoError(t, box.Command(bomb.ID).Kill(t.Context()))
 		await(t, "the bomb to be cleared", func() bool { return usageOf(t, box).Processes == 0 })
 		sh(t, box, "true")
@@ -179,17 +172,13 @@ func TestEnforcementIsOnRecord(t *testing.T) {
 		require.Zero(t, doctor.Status, doctor.Stdout)
 		require.Contains(t, doctor.Stdout, "a guest booted")
 		if s.User != nil {
-			require.Equal(
-				t,
-				paddock.Enforcement{
-					CPU:       "cpu_affinity",
-					Memory:    "polling",
-					Processes: "polling",
-					Disk:      "file_system_size",
-					Output:    "file_system_size",
-				},
-				e,
-			)
+			require.Equal(t, paddock.Enforcement{
+				CPU:       "cpu_affinity",
+				Memory:    "polling",
+				Processes: "polling",
+				Disk:      "file_system_size",
+				Output:    "file_system_size",
+			}, e)
 		}
 		if strings.HasPrefix(e.Memory, "cgroup") {
 			require.Regexp(t, `ok +memory +limited by a cgroup`, doctor.Stdout)
@@ -265,23 +254,16 @@ func TestTheWall(t *testing.T) {
 	box := newBox(t)
 	other := newBox(t)
 	write(t, other.Files, "/tmp/others", "x")
-	require.Contains(
-		t,
-		sh(t, box, "dmesg"),
-		map[string]string{"gvisor": "gVisor", "microvm": "Linux version"}[box.Isolation],
-	)
+	require.Contains(t, sh(t, box, "dmesg"),
+		map[string]string{"gvisor": "gVisor", "microvm": "Linux version"}[box.Isolation])
 	sh(t, box, "sudo test ! -e "+shared.Home+" && test ! -e /tmp/others && ! sudo grep -qs pdk_ /proc/[0-9]*/environ")
 	require.NotEqual(t, sh(t, box, "head -c16 /dev/urandom | base64"), sh(t, other, "head -c16 /dev/urandom | base64"))
 	require.Equal(t, box.ID, sh(t, box, "hostname"))
 
 	// The agent would run anything as root, so it does not answer the guest's own processes.
-	result := run(
-		t,
-		box,
-		paddock.CommandRequest{
-			Script: `curl -sS -H 'Content-Type: application/json' -d {} 192.0.2.2:1/paddock.guest.v1.AgentService/Hello`,
-		},
-	)
+	result := run(t, box, paddock.CommandRequest{
+		Script: `curl -sS -H 'Content-Type: application/json' -d {} 192.0.2.2:1/paddock.guest.v1.AgentService/Hello`,
+	})
 	require.Contains(t, []int{52, 55, 56}, *result.ExitCode, result.Stdout+result.Stderr)
 
 	run(t, box, paddock.CommandRequest{User: "root", Script: `

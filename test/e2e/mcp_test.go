@@ -95,7 +95,12 @@ func awaitNoSandbox(t *testing.T, client *paddock.Client) {
 
 func TestMCPFromFirstUseToTheEnd(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ transport, revision string }{{"stdio", withSessions}, {"stdio", sessionless}, {"http", withSessions}, {"http", sessionless}} {
+	for _, c := range []struct{ transport, revision string }{
+		{"stdio", withSessions},
+		{"stdio", sessionless},
+		{"http", withSessions},
+		{"http", sessionless},
+	} {
 		t.Run(c.transport+" "+c.revision, func(t *testing.T) {
 			t.Parallel()
 			team := newTeam(t)
@@ -110,11 +115,10 @@ func TestMCPFromFirstUseToTheEnd(t *testing.T) {
 			require.NoError(t, err)
 			require.Len(t, listed.Tools, 12)
 			require.Equal(t, "edit_file", listed.Tools[0].Name)
-			require.Equal(
-				t,
-				&mcp.ToolAnnotations{DestructiveHint: new(true), OpenWorldHint: new(false)},
-				listed.Tools[0].Annotations,
-			)
+			require.Equal(t, &mcp.ToolAnnotations{
+				DestructiveHint: new(true),
+				OpenWorldHint:   new(false),
+			}, listed.Tools[0].Annotations)
 			require.Empty(t, idsOf(t, team, paddock.ListFilter{}))
 
 			var first sync.WaitGroup
@@ -140,12 +144,11 @@ func TestMCPFromFirstUseToTheEnd(t *testing.T) {
 				ctx, cancel := context.WithCancel(t.Context())
 				var calling sync.WaitGroup
 				calling.Go(func() {
-					assert.Error(
-						t,
-						errOf(
-							client.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: args, Meta: mcp.Meta{"progressToken": name}}),
-						),
-					)
+					assert.Error(t, errOf(client.CallTool(ctx, &mcp.CallToolParams{
+						Name:      name,
+						Arguments: args,
+						Meta:      mcp.Meta{"progressToken": name},
+					})))
 				})
 				when()
 				cancel()
@@ -156,21 +159,16 @@ func TestMCPFromFirstUseToTheEnd(t *testing.T) {
 				sh(t, box, "until pgrep -f '^sleep 3000'; do sleep 0.02; done")
 			})
 			await(t, "the kill", func() bool { return sh(t, box, "pgrep -cf '^sleep 3000' || true") == "0" })
-			cancel(
-				"run_code",
-				toolArgs{"code": "import time; open('began', 'w').close(); time.sleep(3000)", "timeout": 3600},
+			cancel("run_code", toolArgs{"code": "import time; open('began', 'w').close(); time.sleep(3000)", "timeout": 3600},
 				func() {
 					sh(t, box, "until [ -e began ]; do sleep 0.02; done")
-				},
-			)
+				})
 			require.Equal(t, []string{"7\n"}, client.use("run_code", toolArgs{"code": "k"}, false))
 
 			client.use("fork", nil, false)
 			if c.transport == "http" && c.revision == sessionless { // it has no way to say goodbye
-				require.NoError(
-					t,
-					errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})),
-				)
+				require.NoError(t,
+					errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})))
 			}
 			require.NoError(t, client.Close())
 			awaitNoSandbox(t, team)
@@ -200,15 +198,11 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 	common := sandboxOf(team, "", sessionless)
 	alice := sandboxOf(team, "session=alice", withSessions)
 	named := sandboxOf(team, "name=notes", withSessions)
-	require.Equal(
-		t,
-		[]string{common, alice, named},
-		[]string{
-			sandboxOf(team, "", sessionless),
-			sandboxOf(team, "session=alice", sessionless),
-			sandboxOf(team, "name=notes", sessionless),
-		},
-	)
+	require.Equal(t, []string{common, alice, named}, []string{
+		sandboxOf(team, "", sessionless),
+		sandboxOf(team, "session=alice", sessionless),
+		sandboxOf(team, "name=notes", sessionless),
+	})
 	stdio := connectMCP(t, overStdio(mcpCommand(team, "--name", "notes")), withSessions)
 	require.Equal(t, named, stdio.sh("hostname"))
 	require.NoError(t, stdio.Close())
@@ -217,11 +211,8 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 	me, err := team.Me(t.Context())
 	require.NoError(t, err)
 	for _, other := range []*paddock.Client{newTeam(t), newKey(t, me.Team.ID)} {
-		require.Equal(
-			t,
-			http.StatusNoContent,
-			callOn(t, other.Endpoint(), "DELETE /mcp?template=base", "", "Mcp-Session-Id", open.ID()).StatusCode,
-		)
+		require.Equal(t, http.StatusNoContent,
+			callOn(t, other.Endpoint(), "DELETE /mcp?template=base", "", "Mcp-Session-Id", open.ID()).StatusCode)
 	}
 	require.Equal(t, []string{own, common, alice, named}, idsOf(t, team, paddock.ListFilter{}))
 	notes, err := team.Sandbox("notes").Info(t.Context())
@@ -230,22 +221,14 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 
 	narrow := newKey(t, me.Team.ID, "read", "exec")
 	require.Equal(t, named, sandboxOf(narrow, "name=notes", withSessions))
-	require.Contains(
-		t,
-		connectMCP(t, overHTTP(narrow, ""), withSessions).use("list_files", nil, true)[0],
-		`lacks the scope "manage"`,
-	)
-	require.Contains(
-		t,
-		connectMCP(t, overHTTP(team, "template=nothing"), withSessions).use("list_files", nil, true)[0],
-		`no template "nothing"`,
-	)
+	require.Contains(t, connectMCP(t, overHTTP(narrow, ""), withSessions).use("list_files", nil, true)[0],
+		`lacks the scope "manage"`)
+	require.Contains(t, connectMCP(t, overHTTP(team, "template=nothing"), withSessions).use("list_files", nil, true)[0],
+		`no template "nothing"`)
 	otherWall := map[string]string{"gvisor": "microvm", "microvm": "gvisor"}[notes.Isolation]
-	require.Contains(
-		t,
+	require.Contains(t,
 		connectMCP(t, overHTTP(team, "name=notes&isolation="+otherWall), withSessions).use("list_files", nil, true)[0],
-		"its isolation is",
-	)
+		"its isolation is")
 
 	// A model whose sandbox has gone is told.
 	require.NoError(t, team.Sandbox(own).Delete(t.Context()))
@@ -257,14 +240,17 @@ func TestMCPOverHTTPRefusesWhatIsWrong(t *testing.T) {
 	const ping = `{"jsonrpc": "2.0", "id": 1, "method": "ping"}`
 	accept := []string{"Accept", "application/json, text/event-stream"}
 	require.Contains(t, call(t, "POST /mcp", ping, accept...).body, `"result":{}`)
-	require.Equal(
-		t,
-		"unauthenticated",
-		callOn(t, paddock.Endpoint{URL: shared.Client.Endpoint().URL}, "POST /mcp", ping, accept...).problem(t).Code,
-	)
+	require.Equal(t, "unauthenticated",
+		callOn(t, paddock.Endpoint{URL: shared.Client.Endpoint().URL}, "POST /mcp", ping, accept...).problem(t).Code)
 	for query, want := range map[string]string{
-		"alow=pypi": `unknown parameter "alow"`, "name=": "is empty", "name=a&name=b": "more than once", "name=a&session=b": "both",
-		"memory=lots": "memory cannot be", "ttl=soon": "ttl cannot be", "env=A": "KEY=VALUE", "volume=data": "NAME:/PATH",
+		"alow=pypi":        `unknown parameter "alow"`,
+		"name=":            "is empty",
+		"name=a&name=b":    "more than once",
+		"name=a&session=b": "both",
+		"memory=lots":      "memory cannot be",
+		"ttl=soon":         "ttl cannot be",
+		"env=A":            "KEY=VALUE",
+		"volume=data":      "NAME:/PATH",
 	} {
 		require.Contains(t, call(t, "POST /mcp?"+query, ping, accept...).problem(t).Detail, want)
 	}
@@ -277,22 +263,13 @@ func TestMCPHearsANoticeOfCancellation(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Name: "mcp-notice"})
 	post := func(session, body string) response {
-		return call(
-			t,
-			"POST /mcp?name=mcp-notice",
-			body,
-			"Accept",
-			"application/json, text/event-stream",
-			"Mcp-Session-Id",
-			session,
-		)
+		return call(t, "POST /mcp?name=mcp-notice", body, "Accept", "application/json, text/event-stream", "Mcp-Session-Id",
+			session)
 	}
 	var calling sync.WaitGroup
 	calling.Go(func() {
-		post(
-			"mine",
-			`{"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": {"name": "run_command", "arguments": {"command": "sleep 3000", "timeout": 3600}}}`,
-		)
+		post("mine", `{"jsonrpc": "2.0", "id": 7, "method": "tools/call", "params": {"name": "run_command", `+
+			`"arguments": {"command": "sleep 3000", "timeout": 3600}}}`)
 	})
 	sh(t, box, "until pgrep -x sleep -a | grep -q 3000; do sleep 0.02; done")
 	const notice = `{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}`

@@ -34,24 +34,24 @@ func TestMicroVMFilesCrossTheWallBothWays(t *testing.T) {
 	checkpoint := snapshot(t, live, paddock.SnapshotRequest{}).ID
 	_, err := shared.Client.Create(t.Context(), paddock.CreateRequest{From: checkpoint, Isolation: "gvisor"})
 	require.ErrorContains(t, err, "runs only under microvm")
-	require.Nil(
-		t,
-		createOn(t, shared.Client, paddock.CreateRequest{From: checkpoint, Isolation: "gvisor", FilesOnly: true}).Recovery,
-	)
+	require.Nil(t, createOn(t, shared.Client, paddock.CreateRequest{
+		From:      checkpoint,
+		Isolation: "gvisor",
+		FilesOnly: true,
+	}).Recovery)
 }
 
 // The process draws as soon as it is thawed, before anything else could stir the kernel's pool.
 func TestMicroVMChildrenKeepAProcessAndDrawApart(t *testing.T) {
 	t.Parallel()
 	parent := newBox(t)
-	drawing := start(
-		t,
-		parent,
-		paddock.CommandRequest{Background: true, Argv: []string{"python3", "-uc", `import os, socket, time
+	drawing := start(t, parent, paddock.CommandRequest{
+		Background: true,
+		Argv: []string{"python3", "-uc", `import os, socket, time
 name, kept = socket.gethostname(), os.urandom(8).hex(); print(kept)
 while socket.gethostname() == name: time.sleep(0.05)
-print(kept, os.getpid(), os.urandom(16).hex(), "drawn"); time.sleep(600)`}},
-	)
+print(kept, os.getpid(), os.urandom(16).hex(), "drawn"); time.sleep(600)`},
+	})
 	awaitOutput(t, drawing, "\n")
 	var answers [][]string
 	for _, child := range fork(t, parent, paddock.ForkRequest{Count: 2}) {
@@ -77,13 +77,8 @@ func TestMicroVMKillsAHogAndLives(t *testing.T) {
 
 	sh(t, box, "head -c 200M /dev/zero >big; head -c 20M /dev/zero >/dev/shm/held")
 	usage := usageOf(t, box)
-	require.InDelta(
-		t,
-		float64(24*paddock.MiB),
-		float64(usage.Memory),
-		float64(4*paddock.MiB),
-		"files are no memory, unless they are in it",
-	)
+	require.InDelta(t, float64(24*paddock.MiB), float64(usage.Memory), float64(4*paddock.MiB),
+		"files are no memory, unless they are in it")
 	require.Equal(t, 1, usage.Processes, "the kernel's threads are none of the user's")
 }
 
@@ -103,10 +98,10 @@ func TestMicroVMThatCrashesSaysItsLastWordsAndLeavesNothing(t *testing.T) {
 	box := createOn(t, s.Client, paddock.CreateRequest{Ephemeral: true})
 	require.Equal(t, "0000000000000000", harness.Status(monitorOf(t, s), "CapPrm"))
 	require.NoDirExists(t, fmt.Sprint("/proc/", monitorOf(t, s), "/root", s.Home))
-	require.NoError(
-		t,
-		errOf(box.Start(t.Context(), paddock.CommandRequest{Script: "sleep 1; echo c >/proc/sysrq-trigger", User: "root"})),
-	)
+	require.NoError(t, errOf(box.Start(t.Context(), paddock.CommandRequest{
+		Script: "sleep 1; echo c >/proc/sysrq-trigger",
+		User:   "root",
+	})))
 	failure := awaitFailure(t, box)
 	require.Equal(t, "crashed", failure.Reason)
 	require.Contains(t, failure.Message, "Kernel panic - not syncing: sysrq triggered crash")
@@ -173,10 +168,10 @@ func TestMicroVMCanBeRequired(t *testing.T) {
 		return client
 	}
 	requireCode(t, "invalid_request", errOf(admin.CreateKey(t.Context(), paddock.KeyRequest{RequireIsolation: "gvisor"})))
-	strict := clientOf(
-		clientOf(admin, paddock.KeyRequest{Scopes: []string{"read", "exec", "manage", "admin"}, RequireIsolation: "microvm"}),
-		paddock.KeyRequest{},
-	)
+	strict := clientOf(clientOf(admin, paddock.KeyRequest{
+		Scopes:           []string{"read", "exec", "manage", "admin"},
+		RequireIsolation: "microvm",
+	}), paddock.KeyRequest{})
 	requireCode(t, "forbidden", errOf(strict.Create(t.Context(), paddock.CreateRequest{Isolation: "gvisor"})))
 	requireCode(t, "conflict", errOf(strict.Create(t.Context(), paddock.CreateRequest{Name: "old"})))
 	theirs := strict.Sandbox("old")
@@ -190,10 +185,8 @@ func TestMicroVMCanBeRequired(t *testing.T) {
 
 	me, err := admin.Me(t.Context())
 	require.NoError(t, err)
-	require.NoError(
-		t,
-		errOf(admin.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{RequireIsolation: new("microvm")})),
-	)
+	require.NoError(t,
+		errOf(admin.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{RequireIsolation: new("microvm")})))
 	requireCode(t, "forbidden", errOf(admin.Create(t.Context(), paddock.CreateRequest{Isolation: "gvisor"})))
 	requireCode(t, "forbidden", errOf(old.Fork(t.Context(), paddock.ForkRequest{})))
 	requireCode(t, "forbidden", errOf(old.Rewind(t.Context(), paddock.RewindRequest{Snapshot: snap.ID})))
@@ -203,11 +196,8 @@ func TestMicroVMCanBeRequired(t *testing.T) {
 	moved := createOn(t, admin, paddock.CreateRequest{From: info(t, old).Head, FilesOnly: true})
 	require.Equal(t, []string{"microvm", "kept"}, []string{moved.Isolation, sh(t, moved, "cat f")})
 
-	requireCode(
-		t,
-		"forbidden",
-		errOf(admin.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{RequireIsolation: new("")})),
-	)
+	requireCode(t, "forbidden",
+		errOf(admin.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{RequireIsolation: new("")})))
 	cli(t, shared, "", "team", "set", me.Team.ID, "--require-isolation", "none")
 	require.Equal(t, "kept", sh(t, old, "cat f"))
 }

@@ -156,11 +156,10 @@ func TestOutputPastWhatIsKept(t *testing.T) {
 func TestReplayKeepsTheOrderOfStreams(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	command := start(
-		t,
-		box,
-		paddock.CommandRequest{Script: "read; echo a; read; echo b >/dev/stderr; read; echo c", StdinOpen: true},
-	)
+	command := start(t, box, paddock.CommandRequest{
+		Script:    "read; echo a; read; echo b >/dev/stderr; read; echo c",
+		StdinOpen: true,
+	})
 	stdin := command.Stdin(t.Context())
 	for written := int64(2); written <= 6; written += 2 {
 		require.NoError(t, errOf(stdin.Write([]byte("\n"))))

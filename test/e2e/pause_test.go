@@ -55,11 +55,10 @@ while True:
 // remember starts that process, and returns the part of its answers that never changes.
 func remember(t *testing.T, box *paddock.Sandbox, size int) string {
 	t.Helper()
-	start(
-		t,
-		box,
-		paddock.CommandRequest{Argv: []string{"python3", "-c", remembering, strconv.Itoa(size)}, Background: true},
-	)
+	start(t, box, paddock.CommandRequest{
+		Argv:       []string{"python3", "-c", remembering, strconv.Itoa(size)},
+		Background: true,
+	})
 	sh(t, box, "until [ -p /tmp/ask ]; do sleep 0.02; done")
 	return strings.TrimPrefix(add(t, box, 0), "0")
 }
@@ -144,23 +143,15 @@ func TestPausesByCallAndByLifetimeLoseNothing(t *testing.T) {
 		if n%2 == 0 {
 			pause(t, box)
 		} else {
-			require.NoError(
-				t,
-				errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})),
-			)
+			require.NoError(t,
+				errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})))
 			awaitState(t, box, "paused")
 		}
 		require.NoError(t, errOf(box.Resume(t.Context(), paddock.ResumeRequest{})))
 		require.Equal(t, sh(t, box, fmt.Sprint("seq ", n)), sh(t, box, "cat log"))
 	}
-	sh(
-		t,
-		box,
-		fmt.Sprintf(
-			"kill -0 %d; n=$(wc -l <ticks); until [ $(wc -l <ticks) -gt $n ]; do sleep 0.05; done; cp ticks seen; seq $(wc -l <seen) | cmp - seen",
-			ticker.PID,
-		),
-	)
+	sh(t, box, fmt.Sprintf("kill -0 %d; n=$(wc -l <ticks); until [ $(wc -l <ticks) -gt $n ]; do sleep 0.05; done; "+
+		"cp ticks seen; seq $(wc -l <seen) | cmp - seen", ticker.PID))
 
 	// Nobody waits for it, and its end is on record all the same.
 	sh(t, box, fmt.Sprint("kill ", ticker.PID))
@@ -206,15 +197,11 @@ func TestAResumeSetsTheNextLifetime(t *testing.T) {
 	pause(t, box)
 	doomed := createOn(t, shared.Client, paddock.CreateRequest{OnExpire: "delete"})
 	pause(t, doomed)
-	require.NoError(
-		t,
-		errOf(doomed.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})),
-	)
-	await(
-		t,
-		"its deletion",
-		func() bool { return paddock.ErrorCode(errOf(doomed.Info(t.Context()))) == "sandbox_not_found" },
-	)
+	require.NoError(t,
+		errOf(doomed.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})))
+	await(t, "its deletion", func() bool {
+		return paddock.ErrorCode(errOf(doomed.Info(t.Context()))) == "sandbox_not_found"
+	})
 }
 
 func TestAnIdleSandboxPausesAndABusyOneDoesNot(t *testing.T) {
@@ -258,11 +245,9 @@ func TestAnIdleSandboxPausesAndABusyOneDoesNot(t *testing.T) {
 	for why, box := range awake {
 		require.Equal(t, []any{"running", int64(1)}, []any{info(t, box).State, info(t, box).Epoch}, why)
 	}
-	await(
-		t,
-		"the ephemeral one to go",
-		func() bool { return paddock.ErrorCode(errOf(ephemeral.Info(t.Context()))) == "sandbox_not_found" },
-	)
+	await(t, "the ephemeral one to go", func() bool {
+		return paddock.ErrorCode(errOf(ephemeral.Info(t.Context()))) == "sandbox_not_found"
+	})
 }
 
 func TestARestoredSandboxHasTheTimeAndItsOwnRandomness(t *testing.T) {
@@ -287,19 +272,14 @@ func TestARestoredSandboxHasTheTimeAndItsOwnRandomness(t *testing.T) {
 func TestTerminalsWatchesAndLoopbackSurviveAPause(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	shell := start(
-		t,
-		box,
-		paddock.CommandRequest{Argv: []string{"bash"}, Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}},
-	)
+	shell := start(t, box, paddock.CommandRequest{
+		Argv:     []string{"bash"},
+		Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24},
+	})
 	keys := shell.Stdin(t.Context())
 	background(t, box, `exec node -e "require('net').createServer(c => c.pipe(c)).listen(7000)"`)
-	require.NoError(
-		t,
-		errOf(
-			io.WriteString(keys, "until exec 3<>/dev/tcp/127.0.0.1/7000; do sleep 0.1; done; kept=$((6*7)); echo ready$kept\n"),
-		),
-	)
+	require.NoError(t, errOf(
+		io.WriteString(keys, "until exec 3<>/dev/tcp/127.0.0.1/7000; do sleep 0.1; done; kept=$((6*7)); echo ready$kept\n")))
 	awaitOutput(t, shell, "ready42")
 	watch, err := box.Files.Watch(t.Context(), ".", false)
 	require.NoError(t, err)

@@ -35,11 +35,8 @@ require("net").createServer({allowHalfOpen: true}, socket => {
 func serving(t *testing.T) *paddock.Sandbox {
 	t.Helper()
 	box := newBox(t)
-	awaitOutput(
-		t,
-		start(t, box, paddock.CommandRequest{Argv: []string{"node", "-e", mirrorServer}, Background: true}),
-		"listening",
-	)
+	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: []string{"node", "-e", mirrorServer}, Background: true}),
+		"listening")
 	return box
 }
 
@@ -70,36 +67,17 @@ func TestAPortsURL(t *testing.T) {
 	require.Regexp(t, `^http://8000-`+box.ID+`\.localhost:\d+/\?paddock_token=\w{40}$`, address)
 	require.Equal(t, address, cli(t, shared, "", "port", box.ID, "8000"))
 	_, token, _ := strings.Cut(address, "=")
-	require.True(
-		t,
+	require.True(t,
 		strings.HasPrefix(harness.Run(exec.Command("curl", "-sS", "--noproxy", "*", address+"&a=%zz")).Stdout, "/?a=%zz\n"),
-		"it works as it is printed",
-	)
+		"it works as it is printed")
 
 	key := "Bearer " + shared.Client.Endpoint().APIKey
-	require.Equal(
-		t,
-		http.StatusUnauthorized,
-		visit(t, address, "GET /v1/sandboxes", "Authorization", key).StatusCode,
-		"the API is not on this origin",
-	)
-	require.Equal(
-		t,
-		http.StatusNotFound,
-		call(t, "GET /x?paddock_token="+token, "").StatusCode,
-		"nor the port on the API's",
-	)
-	res := visit(
-		t,
-		address,
-		"POST /x",
-		"Paddock-Token",
-		token,
-		"Cookie",
-		"a=1; paddock_token="+token+"; b=2",
-		"Authorization",
-		key,
-	)
+	require.Equal(t, http.StatusUnauthorized, visit(t, address, "GET /v1/sandboxes", "Authorization", key).StatusCode,
+		"the API is not on this origin")
+	require.Equal(t, http.StatusNotFound, call(t, "GET /x?paddock_token="+token, "").StatusCode,
+		"nor the port on the API's")
+	res := visit(t, address, "POST /x", "Paddock-Token", token, "Cookie", "a=1; paddock_token="+token+"; b=2",
+		"Authorization", key)
 	require.Contains(t, res.body, `"cookie":"a=1; b=2"`)
 	require.NotRegexp(t, token+"|pdk_", res.body)
 	require.Equal(t, []string{"wide=1; Path=/"}, res.Header["Set-Cookie"])
@@ -109,35 +87,22 @@ func TestAPortsURL(t *testing.T) {
 	require.Contains(t, res.Header.Get("Set-Cookie"), "HttpOnly")
 	cookie := []string{"Cookie", "paddock_token=" + token, "Sec-Fetch-Site"}
 	require.Equal(t, http.StatusOK, visit(t, address, "POST /", append(cookie, "same-origin")...).StatusCode)
-	require.Equal(
-		t,
-		http.StatusUnauthorized,
-		visit(t, address, "GET /", append(cookie, "same-site")...).StatusCode,
-		"a neighbour's page",
-	)
+	require.Equal(t, http.StatusUnauthorized, visit(t, address, "GET /", append(cookie, "same-site")...).StatusCode,
+		"a neighbour's page")
 
 	silent := cli(t, shared, "", "port", box.ID, "8001", "--public")
 	require.Contains(t, visit(t, silent, "GET /").body, "nothing in the sandbox listens on port 8001")
-	require.Equal(
-		t,
-		http.StatusNotFound,
-		visit(t, strings.Replace(address, "8000", "9000", 1), "GET /", "Paddock-Token", token).StatusCode,
-	)
+	require.Equal(t, http.StatusNotFound,
+		visit(t, strings.Replace(address, "8000", "9000", 1), "GET /", "Paddock-Token", token).StatusCode)
 	requireCode(t, "invalid_request", errOf(box.OpenPort(t.Context(), paddock.PortRequest{Port: 1})))
 	requireCode(t, "invalid_request", errOf(box.Dial(t.Context(), 1)))
 	requireCode(t, "forbidden", errOf(newKey(t, "", "read").Sandbox(box.ID).ListPorts(t.Context())))
-	requireCode(
-		t,
-		"forbidden",
-		errOf(
-			newKey(t, "", "exec").Sandbox(box.ID).OpenPort(t.Context(), paddock.PortRequest{Port: 8000, Public: new(true)}),
-		),
-	)
-	require.Subset(
-		t,
-		summary(events(t, shared.Client, box.ID, "port")),
-		[]string{"port.open 8000", "port.request allowed POST /x", "port.request denied GET /v1/sandboxes"},
-	)
+	requireCode(t, "forbidden", errOf(newKey(t, "", "exec").Sandbox(box.ID).OpenPort(t.Context(), paddock.PortRequest{
+		Port:   8000,
+		Public: new(true),
+	})))
+	require.Subset(t, summary(events(t, shared.Client, box.ID, "port")),
+		[]string{"port.open 8000", "port.request allowed POST /x", "port.request denied GET /v1/sandboxes"})
 	require.NotContains(t, cli(t, shared, "", "audit", "ls", box.ID, "--json"), token)
 }
 
@@ -148,11 +113,8 @@ func TestClosingAPortCutsOffItsVisitors(t *testing.T) {
 		port, err := box.OpenPort(t.Context(), paddock.PortRequest{Port: 8000, Public: &public})
 		require.NoError(t, err)
 		u, _ := url.Parse(port.URL)
-		socket, _, err := websocket.Dial(
-			t.Context(),
-			shared.Client.Endpoint().URL+u.RequestURI(),
-			&websocket.DialOptions{Host: u.Host},
-		)
+		socket, _, err := websocket.Dial(t.Context(), shared.Client.Endpoint().URL+u.RequestURI(),
+			&websocket.DialOptions{Host: u.Host})
 		require.NoError(t, err)
 		_, greeting, err := socket.Read(t.Context())
 		require.NoError(t, err)
@@ -195,9 +157,8 @@ func TestVisitorsCannotFillTheAuditLog(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t, "PADDOCK_MAX_REQUEST_RATE=1")
 	address := cli(t, s, "", "port", createOn(t, s.Client, paddock.CreateRequest{}).ID, "8000", "--public")
-	statuses := harness.Run(
-		exec.Command("curl", "-s", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code} ", address+"[1-1000]"),
-	).Stdout
+	statuses := harness.Run(exec.Command("curl", "-s", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code} ",
+		address+"[1-1000]")).Stdout
 	require.Contains(t, statuses, "429 ")
 	require.Len(t, events(t, s.Client, "", "port.request"), strings.Count(statuses, "502 "))
 }

@@ -36,7 +36,15 @@ func buildNextRelease(t *testing.T) string {
 	require.NoError(t, err)
 	for _, args := range [][]string{
 		{"run", "./internal/host/bundle/pack", "guest", agent, dir},
-		{"build", "-overlay", writeLocal(t, filepath.Join(dir, "overlay.json"), string(overlay)), "-ldflags=-s -w", "-o", program, "./cmd/paddock"},
+		{
+			"build",
+			"-overlay",
+			writeLocal(t, filepath.Join(dir, "overlay.json"), string(overlay)),
+			"-ldflags=-s -w",
+			"-o",
+			program,
+			"./cmd/paddock",
+		},
 	} {
 		result := harness.Run(exec.Command("go", append([]string{"-C", root}, args...)...))
 		require.Zero(t, result.Status, result.Stderr)

@@ -74,11 +74,8 @@ for n in itertools.count():
 func TestALifetimeEndsWhileTheServerIsAway(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	box, err := createOn(
-		t,
-		s.Client,
-		paddock.CreateRequest{OnExpire: "delete"},
-	).Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Second)})
+	box, err := createOn(t, s.Client,
+		paddock.CreateRequest{OnExpire: "delete"}).Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Second)})
 	require.NoError(t, err)
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	time.Sleep(time.Until(*box.ExpiresAt))
@@ -175,9 +172,7 @@ func footprintOf(t *testing.T, s *harness.Server, w *runnerWatch) (f footprint) 
 	fds, _ := filepath.Glob(proc + "/fd/*")
 	for _, fd := range fds {
 		// SQLite's connections and the client's come and go, within their pools.
-		if target, _ := os.Readlink(
-			fd,
-		); !strings.Contains(target, "paddock.db") &&
+		if target, _ := os.Readlink(fd); !strings.Contains(target, "paddock.db") &&
 			!strings.Contains(readLocal(t, proc+"/net/tcp"), " "+strings.Trim(target, "socket:[]")+" ") {
 			f.Descriptors++
 		}
@@ -210,18 +205,12 @@ func TestCyclesLeaveNothingBehind(t *testing.T) {
 	before := footprintOf(t, s, watch)
 
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	await(
-		t,
-		"the runner to be seen",
-		func() bool { return box.Enforcement.Memory == "polling" || len(watch.cgroups()) > 0 },
-	)
+	await(t, "the runner to be seen", func() bool {
+		return box.Enforcement.Memory == "polling" || len(watch.cgroups()) > 0
+	})
 	during := footprintOf(t, s, watch)
-	require.True(
-		t,
-		during.Runners > 0 && during.Descriptors > before.Descriptors && len(during.Files) > len(before.Files),
-		"the measure sees a sandbox: %+v",
-		during,
-	)
+	require.True(t, during.Runners > 0 && during.Descriptors > before.Descriptors && len(during.Files) > len(before.Files),
+		"the measure sees a sandbox: %+v", during)
 	require.NoError(t, box.Delete(t.Context()))
 
 	var workers sync.WaitGroup

@@ -28,17 +28,11 @@ func rowsOf(t *testing.T, box *paddock.Sandbox, language, code string) string {
 func TestTablesAreExactAndValidJSON(t *testing.T) {
 	t.Parallel()
 	box := codeBox(t)
-	require.JSONEq(
-		t,
-		`[[2.5],["NaN"],["-Infinity"]]`,
-		rowsOf(t, box, "python", `import pandas as p; p.DataFrame({"v": [2.5, float("nan"), float("-inf")]})`),
-	)
+	require.JSONEq(t, `[[2.5],["NaN"],["-Infinity"]]`,
+		rowsOf(t, box, "python", `import pandas as p; p.DataFrame({"v": [2.5, float("nan"), float("-inf")]})`))
 	const exact = `[["9007199254740993","0.10",null,"語"]]`
-	require.JSONEq(
-		t,
-		exact,
-		rowsOf(t, box, "python", `import decimal; p.DataFrame([[2**53 + 1, decimal.Decimal("0.10"), None, "語"]])`),
-	)
+	require.JSONEq(t, exact,
+		rowsOf(t, box, "python", `import decimal; p.DataFrame([[2**53 + 1, decimal.Decimal("0.10"), None, "語"]])`))
 	require.JSONEq(t, exact, rowsOf(t, box, "sql", `SELECT 9007199254740993, 0.10, NULL, '語'`))
 	require.JSONEq(t, exact, rowsOf(t, box, "javascript", `[{a: 2n ** 53n + 1n, b: "0.10", c: null, d: "語"}]`))
 
@@ -50,19 +44,33 @@ func TestTablesAreExactAndValidJSON(t *testing.T) {
 	eval(t, box, "python", `import sqlite3
 one = p.DataFrame({"n": [1]}); one.to_csv("a.csv", index=False); (one + 1).to_parquet("a.parquet"); (one + 2).to_json("a.json", orient="records")
 (one + 3).to_sql("t", sqlite3.connect("a.db"), index=False)`)
-	require.JSONEq(
-		t,
-		`[[1,2,3,4]]`,
-		rowsOf(t, box, "sql", `ATTACH 'a.db' AS lite; SELECT * FROM 'a.csv' c, 'a.parquet' p, 'a.json' j, lite.t`),
-	)
+	require.JSONEq(t, `[[1,2,3,4]]`,
+		rowsOf(t, box, "sql", `ATTACH 'a.db' AS lite; SELECT * FROM 'a.csv' c, 'a.parquet' p, 'a.json' j, lite.t`))
 }
 
 func TestAnyValueHasAResult(t *testing.T) {
 	t.Parallel()
 	box := codeBox(t)
 	for language, values := range map[string][]string{
-		"python":     {`a = []; a.append(a); a`, `"\ud800"`, `b"\xff"`, `{(1, 2): {3}}`, `[10**400]`, `{"n": float("nan")}`, `object()`},
-		"javascript": {`var a = {}; a.a = a; a`, `"\ud800"`, `Symbol("s")`, `() => 1`, `-0`, `null`, `new Map([[1n, NaN]])`, `Object.create(null)`},
+		"python": {
+			`a = []; a.append(a); a`,
+			`"\ud800"`,
+			`b"\xff"`,
+			`{(1, 2): {3}}`,
+			`[10**400]`,
+			`{"n": float("nan")}`,
+			`object()`,
+		},
+		"javascript": {
+			`var a = {}; a.a = a; a`,
+			`"\ud800"`,
+			`Symbol("s")`,
+			`() => 1`,
+			`-0`,
+			`null`,
+			`new Map([[1n, NaN]])`,
+			`Object.create(null)`,
+		},
 	} {
 		for _, code := range values {
 			require.NotEmpty(t, eval(t, box, language, code), code)
@@ -112,7 +120,9 @@ func TestFiveHundredCellsWithPlotsBetween(t *testing.T) {
 	box := codeBox(t)
 	eval(t, box, "python", "import matplotlib.pyplot as plt; k = 0")
 	for i := 1; i <= 500; i++ {
-		plot := map[bool]string{true: "plt.figure(figsize=(1, 1)); plt.axis('off'); plt.plot([k, 0]); plt.show(); "}[i%10 == 0]
+		plot := map[bool]string{
+			true: "plt.figure(figsize=(1, 1)); plt.axis('off'); plt.plot([k, 0]); plt.show(); ",
+		}[i%10 == 0]
 		info := cell(t, box, paddock.CodeRequest{Code: plot + "k += 1; k"})
 		require.Equal(t, strconv.Itoa(i), shown(t, info))
 		require.Len(t, info.Images(), min(len(plot), 1))
@@ -129,22 +139,16 @@ func TestJavaScriptRedeclaresAndImports(t *testing.T) {
 		}
 		require.Equal(t, "9", eval(t, box, language, `one + two + three + (await import("./two.mjs")).three`))
 	}
-	require.Equal(
-		t,
-		"1",
-		eval(t, box, "typescript", "interface A { n: number }; enum E { X, Y }; const a: A = { n: E.Y }; a.n"),
-	)
+	require.Equal(t, "1",
+		eval(t, box, "typescript", "interface A { n: number }; enum E { X, Y }; const a: A = { n: E.Y }; a.n"))
 }
 
 func TestTheCLIPrintsTablesAndSavesImages(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "code"})
-	require.Equal(
-		t,
-		"| name |   n |\n| ---- | --- |\n| 東京 |  12 |",
-		strings.TrimSpace(u.ok("code", box.ID, "--lang", "sql", "SELECT '東京' AS name, 12 AS n")),
-	)
+	require.Equal(t, "| name |   n |\n| ---- | --- |\n| 東京 |  12 |",
+		strings.TrimSpace(u.ok("code", box.ID, "--lang", "sql", "SELECT '東京' AS name, 12 AS n")))
 	for _, name := range []string{"figure-1.png", "figure-2.png"} {
 		result := u.CLI("code", box.ID, "import matplotlib.pyplot as p; p.plot([1]); p.show()")
 		require.Contains(t, result.Stdout+result.Stderr, name)

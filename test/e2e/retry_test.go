@@ -79,11 +79,11 @@ func TestARetryOfAChangeOrADeleteSucceedsAndLeavesLaterWorkAlone(t *testing.T) {
 		must(box.Snapshot(ctx, paddock.SnapshotRequest{Name: "before", FilesOnly: true}))(t)
 		must(box.OpenPort(ctx, paddock.PortRequest{Port: 8000}))(t)
 		must(api.CreateVolume(ctx, paddock.VolumeRequest{Name: "data"}))(t)
-		must(
-			api.SetSecret(ctx, paddock.SecretRequest{Name: "token", Value: "a dummy value", Scope: []string{"api.mock.test"}}),
-		)(
-			t,
-		)
+		must(api.SetSecret(ctx, paddock.SecretRequest{
+			Name:  "token",
+			Value: "a dummy value",
+			Scope: []string{"api.mock.test"},
+		}))(t)
 		must(api.CreateTeam(ctx, "blue"))(t)
 		return box
 	}
@@ -98,12 +98,8 @@ func TestARetryOfAChangeOrADeleteSucceedsAndLeavesLaterWorkAlone(t *testing.T) {
 	}
 	try := func() {
 		for i, call := range calls {
-			require.Less(
-				t,
-				callOn(t, api.Endpoint(), call[0], call[1], "Idempotency-Key", fmt.Sprint("call ", i)).StatusCode,
-				http.StatusMultipleChoices,
-				call[0],
-			)
+			require.Less(t, callOn(t, api.Endpoint(), call[0], call[1], "Idempotency-Key", fmt.Sprint("call ", i)).StatusCode,
+				http.StatusMultipleChoices, call[0])
 		}
 	}
 	setUp()

@@ -49,16 +49,14 @@ func TestARewindCanBeUndone(t *testing.T) {
 
 	epoch := info(t, box).Epoch
 	for code, req := range map[string]paddock.RewindRequest{
-		"snapshot_not_found": {Ago: paddock.Hour}, "invalid_request": {Snapshot: snapshot(t, newBox(t), paddock.SnapshotRequest{FilesOnly: true}).ID},
+		"snapshot_not_found": {Ago: paddock.Hour},
+		"invalid_request":    {Snapshot: snapshot(t, newBox(t), paddock.SnapshotRequest{FilesOnly: true}).ID},
 	} {
 		requireCode(t, code, errOf(box.Rewind(t.Context(), req)))
 	}
 	for range 2 {
-		require.Equal(
-			t,
-			http.StatusOK,
-			call(t, "POST /v1/sandboxes/"+box.ID+"/rewind", `{"snapshot":"`+past.ID+`"}`, "Idempotency-Key", box.ID).StatusCode,
-		)
+		require.Equal(t, http.StatusOK,
+			call(t, "POST /v1/sandboxes/"+box.ID+"/rewind", `{"snapshot":"`+past.ID+`"}`, "Idempotency-Key", box.ID).StatusCode)
 		require.Equal(t, epoch+1, info(t, box).Epoch, "only one of all these did anything")
 	}
 }
@@ -72,33 +70,18 @@ func TestARewindKeepsTodaysRulesAndListsWhatItCannotUndo(t *testing.T) {
 	secret := serve(func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, r.Header.Get("Authorization") == "Bearer the-real-value")
 	})
-	require.NoError(
-		t,
-		errOf(
-			client.SetSecret(
-				t.Context(),
-				paddock.SecretRequest{Name: "TOKEN", Value: "the-real-value", Scope: []string{secret}},
-			),
-		),
-	)
-	box := createOn(
-		t,
-		client,
-		paddock.CreateRequest{Allow: []string{withdrawn, kept, socket, secret}, Secrets: []string{"TOKEN"}},
-	)
-	require.Equal(
-		t,
-		"true",
-		sh(
-			t,
-			box,
-			fmt.Sprintf(
-				`echo "curl -s -H 'Authorization: Bearer $TOKEN' https://%s" >call; sh call; curl -so/dev/null -d early https://%s`,
-				secret,
-				kept,
-			),
-		),
-	)
+	require.NoError(t, errOf(client.SetSecret(t.Context(), paddock.SecretRequest{
+		Name:  "TOKEN",
+		Value: "the-real-value",
+		Scope: []string{secret},
+	})))
+	box := createOn(t, client, paddock.CreateRequest{
+		Allow:   []string{withdrawn, kept, socket, secret},
+		Secrets: []string{"TOKEN"},
+	})
+	require.Equal(t, "true", sh(t, box, fmt.Sprintf(
+		`echo "curl -s -H 'Authorization: Bearer $TOKEN' https://%s" >call; sh call; curl -so/dev/null -d early https://%s`,
+		secret, kept)))
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
 
 	sh(
@@ -112,43 +95,24 @@ func TestARewindKeepsTodaysRulesAndListsWhatItCannotUndo(t *testing.T) {
 			socket,
 		),
 	)
-	require.NoError(
-		t,
-		errOf(
-			box.UpdateNetwork(
-				t.Context(),
-				paddock.NetworkChange{Remove: []string{withdrawn, socket}, Revoke: []string{"TOKEN"}},
-			),
-		),
-	)
+	require.NoError(t, errOf(box.UpdateNetwork(t.Context(), paddock.NetworkChange{
+		Remove: []string{withdrawn, socket},
+		Revoke: []string{"TOKEN"},
+	})))
 	result := rewind(t, box, paddock.RewindRequest{Snapshot: snap.ID})
 	var effects []string
 	for _, e := range result.Effects {
 		effects = append(effects, fmt.Sprint(e.Target, " ", e.Status))
 	}
-	require.Equal(
-		t,
-		[]string{
-			"POST https://" + kept + "/pay 200",
-			"DELETE https://" + withdrawn + "/row 200",
-			"GET https://" + socket + "/live 101",
-		},
-		effects,
-	)
+	require.Equal(t, []string{
+		"POST https://" + kept + "/pay 200",
+		"DELETE https://" + withdrawn + "/row 200",
+		"GET https://" + socket + "/live 101",
+	}, effects)
 	require.Equal(t, 3, result.TotalEffects)
-	require.Equal(
-		t,
-		"false 403 200",
-		sh(
-			t,
-			box,
-			fmt.Sprintf(
-				"echo $TOKEN $(sh call) $(curl -so/dev/null -w '%%{http_code} ' https://%s -o/dev/null https://%s)",
-				withdrawn,
-				kept,
-			),
-		),
-	)
+	require.Equal(t, "false 403 200", sh(t, box,
+		fmt.Sprintf("echo $TOKEN $(sh call) $(curl -so/dev/null -w '%%{http_code} ' https://%s -o/dev/null https://%s)",
+			withdrawn, kept)))
 }
 
 func TestACursorFromAnAbandonedPastIsRefused(t *testing.T) {

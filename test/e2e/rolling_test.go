@@ -147,13 +147,8 @@ func TestASandboxThatKeepsDyingIsLeftAsFailed(t *testing.T) {
 
 func TestRollingCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
 	t.Parallel()
-	s := newServer(
-		t,
-		"PADDOCK_POOL_SIZE=0",
-		"PADDOCK_SNAPSHOT_SCHEDULE=1s:1h",
-		"PADDOCK_CHECKPOINT_EVERY=2s",
-		"PADDOCK_CHECKPOINT_MAX=60m",
-	)
+	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=2s",
+		"PADDOCK_CHECKPOINT_MAX=60m")
 	large := createOn(t, s.Client, paddock.CreateRequest{})
 	busy := createOn(t, s.Client, paddock.CreateRequest{})
 	sh(t, large, "head -c80m /dev/zero >ballast; setsid sleep 600 >/dev/null 2>&1 &")
@@ -197,21 +192,18 @@ func TestRetentionAndALegalHold(t *testing.T) {
 	awaitState(t, box, "paused")
 	require.NoError(t, errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(0))})))
 
-	admin, err := paddock.NewClient(
-		paddock.Options{URL: s.Client.Endpoint().URL, APIKey: cli(t, s, "", "key", "create", "--scope", "admin")},
-	)
+	admin, err := paddock.NewClient(paddock.Options{
+		URL:    s.Client.Endpoint().URL,
+		APIKey: cli(t, s, "", "key", "create", "--scope", "admin"),
+	})
 	require.NoError(t, err)
 	requireCode(t, "forbidden", errOf(admin.UpdateTeam(t.Context(), "default", paddock.TeamChange{LegalHold: new(false)})))
 	cli(t, s, "", "team", "set", "--legal-hold=false")
 	cli(t, s, "", "storage", "gc")
 	left := snapshotsOf(t, s.Client, box, "")
 	require.Len(t, left, 2)
-	require.Equal(
-		t,
-		[]string{asked.ID, "pause", asked.ID},
-		[]string{left[0].ID, left[1].Reason, left[1].Parent},
-		"what was asked for stays, and what a sandbox rests on",
-	)
+	require.Equal(t, []string{asked.ID, "pause", asked.ID}, []string{left[0].ID, left[1].Reason, left[1].Parent},
+		"what was asked for stays, and what a sandbox rests on")
 	require.Equal(t, "2", sh(t, box, "cat f"))
 	requireSound(t, s.Client)
 }

@@ -24,7 +24,10 @@ func TestARefusalNamesTheRuleThatWouldAllowIt(t *testing.T) {
 		{"curl -fsS https://HOST/", "HOST"},
 		{"curl -sS --fail-with-body -d x https://HOST/it\\'s", "POST HOST/it%27s"},
 		{"exec 3<>/dev/tcp/HOST/5432", "tcp://HOST:5432"},
-		{`python3 -c 'import socket; s = socket.create_connection(("HOST", 443)); s.send(b"\0"); assert s.recv(1)' || exit`, "tcp://HOST:443"},
+		{
+			`python3 -c 'import socket; s = socket.create_connection(("HOST", 443)); s.send(b"\0"); assert s.recv(1)' || exit`,
+			"tcp://HOST:443",
+		},
 		{"exec 3<>/dev/tcp/203.0.113.1/22", "tcp://203.0.113.1:22"},
 	} {
 		script := strings.ReplaceAll(c.script, "HOST", host)
@@ -36,15 +39,8 @@ func TestARefusalNamesTheRuleThatWouldAllowIt(t *testing.T) {
 		if !strings.HasSuffix(rule, ":443") { // which is a tunnel to a server that wants TLS
 			sh(t, box, script)
 		}
-		require.NoError(
-			t,
-			errOf(
-				box.UpdateNetwork(
-					t.Context(),
-					paddock.NetworkChange{Rules: []paddock.Rule{{Action: "allow", Rule: "GET " + host}}},
-				),
-			),
-		)
+		require.NoError(t, errOf(box.UpdateNetwork(t.Context(),
+			paddock.NetworkChange{Rules: []paddock.Rule{{Action: "allow", Rule: "GET " + host}}})))
 	}
 	require.Contains(t, sh(t, box, "curl -s https://other.test/; true"), "paddock net allow "+box.ID+" 'other.test'")
 	require.Equal(t, "true", sh(t, box, `curl -s --json {} https://other.test/ | jq '.error | contains("net allow")'`))
@@ -53,47 +49,20 @@ func TestARefusalNamesTheRuleThatWouldAllowIt(t *testing.T) {
 func TestRulesFromTheCLI(t *testing.T) {
 	t.Parallel()
 	host := serve(hello)
-	id := cli(
-		t,
-		shared,
-		"",
-		"create",
-		"--allow",
-		"HTTPS://"+strings.ToUpper(host)+"./",
-		"--allow",
-		"bücher.test",
-		"--deny",
-		host+"/admin/*",
-	)
+	id := cli(t, shared, "", "create", "--allow", "HTTPS://"+strings.ToUpper(host)+"./", "--allow", "bücher.test",
+		"--deny", host+"/admin/*")
 	box := shared.Client.Sandbox(id)
 	defer box.Delete(t.Context())
-	require.Equal(
-		t,
-		"200 403 404",
-		status(
-			t,
-			box,
-			"https://"+host,
-		)+" "+status(
-			t,
-			box,
-			"https://"+host+"/admin",
-		)+" "+status(
-			t,
-			box,
-			"https://bücher.test",
-		),
-	)
+	require.Equal(t, "200 403 404", status(t, box, "https://"+host)+" "+status(t, box, "https://"+host+"/admin")+
+		" "+status(t, box, "https://bücher.test"))
 
 	cli(t, shared, "", "net", "allow", id, "GET "+host+"/admin/status")
 	cli(t, shared, "", "net", "deny", id, "BÜCHER.test")
 	require.Equal(t, "200 403", status(t, box, "https://"+host+"/admin/status")+" "+status(t, box, "https://bücher.test"))
 	listed := cli(t, shared, "", "net", "ls", id)
-	require.Regexp(
-		t,
+	require.Regexp(t,
 		`(?s)deny +xn--bcher-kva.test .*allow +GET \S+/admin/status .*deny +\S+/admin/\* .*allow +`+host+` .*deny +all else`,
-		listed,
-	)
+		listed)
 
 	for want, args := range map[string][]string{
 		`allow[1]: the rule "x.test:0" is wrong at column 8`: {"allow", id, "good.test", "x.test:0"},
@@ -106,9 +75,10 @@ func TestRulesFromTheCLI(t *testing.T) {
 		require.Contains(t, result.Stderr, want)
 	}
 	for body, want := range map[string]string{
-		`{"rules": [{"action": "allow", "rule": "a.test"}, {"action": "allow", "rule": "b.test", "port": 1}]}`: `there is no field "rules[1].port"`,
-		`{"rules": [{"action": "permit", "rule": "a.test"}]}`:                                                  "rules[0].action",
-		`{"allow": ["a.test"], "alow": []}`:                                                                    `there is no field "alow"`,
+		`{"rules": [{"action": "allow", "rule": "a.test"}, {"action": "allow", "rule": "b.test", "port": 1}]}`: `there is ` +
+			`no field "rules[1].port"`,
+		`{"rules": [{"action": "permit", "rule": "a.test"}]}`: "rules[0].action",
+		`{"allow": ["a.test"], "alow": []}`:                   `there is no field "alow"`,
 	} {
 		require.Contains(t, call(t, "PATCH /v1/sandboxes/"+id+"/network", body).problem(t).Detail, want)
 	}
@@ -139,12 +109,10 @@ func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 		commands = append(commands, start(t, box, paddock.CommandRequest{Script: script}))
 		awaitOutput(t, commands[len(commands)-1], "begun")
 	}
-	require.NoError(
-		t,
-		errOf(
-			box.UpdateNetwork(t.Context(), paddock.NetworkChange{Remove: []string{withdrawn, flood}, Deny: []string{sockets}}),
-		),
-	)
+	require.NoError(t, errOf(box.UpdateNetwork(t.Context(), paddock.NetworkChange{
+		Remove: []string{withdrawn, flood},
+		Deny:   []string{sockets},
+	})))
 	ends := events(t, shared.Client, box.ID, "net.response")
 	require.Len(t, ends, 4, "they are over when the call returns")
 	for _, e := range ends {
@@ -169,10 +137,10 @@ func TestCeilings(t *testing.T) {
 	b := serve(hello)
 	admin := newTeam(t, "read", "exec", "manage", "admin")
 	keyOf := func(parent *paddock.Client, ceiling []string) *paddock.Client {
-		key, err := parent.CreateKey(
-			ctx,
-			paddock.KeyRequest{Scopes: []string{"read", "exec", "manage", "admin"}, Ceiling: ceiling},
-		)
+		key, err := parent.CreateKey(ctx, paddock.KeyRequest{
+			Scopes:  []string{"read", "exec", "manage", "admin"},
+			Ceiling: ceiling,
+		})
 		require.NoError(t, err)
 		client, err := paddock.NewClient(paddock.Options{URL: shared.Client.Endpoint().URL, APIKey: key.Secret})
 		require.NoError(t, err)
@@ -188,16 +156,10 @@ func TestCeilings(t *testing.T) {
 	require.Equal(t, "200 403", reach(bound), "a key's keys are under its ceiling")
 	requireCode(t, "forbidden", errOf(narrow.Create(ctx, paddock.CreateRequest{Allow: []string{b}})))
 	requireCode(t, "forbidden", errOf(keyOf(admin, []string{}).Create(ctx, paddock.CreateRequest{Allow: []string{"*"}})))
-	requireCode(
-		t,
-		"forbidden",
-		errOf(admin.Sandbox(bound.ID).UpdateNetwork(ctx, paddock.NetworkChange{Allow: []string{b}})),
-	)
-	requireCode(
-		t,
-		"forbidden",
-		errOf(narrow.Sandbox(free.ID).UpdateNetwork(ctx, paddock.NetworkChange{Allow: []string{b}})),
-	)
+	requireCode(t, "forbidden",
+		errOf(admin.Sandbox(bound.ID).UpdateNetwork(ctx, paddock.NetworkChange{Allow: []string{b}})))
+	requireCode(t, "forbidden",
+		errOf(narrow.Sandbox(free.ID).UpdateNetwork(ctx, paddock.NetworkChange{Allow: []string{b}})))
 
 	secret := paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{a}}
 	require.NoError(t, errOf(narrow.SetSecret(ctx, secret)))
@@ -251,20 +213,17 @@ for port in range(1, 3001):
 func TestUnreadRepliesStayWithinTheBudget(t *testing.T) {
 	t.Parallel()
 	host := serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 600<<10)) })
-	box := createOn(
-		t,
-		shared.Client,
-		paddock.CreateRequest{Allow: []string{host}, Budget: paddock.Budget{MaxConnections: 1}},
-	)
+	box := createOn(t, shared.Client, paddock.CreateRequest{
+		Allow:  []string{host},
+		Budget: paddock.Budget{MaxConnections: 1},
+	})
 	holder := start(t, box, paddock.CommandRequest{Script: `#!/usr/bin/python3
 import socket, time
 s = socket.socket(); s.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096); s.connect(("` + host + `", 80))
 s.send(b"GET / HTTP/1.0\r\nHost: ` + host + `\r\n\r\n"); time.sleep(600)`})
-	await(
-		t,
-		"the gateway to be done with the reply",
-		func() bool { return len(events(t, shared.Client, box.ID, "net.response")) == 1 },
-	)
+	await(t, "the gateway to be done with the reply", func() bool {
+		return len(events(t, shared.Client, box.ID, "net.response")) == 1
+	})
 	require.Equal(t, "000", status(t, box, "http://"+host))
 	require.NoError(t, holder.Kill(t.Context()))
 	await(t, "the place to be free", func() bool { return status(t, box, "http://"+host) == "200" })

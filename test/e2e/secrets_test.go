@@ -64,24 +64,15 @@ func TestTheGatewayLendsSecrets(t *testing.T) {
 	}
 	require.NotContains(t, sent(t, box, "https://"+swapped+"/b"), aValue)
 	require.NotContains(t, sent(t, box, "-X TRACE https://"+named), bValue)
-	require.Equal(
-		t,
-		"403 403",
-		status(t, box, "-d x https://"+swapped+"/a/x")+" "+status(t, box, "https://"+swapped+"/c"),
-		"it allows its scope and no more",
-	)
+	require.Equal(t, "403 403", status(t, box, "-d x https://"+swapped+"/a/x")+" "+status(t, box, "https://"+swapped+"/c"),
+		"it allows its scope and no more")
 
-	other := createOn(
-		t,
-		shared.Client,
-		paddock.CreateRequest{Allow: []string{swapped}, Env: map[string]string{"KEY": sh(t, box, "echo $KEY")}},
-	)
-	require.NotContains(
-		t,
-		sent(t, other, `-H "Authorization: $KEY" https://`+swapped+"/b"),
-		aValue,
-		"a placeholder is worth nothing elsewhere",
-	)
+	other := createOn(t, shared.Client, paddock.CreateRequest{
+		Allow: []string{swapped},
+		Env:   map[string]string{"KEY": sh(t, box, "echo $KEY")},
+	})
+	require.NotContains(t, sent(t, other, `-H "Authorization: $KEY" https://`+swapped+"/b"), aValue,
+		"a placeholder is worth nothing elsewhere")
 	requireCode(t, "secret_not_found", errOf(newTeam(t).Create(t.Context(), paddock.CreateRequest{Secrets: []string{a}})))
 	uses := events(t, shared.Client, box.ID, "secret.use")
 	require.Len(t, uses, 6)
@@ -127,12 +118,8 @@ func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 	<-gone
 	require.Empty(t, sh(t, box, "echo $KEY"))
 	cli(t, shared, "third-value", "secret", "set", name, "--scope", host)
-	require.Contains(
-		t,
-		sent(t, box, "-H 'Authorization: "+placeholder+"' https://"+host),
-		placeholder,
-		"a new secret of the same name is not granted",
-	)
+	require.Contains(t, sent(t, box, "-H 'Authorization: "+placeholder+"' https://"+host), placeholder,
+		"a new secret of the same name is not granted")
 }
 
 func TestEchoesAreMasked(t *testing.T) {
@@ -224,28 +211,8 @@ func TestSecretsAreSealedAtRest(t *testing.T) {
 	cli(t, s, "", "team", "set", "--audit-content")
 	box := createOn(t, s.Client, paddock.CreateRequest{Secrets: []string{"KEY"}})
 	output := sh(t, box, "curl -sS -o /dev/null https://"+host+"; head -c15 /dev/urandom | base32")
-	shown := cli(
-		t,
-		s,
-		"",
-		"audit",
-		"export",
-	) + cli(
-		t,
-		s,
-		"",
-		"secret",
-		"ls",
-		"--json",
-	) + cli(
-		t,
-		s,
-		"",
-		"net",
-		"ls",
-		box.ID,
-		"--json",
-	)
+	shown := cli(t, s, "", "audit", "export") + cli(t, s, "", "secret", "ls", "--json") +
+		cli(t, s, "", "net", "ls", box.ID, "--json")
 	require.Contains(t, shown, output)
 	require.NotContains(t, shown, value)
 	requireNowhere(t, s.Home, value, "PRIVATE KEY", "PRIVATE+KEY")
@@ -258,14 +225,9 @@ func TestSecretsAreSealedAtRest(t *testing.T) {
 	require.ErrorContains(t, s.Start(), "restore the file")
 	writeLocal(t, master, "paddock-master-key-1:"+strings.Repeat("0", 64))
 	require.ErrorContains(t, s.Start(), "not the master key of this database")
-	s.Env = append(
-		s.Env,
-		"PADDOCK_MASTER_KEY="+writeLocal(t, filepath.Join(s.Dir, "moved.key"), strings.TrimSpace(key)+"\r\n"),
-	)
+	s.Env = append(s.Env,
+		"PADDOCK_MASTER_KEY="+writeLocal(t, filepath.Join(s.Dir, "moved.key"), strings.TrimSpace(key)+"\r\n"))
 	require.NoError(t, s.Start())
-	require.Contains(
-		t,
-		sent(t, createOn(t, s.Client, paddock.CreateRequest{Secrets: []string{"KEY"}}), "https://"+host),
-		value,
-	)
+	require.Contains(t, sent(t, createOn(t, s.Client, paddock.CreateRequest{Secrets: []string{"KEY"}}), "https://"+host),
+		value)
 }

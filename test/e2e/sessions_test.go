@@ -99,8 +99,7 @@ func (p page) signedIn() page {
 // dial returns the status of a WebSocket's handshake, and the socket if that has opened one.
 func (p page) dial(path string, headers ...string) (*websocket.Conn, int) {
 	p.t.Helper()
-	req := p.request(
-		"GET "+path,
+	req := p.request("GET "+path,
 		append([]string{"Authorization", "", "Sec-Fetch-Site", "", "Origin", p.origin}, headers...)...)
 	socket, res, err := websocket.Dial(p.t.Context(), req.URL.String(),
 		&websocket.DialOptions{Host: req.Host, HTTPHeader: req.Header, Subprotocols: []string{"paddock", p.token}})
@@ -114,10 +113,8 @@ func (p page) dial(path string, headers ...string) (*websocket.Conn, int) {
 
 func newTerminal(t *testing.T, box *paddock.Sandbox) (path string) {
 	t.Helper()
-	return commandPath(
-		box,
-		start(t, box, paddock.CommandRequest{Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}}).ID,
-	) + "/terminal"
+	return commandPath(box,
+		start(t, box, paddock.CommandRequest{Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}}).ID) + "/terminal"
 }
 
 // readUntil returns a socket's messages up to the one that has a text.
@@ -162,17 +159,18 @@ func TestASessionTakesItsCookieAndItsToken(t *testing.T) {
 	client := newTeam(t)
 	p := pageOf(t, client).signedIn()
 	other := pageOf(t, client).signedIn()
-	require.Regexp(
-		t,
-		`^paddock_session_[0-9a-f]{8}=\w{26}; Path=/; Max-Age=604\d{3}; HttpOnly; SameSite=Strict$`,
-		p.cookie.Raw,
-	)
+	require.Regexp(t, `^paddock_session_[0-9a-f]{8}=\w{26}; Path=/; Max-Age=604\d{3}; HttpOnly; SameSite=Strict$`,
+		p.cookie.Raw)
 	require.Equal(t, callOn(t, client.Endpoint(), "GET /v1/me", "").body, p.call("GET /v1/me").body)
 
 	name := p.cookie.Name + "="
 	own := p.cookie.Name + "=" + p.cookie.Value
 	for _, headers := range [][]string{
-		{"Authorization", ""}, {"Authorization", "Bearer " + p.cookie.Value}, {"Cookie", ""}, {"Cookie", name}, {"Cookie", name + other.cookie.Value},
+		{"Authorization", ""},
+		{"Authorization", "Bearer " + p.cookie.Value},
+		{"Cookie", ""},
+		{"Cookie", name},
+		{"Cookie", name + other.cookie.Value},
 	} {
 		p.requireStatus(http.StatusUnauthorized, "GET /v1/me", headers...)
 	}
@@ -192,10 +190,15 @@ func TestASessionServesOnlyItsOwnPages(t *testing.T) {
 	mkdir := "POST /v1/sandboxes/" + box.ID + "/files/mkdir?path=made"
 	rebound := "rebound.test:" + own.Port()
 	for _, headers := range [][]string{
-		{"Origin", "http://" + own.Hostname() + ":1"}, {"Origin", fmt.Sprintf("http://8000-%s.localhost:%s", box.ID, own.Port())},
-		{"Origin", "null"}, {"Origin", "https://" + own.Host},
-		{"Sec-Fetch-Site", "same-site"}, {"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "none"},
-		{"Host", rebound}, {"Host", rebound, "Origin", "http://" + rebound},
+		{"Origin", "http://" + own.Hostname() + ":1"},
+		{"Origin", fmt.Sprintf("http://8000-%s.localhost:%s", box.ID, own.Port())},
+		{"Origin", "null"},
+		{"Origin", "https://" + own.Host},
+		{"Sec-Fetch-Site", "same-site"},
+		{"Sec-Fetch-Site", "cross-site"},
+		{"Sec-Fetch-Site", "none"},
+		{"Host", rebound},
+		{"Host", rebound, "Origin", "http://" + rebound},
 	} {
 		p.requireStatus(http.StatusForbidden, "GET /v1/me", headers...)
 		p.requireStatus(http.StatusForbidden, mkdir, headers...)
@@ -209,10 +212,8 @@ func TestASessionServesOnlyItsOwnPages(t *testing.T) {
 	_, status = p.dial(terminal, "Cookie", "")
 	require.Equal(t, http.StatusUnauthorized, status)
 	require.Empty(t, sh(t, box, "ls"))
-	require.Empty(
-		t,
-		p.call("OPTIONS /v1/me", "Origin", "https://elsewhere.test", "Access-Control-Request-Method", "GET").Header["Access-Control-Allow-Credentials"],
-	)
+	require.Empty(t, p.call("OPTIONS /v1/me", "Origin", "https://elsewhere.test", "Access-Control-Request-Method",
+		"GET").Header["Access-Control-Allow-Credentials"])
 
 	require.Less(t, p.call(mkdir).StatusCode, http.StatusMultipleChoices)
 	socket, status := p.dial(terminal)
@@ -232,11 +233,8 @@ func TestASessionHasNoMoreThanItsKey(t *testing.T) {
 	pageOf(t, reader).requireStatus(http.StatusBadRequest, signOut)
 	pageOf(t, newTeam(t, "admin")).requireStatus(http.StatusForbidden, signIn)
 
-	key, err := newTeam(
-		t,
-		"read",
-		"admin",
-	).CreateKey(t.Context(), paddock.KeyRequest{Scopes: []string{"read"}, TTL: 5 * paddock.Minute})
+	key, err := newTeam(t, "read",
+		"admin").CreateKey(t.Context(), paddock.KeyRequest{Scopes: []string{"read"}, TTL: 5 * paddock.Minute})
 	require.NoError(t, err)
 	p.token = key.Secret
 	for _, route := range []string{"POST /v1/session/links", signIn} {
@@ -293,26 +291,25 @@ func TestTheEndOfASessionEndsItsStreams(t *testing.T) {
 
 func TestSessionsBehindAProxyAndThroughARestart(t *testing.T) {
 	t.Parallel()
-	require.Contains(
-		t,
-		harness.Home(t).CLI("serve", "--public-url", "https://paddock.test/path").Stderr,
-		"must have no path",
-	)
+	require.Contains(t, harness.Home(t).CLI("serve", "--public-url", "https://paddock.test/path").Stderr,
+		"must have no path")
 	s := newWorldServer(t, "PADDOCK_PUBLIC_URL=https://Paddock.test:443/")
 	p := linkedPage(t, s.Client).signedIn()
 	unused := linkedPage(t, s.Client)
 	require.Equal(t, "https://paddock.test", p.origin)
-	require.Regexp(
-		t,
-		`^__Host-paddock_session_\w+=\w+; Path=/; Max-Age=\d+; HttpOnly; Secure; SameSite=Strict$`,
-		p.cookie.Raw,
-	)
+	require.Regexp(t, `^__Host-paddock_session_\w+=\w+; Path=/; Max-Age=\d+; HttpOnly; Secure; SameSite=Strict$`,
+		p.cookie.Raw)
 
 	// A proxy passes on the public name, or sends the server's own.
 	terminal := newTerminal(t, createOn(t, s.Client, paddock.CreateRequest{}))
 	for _, host := range []string{"paddock.test", strings.TrimPrefix(p.server, "http://")} {
 		p.requireStatus(http.StatusOK, "GET /v1/me", "Host", host)
-		for origin, want := range map[string]int{p.origin: 101, "http://paddock.test": 403, "https://paddock.test:8443": 403, p.server: 403} {
+		for origin, want := range map[string]int{
+			p.origin:                    101,
+			"http://paddock.test":       403,
+			"https://paddock.test:8443": 403,
+			p.server:                    403,
+		} {
 			_, status := p.dial(terminal, "Host", host, "Origin", origin)
 			require.Equal(t, want, status, "%s from %s", host, origin)
 		}

@@ -153,11 +153,8 @@ func (r realAgent) mendThroughCrashes() *paddock.Turn {
 		out.SetEscapeHTML(false)
 		require.NoError(t, out.Encode(e))
 	}
-	require.Equal(
-		t,
-		whole,
-		joined.String()+cli(t, r.s, "", "agent", "attach", turn.ID, "--json", "--after", fmt.Sprint(len(seen))),
-	)
+	require.Equal(t, whole,
+		joined.String()+cli(t, r.s, "", "agent", "attach", turn.ID, "--json", "--after", fmt.Sprint(len(seen))))
 	log := strings.Join(r.log(turn, 0), "\n")
 	require.Regexp(t, `(?m)^tool completed .*Ran 1 test.* OK`, log)
 	turn = r.end(turn, "completed")
@@ -179,19 +176,14 @@ func (r realAgent) requireKeyOutside(variable string, turn *paddock.Turn) {
 			calls++
 		}
 	}
-	require.Equal(
-		t,
-		paddock.Tokens{Input: calls * model.InputTokens, Output: calls * model.OutputTokens},
-		metered(t, r.client, paddock.UsageQuery{}).Total.Tokens,
-	)
+	require.Equal(t, paddock.Tokens{
+		Input:  calls * model.InputTokens,
+		Output: calls * model.OutputTokens,
+	}, metered(t, r.client, paddock.UsageQuery{}).Total.Tokens)
 	require.GreaterOrEqual(t, turn.Tokens.Input, int64(2*model.InputTokens))
 	require.Empty(t, summary(events(t, r.client, r.ID, "net.refusal")))
-	require.NotRegexp(
-		t,
-		`"(name|type)": ?"(WebSearch|google_web_search|web_search)"`,
-		r.lastRequest(),
-		"the provider's web tools are off",
-	)
+	require.NotRegexp(t, `"(name|type)": ?"(WebSearch|google_web_search|web_search)"`, r.lastRequest(),
+		"the provider's web tools are off")
 	placeholder := sh(t, r.Sandbox, "echo $"+variable)
 	require.Regexp(t, "^paddock-placeholder-", placeholder)
 	require.NotEmpty(t, guestHolds(t, r.s, placeholder))
@@ -316,10 +308,10 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 	least = 0
 	most = 0
 	earliest, latest := flip(true, "create", "--name", "doomed", "--ephemeral")
-	require.NoError(
-		t,
-		errOf(box.Start(t.Context(), paddock.CommandRequest{Script: "while sleep 0.05; do :; done", Background: true})),
-	)
+	require.NoError(t, errOf(box.Start(t.Context(), paddock.CommandRequest{
+		Script:     "while sleep 0.05; do :; done",
+		Background: true,
+	})))
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	rest()
 	from := time.Now()
@@ -341,9 +333,7 @@ func guestHolds(t *testing.T, s *harness.Server, text string) (found []string) {
 		}
 		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, link := range links {
-			if name, _ := os.Readlink(
-				link,
-			); (strings.Contains(name, "runsc-memory") || strings.Contains(name, "filestore")) &&
+			if name, _ := os.Readlink(link); (strings.Contains(name, "runsc-memory") || strings.Contains(name, "filestore")) &&
 				fileHas(link, text) {
 				found = append(found, name)
 			}

@@ -39,11 +39,11 @@ func lie(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, run
 	others := s.Runners()
 	box = must(s.Client.Create(t.Context(), paddock.CreateRequest{}))(t)
 	own := slices.DeleteFunc(s.Runners(), func(dir string) bool { return slices.Contains(others, dir) })
-	begun := start(
-		t,
-		box,
-		paddock.CommandRequest{Argv: []string{"python3", "-uc", liar, how}, User: "root", Background: true},
-	)
+	begun := start(t, box, paddock.CommandRequest{
+		Argv:       []string{"python3", "-uc", liar, how},
+		User:       "root",
+		Background: true,
+	})
 	awaitOutput(t, begun, "ready")
 	write(t, box.Files, "/tmp/go", "")
 	await(t, "the lies to begin", func() bool {
@@ -84,10 +84,8 @@ var callsToAGuest = []string{
 func ask(t *testing.T, s *harness.Server, box *paddock.Sandbox, call string) {
 	call, open := strings.CutSuffix(call, " *")
 	parts := append(strings.Fields(call), "")
-	ctx, cancel := context.WithTimeout(
-		t.Context(),
-		map[bool]time.Duration{true: time.Second, false: 8 * time.Minute}[open],
-	)
+	ctx, cancel := context.WithTimeout(t.Context(),
+		map[bool]time.Duration{true: time.Second, false: 8 * time.Minute}[open])
 	defer cancel()
 	req := request(t, s.Client.Endpoint(), parts[0]+" /v1/sandboxes/"+box.ID+parts[1], strings.NewReader(parts[2]))
 	res, err := http.DefaultClient.Do(req.WithContext(ctx))
@@ -106,7 +104,10 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 
 	// What takes as long as the server's patience goes on beside the rest.
 	var patient sync.WaitGroup
-	for _, how := range []string{"stalled", "dripping", "huge", "endless", "endless headers", "endless preludes", "endless error", "not HTTP", "malformed", "empty", "swarm"} {
+	for _, how := range []string{
+		"stalled", "dripping", "huge", "endless", "endless headers", "endless preludes", "endless error", "not HTTP",
+		"malformed", "empty", "swarm",
+	} {
 		box, runner := lie(t, s, how)
 		calls := &sync.WaitGroup{}
 		if how == "stalled" || how == "dripping" {

@@ -41,9 +41,11 @@ type crashes struct {
 }
 
 // content depends on the number, so that each step leaves chunks for collection.
-const writeContent = `python3 -c "import random; open('data', 'wb').write(random.Random(%d).randbytes(3000000))"; echo %[1]d >f`
+const writeContent = `python3 -c "import random; open('data', 'wb').write(random.Random(%d).randbytes(3000000))"; ` +
+	`echo %[1]d >f`
 
-const checkContent = `python3 -c "import random; n = int(open('f').read()); assert open('data', 'rb').read() == random.Random(n).randbytes(3000000); print(n)"`
+const checkContent = `python3 -c "import random; n = int(open('f').read()); ` +
+	`assert open('data', 'rb').read() == random.Random(n).randbytes(3000000); print(n)"`
 
 func (c *crashes) advance() {
 	c.now++

@@ -29,15 +29,8 @@ func TestSlowMigrateToPostgresAndS3(t *testing.T) {
 	require.Regexp(t, `(?s)^Moved \d+ records.*--from-file=master-key=`+masterKey, cli(t, old, "", args...))
 	require.Contains(t, cli(t, old, "", args...), "moved there already")
 
-	s := newServer(
-		t,
-		append(
-			s3.Env,
-			"PADDOCK_POOL_SIZE=0",
-			"PADDOCK_DATABASE="+database,
-			"PADDOCK_STORAGE="+s3.URL,
-			"PADDOCK_MASTER_KEY="+masterKey,
-		)...)
+	s := newServer(t, append(s3.Env, "PADDOCK_POOL_SIZE=0", "PADDOCK_DATABASE="+database, "PADDOCK_STORAGE="+s3.URL,
+		"PADDOCK_MASTER_KEY="+masterKey)...)
 	client, err := paddock.NewClient(paddock.Options{URL: s.Client.Endpoint().URL, APIKey: old.Client.Endpoint().APIKey})
 	require.NoError(t, err)
 	moved := client.Sandbox(box.ID)

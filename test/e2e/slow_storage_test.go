@@ -210,10 +210,8 @@ func TestSlowATeamsKeyInVault(t *testing.T) {
 	s := newWorldServer(t, append(vault.Env, "PADDOCK_KEY_CHECK_EVERY=200ms")...)
 	require.Contains(t, s.CLI("team", "set", "--key", "hashivault://").Stderr, "cannot be used")
 	oldest := func(version int) {
-		require.True(
-			t,
-			vault.Call("POST "+api+"/transit/keys/tenant/config", fmt.Sprintf(`{"min_decryption_version":%d}`, version)),
-		)
+		require.True(t,
+			vault.Call("POST "+api+"/transit/keys/tenant/config", fmt.Sprintf(`{"min_decryption_version":%d}`, version)))
 	}
 	requireRevocation(t, s, vault.URL, func() {
 		require.True(t, vault.Call("POST "+api+"/transit/keys/tenant/rotate", "{}"))

@@ -54,11 +54,11 @@ func requireSound(t *testing.T, client *paddock.Client) {
 func TestSnapshotsThatWereAskedForOutliveTheirSandbox(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	box := createOn(
-		t,
-		s.Client,
-		paddock.CreateRequest{Name: "box", Memory: 256 * paddock.MiB, Env: map[string]string{"A": "a", "B": "b"}},
-	)
+	box := createOn(t, s.Client, paddock.CreateRequest{
+		Name:   "box",
+		Memory: 256 * paddock.MiB,
+		Env:    map[string]string{"A": "a", "B": "b"},
+	})
 	rest := remember(t, box, 1<<20)
 	sh(t, box, "echo kept >f")
 	id := cli(t, s, "", "snapshot", "create", "box", "--name", "first")
@@ -99,8 +99,10 @@ func TestASnapshotIsItsTeamsAlone(t *testing.T) {
 	snap := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	stranger := newTeam(t)
 	for _, err := range []error{
-		errOf(stranger.Snapshot(t.Context(), snap.ID)), stranger.DeleteSnapshot(t.Context(), snap.ID),
-		errOf(stranger.SnapshotFiles(snap.ID).Read(t.Context(), "/etc/hostname")), errOf(stranger.Create(t.Context(), paddock.CreateRequest{From: snap.ID})),
+		errOf(stranger.Snapshot(t.Context(), snap.ID)),
+		stranger.DeleteSnapshot(t.Context(), snap.ID),
+		errOf(stranger.SnapshotFiles(snap.ID).Read(t.Context(), "/etc/hostname")),
+		errOf(stranger.Create(t.Context(), paddock.CreateRequest{From: snap.ID})),
 	} {
 		requireCode(t, "snapshot_not_found", err)
 	}
@@ -110,9 +112,13 @@ func TestASnapshotIsItsTeamsAlone(t *testing.T) {
 	limited := newKey(t, me.Team.ID, "read", "exec")
 	same := limited.Sandbox(box.ID)
 	for _, err := range []error{
-		errOf(same.Pause(t.Context())), errOf(same.Fork(t.Context(), paddock.ForkRequest{})), errOf(same.Snapshot(t.Context(), paddock.SnapshotRequest{})),
-		errOf(same.Rewind(t.Context(), paddock.RewindRequest{Snapshot: snap.ID})), limited.DeleteSnapshot(t.Context(), snap.ID),
-		errOf(client.CheckStorage(t.Context(), true)), errOf(client.CollectStorage(t.Context())),
+		errOf(same.Pause(t.Context())),
+		errOf(same.Fork(t.Context(), paddock.ForkRequest{})),
+		errOf(same.Snapshot(t.Context(), paddock.SnapshotRequest{})),
+		errOf(same.Rewind(t.Context(), paddock.RewindRequest{Snapshot: snap.ID})),
+		limited.DeleteSnapshot(t.Context(), snap.ID),
+		errOf(client.CheckStorage(t.Context(), true)),
+		errOf(client.CollectStorage(t.Context())),
 	} {
 		requireCode(t, "forbidden", err)
 	}
@@ -145,11 +151,8 @@ A /home/user/notes`, cli(t, shared, "", "changes", box.ID))
 	require.Equal(t, "/home/user/odd\n\xff", string(all[6].RawPath))
 	require.Contains(t, all[6].Diff, `+++ "b/home/user/odd\012\377"`)
 	require.Equal(t, "paused", info(t, box).State)
-	require.Equal(
-		t,
-		[]string{"added /home/user/d", "added /home/user/d/f"},
-		changes(t, box, paddock.ChangesRequest{From: info(t, box).Head, To: first.ID, Path: "d"}),
-	)
+	require.Equal(t, []string{"added /home/user/d", "added /home/user/d/f"},
+		changes(t, box, paddock.ChangesRequest{From: info(t, box).Head, To: first.ID, Path: "d"}))
 
 	// Every page is of the moment of the first.
 	var paths []string
@@ -168,12 +171,9 @@ A /home/user/notes`, cli(t, shared, "", "changes", box.ID))
 func TestFilesAreReadOutOfASnapshot(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	release := sh(
-		t,
-		box,
+	release := sh(t, box,
 		`mkdir -p d/sub; echo deep >d/sub/f; chmod 750 d/sub/f; ln -s /home/user/d/sub up; ln -s loop loop; : >empty
-		truncate -s 1m sparse; echo end >>sparse; sudo rm /etc/issue; cat /etc/os-release`,
-	)
+		truncate -s 1m sparse; echo end >>sparse; sudo rm /etc/issue; cat /etc/os-release`)
 	snap := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	require.NoError(t, box.Delete(t.Context()))
 	files := shared.Client.SnapshotFiles(snap.ID)
@@ -185,7 +185,12 @@ func TestFilesAreReadOutOfASnapshot(t *testing.T) {
 		require.NoError(t, err, path)
 		require.True(t, want == string(content), path)
 	}
-	for path, code := range map[string]string{"/etc/issue": "file_not_found", "empty/x": "file_not_found", "d": "invalid_request", "loop": "invalid_request"} {
+	for path, code := range map[string]string{
+		"/etc/issue": "file_not_found",
+		"empty/x":    "file_not_found",
+		"d":          "invalid_request",
+		"loop":       "invalid_request",
+	} {
 		requireCode(t, code, errOf(files.Read(t.Context(), path)))
 	}
 	require.Equal(t, "\x00en", call(t, "GET /v1/snapshots/"+snap.ID+"/files?path=sparse&offset=1048575&length=3", "").body)

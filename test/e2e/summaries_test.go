@@ -43,16 +43,27 @@ func requireBothOrders(t *testing.T, client *paddock.Client, route string, oldes
 func TestSearchingSandboxes(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
-	odd := createOn(
-		t,
-		client,
-		paddock.CreateRequest{Name: "Web-1", Labels: map[string]string{"note": `100% a_b c:\d it's "語"`}},
-	)
+	odd := createOn(t, client, paddock.CreateRequest{
+		Name:   "Web-1",
+		Labels: map[string]string{"note": `100% a_b c:\d it's "語"`},
+	})
 	plain := createOn(t, client, paddock.CreateRequest{Name: "web-2", Labels: map[string]string{"note": "1000 axb"}})
 	child := fork(t, plain, paddock.ForkRequest{})[0]
 	for search, want := range map[string][]string{
-		"WEB-": {odd.ID, plain.ID}, " web-  note=1000 ": {plain.ID}, child.ID[4:]: {child.ID}, "base": {odd.ID, plain.ID, child.ID}, "web- absent": {},
-		"%": {odd.ID}, "100%": {odd.ID}, "a_b": {odd.ID}, `\`: {odd.ID}, `:\d`: {odd.ID}, "'": {odd.ID}, `"語"`: {odd.ID}, "w%1": {}, "'OR''='": {},
+		"WEB-":              {odd.ID, plain.ID},
+		" web-  note=1000 ": {plain.ID},
+		child.ID[4:]:        {child.ID},
+		"base":              {odd.ID, plain.ID, child.ID},
+		"web- absent":       {},
+		"%":                 {odd.ID},
+		"100%":              {odd.ID},
+		"a_b":               {odd.ID},
+		`\`:                 {odd.ID},
+		`:\d`:               {odd.ID},
+		"'":                 {odd.ID},
+		`"語"`:               {odd.ID},
+		"w%1":               {},
+		"'OR''='":           {},
 	} {
 		require.Equal(t, want, idsOf(t, client, paddock.ListFilter{Search: search}), search)
 	}
@@ -72,12 +83,8 @@ func TestTurnsAndBatchesAreListedInEitherOrder(t *testing.T) {
 	var turns, batches []string
 	for range 3 {
 		var turn paddock.Turn
-		callOn(
-			t,
-			client.Endpoint(),
-			"POST /v1/sandboxes/"+box.ID+"/turns",
-			`{"prompt": "hello", "harness": "acp:false"}`,
-		).decode(t, &turn)
+		callOn(t, client.Endpoint(), "POST /v1/sandboxes/"+box.ID+"/turns",
+			`{"prompt": "hello", "harness": "acp:false"}`).decode(t, &turn)
 		batch, err := client.StartBatch(ctx, paddock.BatchRequest{Tasks: []paddock.Task{{ID: "a", Command: "true"}}})
 		require.NoError(t, err)
 		require.NoError(t, errOf(client.CancelBatch(ctx, batch.ID)))
@@ -107,7 +114,15 @@ func TestSearchingAndPagingTheAuditLog(t *testing.T) {
 		return targets, first
 	}
 	for search, want := range map[string][]string{
-		"100": names[:2], "%": names[:1], "A_B": names[2:3], `\`: names[4:5], "'": names[5:6], `"`: names[6:], `語"`: names[6:], "x a b": names[3:4], "1%0": nil,
+		"100":   names[:2],
+		"%":     names[:1],
+		"A_B":   names[2:3],
+		`\`:     names[4:5],
+		"'":     names[5:6],
+		`"`:     names[6:],
+		`語"`:    names[6:],
+		"x a b": names[3:4],
+		"1%0":   nil,
 	} {
 		found, _ := targets(client, paddock.AuditFilter{Search: search})
 		require.Equal(t, want, found, search)
@@ -167,33 +182,30 @@ func TestAuditCountsAddUp(t *testing.T) {
 
 	// A span that divides evenly has round parts.
 	since := all[0].Time.Truncate(time.Second).Add(-150 * time.Minute)
-	counts, err := client.CountAudit(
-		ctx,
-		paddock.AuditFilter{Types: []string{"command.start"}, Since: since, Until: since.Add(24 * time.Hour)},
-		24,
-	)
+	counts, err := client.CountAudit(ctx, paddock.AuditFilter{
+		Types: []string{"command.start"},
+		Since: since,
+		Until: since.Add(24 * time.Hour),
+	}, 24)
 	require.NoError(t, err)
-	require.Equal(
-		t,
-		&paddock.AuditCounts{
-			Step:  paddock.Hour,
-			Items: []paddock.AuditCount{{Start: since.Add(2 * time.Hour), Type: "command.start", Count: 3}},
-		},
-		counts,
-	)
+	require.Equal(t, &paddock.AuditCounts{
+		Step:  paddock.Hour,
+		Items: []paddock.AuditCount{{Start: since.Add(2 * time.Hour), Type: "command.start", Count: 3}},
+	}, counts)
 
-	for _, bad := range []paddock.AuditFilter{{Since: since, Until: since}, {Until: since.AddDate(1000, 0, 0)}, {Since: since.AddDate(-1000, 0, 0)}} {
+	for _, bad := range []paddock.AuditFilter{
+		{Since: since, Until: since},
+		{Until: since.AddDate(1000, 0, 0)},
+		{Since: since.AddDate(-1000, 0, 0)},
+	} {
 		requireCode(t, "invalid_request", errOf(client.CountAudit(ctx, bad, 1)))
 	}
 	requireCode(t, "invalid_request", errOf(client.CountAudit(ctx, filter, 1001)))
 	stranger := newTeam(t)
 	requireCode(t, "sandbox_not_found", errOf(stranger.CountAudit(ctx, filter, 1)))
 	requireCode(t, "forbidden", errOf(stranger.CountAudit(ctx, paddock.AuditFilter{Team: all[0].Team}, 1)))
-	require.JSONEq(
-		t,
-		`{"step": 0, "items": []}`,
-		callOn(t, stranger.Endpoint(), "GET /v1/audit/counts?type=command", "").body,
-	)
+	require.JSONEq(t, `{"step": 0, "items": []}`,
+		callOn(t, stranger.Endpoint(), "GET /v1/audit/counts?type=command", "").body)
 }
 
 func TestTrafficIsSummedUpByHost(t *testing.T) {
@@ -201,33 +213,22 @@ func TestTrafficIsSummedUpByHost(t *testing.T) {
 	ctx := t.Context()
 	host := serve(hello)
 	client := newTeam(t)
-	require.NoError(
-		t,
-		errOf(
-			client.SetSecret(
-				ctx,
-				paddock.SecretRequest{Name: "KEY", Value: "hunter2", Scope: []string{host}, Header: new("X-Key")},
-			),
-		),
-	)
+	require.NoError(t, errOf(client.SetSecret(ctx, paddock.SecretRequest{
+		Name:   "KEY",
+		Value:  "hunter2",
+		Scope:  []string{host},
+		Header: new("X-Key"),
+	})))
 	box := createOn(t, client, paddock.CreateRequest{Secrets: []string{"KEY"}, Allow: []string{"tcp://db.test:5432"}})
 	closed := createOn(t, client, paddock.CreateRequest{})
-	sh(
-		t,
-		box,
-		fmt.Sprintf(
-			"curl -sS -d four https://%s/a https://%[1]s/b; curl -s http://%[1]s:81/; curl -s http://b.test/1 http://b.test/2; true",
-			host,
-		),
-	)
+	sh(t, box, fmt.Sprintf("curl -sS -d four https://%s/a https://%[1]s/b; curl -s http://%[1]s:81/; "+
+		"curl -s http://b.test/1 http://b.test/2; true", host))
 	sh(t, box, `#!/usr/bin/python3
 import socket
 s = socket.create_connection(("db.test", 5432)); s.send(b"raw"); s.shutdown(socket.SHUT_WR); s.makefile().read()`)
-	await(
-		t,
-		"the ends of the exchanges",
-		func() bool { return len(events(t, client, box.ID, "net.response", "net.close")) == 3 },
-	)
+	await(t, "the ends of the exchanges", func() bool {
+		return len(events(t, client, box.ID, "net.response", "net.close")) == 3
+	})
 	sh(t, closed, "! getent ahostsv4 c.test.")
 
 	lines := func(client *paddock.Client, filter paddock.HostFilter) (lines []string) {
@@ -235,15 +236,8 @@ s = socket.create_connection(("db.test", 5432)); s.send(b"raw"); s.shutdown(sock
 		require.NoError(t, err)
 		require.True(t, slices.IsSortedFunc(hosts, func(a, b paddock.HostTraffic) int { return b.LastAt.Compare(a.LastAt) }))
 		for _, h := range hosts {
-			line := fmt.Sprintf(
-				"%s: %d allowed, %d refused, %d sent, %d received, %v",
-				h.Host,
-				h.Allowed,
-				h.Refused,
-				h.Sent,
-				h.Received,
-				h.Secrets,
-			)
+			line := fmt.Sprintf("%s: %d allowed, %d refused, %d sent, %d received, %v", h.Host, h.Allowed, h.Refused, h.Sent,
+				h.Received, h.Secrets)
 			if h.Refusal != nil {
 				line += fmt.Sprintf("; %s; %s; %s", h.Refusal.Target, h.Refusal.Reason, h.Refusal.WouldAllow)
 			}
@@ -255,27 +249,19 @@ s = socket.create_connection(("db.test", 5432)); s.send(b"raw"); s.shutdown(sock
 		"c.test: 0 allowed, 1 refused, 0 sent, 0 received, []; a lookup of c.test; no rule allows it; c.test",
 		"db.test: 1 allowed, 0 refused, 3 sent, 3 received, []",
 		"b.test: 0 allowed, 2 refused, 0 sent, 0 received, []; GET http://b.test/2; no rule allows it; b.test",
-		fmt.Sprintf(
-			"%s: 2 allowed, 1 refused, 8 sent, 12 received, [KEY]; tcp://%[1]s:81; no rule allows it; tcp://%[1]s:81",
-			host,
-		),
+		fmt.Sprintf("%s: 2 allowed, 1 refused, 8 sent, 12 received, [KEY]; tcp://%[1]s:81; no rule allows it; tcp://%[1]s:81",
+			host),
 	}
 	require.ElementsMatch(t, want, lines(client, paddock.HostFilter{}))
 	require.ElementsMatch(t, want[1:], lines(client, paddock.HostFilter{Sandbox: box.ID}))
-	require.Equal(
-		t,
-		want[:1],
-		lines(client, paddock.HostFilter{Since: events(t, client, closed.ID, "command.start")[0].Time}),
-	)
+	require.Equal(t, want[:1],
+		lines(client, paddock.HostFilter{Since: events(t, client, closed.ID, "command.start")[0].Time}))
 
 	stranger := newTeam(t)
 	require.Equal(t, "{\"items\":[]}\n", callOn(t, stranger.Endpoint(), "GET /v1/audit/hosts", "").body)
 	requireCode(t, "sandbox_not_found", errOf(stranger.ListHosts(ctx, paddock.HostFilter{Sandbox: box.ID})))
-	requireCode(
-		t,
-		"forbidden",
-		errOf(stranger.ListHosts(ctx, paddock.HostFilter{Team: events(t, client, box.ID)[0].Team})),
-	)
+	requireCode(t, "forbidden",
+		errOf(stranger.ListHosts(ctx, paddock.HostFilter{Team: events(t, client, box.ID)[0].Team})))
 }
 
 // The tests of internal/server have it check databases that were edited or rolled back.
@@ -287,26 +273,17 @@ func TestTheServerVerifiesItsLog(t *testing.T) {
 	verify := func(client *paddock.Client, team, checkpoint string) *paddock.AuditVerdict {
 		verdict, err := client.VerifyAudit(ctx, team, paddock.VerifyRequest{Checkpoint: checkpoint})
 		require.NoError(t, err)
-		require.Equal(
-			t,
-			[]bool{verdict.Verified, verdict.Verified},
-			[]bool{verdict.Error == "", verdict.Checkpoint != ""},
-			"%+v",
-			verdict,
-		)
+		require.Equal(t, []bool{verdict.Verified, verdict.Verified}, []bool{verdict.Error == "", verdict.Checkpoint != ""},
+			"%+v", verdict)
 		return verdict
 	}
 	first := verify(client, "", "")
-	require.Equal(
-		t,
-		&paddock.AuditVerdict{
-			Verified:   true,
-			Events:     2,
-			Checkpoint: first.Checkpoint,
-			Key:        cli(t, shared, "", "audit", "key"),
-		},
-		first,
-	)
+	require.Equal(t, &paddock.AuditVerdict{
+		Verified:   true,
+		Events:     2,
+		Checkpoint: first.Checkpoint,
+		Key:        cli(t, shared, "", "audit", "key"),
+	}, first)
 	team := events(t, client, "")[0].Team
 	later := verify(shared.Client, team, first.Checkpoint)
 	require.True(t, later.Verified, later.Error)
@@ -353,11 +330,8 @@ func TestMeasurementsAreOfRunningSandboxesAlone(t *testing.T) {
 	require.Len(t, page.Items[0].Samples, 1)
 	require.True(t, page.Items[0].Samples[0].At.After(samples[len(samples)-1].At), "it is the newest that is kept")
 
-	require.Equal(
-		t,
-		"{\"items\":[]}\n",
-		callOn(t, newTeam(t).Endpoint(), "GET /v1/measurements?sandbox=busy&sandbox="+running.ID, "").body,
-	)
+	require.Equal(t, "{\"items\":[]}\n",
+		callOn(t, newTeam(t).Endpoint(), "GET /v1/measurements?sandbox=busy&sandbox="+running.ID, "").body)
 	requireCode(t, "invalid_request", errOf(client.Measurements(ctx, slices.Repeat([]string{"busy"}, 101)...)))
 	none, err := client.Measurements(ctx)
 	require.NoError(t, err)

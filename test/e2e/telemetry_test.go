@@ -70,11 +70,9 @@ func TestATurnIsOneTraceThroughARestart(t *testing.T) {
 	}
 	models := serve(model.New().ServeHTTP)
 	a := newAgent(t, s.Client, paddock.CreateRequest{Allow: []string{models}, Ephemeral: true})
-	turn := a.begin(
-		paddock.PromptRequest{
-			Prompt: "run " + askModel(models, "one") + " # private\nsay begun\nwait go\nrun " + askModel(models, "two"),
-		},
-	)
+	turn := a.begin(paddock.PromptRequest{
+		Prompt: "run " + askModel(models, "one") + " # private\nsay begun\nwait go\nrun " + askModel(models, "two"),
+	})
 	a.until(turn, func(now *paddock.Turn) bool { return strings.Contains(now.Reply, "begun") })
 	restart()
 	sh(t, a.Sandbox, "touch go")
@@ -91,11 +89,8 @@ func TestATurnIsOneTraceThroughARestart(t *testing.T) {
 	for _, span := range children[fmt.Sprintf("%x", agent.GetSpanId())] {
 		names = append(names, span.GetName())
 		if span.GetName() == "chat two" {
-			require.Regexp(
-				t,
-				`gen_ai.provider.name.*"openai".*gen_ai.usage.output_tokens"\s+value:\s*\{int_value:\s*50`,
-				fmt.Sprint(span),
-			)
+			require.Regexp(t, `gen_ai.provider.name.*"openai".*gen_ai.usage.output_tokens"\s+value:\s*\{int_value:\s*50`,
+				fmt.Sprint(span))
 		}
 	}
 	require.ElementsMatch(t, []string{"execute_tool execute", "chat one", "execute_tool execute", "chat two"}, names)
@@ -112,21 +107,15 @@ func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	const trace, caller = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 	cli(t, s, "", "team", "set", "--audit-content")
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
-	result, err := box.Run(
-		paddock.WithTraceparent(t.Context(), "00-"+trace+"-"+caller+"-01"),
-		paddock.CommandRequest{
-			Script: "curl -so /dev/null https://" + host + "/?$(cat); echo $TRACEPARENT",
-			Stdin:  "private",
-		},
-	)
+	result, err := box.Run(paddock.WithTraceparent(t.Context(), "00-"+trace+"-"+caller+"-01"), paddock.CommandRequest{
+		Script: "curl -so /dev/null https://" + host + "/?$(cat); echo $TRACEPARENT",
+		Stdin:  "private",
+	})
 	require.NoError(t, err)
 
 	endpoint := s.Client.Endpoint()
-	require.Equal(
-		t,
-		http.StatusUnauthorized,
-		callOn(t, paddock.Endpoint{URL: endpoint.URL}, "GET /metrics", "").StatusCode,
-	)
+	require.Equal(t, http.StatusUnauthorized,
+		callOn(t, paddock.Endpoint{URL: endpoint.URL}, "GET /metrics", "").StatusCode)
 	scraped := callOn(t, endpoint, "GET /metrics", "").body
 	for _, line := range []string{
 		`paddock_sandboxes{state="running"} 1`, `paddock_audit_events_total{outcome="allowed",type="net.request"} 1`,
@@ -144,11 +133,8 @@ func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	api := children[caller][0]
 	tool := children[fmt.Sprintf("%x", api.GetSpanId())][0]
 	request := children[fmt.Sprintf("%x", tool.GetSpanId())][0]
-	require.Equal(
-		t,
-		[]string{"POST /v1/sandboxes/{sandbox}/commands", "execute_tool run_command", "GET"},
-		[]string{api.GetName(), tool.GetName(), request.GetName()},
-	)
+	require.Equal(t, []string{"POST /v1/sandboxes/{sandbox}/commands", "execute_tool run_command", "GET"},
+		[]string{api.GetName(), tool.GetName(), request.GetName()})
 	require.Regexp(t, `gen_ai.operation.name.*"execute_tool"`, fmt.Sprint(tool))
 	require.Contains(t, fmt.Sprint(tool), result.ID)
 	require.Equal(t, fmt.Sprintf("00-%s-%x-01\n", trace, tool.GetSpanId()), result.Stdout)
@@ -173,9 +159,8 @@ func TestWebhooksAreSignedAndRetriedInOrder(t *testing.T) {
 		}
 	})
 	cli(t, s, "", "run", "--name", "before", "--", "true")
-	hook, err := standardwebhooks.NewWebhook(
-		cli(t, s, "", "webhook", "create", "https://"+host+"/hook", "--event", "sandbox.create,net.refusal"),
-	)
+	hook, err := standardwebhooks.NewWebhook(cli(t, s, "", "webhook", "create", "https://"+host+"/hook", "--event",
+		"sandbox.create,net.refusal"))
 	require.NoError(t, err)
 	verifier.Store(hook)
 	s.CLI("run", "--name", "after", "--", "getent", "ahostsv4", "b.test")
@@ -188,17 +173,16 @@ func TestWebhooksAreSignedAndRetriedInOrder(t *testing.T) {
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	up.Store(true)
 	require.NoError(t, s.Start())
-	require.Equal(
-		t,
-		[]string{"sandbox.create after", "net.refusal a lookup of b.test"},
-		[]string{<-delivered, <-delivered},
-	)
+	require.Equal(t, []string{"sandbox.create after", "net.refusal a lookup of b.test"},
+		[]string{<-delivered, <-delivered})
 	require.Empty(t, world.Seen("/elsewhere"))
 	cli(t, s, "", "webhook", "rm", hooks[0].ID)
 
 	for want, req := range map[string]paddock.WebhookRequest{
-		"loopback": {URL: "http://" + world.HTTP, Events: []string{"*"}}, "not a type of event": {URL: "https://a.test", Events: []string{"refusals"}},
-		"not a plain http": {URL: "a.test", Events: []string{"*"}}, "1 to 64 types": {URL: "https://a.test", Events: []string{}},
+		"loopback":            {URL: "http://" + world.HTTP, Events: []string{"*"}},
+		"not a type of event": {URL: "https://a.test", Events: []string{"refusals"}},
+		"not a plain http":    {URL: "a.test", Events: []string{"*"}},
+		"1 to 64 types":       {URL: "https://a.test", Events: []string{}},
 	} {
 		require.ErrorContains(t, errOf(s.Client.CreateWebhook(t.Context(), req)), want)
 	}

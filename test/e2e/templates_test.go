@@ -73,19 +73,13 @@ USER 7
 	}
 	first, _ := u.build("app", "app")
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "app"})
-	require.Contains(
-		t,
-		sh(t, box, look),
-		"default 語\nsecond\nkept\nkept\nwanted.log\nhello there /app 7\n-rw-r--r-- 1 7 8 ",
-	)
-	require.Equal(
-		t,
-		"1",
-		eval(t, box, "bash", "k=1")+eval(t, box, "bash", "echo $k"),
-		"a template with no bash has its sh",
-	)
+	require.Contains(t, sh(t, box, look),
+		"default 語\nsecond\nkept\nkept\nwanted.log\nhello there /app 7\n-rw-r--r-- 1 7 8 ")
+	require.Equal(t, "1", eval(t, box, "bash", "k=1")+eval(t, box, "bash", "echo $k"),
+		"a template with no bash has its sh")
 
-	sloppy := strings.NewReplacer("FROM", "\n# a remark\n  from", "RUN", "run", "COPY", "Copy", " AS ", " as ", "\\\n", "\\  \n# within\n").
+	sloppy := strings.NewReplacer("FROM", "\n# a remark\n  from", "RUN", "run", "COPY", "Copy", " AS ", " as ", "\\\n",
+		"\\  \n# within\n").
 		Replace(dockerfile)
 	for _, text := range append(asSaved(dockerfile), sloppy) {
 		u.write("app/Dockerfile", text)
@@ -111,7 +105,8 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 	t.Parallel()
 	u := withTiny(t)
 	host := serve(hello)
-	const steps = "FROM tiny\nRUN cat /proc/sys/kernel/random/uuid >/first\nCOPY input /\nRUN cat /proc/sys/kernel/random/uuid >/second; echo streamed\n"
+	const steps = "FROM tiny\nRUN cat /proc/sys/kernel/random/uuid >/first\nCOPY input /\n" +
+		"RUN cat /proc/sys/kernel/random/uuid >/second; echo streamed\n"
 	u.write("Dockerfile", steps)
 	built := func(input string, flags ...string) []string {
 		u.write("input", input)
@@ -128,10 +123,8 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, u.ok("template", "logs", builds[1].ID), "\nstreamed\n")
 
-	u.write(
-		"Dockerfile",
-		"FROM base AS get\nRUN curl -fsS https://"+host+" -o /tmp/got\nFROM tiny\nCOPY --from=get /tmp/got /\n",
-	)
+	u.write("Dockerfile",
+		"FROM base AS get\nRUN curl -fsS https://"+host+" -o /tmp/got\nFROM tiny\nCOPY --from=get /tmp/got /\n")
 	refused := u.CLI("template", "build", "app")
 	require.Equal(t, 1, refused.Status)
 	require.Contains(t, refused.Stderr, "paddock: line 2, RUN")
@@ -139,7 +132,12 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 	u.build("app", "--allow", host)
 	require.Equal(t, "hello", strings.TrimSpace(u.ok("run", "--template", "app", "--", "cat", "/got")))
 
-	for instruction, named := range map[string]string{"ONBUILD RUN x": "ONBUILD", "RUN --mount=type=ssh x": "ssh", "FETCH x": "FETCH", "COPY absent /": "absent"} {
+	for instruction, named := range map[string]string{
+		"ONBUILD RUN x":          "ONBUILD",
+		"RUN --mount=type=ssh x": "ssh",
+		"FETCH x":                "FETCH",
+		"COPY absent /":          "absent",
+	} {
 		u.write("Dockerfile", "FROM tiny\n\n"+instruction+"\n")
 		result := u.CLI("template", "build", "app")
 		require.Equal(t, 1, result.Status)
@@ -151,10 +149,16 @@ func TestCopyAndAddPlaceFilesAsDockerDoes(t *testing.T) {
 	t.Parallel()
 	u := withTiny(t)
 	target := serve(hello)
-	host := serve(
-		func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "https://"+target, http.StatusFound) },
-	)
-	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "c.md": "", "dir/sub/d": "", "pack.tar": string(harness.Tar(t, harness.File("in/e", "")))} {
+	host := serve(func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "https://"+target, http.StatusFound)
+	})
+	for name, content := range map[string]string{
+		"a.txt":     "",
+		"b.txt":     "",
+		"c.md":      "",
+		"dir/sub/d": "",
+		"pack.tar":  string(harness.Tar(t, harness.File("in/e", ""))),
+	} {
 		u.write(name, content)
 	}
 	u.write("Dockerfile", `FROM tiny
@@ -170,11 +174,8 @@ RUN --mount=type=cache,target=/out/cache echo >/out/cache/left-out
 	u.fails(1, "--allow '"+target+"'", "template", "build", "app", "--allow", host)
 	u.build("app", "--allow", host, "--allow", target)
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "app"})
-	require.Equal(
-		t,
-		"a.txt b.txt flat in pack.tar page renamed flat/sub/d in/e cache/* hello",
-		sh(t, box, `cd /out; echo * flat/*/* in/* cache/* $(cat page)`),
-	)
+	require.Equal(t, "a.txt b.txt flat in pack.tar page renamed flat/sub/d in/e cache/* hello",
+		sh(t, box, `cd /out; echo * flat/*/* in/* cache/* $(cat page)`))
 	require.Regexp(t, `^-rw------- 1 7 8 `, sh(t, box, "ls -ln /out/a.txt"))
 	require.NotEmpty(t, events(t, u.Client, "", "net.refusal"))
 
@@ -182,10 +183,8 @@ RUN --mount=type=cache,target=/out/cache echo >/out/cache/left-out
 	u.fails(1, "the download's checksum is", "template", "build", "app", "--allow", target)
 	me, err := u.Client.Me(t.Context())
 	require.NoError(t, err)
-	require.NoError(
-		t,
-		errOf(shared.Client.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{Ceiling: []string{"pypi"}})),
-	)
+	require.NoError(t,
+		errOf(shared.Client.UpdateTeam(t.Context(), me.Team.ID, paddock.TeamChange{Ceiling: []string{"pypi"}})))
 	u.fails(1, "beyond the ceiling", "template", "build", "app", "--image", host+"/app")
 }
 
@@ -209,7 +208,8 @@ func TestDevcontainersBuild(t *testing.T) {
 	// The file is in the workspace too, and so is kept out of this comparison.
 	u.write("project/.dockerignore", ".devcontainer\n")
 	first, _ := u.build("dev", "project")
-	for _, text := range append(asSaved(plain), "// a remark\n"+strings.NewReplacer(`made"`, `made", /* another */`, `"語"`, `"語",`).Replace(plain)) {
+	for _, text := range append(asSaved(plain),
+		"// a remark\n"+strings.NewReplacer(`made"`, `made", /* another */`, `"語"`, `"語",`).Replace(plain)) {
 		u.write("project/.devcontainer/devcontainer.json", text)
 		again, _ := u.build("dev", "project")
 		require.Equal(t, first, again, text)
@@ -223,29 +223,13 @@ func TestATemplateFromASandboxWithAStartCommand(t *testing.T) {
 	u := withTiny(t)
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "tiny", Env: map[string]string{"PRIVATE": "x"}})
 	sh(t, box, "echo prepared >/note")
-	u.build(
-		"served",
-		"--sandbox",
-		box.ID,
-		"--start",
-		"sleep 0.3; echo $$ >/tmp/up; exec sleep 9999",
-		"--ready",
-		"test -s /tmp/up",
-	)
+	u.build("served", "--sandbox", box.ID, "--start", "sleep 0.3; echo $$ >/tmp/up; exec sleep 9999", "--ready",
+		"test -s /tmp/up")
 	made := createOn(t, u.Client, paddock.CreateRequest{Template: "served"})
 	require.Equal(t, "prepared\n"+made.ID, sh(t, made, "kill -0 $(cat /tmp/up) && cat /note /etc/hostname; echo $PRIVATE"))
 
-	failed := u.CLI(
-		"template",
-		"build",
-		"broken",
-		"--image",
-		"tiny",
-		"--start",
-		"echo no luck >&2; exit 3",
-		"--ready",
-		"test -e /never",
-	)
+	failed := u.CLI("template", "build", "broken", "--image", "tiny", "--start", "echo no luck >&2; exit 3", "--ready",
+		"test -e /never")
 	require.Equal(t, 1, failed.Status)
 	require.Contains(t, failed.Stderr, "no luck")
 }

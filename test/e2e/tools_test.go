@@ -79,32 +79,19 @@ func TestToolsAreDescribed(t *testing.T) {
 			require.Subset(t, property, []string{"type", "description"})
 		}
 	}
-	require.Equal(
-		t,
-		"run_code run_command read_output read_file write_file edit_file list_files list_changes snapshot rewind fork expose_port",
-		strings.Join(names, " "),
-	)
+	require.Equal(t, "run_code run_command read_output read_file write_file edit_file list_files list_changes snapshot "+
+		"rewind fork expose_port", strings.Join(names, " "))
 	require.Equal(t, "read_output read_file list_files list_changes", strings.Join(readOnly, " "))
 }
 
 func TestToolsRunCode(t *testing.T) {
 	t.Parallel()
 	m := toolUser{t, codeBox(t)}
-	require.Equal(
-		t,
-		"made\n|a|b|\n|-|-|\n|9007199254740993|x\\|y|\n|2|語|\n",
-		m.ok(
-			"run_code",
-			toolArgs{
-				"code": "import pandas as pd\ndf = pd.DataFrame({'a': [2**53 + 1, 2], 'b': ['x|y', '語']})\nprint('made')\ndf",
-			},
-		),
-	)
-	require.Contains(
-		t,
-		m.ok("run_code", toolArgs{"code": "pd.DataFrame({'n': range(70)})"}),
-		"|49|\n[The first 50 of 70 rows.",
-	)
+	require.Equal(t, "made\n|a|b|\n|-|-|\n|9007199254740993|x\\|y|\n|2|語|\n", m.ok("run_code", toolArgs{
+		"code": "import pandas as pd\ndf = pd.DataFrame({'a': [2**53 + 1, 2], 'b': ['x|y', '語']})\nprint('made')\ndf",
+	}))
+	require.Contains(t, m.ok("run_code", toolArgs{"code": "pd.DataFrame({'n': range(70)})"}),
+		"|49|\n[The first 50 of 70 rows.")
 
 	chart := m.use("run_code", toolArgs{"code": "df.plot().figure.savefig('chart.png')"}, false)
 	for _, result := range []*paddock.ToolResult{chart, m.use("read_file", toolArgs{"path": "chart.png"}, false)} {
@@ -112,19 +99,13 @@ func TestToolsRunCode(t *testing.T) {
 		require.Equal(t, "image/png", result.Content[1].MIMEType)
 		picture, err := png.Decode(bytes.NewReader(result.Content[1].Data))
 		require.NoError(t, err)
-		require.Contains(
-			t,
-			result.Content[0].Text,
-			fmt.Sprintf("PNG, %d by %d pixels", picture.Bounds().Dx(), picture.Bounds().Dy()),
-		)
+		require.Contains(t, result.Content[0].Text,
+			fmt.Sprintf("PNG, %d by %d pixels", picture.Bounds().Dx(), picture.Bounds().Dy()))
 	}
-	many := m.use(
-		"run_code",
-		toolArgs{
-			"code": "from IPython.display import *\nfor _ in range(9): display(Image('chart.png'))\ndisplay({'image/png': 'bm8='}, raw=True)",
-		},
-		false,
-	)
+	many := m.use("run_code", toolArgs{
+		"code": "from IPython.display import *\nfor _ in range(9): display(Image('chart.png'))\n" +
+			"display({'image/png': 'bm8='}, raw=True)",
+	}, false)
 	require.Len(t, many.Content, 9)
 	require.Contains(t, many.Content[0].Text, "left out. One result holds 8 images")
 	require.Contains(t, many.Content[0].Text, "left out. It is not a PNG")
@@ -132,11 +113,8 @@ func TestToolsRunCode(t *testing.T) {
 	require.Contains(t, m.fails("read_file", toolArgs{"path": "half.png"}), "damaged")
 
 	require.Contains(t, m.fails("run_code", toolArgs{"code": "print('before'); 1 / 0"}), "before\nTraceback")
-	require.Contains(
-		t,
-		m.fails("run_code", toolArgs{"code": "import time; time.sleep(600)", "timeout": 1}),
-		"timeout of 1s\n[Give a longer timeout",
-	)
+	require.Contains(t, m.fails("run_code", toolArgs{"code": "import time; time.sleep(600)", "timeout": 1}),
+		"timeout of 1s\n[Give a longer timeout")
 	require.Equal(t, "2\n", m.ok("run_code", toolArgs{"code": "len(df)"}))
 	require.Equal(t, "42\n", m.ok("run_code", toolArgs{"code": "echo $((6 * 7))", "language": "bash"}))
 
@@ -166,16 +144,10 @@ func TestToolsRunCommands(t *testing.T) {
 	denied := serve(hello)
 	m := toolUser{t, allowing(t, allowed)}
 	command := func(script string) toolArgs { return toolArgs{"command": script} }
-	require.Equal(
-		t,
-		"/tmp\n[stderr]\nbad\n[Exit code 3.]",
-		m.fails("run_command", toolArgs{"command": "pwd; echo bad >&2; exit 3", "cwd": "/tmp"}),
-	)
-	require.Equal(
-		t,
-		"100%\nred \ufffd\n[Exit code 0.]",
-		m.ok("run_command", command(`printf '1%%\r100%%\r\n\033[31mred\033[0m \377'`)),
-	)
+	require.Equal(t, "/tmp\n[stderr]\nbad\n[Exit code 3.]",
+		m.fails("run_command", toolArgs{"command": "pwd; echo bad >&2; exit 3", "cwd": "/tmp"}))
+	require.Equal(t, "100%\nred \ufffd\n[Exit code 0.]",
+		m.ok("run_command", command(`printf '1%%\r100%%\r\n\033[31mred\033[0m \377'`)))
 	require.Contains(t, m.fails("run_command", toolArgs{"command": "sleep 600", "timeout": 1}), "timeout of 1s")
 
 	text := m.ok("run_command", command(`printf a; yes 語 | head -30000 | tr -d '\n'; printf z; seq 20000 >&2`))
@@ -186,19 +158,13 @@ func TestToolsRunCommands(t *testing.T) {
 	require.Equal(t, "20000\n[Bytes 108888 to 108894 of 108894.]\n[Exit code 0.]", m.ok("read_output", last))
 	last["offset"] = 108895
 	require.Contains(t, m.fails("read_output", last), "past the end")
-	require.Regexp(
-		t,
-		`(?s)^\[This is the end of 70000004 bytes.*end\n\[Exit code 0.\]$`,
-		m.ok("run_command", command("dd if=/dev/zero bs=1000000 count=70 status=none; echo end")),
-	)
+	require.Regexp(t, `(?s)^\[This is the end of 70000004 bytes.*end\n\[Exit code 0.\]$`,
+		m.ok("run_command", command("dd if=/dev/zero bs=1000000 count=70 status=none; echo end")))
 
-	id := m.found(
-		`Running.*id="(\w+)"`,
-		m.ok(
-			"run_command",
-			toolArgs{"command": "until [ -e go ]; do sleep 0.02; done; echo done; exit 4", "background": true},
-		),
-	)
+	id := m.found(`Running.*id="(\w+)"`, m.ok("run_command", toolArgs{
+		"command":    "until [ -e go ]; do sleep 0.02; done; echo done; exit 4",
+		"background": true,
+	}))
 	require.Contains(t, m.ok("read_output", toolArgs{"id": id}), "[Running")
 	m.ok("write_file", toolArgs{"path": "go", "content": ""})
 	require.Equal(t, "done\n[Exit code 4.]", m.ok("read_output", toolArgs{"id": id, "wait": 600}))
@@ -209,13 +175,10 @@ func TestToolsRunCommands(t *testing.T) {
 	require.Equal(t, "[Exit code 0.]", m.ok("run_command", command("true")))
 
 	require.Contains(t, m.ok("expose_port", toolArgs{"port": 8000}), "Nothing listens")
-	m.ok(
-		"run_command",
-		toolArgs{
-			"command":    `python3 -c "import socket, time; s = socket.create_server(('127.0.0.1', 8000)); time.sleep(600)"`,
-			"background": true,
-		},
-	)
+	m.ok("run_command", toolArgs{
+		"command":    `python3 -c "import socket, time; s = socket.create_server(('127.0.0.1', 8000)); time.sleep(600)"`,
+		"background": true,
+	})
 	sh(t, m.box, "until (: </dev/tcp/127.0.0.1/8000); do sleep 0.1; done")
 	require.NotContains(t, m.ok("expose_port", toolArgs{"port": 8000}), "Nothing listens")
 	require.Contains(t, m.fails("expose_port", toolArgs{"port": 8000, "public": true}), `no argument "public"`)
@@ -228,25 +191,16 @@ func TestToolsRunCommands(t *testing.T) {
 func TestToolsReadAndChangeFiles(t *testing.T) {
 	t.Parallel()
 	m := toolUser{t, newBox(t)}
-	require.Equal(
-		t,
-		"Wrote 8 bytes to /home/user/p/語.txt.",
-		m.ok("write_file", toolArgs{"path": "p/語.txt", "content": "one\ntwo\n"}),
-	)
+	require.Equal(t, "Wrote 8 bytes to /home/user/p/語.txt.",
+		m.ok("write_file", toolArgs{"path": "p/語.txt", "content": "one\ntwo\n"}))
 	require.Equal(t, "one\ntwo\n", m.ok("read_file", toolArgs{"path": "~/p/語.txt"}))
 	require.Equal(t, "/home/user/p/語.txt (8 B)\n", m.ok("list_files", toolArgs{"path": "p"}))
 	require.Contains(t, m.ok("list_changes", toolArgs{"diffs": true}), "A /home/user/p/語.txt (8 B)\n--- /dev/null")
 
-	sh(
-		t,
-		m.box,
-		`printf '\357\273\277a\r\ncaf\351\r\nb\r\nc\r\n' > dos; chmod 750 dos; ln -s dos link; seq 20000 > long; (printf a; yes 語 | head -30000 | tr -d '\n') > line`,
-	)
-	require.Equal(
-		t,
-		"Edited link at line 3.",
-		m.ok("edit_file", toolArgs{"path": "link", "old_text": "b\nc", "new_text": "x\ny\nz"}),
-	)
+	sh(t, m.box, `printf '\357\273\277a\r\ncaf\351\r\nb\r\nc\r\n' > dos; chmod 750 dos; ln -s dos link; `+
+		`seq 20000 > long; (printf a; yes 語 | head -30000 | tr -d '\n') > line`)
+	require.Equal(t, "Edited link at line 3.",
+		m.ok("edit_file", toolArgs{"path": "link", "old_text": "b\nc", "new_text": "x\ny\nz"}))
 	content, err := m.box.Files.Read(t.Context(), "dos")
 	require.NoError(t, err)
 	require.Equal(t, "\ufeffa\r\ncaf\xe9\r\nx\r\ny\r\nz\r\n", string(content))
@@ -256,21 +210,16 @@ func TestToolsReadAndChangeFiles(t *testing.T) {
 	var edits sync.WaitGroup
 	for i := range 6 {
 		edits.Go(func() {
-			_, err := m.box.CallTool(
-				t.Context(),
-				toolCall("edit_file", toolArgs{"path": "long", "old_text": fmt.Sprint(19990 + i), "new_text": "edited"}),
-			)
+			_, err := m.box.CallTool(t.Context(),
+				toolCall("edit_file", toolArgs{"path": "long", "old_text": fmt.Sprint(19990 + i), "new_text": "edited"}))
 			assert.NoError(t, err)
 		})
 	}
 	edits.Wait()
 	require.Equal(t, "6", sh(t, m.box, "grep -c edited long"))
 
-	require.Equal(
-		t,
-		"5\n6\n[Lines 5 to 6, of a file of 106 KiB. Go on with start_line=7.]",
-		m.ok("read_file", toolArgs{"path": "long", "start_line": 5, "end_line": 6}),
-	)
+	require.Equal(t, "5\n6\n[Lines 5 to 6, of a file of 106 KiB. Go on with start_line=7.]",
+		m.ok("read_file", toolArgs{"path": "long", "start_line": 5, "end_line": 6}))
 	for file, next := range map[string]string{"long": "start_line", "line": "offset"} {
 		all := ""
 		args := toolArgs{"path": file}
@@ -330,11 +279,8 @@ func TestToolsExplainMistakes(t *testing.T) {
 		assert.Contains(t, result.Content[0].Text, c.want, c)
 		assert.NotContains(t, result.Content[0].Text, "`paddock ", c)
 	}
-	require.Equal(
-		t,
-		"[Exit code 0.]",
-		m.ok("run_command", toolArgs{"command": "true", "cwd": nil, "timeout": 30.0, "background": "false", "sandbox": ""}),
-	)
+	require.Equal(t, "[Exit code 0.]",
+		m.ok("run_command", toolArgs{"command": "true", "cwd": nil, "timeout": 30.0, "background": "false", "sandbox": ""}))
 }
 
 func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
@@ -365,19 +311,13 @@ func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 	kin := createOn(t, team, paddock.CreateRequest{Name: "kin", From: mine.ID, Allow: []string{"*"}})
 	theirs := snapshot(t, kin, paddock.SnapshotRequest{FilesOnly: true, Name: "theirs"})
 	for _, other := range []string{kin.ID, "kin", child, "nobody"} {
-		require.Contains(
-			t,
-			m.fails("run_command", toolArgs{"command": "true", "sandbox": other}),
-			"is not a fork of this sandbox. Its forks are: "+grandchild,
-		)
+		require.Contains(t, m.fails("run_command", toolArgs{"command": "true", "sandbox": other}),
+			"is not a fork of this sandbox. Its forks are: "+grandchild)
 		require.Contains(t, m.fails("fork", toolArgs{"discard": []string{grandchild, other}}), "cannot be discarded")
 	}
 	require.Contains(t, m.fails("fork", toolArgs{"discard": []string{m.box.ID}}), "cannot be discarded")
-	require.Contains(
-		t,
-		toolUser{t, team.Sandbox(grandchild)}.fails("list_files", toolArgs{"sandbox": m.box.ID}),
-		"is not a fork",
-	)
+	require.Contains(t, toolUser{t, team.Sandbox(grandchild)}.fails("list_files", toolArgs{"sandbox": m.box.ID}),
+		"is not a fork")
 	for _, ref := range []string{theirs.ID, "theirs"} {
 		require.Contains(t, m.fails("rewind", toolArgs{"snapshot": ref}), "Choose from: start.")
 		require.Contains(t, m.fails("list_changes", toolArgs{"since": ref}), "Choose from: start.")
@@ -462,14 +402,8 @@ func TestToolsCanBeRetried(t *testing.T) {
 	const waits = `{"command": "echo began >> g; until [ -e go ]; do sleep 0.02; done; cat g"}`
 	ctx, drop := context.WithCancel(t.Context())
 	defer drop()
-	req := request(
-		t,
-		shared.Client.Endpoint(),
-		route+"run_command",
-		strings.NewReader(waits),
-		"Idempotency-Key",
-		m.box.ID+"run_command"+waits,
-	)
+	req := request(t, shared.Client.Endpoint(), route+"run_command", strings.NewReader(waits), "Idempotency-Key",
+		m.box.ID+"run_command"+waits)
 	var dropped sync.WaitGroup
 	dropped.Go(func() { assert.Error(t, errOf(http.DefaultClient.Do(req.WithContext(ctx)))) })
 	sh(t, m.box, "until [ -e g ]; do sleep 0.02; done")

@@ -33,11 +33,9 @@ func TestClientsTrustTheGatewayWithNoSetUp(t *testing.T) {
 	} {
 		require.Equal(t, "hello", sh(t, box, strings.ReplaceAll(client, "URL", "https://"+host+"/")), client)
 	}
-	require.Contains(
-		t,
+	require.Contains(t,
 		sh(t, box, "openssl s_client -x509_strict -verify_return_error -connect "+host+":443 </dev/null 2>&1"),
-		"Verification: OK",
-	)
+		"Verification: OK")
 }
 
 func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
@@ -53,17 +51,8 @@ func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
 	const target = "/a%2fb/%7euser/{x}|y;z=1?q=%zz;b&&c=+"
 	for _, version := range []string{"1.1", "2"} {
 		mark := rand.Text()
-		reply := sh(
-			t,
-			box,
-			fmt.Sprintf(
-				`curl -sSig --http%s -H 'User-Agent:' -H 'X-Forwarded-For: me' -H 'Two: 1' -H 'Two: 2' -X PATCH -d %s 'https://%s%s'`,
-				version,
-				mark,
-				host,
-				target,
-			),
-		)
+		reply := sh(t, box, fmt.Sprintf(`curl -sSig --http%s -H 'User-Agent:' -H 'X-Forwarded-For: me' -H 'Two: 1' -H `+
+			`'Two: 2' -X PATCH -d %s 'https://%s%s'`, version, mark, host, target))
 		require.Equal(t, "content-length: 6\r\nset-cookie: a=1\r\nset-cookie: b=2\r\n\r\n<html>", sortedHead(reply))
 		require.Contains(t, reply, " 418")
 		require.Equal(t, []string{fmt.Sprintf("PATCH %s HTTP/%s\r\nHost: %s\r\nAccept: */*\r\nContent-Length: 26\r\n"+
@@ -83,16 +72,11 @@ func sortedHead(reply string) string {
 func TestNpmSeesItsScopedPackage(t *testing.T) {
 	t.Parallel()
 	host := serve(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(
-			w,
-			`{"name": "@demo/widget", "dist-tags": {"latest": "1.2.3"}, "versions": {"1.2.3": {"name": "@demo/widget", "version": "1.2.3"}}}`,
-		)
+		fmt.Fprint(w, `{"name": "@demo/widget", "dist-tags": {"latest": "1.2.3"}, `+
+			`"versions": {"1.2.3": {"name": "@demo/widget", "version": "1.2.3"}}}`)
 	})
-	require.Equal(
-		t,
-		"1.2.3",
-		sh(t, allowing(t, host), "npm view @demo/widget version --no-update-notifier --registry https://"+host+"/"),
-	)
+	require.Equal(t, "1.2.3",
+		sh(t, allowing(t, host), "npm view @demo/widget version --no-update-notifier --registry https://"+host+"/"))
 	require.Contains(t, world.Seen(host)[0], "GET /@demo%2fwidget HTTP/1.1")
 }
 
@@ -112,7 +96,12 @@ func TestStreamsAreNotHeldBack(t *testing.T) {
 		}
 	})
 	box := allowing(t, host)
-	for _, how := range []string{"--http1.1 https://HOST/events", "--http2 https://HOST/events", "https://HOST/sized", "http://HOST/sized"} {
+	for _, how := range []string{
+		"--http1.1 https://HOST/events",
+		"--http2 https://HOST/events",
+		"https://HOST/sized",
+		"http://HOST/sized",
+	} {
 		curl := start(t, box, paddock.CommandRequest{Script: "curl -sSN " + strings.Replace(how, "HOST", host, 1)})
 		for i := range 3 {
 			parts <- fmt.Sprintf("data: %d\n\n", i)
@@ -128,12 +117,12 @@ func TestAnUploadIsNotHeldBack(t *testing.T) {
 	t.Parallel()
 	var received syncBuffer
 	host := serve(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&received, r.Body) })
-	upload := start(
-		t,
-		allowing(t, host),
-		paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-c", `import http.client, sys
-c = http.client.HTTPSConnection("` + host + `"); c.request("POST", "/", iter(sys.stdin.buffer.readline, b"")); print(c.getresponse().status)`}},
-	)
+	upload := start(t, allowing(t, host), paddock.CommandRequest{
+		StdinOpen: true,
+		Argv: []string{"python3", "-c", `import http.client, sys
+c = http.client.HTTPSConnection("` + host + `"); c.request("POST", "/", iter(sys.stdin.buffer.readline, b"")); ` +
+			`print(c.getresponse().status)`},
+	})
 	stdin := upload.Stdin(t.Context())
 	for _, line := range []string{"first\n", "second\n"} {
 		require.NoError(t, errOf(io.WriteString(stdin, line)))
@@ -162,16 +151,10 @@ func TestLargeBodiesPassWhole(t *testing.T) {
 	})
 	box := allowing(t, host)
 	for _, version := range []string{"--http1.1", "--http2"} {
-		require.Equal(
-			t,
-			fmt.Sprintf("%x", sha256.Sum256(body)),
-			sh(t, box, fmt.Sprintf("curl -sS %s https://%s/down | curl -sS %[1]s -T - https://%[2]s/up", version, host)),
-		)
-		cut := run(
-			t,
-			box,
-			paddock.CommandRequest{Script: fmt.Sprintf("curl -sS -o /dev/null %s https://%s/cut", version, host)},
-		)
+		require.Equal(t, fmt.Sprintf("%x", sha256.Sum256(body)),
+			sh(t, box, fmt.Sprintf("curl -sS %s https://%s/down | curl -sS %[1]s -T - https://%[2]s/up", version, host)))
+		cut := run(t, box,
+			paddock.CommandRequest{Script: fmt.Sprintf("curl -sS -o /dev/null %s https://%s/cut", version, host)})
 		require.False(t, cut.OK(), "a reply that broke off must not look whole")
 	}
 }
@@ -186,11 +169,9 @@ func TestWebSocketsAndGRPC(t *testing.T) {
 	box := allowing(t, "*.mock.test")
 	installGoClient(t, box)
 	for _, scheme := range []string{"wss", "ws"} {
-		require.Equal(
-			t,
+		require.Equal(t,
 			"MessageText \"welcome, Bearer\"\nMessageText \"héllo\"\nMessageBinary \"\\x00\\xff\\r\\n\"\nclosed: <nil>",
-			sh(t, box, fmt.Sprintf("client websocket %s://%s/echo", scheme, sockets)),
-		)
+			sh(t, box, fmt.Sprintf("client websocket %s://%s/echo", scheme, sockets)))
 	}
 	for how, target := range map[string]string{"grpcs": calls + ":443", "grpc": calls + ":80"} {
 		status.SetServingStatus(target, grpc_health_v1.HealthCheckResponse_SERVING)
@@ -224,12 +205,9 @@ func TestTheIntermediateIsShortLivedAndRenewed(t *testing.T) {
 	s := newWorldServer(t, "PADDOCK_CERTIFICATE_TTL=20s")
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
 	intermediate := func() string {
-		return sh(
-			t,
-			box,
+		return sh(t, box,
 			"openssl s_client -showcerts -connect "+host+`:443 </dev/null 2>/dev/null | sed '1,/END CERT/d' >ca.pem
-			! openssl x509 -in ca.pem -checkend 21 >/dev/null && openssl x509 -in ca.pem -noout -serial -ext basicConstraints`,
-		)
+			! openssl x509 -in ca.pem -checkend 21 >/dev/null && openssl x509 -in ca.pem -noout -serial -ext basicConstraints`)
 	}
 	first := intermediate()
 	require.Contains(t, first, "pathlen:0")

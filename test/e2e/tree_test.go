@@ -17,16 +17,12 @@ type node struct{ Name, Kind, Rest, Accessed string }
 
 func treeScript(t *testing.T, box *paddock.Sandbox, args ...string) string {
 	t.Helper()
-	result := run(
-		t,
-		box,
-		paddock.CommandRequest{
-			Argv:      append([]string{"python3", "-"}, args...),
-			Stdin:     readLocal(t, "testdata/tree.py"),
-			User:      "root",
-			MaxOutput: new(16 * paddock.MiB),
-		},
-	)
+	result := run(t, box, paddock.CommandRequest{
+		Argv:      append([]string{"python3", "-"}, args...),
+		Stdin:     readLocal(t, "testdata/tree.py"),
+		User:      "root",
+		MaxOutput: new(16 * paddock.MiB),
+	})
 	require.True(t, result.OK(), result.Stderr)
 	return result.Stdout
 }
@@ -140,10 +136,7 @@ func TestATreeDeeperThanAPathComesBack(t *testing.T) {
 		return sh(t, box, "python3 - <<END\n"+descend+script+"\nEND")
 	}
 	python(box, "open('f', 'w').write('bottom'); os.link('f', 'g')")
-	restored := createOn(
-		t,
-		shared.Client,
-		paddock.CreateRequest{From: snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true}).ID},
-	)
+	restored := createOn(t, shared.Client,
+		paddock.CreateRequest{From: snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true}).ID})
 	require.Equal(t, "bottom 2", python(restored, "print(open('g').read(), os.stat('f').st_nlink)"))
 }

@@ -108,16 +108,12 @@ func filesOf(turn *paddock.Turn) (lines []string) {
 
 func TestATurnIsALogAndAResult(t *testing.T) {
 	t.Parallel()
-	a := newAgent(
-		t,
-		newTeam(t),
-		paddock.CreateRequest{
-			AgentSettings: paddock.AgentSettings{
-				Model:      "small",
-				MCPServers: []paddock.MCPServer{{Name: "docs", URL: "https://docs.test/mcp"}},
-			},
+	a := newAgent(t, newTeam(t), paddock.CreateRequest{
+		AgentSettings: paddock.AgentSettings{
+			Model:      "small",
+			MCPServers: []paddock.MCPServer{{Name: "docs", URL: "https://docs.test/mcp"}},
 		},
-	)
+	})
 	sh(t, a.Sandbox, "echo old >a; touch gone; git init -q")
 	first := a.do("think hmm", "edit a 語", "ask rm gone; git add a; mkdir d; touch d/new /tmp/x; echo 42", "settings")
 	const script = "rm gone; git add a; mkdir d; touch d/new /tmp/x; echo 42"
@@ -131,32 +127,25 @@ func TestATurnIsALogAndAResult(t *testing.T) {
 	require.Equal(t, log[5:], a.log(first, 5))
 	require.Equal(t, "42\n[\"small\", [\"docs\"]]\n", first.Reply)
 	require.Equal(t, []string{"changed /home/user/a", "added /home/user/d/new", "removed /home/user/gone"}, filesOf(first))
-	require.Equal(
-		t,
-		[]string{
-			"turn.start " + first.ID,
-			"turn.harness python3 /home/user/agent.py",
-			"turn.tool ok a",
-			"turn.permission allowed " + script,
-			"turn.tool ok " + script,
-			"turn.end ok " + first.ID,
-		},
-		summary(events(t, a.client, a.ID, "turn")),
-	)
+	require.Equal(t, []string{
+		"turn.start " + first.ID,
+		"turn.harness python3 /home/user/agent.py",
+		"turn.tool ok a",
+		"turn.permission allowed " + script,
+		"turn.tool ok " + script,
+		"turn.end ok " + first.ID,
+	}, summary(events(t, a.client, a.ID, "turn")))
 	requireCode(t, "invalid_request", errOf(a.client.FollowTurn(t.Context(), first.ID, first.Events+1, nil)))
 	requireCode(t, "turn_not_found", errOf(newTeam(t).Turn(t.Context(), first.ID)))
 
 	// A follow-up has the conversation, in the same process or, with other settings, in a new one. Another session does not.
 	second := a.do("history")
-	require.Equal(
-		t,
-		[]any{int64(2), first.ID, 1},
-		[]any{second.Number, second.Previous, strings.Count(second.Reply, "think hmm")},
-	)
-	third := a.end(
-		a.begin(paddock.PromptRequest{Prompt: "history\nsettings", AgentSettings: paddock.AgentSettings{Model: "large"}}),
-		"completed",
-	)
+	require.Equal(t, []any{int64(2), first.ID, 1},
+		[]any{second.Number, second.Previous, strings.Count(second.Reply, "think hmm")})
+	third := a.end(a.begin(paddock.PromptRequest{
+		Prompt:        "history\nsettings",
+		AgentSettings: paddock.AgentSettings{Model: "large"},
+	}), "completed")
 	require.Regexp(t, `^\["think hmm.*", "history"\]\n\["large", \["docs"\]\]\n$`, third.Reply)
 	require.Len(t, events(t, a.client, a.ID, "turn.harness"), 2)
 	other := a.end(a.begin(paddock.PromptRequest{Prompt: "history", Session: "other"}), "completed")
@@ -169,11 +158,8 @@ func TestATurnsIDRunsItOnce(t *testing.T) {
 	req := paddock.PromptRequest{Prompt: "run echo once >>runs", Turn: "nightly/1"}
 	first := a.end(a.begin(req), "completed")
 	require.Equal(t, first, a.begin(req))
-	require.Equal(
-		t,
-		http.StatusOK,
-		call(t, "POST /v1/sandboxes/"+a.ID+"/turns", `{"prompt": "run echo once >>runs", "turn": "nightly/1"}`).StatusCode,
-	)
+	require.Equal(t, http.StatusOK,
+		call(t, "POST /v1/sandboxes/"+a.ID+"/turns", `{"prompt": "run echo once >>runs", "turn": "nightly/1"}`).StatusCode)
 	found, err := a.Turn(t.Context(), "", "nightly/1")
 	require.NoError(t, err)
 	require.Equal(t, first, found)
@@ -193,25 +179,15 @@ func TestAPersonAnswersForPermission(t *testing.T) {
 	u := newUser(t)
 	a := newAgent(t, u.Client, paddock.CreateRequest{Name: "box", Ephemeral: true})
 	turn := &paddock.Turn{
-		ID: u.ok(
-			"agent",
-			"prompt",
-			"box",
-			"--detach",
-			"--permissions",
-			"ask",
-			"ask touch no\nask touch yes\nask touch never",
-		),
+		ID: u.ok("agent", "prompt", "box", "--detach", "--permissions", "ask",
+			"ask touch no\nask touch yes\nask touch never"),
 	}
 	asked := func(script string) {
 		a.until(turn, func(now *paddock.Turn) bool { return now.State == "waiting" && now.Pending[0].Tool.Title == script })
 	}
 	asked("touch no")
-	requireCode(
-		t,
-		"forbidden",
-		errOf(newKey(t, teamOf(t, u.Client), "read").AnswerTurn(t.Context(), turn.ID, paddock.PermissionAnswer{})),
-	)
+	requireCode(t, "forbidden",
+		errOf(newKey(t, teamOf(t, u.Client), "read").AnswerTurn(t.Context(), turn.ID, paddock.PermissionAnswer{})))
 	u.ok("agent", "approve", "box", "--deny")
 	asked("touch yes")
 	u.fails(1, "no such request", "agent", "approve", turn.ID, "--request", "1")
@@ -261,27 +237,23 @@ func TestTheWaysInWhichATurnEnds(t *testing.T) {
 	require.Equal(t, []string{"prompt run touch dropped", "end cancelled"}, a.log(dropped, 0))
 
 	// An agent that does not stop is killed, and the conversation goes on.
-	deaf := a.until(
-		a.begin(paddock.PromptRequest{Prompt: "say deaf\nhang"}),
-		func(turn *paddock.Turn) bool { return turn.Reply != "" },
-	)
+	deaf := a.until(a.begin(paddock.PromptRequest{Prompt: "say deaf\nhang"}), func(turn *paddock.Turn) bool {
+		return turn.Reply != ""
+	})
 	u.ok("agent", "cancel", deaf.ID)
 	a.end(deaf, "cancelled")
 	require.Equal(t, "0", a.harnesses())
 	require.Contains(t, a.do("history").Reply, "say deaf")
 
-	flood := a.begin(
-		paddock.PromptRequest{
-			Prompt:        "hello",
-			Session:       "flood",
-			AgentSettings: paddock.AgentSettings{Harness: "acp:cat /dev/zero"},
-		},
-	)
+	flood := a.begin(paddock.PromptRequest{
+		Prompt:        "hello",
+		Session:       "flood",
+		AgentSettings: paddock.AgentSettings{Harness: "acp:cat /dev/zero"},
+	})
 	require.Regexp(t, "a message of over 16 MiB|no longer kept|dropped", a.end(flood, "failed").Error)
-	lost := a.until(
-		a.begin(paddock.PromptRequest{Prompt: "say begun\nwait never"}),
-		func(turn *paddock.Turn) bool { return turn.Reply != "" },
-	)
+	lost := a.until(a.begin(paddock.PromptRequest{Prompt: "say begun\nwait never"}), func(turn *paddock.Turn) bool {
+		return turn.Reply != ""
+	})
 	u.ok("rm", "box")
 	require.Contains(t, a.end(lost, "lost").Error, "was deleted")
 }
@@ -292,10 +264,10 @@ func TestATurnGoesOnThroughAPauseAndNeverCausesOne(t *testing.T) {
 	turn := a.busy(paddock.PromptRequest{})
 	// Each of these would have paused it twice over by the time that a sandbox beside it has paused.
 	idle := paddock.Second
-	require.NoError(
-		t,
-		errOf(a.Update(t.Context(), paddock.UpdateRequest{Idle: &idle, TTL: new(paddock.Duration(time.Millisecond))})),
-	)
+	require.NoError(t, errOf(a.Update(t.Context(), paddock.UpdateRequest{
+		Idle: &idle,
+		TTL:  new(paddock.Duration(time.Millisecond)),
+	})))
 	awaitState(t, createOn(t, shared.Client, paddock.CreateRequest{Idle: new(3 * idle)}), "paused")
 	require.Equal(t, []any{"running", int64(1)}, []any{info(t, a.Sandbox).State, info(t, a.Sandbox).Epoch})
 
@@ -360,11 +332,8 @@ func TestATurnOutlivesTheServerAndNotItsSandbox(t *testing.T) {
 	killRunners(t, s)
 	a.end(turn, "lost")
 	await(t, "the harness that came back to be stopped", func() bool { return a.harnesses() == "0" })
-	require.Equal(
-		t,
-		"lost",
-		a.begin(paddock.PromptRequest{Prompt: "run echo once >>runs\nsay begun\nwait go\nsay done", Turn: "second"}).State,
-	)
+	require.Equal(t, "lost",
+		a.begin(paddock.PromptRequest{Prompt: "run echo once >>runs\nsay begun\nwait go\nsay done", Turn: "second"}).State)
 	require.Equal(t, "once\nonce\n", a.do("run cat runs").Reply)
 }
 
@@ -389,20 +358,21 @@ func TestAnAgentThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 	createOn(t, u.Client, paddock.CreateRequest{Name: "plain"})
 	cli(t, u.Server, "sk-0123456789", "secret", "set", "OPENAI_API_KEY", "--scope", "api.openai.com")
 	for says, args := range map[string]string{
-		"choose from opencode, claude-code, codex, gemini, amp":                 "create --harness vim",
-		"secret set ANTHROPIC_API_KEY --scope api.anthropic.com":                "create --harness claude",
-		"secret set GEMINI_API_KEY":                                             "create --model google/gemini-3",
-		"does not cover models.test":                                            "create --harness codex --base-url https://models.test/v1",
-		"plain HTTP":                                                            "create --harness codex --base-url http://models.test --secret OPENAI_API_KEY",
-		"has a user or token":                                                   "create --harness codex --base-url https://me:pw@models.test",
-		"cannot name a MCP server":                                              "create --harness codex --mcp a/b=cat",
-		"does not have OpenCode; create one with `--harness opencode`":          "agent prompt plain hello",
-		"choose allow, ask or deny":                                             "agent prompt plain --harness acp:cat --permissions yes hello",
-		"/no/where":                                                             "agent prompt plain --harness acp:cat --cwd /no/where hello",
-		"cannot name a session":                                                 "agent prompt plain --harness acp:cat --session ../x hello",
-		"there is no turn \"last\"; list them with `paddock agent ls`":          "agent wait plain",
-		"there is no turn \"7\"":                                                "rewind plain --turn 7",
-		"has no GPU to lend; on a host that has one, the operator lends it":     "gpu run plain --max-time 1m --max-spend 1 -- nvidia-smi",
+		"choose from opencode, claude-code, codex, gemini, amp":        "create --harness vim",
+		"secret set ANTHROPIC_API_KEY --scope api.anthropic.com":       "create --harness claude",
+		"secret set GEMINI_API_KEY":                                    "create --model google/gemini-3",
+		"does not cover models.test":                                   "create --harness codex --base-url https://models.test/v1",
+		"plain HTTP":                                                   "create --harness codex --base-url http://models.test --secret OPENAI_API_KEY",
+		"has a user or token":                                          "create --harness codex --base-url https://me:pw@models.test",
+		"cannot name a MCP server":                                     "create --harness codex --mcp a/b=cat",
+		"does not have OpenCode; create one with `--harness opencode`": "agent prompt plain hello",
+		"choose allow, ask or deny":                                    "agent prompt plain --harness acp:cat --permissions yes hello",
+		"/no/where":                                                    "agent prompt plain --harness acp:cat --cwd /no/where hello",
+		"cannot name a session":                                        "agent prompt plain --harness acp:cat --session ../x hello",
+		"there is no turn \"last\"; list them with `paddock agent ls`": "agent wait plain",
+		"there is no turn \"7\"":                                       "rewind plain --turn 7",
+		"has no GPU to lend; on a host that has one, the operator lends it": "gpu run plain --max-time 1m --max-spend 1 " +
+			"-- nvidia-smi",
 		"the server has no prices, so the budget would never be reached; bound": "batch run tasks.jsonl --budget 5",
 	} {
 		u.write("tasks.jsonl", `{"id": "a", "command": "true"}`)
@@ -412,9 +382,6 @@ func TestAnAgentThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 	}
 	require.Len(t, idsOf(t, u.Client, paddock.ListFilter{}), 1)
 	require.Equal(t, "[]", u.ok("agent", "ls", "--json"))
-	require.Regexp(
-		t,
-		`(?m)^opencode +tested, default +opencode-ai@[\d.]+ (.|\n)*^cursor +untested`,
-		u.ok("agent", "harnesses"),
-	)
+	require.Regexp(t, `(?m)^opencode +tested, default +opencode-ai@[\d.]+ (.|\n)*^cursor +untested`,
+		u.ok("agent", "harnesses"))
 }

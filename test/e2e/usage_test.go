@@ -32,43 +32,27 @@ func keyOn(t *testing.T, s *harness.Server, req paddock.KeyRequest) (*paddock.Cl
 
 // askModel calls the scripted model from a sandbox.
 func askModel(host, name string) string {
-	return fmt.Sprintf(
-		`curl -sSf --compressed -o /dev/null https://%s/v1/chat/completions -d '{"model": %q, "messages": [{"role": "user", "content": "hi"}]}'`,
-		host,
-		name,
-	)
+	return fmt.Sprintf(`curl -sSf --compressed -o /dev/null https://%s/v1/chat/completions -d '{"model": %q, `+
+		`"messages": [{"role": "user", "content": "hi"}]}'`, host, name)
 }
 
 func TestUsageIsMeteredAndPriced(t *testing.T) {
 	t.Parallel()
-	s := newWorldServer(
-		t,
-		"PADDOCK_PRICE=cpu=1/s,memory=2/s,storage=1000/s,egress=1024,input=1000,output=2000,output:big=10000",
-	)
+	s := newWorldServer(t,
+		"PADDOCK_PRICE=cpu=1/s,memory=2/s,storage=1000/s,egress=1024,input=1000,output=2000,output:big=10000")
 	models := serve(model.New().ServeHTTP)
 	download := serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) })
 	client, key := keyOn(t, s, paddock.KeyRequest{Name: "2024-01-02"})
-	box := createOn(
-		t,
-		client,
-		paddock.CreateRequest{Name: "box", CPUs: 0.5, Memory: 256 * paddock.MiB, Allow: []string{models, download}},
-	)
+	box := createOn(t, client, paddock.CreateRequest{
+		Name:   "box",
+		CPUs:   0.5,
+		Memory: 256 * paddock.MiB,
+		Allow:  []string{models, download},
+	})
 	before := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	const hostile = `=cmd|calc!A1;@x`
-	sh(
-		t,
-		box,
-		askModel(
-			models,
-			"big-1",
-		)+"; "+askModel(
-			models,
-			"big-1",
-		)+"; "+askModel(
-			models,
-			hostile,
-		)+"; curl -so f https://"+download+"; head -c 4m /dev/urandom >noise",
-	)
+	sh(t, box, askModel(models, "big-1")+"; "+askModel(models, "big-1")+"; "+askModel(models, hostile)+
+		"; curl -so f https://"+download+"; head -c 4m /dev/urandom >noise")
 	pause(t, box)
 
 	rows := map[string]paddock.Metered{}
@@ -84,12 +68,8 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 	require.EqualValues(t, 1<<20, own.EgressBytes)
 	require.Positive(t, own.Seconds)
 	require.Positive(t, own.StorageSeconds)
-	require.InDeltaSlice(
-		t,
-		[]float64{own.Seconds / 2, own.Seconds / 4, own.Seconds + 1 + 1000*own.StorageSeconds},
-		[]float64{own.CPUSeconds, own.MemorySeconds, own.Cost},
-		1e-6,
-	)
+	require.InDeltaSlice(t, []float64{own.Seconds / 2, own.Seconds / 4, own.Seconds + 1 + 1000*own.StorageSeconds},
+		[]float64{own.CPUSeconds, own.MemorySeconds, own.Cost}, 1e-6)
 	// A paused sandbox takes only storage.
 	later := metered(t, client, paddock.UsageQuery{Sandbox: "box"}).Total
 	require.InDelta(t, own.Seconds, later.Seconds, 1e-9)
@@ -112,11 +92,8 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 	for _, name := range []string{"default", "*"} {
 		requireCode(t, "forbidden", errOf(other.Metered(t.Context(), paddock.UsageQuery{Team: name})))
 	}
-	require.Equal(
-		t,
-		"default",
-		metered(t, s.Client, paddock.UsageQuery{Team: "*", By: []string{"team", "day"}}).Items[0].TeamName,
-	)
+	require.Equal(t, "default",
+		metered(t, s.Client, paddock.UsageQuery{Team: "*", By: []string{"team", "day"}}).Items[0].TeamName)
 }
 
 func TestAtASpendCapSandboxesPauseAndLoseNothing(t *testing.T) {
@@ -135,11 +112,9 @@ func TestAtASpendCapSandboxesPauseAndLoseNothing(t *testing.T) {
 	requireCode(t, "quota_exceeded", errOf(client.Create(t.Context(), paddock.CreateRequest{})))
 	requireCode(t, "quota_exceeded", errOf(a.Fork(t.Context(), paddock.ForkRequest{})))
 	sleeper := background(t, brief, "sleep 600")
-	turn := a.begin(
-		paddock.PromptRequest{
-			Prompt: "run " + askModel(models, "m") + "\nrun " + askModel(models, "m") + "\nwait go\nsay done",
-		},
-	)
+	turn := a.begin(paddock.PromptRequest{
+		Prompt: "run " + askModel(models, "m") + "\nrun " + askModel(models, "m") + "\nwait go\nsay done",
+	})
 	awaitState(t, a.Sandbox, "paused")
 	awaitState(t, brief, "paused")
 	requireCode(t, "spend_cap", errOf(brief.Run(t.Context(), paddock.CommandRequest{Script: "true"})))
@@ -150,10 +125,9 @@ func TestAtASpendCapSandboxesPauseAndLoseNothing(t *testing.T) {
 	cli(t, s, "", "quota", "set", key, "--spend", "10")
 	sh(t, brief, fmt.Sprint("kill -0 ", sleeper.PID))
 	sh(t, a.Sandbox, "touch go")
-	require.Equal(
-		t,
-		paddock.Tokens{Input: 2 * model.InputTokens, Output: 2 * model.OutputTokens},
-		a.end(turn, "completed").Tokens,
-	)
+	require.Equal(t, paddock.Tokens{
+		Input:  2 * model.InputTokens,
+		Output: 2 * model.OutputTokens,
+	}, a.end(turn, "completed").Tokens)
 	require.NotEmpty(t, events(t, client, "", "quota.reach"))
 }

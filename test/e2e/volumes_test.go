@@ -45,7 +45,8 @@ func TestAVolumeIsAFileSystem(t *testing.T) {
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 8<<20)
 	box := createOn(t, shared.Client, mounting(volume, false))
-	const look = `cd /data; stat -c '%A %h %U %s %n' d/a hard link sparse $'odd\xff'; stat -c %Y hard; cat link sparse | tr -d '\0'; ./run; ls many | wc -l`
+	const look = `cd /data; stat -c '%A %h %U %s %n' d/a hard link sparse $'odd\xff'; stat -c %Y hard; ` +
+		`cat link sparse | tr -d '\0'; ./run; ls many | wc -l`
 	sh(
 		t,
 		box,
@@ -98,25 +99,15 @@ func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
 
 	for range 2 {
 		// Root can undo the guest's own flag, and the runner refuses all the same.
-		require.Equal(t, "kept", sh(
-			t,
-			createOn(t, shared.Client, mounting(volume, true)),
-			`sudo sh -c 'mount -o remount,bind,rw /data; for d in /data /dev/paddock/volumes/0; do echo x >$d/f; rm $d/f; mkdir $d/new; done' 2>/dev/null; cat /data/*`,
-		))
+		require.Equal(t, "kept", sh(t, createOn(t, shared.Client, mounting(volume, true)),
+			`sudo sh -c 'mount -o remount,bind,rw /data; for d in /data /dev/paddock/volumes/0; do echo x >$d/f; rm $d/f; `+
+				`mkdir $d/new; done' 2>/dev/null; cat /data/*`))
 	}
 	refused(false)
 	requireCode(t, "volume_not_found", errOf(newTeam(t).Create(t.Context(), mounting(volume, true))))
 	requireCode(t, "volume_not_found", errOf(newTeam(t).VolumeFiles(volume).Read(t.Context(), "f")))
-	requireCode(
-		t,
-		"invalid_request",
-		errOf(
-			shared.Client.Create(
-				t.Context(),
-				paddock.CreateRequest{Volumes: []paddock.Mount{{Volume: volume, Path: "/proc/x", ReadOnly: true}}},
-			),
-		),
-	)
+	requireCode(t, "invalid_request", errOf(shared.Client.Create(t.Context(),
+		paddock.CreateRequest{Volumes: []paddock.Mount{{Volume: volume, Path: "/proc/x", ReadOnly: true}}})))
 }
 
 func TestAVolumeThroughPauseForkAndRewind(t *testing.T) {
@@ -147,11 +138,8 @@ gone = open("/data/gone", "w+"); os.remove("/data/gone"); gone.write("held"); go
 	require.Equal(t, "outside\nparent\none", sh(t, box, "cat /data/old /data/mapped"))
 	require.Equal(t, "outside\ntwo", sh(t, child, "cat /data/old /data/mapped"))
 	require.Equal(t, []string{"changed /data/mapped"}, changes(t, child, paddock.ChangesRequest{Path: "/data"}))
-	require.Equal(
-		t,
-		[]string{"added /data/mapped", "changed /data/old"},
-		changes(t, box, paddock.ChangesRequest{Path: "/data"}),
-	)
+	require.Equal(t, []string{"added /data/mapped", "changed /data/old"},
+		changes(t, box, paddock.ChangesRequest{Path: "/data"}))
 	require.Equal(t, []string{"changed /data/old"}, changes(t, box, paddock.ChangesRequest{From: snap.ID, Path: "/data"}))
 	require.NoError(t, child.Delete(t.Context()))
 	requireCode(t, "volume_not_found", errOf(shared.Client.Volume(t.Context(), branch)))
@@ -198,12 +186,9 @@ func TestToolsWorkOnAVolumeAndItOutlivesItsRunner(t *testing.T) {
 	eval(t, box, "python", `import sqlite3
 db = sqlite3.connect("/data/db", isolation_level=None); db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t (n)")`)
 	require.NoError(t, errOf(box.Snapshot(t.Context(), paddock.SnapshotRequest{})))
-	writer, err := box.StartCode(
-		t.Context(),
-		paddock.CodeRequest{
-			Code: "for n in range(1, 10**9): db.execute('INSERT INTO t VALUES (?)', [n]); print(n, flush=True)",
-		},
-	)
+	writer, err := box.StartCode(t.Context(), paddock.CodeRequest{
+		Code: "for n in range(1, 10**9): db.execute('INSERT INTO t VALUES (?)', [n]); print(n, flush=True)",
+	})
 	require.NoError(t, err)
 	var printed string
 	_, _ = writer.Follow(t.Context(), func(out paddock.CellOutput) error {
@@ -250,22 +235,16 @@ func TestAVolumeFromOutside(t *testing.T) {
 	require.Equal(t, "text", u.ok("run", "--volume", "data:/in/here:ro", "--", "cat", "/in/here/tree/link"))
 
 	files := u.Client.VolumeFiles("data")
-	requireCode(
-		t,
-		"disk_full",
-		errOf(files.WriteFrom(t.Context(), "tree/sub/語 b.txt", io.LimitReader(rand.Reader, 2<<20), 0)),
-	)
+	requireCode(t, "disk_full",
+		errOf(files.WriteFrom(t.Context(), "tree/sub/語 b.txt", io.LimitReader(rand.Reader, 2<<20), 0)))
 	require.Equal(t, "text", inVolume(t, u.Client, "data", "tree/link"), "a write that fails changes nothing")
 	u.ok("volume", "resize", "data", "4m")
 	require.NoError(t, errOf(files.WriteFrom(t.Context(), "big", io.LimitReader(rand.Reader, 2<<20), 0)))
 	requireCode(t, "file_exists", errOf(files.Move(t.Context(), "big", "tree/link", false)))
 	requireCode(t, "conflict", files.Remove(t.Context(), "tree"))
 	escape := string(harness.Tar(t, harness.Member{Header: tar.Header{Name: "../x"}}))
-	require.Equal(
-		t,
-		"invalid_request",
-		callOn(t, u.Client.Endpoint(), "PUT /v1/volumes/data/files/archive?path=in", escape).problem(t).Code,
-	)
+	require.Equal(t, "invalid_request",
+		callOn(t, u.Client.Endpoint(), "PUT /v1/volumes/data/files/archive?path=in", escape).problem(t).Code)
 	u.ok("volume", "rm", "-r", "data:tree")
 	requireCode(t, "file_not_found", errOf(files.Stat(t.Context(), "tree")))
 

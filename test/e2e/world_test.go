@@ -33,11 +33,10 @@ func hello(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }
 
 // greetAndEcho is a WebSocket whose first message is the request's Authorization.
 func greetAndEcho(w http.ResponseWriter, r *http.Request) {
-	socket, err := websocket.Accept(
-		w,
-		r,
-		&websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover, CompressionThreshold: 1},
-	)
+	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
+		CompressionMode:      websocket.CompressionContextTakeover,
+		CompressionThreshold: 1,
+	})
 	if err != nil {
 		return
 	}
