@@ -44,7 +44,8 @@ var scopeRules = rules{
 	{`^POST (/v2)?/sandboxes$`, "read manage"},
 	{`Filesystem/(Stat|ListDir|.*Watch)|Process/(List|Connect)|^GET /contexts`, "read"},
 	{
-		`/ports|^[^G].*(/commands|/code|/contexts|/files|/turns|/tools|/gpu-leases|/execute|/volumecontent|Process/|Filesystem/)`,
+		`/ports|^[^G].*(/commands|/code|/contexts|/files|/turns|/tools|/gpu-leases|` +
+			`/execute|/volumecontent|Process/|Filesystem/)`,
 		"exec",
 	},
 	{`^GET /templates/.*/files/`, "manage"},
@@ -168,7 +169,8 @@ func newEstate(t *testing.T) *estate {
 			slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == lacking }))
 	}
 	owner := e.without["operator"]
-	e.owner, e.stranger = owner.Endpoint(), key(other.ID, scopes).Endpoint()
+	e.owner = owner.Endpoint()
+	e.stranger = key(other.ID, scopes).Endpoint()
 
 	box := newAgent(t, owner, paddock.CreateRequest{Name: "owners-box"})
 	write(t, box.Files, "/tmp/a", "x")
@@ -273,6 +275,10 @@ func (e *estate) expect(got reply, who, route string, statuses ...int) {
 	assert.Contains(e.t, statuses, got.status, "%s, for %s: %.300s", route, who, got.body)
 }
 
+func (e *estate) strangerClient() *paddock.Client {
+	return must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t)
+}
+
 func scopesOf(route string) []string {
 	scopes, _ := scopeRules.of(route)
 	return strings.Fields(scopes)
@@ -282,8 +288,8 @@ func scopesOf(route string) []string {
 func (e *estate) walk(route string) {
 	e.t.Helper()
 	for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
-		e.expect(e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL), "the key "+key,
-			route, 401)
+		got := e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL)
+		e.expect(got, "the key "+key, route, 401)
 	}
 	if route == signIn || route == signOut { // they go by a page's origin, and have tests of their own
 		return
@@ -350,8 +356,9 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 		e.walk(route)
 	}
 	for _, event := range events(t, e.without["operator"], "")[before:] {
-		assert.True(t, event.Type == "api.request" && event.Outcome != "ok" ||
-			event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit"), "%+v", event)
+		refused := event.Type == "api.request" && event.Outcome != "ok"
+		auditRead := event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit")
+		assert.True(t, refused || auditRead, "%+v", event)
 	}
 	e.requireThere(keyed)
 	e.walkBodies()
@@ -364,8 +371,7 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 
 // walkBodies names the owner's things in a stranger's body or query.
 func (e *estate) walkBodies() {
-	own := createOn(e.t, must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
-		paddock.CreateRequest{}).ID
+	own := createOn(e.t, e.strangerClient(), paddock.CreateRequest{}).ID
 	for _, request := range []string{
 		`POST /v1/sandboxes {"from":"{snapshot}"}`,
 		`POST /v1/sandboxes {"template":"{template}"}`,
@@ -386,16 +392,17 @@ func (e *estate) walkBodies() {
 		`POST /v2/sandboxes {"templateID":"{template}"}`,
 		`POST /v2/sandboxes {"templateID":"{snapshot}"}`,
 	} {
-		parts := append(strings.Fields(placeholder.ReplaceAllStringFunc(request, func(name string) string {
+		filled := placeholder.ReplaceAllStringFunc(request, func(name string) string {
 			return e.things[name[1:len(name)-1]]
-		})), "")
+		})
+		parts := append(strings.Fields(filled), "")
 		res := callOn(e.t, e.stranger, parts[0]+" "+parts[1], parts[2])
 		e.expect(reply{res.StatusCode, res.body}, "another team", request, 403, 404)
 	}
 	for _, list := range []string{"measurements", "snapshots", "turns"} {
 		res := callOn(e.t, e.stranger, "GET /v1/"+list+"?sandbox="+e.things["sandbox"], "")
-		assert.True(e.t, res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`), "%s: %s", list,
-			res.body)
+		hidden := res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`)
+		assert.True(e.t, hidden, "%s: %s", list, res.body)
 	}
 }
 
@@ -407,10 +414,7 @@ func (e *estate) walkGuests(port int, routes []string) {
 			"X-Access-Token", tokens.access)
 	}
 	ours := e2bBox{Sandbox: &paddock.Sandbox{SandboxInfo: paddock.SandboxInfo{ID: e.things["sandbox"]}}}
-	strangers := e2bUser{
-		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
-		e.t,
-	}.create("")
+	strangers := e2bUser{e.strangerClient(), e.t}.create("")
 	reader := e2bUser{e.without["exec"], e.t}.connect(ours)
 	for _, route := range routes {
 		e.expect(try(route, ours.ID, e2bBox{}), "no token", route, 401)
@@ -423,10 +427,7 @@ func (e *estate) walkGuests(port int, routes []string) {
 
 // walkContent tries the routes that take a volume's or an upload's token.
 func (e *estate) walkContent(routes []string) {
-	strangers := e2bUser{
-		must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t),
-		e.t,
-	}.ok("POST /volumes", `{"name":"strangers"}`)
+	strangers := e2bUser{e.strangerClient(), e.t}.ok("POST /volumes", `{"name":"strangers"}`)
 	narrow := map[string]map[string]any{
 		"exec": e2bUser{e.without["exec"], e.t}.ok("GET /volumes/"+e.things["volume"], ""),
 		"read": e2bUser{e.without["read"], e.t}.ok("POST /volumes", `{"name":"unread"}`),
@@ -440,8 +441,8 @@ func (e *estate) walkContent(routes []string) {
 		e.expect(try(route, e.things["volume"], strangers["token"]), "another team's token", route, 401)
 		if strings.Contains(route, "/volumecontent") { // only a key that can manage is given an upload's token
 			scope := scopesOf(route)[0]
-			e.expect(try(route, narrow[scope]["volumeID"], narrow[scope]["token"]), "the token of a key without "+scope, route,
-				403)
+			got := try(route, narrow[scope]["volumeID"], narrow[scope]["token"])
+			e.expect(got, "the token of a key without "+scope, route, 403)
 		}
 	}
 }
@@ -449,8 +450,8 @@ func (e *estate) walkContent(routes []string) {
 // walkMCP tries every tool. Its sandbox goes by a name, and to a stranger that is another's.
 func (e *estate) walkMCP() {
 	call := func(as paddock.Endpoint, method, tool, arguments string) response {
-		body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool,
-			arguments)
+		const format = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`
+		body := fmt.Sprintf(format, tool, arguments)
 		return callOn(e.t, as, method+" /mcp?name=owners-box", body, "Accept", "application/json, text/event-stream")
 	}
 	for _, method := range []string{"GET", "POST", "DELETE"} {
@@ -464,7 +465,7 @@ func (e *estate) walkMCP() {
 	needs := rules{{`^(read|list)_`, "read"}, {`^(snapshot|rewind|fork)$`, "manage"}, {``, "exec"}}
 	for _, tool := range must(e.without["operator"].ListTools(e.t.Context()))(e.t) {
 		scope, _ := needs.of(tool.Name)
-		assert.Regexp(e.t, `lacks the scope \W+`+scope, call(e.without[scope].Endpoint(), "POST", tool.Name, "{}").body,
-			tool.Name)
+		res := call(e.without[scope].Endpoint(), "POST", tool.Name, "{}")
+		assert.Regexp(e.t, `lacks the scope \W+`+scope, res.body, tool.Name)
 	}
 }

@@ -94,8 +94,8 @@ func TestRequestsAsPeopleSendThem(t *testing.T) {
 	t.Parallel()
 	var info paddock.SandboxInfo
 	res := call(t, "POST /v1/sandboxes",
-		"\ufeff{\r\n\"memory\": \"0.5 GiB\", \"disk\": 104857600, \"ttl\": \"1h 30m\", \"name\": null}\r\n", "Content-Type",
-		"application/x-www-form-urlencoded", "Accept", "text/html")
+		"\ufeff{\r\n\"memory\": \"0.5 GiB\", \"disk\": 104857600, \"ttl\": \"1h 30m\", \"name\": null}\r\n",
+		"Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html")
 	require.Equal(t, http.StatusCreated, res.StatusCode, res.body)
 	res.decode(t, &info)
 	require.Equal(t, []any{512 * paddock.MiB, 100 * paddock.MiB, 90 * time.Minute},

@@ -137,8 +137,8 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 
 	offline := harness.Home(t)
 	verify := func(on *harness.Server, content string, flags ...string) harness.Result {
-		return on.CLI(append([]string{"audit", "verify", writeLocal(t, filepath.Join(offline.Dir, "log"), content)},
-			flags...)...)
+		file := writeLocal(t, filepath.Join(offline.Dir, "log"), content)
+		return on.CLI(append([]string{"audit", "verify", file}, flags...)...)
 	}
 	require.Zero(t,
 		verify(offline, "\ufeff"+strings.ReplaceAll(export, "\n", "\r\n"), "--key", key, "--checkpoint", checkpoint).Status)

@@ -63,13 +63,15 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 	u.write("hidden.sh", `grep -qx solved answer && grep -q '"type":"diff"' "$PADDOCK_TRANSCRIPT" && `+
 		`! grep -q hidden.sh "$PADDOCK_TRANSCRIPT"`)
 	u.write("tasks.jsonl", `
-		{"id": "../double", "command": "mkdir o; echo $(($(cat data/n.txt) * 2)) | tee o/n", "files": ["data"], "outputs": ["o", "absent"], "check": "grep -x 42 o/n"}
+		{"id": "../double", "command": "mkdir o; echo $(($(cat data/n.txt) * 2)) | tee o/n", `+
+		`"files": ["data"], "outputs": ["o", "absent"], "check": "grep -x 42 o/n"}
 		{"id": "exit", "command": "echo no >&2; exit 3"}
 		{"id": "partly", "command": "exit 3", "check": "echo 7; echo score: 0.$PADDOCK_EXIT_CODE"}
 		{"id": "slow", "command": "sleep 600", "timeout": 1, "check": "true"}
 		{"id": "repo", "git": "`+repository+`", "ref": "v1", "command": "cat file", "outputs": ["file"]}
 		{"id": "no repo", "git": "`+repository+`", "ref": "v9", "command": "true"}
-		{"id": "agent", "prompt": "run ls -R\nedit answer solved\nsay finished", "files": ["agent.py"], "check": "sh hidden.sh", "check_files": ["hidden.sh"]}`)
+		{"id": "agent", "prompt": "run ls -R\nedit answer solved\nsay finished", `+
+		`"files": ["agent.py"], "check": "sh hidden.sh", "check_files": ["hidden.sh"]}`)
 	result := u.CLI("batch", "run", "tasks.jsonl", "--harness", scripted, "--name", "first", "--out", "out")
 	require.Equal(t, 1, result.Status, result.Stderr) // for the task that could not be run
 	results := parseResults(t, result.Stdout)
@@ -98,8 +100,8 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 	u.write("tasks.csv", "\ufeffID;Command;Notes\r\nexit;true;mended\r\nrepo;\"test $PADDOCK_REPEAT = 1\";\r\n;;\r\n")
 	require.Equal(t, []string{"exit#1 passed 1 1", "exit#2 passed 1 1", "repo#1 passed 1 1", "repo#2 failed 1 0"},
 		outcomes(parseResults(t, u.ok("batch", "run", "tasks.csv", "--repeat", "2", "--name", "second"))))
-	require.Regexp(t, `^TASK .*\nrepo +1.00 +0.50 +worse\nexit +0.00 +1.00 +better\n(.*unpaired\n){5}\n1 better, `+
-		`1 worse, 0 the same, 5 unpaired`, u.ok("batch", "compare", "first", "second"))
+	require.Regexp(t, `^TASK .*\nrepo +1.00 +0.50 +worse\nexit +0.00 +1.00 +better\n(.*unpaired\n){5}\n`+
+		`1 better, 1 worse, 0 the same, 5 unpaired`, u.ok("batch", "compare", "first", "second"))
 	requireCode(t, "batch_not_found", errOf(newTeam(t).Batch(t.Context(), "first")))
 	u.ok("batch", "rm", "first", "second")
 	require.Equal(t, []string{"[]", "[]"}, []string{u.ok("batch", "ls", "--json"), u.ok("volume", "ls", "--json")})

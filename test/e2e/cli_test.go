@@ -232,8 +232,8 @@ func TestShell(t *testing.T) {
 	var screen syncBuffer
 	go io.Copy(&screen, terminal)
 	screen.await(t, "user@"+box.ID)
-	require.NoError(t, errOf(
-		terminal.WriteString("stty size; until [ \"$(stty size)\" = '41 101' ]; do sleep 0.05; done; echo re''sized\r")))
+	const awaitResize = "stty size; until [ \"$(stty size)\" = '41 101' ]; do sleep 0.05; done; echo re''sized\r"
+	require.NoError(t, errOf(terminal.WriteString(awaitResize)))
 	screen.await(t, "31 91")
 	require.NoError(t, pty.Setsize(terminal, &pty.Winsize{Rows: 41, Cols: 101}))
 	screen.await(t, "resized")

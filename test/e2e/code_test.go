@@ -179,8 +179,8 @@ func (s speaker) testStreams(t *testing.T) {
 	require.NoError(t, err)
 	var stdout, stderr string
 	ended, err := running.Follow(t.Context(), func(out paddock.CellOutput) (err error) {
-		stdout = stdout + out.Stdout
-		stderr = stderr + out.Stderr
+		stdout += out.Stdout
+		stderr += out.Stderr
 		if stdout == "out\n" && stderr == "err\n" {
 			_, err = s.box.Files.Write(t.Context(), "go", nil)
 		}
@@ -252,7 +252,11 @@ func (s speaker) testInterrupts(t *testing.T) {
 
 func (s speaker) testContexts(t *testing.T) {
 	pids := map[int]bool{}
-	for range map[string]int{"javascript": 28}[s.name] + 2 {
+	rounds := 2
+	if s.name == "javascript" {
+		rounds = 30
+	}
+	for range rounds {
 		fresh, err := s.box.CreateContext(t.Context(), paddock.ContextRequest{Name: "other", Language: s.name})
 		require.NoError(t, err)
 		require.False(t, pids[fresh.PID])

@@ -19,54 +19,128 @@ import (
 func TestHowCommandsEnd(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Env: map[string]string{"A": "box", "B": "box"}})
-	sh(
-		t,
-		box,
-		`printf '#!/bin/sh\r\necho hi\r\n' >crlf; printf '\357\273\277#!/bin/sh\necho hi\n' >bom; echo 'echo plain $1' >plain
-		printf '#!/no/such\n' >lost; touch data; chmod +x crlf bom plain lost; printf 'if true; then\r\necho\r\nfi\r\n' >win.sh`,
-	)
+	sh(t, box, `printf '#!/bin/sh\r\necho hi\r\n' >crlf; printf '\357\273\277#!/bin/sh\necho hi\n' >bom
+		echo 'echo plain $1' >plain
+		printf '#!/no/such\n' >lost; touch data; chmod +x crlf bom plain lost
+		printf 'if true; then\r\necho\r\nfi\r\n' >win.sh`)
 	type req = paddock.CommandRequest
 	for name, c := range map[string]struct {
 		req            req
 		code           int
 		stdout, stderr string
 	}{
-		"stdin is empty":            {req{Script: "sort; echo finished"}, 0, "finished\n", ""},
-		"a heredoc with no newline": {req{Script: "wc -l <<END\none\nEND"}, 0, "1\n", ""},
-		"a status":                  {req{Script: "echo out; echo err >&2; exit 5"}, 5, "out\n", "err"},
-		"a signal":                  {req{Script: "kill -SEGV $$"}, 139, "", ""},
-		"no such program":           {req{Argv: []string{"no_such_tool_42", "--help"}}, 127, "", "no_such_tool_42"},
-		"no such program in bash":   {req{Script: "no_such_tool_42 --help"}, 127, "", "no_such_tool_42"},
-		"not executable":            {req{Argv: []string{"./data"}}, 126, "", "permission denied"},
-		"no such interpreter":       {req{Argv: []string{"./lost"}}, 127, "", "/no/such"},
+		"stdin is empty": {
+			req:    req{Script: "sort; echo finished"},
+			stdout: "finished\n",
+		},
+		"a heredoc with no newline": {
+			req:    req{Script: "wc -l <<END\none\nEND"},
+			stdout: "1\n",
+		},
+		"a status": {
+			req:    req{Script: "echo out; echo err >&2; exit 5"},
+			code:   5,
+			stdout: "out\n",
+			stderr: "err",
+		},
+		"a signal": {
+			req:  req{Script: "kill -SEGV $$"},
+			code: 139,
+		},
+		"no such program": {
+			req:    req{Argv: []string{"no_such_tool_42", "--help"}},
+			code:   127,
+			stderr: "no_such_tool_42",
+		},
+		"no such program in bash": {
+			req:    req{Script: "no_such_tool_42 --help"},
+			code:   127,
+			stderr: "no_such_tool_42",
+		},
+		"not executable": {
+			req:    req{Argv: []string{"./data"}},
+			code:   126,
+			stderr: "permission denied",
+		},
+		"no such interpreter": {
+			req:    req{Argv: []string{"./lost"}},
+			code:   127,
+			stderr: "/no/such",
+		},
 		"arguments are not parsed": {
-			req{Argv: []string{"printf", "[%s]", "a b", "$HOME", "", "*;"}},
-			0,
-			"[a b][$HOME][][*;]",
-			"",
+			req:    req{Argv: []string{"printf", "[%s]", "a b", "$HOME", "", "*;"}},
+			stdout: "[a b][$HOME][][*;]",
 		},
-		"a script starts with -": {req{Script: "-x 2>/dev/null; echo on"}, 0, "on\n", ""},
-		"stdin":                  {req{Argv: []string{"od", "-An", "-tx1"}, Stdin: "\x00\xff"}, 0, " 00 ff\n", ""},
-		"stdin that is not read": {req{Argv: []string{"true"}, Stdin: strings.Repeat("x", 4<<20)}, 0, "", ""},
-		"the defaults":           {req{Script: "echo $(id -un) $PWD $HOME $(umask)"}, 0, "user /home/user /home/user 0022\n", ""},
-		"a user and a folder": {
-			req{Script: "echo $(id -un) $PWD $HOME", User: "root", Cwd: "/tmp"},
-			0,
-			"root /tmp /root\n",
-			"",
+		"a script starts with -": {
+			req:    req{Script: "-x 2>/dev/null; echo on"},
+			stdout: "on\n",
 		},
-		"a user by number":         {req{Script: "echo $(id -u):$(id -g)", User: "1234:5678"}, 0, "1234:5678\n", ""},
-		"variables":                {req{Script: "echo $A $B", Env: map[string]string{"B": "command"}}, 0, "box command\n", ""},
-		"no inherited descriptors": {req{Script: "ls /proc/$$/fd; :"}, 0, "0\n1\n2\n", ""},
-		"no ignored signals":       {req{Script: "yes | head -1; echo ${PIPESTATUS[0]}"}, 0, "y\n141\n", ""},
-		"a #! line":                {req{Script: "#!/usr/bin/env node\nconsole.log(6*7)"}, 0, "42\n", ""},
-		"a long script":            {req{Script: "#" + strings.Repeat("x", 1<<20) + "\ncat; echo end"}, 0, "end\n", ""},
-		"a script from Windows":    {req{Script: "\ufeffif true; then\r\necho hi\r\nfi\r\n"}, 0, "hi\n", ""},
-		"a deliberate CR":          {req{Script: "printf 'a\r\n'\nprintf b"}, 0, "a\r\nb", ""},
-		"a file with no #!":        {req{Argv: []string{"./plain", "x"}}, 0, "plain x\n", ""},
-		"a file with CRLF":         {req{Argv: []string{"./crlf"}}, 127, "", "CRLF"},
-		"a file with a BOM":        {req{Argv: []string{"./bom"}}, 126, "", "BOM"},
-		"bash on a file with CRLF": {req{Argv: []string{"bash", "win.sh"}}, 2, "", "CRLF"},
+		"stdin": {
+			req:    req{Argv: []string{"od", "-An", "-tx1"}, Stdin: "\x00\xff"},
+			stdout: " 00 ff\n",
+		},
+		"stdin that is not read": {
+			req: req{Argv: []string{"true"}, Stdin: strings.Repeat("x", 4<<20)},
+		},
+		"the defaults": {
+			req:    req{Script: "echo $(id -un) $PWD $HOME $(umask)"},
+			stdout: "user /home/user /home/user 0022\n",
+		},
+		"a user and a directory": {
+			req:    req{Script: "echo $(id -un) $PWD $HOME", User: "root", Cwd: "/tmp"},
+			stdout: "root /tmp /root\n",
+		},
+		"a user by number": {
+			req:    req{Script: "echo $(id -u):$(id -g)", User: "1234:5678"},
+			stdout: "1234:5678\n",
+		},
+		"variables": {
+			req:    req{Script: "echo $A $B", Env: map[string]string{"B": "command"}},
+			stdout: "box command\n",
+		},
+		"no inherited descriptors": {
+			req:    req{Script: "ls /proc/$$/fd; :"},
+			stdout: "0\n1\n2\n",
+		},
+		"no ignored signals": {
+			req:    req{Script: "yes | head -1; echo ${PIPESTATUS[0]}"},
+			stdout: "y\n141\n",
+		},
+		"a #! line": {
+			req:    req{Script: "#!/usr/bin/env node\nconsole.log(6*7)"},
+			stdout: "42\n",
+		},
+		"a long script": {
+			req:    req{Script: "#" + strings.Repeat("x", 1<<20) + "\ncat; echo end"},
+			stdout: "end\n",
+		},
+		"a script from Windows": {
+			req:    req{Script: "\ufeffif true; then\r\necho hi\r\nfi\r\n"},
+			stdout: "hi\n",
+		},
+		"a deliberate CR": {
+			req:    req{Script: "printf 'a\r\n'\nprintf b"},
+			stdout: "a\r\nb",
+		},
+		"a file with no #!": {
+			req:    req{Argv: []string{"./plain", "x"}},
+			stdout: "plain x\n",
+		},
+		"a file with CRLF": {
+			req:    req{Argv: []string{"./crlf"}},
+			code:   127,
+			stderr: "CRLF",
+		},
+		"a file with a BOM": {
+			req:    req{Argv: []string{"./bom"}},
+			code:   126,
+			stderr: "BOM",
+		},
+		"bash on a file with CRLF": {
+			req:    req{Argv: []string{"bash", "win.sh"}},
+			code:   2,
+			stderr: "CRLF",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			result := run(t, box, c.req)
@@ -200,8 +274,8 @@ func TestADroppedStreamIsNotAnExit(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	relay, url := newRelay(t)
-	id := start(t, box,
-		paddock.CommandRequest{Script: "for i in 1 2 3; do echo $i; until [ -e $i ]; do sleep 0.05; done; done; exit 9"}).ID
+	const script = "for i in 1 2 3; do echo $i; until [ -e $i ]; do sleep 0.05; done; done; exit 9"
+	id := start(t, box, paddock.CommandRequest{Script: script}).ID
 	stream := func(retryFor paddock.Duration, out io.Writer) <-chan any {
 		client, err := paddock.NewClient(paddock.Options{
 			URL:      url,
@@ -211,9 +285,8 @@ func TestADroppedStreamIsNotAnExit(t *testing.T) {
 		require.NoError(t, err)
 		outcome := make(chan any, 1)
 		go func() {
-			if ended, err := client.Sandbox(box.ID).
-				Command(id).
-				Stream(t.Context(), paddock.StreamOptions{Stdout: out}); err != nil {
+			ended, err := client.Sandbox(box.ID).Command(id).Stream(t.Context(), paddock.StreamOptions{Stdout: out})
+			if err != nil {
 				outcome <- err
 			} else {
 				outcome <- *ended.ExitCode
@@ -314,7 +387,8 @@ func TestBaseTemplate(t *testing.T) {
 		printf 'Metadata-Version: 2.1\nName: tool\nVersion: 1\n' >METADATA
 		printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >WHEEL
 		printf '[console_scripts]\npip-tool = tool:main\n' >entry_points.txt
-		cd ..; python3 -m zipfile -c ../tool-1-py3-none-any.whl *; cd; pip install -q tool-1-py3-none-any.whl 2>&1; pip-tool`))
+		cd ..; python3 -m zipfile -c ../tool-1-py3-none-any.whl *; cd
+		pip install -q tool-1-py3-none-any.whl 2>&1; pip-tool`))
 	require.Equal(t, "from npm",
 		sh(t, box, `set -e; mkdir n; cd n; printf '#!/usr/bin/env node\nconsole.log("from npm")' >cli.js
 		echo '{"name":"npm-tool","version":"1.0.0","bin":"cli.js"}' >package.json

@@ -22,7 +22,8 @@ func packsOf(s *harness.Server) []string {
 func largestNew(t *testing.T, s *harness.Server, before []string) (name, content string) {
 	t.Helper()
 	for _, pack := range packsOf(s) {
-		if found := readLocal(t, pack); !slices.Contains(before, pack) && len(found) > len(content) {
+		found := readLocal(t, pack)
+		if !slices.Contains(before, pack) && len(found) > len(content) {
 			name = pack
 			content = found
 		}
@@ -146,12 +147,14 @@ func TestTheServerRefusesTheWrongStore(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	createOn(t, s.Client, paddock.CreateRequest{})
 	cli(t, s, "", "shutdown")
+	const newerLabel = "paddock-store 0002 0123456789abcdef0123456789abcdef\n"
+	newerStore := filepath.Dir(writeLocal(t, filepath.Join(t.TempDir(), "paddock-store"), newerLabel))
 	for location, complaint := range map[string]string{
 		t.TempDir():                         "it is empty",
 		filepath.Join(shared.Home, "store"): "another database",
 		"ftp://host/x":                      "none of a folder",
 		"s3://key:secret@bucket":            "password",
-		filepath.Dir(writeLocal(t, filepath.Join(t.TempDir(), "paddock-store"), "paddock-store 0002 0123456789abcdef0123456789abcdef\n")): "version 2",
+		newerStore:                          "version 2",
 	} {
 		result := s.CLI("serve", "--storage", location)
 		require.Equal(t, 1, result.Status)

@@ -74,14 +74,8 @@ func (u e2bUser) connect(box e2bBox) e2bBox {
 
 func (b e2bBox) guest(port int, route, body string, headers ...string) response {
 	b.user.t.Helper()
-	return b.user.anonymous(route, body, append([]string{
-		"E2b-Sandbox-Id",
-		b.ID,
-		"E2b-Sandbox-Port",
-		fmt.Sprint(port),
-		"Content-Type",
-		"application/json",
-	}, headers...)...)
+	routing := []string{"E2b-Sandbox-Id", b.ID, "E2b-Sandbox-Port", fmt.Sprint(port), "Content-Type", "application/json"}
+	return b.user.anonymous(route, body, append(routing, headers...)...)
 }
 
 // statuses are those of a read, a write, a cell and a list of contexts.
@@ -169,8 +163,8 @@ func TestE2BVolumeTokensOpenOneVolume(t *testing.T) {
 	first := u.ok("POST /volumes", `{"name": "first"}`)
 	second := u.ok("POST /volumes", `{"name": "second"}`)
 	for token, status := range map[any]int{first["token"]: 201, second["token"]: 401, "": 401} {
-		require.Equal(t, status, u.anonymous(fmt.Sprintf("PUT /volumecontent/%s/file?path=/a", first["volumeID"]), "x",
-			"Authorization", fmt.Sprint("Bearer ", token)).StatusCode)
+		route := fmt.Sprintf("PUT /volumecontent/%s/file?path=/a", first["volumeID"])
+		require.Equal(t, status, u.anonymous(route, "x", "Authorization", fmt.Sprint("Bearer ", token)).StatusCode)
 	}
 }
 
@@ -264,7 +258,10 @@ func TestE2BSettingsAreRefusedByName(t *testing.T) {
 			create,
 			`{"network": {"rules": {"a.test": [{"transform": {"headers": {"Transfer-Encoding": "x"}}}]}}}`,
 		},
-		"X-Split":           {create, `{"network": {"rules": {"a.test": [{"transform": {"headers": {"X-Split": "a\r\nHost: b"}}}]}}}`},
+		"X-Split": {
+			create,
+			`{"network": {"rules": {"a.test": [{"transform": {"headers": {"X-Split": "a\r\nHost: b"}}}]}}}`,
+		},
 		"has no scope":      {create, `{"envVars": {"A": "${e2b.secrets.loose}"}}`},
 		"longer variable":   {create, `{"envVars": {"A": "Bearer ${e2b.secrets.loose}"}}`},
 		"memoryMB":          {"POST /v2/sandboxes/" + id + "/connect", `{"memoryMB": 128}`},

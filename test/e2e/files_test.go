@@ -139,8 +139,8 @@ func TestFileCalls(t *testing.T) {
 
 	entry, err := files.Stat(ctx, "~/t/a/f")
 	require.NoError(t, err)
-	require.Equal(t, "f file 10 0644 user 2020-02-03", fmt.Sprintf("%s %s %d %s %s %s", entry.Name, entry.Type, entry.Size,
-		entry.Mode, entry.Owner, entry.ModifiedAt.Format("2006-01-02")))
+	require.Equal(t, "f file 10 0644 user 2020-02-03", fmt.Sprintf("%s %s %d %s %s %s",
+		entry.Name, entry.Type, entry.Size, entry.Mode, entry.Owner, entry.ModifiedAt.Format("2006-01-02")))
 	entry, err = files.Stat(ctx, "t/l")
 	require.NoError(t, err)
 	require.Equal(t, []string{"symlink", "a/f"}, []string{entry.Type, entry.LinkTarget})
@@ -150,8 +150,8 @@ func TestFileCalls(t *testing.T) {
 	var paged []string
 	for cursor, more := "", true; more; more = cursor != "" {
 		var page paddock.Page[paddock.Entry]
-		call(t, "GET /v1/sandboxes/"+box.ID+"/files/list?path=t&depth=2&limit=1&cursor="+url.QueryEscape(cursor),
-			"").decode(t, &page)
+		route := "GET /v1/sandboxes/" + box.ID + "/files/list?path=t&depth=2&limit=1&cursor=" + url.QueryEscape(cursor)
+		call(t, route, "").decode(t, &page)
 		paged = append(paged, strings.TrimPrefix(page.Items[0].Path, "/home/user/t/"))
 		cursor = page.NextCursor
 	}
@@ -179,12 +179,9 @@ func TestFileCalls(t *testing.T) {
 func TestFoldersBothWays(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	sh(
-		t,
-		box,
-		`mkdir -p src/empty src/locked; echo a >src/locked/a; chmod 555 src/locked; echo '#!/bin/sh' >src/run; chmod 4755 src/run
-		ln -s locked/a src/link; mkfifo src/pipe; touch -d 2020-02-03T04:05:06Z src/run`,
-	)
+	sh(t, box, `mkdir -p src/empty src/locked; echo a >src/locked/a; chmod 555 src/locked
+		echo '#!/bin/sh' >src/run; chmod 4755 src/run
+		ln -s locked/a src/link; mkfifo src/pipe; touch -d 2020-02-03T04:05:06Z src/run`)
 	local := filepath.Join(t.TempDir(), "copy")
 	require.NoError(t, box.Files.Download(t.Context(), "src", local))
 	t.Cleanup(func() { _ = os.Chmod(filepath.Join(local, "locked"), 0o755) })

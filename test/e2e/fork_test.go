@@ -45,8 +45,9 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 	tokens := map[string]bool{port.Token: true}
 	for i, child := range children {
 		require.Equal(t, fmt.Sprint(101+i, rest), add(t, child, 1+i))
-		require.Equal(t, fmt.Sprintf("%s v before 10.1.1.1 %[1]s", child.ID), sh(t, child, "echo $(hostname) $V $(<f) "+
-			"$(getent hosts mine | cut -d' ' -f1) $(getent hosts 127.0.1.1 | awk '{print $2}'); hostname >f"))
+		const inspect = "echo $(hostname) $V $(<f) $(getent hosts mine | cut -d' ' -f1) " +
+			"$(getent hosts 127.0.1.1 | awk '{print $2}'); hostname >f"
+		require.Equal(t, fmt.Sprintf("%s v before 10.1.1.1 %[1]s", child.ID), sh(t, child, inspect))
 		require.Equal(t, []any{parent.ID, parent.ID, map[string]string{"a": "1", "b": "2"}, parent.ExpiresAt},
 			[]any{child.Parent, child.Lineage, child.Labels, child.ExpiresAt})
 		ports, err := child.ListPorts(t.Context())
@@ -112,8 +113,8 @@ func TestAForkMakesAllOrNone(t *testing.T) {
 	var replies []string
 	for range 2 {
 		var page paddock.Page[paddock.SandboxInfo]
-		callOn(t, s.Client.Endpoint(), "POST /v1/sandboxes/box/fork", `{"count":2}`, "Idempotency-Key",
-			"once").decode(t, &page)
+		res := callOn(t, s.Client.Endpoint(), "POST /v1/sandboxes/box/fork", `{"count":2}`, "Idempotency-Key", "once")
+		res.decode(t, &page)
 		replies = append(replies, page.Items[0].ID+" "+page.Items[1].ID)
 	}
 	require.Equal(t, replies[0], replies[1])

@@ -27,13 +27,12 @@ func gitHost(t *testing.T, owner, token string) (serve http.HandlerFunc, git fun
 		require.Zero(t, result.Status, result.Stderr)
 		return strings.TrimSpace(result.Stdout)
 	}
-	git(
-		`git config --global user.name test; git config --global user.email test@mock.test; git config --global http.receivepack true
+	git(`git config --global user.name test; git config --global user.email test@mock.test
+		git config --global http.receivepack true
 		git init -qb main work; cd work
 		for step in v1 v2 v3; do echo $step >file; git add file; git commit -qm $step; git tag $step; done
 		git update-ref refs/pull/1/head v3; git tag -d v3; git reset -q --hard v2
-		git clone -q --mirror . ../$OWNER/demo.git; git clone -q --mirror . ../$OWNER/other.git`,
-	)
+		git clone -q --mirror . ../$OWNER/demo.git; git clone -q --mirror . ../$OWNER/other.git`)
 	program, err := exec.LookPath("git")
 	require.NoError(t, err)
 	backend := &cgi.Handler{

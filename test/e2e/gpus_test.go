@@ -105,9 +105,8 @@ func TestGPULeasesQueueAndOutliveTheServer(t *testing.T) {
 	u.ok("gpu", "cancel", third.ID)
 
 	// Each sibling was gone before the next was made.
-	order := slices.DeleteFunc(
-		summary(events(t, u.Client, "", "gpu.attach", "gpu.release", "sandbox.create", "sandbox.delete"))[1:],
-		func(line string) bool { return strings.Contains(line, dropped.ID) })
+	all := events(t, u.Client, "", "gpu.attach", "gpu.release", "sandbox.create", "sandbox.delete")
+	order := slices.DeleteFunc(summary(all)[1:], func(line string) bool { return strings.Contains(line, dropped.ID) })
 	var want []string
 	for _, l := range []string{"ok " + first.ID, "ok " + second.ID, "failed " + third.ID} {
 		want = append(want, "gpu.attach "+strings.Fields(l)[1], "sandbox.create", "sandbox.delete", "gpu.release "+l)

@@ -30,11 +30,16 @@ func distroless(t *testing.T) v1.Image {
 	t.Helper()
 	program, err := goClient()
 	require.NoError(t, err)
-	return harness.Image(t, v1.Config{
-		User:       "65532",
-		WorkingDir: "/app",
-		Env:        []string{"PATH=/app"},
-	}, harness.Tar(t, harness.File("app/client", string(program)), harness.File("app/kept", "first"), harness.File("app/removed", "x"), harness.File("cache/old", "x")), harness.Tar(t, harness.File("app/.wh.removed", ""), harness.File("cache/.wh..wh..opq", ""), harness.File("cache/new", "y")))
+	lower := harness.Tar(t,
+		harness.File("app/client", string(program)),
+		harness.File("app/kept", "first"),
+		harness.File("app/removed", "x"),
+		harness.File("cache/old", "x"))
+	upper := harness.Tar(t,
+		harness.File("app/.wh.removed", ""),
+		harness.File("cache/.wh..wh..opq", ""),
+		harness.File("cache/new", "y"))
+	return harness.Image(t, v1.Config{User: "65532", WorkingDir: "/app", Env: []string{"PATH=/app"}}, lower, upper)
 }
 
 func requireDistroless(t *testing.T, client *paddock.Client, template string) {

@@ -48,7 +48,8 @@ func TestEscapedEchoesAreMasked(t *testing.T) {
 		err = message.Close()
 		for err == nil {
 			kind, data, readErr := socket.Read(r.Context())
-			if err = readErr; err == nil {
+			err = readErr
+			if err == nil {
 				err = socket.Write(r.Context(), kind, data)
 			}
 		}

@@ -267,7 +267,9 @@ func TestTheWall(t *testing.T) {
 	require.Contains(t, []int{52, 55, 56}, *result.ExitCode, result.Stdout+result.Stderr)
 
 	run(t, box, paddock.CommandRequest{User: "root", Script: `
-		for _ in {1..20}; do for s in HUP INT TERM KILL STOP USR1 USR2 ALRM XCPU XFSZ VTALRM IO PWR {35..64}; do kill -s $s 1; done; done
+		for _ in {1..20}; do
+			for s in HUP INT TERM KILL STOP USR1 USR2 ALRM XCPU XFSZ VTALRM IO PWR {35..64}; do kill -s $s 1; done
+		done
 		kill -KILL -1`})
 	require.Regexp(t, `^SigIgn:\s+0+$`, sh(t, box, "exec grep SigIgn /proc/self/status"))
 	require.Nil(t, info(t, box).Recovery)

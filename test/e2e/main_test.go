@@ -88,8 +88,8 @@ func run(t *testing.T, box *paddock.Sandbox, req paddock.CommandRequest) *paddoc
 func sh(t *testing.T, box *paddock.Sandbox, script string) string {
 	t.Helper()
 	result := run(t, box, paddock.CommandRequest{Script: script})
-	require.True(t, result.OK(), "%s\nended with %d: %s%s%s", script, *result.ExitCode, result.Stdout, result.Stderr,
-		result.Notice)
+	require.True(t, result.OK(), "%s\nended with %d: %s%s%s",
+		script, *result.ExitCode, result.Stdout, result.Stderr, result.Notice)
 	return strings.TrimSpace(result.Stdout)
 }
 
@@ -221,6 +221,6 @@ func (b *syncBuffer) String() string {
 
 func (b *syncBuffer) await(t *testing.T, text string) {
 	t.Helper()
-	require.NoError(t, harness.Await(fmt.Sprintf("%q", text), func() bool { return strings.Contains(b.String(), text) }),
-		b.String())
+	err := harness.Await(fmt.Sprintf("%q", text), func() bool { return strings.Contains(b.String(), text) })
+	require.NoError(t, err, b.String())
 }

@@ -263,8 +263,8 @@ func TestMCPHearsANoticeOfCancellation(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Name: "mcp-notice"})
 	post := func(session, body string) response {
-		return call(t, "POST /mcp?name=mcp-notice", body, "Accept", "application/json, text/event-stream", "Mcp-Session-Id",
-			session)
+		return call(t, "POST /mcp?name=mcp-notice", body, "Accept", "application/json, text/event-stream",
+			"Mcp-Session-Id", session)
 	}
 	var calling sync.WaitGroup
 	calling.Go(func() {
@@ -291,19 +291,12 @@ func TestMCPOverStdioEndsInTheMiddleOfACall(t *testing.T) {
 		cmd.Stdout = &stdout
 		cmd.Stderr = &stderr
 		require.NoError(t, cmd.Start())
-		require.NoError(
-			t,
-			errOf(
-				in.Write(
-					[]byte(
-						`{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}}
-{"jsonrpc": "2.0", "method": "notifications/initialized"}
-{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "run_command", "arguments": {"command": "sleep 3000", "timeout": 3600}, "_meta": {"progressToken": 1}}}
-`,
-					),
-				),
-			),
-		)
+		const messages = `{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2024-11-05", ` +
+			`"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}}` + "\n" +
+			`{"jsonrpc": "2.0", "method": "notifications/initialized"}` + "\n" +
+			`{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "run_command", ` +
+			`"arguments": {"command": "sleep 3000", "timeout": 3600}, "_meta": {"progressToken": 1}}}` + "\n"
+		require.NoError(t, errOf(in.Write([]byte(messages))))
 		stdout.await(t, "Running run_command")
 		if end == "a signal" {
 			require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))

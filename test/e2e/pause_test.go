@@ -50,7 +50,8 @@ os.unlink("/tmp/gone"); gone.write("kept"); gone.flush(); os.mkfifo("/tmp/answer
 while True:
     with open("/tmp/ask") as f: number += int(f.read())
     gone.seek(0)
-    with open("/tmp/answer", "w") as f: print(number, os.getpid(), gone.read(), hashlib.sha1(ballast).hexdigest(), file=f)`
+    with open("/tmp/answer", "w") as f:
+        print(number, os.getpid(), gone.read(), hashlib.sha1(ballast).hexdigest(), file=f)`
 
 // remember starts that process, and returns the part of its answers that never changes.
 func remember(t *testing.T, box *paddock.Sandbox, size int) string {
@@ -109,7 +110,8 @@ func filesWith(t *testing.T, home, text string) (found []string) {
 	require.NoError(t, filepath.WalkDir(home, func(name string, entry os.DirEntry, err error) error {
 		if err != nil || entry.Name() == "pins" {
 			return filepath.SkipDir
-		} else if !entry.Type().IsRegular() || strings.Contains(name, "paddock.db") { // the audit log has the commands
+		}
+		if !entry.Type().IsRegular() || strings.Contains(name, "paddock.db") { // the audit log has the commands
 			return nil
 		}
 		if fileHas(name, text) {
@@ -217,7 +219,8 @@ func TestAnIdleSandboxPausesAndABusyOneDoesNot(t *testing.T) {
 		"a connection":   "setsid curl -sN https://" + host + " >got 2>&1 & until [ -s got ]; do sleep 0.05; done",
 	} {
 		awake[why] = createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
-		if command := background(t, awake[why], script); why != "a live command" {
+		command := background(t, awake[why], script)
+		if why != "a live command" {
 			require.NoError(t, errOf(command.Wait(t.Context())))
 		}
 	}
@@ -278,8 +281,8 @@ func TestTerminalsWatchesAndLoopbackSurviveAPause(t *testing.T) {
 	})
 	keys := shell.Stdin(t.Context())
 	background(t, box, `exec node -e "require('net').createServer(c => c.pipe(c)).listen(7000)"`)
-	require.NoError(t, errOf(
-		io.WriteString(keys, "until exec 3<>/dev/tcp/127.0.0.1/7000; do sleep 0.1; done; kept=$((6*7)); echo ready$kept\n")))
+	const connect = "until exec 3<>/dev/tcp/127.0.0.1/7000; do sleep 0.1; done; kept=$((6*7)); echo ready$kept\n"
+	require.NoError(t, errOf(io.WriteString(keys, connect)))
 	awaitOutput(t, shell, "ready42")
 	watch, err := box.Files.Watch(t.Context(), ".", false)
 	require.NoError(t, err)

@@ -19,13 +19,20 @@ import (
 
 // mirrorServer answers with the request that it got, and greets a WebSocket. Port 9000 greets, and shouts back at the end.
 const mirrorServer = `const web = require("http").createServer((req, res) => {
-  res.setHeader("Set-Cookie", ["wide=1; Domain=localhost; Path=/", "paddock_token=forged", "paddock_session_0=forged", "__Host-paddock_session_0=forged"]);
+  res.setHeader("Set-Cookie", [
+    "wide=1; Domain=localhost; Path=/",
+    "paddock_token=forged",
+    "paddock_session_0=forged",
+    "__Host-paddock_session_0=forged",
+  ]);
   res.end(req.url + "\n" + JSON.stringify(req.headers));
 });
 web.on("upgrade", (req, socket) => {
-  const accept = require("crypto").createHash("sha1").update(req.headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest("base64");
+  const accept = require("crypto").createHash("sha1")
+    .update(req.headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest("base64");
   socket.on("error", () => {});
-  socket.write(Buffer.from("HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: " + accept + "\r\n\r\n\x81\x02hi", "latin1"));
+  socket.write(Buffer.from("HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
+    "Sec-WebSocket-Accept: " + accept + "\r\n\r\n\x81\x02hi", "latin1"));
 });
 require("net").createServer({allowHalfOpen: true}, socket => {
   let all = "";

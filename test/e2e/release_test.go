@@ -34,17 +34,10 @@ func buildNextRelease(t *testing.T) string {
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": replaced})
 	require.NoError(t, err)
+	overlayFile := writeLocal(t, filepath.Join(dir, "overlay.json"), string(overlay))
 	for _, args := range [][]string{
 		{"run", "./internal/host/bundle/pack", "guest", agent, dir},
-		{
-			"build",
-			"-overlay",
-			writeLocal(t, filepath.Join(dir, "overlay.json"), string(overlay)),
-			"-ldflags=-s -w",
-			"-o",
-			program,
-			"./cmd/paddock",
-		},
+		{"build", "-overlay", overlayFile, "-ldflags=-s -w", "-o", program, "./cmd/paddock"},
 	} {
 		result := harness.Run(exec.Command("go", append([]string{"-C", root}, args...)...))
 		require.Zero(t, result.Status, result.Stderr)

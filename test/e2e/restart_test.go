@@ -74,8 +74,8 @@ for n in itertools.count():
 func TestALifetimeEndsWhileTheServerIsAway(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	box, err := createOn(t, s.Client,
-		paddock.CreateRequest{OnExpire: "delete"}).Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Second)})
+	created := createOn(t, s.Client, paddock.CreateRequest{OnExpire: "delete"})
+	box, err := created.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Second)})
 	require.NoError(t, err)
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	time.Sleep(time.Until(*box.ExpiresAt))
@@ -167,12 +167,14 @@ type footprint struct {
 
 func footprintOf(t *testing.T, s *harness.Server, w *runnerWatch) (f footprint) {
 	t.Helper()
-	f.Runners, f.Cgroups = len(harness.Processes("paddock-runner\x00"+s.Home)), len(w.cgroups())
+	f.Runners = len(harness.Processes("paddock-runner\x00" + s.Home))
+	f.Cgroups = len(w.cgroups())
 	proc := fmt.Sprint("/proc/", s.PID())
 	fds, _ := filepath.Glob(proc + "/fd/*")
 	for _, fd := range fds {
 		// SQLite's connections and the client's come and go, within their pools.
-		if target, _ := os.Readlink(fd); !strings.Contains(target, "paddock.db") &&
+		target, _ := os.Readlink(fd)
+		if !strings.Contains(target, "paddock.db") &&
 			!strings.Contains(readLocal(t, proc+"/net/tcp"), " "+strings.Trim(target, "socket:[]")+" ") {
 			f.Descriptors++
 		}

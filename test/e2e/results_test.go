@@ -42,7 +42,8 @@ func TestTablesAreExactAndValidJSON(t *testing.T) {
 	require.EqualValues(t, 5000, *long.TotalRows)
 
 	eval(t, box, "python", `import sqlite3
-one = p.DataFrame({"n": [1]}); one.to_csv("a.csv", index=False); (one + 1).to_parquet("a.parquet"); (one + 2).to_json("a.json", orient="records")
+one = p.DataFrame({"n": [1]}); one.to_csv("a.csv", index=False); (one + 1).to_parquet("a.parquet")
+(one + 2).to_json("a.json", orient="records")
 (one + 3).to_sql("t", sqlite3.connect("a.db"), index=False)`)
 	require.JSONEq(t, `[[1,2,3,4]]`,
 		rowsOf(t, box, "sql", `ATTACH 'a.db' AS lite; SELECT * FROM 'a.csv' c, 'a.parquet' p, 'a.json' j, lite.t`))
@@ -107,7 +108,8 @@ from reportlab.pdfgen.canvas import Canvas
 pandas.DataFrame({"a": ["語"]}).to_excel("a.xlsx")
 d = docx.Document(); d.add_paragraph("語"); d.save("a.docx")
 c = Canvas("a.pdf"); c.drawString(9, 9, "word"); c.save()
-print(pandas.read_excel("a.xlsx").a[0], docx.Document("a.docx").paragraphs[0].text, pypdf.PdfReader("a.pdf").pages[0].extract_text())`))
+print(pandas.read_excel("a.xlsx").a[0], docx.Document("a.docx").paragraphs[0].text,
+      pypdf.PdfReader("a.pdf").pages[0].extract_text())`))
 
 	// ipykernel's own kernel stands for any that speaks Jupyter's protocol.
 	eval(t, box, "python3", "k = 41")
@@ -120,9 +122,10 @@ func TestFiveHundredCellsWithPlotsBetween(t *testing.T) {
 	box := codeBox(t)
 	eval(t, box, "python", "import matplotlib.pyplot as plt; k = 0")
 	for i := 1; i <= 500; i++ {
-		plot := map[bool]string{
-			true: "plt.figure(figsize=(1, 1)); plt.axis('off'); plt.plot([k, 0]); plt.show(); ",
-		}[i%10 == 0]
+		plot := ""
+		if i%10 == 0 {
+			plot = "plt.figure(figsize=(1, 1)); plt.axis('off'); plt.plot([k, 0]); plt.show(); "
+		}
 		info := cell(t, box, paddock.CodeRequest{Code: plot + "k += 1; k"})
 		require.Equal(t, strconv.Itoa(i), shown(t, info))
 		require.Len(t, info.Images(), min(len(plot), 1))

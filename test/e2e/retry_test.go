@@ -25,7 +25,8 @@ func loseLastNotes(t *testing.T, s *harness.Server) {
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	db := must(sql.Open("sqlite", filepath.Join(s.Home, "paddock.db")))(t)
 	must(db.Exec(`CREATE TABLE debts (team TEXT REFERENCES teams (id) DEFERRABLE INITIALLY DEFERRED);
-		CREATE TRIGGER owe AFTER UPDATE ON attempts WHEN NEW.done AND NOT OLD.done BEGIN INSERT INTO debts VALUES ('none'); END;
+		CREATE TRIGGER owe AFTER UPDATE ON attempts WHEN NEW.done AND NOT OLD.done
+			BEGIN INSERT INTO debts VALUES ('none'); END;
 		CREATE TRIGGER pay AFTER INSERT ON audit_events BEGIN DELETE FROM debts; END`))(t)
 	require.NoError(t, db.Close())
 	require.NoError(t, s.Start())

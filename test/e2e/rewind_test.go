@@ -79,22 +79,16 @@ func TestARewindKeepsTodaysRulesAndListsWhatItCannotUndo(t *testing.T) {
 		Allow:   []string{withdrawn, kept, socket, secret},
 		Secrets: []string{"TOKEN"},
 	})
-	require.Equal(t, "true", sh(t, box, fmt.Sprintf(
-		`echo "curl -s -H 'Authorization: Bearer $TOKEN' https://%s" >call; sh call; curl -so/dev/null -d early https://%s`,
-		secret, kept)))
+	const beforeSnapshot = `echo "curl -s -H 'Authorization: Bearer $TOKEN' https://%s" >call; sh call; ` +
+		`curl -so/dev/null -d early https://%s`
+	require.Equal(t, "true", sh(t, box, fmt.Sprintf(beforeSnapshot, secret, kept)))
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
 
-	sh(
-		t,
-		box,
-		fmt.Sprintf(
-			`curl -s https://%s/read; curl -s -d x https://%[1]s/pay; curl -s -XDELETE https://%s/row; curl -s -d x https://refused.mock.test
-		curl -sm1 --http1.1 -H Connection:Upgrade -H Upgrade:websocket -H Sec-WebSocket-Version:13 -H Sec-WebSocket-Key:AAAAAAAAAAAAAAAAAAAAAA== https://%s/live; true`,
-			kept,
-			withdrawn,
-			socket,
-		),
-	)
+	const afterSnapshot = `curl -s https://%s/read; curl -s -d x https://%[1]s/pay; curl -s -XDELETE https://%s/row; ` +
+		`curl -s -d x https://refused.mock.test
+		curl -sm1 --http1.1 -H Connection:Upgrade -H Upgrade:websocket -H Sec-WebSocket-Version:13 ` +
+		`-H Sec-WebSocket-Key:AAAAAAAAAAAAAAAAAAAAAA== https://%s/live; true`
+	sh(t, box, fmt.Sprintf(afterSnapshot, kept, withdrawn, socket))
 	require.NoError(t, errOf(box.UpdateNetwork(t.Context(), paddock.NetworkChange{
 		Remove: []string{withdrawn, socket},
 		Revoke: []string{"TOKEN"},

@@ -37,7 +37,10 @@ func awaitSaved(t *testing.T, client *paddock.Client, box *paddock.Sandbox, text
 
 func awaitEpoch(t *testing.T, box *paddock.Sandbox, epoch int64) *paddock.SandboxInfo {
 	t.Helper()
-	await(t, "it to come back", func() bool { now := info(t, box); return now.Epoch >= epoch && now.State == "running" })
+	await(t, "it to come back", func() bool {
+		now := info(t, box)
+		return now.Epoch >= epoch && now.State == "running"
+	})
 	return info(t, box)
 }
 

@@ -74,13 +74,15 @@ func TestRulesFromTheCLI(t *testing.T) {
 		require.Equal(t, 1, result.Status)
 		require.Contains(t, result.Stderr, want)
 	}
-	for body, want := range map[string]string{
-		`{"rules": [{"action": "allow", "rule": "a.test"}, {"action": "allow", "rule": "b.test", "port": 1}]}`: `there is ` +
-			`no field "rules[1].port"`,
-		`{"rules": [{"action": "permit", "rule": "a.test"}]}`: "rules[0].action",
-		`{"allow": ["a.test"], "alow": []}`:                   `there is no field "alow"`,
+	for _, c := range []struct{ body, want string }{
+		{
+			`{"rules": [{"action": "allow", "rule": "a.test"}, {"action": "allow", "rule": "b.test", "port": 1}]}`,
+			`there is no field "rules[1].port"`,
+		},
+		{`{"rules": [{"action": "permit", "rule": "a.test"}]}`, "rules[0].action"},
+		{`{"allow": ["a.test"], "alow": []}`, `there is no field "alow"`},
 	} {
-		require.Contains(t, call(t, "PATCH /v1/sandboxes/"+id+"/network", body).problem(t).Detail, want)
+		require.Contains(t, call(t, "PATCH /v1/sandboxes/"+id+"/network", c.body).problem(t).Detail, c.want)
 	}
 	require.Equal(t, listed, cli(t, shared, "", "net", "ls", id), "the old policy stays")
 	cli(t, shared, "", "net", "rm", id, host+".")
@@ -118,8 +120,8 @@ func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 	for _, e := range ends {
 		require.Equal(t, "its rules or secrets changed", e.Details["error"])
 	}
-	_ = <-gone
-	_ = <-gone
+	<-gone
+	<-gone
 	for _, command := range commands[1:4] {
 		ended, err := command.Wait(t.Context())
 		require.NoError(t, err)

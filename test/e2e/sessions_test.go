@@ -113,8 +113,8 @@ func (p page) dial(path string, headers ...string) (*websocket.Conn, int) {
 
 func newTerminal(t *testing.T, box *paddock.Sandbox) (path string) {
 	t.Helper()
-	return commandPath(box,
-		start(t, box, paddock.CommandRequest{Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}}).ID) + "/terminal"
+	command := start(t, box, paddock.CommandRequest{Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24}})
+	return commandPath(box, command.ID) + "/terminal"
 }
 
 // readUntil returns a socket's messages up to the one that has a text.
@@ -212,8 +212,8 @@ func TestASessionServesOnlyItsOwnPages(t *testing.T) {
 	_, status = p.dial(terminal, "Cookie", "")
 	require.Equal(t, http.StatusUnauthorized, status)
 	require.Empty(t, sh(t, box, "ls"))
-	require.Empty(t, p.call("OPTIONS /v1/me", "Origin", "https://elsewhere.test", "Access-Control-Request-Method",
-		"GET").Header["Access-Control-Allow-Credentials"])
+	preflight := p.call("OPTIONS /v1/me", "Origin", "https://elsewhere.test", "Access-Control-Request-Method", "GET")
+	require.Empty(t, preflight.Header["Access-Control-Allow-Credentials"])
 
 	require.Less(t, p.call(mkdir).StatusCode, http.StatusMultipleChoices)
 	socket, status := p.dial(terminal)
@@ -233,8 +233,8 @@ func TestASessionHasNoMoreThanItsKey(t *testing.T) {
 	pageOf(t, reader).requireStatus(http.StatusBadRequest, signOut)
 	pageOf(t, newTeam(t, "admin")).requireStatus(http.StatusForbidden, signIn)
 
-	key, err := newTeam(t, "read",
-		"admin").CreateKey(t.Context(), paddock.KeyRequest{Scopes: []string{"read"}, TTL: 5 * paddock.Minute})
+	admin := newTeam(t, "read", "admin")
+	key, err := admin.CreateKey(t.Context(), paddock.KeyRequest{Scopes: []string{"read"}, TTL: 5 * paddock.Minute})
 	require.NoError(t, err)
 	p.token = key.Secret
 	for _, route := range []string{"POST /v1/session/links", signIn} {
@@ -320,7 +320,8 @@ func TestSessionsBehindAProxyAndThroughARestart(t *testing.T) {
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	require.NoError(t, s.Start())
 	require.NoError(t, errOf(s.Client.Me(t.Context())), "the client finds the new address")
-	p.server, unused.server = s.Client.Endpoint().URL, s.Client.Endpoint().URL
+	p.server = s.Client.Endpoint().URL
+	unused.server = s.Client.Endpoint().URL
 	p.requireStatus(http.StatusOK, "GET /v1/me")
 	unused.signedIn().requireStatus(http.StatusOK, "GET /v1/me")
 }

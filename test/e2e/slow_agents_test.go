@@ -46,7 +46,8 @@ func newRealAgent(t *testing.T, name, secret, host string, env ...string) realAg
 	providers.Store(r.key, r.model)
 	server, git := gitHost(t, "owner", "")
 	git(`cd work; printf 'def add(a, b):\n    return a - b\n' >calc.py
-		printf 'import calc, unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(calc.add(2, 3), 5)\n' >test_calc.py
+		printf 'import calc, unittest\nclass T(unittest.TestCase):\n` +
+		`    def test(self): self.assertEqual(calc.add(2, 3), 5)\n' >test_calc.py
 		git add .; git commit -qm calc; git push -q ../owner/demo.git main`)
 	cli(t, r.s, r.key, "secret", "set", secret, "--scope", host)
 	id := cli(t, r.s, "", "create", "--harness", name, "--git", "https://"+serve(server)+"/owner/demo.git")
@@ -195,7 +196,11 @@ func (r realAgent) goBack(first *paddock.Turn) {
 	second := r.do(model.Prompt("echo aardvark >second; rm calc.py"))
 	require.Equal(t, []string{"removed /home/user/demo/calc.py", "added /home/user/demo/second"}, filesOf(second))
 	require.Contains(t, r.lastRequest(), "aardvark")
-	for _, flags := range [][]string{{}, {"--files-only"}}[:map[bool]int{true: 1, false: 2}[testing.Short()]] {
+	variants := [][]string{{}}
+	if !testing.Short() {
+		variants = append(variants, []string{"--files-only"})
+	}
+	for _, flags := range variants {
 		cli(t, r.s, "", append([]string{"rewind", r.ID, "--turn", "1"}, flags...)...)
 		require.Equal(t, "M calc.py", sh(t, r.Sandbox, "git -C demo status --short"))
 		before := len(r.model.Requests())
@@ -277,8 +282,8 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 	}
 	var least, most time.Duration
 	ran := func(earliest, latest, from, to time.Time) {
-		least = least + from.Sub(latest)
-		most = most + to.Sub(earliest)
+		least += from.Sub(latest)
+		most += to.Sub(earliest)
 	}
 	check := func(slack time.Duration) {
 		seconds := metered(t, s.Client, paddock.UsageQuery{Sandbox: info(t, box).ID}).Total.Seconds
@@ -333,7 +338,8 @@ func guestHolds(t *testing.T, s *harness.Server, text string) (found []string) {
 		}
 		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, link := range links {
-			if name, _ := os.Readlink(link); (strings.Contains(name, "runsc-memory") || strings.Contains(name, "filestore")) &&
+			name, _ := os.Readlink(link)
+			if (strings.Contains(name, "runsc-memory") || strings.Contains(name, "filestore")) &&
 				fileHas(link, text) {
 				found = append(found, name)
 			}

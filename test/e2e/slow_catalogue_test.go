@@ -19,9 +19,8 @@ func TestAgentsOfTheOperatorJoinAnyTemplate(t *testing.T) {
 	program, err := json.Marshal(model.Agent)
 	require.NoError(t, err)
 	catalogue := filepath.Join(t.TempDir(), "harnesses.yaml")
-	writeLocal(t, catalogue,
-		asSaved(fmt.Sprintf("harnesses:\n  ours:\n    command: python3 $HARNESS/agent.py\n    files:\n      agent.py: %s\n",
-			program))[2])
+	const format = "harnesses:\n  ours:\n    command: python3 $HARNESS/agent.py\n    files:\n      agent.py: %s\n"
+	writeLocal(t, catalogue, asSaved(fmt.Sprintf(format, program))[2])
 	u := user{harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_HARNESSES="+catalogue), t}
 	u.write("app/Dockerfile", "FROM base\nRUN echo first >made\n")
 	u.build("app", "app")

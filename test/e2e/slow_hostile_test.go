@@ -84,8 +84,11 @@ var callsToAGuest = []string{
 func ask(t *testing.T, s *harness.Server, box *paddock.Sandbox, call string) {
 	call, open := strings.CutSuffix(call, " *")
 	parts := append(strings.Fields(call), "")
-	ctx, cancel := context.WithTimeout(t.Context(),
-		map[bool]time.Duration{true: time.Second, false: 8 * time.Minute}[open])
+	timeout := 8 * time.Minute
+	if open {
+		timeout = time.Second
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	req := request(t, s.Client.Endpoint(), parts[0]+" /v1/sandboxes/"+box.ID+parts[1], strings.NewReader(parts[2]))
 	res, err := http.DefaultClient.Do(req.WithContext(ctx))

@@ -58,7 +58,10 @@ type operation func(context.Context) (func(), error)
 
 func (c *crashes) snapshot(ctx context.Context) (func(), error) {
 	snap, err := c.box.Snapshot(ctx, paddock.SnapshotRequest{})
-	return func() { c.snapshots[snap.ID], c.saved = c.now, c.now }, err
+	return func() {
+		c.snapshots[snap.ID] = c.now
+		c.saved = c.now
+	}, err
 }
 
 func (c *crashes) pause(ctx context.Context) (func(), error) {
@@ -96,7 +99,8 @@ func (c *crashes) litter() {
 		c.advance()
 		made = append(made, snapshot(c.t, c.box, paddock.SnapshotRequest{}).ID)
 	}
-	c.snapshots[made[2]], c.saved = c.now, c.now
+	c.snapshots[made[2]] = c.now
+	c.saved = c.now
 	cli(c.t, c.s, "", "snapshot", "rm", made[0], made[1])
 }
 
@@ -171,7 +175,7 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 					require.NoError(t, s.Signal(syscall.SIGKILL))
 					require.NoError(t, s.Start())
 				}
-				hits = hits + 1
+				hits++
 				err = <-done
 			}
 			require.True(t, err == nil || runnerKilled, "%s, after the server came back: %v", names[i], err)

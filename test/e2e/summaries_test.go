@@ -83,8 +83,8 @@ func TestTurnsAndBatchesAreListedInEitherOrder(t *testing.T) {
 	var turns, batches []string
 	for range 3 {
 		var turn paddock.Turn
-		callOn(t, client.Endpoint(), "POST /v1/sandboxes/"+box.ID+"/turns",
-			`{"prompt": "hello", "harness": "acp:false"}`).decode(t, &turn)
+		const body = `{"prompt": "hello", "harness": "acp:false"}`
+		callOn(t, client.Endpoint(), "POST /v1/sandboxes/"+box.ID+"/turns", body).decode(t, &turn)
 		batch, err := client.StartBatch(ctx, paddock.BatchRequest{Tasks: []paddock.Task{{ID: "a", Command: "true"}}})
 		require.NoError(t, err)
 		require.NoError(t, errOf(client.CancelBatch(ctx, batch.ID)))
@@ -236,8 +236,8 @@ s = socket.create_connection(("db.test", 5432)); s.send(b"raw"); s.shutdown(sock
 		require.NoError(t, err)
 		require.True(t, slices.IsSortedFunc(hosts, func(a, b paddock.HostTraffic) int { return b.LastAt.Compare(a.LastAt) }))
 		for _, h := range hosts {
-			line := fmt.Sprintf("%s: %d allowed, %d refused, %d sent, %d received, %v", h.Host, h.Allowed, h.Refused, h.Sent,
-				h.Received, h.Secrets)
+			line := fmt.Sprintf("%s: %d allowed, %d refused, %d sent, %d received, %v",
+				h.Host, h.Allowed, h.Refused, h.Sent, h.Received, h.Secrets)
 			if h.Refusal != nil {
 				line += fmt.Sprintf("; %s; %s; %s", h.Refusal.Target, h.Refusal.Reason, h.Refusal.WouldAllow)
 			}

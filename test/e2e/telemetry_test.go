@@ -53,7 +53,8 @@ func (c *collector) spans(trace string) map[string][]*tracepb.Span {
 	children := map[string][]*tracepb.Span{}
 	for _, resource := range c.traces.GetResourceSpans() {
 		for _, span := range resource.GetScopeSpans()[0].GetSpans() {
-			if parent := fmt.Sprintf("%x", span.GetParentSpanId()); fmt.Sprintf("%x", span.GetTraceId()) == trace {
+			if fmt.Sprintf("%x", span.GetTraceId()) == trace {
+				parent := fmt.Sprintf("%x", span.GetParentSpanId())
 				children[parent] = append(children[parent], span)
 			}
 		}
@@ -120,7 +121,8 @@ func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	for _, line := range []string{
 		`paddock_sandboxes{state="running"} 1`, `paddock_audit_events_total{outcome="allowed",type="net.request"} 1`,
 		`paddock_gateway_io_bytes_total{network_io_direction="receive"} 6`, "paddock_sandbox_start_duration_seconds_count 1",
-		`http_server_request_duration_seconds_count{http_request_method="POST",http_response_status_code="201",http_route="/v1/sandboxes"} 1`,
+		`http_server_request_duration_seconds_count{http_request_method="POST",` +
+			`http_response_status_code="201",http_route="/v1/sandboxes"} 1`,
 	} {
 		require.Contains(t, scraped, line+"\n")
 	}
@@ -159,8 +161,8 @@ func TestWebhooksAreSignedAndRetriedInOrder(t *testing.T) {
 		}
 	})
 	cli(t, s, "", "run", "--name", "before", "--", "true")
-	hook, err := standardwebhooks.NewWebhook(cli(t, s, "", "webhook", "create", "https://"+host+"/hook", "--event",
-		"sandbox.create,net.refusal"))
+	secret := cli(t, s, "", "webhook", "create", "https://"+host+"/hook", "--event", "sandbox.create,net.refusal")
+	hook, err := standardwebhooks.NewWebhook(secret)
 	require.NoError(t, err)
 	verifier.Store(hook)
 	s.CLI("run", "--name", "after", "--", "getent", "ahostsv4", "b.test")

@@ -14,7 +14,8 @@ import (
 
 // tiny is a stage with a shell that is not bash and little else, as Alpine is. Images of it take no time to write.
 const tiny = `FROM base AS gather
-RUN mkdir -p /tmp/tiny/bin /tmp/tiny/tmp && chmod 1777 /tmp/tiny/tmp && cd /bin && cp dash /tmp/tiny/bin/sh && cp cat id ls sleep /tmp/tiny/bin \
+RUN mkdir -p /tmp/tiny/bin /tmp/tiny/tmp && chmod 1777 /tmp/tiny/tmp && cd /bin \
+ && cp dash /tmp/tiny/bin/sh && cp cat id ls sleep /tmp/tiny/bin \
  && cp --parents $(ldd dash cat id ls sleep | grep -o '/lib[^ ]*' | sort -u) /tmp/tiny
 FROM scratch
 COPY --from=gather /tmp/tiny /
@@ -78,9 +79,13 @@ USER 7
 	require.Equal(t, "1", eval(t, box, "bash", "k=1")+eval(t, box, "bash", "echo $k"),
 		"a template with no bash has its sh")
 
-	sloppy := strings.NewReplacer("FROM", "\n# a remark\n  from", "RUN", "run", "COPY", "Copy", " AS ", " as ", "\\\n",
-		"\\  \n# within\n").
-		Replace(dockerfile)
+	sloppy := strings.NewReplacer(
+		"FROM", "\n# a remark\n  from",
+		"RUN", "run",
+		"COPY", "Copy",
+		" AS ", " as ",
+		"\\\n", "\\  \n# within\n",
+	).Replace(dockerfile)
 	for _, text := range append(asSaved(dockerfile), sloppy) {
 		u.write("app/Dockerfile", text)
 		again, _ := u.build("app", "app")

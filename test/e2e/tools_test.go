@@ -225,11 +225,13 @@ func TestToolsReadAndChangeFiles(t *testing.T) {
 		args := toolArgs{"path": file}
 		for more := true; more; {
 			part, note, _ := strings.Cut(m.ok("read_file", args), "\n[")
-			all = all + part
+			all += part
 			more = strings.Contains(note, "Go on")
 			if more {
 				args[next] = m.found(next+`=(\d+)`, note)
-				all += map[string]string{"long": "\n"}[file]
+				if file == "long" {
+					all += "\n"
+				}
 			}
 		}
 		require.Equal(t, sh(t, m.box, "cat "+file), all)

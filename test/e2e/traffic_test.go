@@ -51,8 +51,8 @@ func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
 	const target = "/a%2fb/%7euser/{x}|y;z=1?q=%zz;b&&c=+"
 	for _, version := range []string{"1.1", "2"} {
 		mark := rand.Text()
-		reply := sh(t, box, fmt.Sprintf(`curl -sSig --http%s -H 'User-Agent:' -H 'X-Forwarded-For: me' -H 'Two: 1' -H `+
-			`'Two: 2' -X PATCH -d %s 'https://%s%s'`, version, mark, host, target))
+		reply := sh(t, box, fmt.Sprintf(`curl -sSig --http%s -H 'User-Agent:' -H 'X-Forwarded-For: me' -H 'Two: 1' `+
+			`-H 'Two: 2' -X PATCH -d %s 'https://%s%s'`, version, mark, host, target))
 		require.Equal(t, "content-length: 6\r\nset-cookie: a=1\r\nset-cookie: b=2\r\n\r\n<html>", sortedHead(reply))
 		require.Contains(t, reply, " 418")
 		require.Equal(t, []string{fmt.Sprintf("PATCH %s HTTP/%s\r\nHost: %s\r\nAccept: */*\r\nContent-Length: 26\r\n"+
@@ -188,7 +188,8 @@ func TestTunnelsAreLoggedAndUntouched(t *testing.T) {
 	box := allowing(t, "tcp://db.test:5432", "203.0.113.1")
 	require.Equal(t, "b'raw \\x00' b''\nb'datagram'", sh(t, box, `#!/usr/bin/python3
 import socket
-s = socket.create_connection(("db.test", 5432)); s.send(b"raw \0"); s.shutdown(socket.SHUT_WR); print(s.recv(99), s.recv(99))
+s = socket.create_connection(("db.test", 5432)); s.send(b"raw \0"); s.shutdown(socket.SHUT_WR)
+print(s.recv(99), s.recv(99))
 u = socket.socket(type=socket.SOCK_DGRAM); u.connect(("203.0.113.1", 53)); u.send(b"datagram"); print(u.recv(99))`))
 	require.NoError(t, errOf(box.UpdateNetwork(t.Context(), paddock.NetworkChange{Rules: []paddock.Rule{}})))
 	require.ElementsMatch(t, []string{

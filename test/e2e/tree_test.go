@@ -86,10 +86,14 @@ func requireChanges(t *testing.T, box *paddock.Sandbox, req paddock.ChangesReque
 		want[key] = paddock.Removed
 	}
 	for key, n := range after {
-		if old, was := before[key]; !was {
+		old, existed := before[key]
+		switch {
+		case !existed:
 			want[key] = paddock.Added
-		} else if want[key] = paddock.Changed; old.Kind == n.Kind {
+		case old.Kind == n.Kind:
 			delete(want, key)
+		default:
+			want[key] = paddock.Changed
 		}
 	}
 	all, err := box.Changes(t.Context(), req)
@@ -106,7 +110,8 @@ func TestASnapshotSeesWritesThroughAMapping(t *testing.T) {
 	box := newBox(t)
 	// One file is new, and one is the template's.
 	writer := start(t, box, paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-uc", `import mmap, sys
-open("new", "w").write("." * 9); files = [open(name, "r+b") for name in ("new", ".profile")]; maps = [mmap.mmap(f.fileno(), 0) for f in files]
+open("new", "w").write("." * 9); files = [open(name, "r+b") for name in ("new", ".profile")]
+maps = [mmap.mmap(f.fileno(), 0) for f in files]
 for line in sys.stdin:
     for m in maps: m[0] = ord(line[0])
     print(line)`}})

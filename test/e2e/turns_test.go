@@ -357,28 +357,30 @@ func TestAnAgentThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 	u := newUser(t)
 	createOn(t, u.Client, paddock.CreateRequest{Name: "plain"})
 	cli(t, u.Server, "sk-0123456789", "secret", "set", "OPENAI_API_KEY", "--scope", "api.openai.com")
-	for says, args := range map[string]string{
-		"choose from opencode, claude-code, codex, gemini, amp":        "create --harness vim",
-		"secret set ANTHROPIC_API_KEY --scope api.anthropic.com":       "create --harness claude",
-		"secret set GEMINI_API_KEY":                                    "create --model google/gemini-3",
-		"does not cover models.test":                                   "create --harness codex --base-url https://models.test/v1",
-		"plain HTTP":                                                   "create --harness codex --base-url http://models.test --secret OPENAI_API_KEY",
-		"has a user or token":                                          "create --harness codex --base-url https://me:pw@models.test",
-		"cannot name a MCP server":                                     "create --harness codex --mcp a/b=cat",
-		"does not have OpenCode; create one with `--harness opencode`": "agent prompt plain hello",
-		"choose allow, ask or deny":                                    "agent prompt plain --harness acp:cat --permissions yes hello",
-		"/no/where":                                                    "agent prompt plain --harness acp:cat --cwd /no/where hello",
-		"cannot name a session":                                        "agent prompt plain --harness acp:cat --session ../x hello",
-		"there is no turn \"last\"; list them with `paddock agent ls`": "agent wait plain",
-		"there is no turn \"7\"":                                       "rewind plain --turn 7",
-		"has no GPU to lend; on a host that has one, the operator lends it": "gpu run plain --max-time 1m --max-spend 1 " +
-			"-- nvidia-smi",
-		"the server has no prices, so the budget would never be reached; bound": "batch run tasks.jsonl --budget 5",
+	for _, c := range []struct{ says, args string }{
+		{"choose from opencode, claude-code, codex, gemini, amp", "create --harness vim"},
+		{"secret set ANTHROPIC_API_KEY --scope api.anthropic.com", "create --harness claude"},
+		{"secret set GEMINI_API_KEY", "create --model google/gemini-3"},
+		{"does not cover models.test", "create --harness codex --base-url https://models.test/v1"},
+		{"plain HTTP", "create --harness codex --base-url http://models.test --secret OPENAI_API_KEY"},
+		{"has a user or token", "create --harness codex --base-url https://me:pw@models.test"},
+		{"cannot name a MCP server", "create --harness codex --mcp a/b=cat"},
+		{"does not have OpenCode; create one with `--harness opencode`", "agent prompt plain hello"},
+		{"choose allow, ask or deny", "agent prompt plain --harness acp:cat --permissions yes hello"},
+		{"/no/where", "agent prompt plain --harness acp:cat --cwd /no/where hello"},
+		{"cannot name a session", "agent prompt plain --harness acp:cat --session ../x hello"},
+		{"there is no turn \"last\"; list them with `paddock agent ls`", "agent wait plain"},
+		{"there is no turn \"7\"", "rewind plain --turn 7"},
+		{
+			"has no GPU to lend; on a host that has one, the operator lends it",
+			"gpu run plain --max-time 1m --max-spend 1 -- nvidia-smi",
+		},
+		{"the server has no prices, so the budget would never be reached; bound", "batch run tasks.jsonl --budget 5"},
 	} {
 		u.write("tasks.jsonl", `{"id": "a", "command": "true"}`)
-		result := u.CLI(strings.Fields(args)...)
-		require.NotZero(t, result.Status, args)
-		require.Contains(t, result.Stderr, says)
+		result := u.CLI(strings.Fields(c.args)...)
+		require.NotZero(t, result.Status, c.args)
+		require.Contains(t, result.Stderr, c.says)
 	}
 	require.Len(t, idsOf(t, u.Client, paddock.ListFilter{}), 1)
 	require.Equal(t, "[]", u.ok("agent", "ls", "--json"))

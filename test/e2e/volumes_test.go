@@ -47,17 +47,17 @@ func TestAVolumeIsAFileSystem(t *testing.T) {
 	box := createOn(t, shared.Client, mounting(volume, false))
 	const look = `cd /data; stat -c '%A %h %U %s %n' d/a hard link sparse $'odd\xff'; stat -c %Y hard; ` +
 		`cat link sparse | tr -d '\0'; ./run; ls many | wc -l`
-	sh(
-		t,
-		box,
-		`set -e; cd /data; mkdir d many; echo one >a; ln a hard; mv a d; ln -s d/a link; chmod 640 hard; touch -d @1000000000 hard $'odd\xff'
-		echo 'a long line' >sparse; truncate -s 2 sparse; truncate -s 1m sparse; echo end >>sparse; cp /bin/echo run; sudo chown root sparse
+	sh(t, box, `set -e; cd /data; mkdir d many; echo one >a; ln a hard; mv a d; ln -s d/a link
+		chmod 640 hard; touch -d @1000000000 hard $'odd\xff'
+		echo 'a long line' >sparse; truncate -s 2 sparse; truncate -s 1m sparse; echo end >>sparse
+		cp /bin/echo run; sudo chown root sparse
 		(cd many; touch $(seq 300); rm $(seq 100))
-		rmdir d 2>&1 | grep -q 'not empty'; echo x | tee -a sparse 2>&1 | grep -q denied; dd if=/dev/zero of=big bs=1M count=9 2>&1 | grep -q 'No space'; rm big
+		rmdir d 2>&1 | grep -q 'not empty'; echo x | tee -a sparse 2>&1 | grep -q denied
+		dd if=/dev/zero of=big bs=1M count=9 2>&1 | grep -q 'No space'; rm big
 		python3 -c "
 import mmap, os
-f = open('gone', 'w+b'); os.remove('gone'); f.truncate(4); m = mmap.mmap(f.fileno(), 4); m[:] = b'held'; m.flush(); assert f.read() == b'held'"`,
-	)
+f = open('gone', 'w+b'); os.remove('gone'); f.truncate(4); m = mmap.mmap(f.fileno(), 4)
+m[:] = b'held'; m.flush(); assert f.read() == b'held'"`)
 	want := sh(t, box, look)
 	require.Equal(t, strings.Join([]string{
 		"-rw-r----- 2 user 4 d/a",
@@ -180,11 +180,13 @@ func TestToolsWorkOnAVolumeAndItOutlivesItsRunner(t *testing.T) {
 	req.Allow = []string{host}
 	box := createOn(t, s.Client, req)
 	sh(t, box, `set -e; cd /data; git clone -q https://`+host+`/o/demo.git; mkdir `+marker+`; echo `+marker+` >`+marker+`/f
-		mkdir dep app; echo '{"name": "dep", "version": "1.0.0", "bin": "i.js"}' >dep/package.json; printf '#!/usr/bin/env node\nconsole.log("ran")' >dep/i.js
+		mkdir dep app; echo '{"name": "dep", "version": "1.0.0", "bin": "i.js"}' >dep/package.json
+		printf '#!/usr/bin/env node\nconsole.log("ran")' >dep/i.js
 		cd app; echo '{}' >package.json; npm install --offline --no-audit ./$(npm pack --silent ../dep)`)
 	// The checkpoint has a writer that is behind the database, and so must not come back.
 	eval(t, box, "python", `import sqlite3
-db = sqlite3.connect("/data/db", isolation_level=None); db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t (n)")`)
+db = sqlite3.connect("/data/db", isolation_level=None)
+db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t (n)")`)
 	require.NoError(t, errOf(box.Snapshot(t.Context(), paddock.SnapshotRequest{})))
 	writer, err := box.StartCode(t.Context(), paddock.CodeRequest{
 		Code: "for n in range(1, 10**9): db.execute('INSERT INTO t VALUES (?)', [n]); print(n, flush=True)",
@@ -203,7 +205,8 @@ db = sqlite3.connect("/data/db", isolation_level=None); db.executescript("PRAGMA
 	committed := strings.Fields(printed)[strings.Count(printed, "\n")-1]
 	require.Equal(t, "('ok',) (1, 1)\nv2\nran", sh(t, box, `cd /data; python3 -c "
 import sqlite3; db = sqlite3.connect('db')
-print(db.execute('PRAGMA integrity_check').fetchone(), db.execute('SELECT count(*) >= `+committed+`, count(*) = max(n) FROM t').fetchone())"
+print(db.execute('PRAGMA integrity_check').fetchone(),
+      db.execute('SELECT count(*) >= `+committed+`, count(*) = max(n) FROM t').fetchone())"
 		git -C demo fsck --no-progress --no-dangling && cat demo/file && app/node_modules/.bin/dep`))
 	requireNowhere(t, filepath.Join(s.Home, "volumes"), marker)
 

@@ -23,7 +23,9 @@ func must[T any](value T, err error) T {
 }
 
 func main() {
-	if ctx, target := context.Background(), os.Args[2]; os.Args[1] == "websocket" {
+	ctx := context.Background()
+	target := os.Args[2]
+	if os.Args[1] == "websocket" {
 		talk(ctx, target)
 	} else {
 		call(ctx, target, os.Args[1] == "grpcs")
