@@ -19,10 +19,10 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Every route is taken from its edge's own table, so a new one is walked too. It needs
-// `read` if it is a GET and else `manage`, unless a rule below says otherwise.
+// These tests read the routes from each API's own route table, so they cover a new route automatically. A GET route
+// needs the `read` scope and any other route needs `manage`, unless scopeRules says otherwise.
 
-// rules gives a route the text of the first pattern that it matches.
+// routeRules is a list of patterns and values. A route gets the value of the first pattern that matches it.
 type rules [][2]string
 
 func (r rules) of(route string) (text string, found bool) {
@@ -53,7 +53,7 @@ var scopeRules = rules{
 	{``, "manage"},
 }
 
-// Requests are valid, so that only the key can be why one is refused.
+// These rules build a valid request for each route, so that the key is the only possible reason for a refusal.
 var (
 	queryRules = rules{
 		{`/move$`, "?path=a&to=b"},
@@ -135,12 +135,12 @@ var (
 	}
 )
 
-// estate is a team that has one of everything, and others who would like to get at it.
+// accessFixture has a team (the owner) with one resource of every kind, and keys that must not reach those resources.
 type estate struct {
 	user
 
 	owner, stranger paddock.Endpoint
-	// without has, for each scope, a key of the owner's team that has all the others.
+	// without maps each scope to a key of the owner's team that lacks only that scope.
 	without map[string]*paddock.Client
 	things  map[string]string
 }
@@ -212,7 +212,7 @@ func newEstate(t *testing.T) *estate {
 			Events: []string{"audit.gap"},
 		}))(t).ID,
 		"draft": fmt.Sprint(e2bUser{owner, t}.ok("POST /v3/templates", `{"name":"owners-template"}`)["buildID"]),
-		// These name nothing of the owner's by themselves.
+		// These values do not identify any of the owner's resources by themselves.
 		"context": "bash",
 		"port":    "80",
 		"tool":    "run_code",
@@ -230,7 +230,7 @@ type reply struct {
 	body   string
 }
 
-// send makes a valid request of a route. It reads no more of an endless reply than its head.
+// send makes a valid request to a route. For an endless stream, it returns only the status.
 func (e *estate) send(as paddock.Endpoint, route string, things map[string]string, headers ...string) reply {
 	e.t.Helper()
 	fill := func(text string) string {
@@ -284,14 +284,15 @@ func scopesOf(route string) []string {
 	return strings.Fields(scopes)
 }
 
-// walk tries a route that takes an API key.
+// checkRoute verifies that a route refuses invalid keys, keys without its scopes, and another team's key.
 func (e *estate) walk(route string) {
 	e.t.Helper()
 	for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
 		got := e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL)
 		e.expect(got, "the key "+key, route, 401)
 	}
-	if route == signIn || route == signOut { // they go by a page's origin, and have tests of their own
+	if route == signIn || route == signOut {
+		// These check the page's origin. sessions_test.go covers them.
 		return
 	}
 	for _, scope := range scopesOf(route) {
@@ -302,12 +303,14 @@ func (e *estate) walk(route string) {
 	body, _ := bodyRules.of(route)
 	names := placeholder.FindAllString(route+body, -1)
 	if len(names) > 0 &&
-		!strings.HasSuffix(route, "{hash}") { // that one gives the caller an upload of its own, whatever the name
+		// A {hash} route always gives the caller its own upload, whichever template the request names.
+		!strings.HasSuffix(route, "{hash}") {
 		e.expect(e.send(e.stranger, route, nil), "another team", route, 403, 404)
 	}
 }
 
-// walkLists comes first, since a stranger's audit log will have the names that it asks for.
+// checkLists verifies that no list shows the owner's resources to another team. It must run first, because the other
+// checks put the owner's IDs into the stranger's audit log.
 func (e *estate) walkLists(routes []string) {
 	names := slices.DeleteFunc(slices.Collect(maps.Values(e.things)), func(name string) bool { return len(name) < 10 })
 	owners := regexp.MustCompile(strings.Join(names, "|"))
@@ -318,7 +321,8 @@ func (e *estate) walkLists(routes []string) {
 	}
 }
 
-// requireThere shows that what a stranger could not find is there, and that nobody has changed it.
+// requireOwnerCanRead proves that the resources hidden from the stranger do exist, and that no refused request removed
+// them.
 func (e *estate) requireThere(routes []string) {
 	e.t.Helper()
 	for _, route := range routes {
@@ -369,7 +373,7 @@ func TestEveryRouteChecksItsKey(t *testing.T) {
 	e.requireThere(keyed)
 }
 
-// walkBodies names the owner's things in a stranger's body or query.
+// checkReferences verifies that a stranger cannot use the owner's resources by naming them in a body or a query.
 func (e *estate) walkBodies() {
 	own := createOn(e.t, e.strangerClient(), paddock.CreateRequest{}).ID
 	for _, request := range []string{
@@ -406,7 +410,7 @@ func (e *estate) walkBodies() {
 	}
 }
 
-// walkGuests tries the routes that take a sandbox's token, which stands for the key that got it.
+// checkGuestRoutes checks the routes that take a sandbox token. The token has the rights of the key that obtained it.
 func (e *estate) walkGuests(port int, routes []string) {
 	anonymous := paddock.Endpoint{URL: e.owner.URL}
 	try := func(route, sandbox string, tokens e2bBox) reply {
@@ -419,13 +423,14 @@ func (e *estate) walkGuests(port int, routes []string) {
 	for _, route := range routes {
 		e.expect(try(route, ours.ID, e2bBox{}), "no token", route, 401)
 		e.expect(try(route, ours.ID, strangers), "another team's token", route, 401)
-		if scope := scopesOf(route)[0]; scope != "read" { // only a key that can read is given a token
+		// A key needs the read scope to get a token at all.
+		if scope := scopesOf(route)[0]; scope != "read" {
 			e.expect(try(route, ours.ID, reader), "the token of a key without "+scope, route, 403)
 		}
 	}
 }
 
-// walkContent tries the routes that take a volume's or an upload's token.
+// checkContentRoutes checks the routes that take a volume token or an upload token.
 func (e *estate) walkContent(routes []string) {
 	strangers := e2bUser{e.strangerClient(), e.t}.ok("POST /volumes", `{"name":"strangers"}`)
 	narrow := map[string]map[string]any{
@@ -439,7 +444,8 @@ func (e *estate) walkContent(routes []string) {
 	for _, route := range routes {
 		e.expect(try(route, e.things["volume"], ""), "no token", route, 401)
 		e.expect(try(route, e.things["volume"], strangers["token"]), "another team's token", route, 401)
-		if strings.Contains(route, "/volumecontent") { // only a key that can manage is given an upload's token
+		// A key needs the manage scope to get an upload token at all.
+		if strings.Contains(route, "/volumecontent") {
 			scope := scopesOf(route)[0]
 			got := try(route, narrow[scope]["volumeID"], narrow[scope]["token"])
 			e.expect(got, "the token of a key without "+scope, route, 403)
@@ -447,7 +453,8 @@ func (e *estate) walkContent(routes []string) {
 	}
 }
 
-// walkMCP tries every tool. Its sandbox goes by a name, and to a stranger that is another's.
+// checkMCPTools checks the scope of every tool. The MCP URL selects a sandbox by name, and the same name gives the
+// stranger a different sandbox.
 func (e *estate) walkMCP() {
 	call := func(as paddock.Endpoint, method, tool, arguments string) response {
 		const format = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`

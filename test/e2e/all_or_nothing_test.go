@@ -9,7 +9,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// The package test/lifecycle fails every step of these operations in turn. Here they meet real sandboxes.
+// The package test/lifecycle injects a failure at every step of these operations. These tests use real sandboxes.
 
 func TestARefusedRewindLeavesThePresent(t *testing.T) {
 	t.Parallel()
@@ -70,7 +70,7 @@ func TestAForkWhoseChildIsDeletedMakesAllOrNone(t *testing.T) {
 	})
 	require.NoError(t, client.Sandbox(listed[len(listed)-1]).Delete(t.Context()))
 
-	// Which of the two it is depends on whether the delete came before the last child had started.
+	// The fork succeeds only if the last child had started before the delete arrived.
 	err := <-forked
 	left := idsOf(t, client, paddock.ListFilter{})
 	if err == nil {
@@ -159,7 +159,8 @@ func TestACreateUnderATakenNameMustAskForThatSandbox(t *testing.T) {
 	reordered.Allow = []string{"b.mock.test", "a.mock.test"}
 	requireSame(reordered)
 
-	// A script that creates a sandbox and then allows it more can be run again, unless what it asks for was withdrawn.
+	// A script that creates a sandbox and then adds network rules can be run again, unless one of the original rules has
+	// been removed.
 	require.NoError(t, errOf(box.UpdateNetwork(t.Context(), paddock.NetworkChange{Allow: []string{"c.mock.test"}})))
 	requireSame(original())
 	require.NoError(t, errOf(box.UpdateNetwork(t.Context(), paddock.NetworkChange{Remove: []string{"a.mock.test"}})))

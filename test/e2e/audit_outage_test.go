@@ -16,7 +16,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// callsInOutage makes 50 calls that differ in their paths, and returns the targets that their events must have.
+// callsInOutage makes 50 failing calls with different paths, and returns the targets that their audit events must have.
 func callsInOutage(t *testing.T, s *harness.Server, label string) []string {
 	t.Helper()
 	var routes []string
@@ -28,11 +28,11 @@ func callsInOutage(t *testing.T, s *harness.Server, label string) []string {
 	return routes
 }
 
-// requireRecordedOnce checks that the log verifies, and that its calls about outage-* are exactly the wanted ones.
+// requireRecordedOnce checks that the audit log verifies, and that it has each wanted outage-* call exactly once.
 func requireRecordedOnce(t *testing.T, s *harness.Server, wanted []string) {
 	t.Helper()
 	var recorded []string
-	// A query delivers what waits, but does not wait long for that.
+	// A query flushes the pending events, but waits only briefly for the flush, so it may take several tries.
 	for range 20 {
 		recorded = nil
 		for _, e := range events(t, s.Client, "", "api.request") {
@@ -93,7 +93,7 @@ func TestNothingIsMissingFromTheLogAfterPostgreSQLCrashes(t *testing.T) {
 	port, err := box.OpenPort(t.Context(), paddock.PortRequest{Port: 8000, Public: new(true)})
 	require.NoError(t, err)
 
-	// The command's last request is answered only during the outage, so the command ends then.
+	// The command's second host answers only during the outage, so the command exits while the database is down.
 	crashed := make(chan struct{})
 	host := serve(hello)
 	gate := serve(func(http.ResponseWriter, *http.Request) { <-crashed })

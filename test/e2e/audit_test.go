@@ -174,7 +174,8 @@ func TestEventsSurviveCrashes(t *testing.T) {
 			followed <- e.Target
 			return nil
 		})
-	// Each waits for the server to die, and then calls out. Then one lives on, one's runner is killed, and one's is lost.
+	// Each sandbox waits for the server to die, and then makes a request. The first keeps running, the second's runner is
+	// killed, and the third's runner is killed and loses its directory too.
 	var boxes []*paddock.Sandbox
 	var runners []string
 	for i := range 3 {

@@ -32,7 +32,7 @@ func TestAPromptWithNoCheckHasNoScore(t *testing.T) {
 	require.Contains(t, u.ok("batch", "compare", "alone", "mixed"), "3 unpaired. Score none to 0.50")
 }
 
-// requireExcerpt checks that a text has the two ends of size bytes of output, and counts the rest.
+// requireExcerpt checks that text has the start and the end of an output of size bytes, and says how much was cut.
 func requireExcerpt(t *testing.T, text string, size int) {
 	t.Helper()
 	parts := regexp.MustCompile(`^(first\nx+)\n\[paddock: (\d+) bytes cut\]\n(x+\nlast\n)$`).FindStringSubmatch(text)

@@ -73,7 +73,7 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 		{"id": "agent", "prompt": "run ls -R\nedit answer solved\nsay finished", `+
 		`"files": ["agent.py"], "check": "sh hidden.sh", "check_files": ["hidden.sh"]}`)
 	result := u.CLI("batch", "run", "tasks.jsonl", "--harness", scripted, "--name", "first", "--out", "out")
-	require.Equal(t, 1, result.Status, result.Stderr) // for the task that could not be run
+	require.Equal(t, 1, result.Status, result.Stderr) // One task could not be run.
 	results := parseResults(t, result.Stdout)
 	require.Equal(t, []string{
 		"../double#1 passed 1 1",
@@ -96,7 +96,7 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 	require.Equal(t, results, parseResults(t, u.ok("batch", "results", "first")))
 	require.Empty(t, idsOf(t, u.Client, paddock.ListFilter{}))
 
-	// As a spreadsheet saves it.
+	// This is CSV as a spreadsheet saves it.
 	u.write("tasks.csv", "\ufeffID;Command;Notes\r\nexit;true;mended\r\nrepo;\"test $PADDOCK_REPEAT = 1\";\r\n;;\r\n")
 	require.Equal(t, []string{"exit#1 passed 1 1", "exit#2 passed 1 1", "repo#1 passed 1 1", "repo#2 failed 1 0"},
 		outcomes(parseResults(t, u.ok("batch", "run", "tasks.csv", "--repeat", "2", "--name", "second"))))
@@ -143,7 +143,7 @@ func TestABatchRetriesOurFailuresAndStopsWhenTold(t *testing.T) {
 			awaitBatch(t, s.Client, batch.ID, func(b *paddock.Batch) bool { return b.EndedAt != nil }).State)
 		return outcomes(parseResults(t, cli(t, s, "", "batch", "results", batch.ID)))
 	}
-	// running waits until so many commands have been started, and returns the sandbox of the last.
+	// running waits until n commands have started, and returns the sandbox of the last command.
 	running := func(n int) *paddock.Sandbox {
 		await(t, "a task to start", func() bool { return len(events(t, s.Client, "", "command.start")) >= n })
 		return s.Client.Sandbox(events(t, s.Client, "", "command.start")[n-1].Sandbox)
@@ -161,7 +161,7 @@ func TestABatchRetriesOurFailuresAndStopsWhenTold(t *testing.T) {
 	require.Equal(t, []string{"0#1 cancelled 1", "1#1 skipped 0"},
 		end(begin(paddock.BatchRequest{Budget: 2}, "sleep 600", "true"), "over_budget"))
 
-	// A full quota holds it up, and costs it no attempt.
+	// A full quota makes the batch wait, and does not count as an attempt.
 	blocker := createOn(t, s.Client, paddock.CreateRequest{})
 	cli(t, s, "", "quota", "set", "default", "--sandboxes", "1")
 	batch = begin(paddock.BatchRequest{}, "true")
@@ -182,14 +182,14 @@ func TestABatchKeepsToItsConcurrency(t *testing.T) {
 	}
 	batch, err := client.StartBatch(t.Context(), req)
 	require.NoError(t, err)
-	// Each is let go only once the next has started, so the limit is reached too.
+	// Each task is allowed to finish only after the next task has started, so the batch also reaches its limit.
 	for i := range req.Tasks {
 		var started []paddock.AuditEvent
 		await(t, "a task to start", func() bool {
 			started = events(t, client, "", "command.start")
 			return len(started) >= min(i+2, len(req.Tasks))
 		})
-		// The task may end, and its sandbox go, before the write is answered.
+		// The task may finish, and its sandbox may be deleted, before the write returns.
 		_, _ = client.Sandbox(started[i].Sandbox).Files.Write(t.Context(), "go", nil)
 	}
 	require.Equal(t, "completed",

@@ -70,7 +70,7 @@ func sizedGet(path func(n int) string) sizedRequest {
 	return func(n int) (string, any, []string) { return "GET /v1/" + path(n), json.RawMessage(nil), nil }
 }
 
-// text returns a string of n letters.
+// letters returns a string of n letters.
 func text(n int) string { return strings.Repeat("a", n) }
 
 // listOf returns n items, each made from its index.

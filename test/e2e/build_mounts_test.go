@@ -39,7 +39,8 @@ COPY --from=first / /whole
 	}
 }
 
-// A step that ran with no mount, as every step of version 0.1.0 did, must not be taken for one that has a mount.
+// The cache must not confuse a step that has a mount with the same step without a mount. Version 0.1.0 ran every step
+// without mounts.
 func TestAStepIsCachedByItsMountsToo(t *testing.T) {
 	t.Parallel()
 	u := withTiny(t)

@@ -21,7 +21,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// user is the CLI in a folder and a team of the test's own.
+// user runs the CLI with a working directory and a team that belong to one test.
 type user struct {
 	*harness.Server
 
@@ -115,7 +115,7 @@ func TestRunKeepsAResultThatItCannotSave(t *testing.T) {
 func TestSignalsReachTheCommand(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	// Not bash, which spins for ever if SIGINT comes just as it begins to wait for a child.
+	// This uses Python because bash spins forever if SIGINT arrives just as it starts to wait for a child.
 	const awaiting = "import signal, time; signal.pthread_sigmask(signal.SIG_BLOCK, [2]); print('ready'); " +
 		"signal.sigwait([2]); "
 	for script, status := range map[string]string{
@@ -243,7 +243,7 @@ func TestShell(t *testing.T) {
 
 func TestTheLocalServer(t *testing.T) {
 	t.Parallel()
-	// Too deep for a socket address, and with characters that mean something in a URL or a mount option.
+	// The path is too long for a socket address, and has characters that are special in a URL or a mount option.
 	u := user{harness.Home(t), t}
 	u.Home = filepath.Join(u.Dir, strings.Repeat("deep ", 30), "a?b#c,d%é")
 	var first sync.WaitGroup

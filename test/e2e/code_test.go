@@ -12,15 +12,15 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// dialect is how a language says each thing that the contract asks of it. Those with %s take a text with no quotes in it.
+// languageSnippets holds, for one language, the code for each behaviour that all languages must share.
 type dialect struct {
 	name string
-	// get shows k, and fails if it is not set.
+	// set, get and increment work on the variable k. get fails if k is not set.
 	set, get, increment string
 	fail, spin, die     string
-	// getenv shows GREETING, and random a number that the language's default generator drew.
+	// getenv prints the variable GREETING. random gives a number from the language's default generator.
 	getenv, random string
-	// talk prints out, then err on stderr, and then waits for the file go. SQL cannot.
+	// talk prints "out" to stdout and "err" to stderr, and then waits for the file "go". It is empty for SQL.
 	talk string
 }
 
@@ -92,7 +92,7 @@ func cell(t *testing.T, box *paddock.Sandbox, req paddock.CodeRequest) *paddock.
 	return info
 }
 
-// shown is what a cell has to say: its table's first value, its value, or what it printed.
+// cellOutput returns the first value of a cell's table, or else the cell's value and stdout.
 func shown(t *testing.T, info *paddock.CellInfo) string {
 	t.Helper()
 	require.Nil(t, info.Error, info.Stderr)
@@ -107,7 +107,7 @@ func eval(t *testing.T, box *paddock.Sandbox, language, code string) string {
 	return shown(t, cell(t, box, paddock.CodeRequest{Language: language, Code: code}))
 }
 
-// speaker is one language in one sandbox.
+// languageBox runs the cells of one language in one sandbox.
 type speaker struct {
 	dialect
 
@@ -124,7 +124,7 @@ func (s speaker) eval(t *testing.T, code string) string {
 	return shown(t, s.cell(t, code))
 }
 
-// Each step leaves k as 1 in the default context, which the next one counts on.
+// Each step must leave k set to 1 in the default context, because the next step relies on that value.
 func TestEveryLanguageKeepsTheContract(t *testing.T) {
 	t.Parallel()
 	for _, d := range dialects {
@@ -237,7 +237,7 @@ func (s speaker) testInterrupts(t *testing.T) {
 		require.Equal(t, "Interrupted", ended.Error.Name)
 	}
 
-	// One that comes as a cell begins or ends spares the next.
+	// An interrupt that arrives just as a cell starts or finishes must not hit the next cell.
 	for i := range 30 {
 		brief := cell(t, s.box, paddock.CodeRequest{
 			Language: s.name,
@@ -272,7 +272,7 @@ func (s speaker) testContexts(t *testing.T) {
 	}
 }
 
-// Cells that are sent without waiting run in order, and each ends once, with its own result.
+// Cells that are sent without waiting run in order, and each has exactly one end event and its own result.
 func (s speaker) testOrder(t *testing.T) {
 	shown(t, cell(t, s.box, paddock.CodeRequest{Context: "counter", Language: s.name, Code: s.set}))
 	var cells []*paddock.Cell
@@ -295,7 +295,7 @@ func (s speaker) testOrder(t *testing.T) {
 }
 
 func (s speaker) testClones(t *testing.T) {
-	s.eval(t, s.random) // so that the generator has been seeded
+	s.eval(t, s.random) // This seeds the generator.
 	children, err := s.box.Fork(t.Context(), paddock.ForkRequest{Count: 2})
 	require.NoError(t, err)
 	drawn := map[string]bool{s.eval(t, s.random): true}
@@ -315,7 +315,7 @@ func (s speaker) testDeath(t *testing.T) {
 		require.NotNil(t, died.Error)
 		require.NotNil(t, s.cell(t, s.get).Error)
 	}
-	// One that dies between cells is reported by the next.
+	// If the kernel dies between cells, the next cell reports the restart.
 	contexts, err := s.box.ListContexts(t.Context())
 	require.NoError(t, err)
 	for _, c := range contexts {
@@ -347,7 +347,7 @@ func TestAShellEndsEachCellByItsRealStatus(t *testing.T) {
 	require.Equal(t, "kept", s.eval(t, "ls kept"))
 }
 
-// Alpine's shell prints its prompts to stdout, as bash is made to here.
+// Alpine's shell prints its prompts to stdout. This test makes bash do the same.
 func TestAShellsPromptsAreNoCellsOutput(t *testing.T) {
 	t.Parallel()
 	s := speaker{dialect{name: "bash"}, newBox(t)}

@@ -167,7 +167,8 @@ func TestProcessesLeftBehindLiveOn(t *testing.T) {
 	require.Equal(t, "0", sh(t, box, "pgrep -cfx 'sleep 600' || true"))
 }
 
-// stubborn leaves its session and its parent, ignores signals, and includes root's processes.
+// stubbornScript starts processes that are hard to kill: they ignore signals, leave their session and their parent, or
+// run as root.
 const stubborn = `trap '' TERM HUP INT; (setsid sleep 601 &); sudo sleep 602 & nohup sleep 603 >/dev/null &
 	until [ $(pgrep -cx sleep) -ge 3 ]; do :; done; echo ready; sleep 604`
 
@@ -229,7 +230,7 @@ func TestBackgroundLimit(t *testing.T) {
 	start(t, box, req)
 }
 
-// relay forwards to the shared server, and can cut every connection.
+// relay is a TCP proxy to the shared server that can cut all of its connections.
 type relay struct {
 	mu    sync.Mutex
 	conns []net.Conn

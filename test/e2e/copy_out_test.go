@@ -15,7 +15,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// shell runs a script on the host, in a folder of the user's, with the CLI on its path.
+// shell runs a script on the host, in a subdirectory of the user's directory, with the CLI in PATH.
 func (u user) shell(dir, script string) harness.Result {
 	u.t.Helper()
 	return harness.Run(u.shellCommand(dir, script))
@@ -39,7 +39,7 @@ func (u user) shellOK(dir, script string) string {
 	return strings.TrimSpace(result.Stdout)
 }
 
-// treeOf has the mode and the content of everything below a folder.
+// treeOf returns the mode and the content of everything under a directory, by path.
 func treeOf(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	tree := map[string]string{}
@@ -47,7 +47,7 @@ func treeOf(t *testing.T, dir string) map[string]string {
 		require.NoError(t, err)
 		info, err := entry.Info()
 		require.NoError(t, err)
-		content, _ := os.ReadFile(name) // a folder has none
+		content, _ := os.ReadFile(name) // This fails for a directory, which has no content.
 		tree[strings.TrimPrefix(name, dir)] = fmt.Sprintf("%v %s", info.Mode(), content)
 		return nil
 	}))
@@ -121,7 +121,8 @@ func TestACopyThatFailsHalfWayChangesNothing(t *testing.T) {
 	require.Equal(t, "a new z theirs", sh(t, box, "echo $(ls -A d) $(cat d/a)"))
 }
 
-// runWhile runs a script in a project that goes in and comes out, and a second script on the host meanwhile.
+// runWhile runs the script inSandbox with `paddock run` from the project directory. It runs the script onHost after the
+// inputs have been copied in and before inSandbox starts.
 func runWhile(u user, flags, inSandbox, onHost string) harness.Result {
 	u.t.Helper()
 	var stdout, stderr syncBuffer

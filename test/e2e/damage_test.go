@@ -18,7 +18,7 @@ func packsOf(s *harness.Server) []string {
 	return packs
 }
 
-// largestNew is the largest of the packs that there were not before.
+// largestNewPack returns the largest pack in the store that is not listed in before.
 func largestNew(t *testing.T, s *harness.Server, before []string) (name, content string) {
 	t.Helper()
 	for _, pack := range packsOf(s) {
@@ -92,7 +92,7 @@ func TestDamagedFilesAreNeverHalfRestored(t *testing.T) {
 	}
 	require.NoError(t, sleeper.Kill(t.Context()))
 
-	// Once a check has found it, the next snapshot stores again what was in that pack.
+	// After a check has found the damage, the next snapshot stores the chunks of that pack again.
 	require.Equal(t, 1, s.CLI("storage", "check").Status)
 	next := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	require.Equal(t, sum, sh(t, createOn(t, s.Client, paddock.CreateRequest{From: next.ID}), "sha256sum f"))
@@ -101,7 +101,7 @@ func TestDamagedFilesAreNeverHalfRestored(t *testing.T) {
 	requireSound(t, s.Client)
 }
 
-// requireFailedPause makes sure that every way to save a sandbox fails with a code, and leaves it running.
+// requireFailedPause checks that every way to save a sandbox fails with the given code, and leaves the sandbox running.
 func requireFailedPause(t *testing.T, s *harness.Server, box *paddock.Sandbox, rest, code string) {
 	t.Helper()
 	epoch := info(t, box).Epoch
@@ -123,12 +123,12 @@ func TestAStoreThatIsAwayLosesNothing(t *testing.T) {
 	rest := remember(t, box, 1<<20)
 	store := filepath.Join(s.Home, "store")
 	require.NoError(t, os.Rename(store, store+".away"))
-	require.NoError(t, os.MkdirAll(store, 0o700)) // as when a disk is not mounted
+	require.NoError(t, os.MkdirAll(store, 0o700)) // This looks like a disk that is not mounted.
 	requireFailedPause(t, s, box, rest, "storage_unavailable")
 	sh(t, box, "echo later >f")
 	await(t, "the failure to show", func() bool { return info(t, box).Unsaved != "" })
 
-	// A fork needs no store, and waits for it across a restart.
+	// A fork works without the store. Its data is uploaded when the store comes back, even after a restart.
 	child := fork(t, box, paddock.ForkRequest{})[0]
 	require.Equal(t, []any{"1" + rest, false}, []any{add(t, child, 1), info(t, child).Durable})
 	require.NoError(t, s.Signal(syscall.SIGKILL))
@@ -180,7 +180,7 @@ func TestASnapshotOutlastsTheCache(t *testing.T) {
 	require.NoError(t, s.Start())
 	require.Equal(t, "0"+rest, add(t, box, 0))
 
-	// Without the runtime that wrote it, a checkpoint falls back on its files, and says so.
+	// If the runtime that wrote a checkpoint is gone, the sandbox starts from the checkpoint's files and reports that.
 	pause(t, box)
 	pins, _ := filepath.Glob(filepath.Join(s.Home, "pins", "guest-*"))
 	require.Len(t, pins, 1)

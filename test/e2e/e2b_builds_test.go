@@ -16,7 +16,7 @@ type object = map[string]any
 
 func stepOf(kind string, args ...string) object { return object{"type": kind, "args": args} }
 
-// build returns why it failed, or nil.
+// build runs a template build, and returns the reason that it failed, or nil.
 func (u e2bUser) build(name string, recipe object) any {
 	u.t.Helper()
 	body, err := json.Marshal(recipe)

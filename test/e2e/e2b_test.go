@@ -17,9 +17,9 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// E2B's own clients run in test/clients/e2b. These tests send what they never would.
+// test/clients/e2b runs E2B's own clients. These tests send requests that those clients would never send.
 
-// e2bUser calls E2B's routes with the key of one of our clients.
+// e2bUser calls the E2B-compatible routes with a Paddock client's key.
 type e2bUser struct {
 	*paddock.Client
 
@@ -43,7 +43,7 @@ func (u e2bUser) call(route, body string) response {
 	return u.anonymous(route, body, "X-API-Key", strings.Replace(u.Endpoint().APIKey, "pdk_", "e2b_", 1))
 }
 
-// ok requires a call to succeed, and returns what is at the top of its reply.
+// ok requires a call to succeed, and returns the JSON object in its reply.
 func (u e2bUser) ok(route, body string) (reply map[string]any) {
 	u.t.Helper()
 	res := u.call(route, body)
@@ -78,7 +78,7 @@ func (b e2bBox) guest(port int, route, body string, headers ...string) response 
 	return b.user.anonymous(route, body, append(routing, headers...)...)
 }
 
-// statuses are those of a read, a write, a cell and a list of contexts.
+// statuses returns the HTTP statuses of a file stat, a file write, a cell and a list of contexts.
 func (b e2bBox) statuses() []int {
 	b.user.t.Helper()
 	token := []string{"X-Access-Token", b.access}
@@ -235,7 +235,7 @@ func TestE2BHeadersGoOnlyWhereTheyAreMeantTo(t *testing.T) {
 	require.Contains(t, u.call("GET /sandboxes/"+box.ID, "").body, "X-Wide")
 	require.NotContains(t, fmt.Sprint(reader.ok("GET /sandboxes/"+box.ID, "")), "X-Wide")
 
-	// A grant would open its scope.
+	// A secret in a variable must not act like a grant, which would allow traffic to the secret's scope.
 	closed := u.create(`{"envVars": {"KEY": "${e2b.secrets.scoped}"}, "allow_internet_access": false}`)
 	require.Regexp(t, `^paddock-placeholder-\w+ 403$`,
 		sh(t, closed.Sandbox, "echo $KEY $(curl -so /dev/null -w '%{http_code}' https://"+closest+"/in/)"))

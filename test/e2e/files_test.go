@@ -203,7 +203,7 @@ func TestACopyOutStaysInItsTarget(t *testing.T) {
 	target := filepath.Join(dir, "target")
 	precious := writeLocal(t, filepath.Join(outside, "precious"), "safe")
 
-	// The first copy plants links, and the next ones try to write through them.
+	// The first copy creates symbolic links, and the later copies try to write through those links.
 	sh(t, box, fmt.Sprintf("mkdir out; ln -s %s out/abs; ln -s ../outside out/rel; ln -s %s out/file", outside, precious))
 	require.NoError(t, box.Files.Download(t.Context(), "out", target))
 	for _, name := range []string{"abs", "rel"} {

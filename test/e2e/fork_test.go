@@ -62,7 +62,7 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 	require.NoError(t, <-ended, "the parent's stream was not disturbed")
 	require.Equal(t, "one\ntwo\n", out.String())
 
-	// A child outlives its parent, and has children of its own.
+	// A child outlives its parent, and can be forked itself.
 	require.NoError(t, parent.Delete(t.Context()))
 	pause(t, children[0])
 	grandchild := fork(t, children[0], paddock.ForkRequest{})[0]
@@ -83,7 +83,7 @@ func TestAProcessKeepsItsAddressesAndPlaceholders(t *testing.T) {
 		Scope: []string{host},
 	})))
 	parent := createOn(t, client, paddock.CreateRequest{Allow: []string{other}, Secrets: []string{"TOKEN"}})
-	// As a process would, it keeps the address and the placeholder of that time.
+	// The script saves the current address and placeholder, as a long-running process would keep them in memory.
 	sh(t, parent, fmt.Sprintf(`getent hosts %s; echo "curl -sS -m20 --resolve %s:443:$(getent hosts %[2]s | `+
 		`cut -d' ' -f1) -H 'Authorization: Bearer $TOKEN' https://%[2]s" >call`, other, host))
 	snap := snapshot(t, parent, paddock.SnapshotRequest{})

@@ -15,7 +15,8 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// gitHost has git's own server serve OWNER/demo.git and OWNER/other.git, to those who have the token if there is one.
+// newGitServer serves OWNER/demo.git and OWNER/other.git with git's HTTP backend. Clients must send token as their
+// password, unless it is empty. The second result runs a script in the server's directory.
 func gitHost(t *testing.T, owner, token string) (serve http.HandlerFunc, git func(script string) string) {
 	t.Helper()
 	dir := t.TempDir()
@@ -74,7 +75,7 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 	require.Contains(t, sh(t, box, "! gh api repos/"+owner+"/other 2>&1"), "outside the scope of the secret "+name)
 	require.Equal(t, "command.end ok git clone "+url, summary(events(t, shared.Client, box.ID, "command.end"))[0])
 
-	// The runner's folder has the guest's whole disk.
+	// The runner's directory holds the guest's whole disk.
 	record := events(t, shared.Client, box.ID, "sandbox.start")[0]
 	requireNowhere(t, fmt.Sprint(shared.Home, "/runners/", record.Details["runner"]), token,
 		basic("x-access-token:" + token)[6:])

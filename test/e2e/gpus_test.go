@@ -11,7 +11,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// A stand-in takes the device's place in these. All else is real.
+// newGPUUser returns a user of a server with a stand-in GPU. Everything except the device is real.
 func gpuUser(t *testing.T) user {
 	t.Helper()
 	return user{newWorldServer(t, "PADDOCK_GPU=stand-in-0", "PADDOCK_PRICE=gpu=1/s"), t}
@@ -70,7 +70,8 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 		summary(events(t, u.Client, box.ID, "gpu")))
 	require.Contains(t, u.ok("gpu", "run", "--help"), "Memory is not copied")
 
-	// What was written before a cap comes back, and what cannot come back is kept.
+	// Outputs written before a limit is reached are copied back. If an output cannot be copied back, the sibling sandbox
+	// is kept.
 	u.fails(124, "has cost its limit of 2", "gpu", "run", "box", "--max-spend", "2", "--", "sleep", "600")
 	u.fails(124, "not done within 2s", "gpu", "run", "box", "--max-time", "2s", "--out", "part", "--", "sh", "-c",
 		"touch part; sleep 600")
@@ -104,7 +105,7 @@ func TestGPULeasesQueueAndOutliveTheServer(t *testing.T) {
 	await(t, "the last to start", func() bool { return len(events(t, u.Client, "", "command.start")) == 3 })
 	u.ok("gpu", "cancel", third.ID)
 
-	// Each sibling was gone before the next was made.
+	// Each sibling sandbox was deleted before the next was created.
 	all := events(t, u.Client, "", "gpu.attach", "gpu.release", "sandbox.create", "sandbox.delete")
 	order := slices.DeleteFunc(summary(all)[1:], func(line string) bool { return strings.Contains(line, dropped.ID) })
 	var want []string

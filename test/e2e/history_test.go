@@ -10,7 +10,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// The package test/lifecycle tries these promises over weeks of simulated time. Here they meet real sandboxes.
+// The package test/lifecycle checks these guarantees over weeks of simulated time. These tests use real sandboxes.
 
 func TestTheWayBackOutlastsALongPause(t *testing.T) {
 	t.Parallel()
@@ -27,7 +27,7 @@ func TestTheWayBackOutlastsALongPause(t *testing.T) {
 	time.Sleep(retention + time.Second)
 
 	sh(t, woken, "rm f")
-	changes(t, woken, paddock.ChangesRequest{}) // which takes the next snapshot
+	changes(t, woken, paddock.ChangesRequest{}) // This takes the next snapshot.
 	cli(t, s, "", "storage", "gc")
 	rewind(t, woken, paddock.RewindRequest{Snapshot: pausedAs})
 	require.Equal(t, "precious", sh(t, woken, "cat f"))
@@ -55,7 +55,8 @@ func TestASandboxRewindsToBeforeItsFirstSnapshot(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	untouched := time.Now()
-	time.Sleep(5 * time.Second) // so that the request's own delay does not carry it past the first snapshot
+	// Leave a margin, so that the rewind's own latency cannot move its target past the first snapshot.
+	time.Sleep(5 * time.Second)
 	sh(t, box, "touch new; sudo rm /etc/issue")
 	snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	rewind(t, box, paddock.RewindRequest{Ago: paddock.Duration(time.Since(untouched))})
@@ -63,7 +64,7 @@ func TestASandboxRewindsToBeforeItsFirstSnapshot(t *testing.T) {
 	require.Empty(t, changes(t, box, paddock.ChangesRequest{}))
 }
 
-// A process from the past would write where it remembers the file to end, over what was written since.
+// A restored process would write at its old file offset, over the data that was written after the snapshot.
 func TestARewindLetsNoProcessOverwriteAVolumesLaterWrites(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()

@@ -9,12 +9,12 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// listening begins a Python program that serves a port from a thread. The rest of the program follows it.
+// listenerPrelude is the start of a Python program that listens on a port in a thread.
 const listening = `import socket, threading, time
 s = socket.create_server(("", 8000)); threading.Thread(target=s.accept).start()
 `
 
-// idleCase is a sandbox in which a background command has been started, or a cell has been run.
+// idleCase describes what runs in a sandbox: a background script or a code cell.
 type idleCase struct {
 	script, cell string
 	ephemeral    bool
@@ -69,7 +69,8 @@ pty.fork()[0] or os.execlp("bash", "-bash"); s.accept()`) + " &"},
 	for name := range working {
 		require.NoError(t, errOf(boxes[name].Update(t.Context(), paddock.UpdateRequest{Idle: new(idle)})))
 	}
-	// These have twice as long, so the others have had every chance by the time that these have paused.
+	// The waiting sandboxes have twice the idle timeout. By the time they pause, a working sandbox that was wrongly
+	// considered idle would have paused too.
 	for name := range waiting {
 		require.NoError(t, errOf(boxes[name].Update(t.Context(), paddock.UpdateRequest{Idle: new(2 * idle)})))
 	}

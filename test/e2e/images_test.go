@@ -25,7 +25,8 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// distroless has one static program, a user that is only a number, and a second layer that removes from the first.
+// distrolessImage returns an image with one static program, a numeric user, and a second layer that deletes files from
+// the first.
 func distroless(t *testing.T) v1.Image {
 	t.Helper()
 	program, err := goClient()
@@ -60,7 +61,7 @@ func requireDistroless(t *testing.T, client *paddock.Client, template string) {
 	require.Equal(t, "KernelUnavailable", cell(t, box, paddock.CodeRequest{Language: "bash"}).Error.Name)
 }
 
-// pushed puts an image in a registry on loopback, whose login is me:dummy.
+// pushToRegistry pushes an image to a new registry on loopback, whose login is me:dummy.
 func pushed(t *testing.T, image v1.Image) name.Reference {
 	t.Helper()
 	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
@@ -101,7 +102,7 @@ func TestImagesComeFromARegistryALayoutOrATar(t *testing.T) {
 	require.Equal(t, pulled, cli(t, s, "", "template", "build", "app", "layout"))
 	require.Equal(t, pulled, cli(t, s, "", "template", "build", "app", harness.Saved(t, s.Dir, image)))
 
-	// To a host that has never seen it.
+	// Move the template to a server that has never seen it.
 	cli(t, s, "", "template", "export", "app", "app.tar")
 	u := newUser(t)
 	require.Equal(t, pulled, strings.TrimSpace(u.ok("template", "import", filepath.Join(s.Dir, "app.tar"))))
@@ -127,7 +128,7 @@ func TestHostileLayersAreRefused(t *testing.T) {
 	}
 	requireCode(t, "template_not_found", errOf(s.Client.Template(t.Context(), "bad")))
 
-	// A link leads where it would in the guest.
+	// A symbolic link resolves inside the image, as it would in the guest.
 	through := harness.Tar(t, harness.Member{Header: tar.Header{Name: "link", Typeflag: tar.TypeSymlink, Linkname: s.Dir}},
 		harness.File("link/outside", "x"))
 	cli(t, s, "", "template", "build", "linked", harness.Saved(t, s.Dir, harness.Image(t, v1.Config{}, through)))

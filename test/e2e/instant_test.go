@@ -22,7 +22,7 @@ func requireRun(t *testing.T, box *paddock.Sandbox, req paddock.CommandRequest) 
 	require.True(t, result.OK(), "%s%s", result.Stderr, result.Notice)
 }
 
-// startWriting returns when every workload of each set has committed.
+// startWriting starts the workloads, and returns when each has committed at least once.
 func startWriting(t *testing.T, box *paddock.Sandbox, sets ...workloads.Set) {
 	t.Helper()
 	var writers []*paddock.Command
@@ -31,7 +31,7 @@ func startWriting(t *testing.T, box *paddock.Sandbox, sets ...workloads.Set) {
 	}
 	for i, writer := range writers {
 		await(t, "the first commits", func() bool {
-			time.Sleep(100 * time.Millisecond) // each call takes the guest's time from the writers
+			time.Sleep(100 * time.Millisecond) // Each poll takes CPU time from the writers in the guest.
 			now, err := writer.Info(t.Context())
 			require.NoError(t, err)
 			require.Nil(t, now.ExitCode, "the writers have ended: %s", now.Stderr)
@@ -48,7 +48,7 @@ func requireIntact(t *testing.T, box *paddock.Sandbox, set workloads.Set) map[st
 	return commits
 }
 
-// rollingSnapshot has the server take a snapshot as it does by itself, and returns the ID.
+// takeAutoSnapshot makes the server take an automatic snapshot, and returns its ID.
 func rollingSnapshot(t *testing.T, box *paddock.Sandbox) string {
 	t.Helper()
 	changes(t, box, paddock.ChangesRequest{})
@@ -64,7 +64,7 @@ func TestBusyDatabasesAndRepositoriesRecoverFromARollingSnapshot(t *testing.T) {
 			set := workloads.Set{Dir: "/home/user/work", Kinds: []string{kind}}
 			requireRun(t, box, set.Create())
 			if kind == workloads.Git {
-				// This is read after the objects and before the branch, which gives a commit the time to come between.
+				// The snapshot reads this file after the objects and before the branch, which leaves time for a commit in between.
 				sh(t, box, "head -c30m /dev/urandom >work/git/.git/objects-filler")
 			}
 			commits := 0
@@ -81,7 +81,8 @@ func TestBusyDatabasesAndRepositoriesRecoverFromARollingSnapshot(t *testing.T) {
 	}
 }
 
-// stampInOrder writes a rising number to some places for ever, each given as FILE:OFFSET. It makes the files first.
+// stampScript writes an increasing number to each of its arguments, given as FILE:OFFSET, in an endless loop. It
+// creates the files first.
 const stampInOrder = `import itertools, os, sys
 places = [(os.open(name, os.O_RDWR | os.O_CREAT), int(offset)) for name, offset in (a.split(":") for a in sys.argv[1:])]
 for fd, offset in places: os.pwrite(fd, os.urandom(offset + 10), 0)
@@ -95,7 +96,8 @@ func startStamping(t *testing.T, box *paddock.Sandbox, places ...string) {
 	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: argv, Background: true}), "stamping")
 }
 
-// requireOneInstant checks stamps that are in the order of their writing: the first few may be one round ahead.
+// requireOneInstant checks that the stamps come from a single point in time. They must be listed in the order in which
+// they are written, and the first few may be one round ahead.
 func requireOneInstant(t *testing.T, stamps ...string) {
 	t.Helper()
 	var numbers []int
@@ -165,7 +167,7 @@ func TestASnapshotIsOfOneInstantUnderFileCalls(t *testing.T) {
 	}
 }
 
-// mapper runs each line of its input as Python, with a file that it has made and synced, and echoes the line.
+// mmapScript creates and syncs a file. Then it executes each line of its input as Python, and echoes the line.
 const mapper = `import ctypes, mmap, os, sys
 name = sys.argv[1]; fd = os.open(name, os.O_RDWR | os.O_CREAT); os.write(fd, b"." * 9000); os.fsync(fd)
 libc = ctypes.CDLL(None)
@@ -173,7 +175,7 @@ def protect(how): libc.mprotect(ctypes.byref(ctypes.c_char.from_buffer(m)), 9000
 for line in sys.stdin: exec(line); print(line)`
 
 func TestASnapshotSeesAMappedWriteInEveryOrder(t *testing.T) {
-	// A snapshot follows each step, and must have the letter of that step, counted from A.
+	// Each step writes the next letter, starting at A. The snapshot that follows a step must have that step's letter.
 	steps := []string{
 		"os.pwrite(fd, b'A', 0)",
 		"m = mmap.mmap(fd, 0); m[0] = ord('B'); m.flush(); m.close(); os.fsync(fd)",
@@ -195,7 +197,7 @@ func TestASnapshotSeesAMappedWriteInEveryOrder(t *testing.T) {
 			require.NoError(t, errOf(fmt.Fprintln(input, step)))
 			awaitOutput(t, process, step+"\n")
 			require.Equal(t, string(rune('A'+i)), saved(rollingSnapshot(t, box))[:1], step)
-			rollingSnapshot(t, box) // so that the next step starts from a file that is known to be at rest
+			rollingSnapshot(t, box) // The next step starts from a file that the server knows to be unchanged.
 		}
 	}
 	t.Run("root", func(t *testing.T) {
@@ -219,7 +221,7 @@ func TestAGuestIsThawedWhenTheServerDiesInASnapshot(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	// The last pass reads a mapped file again, so this one keeps the guest frozen for a while.
+	// A snapshot's last pass rereads mapped files, so this large mapping keeps the guest frozen for a while.
 	const script = `import mmap, time
 f = open("f", "w+"); f.truncate(1 << 29); m = mmap.mmap(f.fileno(), 0); print("mapped", flush=True); time.sleep(600)`
 	awaitOutput(t, background(t, box, python(script)), "mapped")
@@ -232,7 +234,7 @@ f = open("f", "w+"); f.truncate(1 << 29); m = mmap.mmap(f.fileno(), 0); print("m
 	go func() {
 		defer close(stopped)
 		for ctx.Err() == nil {
-			_, _ = box.Changes(ctx, paddock.ChangesRequest{}) // the last one fails with its server
+			_, _ = box.Changes(ctx, paddock.ChangesRequest{}) // The last call fails when the server is killed.
 		}
 	}()
 	await(t, "the freeze", frozen)
@@ -258,8 +260,8 @@ os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0,
 	})
 }
 
-// churn makes one numbered change after another to a tree, each of a random kind and in a random directory. With an
-// argument, it makes only as many changes as that. It writes each number to the file "step" before the change.
+// churnScript makes an endless, repeatable series of random changes to a tree. An argument limits the number of
+// changes. Before each change, the script writes that change's number to the file "step".
 const churn = `import itertools, mmap, os, random, sys, time
 os.chdir(os.path.expanduser("~")); os.mkdir("t"); random.seed(1)
 dirs = [f"t/{a}/{b}" for a in range(6) for b in range(6)]
@@ -284,7 +286,7 @@ func TestALastPassFindsEveryKindOfChange(t *testing.T) {
 	sh(t, box, "until [ -s step ]; do sleep 0.05; done")
 	var snapshots []string
 	for range 3 {
-		sh(t, box, "head -c3m /dev/urandom >z") // it is read after the tree, which meanwhile changes
+		sh(t, box, "head -c3m /dev/urandom >z") // The tree changes while the snapshot reads this last file.
 		snapshots = append(snapshots, rollingSnapshot(t, box))
 	}
 	sh(t, box, "pkill python3")

@@ -21,14 +21,15 @@ import (
 )
 
 var endingSignals = func() []syscall.Signal {
-	// If the tests run under nohup, their children would ignore a hang-up too, unless this process handles it.
+	// Under nohup, child processes would inherit the ignored SIGHUP. Handling the signal here restores its default for
+	// them.
 	if signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	return []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
 }()
 
-// behindProxy returns the CLI with a proxy before its server, which passes each reply to edit.
+// behindProxy returns a CLI command that reaches the server through a proxy. The proxy passes each response to edit.
 func (u user) behindProxy(edit func(*http.Response), args ...string) *exec.Cmd {
 	u.t.Helper()
 	server, err := url.Parse(u.Client.Endpoint().URL)
@@ -54,7 +55,7 @@ func requireEndedBy(t *testing.T, cmd *exec.Cmd, sent syscall.Signal) {
 func TestASignalDuringACreateDeletesTheSandbox(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	// The clone never ends, so neither does the create.
+	// The clone never finishes, so the create never returns.
 	cloning := make(chan struct{})
 	stalled := "https://" + serve(func(_ http.ResponseWriter, r *http.Request) {
 		cloning <- struct{}{}
@@ -122,7 +123,7 @@ func TestSandboxesWhoseIDsNobodyGetsAreDeleted(t *testing.T) {
 		require.Equal(t, parent, u.ok("ls", "-q"))
 	}
 
-	// The signal comes when the server has the request, and a fork takes far longer than a signal does.
+	// The signal is sent while the proxy has the request, and a fork takes far longer than delivering a signal.
 	server, err := url.Parse(u.Client.Endpoint().URL)
 	require.NoError(t, err)
 	forking := make(chan struct{})
@@ -145,7 +146,7 @@ func TestSandboxesWhoseIDsNobodyGetsAreDeleted(t *testing.T) {
 	require.Equal(t, parent, u.ok("ls", "-q"))
 }
 
-// stallingBody passes on the start of a body, and then waits for its client to go.
+// stallingBody delivers the start of a response body, and then blocks until the client disconnects.
 type stallingBody struct {
 	io.ReadCloser
 

@@ -14,7 +14,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// requireRevocation brings a key for a team that already has data, takes it away, and gives it back.
+// requireRevocation gives an external key to a team that already has data, revokes the key, and then restores it.
 func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, restore func()) {
 	t.Helper()
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
@@ -103,10 +103,10 @@ func TestATeamsKeyInAFile(t *testing.T) {
 		require.NotRegexp(t, "top-secret|AGE-SECRET", result.Stderr)
 	}
 	requireRevocation(t, s, key,
-		func() { writeLocal(t, key, cli(t, s, "", "team", "keygen")) }, // the wrong key is no better than none
+		func() { writeLocal(t, key, cli(t, s, "", "team", "keygen")) }, // A wrong key counts as a revoked key.
 		func() { writeLocal(t, key, "\ufeff"+strings.ReplaceAll(content, "\n", "\r\n")) })
 
-	// Once it has moved to another, the old one is not needed.
+	// After the team has moved to another key, the old key is no longer needed.
 	cli(t, s, "", "team", "set", "tenant", "--key", "none")
 	require.NoError(t, os.Remove(key))
 	require.NoError(t, s.Signal(syscall.SIGTERM))

@@ -43,7 +43,7 @@ func TestEscapedEchoesAreMasked(t *testing.T) {
 		if err != nil {
 			return
 		}
-		_, _ = io.WriteString(message, value[:9]) // each write is a frame
+		_, _ = io.WriteString(message, value[:9]) // Each write becomes a separate frame.
 		_, _ = io.WriteString(message, value[9:])
 		err = message.Close()
 		for err == nil {

@@ -75,7 +75,7 @@ func TestMemoryThatKillingCannotFreeFailsTheSandbox(t *testing.T) {
 	bothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{Memory: 64 * paddock.MiB})
 		sh(t, box, "sudo mount -t tmpfs -o size=8g,mode=1777 ram /mnt")
-		// The agent writes this itself, so the watchdog has no process to kill.
+		// The guest agent writes this file itself, so the watchdog has no process to kill.
 		_, err := box.Files.WriteFrom(t.Context(), "/mnt/fill", io.LimitReader(zeros{}, 2<<30), 0)
 		require.Error(t, err)
 		require.Equal(t, "out_of_memory", awaitFailure(t, box).Reason)
@@ -152,7 +152,7 @@ func TestCPULimit(t *testing.T) {
 		for range 3 {
 			start(t, box, paddock.CommandRequest{Script: "while :; do :; done", Background: true})
 		}
-		// An upper bound on CPU time, which a slow machine can only help to meet.
+		// This is an upper bound on CPU time, so a slow machine cannot make the test fail.
 		began := time.Now()
 		before := usageOf(t, box).CPUTime
 		var used paddock.Duration
@@ -220,7 +220,7 @@ func TestNoNetwork(t *testing.T) {
 	}()
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	box := newBox(t)
-	// Each attempt must be refused. One that is only dropped would end as a timeout.
+	// Each attempt must be refused. A packet that was silently dropped would show up as a timeout.
 	require.Equal(t, strings.Join([]string{
 		"tcp 127.0.0.1 ECONNREFUSED",
 		"udp 127.0.0.1 ECONNREFUSED",
@@ -260,7 +260,7 @@ func TestTheWall(t *testing.T) {
 	require.NotEqual(t, sh(t, box, "head -c16 /dev/urandom | base64"), sh(t, other, "head -c16 /dev/urandom | base64"))
 	require.Equal(t, box.ID, sh(t, box, "hostname"))
 
-	// The agent would run anything as root, so it does not answer the guest's own processes.
+	// The guest agent runs any command as root, so it must not answer the guest's own processes.
 	result := run(t, box, paddock.CommandRequest{
 		Script: `curl -sS -H 'Content-Type: application/json' -d {} 192.0.2.2:1/paddock.guest.v1.AgentService/Hello`,
 	})

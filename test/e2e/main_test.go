@@ -21,7 +21,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// shared serves the tests that leave the server itself alone.
+// shared is the server for the tests that do not restart, reconfigure or damage it.
 var shared *harness.Server
 
 func TestMain(m *testing.M) {
@@ -52,7 +52,7 @@ func newServer(t *testing.T, env ...string) *harness.Server {
 	return s
 }
 
-// bothUsers runs a test as the caller and as an ordinary user.
+// runAsBothUsers runs a test against a server of the current user, and then against a server of an unprivileged user.
 func bothUsers(t *testing.T, test func(*testing.T, *harness.Server)) {
 	t.Helper()
 	t.Run("caller", func(t *testing.T) { test(t, shared) })
@@ -119,7 +119,7 @@ func requireCode(t *testing.T, code string, err error) {
 	require.Equal(t, code, paddock.ErrorCode(err), "the error is: %v", err)
 }
 
-// errOf drops a result, where only the error matters.
+// errOf discards a call's result and returns its error.
 func errOf[T any](_ T, err error) error { return err }
 
 type response struct {
@@ -140,7 +140,7 @@ func (r response) problem(t *testing.T) (p paddock.Error) {
 	return p
 }
 
-// request is given as "METHOD /path", and headers as pairs of name and value.
+// request builds an HTTP request. The route has the form "METHOD /path", and headers alternates names and values.
 func request(t *testing.T, to paddock.Endpoint, route string, body io.Reader, headers ...string) *http.Request {
 	t.Helper()
 	method, path, _ := strings.Cut(route, " ")
@@ -201,7 +201,7 @@ func readLocal(t *testing.T, name string) string {
 	return string(content)
 }
 
-// syncBuffer can be read while it is being written.
+// syncBuffer is a buffer that can be read while another goroutine writes to it.
 type syncBuffer struct {
 	mu      sync.Mutex
 	content strings.Builder

@@ -17,7 +17,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// The last revision of the protocol that has sessions, and the first that has none.
+// These are the last revision of MCP that has sessions, and the first revision that does not.
 const withSessions, sessionless = "2025-11-25", "2026-07-28"
 
 type withKey string
@@ -67,7 +67,7 @@ func connectMCP(t *testing.T, transport mcp.Transport, revision string) mcpClien
 	return mcpClient{session, t, progress}
 }
 
-// use returns the texts of a result, and may be called from any goroutine.
+// use calls a tool and returns the text parts of the result. It is safe to call from any goroutine.
 func (c mcpClient) use(name string, args toolArgs, isError bool) (texts []string) {
 	c.t.Helper()
 	result, err := c.CallTool(c.t.Context(), &mcp.CallToolParams{Name: name, Arguments: args})
@@ -133,7 +133,7 @@ func TestMCPFromFirstUseToTheEnd(t *testing.T) {
 			require.Equal(t, []any{paddock.Size(512 << 20), "delete"}, []any{boxes[0].Memory, boxes[0].OnExpire})
 			box := team.Sandbox(boxes[0].ID)
 
-			// Each use renews the lease.
+			// Each tool call renews the sandbox's lifetime.
 			require.NoError(t, errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Hour)})))
 			client.use("run_code", toolArgs{"code": "k = 7"}, false)
 			info, err := box.Info(t.Context())
@@ -166,7 +166,8 @@ func TestMCPFromFirstUseToTheEnd(t *testing.T) {
 			require.Equal(t, []string{"7\n"}, client.use("run_code", toolArgs{"code": "k"}, false))
 
 			client.use("fork", nil, false)
-			if c.transport == "http" && c.revision == sessionless { // it has no way to say goodbye
+			// A sessionless client cannot tell the server that it is done.
+			if c.transport == "http" && c.revision == sessionless {
 				require.NoError(t,
 					errOf(box.Update(t.Context(), paddock.UpdateRequest{TTL: new(paddock.Duration(time.Millisecond))})))
 			}
@@ -207,7 +208,7 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 	require.Equal(t, named, stdio.sh("hostname"))
 	require.NoError(t, stdio.Close())
 
-	// A session's ID is worth nothing with another key.
+	// A session ID is useless with a different key.
 	me, err := team.Me(t.Context())
 	require.NoError(t, err)
 	for _, other := range []*paddock.Client{newTeam(t), newKey(t, me.Team.ID)} {
@@ -230,7 +231,7 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 		connectMCP(t, overHTTP(team, "name=notes&isolation="+otherWall), withSessions).use("list_files", nil, true)[0],
 		"its isolation is")
 
-	// A model whose sandbox has gone is told.
+	// The model is told when its sandbox has been replaced.
 	require.NoError(t, team.Sandbox(own).Delete(t.Context()))
 	require.Contains(t, open.use("list_files", nil, false)[1], "began a new sandbox")
 }
@@ -258,7 +259,8 @@ func TestMCPOverHTTPRefusesWhatIsWrong(t *testing.T) {
 	require.Equal(t, http.StatusMethodNotAllowed, call(t, "GET /mcp", "", accept...).StatusCode)
 }
 
-// The library's client drops its request as well, which would hide a notice that is not heard.
+// This test uses plain HTTP because the library's client also drops the request that it cancels. That would hide a
+// server that ignores the notification.
 func TestMCPHearsANoticeOfCancellation(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Name: "mcp-notice"})
@@ -317,7 +319,7 @@ func TestMCPOutlivesTheServer(t *testing.T) {
 	webBox := web.sh("hostname")
 	localBox := s.Client.Sandbox(local.sh("hostname"))
 
-	// A server that stops has not cancelled anything.
+	// Stopping the server must not cancel a call in progress.
 	var calling sync.WaitGroup
 	calling.Go(func() {
 		assert.Equal(t, "once", local.sh("echo once >> f; until [ -e go ]; do sleep 0.02; done; cat f"))

@@ -15,7 +15,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// `make test-microvm` runs these, and the core of the other tests, with microVMs as the default.
+// `make test-microvm` runs these tests, and the core of the other tests, with microVMs as the default isolation.
 
 func TestMicroVMFilesCrossTheWallBothWays(t *testing.T) {
 	t.Parallel()
@@ -41,7 +41,7 @@ func TestMicroVMFilesCrossTheWallBothWays(t *testing.T) {
 	}).Recovery)
 }
 
-// The process draws as soon as it is thawed, before anything else could stir the kernel's pool.
+// The process reads random bytes as soon as it is thawed, before anything else can add entropy to the kernel's pool.
 func TestMicroVMChildrenKeepAProcessAndDrawApart(t *testing.T) {
 	t.Parallel()
 	parent := newBox(t)
@@ -92,7 +92,8 @@ func monitorOf(t *testing.T, s *harness.Server) int {
 
 func TestMicroVMThatCrashesSaysItsLastWordsAndLeavesNothing(t *testing.T) {
 	t.Parallel()
-	s := harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_MICROVM_ACCEL=tcg") // as an ordinary user, who may not have KVM
+	// The server runs as an unprivileged user, who may not have access to KVM.
+	s := harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_MICROVM_ACCEL=tcg")
 	require.NoError(t, s.DropRoot())
 	require.NoError(t, s.Start())
 	box := createOn(t, s.Client, paddock.CreateRequest{Ephemeral: true})

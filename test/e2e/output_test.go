@@ -48,7 +48,7 @@ func commandPath(box *paddock.Sandbox, id string) string {
 	return "/v1/sandboxes/" + box.ID + "/commands/" + id
 }
 
-// runOverHTTP gives the text view, where the Go SDK gives the bytes.
+// runOverHTTP runs a command through plain HTTP, which returns the output as text. The Go SDK returns the raw bytes.
 func runOverHTTP(t *testing.T, box *paddock.Sandbox, req paddock.CommandRequest) (result paddock.CommandInfo) {
 	t.Helper()
 	body, err := json.Marshal(req)

@@ -43,7 +43,8 @@ func background(t *testing.T, box *paddock.Sandbox, script string) *paddock.Comm
 	return start(t, box, paddock.CommandRequest{Script: script, Background: true})
 }
 
-// remembering is a process that holds a number, some random memory and a deleted file, and answers through a pipe.
+// counterScript is a process whose state shows whether memory was preserved. It holds a counter, some random memory and
+// a deleted file, and answers requests through a pipe.
 const remembering = `import hashlib, os, sys
 number, ballast, gone = 0, os.urandom(int(sys.argv[1])), open("/tmp/gone", "w+")
 os.unlink("/tmp/gone"); gone.write("kept"); gone.flush(); os.mkfifo("/tmp/answer"); os.mkfifo("/tmp/ask")
@@ -53,7 +54,8 @@ while True:
     with open("/tmp/answer", "w") as f:
         print(number, os.getpid(), gone.read(), hashlib.sha1(ballast).hexdigest(), file=f)`
 
-// remember starts that process, and returns the part of its answers that never changes.
+// startCounter starts counterScript with size bytes of random memory. It returns the process's fingerprint, which
+// follows the counter in every answer and never changes.
 func remember(t *testing.T, box *paddock.Sandbox, size int) string {
 	t.Helper()
 	start(t, box, paddock.CommandRequest{
@@ -104,14 +106,15 @@ func TestPausingHoldsOnlyStorage(t *testing.T) {
 	}
 }
 
-// filesWith lists the files of a home that hold a text, but for its pinned templates and runtimes.
+// filesWith lists the files in a server's home that contain a text. It skips the pinned templates and runtimes.
 func filesWith(t *testing.T, home, text string) (found []string) {
 	t.Helper()
 	require.NoError(t, filepath.WalkDir(home, func(name string, entry os.DirEntry, err error) error {
 		if err != nil || entry.Name() == "pins" {
 			return filepath.SkipDir
 		}
-		if !entry.Type().IsRegular() || strings.Contains(name, "paddock.db") { // the audit log has the commands
+		if !entry.Type().IsRegular() || strings.Contains(name, "paddock.db") {
+			// The audit log records the commands.
 			return nil
 		}
 		if fileHas(name, text) {
@@ -155,7 +158,7 @@ func TestPausesByCallAndByLifetimeLoseNothing(t *testing.T) {
 	sh(t, box, fmt.Sprintf("kill -0 %d; n=$(wc -l <ticks); until [ $(wc -l <ticks) -gt $n ]; do sleep 0.05; done; "+
 		"cp ticks seen; seq $(wc -l <seen) | cmp - seen", ticker.PID))
 
-	// Nobody waits for it, and its end is on record all the same.
+	// The command's exit is recorded even though no client is waiting for it.
 	sh(t, box, fmt.Sprint("kill ", ticker.PID))
 	await(t, "the end of the command", func() bool {
 		return strings.Contains(strings.Join(summary(events(t, shared.Client, box.ID, "command.end")), "\n"), ">>ticks")
@@ -239,7 +242,7 @@ func TestAnIdleSandboxPausesAndABusyOneDoesNot(t *testing.T) {
 
 	for range 2 {
 		await(t, "the idle one to pause", func() bool {
-			require.NoError(t, errOf(server.Usage(t.Context()))) // measuring keeps nothing awake
+			require.NoError(t, errOf(server.Usage(t.Context()))) // Reading the usage does not count as activity.
 			return info(t, server).State == "paused"
 		})
 		res := visitOn(t, s, port.URL, "GET /page", "Paddock-Token", port.Token)

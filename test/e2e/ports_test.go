@@ -17,7 +17,8 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// mirrorServer answers with the request that it got, and greets a WebSocket. Port 9000 greets, and shouts back at the end.
+// echoServerScript listens on two ports. Port 8000 echoes each HTTP request, and greets WebSocket clients. Port 9000
+// sends a greeting, and returns its input in upper case after the client has finished sending.
 const mirrorServer = `const web = require("http").createServer((req, res) => {
   res.setHeader("Set-Cookie", [
     "wide=1; Domain=localhost; Path=/",
@@ -47,7 +48,7 @@ func serving(t *testing.T) *paddock.Sandbox {
 	return box
 }
 
-// visit sends a request for a port's host to the server's own address.
+// visit sends a request to the shared server, with the host name of a port's URL in the Host header.
 func visit(t *testing.T, address, route string, headers ...string) response {
 	t.Helper()
 	return visitOn(t, shared, address, route, headers...)

@@ -15,7 +15,7 @@ import (
 
 var nextRelease sync.Mutex
 
-// buildNextRelease returns an executable whose guest agent is another, so that its runtime has another version.
+// buildNextRelease returns an executable with a different guest agent, so that its runtime has a different version.
 func buildNextRelease(t *testing.T) string {
 	t.Helper()
 	nextRelease.Lock()
@@ -26,7 +26,7 @@ func buildNextRelease(t *testing.T) string {
 	if _, err := os.Stat(program); err == nil {
 		return program
 	}
-	// A byte after the end of a program changes nothing but its digest.
+	// Appending a byte to a program changes only its digest.
 	agent := writeLocal(t, filepath.Join(dir, "agent"), readLocal(t, filepath.Join(root, ".build", "paddock-guest"))+"\n")
 	replaced := map[string]string{}
 	for _, name := range []string{"guest.tar.zst", "guest.sha256"} {

@@ -35,7 +35,7 @@ func TestSandboxesOutliveTheServer(t *testing.T) {
 		boxes = append(boxes, box)
 		sleepers = append(sleepers, start(t, box, paddock.CommandRequest{Argv: []string{"sleep", "600"}, Background: true}))
 	}
-	// It counts on while the server is away, and both of its streams are checked.
+	// The counter keeps running while the server is down. The test checks both of its output streams.
 	const counter = `import itertools, os, sys, time
 for n in itertools.count():
     print(n, flush=True); print(-n, file=sys.stderr, flush=True); time.sleep(0.001)
@@ -84,7 +84,7 @@ func TestALifetimeEndsWhileTheServerIsAway(t *testing.T) {
 	require.Empty(t, idsOf(t, s.Client, paddock.ListFilter{}))
 }
 
-// cycle creates a sandbox, checks that a command ran exactly once, and deletes it.
+// createRunDelete creates a sandbox, checks that a command ran exactly once, and deletes the sandbox.
 func cycle(ctx context.Context, client *paddock.Client) error {
 	box, err := client.Create(ctx, paddock.CreateRequest{})
 	if err != nil {
@@ -100,7 +100,8 @@ func cycle(ctx context.Context, client *paddock.Client) error {
 func TestKillsAtRandomMomentsLoseAndLeaveNothing(t *testing.T) {
 	s := newServer(t)
 	watch := watchRunners(t, s)
-	require.NoError(t, cycle(t.Context(), s.Client)) // a client soon gives up on a server that has never answered
+	// A client does not retry for long if the server has never answered.
+	require.NoError(t, cycle(t.Context(), s.Client))
 	var stop atomic.Bool
 	var cycles atomic.Int32
 	var workers sync.WaitGroup
@@ -128,7 +129,7 @@ func TestKillsAtRandomMomentsLoseAndLeaveNothing(t *testing.T) {
 	require.Empty(t, watch.cgroups())
 }
 
-// runnerWatch remembers every runner that a home has had.
+// runnerWatch records every runner that a server's home has had.
 type runnerWatch struct{ seen sync.Map }
 
 func watchRunners(t *testing.T, s *harness.Server) *runnerWatch {
@@ -172,7 +173,7 @@ func footprintOf(t *testing.T, s *harness.Server, w *runnerWatch) (f footprint) 
 	proc := fmt.Sprint("/proc/", s.PID())
 	fds, _ := filepath.Glob(proc + "/fd/*")
 	for _, fd := range fds {
-		// SQLite's connections and the client's come and go, within their pools.
+		// The connections of SQLite and of the client are pooled, so their number varies.
 		target, _ := os.Readlink(fd)
 		if !strings.Contains(target, "paddock.db") &&
 			!strings.Contains(readLocal(t, proc+"/net/tcp"), " "+strings.Trim(target, "socket:[]")+" ") {

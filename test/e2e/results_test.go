@@ -111,7 +111,7 @@ c = Canvas("a.pdf"); c.drawString(9, 9, "word"); c.save()
 print(pandas.read_excel("a.xlsx").a[0], docx.Document("a.docx").paragraphs[0].text,
       pypdf.PdfReader("a.pdf").pages[0].extract_text())`))
 
-	// ipykernel's own kernel stands for any that speaks Jupyter's protocol.
+	// ipykernel stands in for any kernel that speaks Jupyter's protocol.
 	eval(t, box, "python3", "k = 41")
 	require.Equal(t, "42", eval(t, box, "python3", "k + 1"))
 	require.Equal(t, "ZeroDivisionError", cell(t, box, paddock.CodeRequest{Language: "python3", Code: "1/0"}).Error.Name)

@@ -18,8 +18,9 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// loseLastNotes leaves every call as if the server had died, or the disk had filled, right after its work.
-// A write that notes a call as done runs up a debt, and cannot be committed unless an event of the same write pays it.
+// failCompletionRecords makes every call behave as if the server had died, or the disk had filled, right after the work
+// was done. A transaction that marks a request as done violates a deferred foreign key, so it cannot commit unless it
+// also inserts an audit event, which clears the violation.
 func loseLastNotes(t *testing.T, s *harness.Server) {
 	t.Helper()
 	require.NoError(t, s.Signal(syscall.SIGKILL))
@@ -32,7 +33,7 @@ func loseLastNotes(t *testing.T, s *harness.Server) {
 	require.NoError(t, s.Start())
 }
 
-// The sandbox can die too, and then come back from before the work.
+// The sandbox can also crash, and then recover to a state from before the work.
 func TestARetryAfterTheWorstMomentDoesNothingTwice(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t)
@@ -105,10 +106,11 @@ func TestARetryOfAChangeOrADeleteSucceedsAndLeavesLaterWorkAlone(t *testing.T) {
 	}
 	setUp()
 	try()
-	box := setUp() // the names are free again
+	box := setUp() // The names are free again.
 	try()
 	require.Empty(t, info(t, box).Labels)
-	for _, call := range calls[1:] { // under no key each finds its thing still there
+	// Without an idempotency key, each delete finds that its target still exists.
+	for _, call := range calls[1:] {
 		require.Less(t, callOn(t, api.Endpoint(), call[0], "").StatusCode, http.StatusMultipleChoices, call[0])
 	}
 	require.Contains(t, s.Log(), "cannot record a finished request")

@@ -39,7 +39,8 @@ func TestARewindCanBeUndone(t *testing.T) {
 	rewind(t, box, paddock.RewindRequest{Snapshot: back.Undo})
 	require.Equal(t, []string{"7" + rest, "f\nnew\npresent"}, []string{add(t, box, 0), sh(t, box, "ls; cat f")})
 
-	// At that moment it was the past, though the last snapshot before it is of the present.
+	// At that time the sandbox had been rewound to the past snapshot, although the latest snapshot before that time holds
+	// the present state.
 	require.Equal(t, past.ID, rewind(t, box, paddock.RewindRequest{Ago: paddock.Duration(time.Since(between))}).Snapshot)
 	pause(t, box)
 	undo := info(t, box).Head

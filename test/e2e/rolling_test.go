@@ -14,7 +14,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// killRunners kills those of a server with no pool, as a crash would.
+// killRunners kills all of a server's runners, as a crash would. The server must have no warm pool.
 func killRunners(t *testing.T, s *harness.Server) {
 	t.Helper()
 	found := harness.Processes("paddock-runner\x00" + s.Home)
@@ -26,7 +26,7 @@ func killRunners(t *testing.T, s *harness.Server) {
 	}
 }
 
-// awaitSaved returns when the sandbox's newest snapshot has a text in the file f. It makes no call to the sandbox.
+// awaitSaved waits until the file f has the given text in the sandbox's newest snapshot. It does not call the guest.
 func awaitSaved(t *testing.T, client *paddock.Client, box *paddock.Sandbox, text string) {
 	t.Helper()
 	await(t, "a rolling snapshot", func() bool {
@@ -57,7 +57,7 @@ func TestSnapshotsRollOnlyWhenSomethingHasChanged(t *testing.T) {
 	sh(t, box, "setsid sh -c 'sleep 2; echo two >f; exec sleep 600' >/dev/null 2>&1 &")
 	awaitSaved(t, s.Client, box, "two")
 
-	// Another sandbox's snapshots show that the time for some has passed.
+	// The snapshots of the clock sandbox prove that several snapshot intervals have passed.
 	before := snapshotsOf(t, s.Client, box, "")
 	for i := range 3 {
 		sh(t, box, "cat f .bashrc; ls -R /etc/apt")
@@ -107,13 +107,13 @@ func TestADeadSandboxComesBackAndSaysWhatItLost(t *testing.T) {
 	rest := remember(t, box, 1<<20)
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
 	add(t, box, 5)
-	// The guest dies and its runner does not, under a call that is waiting.
+	// The guest crashes while a call is waiting, but its runner survives.
 	result := s.CLI("exec", box.ID, "--user", "root", "--", "sh", "-c", "echo lost >/home/user/f; kill -SEGV 1; sleep 600")
 	require.Equal(t, 125, result.Status)
 	require.Contains(t, result.Stderr, "goes on from the checkpoint "+snap.ID)
 	require.Equal(t, []string{"0" + rest, "saved"}, []string{add(t, box, 0), sh(t, box, "cat f")})
 
-	// As after a restart of the host.
+	// This looks like a reboot of the host.
 	files := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	killRunners(t, s)

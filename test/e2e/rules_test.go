@@ -36,7 +36,8 @@ func TestARefusalNamesTheRuleThatWouldAllowIt(t *testing.T) {
 		require.False(t, refused.OK(), script)
 		require.Contains(t, refused.Notice, fmt.Sprintf("paddock net allow %s '%s'", box.ID, rule), script)
 		cli(t, shared, "", "net", "allow", box.ID, rule)
-		if !strings.HasSuffix(rule, ":443") { // which is a tunnel to a server that wants TLS
+		// That rule is a raw tunnel to a server that expects TLS.
+		if !strings.HasSuffix(rule, ":443") {
 			sh(t, box, script)
 		}
 		require.NoError(t, errOf(box.UpdateNetwork(t.Context(),
@@ -106,7 +107,7 @@ func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 	for _, script := range []string{
 		"curl -sSN https://" + kept, "curl -sSN --http1.1 https://" + withdrawn, "curl -sSN --http2 https://" + withdrawn,
 		"client websocket wss://" + sockets + " wait | sed -u s/MessageBinary/begun/; exit ${PIPESTATUS[0]}",
-		"curl -sSN https://" + flood + " | { head -c5; sleep 600; }", // it has stopped reading
+		"curl -sSN https://" + flood + " | { head -c5; sleep 600; }", // This client stops reading.
 	} {
 		commands = append(commands, start(t, box, paddock.CommandRequest{Script: script}))
 		awaitOutput(t, commands[len(commands)-1], "begun")

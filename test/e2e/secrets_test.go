@@ -29,7 +29,7 @@ func newSecret(t *testing.T, flags ...string) (name, value string) {
 	return name, value
 }
 
-// sent returns the request that a curl in the sandbox became.
+// sentRequest runs curl in the sandbox, and returns the request as the upstream server received it.
 func sent(t *testing.T, box *paddock.Sandbox, args string) string {
 	t.Helper()
 	mark := rand.Text()
@@ -110,7 +110,7 @@ func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 	require.Contains(t, sent(t, box, signed), "Authorization: second-value\r\n")
 	require.Equal(t, "once you sent "+strings.Repeat("*", len(first)), sh(t, box, "curl -sS "+signed))
 	later <- "now second-value."
-	awaitOutput(t, stream, "now ************.") // a rotation cuts nothing off, and is masked at once
+	awaitOutput(t, stream, "now ************.") // A rotation keeps streams open, and masks the new value at once.
 	close(later)
 
 	placeholder := sh(t, box, "echo $KEY")
@@ -188,12 +188,12 @@ func TestBadSecretsAreRefusedWithoutBeingRepeated(t *testing.T) {
 	require.NotContains(t, cli(t, shared, "", "secret", "ls"), "refused")
 }
 
-// requireNowhere searches every file under a folder.
+// requireNowhere checks that no file under a directory contains any of the texts.
 func requireNowhere(t *testing.T, dir string, texts ...string) {
 	t.Helper()
 	require.NoError(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.Type().IsRegular() {
-			content, _ := os.ReadFile(name) // a journal's file may have just gone
+			content, _ := os.ReadFile(name) // A journal file may have just been removed.
 			for _, text := range texts {
 				require.False(t, bytes.Contains(content, []byte(text)), "%s holds %s", name, text)
 			}

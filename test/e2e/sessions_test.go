@@ -21,24 +21,24 @@ import (
 
 const signIn, signOut = "POST /v1/session", "DELETE /v1/session"
 
-// page sends what a browser would for a page of the dashboard.
+// browserPage sends the requests that a browser would send for a page of the dashboard.
 type page struct {
 	t *testing.T
-	// server is where the requests go, whatever the origin.
+	// server is the address that receives the requests, whatever the page's origin is.
 	server, origin string
 	token          string
 	cookie         *http.Cookie
 	transport      http.RoundTripper
 }
 
-// pageOf returns one that has not signed in, and has a client's key.
+// pageOf returns a page that has a client's API key and has not signed in.
 func pageOf(t *testing.T, client *paddock.Client) page {
 	t.Helper()
 	to := client.Endpoint()
 	return page{t: t, server: to.URL, origin: to.URL, token: to.APIKey, transport: http.DefaultTransport}
 }
 
-// linkedPage returns one that has been opened by a new link.
+// linkedPage returns a page that was opened from a new sign-in link.
 func linkedPage(t *testing.T, client *paddock.Client) page {
 	t.Helper()
 	link, err := client.SignInLink(t.Context())
@@ -48,7 +48,7 @@ func linkedPage(t *testing.T, client *paddock.Client) page {
 	return p
 }
 
-// request takes headers in place of the browser's own, and leaves out those that are empty.
+// request builds a browser's request. The given headers replace the browser's, and an empty value removes a header.
 func (p page) request(route string, headers ...string) *http.Request {
 	_, host, _ := strings.Cut(p.origin, "://")
 	own := []string{"Host", host, "Sec-Fetch-Site", "same-origin"}
@@ -96,7 +96,7 @@ func (p page) signedIn() page {
 	return p
 }
 
-// dial returns the status of a WebSocket's handshake, and the socket if that has opened one.
+// dial opens a WebSocket. It returns the socket, or nil if the handshake was refused, and the handshake's status.
 func (p page) dial(path string, headers ...string) (*websocket.Conn, int) {
 	p.t.Helper()
 	req := p.request("GET "+path,
@@ -117,7 +117,7 @@ func newTerminal(t *testing.T, box *paddock.Sandbox) (path string) {
 	return commandPath(box, command.ID) + "/terminal"
 }
 
-// readUntil returns a socket's messages up to the one that has a text.
+// readUntil reads from a socket until it has received a text, and returns everything that it read.
 func readUntil(t *testing.T, socket *websocket.Conn, text string) (all string) {
 	t.Helper()
 	for !strings.Contains(all, text) {
@@ -300,7 +300,7 @@ func TestSessionsBehindAProxyAndThroughARestart(t *testing.T) {
 	require.Regexp(t, `^__Host-paddock_session_\w+=\w+; Path=/; Max-Age=\d+; HttpOnly; Secure; SameSite=Strict$`,
 		p.cookie.Raw)
 
-	// A proxy passes on the public name, or sends the server's own.
+	// A reverse proxy either forwards the public host name or sends the server's own address.
 	terminal := newTerminal(t, createOn(t, s.Client, paddock.CreateRequest{}))
 	for _, host := range []string{"paddock.test", strings.TrimPrefix(p.server, "http://")} {
 		p.requireStatus(http.StatusOK, "GET /v1/me", "Host", host)

@@ -25,7 +25,8 @@ import (
 	"github.com/paddock-run/paddock/test/model"
 )
 
-// realAgent is a real harness in a clone of a repository whose test fails, with the scripted model at its provider's own name.
+// realAgent is a real coding agent in a clone of a repository that has a failing test. The scripted model answers at
+// the provider's real host name, which the tests map to a mock.
 type realAgent struct {
 	agentBox
 
@@ -34,7 +35,8 @@ type realAgent struct {
 	key   string
 }
 
-// mend is what the model has the agent do. Gemini CLI would take the line of dashes in the whole output for a loop.
+// fixScript is the command that the model tells the agent to run. It cuts the output short, because Gemini CLI would
+// mistake the line of dashes in the full output for a loop.
 const mend = "sed -i 's/a - b/a + b/' calc.py && python3 -B -m unittest 2>&1 | tail -n 3"
 
 func newRealAgent(t *testing.T, name, secret, host string, env ...string) realAgent {
@@ -42,7 +44,7 @@ func newRealAgent(t *testing.T, name, secret, host string, env ...string) realAg
 	r := realAgent{s: harness.Home(t, append(env, "PADDOCK_POOL_SIZE=0")...), model: model.New(), key: "sk-" + rand.Text()}
 	require.NoError(t, r.s.Reach(world, host))
 	require.NoError(t, r.s.Start())
-	// Tests that run side by side have one provider, and each its own key.
+	// Parallel tests share one mock provider, which picks each test's model by its key.
 	providers.Store(r.key, r.model)
 	server, git := gitHost(t, "owner", "")
 	git(`cd work; printf 'def add(a, b):\n    return a - b\n' >calc.py
@@ -70,7 +72,7 @@ var serveProviders = sync.OnceFunc(func() {
 	}
 })
 
-// ran counts the times that the model has told the agent to run a script.
+// timesRan counts how often the model has told the agent to run a script.
 func (r realAgent) ran(script string) (n int) {
 	for _, request := range r.model.Requests() {
 		if request.Script == script {
@@ -98,7 +100,7 @@ func TestAgentsRealHarnesses(t *testing.T) {
 			require.Equal(t, 4*paddock.GiB, info(t, r.Sandbox).Memory)
 			first := r.mendThroughCrashes()
 			r.requireKeyOutside(h[1], first)
-			// Each checkpoint of a harness takes seconds, so under -short only the default one goes back in time.
+			// A checkpoint of a coding agent takes seconds, so with -short only the default harness is rewound.
 			if h[0] == "opencode" || !testing.Short() {
 				r.goBack(first)
 			}
@@ -109,7 +111,8 @@ func TestAgentsRealHarnesses(t *testing.T) {
 	}
 }
 
-// mendThroughCrashes starts one turn 20 times at once, and kills its client and then the server in the middle of it.
+// fixThroughCrashes starts the same turn 20 times at once. In the middle of the turn, it kills first the client and
+// then the server.
 func (r realAgent) mendThroughCrashes() *paddock.Turn {
 	t := r.t
 	script := "echo once >>/tmp/runs; until [ -e /tmp/go ]; do sleep 0.1; done; " + mend
@@ -141,7 +144,7 @@ func (r realAgent) mendThroughCrashes() *paddock.Turn {
 	})
 	require.NoError(t, client.Process.Kill())
 	require.Error(t, client.Wait())
-	// The agent finishes while there is no server.
+	// The coding agent finishes while the server is down.
 	background(t, r.Sandbox, "sleep 1; touch /tmp/go")
 	require.NoError(t, r.s.Signal(syscall.SIGKILL))
 	await(t, "the model to hear the result", func() bool { return strings.Contains(r.lastRequest(), "Ran 1 test") })
@@ -167,7 +170,7 @@ func (r realAgent) mendThroughCrashes() *paddock.Turn {
 	return turn
 }
 
-// requireKeyOutside looks for the key in the guest's memory and disk, as the host has them.
+// requireKeyNotInGuest searches the guest's memory and disk, from the host, for the provider's key.
 func (r realAgent) requireKeyOutside(variable string, turn *paddock.Turn) {
 	t := r.t
 	calls := int64(0)
@@ -257,12 +260,13 @@ func TestAgentsBatchThroughACrash(t *testing.T) {
 	require.Empty(t, idsOf(t, u.Client, paddock.ListFilter{}))
 }
 
-// The truth is what a client sees that keeps asking: each start and stop lies between two of its looks. So no slowness can fail this.
+// The reference comes from polling the sandbox's state: each start and stop lies between two polls. A slow machine only
+// widens the bounds, so it cannot make this test fail.
 func TestAgentsMeteredSeconds(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t)
 	var box *paddock.Sandbox
-	// flip returns the times between which a call has made the sandbox run, or stop.
+	// flip runs a CLI command that starts or stops the sandbox, and returns the times between which the state changed.
 	flip := func(running bool, args ...string) (before, after time.Time) {
 		call := s.Command(args...)
 		before = time.Now()
@@ -308,7 +312,7 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 	}
 	check(time.Second)
 
-	// One that dies while there is no server is charged until it died, and not until that was noticed.
+	// A sandbox that dies while the server is down is charged until it died, not until the server noticed.
 	box = s.Client.Sandbox("doomed")
 	least = 0
 	most = 0
@@ -329,12 +333,12 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 	check(time.Second)
 }
 
-// guestHolds lists the files of a sandbox's kernel that have a text: its memory, and its disk.
+// guestFilesContaining returns those of gVisor's memory and disk files that contain a text.
 func guestHolds(t *testing.T, s *harness.Server, text string) (found []string) {
 	t.Helper()
 	for _, pid := range harness.Processes(s.Runners()[0]) {
 		if harness.Status(pid, "Name") == "paddock-runner" {
-			continue // it has the key, to lend it
+			continue // The runner holds the key, to add it to outgoing requests.
 		}
 		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 		for _, link := range links {

@@ -33,7 +33,7 @@ func TestSlowAFullDiskLosesNoAuditEvents(t *testing.T) {
 	requireRecordedOnce(t, s, wanted)
 }
 
-// The first call waits ten seconds for the lock. The rest do not wait.
+// The first call waits ten seconds for the lock. Later calls fail without waiting.
 func TestSlowALockedDatabaseLosesNoAuditEvents(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")

@@ -16,7 +16,7 @@ import (
 	"github.com/paddock-run/paddock/test/workloads"
 )
 
-// logFreezes reports how long the snapshots of a sandbox held its guest, from their events.
+// logFreezes logs how long a sandbox's snapshots kept the guest frozen, according to their audit events.
 func logFreezes(t *testing.T, client *paddock.Client, box *paddock.Sandbox) {
 	t.Helper()
 	var seconds []float64
@@ -55,7 +55,7 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	commits := map[string]map[string]int{}
 	for kill := 1; kill <= kills; kill++ {
-		// The quickest loops come last, because the others are slow to start beside them.
+		// The fastest writers start last, because they would slow down the start of the others.
 		for _, kinds := range [][]string{
 			{workloads.Postgres, workloads.Git},
 			{workloads.SQLiteJournal, workloads.SQLiteWAL},
@@ -63,7 +63,8 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 			startWriting(t, box, onVolume.Only(kinds...), onRoot.Only(kinds...))
 		}
 		saved := rollingSnapshot(t, box)
-		// After a kill the volume goes on from its working copy. A lost host would leave only a stored version.
+		// After a kill, the volume continues from its working copy. Losing the host would leave only a stored version, so the
+		// test checks a stored version too.
 		stored := fmt.Sprint("stored-", kill)
 		if kill%4 == 0 {
 			_, err := s.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: stored, From: volume})
@@ -75,7 +76,8 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 		await(t, "it to come back", func() bool {
 			time.Sleep(100 * time.Millisecond)
 			now := info(t, box)
-			if now.State == "failed" { // it has died too often in a row
+			if now.State == "failed" {
+				// The sandbox has crashed too many times in a row.
 				require.NoError(t, errOf(box.Resume(t.Context(), paddock.ResumeRequest{})))
 			}
 			return now.State == "running" && now.Epoch > epoch

@@ -28,11 +28,11 @@ const (
 	reserveSlack = 8 << 20
 )
 
-// smallHost is a server whose home is an ext4 file system of its own.
+// smallHost is a server whose home is on a small, dedicated ext4 file system.
 type smallHost struct {
 	*harness.Server
 
-	// foreign is another program's file. It has no name, so the server cannot find it.
+	// foreign plays the part of another program's file. It is unlinked, so the server cannot find it.
 	foreign *os.File
 }
 
@@ -62,7 +62,7 @@ func newSmallHost(t *testing.T, rootless bool, env ...string) smallHost {
 		require.NoError(t, os.RemoveAll(s.Dir))
 		require.Zero(t, shutdown.Status, shutdown.Stderr)
 	})
-	// The pins stay on the cache's file system, where they are hard links and not copies.
+	// The pins stay on the cache's file system, so that they are hard links instead of copies.
 	require.NoError(t, os.Mkdir(pins, 0o700))
 	require.NoError(t, os.Symlink(pins, filepath.Join(s.Home, "pins")))
 	if rootless {
@@ -79,7 +79,7 @@ func (h smallHost) free(t *testing.T) int64 {
 	return int64(stat.Bavail) * stat.Bsize
 }
 
-// fillTo has another program take the disk's free space, but for so many bytes.
+// fillTo grows the foreign file until the disk has only the given number of bytes free.
 func (h smallHost) fillTo(t *testing.T, free int64) {
 	t.Helper()
 	require.NoError(t, unix.Syncfs(int(h.foreign.Fd())))
@@ -89,7 +89,7 @@ func (h smallHost) fillTo(t *testing.T, free int64) {
 		require.NoError(t, unix.Fallocate(int(h.foreign.Fd()), 0, stat.Size(), h.free(t)-free))
 		return
 	}
-	// It keeps what it got before it failed.
+	// A failed fallocate keeps the blocks that it has already allocated.
 	require.ErrorIs(t, unix.Fallocate(int(h.foreign.Fd()), 0, stat.Size(), 4<<30), unix.ENOSPC)
 	require.Zero(t, h.free(t))
 }
@@ -99,7 +99,7 @@ func (h smallHost) empty(t *testing.T) {
 	require.NoError(t, h.foreign.Truncate(0))
 }
 
-// create leaves the deletion to the test, or to the shutdown.
+// create creates a sandbox without a cleanup. The test or the final shutdown removes it.
 func (h smallHost) create(t *testing.T, req paddock.CreateRequest) *paddock.Sandbox {
 	t.Helper()
 	box, err := h.Client.Create(t.Context(), req)
@@ -112,7 +112,7 @@ func (h smallHost) requireAtReserve(t *testing.T) {
 	require.InDelta(t, testReserve, h.free(t), reserveSlack)
 }
 
-// fillScript writes to a file until that fails. It prints the error, and whether all acknowledged data is there.
+// fillScript writes to a file until a write fails. It prints the error, and whether all acknowledged data is intact.
 const fillScript = `python3 -c "
 import errno, os, sys, zlib
 block, fd, size, written = os.urandom(1 << 18), os.open(sys.argv[1], os.O_RDWR | os.O_CREAT), 0, 0
@@ -138,8 +138,9 @@ func requireAFillerHarmsNobody(t *testing.T, h smallHost) {
 
 	require.Equal(t, "ENOSPC\nwhole", sh(t, filler, fillScript+"big"))
 	h.requireAtReserve(t)
-	// The file grows until it is refused. A microVM may still have a little room: the filler is refused early, by what it
-	// has yet to write back, and the neighbour can use again what it deletes before it next hears of its limit.
+	// The file grows until a write is refused. A microVM may still have a little room, for two reasons. The filler is
+	// refused early, because its dirty pages count against it. And the neighbour can reuse what it deletes until its limit
+	// is next updated.
 	await(t, "the neighbour's writes to be refused", func() bool {
 		const grow = "dd if=/dev/zero of=more bs=1M count=1 oflag=append conv=notrunc,fsync; sleep 0.2"
 		more := run(t, neighbour, paddock.CommandRequest{Script: grow})
@@ -148,7 +149,7 @@ func requireAFillerHarmsNobody(t *testing.T, h smallHost) {
 	requireCode(t, "disk_full", errOf(neighbour.Files.Write(t.Context(), "kept", make([]byte, 2<<20))))
 	require.Equal(t, kept, sh(t, neighbour, "sha1sum kept"))
 
-	// Output is not lost, and takes none of the reserve.
+	// Command output is not lost, and does not use the reserve.
 	require.Equal(t, "100000", sh(t, neighbour, "seq 100000")[588888:])
 	require.True(t, run(t, filler, paddock.CommandRequest{Script: "head -c30M /dev/zero; sync"}).OK())
 	h.requireAtReserve(t)
@@ -176,7 +177,7 @@ func TestMicroVMThatFillsTheDiskHarmsNobody(t *testing.T) {
 	for name, rootless := range map[string]bool{"root": false, "ordinary user": true} {
 		t.Run(name, func(t *testing.T) {
 			if rootless {
-				newBox(t) // puts the kernel in the cache
+				newBox(t) // This puts the kernel in the cache.
 			}
 			requireAFillerHarmsNobody(t, newSmallHost(t, rootless))
 		})
@@ -190,7 +191,7 @@ func timeLimit(t *testing.T, limit time.Duration) context.Context {
 	return ctx
 }
 
-// The guest's root can lift the limit that gives it ENOSPC, and another program can take the reserve.
+// Root in the guest can lift the limit that produces ENOSPC, and another program on the host can use up the reserve.
 func TestMicroVMIsSuspendedAndLosesNoWrite(t *testing.T) {
 	h := newSmallHost(t, false)
 	box := h.create(t, paddock.CreateRequest{})
@@ -207,7 +208,8 @@ print('whole' if all(os.pread(fd, 1 << 20, i << 20) == block for i in range(%[1]
 		writing := start(t, box, paddock.CommandRequest{Script: fmt.Sprintf(write, trial.mebibytes), Background: true})
 		awaitOutput(t, writing, "ready")
 		h.fillTo(t, trial.free)
-		_, _ = box.Files.Write(timeLimit(t, 5*time.Second), "/dev/shm/go", nil) // the guest may stop before it answers
+		// The guest may be suspended before it answers.
+		_, _ = box.Files.Write(timeLimit(t, 5*time.Second), "/dev/shm/go", nil)
 		await(t, "the guest to be suspended", func() bool {
 			return errOf(box.Files.Stat(timeLimit(t, 3*time.Second), "/")) != nil
 		})
@@ -219,7 +221,8 @@ print('whole' if all(os.pread(fd, 1 << 20, i << 20) == block for i in range(%[1]
 	require.EqualValues(t, 1, info(t, box).Epoch)
 }
 
-// A mapping's pages are written with no system call, and a checkpoint leaves out pages of zeros.
+// Pages of a mapping are written without a system call, and a checkpoint omits zero pages. Both can bypass a check that
+// is made only on writes.
 func TestSlowMappedAndRestoredPagesRespectTheReserve(t *testing.T) {
 	h := newSmallHost(t, false)
 	box := h.create(t, paddock.CreateRequest{})
@@ -271,7 +274,7 @@ func TestSlowAutomaticSnapshotsStopAtTheReserve(t *testing.T) {
 	h.fillTo(t, testReserve+120<<20)
 
 	lowest := h.free(t)
-	// Each round ends with a new snapshot, or with the reason why there is none.
+	// Each round ends with a new snapshot, or with the reason that the snapshot failed.
 	for round := 0; info(t, box).Unsaved == "" && round < 20; round++ {
 		head := info(t, box).Head
 		sh(t, box, rewrite)
@@ -298,7 +301,7 @@ func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	doomed := h.create(t, paddock.CreateRequest{})
 	neighbour := h.create(t, paddock.CreateRequest{})
 	sh(t, doomed, "head -c20M /dev/urandom >f")
-	// Both snapshots need the small files, which lie between the large ones in every pack.
+	// Both snapshots need the small files, which are interleaved with the large files in every pack.
 	kept := sh(t, neighbour, `for i in $(seq 12); do
 			head -c1500K /dev/urandom >$i.large; head -c500K /dev/urandom >$i.small
 		done; sha1sum *.small`)
@@ -306,7 +309,7 @@ func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	sh(t, neighbour, "rm *.large")
 	second := snapshot(t, neighbour, paddock.SnapshotRequest{FilesOnly: true})
 
-	// Ordinary calls go on for a while, but cannot use up the way out.
+	// Ordinary calls keep working for a while, but cannot use up the space that deletions need.
 	h.fillTo(t, 0)
 	require.Equal(t, kept, sh(t, neighbour, "sha1sum *.small"))
 	await(t, "the database to be full", func() bool {
@@ -347,7 +350,7 @@ func TestSlowTemplatesStopWithinTheReserve(t *testing.T) {
 	require.Error(t, err)
 	require.Greater(t, lowest, int64(testReserve/2-reserveSlack))
 
-	// The image has all of the base template, which is larger than the room.
+	// The image includes the whole base template, which is larger than the free space.
 	build := paddock.BuildRequest{Name: "large", Dockerfile: "FROM base\nRUN touch f\n"}
 	_, err = h.Client.BuildTemplate(t.Context(), build, io.Discard)
 	require.ErrorContains(t, err, "keeps a reserve")

@@ -25,7 +25,7 @@ import (
 //go:embed testdata/liar.py
 var liar string
 
-// peak is the most memory that a process has had of its own since the last call.
+// peakMemory returns a process's peak resident memory since the last call, not counting mapped files.
 func peak(t *testing.T, pid int) paddock.Size {
 	t.Helper()
 	most := harness.Kilobytes(pid, "VmHWM") - harness.Kilobytes(pid, "RssFile")
@@ -33,7 +33,8 @@ func peak(t *testing.T, pid int) paddock.Size {
 	return paddock.Size(most)
 }
 
-// lie returns a sandbox whose agent has been replaced, and its runner's process.
+// newBoxWithFakeAgent returns a sandbox, and its runner's PID, after replacing the guest agent with a fake that
+// misbehaves as how says.
 func lie(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, runner int) {
 	t.Helper()
 	others := s.Runners()
@@ -55,7 +56,7 @@ func lie(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, run
 	return box, harness.Processes("paddock-runner\x00" + own[0])[0]
 }
 
-// Every kind of call that reaches a guest. Those with a * last as long as their callers like.
+// guestCalls has every kind of call that reaches a guest. A call marked with * stays open until the caller cancels it.
 var callsToAGuest = []string{
 	`POST /commands {"script":"true","timeout":1}`,
 	`GET /commands`,
@@ -80,7 +81,7 @@ var callsToAGuest = []string{
 	`PUT /commands/c/stdin text *`,
 }
 
-// ask makes a call, which must end by itself unless it is one that need not.
+// callGuest makes a call in the format of guestCalls. Unless it is marked with *, the call must finish by itself.
 func ask(t *testing.T, s *harness.Server, box *paddock.Sandbox, call string) {
 	call, open := strings.CutSuffix(call, " *")
 	parts := append(strings.Fields(call), "")
@@ -105,7 +106,7 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 	sh(t, neighbour, "true")
 	before := harness.Descriptors(s.PID())
 
-	// What takes as long as the server's patience goes on beside the rest.
+	// Calls that last until the server's timeout run alongside the other cases.
 	var patient sync.WaitGroup
 	for _, how := range []string{
 		"stalled", "dripping", "huge", "endless", "endless headers", "endless preludes", "endless error", "not HTTP",
@@ -123,7 +124,7 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 			calls.Wait()
 		}
 		patient.Go(func() {
-			time.Sleep(time.Second) // a call that came later would wait for these too
+			time.Sleep(time.Second) // A call that started later would also have to wait for these steps.
 			for _, step := range []string{`POST /snapshots {}`, `POST /pause {}`, `POST /fork {}`} {
 				ask(t, s, box, step)
 			}
@@ -134,7 +135,7 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 		assert.Less(t, most, paddock.GiB, "the server, when replies are %s", how)
 	}
 	patient.Wait()
-	// A lie can be good enough for a fork to succeed, so there may be more than were created.
+	// A fake reply can be good enough for a fork to succeed, so there may be more sandboxes than the test created.
 	for _, box := range must(s.Client.List(t.Context(), paddock.ListFilter{}))(t) {
 		if box.ID != neighbour.ID {
 			t.Log("deleting", box.ID, box.State, box.Parent)
@@ -147,7 +148,7 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 	require.NotContains(t, s.Log(), "panic")
 }
 
-// floods are scripts that go on until they are stopped. Each prints "on" when it has reached its limit, or is under way.
+// floods are scripts that run until they are stopped. Each prints "on" once it is under way or has reached its limit.
 var floods = map[string]string{
 	"a fork bomb":  `echo on; f() { f | f & }; f 2>/dev/null; read -t 600 <> <(:)`,
 	"a memory hog": `while :; do python3 -c "x=b'z'*2**31"; echo on; done`,
@@ -172,7 +173,7 @@ func TestSlowAFloodInOneSandboxLeavesItsNeighbourAndTheServerAlone(t *testing.T)
 	s := newWorldServer(t)
 	host := serve(hello)
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
-	// serves has the neighbour work for a while, and returns the server's peak of memory meanwhile.
+	// serves keeps the neighbour working for a while, and returns the server's peak memory in that time.
 	serves := func(t *testing.T) paddock.Size {
 		t.Helper()
 		for began, i := time.Now(), 0; i < 5 || time.Since(began) < 3*time.Second; i++ {

@@ -20,7 +20,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// repeats is a quarter under -short, which keeps CI within its time on a slow machine.
+// repeatCount returns a quarter of full with -short, which keeps CI within its time limit on a slow machine.
 func repeats(full int) int {
 	if testing.Short() {
 		return full / 4
@@ -28,19 +28,20 @@ func repeats(full int) int {
 	return full
 }
 
-// crashes is a sandbox whose process and files hold a number that only rises, and what the server has acknowledged of it.
+// crashTest tracks a sandbox whose memory and files both hold an increasing number, and which values of that number the
+// server has acknowledged as saved.
 type crashes struct {
 	t    *testing.T
 	s    *harness.Server
 	box  *paddock.Sandbox
 	rest string
-	// now is the number that it has, and saved the last that a snapshot or pause was acknowledged with.
+	// now is the sandbox's current number. saved is its number at the last acknowledged snapshot or pause.
 	now, saved int
-	// snapshots has the number in each snapshot that was acknowledged.
+	// snapshots maps the ID of each acknowledged snapshot to the number that it holds.
 	snapshots map[string]int
 }
 
-// content depends on the number, so that each step leaves chunks for collection.
+// The content depends on the number, so each step leaves unused chunks for garbage collection.
 const writeContent = `python3 -c "import random; open('data', 'wb').write(random.Random(%d).randbytes(3000000))"; ` +
 	`echo %[1]d >f`
 
@@ -53,7 +54,7 @@ func (c *crashes) advance() {
 	require.Equal(c.t, fmt.Sprint(c.now, c.rest), add(c.t, c.box, 1))
 }
 
-// An operation returns what to do once the crash is over.
+// An operation is a call that may be interrupted by a crash. It returns a function to run after the crash.
 type operation func(context.Context) (func(), error)
 
 func (c *crashes) snapshot(ctx context.Context) (func(), error) {
@@ -79,7 +80,8 @@ func (c *crashes) fork(ctx context.Context) (func(), error) {
 		for _, child := range children {
 			c.wake(child)
 			require.Equal(c.t, strconv.Itoa(c.now), sh(c.t, child, checkContent))
-			if info(c.t, child).Recovery == nil { // else its own runner was killed, and it has said what it lost
+			// Otherwise the child's runner was killed, and it reported the loss.
+			if info(c.t, child).Recovery == nil {
 				require.Equal(c.t, fmt.Sprint(c.now, c.rest), add(c.t, child, 0))
 			}
 			require.NoError(c.t, child.Delete(ctx))
@@ -92,7 +94,7 @@ func (c *crashes) collect(ctx context.Context) (func(), error) {
 	return func() {}, err
 }
 
-// litter leaves packs that are needed only in part.
+// makePartlyUsedPacks leaves packs in which only some chunks are still needed.
 func (c *crashes) litter() {
 	var made []string
 	for range 3 {
@@ -104,7 +106,7 @@ func (c *crashes) litter() {
 	cli(c.t, c.s, "", "snapshot", "rm", made[0], made[1])
 }
 
-// wake goes on until a command works, since the server may be yet to notice a death.
+// awaitRunning retries until a command works, because the server may not have noticed a dead runner yet.
 func (c *crashes) wake(box *paddock.Sandbox) {
 	await(c.t, "it to run", func() bool {
 		_, _ = box.Resume(c.t.Context(), paddock.ResumeRequest{})
@@ -122,7 +124,7 @@ func (c *crashes) killRunner(random *rand.Rand) bool {
 	return len(runners) > 0 && syscall.Kill(runners[random.IntN(len(runners))], syscall.SIGKILL) == nil
 }
 
-// settle checks that the sandbox is whole, and no older than it may be.
+// verify checks that the sandbox is consistent, and has lost nothing that was acknowledged.
 func (c *crashes) settle(runnerKilled bool) {
 	c.wake(c.box)
 	files, err := strconv.Atoi(sh(c.t, c.box, checkContent))
@@ -145,7 +147,8 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	names := []string{"snapshot", "fork", "pause", "collect"}
 	for i, op := range []operation{c.snapshot, c.fork, c.pause, c.collect} {
-		// Only a kill that comes while the operation is under way counts. The first try is not killed, and shows how long one takes.
+		// Only a kill that arrives during the operation counts. The first attempt is not killed, and measures how long the
+		// operation takes.
 		for span, hits := time.Duration(0), 0; hits < repeats(25); {
 			c.advance()
 			if names[i] == "collect" {
@@ -169,7 +172,7 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 			case err = <-done:
 				span = time.Since(began)
 			case <-moment:
-				// Runners have no part in a collection.
+				// Runners take no part in garbage collection.
 				runnerKilled = hits%2 == 1 && names[i] != "collect" && c.killRunner(random)
 				if !runnerKilled {
 					require.NoError(t, s.Signal(syscall.SIGKILL))

@@ -23,7 +23,7 @@ func TestSlowALargeProcessSurvivesEverything(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
 	rest := remember(t, box, 200<<20)
-	// The load: a process that computes and writes in this sandbox, and one in its neighbour.
+	// This load, which computes and writes, runs in both the sandbox and its neighbour.
 	const load = `i=0; while :; do i=$((i+1)); echo $i >>ticks; head -c1m /dev/urandom >scratch; done`
 	loading := background(t, box, load)
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
@@ -80,7 +80,7 @@ func sizeOnDisk(t *testing.T, dir string) (size int64) {
 	return size
 }
 
-// `make bench` times the same on a workspace ten times as large.
+// `make bench` times the same operations on a workspace ten times as large.
 func TestSlowSnapshotsAndForksStoreOnlyWhatIsNew(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
@@ -137,7 +137,7 @@ func TestSlowAFullDiskLosesNothing(t *testing.T) {
 			pause(t, paused)
 			room := 100<<20 - sizeOnDisk(t, filepath.Join(s.Home, full))
 			ballast := writeLocal(t, filepath.Join(s.Home, full, ".ballast"), strings.Repeat("x", int(room-15<<20)))
-			// Kept open and unlinked, so that it is nothing for the server to find.
+			// The file stays open but is unlinked, so that the server cannot find it.
 			held, err := os.Open(ballast)
 			require.NoError(t, err)
 			require.NoError(t, os.Remove(ballast))
@@ -218,7 +218,7 @@ func TestSlowATeamsKeyInVault(t *testing.T) {
 		oldest(2)
 	}, func() { oldest(1) })
 
-	// After a rotation here, the version that was rotated out there can be retired.
+	// After Paddock has rotated the team's key, Vault can retire the old key version.
 	cli(t, s, "", "team", "set", "tenant", "--rotate-key")
 	oldest(2)
 	require.NoError(t, s.Signal(syscall.SIGTERM))

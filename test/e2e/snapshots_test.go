@@ -154,7 +154,7 @@ A /home/user/notes`, cli(t, shared, "", "changes", box.ID))
 	require.Equal(t, []string{"added /home/user/d", "added /home/user/d/f"},
 		changes(t, box, paddock.ChangesRequest{From: info(t, box).Head, To: first.ID, Path: "d"}))
 
-	// Every page is of the moment of the first.
+	// Every page shows the files as they were when the first page was requested.
 	var paths []string
 	for page := (paddock.ChangesPage{}); len(paths) == 0 || page.NextCursor != ""; sh(t, box, "mktemp -p .") {
 		route := "GET /v1/sandboxes/" + box.ID + "/changes?limit=2&cursor=" + page.NextCursor

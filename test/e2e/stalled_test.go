@@ -29,7 +29,8 @@ func TestStalledReadersHoldLittleOfTheServersMemory(t *testing.T) {
 			require.Equal(t, http.StatusOK, res.StatusCode)
 			stalled = append(stalled, res.Body)
 		}
-		// The stalled readers do not hold up another, and have fetched all that they will by the time it ends.
+		// The stalled readers must not block a new reader. By the time the new reader finishes, the server has fetched all
+		// that it will fetch for them.
 		res, err := http.DefaultClient.Do(request(t, s.Client.Endpoint(), route, nil))
 		require.NoError(t, err)
 		size, err := io.Copy(io.Discard, res.Body)

@@ -13,7 +13,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// pagedIDs follows a list to its end, two at a time.
+// pagedIDs returns the IDs of all items in a list, fetching two items per page.
 func pagedIDs(t *testing.T, client *paddock.Client, route string) (ids []string) {
 	t.Helper()
 	for cursor := ""; ; {
@@ -180,7 +180,7 @@ func TestAuditCountsAddUp(t *testing.T) {
 		require.Equal(t, map[string]int64{"command.start ": 3, "command.end ok": 2, "command.end failed": 1}, totals)
 	}
 
-	// A span that divides evenly has round parts.
+	// A time span that divides evenly gives round intervals.
 	since := all[0].Time.Truncate(time.Second).Add(-150 * time.Minute)
 	counts, err := client.CountAudit(ctx, paddock.AuditFilter{
 		Types: []string{"command.start"},
@@ -264,7 +264,7 @@ s = socket.create_connection(("db.test", 5432)); s.send(b"raw"); s.shutdown(sock
 		errOf(stranger.ListHosts(ctx, paddock.HostFilter{Team: events(t, client, box.ID)[0].Team})))
 }
 
-// The tests of internal/server have it check databases that were edited or rolled back.
+// The tests of internal/server cover databases that were edited or rolled back.
 func TestTheServerVerifiesItsLog(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()

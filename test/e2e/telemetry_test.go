@@ -25,7 +25,7 @@ import (
 	"github.com/paddock-run/paddock/test/model"
 )
 
-// collector takes a server's telemetry.
+// collector receives a server's OTLP telemetry.
 type collector struct {
 	sync.Mutex
 
@@ -48,7 +48,7 @@ func collected(t *testing.T) (*collector, *harness.Server) {
 	return c, newWorldServer(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+receiver.URL)
 }
 
-// spans returns those of a trace, by the ID of their parent.
+// spans returns the spans of a trace, grouped by the ID of their parent.
 func (c *collector) spans(trace string) map[string][]*tracepb.Span {
 	children := map[string][]*tracepb.Span{}
 	for _, resource := range c.traces.GetResourceSpans() {
@@ -66,7 +66,7 @@ func TestATurnIsOneTraceThroughARestart(t *testing.T) {
 	t.Parallel()
 	c, s := collected(t)
 	restart := func() {
-		require.NoError(t, s.Signal(syscall.SIGTERM)) // which sends what is waiting
+		require.NoError(t, s.Signal(syscall.SIGTERM)) // SIGTERM flushes pending telemetry.
 		require.NoError(t, s.Start())
 	}
 	models := serve(model.New().ServeHTTP)
@@ -126,7 +126,7 @@ func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	} {
 		require.Contains(t, scraped, line+"\n")
 	}
-	require.NoError(t, s.Signal(syscall.SIGTERM)) // which sends what is waiting
+	require.NoError(t, s.Signal(syscall.SIGTERM)) // SIGTERM flushes pending telemetry.
 	defer func() { require.NoError(t, s.Start()) }()
 
 	c.Lock()

@@ -12,7 +12,8 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// tiny is a stage with a shell that is not bash and little else, as Alpine is. Images of it take no time to write.
+// tinyDockerfile builds an image that, like Alpine, has a shell other than bash and little else. Images based on it are
+// quick to write.
 const tiny = `FROM base AS gather
 RUN mkdir -p /tmp/tiny/bin /tmp/tiny/tmp && chmod 1777 /tmp/tiny/tmp && cd /bin \
  && cp dash /tmp/tiny/bin/sh && cp cat id ls sleep /tmp/tiny/bin \
@@ -38,7 +39,7 @@ func withTiny(t *testing.T) user {
 	return u
 }
 
-// asSaved returns a text as editors and people leave it.
+// editorVariants returns a text in the forms that editors save: with CRLF line endings, with a BOM, and in UTF-16.
 func asSaved(text string) []string {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	utf16 := []byte{0xff, 0xfe}
@@ -98,7 +99,7 @@ USER 7
 		require.Contains(t, u.ok("run", "--template", ref, "--", "cat", "made"), word)
 	}
 
-	// A sandbox outlasts its template.
+	// A sandbox keeps working after its template is deleted.
 	require.NoError(t, errOf(box.Pause(t.Context())))
 	u.ok("template", "rm", "app")
 	require.NoError(t, errOf(shared.Client.CollectStorage(t.Context())))
@@ -210,7 +211,7 @@ func TestDevcontainersBuild(t *testing.T) {
 	require.Equal(t, "read me\n語\nhttp://a/*b*/ 7 /workspaces/project",
 		sh(t, createOn(t, u.Client, paddock.CreateRequest{Template: "dev"}), `cat /tmp/made; echo "$URL" $(id -u) $PWD`))
 
-	// The file is in the workspace too, and so is kept out of this comparison.
+	// The workspace includes devcontainer.json too, so ignore that file for this comparison.
 	u.write("project/.dockerignore", ".devcontainer\n")
 	first, _ := u.build("dev", "project")
 	for _, text := range append(asSaved(plain),

@@ -26,7 +26,7 @@ func toolCall(name string, args toolArgs) paddock.ToolCall {
 	return paddock.ToolCall{Name: name, Arguments: encoded}
 }
 
-// toolUser uses a sandbox's tools.
+// toolUser calls a sandbox's tools, as a model would.
 type toolUser struct {
 	*testing.T
 
@@ -51,7 +51,7 @@ func (m toolUser) fails(name string, args toolArgs) string {
 	return m.use(name, args, true).Content[0].Text
 }
 
-// found returns the first group of a pattern.
+// submatch returns the first group of a pattern's match in a text.
 func (m toolUser) found(pattern, text string) string {
 	m.Helper()
 	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
@@ -123,7 +123,8 @@ func TestToolsRunCode(t *testing.T) {
 	require.Contains(t, m.fails("run_code", toolArgs{"code": "import os; os._exit(3)"}), "with no earlier state")
 }
 
-// whole follows the directions in an output that was cut, and returns all of it. It must have no newline but its last.
+// readFullOutput follows the directions in a truncated output, and returns the whole output. The output must not
+// contain a newline except at its end.
 func (m toolUser) whole(text string) string {
 	m.Helper()
 	require.Less(m, len(text), 17_000)
@@ -169,7 +170,7 @@ func TestToolsRunCommands(t *testing.T) {
 	m.ok("write_file", toolArgs{"path": "go", "content": ""})
 	require.Equal(t, "done\n[Exit code 4.]", m.ok("read_output", toolArgs{"id": id, "wait": 600}))
 
-	// A pipe hides the failure, and the refusal is still told.
+	// The pipe hides curl's failure, but the result still reports the refusal.
 	text = m.ok("run_command", command("curl -s https://"+allowed+"; curl -fs https://"+denied+" | cat"))
 	require.Regexp(t, `(?s)^hello\n.*the gateway refused .*`+denied+`.*You cannot change`, text)
 	require.Equal(t, "[Exit code 0.]", m.ok("run_command", command("true")))
@@ -308,7 +309,7 @@ func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 	m.ok("rewind", toolArgs{"snapshot": undo})
 	require.Equal(t, "first", get(""))
 
-	// It is a descendant, of the same lineage, and has rules that the model was not given.
+	// This sandbox is a descendant in the same lineage, but has network rules that the model was not given.
 	mine := snapshot(t, m.box, paddock.SnapshotRequest{FilesOnly: true})
 	kin := createOn(t, team, paddock.CreateRequest{Name: "kin", From: mine.ID, Allow: []string{"*"}})
 	theirs := snapshot(t, kin, paddock.SnapshotRequest{FilesOnly: true, Name: "theirs"})
@@ -325,7 +326,7 @@ func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 		require.Contains(t, m.fails("list_changes", toolArgs{"since": ref}), "Choose from: start.")
 	}
 
-	// What the model made goes with the sandbox, and what a person made or named stays.
+	// Forks and snapshots that the model made are deleted with the sandbox. Those that a person made or named stay.
 	kept := m.use("fork", nil, false).Forks[0]
 	require.NoError(t, errOf(team.Sandbox(kept).Update(t.Context(), paddock.UpdateRequest{Name: new("kept")})))
 	require.NoError(t, m.box.Delete(t.Context()))
@@ -400,7 +401,7 @@ func TestToolsCanBeRetried(t *testing.T) {
 	require.False(t, twice("snapshot", `{}`).IsError)
 	require.Len(t, twice("fork", `{}`).Forks, 1)
 
-	// A command outlives its client, so that the retry finds it.
+	// A command keeps running after its client disconnects, so that a retry can attach to it.
 	const waits = `{"command": "echo began >> g; until [ -e go ]; do sleep 0.02; done; cat g"}`
 	ctx, drop := context.WithCancel(t.Context())
 	defer drop()

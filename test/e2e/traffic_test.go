@@ -61,7 +61,7 @@ func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
 	}
 }
 
-// sortedHead drops the status line of a reply, and puts its header in one order and case.
+// sortedHead drops the status line of an HTTP response, converts the rest to lower case, and sorts the headers.
 func sortedHead(reply string) string {
 	head, body, _ := strings.Cut(strings.ToLower(reply), "\r\n\r\n")
 	lines := strings.Split(head, "\r\n")[1:]
@@ -80,7 +80,7 @@ func TestNpmSeesItsScopedPackage(t *testing.T) {
 	require.Contains(t, world.Seen(host)[0], "GET /@demo%2fwidget HTTP/1.1")
 }
 
-// Each part is sent only once the last has come out in the sandbox, so one that is held back hangs the test.
+// Each part is sent only after the previous part has reached the sandbox, so any buffering hangs the test.
 func TestStreamsAreNotHeldBack(t *testing.T) {
 	t.Parallel()
 	parts := make(chan string)

@@ -12,7 +12,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// node is what testdata/tree.py says of a name. A difference in Kind counts as a change, and one in the rest does not.
+// node is testdata/tree.py's description of one path. Only a difference in Kind counts as a change.
 type node struct{ Name, Kind, Rest, Accessed string }
 
 func treeScript(t *testing.T, box *paddock.Sandbox, args ...string) string {
@@ -31,7 +31,8 @@ func describeTree(t *testing.T, box *paddock.Sandbox, accessed bool) (tree map[s
 	t.Helper()
 	require.NoError(t, json.Unmarshal([]byte(treeScript(t, box, "describe")), &tree))
 	for key, n := range tree {
-		if !accessed { // reading a file is no change, so a later snapshot keeps the earlier time
+		// A read is not a change, so a later snapshot keeps the earlier access time.
+		if !accessed {
 			n.Accessed = ""
 			tree[key] = n
 		}
@@ -46,7 +47,8 @@ func diskUsed(t *testing.T, box *paddock.Sandbox) paddock.Size {
 	return usage.Disk
 }
 
-// Each round goes on from the last, in the sandbox itself or in its copy, so that snapshots are of every kind of base.
+// Each round continues from the previous round, in the same sandbox or in a restored copy, so that the snapshots have
+// every kind of parent.
 func TestFileSnapshotsMatchTheLiveTree(t *testing.T) {
 	t.Parallel()
 	for seed := range 3 {
@@ -59,7 +61,7 @@ func TestFileSnapshotsMatchTheLiveTree(t *testing.T) {
 			if round%2 == 0 {
 				snap = snapshot(t, live, paddock.SnapshotRequest{FilesOnly: true}).ID
 			} else {
-				changes(t, live, paddock.ChangesRequest{Path: "/nowhere"}) // which takes a rolling one
+				changes(t, live, paddock.ChangesRequest{Path: "/nowhere"}) // This takes an automatic snapshot.
 				snap = info(t, live).Head
 			}
 			restored := createOn(t, shared.Client, paddock.CreateRequest{From: snap})
@@ -108,7 +110,7 @@ func requireChanges(t *testing.T, box *paddock.Sandbox, req paddock.ChangesReque
 func TestASnapshotSeesWritesThroughAMapping(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	// One file is new, and one is the template's.
+	// One file is new, and the other comes from the template.
 	writer := start(t, box, paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-uc", `import mmap, sys
 open("new", "w").write("." * 9); files = [open(name, "r+b") for name in ("new", ".profile")]
 maps = [mmap.mmap(f.fileno(), 0) for f in files]

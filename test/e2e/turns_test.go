@@ -16,10 +16,10 @@ import (
 	"github.com/paddock-run/paddock/test/model"
 )
 
-// scripted takes each line of a prompt as an order.
+// scriptedHarness is a fake coding agent that treats each line of a prompt as an instruction.
 const scripted = "acp:python3 /home/user/agent.py"
 
-// agentBox is a sandbox that has the scripted agent.
+// agentBox is a sandbox that has the scripted coding agent.
 type agentBox struct {
 	*paddock.Sandbox
 
@@ -42,7 +42,7 @@ func (a agentBox) begin(req paddock.PromptRequest) *paddock.Turn {
 	return turn
 }
 
-// end waits for a turn, which must end in a state.
+// awaitEnd waits for a turn to finish, and requires it to finish in the given state.
 func (a agentBox) end(turn *paddock.Turn, state string) *paddock.Turn {
 	a.t.Helper()
 	turn, err := a.client.WaitTurn(a.t.Context(), turn.ID)
@@ -56,7 +56,7 @@ func (a agentBox) do(orders ...string) *paddock.Turn {
 	return a.end(a.begin(paddock.PromptRequest{Prompt: strings.Join(orders, "\n")}), "completed")
 }
 
-// until returns a turn once something is true of it.
+// awaitTurn polls a turn until done returns true, and returns the turn at that point.
 func (a agentBox) until(turn *paddock.Turn, done func(*paddock.Turn) bool) (now *paddock.Turn) {
 	a.t.Helper()
 	await(a.t, "the turn to get there", func() bool {
@@ -69,14 +69,14 @@ func (a agentBox) until(turn *paddock.Turn, done func(*paddock.Turn) bool) (now 
 	return now
 }
 
-// busy returns a turn that has begun, and goes on when the file go exists.
+// startBlockedTurn returns a turn that has started, and that continues once the file "go" exists.
 func (a agentBox) busy(req paddock.PromptRequest) *paddock.Turn {
 	a.t.Helper()
 	req.Prompt = "run echo once >>runs\nsay begun\nwait go\nsay done"
 	return a.until(a.begin(req), func(turn *paddock.Turn) bool { return strings.Contains(turn.Reply, "begun") })
 }
 
-// log has a line for each event after a number, whose own must follow with no gap.
+// log returns a line for each event after the given event number. It checks that the numbers have no gaps.
 func (a agentBox) log(turn *paddock.Turn, after int64) (lines []string) {
 	a.t.Helper()
 	_, err := a.client.FollowTurn(a.t.Context(), turn.ID, after, func(e paddock.TurnEvent) error {
@@ -138,7 +138,8 @@ func TestATurnIsALogAndAResult(t *testing.T) {
 	requireCode(t, "invalid_request", errOf(a.client.FollowTurn(t.Context(), first.ID, first.Events+1, nil)))
 	requireCode(t, "turn_not_found", errOf(newTeam(t).Turn(t.Context(), first.ID)))
 
-	// A follow-up has the conversation, in the same process or, with other settings, in a new one. Another session does not.
+	// A follow-up turn sees the conversation, whether it runs in the same process or, with different settings, in a new
+	// process. A different session does not see it.
 	second := a.do("history")
 	require.Equal(t, []any{int64(2), first.ID, 1},
 		[]any{second.Number, second.Previous, strings.Count(second.Reply, "think hmm")})
@@ -167,7 +168,7 @@ func TestATurnsIDRunsItOnce(t *testing.T) {
 	requireCode(t, "conflict", errOf(a.Prompt(t.Context(), req)))
 	require.Equal(t, "once", sh(t, a.Sandbox, "cat runs"))
 
-	// An ephemeral sandbox has the list of files, and no snapshot.
+	// A turn in an ephemeral sandbox lists the changed files, but takes no snapshot.
 	require.Equal(t, []string{"added /home/user/runs"}, filesOf(first))
 	require.Equal(t, []string{"changed /home/user/runs"}, filesOf(a.do("run echo twice >runs")))
 	require.Empty(t, snapshotsOf(t, shared.Client, a.Sandbox, ""))
@@ -220,12 +221,12 @@ func TestTheWaysInWhichATurnEnds(t *testing.T) {
 	u.fails(124, "not done within 1s", "agent", "prompt", "box", "--timeout", "1s", "wait never")
 	require.Equal(t, "safe [2J", u.ok("agent", "prompt", "box", "say safe \x1b[2J"))
 
-	// A harness that has stood idle gets another start, but only if it has done nothing.
+	// A harness that fails after being idle is restarted, but only if it has done nothing in this turn.
 	require.Equal(t, "fresh\n", a.do("stale").Reply)
 	a.end(a.begin(paddock.PromptRequest{Prompt: "run echo once >>acted\nstale"}), "failed")
 	require.Equal(t, "once", sh(t, a.Sandbox, "cat acted"))
 
-	// Turns wait for one another, and one can be taken out of the queue.
+	// Turns are queued, and a queued turn can be cancelled.
 	running := a.busy(paddock.PromptRequest{})
 	dropped := a.begin(paddock.PromptRequest{Prompt: "run touch dropped"})
 	next := a.begin(paddock.PromptRequest{Prompt: "run cat go"})
@@ -236,7 +237,7 @@ func TestTheWaysInWhichATurnEnds(t *testing.T) {
 	a.end(running, "completed")
 	require.Equal(t, []string{"prompt run touch dropped", "end cancelled"}, a.log(dropped, 0))
 
-	// An agent that does not stop is killed, and the conversation goes on.
+	// A coding agent that ignores a cancellation is killed, and the conversation can continue.
 	deaf := a.until(a.begin(paddock.PromptRequest{Prompt: "say deaf\nhang"}), func(turn *paddock.Turn) bool {
 		return turn.Reply != ""
 	})
@@ -262,7 +263,7 @@ func TestATurnGoesOnThroughAPauseAndNeverCausesOne(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t, shared.Client, paddock.CreateRequest{})
 	turn := a.busy(paddock.PromptRequest{})
-	// Each of these would have paused it twice over by the time that a sandbox beside it has paused.
+	// By the time the other sandbox pauses, the idle timeout and the lifetime of this sandbox have each passed twice.
 	idle := paddock.Second
 	require.NoError(t, errOf(a.Update(t.Context(), paddock.UpdateRequest{
 		Idle: &idle,
@@ -276,10 +277,10 @@ func TestATurnGoesOnThroughAPauseAndNeverCausesOne(t *testing.T) {
 	require.Equal(t, "paused", info(t, a.Sandbox).State)
 	sh(t, a.Sandbox, "touch go")
 	require.Equal(t, "\nbegun\ndone\n", a.end(turn, "completed").Reply)
-	// The harness, which now waits for a prompt, does not keep it awake.
+	// A harness that is waiting for a prompt does not keep the sandbox awake.
 	awaitState(t, a.Sandbox, "paused")
 	require.Equal(t, "once\n", a.do("run cat runs", "fidget").Reply)
-	// Nor does one that spins as it waits.
+	// That is true even if the harness uses CPU while it waits.
 	awaitState(t, a.Sandbox, "paused")
 	require.Len(t, events(t, shared.Client, a.ID, "turn.harness"), 1)
 }
@@ -300,11 +301,11 @@ func TestRewindAndForkToATurn(t *testing.T) {
 	}
 	require.Len(t, events(t, u.Client, "", "turn.harness"), 1)
 	require.Contains(t, u.ok("net", "ls", info(t, child.Sandbox).ID), "a.test")
-	// Without its memory, the harness loads the conversation from its files.
+	// After a rewind without memory, the harness loads the conversation from its files.
 	u.ok("rewind", "box", "--turn", "2", "--files-only")
 	require.Equal(t, "two\n[\"edit f one\", \"edit f two\"]\n", a.do("run cat f", "history").Reply)
 
-	// A copy from the middle of a turn does not go on with it, and nor does a sandbox that has gone back.
+	// Neither a fork made in the middle of a turn nor a rewound sandbox continues that turn.
 	turn := a.busy(paddock.PromptRequest{})
 	twin := agentBox{fork(t, a.Sandbox, paddock.ForkRequest{})[0], t, u.Client}
 	await(t, "the copy's harness to be stopped", func() bool { return twin.harnesses() == "0" })

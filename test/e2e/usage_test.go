@@ -30,7 +30,7 @@ func keyOn(t *testing.T, s *harness.Server, req paddock.KeyRequest) (*paddock.Cl
 	return client, key.ID
 }
 
-// askModel calls the scripted model from a sandbox.
+// askModel returns a shell command that calls the scripted model.
 func askModel(host, name string) string {
 	return fmt.Sprintf(`curl -sSf --compressed -o /dev/null https://%s/v1/chat/completions -d '{"model": %q, `+
 		`"messages": [{"role": "user", "content": "hi"}]}'`, host, name)
@@ -70,12 +70,12 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 	require.Positive(t, own.StorageSeconds)
 	require.InDeltaSlice(t, []float64{own.Seconds / 2, own.Seconds / 4, own.Seconds + 1 + 1000*own.StorageSeconds},
 		[]float64{own.CPUSeconds, own.MemorySeconds, own.Cost}, 1e-6)
-	// A paused sandbox takes only storage.
+	// A paused sandbox is metered only for storage.
 	later := metered(t, client, paddock.UsageQuery{Sandbox: "box"}).Total
 	require.InDelta(t, own.Seconds, later.Seconds, 1e-9)
 	require.Greater(t, later.StorageSeconds, own.StorageSeconds)
 
-	// A rewind lists a POST that was no call to a model, even at such a path.
+	// A rewind lists a POST that was not a model call as a side effect, even if its path looks like a model's.
 	sh(t, box, "curl -so /dev/null -d x https://"+download+"/messages")
 	effects := rewind(t, box, paddock.RewindRequest{Snapshot: before.ID}).Effects
 	require.Equal(t, []any{1, "POST https://" + download + "/messages"}, []any{len(effects), effects[0].Target})

@@ -73,7 +73,7 @@ m[:] = b'held'; m.flush(); assert f.read() == b'held'"`)
 	}, "\n"), want)
 	require.NoError(t, box.Delete(t.Context()))
 
-	// A copy has no working copy yet, so all that it shows has come from the storage.
+	// A copied volume has no working copy yet, so everything that it shows comes from the store.
 	copied, err := shared.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: "v-" + rand.Text(), From: volume})
 	require.NoError(t, err)
 	require.Equal(t, want, sh(t, createOn(t, shared.Client, mounting(copied.Name, false)), look))
@@ -98,7 +98,7 @@ func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
 	require.NoError(t, writer.Delete(t.Context()))
 
 	for range 2 {
-		// Root can undo the guest's own flag, and the runner refuses all the same.
+		// Root in the guest can clear the read-only flag, but the runner still refuses writes.
 		require.Equal(t, "kept", sh(t, createOn(t, shared.Client, mounting(volume, true)),
 			`sudo sh -c 'mount -o remount,bind,rw /data; for d in /data /dev/paddock/volumes/0; do echo x >$d/f; rm $d/f; `+
 				`mkdir $d/new; done' 2>/dev/null; cat /data/*`))
@@ -116,7 +116,7 @@ func TestAVolumeThroughPauseForkAndRewind(t *testing.T) {
 	volume := newVolume(t, shared.Client, 0)
 	require.NoError(t, errOf(shared.Client.VolumeFiles(volume).Write(t.Context(), "old", []byte("before\n"))))
 	box := createOn(t, shared.Client, mounting(volume, false))
-	// It holds a mapping that it never flushes, and a file that has no name.
+	// The process holds a mapping that it never flushes, and an unlinked file.
 	eval(t, box, "python", `import mmap, os
 mapped = open("/data/mapped", "w+b"); mapped.truncate(3); m = mmap.mmap(mapped.fileno(), 3); m[:] = b"one"
 gone = open("/data/gone", "w+"); os.remove("/data/gone"); gone.write("held"); gone.flush()`)
@@ -183,7 +183,7 @@ func TestToolsWorkOnAVolumeAndItOutlivesItsRunner(t *testing.T) {
 		mkdir dep app; echo '{"name": "dep", "version": "1.0.0", "bin": "i.js"}' >dep/package.json
 		printf '#!/usr/bin/env node\nconsole.log("ran")' >dep/i.js
 		cd app; echo '{}' >package.json; npm install --offline --no-audit ./$(npm pack --silent ../dep)`)
-	// The checkpoint has a writer that is behind the database, and so must not come back.
+	// The writer in this checkpoint will be older than the database, so recovery must not restore it.
 	eval(t, box, "python", `import sqlite3
 db = sqlite3.connect("/data/db", isolation_level=None)
 db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t (n)")`)
@@ -210,7 +210,7 @@ print(db.execute('PRAGMA integrity_check').fetchone(),
 		git -C demo fsck --no-progress --no-dangling && cat demo/file && app/node_modules/.bin/dep`))
 	requireNowhere(t, filepath.Join(s.Home, "volumes"), marker)
 
-	// Nothing asks for this to be stored, and the host then loses its working copy.
+	// No call asks for this write to be stored, and the host then loses the working copy.
 	before, err := s.Client.Volume(t.Context(), volume)
 	require.NoError(t, err)
 	sh(t, box, "truncate -s 0 /data/demo/file; yes | head -c 30000000 >/data/last")

@@ -19,10 +19,10 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// world is all that the tests' sandboxes can reach.
+// world holds the mock servers, which are the only hosts that the tests' sandboxes can reach.
 var world *mock.World
 
-// serve gives a test a host of its own.
+// serve registers a handler under a new mock host name, and returns that name.
 func serve(handler http.HandlerFunc) (host string) {
 	host = strings.ToLower(rand.Text()[:8]) + ".mock.test"
 	world.Mux.Handle(host+"/", handler)
@@ -31,7 +31,7 @@ func serve(handler http.HandlerFunc) (host string) {
 
 func hello(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") }
 
-// greetAndEcho is a WebSocket whose first message is the request's Authorization.
+// greetAndEcho serves a WebSocket that greets with the request's Authorization header, and then echoes each message.
 func greetAndEcho(w http.ResponseWriter, r *http.Request) {
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
 		CompressionMode:      websocket.CompressionContextTakeover,
@@ -47,7 +47,8 @@ func greetAndEcho(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// endless sends a line, and says when its client has gone.
+// endlessStream returns a handler that sends one line and keeps the response open. It sends on gone when the client
+// disconnects.
 func endless(gone chan<- struct{}) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, "begun")
@@ -62,7 +63,7 @@ func allowing(t *testing.T, rules ...string) *paddock.Sandbox {
 	return createOn(t, shared.Client, paddock.CreateRequest{Allow: rules})
 }
 
-// newWorldServer is a server of the test's own that reaches the mocks.
+// newWorldServer starts a server for one test that can reach the mock hosts. It has no warm pool.
 func newWorldServer(t *testing.T, env ...string) *harness.Server {
 	t.Helper()
 	s := harness.Home(t, append(env, "PADDOCK_POOL_SIZE=0")...)
@@ -89,7 +90,7 @@ func installGoClient(t *testing.T, box *paddock.Sandbox) {
 	require.NoError(t, err)
 }
 
-// cli runs a command that must succeed, and returns its trimmed output.
+// cli runs a CLI command that must succeed, and returns its trimmed output.
 func cli(t *testing.T, s *harness.Server, stdin string, args ...string) string {
 	t.Helper()
 	cmd := s.Command(args...)
@@ -106,7 +107,7 @@ func events(t *testing.T, client *paddock.Client, sandbox string, types ...strin
 	return all
 }
 
-// summary has a line for each event.
+// summarize returns one line for each audit event.
 func summary(all []paddock.AuditEvent) []string {
 	lines := make([]string, len(all))
 	for i, e := range all {
