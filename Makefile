@@ -78,7 +78,7 @@ CORE_TESTS = $(call tests_in,test/e2e/commands_test.go test/e2e/files_test.go)
 test-microvm: bin/paddock base .build/tools/gotestsum
 	@scripts/packages.sh qemu-system-x86 e2fsprogs xfsprogs
 	PADDOCK_DEFAULT_ISOLATION=microvm PADDOCK_MICROVM_ACCEL=$(PADDOCK_MICROVM_ACCEL) gotestsum --format=testname -- -count=1 -timeout=25m -tags=slow -skip=TestBaseTemplate \
-		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestTheWall|TestASnapshotSeesWritesThroughAMapping|TestASnapshotSeesAMappedWriteInEveryOrder|TestASnapshotAndItsVolumesAreOfOneInstant)$$' ./test/e2e ./internal/host/driver/microvm ./internal/host/driver/microvm/kernel ./internal/sys/sparse
+		-run='^($(CORE_TESTS)|TestMicroVM.*|TestDiskLimit|TestAVolumeIsAFileSystem|TestAVolumeThroughPauseForkAndRewind|TestIsolation|TestASnapshotSeesWritesThroughAMapping|TestASnapshotSeesAMappedWriteInEveryOrder|TestASnapshotIsConsistentWithItsVolumes)$$' ./test/e2e ./internal/host/driver/microvm ./internal/host/driver/microvm/kernel ./internal/sys/sparse
 
 # The packages, installs from real registries, the other ways to build a template, and a virtual machine with systemd and cgroup v2. It needs root.
 test-hosts: dist code .build/tools/gotestsum

@@ -23,9 +23,9 @@ import (
 // needs the `read` scope and any other route needs `manage`, unless scopeRules says otherwise.
 
 // routeRules is a list of patterns and values. A route gets the value of the first pattern that matches it.
-type rules [][2]string
+type routeRules [][2]string
 
-func (r rules) of(route string) (text string, found bool) {
+func (r routeRules) lookup(route string) (text string, found bool) {
 	for _, rule := range r {
 		if regexp.MustCompile(rule[0]).MatchString(route) {
 			return rule[1], true
@@ -34,7 +34,7 @@ func (r rules) of(route string) (text string, found bool) {
 	return "", false
 }
 
-var scopeRules = rules{
+var scopeRules = routeRules{
 	{`/v1/me$`, ""},
 	{`^(POST|DELETE) /v1/teams|^GET /v1/teams|/v1/storage/|/shutdown`, "operator"},
 	{`/v1/(keys|webhooks|teams)|^PUT /v1/quotas`, "admin"},
@@ -55,7 +55,7 @@ var scopeRules = rules{
 
 // These rules build a valid request for each route, so that the key is the only possible reason for a refusal.
 var (
-	queryRules = rules{
+	queryRules = routeRules{
 		{`/move$`, "?path=a&to=b"},
 		{`/chmod$`, "?path=a&mode=7"},
 		{`/measurements$`, "?sandbox={sandbox}"},
@@ -67,7 +67,7 @@ var (
 		{`(/list|/archive|/watches)$`, "?path=/tmp"},
 		{`/v1/.*/files|/volumecontent|^\w+ /files$`, "?path=/a"},
 	}
-	bodyRules = rules{
+	bodyRules = routeRules{
 		{`^GET|^DELETE /(v1|volumecontent)`, ""},
 		{
 			`/commands$|/gpu-leases$`,
@@ -136,15 +136,16 @@ var (
 )
 
 // accessFixture has a team (the owner) with one resource of every kind, and keys that must not reach those resources.
-type estate struct {
+type accessFixture struct {
 	user
 
 	owner, stranger paddock.Endpoint
 	// without maps each scope to a key of the owner's team that lacks only that scope.
 	without map[string]*paddock.Client
-	things  map[string]string
+	ids     map[string]string
 }
 
+// must turns a call's results into a function that requires success and returns the value: must(f())(t).
 func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
@@ -153,9 +154,9 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-func newEstate(t *testing.T) *estate {
+func newAccessFixture(t *testing.T) *accessFixture {
 	t.Helper()
-	e := &estate{user: gpuUser(t), without: map[string]*paddock.Client{}}
+	e := &accessFixture{user: newGPUUser(t), without: map[string]*paddock.Client{}}
 	ctx := t.Context()
 	scopes := []string{"read", "exec", "manage", "admin"}
 	team := must(e.Client.CreateTeam(ctx, "owners"))(t)
@@ -183,11 +184,11 @@ func newEstate(t *testing.T) *estate {
 		Scope: []string{"api.mock.test"},
 	}))(t)
 	must(box.OpenPort(ctx, paddock.PortRequest{Port: 80}))(t)
-	leased, _ := leaseEnd(t, owner, lease(t, box.Sandbox, paddock.GPURequest{Script: "true"}), "completed")
+	leased, _ := awaitLeaseEnd(t, owner, leaseGPU(t, box.Sandbox, paddock.GPURequest{Script: "true"}), "completed")
 	batch := must(owner.StartBatch(ctx, paddock.BatchRequest{Tasks: []paddock.Task{{ID: "a", Command: "true"}}}))(t)
 	must(owner.FollowBatch(ctx, batch.ID, 0, func(paddock.TaskResult) error { return nil }))(t)
 	command := start(t, box.Sandbox, paddock.CommandRequest{Argv: []string{"cat"}, Terminal: &paddock.TerminalSize{}})
-	e.things = map[string]string{
+	e.ids = map[string]string{
 		"team":     team.ID,
 		"owner":    team.ID,
 		"key":      must(owner.Me(ctx))(t).Key.ID,
@@ -197,7 +198,7 @@ func newEstate(t *testing.T) *estate {
 		"batch":    batch.ID,
 		"other":    batch.ID,
 		"lease":    leased.ID,
-		"turn":     box.do("say hello").ID,
+		"turn":     box.runTurn("say hello").ID,
 		"command":  command.ID,
 		"template": "owners-template",
 		"build": must(owner.BuildTemplate(ctx, paddock.BuildRequest{
@@ -231,17 +232,17 @@ type reply struct {
 }
 
 // send makes a valid request to a route. For an endless stream, it returns only the status.
-func (e *estate) send(as paddock.Endpoint, route string, things map[string]string, headers ...string) reply {
+func (e *accessFixture) send(as paddock.Endpoint, route string, overrides map[string]string, headers ...string) reply {
 	e.t.Helper()
 	fill := func(text string) string {
 		return placeholder.ReplaceAllStringFunc(text, func(name string) string {
-			value := cmp.Or(things[name[1:len(name)-1]], e.things[name[1:len(name)-1]])
+			value := cmp.Or(overrides[name[1:len(name)-1]], e.ids[name[1:len(name)-1]])
 			require.NotEmpty(e.t, value, "the estate needs a %s for %s", name, route)
 			return value
 		})
 	}
-	query, _ := queryRules.of(route)
-	body, _ := bodyRules.of(route)
+	query, _ := queryRules.lookup(route)
+	body, _ := bodyRules.lookup(route)
 	body = fill(body)
 	kind := "application/json"
 	streams := regexp.MustCompile(`Process/(Start|Connect|StreamInput)|/WatchDir`).MatchString(route)
@@ -270,22 +271,22 @@ func (e *estate) send(as paddock.Endpoint, route string, things map[string]strin
 	return reply{res.StatusCode, content}
 }
 
-func (e *estate) expect(got reply, who, route string, statuses ...int) {
+func (e *accessFixture) expect(got reply, who, route string, statuses ...int) {
 	e.t.Helper()
 	assert.Contains(e.t, statuses, got.status, "%s, for %s: %.300s", route, who, got.body)
 }
 
-func (e *estate) strangerClient() *paddock.Client {
+func (e *accessFixture) strangerClient() *paddock.Client {
 	return must(paddock.NewClient(paddock.Options{URL: e.stranger.URL, APIKey: e.stranger.APIKey}))(e.t)
 }
 
 func scopesOf(route string) []string {
-	scopes, _ := scopeRules.of(route)
+	scopes, _ := scopeRules.lookup(route)
 	return strings.Fields(scopes)
 }
 
 // checkRoute verifies that a route refuses invalid keys, keys without its scopes, and another team's key.
-func (e *estate) walk(route string) {
+func (e *accessFixture) checkRoute(route string) {
 	e.t.Helper()
 	for _, key := range []string{"", "wrong", "pds_wrong", "pdl_wrong", "pdk_" + strings.Repeat("0", 40)} {
 		got := e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: key}, route, nil, "Origin", e.owner.URL)
@@ -300,7 +301,7 @@ func (e *estate) walk(route string) {
 		e.expect(got, "a key without "+scope, route, 403)
 		assert.Contains(e.t, got.body, scope, route)
 	}
-	body, _ := bodyRules.of(route)
+	body, _ := bodyRules.lookup(route)
 	names := placeholder.FindAllString(route+body, -1)
 	if len(names) > 0 &&
 		// A {hash} route always gives the caller its own upload, whichever template the request names.
@@ -311,8 +312,8 @@ func (e *estate) walk(route string) {
 
 // checkLists verifies that no list shows the owner's resources to another team. It must run first, because the other
 // checks put the owner's IDs into the stranger's audit log.
-func (e *estate) walkLists(routes []string) {
-	names := slices.DeleteFunc(slices.Collect(maps.Values(e.things)), func(name string) bool { return len(name) < 10 })
+func (e *accessFixture) checkLists(routes []string) {
+	names := slices.DeleteFunc(slices.Collect(maps.Values(e.ids)), func(name string) bool { return len(name) < 10 })
 	owners := regexp.MustCompile(strings.Join(names, "|"))
 	for _, route := range routes {
 		if strings.HasPrefix(route, "GET") && !strings.Contains(route, "{") {
@@ -323,7 +324,7 @@ func (e *estate) walkLists(routes []string) {
 
 // requireOwnerCanRead proves that the resources hidden from the stranger do exist, and that no refused request removed
 // them.
-func (e *estate) requireThere(routes []string) {
+func (e *accessFixture) requireOwnerCanRead(routes []string) {
 	e.t.Helper()
 	for _, route := range routes {
 		if strings.HasPrefix(route, "GET") && !slices.Contains(scopesOf(route), "operator") {
@@ -332,7 +333,7 @@ func (e *estate) requireThere(routes []string) {
 	}
 }
 
-func (e *estate) ownRoutes() (routes []string) {
+func (e *accessFixture) nativeRoutes() (routes []string) {
 	var document struct {
 		Paths map[string]map[string]any `json:"paths"`
 	}
@@ -347,34 +348,34 @@ func (e *estate) ownRoutes() (routes []string) {
 
 func TestEveryRouteChecksItsKey(t *testing.T) {
 	t.Parallel()
-	e := newEstate(t)
+	e := newAccessFixture(t)
 	control, content, envd, interpreter := e2b.Routes()
-	keyed := e.ownRoutes()
+	keyed := e.nativeRoutes()
 	for _, route := range control {
 		keyed = append(keyed, strings.Replace(route, "{build}", "{draft}", 1))
 	}
 	require.Greater(t, len(keyed), 150)
-	e.walkLists(keyed)
+	e.checkLists(keyed)
 	before := len(events(t, e.without["operator"], ""))
 	for _, route := range keyed {
-		e.walk(route)
+		e.checkRoute(route)
 	}
 	for _, event := range events(t, e.without["operator"], "")[before:] {
 		refused := event.Type == "api.request" && event.Outcome != "ok"
 		auditRead := event.Type == "api.request" && strings.HasPrefix(event.Target, "GET /v1/audit")
 		assert.True(t, refused || auditRead, "%+v", event)
 	}
-	e.requireThere(keyed)
-	e.walkBodies()
-	e.walkGuests(49983, envd)
-	e.walkGuests(49999, interpreter)
-	e.walkContent(content)
-	e.walkMCP()
-	e.requireThere(keyed)
+	e.requireOwnerCanRead(keyed)
+	e.checkReferences()
+	e.checkGuestRoutes(49983, envd)
+	e.checkGuestRoutes(49999, interpreter)
+	e.checkContentRoutes(content)
+	e.checkMCPTools()
+	e.requireOwnerCanRead(keyed)
 }
 
 // checkReferences verifies that a stranger cannot use the owner's resources by naming them in a body or a query.
-func (e *estate) walkBodies() {
+func (e *accessFixture) checkReferences() {
 	own := createOn(e.t, e.strangerClient(), paddock.CreateRequest{}).ID
 	for _, request := range []string{
 		`POST /v1/sandboxes {"from":"{snapshot}"}`,
@@ -397,27 +398,27 @@ func (e *estate) walkBodies() {
 		`POST /v2/sandboxes {"templateID":"{snapshot}"}`,
 	} {
 		filled := placeholder.ReplaceAllStringFunc(request, func(name string) string {
-			return e.things[name[1:len(name)-1]]
+			return e.ids[name[1:len(name)-1]]
 		})
 		parts := append(strings.Fields(filled), "")
 		res := callOn(e.t, e.stranger, parts[0]+" "+parts[1], parts[2])
 		e.expect(reply{res.StatusCode, res.body}, "another team", request, 403, 404)
 	}
 	for _, list := range []string{"measurements", "snapshots", "turns"} {
-		res := callOn(e.t, e.stranger, "GET /v1/"+list+"?sandbox="+e.things["sandbox"], "")
+		res := callOn(e.t, e.stranger, "GET /v1/"+list+"?sandbox="+e.ids["sandbox"], "")
 		hidden := res.StatusCode == http.StatusNotFound || strings.Contains(res.body, `"items":[]`)
 		assert.True(e.t, hidden, "%s: %s", list, res.body)
 	}
 }
 
 // checkGuestRoutes checks the routes that take a sandbox token. The token has the rights of the key that obtained it.
-func (e *estate) walkGuests(port int, routes []string) {
+func (e *accessFixture) checkGuestRoutes(port int, routes []string) {
 	anonymous := paddock.Endpoint{URL: e.owner.URL}
 	try := func(route, sandbox string, tokens e2bBox) reply {
 		return e.send(anonymous, route, nil, "E2b-Sandbox-Id", sandbox, "E2b-Sandbox-Port", fmt.Sprint(port),
-			"X-Access-Token", tokens.access)
+			"X-Access-Token", tokens.accessToken)
 	}
-	ours := e2bBox{Sandbox: &paddock.Sandbox{SandboxInfo: paddock.SandboxInfo{ID: e.things["sandbox"]}}}
+	ours := e2bBox{Sandbox: &paddock.Sandbox{SandboxInfo: paddock.SandboxInfo{ID: e.ids["sandbox"]}}}
 	strangers := e2bUser{e.strangerClient(), e.t}.create("")
 	reader := e2bUser{e.without["exec"], e.t}.connect(ours)
 	for _, route := range routes {
@@ -431,19 +432,19 @@ func (e *estate) walkGuests(port int, routes []string) {
 }
 
 // checkContentRoutes checks the routes that take a volume token or an upload token.
-func (e *estate) walkContent(routes []string) {
+func (e *accessFixture) checkContentRoutes(routes []string) {
 	strangers := e2bUser{e.strangerClient(), e.t}.ok("POST /volumes", `{"name":"strangers"}`)
 	narrow := map[string]map[string]any{
-		"exec": e2bUser{e.without["exec"], e.t}.ok("GET /volumes/"+e.things["volume"], ""),
+		"exec": e2bUser{e.without["exec"], e.t}.ok("GET /volumes/"+e.ids["volume"], ""),
 		"read": e2bUser{e.without["read"], e.t}.ok("POST /volumes", `{"name":"unread"}`),
 	}
 	try := func(route string, subject, token any) reply {
-		things := map[string]string{"subject": fmt.Sprint(subject), "token": cmp.Or(fmt.Sprint(token), "none")}
-		return e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: fmt.Sprint(token)}, route, things)
+		overrides := map[string]string{"subject": fmt.Sprint(subject), "token": cmp.Or(fmt.Sprint(token), "none")}
+		return e.send(paddock.Endpoint{URL: e.owner.URL, APIKey: fmt.Sprint(token)}, route, overrides)
 	}
 	for _, route := range routes {
-		e.expect(try(route, e.things["volume"], ""), "no token", route, 401)
-		e.expect(try(route, e.things["volume"], strangers["token"]), "another team's token", route, 401)
+		e.expect(try(route, e.ids["volume"], ""), "no token", route, 401)
+		e.expect(try(route, e.ids["volume"], strangers["token"]), "another team's token", route, 401)
 		// A key needs the manage scope to get an upload token at all.
 		if strings.Contains(route, "/volumecontent") {
 			scope := scopesOf(route)[0]
@@ -455,7 +456,7 @@ func (e *estate) walkContent(routes []string) {
 
 // checkMCPTools checks the scope of every tool. The MCP URL selects a sandbox by name, and the same name gives the
 // stranger a different sandbox.
-func (e *estate) walkMCP() {
+func (e *accessFixture) checkMCPTools() {
 	call := func(as paddock.Endpoint, method, tool, arguments string) response {
 		const format = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`
 		body := fmt.Sprintf(format, tool, arguments)
@@ -465,13 +466,13 @@ func (e *estate) walkMCP() {
 		assert.Equal(e.t, http.StatusUnauthorized, call(paddock.Endpoint{URL: e.owner.URL}, method, "", "{}").StatusCode)
 	}
 	const hostname, inTheOwners = `{"command":"hostname"}`, `{"command":"hostname","fork":%q}`
-	assert.Contains(e.t, call(e.owner, "POST", "run_command", hostname).body, e.things["sandbox"])
+	assert.Contains(e.t, call(e.owner, "POST", "run_command", hostname).body, e.ids["sandbox"])
 	assert.Contains(e.t, call(e.stranger, "POST", "run_command", `{"command":"ls /a"}`).body, "No such file")
-	assert.Contains(e.t, call(e.stranger, "POST", "run_command", fmt.Sprintf(inTheOwners, e.things["sandbox"])).body,
+	assert.Contains(e.t, call(e.stranger, "POST", "run_command", fmt.Sprintf(inTheOwners, e.ids["sandbox"])).body,
 		`"isError":true`)
-	needs := rules{{`^(read|list)_`, "read"}, {`^(snapshot|rewind|fork)$`, "manage"}, {``, "exec"}}
+	needs := routeRules{{`^(read|list)_`, "read"}, {`^(snapshot|rewind|fork)$`, "manage"}, {``, "exec"}}
 	for _, tool := range must(e.without["operator"].ListTools(e.t.Context()))(e.t) {
-		scope, _ := needs.of(tool.Name)
+		scope, _ := needs.lookup(tool.Name)
 		res := call(e.without[scope].Endpoint(), "POST", tool.Name, "{}")
 		assert.Regexp(e.t, `lacks the scope \W+`+scope, res.body, tool.Name)
 	}

@@ -11,7 +11,7 @@ import (
 
 // The package test/lifecycle injects a failure at every step of these operations. These tests use real sandboxes.
 
-func TestARefusedRewindLeavesThePresent(t *testing.T) {
+func TestARefusedRewindChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_MAX_SANDBOXES=2")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
@@ -37,27 +37,27 @@ func TestARewindToADamagedSnapshotLeavesASandboxWithAVolumeRunning(t *testing.T)
 	needsVolumes(t)
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
-	box := createOn(t, s.Client, mounting(newVolume(t, s.Client, 0), false))
+	box := createOn(t, s.Client, mountRequest(newVolume(t, s.Client, 0), false))
 	sh(t, box, "head -c 3m /dev/urandom >f")
 	before := packsOf(s)
 	damaged := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
-	pack, content := largestNew(t, s, before)
+	pack, content := largestNewPack(t, s, before)
 	sh(t, box, "echo present >f")
 	snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	flipped := []byte(content)
 	flipped[len(flipped)/2] ^= 1
 	require.NoError(t, os.WriteFile(pack, flipped, 0o600))
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 
 	requireCode(t, "snapshot_damaged", errOf(box.Rewind(t.Context(), paddock.RewindRequest{Snapshot: damaged.ID})))
 	now := info(t, box)
 	require.Equal(t, "running", now.State)
 	require.EqualValues(t, 1, now.Epoch)
 	require.Equal(t, "present", sh(t, box, "cat f"))
-	require.Equal(t, "1"+rest, add(t, box, 1))
+	require.Equal(t, "1"+fingerprint, addToCounter(t, box, 1))
 }
 
-func TestAForkWhoseChildIsDeletedMakesAllOrNone(t *testing.T) {
+func TestAForkIsAtomicWhenAChildIsDeleted(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
 	parent := createOn(t, client, paddock.CreateRequest{})
@@ -84,11 +84,11 @@ func TestAForkWhoseChildIsDeletedMakesAllOrNone(t *testing.T) {
 	}
 }
 
-func TestAPausedSandboxIsCopiedWithoutWaking(t *testing.T) {
+func TestAPausedSandboxIsCopiedWithoutResuming(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	rest := remember(t, box, 1<<20)
-	add(t, box, 5)
+	fingerprint := startCounter(t, box, 1<<20)
+	addToCounter(t, box, 5)
 	sh(t, box, "echo kept >f")
 	pause(t, box)
 
@@ -102,7 +102,7 @@ func TestAPausedSandboxIsCopiedWithoutWaking(t *testing.T) {
 
 	require.NoError(t, box.Delete(t.Context()))
 	for _, copied := range copies {
-		require.Equal(t, "6"+rest, add(t, copied, 1))
+		require.Equal(t, "6"+fingerprint, addToCounter(t, copied, 1))
 	}
 	require.False(t, files.Memory)
 	require.Less(t, files.Size, whole.Size)
@@ -110,7 +110,7 @@ func TestAPausedSandboxIsCopiedWithoutWaking(t *testing.T) {
 		sh(t, createOn(t, shared.Client, paddock.CreateRequest{From: files.ID}), "! pgrep python3 && cat f"))
 }
 
-func TestACreateUnderATakenNameMustAskForThatSandbox(t *testing.T) {
+func TestACreateWithAnExistingNameMustMatchItsSettings(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
 	secret := paddock.SecretRequest{Name: "TOKEN", Value: "the-real-value", Scope: []string{"api.mock.test"}}

@@ -22,7 +22,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
+func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
 	box := createOn(t, client, paddock.CreateRequest{Name: "box", TTL: paddock.Hour})
@@ -90,7 +90,7 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 	require.Empty(t, sh(t, box, "ls"))
 }
 
-func TestRequestsAsPeopleSendThem(t *testing.T) {
+func TestLooselyFormattedRequestsAreAccepted(t *testing.T) {
 	t.Parallel()
 	var info paddock.SandboxInfo
 	res := call(t, "POST /v1/sandboxes",
@@ -187,7 +187,7 @@ func TestTLS(t *testing.T) {
 	p.requireStatus(http.StatusOK, "GET /v1/me")
 }
 
-func TestSandboxBytesAreNeverAPage(t *testing.T) {
+func TestSandboxFilesAreNeverServedAsHTML(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	write(t, box.Files, "x.html", "<html><script>alert(1)</script>")

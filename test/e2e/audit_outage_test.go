@@ -49,7 +49,7 @@ func requireRecordedOnce(t *testing.T, s *harness.Server, wanted []string) {
 	cli(t, s, "", "audit", "verify")
 }
 
-func openRecords(t *testing.T, s *harness.Server) *sql.DB {
+func openDatabase(t *testing.T, s *harness.Server) *sql.DB {
 	t.Helper()
 	db, err := sql.Open("sqlite", filepath.Join(s.Home, "paddock.db")+"?_pragma=busy_timeout(60000)")
 	require.NoError(t, err)
@@ -61,7 +61,7 @@ func openRecords(t *testing.T, s *harness.Server) *sql.DB {
 func TestCallsAreRecordedOnceSQLiteCanBeWrittenAgain(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	db := openRecords(t, s)
+	db := openDatabase(t, s)
 	execute := func(statement string) {
 		_, err := db.ExecContext(t.Context(), statement)
 		require.NoError(t, err)
@@ -96,8 +96,8 @@ func TestNothingIsMissingFromTheLogAfterPostgreSQLCrashes(t *testing.T) {
 	// The command's second host answers only during the outage, so the command exits while the database is down.
 	crashed := make(chan struct{})
 	host := serve(hello)
-	gate := serve(func(http.ResponseWriter, *http.Request) { <-crashed })
-	script := fmt.Sprintf("curl -s https://%s/[1-5]; curl -s https://%s; curl -s https://%[1]s/6", host, gate)
+	blockingHost := serve(func(http.ResponseWriter, *http.Request) { <-crashed })
+	script := fmt.Sprintf("curl -s https://%s/[1-5]; curl -s https://%s; curl -s https://%[1]s/6", host, blockingHost)
 	start(t, box, paddock.CommandRequest{Script: script, Background: true})
 	await(t, "the first requests", func() bool { return len(events(t, s.Client, box.ID, "net.request")) == 6 })
 	postgres.Stop()

@@ -18,7 +18,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
+func TestEverySandboxActionIsAudited(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	host := serve(hello)
@@ -63,7 +63,7 @@ func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 		"file.transfer ok moved",
 		"net.rules seen",
 		"sandbox.delete seen",
-	}, summary(slices.DeleteFunc(slices.Clone(all), func(e paddock.AuditEvent) bool { return e.Type == "api.request" })))
+	}, summarize(slices.DeleteFunc(slices.Clone(all), func(e paddock.AuditEvent) bool { return e.Type == "api.request" })))
 	require.Len(t, events(t, client, box.ID, "api"), 7)
 	for _, e := range all {
 		require.Contains(t, []string{me.Key.ID + " 127.0.0.1", "sandbox "}, e.Actor+" "+e.Address, e.Type)
@@ -87,7 +87,7 @@ func TestAllThatASandboxDoesIsOnRecord(t *testing.T) {
 	requireCode(t, "forbidden", errOf(newTeam(t).ListAudit(ctx, paddock.AuditFilter{Team: me.Team.ID})))
 }
 
-func TestContentIsKeptOnlyWhenAskedFor(t *testing.T) {
+func TestAuditContentIsOptIn(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	host := serve(hello)
@@ -164,7 +164,7 @@ func TestATamperedExportFailsToVerify(t *testing.T) {
 	require.Zero(t, s.PID()+offline.PID(), "verifying starts no server")
 }
 
-func TestEventsSurviveCrashes(t *testing.T) {
+func TestAuditEventsSurviveCrashes(t *testing.T) {
 	t.Parallel()
 	host := serve(hello)
 	s := newWorldServer(t)
@@ -180,14 +180,14 @@ func TestEventsSurviveCrashes(t *testing.T) {
 	var runners []string
 	for i := range 3 {
 		box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{"*.mock.test"}})
-		gate := serve(func(http.ResponseWriter, *http.Request) {
+		blockingHost := serve(func(http.ResponseWriter, *http.Request) {
 			_ = harness.Await("the crash", func() bool { return s.PID() == 0 })
 		})
 		start(t, box, paddock.CommandRequest{
-			Script:     fmt.Sprintf("curl -s https://%s; curl -s https://%s/%d; exit 7", gate, host, i),
+			Script:     fmt.Sprintf("curl -s https://%s; curl -s https://%s/%d; exit 7", blockingHost, host, i),
 			Background: true,
 		})
-		require.Equal(t, "GET https://"+gate+"/", <-followed)
+		require.Equal(t, "GET https://"+blockingHost+"/", <-followed)
 		boxes = append(boxes, box)
 		runners = append(runners,
 			fmt.Sprint(s.Home, "/runners/", events(t, s.Client, box.ID, "sandbox.start")[0].Details["runner"]))
@@ -216,7 +216,7 @@ func TestEventsSurviveCrashes(t *testing.T) {
 	cli(t, s, "", "audit", "verify")
 }
 
-func TestFollowingFromTheCLI(t *testing.T) {
+func TestTheCLIFollowsTheAuditLog(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	var output syncBuffer

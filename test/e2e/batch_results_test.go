@@ -22,7 +22,7 @@ func TestAPromptWithNoCheckHasNoScore(t *testing.T) {
 	u.write("mixed.jsonl", unchecked+
 		`{"id": "checked", "prompt": "say done", "files": ["agent.py"], "check": "echo score: 0.5"}`)
 	for name, score := range map[string]string{"alone": "none", "mixed": "0.50"} {
-		result := u.CLI("batch", "run", name+".jsonl", "--harness", scripted, "--name", name)
+		result := u.CLI("batch", "run", name+".jsonl", "--harness", scriptedHarness, "--name", name)
 		require.Zero(t, result.Status, result.Stderr)
 		require.Subset(t, outcomes(parseResults(t, result.Stdout)),
 			[]string{"late#1 timed_out 1", "unchecked#1 passed 1"})
@@ -57,7 +57,7 @@ func TestALongOutputKeepsItsStartAndItsEnd(t *testing.T) {
 		{"id": "agent", "prompt": %q, "files": ["agent.py"]}`,
 		printing(100_000)+"; "+printing(200_000)+" >&2; exit 1", printing(50_000), printing(beyondTheLog),
 		"say first\nsay "+strings.Repeat("x", 100_000)+"\nsay last"))
-	results := parseResults(t, u.ok("batch", "run", "tasks.jsonl", "--harness", scripted))
+	results := parseResults(t, u.ok("batch", "run", "tasks.jsonl", "--harness", scriptedHarness))
 	requireExcerpt(t, results["long#1"].Stdout, 100_000)
 	requireExcerpt(t, results["long#1"].Stderr, 200_000)
 	requireExcerpt(t, results["long#1"].CheckOutput, 50_000)

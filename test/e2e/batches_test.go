@@ -13,6 +13,7 @@ import (
 	"github.com/paddock-run/paddock/test/model"
 )
 
+// parseResults decodes task results in JSON Lines. The keys have the form "ID#REPEAT".
 func parseResults(t *testing.T, lines string) map[string]paddock.TaskResult {
 	t.Helper()
 	results := map[string]paddock.TaskResult{}
@@ -25,6 +26,7 @@ func parseResults(t *testing.T, lines string) map[string]paddock.TaskResult {
 	return results
 }
 
+// outcomes returns one sorted "KEY STATUS ATTEMPTS [SCORE]" line for each result.
 func outcomes(results map[string]paddock.TaskResult) (lines []string) {
 	for name, r := range results {
 		line := fmt.Sprint(name, " ", r.Status, " ", r.Attempts)
@@ -44,7 +46,7 @@ func awaitBatch(
 	done func(*paddock.Batch) bool,
 ) (batch *paddock.Batch) {
 	t.Helper()
-	await(t, "the batch to get there", func() bool {
+	await(t, "the batch to reach the wanted state", func() bool {
 		var err error
 		batch, err = client.Batch(t.Context(), id)
 		require.NoError(t, err)
@@ -56,7 +58,7 @@ func awaitBatch(
 func TestABatchRunsScoresAndCollects(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
-	git, _ := gitHost(t, "owner", "")
+	git, _ := newGitServer(t, "owner", "")
 	repository := "https://" + serve(git) + "/owner/demo.git"
 	u.write("agent.py", model.Agent)
 	u.write("data/n.txt", "21\n")
@@ -72,7 +74,7 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 		{"id": "no repo", "git": "`+repository+`", "ref": "v9", "command": "true"}
 		{"id": "agent", "prompt": "run ls -R\nedit answer solved\nsay finished", `+
 		`"files": ["agent.py"], "check": "sh hidden.sh", "check_files": ["hidden.sh"]}`)
-	result := u.CLI("batch", "run", "tasks.jsonl", "--harness", scripted, "--name", "first", "--out", "out")
+	result := u.CLI("batch", "run", "tasks.jsonl", "--harness", scriptedHarness, "--name", "first", "--out", "out")
 	require.Equal(t, 1, result.Status, result.Stderr) // One task could not be run.
 	results := parseResults(t, result.Stdout)
 	require.Equal(t, []string{
@@ -107,7 +109,7 @@ func TestABatchRunsScoresAndCollects(t *testing.T) {
 	require.Equal(t, []string{"[]", "[]"}, []string{u.ok("batch", "ls", "--json"), u.ok("volume", "ls", "--json")})
 }
 
-func TestABadRowIsNamedBeforeAnythingStarts(t *testing.T) {
+func TestABadTaskRowIsReportedBeforeAnythingStarts(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.write("input", "x")
@@ -126,7 +128,7 @@ func TestABadRowIsNamedBeforeAnythingStarts(t *testing.T) {
 	require.Equal(t, "[]", u.ok("volume", "ls", "--json"))
 }
 
-func TestABatchRetriesOurFailuresAndStopsWhenTold(t *testing.T) {
+func TestABatchRetriesCrashesAndStopsOnCancelOrBudget(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t, "PADDOCK_PRICE=cpu=1/s")
 	begin := func(req paddock.BatchRequest, commands ...string) *paddock.Batch {
@@ -173,7 +175,7 @@ func TestABatchRetriesOurFailuresAndStopsWhenTold(t *testing.T) {
 	require.Empty(t, idsOf(t, s.Client, paddock.ListFilter{}))
 }
 
-func TestABatchKeepsToItsConcurrency(t *testing.T) {
+func TestABatchRespectsItsConcurrency(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
 	req := paddock.BatchRequest{Concurrency: 2}

@@ -71,7 +71,7 @@ func sizedGet(path func(n int) string) sizedRequest {
 }
 
 // letters returns a string of n letters.
-func text(n int) string { return strings.Repeat("a", n) }
+func letters(n int) string { return strings.Repeat("a", n) }
 
 // listOf returns n items, each made from its index.
 func listOf[T any](n int, item func(i int) T) []T {
@@ -109,22 +109,22 @@ func sizedRequests(sandboxID string) map[string]sizedRequest {
 
 	return map[string]sizedRequest{
 		"Sandboxes: Name": sizedPost("sandboxes", func(n int) any {
-			return object{"name": text(n)}
+			return object{"name": letters(n)}
 		}),
 		"Sandboxes: Labels": sizedPost("sandboxes", func(n int) any {
 			return object{"labels": pairs(n, "")}
 		}),
 		"Sandboxes: Label key": sizedPost("sandboxes", func(n int) any {
-			return object{"labels": object{text(n): ""}}
+			return object{"labels": object{letters(n): ""}}
 		}),
 		"Sandboxes: Label value": sizedPost("sandboxes", func(n int) any {
-			return object{"labels": pairs(1, text(n))}
+			return object{"labels": pairs(1, letters(n))}
 		}),
 		"Sandboxes: One environment variable": sizedPost("sandboxes", func(n int) any {
-			return object{"env": object{"A": text(n - len("A=\x00"))}}
+			return object{"env": object{"A": letters(n - len("A=\x00"))}}
 		}),
 		"Sandboxes: All environment variables": sizedPost("sandboxes", func(n int) any {
-			return object{"env": pairs((n+1023)/1024, text(1024-len("k000=\x00")))}
+			return object{"env": pairs((n+1023)/1024, letters(1024-len("k000=\x00")))}
 		}),
 		"Sandboxes: Mounted volumes": sizedPost("sandboxes", func(n int) any {
 			mount := func(i int) object {
@@ -137,7 +137,7 @@ func sizedRequests(sandboxID string) map[string]sizedRequest {
 		}),
 
 		"API requests: JSON body": sizedPost(absent+"commands", func(n int) any {
-			return object{"script": text(n - len(`{"script":""}`))}
+			return object{"script": letters(n - len(`{"script":""}`))}
 		}),
 		"API requests: Values in a JSON body": sizedPost(absent+"tools/run_code", func(n int) any {
 			return object{"code": make([]int, n-2)}
@@ -146,49 +146,49 @@ func sizedRequests(sandboxID string) map[string]sizedRequest {
 			return object{"code": json.RawMessage(strings.Repeat("[", n-1) + strings.Repeat("]", n-1))}
 		}),
 		"API requests: Idempotency key": func(n int) (string, any, []string) {
-			return "POST /v1/" + absent + "pause", object{}, []string{"Idempotency-Key", text(n)}
+			return "POST /v1/" + absent + "pause", object{}, []string{"Idempotency-Key", letters(n)}
 		},
 		"API requests: Page of a list": sizedGet(func(n int) string {
 			return fmt.Sprint("sandboxes?limit=", n)
 		}),
 		"API requests: Search text": sizedGet(func(n int) string {
-			return "sandboxes?search=" + text(n)
+			return "sandboxes?search=" + letters(n)
 		}),
 		"API requests: Sandboxes in one measurements request": sizedGet(func(n int) string {
 			return "measurements?" + strings.Join(numbered("sandbox=s%d", n), "&")
 		}),
 
 		"Commands: One argument": sizedPost(existing+"commands", func(n int) any {
-			return object{"argv": []string{"true", text(n - len("\x00"))}}
+			return object{"argv": []string{"true", letters(n - len("\x00"))}}
 		}),
 		"Commands: Stdin in one request": sizedPost(existing+"commands", func(n int) any {
-			return object{"script": "true", "stdin": text(n)}
+			return object{"script": "true", "stdin": letters(n)}
 		}),
 		"Commands: Output in a result (`max_output`)": sizedPost(existing+"commands", func(n int) any {
 			return object{"script": "true", "max_output": n}
 		}),
 		"Files: Path": sizedGet(func(n int) string {
-			return absent + "files/stat?path=" + text(n)
+			return absent + "files/stat?path=" + letters(n)
 		}),
 		"Cells: Code": sizedPost(absent+"code", func(n int) any {
-			return object{"code": text(n)}
+			return object{"code": letters(n)}
 		}),
 
 		"Network: Rules in a sandbox or ceiling": sizedPost("sandboxes", func(n int) any {
 			return object{"allow": numbered("h%d.test", n)}
 		}),
 		"Network: One rule": sizedPost("sandboxes", func(n int) any {
-			return object{"allow": []string{"a.test/" + text(n-len("a.test/"))}}
+			return object{"allow": []string{"a.test/" + letters(n-len("a.test/"))}}
 		}),
 		"Secrets: Value": sizedPost("secrets", func(n int) any {
-			return object{"name": "a", "value": text(n), "scope": []string{"a.test"}}
+			return object{"name": "a", "value": letters(n), "scope": []string{"a.test"}}
 		}),
 		"Secrets: Rules in a scope": sizedPost("secrets", func(n int) any {
 			return object{"name": "b", "value": "value", "scope": numbered("h%d.test", n)}
 		}),
 		"Audit log: Webhook URL": sizedPost("webhooks", func(n int) any {
 			const prefix = "https://a.mock.test/"
-			return object{"url": prefix + text(n-len(prefix)), "events": []string{"audit.gap"}}
+			return object{"url": prefix + letters(n-len(prefix)), "events": []string{"audit.gap"}}
 		}),
 		"Audit log: Event types in a webhook": sizedPost("webhooks", func(n int) any {
 			return object{"url": "https://a.mock.test", "events": listOf(n, func(int) string { return "audit.gap" })}
@@ -202,21 +202,21 @@ func sizedRequests(sandboxID string) map[string]sizedRequest {
 			return object{"name": "a", "tags": numbered("t%d", n), "sandbox": "absent"}
 		}),
 		"Templates: Description": sizedPost("builds", func(n int) any {
-			return object{"name": "a", "description": text(n), "dockerfile": "FROM scratch"}
+			return object{"name": "a", "description": letters(n), "dockerfile": "FROM scratch"}
 		}),
 		"Volumes: Size": sizedPost("volumes", func(n int) any {
 			return object{"name": "a", "size": n}
 		}),
 
 		"Agent turns: Prompt": sizedPost(absent+"turns", func(n int) any {
-			return object{"prompt": text(n)}
+			return object{"prompt": letters(n)}
 		}),
 		"Agent turns: Your own turn ID": sizedPost(absent+"turns", func(n int) any {
-			return object{"prompt": "a", "turn": text(n)}
+			return object{"prompt": "a", "turn": letters(n)}
 		}),
 		"Agent turns: MCP servers": sizedPost("sandboxes", func(n int) any {
 			server := func(i int) object { return object{"name": fmt.Sprint("s", i), "command": "true"} }
-			return object{"harness": scripted, "mcp_servers": listOf(n, server)}
+			return object{"harness": scriptedHarness, "mcp_servers": listOf(n, server)}
 		}),
 		"Batches: Tasks": sizedPost("batches", func(n int) any {
 			return misnamedBatch(object{"tasks": listOf(n, task)})
@@ -235,7 +235,7 @@ func sizedRequests(sandboxID string) map[string]sizedRequest {
 
 func TestInputPastALimitInTheManualIsRefused(t *testing.T) {
 	t.Parallel()
-	u := gpuUser(t)
+	u := newGPUUser(t)
 	must(u.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: "volume"}))(t)
 	requests := sizedRequests(createOn(t, u.Client, paddock.CreateRequest{}).ID)
 	limits := documentedLimits(t)
@@ -269,7 +269,7 @@ func TestInputPastALimitInTheManualIsRefused(t *testing.T) {
 	}
 }
 
-func TestEveryRouteThatTakesJSONBoundsIt(t *testing.T) {
+func TestEveryJSONRouteLimitsItsBody(t *testing.T) {
 	t.Parallel()
 	var document struct {
 		Paths map[string]map[string]struct {
@@ -293,7 +293,7 @@ func TestEveryRouteThatTakesJSONBoundsIt(t *testing.T) {
 	require.Greater(t, tried, 25)
 }
 
-func TestALineOfKeysHasAtMostSixteenCeilings(t *testing.T) {
+func TestAChainOfKeysHasAtMostSixteenCeilings(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t, "admin")
 	narrower := paddock.KeyRequest{Scopes: []string{"admin"}, Ceiling: []string{"a.test"}}

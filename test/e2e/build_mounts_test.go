@@ -9,7 +9,7 @@ import (
 
 func TestAMountExistsForItsOwnStepOnly(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	u.write("app/copied", "copied\n")
 	const steps = `FROM tiny AS first
 COPY copied /app/t/
@@ -26,7 +26,7 @@ RUN --mount=type=cache,target=/app/own --mount=type=tmpfs,target=/app/own/inner 
 FROM first
 COPY --from=first / /whole
 `
-	const look = `cat /log; for root in / /whole/; do cd $root; echo app/* app/*/* new* other* .p*; done`
+	const inspect = `cat /log; for root in / /whole/; do cd $root; echo app/* app/*/* new* other* .p*; done`
 	const files = "app/m app/t app/m/after app/m/copied app/t/after app/t/before app/t/copied new* other* .p*"
 	want := strings.Join([]string{
 		"mounted:", "between: before copied copied", "again: cached", "by-id: cached", files, files,
@@ -35,7 +35,7 @@ COPY --from=first / /whole
 	for _, dockerfile := range []string{steps, strings.Replace(steps, "echo again", "echo  again", 1)} {
 		u.write("app/Dockerfile", dockerfile)
 		u.build("app", "app")
-		require.Equal(t, want, u.ok("run", "--template", "app", "--", "sh", "-c", look))
+		require.Equal(t, want, u.ok("run", "--template", "app", "--", "sh", "-c", inspect))
 	}
 }
 
@@ -43,7 +43,7 @@ COPY --from=first / /whole
 // without mounts.
 func TestAStepIsCachedByItsMountsToo(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	for _, c := range []struct{ flags, want string }{
 		{"", "/tmp/f"}, {"--mount=type=tmpfs,target=/tmp", "/tmp/*"}, {"", "/tmp/f"},
 	} {

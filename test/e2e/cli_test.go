@@ -145,7 +145,7 @@ func TestSignalsReachTheCommand(t *testing.T) {
 	require.Equal(t, "[]", u.ok("ls", "--json"))
 }
 
-func TestADayWithTheCLI(t *testing.T) {
+func TestEverydayCLICommands(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	writeLocal(t, u.path("vars.env"),

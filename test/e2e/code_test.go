@@ -13,7 +13,7 @@ import (
 )
 
 // languageSnippets holds, for one language, the code for each behaviour that all languages must share.
-type dialect struct {
+type languageSnippets struct {
 	name string
 	// set, get and increment work on the variable k. get fails if k is not set.
 	set, get, increment string
@@ -24,8 +24,8 @@ type dialect struct {
 	talk string
 }
 
-func javascript(name, declare string) dialect {
-	return dialect{
+func javascript(name, declare string) languageSnippets {
+	return languageSnippets{
 		name:      name,
 		set:       "let k" + declare + " = await Promise.resolve(0)",
 		get:       "k",
@@ -40,7 +40,7 @@ func javascript(name, declare string) dialect {
 	}
 }
 
-var dialects = []dialect{
+var languages = []languageSnippets{
 	{
 		name:      "python",
 		set:       "k = 0",
@@ -79,7 +79,7 @@ var dialects = []dialect{
 	},
 }
 
-func codeBox(t *testing.T) *paddock.Sandbox {
+func newCodeBox(t *testing.T) *paddock.Sandbox {
 	t.Helper()
 	return createOn(t, shared.Client, paddock.CreateRequest{Template: "code"})
 }
@@ -93,7 +93,7 @@ func cell(t *testing.T, box *paddock.Sandbox, req paddock.CodeRequest) *paddock.
 }
 
 // cellOutput returns the first value of a cell's table, or else the cell's value and stdout.
-func shown(t *testing.T, info *paddock.CellInfo) string {
+func cellOutput(t *testing.T, info *paddock.CellInfo) string {
 	t.Helper()
 	require.Nil(t, info.Error, info.Stderr)
 	if table := info.Value().Table; table != nil {
@@ -104,33 +104,33 @@ func shown(t *testing.T, info *paddock.CellInfo) string {
 
 func eval(t *testing.T, box *paddock.Sandbox, language, code string) string {
 	t.Helper()
-	return shown(t, cell(t, box, paddock.CodeRequest{Language: language, Code: code}))
+	return cellOutput(t, cell(t, box, paddock.CodeRequest{Language: language, Code: code}))
 }
 
 // languageBox runs the cells of one language in one sandbox.
-type speaker struct {
-	dialect
+type languageBox struct {
+	languageSnippets
 
 	box *paddock.Sandbox
 }
 
-func (s speaker) cell(t *testing.T, code string) *paddock.CellInfo {
+func (s languageBox) cell(t *testing.T, code string) *paddock.CellInfo {
 	t.Helper()
 	return cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: code})
 }
 
-func (s speaker) eval(t *testing.T, code string) string {
+func (s languageBox) eval(t *testing.T, code string) string {
 	t.Helper()
-	return shown(t, s.cell(t, code))
+	return cellOutput(t, s.cell(t, code))
 }
 
 // Each step must leave k set to 1 in the default context, because the next step relies on that value.
 func TestEveryLanguageKeepsTheContract(t *testing.T) {
 	t.Parallel()
-	for _, d := range dialects {
+	for _, d := range languages {
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
-			s := speaker{
+			s := languageBox{
 				d,
 				createOn(t, shared.Client, paddock.CreateRequest{
 					Template: "code",
@@ -159,7 +159,7 @@ func TestEveryLanguageKeepsTheContract(t *testing.T) {
 	}
 }
 
-func (s speaker) testErrors(t *testing.T) {
+func (s languageBox) testErrors(t *testing.T) {
 	empty := s.cell(t, "")
 	require.Nil(t, empty.Error)
 	require.Empty(t, empty.Results)
@@ -170,7 +170,7 @@ func (s speaker) testErrors(t *testing.T) {
 	require.NotNil(t, s.cell(t, `( "unclosed`).Error)
 }
 
-func (s speaker) testStreams(t *testing.T) {
+func (s languageBox) testStreams(t *testing.T) {
 	if s.talk == "" {
 		require.Empty(t, s.cell(t, s.get).Stdout)
 		return
@@ -190,7 +190,7 @@ func (s speaker) testStreams(t *testing.T) {
 	require.Nil(t, ended.Error)
 }
 
-func (s speaker) testVariables(t *testing.T) {
+func (s languageBox) testVariables(t *testing.T) {
 	own, err := s.box.CreateContext(t.Context(), paddock.ContextRequest{
 		Language: s.name,
 		Cwd:      "/tmp",
@@ -199,8 +199,8 @@ func (s speaker) testVariables(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "/tmp", sh(t, s.box, fmt.Sprintf("readlink /proc/%d/cwd", own.PID)))
 	if s.getenv != "" {
-		require.Equal(t, "the context's", shown(t, cell(t, s.box, paddock.CodeRequest{Context: own.ID, Code: s.getenv})))
-		require.Equal(t, "it's $mine", shown(t, cell(t, s.box, paddock.CodeRequest{
+		require.Equal(t, "the context's", cellOutput(t, cell(t, s.box, paddock.CodeRequest{Context: own.ID, Code: s.getenv})))
+		require.Equal(t, "it's $mine", cellOutput(t, cell(t, s.box, paddock.CodeRequest{
 			Language: s.name,
 			Code:     s.getenv,
 			Env:      map[string]string{"GREETING": "it's $mine"},
@@ -212,12 +212,12 @@ func (s speaker) testVariables(t *testing.T) {
 			Code:     s.getenv,
 			Env:      map[string]string{"GREETING": "the first cell's"},
 		}
-		require.Equal(t, "the first cell's", shown(t, cell(t, s.box, first)))
+		require.Equal(t, "the first cell's", cellOutput(t, cell(t, s.box, first)))
 	}
 	require.NoError(t, s.box.DeleteContext(t.Context(), own.ID))
 }
 
-func (s speaker) testInterrupts(t *testing.T) {
+func (s languageBox) testInterrupts(t *testing.T) {
 	late := cell(t, s.box, paddock.CodeRequest{
 		Language: s.name,
 		Code:     s.spin,
@@ -246,11 +246,11 @@ func (s speaker) testInterrupts(t *testing.T) {
 		})
 		require.False(t, brief.Restarted, brief.Notice)
 		require.Equal(t, "1",
-			shown(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: 60 * paddock.Second})))
+			cellOutput(t, cell(t, s.box, paddock.CodeRequest{Language: s.name, Code: s.get, Timeout: 60 * paddock.Second})))
 	}
 }
 
-func (s speaker) testContexts(t *testing.T) {
+func (s languageBox) testContexts(t *testing.T) {
 	pids := map[int]bool{}
 	rounds := 2
 	if s.name == "javascript" {
@@ -263,7 +263,7 @@ func (s speaker) testContexts(t *testing.T) {
 		pids[fresh.PID] = true
 		require.NotNil(t, cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.get}).Error,
 			"a new context has nothing of an old one")
-		shown(t, cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.set}))
+		cellOutput(t, cell(t, s.box, paddock.CodeRequest{Context: "other", Code: s.set}))
 		require.NoError(t, s.box.DeleteContext(t.Context(), "other"))
 		await(t, "its kernel to end", func() bool {
 			return sh(t, s.box, fmt.Sprintf("ls -d /proc/%d 2>/dev/null || true", fresh.PID)) == ""
@@ -273,8 +273,8 @@ func (s speaker) testContexts(t *testing.T) {
 }
 
 // Cells that are sent without waiting run in order, and each has exactly one end event and its own result.
-func (s speaker) testOrder(t *testing.T) {
-	shown(t, cell(t, s.box, paddock.CodeRequest{Context: "counter", Language: s.name, Code: s.set}))
+func (s languageBox) testOrder(t *testing.T) {
+	cellOutput(t, cell(t, s.box, paddock.CodeRequest{Context: "counter", Language: s.name, Code: s.set}))
 	var cells []*paddock.Cell
 	for range 20 {
 		c, err := s.box.StartCode(t.Context(), paddock.CodeRequest{Context: "counter", Code: s.increment})
@@ -284,7 +284,7 @@ func (s speaker) testOrder(t *testing.T) {
 	for i, c := range cells {
 		ended, err := c.Wait(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, strconv.Itoa(i+1), shown(t, ended))
+		require.Equal(t, strconv.Itoa(i+1), cellOutput(t, ended))
 		require.Equal(t, 1,
 			strings.Count(call(t, "GET /v1/sandboxes/"+s.box.ID+"/code/"+c.ID+"/events", "").body, "event: end\n"))
 	}
@@ -294,7 +294,7 @@ func (s speaker) testOrder(t *testing.T) {
 	require.NoError(t, s.box.DeleteContext(t.Context(), "counter"))
 }
 
-func (s speaker) testClones(t *testing.T) {
+func (s languageBox) testClones(t *testing.T) {
 	s.eval(t, s.random) // This seeds the generator.
 	children, err := s.box.Fork(t.Context(), paddock.ForkRequest{Count: 2})
 	require.NoError(t, err)
@@ -308,7 +308,7 @@ func (s speaker) testClones(t *testing.T) {
 	require.NoError(t, errOf(s.box.Pause(t.Context())))
 }
 
-func (s speaker) testDeath(t *testing.T) {
+func (s languageBox) testDeath(t *testing.T) {
 	if s.die != "" {
 		died := s.cell(t, s.die)
 		require.True(t, died.Restarted)
@@ -332,9 +332,9 @@ func (s speaker) testDeath(t *testing.T) {
 	s.eval(t, s.increment)
 }
 
-func TestAShellEndsEachCellByItsRealStatus(t *testing.T) {
+func TestAShellCellReportsItsRealExitStatus(t *testing.T) {
 	t.Parallel()
-	s := speaker{dialect{name: "bash"}, newBox(t)}
+	s := languageBox{languageSnippets{name: "bash"}, newBox(t)}
 	require.Equal(t, "1", s.eval(t, "wc -l <<END\none\nEND"))
 	require.Equal(t, "finished", s.eval(t, "sort; echo finished"))
 	require.Equal(t, "launched", s.eval(t, "sleep 600 & echo launched"))
@@ -348,9 +348,9 @@ func TestAShellEndsEachCellByItsRealStatus(t *testing.T) {
 }
 
 // Alpine's shell prints its prompts to stdout. This test makes bash do the same.
-func TestAShellsPromptsAreNoCellsOutput(t *testing.T) {
+func TestShellPromptsAreNotCellOutput(t *testing.T) {
 	t.Parallel()
-	s := speaker{dialect{name: "bash"}, newBox(t)}
+	s := languageBox{languageSnippets{name: "bash"}, newBox(t)}
 	require.Empty(t, s.eval(t, "PROMPT_COMMAND='echo prompt'"))
 	require.True(t, cell(t, s.box, paddock.CodeRequest{
 		Language: "bash",
@@ -360,9 +360,9 @@ func TestAShellsPromptsAreNoCellsOutput(t *testing.T) {
 	require.Equal(t, "mine", s.eval(t, "echo mine"))
 }
 
-func TestAShellKeepsItsStateWhereverAnInterruptFindsIt(t *testing.T) {
+func TestAShellKeepsItsStateAfterAnyInterrupt(t *testing.T) {
 	t.Parallel()
-	s := speaker{dialect{name: "bash"}, newBox(t)}
+	s := languageBox{languageSnippets{name: "bash"}, newBox(t)}
 	s.eval(t, "k=kept; sleep 600 & bystander=$!; until grep -qx sleep /proc/$!/comm; do :; done")
 	for i := range 100 {
 		timeout := paddock.Duration(10*time.Millisecond + time.Duration(i)*200*time.Microsecond)
@@ -395,8 +395,8 @@ func TestATemplateWithoutAKernelSaysWhatItLacks(t *testing.T) {
 func TestSandboxesOfAWarmTemplateShareNoRandomness(t *testing.T) {
 	t.Parallel()
 	const draw = "import random, numpy, uuid; print(random.random(), numpy.random.rand(), uuid.uuid4())"
-	first := codeBox(t)
-	second := codeBox(t)
+	first := newCodeBox(t)
+	second := newCodeBox(t)
 	require.Equal(t, "True", eval(t, first, "python", "import sys; 'pandas' in sys.modules"))
 	others := strings.Fields(eval(t, second, "python", draw))
 	for i, number := range strings.Fields(eval(t, first, "python", draw)) {

@@ -16,7 +16,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-func TestHowCommandsEnd(t *testing.T) {
+func TestCommandExitCodesAndOutput(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Env: map[string]string{"A": "box", "B": "box"}})
 	sh(t, box, `printf '#!/bin/sh\r\necho hi\r\n' >crlf; printf '\357\273\277#!/bin/sh\necho hi\n' >bom
@@ -151,7 +151,7 @@ func TestHowCommandsEnd(t *testing.T) {
 	}
 }
 
-func TestProcessesLeftBehindLiveOn(t *testing.T) {
+func TestChildProcessesOutliveTheirCommand(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	result := run(t, box, paddock.CommandRequest{
@@ -169,10 +169,10 @@ func TestProcessesLeftBehindLiveOn(t *testing.T) {
 
 // stubbornScript starts processes that are hard to kill: they ignore signals, leave their session and their parent, or
 // run as root.
-const stubborn = `trap '' TERM HUP INT; (setsid sleep 601 &); sudo sleep 602 & nohup sleep 603 >/dev/null &
+const stubbornScript = `trap '' TERM HUP INT; (setsid sleep 601 &); sudo sleep 602 & nohup sleep 603 >/dev/null &
 	until [ $(pgrep -cx sleep) -ge 3 ]; do :; done; echo ready; sleep 604`
 
-func TestTimeoutAndKillEndTheWholeTree(t *testing.T) {
+func TestTimeoutAndKillStopTheWholeProcessTree(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	left := func() []paddock.Process {
@@ -180,12 +180,12 @@ func TestTimeoutAndKillEndTheWholeTree(t *testing.T) {
 		require.NoError(t, err)
 		return processes
 	}
-	result := run(t, box, paddock.CommandRequest{Script: stubborn, Timeout: 3 * paddock.Second})
+	result := run(t, box, paddock.CommandRequest{Script: stubbornScript, Timeout: 3 * paddock.Second})
 	require.Equal(t, 124, *result.ExitCode)
 	require.True(t, result.TimedOut)
 	require.Empty(t, left())
 
-	command := start(t, box, paddock.CommandRequest{Script: stubborn, Background: true})
+	command := start(t, box, paddock.CommandRequest{Script: stubbornScript, Background: true})
 	awaitOutput(t, command, "ready")
 	require.GreaterOrEqual(t, len(left()), 4)
 	require.Equal(t, command.ID, left()[0].Command)
@@ -295,18 +295,18 @@ func TestADroppedStreamIsNotAnExit(t *testing.T) {
 		}()
 		return outcome
 	}
-	var once, patient syncBuffer
-	gaveUp := stream(-1, &once)
-	resumed := stream(paddock.Minute, &patient)
+	var once, retried syncBuffer
+	failed := stream(-1, &once)
+	resumed := stream(paddock.Minute, &retried)
 	once.await(t, "1\n")
 	for i := 1; i <= 3; i++ {
-		patient.await(t, fmt.Sprintln(i))
+		retried.await(t, fmt.Sprintln(i))
 		relay.cut()
 		sh(t, box, fmt.Sprint("touch ", i))
 	}
-	require.IsType(t, &paddock.ConnectionError{}, <-gaveUp)
+	require.IsType(t, &paddock.ConnectionError{}, <-failed)
 	require.Equal(t, 9, <-resumed)
-	require.Equal(t, "1\n2\n3\n", patient.String())
+	require.Equal(t, "1\n2\n3\n", retried.String())
 	result, err := box.Command(id).Wait(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, 9, *result.ExitCode)

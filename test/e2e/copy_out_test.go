@@ -141,7 +141,7 @@ func runWhile(u user, flags, inSandbox, onHost string) harness.Result {
 	return harness.Result{Stdout: stdout.String(), Stderr: stderr.String()}
 }
 
-func TestRunBringsBackOnlyWhatTheCommandChanged(t *testing.T) {
+func TestRunCopiesBackOnlyWhatTheCommandChanged(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	u.shellOK("project", `git init -q; mkdir gone

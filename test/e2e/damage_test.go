@@ -19,7 +19,7 @@ func packsOf(s *harness.Server) []string {
 }
 
 // largestNewPack returns the largest pack in the store that is not listed in before.
-func largestNew(t *testing.T, s *harness.Server, before []string) (name, content string) {
+func largestNewPack(t *testing.T, s *harness.Server, before []string) (name, content string) {
 	t.Helper()
 	for _, pack := range packsOf(s) {
 		found := readLocal(t, pack)
@@ -31,7 +31,7 @@ func largestNew(t *testing.T, s *harness.Server, before []string) (name, content
 	return name, content
 }
 
-func damages(t *testing.T, pack, content string) map[string]func() {
+func packCorruptions(t *testing.T, pack, content string) map[string]func() {
 	t.Helper()
 	flipped := []byte(content)
 	flipped[len(flipped)/2] ^= 1
@@ -46,13 +46,13 @@ func TestADamagedCheckpointIsNeverHalfRestored(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 20<<20)
+	fingerprint := startCounter(t, box, 20<<20)
 	sh(t, box, "echo whole >f")
 	snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
 	before := packsOf(s)
 	pause(t, box)
-	pack, content := largestNew(t, s, before)
-	for how, damage := range damages(t, pack, content) {
+	pack, content := largestNewPack(t, s, before)
+	for how, damage := range packCorruptions(t, pack, content) {
 		damage()
 		requireCode(t, "snapshot_damaged", errOf(box.Run(t.Context(), paddock.CommandRequest{Script: "true"})))
 		require.Equal(t, "paused", info(t, box).State)
@@ -68,8 +68,8 @@ func TestADamagedCheckpointIsNeverHalfRestored(t *testing.T) {
 	files := createOn(t, s.Client, paddock.CreateRequest{From: head, FilesOnly: true})
 	require.Equal(t, "whole", sh(t, files, "cat f"))
 	writeLocal(t, pack, content)
-	requireSound(t, s.Client)
-	require.Equal(t, "0"+rest, add(t, box, 0), "a pack that is put back heals it")
+	requireStorageIntact(t, s.Client)
+	require.Equal(t, "0"+fingerprint, addToCounter(t, box, 0), "a pack that is put back heals it")
 }
 
 func TestDamagedFilesAreNeverHalfRestored(t *testing.T) {
@@ -78,9 +78,9 @@ func TestDamagedFilesAreNeverHalfRestored(t *testing.T) {
 	box := createOn(t, s.Client, paddock.CreateRequest{})
 	sum := sh(t, box, "head -c20m /dev/urandom >f; sha256sum f")
 	snap := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
-	sleeper := background(t, box, "exec sleep 600")
-	pack, content := largestNew(t, s, nil)
-	for _, damage := range damages(t, pack, content) {
+	sleeper := startBackground(t, box, "exec sleep 600")
+	pack, content := largestNewPack(t, s, nil)
+	for _, damage := range packCorruptions(t, pack, content) {
 		writeLocal(t, pack, content)
 		damage()
 		requireCode(t, "snapshot_damaged", errOf(s.Client.Create(t.Context(), paddock.CreateRequest{From: snap.ID})))
@@ -98,39 +98,39 @@ func TestDamagedFilesAreNeverHalfRestored(t *testing.T) {
 	require.Equal(t, sum, sh(t, createOn(t, s.Client, paddock.CreateRequest{From: next.ID}), "sha256sum f"))
 	cli(t, s, "", "snapshot", "rm", snap.ID)
 	cli(t, s, "", "storage", "gc")
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }
 
 // requireFailedPause checks that every way to save a sandbox fails with the given code, and leaves the sandbox running.
-func requireFailedPause(t *testing.T, s *harness.Server, box *paddock.Sandbox, rest, code string) {
+func requireFailedPause(t *testing.T, s *harness.Server, box *paddock.Sandbox, fingerprint, code string) {
 	t.Helper()
 	epoch := info(t, box).Epoch
 	requireCode(t, code, errOf(box.Pause(t.Context())))
 	requireCode(t, code, errOf(box.Snapshot(t.Context(), paddock.SnapshotRequest{})))
 	require.Contains(t, s.CLI("shutdown").Stderr, "it runs on")
 	require.Equal(t, []any{"running", epoch}, []any{info(t, box).State, info(t, box).Epoch})
-	require.Equal(t, "0"+rest, add(t, box, 0))
+	require.Equal(t, "0"+fingerprint, addToCounter(t, box, 0))
 	await(t, "no capture to be left", func() bool {
 		captures, _ := os.ReadDir(filepath.Join(s.Home, "captures"))
 		return len(captures) == 0
 	})
 }
 
-func TestAStoreThatIsAwayLosesNothing(t *testing.T) {
+func TestAnUnavailableStoreLosesNothing(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=0")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	store := filepath.Join(s.Home, "store")
 	require.NoError(t, os.Rename(store, store+".away"))
 	require.NoError(t, os.MkdirAll(store, 0o700)) // This looks like a disk that is not mounted.
-	requireFailedPause(t, s, box, rest, "storage_unavailable")
+	requireFailedPause(t, s, box, fingerprint, "storage_unavailable")
 	sh(t, box, "echo later >f")
 	await(t, "the failure to show", func() bool { return info(t, box).Unsaved != "" })
 
 	// A fork works without the store. Its data is uploaded when the store comes back, even after a restart.
 	child := fork(t, box, paddock.ForkRequest{})[0]
-	require.Equal(t, []any{"1" + rest, false}, []any{add(t, child, 1), info(t, child).Durable})
+	require.Equal(t, []any{"1" + fingerprint, false}, []any{addToCounter(t, child, 1), info(t, child).Durable})
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	require.NoError(t, os.RemoveAll(store))
 	require.NoError(t, os.Rename(store+".away", store))
@@ -139,7 +139,7 @@ func TestAStoreThatIsAwayLosesNothing(t *testing.T) {
 	content, err := s.Client.SnapshotFiles(child.Origin).Read(t.Context(), "f")
 	require.NoError(t, err)
 	require.Equal(t, "later\n", string(content))
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }
 
 func TestTheServerRefusesTheWrongStore(t *testing.T) {
@@ -164,21 +164,21 @@ func TestTheServerRefusesTheWrongStore(t *testing.T) {
 	require.NoError(t, os.Rename(filepath.Join(s.Home, "store"), moved))
 	s.Env = append(s.Env, "PADDOCK_STORAGE="+moved)
 	require.NoError(t, s.Start())
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }
 
-func TestASnapshotOutlastsTheCache(t *testing.T) {
+func TestASnapshotSurvivesLosingTheCache(t *testing.T) {
 	t.Parallel()
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	require.NoError(t, s.OwnCache())
 	require.NoError(t, s.Start())
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	sh(t, box, "echo kept >f")
 	cli(t, s, "", "shutdown")
 	require.NoError(t, os.RemoveAll(s.Cache))
 	require.NoError(t, s.Start())
-	require.Equal(t, "0"+rest, add(t, box, 0))
+	require.Equal(t, "0"+fingerprint, addToCounter(t, box, 0))
 
 	// If the runtime that wrote a checkpoint is gone, the sandbox starts from the checkpoint's files and reports that.
 	pause(t, box)
@@ -195,25 +195,25 @@ func TestASnapshotOutlastsTheCache(t *testing.T) {
 	require.Equal(t, "fallback", info(t, box).Recovery.Reason)
 }
 
-func TestCheckpointsAndTurnsOutlastAnUpgrade(t *testing.T) {
+func TestCheckpointsAndTurnsSurviveAnUpgrade(t *testing.T) {
 	t.Parallel()
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	require.NoError(t, s.OwnCache())
 	require.NoError(t, s.Start())
 	paused := createOn(t, s.Client, paddock.CreateRequest{})
 	running := createOn(t, s.Client, paddock.CreateRequest{})
-	first := remember(t, paused, 1<<20)
-	second := remember(t, running, 1<<20)
+	first := startCounter(t, paused, 1<<20)
+	second := startCounter(t, running, 1<<20)
 	pause(t, paused)
 	agent := newAgent(t, s.Client, paddock.CreateRequest{})
-	turn := agent.busy(paddock.PromptRequest{})
+	turn := agent.startBlockedTurn(paddock.PromptRequest{})
 	require.NoError(t, s.Signal(syscall.SIGTERM))
 	s.Program = buildNextRelease(t)
 	require.NoError(t, s.Start())
 	sh(t, agent.Sandbox, "touch go")
-	require.Equal(t, "\nbegun\ndone\n", agent.end(turn, "completed").Reply)
-	require.Equal(t, "0"+first, add(t, paused, 0))
-	require.Equal(t, "0"+second, add(t, fork(t, running, paddock.ForkRequest{})[0], 0))
+	require.Equal(t, "\nbegun\ndone\n", agent.awaitEnd(turn, "completed").Reply)
+	require.Equal(t, "0"+first, addToCounter(t, paused, 0))
+	require.Equal(t, "0"+second, addToCounter(t, fork(t, running, paddock.ForkRequest{})[0], 0))
 	agents, _ := filepath.Glob(filepath.Join(s.Cache, "runtimes", "guest-*"))
 	require.Len(t, agents, 2, "it is another release")
 }

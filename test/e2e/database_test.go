@@ -29,9 +29,9 @@ func TestASingleHostOnPostgreSQL(t *testing.T) {
 	user{harness.Home(t, env...), t}.fails(1, "is using this database", "serve")
 
 	postgres.Stop()
-	hasty, err := paddock.NewClient(paddock.Options{URL: s.Client.Endpoint().URL, APIKey: key, RetryFor: -1})
+	noRetries, err := paddock.NewClient(paddock.Options{URL: s.Client.Endpoint().URL, APIKey: key, RetryFor: -1})
 	require.NoError(t, err)
-	_, err = hasty.Create(t.Context(), paddock.CreateRequest{})
+	_, err = noRetries.Create(t.Context(), paddock.CreateRequest{})
 	requireCode(t, "unavailable", err)
 	require.ErrorContains(t, err, "database")
 	require.NoError(t, postgres.Start())

@@ -17,9 +17,9 @@ type object = map[string]any
 func stepOf(kind string, args ...string) object { return object{"type": kind, "args": args} }
 
 // build runs a template build, and returns the reason that it failed, or nil.
-func (u e2bUser) build(name string, recipe object) any {
+func (u e2bUser) build(name string, definition object) any {
 	u.t.Helper()
-	body, err := json.Marshal(recipe)
+	body, err := json.Marshal(definition)
 	require.NoError(u.t, err)
 	path := fmt.Sprintf("/templates/%s/builds/%s", name, u.ok("POST /v3/templates", `{"name": "`+name+`"}`)["buildID"])
 	if res := u.call("POST /v2"+path, string(body)); res.StatusCode != http.StatusAccepted {
@@ -39,15 +39,15 @@ func TestE2BBuildsKeepTextAsText(t *testing.T) {
 	u := e2bUser{s.Client, t}
 	const odd = `a "b" 'c' \d #e 語 <<EOF \`
 	const lines = odd + "\nRUN exit 9\r\n$HOME"
-	recipe := object{"fromImage": pushed(t, harness.Shell(t)).String(), "steps": []object{
+	definition := object{"fromImage": pushToRegistry(t, harness.Shell(t)).String(), "steps": []object{
 		stepOf("ENV", "ODD", odd, "LINES", lines, "PATH", "/more:$PATH"),
 		stepOf("USER", "added"),
 		stepOf("WORKDIR", "/"+odd+"$HOME"),
 		stepOf("RUN", "cat > note <<'EOF'\n"+odd+"\nRUN exit 9\nEOF"),
 	}}
-	require.Contains(t, fmt.Sprint(u.build("odd", recipe)), "login")
-	recipe["fromImageRegistry"] = object{"type": "registry", "username": "me", "password": "dummy"}
-	require.Nil(t, u.build("odd", recipe))
+	require.Contains(t, fmt.Sprint(u.build("odd", definition)), "login")
+	definition["fromImageRegistry"] = object{"type": "registry", "username": "me", "password": "dummy"}
+	require.Nil(t, u.build("odd", definition))
 
 	box := createOn(t, s.Client, paddock.CreateRequest{Template: "odd"})
 	require.Equal(t, odd+"|"+lines+"|/more:/bin|/"+odd+"$HOME|added|"+odd+"\nRUN exit 9",

@@ -29,8 +29,8 @@ type e2bUser struct {
 type e2bBox struct {
 	*paddock.Sandbox
 
-	user           e2bUser
-	access, visits string
+	user                      e2bUser
+	accessToken, trafficToken string
 }
 
 func (u e2bUser) anonymous(route, body string, headers ...string) response {
@@ -81,17 +81,17 @@ func (b e2bBox) guest(port int, route, body string, headers ...string) response 
 // statuses returns the HTTP statuses of a file stat, a file write, a cell and a list of contexts.
 func (b e2bBox) statuses() []int {
 	b.user.t.Helper()
-	token := []string{"X-Access-Token", b.access}
+	token := []string{"X-Access-Token", b.accessToken}
 	return []int{
 		b.guest(49983, "POST /filesystem.Filesystem/Stat", `{"path": "/"}`, token...).StatusCode,
 		b.guest(49983, "POST /files?path=a", "x", token...).StatusCode,
 		b.guest(49999, "POST /execute", `{"code": "true", "language": "bash"}`, token...).StatusCode,
-		b.guest(49999, "GET /contexts", "", "E2b-Traffic-Access-Token", b.visits).StatusCode,
+		b.guest(49999, "GET /contexts", "", "E2b-Traffic-Access-Token", b.trafficToken).StatusCode,
 	}
 }
 
 func (b e2bBox) signed(operation, path string) string {
-	sum := sha256.Sum256([]byte(path + ":" + operation + "::" + b.access))
+	sum := sha256.Sum256([]byte(path + ":" + operation + "::" + b.accessToken))
 	return "/files?" + url.Values{
 		"path":      {path},
 		"signature": {"v1_" + base64.RawStdEncoding.EncodeToString(sum[:])},
@@ -105,17 +105,19 @@ func teamOf(t *testing.T, client *paddock.Client) string {
 	return me.Team.ID
 }
 
-func TestE2BTokensAreAsGoodAsTheirKeyForOneSandbox(t *testing.T) {
+func TestE2BTokensHaveTheirKeysRightsForOneSandbox(t *testing.T) {
 	t.Parallel()
 	owner := e2bUser{newTeam(t), t}
 	box := owner.create(`{"network": {"allowPublicTraffic": false}}`)
 	other := owner.create("")
-	visit := func(b e2bBox) int { return b.guest(8000, "GET /", "", "E2b-Traffic-Access-Token", b.visits).StatusCode }
+	visit := func(b e2bBox) int {
+		return b.guest(8000, "GET /", "", "E2b-Traffic-Access-Token", b.trafficToken).StatusCode
+	}
 	require.Equal(t, []any{[]int{200, 200, 200, 200}, 502}, []any{box.statuses(), visit(box)})
-	for _, tokens := range [][2]string{{}, {other.access, other.visits}, {box.visits, box.access}} {
+	for _, tokens := range [][2]string{{}, {other.accessToken, other.trafficToken}, {box.trafficToken, box.accessToken}} {
 		forged := box
-		forged.access = tokens[0]
-		forged.visits = tokens[1]
+		forged.accessToken = tokens[0]
+		forged.trafficToken = tokens[1]
 		require.Equal(t, []any{[]int{401, 401, 401, 401}, 403}, []any{forged.statuses(), visit(forged)})
 	}
 
@@ -149,9 +151,9 @@ func TestE2BTokensAreAsGoodAsTheirKeyForOneSandbox(t *testing.T) {
 	log, err := json.Marshal(events(t, owner.Client, ""))
 	require.NoError(t, err)
 	require.Contains(t, string(log), "file.write")
-	require.NotRegexp(t, "signature=v1|"+box.access+"|"+box.visits, string(log))
+	require.NotRegexp(t, "signature=v1|"+box.accessToken+"|"+box.trafficToken, string(log))
 
-	key, _, _ := strings.Cut(reader.access, "-")
+	key, _, _ := strings.Cut(reader.accessToken, "-")
 	require.NoError(t, shared.Client.RevokeKey(t.Context(), key))
 	require.Equal(t, []int{401, 401, 401, 401}, reader.statuses())
 	require.Equal(t, 401, owner.anonymous("GET "+reader.signed("read", "a"), "").StatusCode)
@@ -188,7 +190,7 @@ func TestE2BSandboxesOutliveTheServer(t *testing.T) {
 	require.NotContains(t, readLocal(t, s.Home+"/paddock.db")+readLocal(t, s.Home+"/paddock.db-wal"), "sealed-text")
 }
 
-func TestE2BsInternetIsWithinTheCeiling(t *testing.T) {
+func TestE2BInternetAccessStaysWithinTheCeiling(t *testing.T) {
 	t.Parallel()
 	inside := serve(hello)
 	outside := serve(hello)
@@ -207,7 +209,7 @@ func TestE2BsInternetIsWithinTheCeiling(t *testing.T) {
 	require.Empty(t, world.Seen(outside))
 }
 
-func TestE2BHeadersGoOnlyWhereTheyAreMeantTo(t *testing.T) {
+func TestE2BHeadersGoOnlyToTheirOwnHosts(t *testing.T) {
 	t.Parallel()
 	u := e2bUser{newTeam(t), t}
 	echo := func(w http.ResponseWriter, r *http.Request) {

@@ -55,21 +55,21 @@ func TestOddFileNames(t *testing.T) {
 		writeLocal(t, filepath.Join(local, name), name)
 	}
 	require.NoError(t, errOf(box.Files.Upload(t.Context(), local, "batch")))
-	for _, folder := range []string{"singly", "batch"} {
-		entries, err := box.Files.List(t.Context(), folder, 1)
+	for _, dir := range []string{"singly", "batch"} {
+		entries, err := box.Files.List(t.Context(), dir, 1)
 		require.NoError(t, err)
 		require.Len(t, entries, len(names))
 		back := t.TempDir()
-		require.NoError(t, box.Files.Download(t.Context(), folder, back))
+		require.NoError(t, box.Files.Download(t.Context(), dir, back))
 		for i, name := range names {
-			require.Equal(t, "/home/user/"+folder+"/"+name, entries[i].ExactPath())
+			require.Equal(t, "/home/user/"+dir+"/"+name, entries[i].ExactPath())
 			require.Equal(t, name, read(t, box.Files, entries[i].ExactPath()))
 			require.Equal(t, name, readLocal(t, filepath.Join(back, name)))
 		}
 	}
 }
 
-func TestUploadsAreWhole(t *testing.T) {
+func TestUploadsArriveIntact(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	for _, size := range []int{0, 20 << 10, 200 << 10, 20 << 20} {
@@ -176,7 +176,7 @@ func TestFileCalls(t *testing.T) {
 	require.Equal(t, "new 4711", sh(t, box, "echo $(ls) $(stat -c %a new/place/f)"))
 }
 
-func TestFoldersBothWays(t *testing.T) {
+func TestDirectoriesAreCopiedBothWays(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	sh(t, box, `mkdir -p src/empty src/locked; echo a >src/locked/a; chmod 555 src/locked

@@ -42,7 +42,7 @@ func TestStorageVersion1StillOpens(t *testing.T) {
 	images := image.Cache{Dir: s.Cache}
 	require.NoError(t, os.Link(images.ImagePath(base.Image), images.ImagePath("fixture")))
 	require.NoError(t, s.Start())
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 
 	paused := s.Client.Sandbox("paused")
 	require.Equal(t, []string{
@@ -114,7 +114,7 @@ func TestTemplatesAndVolumesOfVersion1StillOpen(t *testing.T) {
 			require.Equal(t, content, string(found), path)
 		}
 		requireCode(t, "volume_in_use", s.Client.DeleteVolume(t.Context(), "data"))
-		requireSound(t, s.Client)
+		requireStorageIntact(t, s.Client)
 	}
 }
 
@@ -131,7 +131,7 @@ func TestJobsAndUsageOfVersion1StillOpen(t *testing.T) {
 		"completed",
 		"42\n",
 		[]string{"added /home/user/f"},
-	}, []any{turn.Name, turn.State, turn.Reply, filesOf(turn)})
+	}, []any{turn.Name, turn.State, turn.Reply, changedFiles(turn)})
 	log := strings.Join(agentBox{t: t, client: s.Client}.log(turn, 0), "\n")
 	const wantLog = `(?s)^prompt edit f 語 ask echo 42\n.*\n` +
 		`diff .*\+語\n.*permission echo 42 allowed policy\n.*\nend completed$`
@@ -142,9 +142,9 @@ func TestJobsAndUsageOfVersion1StillOpen(t *testing.T) {
 	}, outcomes(parseResults(t, cli(t, s, "", "batch", "results", "old"))))
 	leases, err := s.Client.ListGPULeases(t.Context())
 	require.NoError(t, err)
-	lease, output := leaseEnd(t, s.Client, &leases[0], "completed")
+	lease, output := awaitLeaseEnd(t, s.Client, &leases[0], "completed")
 	require.Equal(t, "語\n", output)
-	require.InDelta(t, lease.Seconds, metered(t, s.Client, paddock.UsageQuery{}).Total.GPUSeconds, 1e-9)
+	require.InDelta(t, lease.Seconds, meteredUsage(t, s.Client, paddock.UsageQuery{}).Total.GPUSeconds, 1e-9)
 	require.Positive(t, lease.Seconds)
 	require.Regexp(t, ` of 7 .* of 100.00 +total`, cli(t, s, "", "quota", "show", "default"))
 }

@@ -22,15 +22,15 @@ func fork(t *testing.T, box *paddock.Sandbox, req paddock.ForkRequest) []*paddoc
 	return children
 }
 
-func TestForksShareAPastAndNothingElse(t *testing.T) {
+func TestForksInheritStateAndThenDiverge(t *testing.T) {
 	t.Parallel()
 	parent := createOn(t, shared.Client, paddock.CreateRequest{
 		Labels: map[string]string{"a": "1"},
 		Env:    map[string]string{"V": "v"},
 		TTL:    paddock.Hour,
 	})
-	rest := remember(t, parent, 1<<20)
-	add(t, parent, 100)
+	fingerprint := startCounter(t, parent, 1<<20)
+	addToCounter(t, parent, 100)
 	sh(t, parent, "echo before >f; echo 10.1.1.1 mine | sudo tee -a /etc/hosts")
 	port, err := parent.OpenPort(t.Context(), paddock.PortRequest{Port: 8000})
 	require.NoError(t, err)
@@ -44,7 +44,7 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 	children := fork(t, parent, paddock.ForkRequest{Count: 3, Labels: map[string]string{"b": "2"}})
 	tokens := map[string]bool{port.Token: true}
 	for i, child := range children {
-		require.Equal(t, fmt.Sprint(101+i, rest), add(t, child, 1+i))
+		require.Equal(t, fmt.Sprint(101+i, fingerprint), addToCounter(t, child, 1+i))
 		const inspect = "echo $(hostname) $V $(<f) $(getent hosts mine | cut -d' ' -f1) " +
 			"$(getent hosts 127.0.1.1 | awk '{print $2}'); hostname >f"
 		require.Equal(t, fmt.Sprintf("%s v before 10.1.1.1 %[1]s", child.ID), sh(t, child, inspect))
@@ -57,7 +57,7 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 		require.True(t, info(t, child).Durable)
 	}
 	require.Len(t, tokens, 4)
-	require.Equal(t, "100"+rest, add(t, parent, 0))
+	require.Equal(t, "100"+fingerprint, addToCounter(t, parent, 0))
 	require.Equal(t, "before", sh(t, parent, "cat f; touch go"))
 	require.NoError(t, <-ended, "the parent's stream was not disturbed")
 	require.Equal(t, "one\ntwo\n", out.String())
@@ -66,7 +66,7 @@ func TestForksShareAPastAndNothingElse(t *testing.T) {
 	require.NoError(t, parent.Delete(t.Context()))
 	pause(t, children[0])
 	grandchild := fork(t, children[0], paddock.ForkRequest{})[0]
-	require.Equal(t, "101"+rest, add(t, grandchild, 0))
+	require.Equal(t, "101"+fingerprint, addToCounter(t, grandchild, 0))
 	require.Equal(t, []string{children[0].ID, parent.ID}, []string{grandchild.Parent, grandchild.Lineage})
 }
 
@@ -102,7 +102,7 @@ func TestAProcessKeepsItsAddressesAndPlaceholders(t *testing.T) {
 	require.Empty(t, sh(t, bare, "echo $TOKEN"))
 }
 
-func TestAForkMakesAllOrNone(t *testing.T) {
+func TestAForkIsAtomic(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_MAX_SANDBOXES=3")
 	box := createOn(t, s.Client, paddock.CreateRequest{Name: "box"})

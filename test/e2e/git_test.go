@@ -17,7 +17,7 @@ import (
 
 // newGitServer serves OWNER/demo.git and OWNER/other.git with git's HTTP backend. Clients must send token as their
 // password, unless it is empty. The second result runs a script in the server's directory.
-func gitHost(t *testing.T, owner, token string) (serve http.HandlerFunc, git func(script string) string) {
+func newGitServer(t *testing.T, owner, token string) (serve http.HandlerFunc, git func(script string) string) {
 	t.Helper()
 	dir := t.TempDir()
 	git = func(script string) string {
@@ -55,7 +55,7 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 	t.Parallel()
 	owner := "o" + rand.Text()
 	name, token := newSecret(t, "--scope", "github:"+owner+"/demo")
-	backend, git := gitHost(t, owner, token)
+	backend, git := newGitServer(t, owner, token)
 	world.Mux.Handle("github.com/"+owner+"/", backend)
 	world.Mux.HandleFunc("api.github.com/repos/"+owner+"/", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -73,19 +73,19 @@ func TestAPrivateRepositoryWorksWithOneSecret(t *testing.T) {
 	require.Equal(t, "true", sh(t, box, "cd demo && gh api 'repos/{owner}/{repo}' --jq .private"))
 	require.Contains(t, sh(t, box, "! git ls-remote https://github.com/"+owner+"/other.git 2>&1"), "the gateway refused")
 	require.Contains(t, sh(t, box, "! gh api repos/"+owner+"/other 2>&1"), "outside the scope of the secret "+name)
-	require.Equal(t, "command.end ok git clone "+url, summary(events(t, shared.Client, box.ID, "command.end"))[0])
+	require.Equal(t, "command.end ok git clone "+url, summarize(events(t, shared.Client, box.ID, "command.end"))[0])
 
 	// The runner's directory holds the guest's whole disk.
 	record := events(t, shared.Client, box.ID, "sandbox.start")[0]
 	requireNowhere(t, fmt.Sprint(shared.Home, "/runners/", record.Details["runner"]), token,
-		basic("x-access-token:" + token)[6:])
+		basicAuth("x-access-token:" + token)[6:])
 	require.NotContains(t, sh(t, box, "env; cat demo/.git/config; sudo cat /proc/[0-9]*/environ 2>&1 | tr '\\0' '\\n'"),
 		token)
 }
 
 func TestCloningAtARef(t *testing.T) {
 	t.Parallel()
-	backend, git := gitHost(t, "o", "")
+	backend, git := newGitServer(t, "o", "")
 	url := serve(backend) + "/o/demo.git/"
 	for ref, want := range map[string]string{
 		"":                                      "v2",

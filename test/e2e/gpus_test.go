@@ -12,19 +12,19 @@ import (
 )
 
 // newGPUUser returns a user of a server with a stand-in GPU. Everything except the device is real.
-func gpuUser(t *testing.T) user {
+func newGPUUser(t *testing.T) user {
 	t.Helper()
 	return user{newWorldServer(t, "PADDOCK_GPU=stand-in-0", "PADDOCK_PRICE=gpu=1/s"), t}
 }
 
-func lease(t *testing.T, box *paddock.Sandbox, req paddock.GPURequest) *paddock.GPULease {
+func leaseGPU(t *testing.T, box *paddock.Sandbox, req paddock.GPURequest) *paddock.GPULease {
 	t.Helper()
 	l, err := box.LeaseGPU(t.Context(), req)
 	require.NoError(t, err)
 	return l
 }
 
-func leaseEnd(
+func awaitLeaseEnd(
 	t *testing.T,
 	client *paddock.Client,
 	l *paddock.GPULease,
@@ -40,9 +40,9 @@ func leaseEnd(
 	return ended, output
 }
 
-func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
+func TestAGPULeaseRunsInASiblingThatHasTheFiles(t *testing.T) {
 	t.Parallel()
-	u := gpuUser(t)
+	u := newGPUUser(t)
 	allowed := serve(hello)
 	other := serve(hello)
 	box := createOn(t, u.Client, paddock.CreateRequest{
@@ -51,7 +51,7 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 		Env:   map[string]string{"A": "1"},
 	})
 	sh(t, box, "mkdir work; echo 21 >work/in")
-	background(t, box, "sleep 600")
+	startBackground(t, box, "sleep 600")
 	result := u.CLI("gpu", "run", "box", "--cwd", "work", "--out", "model", "--out", "absent", "--max-time", "5m",
 		"--max-spend", "500", "--", "sh", "-c",
 		`ls $LD_LIBRARY_PATH; echo $A $(pgrep -c sleep); curl -sf https://`+allowed+`; curl -sf https://`+other+
@@ -65,9 +65,9 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 	l := leases[0]
 	require.Positive(t, l.Seconds)
 	require.InDeltaSlice(t, []float64{l.Seconds, l.Seconds},
-		[]float64{l.Cost, metered(t, u.Client, paddock.UsageQuery{}).Total.GPUSeconds}, 1e-6)
+		[]float64{l.Cost, meteredUsage(t, u.Client, paddock.UsageQuery{}).Total.GPUSeconds}, 1e-6)
 	require.Equal(t, []string{"gpu.request " + l.ID, "gpu.attach " + l.ID, "gpu.release ok " + l.ID},
-		summary(events(t, u.Client, box.ID, "gpu")))
+		summarize(events(t, u.Client, box.ID, "gpu")))
 	require.Contains(t, u.ok("gpu", "run", "--help"), "Memory is not copied")
 
 	// Outputs written before a limit is reached are copied back. If an output cannot be copied back, the sibling sandbox
@@ -76,8 +76,11 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 	u.fails(124, "not done within 2s", "gpu", "run", "box", "--max-time", "2s", "--out", "part", "--", "sh", "-c",
 		"touch part; sleep 600")
 	sh(t, box, "test -e part; mkdir taken")
-	kept, _ := leaseEnd(t, u.Client,
-		lease(t, box, paddock.GPURequest{Script: "rmdir taken; echo dear >taken", Outputs: []string{"taken"}}), "completed")
+	kept, _ := awaitLeaseEnd(t, u.Client,
+		leaseGPU(t, box, paddock.GPURequest{
+			Script:  "rmdir taken; echo dear >taken",
+			Outputs: []string{"taken"},
+		}), "completed")
 	sibling := u.Client.Sandbox(kept.Sibling)
 	require.Equal(t, []any{true, "paused", ""}, []any{kept.Kept, info(t, sibling).State, info(t, sibling).GPU})
 	require.Equal(t, "dear", sh(t, sibling, "cat taken; test ! -e /dev/gpu-driver"))
@@ -86,12 +89,12 @@ func TestAGPUIsLentToASiblingThatHasTheFiles(t *testing.T) {
 
 func TestGPULeasesQueueAndOutliveTheServer(t *testing.T) {
 	t.Parallel()
-	u := gpuUser(t)
+	u := newGPUUser(t)
 	box := createOn(t, u.Client, paddock.CreateRequest{})
-	first := lease(t, box, paddock.GPURequest{Script: "echo before; until [ -e go ]; do sleep 0.05; done; echo after"})
-	dropped := lease(t, box, paddock.GPURequest{Script: "true"})
-	second := lease(t, box, paddock.GPURequest{Script: "true"})
-	third := lease(t, box, paddock.GPURequest{Script: "sleep 600"})
+	first := leaseGPU(t, box, paddock.GPURequest{Script: "echo before; until [ -e go ]; do sleep 0.05; done; echo after"})
+	dropped := leaseGPU(t, box, paddock.GPURequest{Script: "true"})
+	second := leaseGPU(t, box, paddock.GPURequest{Script: "true"})
+	third := leaseGPU(t, box, paddock.GPURequest{Script: "sleep 600"})
 	await(t, "the first to start", func() bool { return len(events(t, u.Client, "", "command.start")) > 0 })
 	u.ok("gpu", "cancel", dropped.ID)
 	require.NoError(t, u.Signal(syscall.SIGKILL))
@@ -100,14 +103,14 @@ func TestGPULeasesQueueAndOutliveTheServer(t *testing.T) {
 	sibling := u.Client.Sandbox(events(t, u.Client, "", "command.start")[0].Sandbox)
 	requireCode(t, "conflict", errOf(sibling.Fork(t.Context(), paddock.ForkRequest{})))
 	write(t, sibling.Files, "go", "")
-	_, output := leaseEnd(t, u.Client, first, "completed")
+	_, output := awaitLeaseEnd(t, u.Client, first, "completed")
 	require.Equal(t, "before\nafter\n", output)
 	await(t, "the last to start", func() bool { return len(events(t, u.Client, "", "command.start")) == 3 })
 	u.ok("gpu", "cancel", third.ID)
 
 	// Each sibling sandbox was deleted before the next was created.
 	all := events(t, u.Client, "", "gpu.attach", "gpu.release", "sandbox.create", "sandbox.delete")
-	order := slices.DeleteFunc(summary(all)[1:], func(line string) bool { return strings.Contains(line, dropped.ID) })
+	order := slices.DeleteFunc(summarize(all)[1:], func(line string) bool { return strings.Contains(line, dropped.ID) })
 	var want []string
 	for _, l := range []string{"ok " + first.ID, "ok " + second.ID, "failed " + third.ID} {
 		want = append(want, "gpu.attach "+strings.Fields(l)[1], "sandbox.create", "sandbox.delete", "gpu.release "+l)
@@ -115,12 +118,12 @@ func TestGPULeasesQueueAndOutliveTheServer(t *testing.T) {
 	require.Equal(t, want, order)
 }
 
-func TestOffshootsHaveBranchesOfTheVolumes(t *testing.T) {
+func TestForksAndGPUSiblingsGetVolumeBranches(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()
-	u := gpuUser(t)
+	u := newGPUUser(t)
 	u.ok("volume", "create", "data")
-	box := createOn(t, u.Client, mounting("data", false))
+	box := createOn(t, u.Client, mountRequest("data", false))
 	sh(t, box, "echo then >/data/f")
 	then := snapshot(t, box, paddock.SnapshotRequest{})
 	sh(t, box, "echo now >/data/f")

@@ -12,7 +12,7 @@ import (
 
 // The package test/lifecycle checks these guarantees over weeks of simulated time. These tests use real sandboxes.
 
-func TestTheWayBackOutlastsALongPause(t *testing.T) {
+func TestRewindTargetsSurviveALongPause(t *testing.T) {
 	t.Parallel()
 	const retention = 20 * time.Second
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:"+retention.String())
@@ -82,9 +82,9 @@ os.close(fd)`},
 		"another file": {open: `f = open("/data/other", "w")`, keepsMemory: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			box := createOn(t, shared.Client, mounting(newVolume(t, shared.Client, 0), false))
+			box := createOn(t, shared.Client, mountRequest(newVolume(t, shared.Client, 0), false))
 			sh(t, box, "echo old >/data/f")
-			background(t, box,
+			startBackground(t, box,
 				"python3 - <<'END'\n"+c.open+"\nimport time\nopen('/tmp/ready', 'w').close()\ntime.sleep(600)\nEND")
 			sh(t, box, "until [ -e /tmp/ready ]; do sleep 0.02; done")
 			past := snapshot(t, box, paddock.SnapshotRequest{})

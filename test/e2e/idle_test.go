@@ -10,7 +10,7 @@ import (
 )
 
 // listenerPrelude is the start of a Python program that listens on a port in a thread.
-const listening = `import socket, threading, time
+const listenerPrelude = `import socket, threading, time
 s = socket.create_server(("", 8000)); threading.Thread(target=s.accept).start()
 `
 
@@ -20,13 +20,13 @@ type idleCase struct {
 	ephemeral    bool
 }
 
-func (c idleCase) begin(t *testing.T) *paddock.Sandbox {
+func (c idleCase) create(t *testing.T) *paddock.Sandbox {
 	t.Helper()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Ephemeral: c.ephemeral})
 	if c.cell != "" {
 		require.Nil(t, cell(t, box, paddock.CodeRequest{Language: "python", Code: c.cell}).Error)
 	} else {
-		background(t, box, c.script)
+		startBackground(t, box, c.script)
 	}
 	return box
 }
@@ -41,11 +41,11 @@ func TestWorkInProgressIsNeverIdle(t *testing.T) {
 		"a detached job that sleeps":  {script: "nohup sh -c 'sleep 690 && touch f' >/dev/null 2>&1 &", ephemeral: true},
 		"a detached job on a timer":   {script: "setsid " + timer + " &"},
 		"a job beside a server":       {script: server + " & " + timer},
-		"a listener that prints":      {script: python(listening + "while True: print(1); threading.Event().wait(0.3)")},
-		"a listener that sleeps":      {script: python(listening + "time.sleep(690)")},
+		"a listener that prints":      {script: python(listenerPrelude + "while True: print(1); threading.Event().wait(0.3)")},
+		"a listener that sleeps":      {script: python(listenerPrelude + "time.sleep(690)")},
 		"a job that a cell has begun": {cell: "import subprocess; subprocess.Popen('sleep 690 && touch f', shell=True)"},
 		"a listener that writes": {
-			script:    python(listening + `while True: open("f", "w").close(); threading.Event().wait(0.3)`),
+			script:    python(listenerPrelude + `while True: open("f", "w").close(); threading.Event().wait(0.3)`),
 			ephemeral: true,
 		},
 	}
@@ -63,7 +63,7 @@ pty.fork()[0] or os.execlp("bash", "-bash"); s.accept()`) + " &"},
 	const idle = 2 * paddock.Second
 	for _, cases := range []map[string]idleCase{working, waiting} {
 		for name, c := range cases {
-			boxes[name] = c.begin(t)
+			boxes[name] = c.create(t)
 		}
 	}
 	for name := range working {

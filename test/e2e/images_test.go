@@ -27,7 +27,7 @@ import (
 
 // distrolessImage returns an image with one static program, a numeric user, and a second layer that deletes files from
 // the first.
-func distroless(t *testing.T) v1.Image {
+func distrolessImage(t *testing.T) v1.Image {
 	t.Helper()
 	program, err := goClient()
 	require.NoError(t, err)
@@ -62,7 +62,7 @@ func requireDistroless(t *testing.T, client *paddock.Client, template string) {
 }
 
 // pushToRegistry pushes an image to a new registry on loopback, whose login is me:dummy.
-func pushed(t *testing.T, image v1.Image) name.Reference {
+func pushToRegistry(t *testing.T, image v1.Image) name.Reference {
 	t.Helper()
 	inner := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -82,8 +82,8 @@ func pushed(t *testing.T, image v1.Image) name.Reference {
 
 func TestImagesComeFromARegistryALayoutOrATar(t *testing.T) {
 	t.Parallel()
-	image := distroless(t)
-	ref := pushed(t, image)
+	image := distrolessImage(t)
+	ref := pushToRegistry(t, image)
 	address := ref.Context().RegistryStr()
 
 	require.Contains(t, shared.CLI("template", "build", "app", "--image", ref.String()).Stderr, "--private-range",

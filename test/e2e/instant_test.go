@@ -49,13 +49,13 @@ func requireIntact(t *testing.T, box *paddock.Sandbox, set workloads.Set) map[st
 }
 
 // takeAutoSnapshot makes the server take an automatic snapshot, and returns its ID.
-func rollingSnapshot(t *testing.T, box *paddock.Sandbox) string {
+func takeAutoSnapshot(t *testing.T, box *paddock.Sandbox) string {
 	t.Helper()
 	changes(t, box, paddock.ChangesRequest{})
 	return info(t, box).Head
 }
 
-func TestBusyDatabasesAndRepositoriesRecoverFromARollingSnapshot(t *testing.T) {
+func TestBusyDatabasesAndRepositoriesRecoverFromASnapshot(t *testing.T) {
 	for _, kind := range []string{workloads.SQLiteJournal, workloads.Git} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
@@ -70,7 +70,7 @@ func TestBusyDatabasesAndRepositoriesRecoverFromARollingSnapshot(t *testing.T) {
 			commits := 0
 			for epoch := int64(2); epoch <= 4; epoch++ {
 				startWriting(t, box, set)
-				saved := rollingSnapshot(t, box)
+				saved := takeAutoSnapshot(t, box)
 				killRunners(t, s)
 				require.Equal(t, saved, awaitEpoch(t, box, epoch).Recovery.Snapshot)
 				recovered := requireIntact(t, box, set)[kind]
@@ -83,7 +83,7 @@ func TestBusyDatabasesAndRepositoriesRecoverFromARollingSnapshot(t *testing.T) {
 
 // stampScript writes an increasing number to each of its arguments, given as FILE:OFFSET, in an endless loop. It
 // creates the files first.
-const stampInOrder = `import itertools, os, sys
+const stampScript = `import itertools, os, sys
 places = [(os.open(name, os.O_RDWR | os.O_CREAT), int(offset)) for name, offset in (a.split(":") for a in sys.argv[1:])]
 for fd, offset in places: os.pwrite(fd, os.urandom(offset + 10), 0)
 for i in itertools.count():
@@ -92,7 +92,7 @@ for i in itertools.count():
 
 func startStamping(t *testing.T, box *paddock.Sandbox, places ...string) {
 	t.Helper()
-	argv := append([]string{"python3", "-c", stampInOrder}, places...)
+	argv := append([]string{"python3", "-c", stampScript}, places...)
 	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: argv, Background: true}), "stamping")
 }
 
@@ -110,18 +110,18 @@ func requireOneInstant(t *testing.T, stamps ...string) {
 	require.LessOrEqual(t, numbers[0]-numbers[len(numbers)-1], 1, "the stamps are %v", numbers)
 }
 
-func TestASnapshotAndItsVolumesAreOfOneInstant(t *testing.T) {
+func TestASnapshotIsConsistentWithItsVolumes(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()
-	req := mounting(newVolume(t, shared.Client, 0), false)
+	req := mountRequest(newVolume(t, shared.Client, 0), false)
 	req.Volumes = append(req.Volumes, paddock.Mount{Volume: newVolume(t, shared.Client, 0), Path: "/more"})
 	box := createOn(t, shared.Client, req)
 	startStamping(t, box, "a:0", "/data/f:0", "/more/f:0", "z:0", "/data/f:3000000", "z:3000000")
 	const read = "for p in a:0 /data/f:0 /more/f:0 z:0 /data/f:3000000 z:3000000; do " +
 		"dd if=${p%:*} bs=1 skip=${p#*:} count=10 status=none; echo; done"
 	for _, id := range []string{
-		rollingSnapshot(t, box),
-		rollingSnapshot(t, box),
+		takeAutoSnapshot(t, box),
+		takeAutoSnapshot(t, box),
 		snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true}).ID,
 	} {
 		children, err := box.Fork(t.Context(), paddock.ForkRequest{Snapshot: id})
@@ -131,19 +131,19 @@ func TestASnapshotAndItsVolumesAreOfOneInstant(t *testing.T) {
 	}
 }
 
-func TestAVolumesVersionsAreOfOneInstant(t *testing.T) {
+func TestVolumeVersionsAreConsistent(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 0)
-	box := createOn(t, shared.Client, mounting(volume, false))
+	box := createOn(t, shared.Client, mountRequest(volume, false))
 	startStamping(t, box, "/data/f:0", "/data/f:4000000")
 	for range 5 {
-		content := inVolume(t, shared.Client, volume, "f")
+		content := readVolumeFile(t, shared.Client, volume, "f")
 		requireOneInstant(t, content[:10], content[4000000:])
 	}
 }
 
-func TestASnapshotIsOfOneInstantUnderFileCalls(t *testing.T) {
+func TestASnapshotIsConsistentDuringFileCalls(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	sh(t, box, "mkdir a m z; touch a/token; cd m; seq 1000 | xargs touch")
@@ -160,7 +160,7 @@ func TestASnapshotIsOfOneInstantUnderFileCalls(t *testing.T) {
 		<-stopped
 	}()
 	for range 6 {
-		files := shared.Client.SnapshotFiles(rollingSnapshot(t, box))
+		files := shared.Client.SnapshotFiles(takeAutoSnapshot(t, box))
 		inFirst := errOf(files.Stat(t.Context(), "a/token")) == nil
 		inLast := errOf(files.Stat(t.Context(), "z/token")) == nil
 		require.NotEqual(t, inFirst, inLast, "the file must be in exactly one directory")
@@ -168,7 +168,7 @@ func TestASnapshotIsOfOneInstantUnderFileCalls(t *testing.T) {
 }
 
 // mmapScript creates and syncs a file. Then it executes each line of its input as Python, and echoes the line.
-const mapper = `import ctypes, mmap, os, sys
+const mmapScript = `import ctypes, mmap, os, sys
 name = sys.argv[1]; fd = os.open(name, os.O_RDWR | os.O_CREAT); os.write(fd, b"." * 9000); os.fsync(fd)
 libc = ctypes.CDLL(None)
 def protect(how): libc.mprotect(ctypes.byref(ctypes.c_char.from_buffer(m)), 9000, how)
@@ -191,13 +191,13 @@ func TestASnapshotSeesAMappedWriteInEveryOrder(t *testing.T) {
 	}
 	try := func(t *testing.T, box *paddock.Sandbox, path string, saved func(snapshot string) string) {
 		t.Helper()
-		process := start(t, box, paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-uc", mapper, path}})
+		process := start(t, box, paddock.CommandRequest{StdinOpen: true, Argv: []string{"python3", "-uc", mmapScript, path}})
 		input := process.Stdin(t.Context())
 		for i, step := range steps {
 			require.NoError(t, errOf(fmt.Fprintln(input, step)))
 			awaitOutput(t, process, step+"\n")
-			require.Equal(t, string(rune('A'+i)), saved(rollingSnapshot(t, box))[:1], step)
-			rollingSnapshot(t, box) // The next step starts from a file that the server knows to be unchanged.
+			require.Equal(t, string(rune('A'+i)), saved(takeAutoSnapshot(t, box))[:1], step)
+			takeAutoSnapshot(t, box) // The next step starts from a file that the server knows to be unchanged.
 		}
 	}
 	t.Run("root", func(t *testing.T) {
@@ -212,8 +212,8 @@ func TestASnapshotSeesAMappedWriteInEveryOrder(t *testing.T) {
 		needsVolumes(t)
 		t.Parallel()
 		volume := newVolume(t, shared.Client, 0)
-		box := createOn(t, shared.Client, mounting(volume, false))
-		try(t, box, "/data/f", func(string) string { return inVolume(t, shared.Client, volume, "f") })
+		box := createOn(t, shared.Client, mountRequest(volume, false))
+		try(t, box, "/data/f", func(string) string { return readVolumeFile(t, shared.Client, volume, "f") })
 	})
 }
 
@@ -224,7 +224,7 @@ func TestAGuestIsThawedWhenTheServerDiesInASnapshot(t *testing.T) {
 	// A snapshot's last pass rereads mapped files, so this large mapping keeps the guest frozen for a while.
 	const script = `import mmap, time
 f = open("f", "w+"); f.truncate(1 << 29); m = mmap.mmap(f.fileno(), 0); print("mapped", flush=True); time.sleep(600)`
-	awaitOutput(t, background(t, box, python(script)), "mapped")
+	awaitOutput(t, startBackground(t, box, python(script)), "mapped")
 	frozen := func() bool {
 		state, err := box.Files.Read(t.Context(), "/sys/fs/cgroup/work/cgroup.freeze")
 		return err == nil && strings.TrimSpace(string(state)) == "1"
@@ -262,7 +262,7 @@ os.posix_spawn('/bin/true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0,
 
 // churnScript makes an endless, repeatable series of random changes to a tree. An argument limits the number of
 // changes. Before each change, the script writes that change's number to the file "step".
-const churn = `import itertools, mmap, os, random, sys, time
+const churnScript = `import itertools, mmap, os, random, sys, time
 os.chdir(os.path.expanduser("~")); os.mkdir("t"); random.seed(1)
 dirs = [f"t/{a}/{b}" for a in range(6) for b in range(6)]
 for d in dirs:
@@ -279,15 +279,15 @@ for i in range(int(sys.argv[1])) if sys.argv[1:] else itertools.count():
     except OSError: pass
     if not sys.argv[1:]: time.sleep(0.005)`
 
-func TestALastPassFindsEveryKindOfChange(t *testing.T) {
+func TestASnapshotsLastPassFindsEveryKindOfChange(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	start(t, box, paddock.CommandRequest{Argv: []string{"python3", "-c", churn}, Background: true})
+	start(t, box, paddock.CommandRequest{Argv: []string{"python3", "-c", churnScript}, Background: true})
 	sh(t, box, "until [ -s step ]; do sleep 0.05; done")
 	var snapshots []string
 	for range 3 {
 		sh(t, box, "head -c3m /dev/urandom >z") // The tree changes while the snapshot reads this last file.
-		snapshots = append(snapshots, rollingSnapshot(t, box))
+		snapshots = append(snapshots, takeAutoSnapshot(t, box))
 	}
 	sh(t, box, "pkill python3")
 	const describe = "find t -type f -printf '%p %m %n %s\\n' | sort; cat t/*/*/0; rm -r t"
@@ -298,7 +298,7 @@ func TestALastPassFindsEveryKindOfChange(t *testing.T) {
 		saved := sh(t, restored, describe)
 		var possible []string
 		for _, steps := range []int{step, step + 1} {
-			requireRun(t, restored, paddock.CommandRequest{Argv: []string{"python3", "-c", churn, strconv.Itoa(steps)}})
+			requireRun(t, restored, paddock.CommandRequest{Argv: []string{"python3", "-c", churnScript, strconv.Itoa(steps)}})
 			possible = append(possible, sh(t, restored, describe))
 		}
 		require.Contains(t, possible, saved)

@@ -20,7 +20,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-var endingSignals = func() []syscall.Signal {
+var terminatingSignals = func() []syscall.Signal {
 	// Under nohup, child processes would inherit the ignored SIGHUP. Handling the signal here restores its default for
 	// them.
 	if signal.Ignored(syscall.SIGHUP) {
@@ -46,7 +46,7 @@ func (u user) behindProxy(edit func(*http.Response), args ...string) *exec.Cmd {
 	return cmd
 }
 
-func requireEndedBy(t *testing.T, cmd *exec.Cmd, sent syscall.Signal) {
+func requireExitBySignal(t *testing.T, cmd *exec.Cmd, sent syscall.Signal) {
 	t.Helper()
 	require.Error(t, cmd.Wait())
 	require.Equal(t, 128+int(sent), cmd.ProcessState.ExitCode(), cmd.Args)
@@ -67,8 +67,8 @@ func TestASignalDuringACreateDeletesTheSandbox(t *testing.T) {
 		cmd := u.Command(args...)
 		require.NoError(t, cmd.Start())
 		<-cloning
-		require.NoError(t, cmd.Process.Signal(endingSignals[i]))
-		requireEndedBy(t, cmd, endingSignals[i])
+		require.NoError(t, cmd.Process.Signal(terminatingSignals[i]))
+		requireExitBySignal(t, cmd, terminatingSignals[i])
 		require.Equal(t, "[]", u.ok("ls", "--json"))
 	}
 }
@@ -88,7 +88,7 @@ func TestACreateWithoutUndoOutlivesItsCaller(t *testing.T) {
 	require.NoError(t, box.Delete(t.Context()))
 }
 
-func TestAnInterruptedCreateSparesTheSandboxThatHasItsName(t *testing.T) {
+func TestAnInterruptedCreateKeepsAnExistingSandbox(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	id := u.ok("create", "--name", "mine")
@@ -102,12 +102,12 @@ func TestAnInterruptedCreateSparesTheSandboxThatHasItsName(t *testing.T) {
 	require.NoError(t, cmd.Start())
 	<-answered
 	require.NoError(t, cmd.Process.Signal(syscall.SIGINT))
-	requireEndedBy(t, cmd, syscall.SIGINT)
+	requireExitBySignal(t, cmd, syscall.SIGINT)
 	require.Equal(t, id, u.ok("ls", "-q"))
 	u.ok("rm", id)
 }
 
-func TestSandboxesWhoseIDsNobodyGetsAreDeleted(t *testing.T) {
+func TestSandboxesAreDeletedIfTheirIDsCannotBePrinted(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	parent := createOn(t, u.Client, paddock.CreateRequest{}).ID
@@ -119,7 +119,7 @@ func TestSandboxesWhoseIDsNobodyGetsAreDeleted(t *testing.T) {
 		cmd.Stdout = writer
 		require.NoError(t, cmd.Start())
 		require.NoError(t, writer.Close())
-		requireEndedBy(t, cmd, syscall.SIGPIPE)
+		requireExitBySignal(t, cmd, syscall.SIGPIPE)
 		require.Equal(t, parent, u.ok("ls", "-q"))
 	}
 
@@ -142,7 +142,7 @@ func TestSandboxesWhoseIDsNobodyGetsAreDeleted(t *testing.T) {
 	<-forking
 	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 	close(signalled)
-	requireEndedBy(t, cmd, syscall.SIGTERM)
+	requireExitBySignal(t, cmd, syscall.SIGTERM)
 	require.Equal(t, parent, u.ok("ls", "-q"))
 }
 
@@ -187,8 +187,8 @@ func TestAnInterruptedCopyChangesNothing(t *testing.T) {
 		cmd.Dir = u.path("work")
 		require.NoError(t, cmd.Start())
 		<-stalled
-		require.NoError(t, cmd.Process.Signal(endingSignals[i]))
-		requireEndedBy(t, cmd, endingSignals[i])
+		require.NoError(t, cmd.Process.Signal(terminatingSignals[i]))
+		requireExitBySignal(t, cmd, terminatingSignals[i])
 		require.Equal(t, before, treeOf(t, u.path("work")))
 	}
 	require.Equal(t, "theirs", u.ok("cp", "run:d/a", "-"), "the result that was not saved can still be fetched")
@@ -220,7 +220,7 @@ func TestFiguresAreSavedAfterTheirReaderHasGone(t *testing.T) {
 		u.shellOK("work", "paddock code box -f cell.py | head -1; cat figure-1.svg figure-2.svg"))
 }
 
-func TestAHangUpUnderNohupEndsNothing(t *testing.T) {
+func TestAHangUpUnderNohupIsIgnored(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	var out syncBuffer

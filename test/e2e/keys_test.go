@@ -39,16 +39,16 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 	createOn(t, client, paddock.CreateRequest{Ephemeral: true})
 	volume := newVolume(t, client, 0)
 	require.NoError(t, errOf(client.VolumeFiles(volume).Write(t.Context(), "f", []byte("in-plain-text"))))
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	sh(t, box, "yes in-plain-text | head -1000 | tee f")
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
 
-	before := stored(t, client)
+	before := teamStorage(t, client)
 	requireCode(t, "forbidden", errOf(client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{Key: &key})))
 	cli(t, s, "", "team", "set", "tenant", "--key", key)
 	require.NoError(t, errOf(client.UpdateTeam(t.Context(), "tenant", paddock.TeamChange{RotateKey: true})))
-	require.Equal(t, before, stored(t, client), "no data was rewritten")
-	add(t, box, 1)
+	require.Equal(t, before, teamStorage(t, client), "no data was rewritten")
+	addToCounter(t, box, 1)
 	require.NotEmpty(t, filesWith(t, s.Home, "in-plain-text"), "the search sees a running sandbox's disk")
 
 	revoke()
@@ -80,11 +80,11 @@ func requireRevocation(t *testing.T, s *harness.Server, key string, revoke, rest
 
 	restore()
 	await(t, "the key to work again", func() bool { return read() == nil })
-	require.Equal(t, "1"+rest, add(t, box, 0), "it was saved before it stopped")
-	require.Equal(t, "in-plain-text", inVolume(t, client, volume, "f"))
+	require.Equal(t, "1"+fingerprint, addToCounter(t, box, 0), "it was saved before it stopped")
+	require.Equal(t, "in-plain-text", readVolumeFile(t, client, volume, "f"))
 	require.NoError(t, errOf(own.Files.Stat(t.Context(), "/f")))
 	require.Equal(t, "BEARER THE-REAL-VALUE", sh(t, box, `curl -s -H "Authorization: Bearer $TOKEN" https://`+host))
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }
 
 func TestATeamsKeyInAFile(t *testing.T) {
@@ -111,5 +111,5 @@ func TestATeamsKeyInAFile(t *testing.T) {
 	require.NoError(t, os.Remove(key))
 	require.NoError(t, s.Signal(syscall.SIGTERM))
 	require.NoError(t, s.Start())
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }

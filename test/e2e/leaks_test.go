@@ -66,7 +66,7 @@ func TestEscapedEchoesAreMasked(t *testing.T) {
 	require.Contains(t, sh(t, box, "client websocket wss://"+host+"/socket"), strings.Repeat("*", len(value)))
 }
 
-func TestAScopeTakesNoCredentialOfTheSandboxsOwn(t *testing.T) {
+func TestASecretsScopeRefusesOtherCredentials(t *testing.T) {
 	t.Parallel()
 	var reached atomic.Int32
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
@@ -88,7 +88,7 @@ func TestAScopeTakesNoCredentialOfTheSandboxsOwn(t *testing.T) {
 		signed + "/?key=hunter2",
 	}
 	for _, args := range own {
-		require.Equal(t, "403", status(t, box, args), args)
+		require.Equal(t, "403", curlStatus(t, box, args), args)
 	}
 	require.Zero(t, reached.Load())
 	await(t, "the refusals", func() bool {
@@ -104,15 +104,15 @@ func TestAScopeTakesNoCredentialOfTheSandboxsOwn(t *testing.T) {
 		"-b jar " + signed,
 		"-L " + signed + "/download",
 	} {
-		require.Equal(t, "200", status(t, box, args), args)
+		require.Equal(t, "200", curlStatus(t, box, args), args)
 	}
 	cli(t, shared, "", "net", "allow", box.ID, host)
 	for _, args := range own {
-		require.Equal(t, "200", status(t, box, args), args)
+		require.Equal(t, "200", curlStatus(t, box, args), args)
 	}
 }
 
-func TestAProviderDoesNotReachTheWebForASandbox(t *testing.T) {
+func TestProviderWebToolsAreRefusedByDefault(t *testing.T) {
 	t.Parallel()
 	var whole atomic.Int32
 	host := serve(func(_ http.ResponseWriter, r *http.Request) {
@@ -120,10 +120,10 @@ func TestAProviderDoesNotReachTheWebForASandbox(t *testing.T) {
 			whole.Add(1)
 		}
 	})
-	box := allowing(t, host)
+	box := newBoxAllowing(t, host)
 	sh(t, box, `{ printf '{"input": "'; head -c 3000000 /dev/zero | tr '\0' x; printf '"'; } >start
 		{ cat start; echo '}'; } >long; { cat start; echo ', "tools": [{"type": "web_search"}]}'; } >long-search`)
-	post := func(body, path string) string { return status(t, box, "-d '"+body+"' https://"+host+path) }
+	post := func(body, path string) string { return curlStatus(t, box, "-d '"+body+"' https://"+host+path) }
 	reaching := map[string]string{
 		`{"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}`:    "/v1/messages",
 		`{"messages": [{"content": [{"source": {"url": "http://a.test"}}]}]}`: "/v1/messages",

@@ -160,7 +160,7 @@ func killRunner(t *testing.T, dir string) {
 	await(t, "the guest to go with its runner", func() bool { return len(harness.Processes(dir)) == 0 })
 }
 
-func TestADeadSpareIsReplaced(t *testing.T) {
+func TestADeadWarmRunnerIsReplaced(t *testing.T) {
 	t.Parallel()
 	s := newServer(t)
 	require.NoError(t, createOn(t, s.Client, paddock.CreateRequest{}).Delete(t.Context()))
@@ -185,7 +185,7 @@ func TestADeadRunnerFailsAnEphemeralSandbox(t *testing.T) {
 	await(t, "the runner to be cleared", func() bool { return len(s.Runners()) == 0 })
 }
 
-func TestADamagedWarmCheckpointIsMadeAgain(t *testing.T) {
+func TestADamagedWarmCheckpointIsRebuilt(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	createOn(t, s.Client, paddock.CreateRequest{})

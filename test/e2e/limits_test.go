@@ -35,7 +35,7 @@ func awaitFailure(t *testing.T, box *paddock.Sandbox) (failure *paddock.Failure)
 }
 
 func TestAMemoryHogDiesAndTheSandboxLives(t *testing.T) {
-	bothUsers(t, func(t *testing.T, s *harness.Server) {
+	runAsBothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{Memory: 512 * paddock.MiB})
 		require.Equal(t, "512", sh(t, box, "free -m | awk '/Mem/ {print $2}'"))
 		var loops []*paddock.Command
@@ -61,7 +61,7 @@ func TestAMemoryHogDiesAndTheSandboxLives(t *testing.T) {
 	})
 }
 
-func TestAHogThatWakesInAnIdleSandboxDiesAlone(t *testing.T) {
+func TestOnlyTheMemoryHogDiesInAnIdleSandbox(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Memory: 256 * paddock.MiB})
 	result := run(t, box,
@@ -72,7 +72,7 @@ func TestAHogThatWakesInAnIdleSandboxDiesAlone(t *testing.T) {
 }
 
 func TestMemoryThatKillingCannotFreeFailsTheSandbox(t *testing.T) {
-	bothUsers(t, func(t *testing.T, s *harness.Server) {
+	runAsBothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{Memory: 64 * paddock.MiB})
 		sh(t, box, "sudo mount -t tmpfs -o size=8g,mode=1777 ram /mnt")
 		// The guest agent writes this file itself, so the watchdog has no process to kill.
@@ -109,7 +109,7 @@ func TestDiskLimit(t *testing.T) {
 }
 
 func TestFilesDoNotCountAsMemory(t *testing.T) {
-	bothUsers(t, func(t *testing.T, s *harness.Server) {
+	runAsBothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{Memory: 64 * paddock.MiB})
 		sh(t, box, "head -c 800M /dev/zero >big")
 		usage := usageOf(t, box)
@@ -119,7 +119,7 @@ func TestFilesDoNotCountAsMemory(t *testing.T) {
 }
 
 func TestProcessLimit(t *testing.T) {
-	bothUsers(t, func(t *testing.T, s *harness.Server) {
+	runAsBothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{Processes: 40})
 		command := start(t, box, paddock.CommandRequest{Background: true, Argv: []string{"python3", "-uc", `
 import os, time
@@ -146,7 +146,7 @@ time.sleep(600)`}})
 }
 
 func TestCPULimit(t *testing.T) {
-	bothUsers(t, func(t *testing.T, s *harness.Server) {
+	runAsBothUsers(t, func(t *testing.T, s *harness.Server) {
 		box := createOn(t, s.Client, paddock.CreateRequest{CPUs: 0.5})
 		limit := map[string]float64{"cgroup_v1": 0.5, "cgroup_v2": 0.5, "pod": 0.5, "cpu_affinity": 1}[box.Enforcement.CPU]
 		for range 3 {
@@ -164,9 +164,9 @@ func TestCPULimit(t *testing.T) {
 	})
 }
 
-func TestEnforcementIsOnRecord(t *testing.T) {
+func TestEnforcementIsReported(t *testing.T) {
 	t.Parallel()
-	bothUsers(t, func(t *testing.T, s *harness.Server) {
+	runAsBothUsers(t, func(t *testing.T, s *harness.Server) {
 		e := createOn(t, s.Client, paddock.CreateRequest{}).Enforcement
 		doctor := s.CLI("doctor")
 		require.Zero(t, doctor.Status, doctor.Stdout)
@@ -188,7 +188,7 @@ func TestEnforcementIsOnRecord(t *testing.T) {
 	})
 }
 
-func TestAFullHostRefuses(t *testing.T) {
+func TestAFullHostRefusesNewSandboxes(t *testing.T) {
 	t.Parallel()
 	refused := func(s *harness.Server, cause string) {
 		res := callOn(t, s.Client.Endpoint(), "POST /v1/sandboxes", `{"name": "extra"}`)
@@ -249,7 +249,7 @@ socket.create_connection(server.getsockname()); print("loopback works")`))
 	require.False(t, reached.Load())
 }
 
-func TestTheWall(t *testing.T) {
+func TestIsolation(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	other := newBox(t)

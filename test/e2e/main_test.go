@@ -45,6 +45,7 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
+// newServer starts a server for one test, with the given environment variables.
 func newServer(t *testing.T, env ...string) *harness.Server {
 	t.Helper()
 	s := harness.Home(t, env...)
@@ -53,7 +54,7 @@ func newServer(t *testing.T, env ...string) *harness.Server {
 }
 
 // runAsBothUsers runs a test against a server of the current user, and then against a server of an unprivileged user.
-func bothUsers(t *testing.T, test func(*testing.T, *harness.Server)) {
+func runAsBothUsers(t *testing.T, test func(*testing.T, *harness.Server)) {
 	t.Helper()
 	t.Run("caller", func(t *testing.T) { test(t, shared) })
 	t.Run("ordinary user", func(t *testing.T) {
@@ -64,6 +65,7 @@ func bothUsers(t *testing.T, test func(*testing.T, *harness.Server)) {
 	})
 }
 
+// createOn creates a sandbox that is deleted when the test finishes.
 func createOn(t *testing.T, client *paddock.Client, req paddock.CreateRequest) *paddock.Sandbox {
 	t.Helper()
 	box, err := client.Create(t.Context(), req)
@@ -72,6 +74,7 @@ func createOn(t *testing.T, client *paddock.Client, req paddock.CreateRequest) *
 	return box
 }
 
+// newBox creates a default sandbox on the shared server.
 func newBox(t *testing.T) *paddock.Sandbox {
 	t.Helper()
 	return createOn(t, shared.Client, paddock.CreateRequest{})
@@ -100,6 +103,7 @@ func start(t *testing.T, box *paddock.Sandbox, req paddock.CommandRequest) *padd
 	return command
 }
 
+// await polls until done returns true. The description what appears in the failure message.
 func await(t *testing.T, what string, done func() bool) {
 	t.Helper()
 	require.NoError(t, harness.Await(what, done))
@@ -155,6 +159,7 @@ func request(t *testing.T, to paddock.Endpoint, route string, body io.Reader, he
 	return req
 }
 
+// callOn sends a request to an endpoint, and reads the whole response.
 func callOn(t *testing.T, to paddock.Endpoint, route, body string, headers ...string) response {
 	t.Helper()
 	res, err := http.DefaultClient.Do(request(t, to, route, strings.NewReader(body), headers...))
@@ -165,6 +170,7 @@ func callOn(t *testing.T, to paddock.Endpoint, route, body string, headers ...st
 	return response{res, string(content)}
 }
 
+// call sends a request to the shared server.
 func call(t *testing.T, route, body string, headers ...string) response {
 	t.Helper()
 	return callOn(t, shared.Client.Endpoint(), route, body, headers...)
@@ -187,6 +193,7 @@ func newKey(t *testing.T, team string, scopes ...string) *paddock.Client {
 	return client
 }
 
+// writeLocal writes a file on the host, creating its directory, and returns its name.
 func writeLocal(t *testing.T, name, content string) string {
 	t.Helper()
 	require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o755))

@@ -93,7 +93,7 @@ func awaitNoSandbox(t *testing.T, client *paddock.Client) {
 	await(t, "the sandboxes to go", func() bool { return len(idsOf(t, client, paddock.ListFilter{})) == 0 })
 }
 
-func TestMCPFromFirstUseToTheEnd(t *testing.T) {
+func TestMCPSessionLifecycle(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ transport, revision string }{
 		{"stdio", withSessions},
@@ -226,9 +226,9 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 		`lacks the scope "manage"`)
 	require.Contains(t, connectMCP(t, overHTTP(team, "template=nothing"), withSessions).use("list_files", nil, true)[0],
 		`no template "nothing"`)
-	otherWall := map[string]string{"gvisor": "microvm", "microvm": "gvisor"}[notes.Isolation]
+	otherIsolation := map[string]string{"gvisor": "microvm", "microvm": "gvisor"}[notes.Isolation]
 	require.Contains(t,
-		connectMCP(t, overHTTP(team, "name=notes&isolation="+otherWall), withSessions).use("list_files", nil, true)[0],
+		connectMCP(t, overHTTP(team, "name=notes&isolation="+otherIsolation), withSessions).use("list_files", nil, true)[0],
 		"its isolation is")
 
 	// The model is told when its sandbox has been replaced.
@@ -236,7 +236,7 @@ func TestMCPClientsOverHTTPGetTheirOwnSandboxes(t *testing.T) {
 	require.Contains(t, open.use("list_files", nil, false)[1], "began a new sandbox")
 }
 
-func TestMCPOverHTTPRefusesWhatIsWrong(t *testing.T) {
+func TestMCPOverHTTPRefusesBadRequests(t *testing.T) {
 	t.Parallel()
 	const ping = `{"jsonrpc": "2.0", "id": 1, "method": "ping"}`
 	accept := []string{"Accept", "application/json, text/event-stream"}
@@ -261,7 +261,7 @@ func TestMCPOverHTTPRefusesWhatIsWrong(t *testing.T) {
 
 // This test uses plain HTTP because the library's client also drops the request that it cancels. That would hide a
 // server that ignores the notification.
-func TestMCPHearsANoticeOfCancellation(t *testing.T) {
+func TestMCPHandlesACancellationNotification(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Name: "mcp-notice"})
 	post := func(session, body string) response {
@@ -282,7 +282,7 @@ func TestMCPHearsANoticeOfCancellation(t *testing.T) {
 	calling.Wait()
 }
 
-func TestMCPOverStdioEndsInTheMiddleOfACall(t *testing.T) {
+func TestMCPOverStdioExitsInTheMiddleOfACall(t *testing.T) {
 	t.Parallel()
 	for _, end := range []string{"stdin closes", "a signal"} {
 		team := newTeam(t)

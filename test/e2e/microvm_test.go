@@ -17,7 +17,7 @@ import (
 
 // `make test-microvm` runs these tests, and the core of the other tests, with microVMs as the default isolation.
 
-func TestMicroVMFilesCrossTheWallBothWays(t *testing.T) {
+func TestMicroVMFilesMoveToAndFromGVisor(t *testing.T) {
 	t.Parallel()
 	live := createOn(t, shared.Client, paddock.CreateRequest{Isolation: "gvisor"})
 	for round, next := range []string{"microvm", "gvisor", "microvm"} {
@@ -42,7 +42,7 @@ func TestMicroVMFilesCrossTheWallBothWays(t *testing.T) {
 }
 
 // The process reads random bytes as soon as it is thawed, before anything else can add entropy to the kernel's pool.
-func TestMicroVMChildrenKeepAProcessAndDrawApart(t *testing.T) {
+func TestMicroVMForksKeepAProcessButNotItsRandomness(t *testing.T) {
 	t.Parallel()
 	parent := newBox(t)
 	drawing := start(t, parent, paddock.CommandRequest{
@@ -64,10 +64,10 @@ print(kept, os.getpid(), os.urandom(16).hex(), "drawn"); time.sleep(600)`},
 	require.NotEqual(t, answers[0][3], answers[1][3])
 }
 
-func TestMicroVMKillsAHogAndLives(t *testing.T) {
+func TestMicroVMSurvivesAMemoryHog(t *testing.T) {
 	t.Parallel()
 	box := createOn(t, shared.Client, paddock.CreateRequest{Memory: 64 * paddock.MiB})
-	bystander := background(t, box, "sleep 600")
+	bystander := startBackground(t, box, "sleep 600")
 	result := run(t, box, paddock.CommandRequest{Argv: []string{"python3", "-c", "x=[b'z'*2**20 for _ in range(500)]"}})
 	require.Equal(t, []any{137, true}, []any{*result.ExitCode, result.OutOfMemory})
 	require.Contains(t, result.Notice, "out of memory at its limit of 64 MiB")
@@ -90,7 +90,7 @@ func monitorOf(t *testing.T, s *harness.Server) int {
 	return processes[1]
 }
 
-func TestMicroVMThatCrashesSaysItsLastWordsAndLeavesNothing(t *testing.T) {
+func TestMicroVMCrashIsReportedAndCleanedUp(t *testing.T) {
 	t.Parallel()
 	// The server runs as an unprivileged user, who may not have access to KVM.
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_MICROVM_ACCEL=tcg")
@@ -109,13 +109,13 @@ func TestMicroVMThatCrashesSaysItsLastWordsAndLeavesNothing(t *testing.T) {
 	await(t, "its runner to go", func() bool { return len(s.Runners()) == 0 })
 
 	box = createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	snapshot(t, box, paddock.SnapshotRequest{})
 	sh(t, box, "echo last words | sudo tee /dev/console; sleep 1")
 	require.NoError(t, unix.Kill(monitorOf(t, s), unix.SIGKILL))
-	await(t, "it to come back", func() bool { return info(t, box).Recovery != nil })
+	await(t, "the sandbox to recover", func() bool { return info(t, box).Recovery != nil })
 	require.Contains(t, info(t, box).Recovery.Cause, "last words")
-	require.Equal(t, "1"+rest, add(t, box, 1))
+	require.Equal(t, "1"+fingerprint, addToCounter(t, box, 1))
 	monitorOf(t, s)
 	require.NoError(t, box.Delete(t.Context()))
 	require.Empty(t, harness.Processes("paddock-runner\x00"+s.Home))
@@ -136,21 +136,21 @@ func TestMicroVMThatNeverBootsIsRefused(t *testing.T) {
 	require.Equal(t, "gvisor", createOn(t, s.Client, paddock.CreateRequest{Isolation: "gvisor"}).Wall)
 }
 
-func TestMicroVMPoolsAreKeptApartFromGVisors(t *testing.T) {
+func TestMicroVMAndGVisorHaveSeparateWarmPools(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=1")
 	for _, isolation := range []string{"microvm", "gvisor"} {
 		require.NoError(t, createOn(t, s.Client, paddock.CreateRequest{Isolation: isolation}).Delete(t.Context()))
 	}
 	require.NoError(t, s.AwaitPools(t.Context()))
-	spares := s.Runners()
-	require.Len(t, spares, 2)
+	warmRunners := s.Runners()
+	require.Len(t, warmRunners, 2)
 	for _, isolation := range []string{"microvm", "gvisor"} {
 		box := createOn(t, s.Client, paddock.CreateRequest{Isolation: isolation})
 		require.Equal(t, isolation == "gvisor", strings.Contains(sh(t, box, "dmesg"), "gVisor"))
 		events, err := s.Client.ListAudit(t.Context(), paddock.AuditFilter{Sandbox: box.ID, Types: []string{"sandbox.start"}})
 		require.NoError(t, err)
-		require.Contains(t, spares, filepath.Join(s.Home, "runners", fmt.Sprint(events[0].Details["runner"])))
+		require.Contains(t, warmRunners, filepath.Join(s.Home, "runners", fmt.Sprint(events[0].Details["runner"])))
 		require.Equal(t, box.Wall, events[0].Details["wall"])
 	}
 }

@@ -59,7 +59,7 @@ func runOverHTTP(t *testing.T, box *paddock.Sandbox, req paddock.CommandRequest)
 	return result
 }
 
-func TestCharactersSurviveChunkBorders(t *testing.T) {
+func TestCharactersSurviveChunkBoundaries(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	want := "a" + strings.Repeat("語", 100000)
@@ -88,7 +88,7 @@ func TestCharactersSurviveChunkBorders(t *testing.T) {
 	require.True(t, result.Truncated)
 }
 
-func TestBytesThatAreNotText(t *testing.T) {
+func TestBinaryOutput(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	req := paddock.CommandRequest{Script: `printf 'ok\377\376end'`}
@@ -123,7 +123,7 @@ func TestLargeOutput(t *testing.T) {
 	require.EqualValues(t, 50_000_000, capped.StdoutBytes)
 }
 
-func TestOutputPastWhatIsKept(t *testing.T) {
+func TestOutputBeyondTheLogLimit(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	const script = "seq 12000000" // 97 MB

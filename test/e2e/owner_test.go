@@ -49,7 +49,7 @@ func TestTheHomesOwnerIsNeverLockedOut(t *testing.T) {
 	require.Zero(t, s.PID())
 }
 
-func TestAServerEndsWithItsHome(t *testing.T) {
+func TestAServerExitsWhenItsHomeIsDeleted(t *testing.T) {
 	t.Parallel()
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	var log syncBuffer

@@ -38,14 +38,14 @@ func pause(t *testing.T, box *paddock.Sandbox) {
 	require.Equal(t, "paused", paused.State)
 }
 
-func background(t *testing.T, box *paddock.Sandbox, script string) *paddock.Command {
+func startBackground(t *testing.T, box *paddock.Sandbox, script string) *paddock.Command {
 	t.Helper()
 	return start(t, box, paddock.CommandRequest{Script: script, Background: true})
 }
 
 // counterScript is a process whose state shows whether memory was preserved. It holds a counter, some random memory and
 // a deleted file, and answers requests through a pipe.
-const remembering = `import hashlib, os, sys
+const counterScript = `import hashlib, os, sys
 number, ballast, gone = 0, os.urandom(int(sys.argv[1])), open("/tmp/gone", "w+")
 os.unlink("/tmp/gone"); gone.write("kept"); gone.flush(); os.mkfifo("/tmp/answer"); os.mkfifo("/tmp/ask")
 while True:
@@ -56,22 +56,23 @@ while True:
 
 // startCounter starts counterScript with size bytes of random memory. It returns the process's fingerprint, which
 // follows the counter in every answer and never changes.
-func remember(t *testing.T, box *paddock.Sandbox, size int) string {
+func startCounter(t *testing.T, box *paddock.Sandbox, size int) string {
 	t.Helper()
 	start(t, box, paddock.CommandRequest{
-		Argv:       []string{"python3", "-c", remembering, strconv.Itoa(size)},
+		Argv:       []string{"python3", "-c", counterScript, strconv.Itoa(size)},
 		Background: true,
 	})
 	sh(t, box, "until [ -p /tmp/ask ]; do sleep 0.02; done")
-	return strings.TrimPrefix(add(t, box, 0), "0")
+	return strings.TrimPrefix(addToCounter(t, box, 0), "0")
 }
 
-func add(t *testing.T, box *paddock.Sandbox, n int) string {
+// addToCounter adds n to the counter that startCounter started, and returns the new value followed by the fingerprint.
+func addToCounter(t *testing.T, box *paddock.Sandbox, n int) string {
 	t.Helper()
 	return sh(t, box, fmt.Sprintf("timeout 100 sh -c 'echo %d >/tmp/ask; cat /tmp/answer'", n))
 }
 
-func TestPausingHoldsOnlyStorage(t *testing.T) {
+func TestAPausedSandboxUsesOnlyStorage(t *testing.T) {
 	t.Parallel()
 	for _, ordinary := range []bool{false, true} {
 		s := harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_MAX_SANDBOXES=1")
@@ -80,7 +81,7 @@ func TestPausingHoldsOnlyStorage(t *testing.T) {
 		}
 		require.NoError(t, s.Start())
 		box := createOn(t, s.Client, paddock.CreateRequest{Name: "box"})
-		rest := remember(t, box, 1<<20)
+		fingerprint := startCounter(t, box, 1<<20)
 		sh(t, box, "yes in-plain-text | head -1000 >note")
 		cli(t, s, "", "pause", "box")
 		cli(t, s, "", "pause", "box")
@@ -93,7 +94,7 @@ func TestPausingHoldsOnlyStorage(t *testing.T) {
 		requireCode(t, "host_full", errOf(box.Resume(t.Context(), paddock.ResumeRequest{})))
 		require.Len(t, s.Runners(), 1)
 		require.NoError(t, other.Delete(t.Context()))
-		require.Equal(t, "1"+rest, add(t, box, 1), "a call wakes it")
+		require.Equal(t, "1"+fingerprint, addToCounter(t, box, 1), "a call wakes it")
 
 		require.JSONEq(t, `{"stopped":1,"paused":1}`, cli(t, s, "", "shutdown", "--json"))
 		require.Empty(t, harness.Processes(s.Home))
@@ -101,7 +102,7 @@ func TestPausingHoldsOnlyStorage(t *testing.T) {
 		require.Equal(t, "paused", info(t, box).State)
 		connected, err := s.Client.Connect(t.Context(), "box")
 		require.NoError(t, err)
-		require.Equal(t, []string{"running", "2" + rest}, []string{connected.State, add(t, box, 1)})
+		require.Equal(t, []string{"running", "2" + fingerprint}, []string{connected.State, addToCounter(t, box, 1)})
 		require.Nil(t, info(t, box).Recovery)
 	}
 }
@@ -142,7 +143,7 @@ func fileHas(name, text string) bool {
 func TestPausesByCallAndByLifetimeLoseNothing(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	ticker := background(t, box, "i=0; while :; do i=$((i+1)); echo $i >>ticks; sleep 0.05; done")
+	ticker := startBackground(t, box, "i=0; while :; do i=$((i+1)); echo $i >>ticks; sleep 0.05; done")
 	for n := 1; n <= 5; n++ {
 		sh(t, box, fmt.Sprintf("echo %d >>log", n))
 		if n%2 == 0 {
@@ -161,11 +162,11 @@ func TestPausesByCallAndByLifetimeLoseNothing(t *testing.T) {
 	// The command's exit is recorded even though no client is waiting for it.
 	sh(t, box, fmt.Sprint("kill ", ticker.PID))
 	await(t, "the end of the command", func() bool {
-		return strings.Contains(strings.Join(summary(events(t, shared.Client, box.ID, "command.end")), "\n"), ">>ticks")
+		return strings.Contains(strings.Join(summarize(events(t, shared.Client, box.ID, "command.end")), "\n"), ">>ticks")
 	})
 }
 
-func TestAPauseEndsWhatIsAttachedAndTheCommandGoesOn(t *testing.T) {
+func TestAPauseClosesStreamsAndKeepsTheCommand(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	cat := start(t, box, paddock.CommandRequest{Argv: []string{"cat"}, StdinOpen: true})
@@ -211,7 +212,7 @@ func TestAResumeSetsTheNextLifetime(t *testing.T) {
 
 func TestAnIdleSandboxPausesAndABusyOneDoesNot(t *testing.T) {
 	s := newWorldServer(t)
-	host := serve(endless(make(chan struct{}, 1)))
+	host := serve(endlessStream(make(chan struct{}, 1)))
 	setIdle := func(box *paddock.Sandbox) {
 		require.NoError(t, errOf(box.Update(t.Context(), paddock.UpdateRequest{Idle: new(2 * paddock.Second)})))
 	}
@@ -222,13 +223,13 @@ func TestAnIdleSandboxPausesAndABusyOneDoesNot(t *testing.T) {
 		"a connection":   "setsid curl -sN https://" + host + " >got 2>&1 & until [ -s got ]; do sleep 0.05; done",
 	} {
 		awake[why] = createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}})
-		command := background(t, awake[why], script)
+		command := startBackground(t, awake[why], script)
 		if why != "a live command" {
 			require.NoError(t, errOf(command.Wait(t.Context())))
 		}
 	}
 	server := createOn(t, s.Client, paddock.CreateRequest{})
-	background(t, server, "echo served >page; exec python3 -m http.server 8000")
+	startBackground(t, server, "echo served >page; exec python3 -m http.server 8000")
 	sh(t, server, "until curl -s localhost:8000; do sleep 0.05; done")
 	port, err := server.OpenPort(t.Context(), paddock.PortRequest{Port: 8000})
 	require.NoError(t, err)
@@ -256,10 +257,10 @@ func TestAnIdleSandboxPausesAndABusyOneDoesNot(t *testing.T) {
 	})
 }
 
-func TestARestoredSandboxHasTheTimeAndItsOwnRandomness(t *testing.T) {
+func TestARestoredSandboxHasTheCurrentTimeAndNewRandomness(t *testing.T) {
 	t.Parallel()
 	host := serve(hello)
-	box := allowing(t, host)
+	box := newBoxAllowing(t, host)
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
 	time.Sleep(3 * time.Second)
 	seen := map[string]bool{}
@@ -283,7 +284,7 @@ func TestTerminalsWatchesAndLoopbackSurviveAPause(t *testing.T) {
 		Terminal: &paddock.TerminalSize{Cols: 80, Rows: 24},
 	})
 	keys := shell.Stdin(t.Context())
-	background(t, box, `exec node -e "require('net').createServer(c => c.pipe(c)).listen(7000)"`)
+	startBackground(t, box, `exec node -e "require('net').createServer(c => c.pipe(c)).listen(7000)"`)
 	const connect = "until exec 3<>/dev/tcp/127.0.0.1/7000; do sleep 0.1; done; kept=$((6*7)); echo ready$kept\n"
 	require.NoError(t, errOf(io.WriteString(keys, connect)))
 	awaitOutput(t, shell, "ready42")

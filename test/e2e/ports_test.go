@@ -19,7 +19,7 @@ import (
 
 // echoServerScript listens on two ports. Port 8000 echoes each HTTP request, and greets WebSocket clients. Port 9000
 // sends a greeting, and returns its input in upper case after the client has finished sending.
-const mirrorServer = `const web = require("http").createServer((req, res) => {
+const echoServerScript = `const web = require("http").createServer((req, res) => {
   res.setHeader("Set-Cookie", [
     "wide=1; Domain=localhost; Path=/",
     "paddock_token=forged",
@@ -40,10 +40,10 @@ require("net").createServer({allowHalfOpen: true}, socket => {
   socket.on("data", data => all += data).on("end", () => socket.end(all.toUpperCase())).write("ready ");
 }).listen(9000, "::1", () => web.listen(8000, "127.0.0.1", () => console.log("listening")));`
 
-func serving(t *testing.T) *paddock.Sandbox {
+func newEchoServerBox(t *testing.T) *paddock.Sandbox {
 	t.Helper()
 	box := newBox(t)
-	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: []string{"node", "-e", mirrorServer}, Background: true}),
+	awaitOutput(t, start(t, box, paddock.CommandRequest{Argv: []string{"node", "-e", echoServerScript}, Background: true}),
 		"listening")
 	return box
 }
@@ -70,7 +70,7 @@ func visitOn(t *testing.T, s *harness.Server, address, route string, headers ...
 
 func TestAPortsURL(t *testing.T) {
 	t.Parallel()
-	box := serving(t)
+	box := newEchoServerBox(t)
 	address := cli(t, shared, "", "port", box.ID, "8000")
 	require.Regexp(t, `^http://8000-`+box.ID+`\.localhost:\d+/\?paddock_token=\w{40}$`, address)
 	require.Equal(t, address, cli(t, shared, "", "port", box.ID, "8000"))
@@ -109,14 +109,14 @@ func TestAPortsURL(t *testing.T) {
 		Port:   8000,
 		Public: new(true),
 	})))
-	require.Subset(t, summary(events(t, shared.Client, box.ID, "port")),
+	require.Subset(t, summarize(events(t, shared.Client, box.ID, "port")),
 		[]string{"port.open 8000", "port.request allowed POST /x", "port.request denied GET /v1/sandboxes"})
 	require.NotContains(t, cli(t, shared, "", "audit", "ls", box.ID, "--json"), token)
 }
 
 func TestClosingAPortCutsOffItsVisitors(t *testing.T) {
 	t.Parallel()
-	box := serving(t)
+	box := newEchoServerBox(t)
 	for _, public := range []bool{true, false} {
 		port, err := box.OpenPort(t.Context(), paddock.PortRequest{Port: 8000, Public: &public})
 		require.NoError(t, err)
@@ -141,7 +141,7 @@ func TestClosingAPortCutsOffItsVisitors(t *testing.T) {
 
 func TestForwardingALocalPort(t *testing.T) {
 	t.Parallel()
-	box := serving(t)
+	box := newEchoServerBox(t)
 	forward := shared.Command("port", box.ID, "9000", "--listen", "0")
 	stdout, err := forward.StdoutPipe()
 	require.NoError(t, err)

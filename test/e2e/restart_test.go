@@ -71,7 +71,7 @@ for n in itertools.count():
 	}
 }
 
-func TestALifetimeEndsWhileTheServerIsAway(t *testing.T) {
+func TestALifetimeExpiresWhileTheServerIsDown(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	created := createOn(t, s.Client, paddock.CreateRequest{OnExpire: "delete"})
@@ -85,7 +85,7 @@ func TestALifetimeEndsWhileTheServerIsAway(t *testing.T) {
 }
 
 // createRunDelete creates a sandbox, checks that a command ran exactly once, and deletes the sandbox.
-func cycle(ctx context.Context, client *paddock.Client) error {
+func createRunDelete(ctx context.Context, client *paddock.Client) error {
 	box, err := client.Create(ctx, paddock.CreateRequest{})
 	if err != nil {
 		return err
@@ -97,17 +97,17 @@ func cycle(ctx context.Context, client *paddock.Client) error {
 	return errors.Join(err, box.Delete(ctx))
 }
 
-func TestKillsAtRandomMomentsLoseAndLeaveNothing(t *testing.T) {
+func TestKillsAtRandomMomentsLoseAndLeakNothing(t *testing.T) {
 	s := newServer(t)
 	watch := watchRunners(t, s)
 	// A client does not retry for long if the server has never answered.
-	require.NoError(t, cycle(t.Context(), s.Client))
+	require.NoError(t, createRunDelete(t.Context(), s.Client))
 	var stop atomic.Bool
 	var cycles atomic.Int32
 	var workers sync.WaitGroup
 	for range 3 {
 		workers.Go(func() {
-			for !stop.Load() && assert.NoError(t, cycle(t.Context(), s.Client)) {
+			for !stop.Load() && assert.NoError(t, createRunDelete(t.Context(), s.Client)) {
 				cycles.Add(1)
 			}
 		})
@@ -201,10 +201,10 @@ func footprintOf(t *testing.T, s *harness.Server, w *runnerWatch) (f footprint) 
 	return f
 }
 
-func TestCyclesLeaveNothingBehind(t *testing.T) {
+func TestCreateAndDeleteCyclesLeakNothing(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	watch := watchRunners(t, s)
-	require.NoError(t, cycle(t.Context(), s.Client))
+	require.NoError(t, createRunDelete(t.Context(), s.Client))
 	before := footprintOf(t, s, watch)
 
 	box := createOn(t, s.Client, paddock.CreateRequest{})
@@ -220,7 +220,7 @@ func TestCyclesLeaveNothingBehind(t *testing.T) {
 	for range 3 {
 		workers.Go(func() {
 			for range 100 {
-				if !assert.NoError(t, cycle(t.Context(), s.Client)) {
+				if !assert.NoError(t, createRunDelete(t.Context(), s.Client)) {
 					return
 				}
 			}

@@ -27,7 +27,7 @@ func rowsOf(t *testing.T, box *paddock.Sandbox, language, code string) string {
 
 func TestTablesAreExactAndValidJSON(t *testing.T) {
 	t.Parallel()
-	box := codeBox(t)
+	box := newCodeBox(t)
 	require.JSONEq(t, `[[2.5],["NaN"],["-Infinity"]]`,
 		rowsOf(t, box, "python", `import pandas as p; p.DataFrame({"v": [2.5, float("nan"), float("-inf")]})`))
 	const exact = `[["9007199254740993","0.10",null,"語"]]`
@@ -51,7 +51,7 @@ one = p.DataFrame({"n": [1]}); one.to_csv("a.csv", index=False); (one + 1).to_pa
 
 func TestAnyValueHasAResult(t *testing.T) {
 	t.Parallel()
-	box := codeBox(t)
+	box := newCodeBox(t)
 	for language, values := range map[string][]string{
 		"python": {
 			`a = []; a.append(a); a`,
@@ -84,7 +84,7 @@ func TestAnyValueHasAResult(t *testing.T) {
 
 func TestPythonIsANotebook(t *testing.T) {
 	t.Parallel()
-	box := codeBox(t)
+	box := newCodeBox(t)
 	info := cell(t, box, paddock.CodeRequest{Code: `from IPython.display import *
 %env MAGIC=works
 !echo $MAGIC
@@ -119,7 +119,7 @@ print(pandas.read_excel("a.xlsx").a[0], docx.Document("a.docx").paragraphs[0].te
 
 func TestFiveHundredCellsWithPlotsBetween(t *testing.T) {
 	t.Parallel()
-	box := codeBox(t)
+	box := newCodeBox(t)
 	eval(t, box, "python", "import matplotlib.pyplot as plt; k = 0")
 	for i := 1; i <= 500; i++ {
 		plot := ""
@@ -127,14 +127,14 @@ func TestFiveHundredCellsWithPlotsBetween(t *testing.T) {
 			plot = "plt.figure(figsize=(1, 1)); plt.axis('off'); plt.plot([k, 0]); plt.show(); "
 		}
 		info := cell(t, box, paddock.CodeRequest{Code: plot + "k += 1; k"})
-		require.Equal(t, strconv.Itoa(i), shown(t, info))
+		require.Equal(t, strconv.Itoa(i), cellOutput(t, info))
 		require.Len(t, info.Images(), min(len(plot), 1))
 	}
 }
 
 func TestJavaScriptRedeclaresAndImports(t *testing.T) {
 	t.Parallel()
-	box := codeBox(t)
+	box := newCodeBox(t)
 	sh(t, box, `echo 'module.exports = 1' >one.cjs; echo 'export default 2; export const three = 3' >two.mjs`)
 	for _, language := range []string{"javascript", "typescript"} {
 		for range 2 {

@@ -21,7 +21,7 @@ import (
 // failCompletionRecords makes every call behave as if the server had died, or the disk had filled, right after the work
 // was done. A transaction that marks a request as done violates a deferred foreign key, so it cannot commit unless it
 // also inserts an audit event, which clears the violation.
-func loseLastNotes(t *testing.T, s *harness.Server) {
+func failCompletionRecords(t *testing.T, s *harness.Server) {
 	t.Helper()
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	db := must(sql.Open("sqlite", filepath.Join(s.Home, "paddock.db")))(t)
@@ -34,11 +34,11 @@ func loseLastNotes(t *testing.T, s *harness.Server) {
 }
 
 // The sandbox can also crash, and then recover to a state from before the work.
-func TestARetryAfterTheWorstMomentDoesNothingTwice(t *testing.T) {
+func TestARetryAfterACrashDoesNothingTwice(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t)
 	visits := &atomic.Int32{}
-	loseLastNotes(t, s)
+	failCompletionRecords(t, s)
 	host := serve(func(http.ResponseWriter, *http.Request) { visits.Add(1) })
 	box := createOn(t, s.Client, paddock.CreateRequest{Allow: []string{host}, TTL: paddock.Hour})
 	calls := map[string]string{
@@ -64,7 +64,7 @@ func TestARetryAfterTheWorstMomentDoesNothingTwice(t *testing.T) {
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	killRunners(t, s)
 	require.NoError(t, s.Start())
-	await(t, "it to come back", func() bool { return info(t, box).Recovery != nil })
+	await(t, "the sandbox to recover", func() bool { return info(t, box).Recovery != nil })
 	require.Equal(t, []string{"cell_not_found", "command_not_found", ""}, try())
 	require.EqualValues(t, 2, visits.Load())
 	require.Equal(t, time.Minute, info(t, box).ExpiresAt.Sub(*box.ExpiresAt))
@@ -73,7 +73,7 @@ func TestARetryAfterTheWorstMomentDoesNothingTwice(t *testing.T) {
 func TestARetryOfAChangeOrADeleteSucceedsAndLeavesLaterWorkAlone(t *testing.T) {
 	t.Parallel()
 	s := newServer(t)
-	loseLastNotes(t, s)
+	failCompletionRecords(t, s)
 	ctx := t.Context()
 	api := s.Client
 	setUp := func() *paddock.Sandbox {

@@ -24,20 +24,21 @@ func rewind(t *testing.T, box *paddock.Sandbox, req paddock.RewindRequest) *padd
 func TestARewindCanBeUndone(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	sh(t, box, "echo past >f")
 	past := snapshot(t, box, paddock.SnapshotRequest{})
 	files := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
-	add(t, box, 7)
+	addToCounter(t, box, 7)
 	sh(t, box, "echo present >f; touch new")
 
 	back := rewind(t, box, paddock.RewindRequest{Snapshot: past.ID})
 	require.True(t, back.Memory)
-	require.Equal(t, []string{"0" + rest, "f\npast"}, []string{add(t, box, 0), sh(t, box, "ls; cat f")})
+	require.Equal(t, []string{"0" + fingerprint, "f\npast"}, []string{addToCounter(t, box, 0), sh(t, box, "ls; cat f")})
 	between := time.Now()
 	time.Sleep(3 * time.Second)
 	rewind(t, box, paddock.RewindRequest{Snapshot: back.Undo})
-	require.Equal(t, []string{"7" + rest, "f\nnew\npresent"}, []string{add(t, box, 0), sh(t, box, "ls; cat f")})
+	require.Equal(t, []string{"7" + fingerprint, "f\nnew\npresent"},
+		[]string{addToCounter(t, box, 0), sh(t, box, "ls; cat f")})
 
 	// At that time the sandbox had been rewound to the past snapshot, although the latest snapshot before that time holds
 	// the present state.
@@ -62,7 +63,7 @@ func TestARewindCanBeUndone(t *testing.T) {
 	}
 }
 
-func TestARewindKeepsTodaysRulesAndListsWhatItCannotUndo(t *testing.T) {
+func TestARewindKeepsCurrentRulesAndListsSideEffects(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
 	withdrawn := serve(hello)
@@ -110,10 +111,10 @@ func TestARewindKeepsTodaysRulesAndListsWhatItCannotUndo(t *testing.T) {
 			withdrawn, kept)))
 }
 
-func TestACursorFromAnAbandonedPastIsRefused(t *testing.T) {
+func TestACursorFromBeforeARewindIsRefused(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	command := background(t, box, "while :; do head -c6 /dev/urandom | base64; sleep 0.05; done")
+	command := startBackground(t, box, "while :; do head -c6 /dev/urandom | base64; sleep 0.05; done")
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
 	route := "GET /v1/sandboxes/" + box.ID + "/commands/" + command.ID
 	cursor := regexp.MustCompile(`id: (\S+)`).FindStringSubmatch(call(t, route+"/events?follow=false", "").body)[1]

@@ -29,7 +29,7 @@ func killRunners(t *testing.T, s *harness.Server) {
 // awaitSaved waits until the file f has the given text in the sandbox's newest snapshot. It does not call the guest.
 func awaitSaved(t *testing.T, client *paddock.Client, box *paddock.Sandbox, text string) {
 	t.Helper()
-	await(t, "a rolling snapshot", func() bool {
+	await(t, "an automatic snapshot", func() bool {
 		content, _ := client.SnapshotFiles(info(t, box).Head).Read(t.Context(), "f")
 		return strings.TrimSpace(string(content)) == text
 	})
@@ -37,14 +37,14 @@ func awaitSaved(t *testing.T, client *paddock.Client, box *paddock.Sandbox, text
 
 func awaitEpoch(t *testing.T, box *paddock.Sandbox, epoch int64) *paddock.SandboxInfo {
 	t.Helper()
-	await(t, "it to come back", func() bool {
+	await(t, "the sandbox to recover", func() bool {
 		now := info(t, box)
 		return now.Epoch >= epoch && now.State == "running"
 	})
 	return info(t, box)
 }
 
-func TestSnapshotsRollOnlyWhenSomethingHasChanged(t *testing.T) {
+func TestAutomaticSnapshotsAreTakenOnlyAfterAChange(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=0")
 	untouched := createOn(t, s.Client, paddock.CreateRequest{})
@@ -70,10 +70,10 @@ func TestSnapshotsRollOnlyWhenSomethingHasChanged(t *testing.T) {
 	require.Contains(t, cli(t, s, "", "storage", "show"), "every 1s for 1h")
 }
 
-func TestAFileThatIsBeingRewrittenIsWhole(t *testing.T) {
+func TestAFileThatIsBeingRewrittenIsSavedConsistently(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
-	background(t, box, `exec python3 -c "
+	startBackground(t, box, `exec python3 -c "
 import itertools, os, shutil
 fd = os.open('f', os.O_WRONLY | os.O_CREAT); os.write(fd, b'x' * 8000000)
 for i in itertools.count():
@@ -93,7 +93,7 @@ for i in itertools.count():
 	}
 }
 
-func TestADeadSandboxComesBackAndSaysWhatItLost(t *testing.T) {
+func TestACrashedSandboxRecoversAndReportsWhatItLost(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
@@ -104,14 +104,14 @@ func TestADeadSandboxComesBackAndSaysWhatItLost(t *testing.T) {
 	require.Equal(t, []string{"", info(t, box).Recovery.Lost}, []string{first.Stdout, first.Notice})
 	require.Empty(t, run(t, box, paddock.CommandRequest{Script: "echo saved >f"}).Notice, "it is said once")
 
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	snap := snapshot(t, box, paddock.SnapshotRequest{})
-	add(t, box, 5)
+	addToCounter(t, box, 5)
 	// The guest crashes while a call is waiting, but its runner survives.
 	result := s.CLI("exec", box.ID, "--user", "root", "--", "sh", "-c", "echo lost >/home/user/f; kill -SEGV 1; sleep 600")
 	require.Equal(t, 125, result.Status)
 	require.Contains(t, result.Stderr, "goes on from the checkpoint "+snap.ID)
-	require.Equal(t, []string{"0" + rest, "saved"}, []string{add(t, box, 0), sh(t, box, "cat f")})
+	require.Equal(t, []string{"0" + fingerprint, "saved"}, []string{addToCounter(t, box, 0), sh(t, box, "cat f")})
 
 	// This looks like a reboot of the host.
 	files := snapshot(t, box, paddock.SnapshotRequest{FilesOnly: true})
@@ -129,7 +129,7 @@ func TestADeadSandboxComesBackAndSaysWhatItLost(t *testing.T) {
 	require.Equal(t, "saved", sh(t, box, "cat f"))
 }
 
-func TestASandboxThatKeepsDyingIsLeftAsFailed(t *testing.T) {
+func TestASandboxThatKeepsCrashingIsMarkedFailed(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
@@ -138,7 +138,7 @@ func TestASandboxThatKeepsDyingIsLeftAsFailed(t *testing.T) {
 	for epoch := int64(1); info(t, box).State != "failed"; epoch++ {
 		require.Less(t, epoch, int64(20))
 		killRunners(t, s)
-		await(t, "its fate", func() bool {
+		await(t, "the sandbox to recover or fail", func() bool {
 			now := info(t, box)
 			return now.State == "failed" || now.State == "running" && now.Epoch > epoch
 		})
@@ -148,7 +148,7 @@ func TestASandboxThatKeepsDyingIsLeftAsFailed(t *testing.T) {
 	require.Equal(t, "saved", sh(t, box, "cat f"))
 }
 
-func TestRollingCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
+func TestAutomaticCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=1s:1h", "PADDOCK_CHECKPOINT_EVERY=2s",
 		"PADDOCK_CHECKPOINT_MAX=60m")
@@ -157,15 +157,15 @@ func TestRollingCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
 	sh(t, large, "head -c80m /dev/zero >ballast; setsid sleep 600 >/dev/null 2>&1 &")
 	go busy.Run(t.Context(), paddock.CommandRequest{Script: "touch f; sleep 600"})
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 1<<20)
-	add(t, box, 3)
+	fingerprint := startCounter(t, box, 1<<20)
+	addToCounter(t, box, 3)
 	asked := time.Now()
 	await(t, "a checkpoint", func() bool {
 		snap, _ := s.Client.Snapshot(t.Context(), info(t, box).Head)
 		return snap != nil && snap.Memory && snap.CreatedAt.After(asked)
 	})
 	for _, other := range []*paddock.Sandbox{large, busy} {
-		await(t, "a rolling snapshot", func() bool { return info(t, other).Head != "" })
+		await(t, "an automatic snapshot", func() bool { return info(t, other).Head != "" })
 		for _, snap := range snapshotsOf(t, s.Client, other, "") {
 			require.False(t, snap.Memory)
 		}
@@ -173,7 +173,7 @@ func TestRollingCheckpointsAreForSmallQuietSandboxes(t *testing.T) {
 	}
 	killRunners(t, s)
 	require.True(t, awaitEpoch(t, box, 2).Recovery.Memory)
-	require.Equal(t, "3"+rest, add(t, box, 0))
+	require.Equal(t, "3"+fingerprint, addToCounter(t, box, 0))
 }
 
 func TestRetentionAndALegalHold(t *testing.T) {
@@ -208,5 +208,5 @@ func TestRetentionAndALegalHold(t *testing.T) {
 	require.Equal(t, []string{asked.ID, "pause", asked.ID}, []string{left[0].ID, left[1].Reason, left[1].Parent},
 		"what was asked for stays, and what a sandbox rests on")
 	require.Equal(t, "2", sh(t, box, "cat f"))
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }

@@ -11,7 +11,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-func status(t *testing.T, box *paddock.Sandbox, args string) string {
+func curlStatus(t *testing.T, box *paddock.Sandbox, args string) string {
 	t.Helper()
 	return run(t, box, paddock.CommandRequest{Script: "curl -s -o /dev/null -w '%{http_code}' " + args}).Stdout
 }
@@ -54,12 +54,13 @@ func TestRulesFromTheCLI(t *testing.T) {
 		"--deny", host+"/admin/*")
 	box := shared.Client.Sandbox(id)
 	defer box.Delete(t.Context())
-	require.Equal(t, "200 403 404", status(t, box, "https://"+host)+" "+status(t, box, "https://"+host+"/admin")+
-		" "+status(t, box, "https://bücher.test"))
+	require.Equal(t, "200 403 404", curlStatus(t, box, "https://"+host)+" "+curlStatus(t, box, "https://"+host+"/admin")+
+		" "+curlStatus(t, box, "https://bücher.test"))
 
 	cli(t, shared, "", "net", "allow", id, "GET "+host+"/admin/status")
 	cli(t, shared, "", "net", "deny", id, "BÜCHER.test")
-	require.Equal(t, "200 403", status(t, box, "https://"+host+"/admin/status")+" "+status(t, box, "https://bücher.test"))
+	require.Equal(t, "200 403",
+		curlStatus(t, box, "https://"+host+"/admin/status")+" "+curlStatus(t, box, "https://bücher.test"))
 	listed := cli(t, shared, "", "net", "ls", id)
 	require.Regexp(t,
 		`(?s)deny +xn--bcher-kva.test .*allow +GET \S+/admin/status .*deny +\S+/admin/\* .*allow +`+host+` .*deny +all else`,
@@ -87,21 +88,21 @@ func TestRulesFromTheCLI(t *testing.T) {
 	}
 	require.Equal(t, listed, cli(t, shared, "", "net", "ls", id), "the old policy stays")
 	cli(t, shared, "", "net", "rm", id, host+".")
-	require.Equal(t, "403", status(t, box, "https://"+host))
+	require.Equal(t, "403", curlStatus(t, box, "https://"+host))
 }
 
 func TestAWithdrawnRuleClosesItsFlowsAndNoOthers(t *testing.T) {
 	t.Parallel()
 	gone := make(chan struct{}, 9)
-	withdrawn := serve(endless(gone))
-	kept := serve(endless(make(chan struct{}, 1)))
+	withdrawn := serve(endlessStream(gone))
+	kept := serve(endlessStream(make(chan struct{}, 1)))
 	sockets := serve(greetAndEcho)
 	flood := serve(func(w http.ResponseWriter, _ *http.Request) {
 		for _, err := w.Write([]byte("begun")); err == nil; {
 			_, err = w.Write(make([]byte, 1<<20))
 		}
 	})
-	box := allowing(t, withdrawn, kept, sockets, flood)
+	box := newBoxAllowing(t, withdrawn, kept, sockets, flood)
 	installGoClient(t, box)
 	var commands []*paddock.Command
 	for _, script := range []string{
@@ -150,7 +151,7 @@ func TestCeilings(t *testing.T) {
 		return client
 	}
 	reach := func(box *paddock.Sandbox) string {
-		return status(t, box, "https://"+a) + " " + status(t, box, "https://"+b)
+		return curlStatus(t, box, "https://"+a) + " " + curlStatus(t, box, "https://"+b)
 	}
 	narrow := keyOf(admin, []string{a})
 	free := createOn(t, admin, paddock.CreateRequest{Allow: []string{"*"}})
@@ -227,7 +228,7 @@ s.send(b"GET / HTTP/1.0\r\nHost: ` + host + `\r\n\r\n"); time.sleep(600)`})
 	await(t, "the gateway to be done with the reply", func() bool {
 		return len(events(t, shared.Client, box.ID, "net.response")) == 1
 	})
-	require.Equal(t, "000", status(t, box, "http://"+host))
+	require.Equal(t, "000", curlStatus(t, box, "http://"+host))
 	require.NoError(t, holder.Kill(t.Context()))
-	await(t, "the place to be free", func() bool { return status(t, box, "http://"+host) == "200" })
+	await(t, "the place to be free", func() bool { return curlStatus(t, box, "http://"+host) == "200" })
 }

@@ -30,7 +30,7 @@ func newSecret(t *testing.T, flags ...string) (name, value string) {
 }
 
 // sentRequest runs curl in the sandbox, and returns the request as the upstream server received it.
-func sent(t *testing.T, box *paddock.Sandbox, args string) string {
+func sentRequest(t *testing.T, box *paddock.Sandbox, args string) string {
 	t.Helper()
 	mark := rand.Text()
 	sh(t, box, "curl -sS -H 'Mark: "+mark+"' "+args)
@@ -38,9 +38,9 @@ func sent(t *testing.T, box *paddock.Sandbox, args string) string {
 	return world.Seen(mark)[0]
 }
 
-func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
+func basicAuth(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
 
-func TestTheGatewayLendsSecrets(t *testing.T) {
+func TestTheGatewayInjectsSecrets(t *testing.T) {
 	t.Parallel()
 	swapped := serve(hello)
 	named := serve(hello)
@@ -55,23 +55,24 @@ func TestTheGatewayLendsSecrets(t *testing.T) {
 	for args, want := range map[string]string{
 		`-H "Authorization: Bearer $KEY" https://` + swapped + "/a/x": "Authorization: Bearer " + aValue,
 		`-H "x-api-key: $KEY" https://` + swapped + "/b":              "X-Api-Key: " + aValue,
-		`-u "me:$KEY" https://` + swapped + "/b":                      "Authorization: " + basic("me:"+aValue),
+		`-u "me:$KEY" https://` + swapped + "/b":                      "Authorization: " + basicAuth("me:"+aValue),
 		"-H 'X-Service-Key: mine' https://" + named:                   "X-Service-Key: " + bValue,
 		"-H 'Connection: Authorization' --http1.1 https://" + bearer:  "Authorization: Bearer " + cValue,
 		"https://" + formatted:                                        "Authorization: Token token=" + dValue,
 	} {
-		require.Contains(t, sent(t, box, args), "\r\n"+want+"\r\n", args)
+		require.Contains(t, sentRequest(t, box, args), "\r\n"+want+"\r\n", args)
 	}
-	require.NotContains(t, sent(t, box, "https://"+swapped+"/b"), aValue)
-	require.NotContains(t, sent(t, box, "-X TRACE https://"+named), bValue)
-	require.Equal(t, "403 403", status(t, box, "-d x https://"+swapped+"/a/x")+" "+status(t, box, "https://"+swapped+"/c"),
+	require.NotContains(t, sentRequest(t, box, "https://"+swapped+"/b"), aValue)
+	require.NotContains(t, sentRequest(t, box, "-X TRACE https://"+named), bValue)
+	require.Equal(t, "403 403", curlStatus(t, box, "-d x https://"+swapped+"/a/x")+" "+
+		curlStatus(t, box, "https://"+swapped+"/c"),
 		"it allows its scope and no more")
 
 	other := createOn(t, shared.Client, paddock.CreateRequest{
 		Allow: []string{swapped},
 		Env:   map[string]string{"KEY": sh(t, box, "echo $KEY")},
 	})
-	require.NotContains(t, sent(t, other, `-H "Authorization: $KEY" https://`+swapped+"/b"), aValue,
+	require.NotContains(t, sentRequest(t, other, `-H "Authorization: $KEY" https://`+swapped+"/b"), aValue,
 		"a placeholder is worth nothing elsewhere")
 	requireCode(t, "secret_not_found", errOf(newTeam(t).Create(t.Context(), paddock.CreateRequest{Secrets: []string{a}})))
 	uses := events(t, shared.Client, box.ID, "secret.use")
@@ -90,16 +91,16 @@ func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 				fmt.Fprintln(w, line)
 				_ = http.NewResponseController(w).Flush()
 			}
-			endless(gone)(w, r)
+			endlessStream(gone)(w, r)
 		}
 		fmt.Fprint(w, "once you sent ", first)
 	})
 	name, first := newSecret(t, "--scope", host)
-	box := allowing(t, host)
+	box := newBoxAllowing(t, host)
 	sh(t, box, "echo ran before")
 	cli(t, shared, "", "secret", "grant", box.ID, "KEY="+name)
 	signed := `-H "Authorization: $KEY" https://` + host
-	require.Contains(t, sent(t, box, signed), first)
+	require.Contains(t, sentRequest(t, box, signed), first)
 	commands, err := box.ListCommands(t.Context())
 	require.NoError(t, err)
 	require.Len(t, commands, 2, "a grant forgets no command")
@@ -107,7 +108,7 @@ func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 	stream := start(t, box, paddock.CommandRequest{Script: "curl -sSN " + signed + "/stream"})
 	awaitOutput(t, stream, "begun")
 	cli(t, shared, "second-value\n", "secret", "set", name)
-	require.Contains(t, sent(t, box, signed), "Authorization: second-value\r\n")
+	require.Contains(t, sentRequest(t, box, signed), "Authorization: second-value\r\n")
 	require.Equal(t, "once you sent "+strings.Repeat("*", len(first)), sh(t, box, "curl -sS "+signed))
 	later <- "now second-value."
 	awaitOutput(t, stream, "now ************.") // A rotation keeps streams open, and masks the new value at once.
@@ -118,7 +119,7 @@ func TestSecretsRotateAndAreRevokedLive(t *testing.T) {
 	<-gone
 	require.Empty(t, sh(t, box, "echo $KEY"))
 	cli(t, shared, "third-value", "secret", "set", name, "--scope", host)
-	require.Contains(t, sent(t, box, "-H 'Authorization: "+placeholder+"' https://"+host), placeholder,
+	require.Contains(t, sentRequest(t, box, "-H 'Authorization: "+placeholder+"' https://"+host), placeholder,
 		"a new secret of the same name is not granted")
 }
 
@@ -156,7 +157,7 @@ func TestEchoesAreMasked(t *testing.T) {
 		require.NotContains(t, everywhere, value)
 		require.GreaterOrEqual(t, strings.Count(everywhere, stars), 4, everywhere)
 	}
-	require.NotContains(t, sh(t, box, `curl -sS -u "me:$KEY" https://`+host), basic("me:" + value)[12:])
+	require.NotContains(t, sh(t, box, `curl -sS -u "me:$KEY" https://`+host), basicAuth("me:" + value)[12:])
 	require.Equal(t, stars+" gzip", sh(t, box, curl+"/packed -H 'Accept-Encoding: compress, gzip' | gunzip"))
 	require.Contains(t, sh(t, box, curl+"/unknown"), `cannot be searched for secrets: it is compressed with "compress"`)
 	require.Contains(t, sh(t, box, "client websocket wss://"+host+"/socket"), `"welcome, Bearer `+stars+`"`)
@@ -202,7 +203,7 @@ func requireNowhere(t *testing.T, dir string, texts ...string) {
 	}))
 }
 
-func TestSecretsAreSealedAtRest(t *testing.T) {
+func TestSecretsAreEncryptedAtRest(t *testing.T) {
 	t.Parallel()
 	host := serve(hello)
 	value := rand.Text()
@@ -228,6 +229,7 @@ func TestSecretsAreSealedAtRest(t *testing.T) {
 	s.Env = append(s.Env,
 		"PADDOCK_MASTER_KEY="+writeLocal(t, filepath.Join(s.Dir, "moved.key"), strings.TrimSpace(key)+"\r\n"))
 	require.NoError(t, s.Start())
-	require.Contains(t, sent(t, createOn(t, s.Client, paddock.CreateRequest{Secrets: []string{"KEY"}}), "https://"+host),
+	require.Contains(t, sentRequest(t, createOn(t, s.Client, paddock.CreateRequest{Secrets: []string{"KEY"}}),
+		"https://"+host),
 		value)
 }

@@ -22,7 +22,7 @@ import (
 const signIn, signOut = "POST /v1/session", "DELETE /v1/session"
 
 // browserPage sends the requests that a browser would send for a page of the dashboard.
-type page struct {
+type browserPage struct {
 	t *testing.T
 	// server is the address that receives the requests, whatever the page's origin is.
 	server, origin string
@@ -32,14 +32,14 @@ type page struct {
 }
 
 // pageOf returns a page that has a client's API key and has not signed in.
-func pageOf(t *testing.T, client *paddock.Client) page {
+func pageOf(t *testing.T, client *paddock.Client) browserPage {
 	t.Helper()
 	to := client.Endpoint()
-	return page{t: t, server: to.URL, origin: to.URL, token: to.APIKey, transport: http.DefaultTransport}
+	return browserPage{t: t, server: to.URL, origin: to.URL, token: to.APIKey, transport: http.DefaultTransport}
 }
 
 // linkedPage returns a page that was opened from a new sign-in link.
-func linkedPage(t *testing.T, client *paddock.Client) page {
+func linkedPage(t *testing.T, client *paddock.Client) browserPage {
 	t.Helper()
 	link, err := client.SignInLink(t.Context())
 	require.NoError(t, err)
@@ -49,7 +49,7 @@ func linkedPage(t *testing.T, client *paddock.Client) page {
 }
 
 // request builds a browser's request. The given headers replace the browser's, and an empty value removes a header.
-func (p page) request(route string, headers ...string) *http.Request {
+func (p browserPage) request(route string, headers ...string) *http.Request {
 	_, host, _ := strings.Cut(p.origin, "://")
 	own := []string{"Host", host, "Sec-Fetch-Site", "same-origin"}
 	if !strings.HasPrefix(route, "GET") {
@@ -68,7 +68,7 @@ func (p page) request(route string, headers ...string) *http.Request {
 	return req
 }
 
-func (p page) call(route string, headers ...string) response {
+func (p browserPage) call(route string, headers ...string) response {
 	p.t.Helper()
 	res, err := p.transport.RoundTrip(p.request(route, headers...))
 	require.NoError(p.t, err)
@@ -78,13 +78,13 @@ func (p page) call(route string, headers ...string) response {
 	return response{res, string(body)}
 }
 
-func (p page) requireStatus(want int, route string, headers ...string) {
+func (p browserPage) requireStatus(want int, route string, headers ...string) {
 	p.t.Helper()
 	res := p.call(route, headers...)
 	require.Equal(p.t, want, res.StatusCode, "%s %q: %s", route, headers, res.body)
 }
 
-func (p page) signedIn() page {
+func (p browserPage) signedIn() browserPage {
 	p.t.Helper()
 	res := p.call(signIn)
 	require.Equal(p.t, http.StatusCreated, res.StatusCode, res.body)
@@ -97,7 +97,7 @@ func (p page) signedIn() page {
 }
 
 // dial opens a WebSocket. It returns the socket, or nil if the handshake was refused, and the handshake's status.
-func (p page) dial(path string, headers ...string) (*websocket.Conn, int) {
+func (p browserPage) dial(path string, headers ...string) (*websocket.Conn, int) {
 	p.t.Helper()
 	req := p.request("GET "+path,
 		append([]string{"Authorization", "", "Sec-Fetch-Site", "", "Origin", p.origin}, headers...)...)
@@ -154,7 +154,7 @@ func TestASignInLinkWorksOnce(t *testing.T) {
 	require.Equal(t, []int{201, 401, 401, 401, 401, 401, 401, 401}, statuses)
 }
 
-func TestASessionTakesItsCookieAndItsToken(t *testing.T) {
+func TestASessionNeedsBothItsCookieAndItsToken(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
 	p := pageOf(t, client).signedIn()
@@ -222,7 +222,7 @@ func TestASessionServesOnlyItsOwnPages(t *testing.T) {
 	readUntil(t, socket, "made")
 }
 
-func TestASessionHasNoMoreThanItsKey(t *testing.T) {
+func TestASessionHasNoMoreRightsThanItsKey(t *testing.T) {
 	t.Parallel()
 	reader := newTeam(t, "read")
 	p := linkedPage(t, reader).signedIn()
@@ -246,7 +246,7 @@ func TestASessionHasNoMoreThanItsKey(t *testing.T) {
 	}
 }
 
-func TestTheEndOfASessionEndsItsStreams(t *testing.T) {
+func TestEndingASessionClosesItsStreams(t *testing.T) {
 	t.Parallel()
 	admin := newTeam(t, "read", "exec", "manage", "admin")
 	terminal := newTerminal(t, createOn(t, admin, paddock.CreateRequest{}))
@@ -258,7 +258,7 @@ func TestTheEndOfASessionEndsItsStreams(t *testing.T) {
 	second := pageOf(t, client).signedIn()
 	unused := linkedPage(t, client)
 
-	requireEnd := func(p page, end func()) {
+	requireEnd := func(p browserPage, end func()) {
 		socket, status := p.dial(terminal)
 		require.Equal(t, http.StatusSwitchingProtocols, status)
 		stream, err := p.transport.RoundTrip(p.request("GET /v1/audit/follow?type=audit.gap"))
@@ -282,7 +282,7 @@ func TestTheEndOfASessionEndsItsStreams(t *testing.T) {
 
 	all := events(t, admin, "", "session")
 	started := "session.start " + first.origin
-	require.Equal(t, []string{"session.link", started, started, "session.link", "session.end"}, summary(all))
+	require.Equal(t, []string{"session.link", started, started, "session.link", "session.end"}, summarize(all))
 	for _, e := range all {
 		require.Equal(t, key.ID, e.Actor, e.Type)
 	}
@@ -329,7 +329,7 @@ func TestSessionsBehindAProxyAndThroughARestart(t *testing.T) {
 func TestAPortNeitherSeesNorSetsASessionsCookie(t *testing.T) {
 	t.Parallel()
 	p := pageOf(t, shared.Client).signedIn()
-	port, err := serving(t).OpenPort(t.Context(), paddock.PortRequest{Port: 8000, Public: new(true)})
+	port, err := newEchoServerBox(t).OpenPort(t.Context(), paddock.PortRequest{Port: 8000, Public: new(true)})
 	require.NoError(t, err)
 	cookie := p.cookie.Name + "=" + p.cookie.Value
 	res := visit(t, port.URL, "GET /", "Cookie", "a=1; "+cookie+"; __Host-"+cookie+"; b=2")

@@ -37,7 +37,7 @@ type realAgent struct {
 
 // fixScript is the command that the model tells the agent to run. It cuts the output short, because Gemini CLI would
 // mistake the line of dashes in the full output for a loop.
-const mend = "sed -i 's/a - b/a + b/' calc.py && python3 -B -m unittest 2>&1 | tail -n 3"
+const fixScript = "sed -i 's/a - b/a + b/' calc.py && python3 -B -m unittest 2>&1 | tail -n 3"
 
 func newRealAgent(t *testing.T, name, secret, host string, env ...string) realAgent {
 	t.Helper()
@@ -46,7 +46,7 @@ func newRealAgent(t *testing.T, name, secret, host string, env ...string) realAg
 	require.NoError(t, r.s.Start())
 	// Parallel tests share one mock provider, which picks each test's model by its key.
 	providers.Store(r.key, r.model)
-	server, git := gitHost(t, "owner", "")
+	server, git := newGitServer(t, "owner", "")
 	git(`cd work; printf 'def add(a, b):\n    return a - b\n' >calc.py
 		printf 'import calc, unittest\nclass T(unittest.TestCase):\n` +
 		`    def test(self): self.assertEqual(calc.add(2, 3), 5)\n' >test_calc.py
@@ -73,7 +73,7 @@ var serveProviders = sync.OnceFunc(func() {
 })
 
 // timesRan counts how often the model has told the agent to run a script.
-func (r realAgent) ran(script string) (n int) {
+func (r realAgent) timesRan(script string) (n int) {
 	for _, request := range r.model.Requests() {
 		if request.Script == script {
 			n++
@@ -98,11 +98,11 @@ func TestAgentsRealHarnesses(t *testing.T) {
 			t.Parallel()
 			r := newRealAgent(t, h[0], h[1], h[2])
 			require.Equal(t, 4*paddock.GiB, info(t, r.Sandbox).Memory)
-			first := r.mendThroughCrashes()
-			r.requireKeyOutside(h[1], first)
+			first := r.fixThroughCrashes()
+			r.requireKeyNotInGuest(h[1], first)
 			// A checkpoint of a coding agent takes seconds, so with -short only the default harness is rewound.
 			if h[0] == "opencode" || !testing.Short() {
-				r.goBack(first)
+				r.rewindToFirstTurn(first)
 			}
 			if !testing.Short() {
 				r.askAndCancel()
@@ -113,9 +113,9 @@ func TestAgentsRealHarnesses(t *testing.T) {
 
 // fixThroughCrashes starts the same turn 20 times at once. In the middle of the turn, it kills first the client and
 // then the server.
-func (r realAgent) mendThroughCrashes() *paddock.Turn {
+func (r realAgent) fixThroughCrashes() *paddock.Turn {
 	t := r.t
-	script := "echo once >>/tmp/runs; until [ -e /tmp/go ]; do sleep 0.1; done; " + mend
+	script := "echo once >>/tmp/runs; until [ -e /tmp/go ]; do sleep 0.1; done; " + fixScript
 	ids := make([]string, 20)
 	var all sync.WaitGroup
 	for i := range ids {
@@ -139,13 +139,13 @@ func (r realAgent) mendThroughCrashes() *paddock.Turn {
 		seen = append(seen, paddock.TurnEvent{})
 		require.NoError(t, json.Unmarshal(lines.Bytes(), &seen[len(seen)-1]))
 	}
-	r.until(turn, func(*paddock.Turn) bool {
+	r.awaitTurn(turn, func(*paddock.Turn) bool {
 		return run(t, r.Sandbox, paddock.CommandRequest{Script: "test -e /tmp/runs"}).OK()
 	})
 	require.NoError(t, client.Process.Kill())
 	require.Error(t, client.Wait())
 	// The coding agent finishes while the server is down.
-	background(t, r.Sandbox, "sleep 1; touch /tmp/go")
+	startBackground(t, r.Sandbox, "sleep 1; touch /tmp/go")
 	require.NoError(t, r.s.Signal(syscall.SIGKILL))
 	await(t, "the model to hear the result", func() bool { return strings.Contains(r.lastRequest(), "Ran 1 test") })
 	require.NoError(t, r.s.Start())
@@ -161,17 +161,17 @@ func (r realAgent) mendThroughCrashes() *paddock.Turn {
 		joined.String()+cli(t, r.s, "", "agent", "attach", turn.ID, "--json", "--after", fmt.Sprint(len(seen))))
 	log := strings.Join(r.log(turn, 0), "\n")
 	require.Regexp(t, `(?m)^tool completed .*Ran 1 test.* OK`, log)
-	turn = r.end(turn, "completed")
+	turn = r.awaitEnd(turn, "completed")
 	require.Regexp(t, `(?s)Result: .*Ran 1 test.*OK`, turn.Reply)
 	require.Equal(t, 1, strings.Count(turn.Reply, "Result: "))
-	require.Equal(t, 1, r.ran(script))
+	require.Equal(t, 1, r.timesRan(script))
 	require.Equal(t, "once\n M calc.py", sh(t, r.Sandbox, "cat /tmp/runs; git -C demo status --short"))
-	require.Equal(t, []string{"changed /home/user/demo/calc.py"}, filesOf(turn))
+	require.Equal(t, []string{"changed /home/user/demo/calc.py"}, changedFiles(turn))
 	return turn
 }
 
 // requireKeyNotInGuest searches the guest's memory and disk, from the host, for the provider's key.
-func (r realAgent) requireKeyOutside(variable string, turn *paddock.Turn) {
+func (r realAgent) requireKeyNotInGuest(variable string, turn *paddock.Turn) {
 	t := r.t
 	calls := int64(0)
 	for _, request := range r.model.Requests() {
@@ -183,21 +183,21 @@ func (r realAgent) requireKeyOutside(variable string, turn *paddock.Turn) {
 	require.Equal(t, paddock.Tokens{
 		Input:  calls * model.InputTokens,
 		Output: calls * model.OutputTokens,
-	}, metered(t, r.client, paddock.UsageQuery{}).Total.Tokens)
+	}, meteredUsage(t, r.client, paddock.UsageQuery{}).Total.Tokens)
 	require.GreaterOrEqual(t, turn.Tokens.Input, int64(2*model.InputTokens))
-	require.Empty(t, summary(events(t, r.client, r.ID, "net.refusal")))
+	require.Empty(t, summarize(events(t, r.client, r.ID, "net.refusal")))
 	require.NotRegexp(t, `"(name|type)": ?"(WebSearch|google_web_search|web_search)"`, r.lastRequest(),
 		"the provider's web tools are off")
 	placeholder := sh(t, r.Sandbox, "echo $"+variable)
 	require.Regexp(t, "^paddock-placeholder-", placeholder)
-	require.NotEmpty(t, guestHolds(t, r.s, placeholder))
-	require.Empty(t, guestHolds(t, r.s, r.key))
+	require.NotEmpty(t, guestFilesContaining(t, r.s, placeholder))
+	require.Empty(t, guestFilesContaining(t, r.s, r.key))
 }
 
-func (r realAgent) goBack(first *paddock.Turn) {
+func (r realAgent) rewindToFirstTurn(first *paddock.Turn) {
 	t := r.t
-	second := r.do(model.Prompt("echo aardvark >second; rm calc.py"))
-	require.Equal(t, []string{"removed /home/user/demo/calc.py", "added /home/user/demo/second"}, filesOf(second))
+	second := r.runTurn(model.Prompt("echo aardvark >second; rm calc.py"))
+	require.Equal(t, []string{"removed /home/user/demo/calc.py", "added /home/user/demo/second"}, changedFiles(second))
 	require.Contains(t, r.lastRequest(), "aardvark")
 	variants := [][]string{{}}
 	if !testing.Short() {
@@ -207,7 +207,7 @@ func (r realAgent) goBack(first *paddock.Turn) {
 		cli(t, r.s, "", append([]string{"rewind", r.ID, "--turn", "1"}, flags...)...)
 		require.Equal(t, "M calc.py", sh(t, r.Sandbox, "git -C demo status --short"))
 		before := len(r.model.Requests())
-		third := r.do(model.Prompt("echo zebra"))
+		third := r.runTurn(model.Prompt("echo zebra"))
 		require.Equal(t, first.ID, third.Previous)
 		require.Contains(t, third.Reply, "zebra")
 		require.Contains(t, r.lastRequest(), "Ran 1 test")
@@ -219,16 +219,16 @@ func (r realAgent) goBack(first *paddock.Turn) {
 
 func (r realAgent) askAndCancel() {
 	t := r.t
-	turn := r.begin(paddock.PromptRequest{Prompt: model.Prompt("touch asked; sleep 600"), Permissions: "ask"})
-	r.until(turn, func(now *paddock.Turn) bool { return now.State == "waiting" })
+	turn := r.startTurn(paddock.PromptRequest{Prompt: model.Prompt("touch asked; sleep 600"), Permissions: "ask"})
+	r.awaitTurn(turn, func(now *paddock.Turn) bool { return now.State == "waiting" })
 	sh(t, r.Sandbox, "test ! -e demo/asked")
 	pause(t, r.Sandbox)
 	cli(t, r.s, "", "agent", "approve", turn.ID)
-	r.until(turn, func(*paddock.Turn) bool {
+	r.awaitTurn(turn, func(*paddock.Turn) bool {
 		return run(t, r.Sandbox, paddock.CommandRequest{Script: "test -e demo/asked"}).OK()
 	})
 	cli(t, r.s, "", "agent", "cancel", turn.ID)
-	r.end(turn, "cancelled")
+	r.awaitEnd(turn, "cancelled")
 }
 
 func TestAgentsBatchThroughACrash(t *testing.T) {
@@ -271,7 +271,7 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 		call := s.Command(args...)
 		before = time.Now()
 		require.NoError(t, call.Start())
-		await(t, "it to start or stop", func() bool {
+		await(t, "the sandbox to start or stop", func() bool {
 			asked := time.Now()
 			now, _ := box.Info(t.Context())
 			if (now != nil && now.State == "running") == running {
@@ -290,7 +290,7 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 		most += to.Sub(earliest)
 	}
 	check := func(slack time.Duration) {
-		seconds := metered(t, s.Client, paddock.UsageQuery{Sandbox: info(t, box).ID}).Total.Seconds
+		seconds := meteredUsage(t, s.Client, paddock.UsageQuery{Sandbox: info(t, box).ID}).Total.Seconds
 		t.Logf("metered %.3f s, and it ran for between %.3f and %.3f", seconds, least.Seconds(), most.Seconds())
 		require.GreaterOrEqual(t, seconds, (least - slack).Seconds())
 		require.LessOrEqual(t, seconds, (most + slack).Seconds())
@@ -334,7 +334,7 @@ func TestAgentsMeteredSeconds(t *testing.T) {
 }
 
 // guestFilesContaining returns those of gVisor's memory and disk files that contain a text.
-func guestHolds(t *testing.T, s *harness.Server, text string) (found []string) {
+func guestFilesContaining(t *testing.T, s *harness.Server, text string) (found []string) {
 	t.Helper()
 	for _, pid := range harness.Processes(s.Runners()[0]) {
 		if harness.Status(pid, "Name") == "paddock-runner" {

@@ -37,7 +37,7 @@ func TestSlowAFullDiskLosesNoAuditEvents(t *testing.T) {
 func TestSlowALockedDatabaseLosesNoAuditEvents(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
-	db := openRecords(t, s)
+	db := openDatabase(t, s)
 	_, err := db.ExecContext(t.Context(), `BEGIN IMMEDIATE`)
 	require.NoError(t, err)
 	wanted := callsInOutage(t, s, "locked")

@@ -14,14 +14,14 @@ import (
 	"github.com/paddock-run/paddock/test/model"
 )
 
-func TestAgentsOfTheOperatorJoinAnyTemplate(t *testing.T) {
+func TestAgentsCustomHarnessWorksWithAnyTemplate(t *testing.T) {
 	t.Parallel()
 	program, err := json.Marshal(model.Agent)
 	require.NoError(t, err)
-	catalogue := filepath.Join(t.TempDir(), "harnesses.yaml")
+	catalog := filepath.Join(t.TempDir(), "harnesses.yaml")
 	const format = "harnesses:\n  ours:\n    command: python3 $HARNESS/agent.py\n    files:\n      agent.py: %s\n"
-	writeLocal(t, catalogue, asSaved(fmt.Sprintf(format, program))[2])
-	u := user{harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_HARNESSES="+catalogue), t}
+	writeLocal(t, catalog, editorVariants(fmt.Sprintf(format, program))[2])
+	u := user{harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_HARNESSES="+catalog), t}
 	u.write("app/Dockerfile", "FROM base\nRUN echo first >made\n")
 	u.build("app", "app")
 	u.build("app-too", "app")

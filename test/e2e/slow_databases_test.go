@@ -46,7 +46,7 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 	require.NoError(t, workloads.BuildTemplate(t.Context(), s.Client, onRoot, "--accounts=4000"))
 	volume := newVolume(t, s.Client, 0)
 	withVolume := func(name string) paddock.CreateRequest {
-		req := mounting(name, false)
+		req := mountRequest(name, false)
 		req.Template = workloads.Template
 		return req
 	}
@@ -62,7 +62,7 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 		} {
 			startWriting(t, box, onVolume.Only(kinds...), onRoot.Only(kinds...))
 		}
-		saved := rollingSnapshot(t, box)
+		saved := takeAutoSnapshot(t, box)
 		// After a kill, the volume continues from its working copy. Losing the host would leave only a stored version, so the
 		// test checks a stored version too.
 		stored := fmt.Sprint("stored-", kill)
@@ -73,7 +73,7 @@ func TestSlowDatabasesAndRepositoriesSurviveKills(t *testing.T) {
 		time.Sleep(time.Duration(random.Int64N(int64(time.Second / 2))))
 		epoch := info(t, box).Epoch
 		killRunners(t, s)
-		await(t, "it to come back", func() bool {
+		await(t, "the sandbox to recover", func() bool {
 			time.Sleep(100 * time.Millisecond)
 			now := info(t, box)
 			if now.State == "failed" {
@@ -114,12 +114,12 @@ func TestSlowALargeWorkspaceIsSavedWhileItIsWritten(t *testing.T) {
 for d in range(3000):
     os.makedirs(f"m/{d // 50}/{d}")
     for f in range(10): open(f"m/{d // 50}/{d}/{f}", "wb").write(os.urandom(1000))`))
-	background(t, box, python(`import itertools, os, time
+	startBackground(t, box, python(`import itertools, os, time
 a, z = (os.open(name, os.O_WRONLY | os.O_CREAT) for name in "az")
 for i in itertools.count(): os.pwrite(a, b"%010d" % i, 0); os.pwrite(z, b"%010d" % i, 0); time.sleep(0.01)`))
 	sh(t, box, "until [ -s z ]; do sleep 0.05; done")
-	for range repeats(12) {
-		files := s.Client.SnapshotFiles(rollingSnapshot(t, box))
+	for range repeatCount(12) {
+		files := s.Client.SnapshotFiles(takeAutoSnapshot(t, box))
 		first, err := files.Read(t.Context(), "a")
 		require.NoError(t, err)
 		last, err := files.Read(t.Context(), "z")

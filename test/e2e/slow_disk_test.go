@@ -94,7 +94,7 @@ func (h smallHost) fillTo(t *testing.T, free int64) {
 	require.Zero(t, h.free(t))
 }
 
-func (h smallHost) empty(t *testing.T) {
+func (h smallHost) truncateForeign(t *testing.T) {
 	t.Helper()
 	require.NoError(t, h.foreign.Truncate(0))
 }
@@ -129,7 +129,7 @@ for offset in range(0, size, 1 << 20):
     found = zlib.crc32(os.pread(fd, 1 << 20, offset), found)
 print('whole' if found == written and size > 0 else 'lost')" `
 
-func requireAFillerHarmsNobody(t *testing.T, h smallHost) {
+func requireDiskFillerIsContained(t *testing.T, h smallHost) {
 	t.Helper()
 	filler := h.create(t, paddock.CreateRequest{})
 	neighbour := h.create(t, paddock.CreateRequest{})
@@ -167,19 +167,19 @@ func requireAFillerHarmsNobody(t *testing.T, h smallHost) {
 	require.EqualValues(t, 1, info(t, neighbour).Epoch)
 }
 
-func TestSlowASandboxThatFillsTheDiskHarmsNobody(t *testing.T) {
+func TestSlowASandboxThatFillsTheDiskIsContained(t *testing.T) {
 	for name, rootless := range map[string]bool{"root": false, "ordinary user": true} {
-		t.Run(name, func(t *testing.T) { requireAFillerHarmsNobody(t, newSmallHost(t, rootless)) })
+		t.Run(name, func(t *testing.T) { requireDiskFillerIsContained(t, newSmallHost(t, rootless)) })
 	}
 }
 
-func TestMicroVMThatFillsTheDiskHarmsNobody(t *testing.T) {
+func TestMicroVMThatFillsTheDiskIsContained(t *testing.T) {
 	for name, rootless := range map[string]bool{"root": false, "ordinary user": true} {
 		t.Run(name, func(t *testing.T) {
 			if rootless {
 				newBox(t) // This puts the kernel in the cache.
 			}
-			requireAFillerHarmsNobody(t, newSmallHost(t, rootless))
+			requireDiskFillerIsContained(t, newSmallHost(t, rootless))
 		})
 	}
 }
@@ -214,7 +214,7 @@ print('whole' if all(os.pread(fd, 1 << 20, i << 20) == block for i in range(%[1]
 			return errOf(box.Files.Stat(timeLimit(t, 3*time.Second), "/")) != nil
 		})
 		require.GreaterOrEqual(t, h.free(t), trial.atLeast<<20)
-		h.empty(t)
+		h.truncateForeign(t)
 		awaitOutput(t, writing, "whole")
 		require.NoError(t, errOf(writing.Wait(t.Context())))
 	}
@@ -248,7 +248,7 @@ func TestSlowAVolumeStopsAtTheReserve(t *testing.T) {
 	h := newSmallHost(t, false)
 	volume := newVolume(t, h.Client, 1<<30)
 	other := newVolume(t, h.Client, 1<<30)
-	box := h.create(t, mounting(volume, false))
+	box := h.create(t, mountRequest(volume, false))
 	h.fillTo(t, testReserve+24<<20)
 
 	require.Equal(t, "ENOSPC\nwhole", sh(t, box, fillScript+"/data/big"))
@@ -289,11 +289,11 @@ func TestSlowAutomaticSnapshotsStopAtTheReserve(t *testing.T) {
 	require.NotEmpty(t, events(t, h.Client, box.ID, "snapshot.fail"))
 	sh(t, box, rewrite)
 
-	h.empty(t)
+	h.truncateForeign(t)
 	sh(t, box, "echo again >f")
 	awaitSaved(t, h.Client, box, "again")
 	await(t, "the warning to go", func() bool { return info(t, box).Unsaved == "" })
-	requireSound(t, h.Client)
+	requireStorageIntact(t, h.Client)
 }
 
 func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
@@ -313,7 +313,7 @@ func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	h.fillTo(t, 0)
 	require.Equal(t, kept, sh(t, neighbour, "sha1sum *.small"))
 	await(t, "the database to be full", func() bool {
-		body := fmt.Sprintf(`{"name": "S%s", "value": %q, "scope": ["mock.test"]}`, rand.Text(), text(16<<10))
+		body := fmt.Sprintf(`{"name": "S%s", "value": %q, "scope": ["mock.test"]}`, rand.Text(), letters(16<<10))
 		return callOn(t, h.Client.Endpoint(), "POST /v1/secrets", body).StatusCode >= 500
 	})
 	require.NoError(t, h.Signal(syscall.SIGKILL))
@@ -328,10 +328,10 @@ func TestSlowDeletionsWorkOnADiskThatAnotherProgramFilled(t *testing.T) {
 	require.Greater(t, h.free(t), int64(16<<20))
 	require.Len(t, h.Runners(), 1)
 
-	h.empty(t)
+	h.truncateForeign(t)
 	require.Equal(t, kept, sh(t, neighbour, "sha1sum *.small"))
 	require.Equal(t, kept, sh(t, h.create(t, paddock.CreateRequest{From: second.ID}), "sha1sum *.small"))
-	requireSound(t, h.Client)
+	requireStorageIntact(t, h.Client)
 }
 
 func TestSlowTemplatesStopWithinTheReserve(t *testing.T) {

@@ -23,10 +23,10 @@ import (
 )
 
 //go:embed testdata/liar.py
-var liar string
+var fakeAgentScript string
 
 // peakMemory returns a process's peak resident memory since the last call, not counting mapped files.
-func peak(t *testing.T, pid int) paddock.Size {
+func peakMemory(t *testing.T, pid int) paddock.Size {
 	t.Helper()
 	most := harness.Kilobytes(pid, "VmHWM") - harness.Kilobytes(pid, "RssFile")
 	require.NoError(t, os.WriteFile(fmt.Sprint("/proc/", pid, "/clear_refs"), []byte("5"), 0))
@@ -35,19 +35,19 @@ func peak(t *testing.T, pid int) paddock.Size {
 
 // newBoxWithFakeAgent returns a sandbox, and its runner's PID, after replacing the guest agent with a fake that
 // misbehaves as how says.
-func lie(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, runner int) {
+func newBoxWithFakeAgent(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, runner int) {
 	t.Helper()
 	others := s.Runners()
 	box = must(s.Client.Create(t.Context(), paddock.CreateRequest{}))(t)
 	own := slices.DeleteFunc(s.Runners(), func(dir string) bool { return slices.Contains(others, dir) })
 	begun := start(t, box, paddock.CommandRequest{
-		Argv:       []string{"python3", "-uc", liar, how},
+		Argv:       []string{"python3", "-uc", fakeAgentScript, how},
 		User:       "root",
 		Background: true,
 	})
 	awaitOutput(t, begun, "ready")
 	write(t, box.Files, "/tmp/go", "")
-	await(t, "the lies to begin", func() bool {
+	await(t, "the fake agent to take over", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 		defer cancel()
 		info, err := begun.Info(ctx)
@@ -57,7 +57,7 @@ func lie(t *testing.T, s *harness.Server, how string) (box *paddock.Sandbox, run
 }
 
 // guestCalls has every kind of call that reaches a guest. A call marked with * stays open until the caller cancels it.
-var callsToAGuest = []string{
+var guestCalls = []string{
 	`POST /commands {"script":"true","timeout":1}`,
 	`GET /commands`,
 	`GET /commands/c`,
@@ -82,7 +82,7 @@ var callsToAGuest = []string{
 }
 
 // callGuest makes a call in the format of guestCalls. Unless it is marked with *, the call must finish by itself.
-func ask(t *testing.T, s *harness.Server, box *paddock.Sandbox, call string) {
+func callGuest(t *testing.T, s *harness.Server, box *paddock.Sandbox, call string) {
 	call, open := strings.CutSuffix(call, " *")
 	parts := append(strings.Fields(call), "")
 	timeout := 8 * time.Minute
@@ -100,41 +100,41 @@ func ask(t *testing.T, s *harness.Server, box *paddock.Sandbox, call string) {
 	assert.True(t, open || err == nil, "%s: %v", call, err)
 }
 
-func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
+func TestSlowAHostileGuestAgentHarmsOnlyItself(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
 	sh(t, neighbour, "true")
 	before := harness.Descriptors(s.PID())
 
 	// Calls that last until the server's timeout run alongside the other cases.
-	var patient sync.WaitGroup
+	var slowCalls sync.WaitGroup
 	for _, how := range []string{
 		"stalled", "dripping", "huge", "endless", "endless headers", "endless preludes", "endless error", "not HTTP",
 		"malformed", "empty", "swarm",
 	} {
-		box, runner := lie(t, s, how)
+		box, runner := newBoxWithFakeAgent(t, s, how)
 		calls := &sync.WaitGroup{}
 		if how == "stalled" || how == "dripping" {
-			calls = &patient
+			calls = &slowCalls
 		}
-		for _, call := range callsToAGuest {
-			calls.Go(func() { ask(t, s, box, call) })
+		for _, call := range guestCalls {
+			calls.Go(func() { callGuest(t, s, box, call) })
 		}
-		if calls != &patient {
+		if calls != &slowCalls {
 			calls.Wait()
 		}
-		patient.Go(func() {
+		slowCalls.Go(func() {
 			time.Sleep(time.Second) // A call that started later would also have to wait for these steps.
 			for _, step := range []string{`POST /snapshots {}`, `POST /pause {}`, `POST /fork {}`} {
-				ask(t, s, box, step)
+				callGuest(t, s, box, step)
 			}
-			assert.Less(t, peak(t, runner), 256*paddock.MiB, "the runner of a guest whose replies are %s", how)
+			assert.Less(t, peakMemory(t, runner), 256*paddock.MiB, "the runner of a guest whose replies are %s", how)
 		})
 		require.Equal(t, "fine", sh(t, neighbour, "echo fine"))
-		most := peak(t, s.PID())
+		most := peakMemory(t, s.PID())
 		assert.Less(t, most, paddock.GiB, "the server, when replies are %s", how)
 	}
-	patient.Wait()
+	slowCalls.Wait()
 	// A fake reply can be good enough for a fork to succeed, so there may be more sandboxes than the test created.
 	for _, box := range must(s.Client.List(t.Context(), paddock.ListFilter{}))(t) {
 		if box.ID != neighbour.ID {
@@ -143,7 +143,7 @@ func TestSlowAGuestThatLiesHarmsOnlyItself(t *testing.T) {
 		}
 	}
 	http.DefaultClient.CloseIdleConnections()
-	await(t, "the server to let go of them", func() bool { return harness.Descriptors(s.PID()) <= before+10 })
+	await(t, "the server to close its connections", func() bool { return harness.Descriptors(s.PID()) <= before+10 })
 	require.Len(t, s.Runners(), 1)
 	require.NotContains(t, s.Log(), "panic")
 }
@@ -180,7 +180,7 @@ func TestSlowAFloodInOneSandboxLeavesItsNeighbourAndTheServerAlone(t *testing.T)
 			write(t, neighbour.Files, "n", fmt.Sprint(i))
 			require.Equal(t, fmt.Sprint(i, "hello"), sh(t, neighbour, "cat n; curl -sS https://"+host))
 		}
-		return peak(t, s.PID())
+		return peakMemory(t, s.PID())
 	}
 	quiet := serves(t)
 	for name, script := range floods {

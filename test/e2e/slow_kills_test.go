@@ -21,7 +21,7 @@ import (
 )
 
 // repeatCount returns a quarter of full with -short, which keeps CI within its time limit on a slow machine.
-func repeats(full int) int {
+func repeatCount(full int) int {
 	if testing.Short() {
 		return full / 4
 	}
@@ -30,11 +30,11 @@ func repeats(full int) int {
 
 // crashTest tracks a sandbox whose memory and files both hold an increasing number, and which values of that number the
 // server has acknowledged as saved.
-type crashes struct {
-	t    *testing.T
-	s    *harness.Server
-	box  *paddock.Sandbox
-	rest string
+type crashTest struct {
+	t           *testing.T
+	s           *harness.Server
+	box         *paddock.Sandbox
+	fingerprint string
 	// now is the sandbox's current number. saved is its number at the last acknowledged snapshot or pause.
 	now, saved int
 	// snapshots maps the ID of each acknowledged snapshot to the number that it holds.
@@ -48,16 +48,16 @@ const writeContent = `python3 -c "import random; open('data', 'wb').write(random
 const checkContent = `python3 -c "import random; n = int(open('f').read()); ` +
 	`assert open('data', 'rb').read() == random.Random(n).randbytes(3000000); print(n)"`
 
-func (c *crashes) advance() {
+func (c *crashTest) advance() {
 	c.now++
 	sh(c.t, c.box, fmt.Sprintf(writeContent, c.now))
-	require.Equal(c.t, fmt.Sprint(c.now, c.rest), add(c.t, c.box, 1))
+	require.Equal(c.t, fmt.Sprint(c.now, c.fingerprint), addToCounter(c.t, c.box, 1))
 }
 
 // An operation is a call that may be interrupted by a crash. It returns a function to run after the crash.
 type operation func(context.Context) (func(), error)
 
-func (c *crashes) snapshot(ctx context.Context) (func(), error) {
+func (c *crashTest) snapshot(ctx context.Context) (func(), error) {
 	snap, err := c.box.Snapshot(ctx, paddock.SnapshotRequest{})
 	return func() {
 		c.snapshots[snap.ID] = c.now
@@ -65,7 +65,7 @@ func (c *crashes) snapshot(ctx context.Context) (func(), error) {
 	}, err
 }
 
-func (c *crashes) pause(ctx context.Context) (func(), error) {
+func (c *crashTest) pause(ctx context.Context) (func(), error) {
 	_, err := c.box.Pause(ctx)
 	if err == nil {
 		c.saved = c.now
@@ -74,28 +74,28 @@ func (c *crashes) pause(ctx context.Context) (func(), error) {
 	return func() {}, err
 }
 
-func (c *crashes) fork(ctx context.Context) (func(), error) {
+func (c *crashTest) fork(ctx context.Context) (func(), error) {
 	children, err := c.box.Fork(ctx, paddock.ForkRequest{Count: 2})
 	return func() {
 		for _, child := range children {
-			c.wake(child)
+			c.awaitRunning(child)
 			require.Equal(c.t, strconv.Itoa(c.now), sh(c.t, child, checkContent))
 			// Otherwise the child's runner was killed, and it reported the loss.
 			if info(c.t, child).Recovery == nil {
-				require.Equal(c.t, fmt.Sprint(c.now, c.rest), add(c.t, child, 0))
+				require.Equal(c.t, fmt.Sprint(c.now, c.fingerprint), addToCounter(c.t, child, 0))
 			}
 			require.NoError(c.t, child.Delete(ctx))
 		}
 	}, err
 }
 
-func (c *crashes) collect(ctx context.Context) (func(), error) {
+func (c *crashTest) collect(ctx context.Context) (func(), error) {
 	_, err := c.s.Client.CollectStorage(ctx)
 	return func() {}, err
 }
 
 // makePartlyUsedPacks leaves packs in which only some chunks are still needed.
-func (c *crashes) litter() {
+func (c *crashTest) makePartlyUsedPacks() {
 	var made []string
 	for range 3 {
 		c.advance()
@@ -107,14 +107,14 @@ func (c *crashes) litter() {
 }
 
 // awaitRunning retries until a command works, because the server may not have noticed a dead runner yet.
-func (c *crashes) wake(box *paddock.Sandbox) {
-	await(c.t, "it to run", func() bool {
+func (c *crashTest) awaitRunning(box *paddock.Sandbox) {
+	await(c.t, "the sandbox to run", func() bool {
 		_, _ = box.Resume(c.t.Context(), paddock.ResumeRequest{})
 		return errOf(box.Run(c.t.Context(), paddock.CommandRequest{Argv: []string{"true"}})) == nil
 	})
 }
 
-func (c *crashes) killRunner(random *rand.Rand) bool {
+func (c *crashTest) killRunner(random *rand.Rand) bool {
 	var runners []int
 	for _, pid := range harness.Processes("paddock-runner\x00" + c.s.Home) {
 		if harness.Status(pid, "Name") == "paddock-runner" {
@@ -125,11 +125,12 @@ func (c *crashes) killRunner(random *rand.Rand) bool {
 }
 
 // verify checks that the sandbox is consistent, and has lost nothing that was acknowledged.
-func (c *crashes) settle(runnerKilled bool) {
-	c.wake(c.box)
+func (c *crashTest) verify(runnerKilled bool) {
+	c.awaitRunning(c.box)
 	files, err := strconv.Atoi(sh(c.t, c.box, checkContent))
 	require.NoError(c.t, err)
-	require.Equal(c.t, fmt.Sprint(files, c.rest), add(c.t, c.box, 0), "its memory and its files are of one moment")
+	require.Equal(c.t, fmt.Sprint(files, c.fingerprint), addToCounter(c.t, c.box, 0),
+		"its memory and its files are of one moment")
 	if files != c.now {
 		require.True(c.t, runnerKilled, "the death of a server costs nothing")
 		require.GreaterOrEqual(c.t, files, c.saved)
@@ -141,18 +142,18 @@ func (c *crashes) settle(runnerKilled bool) {
 
 func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off", "PADDOCK_STORAGE_GRACE=0")
-	c := &crashes{t: t, s: s, box: createOn(t, s.Client, paddock.CreateRequest{}), snapshots: map[string]int{}}
-	c.rest = remember(t, c.box, 8<<20)
-	c.litter()
+	c := &crashTest{t: t, s: s, box: createOn(t, s.Client, paddock.CreateRequest{}), snapshots: map[string]int{}}
+	c.fingerprint = startCounter(t, c.box, 8<<20)
+	c.makePartlyUsedPacks()
 	random := rand.New(rand.NewPCG(3, 4))
 	names := []string{"snapshot", "fork", "pause", "collect"}
 	for i, op := range []operation{c.snapshot, c.fork, c.pause, c.collect} {
 		// Only a kill that arrives during the operation counts. The first attempt is not killed, and measures how long the
 		// operation takes.
-		for span, hits := time.Duration(0), 0; hits < repeats(25); {
+		for span, hits := time.Duration(0), 0; hits < repeatCount(25); {
 			c.advance()
 			if names[i] == "collect" {
-				c.litter()
+				c.makePartlyUsedPacks()
 			}
 			var then func()
 			done := make(chan error, 1)
@@ -185,13 +186,13 @@ func TestSlowKillsLoseNothingAcknowledged(t *testing.T) {
 			if err == nil {
 				then()
 			}
-			c.settle(runnerKilled)
+			c.verify(runnerKilled)
 		}
-		requireSound(t, s.Client)
+		requireStorageIntact(t, s.Client)
 	}
 	for id, number := range c.snapshots {
 		box := createOn(t, s.Client, paddock.CreateRequest{From: id})
-		require.Equal(t, fmt.Sprint(number, " ", number, c.rest), sh(t, box, checkContent)+" "+add(t, box, 0))
+		require.Equal(t, fmt.Sprint(number, " ", number, c.fingerprint), sh(t, box, checkContent)+" "+addToCounter(t, box, 0))
 		require.NoError(t, box.Delete(t.Context()))
 	}
 	cli(t, s, "", "storage", "gc")

@@ -16,8 +16,8 @@ func TestSlowMigrateToPostgresAndS3(t *testing.T) {
 	s3 := harness.S3(t)
 	database := harness.Postgres(t).Database(t)
 	old := newServer(t, s3.Env...)
-	box := createOn(t, old.Client, mounting(newVolume(t, old.Client, 0), false))
-	rest := remember(t, box, 20<<20)
+	box := createOn(t, old.Client, mountRequest(newVolume(t, old.Client, 0), false))
+	fingerprint := startCounter(t, box, 20<<20)
 	sh(t, box, "echo kept >/data/note")
 	earlier, err := old.Client.AuditCheckpoint(t.Context(), "")
 	require.NoError(t, err)
@@ -34,12 +34,13 @@ func TestSlowMigrateToPostgresAndS3(t *testing.T) {
 	client, err := paddock.NewClient(paddock.Options{URL: s.Client.Endpoint().URL, APIKey: old.Client.Endpoint().APIKey})
 	require.NoError(t, err)
 	moved := client.Sandbox(box.ID)
-	require.Equal(t, []string{"0" + rest, "kept"}, []string{add(t, moved, 0), sh(t, moved, "cat /data/note")})
-	requireSound(t, client)
+	require.Equal(t, []string{"0" + fingerprint, "kept"},
+		[]string{addToCounter(t, moved, 0), sh(t, moved, "cat /data/note")})
+	requireStorageIntact(t, client)
 	verdict, err := client.VerifyAudit(t.Context(), "", paddock.VerifyRequest{Checkpoint: earlier.Checkpoint})
 	require.NoError(t, err)
 	require.True(t, verdict.Verified, verdict.Error)
 
 	require.NoError(t, old.Start())
-	require.Equal(t, "0"+rest, add(t, box, 0), "the home is still whole")
+	require.Equal(t, "0"+fingerprint, addToCounter(t, box, 0), "the home is still whole")
 }

@@ -19,24 +19,24 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func TestSlowALargeProcessSurvivesEverything(t *testing.T) {
+func TestSlowALargeProcessSurvivesPausesRestartsAndForks(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 200<<20)
+	fingerprint := startCounter(t, box, 200<<20)
 	// This load, which computes and writes, runs in both the sandbox and its neighbour.
 	const load = `i=0; while :; do i=$((i+1)); echo $i >>ticks; head -c1m /dev/urandom >scratch; done`
-	loading := background(t, box, load)
+	loading := startBackground(t, box, load)
 	neighbour := createOn(t, s.Client, paddock.CreateRequest{})
-	background(t, neighbour, load)
-	cycles := repeats(20)
+	startBackground(t, neighbour, load)
+	cycles := repeatCount(20)
 	for cycle := 1; cycle <= cycles; cycle++ {
 		pause(t, box)
-		require.Equal(t, fmt.Sprint(cycle, rest), add(t, box, 1))
+		require.Equal(t, fmt.Sprint(cycle, fingerprint), addToCounter(t, box, 1))
 	}
 	require.NoError(t, neighbour.Delete(t.Context()))
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	require.NoError(t, s.Start())
-	require.Equal(t, fmt.Sprint(cycles, rest), add(t, box, 0))
+	require.Equal(t, fmt.Sprint(cycles, fingerprint), addToCounter(t, box, 0))
 	cli(t, s, "", "shutdown")
 	require.NoError(t, s.Start())
 	require.NoError(t, loading.Kill(t.Context()))
@@ -45,26 +45,26 @@ func TestSlowALargeProcessSurvivesEverything(t *testing.T) {
 	children := fork(t, box, paddock.ForkRequest{Count: 10})
 	for round := 1; round <= 2; round++ {
 		for i, child := range children {
-			require.Equal(t, fmt.Sprint(cycles+round*(i+1), rest), add(t, child, i+1))
+			require.Equal(t, fmt.Sprint(cycles+round*(i+1), fingerprint), addToCounter(t, child, i+1))
 		}
 	}
-	require.Equal(t, fmt.Sprint(cycles, rest), add(t, box, 0))
+	require.Equal(t, fmt.Sprint(cycles, fingerprint), addToCounter(t, box, 0))
 	require.Nil(t, info(t, box).Recovery)
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }
 
 func TestSlowAHundredForks(t *testing.T) {
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	box := createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	children := fork(t, box, paddock.ForkRequest{Count: 100})
 	require.Len(t, children, 100)
 	for i, child := range children {
-		require.Equal(t, fmt.Sprint(i, rest), add(t, child, i))
+		require.Equal(t, fmt.Sprint(i, fingerprint), addToCounter(t, child, i))
 	}
 	require.JSONEq(t, `{"stopped":101,"paused":101}`, cli(t, s, "", "shutdown", "--json"))
 	require.NoError(t, s.Start())
-	require.Equal(t, "99"+rest, add(t, children[99], 0))
+	require.Equal(t, "99"+fingerprint, addToCounter(t, children[99], 0))
 }
 
 func sizeOnDisk(t *testing.T, dir string) (size int64) {
@@ -108,7 +108,7 @@ open('large', 'wb').write(os.urandom(50 << 20))"`)
 		require.True(t, added > 1e6 && added < 2e6, "%s added %d bytes", edit, added)
 	}
 	before := sizeOnDisk(t, store)
-	forks := repeats(20)
+	forks := repeatCount(20)
 	for _, child := range fork(t, box, paddock.ForkRequest{Count: forks}) {
 		sh(t, child, "hostname >mine")
 		roll(child)
@@ -117,7 +117,7 @@ open('large', 'wb').write(os.urandom(50 << 20))"`)
 	require.Less(t, (sizeOnDisk(t, store)-before)/int64(forks), whole/2000)
 }
 
-func smallDisk(t *testing.T, dir, size string) {
+func mountTmpfs(t *testing.T, dir, size string) {
 	t.Helper()
 	require.NoError(t, os.MkdirAll(dir, 0o700))
 	require.NoError(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size), "this test needs root")
@@ -128,12 +128,12 @@ func TestSlowAFullDiskLosesNothing(t *testing.T) {
 	for _, full := range []string{"store", "captures"} {
 		t.Run(full, func(t *testing.T) {
 			s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
-			smallDisk(t, filepath.Join(s.Home, full), "100m")
+			mountTmpfs(t, filepath.Join(s.Home, full), "100m")
 			require.NoError(t, s.Start())
 			box := createOn(t, s.Client, paddock.CreateRequest{})
 			paused := createOn(t, s.Client, paddock.CreateRequest{})
-			rest := remember(t, box, 30<<20)
-			pausedRest := remember(t, paused, 30<<20)
+			fingerprint := startCounter(t, box, 30<<20)
+			pausedFingerprint := startCounter(t, paused, 30<<20)
 			pause(t, paused)
 			room := 100<<20 - sizeOnDisk(t, filepath.Join(s.Home, full))
 			ballast := writeLocal(t, filepath.Join(s.Home, full, ".ballast"), strings.Repeat("x", int(room-15<<20)))
@@ -141,7 +141,7 @@ func TestSlowAFullDiskLosesNothing(t *testing.T) {
 			held, err := os.Open(ballast)
 			require.NoError(t, err)
 			require.NoError(t, os.Remove(ballast))
-			requireFailedPause(t, s, box, rest, "storage_full")
+			requireFailedPause(t, s, box, fingerprint, "storage_full")
 			if full == "captures" {
 				requireCode(t, "storage_full", errOf(box.Fork(t.Context(), paddock.ForkRequest{})))
 				requireCode(t, "storage_full", errOf(paused.Resume(t.Context(), paddock.ResumeRequest{})))
@@ -150,8 +150,9 @@ func TestSlowAFullDiskLosesNothing(t *testing.T) {
 			require.NoError(t, held.Close())
 			cli(t, s, "", "storage", "gc")
 			pause(t, box)
-			require.Equal(t, []string{"0" + rest, "0" + pausedRest}, []string{add(t, box, 0), add(t, paused, 0)})
-			requireSound(t, s.Client)
+			require.Equal(t, []string{"0" + fingerprint, "0" + pausedFingerprint},
+				[]string{addToCounter(t, box, 0), addToCounter(t, paused, 0)})
+			requireStorageIntact(t, s.Client)
 		})
 	}
 }
@@ -159,10 +160,10 @@ func TestSlowAFullDiskLosesNothing(t *testing.T) {
 // A checkpoint is written from within the sandbox's own cgroup.
 func TestSlowASandboxThatUsesAllItsMemoryPauses(t *testing.T) {
 	box := createOn(t, shared.Client, paddock.CreateRequest{Memory: 512 * paddock.MiB})
-	rest := remember(t, box, 450<<20)
+	fingerprint := startCounter(t, box, 450<<20)
 	sum := sh(t, box, "head -c900m /dev/urandom >f; sha1sum f")
 	pause(t, box)
-	require.Equal(t, []string{"0" + rest, sum}, []string{add(t, box, 0), sh(t, box, "sha1sum f")})
+	require.Equal(t, []string{"0" + fingerprint, sum}, []string{addToCounter(t, box, 0), sh(t, box, "sha1sum f")})
 	require.Nil(t, info(t, box).Recovery)
 }
 
@@ -173,8 +174,8 @@ func TestSlowSnapshotsOnS3(t *testing.T) {
 	s := newServer(t, append(s3.Env, "PADDOCK_STORAGE="+s3.URL, "PADDOCK_POOL_SIZE=0")...)
 	box := createOn(t, s.Client, paddock.CreateRequest{})
 	paused := createOn(t, s.Client, paddock.CreateRequest{})
-	rest := remember(t, box, 30<<20)
-	pausedRest := remember(t, paused, 1<<20)
+	fingerprint := startCounter(t, box, 30<<20)
+	pausedFingerprint := startCounter(t, paused, 1<<20)
 	sum := sh(t, box, "head -c30m /dev/urandom >f; head -c9m /dev/urandom >g; sha1sum g")
 	first := snapshot(t, box, paddock.SnapshotRequest{})
 	sh(t, box, "rm f")
@@ -182,16 +183,16 @@ func TestSlowSnapshotsOnS3(t *testing.T) {
 	cli(t, s, "", "shutdown")
 	require.NoDirExists(t, filepath.Join(s.Home, "store"))
 	require.NoError(t, s.Start())
-	require.Equal(t, "0"+rest, add(t, box, 0))
+	require.Equal(t, "0"+fingerprint, addToCounter(t, box, 0))
 
 	s3.Stop()
 	require.NoError(t, s.Signal(syscall.SIGTERM))
 	require.NoError(t, s.Start(), "sandboxes that run still need their server")
 	requireCode(t, "storage_unavailable", errOf(paused.Resume(t.Context(), paddock.ResumeRequest{})))
-	requireFailedPause(t, s, box, rest, "storage_unavailable")
+	requireFailedPause(t, s, box, fingerprint, "storage_unavailable")
 	s3.Start()
 	await(t, "the store to come back", func() bool { return errOf(s.Client.CheckStorage(t.Context(), false)) == nil })
-	require.Equal(t, "0"+pausedRest, add(t, paused, 0))
+	require.Equal(t, "0"+pausedFingerprint, addToCounter(t, paused, 0))
 
 	cli(t, s, "", "snapshot", "rm", first.ID)
 	cli(t, s, "", "rm", box.ID, paused.ID)
@@ -200,9 +201,9 @@ func TestSlowSnapshotsOnS3(t *testing.T) {
 		both.Go(func() { assert.NoError(t, errOf(s.Client.CollectStorage(t.Context()))) })
 	}
 	both.Wait()
-	require.Less(t, stored(t, s.Client).Bytes, 13*paddock.MiB)
+	require.Less(t, teamStorage(t, s.Client).Bytes, 13*paddock.MiB)
 	require.Equal(t, sum, sh(t, createOn(t, s.Client, paddock.CreateRequest{From: files.ID}), "sha1sum g"))
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }
 
 func TestSlowATeamsKeyInVault(t *testing.T) {
@@ -223,5 +224,5 @@ func TestSlowATeamsKeyInVault(t *testing.T) {
 	oldest(2)
 	require.NoError(t, s.Signal(syscall.SIGTERM))
 	require.NoError(t, s.Start())
-	requireSound(t, s.Client)
+	requireStorageIntact(t, s.Client)
 }

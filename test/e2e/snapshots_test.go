@@ -26,13 +26,14 @@ func snapshotsOf(t *testing.T, client *paddock.Client, box *paddock.Sandbox, rea
 	return snaps
 }
 
-func stored(t *testing.T, client *paddock.Client) paddock.Stored {
+func teamStorage(t *testing.T, client *paddock.Client) paddock.Stored {
 	t.Helper()
 	storage, err := client.Storage(t.Context())
 	require.NoError(t, err)
 	return storage.Team
 }
 
+// changes returns one "TYPE PATH" line for each changed file.
 func changes(t *testing.T, box *paddock.Sandbox, req paddock.ChangesRequest) (lines []string) {
 	t.Helper()
 	all, err := box.Changes(t.Context(), req)
@@ -43,7 +44,7 @@ func changes(t *testing.T, box *paddock.Sandbox, req paddock.ChangesRequest) (li
 	return lines
 }
 
-func requireSound(t *testing.T, client *paddock.Client) {
+func requireStorageIntact(t *testing.T, client *paddock.Client) {
 	t.Helper()
 	report, err := client.CheckStorage(t.Context(), false)
 	require.NoError(t, err)
@@ -51,7 +52,7 @@ func requireSound(t *testing.T, client *paddock.Client) {
 	require.Empty(t, report.Strays)
 }
 
-func TestSnapshotsThatWereAskedForOutliveTheirSandbox(t *testing.T) {
+func TestRequestedSnapshotsOutliveTheirSandbox(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0")
 	box := createOn(t, s.Client, paddock.CreateRequest{
@@ -59,22 +60,22 @@ func TestSnapshotsThatWereAskedForOutliveTheirSandbox(t *testing.T) {
 		Memory: 256 * paddock.MiB,
 		Env:    map[string]string{"A": "a", "B": "b"},
 	})
-	rest := remember(t, box, 1<<20)
+	fingerprint := startCounter(t, box, 1<<20)
 	sh(t, box, "echo kept >f")
 	id := cli(t, s, "", "snapshot", "create", "box", "--name", "first")
 	requireCode(t, "conflict", errOf(box.Snapshot(t.Context(), paddock.SnapshotRequest{Name: "first"})))
 	sh(t, box, "head -c20m /dev/urandom >large")
 	pause(t, box)
 	require.Equal(t, id, snapshotsOf(t, s.Client, box, "pause")[0].Parent)
-	require.Greater(t, stored(t, s.Client).Bytes, 20*paddock.MiB)
+	require.Greater(t, teamStorage(t, s.Client).Bytes, 20*paddock.MiB)
 	cli(t, s, "", "rm", "box")
 	require.Equal(t, id, cli(t, s, "", "snapshot", "ls", "-q", box.ID))
 	cli(t, s, "", "storage", "gc")
-	require.Less(t, stored(t, s.Client).Bytes, 10*paddock.MiB)
+	require.Less(t, teamStorage(t, s.Client).Bytes, 10*paddock.MiB)
 
 	again := createOn(t, s.Client, paddock.CreateRequest{From: "first", Env: map[string]string{"B": "new"}})
 	require.Equal(t, []any{256 * paddock.MiB, box.ID, id}, []any{again.Memory, again.Parent, again.Origin})
-	require.Equal(t, "1"+rest, add(t, again, 1))
+	require.Equal(t, "1"+fingerprint, addToCounter(t, again, 1))
 	require.Equal(t, "a new kept", sh(t, again, "echo $A $B $(<f)"))
 	_, err := s.Client.Create(t.Context(), paddock.CreateRequest{From: "first", Memory: paddock.GiB})
 	require.ErrorContains(t, err, "--files-only")
@@ -92,7 +93,7 @@ func TestSnapshotsThatWereAskedForOutliveTheirSandbox(t *testing.T) {
 	require.Empty(t, packs)
 }
 
-func TestASnapshotIsItsTeamsAlone(t *testing.T) {
+func TestASnapshotIsPrivateToItsTeam(t *testing.T) {
 	t.Parallel()
 	client := newTeam(t)
 	box := createOn(t, client, paddock.CreateRequest{})

@@ -11,7 +11,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-func TestStalledReadersHoldLittleOfTheServersMemory(t *testing.T) {
+func TestStalledReadersUseLittleServerMemory(t *testing.T) {
 	t.Parallel()
 	s := newServer(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	box := createOn(t, s.Client, paddock.CreateRequest{})

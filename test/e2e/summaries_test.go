@@ -300,7 +300,7 @@ func TestTheServerVerifiesItsLog(t *testing.T) {
 	requireCode(t, "forbidden", errOf(stranger.VerifyAudit(ctx, team, paddock.VerifyRequest{})))
 }
 
-func TestMeasurementsAreOfRunningSandboxesAlone(t *testing.T) {
+func TestOnlyRunningSandboxesHaveMeasurements(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	client := newTeam(t)

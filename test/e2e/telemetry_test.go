@@ -34,7 +34,7 @@ type collector struct {
 	metrics metricspb.MetricsData
 }
 
-func collected(t *testing.T) (*collector, *harness.Server) {
+func newServerWithCollector(t *testing.T) (*collector, *harness.Server) {
 	t.Helper()
 	c := &collector{}
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -64,20 +64,20 @@ func (c *collector) spans(trace string) map[string][]*tracepb.Span {
 
 func TestATurnIsOneTraceThroughARestart(t *testing.T) {
 	t.Parallel()
-	c, s := collected(t)
+	c, s := newServerWithCollector(t)
 	restart := func() {
 		require.NoError(t, s.Signal(syscall.SIGTERM)) // SIGTERM flushes pending telemetry.
 		require.NoError(t, s.Start())
 	}
 	models := serve(model.New().ServeHTTP)
 	a := newAgent(t, s.Client, paddock.CreateRequest{Allow: []string{models}, Ephemeral: true})
-	turn := a.begin(paddock.PromptRequest{
+	turn := a.startTurn(paddock.PromptRequest{
 		Prompt: "run " + askModel(models, "one") + " # private\nsay begun\nwait go\nrun " + askModel(models, "two"),
 	})
-	a.until(turn, func(now *paddock.Turn) bool { return strings.Contains(now.Reply, "begun") })
+	a.awaitTurn(turn, func(now *paddock.Turn) bool { return strings.Contains(now.Reply, "begun") })
 	restart()
 	sh(t, a.Sandbox, "touch go")
-	turn = a.end(turn, "completed")
+	turn = a.awaitEnd(turn, "completed")
 	restart()
 
 	c.Lock()
@@ -100,7 +100,7 @@ func TestATurnIsOneTraceThroughARestart(t *testing.T) {
 
 func TestTelemetryJoinsTheCallersTrace(t *testing.T) {
 	t.Parallel()
-	c, s := collected(t)
+	c, s := newServerWithCollector(t)
 	host := serve(hello)
 	traces := &c.traces
 	logs := &c.logs

@@ -14,7 +14,7 @@ import (
 
 // tinyDockerfile builds an image that, like Alpine, has a shell other than bash and little else. Images based on it are
 // quick to write.
-const tiny = `FROM base AS gather
+const tinyDockerfile = `FROM base AS gather
 RUN mkdir -p /tmp/tiny/bin /tmp/tiny/tmp && chmod 1777 /tmp/tiny/tmp && cd /bin \
  && cp dash /tmp/tiny/bin/sh && cp cat id ls sleep /tmp/tiny/bin \
  && cp --parents $(ldd dash cat id ls sleep | grep -o '/lib[^ ]*' | sort -u) /tmp/tiny
@@ -31,16 +31,16 @@ func (u user) build(args ...string) (ref, log string) {
 	return strings.TrimSpace(result.Stdout), result.Stderr
 }
 
-func withTiny(t *testing.T) user {
+func newUserWithTiny(t *testing.T) user {
 	t.Helper()
 	u := newUser(t)
-	u.write("tiny/Dockerfile", tiny)
+	u.write("tiny/Dockerfile", tinyDockerfile)
 	u.build("tiny", "tiny")
 	return u
 }
 
 // editorVariants returns a text in the forms that editors save: with CRLF line endings, with a BOM, and in UTF-16.
-func asSaved(text string) []string {
+func editorVariants(text string) []string {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	utf16 := []byte{0xff, 0xfe}
 	for _, r := range crlf {
@@ -51,7 +51,7 @@ func asSaved(text string) []string {
 
 func TestDockerfilesBuild(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	const dockerfile = `ARG BASE=tiny
 FROM $BASE AS maker
 ARG WORD=default
@@ -67,7 +67,7 @@ COPY --from=maker /made .
 COPY --chown=7:8 src/ src/
 USER 7
 `
-	const look = "cat made src/kept; ls src; echo $GREETING $PWD $(id -u); ls -n src/kept"
+	const inspect = "cat made src/kept; ls src; echo $GREETING $PWD $(id -u); ls -n src/kept"
 	u.write("app/Dockerfile", dockerfile)
 	u.write("app/.dockerignore", "\ufeff# not these\r\n**/*.log\r\n!src/wanted.log\r\n")
 	for _, name := range []string{"kept", "noise.log", "wanted.log"} {
@@ -75,7 +75,7 @@ USER 7
 	}
 	first, _ := u.build("app", "app")
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "app"})
-	require.Contains(t, sh(t, box, look),
+	require.Contains(t, sh(t, box, inspect),
 		"default 語\nsecond\nkept\nkept\nwanted.log\nhello there /app 7\n-rw-r--r-- 1 7 8 ")
 	require.Equal(t, "1", eval(t, box, "bash", "k=1")+eval(t, box, "bash", "echo $k"),
 		"a template with no bash has its sh")
@@ -87,7 +87,7 @@ USER 7
 		" AS ", " as ",
 		"\\\n", "\\  \n# within\n",
 	).Replace(dockerfile)
-	for _, text := range append(asSaved(dockerfile), sloppy) {
+	for _, text := range append(editorVariants(dockerfile), sloppy) {
 		u.write("app/Dockerfile", text)
 		again, _ := u.build("app", "app")
 		require.Equal(t, first, again, text)
@@ -103,13 +103,13 @@ USER 7
 	require.NoError(t, errOf(box.Pause(t.Context())))
 	u.ok("template", "rm", "app")
 	require.NoError(t, errOf(shared.Client.CollectStorage(t.Context())))
-	require.Contains(t, sh(t, box, look), "default 語")
+	require.Contains(t, sh(t, box, inspect), "default 語")
 	requireCode(t, "template_not_found", errOf(u.Client.Template(t.Context(), "app")))
 }
 
 func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	host := serve(hello)
 	const steps = "FROM tiny\nRUN cat /proc/sys/kernel/random/uuid >/first\nCOPY input /\n" +
 		"RUN cat /proc/sys/kernel/random/uuid >/second; echo streamed\n"
@@ -153,7 +153,7 @@ func TestStepsAreCachedAndRunUnderRules(t *testing.T) {
 
 func TestCopyAndAddPlaceFilesAsDockerDoes(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	target := serve(hello)
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, "https://"+target, http.StatusFound)
@@ -196,7 +196,7 @@ RUN --mount=type=cache,target=/out/cache echo >/out/cache/left-out
 
 func TestDevcontainersBuild(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	const plain = `{
 "build": {"dockerfile": "Dockerfile", "args": {"WORD": "語"}},
 "containerEnv": {"URL": "http://a/*b*/"},
@@ -214,7 +214,7 @@ func TestDevcontainersBuild(t *testing.T) {
 	// The workspace includes devcontainer.json too, so ignore that file for this comparison.
 	u.write("project/.dockerignore", ".devcontainer\n")
 	first, _ := u.build("dev", "project")
-	for _, text := range append(asSaved(plain),
+	for _, text := range append(editorVariants(plain),
 		"// a remark\n"+strings.NewReplacer(`made"`, `made", /* another */`, `"語"`, `"語",`).Replace(plain)) {
 		u.write("project/.devcontainer/devcontainer.json", text)
 		again, _ := u.build("dev", "project")
@@ -226,7 +226,7 @@ func TestDevcontainersBuild(t *testing.T) {
 
 func TestATemplateFromASandboxWithAStartCommand(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	box := createOn(t, u.Client, paddock.CreateRequest{Template: "tiny", Env: map[string]string{"PRIVATE": "x"}})
 	sh(t, box, "echo prepared >/note")
 	u.build("served", "--sandbox", box.ID, "--start", "sleep 0.3; echo $$ >/tmp/up; exec sleep 9999", "--ready",
@@ -240,13 +240,13 @@ func TestATemplateFromASandboxWithAStartCommand(t *testing.T) {
 	require.Contains(t, failed.Stderr, "no luck")
 }
 
-func TestATemplateKeepsAllThatItsBaseHad(t *testing.T) {
+func TestATemplateKeepsEverythingFromItsBase(t *testing.T) {
 	t.Parallel()
-	const look = `sudo find /usr/bin /usr/sbin /home -not -type d -printf '%m %U %G %y %s %p %l\n'
+	const inspect = `sudo find /usr/bin /usr/sbin /home -not -type d -printf '%m %U %G %y %s %p %l\n'
 		stat -c '%a %U %G %n' /tmp /var/tmp /var/mail /home/user /root`
 	base := createOn(t, shared.Client, paddock.CreateRequest{})
-	derived := codeBox(t)
-	require.Subset(t, strings.Split(sh(t, derived, look), "\n"), strings.Split(sh(t, base, look), "\n"))
+	derived := newCodeBox(t)
+	require.Subset(t, strings.Split(sh(t, derived, inspect), "\n"), strings.Split(sh(t, base, inspect), "\n"))
 	sh(t, base, "touch /tmp/f")
 	require.Equal(t, []string{"added /tmp/f"}, changes(t, base, paddock.ChangesRequest{}))
 }

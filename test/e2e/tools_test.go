@@ -52,7 +52,7 @@ func (m toolUser) fails(name string, args toolArgs) string {
 }
 
 // submatch returns the first group of a pattern's match in a text.
-func (m toolUser) found(pattern, text string) string {
+func (m toolUser) submatch(pattern, text string) string {
 	m.Helper()
 	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
 	require.NotNil(m, match, "%s is not in: %.2000s", pattern, text)
@@ -86,7 +86,7 @@ func TestToolsAreDescribed(t *testing.T) {
 
 func TestToolsRunCode(t *testing.T) {
 	t.Parallel()
-	m := toolUser{t, codeBox(t)}
+	m := toolUser{t, newCodeBox(t)}
 	require.Equal(t, "made\n|a|b|\n|-|-|\n|9007199254740993|x\\|y|\n|2|語|\n", m.ok("run_code", toolArgs{
 		"code": "import pandas as pd\ndf = pd.DataFrame({'a': [2**53 + 1, 2], 'b': ['x|y', '語']})\nprint('made')\ndf",
 	}))
@@ -119,20 +119,20 @@ func TestToolsRunCode(t *testing.T) {
 	require.Equal(t, "42\n", m.ok("run_code", toolArgs{"code": "echo $((6 * 7))", "language": "bash"}))
 
 	text := m.ok("run_code", toolArgs{"code": "print('a' + '語' * 30000)"})
-	require.Equal(t, "a"+strings.Repeat("語", 30000), m.whole(text))
+	require.Equal(t, "a"+strings.Repeat("語", 30000), m.readFullOutput(text))
 	require.Contains(t, m.fails("run_code", toolArgs{"code": "import os; os._exit(3)"}), "with no earlier state")
 }
 
 // readFullOutput follows the directions in a truncated output, and returns the whole output. The output must not
 // contain a newline except at its end.
-func (m toolUser) whole(text string) string {
+func (m toolUser) readFullOutput(text string) string {
 	m.Helper()
 	require.Less(m, len(text), 17_000)
 	require.NotContains(m, text, "\ufffd")
 	all, _, _ := strings.Cut(text, "\n")
-	id := m.found(`are cut here. Read them with read_output\(id="(\w+)"`, text)
+	id := m.submatch(`are cut here. Read them with read_output\(id="(\w+)"`, text)
 	for strings.Contains(text, "offset=") {
-		text = m.ok("read_output", toolArgs{"id": id, "offset": m.found(`offset=(\d+)`, text)})
+		text = m.ok("read_output", toolArgs{"id": id, "offset": m.submatch(`offset=(\d+)`, text)})
 		part, _, _ := strings.Cut(text, "\n")
 		all += part
 	}
@@ -143,7 +143,7 @@ func TestToolsRunCommands(t *testing.T) {
 	t.Parallel()
 	allowed := serve(hello)
 	denied := serve(hello)
-	m := toolUser{t, allowing(t, allowed)}
+	m := toolUser{t, newBoxAllowing(t, allowed)}
 	command := func(script string) toolArgs { return toolArgs{"command": script} }
 	require.Equal(t, "/tmp\n[stderr]\nbad\n[Exit code 3.]",
 		m.fails("run_command", toolArgs{"command": "pwd; echo bad >&2; exit 3", "cwd": "/tmp"}))
@@ -152,17 +152,17 @@ func TestToolsRunCommands(t *testing.T) {
 	require.Contains(t, m.fails("run_command", toolArgs{"command": "sleep 600", "timeout": 1}), "timeout of 1s")
 
 	text := m.ok("run_command", command(`printf a; yes 語 | head -30000 | tr -d '\n'; printf z; seq 20000 >&2`))
-	require.Equal(t, "a"+strings.Repeat("語", 30000)+"z", m.whole(text))
+	require.Equal(t, "a"+strings.Repeat("語", 30000)+"z", m.readFullOutput(text))
 	require.Contains(t, text, "語z\n[stderr]\n1\n2\n")
 	require.Contains(t, text, "19999\n20000\n[Exit code 0.]")
-	last := toolArgs{"id": m.found(`id="(\w+)"`, text), "stream": "stderr", "offset": 108888}
+	last := toolArgs{"id": m.submatch(`id="(\w+)"`, text), "stream": "stderr", "offset": 108888}
 	require.Equal(t, "20000\n[Bytes 108888 to 108894 of 108894.]\n[Exit code 0.]", m.ok("read_output", last))
 	last["offset"] = 108895
 	require.Contains(t, m.fails("read_output", last), "past the end")
 	require.Regexp(t, `(?s)^\[This is the end of 70000004 bytes.*end\n\[Exit code 0.\]$`,
 		m.ok("run_command", command("dd if=/dev/zero bs=1000000 count=70 status=none; echo end")))
 
-	id := m.found(`Running.*id="(\w+)"`, m.ok("run_command", toolArgs{
+	id := m.submatch(`Running.*id="(\w+)"`, m.ok("run_command", toolArgs{
 		"command":    "until [ -e go ]; do sleep 0.02; done; echo done; exit 4",
 		"background": true,
 	}))
@@ -229,7 +229,7 @@ func TestToolsReadAndChangeFiles(t *testing.T) {
 			all += part
 			more = strings.Contains(note, "Go on")
 			if more {
-				args[next] = m.found(next+`=(\d+)`, note)
+				args[next] = m.submatch(next+`=(\d+)`, note)
 				if file == "long" {
 					all += "\n"
 				}
@@ -286,7 +286,7 @@ func TestToolsExplainMistakes(t *testing.T) {
 		m.ok("run_command", toolArgs{"command": "true", "cwd": nil, "timeout": 30.0, "background": "false", "sandbox": ""}))
 }
 
-func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
+func TestToolsReachOnlyTheSandboxAndItsForks(t *testing.T) {
 	t.Parallel()
 	team := newTeam(t)
 	m := toolUser{t, createOn(t, team, paddock.CreateRequest{})}
@@ -302,7 +302,7 @@ func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 	require.Contains(t, m.fails("fork", toolArgs{"count": 7}), "8 forks at a time")
 
 	m.ok("snapshot", toolArgs{"name": "best", "sandbox": child})
-	undo := m.found(`rewind to "(\w+)"`, m.ok("rewind", toolArgs{"snapshot": "best"}))
+	undo := m.submatch(`rewind to "(\w+)"`, m.ok("rewind", toolArgs{"snapshot": "best"}))
 	require.Contains(t, m.ok("list_changes", toolArgs{"since": "start", "diffs": true}), "-first\n")
 	m.ok("fork", toolArgs{"discard": []string{child}})
 	require.Equal(t, []string{"child's", "child's"}, []string{get(""), get(grandchild)})
@@ -311,9 +311,9 @@ func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 
 	// This sandbox is a descendant in the same lineage, but has network rules that the model was not given.
 	mine := snapshot(t, m.box, paddock.SnapshotRequest{FilesOnly: true})
-	kin := createOn(t, team, paddock.CreateRequest{Name: "kin", From: mine.ID, Allow: []string{"*"}})
-	theirs := snapshot(t, kin, paddock.SnapshotRequest{FilesOnly: true, Name: "theirs"})
-	for _, other := range []string{kin.ID, "kin", child, "nobody"} {
+	relative := createOn(t, team, paddock.CreateRequest{Name: "kin", From: mine.ID, Allow: []string{"*"}})
+	theirs := snapshot(t, relative, paddock.SnapshotRequest{FilesOnly: true, Name: "theirs"})
+	for _, other := range []string{relative.ID, "kin", child, "nobody"} {
 		require.Contains(t, m.fails("run_command", toolArgs{"command": "true", "sandbox": other}),
 			"is not a fork of this sandbox. Its forks are: "+grandchild)
 		require.Contains(t, m.fails("fork", toolArgs{"discard": []string{grandchild, other}}), "cannot be discarded")
@@ -333,7 +333,7 @@ func TestToolsKeepToTheSandboxAndItsForks(t *testing.T) {
 	await(t, "the sweep", func() bool {
 		return len(requestedSnapshots(t, team)) == 2 && len(idsOf(t, team, paddock.ListFilter{})) == 2
 	})
-	require.Equal(t, []string{kin.ID, kept}, idsOf(t, team, paddock.ListFilter{}))
+	require.Equal(t, []string{relative.ID, kept}, idsOf(t, team, paddock.ListFilter{}))
 	require.Equal(t, []string{mine.ID, theirs.ID}, requestedSnapshots(t, team))
 	require.NoError(t, team.Sandbox(kept).Delete(t.Context()))
 }

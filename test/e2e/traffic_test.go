@@ -22,7 +22,7 @@ import (
 func TestClientsTrustTheGatewayWithNoSetUp(t *testing.T) {
 	t.Parallel()
 	host := serve(hello)
-	box := allowing(t, host)
+	box := newBoxAllowing(t, host)
 	require.Empty(t, sh(t, box, "env | grep -i _proxy= || true"))
 	for _, client := range []string{
 		"curl -sS URL", "sudo curl -sS --http1.1 URL", "env -i curl -sS URL",
@@ -47,7 +47,7 @@ func TestARequestAndItsReplyPassUnchanged(t *testing.T) {
 		w.WriteHeader(http.StatusTeapot)
 		fmt.Fprint(w, "<html>")
 	})
-	box := allowing(t, host)
+	box := newBoxAllowing(t, host)
 	const target = "/a%2fb/%7euser/{x}|y;z=1?q=%zz;b&&c=+"
 	for _, version := range []string{"1.1", "2"} {
 		mark := rand.Text()
@@ -76,12 +76,12 @@ func TestNpmSeesItsScopedPackage(t *testing.T) {
 			`"versions": {"1.2.3": {"name": "@demo/widget", "version": "1.2.3"}}}`)
 	})
 	require.Equal(t, "1.2.3",
-		sh(t, allowing(t, host), "npm view @demo/widget version --no-update-notifier --registry https://"+host+"/"))
+		sh(t, newBoxAllowing(t, host), "npm view @demo/widget version --no-update-notifier --registry https://"+host+"/"))
 	require.Contains(t, world.Seen(host)[0], "GET /@demo%2fwidget HTTP/1.1")
 }
 
 // Each part is sent only after the previous part has reached the sandbox, so any buffering hangs the test.
-func TestStreamsAreNotHeldBack(t *testing.T) {
+func TestResponseStreamsAreNotBuffered(t *testing.T) {
 	t.Parallel()
 	parts := make(chan string)
 	host := serve(func(w http.ResponseWriter, r *http.Request) {
@@ -95,7 +95,7 @@ func TestStreamsAreNotHeldBack(t *testing.T) {
 			_ = http.NewResponseController(w).Flush()
 		}
 	})
-	box := allowing(t, host)
+	box := newBoxAllowing(t, host)
 	for _, how := range []string{
 		"--http1.1 https://HOST/events",
 		"--http2 https://HOST/events",
@@ -113,11 +113,11 @@ func TestStreamsAreNotHeldBack(t *testing.T) {
 	}
 }
 
-func TestAnUploadIsNotHeldBack(t *testing.T) {
+func TestUploadsAreNotBuffered(t *testing.T) {
 	t.Parallel()
 	var received syncBuffer
 	host := serve(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&received, r.Body) })
-	upload := start(t, allowing(t, host), paddock.CommandRequest{
+	upload := start(t, newBoxAllowing(t, host), paddock.CommandRequest{
 		StdinOpen: true,
 		Argv: []string{"python3", "-c", `import http.client, sys
 c = http.client.HTTPSConnection("` + host + `"); c.request("POST", "/", iter(sys.stdin.buffer.readline, b"")); ` +
@@ -132,7 +132,7 @@ c = http.client.HTTPSConnection("` + host + `"); c.request("POST", "/", iter(sys
 	awaitOutput(t, upload, "200")
 }
 
-func TestLargeBodiesPassWhole(t *testing.T) {
+func TestLargeBodiesPassIntact(t *testing.T) {
 	t.Parallel()
 	body := make([]byte, 50<<20)
 	_, _ = rand.Read(body)
@@ -149,7 +149,7 @@ func TestLargeBodiesPassWhole(t *testing.T) {
 			fmt.Fprintf(w, "%x", hash.Sum(nil))
 		}
 	})
-	box := allowing(t, host)
+	box := newBoxAllowing(t, host)
 	for _, version := range []string{"--http1.1", "--http2"} {
 		require.Equal(t, fmt.Sprintf("%x", sha256.Sum256(body)),
 			sh(t, box, fmt.Sprintf("curl -sS %s https://%s/down | curl -sS %[1]s -T - https://%[2]s/up", version, host)))
@@ -166,7 +166,7 @@ func TestWebSocketsAndGRPC(t *testing.T) {
 	grpc_health_v1.RegisterHealthServer(server, status)
 	sockets := serve(greetAndEcho)
 	calls := serve(server.ServeHTTP)
-	box := allowing(t, "*.mock.test")
+	box := newBoxAllowing(t, "*.mock.test")
 	installGoClient(t, box)
 	for _, scheme := range []string{"wss", "ws"} {
 		require.Equal(t,
@@ -185,7 +185,7 @@ func TestWebSocketsAndGRPC(t *testing.T) {
 
 func TestTunnelsAreLoggedAndUntouched(t *testing.T) {
 	t.Parallel()
-	box := allowing(t, "tcp://db.test:5432", "203.0.113.1")
+	box := newBoxAllowing(t, "tcp://db.test:5432", "203.0.113.1")
 	require.Equal(t, "b'raw \\x00' b''\nb'datagram'", sh(t, box, `#!/usr/bin/python3
 import socket
 s = socket.create_connection(("db.test", 5432)); s.send(b"raw \0"); s.shutdown(socket.SHUT_WR)
@@ -197,10 +197,10 @@ u = socket.socket(type=socket.SOCK_DGRAM); u.connect(("203.0.113.1", 53)); u.sen
 		"net.close ok tcp://db.test:5432 allow tcp://db.test:5432",
 		"net.connect allowed udp://203.0.113.1:53 allow 203.0.113.1/32",
 		"net.close failed udp://203.0.113.1:53 allow 203.0.113.1/32",
-	}, summary(events(t, shared.Client, box.ID, "net.connect", "net.close")))
+	}, summarize(events(t, shared.Client, box.ID, "net.connect", "net.close")))
 }
 
-func TestTheIntermediateIsShortLivedAndRenewed(t *testing.T) {
+func TestTheIntermediateCertificateIsShortLivedAndRenewed(t *testing.T) {
 	t.Parallel()
 	host := serve(hello)
 	s := newWorldServer(t, "PADDOCK_CERTIFICATE_TTL=20s")

@@ -134,7 +134,7 @@ for line in sys.stdin:
 	}
 }
 
-func TestATreeDeeperThanAPathComesBack(t *testing.T) {
+func TestATreeDeeperThanPathMaxIsRestored(t *testing.T) {
 	t.Parallel()
 	box := newBox(t)
 	step := strings.Repeat("d", 200)

@@ -17,7 +17,7 @@ import (
 )
 
 // scriptedHarness is a fake coding agent that treats each line of a prompt as an instruction.
-const scripted = "acp:python3 /home/user/agent.py"
+const scriptedHarness = "acp:python3 /home/user/agent.py"
 
 // agentBox is a sandbox that has the scripted coding agent.
 type agentBox struct {
@@ -29,13 +29,13 @@ type agentBox struct {
 
 func newAgent(t *testing.T, client *paddock.Client, req paddock.CreateRequest) agentBox {
 	t.Helper()
-	req.Harness = scripted
+	req.Harness = scriptedHarness
 	box := createOn(t, client, req)
 	write(t, box.Files, "/home/user/agent.py", model.Agent)
 	return agentBox{box, t, client}
 }
 
-func (a agentBox) begin(req paddock.PromptRequest) *paddock.Turn {
+func (a agentBox) startTurn(req paddock.PromptRequest) *paddock.Turn {
 	a.t.Helper()
 	turn, err := a.Prompt(a.t.Context(), req)
 	require.NoError(a.t, err)
@@ -43,7 +43,7 @@ func (a agentBox) begin(req paddock.PromptRequest) *paddock.Turn {
 }
 
 // awaitEnd waits for a turn to finish, and requires it to finish in the given state.
-func (a agentBox) end(turn *paddock.Turn, state string) *paddock.Turn {
+func (a agentBox) awaitEnd(turn *paddock.Turn, state string) *paddock.Turn {
 	a.t.Helper()
 	turn, err := a.client.WaitTurn(a.t.Context(), turn.ID)
 	require.NoError(a.t, err)
@@ -51,15 +51,15 @@ func (a agentBox) end(turn *paddock.Turn, state string) *paddock.Turn {
 	return turn
 }
 
-func (a agentBox) do(orders ...string) *paddock.Turn {
+func (a agentBox) runTurn(orders ...string) *paddock.Turn {
 	a.t.Helper()
-	return a.end(a.begin(paddock.PromptRequest{Prompt: strings.Join(orders, "\n")}), "completed")
+	return a.awaitEnd(a.startTurn(paddock.PromptRequest{Prompt: strings.Join(orders, "\n")}), "completed")
 }
 
 // awaitTurn polls a turn until done returns true, and returns the turn at that point.
-func (a agentBox) until(turn *paddock.Turn, done func(*paddock.Turn) bool) (now *paddock.Turn) {
+func (a agentBox) awaitTurn(turn *paddock.Turn, done func(*paddock.Turn) bool) (now *paddock.Turn) {
 	a.t.Helper()
-	await(a.t, "the turn to get there", func() bool {
+	await(a.t, "the turn to reach the wanted state", func() bool {
 		var err error
 		now, err = a.client.Turn(a.t.Context(), turn.ID)
 		require.NoError(a.t, err)
@@ -70,10 +70,10 @@ func (a agentBox) until(turn *paddock.Turn, done func(*paddock.Turn) bool) (now 
 }
 
 // startBlockedTurn returns a turn that has started, and that continues once the file "go" exists.
-func (a agentBox) busy(req paddock.PromptRequest) *paddock.Turn {
+func (a agentBox) startBlockedTurn(req paddock.PromptRequest) *paddock.Turn {
 	a.t.Helper()
 	req.Prompt = "run echo once >>runs\nsay begun\nwait go\nsay done"
-	return a.until(a.begin(req), func(turn *paddock.Turn) bool { return strings.Contains(turn.Reply, "begun") })
+	return a.awaitTurn(a.startTurn(req), func(turn *paddock.Turn) bool { return strings.Contains(turn.Reply, "begun") })
 }
 
 // log returns a line for each event after the given event number. It checks that the numbers have no gaps.
@@ -95,18 +95,18 @@ func (a agentBox) log(turn *paddock.Turn, after int64) (lines []string) {
 	return lines
 }
 
-func (a agentBox) harnesses() string {
+func (a agentBox) harnessCount() string {
 	return sh(a.t, a.Sandbox, "pgrep -f 'python3 /home/user/[a]gent.py' | wc -l")
 }
 
-func filesOf(turn *paddock.Turn) (lines []string) {
+func changedFiles(turn *paddock.Turn) (lines []string) {
 	for _, file := range turn.Files {
 		lines = append(lines, file.Type+" "+file.Path)
 	}
 	return lines
 }
 
-func TestATurnIsALogAndAResult(t *testing.T) {
+func TestATurnHasALogAndAResult(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t, newTeam(t), paddock.CreateRequest{
 		AgentSettings: paddock.AgentSettings{
@@ -115,7 +115,7 @@ func TestATurnIsALogAndAResult(t *testing.T) {
 		},
 	})
 	sh(t, a.Sandbox, "echo old >a; touch gone; git init -q")
-	first := a.do("think hmm", "edit a 語", "ask rm gone; git add a; mkdir d; touch d/new /tmp/x; echo 42", "settings")
+	first := a.runTurn("think hmm", "edit a 語", "ask rm gone; git add a; mkdir d; touch d/new /tmp/x; echo 42", "settings")
 	const script = "rm gone; git add a; mkdir d; touch d/new /tmp/x; echo 42"
 	want := []string{
 		"reasoning hmm", "tool completed a", "diff --- a/home/user/a +++ b/home/user/a @@ -1 +1 @@ -old +語",
@@ -126,7 +126,8 @@ func TestATurnIsALogAndAResult(t *testing.T) {
 	require.Equal(t, []string{"usage", "end completed"}, log[len(log)-2:])
 	require.Equal(t, log[5:], a.log(first, 5))
 	require.Equal(t, "42\n[\"small\", [\"docs\"]]\n", first.Reply)
-	require.Equal(t, []string{"changed /home/user/a", "added /home/user/d/new", "removed /home/user/gone"}, filesOf(first))
+	require.Equal(t, []string{"changed /home/user/a", "added /home/user/d/new", "removed /home/user/gone"},
+		changedFiles(first))
 	require.Equal(t, []string{
 		"turn.start " + first.ID,
 		"turn.harness python3 /home/user/agent.py",
@@ -134,31 +135,31 @@ func TestATurnIsALogAndAResult(t *testing.T) {
 		"turn.permission allowed " + script,
 		"turn.tool ok " + script,
 		"turn.end ok " + first.ID,
-	}, summary(events(t, a.client, a.ID, "turn")))
+	}, summarize(events(t, a.client, a.ID, "turn")))
 	requireCode(t, "invalid_request", errOf(a.client.FollowTurn(t.Context(), first.ID, first.Events+1, nil)))
 	requireCode(t, "turn_not_found", errOf(newTeam(t).Turn(t.Context(), first.ID)))
 
 	// A follow-up turn sees the conversation, whether it runs in the same process or, with different settings, in a new
 	// process. A different session does not see it.
-	second := a.do("history")
+	second := a.runTurn("history")
 	require.Equal(t, []any{int64(2), first.ID, 1},
 		[]any{second.Number, second.Previous, strings.Count(second.Reply, "think hmm")})
-	third := a.end(a.begin(paddock.PromptRequest{
+	third := a.awaitEnd(a.startTurn(paddock.PromptRequest{
 		Prompt:        "history\nsettings",
 		AgentSettings: paddock.AgentSettings{Model: "large"},
 	}), "completed")
 	require.Regexp(t, `^\["think hmm.*", "history"\]\n\["large", \["docs"\]\]\n$`, third.Reply)
 	require.Len(t, events(t, a.client, a.ID, "turn.harness"), 2)
-	other := a.end(a.begin(paddock.PromptRequest{Prompt: "history", Session: "other"}), "completed")
+	other := a.awaitEnd(a.startTurn(paddock.PromptRequest{Prompt: "history", Session: "other"}), "completed")
 	require.Equal(t, []any{int64(1), "[]\n"}, []any{other.Number, other.Reply})
 }
 
-func TestATurnsIDRunsItOnce(t *testing.T) {
+func TestATurnIDMakesAPromptIdempotent(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t, shared.Client, paddock.CreateRequest{Ephemeral: true})
 	req := paddock.PromptRequest{Prompt: "run echo once >>runs", Turn: "nightly/1"}
-	first := a.end(a.begin(req), "completed")
-	require.Equal(t, first, a.begin(req))
+	first := a.awaitEnd(a.startTurn(req), "completed")
+	require.Equal(t, first, a.startTurn(req))
 	require.Equal(t, http.StatusOK,
 		call(t, "POST /v1/sandboxes/"+a.ID+"/turns", `{"prompt": "run echo once >>runs", "turn": "nightly/1"}`).StatusCode)
 	found, err := a.Turn(t.Context(), "", "nightly/1")
@@ -169,13 +170,13 @@ func TestATurnsIDRunsItOnce(t *testing.T) {
 	require.Equal(t, "once", sh(t, a.Sandbox, "cat runs"))
 
 	// A turn in an ephemeral sandbox lists the changed files, but takes no snapshot.
-	require.Equal(t, []string{"added /home/user/runs"}, filesOf(first))
-	require.Equal(t, []string{"changed /home/user/runs"}, filesOf(a.do("run echo twice >runs")))
+	require.Equal(t, []string{"added /home/user/runs"}, changedFiles(first))
+	require.Equal(t, []string{"changed /home/user/runs"}, changedFiles(a.runTurn("run echo twice >runs")))
 	require.Empty(t, snapshotsOf(t, shared.Client, a.Sandbox, ""))
 	requireCode(t, "conflict", errOf(a.Rewind(t.Context(), paddock.RewindRequest{Turn: "1"})))
 }
 
-func TestAPersonAnswersForPermission(t *testing.T) {
+func TestAPersonAnswersPermissionRequests(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	a := newAgent(t, u.Client, paddock.CreateRequest{Name: "box", Ephemeral: true})
@@ -184,7 +185,9 @@ func TestAPersonAnswersForPermission(t *testing.T) {
 			"ask touch no\nask touch yes\nask touch never"),
 	}
 	asked := func(script string) {
-		a.until(turn, func(now *paddock.Turn) bool { return now.State == "waiting" && now.Pending[0].Tool.Title == script })
+		a.awaitTurn(turn, func(now *paddock.Turn) bool {
+			return now.State == "waiting" && now.Pending[0].Tool.Title == script
+		})
 	}
 	asked("touch no")
 	requireCode(t, "forbidden",
@@ -208,10 +211,10 @@ func TestAPersonAnswersForPermission(t *testing.T) {
 		"turn.permission touch never",
 		"turn.permission denied touch never",
 		"turn.permission denied touch denied",
-	}, summary(events(t, u.Client, a.ID, "turn.permission")))
+	}, summarize(events(t, u.Client, a.ID, "turn.permission")))
 }
 
-func TestTheWaysInWhichATurnEnds(t *testing.T) {
+func TestTurnFailuresAndCancellations(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	a := newAgent(t, u.Client, paddock.CreateRequest{Name: "box", Ephemeral: true})
@@ -222,47 +225,49 @@ func TestTheWaysInWhichATurnEnds(t *testing.T) {
 	require.Equal(t, "safe [2J", u.ok("agent", "prompt", "box", "say safe \x1b[2J"))
 
 	// A harness that fails after being idle is restarted, but only if it has done nothing in this turn.
-	require.Equal(t, "fresh\n", a.do("stale").Reply)
-	a.end(a.begin(paddock.PromptRequest{Prompt: "run echo once >>acted\nstale"}), "failed")
+	require.Equal(t, "fresh\n", a.runTurn("stale").Reply)
+	a.awaitEnd(a.startTurn(paddock.PromptRequest{Prompt: "run echo once >>acted\nstale"}), "failed")
 	require.Equal(t, "once", sh(t, a.Sandbox, "cat acted"))
 
 	// Turns are queued, and a queued turn can be cancelled.
-	running := a.busy(paddock.PromptRequest{})
-	dropped := a.begin(paddock.PromptRequest{Prompt: "run touch dropped"})
-	next := a.begin(paddock.PromptRequest{Prompt: "run cat go"})
+	running := a.startBlockedTurn(paddock.PromptRequest{})
+	dropped := a.startTurn(paddock.PromptRequest{Prompt: "run touch dropped"})
+	next := a.startTurn(paddock.PromptRequest{Prompt: "run cat go"})
 	require.Equal(t, "queued", next.State)
 	u.ok("agent", "cancel", dropped.ID)
 	sh(t, a.Sandbox, "echo after >go")
-	require.Equal(t, "after\n", a.end(next, "completed").Reply)
-	a.end(running, "completed")
+	require.Equal(t, "after\n", a.awaitEnd(next, "completed").Reply)
+	a.awaitEnd(running, "completed")
 	require.Equal(t, []string{"prompt run touch dropped", "end cancelled"}, a.log(dropped, 0))
 
 	// A coding agent that ignores a cancellation is killed, and the conversation can continue.
-	deaf := a.until(a.begin(paddock.PromptRequest{Prompt: "say deaf\nhang"}), func(turn *paddock.Turn) bool {
+	deaf := a.awaitTurn(a.startTurn(paddock.PromptRequest{Prompt: "say deaf\nhang"}), func(turn *paddock.Turn) bool {
 		return turn.Reply != ""
 	})
 	u.ok("agent", "cancel", deaf.ID)
-	a.end(deaf, "cancelled")
-	require.Equal(t, "0", a.harnesses())
-	require.Contains(t, a.do("history").Reply, "say deaf")
+	a.awaitEnd(deaf, "cancelled")
+	require.Equal(t, "0", a.harnessCount())
+	require.Contains(t, a.runTurn("history").Reply, "say deaf")
 
-	flood := a.begin(paddock.PromptRequest{
+	flood := a.startTurn(paddock.PromptRequest{
 		Prompt:        "hello",
 		Session:       "flood",
 		AgentSettings: paddock.AgentSettings{Harness: "acp:cat /dev/zero"},
 	})
-	require.Regexp(t, "a message of over 16 MiB|no longer kept|dropped", a.end(flood, "failed").Error)
-	lost := a.until(a.begin(paddock.PromptRequest{Prompt: "say begun\nwait never"}), func(turn *paddock.Turn) bool {
+	require.Regexp(t, "a message of over 16 MiB|no longer kept|dropped", a.awaitEnd(flood, "failed").Error)
+	lost := a.awaitTurn(a.startTurn(paddock.PromptRequest{
+		Prompt: "say begun\nwait never",
+	}), func(turn *paddock.Turn) bool {
 		return turn.Reply != ""
 	})
 	u.ok("rm", "box")
-	require.Contains(t, a.end(lost, "lost").Error, "was deleted")
+	require.Contains(t, a.awaitEnd(lost, "lost").Error, "was deleted")
 }
 
-func TestATurnGoesOnThroughAPauseAndNeverCausesOne(t *testing.T) {
+func TestATurnSurvivesAPauseAndPreventsIdling(t *testing.T) {
 	t.Parallel()
 	a := newAgent(t, shared.Client, paddock.CreateRequest{})
-	turn := a.busy(paddock.PromptRequest{})
+	turn := a.startBlockedTurn(paddock.PromptRequest{})
 	// By the time the other sandbox pauses, the idle timeout and the lifetime of this sandbox have each passed twice.
 	idle := paddock.Second
 	require.NoError(t, errOf(a.Update(t.Context(), paddock.UpdateRequest{
@@ -273,13 +278,13 @@ func TestATurnGoesOnThroughAPauseAndNeverCausesOne(t *testing.T) {
 	require.Equal(t, []any{"running", int64(1)}, []any{info(t, a.Sandbox).State, info(t, a.Sandbox).Epoch})
 
 	pause(t, a.Sandbox)
-	require.Equal(t, "running", a.until(turn, func(*paddock.Turn) bool { return true }).State)
+	require.Equal(t, "running", a.awaitTurn(turn, func(*paddock.Turn) bool { return true }).State)
 	require.Equal(t, "paused", info(t, a.Sandbox).State)
 	sh(t, a.Sandbox, "touch go")
-	require.Equal(t, "\nbegun\ndone\n", a.end(turn, "completed").Reply)
+	require.Equal(t, "\nbegun\ndone\n", a.awaitEnd(turn, "completed").Reply)
 	// A harness that is waiting for a prompt does not keep the sandbox awake.
 	awaitState(t, a.Sandbox, "paused")
-	require.Equal(t, "once\n", a.do("run cat runs", "fidget").Reply)
+	require.Equal(t, "once\n", a.runTurn("run cat runs", "fidget").Reply)
 	// That is true even if the harness uses CPU while it waits.
 	awaitState(t, a.Sandbox, "paused")
 	require.Len(t, events(t, shared.Client, a.ID, "turn.harness"), 1)
@@ -289,56 +294,59 @@ func TestRewindAndForkToATurn(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	a := newAgent(t, u.Client, paddock.CreateRequest{Name: "box", Allow: []string{"a.test"}})
-	first := a.do("edit f one")
-	a.do("edit f two")
+	first := a.runTurn("edit f one")
+	a.runTurn("edit f two")
 	child := agentBox{u.Client.Sandbox(u.ok("fork", "box", "--turn", "1")), t, u.Client}
 	t.Cleanup(func() { require.NoError(t, child.Delete(context.Background())) })
 	require.Equal(t, "two", sh(t, a.Sandbox, "cat f"))
 	u.ok("rewind", "box", first.ID)
 	for _, box := range []agentBox{a, child} {
-		next := box.do("run cat f", "history")
+		next := box.runTurn("run cat f", "history")
 		require.Equal(t, []string{"one\n[\"edit f one\"]\n", first.ID}, []string{next.Reply, next.Previous})
 	}
 	require.Len(t, events(t, u.Client, "", "turn.harness"), 1)
 	require.Contains(t, u.ok("net", "ls", info(t, child.Sandbox).ID), "a.test")
 	// After a rewind without memory, the harness loads the conversation from its files.
 	u.ok("rewind", "box", "--turn", "2", "--files-only")
-	require.Equal(t, "two\n[\"edit f one\", \"edit f two\"]\n", a.do("run cat f", "history").Reply)
+	require.Equal(t, "two\n[\"edit f one\", \"edit f two\"]\n", a.runTurn("run cat f", "history").Reply)
 
 	// Neither a fork made in the middle of a turn nor a rewound sandbox continues that turn.
-	turn := a.busy(paddock.PromptRequest{})
+	turn := a.startBlockedTurn(paddock.PromptRequest{})
 	twin := agentBox{fork(t, a.Sandbox, paddock.ForkRequest{})[0], t, u.Client}
-	await(t, "the copy's harness to be stopped", func() bool { return twin.harnesses() == "0" })
-	require.Equal(t, "1", a.harnesses())
+	await(t, "the copy's harness to be stopped", func() bool { return twin.harnessCount() == "0" })
+	require.Equal(t, "1", a.harnessCount())
 	u.ok("rewind", "box", "--turn", "1")
-	require.Contains(t, a.end(turn, "lost").Error, "rewound")
+	require.Contains(t, a.awaitEnd(turn, "lost").Error, "rewound")
 }
 
 func TestATurnOutlivesTheServerAndNotItsSandbox(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t)
 	a := newAgent(t, s.Client, paddock.CreateRequest{})
-	turn := a.busy(paddock.PromptRequest{})
+	turn := a.startBlockedTurn(paddock.PromptRequest{})
 	require.NoError(t, s.Signal(syscall.SIGKILL))
 	require.NoError(t, s.Start())
 	cli(t, s, "", "shutdown")
 	require.NoError(t, s.Start())
 	sh(t, a.Sandbox, "touch go")
-	require.Equal(t, "\nbegun\ndone\n", a.end(turn, "completed").Reply)
+	require.Equal(t, "\nbegun\ndone\n", a.awaitEnd(turn, "completed").Reply)
 	require.Equal(t, "once", sh(t, a.Sandbox, "cat runs; rm go"))
 	requireNowhere(t, s.Home+"/paddock.db", "say begun")
 
-	turn = a.busy(paddock.PromptRequest{Turn: "second"})
+	turn = a.startBlockedTurn(paddock.PromptRequest{Turn: "second"})
 	snapshot(t, a.Sandbox, paddock.SnapshotRequest{})
 	killRunners(t, s)
-	a.end(turn, "lost")
-	await(t, "the harness that came back to be stopped", func() bool { return a.harnesses() == "0" })
+	a.awaitEnd(turn, "lost")
+	await(t, "the harness that came back to be stopped", func() bool { return a.harnessCount() == "0" })
 	require.Equal(t, "lost",
-		a.begin(paddock.PromptRequest{Prompt: "run echo once >>runs\nsay begun\nwait go\nsay done", Turn: "second"}).State)
-	require.Equal(t, "once\nonce\n", a.do("run cat runs").Reply)
+		a.startTurn(paddock.PromptRequest{
+			Prompt: "run echo once >>runs\nsay begun\nwait go\nsay done",
+			Turn:   "second",
+		}).State)
+	require.Equal(t, "once\nonce\n", a.runTurn("run cat runs").Reply)
 }
 
-func TestAWebhookTellsOfATurnsEnd(t *testing.T) {
+func TestAWebhookReportsTheEndOfATurn(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	delivered := make(chan paddock.AuditEvent, 9)
@@ -348,7 +356,7 @@ func TestAWebhookTellsOfATurnsEnd(t *testing.T) {
 		delivered <- e
 	})
 	u.ok("webhook", "create", "https://"+host, "--event", "turn.end")
-	turn := newAgent(t, u.Client, paddock.CreateRequest{Ephemeral: true}).do("edit f x")
+	turn := newAgent(t, u.Client, paddock.CreateRequest{Ephemeral: true}).runTurn("edit f x")
 	e := <-delivered
 	require.Equal(t, []any{turn.ID, "completed", 1.0}, []any{e.Target, e.Details["state"], e.Details["files"]})
 }

@@ -14,14 +14,14 @@ import (
 	"github.com/paddock-run/paddock/test/model"
 )
 
-func metered(t *testing.T, client *paddock.Client, q paddock.UsageQuery) *paddock.UsageReport {
+func meteredUsage(t *testing.T, client *paddock.Client, q paddock.UsageQuery) *paddock.UsageReport {
 	t.Helper()
 	report, err := client.Metered(t.Context(), q)
 	require.NoError(t, err)
 	return report
 }
 
-func keyOn(t *testing.T, s *harness.Server, req paddock.KeyRequest) (*paddock.Client, string) {
+func newKeyOn(t *testing.T, s *harness.Server, req paddock.KeyRequest) (*paddock.Client, string) {
 	t.Helper()
 	key, err := s.Client.CreateKey(t.Context(), req)
 	require.NoError(t, err)
@@ -42,7 +42,7 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 		"PADDOCK_PRICE=cpu=1/s,memory=2/s,storage=1000/s,egress=1024,input=1000,output=2000,output:big=10000")
 	models := serve(model.New().ServeHTTP)
 	download := serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 1<<20)) })
-	client, key := keyOn(t, s, paddock.KeyRequest{Name: "2024-01-02"})
+	client, key := newKeyOn(t, s, paddock.KeyRequest{Name: "2024-01-02"})
 	box := createOn(t, client, paddock.CreateRequest{
 		Name:   "box",
 		CPUs:   0.5,
@@ -56,7 +56,7 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 	pause(t, box)
 
 	rows := map[string]paddock.Metered{}
-	for _, row := range metered(t, client, paddock.UsageQuery{By: []string{"key", "sandbox", "model"}}).Items {
+	for _, row := range meteredUsage(t, client, paddock.UsageQuery{By: []string{"key", "sandbox", "model"}}).Items {
 		require.Equal(t, []string{key, "box"}, []string{row.Key, row.SandboxName})
 		rows[row.Model] = row
 	}
@@ -71,7 +71,7 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 	require.InDeltaSlice(t, []float64{own.Seconds / 2, own.Seconds / 4, own.Seconds + 1 + 1000*own.StorageSeconds},
 		[]float64{own.CPUSeconds, own.MemorySeconds, own.Cost}, 1e-6)
 	// A paused sandbox is metered only for storage.
-	later := metered(t, client, paddock.UsageQuery{Sandbox: "box"}).Total
+	later := meteredUsage(t, client, paddock.UsageQuery{Sandbox: "box"}).Total
 	require.InDelta(t, own.Seconds, later.Seconds, 1e-9)
 	require.Greater(t, later.StorageSeconds, own.StorageSeconds)
 
@@ -87,20 +87,20 @@ func TestUsageIsMeteredAndPriced(t *testing.T) {
 
 	team, err := s.Client.CreateTeam(t.Context(), "other")
 	require.NoError(t, err)
-	other, _ := keyOn(t, s, paddock.KeyRequest{Team: team.ID})
-	require.Empty(t, metered(t, other, paddock.UsageQuery{Sandbox: box.ID}).Items)
+	other, _ := newKeyOn(t, s, paddock.KeyRequest{Team: team.ID})
+	require.Empty(t, meteredUsage(t, other, paddock.UsageQuery{Sandbox: box.ID}).Items)
 	for _, name := range []string{"default", "*"} {
 		requireCode(t, "forbidden", errOf(other.Metered(t.Context(), paddock.UsageQuery{Team: name})))
 	}
 	require.Equal(t, "default",
-		metered(t, s.Client, paddock.UsageQuery{Team: "*", By: []string{"team", "day"}}).Items[0].TeamName)
+		meteredUsage(t, s.Client, paddock.UsageQuery{Team: "*", By: []string{"team", "day"}}).Items[0].TeamName)
 }
 
 func TestAtASpendCapSandboxesPauseAndLoseNothing(t *testing.T) {
 	t.Parallel()
 	s := newWorldServer(t, "PADDOCK_PRICE=input=1000")
 	models := serve(model.New().ServeHTTP)
-	client, key := keyOn(t, s, paddock.KeyRequest{Scopes: []string{"read", "exec", "manage", "admin"}})
+	client, key := newKeyOn(t, s, paddock.KeyRequest{Scopes: []string{"read", "exec", "manage", "admin"}})
 	cli(t, s, "", "quota", "set", key, "--sandboxes", "2", "--spend", "1.5")
 	requireCode(t, "forbidden", errOf(client.SetQuota(t.Context(), key, paddock.Quota{})))
 	requireCode(t, "forbidden", errOf(client.SetQuota(t.Context(), "default", paddock.Quota{})))
@@ -111,8 +111,8 @@ func TestAtASpendCapSandboxesPauseAndLoseNothing(t *testing.T) {
 	bystander := createOn(t, s.Client, paddock.CreateRequest{})
 	requireCode(t, "quota_exceeded", errOf(client.Create(t.Context(), paddock.CreateRequest{})))
 	requireCode(t, "quota_exceeded", errOf(a.Fork(t.Context(), paddock.ForkRequest{})))
-	sleeper := background(t, brief, "sleep 600")
-	turn := a.begin(paddock.PromptRequest{
+	sleeper := startBackground(t, brief, "sleep 600")
+	turn := a.startTurn(paddock.PromptRequest{
 		Prompt: "run " + askModel(models, "m") + "\nrun " + askModel(models, "m") + "\nwait go\nsay done",
 	})
 	awaitState(t, a.Sandbox, "paused")
@@ -128,6 +128,6 @@ func TestAtASpendCapSandboxesPauseAndLoseNothing(t *testing.T) {
 	require.Equal(t, paddock.Tokens{
 		Input:  2 * model.InputTokens,
 		Output: 2 * model.OutputTokens,
-	}, a.end(turn, "completed").Tokens)
+	}, a.awaitEnd(turn, "completed").Tokens)
 	require.NotEmpty(t, events(t, client, "", "quota.reach"))
 }

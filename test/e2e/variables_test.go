@@ -71,7 +71,7 @@ func TestVariablesAreEncryptedAtRest(t *testing.T) {
 
 func TestADevcontainerTakesNoVariableFromTheHost(t *testing.T) {
 	t.Parallel()
-	u := withTiny(t)
+	u := newUserWithTiny(t)
 	value := rand.Text()
 	u.write("project/.devcontainer.json", `{"image": "tiny", "remoteEnv": {"T": "${localEnv:T}"}}`)
 	cmd := u.Command("template", "build", "dev", filepath.Join(u.Dir, "project"))

@@ -29,11 +29,12 @@ func needsVolumes(t *testing.T) {
 	}
 }
 
-func mounting(volume string, readOnly bool) paddock.CreateRequest {
+// mountRequest returns a request for a sandbox that mounts a volume at /data.
+func mountRequest(volume string, readOnly bool) paddock.CreateRequest {
 	return paddock.CreateRequest{Volumes: []paddock.Mount{{Volume: volume, Path: "/data", ReadOnly: readOnly}}}
 }
 
-func inVolume(t *testing.T, client *paddock.Client, volume, path string) string {
+func readVolumeFile(t *testing.T, client *paddock.Client, volume, path string) string {
 	t.Helper()
 	content, err := client.VolumeFiles(volume).Read(t.Context(), path)
 	require.NoError(t, err)
@@ -44,8 +45,8 @@ func TestAVolumeIsAFileSystem(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 8<<20)
-	box := createOn(t, shared.Client, mounting(volume, false))
-	const look = `cd /data; stat -c '%A %h %U %s %n' d/a hard link sparse $'odd\xff'; stat -c %Y hard; ` +
+	box := createOn(t, shared.Client, mountRequest(volume, false))
+	const inspect = `cd /data; stat -c '%A %h %U %s %n' d/a hard link sparse $'odd\xff'; stat -c %Y hard; ` +
 		`cat link sparse | tr -d '\0'; ./run; ls many | wc -l`
 	sh(t, box, `set -e; cd /data; mkdir d many; echo one >a; ln a hard; mv a d; ln -s d/a link
 		chmod 640 hard; touch -d @1000000000 hard $'odd\xff'
@@ -58,7 +59,7 @@ func TestAVolumeIsAFileSystem(t *testing.T) {
 import mmap, os
 f = open('gone', 'w+b'); os.remove('gone'); f.truncate(4); m = mmap.mmap(f.fileno(), 4)
 m[:] = b'held'; m.flush(); assert f.read() == b'held'"`)
-	want := sh(t, box, look)
+	want := sh(t, box, inspect)
 	require.Equal(t, strings.Join([]string{
 		"-rw-r----- 2 user 4 d/a",
 		"-rw-r----- 2 user 4 hard",
@@ -76,7 +77,7 @@ m[:] = b'held'; m.flush(); assert f.read() == b'held'"`)
 	// A copied volume has no working copy yet, so everything that it shows comes from the store.
 	copied, err := shared.Client.CreateVolume(t.Context(), paddock.VolumeRequest{Name: "v-" + rand.Text(), From: volume})
 	require.NoError(t, err)
-	require.Equal(t, want, sh(t, createOn(t, shared.Client, mounting(copied.Name, false)), look))
+	require.Equal(t, want, sh(t, createOn(t, shared.Client, mountRequest(copied.Name, false)), inspect))
 }
 
 func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
@@ -84,14 +85,14 @@ func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 0)
 	refused := func(readOnly bool) {
-		requireCode(t, "volume_in_use", errOf(shared.Client.Create(t.Context(), mounting(volume, readOnly))))
+		requireCode(t, "volume_in_use", errOf(shared.Client.Create(t.Context(), mountRequest(volume, readOnly))))
 	}
-	writer := createOn(t, shared.Client, mounting(volume, false))
+	writer := createOn(t, shared.Client, mountRequest(volume, false))
 	sh(t, writer, "echo kept >/data/f")
 	refused(false)
 	refused(true)
 	requireCode(t, "volume_in_use", errOf(shared.Client.VolumeFiles(volume).Write(t.Context(), "f", nil)))
-	require.Equal(t, "kept\n", inVolume(t, shared.Client, volume, "f"))
+	require.Equal(t, "kept\n", readVolumeFile(t, shared.Client, volume, "f"))
 	require.NoError(t, errOf(writer.Pause(t.Context())))
 	refused(true)
 	requireCode(t, "volume_in_use", shared.Client.DeleteVolume(t.Context(), volume))
@@ -99,12 +100,12 @@ func TestAVolumeHasOneWriterOrManyReaders(t *testing.T) {
 
 	for range 2 {
 		// Root in the guest can clear the read-only flag, but the runner still refuses writes.
-		require.Equal(t, "kept", sh(t, createOn(t, shared.Client, mounting(volume, true)),
+		require.Equal(t, "kept", sh(t, createOn(t, shared.Client, mountRequest(volume, true)),
 			`sudo sh -c 'mount -o remount,bind,rw /data; for d in /data /dev/paddock/volumes/0; do echo x >$d/f; rm $d/f; `+
 				`mkdir $d/new; done' 2>/dev/null; cat /data/*`))
 	}
 	refused(false)
-	requireCode(t, "volume_not_found", errOf(newTeam(t).Create(t.Context(), mounting(volume, true))))
+	requireCode(t, "volume_not_found", errOf(newTeam(t).Create(t.Context(), mountRequest(volume, true))))
 	requireCode(t, "volume_not_found", errOf(newTeam(t).VolumeFiles(volume).Read(t.Context(), "f")))
 	requireCode(t, "invalid_request", errOf(shared.Client.Create(t.Context(),
 		paddock.CreateRequest{Volumes: []paddock.Mount{{Volume: volume, Path: "/proc/x", ReadOnly: true}}})))
@@ -115,7 +116,7 @@ func TestAVolumeThroughPauseForkAndRewind(t *testing.T) {
 	t.Parallel()
 	volume := newVolume(t, shared.Client, 0)
 	require.NoError(t, errOf(shared.Client.VolumeFiles(volume).Write(t.Context(), "old", []byte("before\n"))))
-	box := createOn(t, shared.Client, mounting(volume, false))
+	box := createOn(t, shared.Client, mountRequest(volume, false))
 	// The process holds a mapping that it never flushes, and an unlinked file.
 	eval(t, box, "python", `import mmap, os
 mapped = open("/data/mapped", "w+b"); mapped.truncate(3); m = mmap.mmap(mapped.fileno(), 3); m[:] = b"one"
@@ -124,7 +125,7 @@ gone = open("/data/gone", "w+"); os.remove("/data/gone"); gone.write("held"); go
 	snap, err := box.Snapshot(t.Context(), paddock.SnapshotRequest{})
 	require.NoError(t, err)
 	require.NoError(t, errOf(box.Pause(t.Context())))
-	require.Equal(t, "one", inVolume(t, shared.Client, volume, "mapped"))
+	require.Equal(t, "one", readVolumeFile(t, shared.Client, volume, "mapped"))
 	require.NoError(t, errOf(shared.Client.VolumeFiles(volume).Write(t.Context(), "old", []byte("outside\n"))))
 	require.Equal(t, "held one", eval(t, box, "python", held))
 	require.Equal(t, "outside", sh(t, box, "cat /data/old"))
@@ -156,7 +157,7 @@ gone = open("/data/gone", "w+"); os.remove("/data/gone"); gone.write("held"); go
 func TestARewindWhoseOpenFileIsGoneFallsBackOnItsFiles(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()
-	box := createOn(t, shared.Client, mounting(newVolume(t, shared.Client, 0), false))
+	box := createOn(t, shared.Client, mountRequest(newVolume(t, shared.Client, 0), false))
 	eval(t, box, "python", `f = open("/data/f", "w")`)
 	snap, err := box.Snapshot(t.Context(), paddock.SnapshotRequest{})
 	require.NoError(t, err)
@@ -172,11 +173,11 @@ func TestToolsWorkOnAVolumeAndItOutlivesItsRunner(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()
 	s := newWorldServer(t)
-	backend, _ := gitHost(t, "o", "")
+	backend, _ := newGitServer(t, "o", "")
 	host := serve(backend)
 	volume := newVolume(t, s.Client, 0)
 	marker := rand.Text()
-	req := mounting(volume, false)
+	req := mountRequest(volume, false)
 	req.Allow = []string{host}
 	box := createOn(t, s.Client, req)
 	sh(t, box, `set -e; cd /data; git clone -q https://`+host+`/o/demo.git; mkdir `+marker+`; echo `+marker+` >`+marker+`/f
@@ -220,11 +221,11 @@ print(db.execute('PRAGMA integrity_check').fetchone(),
 	})
 	require.NoError(t, box.Delete(t.Context()))
 	require.NoError(t, os.RemoveAll(filepath.Join(s.Home, "volumes")))
-	require.Equal(t, "30000000 /data/last", sh(t, createOn(t, s.Client, mounting(volume, true)), "wc -c /data/last"))
-	requireSound(t, s.Client)
+	require.Equal(t, "30000000 /data/last", sh(t, createOn(t, s.Client, mountRequest(volume, true)), "wc -c /data/last"))
+	requireStorageIntact(t, s.Client)
 }
 
-func TestAVolumeFromOutside(t *testing.T) {
+func TestAVolumeIsUsableWithoutASandbox(t *testing.T) {
 	needsVolumes(t)
 	t.Parallel()
 	u := newUser(t)
@@ -240,7 +241,7 @@ func TestAVolumeFromOutside(t *testing.T) {
 	files := u.Client.VolumeFiles("data")
 	requireCode(t, "disk_full",
 		errOf(files.WriteFrom(t.Context(), "tree/sub/語 b.txt", io.LimitReader(rand.Reader, 2<<20), 0)))
-	require.Equal(t, "text", inVolume(t, u.Client, "data", "tree/link"), "a write that fails changes nothing")
+	require.Equal(t, "text", readVolumeFile(t, u.Client, "data", "tree/link"), "a write that fails changes nothing")
 	u.ok("volume", "resize", "data", "4m")
 	require.NoError(t, errOf(files.WriteFrom(t.Context(), "big", io.LimitReader(rand.Reader, 2<<20), 0)))
 	requireCode(t, "file_exists", errOf(files.Move(t.Context(), "big", "tree/link", false)))
@@ -257,11 +258,11 @@ func TestAVolumeFromOutside(t *testing.T) {
 	require.NotEmpty(t, events(t, u.Client, "", "volume.write"))
 }
 
-func TestAnOrdinaryUsersServerSaysWhyItHasNoVolumes(t *testing.T) {
+func TestARootlessServerExplainsWhyItHasNoVolumes(t *testing.T) {
 	t.Parallel()
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	require.NoError(t, s.DropRoot())
 	require.NoError(t, s.Start())
-	_, err := s.Client.Create(t.Context(), mounting(newVolume(t, s.Client, 0), false))
+	_, err := s.Client.Create(t.Context(), mountRequest(newVolume(t, s.Client, 0), false))
 	require.ErrorContains(t, err, "run the server as root")
 }

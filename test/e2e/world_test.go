@@ -49,7 +49,7 @@ func greetAndEcho(w http.ResponseWriter, r *http.Request) {
 
 // endlessStream returns a handler that sends one line and keeps the response open. It sends on gone when the client
 // disconnects.
-func endless(gone chan<- struct{}) http.HandlerFunc {
+func endlessStream(gone chan<- struct{}) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, "begun")
 		_ = http.NewResponseController(w).Flush()
@@ -58,7 +58,7 @@ func endless(gone chan<- struct{}) http.HandlerFunc {
 	}
 }
 
-func allowing(t *testing.T, rules ...string) *paddock.Sandbox {
+func newBoxAllowing(t *testing.T, rules ...string) *paddock.Sandbox {
 	t.Helper()
 	return createOn(t, shared.Client, paddock.CreateRequest{Allow: rules})
 }
@@ -100,6 +100,7 @@ func cli(t *testing.T, s *harness.Server, stdin string, args ...string) string {
 	return strings.TrimSpace(result.Stdout)
 }
 
+// events lists the audit events of the given types. An empty sandbox selects all of the team's events.
 func events(t *testing.T, client *paddock.Client, sandbox string, types ...string) []paddock.AuditEvent {
 	t.Helper()
 	all, err := client.ListAudit(t.Context(), paddock.AuditFilter{Sandbox: sandbox, Types: types})
@@ -108,7 +109,7 @@ func events(t *testing.T, client *paddock.Client, sandbox string, types ...strin
 }
 
 // summarize returns one line for each audit event.
-func summary(all []paddock.AuditEvent) []string {
+func summarize(all []paddock.AuditEvent) []string {
 	lines := make([]string, len(all))
 	for i, e := range all {
 		lines[i] = strings.Join(strings.Fields(strings.Join([]string{e.Type, e.Outcome, e.Target, e.Rule}, " ")), " ")
