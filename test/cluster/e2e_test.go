@@ -23,10 +23,10 @@ import (
 
 // hostOnly are the tests of the shared server that are about its host.
 var hostOnly = map[string]string{
-	"TestTheHomeIsPrivate":              "it reads the server's home",
-	"TestKeys":                          "it reads the server's SQLite file",
-	"TestEnforcementIsOnRecord":         "it compares the limits with what doctor finds on this host",
-	"TestAllThatASandboxDoesIsOnRecord": "it expects its calls to come from loopback",
+	"TestTheHomeIsPrivate":            "it reads the server's home",
+	"TestKeys":                        "it reads the server's SQLite file",
+	"TestEnforcementIsReported":       "it compares the limits with what doctor finds on this host",
+	"TestEverySandboxActionIsAudited": "it expects its calls to come from loopback",
 }
 
 // testEndToEnd runs test/e2e with the Service for its shared server. TEST_E2E is a pattern of tests to run in place of all.

@@ -54,13 +54,13 @@ func (e *expectation) explain(lines []string, recovered time.Time) (past, error)
 		}
 	}
 	return past{
-		lines: lines,
-	}, fmt.Errorf(
-		"it has %v and last recovered at %v, and should have one of %+v",
-		lines,
-		recovered,
-		*e,
-	)
+			lines: lines,
+		}, fmt.Errorf(
+			"it has %v and last recovered at %v, and should have one of %+v",
+			lines,
+			recovered,
+			*e,
+		)
 }
 
 func isPrefix(part, whole []string) bool {
