@@ -2,36 +2,37 @@ package paddock
 
 import (
 	"context"
-	"net/http"
 	"time"
 )
 
-// Team owns sandboxes and keys, and sees no other team's.
+const shutdownPath = "/v1/server/shutdown"
+
+// Team owns sandboxes, API keys and everything else that they create. A team cannot see what another team owns.
 type Team struct {
 	ID           string    `json:"id"`
 	Name         string    `json:"name"`
 	CreatedAt    time.Time `json:"created_at"`
-	Ceiling      []string  `json:"ceiling" doc:"All that its sandboxes may reach; null if there is none"`
-	AuditContent bool      `json:"audit_content" doc:"The audit log keeps output, file bodies and query strings"`
-	Retention    Duration  `json:"retention" doc:"How long its automatic snapshots are kept; 0 if the server's schedule says"`
-	LegalHold    bool      `json:"legal_hold" doc:"None of its sandboxes and snapshots can be deleted or expire"`
-	Key          string    `json:"key,omitempty" doc:"Where its own key is, if it has brought one"`
-	KeyError     string    `json:"key_error,omitempty" doc:"Why that key counts as revoked, while it does"`
+	Ceiling      []string  `json:"ceiling" doc:"The most network access that the team's sandboxes can be given, as a list of rules. Null means no ceiling."`
+	AuditContent bool      `json:"audit_content" doc:"Whether the audit log also records command output, file contents and query strings"`
+	Retention    Duration  `json:"retention" doc:"How long the team's automatic snapshots are kept. 0 means that the server's schedule decides."`
+	LegalHold    bool      `json:"legal_hold" doc:"Whether the team's sandboxes and snapshots are protected from deletion and expiry"`
+	Key          string    `json:"key,omitempty" doc:"The location of the team's own encryption key, if it has one"`
+	KeyError     string    `json:"key_error,omitempty" doc:"Why the team's encryption key is treated as revoked. Absent while the key works."`
 
-	RequireIsolation string `json:"require_isolation,omitempty" doc:"The only kind of wall behind which its sandboxes start"`
+	RequireIsolation string `json:"require_isolation,omitempty" doc:"The only isolation that the team's sandboxes may use"`
 }
 
-// TeamChange edits a team. Nil fields are left alone.
+// TeamChange describes changes to a team. Fields that are not set stay as they are.
 type TeamChange struct {
-	Ceiling      []string  `json:"ceiling,omitzero" required:"false" doc:"Replaces the ceiling. An empty one allows nothing. It takes an operator."`
-	NoCeiling    bool      `json:"no_ceiling,omitempty" doc:"Lifts the ceiling"`
-	AuditContent *bool     `json:"audit_content,omitempty"`
-	Retention    *Duration `json:"retention,omitempty" doc:"0 goes back to the server's schedule"`
-	LegalHold    *bool     `json:"legal_hold,omitempty" doc:"Lifting it takes an operator"`
-	Key          *string   `json:"key,omitempty" doc:"The path of an age identity on the server, or the URL of a key in a KMS; empty goes back to the server's key. It takes an operator."`
-	RotateKey    bool      `json:"rotate_key,omitempty" doc:"Seal the team's data keys anew, as giving a key does too. No data is rewritten."`
+	Ceiling      []string  `json:"ceiling,omitzero" required:"false" doc:"Replaces the team's network ceiling. An empty list allows nothing. Requires the operator scope."`
+	NoCeiling    bool      `json:"no_ceiling,omitempty" doc:"Removes the team's network ceiling"`
+	AuditContent *bool     `json:"audit_content,omitempty" doc:"Whether the audit log also records command output, file contents and query strings"`
+	Retention    *Duration `json:"retention,omitempty" doc:"How long automatic snapshots are kept. 0 restores the server's schedule."`
+	LegalHold    *bool     `json:"legal_hold,omitempty" doc:"Places or lifts a legal hold. Lifting it requires the operator scope."`
+	Key          *string   `json:"key,omitempty" doc:"The team's encryption key: the path of an age identity on the server, or the URL of a key in a KMS. An empty string restores the server's key. Requires the operator scope."`
+	RotateKey    bool      `json:"rotate_key,omitempty" doc:"Wraps the team's data keys again, as setting a key also does. No stored data is rewritten."`
 
-	RequireIsolation *string `json:"require_isolation,omitempty" doc:"microvm; or empty to require none, which takes an operator"`
+	RequireIsolation *string `json:"require_isolation,omitempty" doc:"Set to microvm to require that isolation, or to an empty string to require none. Removing the requirement needs the operator scope."`
 }
 
 // TeamRequest describes a new team.
@@ -44,91 +45,92 @@ type Key struct {
 	ID        string     `json:"id"`
 	Team      string     `json:"team"`
 	Name      string     `json:"name,omitempty"`
-	Secret    string     `json:"secret,omitempty" doc:"Shown once, when the key is made"`
-	Hint      string     `json:"hint" doc:"The start of the secret"`
+	Secret    string     `json:"secret,omitempty" doc:"The credential itself. It is returned only when the key is created."`
+	Hint      string     `json:"hint" doc:"The first characters of the secret, for recognizing the key"`
 	Scopes    []string   `json:"scopes"`
-	Ceilings  []Ceiling  `json:"ceilings" nullable:"false" doc:"Its own, and those of the keys that it descends from"`
+	Ceilings  []Ceiling  `json:"ceilings" nullable:"false" doc:"The network ceilings of this key and of the keys that it descends from"`
 	CreatedAt time.Time  `json:"created_at"`
 	ExpiresAt *time.Time `json:"expires_at"`
 	RevokedAt *time.Time `json:"revoked_at"`
 
-	RequireIsolation string `json:"require_isolation,omitempty" doc:"The only kind of sandbox that it makes or works in"`
+	RequireIsolation string `json:"require_isolation,omitempty" doc:"The only isolation of the sandboxes that the key may create or use"`
 }
 
-// KeyRequest describes a new key. Every field is optional.
+// KeyRequest describes a new API key. Every field is optional.
 type KeyRequest struct {
-	Team    string   `json:"team,omitempty" doc:"An ID or name. Only an operator can name a team other than their own."`
+	Team    string   `json:"team,omitempty" doc:"The ID or name of the key's team. Only an operator can name another team."`
 	Name    string   `json:"name,omitempty"`
-	Scopes  []string `json:"scopes,omitempty" doc:"From read, exec, manage, admin and operator. The default is the first three."`
-	TTL     Duration `json:"ttl,omitempty" doc:"The default is no expiry"`
-	Ceiling []string `json:"ceiling,omitzero" required:"false" doc:"Rules that its sandboxes can never go beyond. An empty list allows nothing."`
+	Scopes  []string `json:"scopes,omitempty" doc:"Any of read, exec, manage, admin and operator. The default is read, exec and manage."`
+	TTL     Duration `json:"ttl,omitempty" doc:"How long the key is valid. By default it never expires."`
+	Ceiling []string `json:"ceiling,omitzero" required:"false" doc:"The most network access that the key's sandboxes can be given, as a list of rules. An empty list allows nothing."`
 
-	RequireIsolation string `json:"require_isolation,omitempty" doc:"microvm keeps it, and the keys that it makes, out of every other kind of sandbox"`
+	RequireIsolation string `json:"require_isolation,omitempty" doc:"Set to microvm to restrict the key, and any key that it creates, to microVM sandboxes"`
 }
 
-// Identity is who a key belongs to.
+// Identity is an API key and the team that it belongs to.
 type Identity struct {
 	Team Team `json:"team"`
 	Key  Key  `json:"key"`
 }
 
-// ServerInfo describes a server and its host.
+// ServerInfo describes a server's version, limits and warm pools.
 type ServerInfo struct {
 	Version      string      `json:"version"`
-	MaxSandboxes int         `json:"max_sandboxes"`
-	MaxCPUs      float64     `json:"max_cpus" doc:"Of one sandbox"`
-	MaxMemory    Size        `json:"max_memory" doc:"Of one sandbox"`
+	MaxSandboxes int         `json:"max_sandboxes" doc:"The most sandboxes that can run at once"`
+	MaxCPUs      float64     `json:"max_cpus" doc:"The most CPUs that one sandbox can have"`
+	MaxMemory    Size        `json:"max_memory" doc:"The most memory that one sandbox can have"`
 	Enforcement  Enforcement `json:"enforcement"`
 	Pools        []Pool      `json:"pools"`
 
 	DefaultIsolation string `json:"default_isolation"`
 }
 
-// Pool holds sandboxes of one template, size and isolation that have started and wait to be claimed.
+// Pool is a warm pool: sandboxes with the same template, resources and isolation that the server starts in advance.
 type Pool struct {
 	Template  string  `json:"template"`
 	Isolation string  `json:"isolation"`
 	CPUs      float64 `json:"cpus"`
 	Memory    Size    `json:"memory"`
 	Disk      Size    `json:"disk"`
-	Ready     int     `json:"ready"`
-	Size      int     `json:"size"`
+	Ready     int     `json:"ready" doc:"How many sandboxes are waiting to be claimed"`
+	Size      int     `json:"size" doc:"How many sandboxes the server tries to have ready"`
 }
 
-// ShutdownResult says what a shutdown did.
+// ShutdownResult reports what a shutdown did to the server's sandboxes.
 type ShutdownResult struct {
-	Stopped int `json:"stopped" doc:"How many sandboxes were ended"`
-	Paused  int `json:"paused" doc:"How many of those were saved whole"`
+	Stopped int `json:"stopped" doc:"How many sandboxes were stopped"`
+	Paused  int `json:"paused" doc:"How many of the stopped sandboxes were saved with their memory"`
 }
 
-// Me returns the client's own key and team.
+// Me returns the client's own API key and team.
 func (c *Client) Me(ctx context.Context) (*Identity, error) {
-	return fetch[Identity](ctx, c, request{method: http.MethodGet, path: "/v1/me"})
+	return fetch[Identity](ctx, c, get("/v1/me"))
 }
 
-// CreateKey returns a new key with its secret.
+// CreateKey creates an API key. The result is the only place where the key's secret appears.
 func (c *Client) CreateKey(ctx context.Context, req KeyRequest) (*Key, error) {
-	return fetch[Key](ctx, c, request{method: http.MethodPost, path: "/v1/keys", json: req})
+	return fetch[Key](ctx, c, post("/v1/keys", req))
 }
 
-// ListKeys returns the keys of a team, or of the client's own if team is empty.
+// ListKeys returns a team's API keys. An empty team means the client's own.
 func (c *Client) ListKeys(ctx context.Context, team string) ([]Key, error) {
 	return list[Key](ctx, c, "/v1/keys", params("team", team))
 }
 
-// RevokeKey ends a key, and the calls that it has under way.
+// RevokeKey revokes an API key, and aborts the key's requests that are in progress.
 func (c *Client) RevokeKey(ctx context.Context, id string) error {
-	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/keys" + segment(id)}, nil)
+	return c.call(ctx, remove("/v1/keys"+segment(id)), nil)
 }
 
-// CreateTeam makes a team, or returns the one that has the name.
+// CreateTeam creates a team. If a team already has the name, CreateTeam returns that team.
 func (c *Client) CreateTeam(ctx context.Context, name string) (*Team, error) {
-	return fetch[Team](ctx, c, request{method: http.MethodPost, path: "/v1/teams", json: TeamRequest{Name: name}})
+	return fetch[Team](ctx, c, post("/v1/teams", TeamRequest{Name: name}))
 }
 
-// UpdateTeam returns when the change binds the team's running sandboxes.
+// UpdateTeam changes the team with the given ID or name. It returns once the change applies to the team's running
+// sandboxes.
 func (c *Client) UpdateTeam(ctx context.Context, ref string, change TeamChange) (*Team, error) {
-	return fetch[Team](ctx, c, request{method: http.MethodPatch, path: "/v1/teams" + segment(ref), json: change})
+	return fetch[Team](ctx, c, patch("/v1/teams"+segment(ref), change))
 }
 
 // ListTeams returns every team.
@@ -136,35 +138,34 @@ func (c *Client) ListTeams(ctx context.Context) ([]Team, error) {
 	return list[Team](ctx, c, "/v1/teams", params())
 }
 
-// DeleteTeam deletes a team that has no sandboxes, with its keys.
+// DeleteTeam deletes a team and its API keys. The team must have no sandboxes.
 func (c *Client) DeleteTeam(ctx context.Context, ref string) error {
-	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/teams" + segment(ref)}, nil)
+	return c.call(ctx, remove("/v1/teams"+segment(ref)), nil)
 }
 
-// Server describes the server.
+// Server returns the server's version, limits and warm pools.
 func (c *Client) Server(ctx context.Context) (*ServerInfo, error) {
-	return fetch[ServerInfo](ctx, c, request{method: http.MethodGet, path: "/v1/server"})
+	return fetch[ServerInfo](ctx, c, get("/v1/server"))
 }
 
-// Shutdown pauses every sandbox, and then ends the server. If one cannot be paused, it fails and both run on.
-func (c *Client) Shutdown(ctx context.Context) (*ShutdownResult, error) { return c.shutdown(ctx, "") }
+// Shutdown pauses every sandbox and then stops the server. If a sandbox cannot be paused, Shutdown fails, and that
+// sandbox and the server keep running.
+func (c *Client) Shutdown(ctx context.Context) (*ShutdownResult, error) {
+	return fetch[ShutdownResult](ctx, c, post(shutdownPath, nil).withoutKey())
+}
 
-// ForceShutdown saves nothing: each sandbox will go back to its newest snapshot.
+// ForceShutdown stops the server without saving its sandboxes. Each sandbox later resumes from its latest snapshot.
 func (c *Client) ForceShutdown(ctx context.Context) (*ShutdownResult, error) {
-	return c.shutdown(ctx, "true")
+	return fetch[ShutdownResult](ctx, c, post(shutdownPath, nil).withQuery(params("force", "true")).withoutKey())
 }
 
-func (c *Client) shutdown(ctx context.Context, force string) (*ShutdownResult, error) {
-	return fetch[ShutdownResult](ctx, c, request{method: http.MethodPost, path: "/v1/server/shutdown", query: params("force", force), idempotent: true})
-}
-
-// SignInLink is a URL that signs one browser in to the dashboard, once.
+// SignInLink is a single-use URL that signs a browser in to the dashboard.
 type SignInLink struct {
 	URL       string    `json:"url"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// SignInLink makes one. The browser gets the rights of the client's key.
+// SignInLink creates a link to the dashboard. The browser that opens it gets the permissions of the client's API key.
 func (c *Client) SignInLink(ctx context.Context) (*SignInLink, error) {
-	return fetch[SignInLink](ctx, c, request{method: http.MethodPost, path: "/v1/session/links"})
+	return fetch[SignInLink](ctx, c, post("/v1/session/links", nil))
 }

@@ -2,63 +2,62 @@ package paddock
 
 import (
 	"context"
-	"net/http"
 	"time"
 )
 
-// AgentSettings choose a coding agent. Every field is optional.
+// AgentSettings select and configure a coding agent. Every field is optional.
 type AgentSettings struct {
-	Harness    string      `json:"harness,omitempty" doc:"A name from the catalogue, or acp:COMMAND for any program that speaks ACP"`
-	Model      string      `json:"model,omitempty" doc:"As the harness names it; PROVIDER/MODEL for one that has several providers. The default is the harness's own."`
-	BaseURL    string      `json:"base_url,omitempty" doc:"Where the model's API is, in place of its provider's"`
-	MCPServers []MCPServer `json:"mcp_servers,omitempty" doc:"Tools for the agent"`
+	Harness    string      `json:"harness,omitempty" doc:"The coding agent: a name from the catalog, or acp:COMMAND for any program that speaks ACP"`
+	Model      string      `json:"model,omitempty" doc:"The model, as the harness names it. Write PROVIDER/MODEL if the harness has several providers. By default the harness chooses."`
+	BaseURL    string      `json:"base_url,omitempty" doc:"The URL of the model's API, if it is not the provider's usual one"`
+	MCPServers []MCPServer `json:"mcp_servers,omitempty" doc:"MCP servers whose tools the coding agent may use"`
 }
 
-// MCPServer is an MCP server for an agent to use. It has a URL or a command.
+// MCPServer is an MCP server for a coding agent to use. Set either URL or Command.
 type MCPServer struct {
 	Name    string `json:"name"`
-	URL     string `json:"url,omitempty" doc:"Of one that speaks HTTP"`
-	Command string `json:"command,omitempty" doc:"A line of shell that starts one in the sandbox"`
+	URL     string `json:"url,omitempty" doc:"The URL of an MCP server that uses HTTP"`
+	Command string `json:"command,omitempty" doc:"A shell command that starts an MCP server in the sandbox"`
 }
 
-// Harness is an entry of the catalogue of coding agents.
+// Harness is an entry in the catalog of coding agents. It says how to install and start an agent.
 type Harness struct {
 	Name      string     `json:"name"`
 	Title     string     `json:"title"`
-	Packages  []string   `json:"packages" nullable:"false" doc:"What is installed, with its version. It is empty if the template must have the program."`
+	Packages  []string   `json:"packages" nullable:"false" doc:"The packages that are installed, with their versions. If the list is empty, the template must already contain the program."`
 	Command   string     `json:"command"`
-	Default   bool       `json:"default"`
-	Tested    bool       `json:"tested" doc:"Paddock's own tests run it"`
-	Limit     string     `json:"limit,omitempty" doc:"What stands in the way of using it, or of keeping its key outside the sandbox"`
+	Default   bool       `json:"default" doc:"Whether this harness is used when none is named"`
+	Tested    bool       `json:"tested" doc:"Whether Paddock's own tests run this harness"`
+	Limit     string     `json:"limit,omitempty" doc:"A known obstacle to using the harness, or to keeping its API key outside the sandbox"`
 	Providers []Provider `json:"providers" nullable:"false"`
 }
 
-// Provider is a service that has models.
+// Provider is a service that hosts models.
 type Provider struct {
 	Name   string `json:"name"`
-	Secret string `json:"secret" doc:"The name of the secret with its key, and of the variable that gets the placeholder"`
+	Secret string `json:"secret" doc:"The name of the secret that holds the provider's API key. The environment variable of the same name gets the placeholder."`
 	URL    string `json:"url"`
 }
 
-// The ways to answer an agent that asks for permission.
+// The values of PromptRequest.Permissions, which decide what happens when a coding agent asks for permission.
 const (
 	PermissionsAllow = "allow"
 	PermissionsAsk   = "ask"
 	PermissionsDeny  = "deny"
 )
 
-// PromptRequest starts a turn. Its settings default to those of the session's last turn, and else to the sandbox's.
+// PromptRequest starts a turn. Settings that are left out come from the session's last turn, or else from the sandbox.
 type PromptRequest struct {
 	Prompt      string   `json:"prompt"`
-	Session     string   `json:"session,omitempty" doc:"The conversation to go on with, or to begin; the default is main"`
-	Turn        string   `json:"turn,omitempty" doc:"The caller's own ID for the turn. A prompt that is repeated under it returns the same turn, and never runs again."`
-	Cwd         string   `json:"cwd,omitempty" doc:"Where a new session works; the default is the sandbox's repository, or else its usual folder"`
-	Timeout     Duration `json:"timeout,omitempty" doc:"How long it may run, not counting pauses; the default is a day"`
-	Permissions string   `json:"permissions,omitempty" doc:"allow, which is the default; ask, for a person to answer; or deny"`
+	Session     string   `json:"session,omitempty" doc:"The session to continue or start. The default is main."`
+	Turn        string   `json:"turn,omitempty" doc:"Your own ID for the turn. Repeating a prompt with the same ID returns the same turn and does not run it again."`
+	Cwd         string   `json:"cwd,omitempty" doc:"The working directory of a new session. The default is the sandbox's repository, or else its default working directory."`
+	Timeout     Duration `json:"timeout,omitempty" doc:"How long the turn may run, not counting pauses. The default is one day."`
+	Permissions string   `json:"permissions,omitempty" doc:"How to answer the coding agent's permission requests: allow (the default), deny, or ask to wait for a person"`
 	AgentSettings
 }
 
-// The states of a turn. The last five are ends.
+// The states of a turn. The last five are final.
 const (
 	TurnQueued    = "queued"
 	TurnRunning   = "running"
@@ -70,30 +69,30 @@ const (
 	TurnLost      = "lost"
 )
 
-// Turn is one prompt, and all that the agent does about it.
+// Turn is one prompt and a coding agent's work on it.
 type Turn struct {
 	ID         string        `json:"id"`
 	Sandbox    string        `json:"sandbox"`
 	Session    string        `json:"session"`
-	Number     int64         `json:"number" doc:"Counts the session's turns, in the sandbox and its kin"`
-	Name       string        `json:"name,omitempty" doc:"The ID that its caller gave it"`
-	Previous   string        `json:"previous,omitempty" doc:"The turn that it went on from, which after a rewind is not the one before"`
+	Number     int64         `json:"number" doc:"The turn's position in its session, counted across the sandbox's lineage"`
+	Name       string        `json:"name,omitempty" doc:"The ID that the caller gave the turn"`
+	Previous   string        `json:"previous,omitempty" doc:"The turn that this turn continued from. After a rewind, that is not the preceding turn."`
 	Harness    string        `json:"harness"`
 	Model      string        `json:"model,omitempty"`
-	Prompt     string        `json:"prompt" doc:"Its start. The first event has all of it."`
-	State      string        `json:"state" enum:"queued,running,waiting,completed,failed,cancelled,timed_out,lost" doc:"queued, running, or waiting for a person; then completed, failed, cancelled, timed_out or lost"`
-	StopReason string        `json:"stop_reason,omitempty" doc:"As the agent gave it: end_turn, max_tokens, max_turn_requests, refusal or cancelled"`
-	Error      string        `json:"error,omitempty" doc:"Why it did not complete"`
-	Reply      string        `json:"reply" doc:"The agent's last message, up to 64 KiB"`
-	Pending    []Permission  `json:"pending" nullable:"false" doc:"The requests that wait for an answer"`
-	Files      []ChangedFile `json:"files" nullable:"false" doc:"The first 1000 files that it changed, but for the harness's own, caches and those within .git"`
-	MoreFiles  bool          `json:"more_files,omitempty"`
-	Tokens     Tokens        `json:"tokens" doc:"What the gateway counted in the sandbox while it ran"`
-	Cost       float64       `json:"cost" doc:"Of all that the sandbox used while it ran, at the operator's prices"`
-	Before     string        `json:"before,omitempty" doc:"The snapshot of the files that it began with; absent for the template's"`
-	Checkpoint string        `json:"checkpoint,omitempty" doc:"The snapshot of the machine and the conversation at its end"`
-	Unsaved    string        `json:"unsaved,omitempty" doc:"Why it has no checkpoint or list of files, where it should"`
-	Events     int64         `json:"events" doc:"The number of its newest event"`
+	Prompt     string        `json:"prompt" doc:"The beginning of the prompt. The turn's first event has the full text."`
+	State      string        `json:"state" enum:"queued,running,waiting,completed,failed,cancelled,timed_out,lost" doc:"queued, running or waiting (for a person) while the turn is active; then completed, failed, cancelled, timed_out or lost"`
+	StopReason string        `json:"stop_reason,omitempty" doc:"Why the coding agent says it stopped: end_turn, max_tokens, max_turn_requests, refusal or cancelled"`
+	Error      string        `json:"error,omitempty" doc:"Why the turn did not complete"`
+	Reply      string        `json:"reply" doc:"The coding agent's last message, up to 64 KiB"`
+	Pending    []Permission  `json:"pending" nullable:"false" doc:"The permission requests that are waiting for an answer"`
+	Files      []ChangedFile `json:"files" nullable:"false" doc:"The first 1000 files that the turn changed, excluding the harness's own files, caches and files in .git"`
+	MoreFiles  bool          `json:"more_files,omitempty" doc:"Whether the turn changed more files than are listed"`
+	Tokens     Tokens        `json:"tokens" doc:"The model tokens that the gateway counted for the sandbox during the turn"`
+	Cost       float64       `json:"cost" doc:"The cost of everything that the sandbox used during the turn, at the operator's prices"`
+	Before     string        `json:"before,omitempty" doc:"The snapshot of the files at the start of the turn. Absent if they were still the template's."`
+	Checkpoint string        `json:"checkpoint,omitempty" doc:"The snapshot of the sandbox and the conversation at the end of the turn"`
+	Unsaved    string        `json:"unsaved,omitempty" doc:"Why the turn's checkpoint or list of files could not be saved"`
+	Events     int64         `json:"events" doc:"The number of the turn's latest event"`
 	TraceID    string        `json:"trace_id"`
 	CreatedAt  time.Time     `json:"created_at"`
 	StartedAt  *time.Time    `json:"started_at"`
@@ -106,39 +105,41 @@ type ChangedFile struct {
 	Type string `json:"type" enum:"added,changed,removed"`
 }
 
-// TurnFilter selects turns. Empty fields select all.
+// TurnFilter selects turns. Empty fields match every turn.
 type TurnFilter struct {
 	Sandbox, Session string
-	// Unended keeps to those that are queued, running or waiting.
+	// Unended selects only the turns that are queued, running or waiting.
 	Unended bool
 }
 
-// PermissionAnswer answers a request for permission.
+// PermissionAnswer answers a coding agent's permission request. By default it allows the request.
 type PermissionAnswer struct {
-	Request string `json:"request,omitempty" doc:"The default is the oldest that waits"`
-	Deny    bool   `json:"deny,omitempty"`
-	Always  bool   `json:"always,omitempty" doc:"Have the agent remember the answer, if it offers to"`
+	Request string `json:"request,omitempty" doc:"The ID of the request to answer. The default is the oldest pending request."`
+	Deny    bool   `json:"deny,omitempty" doc:"Denies the request instead of allowing it"`
+	Always  bool   `json:"always,omitempty" doc:"Asks the coding agent to remember the answer, if it offers to"`
 }
 
-// ListHarnesses returns the catalogue of coding agents.
+// ListHarnesses returns the catalog of coding agents.
 func (c *Client) ListHarnesses(ctx context.Context) ([]Harness, error) {
 	return list[Harness](ctx, c, "/v1/harnesses", params())
 }
 
-// Prompt starts a turn, which goes on whether or not anyone follows it. It waits for any earlier turn of its session.
+// Prompt starts a turn and returns without waiting for it. The turn runs on the server, after any earlier turn of its
+// session. Use [Client.FollowTurn] or [Client.WaitTurn] to get the result.
 func (s *Sandbox) Prompt(ctx context.Context, req PromptRequest) (*Turn, error) {
-	if err := checkText([]string{req.Prompt}); err != nil {
+	if err := checkUTF8([]string{req.Prompt}); err != nil {
 		return nil, err
 	}
-	return fetch[Turn](ctx, s.client, request{method: http.MethodPost, path: s.path + "/turns", json: req})
+	return fetch[Turn](ctx, s.client, post(s.path+"/turns", req))
 }
 
-// Turn finds a turn by its ID, the ID that its caller gave it, its number, or "last". session may be empty.
+// Turn finds a turn by its ID, by the ID that its caller gave it, by its number, or as "last". An empty session matches
+// any session.
 func (s *Sandbox) Turn(ctx context.Context, session, ref string) (*Turn, error) {
-	return fetch[Turn](ctx, s.client, request{method: http.MethodGet, path: s.path + "/turns" + segment(ref), query: params("session", session)})
+	return fetch[Turn](ctx, s.client, get(s.path+"/turns"+segment(ref)).withQuery(params("session", session)))
 }
 
-// ListTurns returns turns, oldest first.
+// ListTurns returns the turns that match the filter, oldest first.
 func (c *Client) ListTurns(ctx context.Context, filter TurnFilter) ([]Turn, error) {
 	query := params("sandbox", filter.Sandbox, "session", filter.Session)
 	if filter.Unended {
@@ -147,12 +148,12 @@ func (c *Client) ListTurns(ctx context.Context, filter TurnFilter) ([]Turn, erro
 	return list[Turn](ctx, c, "/v1/turns", query)
 }
 
-// Turn returns a turn as it is now.
+// Turn returns the current state of a turn.
 func (c *Client) Turn(ctx context.Context, id string) (*Turn, error) {
-	return fetch[Turn](ctx, c, request{method: http.MethodGet, path: "/v1/turns" + segment(id)})
+	return fetch[Turn](ctx, c, get("/v1/turns"+segment(id)))
 }
 
-// WaitTurn returns a turn when it has ended.
+// WaitTurn waits for a turn to end, and returns it.
 func (c *Client) WaitTurn(ctx context.Context, id string) (*Turn, error) {
 	turn, err := c.Turn(ctx, id)
 	if err != nil || turn.EndedAt != nil {
@@ -161,17 +162,18 @@ func (c *Client) WaitTurn(ctx context.Context, id string) (*Turn, error) {
 	return c.FollowTurn(ctx, id, turn.Events, nil)
 }
 
-// FollowTurn calls fn with each event whose number is above after, once and in order, and returns the turn when it has ended.
+// FollowTurn calls fn with each event numbered above after, once and in order. It returns the turn when the turn ends.
+// fn may be nil.
 func (c *Client) FollowTurn(ctx context.Context, id string, after int64, fn func(TurnEvent) error) (*Turn, error) {
 	return followLog[Turn](ctx, c, "/v1/turns"+segment(id)+"/events", after, fn)
 }
 
-// CancelTurn stops a turn, and returns it when it has ended.
+// CancelTurn cancels a turn, waits for it to end, and returns it.
 func (c *Client) CancelTurn(ctx context.Context, id string) (*Turn, error) {
-	return fetch[Turn](ctx, c, request{method: http.MethodPost, path: "/v1/turns" + segment(id) + "/cancel"})
+	return fetch[Turn](ctx, c, post("/v1/turns"+segment(id)+"/cancel", nil))
 }
 
-// AnswerTurn answers an agent's request for permission.
+// AnswerTurn answers a coding agent's permission request.
 func (c *Client) AnswerTurn(ctx context.Context, id string, answer PermissionAnswer) (*Turn, error) {
-	return fetch[Turn](ctx, c, request{method: http.MethodPost, path: "/v1/turns" + segment(id) + "/answer", json: answer})
+	return fetch[Turn](ctx, c, post("/v1/turns"+segment(id)+"/answer", answer))
 }

@@ -2,129 +2,133 @@ package paddock
 
 import (
 	"context"
-	"encoding/json"
 	"io"
-	"net/http"
 	"net/url"
 	"strconv"
 	"time"
 )
 
-// AuditEvent is one thing that happened.
+// AuditEvent is one entry in a team's audit log.
 type AuditEvent struct {
 	Version  int            `json:"v" doc:"The version of the event format"`
-	Sequence int64          `json:"sequence" doc:"Counts from 1 in each team's log, in the order of arrival"`
+	Sequence int64          `json:"sequence" doc:"The event's position in its team's log, counted from 1 in order of arrival"`
 	Time     time.Time      `json:"time"`
 	Team     string         `json:"team"`
 	Type     string         `json:"type" example:"net.request"`
-	Actor    string         `json:"actor" doc:"The ID of an API key, or sandbox, server or visitor"`
-	Address  string         `json:"address,omitempty" doc:"Where the call came from"`
+	Actor    string         `json:"actor" doc:"Who caused the event: the ID of an API key, or one of the words sandbox, server and visitor"`
+	Address  string         `json:"address,omitempty" doc:"The network address that the request came from"`
 	Sandbox  string         `json:"sandbox,omitempty"`
-	Target   string         `json:"target,omitempty" doc:"The command, path, URL or name"`
-	Outcome  string         `json:"outcome,omitempty" enum:"ok,failed,allowed,denied" doc:"ok, failed, allowed or denied"`
-	Rule     string         `json:"rule,omitempty" doc:"What decided"`
+	Target   string         `json:"target,omitempty" doc:"The command, path, URL or name that the event is about"`
+	Outcome  string         `json:"outcome,omitempty" enum:"ok,failed,allowed,denied" doc:"The result: ok, failed, allowed or denied"`
+	Rule     string         `json:"rule,omitempty" doc:"The rule that decided the outcome"`
 	Details  map[string]any `json:"details,omitempty"`
 	TraceID  string         `json:"trace_id,omitempty"`
 	SpanID   string         `json:"span_id,omitempty"`
 	ParentID string         `json:"parent_id,omitempty"`
 
-	Content     map[string]string `json:"content,omitempty" doc:"Only where the team keeps content"`
+	Content     map[string]string `json:"content,omitempty" doc:"Command output, file contents or query strings. Present only if the team's audit log records content."`
 	ContentSalt string            `json:"content_salt,omitempty"`
 	ContentHash string            `json:"content_hash,omitempty"`
 }
 
-// AuditFilter selects events. Empty fields select all.
+// AuditFilter selects audit events. Empty fields match every event.
 type AuditFilter struct {
-	// Team is the client's own unless it is an operator's.
+	// Team defaults to the client's own team. Only an operator can name another.
 	Team string
-	// Sandbox is an ID, or the name of one that has not been deleted.
+	// Sandbox is a sandbox's ID, or its name if it has not been deleted.
 	Sandbox string
-	// Types are such as net.refusal or net.*.
+	// Types are event types or patterns, such as net.refusal or net.*.
 	Types          []string
 	Actor, Outcome string
 	Since, Until   time.Time
-	// After is a sequence to start after. Last starts at the last so many, within After and Before.
+	// After skips the events up to and including this sequence number.
 	After int64
-	Last  int
-	// Before is a sequence to stop short of. With Last, it pages backward.
+	// Last selects only this many of the latest events between After and Before.
+	Last int
+	// Before skips the events from this sequence number on. Combine it with Last to page backward.
 	Before int64
-	// Search has words, each of which must be in the target or the details.
+	// Search is a list of words, all of which must appear in the event's target or details.
 	Search string
 }
 
 func (f AuditFilter) query() url.Values {
-	query := params("team", f.Team, "sandbox", f.Sandbox, "actor", f.Actor, "outcome", f.Outcome,
-		"after", strconv.FormatInt(f.After, 10), "last", strconv.Itoa(f.Last), "before", strconv.FormatInt(f.Before, 10), "search", f.Search)
-	for name, t := range map[string]time.Time{"since": f.Since, "until": f.Until} {
-		if !t.IsZero() {
-			query.Set(name, t.Format(time.RFC3339Nano))
-		}
-	}
+	query := params(
+		"team", f.Team,
+		"sandbox", f.Sandbox,
+		"actor", f.Actor,
+		"outcome", f.Outcome,
+		"since", timeParam(f.Since),
+		"until", timeParam(f.Until),
+		"after", strconv.FormatInt(f.After, 10),
+		"before", strconv.FormatInt(f.Before, 10),
+		"last", strconv.Itoa(f.Last),
+		"search", f.Search,
+	)
 	query["type"] = f.Types
 	return query
 }
 
-// ListAudit returns events, oldest first.
+// ListAudit returns the audit events that match the filter, oldest first.
 func (c *Client) ListAudit(ctx context.Context, filter AuditFilter) ([]AuditEvent, error) {
 	return list[AuditEvent](ctx, c, "/v1/audit/events", filter.query())
 }
 
-// FollowAudit calls fn with each event, those to come too, until fn fails or ctx ends.
+// FollowAudit calls fn with each audit event that matches the filter, and then waits for new events. It runs until fn
+// returns an error or ctx ends.
 func (c *Client) FollowAudit(ctx context.Context, filter AuditFilter, fn func(AuditEvent) error) error {
-	return c.follow(ctx, "/v1/audit/follow", filter.query(), func(name string, data []byte) (bool, error) {
-		var event AuditEvent
-		if err := json.Unmarshal(data, &event); name != "event" || err != nil {
-			return false, err
+	return c.follow(ctx, "/v1/audit/follow", filter.query(), func(e event) (bool, error) {
+		if e.name != "event" {
+			return false, nil
 		}
-		return false, fn(event)
+		return false, deliver(e, fn)
 	})
 }
 
-// ExportAudit streams a team's whole log as JSON lines, the last of which is a signed checkpoint.
+// ExportAudit streams a team's whole audit log as JSON lines. The last line is a signed checkpoint.
 func (c *Client) ExportAudit(ctx context.Context, team string) (io.ReadCloser, error) {
-	return c.open(ctx, request{method: http.MethodGet, path: "/v1/audit/export", query: params("team", team)})
+	return c.open(ctx, get("/v1/audit/export").withQuery(params("team", team)))
 }
 
-// AuditCheckpoint commits the server to a team's log as it is now.
+// AuditCheckpoint is the server's signed statement of what a team's audit log contained at one moment.
 type AuditCheckpoint struct {
-	Checkpoint string `json:"checkpoint" doc:"A signed note. Keep it elsewhere, to check later exports against."`
-	Events     int64  `json:"events"`
+	Checkpoint string `json:"checkpoint" doc:"The signed statement. Store it somewhere else, and use it to verify later exports."`
+	Events     int64  `json:"events" doc:"How many events the checkpoint covers"`
 	Key        string `json:"key" doc:"The server's public key"`
 }
 
-// AuditCheckpoint signs a team's log.
+// AuditCheckpoint asks the server to sign the current state of a team's audit log.
 func (c *Client) AuditCheckpoint(ctx context.Context, team string) (*AuditCheckpoint, error) {
-	return fetch[AuditCheckpoint](ctx, c, request{method: http.MethodGet, path: "/v1/audit/checkpoint", query: params("team", team)})
+	return fetch[AuditCheckpoint](ctx, c, get("/v1/audit/checkpoint").withQuery(params("team", team)))
 }
 
 // WebhookRequest describes a new webhook.
 type WebhookRequest struct {
 	URL    string   `json:"url"`
-	Events []string `json:"events" doc:"Types of audit event, such as net.refusal or sandbox.*"`
+	Events []string `json:"events" doc:"The types of audit event to send, such as net.refusal or sandbox.*"`
 }
 
-// Webhook is a URL that is sent audit events.
+// Webhook is a URL to which the server sends audit events.
 type Webhook struct {
 	ID string `json:"id"`
 	WebhookRequest
-	Secret    string    `json:"secret,omitempty" doc:"Verifies deliveries, as in Standard Webhooks. Shown once."`
-	Delivered int64     `json:"delivered" doc:"The sequence of the last event that was sent, or that came before the webhook"`
-	Failures  int       `json:"failures" doc:"The tries since the last success"`
+	Secret    string    `json:"secret,omitempty" doc:"The key for verifying deliveries, as specified by Standard Webhooks. It is returned only when the webhook is created."`
+	Delivered int64     `json:"delivered" doc:"The sequence number of the last event that was delivered, or of the last event before the webhook was created"`
+	Failures  int       `json:"failures" doc:"How many attempts have failed since the last successful delivery"`
 	LastError string    `json:"last_error,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 }
 
-// CreateWebhook returns a new webhook with its secret.
+// CreateWebhook creates a webhook. The result is the only place where the webhook's secret appears.
 func (c *Client) CreateWebhook(ctx context.Context, req WebhookRequest) (*Webhook, error) {
-	return fetch[Webhook](ctx, c, request{method: http.MethodPost, path: "/v1/webhooks", json: req})
+	return fetch[Webhook](ctx, c, post("/v1/webhooks", req))
 }
 
-// ListWebhooks returns the team's webhooks, with how their deliveries stand.
+// ListWebhooks returns the team's webhooks and their delivery status.
 func (c *Client) ListWebhooks(ctx context.Context) ([]Webhook, error) {
 	return list[Webhook](ctx, c, "/v1/webhooks", params())
 }
 
-// DeleteWebhook stops a webhook for good.
+// DeleteWebhook deletes a webhook, which stops its deliveries.
 func (c *Client) DeleteWebhook(ctx context.Context, id string) error {
-	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/webhooks" + segment(id)}, nil)
+	return c.call(ctx, remove("/v1/webhooks"+segment(id)), nil)
 }

@@ -2,49 +2,47 @@ package paddock
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 	"time"
 )
 
-// CodeRequest describes a cell.
+// CodeRequest describes a cell: a piece of code to run in an interpreter that keeps its variables.
 type CodeRequest struct {
 	Code     string            `json:"code"`
-	Language string            `json:"language,omitempty" doc:"python, javascript, typescript, sql, bash, or the name of an installed Jupyter kernel. The default is the context's, or else python."`
-	Context  string            `json:"context,omitempty" doc:"An ID or name. A name that is new makes one. The default is the one that is named for the language."`
-	Env      map[string]string `json:"env,omitempty" doc:"Variables for this cell alone"`
-	Timeout  Duration          `json:"timeout,omitempty" doc:"Interrupt it when it has run for this long; the default is never"`
-	Wait     *bool             `json:"wait,omitempty" doc:"Reply when it has ended, which is the default"`
+	Language string            `json:"language,omitempty" doc:"python, javascript, typescript, sql, bash, or the name of an installed Jupyter kernel. The default is the context's language, or else python."`
+	Context  string            `json:"context,omitempty" doc:"The ID or name of the context to run in. A new name creates a context. The default is the context named after the language."`
+	Env      map[string]string `json:"env,omitempty" doc:"Environment variables for this cell only"`
+	Timeout  Duration          `json:"timeout,omitempty" doc:"How long the cell may run before it is interrupted. By default there is no limit."`
+	Wait     *bool             `json:"wait,omitempty" doc:"Whether to wait for the cell to end before responding. The default is true."`
 }
 
-// CellInfo describes a cell.
+// CellInfo describes a cell and its outputs.
 type CellInfo struct {
 	ID        string     `json:"id"`
 	Context   string     `json:"context"`
 	Language  string     `json:"language"`
 	State     string     `json:"state" enum:"queued,running,ended"`
-	Count     int64      `json:"count" doc:"Its place among its kernel's cells"`
+	Count     int64      `json:"count" doc:"The cell's position among the cells that its kernel has run"`
 	Stdout    string     `json:"stdout"`
 	Stderr    string     `json:"stderr"`
 	Results   []Result   `json:"results" nullable:"false"`
-	Error     *CellError `json:"error" doc:"Null unless it has failed"`
-	ExitCode  *int       `json:"exit_code,omitempty" doc:"Of a bash cell's last command"`
+	Error     *CellError `json:"error" doc:"Why the cell failed, or null if it has not"`
+	ExitCode  *int       `json:"exit_code,omitempty" doc:"The exit code of a bash cell's last command"`
 	TimedOut  bool       `json:"timed_out"`
-	Truncated bool       `json:"truncated" doc:"It printed over 8 MiB, or had over 24 MiB of results"`
-	Restarted bool       `json:"restarted" doc:"The context lost its state, just before this cell or during it"`
-	Notice    string     `json:"notice,omitempty" doc:"Explains what the error does not"`
+	Truncated bool       `json:"truncated" doc:"Whether output was dropped because the cell printed more than 8 MiB or produced more than 24 MiB of results"`
+	Restarted bool       `json:"restarted" doc:"Whether the context lost its variables just before this cell or while it ran"`
+	Notice    string     `json:"notice,omitempty" doc:"An explanation of anything that the error does not cover"`
 	StartedAt *time.Time `json:"started_at"`
 	EndedAt   *time.Time `json:"ended_at"`
 }
 
-// CellError is why a cell failed.
+// CellError describes why a cell failed.
 type CellError struct {
-	Name      string `json:"name" doc:"As its language calls it; or Timeout, Interrupted, KernelDied, KernelUnavailable or ExitStatus"`
+	Name      string `json:"name" doc:"The error's name in the cell's language, or one of Timeout, Interrupted, KernelDied, KernelUnavailable and ExitStatus"`
 	Message   string `json:"message"`
 	Traceback string `json:"traceback"`
 }
 
-// Value returns the value of the last expression. It is empty if there is none.
+// Value returns the value of the cell's last expression, or a zero Result if there is none.
 func (c *CellInfo) Value() Result {
 	for _, result := range c.Results {
 		if result.Main {
@@ -54,7 +52,7 @@ func (c *CellInfo) Value() Result {
 	return Result{}
 }
 
-// Images returns each PNG among the results.
+// Images returns the PNG images among the cell's results.
 func (c *CellInfo) Images() (images [][]byte) {
 	for _, result := range c.Results {
 		if result.PNG != nil {
@@ -64,30 +62,30 @@ func (c *CellInfo) Images() (images [][]byte) {
 	return images
 }
 
-// CellOutput has one of its fields.
+// CellOutput is one output of a running cell. Exactly one of its fields is set.
 type CellOutput struct {
 	Stdout, Stderr string
 	Result         *Result
 }
 
-// Cell is a handle on a cell.
+// Cell is a handle to a cell.
 type Cell struct {
-	// CellInfo is as it was when the handle was made.
+	// CellInfo is the state of the cell when the handle was created.
 	CellInfo
 
 	client *Client
 	path   string
 }
 
-// Code runs a cell to its end. One that fails is a result, not an error.
+// Code runs a cell and waits for it to end. A cell that fails is reported in [CellInfo.Error], not as an error.
 func (s *Sandbox) Code(ctx context.Context, req CodeRequest) (*CellInfo, error) {
-	if err := checkText([]string{req.Code}, req.Env); err != nil {
+	if err := checkUTF8([]string{req.Code}, req.Env); err != nil {
 		return nil, err
 	}
-	return fetch[CellInfo](ctx, s.client, s.post("/code", req))
+	return fetch[CellInfo](ctx, s.client, post(s.path+"/code", req))
 }
 
-// StartCode queues a cell and returns at once.
+// StartCode queues a cell and returns without waiting for it.
 func (s *Sandbox) StartCode(ctx context.Context, req CodeRequest) (*Cell, error) {
 	req.Wait = new(bool)
 	info, err := s.Code(ctx, req)
@@ -99,41 +97,31 @@ func (s *Sandbox) StartCode(ctx context.Context, req CodeRequest) (*Cell, error)
 	return cell, nil
 }
 
-// Cell returns a handle without calling the server.
+// Cell returns a handle to the cell with the given ID. It does not contact the server.
 func (s *Sandbox) Cell(id string) *Cell {
 	return &Cell{CellInfo: CellInfo{ID: id}, client: s.client, path: s.path + "/code" + segment(id)}
 }
 
-// Wait returns the cell when it has ended, with all its outputs.
+// Wait waits for the cell to end, and returns it with all its outputs.
 func (c *Cell) Wait(ctx context.Context) (*CellInfo, error) {
-	return fetch[CellInfo](ctx, c.client, request{method: http.MethodGet, path: c.path, query: params("wait", "true")})
+	return fetch[CellInfo](ctx, c.client, get(c.path).withQuery(params("wait", "true")))
 }
 
-// Follow calls fn with each output as it comes, and returns the cell, without them, when it has ended.
+// Follow calls fn with each output as the cell produces it. When the cell ends, Follow returns it without its outputs.
 func (c *Cell) Follow(ctx context.Context, fn func(CellOutput) error) (*CellInfo, error) {
 	var ended CellInfo
-	err := c.client.follow(ctx, c.path+"/events", nil, func(name string, data []byte) (bool, error) {
-		var out CellOutput
-		var chunk OutputChunk
-		var err error
-		switch name {
+	err := c.client.follow(ctx, c.path+"/events", nil, func(e event) (bool, error) {
+		switch e.name {
 		case "end":
-			return true, json.Unmarshal(data, &ended)
+			return true, e.decode(&ended)
 		case "result":
-			err = json.Unmarshal(data, &out.Result)
+			return false, deliver(e, func(result *Result) error { return fn(CellOutput{Result: result}) })
 		case "stdout":
-			err = json.Unmarshal(data, &chunk)
-			out.Stdout = chunk.Data
+			return false, deliver(e, func(chunk OutputChunk) error { return fn(CellOutput{Stdout: chunk.Data}) })
 		case "stderr":
-			err = json.Unmarshal(data, &chunk)
-			out.Stderr = chunk.Data
-		default:
-			return false, nil
+			return false, deliver(e, func(chunk OutputChunk) error { return fn(CellOutput{Stderr: chunk.Data}) })
 		}
-		if err != nil {
-			return false, err
-		}
-		return false, fn(out)
+		return false, nil
 	})
 	if err != nil {
 		return nil, err
@@ -141,39 +129,39 @@ func (c *Cell) Follow(ctx context.Context, fn func(CellOutput) error) (*CellInfo
 	return &ended, nil
 }
 
-// Interrupt stops the cell as Ctrl-C would, and returns when it has ended.
+// Interrupt stops the cell as Ctrl-C would, and waits for it to end.
 func (c *Cell) Interrupt(ctx context.Context) (*CellInfo, error) {
-	return fetch[CellInfo](ctx, c.client, request{method: http.MethodPost, path: c.path + "/interrupt", idempotent: true})
+	return fetch[CellInfo](ctx, c.client, post(c.path+"/interrupt", nil).withoutKey())
 }
 
-// ContextRequest describes a context. Every field is optional.
+// ContextRequest describes a new context. Every field is optional.
 type ContextRequest struct {
-	Name     string            `json:"name,omitempty" doc:"Works wherever its ID does. If a context has the name, that one is returned."`
-	Language string            `json:"language,omitempty" doc:"As for a cell"`
+	Name     string            `json:"name,omitempty" doc:"A name that works wherever the context's ID does. If a context already has the name, that context is returned."`
+	Language string            `json:"language,omitempty" doc:"python (the default), javascript, typescript, sql, bash, or the name of an installed Jupyter kernel"`
 	User     string            `json:"user,omitempty"`
 	Cwd      string            `json:"cwd,omitempty"`
-	Env      map[string]string `json:"env,omitempty" doc:"Laid over the sandbox's"`
+	Env      map[string]string `json:"env,omitempty" doc:"Environment variables that are added to the sandbox's, and override them"`
 }
 
-// ContextInfo describes a context: an interpreter that keeps its state between cells.
+// ContextInfo describes a context: an interpreter that keeps its variables between cells.
 type ContextInfo struct {
 	ID        string    `json:"id"`
 	Name      string    `json:"name,omitempty"`
 	Language  string    `json:"language"`
-	State     string    `json:"state" enum:"idle,busy,stopped" doc:"One whose kernel has died is stopped until its next cell"`
+	State     string    `json:"state" enum:"idle,busy,stopped" doc:"idle, busy or stopped. A context whose kernel has died is stopped until its next cell."`
 	User      string    `json:"user"`
-	Cwd       string    `json:"cwd" doc:"Where its kernel starts"`
+	Cwd       string    `json:"cwd" doc:"The directory in which the context's kernel starts"`
 	PID       int       `json:"pid,omitempty"`
-	Cells     int64     `json:"cells" doc:"How many its present kernel has run"`
+	Cells     int64     `json:"cells" doc:"How many cells the current kernel has run"`
 	CreatedAt time.Time `json:"created_at"`
 }
 
-// CreateContext returns when the new context's kernel is ready.
+// CreateContext creates a context and waits until its kernel is ready.
 func (s *Sandbox) CreateContext(ctx context.Context, req ContextRequest) (*ContextInfo, error) {
-	if err := checkText(nil, req.Env); err != nil {
+	if err := checkUTF8(nil, req.Env); err != nil {
 		return nil, err
 	}
-	return fetch[ContextInfo](ctx, s.client, s.post("/contexts", req))
+	return fetch[ContextInfo](ctx, s.client, post(s.path+"/contexts", req))
 }
 
 // ListContexts returns the sandbox's contexts, oldest first.
@@ -181,12 +169,12 @@ func (s *Sandbox) ListContexts(ctx context.Context) ([]ContextInfo, error) {
 	return list[ContextInfo](ctx, s.client, s.path+"/contexts", params())
 }
 
-// RestartContext ends a context's cells and processes, and gives it a new kernel.
+// RestartContext stops a context's cells and processes, and starts a new kernel for it.
 func (s *Sandbox) RestartContext(ctx context.Context, ref string) (*ContextInfo, error) {
-	return fetch[ContextInfo](ctx, s.client, s.post("/contexts"+segment(ref)+"/restart", nil))
+	return fetch[ContextInfo](ctx, s.client, post(s.path+"/contexts"+segment(ref)+"/restart", nil))
 }
 
-// DeleteContext ends a context's cells and processes.
+// DeleteContext deletes a context, and stops its cells and processes.
 func (s *Sandbox) DeleteContext(ctx context.Context, ref string) error {
-	return s.client.call(ctx, request{method: http.MethodDelete, path: s.path + "/contexts" + segment(ref)}, nil)
+	return s.client.call(ctx, remove(s.path+"/contexts"+segment(ref)), nil)
 }

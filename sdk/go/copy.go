@@ -4,15 +4,13 @@ import (
 	"context"
 	"io"
 	"io/fs"
-	"net/http"
 	"os"
 
 	"github.com/paddock-run/paddock/sdk/go/archive"
 )
 
-// Upload copies a local file to the path remote, or merges a local folder into
-// the folder remote. New files get the local modes, and existing files keep their
-// own. Links within a folder are copied as links.
+// Upload copies a local file to the path remote, or merges a local directory into the directory remote. New files get
+// the local permissions, and existing files keep theirs. Symbolic links within a directory are copied as links.
 func (f *Files) Upload(ctx context.Context, local, remote string) (*Entry, error) {
 	source, err := os.Open(local)
 	if err != nil {
@@ -23,35 +21,28 @@ func (f *Files) Upload(ctx context.Context, local, remote string) (*Entry, error
 	if err != nil {
 		return nil, err
 	}
-	if !info.IsDir() {
-		mode := Mode(info.Mode().Perm())
-		if _, err := f.Stat(ctx, remote); err == nil { // the write reports any other failure
-			mode = 0
-		}
-		return f.WriteFrom(ctx, remote, source, mode)
+	if info.IsDir() {
+		return f.uploadDir(ctx, local, remote)
 	}
+
+	mode := Mode(info.Mode().Perm())
+	// Any error from Stat is ignored, because the write reports the ones that matter.
+	if _, err := f.Stat(ctx, remote); err == nil {
+		mode = 0 // keep the existing file's permissions
+	}
+	return f.WriteFrom(ctx, remote, source, mode)
+}
+
+func (f *Files) uploadDir(ctx context.Context, local, remote string) (*Entry, error) {
 	if err := archive.Check(local); err != nil {
 		return nil, err
 	}
-	body, done := piped(func(w io.Writer) error { return archive.Pack(w, local) })
-	defer done()
-	return fetch[Entry](ctx, f.client, request{method: http.MethodPut, path: f.path + "/files/archive", query: f.query(remote), body: body})
+	body, stop := pipedBody(func(w io.Writer) error { return archive.Pack(w, local) })
+	defer stop()
+	return fetch[Entry](ctx, f.client, putStream(f.path+"/files/archive", body).withQuery(f.query(remote)))
 }
 
-// piped returns a body that write makes afresh for each try, and what ends those writes.
-func piped(write func(io.Writer) error) (body func() (io.Reader, int64, error), done func()) {
-	var last io.Closer = io.NopCloser(nil)
-	done = func() { _ = last.Close() }
-	return func() (io.Reader, int64, error) {
-		done()
-		r, w := io.Pipe()
-		last = r
-		go func() { w.CloseWithError(write(w)) }()
-		return r, -1, nil
-	}, done
-}
-
-// IsDir reports whether a path is a folder or a link to one.
+// IsDir reports whether a path is a directory or a symbolic link to a directory.
 func (f *Files) IsDir(ctx context.Context, path string) (bool, error) {
 	entry, err := f.Stat(ctx, path)
 	if err != nil {
@@ -60,6 +51,8 @@ func (f *Files) IsDir(ctx context.Context, path string) (bool, error) {
 	if entry.Type != TypeSymlink {
 		return entry.Type == TypeDirectory, nil
 	}
+
+	// Stat does not follow a final link, so make the link an inner part of the path.
 	_, err = f.Stat(ctx, path+"/.")
 	if code := ErrorCode(err); code == "invalid_request" || code == "file_not_found" {
 		return false, nil
@@ -69,43 +62,44 @@ func (f *Files) IsDir(ctx context.Context, path string) (bool, error) {
 
 // DownloadOptions change what a download may overwrite.
 type DownloadOptions struct {
-	// Force allows writing into the .git of an existing repository, which is otherwise refused
-	// with archive.ErrGitData.
+	// Force allows writing into the .git directory of an existing repository, which otherwise fails with
+	// [archive.ErrGitData].
 	Force bool
 }
 
-// Download copies a remote file to the path local, or merges a remote folder
-// into the folder local. Whatever the sandbox sends, nothing else is written.
-// A download that is refused, cancelled or cut off changes nothing. Existing
-// files keep their modes, and nothing is written into an existing .git.
+// Download copies a remote file to the path local, or merges a remote directory into the directory local.
+//
+// It is safe to use on an untrusted sandbox: nothing is written outside local or into an existing .git directory.
+// Existing files keep their permissions. A download that is refused, cancelled or cut off changes nothing.
 func (f *Files) Download(ctx context.Context, remote, local string) error {
 	return f.DownloadWith(ctx, remote, local, DownloadOptions{})
 }
 
-// DownloadWith is Download with options.
+// DownloadWith is like [Files.Download], but takes options.
 func (f *Files) DownloadWith(ctx context.Context, remote, local string, options DownloadOptions) error {
 	if !options.Force {
 		if err := archive.CheckOutsideGit(local); err != nil {
 			return err
 		}
 	}
-	folder, err := f.IsDir(ctx, remote)
+	isDir, err := f.IsDir(ctx, remote)
 	if err != nil {
 		return err
 	}
-	if !folder {
+	if !isDir {
 		return f.downloadFile(ctx, remote, local, options)
 	}
-	// The merge would refuse one clone over another too, but only after the whole transfer.
+
+	// Refuse to copy one clone over another. The merge would refuse too, but only after the whole transfer.
 	if refusal := archive.CheckOutsideGit(local + "/.git"); refusal != nil && !options.Force {
 		if _, err := f.Stat(ctx, remote+"/.git"); err == nil {
 			return refusal
 		}
 	}
-	return f.downloadFolder(ctx, remote, local, options)
+	return f.downloadDir(ctx, remote, local, options)
 }
 
-func (f *Files) downloadFolder(ctx context.Context, remote, local string, options DownloadOptions) error {
+func (f *Files) downloadDir(ctx context.Context, remote, local string, options DownloadOptions) error {
 	stage, err := archive.NewStage(local)
 	if err != nil {
 		return err

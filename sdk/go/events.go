@@ -5,91 +5,128 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 )
 
-// maxEvent is far above any event that the server sends.
-const maxEvent = 64 << 20
+// maxEventSize is far larger than any event that the server sends.
+const maxEventSize = 64 << 20
 
-// follow reads server-sent events, and reconnects after the last one it handled,
-// until handle reports the final event. A stream that merely stops is never
-// taken for one that has finished.
-func (c *Client) follow(ctx context.Context, path string, query url.Values, handle func(name string, data []byte) (final bool, err error)) error {
-	r := request{method: http.MethodGet, path: path, query: query, header: http.Header{"Accept": {"text/event-stream"}}}
-	for retry := c.newRetry(); ; {
-		res, err := c.send(ctx, r)
-		if err == nil {
-			err = c.readEvents(res.Body, func(id, name string, data []byte) (bool, error) {
-				if name == "error" {
-					var e Error
-					return false, errors.Join(json.Unmarshal(data, &e), &e)
-				}
-				retry.reset()
-				if id != "" {
-					r.header.Set("Last-Event-ID", id)
-				}
-				return handle(name, data)
-			})
-			_ = res.Body.Close()
-		}
-		if err = retry.after(ctx, err); !errors.Is(err, errAgain) {
-			return err
-		}
-	}
+// event is a server-sent event. Its data is valid only until the next event is read.
+type event struct {
+	id   string
+	name string
+	data []byte
 }
 
-func (c *Client) readEvents(body io.Reader, handle func(id, name string, data []byte) (bool, error)) error {
-	lines := bufio.NewScanner(body)
-	lines.Buffer(make([]byte, 32<<10), maxEvent)
-	var id, name string
-	var data []byte
-	for lines.Scan() {
-		field, value, _ := bytes.Cut(lines.Bytes(), []byte(": "))
-		switch string(field) {
-		case "id":
-			id = string(value)
-		case "event":
-			name = string(value)
-		case "data":
-			data = append(data[:0], value...)
+// An eventHandler processes one event, and reports whether it is the last event of the stream.
+type eventHandler func(event) (last bool, err error)
+
+func (e event) decode(into any) error {
+	if err := json.Unmarshal(e.data, into); err != nil {
+		return fmt.Errorf("decode the server's %q event: %w", e.name, err)
+	}
+	return nil
+}
+
+// deliver decodes an event's data and passes it to fn.
+func deliver[T any](e event, fn func(T) error) error {
+	var value T
+	if err := e.decode(&value); err != nil {
+		return err
+	}
+	return fn(value)
+}
+
+// follow reads a stream of server-sent events until handle reports the last event. If the stream stops before then,
+// follow reconnects and resumes after the last event that it has seen.
+func (c *Client) follow(ctx context.Context, path string, query url.Values, handle eventHandler) error {
+	r := get(path).withQuery(query)
+	r.header = http.Header{"Accept": {"text/event-stream"}}
+	retrier := c.newRetrier()
+
+	onEvent := func(e event) (bool, error) {
+		if e.name == "error" {
+			return false, deliver(e, func(failure Error) error { return &failure })
 		}
-		if len(lines.Bytes()) > 0 || name == "" {
+		retrier.reset()
+		if e.id != "" {
+			r.header.Set("Last-Event-ID", e.id)
+		}
+		return handle(e)
+	}
+	return retrier.do(ctx, func() error {
+		res, err := c.send(ctx, r)
+		if err != nil {
+			return err
+		}
+		defer res.Body.Close()
+		return c.readEvents(res.Body, onEvent)
+	})
+}
+
+// readEvents parses one response. A response that ends before the last event is a connection error, so that a stream
+// which was cut off is never mistaken for a complete stream.
+func (c *Client) readEvents(body io.Reader, handle eventHandler) error {
+	lines := bufio.NewScanner(body)
+	lines.Buffer(make([]byte, 32<<10), maxEventSize)
+	var pending event
+	for lines.Scan() {
+		// A blank line ends an event.
+		if line := lines.Bytes(); len(line) > 0 {
+			pending.setField(line)
 			continue
 		}
-		final, err := handle(id, name, data)
-		if final {
-			_, _ = io.Copy(io.Discard, body) // frees the connection for the next call
+		if pending.name == "" {
+			continue // a keep-alive comment
 		}
-		if final || err != nil {
+
+		last, err := handle(pending)
+		if last {
+			_, _ = io.Copy(io.Discard, body) // lets net/http reuse the connection
+		}
+		if last || err != nil {
 			return err
 		}
-		id = ""
-		name = ""
+		pending = event{data: pending.data[:0]}
 	}
+
 	if err := lines.Err(); err != nil {
-		return c.broken(err)
+		return c.connectionError(err)
 	}
-	return c.broken(io.ErrUnexpectedEOF)
+	return c.connectionError(io.ErrUnexpectedEOF)
 }
 
-// followLog reads the numbered log of a turn, a batch or a lease, and returns that when it has ended.
-func followLog[Record, Entry any](ctx context.Context, c *Client, path string, after int64, fn func(Entry) error) (record *Record, err error) {
-	err = c.follow(ctx, path, params("after", strconv.FormatInt(after, 10)), func(name string, data []byte) (bool, error) {
-		var entry Entry
-		switch {
-		case name == "end":
-			return true, json.Unmarshal(data, &record)
-		case name != "entry" || fn == nil:
-			return false, nil
+// setField parses one line of an event. The server never splits an event's data over several lines.
+func (e *event) setField(line []byte) {
+	field, value, _ := bytes.Cut(line, []byte(": "))
+	switch string(field) {
+	case "id":
+		e.id = string(value)
+	case "event":
+		e.name = string(value)
+	case "data":
+		e.data = append(e.data[:0], value...)
+	}
+}
+
+// followLog follows the numbered log of a job, which is a turn, a batch or a GPU lease. It passes each entry to fn,
+// unless fn is nil, and returns the job when the job ends.
+func followLog[Job, Entry any](
+	ctx context.Context, c *Client, path string, after int64, fn func(Entry) error,
+) (*Job, error) {
+	var job *Job
+	err := c.follow(ctx, path, params("after", strconv.FormatInt(after, 10)), func(e event) (bool, error) {
+		if e.name == "end" {
+			return true, e.decode(&job)
 		}
-		if err := json.Unmarshal(data, &entry); err != nil {
-			return false, err
+		if e.name == "entry" && fn != nil {
+			return false, deliver(e, fn)
 		}
-		return false, fn(entry)
+		return false, nil
 	})
-	return record, err
+	return job, err
 }

@@ -9,18 +9,20 @@ import (
 	"path/filepath"
 )
 
-// ErrNoServer means that no server is named, and none runs in the home.
-var ErrNoServer = errors.New("no Paddock server is running; start one with `paddock env`, or set PADDOCK_URL and PADDOCK_API_KEY")
+// ErrNoServer means that no server was specified, and that none is running on this machine.
+var ErrNoServer = errors.New("no Paddock server is running; " +
+	"start one with `paddock env`, or set PADDOCK_URL and PADDOCK_API_KEY")
 
-// A server announces itself in its home's ServerFile, as an Endpoint, and holds
-// a lock on the byte at ServerReadyByte for as long as that is true. Without
-// the lock, a key could be sent to whoever has the port now.
+// A server writes its [Endpoint] to the file ServerFile in its home directory, and locks the byte at offset
+// ServerReadyByte for as long as it is serving. Clients check the lock, because a stale file would make them send the
+// API key to whichever program now has the port.
 const (
 	ServerFile      = "server.json"
 	ServerReadyByte = 1
 )
 
-// DefaultHome is PADDOCK_HOME, or else paddock in the XDG state folder.
+// DefaultHome returns the home directory of this machine's server: PADDOCK_HOME if it is set, or else the directory
+// paddock in the XDG state directory.
 func DefaultHome() (string, error) {
 	if home := os.Getenv("PADDOCK_HOME"); home != "" {
 		return filepath.Abs(home)
@@ -35,19 +37,23 @@ func DefaultHome() (string, error) {
 	return filepath.Join(home, ".local", "state", "paddock"), nil
 }
 
-func localEndpoint(home string) (endpoint Endpoint, err error) {
-	f, err := os.Open(filepath.Join(home, ServerFile))
+// localEndpoint returns the endpoint of the server that is running in a home directory, or ErrNoServer.
+func localEndpoint(home string) (Endpoint, error) {
+	file, err := os.Open(filepath.Join(home, ServerFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return endpoint, ErrNoServer
-	} else if err != nil {
-		return endpoint, fmt.Errorf("%w; set PADDOCK_HOME to a folder of your own", err)
+		return Endpoint{}, ErrNoServer
 	}
-	defer f.Close()
-	if !locked(f, ServerReadyByte) {
-		return endpoint, ErrNoServer
+	if err != nil {
+		return Endpoint{}, fmt.Errorf("%w; set PADDOCK_HOME to a directory that you own", err)
 	}
-	if json.NewDecoder(f).Decode(&endpoint) != nil || endpoint.APIKey == "" {
-		return Endpoint{}, ErrNoServer // the file is damaged, and its server is about to write it again
+	defer file.Close()
+	if !isLocked(file, ServerReadyByte) {
+		return Endpoint{}, ErrNoServer
+	}
+
+	var endpoint Endpoint
+	if json.NewDecoder(file).Decode(&endpoint) != nil || endpoint.APIKey == "" {
+		return Endpoint{}, ErrNoServer // the file is damaged, and the server is about to rewrite it
 	}
 	return endpoint, nil
 }

@@ -4,5 +4,5 @@ package paddock
 
 import "os"
 
-// locked is false because servers run on Linux alone.
-func locked(*os.File, int64) bool { return false }
+// isLocked is always false here, because servers run only on Linux.
+func isLocked(*os.File, int64) bool { return false }

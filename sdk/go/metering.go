@@ -2,90 +2,92 @@ package paddock
 
 import (
 	"context"
-	"net/http"
 	"strings"
 	"time"
 )
 
-// Tokens are what models have read and written.
+// Tokens counts the tokens that models have read and written.
 type Tokens struct {
-	Input  int64 `json:"input" doc:"With those that were cached"`
-	Cached int64 `json:"cached" doc:"The part of the input that the provider read from its cache"`
-	Output int64 `json:"output" doc:"With reasoning"`
+	Input  int64 `json:"input" doc:"Input tokens, including cached tokens"`
+	Cached int64 `json:"cached" doc:"Input tokens that the provider read from its cache"`
+	Output int64 `json:"output" doc:"Output tokens, including reasoning"`
 }
 
-// Metered is what was used by one group. Only the fields that it was grouped by are set.
+// Metered is one row of a usage report. Of the fields that identify the row, only those that the report is grouped by
+// are set.
 type Metered struct {
 	Team        string     `json:"team,omitempty"`
 	TeamName    string     `json:"team_name,omitempty"`
-	Key         string     `json:"key,omitempty" doc:"The key that made the sandbox"`
+	Key         string     `json:"key,omitempty" doc:"The ID of the API key that created the sandbox"`
 	KeyName     string     `json:"key_name,omitempty"`
-	Sandbox     string     `json:"sandbox,omitempty" doc:"Storage goes to the first sandbox of a lineage, a volume, or none for templates"`
-	SandboxName string     `json:"sandbox_name,omitempty" doc:"While it exists"`
+	Sandbox     string     `json:"sandbox,omitempty" doc:"The sandbox's ID. Storage is attributed to the first sandbox of a lineage or to a volume. The storage of templates has no sandbox."`
+	SandboxName string     `json:"sandbox_name,omitempty" doc:"The sandbox's name, unless the sandbox has been deleted"`
 	Model       string     `json:"model,omitempty"`
-	Start       *time.Time `json:"start,omitempty" doc:"Of the hour or day, in UTC"`
+	Start       *time.Time `json:"start,omitempty" doc:"The start of the hour or day, in UTC"`
 
-	Seconds        float64 `json:"seconds" doc:"How long sandboxes ran"`
-	CPUSeconds     float64 `json:"cpu_seconds" doc:"That time, by the CPUs that they had"`
-	MemorySeconds  float64 `json:"memory_gib_seconds" doc:"That time, by the GiB of memory that they had"`
+	Seconds        float64 `json:"seconds" doc:"How long the sandboxes ran, in seconds"`
+	CPUSeconds     float64 `json:"cpu_seconds" doc:"The running time multiplied by the number of CPUs allocated"`
+	MemorySeconds  float64 `json:"memory_gib_seconds" doc:"The running time multiplied by the GiB of memory allocated"`
 	StorageSeconds float64 `json:"storage_gib_seconds"`
 	GPUSeconds     float64 `json:"gpu_seconds"`
-	EgressBytes    int64   `json:"egress_bytes" doc:"What the gateway carried, both ways"`
+	EgressBytes    int64   `json:"egress_bytes" doc:"How many bytes the gateway carried, in both directions"`
 	Tokens         Tokens  `json:"tokens"`
-	Cost           float64 `json:"cost" doc:"At the operator's prices of the time"`
+	Cost           float64 `json:"cost" doc:"The cost, at the prices that the operator had set at the time"`
 }
 
-// UsageReport is what has been metered.
+// UsageReport reports metered usage and its cost.
 type UsageReport struct {
 	Items  []Metered `json:"items" nullable:"false"`
 	Total  Metered   `json:"total"`
-	Prices []string  `json:"prices" nullable:"false" doc:"The operator's, as they were set"`
+	Prices []string  `json:"prices" nullable:"false" doc:"The current prices, as the operator wrote them"`
 }
 
-// UsageQuery selects and groups what has been metered. Every field is optional.
+// UsageQuery selects and groups metered usage. Every field is optional.
 type UsageQuery struct {
-	// By has any of team, key, sandbox, model, day and hour. The default is sandbox.
+	// By lists what to group by: any of team, key, sandbox, model, day and hour. The default is sandbox.
 	By []string
-	// Team is the caller's own, unless an operator names another or "*".
+	// Team defaults to the client's own team. An operator can name another team, or "*" for all teams.
 	Team, Key, Sandbox string
-	// Since and Until go by whole hours.
+	// Since and Until are rounded outward to whole hours.
 	Since, Until time.Time
 }
 
-// Quota bounds a team or a key. Zero is no bound.
+// Quota limits what a team or an API key can use. A zero field means no limit.
 type Quota struct {
-	Sandboxes int     `json:"sandboxes,omitempty" doc:"How many may run at once"`
-	CPUs      float64 `json:"cpus,omitempty" doc:"Of those together"`
-	Memory    Size    `json:"memory,omitempty" doc:"Of those together"`
-	Spend     float64 `json:"spend,omitempty" doc:"At this cost within a period its sandboxes pause, and none starts"`
-	Period    string  `json:"period,omitempty" doc:"day or month in UTC, or total; the default is month"`
+	Sandboxes int     `json:"sandboxes,omitempty" doc:"The number of sandboxes running at once"`
+	CPUs      float64 `json:"cpus,omitempty" doc:"The total CPUs of the running sandboxes"`
+	Memory    Size    `json:"memory,omitempty" doc:"The total memory of the running sandboxes"`
+	Spend     float64 `json:"spend,omitempty" doc:"The cost within one period. When it reaches the quota, running sandboxes pause and no others start."`
+	Period    string  `json:"period,omitempty" doc:"The period over which cost is counted: day or month (in UTC), or total. The default is month."`
 }
 
-// QuotaStatus is a quota, and how much of it is taken.
+// QuotaStatus is a quota and how much of it is in use.
 type QuotaStatus struct {
-	Owner  string `json:"owner" doc:"The ID of a team or key"`
+	Owner  string `json:"owner" doc:"The ID of the team or API key that the quota applies to"`
 	Quota  Quota  `json:"quota"`
 	Used   Quota  `json:"used" doc:"The amounts in use. An amount of 0 is omitted."`
-	Capped bool   `json:"capped" doc:"The spend has reached its cap"`
+	Capped bool   `json:"capped" doc:"Whether spending has reached the quota"`
 }
 
-// Metered reports usage and its cost, up to this moment.
+// Metered reports usage and its cost, up to the present moment.
 func (c *Client) Metered(ctx context.Context, q UsageQuery) (*UsageReport, error) {
-	query := params("by", strings.Join(q.By, ","), "team", q.Team, "key", q.Key, "sandbox", q.Sandbox)
-	for name, t := range map[string]time.Time{"since": q.Since, "until": q.Until} {
-		if !t.IsZero() {
-			query.Set(name, t.Format(time.RFC3339Nano))
-		}
-	}
-	return fetch[UsageReport](ctx, c, request{method: http.MethodGet, path: "/v1/usage", query: query})
+	query := params(
+		"by", strings.Join(q.By, ","),
+		"team", q.Team,
+		"key", q.Key,
+		"sandbox", q.Sandbox,
+		"since", timeParam(q.Since),
+		"until", timeParam(q.Until),
+	)
+	return fetch[UsageReport](ctx, c, get("/v1/usage").withQuery(query))
 }
 
-// Quota describes that of a key by its ID, or of a team by its ID or name.
+// Quota returns a quota and its use. owner is an API key's ID, or a team's ID or name.
 func (c *Client) Quota(ctx context.Context, owner string) (*QuotaStatus, error) {
-	return fetch[QuotaStatus](ctx, c, request{method: http.MethodGet, path: "/v1/quotas" + segment(owner)})
+	return fetch[QuotaStatus](ctx, c, get("/v1/quotas"+segment(owner)))
 }
 
-// SetQuota replaces one. A team's takes an operator, and a key's an admin.
+// SetQuota replaces a quota. Setting a team's quota requires the operator scope, and a key's the admin scope.
 func (c *Client) SetQuota(ctx context.Context, owner string, quota Quota) (*QuotaStatus, error) {
-	return fetch[QuotaStatus](ctx, c, request{method: http.MethodPut, path: "/v1/quotas" + segment(owner), json: quota})
+	return fetch[QuotaStatus](ctx, c, put("/v1/quotas"+segment(owner), quota))
 }

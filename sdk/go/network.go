@@ -3,100 +3,103 @@ package paddock
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
+	"unicode/utf8"
 )
 
-// Rule is one entry of a sandbox's policy.
+// Rule is one entry in a sandbox's network policy.
 type Rule struct {
 	Action string `json:"action" enum:"allow,deny"`
 	Rule   string `json:"rule" example:"GET,HEAD example.com/api/*"`
 }
 
-// Budget bounds what a sandbox takes of the gateway. In a request, zero leaves a field as it is.
+// Budget limits a sandbox's use of the network gateway. In a request, a zero field keeps its current value.
 type Budget struct {
-	MaxConnections int  `json:"max_connections,omitempty" doc:"Open at once"`
-	MaxNames       int  `json:"max_names,omitempty" doc:"Different names that are ever looked up"`
-	MaxBandwidth   Size `json:"max_bandwidth,omitempty" doc:"Bytes a second, both ways together"`
+	MaxConnections int  `json:"max_connections,omitempty" doc:"The most connections that can be open at once"`
+	MaxNames       int  `json:"max_names,omitempty" doc:"The most distinct host names that the sandbox can ever look up"`
+	MaxBandwidth   Size `json:"max_bandwidth,omitempty" doc:"The most bytes per second, counting both directions"`
 }
 
-// Ceiling is all that the sandboxes of a key or a team may ever reach.
+// Ceiling is the most network access that the sandboxes of an API key or a team can be given.
 type Ceiling struct {
-	Of    string   `json:"of" doc:"The ID of the key or team"`
+	Of    string   `json:"of" doc:"The ID of the API key or team that has the ceiling"`
 	Rules []string `json:"rules" nullable:"false"`
 }
 
-// Grant is a secret that a sandbox may use.
+// Grant gives a sandbox the use of a secret.
 type Grant struct {
 	Name        string   `json:"name"`
-	Variable    string   `json:"variable"`
-	Placeholder string   `json:"placeholder" doc:"What the variable holds. It is worth nothing outside the sandbox."`
+	Variable    string   `json:"variable" doc:"The environment variable that holds the placeholder"`
+	Placeholder string   `json:"placeholder" doc:"The dummy value that the sandbox sees instead of the secret. It is useless outside the sandbox."`
 	Scope       []string `json:"scope"`
 }
 
-// Network is what a sandbox may reach.
+// Network describes a sandbox's network access.
 type Network struct {
-	Rules    []Rule              `json:"rules" nullable:"false" doc:"The first that matches decides. Then come the secrets' scopes, and all else is denied."`
+	Rules    []Rule              `json:"rules" nullable:"false" doc:"The network rules. The first matching rule decides. Traffic that matches none is allowed if it is in a secret's scope, and denied otherwise."`
 	Secrets  []Grant             `json:"secrets" nullable:"false"`
-	Ceilings []Ceiling           `json:"ceilings" nullable:"false" doc:"Traffic must be within each of them too"`
-	Presets  map[string][]string `json:"presets" doc:"The rules that each preset stands for on this server"`
+	Ceilings []Ceiling           `json:"ceilings" nullable:"false" doc:"The network ceilings. Traffic must also be allowed by every ceiling."`
+	Presets  map[string][]string `json:"presets" doc:"The rules that each preset expands to on this server"`
 	Budget
 }
 
-// NetworkChange edits a sandbox's network, wholly or not at all, in the order of its fields.
+// NetworkChange describes changes to a sandbox's network access. They are applied atomically, in the order of the
+// fields.
 type NetworkChange struct {
-	Rules  []Rule   `json:"rules,omitzero" required:"false" doc:"Replaces the whole list"`
-	Remove []string `json:"remove,omitempty"`
-	Allow  []string `json:"allow,omitempty" doc:"Put before the other rules"`
-	Deny   []string `json:"deny,omitempty" doc:"Put before those"`
-	Revoke []string `json:"revoke,omitempty" doc:"Names of secrets"`
-	Grant  []string `json:"grant,omitempty" doc:"Secrets, each NAME or VARIABLE=NAME"`
+	Rules  []Rule   `json:"rules,omitzero" required:"false" doc:"Replaces all the rules"`
+	Remove []string `json:"remove,omitempty" doc:"Rules to remove"`
+	Allow  []string `json:"allow,omitempty" doc:"Allow rules to insert before the existing rules"`
+	Deny   []string `json:"deny,omitempty" doc:"Deny rules to insert before all other rules, including the new allow rules"`
+	Revoke []string `json:"revoke,omitempty" doc:"The names of secrets to revoke"`
+	Grant  []string `json:"grant,omitempty" doc:"Secrets to grant, each written as NAME or VARIABLE=NAME"`
 	Budget
 }
 
-// Network describes what the sandbox may reach.
+// Network returns the sandbox's network rules, secrets and limits.
 func (s *Sandbox) Network(ctx context.Context) (*Network, error) {
-	return fetch[Network](ctx, s.client, request{method: http.MethodGet, path: s.path + "/network"})
+	return fetch[Network](ctx, s.client, get(s.path+"/network"))
 }
 
-// UpdateNetwork returns when the change binds, and the flows that it withdrew have closed.
+// UpdateNetwork changes the sandbox's network access. It returns once the change is in effect and the connections that
+// are no longer allowed have been closed.
 func (s *Sandbox) UpdateNetwork(ctx context.Context, change NetworkChange) (*Network, error) {
-	return fetch[Network](ctx, s.client, request{method: http.MethodPatch, path: s.path + "/network", json: change})
+	return fetch[Network](ctx, s.client, patch(s.path+"/network", change))
 }
 
-// Secret describes a credential. Its value can never be read back.
+// Secret describes a credential that the gateway adds to a sandbox's requests. Its value can never be read back.
 type Secret struct {
 	ID        string    `json:"id"`
 	Name      string    `json:"name"`
 	Scope     []string  `json:"scope"`
 	Header    string    `json:"header,omitempty"`
-	Version   int64     `json:"version" doc:"Rises each time that it is set"`
+	Version   int64     `json:"version" doc:"A number that increases each time the secret is set"`
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`
 }
 
-// SecretRequest makes a secret, or rotates the one that has the name.
+// SecretRequest creates a secret, or rotates the secret that already has the name.
 type SecretRequest struct {
 	Name   string   `json:"name"`
-	Value  string   `json:"value" writeOnly:"true" doc:"Space around it is dropped"`
-	Scope  []string `json:"scope,omitempty" doc:"Rules that say where it may be sent. A rotation may leave it out."`
-	Header *string  `json:"header,omitempty" doc:"Set on every request in scope: a name, or NAME: text with {secret} in it. Empty removes it."`
+	Value  string   `json:"value" writeOnly:"true" doc:"The secret's value. Leading and trailing whitespace is removed."`
+	Scope  []string `json:"scope,omitempty" doc:"Network rules that say where the secret may be sent. Optional when rotating a secret."`
+	Header *string  `json:"header,omitempty" doc:"A header to set on every request in the secret's scope: either a header name, or NAME: text with {secret} in the text. An empty string removes the header."`
 }
 
-// SetSecret returns when no running sandbox will use the old value again.
+// SetSecret creates or rotates a secret. Once it returns, no running sandbox uses the old value.
 func (c *Client) SetSecret(ctx context.Context, req SecretRequest) (*Secret, error) {
-	if checkText([]string{req.Value}) != nil {
+	// checkUTF8 is not used here, because its error quotes the text.
+	if !utf8.ValidString(req.Value) {
 		return nil, errors.New("the secret is not UTF-8 text; check that it is the right value")
 	}
-	return fetch[Secret](ctx, c, request{method: http.MethodPost, path: "/v1/secrets", json: req})
+	return fetch[Secret](ctx, c, post("/v1/secrets", req))
 }
 
-// ListSecrets returns the team's secrets.
+// ListSecrets returns the team's secrets, without their values.
 func (c *Client) ListSecrets(ctx context.Context) ([]Secret, error) {
 	return list[Secret](ctx, c, "/v1/secrets", params())
 }
 
-// DeleteSecret revokes a secret from every sandbox, and cuts off the requests that carry it.
+// DeleteSecret deletes a secret, revokes it from every sandbox, and aborts the requests that are using it.
 func (c *Client) DeleteSecret(ctx context.Context, name string) error {
-	return c.call(ctx, request{method: http.MethodDelete, path: "/v1/secrets" + segment(name)}, nil)
+	return c.call(ctx, remove("/v1/secrets"+segment(name)), nil)
 }

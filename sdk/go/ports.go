@@ -8,23 +8,23 @@ import (
 	"strconv"
 )
 
-// Port is a port of a sandbox that has a URL.
+// Port is a sandbox's port that has been given a URL.
 type Port struct {
 	Port   uint16 `json:"port"`
-	URL    string `json:"url" doc:"With the token in it, so it works as it is"`
-	Token  string `json:"token,omitempty" doc:"May be sent in the header Paddock-Token instead"`
-	Public bool   `json:"public" doc:"Anyone who can reach the server may use it, with no token"`
+	URL    string `json:"url" doc:"The port's URL. It includes the token, so it needs no other credential."`
+	Token  string `json:"token,omitempty" doc:"The access token, which can also be sent in the Paddock-Token header"`
+	Public bool   `json:"public" doc:"Whether anyone who can reach the server may use the port without a token"`
 }
 
-// PortRequest gives a port a URL.
+// PortRequest asks for a URL for a port.
 type PortRequest struct {
 	Port   uint16 `json:"port" maximum:"65535"`
-	Public *bool  `json:"public,omitempty" doc:"The default is false, or what it is already"`
+	Public *bool  `json:"public,omitempty" doc:"Whether the port can be used without a token. By default a new port is private, and an open port keeps its setting."`
 }
 
-// OpenPort returns a port's URL, and makes one if it has none.
+// OpenPort returns a port's URL, creating the URL if the port has none.
 func (s *Sandbox) OpenPort(ctx context.Context, req PortRequest) (*Port, error) {
-	return fetch[Port](ctx, s.client, request{method: http.MethodPost, path: s.path + "/ports", json: req, idempotent: true})
+	return fetch[Port](ctx, s.client, post(s.path+"/ports", req).withoutKey())
 }
 
 // ListPorts returns the ports that have URLs.
@@ -34,21 +34,26 @@ func (s *Sandbox) ListPorts(ctx context.Context) ([]Port, error) {
 
 func (s *Sandbox) portPath(port uint16) string { return s.path + "/ports/" + strconv.Itoa(int(port)) }
 
-// ClosePort takes a port's URL and token away, and cuts off its visitors.
+// ClosePort revokes a port's URL and token, and closes the connections that use them.
 func (s *Sandbox) ClosePort(ctx context.Context, port uint16) error {
-	return s.client.call(ctx, request{method: http.MethodDelete, path: s.portPath(port)}, nil)
+	return s.client.call(ctx, remove(s.portPath(port)), nil)
 }
 
-// Dial opens a TCP connection to any port in the sandbox, which need have no URL.
+// Dial opens a TCP connection to a port in the sandbox. The port does not need a URL.
 func (s *Sandbox) Dial(ctx context.Context, port uint16) (io.ReadWriteCloser, error) {
-	res, err := s.client.open(ctx, request{
-		method: http.MethodGet, path: s.portPath(port) + "/connect", header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}},
-	})
+	upgrade := get(s.portPath(port) + "/connect")
+	upgrade.header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}}
+	body, err := s.client.open(ctx, upgrade)
 	if err != nil {
 		return nil, err
 	}
-	if conn, ok := res.(io.ReadWriteCloser); ok {
-		return conn, nil
+
+	// net/http makes a response body writable only if the upgrade succeeded.
+	conn, ok := body.(io.ReadWriteCloser)
+	if !ok {
+		_ = body.Close()
+		return nil, errors.New("a proxy in front of the server blocked the connection; " +
+			"configure the proxy to forward the Upgrade header")
 	}
-	return nil, errors.Join(errors.New("a proxy before the server does not pass upgrades on; let it pass the header Upgrade"), res.Close())
+	return conn, nil
 }

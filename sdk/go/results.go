@@ -2,71 +2,71 @@ package paddock
 
 import "encoding/json"
 
-// Result is something that a cell gave or displayed, in each form that it has.
+// Result is a value that a cell returned or displayed, in every format that is available for it.
 type Result struct {
-	Main     bool            `json:"main" doc:"It is the value of the cell's last expression"`
+	Main     bool            `json:"main" doc:"Whether this result is the value of the cell's last expression"`
 	Text     string          `json:"text,omitempty"`
-	HTML     string          `json:"html,omitempty" doc:"The sandbox wrote it, as it did the SVG: show it only in a sandboxed frame"`
+	HTML     string          `json:"html,omitempty" doc:"The result as HTML. It comes from the sandbox and is untrusted, so display it only in a sandboxed frame."`
 	Markdown string          `json:"markdown,omitempty"`
 	LaTeX    string          `json:"latex,omitempty"`
-	SVG      string          `json:"svg,omitempty"`
+	SVG      string          `json:"svg,omitempty" doc:"The result as SVG. It comes from the sandbox and is untrusted, so display it only in a sandboxed frame."`
 	PNG      []byte          `json:"png,omitempty"`
 	JPEG     []byte          `json:"jpeg,omitempty"`
 	PDF      []byte          `json:"pdf,omitempty"`
 	JSON     json.RawMessage `json:"json,omitempty"`
 	Table    *Table          `json:"table,omitempty"`
-	Charts   []Chart         `json:"charts,omitempty" doc:"The data behind a matplotlib figure: one for each of its axes"`
+	Charts   []Chart         `json:"charts,omitempty" doc:"The data behind a matplotlib figure, with one chart for each pair of axes"`
 
-	Extra map[string]json.RawMessage `json:"extra,omitempty" doc:"Any other forms, by their media types"`
+	Extra map[string]json.RawMessage `json:"extra,omitempty" doc:"Any other formats, keyed by media type"`
 }
 
-// Table is the start of a data frame, a query's rows, or an array of objects.
+// Table holds the first rows of a data frame, a query result or an array of objects.
 type Table struct {
 	Columns   []Column `json:"columns" nullable:"false"`
-	Rows      [][]any  `json:"rows" nullable:"false" doc:"Decimals, integers beyond 2^53, NaN, Infinity, -Infinity and times are strings, and a missing value is null"`
-	TotalRows *int64   `json:"total_rows" doc:"Null for a query that has more rows than were read"`
-	Truncated bool     `json:"truncated" doc:"It has more than these 1000 rows or 200 columns"`
+	Rows      [][]any  `json:"rows" nullable:"false" doc:"The rows. Decimals, integers beyond 2^53, NaN, Infinity, -Infinity and times are strings. Missing values are null."`
+	TotalRows *int64   `json:"total_rows" doc:"The total number of rows, or null if a query has more rows than were read"`
+	Truncated bool     `json:"truncated" doc:"Whether the table was cut to 1000 rows or 200 columns"`
 }
 
-// Column is one of a table's.
+// Column describes a column of a [Table].
 type Column struct {
 	Name string `json:"name"`
-	Type string `json:"type" doc:"As its language calls it"`
+	Type string `json:"type" doc:"The column's type, as the cell's language names it"`
 }
 
-// Chart is what was plotted on one pair of axes.
+// Chart is the data that was plotted on one pair of axes.
 type Chart struct {
-	Type   string   `json:"type" doc:"That of its series, or mixed, or unknown if none could be read"`
+	Type   string   `json:"type" doc:"The type of the chart's series, mixed if they differ, or unknown if none could be read"`
 	Title  string   `json:"title"`
 	X      Axis     `json:"x"`
 	Y      Axis     `json:"y"`
 	Series []Series `json:"series" nullable:"false"`
 }
 
-// Axis is one of a chart's.
+// Axis describes an axis of a [Chart].
 type Axis struct {
 	Label      string    `json:"label"`
-	Scale      string    `json:"scale" doc:"Such as linear, log, datetime or category"`
+	Scale      string    `json:"scale" doc:"The axis scale, such as linear, log, datetime or category"`
 	Ticks      []float64 `json:"ticks"`
 	TickLabels []string  `json:"tick_labels"`
 }
 
-// Series is one line, or one set of bars, dots, slices or boxes.
+// Series is one line of a [Chart], or one set of bars, dots, slices or boxes.
 type Series struct {
 	Type      string  `json:"type" doc:"line, scatter, bar, pie or box"`
 	Label     string  `json:"label"`
-	Points    []Point `json:"points" doc:"Of a bar or a slice, x is its name or place, and y its length or share"`
+	Points    []Point `json:"points" doc:"The data points. For a bar or a pie slice, x is its name or position, and y is its length or share."`
 	Boxes     []Box   `json:"boxes,omitempty"`
-	Truncated bool    `json:"truncated,omitempty" doc:"It has more than these 10,000 points"`
+	Truncated bool    `json:"truncated,omitempty" doc:"Whether the series was cut to 10,000 points"`
 }
 
-// Point has numbers, or strings as in a table.
+// Point is a data point. Its coordinates are numbers, or strings for the values that are strings in a [Table].
 type Point struct {
 	X any `json:"x"`
 	Y any `json:"y"`
 }
 
-// Box is one of a box plot's. Min and Max are the ends of its whiskers.
+// Box is one box of a box plot. Min and Max are the ends of its whiskers.
 type Box struct {
 	Label         string    `json:"label"`
 	Min           float64   `json:"min"`

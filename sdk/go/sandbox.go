@@ -3,52 +3,51 @@ package paddock
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"net/http"
 	"time"
-	"unicode/utf8"
 )
 
 // CreateRequest describes a new sandbox. Every field is optional.
 type CreateRequest struct {
-	Name          string            `json:"name,omitempty" doc:"Works wherever an ID does. If a sandbox has the name, it is returned, or the create fails with conflict if that has other settings."`
-	Template      string            `json:"template,omitempty" doc:"The default is base"`
-	From          string            `json:"from,omitempty" doc:"A snapshot to start from. It gives the template, the sizes and the variables, and no rule or secret."`
-	FilesOnly     bool              `json:"files_only,omitempty" doc:"Leave out that snapshot's memory and processes"`
-	Isolation     string            `json:"isolation,omitempty" doc:"The kind of wall: gvisor or microvm. The default is what the team or key requires, else the snapshot's, else the server's."`
-	CPUs          float64           `json:"cpus,omitempty" doc:"May be a fraction. The sizes default to the template's."`
-	Memory        Size              `json:"memory,omitempty"`
-	Disk          Size              `json:"disk,omitempty"`
-	Processes     int               `json:"processes,omitempty" doc:"The most processes and threads"`
-	MaxBackground int               `json:"max_background,omitempty" doc:"The most background commands at once; the default is 32"`
-	TTL           Duration          `json:"ttl,omitempty" doc:"The lifetime; the default is none"`
-	Idle          *Duration         `json:"idle,omitempty" doc:"How long it may be idle before it pauses; the default is 10 minutes, and 0 is for ever"`
-	OnExpire      string            `json:"on_expire,omitempty" doc:"What happens at the end of the lifetime: pause, which is the default, or delete"`
-	Ephemeral     bool              `json:"ephemeral,omitempty" doc:"Take no rolling snapshots, and delete it where another would pause"`
-	Env           map[string]string `json:"env,omitempty" doc:"Variables for every command"`
+	Name          string            `json:"name,omitempty" doc:"A name that works wherever the sandbox's ID does. If a sandbox already has the name, that sandbox is returned, unless its settings differ, in which case the request fails with conflict."`
+	Template      string            `json:"template,omitempty" doc:"The template to start from. The default is base."`
+	From          string            `json:"from,omitempty" doc:"A snapshot to start from. It provides the template, resources and environment variables, but no network rules or secrets."`
+	FilesOnly     bool              `json:"files_only,omitempty" doc:"Restores only the snapshot's files, without its memory and processes"`
+	Isolation     string            `json:"isolation,omitempty" doc:"gvisor or microvm. The default is what the team or API key requires, or else the snapshot's isolation, or else the server's default."`
+	CPUs          float64           `json:"cpus,omitempty" doc:"The number of CPUs, which may be fractional. The default is the template's."`
+	Memory        Size              `json:"memory,omitempty" doc:"The memory limit. The default is the template's."`
+	Disk          Size              `json:"disk,omitempty" doc:"The disk space limit. The default is the template's."`
+	Processes     int               `json:"processes,omitempty" doc:"The most processes and threads that can exist at once. The default is the template's."`
+	MaxBackground int               `json:"max_background,omitempty" doc:"The most background commands that can run at once. The default is 32."`
+	TTL           Duration          `json:"ttl,omitempty" doc:"The sandbox's lifetime. By default it is unlimited."`
+	Idle          *Duration         `json:"idle,omitempty" doc:"How long the sandbox may be idle before it pauses. The default is 10 minutes, and 0 means no limit."`
+	OnExpire      string            `json:"on_expire,omitempty" doc:"What happens when the lifetime ends: pause (the default) or delete"`
+	Ephemeral     bool              `json:"ephemeral,omitempty" doc:"Takes no periodic snapshots, and deletes the sandbox instead of pausing it"`
+	Env           map[string]string `json:"env,omitempty" doc:"Environment variables for every command"`
 	Labels        map[string]string `json:"labels,omitempty"`
-	Volumes       []Mount           `json:"volumes,omitempty"`
+	Volumes       []Mount           `json:"volumes,omitempty" doc:"Volumes to mount"`
 
-	Allow   []string `json:"allow,omitempty" doc:"What the sandbox may reach, such as pypi or GET example.com/api/*. With no rule and no secret, it has no network."`
-	Deny    []string `json:"deny,omitempty" doc:"Rules that win over those"`
-	Secrets []string `json:"secrets,omitempty" doc:"Each NAME or VARIABLE=NAME. The variable gets a placeholder, and the secret's scope is allowed."`
-	Git     string   `json:"git,omitempty" doc:"The HTTPS URL of a repository to clone into the home. Fetching from it is allowed."`
+	Allow   []string `json:"allow,omitempty" doc:"Network rules that allow traffic, such as pypi or GET example.com/api/*. A sandbox without rules or secrets has no network access."`
+	Deny    []string `json:"deny,omitempty" doc:"Network rules that deny traffic. They take priority over the allow rules."`
+	Secrets []string `json:"secrets,omitempty" doc:"Secrets to grant, each written as NAME or VARIABLE=NAME. The environment variable gets a placeholder, and traffic in the secret's scope is allowed."`
+	Git     string   `json:"git,omitempty" doc:"The HTTPS URL of a repository to clone into the home directory. The sandbox is allowed to fetch from it."`
 	Ref     string   `json:"ref,omitempty" doc:"The branch, tag or commit to check out"`
 	Budget
-	// With any of these, the harness is added to the template, and its model's secret and hosts are granted.
+	// If any of the AgentSettings is set, the coding agent is added to the template, and the sandbox is granted the secret
+	// and hosts of the agent's model.
 	AgentSettings
 }
 
-// SandboxInfo is the record of a sandbox.
+// SandboxInfo describes a sandbox.
 type SandboxInfo struct {
 	ID            string            `json:"id"`
 	Name          string            `json:"name,omitempty"`
 	State         string            `json:"state" enum:"starting,running,pausing,paused,failed" doc:"starting, running, pausing, paused or failed"`
-	Failure       *Failure          `json:"failure,omitempty" doc:"Why it has failed, or if it is paused, why it stopped without being saved"`
+	Failure       *Failure          `json:"failure,omitempty" doc:"Why the sandbox failed. For a paused sandbox, why it stopped without being saved."`
 	Template      string            `json:"template"`
-	Image         string            `json:"image" doc:"The SHA-256 of the template's file system"`
+	Image         string            `json:"image" doc:"The SHA-256 of the template's root file system"`
 	Isolation     string            `json:"isolation"`
-	Wall          string            `json:"wall,omitempty" doc:"What it last started behind: gvisor, firecracker, firecracker_unjailed, qemu, or qemu_emulated, which is not a security boundary"`
+	Wall          string            `json:"wall,omitempty" doc:"The isolation backend that last ran the sandbox: gvisor, firecracker, firecracker_unjailed, qemu or qemu_emulated. qemu_emulated is not a security boundary."`
 	CPUs          float64           `json:"cpus"`
 	Memory        Size              `json:"memory"`
 	Disk          Size              `json:"disk"`
@@ -57,30 +56,31 @@ type SandboxInfo struct {
 	Enforcement   Enforcement       `json:"enforcement"`
 	Labels        map[string]string `json:"labels"`
 	Volumes       []Mount           `json:"volumes" nullable:"false"`
-	Agent         *AgentSettings    `json:"agent,omitempty" doc:"The coding agent that it was made for"`
-	GPU           string            `json:"gpu,omitempty" doc:"The device that it has on lease"`
+	Agent         *AgentSettings    `json:"agent,omitempty" doc:"The coding agent that the sandbox was created for"`
+	GPU           string            `json:"gpu,omitempty" doc:"The GPU that the sandbox has leased"`
 	Ephemeral     bool              `json:"ephemeral"`
 	OnExpire      string            `json:"on_expire" enum:"pause,delete"`
-	Idle          Duration          `json:"idle" doc:"0 if it never pauses for being idle"`
-	Lineage       string            `json:"lineage" doc:"The ID of its first ancestor, which may be itself"`
-	Parent        string            `json:"parent,omitempty" doc:"The sandbox that it was forked from, or whose snapshot it was made from"`
-	Origin        string            `json:"origin,omitempty" doc:"The snapshot of how it began"`
-	Head          string            `json:"head,omitempty" doc:"The snapshot of its newest saved state"`
-	Durable       bool              `json:"durable" doc:"It would come back if its host died. A fork is not until its first snapshot is stored, and an ephemeral one never."`
-	Unsaved       string            `json:"unsaved,omitempty" doc:"Why its automatic snapshots or pauses fail, while they do"`
-	Recovery      *Recovery         `json:"recovery,omitempty" doc:"The last time that it lost something"`
-	Epoch         int64             `json:"epoch" doc:"Rises with every start"`
+	Idle          Duration          `json:"idle" doc:"How long the sandbox may be idle before it pauses. 0 means no limit."`
+	Lineage       string            `json:"lineage" doc:"The ID of the sandbox's first ancestor, or its own ID if it has no parent"`
+	Parent        string            `json:"parent,omitempty" doc:"The sandbox that this sandbox was forked from, or whose snapshot it was created from"`
+	Origin        string            `json:"origin,omitempty" doc:"The snapshot that the sandbox started from"`
+	Head          string            `json:"head,omitempty" doc:"The snapshot that holds the sandbox's latest saved state"`
+	Durable       bool              `json:"durable" doc:"Whether the sandbox would survive the loss of its host. A fork becomes durable once its first snapshot is stored. An ephemeral sandbox never does."`
+	Unsaved       string            `json:"unsaved,omitempty" doc:"Why the sandbox's automatic snapshots or pauses are failing. Absent while they work."`
+	Recovery      *Recovery         `json:"recovery,omitempty" doc:"The most recent recovery in which the sandbox lost state"`
+	Epoch         int64             `json:"epoch" doc:"A number that increases each time the sandbox starts"`
 	CreatedAt     time.Time         `json:"created_at"`
-	ExpiresAt     *time.Time        `json:"expires_at" doc:"Null if there is no lifetime"`
+	ExpiresAt     *time.Time        `json:"expires_at" doc:"When the sandbox's lifetime ends, or null if it is unlimited"`
 }
 
-// Failure says why a sandbox has failed.
+// Failure describes why a sandbox failed.
 type Failure struct {
 	Reason  string `json:"reason" doc:"out_of_memory, crashed, start_failed, start_timeout, shut_down or key_revoked"`
 	Message string `json:"message"`
 }
 
-// Enforcement says how each limit is enforced: cgroup_v1, cgroup_v2, pod, polling, cpu_affinity or file_system_size.
+// Enforcement names the mechanism that enforces each limit: cgroup_v1, cgroup_v2, pod, polling, cpu_affinity or
+// file_system_size.
 type Enforcement struct {
 	CPU       string `json:"cpu"`
 	Memory    string `json:"memory"`
@@ -89,121 +89,138 @@ type Enforcement struct {
 	Output    string `json:"output"`
 }
 
-// Usage is what a sandbox takes now.
+// Usage is the amount of each resource that a sandbox is using.
 type Usage struct {
-	CPUs      float64  `json:"cpus" doc:"CPUs in use over the last moments; 1 is one whole CPU"`
+	CPUs      float64  `json:"cpus" doc:"The recent CPU usage, where 1 means one whole CPU"`
 	CPUTime   Duration `json:"cpu_time"`
 	Memory    Size     `json:"memory"`
 	Disk      Size     `json:"disk"`
 	Processes int      `json:"processes"`
 }
 
-// Sample is a sandbox's usage at one time.
+// Sample is a sandbox's resource usage at one moment.
 type Sample struct {
 	At time.Time `json:"at"`
 	Usage
 }
 
-// Measurements are the samples of one sandbox since it last started.
+// Measurements are the usage samples of one sandbox since it last started.
 type Measurements struct {
-	Sandbox string   `json:"sandbox" doc:"Its ID"`
-	Samples []Sample `json:"samples" nullable:"false" doc:"Oldest first, and last one of now"`
+	Sandbox string   `json:"sandbox" doc:"The sandbox's ID"`
+	Samples []Sample `json:"samples" nullable:"false" doc:"The samples, oldest first. The last sample is the current usage."`
 }
 
-// Process is a process in a sandbox.
+// Process describes a process in a sandbox.
 type Process struct {
 	PID     int      `json:"pid"`
-	Parent  int      `json:"parent"`
+	Parent  int      `json:"parent" doc:"The PID of the parent process"`
 	User    string   `json:"user"`
 	Argv    []string `json:"argv"`
 	Memory  Size     `json:"memory"`
-	Command string   `json:"command,omitempty" doc:"The command that it descends from"`
+	Command string   `json:"command,omitempty" doc:"The ID of the command that the process descends from"`
 }
 
-// UpdateRequest changes a sandbox. Nil fields are left alone.
+// UpdateRequest describes changes to a sandbox. Nil fields stay as they are.
 type UpdateRequest struct {
-	Name   *string            `json:"name,omitempty" doc:"An empty name removes it"`
-	Labels map[string]*string `json:"labels,omitempty" doc:"Merged in; null removes a label"`
-	TTL    *Duration          `json:"ttl,omitempty" doc:"A new lifetime, counted from now; 0 removes it"`
-	Idle   *Duration          `json:"idle,omitempty" doc:"How long it may be idle; 0 is for ever"`
+	Name   *string            `json:"name,omitempty" doc:"A new name. An empty string removes the name."`
+	Labels map[string]*string `json:"labels,omitempty" doc:"Labels to add or replace. A null value removes the label."`
+	TTL    *Duration          `json:"ttl,omitempty" doc:"A new lifetime, counted from now. 0 makes it unlimited."`
+	Idle   *Duration          `json:"idle,omitempty" doc:"How long the sandbox may be idle before it pauses. 0 means no limit."`
 }
 
-// ExtendRequest lengthens a lifetime.
+// ExtendRequest extends a sandbox's lifetime.
 type ExtendRequest struct {
-	Duration Duration `json:"duration" doc:"Added to the time that is left. A sandbox with no lifetime stays so."`
+	Duration Duration `json:"duration" doc:"The time to add to the remaining lifetime. An unlimited lifetime stays unlimited."`
 }
 
-// ListFilter selects sandboxes. Empty fields select all.
+// ListFilter selects sandboxes. Empty fields match every sandbox.
 type ListFilter struct {
 	State string
 	// Labels must all match.
 	Labels map[string]string
-	// Search has words, each of which must be in the ID, the name, the template or a label's KEY=VALUE.
+	// Search is a list of words. Each must appear in the sandbox's ID, name or template, or in a label's KEY=VALUE.
 	Search string
-	// Lineage is the ID of their first ancestor.
+	// Lineage is the ID of the sandboxes' first ancestor.
 	Lineage string
 }
 
-// Sandbox is a handle on a sandbox.
+// Sandbox is a handle to a sandbox.
 type Sandbox struct {
-	// SandboxInfo is the record as it was when the handle was made.
+	// SandboxInfo is the state of the sandbox when the handle was created. [Sandbox.Info] returns the current state.
 	SandboxInfo
+	// Files gives access to the sandbox's files.
 	Files *Files `json:"-"`
-	// Created is set by Create, unless it found the name taken and returned that sandbox, with the settings that it had.
+	// Created is true if [Client.Create] made a new sandbox, and false if it returned an existing sandbox with the same
+	// name.
 	Created bool `json:"-"`
 
 	client *Client
 	path   string
 }
 
-// Sandbox returns a handle by ID or name without calling the server, so its record is empty.
+// Sandbox returns a handle to the sandbox with the given ID or name. It does not contact the server, so the handle's
+// SandboxInfo is empty.
 func (c *Client) Sandbox(ref string) *Sandbox {
 	path := "/v1/sandboxes" + segment(ref)
 	return &Sandbox{Files: &Files{client: c, path: path}, client: c, path: path}
 }
 
-func (c *Client) handle(info *SandboxInfo, err error) (*Sandbox, error) {
-	if err != nil {
-		return nil, err
-	}
+func (c *Client) handleFor(info *SandboxInfo) *Sandbox {
 	box := c.Sandbox(info.ID)
 	box.SandboxInfo = *info
-	return box, nil
+	return box
 }
 
-// Create returns a running sandbox. If ctx ends first, Create deletes the sandbox before it returns.
+// Create creates a sandbox and waits until it is running. If ctx ends first, Create deletes the sandbox before it
+// returns, unless ctx comes from [WithoutUndo].
 func (c *Client) Create(ctx context.Context, req CreateRequest) (*Sandbox, error) {
-	if err := checkText(nil, req.Env, req.Labels); err != nil {
+	if err := checkUTF8(nil, req.Env, req.Labels); err != nil {
 		return nil, err
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+
 	var status int
-	create := request{method: http.MethodPost, path: "/v1/sandboxes", json: req, key: rand.Text(), status: &status}
-	box, err := c.handle(fetch[SandboxInfo](ctx, c, create))
-	if err != nil && ctx.Err() != nil && ctx.Value(keepKey{}) == nil {
-		return nil, c.withdraw(ctx, create)
+	create := post("/v1/sandboxes", req)
+	create.idempotencyKey = rand.Text() // withdraw needs the same key
+	create.status = &status
+	info, err := fetch[SandboxInfo](ctx, c, create)
+	if err != nil {
+		if ctx.Err() != nil && wantsUndo(ctx) {
+			return nil, c.withdraw(ctx, create)
+		}
+		return nil, err
 	}
-	if err == nil {
-		box.Created = status == http.StatusCreated
-	}
-	return box, err
+
+	box := c.handleFor(info)
+	box.Created = status == http.StatusCreated
+	return box, nil
 }
 
-// Connect returns the sandbox that has an ID or name, and wakes it.
+// Connect returns the sandbox with the given ID or name, and resumes it if it is paused.
 func (c *Client) Connect(ctx context.Context, ref string) (*Sandbox, error) {
 	info, err := c.Sandbox(ref).Info(ctx)
-	if err == nil && (info.State == "paused" || info.State == "pausing") {
-		// A key that may not resume it still wakes it with its first call.
-		if awake, err := c.Sandbox(info.ID).Resume(ctx, ResumeRequest{}); ErrorCode(err) != "forbidden" {
-			return c.handle(awake, err)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return c.handle(info, err)
+	box := c.handleFor(info)
+	if info.State != "paused" && info.State != "pausing" {
+		return box, nil
+	}
+
+	resumed, err := box.Resume(ctx, ResumeRequest{})
+	if ErrorCode(err) == "forbidden" {
+		// This key may not resume a sandbox explicitly, but its first command or file access still does.
+		return box, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.handleFor(resumed), nil
 }
 
-// List returns the team's sandboxes, oldest first.
+// List returns the team's sandboxes that match the filter, oldest first.
 func (c *Client) List(ctx context.Context, filter ListFilter) ([]SandboxInfo, error) {
 	query := params("state", filter.State, "search", filter.Search, "lineage", filter.Lineage)
 	for key, value := range filter.Labels {
@@ -212,7 +229,8 @@ func (c *Client) List(ctx context.Context, filter ListFilter) ([]SandboxInfo, er
 	return list[SandboxInfo](ctx, c, "/v1/sandboxes", query)
 }
 
-// Measurements returns the recent usage of up to 100 sandboxes. It leaves out those that do not run, and wakes none.
+// Measurements returns the recent resource usage of up to 100 sandboxes, given by ID or name. Sandboxes that are not
+// running are left out, and are not resumed.
 func (c *Client) Measurements(ctx context.Context, refs ...string) ([]Measurements, error) {
 	if len(refs) == 0 {
 		return nil, nil
@@ -222,14 +240,15 @@ func (c *Client) Measurements(ctx context.Context, refs ...string) ([]Measuremen
 	return list[Measurements](ctx, c, "/v1/measurements", query)
 }
 
-// Info returns the record as it is now.
+// Info returns the current state of the sandbox.
 func (s *Sandbox) Info(ctx context.Context) (*SandboxInfo, error) {
-	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodGet, path: s.path})
+	return fetch[SandboxInfo](ctx, s.client, get(s.path))
 }
 
-// Usage measures CPU, memory and disk. It may take 200 ms to sample the CPU. A paused sandbox takes none, and is not woken.
+// Usage measures the sandbox's CPU, memory and disk usage. Sampling the CPU can take 200 ms. A paused sandbox reports
+// no usage, and is not resumed.
 func (s *Sandbox) Usage(ctx context.Context) (*Usage, error) {
-	return fetch[Usage](ctx, s.client, request{method: http.MethodGet, path: s.path + "/usage"})
+	return fetch[Usage](ctx, s.client, get(s.path+"/usage"))
 }
 
 // ListProcesses returns every process in the sandbox.
@@ -237,32 +256,17 @@ func (s *Sandbox) ListProcesses(ctx context.Context) ([]Process, error) {
 	return list[Process](ctx, s.client, s.path+"/processes", params())
 }
 
-// Update changes the name, labels, lifetime or idle time.
+// Update changes the sandbox's name, labels, lifetime or idle timeout.
 func (s *Sandbox) Update(ctx context.Context, req UpdateRequest) (*SandboxInfo, error) {
-	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodPatch, path: s.path, json: req})
+	return fetch[SandboxInfo](ctx, s.client, patch(s.path, req))
 }
 
-// Extend adds to the lifetime, if there is one.
+// Extend adds time to the sandbox's lifetime. An unlimited lifetime stays unlimited.
 func (s *Sandbox) Extend(ctx context.Context, by Duration) (*SandboxInfo, error) {
-	return fetch[SandboxInfo](ctx, s.client, request{method: http.MethodPost, path: s.path + "/extend", json: ExtendRequest{Duration: by}})
+	return fetch[SandboxInfo](ctx, s.client, post(s.path+"/extend", ExtendRequest{Duration: by}))
 }
 
-// Delete returns when the sandbox and all that it held are gone.
+// Delete deletes the sandbox, and waits until its resources have been released.
 func (s *Sandbox) Delete(ctx context.Context) error {
-	return s.client.call(ctx, request{method: http.MethodDelete, path: s.path}, nil)
-}
-
-// checkText refuses what JSON would silently alter.
-func checkText(texts []string, sets ...map[string]string) error {
-	for _, set := range sets {
-		for key, value := range set {
-			texts = append(texts[:len(texts):len(texts)], key+"="+value)
-		}
-	}
-	for _, text := range texts {
-		if !utf8.ValidString(text) {
-			return fmt.Errorf("%.40q is not UTF-8; convert it, or pass it on stdin or in a file", text)
-		}
-	}
-	return nil
+	return s.client.call(ctx, remove(s.path), nil)
 }

@@ -8,18 +8,19 @@ import (
 
 type traceKey struct{}
 
-// WithTraceparent joins the calls made under ctx to a W3C trace. Without it, they join that of the variable TRACEPARENT.
+// WithTraceparent returns a context whose requests join the given W3C trace. Other requests join the trace in the
+// TRACEPARENT environment variable, if it is set.
 func WithTraceparent(ctx context.Context, traceparent string) context.Context {
 	return context.WithValue(ctx, traceKey{}, traceparent)
 }
 
-var traceparentForm = regexp.MustCompile(`^[0-9a-f-]{55}$`)
+var traceparentPattern = regexp.MustCompile(`^[0-9a-f-]{55}$`)
 
-// traceparentOf ignores one that is malformed, as the standard says to.
+// traceparentOf returns the trace that a request joins. As the W3C standard requires, a malformed value is ignored.
 func traceparentOf(ctx context.Context) string {
 	traceparent, ok := ctx.Value(traceKey{}).(string)
 	if !ok {
 		traceparent = os.Getenv("TRACEPARENT")
 	}
-	return traceparentForm.FindString(traceparent)
+	return traceparentPattern.FindString(traceparent)
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// The types of TurnEvent. More may be added.
+// The values of TurnEvent.Type. Later servers may send other types.
 const (
 	EventPrompt     = "prompt"
 	EventText       = "text"
@@ -19,46 +19,47 @@ const (
 	EventEnd        = "end"
 )
 
-// TurnEvent is an entry of a turn's log. All of it but the prompt, notices, tokens and the end is the agent's own word.
+// TurnEvent is an entry in a turn's log. The prompt, notices, token counts and end come from Paddock. Everything else
+// is reported by the coding agent, and is not verified.
 type TurnEvent struct {
-	Number     int64       `json:"number" doc:"Counts from 1, with no gap"`
+	Number     int64       `json:"number" doc:"The event's position in the turn's log, counted from 1 without gaps"`
 	Time       time.Time   `json:"time"`
-	Type       string      `json:"type" doc:"prompt, text, reasoning, plan, tool, diff, permission, usage, notice or end. More may be added."`
-	Text       string      `json:"text,omitempty" doc:"The prompt; the next part of a text or of reasoning; a unified diff; a notice; or at the end, the error"`
-	Path       string      `json:"path,omitempty" doc:"Of a diff"`
-	Plan       []PlanStep  `json:"plan,omitempty" doc:"The whole plan, which replaces the last"`
-	Tool       *ToolUse    `json:"tool,omitempty" doc:"A call as it now stands, or that to which a diff belongs"`
-	Permission *Permission `json:"permission,omitempty" doc:"A request, and again when it has been answered"`
-	Context    *Window     `json:"context,omitempty" doc:"In usage: how full the agent says its context is"`
-	Tokens     *Tokens     `json:"tokens,omitempty" doc:"In the last usage: what the gateway counted"`
-	State      string      `json:"state,omitempty" doc:"At the end: the turn's"`
+	Type       string      `json:"type" doc:"prompt, text, reasoning, plan, tool, diff, permission, usage, notice or end. Later servers may send other types."`
+	Text       string      `json:"text,omitempty" doc:"Depending on the type: the prompt, the next piece of text or reasoning, a unified diff, a notice, or the error that ended the turn"`
+	Path       string      `json:"path,omitempty" doc:"The file that a diff applies to"`
+	Plan       []PlanStep  `json:"plan,omitempty" doc:"The coding agent's whole plan, which replaces any earlier plan"`
+	Tool       *ToolUse    `json:"tool,omitempty" doc:"The current state of a tool call, or the tool call that a diff belongs to"`
+	Permission *Permission `json:"permission,omitempty" doc:"A permission request. It appears once when it is made and again when it is answered."`
+	Context    *Window     `json:"context,omitempty" doc:"In a usage event, how full the coding agent says its context window is"`
+	Tokens     *Tokens     `json:"tokens,omitempty" doc:"In the last usage event, the model tokens that the gateway counted"`
+	State      string      `json:"state,omitempty" doc:"In the end event, the turn's final state"`
 }
 
-// PlanStep is a step of an agent's plan.
+// PlanStep is a step in a coding agent's plan.
 type PlanStep struct {
 	Text   string `json:"text"`
 	Status string `json:"status" doc:"pending, in_progress or completed"`
 }
 
-// ToolUse is an agent's use of a tool.
+// ToolUse is a coding agent's call of one of its tools.
 type ToolUse struct {
 	ID     string          `json:"id"`
 	Title  string          `json:"title"`
 	Kind   string          `json:"kind" doc:"read, edit, delete, move, search, execute, think, fetch or other"`
 	Status string          `json:"status" doc:"pending, in_progress, completed or failed"`
-	Input  json.RawMessage `json:"input,omitempty" doc:"Its arguments, in the events that give them, if they are within 64 KiB"`
-	Output string          `json:"output,omitempty" doc:"The first 64 KiB of its result, in the events that give that"`
+	Input  json.RawMessage `json:"input,omitempty" doc:"The tool's arguments. Present only in the events that report them, and only up to 64 KiB."`
+	Output string          `json:"output,omitempty" doc:"The first 64 KiB of the tool's result. Present only in the events that report it."`
 }
 
-// Permission is an agent's request to use a tool.
+// Permission is a coding agent's request for permission to use a tool.
 type Permission struct {
 	ID     string  `json:"id"`
 	Tool   ToolUse `json:"tool"`
-	Answer string  `json:"answer,omitempty" enum:"allowed,denied,cancelled" doc:"allowed, denied or cancelled; absent while it waits"`
-	By     string  `json:"by,omitempty" doc:"policy, or the ID of the key that answered"`
+	Answer string  `json:"answer,omitempty" enum:"allowed,denied,cancelled" doc:"allowed, denied or cancelled. Absent while the request is pending."`
+	By     string  `json:"by,omitempty" doc:"Who answered: the ID of an API key, or the word policy"`
 }
 
-// Window is a model's context, in tokens.
+// Window describes a model's context window, in tokens.
 type Window struct {
 	Used int64 `json:"used"`
 	Size int64 `json:"size"`

@@ -10,7 +10,8 @@ import (
 	"time"
 )
 
-// Size is a number of bytes. In JSON it is a number, or a string for ParseSize.
+// Size is a number of bytes. It is written to JSON as a number, and read from a number or a string that [ParseSize]
+// accepts.
 type Size int64
 
 // Units of Size.
@@ -21,37 +22,41 @@ const (
 	TiB
 )
 
-const decimal = `(\d+\.?\d*|\.\d+)`
+// maxSize is the largest size that every JSON parser reads exactly.
+const maxSize = 1 << 53
+
+const decimalPattern = `(\d+\.?\d*|\.\d+)`
 
 var (
-	sizePattern     = regexp.MustCompile(`^` + decimal + `\s*(?:([kmgt])i?)?(?:b|bytes?)?$`)
-	durationPattern = regexp.MustCompile(`^` + decimal + `\s*([a-z]*)\s*`)
+	sizePattern     = regexp.MustCompile(`^` + decimalPattern + `\s*(?:([kmgt])i?)?(?:b|bytes?)?$`)
+	durationPattern = regexp.MustCompile(`^` + decimalPattern + `\s*([a-z]*)\s*`)
 )
 
-// ParseSize reads a size as people type it: 512m, 1.5GiB, 2 GB. Every unit is a
-// power of 1024, as in Docker, and a bare number is bytes.
+// ParseSize parses a size such as 512m, 1.5GiB or 2 GB. Every unit is a power of 1024, as in Docker. A number without a
+// unit is in bytes.
 func ParseSize(text string) (Size, error) {
 	match := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if match == nil {
 		return 0, fmt.Errorf("%.40q is not a size; write it like 512m or 1.5GiB", text)
 	}
-	n, _ := strconv.ParseFloat(match[1], 64)
-	if match[2] != "" {
-		n = math.Ldexp(n, 10*(strings.Index("kmgt", match[2])+1))
+	n, _ := strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
+	if unit := match[2]; unit != "" {
+		power := strings.Index("kmgt", unit) + 1
+		n = math.Ldexp(n, 10*power)
 	}
-	if n > 1<<53 {
+	if n > maxSize {
 		return 0, fmt.Errorf("the size %.40q is too large", text)
 	}
 	return Size(math.Round(n)), nil
 }
 
-// String rounds to a tenth of the largest unit that fits.
+// String formats the size in the largest unit that fits, with at most one decimal place.
 func (s Size) String() string {
 	n := float64(s)
 	unit := "B"
 	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
 		if n >= 1024 {
-			n = n / 1024
+			n /= 1024
 			unit = next
 		}
 	}
@@ -67,7 +72,8 @@ func (s *Size) UnmarshalText(text []byte) (err error) {
 // UnmarshalJSON implements json.Unmarshaler.
 func (s *Size) UnmarshalJSON(data []byte) error { return unmarshalUnit(data, s.UnmarshalText) }
 
-// Duration is a span of time. In JSON it is a number of seconds, or a string for ParseDuration.
+// Duration is a length of time. It is written to JSON as a number of seconds, and read from a number or a string that
+// [ParseDuration] accepts.
 type Duration time.Duration
 
 // Units of Duration.
@@ -89,35 +95,50 @@ var durationUnits = map[string]Duration{
 	"d": Day, "day": Day, "w": 7 * Day, "week": 7 * Day,
 }
 
-// ParseDuration reads a duration as people type it: 90s, 2d, 1h30m, 10 minutes.
-// A bare number is seconds.
+// ParseDuration parses a duration such as 90s, 2d, 1h30m or 10 minutes. A number without a unit is in seconds.
 func ParseDuration(text string) (Duration, error) {
-	var total float64
-	rest := strings.ToLower(strings.TrimSpace(text))
-	for first := true; first || rest != ""; first = false {
-		match := durationPattern.FindStringSubmatch(rest)
-		var unit Duration
-		if match != nil {
-			rest = rest[len(match[0]):]
-			unit = durationUnits[match[2]]
-			if unit == 0 && len(match[2]) > 2 {
-				unit = durationUnits[strings.TrimSuffix(match[2], "s")]
-			} else if match[2] == "" && first && rest == "" {
-				unit = Second
-			}
-		}
-		if unit == 0 {
-			return 0, fmt.Errorf("%.40q is not a duration; write it like 90s, 1h30m or 2d", text)
-		}
-		n, _ := strconv.ParseFloat(match[1], 64)
-		total += n * float64(unit)
+	nanoseconds, ok := sumDurationTerms(strings.ToLower(strings.TrimSpace(text)))
+	if !ok {
+		return 0, fmt.Errorf("%.40q is not a duration; write it like 90s, 1h30m or 2d", text)
 	}
-	if total > float64(maxDuration) {
+	if nanoseconds > float64(maxDuration) {
 		return 0, fmt.Errorf("the duration %.40q is over 100 years", text)
 	}
-	return Duration(math.Round(total)), nil
+	return Duration(math.Round(nanoseconds)), nil
 }
 
+// sumDurationTerms adds up a series of terms such as "1h" and "30m".
+func sumDurationTerms(text string) (nanoseconds float64, ok bool) {
+	for rest := text; rest != ""; {
+		match := durationPattern.FindStringSubmatch(rest)
+		if match == nil {
+			return 0, false
+		}
+		term := match[0]
+		unit := durationUnit(match[2])
+		if match[2] == "" && term == text {
+			unit = Second
+		}
+		if unit == 0 {
+			return 0, false
+		}
+
+		count, _ := strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
+		nanoseconds += count * float64(unit)
+		rest = rest[len(term):]
+	}
+	return nanoseconds, text != ""
+}
+
+// durationUnit returns the unit with the given name, or 0. Names of two or more letters can be plural.
+func durationUnit(name string) Duration {
+	if len(name) > 2 {
+		name = strings.TrimSuffix(name, "s")
+	}
+	return durationUnits[name]
+}
+
+// String formats the duration as [time.Duration] does.
 func (d Duration) String() string { return time.Duration(d).String() }
 
 // MarshalJSON implements json.Marshaler.
@@ -134,10 +155,11 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 // UnmarshalJSON implements json.Unmarshaler.
 func (d *Duration) UnmarshalJSON(data []byte) error { return unmarshalUnit(data, d.UnmarshalText) }
 
+// unmarshalUnit passes the text of a JSON string or number to parse. It ignores null.
 func unmarshalUnit(data []byte, parse func([]byte) error) error {
 	var value any
 	if err := json.Unmarshal(data, &value); err != nil {
-		return err
+		return fmt.Errorf("decode a size or duration: %w", err)
 	}
 	switch value := value.(type) {
 	case nil:
@@ -150,9 +172,10 @@ func unmarshalUnit(data []byte, parse func([]byte) error) error {
 	return parse(data)
 }
 
-// Mode is Unix permission bits. In JSON it is an octal string, such as "0644".
+// Mode holds Unix permission bits. In JSON it is an octal string, such as "0644".
 type Mode uint32
 
+// String formats the mode as four octal digits.
 func (m Mode) String() string { return fmt.Sprintf("%04o", uint32(m)) }
 
 // MarshalText implements encoding.TextMarshaler.

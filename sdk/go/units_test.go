@@ -7,7 +7,8 @@ import (
 
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]Size{
-		"512m": 512 * MiB, "1.5GiB": 1536 * MiB, " 2 GB ": 2 * GiB, "512Mi": 512 * MiB, ".5k": 512, "100": 100, "7 bytes": 7, "1T": TiB,
+		"512m": 512 * MiB, "1.5GiB": 1536 * MiB, " 2 GB ": 2 * GiB, "512Mi": 512 * MiB,
+		".5k": 512, "100": 100, "7 bytes": 7, "1T": TiB,
 	} {
 		if got, err := ParseSize(text); got != want || err != nil {
 			t.Errorf("ParseSize(%q) = %d, %v; want %d", text, got, err, want)
@@ -23,7 +24,8 @@ func TestParseSize(t *testing.T) {
 func TestParseDuration(t *testing.T) {
 	for text, want := range map[string]Duration{
 		"90s": 90 * Second, "2d": 48 * Hour, "1h30m": 90 * Minute, "1 hour 5 mins": 65 * Minute, "1.5H": 90 * Minute,
-		"90": 90 * Second, "0.25": 250 * Millisecond, "250ms": 250 * Millisecond, "1w": 7 * Day, "0": 0, "2m0s": 2 * Minute,
+		"90": 90 * Second, "0.25": 250 * Millisecond, "250ms": 250 * Millisecond,
+		"1w": 7 * Day, "0": 0, "2m0s": 2 * Minute,
 	} {
 		if got, err := ParseDuration(text); got != want || err != nil {
 			t.Errorf("ParseDuration(%q) = %v, %v; want %v", text, got, err, want)

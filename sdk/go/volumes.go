@@ -2,49 +2,48 @@ package paddock
 
 import (
 	"context"
-	"net/http"
 	"time"
 )
 
 // VolumeRequest describes a new volume.
 type VolumeRequest struct {
 	Name string `json:"name"`
-	Size Size   `json:"size,omitempty" doc:"The limit of its files together; the default is 10 GiB"`
-	From string `json:"from,omitempty" doc:"A volume to begin as a copy of. It gives the size too."`
+	Size Size   `json:"size,omitempty" doc:"The limit on the total size of the volume's files. The default is 10 GiB."`
+	From string `json:"from,omitempty" doc:"A volume to copy. The new volume also gets its size limit."`
 }
 
-// ResizeRequest sets a volume's limit.
+// ResizeRequest changes a volume's size limit.
 type ResizeRequest struct {
-	Size Size `json:"size" doc:"A sandbox that has the volume learns it when it next starts"`
+	Size Size `json:"size" doc:"The new size limit. A sandbox that has mounted the volume sees it the next time it starts."`
 }
 
-// Volume is a tree of files that outlives sandboxes.
+// Volume is a directory that outlives the sandboxes that mount it.
 type Volume struct {
 	ID        string    `json:"id"`
-	Name      string    `json:"name,omitempty" doc:"A fork's branch has none"`
+	Name      string    `json:"name,omitempty" doc:"The volume's name. A branch that was created for a fork has no name."`
 	Size      Size      `json:"size"`
-	Used      Size      `json:"used" doc:"By the files that the storage has, without their holes"`
+	Used      Size      `json:"used" doc:"The size of the files in storage, not counting holes in sparse files"`
 	Files     int64     `json:"files"`
-	StoredAt  time.Time `json:"stored_at" doc:"When its last change reached the storage"`
-	Unsaved   string    `json:"unsaved,omitempty" doc:"Why its changes do not reach the storage, while they do not"`
-	Parent    string    `json:"parent,omitempty" doc:"The volume that it began as a copy of"`
-	BranchOf  string    `json:"branch_of,omitempty" doc:"The fork that it was made for, and is deleted with"`
-	Sandboxes []string  `json:"sandboxes" nullable:"false" doc:"Those that have it, paused ones included"`
+	StoredAt  time.Time `json:"stored_at" doc:"When the volume's latest change was stored"`
+	Unsaved   string    `json:"unsaved,omitempty" doc:"Why the volume's changes cannot be stored. Absent while they can."`
+	Parent    string    `json:"parent,omitempty" doc:"The volume that this volume was copied from"`
+	BranchOf  string    `json:"branch_of,omitempty" doc:"The forked sandbox that this volume was created for. Deleting the sandbox deletes the volume."`
+	Sandboxes []string  `json:"sandboxes" nullable:"false" doc:"The sandboxes that have mounted the volume, including paused sandboxes"`
 	CreatedAt time.Time `json:"created_at"`
 }
 
-// Mount is a volume in a sandbox.
+// Mount attaches a volume to a path in a sandbox.
 type Mount struct {
-	Volume   string `json:"volume" doc:"A name or an ID"`
+	Volume   string `json:"volume" doc:"The volume's ID or name"`
 	Path     string `json:"path"`
-	ReadOnly bool   `json:"read_only,omitempty" doc:"A volume is read-only in many sandboxes, or writable in one"`
+	ReadOnly bool   `json:"read_only,omitempty" doc:"Mounts the volume read-only. A volume can be read-only in many sandboxes, or writable in one."`
 }
 
 func volumePath(ref string) string { return "/v1/volumes" + segment(ref) }
 
-// CreateVolume makes a volume.
+// CreateVolume creates a volume.
 func (c *Client) CreateVolume(ctx context.Context, req VolumeRequest) (*Volume, error) {
-	return fetch[Volume](ctx, c, request{method: http.MethodPost, path: "/v1/volumes", json: req})
+	return fetch[Volume](ctx, c, post("/v1/volumes", req))
 }
 
 // ListVolumes returns the team's volumes, oldest first.
@@ -52,20 +51,21 @@ func (c *Client) ListVolumes(ctx context.Context) ([]Volume, error) {
 	return list[Volume](ctx, c, "/v1/volumes", nil)
 }
 
-// Volume describes one, by ID or name.
+// Volume returns the volume with the given ID or name.
 func (c *Client) Volume(ctx context.Context, ref string) (*Volume, error) {
-	return fetch[Volume](ctx, c, request{method: http.MethodGet, path: volumePath(ref)})
+	return fetch[Volume](ctx, c, get(volumePath(ref)))
 }
 
-// ResizeVolume sets a volume's limit.
+// ResizeVolume changes a volume's size limit.
 func (c *Client) ResizeVolume(ctx context.Context, ref string, size Size) (*Volume, error) {
-	return fetch[Volume](ctx, c, request{method: http.MethodPatch, path: volumePath(ref), json: ResizeRequest{Size: size}})
+	return fetch[Volume](ctx, c, patch(volumePath(ref), ResizeRequest{Size: size}))
 }
 
-// VolumeFiles returns a volume's files. They can always be read, and can be written while no running sandbox has the volume. There are no watches.
+// VolumeFiles gives access to a volume's files without a sandbox. They can always be read, but can be written only
+// while no running sandbox has mounted the volume. Watches are not supported.
 func (c *Client) VolumeFiles(ref string) *Files { return &Files{client: c, path: volumePath(ref)} }
 
-// DeleteVolume erases one that no sandbox has.
+// DeleteVolume deletes a volume and its files. No sandbox may have it mounted.
 func (c *Client) DeleteVolume(ctx context.Context, ref string) error {
-	return c.call(ctx, request{method: http.MethodDelete, path: volumePath(ref)}, nil)
+	return c.call(ctx, remove(volumePath(ref)), nil)
 }

@@ -10,26 +10,32 @@ import (
 )
 
 var (
-	errFolderInTheWay = errors.New("it is a folder, and the copy has a file there; remove it, or copy elsewhere")
-	errFileInTheWay   = errors.New("it is a file, and the copy has a folder there; remove it, or copy elsewhere")
-	// An earlier copy may have left the link, aimed wherever its sandbox chose.
-	errLinkInTheWay = errors.New("it is a link, and nothing is copied through one; remove it, or copy elsewhere")
+	errDirInTheWay  = errors.New("a directory exists where the copy has a file; remove it, or copy elsewhere")
+	errFileInTheWay = errors.New("a file exists where the copy has a directory; remove it, or copy elsewhere")
+	// The link is not followed, because an earlier copy may have left it, pointing wherever a sandbox chose.
+	errLinkInTheWay = errors.New("a symbolic link exists where the copy has a directory; remove it, or copy elsewhere")
 )
 
-// move takes a staged file, link or whole new folder to its place, by way of a temporary name beside that place.
-type move struct{ from, beside, to string }
+// move takes a staged file, link or new directory to its destination, by way of a temporary name next to it.
+type move struct {
+	from string
+	temp string
+	to   string
+}
 
+// merger collects the moves that merge a stage into its target.
 type merger struct {
 	force bool
 	moves []move
 }
 
-// Merge moves the staged file to the target, or merges the staged folder into the target.
+// Merge moves the staged file to the target, or merges the staged directory into the target.
 //
-// It first checks every name, then moves everything beside its place, and only then renames. So a refusal, a
-// folder that cannot be written or a full disk changes nothing. No link is followed. A file that is replaced
-// keeps its mode and, as far as the caller may give it away, its owner. Unless force is set, a merge that would
-// change an existing git repository's data fails with ErrGitData.
+// It checks every path first, then moves everything next to its destination, and only then renames it into place. A
+// conflict, an unwritable directory or a full disk therefore changes nothing. Symbolic links are never followed. A file
+// that is replaced keeps its permissions and, if the process may set it, its owner.
+//
+// Unless force is set, a merge that would change the data of an existing git repository fails with [ErrGitData].
 func (s *Stage) Merge(force bool) error {
 	if !force {
 		if err := CheckOutsideGit(s.target); err != nil {
@@ -40,31 +46,37 @@ func (s *Stage) Merge(force bool) error {
 	if err := m.plan(s.Path(), s.target); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(s.target), 0o777); err != nil { // less the umask
+	if err := os.MkdirAll(filepath.Dir(s.target), 0o777); err != nil { // the umask applies
 		return err
 	}
-	defer m.discard()
+	return m.apply()
+}
+
+func (m *merger) apply() error {
+	defer m.removeUnfinished()
 	for _, move := range m.moves {
-		if err := relocate(move.from, move.beside); err != nil {
-			return writeFailure(move.to, err)
+		if err := relocate(move.from, move.temp); err != nil {
+			return writeError(move.to, err)
 		}
 	}
-	for ; len(m.moves) > 0; m.moves = m.moves[1:] {
+	for len(m.moves) > 0 {
 		move := m.moves[0]
-		if err := os.Rename(move.beside, move.to); err != nil {
-			return writeFailure(move.to, err)
+		if err := os.Rename(move.temp, move.to); err != nil {
+			return writeError(move.to, err)
 		}
+		m.moves = m.moves[1:]
 	}
 	return nil
 }
 
-// discard removes the temporary names of the moves that a failure has cut short.
-func (m *merger) discard() {
+// removeUnfinished removes the temporary files of the moves that did not complete.
+func (m *merger) removeUnfinished() {
 	for _, move := range m.moves {
-		_ = RemoveAll(move.beside)
+		_ = RemoveAll(move.temp)
 	}
 }
 
+// plan adds the moves that merge the staged path from into the path to. It changes nothing at the target.
 func (m *merger) plan(from, to string) error {
 	staged, err := os.Lstat(from)
 	if err != nil {
@@ -74,31 +86,46 @@ func (m *merger) plan(from, to string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	mayBeGit := IsGitName(filepath.Base(to)) || existing != nil && existing.IsDir()
+
+	existingDir := existing != nil && existing.IsDir()
+	mayBeGit := existingDir || IsGitName(filepath.Base(to))
 	if mayBeGit && !m.force && isGitData(to) {
-		return gitRefusal(to)
+		return gitDataError(to)
 	}
-	switch {
-	case existing == nil:
-	case staged.IsDir() && existing.IsDir():
-		return m.planFolder(from, to)
-	case existing.IsDir():
-		return &fs.PathError{Op: "copy to", Path: to, Err: errFolderInTheWay}
-	case staged.IsDir() && existing.Mode()&fs.ModeSymlink != 0:
-		return &fs.PathError{Op: "copy to", Path: to, Err: errLinkInTheWay}
-	case staged.IsDir():
-		return &fs.PathError{Op: "copy to", Path: to, Err: errFileInTheWay}
-	case staged.Mode().IsRegular():
-		if err := inherit(from, to); err != nil {
-			return writeFailure(to, err)
+	if existingDir && staged.IsDir() {
+		return m.planDir(from, to)
+	}
+
+	if existing != nil {
+		if err := checkReplaceable(existing, staged); err != nil {
+			return &fs.PathError{Op: "copy to", Path: to, Err: err}
+		}
+		if staged.Mode().IsRegular() {
+			if err := inheritAttributes(from, to); err != nil {
+				return writeError(to, err)
+			}
 		}
 	}
-	m.moves = append(m.moves, move{from: from, beside: tempBeside(to), to: to})
+	m.moves = append(m.moves, move{from: from, temp: tempBeside(to), to: to})
 	return nil
 }
 
-func (m *merger) planFolder(from, to string) error {
-	// The staged folder is about to be emptied, and the existing folder keeps its own mode.
+// checkReplaceable refuses to replace a directory with anything else, or anything else with a directory.
+func checkReplaceable(existing, staged fs.FileInfo) error {
+	if existing.IsDir() {
+		return errDirInTheWay
+	}
+	if !staged.IsDir() {
+		return nil
+	}
+	if existing.Mode()&fs.ModeSymlink != 0 {
+		return errLinkInTheWay
+	}
+	return errFileInTheWay
+}
+
+func (m *merger) planDir(from, to string) error {
+	// The staged directory must be writable to be emptied. Its mode is unused: the existing directory keeps its own.
 	if err := os.Chmod(from, 0o700); err != nil {
 		return err
 	}
@@ -114,38 +141,45 @@ func (m *merger) planFolder(from, to string) error {
 	return nil
 }
 
-// inherit gives a staged file the mode and owner of the file that readers of existing get today, even through a link.
-func inherit(staged, existing string) error {
+// inheritAttributes gives a staged file the permissions and owner of the file that it replaces. If existing is a
+// symbolic link, they come from the link's target, because that is the file that readers of the path see.
+func inheritAttributes(staged, existing string) error {
 	old, err := os.Stat(existing)
 	if err != nil || !old.Mode().IsRegular() {
-		return nil //nolint:nilerr // a link to nothing has no mode to keep
+		return nil //nolint:nilerr // a dangling link has no attributes to inherit
 	}
 	inheritOwner(old, func(uid, gid int) error { return os.Chown(staged, uid, gid) })
 	return os.Chmod(staged, old.Mode().Perm())
 }
 
-// relocate is os.Rename that also moves a read-only folder, and copies to another file system.
+// relocate is like os.Rename, but it can also move a read-only directory, and copies between file systems.
 func relocate(from, to string) error {
 	info, err := os.Lstat(from)
 	if err != nil {
 		return err
 	}
-	readOnly := info.IsDir() && info.Mode()&0o200 == 0
-	if readOnly { // moving a folder rewrites its ".."
+	// Moving a directory rewrites its ".." entry, which needs write permission.
+	readOnlyDir := info.IsDir() && info.Mode()&0o200 == 0
+	if readOnlyDir {
 		if err := os.Chmod(from, info.Mode()|0o200); err != nil {
 			return err
 		}
 	}
+
 	err = os.Rename(from, to)
 	if errors.Is(err, syscall.EXDEV) {
 		return copyAcross(from, to, info)
 	}
-	if err == nil && readOnly {
+	if err != nil {
+		return err
+	}
+	if readOnlyDir {
 		return os.Chmod(to, info.Mode())
 	}
-	return err
+	return nil
 }
 
+// copyAcross copies a file, link or directory to another file system, with its times, owner and permissions.
 func copyAcross(from, to string, info fs.FileInfo) error {
 	if info.Mode()&fs.ModeSymlink != 0 {
 		target, err := os.Readlink(from)
@@ -156,7 +190,7 @@ func copyAcross(from, to string, info fs.FileInfo) error {
 	}
 	copyContent := copyFile
 	if info.IsDir() {
-		copyContent = copyFolder
+		copyContent = copyDir
 	}
 	if err := copyContent(from, to); err != nil {
 		return err
@@ -177,7 +211,7 @@ func copyFile(from, to string) error {
 	return WriteFile(to, source, 0o600)
 }
 
-func copyFolder(from, to string) error {
+func copyDir(from, to string) error {
 	if err := os.Mkdir(to, 0o700); err != nil {
 		return err
 	}

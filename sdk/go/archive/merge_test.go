@@ -21,7 +21,7 @@ func writeFiles(t *testing.T, dir string, names ...string) {
 	}
 }
 
-// contents has the mode and the content of everything below dir.
+// contents returns the mode and content of everything below dir.
 func contents(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	all := map[string]string{}
@@ -33,7 +33,7 @@ func contents(t *testing.T, dir string) map[string]string {
 		if err != nil {
 			return err
 		}
-		content, _ := os.ReadFile(name) // a folder has none
+		content, _ := os.ReadFile(name) // a directory has no content
 		all[strings.TrimPrefix(name, dir+"/")] = info.Mode().String() + " " + string(content)
 		return nil
 	}))

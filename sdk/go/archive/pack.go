@@ -1,5 +1,7 @@
-// Package archive moves folders as tar streams. Unpacking treats the stream as
-// hostile, since a sandbox may have written it.
+// Package archive packs directories into tar streams, and unpacks them safely. Unpacking treats every stream as
+// hostile, because a sandbox may have written it.
+//
+// The Go SDK uses this package to copy files, and so do the CLI, the server and the guest agent.
 package archive
 
 import (
@@ -11,8 +13,8 @@ import (
 	"path/filepath"
 )
 
-// Check reports the first thing under dir that Pack could not read, so that a
-// caller can refuse before it sends a byte.
+// Check returns an error for the first path under dir that [Pack] could not read. It lets a caller fail before it has
+// sent any data.
 func Check(dir string) error {
 	return walk(dir, func(path, _ string, entry fs.DirEntry) error {
 		if !entry.Type().IsRegular() {
@@ -26,20 +28,23 @@ func Check(dir string) error {
 	})
 }
 
-// Pack writes what dir holds: files, folders and symbolic links, with their
-// modes and times. Sockets, pipes and devices have no content and are left out.
+// Pack writes the contents of dir as a tar stream: files, directories and symbolic links, with their permissions and
+// modification times. Sockets, pipes and devices are left out.
 func Pack(w io.Writer, dir string) error {
 	return PackExcept(w, dir, func(string) (bool, bool) { return false, false })
 }
 
-// PackExcept is Pack without the names that are ignored. It does not look into a folder that is wholly so.
+// PackExcept is like [Pack], but leaves out the paths that ignore selects. ignore receives a slash-separated path
+// relative to dir. It returns whether to leave out that path, and whether to leave out everything below it as well.
 func PackExcept(w io.Writer, dir string, ignore func(name string) (ignored, wholly bool)) error {
 	out := tar.NewWriter(w)
 	buffer := make([]byte, bufferSize)
 	err := walk(dir, func(path, name string, entry fs.DirEntry) error {
-		if ignored, wholly := ignore(name); wholly && entry.IsDir() {
+		ignored, wholly := ignore(name)
+		if wholly && entry.IsDir() {
 			return fs.SkipDir
-		} else if ignored {
+		}
+		if ignored {
 			return nil
 		}
 		return packEntry(out, path, name, entry, buffer)
@@ -47,10 +52,14 @@ func PackExcept(w io.Writer, dir string, ignore func(name string) (ignored, whol
 	if err != nil {
 		return err
 	}
-	return out.Close()
+	if err := out.Close(); err != nil {
+		return fmt.Errorf("finish the archive: %w", err)
+	}
+	return nil
 }
 
-// walk follows dir itself if it is a link, and no link below it.
+// walk calls fn for everything below dir, with its full path and its name in an archive. It follows dir itself if dir
+// is a symbolic link, but no link below it.
 func walk(dir string, fn func(path, name string, entry fs.DirEntry) error) error {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
@@ -78,29 +87,45 @@ func packEntry(out *tar.Writer, path, name string, entry fs.DirEntry, buffer []b
 	case info.IsDir():
 		header.Typeflag = tar.TypeDir
 		header.Name = name + "/"
-		return out.WriteHeader(header)
+		return writeHeader(out, header)
 	case info.Mode()&fs.ModeSymlink != 0:
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = os.Readlink(path); err != nil {
 			return err
 		}
-		return out.WriteHeader(header)
-	case !info.Mode().IsRegular():
-		return nil
+		return writeHeader(out, header)
+	case info.Mode().IsRegular():
+		header.Typeflag = tar.TypeReg
+		header.Size = info.Size()
+		return packFile(out, header, path, buffer)
 	}
-	f, err := os.Open(path)
+	return nil
+}
+
+func packFile(out *tar.Writer, header *tar.Header, path string, buffer []byte) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	header.Typeflag = tar.TypeReg
-	header.Size = info.Size()
-	if err := out.WriteHeader(header); err != nil {
+	defer file.Close()
+	if err := writeHeader(out, header); err != nil {
 		return err
 	}
-	n, err := io.CopyBuffer(out, io.LimitReader(f, header.Size), buffer)
-	if err == nil && n < header.Size {
+
+	// The header has fixed the size, so anything that is appended to the file meanwhile is left out.
+	copied, err := io.CopyBuffer(out, io.LimitReader(file, header.Size), buffer)
+	if err != nil {
+		return fmt.Errorf("archive %s: %w", header.Name, err)
+	}
+	if copied < header.Size {
 		return fmt.Errorf("%s shrank while it was being copied", path)
 	}
-	return err
+	return nil
+}
+
+func writeHeader(out *tar.Writer, header *tar.Header) error {
+	if err := out.WriteHeader(header); err != nil {
+		return fmt.Errorf("archive %s: %w", header.Name, err)
+	}
+	return nil
 }

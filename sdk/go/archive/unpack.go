@@ -19,54 +19,66 @@ import (
 
 const bufferSize = 256 << 10
 
-// TempPrefix starts the name of a file that is still being written.
+// TempPrefix is the prefix of the temporary names of files that are still being written.
 const TempPrefix = ".paddock-tmp-"
 
-// ErrInvalid means that a stream is not a whole tar archive, or has an entry
-// that would land outside the target.
+// ErrInvalid means that a stream is not a complete tar archive, or has an entry whose path is outside the target
+// directory.
 var ErrInvalid = errors.New("invalid archive")
 
 // Unpack merges a tar stream, plain or gzipped, into dir, which must exist.
 //
-// Nothing is written outside dir, whatever names and links the stream holds and
-// whatever links dir already has. Each file appears whole or not at all. Existing
-// files are replaced only after the whole stream has been read, and a failure
-// before then removes what was added. Owners, set-ID bits, devices and pipes are
-// dropped, the umask applies, and existing files and folders keep their modes.
+// Nothing is written outside dir, whatever paths and links the stream or dir contains. Each file is written atomically.
+// Existing files are replaced only after the whole stream has been read, and an earlier failure removes the files that
+// were added.
+//
+// Owners, set-ID bits, devices and pipes in the stream are ignored. The umask applies to new files and directories, and
+// existing ones keep their permissions.
 func Unpack(r io.Reader, dir string) error {
 	u, err := newUnpacker(dir)
 	if err != nil {
 		return err
 	}
 	defer u.close()
-	if err := Walk(r, u.entry); err != nil {
+	if err := Walk(r, u.unpackEntry); err != nil {
 		return err
 	}
-	return u.finish()
+	return u.commit()
 }
 
-// Walk calls fn with each entry of a tar stream, plain or gzipped. It fails at a name or a hard link that leads outside the top folder.
+// Walk calls fn with each entry of a tar stream, plain or gzipped. It fails with [ErrInvalid] at the first name or hard
+// link that leads outside the archive's top directory.
 func Walk(r io.Reader, fn func(header *tar.Header, content io.Reader) error) error {
 	plain, err := decompress(r)
-	for in := tar.NewReader(plain); err == nil; {
-		header, nextErr := in.Next()
-		if errors.Is(nextErr, io.EOF) {
+	if err != nil {
+		return err
+	}
+	entries := tar.NewReader(plain)
+	for {
+		header, err := entries.Next()
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if nextErr != nil {
-			return fmt.Errorf("%w: %w", ErrInvalid, nextErr)
 		}
-		if _, err = local(header.Name); err == nil && header.Typeflag == tar.TypeLink {
-			_, err = local(header.Linkname)
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
-		if err == nil {
-			err = fn(header, in)
+
+		if _, err := localPath(header.Name); err != nil {
+			return err
+		}
+		if header.Typeflag == tar.TypeLink {
+			if _, err := localPath(header.Linkname); err != nil {
+				return err
+			}
+		}
+		if err := fn(header, entries); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
-// WriteFile writes one file as Unpack does: whole or not at all, and never through a link.
-// The mode is for a new file, since an existing file keeps its own.
+// WriteFile writes one file as [Unpack] does: atomically, and never through a symbolic link. mode applies only to a new
+// file. An existing file keeps its permissions.
 func WriteFile(name string, content io.Reader, mode fs.FileMode) error {
 	u, err := newUnpacker(filepath.Dir(name))
 	if err != nil {
@@ -74,19 +86,21 @@ func WriteFile(name string, content io.Reader, mode fs.FileMode) error {
 	}
 	defer u.close()
 	header := &tar.Header{Name: filepath.Base(name), Typeflag: tar.TypeReg, Mode: int64(mode.Perm())}
-	if err := u.entry(header, content); err != nil {
+	if err := u.unpackEntry(header, content); err != nil {
 		return err
 	}
-	return u.finish()
+	return u.commit()
 }
 
+// decompress returns the contents of a gzipped stream, and any other stream as it is.
 func decompress(r io.Reader) (io.Reader, error) {
 	buffered := bufio.NewReaderSize(r, 64<<10)
-	magic, err := buffered.Peek(3)
+	gzipMagic := []byte{0x1f, 0x8b, 8}
+	magic, err := buffered.Peek(len(gzipMagic))
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return nil, fmt.Errorf("read the archive: %w", err)
 	}
-	if !bytes.Equal(magic, []byte{0x1f, 0x8b, 8}) {
+	if !bytes.Equal(magic, gzipMagic) {
 		return buffered, nil
 	}
 	plain, err := gzip.NewReader(buffered)
@@ -96,16 +110,18 @@ func decompress(r io.Reader) (io.Reader, error) {
 	return plain, nil
 }
 
+// unpacker writes entries into a directory. Until commit, close can undo everything that it has written.
 type unpacker struct {
+	// root confines every operation to the directory.
 	root   *os.Root
 	buffer []byte
-	// folders has the folders that are known to exist, and says whether this unpacker made them.
-	folders map[string]bool
-	// made are the archive's new folders. They get their modes last, as those may forbid writing.
-	made []*tar.Header
-	// added are the new names, in order, which a failure removes again.
+	// dirs holds the directories that are known to exist. The value is true if this unpacker created the directory.
+	dirs map[string]bool
+	// newDirs are the archive's directories that were created. Their modes are set last, as a mode may forbid writing.
+	newDirs []*tar.Header
+	// added holds the new paths in order of creation, so that a failure can remove them.
 	added []string
-	// replacements has the temporary name that holds the new content of each existing name.
+	// replacements maps each existing path to the temporary file that will replace it.
 	replacements map[string]string
 }
 
@@ -117,12 +133,13 @@ func newUnpacker(dir string) (*unpacker, error) {
 	return &unpacker{
 		root:         root,
 		buffer:       make([]byte, bufferSize),
-		folders:      map[string]bool{".": false},
+		dirs:         map[string]bool{".": false},
 		replacements: map[string]string{},
 	}, nil
 }
 
-// close undoes whatever finish has not made final. Its caller already has an error to report.
+// close undoes everything that has not been committed. It ignores errors, because there is only something to undo if
+// the caller already has an error to report.
 func (u *unpacker) close() {
 	for _, temp := range u.replacements {
 		_ = u.root.Remove(temp)
@@ -133,16 +150,17 @@ func (u *unpacker) close() {
 	_ = u.root.Close()
 }
 
-func local(name string) (string, error) {
+// localPath cleans a name from an archive, and rejects it if it leads outside the top directory.
+func localPath(name string) (string, error) {
 	clean := filepath.Clean(filepath.FromSlash(name))
 	if !filepath.IsLocal(clean) || strings.ContainsRune(name, 0) {
-		return "", fmt.Errorf("%w: %q is outside the target folder", ErrInvalid, name)
+		return "", fmt.Errorf("%w: %q is outside the target directory", ErrInvalid, name)
 	}
 	return clean, nil
 }
 
-func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
-	name, err := local(header.Name)
+func (u *unpacker) unpackEntry(header *tar.Header, content io.Reader) error {
+	name, err := localPath(header.Name)
 	if err != nil || name == "." {
 		return err
 	}
@@ -153,29 +171,34 @@ func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	case tar.TypeDir:
 		made, err := u.mkdir(name, permissions(header)|0o700)
 		if made {
-			u.made = append(u.made, &tar.Header{Name: name, Mode: header.Mode, ModTime: header.ModTime})
+			u.newDirs = append(u.newDirs, &tar.Header{Name: name, Mode: header.Mode, ModTime: header.ModTime})
 		}
 		return err
 	case tar.TypeReg, tar.TypeGNUSparse:
-		return u.place(name, func(temp string, old fs.FileInfo) error { return u.write(temp, header, content, old) })
+		return u.place(name, func(temp string, old fs.FileInfo) error { return u.writeFile(temp, header, content, old) })
 	case tar.TypeSymlink:
 		return u.place(name, func(temp string, _ fs.FileInfo) error { return u.root.Symlink(header.Linkname, temp) })
 	case tar.TypeLink:
-		first, err := local(header.Linkname)
-		if err != nil || first == name {
-			return err
-		}
-		if temp, waiting := u.replacements[first]; waiting {
-			first = temp
-		}
-		return u.place(name, func(temp string, _ fs.FileInfo) error { return u.root.Link(first, temp) })
+		return u.hardLink(name, header.Linkname)
 	}
 	return nil
 }
 
-// mkdir makes sure that a folder and its parents exist, and reports whether it made the folder.
+func (u *unpacker) hardLink(name, linkname string) error {
+	original, err := localPath(linkname)
+	if err != nil || original == name {
+		return err
+	}
+	// Link to the archive's version of the file, which may still have its temporary name.
+	if temp, pending := u.replacements[original]; pending {
+		original = temp
+	}
+	return u.place(name, func(temp string, _ fs.FileInfo) error { return u.root.Link(original, temp) })
+}
+
+// mkdir ensures that a directory and its parents exist, and reports whether it created the directory.
 func (u *unpacker) mkdir(name string, mode fs.FileMode) (made bool, err error) {
-	if _, known := u.folders[name]; known {
+	if _, known := u.dirs[name]; known {
 		return false, nil
 	}
 	if _, err := u.mkdir(filepath.Dir(name), 0o755); err != nil {
@@ -185,23 +208,24 @@ func (u *unpacker) mkdir(name string, mode fs.FileMode) (made bool, err error) {
 		if info, statErr := u.root.Stat(name); statErr != nil || !info.IsDir() {
 			return false, err
 		}
-		u.folders[name] = false
+		u.dirs[name] = false
 		return false, nil
 	}
-	u.folders[name] = true
+	u.dirs[name] = true
 	u.added = append(u.added, name)
 	return true, nil
 }
 
-// place has create make an entry under a temporary name, and never opens name, which may be a link.
-// create is told what the entry replaces, if anything.
+// place calls create to make an entry under a temporary name. A new entry is then renamed into place, and a replacement
+// waits for commit. name itself is never opened, because it may be a symbolic link. create receives the file that the
+// entry replaces, or nil.
 func (u *unpacker) place(name string, create func(temp string, old fs.FileInfo) error) error {
 	var old fs.FileInfo
-	if inNewFolder := u.folders[filepath.Dir(name)]; !inNewFolder {
-		old, _ = u.root.Lstat(name) // if the name is unusable, the rename says why
+	if inNewDir := u.dirs[filepath.Dir(name)]; !inNewDir {
+		old, _ = u.root.Lstat(name) // if the name is unusable, the rename reports why
 	}
 	if old != nil && old.IsDir() {
-		return u.failure(name, syscall.EISDIR)
+		return u.writeError(name, syscall.EISDIR)
 	}
 	temp := tempBeside(name)
 	err := create(temp, old)
@@ -210,7 +234,7 @@ func (u *unpacker) place(name string, create func(temp string, old fs.FileInfo) 
 	}
 	if err != nil {
 		_ = u.root.Remove(temp)
-		return u.failure(name, err)
+		return u.writeError(name, err)
 	}
 	if old == nil {
 		u.added = append(u.added, name)
@@ -225,54 +249,59 @@ func (u *unpacker) place(name string, create func(temp string, old fs.FileInfo) 
 
 func tempBeside(name string) string { return filepath.Join(filepath.Dir(name), TempPrefix+rand.Text()) }
 
-func (u *unpacker) failure(name string, err error) error {
-	return writeFailure(filepath.Join(u.root.Name(), name), err)
+func (u *unpacker) writeError(name string, err error) error {
+	return writeError(filepath.Join(u.root.Name(), name), err)
 }
 
-// writeFailure names the path that the user knows, since a temporary name means nothing to them.
-func writeFailure(path string, err error) error {
+// writeError reports an error under the path that the user knows, instead of under a temporary name.
+func writeError(path string, err error) error {
 	if cause := errors.Unwrap(err); cause != nil {
 		err = cause
 	}
 	return &fs.PathError{Op: "write", Path: path, Err: err}
 }
 
-func (u *unpacker) write(name string, header *tar.Header, content io.Reader, old fs.FileInfo) error {
+func (u *unpacker) writeFile(name string, header *tar.Header, content io.Reader, old fs.FileInfo) error {
 	replacesFile := old != nil && old.Mode().IsRegular()
 	mode := permissions(header)
 	if replacesFile {
-		mode = 0o600 // the old file may be private
+		mode = 0o600 // the old file may be private, so stay private until its permissions are copied
 	}
-	f, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, u.buffer)
+
+	// Hiding the file's ReadFrom method makes the copy use the shared buffer.
+	_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
 	if err == nil && replacesFile {
-		inheritOwner(old, f.Chown)
-		err = f.Chmod(old.Mode().Perm())
+		inheritOwner(old, file.Chown)
+		err = file.Chmod(old.Mode().Perm())
 	}
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
+	closeErr := file.Close()
 	if err != nil {
-		return err
+		return err //nolint:wrapcheck // place names the operation and the file
+	}
+	if closeErr != nil {
+		return closeErr
 	}
 	return u.root.Chtimes(name, header.ModTime, header.ModTime)
 }
 
-func (u *unpacker) finish() error {
+// commit keeps the added files, replaces the existing files, and sets the times and modes of the new directories.
+func (u *unpacker) commit() error {
 	u.added = nil
 	for name, temp := range u.replacements {
 		if err := u.root.Rename(temp, name); err != nil {
-			return u.failure(name, err)
+			return u.writeError(name, err)
 		}
 		delete(u.replacements, name)
 	}
-	for _, dir := range slices.Backward(u.made) {
+	for _, dir := range slices.Backward(u.newDirs) {
 		if err := u.root.Chtimes(dir.Name, dir.ModTime, dir.ModTime); err != nil {
 			return err
 		}
+		// The directory was created with full access for its owner. Take away what the archive does not grant.
 		if mode := permissions(dir); mode&0o700 != 0o700 {
 			if err := u.root.Chmod(dir.Name, mode&^0o022); err != nil {
 				return err

@@ -33,8 +33,8 @@ func tarOf(t *testing.T, headers ...tar.Header) []byte {
 	return out.Bytes()
 }
 
-// survey describes everything under dir but target.
-func survey(t *testing.T, dir, target string) string {
+// describeOutside describes everything under dir except target.
+func describeOutside(t *testing.T, dir, target string) string {
 	t.Helper()
 	var all strings.Builder
 	must(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
@@ -53,10 +53,14 @@ func TestNoArchiveChangesAnythingOutside(t *testing.T) {
 	dir := t.TempDir()
 	outside := filepath.Join(dir, "outside")
 	target := filepath.Join(dir, "deep", "target")
-	must(t, os.MkdirAll(target, 0o755), os.Mkdir(outside, 0o755), os.WriteFile(filepath.Join(outside, "a"), []byte("safe"), 0o644))
-	names := []string{"a", "b", "a/a", "a/b", "b/a", "./a/../b", "..", "../a", "../../outside", "../../outside/a", outside, outside + "/a", ".", "a/.."}
+	must(t, os.MkdirAll(target, 0o755), os.Mkdir(outside, 0o755))
+	must(t, os.WriteFile(filepath.Join(outside, "a"), []byte("safe"), 0o644))
+	names := []string{
+		"a", "b", "a/a", "a/b", "b/a",
+		"./a/../b", "..", "../a", "../../outside", "../../outside/a", outside, outside + "/a", ".", "a/..",
+	}
 	kinds := []byte{tar.TypeReg, tar.TypeDir, tar.TypeSymlink, tar.TypeSymlink, tar.TypeLink, tar.TypeFifo}
-	before := survey(t, dir, target)
+	before := describeOutside(t, dir, target)
 	random := rand.New(rand.NewPCG(1, 2))
 	accepted := 0
 	for range 1500 {
@@ -66,7 +70,12 @@ func TestNoArchiveChangesAnythingOutside(t *testing.T) {
 			if random.IntN(4) > 0 {
 				name = names[random.IntN(5)]
 			}
-			headers[i] = tar.Header{Name: name, Linkname: names[random.IntN(len(names))], Typeflag: kinds[random.IntN(len(kinds))], Mode: 0o4700}
+			headers[i] = tar.Header{
+				Name:     name,
+				Linkname: names[random.IntN(len(names))],
+				Typeflag: kinds[random.IntN(len(kinds))],
+				Mode:     0o4700,
+			}
 			if headers[i].Typeflag == tar.TypeReg {
 				headers[i].Size = 4
 			}
@@ -74,7 +83,7 @@ func TestNoArchiveChangesAnythingOutside(t *testing.T) {
 		if Unpack(bytes.NewReader(tarOf(t, headers...)), target) == nil {
 			accepted++
 		}
-		if after := survey(t, dir, target); after != before {
+		if after := describeOutside(t, dir, target); after != before {
 			t.Fatalf("%+v changed\n%s\nto\n%s", headers, before, after)
 		}
 		if random.IntN(3) == 0 {
@@ -100,7 +109,9 @@ func TestACutArchiveLeavesNoPartOfAFile(t *testing.T) {
 func TestGzipAndHardLinks(t *testing.T) {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, err := w.Write(tarOf(t, tar.Header{Name: "./d/f", Size: 3, Mode: 0o644}, tar.Header{Name: "g", Typeflag: tar.TypeLink, Linkname: "d/f"}))
+	original := tar.Header{Name: "./d/f", Size: 3, Mode: 0o644}
+	link := tar.Header{Name: "g", Typeflag: tar.TypeLink, Linkname: "d/f"}
+	_, err := w.Write(tarOf(t, original, link))
 	dir := t.TempDir()
 	must(t, err, w.Close(), Unpack(&packed, dir))
 	if content, err := os.ReadFile(filepath.Join(dir, "g")); string(content) != "xxx" {
