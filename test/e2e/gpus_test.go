@@ -76,11 +76,8 @@ func TestAGPULeaseRunsInASiblingThatHasTheFiles(t *testing.T) {
 	u.fails(124, "not done within 2s", "gpu", "run", "box", "--max-time", "2s", "--out", "part", "--", "sh", "-c",
 		"touch part; sleep 600")
 	sh(t, box, "test -e part; mkdir taken")
-	kept, _ := awaitLeaseEnd(t, u.Client,
-		leaseGPU(t, box, paddock.GPURequest{
-			Script:  "rmdir taken; echo dear >taken",
-			Outputs: []string{"taken"},
-		}), "completed")
+	blocked := paddock.GPURequest{Script: "rmdir taken; echo dear >taken", Outputs: []string{"taken"}}
+	kept, _ := awaitLeaseEnd(t, u.Client, leaseGPU(t, box, blocked), "completed")
 	sibling := u.Client.Sandbox(kept.Sibling)
 	require.Equal(t, []any{true, "paused", ""}, []any{kept.Kept, info(t, sibling).State, info(t, sibling).GPU})
 	require.Equal(t, "dear", sh(t, sibling, "cat taken; test ! -e /dev/gpu-driver"))

@@ -37,11 +37,13 @@ func TestWorkInProgressIsNeverIdle(t *testing.T) {
 	const server = "python3 -m http.server 8000"
 	timer := python("import select; select.select([], [], [], 690)")
 	working := map[string]idleCase{
-		"a detached job that writes":  {script: "nohup sh -c 'while :; do date >>f; sleep 5; done' >/dev/null 2>&1 &"},
-		"a detached job that sleeps":  {script: "nohup sh -c 'sleep 690 && touch f' >/dev/null 2>&1 &", ephemeral: true},
-		"a detached job on a timer":   {script: "setsid " + timer + " &"},
-		"a job beside a server":       {script: server + " & " + timer},
-		"a listener that prints":      {script: python(listenerPrelude + "while True: print(1); threading.Event().wait(0.3)")},
+		"a detached job that writes": {script: "nohup sh -c 'while :; do date >>f; sleep 5; done' >/dev/null 2>&1 &"},
+		"a detached job that sleeps": {script: "nohup sh -c 'sleep 690 && touch f' >/dev/null 2>&1 &", ephemeral: true},
+		"a detached job on a timer":  {script: "setsid " + timer + " &"},
+		"a job beside a server":      {script: server + " & " + timer},
+		"a listener that prints": {
+			script: python(listenerPrelude + "while True: print(1); threading.Event().wait(0.3)"),
+		},
 		"a listener that sleeps":      {script: python(listenerPrelude + "time.sleep(690)")},
 		"a job that a cell has begun": {cell: "import subprocess; subprocess.Popen('sleep 690 && touch f', shell=True)"},
 		"a listener that writes": {

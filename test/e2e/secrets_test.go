@@ -64,9 +64,9 @@ func TestTheGatewayInjectsSecrets(t *testing.T) {
 	}
 	require.NotContains(t, sentRequest(t, box, "https://"+swapped+"/b"), aValue)
 	require.NotContains(t, sentRequest(t, box, "-X TRACE https://"+named), bValue)
-	require.Equal(t, "403 403", curlStatus(t, box, "-d x https://"+swapped+"/a/x")+" "+
-		curlStatus(t, box, "https://"+swapped+"/c"),
-		"it allows its scope and no more")
+	wrongMethod := curlStatus(t, box, "-d x https://"+swapped+"/a/x")
+	wrongPath := curlStatus(t, box, "https://"+swapped+"/c")
+	require.Equal(t, "403 403", wrongMethod+" "+wrongPath, "it allows its scope and no more")
 
 	other := createOn(t, shared.Client, paddock.CreateRequest{
 		Allow: []string{swapped},
@@ -229,7 +229,6 @@ func TestSecretsAreEncryptedAtRest(t *testing.T) {
 	s.Env = append(s.Env,
 		"PADDOCK_MASTER_KEY="+writeLocal(t, filepath.Join(s.Dir, "moved.key"), strings.TrimSpace(key)+"\r\n"))
 	require.NoError(t, s.Start())
-	require.Contains(t, sentRequest(t, createOn(t, s.Client, paddock.CreateRequest{Secrets: []string{"KEY"}}),
-		"https://"+host),
-		value)
+	later := createOn(t, s.Client, paddock.CreateRequest{Secrets: []string{"KEY"}})
+	require.Contains(t, sentRequest(t, later, "https://"+host), value)
 }

@@ -241,9 +241,8 @@ func TestTurnFailuresAndCancellations(t *testing.T) {
 	require.Equal(t, []string{"prompt run touch dropped", "end cancelled"}, a.log(dropped, 0))
 
 	// A coding agent that ignores a cancellation is killed, and the conversation can continue.
-	deaf := a.awaitTurn(a.startTurn(paddock.PromptRequest{Prompt: "say deaf\nhang"}), func(turn *paddock.Turn) bool {
-		return turn.Reply != ""
-	})
+	hasReplied := func(turn *paddock.Turn) bool { return turn.Reply != "" }
+	deaf := a.awaitTurn(a.startTurn(paddock.PromptRequest{Prompt: "say deaf\nhang"}), hasReplied)
 	u.ok("agent", "cancel", deaf.ID)
 	a.awaitEnd(deaf, "cancelled")
 	require.Equal(t, "0", a.harnessCount())
@@ -255,11 +254,7 @@ func TestTurnFailuresAndCancellations(t *testing.T) {
 		AgentSettings: paddock.AgentSettings{Harness: "acp:cat /dev/zero"},
 	})
 	require.Regexp(t, "a message of over 16 MiB|no longer kept|dropped", a.awaitEnd(flood, "failed").Error)
-	lost := a.awaitTurn(a.startTurn(paddock.PromptRequest{
-		Prompt: "say begun\nwait never",
-	}), func(turn *paddock.Turn) bool {
-		return turn.Reply != ""
-	})
+	lost := a.awaitTurn(a.startTurn(paddock.PromptRequest{Prompt: "say begun\nwait never"}), hasReplied)
 	u.ok("rm", "box")
 	require.Contains(t, a.awaitEnd(lost, "lost").Error, "was deleted")
 }
@@ -338,11 +333,8 @@ func TestATurnOutlivesTheServerAndNotItsSandbox(t *testing.T) {
 	killRunners(t, s)
 	a.awaitEnd(turn, "lost")
 	await(t, "the harness that came back to be stopped", func() bool { return a.harnessCount() == "0" })
-	require.Equal(t, "lost",
-		a.startTurn(paddock.PromptRequest{
-			Prompt: "run echo once >>runs\nsay begun\nwait go\nsay done",
-			Turn:   "second",
-		}).State)
+	again := paddock.PromptRequest{Prompt: "run echo once >>runs\nsay begun\nwait go\nsay done", Turn: "second"}
+	require.Equal(t, "lost", a.startTurn(again).State)
 	require.Equal(t, "once\nonce\n", a.runTurn("run cat runs").Reply)
 }
 
