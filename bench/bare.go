@@ -24,15 +24,17 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// bare is the same guest as a sandbox's, under runsc alone: no server, runner, cgroup, record or scan of its files.
+// bare is a baseline that runs the same guest as a sandbox under runsc alone. It has no server, runner, cgroup or
+// database record, and nothing scans its files.
 type bare struct {
 	driver *gvisor.Driver
 	spec   driver.Spec
 	dir    string
-	// parent runs throughout, and child from a restore until tidy.
+	// parent runs until close. child runs from a restore until discardChild.
 	parent, child *bareGuest
 }
 
+// bareGuest is one running guest of a bare baseline.
 type bareGuest struct {
 	driver.Guest
 
@@ -41,13 +43,18 @@ type bareGuest struct {
 	agent   *guestapi.Client
 }
 
-func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, error) {
-	runtime, unpackErr := bundle.Unpack(harness.Cache())
-	base, err := harness.Template(like.Template)
-	if err := errors.Join(unpackErr, err); err != nil {
+// newBare boots a bare guest with the same template and resources as the given sandbox.
+func (b *bench) newBare(ctx context.Context, like *paddock.Sandbox) (*bare, error) {
+	runtime, err := bundle.Unpack(harness.Cache())
+	if err != nil {
 		return nil, err
 	}
-	shape := sandbox.Resources{
+	base, err := harness.Template(like.Template)
+	if err != nil {
+		return nil, err
+	}
+
+	resources := sandbox.Resources{
 		CPUs:      like.CPUs,
 		Memory:    int64(like.Memory),
 		Disk:      int64(like.Disk),
@@ -55,25 +62,23 @@ func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, er
 	}
 	twin := &bare{
 		driver: &gvisor.Driver{Runsc: runtime.Runsc, BootImage: runtime.BootImage},
-		spec:   driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Resources: shape}, dir: b.dir,
+		spec:   driver.Spec{Image: image.Cache{Dir: harness.Cache()}.ImagePath(base.Image), Resources: resources},
+		dir:    b.dir,
 	}
-	if twin.parent, err = twin.start(
-		func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) },
-	); err != nil {
+	twin.parent, err = twin.start(func(spec driver.Spec) (driver.Guest, error) { return twin.driver.Boot(ctx, spec) })
+	if err != nil {
 		return nil, err
 	}
+
 	settings := &guestpb.Settings{
 		Hostname:     "bare",
 		User:         base.User,
 		Env:          base.Env,
-		Memory:       shape.Memory,
-		MaxProcesses: int32(shape.Processes),
+		Memory:       resources.Memory,
+		MaxProcesses: int32(resources.Processes),
 	}
-	if err = harness.Await(
-		"the guest",
-		func() bool { return errOf(twin.parent.agent.Agent.Configure(ctx, settings)) == nil },
-	); err == nil &&
-		base.Warm["python"] != "" {
+	err = harness.Await("the guest", func() bool { return errOf(twin.parent.agent.Agent.Configure(ctx, settings)) == nil })
+	if err == nil && base.Warm["python"] != "" {
 		_, err = twin.parent.cell(ctx, base.Warm["python"])
 	}
 	if err != nil {
@@ -82,6 +87,7 @@ func (b *bench) bareGuest(ctx context.Context, like *paddock.Sandbox) (*bare, er
 	return twin, nil
 }
 
+// start boots or restores a guest in a new directory, and connects to its guest agent.
 func (b *bare) start(start func(driver.Spec) (driver.Guest, error)) (g *bareGuest, err error) {
 	g = &bareGuest{}
 	spec := b.spec
@@ -92,6 +98,7 @@ func (b *bare) start(start func(driver.Spec) (driver.Guest, error)) (g *bareGues
 	if g.Guest, err = start(spec); err != nil {
 		return nil, err
 	}
+
 	if g.gateway, err = gateway.New(g.Link(), egress.New(nil)); err != nil {
 		g.Stop()
 		return nil, err
@@ -109,6 +116,7 @@ func (g *bareGuest) run(ctx context.Context, req *guestpb.StartRequest) (string,
 	return string(res.GetStdout()), err
 }
 
+// cell runs Python code in the guest and returns the text of its value.
 func (g *bareGuest) cell(ctx context.Context, code string) (value string, err error) {
 	id := ids.New(ids.Cell)
 	in := &guestpb.ContextRequest{Id: ids.New(ids.Context), Name: "python", Language: "python"}
@@ -119,6 +127,7 @@ func (g *bareGuest) cell(ctx context.Context, code string) (value string, err er
 	if e := res.GetCell().GetError(); e != nil {
 		return "", errors.New(e.GetMessage())
 	}
+
 	for _, output := range res.GetOutputs() {
 		var forms struct {
 			Text string `json:"text/plain"`
@@ -170,10 +179,10 @@ func (b *bare) restoreAndEcho(ctx context.Context) error {
 	return err
 }
 
-func (b *bare) tidy() error {
+func (b *bare) discardChild() error {
 	child := b.child
 	b.child = nil
 	return errors.Join(child.stop(), os.RemoveAll(b.image()))
 }
 
-func (b *bare) close() error { return errors.Join(b.tidy(), b.parent.stop()) }
+func (b *bare) close() error { return errors.Join(b.discardChild(), b.parent.stop()) }

@@ -19,11 +19,13 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// bundle writes runc's default bundle for argv, with the base template's own sh and true.
+// bundle writes runc's default OCI bundle for argv and returns its directory. The root file system holds sh and true
+// from the base template.
 func (b *bench) bundle(ctx context.Context, argv []string) (string, error) {
 	if os.Geteuid() != 0 {
 		return "", errors.New("the baselines need root")
 	}
+
 	dir := filepath.Join(b.dir, ids.New(ids.Runner))
 	if err := copyShell(filepath.Join(dir, "rootfs")); err != nil {
 		return "", err
@@ -31,18 +33,21 @@ func (b *bench) bundle(ctx context.Context, argv []string) (string, error) {
 	if out, err := exec.CommandContext(ctx, "runc", "spec", "--bundle", dir).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("runc spec: %w: %s", err, out)
 	}
+
 	config := filepath.Join(dir, "config.json")
 	var spec specs.Spec
 	content, err := os.ReadFile(config)
 	if err := errors.Join(err, json.Unmarshal(content, &spec)); err != nil {
 		return "", err
 	}
+
 	spec.Process.Terminal = false
 	spec.Process.Args = argv
 	content, err = json.Marshal(spec)
 	return dir, errors.Join(err, os.WriteFile(config, content, 0o644))
 }
 
+// copyShell copies sh, true and the libraries that they need from the base template into rootfs.
 func copyShell(rootfs string) error {
 	base, err := harness.Base()
 	if err != nil {
@@ -53,12 +58,14 @@ func copyShell(rootfs string) error {
 			names, _ := fs.Glob(image, pattern)
 			for _, name := range names {
 				content, err := fs.ReadFile(image, name)
+				if err != nil {
+					return err
+				}
 				target := filepath.Join(rootfs, name)
-				if err := errors.Join(
-					err,
-					os.MkdirAll(filepath.Dir(target), 0o755),
-					os.WriteFile(target, content, 0o755),
-				); err != nil {
+				if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+					return err
+				}
+				if err := os.WriteFile(target, content, 0o755); err != nil {
 					return err
 				}
 			}
@@ -67,8 +74,8 @@ func copyShell(rootfs string) error {
 	})
 }
 
-// firstOutput times cmd from its start until it, or what it left running, prints hi.
-// The input stays open until done is called.
+// firstOutput measures the time from starting cmd until cmd, or a process that it left running, prints "hi". Standard
+// input stays open until the caller calls done.
 func firstOutput(cmd *exec.Cmd, input string) (took time.Duration, done func(), err error) {
 	stdin, feed, inErr := os.Pipe()
 	output, stdout, outErr := os.Pipe()
@@ -83,27 +90,29 @@ func firstOutput(cmd *exec.Cmd, input string) (took time.Duration, done func(), 
 	cmd.Stdout = stdout
 	cmd.Stderr = stdout
 	_, _ = feed.WriteString(input)
+
 	began := time.Now()
 	err = errors.Join(cmd.Start(), stdin.Close(), stdout.Close())
 	line, _ := bufio.NewReader(output).ReadString('\n')
 	took = time.Since(began)
+
 	if err := errors.Join(err, cmd.Wait()); err != nil || line != "hi\n" {
 		return 0, done, errors.Join(err, fmt.Errorf("the output was %q", line))
 	}
 	return took, done, nil
 }
 
-// toOutput is a sample of a program that prints hi.
-func toOutput(cmd func() *exec.Cmd) sample {
+// timeToOutput returns a sample that measures how long a new command takes to print "hi".
+func timeToOutput(cmd func() *exec.Cmd) sample {
 	return func() (time.Duration, error) {
-		time.Sleep(settle)
+		time.Sleep(cooldown)
 		took, done, err := firstOutput(cmd(), "")
 		done()
 		return took, err
 	}
 }
 
-// runc returns the command that runs argv in a new container.
+// runc returns a function that builds the command to run argv in a new runc container.
 func (b *bench) runc(ctx context.Context, argv []string) (func() *exec.Cmd, error) {
 	dir, err := b.bundle(ctx, argv)
 	return func() *exec.Cmd {

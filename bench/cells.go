@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +22,7 @@ func onHost(ctx context.Context, argv ...string) error {
 	return nil
 }
 
+// evaluate runs code in the sandbox and checks the text of its value.
 func evaluate(ctx context.Context, box *paddock.Sandbox, language, code, want string) error {
 	cell, err := box.Code(ctx, paddock.CodeRequest{Language: language, Code: code})
 	if err == nil && (cell.Error != nil || cell.Value().Text != want) {
@@ -31,51 +31,55 @@ func evaluate(ctx context.Context, box *paddock.Sandbox, language, code, want st
 	return err
 }
 
-// hostPython has the template's release of pandas, and only what that needs.
+// hostPython creates a virtual environment on the host, with the code template's version of pandas and only the
+// packages that pandas needs. It returns the interpreter's path.
 func (b *bench) hostPython(ctx context.Context) (string, error) {
 	venv := filepath.Join(b.dir, "python")
 	if err := onHost(ctx, "python3", "-m", "venv", venv); err != nil {
 		return "", err
 	}
 	pins, err := builtin.Sources.ReadFile("code/requirements.txt")
-	return venv + "/bin/python", cmp.Or(
-		err,
-		onHost(ctx, venv+"/bin/pip", "install", string(regexp.MustCompile(`pandas==\S+`).Find(pins))),
-	)
+	if err != nil {
+		return "", err
+	}
+	pandas := string(regexp.MustCompile(`pandas==\S+`).Find(pins))
+	return venv + "/bin/python", onHost(ctx, venv+"/bin/pip", "install", pandas)
 }
 
+// cells measures the code interpreter: a new sandbox's first pandas result, and an empty cell in each language.
 func (b *bench) cells(ctx context.Context, s *harness.Server) error {
 	python, err := b.hostPython(ctx)
 	if err != nil {
 		return err
 	}
+
 	code := paddock.CreateRequest{Template: "code"}
 	first := createAnd(ctx, s, code, func(ctx context.Context, box *paddock.Sandbox) error {
 		return evaluate(ctx, box, "python", firstResult, "6")
 	})
 	imported := timed(nil, func() error { return onHost(ctx, python, "-c", "import pandas") }, nil)
-	if err := b.compare(
-		min(*rounds, 2*fewRounds),
-		"create to the first pandas result, pool ready",
-		first,
-		"import pandas on the host",
-		imported,
-		atMost(0.1),
-	); err != nil {
+	cellRounds := min(*rounds, 2*fewRounds)
+	err = b.compare(cellRounds,
+		"create to the first pandas result, pool ready", first,
+		"import pandas on the host", imported,
+		atMost(0.1))
+	if err != nil {
 		return err
 	}
+
 	box, err := s.Client.Create(ctx, code)
-	if err := cmp.Or(err, s.AwaitPools(ctx)); err != nil {
+	if err != nil {
 		return err
 	}
+	if err := s.AwaitPools(ctx); err != nil {
+		return err
+	}
+	target := func(median, _ float64) string { return verdict(median <= 10, "at most 10 ms") }
 	for _, language := range []string{"python", "javascript", "sql", "bash"} {
 		empty := timed(nil, func() error { return evaluate(ctx, box, language, "", "") }, nil)
 		started := timed(nil, func() error { return onHost(ctx, python, "-c", "") }, nil)
-		err = errors.Join(
-			err,
-			b.compare(min(*rounds, 2*fewRounds), "an empty cell, "+language, empty, "python -c '' on the host", started,
-				func(median, _ float64) string { return verdict(median <= 10, "at most 10 ms") }),
-		)
+		compareErr := b.compare(cellRounds, "an empty cell, "+language, empty, "python -c '' on the host", started, target)
+		err = errors.Join(err, compareErr)
 	}
 	return err
 }

@@ -7,11 +7,12 @@ import (
 	"time"
 )
 
-// fewRounds is the rounds of work that is slow and has no target. Its p99 is its slowest.
+// fewRounds is the number of samples for slow work that has no target. With so few, the p99 is the slowest sample.
 const fewRounds = 15
 
-// settle lets the kernel finish tearing down the last sample, which it does in the background.
-const settle = 150 * time.Millisecond
+// cooldown is the pause before each sample. The kernel tears down the previous sample's processes in the background,
+// and that work must not count toward the next sample.
+const cooldown = 150 * time.Millisecond
 
 func verdict(met bool, target string) string {
 	if met {
@@ -23,13 +24,13 @@ func verdict(met bool, target string) string {
 // sample does some work, and returns how long the measured part of it took.
 type sample func() (time.Duration, error)
 
-// timed measures work, after before and ahead of after. Either may be nil.
+// timed returns a sample that measures work. The before and after steps are not measured, and either may be nil.
 func timed(before, work, after func() error) sample {
 	return func() (took time.Duration, err error) {
 		if before != nil {
 			err = before()
 		}
-		time.Sleep(settle)
+		time.Sleep(cooldown)
 		if err == nil {
 			began := time.Now()
 			err = work()
@@ -51,7 +52,8 @@ func atMost(target float64) judge {
 
 func noTarget(_, _ float64) string { return "" }
 
-// compare takes the samples in turn, so that a busy spell on the machine hits both. The first few only warm up.
+// compare measures Paddock against a baseline and adds a row to the table. It alternates between the two samples, so
+// that a burst of load on the machine affects both. The first few rounds are a warm-up and do not count.
 func (b *bench) compare(rounds int, work string, ours sample, baseline string, theirs sample, judge judge) error {
 	warmUp := min(3, (rounds+4)/5)
 	var times [2][]float64
@@ -66,6 +68,7 @@ func (b *bench) compare(rounds int, work string, ours sample, baseline string, t
 			}
 		}
 	}
+
 	cell := func(all []float64) string {
 		return fmt.Sprintf("%.1f ms (%.1f)", percentile(all, 50), percentile(all, 99))
 	}
@@ -75,7 +78,7 @@ func (b *bench) compare(rounds int, work string, ours sample, baseline string, t
 	return nil
 }
 
-// percentile goes by the nearest rank.
+// percentile returns the p-th percentile by the nearest-rank method.
 func percentile(all []float64, p float64) float64 {
 	return slices.Sorted(slices.Values(all))[int(math.Ceil(p/100*float64(len(all))))-1]
 }

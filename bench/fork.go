@@ -10,8 +10,8 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// guests are what a sandbox runs while it is forked.
-var guests = []struct{ name, script string }{
+// workloads are the programs that a sandbox runs while it is forked, paused and rewound.
+var workloads = []struct{ name, script string }{
 	{"idle", "true"},
 	{
 		"200 MB",
@@ -28,18 +28,23 @@ func sayHi(ctx context.Context, box *paddock.Sandbox) error {
 	return err
 }
 
-// The state that a fork carries, and the first cell of its child.
-const loadPandas, sumColumn = "import pandas as pd; df = pd.DataFrame({'a': [1, 2, 3]})", "df.a.sum().item()"
+const (
+	// loadPandas builds the interpreter state that a fork must carry over.
+	loadPandas = "import pandas as pd; df = pd.DataFrame({'a': [1, 2, 3]})"
+	// sumColumn is the child's first cell, which reads that state.
+	sumColumn = "df.a.sum().item()"
+)
 
-// fork has the two targets: a fork with pandas loaded, and a resume.
+// fork measures the two operations that have targets: a fork with pandas loaded, and a resume.
 func (b *bench) fork(ctx context.Context, s *harness.Server) error {
 	err := b.withTwin(ctx, s, "code", func(box *paddock.Sandbox, twin *bare) error {
-		if err := errors.Join(
-			evaluate(ctx, box, "python", loadPandas, ""),
-			twin.parent.evaluate(ctx, loadPandas, ""),
-		); err != nil {
+		if err := evaluate(ctx, box, "python", loadPandas, ""); err != nil {
 			return err
 		}
+		if err := twin.parent.evaluate(ctx, loadPandas, ""); err != nil {
+			return err
+		}
+
 		ours := forkAnd(ctx, box, func(ctx context.Context, child *paddock.Sandbox) error {
 			return evaluate(ctx, child, "python", sumColumn, "6")
 		})
@@ -48,21 +53,18 @@ func (b *bench) fork(ctx context.Context, s *harness.Server) error {
 				return err
 			}
 			return twin.child.evaluate(ctx, sumColumn, "6")
-		}, twin.tidy)
-		return b.compare(
-			*rounds,
-			"fork with pandas loaded, to the child's first result",
-			ours,
-			"runsc checkpoint + restore",
-			theirs,
-			atMost(1),
-		)
+		}, twin.discardChild)
+		return b.compare(*rounds,
+			"fork with pandas loaded, to the child's first result", ours,
+			"runsc checkpoint + restore", theirs,
+			atMost(1))
 	})
 	return errors.Join(err, b.withTwin(ctx, s, "base", func(box *paddock.Sandbox, twin *bare) error {
 		return b.resume(ctx, *rounds, "idle", box, twin)
 	}))
 }
 
+// withTwin calls measure with a new sandbox and a bare guest of the same template, then removes both.
 func (b *bench) withTwin(
 	ctx context.Context,
 	s *harness.Server,
@@ -73,13 +75,14 @@ func (b *bench) withTwin(
 	if err != nil {
 		return err
 	}
-	twin, err := b.bareGuest(ctx, box)
+	twin, err := b.newBare(ctx, box)
 	if err != nil {
 		return err
 	}
 	return errors.Join(measure(box, twin), twin.close(), box.Delete(ctx))
 }
 
+// forkAnd returns a sample that measures forking box and doing the child's first piece of work.
 func forkAnd(ctx context.Context, box *paddock.Sandbox, first func(context.Context, *paddock.Sandbox) error) sample {
 	var children []*paddock.Sandbox
 	fork := func() (err error) {
@@ -88,7 +91,8 @@ func forkAnd(ctx context.Context, box *paddock.Sandbox, first func(context.Conte
 		}
 		return first(ctx, children[0])
 	}
-	// The parent's files are stored a moment after a fork, which must not fall into the baseline's time.
+	// The parent's files are stored shortly after a fork. Changes waits for that, so that the work does not count toward
+	// the baseline's time.
 	discard := func() error {
 		return errors.Join(errOf(children[0].Changes(ctx, paddock.ChangesRequest{})), children[0].Delete(ctx))
 	}
@@ -100,64 +104,62 @@ func (b *bench) resume(ctx context.Context, rounds int, name string, box *paddoc
 	theirs := timed(
 		func() error { return twin.checkpoint(ctx) },
 		func() error { return twin.restoreAndEcho(ctx) },
-		twin.tidy,
+		twin.discardChild,
 	)
 	return b.compare(rounds, "resume to first output, "+name, ours, "runsc restore", theirs, atMost(1.5))
 }
 
-// travel has the other ways through time, and a sandbox that holds much.
+// travel measures fork, pause, rewind and resume, for an idle sandbox and for a sandbox that uses much memory.
 func (b *bench) travel(ctx context.Context, s *harness.Server) (err error) {
 	rounds := min(*rounds, fewRounds)
-	for i, guest := range guests {
+	for i, workload := range workloads {
 		err = errors.Join(err, b.withTwin(ctx, s, "base", func(box *paddock.Sandbox, twin *bare) error {
-			err := errors.Join(
-				errOf(box.Run(ctx, paddock.CommandRequest{Script: guest.script})),
-				errOf(twin.parent.run(ctx, &guestpb.StartRequest{Script: guest.script})),
-			)
-			past, snapshotErr := box.Snapshot(ctx, paddock.SnapshotRequest{})
-			if err := errors.Join(err, snapshotErr); err != nil {
+			if _, err := box.Run(ctx, paddock.CommandRequest{Script: workload.script}); err != nil {
 				return err
 			}
-			pause := func() error { return errOf(box.Pause(ctx)) }
-			wake := func() error { return sayHi(ctx, box) }
-			rewind := func() error {
-				return errors.Join(errOf(box.Rewind(ctx, paddock.RewindRequest{Snapshot: past.ID})), wake())
-			}
-			checkpoint := func() error { return twin.checkpoint(ctx) }
-			both := timed(nil, func() error { return errors.Join(checkpoint(), twin.restoreAndEcho(ctx)) }, twin.tidy)
-			err = errors.Join(
-				b.compare(
-					rounds,
-					"fork to the child's first output, "+guest.name,
-					forkAnd(ctx, box, sayHi),
-					"runsc checkpoint + restore",
-					both,
-					noTarget,
-				),
-				b.compare(
-					rounds,
-					"pause, "+guest.name,
-					timed(nil, pause, wake),
-					"runsc checkpoint",
-					timed(nil, checkpoint, twin.tidy),
-					noTarget,
-				),
-				b.compare(
-					rounds,
-					"rewind to first output, "+guest.name,
-					timed(nil, rewind, nil),
-					"runsc checkpoint + restore",
-					both,
-					noTarget,
-				),
-			)
-			if i == 0 { // the part named fork has its resume
+			if _, err := twin.parent.run(ctx, &guestpb.StartRequest{Script: workload.script}); err != nil {
 				return err
 			}
-			return errors.Join(err, b.resume(ctx, rounds, guest.name, box, twin))
+
+			err := b.compareHistory(ctx, rounds, workload.name, box, twin)
+			if i == 0 { // The "fork" part already measures resuming an idle sandbox.
+				return err
+			}
+			return errors.Join(err, b.resume(ctx, rounds, workload.name, box, twin))
 		}))
 	}
 	return err
 }
 
+func (b *bench) compareHistory(ctx context.Context, rounds int, name string, box *paddock.Sandbox, twin *bare) error {
+	past, err := box.Snapshot(ctx, paddock.SnapshotRequest{})
+	if err != nil {
+		return err
+	}
+
+	pause := func() error { return errOf(box.Pause(ctx)) }
+	wake := func() error { return sayHi(ctx, box) }
+	rewind := func() error {
+		return errors.Join(errOf(box.Rewind(ctx, paddock.RewindRequest{Snapshot: past.ID})), wake())
+	}
+	checkpoint := func() error { return twin.checkpoint(ctx) }
+	both := timed(nil, func() error { return errors.Join(checkpoint(), twin.restoreAndEcho(ctx)) }, twin.discardChild)
+
+	return errors.Join(
+		b.compare(rounds,
+			"fork to the child's first output, "+name, forkAnd(ctx, box, sayHi),
+			"runsc checkpoint + restore", both,
+			noTarget),
+		b.compare(rounds,
+			"pause, "+name, timed(nil, pause, wake),
+			"runsc checkpoint", timed(nil, checkpoint, twin.discardChild),
+			noTarget),
+		b.compare(rounds,
+			"rewind to first output, "+name, timed(nil, rewind, nil),
+			"runsc checkpoint + restore", both,
+			noTarget),
+	)
+}
+
+// errOf drops a call's result and keeps its error.
 func errOf[T any](_ T, err error) error { return err }

@@ -14,13 +14,14 @@ import (
 )
 
 const (
-	// idleFirst outlasts the snapshot that follows a sandbox's last command.
-	idleFirst = 75 * time.Second
-	// idleSpan takes in all that comes round: the server's looks at a sandbox, and the garbage collections that Go forces.
+	// idleDelay is long enough for the automatic snapshot that follows a sandbox's last command to finish.
+	idleDelay = 75 * time.Second
+	// idleSpan is long enough to include all periodic work: the server's polls of each sandbox, and the garbage
+	// collections that the Go runtime forces.
 	idleSpan = 2 * time.Minute
 )
 
-// idle measures 300 sandboxes that have each run a command, and beside them 30 bare shells.
+// idle measures the memory and CPU use of 300 sandboxes that have each run a command, against 30 bare shells.
 func (b *bench) idle(ctx context.Context, s *harness.Server) (err error) {
 	const bare = 30
 	shells, err := b.bareShells(ctx)
@@ -29,65 +30,70 @@ func (b *bench) idle(ctx context.Context, s *harness.Server) (err error) {
 	}
 	_, err = shells.restore(ctx, bare)
 	defer func() { err = errors.Join(err, shells.stop(ctx)) }()
-	boxes := make(crowd, 300)
+	boxes := make(fleet, 300)
 	if err := errors.Join(err, boxes.create(ctx, s)); err != nil {
 		return err
 	}
-	time.Sleep(idleFirst)
+
+	time.Sleep(idleDelay)
 	ours := processesOf(s.Home)
 	server := []int{s.PID()}
 	theirs := harness.Processes(shells.dir)
 	before := []time.Duration{cpuTime(ours), cpuTime(server), cpuTime(theirs)}
 	time.Sleep(idleSpan)
+
 	percent := func(i int, pids []int) float64 { return 100 * float64(cpuTime(pids)-before[i]) / float64(idleSpan) }
 	sandboxes := percent(0, ours)
-	control := percent(1, server)
+	serverCPU := percent(1, server)
 	baseline := percent(2, theirs) * float64(len(boxes)) / bare
-	held := pss(ours) / 1e6 / float64(len(boxes))
-	least := pss(theirs) / 1e6 / bare
+	memory := pss(ours) / 1e6 / float64(len(boxes))
+	bareMemory := pss(theirs) / 1e6 / bare
 	if running := len(s.Runners()); running != len(boxes) {
 		return fmt.Errorf("only %d sandboxes were still running", running)
 	}
+
 	b.row(
 		"each of 300 idle sandboxes, with its runner: PSS",
-		fmt.Sprintf("%.1f MB", held),
+		fmt.Sprintf("%.1f MB", memory),
 		"each of 30 bare shells",
-		fmt.Sprintf("%.1f MB", least),
-		fmt.Sprintf("%.2fx", held/least),
-		verdict(held <= 25, "at most 25 MB"),
+		fmt.Sprintf("%.1f MB", bareMemory),
+		fmt.Sprintf("%.2fx", memory/bareMemory),
+		verdict(memory <= 25, "at most 25 MB"),
 	)
 	b.row(
 		"  all 300 and the server, of one CPU",
-		fmt.Sprintf("%.1f%% + %.1f%%", sandboxes, control),
+		fmt.Sprintf("%.1f%% + %.1f%%", sandboxes, serverCPU),
 		"10 times those",
 		fmt.Sprintf("%.1f%%", baseline),
-		fmt.Sprintf("%.2fx", (sandboxes+control)/baseline),
-		verdict(sandboxes+control < 5, "under 5%"),
+		fmt.Sprintf("%.2fx", (sandboxes+serverCPU)/baseline),
+		verdict(sandboxes+serverCPU < 5, "under 5%"),
 	)
 	return nil
 }
 
-// processesOf lists the runners in a folder, and their guests.
+// processesOf lists the processes of the runners under dir, including their guests.
 func processesOf(dir string) []int { return harness.Processes("paddock-runner\x00" + dir) }
 
-// pss is the bytes of memory that some processes hold, with their share of what is shared.
-func pss(pids []int) (held float64) {
+// pss returns the total proportional set size of the processes in bytes, which counts a share of each shared page.
+func pss(pids []int) (memory float64) {
 	for _, pid := range pids {
 		var kilobytes float64
 		rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
 		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
 		if _, err := fmt.Sscan(rest, &kilobytes); err == nil {
-			held += kilobytes * 1024
+			memory += kilobytes * 1024
 		}
 	}
-	return held
+	return memory
 }
 
-// cpuTime reads the processes' own clocks, since /proc counts in ticks that an idle process never fills.
+// cpuTime returns the total CPU time of the processes. It reads their CPU clocks, because /proc counts in ticks and an
+// idle process never uses a whole tick.
 func cpuTime(pids []int) (total time.Duration) {
 	for _, pid := range pids {
 		var spent unix.Timespec
-		if unix.ClockGettime(^int32(pid)<<3|2, &spent) == nil { // as clock_getcpuclockid(3) names it
+		clock := ^int32(pid)<<3 | 2 // the ID that clock_getcpuclockid(3) returns
+		if unix.ClockGettime(clock, &spent) == nil {
 			total += time.Duration(spent.Nano())
 		}
 	}

@@ -1,9 +1,8 @@
-// Command bench measures Paddock through its HTTP API, each figure beside a
-// baseline from the same run. docs/performance.md gives the method.
+// Command bench measures Paddock through its HTTP API, and compares each figure with a baseline from the same run.
+// docs/performance.md describes the method.
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -21,6 +20,7 @@ import (
 
 var rounds = flag.Int("rounds", 100, "samples of each latency that has a target")
 
+// bench is the state that all parts of the benchmark share.
 type bench struct {
 	table *tabwriter.Writer
 	// dir holds the baselines' bundles and files.
@@ -48,14 +48,11 @@ func run(ctx context.Context, only string) error {
 		return err
 	}
 	defer world.Close()
+
 	b := &bench{table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), dir: dir, world: world}
 	fmt.Printf("%d CPUs, user %d; a latency is the median (and p99) of its rounds\n\n", runtime.NumCPU(), os.Geteuid())
 	b.row("WORK", "PADDOCK", "BASELINE", "", "RATIO", "TARGET")
-	for _, part := range []struct {
-		name    string
-		env     []string
-		measure func(context.Context, *harness.Server) error
-	}{
+	for _, part := range []part{
 		{"pooled", nil, b.pooled},
 		{"unpooled", []string{"PADDOCK_POOL_SIZE=0"}, b.unpooled},
 		{"burst", nil, b.burst},
@@ -76,18 +73,36 @@ func run(ctx context.Context, only string) error {
 			continue
 		}
 		log.Println("measuring:", part.name)
-		s, err := harness.New(part.env...)
-		if err != nil {
-			return err
-		}
-		if err = cmp.Or(s.Reach(b.world), s.Start()); err == nil {
-			err = part.measure(ctx, s)
-		}
-		if err := errors.Join(err, s.Close()); err != nil {
+		if err := part.run(ctx, world); err != nil {
 			return errors.Join(err, b.table.Flush())
 		}
 	}
 	return b.table.Flush()
+}
+
+// part is a group of measurements that -only can select.
+type part struct {
+	name string
+	// env configures the part's server.
+	env     []string
+	measure func(context.Context, *harness.Server) error
+}
+
+// run takes the part's measurements on a new server.
+func (p part) run(ctx context.Context, world *mock.World) (err error) {
+	s, err := harness.New(p.env...)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.Close()) }()
+
+	if err := s.Reach(world); err != nil {
+		return err
+	}
+	if err := s.Start(); err != nil {
+		return err
+	}
+	return p.measure(ctx, s)
 }
 
 func (b *bench) row(cells ...string) { fmt.Fprintln(b.table, strings.Join(cells, "\t")) }

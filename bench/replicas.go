@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,14 +23,14 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// installation is two replicas in this process, on a database of their own.
+// installation is two replicas that run in this process and share a new database.
 type installation struct {
 	url string
-	// masterKey is the file of the replicas' key.
+	// masterKey is the path of the replicas' master key file.
 	masterKey string
 	db        *pgxpool.Pool
 	clients   []*paddock.Client
-	// ids are those of the sandboxes that fill has added.
+	// ids lists the sandboxes that fill has added.
 	ids []string
 
 	stop    context.CancelFunc
@@ -49,26 +48,27 @@ func (in *installation) start(
 	in.masterKey = key
 	if in.url, err = postgres.NewDatabase(); err != nil {
 		return err
-	} else if in.db, err = pgxpool.New(ctx, in.url); err != nil {
-		return err
-	} else if err := errors.Join(os.Mkdir(dir, 0o700), os.WriteFile(key, []byte("paddock-master-key-1:"+strings.Repeat("0", 64)), 0o600)); err != nil {
+	}
+	if in.db, err = pgxpool.New(ctx, in.url); err != nil {
 		return err
 	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(key, []byte("paddock-master-key-1:"+strings.Repeat("0", 64)), 0o600); err != nil {
+		return err
+	}
+
 	for _, name := range []string{"first", "second"} {
 		ready := make(chan paddock.Endpoint, 1)
 		ended := make(chan error, 1)
 		config := server.Config{
-			Home: filepath.Join(
-				dir,
-				name,
-			),
-			Cache:     harness.Cache(),
-			Storage:   filepath.Join(dir, "store"),
-			MasterKey: key,
-			Database:  in.url,
-			Cluster: server.Cluster{
-				ReplicaAddress: "127.0.0.1:0",
-			},
+			Home:         filepath.Join(dir, name),
+			Cache:        harness.Cache(),
+			Storage:      filepath.Join(dir, "store"),
+			MasterKey:    key,
+			Database:     in.url,
+			Cluster:      server.Cluster{ReplicaAddress: "127.0.0.1:0"},
 			MaxSandboxes: server.NoLimit,
 			PoolSize:     2,
 			PoolMax:      16,
@@ -100,7 +100,7 @@ func (in *installation) close() {
 	}
 }
 
-// fill writes n records of paused sandboxes straight to the database. Ten of them share each value of the label run.
+// fill inserts n paused sandboxes directly into the database. Each value of the label "run" is shared by ten sandboxes.
 func (in *installation) fill(ctx context.Context, n int) error {
 	made, err := in.clients[0].Create(ctx, paddock.CreateRequest{})
 	if err != nil {
@@ -115,9 +115,13 @@ func (in *installation) fill(ctx context.Context, n int) error {
 		return fmt.Errorf("loading the master key: %w", err)
 	}
 	like, err := db.SandboxInAnyTeam(ctx, made.ID)
-	for w := (database.ChangeSet{}); err == nil && len(in.ids) < n; {
+	if err != nil {
+		return err
+	}
+
+	var batch database.ChangeSet
+	for i := len(in.ids); i < n; i++ {
 		box := *like
-		i := len(in.ids)
 		box.ID = ids.New(ids.Sandbox)
 		box.Runner = ids.New(ids.Runner)
 		box.Name = fmt.Sprint("box-", i)
@@ -126,13 +130,16 @@ func (in *installation) fill(ctx context.Context, n int) error {
 		box.Lineage = box.ID
 		box.Labels = map[string]string{"run": fmt.Sprint(i / 10)}
 		in.ids = append(in.ids, box.ID)
-		w.Insert = append(w.Insert, &box)
-		if len(w.Insert) == 500 || len(in.ids) == n {
-			w, err = database.ChangeSet{}, db.Commit(ctx, w)
+		batch.Insert = append(batch.Insert, &box)
+		if len(batch.Insert) == 500 || len(in.ids) == n {
+			if err := db.Commit(ctx, batch); err != nil {
+				return err
+			}
+			batch = database.ChangeSet{}
 		}
 	}
-	if err == nil { // as its own daemon would within a minute
-		_, err = in.db.Exec(ctx, "VACUUM ANALYZE")
-	}
+
+	// Autovacuum would do this within a minute.
+	_, err = in.db.Exec(ctx, "VACUUM ANALYZE")
 	return err
 }

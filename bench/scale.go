@@ -1,8 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -19,11 +19,15 @@ import (
 )
 
 const (
-	few, many       = 10_000, 100_000
-	creates, atOnce = 2000, 32
+	// few and many are the numbers of sandboxes in the two databases.
+	few  = 10_000
+	many = 100_000
+	// rate makes this many calls, atOnce at a time.
+	creates = 2000
+	atOnce  = 32
 )
 
-// scale measures control by itself: two replicas on PostgreSQL, whose runners are simulated.
+// scale measures the server alone: two replicas on PostgreSQL, with simulated runners.
 func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 	postgres, err := harness.NewPostgres(harness.PostgresOptions{})
@@ -36,6 +40,7 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 		return err
 	}
 	defer pods.listener.Close()
+
 	sized := map[int]*installation{few: {}, many: {}}
 	for n, in := range sized {
 		err := in.start(ctx, filepath.Join(b.dir, fmt.Sprint(n)), postgres, pods)
@@ -47,6 +52,7 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 			return err
 		}
 	}
+
 	for _, read := range []struct {
 		work string
 		path func(in *installation, i int) string
@@ -60,24 +66,22 @@ func (b *bench) scale(ctx context.Context, _ *harness.Server) error {
 		of := func(in *installation) sample {
 			i := 0
 			return func() (time.Duration, error) {
-				i = (i + 7919) % len(in.ids) // all over the table
+				i = (i + 7919) % len(in.ids) // A prime stride spreads the reads over the table.
 				return in.get(ctx, read.path(in, i))
 			}
 		}
-		if err := b.compare(
-			2**rounds,
-			"simulated: "+read.work+", of 100,000",
-			of(sized[many]),
-			"of 10,000",
-			of(sized[few]),
-			atMost(1.5),
-		); err != nil {
+		err := b.compare(2**rounds,
+			"simulated: "+read.work+", of 100,000", of(sized[many]),
+			"of 10,000", of(sized[few]),
+			atMost(1.5))
+		if err != nil {
 			return err
 		}
 	}
 	return b.churn(ctx, sized[many])
 }
 
+// get measures one request for a path under /v1/sandboxes.
 func (in *installation) get(ctx context.Context, path string) (time.Duration, error) {
 	e := in.clients[0].Endpoint()
 	began := time.Now()
@@ -106,21 +110,25 @@ type cost struct {
 }
 
 func (in *installation) cost(ctx context.Context) (c cost, err error) {
+	err = in.db.QueryRow(ctx, "SELECT pg_database_size(current_database())::float8").Scan(&c.stored)
+	if err != nil {
+		return c, err
+	}
+
 	var usage syscall.Rusage
-	var memory runtime.MemStats
-	err = cmp.Or(
-		in.db.QueryRow(ctx, "SELECT pg_database_size(current_database())::float8").Scan(&c.stored),
-		syscall.Getrusage(syscall.RUSAGE_SELF, &usage),
-	)
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		return c, err
+	}
 	c.at = time.Now()
 	c.cpu = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
 	c.memory = float64(memory.HeapInuse + memory.StackInuse)
-	return c, err
+	return c, nil
 }
 
-// rate does something many times from many callers, and returns how often a second.
+// rate calls do many times concurrently, and returns the calls per second.
 func rate(do func(i int) error) (float64, error) {
 	var group errgroup.Group
 	group.SetLimit(atOnce)
@@ -132,9 +140,10 @@ func rate(do func(i int) error) (float64, error) {
 	return creates / time.Since(began).Seconds(), err
 }
 
-// churn creates sandboxes in one team through both replicas, leaves them for a while, and deletes each through the other replica.
+// churn creates sandboxes in one team through both replicas, leaves them idle, and then deletes each sandbox through
+// the replica that did not create it.
 func (b *bench) churn(ctx context.Context, in *installation) error {
-	const rest = 35 * time.Second // long enough for every keeper's look
+	const rest = 35 * time.Second // long enough for every supervisor to poll its sandbox
 	if _, err := in.db.Exec(ctx, "CREATE TABLE bare (n int)"); err != nil {
 		return err
 	}
@@ -142,67 +151,48 @@ func (b *bench) churn(ctx context.Context, in *installation) error {
 		_, err := in.db.Exec(ctx, "INSERT INTO bare VALUES ($1)", i)
 		return err
 	})
+
 	var costs []cost
-	note := func() {
+	recordCost := func() {
 		c, costErr := in.cost(ctx)
 		costs = append(costs, c)
-		err = cmp.Or(err, costErr)
+		err = errors.Join(err, costErr)
 	}
 	ids := make([]string, creates)
-	note()
-	made, createErr := rate(func(i int) error {
+	recordCost()
+	created, createErr := rate(func(i int) error {
 		box, err := in.clients[i%2].Create(ctx, paddock.CreateRequest{})
 		if err == nil {
 			ids[i] = box.ID
 		}
 		return err
 	})
-	note()
+	recordCost()
 	time.Sleep(rest)
-	note()
+	recordCost()
 	deleted, deleteErr := rate(func(i int) error { return in.clients[(i+1)%2].Sandbox(ids[i]).Delete(ctx) })
-	note()
-	if cmp.Or(err, createErr, deleteErr) != nil {
-		return cmp.Or(err, createErr, deleteErr)
+	recordCost()
+	if err := errors.Join(err, createErr, deleteErr); err != nil {
+		return err
 	}
+
 	perSecond := func(n float64) string { return fmt.Sprintf("%.0f a second", n) }
 	cpu := func(step int) float64 { return (costs[step+1].cpu - costs[step].cpu).Seconds() * 1000 / creates }
 	b.row(
 		"simulated: create, beside 100,000",
-		perSecond(made),
+		perSecond(created),
 		"a synced INSERT",
 		perSecond(bare),
-		fmt.Sprintf("%.3fx", made/bare),
-		verdict(made >= 100, "at least 100 a second"),
+		fmt.Sprintf("%.3fx", created/bare),
+		verdict(created >= 100, "at least 100 a second"),
 	)
-	b.row(
-		"simulated: delete",
-		perSecond(deleted),
-		"a synced INSERT",
-		perSecond(bare),
-		fmt.Sprintf("%.3fx", deleted/bare),
-		"",
-	)
+	b.row("simulated: delete", perSecond(deleted), "a synced INSERT", perSecond(bare),
+		fmt.Sprintf("%.3fx", deleted/bare), "")
 	b.row("simulated: control's CPU, to create and delete", fmt.Sprintf("%.1f + %.1f ms", cpu(0), cpu(2)), "", "", "", "")
-	b.row(
-		"simulated: control, for 1,000 that run",
-		fmt.Sprintf(
-			"%.3f CPUs, %.0f MiB",
-			cpu(1)/costs[2].at.Sub(costs[1].at).Seconds(),
-			(costs[2].memory-costs[0].memory)/creates*1000/(1<<20),
-		),
-		"",
-		"",
-		"",
-		"",
-	)
-	b.row(
-		"simulated: database, for one sandbox's life",
-		fmt.Sprintf("%.1f KiB", (costs[3].stored-costs[0].stored)/creates/1024),
-		"",
-		"",
-		"",
-		"",
-	)
+	idleCPUs := cpu(1) / costs[2].at.Sub(costs[1].at).Seconds()
+	idleMiB := (costs[2].memory - costs[0].memory) / creates * 1000 / (1 << 20)
+	b.row("simulated: control, for 1,000 that run", fmt.Sprintf("%.3f CPUs, %.0f MiB", idleCPUs, idleMiB), "", "", "", "")
+	b.row("simulated: database, for one sandbox's life",
+		fmt.Sprintf("%.1f KiB", (costs[3].stored-costs[0].stored)/creates/1024), "", "", "", "")
 	return nil
 }

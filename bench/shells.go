@@ -13,15 +13,15 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// afterCrowd is settle for a hundred sandboxes.
-const afterCrowd = 2 * time.Second
+// fleetCooldown replaces cooldown after a sample of a hundred sandboxes.
+const fleetCooldown = 2 * time.Second
 
-// shells are the least that gVisor can run: each one shell, with no network, cgroup or writable disk.
-// They run under the very programs that Paddock's sandboxes do.
+// shells is a baseline of the smallest sandboxes that gVisor can run. Each is one shell with no network, cgroup or
+// writable disk, and runs under the same runsc as Paddock's sandboxes.
 type shells struct {
 	program, dir string
-	// inputs close those of the shells that run.
-	inputs []func()
+	// closeInputs close the standard input of each running shell.
+	closeInputs []func()
 }
 
 var echoLine = fmt.Sprintf("%s '%s'\n", strings.Join(echo[:2], " "), echo[2])
@@ -35,9 +35,9 @@ func (b *bench) bareShells(ctx context.Context) (*shells, error) {
 	}
 	s := &shells{program: runtime.Runsc, dir: dir}
 	_, done, err := firstOutput(s.runsc(ctx, 0, "run", "--detach", "--bundle="+dir, "bare"), echoLine)
-	s.inputs = []func(){done}
+	s.closeInputs = []func(){done}
 	if err == nil {
-		time.Sleep(settle) // for the shell to wait for input again
+		time.Sleep(cooldown) // Let the shell block on its input again.
 		err = s.runsc(ctx, 0, "checkpoint", "--compression=none", "--image-path="+dir+"/image", "bare").Run()
 	}
 	return s, errors.Join(err, s.stop(ctx))
@@ -45,12 +45,7 @@ func (b *bench) bareShells(ctx context.Context) (*shells, error) {
 
 func (s *shells) runsc(ctx context.Context, i int, args ...string) *exec.Cmd {
 	flags := []string{
-		fmt.Sprint(
-			"--root=",
-			s.dir,
-			"/state/",
-			i,
-		),
+		fmt.Sprint("--root=", s.dir, "/state/", i),
 		"--network=none",
 		"--ignore-cgroups",
 		"--overlay2=none",
@@ -63,35 +58,35 @@ func (s *shells) runsc(ctx context.Context, i int, args ...string) *exec.Cmd {
 
 // restore starts n shells at once, and returns how long the last took to run the command.
 func (s *shells) restore(ctx context.Context, n int) (time.Duration, error) {
-	s.inputs = make([]func(), n)
+	s.closeInputs = make([]func(), n)
 	began := time.Now()
 	outputs := make([]time.Duration, n)
-	err := each(n, func(i int) (err error) {
+	err := inParallel(n, func(i int) (err error) {
 		waited := time.Since(began)
-		outputs[i], s.inputs[i], err = firstOutput(
-			s.runsc(ctx, i, "restore", "--detach", "--bundle="+s.dir, "--image-path="+s.dir+"/image", "bare"),
-			echoLine,
-		)
-		outputs[i] += waited
+		cmd := s.runsc(ctx, i, "restore", "--detach", "--bundle="+s.dir, "--image-path="+s.dir+"/image", "bare")
+		var took time.Duration
+		took, s.closeInputs[i], err = firstOutput(cmd, echoLine)
+		outputs[i] = waited + took
 		return err
 	})
 	return slices.Max(outputs), err
 }
 
 func (s *shells) stop(ctx context.Context) error {
-	return each(len(s.inputs), func(i int) error {
-		defer s.inputs[i]()
+	return inParallel(len(s.closeInputs), func(i int) error {
+		defer s.closeInputs[i]()
 		return s.runsc(ctx, i, "delete", "--force", "bare").Run()
 	})
 }
 
+// restoring returns a sample that measures restoring n shells at once.
 func (s *shells) restoring(ctx context.Context, n int) sample {
 	return func() (time.Duration, error) {
-		time.Sleep(settle)
+		time.Sleep(cooldown)
 		took, err := s.restore(ctx, n)
 		err = errors.Join(err, s.stop(ctx))
 		if n > 1 {
-			time.Sleep(afterCrowd)
+			time.Sleep(fleetCooldown)
 		}
 		return took, err
 	}

@@ -18,9 +18,10 @@ import (
 	"github.com/paddock-run/paddock/internal/wire/rpc"
 )
 
-// simulated stands for a cluster's pods, so that control can be measured by itself. Its runners answer over loopback at once, and run nothing.
+// simulated is a launcher that stands in for a cluster's pods, so that the server can be measured alone. Its runners
+// answer immediately over loopback and run nothing.
 type simulated struct {
-	// Remote is nil, for what no create and no delete calls.
+	// Remote is nil. It supplies the methods that creating and deleting a sandbox never call.
 	launcher.Remote
 	runnerpb.UnimplementedRunnerServiceHandler
 
@@ -35,9 +36,8 @@ func simulate() (*simulated, error) {
 	}
 	s := &simulated{listener: listener}
 	_, handler := runnerpb.NewRunnerServiceHandler(s, rpc.HandlerOptions())
-	go (&http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}).Serve(
-		listener,
-	) //nolint:errcheck // it ends with its listener
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+	go server.Serve(listener) //nolint:errcheck // Serve returns when the listener is closed
 	return s, nil
 }
 

@@ -12,90 +12,86 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// grown is work whose size is n, in a server that has done nothing else.
-type grown struct {
+// growth is work that is measured at its usual size and at ten times that size, each time on a new server.
+type growth struct {
+	// what is the row's name, with a %d for the size.
 	what  string
 	usual int
-	// prepare returns what is measured.
+	// prepare sets up work of size n, and returns the function to measure.
 	prepare func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error)
 }
 
-var growths = []grown{
-	{
-		"copy out and in a folder of %d files",
-		2000,
-		func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-			return func() error {
-				name := rand.Text()
-				local := filepath.Join(s.Dir, name)
-				return errors.Join(box.Files.Download(ctx, "w", local), errOf(box.Files.Upload(ctx, local, name)))
-			}, script(ctx, box, filesOf(n, 10_000))
-		},
-	},
-	{
-		"list %d files",
-		2000,
-		func(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-			return func() error { return errOf(box.Files.List(ctx, "w", 2)) }, script(ctx, box, filesOf(n, 10_000))
-		},
-	},
-	{
-		"follow %d MB of output",
-		50,
-		func(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-			return func() error {
-				command, err := box.Start(ctx, paddock.CommandRequest{Script: fmt.Sprintf("yes | head -c %dMB", n)})
-				if err != nil {
-					return err
-				}
-				return errOf(command.Stream(ctx, paddock.StreamOptions{Stdout: io.Discard}))
-			}, nil
-		},
-	},
-	{
-		"verify %d audit events",
-		10_000,
-		func(ctx context.Context, s *harness.Server, _ *paddock.Sandbox, n int) (func() error, error) {
-			const callers = 20
-			return func() error { return errOf(s.Client.VerifyAudit(ctx, "", paddock.VerifyRequest{})) },
-				each(callers, func(int) error { return repeat(n/callers, func() error { return errOf(s.Client.Me(ctx)) }) })
-		},
-	},
-	{
-		"snapshot %d new files and start from that",
-		2000,
-		func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-			return func() error {
-				err := script(ctx, box, filesOf(n, 10_000))
-				snap, snapshotErr := box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})
-				if err := errors.Join(err, snapshotErr); err != nil {
-					return err
-				}
-				return errOf(s.Client.Create(ctx, paddock.CreateRequest{From: snap.ID}))
-			}, nil
-		},
-	},
-	{
-		"list, collect and check %d snapshots",
-		50,
-		func(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
-			return func() error {
-					return errors.Join(
-						errOf(s.Client.ListSnapshots(ctx, paddock.SnapshotFilter{})),
-						errOf(s.Client.CollectStorage(ctx)),
-						errOf(s.Client.CheckStorage(ctx, false)),
-					)
-				}, repeat(n, func() error {
-					return errors.Join(
-						script(ctx, box, "head -c 100000 /dev/urandom >f"),
-						errOf(box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})),
-					)
-				})
-		},
-	},
+var growths = []growth{
+	{"copy out and in a folder of %d files", 2000, prepareCopy},
+	{"list %d files", 2000, prepareList},
+	{"follow %d MB of output", 50, prepareFollow},
+	{"verify %d audit events", 10_000, prepareVerify},
+	{"snapshot %d new files and start from that", 2000, prepareSnapshot},
+	{"list, collect and check %d snapshots", 50, prepareCollect},
 }
 
-// filesOf makes n files that do not compress, a hundred to a folder.
+func prepareCopy(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+	work := func() error {
+		name := rand.Text()
+		local := filepath.Join(s.Dir, name)
+		return errors.Join(box.Files.Download(ctx, "w", local), errOf(box.Files.Upload(ctx, local, name)))
+	}
+	return work, runScript(ctx, box, filesOf(n, 10_000))
+}
+
+func prepareList(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+	work := func() error { return errOf(box.Files.List(ctx, "w", 2)) }
+	return work, runScript(ctx, box, filesOf(n, 10_000))
+}
+
+func prepareFollow(ctx context.Context, _ *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+	return func() error {
+		command, err := box.Start(ctx, paddock.CommandRequest{Script: fmt.Sprintf("yes | head -c %dMB", n)})
+		if err != nil {
+			return err
+		}
+		return errOf(command.Stream(ctx, paddock.StreamOptions{Stdout: io.Discard}))
+	}, nil
+}
+
+func prepareVerify(ctx context.Context, s *harness.Server, _ *paddock.Sandbox, n int) (func() error, error) {
+	const callers = 20
+	work := func() error { return errOf(s.Client.VerifyAudit(ctx, "", paddock.VerifyRequest{})) }
+	addEvent := func() error { return errOf(s.Client.Me(ctx)) }
+	return work, inParallel(callers, func(int) error { return repeat(n/callers, addEvent) })
+}
+
+func prepareSnapshot(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+	return func() error {
+		if err := runScript(ctx, box, filesOf(n, 10_000)); err != nil {
+			return err
+		}
+		snap, err := box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})
+		if err != nil {
+			return err
+		}
+		return errOf(s.Client.Create(ctx, paddock.CreateRequest{From: snap.ID}))
+	}, nil
+}
+
+func prepareCollect(ctx context.Context, s *harness.Server, box *paddock.Sandbox, n int) (func() error, error) {
+	work := func() error {
+		return errors.Join(
+			errOf(s.Client.ListSnapshots(ctx, paddock.SnapshotFilter{})),
+			errOf(s.Client.CollectStorage(ctx)),
+			errOf(s.Client.CheckStorage(ctx, false)),
+		)
+	}
+	addSnapshot := func() error {
+		return errors.Join(
+			runScript(ctx, box, "head -c 100000 /dev/urandom >f"),
+			errOf(box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})),
+		)
+	}
+	return work, repeat(n, addSnapshot)
+}
+
+// filesOf returns a script that writes n incompressible files, a hundred to a directory.
 func filesOf(n, size int) string {
 	return fmt.Sprintf(`python3 -c "
 import os
@@ -103,8 +99,8 @@ for i in range(%d):
     os.makedirs(f'w/{i // 100}', exist_ok=True); open(f'w/{i // 100}/{i}', 'wb').write(os.urandom(%d))"`, n, size)
 }
 
-func script(ctx context.Context, box *paddock.Sandbox, script string) error {
-	result, err := box.Run(ctx, paddock.CommandRequest{Script: script})
+func runScript(ctx context.Context, box *paddock.Sandbox, source string) error {
+	result, err := box.Run(ctx, paddock.CommandRequest{Script: source})
 	if err == nil && !result.OK() {
 		err = errors.New(result.Stderr)
 	}
@@ -118,8 +114,8 @@ func repeat(n int, fn func() error) (err error) {
 	return err
 }
 
-// measure returns the median milliseconds of three goes, and the server's peak of memory in MB.
-func (g grown) measure(ctx context.Context, n int) (took, memory float64, err error) {
+// measure returns the median milliseconds of three runs, and the server's peak memory in MB.
+func (g growth) measure(ctx context.Context, n int) (took, memory float64, err error) {
 	s, err := harness.New("PADDOCK_POOL_SIZE=0", "PADDOCK_SNAPSHOT_SCHEDULE=off")
 	if err != nil {
 		return 0, 0, err
@@ -132,6 +128,7 @@ func (g grown) measure(ctx context.Context, n int) (took, memory float64, err er
 	if err != nil {
 		return 0, 0, err
 	}
+
 	work, err := g.prepare(ctx, s, box, n)
 	var times []float64
 	for i := 0; i < 3 && err == nil; i++ {
@@ -145,6 +142,7 @@ func (g grown) measure(ctx context.Context, n int) (took, memory float64, err er
 	return percentile(times, 50), float64(harness.Kilobytes(s.PID(), "VmHWM")) / 1e6, nil
 }
 
+// tenfold checks that ten times the work takes at most ten times the time and memory.
 func (b *bench) tenfold(ctx context.Context, _ *harness.Server) error {
 	for _, g := range growths {
 		usualTime, usualMemory, usualErr := g.measure(ctx, g.usual)
@@ -157,11 +155,7 @@ func (b *bench) tenfold(ctx context.Context, _ *harness.Server) error {
 			fmt.Sprintf("%.0f ms, %.0f MB", took, memory),
 			"a tenth",
 			fmt.Sprintf("%.0f ms, %.0f MB", usualTime, usualMemory),
-			fmt.Sprintf(
-				"%.1fx, %.2fx",
-				took/usualTime,
-				memory/usualMemory,
-			),
+			fmt.Sprintf("%.1fx, %.2fx", took/usualTime, memory/usualMemory),
 			verdict(max(took/usualTime, memory/usualMemory) <= 10, "at most 10x"),
 		)
 	}

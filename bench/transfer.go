@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	small, large = 100_000_000, 1_000_000_000
-	// flat is how much the server's peak memory may grow from the small file to the large.
-	flat = 1.25
+	smallFile = 100_000_000
+	largeFile = 1_000_000_000
+	// maxMemoryGrowth is the most that memory use may grow, as a ratio, when the work grows tenfold.
+	maxMemoryGrowth = 1.25
 )
 
 // noise is a file of any size that repeats one random block.
@@ -34,24 +35,25 @@ func (n noise) ReadAt(p []byte, offset int64) (done int, _ error) {
 	return done, nil
 }
 
-// mover moves a file one way, and then the other.
-type mover struct {
+// fileStore uploads, downloads and removes one file.
+type fileStore struct {
 	upload   func(io.Reader) error
 	download func() (io.ReadCloser, error)
 	remove   func() error
 }
 
-// rates returns MB/s up and down.
-func (m mover) rates(size int64) (rates [2]float64, err error) {
+// rates returns the upload and download speeds in MB/s.
+func (store fileStore) rates(size int64) (rates [2]float64, err error) {
 	block := make(noise, 1<<20+1)
 	_, _ = rand.Read(block)
 	began := time.Now()
-	if err := m.upload(io.NewSectionReader(block, 0, size)); err != nil {
+	if err := store.upload(io.NewSectionReader(block, 0, size)); err != nil {
 		return rates, err
 	}
 	rates[0] = float64(size) / 1e6 / time.Since(began).Seconds()
+
 	began = time.Now()
-	body, err := m.download()
+	body, err := store.download()
 	if err != nil {
 		return rates, err
 	}
@@ -61,11 +63,12 @@ func (m mover) rates(size int64) (rates [2]float64, err error) {
 	if n != size {
 		err = errors.Join(err, fmt.Errorf("%d of %d bytes came back", n, size))
 	}
-	return rates, errors.Join(err, m.remove())
+	return rates, errors.Join(err, store.remove())
 }
 
-// plainHTTP is a server on loopback that keeps the file on the same disk.
-func plainHTTP(ctx context.Context, name string) (mover, func()) {
+// plainHTTP starts the baseline, a server on loopback that stores the file on the same disk. It also returns a function
+// that stops the server.
+func plainHTTP(ctx context.Context, name string) (fileStore, func()) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
 			http.ServeFile(w, r, name)
@@ -85,7 +88,7 @@ func plainHTTP(ctx context.Context, name string) (mover, func()) {
 		}
 		return res.Body, nil
 	}
-	return mover{
+	return fileStore{
 		upload: func(r io.Reader) error {
 			body, err := do(http.MethodPut, r)
 			if err != nil {
@@ -98,45 +101,54 @@ func plainHTTP(ctx context.Context, name string) (mover, func()) {
 	}, server.Close
 }
 
+// transfer measures file uploads and downloads, and checks that the server's memory does not grow with the file.
 func (b *bench) transfer(ctx context.Context, s *harness.Server) error {
 	box, err := s.Client.Create(ctx, paddock.CreateRequest{})
 	if err != nil {
 		return err
 	}
-	ours := mover{
-		upload:   func(r io.Reader) error { _, err := box.Files.WriteFrom(ctx, "file", r, 0); return err },
+	ours := fileStore{
+		upload:   func(r io.Reader) error { return errOf(box.Files.WriteFrom(ctx, "file", r, 0)) },
 		download: func() (io.ReadCloser, error) { return box.Files.Open(ctx, "file") },
 		remove:   func() error { return box.Files.Remove(ctx, "file") },
 	}
 	theirs, stop := plainHTTP(ctx, filepath.Join(b.dir, "file"))
 	defer stop()
 
-	if _, err := ours.rates(small); err != nil {
+	if _, err := ours.rates(smallFile); err != nil {
 		return err
 	}
 	before := harness.Kilobytes(s.PID(), "VmHWM")
 	var samples [2][][2]float64
 	for range 5 {
-		for i, m := range []mover{ours, theirs} {
-			rates, err := m.rates(large)
+		for i, store := range []fileStore{ours, theirs} {
+			rates, err := store.rates(largeFile)
 			if err != nil {
 				return err
 			}
 			samples[i] = append(samples[i], rates)
 		}
 	}
-	for way, name := range []string{"upload 1 GB (median of 5)", "download 1 GB (median of 5)"} {
+
+	for direction, name := range []string{"upload 1 GB (median of 5)", "download 1 GB (median of 5)"} {
 		var medians [2]float64
 		for i, all := range samples {
-			slices.SortFunc(all, func(a, b [2]float64) int { return cmp.Compare(a[way], b[way]) })
-			medians[i] = all[len(all)/2][way]
+			slices.SortFunc(all, func(a, b [2]float64) int { return cmp.Compare(a[direction], b[direction]) })
+			medians[i] = all[len(all)/2][direction]
 		}
 		b.row(name, fmt.Sprintf("%.0f MB/s", medians[0]), "plain HTTP", fmt.Sprintf("%.0f MB/s", medians[1]),
 			fmt.Sprintf("%.2fx", medians[0]/medians[1]), verdict(medians[0] >= 300, "at least 300 MB/s"))
 	}
+
 	after := harness.Kilobytes(s.PID(), "VmHWM")
 	ratio := float64(after) / float64(before)
-	b.row("server's peak memory after those", paddock.Size(after).String(), "after 100 MB", paddock.Size(before).String(),
-		fmt.Sprintf("%.2fx", ratio), verdict(ratio <= flat, fmt.Sprintf("at most %.2fx", flat)))
+	b.row(
+		"server's peak memory after those",
+		paddock.Size(after).String(),
+		"after 100 MB",
+		paddock.Size(before).String(),
+		fmt.Sprintf("%.2fx", ratio),
+		verdict(ratio <= maxMemoryGrowth, fmt.Sprintf("at most %.2fx", maxMemoryGrowth)),
+	)
 	return nil
 }

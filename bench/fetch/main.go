@@ -1,10 +1,10 @@
-// Command fetch is an HTTPS client that makes few system calls. Beside curl, it
-// shows how much of a figure is the gateway's and how much the client's own.
+// Command fetch is an HTTPS client that makes few system calls. Comparing it with curl shows how much of a measurement
+// is due to the gateway and how much to the client.
 //
 //	fetch COUNT URL [ADDRESS]
 //
-// It gets the URL COUNT times over one connection, which goes to ADDRESS if that
-// is given, and prints the seconds that each took.
+// It gets the URL COUNT times over one connection and prints the seconds that each request took. If ADDRESS is given,
+// it connects there instead of to the URL's host.
 package main
 
 import (
@@ -32,18 +32,22 @@ func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 func main() {
 	client := http.Client{
 		Transport: &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, append(os.Args[3:], address)[0])
+			if len(os.Args) > 3 {
+				address = os.Args[3]
+			}
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
 			return bufferedConn{conn, bufio.NewReaderSize(conn, 1<<20)}, err
 		}},
 	}
+
 	count, _ := strconv.Atoi(os.Args[1])
 	times := make([]float64, count)
 	buffer := make([]byte, 1<<20)
 	for i := range times {
 		began := time.Now()
-		res, err := client.Get(os.Args[2]) //nolint:noctx // the bench has its own way to end
+		res, err := client.Get(os.Args[2]) //nolint:noctx // the benchmark stops this process
 		if err != nil || res.StatusCode != http.StatusOK {
-			log.Fatal(res, err) //nolint:gosec // it is the bench's own server
+			log.Fatal(res, err) //nolint:gosec // the response is from the benchmark's mock server
 		}
 		_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, res.Body, buffer)
 		if err := errors.Join(err, res.Body.Close()); err != nil {

@@ -6,7 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Home is New for a test, whose end removes it. A test that fails shows the server's log.
+// Home calls New for a test, and removes the home when the test finishes. If the test fails, it prints the server's
+// log.
 func Home(t *testing.T, env ...string) *Server {
 	t.Helper()
 	s, err := New(env...)

@@ -18,13 +18,13 @@ import (
 	builtin "github.com/paddock-run/paddock/templates"
 )
 
-// nobody has no home, no subordinate IDs and no cgroup: the least that a user can have.
+// nobody is the least privileged user. It has no home directory, subordinate IDs or cgroup.
 const nobody = 65534
 
 // Base returns the base template, which must have been built.
 func Base() (*image.Manifest, error) { return Template(image.Default) }
 
-// Template returns a built-in one, which must have been built.
+// Template returns the manifest of a built-in template, which must have been built.
 func Template(name string) (*image.Manifest, error) {
 	service, err := templates.Load(builtin.Sources, image.Cache{Dir: Cache()}, debian.Source{}, &catalogue.Catalogue{})
 	if err != nil {
@@ -37,7 +37,7 @@ func Template(name string) (*image.Manifest, error) {
 	return found, err
 }
 
-// OwnCache gives the home a cache that has the templates and kernels, and nothing else.
+// OwnCache gives the server a private cache that holds only the template manifests, the kernels and the base image.
 func (s *Server) OwnCache() error {
 	base, err := Base()
 	if err != nil {
@@ -48,12 +48,13 @@ func (s *Server) OwnCache() error {
 	manifests, _ := filepath.Glob(filepath.Join(shared, "templates", "*"))
 	kernels, _ := filepath.Glob(filepath.Join(shared, "kernels", "*", "*"))
 	for _, name := range append(append(manifests, kernels...), image.Cache{Dir: shared}.ImagePath(base.Image)) {
-		err = errors.Join(err, share(name, s.Cache+strings.TrimPrefix(name, shared)))
+		err = errors.Join(err, linkOrCopy(name, s.Cache+strings.TrimPrefix(name, shared)))
 	}
 	return err
 }
 
-// DropRoot makes the home an ordinary user's, with a cache of its own.
+// DropRoot makes the server and the CLI run as an unprivileged user, with a private cache. It does nothing unless the
+// caller is root.
 func (s *Server) DropRoot() error {
 	if os.Geteuid() != 0 {
 		return nil
@@ -62,7 +63,7 @@ func (s *Server) DropRoot() error {
 	s.User = &syscall.Credential{Uid: nobody, Gid: nobody}
 	if !strings.HasPrefix(s.Program, s.Dir) {
 		program := filepath.Join(s.Dir, "paddock")
-		err = errors.Join(err, share(s.Program, program))
+		err = errors.Join(err, linkOrCopy(s.Program, program))
 		s.Program = program
 	}
 	return errors.Join(err, filepath.WalkDir(s.Dir, func(name string, entry fs.DirEntry, err error) error {
@@ -73,10 +74,15 @@ func (s *Server) DropRoot() error {
 	}))
 }
 
-func share(from, to string) error {
-	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil || os.Link(from, to) == nil {
+// linkOrCopy hard-links a file, or copies it if the link fails.
+func linkOrCopy(from, to string) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
 		return err
 	}
+	if os.Link(from, to) == nil {
+		return nil
+	}
+
 	source, err := os.Open(from)
 	if err != nil {
 		return err
@@ -113,7 +119,7 @@ func Processes(text string) []int {
 	return found
 }
 
-// Status returns the first word of a field of a process's status.
+// Status returns the first word of a field in /proc/PID/status, or "" if the process or the field is missing.
 func Status(pid int, field string) string {
 	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
 	_, rest, _ := strings.Cut("\n"+string(status), "\n"+field+":")
@@ -129,7 +135,7 @@ func Descriptors(pid int) int {
 	return len(all)
 }
 
-// Kilobytes returns a size from a process's status, in bytes.
+// Kilobytes reads a field of /proc/PID/status that is given in kilobytes, and returns it in bytes.
 func Kilobytes(pid int, field string) int64 {
 	n, _ := strconv.ParseInt(Status(pid, field), 10, 64)
 	return n << 10

@@ -20,17 +20,17 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Member is an entry of a layer.
+// Member is an entry in the tar archive of an image layer.
 type Member struct {
 	tar.Header
 
 	Content string
 }
 
-// File is one that anyone may run.
+// File returns a regular file that anyone may execute.
 func File(name, content string) Member { return Member{tar.Header{Name: name, Mode: 0o755}, content} }
 
-// Tar makes a layer.
+// Tar returns an image layer that holds the members.
 func Tar(t *testing.T, members ...Member) []byte {
 	t.Helper()
 	var archive bytes.Buffer
@@ -45,15 +45,15 @@ func Tar(t *testing.T, members ...Member) []byte {
 	return archive.Bytes()
 }
 
-// Image makes an OCI image.
+// Image returns an OCI image with the given configuration and layers.
 func Image(t *testing.T, config v1.Config, layers ...[]byte) v1.Image {
 	t.Helper()
 	image, err := mutate.Config(empty.Image, config)
 	require.NoError(t, err)
 	for _, content := range layers {
-		layer, err := tarball.LayerFromOpener(
-			func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content)), nil },
-		)
+		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(content)), nil
+		})
 		require.NoError(t, err)
 		image, err = mutate.AppendLayers(image, layer)
 		require.NoError(t, err)
@@ -61,7 +61,7 @@ func Image(t *testing.T, config v1.Config, layers ...[]byte) v1.Image {
 	return image
 }
 
-// Saved writes an image into a folder as `docker save` does, and returns the file.
+// Saved writes an image into dir as `docker save` does, and returns the file's path.
 func Saved(t *testing.T, dir string, image v1.Image) string {
 	t.Helper()
 	path := filepath.Join(dir, "image.tar")
@@ -71,7 +71,8 @@ func Saved(t *testing.T, dir string, image v1.Image) string {
 
 var libraryPattern = regexp.MustCompile(`(/\S+) \(0x`)
 
-// Shell is an image of the host's bash and a few of its tools. A build on it takes a moment, where one on base takes many seconds.
+// Shell returns a small image with the host's bash and a few other tools. A build on it is nearly instant, while a
+// build on the base template takes many seconds.
 func Shell(t *testing.T) v1.Image {
 	t.Helper()
 	members := []Member{File("etc/passwd", "root:x:0:0::/root:/bin/bash\n"), File("etc/group", "root:x:0:\n")}
@@ -88,7 +89,8 @@ func Shell(t *testing.T) v1.Image {
 		program, err := exec.LookPath(tool)
 		require.NoError(t, err)
 		add("/bin/"+tool, program)
-		for _, library := range libraryPattern.FindAllStringSubmatch(Run(exec.CommandContext(t.Context(), "ldd", program)).Stdout, -1) {
+		ldd := Run(exec.CommandContext(t.Context(), "ldd", program))
+		for _, library := range libraryPattern.FindAllStringSubmatch(ldd.Stdout, -1) {
 			add(library[1], library[1])
 		}
 	}

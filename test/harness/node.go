@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Tsx is the loader with which Node runs TypeScript.
+// Tsx returns the path of the loader that lets Node run TypeScript.
 func Tsx() string {
 	return filepath.Join(Root(), "tools", "node", "node_modules", "tsx", "dist", "loader.mjs")
 }

@@ -14,16 +14,18 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// ClusterVariable has a URL, on an address that pods can reach. It takes a POST of Mocks, and answers with an Endpoint that reaches them.
+// ClusterVariable names the environment variable that points a suite at a test cluster. Its value is a URL on an
+// address that pods can reach. A POST of Mocks to that URL returns the Endpoint of a server that uses those mocks.
 const ClusterVariable = "TEST_CLUSTER"
 
-// Mocks are the settings resolve and upstream-ca, the second as the file's content.
+// Mocks holds a server's resolve and upstream-ca settings. Root is the content of the CA file, not its path.
 type Mocks struct {
 	Resolve []string
 	Root    string
 }
 
-// Share starts the mocks, and a server that reaches them. Under ClusterVariable a cluster takes that server's place.
+// Share starts the mock servers and a Paddock server that uses them. If ClusterVariable is set, it connects to the test
+// cluster instead of starting a server.
 func (s *Server) Share() (*mock.World, error) {
 	cluster, err := url.Parse(os.Getenv(ClusterVariable))
 	if err != nil {
@@ -35,12 +37,14 @@ func (s *Server) Share() (*mock.World, error) {
 	}
 	if err != nil {
 		return nil, err
-	} else if cluster.Host == "" {
+	}
+	if cluster.Host == "" {
 		return world, s.Start()
 	}
 	return world, s.join(cluster.String(), world)
 }
 
+// join registers the mocks with the test cluster, and points the client and the CLI at the cluster.
 func (s *Server) join(cluster string, world *mock.World) error {
 	mocks := Mocks{Root: world.Root}
 	for _, entry := range s.Env {
@@ -52,11 +56,8 @@ func (s *Server) join(cluster string, world *mock.World) error {
 	if err != nil {
 		return err
 	}
-	res, err := http.Post(
-		cluster,
-		"application/json",
-		bytes.NewReader(body),
-	) //nolint:noctx,gosec // tests have their own timeout, and the URL is theirs
+	//nolint:noctx,gosec // the test supplies the URL, and has its own timeout
+	res, err := http.Post(cluster, "application/json", bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

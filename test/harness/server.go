@@ -1,4 +1,5 @@
-// Package harness runs the real executable for tests and benchmarks, with a home of its own.
+// Package harness runs the real paddock executable in a temporary home, for tests and benchmarks. It also starts the
+// services that they need: PostgreSQL, S3 and Vault.
 package harness
 
 import (
@@ -18,7 +19,7 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// Root is the checkout.
+// Root returns the root directory of the repository.
 func Root() string {
 	dir, _ := os.Getwd()
 	for ; dir != "/"; dir = filepath.Dir(dir) {
@@ -29,7 +30,7 @@ func Root() string {
 	return dir
 }
 
-// Cache is the user's own, which `make base` has filled.
+// Cache returns the user's Paddock cache, which `make base` fills.
 func Cache() string {
 	if cache := os.Getenv("PADDOCK_CACHE"); cache != "" {
 		return cache
@@ -38,7 +39,7 @@ func Cache() string {
 	return filepath.Join(cache, "paddock")
 }
 
-// TempDir makes a folder on a disk, which /tmp often is not.
+// TempDir creates a temporary directory. It defaults to /var/tmp, because /tmp is often not on a disk.
 func TempDir() (string, error) {
 	if os.Getenv("TMPDIR") != "" {
 		return os.MkdirTemp("", "paddock-test-")
@@ -46,22 +47,22 @@ func TempDir() (string, error) {
 	return os.MkdirTemp("/var/tmp", "paddock-test-")
 }
 
-// Server is a home, and the server that may be running in it.
+// Server is a temporary Paddock home, and the server that may be running in it.
 type Server struct {
-	// Dir holds the home, and is the folder that commands run in.
+	// Dir contains Home, and is the working directory of every command.
 	Dir, Home, Cache string
 	Program          string
 	// Env is added to the environment of the server and of every command.
 	Env []string
-	// User is who they run as, if not the caller.
+	// User is the user that the server and commands run as. Nil means the caller.
 	User   *syscall.Credential
 	Client *paddock.Client
 
-	// remote is set if the server is a cluster's, and not this home's.
+	// remote is true if Client talks to a test cluster instead of a server in Home.
 	remote bool
 }
 
-// program is the executable under test: the one that `make build` writes, unless the caller names another.
+// program returns the executable under test. The default is the output of `make build`.
 func program() string {
 	if name := os.Getenv("PADDOCK_TEST_PROGRAM"); name != "" {
 		return name
@@ -69,7 +70,8 @@ func program() string {
 	return filepath.Join(Root(), "bin", "paddock")
 }
 
-// inheritedEnv passes on the caller's choice of isolation, so that one suite tests each, and the race detector's settings.
+// inheritedEnv returns the variables that are passed on from the caller: the choice of isolation, so that one suite can
+// test each kind, and the race detector's settings.
 func inheritedEnv() []string {
 	prefixes := []string{"PADDOCK_DEFAULT_ISOLATION=", "PADDOCK_MICROVM_", "GORACE="}
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
@@ -93,7 +95,7 @@ func New(env ...string) (*Server, error) {
 	return s, err
 }
 
-// Start has the CLI start the server, as it does for a user.
+// Start starts the server through the CLI, as a user's first command does.
 func (s *Server) Start() error {
 	if result := s.CLI("env"); result.Status != 0 {
 		return errors.New(result.Stderr)
@@ -106,41 +108,41 @@ func (s *Server) Start() error {
 	return err
 }
 
-// Command is the CLI, with nothing of the caller's environment but its path.
+// Command returns a CLI command. Its environment is the caller's PATH, the home's locations and Env.
 func (s *Server) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(s.Program, args...) //nolint:noctx // tests have their own timeout
 	cmd.Dir = s.Dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.User}
-	cmd.Env = append(
-		[]string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "PADDOCK_HOME=" + s.Home, "PADDOCK_CACHE=" + s.Cache},
-		s.Env...)
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.Dir, "PADDOCK_HOME=" + s.Home, "PADDOCK_CACHE=" + s.Cache}
+	cmd.Env = append(cmd.Env, s.Env...)
 	return cmd
 }
 
-// Result is how a program ended.
+// Result is the output and exit status of a program.
 type Result struct {
 	Stdout, Stderr string
 	Status         int
 }
 
-// Run runs a program to its end.
+// Run runs a program and waits for it to exit. If the program cannot start, Status is -1 and Stderr says why.
 func Run(cmd *exec.Cmd) Result {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout = &stdout
 	cmd.Stderr = &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		return Result{Stderr: err.Error(), Status: -1}
 	}
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode()}
 }
 
-// CLI runs the CLI to its end.
+// CLI runs a CLI command and waits for it to exit.
 func (s *Server) CLI(args ...string) Result { return Run(s.Command(args...)) }
 
-// PID is the server's process, or 0.
+// PID returns the server's process ID, or 0 if no server is running.
 func (s *Server) PID() int { return server.PID(s.Home) }
 
-// Signal signals the server, and waits for it to end.
+// Signal signals the server and waits for it to exit.
 func (s *Server) Signal(signal syscall.Signal) error {
 	pid := s.PID()
 	if pid == 0 {
@@ -152,7 +154,7 @@ func (s *Server) Signal(signal syscall.Signal) error {
 	return Await("the server to end", func() bool { return s.PID() != pid })
 }
 
-// AwaitPools returns when every pool is full.
+// AwaitPools waits until every warm pool is full.
 func (s *Server) AwaitPools(ctx context.Context) error {
 	return Await("the pools to fill", func() bool {
 		info, err := s.Client.Server(ctx)
@@ -168,19 +170,19 @@ func (s *Server) AwaitPools(ctx context.Context) error {
 	})
 }
 
-// Runners lists the runners that have a folder.
+// Runners lists the runners' directories.
 func (s *Server) Runners() []string {
 	dirs, _ := filepath.Glob(filepath.Join(s.Home, "runners", "*"))
 	return dirs
 }
 
-// Log is what the server has logged.
+// Log returns everything that the server has logged.
 func (s *Server) Log() string {
 	log, _ := os.ReadFile(filepath.Join(s.Home, "server.log"))
 	return strings.TrimSpace(string(log))
 }
 
-// Close shuts the home down and removes it.
+// Close stops the server and its sandboxes, and removes the home. It fails if a runner is left behind.
 func (s *Server) Close() error {
 	if s.remote {
 		return os.RemoveAll(s.Dir)
@@ -194,7 +196,7 @@ func (s *Server) Close() error {
 	return os.RemoveAll(s.Dir)
 }
 
-// Await polls until done. Its deadline only turns a hang into an error.
+// Await polls until done returns true. The deadline is generous, because it only exists to turn a hang into an error.
 func Await(what string, done func() bool) error {
 	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -21,9 +21,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Service is another maker's server, by default on loopback, with made-up keys.
+// Service is a third-party server with dummy credentials. It listens on loopback by default.
 type Service struct {
-	// URL is what Paddock is given, and Env what it needs beside that.
+	// URL is the setting to give Paddock, and Env holds the environment variables that go with it.
 	URL string
 	Env []string
 
@@ -54,15 +54,15 @@ func newService(t *testing.T, program string, args ...string) *Service {
 	return s
 }
 
-// Start returns when the server answers. It keeps what it had stored before a Stop.
+// Start starts the server and waits until it answers. Stored data survives a Stop.
 func (s *Service) Start() {
 	s.t.Helper()
 	var log bytes.Buffer
 	s.process = exec.Command(s.args[0], s.args[1:]...) //nolint:noctx // Stop ends it
-	s.process.Dir, s.process.Env, s.process.Stdout, s.process.Stderr = s.dir, []string{
-		"HOME=" + s.dir,
-		"TMPDIR=" + s.dir,
-	}, &log, &log
+	s.process.Dir = s.dir
+	s.process.Env = []string{"HOME=" + s.dir, "TMPDIR=" + s.dir}
+	s.process.Stdout = &log
+	s.process.Stderr = &log
 	s.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	require.NoError(s.t, s.process.Start())
 	if err := Await(s.args[0], s.ready); err != nil {
@@ -80,10 +80,10 @@ func (s *Service) Stop() {
 	}
 }
 
-// Freeze stops the server where it is, so that connections stay open and nothing answers.
+// Freeze suspends the server, so that connections stay open and nothing answers.
 func (s *Service) Freeze() { require.NoError(s.t, s.process.Process.Signal(syscall.SIGSTOP)) }
 
-// Thaw lets it go on.
+// Thaw undoes Freeze.
 func (s *Service) Thaw() { require.NoError(s.t, s.process.Process.Signal(syscall.SIGCONT)) }
 
 // Call makes a request, given as "METHOD URL", and reports whether it succeeded.
@@ -95,7 +95,7 @@ func (s *Service) Call(route, body string) bool {
 	return succeeds(req)
 }
 
-// signed is Call for S3.
+// signed makes a signed S3 request and reports whether it succeeded.
 func (s *Service) signed(method, url, body string) bool {
 	req, err := http.NewRequestWithContext(s.t.Context(), method, url, strings.NewReader(body))
 	require.NoError(s.t, err)
@@ -118,7 +118,7 @@ func succeeds(req *http.Request) bool {
 
 const dummyKey = "not-a-real-key"
 
-// S3 starts SeaweedFS with one bucket, which takes only signed requests.
+// S3 starts SeaweedFS with one bucket, which accepts only signed requests.
 func S3(t *testing.T) *Service {
 	t.Helper()
 	return S3On(t, "127.0.0.1")
@@ -127,79 +127,51 @@ func S3(t *testing.T) *Service {
 // S3On is S3 on another of this machine's addresses.
 func S3On(t *testing.T, host string) *Service {
 	t.Helper()
-	p := freePorts(t, 8)
-	// Whatever TMPDIR says, it makes a socket in /tmp for each port.
+	ports := freePorts(t, 8)
+	// SeaweedFS ignores TMPDIR and creates a socket in /tmp for each port.
 	t.Cleanup(func() {
-		for _, port := range p {
+		for _, port := range ports {
 			sockets, _ := filepath.Glob("/tmp/seaweedfs-*-" + port + ".sock")
 			for _, name := range sockets {
 				_ = os.Remove(name)
 			}
 		}
 	})
-	s := newService(
-		t,
-		"weed",
-		"server",
-		"-dir=.",
-		"-ip="+host,
-		"-ip.bind="+host,
-		"-master.telemetry=false",
-		"-master.peers=none",
-		"-master.volumeSizeLimitMB=1024",
-		"-volume.max=20",
-		"-volume.minFreeSpace=0",
-		"-master.port="+p[0],
-		"-master.port.grpc="+p[1],
-		"-volume.port="+p[2],
-		"-volume.port.grpc="+p[3],
-		"-filer.port="+p[4],
-		"-filer.port.grpc="+p[5],
-		"-s3",
-		"-s3.config=s3.json",
-		"-s3.port="+p[6],
-		"-s3.port.grpc="+p[7],
-		"-s3.port.iceberg=0",
-	)
-	identities := fmt.Sprintf(
-		`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%[1]q}],"actions":["Admin","Read","Write","List"]}]}`,
-		dummyKey,
-	)
+	s := newService(t, "weed", "server", "-dir=.", "-ip="+host, "-ip.bind="+host,
+		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=1024",
+		"-volume.max=20", "-volume.minFreeSpace=0",
+		"-master.port="+ports[0], "-master.port.grpc="+ports[1],
+		"-volume.port="+ports[2], "-volume.port.grpc="+ports[3],
+		"-filer.port="+ports[4], "-filer.port.grpc="+ports[5],
+		"-s3", "-s3.config=s3.json", "-s3.port="+ports[6], "-s3.port.grpc="+ports[7], "-s3.port.iceberg=0")
+	identities := fmt.Sprintf(`{"identities":[{"name":"test","credentials":[{"accessKey":%q,"secretKey":%[1]q}],`+
+		`"actions":["Admin","Read","Write","List"]}]}`, dummyKey)
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "s3.json"), []byte(identities), 0o600))
-	s.URL = "s3://bucket/some/prefix?endpoint=http://" + net.JoinHostPort(host, p[6])
+	s.URL = "s3://bucket/some/prefix?endpoint=http://" + net.JoinHostPort(host, ports[6])
 	s.Env = []string{
 		"AWS_ACCESS_KEY_ID=" + dummyKey,
 		"AWS_SECRET_ACCESS_KEY=" + dummyKey,
 		"AWS_EC2_METADATA_DISABLED=true",
 	}
-	// Each of the server's parts answers long before the whole can store anything, so only a write by S3 itself tells.
-	bucket := "http://" + net.JoinHostPort(host, p[6]) + "/bucket"
+	// Each SeaweedFS component answers long before the whole can store anything, so the check is a real S3 write.
+	bucket := "http://" + net.JoinHostPort(host, ports[6]) + "/bucket"
 	s.ready = func() bool {
 		_ = s.signed(http.MethodPut, bucket, "")
-		return s.signed(http.MethodPut, bucket+"/probe", "x") && s.signed(http.MethodGet, bucket+"/probe", "") &&
-			s.signed(
-				http.MethodPut,
-				bucket+"/probe",
-				strings.Repeat("x", 5<<20),
-			) && s.signed(http.MethodGet, bucket+"/probe", "")
+		return s.signed(http.MethodPut, bucket+"/probe", "x") &&
+			s.signed(http.MethodGet, bucket+"/probe", "") &&
+			s.signed(http.MethodPut, bucket+"/probe", strings.Repeat("x", 5<<20)) &&
+			s.signed(http.MethodGet, bucket+"/probe", "")
 	}
 	s.Start()
 	return s
 }
 
-// Vault starts HashiCorp's Vault with one transit key, and returns the URL of its API too.
+// Vault starts HashiCorp Vault with one transit key. It also returns the URL of Vault's API.
 func Vault(t *testing.T) (s *Service, api string) {
 	t.Helper()
 	address := "127.0.0.1:" + freePorts(t, 1)[0]
-	s = newService(
-		t,
-		"vault",
-		"server",
-		"-dev",
-		"-dev-no-store-token",
-		"-dev-root-token-id="+dummyKey,
-		"-dev-listen-address="+address,
-	)
+	s = newService(t, "vault", "server", "-dev", "-dev-no-store-token", "-dev-root-token-id="+dummyKey,
+		"-dev-listen-address="+address)
 	api = "http://" + address + "/v1"
 	s.URL = "hashivault://tenant"
 	s.Env = []string{"VAULT_SERVER_URL=http://" + address, "VAULT_SERVER_TOKEN=" + dummyKey}

@@ -8,7 +8,8 @@ import (
 	"github.com/paddock-run/paddock/internal/ops/selftest/mock"
 )
 
-// Reach makes the next server find the mocks, under GitHub's names and any others too, and trust them.
+// Reach configures the server, from its next start, to resolve the mocks' host names and trust their CA. GitHub's host
+// names and the given names resolve to the mocks too.
 func (s *Server) Reach(world *mock.World, names ...string) error {
 	root := filepath.Join(s.Dir, "world.pem")
 	overrides := world.Overrides()
@@ -19,14 +20,11 @@ func (s *Server) Reach(world *mock.World, names ...string) error {
 	return os.WriteFile(root, []byte(world.Root), 0o644)
 }
 
-// UseProxies passes on the caller's ways to reach the package registries.
+// UseProxies passes on the caller's proxy and CA variables, so that the server can reach the package registries.
 func (s *Server) UseProxies() {
 	for _, entry := range os.Environ() {
-		if variable, _, _ := strings.Cut(
-			entry,
-			"=",
-		); strings.HasSuffix(strings.ToUpper(variable), "_PROXY") ||
-			strings.HasPrefix(variable, "SSL_CERT_") {
+		variable, _, _ := strings.Cut(entry, "=")
+		if strings.HasSuffix(strings.ToUpper(variable), "_PROXY") || strings.HasPrefix(variable, "SSL_CERT_") {
 			s.Env = append(s.Env, entry)
 		}
 	}
