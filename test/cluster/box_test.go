@@ -17,14 +17,14 @@ import (
 	"github.com/paddock-run/paddock/test/cluster/rig"
 )
 
-// box is a sandbox that lasts as long as a test.
+// box is a sandbox that is deleted when its test finishes.
 type box struct {
 	*paddock.Sandbox
 
 	t    *testing.T
 	site *site
-	// mark is what only the memory of its counter has.
-	mark string
+	// fingerprint is the counter's process ID and the hash of its random memory. It changes if the process restarts.
+	fingerprint string
 }
 
 func (s *site) create(t *testing.T, req paddock.CreateRequest) *box {
@@ -32,13 +32,13 @@ func (s *site) create(t *testing.T, req paddock.CreateRequest) *box {
 	return s.createOn(t, s.client, req)
 }
 
-// createOn calls the Service from then on.
+// createOn creates a sandbox through the given client. Later calls to the sandbox go through the Service.
 func (s *site) createOn(t *testing.T, client *paddock.Client, req paddock.CreateRequest) *box {
 	t.Helper()
-	made, err := client.Create(t.Context(), req)
+	created, err := client.Create(t.Context(), req)
 	require.NoError(t, err)
-	b := &box{Sandbox: s.client.Sandbox(made.ID), t: t, site: s}
-	b.SandboxInfo = made.SandboxInfo
+	b := &box{Sandbox: s.client.Sandbox(created.ID), t: t, site: s}
+	b.SandboxInfo = created.SandboxInfo
 	t.Cleanup(func() {
 		if err := b.Delete(context.Background()); paddock.ErrorCode(err) != "sandbox_not_found" {
 			require.NoError(t, err)
@@ -84,7 +84,8 @@ func (b *box) pause() {
 	require.Equal(b.t, "paused", paused.State)
 }
 
-// awaitEpoch makes no call that would wake it.
+// awaitEpoch waits until the sandbox is running at the given epoch or later. It makes no call that would wake the
+// sandbox.
 func (b *box) awaitEpoch(epoch int64) (now *paddock.SandboxInfo) {
 	b.t.Helper()
 	b.site.Await(b.t, "the sandbox to come back", func() bool {
@@ -102,7 +103,7 @@ func (b *box) events(types ...string) []paddock.AuditEvent {
 	return all
 }
 
-// pod is named after the runner of its latest start.
+// pod returns the sandbox's pod, which is named after the runner in its latest start event.
 func (b *box) pod() core.Pod {
 	b.t.Helper()
 	starts := b.events("sandbox.start")
@@ -115,18 +116,17 @@ func (b *box) pod() core.Pod {
 
 func (b *box) node() *rig.Node { return b.site.Node(b.t, b.pod().Spec.NodeName) }
 
-// keeper is the replica that looks after it, which no call tells.
-func (b *box) keeper() core.Pod {
+// ownerReplica returns the pod of the replica that supervises the sandbox. The API does not expose this, so it is read
+// from the database.
+func (b *box) ownerReplica() core.Pod {
 	b.t.Helper()
 	db, err := pgx.Connect(b.t.Context(), b.site.Database)
 	require.NoError(b.t, err)
 	defer db.Close(b.t.Context())
+	const query = `SELECT address FROM replicas JOIN sandboxes ON keeper = replicas.id WHERE sandboxes.id = $1`
 	var address string
-	require.NoError(
-		b.t,
-		db.QueryRow(b.t.Context(), `SELECT address FROM replicas JOIN sandboxes ON keeper = replicas.id WHERE sandboxes.id = $1`, b.ID).
-			Scan(&address),
-	)
+	require.NoError(b.t, db.QueryRow(b.t.Context(), query, b.ID).Scan(&address))
+
 	replicas := b.site.replicas(b.t)
 	i := slices.IndexFunc(replicas, func(p core.Pod) bool {
 		return strings.HasPrefix(strings.Trim(strings.ReplaceAll(address, "]", ""), "["), p.Status.PodIP+":")
@@ -135,7 +135,8 @@ func (b *box) keeper() core.Pod {
 	return replicas[i]
 }
 
-// counter is a process that holds a number and some random memory, and answers through a pipe.
+// counter is a program that keeps a number and some random data in memory. It adds each number that it reads from one
+// named pipe, and answers through another.
 const counter = `import hashlib, os
 number, ballast = 0, os.urandom(4 << 20)
 os.mkfifo("/tmp/answer"); os.mkfifo("/tmp/ask")
@@ -143,25 +144,26 @@ while True:
     with open("/tmp/ask") as f: number += int(f.read())
     with open("/tmp/answer", "w") as f: print(number, os.getpid(), hashlib.sha1(ballast).hexdigest(), file=f)`
 
+// addition returns a script that adds n to the counter and prints the answer.
 func addition(n int) string {
 	return fmt.Sprintf("timeout 100 sh -c 'echo %d >/tmp/ask; cat /tmp/answer'", n)
 }
 
-// count starts the counter at 1.
-func (b *box) count() *box {
+// startCounter starts the counter at 1 and returns b.
+func (b *box) startCounter() *box {
 	b.t.Helper()
 	b.background("python3", "-c", counter)
-	b.mark = strings.TrimPrefix(b.sh("until [ -p /tmp/ask ]; do sleep 0.02; done; "+addition(1)), "1")
+	b.fingerprint = strings.TrimPrefix(b.sh("until [ -p /tmp/ask ]; do sleep 0.02; done; "+addition(1)), "1")
 	return b
 }
 
-// add fails unless the same process answers, with the sum.
+// add adds n to the counter, and requires that the original process answers with sum.
 func (b *box) add(n, sum int) {
 	b.t.Helper()
-	require.Equal(b.t, fmt.Sprint(sum, b.mark), b.sh(addition(n)))
+	require.Equal(b.t, fmt.Sprint(sum, b.fingerprint), b.sh(addition(n)))
 }
 
-// requireUndisturbed fails if it has been started again.
+// requireUndisturbed fails if the sandbox has stopped or been restarted.
 func (b *box) requireUndisturbed() {
 	b.t.Helper()
 	now := b.info()

@@ -27,7 +27,7 @@ func testChart(t *testing.T, s *site) {
 		require.Equal(t, before, template())
 	})
 
-	t.Run("control's rights end at the sandboxes' namespace", func(t *testing.T) {
+	t.Run("the server has rights only in the sandboxes' namespace", func(t *testing.T) {
 		for question, answer := range map[string]string{
 			"create pods --namespace " + rig.Sandboxes:                    "yes",
 			"create pods --subresource exec --namespace " + rig.Sandboxes: "no",
@@ -40,27 +40,25 @@ func testChart(t *testing.T, s *site) {
 		}
 	})
 
-	every := []string{"template", "other", rig.Chart(), "--values", filepath.Join(rig.Chart(), "..", "every-option.yaml")}
-	t.Run("the API takes every option", func(t *testing.T) {
-		manifest := s.Helm(t, append(every, "--namespace", rig.Name)...)
-		apply := s.Command(
-			"kubectl",
-			"apply",
-			"--server-side",
-			"--force-conflicts",
-			"--dry-run=server",
-			"--validate=strict",
-			"--filename=-",
-		)
+	allOptions := filepath.Join(rig.Chart(), "..", "every-option.yaml")
+	renderAllOptions := []string{"template", "other", rig.Chart(), "--values", allOptions}
+	t.Run("Kubernetes accepts the chart with every option set", func(t *testing.T) {
+		manifest := s.Helm(t, append(renderAllOptions, "--namespace", rig.Name)...)
+		apply := s.Command("kubectl", "apply", "--server-side", "--force-conflicts", "--dry-run=server",
+			"--validate=strict", "--filename=-")
 		apply.Stdin = strings.NewReader(manifest)
 		result := harness.Run(apply)
 		require.Zero(t, result.Status, result.Stderr)
-		for _, made := range []string{"ingress.networking.k8s.io/other-paddock", "podtemplate/other-paddock-microvm", "podtemplate/other-paddock-gpu"} {
-			require.Contains(t, result.Stdout, made)
+		for _, object := range []string{
+			"ingress.networking.k8s.io/other-paddock",
+			"podtemplate/other-paddock-microvm",
+			"podtemplate/other-paddock-gpu",
+		} {
+			require.Contains(t, result.Stdout, object)
 		}
 	})
 
-	t.Run("wrong values are refused", func(t *testing.T) {
+	t.Run("invalid values are rejected", func(t *testing.T) {
 		for value, reason := range map[string]string{
 			"control.replica=3":           "replica",
 			"database.existingSecret=":    "Set exactly one of database.url",
@@ -69,7 +67,7 @@ func testChart(t *testing.T, s *site) {
 			"sandboxes.namespace=default": "could mount the master key",
 			"publicURL=":                  "An Ingress needs publicURL",
 		} {
-			result := harness.Run(s.Command("helm", append(every, "--set", value)...))
+			result := harness.Run(s.Command("helm", append(renderAllOptions, "--set", value)...))
 			require.NotZero(t, result.Status, value)
 			require.Contains(t, result.Stderr, reason)
 		}

@@ -26,7 +26,7 @@ func testCredentials(t *testing.T, s *site) {
 	replica := s.replicas(t)[0]
 	cache := s.pods(t, "node")[0]
 
-	t.Run("only control's pods have any", func(t *testing.T) {
+	t.Run("only the server's pods have credentials", func(t *testing.T) {
 		_, bucketKey, _ := strings.Cut(s.S3.Env[1], "=")
 		secrets := map[string]string{
 			"the bucket's key":          bucketKey,
@@ -44,53 +44,44 @@ func testCredentials(t *testing.T, s *site) {
 
 	t.Run("a sandbox's pod is confined", func(t *testing.T) {
 		node := s.Node(t, first.Spec.NodeName)
-		require.Equal(
-			t,
-			"Seccomp:\t2",
-			node.Run(
-				t,
-				fmt.Sprintf(
-					"for p in %s; do grep -qa paddock $p/cmdline && grep -s Seccomp: $p/status; done | sort -u",
-					strings.Join(processesOf(t, node, first), " "),
-				),
-			),
-		)
+		script := fmt.Sprintf("for p in %s; do grep -qa paddock $p/cmdline && grep -s Seccomp: $p/status; done | sort -u",
+			strings.Join(processesOf(t, node, first), " "))
+		require.Equal(t, "Seccomp:\t2", node.Run(t, script))
 		require.False(t, *first.Spec.Containers[0].SecurityContext.Privileged)
 		for _, mount := range first.Spec.Containers[0].VolumeMounts {
 			require.True(t, mount.ReadOnly || mount.Name == "state" || mount.Name == "tmp", mount.Name)
 		}
 	})
 
-	t.Run("a runner's identity is good for nothing else", func(t *testing.T) {
-		content, err := base64.StdEncoding.DecodeString(
-			s.Get(`{.data.identity\.pem}`, "secret", first.Name, "--namespace", rig.Sandboxes),
-		)
+	t.Run("a runner's certificate gives no access to other pods", func(t *testing.T) {
+		encoded := s.Get(`{.data.identity\.pem}`, "secret", first.Name, "--namespace", rig.Sandboxes)
+		content, err := base64.StdEncoding.DecodeString(encoded)
 		require.NoError(t, err)
 		identity, err := mtls.Parse(content)
 		require.NoError(t, err)
 		require.Equal(t, first.Name, identity.Name())
 
-		// Each of these shows the right certificate, and refuses ours.
+		// Each of these servers presents a valid certificate and rejects the runner's.
 		for name, address := range map[string]string{
-			first.Name: first.Status.PodIP + ":8702", second.Name: second.Status.PodIP + ":8702",
-			mtls.Node: cache.Status.PodIP + ":8702", mtls.Control: replica.Status.PodIP + ":8701",
+			first.Name:   first.Status.PodIP + ":8702",
+			second.Name:  second.Status.PodIP + ":8702",
+			mtls.Node:    cache.Status.PodIP + ":8702",
+			mtls.Control: replica.Status.PodIP + ":8701",
 		} {
 			config := identity.ClientConfig(name)
-			require.ErrorContains(t, greet(address, config), "remote error: tls: bad certificate", name)
+			require.ErrorContains(t, dialAndRead(address, config), "remote error: tls: bad certificate", name)
 			config.Certificates = nil
-			require.ErrorContains(t, greet(address, config), "remote error: tls: certificate required", name)
+			require.ErrorContains(t, dialAndRead(address, config), "remote error: tls: certificate required", name)
 		}
+
 		var wrongName *tls.CertificateVerificationError
-		require.ErrorAs(
-			t,
-			greet(net.JoinHostPort(first.Status.PodIP, "8702"), identity.ClientConfig(second.Name)),
-			&wrongName,
-			"one pod cannot answer for another",
-		)
+		err = dialAndRead(net.JoinHostPort(first.Status.PodIP, "8702"), identity.ClientConfig(second.Name))
+		require.ErrorAs(t, err, &wrongName, "one pod cannot answer for another")
 	})
 }
 
-// find lists where a text is in the environment of a pod's processes, or in what its kubelet has mounted for it.
+// find lists the files that contain text, among the environments and command lines of a pod's processes and the volumes
+// that the kubelet has mounted for the pod.
 func (s *site) find(t *testing.T, p core.Pod, text string) string {
 	t.Helper()
 	node := s.Node(t, p.Spec.NodeName)
@@ -98,15 +89,15 @@ func (s *site) find(t *testing.T, p core.Pod, text string) string {
 	for _, process := range processesOf(t, node, p) {
 		places += " " + process + "/environ " + process + "/cmdline"
 	}
-	// The guest's disk is a large file of holes.
-	return node.Run(
-		t,
-		fmt.Sprintf("find %s -type f -size -2048k 2>/dev/null | xargs -d'\\n' grep -lsF -- '%s' || true", places, text),
-	)
+	// The size limit skips the guest's disk, which is a large sparse file.
+	script := fmt.Sprintf("find %s -type f -size -2048k 2>/dev/null | xargs -d'\\n' grep -lsF -- '%s' || true",
+		places, text)
+	return node.Run(t, script)
 }
 
-// greet reads, since a client of TLS 1.3 learns only then that it was refused.
-func greet(address string, config *tls.Config) error {
+// dialAndRead connects and then reads, because a TLS 1.3 client only learns on its first read that the server rejected
+// its certificate.
+func dialAndRead(address string, config *tls.Config) error {
 	conn, err := tls.Dial("tcp", address, config)
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// hostOnly are the tests of the shared server that are about its host.
+// hostOnly lists the end-to-end tests that use the shared server but depend on its host, with the reason for each.
 var hostOnly = map[string]string{
 	"TestTheHomeIsPrivate":            "it reads the server's home",
 	"TestKeys":                        "it reads the server's SQLite file",
@@ -29,7 +29,8 @@ var hostOnly = map[string]string{
 	"TestEverySandboxActionIsAudited": "it expects its calls to come from loopback",
 }
 
-// testEndToEnd runs test/e2e with the Service for its shared server. TEST_E2E is a pattern of tests to run in place of all.
+// testEndToEnd runs test/e2e with the cluster's Service as the shared server. Set TEST_E2E to a pattern to run only
+// some of the tests.
 func testEndToEnd(t *testing.T, s *site) {
 	tests := sharedTests(t)
 	for name, why := range hostOnly {
@@ -39,6 +40,7 @@ func testEndToEnd(t *testing.T, s *site) {
 	tests = slices.DeleteFunc(tests, func(name string) bool { return hostOnly[name] != "" })
 	s.Upload(t, "code")
 
+	// The suite posts its mocks to this listener, and gets the endpoint once the release has been upgraded to use them.
 	listener, err := net.Listen("tcp", rig.Hub+":0")
 	require.NoError(t, err)
 	defer listener.Close()
@@ -53,24 +55,15 @@ func testEndToEnd(t *testing.T, s *site) {
 	}))
 
 	pattern := cmp.Or(os.Getenv("TEST_E2E"), "^("+strings.Join(tests, "|")+")$")
-	suite := exec.CommandContext(
-		t.Context(),
-		"go",
-		"test",
-		"-json",
-		"-count=1",
-		"-timeout=30m",
-		"-parallel=4",
-		"-run="+pattern,
-		"-skip=/ordinary_user",
-		".",
-	)
+	suite := exec.CommandContext(t.Context(), "go", "test", "-json", "-count=1", "-timeout=30m", "-parallel=4",
+		"-run="+pattern, "-skip=/ordinary_user", ".")
 	suite.Dir = suiteDir()
 	suite.Env = append(os.Environ(), harness.ClusterVariable+"=http://"+listener.Addr().String())
 	suite.Stderr = os.Stderr
 	stream, err := suite.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, suite.Start())
+
 	results := make(chan result, 1000)
 	go readResults(stream, results)
 	select {
@@ -81,6 +74,7 @@ func testEndToEnd(t *testing.T, s *site) {
 		s.forward(t)
 		close(ready)
 	}
+
 	var passed []string
 	for r := range results {
 		if r.test == "" {
@@ -101,7 +95,7 @@ func testEndToEnd(t *testing.T, s *site) {
 	}
 }
 
-// reach upgrades the release to find the suite's mocks, and trust them.
+// reach upgrades the release so that it resolves the suite's mocks and trusts their CA.
 func (s *site) reach(t *testing.T, mocks harness.Mocks) {
 	t.Helper()
 	s.Kubectl(t, "create", "configmap", "mocks", "--namespace", rig.Name, "--from-literal=root.pem="+mocks.Root)
@@ -113,10 +107,11 @@ control:
   extraVolumes: [{name: mocks, configMap: {name: mocks}}]
   extraVolumeMounts: [{name: mocks, mountPath: /mocks}]`, resolve))
 	s.AwaitReady(t)
-	s.awaitWhole(t)
+	s.awaitHealthy(t)
 }
 
-// forward does as the chart's notes say, which is what makes a port's URL work with no portURL.
+// forward runs the port-forward that the chart's notes suggest. Without portURL, the URLs of sandboxes' ports only work
+// through it.
 func (s *site) forward(t *testing.T) {
 	t.Helper()
 	cmd := s.Command("kubectl", "port-forward", "--namespace", rig.Name, "service/"+rig.Name, "8700:8700")
@@ -125,9 +120,7 @@ func (s *site) forward(t *testing.T) {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	s.Await(
-		t,
-		"the forwarded port",
-		func() bool { return errOf(s.clientOf(t, "http://localhost:8700", -1).Me(t.Context())) == nil },
-	)
+	s.Await(t, "the forwarded port", func() bool {
+		return errOf(s.clientOf(t, "http://localhost:8700", -1).Me(t.Context())) == nil
+	})
 }

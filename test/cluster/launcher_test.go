@@ -19,7 +19,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// testLauncher runs the suite of all launchers beside the installation, on its nodes.
+// testLauncher runs the shared launcher suite against the Kubernetes launcher, on the same nodes as the installation.
 func testLauncher(t *testing.T, s *site) {
 	for _, entry := range append([]string{"KUBECONFIG=" + s.Kubeconfig()}, s.S3.Env...) {
 		name, value, _ := strings.Cut(entry, "=")

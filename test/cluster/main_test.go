@@ -1,6 +1,6 @@
 //go:build slow
 
-// Package cluster tries Paddock from its chart, with two replicas, on a real Kubernetes of two nodes.
+// Package cluster tests Paddock as its Helm chart installs it, with two replicas on a real two-node Kubernetes.
 package cluster
 
 import (
@@ -15,7 +15,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// The parts share one installation. Each but the last leaves it whole, and can be run alone.
+// The parts share one installation, and each can be run alone. Every part except the last leaves the installation
+// healthy.
 func TestCluster(t *testing.T) {
 	s := install(t)
 	for _, part := range []struct {
@@ -34,15 +35,16 @@ func TestCluster(t *testing.T) {
 		{"volumes", testVolumes, true},
 		{"drain", testDrain, true},
 		{"killed replica", testKilledReplica, true},
-		{"database away", testDatabaseAway, false},
-		{"storage away", testStorageAway, false},
-		// It shortens the lease, which those before it need and those after it wait out.
+		{"database away", testDatabaseOutage, false},
+		{"storage away", testStorageOutage, false},
+		// The upgrade shortens the fence timeout. The parts before it need the long timeout, and the parts after it wait for
+		// the timeout to expire.
 		{"upgrade", testUpgrade, false},
 		{"cut-off node", testCutOffNode, false},
 		{"killed node", testKilledNode, false},
 		{"e2e", testEndToEnd, false},
 		{"records", testRecords, false},
-		{"kinds", testKinds, false},
+		{"kinds", testMicroVMsAndGPUs, false},
 		{"restore", testRestore, false},
 		{"migration", testMigration, false},
 	} {
@@ -51,7 +53,7 @@ func TestCluster(t *testing.T) {
 				t.Skip("it takes too long for -short; `make test-cluster` runs it")
 			}
 			defer s.ReportFailure(t)
-			s.awaitWhole(t)
+			s.awaitHealthy(t)
 			part.run(t, s)
 		})
 	}

@@ -15,13 +15,13 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// testMigration replaces the installation with one that was a single host's.
+// testMigration replaces the installation with a single-host installation that has been migrated to the cluster.
 func testMigration(t *testing.T, s *site) {
 	host := harness.Home(t, append([]string{"PADDOCK_POOL_SIZE=0"}, s.S3.Env...)...)
 	require.NoError(t, host.Start())
-	made, err := host.Client.Create(t.Context(), paddock.CreateRequest{})
+	created, err := host.Client.Create(t.Context(), paddock.CreateRequest{})
 	require.NoError(t, err)
-	b := (&box{Sandbox: made, t: t, site: s}).count()
+	b := (&box{Sandbox: created, t: t, site: s}).startCounter()
 	oldKey := host.Client.Endpoint().APIKey
 
 	s.Helm(t, "uninstall", rig.Name, "--namespace", rig.Name)
@@ -31,6 +31,7 @@ func testMigration(t *testing.T, s *site) {
 		result := host.CLI(args...)
 		require.Zero(t, result.Status, result.Stderr)
 	}
+
 	s.Await(t, "the uninstall to take the sandboxes' namespace", func() bool {
 		return s.Kubectl(t, "get", "namespace", rig.Sandboxes, "--ignore-not-found") == ""
 	})
@@ -40,8 +41,8 @@ func testMigration(t *testing.T, s *site) {
 
 	s.APIKey = oldKey
 	s.client = s.clientOf(t, s.URL, time.Minute)
-	s.awaitWhole(t)
-	b.Sandbox = s.client.Sandbox(made.ID)
+	s.awaitHealthy(t)
+	b.Sandbox = s.client.Sandbox(created.ID)
 	b.add(1, 2)
 	require.Nil(t, b.info().Recovery)
 	require.NotEmpty(t, b.pod().Spec.NodeName)

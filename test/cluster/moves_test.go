@@ -11,14 +11,15 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// move pauses it through one replica, and resumes it on the other node through the other.
+// move pauses the sandbox through one replica, and resumes it on the other node through the other replica.
 func (b *box) move() {
 	b.t.Helper()
 	before := b.pod()
 	replicas := b.site.replicas(b.t)
 	require.NoError(b.t, errOf(b.site.direct(b.t, replicas[0], -1).Sandbox(b.ID).Pause(b.t.Context())))
 	b.site.Await(b.t, "a paused sandbox's pod to go", func() bool { return !b.site.hasPod(b.t, before.Name) })
-	defer b.site.Node(b.t, before.Spec.NodeName).Cordon(b.t)()
+	uncordon := b.site.Node(b.t, before.Spec.NodeName).Cordon(b.t)
+	defer uncordon()
 	resumed, err := b.site.direct(b.t, replicas[1], -1).Sandbox(b.ID).Resume(b.t.Context(), paddock.ResumeRequest{})
 	require.NoError(b.t, err)
 	require.Nil(b.t, resumed.Recovery)
@@ -26,7 +27,7 @@ func (b *box) move() {
 }
 
 func testPause(t *testing.T, s *site) {
-	b := s.create(t, paddock.CreateRequest{}).count()
+	b := s.create(t, paddock.CreateRequest{}).startCounter()
 	sum := b.sh("head -c3m /dev/urandom >f; sha1sum f")
 	b.move()
 	b.add(1, 2)
@@ -43,14 +44,10 @@ func testVolumes(t *testing.T, s *site) {
 	for _, replica := range s.replicas(t) {
 		require.Equal(t, "volume_in_use", paddock.ErrorCode(errOf(s.direct(t, replica, -1).Create(t.Context(), mounting))))
 	}
-	holder := writer.background(
-		"sh",
-		"-c",
-		"exec >>/data/log; echo before; until [ -e /tmp/go ]; do sleep 0.1; done; echo after",
-	)
-	sum := writer.sh(
-		"head -c3m /dev/urandom >/data/f; until grep -q before /data/log; do sleep 0.05; done; sha1sum /data/f",
-	)
+	holder := writer.background("sh", "-c",
+		"exec >>/data/log; echo before; until [ -e /tmp/go ]; do sleep 0.1; done; echo after")
+	sum := writer.sh("head -c3m /dev/urandom >/data/f; until grep -q before /data/log; do sleep 0.05; done; " +
+		"sha1sum /data/f")
 	writer.move()
 	writer.sh("touch /tmp/go")
 	require.NoError(t, errOf(holder.Wait(t.Context())))

@@ -13,19 +13,19 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// outage is how long a server is away at least. It first hangs, and then is down.
+// outage is the minimum time for which the database or the bucket is unavailable. It first hangs, and then is down.
 const outage = 30 * time.Second
 
-func requireRefusal(t *testing.T, code, word string, err error) {
+func requireRefusal(t *testing.T, code, detail string, err error) {
 	t.Helper()
 	var refusal *paddock.Error
 	require.ErrorAs(t, err, &refusal)
 	require.Equal(t, []any{http.StatusServiceUnavailable, code}, []any{refusal.Status, refusal.Code}, refusal.Error())
-	require.Contains(t, refusal.Detail, word)
+	require.Contains(t, refusal.Detail, detail)
 	require.NotEmpty(t, refusal.Hint)
 }
 
-// containers changes if a replica is restarted or replaced.
+// containers returns the replicas' container IDs, which change if a replica is restarted or replaced.
 func containers(replicas []core.Pod) (ids []string) {
 	for _, p := range replicas {
 		ids = append(ids, p.Status.ContainerStatuses[0].ContainerID)
@@ -33,21 +33,21 @@ func containers(replicas []core.Pod) (ids []string) {
 	return ids
 }
 
-func testDatabaseAway(t *testing.T, s *site) {
+func testDatabaseOutage(t *testing.T, s *site) {
 	b, caller := s.createCalling(t)
 	replicas := s.replicas(t)
-	hasty := s.clientOf(t, s.URL, -1)
+	noRetries := s.clientOf(t, s.URL, -1)
 	var refusals int
 	refused := func() {
 		refusals += 2
-		requireRefusal(t, "unavailable", "database", errOf(hasty.Create(t.Context(), paddock.CreateRequest{})))
-		requireRefusal(t, "unavailable", "database", errOf(hasty.Sandbox(b.ID).Info(t.Context())))
+		requireRefusal(t, "unavailable", "database", errOf(noRetries.Create(t.Context(), paddock.CreateRequest{})))
+		requireRefusal(t, "unavailable", "database", errOf(noRetries.Sandbox(b.ID).Info(t.Context())))
 	}
 
 	began := time.Now()
 	over := time.After(outage)
 	require.NoError(t, s.Postgres.Freeze())
-	start := once(t, func() {
+	start := undoOnce(t, func() {
 		s.Postgres.Stop()
 		require.NoError(t, s.Postgres.Start())
 	})
@@ -79,19 +79,19 @@ func testDatabaseAway(t *testing.T, s *site) {
 	require.Equal(t, containers(replicas), containers(s.replicas(t)))
 }
 
-func testStorageAway(t *testing.T, s *site) {
+func testStorageOutage(t *testing.T, s *site) {
 	b, _ := s.createCalling(t)
-	paused := s.create(t, paddock.CreateRequest{}).count()
+	paused := s.create(t, paddock.CreateRequest{}).startCounter()
 	paused.pause()
 	replicas := s.replicas(t)
 
 	over := time.After(outage)
 	s.S3.Freeze()
-	start := once(t, func() {
+	start := undoOnce(t, func() {
 		s.S3.Stop()
 		s.S3.Start()
 	})
-	// A call that is waiting on the storage holds up no command.
+	// A call that is waiting for storage must not block commands.
 	waiting := make(chan error, 1)
 	go func() { waiting <- errOf(paused.Resume(t.Context(), paddock.ResumeRequest{})) }()
 	b.add(1, 2)
@@ -105,11 +105,9 @@ func testStorageAway(t *testing.T, s *site) {
 	b.awaitCalls()
 
 	start()
-	s.Await(
-		t,
-		"a snapshot to be stored",
-		func() bool { return errOf(b.Snapshot(t.Context(), paddock.SnapshotRequest{})) == nil },
-	)
+	s.Await(t, "a snapshot to be stored", func() bool {
+		return errOf(b.Snapshot(t.Context(), paddock.SnapshotRequest{})) == nil
+	})
 	b.add(1, 4)
 	require.Nil(t, b.info().Recovery)
 	paused.add(1, 2)
@@ -117,7 +115,8 @@ func testStorageAway(t *testing.T, s *site) {
 	require.Equal(t, containers(replicas), containers(s.replicas(t)))
 }
 
-func (s *site) requireSound(t *testing.T) {
+// requireIntact checks the stored data and verifies the audit log.
+func (s *site) requireIntact(t *testing.T) {
 	t.Helper()
 	report, err := s.client.CheckStorage(t.Context(), false)
 	require.NoError(t, err)
@@ -127,9 +126,9 @@ func (s *site) requireSound(t *testing.T) {
 	require.True(t, verdict.Verified, verdict.Error)
 }
 
-// testRecords looks at what the parts before it have left.
+// testRecords checks the storage, audit log, pods and logs that the earlier parts left behind.
 func testRecords(t *testing.T, s *site) {
-	s.requireSound(t)
-	s.Await(t, "no pod to be left but the pools'", func() bool { return s.spares(t) == len(s.pods(t, "sandbox")) })
+	s.requireIntact(t)
+	s.Await(t, "no pod to be left but the pools'", func() bool { return s.warmPods(t) == len(s.pods(t, "sandbox")) })
 	require.NotRegexp(t, `(?m)panic|fatal error:`, s.PodLogs())
 }

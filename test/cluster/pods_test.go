@@ -14,8 +14,8 @@ import (
 	"github.com/paddock-run/paddock/test/cluster/rig"
 )
 
-// spares counts the pods in the pools, or is -1 while one is being filled.
-func (s *site) spares(t *testing.T) (n int) {
+// warmPods counts the pods in the warm pools. It returns -1 while any pool is still filling.
+func (s *site) warmPods(t *testing.T) (n int) {
 	t.Helper()
 	info, err := s.client.Server(t.Context())
 	require.NoError(t, err)
@@ -31,7 +31,7 @@ func (s *site) spares(t *testing.T) (n int) {
 func testPools(t *testing.T, s *site) {
 	b := s.create(t, paddock.CreateRequest{})
 	for _, replica := range s.replicas(t) {
-		s.Await(t, "the pools to fill", func() bool { return s.spares(t) > 0 })
+		s.Await(t, "the pools to fill", func() bool { return s.warmPods(t) > 0 })
 		waiting := names(s.pods(t, "sandbox"))
 		b = s.createOn(t, s.direct(t, replica, -1), paddock.CreateRequest{})
 		require.Contains(t, waiting, b.pod().Name, "its pod was there before it was asked for")
@@ -52,9 +52,9 @@ func testPools(t *testing.T, s *site) {
 	})
 }
 
-// An orphan is what a replica leaves that dies between making a pod and recording it.
+// An orphan is the pod left behind by a replica that dies after creating a pod and before recording it.
 func testOrphans(t *testing.T, s *site) {
-	b := s.create(t, paddock.CreateRequest{}).count()
+	b := s.create(t, paddock.CreateRequest{}).startCounter()
 	for _, pod := range [][2]string{{"neighbour", "another"}, {"orphan", rig.Name}} {
 		s.Apply(t, fmt.Sprintf(`
 apiVersion: v1
@@ -63,17 +63,14 @@ metadata:
   name: %s
   namespace: %s
   labels: {paddock.run/installation: %s, paddock.run/role: sandbox, paddock.run/replica: gone}
-spec: {terminationGracePeriodSeconds: 0, containers: [{name: sandbox, image: %q}]}`, pod[0], rig.Sandboxes, pod[1], rig.Busybox))
+spec: {terminationGracePeriodSeconds: 0, containers: [{name: sandbox, image: %q}]}`,
+			pod[0], rig.Sandboxes, pod[1], rig.Busybox))
 	}
 	defer s.Kubectl(t, "delete", "pod", "neighbour", "--namespace", rig.Sandboxes, "--ignore-not-found")
 	s.Await(t, "the orphan to be collected", func() bool { return !s.hasPod(t, "orphan") })
-	require.True(
-		t,
-		slices.ContainsFunc(
-			s.pods(t, "sandbox"),
-			func(p core.Pod) bool { return p.Name == "neighbour" && p.DeletionTimestamp == nil },
-		),
-	)
+	require.True(t, slices.ContainsFunc(s.pods(t, "sandbox"), func(p core.Pod) bool {
+		return p.Name == "neighbour" && p.DeletionTimestamp == nil
+	}))
 	b.add(1, 2)
 	b.requireUndisturbed()
 }

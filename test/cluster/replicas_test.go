@@ -20,15 +20,11 @@ import (
 )
 
 func testKilledReplica(t *testing.T, s *site) {
-	b := s.create(
-		t,
-		paddock.CreateRequest{AgentSettings: paddock.AgentSettings{Harness: "acp:python3 /home/user/agent.py"}},
-	)
+	agent := paddock.AgentSettings{Harness: "acp:python3 /home/user/agent.py"}
+	b := s.create(t, paddock.CreateRequest{AgentSettings: agent})
 	require.NoError(t, errOf(b.Files.Write(t.Context(), "/home/user/agent.py", []byte(model.Agent))))
-	turn, err := b.Prompt(
-		t.Context(),
-		paddock.PromptRequest{Prompt: "run echo once >>runs\nedit f x\nsay begun\nwait go\nsay done"},
-	)
+	prompt := paddock.PromptRequest{Prompt: "run echo once >>runs\nedit f x\nsay begun\nwait go\nsay done"}
+	turn, err := b.Prompt(t.Context(), prompt)
 	require.NoError(t, err)
 
 	var numbers []int64
@@ -40,8 +36,8 @@ func testKilledReplica(t *testing.T, s *site) {
 			said += e.Text
 		}
 		if !killed && strings.Contains(said, "begun") {
-			keeper := b.keeper()
-			s.Node(t, keeper.Spec.NodeName).Crash(t, keeper.Status.ContainerStatuses[0].ContainerID)
+			owner := b.ownerReplica()
+			s.Node(t, owner.Spec.NodeName).Crash(t, owner.Status.ContainerStatuses[0].ContainerID)
 			killed = true
 			b.sh("touch go")
 		}
@@ -58,20 +54,21 @@ func testKilledReplica(t *testing.T, s *site) {
 	b.requireUndisturbed()
 }
 
-// load repeats calls until it is ended. Any failure that the SDK's retries do not hide fails the test.
+// load repeats calls in the background until it is stopped. Any error that outlasts the SDK's retries fails the test.
 type load struct {
-	t      *testing.T
-	group  errgroup.Group
-	ended  atomic.Bool
-	failed atomic.Bool
-	rounds []*atomic.Int64
+	t       *testing.T
+	group   errgroup.Group
+	stopped atomic.Bool
+	failed  atomic.Bool
+	rounds  []*atomic.Int64
 }
 
+// repeat calls round in a loop, with n counting from 1. It returns the number of finished rounds.
 func (l *load) repeat(round func(ctx context.Context, n int) error) *atomic.Int64 {
 	done := new(atomic.Int64)
 	l.rounds = append(l.rounds, done)
 	l.group.Go(func() error {
-		for ; !l.ended.Load(); time.Sleep(100 * time.Millisecond) {
+		for ; !l.stopped.Load(); time.Sleep(100 * time.Millisecond) {
 			if err := round(l.t.Context(), int(done.Load())+1); err != nil {
 				l.failed.Store(true)
 				return err
@@ -83,6 +80,7 @@ func (l *load) repeat(round func(ctx context.Context, n int) error) *atomic.Int6
 	return done
 }
 
+// awaitRound waits until every loop has finished another round, or any loop has failed.
 func (l *load) awaitRound(s *site) {
 	for _, done := range l.rounds {
 		before := done.Load()
@@ -90,12 +88,12 @@ func (l *load) awaitRound(s *site) {
 	}
 }
 
-func (l *load) end() {
-	l.ended.Store(true)
+func (l *load) stop() {
+	l.stopped.Store(true)
 	require.NoError(l.t, l.group.Wait())
 }
 
-func expect(ctx context.Context, b *paddock.Sandbox, script, want string) error {
+func expectOutput(ctx context.Context, b *paddock.Sandbox, script, want string) error {
 	result, err := b.Run(ctx, paddock.CommandRequest{Script: script})
 	if err == nil && strings.TrimSpace(result.Stdout) != want {
 		err = fmt.Errorf("%s printed %q and %q, and not %q", script, result.Stdout, result.Stderr, want)
@@ -104,31 +102,32 @@ func expect(ctx context.Context, b *paddock.Sandbox, script, want string) error 
 }
 
 func testUpgrade(t *testing.T, s *site) {
-	busy := s.create(t, paddock.CreateRequest{}).count()
-	sleepy := s.create(t, paddock.CreateRequest{}).count()
+	busy := s.create(t, paddock.CreateRequest{}).startCounter()
+	sleepy := s.create(t, paddock.CreateRequest{}).startCounter()
 	old := names(append(s.replicas(t), s.pods(t, "node")...))
 	l := &load{t: t}
-	end := once(t, l.end)
+	stop := undoOnce(t, l.stop)
 
 	var streamed strings.Builder
 	printer := busy.background("bash", "-c", "until [ -e /tmp/stop ]; do echo $((++n)) | tee -a printed; sleep 0.2; done")
 	var streaming errgroup.Group
 	streaming.Go(func() error { return errOf(printer.Stream(t.Context(), paddock.StreamOptions{Stdout: &streamed})) })
 	additions := l.repeat(func(ctx context.Context, n int) error {
-		return expect(ctx, busy.Sandbox, addition(1), fmt.Sprint(n+1, busy.mark))
+		return expectOutput(ctx, busy.Sandbox, addition(1), fmt.Sprint(n+1, busy.fingerprint))
 	})
 	pauses := l.repeat(func(ctx context.Context, n int) error {
 		if _, err := sleepy.Pause(ctx); err != nil {
 			return err
 		}
-		return expect(ctx, sleepy.Sandbox, addition(1), fmt.Sprint(n+1, sleepy.mark))
+		return expectOutput(ctx, sleepy.Sandbox, addition(1), fmt.Sprint(n+1, sleepy.fingerprint))
 	})
 	var snapshots []string
 	l.repeat(func(ctx context.Context, n int) error {
 		b, err := s.client.Create(ctx, paddock.CreateRequest{})
 		if err != nil {
 			return err
-		} else if _, err = b.Files.Write(ctx, "f", fmt.Append(nil, n)); err != nil {
+		}
+		if _, err := b.Files.Write(ctx, "f", fmt.Append(nil, n)); err != nil {
 			return err
 		}
 		snap, err := b.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: true})
@@ -144,13 +143,11 @@ func testUpgrade(t *testing.T, s *site) {
 	s.Upgrade(t, "{image: {tag: next}, sandboxes: {lease: 15s}}")
 	s.AwaitReady(t)
 	s.Await(t, "the old pods to end", func() bool {
-		return !slices.ContainsFunc(
-			names(append(s.replicas(t), s.pods(t, "node")...)),
-			func(name string) bool { return slices.Contains(old, name) },
-		)
+		current := names(append(s.replicas(t), s.pods(t, "node")...))
+		return !slices.ContainsFunc(current, func(name string) bool { return slices.Contains(old, name) })
 	})
 	l.awaitRound(s)
-	end()
+	stop()
 
 	busy.add(0, 1+int(additions.Load()))
 	sleepy.add(0, 1+int(pauses.Load()))
@@ -167,10 +164,6 @@ func testUpgrade(t *testing.T, s *site) {
 	left, err := s.client.List(t.Context(), paddock.ListFilter{})
 	require.NoError(t, err)
 	require.Len(t, left, 2, "no retry made a sandbox twice")
-	t.Logf(
-		"%d commands, %d pauses and %d sandboxes went through the upgrade",
-		additions.Load(),
-		pauses.Load(),
-		len(snapshots),
-	)
+	t.Logf("%d commands, %d pauses and %d sandboxes went through the upgrade", additions.Load(), pauses.Load(),
+		len(snapshots))
 }

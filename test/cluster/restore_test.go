@@ -12,14 +12,14 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// testRestore follows the manual, with a bucket that has lost nothing since the dump.
+// testRestore restores a database backup as the manual describes. The bucket has lost nothing since the backup.
 func testRestore(t *testing.T, s *site) {
 	postgres := func(program string, args ...string) {
 		result := harness.Run(s.Postgres.Command(program, args...))
 		require.Zero(t, result.Status, result.Stderr)
 	}
-	paused := s.create(t, paddock.CreateRequest{}).count()
-	running := s.create(t, paddock.CreateRequest{}).count()
+	paused := s.create(t, paddock.CreateRequest{}).startCounter()
+	running := s.create(t, paddock.CreateRequest{}).startCounter()
 	paused.pause()
 	running.add(1, 2)
 	snap := running.snapshot()
@@ -34,7 +34,7 @@ func testRestore(t *testing.T, s *site) {
 	s.Database = s.Postgres.Database(t)
 	postgres("pg_restore", "--no-owner", "--exit-on-error", "--dbname="+s.Database, "backup")
 	s.Upgrade(t, "database: {url: '"+s.Database+"'}")
-	s.awaitWhole(t)
+	s.awaitHealthy(t)
 
 	paused.add(1, 2)
 	require.Nil(t, paused.info().Recovery)
@@ -43,5 +43,5 @@ func testRestore(t *testing.T, s *site) {
 	require.Equal(t, []any{snap.ID, true}, []any{recovery.Snapshot, recovery.Memory}, recovery.Lost)
 	running.add(0, 2)
 	require.Equal(t, "sandbox_not_found", paddock.ErrorCode(errOf(later.Info(t.Context()))))
-	s.requireSound(t)
+	s.requireIntact(t)
 }

@@ -13,14 +13,9 @@ import (
 )
 
 func testSelftest(t *testing.T, s *site) {
+	report := s.Kubectl(t, "exec", "--namespace", rig.Name, "deployment/"+rig.Name, "--", "paddock", "selftest", "--json")
 	var results []selftest.Result
-	require.NoError(
-		t,
-		json.Unmarshal(
-			[]byte(s.Kubectl(t, "exec", "--namespace", rig.Name, "deployment/"+rig.Name, "--", "paddock", "selftest", "--json")),
-			&results,
-		),
-	)
+	require.NoError(t, json.Unmarshal([]byte(report), &results))
 	require.Len(t, results, len(selftest.Names()))
 	for _, r := range results {
 		require.NotEqual(t, selftest.Fail, r.Status, "%s: %s", r.Check, r.Detail)

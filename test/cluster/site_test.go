@@ -20,7 +20,7 @@ import (
 	"github.com/paddock-run/paddock/test/cluster/rig"
 )
 
-// site is a cluster with Paddock on it.
+// site is a Kubernetes cluster with Paddock installed.
 type site struct {
 	*rig.Cluster
 	*rig.Release
@@ -43,23 +43,27 @@ settings: {pool-size: 1, resolve: [%q]}`, s.witness.override()))
 	return s
 }
 
-// clientOf makes a connection for each call, so that the Service spreads the calls of one test over the replicas.
+// clientOf returns a client that opens a new connection for each call, so that the Service spreads a test's calls over
+// the replicas. A negative retryFor turns retries off.
 func (s *site) clientOf(t *testing.T, url string, retryFor time.Duration) *paddock.Client {
 	t.Helper()
-	// As a load balancer would, it gives up on a node that has gone silent.
+	// Like a load balancer, the dialer quickly abandons a node that has gone silent.
 	dialer := net.Dialer{
 		Timeout:         time.Second,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 5},
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: dialer.DialContext}
-	client, err := paddock.NewClient(
-		paddock.Options{URL: url, APIKey: s.APIKey, RetryFor: retryFor, HTTPClient: &http.Client{Transport: transport}},
-	)
+	client, err := paddock.NewClient(paddock.Options{
+		URL:        url,
+		APIKey:     s.APIKey,
+		RetryFor:   retryFor,
+		HTTPClient: &http.Client{Transport: transport},
+	})
 	require.NoError(t, err)
 	return client
 }
 
-// direct calls one replica.
+// direct returns a client that bypasses the Service and calls one replica.
 func (s *site) direct(t *testing.T, replica core.Pod, retryFor time.Duration) *paddock.Client {
 	t.Helper()
 	return s.clientOf(t, "http://"+replica.Status.PodIP+":8700", retryFor)
@@ -67,14 +71,9 @@ func (s *site) direct(t *testing.T, replica core.Pod, retryFor time.Duration) *p
 
 func (s *site) pods(t *testing.T, role string) []core.Pod {
 	t.Helper()
+	listing := s.Kubectl(t, "get", "pods", "--all-namespaces", "--output=json", "--selector=paddock.run/role="+role)
 	var list core.PodList
-	require.NoError(
-		t,
-		json.Unmarshal(
-			[]byte(s.Kubectl(t, "get", "pods", "--all-namespaces", "--output=json", "--selector=paddock.run/role="+role)),
-			&list,
-		),
-	)
+	require.NoError(t, json.Unmarshal([]byte(listing), &list))
 	return list.Items
 }
 
@@ -92,15 +91,12 @@ func names(pods []core.Pod) (all []string) {
 }
 
 func serving(p core.Pod) bool {
-	return p.DeletionTimestamp == nil &&
-		slices.ContainsFunc(
-			p.Status.Conditions,
-			func(c core.PodCondition) bool { return c.Type == core.PodReady && c.Status == core.ConditionTrue },
-		)
+	ready := func(c core.PodCondition) bool { return c.Type == core.PodReady && c.Status == core.ConditionTrue }
+	return p.DeletionTimestamp == nil && slices.ContainsFunc(p.Status.Conditions, ready)
 }
 
-// awaitWhole returns when each node has a cache and one replica, which answers.
-func (s *site) awaitWhole(t *testing.T) {
+// awaitHealthy waits until each node has a cache pod and one replica, and both replicas answer.
+func (s *site) awaitHealthy(t *testing.T) {
 	t.Helper()
 	s.Await(t, "a replica and a cache on each node", func() bool {
 		replicas := s.replicas(t)
@@ -108,7 +104,7 @@ func (s *site) awaitWhole(t *testing.T) {
 		if len(replicas) != 2 || len(all) != 4 || slices.ContainsFunc(all, func(p core.Pod) bool { return !serving(p) }) {
 			return false
 		}
-		// Kubernetes moves none back after a drain.
+		// Kubernetes does not move a replica back after a drain.
 		if replicas[0].Spec.NodeName == replicas[1].Spec.NodeName {
 			s.Kubectl(t, "delete", "pod", "--namespace", rig.Name, replicas[0].Name, "--wait=false")
 			return false
@@ -119,21 +115,21 @@ func (s *site) awaitWhole(t *testing.T) {
 	})
 }
 
-// errOf drops a result, where only the error matters.
+// errOf drops a call's result and keeps its error.
 func errOf[T any](_ T, err error) error { return err }
 
-// once returns the end of a drill, which comes by itself if the test fails first.
-func once(t *testing.T, undo func()) func() {
+// undoOnce returns a function that undoes an injected fault. If the test fails before calling the function, the test's
+// cleanup calls it.
+func undoOnce(t *testing.T, undo func()) func() {
 	t.Helper()
 	undo = sync.OnceFunc(undo)
 	t.Cleanup(undo)
 	return undo
 }
 
-// processesOf returns the folders in its node's /proc of a pod's processes.
+// processesOf returns the /proc directories, on the node, of a pod's processes.
 func processesOf(t *testing.T, node *rig.Node, p core.Pod) []string {
 	t.Helper()
-	return strings.Fields(
-		strings.ReplaceAll(node.Run(t, fmt.Sprintf("grep -ls %s /proc/[0-9]*/cgroup || true", p.UID)), "/cgroup", ""),
-	)
+	files := node.Run(t, fmt.Sprintf("grep -ls %s /proc/[0-9]*/cgroup || true", p.UID))
+	return strings.Fields(strings.ReplaceAll(files, "/cgroup", ""))
 }

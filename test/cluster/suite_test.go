@@ -20,7 +20,8 @@ import (
 
 func suiteDir() string { return filepath.Join(harness.Root(), "test", "e2e") }
 
-// sharedTests finds in the suite's source the tests that use its shared server and start no other. So a new one is not forgotten.
+// sharedTests lists the end-to-end tests that use the shared server and start no other. It reads the suite's source, so
+// that a new test is included automatically.
 func sharedTests(t *testing.T) (tests []string) {
 	t.Helper()
 	files, _ := filepath.Glob(filepath.Join(suiteDir(), "*_test.go"))
@@ -37,6 +38,7 @@ func sharedTests(t *testing.T) (tests []string) {
 			}
 		}
 	}
+
 	for name := range mentions {
 		if !strings.HasPrefix(name, "Test") || name == "TestMain" {
 			continue
@@ -55,7 +57,7 @@ func sharedTests(t *testing.T) (tests []string) {
 	return tests
 }
 
-// identifiers leaves out fields and methods.
+// identifiers lists the identifiers under node, except the names of fields and methods.
 func identifiers(node ast.Node) (all []string) {
 	ast.Inspect(node, func(n ast.Node) bool {
 		switch n := n.(type) {
@@ -70,25 +72,26 @@ func identifiers(node ast.Node) (all []string) {
 	return all
 }
 
-// result is that of a test with its subtests, or with no name that of the suite.
+// result is the outcome of a test and its subtests. If test is empty, it is the outcome of the whole suite.
 type result struct {
 	test, output string
 	passed       bool
 }
 
-// readResults follows `go test -json`.
+// readResults parses the output of `go test -json`.
 func readResults(stream io.Reader, results chan<- result) {
 	defer close(results)
 	output := map[string]string{}
-	for decoder := json.NewDecoder(stream); ; {
-		var e struct{ Action, Test, Output string }
-		if decoder.Decode(&e) != nil {
+	decoder := json.NewDecoder(stream)
+	for {
+		var event struct{ Action, Test, Output string }
+		if decoder.Decode(&event) != nil {
 			return
 		}
-		name, _, nested := strings.Cut(e.Test, "/")
-		output[name] += e.Output
-		if !nested && slices.Contains([]string{"pass", "fail", "skip"}, e.Action) {
-			results <- result{name, output[name], e.Action == "pass"}
+		name, _, nested := strings.Cut(event.Test, "/")
+		output[name] += event.Output
+		if !nested && slices.Contains([]string{"pass", "fail", "skip"}, event.Action) {
+			results <- result{name, output[name], event.Action == "pass"}
 		}
 	}
 }

@@ -11,12 +11,14 @@ import (
 	paddock "github.com/paddock-run/paddock/sdk/go"
 )
 
-// testTemplates builds through one replica, and starts the result through the other, on each node.
+// testTemplates builds a template through one replica, creates a sandbox from it through the other, and runs the
+// sandbox on each node.
 func testTemplates(t *testing.T, s *site) {
 	replicas := s.replicas(t)
-	_, err := s.direct(t, replicas[0], -1).
-		BuildTemplate(t.Context(), paddock.BuildRequest{Name: "built", Dockerfile: "FROM base\nUSER root\nRUN echo made >/made"}, io.Discard)
+	build := paddock.BuildRequest{Name: "built", Dockerfile: "FROM base\nUSER root\nRUN echo made >/made"}
+	_, err := s.direct(t, replicas[0], -1).BuildTemplate(t.Context(), build, io.Discard)
 	require.NoError(t, err)
+
 	b := s.createOn(t, s.direct(t, replicas[1], -1), paddock.CreateRequest{Template: "built"})
 	require.Equal(t, "made", b.sh("cat /made"))
 	b.move()

@@ -18,7 +18,8 @@ import (
 
 const witnessHost = "witness.test"
 
-// witness is a server in the hub that sandboxes call. It sees them act, and from which pod, when control cannot.
+// witness is an HTTP server in the hub that sandboxes call. It shows whether a sandbox is acting, and from which pod,
+// even when the Paddock server cannot tell.
 type witness struct {
 	port int
 
@@ -50,16 +51,16 @@ while not os.path.exists("/tmp/stop"):
     except OSError: pass
     time.sleep(0.3)`
 
-// createCalling makes a sandbox that has a counter, and calls the witness until the file /tmp/stop exists.
+// createCalling creates a sandbox that runs the counter, and that calls the witness until /tmp/stop exists.
 func (s *site) createCalling(t *testing.T) (*box, *paddock.Command) {
 	t.Helper()
-	b := s.create(t, paddock.CreateRequest{Allow: []string{"http://" + witnessHost}}).count()
+	b := s.create(t, paddock.CreateRequest{Allow: []string{"http://" + witnessHost}}).startCounter()
 	command := b.background("python3", "-c", caller, "http://"+witnessHost+"/"+b.ID)
 	b.awaitCalls()
 	return b, command
 }
 
-// calls has the address of the pod from which each came, in order.
+// calls returns the source pod address of each of the sandbox's calls to the witness, in order.
 func (b *box) calls() []string {
 	w := b.site.witness
 	w.mu.Lock()
@@ -67,7 +68,7 @@ func (b *box) calls() []string {
 	return slices.Clone(w.callers["/"+b.ID])
 }
 
-// awaitCalls waits for two, since one may have been on its way.
+// awaitCalls waits for the sandbox to make a new call. It waits for two, because one may already have been in flight.
 func (b *box) awaitCalls() {
 	b.t.Helper()
 	before := len(b.calls())

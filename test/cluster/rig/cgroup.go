@@ -14,13 +14,15 @@ import (
 
 const cgroupRoot = "/sys/fs/cgroup"
 
+// unified reports whether the machine uses cgroup v2.
 func unified() bool {
 	_, err := os.Stat(filepath.Join(cgroupRoot, "cgroup.controllers"))
 	return err == nil
 }
 
-// cgroupParents says where a cluster's cgroups go: under the caller's own, in each hierarchy of version 1.
-// In version 2 only the root may have both processes and children with controllers.
+// cgroupParents returns the directories in which to create a cluster's cgroups. With cgroup v1, that is the caller's
+// cgroup in each hierarchy. With v2 it is the root, because no other cgroup may have both processes and children with
+// controllers.
 func cgroupParents() (parents []string, err error) {
 	if unified() {
 		return []string{cgroupRoot}, nil
@@ -34,20 +36,20 @@ func cgroupParents() (parents []string, err error) {
 	return parents, err
 }
 
-// makeCgroup makes one that has all that its parent has.
+// makeCgroup creates a cgroup with the same controllers, CPUs and memory nodes as its parent.
 func makeCgroup(dir string) error {
-	if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) {
+	err := os.Mkdir(dir, 0o755)
+	if errors.Is(err, fs.ErrExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
+
 	parent := filepath.Dir(dir)
 	if unified() {
-		if err := os.WriteFile(
-			filepath.Join(parent, "cgroup.subtree_control"),
-			[]byte("+cpu +cpuset +memory +pids"),
-			0,
-		); err != nil {
+		control := filepath.Join(parent, "cgroup.subtree_control")
+		if err := os.WriteFile(control, []byte("+cpu +cpuset +memory +pids"), 0); err != nil {
 			return fmt.Errorf("%w; a kubelet needs the cpu, cpuset, memory and pids controllers", err)
 		}
 		return nil
@@ -62,7 +64,7 @@ func makeCgroup(dir string) error {
 	return nil
 }
 
-// removeCgroup removes one and those under it, whose processes have been killed.
+// removeCgroup removes a cgroup and its descendants. Their processes must already have been killed.
 func removeCgroup(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {

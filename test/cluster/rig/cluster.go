@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Cluster is the hub's control plane, and its nodes. The hub reaches every pod's address, and every Service's.
+// Cluster is a Kubernetes control plane in the hub, and its nodes. The hub can reach every pod and every Service.
 type Cluster struct {
-	// Dir has all of the cluster's files, and in logs those of each part.
+	// Dir holds all of the cluster's files. Each component's log is in its logs subdirectory.
 	Dir   string
 	Nodes []*Node
 
@@ -20,36 +20,37 @@ type Cluster struct {
 	gateway *Node
 }
 
-// Start returns when both nodes take pods. A hub has room for one cluster, so share it between subtests.
+// Start starts the cluster and waits until both nodes accept pods. A hub can only have one cluster, so subtests must
+// share it.
 func Start(t *testing.T) *Cluster {
 	t.Helper()
 	c := &Cluster{Dir: os.Getenv(dirVariable)}
 	require.NotEmpty(t, c.Dir, "call rig.Enter in TestMain")
 	require.NoFileExists(t, c.Kubeconfig(), "this hub has had its cluster")
 	for _, program := range []string{"kubelet", "containerd", "helm", "nft", "ip"} {
-		require.NoError(
-			t,
-			c.Command("sh", "-c", "command -v "+program).Run(),
-			"there is no %s; `make cluster-tools` installs it",
-			program,
-		)
+		err := c.Command("sh", "-c", "command -v "+program).Run()
+		require.NoError(t, err, "there is no %s; `make cluster-tools` installs it", program)
 	}
+
 	for number := 1; number <= 2; number++ {
-		c.Nodes = append(
-			c.Nodes,
-			&Node{Name: fmt.Sprint("node", number), Address: fmt.Sprint("10.77.0.1", number), cluster: c, number: number},
-		)
+		c.Nodes = append(c.Nodes, &Node{
+			Name:    fmt.Sprint("node", number),
+			Address: fmt.Sprint("10.77.0.1", number),
+			cluster: c,
+			number:  number,
+		})
 	}
 	credentials := c.writeCredentials(t)
 	c.startAPI(t)
 	defer c.ReportFailure(t)
 	t.Cleanup(func() {
 		for _, n := range c.Nodes {
-			if n.first != nil {
-				end(n.first)
+			if n.initProcess != nil {
+				kill(n.initProcess)
 			}
 		}
 	})
+
 	for _, n := range c.Nodes {
 		n.boot(t)
 	}
@@ -64,10 +65,10 @@ func Start(t *testing.T) *Cluster {
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
 
-// Kubeconfig is the file of an administrator's credentials.
+// Kubeconfig returns the path of an administrator's kubeconfig file.
 func (c *Cluster) Kubeconfig() string { return c.path("kubeconfig") }
 
-// Node finds one by its name, as a pod's spec has it.
+// Node returns the node that has the given name in a pod's spec.
 func (c *Cluster) Node(t *testing.T, name string) *Node {
 	t.Helper()
 	i := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.Name == name })
@@ -75,7 +76,8 @@ func (c *Cluster) Node(t *testing.T, name string) *Node {
 	return c.Nodes[i]
 }
 
-// routeServices does a load balancer's work. It changes nodes only when it must, since that ends connections.
+// routeServices routes Service addresses through a reachable node, as a load balancer would. It only switches nodes
+// when it must, because switching breaks connections.
 func (c *Cluster) routeServices(t *testing.T) {
 	t.Helper()
 	for _, n := range c.Nodes {

@@ -1,6 +1,7 @@
-// Package rig runs a real Kubernetes of two nodes, in namespaces and cgroups of its own. It needs root.
+// Package rig runs a real two-node Kubernetes for tests, in private namespaces and cgroups. It needs root.
 //
-// The hub is a network with no way out. It has the control plane and the test itself, and a bridge to the nodes.
+// The hub is a network namespace with no route to the outside. It holds the Kubernetes control plane, the test process
+// and a bridge to the nodes.
 package rig
 
 import (
@@ -19,7 +20,7 @@ import (
 	"syscall"
 )
 
-// Hub is the address on which a test listens for pods.
+// Hub is the hub's address. A test listens on it for connections from pods.
 const Hub = "10.77.0.1"
 
 const (
@@ -30,37 +31,39 @@ const (
 //go:embed hub.sh
 var hubScript string
 
-// Enter runs the program again in a new hub, and returns only there. Call it first in TestMain.
+// Enter re-executes the program inside a new hub, and returns only in that process. Call it first in TestMain.
 func Enter() {
 	var err error
 	switch os.Getenv(roleVariable) {
 	case "hub":
 		return
-	case "keeper":
-		err = keep()
+	case "supervisor":
+		err = supervise()
 	default:
-		err = startKeeper()
+		err = startSupervisor()
 	}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		os.Exit(max(exit.ExitCode(), 1))
-	} else if err != nil {
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot run a cluster:", err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
-// startKeeper leaves the cluster to a process that outlives this one, and learns of its end from a pipe.
-func startKeeper() error {
+// startSupervisor runs the cluster under a second process, which outlives this process so that it can always clean up.
+// The supervisor sees its standard input close when this process exits.
+func startSupervisor() error {
 	if os.Geteuid() != 0 {
 		return errors.New("it needs root")
 	}
-	keeper := exec.Command("/proc/self/exe", os.Args[1:]...) //nolint:noctx // the pipe ends it
-	keeper.Env = append(os.Environ(), roleVariable+"=keeper")
-	keeper.Stdout = os.Stdout
-	keeper.Stderr = os.Stderr
-	keeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	alive, err := keeper.StdinPipe()
+	supervisor := exec.Command("/proc/self/exe", os.Args[1:]...) //nolint:noctx // closing the pipe stops it
+	supervisor.Env = append(os.Environ(), roleVariable+"=supervisor")
+	supervisor.Stdout = os.Stdout
+	supervisor.Stderr = os.Stderr
+	supervisor.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	alive, err := supervisor.StdinPipe()
 	if err != nil {
 		return err
 	}
@@ -68,7 +71,7 @@ func startKeeper() error {
 		<-interrupted()
 		_ = alive.Close()
 	}()
-	return keeper.Run()
+	return supervisor.Run()
 }
 
 func interrupted() <-chan os.Signal {
@@ -77,42 +80,43 @@ func interrupted() <-chan os.Signal {
 	return signals
 }
 
-// keep runs the hub, and clears away what the kernel does not when the hub's first process ends.
-func keep() (err error) {
-	runtime.LockOSThread() // Pdeathsig follows the thread
+// supervise runs the hub. When the hub's init process exits, it removes the files and cgroups, which the kernel leaves
+// behind.
+func supervise() (err error) {
+	runtime.LockOSThread() // Pdeathsig fires when the starting thread exits.
 	signals := interrupted()
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	sweep()
-	dir, lock, err := claimFolder()
+	removeAbandoned()
+	dir, lock, err := claimDir()
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
 	defer func() {
-		if left := removeFolder(dir); left != nil {
-			err = left
+		if removeErr := removeDir(dir); removeErr != nil {
+			err = removeErr
 		}
 	}()
 
-	hub := exec.Command(
-		"sh",
-		append([]string{"-c", hubScript, "hub", self}, os.Args[1:]...)...) //nolint:noctx // it is killed below
+	args := append([]string{"-c", hubScript, "hub", self}, os.Args[1:]...)
+	hub := exec.Command("sh", args...) //nolint:noctx // it is killed below
 	hub.Env = append(
-		slices.DeleteFunc(os.Environ(), namesProxy),
+		slices.DeleteFunc(os.Environ(), isProxyVariable),
 		roleVariable+"=hub",
 		dirVariable+"="+dir,
 		"TMPDIR="+filepath.Join(dir, "tmp"),
 	)
 	hub.Stdout = os.Stdout
 	hub.Stderr = os.Stderr
-	hub.SysProcAttr = apart()
+	hub.SysProcAttr = newNamespaces()
 	hub.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	if err := hub.Start(); err != nil {
 		return fmt.Errorf("%w; it needs the right to make namespaces", err)
 	}
+
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		_ = hub.Process.Kill()
@@ -121,17 +125,19 @@ func keep() (err error) {
 		<-signals
 		_ = hub.Process.Kill()
 	}()
-	return errors.Join(os.WriteFile(filepath.Join(dir, "pid"), []byte(strconv.Itoa(hub.Process.Pid)), 0o600), hub.Wait())
+	pidErr := os.WriteFile(filepath.Join(dir, "pid"), []byte(strconv.Itoa(hub.Process.Pid)), 0o600)
+	return errors.Join(pidErr, hub.Wait())
 }
 
-// apart makes a process the first of a machine of its own.
-func apart() *syscall.SysProcAttr {
+// newNamespaces makes a process the init of new namespaces, as if it ran on a separate machine.
+func newNamespaces() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS |
+			syscall.CLONE_NEWIPC,
 	}
 }
 
-func namesProxy(entry string) bool {
+func isProxyVariable(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
 	return strings.HasSuffix(strings.ToLower(name), "_proxy")
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// Busybox is an image that each node has. With no command it sleeps, so it is each pod's first container too.
+// Busybox is an image that every node has. Its default command sleeps, so it is also the pause image of each pod.
 const Busybox = "localhost/busybox:1"
 
 func busybox(t *testing.T) (archive string) {
@@ -31,22 +31,18 @@ func busybox(t *testing.T) (archive string) {
 	require.NoError(t, err)
 	members := []harness.Member{harness.File("bin/busybox", string(program))}
 	for applet := range strings.FieldsSeq("sh sleep cat wget httpd") {
-		members = append(
-			members,
-			harness.Member{Header: tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}},
-		)
+		link := tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}
+		members = append(members, harness.Member{Header: link})
 	}
-	image := harness.Image(
-		t,
-		v1.Config{Env: []string{"PATH=/bin"}, Cmd: []string{"sleep", "365d"}},
-		harness.Tar(t, members...),
-	)
+	layer := harness.Tar(t, members...)
+	image := harness.Image(t, v1.Config{Env: []string{"PATH=/bin"}, Cmd: []string{"sleep", "365d"}}, layer)
 	config, err := image.ConfigFile()
 	require.NoError(t, err)
 	config.OS = "linux"
 	config.Architecture = runtime.GOARCH
 	image, err = mutate.ConfigFile(image, config)
 	require.NoError(t, err)
+
 	archive = filepath.Join(t.TempDir(), "busybox.tar")
 	require.NoError(t, tarball.WriteToFile(archive, name.MustParseReference(Busybox), image))
 	return archive
@@ -58,7 +54,7 @@ func (c *Cluster) Import(t *testing.T, archive string) {
 	var group sync.WaitGroup
 	results := make([]harness.Result, len(c.Nodes))
 	for i, n := range c.Nodes {
-		if n.first != nil {
+		if n.initProcess != nil {
 			group.Go(func() { results[i] = harness.Run(n.ctr("images", "import", archive)) })
 		}
 	}
@@ -68,7 +64,7 @@ func (c *Cluster) Import(t *testing.T, archive string) {
 	}
 }
 
-// Tag gives an image another name on every node, as for an upgrade.
+// Tag gives an image a second name on every node, so that a test can upgrade to it.
 func (c *Cluster) Tag(t *testing.T, image, other string) {
 	t.Helper()
 	for _, n := range c.Nodes {

@@ -17,65 +17,45 @@ import (
 //go:embed node.sh
 var nodeScript string
 
-// Node is a machine with a containerd, a kubelet and a kube-proxy.
+// Node is a simulated machine that runs containerd, a kubelet and kube-proxy.
 type Node struct {
 	Name, Address string
 
 	cluster *Cluster
 	number  int
-	first   *exec.Cmd
-	joined  bool
+	// initProcess is the node's PID 1, or nil while the node is down.
+	initProcess *exec.Cmd
+	// joined is true while the node is connected to the hub.
+	joined bool
 }
 
-// Path is where the hub sees a file that the node has under /var, as in Path("lib/kubelet").
+// Path returns the hub's path to a file that the node has under /var, as in Path("lib/kubelet").
 func (n *Node) Path(name string) string { return filepath.Join(n.cluster.Dir, n.Name, name) }
 
-// boot returns when containerd answers.
+// boot starts the node and waits until containerd answers.
 func (n *Node) boot(t *testing.T) {
 	t.Helper()
-	require.Nil(t, n.first, "%s is running", n.Name)
+	require.Nil(t, n.initProcess, "%s is running", n.Name)
 	c := n.cluster
-	// It waits to be put in its cgroups, which are then all that it sees.
-	first := c.Command(
-		"sh",
-		"-c",
-		`read -r _ && exec unshare --cgroup sh -c "$@"`,
-		"sh",
-		nodeScript,
-		n.Name,
-		strconv.Itoa(n.number),
-		c.Dir,
-	)
-	first.Env = append(first.Env, "BUSYBOX="+Busybox, "CNI_PLUGINS="+unpacked("usr/lib/cni"))
-	first.SysProcAttr = apart()
-	placed, err := first.StdinPipe()
+	// The process waits until it has been moved into its cgroups, which then become the root of its cgroup namespace.
+	initProcess := c.Command("sh", "-c", `read -r _ && exec unshare --cgroup sh -c "$@"`,
+		"sh", nodeScript, n.Name, strconv.Itoa(n.number), c.Dir)
+	initProcess.Env = append(initProcess.Env, "BUSYBOX="+Busybox, "CNI_PLUGINS="+unpacked("usr/lib/cni"))
+	initProcess.SysProcAttr = newNamespaces()
+	placed, err := initProcess.StdinPipe()
 	require.NoError(t, err)
-	c.spawn(t, n.Name, first)
-	n.first = first
-	pid := strconv.Itoa(first.Process.Pid)
+	c.spawn(t, n.Name, initProcess)
+	n.initProcess = initProcess
+
+	pid := strconv.Itoa(initProcess.Process.Pid)
 	for _, cgroup := range cgroupsOf(c.Dir) {
 		require.NoError(t, makeCgroup(cgroup))
 		require.NoError(t, makeCgroup(filepath.Join(cgroup, n.Name)))
 		require.NoError(t, os.WriteFile(filepath.Join(cgroup, n.Name, "cgroup.procs"), []byte(pid), 0))
 	}
-	c.Run(
-		t,
-		"ip",
-		"link",
-		"add",
-		n.Name,
-		"up",
-		"master",
-		"hub",
-		"type",
-		"veth",
-		"peer",
-		"eth0",
-		"address",
-		fmt.Sprintf("02:00:00:77:00:1%d", n.number),
-		"netns",
-		pid,
-	)
+	mac := fmt.Sprintf("02:00:00:77:00:1%d", n.number)
+	c.Run(t, "ip", "link", "add", n.Name, "up", "master", "hub", "type", "veth",
+		"peer", "eth0", "address", mac, "netns", pid)
 	n.setJoined(t, true)
 	_, err = placed.Write([]byte("\n"))
 	require.NoError(t, err)
@@ -83,32 +63,32 @@ func (n *Node) boot(t *testing.T) {
 }
 
 func (n *Node) ctr(args ...string) *exec.Cmd {
-	return n.cluster.Command(
-		"ctr",
-		append([]string{"--address", n.Path("containerd.sock"), "--namespace", "k8s.io"}, args...)...)
+	flags := []string{"--address", n.Path("containerd.sock"), "--namespace", "k8s.io"}
+	return n.cluster.Command("ctr", append(flags, args...)...)
 }
 
-// Start boots a node that was killed, with what its disk had, and waits until it is ready.
+// Start boots a node that was killed, with its disk intact, and waits until it is ready.
 func (n *Node) Start(t *testing.T) {
 	t.Helper()
 	n.boot(t)
 	n.AwaitReady(t, true)
 }
 
-// Kill is a power cut. No peer is told that its connections have ended.
+// Kill simulates a power cut. The node's peers are not told that their connections have closed.
 func (n *Node) Kill(t *testing.T) {
 	t.Helper()
-	require.NotNil(t, n.first, "%s is not running", n.Name)
+	require.NotNil(t, n.initProcess, "%s is not running", n.Name)
 	n.cluster.Run(t, "ip", "link", "delete", n.Name)
 	n.setJoined(t, false)
-	end(n.first)
-	n.first = nil
+	kill(n.initProcess)
+	n.initProcess = nil
 	for _, cgroup := range cgroupsOf(n.cluster.Dir) {
 		require.NoError(t, removeCgroup(filepath.Join(cgroup, n.Name)))
 	}
 }
 
-// Cut drops every packet to and from the node, but those of one TCP port elsewhere. Its processes run on.
+// Cut drops every packet to and from the node, except connections to the spared remote TCP port. The node's processes
+// keep running.
 func (n *Node) Cut(t *testing.T, spared int) {
 	t.Helper()
 	n.Run(t, fmt.Sprintf(`nft 'table ip partition {
@@ -146,26 +126,16 @@ func (n *Node) Crash(t *testing.T, container string) {
 	output(t, n.ctr("tasks", "kill", "--signal", "SIGKILL", strings.TrimPrefix(container, "containerd://")))
 }
 
-// Run runs a shell script on the node, with the machine's own programs, and returns its output.
+// Run runs a shell script in the node's namespaces, using the host's programs, and returns its output.
 func (n *Node) Run(t *testing.T, script string) string {
 	t.Helper()
-	require.NotNil(t, n.first, "%s is not running", n.Name)
-	return n.cluster.Run(
-		t,
-		"nsenter",
-		"--target",
-		strconv.Itoa(n.first.Process.Pid),
-		"--net",
-		"--mount",
-		"--pid",
-		"--uts",
-		"sh",
-		"-ec",
-		script,
-	)
+	require.NotNil(t, n.initProcess, "%s is not running", n.Name)
+	pid := strconv.Itoa(n.initProcess.Process.Pid)
+	return n.cluster.Run(t, "nsenter", "--target", pid, "--net", "--mount", "--pid", "--uts", "sh", "-ec", script)
 }
 
-// AwaitReady waits until Kubernetes takes the node for ready, or for lost. The second takes about 15 seconds.
+// AwaitReady waits until Kubernetes reports the node as ready or not ready. Noticing a lost node takes Kubernetes about
+// 15 seconds.
 func (n *Node) AwaitReady(t *testing.T, ready bool) {
 	t.Helper()
 	n.cluster.Await(t, fmt.Sprintf("%s's readiness to be %t", n.Name, ready), func() bool {

@@ -19,7 +19,7 @@ func conda(program string) string {
 
 func unpacked(name string) string { return filepath.Join(harness.Root(), ".build", "debs", name) }
 
-// Env is all the environment that the cluster's programs have.
+// Env returns the whole environment of the cluster's programs.
 func (c *Cluster) Env() []string {
 	path := []string{
 		conda(""),
@@ -34,9 +34,9 @@ func (c *Cluster) Env() []string {
 	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + c.path("tmp"), "KUBECONFIG=" + c.Kubeconfig()}
 }
 
-// Command is one of the cluster's programs, such as kubectl or helm, or one of the machine's.
+// Command returns a command for one of the cluster's programs, such as kubectl or helm, or for a host program.
 func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
-	// env looks on the cluster's PATH, where exec would look on ours.
+	// env searches the cluster's PATH, whereas exec.Command would search this process's PATH.
 	cmd := exec.Command("env", append([]string{program}, args...)...) //nolint:noctx // tests have their own timeout
 	cmd.Env = c.Env()
 	return cmd
@@ -75,13 +75,13 @@ func (c *Cluster) Apply(t *testing.T, manifest string) {
 	output(t, cmd)
 }
 
-// Get returns a JSONPath of what `kubectl get` finds, or nothing if it fails.
+// Get evaluates a JSONPath on the result of `kubectl get`. It returns "" if kubectl fails.
 func (c *Cluster) Get(jsonPath string, args ...string) string {
 	out, _ := c.Command("kubectl", append([]string{"get", "--output=jsonpath=" + jsonPath}, args...)...).Output()
 	return strings.TrimSpace(string(out))
 }
 
-// Await is harness.Await at a pace that suits running a program each time.
+// Await is like harness.Await, but polls slowly enough for done to run a program each time.
 func (c *Cluster) Await(t *testing.T, what string, done func() bool) {
 	t.Helper()
 	defer func(began time.Time) {
@@ -98,7 +98,7 @@ func (c *Cluster) Await(t *testing.T, what string, done func() bool) {
 	}))
 }
 
-// spawn starts a program that logs under a name.
+// spawn starts a program with its output in the named log file.
 func (c *Cluster) spawn(t *testing.T, name string, cmd *exec.Cmd) {
 	t.Helper()
 	log, err := os.OpenFile(c.path("logs/"+name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -109,7 +109,7 @@ func (c *Cluster) spawn(t *testing.T, name string, cmd *exec.Cmd) {
 	require.NoError(t, cmd.Start())
 }
 
-func end(cmd *exec.Cmd) {
+func kill(cmd *exec.Cmd) {
 	_ = cmd.Process.Kill()
 	_ = cmd.Wait()
 }

@@ -13,20 +13,21 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// Name is that of the release, of its namespace and of control's objects. Sandboxes is the namespace of their pods.
 const (
-	Name      = "paddock"
+	// Name is the name of the Helm release, of its namespace and of the server's Kubernetes objects.
+	Name = "paddock"
+	// Sandboxes is the namespace of the sandboxes' pods.
 	Sandboxes = Name + "-sandboxes"
 )
 
-// Image is the name that `make image` gives.
+// Image is the name of the image that `make image` builds.
 const Image = "localhost/paddock:dev"
 
-// Release is Paddock, installed from its chart, with its database and its bucket in the hub.
+// Release is Paddock installed from its chart. Its database and bucket run in the hub.
 type Release struct {
-	// URL is the Service's, which balances over the replicas. APIKey is the operator's.
+	// URL is the address of the Service, which balances over the replicas. APIKey is the operator's key.
 	URL, APIKey string
-	// Database is a URL of Postgres.
+	// Database is the URL of the release's database on Postgres.
 	Database string
 	Postgres *harness.PostgresServer
 	S3       *harness.Service
@@ -35,10 +36,10 @@ type Release struct {
 	values  []string
 }
 
-// Chart is the chart's folder.
+// Chart returns the chart's directory.
 func Chart() string { return filepath.Join(harness.Root(), "deploy", "helm", "paddock") }
 
-// Install loads the image and installs the chart, with any more values given as YAML. It waits for no pod.
+// Install loads the image and installs the chart, with any extra values given as YAML. It does not wait for pods.
 func (c *Cluster) Install(t *testing.T, values ...string) *Release {
 	t.Helper()
 	archive := filepath.Join(harness.Root(), ".build", "image.tar")
@@ -73,17 +74,17 @@ func (r *Release) MasterKeyFile(t *testing.T) string {
 	return file
 }
 
-// Upload gives the bucket built-in templates from this machine's cache, since the cluster has no way out to build them.
+// Upload copies built-in templates from this machine's cache to the bucket. The cluster cannot build them, because it
+// has no internet access.
 func (r *Release) Upload(t *testing.T, templates ...string) {
 	t.Helper()
-	cmd := r.cluster.Command(
-		filepath.Join(harness.Root(), "bin", "paddock"),
-		append([]string{"template", "upload", "--storage", r.S3.URL, "--master-key", r.MasterKeyFile(t)}, templates...)...)
+	args := []string{"template", "upload", "--storage", r.S3.URL, "--master-key", r.MasterKeyFile(t)}
+	cmd := r.cluster.Command(filepath.Join(harness.Root(), "bin", "paddock"), append(args, templates...)...)
 	cmd.Env = append(append(cmd.Env, r.S3.Env...), "PADDOCK_CACHE="+harness.Cache())
 	output(t, cmd)
 }
 
-// Upgrade applies the chart again, with more values over all those given so far. It waits for no pod.
+// Upgrade applies the chart again, with these values on top of all earlier values. It does not wait for pods.
 func (r *Release) Upgrade(t *testing.T, values ...string) {
 	t.Helper()
 	for _, text := range values {
@@ -91,24 +92,22 @@ func (r *Release) Upgrade(t *testing.T, values ...string) {
 		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
 		r.values = append(r.values, "--values", file)
 	}
-	r.cluster.Helm(
-		t,
-		append([]string{"upgrade", "--install", Name, Chart(), "--namespace", Name, "--create-namespace"}, r.values...)...)
+	args := []string{"upgrade", "--install", Name, Chart(), "--namespace", Name, "--create-namespace"}
+	r.cluster.Helm(t, append(args, r.values...)...)
 	r.URL = "http://" + r.cluster.Get("{.spec.clusterIP}:{.spec.ports[0].port}", "service", Name, "--namespace", Name)
 }
 
 // Key reads master-key or operator-key from the chart's Secret.
 func (r *Release) Key(t *testing.T, name string) string {
 	t.Helper()
-	key, err := base64.StdEncoding.DecodeString(
-		r.cluster.Get("{.data."+name+"}", "secret", Name+"-keys", "--namespace", Name),
-	)
+	encoded := r.cluster.Get("{.data."+name+"}", "secret", Name+"-keys", "--namespace", Name)
+	key, err := base64.StdEncoding.DecodeString(encoded)
 	require.NoError(t, err)
 	require.NotEmpty(t, key)
 	return string(key)
 }
 
-// AwaitReady waits until every replica and every node's pod is of the latest upgrade, and ready.
+// AwaitReady waits until the latest upgrade has rolled out to every replica and every node's pod.
 func (r *Release) AwaitReady(t *testing.T) {
 	t.Helper()
 	r.cluster.Kubectl(t, "rollout", "status", "--timeout=3m", "--namespace", Name, "deployment/"+Name)

@@ -10,7 +10,7 @@ import (
 
 const podLogs = "node*/log/pods/*/*/*.log"
 
-// PodLogs is all that the pods have logged whose kubelets still have it.
+// PodLogs returns every pod log that the kubelets still have.
 func (c *Cluster) PodLogs() string {
 	var all strings.Builder
 	logs, _ := filepath.Glob(c.path(podLogs))
@@ -28,23 +28,26 @@ func (c *Cluster) ReportFailure(t *testing.T) {
 		return
 	}
 	var report strings.Builder
-	section := func(title string, text []byte, most int) {
+	section := func(title string, text []byte, maxLines int) {
 		lines := strings.Split(strings.TrimSpace(string(text)), "\n")
 		fmt.Fprintf(&report, "\n--- %s\n", title)
-		for _, line := range lines[max(0, len(lines)-most):] {
+		for _, line := range lines[max(0, len(lines)-maxLines):] {
 			fmt.Fprintf(&report, "%.400s\n", line)
 		}
 	}
-	for _, what := range []string{"nodes,pods --output=wide", "events --field-selector=type=Warning,reason!=MissingClusterDNS --sort-by=.lastTimestamp"} {
+	for _, what := range []string{
+		"nodes,pods --output=wide",
+		"events --field-selector=type=Warning,reason!=MissingClusterDNS --sort-by=.lastTimestamp",
+	} {
 		out, _ := c.Command("kubectl", strings.Fields("get --all-namespaces --request-timeout=10s "+what)...).CombinedOutput()
 		section(what, out, 40)
 	}
-	// From the disks, which a node that is down still has.
-	for pattern, most := range map[string]int{"logs/*": 3, podLogs: 30} {
+	// Read the logs from disk, which also works for a node that is down.
+	for pattern, maxLines := range map[string]int{"logs/*": 3, podLogs: 30} {
 		logs, _ := filepath.Glob(c.path(pattern))
 		for _, name := range logs {
 			if text, _ := os.ReadFile(name); len(text) > 0 {
-				section(strings.TrimPrefix(name, c.Dir+"/"), text, most)
+				section(strings.TrimPrefix(name, c.Dir+"/"), text, maxLines)
 			}
 		}
 	}

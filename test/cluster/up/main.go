@@ -1,4 +1,4 @@
-// Command up keeps a cluster with Paddock on it until Ctrl-C, to debug by hand. `make cluster` runs it.
+// Command up runs a test cluster with Paddock installed until Ctrl-C, for debugging by hand. `make cluster` runs it.
 package main
 
 import (
@@ -15,13 +15,13 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-const ready = `The cluster is up, and Ctrl-C ends it. Its logs are in %s/logs.
+const ready = `The cluster is up. Press Ctrl-C to stop it. Its logs are in %s/logs.
 
-  .build/enter [COMMAND]    a shell or a command in the hub, with kubectl, helm, and paddock pointed at %s
-  make cluster-reload       builds the executable again, and upgrades the release to it and to the chart as it now is
+  .build/enter [COMMAND]    run a shell or a command in the hub, with kubectl, helm and paddock pointed at %s
+  make cluster-reload       rebuild the executable, and upgrade the release to it and to the current chart
 `
 
-// The rig and its servers report to a test, so this runs as one. The arguments are files of more values.
+// The rig and its servers need a *testing.T, so main runs up as a test. The arguments are files of extra Helm values.
 func main() {
 	rig.Enter()
 	files := os.Args[1:]

@@ -9,33 +9,36 @@ import (
 	"syscall"
 )
 
-// folders matches the folder of each cluster, which has all of its files.
-func folders() string {
+// dirPattern returns the pattern that matches every cluster's directory.
+func dirPattern() string {
 	return filepath.Join(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), "paddock-cluster-*")
 }
 
-// claimFolder makes a cluster's folder, which is in use for as long as lock is open.
-func claimFolder() (dir string, lock *os.File, err error) {
+// claimDir creates a cluster's directory. The directory counts as in use for as long as lock is open.
+func claimDir() (dir string, lock *os.File, err error) {
 	parents, err := cgroupParents()
 	if err != nil {
 		return "", nil, err
 	}
-	if dir, err = os.MkdirTemp(filepath.Split(folders())); err != nil {
+	if dir, err = os.MkdirTemp(filepath.Split(dirPattern())); err != nil {
 		return "", nil, err
 	}
-	if lock, err = lockFolder(dir); err != nil {
+	if lock, err = lockDir(dir); err != nil {
 		return "", nil, err
 	}
 	for i := range parents {
 		parents[i] = filepath.Join(parents[i], filepath.Base(dir))
 	}
-	// PostgreSQL runs as another user, in tmp.
-	tmp := filepath.Join(dir, "tmp")
-	return dir, lock, errors.Join(os.Chmod(dir, 0o711), os.Mkdir(tmp, 0o711), os.Mkdir(filepath.Join(dir, "logs"), 0o700),
-		os.WriteFile(filepath.Join(dir, "cgroups"), []byte(strings.Join(parents, "\n")), 0o600))
+	// The modes let PostgreSQL, which runs as another user, reach its files in tmp.
+	return dir, lock, errors.Join(
+		os.Chmod(dir, 0o711),
+		os.Mkdir(filepath.Join(dir, "tmp"), 0o711),
+		os.Mkdir(filepath.Join(dir, "logs"), 0o700),
+		os.WriteFile(filepath.Join(dir, "cgroups"), []byte(strings.Join(parents, "\n")), 0o600),
+	)
 }
 
-func lockFolder(dir string) (*os.File, error) {
+func lockDir(dir string) (*os.File, error) {
 	lock, err := os.Open(dir)
 	if err != nil {
 		return nil, err
@@ -46,13 +49,13 @@ func lockFolder(dir string) (*os.File, error) {
 	return lock, nil
 }
 
-// cgroupsOf lists a cluster's own cgroup in each hierarchy.
+// cgroupsOf lists a cluster's top cgroup in each hierarchy.
 func cgroupsOf(dir string) []string {
 	list, _ := os.ReadFile(filepath.Join(dir, "cgroups"))
 	return strings.FieldsFunc(string(list), func(r rune) bool { return r == '\n' })
 }
 
-func removeFolder(dir string) error {
+func removeDir(dir string) error {
 	for _, cgroup := range cgroupsOf(dir) {
 		if filepath.Base(cgroup) != filepath.Base(dir) {
 			return errors.New(dir + " names a cgroup that is not its own; remove it by hand")
@@ -64,16 +67,16 @@ func removeFolder(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// sweep removes the clusters whose keepers were killed too.
-func sweep() {
-	dirs, _ := filepath.Glob(folders())
+// removeAbandoned removes the clusters whose supervisors were killed before they could clean up.
+func removeAbandoned() {
+	dirs, _ := filepath.Glob(dirPattern())
 	for _, dir := range dirs {
-		// One with no list of cgroups is only now being claimed.
+		// A directory without a list of cgroups is still being claimed.
 		if len(cgroupsOf(dir)) == 0 {
 			continue
 		}
-		if lock, err := lockFolder(dir); err == nil {
-			_ = removeFolder(dir)
+		if lock, err := lockDir(dir); err == nil {
+			_ = removeDir(dir)
 			_ = lock.Close()
 		}
 	}
