@@ -22,7 +22,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// It is here since its template is built from the real registries, on first use.
+// This test is in this suite because the browser template is built from the real registries on first use.
 func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	world, err := mock.Start()
 	require.NoError(t, err)
@@ -30,6 +30,7 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	world.Mux.HandleFunc("page.mock.test/", func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `<html><body style="background: #126e34">`)
 	})
+
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	s.UseProxies()
 	succeed(t, s.Command("template", "prepare", "browser"))
@@ -41,7 +42,7 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	port, err := box.OpenPort(t.Context(), paddock.PortRequest{Port: 9222})
 	require.NoError(t, err)
 
-	// As a CDP client does: ask the port's URL for a page, and connect to where it says.
+	// Do what a CDP client does: list the pages through the port's URL, then connect to the address in the answer.
 	address, err := url.Parse(port.URL)
 	require.NoError(t, err)
 	server := s.Client.Endpoint().URL
@@ -53,18 +54,15 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	res, err := http.DefaultClient.Do(req)
 	require.NoError(t, err)
 	defer res.Body.Close()
-	var targets []struct{ Type, WebSocketDebuggerURL string }
+	type target struct{ Type, WebSocketDebuggerURL string }
+	var targets []target
 	require.NoError(t, json.NewDecoder(res.Body).Decode(&targets))
-	page, err := url.Parse(
-		targets[slices.IndexFunc(targets, func(p struct{ Type, WebSocketDebuggerURL string }) bool { return p.Type == "page" })].WebSocketDebuggerURL,
-	)
+	firstPage := slices.IndexFunc(targets, func(p target) bool { return p.Type == "page" })
+	page, err := url.Parse(targets[firstPage].WebSocketDebuggerURL)
 	require.NoError(t, err)
 	require.Equal(t, "wss://"+address.Host, page.Scheme+"://"+page.Host)
-	socket, _, err := websocket.Dial(
-		t.Context(),
-		server+page.Path,
-		&websocket.DialOptions{Host: page.Host, HTTPHeader: token},
-	)
+	options := &websocket.DialOptions{Host: page.Host, HTTPHeader: token}
+	socket, _, err := websocket.Dial(t.Context(), server+page.Path, options)
 	require.NoError(t, err)
 	defer socket.CloseNow()
 	socket.SetReadLimit(-1)
@@ -90,6 +88,7 @@ func TestChromiumScreenshotsAPageThroughTheGateway(t *testing.T) {
 	send := func(id int, method string, params map[string]string) {
 		require.NoError(t, wsjson.Write(t.Context(), socket, map[string]any{"id": id, "method": method, "params": params}))
 	}
+
 	send(1, "Page.enable", map[string]string{})
 	until(func(m message) bool { return m.ID == 1 })
 	send(2, "Page.navigate", map[string]string{"url": "https://page.mock.test/"})

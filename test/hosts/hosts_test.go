@@ -1,7 +1,7 @@
 //go:build slow
 
-// Package hosts tries Paddock on hosts that differ from the developer's: installed
-// from a package, short of a tool or a privilege, or run by systemd.
+// Package hosts tests Paddock on hosts that differ from a developer's machine: it is installed from a package, lacks a
+// tool or a privilege, or is run by systemd.
 package hosts
 
 import (
@@ -32,7 +32,7 @@ func succeed(t *testing.T, cmd *exec.Cmd) string {
 	return strings.TrimSpace(result.Stdout)
 }
 
-// released is the one file in dist that matches a pattern.
+// released returns the only file in dist that matches the pattern.
 func released(t *testing.T, pattern string) string {
 	t.Helper()
 	names, _ := filepath.Glob(filepath.Join(harness.Root(), "dist", pattern))

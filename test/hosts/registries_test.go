@@ -11,14 +11,15 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// These are ordinary installs from the real registries, or from whatever stands for them on this host.
+// This test installs from the real package registries, or from the mirrors that this host uses.
 func TestPackagesInstallUnderTheirPresets(t *testing.T) {
 	s := harness.Home(t)
 	s.UseProxies()
 	for preset, script := range map[string]string{
-		"pypi": "pip install six uv && uv venv v && uv pip install --python v idna && python3 -c 'import six' && v/bin/python -c 'import idna'",
-		"npm":  `npm install is-number && sudo npm install -g is-odd && node -e 'require("is-number")'`,
-		"apt":  "sudo apt-get update --error-on=any && sudo apt-get install --yes tree && tree",
+		"pypi": "pip install six uv && uv venv v && uv pip install --python v idna && " +
+			"python3 -c 'import six' && v/bin/python -c 'import idna'",
+		"npm": `npm install is-number && sudo npm install -g is-odd && node -e 'require("is-number")'`,
+		"apt": "sudo apt-get update --error-on=any && sudo apt-get install --yes tree && tree",
 	} {
 		allowed := s.CLI("run", "--allow", preset, "--", "sh", "-c", script)
 		require.Zero(t, allowed.Status, "%s: %s", preset, allowed.Stderr)
@@ -28,40 +29,31 @@ func TestPackagesInstallUnderTheirPresets(t *testing.T) {
 	}
 
 	succeed(t, s.Command("volume", "create", "data"))
-	id := succeed(
-		t,
-		s.Command("create", "--template", "code", "--allow", "pypi", "--allow", "npm", "--volume", "data:/data"),
-	)
+	create := s.Command("create", "--template", "code", "--allow", "pypi", "--allow", "npm", "--volume", "data:/data")
+	id := succeed(t, create)
 	code := func(language, code string) string { return succeed(t, s.Command("code", id, "--lang", language, code)) }
-	// A failed import first, which each language remembers.
+	// Import each package before installing it, because both languages cache a failed import.
 	require.Equal(t, 1, s.CLI("code", id, "import inflection").Status)
 	code("python", "%pip install inflection")
 	require.Equal(t, "horses", code("python", "import inflection; print(inflection.pluralize('horse'))"))
 	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `require("left-pad")`).Status)
 	require.Equal(t, 1, s.CLI("code", id, "--lang", "javascript", `await import("titleize")`).Status)
 	code("bash", "npm install left-pad titleize")
-	require.Equal(
-		t,
-		"05 Two Words",
-		code(
-			"javascript",
-			`import titleize from "titleize"; console.log(require("left-pad")(5, 2, 0), titleize("two words"))`,
-		),
-	)
-	require.Equal(
-		t,
-		"function",
-		code("bash", `cd /data && npm install express >&2 && node -p 'typeof require("express")'`),
-	)
+	const useBoth = `import titleize from "titleize"; console.log(require("left-pad")(5, 2, 0), titleize("two words"))`
+	require.Equal(t, "05 Two Words", code("javascript", useBoth))
+	const installOnVolume = `cd /data && npm install express >&2 && node -p 'typeof require("express")'`
+	require.Equal(t, "function", code("bash", installOnVolume))
 }
 
-// No registry can be had for a test, so this is what Alpine is made of: BusyBox, and no other program or library.
+// The test cannot rely on an image registry, so it builds the equivalent of Alpine: BusyBox, with no other program or
+// library.
 func TestABusyBoxImageWorks(t *testing.T) {
 	s := harness.Home(t)
 	s.UseProxies()
 	build := s.Command("template", "build", "busy", "--file", "-")
 	build.Stdin = strings.NewReader(`FROM base AS fetch
-RUN sudo apt-get update --error-on=any && cd /tmp && apt-get download busybox-static && dpkg -x busybox-static*.deb deb && cp $(find deb -path '*bin/busybox') .
+RUN sudo apt-get update --error-on=any && cd /tmp && apt-get download busybox-static && ` +
+		`dpkg -x busybox-static*.deb deb && cp $(find deb -path '*bin/busybox') .
 FROM scratch
 COPY --from=fetch /tmp/busybox /bin/
 RUN ["/bin/busybox", "--install", "-s", "/bin"]

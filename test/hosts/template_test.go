@@ -24,7 +24,7 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// mmdebstrap makes Debian 13 at target, a folder or a tar file.
+// mmdebstrap installs Debian 13 into target, which is a directory or a tar file.
 func mmdebstrap(t *testing.T, target string, args ...string) {
 	t.Helper()
 	for line := range strings.Lines(debian.AptConfig(t.Context())) {
@@ -36,7 +36,7 @@ func mmdebstrap(t *testing.T, target string, args ...string) {
 	succeed(t, exec.Command("mmdebstrap", append(args, "--variant=apt", debian.Suite, target)...))
 }
 
-// emptyCache gives the home a cache with no template, and the ways of the caller to reach a mirror.
+// emptyCache gives the server a cache with no templates, and the caller's proxy settings so that it can reach a mirror.
 func emptyCache(t *testing.T, s *harness.Server) {
 	t.Helper()
 	s.Cache = filepath.Join(s.Dir, "empty-cache")
@@ -60,7 +60,7 @@ func TestBaseBuildsForAUserWithNoSubordinateIDs(t *testing.T) {
 	requireWorkingBase(t, s)
 }
 
-// The image is a minimal Debian, as Debian's own is, in a registry on loopback.
+// The image is a minimal Debian, like the official image, served by a registry on loopback.
 func TestBaseBuildsFromAnImageWithNoMmdebstrap(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
@@ -75,7 +75,7 @@ func TestBaseBuildsFromAnImageWithNoMmdebstrap(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, remote.Write(ref, image))
 
-	// The host's apt-config stays within reach, for a mirror that needs its settings.
+	// Keep the host's apt-config on the PATH, in case the mirror needs the host's apt settings.
 	path := t.TempDir()
 	aptConfig, err := exec.LookPath("apt-config")
 	require.NoError(t, err)

@@ -2,7 +2,7 @@ package model
 
 import _ "embed" // for the agent
 
-// Agent is a Python program that speaks ACP, and takes each line of a prompt as an order.
+// Agent is the source of a Python coding agent that speaks ACP and treats each line of a prompt as a command.
 //
 //go:embed agent.py
 var Agent string

@@ -2,7 +2,7 @@ package model
 
 import "encoding/json"
 
-// chat is OpenAI's chat completions.
+// chat implements OpenAI's Chat Completions API.
 type chat struct{}
 
 func (chat) read(_ string, body []byte) (conversation, error) {

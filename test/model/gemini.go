@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// gemini is Google's generateContent.
+// gemini implements Google's generateContent API.
 type gemini struct{}
 
 func (gemini) read(route string, body []byte) (conversation, error) {
@@ -69,7 +69,7 @@ func (gemini) parts(r reply) (parts []object) {
 	return parts
 }
 
-// response repeats the counts in every chunk, as the real one does.
+// response repeats the token counts in every chunk, as the real API does.
 func (gemini) response(r reply, last bool, parts ...object) object {
 	candidate := object{"index": 0, "content": object{"role": "model", "parts": parts}}
 	if last {

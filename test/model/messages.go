@@ -2,7 +2,7 @@ package model
 
 import "encoding/json"
 
-// messages is Anthropic's Messages.
+// messages implements Anthropic's Messages API.
 type messages struct{}
 
 type block struct {
@@ -10,7 +10,7 @@ type block struct {
 	Content    content
 }
 
-// blocks is a list of them, or a string that stands for one of text.
+// blocks is a list of content blocks. In JSON, a plain string stands for a single text block.
 type blocks []block
 
 func (b *blocks) UnmarshalJSON(data []byte) error {
@@ -70,7 +70,7 @@ func (p messages) stream(e events, r reply) {
 		e.typed("content_block_stop", object{"index": index})
 		index++
 	}
-	// As with the real one, the count of output at the start is not zero, and the one at the end includes it.
+	// As in the real API, the output count at the start is not zero, and the count at the end includes it.
 	e.typed("message_start", object{"message": p.message(r, []object{}, nil, 1)})
 	if r.calls() {
 		part(object{"type": "thinking", "thinking": "", "signature": ""},
@@ -83,13 +83,10 @@ func (p messages) stream(e events, r reply) {
 		}
 		part(object{"type": "text", "text": ""}, deltas...)
 	}
-	e.typed(
-		"message_delta",
-		object{
-			"delta": object{"stop_reason": p.stop(r), "stop_sequence": nil},
-			"usage": object{"output_tokens": OutputTokens},
-		},
-	)
+	e.typed("message_delta", object{
+		"delta": object{"stop_reason": p.stop(r), "stop_sequence": nil},
+		"usage": object{"output_tokens": OutputTokens},
+	})
 	e.typed("message_stop", object{})
 }
 

@@ -1,7 +1,8 @@
 // Package model is a scripted language model, for tests of real coding harnesses. It speaks OpenAI's chat completions
 // and Responses, Anthropic's Messages and Gemini's generateContent, streaming or not, under any path prefix.
 //
-// What it does is written in the prompt (see Prompt), because harnesses interleave requests of their own.
+// The prompt says what the model should do (see Prompt). A fixed sequence of replies would not work, because harnesses
+// make extra requests of their own.
 package model
 
 import (
@@ -27,13 +28,14 @@ type Request struct {
 	Key   string
 	Model string
 	Body  string
-	// Main says that it offers a shell tool and wants no JSON, so is not a request for a title or a suggestion.
+	// Main is true if the request offers a shell tool and does not ask for JSON. That excludes a harness's side requests,
+	// such as for a title or a suggestion.
 	Main bool
 	// Script is what the reply told the agent to run, if anything.
 	Script string
 }
 
-// Model is an http.Handler.
+// Model is an http.Handler that serves the scripted model and records its requests.
 type Model struct {
 	mu       sync.Mutex
 	requests []Request
@@ -42,7 +44,7 @@ type Model struct {
 // New returns a model that has had no requests.
 func New() *Model { return &Model{} }
 
-// Requests returns all so far, those that it refused too.
+// Requests returns every request so far, including the requests that the model rejected.
 func (m *Model) Requests() []Request {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -51,8 +53,11 @@ func (m *Model) Requests() []Request {
 
 // protocol is one provider's wire format.
 type protocol interface {
+	// read parses a request.
 	read(path string, body []byte) (conversation, error)
+	// whole returns a reply as a single response body.
 	whole(reply) object
+	// stream writes a reply as server-sent events.
 	stream(events, reply)
 }
 
@@ -82,14 +87,18 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, "the scripted model has no "+r.URL.Path)
 		return
 	}
+
 	c, err := wire.read(r.URL.Path, body)
 	if err != nil {
 		m.record(request)
 		refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}
+
 	answer := c.reply()
-	request.Model, request.Main, request.Script = c.model, c.main(), answer.script
+	request.Model = c.model
+	request.Main = c.main()
+	request.Script = answer.script
 	m.record(request)
 	if c.streaming {
 		w.Header().Set("Content-Type", "text/event-stream")
@@ -105,7 +114,7 @@ func (m *Model) record(request Request) {
 	m.requests = append(m.requests, request)
 }
 
-// KeyOf returns the key that a request has, in any provider's form.
+// KeyOf returns a request's API key, from whichever header its provider uses.
 func KeyOf(header http.Header) string {
 	bearer := strings.TrimPrefix(header.Get("Authorization"), "Bearer ")
 	return cmp.Or(bearer, header.Get("X-Api-Key"), header.Get("X-Goog-Api-Key"))
@@ -139,7 +148,7 @@ func (e events) data(text string) {
 	_ = http.NewResponseController(e.w).Flush()
 }
 
-// typed names the event in both of the places where clients look.
+// typed sends an event with its name in both the event field and the JSON, because clients read either.
 func (e events) typed(name string, fields object) {
 	fields["type"] = name
 	_, _ = io.WriteString(e.w, "event: "+name+"\n")

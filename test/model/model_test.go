@@ -8,7 +8,8 @@ import (
 	"testing"
 )
 
-// The harnesses try streaming. This tries whole replies, and that the latest prompt decides.
+// The tests with real harnesses cover streaming. This test covers whole replies, and checks that the latest prompt
+// decides the reply.
 func TestEachProtocolFollowsTheLastPrompt(t *testing.T) {
 	for path, form := range map[string]struct{ request, user, result string }{
 		"/a/v1/chat/completions": {

@@ -6,18 +6,18 @@ import (
 	"regexp"
 )
 
-// responses is OpenAI's Responses.
+// responses implements OpenAI's Responses API.
 type responses struct{}
 
 const (
 	codexShell = "exec_command"
-	// codeTool takes JavaScript. With the models that it knows, Codex offers its shell only through this.
+	// codeTool runs JavaScript. For the models that Codex knows, it offers its shell only through this tool.
 	codeTool = "exec"
 )
 
 var sandboxMode = regexp.MustCompile("`sandbox_mode` is `([a-z-]+)`")
 
-// tool may be a namespace of others.
+// tool is a tool that the request offers, or a namespace of tools.
 type tool struct {
 	Type, Name string
 	Tools      []tool
@@ -29,7 +29,7 @@ type item struct {
 	Tools           []tool
 }
 
-// items is a list of them, or a string that stands for a user's message.
+// items is a list of input items. In JSON, a plain string stands for a single user message.
 type items []item
 
 func (i *items) UnmarshalJSON(data []byte) error {
@@ -94,36 +94,35 @@ func (p responses) stream(e events, r reply) {
 	}
 	emit("created", object{"response": p.response(r, "in_progress", []object{})})
 	for index, done := range p.output(r) {
-		about := func(name string, fields object) {
-			fields["item_id"], fields["output_index"] = done["id"], index
+		emitForItem := func(name string, fields object) {
+			fields["item_id"] = done["id"]
+			fields["output_index"] = index
 			emit(name, fields)
 		}
 		begin := func(field string, empty any) {
 			begun := maps.Clone(done)
-			begun[field], begun["status"] = empty, "in_progress"
+			begun[field] = empty
+			begun["status"] = "in_progress"
 			emit("output_item.added", object{"output_index": index, "item": begun})
 		}
 		switch done["type"] {
 		case "reasoning":
 			begin("summary", []object{})
-			about("reasoning_summary_part.added", object{"summary_index": 0, "part": object{"type": "summary_text", "text": ""}})
-			about("reasoning_summary_text.delta", object{"summary_index": 0, "delta": thought})
-			about("reasoning_summary_text.done", object{"summary_index": 0, "text": thought})
-			about(
-				"reasoning_summary_part.done",
-				object{"summary_index": 0, "part": object{"type": "summary_text", "text": thought}},
-			)
+			emitForItem("reasoning_summary_part.added", object{"summary_index": 0, "part": p.summary("")})
+			emitForItem("reasoning_summary_text.delta", object{"summary_index": 0, "delta": thought})
+			emitForItem("reasoning_summary_text.done", object{"summary_index": 0, "text": thought})
+			emitForItem("reasoning_summary_part.done", object{"summary_index": 0, "part": p.summary(thought)})
 		case "function_call":
 			begin("arguments", "")
-			about("function_call_arguments.delta", object{"delta": done["arguments"]})
+			emitForItem("function_call_arguments.delta", object{"delta": done["arguments"]})
 		case "custom_tool_call":
 			begin("input", "")
-			about("custom_tool_call_input.delta", object{"delta": done["input"]})
+			emitForItem("custom_tool_call_input.delta", object{"delta": done["input"]})
 		default:
 			begin("content", []object{})
-			about("content_part.added", object{"content_index": 0, "part": p.text("")})
+			emitForItem("content_part.added", object{"content_index": 0, "part": p.text("")})
 			for _, text := range r.text {
-				about("output_text.delta", object{"content_index": 0, "delta": text})
+				emitForItem("output_text.delta", object{"content_index": 0, "delta": text})
 			}
 		}
 		emit("output_item.done", object{"output_index": index, "item": done})
@@ -156,14 +155,20 @@ func (p responses) output(r reply) []object {
 	}
 	call := object{"id": "fc_" + r.id, "call_id": "call_" + r.id, "status": "completed", "name": r.tool}
 	if r.tool == codeTool {
-		call["type"], call["input"] = "custom_tool_call", "text((await tools.exec_command("+encode(r.arguments())+")).output)"
+		call["type"] = "custom_tool_call"
+		call["input"] = "text((await tools.exec_command(" + encode(r.arguments()) + ")).output)"
 	} else {
-		call["type"], call["arguments"] = "function_call", encode(r.arguments())
+		call["type"] = "function_call"
+		call["arguments"] = encode(r.arguments())
 	}
 	return []object{
-		{"type": "reasoning", "id": "rs_" + r.id, "summary": []object{{"type": "summary_text", "text": thought}}},
+		{"type": "reasoning", "id": "rs_" + r.id, "summary": []object{p.summary(thought)}},
 		call,
 	}
+}
+
+func (responses) summary(text string) object {
+	return object{"type": "summary_text", "text": text}
 }
 
 func (responses) text(text string) object {

@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// Prompt returns a prompt that makes the model run script with the harness's shell tool, and then say "Result: " and
-// the tool's output. Letters, digits and -_.~ stay as they are, so a word of the script can be found in a Request's Body.
+// Prompt returns a prompt that makes the model run script with the harness's shell tool, then say "Result: " and the
+// tool's output. Letters, digits and -_.~ are not escaped, so a test can find a word of the script in a Request's Body.
 func Prompt(script string) string { return "Run [script:" + url.QueryEscape(script) + "]" }
 
-var carried = regexp.MustCompile(`\[script:([\w.~%+-]+)\]`)
+var scriptPattern = regexp.MustCompile(`\[script:([\w.~%+-]+)\]`)
 
 const (
 	thought   = "I will run the script."
@@ -23,21 +23,23 @@ const (
 // shells are the shell tools of OpenCode, Claude Code, Gemini CLI and Codex.
 var shells = []string{"bash", "Bash", "run_shell_command", codexShell}
 
-// conversation is what matters of a request. A protocol tells it of the tools, then of each message in order.
+// conversation holds the parts of a request that decide the reply. A protocol reports the offered tools to it, and then
+// each message in order.
 type conversation struct {
 	model     string
 	streaming bool
 	shell     string
 	script    string
-	// output is that of the tool call after script, or nil.
+	// output is the result of the tool call that followed script, or nil if there has been none.
 	output *string
 	// format is the form that the reply must have, or nil.
 	format *schema
-	// confined says that Codex will run commands in a sandbox of its own, unless the model asks to leave it.
+	// confined is true if Codex will run commands in its own sandbox unless the model asks to leave it.
 	confined bool
 }
 
-// main leaves out requests for JSON, since Codex offers its tools even when it wants a title.
+// main computes Request.Main. It excludes requests for JSON, because Codex offers its tools even when it only wants a
+// title.
 func (c *conversation) main() bool { return c.shell != "" && c.format == nil }
 
 func (c *conversation) offered(tool string) {
@@ -47,7 +49,7 @@ func (c *conversation) offered(tool string) {
 }
 
 func (c *conversation) userSaid(text string) {
-	for _, match := range carried.FindAllStringSubmatch(text, -1) {
+	for _, match := range scriptPattern.FindAllStringSubmatch(text, -1) {
 		if script, err := url.QueryUnescape(match[1]); err == nil {
 			c.script = script
 			c.output = nil
@@ -57,7 +59,7 @@ func (c *conversation) userSaid(text string) {
 
 func (c *conversation) toolSaid(output string) { c.output = &output }
 
-// reply is a call of tool if script is set, and else text.
+// reply is a tool call if script is set, and text otherwise.
 type reply struct {
 	// id is random, since a stored session outlives a Model.
 	id, model    string
@@ -97,19 +99,21 @@ func (r reply) arguments() object {
 	// By default Codex returns after ten seconds and leaves the command running.
 	arguments := object{"cmd": r.script, "yield_time_ms": 30000}
 	if r.escalate {
-		arguments["sandbox_permissions"], arguments["justification"] = "require_escalated", purpose
+		arguments["sandbox_permissions"] = "require_escalated"
+		arguments["justification"] = purpose
 	}
 	return arguments
 }
 
-// schema is a JSON Schema. Harnesses ask again, some after a pause, until a reply fits it.
+// schema is a JSON Schema. Harnesses repeat a request, sometimes after a delay, until the reply fits the schema.
 type schema struct {
-	// Type is a name, in capitals with Gemini, or a list of names.
+	// Type is a type name or a list of names. Gemini writes the names in capitals.
 	Type       any
 	Enum       []any
 	Properties map[string]schema
 }
 
+// example returns a value that fits the schema.
 func (s schema) example() any {
 	if len(s.Enum) > 0 {
 		return s.Enum[0]
@@ -132,7 +136,7 @@ func (s schema) example() any {
 	return smallTalk
 }
 
-// content is a string, or a list of parts of which some have text.
+// content is text. In JSON it is a string, or a list of parts whose text is joined.
 type content string
 
 func (c *content) UnmarshalJSON(data []byte) error {

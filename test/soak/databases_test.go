@@ -10,34 +10,36 @@ import (
 	"github.com/paddock-run/paddock/test/workloads"
 )
 
-// databases are SQLite in both journal modes, PostgreSQL and a git repository. The template has them from the start.
+// databases are SQLite in both journal modes, PostgreSQL and a git repository. They are created when the template is
+// built.
 var databases = workloads.All("/home/user/work")
 
-// writeDatabases leaves writers running for some seconds, so that snapshots, pauses and kills meet them at work.
+// writeDatabases leaves writers running for several seconds, so that snapshots, pauses and kills happen mid-write.
 func (c *client) writeDatabases() {
 	if !c.hasDatabases {
 		return
 	}
-	_, _ = insist(c, func(ctx context.Context) (*paddock.Command, error) {
+	_, _ = retry(c, func(ctx context.Context) (*paddock.Command, error) {
 		return c.box.Start(ctx, databases.Write("--seconds=8", "--pause=0.1"))
-	}, lost...)
+	}, lostWorkCodes...)
 	c.counts.add("databases written")
-	// No snapshot may come by itself in that time. This one is the same kind, and the next recovery may start from it.
+	// The timer may not take an automatic snapshot while the writers run. Asking for changes takes the same kind of
+	// snapshot, and the next recovery may start from it.
 	time.Sleep(between(c.random, time.Second, 4*time.Second))
-	sure(c, func(ctx context.Context) ([]paddock.Change, error) {
+	mustRetry(c, func(ctx context.Context) ([]paddock.Change, error) {
 		return c.box.Changes(ctx, paddock.ChangesRequest{})
 	})
 }
 
-// checkDatabases has each one recover and verify itself. A check that meets a full disk is repeated.
+// checkDatabases makes each database recover and verify itself. It repeats a check that ran while the disk was full.
 func (c *client) checkDatabases(after string) {
 	for c.hasDatabases {
 		fills := c.diskFaults()
-		check, err := insist(c, func(ctx context.Context) (*paddock.CommandInfo, error) {
+		check, err := retry(c, func(ctx context.Context) (*paddock.CommandInfo, error) {
 			return c.box.Run(ctx, databases.Check())
-		}, lost...)
+		}, lostWorkCodes...)
 		if err != nil {
-			continue // the sandbox died under the check
+			continue // The sandbox died during the check.
 		}
 		_, err = workloads.Commits(check)
 		switch {

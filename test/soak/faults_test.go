@@ -18,11 +18,13 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
+// between returns a random duration in [least, most).
 func between(random *rand.Rand, least, most time.Duration) time.Duration {
 	return least + time.Duration(random.Int64N(int64(most-least)))
 }
 
-func rest(ctx context.Context, span time.Duration) bool {
+// sleep waits for span, and returns false if ctx is done.
+func sleep(ctx context.Context, span time.Duration) bool {
 	select {
 	case <-time.After(span):
 	case <-ctx.Done():
@@ -30,21 +32,22 @@ func rest(ctx context.Context, span time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// wreak does a harm every few seconds. They overlap, and the server is not killed after spared.
-func (s *soak) wreak(ctx context.Context, random *rand.Rand, spared time.Time) {
+// injectFaults injects a fault every few seconds until ctx is done. Faults can overlap. The server is not killed after
+// stopKillingServer.
+func (s *soak) injectFaults(ctx context.Context, random *rand.Rand, stopKillingServer time.Time) {
 	outages := rand.New(rand.NewPCG(random.Uint64(), 0))
 	over := make(chan struct{})
 	go func() {
 		defer close(over)
-		for i := 0; rest(ctx, between(outages, 20*time.Second, time.Minute)); i++ {
-			mend := []func() func(){s.fillDisk, s.failStore}[i%2]()
-			rest(ctx, between(outages, 3*time.Second, 10*time.Second))
-			mend()
+		for i := 0; sleep(ctx, between(outages, 20*time.Second, time.Minute)); i++ {
+			undo := []func() func(){s.fillDisk, s.failStore}[i%2]()
+			sleep(ctx, between(outages, 3*time.Second, 10*time.Second))
+			undo()
 		}
 	}()
-	for rest(ctx, between(random, time.Second, 6*time.Second)) {
+	for sleep(ctx, between(random, time.Second, 6*time.Second)) {
 		switch n := random.IntN(10); {
-		case n < 2 && time.Now().Before(spared):
+		case n < 2 && time.Now().Before(stopKillingServer):
 			s.killServer(random)
 		case n < 6:
 			s.kill(random, "paddock-runner", "runner")
@@ -66,7 +69,7 @@ func (s *soak) killServer(random *rand.Rand) {
 	assert.NoError(s.t, harness.Await("the server to start", func() bool { return s.server.Start() == nil }))
 }
 
-// kill ends one of this home's runners, or one of their kernels.
+// kill kills a random process of this home that has the given name: a runner, or a sandbox's gVisor kernel.
 func (s *soak) kill(random *rand.Rand, program, what string) {
 	victims := slices.DeleteFunc(harness.Processes(s.server.Home+"/runners/"), func(pid int) bool {
 		line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
@@ -77,16 +80,20 @@ func (s *soak) kill(random *rand.Rand, program, what string) {
 	}
 }
 
-const diskFull, diskMended = "fault: disk full", "fault: disk mended"
+const (
+	diskFull   = "fault: disk full"
+	diskMended = "fault: disk mended"
+)
 
-// diskFaults counts each filling and each mending of the disk, so it is odd while the disk is full.
+// diskFaults counts each time that the disk was filled or freed, so the count is odd while the disk is full.
 func (s *soak) diskFaults() int { return s.counts.of(diskFull) + s.counts.of(diskMended) }
 
-// diskHadRoomSince reports whether the disk has not been full at any time since diskFaults returned a count.
+// diskHadRoomSince reports whether the disk has had free space ever since diskFaults returned the given count.
 func (s *soak) diskHadRoomSince(faults int) bool { return faults%2 == 0 && faults == s.diskFaults() }
 
-// fillDisk takes all the room under the database, the store and the sandboxes, and whatever is freed meanwhile.
-func (s *soak) fillDisk() (mend func()) {
+// fillDisk uses up the disk that holds the database, the store and the sandboxes, and keeps taking any space that is
+// freed until undo is called.
+func (s *soak) fillDisk() (undo func()) {
 	s.counts.add(diskFull)
 	fd, err := unix.Open(s.server.Home, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
 	assert.NoError(s.t, err)
@@ -94,8 +101,8 @@ func (s *soak) fillDisk() (mend func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for more := true; more; more = rest(ctx, 100*time.Millisecond) {
-			_ = unix.Fallocate(fd, 0, 0, 64<<30) // it keeps what it got before it failed
+		for more := true; more; more = sleep(ctx, 100*time.Millisecond) {
+			_ = unix.Fallocate(fd, 0, 0, 64<<30) // The call fails, but the file keeps the blocks that it got.
 		}
 	}()
 	return func() {
@@ -106,8 +113,8 @@ func (s *soak) fillDisk() (mend func()) {
 	}
 }
 
-// failStore leaves the store's folder empty and unwritable, as when its disk has dropped out.
-func (s *soak) failStore() (mend func()) {
+// failStore makes the store's directory empty and read-only, as if its disk had gone offline.
+func (s *soak) failStore() (undo func()) {
 	s.counts.add("fault: store away")
 	store := filepath.Join(s.server.Home, "store")
 	assert.NoError(s.t, unix.Mount("none", store, "tmpfs", unix.MS_RDONLY, ""))

@@ -34,20 +34,17 @@ var operations = []operation{
 	{"delete and create", 1, (*client).replace},
 }
 
-// script tells the witness first, so that work which ran twice cannot hide behind a recovery.
+// script returns the shell script for a piece of work. The script calls the witness first, so that a recovery cannot
+// hide that the work ran twice.
 func script(work string) string {
-	return fmt.Sprintf(
-		"curl -sf http://%s/%s; head -c 100000 /dev/urandom >/home/user/data; echo %[2]s >>%s",
-		witnessHost,
-		work,
-		logFile,
-	)
+	return fmt.Sprintf("curl -sf http://%s/%s; head -c 100000 /dev/urandom >/home/user/data; echo %[2]s >>%s",
+		witnessHost, work, logFile)
 }
 
-// lost are the ways in which work can end with its sandbox.
-var lost = []string{"sandbox_restarted", "command_not_found", "cell_not_found", "output_expired"}
+// lostWorkCodes are the errors that mean that work was lost with its sandbox.
+var lostWorkCodes = []string{"sandbox_restarted", "command_not_found", "cell_not_found", "output_expired"}
 
-// twice repeats work that was lost under the same key, as a client does whose first answer never came.
+// twice repeats lost work once under the same idempotency key, like a client that never got the first answer.
 func twice[T any](call func(context.Context) (T, error)) func(context.Context) (T, error) {
 	return func(ctx context.Context) (T, error) {
 		if result, err := call(ctx); paddock.ErrorCode(err) != "sandbox_restarted" {
@@ -59,30 +56,30 @@ func twice[T any](call func(context.Context) (T, error)) func(context.Context) (
 
 func (c *client) command() {
 	work := c.newWork()
-	result, err := insist(c, twice(func(ctx context.Context) (*paddock.CommandInfo, error) {
+	result, err := retry(c, twice(func(ctx context.Context) (*paddock.CommandInfo, error) {
 		return c.box.Run(ctx, paddock.CommandRequest{Script: script(work)})
-	}), lost...)
+	}), lostWorkCodes...)
 	c.log.append(work, err == nil && result.OK())
 }
 
 func (c *client) cell() {
 	work := c.newWork()
-	cell, err := insist(c, twice(func(ctx context.Context) (*paddock.CellInfo, error) {
+	cell, err := retry(c, twice(func(ctx context.Context) (*paddock.CellInfo, error) {
 		return c.box.Code(ctx, paddock.CodeRequest{Language: "bash", Code: script(work)})
-	}), append(lost, "kernel_unavailable")...)
+	}), append(lostWorkCodes, "kernel_unavailable")...)
 	c.log.append(work, err == nil && cell.Error == nil)
 }
 
 func (c *client) turn() {
 	work := c.newWork()
 	fills := c.diskFaults()
-	sure(c, func(ctx context.Context) (*paddock.Entry, error) {
+	mustRetry(c, func(ctx context.Context) (*paddock.Entry, error) {
 		return c.box.Files.Write(ctx, "/home/user/agent.py", []byte(model.Agent))
 	})
-	turn := sure(c, func(ctx context.Context) (*paddock.Turn, error) {
+	turn := mustRetry(c, func(ctx context.Context) (*paddock.Turn, error) {
 		return c.box.Prompt(ctx, paddock.PromptRequest{Turn: work, Prompt: "run " + script(work)})
 	})
-	turn = sure(c, func(ctx context.Context) (*paddock.Turn, error) { return c.api.WaitTurn(ctx, turn.ID) })
+	turn = mustRetry(c, func(ctx context.Context) (*paddock.Turn, error) { return c.api.WaitTurn(ctx, turn.ID) })
 	c.counts.add("turn " + turn.State)
 	// A turn completes even if its tool could not write.
 	c.log.append(work, turn.State == "completed" && c.diskHadRoomSince(fills))
@@ -91,76 +88,75 @@ func (c *client) turn() {
 func (c *client) edit() {
 	c.label = c.newWork()
 	c.expiresAt = c.expiresAt.Add(time.Minute)
-	sure(c, func(ctx context.Context) (*paddock.SandboxInfo, error) {
+	mustRetry(c, func(ctx context.Context) (*paddock.SandboxInfo, error) {
 		return c.box.Update(ctx, paddock.UpdateRequest{Labels: map[string]*string{"work": &c.label}})
 	})
-	sure(c, func(ctx context.Context) (*paddock.SandboxInfo, error) { return c.box.Extend(ctx, paddock.Minute) })
+	mustRetry(c, func(ctx context.Context) (*paddock.SandboxInfo, error) { return c.box.Extend(ctx, paddock.Minute) })
 }
 
 func (c *client) checkVolume() {
-	content, _ := insist(
-		c,
-		func(ctx context.Context) ([]byte, error) { return c.api.VolumeFiles(c.name).Read(ctx, "f") },
-		"file_not_found",
-	)
+	content, _ := retry(c, func(ctx context.Context) ([]byte, error) {
+		return c.api.VolumeFiles(c.name).Read(ctx, "f")
+	}, "file_not_found")
 	assert.Equal(c.t, c.stored, string(content), "the volume %s", c.name)
 }
 
 func (c *client) writeVolume() {
 	c.checkVolume()
 	c.stored = c.newWork()
-	sure(c, func(ctx context.Context) (*paddock.Entry, error) {
+	mustRetry(c, func(ctx context.Context) (*paddock.Entry, error) {
 		return c.api.VolumeFiles(c.name).Write(ctx, "f", []byte(c.stored))
 	})
 }
 
-// secure checks a snapshot that was acknowledged just now. From then on no death may take what it has.
-func (c *client) secure(snapshot string) []string {
-	lines := c.read(c.api.SnapshotFiles(snapshot))
+// markSaved checks a snapshot that the server has just acknowledged, and returns its lines. From then on, those lines
+// must survive any crash.
+func (c *client) markSaved(snapshot string) []string {
+	lines := c.readLog(c.api.SnapshotFiles(snapshot))
 	_, recovered := c.recoveryOf(c.box)
 	_, err := c.log.explain(lines, recovered)
 	assert.NoError(c.t, err, "the snapshot %s of %s", snapshot, c.box.ID)
-	c.log.pasts = []past{{lines, len(lines)}}
+	c.log.states = []logState{{lines, len(lines)}}
 	return lines
 }
 
 func (c *client) snapshot() {
 	filesOnly := c.random.IntN(2) == 0
-	snap := sure(c, func(ctx context.Context) (*paddock.SnapshotInfo, error) {
+	snap := mustRetry(c, func(ctx context.Context) (*paddock.SnapshotInfo, error) {
 		return c.box.Snapshot(ctx, paddock.SnapshotRequest{FilesOnly: filesOnly})
 	})
-	c.snapshots = append(c.snapshots, saved{snap.ID, c.secure(snap.ID)})
+	c.snapshots = append(c.snapshots, savedSnapshot{snap.ID, c.markSaved(snap.ID)})
 	if len(c.snapshots) > 2 {
-		c.forget()
+		c.deleteOldestSnapshot()
 	}
 }
 
-func (c *client) forget() {
+func (c *client) deleteOldestSnapshot() {
 	oldest := c.snapshots[0]
-	assert.Equal(c.t, oldest.lines, c.read(c.api.SnapshotFiles(oldest.id)), "the snapshot %s", oldest.id)
-	sure(c, func(ctx context.Context) (any, error) { return nil, c.api.DeleteSnapshot(ctx, oldest.id) })
+	assert.Equal(c.t, oldest.lines, c.readLog(c.api.SnapshotFiles(oldest.id)), "the snapshot %s", oldest.id)
+	mustRetry(c, func(ctx context.Context) (any, error) { return nil, c.api.DeleteSnapshot(ctx, oldest.id) })
 	c.snapshots = c.snapshots[1:]
 }
 
 func (c *client) pause() {
-	// One that had died has no state to save, and says so when it next starts.
-	if info := sure(c, c.box.Pause); info.Head != "" && info.Failure == nil && info.State == "paused" {
-		c.secure(info.Head)
+	// A sandbox that had already died has no state to save, and reports that when it next starts.
+	info := mustRetry(c, c.box.Pause)
+	if info.Head != "" && info.Failure == nil && info.State == "paused" {
+		c.markSaved(info.Head)
 	}
 }
 
 func (c *client) fork() {
-	children := sure(
-		c,
-		func(ctx context.Context) ([]*paddock.Sandbox, error) { return c.box.Fork(ctx, paddock.ForkRequest{}) },
-	)
-	lines := c.read(children[0].Files)
+	children := mustRetry(c, func(ctx context.Context) ([]*paddock.Sandbox, error) {
+		return c.box.Fork(ctx, paddock.ForkRequest{})
+	})
+	lines := c.readLog(children[0].Files)
 	_, recovered := c.recoveryOf(c.box)
-	if _, own := c.recoveryOf(children[0]); own.IsZero() {
+	if _, childRecovered := c.recoveryOf(children[0]); childRecovered.IsZero() {
 		_, err := c.log.explain(lines, recovered)
 		assert.NoError(c.t, err, "the fork %s of %s", children[0].ID, c.box.ID)
 	}
-	sure(c, func(ctx context.Context) (any, error) { return nil, children[0].Delete(ctx) })
+	mustRetry(c, func(ctx context.Context) (any, error) { return nil, children[0].Delete(ctx) })
 }
 
 func (c *client) rewind() {
@@ -168,18 +164,18 @@ func (c *client) rewind() {
 		c.snapshot()
 	}
 	to := c.snapshots[c.random.IntN(len(c.snapshots))]
-	sure(c, func(ctx context.Context) (*paddock.RewindResult, error) {
+	mustRetry(c, func(ctx context.Context) (*paddock.RewindResult, error) {
 		return c.box.Rewind(ctx, paddock.RewindRequest{Snapshot: to.id})
 	})
-	c.log.pasts = []past{{to.lines, len(to.lines)}}
+	c.log.states = []logState{{to.lines, len(to.lines)}}
 	c.checkDatabases("a rewind")
 }
 
 func (c *client) replace() {
 	for len(c.snapshots) > 0 {
-		c.forget()
+		c.deleteOldestSnapshot()
 	}
-	sure(c, func(ctx context.Context) (any, error) { return nil, c.box.Delete(ctx) })
+	mustRetry(c, func(ctx context.Context) (any, error) { return nil, c.box.Delete(ctx) })
 	c.create()
 }
 
@@ -194,24 +190,22 @@ func (c *client) create() {
 		req.Template = workloads.Template
 	}
 	for {
-		box, err := insist(
-			c,
-			func(ctx context.Context) (*paddock.Sandbox, error) { return c.api.Create(ctx, req) },
-			"sandbox_failed",
-		)
+		box, err := retry(c, func(ctx context.Context) (*paddock.Sandbox, error) {
+			return c.api.Create(ctx, req)
+		}, "sandbox_failed")
 		if err == nil {
 			c.box = box
 			c.expiresAt = *box.ExpiresAt
 			c.label = ""
-			c.log = expectation{pasts: []past{{}}}
+			c.log = expectation{states: []logState{{}}}
 			return
 		}
-		// Its start was killed, and it is on record as failed.
-		failed := sure(c, func(ctx context.Context) ([]paddock.SandboxInfo, error) {
+		// The sandbox was killed while it was starting, and is recorded as failed.
+		failed := mustRetry(c, func(ctx context.Context) ([]paddock.SandboxInfo, error) {
 			return c.api.List(ctx, paddock.ListFilter{Labels: req.Labels, State: "failed"})
 		})
 		for _, box := range failed {
-			sure(c, func(ctx context.Context) (any, error) { return nil, c.api.Sandbox(box.ID).Delete(ctx) })
+			mustRetry(c, func(ctx context.Context) (any, error) { return nil, c.api.Sandbox(box.ID).Delete(ctx) })
 		}
 	}
 }

@@ -1,7 +1,7 @@
 //go:build soak
 
-// Package soak has many clients work against one server while its processes are killed, its disk fills and its store fails.
-// Each client keeps a model of what it was promised. `make soak` runs it, as root.
+// Package soak runs many clients against one server while its processes are killed, its disk fills up and its store
+// fails. Each client checks the server against a model of what it was promised. Run it as root with `make soak`.
 package soak
 
 import (
@@ -36,14 +36,14 @@ var (
 	seed     = flag.Uint64("seed", uint64(time.Now().Unix()), "chooses the work and the faults, though not their timing")
 )
 
-// witnessHost counts what sandboxes tell it, which no rewind or recovery takes back.
+// witnessHost is a mock server that counts the sandboxes' calls. No rewind or recovery can undo a call.
 const witnessHost = "witness.mock.test"
 
 type soak struct {
 	t      *testing.T
 	server *harness.Server
 	api    *paddock.Client
-	// witnessed counts each piece of work, and counts each kind of outcome.
+	// witnessed counts the runs of each piece of work. counts counts each kind of outcome.
 	witnessed, counts tally
 }
 
@@ -70,17 +70,22 @@ func (t *tally) of(name string) int {
 func setUp(t *testing.T) *soak {
 	t.Helper()
 	require.Zero(t, os.Geteuid(), "it mounts a disk of its own, which needs root")
-	// Snapshots come and go within minutes, so that the store has time to level off.
+	// Snapshots are taken and pruned within minutes, so that the store's size has time to level off.
 	server, err := harness.New(
 		"PADDOCK_SNAPSHOT_SCHEDULE=20s:1m",
 		"PADDOCK_CHECKPOINT_EVERY=1m",
 		"PADDOCK_STORAGE_GRACE=20s",
 	)
 	require.NoError(t, err)
+
 	disk := filepath.Join(server.Dir, "disk")
 	size := fmt.Sprint(2048+128**clients, "m")
 	require.NoError(t, os.Mkdir(server.Home, 0o700))
-	for _, argv := range [][]string{{"mkfs.ext4", "-qm0", disk, size}, {"mount", "-o", "loop", disk, server.Home}, {"chmod", "700", server.Home}} {
+	for _, argv := range [][]string{
+		{"mkfs.ext4", "-qm0", disk, size},
+		{"mount", "-o", "loop", disk, server.Home},
+		{"chmod", "700", server.Home},
+	} {
 		result := harness.Run(exec.CommandContext(t.Context(), argv[0], argv[1:]...))
 		require.Zero(t, result.Status, result.Stderr)
 	}
@@ -93,17 +98,20 @@ func setUp(t *testing.T) *soak {
 		require.NoError(t, unix.Unmount(server.Home, unix.MNT_DETACH))
 		require.NoError(t, os.RemoveAll(server.Dir))
 	})
+
 	world, err := mock.Start()
 	require.NoError(t, err)
 	t.Cleanup(func() { world.Close() })
 	s := &soak{t: t, server: server}
-	world.Mux.HandleFunc(
-		witnessHost+"/{work}",
-		func(_ http.ResponseWriter, r *http.Request) { s.witnessed.add(r.PathValue("work")) },
-	)
+	world.Mux.HandleFunc(witnessHost+"/{work}", func(_ http.ResponseWriter, r *http.Request) {
+		s.witnessed.add(r.PathValue("work"))
+	})
 	require.NoError(t, server.Reach(world))
 	require.NoError(t, server.Start())
-	s.api, err = paddock.NewClient(paddock.Options{Home: server.Home, HTTPClient: &http.Client{Transport: keying{}}})
+	s.api, err = paddock.NewClient(paddock.Options{
+		Home:       server.Home,
+		HTTPClient: &http.Client{Transport: fixedKeyTransport{}},
+	})
 	require.NoError(t, err)
 	require.NoError(t, workloads.BuildTemplate(t.Context(), s.api, databases, "--accounts=1000"))
 	return s
@@ -115,20 +123,20 @@ func TestSoak(t *testing.T) {
 	working, stop := context.WithTimeout(t.Context(), *duration)
 	defer stop()
 	var all sync.WaitGroup
-	crowd := make([]*client, *clients)
-	for i := range crowd {
-		crowd[i] = &client{soak: s, name: fmt.Sprint("c", i), random: rand.New(rand.NewPCG(*seed, uint64(i)))}
-		crowd[i].hasDatabases = i%5 != 4
-		all.Go(func() { crowd[i].work(working) })
+	users := make([]*client, *clients)
+	for i := range users {
+		users[i] = &client{soak: s, name: fmt.Sprint("c", i), random: rand.New(rand.NewPCG(*seed, uint64(i)))}
+		users[i].hasDatabases = i%5 != 4
+		all.Go(func() { users[i].work(working) })
 	}
-	// One server lives through the last part, since a new one would hide a leak.
-	spared := time.Now().Add(*duration * 6 / 10)
-	all.Go(func() { s.wreak(working, rand.New(rand.NewPCG(*seed, 1<<32)), spared) })
-	levels := s.gauge(working, spared)
+	// The server is not killed during the last part of the run, because a restart would hide a leak.
+	stopKillingServer := time.Now().Add(*duration * 6 / 10)
+	all.Go(func() { s.injectFaults(working, rand.New(rand.NewPCG(*seed, 1<<32)), stopKillingServer) })
+	levels := s.sampleGauges(working, stopKillingServer)
 	all.Wait()
 
 	var boxes []string
-	for _, c := range crowd {
+	for _, c := range users {
 		all.Go(c.finish)
 		boxes = append(boxes, c.box.ID)
 	}
@@ -136,7 +144,7 @@ func TestSoak(t *testing.T) {
 	s.checkLevels(levels)
 	s.checkRecords(boxes)
 	s.checkNothingIsLeft(boxes)
-	s.checkTheDiskEmpties(crowd)
+	s.checkTheDiskEmpties(users)
 	for _, name := range slices.Sorted(maps.Keys(s.counts.n)) {
 		t.Logf("%7d %s", s.counts.n[name], name)
 	}
@@ -158,19 +166,22 @@ func (s *soak) checkRecords(boxes []string) {
 		ids = append(ids, box.ID)
 	}
 	assert.ElementsMatch(t, boxes, ids, "each create and fork made one sandbox, and each delete held")
+
 	verdict, err := s.api.VerifyAudit(ctx, "", paddock.VerifyRequest{})
 	require.NoError(t, err)
 	assert.True(t, verdict.Verified, verdict.Error)
 	t.Log("the audit log verifies, with", verdict.Events, "events")
-	starts, err := s.api.ListAudit(ctx, paddock.AuditFilter{Types: []string{"net.request"}})
+
+	requests, err := s.api.ListAudit(ctx, paddock.AuditFilter{Types: []string{"net.request"}})
 	require.NoError(t, err)
 	recorded := map[string]bool{}
-	for _, e := range starts {
+	for _, e := range requests {
 		recorded[e.Target[strings.LastIndexByte(e.Target, '/')+1:]] = true
 	}
 	for work := range s.witnessed.n {
 		assert.True(t, recorded[work], "the request of %s is not on record", work)
 	}
+
 	report, err := s.api.CheckStorage(ctx, false)
 	require.NoError(t, err)
 	assert.Empty(t, report.Problems)
@@ -185,12 +196,12 @@ func (s *soak) checkNothingIsLeft(boxes []string) {
 	err := harness.Await("the server to tidy up", func() bool {
 		info, err := s.api.Server(s.t.Context())
 		require.NoError(s.t, err)
-		spares := 0
+		warm := 0
 		for _, pool := range info.Pools {
-			spares += pool.Ready
+			warm += pool.Ready
 		}
 		left, _ = filepath.Glob(filepath.Join(s.server.Home, "captures", "*"))
-		if runners := s.server.Runners(); len(runners) > spares {
+		if runners := s.server.Runners(); len(runners) > warm {
 			left = append(left, runners...)
 		}
 		time.Sleep(time.Second)

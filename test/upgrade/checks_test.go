@@ -48,30 +48,20 @@ func checkAuditLog(h home, was stored) {
 	require.Subset(h.t, after, before)
 
 	exported := h.write("log.jsonl", h.paddock("audit", "export")+"\n")
-	h.paddock(
-		"audit",
-		"verify",
-		exported,
-		"--key",
-		filepath.Join(h.Home, "audit.pub"),
-		"--checkpoint",
-		was.auditCheckpoint,
-	)
+	h.paddock("audit", "verify", exported, "--key", filepath.Join(h.Home, "audit.pub"), "--checkpoint",
+		was.auditCheckpoint)
 }
 
 func checkPausedSandbox(h home, _ stored) {
 	require.Equal(h.t, "paused", h.info("paused").State)
 	require.Equal(h.t, "3", h.count("paused"), "its processes go on")
-	require.Equal(
-		h.t,
-		"second second built 語 "+variableValue,
-		h.sh("paused", "echo $(cat file hard note) $GREETING $KEPT"),
-	)
+	contents := h.sh("paused", "echo $(cat file hard note) $GREETING $KEPT")
+	require.Equal(h.t, "second second built 語 "+variableValue, contents)
 	require.Equal(h.t, "true", h.callAPI("paused"))
 	require.Nil(h.t, h.info("paused").Recovery)
 }
 
-// The sandbox keeps the release's runner and guest agent, so each step here drives those.
+// The sandbox still has the release's runner and guest agent, so each step checks that the new server can drive them.
 func checkRunningSandbox(h home, _ stored) {
 	require.Equal(h.t, "2", h.count("running"))
 	require.EqualValues(h.t, 1, h.info("running").Epoch, "it has not been restarted")

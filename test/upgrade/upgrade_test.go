@@ -1,6 +1,6 @@
 //go:build slow
 
-// Package upgrade stores things with the released executable, and opens them with the present one.
+// Package upgrade stores data with the released executable, and checks that the current executable can use it.
 // `make test-upgrade` builds the release from its commit.
 package upgrade
 
@@ -70,13 +70,13 @@ func (h home) startCounter(sandbox string) {
 	require.Equal(h.t, "1", h.count(sandbox))
 }
 
-// count raises the counter by one, and returns its value.
+// count increments the counter and returns its value.
 func (h home) count(sandbox string) string {
 	h.t.Helper()
 	return h.sh(sandbox, "timeout 100 sh -c 'echo >/tmp/ask; cat /tmp/answer'")
 }
 
-// stored is what the release printed, for the present executable to be compared with.
+// stored holds what the release printed, to compare with what the current executable prints.
 type stored struct {
 	template, auditLog, auditCheckpoint string
 	// rewindUndo is the snapshot that undoes the rewind of the sandbox "rewound".
@@ -85,7 +85,7 @@ type stored struct {
 	forkOrigin string
 }
 
-func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
+func TestDataFromTheReleaseSurvivesAnUpgrade(t *testing.T) {
 	world, err := mock.Start()
 	require.NoError(t, err)
 	world.Mux.HandleFunc(apiHost+"/", func(w http.ResponseWriter, r *http.Request) {
@@ -93,14 +93,14 @@ func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
 	})
 	h := home{Server: harness.Home(t, "PADDOCK_POOL_SIZE=0"), t: t}
 	require.NoError(t, h.Reach(world))
-	present := h.Program
+	current := h.Program
 	h.Program = filepath.Join(harness.Root(), ".build", "release", "bin", "paddock")
 	require.FileExists(t, h.Program, "run `make test-upgrade`")
 
 	was := storeWithTheRelease(h)
-	// A signal ends the server and leaves its sandboxes running, as a package's upgrade does.
+	// A signal stops the server and leaves its sandboxes running, as a package upgrade does.
 	require.NoError(t, h.Signal(syscall.SIGTERM))
-	h.Program = present
+	h.Program = current
 
 	for name, check := range map[string]func(home, stored){
 		"audit log":       checkAuditLog,

@@ -1,6 +1,7 @@
 //go:build slow
 
-// Package web runs the dashboard's tests, which are in web/test: each file in Chromium, against a real server of its own.
+// Package web runs the dashboard's tests, which are in web/test. Each file runs in Chromium against a separate, real
+// server.
 package web
 
 import (
@@ -24,25 +25,24 @@ func TestDashboard(t *testing.T) {
 		name := filepath.Base(file)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := started(t)
+			s := startServer(t)
 			if name == "scale.test.ts" {
-				crowd(t, s)
+				populate(t, s)
 			}
 			run(t, s, file)
 		})
 	}
 }
 
-// started returns a server whose sandboxes can be let through to any host under .test.
-func started(t *testing.T) *harness.Server {
+// startServer starts a server for which every host under .test resolves to a mock.
+func startServer(t *testing.T) *harness.Server {
 	t.Helper()
 	world, err := mock.Start()
 	require.NoError(t, err)
 	t.Cleanup(world.Close)
-	world.Mux.HandleFunc(
-		"/",
-		func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "hello from outside") },
-	)
+	world.Mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintln(w, "hello from outside")
+	})
 
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0", "PADDOCK_PRICE=cpu=1/h")
 	require.NoError(t, s.Reach(world))
@@ -52,20 +52,11 @@ func started(t *testing.T) *harness.Server {
 
 func run(t *testing.T, s *harness.Server, file string) {
 	t.Helper()
-	// The limit only turns a hang into an error that has the output.
-	cmd := exec.CommandContext(
-		t.Context(),
-		"timeout",
-		"15m",
-		"node",
-		"--import",
-		harness.Tsx(),
-		"--test-reporter=spec",
-		file,
-	)
-	cmd.Dir, cmd.Env = filepath.Join(harness.Root(), "web"), s.Command().Env
-	cmd.Env = append(
-		cmd.Env,
+	// The timeout only turns a hang into an error that includes the output.
+	cmd := exec.CommandContext(t.Context(), "timeout", "15m",
+		"node", "--import", harness.Tsx(), "--test-reporter=spec", file)
+	cmd.Dir = filepath.Join(harness.Root(), "web")
+	cmd.Env = append(s.Command().Env,
 		"TMPDIR="+s.Dir,
 		"NO_COLOR=1",
 		"TEST_PROGRAM="+s.Program,

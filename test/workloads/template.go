@@ -18,7 +18,7 @@ import (
 // Template is the name of the template that BuildTemplate makes.
 const Template = "workloads"
 
-// The programs know the host's paths of their data and modules, so those paths lead into /opt/postgres.
+// PostgreSQL's programs have the host's data and module paths compiled in, so those paths link into /opt/postgres.
 const dockerfile = `FROM base
 COPY . /opt/postgres
 USER root
@@ -31,11 +31,11 @@ RUN python3 /opt/postgres/workloads.py %s
 // installation is the host's PostgreSQL.
 type installation struct {
 	bin, share, modules string
-	// files has the path of each file that a sandbox needs, by its name in the build's context.
+	// files maps each name in the build context to the host file that provides it.
 	files map[string]string
 }
 
-// BuildTemplate makes a template with the host's PostgreSQL, and with a set that has been created with some options.
+// BuildTemplate builds a template that has the host's PostgreSQL and the given set, created with the given options.
 func BuildTemplate(ctx context.Context, client *paddock.Client, set Set, options ...string) error {
 	host, err := findPostgres(ctx)
 	if err != nil {

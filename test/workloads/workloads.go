@@ -1,5 +1,5 @@
-// Package workloads has programs that write SQLite, PostgreSQL and git inside a sandbox, and that check what a crash
-// has left of them. workloads.py describes them.
+// Package workloads provides programs that write to SQLite, PostgreSQL and git inside a sandbox, and that check the
+// data after a crash. workloads.py describes them.
 package workloads
 
 import (
@@ -21,7 +21,7 @@ const (
 	Postgres      = "postgres"
 )
 
-// Set is some workloads in one directory of a sandbox.
+// Set is a group of workloads in one directory of a sandbox.
 type Set struct {
 	Dir   string
 	Kinds []string
@@ -30,7 +30,7 @@ type Set struct {
 // All returns a set of every kind.
 func All(dir string) Set { return Set{dir, []string{SQLiteJournal, SQLiteWAL, Git, Postgres}} }
 
-// Only returns some kinds of a set.
+// Only returns a set of just the given kinds, in the same directory.
 func (s Set) Only(kinds ...string) Set { return Set{s.Dir, kinds} }
 
 func (s Set) arguments(action string, options []string) []string {
@@ -41,20 +41,21 @@ func (s Set) command(action string, options []string) paddock.CommandRequest {
 	return paddock.CommandRequest{Argv: append([]string{"python3", "-c", script}, s.arguments(action, options)...)}
 }
 
-// Create is the command that makes the databases and the repository.
+// Create returns the command that creates the databases and the repository.
 func (s Set) Create(options ...string) paddock.CommandRequest { return s.command("create", options) }
 
-// Write is the background command that commits to all of them. It prints "writing KIND" at each one's first commit.
+// Write returns the background command that commits to every workload. It prints "writing KIND" at each workload's
+// first commit.
 func (s Set) Write(options ...string) paddock.CommandRequest {
 	req := s.command("write", options)
 	req.Background = true
 	return req
 }
 
-// Check is the command that recovers and verifies them. Commits reads its result.
+// Check returns the command that recovers and verifies every workload. Pass its result to Commits.
 func (s Set) Check() paddock.CommandRequest { return s.command("check", nil) }
 
-// Commits returns how many commits each kind has had, or what the check found to be corrupt.
+// Commits returns the number of commits of each kind, or an error that says what the check found to be corrupt.
 func Commits(check *paddock.CommandInfo) (map[string]int, error) {
 	if !check.OK() {
 		return nil, fmt.Errorf("the check failed: %s%s", check.Stderr, check.Notice)

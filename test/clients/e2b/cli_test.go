@@ -17,29 +17,21 @@ import (
 
 func testCLI(t *testing.T, u *user) {
 	command := func(args ...string) *exec.Cmd {
-		return u.command(
-			t,
-			"node",
-			append([]string{filepath.Join(here, "newest", "node_modules", "@e2b", "cli", "dist", "index.js")}, args...)...)
+		cli := filepath.Join(here, "newest", "node_modules", "@e2b", "cli", "dist", "index.js")
+		return u.command(t, "node", append([]string{cli}, args...)...)
 	}
 	e2b := func(args ...string) string { return succeed(t, command(args...)) }
 
 	require.NoError(t, os.WriteFile(filepath.Join(u.dir, "note"), []byte("copied\n"), 0o600))
-	require.NoError(
-		t,
-		os.WriteFile(
-			filepath.Join(u.dir, "Dockerfile"),
-			[]byte("FROM debian:13\nCOPY note /note\nRUN chmod 644 /note\n"),
-			0o600,
-		),
-	)
+	const dockerfile = "FROM debian:13\nCOPY note /note\nRUN chmod 644 /note\n"
+	require.NoError(t, os.WriteFile(filepath.Join(u.dir, "Dockerfile"), []byte(dockerfile), 0o600))
 	e2b("template", "create", "noted", "--memory-mb", "256")
 	require.Contains(t, e2b("template", "list"), "noted")
 	refused := harness.Run(command("template", "publish", "noted", "--yes"))
 	require.Contains(t, refused.Stdout+refused.Stderr, "Paddock does not support public templates")
 
-	id := regexp.MustCompile(`\bsb[a-z2-7]{18}\b`).
-		FindString(e2b("sandbox", "create", "noted", "--detach", "--timeout", "600"))
+	created := e2b("sandbox", "create", "noted", "--detach", "--timeout", "600")
+	id := regexp.MustCompile(`\bsb[a-z2-7]{18}\b`).FindString(created)
 	require.Contains(t, e2b("sandbox", "list"), id)
 	require.Regexp(t, `"memoryMB": 256`, e2b("sandbox", "info", id, "--format", "json"))
 	piped := command("sandbox", "exec", id, "cat /note -; exit 3")

@@ -24,7 +24,8 @@ import (
 
 var here = filepath.Join(harness.Root(), "test", "clients", "e2b")
 
-// user is a team of its own, with only the variables for E2B that `paddock env` prints.
+// user is an E2B user with a separate team. The only settings in its environment are the E2B variables that `paddock
+// env` prints.
 type user struct {
 	dir string
 	env []string
@@ -57,7 +58,7 @@ func newUser(t *testing.T, s *harness.Server, image string) *user {
 
 func (u *user) command(t *testing.T, program string, args ...string) *exec.Cmd {
 	t.Helper()
-	// The limit only turns a hang into an error that has the output.
+	// The timeout only turns a hang into an error that includes the output.
 	cmd := exec.CommandContext(t.Context(), "timeout", append([]string{"10m", program}, args...)...)
 	cmd.Dir = u.dir
 	cmd.Env = u.env
@@ -71,7 +72,7 @@ func succeed(t *testing.T, cmd *exec.Cmd) string {
 	return result.Stdout
 }
 
-// mirror sends a header back to front, which no masking catches.
+// mirror answers with the X-Test header reversed, so that the gateway's secret masking does not hide the value.
 func mirror(w http.ResponseWriter, r *http.Request) {
 	value := []rune(r.Header.Get("X-Test"))
 	slices.Reverse(value)
@@ -103,16 +104,8 @@ func TestClients(t *testing.T) {
 }
 
 func testPython(t *testing.T, u *user, set string) {
-	args := []string{
-		"-B",
-		"-m",
-		"pytest",
-		"--quiet",
-		"--tb=short",
-		"-p",
-		"no:cacheprovider",
-		filepath.Join(here, "python"),
-	}
+	args := []string{"-B", "-m", "pytest", "--quiet", "--tb=short", "-p", "no:cacheprovider",
+		filepath.Join(here, "python")}
 	if set != "newest" {
 		args = append(args, "--ignore", filepath.Join(here, "python", "test_newest.py"))
 	}

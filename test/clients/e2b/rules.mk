@@ -1,4 +1,4 @@
-# "older" is from before POST /v2/sandboxes.
+# The "older" clients predate POST /v2/sandboxes.
 clients: $(foreach set,newest older,test/clients/e2b/$(set)/node_modules/.package-lock.json .build/e2b/$(set)/ready)
 
 test/clients/e2b/%/node_modules/.package-lock.json: test/clients/e2b/%/package.json test/clients/e2b/%/package-lock.json

@@ -1,4 +1,4 @@
-// Has an official MCP client make a chart, and prints what it saw as JSON.
+// Draws a chart through an official MCP client, and prints the client's results as JSON.
 // Usage: node chart.mjs 1|2|2-sessionless URL|PROGRAM
 const [line, server] = process.argv.slice(2);
 

@@ -21,12 +21,12 @@ import (
 func TestTheOfficialClientsMakeAChart(t *testing.T) {
 	s := harness.Home(t, "PADDOCK_POOL_SIZE=0")
 	require.NoError(t, s.Start())
-	to := s.Client.Endpoint()
-	for _, line := range []string{"1", "2", "2-sessionless"} {
-		for transport, server := range map[string]string{"stdio": s.Program, "http": to.URL + "/mcp"} {
-			t.Run(line+" "+transport, func(t *testing.T) {
-				cmd := exec.Command("node", "chart.mjs", line, server)
-				cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "PADDOCK_URL=" + to.URL, "PADDOCK_API_KEY=" + to.APIKey}
+	endpoint := s.Client.Endpoint()
+	for _, version := range []string{"1", "2", "2-sessionless"} {
+		for transport, server := range map[string]string{"stdio": s.Program, "http": endpoint.URL + "/mcp"} {
+			t.Run(version+" "+transport, func(t *testing.T) {
+				cmd := exec.Command("node", "chart.mjs", version, server)
+				cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "PADDOCK_URL=" + endpoint.URL, "PADDOCK_API_KEY=" + endpoint.APIKey}
 				result := harness.Run(cmd)
 				require.Zero(t, result.Status, result.Stderr)
 				var saw struct {
@@ -41,11 +41,8 @@ func TestTheOfficialClientsMakeAChart(t *testing.T) {
 				}
 				require.NoError(t, json.Unmarshal([]byte(result.Stdout), &saw))
 				require.Empty(t, saw.Errors)
-				require.Equal(
-					t,
-					[]any{12, "|region|revenue|\n|-|-|\n|north|7|\n|south|5|\n", true},
-					[]any{saw.Tools, saw.Table, saw.Mistake},
-				)
+				require.Equal(t, []any{12, "|region|revenue|\n|-|-|\n|north|7|\n|south|5|\n", true},
+					[]any{saw.Tools, saw.Table, saw.Mistake})
 				require.Len(t, saw.Images, 1)
 				require.Equal(t, "image/png", saw.Images[0].MIMEType)
 				north, south := barsOf(t, saw.Images[0].Data)
@@ -53,7 +50,7 @@ func TestTheOfficialClientsMakeAChart(t *testing.T) {
 
 				left, err := s.Client.List(t.Context(), paddock.ListFilter{})
 				require.NoError(t, err)
-				if line == "2-sessionless" && transport == "http" { // it has no way to say goodbye
+				if version == "2-sessionless" && transport == "http" { // This client has no session to close.
 					require.Len(t, left, 1)
 					require.NoError(t, s.Client.Sandbox(left[0].ID).Delete(t.Context()))
 				} else {
@@ -67,7 +64,7 @@ func TestTheOfficialClientsMakeAChart(t *testing.T) {
 	}
 }
 
-// barsOf measures the red in each half of a picture.
+// barsOf counts the red pixels in each half of a picture.
 func barsOf(t *testing.T, data []byte) (left, right float64) {
 	t.Helper()
 	picture, err := png.Decode(bytes.NewReader(data))

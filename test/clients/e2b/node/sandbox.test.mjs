@@ -55,7 +55,7 @@ test("commands and terminals", async () => {
   const shown = [];
   const terminal = await box.pty.create({ cols: 80, rows: 24, onData: (data) => void shown.push(data) });
   await box.pty.sendInput(terminal.pid, Buffer.from("touch /tmp/reading; read; stty size; exit\n"));
-  // Not at a prompt, where readline can write the old size back.
+  // Wait until the shell has left its prompt, where readline could restore the old size.
   await sh(box, "until rm /tmp/reading; do sleep 0.05; done");
   await box.pty.resize(terminal.pid, { cols: 111, rows: 30 });
   await box.pty.sendInput(terminal.pid, Buffer.from("\n"));

@@ -1,4 +1,4 @@
-"""Each test is written once, and runs on the blocking clients and the asynchronous ones."""
+"""Fixtures that run each test against both the blocking client and the asynchronous client."""
 
 import asyncio
 import inspect
@@ -18,7 +18,7 @@ threading.Thread(target=loop.run_forever, daemon=True).start()
 
 
 class Awaited:
-    """An object of the asynchronous client, whose methods block."""
+    """Wraps an object of the asynchronous client so that its methods block."""
 
     def __init__(self, inner):
         self.inner = inner
@@ -64,7 +64,7 @@ def name():
 
 
 def until(condition):
-    """Its deadline only turns a hang into an error."""
+    """Polls until the condition holds. The deadline only turns a hang into an error."""
     deadline = time.monotonic() + 120
     while not (result := condition()):
         assert time.monotonic() < deadline
@@ -77,12 +77,12 @@ def sh(box, script, **options):
 
 
 def visit(box, port, path="/", **headers):
-    """Calls a get_host URL as wildcard DNS would lead it."""
+    """Requests a get_host URL from the server, as if wildcard DNS pointed there."""
     return httpx.get(os.environ["E2B_API_URL"] + path, headers={"Host": box.get_host(port), **headers}, timeout=120)
 
 
 def header_at(box, host):
-    """What the host is sent as X-Test, or None if it cannot be reached."""
+    """Returns the X-Test header that the host receives, or None if the host cannot be reached."""
     reply = sh(box, f"curl -sf -H 'X-Test: own' https://{host} || echo -")
     return None if reply == "-" else reply[::-1]
 
@@ -105,7 +105,7 @@ server.serve_forever()
 
 
 def serve(box, certificate=""):
-    """Starts a server on port 8000 that answers with the Host that it is sent."""
+    """Starts a server on port 8000 that answers with the Host header it receives."""
     box.files.write("server.py", HOST_SERVER)
     box.commands.run(f"python3 server.py {certificate}", background=True, timeout=0).disconnect()
     until(lambda: box.files.exists("listening"))

@@ -36,7 +36,7 @@ def test_terminals(sdk, box):
     shown = []
     terminal = box.pty.create(e2b.PtySize(rows=24, cols=80), **({"on_data": shown.append} if sdk.is_async else {}))
     box.pty.send_stdin(terminal.pid, b"touch /tmp/reading; read; stty size; exit\n")
-    # Not at a prompt, where readline can write the old size back.
+    # Wait until the shell has left its prompt, where readline could restore the old size.
     sh(box, "until rm /tmp/reading; do sleep 0.05; done")
     box.pty.resize(terminal.pid, e2b.PtySize(rows=30, cols=111))
     box.pty.send_stdin(terminal.pid, b"\n")

@@ -6,7 +6,7 @@ from conftest import serve, sh, until, visit
 
 
 def count_in_memory(box):
-    """Starts a process whose count only its memory has, and returns a way to raise it."""
+    """Starts a process that keeps a count only in memory, and returns a function that increments it."""
     sh(box, "mkfifo ask answer")
     box.commands.run("while read < ask; do echo $((++n)) > answer; done", background=True, timeout=0).disconnect()
     return lambda at: int(sh(at, "echo > ask; cat answer"))

@@ -1,4 +1,4 @@
-"""What the older clients do not have."""
+"""Features that the older clients do not have."""
 
 from datetime import UTC, datetime, timedelta
 

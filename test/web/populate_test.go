@@ -19,9 +19,9 @@ import (
 	"github.com/paddock-run/paddock/test/harness"
 )
 
-// crowd gives a server 1,000 paused sandboxes, and the one named busy 100,000 events. They are
-// copies of a real one, written to the store, since making them for real would take many minutes.
-func crowd(t *testing.T, s *harness.Server) {
+// populate gives a server 1,000 paused sandboxes, and gives the sandbox named "busy" 100,000 audit events. It writes
+// them directly to the database, because creating them through the API would take many minutes.
+func populate(t *testing.T, s *harness.Server) {
 	t.Helper()
 	ctx := t.Context()
 	busy, err := s.Client.Create(ctx, paddock.CreateRequest{Name: "busy"})
@@ -34,7 +34,7 @@ func crowd(t *testing.T, s *harness.Server) {
 	require.NoError(t, err)
 	model, err := db.SandboxInAnyTeam(ctx, busy.ID)
 	require.NoError(t, err)
-	var write database.ChangeSet
+	var changes database.ChangeSet
 	for i := 1; i < 1000; i++ {
 		box := *model
 		box.ID = ids.New(ids.Sandbox)
@@ -42,9 +42,9 @@ func crowd(t *testing.T, s *harness.Server) {
 		box.Labels = map[string]string{"shard": fmt.Sprint(i % 10)}
 		box.Lineage = box.ID
 		box.CreatedAt = model.CreatedAt.Add(time.Duration(i) * time.Microsecond)
-		write.Insert = append(write.Insert, &box)
+		changes.Insert = append(changes.Insert, &box)
 	}
-	require.NoError(t, db.Commit(ctx, write))
+	require.NoError(t, db.Commit(ctx, changes))
 
 	events := make([]*audit.Event, 100_000)
 	began := time.Now().Add(-3 * time.Hour)
@@ -57,8 +57,8 @@ func crowd(t *testing.T, s *harness.Server) {
 		events[i] = audit.New(ctx, model.Team, kind, target, audit.Details{"secret": "TOKEN"}).WithSandbox(model.ID)
 		events[i].Time = began.Add(time.Duration(i) * 100 * time.Millisecond)
 	}
-	for some := range slices.Chunk(events, 5000) {
-		require.NoError(t, db.AppendEvents(ctx, some...))
+	for batch := range slices.Chunk(events, 5000) {
+		require.NoError(t, db.AppendEvents(ctx, batch...))
 	}
 	require.NoError(t, db.Close())
 	require.NoError(t, s.Start())
