@@ -134,7 +134,7 @@ type LifecycleDatabase interface {
 	lifecycle.Database
 	guestconn.Database
 	snapshots.Database
-	volumes.Store
+	volumes.Database
 }
 
 func (c Config) withDefaults() Config {

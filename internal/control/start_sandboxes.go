@@ -130,15 +130,15 @@ func (s *Services) openStorage(ctx context.Context) error {
 		Host:     s.config.Host,
 		Log:      s.Log,
 	})
-	s.Volumes = &volumes.Service{
-		Store:     s.config.LifecycleDB,
+	s.Volumes = volumes.New(volumes.Config{
+		DB:        s.config.LifecycleDB,
 		Snapshots: s.Snapshots,
 		Ring:      s.Keyring,
 		Log:       s.Log,
 		Replicas:  s.Replicas,
 		Dir:       s.config.Host.VolumeDir(),
 		Remote:    s.Fleet.Remote(),
-	}
+	})
 	return nil
 }
 

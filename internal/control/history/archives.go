@@ -13,26 +13,28 @@ import (
 // client takes to read it, and archives of the same snapshot share that tree.
 type openArchives struct {
 	mu sync.Mutex
-	// readers counts the archives of each snapshot, and names the size of each team's open trees.
+	// readers counts the open archives of each snapshot.
 	readers map[string]int
-	names   map[string]int64
+	// entries counts the files in each team's open trees.
+	entries map[string]int64
 }
 
-// admit fails with fault.LimitReached if the team's open trees would be larger than one tree may be.
+// admit counts an archive until release is called. It fails with errdefs.LimitReached if the team's open trees would
+// together be larger than a single tree may be.
 func (a *openArchives) admit(snap *sandbox.Snapshot) (release func(), err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.readers == nil {
 		a.readers = map[string]int{}
-		a.names = map[string]int64{}
+		a.entries = map[string]int64{}
 	}
 	if a.readers[snap.ID] == 0 {
-		if a.names[snap.Team]+snap.Files > snapshot.MaxEntries {
+		if a.entries[snap.Team]+snap.Files > snapshot.MaxEntries {
 			return nil, errdefs.New(errdefs.LimitReached,
-				"the team's downloads of snapshots would hold more than %d names", snapshot.MaxEntries).
-				WithHint("try again when another download has ended").WithRetryAfter(5 * time.Second)
+				"the team's concurrent snapshot downloads would cover more than %d files", snapshot.MaxEntries).
+				WithHint("try again when another download has finished").WithRetryAfter(5 * time.Second)
 		}
-		a.names[snap.Team] += snap.Files
+		a.entries[snap.Team] += snap.Files
 	}
 	a.readers[snap.ID]++
 	return func() { a.release(snap) }, nil
@@ -46,8 +48,8 @@ func (a *openArchives) release(snap *sandbox.Snapshot) {
 		return
 	}
 	delete(a.readers, snap.ID)
-	a.names[snap.Team] -= snap.Files
-	if a.names[snap.Team] == 0 {
-		delete(a.names, snap.Team)
+	a.entries[snap.Team] -= snap.Files
+	if a.entries[snap.Team] == 0 {
+		delete(a.entries, snap.Team)
 	}
 }

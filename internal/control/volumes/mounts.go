@@ -5,28 +5,18 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"time"
 
-	"github.com/paddock-run/paddock/internal/host/runner"
 	"github.com/paddock-run/paddock/internal/model/errdefs"
 	"github.com/paddock-run/paddock/internal/model/sandbox"
-	"github.com/paddock-run/paddock/internal/storage/database"
 	"github.com/paddock-run/paddock/internal/storage/volume"
 	"github.com/paddock-run/paddock/internal/wire/gen/runnerpb"
 )
 
-// lent is how long a version is held for a record that is about to name it.
-const lent = time.Hour
-
-func lease(box *sandbox.Sandbox, volume, version string) database.ChangeSet {
-	holder := box.ID + " " + volume
-	return database.ChangeSet{Unpin: []string{holder}, Pins: []database.Pin{{Owner: holder, Snapshot: version, Until: time.Now().Add(lent)}}}
-}
-
-// Resolve finds the volumes that a new sandbox's mounts name.
+// Resolve replaces the references in a new sandbox's mounts with the volumes' IDs and names, and validates the mounts.
 func (s *Service) Resolve(ctx context.Context, box *sandbox.Sandbox) error {
-	for i, m := range box.Mounts[:min(len(box.Mounts), sandbox.MaxMounts)] {
-		v, err := s.find(ctx, box.Team, m.Volume)
+	// NormalizeMounts refuses too many mounts, so the excess is not worth looking up.
+	for i, mount := range box.Mounts[:min(len(box.Mounts), sandbox.MaxMounts)] {
+		v, err := s.find(ctx, box.Team, mount.Volume)
 		if err != nil {
 			return err
 		}
@@ -36,149 +26,119 @@ func (s *Service) Resolve(ctx context.Context, box *sandbox.Sandbox) error {
 	return sandbox.NormalizeMounts(box.Mounts)
 }
 
-// CheckFree says why a new sandbox cannot have its volumes, if it cannot. The commit of its record has the last word.
+// CheckFree returns an error if other sandboxes' mounts conflict with a new sandbox's. It exists to explain a conflict:
+// the database enforces the rule when the sandbox's record is committed.
 func (s *Service) CheckFree(ctx context.Context, box *sandbox.Sandbox) error {
-	for _, m := range box.Mounts {
-		v, err := s.find(ctx, box.Team, m.Volume)
-		users, usersErr := s.Store.SandboxesMounting(ctx, m.Volume)
-		if err := cmp.Or(err, usersErr); err != nil {
+	for _, mount := range box.Mounts {
+		v, err := s.find(ctx, box.Team, mount.Volume)
+		if err != nil {
 			return err
-		} else if len(users) > 0 && (!m.ReadOnly || !mountOf(users[0], v.ID).ReadOnly) {
-			return errInUse(v, users).WithHint("a volume is read-only in many sandboxes or writable in one, paused ones included: "+
-				"remove that sandbox, fork it, or make a copy with `paddock volume create NAME --from %s`", cmp.Or(v.Name, v.ID))
 		}
+		mounting, err := s.DB.SandboxesMounting(ctx, mount.Volume)
+		if err != nil {
+			return err
+		}
+		if len(mounting) == 0 || mount.ReadOnly && mountsReadOnly(mounting[0], v.ID) {
+			continue
+		}
+		return errInUse(v, mounting).WithHint(
+			"a volume can be writable in one sandbox or read-only in many, and paused sandboxes count: "+
+				"delete that sandbox, fork it, or copy the volume with `paddock volume create NAME --from %s`",
+			cmp.Or(v.Name, v.ID))
 	}
 	return nil
 }
 
-// Versions stores all that a sandbox has written, and returns by its path the version of each volume that it may write.
-func (s *Service) Versions(ctx context.Context, box *sandbox.Sandbox) (versions map[string]string, err error) {
-	for _, m := range box.Mounts {
-		if m.ReadOnly || err != nil {
-			continue
-		} else if versions == nil {
-			versions = map[string]string{}
-		}
-		err = s.withVersion(ctx, m.Volume, func(version *sandbox.Snapshot) error {
-			versions[m.Path] = version.ID
-			return s.Store.Commit(ctx, lease(box, m.Volume, version.ID))
-		})
-	}
-	return versions, err
-}
-
-// RecordBaseVersions notes in a new sandbox's mounts what its changes are counted from.
+// RecordBaseVersions checks that a new sandbox's volumes are free, and notes the current version of each writable
+// volume in its mount. The sandbox's changes are later counted from those versions.
 func (s *Service) RecordBaseVersions(ctx context.Context, box *sandbox.Sandbox) error {
 	if err := s.CheckFree(ctx, box); err != nil {
 		return err
 	}
 	versions, err := s.Versions(ctx, box)
-	for i, m := range box.Mounts {
-		box.Mounts[i].Base = versions[m.Path]
+	if err != nil {
+		return err
 	}
-	return err
+	for i, mount := range box.Mounts {
+		box.Mounts[i].Base = versions[mount.Path]
+	}
+	return nil
 }
 
-func attachment(m sandbox.Mount, o volume.Options) *runnerpb.Volume {
-	return &runnerpb.Volume{Id: m.Volume, Path: m.Path, ReadOnly: m.ReadOnly, Key: o.Key, Size: o.Size}
-}
-
-// Attach makes a sandbox's volumes ready for a runner.
-func (s *Service) Attach(ctx context.Context, box *sandbox.Sandbox) (all []*runnerpb.Volume, err error) {
-	for _, m := range box.Mounts {
-		o, err := s.prepare(ctx, m.Volume)
+// Versions stores every write to a sandbox's writable volumes, and returns the versions' IDs by mount path. The
+// versions are pinned for a while, until a record names them. The result is nil if there is no writable volume.
+func (s *Service) Versions(ctx context.Context, box *sandbox.Sandbox) (map[string]string, error) {
+	var versions map[string]string
+	for _, index := range Writable(box) {
+		mount := box.Mounts[index]
+		versionID, err := s.pinLatest(ctx, box, mount.Volume)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, attachment(m, o))
+		if versions == nil {
+			versions = map[string]string{}
+		}
+		versions[mount.Path] = versionID
 	}
-	return all, nil
+	return versions, nil
 }
 
-// Detach stores the last writes of a sandbox whose runner has ended. What it cannot is left to Run.
+func (s *Service) pinLatest(ctx context.Context, box *sandbox.Sandbox, volumeID string) (string, error) {
+	version, unlock, err := s.lockLatest(ctx, volumeID)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	return version.ID, s.DB.Commit(ctx, pinFor(box, volumeID, version.ID))
+}
+
+// Attach prepares a sandbox's volumes for a runner, and returns what the runner needs to mount them.
+func (s *Service) Attach(ctx context.Context, box *sandbox.Sandbox) ([]*runnerpb.Volume, error) {
+	var attached []*runnerpb.Volume
+	for _, mount := range box.Mounts {
+		options, err := s.placement.prepare(ctx, mount.Volume)
+		if err != nil {
+			return nil, err
+		}
+		attached = append(attached, attachment(mount, options))
+	}
+	return attached, nil
+}
+
+func attachment(mount sandbox.Mount, options volume.Options) *runnerpb.Volume {
+	return &runnerpb.Volume{
+		Id:       mount.Volume,
+		Path:     mount.Path,
+		ReadOnly: mount.ReadOnly,
+		Key:      options.Key,
+		Size:     options.Size,
+	}
+}
+
+// Detach stores the last writes of a sandbox whose runner has exited. Run retries whatever fails here.
 func (s *Service) Detach(ctx context.Context, box *sandbox.Sandbox) {
-	for _, m := range box.Mounts {
-		if m.ReadOnly {
-			continue
-		} else if err := s.save(ctx, m.Volume); errdefs.Is(err, errdefs.VolumeNotFound) {
-			s.discard(m.Volume) // a branch, which has gone with its sandbox
+	for _, index := range Writable(box) {
+		id := box.Mounts[index].Volume
+		_, err := s.latest(ctx, id)
+		if errdefs.Is(err, errdefs.VolumeNotFound) {
+			s.removeCopy(id) // It was a branch, whose record was deleted with the sandbox.
 		} else if err != nil {
-			slog.Warn("cannot store a volume yet", "volume", m.Volume, "error", err)
+			slog.Warn("cannot store a volume yet", "volume", id, "error", err)
 		}
 	}
 }
 
-// Writable lists the places, among a sandbox's mounts, of those that a fork has to branch.
-func Writable(box *sandbox.Sandbox) (places []uint32) {
-	for i, m := range box.Mounts {
-		if !m.ReadOnly {
-			places = append(places, uint32(i))
+// Writable returns the indexes of a sandbox's writable mounts.
+func Writable(box *sandbox.Sandbox) []uint32 {
+	var indexes []uint32
+	for i, mount := range box.Mounts {
+		if !mount.ReadOnly {
+			indexes = append(indexes, uint32(i))
 		}
 	}
-	return places
+	return indexes
 }
 
-// Fork is the volumes of a fork's children.
-type Fork struct {
-	// Versions are the parent's, as it was captured, and Records the branches, which are committed with the children.
-	Versions map[string]string
-	Records  []*sandbox.Volume
-	// Mounts and Attached have each child's.
-	Mounts   [][]sandbox.Mount
-	Attached [][]*runnerpb.Volume
-}
-
-// Fork gives each child a branch of the copies that a capture has made. Its result, which is never nil, must be committed or abandoned.
-func (s *Service) Fork(ctx context.Context, parent *sandbox.Sandbox, capture string, children []string) (*Fork, error) {
-	f := &Fork{Versions: map[string]string{}}
-	attached, err := s.Attach(ctx, parent)
-	for range children {
-		f.Mounts = append(f.Mounts, slices.Clone(parent.Mounts))
-		f.Attached = append(f.Attached, slices.Clone(attached))
-	}
-	for _, i := range Writable(parent) {
-		frozen := runner.BranchName(capture, int(i))
-		if err == nil {
-			err = s.branch(ctx, f, parent, int(i), frozen, children)
-		}
-		s.discard(frozen)
-	}
-	return f, blameDisk(ctx, err)
-}
-
-func (s *Service) branch(ctx context.Context, f *Fork, parent *sandbox.Sandbox, i int, frozen string, children []string) error {
-	m := parent.Mounts[i]
-	v, err := s.find(ctx, parent.Team, m.Volume)
-	if err != nil {
-		return err
-	}
-	o, err := s.options(ctx, v)
-	if err != nil {
-		return err
-	}
-	o.Dir = s.path(frozen)
-	c, err := volume.Peek(o)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	m.Base, err = s.versionAt(ctx, parent, v, c.Serial(), func() (*volume.WorkingCopy, error) { return volume.Peek(o) })
-	f.Versions[m.Path] = m.Base
-	m.Name = ""
-	for n := 0; n < len(children) && err == nil; n++ {
-		m.Volume = branchID(children[n], i)
-		f.Mounts[n][i], f.Attached[n][i] = m, attachment(m, o)
-		f.Records = append(f.Records, &sandbox.Volume{
-			ID: m.Volume, Team: v.Team, Lineage: v.Lineage, Parent: v.ID, Sandbox: children[n], Size: v.Size, Head: m.Base, CreatedAt: database.Now(),
-		})
-		err = cmp.Or(ctx.Err(), c.Branch(s.path(m.Volume)))
-	}
-	return err
-}
-
-// Abandon removes the branches of a fork that has failed, whose runners have ended.
-func (s *Service) Abandon(f *Fork) {
-	for _, v := range f.Records {
-		s.discard(v.ID)
-	}
+func mountsReadOnly(box *sandbox.Sandbox, volumeID string) bool {
+	return slices.ContainsFunc(box.Mounts, func(m sandbox.Mount) bool { return m.Volume == volumeID && m.ReadOnly })
 }
